@@ -1,0 +1,79 @@
+"""Durations, counts and sizes, as people write and read them."""
+
+import math
+import re
+
+_UNIT_S = {
+    **dict.fromkeys(("ms",), 0.001),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
+    **dict.fromkeys(("d", "day", "days"), 86400.0),
+    **dict.fromkeys(("w", "week", "weeks"), 604800.0),
+}
+_NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,2})?"
+_TERM = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
+_CLOCK = re.compile(r"(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d(?:\.\d+)?)")
+_COUNT = re.compile(rf"({_NUMBER})\s*([kmbgt]?)")
+_THOUSANDS = re.compile(r"\d{1,3}([,_ ]\d{3})+")
+_COUNT_SCALE = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
+_LONGEST_TEXT = 64
+
+
+def parse_duration_s(text: str) -> float:
+    """Read `90s`, `1h30m`, `3d`, `12:00:00`, `1-12:00:00` or bare seconds."""
+    written = text.strip().lower()
+    if 0 < len(written) <= _LONGEST_TEXT:
+        if re.fullmatch(_NUMBER, written):
+            return float(written)
+        if clock := _CLOCK.fullmatch(written):
+            days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
+            return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+        terms = _TERM.findall(written)
+        if not _TERM.sub("", written) and all(unit in _UNIT_S for _, unit in terms):
+            return sum(float(number) * _UNIT_S[unit] for number, unit in terms)
+    raise ValueError(
+        f"{text[:_LONGEST_TEXT]!r} is not a duration. Write it like 90s, 10m, 2h, 3d or 1-12:00:00"
+    )
+
+
+def parse_count(text: str) -> int:
+    """Read `4096`, `10,240`, `1.5e9`, `300B` or `15T`."""
+    written = text.strip().lower()
+    if len(written) <= _LONGEST_TEXT:
+        if _THOUSANDS.fullmatch(written):
+            return int(re.sub(r"\D", "", written))
+        if count := _COUNT.fullmatch(written):
+            value = float(count[1]) * _COUNT_SCALE[count[2]]
+            if math.isclose(value, round(value), rel_tol=1e-12):
+                return round(value)
+    raise ValueError(
+        f"{text[:_LONGEST_TEXT]!r} is not a whole number. Write it like 4096, 300B or 15T"
+    )
+
+
+def format_duration(seconds: float) -> str:
+    """A duration in its two largest units, such as `2h 5m`, or three digits below a minute."""
+    if seconds < 59.95:
+        if 0 < seconds < 1e-3:
+            return f"{seconds * 1e6:.3g}µs"
+        return f"{seconds * 1e3:.3g}ms" if 0 < seconds < 0.9995 else f"{seconds:.3g}s"
+    for large, large_s, small, small_s in (("d", 86400, "h", 3600), ("h", 3600, "m", 60)):
+        if seconds >= large_s:
+            whole, rest = divmod(round(seconds / small_s), large_s // small_s)
+            return f"{whole}{large} {rest}{small}" if rest else f"{whole}{large}"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m {rest}s" if rest else f"{minutes}m"
+
+
+def format_bytes(count: float) -> str:
+    """A size in decimal units, such as `85.9 GB`."""
+    for unit, scale in (("PB", 1e15), ("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale * 0.9995:
+            return f"{count / scale:.3g} {unit}"
+    return f"{count:.0f} B"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 chip`, `1,024 chips`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
