@@ -1,0 +1,22 @@
+"""The `myriad` command."""
+
+import os
+import sys
+
+from myriad.errors import InvalidInput, MyriadError, NotFound
+from myriad_ops.cli.app import app
+from myriad_ops.cli.output import note
+
+
+def main() -> None:
+    """Run a command. Exit with 2 for bad input and 1 for any other failure."""
+    try:
+        app(prog_name="myriad")
+    except MyriadError as error:
+        note(f"error: {error}")
+        sys.exit(2 if isinstance(error, InvalidInput | NotFound) else 1)
+    except Exception as error:
+        if os.environ.get("MYRIAD_DEBUG"):
+            raise
+        note(f"error: {type(error).__name__}: {error}\nSet MYRIAD_DEBUG=1 for a traceback.")
+        sys.exit(1)

@@ -1,0 +1,52 @@
+"""Arguments that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from myriad.errors import InvalidInput
+from myriad.home import Home
+from myriad.units import parse_duration_s
+
+if TYPE_CHECKING:
+    from myriad.specs.cluster import ClusterSpec
+
+SystemFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--system-file", help="A file that adds or changes a system. May be repeated."),
+]
+
+
+def system_overrides(files: Sequence[Path] | None = None) -> list[dict[str, Any]]:
+    """The system documents in `$MYRIAD_HOME/systems`, then those in `files`."""
+    from myriad.files.documents import read_document
+
+    in_home = sorted(Home.from_environment().systems_folder.glob("*.y*ml"))
+    return [read_document(path).data for path in (*in_home, *(files or ()))]
+
+
+def with_home_systems(spec: "ClusterSpec") -> "ClusterSpec":
+    """The cluster with the home's system files, beneath those that it names itself."""
+    return spec.model_copy(update={"systems": (*system_overrides(), *spec.systems)})
+
+
+def read_cluster(path: Path) -> "ClusterSpec":
+    """A cluster file, checked against the hardware catalogue."""
+    from myriad.specs.loading import load_cluster
+    from myriad_kernel.hardware import build_pools
+
+    spec = with_home_systems(load_cluster(path))
+    try:
+        build_pools(spec)
+    except InvalidInput as error:
+        raise InvalidInput(f"{path}: {error}", error.reason) from None
+    return spec
+
+
+def duration_option(option: str, text: str) -> float:
+    try:
+        return parse_duration_s(text)
+    except ValueError as error:
+        raise InvalidInput(f"{option}: {error}.") from None

@@ -1,0 +1,38 @@
+"""`MYRIAD_HOME`: where a server keeps its state, and where local clients find it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def from_environment(cls) -> "Home":
+        return cls(Path(os.environ.get("MYRIAD_HOME") or "~/.myriad").expanduser().absolute())
+
+    @property
+    def address_file(self) -> Path:
+        return self.root / "address"
+
+    @property
+    def token_file(self) -> Path:
+        return self.root / "token"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "myriad.db"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.root / "lock"
+
+    @property
+    def ray_folder(self) -> Path:
+        return self.root / "ray"
+
+    @property
+    def systems_folder(self) -> Path:
+        return self.root / "systems"

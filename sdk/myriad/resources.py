@@ -1,0 +1,254 @@
+"""What the server reports. Times that end in `_s` are cluster seconds, and are simulated."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from myriad.specs.cluster import ClusterSpec, HoldSpec
+from myriad.specs.jobs import Layout, TaggedJobSpec
+
+
+class Resource(BaseModel):
+    # Unknown fields are ignored, so that an old client can read a newer server's replies.
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class JobState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    RECOVERING = "recovering"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    REJECTED = "rejected"
+
+    @property
+    def ended(self) -> bool:
+        return self not in (JobState.PENDING, JobState.RUNNING, JobState.RECOVERING)
+
+
+class Cause(StrEnum):
+    """Why a job cannot start, now or ever."""
+
+    QUOTA = "quota"
+    LIMIT = "limit"
+    CAPACITY = "capacity"
+    TOPOLOGY = "topology"
+    RESERVATION = "reservation"
+    MAINTENANCE = "maintenance"
+    MEMORY = "memory"
+    LAYOUT = "layout"
+    SOFTWARE = "software"
+
+
+class Role(StrEnum):
+    VIEWER = "viewer"
+    USER = "user"
+    ADMIN = "admin"
+
+
+class Refusal(Resource):
+    """`needed` and `available` are bytes when the cause is memory, and otherwise chips."""
+
+    cause: Cause
+    message: str
+    needed: int = 0
+    available: int = 0
+    suggestion: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.message} {self.suggestion}".rstrip()
+
+
+class PoolShare(Resource):
+    """One pool's part in a plan. `layers` and `batch` are set when a plan divides them."""
+
+    pool: str
+    system: str
+    chips: int
+    layout: Layout | None = None
+    layers: int | None = None
+    batch: int | None = None
+
+
+class Plan(Resource):
+    """One way to run a model, with its predicted speed and cost.
+
+    `step_s` is a training step or, for serving, the time for one output token. It is the sum of
+    `compute_s`, `communication_s` (the part that compute does not hide) and `bubble_s`, and lies
+    between `step_s_low` and `step_s_high` four times in five.
+    """
+
+    pools: tuple[str, ...]
+    shares: tuple[PoolShare, ...]
+    layout: Layout
+    step_s: float
+    step_s_low: float
+    step_s_high: float
+    compute_s: float
+    communication_s: float
+    bubble_s: float
+    tokens_per_s: float
+    mfu: float
+    memory_bytes: int
+    memory_capacity_bytes: int
+    domains: int
+    pods: int
+    basis: Literal["calibrated", "datasheet"]
+    days: float | None = None
+    energy_kwh: float | None = None
+    cost: float | None = None
+    cost_per_million_tokens: float | None = None
+    # Mixed pools: throughput over the sum of what each pool reaches alone.
+    efficiency: float | None = None
+    # Serving, for one replica.
+    ttft_ms: float | None = None
+    tpot_ms: float | None = None
+    concurrency: int | None = None
+
+
+class TrayShare(Resource):
+    """The chips that one of a job's gangs holds on one tray."""
+
+    tray: str
+    domain: str
+    cabinet: str
+    chips: int
+    gang: int
+
+
+class Job(Resource):
+    """A job as it stands. `placement` and `plan` are the latest, and stay after it ends."""
+
+    id: str
+    name: str
+    kind: str
+    tenant: str
+    state: JobState
+    reason: str
+    refusal: Refusal | None = None
+    placement: list[TrayShare]
+    layout: Layout | None = None
+    step_s: float | None = None
+    plan: Plan | None = None
+    runner_up: Plan | None = None
+    progress: float
+    submit_s: float
+    start_s: float | None = None
+    end_s: float | None = None
+    attempts: int
+    preemptions: int
+    restarts: int
+    submitted_by: str
+    spec: TaggedJobSpec
+
+
+class EventType(StrEnum):
+    SUBMITTED = "submitted"
+    UPDATED = "updated"
+    STARTED = "started"
+    PROGRESS = "progress"
+    PREEMPTED = "preempted"
+    INTERRUPTED = "interrupted"
+    ENDED = "ended"
+
+
+class JobEvent(Resource):
+    """A change in a job. A `progress` event is not stored, and repeats the last `sequence`."""
+
+    sequence: int
+    job_id: str
+    type: EventType
+    state: JobState
+    time_s: float
+    progress: float
+    message: str
+
+
+class Explanation(Resource):
+    """Why a job is not running. `estimated_start_s` is None while it cannot be foreseen."""
+
+    job_id: str
+    state: JobState
+    summary: str
+    refusal: Refusal | None = None
+    blocking_jobs: tuple[str, ...] = ()
+    jobs_ahead: int = 0
+    time_s: float
+    estimated_start_s: float | None = None
+
+
+class Move(Resource):
+    job_id: str
+    chips: int
+    from_trays: tuple[str, ...]
+    to_trays: tuple[str, ...]
+    lost_chip_s: float
+
+
+class Defragmentation(Resource):
+    """Moves that let the waiting job `job_id` start or, without one, free whole domains."""
+
+    job_id: str = ""
+    summary: str
+    moves: tuple[Move, ...] = ()
+    lost_chip_s: float = 0.0
+    applied: bool = False
+
+
+class PoolStatus(Resource):
+    name: str
+    system: str
+    chips: int
+    chips_free: int
+    chips_leased: int
+    chips_out_of_service: int
+    domains: int
+    domains_free: int
+
+
+class TenantStatus(Resource):
+    name: str
+    quota: int
+    limit: int | None = None
+    chips_leased: int
+    chips_borrowed: int
+    jobs_waiting: int
+
+
+class Cluster(Resource):
+    address: str
+    http_url: str
+    chips: int
+    chips_free: int
+    jobs_running: int
+    jobs_waiting: int
+    time_s: float
+    speed: float
+    pools: tuple[PoolStatus, ...]
+    tenants: tuple[TenantStatus, ...]
+    spec: ClusterSpec
+    etag: str
+
+
+class ClusterChange(Resource):
+    changes: tuple[str, ...]
+    applied: bool
+
+
+class Hold(Resource):
+    id: str
+    spec: HoldSpec
+    chips: int
+    start_s: float
+    end_s: float | None = None
+    running_jobs: tuple[str, ...] = ()
+
+
+class Usage(Resource):
+    tenant: str
+    pool: str
+    jobs: int
+    chip_hours: float
+    cost: float | None = None

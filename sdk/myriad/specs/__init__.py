@@ -1,0 +1,1 @@
+"""What users ask for: jobs and clusters. These classes alone define defaults and validation."""

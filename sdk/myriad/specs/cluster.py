@@ -1,0 +1,145 @@
+"""The cluster's spec: its pools of hardware, its tenants and its scheduling policy."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from myriad.errors import suggest
+from myriad.specs.jobs import Priority
+from myriad.validation import (
+    AnyCase,
+    Count,
+    Duration,
+    Label,
+    Name,
+    Seconds,
+    Spec,
+    Whole,
+    field_error,
+)
+
+DEFAULT_TENANT = "default"
+
+
+class PoolSpec(Spec):
+    """Chips of one system on one network."""
+
+    name: Name
+    system: Annotated[Name, AnyCase]
+    chips: Count
+    chips_per_pod: Count | None = None
+    oversubscription: Annotated[float, Field(ge=1, le=1000)] = 1.0
+    nic_gbps_per_chip: Annotated[float, Field(gt=0)] | None = None
+    price_per_chip_hour: Annotated[float, Field(ge=0)] | None = None
+    pue: Annotated[float, Field(ge=1, le=10)] = 1.2
+
+
+class TenantSpec(Spec):
+    """A team. `quota` is guaranteed and `limit` is a ceiling; each is a total or goes by pool."""
+
+    name: Name
+    quota: Whole = 0
+    pool_quota: dict[Name, Whole] = Field(default_factory=dict)
+    limit: Whole | None = None
+    pool_limit: dict[Name, Whole] = Field(default_factory=dict)
+    max_priority: Priority | None = None
+    weight: Annotated[float, Field(gt=0)] = 1.0
+
+    @property
+    def total_quota(self) -> int:
+        return self.quota + sum(self.pool_quota.values())
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        for name in ("quota", "limit"):
+            if isinstance(data, dict) and isinstance(data.get(name), Mapping):
+                data[f"pool_{name}"] = data.pop(name)
+        return data
+
+    @model_validator(mode="after")
+    def _check_amounts(self) -> Self:
+        if self.quota and self.pool_quota:
+            raise field_error("quota", "give one total or a figure for each pool, not both")
+        if self.limit is not None and self.limit < self.total_quota:
+            raise field_error("limit", f"is below the quota of {self.total_quota}")
+        for pool, limit in self.pool_limit.items():
+            if limit < self.pool_quota.get(pool, 0):
+                raise field_error("limit", f"is below the quota in pool {pool!r}")
+        return self
+
+
+class PolicySpec(Spec):
+    """How the scheduler orders and places jobs."""
+
+    placement: Annotated[Literal["predicted", "best_fit", "first_fit"], AnyCase] = "predicted"
+    backfill: bool = True
+    ageing: Duration = 3600.0
+    fair_share_half_life: Duration = 86400.0
+
+
+class ClusterSpec(Spec):
+    pools: Annotated[tuple[PoolSpec, ...], Field(min_length=1, max_length=64)]
+    tenants: Annotated[tuple[TenantSpec, ...], Field(max_length=1000)] = ()
+    policy: PolicySpec = Field(default_factory=PolicySpec)
+    # Additions to the hardware catalogue, each as a system file would give it.
+    systems: tuple[dict[str, Any], ...] = ()
+    between_pools_gbytes_per_s_per_chip: Annotated[float, Field(gt=0)] = 5.0
+
+    @property
+    def chips(self) -> int:
+        return sum(pool.chips for pool in self.pools)
+
+    @property
+    def all_tenants(self) -> tuple[TenantSpec, ...]:
+        """The tenants with `default`, which owns everything unless others are listed."""
+        if any(tenant.name == DEFAULT_TENANT for tenant in self.tenants):
+            return self.tenants
+        default = TenantSpec(name=DEFAULT_TENANT, quota=0 if self.tenants else self.chips)
+        return (default, *self.tenants)
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        _check_unique("pools", self.pools)
+        _check_unique("tenants", self.tenants)
+        chips = {pool.name: pool.chips for pool in self.pools}
+        for index, tenant in enumerate(self.tenants):
+            for field, by_pool in (("quota", tenant.pool_quota), ("limit", tenant.pool_limit)):
+                for pool in by_pool.keys() - chips.keys():
+                    problem = f"unknown pool {pool!r}. {suggest(pool, chips)}"
+                    raise field_error(("tenants", index, field), problem)
+        for pool, installed in chips.items():
+            promised = sum(tenant.pool_quota.get(pool, 0) for tenant in self.tenants)
+            _check_promise(promised, installed, f"pool {pool!r}")
+        _check_promise(sum(t.total_quota for t in self.tenants), self.chips, "the cluster")
+        return self
+
+
+def _check_unique(field: str, items: Sequence[PoolSpec | TenantSpec]) -> None:
+    names = [item.name for item in items]
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise field_error((field, index, "name"), f"{name!r} is used twice")
+
+
+def _check_promise(promised: int, installed: int, where: str) -> None:
+    if promised > installed:
+        raise field_error(
+            "tenants",
+            f"quotas guarantee {promised:,} chips, but {where} has {installed:,}. "
+            "Lower them; a tenant can borrow up to its limit",
+        )
+
+
+class HoldSpec(Spec):
+    """Takes hardware out of service.
+
+    `cordon` starts nothing new there, `drain` also stops preemptible jobs, and `maintenance`
+    stops every job. A target is a pool or a part of one, such as `kunlun/tray-4..7`.
+    """
+
+    targets: Annotated[tuple[Label, ...], Field(min_length=1, max_length=10_000)]
+    mode: Annotated[Literal["cordon", "drain", "maintenance"], AnyCase] = "cordon"
+    starts_in: Seconds = 0.0
+    duration: Duration | None = None
+    note: Label = ""

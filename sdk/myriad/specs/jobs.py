@@ -1,0 +1,197 @@
+"""Job specs, one class for each kind of job."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from myriad.errors import suggest
+from myriad.validation import (
+    AnyCase,
+    Count,
+    Duration,
+    Label,
+    LargeCount,
+    Name,
+    Spec,
+    field_error,
+    field_name,
+)
+
+Precision = Literal["bf16", "fp16", "fp8", "fp4"]
+Sharding = Literal["none", "zero1", "zero2", "fsdp"]
+Recompute = Literal["none", "selective", "full"]
+Priority = Annotated[int, Field(ge=-1_000_000_000, le=1_000_000_000)]
+
+
+class ModelSource(Spec):
+    """A model's name and its Hugging Face config. The server supplies a built-in's config."""
+
+    name: Annotated[Label, Field(min_length=1)]
+    config: dict[str, Any] | None = Field(default=None, repr=False)
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+
+class Layout(Spec):
+    """How a model is split over chips. In a job's spec, the planner chooses what is left out."""
+
+    tp: Count | None = None
+    pp: Count | None = None
+    dp: Count | None = None
+    cp: Count | None = None
+    ep: Count | None = None
+    vp: Count | None = None
+    micro_batch: Count | None = None
+    sharding: Annotated[Sharding, AnyCase] | None = None
+    recompute: Annotated[Recompute, AnyCase] | None = None
+
+
+class BaseJobSpec(Spec):
+    """The fields that every kind of job has."""
+
+    name: Label = ""
+    tenant: Name | None = None
+    chips: Count
+    pool: Name | None = None
+    pools: tuple[Name, ...] = ()
+    segment: Count | None = None
+    priority: Priority = 0
+    preemptible: bool = True
+    time_limit: Duration | None = None
+    requires: Annotated[Name, AnyCase] | None = None
+
+    @property
+    def named_pools(self) -> tuple[str, ...]:
+        """The pools that the job must span; empty when any single pool will do."""
+        return (self.pool,) if self.pool else self.pools
+
+    @property
+    def gangs(self) -> int:
+        """How many sets of `chips` chips the job holds."""
+        return 1
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        if self.pool and self.pools:
+            raise field_error("pools", "give either pool or pools, not both")
+        if len(set(self.pools)) < len(self.pools):
+            raise field_error("pools", "lists a pool twice")
+        if self.segment and self.chips % self.segment:
+            raise field_error("segment", f"{self.segment} must divide chips, which is {self.chips}")
+        return self
+
+
+class GangSpec(BaseJobSpec):
+    """Holds `chips` for `duration` seconds."""
+
+    kind: Literal["gang"] = "gang"
+    duration: Duration
+    checkpoint_interval: Duration | None = None
+
+
+class ModelJobSpec(BaseJobSpec):
+    """The fields of every job that runs a model."""
+
+    model: ModelSource
+    precision: Annotated[Precision, AnyCase] = "bf16"
+    layout: Layout = Field(default_factory=Layout)
+    framework: Annotated[Name, AnyCase] | None = None
+
+
+class TrainingSpec(ModelJobSpec):
+    """The fields that pre-training and fine-tuning share."""
+
+    global_batch: Count
+    seq_len: Count
+    steps: LargeCount | None = None
+    tokens: LargeCount | None = None
+    checkpoint_interval: Duration | None = None
+
+    @property
+    def total_steps(self) -> int:
+        return self.steps or -(-(self.tokens or 0) // (self.global_batch * self.seq_len))
+
+    @model_validator(mode="after")
+    def _check_length(self) -> Self:
+        if self.steps and self.tokens:
+            raise field_error("tokens", "give either steps or tokens, not both")
+        if not self.steps and not self.tokens:
+            raise field_error("steps", "missing. Give steps, or tokens such as 15T")
+        return self
+
+
+class TrainSpec(TrainingSpec):
+    """Simulated pre-training."""
+
+    kind: Literal["train"] = "train"
+
+
+class FinetuneSpec(TrainingSpec):
+    """Fine-tuning of a LoRA adapter or of all weights."""
+
+    kind: Literal["finetune"] = "finetune"
+    simulate: bool = False
+    method: Annotated[Literal["lora", "full"], AnyCase] = "lora"
+    lora_rank: Annotated[Count, Field(le=4096)] = 16
+
+
+class ServeSpec(ModelJobSpec):
+    """Serving on `replicas` copies of `chips` chips each, until cancelled or for `duration`."""
+
+    kind: Literal["serve"] = "serve"
+    simulate: bool = False
+    replicas: Annotated[Count, Field(le=1024)] = 1
+    input_tokens: Count = 1024
+    output_tokens: Count = 256
+    concurrency: Count | None = None
+    duration: Duration | None = None
+
+    @property
+    def gangs(self) -> int:
+        return self.replicas
+
+
+_KINDS = ("train", "gang", "finetune", "serve")
+
+
+def _with_plain_kind(data: Any) -> Any:
+    if not isinstance(data, Mapping):
+        return data
+    key = next((key for key in data if field_name(key) == "kind"), None)
+    if key is None:
+        raise field_error("kind", f"missing. Add one of: {', '.join(_KINDS)}")
+    kind = str(data[key]).lower()
+    if kind not in _KINDS:
+        raise field_error(key, f"unknown kind {kind[:60]!r}. {suggest(kind, _KINDS)}")
+    return {**{k: v for k, v in data.items() if k != key}, "kind": kind}
+
+
+def _kind_tag(data: Any) -> str:
+    kind = data["kind"] if isinstance(data, Mapping) else getattr(data, "kind", "gang")
+    return f"<{kind}>"
+
+
+JobSpec = TrainSpec | GangSpec | FinetuneSpec | ServeSpec
+# The same union, for pydantic: it picks the class by `kind`, so that errors speak of one kind only.
+TaggedJobSpec = Annotated[
+    Annotated[TrainSpec, Tag("<train>")]
+    | Annotated[GangSpec, Tag("<gang>")]
+    | Annotated[FinetuneSpec, Tag("<finetune>")]
+    | Annotated[ServeSpec, Tag("<serve>")],
+    Discriminator(_kind_tag),
+    BeforeValidator(_with_plain_kind),
+]
+
+
+class JobChanges(Spec):
+    """What may change while a job waits. Fields left out stay as they are."""
+
+    priority: Priority | None = None
+    preemptible: bool | None = None
+    time_limit: Duration | None = None
+    pool: Name | None = None
+    chips: Count | None = None
+    segment: Count | None = None

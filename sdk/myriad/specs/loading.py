@@ -1,0 +1,110 @@
+"""Specs from files. The client reads whatever a spec points to, so that no path is ever sent."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from myriad.errors import InvalidInput, Unavailable
+from myriad.files.documents import read_document
+from myriad.specs.cluster import ClusterSpec
+from myriad.specs.jobs import BaseJobSpec, JobSpec, ModelJobSpec, ModelSource, TaggedJobSpec
+from myriad.validation import field_name, validate
+
+JobSource = JobSpec | Mapping[str, Any] | str | os.PathLike[str]
+ClusterSource = ClusterSpec | Mapping[str, Any] | str | os.PathLike[str]
+
+JOB_SPEC = cast("type[JobSpec]", TaggedJobSpec)
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def load_job(source: JobSource) -> JobSpec:
+    """A job spec from a file, a mapping or a spec, with its model's config read in."""
+    if isinstance(source, BaseJobSpec):
+        return with_model_config(source, Path())
+    if isinstance(source, Mapping):
+        return with_model_config(validate(JOB_SPEC, source), Path())
+    document = read_document(Path(source))
+    spec = document.validate(JOB_SPEC)
+    try:
+        return with_model_config(spec, document.path.parent)
+    except InvalidInput as error:
+        raise InvalidInput(f"{document.place(('model',))}: {error}", error.reason) from None
+
+
+def load_cluster(source: ClusterSource) -> ClusterSpec:
+    """A cluster spec from a file, a mapping or a spec, with its system files read in."""
+    if isinstance(source, ClusterSpec):
+        return source
+    if isinstance(source, Mapping):
+        return validate(ClusterSpec, with_system_files(source, Path()))
+    document = read_document(Path(source))
+    data = with_system_files(document.data, document.path.parent)
+    return validate(ClusterSpec, data, document.place)
+
+
+def with_system_files(cluster: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """The cluster's fields, with each path under `systems` replaced by that file's content."""
+    fields = dict(cluster)
+    for key, systems in cluster.items():
+        if field_name(key) == "systems" and isinstance(systems, list):
+            fields[key] = [
+                read_document(folder / system).data if isinstance(system, str) else system
+                for system in systems
+            ]
+    return fields
+
+
+def with_model_config(spec: JobSpec, folder: Path) -> JobSpec:
+    """The spec with the config that its model names, unless that is left to the server."""
+    if not isinstance(spec, ModelJobSpec) or spec.model.config is not None:
+        return spec
+    return spec.model_copy(update={"model": _read_model(spec.model.name, folder)})
+
+
+def _read_model(name: str, folder: Path) -> ModelSource:
+    path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
+    if os.path.isfile(path / "config.json"):  # noqa: PTH113 (Path's raises on a long name)
+        path /= "config.json"
+    elif "/" not in name and not name.lower().endswith(".json"):
+        return ModelSource(name=name)
+    elif _is_hub_id(name, folder):
+        return ModelSource(name=name, config=read_document(_download_config(name)).data)
+    elif not os.path.isfile(path):  # noqa: PTH113
+        raise InvalidInput(
+            f"model: {path} is neither a config file nor a folder that holds a config.json.",
+            "UNKNOWN_MODEL",
+        )
+    label = path.resolve().parent.name if path.name == "config.json" else path.stem
+    return ModelSource(name=label or "model", config=read_document(path).data)
+
+
+def _is_hub_id(name: str, folder: Path) -> bool:
+    # A mistyped path must not turn into a request to the hub.
+    return (
+        bool(_HUB_ID.fullmatch(name))
+        and not name.lower().endswith(".json")
+        and not (folder / name.partition("/")[0]).exists()
+    )
+
+
+def _download_config(hub_id: str) -> Path:
+    # Telemetry is read once, on import; it would add requests that nobody asked for.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(hub_id, "config.json"))
+    except (errors.HfHubHTTPError, errors.HFValidationError):
+        raise InvalidInput(
+            f"model: the Hugging Face hub has no config.json for {hub_id!r} that you may read. "
+            "Check the id, set HF_TOKEN for a gated model, or give the path of a config.json.",
+            "UNKNOWN_MODEL",
+        ) from None
+    except OSError:
+        raise Unavailable(
+            f"Could not fetch the config.json of {hub_id!r} from the Hugging Face hub. "
+            "Check the id and your connection, or give the path of a config.json.",
+            "HUB_UNREACHABLE",
+        ) from None

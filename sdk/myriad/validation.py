@@ -1,0 +1,159 @@
+"""The base of every spec, and validation whose errors name the place and the mend."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from myriad.errors import InvalidInput, suggest
+from myriad.units import parse_count, parse_duration_s
+
+T = TypeVar("T")
+Location = tuple[str | int, ...]
+
+_LONGEST_S = 100 * 365 * 86400.0
+_MOST_ERRORS_SHOWN = 5
+
+
+def _number_from(parse: Callable[[str], float]) -> BeforeValidator:
+    def convert(value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError("should be a number")
+        return parse(value) if isinstance(value, str) else value
+
+    return BeforeValidator(convert)
+
+
+def _printable(value: Any) -> Any:
+    if isinstance(value, str) and any(c < " " or "\x7f" <= c <= "\x9f" for c in value):
+        raise ValueError("should be one line without control characters")
+    return value
+
+
+Whole = Annotated[int, _number_from(parse_count), Field(ge=0, le=2**31 - 1)]
+Count = Annotated[int, _number_from(parse_count), Field(ge=1, le=2**31 - 1)]
+LargeCount = Annotated[int, _number_from(parse_count), Field(ge=1, le=10**18)]
+Seconds = Annotated[float, _number_from(parse_duration_s), Field(ge=0, le=_LONGEST_S)]
+Duration = Annotated[float, _number_from(parse_duration_s), Field(ge=0.001, le=_LONGEST_S)]
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=63)]
+Label = Annotated[str, Field(max_length=256), BeforeValidator(_printable)]
+# For a word from a fixed list: `BF16` means `bf16`.
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+def field_name(written: object) -> str:
+    """`Global-Batch` and `global batch` both mean `global_batch`."""
+    return str(written).strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def field_error(location: str | Location, problem: str) -> PydanticCustomError:
+    """An error for a model's validator to raise about one of its fields."""
+    inner = (location,) if isinstance(location, str) else location
+    return PydanticCustomError("field", "{problem}", {"inner": inner, "problem": problem})
+
+
+class Spec(BaseModel):
+    """Something that people write. A field left empty takes its default."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_fields(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return cls._expand(data)
+        known = cls.model_fields
+        fields: dict[str, Any] = {}
+        for written, value in data.items():
+            name = written if written in known else field_name(written)
+            if name not in known:
+                raise field_error(str(written), f"unknown field. {suggest(name, known)}")
+            if name in fields:
+                raise field_error(str(written), "given twice. Keep one")
+            if value is not None:
+                fields[name] = value
+        return cls._expand(fields)
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        """Rewrite this spec's shorthands as its fields."""
+        return data
+
+
+def validate(kind: type[T], data: object, place: Callable[[Location], str] | None = None) -> T:
+    """`data` as `kind`, or `InvalidInput`. `place` says where in a file a value stands."""
+    try:
+        value: T = _adapter(kind).validate_python(data)  # type: ignore[arg-type]
+    except ValidationError as error:
+        found = error.errors(include_url=False)
+        lines = [_describe(details, data, place) for details in found[:_MOST_ERRORS_SHOWN]]
+        if len(found) > len(lines):
+            lines.append(f"… and {len(found) - len(lines)} more.")
+        raise InvalidInput("\n".join(lines), "INVALID_SPEC") from None
+    return value
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _describe(details: ErrorDetails, data: object, place: Callable[[Location], str] | None) -> str:
+    location = _as_written((*details["loc"], *details.get("ctx", {}).get("inner", ())), data)
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+    parts = (place(location) if place else "", path.lstrip("."), _problem(details))
+    sentence = ": ".join(part for part in parts if part)
+    return sentence if sentence.endswith((".", "?")) else f"{sentence}."
+
+
+def _as_written(location: Location, data: Any) -> Location:
+    """Follow pydantic's location through the input, dropping the tags of unions."""
+    written: list[str | int] = []
+    for index, part in enumerate(location):
+        if isinstance(data, Mapping):
+            keys = {field_name(key): key for key in data} | {key: key for key in data}
+            if part in keys:
+                written.append(keys[part])
+                data = data[keys[part]]
+            elif index == len(location) - 1 and not str(part).startswith("<"):
+                written.append(part)
+        elif isinstance(data, list | tuple) and isinstance(part, int):
+            written.append(part)
+            data = data[part]
+    return tuple(written)
+
+
+def _problem(details: ErrorDetails) -> str:
+    given = repr(details["input"])[:60]
+    match details["type"]:
+        case "missing":
+            return "missing. Add it"
+        case "field":
+            return details["msg"]
+        case "value_error":
+            return str(details["ctx"]["error"])
+        case "string_pattern_mismatch":
+            return f"{given} is not a name. Use letters, digits, '.', '_' and '-'"
+        case "model_type" | "dict_type":
+            return f"should be `field: value` pairs, not {given}"
+        case "tuple_type" | "list_type":
+            return f"should be a list, not {given}"
+        case _:
+            expected = details["msg"].removeprefix("Input ")
+            return f"{expected[0].lower()}{expected[1:]}, not {given}"
