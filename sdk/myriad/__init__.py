@@ -1,0 +1,109 @@
+"""The Myriad SDK.
+
+    client = myriad.Client()
+    job = client.submit("job.yaml")
+    print(client.wait(job.id).state)
+
+Names are imported on first use, so that code which needs only a spec does not load gRPC.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from myriad.errors import (
+    Conflict,
+    DeadlineExceeded,
+    InvalidInput,
+    MyriadError,
+    NotFound,
+    PermissionDenied,
+    Unauthenticated,
+    Unavailable,
+)
+
+if TYPE_CHECKING:
+    from myriad.client.asynchronous import AsyncClient
+    from myriad.client.blocking import Client
+    from myriad.resources import (
+        Cause,
+        Cluster,
+        ClusterChange,
+        Defragmentation,
+        EventType,
+        Explanation,
+        Hold,
+        Job,
+        JobEvent,
+        JobState,
+        Plan,
+        Refusal,
+        Usage,
+    )
+    from myriad.specs.cluster import ClusterSpec, HoldSpec, PolicySpec, PoolSpec, TenantSpec
+    from myriad.specs.jobs import (
+        FinetuneSpec,
+        GangSpec,
+        JobSpec,
+        Layout,
+        ModelSource,
+        ServeSpec,
+        TrainSpec,
+    )
+
+__all__ = [
+    "AsyncClient",
+    "Cause",
+    "Client",
+    "Cluster",
+    "ClusterChange",
+    "ClusterSpec",
+    "Conflict",
+    "DeadlineExceeded",
+    "Defragmentation",
+    "EventType",
+    "Explanation",
+    "FinetuneSpec",
+    "GangSpec",
+    "Hold",
+    "HoldSpec",
+    "InvalidInput",
+    "Job",
+    "JobEvent",
+    "JobSpec",
+    "JobState",
+    "Layout",
+    "ModelSource",
+    "MyriadError",
+    "NotFound",
+    "PermissionDenied",
+    "Plan",
+    "PolicySpec",
+    "PoolSpec",
+    "Refusal",
+    "ServeSpec",
+    "TenantSpec",
+    "TrainSpec",
+    "Unauthenticated",
+    "Unavailable",
+    "Usage",
+]
+
+_LIGHTEST_FIRST = (
+    "specs.jobs",
+    "specs.cluster",
+    "resources",
+    "client.blocking",
+    "client.asynchronous",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for module in _LIGHTEST_FIRST:
+            if value := getattr(import_module(f"myriad.{module}"), name, None):
+                return value
+    raise AttributeError(f"module 'myriad' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -74,7 +74,7 @@ class PolicySpec(Spec):
 
     placement: Annotated[Literal["predicted", "best_fit", "first_fit"], AnyCase] = "predicted"
     backfill: bool = True
-    ageing: Duration = 3600.0
+    ageing: Duration = 6 * 3600.0
     fair_share_half_life: Duration = 86400.0
 
 

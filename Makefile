@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out=$(1) \
+	--grpc_python_out=$(1) protos/myriad/v1/*.proto
+
+.PHONY: install demo test lint format protos lock
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"Myriad needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	@touch $@
+
+demo: install
+	$(BIN)/myriad demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(call PROTOC,$$fresh) && \
+		diff -r -x __init__.py -x __pycache__ $$fresh/myriad/v1 sdk/myriad/v1 || \
+		{ echo "The generated stubs are out of date. Run: make protos"; exit 1; }
+
+format: install
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+protos: install
+	$(call PROTOC,sdk)
+
+# Resolves the newest versions that pyproject.toml allows, in a clean environment.
+lock:
+	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(PYTHON) -m venv $$fresh && \
+		$$fresh/bin/pip install --quiet --editable '.[dev]' && \
+		$$fresh/bin/pip freeze --exclude-editable > requirements.lock

@@ -1,0 +1,1 @@
+"""The SDK's clients. `calls` says what to send; the two clients differ only in how they wait."""

@@ -1,0 +1,1 @@
+"""Generated from protos/myriad/v1 by `make protos`."""

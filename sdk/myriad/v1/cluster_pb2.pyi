@@ -1,0 +1,310 @@
+import datetime
+
+from google.protobuf import duration_pb2 as _duration_pb2
+from google.protobuf import empty_pb2 as _empty_pb2
+from google.protobuf import struct_pb2 as _struct_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Role(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ROLE_UNSPECIFIED: _ClassVar[Role]
+    ROLE_VIEWER: _ClassVar[Role]
+    ROLE_USER: _ClassVar[Role]
+    ROLE_ADMIN: _ClassVar[Role]
+ROLE_UNSPECIFIED: Role
+ROLE_VIEWER: Role
+ROLE_USER: Role
+ROLE_ADMIN: Role
+
+class GetClusterRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Cluster(_message.Message):
+    __slots__ = ("address", "http_url", "chips", "chips_free", "jobs_running", "jobs_waiting", "time_s", "speed", "pools", "tenants", "spec", "etag")
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    HTTP_URL_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FREE_FIELD_NUMBER: _ClassVar[int]
+    JOBS_RUNNING_FIELD_NUMBER: _ClassVar[int]
+    JOBS_WAITING_FIELD_NUMBER: _ClassVar[int]
+    TIME_S_FIELD_NUMBER: _ClassVar[int]
+    SPEED_FIELD_NUMBER: _ClassVar[int]
+    POOLS_FIELD_NUMBER: _ClassVar[int]
+    TENANTS_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    ETAG_FIELD_NUMBER: _ClassVar[int]
+    address: str
+    http_url: str
+    chips: int
+    chips_free: int
+    jobs_running: int
+    jobs_waiting: int
+    time_s: float
+    speed: float
+    pools: _containers.RepeatedCompositeFieldContainer[PoolStatus]
+    tenants: _containers.RepeatedCompositeFieldContainer[TenantStatus]
+    spec: ClusterSpec
+    etag: str
+    def __init__(self, address: _Optional[str] = ..., http_url: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., time_s: _Optional[float] = ..., speed: _Optional[float] = ..., pools: _Optional[_Iterable[_Union[PoolStatus, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantStatus, _Mapping]]] = ..., spec: _Optional[_Union[ClusterSpec, _Mapping]] = ..., etag: _Optional[str] = ...) -> None: ...
+
+class PoolStatus(_message.Message):
+    __slots__ = ("name", "system", "chips", "chips_free", "chips_leased", "chips_out_of_service", "domains", "domains_free")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FREE_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_LEASED_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_OUT_OF_SERVICE_FIELD_NUMBER: _ClassVar[int]
+    DOMAINS_FIELD_NUMBER: _ClassVar[int]
+    DOMAINS_FREE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    system: str
+    chips: int
+    chips_free: int
+    chips_leased: int
+    chips_out_of_service: int
+    domains: int
+    domains_free: int
+    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_out_of_service: _Optional[int] = ..., domains: _Optional[int] = ..., domains_free: _Optional[int] = ...) -> None: ...
+
+class TenantStatus(_message.Message):
+    __slots__ = ("name", "quota", "limit", "chips_leased", "chips_borrowed", "jobs_waiting")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    QUOTA_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_LEASED_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_BORROWED_FIELD_NUMBER: _ClassVar[int]
+    JOBS_WAITING_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    quota: int
+    limit: int
+    chips_leased: int
+    chips_borrowed: int
+    jobs_waiting: int
+    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., limit: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_borrowed: _Optional[int] = ..., jobs_waiting: _Optional[int] = ...) -> None: ...
+
+class ClusterSpec(_message.Message):
+    __slots__ = ("pools", "tenants", "policy", "systems", "between_pools_gbytes_per_s_per_chip")
+    POOLS_FIELD_NUMBER: _ClassVar[int]
+    TENANTS_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    SYSTEMS_FIELD_NUMBER: _ClassVar[int]
+    BETWEEN_POOLS_GBYTES_PER_S_PER_CHIP_FIELD_NUMBER: _ClassVar[int]
+    pools: _containers.RepeatedCompositeFieldContainer[PoolSpec]
+    tenants: _containers.RepeatedCompositeFieldContainer[TenantSpec]
+    policy: PolicySpec
+    systems: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
+    between_pools_gbytes_per_s_per_chip: float
+    def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ...) -> None: ...
+
+class PoolSpec(_message.Message):
+    __slots__ = ("name", "system", "chips", "chips_per_pod", "oversubscription", "nic_gbps_per_chip", "price_per_chip_hour", "pue")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_PER_POD_FIELD_NUMBER: _ClassVar[int]
+    OVERSUBSCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    NIC_GBPS_PER_CHIP_FIELD_NUMBER: _ClassVar[int]
+    PRICE_PER_CHIP_HOUR_FIELD_NUMBER: _ClassVar[int]
+    PUE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    system: str
+    chips: int
+    chips_per_pod: int
+    oversubscription: float
+    nic_gbps_per_chip: float
+    price_per_chip_hour: float
+    pue: float
+    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_per_pod: _Optional[int] = ..., oversubscription: _Optional[float] = ..., nic_gbps_per_chip: _Optional[float] = ..., price_per_chip_hour: _Optional[float] = ..., pue: _Optional[float] = ...) -> None: ...
+
+class TenantSpec(_message.Message):
+    __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight")
+    class PoolQuotaEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class PoolLimitEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    QUOTA_FIELD_NUMBER: _ClassVar[int]
+    POOL_QUOTA_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    POOL_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    MAX_PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    quota: int
+    pool_quota: _containers.ScalarMap[str, int]
+    limit: int
+    pool_limit: _containers.ScalarMap[str, int]
+    max_priority: int
+    weight: float
+    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., pool_quota: _Optional[_Mapping[str, int]] = ..., limit: _Optional[int] = ..., pool_limit: _Optional[_Mapping[str, int]] = ..., max_priority: _Optional[int] = ..., weight: _Optional[float] = ...) -> None: ...
+
+class PolicySpec(_message.Message):
+    __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life")
+    class Placement(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        PLACEMENT_UNSPECIFIED: _ClassVar[PolicySpec.Placement]
+        PLACEMENT_PREDICTED: _ClassVar[PolicySpec.Placement]
+        PLACEMENT_BEST_FIT: _ClassVar[PolicySpec.Placement]
+        PLACEMENT_FIRST_FIT: _ClassVar[PolicySpec.Placement]
+    PLACEMENT_UNSPECIFIED: PolicySpec.Placement
+    PLACEMENT_PREDICTED: PolicySpec.Placement
+    PLACEMENT_BEST_FIT: PolicySpec.Placement
+    PLACEMENT_FIRST_FIT: PolicySpec.Placement
+    PLACEMENT_FIELD_NUMBER: _ClassVar[int]
+    BACKFILL_FIELD_NUMBER: _ClassVar[int]
+    AGEING_FIELD_NUMBER: _ClassVar[int]
+    FAIR_SHARE_HALF_LIFE_FIELD_NUMBER: _ClassVar[int]
+    placement: PolicySpec.Placement
+    backfill: bool
+    ageing: _duration_pb2.Duration
+    fair_share_half_life: _duration_pb2.Duration
+    def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+
+class ApplyClusterRequest(_message.Message):
+    __slots__ = ("spec", "validate_only", "etag")
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    VALIDATE_ONLY_FIELD_NUMBER: _ClassVar[int]
+    ETAG_FIELD_NUMBER: _ClassVar[int]
+    spec: ClusterSpec
+    validate_only: bool
+    etag: str
+    def __init__(self, spec: _Optional[_Union[ClusterSpec, _Mapping]] = ..., validate_only: _Optional[bool] = ..., etag: _Optional[str] = ...) -> None: ...
+
+class ClusterChange(_message.Message):
+    __slots__ = ("changes", "applied")
+    CHANGES_FIELD_NUMBER: _ClassVar[int]
+    APPLIED_FIELD_NUMBER: _ClassVar[int]
+    changes: _containers.RepeatedScalarFieldContainer[str]
+    applied: bool
+    def __init__(self, changes: _Optional[_Iterable[str]] = ..., applied: _Optional[bool] = ...) -> None: ...
+
+class HoldSpec(_message.Message):
+    __slots__ = ("targets", "mode", "starts_in", "duration", "note")
+    class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        MODE_UNSPECIFIED: _ClassVar[HoldSpec.Mode]
+        MODE_CORDON: _ClassVar[HoldSpec.Mode]
+        MODE_DRAIN: _ClassVar[HoldSpec.Mode]
+        MODE_MAINTENANCE: _ClassVar[HoldSpec.Mode]
+    MODE_UNSPECIFIED: HoldSpec.Mode
+    MODE_CORDON: HoldSpec.Mode
+    MODE_DRAIN: HoldSpec.Mode
+    MODE_MAINTENANCE: HoldSpec.Mode
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    STARTS_IN_FIELD_NUMBER: _ClassVar[int]
+    DURATION_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
+    targets: _containers.RepeatedScalarFieldContainer[str]
+    mode: HoldSpec.Mode
+    starts_in: _duration_pb2.Duration
+    duration: _duration_pb2.Duration
+    note: str
+    def __init__(self, targets: _Optional[_Iterable[str]] = ..., mode: _Optional[_Union[HoldSpec.Mode, str]] = ..., starts_in: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., note: _Optional[str] = ...) -> None: ...
+
+class Hold(_message.Message):
+    __slots__ = ("id", "spec", "chips", "start_s", "end_s", "running_jobs")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    START_S_FIELD_NUMBER: _ClassVar[int]
+    END_S_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_JOBS_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    spec: HoldSpec
+    chips: int
+    start_s: float
+    end_s: float
+    running_jobs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[str] = ..., spec: _Optional[_Union[HoldSpec, _Mapping]] = ..., chips: _Optional[int] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., running_jobs: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class CreateHoldRequest(_message.Message):
+    __slots__ = ("spec",)
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    spec: HoldSpec
+    def __init__(self, spec: _Optional[_Union[HoldSpec, _Mapping]] = ...) -> None: ...
+
+class ListHoldsRequest(_message.Message):
+    __slots__ = ("page_size", "page_token")
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    page_size: int
+    page_token: str
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListHoldsResponse(_message.Message):
+    __slots__ = ("holds", "next_page_token")
+    HOLDS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    holds: _containers.RepeatedCompositeFieldContainer[Hold]
+    next_page_token: str
+    def __init__(self, holds: _Optional[_Iterable[_Union[Hold, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class DeleteHoldRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class GetUsageRequest(_message.Message):
+    __slots__ = ("since_s", "until_s")
+    SINCE_S_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_S_FIELD_NUMBER: _ClassVar[int]
+    since_s: float
+    until_s: float
+    def __init__(self, since_s: _Optional[float] = ..., until_s: _Optional[float] = ...) -> None: ...
+
+class GetUsageResponse(_message.Message):
+    __slots__ = ("usage",)
+    USAGE_FIELD_NUMBER: _ClassVar[int]
+    usage: _containers.RepeatedCompositeFieldContainer[Usage]
+    def __init__(self, usage: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ...) -> None: ...
+
+class Usage(_message.Message):
+    __slots__ = ("tenant", "pool", "jobs", "chip_hours", "cost")
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    CHIP_HOURS_FIELD_NUMBER: _ClassVar[int]
+    COST_FIELD_NUMBER: _ClassVar[int]
+    tenant: str
+    pool: str
+    jobs: int
+    chip_hours: float
+    cost: float
+    def __init__(self, tenant: _Optional[str] = ..., pool: _Optional[str] = ..., jobs: _Optional[int] = ..., chip_hours: _Optional[float] = ..., cost: _Optional[float] = ...) -> None: ...
+
+class CreateTokenRequest(_message.Message):
+    __slots__ = ("tenant", "role", "name")
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    tenant: str
+    role: Role
+    name: str
+    def __init__(self, tenant: _Optional[str] = ..., role: _Optional[_Union[Role, str]] = ..., name: _Optional[str] = ...) -> None: ...
+
+class CreateTokenResponse(_message.Message):
+    __slots__ = ("token",)
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    token: str
+    def __init__(self, token: _Optional[str] = ...) -> None: ...

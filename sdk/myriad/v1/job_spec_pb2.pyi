@@ -1,0 +1,199 @@
+import datetime
+
+from google.protobuf import duration_pb2 as _duration_pb2
+from google.protobuf import struct_pb2 as _struct_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Precision(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    PRECISION_UNSPECIFIED: _ClassVar[Precision]
+    PRECISION_BF16: _ClassVar[Precision]
+    PRECISION_FP16: _ClassVar[Precision]
+    PRECISION_FP8: _ClassVar[Precision]
+    PRECISION_FP4: _ClassVar[Precision]
+PRECISION_UNSPECIFIED: Precision
+PRECISION_BF16: Precision
+PRECISION_FP16: Precision
+PRECISION_FP8: Precision
+PRECISION_FP4: Precision
+
+class JobSpec(_message.Message):
+    __slots__ = ("name", "tenant", "chips", "pool", "pools", "segment", "priority", "preemptible", "time_limit", "requires", "train", "gang", "finetune", "serve")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    POOLS_FIELD_NUMBER: _ClassVar[int]
+    SEGMENT_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    PREEMPTIBLE_FIELD_NUMBER: _ClassVar[int]
+    TIME_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    REQUIRES_FIELD_NUMBER: _ClassVar[int]
+    TRAIN_FIELD_NUMBER: _ClassVar[int]
+    GANG_FIELD_NUMBER: _ClassVar[int]
+    FINETUNE_FIELD_NUMBER: _ClassVar[int]
+    SERVE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    tenant: str
+    chips: int
+    pool: str
+    pools: _containers.RepeatedScalarFieldContainer[str]
+    segment: int
+    priority: int
+    preemptible: bool
+    time_limit: _duration_pb2.Duration
+    requires: str
+    train: Train
+    gang: Gang
+    finetune: Finetune
+    serve: Serve
+    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., chips: _Optional[int] = ..., pool: _Optional[str] = ..., pools: _Optional[_Iterable[str]] = ..., segment: _Optional[int] = ..., priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requires: _Optional[str] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., gang: _Optional[_Union[Gang, _Mapping]] = ..., finetune: _Optional[_Union[Finetune, _Mapping]] = ..., serve: _Optional[_Union[Serve, _Mapping]] = ...) -> None: ...
+
+class Train(_message.Message):
+    __slots__ = ("model", "precision", "layout", "framework", "global_batch", "seq_len", "steps", "tokens", "checkpoint_interval")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+    GLOBAL_BATCH_FIELD_NUMBER: _ClassVar[int]
+    SEQ_LEN_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    model: ModelSource
+    precision: Precision
+    layout: Layout
+    framework: str
+    global_batch: int
+    seq_len: int
+    steps: int
+    tokens: int
+    checkpoint_interval: _duration_pb2.Duration
+    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., steps: _Optional[int] = ..., tokens: _Optional[int] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+
+class Gang(_message.Message):
+    __slots__ = ("duration", "checkpoint_interval")
+    DURATION_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    duration: _duration_pb2.Duration
+    checkpoint_interval: _duration_pb2.Duration
+    def __init__(self, duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+
+class Finetune(_message.Message):
+    __slots__ = ("model", "precision", "layout", "framework", "global_batch", "seq_len", "steps", "tokens", "checkpoint_interval", "simulate", "method", "lora_rank")
+    class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        METHOD_UNSPECIFIED: _ClassVar[Finetune.Method]
+        METHOD_LORA: _ClassVar[Finetune.Method]
+        METHOD_FULL: _ClassVar[Finetune.Method]
+    METHOD_UNSPECIFIED: Finetune.Method
+    METHOD_LORA: Finetune.Method
+    METHOD_FULL: Finetune.Method
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+    GLOBAL_BATCH_FIELD_NUMBER: _ClassVar[int]
+    SEQ_LEN_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    SIMULATE_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    LORA_RANK_FIELD_NUMBER: _ClassVar[int]
+    model: ModelSource
+    precision: Precision
+    layout: Layout
+    framework: str
+    global_batch: int
+    seq_len: int
+    steps: int
+    tokens: int
+    checkpoint_interval: _duration_pb2.Duration
+    simulate: bool
+    method: Finetune.Method
+    lora_rank: int
+    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., steps: _Optional[int] = ..., tokens: _Optional[int] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., simulate: _Optional[bool] = ..., method: _Optional[_Union[Finetune.Method, str]] = ..., lora_rank: _Optional[int] = ...) -> None: ...
+
+class Serve(_message.Message):
+    __slots__ = ("model", "precision", "layout", "framework", "simulate", "replicas", "input_tokens", "output_tokens", "concurrency", "duration")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    FRAMEWORK_FIELD_NUMBER: _ClassVar[int]
+    SIMULATE_FIELD_NUMBER: _ClassVar[int]
+    REPLICAS_FIELD_NUMBER: _ClassVar[int]
+    INPUT_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
+    DURATION_FIELD_NUMBER: _ClassVar[int]
+    model: ModelSource
+    precision: Precision
+    layout: Layout
+    framework: str
+    simulate: bool
+    replicas: int
+    input_tokens: int
+    output_tokens: int
+    concurrency: int
+    duration: _duration_pb2.Duration
+    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., simulate: _Optional[bool] = ..., replicas: _Optional[int] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., concurrency: _Optional[int] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+
+class ModelSource(_message.Message):
+    __slots__ = ("name", "config")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    config: _struct_pb2.Struct
+    def __init__(self, name: _Optional[str] = ..., config: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ...) -> None: ...
+
+class Layout(_message.Message):
+    __slots__ = ("tp", "pp", "dp", "cp", "ep", "vp", "micro_batch", "sharding", "recompute")
+    class Sharding(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        SHARDING_UNSPECIFIED: _ClassVar[Layout.Sharding]
+        SHARDING_NONE: _ClassVar[Layout.Sharding]
+        SHARDING_ZERO1: _ClassVar[Layout.Sharding]
+        SHARDING_ZERO2: _ClassVar[Layout.Sharding]
+        SHARDING_FSDP: _ClassVar[Layout.Sharding]
+    SHARDING_UNSPECIFIED: Layout.Sharding
+    SHARDING_NONE: Layout.Sharding
+    SHARDING_ZERO1: Layout.Sharding
+    SHARDING_ZERO2: Layout.Sharding
+    SHARDING_FSDP: Layout.Sharding
+    class Recompute(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        RECOMPUTE_UNSPECIFIED: _ClassVar[Layout.Recompute]
+        RECOMPUTE_NONE: _ClassVar[Layout.Recompute]
+        RECOMPUTE_SELECTIVE: _ClassVar[Layout.Recompute]
+        RECOMPUTE_FULL: _ClassVar[Layout.Recompute]
+    RECOMPUTE_UNSPECIFIED: Layout.Recompute
+    RECOMPUTE_NONE: Layout.Recompute
+    RECOMPUTE_SELECTIVE: Layout.Recompute
+    RECOMPUTE_FULL: Layout.Recompute
+    TP_FIELD_NUMBER: _ClassVar[int]
+    PP_FIELD_NUMBER: _ClassVar[int]
+    DP_FIELD_NUMBER: _ClassVar[int]
+    CP_FIELD_NUMBER: _ClassVar[int]
+    EP_FIELD_NUMBER: _ClassVar[int]
+    VP_FIELD_NUMBER: _ClassVar[int]
+    MICRO_BATCH_FIELD_NUMBER: _ClassVar[int]
+    SHARDING_FIELD_NUMBER: _ClassVar[int]
+    RECOMPUTE_FIELD_NUMBER: _ClassVar[int]
+    tp: int
+    pp: int
+    dp: int
+    cp: int
+    ep: int
+    vp: int
+    micro_batch: int
+    sharding: Layout.Sharding
+    recompute: Layout.Recompute
+    def __init__(self, tp: _Optional[int] = ..., pp: _Optional[int] = ..., dp: _Optional[int] = ..., cp: _Optional[int] = ..., ep: _Optional[int] = ..., vp: _Optional[int] = ..., micro_batch: _Optional[int] = ..., sharding: _Optional[_Union[Layout.Sharding, str]] = ..., recompute: _Optional[_Union[Layout.Recompute, str]] = ...) -> None: ...

@@ -1,0 +1,238 @@
+import datetime
+
+from google.protobuf import duration_pb2 as _duration_pb2
+from myriad.v1 import job_spec_pb2 as _job_spec_pb2
+from myriad.v1 import plan_pb2 as _plan_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class JobState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    JOB_STATE_UNSPECIFIED: _ClassVar[JobState]
+    JOB_STATE_PENDING: _ClassVar[JobState]
+    JOB_STATE_RUNNING: _ClassVar[JobState]
+    JOB_STATE_RECOVERING: _ClassVar[JobState]
+    JOB_STATE_SUCCEEDED: _ClassVar[JobState]
+    JOB_STATE_FAILED: _ClassVar[JobState]
+    JOB_STATE_CANCELLED: _ClassVar[JobState]
+    JOB_STATE_REJECTED: _ClassVar[JobState]
+JOB_STATE_UNSPECIFIED: JobState
+JOB_STATE_PENDING: JobState
+JOB_STATE_RUNNING: JobState
+JOB_STATE_RECOVERING: JobState
+JOB_STATE_SUCCEEDED: JobState
+JOB_STATE_FAILED: JobState
+JOB_STATE_CANCELLED: JobState
+JOB_STATE_REJECTED: JobState
+
+class SubmitJobRequest(_message.Message):
+    __slots__ = ("spec", "request_id", "validate_only")
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    VALIDATE_ONLY_FIELD_NUMBER: _ClassVar[int]
+    spec: _job_spec_pb2.JobSpec
+    request_id: str
+    validate_only: bool
+    def __init__(self, spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., request_id: _Optional[str] = ..., validate_only: _Optional[bool] = ...) -> None: ...
+
+class GetJobRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class ListJobsRequest(_message.Message):
+    __slots__ = ("page_size", "page_token", "state", "tenant")
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    page_size: int
+    page_token: str
+    state: JobState
+    tenant: str
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., tenant: _Optional[str] = ...) -> None: ...
+
+class ListJobsResponse(_message.Message):
+    __slots__ = ("jobs", "next_page_token")
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    jobs: _containers.RepeatedCompositeFieldContainer[Job]
+    next_page_token: str
+    def __init__(self, jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class UpdateJobRequest(_message.Message):
+    __slots__ = ("id", "changes")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    changes: JobChanges
+    def __init__(self, id: _Optional[str] = ..., changes: _Optional[_Union[JobChanges, _Mapping]] = ...) -> None: ...
+
+class JobChanges(_message.Message):
+    __slots__ = ("priority", "preemptible", "time_limit", "pool", "chips", "segment")
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    PREEMPTIBLE_FIELD_NUMBER: _ClassVar[int]
+    TIME_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    SEGMENT_FIELD_NUMBER: _ClassVar[int]
+    priority: int
+    preemptible: bool
+    time_limit: _duration_pb2.Duration
+    pool: str
+    chips: int
+    segment: int
+    def __init__(self, priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., pool: _Optional[str] = ..., chips: _Optional[int] = ..., segment: _Optional[int] = ...) -> None: ...
+
+class CancelJobRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class WatchJobRequest(_message.Message):
+    __slots__ = ("id", "after_sequence")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    AFTER_SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    after_sequence: int
+    def __init__(self, id: _Optional[str] = ..., after_sequence: _Optional[int] = ...) -> None: ...
+
+class Job(_message.Message):
+    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "spec")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    PLACEMENT_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    STEP_S_FIELD_NUMBER: _ClassVar[int]
+    PLAN_FIELD_NUMBER: _ClassVar[int]
+    RUNNER_UP_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    SUBMIT_S_FIELD_NUMBER: _ClassVar[int]
+    START_S_FIELD_NUMBER: _ClassVar[int]
+    END_S_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    PREEMPTIONS_FIELD_NUMBER: _ClassVar[int]
+    RESTARTS_FIELD_NUMBER: _ClassVar[int]
+    SUBMITTED_BY_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    name: str
+    kind: str
+    tenant: str
+    state: JobState
+    reason: str
+    refusal: Refusal
+    placement: _containers.RepeatedCompositeFieldContainer[TrayShare]
+    layout: _job_spec_pb2.Layout
+    step_s: float
+    plan: _plan_pb2.Plan
+    runner_up: _plan_pb2.Plan
+    progress: float
+    submit_s: float
+    start_s: float
+    end_s: float
+    attempts: int
+    preemptions: int
+    restarts: int
+    submitted_by: str
+    spec: _job_spec_pb2.JobSpec
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ...) -> None: ...
+
+class TrayShare(_message.Message):
+    __slots__ = ("tray", "domain", "cabinet", "chips", "gang")
+    TRAY_FIELD_NUMBER: _ClassVar[int]
+    DOMAIN_FIELD_NUMBER: _ClassVar[int]
+    CABINET_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    GANG_FIELD_NUMBER: _ClassVar[int]
+    tray: str
+    domain: str
+    cabinet: str
+    chips: int
+    gang: int
+    def __init__(self, tray: _Optional[str] = ..., domain: _Optional[str] = ..., cabinet: _Optional[str] = ..., chips: _Optional[int] = ..., gang: _Optional[int] = ...) -> None: ...
+
+class Refusal(_message.Message):
+    __slots__ = ("cause", "message", "needed", "available", "suggestion")
+    class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        CAUSE_UNSPECIFIED: _ClassVar[Refusal.Cause]
+        CAUSE_QUOTA: _ClassVar[Refusal.Cause]
+        CAUSE_LIMIT: _ClassVar[Refusal.Cause]
+        CAUSE_CAPACITY: _ClassVar[Refusal.Cause]
+        CAUSE_TOPOLOGY: _ClassVar[Refusal.Cause]
+        CAUSE_RESERVATION: _ClassVar[Refusal.Cause]
+        CAUSE_MAINTENANCE: _ClassVar[Refusal.Cause]
+        CAUSE_MEMORY: _ClassVar[Refusal.Cause]
+        CAUSE_LAYOUT: _ClassVar[Refusal.Cause]
+        CAUSE_SOFTWARE: _ClassVar[Refusal.Cause]
+    CAUSE_UNSPECIFIED: Refusal.Cause
+    CAUSE_QUOTA: Refusal.Cause
+    CAUSE_LIMIT: Refusal.Cause
+    CAUSE_CAPACITY: Refusal.Cause
+    CAUSE_TOPOLOGY: Refusal.Cause
+    CAUSE_RESERVATION: Refusal.Cause
+    CAUSE_MAINTENANCE: Refusal.Cause
+    CAUSE_MEMORY: Refusal.Cause
+    CAUSE_LAYOUT: Refusal.Cause
+    CAUSE_SOFTWARE: Refusal.Cause
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    NEEDED_FIELD_NUMBER: _ClassVar[int]
+    AVAILABLE_FIELD_NUMBER: _ClassVar[int]
+    SUGGESTION_FIELD_NUMBER: _ClassVar[int]
+    cause: Refusal.Cause
+    message: str
+    needed: int
+    available: int
+    suggestion: str
+    def __init__(self, cause: _Optional[_Union[Refusal.Cause, str]] = ..., message: _Optional[str] = ..., needed: _Optional[int] = ..., available: _Optional[int] = ..., suggestion: _Optional[str] = ...) -> None: ...
+
+class JobEvent(_message.Message):
+    __slots__ = ("sequence", "job_id", "type", "state", "time_s", "progress", "message")
+    class Type(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        TYPE_UNSPECIFIED: _ClassVar[JobEvent.Type]
+        TYPE_SUBMITTED: _ClassVar[JobEvent.Type]
+        TYPE_UPDATED: _ClassVar[JobEvent.Type]
+        TYPE_STARTED: _ClassVar[JobEvent.Type]
+        TYPE_PROGRESS: _ClassVar[JobEvent.Type]
+        TYPE_PREEMPTED: _ClassVar[JobEvent.Type]
+        TYPE_INTERRUPTED: _ClassVar[JobEvent.Type]
+        TYPE_ENDED: _ClassVar[JobEvent.Type]
+    TYPE_UNSPECIFIED: JobEvent.Type
+    TYPE_SUBMITTED: JobEvent.Type
+    TYPE_UPDATED: JobEvent.Type
+    TYPE_STARTED: JobEvent.Type
+    TYPE_PROGRESS: JobEvent.Type
+    TYPE_PREEMPTED: JobEvent.Type
+    TYPE_INTERRUPTED: JobEvent.Type
+    TYPE_ENDED: JobEvent.Type
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    TIME_S_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    sequence: int
+    job_id: str
+    type: JobEvent.Type
+    state: JobState
+    time_s: float
+    progress: float
+    message: str
+    def __init__(self, sequence: _Optional[int] = ..., job_id: _Optional[str] = ..., type: _Optional[_Union[JobEvent.Type, str]] = ..., state: _Optional[_Union[JobState, str]] = ..., time_s: _Optional[float] = ..., progress: _Optional[float] = ..., message: _Optional[str] = ...) -> None: ...

@@ -1,0 +1,85 @@
+from myriad.v1 import job_spec_pb2 as _job_spec_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Plan(_message.Message):
+    __slots__ = ("pools", "shares", "layout", "step_s", "step_s_low", "step_s_high", "compute_s", "communication_s", "bubble_s", "tokens_per_s", "mfu", "memory_bytes", "memory_capacity_bytes", "domains", "pods", "basis", "days", "energy_kwh", "cost", "cost_per_million_tokens", "efficiency", "ttft_ms", "tpot_ms", "concurrency")
+    class Basis(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        BASIS_UNSPECIFIED: _ClassVar[Plan.Basis]
+        BASIS_CALIBRATED: _ClassVar[Plan.Basis]
+        BASIS_DATASHEET: _ClassVar[Plan.Basis]
+    BASIS_UNSPECIFIED: Plan.Basis
+    BASIS_CALIBRATED: Plan.Basis
+    BASIS_DATASHEET: Plan.Basis
+    POOLS_FIELD_NUMBER: _ClassVar[int]
+    SHARES_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    STEP_S_FIELD_NUMBER: _ClassVar[int]
+    STEP_S_LOW_FIELD_NUMBER: _ClassVar[int]
+    STEP_S_HIGH_FIELD_NUMBER: _ClassVar[int]
+    COMPUTE_S_FIELD_NUMBER: _ClassVar[int]
+    COMMUNICATION_S_FIELD_NUMBER: _ClassVar[int]
+    BUBBLE_S_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_PER_S_FIELD_NUMBER: _ClassVar[int]
+    MFU_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_CAPACITY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    DOMAINS_FIELD_NUMBER: _ClassVar[int]
+    PODS_FIELD_NUMBER: _ClassVar[int]
+    BASIS_FIELD_NUMBER: _ClassVar[int]
+    DAYS_FIELD_NUMBER: _ClassVar[int]
+    ENERGY_KWH_FIELD_NUMBER: _ClassVar[int]
+    COST_FIELD_NUMBER: _ClassVar[int]
+    COST_PER_MILLION_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    EFFICIENCY_FIELD_NUMBER: _ClassVar[int]
+    TTFT_MS_FIELD_NUMBER: _ClassVar[int]
+    TPOT_MS_FIELD_NUMBER: _ClassVar[int]
+    CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
+    pools: _containers.RepeatedScalarFieldContainer[str]
+    shares: _containers.RepeatedCompositeFieldContainer[PoolShare]
+    layout: _job_spec_pb2.Layout
+    step_s: float
+    step_s_low: float
+    step_s_high: float
+    compute_s: float
+    communication_s: float
+    bubble_s: float
+    tokens_per_s: float
+    mfu: float
+    memory_bytes: int
+    memory_capacity_bytes: int
+    domains: int
+    pods: int
+    basis: Plan.Basis
+    days: float
+    energy_kwh: float
+    cost: float
+    cost_per_million_tokens: float
+    efficiency: float
+    ttft_ms: float
+    tpot_ms: float
+    concurrency: int
+    def __init__(self, pools: _Optional[_Iterable[str]] = ..., shares: _Optional[_Iterable[_Union[PoolShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., step_s_low: _Optional[float] = ..., step_s_high: _Optional[float] = ..., compute_s: _Optional[float] = ..., communication_s: _Optional[float] = ..., bubble_s: _Optional[float] = ..., tokens_per_s: _Optional[float] = ..., mfu: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., memory_capacity_bytes: _Optional[int] = ..., domains: _Optional[int] = ..., pods: _Optional[int] = ..., basis: _Optional[_Union[Plan.Basis, str]] = ..., days: _Optional[float] = ..., energy_kwh: _Optional[float] = ..., cost: _Optional[float] = ..., cost_per_million_tokens: _Optional[float] = ..., efficiency: _Optional[float] = ..., ttft_ms: _Optional[float] = ..., tpot_ms: _Optional[float] = ..., concurrency: _Optional[int] = ...) -> None: ...
+
+class PoolShare(_message.Message):
+    __slots__ = ("pool", "system", "chips", "layout", "layers", "batch")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    BATCH_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    system: str
+    chips: int
+    layout: _job_spec_pb2.Layout
+    layers: int
+    batch: int
+    def __init__(self, pool: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., layers: _Optional[int] = ..., batch: _Optional[int] = ...) -> None: ...

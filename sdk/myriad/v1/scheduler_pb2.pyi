@@ -1,0 +1,70 @@
+from myriad.v1 import jobs_pb2 as _jobs_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class ExplainJobRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class Explanation(_message.Message):
+    __slots__ = ("job_id", "state", "summary", "refusal", "blocking_jobs", "jobs_ahead", "time_s", "estimated_start_s")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    BLOCKING_JOBS_FIELD_NUMBER: _ClassVar[int]
+    JOBS_AHEAD_FIELD_NUMBER: _ClassVar[int]
+    TIME_S_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_START_S_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    state: _jobs_pb2.JobState
+    summary: str
+    refusal: _jobs_pb2.Refusal
+    blocking_jobs: _containers.RepeatedScalarFieldContainer[str]
+    jobs_ahead: int
+    time_s: float
+    estimated_start_s: float
+    def __init__(self, job_id: _Optional[str] = ..., state: _Optional[_Union[_jobs_pb2.JobState, str]] = ..., summary: _Optional[str] = ..., refusal: _Optional[_Union[_jobs_pb2.Refusal, _Mapping]] = ..., blocking_jobs: _Optional[_Iterable[str]] = ..., jobs_ahead: _Optional[int] = ..., time_s: _Optional[float] = ..., estimated_start_s: _Optional[float] = ...) -> None: ...
+
+class DefragmentRequest(_message.Message):
+    __slots__ = ("job_id", "validate_only")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    VALIDATE_ONLY_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    validate_only: bool
+    def __init__(self, job_id: _Optional[str] = ..., validate_only: _Optional[bool] = ...) -> None: ...
+
+class Defragmentation(_message.Message):
+    __slots__ = ("job_id", "summary", "moves", "lost_chip_s", "applied")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    MOVES_FIELD_NUMBER: _ClassVar[int]
+    LOST_CHIP_S_FIELD_NUMBER: _ClassVar[int]
+    APPLIED_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    summary: str
+    moves: _containers.RepeatedCompositeFieldContainer[Move]
+    lost_chip_s: float
+    applied: bool
+    def __init__(self, job_id: _Optional[str] = ..., summary: _Optional[str] = ..., moves: _Optional[_Iterable[_Union[Move, _Mapping]]] = ..., lost_chip_s: _Optional[float] = ..., applied: _Optional[bool] = ...) -> None: ...
+
+class Move(_message.Message):
+    __slots__ = ("job_id", "chips", "from_trays", "to_trays", "lost_chip_s")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    FROM_TRAYS_FIELD_NUMBER: _ClassVar[int]
+    TO_TRAYS_FIELD_NUMBER: _ClassVar[int]
+    LOST_CHIP_S_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    chips: int
+    from_trays: _containers.RepeatedScalarFieldContainer[str]
+    to_trays: _containers.RepeatedScalarFieldContainer[str]
+    lost_chip_s: float
+    def __init__(self, job_id: _Optional[str] = ..., chips: _Optional[int] = ..., from_trays: _Optional[_Iterable[str]] = ..., to_trays: _Optional[_Iterable[str]] = ..., lost_chip_s: _Optional[float] = ...) -> None: ...

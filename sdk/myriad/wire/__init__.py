@@ -1,0 +1,1 @@
+"""What crosses a gRPC connection: specs and resources as protos, and exceptions as statuses."""
