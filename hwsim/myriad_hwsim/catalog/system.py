@@ -1,0 +1,60 @@
+"""A system: one kind of chip, and how those chips are packed and wired."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from myriad_hwsim.catalog.figures import Figure
+from myriad_hwsim.fabric import Fabric
+
+Basis = Literal["calibrated", "datasheet"]
+
+
+@dataclass(frozen=True)
+class Chip:
+    """One accelerator package."""
+
+    name: str
+    architecture: str
+    """The family, such as `hopper`, on which fitted constants may hang."""
+    flops_per_s: Mapping[str, float] = field(hash=False)
+    """Dense rates for those of `bf16`, `fp8` and `fp4` that the chip has."""
+    memory_bytes: float
+    memory_bytes_per_s: float
+    watts: float
+
+
+@dataclass(frozen=True)
+class System:
+    """A catalogue entry as plain numbers. `figures` says where each came from."""
+
+    name: str
+    title: str
+    vendor: str
+    stack: str
+    """The software stack, such as `cuda`."""
+    chip: Chip
+    chips_per_cabinet: int
+    fabric: Fabric
+    nic_gbps_per_chip: float
+    """Scale-out rate in one direction."""
+    watts_per_chip: float
+    """At the wall, with the chip's share of hosts, switches and fans."""
+    price_per_chip_hour: float | None
+    basis: Basis
+    """`calibrated` where measurements of this system informed the fitted constants."""
+    figures: Mapping[str, Figure] = field(compare=False, repr=False)
+    """By their place in the file, such as `chip.memory`."""
+
+    def __hash__(self) -> int:
+        # Systems are cache keys in the layout search, and names rarely repeat.
+        return hash(self.name)
+
+    @property
+    def chips_per_tray(self) -> int:
+        return self.fabric.chips_per_tray
+
+    @property
+    def chips_per_domain(self) -> int:
+        """The chips that the scale-up fabric joins."""
+        return self.fabric.chips

@@ -1,0 +1,159 @@
+"""A pool of like chips: scale-up domains under a rail-aware leaf/spine network."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from myriad.errors import InvalidInput
+from myriad_hwsim.catalog import System
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+MAX_CHIPS = 131_072
+_USUAL_POD_CHIPS = 256  # Eight 64-port leaves, each with half of its ports facing down.
+
+Chips = TypeVar("Chips", int, NDArray[np.integer[Any]])
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Chips numbered from 0, in which trays, cabinets, domains and pods are consecutive runs.
+
+    Every chip has a NIC. Chips at the same place on their trays form a rail, and each rail of a
+    pod has one leaf switch. The leaves' uplinks to the spine are `oversubscription` times thinner
+    than the NICs below them. Options left as None take the system's figure.
+    """
+
+    name: str
+    system: System
+    chips: int
+    chips_per_pod: int | None = None
+    oversubscription: float = 1.0
+    nic_gbps_per_chip: float | None = None
+    price_per_chip_hour: float | None = None
+    pue: float = 1.2
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.chips <= MAX_CHIPS:
+            raise self._invalid(f"chips must be from 1 to {MAX_CHIPS:,}, not {self.chips:,}.")
+        self._require_whole("chips", self.chips, self.system.chips_per_tray, "trays")
+        if self.chips_per_pod is not None:
+            per_domain = self.system.chips_per_domain
+            self._require_whole("chips_per_pod", self.chips_per_pod, per_domain, "domains")
+        for field, value, least in (
+            ("oversubscription", self.oversubscription, 1.0),
+            ("nic_gbps_per_chip", self.nic_gbps_per_chip, 0.001),
+            ("price_per_chip_hour", self.price_per_chip_hour, 0.0),
+            ("pue", self.pue, 1.0),
+        ):
+            if value is not None and not least <= value < math.inf:
+                raise self._invalid(f"{field} must be {least:g} or more, not {value:g}.")
+
+    @property
+    def pod_chips(self) -> int:
+        """The chips in a full pod."""
+        per_domain = self.system.chips_per_domain
+        return self.chips_per_pod or -(-_USUAL_POD_CHIPS // per_domain) * per_domain
+
+    @property
+    def trays(self) -> int:
+        return self.chips // self.system.chips_per_tray
+
+    @property
+    def cabinets(self) -> int:
+        return -(-self.chips // self.system.chips_per_cabinet)
+
+    @property
+    def domains(self) -> int:
+        return -(-self.chips // self.system.chips_per_domain)
+
+    @property
+    def pods(self) -> int:
+        return -(-self.chips // self.pod_chips)
+
+    @property
+    def nic_bytes_per_s(self) -> float:
+        """One chip, one direction."""
+        return (self.nic_gbps_per_chip or self.system.nic_gbps_per_chip) * 1e9 / 8
+
+    @property
+    def uplink_bytes_per_s(self) -> float:
+        """One pod, one direction."""
+        return self.pod_chips * self.nic_bytes_per_s / self.oversubscription
+
+    @property
+    def price(self) -> float | None:
+        """For one chip and one hour, if anybody has named one."""
+        own = self.price_per_chip_hour
+        return self.system.price_per_chip_hour if own is None else own
+
+    def tray_of(self, chip: Chips) -> Chips:
+        return chip // self.system.chips_per_tray
+
+    def cabinet_of(self, chip: Chips) -> Chips:
+        return chip // self.system.chips_per_cabinet
+
+    def domain_of(self, chip: Chips) -> Chips:
+        return chip // self.system.chips_per_domain
+
+    def pod_of(self, chip: Chips) -> Chips:
+        return chip // self.pod_chips
+
+    def rail_of(self, chip: Chips) -> Chips:
+        return chip % self.system.chips_per_tray
+
+    def route(self, source: int, target: int) -> list[Hashable]:
+        """The chips and switches that a message passes, with both ends.
+
+        A message changes rail inside its own domain, so only traffic between pods meets the spine.
+        """
+        per_domain = self.system.chips_per_domain
+        domain = self.domain_of(source)
+        if domain == self.domain_of(target):
+            path = self.system.fabric.route(source % per_domain, target % per_domain)
+            return [self._node(domain, node) for node in path]
+        gateway = source - self.rail_of(source) + self.rail_of(target)
+        near, far = self._leaf(gateway), self._leaf(target)
+        between = [near] if near == far else [near, "spine", far]
+        return [*self.route(source, gateway), *between, target]
+
+    def graph(self) -> "nx.Graph[Hashable]":
+        """Every chip, switch and link, with `capacity` in bytes a second in each direction."""
+        import networkx as nx
+
+        graph: nx.Graph[Hashable] = nx.Graph()
+        links = list(self.system.fabric.links())
+        for domain in range(self.domains):
+            for one, other, bytes_per_s in links:
+                ends = self._node(domain, one), self._node(domain, other)
+                if not any(isinstance(end, int) and end >= self.chips for end in ends):
+                    graph.add_edge(*ends, capacity=bytes_per_s)
+        leaf_uplink_bytes_per_s = self.uplink_bytes_per_s / self.system.chips_per_tray
+        for chip in range(self.chips):
+            graph.add_edge(chip, self._leaf(chip), capacity=self.nic_bytes_per_s)
+            graph.add_edge(self._leaf(chip), "spine", capacity=leaf_uplink_bytes_per_s)
+        return graph
+
+    def _node(self, domain: int, local: Hashable) -> Hashable:
+        if isinstance(local, int):
+            return domain * self.system.chips_per_domain + local
+        return f"{local} of domain {domain}"
+
+    def _leaf(self, chip: int) -> str:
+        return f"leaf {self.rail_of(chip)} of pod {self.pod_of(chip)}"
+
+    def _require_whole(self, field: str, count: int, unit: int, units: str) -> None:
+        if count < unit or count % unit:
+            below = max(count // unit, 1) * unit
+            raise self._invalid(
+                f"{field} must be whole {units} of {unit:,} on {self.system.name}, "
+                f"not {count:,}. Try {below:,} or {below + unit:,}."
+            )
+
+    def _invalid(self, problem: str) -> InvalidInput:
+        return InvalidInput(f"Pool {self.name!r}: {problem}", "INVALID_POOL")
