@@ -1,0 +1,62 @@
+"""Step time and memory of training runs, from physics and a few fitted constants.
+
+`estimate_step` times one layout on one pool. For pipelines and replicas that span pools, its
+parts can be composed: a `StageTimer` and `stage_memory` for each pool, then `pipeline_step`.
+"""
+
+from myriad_hwsim.training.estimate import (
+    StepEstimate,
+    estimate_step,
+    range_factor,
+    step_lower_bound_s,
+)
+from myriad_hwsim.training.frameworks import frameworks
+from myriad_hwsim.training.layout import (
+    RECOMPUTES,
+    SHARDINGS,
+    Layout,
+    Stage,
+    expert_tp,
+    layout_problem,
+    micro_batches,
+    split_layers,
+)
+from myriad_hwsim.training.machine import Machine, framework_of, machine_for, supports_precision
+from myriad_hwsim.training.memory import MemoryUse, memory_per_chip, stage_memory
+from myriad_hwsim.training.ranks import Ranks
+from myriad_hwsim.training.run import TrainingRun
+from myriad_hwsim.training.schedule import StepTime, pipeline_step, straggler_factor
+from myriad_hwsim.training.stage import Exposed, StageTime, StageTimer
+from myriad_hwsim.training.traffic import activation_bytes
+
+__all__ = [
+    "RECOMPUTES",
+    "SHARDINGS",
+    "Exposed",
+    "Layout",
+    "Machine",
+    "MemoryUse",
+    "Ranks",
+    "Stage",
+    "StageTime",
+    "StageTimer",
+    "StepEstimate",
+    "StepTime",
+    "TrainingRun",
+    "activation_bytes",
+    "estimate_step",
+    "expert_tp",
+    "framework_of",
+    "frameworks",
+    "layout_problem",
+    "machine_for",
+    "memory_per_chip",
+    "micro_batches",
+    "pipeline_step",
+    "range_factor",
+    "split_layers",
+    "stage_memory",
+    "step_lower_bound_s",
+    "straggler_factor",
+    "supports_precision",
+]

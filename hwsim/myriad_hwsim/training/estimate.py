@@ -1,0 +1,90 @@
+"""The time of a training step on given chips, and how far to trust it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from myriad_hwsim.catalog import System
+from myriad_hwsim.training.constants import shipped_fit
+from myriad_hwsim.training.kernels import micro_batch_compute
+from myriad_hwsim.training.layout import Layout, distinct_stages, micro_batches, split_layers
+from myriad_hwsim.training.machine import Machine, machine_for
+from myriad_hwsim.training.memory import MemoryUse, memory_per_chip
+from myriad_hwsim.training.ranks import Ranks
+from myriad_hwsim.training.run import TrainingRun
+from myriad_hwsim.training.schedule import StepTime, pipeline_step, straggler_factor
+from myriad_hwsim.training.stage import Exposed, StageTimer
+from myriad_hwsim.training.uplinks import uplink_bytes_per_step
+
+
+@dataclass(frozen=True)
+class StepEstimate:
+    """`compute_s`, `communication_s` and `bubble_s` add up to `step_s`."""
+
+    step_s: float
+    step_s_low: float  # the ends of an 80% range
+    step_s_high: float
+    compute_s: float
+    communication_s: float  # only what computation does not hide
+    bubble_s: float
+    exposed: Exposed  # `communication_s` by axis
+    tokens_per_s: float
+    mfu: float  # of the peak at the run's precision
+    basis: str
+    run: TrainingRun = field(repr=False)
+    layout: Layout = field(repr=False)
+    ranks: Ranks = field(repr=False, compare=False)
+
+    @cached_property
+    def memory(self) -> MemoryUse:
+        return memory_per_chip(self.run, self.layout, self.ranks.pool.system)
+
+    @cached_property
+    def uplink_bytes_per_step(self) -> dict[int, float]:
+        """What leaves each network pod, for sharing its uplinks with other jobs."""
+        return uplink_bytes_per_step(self.run, self.layout, self.ranks)
+
+
+def estimate_step(run: TrainingRun, layout: Layout, ranks: Ranks) -> StepEstimate:
+    """Time a layout whether or not it fits. `layout_problem` says whether it can run at all."""
+    machine = machine_for(run, ranks.pool.system)
+    time = step_time(run, layout, ranks, machine)
+    step_s, spread = time.step_s, range_factor(run, machine.calibrated)
+    return StepEstimate(
+        step_s=step_s,
+        step_s_low=step_s / spread,
+        step_s_high=step_s * spread,
+        compute_s=time.compute_s,
+        communication_s=time.communication_s,
+        bubble_s=time.bubble_s,
+        exposed=time.exposed,
+        tokens_per_s=run.tokens_per_step / step_s,
+        mfu=run.model_flops / (step_s * layout.chips * machine.flops_per_s),
+        basis="calibrated" if machine.calibrated else "datasheet",
+        run=run,
+        layout=layout,
+        ranks=ranks,
+    )
+
+
+def step_time(run: TrainingRun, layout: Layout, ranks: Ranks, machine: Machine) -> StepTime:
+    timer = StageTimer(run, layout, ranks.links(run, layout), machine)
+    stages, repeats = zip(*distinct_stages(split_layers(run, layout.pp)), strict=True)
+    time = pipeline_step([timer.time(s) for s in stages], micro_batches(run, layout), repeats)
+    slowdown = straggler_factor(layout.chips, machine.constants.jitter)
+    return StepTime(time.compute_s * slowdown, time.exposed, time.bubble_s)
+
+
+def step_lower_bound_s(run: TrainingRun, layout: Layout, system: System) -> float:
+    """Never more than `estimate_step` gives on any chips: equal stages and a free network."""
+    machine = machine_for(run, system)
+    compute = micro_batch_compute(run, layout, machine)
+    layers = run.shape.layers + run.prediction_layers
+    stage_s = (layers * sum(compute.layer) + sum(compute.output)) / layout.pp
+    return stage_s * (micro_batches(run, layout) + (layout.pp - 1) / layout.vp)
+
+
+def range_factor(run: TrainingRun, calibrated: bool) -> float:
+    """Four runs in five take between the estimate ÷ this and the estimate × this."""
+    ranges = shipped_fit().ranges
+    model = ranges["moe" if run.shape.experts else "dense"]
+    return model if calibrated else model * ranges["datasheet"] / ranges["dense"]

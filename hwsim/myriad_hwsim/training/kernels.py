@@ -1,0 +1,218 @@
+"""Time that one chip computes for one micro-batch: in a layer, and in the output.
+
+Matrix multiplications and attention run at a share of the peak rate. All else is bound by memory
+bandwidth, and small layers by the host that launches their kernels.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from myriad_hwsim.models import Matrix, Split
+from myriad_hwsim.training.layout import Layout
+from myriad_hwsim.training.machine import Machine
+from myriad_hwsim.training.run import ELEMENT_BYTES, PRECISIONS, NumberFormat, TrainingRun
+from myriad_hwsim.training.slices import LayerSlice, layer_slice
+
+_TILE = 128  # matrix units work on whole tiles, however little of one is filled
+_ATTENTION_BLOCK = 256  # keys that a query pays for beyond those it needs: masked or in set-up
+_FLASH_BACKWARD = 2.5  # four matrix products and the scores again, against the forward's two
+_ELEMENTWISE_BACKWARD = 1.5  # reads the saved input as well as the gradient
+# Least bytes moved for each number.
+_NORM_AND_RESIDUAL_BYTES = 10
+_SCORE_BYTES = 13  # written, then softmax, dropout and its mask, then read
+_CAST_BYTES = 4  # read, then written both plain and transposed
+_ROUTING_BYTES = 4  # written in the experts' order, and read back to be combined
+_MERGE_BYTES = 10  # an FP32 running output updated by a 16-bit partial one
+_LOGIT_BYTES = 8
+_ACCUMULATE_BYTES = 8  # a weight's FP32 gradient, read and written
+
+
+class Passes(NamedTuple):
+    forward_s: float
+    backward_s: float
+
+
+class Compute(NamedTuple):
+    """Recomputation counts as part of the backward pass."""
+
+    layer: Passes
+    output: Passes
+    # The parts of `layer` behind which communication can hide, both passes together.
+    matmul_s: float
+    attention_s: float
+
+
+class _Batch(NamedTuple):
+    """What a layout decides about a micro-batch on one chip."""
+
+    sequences: int
+    tp: int
+    cp: int
+    sequence_parallel: bool
+    flash_attention: bool
+    recompute: str
+
+
+def soft_max(first: float, second: float) -> float:
+    """The larger of two times that run side by side, and a little more when they are close."""
+    return math.sqrt(math.hypot(first * first, second * second))
+
+
+def micro_batch_compute(run: TrainingRun, layout: Layout, machine: Machine) -> Compute:
+    batch = _Batch(
+        layout.micro_batch,
+        layout.tp,
+        layout.cp,
+        layout.sequence_parallel,
+        layout.flash_attention,
+        layout.recompute,
+    )
+    return _compute(run, layer_slice(run.shape, layout), batch, machine)
+
+
+@lru_cache(maxsize=8192)
+def _compute(run: TrainingRun, layer: LayerSlice, batch: _Batch, machine: Machine) -> Compute:
+    constants = machine.constants
+    tokens = batch.sequences * run.seq_len / batch.cp
+    matmul = _layer_matmuls(run, layer, tokens, machine)
+    attention = _attention(run, layer, batch, tokens, machine)
+    elementwise_s = tokens * _elementwise_bytes(run, layer, batch, machine)
+    elementwise_s /= machine.memory_bytes_per_s
+
+    forward_s = matmul.forward_s + attention.forward_s + elementwise_s
+    backward_s = matmul.backward_s + attention.backward_s + _ELEMENTWISE_BACKWARD * elementwise_s
+    expert_share = run.shape.expert_layers / run.shape.layers
+    launch_s = constants.layer_launch_s + expert_share * constants.expert_launch_s
+    if batch.recompute == "full":
+        backward_s += constants.recompute_share * forward_s
+        launch_s *= 4 / 3
+    elif batch.recompute == "selective":
+        backward_s += attention.forward_s
+    busy_s = forward_s + backward_s
+    stretch = 1.0 if machine.framework.compiled else soft_max(busy_s, launch_s) / busy_s
+    return Compute(
+        layer=Passes(forward_s * stretch, backward_s * stretch),
+        output=_output(run, batch.tp, tokens, machine),
+        matmul_s=sum(matmul),
+        attention_s=sum(attention),
+    )
+
+
+def _layer_matmuls(run: TrainingRun, layer: LayerSlice, tokens: float, machine: Machine) -> Passes:
+    number_format = PRECISIONS[run.precision]
+    forward_s = backward_s = 0.0
+    groups = [(layer.attention, 1.0, 1, 1.0), *(mlp[:4] for mlp in layer.mlps)]
+    for matrices, layer_share, copies, visits in groups:
+        for matrix in matrices:
+            passes = _matmul(run, matrix, tokens * visits / copies, copies, number_format, machine)
+            forward_s += layer_share * passes.forward_s
+            backward_s += layer_share * passes.backward_s
+    return Passes(forward_s, backward_s)
+
+
+def _matmul(
+    run: TrainingRun,
+    matrix: Matrix,
+    rows: float,
+    copies: int,
+    number_format: NumberFormat,
+    machine: Machine,
+) -> Passes:
+    """`copies` matrices of one size in one grouped kernel, each applied to `rows` rows."""
+    constants, (inputs, outputs, _) = machine.constants, matrix
+    operand_bytes = number_format.operand_bytes
+    peak = machine.half_flops_per_s if operand_bytes == ELEMENT_BYTES else machine.flops_per_s
+    halvings = math.log2(ELEMENT_BYTES / operand_bytes)
+    rate = peak * constants.matmul_efficiency * constants.low_precision_efficiency**halvings
+    arithmetic_s = copies * 2 * _tiled(rows) * _tiled(inputs) * _tiled(outputs) / rate
+
+    def kernel_s(weight_bytes: float) -> float:
+        moved = rows * (inputs + outputs) * ELEMENT_BYTES + inputs * outputs * weight_bytes
+        memory_s = copies * moved / machine.memory_bytes_per_s
+        exposed_s = arithmetic_s + constants.matmul_traffic * memory_s
+        return max(exposed_s, memory_s) + constants.kernel_tail_s
+
+    forward_s = kernel_s(operand_bytes)
+    if run.trains_weights:
+        return Passes(forward_s, forward_s + kernel_s(_ACCUMULATE_BYTES))
+    # An adapter's two thin matrices each pass over the activations once more.
+    adapter_rows = copies * rows * (inputs + outputs)
+    adapter_s = 2 * constants.kernel_tail_s + adapter_rows * max(
+        ELEMENT_BYTES / machine.memory_bytes_per_s,
+        2 * run.lora_rank / (machine.half_flops_per_s * constants.matmul_efficiency),
+    )
+    return Passes(forward_s + adapter_s, forward_s + 2 * adapter_s)
+
+
+def _tiled(size: float) -> int:
+    return math.ceil(size / _TILE) * _TILE
+
+
+def _attention(
+    run: TrainingRun, layer: LayerSlice, batch: _Batch, tokens: float, machine: Machine
+) -> Passes:
+    shape, constants = run.shape, machine.constants
+    queries = tokens * layer.heads
+    flops_per_pair = 2 * (shape.head_dim + shape.value_dim)
+    if not batch.flash_attention:
+        # The whole square of scores is computed and stored, masked half included.
+        rate = machine.half_flops_per_s * constants.matmul_efficiency
+        traffic_s = constants.score_traffic * _SCORE_BYTES / machine.memory_bytes_per_s
+        pairs = queries * run.seq_len
+        arithmetic_s, memory_s = pairs * flops_per_pair / rate, pairs * traffic_s
+        return Passes(arithmetic_s + memory_s, 2 * arithmetic_s + _ELEMENTWISE_BACKWARD * memory_s)
+    # Context parallelism runs one kernel for each rank's keys, and merges their results.
+    keys = shape.mean_keys_attended(run.seq_len) / shape.layers + _ATTENTION_BLOCK * batch.cp
+    rate = machine.half_flops_per_s * constants.attention_efficiency
+    merge_bytes = queries * shape.value_dim * _MERGE_BYTES * (batch.cp - 1)
+    forward_s = (
+        queries * keys * flops_per_pair / rate
+        + merge_bytes / machine.memory_bytes_per_s
+        + batch.cp * constants.kernel_tail_s
+    )
+    return Passes(forward_s, _FLASH_BACKWARD * forward_s)
+
+
+def _elementwise_bytes(
+    run: TrainingRun, layer: LayerSlice, batch: _Batch, machine: Machine
+) -> float:
+    """Moved for one token in a layer's forward pass, outside matrices and attention."""
+    shape, constants = run.shape, machine.constants
+    sequence_split = batch.tp if batch.sequence_parallel else 1
+    rotated = (layer.heads + layer.kv_heads) * shape.head_dim
+    plain = 2 * _NORM_AND_RESIDUAL_BYTES * shape.hidden / sequence_split
+    plain += 2 * ELEMENT_BYTES * rotated
+    cast = sum(_numbers_cast(matrix, sequence_split) for matrix in layer.attention)
+    routed = 0.0
+    for mlp in layer.mlps:
+        up, down = mlp.matrices
+        rows = mlp.layer_share * mlp.visits
+        plain += rows * ELEMENT_BYTES * (up.outputs + down.inputs)
+        split = 1 if mlp.routed else sequence_split
+        cast += rows * (_numbers_cast(up, split) + _numbers_cast(down, split))
+        routed += rows * shape.hidden * mlp.routed
+    moved = plain * constants.elementwise_traffic
+    moved += routed * _ROUTING_BYTES * constants.routing_traffic
+    number_format = PRECISIONS[run.precision]
+    if number_format.operand_bytes < ELEMENT_BYTES:
+        scaling = constants.block_scaling_traffic if number_format.block_scaled else 1
+        moved += cast * _CAST_BYTES * constants.cast_traffic * scaling
+    return moved
+
+
+def _numbers_cast(matrix: Matrix, sequence_split: int) -> float:
+    """The mean of the input, cast going forward, and of the output's gradient, cast going back."""
+    inputs = matrix.inputs / (1 if matrix.split is Split.INPUTS else sequence_split)
+    outputs = matrix.outputs / (1 if matrix.split is Split.OUTPUTS else sequence_split)
+    return (inputs + outputs) / 2
+
+
+def _output(run: TrainingRun, tp: int, tokens: float, machine: Machine) -> Passes:
+    """The logits and the loss, once for each token that is predicted."""
+    matrix = Matrix(run.shape.hidden, -(-run.shape.vocab // tp), Split.OUTPUTS)
+    forward_s, backward_s = _matmul(run, matrix, tokens, 1, PRECISIONS["bf16"], machine)
+    loss_bytes = tokens * matrix.outputs * _LOGIT_BYTES * machine.constants.elementwise_traffic
+    loss_s = loss_bytes / machine.memory_bytes_per_s
+    heads = 1 + run.prediction_layers
+    return Passes(heads * (forward_s + loss_s), heads * (backward_s + loss_s))

@@ -1,0 +1,49 @@
+"""A chip as one framework drives it at one precision."""
+
+from dataclasses import dataclass
+
+from myriad.errors import InvalidInput
+from myriad_hwsim.catalog import System
+from myriad_hwsim.training.constants import Constants, Fit, shipped_fit
+from myriad_hwsim.training.frameworks import Framework, framework_named, usual_framework
+from myriad_hwsim.training.run import PRECISIONS, TrainingRun
+
+
+@dataclass(frozen=True)
+class Machine:
+    """All that the time of computation depends on, apart from the run and its layout."""
+
+    half_flops_per_s: float  # peak at 16 bits, at which attention and the output always run
+    flops_per_s: float  # peak at the run's precision
+    memory_bytes_per_s: float
+    framework: Framework
+    constants: Constants
+    calibrated: bool
+
+
+def framework_of(run: TrainingRun, system: System) -> Framework:
+    return framework_named(run.framework) if run.framework else usual_framework(system.stack)
+
+
+def supports_precision(system: System, precision: str) -> bool:
+    return PRECISIONS[precision].rate in system.chip.flops_per_s
+
+
+def machine_for(run: TrainingRun, system: System, fit: Fit | None = None) -> Machine:
+    """Raises `InvalidInput` if the chip lacks the run's precision."""
+    chip, fit = system.chip, fit or shipped_fit()
+    if not supports_precision(system, run.precision):
+        raise InvalidInput(
+            f"{system.name} has no {run.precision} arithmetic. "
+            f"Set precision to {' or '.join(chip.flops_per_s)}, or choose another pool.",
+            "UNSUPPORTED_PRECISION",
+        )
+    framework = framework_of(run, system)
+    return Machine(
+        chip.flops_per_s["bf16"],
+        chip.flops_per_s[PRECISIONS[run.precision].rate],
+        chip.memory_bytes_per_s,
+        framework,
+        fit.constants(chip.architecture, framework),
+        calibrated=system.basis == "calibrated" and chip.architecture in fit.architectures,
+    )

@@ -1,0 +1,162 @@
+"""Memory on one chip at the peak of a training step."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from myriad_hwsim.catalog import System
+from myriad_hwsim.training.layout import (
+    Layout,
+    Stage,
+    distinct_stages,
+    micro_batches,
+    split_layers,
+)
+from myriad_hwsim.training.machine import framework_of
+from myriad_hwsim.training.run import ELEMENT_BYTES, PRECISIONS, TrainingRun
+from myriad_hwsim.training.slices import LayerSlice, layer_slice, layers_run, stage_weights
+
+_OPTIMIZER_BYTES = 12  # Adam's two moments and the master weight, in FP32
+_SCORE_BYTES = 5  # the softmax, its dropout mask and the result
+_LOGIT_BYTES = 6  # as computed, and again in FP32 for the loss
+# The driver, the collective library's buffers and the allocator's fragments.
+_RUNTIME_SHARE = 0.06
+_LEAN_RUNTIME_SHARE = 0.03
+# One in use and one arriving: for layers that FSDP gathers, or whose inputs wait on the host.
+_RESIDENT_LAYERS = 2
+
+
+class MemoryUse(NamedTuple):
+    weights_bytes: float
+    gradients_bytes: float
+    optimizer_bytes: float
+    activations_bytes: float
+    runtime_bytes: float
+    capacity_bytes: float
+
+    @property
+    def total_bytes(self) -> float:
+        return sum(self[:-1])
+
+    @property
+    def fits(self) -> bool:
+        return self.total_bytes <= self.capacity_bytes
+
+
+def memory_per_chip(
+    run: TrainingRun, layout: Layout, system: System, *, lean: bool = False
+) -> MemoryUse:
+    """Memory on the fullest chip.
+
+    Jobs are planned with their framework's defaults. `lean` asks instead whether a tuned run
+    could fit: 16-bit gradients, activation functions fused into the next matrix, a fused loss,
+    and layer inputs on the host where the framework can keep them there.
+    """
+    count = micro_batches(run, layout)
+    uses = [
+        stage_memory(run, layout, system, stage, count, lean=lean)
+        for stage, _ in distinct_stages(split_layers(run, layout.pp))
+    ]
+    return max(uses, key=sum)
+
+
+def stage_memory(
+    run: TrainingRun,
+    layout: Layout,
+    system: System,
+    stage: Stage,
+    micro_batches: int,
+    *,
+    lean: bool = False,
+) -> MemoryUse:
+    """Memory on each chip of one stage. `layout.pp` is not used: the stage knows its pipeline."""
+    layer, framework = layer_slice(run.shape, layout), framework_of(run, system)
+    held, trained, (replicas, expert_replicas) = stage_weights(run, layout, layer, stage)
+    weights = held.shared + held.routed
+    gradients = optimized = trained.shared + trained.routed
+    in_transit = _RESIDENT_LAYERS / max(_RESIDENT_LAYERS, stage.layers)
+    if layout.sharding != "none":
+        optimized = trained.shared / replicas + trained.routed / expert_replicas
+    if layout.sharding in ("zero2", "fsdp"):
+        gradients = min(gradients, optimized + gradients * in_transit / 2)
+    if layout.sharding == "fsdp":
+        shard = held.shared / replicas + held.routed / expert_replicas
+        weights = min(weights, shard + weights * in_transit)
+    if stage.first:
+        weights += run.shape.vision_parameters / (layout.tp * layout.ep)
+    offloaded = lean and framework.offloads_activations
+    capacity = system.chip.memory_bytes
+    return MemoryUse(
+        weights * ELEMENT_BYTES,
+        gradients * (ELEMENT_BYTES if lean else framework.gradient_bytes),
+        optimized * _OPTIMIZER_BYTES,
+        _activation_bytes(run, layout, layer, stage, micro_batches, lean, offloaded),
+        capacity * (_LEAN_RUNTIME_SHARE if lean else _RUNTIME_SHARE),
+        capacity,
+    )
+
+
+def _activation_bytes(
+    run: TrainingRun,
+    layout: Layout,
+    layer: LayerSlice,
+    stage: Stage,
+    micro_batches: int,
+    lean: bool,
+    offloaded: bool,
+) -> float:
+    shape, vp = run.shape, layout.vp
+    sequence_split = layout.tp if layout.sequence_parallel else 1
+    operand_bytes = max(1, PRECISIONS[run.precision].operand_bytes)
+    whole, selective = _saved_bytes_per_token(layer, sequence_split, operand_bytes, lean)
+    if not layout.flash_attention:
+        whole += _SCORE_BYTES * layer.heads * run.seq_len
+    layer_input = ELEMENT_BYTES * shape.hidden / sequence_split
+    kept = {"none": whole, "selective": selective, "full": layer_input}[layout.recompute]
+
+    chunks = _chunks_in_flight(stage, vp, micro_batches)
+    layers = chunks * layers_run(run, stage) / vp
+    if offloaded and layout.recompute == "full":
+        layers = min(layers, _RESIDENT_LAYERS)
+    received = chunks * layer_input if stage.depth > 1 else 0
+    # The loss is done with its logits before any layer is recomputed.
+    transient = whole - kept
+    if stage.last:
+        logits = (1 + run.prediction_layers) * shape.vocab / layout.tp
+        transient = max(transient, logits * (ELEMENT_BYTES if lean else _LOGIT_BYTES))
+    tokens = layout.micro_batch * run.seq_len / layout.cp
+    return tokens * (layers * kept + received + transient)
+
+
+def _chunks_in_flight(stage: Stage, vp: int, micro_batches: int) -> int:
+    """Forward passes that a 1F1B schedule runs on this stage before its first backward pass."""
+    later_stages = stage.depth - 1 - stage.position
+    warm_up = later_stages if vp == 1 else 2 * later_stages + (vp - 1) * stage.depth
+    return min(warm_up + 1, micro_batches * vp)
+
+
+@lru_cache(maxsize=4096)
+def _saved_bytes_per_token(
+    layer: LayerSlice, sequence_split: int, operand_bytes: float, lean: bool
+) -> tuple[float, float]:
+    """What one layer keeps for its backward pass: with no recomputation, and with selective."""
+    shape = layer.shape
+    norms = 2 * shape.hidden / sequence_split
+    inputs = layer.heads * shape.head_dim + layer.kv_heads * (shape.head_dim + shape.value_dim)
+    kept = ELEMENT_BYTES * (norms + layer.heads * shape.value_dim)
+    cheap = 0.0 if lean else operand_bytes * norms
+    if shape.latent:
+        kept += ELEMENT_BYTES * layer.attention[0].outputs
+        cheap += ELEMENT_BYTES * inputs
+    else:
+        kept += ELEMENT_BYTES * inputs
+    for mlp in layer.mlps:
+        up, down = mlp.matrices
+        rows = mlp.layer_share * mlp.visits
+        activated = 0.0 if lean else rows * operand_bytes * down.inputs
+        kept += rows * ELEMENT_BYTES * up.outputs
+        if mlp.routed:
+            kept += rows * operand_bytes * shape.hidden
+            cheap += activated
+        else:
+            kept += activated
+    return kept + cheap, kept

@@ -1,0 +1,82 @@
+"""What is trained, apart from how it is spread over chips."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from myriad.errors import InvalidInput, suggest
+from myriad_hwsim.models import Matrix, ModelShape
+from myriad_hwsim.training.frameworks import framework_named
+
+METHODS = ("pretrain", "full", "lora")
+# Activations and the weights that are communicated stay 16-bit at every precision.
+ELEMENT_BYTES = 2
+
+
+class NumberFormat(NamedTuple):
+    """The format of the layers' matrix multiplications."""
+
+    rate: str  # which of a chip's peak rates applies
+    operand_bytes: float
+    block_scaled: bool = False
+
+
+PRECISIONS = {
+    "bf16": NumberFormat("bf16", 2),
+    "fp16": NumberFormat("bf16", 2),
+    "fp8": NumberFormat("fp8", 1),
+    "mxfp8": NumberFormat("fp8", 1, block_scaled=True),
+    "fp4": NumberFormat("fp4", 0.5, block_scaled=True),
+    "nvfp4": NumberFormat("fp4", 0.5, block_scaled=True),
+}
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    shape: ModelShape
+    seq_len: int
+    global_batch: int  # sequences
+    precision: str = "bf16"
+    method: str = "pretrain"
+    lora_rank: int = 16
+    framework: str | None = None  # None: the usual one for the system's software stack
+
+    def __post_init__(self) -> None:
+        for name in ("seq_len", "global_batch", "lora_rank"):
+            if getattr(self, name) < 1:
+                raise InvalidInput(f"{name} is {getattr(self, name)}, but must be at least 1.")
+        for name, choices in (("precision", PRECISIONS), ("method", METHODS)):
+            if (value := getattr(self, name)) not in choices:
+                raise InvalidInput(f"Unknown {name} {value!r:.40}. {suggest(value, choices)}")
+        if self.framework is not None:
+            framework_named(self.framework)
+
+    @property
+    def tokens_per_step(self) -> int:
+        return self.seq_len * self.global_batch
+
+    @property
+    def trains_weights(self) -> bool:
+        """False when the model is frozen and only adapters learn."""
+        return self.method != "lora"
+
+    @property
+    def prediction_layers(self) -> int:
+        """Multi-token prediction is a pre-training objective; fine-tuning drops it."""
+        return self.shape.prediction_layers if self.method == "pretrain" else 0
+
+    def adapter_parameters(self, matrices: tuple[Matrix, ...]) -> int:
+        """In the LoRA adapters beside these matrices."""
+        return self.lora_rank * sum(matrix.inputs + matrix.outputs for matrix in matrices)
+
+    @cached_property
+    def model_flops(self) -> float:
+        """Useful work in one step: causal attention, and nothing that is recomputed."""
+        shape = self.shape
+        head = 2 * shape.head_parameters
+        layers = shape.matrix_flops_per_token - head
+        attention = shape.attention_flops_per_pair * shape.mean_keys_attended(self.seq_len)
+        depth = 1 + self.prediction_layers / shape.layers
+        matrices = layers * depth + head * (1 + self.prediction_layers)
+        matrix_passes = 3 if self.trains_weights else 2
+        return self.tokens_per_step * (matrix_passes * matrices + 3 * attention * depth)
