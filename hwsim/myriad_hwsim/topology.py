@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MAX_CHIPS = 131_072
 _USUAL_POD_CHIPS = 256  # Eight 64-port leaves, each with half of its ports facing down.
 
-Chips = TypeVar("Chips", int, NDArray[np.integer[Any]])
+Chips = TypeVar("Chips", int, NDArray[np.int64])
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def parse_figure(written: object, measure: str) -> Figure:
     if "value" not in fields:
         raise ValueError("it has no `value`.")
     value = _parse_value(fields["value"], measure)
-    direction = fields.get("direction", "one-way" if measure == "link" else None)
+    direction: Any = fields.get("direction", "one-way" if measure == "link" else None)
     if measure == "link" and direction not in _DIRECTIONS:
         raise ValueError(f"`direction` is one-way or summed, not {direction!r}.")
     if measure != "link" and direction is not None:

@@ -49,6 +49,14 @@ class Delay(NamedTuple):
         return Delay(self.eager_s + other.eager_s * times, self.bulk_s + other.bulk_s * times)
 
 
+class Load(NamedTuple):
+    """The seconds for which each byte of the size keeps a link busy."""
+
+    s_per_byte: float
+    link: str
+
+
+_IDLE = Load(0.0, "none")
 _NO_DELAY = Delay(0.0, 0.0)
 _NO_ROUTE = Curve(math.inf, 0.0, 0.0, 1.0, "none", "no route", 0.0)
 _ALONE = Curve(0.0, 0.0, 0.0, 1.0, "none", "none", 0.0)
@@ -94,17 +102,18 @@ class _Algorithms:
 
     def all(self) -> Iterator[Curve]:
         if self.op in (Op.ALL_TO_ALL, Op.SEND):
-            yield self._direct()
+            yield self._send() if self.op is Op.SEND else self._all_to_all()
             return
         yield self._ring()
+        in_switch = self.op is Op.ALL_REDUCE and self.fabric.reduces_in_switch and self.crew > 2
         if self.op in (Op.ALL_REDUCE, Op.BROADCAST):
             if self.crosses or (self.crew > _LONGEST_CHAIN and self.fabric.family == "switch"):
                 yield self._tree()
-            if self.op is Op.ALL_REDUCE and self.fabric.reduces_in_switch and self.crew > 2:
-                yield self._in_switch()
         elif self.crosses and self.crew == 1:
             yield self._doubling()
-        if self.crosses and self.crew > 1:
+        if in_switch:
+            yield self._in_switch()
+        elif self.crosses and self.crew > 1:
             yield self._hierarchical()
 
     def _ring(self) -> Curve:
@@ -135,7 +144,9 @@ class _Algorithms:
         delay = self._start().then(self._on_chip(constants.in_switch_start_s, 0.0))
         delay = delay.then(self._on_chip(constants.peer_s, constants.bulk_in_switch_s), self.crew)
         delay = delay.then(self.network_step, 2 * math.log2(self.spread.domains))
-        inside = self._inside((1 + 1 / self.crew) / constants.in_switch_efficiency)
+        doublings = max(math.log2(self.crew / _LONGEST_CHAIN), 0.0)
+        efficiency = constants.in_switch_efficiency * constants.fan_in_efficiency**doublings
+        inside = self._inside((1 + 1 / self.crew) / efficiency)
         name = "in-switch + tree" if self.crosses else "in-switch"
         return self._curve(name, delay, inside, *self._tree_outside())
 
@@ -143,10 +154,8 @@ class _Algorithms:
         """With one member in each domain, the partners' distance doubles at every step."""
         spread, bus = self.spread, self.op.bus_factor(self.spread.members)
         delay = self._start().then(self.network_step, math.ceil(math.log2(spread.domains)))
-        # Far partners sit in other pods, so every member's share of those steps meets the uplink.
-        uplink = bus if spread.pods == 1 else max(bus, 1 - 1 / spread.pods)
-        outside = self._outside(bus / self.constants.tree_efficiency**2, uplink=uplink)
-        return self._curve("tree", delay, self._inside(0.0), outside, uplink)
+        outside = self._outside(bus / self.constants.tree_efficiency, uplink=bus)
+        return self._curve("tree", delay, _IDLE, outside, bus)
 
     def _hierarchical(self) -> Curve:
         """One collective inside the domains and another along the rails, one after the other."""
@@ -156,28 +165,36 @@ class _Algorithms:
         if self.op in (Op.ALL_GATHER, Op.REDUCE_SCATTER):
             across = 1 - self.spread.fewest_in_domain / self.spread.members
         inside, outside = self._inside(self.op.bus_factor(self.crew)), self._outside(across)
-        in_turn = (inside[0] + outside[0], max(inside, outside)[1])
-        return self._curve("hierarchical", delay, in_turn, in_turn, across)
+        in_turn = Load(inside.s_per_byte + outside.s_per_byte, max(inside, outside).link)
+        return self._curve("hierarchical", delay, in_turn, _IDLE, across)
 
-    def _direct(self) -> Curve:
+    def _all_to_all(self) -> Curve:
         """Every member sends straight to every other, through its own NIC to other domains."""
         spread, constants = self.spread, self.constants
-        delay = self.launch if self.op is Op.SEND else self._start()
-        peers = spread.members - 1
-        delay = delay.then(self._on_chip(constants.peer_s, constants.bulk_peer_s), peers)
-        delay = delay.then(Delay(spread.reach.farthest_latency_s if spread.reach else 0.0, 0.0))
-        delay = delay.then(self.network_step, self.crosses)
-        near, far, efficiency = 1.0, 1.0, constants.pair_efficiency
-        if self.op is Op.ALL_TO_ALL:
-            near = (self.crew - 1) / spread.members
-            far = 1 - spread.fewest_in_domain / spread.members
-            efficiency = min(constants.exchange_efficiency, self._channel_share(spread.members))
-        inside = (0.0, "none")
-        if reach := spread.reach:
-            rate = reach.exchange_bytes_per_s * self.efficiency * efficiency
-            inside = (near / rate, reach.link)
-        outside = self._outside(far / efficiency, nics=1, uplink=1.0)
+        peer = self._on_chip(constants.peer_s, constants.bulk_peer_s)
+        delay = self._start().then(peer, spread.members - 1).then(self._farthest())
+        efficiency = min(constants.exchange_efficiency, self._channel_share(spread.members))
+        inside = self._exchanged((self.crew - 1) / spread.members / efficiency)
+        leaving = 1 - spread.fewest_in_domain / spread.members
+        outside = self._outside(leaving / efficiency, nics=1, uplink=1.0)
         return self._curve("direct", delay, inside, outside, 1.0)
+
+    def _send(self) -> Curve:
+        """One hop has no pipeline to fill."""
+        constants = self.constants
+        delay = self._on_chip(constants.launch_s, constants.bulk_step_s).then(self._farthest())
+        outside = self._outside(1 / constants.pair_efficiency, nics=1, uplink=1.0)
+        return self._curve("direct", delay, self._exchanged(1.0), outside, 1.0)
+
+    def _farthest(self) -> Delay:
+        reach = self.spread.reach
+        inside = Delay(reach.farthest_latency_s if reach else 0.0, 0.0)
+        return inside.then(self.network_step) if self.crosses else inside
+
+    def _exchanged(self, bytes_per_byte: float) -> Load:
+        if not (reach := self.spread.reach):
+            return _IDLE
+        return Load(bytes_per_byte / (reach.exchange_bytes_per_s * self.efficiency), reach.link)
 
     def _tree_inside(self) -> Delay:
         if self.crew <= _LONGEST_CHAIN or self.fabric.family != "switch":
@@ -186,31 +203,30 @@ class _Algorithms:
         depth = min(_LONGEST_CHAIN - 1 + levels, self.crew - 1)
         return _NO_DELAY.then(self.domain_pass, depth / (self.crew - 1))
 
-    def _tree_outside(self) -> tuple[tuple[float, str], float]:
+    def _tree_outside(self) -> tuple[Load, float]:
         # Two domains swap the buffer once. Among more, each passes it both up and down.
         across = float(min(self.passes, self.spread.domains - 1))
         nics = min(self.spread.fewest_in_domain, self.constants.tree_nics)
         share = 1.0 if self.spread.domains == 2 else self.constants.tree_efficiency
         return self._outside(across / share, nics, uplink=across), across
 
-    def _inside(self, bytes_per_byte: float) -> tuple[float, str]:
-        """Seconds for each byte of the size, and the link that takes them."""
+    def _inside(self, bytes_per_byte: float) -> Load:
         if not (reach := self.spread.reach):
-            return 0.0, "none"
+            return _IDLE
         rate = reach.gather_bytes_per_s * self.efficiency * self._channel_share(self.crew)
-        return bytes_per_byte / rate, reach.link
+        return Load(bytes_per_byte / rate, reach.link)
 
     def _outside(
         self, bytes_per_byte: float, nics: float | None = None, uplink: float | None = None
-    ) -> tuple[float, str]:
+    ) -> Load:
         if not self.crosses:
-            return 0.0, "none"
+            return _IDLE
         spread, efficiency = self.spread, self.constants.nic_efficiency
         nic_s = bytes_per_byte / ((nics or spread.fewest_in_domain) * spread.nic_bytes_per_s)
         uplink_s = (uplink or bytes_per_byte) * self.uplink_crossings / spread.uplink_bytes_per_s
         if uplink_s > nic_s * (1 + 1e-9):
-            return uplink_s / efficiency, "pod uplink"
-        return nic_s / efficiency, "NIC"
+            return Load(uplink_s / efficiency, "pod uplink")
+        return Load(nic_s / efficiency, "NIC")
 
     def _channel_share(self, members: int) -> float:
         if self.fabric.family == "torus":
@@ -225,14 +241,15 @@ class _Algorithms:
         return Delay(eager_s * self.scale, bulk_s * self.bulk_scale)
 
     def _start(self) -> Delay:
-        return self.launch.then(Delay(self.constants.network_start_s, 0.0), self.crosses)
+        wake_s = self.constants.network_start_s * self.passes if self.crosses else 0.0
+        return self.launch.then(Delay(wake_s, 0.0))
 
     def _curve(
         self,
         algorithm: str,
         delay: Delay,
-        inside: tuple[float, str],
-        outside: tuple[float, str],
+        inside: Load,
+        outside: Load,
         uplink_factor: float,
     ) -> Curve:
         s_per_byte, link = max(inside, outside)

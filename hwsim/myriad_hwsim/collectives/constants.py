@@ -23,8 +23,8 @@ class Constants:
     """A level of a tree inside a domain, in hand-overs."""
     in_switch_start_s: float = 17e-6
     """The barriers around a reduction in the switch."""
-    network_start_s: float = 20e-6
-    """Waking the hosts' network threads, once a collective."""
+    network_start_s: float = 15e-6
+    """Waking the hosts' network threads, once for each pass over the data."""
     network_step_s: float = 4e-6
     """One hand-over from NIC to NIC."""
 
@@ -50,6 +50,8 @@ class Constants:
     exchange_efficiency: float = 0.92
     tree_efficiency: float = 0.9
     in_switch_efficiency: float = 0.82
+    fan_in_efficiency: float = 0.98
+    """What an in-switch reduction keeps each time that its members double beyond eight."""
     tree_nics: float = 8.0
     """The most NICs of one domain that one tree drives."""
 

@@ -199,7 +199,7 @@ class FullMesh(DirectFabric):
         """Bytes a second to one peer, for each dimension and crew."""
         rates = np.array([[dim.link_bytes_per_s] for dim in self.dimensions])
         switched = np.array([[dim.switched] for dim in self.dimensions])
-        return rates / np.where(switched, np.maximum(extents - 1, 1), 1)
+        return np.asarray(rates / np.where(switched, np.maximum(extents - 1, 1), 1))
 
     @cached_property
     def _position_bits(self) -> Ints:

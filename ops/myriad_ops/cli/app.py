@@ -2,6 +2,10 @@
 
 import typer
 
+from myriad_ops.cli.collective import collective
+from myriad_ops.cli.estimate import estimate
+from myriad_ops.cli.systems import systems
+
 app = typer.Typer(
     help="Myriad schedules clusters of AI supernodes by predicted speed. Hardware is simulated.",
     no_args_is_help=True,
@@ -17,3 +21,6 @@ def _root() -> None:
 
 
 # Without a server
+app.command()(systems)
+app.command()(collective)
+app.command()(estimate)

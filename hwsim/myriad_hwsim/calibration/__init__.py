@@ -1,0 +1,1 @@
+"""Fits the estimators' constants to published measurements, and reports the held-out error."""

@@ -1,0 +1,92 @@
+"""`myriad estimate`: a table of runs in, a table of predictions out."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from myriad.errors import InvalidInput
+from myriad.units import counted
+from myriad_ops.cli.inputs import SystemFiles, system_overrides
+from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
+
+if TYPE_CHECKING:
+    from myriad_hwsim.tables import RowEstimate, TableKind
+
+
+def estimate(
+    table: Annotated[
+        Path, typer.Argument(help="A CSV of collectives, training runs or inference runs.")
+    ],
+    models: Annotated[
+        Path | None, typer.Option(help="A folder with NAME.json for each model in the table.")
+    ] = None,
+    system_files: SystemFiles = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Predict every run in a table, and report the error where it holds results."""
+    from myriad_hwsim.catalog import load_catalog
+    from myriad_hwsim.tables import estimate_table
+
+    if models is not None and not models.is_dir():
+        raise InvalidInput(f"--models: {models} is not a folder.")
+    kind, rows = estimate_table(table, load_catalog(system_overrides(system_files)), models)
+    if as_json:
+        print_json([_document(row) for row in rows])
+    else:
+        _print_rows(kind, rows)
+    for line in _summary(kind, rows):
+        (note if as_json else print)(line)
+
+
+def _document(row: "RowEstimate") -> dict[str, Any]:
+    compared = {"measured": row.measured, "error": row.errors} if row.measured else {}
+    return {"id": row.id, **row.estimate, **compared}
+
+
+def _print_rows(kind: "TableKind", rows: Sequence["RowEstimate"]) -> None:
+    compared = [name for name in kind.measured if any(name in row.errors for row in rows)]
+    numeric = {key for row in rows for key, v in row.estimate.items() if type(v) in (int, float)}
+    headers = ["id", *(f">{key}" if key in numeric else key for key in kind.shown)]
+    headers += [
+        ">error" if len(kind.measured) == 1 else f">{n.split('_')[0]} err" for n in compared
+    ]
+    print_table(
+        headers,
+        (
+            [row.id]
+            + [_cell(row.estimate.get(key)) for key in kind.shown]
+            + [f"{row.errors[name]:+.0%}" if name in row.errors else None for name in compared]
+            for row in rows
+        ),
+    )
+    print()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return value
+
+
+def _summary(kind: "TableKind", rows: Sequence["RowEstimate"]) -> list[str]:
+    from myriad_hwsim.calibration.scoring import across_sources
+
+    lines = [f"{counted(len(rows), 'row')} of {kind.name}, simulated."]
+    if guessed := sum(row.estimate.get("basis") == "datasheet" for row in rows):
+        lines.append(f"From datasheets alone, with no measurement of the system: {guessed:,}.")
+    for name in kind.measured:
+        errors = [(row.source or "", abs(row.errors[name])) for row in rows if name in row.errors]
+        if errors:
+            sources = len({source for source, _ in errors})
+            lines.append(
+                f"Error in {name} on {counted(len(errors), 'measured row')}: "
+                f"median {across_sources(errors, statistics.median):.1%}, "
+                f"mean {across_sources(errors):.1%}"
+                + (f", averaged across {sources} sources." if sources > 1 else ".")
+            )
+    return lines
