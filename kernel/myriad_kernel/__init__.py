@@ -1,0 +1,1 @@
+"""Mechanism: one face for all hardware, and the only owner of chips."""

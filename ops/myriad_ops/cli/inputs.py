@@ -35,7 +35,7 @@ def with_home_systems(spec: "ClusterSpec") -> "ClusterSpec":
 def read_cluster(path: Path) -> "ClusterSpec":
     """A cluster file, checked against the hardware catalogue."""
     from myriad.specs.loading import load_cluster
-    from myriad_kernel.hardware import build_pools
+    from myriad_kernel.inventory import build_pools
 
     spec = with_home_systems(load_cluster(path))
     try:

@@ -1,0 +1,1 @@
+"""The kernel's gRPC services. Handlers only translate, and decide nothing themselves."""

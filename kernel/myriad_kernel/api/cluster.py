@@ -1,0 +1,157 @@
+"""myriad.v1.ClusterService."""
+
+from google.protobuf.empty_pb2 import Empty
+
+from myriad import resources
+from myriad.errors import Conflict, InvalidInput
+from myriad.resources import JobState, Role
+from myriad.specs.cluster import ClusterSpec, HoldSpec
+from myriad.v1 import cluster_pb2 as pb
+from myriad.validation import Label, Name, Spec
+from myriad.wire.messages import from_message, to_message
+from myriad_kernel import views
+from myriad_kernel.access import Caller, new_token, token_hash
+from myriad_kernel.api import paging
+from myriad_kernel.api.rpc import needs
+from myriad_kernel.controller import Controller
+from myriad_kernel.reconfigure import differences, successor
+from myriad_kernel.records import JobRecord, not_found, number_in
+from myriad_kernel.state import ClusterState
+
+
+class _TokenSpec(Spec):
+    tenant: Name
+    role: Role
+    name: Label
+
+
+class ClusterService:
+    descriptor = pb.DESCRIPTOR.services_by_name["ClusterService"]
+
+    def __init__(
+        self, controller: Controller, callers: dict[str, Caller], address: str, http_url: str
+    ) -> None:
+        self._controller = controller
+        self._callers = callers
+        self._address = address
+        self._http_url = http_url
+
+    @needs(Role.VIEWER)
+    async def GetCluster(self, request: pb.GetClusterRequest, caller: Caller) -> pb.Cluster:
+        self._controller.settle()
+        state, clock = self._controller.state, self._controller.clock
+        free = state.free(clock.now_s)
+        running = sum(state.jobs[number].state is JobState.RUNNING for number in state.chips_of)
+        tenants = tuple(tenant for tenant in state.spec.tenants if caller.may_see(tenant.name))
+        cluster = resources.Cluster(
+            address=self._address,
+            http_url=self._http_url,
+            chips=state.inventory.count,
+            chips_free=free.bit_count(),
+            jobs_running=running,
+            jobs_waiting=len(state.jobs) - len(state.chips_of),
+            time_s=clock.now_s,
+            speed=clock.speed,
+            pools=tuple(views.pool_view(state, name, free) for name in state.inventory.pools),
+            tenants=views.tenant_views(state, caller),
+            spec=state.spec.model_copy(update={"tenants": tenants}),
+            etag=views.etag(state.spec),
+        )
+        return to_message(pb.Cluster, cluster)
+
+    @needs(Role.ADMIN)
+    async def ApplyCluster(
+        self, request: pb.ApplyClusterRequest, caller: Caller
+    ) -> pb.ClusterChange:
+        controller = self._controller
+        spec = from_message(ClusterSpec, request.spec)
+
+        def apply() -> list[str]:
+            state = controller.state
+            if request.etag and request.etag != views.etag(state.spec):
+                raise Conflict(
+                    "The cluster has changed since it was read. Read it again.", "STALE_ETAG"
+                )
+            changes = differences(state.spec, spec)
+            trial = successor(state, spec)
+            doomed = [job for job in trial.jobs.values() if self._never_runs(trial, job)]
+            changes += [f"reject {job.id}, which could then never run" for job in doomed[:100]]
+            if len(doomed) > 100:
+                changes.append(f"reject {len(doomed) - 100:,} more waiting jobs")
+            if spec != state.spec and not request.validate_only:
+                controller.kernel.reconfigure(spec)
+            return changes
+
+        changes = await controller.ask(apply)
+        await controller.commit()
+        return pb.ClusterChange(changes=changes, applied=not request.validate_only)
+
+    @needs(Role.ADMIN)
+    async def CreateHold(self, request: pb.CreateHoldRequest, caller: Caller) -> pb.Hold:
+        controller = self._controller
+        hold = controller.kernel.add_hold(
+            from_message(HoldSpec, request.spec), controller.clock.now_s
+        )
+        reply = to_message(pb.Hold, views.hold_view(controller.state, hold, caller))
+        await controller.commit()
+        return reply
+
+    @needs(Role.VIEWER)
+    async def ListHolds(self, request: pb.ListHoldsRequest, caller: Caller) -> pb.ListHoldsResponse:
+        self._controller.settle()
+        state = self._controller.state
+        after, size = paging.position(request.page_token), paging.page_size(request.page_size)
+        holds = [hold for hold in state.holds.values() if hold.number > after]
+        return pb.ListHoldsResponse(
+            holds=[to_message(pb.Hold, views.hold_view(state, h, caller)) for h in holds[:size]],
+            next_page_token=paging.token_after(holds[size - 1].number) if holds[size:] else "",
+        )
+
+    @needs(Role.ADMIN)
+    async def DeleteHold(self, request: pb.DeleteHoldRequest, caller: Caller) -> Empty:
+        if (hold := self._controller.state.holds.get(number_in(request.id, "hold"))) is None:
+            raise not_found(request.id, "hold")
+        self._controller.kernel.remove_hold(hold)
+        await self._controller.commit()
+        return Empty()
+
+    @needs(Role.VIEWER)
+    async def GetUsage(self, request: pb.GetUsageRequest, caller: Caller) -> pb.GetUsageResponse:
+        controller = self._controller
+        controller.settle()
+        now_s, pools = controller.clock.now_s, controller.state.inventory.pools
+        until_s = min(request.until_s, now_s) if request.HasField("until_s") else now_s
+        reply = pb.GetUsageResponse()
+        for total in controller.store.usage(request.since_s, until_s):
+            if caller.may_see(total.tenant):
+                hours = total.chip_s / 3600
+                price = pools[total.pool].price if total.pool in pools else None
+                reply.usage.add(
+                    tenant=total.tenant,
+                    pool=total.pool,
+                    jobs=total.jobs,
+                    chip_hours=hours,
+                    cost=None if price is None else price * hours,
+                )
+        return reply
+
+    @needs(Role.ADMIN)
+    async def CreateToken(
+        self, request: pb.CreateTokenRequest, caller: Caller
+    ) -> pb.CreateTokenResponse:
+        spec = from_message(_TokenSpec, request)
+        self._controller.state.account(spec.tenant)
+        token = new_token()
+        holder = Caller(spec.name or f"{spec.tenant}-{spec.role}", spec.tenant, spec.role)
+        self._controller.store.add_caller(token_hash(token), holder)
+        self._callers[token_hash(token)] = holder
+        return pb.CreateTokenResponse(token=token)
+
+    def _never_runs(self, state: ClusterState, job: JobRecord) -> bool:
+        if not job.is_waiting:
+            return False
+        try:
+            admission = self._controller.kernel.scheduler.admit(state, job.tenant, job.spec)
+        except InvalidInput:
+            return True
+        return admission.refusal is not None

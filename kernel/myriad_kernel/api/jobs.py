@@ -1,0 +1,187 @@
+"""myriad.v1.JobService."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from myriad.errors import InvalidInput
+from myriad.resources import EventType, JobState, Role
+from myriad.specs.jobs import JobChanges, JobSpec
+from myriad.specs.loading import JOB_SPEC
+from myriad.v1 import jobs_pb2 as pb
+from myriad.validation import validate
+from myriad.wire.messages import from_message, to_fields, to_message
+from myriad_kernel.access import Caller
+from myriad_kernel.api import paging
+from myriad_kernel.api.rpc import needs
+from myriad_kernel.controller import Controller
+from myriad_kernel.decisions import Admission
+from myriad_kernel.records import EventRecord, JobRecord, Submission, not_found, number_in
+from myriad_kernel.views import event_view, job_view
+
+_LONGEST_REQUEST_ID = 128
+_PROGRESS_WALL_S = 0.25
+_STOP_WAIT_WALL_S = 2.0
+# Building a page holds up every other call, so very large placements end it early.
+_MOST_TRAYS_IN_PAGE = 2_000
+
+
+def visible_job(controller: Controller, job_id: str, caller: Caller) -> JobRecord:
+    """Another tenant's job is not found, rather than forbidden, so that ids reveal nothing."""
+    controller.settle()
+    job = controller.find(number_in(job_id, "job"))
+    if job is None or not caller.may_see(job.tenant):
+        raise not_found(job_id, "job")
+    return job
+
+
+class JobService:
+    descriptor = pb.DESCRIPTOR.services_by_name["JobService"]
+
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+
+    @needs(Role.USER)
+    async def SubmitJob(self, request: pb.SubmitJobRequest, caller: Caller) -> pb.Job:
+        controller = self._controller
+        spec = from_message(JOB_SPEC, request.spec)
+        tenant = caller.acting_for(spec.tenant)
+        submission = _submission(request, caller)
+        if request.validate_only:
+            return self._preview(tenant, await self._admit(tenant, spec), submission)
+        # Checked on both sides of the wait: a retry can overtake the call that it repeats.
+        if (job := self._earlier(tenant, submission)) is None:
+            admission = await self._admit(tenant, spec)
+            job = self._earlier(tenant, submission) or controller.kernel.submit(
+                tenant, admission, submission, controller.clock.now_s
+            )
+        await controller.commit()
+        return self._reply(job)
+
+    @needs(Role.VIEWER)
+    async def GetJob(self, request: pb.GetJobRequest, caller: Caller) -> pb.Job:
+        return self._reply(visible_job(self._controller, request.id, caller))
+
+    @needs(Role.VIEWER)
+    async def ListJobs(self, request: pb.ListJobsRequest, caller: Caller) -> pb.ListJobsResponse:
+        controller = self._controller
+        everyone = caller.role is Role.ADMIN and not request.tenant
+        filters = (
+            to_fields(request).get("state"),
+            None if everyone else caller.acting_for(request.tenant),
+        )
+        after, size = (
+            paging.position(request.page_token, *filters),
+            paging.page_size(request.page_size),
+        )
+        controller.settle()
+        numbers = controller.store.job_numbers(after, *filters, most=size + 1)
+        page, trays = pb.ListJobsResponse(), 0
+        for number in numbers:
+            if len(page.jobs) == size or trays > _MOST_TRAYS_IN_PAGE:
+                page.next_page_token = paging.token_after(after, *filters)
+                break
+            if job := controller.find(number):
+                page.jobs.append(self._reply(job))
+                after, trays = number, trays + len(page.jobs[-1].placement)
+        return page
+
+    @needs(Role.ADMIN)
+    async def UpdateJob(self, request: pb.UpdateJobRequest, caller: Caller) -> pb.Job:
+        controller = self._controller
+        changes = from_message(JobChanges, request.changes).model_dump(exclude_none=True)
+        if "pool" in changes:
+            changes["pools"] = ()
+
+        def change() -> JobRecord:
+            job = visible_job(controller, request.id, caller)
+            spec = validate(JOB_SPEC, job.spec.model_dump() | changes)
+            admission = controller.kernel.admit(job.tenant, spec)
+            controller.kernel.update(job, admission, caller.name, controller.clock.now_s)
+            return job
+
+        job = await controller.ask(change)
+        await controller.commit()
+        return self._reply(job)
+
+    @needs(Role.USER)
+    async def CancelJob(self, request: pb.CancelJobRequest, caller: Caller) -> pb.Job:
+        controller = self._controller
+        job = visible_job(controller, request.id, caller)
+        controller.kernel.cancel(job, caller.name, controller.clock.now_s)
+        await controller.commit()
+        # The caller's next move is often to use the chips, so give the trays a moment to let go.
+        with controller.changes_to(job.number) as changed, suppress(TimeoutError):
+            async with asyncio.timeout(_STOP_WAIT_WALL_S):
+                while not job.is_settled:
+                    await changed.wait()
+                    changed.clear()
+        return self._reply(job)
+
+    @needs(Role.VIEWER)
+    async def WatchJob(
+        self, request: pb.WatchJobRequest, caller: Caller
+    ) -> AsyncIterator[pb.JobEvent]:
+        controller = self._controller
+        number = visible_job(controller, request.id, caller).number
+        sequence, progress = max(request.after_sequence, 0), 0.0
+        with controller.changes_to(number) as changed:
+            while True:
+                job = visible_job(controller, request.id, caller)
+                changed.clear()
+                ended = job.state.ended
+                events = controller.store.events(number, sequence) if job.events > sequence else []
+                for event in events or self._progress_beyond(job, progress):
+                    sequence, progress = event.sequence, event.progress
+                    yield to_message(pb.JobEvent, event_view(job, event))
+                if ended:
+                    return
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_PROGRESS_WALL_S):
+                        await changed.wait()
+
+    def _progress_beyond(self, job: JobRecord, shown: float) -> list[EventRecord]:
+        time_s = self._controller.confirmed_s(job)
+        progress = job.progress_at(time_s)
+        if job.state is not JobState.RUNNING or progress <= shown:
+            return []
+        kind = EventType.PROGRESS
+        return [EventRecord(job.number, job.events, kind, job.state, time_s, progress, "")]
+
+    async def _admit(self, tenant: str, spec: JobSpec) -> Admission:
+        controller = self._controller
+        return await controller.ask(lambda: controller.kernel.admit(tenant, spec))
+
+    def _earlier(self, tenant: str, submission: Submission) -> JobRecord | None:
+        """The job that an earlier request with this id made, stored or about to be."""
+        if submission.request_id is None:
+            return None
+        key = tenant, submission.request_id
+        unstored = self._controller.kernel.writes.jobs.values()
+        job = next((j for j in unstored if (j.tenant, j.submission.request_id) == key), None)
+        if job is None and (number := self._controller.store.job_number_for(*key)):
+            job = self._controller.find(number)
+        if job and job.submission.digest != submission.digest:
+            raise InvalidInput(
+                f"request_id: already used for {job.id}, whose spec differs. Use a new id.",
+                "REQUEST_ID_REUSED",
+            )
+        return job
+
+    def _preview(self, tenant: str, admission: Admission, submission: Submission) -> pb.Job:
+        job = JobRecord(0, tenant, admission.spec, submission, self._controller.clock.now_s)
+        if admission.refusal:
+            job.state = JobState.REJECTED
+        view = job_view(job, job.submit_s, admission.refusal)
+        return to_message(pb.Job, view.model_copy(update={"id": "", "name": job.spec.name}))
+
+    def _reply(self, job: JobRecord) -> pb.Job:
+        return to_message(pb.Job, self._controller.view(job))
+
+
+def _submission(request: pb.SubmitJobRequest, caller: Caller) -> Submission:
+    if len(request.request_id) > _LONGEST_REQUEST_ID:
+        raise InvalidInput(f"request_id: at most {_LONGEST_REQUEST_ID} characters.")
+    digest = hashlib.sha256(request.spec.SerializeToString(deterministic=True)).hexdigest()[:32]
+    return Submission(caller.name, request.request_id or None, digest)

@@ -1,0 +1,177 @@
+"""Drives the kernel in a live server: schedule, store, and only then tell anyone."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+import structlog
+
+from myriad.errors import Unavailable
+from myriad.resources import Job
+from myriad_kernel.clock import Clock
+from myriad_kernel.core import Kernel
+from myriad_kernel.decisions import NotReady, Scheduler
+from myriad_kernel.records import JobRecord, Writes
+from myriad_kernel.state import ClusterState
+from myriad_kernel.store.records import Store
+from myriad_kernel.trays.fleet import Fleet
+from myriad_kernel.trays.messages import Report
+from myriad_kernel.views import job_view
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+# An idle server still stores its clock this often, which bounds what a crash takes from a job.
+_IDLE_TURN_WALL_S = 1.0
+
+
+class Controller:
+    """Handlers change `kernel` and await `commit`. All that changed in between shares one write.
+
+    The write runs on the event loop. It takes well under a millisecond, requests that arrive
+    meanwhile form the next group, and no handler can ever meet a commit half done.
+    """
+
+    def __init__(
+        self, state: ClusterState, scheduler: Scheduler, store: Store, fleet: Fleet, clock: Clock
+    ) -> None:
+        self.kernel = Kernel(state, scheduler)
+        self.store = store
+        self.clock = clock
+        self._fleet = fleet
+        self._due = asyncio.Event()
+        self._committers: list[asyncio.Future[None]] = []
+        self._watchers: dict[int, set[asyncio.Event]] = defaultdict(set)
+        self._resume_at = 0.0
+        fleet.on_report = self._hear
+        self._brief_trays()
+
+    @property
+    def state(self) -> ClusterState:
+        return self.kernel.state
+
+    async def run(self) -> None:
+        while True:
+            if not self.turn():
+                # The trays report again what was undone, so a full disk would be a busy loop.
+                await asyncio.sleep(_IDLE_TURN_WALL_S)
+            wake_wall_s = self.clock.wall_s_until(self.state.next_hold_change_s(self.clock.now_s))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(wake_wall_s, _IDLE_TURN_WALL_S)):
+                    await self._due.wait()
+
+    async def commit(self) -> None:
+        """Return once every change so far is stored. On `Unavailable` they have been undone."""
+        self._committers.append(asyncio.get_running_loop().create_future())
+        self._due.set()
+        await self._committers[-1]
+
+    def settle(self) -> None:
+        """Store any changes now, so that what is read next can never be undone."""
+        if self._due.is_set():
+            self.turn()
+
+    def turn(self) -> bool:
+        """Schedule, store and publish. False if the changes could not be stored."""
+        self._due.clear()
+        committers, self._committers = self._committers, []
+        now_s = self.clock.now_s
+        self._schedule(now_s)
+        writes, orders = self.kernel.take_changes()
+        try:
+            self.store.save(self.state, writes, now_s)
+        except Unavailable as error:
+            self._undo(error, writes)
+            _resolve(committers, error)
+            return False
+        if writes.spec_changed:
+            self._brief_trays()
+        else:
+            self._fleet.send(orders)
+        self._publish(writes)
+        _resolve(committers, None)
+        return True
+
+    async def ask(self, question: Callable[[], T]) -> T:
+        """Put a question to the scheduler, serving other calls while its solver works."""
+        while True:
+            try:
+                return question()
+            except NotReady as pending:
+                await asyncio.wait([asyncio.wrap_future(pending.future)])
+
+    def find(self, number: int) -> JobRecord | None:
+        return self.state.jobs.get(number) or self.store.job(number)
+
+    def view(self, job: JobRecord) -> Job:
+        waits_for = None
+        if job.is_waiting:
+            waits_for = self.kernel.scheduler.refusal(self.state, job, self.clock.now_s)
+        return job_view(job, self.confirmed_s(job), waits_for)
+
+    def confirmed_s(self, job: JobRecord) -> float:
+        return self._fleet.confirmed_s(lease.epoch for lease in job.open_leases)
+
+    @contextmanager
+    def changes_to(self, number: int) -> Iterator[asyncio.Event]:
+        """A flag that each stored change to the job sets. A slow watcher piles nothing up."""
+        changed = asyncio.Event()
+        self._watchers[number].add(changed)
+        try:
+            yield changed
+        finally:
+            self._watchers[number].remove(changed)
+            if not self._watchers[number]:
+                del self._watchers[number]
+
+    def _schedule(self, now_s: float) -> None:
+        loop = asyncio.get_running_loop()
+        if loop.time() < self._resume_at:
+            return
+        try:
+            self.kernel.schedule(now_s)
+        except NotReady as pending:
+            asyncio.wrap_future(pending.future).add_done_callback(self._solved)
+        except Exception:
+            # Running jobs and the API matter more than one bad cycle.
+            log.exception("scheduling_failed")
+            self._resume_at = loop.time() + _IDLE_TURN_WALL_S
+
+    def _solved(self, future: asyncio.Future[object]) -> None:
+        if not future.cancelled():
+            future.exception()  # The scheduler raises it when it collects the answer.
+        self._due.set()
+
+    def _hear(self, report: Report) -> None:
+        self.kernel.hear(report, self.clock.now_s)
+        self._due.set()
+
+    def _undo(self, error: Unavailable, writes: Writes) -> None:
+        log.error("commit_failed", error=str(error))
+        if writes != Writes():
+            self.kernel = Kernel(self.store.load()[0], self.kernel.scheduler)
+            self._brief_trays()
+
+    def _brief_trays(self) -> None:
+        self._fleet.reset(self.state.inventory, self.kernel.orders_in_force())
+        self.state.down = self._fleet.down
+
+    def _publish(self, writes: Writes) -> None:
+        for event in writes.events:
+            job = writes.jobs[event.job]
+            log.info(f"job_{event.type}", job=job.id, state=str(event.state), detail=event.message)
+        for number in writes.jobs.keys() & self._watchers.keys():
+            for changed in self._watchers[number]:
+                changed.set()
+
+
+def _resolve(committers: list[asyncio.Future[None]], error: Exception | None) -> None:
+    for committer in committers:
+        if committer.done():  # Its caller hung up.
+            continue
+        if error:
+            committer.set_exception(error)
+        else:
+            committer.set_result(None)

@@ -1,0 +1,80 @@
+"""The contract between the kernel and a scheduler: the scheduler proposes, the kernel commits."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from myriad.resources import Plan, Refusal
+from myriad.specs.jobs import JobSpec
+from myriad_kernel.records import Gang, JobRecord, Traffic
+from myriad_kernel.state import ClusterState
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    job: JobRecord
+    gangs: tuple[Gang, ...]
+    # How long the whole job takes on these chips; None if it runs until it is cancelled.
+    whole_s: float | None
+    priority: int
+    plan: Plan | None = None
+    runner_up: Plan | None = None
+    traffic: Traffic | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Preempt:
+    """Stop all of these jobs, or none. Each returns to the queue with its last checkpoint."""
+
+    jobs: tuple[JobRecord, ...]
+    reason: str
+    # Maintenance stops even jobs that are not preemptible.
+    forced: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    job: JobRecord
+    refusal: Refusal
+
+
+Decision = Start | Preempt | Reject
+
+
+class BadDecision(Exception):
+    """The kernel's recheck refused a decision, and nothing was changed."""
+
+
+class NotReady(Exception):
+    """An answer is being worked out elsewhere. Ask again once `future` is done."""
+
+    def __init__(self, future: Future[Any]) -> None:
+        self.future = future
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    """A spec as it will be stored, and why it can never run if that is so."""
+
+    spec: JobSpec
+    refusal: Refusal | None = None
+
+
+class Scheduler(Protocol):
+    """Reads the state and never changes it. `admit` and `decide` may raise `NotReady`."""
+
+    def admit(self, state: ClusterState, tenant: str, spec: JobSpec) -> Admission:
+        """Judge a job against the installed hardware. A wrong spec raises `InvalidInput`."""
+
+    def decide(
+        self, state: ClusterState, changed: Sequence[JobRecord], now_s: float
+    ) -> Iterator[Decision]:
+        """Yield decisions, each of which is committed before the next is asked for.
+
+        `changed` holds the jobs that changed since the last call. A `state` that has not been
+        seen before replaces the old one whole.
+        """
+
+    def refusal(self, state: ClusterState, job: JobRecord, now_s: float) -> Refusal | None:
+        """Why a waiting job is not running."""

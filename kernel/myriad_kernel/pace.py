@@ -1,0 +1,25 @@
+"""How fast a job is getting on."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Pace:
+    """Progress as a rate, so that nothing has to tick. A whole job is 1."""
+
+    since_s: float
+    progress: float
+    # How long the whole job would take at this pace; None for one that never finishes.
+    whole_s: float | None
+
+    def progress_at(self, time_s: float) -> float:
+        if self.whole_s is None:
+            return self.progress
+        return min(self.progress + max(time_s - self.since_s, 0.0) / self.whole_s, 1.0)
+
+    @property
+    def finish_s(self) -> float:
+        if self.whole_s is None:
+            return math.inf
+        return self.since_s + (1.0 - self.progress) * self.whole_s

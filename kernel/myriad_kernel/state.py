@@ -1,0 +1,101 @@
+"""The cluster at one moment. Only `Kernel` changes it; everything else reads."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+
+from myriad.errors import InvalidInput, suggest
+from myriad.specs.cluster import ClusterSpec
+from myriad_kernel.accounts import Account, Amounts
+from myriad_kernel.chipset import ChipSet, union
+from myriad_kernel.inventory import Inventory, build_pools
+from myriad_kernel.records import Counters, Gang, HoldRecord, JobRecord, Lease
+
+
+class ClusterState:
+    """The stored records, and indexes that are rebuilt from them."""
+
+    def __init__(
+        self,
+        spec: ClusterSpec,
+        jobs: Iterable[JobRecord] = (),
+        holds: Iterable[HoldRecord] = (),
+        counters: Counters | None = None,
+    ) -> None:
+        self.spec = spec
+        self.inventory = Inventory(build_pools(spec))
+        self.counters = counters or Counters()
+        # A job leaves memory once it has ended and let go of its chips.
+        self.jobs = {job.number: job for job in jobs}
+        self.holds = {hold.number: hold for hold in holds}
+        self.down: ChipSet = 0
+
+        self.accounts = {tenant.name: Account(tenant) for tenant in spec.all_tenants}
+        self.leased: ChipSet = 0
+        self.chips_of: dict[int, ChipSet] = {}
+        self.holder_of: dict[int, JobRecord] = {}
+        self.hold_chips = {hold.number: self._chips_under(hold) for hold in self.holds.values()}
+        for job in self.jobs.values():
+            for lease in job.open_leases:
+                self.open_lease(job, lease)
+
+    def account(self, tenant: str) -> Account:
+        """For a name that a user gave."""
+        if tenant not in self.accounts:
+            hint = suggest(tenant, self.accounts)
+            raise InvalidInput(f"tenant: unknown tenant {tenant!r}. {hint}", "UNKNOWN_TENANT")
+        return self.accounts[tenant]
+
+    def open_lease(self, job: JobRecord, lease: Lease) -> None:
+        chips = self.gang_chips(lease.shares)
+        assert not chips & self.leased, f"{job.id} was leased chips that another job holds"
+        self.leased |= chips
+        self.chips_of[job.number] = self.chips_of.get(job.number, 0) | chips
+        self.holder_of[lease.epoch] = job
+        self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible)
+
+    def close_lease(self, job: JobRecord, lease: Lease) -> None:
+        chips = self.gang_chips(lease.shares)
+        self.leased ^= chips
+        if rest := self.chips_of.pop(job.number) ^ chips:
+            self.chips_of[job.number] = rest
+        del self.holder_of[lease.epoch]
+        self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible, -1)
+
+    def gang_chips(self, gang: Gang) -> ChipSet:
+        return union(self.inventory.across(share.pool, share.chips) for share in gang)
+
+    def out_of_service(self, now_s: float) -> ChipSet:
+        held = (
+            self.hold_chips[hold.number]
+            for hold in self.holds.values()
+            if hold.start_s <= now_s < hold.end_s
+        )
+        return self.down | union(held)
+
+    def next_hold_change_s(self, now_s: float) -> float:
+        edges = (edge for hold in self.holds.values() for edge in (hold.start_s, hold.end_s))
+        return min((edge for edge in edges if edge > now_s), default=math.inf)
+
+    def free(self, now_s: float) -> ChipSet:
+        return self.inventory.all & ~(self.leased | self.out_of_service(now_s))
+
+    def holders(self, chips: ChipSet) -> list[JobRecord]:
+        return [self.jobs[number] for number, held in self.chips_of.items() if held & chips]
+
+    def _chips_under(self, hold: HoldRecord) -> ChipSet:
+        chips = 0
+        for target in hold.spec.targets:
+            # A hold outlives the hardware that was drained in order to be removed.
+            with suppress(InvalidInput):
+                chips |= self.inventory.find(target, clip=True)
+        return chips
+
+
+def amounts_in(gangs: Iterable[Gang]) -> Amounts:
+    amounts: Counter[str] = Counter()
+    for gang in gangs:
+        for share in gang:
+            amounts[share.pool] += share.count
+    return tuple(amounts.items())

@@ -1,0 +1,1 @@
+"""The kernel's tables in SQLite, and their migrations."""

@@ -1,0 +1,64 @@
+"""The cluster, its jobs and their events, usage, holds and tokens."""
+
+from alembic import op
+from sqlalchemy import Boolean, Column, Double, Index, Integer, Text
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "cluster",
+        Column("id", Integer, primary_key=True),
+        Column("spec", Text, nullable=False),
+        Column("time_s", Double, nullable=False),
+        Column("last_job", Integer, nullable=False),
+        Column("last_epoch", Integer, nullable=False),
+        Column("last_hold", Integer, nullable=False),
+    )
+    op.create_table(
+        "jobs",
+        Column("number", Integer, primary_key=True),
+        Column("tenant", Text, nullable=False),
+        Column("state", Text, nullable=False),
+        Column("settled", Boolean, nullable=False),
+        Column("request_id", Text),
+        Column("record", Text, nullable=False),
+        Index("jobs_by_request", "tenant", "request_id", unique=True),
+        Index("jobs_by_tenant", "tenant", "number"),
+        Index("jobs_by_state", "state", "number"),
+        Index("jobs_by_settled", "settled"),
+    )
+    op.create_table(
+        "job_events",
+        Column("job", Integer, primary_key=True),
+        Column("sequence", Integer, primary_key=True),
+        Column("type", Text, nullable=False),
+        Column("state", Text, nullable=False),
+        Column("time_s", Double, nullable=False),
+        Column("progress", Double, nullable=False),
+        Column("message", Text, nullable=False),
+    )
+    op.create_table(
+        "usage",
+        Column("epoch", Integer, primary_key=True),
+        Column("pool", Text, primary_key=True),
+        Column("job", Integer, nullable=False),
+        Column("tenant", Text, nullable=False),
+        Column("chips", Integer, nullable=False),
+        Column("start_s", Double, nullable=False),
+        Column("end_s", Double),
+    )
+    op.create_table(
+        "holds",
+        Column("number", Integer, primary_key=True),
+        Column("record", Text, nullable=False),
+    )
+    op.create_table(
+        "tokens",
+        Column("hash", Text, primary_key=True),
+        Column("name", Text, nullable=False),
+        Column("tenant", Text, nullable=False),
+        Column("role", Text, nullable=False),
+    )

@@ -1,0 +1,203 @@
+"""Reading and writing the kernel's records."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, Engine, Row, Table, bindparam, case, func, select
+from sqlalchemy.dialects.sqlite import Insert, insert
+from sqlalchemy.exc import DBAPIError
+
+from myriad.errors import Unavailable
+from myriad.resources import EventType, JobState, Role
+from myriad.specs.cluster import ClusterSpec
+from myriad_kernel.access import Caller
+from myriad_kernel.records import Counters, EventRecord, HoldRecord, JobRecord, Writes
+from myriad_kernel.state import ClusterState
+from myriad_kernel.store.schema import cluster, holds, job_events, jobs, tokens, usage
+
+_JOB = TypeAdapter(JobRecord)
+_HOLD = TypeAdapter(HoldRecord)
+
+
+def _upsert(table: Table) -> Insert:
+    statement = insert(table)
+    return statement.on_conflict_do_update(
+        index_elements=list(table.primary_key),
+        set_={c.name: statement.excluded[c.name] for c in table.columns if not c.primary_key},
+    )
+
+
+# Built once: on the path of every request, building a statement costs more than running it.
+_SAVE = {table: _upsert(table) for table in (jobs, job_events, usage, holds)}
+_SAVE_CLUSTER = cluster.update()
+_JOB_BY_NUMBER = select(jobs.c.record).where(jobs.c.number == bindparam("number"))
+_JOB_BY_REQUEST = select(jobs.c.number).where(
+    jobs.c.tenant == bindparam("tenant"), jobs.c.request_id == bindparam("request_id")
+)
+_EVENTS_AFTER = (
+    select(job_events)
+    .where(job_events.c.job == bindparam("number"), job_events.c.sequence > bindparam("after"))
+    .order_by(job_events.c.sequence)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class UsageTotal:
+    tenant: str
+    pool: str
+    jobs: int
+    chip_s: float
+
+
+class Store:
+    """Every failure of the disk surfaces as `Unavailable`, with nothing half written."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._connection = engine.connect()
+
+    def close(self) -> None:
+        self._connection.close()
+        self._connection.engine.dispose()
+
+    def spec(self) -> ClusterSpec | None:
+        """None in a home that has not been set up."""
+        rows = self._read(select(cluster.c.spec))
+        return ClusterSpec.model_validate_json(rows[0].spec) if rows else None
+
+    def create(self, spec: ClusterSpec) -> None:
+        row = {"id": 1, "spec": spec.model_dump_json()} | _clock_row(Counters(), 0.0)
+        with self._transaction() as connection:
+            connection.execute(cluster.insert(), row)
+
+    def load(self) -> tuple[ClusterState, float]:
+        """The stored state, and the cluster time at which it was stored."""
+        (row,) = self._read(select(cluster))
+        unsettled = select(jobs.c.record).where(~jobs.c.settled).order_by(jobs.c.number)
+        state = ClusterState(
+            ClusterSpec.model_validate_json(row.spec),
+            [_JOB.validate_json(job.record) for job in self._read(unsettled)],
+            [_HOLD.validate_json(hold.record) for hold in self._read(select(holds))],
+            Counters(row.last_job, row.last_epoch, row.last_hold),
+        )
+        return state, row.time_s
+
+    def save(self, state: ClusterState, writes: Writes, now_s: float) -> None:
+        cluster_row = _clock_row(state.counters, now_s)
+        if writes.spec_changed:
+            cluster_row["spec"] = state.spec.model_dump_json()
+        with self._transaction() as connection:
+            connection.execute(_SAVE_CLUSTER, cluster_row)
+            for table, rows in _rows(writes).items():
+                if rows:
+                    connection.execute(_SAVE[table], rows)
+            if deleted := [number for number, hold in writes.holds.items() if hold is None]:
+                connection.execute(holds.delete().where(holds.c.number.in_(deleted)))
+
+    def job(self, number: int) -> JobRecord | None:
+        rows = self._read(_JOB_BY_NUMBER, number=number)
+        return _JOB.validate_json(rows[0].record) if rows else None
+
+    def job_number_for(self, tenant: str, request_id: str) -> int | None:
+        rows = self._read(_JOB_BY_REQUEST, tenant=tenant, request_id=request_id)
+        return rows[0].number if rows else None
+
+    def job_numbers(
+        self, after: int, state: str | None, tenant: str | None, most: int
+    ) -> list[int]:
+        query = select(jobs.c.number).where(jobs.c.number > after)
+        if state:
+            query = query.where(jobs.c.state == state)
+        if tenant:
+            query = query.where(jobs.c.tenant == tenant)
+        return [row.number for row in self._read(query.order_by(jobs.c.number).limit(most))]
+
+    def events(self, job: int, after: int) -> list[EventRecord]:
+        return [
+            EventRecord(
+                **row._asdict() | {"type": EventType(row.type), "state": JobState(row.state)}
+            )
+            for row in self._read(_EVENTS_AFTER, number=job, after=after)
+        ]
+
+    def usage(self, since_s: float, until_s: float) -> list[UsageTotal]:
+        start = case((usage.c.start_s > since_s, usage.c.start_s), else_=since_s)
+        end = case((usage.c.end_s < until_s, usage.c.end_s), else_=until_s)
+        totals = func.count(usage.c.job.distinct()), func.sum((end - start) * usage.c.chips)
+        keys = usage.c.tenant, usage.c.pool
+        query = select(*keys, *totals).where(end > start).group_by(*keys).order_by(*keys)
+        return [UsageTotal(*row) for row in self._read(query)]
+
+    def callers(self) -> dict[str, Caller]:
+        """Every token's holder, by the token's hash."""
+        rows = self._read(select(tokens))
+        return {row.hash: Caller(row.name, row.tenant, Role(row.role)) for row in rows}
+
+    def add_caller(self, token_hash: str, caller: Caller) -> None:
+        with self._transaction() as connection:
+            connection.execute(tokens.insert(), {"hash": token_hash} | asdict(caller))
+
+    def _read(self, query: Any, **parameters: object) -> Sequence[Row[Any]]:
+        with self._transaction() as connection:
+            return connection.execute(query, parameters).all()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        try:
+            with self._connection.begin():
+                yield self._connection
+        except DBAPIError as error:
+            raise Unavailable(
+                f"The server cannot use its database ({error.orig}), so nothing was changed. "
+                "Check the disk that holds MYRIAD_HOME.",
+                "STORAGE_FAILED",
+            ) from None
+
+
+def _clock_row(counters: Counters, now_s: float) -> dict[str, Any]:
+    return {
+        "time_s": now_s,
+        "last_job": counters.job,
+        "last_epoch": counters.epoch,
+        "last_hold": counters.hold,
+    }
+
+
+def _rows(writes: Writes) -> dict[Table, list[dict[str, Any]]]:
+    return {
+        jobs: [
+            {
+                "number": job.number,
+                "tenant": job.tenant,
+                "state": job.state,
+                "settled": job.is_settled,
+                "request_id": job.submission.request_id,
+                "record": _JOB.dump_json(job).decode(),
+            }
+            for job in writes.jobs.values()
+        ],
+        job_events: [
+            {column.name: getattr(event, column.name) for column in job_events.columns}
+            for event in writes.events
+        ],
+        usage: [
+            {
+                "epoch": lease.epoch,
+                "pool": share.pool,
+                "job": job.number,
+                "tenant": job.tenant,
+                "chips": share.count,
+                "start_s": lease.start_s,
+                "end_s": lease.end_s,
+            }
+            for job, lease in writes.leases.values()
+            for share in lease.shares
+        ],
+        holds: [
+            {"number": number, "record": _HOLD.dump_json(hold).decode()}
+            for number, hold in writes.holds.items()
+            if hold is not None
+        ],
+    }

@@ -1,0 +1,74 @@
+"""The tables as they are now. A change here needs a migration, and a test says so."""
+
+from sqlalchemy import Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+# One row.
+cluster = Table(
+    "cluster",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("spec", Text, nullable=False),
+    Column("time_s", Double, nullable=False),
+    Column("last_job", Integer, nullable=False),
+    Column("last_epoch", Integer, nullable=False),
+    Column("last_hold", Integer, nullable=False),
+)
+
+# `record` is a whole JobRecord as JSON, leases included. The other columns are for look-ups.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("settled", Boolean, nullable=False),
+    Column("request_id", Text),
+    Column("record", Text, nullable=False),
+    Index("jobs_by_request", "tenant", "request_id", unique=True),
+    Index("jobs_by_tenant", "tenant", "number"),
+    Index("jobs_by_state", "state", "number"),
+    Index("jobs_by_settled", "settled"),
+)
+
+job_events = Table(
+    "job_events",
+    metadata,
+    Column("job", Integer, primary_key=True),
+    Column("sequence", Integer, primary_key=True),
+    Column("type", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("time_s", Double, nullable=False),
+    Column("progress", Double, nullable=False),
+    Column("message", Text, nullable=False),
+)
+
+# Every lease there has been, one row for each pool in it.
+usage = Table(
+    "usage",
+    metadata,
+    Column("epoch", Integer, primary_key=True),
+    Column("pool", Text, primary_key=True),
+    Column("job", Integer, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("chips", Integer, nullable=False),
+    Column("start_s", Double, nullable=False),
+    Column("end_s", Double),
+)
+
+holds = Table(
+    "holds",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("record", Text, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("role", Text, nullable=False),
+)
