@@ -1,0 +1,146 @@
+"""Finds the fastest layouts of a training run exactly, by best-first branch and bound.
+
+Every node of the tree waits in one heap under a time that nothing below it can beat, and is
+opened only when it reaches the top. So a timed layout that reaches the top is the fastest left.
+"""
+
+import heapq
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from myriad_hwsim.training import (
+    Layout,
+    Ranks,
+    StageTimer,
+    layout_problem,
+    machine_for,
+    memory_per_chip,
+    micro_batches,
+    split_layers,
+    step_lower_bound_s,
+    straggler_factor,
+)
+from myriad_hwsim.training.estimate import step_time
+from myriad_hwsim.training.layout import distinct_stages
+from myriad_modelbuilder.planning.ideal import IdealChips
+from myriad_modelbuilder.planning.space import LayoutSpace, split_of
+
+
+class Timed(NamedTuple):
+    layout: Layout
+    step_s: float
+
+
+class _Node(NamedTuple):
+    bound_s: float
+    order: int  # equal times keep the order of the space, in which simpler settings come first
+    layout: Layout
+    open: Callable[[Layout], None] | None  # None once `bound_s` is the layout's true time
+
+
+class LayoutSearch:
+    """Yields the layouts of a space that fit in memory, fastest first.
+
+    With `per_sequence`, a layout whose replicas have room for more than the batch is credited
+    with that room. It ranks layouts for a batch that is not settled yet.
+    """
+
+    def __init__(self, space: LayoutSpace, chips: IdealChips, per_sequence: bool = False) -> None:
+        self._space, self._run, self._chips = space, space.run, chips
+        self._system, self._per_sequence = chips.pool.system, per_sequence
+        self._machine = machine_for(self._run, self._system)
+        self._recomputes = space.recomputes()
+        self._heap: list[_Node] = []
+        self._order = itertools.count()
+        self.layouts_timed = 0
+        for split in space.splits():
+            if self._fits(split):
+                self._open_split(split)
+
+    def next_fastest(self, wanted: Callable[[Layout], bool] = lambda _: True) -> Timed | None:
+        """The fastest layout left whose split is `wanted`. Unwanted splits are dropped for good."""
+        while self._heap:
+            node = heapq.heappop(self._heap)
+            if not wanted(node.layout):
+                continue
+            if node.open is None:
+                return Timed(node.layout, node.bound_s)
+            node.open(node.layout)
+        return None
+
+    def fastest(self, count: int) -> list[Timed]:
+        return list(itertools.islice(iter(self.next_fastest, None), count))
+
+    def fastest_splits(self, count: int) -> list[Timed]:
+        """The fastest layout of each of the `count` fastest splits."""
+        found: dict[tuple[int, ...], Timed] = {}
+        while len(found) < count:
+            if (timed := self.next_fastest(lambda layout: split_of(layout) not in found)) is None:
+                break
+            found[split_of(timed.layout)] = timed
+        return list(found.values())
+
+    def _open_split(self, split: Layout) -> None:
+        """Bound each micro-batch by its arithmetic alone, with the least recomputation."""
+        for micro_batch in self._space.micro_batches(split.dp):
+            layout = replace(
+                split,
+                micro_batch=micro_batch,
+                recompute=self._recomputes[0],
+                vp=self._space.interleavings(split.pp)[-1],
+            )
+            bound_s = step_lower_bound_s(self._run, layout, self._system)
+            self._push(bound_s, replace(split, micro_batch=micro_batch), self._open_micro_batch)
+
+    def _open_micro_batch(self, leanest: Layout) -> None:
+        for recompute in self._recomputes:
+            family = replace(leanest, recompute=recompute)
+            if self._fits(family):
+                most = self._space.interleavings(family.pp)[-1]
+                self._push(self._family_bound(family)(most), family, self._open_family)
+
+    def _open_family(self, family: Layout) -> None:
+        bound_s = self._family_bound(family)
+        for vp in self._space.interleavings(family.pp):
+            layout = replace(family, vp=vp)
+            if not layout_problem(self._run, layout):
+                self._push(bound_s(vp), layout, self._open_interleaving)
+
+    def _open_interleaving(self, leanest: Layout) -> None:
+        for sharding in self._space.shardings():
+            layout = replace(leanest, sharding=sharding)
+            if self._fits(layout):
+                self.layouts_timed += 1
+                time = step_time(self._run, layout, self._ranks(layout), self._machine)
+                self._push(time.step_s, layout, None)
+
+    def _family_bound(self, family: Layout) -> Callable[[int], float]:
+        """For each vp, the step with the traffic inside layers but none between stages or replicas.
+
+        That traffic is the same under every interleaving and sharding.
+        """
+        run, machine = self._run, self._machine
+        layout = replace(family, vp=1, sharding="none")
+        timer = StageTimer(run, layout, self._ranks(layout).links(run, layout), machine)
+        stages, repeats = zip(*distinct_stages(split_layers(run, layout.pp)), strict=True)
+        times = [timer.time(stage) for stage in stages]
+        busy_s = [t.compute_s + t.exposed.tp + t.exposed.cp + t.exposed.ep for t in times]
+        slowdown = straggler_factor(layout.chips, machine.constants.jitter)
+        waiting_s = (slowdown - 1) * min(time.compute_s for time in times)
+        steady_s = micro_batches(run, layout) * (max(busy_s) + waiting_s)
+        fill_s = sum(s * count for s, count in zip(busy_s, repeats, strict=True)) - max(busy_s)
+        return lambda vp: steady_s + fill_s / vp
+
+    def _ranks(self, layout: Layout) -> Ranks:
+        return self._chips.training_ranks(self._run.shape, layout)
+
+    def _fits(self, layout: Layout) -> bool:
+        return memory_per_chip(self._run, layout, self._system).fits
+
+    def _push(self, time_s: float, layout: Layout, open: Callable[[Layout], None] | None) -> None:
+        if self._per_sequence:
+            room = micro_batches(self._run, layout) * layout.dp * layout.micro_batch
+            time_s *= self._run.global_batch / room
+        heapq.heappush(self._heap, _Node(time_s, next(self._order), layout, open))

@@ -1,0 +1,122 @@
+"""The layouts that the planner considers for a training run, as a tree that can be pruned.
+
+A split says how the chips are divided (tp, cp, pp, dp and ep). A family adds what decides a
+layer's time (the micro-batch and recomputation). A layout adds interleaving and sharding.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TypeVar
+
+from myriad.specs.jobs import Layout as Pins
+from myriad_hwsim.training import (
+    RECOMPUTES,
+    SHARDINGS,
+    Layout,
+    TrainingRun,
+    layout_problem,
+    split_layers,
+)
+
+_MICRO_BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
+
+Choice = TypeVar("Choice")
+
+
+@lru_cache(maxsize=4096)
+def divisors(number: int) -> tuple[int, ...]:
+    small = [low for low in range(1, math.isqrt(number) + 1) if number % low == 0]
+    return tuple(sorted({*small, *(number // low for low in small)}))
+
+
+def allowed(pinned: Choice | None, choices: Iterable[Choice]) -> list[Choice]:
+    """Those of `choices` that agree with what the user pinned."""
+    return [choice for choice in choices if pinned in (None, choice)]
+
+
+def split_of(layout: Layout) -> tuple[int, ...]:
+    """Layouts with the same split differ only in settings, and place their ranks alike."""
+    return layout.tp, layout.cp, layout.pp, layout.dp, layout.ep
+
+
+@dataclass(frozen=True)
+class LayoutSpace:
+    run: TrainingRun
+    chips: int
+    pins: Pins
+
+    def splits(self) -> Iterator[Layout]:
+        """Every possible split, each with the settings that need least memory."""
+        return (split for split in self.tried_splits() if not layout_problem(self.run, split))
+
+    def tried_splits(self) -> Iterator[Layout]:
+        """Every way to factor the chips that agrees with the pins, possible or not."""
+        pins, shape = self.pins, self.run.shape
+        for tp in allowed(pins.tp, divisors(self.chips)):
+            if pins.tp is None and shape.heads % tp:
+                continue
+            for cp in allowed(pins.cp, divisors(self.chips // tp)):
+                if pins.cp is None and cp > 1 and self.run.seq_len % (2 * cp):
+                    continue
+                for pp in allowed(pins.pp, divisors(self.chips // (tp * cp))):
+                    for dp in allowed(pins.dp, [self.chips // (tp * cp * pp)]):
+                        yield from self._with_experts(tp, cp, pp, dp)
+
+    def micro_batches(self, dp: int) -> list[int]:
+        sizes = [self.pins.micro_batch] if self.pins.micro_batch else _MICRO_BATCHES
+        return [size for size in sizes if size * dp <= self.run.global_batch]
+
+    def recomputes(self) -> list[str]:
+        """Fastest first."""
+        return allowed(self.pins.recompute, RECOMPUTES)
+
+    def interleavings(self, pp: int) -> tuple[int, ...]:
+        """For each size of the largest chunk, the fewest chunks that give it. Ascending."""
+        if self.pins.vp or pp == 1:
+            return (self.pins.vp or 1,)
+        fullest = max(stage.layers for stage in split_layers(self.run, pp))
+        return _fewest_chunks(fullest, (self.run.shape.layers + 2) // pp)
+
+    def shardings(self) -> list[str]:
+        return allowed(self.pins.sharding, SHARDINGS)
+
+    def layouts(self) -> Iterator[Layout]:
+        """The whole space, whether or not it fits in memory."""
+        for split in self.splits():
+            for micro_batch, recompute, vp, sharding in itertools.product(
+                self.micro_batches(split.dp),
+                self.recomputes(),
+                self.interleavings(split.pp),
+                self.shardings(),
+            ):
+                layout = replace(
+                    split, micro_batch=micro_batch, recompute=recompute, vp=vp, sharding=sharding
+                )
+                if not layout_problem(self.run, layout):
+                    yield layout
+
+    def _with_experts(self, tp: int, cp: int, pp: int, dp: int) -> Iterator[Layout]:
+        pins, experts = self.pins, self.run.shape.experts
+        groups = divisors(math.gcd(experts.count, tp * cp * dp)) if experts else (1,)
+        for ep in [pins.ep] if pins.ep else groups:
+            yield Layout(
+                tp=tp,
+                pp=pp,
+                dp=dp,
+                cp=cp,
+                ep=ep,
+                vp=pins.vp or 1,
+                micro_batch=pins.micro_batch or 1,
+                sharding=pins.sharding or "fsdp",
+                recompute=pins.recompute or "full",
+                # It saves memory at no cost, wherever the sequence divides.
+                sequence_parallel=self.run.seq_len % (tp * cp) == 0,
+            )
+
+
+@lru_cache(maxsize=1024)
+def _fewest_chunks(layers: int, most: int) -> tuple[int, ...]:
+    return tuple(sorted({min(most, -(-layers // size)) for size in range(1, layers + 1)}))

@@ -1,0 +1,106 @@
+"""From a job's spec to all that planning needs of it."""
+
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self, TypeVar
+
+from myriad.errors import InvalidInput, suggest
+from myriad.specs.jobs import (
+    BaseJobSpec,
+    FinetuneSpec,
+    ModelJobSpec,
+    ModelSource,
+    ServeSpec,
+    TrainingSpec,
+)
+from myriad.specs.jobs import Layout as Pins
+from myriad_hwsim.models import ModelShape, builtin_config, builtin_names, read_shape
+from myriad_hwsim.training import TrainingRun, frameworks
+
+AnyJobSpec = TypeVar("AnyJobSpec", bound=BaseJobSpec)
+
+
+@dataclass(frozen=True)
+class Service:
+    """What one replica serves. With no `concurrency`, the planner chooses one."""
+
+    shape: ModelShape
+    input_tokens: int
+    output_tokens: int
+    concurrency: int | None = None
+    precision: str = "bf16"
+    framework: str | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Jobs with equal workloads have the same plans, whatever their names, owners and lengths."""
+
+    task: TrainingRun | Service
+    chips: int
+    pins: Pins
+    segment: int | None = None
+    requires: str | None = None
+
+    @classmethod
+    def of(cls, spec: ModelJobSpec) -> Self:
+        return cls(_task_of(spec), spec.chips, spec.layout, spec.segment, spec.requires)
+
+
+def resolve_model(spec: AnyJobSpec) -> AnyJobSpec:
+    """The spec with its model's config embedded. `InvalidInput` names a field that is wrong."""
+    if not isinstance(spec, ModelJobSpec):
+        return spec
+    _shape_of(spec.model)
+    _check_framework(spec)
+    if spec.model.config is not None:
+        return spec
+    config = json.loads(_builtin_text(spec.model.name))
+    return spec.model_copy(update={"model": ModelSource(name=spec.model.name, config=config)})
+
+
+def _task_of(spec: ModelJobSpec) -> TrainingRun | Service:
+    shape = _shape_of(spec.model)
+    if isinstance(spec, ServeSpec):
+        tokens = spec.input_tokens, spec.output_tokens
+        return Service(shape, *tokens, spec.concurrency, spec.precision, spec.framework)
+    assert isinstance(spec, TrainingSpec)
+    method: dict[str, Any] = {}
+    if isinstance(spec, FinetuneSpec):
+        method = {"method": spec.method, "lora_rank": spec.lora_rank}
+    return TrainingRun(
+        shape, spec.seq_len, spec.global_batch, spec.precision, framework=spec.framework, **method
+    )
+
+
+def _check_framework(spec: ModelJobSpec) -> None:
+    known = frameworks()
+    if spec.framework is not None and spec.framework not in known:
+        raise InvalidInput(
+            f"framework: {spec.framework!r} is unknown for a {spec.kind} job. "  # type: ignore[attr-defined]
+            + suggest(spec.framework, known)
+        )
+
+
+def _shape_of(model: ModelSource) -> ModelShape:
+    if model.config is None:
+        return _read_shape(_builtin_text(model.name), model.name)
+    return _read_shape(json.dumps(model.config, default=str), model.name)
+
+
+@lru_cache(maxsize=256)
+def _builtin_text(name: str) -> str:
+    if name.lower() not in (names := builtin_names()):
+        raise InvalidInput(
+            f"model: unknown model {name[:100]!r}. {suggest(name, names)}", "UNKNOWN_MODEL"
+        )
+    return json.dumps(builtin_config(name))
+
+
+@lru_cache(maxsize=256)
+def _read_shape(config_text: str, name: str) -> ModelShape:
+    try:
+        return read_shape(json.loads(config_text), name)
+    except InvalidInput as error:
+        raise InvalidInput(f"model: {error}", error.reason) from None
