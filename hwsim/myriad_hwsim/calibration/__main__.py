@@ -11,6 +11,7 @@ from myriad.errors import MyriadError
 # in which they build on each other's constants.
 ESTIMATORS = (
     "collectives",
+    "training",
 )  # fmt: skip
 
 

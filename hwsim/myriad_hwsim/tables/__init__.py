@@ -6,10 +6,12 @@ from myriad_hwsim.catalog import Catalog
 from myriad_hwsim.tables.collectives import COLLECTIVES
 from myriad_hwsim.tables.estimating import RowEstimate, estimate_rows
 from myriad_hwsim.tables.kind import Context, TableKind
+from myriad_hwsim.tables.training import TRAINING
 
 KINDS: tuple[TableKind, ...] = (
     # One line for each kind of table.
     COLLECTIVES,
+    TRAINING,
 )
 
 

@@ -23,12 +23,15 @@ class Constants(NamedTuple):
     matmul_efficiency: float = 0.75
     low_precision_efficiency: float = 0.85  # for each halving of the operands, relative to 16-bit
     attention_efficiency: float = 0.5  # of the 16-bit rate, at every precision
+    # The softmax costs as much as this many more numbers in a head, so narrow heads are slow.
+    softmax_width: float = 100.0
     # Memory traffic, in multiples of the least that perfectly fused kernels would move.
     matmul_traffic: float = 0.5  # the part that arithmetic does not hide
     elementwise_traffic: float = 1.5
     score_traffic: float = 1.5  # the score matrix, without flash attention
     cast_traffic: float = 1.0
     block_scaling_traffic: float = 1.5  # relative to casts with one scale a tensor
+    adapter_traffic: float = 1.0
     routing_traffic: float = 3.0
     optimizer_traffic: float = 1.5
     # Fixed costs.
@@ -40,7 +43,8 @@ class Constants(NamedTuple):
     # Share of a forward pass that full recomputation repeats.
     recompute_share: float = 0.95
     # Collectives inside a training step, relative to a benchmark on idle chips.
-    collective_slowdown: float = 1.1
+    domain_slowdown: float = 1.1
+    network_slowdown: float = 1.1  # for groups that span scale-up domains
     # Share of overlapped communication that still shows, since it takes cores and bandwidth.
     tensor_exposure: float = 0.4
     context_exposure: float = 0.4
@@ -54,7 +58,7 @@ class Constants(NamedTuple):
 Factors = Mapping[str, Mapping[str, float]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fit:
     shared: Mapping[str, float]
     architectures: Factors
@@ -73,6 +77,9 @@ class Fit:
             for name, factor in factors.items():
                 values[name] *= factor
         return Constants(**values)
+
+
+PRIORS = Fit(shared={}, architectures={}, lineages={}, frameworks={}, ranges={})
 
 
 @cache

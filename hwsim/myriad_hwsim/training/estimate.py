@@ -5,7 +5,7 @@ from functools import cached_property
 
 from myriad_hwsim.catalog import System
 from myriad_hwsim.training.constants import shipped_fit
-from myriad_hwsim.training.kernels import micro_batch_compute
+from myriad_hwsim.training.kernels import micro_batch_compute, soft_max
 from myriad_hwsim.training.layout import Layout, distinct_stages, micro_batches, split_layers
 from myriad_hwsim.training.machine import Machine, machine_for
 from myriad_hwsim.training.memory import MemoryUse, memory_per_chip
@@ -79,7 +79,8 @@ def step_lower_bound_s(run: TrainingRun, layout: Layout, system: System) -> floa
     machine = machine_for(run, system)
     compute = micro_batch_compute(run, layout, machine)
     layers = run.shape.layers + run.prediction_layers
-    stage_s = (layers * sum(compute.layer) + sum(compute.output)) / layout.pp
+    layer_s = soft_max(sum(compute.layer), compute.launch_s)
+    stage_s = (layers * layer_s + sum(compute.output)) / layout.pp
     return stage_s * (micro_batches(run, layout) + (layout.pp - 1) / layout.vp)
 
 

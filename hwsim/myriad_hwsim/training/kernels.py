@@ -11,11 +11,12 @@ from typing import NamedTuple
 from myriad_hwsim.models import Matrix, Split
 from myriad_hwsim.training.layout import Layout
 from myriad_hwsim.training.machine import Machine
-from myriad_hwsim.training.run import ELEMENT_BYTES, PRECISIONS, NumberFormat, TrainingRun
+from myriad_hwsim.training.run import ELEMENT_BYTES, PRECISIONS, TrainingRun
 from myriad_hwsim.training.slices import LayerSlice, layer_slice
 
 _TILE = 128  # matrix units work on whole tiles, however little of one is filled
 _ATTENTION_BLOCK = 256  # keys that a query pays for beyond those it needs: masked or in set-up
+_USUAL_WIDTH = 256  # of a key and a value, at which attention_efficiency is stated
 _FLASH_BACKWARD = 2.5  # four matrix products and the scores again, against the forward's two
 _ELEMENTWISE_BACKWARD = 1.5  # reads the saved input as well as the gradient
 # Least bytes moved for each number.
@@ -41,6 +42,8 @@ class Compute(NamedTuple):
     # The parts of `layer` behind which communication can hide, both passes together.
     matmul_s: float
     attention_s: float
+    # The host's time to launch a layer's kernels, which runs beside the chip's.
+    launch_s: float
 
 
 class _Batch(NamedTuple):
@@ -64,7 +67,7 @@ def micro_batch_compute(run: TrainingRun, layout: Layout, machine: Machine) -> C
         layout.micro_batch,
         layout.tp,
         layout.cp,
-        layout.sequence_parallel,
+        layout.sequence_parallel or machine.framework.compiled,
         layout.flash_attention,
         layout.recompute,
     )
@@ -88,24 +91,25 @@ def _compute(run: TrainingRun, layer: LayerSlice, batch: _Batch, machine: Machin
         backward_s += constants.recompute_share * forward_s
         launch_s *= 4 / 3
     elif batch.recompute == "selective":
-        backward_s += attention.forward_s
-    busy_s = forward_s + backward_s
-    stretch = 1.0 if machine.framework.compiled else soft_max(busy_s, launch_s) / busy_s
+        backward_s += elementwise_s / 2 + (0 if batch.flash_attention else attention.forward_s)
+        if run.shape.latent:
+            expansions = layer.attention[1:-1]
+            backward_s += sum(_matmul(run, m, tokens, 1, machine).forward_s for m in expansions)
     return Compute(
-        layer=Passes(forward_s * stretch, backward_s * stretch),
+        layer=Passes(forward_s, backward_s),
         output=_output(run, batch.tp, tokens, machine),
         matmul_s=sum(matmul),
         attention_s=sum(attention),
+        launch_s=0.0 if machine.framework.compiled else launch_s,
     )
 
 
 def _layer_matmuls(run: TrainingRun, layer: LayerSlice, tokens: float, machine: Machine) -> Passes:
-    number_format = PRECISIONS[run.precision]
     forward_s = backward_s = 0.0
     groups = [(layer.attention, 1.0, 1, 1.0), *(mlp[:4] for mlp in layer.mlps)]
     for matrices, layer_share, copies, visits in groups:
         for matrix in matrices:
-            passes = _matmul(run, matrix, tokens * visits / copies, copies, number_format, machine)
+            passes = _matmul(run, matrix, tokens * visits / copies, copies, machine)
             forward_s += layer_share * passes.forward_s
             backward_s += layer_share * passes.backward_s
     return Passes(forward_s, backward_s)
@@ -116,12 +120,12 @@ def _matmul(
     matrix: Matrix,
     rows: float,
     copies: int,
-    number_format: NumberFormat,
     machine: Machine,
+    precision: str | None = None,
 ) -> Passes:
     """`copies` matrices of one size in one grouped kernel, each applied to `rows` rows."""
     constants, (inputs, outputs, _) = machine.constants, matrix
-    operand_bytes = number_format.operand_bytes
+    operand_bytes = PRECISIONS[precision or run.precision].operand_bytes
     peak = machine.half_flops_per_s if operand_bytes == ELEMENT_BYTES else machine.flops_per_s
     halvings = math.log2(ELEMENT_BYTES / operand_bytes)
     rate = peak * constants.matmul_efficiency * constants.low_precision_efficiency**halvings
@@ -139,7 +143,7 @@ def _matmul(
     # An adapter's two thin matrices each pass over the activations once more.
     adapter_rows = copies * rows * (inputs + outputs)
     adapter_s = 2 * constants.kernel_tail_s + adapter_rows * max(
-        ELEMENT_BYTES / machine.memory_bytes_per_s,
+        constants.adapter_traffic * ELEMENT_BYTES / machine.memory_bytes_per_s,
         2 * run.lora_rank / (machine.half_flops_per_s * constants.matmul_efficiency),
     )
     return Passes(forward_s + adapter_s, forward_s + 2 * adapter_s)
@@ -165,6 +169,8 @@ def _attention(
     # Context parallelism runs one kernel for each rank's keys, and merges their results.
     keys = shape.mean_keys_attended(run.seq_len) / shape.layers + _ATTENTION_BLOCK * batch.cp
     rate = machine.half_flops_per_s * constants.attention_efficiency
+    width = shape.head_dim + shape.value_dim
+    rate *= (1 + constants.softmax_width / _USUAL_WIDTH) / (1 + constants.softmax_width / width)
     merge_bytes = queries * shape.value_dim * _MERGE_BYTES * (batch.cp - 1)
     forward_s = (
         queries * keys * flops_per_pair / rate
@@ -211,7 +217,7 @@ def _numbers_cast(matrix: Matrix, sequence_split: int) -> float:
 def _output(run: TrainingRun, tp: int, tokens: float, machine: Machine) -> Passes:
     """The logits and the loss, once for each token that is predicted."""
     matrix = Matrix(run.shape.hidden, -(-run.shape.vocab // tp), Split.OUTPUTS)
-    forward_s, backward_s = _matmul(run, matrix, tokens, 1, PRECISIONS["bf16"], machine)
+    forward_s, backward_s = _matmul(run, matrix, tokens, 1, machine, "bf16")
     loss_bytes = tokens * matrix.outputs * _LOGIT_BYTES * machine.constants.elementwise_traffic
     loss_s = loss_bytes / machine.memory_bytes_per_s
     heads = 1 + run.prediction_layers

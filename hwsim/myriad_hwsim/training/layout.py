@@ -66,7 +66,7 @@ def expert_tp(shape: ModelShape, layout: Layout) -> int:
 
 
 def split_layers(run: TrainingRun, pp: int) -> tuple[Stage, ...]:
-    """Equal stages where the layers divide; otherwise the two ends, with their extras, get fewer."""
+    """Equal stages where the layers divide. Otherwise the ends, which have extras, get fewer."""
     return _split_layers(run.shape.layers, run.prediction_layers, pp)
 
 
@@ -100,12 +100,25 @@ def layout_problem(run: TrainingRun, layout: Layout) -> str | None:
             f"Unknown recompute {layout.recompute!r:.40}. {suggest(layout.recompute, RECOMPUTES)}"
         )
     return (
-        _tensor_problem(run.shape, layout.tp)
+        grouping_problem(run, layout)
+        or _tensor_problem(run.shape, layout.tp)
         or _sequence_problem(run.seq_len, layout)
         or _expert_problem(run.shape, layout)
         or _batch_problem(run.global_batch, layout)
         or _pipeline_problem(run, layout)
     )
+
+
+def grouping_problem(run: TrainingRun, layout: Layout) -> str | None:
+    """Those problems that leave nothing to time, because the chips form no stages or groups."""
+    shape, ep, stage_chips = run.shape, layout.ep, layout.tp * layout.cp * layout.dp
+    if layout.pp > shape.layers:
+        return f"pp {layout.pp} is more than the model's {shape.layers} layers."
+    if shape.experts is None and ep > 1:
+        return f"ep is {ep}, but the model has no experts. Set it to 1."
+    if stage_chips % ep:
+        return f"ep {ep} must divide a pipeline stage's tp × cp × dp = {stage_chips} chips."
+    return None
 
 
 def _tensor_problem(shape: ModelShape, tp: int) -> str | None:
@@ -135,13 +148,11 @@ def _sequence_problem(seq_len: int, layout: Layout) -> str | None:
 
 
 def _expert_problem(shape: ModelShape, layout: Layout) -> str | None:
-    ep, stage_chips = layout.ep, layout.tp * layout.cp * layout.dp
+    ep = layout.ep
     if shape.experts is None:
-        return f"ep is {ep}, but the model has no experts. Set it to 1." if ep > 1 else None
+        return None
     if shape.experts.count % ep:
         return f"ep {ep} must divide the model's {shape.experts.count} experts."
-    if stage_chips % ep:
-        return f"ep {ep} must divide a pipeline stage's tp × cp × dp = {stage_chips} chips."
     if shape.experts.width % expert_tp(shape, layout):
         return f"tp {layout.tp} must divide the experts' width of {shape.experts.width}."
     if ep > 1 and layout.tp > 1 and not layout.sequence_parallel:
@@ -160,8 +171,6 @@ def _batch_problem(global_batch: int, layout: Layout) -> str | None:
 
 def _pipeline_problem(run: TrainingRun, layout: Layout) -> str | None:
     layers, pp, vp = run.shape.layers, layout.pp, layout.vp
-    if pp > layers:
-        return f"pp {pp} is more than the model's {layers} layers."
     if vp == 1:
         return None
     if pp == 1:

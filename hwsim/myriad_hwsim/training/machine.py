@@ -1,6 +1,7 @@
 """A chip as one framework drives it at one precision."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from myriad.errors import InvalidInput
 from myriad_hwsim.catalog import System
@@ -9,7 +10,7 @@ from myriad_hwsim.training.frameworks import Framework, framework_named, usual_f
 from myriad_hwsim.training.run import PRECISIONS, TrainingRun
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Machine:
     """All that the time of computation depends on, apart from the run and its layout."""
 
@@ -31,17 +32,21 @@ def supports_precision(system: System, precision: str) -> bool:
 
 def machine_for(run: TrainingRun, system: System, fit: Fit | None = None) -> Machine:
     """Raises `InvalidInput` if the chip lacks the run's precision."""
-    chip, fit = system.chip, fit or shipped_fit()
-    if not supports_precision(system, run.precision):
+    return _machine(system, run.precision, framework_of(run, system), fit or shipped_fit())
+
+
+@lru_cache(maxsize=1024)
+def _machine(system: System, precision: str, framework: Framework, fit: Fit) -> Machine:
+    chip = system.chip
+    if not supports_precision(system, precision):
         raise InvalidInput(
-            f"{system.name} has no {run.precision} arithmetic. "
+            f"{system.name} has no {precision} arithmetic. "
             f"Set precision to {' or '.join(chip.flops_per_s)}, or choose another pool.",
             "UNSUPPORTED_PRECISION",
         )
-    framework = framework_of(run, system)
     return Machine(
         chip.flops_per_s["bf16"],
-        chip.flops_per_s[PRECISIONS[run.precision].rate],
+        chip.flops_per_s[PRECISIONS[precision].rate],
         chip.memory_bytes_per_s,
         framework,
         fit.constants(chip.architecture, framework),

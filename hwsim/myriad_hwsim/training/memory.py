@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from myriad_hwsim.catalog import System
+from myriad_hwsim.training.frameworks import Framework
 from myriad_hwsim.training.layout import (
     Layout,
     Stage,
@@ -47,9 +48,9 @@ def memory_per_chip(
 ) -> MemoryUse:
     """Memory on the fullest chip.
 
-    Jobs are planned with their framework's defaults. `lean` asks instead whether a tuned run
-    could fit: 16-bit gradients, activation functions fused into the next matrix, a fused loss,
-    and layer inputs on the host where the framework can keep them there.
+    Jobs are planned with their framework's usual settings. `lean` asks instead whether a tuned run
+    could fit: norms and activation functions fused into the next matrix, a fused loss, and layer
+    inputs on the host where the framework can keep them there.
     """
     count = micro_batches(run, layout)
     uses = [
@@ -83,13 +84,12 @@ def stage_memory(
         weights = min(weights, shard + weights * in_transit)
     if stage.first:
         weights += run.shape.vision_parameters / (layout.tp * layout.ep)
-    offloaded = lean and framework.offloads_activations
     capacity = system.chip.memory_bytes
     return MemoryUse(
         weights * ELEMENT_BYTES,
-        gradients * (ELEMENT_BYTES if lean else framework.gradient_bytes),
+        gradients * ELEMENT_BYTES,
         optimized * _OPTIMIZER_BYTES,
-        _activation_bytes(run, layout, layer, stage, micro_batches, lean, offloaded),
+        _activation_bytes(run, layout, layer, stage, micro_batches, framework, lean),
         capacity * (_LEAN_RUNTIME_SHARE if lean else _RUNTIME_SHARE),
         capacity,
     )
@@ -101,11 +101,11 @@ def _activation_bytes(
     layer: LayerSlice,
     stage: Stage,
     micro_batches: int,
+    framework: Framework,
     lean: bool,
-    offloaded: bool,
 ) -> float:
     shape, vp = run.shape, layout.vp
-    sequence_split = layout.tp if layout.sequence_parallel else 1
+    sequence_split = layout.tp if layout.sequence_parallel or framework.compiled else 1
     operand_bytes = max(1, PRECISIONS[run.precision].operand_bytes)
     whole, selective = _saved_bytes_per_token(layer, sequence_split, operand_bytes, lean)
     if not layout.flash_attention:
@@ -115,7 +115,7 @@ def _activation_bytes(
 
     chunks = _chunks_in_flight(stage, vp, micro_batches)
     layers = chunks * layers_run(run, stage) / vp
-    if offloaded and layout.recompute == "full":
+    if lean and framework.offloads_activations and layout.recompute == "full":
         layers = min(layers, _RESIDENT_LAYERS)
     received = chunks * layer_input if stage.depth > 1 else 0
     # The loss is done with its logits before any layer is recomputed.

@@ -1,9 +1,9 @@
 """A job's chips in rank order, and the groups that a layout forms from them."""
 
-from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from myriad.errors import InvalidInput
 from myriad_hwsim.collectives import Communicator, Conditions
@@ -11,7 +11,13 @@ from myriad_hwsim.collectives.conditions import IDEAL
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training.layout import Layout, expert_tp
 from myriad_hwsim.training.run import TrainingRun
-from myriad_hwsim.training.traffic import Transfer
+
+
+class Groups(NamedTuple):
+    """All the groups along one axis, which run their collectives at the same time."""
+
+    communicator: Communicator
+    span_domains: bool
 
 
 class Ranks:
@@ -24,9 +30,8 @@ class Ranks:
     def __init__(self, pool: Pool, chips: ArrayLike, conditions: Conditions = IDEAL) -> None:
         self.pool, self.conditions = pool, conditions
         self.chips = np.asarray(chips, dtype=np.int64).ravel()
-        self._communicators: dict[tuple[int, int], Communicator] = {}
-        self._pipelines: dict[int, Communicator] = {}
-        self._within_domain: dict[int, bool] = {}
+        self._strided: dict[tuple[int, int], Groups] = {}
+        self._pipelines: dict[int, Groups] = {}
 
     def links(self, run: TrainingRun, layout: Layout) -> "Links":
         if layout.chips != len(self.chips):
@@ -36,36 +41,37 @@ class Ranks:
             )
         return Links(self, layout, expert_tp(run.shape, layout))
 
-    def groups(self, stride: int, size: int) -> Communicator:
-        """All the groups of `size` ranks that lie `stride` apart."""
-        if (stride, size) not in self._communicators:
+    def strided(self, stride: int, size: int) -> Groups:
+        """The groups of `size` ranks that lie `stride` apart."""
+        if (groups := self._strided.get((stride, size))) is None:
+            if not size or len(self.chips) % (stride * size):
+                raise InvalidInput("ep must divide a pipeline stage's tp × cp × dp chips.")
             rows = self.chips.reshape(-1, size, stride).transpose(0, 2, 1).reshape(-1, size)
-            self._communicators[stride, size] = Communicator(self.pool, rows, self.conditions)
-        return self._communicators[stride, size]
+            groups = self._strided[stride, size] = self._study(rows)
+        return groups
 
-    def pipeline(self, stages: int) -> Communicator:
+    def pipeline(self, stages: int) -> Groups:
         """Every chip paired with its counterpart in the next stage."""
-        if stages not in self._pipelines:
+        if stages == 1:
+            return self.strided(1, 1)
+        if (groups := self._pipelines.get(stages)) is None:
             width = len(self.chips) // stages
             pairs = np.column_stack((self.chips[:-width], self.chips[width:]))
-            self._pipelines[stages] = Communicator(self.pool, pairs, self.conditions)
-        return self._pipelines[stages]
+            groups = self._pipelines[stages] = self._study(pairs)
+        return groups
 
-    def within_domain(self, size: int) -> bool:
-        """Whether each run of `size` consecutive ranks stays inside one scale-up domain."""
-        if size not in self._within_domain:
-            domains = self.pool.domain_of(self.chips).reshape(-1, size)
-            self._within_domain[size] = bool((domains == domains[:, :1]).all())
-        return self._within_domain[size]
+    def _study(self, rows: NDArray[np.int64]) -> Groups:
+        domains = self.pool.domain_of(rows)
+        communicator = Communicator(self.pool, rows, self.conditions)
+        return Groups(communicator, span_domains=bool((domains != domains[:, :1]).any()))
 
 
 class Links:
-    """The groups of one layout on one placement."""
+    """The groups of one layout on one placement, by the name that a `Transfer` gives them."""
 
     def __init__(self, ranks: Ranks, layout: Layout, expert_tp: int) -> None:
         tp, cp, ep = layout.tp, layout.cp, layout.ep
         self._ranks, self._pp = ranks, layout.pp
-        self.tp_within_domain = ranks.within_domain(tp)
         self._strides_and_sizes = {
             "tp": (1, tp),
             "cp": (tp, cp),
@@ -74,14 +80,7 @@ class Links:
             "edp": (expert_tp * ep, tp * cp * layout.dp // (expert_tp * ep)),
         }
 
-    def time_s(self, transfers: Iterable[Transfer]) -> float:
-        """For the transfers one after another, with nothing else running."""
-        total_s = 0.0
-        for group, op, size_bytes, times in transfers:
-            total_s += times * self.communicator(group).time_s(op, size_bytes)
-        return total_s
-
-    def communicator(self, group: str) -> Communicator:
-        if group != "pp":
-            return self._ranks.groups(*self._strides_and_sizes[group])
-        return self._ranks.pipeline(self._pp) if self._pp > 1 else self._ranks.groups(1, 1)
+    def __getitem__(self, name: str) -> Groups:
+        if name == "pp":
+            return self._ranks.pipeline(self._pp)
+        return self._ranks.strided(*self._strides_and_sizes[name])

@@ -9,7 +9,7 @@ from myriad_hwsim.models import Matrix, ModelShape
 from myriad_hwsim.training.frameworks import framework_named
 
 METHODS = ("pretrain", "full", "lora")
-# Activations and the weights that are communicated stay 16-bit at every precision.
+# Activations, gradients and the weights that are communicated stay 16-bit at every precision.
 ELEMENT_BYTES = 2
 
 

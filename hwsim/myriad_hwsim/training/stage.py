@@ -8,7 +8,13 @@ from myriad_hwsim.training.layout import Layout, Stage
 from myriad_hwsim.training.machine import Machine
 from myriad_hwsim.training.ranks import Links
 from myriad_hwsim.training.run import TrainingRun
-from myriad_hwsim.training.slices import LayerSlice, layer_slice, layers_run, stage_weights
+from myriad_hwsim.training.slices import (
+    LayerSlice,
+    StageWeights,
+    layer_slice,
+    layers_run,
+    stage_weights,
+)
 from myriad_hwsim.training.traffic import (
     Transfer,
     WeightTraffic,
@@ -22,8 +28,7 @@ from myriad_hwsim.training.traffic import (
 )
 
 # Adam reads and writes its state; gradients are read to be clipped, read again, and zeroed.
-_OPTIMIZER_TRAFFIC_BYTES = 26
-_GRADIENT_PASSES = 3
+_OPTIMIZER_TRAFFIC_BYTES = 32
 
 
 class Exposed(NamedTuple):
@@ -62,59 +67,50 @@ class StageTimer:
     def __init__(self, run: TrainingRun, layout: Layout, links: Links, machine: Machine) -> None:
         self._run, self._layout, self._links, self._machine = run, layout, links, machine
         self._layer = layer_slice(run.shape, layout)
-        self._compute = micro_batch_compute(run, layout, machine)
-        self._layer_exposed_s = self._within_layer(self._layer, self._compute)
+        self._compute = compute = micro_batch_compute(run, layout, machine)
+        self._layer_exposed_s = self._within_layer(self._layer, compute)
+        busy_s = sum(compute.layer) + sum(self._layer_exposed_s)
+        # The chip waits for the host, in both passes alike.
+        waiting_s = soft_max(busy_s, compute.launch_s) - busy_s if busy_s < math.inf else 0.0
+        self._stretch = 1 + waiting_s / sum(compute.layer)
+        self._send_s = self._time_s(handover_traffic(run, layout)) if layout.pp > 1 else 0.0
 
     def time(self, stage: Stage, send_s: float | None = None) -> StageTime:
         """`send_s` replaces the time to pass one micro-batch on, where that crosses pools."""
-        run, layout, machine = self._run, self._layout, self._machine
-        framework, layers = machine.framework, layers_run(run, stage)
-        forward_s, backward_s = (layers * seconds for seconds in self._compute.layer)
-        if stage.last:
-            forward_s += self._compute.output.forward_s
-            backward_s += self._compute.output.backward_s
-        passes = Passes(forward_s, backward_s)
-        pipeline_s, fill_send_s = self._handovers(stage, forward_s + backward_s, send_s)
-
+        run, layout = self._run, self._layout
+        layers, passes = layers_run(run, stage), self._passes(stage)
         weights = stage_weights(run, layout, self._layer, stage)
-        sharded = micro_batch_weight_traffic(layout, stage, weights, framework)
-        # An interleaved stage finishes its later chunks several micro-batches before its first.
-        window = max(1.0, stage.depth * (layout.vp - 1) / layout.vp)
-        sync_s = self._beside_passes(
-            step_weight_traffic(layout, weights, framework), passes, window
-        )
-        if stage.depth == layout.pp:
-            sync_s += self._time_s(tied_embedding_traffic(run, layout, stage, framework))
-
-        optimized = gradients = sum(weights.trained)
-        if layout.sharding != "none":
-            optimized = sum(n / r for n, r in zip(weights.trained, weights.replicas, strict=True))
-            gradients = gradients if layout.sharding == "zero1" else optimized
-        moved = optimized * _OPTIMIZER_TRAFFIC_BYTES
-        moved += gradients * framework.gradient_bytes * _GRADIENT_PASSES
-        optimizer_s = moved * machine.constants.optimizer_traffic / machine.memory_bytes_per_s
-
         tensor_s, context_s, expert_s = self._layer_exposed_s
-        data_s = self._beside_passes(sharded, passes, 1)
+        send_s = self._send_s if send_s is None else send_s
+        pipeline_s, fill_send_s = self._handovers(stage, sum(passes), send_s)
+        data_s = self._beside(micro_batch_weight_traffic(layout, stage, weights), passes, 1)
         return StageTime(
-            compute_s=forward_s + backward_s,
+            compute_s=sum(passes),
             exposed=Exposed(
                 layers * tensor_s, layers * context_s, layers * expert_s, pipeline_s, data_s
             ),
             # The largest chunk sets the pace.
             chunks=layers / math.ceil(layers / layout.vp) if layers else 1.0,
             fill_send_s=fill_send_s,
-            gradient_sync_s=sync_s,
-            optimizer_s=optimizer_s + machine.constants.step_overhead_s,
+            gradient_sync_s=self._gradient_sync_s(stage, weights, passes),
+            optimizer_s=self._optimizer_s(weights),
+        )
+
+    def _passes(self, stage: Stage) -> Passes:
+        layer, output = self._compute.layer, self._compute.output
+        layers = layers_run(self._run, stage) * self._stretch
+        return Passes(
+            layers * layer.forward_s + stage.last * output.forward_s,
+            layers * layer.backward_s + stage.last * output.backward_s,
         )
 
     def _within_layer(self, layer: LayerSlice, compute: Compute) -> tuple[float, float, float]:
+        """What shows of one layer's tp, cp and ep collectives."""
         run, layout, constants = self._run, self._layout, self._machine.constants
         tensor_s = self._time_s(tensor_traffic(run, layout, layer))
         # Transfers are woven into a matrix multiplication through memory that the group shares.
-        if self._links.tp_within_domain and (
-            layout.sequence_parallel or self._machine.framework.compiled
-        ):
+        scattered = layout.sequence_parallel or self._machine.framework.compiled
+        if tensor_s and scattered and not self._links["tp"].span_domains:
             tensor_s = self._exposed_s("tp", tensor_s, compute.matmul_s, constants.tensor_exposure)
         context_s = self._time_s(context_traffic(run, layout, layer))
         expert_s = self._time_s(expert_traffic(run, layout))
@@ -124,40 +120,60 @@ class StageTimer:
             self._exposed_s("ep", expert_s, compute.matmul_s, constants.expert_exposure),
         )
 
-    def _handovers(
-        self, stage: Stage, compute_s: float, send_s: float | None
-    ) -> tuple[float, float]:
+    def _handovers(self, stage: Stage, compute_s: float, send_s: float) -> tuple[float, float]:
         """What shows of a micro-batch's sends in the steady state, and what more when filling."""
         if stage.depth == 1:
             return 0.0, 0.0
         constants, vp = self._machine.constants, self._layout.vp
-        if send_s is None:
-            send_s = self._time_s(handover_traffic(self._run, self._layout))
-        exposed_s = sends_s = 2 * vp * send_s
+        sends_s, turns_s = 2 * vp * send_s, 2 * vp * constants.chunk_handover_s
         # Plain 1F1B has no other chunk to turn to while it waits.
-        if vp > 1:
-            exposed_s = self._exposed_s("pp", sends_s, compute_s, constants.pipeline_exposure)
-        return exposed_s + 2 * vp * constants.chunk_handover_s, (sends_s - exposed_s) / vp
+        if vp == 1 or math.isinf(send_s):
+            return sends_s + turns_s, 0.0
+        exposed_s = self._exposed_s("pp", sends_s, compute_s, constants.pipeline_exposure)
+        return exposed_s + turns_s, (sends_s - exposed_s) / vp
 
-    def _beside_passes(self, traffic: WeightTraffic, passes: Passes, window: float) -> float:
+    def _gradient_sync_s(self, stage: Stage, weights: StageWeights, passes: Passes) -> float:
+        layout = self._layout
+        # An interleaved stage finishes its later chunks several micro-batches before its first.
+        window = max(1.0, stage.depth * (layout.vp - 1) / layout.vp)
+        traffic = step_weight_traffic(layout, weights, self._machine.framework)
+        tied_s = self._time_s(tied_embedding_traffic(self._run, layout, stage))
+        return self._beside(traffic, passes, window) + tied_s
+
+    def _optimizer_s(self, weights: StageWeights) -> float:
+        (shared, routed), (replicas, expert_replicas) = weights.trained, weights.replicas
+        if self._layout.sharding != "none":
+            shared, routed = shared / replicas, routed / expert_replicas
+        constants = self._machine.constants
+        moved = (shared + routed) * _OPTIMIZER_TRAFFIC_BYTES * constants.optimizer_traffic
+        return moved / self._machine.memory_bytes_per_s + constants.step_overhead_s
+
+    def _beside(self, traffic: WeightTraffic, passes: Passes, window: float) -> float:
         """What shows of weight transfers that run beside `window` micro-batches' passes."""
         exposed_s, exposure = 0.0, self._machine.constants.data_exposure
         for transfers, pass_s in zip(traffic, passes, strict=True):
             if transfers:
                 total_s = self._time_s(transfers)
                 # The first gather has nothing before it, and the last reduction nothing after.
-                edge_s = total_s / max(transfer.times for transfer in transfers)
-                rest_s = self._exposed_s("dp", total_s - edge_s, window * pass_s, exposure)
-                exposed_s += edge_s + rest_s
+                edge = 1 / max(transfers[0].times, transfers[-1].times)
+                exposed_s += total_s * edge
+                if edge < 1:
+                    rest_s = total_s * (1 - edge)
+                    exposed_s += self._exposed_s("dp", rest_s, window * pass_s, exposure)
         return exposed_s
 
     def _exposed_s(self, axis: str, transfer_s: float, window_s: float, exposure: float) -> float:
         """What shows of a transfer that can run beside `window_s` of computation."""
-        if not transfer_s or axis not in self._machine.framework.overlaps:
+        if not transfer_s or exposure >= 1 or axis not in self._machine.framework.overlaps:
             return transfer_s
-        exposure = min(exposure, 1.0)
         outlasting_s = soft_max(transfer_s, window_s) - window_s
         return exposure * transfer_s + (1 - exposure) * outlasting_s
 
     def _time_s(self, transfers: list[Transfer]) -> float:
-        return self._links.time_s(transfers) * self._machine.constants.collective_slowdown
+        """For the transfers one after another. Infinite where broken parts leave no route."""
+        constants, total_s = self._machine.constants, 0.0
+        for group, op, size_bytes, times in transfers:
+            communicator, span_domains = self._links[group]
+            slowdown = constants.network_slowdown if span_domains else constants.domain_slowdown
+            total_s += times * slowdown * communicator.time_s(op, size_bytes)
+        return total_s

@@ -87,7 +87,7 @@ def handover_traffic(run: TrainingRun, layout: Layout) -> list[Transfer]:
 
 
 def micro_batch_weight_traffic(
-    layout: Layout, stage: Stage, weights: StageWeights, framework: Framework
+    layout: Layout, stage: Stage, weights: StageWeights
 ) -> WeightTraffic:
     """For every micro-batch, layer by layer: what sharding leaves no room to put off."""
     traffic = WeightTraffic([], [])
@@ -100,7 +100,7 @@ def micro_batch_weight_traffic(
             traffic.forward.append(gather)
             traffic.backward.append(gather)
         if replicas > 1 and trained:
-            size = trained * framework.gradient_bytes / layers
+            size = trained * ELEMENT_BYTES / layers
             traffic.backward.append(Transfer(group, Op.REDUCE_SCATTER, size, layers))
     return traffic
 
@@ -117,22 +117,19 @@ def step_weight_traffic(
             continue
         bucket = max(_BUCKET_PARAMETERS, _BUCKET_PARAMETERS_PER_RANK * replicas)
         buckets = math.ceil(trained / bucket) if "dp" in framework.overlaps else 1
-        gradients = trained * framework.gradient_bytes / buckets
+        size = trained * ELEMENT_BYTES / buckets
         if layout.sharding == "none":
-            traffic.backward.append(Transfer(group, Op.ALL_REDUCE, gradients, buckets))
+            traffic.backward.append(Transfer(group, Op.ALL_REDUCE, size, buckets))
             continue
         if layout.sharding == "zero1":
-            traffic.backward.append(Transfer(group, Op.REDUCE_SCATTER, gradients, buckets))
-        updated = trained * ELEMENT_BYTES / buckets
-        traffic.forward.append(Transfer(group, Op.ALL_GATHER, updated, buckets))
+            traffic.backward.append(Transfer(group, Op.REDUCE_SCATTER, size, buckets))
+        traffic.forward.append(Transfer(group, Op.ALL_GATHER, size, buckets))
     return traffic
 
 
-def tied_embedding_traffic(
-    run: TrainingRun, layout: Layout, stage: Stage, framework: Framework
-) -> list[Transfer]:
+def tied_embedding_traffic(run: TrainingRun, layout: Layout, stage: Stage) -> list[Transfer]:
     """Once a step, the pipeline's two ends exchange the gradients of the table that both hold."""
     if not (run.shape.tied_embeddings and run.trains_weights and stage.first != stage.last):
         return []
-    size = run.shape.head_parameters / layout.tp * framework.gradient_bytes
+    size = run.shape.head_parameters / layout.tp * ELEMENT_BYTES
     return [Transfer("pp", Op.SEND, size, 1)]

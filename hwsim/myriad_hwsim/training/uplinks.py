@@ -21,15 +21,12 @@ def uplink_bytes_per_step(run: TrainingRun, layout: Layout, ranks: Ranks) -> dic
         (traffic.context_traffic(run, layout, layer), count * stage.layers),
         (traffic.expert_traffic(run, layout), count * stage.layers),
         (traffic.handover_traffic(run, layout), count * layout.vp if layout.pp > 1 else 0),
-        *(
-            (t, count)
-            for t in traffic.micro_batch_weight_traffic(layout, stage, weights, framework)
-        ),
+        *((t, count) for t in traffic.micro_batch_weight_traffic(layout, stage, weights)),
         *((t, 1) for t in traffic.step_weight_traffic(layout, weights, framework)),
     ]
     by_pod: dict[int, float] = defaultdict(float)
     for transfers, repeats in repeated:
         for group, op, size_bytes, times in transfers:
-            for pod, sent in links.communicator(group).uplink_bytes(op, size_bytes).items():
+            for pod, sent in links[group].communicator.uplink_bytes(op, size_bytes).items():
                 by_pod[pod] += sent * times * repeats
     return dict(by_pod)

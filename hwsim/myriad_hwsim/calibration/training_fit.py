@@ -1,0 +1,164 @@
+"""Fits the training constants: robust least squares on log time, drawn toward the priors."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from myriad_hwsim.training import Layout, Ranks, TrainingRun, machine_for
+from myriad_hwsim.training.constants import PRIORS, Constants, Fit
+from myriad_hwsim.training.estimate import step_time
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+_LEVELS = ("shared", "architectures", "lineages", "frameworks")
+# How far a constant is expected to stray at each of those levels, as a natural logarithm.
+# A constant does not vary at a level whose leeway is 0.
+_LEEWAYS = {
+    "matmul_efficiency": (0.10, 0.10, 0.03, 0.02),
+    "low_precision_efficiency": (0.10, 0.08, 0.05, 0),
+    "attention_efficiency": (0.20, 0.25, 0.3, 0),
+    "softmax_width": (0.4, 0.7, 0, 0),
+    "adapter_traffic": (0.7, 0, 0, 0),
+    "matmul_traffic": (0.5, 0, 0, 0),
+    "elementwise_traffic": (0.4, 0, 0.4, 0),
+    "score_traffic": (0.4, 0, 0, 0),
+    "cast_traffic": (0.5, 0, 0.5, 0),
+    "block_scaling_traffic": (0.4, 0, 0, 0),
+    "routing_traffic": (0.6, 0, 0.6, 0.4),
+    "optimizer_traffic": (0.3, 0, 0, 0),
+    "kernel_tail_s": (0.5, 0, 0, 0),
+    "layer_launch_s": (0.4, 0, 0.4, 0.4),
+    "expert_launch_s": (0.6, 0, 0, 0.6),
+    "chunk_handover_s": (0.5, 0, 0, 0),
+    "step_overhead_s": (0.5, 0, 0, 0),
+    "recompute_share": (0.05, 0, 0.15, 0),
+    "domain_slowdown": (0.1, 0, 0.2, 0),
+    "network_slowdown": (0.15, 0, 0.2, 0.2),
+    "tensor_exposure": (0.3, 0, 0.4, 0),
+    "context_exposure": (0.4, 0, 0, 0),
+    "expert_exposure": (0.3, 0, 0, 0),
+    "pipeline_exposure": (0.5, 0, 0, 0),
+    "data_exposure": (0.5, 0, 0.5, 0),
+    "jitter": (0.5, 0, 0, 0),
+}
+# How far like runs differ between labs and releases, as a natural logarithm.
+_DENSE_NOISE, _MOE_NOISE = 0.04, 0.15
+# A source's rows share one cluster and one harness, so together they weigh as this many at most.
+_ROWS_PER_SOURCE = 30
+_NUDGE = 0.01
+_LONGEST_STEP = 0.7
+
+
+@dataclass(frozen=True)
+class Measurement:
+    source: str
+    run: TrainingRun
+    layout: Layout
+    ranks: Ranks
+    step_s: float
+
+
+class _Factor(NamedTuple):
+    level: str
+    key: str
+    constant: str
+
+
+class Fitter:
+    """Fits any subset of the measurements. A fit is the logarithm of every factor."""
+
+    def __init__(self, measurements: Sequence[Measurement]) -> None:
+        self._measurements = measurements
+        self._machines = [machine_for(m.run, m.ranks.pool.system, PRIORS) for m in measurements]
+        keys = [
+            ("", m.ranks.pool.system.chip.architecture, it.framework.lineage, it.framework.name)
+            for m, it in zip(measurements, self._machines, strict=True)
+        ]
+        self._factors = [
+            _Factor(level, key, constant)
+            for depth, level in enumerate(_LEVELS)
+            for key in sorted({row[depth] for row in keys})
+            for constant in Constants._fields
+            if _LEEWAYS[constant][depth]
+        ]
+        depths = [_LEVELS.index(factor.level) for factor in self._factors]
+        pairs = list(zip(self._factors, depths, strict=True))
+        self._leeways = np.array([_LEEWAYS[factor.constant][depth] for factor, depth in pairs])
+        self._applies = np.array([[row[depth] == f.key for f, depth in pairs] for row in keys])
+        self._constant_of = [Constants._fields.index(factor.constant) for factor in self._factors]
+        self._log_measured = np.log([m.step_s for m in measurements])
+        self._noise = np.array(
+            [_MOE_NOISE if m.run.shape.experts else _DENSE_NOISE for m in measurements]
+        )
+        self.priors: Floats = np.zeros(len(self._factors))
+
+    def fit(self, used: Mask, start: Floats, slopes: Floats | None = None) -> tuple[Floats, Floats]:
+        """The fit to the `used` rows, and the slopes near it.
+
+        Gauss-Newton, whose slopes cost an estimate for every constant and row and so are renewed
+        only now and then. Given those of a nearby fit, once is enough.
+        """
+        sources = Counter(m.source for m, use in zip(self._measurements, used, strict=True) if use)
+        shares = [_ROWS_PER_SOURCE / max(sources[m.source], 1) for m in self._measurements]
+        weights = used * np.minimum(shares, 1.0) / self._noise**2
+        logs, renewals = start, 6 if slopes is None else 1
+        if slopes is not None:
+            logs = self._descend(logs, slopes, weights)
+        for _ in range(renewals):
+            slopes = self._slopes(logs)
+            logs = self._descend(logs, slopes, weights)
+        assert slopes is not None
+        return logs, slopes
+
+    def misses(self, logs: Floats) -> Floats:
+        """The logarithm of predicted ÷ measured, for every row."""
+        return self._log_times(self._log_constants(logs)) - self._log_measured
+
+    def as_fit(self, logs: Floats, ranges: dict[str, float]) -> Fit:
+        levels: dict[str, dict[str, dict[str, float]]] = {level: {} for level in _LEVELS}
+        for (level, key, constant), log in zip(self._factors, logs, strict=True):
+            prior = getattr(Constants(), constant) if level == "shared" else 1
+            value = float(f"{prior * math.exp(log):.4g}")
+            if value != 1 or level == "shared":
+                levels[level].setdefault(key, {})[constant] = value
+        return Fit(shared=levels.pop("shared")[""], ranges=ranges, **levels)
+
+    def _descend(self, logs: Floats, slopes: Floats, weights: Floats) -> Floats:
+        precision = np.diag(self._leeways**-2.0)
+        for _ in range(3):
+            misses, step = self.misses(logs), np.zeros(len(logs))
+            # A Cauchy loss, by reweighting: a run on a sick cluster is far off and should not drag.
+            for _ in range(8):
+                robust = weights / (1 + ((misses + slopes @ step) / (2 * self._noise)) ** 2)
+                weighted = slopes.T * robust
+                gradient = weighted @ misses + precision @ logs
+                step = -np.linalg.solve(weighted @ slopes + precision, gradient)
+            logs = logs + 0.8 * step / max(1.0, np.abs(step).max() / _LONGEST_STEP)
+        return logs
+
+    def _slopes(self, logs: Floats) -> Floats:
+        """Of each row's log time in each factor. All factors of one constant share a slope."""
+        constants = self._log_constants(logs)
+        base = self._log_times(constants)
+        nudges = np.eye(len(Constants._fields)) * _NUDGE
+        slopes = np.column_stack([self._log_times(constants + n) - base for n in nudges]) / _NUDGE
+        return np.asarray(slopes[:, self._constant_of] * self._applies)
+
+    def _log_constants(self, logs: Floats) -> Floats:
+        constant_of = np.eye(len(Constants._fields))[self._constant_of]
+        return np.asarray(np.log(Constants()) + (self._applies * logs) @ constant_of)
+
+    def _log_times(self, log_constants: Floats) -> Floats:
+        rows = zip(self._measurements, self._machines, np.exp(log_constants).tolist(), strict=True)
+        return np.log(
+            [
+                step_time(m.run, m.layout, m.ranks, replace(it, constants=Constants(*row))).step_s
+                for m, it, row in rows
+            ]
+        )

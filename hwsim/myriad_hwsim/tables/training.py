@@ -1,0 +1,167 @@
+"""Tables of training runs, each with its layout."""
+
+import functools
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from myriad.errors import InvalidInput, suggest
+from myriad.files.tables import Row
+from myriad_hwsim.catalog import System
+from myriad_hwsim.tables.collectives import Placement
+from myriad_hwsim.tables.kind import Context, TableKind
+from myriad_hwsim.tables.shapes import shape_named
+from myriad_hwsim.training import (
+    RECOMPUTES,
+    SHARDINGS,
+    Layout,
+    Ranks,
+    TrainingRun,
+    estimate_step,
+    framework_of,
+    frameworks,
+    layout_problem,
+    memory_per_chip,
+    supports_precision,
+)
+from myriad_hwsim.training.layout import grouping_problem
+from myriad_hwsim.training.run import PRECISIONS
+
+_LARGEST_COUNT = 2**31
+_METHODS = {
+    **dict.fromkeys(("pretrain", "pre-train", "pretraining", "pre-training", "train"), "pretrain"),
+    **dict.fromkeys(("sft", "full", "finetune", "fine-tune"), "full"),
+    "lora": "lora",
+}
+_SHARDINGS = {
+    **{name: name for name in SHARDINGS},
+    **{"ddp": "none", "zero-1": "zero1", "zero-2": "zero2", "zero3": "fsdp", "zero-3": "fsdp"},
+}
+
+
+class TrainingRow(NamedTuple):
+    run: TrainingRun
+    layout: Layout
+    ranks: Ranks
+    notes: list[str]  # what was assumed in place of something that cannot be modelled
+
+
+def read_run(row: Row, context: Context) -> TrainingRow:
+    system = context.catalog[row.text("system")]
+    chips = _count(row, "chips")
+    ranks = _ranks(system, chips, row.optional_number("nic_gbps_per_chip") or None)
+    stack = (row.optional_text("stack") or "").lower()
+    run = TrainingRun(
+        shape_named(row.text("model"), context),
+        _count(row, "seq_len"),
+        _count(row, "global_batch"),
+        precision=_choice(row, "precision", {name: name for name in PRECISIONS}, "bf16"),
+        method=_choice(row, "task", _METHODS, "pretrain"),
+        lora_rank=_count(row, "lora_rank", 16),
+        framework=stack if stack in frameworks() else None,
+    )
+    notes = []
+    if stack and run.framework is None:
+        notes.append(f"Unknown stack {stack!r:.40}: timed as {framework_of(run, system).name}.")
+    if not supports_precision(system, run.precision):
+        notes.append(f"{system.name} has no {run.precision} arithmetic: timed as bf16.")
+        run = replace(run, precision="bf16")
+    layout = _read_layout(row, chips)
+    # Other frameworks pad or split what Megatron would refuse, so most problems are only noted.
+    if problem := grouping_problem(run, layout):
+        raise InvalidInput(problem)
+    if problem := layout_problem(run, layout):
+        notes.append(problem)
+    return TrainingRow(run, layout, ranks, notes)
+
+
+def _read_layout(row: Row, chips: int) -> Layout:
+    tp, pp, cp, ep, vp, micro_batch = (
+        _count(row, column, 1) for column in ("tp", "pp", "cp", "ep", "vp", "micro_batch")
+    )
+    layout = Layout(
+        tp=tp,
+        pp=pp,
+        dp=_count(row, "dp", max(1, chips // (tp * pp * cp))),
+        cp=cp,
+        ep=ep,
+        vp=vp if pp > 1 else 1,
+        micro_batch=micro_batch,
+        sharding=_choice(row, "sharding", _SHARDINGS, "zero1"),
+        recompute=_choice(row, "recompute", {name: name for name in RECOMPUTES}, "none"),
+        sequence_parallel=row.optional_flag("sequence_parallel") is not False,
+        flash_attention=row.optional_flag("flash_attention") is not False,
+    )
+    if layout.chips != chips:
+        raise InvalidInput(f"chips is {chips:,}, but tp × pp × dp × cp is {layout.chips:,}.")
+    return layout
+
+
+def _count(row: Row, column: str, default: int | None = None) -> int:
+    count = row.optional_integer(column)
+    if count is None:
+        count = default or row.integer(column)
+    if not 1 <= count <= _LARGEST_COUNT:
+        raise row.error(f"must be from 1 to {_LARGEST_COUNT:,}, not {count:.6g}.", column)
+    return count
+
+
+def _choice(row: Row, column: str, meanings: dict[str, str], default: str) -> str:
+    text = (row.optional_text(column) or default).lower()
+    if text not in meanings:
+        raise row.error(f"{text!r:.40} is not known. {suggest(text, meanings)}", column)
+    return meanings[text]
+
+
+@functools.lru_cache(maxsize=64)
+def _ranks(system: System, chips: int, nic_gbps_per_chip: float | None) -> Ranks:
+    """An idle cluster, used as operators use one: 256 chips of NVL72 racks are 4 × 64."""
+    fewest = -(-chips // system.chips_per_domain)
+    tray = system.chips_per_tray
+    even = (n for n in range(fewest, fewest + fewest // 4 + 1) if chips % (n * tray) == 0)
+    domains = next(even, None)
+    placement = Placement(system, chips, chips // domains if domains else None, nic_gbps_per_chip)
+    return Ranks(placement.pool(), placement.group())
+
+
+def _estimate(row: Row, context: Context) -> dict[str, Any]:
+    run, layout, ranks, notes = read_run(row, context)
+    estimate, system = estimate_step(run, layout, ranks), ranks.pool.system
+    lean = memory_per_chip(run, layout, system, lean=True)
+    return {
+        "system": system.name,
+        "chips": layout.chips,
+        "model": run.shape.name,
+        "step_s": estimate.step_s,
+        "step_s_low": estimate.step_s_low,
+        "step_s_high": estimate.step_s_high,
+        "fits": lean.fits,
+        "fits_with_defaults": estimate.memory.fits,
+        "memory_bytes": lean.total_bytes,
+        "capacity_bytes": lean.capacity_bytes,
+        "compute_s": estimate.compute_s,
+        "communication_s": estimate.communication_s,
+        "bubble_s": estimate.bubble_s,
+        "tokens_per_s": estimate.tokens_per_s,
+        "mfu": estimate.mfu,
+        "basis": estimate.basis,
+        "note": " ".join(notes) or None,
+    }
+
+
+TRAINING = TableKind(
+    name="training",
+    required=("system", "chips", "model", "seq_len", "global_batch"),
+    optional=(
+        *("nic_gbps_per_chip", "task", "precision", "lora_rank", "stack"),
+        *("micro_batch", "tp", "pp", "dp", "cp", "ep", "vp"),
+        *("sharding", "recompute", "sequence_parallel", "flash_attention"),
+    ),
+    measured=("step_s",),
+    estimate=_estimate,
+    shown=("system", "chips", "model", "fits", "step_s"),
+    aliases={
+        "seq_len": ("sequence_length", "seq_length"),
+        "global_batch": ("global_batch_size", "gbs"),
+        "micro_batch": ("micro_batch_size", "mbs"),
+    },
+)
