@@ -34,8 +34,11 @@ MEASURES = (
     ("mean, > 64 MiB", 64 * MIB, statistics.fmean, 0.10),
 )
 # How far each kind of constant is expected to stray from its default, as a natural logarithm.
-_LEEWAY = {"latency_scale": 0.3, "network_start": 0.25, "efficiency": 0.08, "": 0.5}
-_BEST_EFFICIENCY = 0.99
+# Network latency is held close: the few small messages measured between hosts come mostly from
+# slow clouds, and a hop's time is multiplied by hundreds in a large ring.
+_LEEWAY = {"latency_scale": 0.3, "network_s": 0.2, "efficiency": 0.08, "": 0.5}
+# Packet headers take about 3% of a NIC's line rate.
+_CEILING = {"nic_efficiency": 0.97, "_efficiency": 1.0, "": math.inf}
 # A source's rows share one machine and one harness, so together they weigh as this many.
 _ROWS_PER_SOURCE = 12
 
@@ -93,8 +96,8 @@ def fit(measurements: Sequence[Measurement]) -> Constants:
     ones = dict.fromkeys(architectures, 1.0)
     prior = _flatten(Constants(latency_scale=ones, efficiency_scale=ones))
     defaults = np.array(list(prior.values()))
-    leeways = np.array([next(v for k, v in _LEEWAY.items() if k in name) for name, _ in prior])
-    most = [_BEST_EFFICIENCY if "_efficiency" in name else math.inf for name, _ in prior]
+    leeways = np.array([_look_up(name, _LEEWAY) for name, _ in prior])
+    most = np.array([_look_up(name, _CEILING) for name, _ in prior])
 
     predictor = Predictor(measurements)
     measured_s = np.array([run.time_s for run in measurements])
@@ -170,6 +173,10 @@ def refit(measurements: Path, write: bool) -> None:
         CONSTANTS_FILE.write_text(text + "\n", encoding="utf-8")
         fitted_constants.cache_clear()
         print(f"Wrote {CONSTANTS_FILE}")
+
+
+def _look_up(constant: str, by_part_of_name: dict[str, float]) -> float:
+    return next(value for part, value in by_part_of_name.items() if part in constant)
 
 
 def _noise(size_bytes: float) -> float:

@@ -34,8 +34,8 @@ class Curve(NamedTuple):
     """Multiplies a pod's crossings to give its uplink's bytes for each byte of the size."""
 
     def time_s(self, size_bytes: float) -> float:
-        eager_s = size_bytes * self.eager_s_per_byte
-        protocol_s = eager_s * self.bulk_latency_s / (eager_s + self.bulk_latency_s)
+        eager_s, bulk_s = size_bytes * self.eager_s_per_byte, self.bulk_latency_s
+        protocol_s = eager_s * bulk_s / (eager_s + bulk_s) if bulk_s else 0.0
         return self.latency_s + size_bytes * self.s_per_byte + protocol_s
 
 
@@ -58,8 +58,8 @@ class Load(NamedTuple):
 
 _IDLE = Load(0.0, "none")
 _NO_DELAY = Delay(0.0, 0.0)
-_NO_ROUTE = Curve(math.inf, 0.0, 0.0, 1.0, "none", "no route", 0.0)
-_ALONE = Curve(0.0, 0.0, 0.0, 1.0, "none", "none", 0.0)
+_NO_ROUTE = Curve(math.inf, 0.0, 0.0, 0.0, "none", "no route", 0.0)
+_ALONE = Curve(0.0, 0.0, 0.0, 0.0, "none", "none", 0.0)
 
 
 def pod_crossings(op: Op, spread: Spread) -> Mapping[int, float]:
@@ -92,7 +92,7 @@ class _Algorithms:
         efficiency = constants.link_efficiency[self.fabric.family]
         self.efficiency = min(efficiency * constants.efficiency_scale.get(architecture, 1.0), 1.0)
         # A compiler schedules a torus's transfers ahead of time, so there is no protocol to pay.
-        self.bulk_scale = 1e-6 if self.fabric.family == "torus" else self.scale
+        self.bulk_scale = 0.0 if self.fabric.family == "torus" else self.scale
         self.launch = self._on_chip(constants.launch_s, constants.bulk_start_s)
         self.network_step = Delay(constants.network_step_s, constants.bulk_network_step_s)
         self.domain_pass = _NO_DELAY
@@ -119,15 +119,12 @@ class _Algorithms:
     def _ring(self) -> Curve:
         """One ring through every member for each rail; in a torus or mesh, one for each axis."""
         spread, bus = self.spread, self.op.bus_factor(self.spread.members)
-        laps = 1.0
-        if self.crew > 1:
-            laps = (spread.members - spread.domains) / (self.crew - 1)
-        delay = self._start().then(self.domain_pass, self.passes * max(laps, 1.0))
+        laps = max((spread.members - spread.domains) / max(self.crew - 1, 1), 1.0)
+        delay = self._start().then(self.domain_pass, self.passes * laps)
         delay = delay.then(self.network_step, self.passes * (spread.domains - 1))
         # The rings take turns to leave through each member's NIC, which spares its other links.
         inside = bus * (1 - 1 / self.crew) if self.crosses and self.op != Op.BROADCAST else bus
-        per_dimension = not self.crosses and spread.reach and self._has_axes()
-        name = "per-dimension" if per_dimension else "ring"
+        name = "per-dimension" if spread.reach and spread.reach.dimensions > 1 else "ring"
         return self._curve(name, delay, self._inside(inside), self._outside(bus), bus)
 
     def _tree(self) -> Curve:
@@ -232,10 +229,6 @@ class _Algorithms:
         if self.fabric.family == "torus":
             return 1.0
         return 1 - (1 - self.constants.pair_efficiency) / (members - 1) ** 2
-
-    def _has_axes(self) -> bool:
-        reach = self.spread.reach
-        return self.fabric.family == "torus" or (reach is not None and reach.dimensions > 1)
 
     def _on_chip(self, eager_s: float, bulk_s: float) -> Delay:
         return Delay(eager_s * self.scale, bulk_s * self.bulk_scale)

@@ -46,7 +46,7 @@ class Constants:
     """The share of line rate that a long ring sustains, by family of fabric."""
     nic_efficiency: float = 0.92
     pair_efficiency: float = 0.87
-    """Two chips open too few channels to fill their links. This and the next three are relative."""
+    """Two chips open too few channels to fill their links. From here on, shares of a ring's."""
     exchange_efficiency: float = 0.92
     tree_efficiency: float = 0.9
     in_switch_efficiency: float = 0.82

@@ -144,17 +144,18 @@ class FullMesh(DirectFabric):
             row = tightest_block(free & span(first, tray), count, self.dimensions[0].size)
             return list(islice(bits(row), count)) or anywhere
         whole = whole_blocks(free, tray, self.chips) * span(0, tray)
-        picked = self._pick_compactly(whole, count - count % tray, len(self.dimensions) - 1)
-        if rest := count % tray:
-            left = free & ~sum(span(first, tray) for first in picked[::tray])
-            # Beside the last whole tray, the partial one has the most links to the others.
-            for dimension in reversed(self.dimensions):
-                block = dimension.stride * dimension.size
-                near = left & span(picked[-1] - picked[-1] % block, block)
-                if tail := pick_trays(near, rest, tray, self.chips):
-                    anywhere = picked + tail
-            return anywhere
-        return picked
+        rest = count % tray
+        if whole.bit_count() < count:
+            return anywhere  # It takes every whole tray, so there is no choice to make.
+        picked = self._pick_compactly(whole, count + -count % tray, len(self.dimensions) - 1)
+        if not rest:
+            return picked
+        # The partial tray may be one that is already broken into, if it is in the same rack.
+        rack = self.dimensions[0].size * self.dimensions[1].size
+        near = free & ~whole & span(picked[-1] - picked[-1] % rack, rack)
+        return picked[: count - rest] + (
+            pick_trays(near, rest, tray, self.chips) or picked[-tray:][:rest]
+        )
 
     def _pick_compactly(self, free: int, count: int, level: int) -> list[int]:
         """From whole trays: one block of the lowest level that has room, else the fullest first."""

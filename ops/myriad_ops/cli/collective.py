@@ -55,7 +55,8 @@ def collective(
     operation, size_bytes = Op.parse(op), _size_bytes(size)
     hardware = load_catalog(system_overrides(system_files))[system]
     if chips is None:
-        chips = 2 if operation is Op.SEND else max(hardware.chips_per_domain, 2)
+        largest = max(hardware.fabric.slice_sizes or (hardware.chips_per_domain, 2))
+        chips = 2 if operation is Op.SEND else largest
     placement = Placement(hardware, chips, chips_per_domain, nic_gbps)
     pool = replace(placement.pool(), oversubscription=oversubscription)
     conditions = _conditions(uplink_share, broken or ())
