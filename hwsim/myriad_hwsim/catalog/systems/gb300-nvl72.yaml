@@ -4,6 +4,7 @@ extends: gb200-nvl72
 basis: calibrated
 chip:
   name: GB300
+  architecture: blackwell-ultra
   fp4: {value: 15000 TFLOP/s, source: nvidia-aiconfigurator}
   memory: {value: 278 GiB, source: nvidia-aiconfigurator, note: visible to software}
   power: {value: 1400 W, source: nvidia-aiconfigurator}
