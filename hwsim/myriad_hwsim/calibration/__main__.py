@@ -12,6 +12,7 @@ from myriad.errors import MyriadError
 ESTIMATORS = (
     "collectives",
     "training",
+    "inference",
 )  # fmt: skip
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from myriad_hwsim.catalog import Catalog
 from myriad_hwsim.tables.collectives import COLLECTIVES
 from myriad_hwsim.tables.estimating import RowEstimate, estimate_rows
+from myriad_hwsim.tables.inference import INFERENCE
 from myriad_hwsim.tables.kind import Context, TableKind
 from myriad_hwsim.tables.training import TRAINING
 
@@ -12,6 +13,7 @@ KINDS: tuple[TableKind, ...] = (
     # One line for each kind of table.
     COLLECTIVES,
     TRAINING,
+    INFERENCE,
 )
 
 
