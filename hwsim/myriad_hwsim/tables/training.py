@@ -1,6 +1,7 @@
 """Tables of training runs, each with its layout."""
 
 import functools
+import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -28,13 +29,14 @@ from myriad_hwsim.training.run import PRECISIONS
 
 _LARGEST_COUNT = 2**31
 _METHODS = {
-    **dict.fromkeys(("pretrain", "pre-train", "pretraining", "pre-training", "train"), "pretrain"),
-    **dict.fromkeys(("sft", "full", "finetune", "fine-tune"), "full"),
+    **dict.fromkeys(("pretrain", "pretraining", "train"), "pretrain"),
+    **dict.fromkeys(("sft", "full", "finetune", "finetuning"), "full"),
     "lora": "lora",
 }
 _SHARDINGS = {
     **{name: name for name in SHARDINGS},
-    **{"ddp": "none", "zero-1": "zero1", "zero-2": "zero2", "zero3": "fsdp", "zero-3": "fsdp"},
+    "ddp": "none",
+    "zero3": "fsdp",
 }
 
 
@@ -106,7 +108,7 @@ def _count(row: Row, column: str, default: int | None = None) -> int:
 
 
 def _choice(row: Row, column: str, meanings: dict[str, str], default: str) -> str:
-    text = (row.optional_text(column) or default).lower()
+    text = re.sub(r"[\s_-]", "", (row.optional_text(column) or default).lower())
     if text not in meanings:
         raise row.error(f"{text!r:.40} is not known. {suggest(text, meanings)}", column)
     return meanings[text]

@@ -25,6 +25,8 @@ class Constants(NamedTuple):
     attention_efficiency: float = 0.5  # of the 16-bit rate, at every precision
     # The softmax costs as much as this many more numbers in a head, so narrow heads are slow.
     softmax_width: float = 100.0
+    # Fine-tuning packs several samples into a sequence, and none attends to another.
+    packed_attention_share: float = 0.7
     # Memory traffic, in multiples of the least that perfectly fused kernels would move.
     matmul_traffic: float = 0.5  # the part that arithmetic does not hide
     elementwise_traffic: float = 1.5

@@ -167,7 +167,10 @@ def _attention(
         arithmetic_s, memory_s = pairs * flops_per_pair / rate, pairs * traffic_s
         return Passes(arithmetic_s + memory_s, 2 * arithmetic_s + _ELEMENTWISE_BACKWARD * memory_s)
     # Context parallelism runs one kernel for each rank's keys, and merges their results.
-    keys = shape.mean_keys_attended(run.seq_len) / shape.layers + _ATTENTION_BLOCK * batch.cp
+    keys = shape.mean_keys_attended(run.seq_len) / shape.layers
+    if run.method != "pretrain":
+        keys *= constants.packed_attention_share
+    keys += _ATTENTION_BLOCK * batch.cp
     rate = machine.half_flops_per_s * constants.attention_efficiency
     width = shape.head_dim + shape.value_dim
     rate *= (1 + constants.softmax_width / _USUAL_WIDTH) / (1 + constants.softmax_width / width)
