@@ -13,7 +13,7 @@ ESTIMATORS = (
     "collectives",
     "training",
     "inference",
-)  # fmt: skip
+)
 
 
 def main(arguments: list[str] | None = None) -> int:

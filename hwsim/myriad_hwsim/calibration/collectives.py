@@ -155,7 +155,7 @@ def refit(measurements: Path, write: bool) -> None:
     def line(name: str, errors: Sequence[tuple[Measurement, float]]) -> list[object]:
         return [name, len(errors), *map(percent, scores(errors))]
 
-    rows = [
+    rows: list[list[object]] = [
         *(
             line(source, [pair for pair in errors if pair[0].source == source])
             for source in sorted({run.source for run in runs})

@@ -71,7 +71,8 @@ def _name_in(document: object) -> str:
     name = document.get("name") if isinstance(document, Mapping) else None
     if not isinstance(name, str) or not _NAME.fullmatch(name.strip().lower()):
         raise InvalidInput(
-            "A system file needs a `name` of letters, digits and dashes, such as `name: my-h100`.",
+            "A system file needs a `name` made of a-z, digits and dashes, such as `name: my-h100`"
+            + (f", not {str(name)[:80]!r}." if name else "."),
             "INVALID_SYSTEM",
         )
     return name.strip().lower()

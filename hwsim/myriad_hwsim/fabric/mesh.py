@@ -187,11 +187,10 @@ class FullMesh(DirectFabric):
 
         crew_of = np.repeat(np.arange(len(crews.starts)), crews.sizes)
         fills, direct = np.ones(extents.shape), np.zeros(len(local))
-        for index, (size, stride, _, _) in enumerate(self.dimensions):
-            lines = crew_of * self.chips + local - local // stride % size * stride
-            _, line_of, counts = np.unique(lines, return_inverse=True, return_counts=True)
-            peers = counts[line_of] - 1
-            direct += peers * links[index, crew_of]
+        for index, dimension in enumerate(self.dimensions):
+            lines = crew_of * (self.chips // dimension.size) + self._lines[index].take(local)
+            peers = _occurrences(lines) - 1
+            direct += peers * links[index].take(crew_of)
             possible = crews.sizes * np.maximum(extents[index] - 1, 1)
             fills[index] = np.add.reduceat(peers, crews.starts) / possible
         return extents, fills, np.minimum.reduceat(direct, crews.starts)
@@ -201,6 +200,17 @@ class FullMesh(DirectFabric):
         rates = np.array([[dim.link_bytes_per_s] for dim in self.dimensions])
         switched = np.array([[dim.switched] for dim in self.dimensions])
         return np.asarray(rates / np.where(switched, np.maximum(extents - 1, 1), 1))
+
+    @cached_property
+    def _lines(self) -> Ints:
+        """For each dimension and chip, a number shared by the chips that it is linked to there."""
+        chips = np.arange(self.chips)
+        return np.array(
+            [
+                chips // (stride * size) * stride + chips % stride
+                for size, stride, _, _ in self.dimensions
+            ]
+        )
 
     @cached_property
     def _position_bits(self) -> Ints:
@@ -247,6 +257,13 @@ class UbMesh(FullMesh):
         if (pods := self.dimensions[-1]).switched:
             for chip in range(self.chips):
                 yield chip, f"{_POD_SWITCH} {chip % pods.stride}", pods.link_bytes_per_s
+
+
+def _occurrences(values: Ints) -> Ints:
+    """How often each element's value appears."""
+    if values.max() > 32 * len(values):  # Too sparse to count in place, so renumber them.
+        values = np.unique(values, return_inverse=True)[1]
+    return np.bincount(values).take(values)
 
 
 def _lay_out(shape: tuple[int, ...], stride: int, bytes_per_s: float) -> tuple[Dimension, ...]:

@@ -43,7 +43,7 @@ class Placement:
 
     def group(self) -> Ints:
         domains, local = np.divmod(np.arange(self.chips), self._in_each_domain)
-        return domains * self.system.chips_per_domain + local
+        return np.asarray(domains * self.system.chips_per_domain + local)
 
     def pool(self) -> Pool:
         domains = -(-self.chips // self._in_each_domain)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from myriad.units import format_bytes, format_duration
+from myriad.units import counted, format_bytes, format_duration
 from myriad_ops.cli.inputs import SystemFiles, system_overrides
 from myriad_ops.cli.output import JsonFlag, console, print_json, print_table
 
@@ -113,7 +113,11 @@ def _print_side_by_side(chosen: Sequence["System"]) -> None:
         ("Its memory", _domain_memory, "chips_per_domain chip.memory"),
         ("Scale-up rate", lambda s: _rate(s.fabric.bytes_per_s), "fabric.bandwidth"),
         ("Bisection", lambda s: _rate(s.fabric.bisection_bytes_per_s), "fabric.bandwidth"),
-        ("Longest route", lambda s: f"{s.fabric.diameter} links", "fabric.shape fabric.levels"),
+        (
+            "Longest route",
+            lambda s: counted(s.fabric.diameter, "link"),
+            "fabric.shape fabric.levels",
+        ),
         ("Scale-out NIC", lambda s: f"{s.nic_gbps_per_chip:,.0f} Gb/s", "nic_per_chip"),
         ("Power, all in", lambda s: f"{s.watts_per_chip:,.0f} W", "power_per_chip"),
         ("$ a chip-hour", lambda s: _price(s) or "unknown", "price_per_chip_hour"),

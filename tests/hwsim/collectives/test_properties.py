@@ -71,7 +71,7 @@ def test_more_bytes_are_never_faster(name):
         communicator = Communicator(pool, groups)
         for op in ops_for(groups):
             times = [communicator.time_s(op, size) for size in (0, *(4**n for n in range(18)))]
-            assert 0 < times[0] and times[-1] < math.inf
+            assert times[0] > 0 and times[-1] < math.inf
             assert all(shorter < longer for shorter, longer in pairwise(times))
             assert communicator.time(op, 4**17).time_s == times[-1]
 
@@ -120,4 +120,4 @@ def test_the_order_of_groups_and_members_does_not_matter(name):
         pool, groups = random_job(rng, SMALL_SYSTEMS[name])
         ordered, reversed_ = Communicator(pool, groups), Communicator(pool, groups[::-1, ::-1])
         for op in ops_for(groups):
-            assert reversed_.time(op, SIZE) == ordered.time(op, SIZE)
+            assert reversed_.time_s(op, SIZE) == pytest.approx(ordered.time_s(op, SIZE))

@@ -171,6 +171,14 @@ def test_interleaved_groups_share_a_rings_links():
     assert reach(system, [70, 71, 0, 1]).pass_latency_s == 3 * system.fabric.latency_s
 
 
+@pytest.mark.parametrize("crews", [1, 64])
+def test_a_ragged_mesh_crew_has_only_the_links_between_its_members(crews):
+    system = CATALOG["atlas-950"]
+    corner = np.array([0, 1, 8])  # Chips 1 and 8 are linked to chip 0, but not to each other.
+    found = reach(system, corner + 16 * np.arange(crews)[:, None]).gather_bytes_per_s
+    assert found == pytest.approx(system.fabric.graph().edges[0, 1]["capacity"])
+
+
 def test_mesh_chips_without_a_direct_link_are_relayed():
     system = CATALOG["atlas-950"]
     direct, relayed = reach(system, [0, 1]), reach(system, [0, 9])
