@@ -9,6 +9,15 @@ from myriad_hwsim.collectives import (
     Op,
 )
 from myriad_hwsim.fabric import Fabric
+from myriad_hwsim.inference import (
+    ServingEstimate,
+    ServingLayout,
+    ServingLoad,
+    ServingMemory,
+    estimate_serving,
+    serving_layout_problem,
+    serving_memory,
+)
 from myriad_hwsim.topology import Pool
 
 __all__ = [
@@ -21,6 +30,13 @@ __all__ = [
     "Fabric",
     "Op",
     "Pool",
+    "ServingEstimate",
+    "ServingLayout",
+    "ServingLoad",
+    "ServingMemory",
     "System",
+    "estimate_serving",
     "load_catalog",
+    "serving_layout_problem",
+    "serving_memory",
 ]

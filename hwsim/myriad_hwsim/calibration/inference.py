@@ -80,11 +80,13 @@ def refit(measurements: Path, write: bool) -> None:
         names = sorted(set(map(key, rows)))
         return [line(name, [pair for pair in ratios if key(pair[0]) == name]) for name in names]
 
-    table = [
+    table: list[list[object]] = [
         *lines_by(lambda row: row.source),
         line("Held out, across sources", ratios),
         ["Target", "", percent(TARGET), percent(TARGET), percent(math.nan)],
         *lines_by(lambda row: f"Held out: {row.run.load.shape.name}"),
+        line("Each architecture held out", held_out(rows, lambda row: row.groups[1])),
+        line("Each source held out", held_out(rows, lambda row: row.source)),
         line("Fitted to all rows", ratios_under(fit, rows)),
         line("Priors, with no fit", ratios_under(Fit(), rows)),
     ]

@@ -18,14 +18,15 @@ Floats = NDArray[np.float64]
 # How far a constant is expected to stray, as a natural logarithm: the shared value from its prior,
 # then an architecture and an engine from the shared value. At 0 it does not vary at that level.
 _LEEWAYS = {
-    "matmul_efficiency": (0.1, 0.15, 0.05),
+    "matmul_efficiency": (0.1, 0.1, 0.05),
     "low_precision_efficiency": (0.1, 0.08, 0),
-    "expert_efficiency": (0.3, 0, 0),
+    "expert_efficiency": (0.15, 0, 0),
     "attention_efficiency": (0.25, 0.15, 0),
     "weight_read_efficiency": (0.06, 0.08, 0),
     "cache_read_efficiency": (0.1, 0.15, 0),
     "roofline_sharpness": (0.25, 0, 0),
     "activation_traffic": (0.4, 0, 0.3),
+    "routing_traffic": (0.5, 0, 0),
     "layer_s": (0.3, 0.25, 0.25),
     "routing_s": (0.5, 0, 0),
     "collective_latency_share": (0.3, 0, 0),
@@ -33,7 +34,7 @@ _LEEWAYS = {
     "step_s": (0.4, 0, 0),
     "request_s": (0.6, 0.4, 0.6),
     "front_end_s": (0.5, 0, 0),
-    "burst_exponent": (0.2, 0, 0),
+    "burst_exponent": (0.2, 0, 0.3),
     "prefill_alignment": (0.4, 0, 0),
     "expert_skew": (0.4, 0, 0),
 }

@@ -14,6 +14,7 @@ from myriad_hwsim.inference.steps import Batch, Elapsed, StepTimer
 # The usual limits on one step of one lane.
 _CHUNK_TOKENS = 8192
 _MOST_REQUESTS = 2048
+_LEAST_CHUNK_TOKENS = 1024  # A smaller one would spend its time on reading weights.
 
 
 class SteadyState(NamedTuple):
@@ -33,7 +34,7 @@ class _Prompts(NamedTuple):
     """One lane's prefill."""
 
     step_tokens: float
-    burst_steps: float
+    batches: float  # of those in the pipeline, that carry prompts at the same time
     cycle_steps: float
     waited_steps: float  # by the mean request, up to its first token
 
@@ -43,13 +44,13 @@ def steady_state(load: ServingLoad, timer: StepTimer, memory: ServingMemory) -> 
     in_flight = min(timer.layout.pp, running)
     groups = min(memory.attention_dp, running // in_flight)
     lanes = _Lanes(in_flight, groups, running / (in_flight * groups))
-    prompts = _prompts(load, lanes.requests, timer.constants.burst_exponent)
+    prompts = _prompts(load, lanes, timer.constants.burst_exponent)
     batch = Batch(lanes.requests, load.mean_decode_context, decoding_groups=groups)
     decode = timer.step(batch, in_flight)
 
     # Lanes move in step, so each is also held up by the prompts of the others.
     aligned_groups = 1 + (groups - 1) * min(1.0, timer.constants.prefill_alignment)
-    stalls = groups / aligned_groups * in_flight / min(in_flight, prompts.burst_steps)
+    stalls = groups / aligned_groups * in_flight / prompts.batches
     prefill_s, per_token = _cycle(load, timer, lanes, prompts, decode, stalls)
     if stalls > 1:
         unstalled = _cycle(load, timer, lanes, prompts, decode, 1.0)[1]
@@ -75,14 +76,18 @@ def _running(load: ServingLoad, pp: int, memory: ServingMemory) -> int:
     return min(memory.max_concurrency, min(saturating, _MOST_REQUESTS) * pp * memory.attention_dp)
 
 
-def _prompts(load: ServingLoad, requests: float, burst_exponent: float) -> _Prompts:
-    burst = requests ** min(1.0, burst_exponent)
+def _prompts(load: ServingLoad, lanes: _Lanes, burst_exponent: float) -> _Prompts:
+    """A pipeline deals a burst out over its batches, so that the stages share the work."""
+    whole_burst = (lanes.requests * lanes.in_flight) ** min(1.0, burst_exponent)
+    chunks = whole_burst * load.input_tokens / _LEAST_CHUNK_TOKENS
+    batches = min(lanes.in_flight, max(1.0, chunks))
+    burst = min(lanes.requests, whole_burst / batches)
     steps = max(1.0, burst * load.input_tokens / _CHUNK_TOKENS)
     return _Prompts(
         step_tokens=burst * load.input_tokens / steps,
-        burst_steps=steps,
-        cycle_steps=steps * requests / burst,
-        waited_steps=1 + (steps - 1) * (burst + 1) / (2 * burst),
+        batches=batches,
+        cycle_steps=steps * lanes.requests / burst,
+        waited_steps=1 + (steps - 1) * min(1.0, (burst + 1) / (2 * burst)),
     )
 
 

@@ -14,6 +14,10 @@ from myriad_hwsim.catalog import Chip
 
 FIT_FILE = Path(__file__).with_name("fit.json")
 
+# The best 16-bit matrix multiplication measured on each architecture, as a share of its peak.
+# From stas00/ml-engineering at 744d01e; Blackwell is the mean of B200 and GB200.
+_BEST_MATMUL = {"ampere": 0.87, "hopper": 0.80, "blackwell": 0.755, "gaudi-3": 0.74, "cdna3": 0.51}
+_USUAL_BEST_MATMUL = 0.75
 # HBM takes tens of milliseconds to read from end to end, and on-chip SRAM a few microseconds.
 _ON_CHIP_SWEEP_S = 1e-4
 # Assumed: such chips run a static schedule with no kernels to start and no DRAM to wait for.
@@ -26,7 +30,7 @@ class Constants(NamedTuple):
     """The defaults are the priors from which the fit starts."""
 
     # Shares of the chip's peak rates.
-    matmul_efficiency: float = 0.72
+    matmul_efficiency: float = 0.72  # scaled by how the chip's best compares with the usual
     low_precision_efficiency: float = 0.82  # for each halving of the operands
     expert_efficiency: float = 0.7  # grouped matrices, relative to dense ones
     attention_efficiency: float = 0.55  # of the 16-bit rate, at every precision
@@ -34,10 +38,11 @@ class Constants(NamedTuple):
     cache_read_efficiency: float = 0.8
     # The exponent that joins two limits: at 1 they add, and as it grows only the larger counts.
     roofline_sharpness: float = 2.5
-    # Memory traffic of norms, activations and routing, relative to perfectly fused kernels.
+    # Memory traffic in multiples of the least that perfectly fused kernels would move.
     activation_traffic: float = 1.5
+    routing_traffic: float = 3.0  # sorting, copying and recasting tokens for their experts
     # Fixed costs on the chip.
-    layer_s: float = 40e-6  # a dozen kernels ramping up and draining
+    layer_s: float = 40e-6  # a dense layer's dozen kernels ramping up and draining
     routing_s: float = 25e-6  # the further kernels of a layer with experts
     # What an engine's own one-shot collectives keep of the general library's latency.
     collective_latency_share: float = 0.6
@@ -67,6 +72,8 @@ class Fit:
 
     def constants(self, chip: Chip, engine: str | None) -> Constants:
         values = {**Constants()._asdict(), **self.shared}
+        best_matmul = _BEST_MATMUL.get(chip.architecture, _USUAL_BEST_MATMUL)
+        values["matmul_efficiency"] *= best_matmul / _USUAL_BEST_MATMUL
         for factors in (
             self.architectures.get(chip.architecture, {}),
             self.engines.get(engine_key(engine), {}),

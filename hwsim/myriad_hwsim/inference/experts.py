@@ -1,6 +1,7 @@
 """How a batch of tokens falls on experts whose popularity follows a gamma distribution."""
 
 import math
+from statistics import NormalDist
 
 from myriad_hwsim.models import Experts
 
@@ -16,8 +17,7 @@ def touched_share(experts: Experts, tokens: float, skew: float) -> float:
 
 def busiest_over_mean(ep: int, variance: float) -> float:
     """The expected largest of `ep` loads, each with mean 1 and this variance."""
-    # For normal loads, this is within 7% of the true expected maximum from 2 to 256 groups.
-    deviations = 1.25 * math.sqrt(math.log(ep)) * (1 - 1 / ep**1.15)
+    deviations = NormalDist().inv_cdf((ep - 0.375) / (ep + 0.25))  # Blom's approximation
     return min(ep, 1 + deviations * math.sqrt(variance))
 
 

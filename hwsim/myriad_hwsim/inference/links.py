@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from myriad.errors import InvalidInput
 from myriad_hwsim.collectives import Communicator, Conditions, Op
 from myriad_hwsim.collectives.conditions import IDEAL
 from myriad_hwsim.topology import Pool
@@ -16,6 +17,9 @@ class Links:
     def __init__(self, pool: Pool, chips: ArrayLike, conditions: Conditions = IDEAL) -> None:
         self.pool, self._conditions = pool, conditions
         self.chips = np.asarray(chips, dtype=np.int64).ravel()
+        distinct = set(self.chips.tolist())
+        if len(distinct) < len(self.chips) or not all(0 <= chip < pool.chips for chip in distinct):
+            raise InvalidInput(f"A replica needs distinct chips from 0 to {pool.chips - 1:,}.")
         self._groups: dict[int, tuple[Communicator, bool]] = {}
         self._hops: dict[int, Communicator] = {}
 

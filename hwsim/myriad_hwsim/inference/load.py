@@ -1,12 +1,32 @@
 """What a replica is asked to serve, and how it is spread over its chips."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from myriad.errors import InvalidInput, suggest
 from myriad_hwsim.models import ModelShape
-from myriad_hwsim.training.run import PRECISIONS
 
 _MOST_OF_ANYTHING = 10**9
+# Activations, embeddings and the output matrix stay 16-bit at every precision.
+ELEMENT_BYTES = 2
+
+
+class Precision(NamedTuple):
+    weight_bytes: float  # with the scale that each block of 16 or 32 weights shares
+    arithmetic: str  # which of a chip's peak rates applies, if it has that one
+
+
+PRECISIONS = {
+    "bf16": Precision(2, "bf16"),
+    "fp16": Precision(2, "bf16"),
+    "fp8": Precision(1, "fp8"),
+    "mxfp8": Precision(1 + 1 / 32, "fp8"),
+    "fp4": Precision(0.5 + 1 / 16, "fp4"),
+    "nvfp4": Precision(0.5 + 1 / 16, "fp4"),
+    "mxfp4": Precision(0.5 + 1 / 32, "fp4"),
+    "int8": Precision(1, "bf16"),
+    "int4": Precision(0.5 + 1 / 32, "bf16"),
+}
 
 
 def _require_counts(owner: object, *names: str) -> None:
@@ -71,16 +91,23 @@ def serving_layout_problem(load: ServingLoad, layout: ServingLayout) -> str | No
     shape, tp = load.shape, layout.tp
     if layout.pp > shape.layers:
         return f"pp is {layout.pp}, but the model has only {shape.layers} layers"
-    for name, groups in (("ep", layout.ep), ("attention_dp", layout.attention_dp or 1)):
-        if groups > 1 and not shape.experts:
-            return f"{name} is {groups}, but the model has no experts"
-        if tp % groups:
-            return f"{name} is {groups}, which does not divide the {tp} chips of a stage (tp)"
+    if problem := grouping_problem(shape, layout):
+        return problem
     if shape.experts and layout.ep > shape.experts.count:
         return f"ep is {layout.ep}, but the model has only {shape.experts.count} experts"
     if shape.experts and layout.attention_dp is None:
         return None  # Where the heads cannot be split, each chip attends on its own.
     return head_split_problem(shape, tp // (layout.attention_dp or 1))
+
+
+def grouping_problem(shape: ModelShape, layout: ServingLayout) -> str | None:
+    """The problems that leave nothing to time, since the groups cannot even be formed."""
+    for name, groups in (("ep", layout.ep), ("attention_dp", layout.attention_dp or 1)):
+        if groups > 1 and not shape.experts:
+            return f"{name} is {groups}, but the model has no experts"
+        if layout.tp % groups:
+            return f"{name} is {groups}, which does not divide a stage's {layout.tp} chips (tp)"
+    return None
 
 
 def head_split_problem(shape: ModelShape, ways: int) -> str | None:

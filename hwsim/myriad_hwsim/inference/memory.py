@@ -2,10 +2,16 @@
 
 from dataclasses import dataclass
 
+from myriad.errors import InvalidInput
 from myriad_hwsim.catalog import System
-from myriad_hwsim.inference.load import ServingLayout, ServingLoad, head_split_problem
+from myriad_hwsim.inference.load import (
+    ELEMENT_BYTES,
+    ServingLayout,
+    ServingLoad,
+    grouping_problem,
+    head_split_problem,
+)
 from myriad_hwsim.inference.shard import cached_heads, formats_for, fullest_stage_share, shard_of
-from myriad_hwsim.training.run import ELEMENT_BYTES
 
 # Engines keep this much back by default, for activations, captured graphs and the driver.
 _RUNTIME_SHARE = 0.1
@@ -49,6 +55,8 @@ def serving_memory(load: ServingLoad, layout: ServingLayout, system: System) -> 
     with experts can give each chip its own requests instead, and does so when room is short.
     """
     shape = load.shape
+    if problem := grouping_problem(shape, layout):
+        raise InvalidInput(f"{problem}.")
     if layout.attention_dp or not shape.experts:
         return _memory(load, layout, system, layout.attention_dp or 1)
     by_request = _memory(load, layout, system, layout.tp)

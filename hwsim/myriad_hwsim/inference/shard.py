@@ -4,11 +4,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from myriad_hwsim.catalog import Chip
-from myriad_hwsim.inference.load import ServingLayout
+from myriad_hwsim.inference.load import ELEMENT_BYTES, PRECISIONS, ServingLayout
 from myriad_hwsim.models import ModelShape, Split
-from myriad_hwsim.training.run import ELEMENT_BYTES, PRECISIONS
-
-_SCALE_BYTES = 1 / 32  # for each weight of a block-scaled format: one byte a block
 
 
 class Formats(NamedTuple):
@@ -19,11 +16,10 @@ class Formats(NamedTuple):
 
 def formats_for(precision: str, chip: Chip) -> Formats:
     """A chip that lacks the format still stores it, and widens the weights as it reads them."""
-    number = PRECISIONS[precision]
-    weight_bytes = number.operand_bytes + (_SCALE_BYTES if number.block_scaled else 0)
-    if number.rate == "bf16" or number.rate not in chip.flops_per_s:
+    weight_bytes, arithmetic = PRECISIONS[precision]
+    if arithmetic == "bf16" or arithmetic not in chip.flops_per_s:
         return Formats(weight_bytes, ELEMENT_BYTES, "bf16")
-    return Formats(weight_bytes, 1, number.rate)
+    return Formats(weight_bytes, 1, arithmetic)
 
 
 class Shard(NamedTuple):

@@ -8,16 +8,17 @@ from myriad_hwsim.collectives import Op
 from myriad_hwsim.inference.constants import Constants
 from myriad_hwsim.inference.experts import read_imbalance, token_imbalance, touched_share
 from myriad_hwsim.inference.links import Links
-from myriad_hwsim.inference.load import ServingLayout, ServingLoad
+from myriad_hwsim.inference.load import ELEMENT_BYTES, ServingLayout, ServingLoad
 from myriad_hwsim.inference.shard import formats_for, fullest_stage_share, shard_of
-from myriad_hwsim.models import Experts
-from myriad_hwsim.training.run import ELEMENT_BYTES
+from myriad_hwsim.models import Experts, ModelShape
 
 _HALVINGS = {"bf16": 0, "fp8": 1, "fp4": 2}
 # Times that a fused layer moves a token's vector through memory.
 _RESIDUAL_PASSES = 10  # two norms with their additions, and the matrices on either side
 _MLP_PASSES = 5  # gate and up written and read, and their product
 _ROUTING_PASSES = 3  # for each expert visited: gathered, written back and combined
+_HALF_TILE_ROWS = 64
+_EXPERT_LAUNCHES = 0.5  # the further kernels of a layer with experts, relative to a dense layer's
 _LOGIT_BYTES = 10  # written in 16 bits, then read and normalised in 32
 
 
@@ -53,6 +54,14 @@ class Batch(NamedTuple):
     @property
     def stage_tokens(self) -> float:
         return self.decoding * self.decoding_groups + self.prompt_tokens * self.prefilling_groups
+
+
+def _kernel_layers(shape: ModelShape) -> float:
+    """The model's kernels, counted in plain layers of four matrices each."""
+    matrices = shape.layers * (len(shape.attention_matrices) + 2)
+    if shape.experts and shape.experts.shared_width:
+        matrices += 2 * shape.expert_layers
+    return matrices / 4
 
 
 class StepTimer:
@@ -95,14 +104,14 @@ class StepTimer:
     def step(self, batch: Batch, in_flight: int = 1) -> Elapsed:
         """One batch through every stage, while `in_flight` like it share the pipeline."""
         shape, constants, pp = self._shape, self.constants, self.layout.pp
-        layers_s = self._layers_s(batch)
+        layers_s, output_s = self._layers_s(batch), self._output_s(batch)
         collectives_s = self._collectives_s(batch)
-        if batch.prompt_tokens:
-            launches_s = shape.layers * constants.eager_layer_s
-            layers_s = self._slower_of(layers_s + collectives_s, launches_s) - collectives_s
         if math.isinf(collectives_s):
-            return Elapsed(self._layers_s(batch), math.inf)
-        output_s = self._output_s(batch)
+            return Elapsed(layers_s + output_s, math.inf)
+        if batch.prompt_tokens:
+            launches = _kernel_layers(shape) + shape.expert_layers * _EXPERT_LAUNCHES
+            launches_s = launches * constants.eager_layer_s
+            layers_s = self._slower_of(layers_s + collectives_s, launches_s) - collectives_s
         if pp == 1:
             return Elapsed(layers_s + output_s, collectives_s)
 
@@ -130,12 +139,13 @@ class StepTimer:
         )
         shared_width = shape.experts.shared_width if shape.experts else 0
         widths = shape.dense_layers * shape.mlp_width + shape.expert_layers * shared_width
-        moved = shape.layers * shape.hidden * _RESIDUAL_PASSES
-        moved += widths * _MLP_PASSES / shard.attention_tp
-        time_s = matrices_s + self._attention_s(batch) + self._traffic_s(moved * batch.tokens)
+        moved = widths * _MLP_PASSES / shard.attention_tp
+        moved += shape.layers * shape.hidden * _RESIDUAL_PASSES
+        moved *= batch.tokens * constants.activation_traffic
+        time_s = matrices_s + self._attention_s(batch) + self._traffic_s(moved)
         if shape.experts:
             time_s += shape.expert_layers * self._experts_s(shape.experts, batch.stage_tokens)
-        return time_s + shape.layers * constants.layer_s
+        return time_s + _kernel_layers(shape) * constants.layer_s
 
     def _attention_s(self, batch: Batch) -> float:
         shape, shard, constants = self._shape, self.shard, self.constants
@@ -158,12 +168,15 @@ class StepTimer:
         read = shard.routed_parameters * touched * read_imbalance(experts, ep, touched)
         visits = tokens * experts.active / ep
         visits *= token_imbalance(experts, ep, tokens, constants.expert_skew)
-        flops = 2 * visits * shape.expert_parameters / shard.expert_tp
+        # Each expert's last tile of rows is part empty; kernels take smaller tiles for few rows.
+        padding = min(visits / 2, _HALF_TILE_ROWS * touched * experts.count / ep)
+        flops = 2 * (visits + padding) * shape.expert_parameters / shard.expert_tp
         matrices_s = self._slower_of(
             read * self._formats.weight_bytes / self._read_bytes_per_s,
             flops / (self._matmul_flops_per_s * constants.expert_efficiency),
         )
-        moved = shape.hidden * _ROUTING_PASSES + experts.width * _MLP_PASSES / shard.expert_tp
+        moved = shape.hidden * _ROUTING_PASSES * constants.routing_traffic
+        moved += experts.width * _MLP_PASSES / shard.expert_tp * constants.activation_traffic
         return matrices_s + self._traffic_s(moved * visits) + constants.routing_s
 
     def _output_s(self, batch: Batch) -> float:
@@ -191,7 +204,9 @@ class StepTimer:
         gathered_bytes = size_bytes * shard.attention_dp
         routing_s = self._collective_s(Op.ALL_GATHER, tp, gathered_bytes)
         routing_s += self._collective_s(Op.REDUCE_SCATTER, tp, gathered_bytes)
-        copies = tp * (1 - (1 - 1 / self.layout.ep) ** shape.experts.active)
+        ep, skew = self.layout.ep, self.constants.expert_skew
+        copies = tp * (1 - (1 - 1 / ep) ** shape.experts.active)
+        copies *= token_imbalance(shape.experts, ep, batch.stage_tokens, skew)
         exchange_s = self._collective_s(Op.ALL_TO_ALL, tp, size_bytes * copies / shard.attention_tp)
         reductions = shape.layers + shape.dense_layers
         routing_s = min(routing_s, 2 * exchange_s)
@@ -202,8 +217,7 @@ class StepTimer:
         return self._links.collective_s(op, members, size_bytes, latency_share)
 
     def _traffic_s(self, elements: float) -> float:
-        moved_bytes = elements * ELEMENT_BYTES * self.constants.activation_traffic
-        return moved_bytes / self._chip.memory_bytes_per_s
+        return elements * ELEMENT_BYTES / self._chip.memory_bytes_per_s
 
     def _slower_of(self, one_s: float, other_s: float) -> float:
         """A maximum with a rounded corner, since two limits never overlap perfectly."""

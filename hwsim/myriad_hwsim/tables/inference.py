@@ -43,7 +43,7 @@ def read_run(row: Row, context: Context) -> InferenceRow:
 def _read_layout(row: Row, shape: ModelShape, chips: int) -> ServingLayout:
     tp, pp, ep = (row.optional_integer(column) for column in ("tp", "pp", "ep"))
     given = ServingLayout(*(1 if count is None else count for count in (tp, pp, ep)))
-    width = chips // given.pp
+    width = max(1, chips // given.pp)
     attention_tp = tp or width
     # With experts, tp may describe attention alone, and be less than a stage.
     fills = attention_tp == width or (shape.experts and width % attention_tp == 0)
@@ -53,8 +53,6 @@ def _read_layout(row: Row, shape: ModelShape, chips: int) -> ServingLayout:
         )
     if ep is None:  # Engines give each chip whole experts where they can.
         ep = math.gcd(width, shape.experts.count) if shape.experts else 1
-    elif ep > 1 and (not shape.experts or width % ep):
-        raise row.error("needs a model with experts, and must divide chips ÷ pp.", "ep")
     return ServingLayout(
         width, given.pp, ep, None if attention_tp == width else width // attention_tp
     )

@@ -1,0 +1,125 @@
+import math
+
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from myriad_hwsim import Conditions, load_catalog
+from myriad_hwsim.inference import estimate_serving, serving_layout_problem, step_timer
+from myriad_hwsim.inference.steps import Batch
+
+
+def simulate_tokens_per_s(timer, load, cycles=4):
+    """An engine run step by step for clients that start together; the closed form's check."""
+    requests = [[load.input_tokens, 0] for _ in range(load.concurrency)]  # unread, written
+    elapsed_s = written = 0
+    while written < cycles * load.concurrency * load.output_tokens:
+        contexts = [load.input_tokens + done for unread, done in requests if not unread]
+        budget = 8192
+        for request in requests:
+            taken = min(budget, request[0])
+            request[0], budget = request[0] - taken, budget - taken
+            if not request[0]:
+                request[1], written = request[1] + 1, written + 1
+        context = sum(contexts) / max(1, len(contexts))
+        batch = Batch(len(contexts), context, 8192 - budget, load.input_tokens)
+        elapsed_s += timer.step(batch).total_s
+        requests.sort(key=lambda request: request[1] == load.output_tokens)
+        requests = [r if r[1] < load.output_tokens else [load.input_tokens, 0] for r in requests]
+    return written / elapsed_s
+
+
+@pytest.mark.parametrize(
+    ("input_tokens", "output_tokens", "concurrency"),
+    [(1024, 64, 1), (20_000, 32, 1), (1024, 128, 16), (128, 128, 256), (4096, 16, 64)],
+)
+def test_the_closed_form_agrees_with_an_engine_run_step_by_step(
+    replica, input_tokens, output_tokens, concurrency
+):
+    arguments = replica(
+        tp=4, input_tokens=input_tokens, output_tokens=output_tokens, concurrency=concurrency
+    )
+    simulated = simulate_tokens_per_s(step_timer(*arguments), arguments[0])
+    assert estimate_serving(*arguments).output_tokens_per_s == pytest.approx(simulated, rel=0.06)
+
+
+@settings(max_examples=200, deadline=None, derandomize=True, database=None)
+@given(
+    model=st.sampled_from(["llama3-8b", "gpt3-175b", "mistral-7b", "deepseek-v3", "gpt-oss-20b"]),
+    system=st.sampled_from([system.name for system in load_catalog()]),
+    tp=st.sampled_from([1, 2, 8, 16]),
+    pp=st.sampled_from([1, 3, 8]),
+    ep=st.sampled_from([1, 1, 2, 8]),
+    input_tokens=st.integers(1, 200_000),
+    output_tokens=st.integers(1, 20_000),
+    concurrency=st.none() | st.integers(1, 5000),
+    precision=st.sampled_from(["bf16", "fp8", "fp4"]),
+)
+def test_every_estimate_is_consistent(replica, **options):
+    load, layout, *placement = replica(**options)
+    assume(serving_layout_problem(load, layout) is None)
+    estimate = estimate_serving(load, layout, *placement)
+
+    parts_s = (estimate.compute_s, estimate.communication_s, estimate.bubble_s)
+    assert min(parts_s) >= 0
+    assert sum(parts_s) == pytest.approx(estimate.tpot_ms / 1e3)
+    assert 0 < estimate.tpot_ms_low < estimate.tpot_ms < estimate.tpot_ms_high < math.inf
+    assert 0 < estimate.mfu < 1
+    if estimate.memory.fits:
+        assert estimate.concurrency <= estimate.memory.max_concurrency
+    # Little's law, for all the clients: those being served and those that queue.
+    latency_s = (estimate.ttft_ms + (load.output_tokens - 1) * estimate.tpot_ms) / 1e3
+    clients = estimate.output_tokens_per_s / load.output_tokens * latency_s
+    assert clients == pytest.approx(load.concurrency or estimate.concurrency)
+
+
+def test_more_clients_get_more_tokens_more_slowly(serve):
+    estimates = [serve(concurrency=2**power) for power in range(10)]
+    for name in ("output_tokens_per_s", "ttft_ms", "tpot_ms"):
+        values = [getattr(estimate, name) for estimate in estimates]
+        assert values == sorted(values)
+
+
+def test_clients_beyond_the_cache_only_queue(serve):
+    room = serve(tp=2).memory.max_concurrency
+    full, over = serve(tp=2, concurrency=room), serve(tp=2, concurrency=3 * room)
+    assert (over.concurrency, over.tpot_ms) == (room, full.tpot_ms)
+    assert over.ttft_ms > 10 * full.ttft_ms
+
+
+def test_a_replica_split_across_domains_is_slower(serve):
+    whole, split = serve(), serve(chips=range(4, 12))
+    assert split.communication_s > 2 * whole.communication_s
+    assert split.tpot_ms > whole.tpot_ms
+
+
+def test_a_pipeline_costs_latency_but_not_throughput(serve):
+    assert serve(tp=1, pp=8, concurrency=1).tpot_ms > 3 * serve(concurrency=1).tpot_ms
+    wide, deep = serve(concurrency=None), serve(tp=1, pp=8, concurrency=None)
+    assert deep.output_tokens_per_s > wide.output_tokens_per_s
+    assert wide.bubble_s == 0 < deep.bubble_s
+
+
+def test_a_broken_switch_slows_a_replica_and_no_route_stops_it(replica):
+    def under(switches):
+        broken = frozenset((0, switch) for switch in range(switches))
+        return estimate_serving(*replica(), Conditions(broken_switches=broken))
+
+    assert under(0).tpot_ms < under(1).tpot_ms < math.inf
+    stopped = estimate_serving(
+        *replica(system="mi300x", tp=2),
+        Conditions(broken_links=frozenset((0, peer) for peer in range(1, 8))),
+    )
+    assert (stopped.output_tokens_per_s, stopped.ttft_ms) == (0, math.inf)
+
+
+def test_unmeasured_chips_say_so_with_a_wider_range(serve):
+    known, guessed = serve(), serve(system="kunlun-64")
+    assert (known.basis, guessed.basis) == ("calibrated", "datasheet")
+    assert guessed.tpot_ms_high / guessed.tpot_ms > known.tpot_ms_high / known.tpot_ms
+
+
+def test_an_unknown_engine_lies_between_the_measured_ones(serve):
+    trtllm, other, vllm = (serve(framework=name).tpot_ms for name in ("trtllm", "sglang", "vllm"))
+    assert trtllm < other == serve().tpot_ms < vllm
+    assert serve(framework="TensorRT-LLM").tpot_ms == trtllm

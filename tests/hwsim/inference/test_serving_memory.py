@@ -1,0 +1,113 @@
+import pytest
+
+from myriad.errors import InvalidInput
+from myriad_hwsim.inference import (
+    ServingLayout,
+    ServingLoad,
+    serving_layout_problem,
+    serving_memory,
+)
+from myriad_hwsim.models import builtin_shape
+
+
+@pytest.fixture
+def memory(replica):
+    def of(*arguments, **options):
+        load, layout, pool, _ = replica(*arguments, **options)
+        return serving_memory(load, layout, pool.system)
+
+    return of
+
+
+def test_weights_and_cache_match_the_published_sizes(memory):
+    use = memory(tp=1)
+    assert use.weights_bytes == pytest.approx(2 * 70.55e9, rel=0.001)
+    assert use.kv_bytes_per_request == 1280 * 320 * 1024
+
+
+@pytest.mark.parametrize(
+    ("model", "tp", "pp", "precision", "fits"),
+    [
+        ("llama3-70b", 1, 1, "bf16", False),
+        ("llama3-70b", 2, 1, "bf16", True),
+        ("llama3-405b", 8, 1, "bf16", False),
+        ("llama3-405b", 8, 1, "fp8", True),
+        ("llama3-405b", 8, 2, "bf16", True),
+        ("deepseek-v3", 8, 1, "fp8", False),
+        ("gpt-oss-120b", 1, 1, "mxfp4", True),
+    ],
+)
+def test_what_fits_on_h100s(memory, model, tp, pp, precision, fits):
+    use = memory(model, tp=tp, pp=pp, precision=precision)
+    assert use.fits is fits
+    assert (use.needed_bytes <= use.capacity_bytes) is fits
+
+
+def test_the_cache_stops_shrinking_once_kv_heads_are_copied(memory):
+    four, eight, sixteen = (memory(tp=tp).kv_bytes_per_request for tp in (4, 8, 16))
+    assert four / 2 == eight == sixteen
+
+
+def test_a_latent_cache_is_not_split_by_heads(memory):
+    assert memory("deepseek-v3", "dgx-b200", precision="fp8").kv_bytes_per_request == (
+        1280 * 61 * 576
+    )
+
+
+def test_sliding_window_layers_keep_only_their_window(memory):
+    use = memory("gpt-oss-120b", tp=1, input_tokens=9744)
+    assert use.kv_bytes_per_request == 18 * (10_000 + 128) * 1024 * 2
+
+
+def test_a_chip_without_the_format_shrinks_weights_but_not_the_cache(memory):
+    native, widened = memory(precision="fp8"), memory(system="dgx-a100-80g", precision="fp8")
+    assert widened.weights_bytes == native.weights_bytes
+    assert widened.kv_bytes_per_request == 2 * native.kv_bytes_per_request
+
+
+def test_attention_turns_data_parallel_only_when_copies_of_the_cache_leave_no_room(memory):
+    def groups(model="qwen3-235b-a22b", **options):
+        return memory(model, precision="fp8", **options).attention_dp
+
+    assert groups(concurrency=16) == 1
+    assert groups(concurrency=None) == groups(concurrency=50_000) == 8
+    assert groups(concurrency=None, attention_dp=2) == 2
+    assert groups("mixtral-8x7b", concurrency=None) == 1
+    assert groups("llama3-70b", tp=16, concurrency=None) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "layout", "problem"),
+    [
+        ("llama3-70b", ServingLayout(tp=16, pp=3), None),
+        ("llama3-70b", ServingLayout(tp=3), "64 attention heads"),
+        ("llama3-70b", ServingLayout(pp=81), "80 layers"),
+        ("llama3-70b", ServingLayout(tp=2, ep=2), "no experts"),
+        ("qwen2.5-7b", ServingLayout(tp=7), "4 KV heads"),
+        ("mixtral-8x7b", ServingLayout(tp=2, ep=4), "does not divide"),
+        ("mixtral-8x7b", ServingLayout(tp=16, ep=16), "only 8 experts"),
+        ("deepseek-v3", ServingLayout(tp=72, ep=72), None),
+        ("deepseek-v3", ServingLayout(tp=72, ep=72, attention_dp=1), "128 attention heads"),
+    ],
+)
+def test_layout_problems(model, layout, problem):
+    found = serving_layout_problem(ServingLoad(builtin_shape(model), 1, 1), layout)
+    assert found is None if problem is None else problem in found
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"input_tokens": 0}, "input_tokens is 0"),
+        ({"concurrency": -1}, "concurrency is -1"),
+        ({"precision": "bf61"}, "Did you mean 'bf16'"),
+        ({"tp": 0}, "tp is 0"),
+        ({"model": "mixtral-8x7b", "tp": 2, "ep": 4}, "does not divide"),
+        ({"chips": [0, 1]}, "has 2 chips"),
+        ({"tp": 1, "chips": [99_999]}, "distinct chips"),
+        ({"tp": 2, "chips": [3, 3]}, "distinct chips"),
+    ],
+)
+def test_nonsense_is_refused(serve, options, message):
+    with pytest.raises(InvalidInput, match=message):
+        serve(**options)
