@@ -10,7 +10,7 @@ import numpy as np
 
 from myriad.files.tables import read_table
 from myriad_hwsim.calibration.scoring import across_sources, markdown_table, percent
-from myriad_hwsim.calibration.training_fit import Fitter, Floats, Mask, Measurement
+from myriad_hwsim.calibration.training_fit import Fitter, Floats, Mask, Measurement, row_weights
 from myriad_hwsim.catalog import load_catalog
 from myriad_hwsim.models import ModelShape
 from myriad_hwsim.tables.estimating import at_line_of
@@ -55,22 +55,25 @@ def held_out_misses(fitter: Fitter, groups: list[Mask], fit: tuple[Floats, Float
     return misses
 
 
-def range_factor(misses: Floats) -> float:
-    return math.exp(np.quantile(np.abs(misses), _COVERAGE))
+def range_factor(misses: Floats, weights: Floats) -> float:
+    factor = np.quantile(np.abs(misses), _COVERAGE, weights=weights, method="inverted_cdf")
+    return round(math.exp(factor), 3)
 
 
-def within_range(misses: Floats, models: list[Mask], moe: Mask) -> Mask:
+def within_range(
+    runs: Sequence[Measurement], misses: Floats, models: list[Mask], moe: Mask
+) -> Mask:
     """Whether each row lies in a range that was drawn from the other models' errors alone."""
     held = np.zeros(len(misses), dtype=bool)
     for model in models:
-        others = ~model & (moe == moe[model][0])
-        held[model] = np.exp(np.abs(misses[model])) <= range_factor(misses[others])
+        others = row_weights(runs, ~model & (moe == moe[model][0]))
+        held[model] = np.exp(np.abs(misses[model])) <= range_factor(misses, others)
     return held
 
 
 def mean_error(runs: Sequence[Measurement], misses: Floats, rows: Mask) -> float:
     errors = np.abs(np.expm1(misses))
-    return across_sources((runs[row].source, errors[row]) for row in np.flatnonzero(rows))
+    return across_sources((runs[row].source, errors[row]) for row in np.flatnonzero(rows).tolist())
 
 
 def sweep_regrets(runs: Sequence[Measurement], misses: Floats) -> list[tuple[str, int, float]]:
@@ -96,9 +99,9 @@ def refit(measurements: Path, write: bool) -> None:
     unseen_chip = held_out_misses(fitter, architectures, fit)
     moe = np.array([m.run.shape.experts is not None for m in runs])
     ranges = {
-        "dense": round(range_factor(misses[~moe]), 3),
-        "moe": round(range_factor(misses[moe]), 3),
-        "datasheet": round(_unseen_chip_range(unseen_chip, architectures, ~moe), 3),
+        "dense": range_factor(misses, row_weights(runs, ~moe)),
+        "moe": range_factor(misses, row_weights(runs, moe)),
+        "datasheet": range_factor(unseen_chip, _once_each(architectures, ~moe)),
     }
     comparisons = {
         "Fitted to all rows": fitter.misses(fit[0]),
@@ -106,7 +109,8 @@ def refit(measurements: Path, write: bool) -> None:
         "Chip architecture left out": unseen_chip,
     }
     print(f"Training: step time, with each of {len(models)} models left out of the fit\n")
-    print(_accuracy_table(runs, misses, within_range(misses, models, moe), moe, comparisons) + "\n")
+    held = within_range(runs, misses, models, moe)
+    print(_accuracy_table(runs, misses, held, moe, comparisons) + "\n")
     sweeps = [(name, rows, percent(regret)) for name, rows, regret in sweep_regrets(runs, misses)]
     print(markdown_table(["Sweep", "Layouts", "First choice over the best"], sweeps) + "\n")
     print("80% ranges, as factors:", ", ".join(f"{k} {v}" for k, v in ranges.items()) + "\n")
@@ -117,10 +121,9 @@ def refit(measurements: Path, write: bool) -> None:
         print(f"Wrote {FIT_FILE}")
 
 
-def _unseen_chip_range(misses: Floats, architectures: list[Mask], dense: Mask) -> float:
-    """Each architecture counts once, since a new chip is one draw however many runs it has."""
-    weights = sum((rows & dense) / max((rows & dense).sum(), 1) for rows in architectures)
-    return math.exp(np.quantile(np.abs(misses), _COVERAGE, weights=weights, method="inverted_cdf"))
+def _once_each(groups: list[Mask], used: Mask) -> Floats:
+    """Weights by which a new chip is one draw, however many runs it has."""
+    return np.asarray(sum((rows & used) / max((rows & used).sum(), 1) for rows in groups))
 
 
 def _accuracy_table(
@@ -142,7 +145,7 @@ def _accuracy_table(
         return [name, rows.sum(), *errors(misses, rows), *shares]
 
     every, sources = np.ones(len(runs), dtype=bool), np.array([m.source for m in runs])
-    lines = [
+    lines: list[Sequence[object]] = [
         *(line(source, sources == source) for source in sorted(set(sources))),
         line("Held out, all sources", every),
         ["Target", "", "10%", "30%", "70–90%", "95%"],

@@ -22,6 +22,8 @@ _LEVELS = ("shared", "architectures", "lineages", "frameworks")
 _LEEWAYS = {
     "matmul_efficiency": (0.10, 0.10, 0, 0),
     "low_precision_efficiency": (0.10, 0.08, 0, 0),
+    "expert_efficiency": (0.15, 0, 0.15, 0),
+    "routing_width": (0.7, 0, 0, 0),
     "attention_efficiency": (0.20, 0.25, 0.3, 0),
     "softmax_width": (0.4, 0, 0, 0),
     "packed_attention_share": (0.3, 0, 0, 0),
@@ -35,7 +37,8 @@ _LEEWAYS = {
     "optimizer_traffic": (0.3, 0, 0, 0),
     "kernel_tail_s": (0.5, 0, 0, 0),
     "layer_launch_s": (0.4, 0, 0, 0.4),
-    "expert_launch_s": (0.6, 0, 0, 0.6),
+    "expert_launch_s": (0.7, 0, 0, 0.5),
+    "graphed_host_share": (0.3, 0, 0, 0),
     "chunk_handover_s": (0.5, 0, 0, 0),
     "step_overhead_s": (0.5, 0, 0, 0),
     "recompute_share": (0.05, 0, 0.15, 0),
@@ -63,6 +66,12 @@ class Measurement:
     layout: Layout
     ranks: Ranks
     step_s: float
+
+
+def row_weights(measurements: Sequence[Measurement], used: Mask) -> Floats:
+    sources = Counter(m.source for m, use in zip(measurements, used, strict=True) if use)
+    shares = [_ROWS_PER_SOURCE / max(sources[m.source], 1) for m in measurements]
+    return np.asarray(used * np.minimum(shares, 1.0))
 
 
 class _Factor(NamedTuple):
@@ -105,9 +114,7 @@ class Fitter:
         Gauss-Newton, whose slopes cost an estimate for every constant and row and so are renewed
         only now and then. Given those of a nearby fit, once is enough.
         """
-        sources = Counter(m.source for m, use in zip(self._measurements, used, strict=True) if use)
-        shares = [_ROWS_PER_SOURCE / max(sources[m.source], 1) for m in self._measurements]
-        weights = used * np.minimum(shares, 1.0) / self._noise**2
+        weights = row_weights(self._measurements, used) / self._noise**2
         logs, renewals = start, 6 if slopes is None else 1
         if slopes is not None:
             logs = self._descend(logs, slopes, weights)

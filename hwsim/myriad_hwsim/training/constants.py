@@ -22,9 +22,12 @@ class Constants(NamedTuple):
     # Shares of the chip's peak rate.
     matmul_efficiency: float = 0.75
     low_precision_efficiency: float = 0.85  # for each halving of the operands, relative to 16-bit
+    expert_efficiency: float = 0.8  # grouped over experts of uneven load, relative to one matrix
     attention_efficiency: float = 0.5  # of the 16-bit rate, at every precision
     # The softmax costs as much as this many more numbers in a head, so narrow heads are slow.
     softmax_width: float = 100.0
+    # Sorting and indexing a routed token costs as much as moving this many more of its numbers.
+    routing_width: float = 4096.0
     # Fine-tuning packs several samples into a sequence, and none attends to another.
     packed_attention_share: float = 0.7
     # Memory traffic, in multiples of the least that perfectly fused kernels would move.
@@ -39,7 +42,8 @@ class Constants(NamedTuple):
     # Fixed costs.
     kernel_tail_s: float = 10e-6  # a kernel's ramp-up and half-empty last wave
     layer_launch_s: float = 1.5e-3  # host time for one layer, forward and backward
-    expert_launch_s: float = 4e-3  # more host time where it has experts
+    expert_launch_s: float = 8e-3  # more host time where it has experts
+    graphed_host_share: float = 0.5  # of those two, that is left when graphs are replayed
     chunk_handover_s: float = 200e-6  # each time a pipeline stage changes chunk or direction
     step_overhead_s: float = 10e-3
     # Share of a forward pass that full recomputation repeats.

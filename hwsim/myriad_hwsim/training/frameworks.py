@@ -1,6 +1,7 @@
 """Training frameworks: what each does by design. How well it does so is fitted."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from myriad.errors import InvalidInput, suggest
 
@@ -15,12 +16,21 @@ class Framework:
     # A compiled step launches no kernels from the host, so small layers cannot starve the chip,
     # and it splits all activations over tp without being asked to.
     compiled: bool = False
+    # Replays recorded stretches of a layer's kernels, which spares the host part of its work.
+    captures_graphs: bool = False
     offloads_activations: bool = False
+
+
+class AttentionTiles(NamedTuple):
+    """A flash-attention kernel works in whole tiles, however much of one is masked or padding."""
+
+    keys: int = 128
+    head_dim: int = 8
 
 
 _EVERY_AXIS = frozenset({"tp", "cp", "ep", "pp", "dp"})
 _MEGATRON_CORE = Framework("megatron-core", "megatron-core", _EVERY_AXIS)
-_MEGATRON_BRIDGE = replace(_MEGATRON_CORE, name="megatron-bridge")
+_MEGATRON_BRIDGE = replace(_MEGATRON_CORE, name="megatron-bridge", captures_graphs=True)
 _MEGATRON_LM = Framework("megatron-lm", "megatron-lm", frozenset())
 
 _FRAMEWORKS = {
@@ -37,6 +47,13 @@ _FRAMEWORKS = {
 }
 # By software stack. The others run Megatron-Core or a port of it, and Bridge is its latest form.
 _USUAL = {"xla": "maxtext", "cann": "mindspeed"}
+
+# Splash attention fills 128 lanes, and MaxText's guide advises blocks of 2,048 keys.
+_ATTENTION_TILES = {"xla": AttentionTiles(keys=2048, head_dim=128)}
+
+
+def attention_tiles(software_stack: str) -> AttentionTiles:
+    return _ATTENTION_TILES.get(software_stack, AttentionTiles())
 
 
 def frameworks() -> list[str]:

@@ -12,10 +12,10 @@ from myriad_hwsim.models import Matrix, Split
 from myriad_hwsim.training.layout import Layout
 from myriad_hwsim.training.machine import Machine
 from myriad_hwsim.training.run import ELEMENT_BYTES, PRECISIONS, TrainingRun
-from myriad_hwsim.training.slices import LayerSlice, layer_slice
+from myriad_hwsim.training.slices import LayerSlice, Mlp, layer_slice
 
 _TILE = 128  # matrix units work on whole tiles, however little of one is filled
-_ATTENTION_BLOCK = 256  # keys that a query pays for beyond those it needs: masked or in set-up
+_ATTENTION_SET_UP_KEYS = 192  # loading a query and writing its result, in keys' worth of time
 _USUAL_WIDTH = 256  # of a key and a value, at which attention_efficiency is stated
 _FLASH_BACKWARD = 2.5  # four matrix products and the scores again, against the forward's two
 _ELEMENTWISE_BACKWARD = 1.5  # reads the saved input as well as the gradient
@@ -79,14 +79,16 @@ def _compute(run: TrainingRun, layer: LayerSlice, batch: _Batch, machine: Machin
     constants = machine.constants
     tokens = batch.sequences * run.seq_len / batch.cp
     matmul = _layer_matmuls(run, layer, tokens, machine)
-    attention = _attention(run, layer, batch, tokens, machine)
+    if batch.flash_attention:
+        attention = _flash_attention(run, tokens * layer.heads, batch.cp, machine)
+    else:
+        attention = _stored_attention(run, tokens * layer.heads, machine)
     elementwise_s = tokens * _elementwise_bytes(run, layer, batch, machine)
     elementwise_s /= machine.memory_bytes_per_s
 
     forward_s = matmul.forward_s + attention.forward_s + elementwise_s
     backward_s = matmul.backward_s + attention.backward_s + _ELEMENTWISE_BACKWARD * elementwise_s
-    expert_share = run.shape.expert_layers / run.shape.layers
-    launch_s = constants.layer_launch_s + expert_share * constants.expert_launch_s
+    launch_s = _launch_s(run, machine)
     if batch.recompute == "full":
         backward_s += constants.recompute_share * forward_s
         launch_s *= 4 / 3
@@ -94,22 +96,31 @@ def _compute(run: TrainingRun, layer: LayerSlice, batch: _Batch, machine: Machin
         backward_s += elementwise_s / 2 + (0 if batch.flash_attention else attention.forward_s)
         if run.shape.latent:
             expansions = layer.attention[1:-1]
-            backward_s += sum(_matmul(run, m, tokens, 1, machine).forward_s for m in expansions)
+            backward_s += sum(_matmul(run, m, tokens, machine).forward_s for m in expansions)
     return Compute(
         layer=Passes(forward_s, backward_s),
         output=_output(run, batch.tp, tokens, machine),
         matmul_s=sum(matmul),
         attention_s=sum(attention),
-        launch_s=0.0 if machine.framework.compiled else launch_s,
+        launch_s=launch_s,
     )
+
+
+def _launch_s(run: TrainingRun, machine: Machine) -> float:
+    constants, framework = machine.constants, machine.framework
+    if framework.compiled:
+        return 0.0
+    expert_share = run.shape.expert_layers / run.shape.layers
+    eager_s = constants.layer_launch_s + expert_share * constants.expert_launch_s
+    return eager_s * (constants.graphed_host_share if framework.captures_graphs else 1)
 
 
 def _layer_matmuls(run: TrainingRun, layer: LayerSlice, tokens: float, machine: Machine) -> Passes:
     forward_s = backward_s = 0.0
-    groups = [(layer.attention, 1.0, 1, 1.0), *(mlp[:4] for mlp in layer.mlps)]
-    for matrices, layer_share, copies, visits in groups:
+    for matrices, layer_share, copies, visits, routed in (Mlp(layer.attention, 1), *layer.mlps):
+        rows, experts = tokens * visits / copies, copies if routed else 0
         for matrix in matrices:
-            passes = _matmul(run, matrix, tokens * visits / copies, copies, machine)
+            passes = _matmul(run, matrix, rows, machine, experts=experts)
             forward_s += layer_share * passes.forward_s
             backward_s += layer_share * passes.backward_s
     return Passes(forward_s, backward_s)
@@ -119,16 +130,18 @@ def _matmul(
     run: TrainingRun,
     matrix: Matrix,
     rows: float,
-    copies: int,
     machine: Machine,
+    *,
+    experts: int = 0,
     precision: str | None = None,
 ) -> Passes:
-    """`copies` matrices of one size in one grouped kernel, each applied to `rows` rows."""
-    constants, (inputs, outputs, _) = machine.constants, matrix
+    """One matrix applied to `rows` rows, or that of each of `experts` in one grouped kernel."""
+    constants, (inputs, outputs, _), copies = machine.constants, matrix, experts or 1
     operand_bytes = PRECISIONS[precision or run.precision].operand_bytes
     peak = machine.half_flops_per_s if operand_bytes == ELEMENT_BYTES else machine.flops_per_s
     halvings = math.log2(ELEMENT_BYTES / operand_bytes)
     rate = peak * constants.matmul_efficiency * constants.low_precision_efficiency**halvings
+    rate *= constants.expert_efficiency if experts else 1
     arithmetic_s = copies * 2 * _tiled(rows) * _tiled(inputs) * _tiled(outputs) / rate
 
     def kernel_s(weight_bytes: float) -> float:
@@ -149,38 +162,45 @@ def _matmul(
     return Passes(forward_s + adapter_s, forward_s + 2 * adapter_s)
 
 
-def _tiled(size: float) -> int:
-    return math.ceil(size / _TILE) * _TILE
+def _tiled(size: float, tile: int = _TILE) -> int:
+    return math.ceil(size / tile) * tile
 
 
-def _attention(
-    run: TrainingRun, layer: LayerSlice, batch: _Batch, tokens: float, machine: Machine
-) -> Passes:
-    shape, constants = run.shape, machine.constants
-    queries = tokens * layer.heads
-    flops_per_pair = 2 * (shape.head_dim + shape.value_dim)
-    if not batch.flash_attention:
-        # The whole square of scores is computed and stored, masked half included.
-        rate = machine.half_flops_per_s * constants.matmul_efficiency
-        traffic_s = constants.score_traffic * _SCORE_BYTES / machine.memory_bytes_per_s
-        pairs = queries * run.seq_len
-        arithmetic_s, memory_s = pairs * flops_per_pair / rate, pairs * traffic_s
-        return Passes(arithmetic_s + memory_s, 2 * arithmetic_s + _ELEMENTWISE_BACKWARD * memory_s)
-    # Context parallelism runs one kernel for each rank's keys, and merges their results.
-    keys = shape.mean_keys_attended(run.seq_len) / shape.layers
+def _stored_attention(run: TrainingRun, queries: float, machine: Machine) -> Passes:
+    """Without flash attention the whole square of scores is stored, masked half included."""
+    constants, pairs = machine.constants, queries * run.seq_len
+    flops = pairs * 2 * (run.shape.head_dim + run.shape.value_dim)
+    arithmetic_s = flops / (machine.half_flops_per_s * constants.matmul_efficiency)
+    memory_s = pairs * _SCORE_BYTES * constants.score_traffic / machine.memory_bytes_per_s
+    return Passes(arithmetic_s + memory_s, 2 * arithmetic_s + _ELEMENTWISE_BACKWARD * memory_s)
+
+
+def _flash_attention(run: TrainingRun, queries: float, cp: int, machine: Machine) -> Passes:
+    """Context parallelism runs one kernel for each rank's keys, and merges their results."""
+    shape, constants, tiles = run.shape, machine.constants, machine.attention_tiles
+    keys = _keys_computed(run, tiles.keys) + _ATTENTION_SET_UP_KEYS * cp
     if run.method != "pretrain":
         keys *= constants.packed_attention_share
-    keys += _ATTENTION_BLOCK * batch.cp
-    rate = machine.half_flops_per_s * constants.attention_efficiency
-    width = shape.head_dim + shape.value_dim
-    rate *= (1 + constants.softmax_width / _USUAL_WIDTH) / (1 + constants.softmax_width / width)
-    merge_bytes = queries * shape.value_dim * _MERGE_BYTES * (batch.cp - 1)
+    width = _tiled(shape.head_dim, tiles.head_dim) + _tiled(shape.value_dim, tiles.head_dim)
+    softmax = constants.softmax_width
+    flops = queries * keys * 2 * _USUAL_WIDTH * (width + softmax) / (_USUAL_WIDTH + softmax)
+    merge_bytes = queries * shape.value_dim * _MERGE_BYTES * (cp - 1)
     forward_s = (
-        queries * keys * flops_per_pair / rate
+        flops / (machine.half_flops_per_s * constants.attention_efficiency)
         + merge_bytes / machine.memory_bytes_per_s
-        + batch.cp * constants.kernel_tail_s
+        + cp * constants.kernel_tail_s
     )
     return Passes(forward_s, _FLASH_BACKWARD * forward_s)
+
+
+def _keys_computed(run: TrainingRun, tile: int) -> float:
+    """For the average query of the average layer, counting whole every tile that it touches."""
+    shape, tile = run.shape, min(tile, run.seq_len)
+    window = min(_tiled(shape.window, tile), run.seq_len)
+    causal = (run.seq_len + tile) / 2
+    windowed = (window + tile) * (1 - window / (2 * run.seq_len))
+    window_share = shape.window_layers / shape.layers
+    return window_share * windowed + (1 - window_share) * causal
 
 
 def _elementwise_bytes(
@@ -200,7 +220,7 @@ def _elementwise_bytes(
         plain += rows * ELEMENT_BYTES * (up.outputs + down.inputs)
         split = 1 if mlp.routed else sequence_split
         cast += rows * (_numbers_cast(up, split) + _numbers_cast(down, split))
-        routed += rows * shape.hidden * mlp.routed
+        routed += rows * (shape.hidden + constants.routing_width) * mlp.routed
     moved = plain * constants.elementwise_traffic
     moved += routed * _ROUTING_BYTES * constants.routing_traffic
     number_format = PRECISIONS[run.precision]
@@ -220,7 +240,7 @@ def _numbers_cast(matrix: Matrix, sequence_split: int) -> float:
 def _output(run: TrainingRun, tp: int, tokens: float, machine: Machine) -> Passes:
     """The logits and the loss, once for each token that is predicted."""
     matrix = Matrix(run.shape.hidden, -(-run.shape.vocab // tp), Split.OUTPUTS)
-    forward_s, backward_s = _matmul(run, matrix, tokens, 1, machine, "bf16")
+    forward_s, backward_s = _matmul(run, matrix, tokens, machine, precision="bf16")
     loss_bytes = tokens * matrix.outputs * _LOGIT_BYTES * machine.constants.elementwise_traffic
     loss_s = loss_bytes / machine.memory_bytes_per_s
     heads = 1 + run.prediction_layers

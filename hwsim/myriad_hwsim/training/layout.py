@@ -57,6 +57,15 @@ def micro_batches(run: TrainingRun, layout: Layout) -> int:
     return -(-run.global_batch // (layout.dp * layout.micro_batch))
 
 
+def interleave_group(micro_batches: int, pp: int) -> int:
+    """How many micro-batches pass through a chunk before the next chunk has its turn.
+
+    Every group must fill the pipeline, the last one too, so this is `pp` only where that divides.
+    """
+    sizes = range(pp, micro_batches)
+    return next((n for n in sizes if not 0 < micro_batches % n < pp), micro_batches)
+
+
 def expert_tp(shape: ModelShape, layout: Layout) -> int:
     """Over how many chips each expert's matrices are split: all of tp, or one."""
     if shape.experts is None or layout.ep == 1:
@@ -72,7 +81,7 @@ def split_layers(run: TrainingRun, pp: int) -> tuple[Stage, ...]:
 
 @lru_cache(maxsize=1024)
 def _split_layers(layers: int, prediction_layers: int, pp: int) -> tuple[Stage, ...]:
-    output_slots = 0 if layers % pp == 0 else min(1 + prediction_layers, layers // pp)
+    output_slots = 0 if layers % pp == 0 else min(1 + prediction_layers, layers // pp - 1)
     each, left_over = divmod(layers + output_slots, pp)
     counts = [each + (0 < position <= left_over) for position in range(pp)]
     counts[-1] -= output_slots

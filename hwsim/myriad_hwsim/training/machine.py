@@ -6,8 +6,16 @@ from functools import lru_cache
 from myriad.errors import InvalidInput
 from myriad_hwsim.catalog import System
 from myriad_hwsim.training.constants import Constants, Fit, shipped_fit
-from myriad_hwsim.training.frameworks import Framework, framework_named, usual_framework
+from myriad_hwsim.training.frameworks import (
+    AttentionTiles,
+    Framework,
+    attention_tiles,
+    framework_named,
+    usual_framework,
+)
 from myriad_hwsim.training.run import PRECISIONS, TrainingRun
+
+_MEASURED_RATES = ("bf16", "fp8")
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +25,7 @@ class Machine:
     half_flops_per_s: float  # peak at 16 bits, at which attention and the output always run
     flops_per_s: float  # peak at the run's precision
     memory_bytes_per_s: float
+    attention_tiles: AttentionTiles
     framework: Framework
     constants: Constants
     calibrated: bool
@@ -44,11 +53,14 @@ def _machine(system: System, precision: str, framework: Framework, fit: Fit) -> 
             f"Set precision to {' or '.join(chip.flops_per_s)}, or choose another pool.",
             "UNSUPPORTED_PRECISION",
         )
+    rate = PRECISIONS[precision].rate
+    measured = chip.architecture in fit.architectures and rate in _MEASURED_RATES
     return Machine(
         chip.flops_per_s["bf16"],
-        chip.flops_per_s[PRECISIONS[precision].rate],
+        chip.flops_per_s[rate],
         chip.memory_bytes_per_s,
+        attention_tiles(system.stack),
         framework,
         fit.constants(chip.architecture, framework),
-        calibrated=system.basis == "calibrated" and chip.architecture in fit.architectures,
+        calibrated=system.basis == "calibrated" and measured,
     )

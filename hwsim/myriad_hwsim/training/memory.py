@@ -9,6 +9,7 @@ from myriad_hwsim.training.layout import (
     Layout,
     Stage,
     distinct_stages,
+    interleave_group,
     micro_batches,
     split_layers,
 )
@@ -130,7 +131,9 @@ def _activation_bytes(
 def _chunks_in_flight(stage: Stage, vp: int, micro_batches: int) -> int:
     """Forward passes that a 1F1B schedule runs on this stage before its first backward pass."""
     later_stages = stage.depth - 1 - stage.position
-    warm_up = later_stages if vp == 1 else 2 * later_stages + (vp - 1) * stage.depth
+    if vp == 1:
+        return min(later_stages + 1, micro_batches)
+    warm_up = 2 * later_stages + (vp - 1) * interleave_group(micro_batches, stage.depth)
     return min(warm_up + 1, micro_batches * vp)
 
 

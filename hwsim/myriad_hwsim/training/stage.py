@@ -73,7 +73,7 @@ class StageTimer:
         # The chip waits for the host, in both passes alike.
         waiting_s = soft_max(busy_s, compute.launch_s) - busy_s if busy_s < math.inf else 0.0
         self._stretch = 1 + waiting_s / sum(compute.layer)
-        self._send_s = self._time_s(handover_traffic(run, layout)) if layout.pp > 1 else 0.0
+        self._send_s = self.transfer_s(handover_traffic(run, layout)) if layout.pp > 1 else 0.0
 
     def time(self, stage: Stage, send_s: float | None = None) -> StageTime:
         """`send_s` replaces the time to pass one micro-batch on, where that crosses pools."""
@@ -107,17 +107,17 @@ class StageTimer:
     def _within_layer(self, layer: LayerSlice, compute: Compute) -> tuple[float, float, float]:
         """What shows of one layer's tp, cp and ep collectives."""
         run, layout, constants = self._run, self._layout, self._machine.constants
-        tensor_s = self._time_s(tensor_traffic(run, layout, layer))
+        tensor_s = self.transfer_s(tensor_traffic(run, layout, layer))
         # Transfers are woven into a matrix multiplication through memory that the group shares.
         scattered = layout.sequence_parallel or self._machine.framework.compiled
         if tensor_s and scattered and not self._links["tp"].span_domains:
-            tensor_s = self._exposed_s("tp", tensor_s, compute.matmul_s, constants.tensor_exposure)
-        context_s = self._time_s(context_traffic(run, layout, layer))
-        expert_s = self._time_s(expert_traffic(run, layout))
+            tensor_s = self.exposed_s("tp", tensor_s, compute.matmul_s, constants.tensor_exposure)
+        context_s = self.transfer_s(context_traffic(run, layout, layer))
+        expert_s = self.transfer_s(expert_traffic(run, layout))
         return (
             tensor_s,
-            self._exposed_s("cp", context_s, compute.attention_s, constants.context_exposure),
-            self._exposed_s("ep", expert_s, compute.matmul_s, constants.expert_exposure),
+            self.exposed_s("cp", context_s, compute.attention_s, constants.context_exposure),
+            self.exposed_s("ep", expert_s, compute.matmul_s, constants.expert_exposure),
         )
 
     def _handovers(self, stage: Stage, compute_s: float, send_s: float) -> tuple[float, float]:
@@ -129,7 +129,7 @@ class StageTimer:
         # Plain 1F1B has no other chunk to turn to while it waits.
         if vp == 1 or math.isinf(send_s):
             return sends_s + turns_s, 0.0
-        exposed_s = self._exposed_s("pp", sends_s, compute_s, constants.pipeline_exposure)
+        exposed_s = self.exposed_s("pp", sends_s, compute_s, constants.pipeline_exposure)
         return exposed_s + turns_s, (sends_s - exposed_s) / vp
 
     def _gradient_sync_s(self, stage: Stage, weights: StageWeights, passes: Passes) -> float:
@@ -137,7 +137,7 @@ class StageTimer:
         # An interleaved stage finishes its later chunks several micro-batches before its first.
         window = max(1.0, stage.depth * (layout.vp - 1) / layout.vp)
         traffic = step_weight_traffic(layout, weights, self._machine.framework)
-        tied_s = self._time_s(tied_embedding_traffic(self._run, layout, stage))
+        tied_s = self.transfer_s(tied_embedding_traffic(self._run, layout, stage))
         return self._beside(traffic, passes, window) + tied_s
 
     def _optimizer_s(self, weights: StageWeights) -> float:
@@ -153,23 +153,23 @@ class StageTimer:
         exposed_s, exposure = 0.0, self._machine.constants.data_exposure
         for transfers, pass_s in zip(traffic, passes, strict=True):
             if transfers:
-                total_s = self._time_s(transfers)
+                total_s = self.transfer_s(transfers)
                 # The first gather has nothing before it, and the last reduction nothing after.
                 edge = 1 / max(transfers[0].times, transfers[-1].times)
                 exposed_s += total_s * edge
                 if edge < 1:
                     rest_s = total_s * (1 - edge)
-                    exposed_s += self._exposed_s("dp", rest_s, window * pass_s, exposure)
+                    exposed_s += self.exposed_s("dp", rest_s, window * pass_s, exposure)
         return exposed_s
 
-    def _exposed_s(self, axis: str, transfer_s: float, window_s: float, exposure: float) -> float:
+    def exposed_s(self, axis: str, transfer_s: float, window_s: float, exposure: float) -> float:
         """What shows of a transfer that can run beside `window_s` of computation."""
         if not transfer_s or exposure >= 1 or axis not in self._machine.framework.overlaps:
             return transfer_s
         outlasting_s = soft_max(transfer_s, window_s) - window_s
         return exposure * transfer_s + (1 - exposure) * outlasting_s
 
-    def _time_s(self, transfers: list[Transfer]) -> float:
+    def transfer_s(self, transfers: list[Transfer]) -> float:
         """For the transfers one after another. Infinite where broken parts leave no route."""
         constants, total_s = self._machine.constants, 0.0
         for group, op, size_bytes, times in transfers:
