@@ -70,6 +70,10 @@ class PoolShare(Resource):
     layout: Layout | None = None
     layers: int | None = None
     batch: int | None = None
+    stage_layers: tuple[int, ...] = ()
+    # The baseline behind a mixed plan's efficiency: this pool by itself, at this batch.
+    alone_batch: int | None = None
+    alone_tokens_per_s: float | None = None
 
 
 class Plan(Resource):

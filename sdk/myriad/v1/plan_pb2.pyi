@@ -69,17 +69,23 @@ class Plan(_message.Message):
     def __init__(self, pools: _Optional[_Iterable[str]] = ..., shares: _Optional[_Iterable[_Union[PoolShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., step_s_low: _Optional[float] = ..., step_s_high: _Optional[float] = ..., compute_s: _Optional[float] = ..., communication_s: _Optional[float] = ..., bubble_s: _Optional[float] = ..., tokens_per_s: _Optional[float] = ..., mfu: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., memory_capacity_bytes: _Optional[int] = ..., domains: _Optional[int] = ..., pods: _Optional[int] = ..., basis: _Optional[_Union[Plan.Basis, str]] = ..., days: _Optional[float] = ..., energy_kwh: _Optional[float] = ..., cost: _Optional[float] = ..., cost_per_million_tokens: _Optional[float] = ..., efficiency: _Optional[float] = ..., ttft_ms: _Optional[float] = ..., tpot_ms: _Optional[float] = ..., concurrency: _Optional[int] = ...) -> None: ...
 
 class PoolShare(_message.Message):
-    __slots__ = ("pool", "system", "chips", "layout", "layers", "batch")
+    __slots__ = ("pool", "system", "chips", "layout", "layers", "batch", "stage_layers", "alone_batch", "alone_tokens_per_s")
     POOL_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
     LAYERS_FIELD_NUMBER: _ClassVar[int]
     BATCH_FIELD_NUMBER: _ClassVar[int]
+    STAGE_LAYERS_FIELD_NUMBER: _ClassVar[int]
+    ALONE_BATCH_FIELD_NUMBER: _ClassVar[int]
+    ALONE_TOKENS_PER_S_FIELD_NUMBER: _ClassVar[int]
     pool: str
     system: str
     chips: int
     layout: _job_spec_pb2.Layout
     layers: int
     batch: int
-    def __init__(self, pool: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., layers: _Optional[int] = ..., batch: _Optional[int] = ...) -> None: ...
+    stage_layers: _containers.RepeatedScalarFieldContainer[int]
+    alone_batch: int
+    alone_tokens_per_s: float
+    def __init__(self, pool: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., layers: _Optional[int] = ..., batch: _Optional[int] = ..., stage_layers: _Optional[_Iterable[int]] = ..., alone_batch: _Optional[int] = ..., alone_tokens_per_s: _Optional[float] = ...) -> None: ...
