@@ -4,6 +4,7 @@ A constant is one shared value times a factor for the chip's architecture and on
 """
 
 import json
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -88,7 +89,7 @@ class Fit:
 
 def engine_key(engine: str | None) -> str:
     """`vLLM` is `vllm`, and `TensorRT-LLM` is `trtllm`."""
-    bare = "".join(filter(str.isalnum, (engine or "").lower()))
+    bare = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", engine or "").lower()))
     return _ENGINE_SPELLINGS.get(bare, bare)
 
 

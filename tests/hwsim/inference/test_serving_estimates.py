@@ -123,3 +123,4 @@ def test_an_unknown_engine_lies_between_the_measured_ones(serve):
     trtllm, other, vllm = (serve(framework=name).tpot_ms for name in ("trtllm", "sglang", "vllm"))
     assert trtllm < other == serve().tpot_ms < vllm
     assert serve(framework="TensorRT-LLM").tpot_ms == trtllm
+    assert serve(framework="ｖＬＬＭ").tpot_ms == vllm
