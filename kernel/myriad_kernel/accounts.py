@@ -55,6 +55,15 @@ class Account:
             return False
         return preemptible or self._over_quota(self.firm, amounts) is None
 
+    def is_bounded(self, preemptible: bool) -> bool:
+        """Whether `allows` can ever say no."""
+        return not preemptible or self.spec.limit is not None or bool(self.spec.pool_limit)
+
+    def shortfall(self, amounts: Amounts) -> int:
+        """The chips that the tenant must give up to take these and keep within its limit."""
+        over = self._over_limit(amounts)
+        return over.held + over.wanted - over.bound if over else 0
+
     def refusal(self, amounts: Amounts, preemptible: bool) -> Refusal | None:
         """Why the tenant may not take these chips, when `allows` says no."""
         if over := self._over_limit(amounts):

@@ -16,8 +16,8 @@ def build_pools(spec: ClusterSpec) -> dict[str, Pool]:
     pools = {}
     for index, pool in enumerate(spec.pools):
         try:
-            fields = pool.model_dump() | {"system": catalog[pool.system]}
-            pools[pool.name] = Pool(**fields)
+            fields = pool.model_dump(exclude={"system"})
+            pools[pool.name] = Pool(system=catalog[pool.system], **fields)
         except InvalidInput as error:
             raise InvalidInput(f"pools[{index}]: {error}", error.reason) from None
     return pools

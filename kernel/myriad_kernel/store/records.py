@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Engine, Row, Table, bindparam, case, func, select
+from sqlalchemy import Connection, Engine, Table, bindparam, case, func, select
 from sqlalchemy.dialects.sqlite import Insert, insert
 from sqlalchemy.exc import DBAPIError
 
 from myriad.errors import Unavailable
-from myriad.resources import EventType, JobState, Role
+from myriad.resources import Role
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.access import Caller
 from myriad_kernel.records import Counters, EventRecord, HoldRecord, JobRecord, Writes
@@ -19,6 +19,7 @@ from myriad_kernel.state import ClusterState
 from myriad_kernel.store.schema import cluster, holds, job_events, jobs, tokens, usage
 
 _JOB = TypeAdapter(JobRecord)
+_EVENT = TypeAdapter(EventRecord)
 _HOLD = TypeAdapter(HoldRecord)
 
 
@@ -115,12 +116,8 @@ class Store:
         return [row.number for row in self._read(query.order_by(jobs.c.number).limit(most))]
 
     def events(self, job: int, after: int) -> list[EventRecord]:
-        return [
-            EventRecord(
-                **row._asdict() | {"type": EventType(row.type), "state": JobState(row.state)}
-            )
-            for row in self._read(_EVENTS_AFTER, number=job, after=after)
-        ]
+        rows = self._read(_EVENTS_AFTER, number=job, after=after)
+        return [_EVENT.validate_python(row._asdict()) for row in rows]
 
     def usage(self, since_s: float, until_s: float) -> list[UsageTotal]:
         start = case((usage.c.start_s > since_s, usage.c.start_s), else_=since_s)
@@ -139,7 +136,7 @@ class Store:
         with self._transaction() as connection:
             connection.execute(tokens.insert(), {"hash": token_hash} | asdict(caller))
 
-    def _read(self, query: Any, **parameters: object) -> Sequence[Row[Any]]:
+    def _read(self, query: Any, **parameters: object) -> Sequence[Any]:
         with self._transaction() as connection:
             return connection.execute(query, parameters).all()
 

@@ -1,4 +1,4 @@
-"""A range of trays running the ranks leased to them. Ray hosts it in a server, a heap in a replay."""
+"""A range of trays running their ranks. Ray hosts it in a server; a replay calls it directly."""
 
 import heapq
 import math

@@ -1,0 +1,1 @@
+"""Where a job goes: pure functions from free chips to chosen chips."""

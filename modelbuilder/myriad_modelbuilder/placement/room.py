@@ -1,0 +1,142 @@
+"""Whether a gang fits a pool's free chips. Chips here are in the pool's own numbering.
+
+The tray rule: a gang smaller than a tray stays on one, and a larger one takes whole trays and at
+most one partial tray.
+"""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from myriad_hwsim.fabric.masks import tightest_block, whole_blocks
+from myriad_hwsim.topology import Pool
+from myriad_kernel.chipset import ChipSet, span
+
+Counts: TypeAlias = NDArray[np.int64]
+
+
+@dataclass(frozen=True, slots=True)
+class Want:
+    """`chips` chips, of which every domain holds a multiple of `segment`."""
+
+    chips: int
+    segment: int = 1
+
+    def unit(self, pool: Pool) -> int:
+        """All domains but one hold a multiple of this. That one has the tail as well."""
+        return math.lcm(self.segment, pool.system.chips_per_tray)
+
+    def tighter(self, grain: int) -> "Want":
+        return Want(self.chips, math.lcm(self.segment, grain))
+
+
+class Room:
+    """Free chips, counted by tray and by domain."""
+
+    def __init__(self, pool: Pool, free: ChipSet) -> None:
+        self.pool = pool
+        self.free = free
+        self.tray_chips = pool.system.chips_per_tray
+        padded = pool.domains * pool.system.chips_per_domain
+        raw = np.frombuffer(free.to_bytes(-(-padded // 8), "little"), np.uint8)
+        bits = np.unpackbits(raw, count=padded, bitorder="little")
+        # One row a domain, one column a tray.
+        by_tray = bits.reshape(pool.domains, -1, self.tray_chips)
+        self.on_tray: Counts = np.matmul(by_tray, np.ones(self.tray_chips, np.int64))
+        self.whole_trays: Counts = (self.on_tray == self.tray_chips).sum(axis=1)
+        self.domains_per_pod = pool.pod_chips // pool.system.chips_per_domain
+
+    def units(self, unit: int) -> Counts:
+        return self.whole_trays // (unit // self.tray_chips)
+
+    def trays_left_by(self, chips: int) -> Counts:
+        """Each domain's whole trays once it has given `chips`; negative where it cannot."""
+        whole, rest = divmod(chips, self.tray_chips)
+        left = self.whole_trays - whole
+        if rest:
+            left -= ~((self.on_tray >= rest) & (self.on_tray < self.tray_chips)).any(axis=1)
+        return left
+
+    def by_pod(self, by_domain: Counts) -> Counts:
+        return np.add.reduceat(by_domain, np.arange(0, len(by_domain), self.domains_per_pod))
+
+    def pod_of(self, domains: Counts) -> Counts:
+        return domains // self.domains_per_pod
+
+
+def pick(pool: Pool, free: ChipSet, domain: int, count: int) -> list[int] | None:
+    """The fabric's choice of `count` chips in one domain, in rank order, or its veto."""
+    size = pool.system.chips_per_domain
+    picked = pool.system.fabric.pick(free >> domain * size & span(0, size), count)
+    return picked and [domain * size + chip for chip in picked]
+
+
+def fits(pool: Pool, free: ChipSet, want: Want) -> bool:
+    """Exact: `place` succeeds if and only if this is true."""
+    if free.bit_count() < want.chips:
+        return False
+    if pool.system.fabric.slice_sizes:
+        return pick_slices(pool, free, want) is not None
+    tray = pool.system.chips_per_tray
+    if tray % want.segment == 0:
+        return _fits_trays(pool, free, want.chips)
+    room, unit = Room(pool, free), want.unit(pool)
+    units, tail = divmod(want.chips, unit)
+    return bool(tail_hosts(room, unit, units, tail).any())
+
+
+def tail_hosts(room: Room, unit: int, units: int, tail: int) -> NDArray[np.bool_]:
+    """The domains that can take the tail and still leave enough units in the pool."""
+    have, left = room.units(unit), room.trays_left_by(tail)
+    lost = have - left // (unit // room.tray_chips)
+    hosts: NDArray[np.bool_] = (left >= 0) & (have.sum() - lost >= units)
+    return hosts
+
+
+def _fits_trays(pool: Pool, free: ChipSet, chips: int) -> bool:
+    tray = pool.system.chips_per_tray
+    wanted, rest = divmod(chips, tray)
+    whole = whole_blocks(free, tray, pool.chips)
+    spare = whole.bit_count() - wanted
+    if spare or not rest:
+        return spare >= 0
+    return bool(tightest_block(free ^ whole * span(0, tray), rest, tray))
+
+
+def slice_size(pool: Pool, want: Want) -> int | None:
+    """A torus grants one valid slice or, past its largest, equal slices in several domains."""
+    sizes = pool.system.fabric.slice_sizes or ()
+    allowed = sizes[::-1] if want.chips > sizes[-1] else sizes[bisect_left(sizes, want.chips) :][:1]
+    valid = (size for size in allowed if want.chips % size == 0 and size % want.segment == 0)
+    size = next(valid, None)
+    return size if size and (size == want.chips or size % pool.system.chips_per_tray == 0) else None
+
+
+def pick_slices(pool: Pool, free: ChipSet, want: Want) -> list[int] | None:
+    if (size := slice_size(pool, want)) is None:
+        return None
+    per_domain = pool.system.chips_per_domain
+    fullest_first = sorted(
+        range(pool.domains),
+        key=lambda d: (free >> d * per_domain & span(0, per_domain)).bit_count(),
+    )
+    ranks: list[int] = []
+    for domain in fullest_first:
+        ranks += pick(pool, free, domain, size) or []
+        if len(ranks) == want.chips:
+            return ranks
+    return None
+
+
+def largest_fit(pool: Pool, free: ChipSet, want: Want) -> int:
+    """The most chips, fewer than `want` asks and with its segment, that would fit."""
+    sizes = pool.system.fabric.slice_sizes or range(want.segment, want.chips, want.segment)
+    smaller = [size for size in sizes if size < want.chips and size % want.segment == 0]
+    first_misfit = bisect_left(
+        smaller, True, key=lambda size: not fits(pool, free, Want(size, want.segment))
+    )
+    return smaller[first_misfit - 1] if first_misfit else 0

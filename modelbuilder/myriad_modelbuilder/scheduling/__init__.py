@@ -1,0 +1,1 @@
+"""When a job goes: the queue, quota, reservations and preemption."""

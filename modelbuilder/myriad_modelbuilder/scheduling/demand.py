@@ -1,0 +1,216 @@
+"""Admission: what a job needs of this cluster, or why it can never have it."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from myriad.errors import InvalidInput, suggest
+from myriad.resources import Cause, Refusal
+from myriad.specs.jobs import FinetuneSpec, JobSpec, ModelJobSpec, ServeSpec, TrainingSpec
+from myriad.units import counted
+from myriad_hwsim.topology import Pool
+from myriad_kernel.accounts import Account
+from myriad_kernel.chipset import span
+from myriad_kernel.records import JobRecord
+from myriad_kernel.state import ClusterState
+from myriad_modelbuilder.placement.placer import Option, fits_gangs
+from myriad_modelbuilder.placement.room import Want, largest_fit
+from myriad_modelbuilder.planning import Workload, shortlist
+from myriad_modelbuilder.scheduling.solver import Solver
+
+# Before it has chips, a job is taken to run this much slower than on ideal ones.
+_ESTIMATE_MARGIN = 1.1
+_MOST_REMEMBERED = 4096
+# When pools refuse for different causes, the one that came closest to running the job speaks.
+_CLOSEST_FIRST = (Cause.MEMORY, Cause.LAYOUT, Cause.TOPOLOGY, Cause.CAPACITY, Cause.SOFTWARE)
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """Jobs of one shape share one of these. It has options or a refusal, never both."""
+
+    chips: int
+    options: tuple[Option, ...]
+    workload: Workload | None = None
+    refusal: Refusal | None = None
+
+    def refusal_for(self, account: Account, preemptible: bool) -> Refusal | None:
+        """Why a job could not run even if its tenant had the cluster to itself."""
+        idle = Account(account.spec)
+        if any(idle.allows(option.amounts, preemptible) for option in self.options):
+            return None
+        return self.refusal or idle.refusal(self.options[0].amounts, preemptible)
+
+    def expected_s(self, job: JobRecord) -> float:
+        """How long a waiting job would hold its chips; infinite if nobody knows."""
+        if job.spec.time_limit:
+            return job.spec.time_limit
+        step_s = max(o.candidates[0].step_s if o.candidates else 0.0 for o in self.options)
+        whole_s = None if job.duration_hidden else length_s(job.spec, step_s * _ESTIMATE_MARGIN)
+        return math.inf if whole_s is None else whole_s * (1.0 - job.saved_progress)
+
+
+def length_s(spec: JobSpec, step_s: float) -> float | None:
+    return spec.total_steps * step_s if isinstance(spec, TrainingSpec) else spec.duration
+
+
+class Demands:
+    """Remembers each shape's demand, for as long as the hardware stays the same."""
+
+    def __init__(self, state: ClusterState, searcher: Solver) -> None:
+        self._pools = state.inventory.pools
+        self._bridge_bytes_per_s = state.spec.between_pools_gbytes_per_s_per_chip * 1e9
+        self._searcher = searcher
+        self._known: dict[Hashable, Demand] = {}
+
+    def is_for(self, state: ClusterState) -> bool:
+        bridge_bytes_per_s = state.spec.between_pools_gbytes_per_s_per_chip * 1e9
+        return (state.inventory.pools, bridge_bytes_per_s) == (
+            self._pools,
+            self._bridge_bytes_per_s,
+        )
+
+    def of(self, spec: JobSpec) -> Demand:
+        workload = Workload.of(spec) if isinstance(spec, ModelJobSpec) else None
+        key = (workload, spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)
+        demand = self._known.pop(key, None) or self._work_out(key, spec, workload)
+        self._known[key] = demand
+        if len(self._known) > _MOST_REMEMBERED:
+            del self._known[next(iter(self._known))]
+        return demand
+
+    def _work_out(self, key: Hashable, spec: JobSpec, workload: Workload | None) -> Demand:
+        for name in spec.named_pools:
+            if name not in self._pools:
+                hint = suggest(name, self._pools)
+                raise InvalidInput(f"pool: unknown pool {name!r}. {hint}", "UNKNOWN_POOL")
+        named = tuple(self._pools[name] for name in spec.named_pools)
+        choices = [named] if named else [(pool,) for pool in self._pools.values()]
+        question = partial(_options, spec, workload, choices, self._bridge_bytes_per_s)
+        if workload is None:
+            found = question()
+        else:
+            found = self._searcher.answer((key, *choices), lambda: question)
+        options = tuple(each for each in found if isinstance(each, Option))
+        refusals = [each for each in found if isinstance(each, Refusal) and not options]
+        closest = min(
+            refusals, key=lambda r: (_CLOSEST_FIRST.index(r.cause), -r.available), default=None
+        )
+        return Demand(spec.chips * spec.gangs, options, workload, closest)
+
+
+def check_supported(spec: JobSpec) -> None:
+    if isinstance(spec, FinetuneSpec | ServeSpec) and not spec.simulate:
+        raise InvalidInput(
+            f"simulate: this server runs {spec.kind} jobs on simulated chips only. "
+            "Add `simulate: true`.",
+            "NOT_SIMULATED",
+        )
+
+
+def _options(
+    spec: JobSpec,
+    workload: Workload | None,
+    choices: Sequence[tuple[Pool, ...]],
+    bridge_bytes_per_s: float,
+) -> list[Option | Refusal]:
+    return [_option(spec, workload, pools, bridge_bytes_per_s) for pools in choices]
+
+
+def _option(
+    spec: JobSpec, workload: Workload | None, pools: tuple[Pool, ...], bridge_bytes_per_s: float
+) -> Option | Refusal:
+    if refusal := _software_refusal(spec, pools) or _size_refusal(spec, pools):
+        return refusal
+    whole = Want(spec.chips, spec.segment or 1)
+    if len(pools) == 1 and (refusal := _shape_refusal(pools[0], whole, spec.gangs)):
+        return refusal
+    candidates = shortlist(workload, pools, bridge_bytes_per_s) if workload else ()
+    if isinstance(candidates, Refusal):
+        return candidates
+    shares = [chips for _, chips in candidates[0].shares] if candidates else _split(whole, pools)
+    if shares is None:
+        return Refusal(
+            cause=Cause.TOPOLOGY,
+            message=f"{counted(spec.chips, 'chip')} cannot be split into whole trays and segments "
+            f"on each of {len(pools)} pools.",
+            needed=spec.chips,
+            suggestion="Ask for more chips, or for fewer pools.",
+        )
+    wants = [(pool, replace(whole, chips=chips)) for pool, chips in zip(pools, shares, strict=True)]
+    for pool, want in wants:
+        if refusal := _shape_refusal(pool, want, spec.gangs):
+            return refusal
+    return Option(tuple((pool.name, want) for pool, want in wants), spec.gangs, candidates)
+
+
+def _split(want: Want, pools: tuple[Pool, ...]) -> list[int] | None:
+    """A gang's chips over its pools, in proportion to their sizes. The last takes any odd chips."""
+    shares: list[int] = []
+    for index, pool in enumerate(pools[:-1]):
+        left, unit = want.chips - sum(shares), want.unit(pool)
+        after = sum(later.chips for later in pools[index + 1 :])
+        fair = round(left * pool.chips / (pool.chips + after) / unit)
+        shares.append(unit * min(max(fair, 1), (left - 1) // unit, pool.chips // unit))
+    shares.append(want.chips - sum(shares))
+    return shares if min(shares) > 0 else None
+
+
+def _software_refusal(spec: JobSpec, pools: tuple[Pool, ...]) -> Refusal | None:
+    for pool in pools:
+        if spec.requires not in (None, pool.system.stack):
+            return Refusal(
+                cause=Cause.SOFTWARE,
+                message=f"it requires {spec.requires}; pool {pool.name} has {pool.system.stack}.",
+                needed=spec.chips,
+                suggestion="Choose a pool with that stack, or leave out `requires`.",
+            )
+    return None
+
+
+def _size_refusal(spec: JobSpec, pools: tuple[Pool, ...]) -> Refusal | None:
+    needed, installed = spec.chips * spec.gangs, sum(pool.chips for pool in pools)
+    if needed <= installed:
+        return None
+    where = f"pool {pools[0].name} has" if len(pools) == 1 else "its pools have"
+    largest = "" if spec.named_pools else ", and no pool that suits it is larger"
+    spanning = "" if spec.named_pools else ", or list several `pools` for it to span"
+    return Refusal(
+        cause=Cause.CAPACITY,
+        message=f"it needs {counted(needed, 'chip')}, but {where} {installed:,}{largest}.",
+        needed=needed,
+        available=installed,
+        suggestion=f"Ask for at most {counted(installed, 'chip')}{spanning}.",
+    )
+
+
+def _shape_refusal(pool: Pool, want: Want, gangs: int) -> Refusal | None:
+    everything, system = span(0, pool.chips), pool.system
+    if fits_gangs(pool, everything, want, gangs):
+        return None
+    most, domain = largest_fit(pool, everything, want), min(system.chips_per_domain, pool.chips)
+    if want.segment > domain:
+        problem = f"a segment of {want.segment:,} chips cannot fit a domain of {domain:,}"
+        mend, most = f"Use a segment of at most {domain:,}.", domain
+    elif fits_gangs(pool, everything, want, 1):
+        problem = f"{gangs:,} replicas of {counted(want.chips, 'chip')} do not fit its trays"
+        mend = "Ask for fewer replicas."
+    elif sizes := system.fabric.slice_sizes:
+        problem = f"{counted(want.chips, 'chip')} make no valid slice of {system.name}"
+        above = [size for size in sizes if want.chips < size <= pool.chips][:1]
+        mend = f"Ask for {' or '.join(f'{n:,}' for n in [most, *above] if n)} chips."
+    else:
+        problem = (
+            f"{counted(want.chips, 'chip')} in segments of {want.segment:,} do not fit "
+            f"{counted(pool.domains, 'domain')} of {domain:,}, "
+            f"in whole trays of {system.chips_per_tray}"
+        )
+        mend = f"Ask for at most {most:,}, or use another segment."
+    return Refusal(
+        cause=Cause.TOPOLOGY,
+        message=f"in pool {pool.name}, {problem}.",
+        needed=want.chips * gangs,
+        available=most,
+        suggestion=mend,
+    )

@@ -1,0 +1,35 @@
+"""Each tenant's recent use of the cluster."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from myriad_kernel.accounts import Account
+
+
+@dataclass(slots=True)
+class _Use:
+    since_s: float
+    # A decaying mean up to `since_s`, and the chips held from then on.
+    mean_chips: float
+    chips: int = 0
+
+
+class FairShare:
+    def __init__(self, mean_chips: Mapping[str, float], now_s: float) -> None:
+        self._use = {tenant: _Use(now_s, chips) for tenant, chips in mean_chips.items()}
+
+    def observe(self, account: Account, now_s: float, half_life_s: float) -> None:
+        """Call whenever the tenant's leases may have changed."""
+        mean_chips = self._mean_chips(account.spec.name, now_s, half_life_s)
+        self._use[account.spec.name] = _Use(now_s, mean_chips, account.leased.total())
+
+    def score(self, account: Account, now_s: float, half_life_s: float) -> float:
+        """The lowest goes first. Present use counts too, so that a burst of starts is shared."""
+        mean_chips = self._mean_chips(account.spec.name, now_s, half_life_s)
+        return (mean_chips + account.leased.total()) / account.spec.weight
+
+    def _mean_chips(self, tenant: str, now_s: float, half_life_s: float) -> float:
+        if (use := self._use.get(tenant)) is None:
+            return 0.0
+        kept: float = 0.5 ** ((now_s - use.since_s) / half_life_s)
+        return use.mean_chips * kept + use.chips * (1 - kept)

@@ -1,0 +1,99 @@
+"""When chips and quota will come free, as far as the scheduler is allowed to know."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+from operator import itemgetter, or_
+
+from myriad.resources import JobState
+from myriad_kernel.accounts import Account
+from myriad_kernel.chipset import ChipSet
+from myriad_kernel.records import JobRecord
+from myriad_kernel.state import ClusterState, amounts_in
+from myriad_modelbuilder.placement.placer import Option, Placer
+
+# The end of a job that will end, at a time that nobody knows. It sorts after every known end, and
+# before the infinity of a job that never ends.
+UNKNOWN_S = 1e30
+
+# Chips, and the time until which they are taken.
+Busy = tuple[float, ChipSet]
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """The first moment at which an option fits, and the chips that are free then."""
+
+    start_s: float
+    free: ChipSet
+
+
+def expected_end_s(job: JobRecord) -> float:
+    """For a job that holds chips. Its time limit counts if it has one, as it does for backfill."""
+    if job.state is not JobState.RUNNING:
+        return 0.0
+    if job.spec.time_limit:
+        return job.deadline_s
+    return UNKNOWN_S if job.duration_hidden else job.running.pace.finish_s
+
+
+def first_opening(
+    placer: Placer,
+    option: Option,
+    state: ClusterState,
+    busy: Iterable[Busy],
+    not_before_s: float,
+    run_s: float,
+) -> Opening | None:
+    """None if the option never fits. Among equal ends, chips come free in the order given."""
+    busy = list(busy)
+    ahead = {}
+    for hold in state.holds.values():
+        if hold.start_s <= not_before_s:
+            busy.append((hold.end_s, state.hold_chips[hold.number]))
+        else:
+            ahead[hold.number] = hold
+    while opening := _opening(
+        placer, option, state.inventory.all & ~state.down, busy, not_before_s
+    ):
+        end_s = opening.start_s + run_s
+        met = [hold for hold in ahead.values() if hold.start_s < end_s < UNKNOWN_S]
+        if not met:
+            break
+        # The run would meet these holds, so wait them out or find chips elsewhere.
+        busy += [(ahead.pop(h.number).end_s, state.hold_chips[h.number]) for h in met]
+    return opening
+
+
+def _opening(
+    placer: Placer, option: Option, healthy: ChipSet, busy: list[Busy], not_before_s: float
+) -> Opening | None:
+    busy = sorted(busy, key=itemgetter(0))
+    # still_taken[k]: the chips that are taken once the first k entries have ended.
+    still_taken = [*accumulate(map(itemgetter(1), reversed(busy)), or_, initial=0)][::-1]
+    ended = bisect_left(still_taken, True, key=lambda taken: placer.fits(option, healthy & ~taken))
+    start_s = max(busy[ended - 1][0], not_before_s) if 0 < ended <= len(busy) else not_before_s
+    if ended > len(busy) or start_s == math.inf:
+        return None
+    while ended < len(busy) and busy[ended][0] <= start_s < UNKNOWN_S:
+        ended += 1
+    return Opening(start_s, healthy & ~still_taken[ended])
+
+
+def allowed_from_s(
+    state: ClusterState, account: Account, option: Option, preemptible: bool, now_s: float
+) -> float:
+    """When enough of the tenant's own jobs will have ended for it to take the option's chips."""
+    if account.allows(option.amounts, preemptible):
+        return now_s
+    own = (job for n in state.chips_of if (job := state.jobs[n]).tenant == account.spec.name)
+    later = account.after((), preemptible)
+    for job in sorted(own, key=expected_end_s):
+        later.charge(
+            amounts_in(lease.shares for lease in job.open_leases), job.spec.preemptible, -1
+        )
+        if later.allows(option.amounts, preemptible):
+            return max(expected_end_s(job), now_s)
+    return math.inf

@@ -1,0 +1,77 @@
+"""Making a blocked job's reservation."""
+
+import math
+
+from myriad_kernel.chipset import ChipSet
+from myriad_modelbuilder.placement.placer import Option
+from myriad_modelbuilder.scheduling.board import Board
+from myriad_modelbuilder.scheduling.claims import Reservation
+from myriad_modelbuilder.scheduling.forecast import UNKNOWN_S, Busy, allowed_from_s, first_opening
+from myriad_modelbuilder.scheduling.preemption import evictable
+from myriad_modelbuilder.scheduling.queue import Waiter
+
+
+def reserve_chips(
+    board: Board, waiter: Waiter, options: list[Option], now_s: float
+) -> Reservation | None:
+    """Chips in the option that opens first. None if no option ever will."""
+    earlier = board.reservations.get(waiter.job.number)
+    openings = []
+    for option in options:
+        busy = busy_for(board, waiter, option, awaited=earlier.chips if earlier else 0)
+        if opening := first_opening(
+            board.placer, option, board.state, busy, now_s, waiter.expected_s
+        ):
+            openings.append((opening, option))
+    if not openings:
+        return None
+    opening, option = min(openings, key=lambda each: each[0].start_s)
+    entitled = board.state.accounts[waiter.kind.tenant].covers(option.amounts)
+    start_s = _deadline_s(board, waiter, opening.start_s, now_s)
+    if not board.state.spec.policy.backfill:
+        return Reservation(waiter, option, now_s, entitled, board.placer.reach(option))
+    # While nothing is known, keep what has been gathered, so that the wait can only shrink.
+    if earlier and earlier.option is option and not earlier.chips & ~opening.free:
+        chips = earlier.chips
+    else:
+        chips = board.placer.chips_for(option, opening.free)
+    return Reservation(waiter, option, start_s, entitled, chips, opening.free)
+
+
+def reserve_room(board: Board, waiter: Waiter, now_s: float) -> Reservation | None:
+    """For a job that its tenant's limit blocks: the room that the tenant's own jobs will leave."""
+    state, kind = board.state, waiter.kind
+    account = state.accounts[kind.tenant]
+    times = {
+        index: allowed_from_s(state, account, option, kind.preemptible, now_s)
+        for index, option in enumerate(kind.demand.options)
+    }
+    first = min(times, key=times.__getitem__)
+    if times[first] == math.inf:
+        return None
+    start_s = _deadline_s(board, waiter, times[first], now_s)
+    return Reservation(waiter, kind.demand.options[first], start_s, entitled=False)
+
+
+def busy_for(board: Board, waiter: Waiter, option: Option, awaited: ChipSet = 0) -> list[Busy]:
+    """The chips that the job must wait for, which leaves out those that it could take by force.
+
+    Among jobs of unknown length, those already `awaited` come first, then the youngest, since a
+    job that has run for long tends to run for longer still.
+    """
+    entries = board.busy
+    if board.might_evict(waiter.kind):
+        yielding = {job.number for job in evictable(board.state, waiter.kind, option)}
+        entries = {number: busy for number, busy in entries.items() if number not in yielding}
+    busy = list(reversed(entries.values()))
+    if awaited:
+        busy.sort(key=lambda entry: not entry[1] & awaited)
+    return [*busy, *((UNKNOWN_S, promise.chips) for promise in board.promises.values())]
+
+
+def _deadline_s(board: Board, waiter: Waiter, start_s: float, now_s: float) -> float:
+    """Nothing can be promised to end before an unknown time, so that counts as now."""
+    if start_s >= UNKNOWN_S:
+        return now_s
+    earlier = board.reservations.get(waiter.job.number)
+    return min(start_s, earlier.start_s) if earlier else start_s

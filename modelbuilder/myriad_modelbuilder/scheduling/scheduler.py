@@ -1,0 +1,123 @@
+"""The scheduler that the kernel calls: it keeps the board current, and runs cycles."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from myriad.errors import InvalidInput
+from myriad.resources import Cause, Refusal
+from myriad.specs.jobs import JobSpec
+from myriad_kernel.decisions import Admission, Decision, Reject
+from myriad_kernel.records import JobRecord
+from myriad_kernel.state import ClusterState
+from myriad_modelbuilder.placement.placer import Placer
+from myriad_modelbuilder.planning import resolve_model
+from myriad_modelbuilder.scheduling.board import Board
+from myriad_modelbuilder.scheduling.cycle import Cycle
+from myriad_modelbuilder.scheduling.demand import Demand, Demands, check_supported
+from myriad_modelbuilder.scheduling.diagnosis import diagnose
+from myriad_modelbuilder.scheduling.fair_share import FairShare
+from myriad_modelbuilder.scheduling.queue import Kind, Waiter
+from myriad_modelbuilder.scheduling.solver import Solver
+from myriad_modelbuilder.scheduling.starting import Starter
+
+
+class Scheduler:
+    """`searcher` lists layouts and `solver` places, so that a slow search delays no start."""
+
+    def __init__(
+        self,
+        state: ClusterState,
+        now_s: float = 0.0,
+        recent_chips: Mapping[str, float] | None = None,
+        searcher: Solver | None = None,
+        solver: Solver | None = None,
+    ) -> None:
+        self.starter = Starter(solver or Solver())
+        self._searcher = searcher or Solver()
+        self._fair_share = FairShare(recent_chips or {}, now_s)
+        self._demands = [Demands(state, self._searcher)]
+        # What holds and faults looked like at the last cycle.
+        self._outlook: Hashable = None
+        self._cycle_due = True
+        self._diagnoses: dict[Hashable, Refusal | None] = {}
+        self._adopt(state)
+
+    def admit(self, state: ClusterState, tenant: str, spec: JobSpec) -> Admission:
+        account = state.account(tenant)
+        check_supported(spec)
+        spec = resolve_model(spec)
+        demand = self._demands_for(state).of(spec)
+        return Admission(spec, demand.refusal_for(account, spec.preemptible))
+
+    def decide(
+        self, state: ClusterState, changed: Sequence[JobRecord], now_s: float
+    ) -> Iterator[Decision]:
+        if state is not self.board.state:
+            self._adopt(state)
+        self._unread.update((job.number, job) for job in changed)
+        yield from self._read_changes(now_s)
+        outlook = (state.out_of_service(now_s), *state.holds)
+        if outlook != self._outlook:
+            self._outlook = outlook
+            self._forget_failures()
+        if self._cycle_due:
+            self._diagnoses.clear()
+            yield from Cycle(self.board, self.starter, now_s).run()
+            self._cycle_due = False
+
+    def refusal(self, state: ClusterState, job: JobRecord, now_s: float) -> Refusal | None:
+        if state is not self.board.state or not (waiter := self.board.queue.find(job.number)):
+            return None
+        key = (waiter.kind, waiter.expected_s)
+        if key not in self._diagnoses:
+            self._diagnoses[key] = diagnose(self.board, waiter, now_s)
+        return self._diagnoses[key]
+
+    def demand_of(self, job: JobRecord) -> Demand:
+        return self._demands_for(self.board.state).of(job.spec)
+
+    def _adopt(self, state: ClusterState) -> None:
+        placer = Placer(state.inventory, state.spec.policy.placement)
+        self.board = Board(state, placer, self._fair_share)
+        self._unread = dict(state.jobs)
+        self._cycle_due = True
+
+    def _read_changes(self, now_s: float) -> Iterator[Decision]:
+        """A job stays unread until it is dealt with, so that `NotReady` loses nothing."""
+        board = self.board
+        for number, job in list(self._unread.items()):
+            if board.note(job, now_s):
+                self._forget_failures()
+            if board.queue.discard(number):
+                board.promises.pop(number, None)
+                self._forget_failures()
+            if job.is_waiting and (refusal := self._enqueue(job)):
+                yield Reject(job, refusal)
+            del self._unread[number]
+
+    def _enqueue(self, job: JobRecord) -> Refusal | None:
+        """Queue the job, unless the cluster has changed so that it can never run."""
+        state, spec = self.board.state, job.spec
+        account = state.accounts[job.tenant]
+        try:
+            demand = self.demand_of(job)
+        except InvalidInput as error:
+            return Refusal(cause=Cause.CAPACITY, message=str(error), needed=spec.chips)
+        if refusal := demand.refusal_for(account, spec.preemptible):
+            return refusal
+        kind = Kind(job.tenant, account.priority(spec.priority), spec.preemptible, demand)
+        self._cycle_due |= self.board.queue.add(Waiter(job, kind, demand.expected_s(job)))
+        return None
+
+    def _forget_failures(self) -> None:
+        self.board.cannot_evict.clear()
+        self.board.packings.clear()
+        self._cycle_due = True
+
+    def _demands_for(self, state: ClusterState) -> Demands:
+        """Two are kept: the cluster's, and that of a change to it which is being tried."""
+        for demands in self._demands:
+            if demands.is_for(state):
+                return demands
+        in_use = [demands for demands in self._demands if demands.is_for(self.board.state)]
+        self._demands = [*in_use, Demands(state, self._searcher)]
+        return self._demands[-1]
