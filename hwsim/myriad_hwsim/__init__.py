@@ -18,7 +18,18 @@ from myriad_hwsim.inference import (
     serving_layout_problem,
     serving_memory,
 )
+from myriad_hwsim.models import ModelShape, builtin_names, builtin_shape, read_shape
 from myriad_hwsim.topology import Pool
+from myriad_hwsim.training import (
+    Layout,
+    MemoryUse,
+    Ranks,
+    StepEstimate,
+    TrainingRun,
+    estimate_step,
+    layout_problem,
+    memory_per_chip,
+)
 
 __all__ = [
     "BridgedCommunicator",
@@ -28,15 +39,27 @@ __all__ = [
     "Communicator",
     "Conditions",
     "Fabric",
+    "Layout",
+    "MemoryUse",
+    "ModelShape",
     "Op",
     "Pool",
+    "Ranks",
     "ServingEstimate",
     "ServingLayout",
     "ServingLoad",
     "ServingMemory",
+    "StepEstimate",
     "System",
+    "TrainingRun",
+    "builtin_names",
+    "builtin_shape",
     "estimate_serving",
+    "estimate_step",
+    "layout_problem",
     "load_catalog",
+    "memory_per_chip",
+    "read_shape",
     "serving_layout_problem",
     "serving_memory",
 ]

@@ -46,12 +46,11 @@ def groups_of(keys: Sequence[Hashable]) -> list[Mask]:
     return [np.array([key == one for key in keys]) for one in dict.fromkeys(keys)]
 
 
-def held_out_misses(fitter: Fitter, groups: list[Mask], fit: tuple[Floats, Floats]) -> Floats:
+def held_out_misses(fitter: Fitter, groups: list[Mask], slopes: Floats) -> Floats:
     """Each row's log error under constants fitted to the rows outside its group."""
     misses = np.zeros(len(groups[0]))
     for group in groups:
-        logs, _ = fitter.fit(~group, *fit)
-        misses[group] = fitter.misses(logs)[group]
+        misses[group] = fitter.misses(fitter.fit(~group, slopes))[group]
     return misses
 
 
@@ -92,11 +91,12 @@ def sweep_regrets(runs: Sequence[Measurement], misses: Floats) -> list[tuple[str
 def refit(measurements: Path, write: bool) -> None:
     runs = read_measurements(measurements / "training.csv")
     fitter = Fitter(runs)
-    fit = fitter.fit(np.ones(len(runs), dtype=bool), fitter.priors)
+    fit = fitter.fit(np.ones(len(runs), dtype=bool))
+    slopes = fitter.slopes(fit)
     models = groups_of([family(m.run.shape) for m in runs])
     architectures = groups_of([m.ranks.pool.system.chip.architecture for m in runs])
-    misses = held_out_misses(fitter, models, fit)
-    unseen_chip = held_out_misses(fitter, architectures, fit)
+    misses = held_out_misses(fitter, models, slopes)
+    unseen_chip = held_out_misses(fitter, architectures, slopes)
     moe = np.array([m.run.shape.experts is not None for m in runs])
     ranges = {
         "dense": range_factor(misses, row_weights(runs, ~moe)),
@@ -104,7 +104,7 @@ def refit(measurements: Path, write: bool) -> None:
         "datasheet": range_factor(unseen_chip, _once_each(architectures, ~moe)),
     }
     comparisons = {
-        "Fitted to all rows": fitter.misses(fit[0]),
+        "Fitted to all rows": fitter.misses(fit),
         "Priors, with no fit": fitter.misses(fitter.priors),
         "Chip architecture left out": unseen_chip,
     }
@@ -115,7 +115,7 @@ def refit(measurements: Path, write: bool) -> None:
     print(markdown_table(["Sweep", "Layouts", "First choice over the best"], sweeps) + "\n")
     print("80% ranges, as factors:", ", ".join(f"{k} {v}" for k, v in ranges.items()) + "\n")
     if write:
-        text = json.dumps(dataclasses.asdict(fitter.as_fit(fit[0], ranges)), indent=2)
+        text = json.dumps(dataclasses.asdict(fitter.as_fit(fit, ranges)), indent=2)
         FIT_FILE.write_text(text + "\n", encoding="utf-8")
         shipped_fit.cache_clear()
         print(f"Wrote {FIT_FILE}")

@@ -55,6 +55,7 @@ _LEEWAYS = {
 _DENSE_NOISE, _MOE_NOISE = 0.04, 0.15
 # A source's rows share one cluster and one harness, so together they weigh as this many at most.
 _ROWS_PER_SOURCE = 30
+_STEPS_PER_RENEWAL = 8
 _NUDGE = 0.01
 _LONGEST_STEP = 0.7
 
@@ -108,21 +109,19 @@ class Fitter:
         )
         self.priors: Floats = np.zeros(len(self._factors))
 
-    def fit(self, used: Mask, start: Floats, slopes: Floats | None = None) -> tuple[Floats, Floats]:
-        """The fit to the `used` rows, and the slopes near it.
+    def fit(self, used: Mask, rough_slopes: Floats | None = None) -> Floats:
+        """The fit to the `used` rows, by Gauss-Newton from the priors.
 
-        Gauss-Newton, whose slopes cost an estimate for every constant and row and so are renewed
-        only now and then. Given those of a nearby fit, once is enough.
+        Slopes cost an estimate for every constant and row, so they are renewed only now and then.
+        Those of a similar fit save most renewals, and say nothing of any measured time.
         """
         weights = row_weights(self._measurements, used) / self._noise**2
-        logs, renewals = start, 6 if slopes is None else 1
-        if slopes is not None:
-            logs = self._descend(logs, slopes, weights)
+        logs, renewals = self.priors, 3
+        if rough_slopes is not None:
+            logs, renewals = self._descend(logs, rough_slopes, weights), 1
         for _ in range(renewals):
-            slopes = self._slopes(logs)
-            logs = self._descend(logs, slopes, weights)
-        assert slopes is not None
-        return logs, slopes
+            logs = self._descend(logs, self.slopes(logs), weights)
+        return logs
 
     def misses(self, logs: Floats) -> Floats:
         """The logarithm of predicted ÷ measured, for every row."""
@@ -139,7 +138,7 @@ class Fitter:
 
     def _descend(self, logs: Floats, slopes: Floats, weights: Floats) -> Floats:
         precision = np.diag(self._leeways**-2.0)
-        for _ in range(3):
+        for _ in range(_STEPS_PER_RENEWAL):
             misses, step = self.misses(logs), np.zeros(len(logs))
             # A Cauchy loss, by reweighting: a run on a sick cluster is far off and should not drag.
             for _ in range(8):
@@ -150,7 +149,7 @@ class Fitter:
             logs = logs + 0.8 * step / max(1.0, np.abs(step).max() / _LONGEST_STEP)
         return logs
 
-    def _slopes(self, logs: Floats) -> Floats:
+    def slopes(self, logs: Floats) -> Floats:
         """Of each row's log time in each factor. All factors of one constant share a slope."""
         constants = self._log_constants(logs)
         base = self._log_times(constants)

@@ -20,11 +20,12 @@ from myriad_hwsim.training.slices import LayerSlice, layer_slice, layers_run, st
 _OPTIMIZER_BYTES = 12  # Adam's two moments and the master weight, in FP32
 _SCORE_BYTES = 5  # the softmax, its dropout mask and the result
 _LOGIT_BYTES = 6  # as computed, and again in FP32 for the loss
-# The driver, the collective library's buffers and the allocator's fragments.
-_RUNTIME_SHARE = 0.06
-_LEAN_RUNTIME_SHARE = 0.03
-# One in use and one arriving: for layers that FSDP gathers, or whose inputs wait on the host.
+# The driver and the collective library's buffers: this much, or this share of a small memory.
+_RUNTIME_BYTES, _RUNTIME_SHARE = 4e9, 0.04
+_FRAGMENT_SHARE = 0.04  # lost by an allocator that nobody has tuned
+# One in use and one arriving: for layers that FSDP gathers, or whose activations wait on the host.
 _RESIDENT_LAYERS = 2
+_HOST_BYTES = 100e9  # assumed to be free for each chip
 
 
 class MemoryUse(NamedTuple):
@@ -49,9 +50,9 @@ def memory_per_chip(
 ) -> MemoryUse:
     """Memory on the fullest chip.
 
-    Jobs are planned with their framework's usual settings. `lean` asks instead whether a tuned run
-    could fit: norms and activation functions fused into the next matrix, a fused loss, and layer
-    inputs on the host where the framework can keep them there.
+    Jobs are planned with their framework's usual settings. `lean` asks instead whether a tuned
+    run could fit: norms and activation functions fused into the next matrix, a fused loss, a tuned
+    allocator, and recomputation's checkpoints on the host where the framework can keep them there.
     """
     count = micro_batches(run, layout)
     uses = [
@@ -86,12 +87,13 @@ def stage_memory(
     if stage.first:
         weights += run.shape.vision_parameters / (layout.tp * layout.ep)
     capacity = system.chip.memory_bytes
+    fragments = 0 if lean else capacity * _FRAGMENT_SHARE
     return MemoryUse(
         weights * ELEMENT_BYTES,
         gradients * ELEMENT_BYTES,
         optimized * _OPTIMIZER_BYTES,
         _activation_bytes(run, layout, layer, stage, micro_batches, framework, lean),
-        capacity * (_LEAN_RUNTIME_SHARE if lean else _RUNTIME_SHARE),
+        min(_RUNTIME_BYTES, capacity * _RUNTIME_SHARE) + fragments,
         capacity,
     )
 
@@ -116,16 +118,17 @@ def _activation_bytes(
 
     chunks = _chunks_in_flight(stage, vp, micro_batches)
     layers = chunks * layers_run(run, stage) / vp
-    if lean and framework.offloads_activations and layout.recompute == "full":
-        layers = min(layers, _RESIDENT_LAYERS)
+    tokens = layout.micro_batch * run.seq_len / layout.cp
+    saved = tokens * layers * kept
+    if lean and framework.offloads_activations and layout.recompute != "none":
+        saved = max(saved - _HOST_BYTES, tokens * min(layers, _RESIDENT_LAYERS) * kept)
     received = chunks * layer_input if stage.depth > 1 else 0
     # The loss is done with its logits before any layer is recomputed.
     transient = whole - kept
     if stage.last:
         logits = (1 + run.prediction_layers) * shape.vocab / layout.tp
         transient = max(transient, logits * (ELEMENT_BYTES if lean else _LOGIT_BYTES))
-    tokens = layout.micro_batch * run.seq_len / layout.cp
-    return tokens * (layers * kept + received + transient)
+    return saved + tokens * (received + transient)
 
 
 def _chunks_in_flight(stage: Stage, vp: int, micro_batches: int) -> int:
