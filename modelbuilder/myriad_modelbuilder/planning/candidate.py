@@ -1,18 +1,39 @@
 """What planning hands to scheduling."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from myriad.resources import Plan
+from myriad_hwsim.inference import ServingLayout
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Layout
+from myriad_hwsim.training.mixed import BatchSplit, LayerSplit
 
 # For each of a candidate's shares, the pool and its chips in rank order.
 Placement: TypeAlias = Sequence[tuple[Pool, NDArray[np.int64]]]
+
+
+class ServingDesign(NamedTuple):
+    layout: ServingLayout
+    concurrency: int
+
+
+class Alone(NamedTuple):
+    """The best that one pool's share of the chips does by itself, with any layout."""
+
+    batch: int
+    tokens_per_s: float
+
+
+class MixedDesign(NamedTuple):
+    split: BatchSplit | LayerSplit
+    bridge_bytes_per_s: float
+    alone: tuple[Alone | None, ...]  # None for a share that cannot hold the model
 
 
 @dataclass(frozen=True)
@@ -23,12 +44,12 @@ class Candidate:
     # For each share, the run of consecutive ranks that should stay inside one scale-up domain.
     grains: tuple[int, ...]
     step_s: float  # on ideal chips
-    layout: Layout
+    design: Layout | ServingDesign | MixedDesign
 
     @property
     def grain(self) -> int:
         """One grain that suits every share."""
-        return int(np.gcd.reduce(self.grains))
+        return math.gcd(*self.grains)
 
 
 @dataclass(frozen=True)

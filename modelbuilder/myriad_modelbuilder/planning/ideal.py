@@ -34,6 +34,9 @@ class IdealChips:
         sequence, experts = layout.tp * layout.cp, layout.ep * expert_tp(shape, layout)
         return self.grain(layout.tp, sequence, experts, math.lcm(sequence, experts))
 
+    def suits_lone_trays(self, shape: ModelShape, layout: Layout) -> bool:
+        return self.training_grain(shape, layout) <= self.pool.system.chips_per_tray
+
     def training_ranks(self, shape: ModelShape, layout: Layout) -> Ranks:
         grain = self.training_grain(shape, layout)
         used = self._used_per_domain(grain)

@@ -1,6 +1,7 @@
 """Why a workload cannot run on a pool, and the smallest change that would let it."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ from myriad.resources import Cause, Refusal
 from myriad.specs.jobs import Layout as Pins
 from myriad.units import counted, format_bytes
 from myriad_hwsim.catalog import System
+from myriad_hwsim.inference import ServingLoad, serving_layout_problem, serving_memory
 from myriad_hwsim.topology import MAX_CHIPS, Pool
 from myriad_hwsim.training import (
     TrainingRun,
@@ -16,6 +18,11 @@ from myriad_hwsim.training import (
     supports_precision,
 )
 from myriad_modelbuilder.planning.ideal import room_in
+from myriad_modelbuilder.planning.serving import (
+    serving_layouts,
+    training_only_pins,
+    tried_serving_layouts,
+)
 from myriad_modelbuilder.planning.space import LayoutSpace
 from myriad_modelbuilder.planning.workload import Workload
 
@@ -32,7 +39,8 @@ def pool_refusal(workload: Workload, pool: Pool, chips: int) -> Refusal | None:
             f"{system.stack}.",
             suggestion="Choose another pool, or leave out `requires`.",
         )
-    if not supports_precision(system, precision):
+    # Serving falls back to quantising the weights alone.
+    if isinstance(workload.task, TrainingRun) and not supports_precision(system, precision):
         return Refusal(
             cause=Cause.SOFTWARE,
             message=f"Pool {pool.name!r} ({system.name}) has no {precision} arithmetic.",
@@ -79,12 +87,15 @@ def fit_refusal(workload: Workload, pool: Pool) -> Refusal:
 def _memory_needs(workload: Workload, system: System) -> Iterator[float]:
     """Bytes on the fullest chip, for each possible split at its leanest."""
     task = workload.task
-    assert isinstance(task, TrainingRun)
-    for split in LayoutSpace(task, workload.chips, workload.pins).splits():
-        yield memory_per_chip(task, split, system).total_bytes
+    if isinstance(task, ServingLoad):
+        for layout in serving_layouts(task, workload.chips, workload.pins):
+            yield serving_memory(task, layout, system).needed_bytes
+    else:
+        for split in LayoutSpace(task, workload.chips, workload.pins).splits():
+            yield memory_per_chip(task, split, system).total_bytes
 
 
-def _fits(workload: Workload, system: System) -> bool:
+def fits(workload: Workload, system: System) -> bool:
     return any(needed <= system.chip.memory_bytes for needed in _memory_needs(workload, system))
 
 
@@ -94,22 +105,32 @@ def _pinned(workload: Workload) -> dict[str, object]:
 
 def _layout_fault(workload: Workload) -> str:
     task, chips, pins = workload.task, workload.chips, workload.pins
-    assert isinstance(task, TrainingRun)
-    degrees = {name: n for name in ("tp", "cp", "pp", "dp") if (n := getattr(pins, name))}
-    product = math.prod(degrees.values())
-    if chips % product or (len(degrees) == 4 and product != chips):
-        factors = " × ".join(f"{name} {degree}" for name, degree in degrees.items())
-        verb = "equal" if len(degrees) == 4 else "divide"
+    serving = isinstance(task, ServingLoad)
+    if serving and (fields := training_only_pins(pins)):
+        return f"A serving replica is split by tp, pp and ep alone, and has no {fields[0]}."
+    axes = ("tp", "pp") if serving else ("tp", "cp", "pp", "dp")
+    degrees = {axis: degree for axis in axes if (degree := getattr(pins, axis))}
+    product, complete = math.prod(degrees.values()), len(degrees) == len(axes)
+    if chips % product or (complete and product != chips):
+        factors = " × ".join(f"{axis} {degree}" for axis, degree in degrees.items())
+        verb = "equal" if complete else "divide"
         return f"The layout's {factors} must {verb} the job's {counted(chips, 'chip')}."
-    splits = list(LayoutSpace(task, chips, pins).tried_splits())
-    if _pinned(workload) and splits:
-        # Whatever is wrong with every split is the user's doing; the rest is the planner's.
-        problems = [layout_problem(task, split) or "" for split in splits]
-        return max(problems, key=problems.count)
+    if _pinned(workload) and (problems := _problems(workload)):
+        # What is wrong with most splits is the user's doing; the rest is the planner's.
+        return Counter(problems).most_common(1)[0][0]
+    batch = "" if isinstance(task, ServingLoad) else f" and a batch of {task.global_batch:,}"
     return (
         f"No layout divides {counted(chips, 'chip')} among the model's {task.shape.heads} heads "
-        f"and {task.shape.layers} layers and a batch of {task.global_batch:,}."
+        f"and {task.shape.layers} layers{batch}."
     )
+
+
+def _problems(workload: Workload) -> list[str]:
+    task, chips, pins = workload.task, workload.chips, workload.pins
+    if isinstance(task, ServingLoad):
+        tried = tried_serving_layouts(task, chips, pins)
+        return [f"{serving_layout_problem(task, layout)}." for layout in tried]
+    return [layout_problem(task, it) or "" for it in LayoutSpace(task, chips, pins).tried_splits()]
 
 
 def _smallest_change(workload: Workload, pool: Pool, short_of_memory: bool) -> str:
@@ -119,7 +140,7 @@ def _smallest_change(workload: Workload, pool: Pool, short_of_memory: bool) -> s
     if count is not None:
         beyond = f" (pool {pool.name!r} has {pool.chips:,})" if count > pool.chips else ""
         ways.append(f"ask for {counted(count, 'chip')}{beyond}")
-    ways += [way for way, other in _other_tasks(workload, system) if _fits(other, system)][:1]
+    ways += [way for way, other in _other_tasks(workload, system) if fits(other, system)][:1]
     if not ways and _pinned(workload):
         count = _fewest_chips(replace(workload, pins=Pins()), system)
         ways += [f"leave out the layout and ask for {counted(count, 'chip')}"] if count else []
@@ -136,7 +157,7 @@ def _fields_to_free(workload: Workload, system: System) -> list[str]:
     return [
         ", ".join(fields)
         for fields in choices
-        if _fits(
+        if fits(
             replace(workload, pins=workload.pins.model_copy(update=dict.fromkeys(fields))), system
         )
     ]
@@ -145,7 +166,7 @@ def _fields_to_free(workload: Workload, system: System) -> list[str]:
 def _other_tasks(workload: Workload, system: System) -> Iterator[tuple[str, Workload]]:
     task = workload.task
     for precision in ("fp8", "fp4"):
-        if precision != task.precision and supports_precision(system, precision):
+        if isinstance(task, ServingLoad) or supports_precision(system, precision):
             lower = replace(workload, task=replace(task, precision=precision))
             yield f"set precision to {precision}", lower
     if isinstance(task, TrainingRun) and task.method == "full":
@@ -163,22 +184,22 @@ def _fewest_chips(workload: Workload, system: System) -> int | None:
     """Doubles the chips until the job fits, then halves the gap. The answer is known to fit."""
     step = _count_step(workload, system)
 
-    def fits(chips: int) -> bool:
-        return _fits(replace(workload, chips=chips), system)
+    def enough_with(chips: int) -> bool:
+        return fits(replace(workload, chips=chips), system)
 
     powers = (1 << power for power in range(MAX_CHIPS.bit_length()))
     within_tray = [count for count in powers if count < step and not workload.segment]
-    if count := next((n for n in within_tray if n > workload.chips and fits(n)), None):
+    if count := next((n for n in within_tray if n > workload.chips and enough_with(n)), None):
         return count
     too_few = workload.chips // step
     enough = 1 << too_few.bit_length()
-    while not fits(enough * step):
+    while not enough_with(enough * step):
         too_few, enough = enough, 2 * enough
         if enough * step > MAX_CHIPS:
             return None
     while enough - too_few > 1:
         middle = (too_few + enough) // 2
-        too_few, enough = (too_few, middle) if fits(middle * step) else (middle, enough)
+        too_few, enough = (too_few, middle) if enough_with(middle * step) else (middle, enough)
     return enough * step
 
 
@@ -189,4 +210,4 @@ def _nearest_chips(workload: Workload, system: System) -> int | None:
     near.sort(key=lambda count: abs(count - workload.chips))
     fewer = [1 << power for power in reversed(range(workload.chips.bit_length()))]
     counts = [count for count in near + fewer if count % (workload.segment or 1) == 0]
-    return next((n for n in counts if _fits(replace(workload, chips=n), system)), None)
+    return next((n for n in counts if fits(replace(workload, chips=n), system)), None)

@@ -27,6 +27,8 @@ from myriad_hwsim.training.layout import distinct_stages
 from myriad_modelbuilder.planning.ideal import IdealChips
 from myriad_modelbuilder.planning.space import LayoutSpace, split_of
 
+_SMALLER_GRAINS = 3
+
 
 class Timed(NamedTuple):
     layout: Layout
@@ -73,14 +75,28 @@ class LayoutSearch:
     def fastest(self, count: int) -> list[Timed]:
         return list(itertools.islice(iter(self.next_fastest, None), count))
 
-    def fastest_splits(self, count: int) -> list[Timed]:
-        """The fastest layout of each of the `count` fastest splits."""
+    def varied(self, splits: int) -> list[Timed]:
+        """The best layout of each of the best `splits` splits, then the best at smaller grains.
+
+        A busy cluster may have only scattered trays to offer, so the last of those suits them.
+        """
         found: dict[tuple[int, ...], Timed] = {}
-        while len(found) < count:
-            if (timed := self.next_fastest(lambda layout: split_of(layout) not in found)) is None:
+        while len(found) < splits and (
+            best := self.next_fastest(lambda x: split_of(x) not in found)
+        ):
+            found[split_of(best.layout)] = best
+        timed, tray = list(found.values()), self._system.chips_per_tray
+        for tries_left in reversed(range(_SMALLER_GRAINS)):
+            smallest = min((self._grain(layout) for layout, _ in timed), default=tray)
+            if smallest <= tray:
                 break
-            found[split_of(timed.layout)] = timed
-        return list(found.values())
+            if (best := self._fastest_within(smallest - 1 if tries_left else tray)) is None:
+                break
+            timed.append(best)
+        return timed
+
+    def _fastest_within(self, grain: int) -> Timed | None:
+        return self.next_fastest(lambda layout: self._grain(layout) <= grain)
 
     def _open_split(self, split: Layout) -> None:
         """Bound each micro-batch by its arithmetic alone, with the least recomputation."""
@@ -135,6 +151,9 @@ class LayoutSearch:
 
     def _ranks(self, layout: Layout) -> Ranks:
         return self._chips.training_ranks(self._run.shape, layout)
+
+    def _grain(self, layout: Layout) -> int:
+        return self._chips.training_grain(self._run.shape, layout)
 
     def _fits(self, layout: Layout) -> bool:
         return memory_per_chip(self._run, layout, self._system).fits

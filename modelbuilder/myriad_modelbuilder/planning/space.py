@@ -62,6 +62,8 @@ class LayoutSpace:
                 if pins.cp is None and cp > 1 and self.run.seq_len % (2 * cp):
                     continue
                 for pp in allowed(pins.pp, divisors(self.chips // (tp * cp))):
+                    if pins.pp is None and pp == 1 and (pins.vp or 1) > 1:
+                        continue
                     for dp in allowed(pins.dp, [self.chips // (tp * cp * pp)]):
                         yield from self._with_experts(tp, cp, pp, dp)
 

@@ -15,6 +15,8 @@ from myriad.specs.jobs import (
     TrainingSpec,
 )
 from myriad.specs.jobs import Layout as Pins
+from myriad_hwsim.inference import ServingLoad
+from myriad_hwsim.inference.constants import engine_key, shipped_fit
 from myriad_hwsim.models import ModelShape, builtin_config, builtin_names, read_shape
 from myriad_hwsim.training import TrainingRun, frameworks
 
@@ -22,22 +24,10 @@ AnyJobSpec = TypeVar("AnyJobSpec", bound=BaseJobSpec)
 
 
 @dataclass(frozen=True)
-class Service:
-    """What one replica serves. With no `concurrency`, the planner chooses one."""
-
-    shape: ModelShape
-    input_tokens: int
-    output_tokens: int
-    concurrency: int | None = None
-    precision: str = "bf16"
-    framework: str | None = None
-
-
-@dataclass(frozen=True)
 class Workload:
     """Jobs with equal workloads have the same plans, whatever their names, owners and lengths."""
 
-    task: TrainingRun | Service
+    task: TrainingRun | ServingLoad
     chips: int
     pins: Pins
     segment: int | None = None
@@ -60,11 +50,11 @@ def resolve_model(spec: AnyJobSpec) -> AnyJobSpec:
     return spec.model_copy(update={"model": ModelSource(name=spec.model.name, config=config)})
 
 
-def _task_of(spec: ModelJobSpec) -> TrainingRun | Service:
+def _task_of(spec: ModelJobSpec) -> TrainingRun | ServingLoad:
     shape = _shape_of(spec.model)
     if isinstance(spec, ServeSpec):
         tokens = spec.input_tokens, spec.output_tokens
-        return Service(shape, *tokens, spec.concurrency, spec.precision, spec.framework)
+        return ServingLoad(shape, *tokens, spec.concurrency, spec.precision, spec.framework)
     assert isinstance(spec, TrainingSpec)
     method: dict[str, Any] = {}
     if isinstance(spec, FinetuneSpec):
@@ -75,12 +65,13 @@ def _task_of(spec: ModelJobSpec) -> TrainingRun | Service:
 
 
 def _check_framework(spec: ModelJobSpec) -> None:
-    known = frameworks()
-    if spec.framework is not None and spec.framework not in known:
-        raise InvalidInput(
-            f"framework: {spec.framework!r} is unknown for a {spec.kind} job. "  # type: ignore[attr-defined]
-            + suggest(spec.framework, known)
-        )
+    if spec.framework is None:
+        return
+    name, kind, known = spec.framework, "training framework", frameworks()
+    if isinstance(spec, ServeSpec):
+        name, kind, known = engine_key(name), "serving engine", list(shipped_fit().engines)
+    if name not in known:
+        raise InvalidInput(f"framework: unknown {kind} {spec.framework!r}. {suggest(name, known)}")
 
 
 def _shape_of(model: ModelSource) -> ModelShape:

@@ -1,0 +1,92 @@
+"""Plans for a job on an empty cluster, as `myriad plan` shows them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from myriad.errors import InvalidInput, suggest
+from myriad.resources import Cause, Plan, Refusal
+from myriad.specs.jobs import ModelJobSpec
+from myriad_hwsim.catalog import System
+from myriad_hwsim.topology import MAX_CHIPS, Pool
+from myriad_modelbuilder.planning.candidate import Candidate
+from myriad_modelbuilder.planning.ideal import IdealChips
+from myriad_modelbuilder.planning.planner import evaluate, shortlist
+from myriad_modelbuilder.planning.totals import with_totals
+from myriad_modelbuilder.planning.workload import Workload
+
+# A pool that is merely too small, or runs other software, says least about what to change.
+_LEAST_TELLING = (Cause.SOFTWARE, Cause.CAPACITY)
+
+
+class Ranking(NamedTuple):
+    plans: list[Plan]  # best first
+    refusals: dict[str, Refusal]  # by pool, the most telling first
+
+
+def rank_plans(
+    spec: ModelJobSpec,
+    pools: Mapping[str, Pool],
+    between_pools_bytes_per_s: float = 5e9,
+    each: int = 3,
+) -> Ranking:
+    """The best `each` plans on the pools that the job names or, if none, on every single pool."""
+    workload, plans, refusals = Workload.of(spec), [], {}
+    for group in _pool_groups(spec, pools):
+        found = _replica_refusal(spec, group) or shortlist(
+            workload, group, between_pools_bytes_per_s, each
+        )
+        if isinstance(found, Refusal):
+            refusals["+".join(pool.name for pool in group)] = found
+            continue
+        # A serving layout may be listed again with a smaller grain.
+        distinct = {candidate.design: candidate for candidate in reversed(found)}.values()
+        for candidate in reversed(distinct):
+            plans.append(with_totals(_ideal_plan(workload, candidate, group), spec, pools))
+    plans.sort(key=lambda plan: -plan.tokens_per_s)
+    return Ranking(plans, dict(sorted(refusals.items(), key=lambda item: _vagueness(item[1]))))
+
+
+def roomy_pool(system: System, chips: int) -> Pool:
+    """A pool of the system with so much room that it never constrains a job of `chips` chips."""
+    domain = system.chips_per_domain
+    domains = min(-(-2 * chips // domain), MAX_CHIPS // domain)
+    return Pool(system.name, system, domains * domain)
+
+
+def _pool_groups(spec: ModelJobSpec, pools: Mapping[str, Pool]) -> list[tuple[Pool, ...]]:
+    for name in spec.named_pools:
+        if name not in pools:
+            field = "pool" if spec.pool else "pools"
+            problem = f"{field}: unknown pool {name!r}. {suggest(name, pools)}"
+            raise InvalidInput(problem, "UNKNOWN_POOL")
+    if spec.named_pools:
+        return [tuple(pools[name] for name in spec.named_pools)]
+    return [(pool,) for pool in pools.values()]
+
+
+def _replica_refusal(spec: ModelJobSpec, group: Sequence[Pool]) -> Refusal | None:
+    pool, needed = group[0], spec.gangs * spec.chips
+    if len(group) > 1 or not spec.chips <= pool.chips < needed:
+        return None
+    return Refusal(
+        cause=Cause.CAPACITY,
+        message=f"{spec.gangs} replicas need {needed:,} chips, and pool {pool.name!r} has "
+        f"{pool.chips:,}.",
+        needed=needed,
+        available=pool.chips,
+        suggestion=f"Set replicas to {pool.chips // spec.chips}.",
+    )
+
+
+def _ideal_plan(workload: Workload, candidate: Candidate, pools: Sequence[Pool]) -> Plan:
+    placement = [
+        (pool, IdealChips(pool, count, workload.segment).chips(grain))
+        for pool, (_, count), grain in zip(pools, candidate.shares, candidate.grains, strict=True)
+    ]
+    return evaluate(workload, candidate, placement).plan
+
+
+def _vagueness(refusal: Refusal) -> tuple[int, float]:
+    """Among refusals of one kind, the one that came nearest to running says most."""
+    kind = -_LEAST_TELLING.index(refusal.cause) if refusal.cause in _LEAST_TELLING else -2
+    return kind, refusal.needed / max(1, refusal.available)

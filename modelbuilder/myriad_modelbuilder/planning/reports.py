@@ -1,0 +1,38 @@
+"""The parts of a `Plan` that every kind of job fills in alike."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from myriad.resources import PoolShare
+from myriad.specs.jobs import Layout as PlanLayout
+from myriad_hwsim.training import Layout, Ranks
+
+
+def plan_layout(layout: Layout) -> PlanLayout:
+    return PlanLayout(**{name: getattr(layout, name) for name in PlanLayout.model_fields})
+
+
+def pool_share(ranks: Ranks, **work: Any) -> PoolShare:
+    pool = ranks.pool
+    return PoolShare(pool=pool.name, system=pool.system.name, chips=len(ranks.chips), **work)
+
+
+def footprint(sides: Sequence[Ranks]) -> dict[str, Any]:
+    """The fields that say where a plan runs."""
+    return {
+        "pools": tuple(ranks.pool.name for ranks in sides),
+        "domains": sum(len(np.unique(ranks.pool.domain_of(ranks.chips))) for ranks in sides),
+        "pods": sum(len(np.unique(ranks.pool.pod_of(ranks.chips))) for ranks in sides),
+    }
+
+
+def uplink_rates(
+    sides: Sequence[Ranks], bytes_per_step: Sequence[Mapping[int, float]], step_s: float
+) -> dict[tuple[str, int], float]:
+    return {
+        (ranks.pool.name, pod): sent / step_s
+        for ranks, by_pod in zip(sides, bytes_per_step, strict=True)
+        for pod, sent in by_pod.items()
+    }
