@@ -90,6 +90,7 @@ class Fields:
         if len(listed) > 1 and not name.startswith(("moe_", "num_experts")):
             raise self._wrong(name, value, "one number, the same for every layer")
         limit = _LIMITS.get(name, _DEFAULT_LIMIT)
+        listed = [float(n) if isinstance(n, str) and n.isdecimal() else n for n in listed]
         for number in listed:
             numeric = isinstance(number, int | float) and not isinstance(number, bool)
             if not (numeric and minimum <= number <= limit and number == int(number)):

@@ -90,6 +90,7 @@ def test_counts_match_the_published_ones(fields, published):
 
 def test_field_names_and_number_types_do_not_change_the_shape():
     as_floats = {key: float(v) if isinstance(v, int) else v for key, v in LLAMA.items()}
+    as_floats["vocab_size"] = "32000"
     nested = {"model_type": "llava", "text_config": {"model_type": "llama"}}
     shapes = [read_shape(fields, str(n)) for n, fields in enumerate((LLAMA, as_floats, nested))]
     assert set(shapes) == {builtin_shape("llama2-7b")}
