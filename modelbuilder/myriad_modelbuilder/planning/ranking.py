@@ -14,13 +14,10 @@ from myriad_modelbuilder.planning.planner import evaluate, shortlist
 from myriad_modelbuilder.planning.totals import with_totals
 from myriad_modelbuilder.planning.workload import Workload
 
-# A pool that is merely too small, or runs other software, says least about what to change.
-_LEAST_TELLING = (Cause.SOFTWARE, Cause.CAPACITY)
-
 
 class Ranking(NamedTuple):
     plans: list[Plan]  # best first
-    refusals: dict[str, Refusal]  # by pool, the most telling first
+    refusals: dict[str, Refusal]  # by pool
 
 
 def rank_plans(
@@ -39,11 +36,12 @@ def rank_plans(
             refusals["+".join(pool.name for pool in group)] = found
             continue
         # A serving layout may be listed again with a smaller grain.
-        distinct = {candidate.design: candidate for candidate in reversed(found)}.values()
-        for candidate in reversed(distinct):
-            plans.append(with_totals(_ideal_plan(workload, candidate, group), spec, pools))
+        designs = [candidate.design for candidate in found]
+        for index, candidate in enumerate(found):
+            if candidate.design not in designs[:index]:
+                plans.append(with_totals(_ideal_plan(workload, candidate, group), spec, pools))
     plans.sort(key=lambda plan: -plan.tokens_per_s)
-    return Ranking(plans, dict(sorted(refusals.items(), key=lambda item: _vagueness(item[1]))))
+    return Ranking(plans, refusals)
 
 
 def roomy_pool(system: System, chips: int) -> Pool:
@@ -84,9 +82,3 @@ def _ideal_plan(workload: Workload, candidate: Candidate, pools: Sequence[Pool])
         for pool, (_, count), grain in zip(pools, candidate.shares, candidate.grains, strict=True)
     ]
     return evaluate(workload, candidate, placement).plan
-
-
-def _vagueness(refusal: Refusal) -> tuple[int, float]:
-    """Among refusals of one kind, the one that came nearest to running says most."""
-    kind = -_LEAST_TELLING.index(refusal.cause) if refusal.cause in _LEAST_TELLING else -2
-    return kind, refusal.needed / max(1, refusal.available)

@@ -1,6 +1,7 @@
 """Why a workload cannot run on a pool, and the smallest change that would let it."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -62,6 +63,16 @@ def pool_refusal(workload: Workload, pool: Pool, chips: int) -> Refusal | None:
             needed=chips,
             available=room,
             suggestion=f"Set segment to {math.gcd(workload.segment, system.chips_per_domain)}.",
+        )
+    sizes = system.fabric.slice_sizes
+    if sizes and chips < sizes[-1] and chips not in sizes:
+        above = bisect_left(sizes, chips)
+        near = " or ".join(f"{size:,}" for size in sizes[max(0, above - 1) : above + 1])
+        return Refusal(
+            cause=Cause.TOPOLOGY,
+            message=f"{system.name} has no slice of {counted(chips, 'chip')}.",
+            needed=chips,
+            suggestion=f"Ask for {near} chips.",
         )
     return None
 
@@ -187,6 +198,9 @@ def _fewest_chips(workload: Workload, system: System) -> int | None:
     def enough_with(chips: int) -> bool:
         return fits(replace(workload, chips=chips), system)
 
+    if sizes := system.fabric.slice_sizes:
+        larger = (n for n in sizes if n > workload.chips and n % (workload.segment or 1) == 0)
+        return next(filter(enough_with, larger), None)
     powers = (1 << power for power in range(MAX_CHIPS.bit_length()))
     within_tray = [count for count in powers if count < step and not workload.segment]
     if count := next((n for n in within_tray if n > workload.chips and enough_with(n)), None):
@@ -210,4 +224,5 @@ def _nearest_chips(workload: Workload, system: System) -> int | None:
     near.sort(key=lambda count: abs(count - workload.chips))
     fewer = [1 << power for power in reversed(range(workload.chips.bit_length()))]
     counts = [count for count in near + fewer if count % (workload.segment or 1) == 0]
+    counts = [count for count in counts if count in (system.fabric.slice_sizes or counts)]
     return next((n for n in counts if fits(replace(workload, chips=n), system)), None)

@@ -1,5 +1,6 @@
 """One serving replica. It has so few layouts that all of them are timed."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -20,6 +21,10 @@ from myriad_modelbuilder.planning.reports import footprint, plan_layout, pool_sh
 from myriad_modelbuilder.planning.space import allowed, divisors
 
 _UNSPLIT = Layout(sharding="none")
+# Assumed for a job that gives no concurrency: 20 tokens a second for each reader or, where
+# that is out of reach, half the speed that a lone request gets.
+_USUAL_TPOT_MS = 50.0
+_SLOW_MODEL_ALLOWANCE = 2
 
 
 def training_only_pins(pins: Pins) -> list[str]:
@@ -101,14 +106,21 @@ def evaluate_serving(load: ServingLoad, design: ServingDesign, ranks: Ranks) -> 
 
 
 def _usual_concurrency(load: ServingLoad, layouts: list[ServingLayout], chips: IdealChips) -> int:
-    """What the shortest pipeline serves at once, with each stage inside a domain if any can be.
+    """The most requests that any layout serves at once without making its readers wait.
 
-    Left to fill itself, a long pipeline would win on throughput by making every user wait.
+    Left to fill its memory, a replica gains a little throughput and takes many times as long.
     """
-    domain = chips.pool.system.chips_per_domain
-    shortest = min(layouts, key=lambda layout: (layout.tp > domain, layout.pp)).pp
-    alike = (layout for layout in layouts if layout.pp == shortest)
-    return max(_on_ideal_chips(load, layout, chips).concurrency for layout in alike)
+
+    def tpot_ms(layout: ServingLayout, concurrency: int) -> float:
+        return _on_ideal_chips(replace(load, concurrency=concurrency), layout, chips).tpot_ms
+
+    limit_ms = max(_USUAL_TPOT_MS, _SLOW_MODEL_ALLOWANCE * min(tpot_ms(it, 1) for it in layouts))
+
+    def most(layout: ServingLayout) -> int:
+        counts = range(1, _on_ideal_chips(load, layout, chips).concurrency + 1)
+        return bisect_left(counts, True, key=lambda count: tpot_ms(layout, count) > limit_ms)
+
+    return max(1, *map(most, layouts))
 
 
 def _on_ideal_chips(load: ServingLoad, layout: ServingLayout, chips: IdealChips) -> ServingEstimate:

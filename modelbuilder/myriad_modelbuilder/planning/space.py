@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from myriad.specs.jobs import Layout as Pins
 from myriad_hwsim.training import (
@@ -40,6 +40,11 @@ def allowed(pinned: Choice | None, choices: Iterable[Choice]) -> list[Choice]:
 def split_of(layout: Layout) -> tuple[int, ...]:
     """Layouts with the same split differ only in settings, and place their ranks alike."""
     return layout.tp, layout.cp, layout.pp, layout.dp, layout.ep
+
+
+def training_layout(run: TrainingRun, tp: int, cp: int, **fields: Any) -> Layout:
+    """Sequence parallelism saves memory at no cost, so it is on wherever the sequence divides."""
+    return Layout(tp=tp, cp=cp, sequence_parallel=run.seq_len % (tp * cp) == 0, **fields)
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,8 @@ class LayoutSpace:
         pins, experts = self.pins, self.run.shape.experts
         groups = divisors(math.gcd(experts.count, tp * cp * dp)) if experts else (1,)
         for ep in [pins.ep] if pins.ep else groups:
-            yield Layout(
+            yield training_layout(
+                self.run,
                 tp=tp,
                 pp=pp,
                 dp=dp,
@@ -114,8 +120,6 @@ class LayoutSpace:
                 micro_batch=pins.micro_batch or 1,
                 sharding=pins.sharding or "fsdp",
                 recompute=pins.recompute or "full",
-                # It saves memory at no cost, wherever the sequence divides.
-                sequence_parallel=self.run.seq_len % (tp * cp) == 0,
             )
 
 

@@ -2,8 +2,10 @@
 
 import typer
 
+from myriad_ops.cli import cluster, demo, holds, jobs, replay, up
 from myriad_ops.cli.collective import collective
 from myriad_ops.cli.estimate import estimate
+from myriad_ops.cli.plan import plan
 from myriad_ops.cli.systems import systems
 
 app = typer.Typer(
@@ -20,7 +22,40 @@ def _root() -> None:
     pass
 
 
+def _group(name: str, description: str) -> typer.Typer:
+    group = typer.Typer(help=description, no_args_is_help=True, rich_markup_mode=None)
+    app.add_typer(group, name=name)
+    return group
+
+
+app.command()(demo.demo)
+app.command()(up.up)
+app.command()(cluster.status)
+
+# Jobs
+app.command()(jobs.submit)
+app.command()(jobs.jobs)
+app.command()(jobs.job)
+app.command()(jobs.why)
+app.command()(jobs.update)
+app.command()(jobs.cancel)
+
+# Running the cluster
+app.command()(cluster.defrag)
+app.command()(cluster.usage)
+app.command()(holds.cordon)
+app.command()(holds.drain)
+app.command()(holds.maintenance)
+app.command()(holds.holds)
+app.command()(holds.uncordon)
+_cluster = _group("cluster", "Show or change pools, tenants and policy.")
+_cluster.command()(cluster.show)
+_cluster.command()(cluster.apply)
+_group("token", "Manage access.").command("create")(cluster.create_token)
+
 # Without a server
+app.command()(replay.replay)
 app.command()(systems)
 app.command()(collective)
 app.command()(estimate)
+app.command()(plan)

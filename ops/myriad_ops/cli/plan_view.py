@@ -1,13 +1,14 @@
 """Plans as people read them. Shared by `myriad plan`, `myriad job` and `myriad demo`."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from myriad.units import counted, format_bytes, format_duration
 from myriad_ops.cli.output import console, print_table
 
 if TYPE_CHECKING:
-    from myriad.resources import Plan, PoolShare
+    from myriad.resources import Plan
     from myriad.specs.jobs import Layout
 
 # Below this share of the step, a lead is not worth explaining.
@@ -35,16 +36,6 @@ def describe_layout(layout: "Layout | None") -> str:
     return " ".join(words) or "unsplit"
 
 
-def describe_share(share: "PoolShare") -> str:
-    """One pool's part of a plan that spans several."""
-    work = [describe_layout(share.layout)]
-    if share.layers is not None:
-        work.append(counted(share.layers, "layer"))
-    if share.batch is not None:
-        work.append(counted(share.batch, "sequence"))
-    return f"{share.pool}: {', '.join(work)}"
-
-
 def print_comparison(plan: "Plan", runner_up: "Plan | None") -> None:
     """Print a plan beside its runner-up, and why it won."""
     plans = [plan] if runner_up is None else [plan, runner_up]
@@ -54,6 +45,20 @@ def print_comparison(plan: "Plan", runner_up: "Plan | None") -> None:
         [[label, *map(cell, plans)] for label, cell in rows.items()],
     )
     console().print(explain_choice(plan, runner_up))
+
+
+def print_ranking(plans: Sequence["Plan"]) -> None:
+    """Print plans of one job in numbered tables: how each runs, where its time goes, its cost."""
+    tables = _SERVING_TABLES if plans[0].tpot_ms is not None else _TRAINING_TABLES
+    for index, columns in enumerate(tables):
+        if index:
+            console().print()
+        rows = (
+            [rank, *(cell(it) for cell in columns.values())] for rank, it in enumerate(plans, 1)
+        )
+        print_table([">#", *columns], rows)
+    if len(plans[0].shares) > 1:
+        console().print(f"\n{_describe_efficiency(plans[0])}")
 
 
 def explain_choice(plan: "Plan", runner_up: "Plan | None") -> str:
@@ -80,19 +85,57 @@ def _training_gain(plan: "Plan", other: "Plan") -> str:
         "communication": other.communication_s - plan.communication_s,
         "the pipeline bubble": other.bubble_s - plan.bubble_s,
     }
-    gain = max(savings_s, key=savings_s.__getitem__)
-    loss = min(savings_s, key=savings_s.__getitem__)
-    reason = f"each step spends {format_duration(savings_s[gain])} less on {gain}"
-    if -savings_s[loss] > 0.1 * savings_s[gain]:
-        reason += f", for {format_duration(-savings_s[loss])} more on {loss}"
-    return reason
+    notable_s = 0.1 * max(savings_s.values())
+    ordered = sorted(savings_s.items(), key=lambda item: -item[1])
+    gains = [f"{_time(saved)} less on {part}" for part, saved in ordered if saved > notable_s]
+    losses = [f"{_time(-saved)} more on {part}" for part, saved in ordered if -saved > notable_s]
+    price = f", for {' and '.join(losses)}" if losses else ""
+    return f"each step spends {' and '.join(gains)}{price}"
 
 
 def _serving_gain(plan: "Plan", other: "Plan") -> str:
     at_once, others_at_once = plan.concurrency or 1, other.concurrency or 1
-    if at_once / others_at_once > other.step_s / plan.step_s:
+    if at_once / others_at_once > max(1, other.step_s / plan.step_s):
         return f"it holds {at_once:,} requests at once, against {others_at_once:,}"
-    return f"each token takes {format_duration(abs(other.step_s - plan.step_s))} less"
+    if plan.step_s < other.step_s:
+        return f"each token takes {_time(other.step_s - plan.step_s)} less"
+    return "its first token comes sooner"
+
+
+def _describe_efficiency(plan: "Plan") -> str:
+    if plan.efficiency is None:
+        return "Not every pool's share could run the model alone, so there is no efficiency."
+    alone = " and ".join(
+        f"{share.pool} {share.alone_tokens_per_s:,.0f} tokens/s at a batch of {share.alone_batch:,}"
+        for share in plan.shares
+    )
+    return f"Plan 1 reaches {plan.efficiency:.1%} of what its pools do alone: {alone}."
+
+
+def _memory(plan: "Plan") -> str:
+    return f"{format_bytes(plan.memory_bytes)} of {format_bytes(plan.memory_capacity_bytes)}"
+
+
+def _range(plan: "Plan") -> str:
+    return f"{_time(plan.step_s_low)}–{_time(plan.step_s_high)}"
+
+
+def _figure(value: float | None, missing: str = "–", prefix: str = "") -> str:
+    """Three significant digits, or all that come before the point."""
+    if value is None:
+        return missing
+    return prefix + (f"{value:,.{max(0, 2 - math.floor(math.log10(value or 1)))}f}")
+
+
+def _cost(plan: "Plan") -> str:
+    return _figure(plan.cost, "unknown" if plan.cost_per_million_tokens is None else "–", "$")
+
+
+def _time(seconds: float, digits: int = 3) -> str:
+    """Steps are compared in seconds however long they are, and never in minutes."""
+    if seconds < 0.9995:
+        return format_duration(seconds)
+    return f"{seconds:,.{max(0, digits - len(f'{seconds:.0f}'))}f}s"
 
 
 def _pools(plan: "Plan") -> str:
@@ -100,13 +143,20 @@ def _pools(plan: "Plan") -> str:
 
 
 def _layouts(plan: "Plan") -> str:
-    if len(plan.shares) > 1:
-        return "\n".join(map(describe_share, plan.shares))
-    return describe_layout(plan.layout)
+    """A line for each pool, with its part of the layers or of the batch."""
+    lines = []
+    for share in plan.shares:
+        work = [describe_layout(share.layout or plan.layout)]
+        if share.layers is not None:
+            work.append(counted(share.layers, "layer"))
+        if share.batch is not None:
+            work.append(f"batch {share.batch:,}")
+        lines.append(", ".join(work))
+    return "\n".join(lines)
 
 
 def _part(plan: "Plan", part_s: float) -> str:
-    return f"{format_duration(part_s)} ({part_s / plan.step_s:.0%})"
+    return f"{_time(part_s)} ({part_s / plan.step_s:.0%})"
 
 
 _Rows = dict[str, Callable[["Plan"], str]]
@@ -114,13 +164,11 @@ _WHERE: _Rows = {
     "pool": _pools,
     "layout": _layouts,
     "spread": lambda plan: f"{counted(plan.domains, 'domain')}, {counted(plan.pods, 'pod')}",
-    "memory a chip": lambda plan: (
-        f"{format_bytes(plan.memory_bytes)} of {format_bytes(plan.memory_capacity_bytes)}"
-    ),
+    "memory a chip": _memory,
 }
 _TRAINING_ROWS: _Rows = {
     **_WHERE,
-    "step time": lambda plan: format_duration(plan.step_s),
+    "step time": lambda plan: _time(plan.step_s, digits=4),
     "  compute": lambda plan: _part(plan, plan.compute_s),
     "  communication": lambda plan: _part(plan, plan.communication_s),
     "  bubble": lambda plan: _part(plan, plan.bubble_s),
@@ -129,8 +177,41 @@ _TRAINING_ROWS: _Rows = {
 }
 _SERVING_ROWS: _Rows = {
     **_WHERE,
-    "time to first token": lambda plan: format_duration((plan.ttft_ms or 0) / 1e3),
-    "time per token": lambda plan: format_duration((plan.tpot_ms or 0) / 1e3),
+    "time to first token": lambda plan: _time((plan.ttft_ms or 0) / 1e3),
+    "time per token": lambda plan: _time((plan.tpot_ms or 0) / 1e3),
     "requests at once": lambda plan: f"{plan.concurrency or 1:,}",
     "tokens/s a replica": lambda plan: f"{plan.tokens_per_s:,.0f}",
 }
+
+_PLACE: _Rows = {
+    "pool": lambda plan: "\n".join(plan.pools),
+    ">chips": lambda plan: "\n".join(f"{share.chips:,}" for share in plan.shares),
+    "layout": _layouts,
+}
+_BREAKDOWN: _Rows = {
+    ">80% range": _range,
+    ">compute": lambda plan: _time(plan.compute_s),
+    ">comms": lambda plan: _time(plan.communication_s),
+    ">bubble": lambda plan: _time(plan.bubble_s),
+    ">memory a chip": _memory,
+    "basis": lambda plan: plan.basis,
+}
+_TOTALS: _Rows = {
+    ">tokens/s": _TRAINING_ROWS["tokens/s"],
+    ">MFU": _TRAINING_ROWS["MFU"],
+    ">days": lambda plan: _figure(plan.days),
+    ">energy kWh": lambda plan: _figure(plan.energy_kwh),
+    ">cost": _cost,
+    ">a million tokens": lambda plan: _figure(plan.cost_per_million_tokens, "unknown", "$"),
+}
+_TRAINING_TABLES = ({**_PLACE, ">step": _TRAINING_ROWS["step time"]}, _BREAKDOWN, _TOTALS)
+_SERVING_TABLES = (
+    {
+        **_PLACE,
+        ">at once": _SERVING_ROWS["requests at once"],
+        ">first token": _SERVING_ROWS["time to first token"],
+        ">each token": _SERVING_ROWS["time per token"],
+    },
+    _BREAKDOWN,
+    _TOTALS,
+)

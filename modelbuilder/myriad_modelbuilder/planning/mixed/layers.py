@@ -7,11 +7,13 @@ CP-SAT then improves on that for the best few.
 import heapq
 import itertools
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from myriad_hwsim.training import (
+    RECOMPUTES,
     Layout,
     Stage,
     StageTimer,
@@ -28,6 +30,7 @@ from myriad_modelbuilder.planning.space import LayoutSpace, allowed, divisors
 
 _MICRO_BATCHES = (1, 2, 4)
 _COMBINATIONS_SCREENED = 64  # for each dp and micro-batch
+_PIPELINES_TRIED = 64
 _PIPELINES_DEALT = 16
 _LAYERS_EITHER_SIDE = 2
 
@@ -37,11 +40,12 @@ class _Section(NamedTuple):
 
     layout: Layout
     layer_s: float  # one micro-batch through one layer
+    most_layers: int  # in each stage, at its leanest
 
 
 def layer_splits(job: MixedJob, speeds: Sequence[float], count: int) -> list[LayerSplit]:
     """Up to `count` fast pipelines that fit. `speeds` is a first guess at each pool's part."""
-    screened = sorted(_screen(job, speeds), key=lambda pair: pair[0])
+    screened = heapq.nsmallest(_PIPELINES_TRIED, _screen(job, speeds), key=lambda pair: pair[0])
     deals = (_best_deal(job, [section.layout for section in it]) for _, it in screened)
     dealt = itertools.islice(filter(None, deals), _PIPELINES_DEALT)
     return [deal.solved() for deal in heapq.nsmallest(count, dealt, key=_Deal.step_s)]
@@ -61,51 +65,65 @@ def _screen(job: MixedJob, speeds: Sequence[float]) -> Iterator[tuple[float, Seq
         ]
         for sections in itertools.product(*choices):
             depth = sum(section.layout.pp for section in sections)
-            if depth <= run.shape.layers and pins.pp in (None, depth):
+            room = sum(section.layout.pp * section.most_layers for section in sections)
+            if depth <= run.shape.layers <= room and pins.pp in (None, depth):
                 yield _rough_step_s(job, sections, depth), sections
 
 
 def _sections(
     job: MixedJob, side: IdealChips, dp: int, micro_batch: int, layers: float
 ) -> list[_Section]:
-    """For each number of stages, the fastest that has room for the pool's layers. Best first."""
-    run, system = job.run, side.pool.system
+    """The pool's best section for each number of stages, best first.
+
+    Those with room for `layers`, the pool's likely part of the model, come before the others.
+    """
     own = {"dp": dp, "micro_batch": micro_batch, "pp": None, "vp": None}
-    space = LayoutSpace(run, side.count, job.pins.model_copy(update=own))
-    shardings = [job.pins.sharding] if job.pins.sharding else ["zero1", "fsdp"]
-    machine, by_depth = machine_for(run, system), dict[int, list[tuple[bool, float, Layout]]]()
-    for split in space.splits():
-        count, depth = micro_batches(run, split), split.pp * len(job.sides)
-        stage = Stage(math.ceil(layers / split.pp), 1, depth + 1)
-        if not stage_memory(run, split, system, stage._replace(layers=1), 1).fits:
-            continue
-        settings = (
-            replace(split, recompute=recompute, sharding=sharding)
-            for recompute, sharding in itertools.product(space.recomputes(), shardings)
-        )
-        roomy = next((s for s in settings if stage_memory(run, s, system, stage, count).fits), None)
-        layout = roomy or split
-        timer = StageTimer(
-            run, layout, side.training_ranks(run.shape, layout).links(run, layout), machine
-        )
-        layer_s = timer.time(stage, send_s=0).micro_batch_s / stage.layers
-        by_depth.setdefault(split.pp, []).append((roomy is None, layer_s * 1 / split.pp, layout))
-    best = sorted(
-        (min(it, key=lambda row: row[:2]) for it in by_depth.values()), key=lambda r: r[:2]
+    space = LayoutSpace(job.run, side.count, job.pins.model_copy(update=own))
+
+    def rank(section: _Section) -> tuple[float, float]:
+        pp = section.layout.pp
+        return max(0, layers - pp * section.most_layers), section.layer_s / pp
+
+    sections = filter(None, (_section(job, side, split, layers) for split in space.splits()))
+    by_stages: dict[int, _Section] = {}
+    for section in sorted(sections, key=rank):
+        by_stages.setdefault(section.layout.pp, section)
+    return list(by_stages.values())
+
+
+def _section(job: MixedJob, side: IdealChips, split: Layout, layers: float) -> _Section | None:
+    """The split with the fastest settings that hold `layers`, or else with its leanest."""
+    run, system, count = job.run, side.pool.system, micro_batches(job.run, split)
+    # The depth is not known yet; the other pools are taken to add one stage after these.
+    stage = Stage(math.ceil(layers / split.pp), 1, split.pp + 2)
+
+    def holds(layout: Layout, layers: int) -> bool:
+        return stage_memory(run, layout, system, stage._replace(layers=layers), count).fits
+
+    if not holds(split, 1):
+        return None
+    most = bisect_left(range(1, run.shape.layers), True, key=lambda n: not holds(split, n))
+    settings = itertools.product(
+        allowed(job.pins.recompute, RECOMPUTES),
+        [job.pins.sharding] if job.pins.sharding else ["zero1", "fsdp"],
     )
-    return [_Section(layout, pool_s * layout.pp) for _, pool_s, layout in best]
+    layouts = (replace(split, recompute=recompute, sharding=how) for recompute, how in settings)
+    layout = next((layout for layout in layouts if holds(layout, stage.layers)), split)
+    links = side.training_ranks(run.shape, layout).links(run, layout)
+    time = StageTimer(run, layout, links, machine_for(run, system)).time(stage, send_s=0)
+    return _Section(layout, time.micro_batch_s / stage.layers, most)
 
 
 def _rough_step_s(job: MixedJob, sections: Sequence[_Section], depth: int) -> float:
-    """With whole layers and the finest interleaving, but free hand-overs and boundless memory."""
+    """With whole layers and the finest interleaving, but with free hand-overs."""
     layers, count = job.run.shape.layers, micro_batches(job.run, sections[0].layout)
-    stage_s = layers / sum(layout.pp / layer_s for layout, layer_s in sections)
-    held = [max(1, int(stage_s / section.layer_s)) for section in sections]
+    stage_s = layers / sum(it.layout.pp / it.layer_s for it in sections)
+    held = [min(max(1, int(stage_s / it.layer_s)), it.most_layers) for it in sections]
     while sum(n * it.layout.pp for n, it in zip(held, sections, strict=True)) < layers:
-        held[min(range(len(held)), key=lambda i: (held[i] + 1) * sections[i].layer_s)] += 1
-    times_s = [n * section.layer_s for n, section in zip(held, sections, strict=True)]
-    chunks = min(held) if count >= depth else 1
-    return max(times_s) * (count + (depth - 1) / chunks)
+        with_room = [side for side, it in enumerate(sections) if held[side] < it.most_layers]
+        held[min(with_room, key=lambda side: (held[side] + 1) * sections[side].layer_s)] += 1
+    slowest_s = max(n * it.layer_s for n, it in zip(held, sections, strict=True))
+    return slowest_s * (count + (depth - 1) / (min(held) if count >= depth else 1))
 
 
 def _best_deal(job: MixedJob, layouts: Sequence[Layout]) -> "_Deal | None":

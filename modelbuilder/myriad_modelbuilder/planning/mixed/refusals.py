@@ -31,7 +31,7 @@ def span_refusal(workload: Workload, pools: Sequence[Pool]) -> Refusal | None:
     if chips < (least := len(pools) * (workload.segment or 1)):
         return Refusal(
             cause=Cause.LAYOUT,
-            message=f"Spanning {len(pools)} pools takes {least:,} chips, and the job has {chips:,}.",
+            message=f"Spanning {len(pools)} pools takes {least:,} chips, not {chips:,}.",
             needed=least,
             available=chips,
             suggestion=f"Ask for {least:,} chips, or name fewer pools.",
