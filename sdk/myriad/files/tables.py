@@ -6,17 +6,16 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from myriad.errors import InvalidInput, suggest
-from myriad.files.text import read_text
+from myriad.files.text import Lines, open_lines
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_ROWS = 50
 _EVIDENCE_ROWS = 2000
-_CHUNK_CHARACTERS = 1 << 20
-_NO_NUMBER = frozenset(("-", "–", "—", "n/a", "#n/a", "na", "nan", "null", "none"))
+NO_VALUE = frozenset(("-", "–", "—", "n/a", "#n/a", "na", "nan", "null", "none"))
 _FLAGS = dict.fromkeys(("true", "yes", "y", "t", "on", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "off", "0", "0.0"), False
 )
@@ -95,7 +94,7 @@ class Row:
 
     def _read_number(self, column: str, whole: bool) -> float | None:
         text = self.optional_text(column)
-        if text is None or text.lower() in _NO_NUMBER:
+        if text is None or text.lower() in NO_VALUE:
             return None
         try:
             return self._table.parse_number(text, whole)
@@ -109,49 +108,22 @@ class RowError(InvalidInput):
     reason = "INVALID_TABLE"
 
 
-class Table:
-    """A table whose header has been found. Iterating parses its rows one at a time."""
+class Grid:
+    """The cells of a CSV file beneath its header: the row that holds the most of `names`.
 
-    def __init__(self, path: Path, text: str, names: Mapping[str, str]) -> None:
+    `names` maps a heading's `column_key`, less its underscores, to the column that it stands for.
+    """
+
+    def __init__(self, path: Path, lines: Lines, names: Mapping[str, str]) -> None:
         self.path = path
-        self._text = text
-        self._delimiter, self._header_line, self._header = self._find_header(names)
-        keys = [column_key(cell) for cell in self._header]
-        self._index: dict[str, int] = {}
-        for position, key in enumerate(keys):
-            name = names.get(key.replace("_", ""), key)
-            if name != key and name in keys:
-                name = key  # The column of that very name wins over its alias.
-            if name in self._index and name in names.values():
-                raise RowError(f"{path}, line {self._header_line}: two columns are {name!r}.")
-            if name:
-                self._index.setdefault(name, position)
+        self._lines = lines
+        self._delimiter, self.header_line, self.header = self._find_header(names)
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(self._index)
-
-    def require(self, *columns: str) -> None:
-        """Raise `InvalidInput` unless the table has all these columns."""
-        if missing := [column for column in columns if column not in self._index]:
-            unclaimed = [name for name in self._index if name not in columns]
-            hint = suggest(missing[0], unclaimed)
-            raise RowError(
-                f"{self.path}, line {self._header_line}: no column is named {', '.join(missing)}. "
-                + (hint if hint.startswith("Did") else f"Found: {', '.join(self.columns[:40])}.")
-            )
-
-    def __iter__(self) -> Iterator[Row]:
-        width = len(self._header)
+    def records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each record's first line and cells, leaving out empty rows and repeated headers."""
         for line, cells in self._records(self._delimiter, strict=True):
-            if line <= self._header_line or cells == self._header:
-                continue
-            if len(cells) > width and any(cell.strip() for cell in cells[width:]):
-                raise RowError(
-                    f"{self.path}, line {line}: {len(cells)} cells under {width} headings. "
-                    f"Put quotes round any value that holds {self._delimiter!r}."
-                )
-            yield Row(self, self._index, cells, line)
+            if line > self.header_line and cells != self.header:
+                yield line, cells
 
     def parse_number(self, text: str, whole: bool = False) -> float:
         """A number as this file writes them; raises `ValueError`."""
@@ -207,7 +179,8 @@ class Table:
 
     def _records(self, delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """The records that hold anything, each with the line on which it starts."""
-        reader = csv.reader(_lines(self._text), delimiter=delimiter, skipinitialspace=True)
+        lines = chain(self._lines(), ["\0\n"])  # The NUL betrays a quote that is never closed.
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         line = 1
         try:
             for cells in reader:
@@ -221,6 +194,47 @@ class Table:
         except csv.Error as error:
             if strict:
                 raise RowError(f"{self.path}, line {line}: {error}.") from None
+
+
+class Table(Grid):
+    """A table whose header has been found. Iterating parses its rows one at a time."""
+
+    def __init__(self, path: Path, lines: Lines, names: Mapping[str, str]) -> None:
+        super().__init__(path, lines, names)
+        keys = [column_key(cell) for cell in self.header]
+        self._index: dict[str, int] = {}
+        for position, key in enumerate(keys):
+            name = names.get(key.replace("_", ""), key)
+            if name != key and name in keys:
+                name = key  # The column of that very name wins over its alias.
+            if name in self._index and name in names.values():
+                raise RowError(f"{path}, line {self.header_line}: two columns are {name!r}.")
+            if name:
+                self._index.setdefault(name, position)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self._index)
+
+    def require(self, *columns: str) -> None:
+        """Raise `InvalidInput` unless the table has all these columns."""
+        if missing := [column for column in columns if column not in self._index]:
+            unclaimed = [name for name in self._index if name not in columns]
+            hint = suggest(missing[0], unclaimed)
+            raise RowError(
+                f"{self.path}, line {self.header_line}: no column is named {', '.join(missing)}. "
+                + (hint if hint.startswith("Did") else f"Found: {', '.join(self.columns[:40])}.")
+            )
+
+    def __iter__(self) -> Iterator[Row]:
+        width = len(self.header)
+        for line, cells in self.records():
+            if len(cells) > width and any(cell.strip() for cell in cells[width:]):
+                raise RowError(
+                    f"{self.path}, line {line}: {len(cells)} cells under {width} headings. "
+                    f"Put quotes round any value that holds {self._delimiter!r}."
+                )
+            yield Row(self, self._index, cells, line)
 
 
 def read_table(
@@ -238,15 +252,4 @@ def read_table(
     spellings = [(other, name) for name, others in aliases.items() for other in others]
     spellings += [(name, name) for name in (*aliases, *expected)]
     names = {column_key(spelling).replace("_", ""): name for spelling, name in spellings}
-    return Table(path, read_text(path, max_bytes), names)
-
-
-def _lines(text: str) -> Iterator[str]:
-    """The lines, split a chunk at a time, then a NUL line that betrays an unclosed quote."""
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start + _CHUNK_CHARACTERS)
-        end = len(text) if end < 0 else end
-        yield from (line + "\n" for line in text[start:end].split("\n"))
-        start = end + 1
-    yield "\0\n"
+    return Table(path, open_lines(path, max_bytes), names)

@@ -1,6 +1,7 @@
 """Text files, whichever editor saved them."""
 
 import codecs
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from myriad.errors import InvalidInput
@@ -13,6 +14,11 @@ _MARKED_ENCODINGS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_HELD_IN_MEMORY_BYTES = 16_000_000
+_CHUNK = 1 << 20
+
+Lines = Callable[[], Iterator[str]]
+"""Gives a file's lines from the top each time that it is called."""
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -23,13 +29,65 @@ def read_text(path: Path, max_bytes: int) -> str:
     except OSError as error:
         raise InvalidInput(f"{path}: {error.strerror}.", "UNREADABLE_FILE") from None
     if len(raw) > max_bytes:
-        raise InvalidInput(
-            f"{path}: larger than the limit of {format_bytes(max_bytes)}.", "FILE_TOO_LARGE"
-        )
+        raise _too_large(path, max_bytes)
     text = _decode(raw)
     if text is None or "\0" in text:
-        raise InvalidInput(f"{path}: not a text file. Save it as UTF-8.", "UNREADABLE_FILE")
+        raise _not_text(path)
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def open_lines(path: Path, max_bytes: int) -> Lines:
+    """As `read_text`, but a line at a time, so that a large file is never whole in memory."""
+    try:
+        size = path.stat().st_size
+    except OSError:
+        size = 0  # `read_text` says why.
+    if size > max_bytes:
+        raise _too_large(path, max_bytes)
+    if size > _HELD_IN_MEMORY_BYTES:
+        return lambda: _streamed(path)
+    text = read_text(path, max_bytes)  # A pipe has no size, and can be read only once.
+    return lambda: _split(text)
+
+
+def _split(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _CHUNK)
+        end = len(text) if end < 0 else end
+        yield from (line + "\n" for line in text[start:end].split("\n"))
+        start = end + 1
+
+
+def _streamed(path: Path) -> Iterator[str]:
+    try:
+        with path.open("rb") as start:
+            head = start.read(4)
+        marked = (encoding for mark, encoding in _MARKED_ENCODINGS if head.startswith(mark))
+        with path.open(encoding=next(marked, "utf-8-sig"), errors="myriad-cp1252") as file:
+            while line := file.readline(_CHUNK):
+                if "\0" in line or len(line) == _CHUNK:
+                    raise _not_text(path)
+                yield line
+    except OSError as error:
+        raise InvalidInput(f"{path}: {error.strerror}.", "UNREADABLE_FILE") from None
+
+
+def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("myriad-cp1252", _as_cp1252)
+
+
+def _too_large(path: Path, max_bytes: int) -> InvalidInput:
+    limit = format_bytes(max_bytes)
+    return InvalidInput(f"{path}: larger than the limit of {limit}.", "FILE_TOO_LARGE")
+
+
+def _not_text(path: Path) -> InvalidInput:
+    return InvalidInput(f"{path}: not a text file. Save it as UTF-8.", "UNREADABLE_FILE")
 
 
 def _decode(raw: bytes) -> str | None:
