@@ -129,11 +129,12 @@ def _rough_step_s(job: MixedJob, sections: Sequence[_Section], depth: int) -> fl
 def _best_deal(job: MixedJob, layouts: Sequence[Layout]) -> "_Deal | None":
     """The best over interleavings. A pipeline that does not fit is tried at its leanest."""
     run, pins, depth = job.run, job.pins, sum(layout.pp for layout in layouts)
-    lean = {"recompute": pins.recompute or "full", "sharding": pins.sharding or "fsdp"}
-    for settings in ({}, lean):
+    recompute, sharding = pins.recompute or "full", pins.sharding or "fsdp"
+    leanest = [replace(layout, recompute=recompute, sharding=sharding) for layout in layouts]
+    for tried in (layouts, leanest):
         deals = []
         for vp in LayoutSpace(run, job.bridge.chips, pins).interleavings(depth):
-            interleaved = [replace(layout, vp=vp, **settings) for layout in layouts]
+            interleaved = [replace(layout, vp=vp) for layout in tried]
             possible = not layout_problem(run, replace(interleaved[0], pp=depth))
             if possible and (deal := _Deal(job, interleaved)).fits:
                 deals.append(deal)

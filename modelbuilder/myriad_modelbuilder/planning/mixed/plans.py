@@ -27,7 +27,10 @@ def shortlist_mixed(job: MixedJob, rivals: int) -> list[Candidate]:
     batches = in_proportion(job.run.global_batch, [side.count for side in job.sides])
     alone = tuple(job.alone(side, batch) for side, batch in zip(job.sides, batches, strict=True))
     speeds = _speeds(job, alone)
-    splits = [*batch_splits(job, speeds, rivals), *layer_splits(job, speeds, rivals)]
+    splits: list[BatchSplit | LayerSplit] = [
+        *batch_splits(job, speeds, rivals),
+        *layer_splits(job, speeds, rivals),
+    ]
     step_s = {split: job.step_s(split) for split in splits}
     splits.sort(key=step_s.__getitem__)
     other_kind = [split for split in splits if type(split) is not type(splits[0])]
