@@ -1,8 +1,11 @@
 """A pool of like chips: scale-up domains under a rail-aware leaf/spine network."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -27,6 +30,8 @@ class Pool:
     Every chip has a NIC. Chips at the same place on their trays form a rail, and each rail of a
     pod has one leaf switch. The leaves' uplinks to the spine are `oversubscription` times thinner
     than the NICs below them. Options left as None take the system's figure.
+
+    Pods hold `chips_per_pod` each, or else `pod_sizes` gives the chips of every one.
     """
 
     name: str
@@ -37,6 +42,7 @@ class Pool:
     nic_gbps_per_chip: float | None = None
     price_per_chip_hour: float | None = None
     pue: float = 1.2
+    pod_sizes: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if not 1 <= self.chips <= MAX_CHIPS:
@@ -45,6 +51,8 @@ class Pool:
         if self.chips_per_pod is not None:
             per_domain = self.system.chips_per_domain
             self._require_whole("chips_per_pod", self.chips_per_pod, per_domain, "domains")
+        if self.pod_sizes:
+            self._check_pod_sizes()
         for field, value, least in (
             ("oversubscription", self.oversubscription, 1.0),
             ("nic_gbps_per_chip", self.nic_gbps_per_chip, 0.001),
@@ -56,7 +64,9 @@ class Pool:
 
     @property
     def pod_chips(self) -> int:
-        """The chips in a full pod."""
+        """The chips in a full pod, or in the largest."""
+        if self.pod_sizes:
+            return max(self.pod_sizes)
         per_domain = self.system.chips_per_domain
         return self.chips_per_pod or -(-_USUAL_POD_CHIPS // per_domain) * per_domain
 
@@ -74,17 +84,25 @@ class Pool:
 
     @property
     def pods(self) -> int:
-        return -(-self.chips // self.pod_chips)
+        return len(self.pod_edges) - 1
+
+    @cached_property
+    def pod_edges(self) -> tuple[int, ...]:
+        """The first chip of each pod, and then the number of chips."""
+        if self.pod_sizes:
+            return (0, *accumulate(self.pod_sizes))
+        return (*range(0, self.chips, self.pod_chips), self.chips)
 
     @property
     def nic_bytes_per_s(self) -> float:
         """One chip, one direction."""
         return (self.nic_gbps_per_chip or self.system.nic_gbps_per_chip) * 1e9 / 8
 
-    @property
-    def uplink_bytes_per_s(self) -> float:
-        """One pod, one direction."""
-        return self.pod_chips * self.nic_bytes_per_s / self.oversubscription
+    @cached_property
+    def uplink_bytes_per_s(self) -> tuple[float, ...]:
+        """For each pod, one direction. A last pod that is part empty is wired like a full one."""
+        sizes = self.pod_sizes or (self.pod_chips,) * self.pods
+        return tuple(chips * self.nic_bytes_per_s / self.oversubscription for chips in sizes)
 
     @property
     def price(self) -> float | None:
@@ -102,7 +120,11 @@ class Pool:
         return chip // self.system.chips_per_domain
 
     def pod_of(self, chip: Chips) -> Chips:
-        return chip // self.pod_chips
+        if not self.pod_sizes:
+            return chip // self.pod_chips
+        if isinstance(chip, int):
+            return bisect_right(self.pod_edges, chip) - 1
+        return np.searchsorted(self.pod_edges, chip, side="right") - 1
 
     def rail_of(self, chip: Chips) -> Chips:
         return chip % self.system.chips_per_tray
@@ -133,8 +155,9 @@ class Pool:
                 ends = self._node(domain, one), self._node(domain, other)
                 if not any(isinstance(end, int) and end >= self.chips for end in ends):
                     graph.add_edge(*ends, capacity=bytes_per_s)
-        leaf_uplink_bytes_per_s = self.uplink_bytes_per_s / self.system.chips_per_tray
+        rails = self.system.chips_per_tray
         for chip in range(self.chips):
+            leaf_uplink_bytes_per_s = self.uplink_bytes_per_s[self.pod_of(chip)] / rails
             graph.add_edge(chip, self._leaf(chip), capacity=self.nic_bytes_per_s)
             graph.add_edge(self._leaf(chip), "spine", capacity=leaf_uplink_bytes_per_s)
         return graph
@@ -146,6 +169,16 @@ class Pool:
 
     def _leaf(self, chip: int) -> str:
         return f"leaf {self.rail_of(chip)} of pod {self.pod_of(chip)}"
+
+    def _check_pod_sizes(self) -> None:
+        if self.chips_per_pod is not None:
+            raise self._invalid("give chips_per_pod or pod_sizes, not both.")
+        if (total := sum(self.pod_sizes)) != self.chips:
+            raise self._invalid(f"pod_sizes add up to {total:,} chips, not {self.chips:,}.")
+        *whole, last = self.pod_sizes
+        for pod, chips in enumerate(whole):
+            self._require_whole(f"pod_sizes[{pod}]", chips, self.system.chips_per_domain, "domains")
+        self._require_whole(f"pod_sizes[{len(whole)}]", last, self.system.chips_per_tray, "trays")
 
     def _require_whole(self, field: str, count: int, unit: int, units: str) -> None:
         if count < unit or count % unit:

@@ -74,14 +74,15 @@ class Inventory:
                 f"{name}/cabinet-0, {name}/domain-0 or {name}/pod-0."
             )
         pool = self.pools[name]
-        size = {
-            "tray": pool.system.chips_per_tray,
-            "cabinet": pool.system.chips_per_cabinet,
-            "domain": pool.system.chips_per_domain,
-            "pod": pool.pod_chips,
+        starts = {
+            "tray": range(0, pool.chips, pool.system.chips_per_tray),
+            "cabinet": range(0, pool.chips, pool.system.chips_per_cabinet),
+            "domain": range(0, pool.chips, pool.system.chips_per_domain),
+            "pod": pool.pod_edges[:-1],
         }[found[1]]
         first, last = int(found[2]), int(found[3] or found[2])
-        highest = (pool.chips - 1) // size
+        highest = len(starts) - 1
         if first > min(last, highest) or (last > highest and not clip):
             raise InvalidInput(f"{target!r}: the {found[1]}s of {name} are 0..{highest}.")
-        return self.across(name, span(first * size, min((last + 1) * size, pool.chips)))
+        end = starts[last + 1] if last < highest else pool.chips
+        return self.across(name, span(starts[first], end))

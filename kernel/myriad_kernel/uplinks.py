@@ -24,7 +24,8 @@ def shares_of(traffic: Mapping[int, Traffic], pools: Mapping[str, Pool]) -> dict
     loads: dict[str, dict[int, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
     for job, its in traffic.items():
         for pool, pod, bytes_per_s in its.loads:
-            loads[pool][job][pod] = bytes_per_s
+            if pod < pools[pool].pods:  # The pods may have been redrawn since the job started.
+                loads[pool][job][pod] = bytes_per_s
     shares = dict.fromkeys(traffic, 1.0)
     for pool, by_job in loads.items():
         for job, share in uplink_shares(by_job, pools[pool].uplink_bytes_per_s).items():

@@ -35,7 +35,7 @@ def test_the_graph_has_the_uplinks_and_routes_of_the_closed_forms():
         assert len(route) - 1 == hops
         assert all(graph.has_edge(*link) for link in pairwise(route))
         assert ("spine" in route) == (target >= 16)
-    assert nx.maximum_flow_value(graph, 0, 31) == pytest.approx(pool.uplink_bytes_per_s)
+    assert nx.maximum_flow_value(graph, 0, 31) == pytest.approx(pool.uplink_bytes_per_s[0])
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,9 @@ class _Algorithms:
         self.passes = 2 if op is Op.ALL_REDUCE else 1
         self.crew = spread.most_in_domain
         self.crosses = spread.domains > 1
-        self.uplink_crossings = max(pod_crossings(op, spread).values(), default=0.0)
+        crossings = pod_crossings(op, spread).items()
+        busiest = max((n / spread.uplink_bytes_per_s[pod] for pod, n in crossings), default=0.0)
+        self.uplink_s_per_byte = busiest / spread.uplink_share
 
         architecture = system.chip.architecture
         self.scale = constants.latency_scale.get(architecture, 1.0)
@@ -220,7 +222,7 @@ class _Algorithms:
             return _IDLE
         spread, efficiency = self.spread, self.constants.nic_efficiency
         nic_s = bytes_per_byte / ((nics or spread.fewest_in_domain) * spread.nic_bytes_per_s)
-        uplink_s = (uplink or bytes_per_byte) * self.uplink_crossings / spread.uplink_bytes_per_s
+        uplink_s = (uplink or bytes_per_byte) * self.uplink_s_per_byte
         if uplink_s > nic_s * (1 + 1e-9):
             return Load(uplink_s / efficiency, "pod uplink")
         return Load(nic_s / efficiency, "NIC")

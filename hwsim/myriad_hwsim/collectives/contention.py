@@ -1,14 +1,14 @@
 """How jobs that share a pod's uplink slow each other."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeVar
 
 Job = TypeVar("Job", bound=Hashable)
 
 
 def uplink_shares(
-    loads: Mapping[Job, Mapping[int, float]], uplink_bytes_per_s: float
+    loads: Mapping[Job, Mapping[int, float]], uplink_bytes_per_s: Sequence[float]
 ) -> dict[Job, float]:
     """Each job's `Conditions.uplink_share`, from every job's mean bytes a second through each pod.
 
@@ -19,7 +19,7 @@ def uplink_shares(
     for job, pods in loads.items():
         for pod, bytes_per_s in pods.items():
             if bytes_per_s > 0:
-                by_pod[pod].append((bytes_per_s / uplink_bytes_per_s, job))
+                by_pod[pod].append((bytes_per_s / uplink_bytes_per_s[pod], job))
 
     shares = dict.fromkeys(loads, 1.0)
     for users in by_pod.values():

@@ -25,7 +25,9 @@ class Spread:
     reach: Reach | None
     """None when no two members share a domain."""
     nic_bytes_per_s: float
-    uplink_bytes_per_s: float
+    uplink_bytes_per_s: tuple[float, ...]
+    """For each pod."""
+    uplink_share: float
     leaving: dict[int, float]
     """For each pod, the groups that have members both in it and outside it."""
     exchanged: dict[int, float]
@@ -67,7 +69,8 @@ def analyse(
         fewest_in_domain=fewest,
         reach=reach,
         nic_bytes_per_s=pool.nic_bytes_per_s / overlap,
-        uplink_bytes_per_s=pool.uplink_bytes_per_s * conditions.uplink_share,
+        uplink_bytes_per_s=pool.uplink_bytes_per_s,
+        uplink_share=conditions.uplink_share,
         leaving=leaving,
         exchanged=exchanged,
         sent=_sent_between_pods(pool, ranked) if members == 2 and pods > 1 else {},

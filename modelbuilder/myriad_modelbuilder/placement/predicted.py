@@ -199,7 +199,8 @@ class Chooser:
         loads: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
         for traffic in self.neighbours.traffic.values():
             for pool, pod, bytes_per_s in traffic.loads:
-                loads[pool][pod] += bytes_per_s / self._pool(pool).uplink_bytes_per_s
+                if pod < self._pool(pool).pods:
+                    loads[pool][pod] += bytes_per_s / self._pool(pool).uplink_bytes_per_s[pod]
         return loads
 
 

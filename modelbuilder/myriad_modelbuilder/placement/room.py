@@ -48,7 +48,6 @@ class Room:
         by_tray = bits.reshape(pool.domains, -1, self.tray_chips)
         self.on_tray: Counts = np.matmul(by_tray, np.ones(self.tray_chips, np.int64))
         self.whole_trays: Counts = (self.on_tray == self.tray_chips).sum(axis=1)
-        self.domains_per_pod = pool.pod_chips // pool.system.chips_per_domain
 
     def units(self, unit: int) -> Counts:
         return self.whole_trays // (unit // self.tray_chips)
@@ -62,10 +61,10 @@ class Room:
         return left
 
     def by_pod(self, by_domain: Counts) -> Counts:
-        return np.add.reduceat(by_domain, np.arange(0, len(by_domain), self.domains_per_pod))
+        return np.add.reduceat(by_domain, self.pool.domain_of(np.array(self.pool.pod_edges[:-1])))
 
     def pod_of(self, domains: Counts) -> Counts:
-        return domains // self.domains_per_pod
+        return self.pool.pod_of(domains * self.pool.system.chips_per_domain)
 
 
 def pick(pool: Pool, free: ChipSet, domain: int, count: int) -> list[int] | None:

@@ -7,6 +7,7 @@ each pod's uplink, and the whole domains and pods that others will want.
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from ortools.sat.python import cp_model
 
 from myriad_modelbuilder.placement.cpsat import solve
@@ -31,9 +32,10 @@ def solve_spanning(
     # Domains of one pod with equal room are interchangeable, so the model only counts them.
     alike: dict[tuple[int, int, bool], list[int]] = defaultdict(list)
     whole = room.whole_trays == room.on_tray.shape[1]
+    pod_of = room.pod_of(np.arange(room.pool.domains)).tolist()
     for domain, have in enumerate(room.units(unit).tolist()):
         if have:
-            alike[domain // room.domains_per_pod, have, bool(whole[domain])].append(domain)
+            alike[pod_of[domain], have, bool(whole[domain])].append(domain)
 
     model = cp_model.CpModel()
     hinted = Counter(chip // room.pool.system.chips_per_domain for chip in hint)

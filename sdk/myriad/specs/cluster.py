@@ -29,6 +29,8 @@ class PoolSpec(Spec):
     system: Annotated[Name, AnyCase]
     chips: Count
     chips_per_pod: Count | None = None
+    # The chips in each pod, where they differ.
+    pod_sizes: Annotated[tuple[Count, ...], Field(max_length=32_768)] = ()
     oversubscription: Annotated[float, Field(ge=1, le=1000)] = 1.0
     nic_gbps_per_chip: Annotated[float, Field(gt=0)] | None = None
     price_per_chip_hour: Annotated[float, Field(ge=0)] | None = None

@@ -106,7 +106,7 @@ class ClusterSpec(_message.Message):
     def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ...) -> None: ...
 
 class PoolSpec(_message.Message):
-    __slots__ = ("name", "system", "chips", "chips_per_pod", "oversubscription", "nic_gbps_per_chip", "price_per_chip_hour", "pue")
+    __slots__ = ("name", "system", "chips", "chips_per_pod", "oversubscription", "nic_gbps_per_chip", "price_per_chip_hour", "pue", "pod_sizes")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
@@ -115,6 +115,7 @@ class PoolSpec(_message.Message):
     NIC_GBPS_PER_CHIP_FIELD_NUMBER: _ClassVar[int]
     PRICE_PER_CHIP_HOUR_FIELD_NUMBER: _ClassVar[int]
     PUE_FIELD_NUMBER: _ClassVar[int]
+    POD_SIZES_FIELD_NUMBER: _ClassVar[int]
     name: str
     system: str
     chips: int
@@ -123,7 +124,8 @@ class PoolSpec(_message.Message):
     nic_gbps_per_chip: float
     price_per_chip_hour: float
     pue: float
-    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_per_pod: _Optional[int] = ..., oversubscription: _Optional[float] = ..., nic_gbps_per_chip: _Optional[float] = ..., price_per_chip_hour: _Optional[float] = ..., pue: _Optional[float] = ...) -> None: ...
+    pod_sizes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_per_pod: _Optional[int] = ..., oversubscription: _Optional[float] = ..., nic_gbps_per_chip: _Optional[float] = ..., price_per_chip_hour: _Optional[float] = ..., pue: _Optional[float] = ..., pod_sizes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class TenantSpec(_message.Message):
     __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight")

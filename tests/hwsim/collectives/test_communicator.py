@@ -94,7 +94,7 @@ def test_jobs_on_one_uplink_slow_each_other():
 
 def test_uplink_shares_are_max_min_fair():
     loads = {"light": {0: 10}, "heavy": {0: 90, 1: 5}, "flood": {0: 500}, "apart": {2: 70}, "": {}}
-    assert uplink_shares(loads, 100) == pytest.approx(
+    assert uplink_shares(loads, [100] * 3) == pytest.approx(
         {"light": 1 / 3, "heavy": 0.45, "flood": 0.45, "apart": 1, "": 1}
     )
 
