@@ -5,6 +5,7 @@ import typer
 from myriad_ops.cli import cluster, demo, holds, jobs, replay, up
 from myriad_ops.cli.collective import collective
 from myriad_ops.cli.estimate import estimate
+from myriad_ops.cli.importing import import_jobs, import_topology
 from myriad_ops.cli.plan import plan
 from myriad_ops.cli.systems import systems
 
@@ -59,3 +60,6 @@ app.command()(systems)
 app.command()(collective)
 app.command()(estimate)
 app.command()(plan)
+_import = _group("import", "Read a team's own jobs or wiring.")
+_import.command("jobs")(import_jobs)
+_import.command("topology")(import_topology)

@@ -1,5 +1,6 @@
 """`myriad import`: a team's own jobs and wiring, as a trace and a cluster file."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from myriad.errors import InvalidInput
-from myriad_ops.cli.output import note
+from myriad.files.writing import refuse_to_overwrite, replacing
+from myriad.units import counted
+from myriad_ops.cli.inputs import SystemFiles, system_overrides
+from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:
     from myriad_modelbuilder.importing.traces import Trace
@@ -54,3 +58,108 @@ def load_trace(path: Path, column: Sequence[str] | None, unit: Sequence[str] | N
     for line in trace.summary():
         note(line)
     return trace
+
+
+def import_jobs(
+    file: Annotated[Path, typer.Argument(help="The output of sacct, or a CSV of jobs.")],
+    out: Annotated[Path | None, typer.Option(help="Write a clean trace to this CSV file.")] = None,
+    column: ColumnOptions = None,
+    unit: UnitOptions = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Read a file of jobs, and say which rows were used and how."""
+    from myriad_modelbuilder.importing.traces import write_trace
+
+    refuse_to_overwrite(out, [file])
+    trace = load_trace(file, column, unit)
+    if out:
+        with replacing(out) as written:
+            write_trace(trace, written)
+    sizes = _by_size(trace)
+    if as_json:
+        print_json(
+            {
+                "rows_read": trace.rows_read,
+                "jobs": len(trace.jobs),
+                "skipped": trace.skipped,
+                "chip_hours": trace.chip_hours,
+                "span_s": trace.jobs[-1].submit_s,
+                "tenants": sorted({job.tenant for job in trace.jobs if job.tenant}),
+                "sizes": sizes,
+                "notes": trace.notes,
+                "out": out and str(out),
+            }
+        )
+        return
+    rows = (
+        [f"{size['chips_up_to']:,}", f"{size['jobs']:,}", f"{size['chip_hours']:,.1f}"]
+        for size in sizes
+    )
+    print_table([">chips up to", ">jobs", ">chip-hours"], rows)
+    note(f"Wrote {out}." if out else "Nothing was written. To keep a clean trace, give --out.")
+
+
+def _by_size(trace: "Trace") -> list[dict[str, float]]:
+    hours: defaultdict[int, list[float]] = defaultdict(list)
+    for job in trace.jobs:
+        hours[1 << (job.chips - 1).bit_length()].append(job.chips * job.duration_s / 3600)
+    return [
+        {"chips_up_to": size, "jobs": len(each), "chip_hours": sum(each)}
+        for size, each in sorted(hours.items())
+    ]
+
+
+def import_topology(
+    file: Annotated[Path, typer.Argument(help="Slurm's topology.conf, tree or block.")],
+    system: Annotated[str, typer.Option(help="What the nodes are; see `myriad systems`.")],
+    out: Annotated[
+        Path | None, typer.Option(help="Write the cluster file here, rather than print it.")
+    ] = None,
+    pool: Annotated[str, typer.Option(help="The pool's name.")] = "main",
+    chips_per_node: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="By default, those on the system's tray.")
+    ] = None,
+    pod_level: Annotated[
+        int, typer.Option(min=1, help="The highest level of switch that is not oversubscribed.")
+    ] = 1,
+    oversubscription: Annotated[
+        float | None, typer.Option(min=1, help="How many times thinner the links above it are.")
+    ] = None,
+    split_islands: Annotated[
+        bool, typer.Option("--split-islands", help="Make a pool of each tree that has no parent.")
+    ] = False,
+    system_files: SystemFiles = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Turn Slurm's topology.conf into a cluster file, and say what was approximated."""
+    import yaml
+
+    from myriad_modelbuilder.importing.clusters import Site, cluster_for
+    from myriad_modelbuilder.importing.topology_conf import read_wiring
+
+    refuse_to_overwrite(out, [file])
+    wiring = read_wiring(file)
+    site = Site(system, pool, chips_per_node, pod_level, oversubscription, split_islands)
+    cluster = cluster_for(wiring, site, system_overrides(system_files))
+    document = cluster.document
+    if system_files:  # The cluster file must not depend on this command's options.
+        named = system_overrides(system_files)[-len(system_files) :]
+        document = document | {"systems": [*named, *document.get("systems", ())]}
+    text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=96)
+    if out:
+        with replacing(out) as written:
+            written.writelines([*(f"# {line}\n" for line in cluster.notes), text])
+    chips = sum(each.chips for each in cluster.pools)
+    for line in (f"{counted(wiring.nodes, 'node')}, {counted(chips, 'chip')}.", *cluster.notes):
+        note(line)
+    if as_json:
+        totals = {"nodes": wiring.nodes, "chips": chips, "pods": sum(p.pods for p in cluster.pools)}
+        print_json({**totals, "cluster": document, "notes": cluster.notes, "out": out and str(out)})
+    elif out:
+        print_table(
+            ["pool", "system", ">chips", ">domains", ">pods"],
+            ([p.name, p.system.name, f"{p.chips:,}", p.domains, p.pods] for p in cluster.pools),
+        )
+        note(f"Wrote {out}.")
+    else:
+        print(text, end="")
