@@ -155,7 +155,7 @@ class Controller:
             self._brief_trays()
 
     def _brief_trays(self) -> None:
-        self._fleet.reset(self.state.inventory, self.kernel.orders_in_force())
+        self._fleet.reset(self.state.inventory, self.clock, self.kernel.orders_in_force())
         self.state.down = self._fleet.down
 
     def _publish(self, writes: Writes) -> None:

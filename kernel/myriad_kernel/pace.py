@@ -22,4 +22,5 @@ class Pace:
     def finish_s(self) -> float:
         if self.whole_s is None:
             return math.inf
-        return self.since_s + (1.0 - self.progress) * self.whole_s
+        # To the microsecond, so that jobs which should end together do, and in a stable order.
+        return max(round(self.since_s + (1.0 - self.progress) * self.whole_s, 6), self.since_s)

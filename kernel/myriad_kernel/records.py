@@ -222,6 +222,14 @@ class HoldRecord:
         return self.start_s + (self.spec.duration or math.inf)
 
 
+@dataclass(frozen=True, slots=True)
+class UsageTotal:
+    tenant: str
+    pool: str
+    jobs: int
+    chip_s: float
+
+
 @dataclass(slots=True)
 class Counters:
     """The last number handed out, of each kind."""

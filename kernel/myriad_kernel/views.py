@@ -26,7 +26,7 @@ def job_view(job: JobRecord, confirmed_s: float, waits_for: Refusal | None) -> r
         state=job.state,
         reason=f"{job.reason} {waits_for or ''}".strip(),
         refusal=job.refusal or waits_for,
-        placement=_placement(job),
+        placement=placement_view(job),
         layout=plan.layout if plan else None,
         step_s=plan.step_s * attempt.slowdown if attempt and plan else None,
         plan=plan,
@@ -43,7 +43,7 @@ def job_view(job: JobRecord, confirmed_s: float, waits_for: Refusal | None) -> r
     )
 
 
-def _placement(job: JobRecord) -> list[resources.TrayShare]:
+def placement_view(job: JobRecord) -> list[resources.TrayShare]:
     return [
         resources.TrayShare(
             tray=part_name(share.pool, "tray", tray),

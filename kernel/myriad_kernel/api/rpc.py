@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
-from typing import Any, ClassVar, NoReturn, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
 import grpc
 import structlog
@@ -28,7 +28,8 @@ _OPTIONS = (
 class Service(Protocol):
     """Has a method `(request, caller)` for each RPC of its descriptor, marked with `needs`."""
 
-    descriptor: ClassVar[Any]
+    @property
+    def descriptor(self) -> Any: ...
 
 
 def needs(role: Role) -> Callable[[Handler], Handler]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -14,7 +14,7 @@ from myriad.errors import Unavailable
 from myriad.resources import Role
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.access import Caller
-from myriad_kernel.records import Counters, EventRecord, HoldRecord, JobRecord, Writes
+from myriad_kernel.records import Counters, EventRecord, HoldRecord, JobRecord, UsageTotal, Writes
 from myriad_kernel.state import ClusterState
 from myriad_kernel.store.schema import cluster, holds, job_events, jobs, tokens, usage
 
@@ -43,14 +43,6 @@ _EVENTS_AFTER = (
     .where(job_events.c.job == bindparam("number"), job_events.c.sequence > bindparam("after"))
     .order_by(job_events.c.sequence)
 )
-
-
-@dataclass(frozen=True, slots=True)
-class UsageTotal:
-    tenant: str
-    pool: str
-    jobs: int
-    chip_s: float
 
 
 class Store:

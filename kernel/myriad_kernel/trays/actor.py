@@ -19,13 +19,12 @@ class Heartbeat:
 
 
 class TrayActor:
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self) -> None:
         self._host = TrayHost()
 
-    def exchange(self, orders: list[Order], forget: bool) -> Heartbeat:
+    def exchange(self, clock: Clock, orders: list[Order], forget: bool) -> Heartbeat:
         """Obey `orders`, after dropping every run if `forget`, and report."""
-        now_s = self._clock.now_s
+        now_s = clock.now_s
         if forget:
             self._host = TrayHost()
         for order in orders:

@@ -21,33 +21,36 @@ class _Run:
 class Fleet:
     """One actor a tray up to `most_actors`; past that, each hosts a range of trays."""
 
-    def __init__(self, clock: Clock, most_actors: int, tasks: asyncio.TaskGroup) -> None:
-        self._clock = clock
+    def __init__(self, most_actors: int, tasks: asyncio.TaskGroup) -> None:
+        self._clock = Clock(0.0, 1.0)
         self._most_actors = most_actors
         self._tasks = tasks
         self._links: list[TrayLink] = []
         self._runs: dict[int, _Run] = {}
         self.on_report: Callable[[Report], None] = lambda report: None
 
-    def reset(self, inventory: Inventory, orders: Iterable[Order]) -> None:
+    async def start(self, inventory: Inventory) -> None:
+        """Return once every actor has answered."""
+        self.reset(inventory, self._clock, ())
+        for link in self._links:
+            await link.has_answered.wait()
+
+    def reset(self, inventory: Inventory, clock: Clock, orders: Iterable[Order]) -> None:
         """Deal the trays out afresh, and have them run `orders` and nothing else."""
+        self._clock = clock
         ranges = _deal(inventory, self._most_actors)
         while len(self._links) < len(ranges):
-            self._links.append(TrayLink(self._clock, self._hear))
+            self._links.append(TrayLink(self._hear))
             self._tasks.create_task(self._links[-1].run())
         for index, link in enumerate(self._links):
             chips = ranges[index] if index < len(ranges) else 0
-            link.assign(chips, _label(inventory, chips))
+            link.assign(chips, _label(inventory, chips), clock)
         self._runs.clear()
         self.send(orders)
 
     @property
     def down(self) -> ChipSet:
         return sum(link.chips for link in self._links if link.is_down)
-
-    async def ready(self) -> None:
-        for link in self._links:
-            await link.has_answered.wait()
 
     def send(self, orders: Iterable[Order]) -> None:
         for order in orders:

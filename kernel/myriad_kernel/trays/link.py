@@ -21,21 +21,22 @@ _RESTART_WALL_S = 1.0
 
 
 class TrayLink:
-    def __init__(self, clock: Clock, report: Callable[["TrayLink", Report], None]) -> None:
+    def __init__(self, report: Callable[["TrayLink", Report], None]) -> None:
         self.chips: ChipSet = 0
         self.label = ""
-        self.heard_s = clock.start_s
+        self.heard_s = 0.0
         self.is_down = False
         self.has_answered = asyncio.Event()
-        self._clock = clock
+        self._clock = Clock(0.0, 1.0)
         self._report = report
         self._outbox: list[Order] = []
         self._forget = False
         self._wake = asyncio.Event()
 
-    def assign(self, chips: ChipSet, label: str) -> None:
+    def assign(self, chips: ChipSet, label: str, clock: Clock) -> None:
         """Start afresh with these trays."""
-        self.chips, self.label = chips, label
+        self.chips, self.label, self._clock = chips, label, clock
+        self.heard_s = clock.now_s
         self._outbox, self._forget = [], True
         self._wake.set()
 
@@ -47,7 +48,7 @@ class TrayLink:
         import ray
 
         while True:
-            actor: Any = ray.remote(num_cpus=0)(TrayActor).remote(self._clock)
+            actor: Any = ray.remote(num_cpus=0)(TrayActor).remote()
             try:
                 await self._converse(actor)
             except (ray.exceptions.RayError, TimeoutError) as error:
@@ -78,7 +79,7 @@ class TrayLink:
         self._wake.clear()
         orders, forget, self._outbox, self._forget = self._outbox, self._forget, [], False
         async with asyncio.timeout(_SILENCE_WALL_S):
-            heartbeat: Heartbeat = await actor.exchange.remote(orders, forget)
+            heartbeat: Heartbeat = await actor.exchange.remote(self._clock, orders, forget)
         if not self._forget:  # Otherwise it speaks of runs that have been reassigned meanwhile.
             self.heard_s = heartbeat.time_s
             for ended in heartbeat.ended:

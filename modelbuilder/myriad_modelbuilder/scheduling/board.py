@@ -52,7 +52,7 @@ class Board:
 
     def might_evict(self, kind: Kind) -> bool:
         """A quick test that never says no wrongly."""
-        if not self._priorities or kind in self.cannot_evict:
+        if not self._priorities:
             return False
         if min(self._priorities) < kind.priority:
             return True
@@ -66,11 +66,13 @@ class Board:
         return Ageing(self.queue, self.state.spec.policy.ageing)
 
     def standing(self, now_s: float, waiter: Waiter, level: int) -> tuple[float, ...]:
-        """Owners before borrowers; then priority, holding a reservation, and fair share."""
+        """Owners before borrowers; then priority, having gathered chips, and fair share."""
         account = self.state.accounts[waiter.kind.tenant]
         entitled = any(account.covers(option.amounts) for option in waiter.kind.demand.options)
         share = self.fair_share.score(account, now_s, self.state.spec.policy.fair_share_half_life)
-        return (not entitled, -level, waiter.job.number not in self.reservations, share)
+        # Once chips stand idle for a job, a shift in fair share must not throw that wait away.
+        reservation = self.reservations.get(waiter.job.number)
+        return (not entitled, -level, not (reservation and reservation.has_gathered), share)
 
     def claims(self, now_s: float) -> Claims:
         """The coming holds, with no reservation made yet."""

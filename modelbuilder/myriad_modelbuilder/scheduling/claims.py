@@ -28,6 +28,7 @@ class Reservation:
     # for room under its tenant's limit, and so stands in no other tenant's way.
     chips: ChipSet = 0
     free_then: ChipSet = 0
+    has_gathered: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -181,7 +181,7 @@ class Cycle:
     def _evict_for(self, waiter: Waiter) -> Preempt | None:
         board, state, kind = self._board, self._state, waiter.kind
         # One eviction at a time: until its job starts, the accounts do not show what it is owed.
-        if board.promises or not board.might_evict(kind):
+        if board.promises or kind in board.cannot_evict or not board.might_evict(kind):
             return None
         problems = []
         for option in kind.demand.options:

@@ -1,9 +1,11 @@
 """Each tenant's recent use of the cluster."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from myriad_kernel.accounts import Account
+from myriad_kernel.records import UsageTotal
 
 
 @dataclass(slots=True)
@@ -33,3 +35,16 @@ class FairShare:
             return 0.0
         kept: float = 0.5 ** ((now_s - use.since_s) / half_life_s)
         return use.mean_chips * kept + use.chips * (1 - kept)
+
+
+def recent_chips(
+    usage: Callable[[float, float], Iterable[UsageTotal]], now_s: float, half_life_s: float
+) -> dict[str, float]:
+    """Rebuild each tenant's decaying mean from stored usage, half a half-life at a time."""
+    means: dict[str, float] = defaultdict(float)
+    slice_s = half_life_s / 2
+    for age in range(8):
+        weight = 0.5 ** (age / 2) - 0.5 ** ((age + 1) / 2)
+        for total in usage(now_s - (age + 1) * slice_s, now_s - age * slice_s):
+            means[total.tenant] += weight * total.chip_s / slice_s
+    return means

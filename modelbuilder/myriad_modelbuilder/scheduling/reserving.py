@@ -35,7 +35,8 @@ def reserve_chips(
         chips = earlier.chips
     else:
         chips = board.placer.chips_for(option, opening.free)
-    return Reservation(waiter, option, start_s, entitled, chips, opening.free)
+    has_gathered = bool(chips & ~board.state.leased or (earlier and earlier.has_gathered))
+    return Reservation(waiter, option, start_s, entitled, chips, opening.free, has_gathered)
 
 
 def reserve_room(board: Board, waiter: Waiter, now_s: float) -> Reservation | None:

@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -34,6 +35,7 @@ def with_home_systems(spec: "ClusterSpec") -> "ClusterSpec":
 
 def read_cluster(path: Path) -> "ClusterSpec":
     """A cluster file, checked against the hardware catalogue."""
+    from myriad.files.documents import read_document
     from myriad.specs.loading import load_cluster
     from myriad_kernel.inventory import build_pools
 
@@ -41,7 +43,9 @@ def read_cluster(path: Path) -> "ClusterSpec":
     try:
         build_pools(spec)
     except InvalidInput as error:
-        raise InvalidInput(f"{path}: {error}", error.reason) from None
+        pool = re.match(r"pools\[(\d+)\]", str(error))
+        place = read_document(path).place(("pools", int(pool[1]))) if pool else path
+        raise InvalidInput(f"{place}: {error}", error.reason) from None
     return spec
 
 

@@ -1,6 +1,5 @@
 """How commands print: tables for people and JSON for scripts on stdout, the rest on stderr."""
 
-import json
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
@@ -31,7 +30,10 @@ def console(stderr: bool = False) -> "Console":
 
 def print_json(document: Any) -> None:
     """Print plain data, in which pydantic models may appear at any depth."""
-    print(json.dumps(document, indent=2, default=lambda model: model.model_dump(mode="json")))
+    from pydantic_core import to_json
+
+    sys.stdout.flush()
+    sys.stdout.buffer.write(to_json(document, indent=2, inf_nan_mode="null") + b"\n")
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:

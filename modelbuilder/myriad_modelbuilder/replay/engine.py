@@ -1,0 +1,92 @@
+"""The server's control loop, with an event heap in place of its clock, database and Ray."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+from myriad.errors import InvalidInput
+from myriad.specs.cluster import DEFAULT_TENANT
+from myriad_kernel.core import Kernel
+from myriad_kernel.records import JobRecord, Submission, Writes
+from myriad_kernel.state import ClusterState
+from myriad_kernel.trays.host import TrayHost
+from myriad_modelbuilder.replay.scenario import Arrival, Scenario
+from myriad_modelbuilder.scheduling.scheduler import Scheduler
+
+_SUBMISSION = Submission("replay")
+
+# Called after each moment at which anything happened, with what the server would have stored.
+Observer = Callable[["Replay", Writes], None]
+
+
+class Replay:
+    """The same scenario and seed always give the same result."""
+
+    def __init__(self, scenario: Scenario, seed: int = 0) -> None:
+        self.scenario = scenario
+        self.now_s = 0.0
+        state = ClusterState(scenario.cluster)
+        self.scheduler = Scheduler(state)
+        self.kernel = Kernel(state, self.scheduler)
+        # Every job so far, with the arrival that made it.
+        self.jobs: list[tuple[JobRecord, Arrival]] = []
+        self._trays = TrayHost()
+        self._arrivals = deque(sorted(scenario.arrivals, key=lambda arrival: arrival.at_s))
+        for hold in scenario.holds:
+            self.kernel.add_hold(hold, 0.0)
+
+    @property
+    def state(self) -> ClusterState:
+        return self.kernel.state
+
+    def run(self, *observers: Observer, until_s: float | None = None) -> None:
+        """Run until `until_s`, else the scenario's end, else until nothing more can happen."""
+        end_s = next((s for s in (until_s, self.scenario.until_s) if s is not None), math.inf)
+        next_s = self.now_s
+        while next_s <= end_s and next_s < math.inf:
+            self.now_s = next_s
+            writes = self._step()
+            for observer in observers:
+                observer(self, writes)
+            next_s = self._next_s()
+        if end_s < math.inf:
+            self.now_s = end_s
+
+    def _step(self) -> Writes:
+        """One moment: completions, then arrivals, then scheduling until nothing more changes."""
+        self._hear_trays()
+        while self._arrivals and self._arrivals[0].at_s <= self.now_s:
+            self._submit(self._arrivals.popleft())
+        self.kernel.schedule(self.now_s)
+        while self._hear_trays():
+            self.kernel.schedule(self.now_s)
+        return self.kernel.take_changes()[0]
+
+    def _hear_trays(self) -> bool:
+        """Pass orders down and reports up until both run dry. True if there was any report."""
+        heard = False
+        while True:
+            for order in self.kernel.orders:
+                self._trays.obey(order, self.now_s)
+            self.kernel.orders.clear()
+            if not (reports := self._trays.reports(self.now_s)):
+                return heard
+            heard = True
+            for report in reports:
+                self.kernel.hear(report, self.now_s)
+
+    def _submit(self, arrival: Arrival) -> None:
+        tenant = arrival.spec.tenant or DEFAULT_TENANT
+        try:
+            admission = self.kernel.admit(tenant, arrival.spec)
+        except InvalidInput as error:
+            raise InvalidInput(f"{arrival.place}: {error}", error.reason) from None
+        job = self.kernel.submit(tenant, admission, _SUBMISSION, self.now_s)
+        job.duration_hidden = arrival.from_trace
+        self.jobs.append((job, arrival))
+
+    def _next_s(self) -> float:
+        next_s = self._arrivals[0].at_s if self._arrivals else math.inf
+        if self.state.holds and (self.state.jobs or self._arrivals):
+            next_s = min(next_s, self.state.next_hold_change_s(self.now_s))
+        return min(next_s, self._trays.next_report_s)

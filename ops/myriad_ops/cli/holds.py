@@ -1,0 +1,102 @@
+"""Commands that take hardware out of service, and put it back."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import myriad
+from myriad.errors import NotFound
+from myriad.units import format_duration
+from myriad_ops.cli.inputs import duration_option
+from myriad_ops.cli.output import JsonFlag, console, print_json, print_table
+
+if TYPE_CHECKING:
+    from myriad import Client, Hold
+
+Targets = Annotated[
+    list[str], typer.Argument(help="Such as kunlun, kunlun/cabinet-2 or kunlun/tray-4..7.")
+]
+Note = Annotated[str, typer.Option(help="Why, for other admins.")]
+
+
+def cordon(targets: Targets, note: Note = "", as_json: JsonFlag = False) -> None:
+    """Start nothing new on this hardware. Running jobs stay."""
+    _create(as_json, targets=targets, mode="cordon", note=note)
+
+
+def drain(targets: Targets, note: Note = "", as_json: JsonFlag = False) -> None:
+    """Cordon this hardware, and move its preemptible jobs away."""
+    _create(as_json, targets=targets, mode="drain", note=note)
+
+
+def maintenance(
+    targets: Targets,
+    duration: Annotated[str, typer.Option("--for", help="Its length, such as 2h.")],
+    starts_in: Annotated[str, typer.Option("--in", help="How long until it starts.")] = "0s",
+    note: Note = "",
+    as_json: JsonFlag = False,
+) -> None:
+    """Book a window in which no job runs on this hardware."""
+    _create(
+        as_json,
+        targets=targets,
+        mode="maintenance",
+        starts_in=duration_option("--in", starts_in),
+        duration=duration_option("--for", duration),
+        note=note,
+    )
+
+
+def uncordon(
+    hold: Annotated[str, typer.Argument(help="A hold's id, or the target that it was made with.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """End a cordon, a drain or a maintenance window."""
+    with myriad.Client() as client:
+        ended = [h for h in client.holds() if hold == h.id or h.spec.targets == (hold,)]
+        if not ended:
+            raise NotFound(f"No hold has the id or the target {hold!r}. `myriad holds` lists them.")
+        for each in ended:
+            client.delete_hold(each.id)
+    if as_json:
+        print_json(ended)
+    else:
+        console().print(f"Ended {', '.join(each.id for each in ended)}.")
+
+
+def holds(as_json: JsonFlag = False) -> None:
+    """List cordons, drains and maintenance windows."""
+    with myriad.Client() as client:
+        if as_json:
+            print_json(client.holds())
+        else:
+            _print_holds(client, client.holds())
+
+
+def _create(as_json: bool, **fields: Any) -> None:
+    with myriad.Client() as client:
+        hold = client.create_hold(fields)
+        if as_json:
+            print_json(hold)
+        else:
+            _print_holds(client, [hold])
+
+
+def _print_holds(client: "Client", found: "list[Hold]") -> None:
+    now_s = client.cluster().time_s
+
+    def when(time_s: float | None) -> str | None:
+        if time_s is None:
+            return None
+        return f"in {format_duration(time_s - now_s)}" if time_s > now_s else "begun"
+
+    print_table(
+        ["id", "mode", "targets", ">chips", "starts", "ends", "jobs on it", "note"],
+        (
+            [
+                *(hold.id, hold.spec.mode, ", ".join(hold.spec.targets), hold.chips),
+                *(when(hold.start_s), when(hold.end_s), len(hold.running_jobs), hold.spec.note),
+            ]
+            for hold in found
+        ),
+    )

@@ -1,0 +1,58 @@
+"""Small builders, so that a test states only what matters. A node is a `dgx-h100` of 8 chips."""
+
+from myriad_modelbuilder.replay.engine import Replay
+from myriad_modelbuilder.replay.scenario import load_scenario
+from myriad_modelbuilder.scheduling.explaining import explain
+from tests.invariants import check_invariants
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+
+def cluster(chips, system="dgx-h100", tenants=(), policy=None, **pool):
+    pools = [{"name": "a", "system": system, "chips": chips, **pool}]
+    return {"pools": pools, "tenants": list(tenants), "policy": policy}
+
+
+def gang(name, chips, duration="1h", at=0, **fields):
+    return {"at": at, "name": name, "kind": "gang", "chips": chips, "duration": duration, **fields}
+
+
+def train(name, chips, model="llama3-8b", at=0, **fields):
+    shape = {"global_batch": 64, "seq_len": 2048, "steps": 100}
+    return (
+        {"at": at, "name": name, "kind": "train", "model": model, "chips": chips} | shape | fields
+    )
+
+
+def without_time(job):
+    return {key: value for key, value in job.items() if key != "at"}
+
+
+class Played(Replay):
+    """A replay that checks every invariant after every event, and finds jobs by name."""
+
+    def __init__(self, cluster, jobs, until=None, seed=0, **rest):
+        super().__init__(load_scenario({"cluster": cluster, "jobs": jobs, **rest}), seed)
+        self.go(until)
+
+    def go(self, until=None):
+        self.run(check_invariants, until_s=until)
+
+    def __getitem__(self, name):
+        (job,) = (job for job, _ in self.jobs if job.spec.name == name)
+        return job
+
+    def why(self, name):
+        return explain(self.scheduler.board, self[name], self.now_s)
+
+    def domains(self, name):
+        """The job's chips in each domain."""
+        shares = [share for _, share in self[name].shares()]
+        return {
+            (share.pool, domain): count
+            for share in shares
+            for domain, count in share.counts_by(share.domain_chips).items()
+        }
+
+    def preempted(self):
+        return sorted(job.spec.name for job, _ in self.jobs for _ in range(job.preemptions))

@@ -1,0 +1,36 @@
+import pytest
+
+from tests import servers
+
+pytest.register_assert_rewrite("tests.invariants")
+
+
+@pytest.fixture(autouse=True)
+def _no_real_server(monkeypatch, tmp_path):
+    """A test must never reach the server or the system files of whoever runs it."""
+    monkeypatch.setenv("MYRIAD_HOME", str(tmp_path / "unused-home"))
+    monkeypatch.delenv("MYRIAD_ADDRESS", raising=False)
+    monkeypatch.delenv("MYRIAD_TOKEN", raising=False)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One server for all the tests that leave it running."""
+    with servers.start(tmp_path_factory.mktemp("server")) as started:
+        started.client().close()
+        yield started
+    assert not servers.logged(started, "rpc_failed")
+    assert not servers.logged(started, "scheduling_failed")
+
+
+@pytest.fixture
+def client(server):
+    """An admin's client. The cluster is left idle afterwards."""
+    with server.client() as admin:
+        yield admin
+        for state in ("pending", "recovering", "running"):
+            for job in admin.jobs(state=state):
+                admin.cancel(job.id)
+        for hold in admin.holds():
+            admin.delete_hold(hold.id)
+        admin.apply_cluster(servers.MIXED)

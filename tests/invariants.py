@@ -1,0 +1,57 @@
+"""What must hold after every event. It counts chip by chip, and trusts none of the indexes."""
+
+from collections import Counter
+
+from myriad import JobState
+
+
+def check_invariants(replay, _writes=None):
+    state = replay.state
+    holder, used, firm = {}, Counter(), Counter()
+    for job in state.jobs.values():
+        if job.state is JobState.RUNNING:
+            assert len(job.open_leases) == job.spec.gangs, f"part of {job.id} runs"
+        for lease in job.open_leases:
+            _check_gang(state, job, lease.shares)
+            for share in lease.shares:
+                for chip in chips_in(share):
+                    other = holder.setdefault((share.pool, chip), lease)
+                    assert other is lease, f"{share.pool} chip {chip} is leased twice"
+                used[job.tenant, share.pool] += share.count
+                firm[job.tenant, share.pool] += share.count * (not job.spec.preemptible)
+    assert state.leased.bit_count() == len(holder)
+    for tenant in state.spec.all_tenants:
+        _check_tenant(state, tenant, used, firm)
+    running = sum(
+        chips for number, chips in state.chips_of.items() if state.jobs[number].state == "running"
+    )
+    for hold in state.holds.values():
+        if hold.spec.mode == "maintenance" and hold.start_s <= replay.now_s < hold.end_s:
+            assert not running & state.hold_chips[hold.number], f"a job runs during {hold.id}"
+
+
+def chips_in(share):
+    return [chip for start, stop in share.runs for chip in range(start, stop)]
+
+
+def _check_gang(state, job, shares):
+    assert sum(share.count for share in shares) == job.spec.chips, f"part of {job.id} runs"
+    for share in shares:
+        system = state.inventory.pools[share.pool].system
+        on_tray = Counter(chip // system.chips_per_tray for chip in chips_in(share))
+        partial = [count for count in on_tray.values() if count < system.chips_per_tray]
+        assert len(partial) <= 1, f"{job.id} has several partial trays"
+        in_domain = Counter(chip // system.chips_per_domain for chip in chips_in(share))
+        segment = job.spec.segment or 1
+        assert all(count % segment == 0 for count in in_domain.values()), f"{job.id}'s segment"
+
+
+def _check_tenant(state, tenant, used, firm):
+    pools = state.inventory.pools
+    total = sum(used[tenant.name, pool] for pool in pools)
+    assert state.accounts[tenant.name].leased.total() == total, f"{tenant.name}'s quota leaked"
+    assert tenant.limit is None or total <= tenant.limit, f"{tenant.name} is past its limit"
+    assert sum(firm[tenant.name, pool] for pool in pools) <= tenant.total_quota
+    for pool in pools:
+        assert used[tenant.name, pool] <= tenant.pool_limit.get(pool, total)
+        assert not tenant.pool_quota or firm[tenant.name, pool] <= tenant.pool_quota.get(pool, 0)
