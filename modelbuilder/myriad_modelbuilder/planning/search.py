@@ -8,6 +8,7 @@ import heapq
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from myriad_hwsim.training import (
@@ -100,31 +101,33 @@ class LayoutSearch:
 
     def _open_split(self, split: Layout) -> None:
         """Bound each micro-batch by its arithmetic alone, with the least recomputation."""
-        for micro_batch in self._space.micro_batches(split.dp):
-            layout = replace(
-                split,
-                micro_batch=micro_batch,
-                recompute=self._recomputes[0],
-                vp=self._space.interleavings(split.pp)[-1],
+        most = self._space.interleavings(split.pp)[-1]
+        for size in self._space.micro_batches(split.dp):
+            family = replace(split, micro_batch=size, recompute=self._recomputes[0], vp=most)
+            self._push(
+                step_lower_bound_s(self._run, family, self._system), family, self._open_family
             )
-            bound_s = step_lower_bound_s(self._run, layout, self._system)
-            self._push(bound_s, replace(split, micro_batch=micro_batch), self._open_micro_batch)
-
-    def _open_micro_batch(self, leanest: Layout) -> None:
-        for recompute in self._recomputes:
-            family = replace(leanest, recompute=recompute)
-            if self._fits(family):
-                most = self._space.interleavings(family.pp)[-1]
-                self._push(self._family_bound(family)(most), family, self._open_family)
 
     def _open_family(self, family: Layout) -> None:
-        bound_s = self._family_bound(family)
+        """Tighten the bound, with the least recomputation from the family's on that can fit."""
+        leanest = replace(family, vp=self._space.interleavings(family.pp)[0])
+        for recompute in self._recomputes[self._recomputes.index(family.recompute) :]:
+            if self._fits(fitting := replace(leanest, recompute=recompute)):
+                bound_s = self._family_bound(fitting)
+                opener = partial(self._open_interleavings, bound_s)
+                self._push(bound_s(family.vp), replace(fitting, vp=family.vp), opener)
+                return
+
+    def _open_interleavings(self, bound_s: Callable[[int], float], family: Layout) -> None:
         for vp in self._space.interleavings(family.pp):
             layout = replace(family, vp=vp)
             if not layout_problem(self._run, layout):
-                self._push(bound_s(vp), layout, self._open_interleaving)
+                self._push(bound_s(vp), layout, self._open_shardings)
+        # More recomputation is never faster, so it has waited under this family's bound.
+        if more := self._recomputes[self._recomputes.index(family.recompute) + 1 :]:
+            self._open_family(replace(family, recompute=more[0]))
 
-    def _open_interleaving(self, leanest: Layout) -> None:
+    def _open_shardings(self, leanest: Layout) -> None:
         for sharding in self._space.shardings():
             layout = replace(leanest, sharding=sharding)
             if self._fits(layout):

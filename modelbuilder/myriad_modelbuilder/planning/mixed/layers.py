@@ -17,6 +17,7 @@ from myriad_hwsim.training import (
     Layout,
     Stage,
     StageTimer,
+    activation_bytes,
     layout_problem,
     machine_for,
     micro_batches,
@@ -29,7 +30,8 @@ from myriad_modelbuilder.planning.mixed.solver import Option, divide
 from myriad_modelbuilder.planning.space import LayoutSpace, allowed, divisors
 
 _MICRO_BATCHES = (1, 2, 4)
-_COMBINATIONS_SCREENED = 64  # for each dp and micro-batch
+_SECTIONS_OF_EACH_LENGTH = 2
+_COMBINATIONS_SCREENED = 256  # for each dp and micro-batch
 _PIPELINES_TRIED = 64
 _PIPELINES_DEALT = 16
 _LAYERS_EITHER_SIDE = 2
@@ -73,7 +75,7 @@ def _screen(job: MixedJob, speeds: Sequence[float]) -> Iterator[tuple[float, Seq
 def _sections(
     job: MixedJob, side: IdealChips, dp: int, micro_batch: int, layers: float
 ) -> list[_Section]:
-    """The pool's best section for each number of stages, best first.
+    """The pool's best sections for each number of stages, best first.
 
     Those with room for `layers`, the pool's likely part of the model, come before the others.
     """
@@ -85,37 +87,42 @@ def _sections(
         return max(0, layers - pp * section.most_layers), section.layer_s / pp
 
     sections = filter(None, (_section(job, side, split, layers) for split in space.splits()))
-    by_stages: dict[int, _Section] = {}
+    kept: list[_Section] = []
     for section in sorted(sections, key=rank):
-        by_stages.setdefault(section.layout.pp, section)
-    return list(by_stages.values())
+        if sum(it.layout.pp == section.layout.pp for it in kept) < _SECTIONS_OF_EACH_LENGTH:
+            kept.append(section)
+    return kept
 
 
 def _section(job: MixedJob, side: IdealChips, split: Layout, layers: float) -> _Section | None:
     """The split with the fastest settings that hold `layers`, or else with its leanest."""
     run, system, count = job.run, side.pool.system, micro_batches(job.run, split)
-    # The depth is not known yet; the other pools are taken to add one stage after these.
-    stage = Stage(math.ceil(layers / split.pp), 1, split.pp + 2)
+    # The depth is not known yet. The limit takes it to be the least, and the settings take the
+    # other pools to add as many stages each, which also leaves some room for interleaving.
+    stage = Stage(math.ceil(layers / split.pp), 1, split.pp * len(job.sides) + 1)
 
-    def holds(layout: Layout, layers: int) -> bool:
-        return stage_memory(run, layout, system, stage._replace(layers=layers), count).fits
+    def holds(layout: Layout, stage: Stage) -> bool:
+        return stage_memory(run, layout, system, stage, count).fits
 
-    if not holds(split, 1):
+    def overflows(layers: int) -> bool:
+        return not holds(split, Stage(layers, 1, split.pp + 2))
+
+    if overflows(1):
         return None
-    most = bisect_left(range(1, run.shape.layers), True, key=lambda n: not holds(split, n))
+    most = bisect_left(range(1, run.shape.layers), True, key=overflows)
     settings = itertools.product(
         allowed(job.pins.recompute, RECOMPUTES),
         [job.pins.sharding] if job.pins.sharding else ["zero1", "fsdp"],
     )
     layouts = (replace(split, recompute=recompute, sharding=how) for recompute, how in settings)
-    layout = next((layout for layout in layouts if holds(layout, stage.layers)), split)
+    layout = next((layout for layout in layouts if holds(layout, stage)), split)
     links = side.training_ranks(run.shape, layout).links(run, layout)
     time = StageTimer(run, layout, links, machine_for(run, system)).time(stage, send_s=0)
     return _Section(layout, time.micro_batch_s / stage.layers, most)
 
 
 def _rough_step_s(job: MixedJob, sections: Sequence[_Section], depth: int) -> float:
-    """With whole layers and the finest interleaving, but with free hand-overs."""
+    """With whole layers and the bridge's cost, but no other traffic between stages or replicas."""
     layers, count = job.run.shape.layers, micro_batches(job.run, sections[0].layout)
     stage_s = layers / sum(it.layout.pp / it.layer_s for it in sections)
     held = [min(max(1, int(stage_s / it.layer_s)), it.most_layers) for it in sections]
@@ -123,7 +130,11 @@ def _rough_step_s(job: MixedJob, sections: Sequence[_Section], depth: int) -> fl
         with_room = [side for side, it in enumerate(sections) if held[side] < it.most_layers]
         held[min(with_room, key=lambda side: (held[side] + 1) * sections[side].layer_s)] += 1
     slowest_s = max(n * it.layer_s for n, it in zip(held, sections, strict=True))
-    return slowest_s * (count + (depth - 1) / (min(held) if count >= depth else 1))
+    send_s = job.bridge.send_s(
+        max(activation_bytes(job.run, it.layout) / it.layout.tp for it in sections)
+    )
+    chunks = range(1, (min(held) if count >= depth else 1) + 1)
+    return min((slowest_s + vp * send_s) * (count + (depth - 1) / vp) for vp in chunks)
 
 
 def _best_deal(job: MixedJob, layouts: Sequence[Layout]) -> "_Deal | None":

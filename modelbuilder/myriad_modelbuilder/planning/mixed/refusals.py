@@ -46,7 +46,9 @@ def split_refusal(workload: Workload, sides: Sequence[IdealChips]) -> Refusal:
     tightest = min((side.pool for side in sides), key=lambda pool: pool.system.chip.memory_bytes)
     if not fits(workload, tightest.system):
         refusal = fit_refusal(workload, tightest)
-        return refusal.model_copy(update={"message": f"{message} {refusal.message}"})
+        suggestion = f"Going by {tightest.system.name} alone: {refusal.suggestion}"
+        mend = {"message": f"{message} {refusal.message}", "suggestion": suggestion}
+        return refusal.model_copy(update=mend)
     pinned = workload.pins.model_dump(exclude_none=True)
     change = f"Leave {', '.join(pinned)} out of the layout" if pinned else "Raise global_batch"
     return Refusal(cause=Cause.LAYOUT, message=message, suggestion=f"{change}, or name one pool.")
