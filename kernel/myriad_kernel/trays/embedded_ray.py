@@ -2,13 +2,15 @@
 
 import logging
 import os
-import shutil
+import secrets
 import site
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+
+from myriad_kernel.trays.janitor import janitor
 
 _ENVIRONMENT = {
     # Despite its name, this keeps Ray on 127.0.0.1 on Linux too. Without it, Ray finds its own
@@ -19,7 +21,6 @@ _ENVIRONMENT = {
     # Trays are tiny, so killing one under memory pressure would cost a job and free nothing.
     "RAY_memory_monitor_refresh_ms": "0",
 }
-_SCRATCH_PREFIX = "myriad-ray-"
 # Ray's sockets lie some 70 characters below this folder, and a socket's path may have 107.
 _LONGEST_SCRATCH_PARENT = 16
 _SMALLEST_OBJECT_STORE_BYTES = 80 * 2**20
@@ -27,15 +28,21 @@ _SMALLEST_OBJECT_STORE_BYTES = 80 * 2**20
 
 @contextmanager
 def embedded_ray(folder: Path) -> Iterator[None]:
-    """Run Ray with `folder` as its HOME. Enter on the main thread: Ray's processes die with it."""
+    """Run Ray with `folder` as its HOME.
+
+    Enter on the main thread, whose end Ray's processes follow, and before anything uses gRPC,
+    whose threads do not survive the forks.
+    """
     assert "ray" not in sys.modules, "Ray reads its settings on import, so they must come first"
-    folder.mkdir(exist_ok=True)
+    (folder / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / ".ray/auth_token").write_text(secrets.token_hex(32))
     # Unless this file exists, Ray asks the cloud metadata addresses which cloud it is on.
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
     os.environ.update(_ENVIRONMENT, HOME=str(folder), PYTHONUSERBASE=site.getuserbase())
-    import ray
+    scratch = _make_scratch(folder / "scratch")
+    with janitor(scratch) as note_processes:
+        import ray
 
-    with _scratch(folder / "scratch") as scratch:
         try:
             ray.init(
                 address="local",
@@ -46,26 +53,16 @@ def embedded_ray(folder: Path) -> Iterator[None]:
                 logging_level=logging.ERROR,
                 _temp_dir=str(scratch),
             )
+            note_processes()
             yield
         finally:
             ray.shutdown()
 
 
-@contextmanager
-def _scratch(link: Path) -> Iterator[Path]:
-    """A short-named folder for Ray's sockets and logs. `link` lets a later start clear it away."""
-    _clear(link)
+def _make_scratch(link: Path) -> Path:
+    """A folder with a short path for Ray's sockets and logs, which admins find through `link`."""
     parent = tempfile.gettempdir()
     short_parent = parent if len(parent) <= _LONGEST_SCRATCH_PARENT else "/tmp"
-    link.symlink_to(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=short_parent))
-    try:
-        yield link.readlink()
-    finally:
-        _clear(link)
-
-
-def _clear(link: Path) -> None:
-    with suppress(OSError):
-        if link.readlink().name.startswith(_SCRATCH_PREFIX):
-            shutil.rmtree(link.readlink(), ignore_errors=True)
     link.unlink(missing_ok=True)
+    link.symlink_to(tempfile.mkdtemp(prefix="myriad-ray-", dir=short_parent))
+    return link.readlink()

@@ -10,23 +10,26 @@ from fastapi import FastAPI
 from myriad.errors import Unavailable
 
 
+def listen(host: str, port: int, option: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host.strip("[]"), port), family=family)
+    except OSError:
+        raise Unavailable(
+            f"Cannot listen on {host}:{port}. Choose another with {option}; 0 picks a free one.",
+            "PORT_IN_USE",
+        ) from None
+
+
 class HttpServer(uvicorn.Server):
-    def __init__(self, host: str, port: int) -> None:
-        """Take the port. Requests are answered only during `answer`."""
+    def __init__(self, listener: socket.socket) -> None:
         # The interactive API pages would load their scripts from a public CDN.
         app = FastAPI(title="Myriad", docs_url=None, redoc_url=None, openapi_url=None)
         app.get("/healthz")(_health)
         super().__init__(uvicorn.Config(app, log_level="error", lifespan="off"))
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        try:
-            self._socket = socket.create_server((host.strip("[]"), port), family=family)
-        except OSError:
-            raise Unavailable(
-                f"Cannot listen on {host}:{port}. Choose another with --http-port; "
-                "0 picks a free one.",
-                "PORT_IN_USE",
-            ) from None
-        self.url = f"http://{host}:{self._socket.getsockname()[1]}"
+        self._socket = listener
+        host, port = listener.getsockname()[:2]
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
     async def answer(self) -> None:
         await self.serve([self._socket])

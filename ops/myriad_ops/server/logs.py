@@ -1,0 +1,33 @@
+"""The server's log: lines for a person at a terminal, and JSON for anything else."""
+
+import os
+import sys
+from contextlib import suppress
+
+import structlog
+
+
+class _Stderr:
+    """A log on a full disk, or on a closed pipe, must not take the server down."""
+
+    def info(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), f"{line}\n".encode())
+
+    debug = warning = error = exception = critical = info
+
+
+def configure_logs() -> None:
+    renderer: structlog.typing.Processor = structlog.processors.JSONRenderer()
+    if sys.stderr.isatty():
+        renderer = structlog.dev.ConsoleRenderer()
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("iso"),
+            structlog.processors.format_exc_info,
+            renderer,
+        ],
+        logger_factory=lambda *_: _Stderr(),
+        cache_logger_on_first_use=True,
+    )
