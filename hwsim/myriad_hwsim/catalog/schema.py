@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from myriad.errors import suggest
+from myriad_hwsim.catalog.cabinet import CABINET_MEASURES, build_cabinet
 from myriad_hwsim.catalog.figures import Figure, parse_figure
 from myriad_hwsim.catalog.system import Chip, System
 from myriad_hwsim.fabric import FABRIC_KINDS, Fabric
@@ -52,8 +53,10 @@ _MEASURES = {
     "chips_per_cabinet": "count",
     "price_per_chip_hour": "price",
     **{place: measure for place, (measure, _) in _FABRIC.items()},
+    **CABINET_MEASURES,
 }
 _AFFECT_SPEED = ("chip.", "fabric.", "chips_per_tray", "chips_per_domain")
+_AFFECT_LOAD = ("power_per_chip", "chips_per_cabinet")
 
 
 def merge(base: Figures, document: Mapping[str, Any]) -> dict[str, Figure]:
@@ -74,6 +77,8 @@ def merge(base: Figures, document: Mapping[str, Any]) -> dict[str, Figure]:
             kept.pop(place, None)
     if any(place.startswith(_AFFECT_SPEED) for place in changes):
         kept.pop("basis", None)  # The measurements were of other hardware.
+    if any(place in changes for place in _AFFECT_LOAD):
+        kept.pop("cabinet.supply_power", None)  # The supplies were sized for another load.
     return {place: figure for place, figure in (kept | changes).items() if figure is not None}
 
 
@@ -107,6 +112,7 @@ def build(name: str, figures: Figures) -> System:
             watts=values["chip.power"],
         ),
         chips_per_cabinet=chips_per_cabinet,
+        cabinet=build_cabinet(values),
         fabric=_build_fabric(values),
         nic_gbps_per_chip=values["nic_per_chip"] / 1.25e8,
         watts_per_chip=values["power_per_chip"],
@@ -136,7 +142,7 @@ def _build_fabric(values: Mapping[str, Any]) -> Fabric:
 
 def _flatten(document: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     for key, written in document.items():
-        if key in ("chip", "fabric"):
+        if key in ("chip", "fabric", "cabinet"):
             if not isinstance(written, Mapping):
                 raise ValueError(f"{key}: expected its figures, one to a line, not {written!r}.")
             yield from ((f"{key}.{inner}", value) for inner, value in written.items())

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from myriad_hwsim.catalog.cabinet import Cabinet
 from myriad_hwsim.catalog.figures import Figure
 from myriad_hwsim.fabric import Fabric
 
@@ -35,6 +36,7 @@ class System:
     """The software stack, such as `cuda`."""
     chip: Chip
     chips_per_cabinet: int
+    cabinet: Cabinet
     fabric: Fabric
     nic_gbps_per_chip: float
     """Scale-out rate in one direction."""

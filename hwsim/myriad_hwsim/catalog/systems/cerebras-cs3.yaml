@@ -18,3 +18,6 @@ fabric:
   kind: wafer
 nic_per_chip: {value: 1200 Gb/s, direction: one-way, source: cerebras-notes}
 power_per_chip: {value: 23000 W, source: ai-datacenter}
+cabinet:
+  cooling: {value: liquid, guess: 23 kW on one wafer}
+  tray_units: {value: 16, guess: about a third of a cabinet}

@@ -26,3 +26,8 @@ fabric:
 nic_per_chip: {value: 400 Gb/s, direction: one-way, source: nvidia-gb200-guide}
 power_per_chip: {value: 1667 W, source: servethehome, note: 120 kW a rack}
 price_per_chip_hour: {value: 16.00 USD, source: oracle-prices}
+cabinet:
+  shelves: {value: 8, guess: as GB300 NVL72}
+  shelf_units: {value: 1, guess: eight shelves must fit beside 27 trays}
+  supplies_per_shelf: {value: 6, guess: a 33 kW shelf of 5.5 kW units}
+  supply_power: {value: 5.5 kW, guess: a sixth of a 33 kW shelf}

@@ -21,3 +21,5 @@ fabric:
   latency: {value: 1 us, guess: as a TPU hop}
 nic_per_chip: {value: 50 Gb/s, direction: one-way, guess: one 400 Gb/s NIC a tray}
 power_per_chip: {value: 547 W, guess: "140 kW a rack, as NVL72"}
+cabinet:
+  tray_units: {value: 1, guess: 32 trays must fit one cabinet}

@@ -21,3 +21,6 @@ fabric:
   latency_between_trays: {value: 0.5 us, guess: five links of about 100 ns}
 nic_per_chip: {value: 200 Gb/s, direction: one-way, guess: as the Ascend 910B}
 power_per_chip: {value: 812.5 W, guess: as a DGX A100}
+cabinet:
+  cooling: {value: air, guess: built from ordinary hosts}
+  tray_units: {value: 4, guess: eight hosts must fit one cabinet}

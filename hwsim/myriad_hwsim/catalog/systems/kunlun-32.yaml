@@ -25,3 +25,14 @@ fabric:
   links_per_chip: {value: 8, guess: links of 25 GB/s}
 nic_per_chip: {value: 200 Gb/s, direction: one-way, guess: "one NIC a card, as the Ascend 910B"}
 power_per_chip: {value: 812.5 W, guess: as a DGX A100}
+cabinet:
+  cooling: {value: liquid, source: press}
+  tray_units: {value: 1, source: press}
+  shelves: {value: 2, source: press}
+  shelf_units: {value: 2, source: press}
+  supplies_per_shelf: {value: 12, source: press}
+  spare_supplies: {value: 2, source: press}
+  supply_power: {value: 3.3 kW, guess: "the smaller of the 3.3 and 5.5 kW units in the press"}
+  feeds: {value: 2, source: press}
+  pumps: {value: 2, guess: "both running, with none on standby"}
+  disks_per_tray: {value: 4, source: press, note: NVMe; the two M.2 slots are left out}

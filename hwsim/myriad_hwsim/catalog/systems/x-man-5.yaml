@@ -20,3 +20,6 @@ fabric:
   latency: {value: 2 us, guess: as a slower NVLink}
 nic_per_chip: {value: 200 Gb/s, direction: one-way, guess: as the Ascend 910B}
 power_per_chip: {value: 812.5 W, guess: as a DGX A100}
+cabinet:
+  cooling: {value: air, source: press}
+  tray_units: {value: 8, source: press, note: eight servers take 64U}
