@@ -98,9 +98,9 @@ class Clocks:
             raise self._ask(roles[0], "may hold a spreadsheet's day numbers", "d or s")
         if "duration" not in self._columns:
             runs = self._seconds("end") - self._seconds("start") if "end" in roles else values * 0
-            if not _usual(runs) <= _LONGEST_USUAL_JOB_S:
+            if _usual(runs) > _LONGEST_USUAL_JOB_S or np.ptp(values) > _LONGEST_TRACE_S:
                 raise self._ask(roles[0], "has no unit, and its values are too large for seconds")
-            return self._unit_beside(roles[0], runs)
+            return "s", f"assumed; if not, give --unit {roles[0]}=UNIT"
         if {"start", "end"} <= set(roles) and not self._is_unsettled("duration"):
             runs = _usual(self._seconds("end") - self._seconds("start"))
             for unit, unit_s in UNIT_S.items():

@@ -114,7 +114,7 @@ def candidates(header: Sequence[str], columns: Mapping[str, str]) -> dict[str, l
     for position, text in enumerate(header):
         heading = read_heading(text, position)
         role, rank = _RANKS.get(heading.stem, ("", 0))
-        if not role or role in columns or position in taken:
+        if not role or role in columns or (position in taken and role != "start"):
             continue
         if heading.unit and role not in (*MOMENTS, *SPANS):  # `gpu_hours` counts no GPUs.
             continue

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator
 from itertools import islice, pairwise
 from pathlib import Path
+from statistics import median_low
 
+from myriad.files.tables import Grid
 from myriad.files.text import Lines
 
 Records = Iterator[tuple[int, list[str]]]
 
 _HEADER_WITHIN_LINES = 50
+_SAMPLE_LINES = 200
 _ID_FIELDS = frozenset(("jobid", "jobidraw"))
 _OWN_FIELDS = frozenset(("jobidraw", "alloctres", "reqtres", "allocgres", "nnodes", "elapsedraw"))
 _FREE_TEXT_FIELDS = frozenset(
@@ -23,7 +26,7 @@ _TRES = re.compile(rf"gres/(?:{_CHIP_KINDS})(:[^=,;]+)?=(\d{{1,9}}(?:\.\d+)?)(k?
 _GRES = re.compile(rf"\b(?:{_CHIP_KINDS})(?::[^:,]+)?:(\d{{1,9}})\b", re.IGNORECASE)
 
 
-class SacctDump:
+class SacctDump(Grid):
     """The output of `sacct --parsable2`, with any `--delimiter`, or its padded default."""
 
     def __init__(self, path: Path, lines: Lines, header_line: int, header: str, rule: str) -> None:
@@ -33,9 +36,13 @@ class SacctDump:
         self._header_text = header
         self._delimiter = _delimiter_of(header)
         self._edges = [dashes.start() for dashes in re.finditer("-+", rule)]
-        self.header = self._slice(header) if rule else header.split(self._delimiter)
+        names = self._slice(header) if rule else header.split(self._delimiter)
+        self.header = [name.strip() for name in names]
+        if not rule:
+            self.header += [""] * self._trailing_delimiters()
         free = [at for at, name in enumerate(self.header) if name.lower() in _FREE_TEXT_FIELDS]
         self._only_free_text = free[0] if len(free) == 1 else None
+        self._ends_in_free_text = len(self.header) - 1 in free
 
     @classmethod
     def find(cls, path: Path, lines: Lines) -> "SacctDump | None":
@@ -45,7 +52,7 @@ class SacctDump:
             if _RULE.fullmatch(below) and len(line.split()) == len(below.split()):
                 return cls(path, lines, number, line, rule=below)
             delimiter = _delimiter_of(line)
-            if delimiter.strip() and delimiter.strip() not in _CSV_DELIMITERS and '"' not in line:
+            if delimiter not in (" ", *_CSV_DELIMITERS) and '"' not in line:
                 names = {name.strip().lower() for name in line.split(delimiter)}
                 if len(names) > 2 and names & (_ID_FIELDS | _OWN_FIELDS):
                     return cls(path, lines, number, line, rule="")
@@ -63,10 +70,13 @@ class SacctDump:
             return ((at, self._slice(line)) for at, line in numbered if line.strip("- "))
         return self._rejoined(numbered)
 
-    def parse_number(self, text: str, whole: bool = False) -> float:
-        if not re.fullmatch(r"-?\d{1,20}([.,]\d{1,2}|[.,]\d{4,20}|\.\d{3})?", text):
-            raise ValueError(f"{text[:40]!r} is not a number.")
-        return float(text.replace(",", "."))
+    def _trailing_delimiters(self) -> int:
+        """How many more the rows end in than the header does, if most of them agree."""
+        surpluses = []
+        for line in islice(self._lines(), self.header_line, self.header_line + _SAMPLE_LINES):
+            surplus = line.rstrip().split(self._delimiter)[len(self.header) :]
+            surpluses.append(0 if any(surplus) else len(surplus))
+        return median_low(surpluses or [0])
 
     def _slice(self, line: str) -> list[str]:
         return [line[start:end].strip() for start, end in pairwise([*self._edges, len(line)])]
@@ -87,16 +97,18 @@ class SacctDump:
             if broken:
                 yield first_line, broken
                 broken = []
+            if len(cells) == 1 and self._ends_in_free_text:
+                continue  # The rest of the last record's last field.
             if len(cells) < width:
                 first_line, broken = number, cells
-            elif any(cells):
+            elif "".join(cells).strip():
                 yield number, cells if len(cells) == width else self._narrowed(cells)
         if broken:
             yield first_line, broken
 
     def _narrowed(self, cells: list[str]) -> list[str]:
         """A record whose text holds the delimiter can be mended if only one field is free text."""
-        if (at := self._only_free_text) is None or not cells[-1]:
+        if (at := self._only_free_text) is None:
             return cells
         end = at + len(cells) - len(self.header) + 1
         return [*cells[:at], self._delimiter.join(cells[at:end]), *cells[end:]]
@@ -104,7 +116,7 @@ class SacctDump:
 
 def _delimiter_of(header: str) -> str:
     found = re.match(r"\s*[A-Za-z]+(\W{1,8})", header)
-    return found[1] if found else " "
+    return (found[1].strip(" ") if found else "") or " "
 
 
 def has_slurm_fields(keys: set[str]) -> bool:

@@ -1,24 +1,35 @@
 """One pass over a table of jobs, which keeps the values and leaves their units for later."""
 
 import math
+import re
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 
 from myriad.errors import InvalidInput
 from myriad.files.csv_writing import unguarded
-from myriad.files.tables import NO_VALUE, Grid
+from myriad.files.tables import NO_VALUE, AmbiguousNumber, Grid
+from myriad.units import counted
 from myriad_modelbuilder.importing import sacct, times
-from myriad_modelbuilder.importing.headings import MOMENTS, SPANS, Heading, candidates, squashed
+from myriad_modelbuilder.importing.headings import (
+    MOMENTS,
+    SPANS,
+    UNIT_SPELLINGS,
+    Heading,
+    candidates,
+    squashed,
+)
 
 MOST_ROWS = 20_000_000
 UNREADABLE = "unreadable"
 
 _SAMPLE_ROWS = 2000
 _ABSENT = NO_VALUE | {"", "unknown", "nat", "invalid", "unlimited", "infinite", "partition_limit"}
+_TOTALS = frozenset(("total", "totals", "total:", "subtotal", "grand total"))
 _UNFINISHED = {
     **dict.fromkeys(("pending", "pd", "queued"), "never started"),
     **dict.fromkeys(("running", "r", "suspended"), "still running"),
@@ -49,6 +60,8 @@ class TimeColumn:
         if text.lower() not in _ABSENT:
             try:
                 value, is_bare = self._read(text)
+            except AmbiguousNumber:
+                raise
             except ValueError as error:
                 self.unreadable[len(self.values)] = "" if self.unreadable else str(error)
         self.values.append(value)
@@ -57,11 +70,11 @@ class TimeColumn:
     def _read(self, text: str) -> tuple[float, bool]:
         if ":" not in text:
             try:
-                if not (self._is_moment and text.count(".") == 2 and text[-4] != "."):
-                    return self._number(text), True
-            except ValueError as error:
-                if "could be" in str(error):
-                    raise
+                return self._number(text), True
+            except AmbiguousNumber:
+                raise
+            except ValueError:
+                pass
         elif len(text) < 16 and (clock := times.read_short_clock(text)) is not None:
             self.short_clock = text
             return clock, True
@@ -112,10 +125,13 @@ class Scan:
 class Scanner:
     """Reads the rows of a table into a `Scan`."""
 
-    def __init__(self, table: Grid | sacct.SacctDump, columns: Mapping[str, str]) -> None:
+    def __init__(self, table: Grid, columns: Mapping[str, str]) -> None:
         self._table = table
         self._is_dump = isinstance(table, sacct.SacctDump)
         headings = self._choose_headings(columns)
+        units = self._row_of_units(headings)
+        self._rows_above = 1 if units else 0
+        headings |= {role: replace(headings[role], unit=unit) for role, unit in units.items()}
         self._scan = Scan(
             headings,
             is_slurm=sacct.has_slurm_fields(set(map(squashed, table.header))),
@@ -129,22 +145,27 @@ class Scanner:
         self._has_job_ids = "name" in headings and headings["name"].stem.startswith("jobid")
         self._last_job_id = ""
         self._chips_in = lru_cache(maxsize=4096)(self._read_chips)
-        self._tenant_in = lru_cache(maxsize=4096)(_tenant)
+        self._tenant_in = lru_cache(maxsize=4096)(lambda text: _text(text.strip()) or None)
 
     def scan(self) -> Scan:
         scan, width = self._scan, len(self._table.header)
-        for line, cells in self._table.records():
+        for line, cells in islice(self._table.records(), self._rows_above, None):
             scan.rows_read += 1
             if scan.rows_read > MOST_ROWS:
                 raise InvalidInput(f"more than the limit of {MOST_ROWS:,} rows.", "FILE_TOO_LARGE")
-            is_short = len(cells) < width and (self._is_dump or len(cells) == 1)
-            if is_short or "".join(cells[width:]).strip():
-                scan.skip_unreadable(line, f"{len(cells)} cells under {width} headings.")
+            # Spreadsheets add and drop empty cells at the end of a row. Slurm never does.
+            if len(cells) != width and (self._is_dump or len(cells) == 1 or "".join(cells[width:])):
+                scan.skip_unreadable(line, f"{counted(len(cells), 'cell')} under {width} headings.")
                 continue
             cells += [""] * (width - len(cells))
             try:
                 if reason := self._take(line, cells):
                     scan.skipped[reason] += 1
+            except AmbiguousNumber as error:
+                raise InvalidInput(
+                    f"on line {line}, {error} Or give --unit decimal=comma or decimal=point.",
+                    "AMBIGUOUS_UNIT",
+                ) from None
             except ValueError as error:
                 scan.skip_unreadable(line, f"in {scan.headings['chips'].text}, {error}")
         return scan
@@ -155,6 +176,8 @@ class Scanner:
         name = cells[at["name"]].strip() if "name" in at else ""
         if self._has_job_ids and self._is_step(name):
             return "job step"
+        if cells[0].strip().lower() in _TOTALS:
+            return "row of totals"
         if "state" in at and (reason := _UNFINISHED.get(cells[at["state"]].strip().lower())):
             return reason
         resources = cells[at["chips"]].strip()
@@ -164,9 +187,9 @@ class Scanner:
         if not (chips := self._chips_in(resources)):
             return "no chips"
         scan.lines.append(line)
-        scan.ordinals.append(scan.rows_read)
+        scan.ordinals.append(scan.rows_read - scan.skipped[UNREADABLE])
         scan.chips.append(chips)
-        scan.names.append(unguarded(name))
+        scan.names.append(_text(name.removesuffix(".0") if self._has_job_ids else name))
         scan.tenants.append(self._tenant_in(cells[at["tenant"]]) if "tenant" in at else None)
         for column in scan.times.values():
             column.append(cells[column.heading.position].strip())
@@ -207,6 +230,14 @@ class Scanner:
                     )
         return {role: headings[0] for role, headings in found.items()}
 
+    def _row_of_units(self, headings: Mapping[str, Heading]) -> dict[str, str]:
+        """The units in a row such as `,(min),(s),` just beneath the header, if there is one."""
+        _, cells = next(self._table.records(), (0, []))
+        if re.search(r"\d", "".join(cells)):
+            return {}
+        units = dict(enumerate(UNIT_SPELLINGS.get(squashed(cell)) for cell in cells))
+        return {role: unit for role, at in headings.items() if (unit := units.get(at.position))}
+
     def _differ(self, first: Heading, second: Heading) -> bool:
         return any(
             cells[first.position].strip() != cells[second.position].strip()
@@ -225,5 +256,5 @@ class Scanner:
         )
 
 
-def _tenant(text: str) -> str | None:
-    return unguarded(text.strip()) or None
+def _text(cell: str) -> str:
+    return unicodedata.normalize("NFC", unguarded(cell))

@@ -42,7 +42,7 @@ def timeline_of(scan: Scan, units: Mapping[str, str], notes: list[str]) -> Timel
     wait_s = unknown
     if "wait" in scan.times and (scan.headings["wait"].chosen or "start" not in moments):
         wait_s, taken["wait"] = clocks.span("wait"), sources["wait"]
-    elif "start" in moments:
+    elif "start" in moments and sources["start"] != sources["submit"]:
         wait_s = moments["start"] - moments["submit"]
         taken["wait"] = f"{sources['start']} minus {sources['submit']}"
 

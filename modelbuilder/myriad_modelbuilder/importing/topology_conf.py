@@ -149,6 +149,8 @@ class _Reader:
             raise ValueError(f"{name[:60]!r} is already defined on line {earlier.line}.")
         nodes = set(self._expand(fields.get("Nodes", "")))
         children = list(dict.fromkeys(self._expand(fields.get("Switches", ""))))
+        if not nodes and not children:
+            wiring.notes.append(f"Line {self.line} lists no nodes and no switches.")
         wiring.kind = kind
         wiring.groups[name] = Group(name, self.line, len(nodes - self._nodes), children)
         self._shared_nodes |= nodes & self._nodes

@@ -24,6 +24,7 @@ MOST_BYTES = 8_000_000_000
 
 _NONE: Mapping[str, str] = MappingProxyType({})
 _CLEAN_HEADER = ("name", "submit_s", "run_time_s", "chips", "tenant", "time_limit_s", "wait_s")
+_DECIMAL_MARKS = {"point": ".", "comma": ","}
 _ROWS_AT_ONCE = 50_000
 
 
@@ -70,11 +71,16 @@ def read_trace(
     """Read a file of jobs, or raise `InvalidInput` with the option that would settle a doubt.
 
     `columns` maps a role in `headings.ROLES` to a heading, or to `""` to leave the role out.
-    `units` maps a role to a unit of time or an order of date, and `chips` to a multiplier.
+    `units` maps a role to a unit of time or an order of date, `chips` to a multiplier, and
+    `decimal` to `point` or `comma`.
     """
     units = _checked_options(columns, units)
     lines = open_lines(path, MOST_BYTES)
     table = SacctDump.find(path, lines) or Grid(path, lines, headings.known_headings(columns))
+    if tuple(table.header) == _CLEAN_HEADER:  # Its limits were judged when it was written.
+        columns = {"limit": "time_limit_s", **columns}
+    if "decimal" in units:
+        table.decimal_mark = _DECIMAL_MARKS[units["decimal"]]
     try:
         scan = Scanner(table, columns).scan()
         _require_jobs(scan, len(scan.lines))
@@ -104,7 +110,7 @@ def _checked_options(columns: Mapping[str, str], units: Mapping[str, str]) -> di
     timed = (*headings.MOMENTS, *headings.SPANS)
     for option, given, roles in (
         ("--column", columns, headings.ROLES),
-        ("--unit", units, (*timed, "chips")),
+        ("--unit", units, (*timed, "chips", "decimal")),
     ):
         for role in given:
             if role not in roles:
@@ -113,6 +119,8 @@ def _checked_options(columns: Mapping[str, str], units: Mapping[str, str]) -> di
     for role, text in units.items():
         checked[role] = unit = headings.UNIT_SPELLINGS.get(text.lower(), text.lower())
         choices = (*headings.UNIT_S, *(DATE_ORDERS if role in headings.MOMENTS else ()))
+        if role == "decimal":
+            choices = tuple(_DECIMAL_MARKS)
         if role == "chips" and not (unit.isdecimal() and len(unit) < 7 and int(unit)):
             raise InvalidInput(f"--unit chips={text}: give the chips in each, such as 8 a node.")
         if role != "chips" and unit not in choices:

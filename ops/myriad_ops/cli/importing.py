@@ -31,7 +31,7 @@ UnitOptions = Annotated[
         "--unit",
         metavar="ROLE=UNIT",
         help="A column's unit (ns, us, ms, s, min, h, d), its order of date (dmy, mdy, ymd), "
-        "or chips=8 for a column of eight-chip nodes. May be repeated.",
+        "chips=8 for a column of eight-chip nodes, or decimal=comma. May be repeated.",
     ),
 ]
 

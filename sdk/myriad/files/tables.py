@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -20,6 +21,7 @@ _FLAGS = dict.fromkeys(("true", "yes", "y", "t", "on", "1", "1.0"), True) | dict
     ("false", "no", "n", "f", "off", "0", "0.0"), False
 )
 _GROUP_SPACES = re.compile(r"(?<=\d)[ _'’\u00a0\u202f](?=\d{3}(?!\d))")
+_PLAIN_DECIMAL = re.compile(r"\d{1,20}\.(\d{1,2}|\d{4,20})")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_DECIMAL_MARK = {
     ".": re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?"),
@@ -80,6 +82,12 @@ class Row:
             raise self._empty(column)
         return integer
 
+    def with_text(self, column: str, text: str) -> "Row":
+        """The same row, as if this column held this text."""
+        index = {**self._index, column: max(len(self._cells), *self._index.values()) + 1}
+        padding = [""] * (index[column] - len(self._cells))
+        return Row(self._table, index, [*self._cells, *padding, text], self.line)
+
     def without(self, columns: Collection[str]) -> "Row":
         """The same row, as if the table lacked these columns."""
         index = {name: place for name, place in self._index.items() if name not in columns}
@@ -108,6 +116,10 @@ class RowError(InvalidInput):
     reason = "INVALID_TABLE"
 
 
+class AmbiguousNumber(ValueError):
+    """A number such as `1.234`, in a file that does not show which mark is its decimal one."""
+
+
 class Grid:
     """The cells of a CSV file beneath its header: the row that holds the most of `names`.
 
@@ -129,10 +141,12 @@ class Grid:
         """A number as this file writes them; raises `ValueError`."""
         if text.isdecimal() and len(text) < 300:
             return float(text)
-        written = _GROUP_SPACES.sub("", text).replace("−", "-")
+        if _PLAIN_DECIMAL.fullmatch(text):
+            return float(text)
+        written = _GROUP_SPACES.sub("", unicodedata.normalize("NFKC", text)).replace("−", "-")
         marks = [mark for mark, form in _WITH_DECIMAL_MARK.items() if form.fullmatch(written)]
         if _EITHER_WAY.fullmatch(written):
-            marks = [self._decimal_mark or self._usual_mark(written, whole)]
+            marks = [self.decimal_mark or self._usual_mark(written, whole)]
         try:
             grouping = "," if marks[0] == "." else "."
             number = float(written.replace(grouping, "").replace(",", "."))
@@ -143,18 +157,20 @@ class Grid:
         return number
 
     def _usual_mark(self, written: str, whole: bool) -> str:
-        if "," in written and self._delimiter != "," and not whole:
-            raise ValueError(
-                f"{written!r} could be {written.replace(',', '')} or {written.replace(',', '.')}. "
-                "Write it as one of those."
+        # Semicolons are what spreadsheets use where a point may group thousands.
+        doubtful = self._delimiter != "," if "," in written else self._delimiter == ";"
+        if doubtful and not whole:
+            grouped, decimal = re.sub("[.,]", "", written), written.replace(",", ".")
+            raise AmbiguousNumber(
+                f"{written!r} could be {grouped} or {decimal}. Write it as {grouped} or {decimal}0."
             )
-        return "."
+        return "," if doubtful and "." in written else "."
 
     @cached_property
-    def _decimal_mark(self) -> str | None:
+    def decimal_mark(self) -> str | None:
         """The mark that the file's unambiguous numbers use, which settles `1,234` and `1.234`."""
         votes: Counter[str] = Counter()
-        for _, cells in islice(self._records(self._delimiter), _EVIDENCE_ROWS):
+        for _, cells in islice(self.records(), _EVIDENCE_ROWS):
             for cell in map(str.strip, cells):
                 marks = [mark for mark, form in _WITH_DECIMAL_MARK.items() if form.fullmatch(cell)]
                 if len(marks) == 1 and len(cell) > 1:
