@@ -79,6 +79,10 @@ def _parse_value(written: object, measure: str) -> Any:
             return written
         case "count":
             return _parse_count(written)
+        case "factor":
+            if not isinstance(written, int | float) or not 0.01 <= written <= 100:
+                raise ValueError(f"expected a factor from 0.01 to 100, not {written!r}.")
+            return float(written)
         case "shape" | "counts":
             if not isinstance(written, list | tuple) or not 0 < len(written) <= 16:
                 raise ValueError(f"expected a short list such as [4, 4], not {written!r}.")

@@ -6,7 +6,7 @@ from typing import Any
 from myriad.errors import suggest
 from myriad_hwsim.catalog.cabinet import CABINET_MEASURES, build_cabinet
 from myriad_hwsim.catalog.figures import Figure, parse_figure
-from myriad_hwsim.catalog.system import Chip, System
+from myriad_hwsim.catalog.system import Chip, Corrections, System
 from myriad_hwsim.fabric import FABRIC_KINDS, Fabric
 
 Figures = Mapping[str, Figure]
@@ -53,6 +53,7 @@ _MEASURES = {
     "chips_per_cabinet": "count",
     "price_per_chip_hour": "price",
     **{place: measure for place, (measure, _) in _FABRIC.items()},
+    **{f"corrections.{name}": "factor" for name in Corrections._fields},
     **CABINET_MEASURES,
 }
 _AFFECT_SPEED = ("chip.", "fabric.", "chips_per_tray", "chips_per_domain")
@@ -118,6 +119,9 @@ def build(name: str, figures: Figures) -> System:
         watts_per_chip=values["power_per_chip"],
         price_per_chip_hour=values.get("price_per_chip_hour"),
         basis=basis,
+        corrections=Corrections(
+            *(values.get(f"corrections.{n}", 1.0) for n in Corrections._fields)
+        ),
         figures=figures,
     )
 
@@ -142,7 +146,7 @@ def _build_fabric(values: Mapping[str, Any]) -> Fabric:
 
 def _flatten(document: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     for key, written in document.items():
-        if key in ("chip", "fabric", "cabinet"):
+        if key in ("chip", "corrections", "fabric", "cabinet"):
             if not isinstance(written, Mapping):
                 raise ValueError(f"{key}: expected its figures, one to a line, not {written!r}.")
             yield from ((f"{key}.{inner}", value) for inner, value in written.items())

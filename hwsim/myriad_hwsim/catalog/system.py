@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from myriad_hwsim.catalog.cabinet import Cabinet
 from myriad_hwsim.catalog.figures import Figure
@@ -25,6 +25,17 @@ class Chip:
     watts: float
 
 
+class Corrections(NamedTuple):
+    """How one site differs from the simulator. Each multiplies a time, so above 1 is slower."""
+
+    domain_latency: float = 1.0
+    domain_transfer: float = 1.0
+    network_latency: float = 1.0
+    network_transfer: float = 1.0
+    step_compute: float = 1.0
+    step_communication: float = 1.0
+
+
 @dataclass(frozen=True)
 class System:
     """A catalogue entry as plain numbers. `figures` says where each came from."""
@@ -45,6 +56,7 @@ class System:
     price_per_chip_hour: float | None
     basis: Basis
     """`calibrated` where measurements of this system informed the fitted constants."""
+    corrections: Corrections
     figures: Mapping[str, Figure] = field(compare=False, repr=False)
     """By their place in the file, such as `chip.memory`."""
 

@@ -90,17 +90,21 @@ class _Algorithms:
         self.uplink_s_per_byte = busiest / spread.uplink_share
 
         architecture = system.chip.architecture
-        self.scale = constants.latency_scale.get(architecture, 1.0)
+        self.site = site = system.corrections
+        self.scale = constants.latency_scale.get(architecture, 1.0) * site.domain_latency
         efficiency = constants.link_efficiency[self.fabric.family]
         self.efficiency = min(efficiency * constants.efficiency_scale.get(architecture, 1.0), 1.0)
+        self.efficiency /= site.domain_transfer
         # A compiler schedules a torus's transfers ahead of time, so there is no protocol to pay.
         self.bulk_scale = 0.0 if self.fabric.family == "torus" else self.scale
         self.launch = self._on_chip(constants.launch_s, constants.bulk_start_s)
-        self.network_step = Delay(constants.network_step_s, constants.bulk_network_step_s)
+        network_step = Delay(constants.network_step_s, constants.bulk_network_step_s)
+        self.network_step = _NO_DELAY.then(network_step, site.network_latency)
         self.domain_pass = _NO_DELAY
         if reach := spread.reach:
             step = self._on_chip(constants.step_s, constants.bulk_step_s)
-            self.domain_pass = Delay(reach.pass_latency_s, 0.0).then(step, reach.steps)
+            self.domain_pass = Delay(reach.pass_latency_s * site.domain_latency, 0.0)
+            self.domain_pass = self.domain_pass.then(step, reach.steps)
 
     def all(self) -> Iterator[Curve]:
         if self.op in (Op.ALL_TO_ALL, Op.SEND):
@@ -187,7 +191,7 @@ class _Algorithms:
 
     def _farthest(self) -> Delay:
         reach = self.spread.reach
-        inside = Delay(reach.farthest_latency_s if reach else 0.0, 0.0)
+        inside = Delay(reach.farthest_latency_s * self.site.domain_latency if reach else 0.0, 0.0)
         return inside.then(self.network_step) if self.crosses else inside
 
     def _exchanged(self, bytes_per_byte: float) -> Load:
@@ -220,7 +224,7 @@ class _Algorithms:
     ) -> Load:
         if not self.crosses:
             return _IDLE
-        spread, efficiency = self.spread, self.constants.nic_efficiency
+        spread, efficiency = self.spread, self.constants.nic_efficiency / self.site.network_transfer
         nic_s = bytes_per_byte / ((nics or spread.fewest_in_domain) * spread.nic_bytes_per_s)
         uplink_s = (uplink or bytes_per_byte) * self.uplink_s_per_byte
         if uplink_s > nic_s * (1 + 1e-9):
@@ -237,7 +241,7 @@ class _Algorithms:
 
     def _start(self) -> Delay:
         wake_s = self.constants.network_start_s * self.passes if self.crosses else 0.0
-        return self.launch.then(Delay(wake_s, 0.0))
+        return self.launch.then(Delay(wake_s, 0.0), self.site.network_latency)
 
     def _curve(
         self,

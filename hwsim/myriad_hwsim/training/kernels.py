@@ -97,12 +97,13 @@ def _compute(run: TrainingRun, layer: LayerSlice, batch: _Batch, machine: Machin
         if run.shape.latent:
             expansions = layer.attention[1:-1]
             backward_s += sum(_matmul(run, m, tokens, machine).forward_s for m in expansions)
+    output, slowdown = _output(run, batch.tp, tokens, machine), machine.compute_slowdown
     return Compute(
-        layer=Passes(forward_s, backward_s),
-        output=_output(run, batch.tp, tokens, machine),
-        matmul_s=sum(matmul),
-        attention_s=sum(attention),
-        launch_s=launch_s,
+        layer=Passes(forward_s * slowdown, backward_s * slowdown),
+        output=Passes(output.forward_s * slowdown, output.backward_s * slowdown),
+        matmul_s=sum(matmul) * slowdown,
+        attention_s=sum(attention) * slowdown,
+        launch_s=launch_s * slowdown,
     )
 
 

@@ -29,6 +29,7 @@ class Machine:
     framework: Framework
     constants: Constants
     calibrated: bool
+    compute_slowdown: float  # as measured at one site
 
 
 def framework_of(run: TrainingRun, system: System) -> Framework:
@@ -54,13 +55,18 @@ def _machine(system: System, precision: str, framework: Framework, fit: Fit) -> 
             "UNSUPPORTED_PRECISION",
         )
     rate = PRECISIONS[precision].rate
-    measured = chip.architecture in fit.architectures and rate in _MEASURED_RATES
+    timed = chip.architecture in fit.architectures or system.corrections.step_compute != 1
+    constants, site = fit.constants(chip.architecture, framework), system.corrections
     return Machine(
         chip.flops_per_s["bf16"],
         chip.flops_per_s[rate],
         chip.memory_bytes_per_s,
         attention_tiles(system.stack),
         framework,
-        fit.constants(chip.architecture, framework),
-        calibrated=system.basis == "calibrated" and measured,
+        constants._replace(
+            domain_slowdown=constants.domain_slowdown * site.step_communication,
+            network_slowdown=constants.network_slowdown * site.step_communication,
+        ),
+        calibrated=system.basis == "calibrated" and timed and rate in _MEASURED_RATES,
+        compute_slowdown=site.step_compute,
     )

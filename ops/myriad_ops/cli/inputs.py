@@ -14,6 +14,8 @@ from myriad.units import parse_duration_s
 if TYPE_CHECKING:
     from myriad.specs.cluster import ClusterSpec
 
+CALIBRATION_SUFFIX = ".calibration.yaml"
+
 SystemFiles = Annotated[
     list[Path] | None,
     typer.Option("--system-file", help="A file that adds or changes a system. May be repeated."),
@@ -24,7 +26,11 @@ def system_overrides(files: Sequence[Path] | None = None) -> list[dict[str, Any]
     """The system documents in `$MYRIAD_HOME/systems`, then those in `files`."""
     from myriad.files.documents import read_document
 
-    in_home = sorted(Home.from_environment().systems_folder.glob("*.y*ml"))
+    in_home = sorted(
+        Home.from_environment().systems_folder.glob("*.y*ml"),
+        # A calibration corrects a system that another file may define.
+        key=lambda path: (path.name.endswith(CALIBRATION_SUFFIX), path),
+    )
     return [read_document(path).data for path in (*in_home, *(files or ()))]
 
 
