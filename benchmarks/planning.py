@@ -1,6 +1,9 @@
 """The planner's speed, and the plans that it finds at scale: `python -m benchmarks.planning`."""
 
+import functools
+import statistics
 import time
+import timeit
 from dataclasses import replace
 
 from myriad.resources import Plan
@@ -57,9 +60,8 @@ def search_speed() -> None:
         search_s = time.perf_counter() - started
         assert isinstance(found, tuple)
         placement = [(hardware, IdealChips(hardware, chips).chips(found[0].grain))]
-        started = time.perf_counter()
-        evaluate(workload, found[0], placement)
-        evaluate_ms = (time.perf_counter() - started) * 1e3
+        once = functools.partial(evaluate, workload, found[0], placement)
+        evaluate_ms = statistics.median(timeit.repeat(once, number=1, repeat=9)) * 1e3
         size = sum(1 for _ in LayoutSpace(training_run(spec), chips, Pins()).layouts())
         print(
             f"  {model:12} {chips:6,} × {system:13} {size:8,} layouts  {search_s:.2f} s  "

@@ -20,8 +20,6 @@ POOLS = [
 
 @pytest.fixture
 def plan(tmp_path, monkeypatch):
-    monkeypatch.setenv("MYRIAD_HOME", str(tmp_path))
-    monkeypatch.delenv("MYRIAD_ADDRESS", raising=False)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "cluster.yaml").write_text(yaml.safe_dump({"pools": POOLS}))
 
@@ -114,6 +112,12 @@ def test_a_gang_has_nothing_to_plan(plan):
 def test_without_a_server_the_options_are_pointed_out(plan):
     with pytest.raises(Unavailable, match="--cluster FILE"):
         plan("")
+
+
+def test_with_a_server_its_cluster_is_planned_on(plan, server, monkeypatch):
+    monkeypatch.setenv("MYRIAD_HOME", str(server.log.parent))
+    plans = plan("--json", chips=128, global_batch=128)["plans"]
+    assert {tuple(it["pools"]) for it in plans} == {("kunlun",)}
 
 
 def test_layouts_are_described_by_what_is_switched_on():

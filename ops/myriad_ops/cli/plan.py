@@ -30,11 +30,18 @@ class _Hardware(NamedTuple):
 def plan(
     job_file: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job to plan.")],
     cluster: Annotated[
-        Path | None, typer.Option(help="A cluster file. By default, the running server's cluster.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A cluster file. By default, the running server's cluster."
+        ),
     ] = None,
     systems: Annotated[
         list[str] | None,
-        typer.Option("--system", help="Plan on this system, with no cluster. May be repeated."),
+        typer.Option(
+            "--system",
+            metavar="NAME",
+            help="Plan on this system, with no cluster. May be repeated.",
+        ),
     ] = None,
     chips: Annotated[
         list[str] | None,
@@ -42,7 +49,9 @@ def plan(
     ] = None,
     top: Annotated[
         int | None,
-        typer.Option(min=1, max=_MOST_PLANS, help="Show this many plans, whatever their pools."),
+        typer.Option(
+            metavar="N", min=1, max=_MOST_PLANS, help="Show this many plans, whatever their pools."
+        ),
     ] = None,
     system_files: SystemFiles = None,
     as_json: JsonFlag = False,
