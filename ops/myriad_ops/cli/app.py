@@ -3,6 +3,7 @@
 import typer
 
 from myriad_ops.cli import cluster, demo, holds, jobs, replay, up
+from myriad_ops.cli.calibrate import calibrate
 from myriad_ops.cli.collective import collective
 from myriad_ops.cli.estimate import estimate
 from myriad_ops.cli.importing import import_jobs, import_topology
@@ -60,6 +61,7 @@ app.command()(systems)
 app.command()(collective)
 app.command()(estimate)
 app.command()(plan)
+app.command()(calibrate)
 _import = _group("import", "Read a team's own jobs or wiring.")
 _import.command("jobs")(import_jobs)
 _import.command("topology")(import_topology)
