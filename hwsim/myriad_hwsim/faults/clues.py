@@ -69,7 +69,18 @@ class Clues:
     def is_open(self, alarm: Alarm) -> bool:
         return alarm.key in self._open
 
-    def cabinet_of(self, alarm: Alarm) -> str | None:
+    def by_cabinet(self, *events: Event) -> dict[str, list[Alarm]]:
+        """Every cabinet that has such alarms or a report, with those of its trays too."""
+        return self._reporters("Rack") | grouped(self.find(*events), self._cabinet_of)
+
+    def by_tray(self, *events: Event) -> dict[str, list[Alarm]]:
+        """Every tray that has such alarms or a report."""
+        return self._reporters("Sled") | grouped(self.find(*events), lambda alarm: alarm.source)
+
+    def _reporters(self, kind: str) -> dict[str, list[Alarm]]:
+        return {name: [] for name, it in self._reports.items() if it["ChassisType"] == kind}
+
+    def _cabinet_of(self, alarm: Alarm) -> str | None:
         """The cabinet whose log holds the alarm, or whose report lists the alarm's tray."""
         if alarm.source.startswith("cabinet"):
             return alarm.source
@@ -78,11 +89,11 @@ class Clues:
                 return str(name)
         return None
 
-    def leaking(self, cabinet: str | None) -> bool:
+    def leaking(self, cabinet: str) -> bool:
         detectors = self._reports.get(cabinet, {}).get("LeakDetectors", ())
         return any(detector["DetectorState"] == "Critical" for detector in detectors)
 
-    def still_pumps(self, cabinet: str | None) -> list[str]:
+    def still_pumps(self, cabinet: str) -> list[str]:
         pumps = [pump for cdu in self._while_on(cabinet).get("CDUs", ()) for pump in cdu["Pumps"]]
         return [pump["Id"] for pump in pumps if not pump["PumpSpeedPercent"]["Reading"]]
 
@@ -99,11 +110,7 @@ class Clues:
         }
         return [name for name in watts if not watts[name]] if any(watts.values()) else []
 
-    @property
-    def reporters(self) -> list[str]:
-        return list(self._reports)
-
-    def _while_on(self, name: str | None) -> Report:
+    def _while_on(self, name: str) -> Report:
         """A report, unless its chassis is off, when everything in it reads zero."""
         report = self._reports.get(name, {})
         return report if report.get("PowerState") == "On" else {}

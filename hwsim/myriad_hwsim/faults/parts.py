@@ -101,7 +101,8 @@ class Parts:
         """Each as (domain, its number in that domain)."""
         each = self.fabric.switch_trays if isinstance(self.fabric, Switch) else 0
         trays = self.trays_in(cabinet)
-        first, stop = (-(-tray * self.per_tray // self.fabric.chips) for tray in _ends(trays))
+        trays_per_domain = self.fabric.chips // self.per_tray
+        first, stop = (-(-tray // trays_per_domain) for tray in (trays.start, trays.stop))
         return [(domain, local) for domain in range(first, stop) for local in range(each)]
 
     def switch_tray_of(self, fault: Fault) -> tuple[int, int]:
@@ -217,10 +218,6 @@ def fault_at(
             return parts.checked(Fault(kind, tray, index, xid, speed, warning_s))
     known = f"They run from {names[0]} to {names[-1]}." if names[1:] else suggest(written, names)
     raise _invalid(f"{target[:80]!r} is no part for a {kind} fault. {known}")
-
-
-def _ends(numbers: range) -> tuple[int, int]:
-    return numbers.start, numbers.stop
 
 
 def _invalid(problem: str) -> InvalidInput:

@@ -18,9 +18,7 @@ _SHORTAGE = (Event.SHELF_WARNING, Event.SHELF_CRITICAL, Event.POWER_CAPPED)
 
 
 def _leak(clues: Clues) -> Hypotheses:
-    for cabinet, seen in grouped(
-        clues.find(Event.LEAK, Event.POWERED_OFF), clues.cabinet_of
-    ).items():
+    for cabinet, seen in clues.by_cabinet(Event.LEAK, Event.POWERED_OFF).items():
         detected = [alarm for alarm in seen if alarm.message_id is Event.LEAK]
         if detected or clues.leaking(cabinet):
             seen += clues.after(detected[0], Event.POWERED_OFF) if detected else []
@@ -39,8 +37,8 @@ def _feed(clues: Clues) -> Hypotheses:
 
 def _supply(clues: Clues) -> Hypotheses:
     logged = grouped(clues.find(Event.SUPPLY_FAILED), lambda alarm: alarm.origin)
-    dead = [supply for name in clues.reporters for supply in clues.dead_supplies(name)]
-    effects = grouped(clues.find(*_SHORTAGE, Event.POWERED_OFF), clues.cabinet_of)
+    effects = clues.by_cabinet(*_SHORTAGE, Event.POWERED_OFF)
+    dead = [supply for cabinet in effects for supply in clues.dead_supplies(cabinet)]
     for supply in dict.fromkeys([*logged, *dead]):
         seen = logged.get(supply, []) + effects.get(supply.partition("/")[0], [])
         notes = ["It gives 0 W while its neighbours carry the load."] if supply in dead else []
@@ -49,8 +47,7 @@ def _supply(clues: Clues) -> Hypotheses:
 
 
 def _pump(clues: Clues) -> Hypotheses:
-    alarms = clues.find(Event.PUMP_FAILED, Event.FLOW_LOW, *_HEAT)
-    for cabinet, seen in grouped(alarms, clues.cabinet_of).items():
+    for cabinet, seen in clues.by_cabinet(Event.PUMP_FAILED, Event.FLOW_LOW, *_HEAT).items():
         own = [alarm for alarm in seen if alarm.source == cabinet]
         still = clues.still_pumps(cabinet)
         if not own and not still:
@@ -68,7 +65,7 @@ def _pump(clues: Clues) -> Hypotheses:
 
 
 def _fan(clues: Clues) -> Hypotheses:
-    for tray, seen in grouped(clues.find(Event.FAN_FAILED, *_HEAT), lambda it: it.source).items():
+    for tray, seen in clues.by_tray(Event.FAN_FAILED, *_HEAT).items():
         still = clues.still_fans(tray)
         failed = [alarm.origin for alarm in seen if alarm.message_id is Event.FAN_FAILED]
         for fan in dict.fromkeys(still + failed):
@@ -111,7 +108,7 @@ def _switch_tray(clues: Clues) -> Hypotheses:
         for time_s in dict.fromkeys((middle_s, latest_s)):
             seen = [it for it in down if abs(it.time_s - time_s) < TOGETHER_S / 12]
             cards = {alarm.chips for alarm in seen}
-            # One tray's cards also lose their links together when the tray itself dies.
+            # Two cards of one tray could be chance, or the tray's own doing.
             if len({alarm.source for alarm in seen}) > 1 or len(cards) > 2:
                 notes = [f"{counted(len(cards), 'card')} lost a link at once, all leading here."]
                 advice = "Restart the switch tray, and replace it if its links stay down."
@@ -149,7 +146,7 @@ def _host(clues: Clues) -> Hypotheses:
         if warned:
             part, confidence, note = warned[0].origin, 0.95, "Its correctable errors rose first."
         elif len(dimms) == 1:
-            part, confidence, note = dimms[0], 0.75, "The errors are all in one module."
+            part, confidence, note = dimms[0], 0.75, "One module erred; its CPU is next in line."
         elif cpus:
             part, confidence, note = cpus[0], 0.85, "No single module accounts for the errors."
         else:

@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import random
+import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -184,7 +185,7 @@ def _folded(written: object) -> dict[str, Any]:
 
 
 def _text(written: object) -> str:
-    return str(written).strip().lower()
+    return unicodedata.normalize("NFKC", str(written)).strip().removesuffix(".").lower()
 
 
 def _invalid(path: Path, problem: str) -> InvalidInput:

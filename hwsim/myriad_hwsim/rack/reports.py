@@ -131,7 +131,7 @@ def _card(view: Snapshot, chip: int) -> Document:
 
 
 def _elevation(view: Snapshot) -> list[Document]:
-    """From the top: half the shelves and trays, the switch trays, and then the other halves."""
+    """From the top down. Switch trays sit in the middle and shelves at the ends, as assumed."""
     design, cabinet = view.parts.design, view.climate.cabinet
     trays = [_tray_slot(view, tray) for tray in view.climate.zones]
     switches = [
