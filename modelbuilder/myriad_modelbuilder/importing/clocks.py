@@ -102,9 +102,9 @@ class Clocks:
                 raise self._ask(roles[0], "has no unit, and its values are too large for seconds")
             return "s", f"assumed; if not, give --unit {roles[0]}=UNIT"
         if {"start", "end"} <= set(roles) and not self._is_unsettled("duration"):
-            runs = _usual(self._seconds("end") - self._seconds("start"))
+            run = _usual(self._seconds("end") - self._seconds("start"))
             for unit, unit_s in UNIT_S.items():
-                if np.isclose(runs * unit_s, _usual(self._seconds("duration")), rtol=0.1):
+                if np.isclose(run * unit_s, _usual(self._seconds("duration")), rtol=0.1):
                     return unit, "only then do the starts and ends match the run times"
         if (unit := self._units.get("duration", "s")) != "s":
             raise self._ask(roles[0], f"has no unit, and the run times are in {unit}")
@@ -152,7 +152,7 @@ class Clocks:
 
     def _bare(self, role: str) -> Seconds:
         column = self._columns[role]
-        return np.frombuffer(column.values)[np.frombuffer(column.is_bare, dtype=bool)]
+        return np.compress(np.frombuffer(column.is_bare, dtype=bool), np.frombuffer(column.values))
 
     def _seconds(self, role: str) -> Seconds:
         column = self._columns[role]

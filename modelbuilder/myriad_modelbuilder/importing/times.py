@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from myriad.units import parse_duration_s
 
@@ -81,6 +82,7 @@ def _days(text: str) -> dict[str, tuple[int, int, int]]:
     return {}
 
 
+@lru_cache(maxsize=1024)
 def read_span_s(text: str) -> float:
     """Read `1-02:03:04`, `1 days 02:03:04`, `1h30m` or `PT1H30M`; raises `ValueError`."""
     written = text.lower()

@@ -91,7 +91,7 @@ def _stage(
     ones = dict.fromkeys(spreads, 1.0)
 
     def misses(predicted_s: Floats) -> Floats:
-        return np.abs(predicted_s / measured_s - 1)
+        return np.asarray(np.abs(predicted_s / measured_s - 1))
 
     plain_s = predict_s(series, plain, {})
     if not np.isfinite(plain_s).all():

@@ -90,4 +90,4 @@ class _Problem:
 
     def _log_misses(self, logs: tuple[float, ...]) -> Floats:
         factors = dict(zip(self._names, np.exp(logs).tolist(), strict=True))
-        return np.log(predict_s(self._series, self._system, factors) / self._measured_s)
+        return np.asarray(np.log(predict_s(self._series, self._system, factors) / self._measured_s))

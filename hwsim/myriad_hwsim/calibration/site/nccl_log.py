@@ -24,6 +24,7 @@ _RANK = re.compile(r"rank (\d{1,7}) (?:group (\d+) )?pid \d+ on (\S+) device \d+
 _PROGRAM = re.compile(r"(?<![a-z_])([a-z_]{1,30})_perf\b")
 _SIGNATURE = re.compile(r"nthread|\bcount\W{1,99}type\b|^ *\d+ +\d+ +[a-z]\w* +[a-z]+ +-?\d", re.M)
 _ONLY_PART_IS_COUNTED = (Op.ALL_GATHER, Op.REDUCE_SCATTER, Op.ALL_TO_ALL)
+_NEVER_IN_PLACE = (Op.ALL_TO_ALL, Op.SEND)
 _ELEMENT_BYTES = (1, 2, 4, 8)
 _ROWS_OF_EVIDENCE = 24
 
@@ -54,7 +55,8 @@ class _Row(NamedTuple):
     has_root: bool
     time_us: Decimal
     bus_gbytes_per_s: Decimal
-    checked_only_out_of_place: bool
+    runs_in_place: bool | None
+    """None where results were not checked, which is all that shows it."""
 
 
 @dataclass
@@ -95,11 +97,9 @@ def read_log(
 
 def _sections(text: str, skipped: Counter[str]) -> list[_Section]:
     sections = [_Section()]
-    commas_separate = False
+    commas_separate = bool(re.search(r"algbw\s*,\s*busbw", text, re.IGNORECASE))
     for number, raw in enumerate(text.lower().split("\n"), start=1):
         line = _LAUNCHER_PREFIX.sub("", raw[:1000])
-        if "busbw" in line:
-            commas_separate = "," in line
         line = line.replace(",", " " if commas_separate else ".")
         line = " ".join(re.sub('[;|"]', " ", line).split())
         program, rank = _PROGRAM.search(line), _RANK.search(line)
@@ -140,7 +140,7 @@ def _read_row(found: re.Match[str]) -> _Row | str:
         has_root=root != "-1",
         time_us=Decimal(cells[0]),
         bus_gbytes_per_s=Decimal(cells[2]),
-        checked_only_out_of_place=cells[3] != "n/a" and cells[7:8] == ["n/a"],
+        runs_in_place=None if cells[3] == "n/a" or len(cells) < 8 else cells[7] != "n/a",
     )
 
 
@@ -155,15 +155,17 @@ def _candidate_ops(section: _Section, path: Path, given: Op | None) -> list[Op]:
     row = section.rows[-1]
     if row.has_root:
         ops = [] if row.reduces else [Op.BROADCAST]
-    elif row.checked_only_out_of_place:  # These two cannot run in place.
-        ops = [Op.ALL_TO_ALL, Op.SEND]
     elif row.reduces:
         ops = [Op.ALL_REDUCE, Op.REDUCE_SCATTER, Op.SEND]
     else:
-        ops = [Op.ALL_GATHER, Op.ALL_TO_ALL]
+        ops = [Op.ALL_GATHER, Op.ALL_TO_ALL, Op.SEND]
     name = re.sub("[^a-z]", "", path.name.lower())
     named = [op for op in ops if op.replace("_", "") in name]
-    return [given] if given in ops and given else named if len(named) == 1 else ops
+    if given and given in ops:
+        return [given]
+    if len(named) == 1:
+        return named
+    return [op for op in ops if row.runs_in_place in (None, op not in _NEVER_IN_PLACE)]
 
 
 def _op_and_ranks(

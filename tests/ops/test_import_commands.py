@@ -1,0 +1,70 @@
+import json
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from myriad.errors import InvalidInput
+from myriad_kernel.inventory import build_pools
+from myriad_modelbuilder.importing.traces import read_trace
+from myriad_ops.cli.app import app
+from myriad_ops.cli.inputs import read_cluster
+
+JOBS = "name,when,runtime_h,gpus\n=1+1,0,1,16\n<script>,30,2,4\ncpu-only,40,1,0\n"
+OPTIONS = "--column submit=when --unit submit=minutes"
+TOPOLOGY = "SwitchName=a Nodes=n[1-3]\nSwitchName=b Nodes=n4\n"
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("jobs.csv").write_text(JOBS)
+    Path("topology.conf").write_text(TOPOLOGY)
+
+
+def myriad(command):
+    result = CliRunner().invoke(app, command, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def test_jobs_become_a_clean_trace_in_which_a_formula_stays_text():
+    result = myriad(f"import jobs jobs.csv {OPTIONS} --out trace.csv --json")
+    report = json.loads(result.stdout)
+    assert (report["jobs"], report["chip_hours"], report["skipped"]) == (2, 24, {"no chips": 1})
+    assert "Used 2 of 3 rows" in result.stderr
+    assert "\n'=1+1,0,3600,16" in Path("trace.csv").read_text()
+    jobs = read_trace(Path("trace.csv")).jobs
+    assert [(job.name, job.submit_s) for job in jobs] == [("=1+1", 0), ("<script>", 1800)]
+
+
+def test_a_topology_becomes_a_cluster_file_whether_written_or_printed():
+    Path("ours.yaml").write_text("name: ours\nextends: dgx-h100")
+    command = "import topology topology.conf --system ours --system-file ours.yaml"
+    Path("printed.yaml").write_text(myriad(command).stdout)
+    report = json.loads(myriad(f"{command} --out written.yaml --json").stdout)
+    assert (report["nodes"], report["chips"], report["pods"]) == (4, 32, 2)
+    cluster = read_cluster(Path("written.yaml"))
+    assert cluster == read_cluster(Path("printed.yaml"))
+    assert build_pools(cluster)["main"].pod_sizes == (24, 8)
+
+
+def test_the_imported_jobs_replay_on_the_imported_cluster():
+    myriad(f"import jobs jobs.csv {OPTIONS} --out trace.csv")
+    myriad("import topology topology.conf --system dgx-h100 --out cluster.yaml")
+    replay = json.loads(myriad("replay trace.csv --cluster cluster.yaml --json").stdout)
+    assert [job["end_s"] for job in replay["jobs"]] == [3600, 9000]
+
+
+@pytest.mark.parametrize(
+    ("command", "problem"),
+    [
+        ("jobs jobs.csv --out ./jobs.csv", "also an input"),
+        ("jobs jobs.csv --unit us", "write it like --unit submit=us"),
+        ("jobs absent.csv", "No such file"),
+        ("topology topology.conf --system dgx-h10", "Did you mean 'dgx-h100'"),
+    ],
+)
+def test_refusals_name_the_cause(command, problem):
+    with pytest.raises(InvalidInput, match=problem):
+        myriad(f"import {command}")
