@@ -1,6 +1,7 @@
 """Drives the kernel in a live server: schedule, store, and only then tell anyone."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -25,12 +26,13 @@ log = structlog.get_logger()
 
 # An idle server still stores its clock this often, which bounds what a crash takes from a job.
 _IDLE_TURN_WALL_S = 1.0
+_LONGEST_REST_WALL_S = 0.01
 
 
 class Controller:
     """Handlers change `kernel` and await `commit`. All that changed in between shares one write.
 
-    The write runs on the event loop. It takes well under a millisecond, requests that arrive
+    The write runs on the event loop. It takes about a millisecond, requests that arrive
     meanwhile form the next group, and no handler can ever meet a commit half done.
     """
 
@@ -54,9 +56,12 @@ class Controller:
 
     async def run(self) -> None:
         while True:
+            started = time.monotonic()
             if not self.turn():
                 # The trays report again what was undone, so a full disk would be a busy loop.
                 await asyncio.sleep(_IDLE_TURN_WALL_S)
+            # Resting about as long as a turn takes lets the next group grow under load.
+            await asyncio.sleep(min(time.monotonic() - started, _LONGEST_REST_WALL_S))
             wake_wall_s = self.clock.wall_s_until(self.state.next_hold_change_s(self.clock.now_s))
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(wake_wall_s, _IDLE_TURN_WALL_S)):
@@ -86,12 +91,12 @@ class Controller:
             self._undo(error, writes)
             _resolve(committers, error)
             return False
+        _resolve(committers, None)
         if writes.spec_changed:
             self._brief_trays()
         else:
             self._fleet.send(orders)
         self._publish(writes)
-        _resolve(committers, None)
         return True
 
     async def ask(self, question: Callable[[], T]) -> T:

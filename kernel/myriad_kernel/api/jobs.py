@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from myriad.errors import InvalidInput
 from myriad.resources import EventType, JobState, Role
-from myriad.specs.jobs import JobChanges, JobSpec
+from myriad.specs.jobs import JobChanges
 from myriad.specs.loading import JOB_SPEC
 from myriad.v1 import jobs_pb2 as pb
 from myriad.validation import validate
@@ -49,13 +49,16 @@ class JobService:
         tenant = caller.acting_for(spec.tenant)
         submission = _submission(request, caller)
         if request.validate_only:
-            return self._preview(tenant, await self._admit(tenant, spec), submission)
-        # Checked on both sides of the wait: a retry can overtake the call that it repeats.
-        if (job := self._earlier(tenant, submission)) is None:
-            admission = await self._admit(tenant, spec)
-            job = self._earlier(tenant, submission) or controller.kernel.submit(
-                tenant, admission, submission, controller.clock.now_s
+            admission = await controller.ask(lambda: controller.kernel.admit(tenant, spec))
+            return self._preview(tenant, admission, submission)
+
+        def submit() -> JobRecord:
+            kernel = controller.kernel
+            return self._earlier(tenant, submission) or kernel.submit(
+                tenant, kernel.admit(tenant, spec), submission, controller.clock.now_s
             )
+
+        job = await controller.ask(submit)
         await controller.commit()
         return self._reply(job)
 
@@ -148,10 +151,6 @@ class JobService:
             return []
         kind = EventType.PROGRESS
         return [EventRecord(job.number, job.events, kind, job.state, time_s, progress, "")]
-
-    async def _admit(self, tenant: str, spec: JobSpec) -> Admission:
-        controller = self._controller
-        return await controller.ask(lambda: controller.kernel.admit(tenant, spec))
 
     def _earlier(self, tenant: str, submission: Submission) -> JobRecord | None:
         """The job that an earlier request with this id made, stored or about to be."""

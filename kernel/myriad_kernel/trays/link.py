@@ -18,6 +18,7 @@ _HEARTBEAT_WALL_S = 0.5
 # Long, because an actor that is only slow to answer is still training. A dead one is known at once.
 _SILENCE_WALL_S = 120.0
 _RESTART_WALL_S = 1.0
+_GATHER_WALL_S = 0.005
 
 
 class TrayLink:
@@ -72,6 +73,9 @@ class TrayLink:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(due_wall_s, _HEARTBEAT_WALL_S)):
                     await self._wake.wait()
+            # A call costs a millisecond or two: let the reply to the user go first, and more
+            # orders gather.
+            await asyncio.sleep(_GATHER_WALL_S)
             heartbeat = await self._exchange(actor)
 
     async def _exchange(self, actor: Any) -> Heartbeat:

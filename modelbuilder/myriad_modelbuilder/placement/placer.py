@@ -1,6 +1,7 @@
 """Greedy placement across the whole cluster: several pools, and several gangs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from myriad_hwsim.topology import Pool
 from myriad_kernel.accounts import Amounts
@@ -12,7 +13,7 @@ from myriad_modelbuilder.placement.room import Want, fits
 from myriad_modelbuilder.planning import Candidate
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Option:
     """One pool, or one set of pools, in which a job could run."""
 
@@ -21,12 +22,14 @@ class Option:
     gangs: int = 1
     # The layouts worth trying there, for a job that runs a model.
     candidates: tuple[Candidate, ...] = ()
+    # The same in as few pods as can hold it, where thin uplinks make that worth a wait.
+    compact: "Option | None" = None
 
-    @property
+    @cached_property
     def amounts(self) -> Amounts:
         return tuple((pool, want.chips * self.gangs) for pool, want in self.wants)
 
-    @property
+    @cached_property
     def pools(self) -> tuple[str, ...]:
         return tuple(pool for pool, _ in self.wants)
 
@@ -75,8 +78,9 @@ class Placer:
 
 
 def fits_gangs(pool: Pool, free: ChipSet, want: Want, gangs: int) -> bool:
-    whole_units = want.chips % want.unit(pool) == 0 and not pool.system.fabric.slice_sizes
-    if gangs == 1 or whole_units:
+    if gangs == 1:
+        return fits(pool, free, want)
+    if want.chips % want.unit(pool) == 0 and not pool.system.fabric.slice_sizes:
         return fits(pool, free, Want(want.chips * gangs, want.segment))
     enough = free.bit_count() >= want.chips * gangs
     return enough and _one_by_one(pool, free, want, gangs, best_fit) is not None

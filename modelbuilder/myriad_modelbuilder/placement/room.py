@@ -25,13 +25,14 @@ class Want:
 
     chips: int
     segment: int = 1
+    most_pods: int | None = None
 
     def unit(self, pool: Pool) -> int:
         """All domains but one hold a multiple of this. That one has the tail as well."""
         return math.lcm(self.segment, pool.system.chips_per_tray)
 
     def tighter(self, grain: int) -> "Want":
-        return Want(self.chips, math.lcm(self.segment, grain))
+        return Want(self.chips, math.lcm(self.segment, grain), self.most_pods)
 
 
 class Room:
@@ -75,12 +76,16 @@ def pick(pool: Pool, free: ChipSet, domain: int, count: int) -> list[int] | None
 
 
 def fits(pool: Pool, free: ChipSet, want: Want) -> bool:
-    """Exact: `place` succeeds if and only if this is true."""
+    """Whether `best_fit` would find the gang a place."""
     if free.bit_count() < want.chips:
         return False
     if pool.system.fabric.slice_sizes:
         return pick_slices(pool, free, want) is not None
     tray = pool.system.chips_per_tray
+    if want.most_pods:
+        room, unit = Room(pool, free), want.unit(pool)
+        largest = np.sort(room.by_pod(room.units(unit)))[-want.most_pods :]
+        return bool(unit * largest.sum() >= want.chips)
     if tray % want.segment == 0:
         return _fits_trays(pool, free, want.chips)
     room, unit = Room(pool, free), want.unit(pool)

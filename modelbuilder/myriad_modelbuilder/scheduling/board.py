@@ -57,7 +57,15 @@ class Board:
         if min(self._priorities) < kind.priority:
             return True
         accounts = self.state.accounts
-        return len(accounts) > 1 and kind.demand.chips <= accounts[kind.tenant].spec.total_quota
+        if kind.demand.chips > accounts[kind.tenant].spec.total_quota:
+            return False
+        account = accounts[kind.tenant]
+        return len(accounts) > 1 and any(account.covers(o.amounts) for o in kind.demand.options)
+
+    @property
+    def patience(self) -> float:
+        policy = self.state.spec.policy
+        return policy.patience if policy.placement == "predicted" else 0.0
 
     def promised(self) -> ChipSet:
         return union(promise.chips for promise in self.promises.values())

@@ -13,7 +13,7 @@ from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Promise
 from myriad_modelbuilder.scheduling.preemption import eviction_problem
 from myriad_modelbuilder.scheduling.queue import Line, Waiter, every_waiter, in_turn
-from myriad_modelbuilder.scheduling.reserving import reserve_chips, reserve_room
+from myriad_modelbuilder.scheduling.reserving import best_opening, reserve_chips, reserve_room
 from myriad_modelbuilder.scheduling.starting import Rooms, Starter
 from myriad_modelbuilder.scheduling.together import is_awkward, place_together
 
@@ -111,9 +111,19 @@ class Cycle:
         for option in self._allowed(waiter):
             if self._placer.fits(option, self._free):
                 entitled = account.covers(option.amounts)
-                if chips := self._usable(waiter, option, entitled):
-                    (owned if entitled else borrowed).append((option, chips))
+                form = self._form(waiter, option)
+                if chips := self._usable(waiter, form, entitled):
+                    (owned if entitled else borrowed).append((form, chips))
         return owned or borrowed
+
+    def _form(self, waiter: Waiter, option: Option) -> Option:
+        """Scattered chips slow a job and its neighbours for its whole run, so it may hold out."""
+        if not (self._board.patience and option.compact):
+            return option
+        if not self._unreserved_pools.issuperset(option.pools):
+            return option.compact  # It is going out of turn, so it loses nothing by waiting.
+        found = best_opening(self._board, waiter, option, self._now_s)
+        return found[1] if found else option
 
     def _allowed(self, waiter: Waiter) -> list[Option]:
         account = self._state.accounts[waiter.kind.tenant]
@@ -126,9 +136,11 @@ class Cycle:
 
     def _usable(self, waiter: Waiter, option: Option, entitled: bool) -> ChipSet:
         """Free chips that hold the option without delaying anyone ahead, or none."""
-        barred = self._claims.barred(waiter)
-        if not barred & self._free or self._placer.fits(option, self._free & ~barred):
-            return self._free & ~barred
+        chips = self._free & ~self._claims.barred(waiter)
+        if self._placer.fits(option, chips):
+            return chips
+        if not self._placer.fits(option, self._free):
+            return 0
         self._shift_reservation(waiter, option)
         chips = self._free & ~self._claims.barred(waiter)
         if entitled and not self._placer.fits(option, chips):

@@ -15,8 +15,9 @@ from myriad_kernel.chipset import span
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 from myriad_modelbuilder.placement.placer import Option, fits_gangs
-from myriad_modelbuilder.placement.room import Want, largest_fit
+from myriad_modelbuilder.placement.room import Want, fits, largest_fit
 from myriad_modelbuilder.planning import Workload, shortlist
+from myriad_modelbuilder.planning.mixed.shares import chip_shares
 from myriad_modelbuilder.scheduling.solver import Solver
 
 # Before it has chips, a job is taken to run this much slower than on ideal ones.
@@ -129,32 +130,27 @@ def _option(
     candidates = shortlist(workload, pools, bridge_bytes_per_s) if workload else ()
     if isinstance(candidates, Refusal):
         return candidates
-    shares = [chips for _, chips in candidates[0].shares] if candidates else _split(whole, pools)
-    if shares is None:
-        return Refusal(
-            cause=Cause.TOPOLOGY,
-            message=f"{counted(spec.chips, 'chip')} cannot be split into whole trays and segments "
-            f"on each of {len(pools)} pools.",
-            needed=spec.chips,
-            suggestion="Ask for more chips, or for fewer pools.",
-        )
+    if candidates:
+        shares = [chips for _, chips in candidates[0].shares]
+    else:
+        shares = chip_shares(spec.chips, pools, spec.segment) if len(pools) > 1 else [spec.chips]
     wants = [(pool, replace(whole, chips=chips)) for pool, chips in zip(pools, shares, strict=True)]
     for pool, want in wants:
         if refusal := _shape_refusal(pool, want, spec.gangs):
             return refusal
-    return Option(tuple((pool.name, want) for pool, want in wants), spec.gangs, candidates)
+    option = Option(tuple((pool.name, want) for pool, want in wants), spec.gangs, candidates)
+    return _with_compact(option, pools[0]) if isinstance(spec, TrainingSpec) else option
 
 
-def _split(want: Want, pools: tuple[Pool, ...]) -> list[int] | None:
-    """A gang's chips over its pools, in proportion to their sizes. The last takes any odd chips."""
-    shares: list[int] = []
-    for index, pool in enumerate(pools[:-1]):
-        left, unit = want.chips - sum(shares), want.unit(pool)
-        after = sum(later.chips for later in pools[index + 1 :])
-        fair = round(left * pool.chips / (pool.chips + after) / unit)
-        shares.append(unit * min(max(fair, 1), (left - 1) // unit, pool.chips // unit))
-    shares.append(want.chips - sum(shares))
-    return shares if min(shares) > 0 else None
+def _with_compact(option: Option, pool: Pool) -> Option:
+    name, want = option.wants[0]
+    thin_uplinks = pool.oversubscription > 1 and pool.pods > 1
+    if len(option.wants) > 1 or not thin_uplinks or want.chips <= pool.system.chips_per_tray:
+        return option
+    want = want.tighter(option.candidates[0].grain)
+    shapes = (replace(want, most_pods=pods) for pods in range(1, pool.pods + 1))
+    fewest = next((shape for shape in shapes if fits(pool, span(0, pool.chips), shape)), None)
+    return replace(option, compact=replace(option, wants=((name, fewest),))) if fewest else option
 
 
 def _software_refusal(spec: JobSpec, pools: tuple[Pool, ...]) -> Refusal | None:
@@ -171,6 +167,14 @@ def _software_refusal(spec: JobSpec, pools: tuple[Pool, ...]) -> Refusal | None:
 
 def _size_refusal(spec: JobSpec, pools: tuple[Pool, ...]) -> Refusal | None:
     needed, installed = spec.chips * spec.gangs, sum(pool.chips for pool in pools)
+    if spec.chips < (fewest := len(pools) * (spec.segment or 1)):
+        return Refusal(
+            cause=Cause.TOPOLOGY,
+            message=f"{counted(spec.chips, 'chip')} cannot span {len(pools)} pools.",
+            needed=fewest,
+            available=spec.chips,
+            suggestion=f"Ask for at least {fewest:,}, or for fewer pools.",
+        )
     if needed <= installed:
         return None
     where = f"pool {pools[0].name} has" if len(pools) == 1 else "its pools have"

@@ -65,7 +65,7 @@ class Case:
             return self._out_of_service() or self._too_few() or self._scattered()
         if reservation := self.reservation:
             return self._reserved(reservation)
-        return self._meets_hold()
+        return self._meets_hold() or self._holds_out()
 
     @cached_property
     def free(self) -> ChipSet:
@@ -157,6 +157,18 @@ class Case:
             return None
         message = f"it would still be running when {hold.id} ({hold.spec.mode}) takes the chips."
         return self._refusal(Cause.MAINTENANCE, message, self._shorter(hold.start_s))
+
+    def _holds_out(self) -> Refusal | None:
+        compact = self.option.compact
+        if not self.board.patience or not compact or self.board.placer.fits(compact, self._usable):
+            return None
+        pods = counted(compact.wants[0][1].most_pods or 1, "pod")
+        return self._refusal(
+            Cause.TOPOLOGY,
+            f"the free chips are scattered, and it is waiting for {pods} that can hold it, "
+            "where thin uplinks will not slow it or its neighbours.",
+            "set the cluster's policy.patience to 0",
+        )
 
     def _refusal(self, cause: Cause, message: str, *mends: str) -> Refusal:
         offered = [mend for mend in (*mends, self._fewer_chips()) if mend]

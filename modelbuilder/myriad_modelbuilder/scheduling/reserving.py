@@ -6,7 +6,13 @@ from myriad_kernel.chipset import ChipSet
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Reservation
-from myriad_modelbuilder.scheduling.forecast import UNKNOWN_S, Busy, allowed_from_s, first_opening
+from myriad_modelbuilder.scheduling.forecast import (
+    UNKNOWN_S,
+    Busy,
+    Opening,
+    allowed_from_s,
+    first_opening,
+)
 from myriad_modelbuilder.scheduling.preemption import evictable
 from myriad_modelbuilder.scheduling.queue import Waiter
 
@@ -16,13 +22,12 @@ def reserve_chips(
 ) -> Reservation | None:
     """Chips in the option that opens first. None if no option ever will."""
     earlier = board.reservations.get(waiter.job.number)
-    openings = []
-    for option in options:
-        busy = busy_for(board, waiter, option, awaited=earlier.chips if earlier else 0)
-        if opening := first_opening(
-            board.placer, option, board.state, busy, now_s, waiter.expected_s
-        ):
-            openings.append((opening, option))
+    awaited = earlier.chips if earlier else 0
+    openings = [
+        found
+        for option in options
+        if (found := best_opening(board, waiter, option, now_s, awaited))
+    ]
     if not openings:
         return None
     opening, option = min(openings, key=lambda each: each[0].start_s)
@@ -37,6 +42,24 @@ def reserve_chips(
         chips = board.placer.chips_for(option, opening.free)
     has_gathered = bool(chips & ~board.state.leased or (earlier and earlier.has_gathered))
     return Reservation(waiter, option, start_s, entitled, chips, opening.free, has_gathered)
+
+
+def best_opening(
+    board: Board, waiter: Waiter, option: Option, now_s: float, awaited: ChipSet = 0
+) -> tuple[Opening, Option] | None:
+    """The option's first opening, or that of its compact form if it follows soon enough."""
+    busy = busy_for(board, waiter, option, awaited)
+
+    def opening(form: Option) -> Opening | None:
+        return first_opening(board.placer, form, board.state, busy, now_s, waiter.expected_s)
+
+    if (first := opening(option)) is None:
+        return None
+    if board.patience and option.compact and (compact := opening(option.compact)):
+        worth_s = board.patience * waiter.expected_s
+        if compact.start_s <= first.start_s + worth_s and compact.start_s < UNKNOWN_S:
+            return compact, option.compact
+    return first, option
 
 
 def reserve_room(board: Board, waiter: Waiter, now_s: float) -> Reservation | None:

@@ -76,6 +76,8 @@ class PolicySpec(Spec):
 
     placement: Annotated[Literal["predicted", "best_fit", "first_fit"], AnyCase] = "predicted"
     backfill: bool = True
+    # A training job waits up to this share of its own length for chips in fewer pods.
+    patience: Annotated[float, Field(ge=0, le=10)] = 0.05
     ageing: Duration = 6 * 3600.0
     fair_share_half_life: Duration = 86400.0
 

@@ -160,7 +160,7 @@ class TenantSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., pool_quota: _Optional[_Mapping[str, int]] = ..., limit: _Optional[int] = ..., pool_limit: _Optional[_Mapping[str, int]] = ..., max_priority: _Optional[int] = ..., weight: _Optional[float] = ...) -> None: ...
 
 class PolicySpec(_message.Message):
-    __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life")
+    __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life", "patience")
     class Placement(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         PLACEMENT_UNSPECIFIED: _ClassVar[PolicySpec.Placement]
@@ -175,11 +175,13 @@ class PolicySpec(_message.Message):
     BACKFILL_FIELD_NUMBER: _ClassVar[int]
     AGEING_FIELD_NUMBER: _ClassVar[int]
     FAIR_SHARE_HALF_LIFE_FIELD_NUMBER: _ClassVar[int]
+    PATIENCE_FIELD_NUMBER: _ClassVar[int]
     placement: PolicySpec.Placement
     backfill: bool
     ageing: _duration_pb2.Duration
     fair_share_half_life: _duration_pb2.Duration
-    def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    patience: float
+    def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., patience: _Optional[float] = ...) -> None: ...
 
 class ApplyClusterRequest(_message.Message):
     __slots__ = ("spec", "validate_only", "etag")

@@ -89,3 +89,13 @@ def test_jobs_that_share_an_uplink_slow_each_other_until_one_ends():
     played.go()
     assert played["long"].attempt.slowdown == 1
     assert played["long"].end_s > 1000 * played["long"].attempt.plan.step_s + 1
+
+
+@pytest.mark.parametrize(("steps", "waits"), [(100_000, True), (100, False)])
+def test_a_long_job_waits_briefly_for_one_pod_and_a_short_one_does_not(steps, waits):
+    holds = [{"targets": ["a/tray-0..1", "a/tray-4..5"], "duration": "5m"}]
+    thin = cluster(64, chips_per_pod=32, oversubscription=4)
+    played = Played(thin, [train("t", 32, steps=steps)], until=0, holds=holds)
+    assert ("scattered" in played.why("t").summary) == waits
+    played.go()
+    assert (played["t"].start_s, played["t"].attempt.plan.pods) == ((300, 1) if waits else (0, 2))

@@ -1,0 +1,9 @@
+name: adapt
+kind: finetune
+simulate: true
+model: llama3-70b
+method: lora
+chips: 16
+global_batch: 64
+seq_len: 4096
+steps: 2000
