@@ -5,6 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 from myriad.errors import InvalidInput
+from myriad.v1 import cluster_pb2
+from myriad.wire.messages import from_message, to_message
 from myriad_kernel.inventory import build_pools
 from myriad_modelbuilder.importing.traces import read_trace
 from myriad_ops.cli.app import app
@@ -46,7 +48,8 @@ def test_a_topology_becomes_a_cluster_file_whether_written_or_printed():
     assert (report["nodes"], report["chips"], report["pods"]) == (4, 32, 2)
     cluster = read_cluster(Path("written.yaml"))
     assert cluster == read_cluster(Path("printed.yaml"))
-    assert build_pools(cluster)["main"].pod_sizes == (24, 8)
+    sent = from_message(type(cluster), to_message(cluster_pb2.ClusterSpec, cluster))
+    assert build_pools(sent)["main"].pod_sizes == (24, 8)
 
 
 def test_the_imported_jobs_replay_on_the_imported_cluster():

@@ -40,7 +40,11 @@ class Clocks:
             unit, why = (stated[0], "like the others") if stated else self._moment_unit(unsettled)
             for role in unsettled:
                 self._take(role, unit, why)
-        return {role: self._seconds(role) for role in roles}
+        moments = {role: self._seconds(role) for role in roles}
+        if _usual(moments["submit"]) >= _UNIX_TIME_S[0]:
+            for seconds in moments.values():  # Among dates, the start of 1970 stands for never.
+                seconds[seconds < UNIT_S["d"]] = np.nan
+        return moments
 
     def span(self, role: str) -> Seconds:
         """A run time or a wait. With no unit it is in seconds, if nothing suggests otherwise."""
@@ -90,11 +94,14 @@ class Clocks:
     def _moment_unit(self, roles: list[str]) -> tuple[str, str]:
         values = self._bare(roles[0])
         for unit in _FINE_UNITS:
-            if _within(values * UNIT_S[unit], _UNIX_TIME_S):
+            share = _share_within(values[values > 0] * UNIT_S[unit], _UNIX_TIME_S)
+            if share == 1:
                 return unit, "its values are Unix times"
+            if share > 0.9:
+                raise self._ask(roles[0], "mixes Unix times with other numbers", unit)
         if len(values) < np.isfinite(self._seconds(roles[0])).sum():
             raise self._ask(roles[0], "mixes dates with bare numbers")
-        if _within(values, _SPREADSHEET_DAYS) and (values % 1).any():
+        if _share_within(values, _SPREADSHEET_DAYS) > 0.9 and (values % 1).any():
             raise self._ask(roles[0], "may hold a spreadsheet's day numbers", "d or s")
         if "duration" not in self._columns:
             runs = self._seconds("end") - self._seconds("start") if "end" in roles else values * 0
@@ -161,7 +168,7 @@ class Clocks:
             values = np.fmin(values, _in_order(column, self._order))
         is_bare = np.frombuffer(column.is_bare, dtype=bool)
         unit_s = UNIT_S[self._units.get(role, "s")]
-        return np.where(is_bare, np.clip(values, -1e30, 1e30) * unit_s, values)
+        return np.where(is_bare, values * unit_s, values)
 
     def _ask(self, role: str, problem: str, choices: str = "UNIT") -> InvalidInput:
         options = " or ".join(f"--unit {role}={choice}" for choice in choices.split(" or "))
@@ -177,8 +184,8 @@ def _in_order(column: TimeColumn, order: str) -> Seconds:
     return values
 
 
-def _within(values: Seconds, bounds: tuple[float, float]) -> bool:
-    return bool(bounds[0] <= values.min() and values.max() <= bounds[1])
+def _share_within(values: Seconds, bounds: tuple[float, float]) -> float:
+    return int(((bounds[0] <= values) & (values <= bounds[1])).sum()) / max(len(values), 1)
 
 
 def _usual(values: Seconds) -> float:

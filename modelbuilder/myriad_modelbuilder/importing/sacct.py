@@ -132,10 +132,7 @@ def step_of(job_id: str) -> tuple[str, bool] | None:
 
 def chips_in_resources(text: str) -> float:
     """The accelerators in `cpu=96,gres/gpu=8,node=1` or in `gpu:a100:8`."""
-    counts = [
-        (bool(model), float(count) * (1024 if thousands else 1))
-        for model, count, thousands in _TRES.findall(text)
-    ]
-    # Slurm may list the same chips twice: in all, and by model.
-    in_all = sum(count for by_model, count in counts if not by_model)
-    return in_all or sum(count for _, count in counts) or sum(map(float, _GRES.findall(text)))
+    totals = [0.0, 0.0]  # Slurm may list the same chips twice: in all, and by model.
+    for model, count, thousands in _TRES.findall(text):
+        totals[bool(model)] += float(count) * (1024 if thousands else 1)
+    return totals[0] or totals[1] or sum(map(float, _GRES.findall(text)))

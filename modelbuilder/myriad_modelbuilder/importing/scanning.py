@@ -28,6 +28,8 @@ MOST_ROWS = 20_000_000
 UNREADABLE = "unreadable"
 
 _SAMPLE_ROWS = 2000
+_ISO_LENGTH = len("2024-01-31T12:00:00")
+_LARGEST_NUMBER = 1e30  # No time in any unit, and safe to add up.
 _ABSENT = NO_VALUE | {"", "unknown", "nat", "invalid", "unlimited", "infinite", "partition_limit"}
 _TOTALS = frozenset(("total", "totals", "total:", "subtotal", "grand total"))
 _UNFINISHED = {
@@ -56,6 +58,10 @@ class TimeColumn:
         self._is_moment, self._number = is_moment, number
 
     def append(self, text: str) -> None:
+        if len(text) == _ISO_LENGTH and self._is_moment and (seconds := times.read_iso(text)):
+            self.values.append(seconds)  # Most of a large dump's time is spent here.
+            self.is_bare.append(False)
+            return
         value, is_bare = math.nan, False
         if text.lower() not in _ABSENT:
             try:
@@ -64,7 +70,7 @@ class TimeColumn:
                 raise
             except ValueError as error:
                 self.unreadable[len(self.values)] = "" if self.unreadable else str(error)
-        self.values.append(value)
+        self.values.append(_LARGEST_NUMBER if abs(value) > _LARGEST_NUMBER else value)
         self.is_bare.append(is_bare)
 
     def _read(self, text: str) -> tuple[float, bool]:
@@ -130,8 +136,9 @@ class Scanner:
         self._is_dump = isinstance(table, sacct.SacctDump)
         headings = self._choose_headings(columns)
         units = self._row_of_units(headings)
-        self._rows_above = 1 if units else 0
-        headings |= {role: replace(headings[role], unit=unit) for role, unit in units.items()}
+        self._rows_above = 0 if units is None else 1
+        for role, unit in (units or {}).items():
+            headings[role] = replace(headings[role], unit=unit)
         self._scan = Scan(
             headings,
             is_slurm=sacct.has_slurm_fields(set(map(squashed, table.header))),
@@ -230,13 +237,14 @@ class Scanner:
                     )
         return {role: headings[0] for role, headings in found.items()}
 
-    def _row_of_units(self, headings: Mapping[str, Heading]) -> dict[str, str]:
-        """The units in a row such as `,(min),(s),` just beneath the header, if there is one."""
+    def _row_of_units(self, headings: Mapping[str, Heading]) -> dict[str, str] | None:
+        """The units in a row such as `-,(min),(s)` just beneath the header, if there is one."""
         _, cells = next(self._table.records(), (0, []))
         if re.search(r"\d", "".join(cells)):
-            return {}
+            return None
         units = dict(enumerate(UNIT_SPELLINGS.get(squashed(cell)) for cell in cells))
-        return {role: unit for role, at in headings.items() if (unit := units.get(at.position))}
+        found = {role: unit for role, at in headings.items() if (unit := units.get(at.position))}
+        return found if found or not any(map(squashed, cells)) else None
 
     def _differ(self, first: Heading, second: Heading) -> bool:
         return any(
@@ -257,4 +265,4 @@ class Scanner:
 
 
 def _text(cell: str) -> str:
-    return unicodedata.normalize("NFC", unguarded(cell))
+    return unguarded(cell if cell.isascii() else unicodedata.normalize("NFC", cell))

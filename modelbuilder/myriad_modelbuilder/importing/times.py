@@ -27,12 +27,8 @@ def read_date(text: str) -> dict[str, float]:
 
     A time with no zone is taken as UTC. Raises `ValueError` if the text is no date.
     """
-    if len(text) >= 10 and text[4] == "-":
-        try:
-            moment = datetime.fromisoformat(text)
-            return {"": (moment - (_EPOCH_UTC if moment.tzinfo else _EPOCH)).total_seconds()}
-        except ValueError:
-            pass
+    if (seconds := read_iso(text)) is not None:
+        return {"": seconds}
     readings = {}
     if len(text) <= _LONGEST_TEXT:
         day, time_s = _without_time(" ".join(text.lower().split()))
@@ -45,6 +41,16 @@ def read_date(text: str) -> dict[str, float]:
     if not readings:
         raise ValueError(f"{text[:40]!r} is not a date.")
     return readings
+
+
+def read_iso(text: str) -> float | None:
+    """Seconds since 1970 if the text is an ISO 8601 date with dashes, which is quick to read."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    since = moment - (_EPOCH_UTC if moment.tzinfo else _EPOCH)
+    return since.total_seconds() if text[4] == "-" else None
 
 
 def _without_time(text: str) -> tuple[str, float]:

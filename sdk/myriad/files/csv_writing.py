@@ -27,8 +27,8 @@ def unguarded(text: str) -> str:
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        return int(value)
-    if value is None or isinstance(value, int | float):
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and -1e15 < value < 1e15 else value
+    if value is None or isinstance(value, int):
         return value
     return guarded(str(value).replace("\r\n", "\n").replace("\r", "\n"))

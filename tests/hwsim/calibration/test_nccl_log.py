@@ -90,6 +90,7 @@ def test_unusable_rows_are_counted():
         (LOG.replace(" -1 ", " 0 "), "do not agree"),
         (LOG.replace("Group  0", "Group  1", 8), "split into groups"),
         (LOG[: LOG.index("4096  ")], "no usable row"),
+        pytest.param(LOG * 201, "limit of 200 runs", id="too many runs"),
     ],
 )
 def test_refusals_name_the_cause(text, problem):

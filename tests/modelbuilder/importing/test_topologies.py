@@ -6,6 +6,8 @@ from myriad.errors import InvalidInput
 from myriad_hwsim import Pool, load_catalog
 from myriad_kernel.chipset import span
 from myriad_kernel.inventory import Inventory
+from myriad_kernel.records import Traffic
+from myriad_kernel.uplinks import shares_of
 from myriad_modelbuilder.importing.clusters import Site, cluster_for
 from myriad_modelbuilder.importing.hostlists import expand
 from myriad_modelbuilder.importing.topology_conf import read_wiring
@@ -103,6 +105,12 @@ def test_placement_and_part_names_follow_uneven_pods():
     pool = Pool("a", load_catalog()["dgx-h100"], 104, pod_sizes=(64, 8, 32))
     assert {pool.pod_of(chip) for chip in best_fit(pool, span(0, 104), Want(24))} == {2}
     assert Inventory({"a": pool}).find("a/pod-1..2") == span(64, 104)
+
+
+def test_traffic_through_a_pod_that_was_redrawn_away_is_ignored():
+    pools = {"a": Pool("a", load_catalog()["dgx-h100"], 16, pod_sizes=(8, 8))}
+    traffic = Traffic(loads=(("a", 5, 1e15),), slowdowns=(1.0, 1.0, 1.0))
+    assert shares_of({1: traffic, 2: traffic}, pools) == {1: 1.0, 2: 1.0}
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ SAVED = {
     "title rows": f"Jobs, March 2024\n\n,,,,\n{CLEAN}\n\n",
     "capitals": CLEAN.replace("submit_time,duration,num_gpus", "Submit Time,DURATION (s),Num GPUs"),
     "totals": f"{CLEAN}Total,2024-03-25 10:30:00,3690.75,1048,\n",
+    "a row of dashes": CLEAN.replace("\n", "\n-,-,-,-,-\n", 1),
     "wide digits": CLEAN.replace("90.5", "９０．５"),
     "header again": CLEAN.replace("\nc,", f"\n{CLEAN.split()[0]}\nc,"),
 }
@@ -60,7 +61,8 @@ SAVED = {
 
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_a_file_as_people_save_it_gives_the_same_jobs(read, content):
-    assert read(content).jobs == JOBS
+    trace = read(content)
+    assert trace.jobs == JOBS and set(trace.skipped) <= {"row of totals"}
 
 
 @pytest.mark.parametrize("content", [*SAVED.values(), f"Été\n{CLEAN}".encode("cp1252")])
@@ -114,7 +116,17 @@ def test_starts_and_ends_show_the_unit_of_all_three_moments(read):
     assert (job.submit_s, job.recorded_wait_s, job.duration_s) == (300, 120, 180)
 
 
+def test_among_unix_times_zero_means_never(read):
+    now = 1_700_000_000
+    rows = [(now, now + 5, now + 9, 1), (now, 0, now + 9, 1), (now, now, 0, 1), (0, now, now, 1)]
+    trace = read(table("time_submit,time_start,time_end,gpus", rows))
+    assert [(job.recorded_wait_s, job.duration_s) for job in trace.jobs] == [(5, 4)]
+    assert trace.skipped == {"never started": 1, "still running": 1, "no submission time": 1}
+
+
 DOUBTS = [
+    ("submit,duration_s,gpus\n5,5,1" + "\n1700000000,5,1" * 20, {"submit": "s"}, None),
+    ("submit,duration,gpus\n0,1e308,1\n9,1e308,1", {"duration": "UNIT"}, None),
     ("submit,duration_s,gpus\n01/02/2024,5,1\n01/03/2024,5,1", {"submit": "mdy"}, (86400, 5)),
     ("submit,duration_s,gpus\n0,900,1\n200000000,900,1", {"submit": "ms"}, (200_000, 900)),
     ("submit,duration_s,gpus\n45300.25,5,1\n45300.75,5,1", {"submit": "d"}, (43200, 5)),

@@ -207,6 +207,8 @@ class Measurements:
         label = f"{path.name}: {op} on {placement.chips:,}"
         if placement.chips == 1:
             self.skipped["one chip"] += len(times_s)
+        elif len(self.sweeps) == nccl_log.MOST_RUNS:
+            raise InvalidInput(f"over the limit of {nccl_log.MOST_RUNS} runs of collectives.")
         else:
             self.sweeps.append(Sweep(label, placement, op, sizes_bytes, times_s))
 

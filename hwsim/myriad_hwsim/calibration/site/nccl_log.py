@@ -27,6 +27,7 @@ _ONLY_PART_IS_COUNTED = (Op.ALL_GATHER, Op.REDUCE_SCATTER, Op.ALL_TO_ALL)
 _NEVER_IN_PLACE = (Op.ALL_TO_ALL, Op.SEND)
 _ELEMENT_BYTES = (1, 2, 4, 8)
 _ROWS_OF_EVIDENCE = 24
+MOST_RUNS = 200
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,10 @@ def read_log(
     """Every run in a log. `op` and `chips` are used only where the log leaves a choice."""
     skipped: Counter[str] = Counter()
     runs = []
-    for section in _sections(text, skipped):
+    sections = _sections(text, skipped)
+    if len(sections) > MOST_RUNS:
+        raise InvalidInput(f"{path}: over the limit of {MOST_RUNS} runs.", "INVALID_LOG")
+    for section in sections:
         try:
             candidates = _candidate_ops(section, path, op)
             run_op, ranks = _op_and_ranks(section, candidates, chips_per_tray, chips)
@@ -206,10 +210,11 @@ def _possible_ranks(rows: list[_Row], op: Op) -> list[int]:
     evidence = sorted(rows)[-_ROWS_OF_EVIDENCE:]
     size_bytes, elements = evidence[-1][:2]
     sound = np.isin(size_bytes / elements / parts, _ELEMENT_BYTES)
-    for row in evidence:
+    for row in reversed(evidence):
+        ranks, factors = ranks[sound], factors[sound]
         time_us, bus = float(row.time_us), float(row.bus_gbytes_per_s)
         slack = _rounding(row.bus_gbytes_per_s) + bus * _rounding(row.time_us) / time_us
-        sound &= np.abs(factors * row.size_bytes / time_us / 1e3 - bus) <= slack * 1.05
+        sound = np.abs(factors * row.size_bytes / time_us / 1e3 - bus) <= slack * 1.05
     return list(map(int, ranks[sound]))
 
 
