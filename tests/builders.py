@@ -1,8 +1,15 @@
 """Small builders, so that a test states only what matters. A node is a `dgx-h100` of 8 chips."""
 
+from myriad.specs.loading import load_cluster
+from myriad_kernel.core import Kernel
+from myriad_kernel.store.database import open_database
+from myriad_kernel.store.records import Store
+from myriad_kernel.trays.host import TrayHost
+from myriad_kernel.trays.racks import Racks
 from myriad_modelbuilder.replay.engine import Replay
 from myriad_modelbuilder.replay.scenario import load_scenario
 from myriad_modelbuilder.scheduling.explaining import explain
+from myriad_modelbuilder.scheduling.scheduler import Scheduler
 from tests.invariants import check_invariants
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -22,10 +29,6 @@ def train(name, chips, model="llama3-8b", at=0, **fields):
     return (
         {"at": at, "name": name, "kind": "train", "model": model, "chips": chips} | shape | fields
     )
-
-
-def without_time(job):
-    return {key: value for key, value in job.items() if key != "at"}
 
 
 class Played(Replay):
@@ -56,3 +59,32 @@ class Played(Replay):
 
     def preempted(self):
         return sorted(job.spec.name for job, _ in self.jobs for _ in range(job.preemptions))
+
+
+class Restartable(Played):
+    """Stores every change, and can go on from the store alone, as a restarted server does."""
+
+    def __init__(self, folder, **scenario):
+        self.store, self._injected = Store(open_database(folder / "myriad.db")), []
+        self.store.create(load_cluster(scenario["cluster"]))
+        super().__init__(**scenario, until=0)
+
+    def go(self, until=None):
+        self.run(check_invariants, self._save, until_s=until)
+
+    def inject(self, fault):
+        self._injected.append(fault)
+        super().inject(fault)
+
+    def restart(self):
+        state, now_s = self.store.load()[0], self.now_s
+        self.scheduler = Scheduler(state, now_s)
+        self.kernel = Kernel(state, self.scheduler)
+        self.trays = TrayHost(state.inventory.all, lambda: Racks(state.inventory))
+        booted = self.trays.boot([f for f in self._injected if f.repair_at_s > now_s], now_s)
+        for order in self.kernel.orders_in_force(now_s):
+            self.trays.obey(order, now_s)
+        self.kernel.hear(booted, now_s)
+
+    def _save(self, _replay, writes):
+        self.store.save(self.state, writes, self.now_s)

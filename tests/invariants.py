@@ -25,6 +25,9 @@ def check_invariants(replay, _writes=None):
     running = sum(
         chips for number, chips in state.chips_of.items() if state.jobs[number].state == "running"
     )
+    for job in state.holders(running & state.health.down):
+        working = state.chips_of[job.number] & ~state.gang_chips(job.attempt.idle)
+        assert not working & state.health.down, f"{job.id} runs on a tray that is known to be down"
     for hold in state.holds.values():
         if hold.spec.mode == "maintenance" and hold.start_s <= replay.now_s < hold.end_s:
             assert not running & state.hold_chips[hold.number], f"a job runs during {hold.id}"

@@ -48,44 +48,45 @@ class Account:
 
     def covers(self, amounts: Amounts) -> bool:
         """Whether these chips are the tenant's by right, with nothing borrowed."""
-        return self._over_quota(self.leased, amounts) is None
+        return not self._over_quota(self.leased, amounts)
 
     def allows(self, amounts: Amounts, preemptible: bool) -> bool:
         if self._over_limit(amounts):
             return False
-        return preemptible or self._over_quota(self.firm, amounts) is None
+        return preemptible or not self._over_quota(self.firm, amounts)
 
     def is_bounded(self, preemptible: bool) -> bool:
         """Whether `allows` can ever say no."""
         return not preemptible or self.spec.limit is not None or bool(self.spec.pool_limit)
 
-    def shortfall(self, amounts: Amounts) -> int:
-        """The chips that the tenant must give up to take these and keep within its limit."""
-        over = self._over_limit(amounts)
-        return over.held + over.wanted - over.bound if over else 0
+    def shortfalls(self, amounts: Amounts, within_quota: bool) -> list[tuple[str | None, int]]:
+        """The chips to give up, by pool or in all, to take these and keep within the limit."""
+        overruns = [*self._over_limit(amounts)]
+        overruns += self._over_quota(self.leased, amounts) if within_quota else ()
+        return [(over.pool, over.held + over.wanted - over.bound) for over in overruns]
 
     def refusal(self, amounts: Amounts, preemptible: bool) -> Refusal | None:
         """Why the tenant may not take these chips, when `allows` says no."""
         if over := self._over_limit(amounts):
-            problem = f"tenant {self.spec.name} is limited to {over.bound_text}"
-            return over.refusal(Cause.LIMIT, problem, "Raise the limit")
+            problem = f"tenant {self.spec.name} is limited to {over[0].bound_text}"
+            return over[0].refusal(Cause.LIMIT, problem, "Raise the limit")
         if not preemptible and (over := self._over_quota(self.firm, amounts)):
             problem = (
                 "a job that is not preemptible cannot borrow, and "
-                f"tenant {self.spec.name} has a quota of {over.bound_text}"
+                f"tenant {self.spec.name} has a quota of {over[0].bound_text}"
             )
-            return over.refusal(Cause.QUOTA, problem, "Make it preemptible, or raise the quota")
+            return over[0].refusal(Cause.QUOTA, problem, "Make it preemptible, or raise the quota")
         return None
 
-    def _over_limit(self, amounts: Amounts) -> "_Overrun | None":
-        return _overrun(self.leased, amounts, self.spec.limit, self.spec.pool_limit)
+    def _over_limit(self, amounts: Amounts) -> "list[_Overrun]":
+        return _overruns(self.leased, amounts, self.spec.limit, self.spec.pool_limit)
 
-    def _over_quota(self, held: Counter[str], amounts: Amounts) -> "_Overrun | None":
+    def _over_quota(self, held: Counter[str], amounts: Amounts) -> "list[_Overrun]":
         if by_pool := self.spec.pool_quota:
-            return _overrun(
+            return _overruns(
                 held, amounts, None, {pool: by_pool.get(pool, 0) for pool, _ in amounts}
             )
-        return _overrun(held, amounts, self.spec.quota, {})
+        return _overruns(held, amounts, self.spec.quota, {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,24 +103,24 @@ class _Overrun:
     def refusal(self, cause: Cause, problem: str, mend: str) -> Refusal:
         room = max(self.bound - self.held, 0)
         held = f", {self.held:,} of them in use" if self.held else ""
-        smaller = f", or ask for at most {counted(room, 'chip')}" if room else ""
         return Refusal(
             cause=cause,
             message=f"it needs {counted(self.wanted, 'chip')}, but {problem}{held}.",
             needed=self.wanted,
             available=room,
-            suggestion=f"{mend} to {self.held + self.wanted:,}{smaller}.",
+            suggestion=f"{mend} to {self.held + self.wanted:,}.",
         )
 
 
-def _overrun(
+def _overruns(
     held: Counter[str], amounts: Amounts, total: int | None, by_pool: dict[str, int]
-) -> _Overrun | None:
+) -> list[_Overrun]:
+    overruns = []
     if total is not None:
         wanted = sum(chips for _, chips in amounts)
         if held.total() + wanted > total:
-            return _Overrun(total, held.total(), wanted)
+            overruns.append(_Overrun(total, held.total(), wanted))
     for pool, chips in amounts:
         if pool in by_pool and held[pool] + chips > by_pool[pool]:
-            return _Overrun(by_pool[pool], held[pool], chips, pool)
-    return None
+            overruns.append(_Overrun(by_pool[pool], held[pool], chips, pool))
+    return overruns

@@ -62,7 +62,7 @@ class Controller:
                 await asyncio.sleep(_IDLE_TURN_WALL_S)
             # Resting about as long as a turn takes lets the next group grow under load.
             await asyncio.sleep(min(time.monotonic() - started, _LONGEST_REST_WALL_S))
-            wake_wall_s = self.clock.wall_s_until(self.state.next_hold_change_s(self.clock.now_s))
+            wake_wall_s = self.clock.wall_s_until(self.kernel.scheduler.wake_s(self.clock.now_s))
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(wake_wall_s, _IDLE_TURN_WALL_S)):
                     await self._due.wait()
@@ -72,6 +72,10 @@ class Controller:
         self._committers.append(asyncio.get_running_loop().create_future())
         self._due.set()
         await self._committers[-1]
+
+    async def briefed(self) -> None:
+        """Return once the trays have said how they are. Nothing is scheduled before that."""
+        await self._fleet.briefed()
 
     def settle(self) -> None:
         """Store any changes now, so that what is read next can never be undone."""
@@ -84,7 +88,7 @@ class Controller:
         committers, self._committers = self._committers, []
         now_s = self.clock.now_s
         self._schedule(now_s)
-        writes, orders = self.kernel.take_changes()
+        writes, orders = self.kernel.take_writes(), self.kernel.take_orders()
         try:
             self.store.save(self.state, writes, now_s)
         except Unavailable as error:
@@ -133,7 +137,7 @@ class Controller:
 
     def _schedule(self, now_s: float) -> None:
         loop = asyncio.get_running_loop()
-        if loop.time() < self._resume_at:
+        if loop.time() < self._resume_at or not self._fleet.is_briefed:
             return
         try:
             self.kernel.schedule(now_s)
@@ -160,13 +164,17 @@ class Controller:
             self._brief_trays()
 
     def _brief_trays(self) -> None:
-        self._fleet.reset(self.state.inventory, self.clock, self.kernel.orders_in_force())
-        self.state.down = self._fleet.down
+        orders = self.kernel.orders_in_force(self.clock.now_s)
+        self._fleet.reset(self.state.inventory, self.clock, orders)
+        self.state.health.lose_contact(self._fleet.down)
 
     def _publish(self, writes: Writes) -> None:
         for event in writes.events:
             job = writes.jobs[event.job]
             log.info(f"job_{event.type}", job=job.id, state=str(event.state), detail=event.message)
+        for raised in writes.alarms:
+            alarm, origin = raised.alarm, f"{raised.pool}/{raised.alarm.origin}"
+            log.info("alarm", origin=origin, severity=str(alarm.severity), detail=alarm.message)
         for number in writes.jobs.keys() & self._watchers.keys():
             for changed in self._watchers[number]:
                 changed.set()

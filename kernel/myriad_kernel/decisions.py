@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from myriad.resources import Plan, Refusal
 from myriad.specs.jobs import JobSpec
-from myriad_kernel.records import Gang, JobRecord, Traffic
+from myriad_kernel.records import Gang, JobRecord, Safeguards, Traffic
 from myriad_kernel.state import ClusterState
 
 
@@ -18,6 +18,8 @@ class Start:
     # How long the whole job takes on these chips; None if it runs until it is cancelled.
     whole_s: float | None
     priority: int
+    safeguards: Safeguards
+    startup_s: float = 0.0
     plan: Plan | None = None
     runner_up: Plan | None = None
     traffic: Traffic | None = None
@@ -34,12 +36,33 @@ class Preempt:
 
 
 @dataclass(frozen=True, slots=True)
+class Replace:
+    """Restart a halted or running job on these chips, most of which it already holds."""
+
+    job: JobRecord
+    gangs: tuple[Gang, ...]
+    startup_s: float
+    reason: str
+    displacement: float = 1.0
+    idle: Gang = ()
+    active_share: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Requeue:
+    """Give up on mending a halted job. It lets go of its chips and waits for new ones."""
+
+    job: JobRecord
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Reject:
     job: JobRecord
     refusal: Refusal
 
 
-Decision = Start | Preempt | Reject
+Decision = Start | Preempt | Replace | Requeue | Reject
 
 
 class BadDecision(Exception):
@@ -75,6 +98,9 @@ class Scheduler(Protocol):
         `changed` holds the jobs that changed since the last call. A `state` that has not been
         seen before replaces the old one whole.
         """
+
+    def wake_s(self, now_s: float) -> float:
+        """When `decide` should next be called even if nothing has changed."""
 
     def refusal(self, state: ClusterState, job: JobRecord, now_s: float) -> Refusal | None:
         """Why a waiting job is not running."""

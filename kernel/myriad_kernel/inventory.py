@@ -1,12 +1,13 @@
 """The installed hardware: pools laid end to end in one numbering of chips, and names for parts."""
 
 import re
+from collections.abc import Iterator
 
 from myriad.errors import InvalidInput, suggest
 from myriad.specs.cluster import ClusterSpec
 from myriad_hwsim.catalog import load_catalog
 from myriad_hwsim.topology import Pool
-from myriad_kernel.chipset import ChipSet, blocks_touched, span
+from myriad_kernel.chipset import ChipSet, blocks_touched, span, union
 
 _PART = re.compile(r"(tray|cabinet|domain|pod)-(\d{1,9})(?:\.\.(\d{1,9}))?")
 
@@ -16,8 +17,10 @@ def build_pools(spec: ClusterSpec) -> dict[str, Pool]:
     pools = {}
     for index, pool in enumerate(spec.pools):
         try:
-            fields = pool.model_dump(exclude={"system"})
+            fields = pool.model_dump(exclude={"system", "spares"})
             pools[pool.name] = Pool(system=catalog[pool.system], **fields)
+            if pool.spares % (tray := catalog[pool.system].chips_per_tray):
+                raise InvalidInput(f"spares must be whole trays of {tray}, not {pool.spares:,}.")
         except InvalidInput as error:
             raise InvalidInput(f"pools[{index}]: {error}", error.reason) from None
     return pools
@@ -48,6 +51,16 @@ class Inventory:
     def across(self, pool: str, chips: ChipSet) -> ChipSet:
         """A pool's own chip numbers as cluster-wide ones."""
         return chips << self._first_chip[pool]
+
+    def widened(self, chips: ChipSet, part: str) -> ChipSet:
+        """Every chip of each `tray` or `cabinet` that holds any of `chips`."""
+        return union(self.blocks(chips, part))
+
+    def blocks(self, chips: ChipSet, part: str) -> Iterator[ChipSet]:
+        for name, pool in self.pools.items():
+            size = pool.system.chips_per_tray if part == "tray" else pool.system.chips_per_cabinet
+            for index in blocks_touched(self.within(name, chips), size):
+                yield self.across(name, span(index * size, min((index + 1) * size, pool.chips)))
 
     def tray_names(self, chips: ChipSet) -> tuple[str, ...]:
         return tuple(

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from myriad.errors import Conflict
 from myriad.specs.cluster import ClusterSpec, PoolSpec, TenantSpec
+from myriad_hwsim.catalog import System
 from myriad_kernel.inventory import build_pools
 from myriad_kernel.state import ClusterState
 
@@ -22,17 +23,19 @@ def successor(state: ClusterState, spec: ClusterSpec) -> ClusterState:
             )
         for share in (share for lease in job.open_leases for share in lease.shares):
             new, old = pools.get(share.pool), state.inventory.pools[share.pool]
-            if new is None or new.system != old.system or share.chips >> new.chips:
+            if new is None or not _same_chips(new.system, old.system) or share.chips >> new.chips:
                 raise Conflict(
                     f"{job.id} runs on hardware of pool {share.pool} that this would remove or "
                     "replace. Drain it first, with `myriad drain`.",
                     "POOL_IN_USE",
                 )
-    changed = ClusterState(spec, state.jobs.values(), state.holds.values(), state.counters)
-    for name in pools.keys() & state.inventory.pools.keys():
-        down = changed.inventory.across(name, state.inventory.within(name, state.down))
-        changed.down |= down & changed.inventory.chips_in[name]
-    return changed
+    return ClusterState(spec, state.jobs.values(), state.holds.values(), state.counters)
+
+
+def _same_chips(new: System, old: System) -> bool:
+    """A calibration may revise a system's figures under a running job, but not its shape."""
+    fields = ("name", "chips_per_tray", "chips_per_cabinet", "chips_per_domain")
+    return all(getattr(new, field) == getattr(old, field) for field in fields)
 
 
 def differences(old: ClusterSpec, new: ClusterSpec) -> list[str]:

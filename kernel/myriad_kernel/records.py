@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 from myriad.errors import NotFound
 from myriad.resources import EventType, JobState, Plan, Refusal
 from myriad.specs.cluster import HoldSpec
-from myriad.specs.jobs import GangSpec, TaggedJobSpec, TrainingSpec
+from myriad.specs.jobs import TaggedJobSpec
 from myriad_hwsim.topology import Pool
 from myriad_kernel.chipset import ChipSet, Runs, span, to_runs, union
 from myriad_kernel.pace import Pace
-
-# Assumed, for a training job that names no interval.
-DEFAULT_CHECKPOINT_INTERVAL_S = 600.0
+from myriad_kernel.trays.messages import AlarmRaised
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +34,10 @@ class Share:
     @property
     def count(self) -> int:
         return sum(stop - start for start, stop in self.runs)
+
+    @property
+    def ranks(self) -> list[int]:
+        return [chip for start, stop in self.runs for chip in range(start, stop)]
 
     @property
     def chips(self) -> ChipSet:
@@ -82,24 +84,82 @@ class Traffic:
         return points[index] + along * (points[index + 1] - points[index])
 
 
+@dataclass(frozen=True, slots=True)
+class Safeguards:
+    """How an attempt is protected from faults. Intervals are seconds of the job's own work."""
+
+    # How long it may be off its pace before its trays say so.
+    watch_s: float
+    # Between checkpoints on storage, and in peers' host memory, which a requeue loses. With
+    # neither, the job loses no work.
+    durable_s: float | None = None
+    memory_s: float | None = None
+    # The time spent on checkpoints for each second of work.
+    overhead: float = 0.0
+
+
 @dataclass(slots=True)
 class Attempt:
+    """A stay on the cluster. Failed trays are replaced within one; a requeue begins another."""
+
     leases: tuple[Lease, ...]
     start_s: float
     start_progress: float
-    # How long the whole job would take on these chips with the network to itself.
-    uncontended_s: float | None
+    # How long the whole job would take as planned: healthy, and with the network to itself.
+    planned_s: float | None
     pace: Pace
-    # Only a job of a higher priority than this may preempt it.
+    # The priority at which it started, which ageing may have lifted above its own.
     priority: int
+    safeguards: Safeguards
     plan: Plan | None = None
     runner_up: Plan | None = None
     traffic: Traffic | None = None
     uplink_share: float = 1.0
+    # Until then it is starting up.
+    ready_s: float = 0.0
+    # Once trays have been replaced: the planned chips, and the step time over the planned one.
+    home: tuple[Gang, ...] = ()
+    displacement: float = 1.0
+    # The chips of an elastic job's replicas that are sitting out, and the share that still works.
+    idle: Gang = ()
+    active_share: float = 1.0
+    # What its steps have shown of the hardware's speed.
+    speed: float = 1.0
+    halted_s: float | None = None
 
     @property
     def slowdown(self) -> float:
+        """From other jobs' traffic."""
         return self.traffic.slowdown(self.uplink_share) if self.traffic else 1.0
+
+    @property
+    def step_s(self) -> float | None:
+        stretch = self.slowdown * self.displacement / (self.speed or 1.0)
+        return self.plan.step_s * stretch if self.plan else None
+
+    @property
+    def healthy_s(self) -> float | None:
+        """How long the whole job would take as things stand, if every running chip were well."""
+        stretch = self.slowdown * self.displacement * (1 + self.safeguards.overhead)
+        return self.planned_s and self.planned_s * stretch / self.active_share
+
+    def checkpoint(self, progress: float, interval_s: float | None) -> float:
+        """The last checkpoint at or before `progress`."""
+        if interval_s is None or self.planned_s is None:
+            return progress
+        stride = interval_s / self.planned_s
+        # The allowance keeps a stop exactly on a checkpoint from rounding down to the one before.
+        written = math.floor((progress - self.start_progress) / stride + 1e-9)
+        return min(self.start_progress + written * stride, progress)
+
+
+@dataclass(slots=True)
+class LostTime:
+    """Up to `until_s`: the time spent running or recovering, and what of it was lost to what."""
+
+    until_s: float = 0.0
+    elapsed_s: float = 0.0
+    by_cause_s: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +190,9 @@ class JobRecord:
     preemptions: int = 0
     restarts: int = 0
     events: int = 0
+    # The latest chips whose faults stopped it, for diagnosis.
+    failed_on: Gang = ()
+    lost: LostTime = field(default_factory=LostTime)
     # A replayed trace knows how long a job took, but the scheduler must not.
     duration_hidden: bool = False
 
@@ -165,21 +228,21 @@ class JobRecord:
             return self.running.pace.progress_at(time_s)
         return self.saved_progress
 
-    def checkpoint_at(self, time_s: float) -> float:
-        """The progress that the job keeps if it is stopped at `time_s`."""
-        attempt, progress = self.running, self.running.pace.progress_at(time_s)
-        interval_s = self._checkpoint_interval_s()
-        if interval_s is None or attempt.uncontended_s is None:
-            return progress
-        stride = interval_s / attempt.uncontended_s
-        # The allowance keeps a stop exactly on a checkpoint from rounding down to the one before.
-        written = math.floor((progress - attempt.start_progress) / stride + 1e-9)
-        return min(attempt.start_progress + written * stride, progress)
+    @property
+    def is_halted(self) -> bool:
+        """Stopped by a fault, and keeping its chips while the failed ones are replaced."""
+        return self.state is JobState.RECOVERING and self.running.halted_s is not None
+
+    @property
+    def is_leaving(self) -> bool:
+        """For a job that holds chips: whether its trays have been told to stop."""
+        return self.state is not JobState.RUNNING and not self.is_halted
 
     def unsaved_s(self, time_s: float) -> float:
-        """The work, in seconds, that a stop at `time_s` would lose."""
-        unsaved = self.progress_at(time_s) - self.checkpoint_at(time_s)
-        return unsaved * (self.running.uncontended_s or 0.0)
+        """The work, in seconds, that a requeue at `time_s` would lose."""
+        attempt, progress = self.running, self.progress_at(time_s)
+        unsaved = progress - attempt.checkpoint(progress, attempt.safeguards.durable_s)
+        return unsaved * (attempt.planned_s or 0.0)
 
     def shares(self) -> Iterator[tuple[int, Share]]:
         """The latest placement, as (gang, share)."""
@@ -189,11 +252,6 @@ class JobRecord:
 
     def _leases(self) -> tuple[Lease, ...]:
         return self.attempt.leases if self.attempt else ()
-
-    def _checkpoint_interval_s(self) -> float | None:
-        if isinstance(self.spec, TrainingSpec):
-            return self.spec.checkpoint_interval or DEFAULT_CHECKPOINT_INTERVAL_S
-        return self.spec.checkpoint_interval if isinstance(self.spec, GangSpec) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -247,6 +305,7 @@ class Writes:
     leases: dict[int, tuple[JobRecord, Lease]] = field(default_factory=dict)
     events: list[EventRecord] = field(default_factory=list)
     holds: dict[int, HoldRecord | None] = field(default_factory=dict)
+    alarms: list[AlarmRaised] = field(default_factory=list)
     spec_changed: bool = False
 
 

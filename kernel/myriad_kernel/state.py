@@ -8,7 +8,8 @@ from contextlib import suppress
 from myriad.errors import InvalidInput, suggest
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.accounts import Account, Amounts
-from myriad_kernel.chipset import ChipSet, union
+from myriad_kernel.chipset import ChipSet, span, union
+from myriad_kernel.health import Health
 from myriad_kernel.inventory import Inventory, build_pools
 from myriad_kernel.records import Counters, Gang, HoldRecord, JobRecord, Lease
 
@@ -29,7 +30,12 @@ class ClusterState:
         # A job leaves memory once it has ended and let go of its chips.
         self.jobs = {job.number: job for job in jobs}
         self.holds = {hold.number: hold for hold in holds}
-        self.down: ChipSet = 0
+        # Kept idle, to replace trays that fail.
+        self.spares = union(
+            self.inventory.across(pool.name, span(pool.chips - pool.spares, pool.chips))
+            for pool in spec.pools
+        )
+        self.health = Health(self.inventory)
 
         self.accounts = {tenant.name: Account(tenant) for tenant in spec.all_tenants}
         self.leased: ChipSet = 0
@@ -72,7 +78,7 @@ class ClusterState:
             for hold in self.holds.values()
             if hold.start_s <= now_s < hold.end_s
         )
-        return self.down | union(held)
+        return self.health.unusable | union(held)
 
     def next_hold_change_s(self, now_s: float) -> float:
         edges = (edge for hold in self.holds.values() for edge in (hold.start_s, hold.end_s))

@@ -10,6 +10,7 @@ from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.access import Caller
 from myriad_kernel.chipset import ChipSet, blocks_touched
 from myriad_kernel.inventory import part_name
+from myriad_kernel.lost_time import effective_time, lost_time
 from myriad_kernel.records import EventRecord, HoldRecord, JobRecord
 from myriad_kernel.state import ClusterState
 
@@ -18,6 +19,7 @@ def job_view(job: JobRecord, confirmed_s: float, waits_for: Refusal | None) -> r
     """`confirmed_s` is the time up to which the job's trays have vouched for its progress."""
     attempt = job.attempt
     plan = attempt.plan if attempt else None
+    lost = lost_time(job, confirmed_s)
     return resources.Job(
         id=job.id,
         name=job.spec.name or job.id,
@@ -28,7 +30,7 @@ def job_view(job: JobRecord, confirmed_s: float, waits_for: Refusal | None) -> r
         refusal=job.refusal or waits_for,
         placement=placement_view(job),
         layout=plan.layout if plan else None,
-        step_s=plan.step_s * attempt.slowdown if attempt and plan else None,
+        step_s=attempt.step_s if attempt else None,
         plan=plan,
         runner_up=attempt.runner_up if attempt else None,
         progress=job.progress_at(confirmed_s),
@@ -38,6 +40,8 @@ def job_view(job: JobRecord, confirmed_s: float, waits_for: Refusal | None) -> r
         attempts=job.attempts,
         preemptions=job.preemptions,
         restarts=job.restarts,
+        lost_s=lost.by_cause_s,
+        effective_time=effective_time([(lost, 1)]),
         submitted_by=job.submission.by,
         spec=job.spec,
     )

@@ -31,7 +31,10 @@ if TYPE_CHECKING:
         Defragmentation,
         EventType,
         Explanation,
+        Finding,
+        HardwareEvent,
         Hold,
+        InjectedFault,
         Job,
         JobEvent,
         JobState,
@@ -39,7 +42,14 @@ if TYPE_CHECKING:
         Refusal,
         Usage,
     )
-    from myriad.specs.cluster import ClusterSpec, HoldSpec, PolicySpec, PoolSpec, TenantSpec
+    from myriad.specs.cluster import (
+        ClusterSpec,
+        FaultSpec,
+        HoldSpec,
+        PolicySpec,
+        PoolSpec,
+        TenantSpec,
+    )
     from myriad.specs.jobs import (
         FinetuneSpec,
         GangSpec,
@@ -62,10 +72,14 @@ __all__ = [
     "Defragmentation",
     "EventType",
     "Explanation",
+    "FaultSpec",
+    "Finding",
     "FinetuneSpec",
     "GangSpec",
+    "HardwareEvent",
     "Hold",
     "HoldSpec",
+    "InjectedFault",
     "InvalidInput",
     "Job",
     "JobEvent",

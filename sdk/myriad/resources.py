@@ -37,6 +37,7 @@ class Cause(StrEnum):
     TOPOLOGY = "topology"
     RESERVATION = "reservation"
     MAINTENANCE = "maintenance"
+    POWER = "power"
     MEMORY = "memory"
     LAYOUT = "layout"
     SOFTWARE = "software"
@@ -144,6 +145,9 @@ class Job(Resource):
     attempts: int
     preemptions: int
     restarts: int
+    # Seconds lost by cause, and the share of its time running or recovering that was not lost.
+    lost_s: dict[str, float]
+    effective_time: float
     submitted_by: str
     spec: TaggedJobSpec
 
@@ -155,6 +159,7 @@ class EventType(StrEnum):
     PROGRESS = "progress"
     PREEMPTED = "preempted"
     INTERRUPTED = "interrupted"
+    RESUMED = "resumed"
     ENDED = "ended"
 
 
@@ -256,3 +261,30 @@ class Usage(Resource):
     jobs: int
     chip_hours: float
     cost: float | None = None
+
+
+class InjectedFault(Resource):
+    pool: str
+    kind: str
+    part: str
+    time_s: float
+    repair_s: float | None = None
+
+
+class HardwareEvent(Resource):
+    """An entry in a tray's or a cabinet's event log, named as in Redfish."""
+
+    sequence: int
+    time_s: float
+    origin: str
+    severity: str
+    message_id: str
+    message: str
+    action: str
+
+
+class Finding(Resource):
+    part: str
+    cause: str
+    evidence: tuple[str, ...]
+    advice: str

@@ -9,7 +9,7 @@ from myriad.specs.loading import load_cluster, load_job
 from myriad_kernel.core import Kernel
 from myriad_kernel.decisions import Admission, BadDecision, Preempt, Start
 from myriad_kernel.pace import Pace
-from myriad_kernel.records import Share, Submission
+from myriad_kernel.records import Safeguards, Share, Submission
 from myriad_kernel.state import ClusterState
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
@@ -32,7 +32,7 @@ def submit(kernel, chips=8, **fields):
 
 def start(kernel, job, chips):
     share = Share.of(kernel.state.inventory.pools["a"], chips)
-    kernel.commit(Start(job, ((share,),), 100.0, 0), 0)
+    kernel.commit(Start(job, ((share,),), 100.0, 0, Safeguards(600)), 0)
     return job
 
 
@@ -73,9 +73,9 @@ def test_chips_stay_leased_until_the_trays_confirm(kernel):
 
 @pytest.mark.parametrize("epochs", [(1, 2), (2, 1)])
 def test_a_newer_epoch_fences_an_older_one(epochs):
-    host = TrayHost()
+    host = TrayHost(0b11, make_racks=None)
     for epoch in epochs:
-        host.obey(StartRun(epoch, 0b11, Pace(0, 0, 10), 99), 0)
+        host.obey(StartRun(epoch, 0b11, Pace(0, 0, 10), 99, 600), 0)
     ended = [(report.epoch, report.outcome) for report in host.reports(10)]
     assert ended == [(1, Outcome.STOPPED), (2, Outcome.FINISHED)]
 
@@ -87,7 +87,7 @@ def test_what_is_stored_comes_back_the_same(kernel, tmp_path):
     kernel.add_hold(HoldSpec(targets=["a/tray-3"]), 1)
     store = Store(open_database(tmp_path / "db"))
     store.create(kernel.state.spec)
-    store.save(kernel.state, kernel.take_changes()[0], 5.0)
+    store.save(kernel.state, kernel.take_writes(), 5.0)
     state, time_s = store.load()
     assert (time_s, state.counters) == (5.0, kernel.state.counters)
     assert (state.leased, state.free(5)) == (kernel.state.leased, kernel.state.free(5))

@@ -10,7 +10,7 @@ import myriad
 from myriad import resources
 from myriad.specs.loading import JOB_SPEC, load_cluster, load_job
 from myriad.units import format_duration, parse_count, parse_duration_s
-from myriad.v1 import cluster_pb2, job_spec_pb2, jobs_pb2, plan_pb2, scheduler_pb2
+from myriad.v1 import cluster_pb2, hardware_pb2, job_spec_pb2, jobs_pb2, plan_pb2, scheduler_pb2
 from myriad.wire.messages import from_message, to_message
 
 CLEAN = "kind: gang\nname: café\nchips: 1024\nduration: 90m\npreemptible: false\n"
@@ -104,7 +104,7 @@ def test_a_cluster_spec_survives_the_wire():
 
 
 def test_models_and_protos_have_the_same_fields():
-    files = (cluster_pb2, job_spec_pb2, jobs_pb2, plan_pb2, scheduler_pb2)
+    files = (cluster_pb2, hardware_pb2, job_spec_pb2, jobs_pb2, plan_pb2, scheduler_pb2)
     messages = {n: m for f in files for n, m in f.DESCRIPTOR.message_types_by_name.items()}
     models = vars(resources) | {name: getattr(myriad, name) for name in myriad.__all__}
     shared = (messages.keys() & models.keys()) - {"JobSpec"}

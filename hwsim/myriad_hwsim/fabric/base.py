@@ -81,6 +81,11 @@ class Fabric(ABC):
         return None
 
     @property
+    def swap_chips(self) -> int:
+        """The smallest block that a running job can exchange for any other in its domain."""
+        return self.chips_per_tray
+
+    @property
     def reduces_in_switch(self) -> bool:
         return False
 

@@ -51,6 +51,10 @@ class Torus(DirectFabric):
             )
 
     @property
+    def swap_chips(self) -> int:
+        return self.cube_chips
+
+    @property
     def cube_chips(self) -> int:
         return math.prod(self.cube)
 

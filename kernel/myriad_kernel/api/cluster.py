@@ -84,6 +84,7 @@ class ClusterService:
 
         changes = await controller.ask(apply)
         await controller.commit()
+        await controller.briefed()
         return pb.ClusterChange(changes=changes, applied=not request.validate_only)
 
     @needs(Role.ADMIN)

@@ -16,7 +16,18 @@ from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.access import Caller
 from myriad_kernel.records import Counters, EventRecord, HoldRecord, JobRecord, UsageTotal, Writes
 from myriad_kernel.state import ClusterState
-from myriad_kernel.store.schema import cluster, holds, job_events, jobs, tokens, usage
+from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
+from myriad_kernel.store.schema import (
+    alarms,
+    cluster,
+    holds,
+    injected_faults,
+    job_events,
+    jobs,
+    tokens,
+    usage,
+)
+from myriad_kernel.trays.messages import AlarmRaised, Inject
 
 _JOB = TypeAdapter(JobRecord)
 _EVENT = TypeAdapter(EventRecord)
@@ -32,7 +43,7 @@ def _upsert(table: Table) -> Insert:
 
 
 # Built once: on the path of every request, building a statement costs more than running it.
-_SAVE = {table: _upsert(table) for table in (jobs, job_events, usage, holds)}
+_SAVE = {table: _upsert(table) for table in (jobs, job_events, usage, holds, alarms)}
 _SAVE_CLUSTER = cluster.update()
 _JOB_BY_NUMBER = select(jobs.c.record).where(jobs.c.number == bindparam("number"))
 _JOB_BY_REQUEST = select(jobs.c.number).where(
@@ -119,6 +130,26 @@ class Store:
         query = select(*keys, *totals).where(end > start).group_by(*keys).order_by(*keys)
         return [UsageTotal(*row) for row in self._read(query)]
 
+    def alarms(self, since_s: float, after: int, most: int) -> dict[int, AlarmRaised]:
+        query = select(alarms).where(alarms.c.time_s >= since_s, alarms.c.sequence > after)
+        rows = self._read(query.order_by(alarms.c.sequence).limit(most))
+        return {row.sequence: read_alarm(row) for row in rows}
+
+    def latest_alarms(self, since_s: float, most: int) -> list[AlarmRaised]:
+        query = select(alarms).where(alarms.c.time_s >= since_s)
+        rows = self._read(query.order_by(alarms.c.sequence.desc()).limit(most))
+        return [read_alarm(row) for row in reversed(rows)]
+
+    def faults(self) -> list[Inject]:
+        rows = self._read(select(injected_faults).order_by(injected_faults.c.number))
+        return list(map(read_fault, rows))
+
+    def save_faults(self, faults: list[Inject]) -> None:
+        with self._transaction() as connection:
+            connection.execute(injected_faults.delete())
+            if faults:
+                connection.execute(injected_faults.insert(), fault_rows(faults))
+
     def callers(self) -> dict[str, Caller]:
         """Every token's holder, by the token's hash."""
         rows = self._read(select(tokens))
@@ -184,6 +215,7 @@ def _rows(writes: Writes) -> dict[Table, list[dict[str, Any]]]:
             for job, lease in writes.leases.values()
             for share in lease.shares
         ],
+        alarms: list(map(alarm_row, writes.alarms)),
         holds: [
             {"number": number, "record": _HOLD.dump_json(hold).decode()}
             for number, hold in writes.holds.items()

@@ -72,3 +72,26 @@ tokens = Table(
     Column("tenant", Text, nullable=False),
     Column("role", Text, nullable=False),
 )
+
+# What trays' and cabinets' controllers have logged.
+alarms = Table(
+    "alarms",
+    metadata,
+    Column("sequence", Integer, primary_key=True),
+    Column("time_s", Double, nullable=False),
+    Column("pool", Text, nullable=False),
+    Column("first_chip", Integer, nullable=False),
+    Column("end_chip", Integer, nullable=False),
+    Column("record", Text, nullable=False),
+)
+
+# The simulation's own secret: what is broken. Only tray actors are told.
+injected_faults = Table(
+    "injected_faults",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("pool", Text, nullable=False),
+    Column("time_s", Double, nullable=False),
+    Column("repair_s", Double),
+    Column("record", Text, nullable=False),
+)

@@ -1,32 +1,63 @@
 """What Ray runs for each range of trays. It imports little, since there are many of it."""
 
 import os
+import pickle
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+from myriad_kernel.chipset import ChipSet
 from myriad_kernel.clock import Clock
 from myriad_kernel.trays.host import TrayHost
-from myriad_kernel.trays.messages import Order, RunEnded
+from myriad_kernel.trays.messages import Inject, Order, Physics, Report
+
+if TYPE_CHECKING:
+    from myriad_kernel.trays.racks import Racks
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    """Makes an actor forget everything, and take on these trays with these faults."""
+
+    chips: ChipSet
+    clock: Clock
+    # A pickled Inventory. Opening it loads the simulator, which most actors never need.
+    inventory: bytes
+    faults: list[Inject]
 
 
 @dataclass(frozen=True, slots=True)
 class Heartbeat:
-    """Vouches that every run which has not ended has kept its pace until `time_s`."""
+    """Vouches that every run of which it says nothing has kept its pace until `time_s`."""
 
     time_s: float
-    ended: list[RunEnded]
+    reports: list[Report]
     next_report_s: float
     pid: int
 
 
 class TrayActor:
-    def __init__(self) -> None:
-        self._host = TrayHost()
-
-    def exchange(self, clock: Clock, orders: list[Order], forget: bool) -> Heartbeat:
-        """Obey `orders`, after dropping every run if `forget`, and report."""
-        now_s = clock.now_s
-        if forget:
-            self._host = TrayHost()
+    def exchange(self, briefing: Briefing | None, orders: list[Order | Physics]) -> Heartbeat:
+        reports: list[Report] = []
+        if briefing:
+            self._clock = briefing.clock
+            self._host = TrayHost(briefing.chips, partial(_racks, briefing.inventory))
+            reports.append(self._host.boot(briefing.faults, self._clock.now_s))
+        now_s = self._clock.now_s
         for order in orders:
             self._host.obey(order, now_s)
-        return Heartbeat(now_s, self._host.reports(now_s), self._host.next_report_s, os.getpid())
+        reports += self._host.reports(now_s)
+        return Heartbeat(now_s, reports, self._host.next_report_s, os.getpid())
+
+    def read(self, part: str, chip: ChipSet) -> dict[str, Any]:
+        return self._host.racks.read(part, chip, self._clock.now_s)
+
+    def probe(self, chips: ChipSet) -> None:
+        """Whatever it finds comes with the next heartbeat."""
+        self._host.probe(chips, self._clock.now_s)
+
+
+def _racks(inventory: bytes) -> "Racks":
+    from myriad_kernel.trays.racks import Racks
+
+    return Racks(pickle.loads(inventory))

@@ -1,67 +1,109 @@
 """All tray actors as one: orders fan out to a lease's actors, and their reports are gathered."""
 
 import asyncio
+import pickle
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from myriad_kernel.chipset import ChipSet, span
+from myriad_kernel.chipset import ChipSet, span, union
 from myriad_kernel.clock import Clock
 from myriad_kernel.inventory import Inventory
+from myriad_kernel.trays import messages as m
+from myriad_kernel.trays.actor import Briefing
+from myriad_kernel.trays.injecting import chips_struck
 from myriad_kernel.trays.link import TrayLink
-from myriad_kernel.trays.messages import Order, Outcome, Report, RunEnded, StartRun, TraysDown
 
 
 @dataclass(slots=True)
 class _Run:
+    chips: ChipSet
     awaited: set[TrayLink]
-    # A run has finished only if it finished on every tray.
-    stopped: bool = False
+    # A run has finished only if it finished on every tray, and goes at the slowest one's speed.
+    ends: list[m.RunEnded] = field(default_factory=list)
+    speeds: dict[TrayLink, float] = field(default_factory=dict)
 
 
 class Fleet:
     """One actor a tray up to `most_actors`; past that, each hosts a range of trays."""
 
-    def __init__(self, most_actors: int, tasks: asyncio.TaskGroup) -> None:
+    def __init__(self, most_actors: int, tasks: asyncio.TaskGroup, faults: list[m.Inject]) -> None:
+        self.on_report: Callable[[m.Report], None] = lambda report: None
+        # The injected faults, which a new actor must be given. The kernel never sees them.
+        self.faults = faults
         self._clock = Clock(0.0, 1.0)
         self._most_actors = most_actors
         self._tasks = tasks
         self._links: list[TrayLink] = []
         self._runs: dict[int, _Run] = {}
-        self.on_report: Callable[[Report], None] = lambda report: None
 
-    async def start(self, inventory: Inventory) -> None:
+    async def start(self, inventory: Inventory, now_s: float) -> None:
         """Return once every actor has answered."""
-        self.reset(inventory, self._clock, ())
-        for link in self._links:
-            await link.has_answered.wait()
+        self.reset(inventory, Clock(now_s, 1.0), ())
+        await self.briefed()
 
-    def reset(self, inventory: Inventory, clock: Clock, orders: Iterable[Order]) -> None:
+    async def briefed(self) -> None:
+        await asyncio.gather(*(link.next_heartbeat() for link in self._links))
+
+    def reset(self, inventory: Inventory, clock: Clock, orders: Iterable[m.Order]) -> None:
         """Deal the trays out afresh, and have them run `orders` and nothing else."""
-        self._clock = clock
+        self._inventory, self._pickled, self._clock = inventory, pickle.dumps(inventory), clock
         ranges = _deal(inventory, self._most_actors)
         while len(self._links) < len(ranges):
-            self._links.append(TrayLink(self._hear))
+            self._links.append(TrayLink(self._briefing, self._hear))
             self._tasks.create_task(self._links[-1].run())
         for index, link in enumerate(self._links):
             chips = ranges[index] if index < len(ranges) else 0
-            link.assign(chips, _label(inventory, chips), clock)
+            cabinets = inventory.widened(chips, "cabinet")
+            link.assign(chips, cabinets, _label(inventory, chips), clock.now_s)
         self._runs.clear()
         self.send(orders)
 
     @property
     def down(self) -> ChipSet:
-        return sum(link.chips for link in self._links if link.is_down)
+        return union(link.chips for link in self._links if link.is_down)
 
-    def send(self, orders: Iterable[Order]) -> None:
+    @property
+    def is_briefed(self) -> bool:
+        """Whether the health of every tray is known."""
+        return all(link.is_briefed or link.is_down for link in self._links)
+
+    def send(self, orders: Iterable[m.Order]) -> None:
         for order in orders:
-            if isinstance(order, StartRun):
+            if isinstance(order, m.StartRun):
                 links = {link for link in self._links if link.chips & order.chips}
-                self._runs[order.epoch] = _Run(links)
+                self._runs[order.epoch] = _Run(order.chips, links)
                 for link in links:
                     link.send(replace(order, chips=order.chips & link.chips))
+                self._tell_neighbours(order.chips, busy=True)
             elif run := self._runs.get(order.epoch):
+                if isinstance(order, m.StopRun):
+                    self._tell_neighbours(run.chips, busy=False)
+                    run.chips = 0
                 for link in run.awaited:
                     link.send(order)
+
+    def simulate(self, change: m.Inject | m.Repair) -> None:
+        """Each actor simulates the whole of a fault, since a cabinet may span several."""
+        if isinstance(change, m.Inject):
+            self.faults.append(change)
+        else:
+            self.faults = [
+                f for f in self.faults if (f.pool, f.fault) != (change.pool, change.fault)
+            ]
+        for link in self._links:
+            if link.chips & self._inventory.chips_in[change.pool]:
+                link.send(change)
+
+    async def read(self, part: str, chips: ChipSet) -> dict[str, Any]:
+        """The report of the `tray` or `cabinet` that holds the first of `chips`."""
+        first = chips & -chips
+        link = next(link for link in self._links if link.chips & first)
+        return dict(await link.ask("read", part, first))
+
+    async def probe(self, chips: ChipSet) -> None:
+        links = (link for link in self._links if link.chips & chips and not link.is_down)
+        await asyncio.gather(*(link.ask("probe", chips) for link in links))
 
     def confirmed_s(self, epochs: Iterable[int]) -> float:
         """The time up to which every tray under these leases has vouched for its progress."""
@@ -69,24 +111,45 @@ class Fleet:
         heard = (link.heard_s for run in runs for link in run.awaited)
         return min(heard, default=self._clock.now_s)
 
-    def _hear(self, link: TrayLink, report: Report) -> None:
-        if isinstance(report, RunEnded):
-            self._gather(link, report)
-            return
-        self.on_report(report)
-        if isinstance(report, TraysDown):
-            for epoch in list(self._runs):
-                self._gather(link, RunEnded(epoch, self._clock.now_s, Outcome.STOPPED))
+    def _briefing(self, link: TrayLink) -> Briefing:
+        self.faults = [
+            each
+            for each in self.faults
+            if each.repair_at_s > self._clock.now_s and chips_struck(self._inventory, each)
+        ]
+        faults = [each for each in self.faults if link.chips & self._inventory.chips_in[each.pool]]
+        return Briefing(link.chips, self._clock, self._pickled, faults)
 
-    def _gather(self, link: TrayLink, report: RunEnded) -> None:
+    def _tell_neighbours(self, chips: ChipSet, busy: bool) -> None:
+        for link in self._links:
+            if beside := chips & link.cabinets & ~link.chips:
+                link.send(m.NeighbourLoad(beside, busy))
+
+    def _hear(self, link: TrayLink, report: m.Report) -> None:
+        match report:
+            case m.RunEnded():
+                self._gather(link, report)
+            case m.SpeedSeen(epoch, _, speed) if run := self._runs.get(epoch):
+                run.speeds[link] = speed
+                self.on_report(replace(report, speed=min(run.speeds.values())))
+            case m.TraysDown():
+                self.on_report(report)
+                for epoch in list(self._runs):
+                    self._gather(link, m.RunEnded(epoch, self._clock.now_s, m.Outcome.STOPPED))
+            case _:
+                self.on_report(report)
+
+    def _gather(self, link: TrayLink, report: m.RunEnded) -> None:
         run = self._runs.get(report.epoch)
         if run is None or link not in run.awaited:
             return
         run.awaited.remove(link)
-        run.stopped |= report.outcome is Outcome.STOPPED
+        run.ends.append(report)
         if not run.awaited:
             del self._runs[report.epoch]
-            self.on_report(replace(report, outcome=Outcome.STOPPED) if run.stopped else report)
+            self._tell_neighbours(run.chips, busy=False)
+            worst = max((end.outcome for end in run.ends), key=lambda outcome: outcome.value)
+            self.on_report(m.RunEnded(report.epoch, max(end.at_s for end in run.ends), worst))
 
 
 def _deal(inventory: Inventory, most: int) -> list[ChipSet]:

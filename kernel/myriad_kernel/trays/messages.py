@@ -1,24 +1,38 @@
-"""Orders from the kernel to trays, and their reports back."""
+"""Orders to trays, and their reports back."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from myriad_kernel.chipset import ChipSet
 from myriad_kernel.pace import Pace
+
+if TYPE_CHECKING:
+    from myriad_hwsim.faults import Alarm, Fault
 
 
 @dataclass(frozen=True, slots=True)
 class StartRun:
     epoch: int
     chips: ChipSet
+    # The pace that healthy chips would keep.
     pace: Pace
     deadline_s: float
+    # How long the run may be off that pace before the trays say so.
+    watch_s: float
 
 
 @dataclass(frozen=True, slots=True)
 class SetPace:
     epoch: int
-    pace: Pace
+    whole_s: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """Check the chips of a run that is off its pace."""
+
+    epoch: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +40,38 @@ class StopRun:
     epoch: int
 
 
-Order = StartRun | SetPace | StopRun
+Order = StartRun | SetPace | Probe | StopRun
+
+
+@dataclass(frozen=True, slots=True)
+class Inject:
+    pool: str
+    fault: "Fault"
+    at_s: float
+    repair_at_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    pool: str
+    fault: "Fault"
+
+
+@dataclass(frozen=True, slots=True)
+class NeighbourLoad:
+    """Other actors' trays in the same cabinet draw on the same power and cooling."""
+
+    chips: ChipSet
+    busy: bool
+
+
+# These come from the simulated world, and never pass through the kernel.
+Physics = Inject | Repair | NeighbourLoad
 
 
 class Outcome(Enum):
+    """From best to worst."""
+
     FINISHED = auto()
     TIMED_OUT = auto()
     STOPPED = auto()
@@ -43,6 +85,28 @@ class RunEnded:
 
 
 @dataclass(frozen=True, slots=True)
+class SpeedSeen:
+    """Since `since_s`, steps have come at this share of the predicted rate."""
+
+    epoch: int
+    since_s: float
+    speed: float
+
+
+@dataclass(frozen=True, slots=True)
+class Probed:
+    """A probe is over. Whatever it found has been reported just before."""
+
+    epoch: int
+
+
+@dataclass(frozen=True, slots=True)
+class AlarmRaised:
+    pool: str
+    alarm: "Alarm"
+
+
+@dataclass(frozen=True, slots=True)
 class TraysDown:
     chips: ChipSet
     # Work after this moment is not known to have happened.
@@ -52,7 +116,10 @@ class TraysDown:
 
 @dataclass(frozen=True, slots=True)
 class TraysUp:
+    """These trays have started afresh, and have these alarms and no others."""
+
     chips: ChipSet
+    alarms: tuple[AlarmRaised, ...] = ()
 
 
-Report = RunEnded | TraysDown | TraysUp
+Report = RunEnded | SpeedSeen | Probed | AlarmRaised | TraysDown | TraysUp

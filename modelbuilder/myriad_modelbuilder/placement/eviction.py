@@ -1,8 +1,8 @@
 """Whom to evict so that a job can start: the set that loses least, or nobody."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from myriad_kernel.chipset import ChipSet, blocks_touched, span, union
@@ -19,6 +19,8 @@ class Victim:
     tenant: str
     chips: ChipSet
     cost: float
+    # Whether its tenant's quota covers it, once the tenant's more important jobs are counted.
+    is_covered: bool = False
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,21 @@ class Eviction:
     victims: Sequence[Victim]
     # Chips that the job may not take even if they come free.
     barred: ChipSet = 0
-    # For other tenants, the chips that they hold beyond quota. A job is evicted only while its
-    # tenant still has some, so the last to go may take the tenant below its quota.
+    # For other tenants, the chips that they hold beyond quota. A tenant loses no more than that,
+    # or else only jobs that its quota does not cover. Either way no victim can reclaim in turn.
     excess: Mapping[str, int] = field(default_factory=dict)
-    # Chips that the job's own tenant, the one not in `excess`, must give up to keep its limit.
-    own_deficit: int = 0
+    # So many of these chips must be among those evicted, to keep the job's tenant within bounds.
+    deficits: Sequence[tuple[ChipSet, int]] = ()
 
     def cheapest(self) -> list[Victim] | None:
         if self.works([]):
             return []
         greedy = self.greedy()
+        if greedy is None and len(uncovered := [v for v in self.victims if not v.is_covered]) < len(
+            self.victims
+        ):
+            # A cheap covered job, taken early, can bar the larger borrower that was needed.
+            greedy = replace(self, victims=uncovered).greedy()
         if greedy is not None and len(greedy) > _MOST_VICTIMS_SOLVED:
             return greedy
         solved = self._solve(self.shortlist(greedy or [], _MOST_VICTIMS_SOLVED))
@@ -49,7 +56,7 @@ class Eviction:
 
     def works(self, victims: Sequence[Victim]) -> bool:
         chips = union(victim.chips for victim in victims)
-        return self._within_excess(victims) and self._enough(chips, self._own_chips(victims))
+        return _Losses().adding(victims).are_within(self.excess) and self._enough(chips)
 
     def shortlist(self, first: list[Victim], count: int) -> list[Victim]:
         promising = (victim for group in self._promising for victim in group)
@@ -96,28 +103,24 @@ class Eviction:
     def greedy(self) -> list[Victim] | None:
         """Take the best groups until the job fits, then spare whoever turns out not to matter."""
         chosen: dict[Victim, None] = {}
-        taken: dict[str, list[int]] = defaultdict(list)
-        chips = own = 0
+        taken = _Losses()
+        chips = 0
         # Counting chips misses shapes, so whoever is in no group is tried after those who are.
         for group in [*self._promising, *([victim] for victim in self.victims)]:
             fresh = [victim for victim in group if victim not in chosen]
-            if not fresh or not self._within_excess(fresh, taken):
-                continue
-            for victim in fresh:
-                chosen[victim] = None
-                taken[victim.tenant].append(victim.chips.bit_count())
-                chips |= victim.chips
-            own += self._own_chips(fresh)
-            if self._enough(chips, own):
-                return self._pruned(list(chosen), chips, own)
+            if fresh and (more := taken.adding(fresh)).are_within(self.excess):
+                taken = more
+                chosen.update(dict.fromkeys(fresh))
+                chips |= union(victim.chips for victim in fresh)
+                if self._enough(chips):
+                    return self._pruned(list(chosen), chips)
         return None
 
-    def _pruned(self, chosen: list[Victim], chips: ChipSet, own: int) -> list[Victim]:
+    def _pruned(self, chosen: list[Victim], chips: ChipSet) -> list[Victim]:
         kept = []
         for victim in sorted(chosen, key=lambda victim: -victim.cost):
-            without = chips ^ victim.chips, own - self._own_chips([victim])
-            if self._enough(*without):
-                chips, own = without
+            if self._enough(chips ^ victim.chips):
+                chips ^= victim.chips
             else:
                 kept.append(victim)
         return kept
@@ -135,35 +138,43 @@ class Eviction:
         packing = Packing(inventory.pools[name], free, [want] * self.option.gangs, occupants)
         model, evicted = packing.model, dict(zip(victims, packing.removed, strict=True))
         model.add_bool_and(packing.placed)
-        own = [v.chips.bit_count() * gone for v, gone in evicted.items() if self._own_chips([v])]
-        model.add(sum(own) >= self.own_deficit)
+        for scope, count in self.deficits:
+            model.add(
+                sum((v.chips & scope).bit_count() * gone for v, gone in evicted.items()) >= count
+            )
         for tenant, excess in self.excess.items():
-            sizes = {v: v.chips.bit_count() for v in victims if v.tenant == tenant}
-            last = {victim: model.new_bool_var("") for victim in sizes}
-            model.add_at_most_one(last.values())
-            for victim, is_last in last.items():
-                model.add_implication(is_last, evicted[victim])
-            model.add(sum(size * (evicted[v] - last[v]) for v, size in sizes.items()) < excess)
+            theirs = {v: gone for v, gone in evicted.items() if v.tenant == tenant}
+            lost = sum(victim.chips.bit_count() * gone for victim, gone in theirs.items())
+            touches_covered = model.new_bool_var("")
+            for victim, gone in theirs.items():
+                if victim.is_covered:
+                    model.add_implication(gone, touches_covered)
+            model.add(lost <= excess).only_enforce_if(touches_covered)
         model.minimize(sum(scaled_cost(victim) * gone for victim, gone in evicted.items()))
         packed = packing.solve()
         return [victims[index] for index in packed.removed] if packed else None
 
-    def _enough(self, chips: ChipSet, own_chips: int) -> bool:
-        usable = (self.free | chips) & ~self.barred
-        return own_chips >= self.own_deficit and self.placer.fits(self.option, usable)
+    def _enough(self, chips: ChipSet) -> bool:
+        if any((chips & scope).bit_count() < count for scope, count in self.deficits):
+            return False
+        return self.placer.fits(self.option, (self.free | chips) & ~self.barred)
 
-    def _own_chips(self, victims: Iterable[Victim]) -> int:
-        return sum(v.chips.bit_count() for v in victims if v.tenant not in self.excess)
 
-    def _within_excess(
-        self, victims: Sequence[Victim], already: Mapping[str, list[int]] | None = None
-    ) -> bool:
-        for tenant in {victim.tenant for victim in victims} & self.excess.keys():
-            sizes = [victim.chips.bit_count() for victim in victims if victim.tenant == tenant]
-            sizes += (already or {}).get(tenant, [])
-            if sum(sizes) - max(sizes) >= self.excess[tenant]:
-                return False
-        return True
+@dataclass(frozen=True)
+class _Losses:
+    """The chips that each tenant loses, and the tenants that lose a covered job."""
+
+    chips: Counter[str] = field(default_factory=Counter)
+    covered: frozenset[str] = frozenset()
+
+    def adding(self, victims: Sequence[Victim]) -> "_Losses":
+        chips = self.chips.copy()
+        for victim in victims:
+            chips[victim.tenant] += victim.chips.bit_count()
+        return _Losses(chips, self.covered | {v.tenant for v in victims if v.is_covered})
+
+    def are_within(self, excess: Mapping[str, int]) -> bool:
+        return all(self.chips[tenant] <= excess[tenant] for tenant in self.covered & excess.keys())
 
 
 def cost_of(victims: Iterable[Victim]) -> float:
@@ -174,8 +185,6 @@ def scaled_cost(victim: Victim) -> int:
     return round(victim.cost * _COST_SCALE)
 
 
-def cheapest_eviction(problems: Sequence[Eviction]) -> tuple[int, list[Victim]] | None:
-    """Which of several problems is cheapest to solve, and its victims."""
-    solved = [(index, problem.cheapest()) for index, problem in enumerate(problems)]
-    found = [(index, victims) for index, victims in solved if victims is not None]
-    return min(found, key=lambda each: cost_of(each[1]), default=None)
+def cheapest_eviction(problems: Sequence[Eviction]) -> list[Victim] | None:
+    solved = (problem.cheapest() for problem in problems)
+    return min((victims for victims in solved if victims is not None), key=cost_of, default=None)

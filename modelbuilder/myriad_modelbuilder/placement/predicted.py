@@ -66,11 +66,11 @@ class Chooser:
     placer: Placer
     workload: Workload
     # Options that fit, each with the chips that it may use.
-    rooms: Sequence[tuple[Option, ChipSet]]
+    offers: Sequence[tuple[Option, ChipSet]]
     neighbours: Neighbours
 
     def choose(self) -> Choice:
-        trials = [trial for option, free in self.rooms for trial in self._trials(option, free)]
+        trials = [trial for option, free in self.offers for trial in self._trials(option, free)]
         trials.sort(key=lambda trial: -trial.plan.tokens_per_s)
         fastest = trials[0].plan.tokens_per_s
         contenders = [t for t in trials if t.plan.tokens_per_s * _HOPELESS > fastest]
@@ -170,7 +170,7 @@ class Chooser:
 
     def _chips_broken(self, trial: _Trial) -> int:
         """Chips in the domains that were wholly free, and would no longer be."""
-        free = next(free for option, free in self.rooms if option is trial.option)
+        free = next(free for option, free in self.offers if option is trial.option)
         broken = 0
         for name, gangs in zip(trial.option.pools, trial.ranks, strict=True):
             pool, before = self._pool(name), self.placer.inventory.within(name, free)

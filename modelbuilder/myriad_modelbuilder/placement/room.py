@@ -6,6 +6,7 @@ most one partial tray.
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -136,11 +137,9 @@ def pick_slices(pool: Pool, free: ChipSet, want: Want) -> list[int] | None:
     return None
 
 
-def largest_fit(pool: Pool, free: ChipSet, want: Want) -> int:
-    """The most chips, fewer than `want` asks and with its segment, that would fit."""
+def largest_fit(pool: Pool, want: Want, works: Callable[[Want], bool]) -> int:
+    """The most chips, fewer than `want` asks and with its segment, that would work."""
     sizes = pool.system.fabric.slice_sizes or range(want.segment, want.chips, want.segment)
     smaller = [size for size in sizes if size < want.chips and size % want.segment == 0]
-    first_misfit = bisect_left(
-        smaller, True, key=lambda size: not fits(pool, free, Want(size, want.segment))
-    )
+    first_misfit = bisect_left(smaller, True, key=lambda size: not works(Want(size, want.segment)))
     return smaller[first_misfit - 1] if first_misfit else 0

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 from myriad.errors import InvalidInput
 from myriad.specs.cluster import DEFAULT_TENANT
@@ -10,10 +11,14 @@ from myriad_kernel.core import Kernel
 from myriad_kernel.records import JobRecord, Submission, Writes
 from myriad_kernel.state import ClusterState
 from myriad_kernel.trays.host import TrayHost
+from myriad_kernel.trays.messages import Inject
+from myriad_kernel.trays.racks import Racks
+from myriad_modelbuilder.replay.saboteur import Saboteur
 from myriad_modelbuilder.replay.scenario import Arrival, Scenario
 from myriad_modelbuilder.scheduling.scheduler import Scheduler
 
 _SUBMISSION = Submission("replay")
+_LONGEST_TAIL_S = 2 * 365 * 86400.0
 
 # Called after each moment at which anything happened, with what the server would have stored.
 Observer = Callable[["Replay", Writes], None]
@@ -30,10 +35,14 @@ class Replay:
         self.kernel = Kernel(state, self.scheduler)
         # Every job so far, with the arrival that made it.
         self.jobs: list[tuple[JobRecord, Arrival]] = []
-        self._trays = TrayHost()
+        self.trays = TrayHost(state.inventory.all, partial(Racks, state.inventory))
+        self._saboteur = Saboteur(scenario, state, seed)
         self._arrivals = deque(sorted(scenario.arrivals, key=lambda arrival: arrival.at_s))
-        for hold in scenario.holds:
-            self.kernel.add_hold(hold, 0.0)
+        for index, hold in enumerate(scenario.holds):
+            try:
+                self.kernel.add_hold(hold, 0.0)
+            except InvalidInput as error:
+                raise InvalidInput(f"holds[{index}]: {error}", error.reason) from None
 
     @property
     def state(self) -> ClusterState:
@@ -48,28 +57,32 @@ class Replay:
             writes = self._step()
             for observer in observers:
                 observer(self, writes)
-            next_s = self._next_s()
+            next_s = math.inf if end_s == math.inf and self._is_over() else self._next_s()
         if end_s < math.inf:
             self.now_s = end_s
 
+    def inject(self, fault: Inject) -> None:
+        self.trays.obey(fault, self.now_s)
+
     def _step(self) -> Writes:
-        """One moment: completions, then arrivals, then scheduling until nothing more changes."""
+        """One moment: completions, repairs, faults, arrivals, then scheduling until it rests."""
         self._hear_trays()
+        for fault in self._saboteur.due(self.now_s):
+            self.inject(fault)
         while self._arrivals and self._arrivals[0].at_s <= self.now_s:
             self._submit(self._arrivals.popleft())
         self.kernel.schedule(self.now_s)
         while self._hear_trays():
             self.kernel.schedule(self.now_s)
-        return self.kernel.take_changes()[0]
+        return self.kernel.take_writes()
 
     def _hear_trays(self) -> bool:
         """Pass orders down and reports up until both run dry. True if there was any report."""
         heard = False
         while True:
-            for order in self.kernel.orders:
-                self._trays.obey(order, self.now_s)
-            self.kernel.orders.clear()
-            if not (reports := self._trays.reports(self.now_s)):
+            for order in self.kernel.take_orders():
+                self.trays.obey(order, self.now_s)
+            if not (reports := self.trays.reports(self.now_s)):
                 return heard
             heard = True
             for report in reports:
@@ -86,7 +99,18 @@ class Replay:
         self.jobs.append((job, arrival))
 
     def _next_s(self) -> float:
-        next_s = self._arrivals[0].at_s if self._arrivals else math.inf
-        if self.state.holds and (self.state.jobs or self._arrivals):
-            next_s = min(next_s, self.state.next_hold_change_s(self.now_s))
-        return min(next_s, self._trays.next_report_s)
+        arrival_s = self._arrivals[0].at_s if self._arrivals else math.inf
+        return min(
+            arrival_s,
+            self.trays.next_report_s,
+            self._saboteur.next_s,
+            self.scheduler.wake_s(self.now_s),
+        )
+
+    def _is_over(self) -> bool:
+        """For a replay with no end of its own. Random faults would go on for ever."""
+        if self._arrivals:
+            return False
+        last_arrival_s = self.jobs[-1][0].submit_s if self.jobs else 0.0
+        endless = self._saboteur.is_endless and self.now_s > last_arrival_s + _LONGEST_TAIL_S
+        return endless or not self.state.jobs

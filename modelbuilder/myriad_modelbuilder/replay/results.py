@@ -1,10 +1,12 @@
 """What a replay reports. Every figure is simulated."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from myriad.resources import JobState
+from myriad_kernel.lost_time import effective_time, lost_time
 from myriad_kernel.records import JobRecord, Writes
 from myriad_kernel.views import placement_view
 from myriad_modelbuilder.replay.engine import Observer, Replay
@@ -46,11 +48,17 @@ class Result:
         jobs, installed = [job for job, _ in replay.jobs], replay.state.inventory.count
         waits = [job.start_s - job.submit_s for job in jobs if job.start_s is not None]
         busy = chip_time.leased_while_waiting_chip_s
+        accounts = [(lost_time(job, replay.now_s), job.spec.chips * job.spec.gangs) for job in jobs]
+        lost_chip_s: dict[str, float] = defaultdict(float)
+        for account, chips in accounts:
+            for cause, seconds in account.by_cause_s.items():
+                lost_chip_s[cause] += chips * seconds
         return {
             "jobs": len(jobs),
             "utilization": _share(chip_time.leased_chip_s, installed * replay.now_s) or 0.0,
             "mean_wait_s": fmean(waits) if waits else 0.0,
-            "effective_training_time": 1.0,
+            "effective_training_time": effective_time(accounts),
+            "lost_chip_s": dict(lost_chip_s),
             "utilization_while_jobs_wait": _share(busy, installed * chip_time.waiting_s),
             "elapsed_s": replay.now_s,
             "chips": installed,
@@ -81,13 +89,14 @@ class Result:
             "reason": f"{job.reason} {refusal or ''}".strip(),
             "placement": placement_view(job),
             "layout": plan.layout if plan else None,
-            "step_s": plan.step_s * attempt.slowdown if attempt and plan else None,
+            "step_s": attempt.step_s if attempt else None,
             "progress": job.progress_at(replay.now_s),
             "submit_s": job.submit_s,
             "start_s": job.start_s,
             "end_s": job.end_s,
             "preemptions": job.preemptions,
             "restarts": job.restarts,
+            "lost_s": lost_time(job, replay.now_s).by_cause_s,
         }
         if arrival.recorded_wait_s is not None:
             row["recorded_wait_s"] = arrival.recorded_wait_s

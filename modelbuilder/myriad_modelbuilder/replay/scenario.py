@@ -3,16 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from myriad.errors import InvalidInput
+from myriad.errors import InvalidInput, suggest
 from myriad.files.documents import read_document
-from myriad.specs.cluster import ClusterSpec, HoldSpec
+from myriad.specs.cluster import ClusterSpec, FaultSpec, HoldSpec
 from myriad.specs.jobs import JobSpec
 from myriad.specs.loading import JOB_SPEC, load_cluster, with_model_config, with_system_files
-from myriad.validation import Location, Seconds, Spec, field_name, validate
+from myriad.validation import Label, Location, Seconds, Spec, field_error, field_name, validate
+from myriad_hwsim.faults.poisson import USUAL_REPAIR_S
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,20 @@ class Arrival:
     recorded_wait_s: float | None = None
 
 
+class PlannedFault(FaultSpec):
+    """Strikes its `target`, or else the lowest-ranked healthy tray of the `job` of that name."""
+
+    at: Seconds = 0.0
+    job: Label | None = None
+    target: Label = ""
+
+    @model_validator(mode="after")
+    def _check_aim(self) -> Self:
+        if bool(self.job) == bool(self.target):
+            raise field_error("job", "give either the name of a job or a target such as a/tray-3")
+        return self
+
+
 @dataclass(frozen=True)
 class Scenario:
     cluster: ClusterSpec
@@ -33,12 +48,21 @@ class Scenario:
     # Booked at time 0, so `starts_in` is when each begins.
     holds: Sequence[HoldSpec] = ()
     until_s: float | None = None
+    faults: Sequence[PlannedFault] = ()
+    # Faults drawn at random, for each 1,000 eight-chip node-days, or replayed from a file.
+    failure_rate: float | None = None
+    fault_trace: Path | None = None
+    repair_s: float = USUAL_REPAIR_S
 
 
 class _ScenarioFile(Spec):
     cluster: str | dict[str, Any] | None = None
     jobs: tuple[dict[str, Any], ...] = ()
     holds: tuple[HoldSpec, ...] = ()
+    faults: tuple[PlannedFault, ...] = ()
+    failure_rate: Annotated[float, Field(ge=0, le=100_000)] | None = None
+    fault_trace: str | None = None
+    repair: Seconds = USUAL_REPAIR_S
     until: Annotated[Seconds, Field(gt=0)] | None = None
 
 
@@ -58,15 +82,29 @@ def load_scenario(source: Path | Mapping[str, Any], cluster: ClusterSpec | None 
     def within(*prefix: str | int) -> Callable[[Location], str]:
         return lambda location: place((*prefix, *location))
 
-    if cluster is None and written.cluster is None:
-        raise InvalidInput(f"{place(())}: cluster: missing. Add it, or give --cluster FILE.")
     if cluster is None and isinstance(written.cluster, str):
         cluster = load_cluster(folder / written.cluster)
-    elif cluster is None:
-        fields = with_system_files(written.cluster or {}, folder)
+    elif cluster is None and isinstance(written.cluster, dict):
+        fields = with_system_files(written.cluster, folder)
         cluster = validate(ClusterSpec, fields, within("cluster"))
+    elif cluster is None:
+        raise InvalidInput(f"{place(())}: cluster: missing. Add it, or give --cluster FILE.")
     arrivals = [_arrival(job, folder, within("jobs", i)) for i, job in enumerate(written.jobs)]
-    return Scenario(cluster, arrivals, written.holds, written.until)
+    names = {arrival.spec.name for arrival in arrivals}
+    for index, fault in enumerate(written.faults):
+        if fault.job and fault.job not in names:
+            where, hint = place(("faults", index, "job")), suggest(fault.job, names)
+            raise InvalidInput(f"{where}: job: no job is named {fault.job!r}. {hint}")
+    return Scenario(
+        cluster,
+        arrivals,
+        written.holds,
+        written.until,
+        written.faults,
+        written.failure_rate,
+        folder / written.fault_trace if written.fault_trace else None,
+        written.repair,
+    )
 
 
 def _arrival(fields: dict[str, Any], folder: Path, place: Callable[[Location], str]) -> Arrival:

@@ -1,5 +1,6 @@
 """What the scheduler carries from one cycle to the next. None of it needs to be stored."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -10,9 +11,10 @@ from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 from myriad_modelbuilder.placement.placer import Placer
 from myriad_modelbuilder.scheduling.claims import Claims, Promise, Reservation
+from myriad_modelbuilder.scheduling.demand import Demands
 from myriad_modelbuilder.scheduling.fair_share import FairShare
 from myriad_modelbuilder.scheduling.forecast import Busy, expected_end_s
-from myriad_modelbuilder.scheduling.queue import Ageing, Kind, Queue, Waiter
+from myriad_modelbuilder.scheduling.queue import Ageing, Profile, Queue, Waiter
 
 
 @dataclass
@@ -20,14 +22,19 @@ class Board:
     state: ClusterState
     placer: Placer
     fair_share: FairShare
+    demands: Demands
     queue: Queue = field(default_factory=Queue)
     promises: dict[int, Promise] = field(default_factory=dict)
     # From the last whole cycle, by job number.
     reservations: dict[int, Reservation] = field(default_factory=dict)
     # Each job that holds chips, oldest attempt first.
     busy: dict[int, Busy] = field(default_factory=dict)
+    # Jobs that are halted, short of replicas or displaced, and how each stood when last looked at.
+    hurt: set[int] = field(default_factory=set)
+    treated: dict[int, Hashable] = field(default_factory=dict)
+    lifted_until_s: dict[int, float] = field(default_factory=dict)
     # Since chips last came free: the lines that no eviction helps, and the joint placements found.
-    cannot_evict: set[Kind] = field(default_factory=set)
+    cannot_evict: set[Profile] = field(default_factory=set)
     packings: dict[Hashable, list[ChipSet]] = field(default_factory=dict)
     _priority_of: dict[int, int] = field(default_factory=dict)
     _priorities: Counter[int] = field(default_factory=Counter)
@@ -35,37 +42,71 @@ class Board:
     def note(self, job: JobRecord, now_s: float) -> bool:
         """Take in a job's present leases. True if they are not what they were."""
         before, chips = self.busy.get(job.number), self.state.chips_of.get(job.number)
+        self.hurt.discard(job.number)
         if chips is None:
             self.busy.pop(job.number, None)
+            self.treated.pop(job.number, None)
         else:
             self.busy[job.number] = (expected_end_s(job), chips)
-        if self.busy.get(job.number) == before:
+            attempt = job.running
+            if job.is_halted or attempt.active_share < 1 or attempt.displacement > 1:
+                self.hurt.add(job.number)
+        if self.busy.get(job.number) == before and not job.is_halted:
             return False
+        self.lifted_until_s.pop(job.number, None)
         if job.number in self._priority_of:
             self._priorities -= Counter([self._priority_of.pop(job.number)])
         if job.state is JobState.RUNNING and job.spec.preemptible:
-            self._priority_of[job.number] = job.running.priority
-            self._priorities[job.running.priority] += 1
+            priority = self._priority_of[job.number] = self.priority_of(job, math.inf)
+            self._priorities[priority] += 1
+            if job.running.priority > priority:
+                self.lifted_until_s[job.number] = (
+                    job.running.start_s + self.state.spec.policy.ageing
+                )
         half_life_s = self.state.spec.policy.fair_share_half_life
         self.fair_share.observe(self.state.accounts[job.tenant], now_s, half_life_s)
         return True
 
-    def might_evict(self, kind: Kind) -> bool:
+    def priority_of(self, job: JobRecord, now_s: float) -> int:
+        """Of a running job. One that ageing lifted keeps that level for one step of ageing."""
+        own = self.state.accounts[job.tenant].priority(job.spec.priority)
+        is_lifted = now_s < job.running.start_s + self.state.spec.policy.ageing
+        return max(own, job.running.priority) if is_lifted else own
+
+    def might_evict(self, profile: Profile) -> bool:
         """A quick test that never says no wrongly."""
         if not self._priorities:
             return False
-        if min(self._priorities) < kind.priority:
+        if min(self._priorities) < profile.priority:
             return True
         accounts = self.state.accounts
-        if kind.demand.chips > accounts[kind.tenant].spec.total_quota:
+        if profile.demand.chips > accounts[profile.tenant].spec.total_quota:
             return False
-        account = accounts[kind.tenant]
-        return len(accounts) > 1 and any(account.covers(o.amounts) for o in kind.demand.options)
+        account = accounts[profile.tenant]
+        return len(accounts) > 1 and any(account.covers(o.amounts) for o in profile.demand.options)
 
     @property
     def patience(self) -> float:
         policy = self.state.spec.policy
         return policy.patience if policy.placement == "predicted" else 0.0
+
+    def profile_of(self, job: JobRecord) -> Profile:
+        priority = self.state.accounts[job.tenant].priority(job.spec.priority)
+        return Profile(job.tenant, priority, job.spec.preemptible, self.demands.of(job.spec))
+
+    def recovery_deadline_s(self, job: JobRecord) -> float:
+        halted_s = job.running.halted_s
+        return math.inf if halted_s is None else halted_s + self.state.spec.policy.recovery_deadline
+
+    def free(self, now_s: float) -> ChipSet:
+        """The chips on which a job from the queue may start."""
+        return self.state.free(now_s) & ~(self.state.spares | self.promised())
+
+    def leaving(self) -> ChipSet:
+        """Chips whose trays have yet to confirm a stop."""
+        return union(
+            chips for n, chips in self.state.chips_of.items() if self.state.jobs[n].is_leaving
+        )
 
     def promised(self) -> ChipSet:
         return union(promise.chips for promise in self.promises.values())
@@ -74,13 +115,13 @@ class Board:
         return Ageing(self.queue, self.state.spec.policy.ageing)
 
     def standing(self, now_s: float, waiter: Waiter, level: int) -> tuple[float, ...]:
-        """Owners before borrowers; then priority, having gathered chips, and fair share."""
-        account = self.state.accounts[waiter.kind.tenant]
-        entitled = any(account.covers(option.amounts) for option in waiter.kind.demand.options)
+        """Owners before borrowers; then priority, gathering chips, and fair share."""
+        account = self.state.accounts[waiter.profile.tenant]
+        entitled = any(account.covers(option.amounts) for option in waiter.profile.demand.options)
         share = self.fair_share.score(account, now_s, self.state.spec.policy.fair_share_half_life)
-        # Once chips stand idle for a job, a shift in fair share must not throw that wait away.
+        # Fair share would give each piece that comes free to someone else, and starve a large job.
         reservation = self.reservations.get(waiter.job.number)
-        return (not entitled, -level, not (reservation and reservation.has_gathered), share)
+        return (not entitled, -level, not (reservation and reservation.is_gathering), share)
 
     def claims(self, now_s: float) -> Claims:
         """The coming holds, with no reservation made yet."""

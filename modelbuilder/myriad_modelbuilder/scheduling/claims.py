@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from myriad_kernel.accounts import Account
-from myriad_kernel.chipset import ChipSet
+from myriad_kernel.chipset import ChipSet, union
 from myriad_kernel.records import HoldRecord
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.scheduling.queue import Waiter
@@ -22,13 +22,15 @@ class Reservation:
     option: Option
     # Later jobs must be gone by then. It never moves later, so overruns cannot starve the job.
     start_s: float
-    # Whether the job needs no borrowed chips.
+    # Whether the job needs no borrowed chips: now, and once its tenant's other jobs have ended.
     entitled: bool
+    could_be_entitled: bool
     # The chips that it will take, out of those that will be free. Empty for a job that only waits
     # for room under its tenant's limit, and so stands in no other tenant's way.
     chips: ChipSet = 0
     free_then: ChipSet = 0
-    has_gathered: bool = False
+    # Whether it takes more than one job's end to free the chips.
+    is_gathering: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,32 +55,34 @@ class Claims:
         end_s = self.now_s + waiter.expected_s - _SLACK_S
         for reservation in self.reservations:
             if end_s > reservation.start_s and reservation.waiter is not waiter:
-                same_tenant = reservation.waiter.kind.tenant == waiter.kind.tenant
+                same_tenant = reservation.waiter.profile.tenant == waiter.profile.tenant
                 if same_tenant or reservation.entitled or not by_right:
                     yield reservation
 
     def holds_met(self, waiter: Waiter) -> Iterator[tuple[HoldRecord, ChipSet]]:
         # A job of unknown length would meet every hold there will ever be, so it takes its chance.
-        if waiter.expected_s < math.inf or not waiter.kind.preemptible:
+        if waiter.expected_s < math.inf or not waiter.profile.preemptible:
             end_s = self.now_s + waiter.expected_s - _SLACK_S
             yield from (each for each in self.holds if each[0].start_s < end_s)
 
     def barred(self, waiter: Waiter, by_right: bool = False) -> ChipSet:
-        chips = 0
-        for reservation in self.in_the_way(waiter, by_right):
-            chips |= reservation.chips
-        for _, held in self.holds_met(waiter):
-            chips |= held
-        return chips
+        reserved = union(reservation.chips for reservation in self.in_the_way(waiter, by_right))
+        return reserved | union(held for _, held in self.holds_met(waiter))
+
+    def barred_from_evicting(self, waiter: Waiter, reclaims: bool) -> ChipSet:
+        """A tenant's own job that will have to borrow does not hold up the reclaim of its quota."""
+        ahead = self.in_the_way(waiter, by_right=reclaims)
+        reserved = union(r.chips for r in ahead if r.could_be_entitled or not reclaims)
+        return reserved | union(held for _, held in self.holds_met(waiter))
 
     def crowded_out(self, waiter: Waiter, option: Option, account: Account) -> Reservation | None:
         """An earlier job of the same tenant that this one would leave no room for."""
         for reservation in self.in_the_way(waiter):
-            kind = reservation.waiter.kind
-            if kind.tenant == waiter.kind.tenant and account.is_bounded(kind.preemptible):
-                after = account.after(option.amounts, waiter.kind.preemptible)
-                competes = account.is_bounded(True) or not waiter.kind.preemptible
-                if competes and not after.allows(reservation.option.amounts, kind.preemptible):
+            profile = reservation.waiter.profile
+            if profile.tenant == waiter.profile.tenant and account.is_bounded(profile.preemptible):
+                after = account.after(option.amounts, waiter.profile.preemptible)
+                competes = account.is_bounded(True) or not waiter.profile.preemptible
+                if competes and not after.allows(reservation.option.amounts, profile.preemptible):
                     return reservation
         return None
 

@@ -15,7 +15,7 @@ from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Promise
 from myriad_modelbuilder.scheduling.diagnosis import Case, closest_case
-from myriad_modelbuilder.scheduling.preemption import as_victims, preemptible_jobs
+from myriad_modelbuilder.scheduling.evicting import as_victims, lost_chip_s, preemptible_jobs
 from myriad_modelbuilder.scheduling.queue import every_waiter
 from myriad_modelbuilder.scheduling.scheduler import Scheduler
 
@@ -37,15 +37,15 @@ def plan_moves(scheduler: Scheduler, job: JobRecord | None, now_s: float) -> Def
         return _nothing(job, f"Fragmentation is not what keeps {job.id} from running.")
     job = case.waiter.job if case else None
     movable = preemptible_jobs(state)
-    homes = {each.number: _home(scheduler, each) for each in movable}
+    homes = {each.number: board.profile_of(each).demand.option_of(each) for each in movable}
 
     def pose() -> Callable[[], Rearrangement | None]:
         problem = Eviction(
             board.placer,
             case.option if case else Option(()),
             state.free(now_s),
-            as_victims(state, movable, now_s),
-            barred=state.out_of_service(now_s) | board.promised(),
+            as_victims(board, movable, now_s),
+            barred=state.out_of_service(now_s) | state.spares | board.promised(),
         )
         defragmenter = Defragmenter(problem, homes)
         return defragmenter.make_room if case else defragmenter.free_domains
@@ -71,15 +71,9 @@ def _fragmented_case(board: Board, job: JobRecord | None, now_s: float) -> Case 
         waiters = [waiter for waiter in [board.queue.find(job.number)] if waiter]
     else:
         order = every_waiter(board.queue, board.ageing(), partial(board.standing, now_s))
-        waiters = [waiter for waiter in order if waiter is board.queue.lines[waiter.kind].head]
+        waiters = [waiter for waiter in order if waiter is board.queue.lines[waiter.profile].head]
     cases = (closest_case(board, waiter, now_s) for waiter in waiters)
     return next((c for c in cases if c.refusal and c.refusal.cause is Cause.TOPOLOGY), None)
-
-
-def _home(scheduler: Scheduler, job: JobRecord) -> Option:
-    """A moved job stays in its pools."""
-    pools = {share.pool for _, share in job.shares()}
-    return next(o for o in scheduler.demand_of(job).options if set(o.pools) == pools)
 
 
 def _still_possible(board: Board, way: Rearrangement, now_s: float) -> bool:
@@ -109,7 +103,7 @@ def _report(
             chips=chips.bit_count(),
             from_trays=inventory.tray_names(victim.chips),
             to_trays=inventory.tray_names(chips),
-            lost_chip_s=chips.bit_count() * state.jobs[victim.number].unsaved_s(now_s),
+            lost_chip_s=lost_chip_s(state.jobs[victim.number], now_s),
         )
         for victim, chips in way.moves.items()
     )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 from myriad.errors import InvalidInput, suggest
 from myriad.resources import Cause, Refusal
@@ -18,6 +19,7 @@ from myriad_modelbuilder.placement.placer import Option, fits_gangs
 from myriad_modelbuilder.placement.room import Want, fits, largest_fit
 from myriad_modelbuilder.planning import Workload, shortlist
 from myriad_modelbuilder.planning.mixed.shares import chip_shares
+from myriad_modelbuilder.scheduling.safeguards import startup_s
 from myriad_modelbuilder.scheduling.solver import Solver
 
 # Before it has chips, a job is taken to run this much slower than on ideal ones.
@@ -43,13 +45,21 @@ class Demand:
             return None
         return self.refusal or idle.refusal(self.options[0].amounts, preemptible)
 
+    def option_of(self, job: JobRecord) -> Option:
+        """The option that a job with chips is running in."""
+        gang, segment = job.running.leases[0].shares, job.spec.segment or 1
+        wants = tuple((share.pool, Want(share.count, segment)) for share in gang)
+        # The cluster may have changed so that it would no longer be given this option.
+        same = (option for option in self.options if option.wants == wants)
+        return next(same, Option(wants, job.spec.gangs))
+
     def expected_s(self, job: JobRecord) -> float:
         """How long a waiting job would hold its chips; infinite if nobody knows."""
         if job.spec.time_limit:
             return job.spec.time_limit
         step_s = max(o.candidates[0].step_s if o.candidates else 0.0 for o in self.options)
         whole_s = None if job.duration_hidden else length_s(job.spec, step_s * _ESTIMATE_MARGIN)
-        return math.inf if whole_s is None else whole_s * (1.0 - job.saved_progress)
+        return math.inf if whole_s is None else startup_s(job) + whole_s * (1 - job.saved_progress)
 
 
 def length_s(spec: JobSpec, step_s: float) -> float | None:
@@ -60,16 +70,19 @@ class Demands:
     """Remembers each shape's demand, for as long as the hardware stays the same."""
 
     def __init__(self, state: ClusterState, searcher: Solver) -> None:
-        self._pools = state.inventory.pools
+        self._spec = state.spec
+        self._pools = {
+            pool.name: _without_spares(state.inventory.pools[pool.name], pool.spares)
+            for pool in state.spec.pools
+        }
         self._bridge_bytes_per_s = state.spec.between_pools_gbytes_per_s_per_chip * 1e9
         self._searcher = searcher
         self._known: dict[Hashable, Demand] = {}
 
     def is_for(self, state: ClusterState) -> bool:
-        bridge_bytes_per_s = state.spec.between_pools_gbytes_per_s_per_chip * 1e9
-        return (state.inventory.pools, bridge_bytes_per_s) == (
-            self._pools,
-            self._bridge_bytes_per_s,
+        hardware = ("pools", "systems", "between_pools_gbytes_per_s_per_chip")
+        return state.spec is self._spec or all(
+            getattr(state.spec, name) == getattr(self._spec, name) for name in hardware
         )
 
     def of(self, spec: JobSpec) -> Demand:
@@ -99,6 +112,13 @@ class Demands:
             refusals, key=lambda r: (_CLOSEST_FIRST.index(r.cause), -r.available), default=None
         )
         return Demand(spec.chips * spec.gangs, options, workload, closest)
+
+
+def _without_spares(pool: Pool, spares: int) -> Pool:
+    chips = pool.chips - spares
+    edges = [min(edge, chips) for edge in pool.pod_edges] if pool.pod_sizes else []
+    sizes = tuple(end - start for start, end in pairwise(edges) if end > start)
+    return replace(pool, chips=chips, pod_sizes=sizes)
 
 
 def check_supported(spec: JobSpec) -> None:
@@ -193,7 +213,10 @@ def _shape_refusal(pool: Pool, want: Want, gangs: int) -> Refusal | None:
     everything, system = span(0, pool.chips), pool.system
     if fits_gangs(pool, everything, want, gangs):
         return None
-    most, domain = largest_fit(pool, everything, want), min(system.chips_per_domain, pool.chips)
+    most, domain = (
+        largest_fit(pool, want, partial(fits, pool, everything)),
+        min(system.chips_per_domain, pool.chips),
+    )
     if want.segment > domain:
         problem = f"a segment of {want.segment:,} chips cannot fit a domain of {domain:,}"
         mend, most = f"Use a segment of at most {domain:,}.", domain

@@ -10,12 +10,13 @@ from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.placement.room import Want, largest_fit
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Claims, Reservation
-from myriad_modelbuilder.scheduling.preemption import excesses
+from myriad_modelbuilder.scheduling.evicting import excesses, preemptible_jobs
 from myriad_modelbuilder.scheduling.queue import Waiter
 
 _CLOSEST_TO_STARTING = (
     Cause.RESERVATION,
     Cause.TOPOLOGY,
+    Cause.POWER,
     Cause.MAINTENANCE,
     Cause.QUOTA,
     Cause.CAPACITY,
@@ -41,7 +42,9 @@ def closest_case(board: Board, waiter: Waiter, now_s: float) -> "Case":
         if reservation.waiter.job is waiter.job:
             break  # Those made after its own are behind it.
         claims.reservations.append(reservation)
-    return min((Case(board, claims, waiter, o) for o in waiter.kind.demand.options), key=distance)
+    return min(
+        (Case(board, claims, waiter, o) for o in waiter.profile.demand.options), key=distance
+    )
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,12 @@ class Case:
 
     @cached_property
     def refusal(self) -> Refusal | None:
-        kind = self.waiter.kind
-        account = self.board.state.accounts[kind.tenant]
+        profile = self.waiter.profile
+        account = self.board.state.accounts[profile.tenant]
         if self.waiter.job.number in self.board.promises:
             return None
-        if refusal := account.refusal(self.option.amounts, kind.preemptible):
-            return refusal
+        if refusal := account.refusal(self.option.amounts, profile.preemptible):
+            return self._bounded(refusal)
         if not self._fits(self.free):
             return self._out_of_service() or self._too_few() or self._scattered()
         if reservation := self.reservation:
@@ -69,12 +72,12 @@ class Case:
 
     @cached_property
     def free(self) -> ChipSet:
-        return self.board.state.free(self.claims.now_s) & ~self.board.promised()
+        return self.board.free(self.claims.now_s)
 
     @cached_property
     def reservation(self) -> Reservation | None:
         """The one that keeps the job from chips that are free."""
-        account = self.board.state.accounts[self.waiter.kind.tenant]
+        account = self.board.state.accounts[self.waiter.profile.tenant]
         if crowded_out := self.claims.crowded_out(self.waiter, self.option, account):
             return crowded_out
         free = self.free
@@ -84,14 +87,27 @@ class Case:
                 return reservation
         return None
 
+    def _bounded(self, refusal: Refusal) -> Refusal:
+        mend = refusal.suggestion[0].lower() + refusal.suggestion[1:-1]
+        has_chips = self._fits(self._usable)
+        message = refusal.message + ("" if has_chips else " Chips are short as well.")
+        bounded = self._refusal(refusal.cause, message, mend * has_chips)
+        return bounded.model_copy(update={"needed": refusal.needed, "available": refusal.available})
+
     def _out_of_service(self) -> Refusal | None:
         state = self.board.state
-        idle = state.inventory.all & ~state.leased & ~self.board.promised()
+        idle = state.inventory.all & ~(state.leased | state.spares | self.board.promised())
         if not self._fits(idle):
             return None
         out = idle & ~self.free & self.board.placer.reach(self.option)
+        if self._fits(self.free | out & state.health.unpowered):
+            unfed = counted((out & state.health.unpowered).bit_count(), "chip")
+            message = (
+                f"it would fit, but failed power supplies cannot feed {unfed} of {self._where}."
+            )
+            return self._refusal(Cause.POWER, message, "repair them")
         holds = [hold.id for hold in state.holds.values() if state.hold_chips[hold.number] & out]
-        causes = " or ".join(holds[:3] + ["a fault"] * bool(out & state.down))
+        causes = " or ".join(holds[:3] + ["a fault"] * bool(out & state.health.unusable))
         return self._refusal(
             Cause.MAINTENANCE,
             f"it would fit, but {counted(out.bit_count(), 'chip')} of {self._where} are out of "
@@ -100,7 +116,7 @@ class Case:
         )
 
     def _too_few(self) -> Refusal | None:
-        state, kind = self.board.state, self.waiter.kind
+        state, profile = self.board.state, self.waiter.profile
         free = {
             pool: state.inventory.within(pool, self.free).bit_count() for pool in self.option.pools
         }
@@ -111,19 +127,25 @@ class Case:
         problem = (
             f"it needs {counted(needed, 'chip')} of pool {pool}, which has {free[pool]:,} free"
         )
-        account = state.accounts[kind.tenant]
-        lent = excesses(state, kind.tenant, self.option)
+        account = state.accounts[profile.tenant]
+        lent = excesses(state, profile.tenant, self.option)
         reclaimable = sum(min(chips, state.accounts[t].leased[pool]) for t, chips in lent.items())
         if not account.covers(self.option.amounts) and free[pool] + reclaimable >= needed:
+            more = account.excess(pool) + needed
+            unpromised = state.inventory.count - sum(
+                a.spec.total_quota for a in state.accounts.values()
+            )
             return self._refusal(
                 Cause.QUOTA,
                 f"{problem}. Others have borrowed {reclaimable:,}, but it cannot reclaim them: "
-                f"tenant {kind.tenant} would itself be past its quota.",
-                f"raise the quota by {account.excess(pool) + needed:,}",
+                f"tenant {profile.tenant} would itself be past its quota.",
+                f"raise the quota by {more:,}" * (more <= unpromised),
             )
         firm = sum(each.firm[pool] for each in state.accounts.values())
         held = f"; jobs that are not preemptible hold {firm:,}" if firm else ""
-        return self._refusal(Cause.CAPACITY, f"{problem}{held}.")
+        tried = profile in self.board.cannot_evict and (reclaimable or profile.priority > 0)
+        evicting = " Evicting the jobs that it may would not clear room for it." if tried else ""
+        return self._refusal(Cause.CAPACITY, f"{problem}{held}.{evicting}")
 
     def _scattered(self) -> Refusal:
         _, want = self.option.wants[0]
@@ -136,13 +158,16 @@ class Case:
             shape = f"domains cannot hold it in segments of {want.segment:,}"
         else:
             shape = "too few trays are wholly free"
-        return self._refusal(
+        state, reach = self.board.state, self.board.placer.reach(self.option)
+        movable = any(state.chips_of[job.number] & reach for job in preemptible_jobs(state))
+        refusal = self._refusal(
             Cause.TOPOLOGY,
-            f"fragmentation. It needs {counted(self.waiter.kind.demand.chips, 'chip')} and "
+            f"fragmentation. It needs {counted(self.waiter.profile.demand.chips, 'chip')} and "
             f"{self._where} has {self._free_count:,} free, but {shape}.",
             self._smaller_segment(),
-            "gather them with `myriad defrag`",
         )
+        moves = " `myriad defrag` looks for moves that would gather them." * movable
+        return refusal.model_copy(update={"suggestion": (refusal.suggestion + moves).strip()})
 
     def _reserved(self, reservation: Reservation) -> Refusal:
         what = "the free chips are" if reservation.chips & self.free else "its tenant's room is"
@@ -175,7 +200,7 @@ class Case:
         return Refusal(
             cause=cause,
             message=message,
-            needed=self.waiter.kind.demand.chips,
+            needed=self.waiter.profile.demand.chips,
             available=self._free_count,
             suggestion=f"To start it now, {', or '.join(offered)}." if offered else "",
         )
@@ -183,15 +208,15 @@ class Case:
     def _fewer_chips(self) -> str:
         if len(self.option.wants) > 1 or self.option.gangs > 1:
             return ""
-        ((name, want),), inventory = self.option.wants, self.board.state.inventory
-        most = largest_fit(inventory.pools[name], inventory.within(name, self._usable), want)
+        ((name, want),) = self.option.wants
+        most = largest_fit(self.board.state.inventory.pools[name], want, self._would_start)
         if_it_fits = " if the model fits on so few" if self.option.candidates else ""
         return f"ask for {counted(most, 'chip')}{if_it_fits}" if most else ""
 
     def _smaller_segment(self) -> str:
         _, want = self.option.wants[0]
         smaller = (size for size in range(want.segment // 2, 0, -1) if want.chips % size == 0)
-        size = next((s for s in smaller if self._fits(self._usable, Want(want.chips, s))), None)
+        size = next((s for s in smaller if self._would_start(Want(want.chips, s))), None)
         return f"use a segment of {size}" if size else ""
 
     def _shorter(self, by_s: float) -> str:
@@ -200,11 +225,21 @@ class Case:
             f"give it a time limit of at most {format_duration(window_s)}" if window_s > 0 else ""
         )
 
+    def _would_start(self, first_want: Want) -> bool:
+        profile, option = self.waiter.profile, self._with(first_want)
+        account = self.board.state.accounts[profile.tenant]
+        return (
+            account.allows(option.amounts, profile.preemptible)
+            and not self.claims.crowded_out(self.waiter, option, account)
+            and self.board.placer.fits(option, self._usable)
+        )
+
     def _fits(self, chips: ChipSet, first_want: Want | None = None) -> bool:
-        option = self.option
-        if first_want:
-            option = replace(option, wants=((option.pools[0], first_want), *option.wants[1:]))
-        return self.board.placer.fits(option, chips)
+        return self.board.placer.fits(self._with(first_want) if first_want else self.option, chips)
+
+    def _with(self, first_want: Want) -> Option:
+        wants = ((self.option.pools[0], first_want), *self.option.wants[1:])
+        return replace(self.option, wants=wants)
 
     @cached_property
     def _usable(self) -> ChipSet:

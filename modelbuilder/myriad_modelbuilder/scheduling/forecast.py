@@ -2,13 +2,12 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from operator import itemgetter, or_
 
-from myriad.resources import JobState
-from myriad_kernel.accounts import Account
+from myriad_kernel.accounts import Account, Amounts
 from myriad_kernel.chipset import ChipSet
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState, amounts_in
@@ -32,11 +31,16 @@ class Opening:
 
 def expected_end_s(job: JobRecord) -> float:
     """For a job that holds chips. Its time limit counts if it has one, as it does for backfill."""
-    if job.state is not JobState.RUNNING:
+    if job.is_leaving:
         return 0.0
     if job.spec.time_limit:
         return job.deadline_s
-    return UNKNOWN_S if job.duration_hidden else job.running.pace.finish_s
+    attempt = job.running
+    if job.duration_hidden:
+        return UNKNOWN_S
+    if attempt.speed:
+        return attempt.pace.finish_s
+    return attempt.pace.changed(attempt.pace.since_s, attempt.healthy_s).finish_s
 
 
 def first_opening(
@@ -49,15 +53,14 @@ def first_opening(
 ) -> Opening | None:
     """None if the option never fits. Among equal ends, chips come free in the order given."""
     busy = list(busy)
+    healthy = state.inventory.all & ~(state.health.unusable | state.spares)
     ahead = {}
     for hold in state.holds.values():
         if hold.start_s <= not_before_s:
             busy.append((hold.end_s, state.hold_chips[hold.number]))
         else:
             ahead[hold.number] = hold
-    while opening := _opening(
-        placer, option, state.inventory.all & ~state.down, busy, not_before_s
-    ):
+    while opening := _opening(placer, option, healthy, busy, not_before_s):
         end_s = opening.start_s + run_s
         met = [hold for hold in ahead.values() if hold.start_s < end_s < UNKNOWN_S]
         if not met:
@@ -83,17 +86,33 @@ def _opening(
 
 
 def allowed_from_s(
-    state: ClusterState, account: Account, option: Option, preemptible: bool, now_s: float
+    state: ClusterState,
+    account: Account,
+    option: Option,
+    preemptible: bool,
+    now_s: float,
+    coming: Sequence[tuple[float, Amounts, bool]] = (),
 ) -> float:
-    """When enough of the tenant's own jobs will have ended for it to take the option's chips."""
-    if account.allows(option.amounts, preemptible):
-        return now_s
-    own = (job for n in state.chips_of if (job := state.jobs[n]).tenant == account.spec.name)
+    """When enough of the tenant's own jobs will have ended for it to take the option's chips.
+
+    `coming` gives the end, chips and preemptibility of jobs that are to start before it.
+    """
     later = account.after((), preemptible)
-    for job in sorted(own, key=expected_end_s):
-        later.charge(
-            amounts_in(lease.shares for lease in job.open_leases), job.spec.preemptible, -1
+    for _, amounts, is_preemptible in coming:
+        later.charge(amounts, is_preemptible)
+    if later.allows(option.amounts, preemptible):
+        return now_s
+    running = [
+        (
+            expected_end_s(job),
+            amounts_in(each.shares for each in job.open_leases),
+            job.spec.preemptible,
         )
+        for job in state.holders(state.leased)
+        if job.tenant == account.spec.name
+    ]
+    for end_s, amounts, is_preemptible in sorted([*running, *coming]):
+        later.charge(amounts, is_preemptible, -1)
         if later.allows(option.amounts, preemptible):
-            return max(expected_end_s(job), now_s)
+            return max(end_s, now_s)
     return math.inf

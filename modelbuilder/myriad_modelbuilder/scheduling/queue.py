@@ -16,7 +16,7 @@ from myriad_modelbuilder.scheduling.demand import Demand
 _BACKFILL_LOOKS_AT = 256
 
 
-class Kind(NamedTuple):
+class Profile(NamedTuple):
     """What the jobs of one line have in common. If its oldest cannot start, only a shorter can."""
 
     tenant: str
@@ -28,13 +28,13 @@ class Kind(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Waiter:
     job: JobRecord
-    kind: Kind
+    profile: Profile
     expected_s: float
 
 
 @dataclass(slots=True, eq=False)
 class Line:
-    kind: Kind
+    profile: Profile
     waiters: dict[int, Waiter] = field(default_factory=dict)
     # Job numbers count up with submission, so they order by age, also after a preemption.
     by_age: list[int] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Line:
 
 class Queue:
     def __init__(self) -> None:
-        self.lines: dict[Kind, Line] = {}
+        self.lines: dict[Profile, Line] = {}
         self._line_of: dict[int, Line] = {}
 
     def find(self, number: int) -> Waiter | None:
@@ -60,7 +60,7 @@ class Queue:
     def add(self, waiter: Waiter) -> bool:
         """Whether the job might start where the others of its line could not."""
         number = waiter.job.number
-        line = self._line_of[number] = self.lines.setdefault(waiter.kind, Line(waiter.kind))
+        line = self._line_of[number] = self.lines.setdefault(waiter.profile, Line(waiter.profile))
         line.waiters[number] = waiter
         insort(line.by_age, number)
         insort(line.by_length, (waiter.expected_s, number))
@@ -73,7 +73,7 @@ class Queue:
         del line.by_age[bisect_left(line.by_age, number)]
         del line.by_length[bisect_left(line.by_length, (waiter.expected_s, number))]
         if not line.waiters:
-            del self.lines[line.kind]
+            del self.lines[line.profile]
         return True
 
 
@@ -86,22 +86,22 @@ class Ageing:
 
     def __init__(self, queue: Queue, step_s: float) -> None:
         self._step_s = step_s
-        self._priorities = sorted({kind.priority for kind in queue.lines}, reverse=True)
+        self._priorities = sorted({profile.priority for profile in queue.lines}, reverse=True)
         self._bars: list[float] = []
         if len(self._priorities) > 1:
             oldest = dict.fromkeys(self._priorities, math.inf)
-            for kind, line in queue.lines.items():
-                oldest[kind.priority] = min(oldest[kind.priority], self._lateness(line.head))
+            for profile, line in queue.lines.items():
+                oldest[profile.priority] = min(oldest[profile.priority], self._lateness(line.head))
             self._bars = list(accumulate(oldest.values(), max))
 
     def level(self, waiter: Waiter) -> int:
         passed = bisect_right(self._bars, self._lateness(waiter)) if self._bars else 0
         if passed == len(self._bars):
-            return waiter.kind.priority
-        return max(waiter.kind.priority, self._priorities[passed])
+            return waiter.profile.priority
+        return max(waiter.profile.priority, self._priorities[passed])
 
     def _lateness(self, waiter: Waiter) -> float:
-        return waiter.job.submit_s / self._step_s - waiter.kind.priority
+        return waiter.job.submit_s / self._step_s - waiter.profile.priority
 
 
 def in_turn(
@@ -117,8 +117,8 @@ def in_turn(
     given its level, lowest first. Lines that no longer matter are passed over.
     """
     own: dict[str, list[tuple[int, int, Line]]] = defaultdict(list)
-    for kind, line in queue.lines.items():
-        own[kind.tenant].append((-ageing.level(line.head), line.by_age[0], line))
+    for profile, line in queue.lines.items():
+        own[profile.tenant].append((-ageing.level(line.head), line.by_age[0], line))
     turns: list[tuple[tuple[float, ...], int, str]] = []
 
     def enter(tenant: str) -> None:
@@ -149,8 +149,8 @@ def every_waiter(
 ) -> Iterator[Waiter]:
     """All waiting jobs, in the order that they would take if the tenants' standing stayed."""
     own: dict[str, list[Iterator[Waiter]]] = defaultdict(list)
-    for kind, line in queue.lines.items():
-        own[kind.tenant].append(map(line.waiters.__getitem__, line.by_age))
+    for profile, line in queue.lines.items():
+        own[profile.tenant].append(map(line.waiters.__getitem__, line.by_age))
     by_tenant = (
         heapq.merge(*lines, key=lambda w: (-ageing.level(w), w.job.number))
         for lines in own.values()

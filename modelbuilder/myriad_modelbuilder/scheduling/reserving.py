@@ -1,11 +1,14 @@
 """Making a blocked job's reservation."""
 
 import math
+from collections.abc import Sequence
 
+from myriad_kernel.accounts import Account
 from myriad_kernel.chipset import ChipSet
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Reservation
+from myriad_modelbuilder.scheduling.evicting import covered_jobs, evictable
 from myriad_modelbuilder.scheduling.forecast import (
     UNKNOWN_S,
     Busy,
@@ -13,7 +16,6 @@ from myriad_modelbuilder.scheduling.forecast import (
     allowed_from_s,
     first_opening,
 )
-from myriad_modelbuilder.scheduling.preemption import evictable
 from myriad_modelbuilder.scheduling.queue import Waiter
 
 
@@ -31,24 +33,30 @@ def reserve_chips(
     if not openings:
         return None
     opening, option = min(openings, key=lambda each: each[0].start_s)
-    entitled = board.state.accounts[waiter.kind.tenant].covers(option.amounts)
+    account = board.state.accounts[waiter.profile.tenant]
+    rights = account.covers(option.amounts), Account(account.spec).covers(option.amounts)
     start_s = _deadline_s(board, waiter, opening.start_s, now_s)
     if not board.state.spec.policy.backfill:
-        return Reservation(waiter, option, now_s, entitled, board.placer.reach(option))
+        return Reservation(waiter, option, now_s, *rights, board.placer.reach(option))
     # While nothing is known, keep what has been gathered, so that the wait can only shrink.
     if earlier and earlier.option is option and not earlier.chips & ~opening.free:
         chips = earlier.chips
     else:
         chips = board.placer.chips_for(option, opening.free)
-    has_gathered = bool(chips & ~board.state.leased or (earlier and earlier.has_gathered))
-    return Reservation(waiter, option, start_s, entitled, chips, opening.free, has_gathered)
+    is_gathering = all(chips & ~held for _, held in board.busy.values())
+    return Reservation(waiter, option, start_s, *rights, chips, opening.free, is_gathering)
 
 
 def best_opening(
-    board: Board, waiter: Waiter, option: Option, now_s: float, awaited: ChipSet = 0
+    board: Board,
+    waiter: Waiter,
+    option: Option,
+    now_s: float,
+    awaited: ChipSet = 0,
+    also_busy: Sequence[Busy] = (),
 ) -> tuple[Opening, Option] | None:
     """The option's first opening, or that of its compact form if it follows soon enough."""
-    busy = busy_for(board, waiter, option, awaited)
+    busy = [*busy_for(board, waiter, option, now_s, awaited), *also_busy]
 
     def opening(form: Option) -> Opening | None:
         return first_opening(board.placer, form, board.state, busy, now_s, waiter.expected_s)
@@ -62,30 +70,37 @@ def best_opening(
     return first, option
 
 
-def reserve_room(board: Board, waiter: Waiter, now_s: float) -> Reservation | None:
+def reserve_allowance(board: Board, waiter: Waiter, now_s: float) -> Reservation | None:
     """For a job that its tenant's limit blocks: the room that the tenant's own jobs will leave."""
-    state, kind = board.state, waiter.kind
-    account = state.accounts[kind.tenant]
+    state, profile = board.state, waiter.profile
+    account = state.accounts[profile.tenant]
     times = {
-        index: allowed_from_s(state, account, option, kind.preemptible, now_s)
-        for index, option in enumerate(kind.demand.options)
+        index: allowed_from_s(state, account, option, profile.preemptible, now_s)
+        for index, option in enumerate(profile.demand.options)
     }
     first = min(times, key=times.__getitem__)
     if times[first] == math.inf:
         return None
     start_s = _deadline_s(board, waiter, times[first], now_s)
-    return Reservation(waiter, kind.demand.options[first], start_s, entitled=False)
+    return Reservation(
+        waiter, profile.demand.options[first], start_s, entitled=False, could_be_entitled=False
+    )
 
 
-def busy_for(board: Board, waiter: Waiter, option: Option, awaited: ChipSet = 0) -> list[Busy]:
+def busy_for(
+    board: Board, waiter: Waiter, option: Option, now_s: float, awaited: ChipSet = 0
+) -> list[Busy]:
     """The chips that the job must wait for, which leaves out those that it could take by force.
 
     Among jobs of unknown length, those already `awaited` come first, then the youngest, since a
     job that has run for long tends to run for longer still.
     """
     entries = board.busy
-    if board.might_evict(waiter.kind):
-        yielding = {job.number for job in evictable(board.state, waiter.kind, option)}
+    if board.might_evict(waiter.profile):
+        reclaims = board.state.accounts[waiter.profile.tenant].covers(option.amounts)
+        jobs = evictable(board, waiter.profile, option, reclaims, now_s)
+        covered = covered_jobs(board, {job.tenant for job in jobs} - {waiter.profile.tenant})
+        yielding = {job.number for job in jobs} - covered
         entries = {number: busy for number, busy in entries.items() if number not in yielding}
     busy = list(reversed(entries.values()))
     if awaited:

@@ -1,5 +1,6 @@
 """The scheduler that the kernel calls: it keeps the board current, and runs cycles."""
 
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from myriad.errors import InvalidInput
@@ -12,10 +13,10 @@ from myriad_modelbuilder.placement.placer import Placer
 from myriad_modelbuilder.planning import resolve_model
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.cycle import Cycle
-from myriad_modelbuilder.scheduling.demand import Demand, Demands, check_supported
+from myriad_modelbuilder.scheduling.demand import Demands, check_supported
 from myriad_modelbuilder.scheduling.diagnosis import diagnose
 from myriad_modelbuilder.scheduling.fair_share import FairShare
-from myriad_modelbuilder.scheduling.queue import Kind, Waiter
+from myriad_modelbuilder.scheduling.queue import Waiter
 from myriad_modelbuilder.scheduling.solver import Solver
 from myriad_modelbuilder.scheduling.starting import Starter
 
@@ -34,7 +35,9 @@ class Scheduler:
         self.starter = Starter(solver or Solver())
         self._searcher = searcher or Solver()
         self._fair_share = FairShare(recent_chips or {}, now_s)
-        self._demands = [Demands(state, self._searcher)]
+        # For the cluster, and for a change to it that is being tried.
+        self._demands = self._trial_demands = Demands(state, self._searcher)
+        self._wake_s = math.inf
         # What holds and faults looked like at the last cycle.
         self._outlook: Hashable = None
         self._cycle_due = True
@@ -55,29 +58,34 @@ class Scheduler:
             self._adopt(state)
         self._unread.update((job.number, job) for job in changed)
         yield from self._read_changes(now_s)
-        outlook = (state.out_of_service(now_s), *state.holds)
-        if outlook != self._outlook:
+        outlook = (state.out_of_service(now_s), state.health.down, *state.holds)
+        if outlook != self._outlook or now_s >= self._wake_s:
             self._outlook = outlook
             self._forget_failures()
         if self._cycle_due:
             self._diagnoses.clear()
             yield from Cycle(self.board, self.starter, now_s).run()
-            self._cycle_due = False
+            self._cycle_due, self._wake_s = False, self.wake_s(now_s)
 
     def refusal(self, state: ClusterState, job: JobRecord, now_s: float) -> Refusal | None:
         if state is not self.board.state or not (waiter := self.board.queue.find(job.number)):
             return None
-        key = (waiter.kind, waiter.expected_s)
+        key = (waiter.profile, waiter.expected_s)
         if key not in self._diagnoses:
             self._diagnoses[key] = diagnose(self.board, waiter, now_s)
         return self._diagnoses[key]
 
-    def demand_of(self, job: JobRecord) -> Demand:
-        return self._demands_for(self.board.state).of(job.spec)
+    def wake_s(self, now_s: float) -> float:
+        board = self.board
+        jobs = (board.state.jobs[n] for n in board.hurt if n in board.state.chips_of)
+        times_s = (*map(board.recovery_deadline_s, jobs), *board.lifted_until_s.values())
+        deadlines = (at_s for at_s in times_s if at_s > now_s)
+        return min(board.state.next_hold_change_s(now_s), min(deadlines, default=math.inf))
 
     def _adopt(self, state: ClusterState) -> None:
+        self._demands = self._demands_for(state)
         placer = Placer(state.inventory, state.spec.policy.placement)
-        self.board = Board(state, placer, self._fair_share)
+        self.board = Board(state, placer, self._fair_share, self._demands)
         self._unread = dict(state.jobs)
         self._cycle_due = True
 
@@ -99,13 +107,14 @@ class Scheduler:
         state, spec = self.board.state, job.spec
         account = state.accounts[job.tenant]
         try:
-            demand = self.demand_of(job)
+            profile = self.board.profile_of(job)
         except InvalidInput as error:
             return Refusal(cause=Cause.CAPACITY, message=str(error), needed=spec.chips)
-        if refusal := demand.refusal_for(account, spec.preemptible):
+        if refusal := profile.demand.refusal_for(account, spec.preemptible):
             return refusal
-        kind = Kind(job.tenant, account.priority(spec.priority), spec.preemptible, demand)
-        self._cycle_due |= self.board.queue.add(Waiter(job, kind, demand.expected_s(job)))
+        self._cycle_due |= self.board.queue.add(
+            Waiter(job, profile, profile.demand.expected_s(job))
+        )
         return None
 
     def _forget_failures(self) -> None:
@@ -114,10 +123,8 @@ class Scheduler:
         self._cycle_due = True
 
     def _demands_for(self, state: ClusterState) -> Demands:
-        """Two are kept: the cluster's, and that of a change to it which is being tried."""
-        for demands in self._demands:
-            if demands.is_for(state):
-                return demands
-        in_use = [demands for demands in self._demands if demands.is_for(self.board.state)]
-        self._demands = [*in_use, Demands(state, self._searcher)]
-        return self._demands[-1]
+        if self._demands.is_for(state):
+            return self._demands
+        if not self._trial_demands.is_for(state):
+            self._trial_demands = Demands(state, self._searcher)
+        return self._trial_demands

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 
+from myriad.resources import Cause, Refusal
 from myriad_kernel.chipset import ChipSet, union
-from myriad_kernel.decisions import Start
+from myriad_kernel.decisions import NotReady, Reject, Start
 from myriad_kernel.records import Gang
 from myriad_kernel.uplinks import running_traffic
 from myriad_modelbuilder.placement.placer import Option
@@ -14,10 +16,11 @@ from myriad_modelbuilder.planning import with_totals
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.demand import length_s
 from myriad_modelbuilder.scheduling.queue import Waiter
+from myriad_modelbuilder.scheduling.safeguards import safeguards_for, startup_s
 from myriad_modelbuilder.scheduling.solver import Solver
 
 # Options that fit, each with the chips that it may use.
-Rooms = Sequence[tuple[Option, ChipSet]]
+Offers = Sequence[tuple[Option, ChipSet]]
 
 
 @dataclass
@@ -39,13 +42,23 @@ class Starter:
     solver: Solver
     record: SolverRecord = field(default_factory=SolverRecord)
 
-    def start(self, board: Board, waiter: Waiter, rooms: Rooms, priority: int) -> Start:
-        job, spec = waiter.job, waiter.job.spec
-        if waiter.kind.demand.workload is None:
-            placements = (board.placer.place(option, chips) for option, chips in rooms)
-            gangs = min(placements, key=_domains) if len(rooms) > 1 else next(placements)
-            return Start(job, gangs, length_s(spec, math.nan), priority)
-        choice, pools = self._choose(board, waiter, rooms), board.state.inventory.pools
+    def start(self, board: Board, waiter: Waiter, offers: Offers, priority: int) -> Start | Reject:
+        job, spec, policy = waiter.job, waiter.job.spec, board.state.spec.policy
+        if waiter.profile.demand.workload is None:
+            placements = (board.placer.place(option, chips) for option, chips in offers)
+            gangs = min(placements, key=_domains) if len(offers) > 1 else next(placements)
+            return Start(
+                job, gangs, length_s(spec, math.nan), priority, safeguards_for(spec, None, policy)
+            )
+        try:
+            choice, pools = self._choose(board, waiter, offers), board.state.inventory.pools
+        except (NotReady, BrokenProcessPool):
+            raise
+        except Exception as error:
+            # It would fail again in every cycle, and hold up every job behind it.
+            return Reject(
+                job, Refusal(cause=Cause.LAYOUT, message=f"placing it failed: {error!r}.")
+            )
         if choice.solver_gain is not None:
             self.record.add(choice.solver_gain)
         return Start(
@@ -53,24 +66,26 @@ class Starter:
             choice.gangs,
             length_s(spec, choice.plan.step_s),
             priority,
+            safeguards_for(spec, choice.plan, policy),
+            startup_s(job),
             plan=with_totals(choice.plan, spec, pools),
             runner_up=choice.runner_up and with_totals(choice.runner_up, spec, pools),
             traffic=choice.traffic,
         )
 
-    def _choose(self, board: Board, waiter: Waiter, rooms: Rooms) -> Choice:
-        state, workload = board.state, waiter.kind.demand.workload
+    def _choose(self, board: Board, waiter: Waiter, offers: Offers) -> Choice:
+        state, workload = board.state, waiter.profile.demand.workload
 
         def pose() -> Callable[[], Choice]:
             assert workload is not None
             traffic = running_traffic(state)
             chips = {number: state.chips_of[number].bit_count() for number in traffic}
-            return Chooser(board.placer, workload, rooms, Neighbours(traffic, chips)).choose
+            return Chooser(board.placer, workload, offers, Neighbours(traffic, chips)).choose
 
         # An answer that was worked out before other jobs took the chips is asked for again.
-        allowed = union(chips & board.placer.reach(option) for option, chips in rooms)
+        allowed = union(chips & board.placer.reach(option) for option, chips in offers)
         while True:
-            choice = self.solver.answer((waiter.job.number, waiter.kind.demand), pose)
+            choice = self.solver.answer((waiter.job.number, waiter.profile.demand), pose)
             if not union(map(board.placer.chips_of, choice.gangs)) & ~allowed:
                 return choice
 

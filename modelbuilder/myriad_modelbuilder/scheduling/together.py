@@ -12,7 +12,7 @@ from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.demand import Demand
 from myriad_modelbuilder.scheduling.queue import Waiter
 from myriad_modelbuilder.scheduling.solver import Solver
-from myriad_modelbuilder.scheduling.starting import Rooms
+from myriad_modelbuilder.scheduling.starting import Offers
 
 
 def is_awkward(demand: Demand, placer: Placer) -> bool:
@@ -27,7 +27,7 @@ def is_awkward(demand: Demand, placer: Placer) -> bool:
 
 def place_together(
     board: Board, solver: Solver, batch: Sequence[tuple[Waiter, list[Option]]], free: ChipSet
-) -> Rooms:
+) -> Offers:
     """The first job's room in a joint placement that starts more of the batch than greedy would.
 
     Empty when there is none. Each later job is solved for again when its turn comes.

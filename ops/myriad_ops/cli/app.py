@@ -2,9 +2,10 @@
 
 import typer
 
-from myriad_ops.cli import cluster, demo, holds, jobs, replay, up
+from myriad_ops.cli import cluster, demo, health, holds, jobs, replay, up
 from myriad_ops.cli.calibrate import calibrate
 from myriad_ops.cli.collective import collective
+from myriad_ops.cli.compare import compare
 from myriad_ops.cli.estimate import estimate
 from myriad_ops.cli.importing import import_jobs, import_topology
 from myriad_ops.cli.plan import plan
@@ -55,8 +56,16 @@ _cluster.command()(cluster.show)
 _cluster.command()(cluster.apply)
 _group("token", "Manage access.").command("create")(cluster.create_token)
 
+# Racks and faults
+app.command()(health.inspect)
+app.command()(health.events)
+app.command()(health.diagnose)
+app.command()(health.repair)
+_group("fault", "Break simulated hardware.").command()(health.inject)
+
 # Without a server
 app.command()(replay.replay)
+app.command()(compare)
 app.command()(systems)
 app.command()(collective)
 app.command()(estimate)

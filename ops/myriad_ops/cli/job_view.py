@@ -30,8 +30,9 @@ def print_job(job: "Job") -> None:
             ),
             ("took", _took(job)),
             ("stopped", ", ".join(history) if job.preemptions or job.restarts else None),
+            ("lost time", _lost_time(job)),
             *_placement_fields(job),
-            ("contention", _contention(job)),
+            ("slowed", _slowed(job)),
         ]
     )
     if job.plan:
@@ -129,7 +130,15 @@ def _took(job: "Job") -> str | None:
     return f"{format_duration(job.end_s - job.start_s)} of cluster time"
 
 
-def _contention(job: "Job") -> str | None:
+def _lost_time(job: "Job") -> str | None:
+    if not job.restarts and not job.preemptions and job.effective_time > 0.998:
+        return None
+    causes = sorted(job.lost_s.items(), key=lambda cause: -cause[1])
+    listed = ", ".join(f"{name.replace('_', ' ')} {format_duration(s)}" for name, s in causes)
+    return f"{listed or 'none'}; {job.effective_time:.2%} effective"
+
+
+def _slowed(job: "Job") -> str | None:
     if not job.plan or not job.step_s or job.step_s < 1.001 * job.plan.step_s:
         return None
-    return f"a step takes {format_duration(job.step_s)}, since other jobs share its uplinks"
+    return f"a step takes {format_duration(job.step_s)}, from shared uplinks or faulty hardware"

@@ -12,6 +12,7 @@ from myriad.errors import InvalidInput
 from myriad.home import Home
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.api.cluster import ClusterService
+from myriad_kernel.api.hardware import HardwareService
 from myriad_kernel.api.jobs import JobService
 from myriad_kernel.api.rpc import RpcServer
 from myriad_kernel.clock import Clock
@@ -93,17 +94,19 @@ async def _serve(
     recent = recent_chips(store.usage, stored_s, state.spec.policy.fair_share_half_life)
     scheduler = Scheduler(state, stored_s, recent, searcher, solver)
     async with asyncio.TaskGroup() as tasks:
-        fleet = Fleet(settings.tray_actors, tasks)
-        await fleet.start(state.inventory)
+        fleet = Fleet(settings.tray_actors, tasks, store.faults())
+        await fleet.start(state.inventory, stored_s)
         await asyncio.gather(*(asyncio.wrap_future(each.ready) for each in (searcher, solver)))
         # Cluster time resumes only now, with everything ready to follow it.
         controller = Controller(state, scheduler, store, fleet, Clock(stored_s, settings.speed))
         tasks.create_task(controller.run())
         tasks.create_task(http.answer())
+        await controller.briefed()
         await rpc.start(
             [
                 JobService(controller),
                 ClusterService(controller, callers, rpc.address, http.url),
+                HardwareService(controller, fleet),
                 SchedulerService(controller, scheduler),
             ]
         )

@@ -41,7 +41,7 @@ class ChildServer:
                 raise Unavailable(f"The server did not start:\n{self.log.read_text()[-2000:]}")
             time.sleep(0.05)
         address, token = self.home.address_file.read_text(), self.home.token_file.read_text()
-        return Client(**{"address": address, "token": token} | options)
+        return Client(address, options.pop("token", token), **options)
 
     def stop(self) -> None:
         self.process.send_signal(signal.SIGTERM)

@@ -11,7 +11,7 @@ from myriad.client import calls
 from myriad.client.connection import CHANNEL_OPTIONS, Backoff, Deadline, Endpoint
 from myriad.errors import DeadlineExceeded, MyriadError, Unavailable
 from myriad.home import Home
-from myriad.specs.cluster import HoldSpec
+from myriad.specs.cluster import FaultSpec, HoldSpec
 from myriad.specs.loading import ClusterSource, JobSource, load_cluster, load_job
 from myriad.wire.status import from_status
 
@@ -121,6 +121,25 @@ class Client:
 
     def create_token(self, tenant: str, role: str, *, name: str | None = None) -> str:
         return self._send(calls.create_token(tenant, role, name))
+
+    def inspect(self, target: str) -> dict[str, Any]:
+        """A tray's or a cabinet's sensors and assets, named as in Redfish."""
+        return self._send(calls.inspect(target))
+
+    def hardware_events(
+        self, target: str | None = None, *, since_s: float = 0.0
+    ) -> list[resources.HardwareEvent]:
+        return self._collect(lambda token: calls.hardware_events(target, since_s, token))
+
+    def diagnose(self, subject: str) -> list[resources.Finding]:
+        """The likely faults behind a job or some hardware, likeliest first."""
+        return self._send(calls.diagnose(subject))
+
+    def inject_fault(self, fault: FaultSpec | Mapping[str, Any]) -> resources.InjectedFault:
+        return self._send(calls.inject_fault(fault))
+
+    def repair(self, target: str) -> list[resources.InjectedFault]:
+        return self._send(calls.repair(target))
 
     def close(self) -> None:
         while self._channels:

@@ -11,18 +11,18 @@ from pydantic import BaseModel
 
 from myriad import resources
 from myriad.errors import InvalidInput, suggest
-from myriad.specs.cluster import ClusterSpec, HoldSpec
+from myriad.specs.cluster import ClusterSpec, FaultSpec, HoldSpec
 from myriad.specs.jobs import JobChanges, JobSpec
-from myriad.v1 import cluster_pb2, jobs_pb2, scheduler_pb2
+from myriad.v1 import cluster_pb2, hardware_pb2, jobs_pb2, scheduler_pb2
 from myriad.validation import validate
-from myriad.wire.messages import from_message, to_message
+from myriad.wire.messages import from_message, to_fields, to_message
 
 T = TypeVar("T")
 R = TypeVar("R", bound=BaseModel)
 
 _METHODS = {
     method.name: method
-    for file in (jobs_pb2, cluster_pb2, scheduler_pb2)
+    for file in (jobs_pb2, cluster_pb2, hardware_pb2, scheduler_pb2)
     for service in file.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 }
@@ -65,8 +65,12 @@ def _one(kind: type[R]) -> Callable[[Message], R]:
     return lambda message: from_message(kind, message)
 
 
+def _list(kind: type[R], field: str) -> Callable[[Any], list[R]]:
+    return lambda reply: list(map(_one(kind), getattr(reply, field)))
+
+
 def _page(kind: type[R], field: str) -> Callable[[Any], Page[R]]:
-    return lambda reply: Page(list(map(_one(kind), getattr(reply, field))), reply.next_page_token)
+    return lambda reply: Page(_list(kind, field)(reply), reply.next_page_token)
 
 
 def _word(name: str, given: str, choices: Any) -> str:
@@ -150,7 +154,7 @@ def delete_hold(hold_id: str) -> Call[None]:
 def usage(since_s: float, until_s: float | None) -> Call[list[resources.Usage]]:
     return _call(
         "GetUsage",
-        lambda reply: [from_message(resources.Usage, row) for row in reply.usage],
+        _list(resources.Usage, "usage"),
         since_s=since_s,
         until_s=until_s,
     )
@@ -161,3 +165,33 @@ def create_token(tenant: str, role: str, name: str | None) -> Call[str]:
     return _call(
         "CreateToken", lambda reply: str(reply.token), False, tenant=tenant, role=role, name=name
     )
+
+
+def inspect(target: str) -> Call[dict[str, Any]]:
+    return _call("InspectHardware", lambda reply: dict(to_fields(reply)["report"]), target=target)
+
+
+def hardware_events(
+    target: str | None, since_s: float, token: str
+) -> Call[Page[resources.HardwareEvent]]:
+    return _call(
+        "ListHardwareEvents",
+        _page(resources.HardwareEvent, "events"),
+        target=target,
+        since_s=since_s,
+        page_size=_PAGE_SIZE,
+        page_token=token,
+    )
+
+
+def diagnose(subject: str) -> Call[list[resources.Finding]]:
+    return _call("Diagnose", _list(resources.Finding, "findings"), subject=subject)
+
+
+def inject_fault(spec: FaultSpec | Mapping[str, Any]) -> Call[resources.InjectedFault]:
+    read = _one(resources.InjectedFault)
+    return _call("InjectFault", read, False, spec=validate(FaultSpec, spec))
+
+
+def repair(target: str) -> Call[list[resources.InjectedFault]]:
+    return _call("Repair", _list(resources.InjectedFault, "repaired"), False, target=target)

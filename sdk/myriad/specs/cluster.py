@@ -35,6 +35,14 @@ class PoolSpec(Spec):
     nic_gbps_per_chip: Annotated[float, Field(gt=0)] | None = None
     price_per_chip_hour: Annotated[float, Field(ge=0)] | None = None
     pue: Annotated[float, Field(ge=1, le=10)] = 1.2
+    # The pool's last chips, which only replace failed ones.
+    spares: Whole = 0
+
+    @model_validator(mode="after")
+    def _check_spares(self) -> Self:
+        if self.spares >= self.chips:
+            raise field_error("spares", f"must be fewer than the pool's {self.chips:,} chips")
+        return self
 
 
 class TenantSpec(Spec):
@@ -72,7 +80,7 @@ class TenantSpec(Spec):
 
 
 class PolicySpec(Spec):
-    """How the scheduler orders and places jobs."""
+    """How the scheduler orders, places and recovers jobs."""
 
     placement: Annotated[Literal["predicted", "best_fit", "first_fit"], AnyCase] = "predicted"
     backfill: bool = True
@@ -80,6 +88,13 @@ class PolicySpec(Spec):
     patience: Annotated[float, Field(ge=0, le=10)] = 0.05
     ageing: Duration = 6 * 3600.0
     fair_share_half_life: Duration = 86400.0
+    # Recovery. The switches are there to measure what each mechanism is worth.
+    recovery_deadline: Seconds = 600.0
+    expected_failure_rate: Annotated[float, Field(gt=0, le=1e6)] = 3.79
+    warm_spares: bool = True
+    tiered_checkpoints: bool = True
+    step_watchdog: bool = True
+    early_drain: bool = True
 
 
 class ClusterSpec(Spec):
@@ -147,3 +162,17 @@ class HoldSpec(Spec):
     starts_in: Seconds = 0.0
     duration: Duration | None = None
     note: Label = ""
+
+
+class FaultSpec(Spec):
+    """A simulated fault in a part such as `kunlun/tray-3/card-2` or `kunlun/cabinet-0`."""
+
+    target: Label
+    kind: Label = "card"
+    xid: Count | None = None
+    # A slow chip's share of full speed.
+    speed: float | None = None
+    # How long correctable errors rise before it strikes.
+    warning: Seconds = 0.0
+    # Without it, the fault stays until it is repaired by hand.
+    repair: Seconds | None = None

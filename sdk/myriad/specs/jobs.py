@@ -109,6 +109,8 @@ class TrainingSpec(ModelJobSpec):
     steps: LargeCount | None = None
     tokens: LargeCount | None = None
     checkpoint_interval: Duration | None = None
+    # Whether data-parallel replicas can carry on without one that has failed.
+    elastic: bool = False
 
     @property
     def total_steps(self) -> int:

@@ -106,7 +106,7 @@ class ClusterSpec(_message.Message):
     def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ...) -> None: ...
 
 class PoolSpec(_message.Message):
-    __slots__ = ("name", "system", "chips", "chips_per_pod", "oversubscription", "nic_gbps_per_chip", "price_per_chip_hour", "pue", "pod_sizes")
+    __slots__ = ("name", "system", "chips", "chips_per_pod", "oversubscription", "nic_gbps_per_chip", "price_per_chip_hour", "pue", "spares", "pod_sizes")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
@@ -115,6 +115,7 @@ class PoolSpec(_message.Message):
     NIC_GBPS_PER_CHIP_FIELD_NUMBER: _ClassVar[int]
     PRICE_PER_CHIP_HOUR_FIELD_NUMBER: _ClassVar[int]
     PUE_FIELD_NUMBER: _ClassVar[int]
+    SPARES_FIELD_NUMBER: _ClassVar[int]
     POD_SIZES_FIELD_NUMBER: _ClassVar[int]
     name: str
     system: str
@@ -124,8 +125,9 @@ class PoolSpec(_message.Message):
     nic_gbps_per_chip: float
     price_per_chip_hour: float
     pue: float
+    spares: int
     pod_sizes: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_per_pod: _Optional[int] = ..., oversubscription: _Optional[float] = ..., nic_gbps_per_chip: _Optional[float] = ..., price_per_chip_hour: _Optional[float] = ..., pue: _Optional[float] = ..., pod_sizes: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_per_pod: _Optional[int] = ..., oversubscription: _Optional[float] = ..., nic_gbps_per_chip: _Optional[float] = ..., price_per_chip_hour: _Optional[float] = ..., pue: _Optional[float] = ..., spares: _Optional[int] = ..., pod_sizes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class TenantSpec(_message.Message):
     __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight")
@@ -160,7 +162,7 @@ class TenantSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., pool_quota: _Optional[_Mapping[str, int]] = ..., limit: _Optional[int] = ..., pool_limit: _Optional[_Mapping[str, int]] = ..., max_priority: _Optional[int] = ..., weight: _Optional[float] = ...) -> None: ...
 
 class PolicySpec(_message.Message):
-    __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life", "patience")
+    __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life", "patience", "recovery_deadline", "expected_failure_rate", "warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain")
     class Placement(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         PLACEMENT_UNSPECIFIED: _ClassVar[PolicySpec.Placement]
@@ -176,12 +178,24 @@ class PolicySpec(_message.Message):
     AGEING_FIELD_NUMBER: _ClassVar[int]
     FAIR_SHARE_HALF_LIFE_FIELD_NUMBER: _ClassVar[int]
     PATIENCE_FIELD_NUMBER: _ClassVar[int]
+    RECOVERY_DEADLINE_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_FAILURE_RATE_FIELD_NUMBER: _ClassVar[int]
+    WARM_SPARES_FIELD_NUMBER: _ClassVar[int]
+    TIERED_CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
+    STEP_WATCHDOG_FIELD_NUMBER: _ClassVar[int]
+    EARLY_DRAIN_FIELD_NUMBER: _ClassVar[int]
     placement: PolicySpec.Placement
     backfill: bool
     ageing: _duration_pb2.Duration
     fair_share_half_life: _duration_pb2.Duration
     patience: float
-    def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., patience: _Optional[float] = ...) -> None: ...
+    recovery_deadline: _duration_pb2.Duration
+    expected_failure_rate: float
+    warm_spares: bool
+    tiered_checkpoints: bool
+    step_watchdog: bool
+    early_drain: bool
+    def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., patience: _Optional[float] = ..., recovery_deadline: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., expected_failure_rate: _Optional[float] = ..., warm_spares: _Optional[bool] = ..., tiered_checkpoints: _Optional[bool] = ..., step_watchdog: _Optional[bool] = ..., early_drain: _Optional[bool] = ...) -> None: ...
 
 class ApplyClusterRequest(_message.Message):
     __slots__ = ("spec", "validate_only", "etag")

@@ -57,7 +57,7 @@ class JobSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., chips: _Optional[int] = ..., pool: _Optional[str] = ..., pools: _Optional[_Iterable[str]] = ..., segment: _Optional[int] = ..., priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requires: _Optional[str] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., gang: _Optional[_Union[Gang, _Mapping]] = ..., finetune: _Optional[_Union[Finetune, _Mapping]] = ..., serve: _Optional[_Union[Serve, _Mapping]] = ...) -> None: ...
 
 class Train(_message.Message):
-    __slots__ = ("model", "precision", "layout", "framework", "global_batch", "seq_len", "steps", "tokens", "checkpoint_interval")
+    __slots__ = ("model", "precision", "layout", "framework", "global_batch", "seq_len", "steps", "tokens", "checkpoint_interval", "elastic")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
@@ -67,6 +67,7 @@ class Train(_message.Message):
     STEPS_FIELD_NUMBER: _ClassVar[int]
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    ELASTIC_FIELD_NUMBER: _ClassVar[int]
     model: ModelSource
     precision: Precision
     layout: Layout
@@ -76,7 +77,8 @@ class Train(_message.Message):
     steps: int
     tokens: int
     checkpoint_interval: _duration_pb2.Duration
-    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., steps: _Optional[int] = ..., tokens: _Optional[int] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    elastic: bool
+    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., steps: _Optional[int] = ..., tokens: _Optional[int] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., elastic: _Optional[bool] = ...) -> None: ...
 
 class Gang(_message.Message):
     __slots__ = ("duration", "checkpoint_interval")
@@ -87,7 +89,7 @@ class Gang(_message.Message):
     def __init__(self, duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class Finetune(_message.Message):
-    __slots__ = ("model", "precision", "layout", "framework", "global_batch", "seq_len", "steps", "tokens", "checkpoint_interval", "simulate", "method", "lora_rank")
+    __slots__ = ("model", "precision", "layout", "framework", "global_batch", "seq_len", "steps", "tokens", "checkpoint_interval", "elastic", "simulate", "method", "lora_rank")
     class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         METHOD_UNSPECIFIED: _ClassVar[Finetune.Method]
@@ -105,6 +107,7 @@ class Finetune(_message.Message):
     STEPS_FIELD_NUMBER: _ClassVar[int]
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    ELASTIC_FIELD_NUMBER: _ClassVar[int]
     SIMULATE_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     LORA_RANK_FIELD_NUMBER: _ClassVar[int]
@@ -117,10 +120,11 @@ class Finetune(_message.Message):
     steps: int
     tokens: int
     checkpoint_interval: _duration_pb2.Duration
+    elastic: bool
     simulate: bool
     method: Finetune.Method
     lora_rank: int
-    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., steps: _Optional[int] = ..., tokens: _Optional[int] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., simulate: _Optional[bool] = ..., method: _Optional[_Union[Finetune.Method, str]] = ..., lora_rank: _Optional[int] = ...) -> None: ...
+    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., steps: _Optional[int] = ..., tokens: _Optional[int] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., elastic: _Optional[bool] = ..., simulate: _Optional[bool] = ..., method: _Optional[_Union[Finetune.Method, str]] = ..., lora_rank: _Optional[int] = ...) -> None: ...
 
 class Serve(_message.Message):
     __slots__ = ("model", "precision", "layout", "framework", "simulate", "replicas", "input_tokens", "output_tokens", "concurrency", "duration")

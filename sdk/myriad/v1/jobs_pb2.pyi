@@ -106,7 +106,14 @@ class WatchJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., after_sequence: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "spec")
+    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "spec", "lost_s", "effective_time")
+    class LostSEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -128,6 +135,8 @@ class Job(_message.Message):
     RESTARTS_FIELD_NUMBER: _ClassVar[int]
     SUBMITTED_BY_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
+    LOST_S_FIELD_NUMBER: _ClassVar[int]
+    EFFECTIVE_TIME_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     kind: str
@@ -149,7 +158,9 @@ class Job(_message.Message):
     restarts: int
     submitted_by: str
     spec: _job_spec_pb2.JobSpec
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ...) -> None: ...
+    lost_s: _containers.ScalarMap[str, float]
+    effective_time: float
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ...) -> None: ...
 
 class TrayShare(_message.Message):
     __slots__ = ("tray", "domain", "cabinet", "chips", "gang")
@@ -179,6 +190,7 @@ class Refusal(_message.Message):
         CAUSE_MEMORY: _ClassVar[Refusal.Cause]
         CAUSE_LAYOUT: _ClassVar[Refusal.Cause]
         CAUSE_SOFTWARE: _ClassVar[Refusal.Cause]
+        CAUSE_POWER: _ClassVar[Refusal.Cause]
     CAUSE_UNSPECIFIED: Refusal.Cause
     CAUSE_QUOTA: Refusal.Cause
     CAUSE_LIMIT: Refusal.Cause
@@ -189,6 +201,7 @@ class Refusal(_message.Message):
     CAUSE_MEMORY: Refusal.Cause
     CAUSE_LAYOUT: Refusal.Cause
     CAUSE_SOFTWARE: Refusal.Cause
+    CAUSE_POWER: Refusal.Cause
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     NEEDED_FIELD_NUMBER: _ClassVar[int]
@@ -213,6 +226,7 @@ class JobEvent(_message.Message):
         TYPE_PREEMPTED: _ClassVar[JobEvent.Type]
         TYPE_INTERRUPTED: _ClassVar[JobEvent.Type]
         TYPE_ENDED: _ClassVar[JobEvent.Type]
+        TYPE_RESUMED: _ClassVar[JobEvent.Type]
     TYPE_UNSPECIFIED: JobEvent.Type
     TYPE_SUBMITTED: JobEvent.Type
     TYPE_UPDATED: JobEvent.Type
@@ -221,6 +235,7 @@ class JobEvent(_message.Message):
     TYPE_PREEMPTED: JobEvent.Type
     TYPE_INTERRUPTED: JobEvent.Type
     TYPE_ENDED: JobEvent.Type
+    TYPE_RESUMED: JobEvent.Type
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]

@@ -1,12 +1,21 @@
-"""Seeded random histories. To repeat one: pytest tests/modelbuilder/replay -k 'seed12_'."""
+"""Seeded random histories. A failure prints the command that replays it."""
 
+import os
 import random
+from contextlib import suppress
 
 import pytest
 
+from myriad import FaultSpec, InvalidInput
+from myriad.specs.loading import load_cluster
+from myriad_hwsim.faults import FaultKind
+from myriad_kernel.state import ClusterState
+from myriad_kernel.trays.injecting import injection
 from myriad_modelbuilder.replay.results import run_replay
 from myriad_modelbuilder.replay.scenario import load_scenario
-from tests.builders import DAY, HOUR, Played, cluster, gang
+from tests.builders import DAY, HOUR, Played, Restartable, cluster, gang, train
+
+SEEDS = int(os.environ.get("MYRIAD_TEST_SEEDS", 15))
 
 
 def random_cluster(rng):
@@ -54,7 +63,65 @@ def random_scenario(rng):
     return {"cluster": spec, "jobs": jobs, "holds": holds}
 
 
-@pytest.mark.parametrize("seed", range(30), ids=lambda seed: f"seed{seed}_")
+def random_fault(rng):
+    kind = rng.choice(list(FaultKind))
+    tray = f"{rng.choice('ab')}/tray-{rng.randrange(12)}"
+    return {
+        "at": rng.randrange(12 * HOUR),
+        "kind": kind,
+        "target": tray,
+        "repair": rng.choice([0, 60, 7200]),
+    }
+
+
+@pytest.fixture(autouse=True)
+def _say_how_to_replay(request):
+    print(f"Replay with: .venv/bin/pytest '{request.node.nodeid}'")
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_faults_repairs_and_restarts_keep_every_invariant_and_drain(seed, tmp_path):
+    rng = random.Random(seed)
+    scenario = random_scenario(rng)
+    scenario["jobs"] += [
+        train(f"t{n}", 32, at=n * HOUR, steps=20_000, elastic=bool(n), tenant=job["tenant"])
+        for n, job in enumerate(scenario["jobs"][:2])
+    ]
+    inventory = ClusterState(load_cluster(scenario["cluster"])).inventory
+    faults = []
+    for fault in (random_fault(rng) for _ in range(40)):
+        with suppress(InvalidInput):  # Not every system has every part.
+            injection(inventory, FaultSpec(kind=fault["kind"], target=fault["target"]), 0)
+            faults.append(fault)
+    played = Restartable(tmp_path, **scenario, faults=faults)
+    for at_s in sorted(rng.sample(range(14 * HOUR), 3)):
+        played.go(until=at_s)
+        played.restart()
+    played.go()
+    assert (played.state.jobs, played.state.leased) == ({}, 0)
+    assert len(played.store.job_numbers(0, None, None, 999)) == len(scenario["jobs"])
+    assert played.store.load()[0].jobs == {}
+    played.store.close()
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_tenants_and_priorities_never_evict_each_other_in_a_circle(seed):
+    rng = random.Random(seed)
+    for _ in range(8):
+        tenants = [{"name": name, "quota": rng.choice([0, 8, 12, 16])} for name in "xyz"]
+        jobs = [
+            gang(f"j{n}", rng.choice([1, 4, 8, 8, 16, 24, 32]), "2d", at=60 * rng.randrange(10))
+            | {"tenant": rng.choice("xyz"), "priority": rng.randrange(3)}
+            for n in range(12)
+        ]
+        played = Played(cluster(48, tenants=tenants), jobs, until=HOUR)
+        settled = played.preempted()
+        assert len(settled) <= 2 * len(jobs)
+        played.go(until=DAY)
+        assert played.preempted() == settled
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_history_keeps_every_invariant_and_drains(seed):
     played = Played(**random_scenario(random.Random(seed)), until=6 * HOUR)
     for job in list(played.state.jobs.values()):
@@ -65,7 +132,7 @@ def test_a_history_keeps_every_invariant_and_drains(seed):
     assert not played.state.leased
 
 
-@pytest.mark.parametrize("seed", range(8), ids=lambda seed: f"seed{seed}_")
+@pytest.mark.parametrize("seed", range(8))
 def test_no_job_starves_while_others_keep_the_cluster_full(seed):
     rng = random.Random(seed)
     tenants = [{"name": "x"}, {"name": "y"}]

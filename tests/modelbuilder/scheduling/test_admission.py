@@ -67,3 +67,12 @@ def test_a_gang_spans_all_of_its_pools():
     ]
     played = Played({"pools": pools}, [gang("both", 64, pools=["a", "b"])])
     assert {share.pool: share.count for _, share in played["both"].shares()} == {"a": 16, "b": 48}
+
+
+def test_a_torus_gets_a_valid_slice_of_a_job_that_spans_pools():
+    pools = [
+        {"name": "a", "system": "dgx-h100", "chips": 512},
+        {"name": "b", "system": "tpu-v5p", "chips": 256},
+    ]
+    played = Played({"pools": pools}, [gang("both", 256, pools=["a", "b"])])
+    assert {share.pool: share.count for _, share in played["both"].shares()} == {"a": 192, "b": 64}

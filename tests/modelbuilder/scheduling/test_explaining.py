@@ -61,6 +61,7 @@ def test_topology_is_blamed_and_not_quota():
     why = played.why("waits")
     assert why.refusal.cause is Cause.TOPOLOGY
     assert "quota" not in why.summary
+    assert "defrag" not in why.summary
     assert "use a segment of 8" in why.refusal.suggestion
     assert (len(why.blocking_jobs), why.estimated_start_s) == (1, HOUR)
 

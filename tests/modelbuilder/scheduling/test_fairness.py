@@ -71,3 +71,20 @@ def test_a_job_runs_in_the_pool_where_its_tenant_has_quota():
     pools = [{"name": name, "system": "dgx-h100", "chips": 16} for name in "ab"]
     spec = {"pools": pools, "tenants": [{"name": "x", "quota": {"b": 8}}]}
     assert list(Played(spec, [gang("j", 8, tenant="x")]).domains("j")) == [("b", 0)]
+
+
+def test_a_job_that_ageing_lifted_can_be_preempted_again_later():
+    jobs = [
+        gang("old", 8, "8h", preemptible=False),
+        gang("low", 8, "100h", at=1),
+        gang("high", 8, at="7.5h", priority=1),
+    ]
+    played = Played(cluster(8), jobs)
+    assert (played["low"].start_s, played["high"].start_s) == (8 * HOUR, 14 * HOUR)
+
+
+def test_fair_share_does_not_hand_out_the_chips_that_a_gang_is_gathering():
+    old = [gang(f"old{n}", 8, f"{10 * n}m", tenant="x") for n in (1, 2, 3, 4)]
+    small = [gang(f"s{n}", 8, "25m", at=f"{2 + n}m", tenant="y") for n in range(20)]
+    played = Played(cluster(32, tenants=PEERS), [*old, gang("big", 32, at=1, tenant="x"), *small])
+    assert played["big"].start_s == 40 * MINUTE

@@ -129,3 +129,44 @@ def test_a_borrower_is_told_that_quota_is_why_it_cannot_reclaim():
     why = Played(cluster(16, tenants=tenants), jobs, until=2).why("wants")
     assert why.refusal.cause is Cause.QUOTA
     assert "raise the quota by 8" in why.refusal.suggestion
+
+
+def test_a_borrower_cannot_evict_a_large_covered_job_for_the_sake_of_one_borrowed_chip():
+    tenants = [{"name": "x", "quota": 16}, {"name": "y"}]
+    jobs = [
+        gang("covered", 16, tenant="x"),
+        gang("borrowed", 1, tenant="x"),
+        gang("urgent", 16, at=1, tenant="y", priority=1),
+    ]
+    assert Played(cluster(24, tenants=tenants), jobs).preempted() == []
+
+
+def test_a_job_reclaims_when_evicting_its_tenants_lesser_job_brings_it_within_quota():
+    tenants = [{"name": "x", "quota": 16}, {"name": "y"}]
+    jobs = [
+        gang("lesser", 8, "9h", tenant="x"),
+        gang("borrows", 24, "9h", tenant="y", priority=9),
+        gang("greater", 16, at=1, tenant="x", priority=5),
+    ]
+    assert Played(cluster(32, tenants=tenants), jobs)["greater"].start_s == 1
+
+
+def test_a_tenants_own_large_borrower_does_not_hold_up_its_reclaim():
+    tenants = [{"name": "x", "quota": 16}, {"name": "y"}]
+    jobs = [
+        *(gang(f"y{n}", 8, "20h", tenant="y") for n in range(4)),
+        gang("large", 32, at=1, tenant="x"),
+        gang("owned", 8, "30h", at=2, tenant="x"),
+    ]
+    assert Played(cluster(32, tenants=tenants), jobs)["owned"].start_s == 2
+
+
+def test_a_limit_in_one_pool_evicts_only_there():
+    pools = [{"name": name, "system": "dgx-h100", "chips": 32} for name in "ab"]
+    spec = {"pools": pools, "tenants": [{"name": "x", "limit": {"a": 16}}]}
+    jobs = [
+        gang("in a", 16, "9h", tenant="x", pool="a", checkpoint_interval="9h"),
+        gang("in b", 16, "9h", tenant="x", pool="b"),
+        gang("urgent", 16, at="1h", tenant="x", pool="a", priority=1),
+    ]
+    assert Played(spec, jobs).preempted() == ["in a"]

@@ -6,7 +6,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import myriad
-from myriad.v1 import cluster_pb2, jobs_pb2, jobs_pb2_grpc, scheduler_pb2
+from myriad.v1 import cluster_pb2, hardware_pb2, jobs_pb2, jobs_pb2_grpc, scheduler_pb2
 from tests.servers import MIXED, eventually, gang
 
 TRAIN = {
@@ -32,7 +32,7 @@ def test_a_training_job_is_placed_run_and_watched(client):
     assert (job.state, job.progress) == ("succeeded", 1)
     assert sum(share.chips for share in job.placement) == 64
     assert job.layout.tp * job.layout.pp * job.layout.dp * job.layout.cp == 64
-    assert job.end_s - job.start_s == pytest.approx(400 * job.step_s)
+    assert job.end_s - job.start_s == pytest.approx(400 * job.step_s + job.lost_s["checkpoints"])
     assert job.step_s <= job.runner_up.step_s
     assert job.spec.model.config["hidden_size"] == 4096
     assert client.cluster().chips_free == 192
@@ -100,7 +100,7 @@ def test_pages_cover_every_job_once(client, server):
 
 def test_every_method_needs_a_token_except_health(client):
     with grpc.insecure_channel(client.cluster().address) as channel:
-        for file in (jobs_pb2, cluster_pb2, scheduler_pb2):
+        for file in (jobs_pb2, cluster_pb2, hardware_pb2, scheduler_pb2):
             for service in file.DESCRIPTOR.services_by_name.values():
                 for method in service.methods:
                     with pytest.raises(grpc.RpcError) as refused:

@@ -14,12 +14,24 @@ def chip_shares(chips: int, pools: Sequence[Pool], segment: int | None = None) -
     they have only when they lack the room together.
     """
     segment = segment or 1
+    sliced = [index for index, pool in enumerate(pools) if pool.system.fabric.slice_sizes]
+    if sliced and len(pools) > 1:
+        # A torus grants only valid slices, so it takes the nearest and the others share the rest.
+        torus, others = pools[sliced[0]], [*pools[: sliced[0]], *pools[sliced[0] + 1 :]]
+        fair = chips * torus.chips / sum(pool.chips for pool in pools)
+        least, most = chips - sum(pool.chips for pool in others), chips - segment * len(others)
+        sizes = torus.system.fabric.slice_sizes or ()
+        valid = [n for n in sizes if least <= n <= min(most, torus.chips) and n % segment == 0]
+        if valid:
+            size = min(valid, key=lambda size: abs(size - fair))
+            rest = chip_shares(chips - size, others, segment)
+            return [*rest[: sliced[0]], size, *rest[sliced[0] :]]
     units = [math.lcm(pool.system.chips_per_tray, segment) for pool in pools]
     rooms = [room_in(pool, segment) for pool in pools]
     if sum(units) > chips:
         units = [segment] * len(pools)
     installed = sum(pool.chips for pool in pools)
-    fair = [chips * pool.chips / installed for pool in pools]
+    parts = [chips * pool.chips / installed for pool in pools]
     shares = list(units)
     while left := chips - sum(shares):
         steps = [min(unit, left) for unit in units]
@@ -28,7 +40,7 @@ def chip_shares(chips: int, pools: Sequence[Pool], segment: int | None = None) -
             key=lambda i: (
                 shares[i] + steps[i] <= rooms[i],
                 left % units[i] == 0 or left > max(units),
-                fair[i] - shares[i] - steps[i] / 2,
+                parts[i] - shares[i] - steps[i] / 2,
             ),
         )
         shares[index] += steps[index]

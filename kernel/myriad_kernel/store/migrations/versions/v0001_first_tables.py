@@ -1,4 +1,4 @@
-"""The cluster, its jobs and their events, usage, holds and tokens."""
+"""The cluster, its jobs and their events, usage, holds, tokens, alarms and faults."""
 
 from alembic import op
 from sqlalchemy import Boolean, Column, Double, Index, Integer, Text
@@ -61,4 +61,21 @@ def upgrade() -> None:
         Column("name", Text, nullable=False),
         Column("tenant", Text, nullable=False),
         Column("role", Text, nullable=False),
+    )
+    op.create_table(
+        "alarms",
+        Column("sequence", Integer, primary_key=True),
+        Column("time_s", Double, nullable=False),
+        Column("pool", Text, nullable=False),
+        Column("first_chip", Integer, nullable=False),
+        Column("end_chip", Integer, nullable=False),
+        Column("record", Text, nullable=False),
+    )
+    op.create_table(
+        "injected_faults",
+        Column("number", Integer, primary_key=True),
+        Column("pool", Text, nullable=False),
+        Column("time_s", Double, nullable=False),
+        Column("repair_s", Double),
+        Column("record", Text, nullable=False),
     )

@@ -1,0 +1,158 @@
+"""myriad.v1.HardwareService."""
+
+import math
+from dataclasses import asdict
+from itertools import islice
+
+from myriad.errors import InvalidInput, NotFound
+from myriad.resources import Role
+from myriad.specs.cluster import FaultSpec
+from myriad.v1 import hardware_pb2 as pb
+from myriad.wire.messages import from_message
+from myriad_hwsim.faults import diagnose
+from myriad_kernel.access import Caller
+from myriad_kernel.api import paging
+from myriad_kernel.api.jobs import visible_job
+from myriad_kernel.api.rpc import needs
+from myriad_kernel.chipset import ChipSet, union
+from myriad_kernel.controller import Controller
+from myriad_kernel.records import JobRecord
+from myriad_kernel.trays.fleet import Fleet
+from myriad_kernel.trays.injecting import chips_struck, injection
+from myriad_kernel.trays.messages import Inject, Repair
+
+_MOST_ALARMS_WEIGHED = 2000
+_MOST_REPORTS_READ = 4
+
+
+class HardwareService:
+    descriptor = pb.DESCRIPTOR.services_by_name["HardwareService"]
+
+    def __init__(self, controller: Controller, fleet: Fleet) -> None:
+        self._controller = controller
+        self._fleet = fleet
+
+    @needs(Role.ADMIN)
+    async def InspectHardware(
+        self, request: pb.InspectHardwareRequest, caller: Caller
+    ) -> pb.InspectHardwareResponse:
+        chips = self._controller.state.inventory.find(request.target)
+        pool, _, name = request.target.lower().partition("/")
+        part = name.partition("-")[0]
+        if part not in ("tray", "cabinet") or ".." in name:
+            raise InvalidInput(
+                f"Name one tray or cabinet, such as {pool}/tray-0 or {pool}/cabinet-0."
+            )
+        return pb.InspectHardwareResponse(report=await self._fleet.read(part, chips))
+
+    @needs(Role.ADMIN)
+    async def ListHardwareEvents(
+        self, request: pb.ListHardwareEventsRequest, caller: Caller
+    ) -> pb.ListHardwareEventsResponse:
+        controller, filters = self._controller, (request.target, request.since_s)
+        after, size = (
+            paging.position(request.page_token, *filters),
+            paging.page_size(request.page_size),
+        )
+        controller.settle()
+        inventory = controller.state.inventory
+        wanted = inventory.find(request.target) if request.target else 0
+        logged = controller.store.alarms(request.since_s, after, size)
+        page = pb.ListHardwareEventsResponse()
+        for sequence, raised in logged.items():
+            alarm, known = raised.alarm, raised.pool in inventory.pools
+            if not wanted or (known and inventory.across(raised.pool, alarm.chips) & wanted):
+                page.events.add(
+                    sequence=sequence,
+                    time_s=alarm.time_s,
+                    origin=f"{raised.pool}/{alarm.origin}",
+                    severity=alarm.severity,
+                    message_id=alarm.message_id,
+                    message=alarm.message,
+                    action=alarm.action,
+                )
+        if len(logged) == size:
+            page.next_page_token = paging.token_after(max(logged), *filters)
+        return page
+
+    @needs(Role.ADMIN)
+    async def Diagnose(self, request: pb.DiagnoseRequest, caller: Caller) -> pb.DiagnoseResponse:
+        controller, subject = self._controller, request.subject.strip()
+        since_s, inventory = 0.0, controller.state.inventory
+        if subject.partition("/")[0] in inventory.pools or "/" in subject:
+            about = inventory.find(subject)
+        else:
+            job = visible_job(controller, subject, caller)
+            about, since_s = self._chips_ever_under(job), job.start_s or 0.0
+        await self._fleet.probe(about)
+        controller.settle()
+        logged = controller.store.latest_alarms(since_s, _MOST_ALARMS_WEIGHED)
+        cabinets, reply = inventory.widened(about, "cabinet"), pb.DiagnoseResponse()
+        for pool in inventory.pools:
+            nearby, inside = inventory.within(pool, cabinets), inventory.within(pool, about)
+            alarms = [
+                each.alarm for each in logged if each.pool == pool and each.alarm.chips & nearby
+            ]
+            if not (troubled := inventory.across(pool, union(a.chips for a in alarms) & inside)):
+                continue
+            reports = [
+                await self._fleet.read(part, block)
+                for part in ("cabinet", "tray")
+                for block in islice(inventory.blocks(troubled, part), _MOST_REPORTS_READ)
+            ]
+            for finding in diagnose(alarms, reports, inside):
+                reply.findings.add(**asdict(finding) | {"part": f"{pool}/{finding.part}"})
+        return reply
+
+    @needs(Role.ADMIN)
+    async def InjectFault(self, request: pb.InjectFaultRequest, caller: Caller) -> pb.InjectedFault:
+        controller, spec = self._controller, from_message(FaultSpec, request.spec)
+        injected = injection(controller.state.inventory, spec, controller.clock.now_s)
+        controller.store.save_faults([*self._unrepaired(), injected])
+        self._fleet.simulate(injected)
+        return _message(injected)
+
+    @needs(Role.ADMIN)
+    async def Repair(self, request: pb.RepairRequest, caller: Caller) -> pb.RepairResponse:
+        inventory, target = self._controller.state.inventory, request.target.strip()
+        names_a_part = target.count("/") > 1
+        chips = inventory.find("/".join(target.split("/")[:2]))
+
+        def is_inside(injected: Inject) -> bool:
+            if names_a_part:
+                return f"{injected.pool}/{injected.fault.part}/".startswith(f"{target}/")
+            return not chips_struck(inventory, injected) & ~chips
+
+        faults = self._unrepaired()
+        if not (repaired := list(filter(is_inside, faults))):
+            raise NotFound(
+                f"Nothing is broken in {target}. `myriad diagnose {target}` looks around it.",
+                "FAULT_NOT_FOUND",
+            )
+        self._controller.store.save_faults([each for each in faults if each not in repaired])
+        for each in repaired:
+            self._fleet.simulate(Repair(each.pool, each.fault))
+        return pb.RepairResponse(repaired=map(_message, repaired))
+
+    def _unrepaired(self) -> list[Inject]:
+        inventory, now_s = self._controller.state.inventory, self._controller.clock.now_s
+        return [
+            f for f in self._fleet.faults if f.repair_at_s > now_s and chips_struck(inventory, f)
+        ]
+
+    def _chips_ever_under(self, job: JobRecord) -> ChipSet:
+        """The trays that failed under a job are no longer in its placement."""
+        state = self._controller.state
+        shares = (share for share in job.failed_on if share.pool in state.inventory.pools)
+        latest = (share for _, share in job.shares() if share.pool in state.inventory.pools)
+        return state.gang_chips((*shares, *latest)) & state.inventory.all
+
+
+def _message(injected: Inject) -> pb.InjectedFault:
+    return pb.InjectedFault(
+        pool=injected.pool,
+        kind=injected.fault.kind,
+        part=f"{injected.pool}/{injected.fault.part}",
+        time_s=injected.at_s,
+        repair_s=injected.repair_at_s if math.isfinite(injected.repair_at_s) else None,
+    )

@@ -1,0 +1,168 @@
+"""A job's transitions. Each changes the state, and notes what to store and what to tell trays."""
+
+from myriad.resources import EventType, JobState, Refusal
+from myriad.units import counted
+from myriad_kernel.decisions import Replace, Start
+from myriad_kernel.lost_time import charge, lost_time
+from myriad_kernel.pace import Pace
+from myriad_kernel.records import Attempt, EventRecord, Gang, JobRecord, Lease, Writes
+from myriad_kernel.state import ClusterState
+from myriad_kernel.trays.messages import Order, SetPace, StartRun, StopRun
+from myriad_kernel.uplinks import running_traffic, shares_of
+
+
+class Lifecycle:
+    def __init__(self, state: ClusterState) -> None:
+        self.state = state
+        self.writes = Writes()
+        # To be sent to the trays only once `writes` are stored.
+        self.orders: list[Order] = []
+        # Changed since the scheduler last looked.
+        self.unseen: dict[int, JobRecord] = {}
+        self.traffic_changed = False
+
+    def start(self, start: Start, now_s: float) -> None:
+        job, ready_s = start.job, now_s + start.startup_s
+        job.lost = lost_time(job, now_s)
+        job.attempt = Attempt(
+            leases=(),
+            start_s=now_s,
+            start_progress=job.saved_progress,
+            planned_s=start.whole_s,
+            pace=Pace(ready_s, job.saved_progress, None),
+            priority=start.priority,
+            safeguards=start.safeguards,
+            plan=start.plan,
+            runner_up=start.runner_up,
+            traffic=start.traffic,
+        )
+        job.attempts += 1
+        job.start_s = now_s if job.start_s is None else job.start_s
+        self._launch(job, start.gangs, ready_s, now_s)
+        chips = counted(job.spec.chips * job.spec.gangs, "chip")
+        pools = " and ".join(share.pool for share in start.gangs[0])
+        self.record(job, EventType.STARTED, f"Attempt {job.attempts} on {chips} of {pools}.", now_s)
+
+    def replace(self, change: Replace, now_s: float) -> None:
+        """A job that was still running checkpoints first, and so loses no work."""
+        job, attempt = change.job, change.job.running
+        job.lost, job.saved_progress = lost_time(job, now_s), job.progress_at(now_s)
+        attempt.home = attempt.home or tuple(lease.shares for lease in attempt.leases)
+        # No need to wait for these stops: the new epochs fence whatever still runs.
+        for lease in job.open_leases:
+            self.orders.append(StopRun(lease.epoch))
+            self.close(job, lease, now_s)
+        attempt.displacement, attempt.speed, attempt.halted_s = change.displacement, 1.0, None
+        attempt.idle, attempt.active_share = change.idle, change.active_share
+        self._launch(job, change.gangs, now_s + change.startup_s, now_s)
+        self.record(job, EventType.RESUMED, change.reason, now_s)
+
+    def observe(self, job: JobRecord, speed: float, since_s: float) -> None:
+        attempt = job.running
+        job.lost = lost_time(job, since_s)
+        attempt.speed = speed
+        attempt.pace = attempt.pace.changed(since_s, attempt.healthy_s, speed)
+        self.touch(job)
+
+    def halt(self, job: JobRecord, cause: str, now_s: float) -> None:
+        """Stop a running job at its latest checkpoint of any tier. It keeps its chips."""
+        attempt, safeguards = job.running, job.running.safeguards
+        attempt.halted_s = now_s if attempt.speed else min(attempt.pace.since_s, now_s)
+        self._roll_back(job, now_s, safeguards.durable_s, safeguards.memory_s)
+        job.restarts += 1
+        job.state, job.reason = JobState.RECOVERING, f"Interrupted: {cause.rstrip('.')}."
+        self.orders += [SetPace(lease.epoch, None) for lease in job.open_leases]
+        self.traffic_changed |= attempt.traffic is not None
+        self.record(job, EventType.INTERRUPTED, job.reason, now_s)
+
+    def requeue(self, job: JobRecord, state: JobState, reason: str, now_s: float) -> None:
+        """Host memory goes with the chips, so only the checkpoint on storage is left."""
+        self._roll_back(job, now_s, job.running.safeguards.durable_s)
+        self._stop(job)
+        job.state, job.reason = state, reason
+        kind = EventType.PREEMPTED if state is JobState.PENDING else EventType.INTERRUPTED
+        self.record(job, kind, reason, now_s)
+
+    def reject(self, job: JobRecord, refusal: Refusal, now_s: float) -> None:
+        job.refusal = refusal
+        self.end(job, JobState.REJECTED, str(refusal), now_s)
+
+    def end(self, job: JobRecord, state: JobState, reason: str, end_s: float) -> None:
+        job.lost = lost_time(job, end_s)
+        job.saved_progress = 1.0 if state is JobState.SUCCEEDED else job.progress_at(end_s)
+        if job.attempt and not job.is_leaving:
+            self._stop(job)
+        job.state, job.reason, job.end_s = state, reason, end_s
+        self.record(job, EventType.ENDED, reason or "Finished.", end_s)
+
+    def close(self, job: JobRecord, lease: Lease, end_s: float) -> None:
+        lease.end_s = max(end_s, lease.start_s)
+        self.state.close_lease(job, lease)
+        self.writes.leases[lease.epoch] = (job, lease)
+
+    def share_uplinks(self, now_s: float) -> None:
+        """Jobs that share an uplink slow each other, and speed up again when one leaves."""
+        if not self.traffic_changed:
+            return
+        self.traffic_changed = False
+        traffic = running_traffic(self.state)
+        for number, share in shares_of(traffic, self.state.inventory.pools).items():
+            job = self.state.jobs[number]
+            if share != (attempt := job.running).uplink_share:
+                attempt.uplink_share = share
+                attempt.pace = attempt.pace.changed(now_s, attempt.healthy_s, attempt.speed)
+                self.orders += [SetPace(lease.epoch, attempt.healthy_s) for lease in attempt.leases]
+                self.touch(job)
+
+    def start_order(self, job: JobRecord, lease: Lease, now_s: float) -> StartRun:
+        attempt = job.running
+        chips = self.state.gang_chips(lease.shares) & ~self.state.gang_chips(attempt.idle)
+        pace = attempt.pace.changed(now_s, attempt.healthy_s, float(job.state is JobState.RUNNING))
+        return StartRun(lease.epoch, chips, pace, job.deadline_s, attempt.safeguards.watch_s)
+
+    def record(self, job: JobRecord, kind: EventType, message: str, time_s: float) -> None:
+        job.events += 1
+        self.writes.events.append(
+            EventRecord(
+                job.number, job.events, kind, job.state, time_s, job.saved_progress, message
+            )
+        )
+        self.touch(job)
+
+    def touch(self, job: JobRecord) -> None:
+        self.writes.jobs[job.number] = self.unseen[job.number] = job
+        if job.is_settled:
+            del self.state.jobs[job.number]
+
+    def _launch(
+        self, job: JobRecord, gangs: tuple[Gang, ...], ready_s: float, now_s: float
+    ) -> None:
+        attempt, counters = job.running, self.state.counters
+        attempt.leases = tuple(
+            Lease(counters.epoch + 1 + index, gang, now_s) for index, gang in enumerate(gangs)
+        )
+        counters.epoch += len(gangs)
+        attempt.ready_s, attempt.pace = (
+            ready_s,
+            Pace(ready_s, job.saved_progress, attempt.healthy_s),
+        )
+        job.state, job.reason = JobState.RUNNING, ""
+        for lease in attempt.leases:
+            self.state.open_lease(job, lease)
+            self.writes.leases[lease.epoch] = (job, lease)
+            self.orders.append(self.start_order(job, lease, now_s))
+        self.traffic_changed |= attempt.traffic is not None
+
+    def _roll_back(self, job: JobRecord, now_s: float, *intervals_s: float | None) -> None:
+        attempt, progress = job.running, job.progress_at(now_s)
+        job.lost = lost_time(job, now_s)
+        kept = (attempt.checkpoint(progress, each) for each in intervals_s if each)
+        job.saved_progress = max(kept, default=progress)
+        repeated_s = (progress - job.saved_progress) * (attempt.planned_s or 0.0)
+        charge(job.lost, "repeated_work", repeated_s)
+
+    def _stop(self, job: JobRecord) -> None:
+        """Its chips stay leased until the trays confirm."""
+        job.running.halted_s = None
+        self.orders += [StopRun(lease.epoch) for lease in job.open_leases]
+        self.traffic_changed |= job.running.traffic is not None
