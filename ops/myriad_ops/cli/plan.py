@@ -10,6 +10,7 @@ from myriad.errors import InvalidInput, MyriadError, Unavailable
 from myriad_ops.cli.inputs import SystemFiles, read_cluster, system_overrides
 from myriad_ops.cli.output import JsonFlag, console, note, print_json
 from myriad_ops.cli.plan_view import explain_choice, print_ranking
+from myriad_ops.reports.files import CsvOption, HtmlOption, ReportFiles
 
 if TYPE_CHECKING:
     from myriad.resources import Plan, Refusal
@@ -55,10 +56,15 @@ def plan(
     ] = None,
     system_files: SystemFiles = None,
     as_json: JsonFlag = False,
+    csv: CsvOption = None,
+    html: HtmlOption = None,
 ) -> None:
     """Rank the ways to run a job, with their time, memory, energy and cost."""
     from myriad_modelbuilder.planning.ranking import rank_plans
+    from myriad_ops.reports.plans import plans_page, plans_sheet
 
+    files = ReportFiles(csv, html)
+    files.check([job_file, cluster, *(system_files or ())])
     spec = _read_job(job_file)
     if systems:
         spec = spec.model_copy(update={"pool": None, "pools": ()})
@@ -90,6 +96,10 @@ def plan(
     if not plans:
         reasons = "".join(f"\n  {pool}: {refusal}" for pool, refusal in refusals)
         raise MyriadError(f"{job_file} cannot run.{reasons}", "JOB_CANNOT_RUN")
+    title, work = spec.name or job_file.name, f"{spec.model.name}, {_describe_work(spec)}."
+    files.write(
+        lambda: plans_sheet(plans), lambda: plans_page(title, work, plans, refusals, launch)
+    )
 
 
 def _read_job(path: Path) -> "ModelJobSpec":

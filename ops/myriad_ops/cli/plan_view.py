@@ -47,16 +47,22 @@ def print_comparison(plan: "Plan", runner_up: "Plan | None") -> None:
     console().print(explain_choice(plan, runner_up))
 
 
+def ranking_tables(plans: Sequence["Plan"]) -> list[tuple[list[str], list[list[str]]]]:
+    """Plans of one job in numbered tables: how each runs, where its time goes, and its cost."""
+    return [
+        (
+            [">#", *columns],
+            [[str(n), *(cell(it) for cell in columns.values())] for n, it in enumerate(plans, 1)],
+        )
+        for columns in (_SERVING_TABLES if plans[0].tpot_ms is not None else _TRAINING_TABLES)
+    ]
+
+
 def print_ranking(plans: Sequence["Plan"]) -> None:
-    """Print plans of one job in numbered tables: how each runs, where its time goes, its cost."""
-    tables = _SERVING_TABLES if plans[0].tpot_ms is not None else _TRAINING_TABLES
-    for index, columns in enumerate(tables):
+    for index, table in enumerate(ranking_tables(plans)):
         if index:
             console().print()
-        rows = (
-            [rank, *(cell(it) for cell in columns.values())] for rank, it in enumerate(plans, 1)
-        )
-        print_table([">#", *columns], rows)
+        print_table(*table)
     if len(plans[0].shares) > 1:
         console().print(f"\n{_describe_efficiency(plans[0])}")
 

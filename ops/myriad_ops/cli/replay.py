@@ -13,9 +13,12 @@ from myriad.units import format_duration
 from myriad_ops.cli.importing import ColumnOptions, UnitOptions, load_trace
 from myriad_ops.cli.inputs import duration_option, read_cluster, with_home_systems
 from myriad_ops.cli.output import JsonFlag, console, print_fields, print_json, print_table
+from myriad_ops.reports.files import CsvOption, HtmlOption, ReportFiles
 
 if TYPE_CHECKING:
     from myriad_modelbuilder.replay.engine import Observer
+    from myriad_modelbuilder.replay.metrics import Metrics
+    from myriad_modelbuilder.replay.results import Result
     from myriad_modelbuilder.replay.scenario import Scenario
 
 _MOST_JOBS_SHOWN = 40
@@ -26,26 +29,37 @@ def replay(
     cluster: Annotated[Path | None, typer.Option(help="The cluster to replay on.")] = None,
     seed: Annotated[int, typer.Option(help="For faults drawn at random.")] = 0,
     until: Annotated[str | None, typer.Option(help="Stop at this time, such as 24h.")] = None,
+    failure_rate: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="Faults for each 1,000 days of an eight-chip node."),
+    ] = None,
     column: ColumnOptions = None,
     unit: UnitOptions = None,
     as_json: JsonFlag = False,
+    csv: CsvOption = None,
+    html: HtmlOption = None,
 ) -> None:
     """Run a scenario or a trace through the real scheduler, in virtual time."""
-    from myriad_modelbuilder.replay.results import run_replay
+    from myriad_modelbuilder.comparing.spec import MOST_FAILURE_RATE
+    from myriad_modelbuilder.replay.metrics import measured_replay
+    from myriad_ops.reports.replay import replay_page, replay_sheet
 
+    files = ReportFiles(csv, html)
+    files.check([file, cluster])
     scenario = read_scenario(file, cluster, column, unit)
     if until:
         scenario = replace(scenario, until_s=duration_option("--until", until))
+    if failure_rate is not None:
+        if not 0 <= failure_rate <= MOST_FAILURE_RATE:
+            raise InvalidInput(f"--failure-rate: give a rate from 0 to {MOST_FAILURE_RATE:,}.")
+        scenario = replace(scenario, failure_rate=failure_rate)
     with _progress_bar(len(scenario.arrivals)) as show_progress:
-        result = run_replay(scenario, seed, show_progress)
+        result, metrics = measured_replay(scenario, seed, show_progress)
+    files.write(lambda: replay_sheet(result), lambda: replay_page(file.name, seed, result, metrics))
     if as_json:
-        print_json({"summary": result.summary(), "jobs": result.jobs()})
-        return
-    _print_summary(result.summary())
-    if len(scenario.arrivals) <= _MOST_JOBS_SHOWN:
-        _print_jobs(result.jobs())
+        print_json({"summary": result.summary(), "metrics": metrics, "jobs": result.jobs()})
     else:
-        console().print("Add --json for each job.")
+        _print(result, metrics)
 
 
 def read_scenario(
@@ -82,7 +96,29 @@ def _progress_bar(jobs: int) -> "Iterator[Observer]":
         )
 
 
-def _print_summary(summary: dict[str, Any]) -> None:
+def _print(result: "Result", metrics: "Metrics") -> None:
+    from myriad_ops.reports import replay as report
+
+    summary = result.summary()
+    few_jobs = summary["jobs"] <= _MOST_JOBS_SHOWN
+    tables = [report.lost_time_table(summary["lost_chip_s"])]
+    if not few_jobs:
+        tables.append(report.waits_table("chips", metrics.waits_by_size))
+        tables.append(report.waits_table("tenant", report.busiest_tenants(metrics)))
+    if metrics.against_record:
+        tables.append(report.record_table(metrics.against_record))
+    _print_summary(summary, metrics.fragmentation)
+    for table in tables:
+        if table.rows:
+            console().print()
+            print_table(*table.plain())
+    if few_jobs:
+        _print_jobs(result.jobs())
+    else:
+        console().print("\nAdd --json or --csv FILE for each job, or --html FILE for a report.")
+
+
+def _print_summary(summary: dict[str, Any], fragmentation: float) -> None:
     states = ", ".join(f"{count:,} {state}" for state, count in summary["states"].items())
     busy = summary["utilization_while_jobs_wait"]
     print_fields(
@@ -91,6 +127,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
             ("jobs", f"{summary['jobs']:,}: {states}" if states else "none"),
             ("utilisation", f"{summary['utilization']:.1%}"),
             ("  while jobs wait", None if busy is None else f"{busy:.1%}"),
+            ("fragmentation", f"{fragmentation:.2%}"),
             ("mean wait", format_duration(summary["mean_wait_s"])),
             ("effective time", f"{summary['effective_training_time']:.2%}"),
             ("preemptions", summary["preemptions"] or None),

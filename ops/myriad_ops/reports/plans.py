@@ -1,0 +1,142 @@
+"""The report of one job's plans."""
+
+from collections.abc import Sequence
+
+from myriad.resources import Plan, Refusal
+from myriad.specs.jobs import Layout
+from myriad.units import format_bytes, format_duration
+from myriad_modelbuilder.planning.megatron import Launch
+from myriad_ops.cli.plan_view import describe_layout, explain_choice, ranking_tables
+from myriad_ops.reports import words
+from myriad_ops.reports.charts import Axis, Bar, Dot, Key, Plot, colour
+from myriad_ops.reports.files import Sheet
+from myriad_ops.reports.page import Notes, Page, Section, Table, Tile
+
+_FIGURES = [name for name in Plan.model_fields if name not in ("pools", "shares", "layout")]
+_PARTS = {
+    "compute_s": Key("compute", "c0"),
+    "communication_s": Key("communication", "c1"),
+    "bubble_s": Key("pipeline bubble", "c3"),
+}
+
+
+def plans_sheet(plans: Sequence[Plan]) -> Sheet:
+    """A row for each plan, best first."""
+    rows = (
+        [
+            *(rank, "+".join(plan.pools), "+".join(share.system for share in plan.shares)),
+            *(_chips(plan), *dict(plan.layout).values(), *(getattr(plan, n) for n in _FIGURES)),
+        ]
+        for rank, plan in enumerate(plans, 1)
+    )
+    return ["rank", "pools", "systems", "chips", *Layout.model_fields, *_FIGURES], rows
+
+
+def plans_page(
+    title: str,
+    subtitle: str,
+    plans: Sequence[Plan],
+    refusals: Sequence[tuple[str, Refusal]],
+    launch: Launch | None,
+) -> Page:
+    places, breakdown, totals = (Table(*table) for table in ranking_tables(plans))
+    alike = len({_chips(plan) for plan in plans}) == 1 < len(plans)
+    sections = [
+        Section("Plans, fastest first", explain_choice(*plans[:2]) if alike else "", [places]),
+        _time_breakdown(plans, breakdown),
+        _cost_against_speed(plans, totals),
+    ]
+    if refusals:
+        refused = Notes([f"{pool}: {refusal}" for pool, refusal in refusals])
+        sections.append(Section("Where it cannot run", "", [refused]))
+    if launch:
+        flags = [Notes(launch.flags, "code"), Notes(launch.notes)]
+        sections.append(Section("Megatron-LM flags for plan 1", "", flags))
+    return Page("Plan", title, subtitle, _tiles(plans[0]), sections)
+
+
+def _chips(plan: Plan) -> int:
+    return sum(share.chips for share in plan.shares)
+
+
+def _hardware(plan: Plan) -> str:
+    return " + ".join(plan.pools)
+
+
+def _money(dollars: float) -> str:
+    return f"${dollars:.2f}" if 0.1 <= dollars < 100 else f"${words.amount(dollars)}"
+
+
+def _tiles(best: Plan) -> list[Tile]:
+    low, high = map(format_duration, (best.step_s_low, best.step_s_high))
+    step = "Step" if best.tpot_ms is None else "Each token"
+    rate = best.cost_per_million_tokens
+    tiles = [
+        Tile(
+            "Fastest",
+            f"{_chips(best):,} chips",
+            f"{_hardware(best)}: {describe_layout(best.layout)}",
+        ),
+        Tile(step, format_duration(best.step_s), f"{low} to {high}, four times in five"),
+        Tile("Tokens a second", words.amount(best.tokens_per_s), f"{best.mfu:.1%} MFU"),
+    ]
+    if best.days is not None:
+        tiles.append(Tile("Whole job", format_duration(best.days * 86400), "no faults or queueing"))
+    if rate is not None:
+        whole = "" if best.cost is None else f"{_money(best.cost)} for the whole job"
+        tiles.append(Tile("A million tokens", _money(rate), whole))
+    capacity = f"of {format_bytes(best.memory_capacity_bytes)}"
+    return [*tiles, Tile("Memory a chip", format_bytes(best.memory_bytes), capacity)]
+
+
+def _time_breakdown(plans: Sequence[Plan], table: Table) -> Section:
+    def bar(plan: Plan) -> Bar:
+        parts = ((key, getattr(plan, name)) for name, key in _PARTS.items())
+        return Bar.of(
+            [(key.colour, s, f"{key.label}: {s / plan.step_s:.0%}") for key, s in parts],
+            max(each.step_s for each in plans),
+        )
+
+    rank, *headers = table.headers
+    rows = [[row[0], bar(plan), *row[1:]] for row, plan in zip(table.rows, plans, strict=True)]
+    return Section(
+        "Where the time goes",
+        "One step or, for serving, one token. Communication is what compute does not hide.",
+        [Table([rank, "", *headers], rows, list(_PARTS.values()))],
+    )
+
+
+def _cost_against_speed(plans: Sequence[Plan], totals: Table) -> Section:
+    """Where no plan has a price, chip-hours stand in for it."""
+    priced = any(plan.cost_per_million_tokens is not None for plan in plans)
+    homes = list(dict.fromkeys(map(_hardware, plans)))
+    dots, unpriced = {}, []
+    for rank, plan in enumerate(plans, 1):
+        speed, home = plan.tokens_per_s, _hardware(plan)
+        cost = plan.cost_per_million_tokens if priced else _chips(plan) * 1e6 / speed / 3600
+        if cost is None:
+            unpriced.append(str(rank))
+            continue
+        hint = f"Plan {rank}: {_chips(plan):,} chips of {home}, {describe_layout(plan.layout)}"
+        slowest, fastest = (speed * plan.step_s / s for s in (plan.step_s_high, plan.step_s_low))
+        dots[rank] = Dot(
+            colour(homes.index(home)), str(rank), hint, speed, cost, (slowest, fastest)
+        )
+    drawn = list(dots.values())
+    title, label = ("Cost", _money) if priced else ("Chip-hours", words.amount)
+    plot = Plot(
+        Axis.linear("Tokens a second", max(dot.x_range[1] for dot in drawn), words.amount),
+        Axis.linear(f"{title} of a million tokens", 1.05 * max(dot.y for dot in drawn), label),
+        dots=drawn,
+        dot_keys=[
+            Key(home, colour(index))
+            for index, home in enumerate(homes)
+            if any(_hardware(plans[rank - 1]) == home for rank in dots)
+        ],
+    )
+    text = "Lower and further right is better. Each line is the 80% range of speed."
+    if not priced:
+        text += " No plan has a price, so cost is in chip-hours."
+    if unpriced:
+        text += f" Left out for want of a `price_per_chip_hour`: plan {', '.join(unpriced)}."
+    return Section("Cost against speed", text, [plot, totals])
