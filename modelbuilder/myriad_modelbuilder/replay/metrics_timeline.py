@@ -37,7 +37,7 @@ class Recorder:
         state, board = replay.state, replay.scheduler.board
         leased, free = state.leased.bit_count(), state.free(replay.now_s) & ~state.spares
         withheld = state.inventory.count - leased - free.bit_count()
-        queued = sum(k.demand.chips * len(line.waiters) for k, line in board.queue.lines.items())
+        queued = sum(p.demand.chips * len(line.waiters) for p, line in board.queue.lines.items())
         stranded = _stranded(board, free) if queued and free else 0
         self._moments.extend((replay.now_s, leased, stranded, withheld, queued))
 
@@ -57,15 +57,15 @@ class Recorder:
 def _stranded(board: Board, free: ChipSet) -> int:
     """The free chips that waiting jobs would take, largest first, if shape did not matter."""
     state, lines, most = board.state, board.queue.lines, free.bit_count()
-    small_enough = {kind.demand for kind in lines if kind.demand.chips <= most}
+    small_enough = {profile.demand for profile in lines if profile.demand.chips <= most}
     misfits = {d for d in small_enough if not any(board.placer.fits(o, free) for o in d.options)}
     if not misfits:
         return 0
     left = {pool: (free & own).bit_count() for pool, own in state.inventory.chips_in.items()}
-    for kind in sorted((k for k in lines if k.demand in misfits), key=lambda k: -k.demand.chips):
-        jobs = len(lines[kind].waiters)
-        for option in kind.demand.options:
-            if state.accounts[kind.tenant].allows(option.amounts, kind.preemptible):
+    for profile in sorted((p for p in lines if p.demand in misfits), key=lambda p: -p.demand.chips):
+        jobs = len(lines[profile].waiters)
+        for option in profile.demand.options:
+            if state.accounts[profile.tenant].allows(option.amounts, profile.preemptible):
                 taken = min(jobs, *(left[pool] // chips for pool, chips in option.amounts))
                 jobs -= taken
                 for pool, chips in option.amounts:

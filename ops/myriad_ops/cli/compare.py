@@ -10,7 +10,7 @@ import typer
 
 from myriad_ops.cli.inputs import with_home_systems
 from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_table
-from myriad_ops.reports.files import CsvOption, HtmlOption, ReportFiles
+from myriad_ops.cli.report_files import CsvOption, HtmlOption, ReportFiles
 
 if TYPE_CHECKING:
     from myriad_modelbuilder.comparing.findings import Findings

@@ -10,7 +10,7 @@ from myriad.errors import InvalidInput, MyriadError, Unavailable
 from myriad_ops.cli.inputs import SystemFiles, read_cluster, system_overrides
 from myriad_ops.cli.output import JsonFlag, console, note, print_json
 from myriad_ops.cli.plan_view import explain_choice, print_ranking
-from myriad_ops.reports.files import CsvOption, HtmlOption, ReportFiles
+from myriad_ops.cli.report_files import CsvOption, HtmlOption, ReportFiles
 
 if TYPE_CHECKING:
     from myriad.resources import Plan, Refusal

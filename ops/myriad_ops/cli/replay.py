@@ -13,7 +13,7 @@ from myriad.units import format_duration
 from myriad_ops.cli.importing import ColumnOptions, UnitOptions, load_trace
 from myriad_ops.cli.inputs import duration_option, read_cluster, with_home_systems
 from myriad_ops.cli.output import JsonFlag, console, print_fields, print_json, print_table
-from myriad_ops.reports.files import CsvOption, HtmlOption, ReportFiles
+from myriad_ops.cli.report_files import CsvOption, HtmlOption, ReportFiles
 
 if TYPE_CHECKING:
     from myriad_modelbuilder.replay.engine import Observer

@@ -9,8 +9,7 @@ from myriad_modelbuilder.comparing.findings import Findings, Outcome
 from myriad_modelbuilder.comparing.statistics import Difference, Figure
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Interval, Key, Plot, Series, colour
-from myriad_ops.reports.files import Sheet
-from myriad_ops.reports.page import Cell, Notes, Page, Section, Table, Text, Tile, Tone
+from myriad_ops.reports.page import Cell, Notes, Page, Section, Sheet, Table, Text, Tile, Tone
 from myriad_ops.reports.replay import MOST_TENANTS, record_section
 
 

@@ -1,12 +1,14 @@
 """What a report is made of. All text is plain, and only the templates make markup of it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Literal
 
 from myriad_ops.reports.charts import Bar, Interval, Key, Plot
 
+# For CSV: a header and its rows.
+Sheet = tuple[Sequence[str], Iterable[Sequence[object]]]
 Tone = Literal["", "good", "bad", "quiet"]
 
 

@@ -9,8 +9,7 @@ from myriad_modelbuilder.planning.megatron import Launch
 from myriad_ops.cli.plan_view import describe_layout, explain_choice, ranking_tables
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Bar, Dot, Key, Plot, colour
-from myriad_ops.reports.files import Sheet
-from myriad_ops.reports.page import Notes, Page, Section, Table, Tile
+from myriad_ops.reports.page import Notes, Page, Section, Sheet, Table, Tile
 
 _FIGURES = [name for name in Plan.model_fields if name not in ("pools", "shares", "layout")]
 _PARTS = {

@@ -14,8 +14,7 @@ from myriad_modelbuilder.replay.results import Result
 from myriad_modelbuilder.replay.scenario import Scenario
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Bar, Key, Plot, Series, colour, steps
-from myriad_ops.reports.files import Sheet
-from myriad_ops.reports.page import Cell, Notes, Page, Section, Table, Tile
+from myriad_ops.reports.page import Cell, Notes, Page, Section, Sheet, Table, Tile
 from myriad_ops.reports.words import duration, percent
 
 MOST_TENANTS = 20

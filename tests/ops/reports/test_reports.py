@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -11,9 +13,9 @@ from myriad.errors import InvalidInput
 from myriad_modelbuilder.comparing.comparison import load_comparison
 from myriad_modelbuilder.comparing.findings import findings_of, run_trial
 from myriad_ops.cli.app import app
+from myriad_ops.cli.report_files import ReportFiles
 from myriad_ops.reports.charts import Axis
 from myriad_ops.reports.comparison import comparison_page, comparison_sheet
-from myriad_ops.reports.files import ReportFiles
 
 SCRIPT, FORMULA = "<script>alert(1)</script>", "=1+1"
 CLUSTER = {"pools": [{"name": "a", "system": "dgx-h100", "chips": 16}]}
@@ -156,6 +158,11 @@ def test_a_bad_option_is_refused_before_the_replay(options, message):
     write_trace("a,0,60,16,t,0")
     with pytest.raises(InvalidInput, match=message):
         myriad(f"replay trace.csv --cluster cluster.yaml {options}")
+
+
+def test_the_reports_can_be_imported_before_the_commands():
+    code = "import myriad_ops.reports.replay, myriad_ops.reports.plans"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 @pytest.mark.parametrize("most", [1e-4, 0.6, 1, 7, 86_400, 700_000, 3e9])

@@ -1,7 +1,7 @@
 """The `--csv` and `--html` options."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,7 +14,7 @@ from myriad.files.writing import replacing
 from myriad_ops.cli.output import note
 
 if TYPE_CHECKING:
-    from myriad_ops.reports.page import Page
+    from myriad_ops.reports.page import Page, Sheet
 
 CsvOption = Annotated[
     Path | None, typer.Option("--csv", metavar="FILE", help="Also write the figures as CSV.")
@@ -23,8 +23,6 @@ HtmlOption = Annotated[
     Path | None,
     typer.Option("--html", metavar="FILE", help="Also write a report, as one HTML file."),
 ]
-# A header and its rows.
-Sheet = tuple[Sequence[str], Iterable[Sequence[object]]]
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class ReportFiles:
                 raise InvalidInput(f"{option}: {path.parent} is no folder that you may write in.")
             taken[real] = f"the {option} file"
 
-    def write(self, sheet: Callable[[], Sheet], page: "Callable[[], Page]") -> None:
+    def write(self, sheet: "Callable[[], Sheet]", page: "Callable[[], Page]") -> None:
         if self.csv:
             with replacing(self.csv) as file:
                 write_csv(file, *sheet())
