@@ -1,6 +1,6 @@
 """Effective training time at 10,240 chips: `python -m benchmarks.reliability [--trace FILE]`.
 
-Everything but the replay's own running time is simulated. The trace is stepfun-ai/InfiniteHBD-Trace.
+All but the replay's own running time is simulated. The trace is stepfun-ai/InfiniteHBD-Trace.
 """
 
 import argparse

@@ -1,5 +1,8 @@
+from contextlib import suppress
+
 import pytest
 
+from myriad import NotFound
 from tests import servers
 
 pytest.register_assert_rewrite("tests.invariants")
@@ -31,6 +34,9 @@ def client(server):
         for state in ("pending", "recovering", "running"):
             for job in admin.jobs(state=state):
                 admin.cancel(job.id)
+        with suppress(NotFound):
+            admin.repair("kunlun")
         for hold in admin.holds():
             admin.delete_hold(hold.id)
         admin.apply_cluster(servers.MIXED)
+        servers.eventually(lambda: admin.cluster().chips_free == 192)

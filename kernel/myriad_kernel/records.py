@@ -1,8 +1,11 @@
 """What the kernel remembers about jobs and holds. These classes are the stored format."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from myriad.errors import NotFound
 from myriad.resources import EventType, JobState, Plan, Refusal
@@ -26,10 +29,16 @@ class Share:
     domain_chips: int
 
     @classmethod
-    def of(cls, pool: Pool, chips: Iterable[int]) -> "Share":
+    def of(cls, pool: Pool, chips: Sequence[int] | NDArray[np.int64]) -> "Share":
         system = pool.system
         geometry = (system.chips_per_tray, system.chips_per_cabinet, system.chips_per_domain)
-        return cls(pool.name, to_runs(chips), *geometry)
+        if not isinstance(chips, np.ndarray):
+            return cls(pool.name, to_runs(chips), *geometry)
+        breaks = np.flatnonzero(np.diff(chips) != 1)
+        starts, lasts = chips[np.r_[0, breaks + 1]], chips[np.r_[breaks, -1]]
+        return cls(
+            pool.name, tuple(zip(starts.tolist(), (lasts + 1).tolist(), strict=True)), *geometry
+        )
 
     @property
     def count(self) -> int:

@@ -37,7 +37,17 @@ class Heartbeat:
 
 
 class TrayActor:
-    def exchange(self, briefing: Briefing | None, orders: list[Order | Physics]) -> Heartbeat:
+    _sequence = 0
+
+    def exchange(
+        self, sequence: int, briefing: Briefing | None, orders: list[Order | Physics]
+    ) -> Heartbeat:
+        """A call that is repeated, because its answer was lost, gets that answer again."""
+        if sequence > self._sequence:
+            self._sequence, self._answer = sequence, self._obey(briefing, orders)
+        return self._answer
+
+    def _obey(self, briefing: Briefing | None, orders: list[Order | Physics]) -> Heartbeat:
         reports: list[Report] = []
         if briefing:
             self._clock = briefing.clock

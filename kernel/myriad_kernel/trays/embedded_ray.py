@@ -35,6 +35,7 @@ def embedded_ray(folder: Path) -> Iterator[None]:
     """
     assert "ray" not in sys.modules, "Ray reads its settings on import, so they must come first"
     (folder / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / ".ray/auth_token").touch(mode=0o600)
     (folder / ".ray/auth_token").write_text(secrets.token_hex(32))
     # Unless this file exists, Ray asks the cloud metadata addresses which cloud it is on.
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")

@@ -20,6 +20,7 @@ _HEARTBEAT_WALL_S = 0.5
 SILENCE_WALL_S = 120.0
 _RESTART_WALL_S = 1.0
 _GATHER_WALL_S = 0.005
+_RETRY_WALL_S = 0.05
 _QUESTION_WALL_S = 20.0
 
 
@@ -39,6 +40,7 @@ class TrayLink:
         self._actor: Any = None
         self._clock = Clock(0.0, 1.0)
         self._needs_briefing = True
+        self._sequence = 0
         self._outbox: list[Order | Physics] = []
         self._wake = asyncio.Event()
         self._heard = asyncio.Event()
@@ -109,10 +111,23 @@ class TrayLink:
             self._clock = briefing.clock
             orders = [order for order in orders if order not in briefing.faults]
         async with asyncio.timeout(SILENCE_WALL_S):
-            heartbeat: Heartbeat = await self._actor.exchange.remote(briefing, orders)
+            heartbeat = await self._deliver(briefing, orders)
         if not self._needs_briefing:  # Otherwise it speaks of trays that it has since lost.
             self.heard_s, self.is_down, self.is_briefed = heartbeat.time_s, False, True
             for report in heartbeat.reports:
                 self._report(self, report)
             self._heard.set()
         return heartbeat
+
+    async def _deliver(self, briefing: Briefing | None, orders: list[Order | Physics]) -> Heartbeat:
+        """Ray drops a connection after a minute's silence, which does not mean that it is dead."""
+        import ray
+
+        self._sequence += 1
+        while True:
+            with suppress(ray.exceptions.ActorUnavailableError):
+                answer: Heartbeat = await self._actor.exchange.remote(
+                    self._sequence, briefing, orders
+                )
+                return answer
+            await asyncio.sleep(_RETRY_WALL_S)

@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from myriad_hwsim.topology import Pool
-from myriad_kernel.chipset import ChipSet, blocks_touched, set_of, span
+from myriad_kernel.chipset import ChipSet, blocks_touched, set_of
 from myriad_modelbuilder.placement.greedy import best_fit
 from myriad_modelbuilder.placement.room import Want, pick
+
+Ranks = NDArray[np.int64]
 
 
 class Mender:
@@ -16,7 +21,7 @@ class Mender:
         self._pool = pool
         self._unfit = unfit
 
-    def mend(self, ranks: list[int], bad: ChipSet, groups: Sequence[int]) -> None:
+    def mend(self, ranks: Ranks, bad: ChipSet, groups: Sequence[int]) -> None:
         """Replace as many of the `bad` chips in `ranks` as can be.
 
         A tray of the same domain changes nothing for the job. Failing that, the run of ranks around
@@ -25,23 +30,20 @@ class Mender:
         system = self._pool.system
         swap = system.fabric.swap_chips
         for block in blocks_touched(bad, swap):
-            piece = span(block * swap, (block + 1) * swap)
             domain = self._pool.domain_of(block * swap)
-            places = [i for i, chip in enumerate(ranks) if chip // swap == block]
-            if not places or not set_of(ranks[i] for i in places) & bad & piece:
+            places = np.flatnonzero(ranks // swap == block)
+            if not set_of(ranks[places].tolist()) & bad:
                 continue  # It went with a group that has moved already.
             if chips := pick(self._pool, self.free, domain, len(places)):
                 self._move(ranks, places, chips)
                 continue
             for size in groups if not system.fabric.slice_sizes else [len(ranks)]:
-                first = places[0] // size * size
-                group = range(first, min(first + size, len(ranks)))
+                first = int(places[0]) // size * size
+                group = np.arange(first, min(first + size, len(ranks)))
                 if chips := best_fit(self._pool, self.free, Want(len(group), len(group))):
                     self._move(ranks, group, chips)
                     break
 
-    def _move(self, ranks: list[int], places: Sequence[int], chips: list[int]) -> None:
-        left = set_of(ranks[place] for place in places)
-        self.free = self.free ^ set_of(chips) | left & ~self._unfit
-        for place, chip in zip(places, chips, strict=True):
-            ranks[place] = chip
+    def _move(self, ranks: Ranks, places: Ranks, chips: list[int]) -> None:
+        self.free = self.free ^ set_of(chips) | set_of(ranks[places].tolist()) & ~self._unfit
+        ranks[places] = chips

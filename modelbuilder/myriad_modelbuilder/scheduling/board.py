@@ -15,6 +15,7 @@ from myriad_modelbuilder.scheduling.demand import Demands
 from myriad_modelbuilder.scheduling.fair_share import FairShare
 from myriad_modelbuilder.scheduling.forecast import Busy, expected_end_s
 from myriad_modelbuilder.scheduling.queue import Ageing, Profile, Queue, Waiter
+from myriad_modelbuilder.scheduling.treatment import Patient
 
 
 @dataclass
@@ -29,9 +30,9 @@ class Board:
     reservations: dict[int, Reservation] = field(default_factory=dict)
     # Each job that holds chips, oldest attempt first.
     busy: dict[int, Busy] = field(default_factory=dict)
-    # Jobs that are halted, short of replicas or displaced, and how each stood when last looked at.
+    # Jobs that are halted, short of replicas or displaced, and what is known of those treated.
     hurt: set[int] = field(default_factory=set)
-    treated: dict[int, Hashable] = field(default_factory=dict)
+    patients: dict[int, Patient] = field(default_factory=dict)
     lifted_until_s: dict[int, float] = field(default_factory=dict)
     # Since chips last came free: the lines that no eviction helps, and the joint placements found.
     cannot_evict: set[Profile] = field(default_factory=set)
@@ -45,7 +46,7 @@ class Board:
         self.hurt.discard(job.number)
         if chips is None:
             self.busy.pop(job.number, None)
-            self.treated.pop(job.number, None)
+            self.patients.pop(job.number, None)
         else:
             self.busy[job.number] = (expected_end_s(job), chips)
             attempt = job.running

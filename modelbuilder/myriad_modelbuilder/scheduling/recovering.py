@@ -72,9 +72,9 @@ class Recovery:
         free, troubled = self._free(job), patient.chips & state.health.unusable
         home = union(map(state.gang_chips, attempt.home))
         circumstances = (patient.chips, troubled, free if troubled else free & home)
-        if self._board.treated.get(job.number) == circumstances:
+        if patient.seen == circumstances:
             return None
-        self._board.treated[job.number] = circumstances
+        patient.seen = circumstances
         best = patient.best(free)
         eased = (best.chips & patient.ailing).bit_count() < (
             patient.chips & patient.ailing
@@ -125,8 +125,11 @@ class Recovery:
         return bool(board.queue.lines) and all(end_s > deadline_s for end_s in ending)
 
     def _patient(self, job: JobRecord) -> Patient:
-        demand = self._board.profile_of(job).demand
-        return Patient(self._state, job, demand.option_of(job), demand.workload)
+        patients = self._board.patients
+        if job.number not in patients:
+            demand = self._board.profile_of(job).demand
+            patients[job.number] = Patient(self._state, job, demand.option_of(job), demand.workload)
+        return patients[job.number]
 
     def _free(self, job: JobRecord) -> ChipSet:
         """Spares included, and whatever is reserved: a recovery goes before any start."""

@@ -7,7 +7,7 @@ from myriad_hwsim.faults import closed_form, timings
 from myriad_hwsim.faults.timings import Tier
 from myriad_kernel.records import JobRecord, Safeguards
 
-# Assumed. Only a requeue falls back on these, and they are written out behind a host-memory copy.
+# Assumed. Only a requeue falls back on these, and each is uploaded from a copy in host memory.
 _DURABLE_INTERVAL_S = 1800.0
 _OVERDUE_STEPS = 2
 # Short steps are given this long all the same, so that an alarm can speak before a probe does.
@@ -31,11 +31,12 @@ def safeguards_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) -> Safe
         durable_s = spec.checkpoint_interval or best_interval_s(stall_s)
         return Safeguards(watch_s, durable_s, overhead=stall_s / durable_s)
     durable_s = spec.checkpoint_interval or _DURABLE_INTERVAL_S
-    overhead = timings.checkpoint_stall_s(Tier.HOST_MEMORY) / durable_s
+    # The published loss of throughput from copying at every step is charged to each copy.
+    stall_s = timings.checkpoint_stall_s(Tier.OVERLAPPED) + timings.EVERY_STEP_COST * plan.step_s
+    overhead = stall_s / durable_s
     if spec.elastic and replica_count(plan) > 1:
         # The other replicas hold the last whole step.
         return Safeguards(watch_s, durable_s, plan.step_s, overhead)
-    stall_s = timings.checkpoint_stall_s(Tier.OVERLAPPED) + timings.EVERY_STEP_COST * plan.step_s
     memory_s = best_interval_s(stall_s)
     return Safeguards(watch_s, durable_s, memory_s, overhead + stall_s / memory_s)
 

@@ -1,7 +1,8 @@
 """The best way to carry one job on with the chips that are to be had."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -19,8 +20,9 @@ from myriad_modelbuilder.placement.room import Want
 from myriad_modelbuilder.planning import Candidate, Workload, evaluate
 from myriad_modelbuilder.scheduling.safeguards import replica_count, restart_s
 
-# Groups that were moved aside go home only for a step time that is better by more than this.
-_WORTH_GOING_HOME = 1.0005
+# Healthy trays move only for a step time that is better by more than this.
+_WORTH_MOVING_MORE = 1.0005
+_MOST_TIMINGS_KEPT = 256
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Arrangement:
         return self.active_share / self.displacement
 
 
-@dataclass(frozen=True)
+@dataclass
 class Patient:
     """A job that holds chips, some of which have failed, are ailing or are not its planned ones."""
 
@@ -47,6 +49,9 @@ class Patient:
     job: JobRecord
     option: Option
     workload: Workload | None
+    # How things stood when it was last found to need nothing.
+    seen: Hashable = None
+    _timed: dict[Gang, float] = field(default_factory=dict)
 
     @property
     def chips(self) -> ChipSet:
@@ -58,14 +63,27 @@ class Patient:
         return health.unpowered | (health.ailing if self.state.spec.policy.early_drain else 0)
 
     def best(self, free: ChipSet) -> Arrangement:
+        """The arrangement that moves least, unless moving more makes the job faster.
+
+        One group alone in a domain must carry its replicas' whole gradient through its own NICs,
+        so taking its neighbours along, or sending earlier strays home, can pay.
+        """
         attempt = self.job.running
-        mended = self._mended(tuple(lease.shares for lease in attempt.leases), free)
-        if attempt.home and mended.displacement > _WORTH_GOING_HOME:
-            from_home = self._mended(attempt.home, free)
-            is_whole = not from_home.chips & ~(self.chips | free)
-            if is_whole and from_home.rate > mended.rate * _WORTH_GOING_HOME:
-                return from_home
-        return mended
+        held = tuple(lease.shares for lease in attempt.leases)
+        best = self._mended(held, free, 1)
+        for together in self._sizes_to_try():
+            if best.displacement <= _WORTH_MOVING_MORE:
+                break
+            other = self._mended(attempt.home or held, free, together)
+            if other.rate > best.rate * _WORTH_MOVING_MORE:
+                best = other
+        return best
+
+    def _sizes_to_try(self) -> list[int]:
+        """How many of the job's groups to move at once: 1, 2, 4 and so on up to a domain."""
+        pool = self.state.inventory.pools[self.option.pools[0]]
+        most = pool.system.chips_per_domain // self.groups(pool.name)[0]
+        return [2**power for power in range(min(most.bit_length(), 4))]
 
     def decision(self, arrangement: Arrangement) -> Replace:
         names, added = self.state.inventory.tray_names, arrangement.chips & ~self.chips
@@ -123,7 +141,7 @@ class Patient:
         ]
         return Want(size * len(hit), size) if len(hit) > 1 else Want(*hit, *hit) if hit else None
 
-    def _mended(self, gangs: tuple[Gang, ...], free: ChipSet) -> Arrangement:
+    def _mended(self, gangs: tuple[Gang, ...], free: ChipSet, together: int) -> Arrangement:
         state, inventory = self.state, self.state.inventory
         wanted, usable = union(map(state.gang_chips, gangs)), self.chips | free
         lost = wanted & (state.health.down | ~usable)
@@ -136,24 +154,28 @@ class Patient:
             )
             for name in self.option.pools
         }
-        ranks = [[share.ranks for share in gang] for gang in gangs]
+        ranks = [list(map(_numbers, gang)) for gang in gangs]
         for bad in (lost, wanted & self.ailing & ~lost):
             for gang, gang_ranks in zip(gangs, ranks, strict=True):
                 for share, its in zip(gang, gang_ranks, strict=True):
                     if here := inventory.within(share.pool, bad) & share.chips:
-                        menders[share.pool].mend(its, here, self.groups(share.pool))
+                        groups = self.groups(share.pool)
+                        larger = [groups[0] << n for n in range(together.bit_length() - 1, 0, -1)]
+                        menders[share.pool].mend(its, here, [*larger, *groups])
         pools = [inventory.pools[name] for name in self.option.pools]
-        mended = tuple(tuple(map(Share.of, pools, gang_ranks)) for gang_ranks in ranks)
-        return self._arrangement(mended)
+        mended = tuple(tuple(map(Share.of, pools, its)) for its in ranks)
+        return self._arrangement(mended, usable)
 
-    def _arrangement(self, gangs: tuple[Gang, ...]) -> Arrangement:
+    def _arrangement(self, gangs: tuple[Gang, ...], usable: ChipSet) -> Arrangement:
         chips = union(map(self.state.gang_chips, gangs))
+        if chips & ~usable:  # It set out from chips that are no longer to be had.
+            return Arrangement(gangs, chips, 1.0, (), 0.0)
         if not (down := chips & self.state.health.down):
             return Arrangement(gangs, chips, self._displacement(gangs), (), 1.0)
         share = gangs[0][0]
         if self._replicas == 1 or (out := self._idle_ranks(share, down)).all():
             return Arrangement(gangs, chips, 1.0, (), 0.0)
-        idle = Share.of(self.state.inventory.pools[share.pool], np.array(share.ranks)[out].tolist())
+        idle = Share.of(self.state.inventory.pools[share.pool], _numbers(share)[out])
         return Arrangement(gangs, chips, self._displacement(gangs), (idle,), 1 - float(out.mean()))
 
     def _idle_ranks(self, share: Share, chips: ChipSet) -> NDArray[np.bool_]:
@@ -162,7 +184,7 @@ class Patient:
         stage = share.count // (self.job.running.plan.layout.pp or 1)
         replica = np.arange(share.count) % stage * self._replicas // stage
         inside = self.state.inventory.within(share.pool, chips)
-        return np.isin(replica, replica[np.isin(share.ranks, list(blocks_touched(inside, 1)))])
+        return np.isin(replica, replica[np.isin(_numbers(share), list(blocks_touched(inside, 1)))])
 
     def _displacement(self, gangs: tuple[Gang, ...]) -> float:
         attempt = self.job.running
@@ -170,12 +192,19 @@ class Patient:
             return attempt.displacement
         if not (attempt.plan and self._candidate):
             return 1.0
-        slowest_s = max(self._plan(self._candidate, gang).step_s for gang in gangs)
-        return max(slowest_s / attempt.plan.step_s, 1.0)
+        return max(*(self._step_s(gang) / attempt.plan.step_s for gang in gangs), 1.0)
+
+    def _step_s(self, gang: Gang) -> float:
+        assert self._candidate is not None
+        if gang not in self._timed:
+            if len(self._timed) > _MOST_TIMINGS_KEPT:
+                self._timed.clear()
+            self._timed[gang] = self._plan(self._candidate, gang).step_s
+        return self._timed[gang]
 
     def _plan(self, candidate: Candidate, gang: Gang) -> Plan:
         assert self.workload is not None
-        placement = [(self.state.inventory.pools[s.pool], np.array(s.ranks)) for s in gang]
+        placement = [(self.state.inventory.pools[s.pool], _numbers(s)) for s in gang]
         return evaluate(self.workload, candidate, placement).plan
 
     @cached_property
@@ -193,6 +222,10 @@ class Patient:
         return (
             replica_count(plan) if isinstance(spec, TrainingSpec) and spec.elastic and plan else 1
         )
+
+
+def _numbers(share: Share) -> NDArray[np.int64]:
+    return np.concatenate([np.arange(start, stop) for start, stop in share.runs])
 
 
 def _few(names: tuple[str, ...]) -> str:

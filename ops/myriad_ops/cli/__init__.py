@@ -1,5 +1,6 @@
 """The `myriad` command."""
 
+import io
 import os
 import sys
 
@@ -10,6 +11,8 @@ from myriad_ops.cli.output import note
 
 def main() -> None:
     """Run a command. Exit with 2 for bad input and 1 for any other failure."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # An ASCII terminal has no µ or ×.
     try:
         app(prog_name="myriad")
     except MyriadError as error:

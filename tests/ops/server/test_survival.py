@@ -2,6 +2,7 @@ import os
 import resource
 import signal
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -40,10 +41,34 @@ def test_progress_comes_from_the_trays_and_a_dead_one_is_replaced(tmp_path):
         assert (client.job(job.id).progress, client.job(job.id).state) == (frozen, "running")
 
         os.kill(pid, signal.SIGKILL)
-        eventually(lambda: client.job(job.id).attempts == 2)
+        eventually(lambda: client.job(job.id).placement[0].tray != tray)
         again = client.job(job.id)
         assert (again.restarts, again.placement[0].tray != tray) == (1, True)
         assert again.progress > frozen - 0.01
+        eventually(lambda: client.cluster().chips_free == 8)
+
+
+def test_a_job_is_not_restarted_when_its_trays_answer_nothing_for_90_s(tmp_path):
+    with start(tmp_path, cluster(16), speed=1) as server, server.client() as client:
+        job = client.submit(gang(16, "91s"))
+        eventually(lambda: client.job(job.id).progress > 0)
+        actor = psutil.Process(logged(server, "tray_actor_up")[0]["pid"])
+        actor.suspend()
+        time.sleep(90)
+        actor.resume()
+        job = client.wait(job.id)
+        assert (job.state, job.restarts) == ("succeeded", 0)
+        assert job.end_s - job.start_s == pytest.approx(91)
+
+
+def test_a_fault_outlives_a_restart_of_the_server(tmp_path):
+    with start(tmp_path, cluster(16)) as server, server.client() as client:
+        client.inject_fault({"target": "a/tray-0"})
+        eventually(lambda: client.cluster().chips_free == 8)
+    with start(tmp_path, cluster(16)) as server, server.client() as client:
+        assert client.submit(gang()).placement[0].tray == "a/tray-1"
+        assert client.diagnose("a/tray-0")[0].part == "a/tray-0/card-0"
+        client.repair("a/tray-0/card-0")
         eventually(lambda: client.cluster().chips_free == 8)
 
 
