@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PIP_INSTALL = $(BIN)/pip install --quiet --constraint requirements.lock --editable
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out=$(1) \
 	--grpc_python_out=$(1) protos/myriad/v1/*.proto
 
@@ -8,14 +9,21 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml requirements.lock
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"Myriad needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
+
+$(INSTALLED): pyproject.toml requirements.lock | $(BIN)/pip
+	$(PIP_INSTALL) '.[dev,models]'
+	@touch $@ $(INSTALLED)-light
+
+# The demo needs no torch.
+$(INSTALLED)-light: pyproject.toml requirements.lock | $(BIN)/pip
+	$(PIP_INSTALL) .
 	@touch $@
 
-demo: install
+demo: $(INSTALLED)-light
 	$(BIN)/myriad demo
 
 test: install
@@ -37,8 +45,9 @@ format: install
 protos: install
 	$(call PROTOC,sdk)
 
-# Resolves the newest versions that pyproject.toml allows, in a clean environment.
+# Resolves the newest versions that pyproject.toml allows, in a clean environment. Torch is held
+# at the release whose CPU build is tested.
 lock:
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(PYTHON) -m venv $$fresh && \
-		$$fresh/bin/pip install --quiet --editable '.[dev]' && \
+		$$fresh/bin/pip install --quiet --editable '.[dev,models]' torch==2.13.0 && \
 		$$fresh/bin/pip freeze --exclude-editable > requirements.lock

@@ -7,8 +7,8 @@ the recovery.
 
 from myriad.errors import Conflict
 from myriad.resources import EventType, JobState
+from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import ClusterSpec, HoldSpec
-from myriad.specs.jobs import JobSpec
 from myriad.units import format_duration
 from myriad_hwsim.faults import Action
 from myriad_kernel import decisions

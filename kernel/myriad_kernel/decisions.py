@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from myriad.resources import Plan, Refusal
-from myriad.specs.jobs import JobSpec
+from myriad.specs.any_job import JobSpec
 from myriad_kernel.records import Gang, JobRecord, Safeguards, Traffic
 from myriad_kernel.state import ClusterState
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from myriad.errors import NotFound
 from myriad.resources import EventType, JobState, Plan, Refusal
+from myriad.specs.any_job import TaggedJobSpec
 from myriad.specs.cluster import HoldSpec
-from myriad.specs.jobs import TaggedJobSpec
 from myriad_hwsim.topology import Pool
 from myriad_kernel.chipset import ChipSet, Runs, span, to_runs, union
 from myriad_kernel.pace import Pace

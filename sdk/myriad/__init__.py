@@ -16,6 +16,7 @@ from myriad.errors import (
     InvalidInput,
     MyriadError,
     NotFound,
+    Overloaded,
     PermissionDenied,
     Unauthenticated,
     Unavailable,
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
         Refusal,
         Usage,
     )
+    from myriad.specs.any_job import JobSpec
     from myriad.specs.cluster import (
         ClusterSpec,
         FaultSpec,
@@ -51,14 +53,14 @@ if TYPE_CHECKING:
         TenantSpec,
     )
     from myriad.specs.jobs import (
-        FinetuneSpec,
         GangSpec,
-        JobSpec,
         Layout,
         ModelSource,
-        ServeSpec,
+        SimulatedFinetuneSpec,
+        SimulatedServeSpec,
         TrainSpec,
     )
+    from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServeSpec
 
 __all__ = [
     "AsyncClient",
@@ -67,6 +69,7 @@ __all__ = [
     "Cluster",
     "ClusterChange",
     "ClusterSpec",
+    "CommandSpec",
     "Conflict",
     "DeadlineExceeded",
     "Defragmentation",
@@ -89,12 +92,15 @@ __all__ = [
     "ModelSource",
     "MyriadError",
     "NotFound",
+    "Overloaded",
     "PermissionDenied",
     "Plan",
     "PolicySpec",
     "PoolSpec",
     "Refusal",
     "ServeSpec",
+    "SimulatedFinetuneSpec",
+    "SimulatedServeSpec",
     "TenantSpec",
     "TrainSpec",
     "Unauthenticated",
@@ -104,6 +110,8 @@ __all__ = [
 
 _LIGHTEST_FIRST = (
     "specs.jobs",
+    "specs.real_jobs",
+    "specs.any_job",
     "specs.cluster",
     "resources",
     "client.blocking",

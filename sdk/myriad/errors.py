@@ -51,6 +51,12 @@ class Unavailable(MyriadError):
     reason = "UNAVAILABLE"
 
 
+class Overloaded(MyriadError):
+    """A queue or a limit is full. Trying again later is safe."""
+
+    reason = "OVERLOADED"
+
+
 class DeadlineExceeded(MyriadError):
     """The time allowed ran out. The request may still have taken effect."""
 

@@ -34,5 +34,13 @@ class Home:
         return self.root / "ray"
 
     @property
+    def registry_folder(self) -> Path:
+        return self.root / "registry"
+
+    @property
+    def jobs_folder(self) -> Path:
+        return self.root / "jobs"
+
+    @property
     def systems_folder(self) -> Path:
         return self.root / "systems"

@@ -5,8 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from myriad.specs.any_job import TaggedJobSpec
 from myriad.specs.cluster import ClusterSpec, HoldSpec
-from myriad.specs.jobs import Layout, TaggedJobSpec
+from myriad.specs.jobs import Layout
 
 
 class Resource(BaseModel):
@@ -38,6 +39,7 @@ class Cause(StrEnum):
     RESERVATION = "reservation"
     MAINTENANCE = "maintenance"
     POWER = "power"
+    HOST = "host"
     MEMORY = "memory"
     LAYOUT = "layout"
     SOFTWARE = "software"
@@ -148,6 +150,11 @@ class Job(Resource):
     # Seconds lost by cause, and the share of its time running or recovering that was not lost.
     lost_s: dict[str, float]
     effective_time: float
+    # Real jobs: the latest of each figure that it has measured, and what it made.
+    metrics: dict[str, float] = {}
+    output: str = ""
+    # The replicas of a serving job that are answering with its present models.
+    ready_replicas: int = 0
     submitted_by: str
     spec: TaggedJobSpec
 
@@ -160,6 +167,7 @@ class EventType(StrEnum):
     PREEMPTED = "preempted"
     INTERRUPTED = "interrupted"
     RESUMED = "resumed"
+    RESIZED = "resized"
     ENDED = "ended"
 
 
@@ -173,6 +181,19 @@ class JobEvent(Resource):
     time_s: float
     progress: float
     message: str
+    metrics: dict[str, float] = {}
+
+
+class LogChunk(Resource):
+    text: str
+    end_offset: int
+
+
+class StepMetrics(Resource):
+    """What a real job measured at one of its steps."""
+
+    step: int
+    values: dict[str, float]
 
 
 class Explanation(Resource):

@@ -15,6 +15,7 @@ _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,2})?"
 _TERM = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
 _CLOCK = re.compile(r"(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d(?:\.\d+)?)")
 _COUNT = re.compile(rf"({_NUMBER})\s*([kmbgt]?)")
+_SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])(i?))?b?")
 _THOUSANDS = re.compile(r"\d{1,3}([,_ ]\d{3})+")
 _COUNT_SCALE = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 _LONGEST_TEXT = 64
@@ -50,6 +51,14 @@ def parse_count(text: str) -> int:
     raise ValueError(
         f"{text[:_LONGEST_TEXT]!r} is not a whole number. Write it like 4096, 300B or 15T"
     )
+
+
+def parse_bytes(text: str) -> int:
+    """Read `4GB`, `512 MiB`, `2g` or bare bytes. Only `KiB`, `MiB` and so on are binary."""
+    if size := _SIZE.fullmatch(text.strip().lower()[: _LONGEST_TEXT + 1]):
+        power = " kmgt".index(size[2] or " ")
+        return round(float(size[1]) * (1024 if size[3] else 1000) ** power)
+    raise ValueError(f"{text[:_LONGEST_TEXT]!r} is not a size. Write it like 4GB or 512MiB")
 
 
 def format_duration(seconds: float) -> str:

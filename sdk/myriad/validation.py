@@ -16,7 +16,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from myriad.errors import InvalidInput, suggest
-from myriad.units import parse_count, parse_duration_s
+from myriad.units import parse_bytes, parse_count, parse_duration_s
 
 T = TypeVar("T")
 Location = tuple[str | int, ...]
@@ -43,6 +43,7 @@ def _printable(value: Any) -> Any:
 Whole = Annotated[int, _number_from(parse_count), Field(ge=0, le=2**31 - 1)]
 Count = Annotated[int, _number_from(parse_count), Field(ge=1, le=2**31 - 1)]
 LargeCount = Annotated[int, _number_from(parse_count), Field(ge=1, le=10**18)]
+Bytes = Annotated[int, _number_from(parse_bytes), Field(ge=1, le=10**18)]
 Seconds = Annotated[float, _number_from(parse_duration_s), Field(ge=0, le=_LONGEST_S)]
 Duration = Annotated[float, _number_from(parse_duration_s), Field(ge=0.001, le=_LONGEST_S)]
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=63)]

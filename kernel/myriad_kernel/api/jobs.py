@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from myriad.errors import InvalidInput
 from myriad.resources import EventType, JobState, Role
-from myriad.specs.jobs import JobChanges
+from myriad.specs.any_job import JobChanges
 from myriad.specs.loading import JOB_SPEC
 from myriad.v1 import jobs_pb2 as pb
 from myriad.validation import validate

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import DEFAULT_TENANT
-from myriad.specs.jobs import GangSpec, JobSpec, ServeSpec
+from myriad.specs.jobs import GangSpec, SimulatedServeSpec
 from myriad.units import counted, format_duration
 from myriad_modelbuilder.comparing.spec import JobFilter, JobPatch
 from myriad_modelbuilder.replay.scenario import Arrival
@@ -47,7 +48,7 @@ def _changes(patch: JobPatch, job: JobSpec) -> dict[str, Any]:
         # A segment must divide the job, and one that is as large as the job is the job.
         whole = job.chips <= patch.segment
         changes["segment"] = job.chips if whole else math.gcd(job.chips, patch.segment)
-    if not isinstance(job, ServeSpec):
+    if not isinstance(job, SimulatedServeSpec):
         changes["checkpoint_interval"] = patch.checkpoint_interval
     if patch.speedup and isinstance(job, GangSpec):
         # The limit follows, as its owner would have it: else slower chips would time jobs out.

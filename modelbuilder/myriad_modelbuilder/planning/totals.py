@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from myriad.resources import Plan
-from myriad.specs.jobs import BaseJobSpec, ServeSpec, TrainingSpec
+from myriad.specs.jobs import BaseJobSpec, SimulatedServeSpec, TrainingSpec
 from myriad_hwsim.topology import Pool
 
 _HOUR_S = 3600
@@ -34,4 +34,4 @@ def with_totals(plan: Plan, spec: BaseJobSpec, pools: Mapping[str, Pool]) -> Pla
 def _length_s(plan: Plan, spec: BaseJobSpec) -> float | None:
     if isinstance(spec, TrainingSpec):
         return spec.total_steps * plan.step_s
-    return spec.duration if isinstance(spec, ServeSpec) else None
+    return spec.duration if isinstance(spec, SimulatedServeSpec) else None

@@ -8,10 +8,10 @@ from typing import Any, Self, TypeVar
 from myriad.errors import InvalidInput, suggest
 from myriad.specs.jobs import (
     BaseJobSpec,
-    FinetuneSpec,
     ModelJobSpec,
     ModelSource,
-    ServeSpec,
+    SimulatedFinetuneSpec,
+    SimulatedServeSpec,
     TrainingSpec,
 )
 from myriad.specs.jobs import Layout as Pins
@@ -52,12 +52,12 @@ def resolve_model(spec: AnyJobSpec) -> AnyJobSpec:
 
 def _task_of(spec: ModelJobSpec) -> TrainingRun | ServingLoad:
     shape = _shape_of(spec.model)
-    if isinstance(spec, ServeSpec):
+    if isinstance(spec, SimulatedServeSpec):
         tokens = spec.input_tokens, spec.output_tokens
         return ServingLoad(shape, *tokens, spec.concurrency, spec.precision, spec.framework)
     assert isinstance(spec, TrainingSpec)
     method: dict[str, Any] = {}
-    if isinstance(spec, FinetuneSpec):
+    if isinstance(spec, SimulatedFinetuneSpec):
         method = {"method": spec.method, "lora_rank": spec.lora_rank}
     return TrainingRun(
         shape, spec.seq_len, spec.global_batch, spec.precision, framework=spec.framework, **method
@@ -68,7 +68,7 @@ def _check_framework(spec: ModelJobSpec) -> None:
     if spec.framework is None:
         return
     name, kind, known = spec.framework, "training framework", frameworks()
-    if isinstance(spec, ServeSpec):
+    if isinstance(spec, SimulatedServeSpec):
         name, kind, known = engine_key(name), "serving engine", list(shipped_fit().engines)
     if name not in known:
         raise InvalidInput(f"framework: unknown {kind} {spec.framework!r}. {suggest(name, known)}")

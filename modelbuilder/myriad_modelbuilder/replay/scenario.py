@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 
 from myriad.errors import InvalidInput, suggest
 from myriad.files.documents import read_document
+from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import ClusterSpec, FaultSpec, HoldSpec
-from myriad.specs.jobs import JobSpec
 from myriad.specs.loading import JOB_SPEC, load_cluster, with_model_config, with_system_files
 from myriad.validation import Label, Location, Seconds, Spec, field_error, field_name, validate
 from myriad_hwsim.faults.poisson import USUAL_REPAIR_S

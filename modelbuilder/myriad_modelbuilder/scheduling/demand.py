@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from myriad.errors import InvalidInput, suggest
 from myriad.resources import Cause, Refusal
-from myriad.specs.jobs import FinetuneSpec, JobSpec, ModelJobSpec, ServeSpec, TrainingSpec
+from myriad.specs.any_job import JobSpec
+from myriad.specs.jobs import ModelJobSpec, TrainingSpec
 from myriad.units import counted
 from myriad_hwsim.topology import Pool
 from myriad_kernel.accounts import Account
@@ -119,15 +120,6 @@ def _without_spares(pool: Pool, spares: int) -> Pool:
     edges = [min(edge, chips) for edge in pool.pod_edges] if pool.pod_sizes else []
     sizes = tuple(end - start for start, end in pairwise(edges) if end > start)
     return replace(pool, chips=chips, pod_sizes=sizes)
-
-
-def check_supported(spec: JobSpec) -> None:
-    if isinstance(spec, FinetuneSpec | ServeSpec) and not spec.simulate:
-        raise InvalidInput(
-            f"simulate: this server runs {spec.kind} jobs on simulated chips only. "
-            "Add `simulate: true`.",
-            "NOT_SIMULATED",
-        )
 
 
 def _options(

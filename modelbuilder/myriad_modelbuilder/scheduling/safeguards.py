@@ -1,8 +1,9 @@
 """How a job is protected from faults, and how long it takes to get going again."""
 
 from myriad.resources import Plan
+from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import PolicySpec
-from myriad.specs.jobs import GangSpec, JobSpec, TrainingSpec
+from myriad.specs.jobs import GangSpec, TrainingSpec
 from myriad_hwsim.faults import closed_form, timings
 from myriad_hwsim.faults.timings import Tier
 from myriad_kernel.records import JobRecord, Safeguards

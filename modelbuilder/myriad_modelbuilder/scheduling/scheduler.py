@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from myriad.errors import InvalidInput
 from myriad.resources import Cause, Refusal
-from myriad.specs.jobs import JobSpec
+from myriad.specs.any_job import JobSpec
 from myriad_kernel.decisions import Admission, Decision, Reject
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
@@ -13,7 +13,7 @@ from myriad_modelbuilder.placement.placer import Placer
 from myriad_modelbuilder.planning import resolve_model
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.cycle import Cycle
-from myriad_modelbuilder.scheduling.demand import Demands, check_supported
+from myriad_modelbuilder.scheduling.demand import Demands
 from myriad_modelbuilder.scheduling.diagnosis import diagnose
 from myriad_modelbuilder.scheduling.fair_share import FairShare
 from myriad_modelbuilder.scheduling.queue import Waiter
@@ -46,7 +46,6 @@ class Scheduler:
 
     def admit(self, state: ClusterState, tenant: str, spec: JobSpec) -> Admission:
         account = state.account(tenant)
-        check_supported(spec)
         spec = resolve_model(spec)
         demand = self._demands_for(state).of(spec)
         return Admission(spec, demand.refusal_for(account, spec.preemptible))

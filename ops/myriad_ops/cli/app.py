@@ -2,7 +2,7 @@
 
 import typer
 
-from myriad_ops.cli import cluster, demo, health, holds, jobs, replay, up
+from myriad_ops.cli import cluster, demo, health, holds, jobs, registry, replay, routes, serving, up
 from myriad_ops.cli.calibrate import calibrate
 from myriad_ops.cli.collective import collective
 from myriad_ops.cli.compare import compare
@@ -42,6 +42,11 @@ app.command()(jobs.job)
 app.command()(jobs.why)
 app.command()(jobs.update)
 app.command()(jobs.cancel)
+
+# Models
+app.add_typer(registry.commands)
+app.add_typer(serving.commands)
+app.add_typer(routes.commands)
 
 # Running the cluster
 app.command()(cluster.defrag)

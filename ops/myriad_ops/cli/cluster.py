@@ -123,7 +123,9 @@ def usage(
     elif as_csv:
         from myriad.files.csv_writing import write_csv
 
-        write_csv(sys.stdout, list(myriad.Usage.model_fields), (dict(row).values() for row in rows))
+        write_csv(
+            sys.stdout, list(myriad.Usage.model_fields), ([*dict(row).values()] for row in rows)
+        )
     else:
         print_table(
             ["tenant", "pool", ">jobs", ">chip-hours", ">cost"],

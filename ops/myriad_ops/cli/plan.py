@@ -199,10 +199,10 @@ def _print(spec: "ModelJobSpec", plans: Sequence["Plan"], launch: "Launch | None
 
 
 def _describe_work(spec: "ModelJobSpec") -> str:
-    from myriad.specs.jobs import ServeSpec, TrainingSpec
+    from myriad.specs.jobs import SimulatedServeSpec, TrainingSpec
     from myriad.units import counted
 
-    if isinstance(spec, ServeSpec):
+    if isinstance(spec, SimulatedServeSpec):
         replicas = counted(spec.replicas, "replica")
         tokens = f"{spec.input_tokens:,} tokens in and {spec.output_tokens:,} out"
         return f"{spec.precision}, {replicas}, {tokens}"

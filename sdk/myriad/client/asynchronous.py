@@ -1,25 +1,24 @@
 """The client for asyncio code. It mirrors `blocking.py`, method for method."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from typing import Any, Self, TypeVar
-
-import grpc
+from typing import Any, Self
 
 from myriad import resources
 from myriad.client import calls
-from myriad.client.connection import CHANNEL_OPTIONS, Backoff, Deadline, Endpoint
-from myriad.errors import DeadlineExceeded, MyriadError, Unavailable
-from myriad.home import Home
+from myriad.client.connection import Backoff, Deadline
+from myriad.client.datasets import AsyncDatasets
+from myriad.client.inference import AsyncInference
+from myriad.client.models import AsyncModels
+from myriad.client.publishing import publish_async
+from myriad.client.transport import AsyncTransport, Settings
+from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.specs.cluster import FaultSpec, HoldSpec
 from myriad.specs.loading import ClusterSource, JobSource, load_cluster, load_job
-from myriad.wire.status import from_status
-
-T = TypeVar("T")
 
 
-class AsyncClient:
+class AsyncClient(AsyncInference):
     """`Client`, for asyncio. Use it within one event loop."""
 
     def __init__(
@@ -31,46 +30,51 @@ class AsyncClient:
         retry_s: float = 2.0,
         reconnect_s: float = 60.0,
     ) -> None:
-        self._given = (address, token, Home.from_environment())
-        self._timeout_s = timeout_s
-        self._retry_s = retry_s
-        self._reconnect_s = reconnect_s
-        self._channels: dict[str, grpc.aio.Channel] = {}
-        self._endpoint: Endpoint | None = None
+        self._transport = AsyncTransport(Settings(address, token, timeout_s, retry_s, reconnect_s))
+        self.models = AsyncModels(self._transport)
+        self.datasets = AsyncDatasets(self._transport)
 
     async def submit(
         self, job: JobSource, *, request_id: str | None = None, validate_only: bool = False
     ) -> resources.Job:
         """Submit a file, a dict or a spec. A job that can never run comes back `rejected`."""
         spec = await asyncio.to_thread(load_job, job)  # It may read a file or the hub.
-        return await self._send(calls.submit(spec, request_id, validate_only))
+        spec = await publish_async(self._transport, spec, validate_only)
+        return await self._transport.send(calls.submit(spec, request_id, validate_only))
 
     async def job(self, job_id: str) -> resources.Job:
-        return await self._send(calls.job(job_id))
+        return await self._transport.send(calls.job(job_id))
 
     async def jobs(
         self, *, state: str | None = None, tenant: str | None = None
     ) -> list[resources.Job]:
         """The jobs that the caller may see, oldest first."""
-        return await self._collect(lambda token: calls.jobs(state, tenant, token))
+        return await self._transport.collect(lambda token: calls.jobs(state, tenant, token))
 
     async def update(self, job_id: str, **changes: Any) -> resources.Job:
-        """Change a waiting job's priority, preemptible, time_limit, pool, chips or segment."""
-        return await self._send(calls.update(job_id, changes))
+        """Change a serving job's `replicas`, or what it `serves`: `{"model": …, "adapters": …}`.
+
+        Admins may change a waiting job's priority, preemptible, time_limit, pool, chips or segment.
+        """
+        return await self._transport.send(calls.update(job_id, changes))
+
+    async def roll_back(self, job_id: str) -> resources.Job:
+        """Return a serving job to what it served before its last update."""
+        return await self._transport.send(calls.roll_back(job_id))
 
     async def cancel(self, job_id: str) -> resources.Job:
-        return await self._send(calls.cancel(job_id))
+        return await self._transport.send(calls.cancel(job_id))
 
     async def watch(
         self, job_id: str, *, after_sequence: int = 0, timeout_s: float | None = None
     ) -> AsyncGenerator[resources.JobEvent, None]:
         """Yield a job's events, past ones first, until it ends. A broken stream is resumed."""
-        deadline, backoff = Deadline(timeout_s), Backoff(self._reconnect_s)
+        deadline, backoff = Deadline(timeout_s), Backoff(self._transport.settings.reconnect_s)
         await self.job(job_id)  # Fails quickly if the server was never there.
         while deadline.left_s != 0:
             try:
                 call = calls.watch(job_id, after_sequence)
-                async with aclosing(self._stream(call, deadline.left_s)) as events:
+                async with aclosing(self._transport.stream(call, deadline.left_s)) as events:
                     async for event in events:
                         backoff.succeeded()
                         after_sequence = event.sequence
@@ -88,121 +92,92 @@ class AsyncClient:
             pass
         return await self.job(job_id)
 
+    async def logs(self, job_id: str, *, follow: bool = False) -> AsyncGenerator[str, None]:
+        """Yield what a real job has printed, in pieces. With `follow`, until it ends."""
+        offset, backoff = 0, Backoff(self._transport.settings.reconnect_s)
+        await self.job(job_id)
+        while True:
+            try:
+                call = calls.log(job_id, offset, follow)
+                async with aclosing(self._transport.stream(call, None)) as chunks:
+                    async for chunk in chunks:
+                        backoff.succeeded()
+                        offset = chunk.end_offset
+                        yield chunk.text
+                return
+            except MyriadError as error:
+                await asyncio.sleep(backoff.delay_s(error))
+
+    async def metrics(self, job_id: str) -> list[resources.StepMetrics]:
+        """What a real job has measured at each step, such as its loss."""
+        return await self._transport.collect(lambda token: calls.metrics(job_id, token))
+
     async def why(self, job_id: str) -> resources.Explanation:
         """Why a job is not running, what is in its way, and what would start it."""
-        return await self._send(calls.why(job_id))
+        return await self._transport.send(calls.why(job_id))
 
     async def defragment(
         self, job_id: str | None = None, *, apply: bool = False
     ) -> resources.Defragmentation:
         """The cheapest moves that gather scattered free chips. `apply` makes them."""
-        return await self._send(calls.defragment(job_id, apply))
+        return await self._transport.send(calls.defragment(job_id, apply))
 
     async def cluster(self) -> resources.Cluster:
-        return await self._send(calls.cluster())
+        return await self._transport.send(calls.cluster())
 
     async def apply_cluster(
         self, cluster: ClusterSource, *, validate_only: bool = False, etag: str | None = None
     ) -> resources.ClusterChange:
         """Replace the cluster's pools, tenants and policy while jobs run."""
-        return await self._send(calls.apply_cluster(load_cluster(cluster), validate_only, etag))
+        return await self._transport.send(
+            calls.apply_cluster(load_cluster(cluster), validate_only, etag)
+        )
 
     async def create_hold(self, hold: HoldSpec | Mapping[str, Any]) -> resources.Hold:
         """Cordon or drain hardware, or book it for maintenance."""
-        return await self._send(calls.create_hold(hold))
+        return await self._transport.send(calls.create_hold(hold))
 
     async def holds(self) -> list[resources.Hold]:
-        return await self._collect(calls.holds)
+        return await self._transport.collect(calls.holds)
 
     async def delete_hold(self, hold_id: str) -> None:
-        await self._send(calls.delete_hold(hold_id))
+        await self._transport.send(calls.delete_hold(hold_id))
 
     async def usage(
         self, *, since_s: float = 0.0, until_s: float | None = None
     ) -> list[resources.Usage]:
         """Chip-hours by tenant and pool, over a span of cluster time."""
-        return await self._send(calls.usage(since_s, until_s))
+        return await self._transport.send(calls.usage(since_s, until_s))
 
     async def create_token(self, tenant: str, role: str, *, name: str | None = None) -> str:
-        return await self._send(calls.create_token(tenant, role, name))
+        return await self._transport.send(calls.create_token(tenant, role, name))
 
     async def inspect(self, target: str) -> dict[str, Any]:
         """A tray's or a cabinet's sensors and assets, named as in Redfish."""
-        return await self._send(calls.inspect(target))
+        return await self._transport.send(calls.inspect(target))
 
     async def hardware_events(
         self, target: str | None = None, *, since_s: float = 0.0
     ) -> list[resources.HardwareEvent]:
-        return await self._collect(lambda token: calls.hardware_events(target, since_s, token))
+        return await self._transport.collect(
+            lambda token: calls.hardware_events(target, since_s, token)
+        )
 
     async def diagnose(self, subject: str) -> list[resources.Finding]:
         """The likely faults behind a job or some hardware, likeliest first."""
-        return await self._send(calls.diagnose(subject))
+        return await self._transport.send(calls.diagnose(subject))
 
     async def inject_fault(self, fault: FaultSpec | Mapping[str, Any]) -> resources.InjectedFault:
-        return await self._send(calls.inject_fault(fault))
+        return await self._transport.send(calls.inject_fault(fault))
 
     async def repair(self, target: str) -> list[resources.InjectedFault]:
-        return await self._send(calls.repair(target))
+        return await self._transport.send(calls.repair(target))
 
     async def close(self) -> None:
-        while self._channels:
-            await self._channels.popitem()[1].close()
+        await self._transport.close()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
-
-    async def _collect(self, page_call: Callable[[str], calls.Call[calls.Page[T]]]) -> list[T]:
-        page = await self._send(page_call(""))
-        items = page.items
-        while page.next_token:
-            page = await self._send(page_call(page.next_token))
-            items += page.items
-        return items
-
-    async def _send(self, call: calls.Call[T]) -> T:
-        deadline = Deadline(self._timeout_s)
-        backoff = Backoff(self._retry_s if call.repeatable else 0.0)
-        while True:
-            endpoint, channel = self._connect()
-            method: Any = channel.unary_unary(call.path)
-            try:
-                reply = method(call.request, timeout=deadline.left_s, metadata=endpoint.metadata)
-                return call.read(await reply)
-            except grpc.RpcError as failure:
-                await asyncio.sleep(backoff.delay_s(self._error(failure, endpoint)))
-
-    async def _stream(
-        self, call: calls.Call[T], timeout_s: float | None
-    ) -> AsyncGenerator[T, None]:
-        endpoint, channel = self._connect()
-        method: Any = channel.unary_stream(call.path)
-        replies = method(call.request, timeout=timeout_s, metadata=endpoint.metadata)
-        try:
-            async for reply in replies:
-                yield call.read(reply)
-        except grpc.RpcError as failure:
-            raise self._error(failure, endpoint) from None
-        finally:
-            replies.cancel()
-
-    def _connect(self) -> tuple[Endpoint, grpc.aio.Channel]:
-        endpoint = self._endpoint = self._endpoint or Endpoint.find(*self._given)
-        if endpoint.address not in self._channels:
-            self._channels[endpoint.address] = (
-                grpc.aio.secure_channel(
-                    endpoint.address, grpc.ssl_channel_credentials(), CHANNEL_OPTIONS
-                )
-                if endpoint.needs_tls
-                else grpc.aio.insecure_channel(endpoint.address, CHANNEL_OPTIONS)
-            )
-        return endpoint, self._channels[endpoint.address]
-
-    def _error(self, failure: grpc.RpcError, endpoint: Endpoint) -> MyriadError:
-        error = from_status(failure, endpoint.address)
-        if isinstance(error, Unavailable):
-            self._endpoint = None  # A restarted server may have moved to another port.
-        return error

@@ -1,11 +1,9 @@
-"""Job specs, one class for each kind of job."""
+"""What all jobs have in common, and the simulated kinds."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import Field, model_validator
 
-from myriad.errors import suggest
 from myriad.validation import (
     AnyCase,
     Count,
@@ -15,13 +13,15 @@ from myriad.validation import (
     Name,
     Spec,
     field_error,
-    field_name,
 )
 
 Precision = Literal["bf16", "fp16", "fp8", "fp4"]
 Sharding = Literal["none", "zero1", "zero2", "fsdp"]
 Recompute = Literal["none", "selective", "full"]
 Priority = Annotated[int, Field(ge=-1_000_000_000, le=1_000_000_000)]
+TuningMethod = Annotated[Literal["lora", "full"], AnyCase]
+LoraRank = Annotated[Count, Field(le=4096)]
+Replicas = Annotated[Count, Field(le=1024)]
 
 
 class ModelSource(Spec):
@@ -93,7 +93,7 @@ class GangSpec(BaseJobSpec):
 
 
 class ModelJobSpec(BaseJobSpec):
-    """The fields of every job that runs a model."""
+    """The fields of every job that simulates a model."""
 
     model: ModelSource
     precision: Annotated[Precision, AnyCase] = "bf16"
@@ -131,21 +131,21 @@ class TrainSpec(TrainingSpec):
     kind: Literal["train"] = "train"
 
 
-class FinetuneSpec(TrainingSpec):
-    """Fine-tuning of a LoRA adapter or of all weights."""
+class SimulatedFinetuneSpec(TrainingSpec):
+    """Fine-tuning of a model of any size, on the simulated chips."""
 
     kind: Literal["finetune"] = "finetune"
-    simulate: bool = False
-    method: Annotated[Literal["lora", "full"], AnyCase] = "lora"
-    lora_rank: Annotated[Count, Field(le=4096)] = 16
+    simulate: Literal[True] = True
+    method: TuningMethod = "lora"
+    lora_rank: LoraRank = 16
 
 
-class ServeSpec(ModelJobSpec):
-    """Serving on `replicas` copies of `chips` chips each, until cancelled or for `duration`."""
+class SimulatedServeSpec(ModelJobSpec):
+    """Simulated serving on `replicas` sets of `chips`, until cancelled or for `duration`."""
 
     kind: Literal["serve"] = "serve"
-    simulate: bool = False
-    replicas: Annotated[Count, Field(le=1024)] = 1
+    simulate: Literal[True] = True
+    replicas: Replicas = 1
     input_tokens: Count = 1024
     output_tokens: Count = 256
     concurrency: Count | None = None
@@ -154,46 +154,3 @@ class ServeSpec(ModelJobSpec):
     @property
     def gangs(self) -> int:
         return self.replicas
-
-
-_KINDS = ("train", "gang", "finetune", "serve")
-
-
-def _with_plain_kind(data: Any) -> Any:
-    if not isinstance(data, Mapping):
-        return data
-    key = next((key for key in data if field_name(key) == "kind"), None)
-    if key is None:
-        raise field_error("kind", f"missing. Add one of: {', '.join(_KINDS)}")
-    kind = str(data[key]).lower()
-    if kind not in _KINDS:
-        raise field_error(key, f"unknown kind {kind[:60]!r}. {suggest(kind, _KINDS)}")
-    return {**{k: v for k, v in data.items() if k != key}, "kind": kind}
-
-
-def _kind_tag(data: Any) -> str:
-    kind = data["kind"] if isinstance(data, Mapping) else getattr(data, "kind", "gang")
-    return f"<{kind}>"
-
-
-JobSpec = TrainSpec | GangSpec | FinetuneSpec | ServeSpec
-# The same union, for pydantic: it picks the class by `kind`, so that errors speak of one kind only.
-TaggedJobSpec = Annotated[
-    Annotated[TrainSpec, Tag("<train>")]
-    | Annotated[GangSpec, Tag("<gang>")]
-    | Annotated[FinetuneSpec, Tag("<finetune>")]
-    | Annotated[ServeSpec, Tag("<serve>")],
-    Discriminator(_kind_tag),
-    BeforeValidator(_with_plain_kind),
-]
-
-
-class JobChanges(Spec):
-    """What may change while a job waits. Fields left out stay as they are."""
-
-    priority: Priority | None = None
-    preemptible: bool | None = None
-    time_limit: Duration | None = None
-    pool: Name | None = None
-    chips: Count | None = None
-    segment: Count | None = None

@@ -8,8 +8,9 @@ from typing import Any, cast
 
 from myriad.errors import InvalidInput, Unavailable
 from myriad.files.documents import read_document
+from myriad.specs.any_job import JobSpec, TaggedJobSpec
 from myriad.specs.cluster import ClusterSpec
-from myriad.specs.jobs import BaseJobSpec, JobSpec, ModelJobSpec, ModelSource, TaggedJobSpec
+from myriad.specs.jobs import BaseJobSpec, ModelJobSpec, ModelSource
 from myriad.validation import field_name, validate
 
 JobSource = JobSpec | Mapping[str, Any] | str | os.PathLike[str]

@@ -54,6 +54,11 @@ class JobServiceStub:
                 request_serializer=myriad_dot_v1_dot_jobs__pb2.UpdateJobRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_jobs__pb2.Job.FromString,
                 _registered_method=True)
+        self.RollBackJob = channel.unary_unary(
+                '/myriad.v1.JobService/RollBackJob',
+                request_serializer=myriad_dot_v1_dot_jobs__pb2.RollBackJobRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_jobs__pb2.Job.FromString,
+                _registered_method=True)
         self.CancelJob = channel.unary_unary(
                 '/myriad.v1.JobService/CancelJob',
                 request_serializer=myriad_dot_v1_dot_jobs__pb2.CancelJobRequest.SerializeToString,
@@ -63,6 +68,16 @@ class JobServiceStub:
                 '/myriad.v1.JobService/WatchJob',
                 request_serializer=myriad_dot_v1_dot_jobs__pb2.WatchJobRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_jobs__pb2.JobEvent.FromString,
+                _registered_method=True)
+        self.ReadJobLog = channel.unary_stream(
+                '/myriad.v1.JobService/ReadJobLog',
+                request_serializer=myriad_dot_v1_dot_jobs__pb2.ReadJobLogRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_jobs__pb2.LogChunk.FromString,
+                _registered_method=True)
+        self.ListJobMetrics = channel.unary_unary(
+                '/myriad.v1.JobService/ListJobMetrics',
+                request_serializer=myriad_dot_v1_dot_jobs__pb2.ListJobMetricsRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_jobs__pb2.ListJobMetricsResponse.FromString,
                 _registered_method=True)
 
 
@@ -90,7 +105,15 @@ class JobServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpdateJob(self, request, context):
-        """Changes a job that is waiting. For admins.
+        """Changes what a serving job serves, one replica at a time, or its replicas. Admins may also
+        change a job that is waiting.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RollBackJob(self, request, context):
+        """Returns a serving job to what it served before its last update.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -105,6 +128,20 @@ class JobServiceServicer:
 
     def WatchJob(self, request, context):
         """Streams a job's events, past ones first, until it ends.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadJobLog(self, request, context):
+        """Streams what a real job has printed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListJobMetrics(self, request, context):
+        """Lists what a real job has measured, such as its loss, in the order of its steps.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -133,6 +170,11 @@ def add_JobServiceServicer_to_server(servicer, server):
                     request_deserializer=myriad_dot_v1_dot_jobs__pb2.UpdateJobRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_jobs__pb2.Job.SerializeToString,
             ),
+            'RollBackJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.RollBackJob,
+                    request_deserializer=myriad_dot_v1_dot_jobs__pb2.RollBackJobRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_jobs__pb2.Job.SerializeToString,
+            ),
             'CancelJob': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelJob,
                     request_deserializer=myriad_dot_v1_dot_jobs__pb2.CancelJobRequest.FromString,
@@ -142,6 +184,16 @@ def add_JobServiceServicer_to_server(servicer, server):
                     servicer.WatchJob,
                     request_deserializer=myriad_dot_v1_dot_jobs__pb2.WatchJobRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_jobs__pb2.JobEvent.SerializeToString,
+            ),
+            'ReadJobLog': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadJobLog,
+                    request_deserializer=myriad_dot_v1_dot_jobs__pb2.ReadJobLogRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_jobs__pb2.LogChunk.SerializeToString,
+            ),
+            'ListJobMetrics': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListJobMetrics,
+                    request_deserializer=myriad_dot_v1_dot_jobs__pb2.ListJobMetricsRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_jobs__pb2.ListJobMetricsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -263,6 +315,33 @@ class JobService:
             _registered_method=True)
 
     @staticmethod
+    def RollBackJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.JobService/RollBackJob',
+            myriad_dot_v1_dot_jobs__pb2.RollBackJobRequest.SerializeToString,
+            myriad_dot_v1_dot_jobs__pb2.Job.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def CancelJob(request,
             target,
             options=(),
@@ -306,6 +385,60 @@ class JobService:
             '/myriad.v1.JobService/WatchJob',
             myriad_dot_v1_dot_jobs__pb2.WatchJobRequest.SerializeToString,
             myriad_dot_v1_dot_jobs__pb2.JobEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadJobLog(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/myriad.v1.JobService/ReadJobLog',
+            myriad_dot_v1_dot_jobs__pb2.ReadJobLogRequest.SerializeToString,
+            myriad_dot_v1_dot_jobs__pb2.LogChunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListJobMetrics(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.JobService/ListJobMetrics',
+            myriad_dot_v1_dot_jobs__pb2.ListJobMetricsRequest.SerializeToString,
+            myriad_dot_v1_dot_jobs__pb2.ListJobMetricsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -20,6 +20,9 @@ from myriad.validation import validate
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
 
+# `simulated_serve` is `kind: serve` with `simulate: true`.
+_SIMULATED = "simulated_"
+
 
 def to_message(kind: type[M], value: BaseModel | Mapping[str, Any]) -> M:
     return kind(**_encode(kind.DESCRIPTOR, value))
@@ -37,7 +40,8 @@ def to_fields(message: Message) -> dict[str, Any]:
             continue
         value = field.decode(getattr(message, field.name))
         if field.is_kind:
-            fields |= value | {"kind": field.name}
+            fields |= value | {"kind": field.name.removeprefix(_SIMULATED)}
+            fields |= {"simulate": True} if field.name.startswith(_SIMULATED) else {}
         elif value is not None:
             fields[field.name] = value
     return fields
@@ -48,7 +52,7 @@ def _encode(descriptor: Any, value: BaseModel | Mapping[str, Any]) -> dict[str, 
     encoded = {}
     for field in _fields(descriptor):
         if field.is_kind:
-            if field.name == given["kind"]:
+            if field.name == _SIMULATED * given.get("simulate", False) + given["kind"]:
                 encoded[field.name] = field.encode(given)
         elif given.get(field.name) is not None:
             encoded[field.name] = field.encode(given[field.name])

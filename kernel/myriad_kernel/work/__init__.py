@@ -1,0 +1,1 @@
+"""Real work: worker actors on the host, each tied to a lease."""

@@ -1,0 +1,94 @@
+"""The contract between the kernel and the kinds of job that do real work."""
+
+from collections.abc import AsyncGenerator, Mapping
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from myriad.specs.real_jobs import RealJobSpec
+
+SpecT = TypeVar("SpecT", bound=RealJobSpec)
+SpecT_co = TypeVar("SpecT_co", bound=RealJobSpec, covariant=True)
+
+
+class WorkerLost(Exception):
+    """A worker's process died. Left uncaught, it interrupts the gang, as a fault would."""
+
+
+class Worker(Protocol):
+    """An object in a Ray actor of its own, whose output goes to the job's log.
+
+    Its async methods share one event loop, and each plain one runs in a thread. A `MyriadError`
+    arrives as it was raised, and any other exception as a `MyriadError` that names it.
+    """
+
+    @property
+    def pid(self) -> int: ...
+
+    async def call(self, method: str, *arguments: object) -> Any: ...
+
+    def stream(self, method: str, *arguments: object) -> AsyncGenerator[Any, None]:
+        """What a generator method yields. Closing this closes that generator too."""
+
+    async def watch(self) -> None:
+        """Raise `WorkerLost` once the process has died."""
+
+    async def stop(self) -> None:
+        """End it, and all that it started. The end of its lease does that too."""
+
+
+class Assignment(Protocol[SpecT_co]):
+    """One gang of a real job, for as long as it holds its lease."""
+
+    @property
+    def job_id(self) -> str: ...
+
+    @property
+    def tenant(self) -> str: ...
+
+    @property
+    def spec(self) -> SpecT_co:
+        """As it is now. A serving job's changes while it runs."""
+
+    @property
+    def trays(self) -> Mapping[str, int]:
+        """The chips on each tray, in rank order."""
+
+    @property
+    def folder(self) -> Path:
+        """The job's own, for checkpoints. It outlives attempts, and goes when the job ends."""
+
+    async def spawn(self, target: str, *arguments: object) -> Worker:
+        """Make a `module:Class` in a new process, with the spec's threads and GPUs."""
+
+    async def spec_changed(self, seen: RealJobSpec) -> None:
+        """Return once `spec` is no longer `seen`."""
+
+    def measured(self, step: int, values: Mapping[str, float], progress: float) -> None:
+        """Record figures. They join any at that step, and replace those at later steps."""
+
+    def checkpointed(self, progress: float) -> None:
+        """A later attempt would start from here."""
+
+    def set_ready(self, ready: bool) -> None:
+        """Whether this replica answers with the spec's present models."""
+
+    def roll_back(self, reason: str) -> None:
+        """The latest update cannot be served, so return the job to its former models."""
+
+    def log(self, line: str) -> None: ...
+
+
+class Runner(Protocol[SpecT]):
+    """Assembly registers one for each kind of real job."""
+
+    def admit(self, tenant: str, spec: SpecT) -> SpecT:
+        """The spec with its references pinned and `memory` filled in, or a `MyriadError`.
+
+        It changes nothing, and is also asked about updates.
+        """
+
+    async def run(self, assignment: Assignment[SpecT]) -> str:
+        """Do one gang's work, and return the job's `output`. A `MyriadError` fails the job.
+
+        It is cancelled when the lease ends, and its workers are then stopped.
+        """

@@ -1,0 +1,1 @@
+"""Models and data sets: their files, versions and lineage."""

@@ -1,0 +1,1 @@
+"""Real serving: replicas, and the gateway in front of them."""

@@ -1,0 +1,5 @@
+"""Commands about models and data sets."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands about routes."""
+
+import typer
+
+commands = typer.Typer()

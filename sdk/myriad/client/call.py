@@ -1,0 +1,80 @@
+"""A call as data: its method, its request, and how to read its reply."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+from google.protobuf import message_factory
+from google.protobuf.message import Message
+from pydantic import BaseModel
+
+from myriad.errors import InvalidInput, suggest
+from myriad.wire.messages import from_message, to_message
+
+T = TypeVar("T")
+R = TypeVar("R", bound=BaseModel)
+
+PAGE_SIZE = 200
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    path: str
+    request: bytes
+    read: Callable[[bytes], T]
+    # Whether the call may be repeated when it is unknown whether the server acted on it.
+    repeatable: bool
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: list[T]
+    next_token: str
+
+
+class Methods:
+    """Makes calls to the services of some generated `_pb2` modules."""
+
+    def __init__(self, *modules: ModuleType) -> None:
+        self._by_name = {
+            method.name: method
+            for module in modules
+            for service in module.DESCRIPTOR.services_by_name.values()
+            for method in service.methods
+        }
+
+    def call(
+        self, name: str, read: Callable[[Any], T], repeatable: bool = True, /, **fields: Any
+    ) -> Call[T]:
+        method = self._by_name[name]
+        reply = message_factory.GetMessageClass(method.output_type)
+        try:
+            request = to_message(message_factory.GetMessageClass(method.input_type), fields)
+        except (TypeError, ValueError) as error:
+            raise InvalidInput(f"{name} cannot carry its arguments: {error}") from None
+        return Call(
+            f"/{method.containing_service.full_name}/{name}",
+            request.SerializeToString(),
+            lambda raw: read(reply.FromString(raw)),
+            repeatable,
+        )
+
+
+def one(kind: type[R]) -> Callable[[Message], R]:
+    return lambda message: from_message(kind, message)
+
+
+def many(kind: type[R], field: str) -> Callable[[Any], list[R]]:
+    return lambda reply: list(map(one(kind), getattr(reply, field)))
+
+
+def page(kind: type[R], field: str) -> Callable[[Any], Page[R]]:
+    return lambda reply: Page(many(kind, field)(reply), reply.next_page_token)
+
+
+def word(name: str, given: str, choices: Any) -> str:
+    if given.lower() not in list(choices):
+        words = [str(choice) for choice in choices]
+        raise InvalidInput(f"Unknown {name} {given!r}. {suggest(given, words)}")
+    return given.lower()

@@ -1,0 +1,103 @@
+"""A job of any kind: choosing its class, and changing it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Discriminator, Tag, TypeAdapter, ValidationError
+
+from myriad.errors import suggest
+from myriad.specs.jobs import (
+    GangSpec,
+    Priority,
+    Replicas,
+    SimulatedFinetuneSpec,
+    SimulatedServeSpec,
+    TrainSpec,
+)
+from myriad.specs.real_jobs import Adapters, CommandSpec, FinetuneSpec, Reference, ServeSpec
+from myriad.validation import Count, Duration, Name, Spec, field_error, field_name
+
+_KINDS = ("train", "gang", "finetune", "serve", "command")
+_REAL_AND_SIMULATED: dict[str, tuple[type[Spec], type[Spec]]] = {
+    "finetune": (FinetuneSpec, SimulatedFinetuneSpec),
+    "serve": (ServeSpec, SimulatedServeSpec),
+}
+
+
+def _with_plain_kind(data: Any) -> Any:
+    if not isinstance(data, Mapping):
+        return data
+    keys = {field_name(key): key for key in data}
+    if "kind" not in keys:
+        raise field_error("kind", f"missing. Add one of: {', '.join(_KINDS)}")
+    kind = str(data[keys["kind"]]).lower()
+    if kind not in _KINDS:
+        raise field_error(keys["kind"], f"unknown kind {kind[:60]!r}. {suggest(kind, _KINDS)}")
+    plain: dict[str, Any] = {"kind": kind}
+    if kind in _REAL_AND_SIMULATED:
+        plain["simulate"] = _simulates(kind, data.get(keys.get("simulate")), keys)
+    return {k: v for k, v in data.items() if k not in map(keys.get, plain)} | plain
+
+
+def _simulates(kind: str, flag: object, keys: Mapping[str, Any]) -> bool:
+    try:
+        simulates = flag is not None and TypeAdapter(bool).validate_python(flag)
+    except ValidationError:
+        raise field_error(keys["simulate"], "should be true or false") from None
+    real, simulated = (spec.model_fields for spec in _REAL_AND_SIMULATED[kind])
+    for name, key in keys.items():
+        if simulates and name in real and name not in simulated:
+            raise field_error(key, "only a real job has this. Leave it out, or `simulate`")
+        if not simulates and name in simulated and name not in real:
+            raise field_error(key, "only a simulated job has this. Add `simulate: true`")
+    return simulates
+
+
+def _kind_tag(data: Any) -> str:
+    fields = data if isinstance(data, Mapping) else getattr(data, "__dict__", {})
+    return f"<{'simulated ' * bool(fields.get('simulate'))}{fields.get('kind', 'gang')}>"
+
+
+JobSpec = (
+    TrainSpec
+    | GangSpec
+    | SimulatedFinetuneSpec
+    | SimulatedServeSpec
+    | FinetuneSpec
+    | ServeSpec
+    | CommandSpec
+)
+# The same union, for pydantic: it picks the class by `kind`, so that errors speak of one kind only.
+TaggedJobSpec = Annotated[
+    Annotated[TrainSpec, Tag("<train>")]
+    | Annotated[GangSpec, Tag("<gang>")]
+    | Annotated[SimulatedFinetuneSpec, Tag("<simulated finetune>")]
+    | Annotated[SimulatedServeSpec, Tag("<simulated serve>")]
+    | Annotated[FinetuneSpec, Tag("<finetune>")]
+    | Annotated[ServeSpec, Tag("<serve>")]
+    | Annotated[CommandSpec, Tag("<command>")],
+    Discriminator(_kind_tag),
+    BeforeValidator(_with_plain_kind),
+]
+
+
+class ServedModels(Spec):
+    """All that a serving job answers with."""
+
+    model: Reference
+    adapters: Adapters | None = None
+
+
+class JobChanges(Spec):
+    """What may change. Fields left out stay as they are."""
+
+    # While the job waits, and by admins.
+    priority: Priority | None = None
+    preemptible: bool | None = None
+    time_limit: Duration | None = None
+    pool: Name | None = None
+    chips: Count | None = None
+    segment: Count | None = None
+    # For a serving job, at any time.
+    replicas: Replicas | None = None
+    serves: ServedModels | None = None

@@ -1,0 +1,101 @@
+"""The kinds of job that do real work on the host, while they hold simulated chips."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from myriad.specs.jobs import BaseJobSpec, LoraRank, Replicas, TuningMethod
+from myriad.validation import Bytes, Count, Name, Whole, field_error
+
+# A registered `name`, `name@3` or `name@alias`. A client also takes a path, or a model's hub id,
+# and registers what it finds there.
+Reference = Annotated[str, Field(min_length=1, max_length=4096)]
+Adapters = Annotated[dict[Name, Reference], Field(max_length=256)]
+Cpus = Annotated[float, Field(ge=0.01, le=4096)]
+_Argument = Annotated[str, Field(max_length=65_536, pattern=r"^[^\x00]*$")]
+_VariableName = Annotated[str, Field(max_length=256, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class RealJobSpec(BaseJobSpec):
+    """`cpus`, `memory` and `gpus` are what each worker reserves. The server fills in the gaps."""
+
+    chips: Count = 1
+    cpus: Cpus = 0.5
+    memory: Bytes | None = None
+    gpus: Annotated[float, Field(ge=0, le=64)] | None = None
+
+    @model_validator(mode="after")
+    def _check_gpus(self) -> Self:
+        if self.gpus and self.gpus > 1 and not self.gpus.is_integer():
+            raise field_error("gpus", "give a share of one GPU, or a whole number of them")
+        return self
+
+
+class FinetuneSpec(RealJobSpec):
+    """Tunes a model on a data set, and registers the result as a new version of `output`."""
+
+    kind: Literal["finetune"] = "finetune"
+    simulate: Literal[False] = False
+    cpus: Cpus = 1.0
+    model: Reference
+    data: Reference
+    # Without it, a part of `data` is held out.
+    eval_data: Reference | None = None
+    # The job's name by default.
+    output: Name | None = None
+    method: TuningMethod = "lora"
+    lora_rank: LoraRank = 16
+    epochs: Annotated[float, Field(gt=0, le=1000)] | None = None
+    steps: Count | None = None
+    global_batch: Annotated[Count, Field(le=65_536)] = 8
+    seq_len: Count = 1024
+    # The default depends on the method.
+    learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
+    checkpoint_steps: Count | None = None
+    seed: Whole = 0
+
+    @model_validator(mode="after")
+    def _check_length(self) -> Self:
+        if self.steps and self.epochs:
+            raise field_error("steps", "give either steps or epochs, not both")
+        return self
+
+
+class ServeSpec(RealJobSpec):
+    """Answers at the gateway as `name`, and as each of its `adapters`, until it is cancelled."""
+
+    kind: Literal["serve"] = "serve"
+    simulate: Literal[False] = False
+    model: Reference
+    # Further names, each for a LoRA version on the same base.
+    adapters: Adapters = Field(default_factory=dict)
+    replicas: Replicas = 1
+    # Requests that one replica works on at once, and that may wait for any replica.
+    concurrency: Annotated[Count, Field(le=1024)] = 16
+    max_queue: Annotated[Whole, Field(le=100_000)] = 64
+
+    @property
+    def gangs(self) -> int:
+        return self.replicas
+
+
+class CommandSpec(RealJobSpec):
+    """Runs a program once on each tray. Text is run by `sh -c`, and a list as it stands."""
+
+    kind: Literal["command"] = "command"
+    command: Annotated[tuple[_Argument, ...], Field(min_length=1, max_length=4096)]
+    env: Annotated[dict[_VariableName, _Argument], Field(max_length=256)] = Field(
+        default_factory=dict
+    )
+    # Files to put in the working folder: a path from which the client reads each, by its name.
+    files: Annotated[dict[Name, Reference], Field(max_length=256)] = Field(default_factory=dict)
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(data.get("command"), str):
+            data["command"] = ("/bin/sh", "-c", data["command"])
+        if isinstance(data, dict) and isinstance(paths := data.get("files"), list):
+            data["files"] = {str(path).rpartition("/")[2]: path for path in paths}
+            if len(data["files"]) < len(paths):
+                raise field_error("files", "two have the same name. Give `name: path` pairs")
+        return data
