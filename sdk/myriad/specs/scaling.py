@@ -1,0 +1,49 @@
+"""What a serving job promises its callers, and how far it may grow and shrink to keep that."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from myriad.validation import Count, Duration, Seconds, Spec, Whole, field_error
+
+MOST_REPLICAS = 1024
+
+
+def _from_percent(value: Any) -> Any:
+    if not isinstance(value, str) or not value.strip().endswith("%"):
+        return value
+    try:
+        return float(value.strip().removesuffix("%")) / 100
+    except ValueError:
+        raise ValueError("should be a share such as 0.95 or 95%") from None
+
+
+# Requests a second.
+RequestRate = Annotated[float, Field(ge=0.001, le=1e6)]
+
+
+class LatencyTarget(Spec):
+    """`share` of requests get a first token within `ttft`, and the rest at a mean of `tpot`."""
+
+    ttft: Duration = 10.0
+    tpot: Duration | None = None
+    share: Annotated[float, BeforeValidator(_from_percent), Field(ge=0.5, le=0.999)] = 0.95
+
+
+class Autoscale(Spec):
+    """Bounds on a job's replicas. The last one stops only after `idle` without a request."""
+
+    min_replicas: Whole = 0
+    max_replicas: Annotated[Count, Field(le=MOST_REPLICAS)]
+    idle: Seconds = 300.0
+
+    def clamp(self, replicas: int) -> int:
+        return min(max(replicas, self.min_replicas), self.max_replicas)
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if self.min_replicas > self.max_replicas:
+            raise field_error(
+                "min_replicas", f"is above max_replicas, which is {self.max_replicas}"
+            )
+        return self
