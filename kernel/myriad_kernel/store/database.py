@@ -1,5 +1,7 @@
-"""Opening the SQLite file, and bringing its tables up to date."""
+"""The one SQLite file: opening it, bringing its tables up to date, and transactions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +11,28 @@ from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
-from myriad.errors import Conflict, MyriadError
+from myriad.errors import Conflict, MyriadError, Unavailable
 
 
 def open_database(path: Path) -> Engine:
     engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": 1.0})
     event.listen(engine, "connect", _configure)
     event.listen(engine, "begin", _begin)
+    migrate(engine, "myriad_kernel.store:migrations/versions", "alembic_version")
+    return engine
+
+
+def migrate(engine: Engine, versions: str, version_table: str) -> None:
+    """Run one layer's migrations, which lie at `package:folder`. Each layer has its own chain."""
+    config = Config()
+    config.set_main_option("script_location", "myriad_kernel.store:migrations")
+    config.set_main_option("path_separator", "newline")
+    config.set_main_option("version_locations", versions)
+    path = engine.url.database
     try:
-        _migrate(engine)
+        with engine.begin() as connection:
+            config.attributes.update(connection=connection, version_table=version_table)
+            command.upgrade(config, "head")
     except CommandError:
         engine.dispose()
         raise Conflict(
@@ -26,7 +41,21 @@ def open_database(path: Path) -> Engine:
     except DBAPIError as error:
         engine.dispose()
         raise MyriadError(f"Cannot open {path}: {error.orig}.", "STORAGE_FAILED") from None
-    return engine
+
+
+@contextmanager
+def transaction(database: Engine | Connection) -> Iterator[Connection]:
+    """Every failure of the disk surfaces as `Unavailable`, with nothing half written."""
+    try:
+        opened = database.connect() if isinstance(database, Engine) else nullcontext(database)
+        with opened as connection, connection.begin():
+            yield connection
+    except DBAPIError as error:
+        raise Unavailable(
+            f"The server cannot use its database ({error.orig}), so nothing was changed. "
+            "Check the disk that holds MYRIAD_HOME.",
+            "STORAGE_FAILED",
+        ) from None
 
 
 def _configure(connection: Any, _record: object) -> None:
@@ -39,11 +68,3 @@ def _configure(connection: Any, _record: object) -> None:
 
 def _begin(connection: Connection) -> None:
     connection.exec_driver_sql("BEGIN")
-
-
-def _migrate(engine: Engine) -> None:
-    config = Config()
-    config.set_main_option("script_location", "myriad_kernel.store:migrations")
-    with engine.begin() as connection:
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")

@@ -1,7 +1,7 @@
-"""Alembic's entry point. `open_database` hands it the connection."""
+"""Alembic's entry point for every layer. `migrate` hands it the connection and version table."""
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+context.configure(**context.config.attributes, transactional_ddl=True)
 with context.begin_transaction():
     context.run_migrations()

@@ -1,0 +1,44 @@
+"""The registry: names, their versions and aliases, and who has uploaded which file."""
+
+from alembic import op
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, Text
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "registry_names",
+        *_name_columns(primary_key=True),
+        Column("last_version", Integer, nullable=False),
+    )
+    op.create_table(
+        "registry_versions",
+        Column("number", Integer, primary_key=True),
+        *_name_columns(primary_key=False),
+        Column("version", Integer, nullable=False),
+        Column("form", Text, nullable=False),
+        Column("fingerprint", Text, nullable=False),
+        Column("record", Text, nullable=False),
+        Column("sealed_key", Text),
+        Index("registry_versions_by_name", "tenant", "kind", "name", "version", unique=True),
+    )
+    op.create_table(
+        "registry_aliases",
+        *_name_columns(primary_key=True),
+        Column("alias", Text, primary_key=True),
+        Column("version", Integer, nullable=False),
+    )
+    op.create_table(
+        "registry_files",
+        Column("tenant", Text, primary_key=True),
+        Column("digest", Text, primary_key=True),
+        Column("size_bytes", BigInteger, nullable=False),
+        Column("wanted_unix_s", Double, nullable=False),
+    )
+
+
+def _name_columns(primary_key: bool) -> list[Column[str]]:
+    names = "tenant", "kind", "name"
+    return [Column(name, Text, primary_key=primary_key, nullable=False) for name in names]
