@@ -1,0 +1,207 @@
+"""Which files make up a model, and whether they are safe to load. Client and server both check."""
+
+import json
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from myriad.errors import InvalidInput
+from myriad.files.safetensors import Shapes, read_shapes
+from myriad.registry import Task
+
+ADAPTER_CONFIG = "adapter_config.json"
+
+_LARGEST_CONFIG_BYTES = 8_000_000
+_INDEX = "model.safetensors.index.json"
+_ADAPTER_WEIGHTS = "adapter_model.safetensors"
+# Only these names are stored. So no code, pickle or stray secret is, and no name leaves its folder.
+_MODEL_FILE = re.compile(
+    r"""
+      (adapter_|generation_|tokenizer_|sentence_bert_|(video_)?(pre)?processor_)?config\.json
+    | (adapter_)?model[\w.-]{0,80}\.safetensors | model\.safetensors\.index\.json
+    | (tokenizer|vocab|special_tokens_map|added_tokens|chat_template)\.json | (vocab|merges)\.txt
+    | \w[\w.-]{0,80}\.(model|tiktoken)
+    | chat_template\.jinja | additional_chat_templates/\w{1,80}\.jinja
+    | (modules|config_sentence_transformers)\.json | \d_\w{1,80}/(config\.json|model\.safetensors)
+    | (LICEN[CS]E|NOTICE)(\.txt|\.md)?
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_VOCABULARY = re.compile(r"tokenizer\.json|vocab\.(json|txt)|.*\.(model|tiktoken)")
+_OTHER_WEIGHTS = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".h5", ".gguf", ".onnx", ".pdparams")
+_CODE_FIELDS = ("auto_map", "custom_pipelines", "megatron_config")
+_CONTEXT_FIELDS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    is_adapter: bool
+    # None where the files do not tell.
+    task: Task | None = None
+    architecture: str | None = None
+    context_tokens: int | None = None
+    # What an adapter's config calls its base.
+    base_name: str | None = None
+    shapes: Shapes = field(default_factory=dict, repr=False)
+
+    @property
+    def parameters(self) -> int:
+        return sum(map(math.prod, self.shapes.values()))
+
+
+def is_model_file(name: str) -> bool:
+    return bool(_MODEL_FILE.fullmatch(name))
+
+
+def has_vocabulary(names: Iterable[str]) -> bool:
+    return any(map(_VOCABULARY.fullmatch, names))
+
+
+def names_in(folder: Path) -> list[str]:
+    """The files in a folder and one level beneath it."""
+    paths = (*folder.glob("*"), *folder.glob("*/*"))
+    return [path.relative_to(folder).as_posix() for path in paths if path.is_file()]
+
+
+def choose_files(names: Collection[str]) -> list[str]:
+    """Those of a folder's or a hub repository's files that the model needs."""
+    chosen = sorted(filter(is_model_file, names))
+    if not any(name.endswith(".safetensors") for name in chosen):
+        other = next((name for name in sorted(names) if name.endswith(_OTHER_WEIGHTS)), None)
+        raise InvalidInput(
+            f"there is no model.safetensors or {_ADAPTER_WEIGHTS}"
+            + (f", only {other}" if other else "")
+            + ". Myriad takes safetensors alone, since a pickle can run code. "
+            "`save_pretrained` in transformers and peft writes them.",
+            "NOT_SAFETENSORS",
+        )
+    return chosen
+
+
+def read_configs(files: Mapping[str, Path]) -> dict[str, Any]:
+    """The files that say what is loaded, by name. Any that asks for code is refused."""
+    configs = {}
+    for name, path in files.items():
+        if name.endswith("config.json") or name in (_INDEX, "modules.json"):
+            configs[name] = _read_json(name, path, list if name == "modules.json" else dict)
+            if asked := _code_field(configs[name]):
+                raise InvalidInput(
+                    f"{name} asks for remote code with `{asked}`, and Myriad runs none. "
+                    "If transformers supports this architecture itself, delete that field.",
+                    "REMOTE_CODE",
+                )
+    return configs
+
+
+def check_model(files: Mapping[str, Path]) -> ModelFacts:
+    """What a model is, or `InvalidInput`. `files` says where each file of its folder lies."""
+    if stray := set(files) - set(choose_files(files)):
+        raise InvalidInput(f"{min(stray)[:100]!r} is not a file that a model needs. Leave it out.")
+    configs = read_configs(files)
+    _check_named_files(configs, files)
+    shapes: Shapes = {}
+    for name, path in files.items():
+        if name.endswith(".safetensors"):
+            folder = name[: name.rfind("/") + 1]
+            shapes |= {folder + key: shape for key, shape in read_shapes(path, name).items()}
+    if ADAPTER_CONFIG in files:
+        return _adapter_facts(configs[ADAPTER_CONFIG], files, shapes)
+    if "config.json" not in files:
+        raise InvalidInput(f"there is no config.json or {ADAPTER_CONFIG}.")
+    if "model.safetensors" not in files and _INDEX not in files:
+        raise InvalidInput(f"there is neither a model.safetensors nor a {_INDEX}.")
+    if not has_vocabulary(files):
+        raise InvalidInput("there is no tokenizer. Add it with `tokenizer.save_pretrained`.")
+    config = configs["config.json"]
+    listed = config.get("architectures")
+    architecture = _text(listed[0]) if isinstance(listed, list) and listed else None
+    task = _task(config, architecture or "", "modules.json" in files)
+    return ModelFacts(False, task, architecture, _context_tokens(config), shapes=shapes)
+
+
+def check_fit(adapter: ModelFacts, base: ModelFacts) -> None:
+    """Refuse an adapter whose matrices are of other sizes than the base's layers."""
+    for key, down in adapter.shapes.items():
+        layer = key.removeprefix("base_model.model.").removesuffix(".lora_A.weight")
+        up = adapter.shapes.get(key.replace(".lora_A.", ".lora_B."), ())
+        # Checkpoints name some layers otherwise than the loaded model does; those go unchecked.
+        weight = base.shapes.get(f"{layer}.weight", ())
+        if len(weight) == len(down) == len(up) == 2 and sorted(weight) != sorted((up[0], down[1])):
+            raise InvalidInput(
+                f"the adapter was made for another base: its {layer} is {up[0]} × {down[1]}, "
+                f"and the base's is {weight[0]} × {weight[1]}.",
+                "WRONG_BASE",
+            )
+
+
+def _adapter_facts(config: dict[str, Any], names: Collection[str], shapes: Shapes) -> ModelFacts:
+    if (method := _text(config.get("peft_type"))) != "LORA":
+        raise InvalidInput(f"{ADAPTER_CONFIG}: peft_type is {method}, and only LORA is supported.")
+    if _ADAPTER_WEIGHTS not in names:
+        raise InvalidInput(f"there is an {ADAPTER_CONFIG}, but no {_ADAPTER_WEIGHTS}.")
+    return ModelFacts(True, base_name=_text(config.get("base_model_name_or_path")), shapes=shapes)
+
+
+def _task(config: dict[str, Any], architecture: str, has_modules: bool) -> Task | None:
+    if has_modules:
+        return "embedding"
+    if architecture.endswith(("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")):
+        if "vision_config" in config:
+            return "vision"
+        return None if config.get("is_encoder_decoder") else "chat"
+    return "embedding" if architecture.endswith(("Model", "ForMaskedLM")) else None
+
+
+def _context_tokens(config: dict[str, Any]) -> int | None:
+    parts = [part for part in (config.get("text_config"), config) if isinstance(part, dict)]
+    values = (part.get(name) for part in parts for name in _CONTEXT_FIELDS)
+    return next((value for value in values if type(value) is int and 0 < value < 2**31), None)
+
+
+def _check_named_files(configs: dict[str, Any], names: Collection[str]) -> None:
+    """Loaders open the files that these configs name, so each must be one of the model's own."""
+    try:
+        shards = set(configs.get(_INDEX, {"weight_map": {}})["weight_map"].values())
+        shards |= {configs.get("config.json", {}).get("transformers_weights")} - {None}
+        folders = {module["path"] for module in configs.get("modules.json", ())}
+    except (LookupError, TypeError, AttributeError):
+        raise InvalidInput(f"{_INDEX} or modules.json lacks its usual fields.") from None
+    for shard in shards:
+        if shard not in names or not shard.endswith((".safetensors", _INDEX)):
+            raise InvalidInput(f"the weights are said to be in {shard!r:.100}, which is missing.")
+    for folder in folders:
+        if not isinstance(folder, str) or not re.fullmatch(r"\w*", folder):
+            raise InvalidInput(f"modules.json names {folder!r:.100}, which is outside the model.")
+
+
+def _code_field(config: Any) -> str | None:
+    waiting = [config]
+    while waiting:
+        if not isinstance(part := waiting.pop(), dict):
+            continue
+        for key, value in part.items():
+            # transformers downloads and runs an implementation that is named like `org/kernel`.
+            if (value and key in _CODE_FIELDS) or ("_implementation" in key and "/" in str(value)):
+                return str(key)
+        waiting += part.values()
+    return None
+
+
+def _read_json(name: str, path: Path, kind: type) -> Any:
+    if path.stat().st_size > _LARGEST_CONFIG_BYTES * (4 if name == _INDEX else 1):
+        raise InvalidInput(f"{name} is too large to be a config.", "FILE_TOO_LARGE")
+    try:
+        # As strictly as transformers reads it, so that what registers also loads.
+        data = json.loads(path.read_text("utf-8"))
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{name} is not valid JSON in plain UTF-8: {error}.") from None
+    if not isinstance(data, kind):
+        raise InvalidInput(f"{name} should hold a JSON {'object' if kind is dict else 'array'}.")
+    return data
+
+
+def _text(value: object) -> str | None:
+    return value[:256] if isinstance(value, str) and value.isprintable() else None

@@ -1,0 +1,86 @@
+"""What the registry reports: versions of models and data sets. Their times are real."""
+
+import re
+from collections.abc import Callable
+from typing import Literal
+
+from myriad.resources import Resource
+
+Task = Literal["chat", "embedding", "vision"]
+DatasetForm = Literal["messages", "completion", "label"]
+
+CHUNK_BYTES = 2 * 2**20
+LARGEST_FILE_BYTES = 100 * 10**9
+MOST_FILES = 1000
+DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
+
+
+class StoredFile(Resource):
+    path: str
+    digest: str
+    size_bytes: int
+
+
+class Version(Resource):
+    # Pinned, such as `support@3`.
+    reference: str
+    tenant: str
+    name: str
+    version: int
+    aliases: tuple[str, ...] = ()
+    # Left out of lists.
+    files: tuple[StoredFile, ...] = ()
+    size_bytes: int
+    # A token's name, or a job's id.
+    created_by: str
+    created_unix_s: float
+    form: str
+
+
+class TuningRecord(Resource):
+    job_id: str
+    # The versions that the job started from. They may since have been deleted.
+    model: str
+    dataset: str
+    metrics: dict[str, float]
+
+
+class RemoteModel(Resource):
+    base_url: str
+    model: str
+
+
+class ModelVersion(Version):
+    form: Literal["weights", "lora", "remote"]
+    task: Task
+    # In this version's own files.
+    parameters: int = 0
+    architecture: str | None = None
+    context_tokens: int | None = None
+    # The version whose weights lie under this adapter.
+    base: str | None = None
+    hub_id: str | None = None
+    hub_commit: str | None = None
+    tuning: TuningRecord | None = None
+    remote: RemoteModel | None = None
+
+
+class DatasetVersion(Version):
+    """`files` are the one that was uploaded, then its rows as chat messages."""
+
+    form: DatasetForm
+    rows: int
+    labels: tuple[str, ...] = ()
+    unused_columns: tuple[str, ...] = ()
+
+
+class Transfer(Resource):
+    """How far one step has come. `name` is the model, data set or file that it is for."""
+
+    action: Literal["downloading", "hashing", "uploading"]
+    name: str
+    done_bytes: int
+    total_bytes: int
+
+
+Progress = Callable[[Transfer], None]
