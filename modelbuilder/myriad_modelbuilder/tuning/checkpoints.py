@@ -1,0 +1,64 @@
+"""A run's latest checkpoint: one safetensors file, which is replaced whole or not at all."""
+
+import json
+import os
+import shutil
+import tempfile
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+from myriad_modelbuilder.tuning.learner import Learner
+
+_MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+
+
+@dataclass
+class Standing:
+    """How far a run has come."""
+
+    step: int = 0
+    loss: float | None = None
+    # The evaluation before the first step.
+    before: dict[str, float] = field(default_factory=dict)
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, learner: Learner) -> None:
+        self._path = folder / "checkpoint.safetensors"
+        self._learner = learner
+        for abandoned in folder.glob("draft-*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        # This attempt's own, in case the process of an earlier one has yet to die.
+        self.drafts = Path(tempfile.mkdtemp(prefix="draft-", dir=folder))
+
+    def save(self, standing: Standing) -> None:
+        tensors = {}
+        # Before the first step, the weights follow from the seed.
+        for name, weight in self._learner.weights.items() if standing.step else ():
+            tensors[name] = weight.detach().contiguous()
+            for moment, value in self._learner.optimizer.state.get(weight, {}).items():
+                tensors[f"{name}/{moment}"] = value.contiguous()
+        draft = self.drafts / self._path.name
+        save_file(tensors, draft, metadata={"standing": json.dumps(asdict(standing))})
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.replace(self._path)
+
+    def restore(self) -> Standing | None:
+        if not self._path.exists():
+            return None
+        with safe_open(self._path, framework="pt") as file:
+            saved = set(file.keys())
+            for name, weight in self._learner.weights.items():
+                if name in saved:
+                    weight.detach().copy_(file.get_tensor(name))
+                # An expert that no token has reached yet has no moments.
+                if f"{name}/step" in saved:
+                    self._learner.optimizer.state[weight] = {
+                        moment: file.get_tensor(f"{name}/{moment}").to(weight.device, copy=True)
+                        for moment in _MOMENTS
+                    }
+            return Standing(**json.loads(file.metadata()["standing"]))

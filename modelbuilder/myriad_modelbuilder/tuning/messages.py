@@ -1,0 +1,45 @@
+"""What the server and a tuning worker tell each other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from myriad.specs.real_jobs import FinetuneSpec
+from myriad_modelbuilder.registry.versions import ResolvedDataset, ResolvedModel
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """`spec` has been admitted, so its defaults are filled in."""
+
+    spec: FinetuneSpec
+    model: ResolvedModel
+    data: ResolvedDataset
+    eval_data: ResolvedDataset | None
+    folder: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Noted:
+    line: str
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    step: int
+    values: Mapping[str, float]
+    progress: float
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpointed:
+    progress: float
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    folder: Path
+    metrics: Mapping[str, float]
+
+
+Event = Noted | Measured | Checkpointed | Finished

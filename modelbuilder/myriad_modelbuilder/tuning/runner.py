@@ -1,0 +1,121 @@
+"""The server's side of `kind: finetune`: admits a job, relays its worker, registers the result."""
+
+import json
+from contextlib import aclosing
+from typing import TYPE_CHECKING
+
+from myriad.errors import InvalidInput, MyriadError
+from myriad.specs.real_jobs import FinetuneSpec
+from myriad.validation import Name, validate
+from myriad_kernel.work.contract import Assignment
+from myriad_modelbuilder.extras import require_models
+from myriad_modelbuilder.registry.versions import ResolvedModel
+from myriad_modelbuilder.tuning.memory import peak_bytes
+from myriad_modelbuilder.tuning.messages import Checkpointed, Finished, Measured, Noted, Order
+
+if TYPE_CHECKING:
+    from myriad_modelbuilder.registry.registry import Registry
+
+_WORKER = "myriad_modelbuilder.tuning.worker:TuningWorker"
+_EPOCHS = 3.0
+_LEARNING_RATES = {"lora": 1e-3, "full": 1e-4}
+
+
+class TuningRunner:
+    def __init__(self, registry: "Registry") -> None:
+        self._registry = registry
+
+    def admit(self, tenant: str, spec: FinetuneSpec, job_id: str | None = None) -> FinetuneSpec:
+        """Defaults are stored too, so that a run which spans an upgrade keeps its settings."""
+        require_models()
+        model = self._registry.model(tenant, spec.model)
+        _check_tunable(model)
+        if spec.gpus and spec.gpus > 1:
+            raise InvalidInput("gpus: a fine-tune uses one GPU at most.")
+        data = self._registry.dataset(tenant, spec.data)
+        eval_data = self._registry.dataset(tenant, spec.eval_data) if spec.eval_data else None
+        spec = spec.model_copy(
+            update={
+                "model": model.reference,
+                "data": data.reference,
+                "eval_data": eval_data and eval_data.reference,
+                "output": spec.output or _default_output(spec, model),
+                "lora_rank": _adapter_rank(model) or spec.lora_rank,
+                "epochs": None if spec.steps else spec.epochs or _EPOCHS,
+                "seq_len": min(spec.seq_len, model.context_tokens or spec.seq_len),
+                "learning_rate": spec.learning_rate or _LEARNING_RATES[spec.method],
+            }
+        )
+        return spec.model_copy(update={"memory": spec.memory or peak_bytes(spec, model, data)})
+
+    async def run(self, assignment: Assignment[FinetuneSpec]) -> str:
+        tenant, spec = assignment.tenant, assignment.spec
+        assert spec.output
+        finished = await self._tune(assignment)
+        output = await self._registry.add_tuned(
+            tenant,
+            spec.output,
+            finished.folder,
+            base=spec.model,
+            dataset=spec.data,
+            job_id=assignment.job_id,
+            metrics=finished.metrics,
+        )
+        assignment.log(f"Registered {output}.")
+        return output
+
+    async def _tune(self, assignment: Assignment[FinetuneSpec]) -> Finished:
+        tenant, spec = assignment.tenant, assignment.spec
+        order = Order(
+            spec=spec,
+            model=self._registry.model(tenant, spec.model),
+            data=self._registry.dataset(tenant, spec.data),
+            eval_data=self._registry.dataset(tenant, spec.eval_data) if spec.eval_data else None,
+            folder=assignment.folder,
+        )
+        worker = await assignment.spawn(_WORKER)
+        async with aclosing(worker.stream("tune", order)) as events:
+            async for event in events:
+                match event:
+                    case Noted(line):
+                        assignment.log(line)
+                    case Measured(step, values, progress):
+                        assignment.measured(step, values, progress)
+                    case Checkpointed(progress):
+                        assignment.checkpointed(progress)
+                    case Finished():
+                        return event
+        raise MyriadError("The tuning worker ended without a result.")
+
+
+def _check_tunable(model: ResolvedModel) -> None:
+    if model.remote:
+        problem = "is at a remote provider, so its weights are not here"
+    elif model.task != "chat":
+        problem = f"is {'an embedding' if model.task == 'embedding' else 'a vision'} model"
+    else:
+        return
+    raise InvalidInput(
+        f"model: {model.reference} {problem}. Only local chat models can be tuned.", "NOT_TUNABLE"
+    )
+
+
+def _default_output(spec: FinetuneSpec, model: ResolvedModel) -> str:
+    name = spec.name or f"{model.reference.partition('@')[0].removesuffix('-tuned')}-tuned"
+    try:
+        return validate(Name, name)
+    except InvalidInput:
+        raise InvalidInput(
+            f"output: missing, and {name!r} cannot name a model. "
+            "Give up to 63 letters, digits, dots, dashes and underscores."
+        ) from None
+
+
+def _adapter_rank(model: ResolvedModel) -> int | None:
+    """An adapter that is tuned further keeps its rank."""
+    if not model.files or not model.files.adapter:
+        return None
+    rank: int | None = json.loads((model.files.adapter / "adapter_config.json").read_bytes()).get(
+        "r"
+    )
+    return rank
