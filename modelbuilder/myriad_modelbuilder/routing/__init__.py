@@ -1,0 +1,1 @@
+"""Routes: model names that stand for several models, and the fitting of their choices."""
