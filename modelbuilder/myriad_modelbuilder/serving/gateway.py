@@ -1,0 +1,166 @@
+"""The one way to every model. The HTTP and gRPC ports only translate to this."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
+
+import numpy as np
+
+from myriad.errors import InvalidInput, NotFound, suggest
+from myriad.replies import Endpoint
+from myriad.specs.chat import ChatMessage, ChatSpec, EmbedSpec
+from myriad_modelbuilder.serving.backend import Backend, Embedded, Piece, Source, joined
+from myriad_modelbuilder.serving.concurrency import merged
+from myriad_modelbuilder.serving.requests import (
+    ChatRequest,
+    Image,
+    Message,
+    TokenUsage,
+    Tool,
+    ToolCall,
+)
+from myriad_modelbuilder.serving.usage import Ledger
+
+
+class Gateway:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._sources: list[Source] = []
+
+    def add_source(self, source: Source) -> None:
+        """Where two sources have a name, the earlier answers."""
+        self._sources.append(source)
+
+    def models(self, tenant: str) -> list[Endpoint]:
+        listed = (each for source in reversed(self._sources) for each in source.endpoints(tenant))
+        return sorted({each.name: each for each in listed}.values(), key=lambda each: each.name)
+
+    def backend(self, tenant: str, name: str) -> Backend:
+        """For a backend that stands for others. What it asks of them is not counted again."""
+        for source in self._sources:
+            if backend := source.backend(tenant, name):
+                return backend
+        raise self.not_found(tenant, name)
+
+    def not_found(self, tenant: str, name: str) -> NotFound:
+        names = [endpoint.name for endpoint in self.models(tenant)]
+        mend = suggest(name, names) if names else "Start one with `myriad serve`."
+        return NotFound(f"model: nothing answers as {name[:256]!r}. {mend}", "MODEL_NOT_FOUND")
+
+    async def chat(
+        self, tenant: str, spec: ChatSpec, stream: bool, choices: int = 1
+    ) -> AsyncGenerator[Piece, None]:
+        """Pieces as they come or, without `stream`, one whole piece for each choice.
+
+        A piece's usage and cost are the totals so far, over all choices. Closing stops the model.
+        """
+        backend = self.backend(tenant, spec.model)
+        if backend.capabilities.task == "embedding":
+            raise InvalidInput(f"model: {spec.model} makes embeddings, not chat.", "WRONG_TASK")
+        request = _request(spec)
+        replies = [backend.chat(_variant(request, choice), stream) for choice in range(choices)]
+        held: list[list[Piece]] = [[] for _ in replies]
+        totals = _Totals()
+        try:
+            async with aclosing(merged(replies)) as pieces:
+                async for choice, piece in pieces:
+                    totals.note(choice, piece)
+                    if piece.is_progress:
+                        continue
+                    if stream:
+                        yield totals.stamped(choice, piece)
+                    else:
+                        held[choice].append(piece)
+        finally:
+            if totals.usage:
+                self._ledger.count(tenant, spec.model, totals.usage)
+        if not stream:
+            for choice, reply in enumerate(held):
+                yield totals.stamped(choice, joined(reply))
+
+    async def embed(self, tenant: str, spec: EmbedSpec) -> Embedded:
+        backend = self.backend(tenant, spec.model)
+        if backend.capabilities.task != "embedding":
+            raise InvalidInput(f"model: {spec.model} is for chat, not embeddings.", "WRONG_TASK")
+        embedded = await backend.embed(spec.input)
+        self._ledger.count(tenant, spec.model, embedded.embeddings.usage)
+        if spec.dimensions is None:
+            return embedded
+        vectors = _shortened(embedded.embeddings.vectors, spec.dimensions)
+        return replace(embedded, embeddings=replace(embedded.embeddings, vectors=vectors))
+
+
+class _Totals:
+    """What all the choices of a request have used. They share a prompt, which counts once."""
+
+    def __init__(self) -> None:
+        self._usages: dict[int, TokenUsage] = {}
+        self._costs: dict[int, float] = {}
+
+    def note(self, choice: int, piece: Piece) -> None:
+        self._usages[choice] = piece.delta.usage or self._usages.get(choice, TokenUsage(0))
+        if piece.cost is not None:
+            self._costs[choice] = piece.cost
+
+    @property
+    def usage(self) -> TokenUsage | None:
+        """None until a model has taken the request."""
+        if not (usages := self._usages.values()):
+            return None
+        return TokenUsage(
+            max(usage.input_tokens for usage in usages),
+            sum(usage.output_tokens for usage in usages),
+            sum(usage.cpu_s for usage in usages),
+        )
+
+    def stamped(self, choice: int, piece: Piece) -> Piece:
+        cost = sum(self._costs.values()) if self._costs else None
+        return Piece(replace(piece.delta, usage=self.usage), piece.origin, cost, choice)
+
+
+def _request(spec: ChatSpec) -> ChatRequest:
+    return ChatRequest(
+        messages=tuple(map(_message, spec.messages)),
+        tools=tuple(
+            Tool(tool.name, tool.description, tool.parameters)
+            for tool in spec.tools
+            if not spec.allowed_tools or tool.name in spec.allowed_tools
+        ),
+        tool_choice=spec.tool_choice,
+        parallel_tool_calls=spec.parallel_tool_calls,
+        json_schema=spec.json_schema,
+        max_tokens=spec.max_tokens,
+        temperature=spec.temperature,
+        top_p=spec.top_p,
+        frequency_penalty=spec.frequency_penalty,
+        presence_penalty=spec.presence_penalty,
+        logit_bias=spec.logit_bias,
+        seed=spec.seed,
+        stop=spec.stop,
+        top_logprobs=spec.top_logprobs if spec.logprobs else None,
+    )
+
+
+def _message(message: ChatMessage) -> Message:
+    return Message(
+        message.role,
+        tuple(Image(part.image) if part.image else part.text or "" for part in message.content),
+        tuple(ToolCall(call.id, call.name, call.arguments) for call in message.tool_calls),
+        message.tool_call_id,
+    )
+
+
+def _variant(request: ChatRequest, choice: int) -> ChatRequest:
+    """With one seed, all choices would be the same."""
+    if request.seed is None or choice == 0:
+        return request
+    return replace(request, seed=(request.seed + choice) % 2**63)
+
+
+def _shortened(vectors: list[list[float]], dimensions: int) -> list[list[float]]:
+    if dimensions > len(vectors[0]):
+        raise InvalidInput(f"dimensions: this model has only {len(vectors[0])}.")
+    kept = np.array([vector[:dimensions] for vector in vectors])
+    lengths = np.linalg.norm(kept, axis=1, keepdims=True)
+    shortened: list[list[float]] = (kept / np.where(lengths > 0, lengths, 1)).tolist()
+    return shortened

@@ -1,0 +1,132 @@
+"""Replies, as OpenAI's API writes them."""
+
+import base64
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from myriad.replies import Endpoint
+from myriad_modelbuilder.serving.backend import Embedded, Piece
+from myriad_modelbuilder.serving.openai_api.bodies import ChatBody
+from myriad_modelbuilder.serving.provider_wire import function_call
+from myriad_modelbuilder.serving.requests import TokenLogprob, ToolCallDelta
+
+Document = dict[str, Any]
+
+# What OpenAI gives for a token that is out of the question, since JSON has no infinity.
+_LOWEST_LOGPROB = -9999.0
+
+
+class Completion:
+    """Writes one reply, whole or in chunks."""
+
+    def __init__(self, body: ChatBody) -> None:
+        self._body = body
+        self._id, self._created = f"chatcmpl-{secrets.token_hex(12)}", int(time.time())
+        self._begun: set[int] = set()
+
+    def whole(self, choices: Sequence[Piece]) -> Document:
+        written = [self._choice(piece, message=_message(piece)) for piece in choices]
+        head = self._head("chat.completion", choices[-1])
+        return head | {"choices": written, "usage": _usage(choices[-1])}
+
+    def chunks(self, piece: Piece) -> Iterator[Document]:
+        """As OpenAI does, this gives the role and the finish reason chunks of their own."""
+        delta = piece.delta
+        if piece.choice not in self._begun:
+            self._begun.add(piece.choice)
+            opening = {"role": "assistant", "content": None if delta.tool_calls else ""}
+            yield self._chunk(piece, delta=opening, logprobs=None, finish_reason=None)
+        said: Document = {"content": delta.text} if delta.text or not delta.tool_calls else {}
+        if delta.tool_calls:
+            said["tool_calls"] = list(map(_call_delta, delta.tool_calls))
+        if delta.text or delta.tool_calls or delta.logprobs:
+            yield self._chunk(piece, delta=said, finish_reason=None)
+        if delta.finish_reason:
+            yield self._chunk(piece, delta={}, logprobs=None)
+
+    def usage_chunk(self, last: Piece) -> Document:
+        return self._head("chat.completion.chunk", last) | {"choices": [], "usage": _usage(last)}
+
+    def _chunk(self, piece: Piece, **fields: Any) -> Document:
+        chunk = self._head("chat.completion.chunk", piece)
+        chunk["choices"] = [self._choice(piece, **fields)]
+        return chunk | ({"usage": None} if self._body.stream_options.include_usage else {})
+
+    def _choice(self, piece: Piece, **fields: Any) -> Document:
+        logprobs = {"content": list(map(_token, piece.delta.logprobs)), "refusal": None}
+        return {
+            "index": piece.choice,
+            "logprobs": logprobs if self._body.logprobs else None,
+            "finish_reason": piece.delta.finish_reason,
+        } | fields
+
+    def _head(self, kind: str, piece: Piece) -> Document:
+        return {
+            "id": self._id,
+            "object": kind,
+            "created": self._created,
+            "model": piece.origin.model,
+            "system_fingerprint": piece.origin.version or None,
+        }
+
+
+def embedding_list(embedded: Embedded, as_base64: bool) -> Document:
+    vectors: Sequence[Any] = embedded.embeddings.vectors
+    if as_base64:
+        vectors = [base64.b64encode(np.array(each, "<f4").tobytes()).decode() for each in vectors]
+    tokens = embedded.embeddings.usage.input_tokens
+    return {
+        "object": "list",
+        "data": [
+            {"object": "embedding", "index": index, "embedding": vector}
+            for index, vector in enumerate(vectors)
+        ],
+        "model": embedded.origin.model,
+        "usage": {"prompt_tokens": tokens, "total_tokens": tokens} | _cost(embedded.cost),
+    }
+
+
+def model(endpoint: Endpoint, created: int) -> Document:
+    return {"id": endpoint.name, "object": "model", "created": created, "owned_by": endpoint.tenant}
+
+
+def _message(piece: Piece) -> Document:
+    delta = piece.delta
+    message: Document = {"role": "assistant", "content": delta.text, "refusal": None}
+    if delta.tool_calls:
+        calls = [function_call(call.id, call.name, call.arguments) for call in delta.tool_calls]
+        message |= {"content": delta.text or None, "tool_calls": calls}
+    return message
+
+
+def _call_delta(call: ToolCallDelta) -> Document:
+    if call.id or call.name:
+        return {"index": call.index} | function_call(call.id, call.name, call.arguments)
+    return {"index": call.index, "function": {"arguments": call.arguments}}
+
+
+def _token(token: TokenLogprob) -> Document:
+    return _candidate(token) | {"top_logprobs": list(map(_candidate, token.top))}
+
+
+def _candidate(token: TokenLogprob) -> Document:
+    logprob = max(_LOWEST_LOGPROB, token.logprob)
+    return {"token": token.token, "logprob": logprob, "bytes": list(token.token_bytes)}
+
+
+def _usage(piece: Piece) -> Document:
+    usage = piece.delta.usage
+    assert usage is not None
+    return {
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.input_tokens + usage.output_tokens,
+    } | _cost(piece.cost)
+
+
+def _cost(cost: float | None) -> Document:
+    return {} if cost is None else {"cost": cost}

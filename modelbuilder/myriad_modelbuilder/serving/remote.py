@@ -1,0 +1,182 @@
+"""Models at OpenAI-compatible providers. No error or log line ever holds a key."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+import httpx
+from pydantic import ValidationError
+
+from myriad.errors import InvalidInput, MyriadError, NotFound, Overloaded, Unavailable
+from myriad.replies import Endpoint
+from myriad_modelbuilder.registry.registry import Registry
+from myriad_modelbuilder.registry.versions import ResolvedModel
+from myriad_modelbuilder.serving import provider_wire as wire
+from myriad_modelbuilder.serving.backend import Backend, Capabilities, Embedded, Origin, Piece
+from myriad_modelbuilder.serving.requests import ChatRequest, Delta, Embeddings
+
+_TIMEOUT_S = httpx.Timeout(600.0, connect=10.0, pool=10.0)
+_MOST_CONNECTIONS = 256
+_LARGEST_REPLY_BYTES = 256 * 2**20
+_LONGEST_QUOTE = 500
+
+
+class Providers:
+    """The registry's remote models, as a source of names. They need no serving job."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._client: httpx.AsyncClient | None = None
+
+    def backend(self, tenant: str, name: str) -> Backend | None:
+        try:
+            model = self._registry.model(tenant, name)
+        except (NotFound, InvalidInput):
+            return None
+        return self.connect(name, model) if model.remote else None
+
+    def endpoints(self, tenant: str) -> Iterator[Endpoint]:
+        for name in self._registry.remote_models(tenant):
+            version = self._registry.models.get(tenant, name)
+            yield Endpoint(
+                name=name,
+                tenant=tenant,
+                source="remote",
+                task=version.task,
+                version=version.reference,
+                context_tokens=version.context_tokens,
+            )
+
+    def connect(self, name: str, model: ResolvedModel) -> Backend:
+        # A redirect, or a proxy from the environment, would take the key where nobody sent it.
+        self._client = self._client or httpx.AsyncClient(
+            follow_redirects=False,
+            trust_env=False,
+            verify=httpx.create_ssl_context(),
+            timeout=_TIMEOUT_S,
+            limits=httpx.Limits(max_connections=_MOST_CONNECTIONS),
+        )
+        return _AtProvider(self._client, name, model)
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.aclose()
+
+
+class _AtProvider:
+    def __init__(self, client: httpx.AsyncClient, name: str, model: ResolvedModel) -> None:
+        assert model.remote
+        self.capabilities = Capabilities.of(model)
+        self._client, self._remote = client, model.remote
+        self._origin = Origin(name, model.reference)
+
+    async def chat(self, request: ChatRequest, stream: bool) -> AsyncGenerator[Piece, None]:
+        body = wire.chat_body(self._remote.model, request, stream)
+        last = Delta()
+        async with self._post("chat/completions", body) as response:
+            yield Piece(last, self._origin)
+            async with aclosing(_documents(response)) as documents:
+                async for document in documents:
+                    delta = self._read(wire.Completion, document).delta()
+                    # Usage follows the finish reason, and here the last piece must hold both.
+                    last = Delta(
+                        finish_reason=delta.finish_reason or last.finish_reason,
+                        usage=delta.usage or last.usage,
+                    )
+                    yield Piece(replace(delta, finish_reason=None), self._origin)
+        if last.finish_reason is None:
+            raise self._failure("broke off its reply")
+        yield Piece(last, self._origin)
+
+    async def embed(self, texts: Sequence[str]) -> Embedded:
+        body = {"model": self._remote.model, "input": list(texts), "encoding_format": "float"}
+        async with self._post("embeddings", body) as response:
+            reply = self._read(wire.EmbeddingList, await _body(response))
+        vectors = [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
+        if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1:
+            raise self._failure("did not send one vector for each text")
+        return Embedded(Embeddings(vectors, reply.usage.tokens()), self._origin)
+
+    @asynccontextmanager
+    async def _post(self, path: str, body: dict[str, Any]) -> AsyncIterator[httpx.Response]:
+        url, key = f"{self._remote.base_url}/{path}", self._remote.api_key
+        headers = {"authorization": f"Bearer {key}"} if key else {}
+        try:
+            async with self._client.stream("POST", url, json=body, headers=headers) as response:
+                if not response.is_success:
+                    raise self._refusal(response.status_code, await _body(response))
+                yield response
+        except httpx.PoolTimeout:
+            raise Overloaded("Too many requests are out at providers. Try again.") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            what = f"did not answer at {self._remote.base_url} ({type(error).__name__})"
+            raise Unavailable(self._about(what), "PROVIDER_UNREACHABLE") from None
+
+    def _read(self, kind: type[wire.R], document: bytes) -> wire.R:
+        try:
+            reply = kind.model_validate_json(document)
+        except ValidationError:
+            raise self._failure("sent something that is not OpenAI's API") from None
+        if reply.error:
+            raise self._failure(f"failed: {self._quote(reply.error)}")
+        return reply
+
+    def _refusal(self, status: int, body: bytes) -> MyriadError:
+        if status in (401, 403):
+            # Such a message tends to show a part of the key.
+            return self._failure(f"refused the key ({status}). Add the model again, with a new one")
+        if status < 400:
+            return self._failure(f"redirects ({status}). Add the model with its new address")
+        error = wire.error_in(body)
+        what = f"answered {status}: {self._quote(error)}" if error else f"answered {status}"
+        if status == 429:
+            return Overloaded(self._about(what), "PROVIDER_OVERLOADED")
+        if status in (400, 413, 422):
+            too_long = error and error.code == "context_length_exceeded"
+            return InvalidInput(self._about(what), "CONTEXT_LENGTH_EXCEEDED" if too_long else None)
+        if status >= 500:
+            return Unavailable(self._about(what), "PROVIDER_FAILED")
+        return self._failure(what)
+
+    def _quote(self, error: wire.Error) -> str:
+        key = self._remote.api_key
+        message = error.message.replace(key, "[key]") if key else error.message
+        return message[:_LONGEST_QUOTE].rstrip(".")
+
+    def _failure(self, what: str) -> MyriadError:
+        return MyriadError(self._about(what), "PROVIDER_FAILED")
+
+    def _about(self, what: str) -> str:
+        return f"The provider of {self._origin.model} {what}."
+
+
+async def _documents(response: httpx.Response) -> AsyncGenerator[bytes, None]:
+    """Each event of a stream, or else the one body: some providers stream only if they can."""
+    if "text/event-stream" not in response.headers.get("content-type", ""):
+        yield await _body(response)
+        return
+    unfinished, data = b"", []
+    async for chunk in _chunks(response):
+        # Lines of text would also break at U+2028, which JSON may hold as it is.
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        for line in lines:
+            if line.startswith(b"data:"):
+                data.append(line[5:].strip())
+                if data == [b"[DONE]"]:
+                    return
+            elif data and not line.strip():
+                yield b"\n".join(data)
+                data = []
+
+
+async def _body(response: httpx.Response) -> bytes:
+    return b"".join([chunk async for chunk in _chunks(response)])
+
+
+async def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in response.aiter_bytes():
+        if (size := size + len(chunk)) > _LARGEST_REPLY_BYTES:
+            raise MyriadError("A provider's reply is too large.", "PROVIDER_FAILED")
+        yield chunk

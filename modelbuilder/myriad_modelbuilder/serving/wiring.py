@@ -1,0 +1,55 @@
+"""Serving, put together for a server."""
+
+import asyncio
+
+import structlog
+from fastapi import APIRouter
+from sqlalchemy import Engine
+
+from myriad.errors import Unavailable
+from myriad_modelbuilder.registry.registry import Registry
+from myriad_modelbuilder.serving.api import InferenceService
+from myriad_modelbuilder.serving.fleet import Fleet, ServingJobs
+from myriad_modelbuilder.serving.gateway import Gateway
+from myriad_modelbuilder.serving.openai_api.app import Authenticate, OpenAiApi
+from myriad_modelbuilder.serving.remote import Providers
+from myriad_modelbuilder.serving.runner import ServeRunner
+from myriad_modelbuilder.serving.usage import Ledger
+
+log = structlog.get_logger()
+
+_CHORES_EVERY_S = 1.0
+
+
+class Serving:
+    def __init__(self, registry: Registry, engine: Engine, serving_jobs: ServingJobs) -> None:
+        self._ledger = Ledger(engine)
+        self._providers = Providers(registry)
+        self.fleet = Fleet(registry, serving_jobs)
+        self.gateway = Gateway(self._ledger)
+        self.gateway.add_source(self.fleet)
+        self.gateway.add_source(self._providers)
+        self.runner = ServeRunner(registry, self.gateway, self.fleet, self._providers)
+        self.service = InferenceService(self.gateway, self._ledger)
+
+    def router(self, authenticate: Authenticate) -> APIRouter:
+        """It takes every path under /v1, so that even a wrong one gets OpenAI's shape of error."""
+        router = APIRouter()
+        router.add_route("/v1/{path:path}", OpenAiApi(self.gateway, authenticate))  # type: ignore[arg-type]
+        return router
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await asyncio.sleep(_CHORES_EVERY_S)
+                self.fleet.end_hopeless_waits()
+                self._store_usage()
+        finally:
+            self._store_usage()
+            await self._providers.close()
+
+    def _store_usage(self) -> None:
+        try:
+            self._ledger.store()
+        except Unavailable as error:
+            log.warning("token_usage_unstored", detail=str(error))

@@ -1,0 +1,232 @@
+"""Requests to models. Messages and tools may also be written as OpenAI's API has them."""
+
+import base64
+import json
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    StrictStr,
+    model_validator,
+)
+from pydantic_core import from_json
+
+from myriad.errors import suggest
+from myriad.validation import Count, Name, Spec, field_error
+
+LARGEST_REQUEST_BYTES = 16 * 2**20
+_MOST_IMAGES = 16
+_LONGEST_SCHEMA = 2**18
+_CHOICES = ("auto", "none", "required")
+
+
+def _read_schema(schema: Any) -> Any:
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        return schema.model_json_schema()
+    if not isinstance(schema, str):
+        return schema
+    try:
+        return from_json(schema, allow_inf_nan=False)
+    except ValueError as error:
+        raise ValueError(f"should be a JSON Schema, but is not JSON: {error}") from None
+
+
+def _check_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    try:
+        text = json.dumps(schema, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"should be a JSON Schema, but is not JSON: {error}") from None
+    if len(text) > _LONGEST_SCHEMA:
+        raise ValueError(f"a schema may have at most {_LONGEST_SCHEMA:,} characters")
+    return schema
+
+
+# It travels as text, because a Struct would lose the order in which a model writes the properties.
+JsonSchema = Annotated[
+    dict[str, Any],
+    BeforeValidator(_read_schema),
+    AfterValidator(_check_schema),
+    PlainSerializer(json.dumps),
+]
+ModelName = Annotated[str, Field(min_length=1, max_length=256)]
+_Text = Annotated[StrictStr, Field(min_length=1)]
+_OneOrMore = BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
+_Penalty = Annotated[float, Field(ge=-2, le=2)]
+
+
+class _Item(BaseModel):
+    """Unlike a `Spec` it ignores unknown fields, since clients send back whatever a reply held."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, from_attributes=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_fields(cls, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            data = {name: value for name, value in data.items() if value is not None}
+        return cls._expand(data)
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        """OpenAI wraps a tool, and a call to one, in `{"type": "function", "function": …}`."""
+        if not isinstance(data, dict):
+            return data
+        if data.get("type", "function") != "function":
+            raise field_error("type", "only tools of the type `function` are supported")
+        inner = data.get("function")
+        if not isinstance(inner, Mapping):
+            return data
+        return data | {name: value for name, value in inner.items() if value is not None}
+
+
+class ContentPart(_Item):
+    text: StrictStr | None = None
+    image: Annotated[bytes, Field(min_length=1, strict=True, repr=False)] | None = None
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        match data:
+            case str():
+                return {"text": data}
+            case bytes():
+                return {"image": data}
+            case {"image_url": {"url": str(url)} | str(url)}:
+                return {"image": _read_data_url(url)}
+            case {"refusal": text}:
+                return {"text": text}
+        return data
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if (self.text is None) == (self.image is None):
+            raise ValueError("a part should have either `text` or an `image_url`")
+        return self
+
+
+def _read_data_url(url: str) -> bytes:
+    head, _, encoded = url.partition(",")
+    if not head.lower().startswith("data:") or not head.lower().endswith(";base64"):
+        raise field_error(
+            "image_url",
+            "the server fetches no URL. Send the image itself, as data:image/png;base64,…",
+        )
+    try:
+        return base64.b64decode("".join(encoded.split()), validate=True)
+    except ValueError:
+        raise field_error("image_url", "what follows the comma is not base64") from None
+
+
+class ToolCall(_Item):
+    id: _Text
+    name: _Text
+    arguments: StrictStr = "{}"
+
+
+class ChatMessage(_Item):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: Annotated[tuple[ContentPart, ...], _OneOrMore, Field(max_length=256)] = ()
+    tool_calls: Annotated[tuple[ToolCall, ...], Field(max_length=128)] = ()
+    tool_call_id: str = ""
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("role") == "developer":
+            return data | {"role": "system"}
+        return data
+
+    @model_validator(mode="after")
+    def _check_role(self) -> Self:
+        if not self.content and self.role != "assistant":
+            raise field_error("content", "missing. Add it")
+        if self.tool_calls and self.role != "assistant":
+            raise field_error("tool_calls", "only an assistant's message makes calls")
+        if self.role == "tool" and not self.tool_call_id:
+            raise field_error("tool_call_id", "missing. Add the id of the call that this answers")
+        return self
+
+
+class Tool(_Item):
+    name: Annotated[str, Field(pattern=r"^[\w.-]+$", max_length=128)]
+    description: str = ""
+    parameters: JsonSchema = Field(default_factory=lambda: {"type": "object", "properties": {}})
+
+
+class ChatSpec(Spec):
+    model: ModelName
+    tenant: Name | None = None
+    messages: Annotated[tuple[ChatMessage, ...], Field(min_length=1, max_length=2048)]
+    tools: Annotated[tuple[Tool, ...], Field(max_length=128)] = ()
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    allowed_tools: Annotated[tuple[str, ...], Field(max_length=128)] = ()
+    parallel_tool_calls: bool = True
+    json_schema: JsonSchema | None = None
+    max_tokens: Count | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] = 1.0
+    top_p: Annotated[float, Field(ge=0, le=1)] = 1.0
+    frequency_penalty: _Penalty = 0.0
+    presence_penalty: _Penalty = 0.0
+    logit_bias: Annotated[
+        dict[Annotated[int, Field(ge=0, lt=2**31)], Annotated[float, Field(ge=-100, le=100)]],
+        Field(max_length=1024),
+    ] = Field(default_factory=dict)
+    seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
+    stop: Annotated[
+        tuple[Annotated[_Text, Field(max_length=1024)], ...], _OneOrMore, Field(max_length=16)
+    ] = ()
+    logprobs: bool = False
+    top_logprobs: Annotated[int, Field(ge=0, le=20)] = 0
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        match data:
+            case {"tool_choice": str(name) | {"function": {"name": name}}} if name not in _CHOICES:
+                return data | {"tool_choice": "required", "allowed_tools": [name]}
+            case {"tool_choice": {"allowed_tools": {"mode": mode, "tools": list(tools)}}}:
+                names = [_tool_name(tool) for tool in tools]
+                return data | {"tool_choice": mode if names else "none", "allowed_tools": names}
+        return data
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        names = Counter(tool.name for tool in self.tools)
+        if twice := [name for name, count in names.items() if count > 1]:
+            raise field_error("tools", f"two are named {twice[0]!r}")
+        if unknown := [name for name in self.allowed_tools if name not in names]:
+            mend = suggest(unknown[0], names)
+            raise field_error("tool_choice", f"no tool is named {unknown[0][:128]!r}. {mend}")
+        if self.tool_choice == "required" and not names:
+            raise field_error("tool_choice", "a call is required, but there are no tools")
+        if self.top_logprobs and not self.logprobs:
+            raise field_error("top_logprobs", "needs `logprobs` to be true")
+        parts = (part for message in self.messages for part in message.content)
+        if sum(part.image is not None for part in parts) > _MOST_IMAGES:
+            raise field_error("messages", f"a request may hold at most {_MOST_IMAGES} images")
+        return self
+
+
+def _tool_name(tool: Any) -> Any:
+    match tool:
+        case {"function": {"name": name}}:
+            return name
+    return tool
+
+
+class EmbedSpec(Spec):
+    model: ModelName
+    tenant: Name | None = None
+    input: Annotated[tuple[_Text, ...], _OneOrMore, Field(min_length=1, max_length=2048)]
+    dimensions: Count | None = None
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        match data:
+            case {"input": [int() | [int(), *_], *_]}:
+                raise field_error("input", "send text. Token ids belong to another tokenizer")
+        return data
