@@ -1,13 +1,89 @@
 """`client.datasets`."""
 
-from myriad.client.transport import AsyncTransport, Transport
+from pathlib import Path
+
+from myriad.client.bridge import AsyncTwin, awaitable
+from myriad.client.transfers import Meter, download, file_errors, upload
+from myriad.client.versions import Source, Versions, checked_name, is_reference, local_path
+from myriad.errors import InvalidInput
+from myriad.files.datasets import read_dataset
+from myriad.registry import DatasetVersion, Progress
 
 
-class Datasets:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+class Datasets(Versions[DatasetVersion]):
+    _noun = "Dataset"
+    _record = DatasetVersion
+
+    def add(
+        self,
+        file: Source,
+        name: str | None = None,
+        *,
+        tenant: str | None = None,
+        progress: Progress | None = None,
+    ) -> DatasetVersion:
+        """Check and upload a JSONL or CSV file. If it has not changed, no version is made."""
+        return self._add(local_path(file), name, tenant, progress)
+
+    def ensure(
+        self,
+        source: Source,
+        *,
+        tenant: str | None = None,
+        validate_only: bool = False,
+        progress: Progress | None = None,
+    ) -> str:
+        """A reference for a job. A file is registered, unless some version has its content."""
+        if is_reference(source):
+            return str(source)
+        options = {"reuse_earlier": True, "validate_only": validate_only}
+        return self._add(local_path(source), None, tenant, progress, **options).reference
+
+    def pull(
+        self,
+        reference: str,
+        file: Source | None = None,
+        *,
+        as_messages: bool = False,
+        tenant: str | None = None,
+        progress: Progress | None = None,
+    ) -> Path:
+        """Download the file that was uploaded, or its rows as tuning sees them."""
+        version = self.get(reference, tenant=tenant)
+        stored = version.files[-1 if as_messages else 0]
+        usual = f"{version.name}-{version.version}{Path(stored.path).suffix}"
+        path = local_path(file or Path(usual).name)
+        with file_errors("write", path):
+            if path.exists():
+                raise InvalidInput(f"{path} exists already. Choose another name.")
+            draft = path.with_name(f".{stored.digest[-16:]}.part")
+            meter = Meter(progress, "downloading", version.reference, stored.size_bytes)
+            download(self._transport, version.tenant, stored, draft, meter)
+            return draft.replace(path)
+
+    def _add(
+        self,
+        path: Path,
+        name: str | None,
+        tenant: str | None,
+        progress: Progress | None,
+        **options: bool,
+    ) -> DatasetVersion:
+        name = checked_name(name, path.stem)
+        read_dataset(path)
+        stored_name = checked_name(None, path.stem[:50] + path.suffix)
+        files = upload(self._transport, {stored_name: path}, name, tenant, progress)
+        return self._send("CreateDataset", tenant=tenant, name=name, files=files, **options)
 
 
-class AsyncDatasets:
-    def __init__(self, transport: AsyncTransport) -> None:
-        self._transport = transport
+class AsyncDatasets(AsyncTwin):
+    """`Datasets` for asyncio. `progress` is called from another thread."""
+
+    blocking = Datasets
+    add = awaitable(Datasets.add)
+    ensure = awaitable(Datasets.ensure)
+    get = awaitable(Datasets.get)
+    list = awaitable(Datasets.list)
+    alias = awaitable(Datasets.alias)
+    pull = awaitable(Datasets.pull)
+    remove = awaitable(Datasets.remove)

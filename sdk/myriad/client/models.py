@@ -1,13 +1,174 @@
 """`client.models`."""
 
-from myriad.client.transport import AsyncTransport, Transport
+import os
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from myriad.client import hub
+from myriad.client.bridge import AsyncTwin, awaitable
+from myriad.client.call import word
+from myriad.client.pulling import pull_model
+from myriad.client.transfers import file_errors, upload
+from myriad.client.versions import (
+    Source,
+    Versions,
+    checked_name,
+    is_reference,
+    local_path,
+    looks_like_file,
+)
+from myriad.errors import InvalidInput
+from myriad.files.model_folders import ModelFacts, check_model, choose_files, names_in
+from myriad.registry import ModelVersion, Progress, Task
+from myriad.specs.loading import _is_hub_id as is_hub_id
 
 
-class Models:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+class Provider(NamedTuple):
+    base_url: str
+    key_variable: str
 
 
-class AsyncModels:
-    def __init__(self, transport: AsyncTransport) -> None:
-        self._transport = transport
+PROVIDERS = {"qianfan": Provider("https://qianfan.baidubce.com/v2", "QIANFAN_API_KEY")}
+
+
+class Models(Versions[ModelVersion]):
+    _noun = "Model"
+    _record = ModelVersion
+
+    def add(
+        self,
+        source: Source,
+        name: str | None = None,
+        *,
+        task: str | None = None,
+        base: Source | None = None,
+        revision: str | None = None,
+        tenant: str | None = None,
+        progress: Progress | None = None,
+    ) -> ModelVersion:
+        """Register a folder or a hub id. If its content has not changed, no version is made.
+
+        `task` is told from the files by default. `base` is the model under a LoRA adapter.
+        """
+        task = task and word("task", task, get_args(Task))
+        return self._add(source, name, base, revision, tenant, progress, task=task)
+
+    def add_remote(
+        self,
+        name: str,
+        model: str,
+        *,
+        provider: str | None = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        task: str = "chat",
+        tenant: str | None = None,
+    ) -> ModelVersion:
+        """Register `model` at an OpenAI-compatible address. For admins.
+
+        A `provider` gives the address, and the environment variable that has the key.
+        """
+        if provider:
+            preset = PROVIDERS[word("provider", provider, PROVIDERS)]
+            base_url = base_url or preset.base_url
+            if not (api_key := api_key or os.environ.get(preset.key_variable)):
+                raise InvalidInput(f"{provider} needs an API key. Set {preset.key_variable}.")
+        if not base_url:
+            raise InvalidInput(f"Give a base URL, or a provider: {', '.join(PROVIDERS)}.")
+        fields = {"base_url": base_url, "model": model, "api_key": api_key, "task": task}
+        return self._send("CreateRemoteModel", tenant=tenant, name=name, **fields)
+
+    def ensure(
+        self,
+        source: Source,
+        *,
+        base: Source | None = None,
+        tenant: str | None = None,
+        validate_only: bool = False,
+        progress: Progress | None = None,
+    ) -> str:
+        """A reference for a job. A folder or a hub id is registered, unless some version has it."""
+        if is_reference(source):
+            return str(source)
+        options = {"reuse_earlier": True, "validate_only": validate_only}
+        return self._add(source, None, base, None, tenant, progress, **options).reference
+
+    def pull(
+        self,
+        reference: str,
+        folder: Source | None = None,
+        *,
+        with_base: bool = False,
+        tenant: str | None = None,
+        progress: Progress | None = None,
+    ) -> Path:
+        """Download a version into an empty folder, for plain transformers or peft.
+
+        An adapter's config names its base's hub id. If there is none, or with `with_base`, the
+        base is put in `base/` inside the folder.
+        """
+        version = self.get(reference, tenant=tenant)
+        if version.remote:
+            raise InvalidInput(f"{version.reference} is at a provider, and has no files to pull.")
+        base = self.get(version.base, tenant=tenant) if version.base else None
+        path = local_path(folder or Path(f"{version.name}-{version.version}").name)
+        pull_model(self._transport, version, base, path, with_base, progress)
+        return path
+
+    def _add(
+        self,
+        source: Source,
+        name: str | None,
+        base: Source | None,
+        revision: str | None,
+        tenant: str | None,
+        progress: Progress | None,
+        **fields: Any,
+    ) -> ModelVersion:
+        folder = local_path(source)
+        name = checked_name(name, Path(os.path.abspath(folder)).name)  # noqa: PTH100 (keeps links)
+        try:
+            if (
+                isinstance(source, str)
+                and is_hub_id(source, Path())
+                and not looks_like_file(source)
+            ):
+                folder = hub.fetch(source, revision, progress)
+                fields |= {"hub_id": source, "hub_commit": folder.name}
+            elif revision:
+                raise InvalidInput("only a hub id has revisions.")
+            paths, facts = _read_folder(folder)
+            if base and not facts.is_adapter:
+                raise InvalidInput("only a LoRA adapter has a base, and these are whole weights.")
+        except InvalidInput as error:
+            raise InvalidInput(f"{source}: {error}", error.reason) from None
+        if base:
+            dry = fields.get("validate_only", False)
+            fields["base"] = self.ensure(base, tenant=tenant, validate_only=dry, progress=progress)
+        files = upload(self._transport, paths, name, tenant, progress)
+        return self._send("CreateModel", tenant=tenant, name=name, files=files, **fields)
+
+
+class AsyncModels(AsyncTwin):
+    """`Models` for asyncio. `progress` is called from another thread."""
+
+    blocking = Models
+    add = awaitable(Models.add)
+    add_remote = awaitable(Models.add_remote)
+    ensure = awaitable(Models.ensure)
+    get = awaitable(Models.get)
+    list = awaitable(Models.list)
+    alias = awaitable(Models.alias)
+    pull = awaitable(Models.pull)
+    remove = awaitable(Models.remove)
+
+
+def _read_folder(folder: Path) -> tuple[dict[str, Path], ModelFacts]:
+    with file_errors("read", folder):
+        if not folder.is_dir():
+            problem = "this is a file" if folder.exists() else "there is no such folder"
+            raise InvalidInput(
+                f"{problem}. Give a model's folder, or a hub id such as org/name.", "UNKNOWN_MODEL"
+            )
+        paths = {name: folder / name for name in choose_files(names_in(folder))}
+        return paths, check_model(paths)

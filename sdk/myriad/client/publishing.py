@@ -1,12 +1,50 @@
 """Before a real job is submitted, whatever it names by a path or a hub id is uploaded."""
 
-from myriad.client.transport import AsyncTransport, Transport
+from typing import Any
+
+from myriad.client.bridge import Sender, in_thread
+from myriad.client.datasets import Datasets
+from myriad.client.models import Models
+from myriad.client.transfers import upload
+from myriad.client.transport import AsyncTransport
+from myriad.client.versions import local_path
+from myriad.registry import DIGEST, Progress
 from myriad.specs.any_job import JobSpec
+from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec, ServeSpec
 
 
-def publish(transport: Transport, spec: JobSpec, validate_only: bool) -> JobSpec:
-    return spec
+def publish(
+    transport: Sender, spec: JobSpec, validate_only: bool, progress: Progress | None = None
+) -> JobSpec:
+    """The spec with references and digests in place of its paths and hub ids.
+
+    With `validate_only` the files are still uploaded, so that the server judges the job by its
+    true model and data, but no version is made of them.
+    """
+    models, datasets = Models(transport), Datasets(transport)
+    how: dict[str, Any] = {"tenant": spec.tenant, "validate_only": validate_only}
+    how["progress"] = progress
+    changes: dict[str, Any] = {}
+    if isinstance(spec, FinetuneSpec):
+        # The data goes first: it is the likelier to be wrong, and the quicker to check.
+        changes["data"] = datasets.ensure(spec.data, **how)
+        changes["eval_data"] = spec.eval_data and datasets.ensure(spec.eval_data, **how)
+        changes["model"] = models.ensure(spec.model, **how)
+    elif isinstance(spec, ServeSpec):
+        base = changes["model"] = models.ensure(spec.model, **how)
+        changes["adapters"] = {
+            name: models.ensure(source, base=base, **how) for name, source in spec.adapters.items()
+        }
+    elif isinstance(spec, CommandSpec):
+        paths = {name: local_path(p) for name, p in spec.files.items() if not DIGEST.fullmatch(p)}
+        files = upload(transport, paths, "files", spec.tenant, progress) if paths else []
+        changes["files"] = spec.files | {file.path: file.digest for file in files}
+    return spec.model_copy(update=changes) if changes else spec
 
 
-async def publish_async(transport: AsyncTransport, spec: JobSpec, validate_only: bool) -> JobSpec:
-    return spec
+async def publish_async(
+    transport: AsyncTransport, spec: JobSpec, validate_only: bool, progress: Progress | None = None
+) -> JobSpec:
+    if not isinstance(spec, RealJobSpec):
+        return spec
+    return await in_thread(transport, lambda sender: publish(sender, spec, validate_only, progress))

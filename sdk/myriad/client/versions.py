@@ -1,0 +1,78 @@
+"""What models and data sets have in common: names, versions and aliases."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from myriad.client.bridge import Sender
+from myriad.client.call import PAGE_SIZE, one, page
+from myriad.client.transfers import call
+from myriad.registry import Version
+from myriad.validation import Name, validate
+
+V = TypeVar("V", bound=Version)
+Source = str | os.PathLike[str]
+
+_REFERENCE = re.compile(r"\w[\w.-]*(@[\w.-]+)?")
+_FILE_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".safetensors", ".bin")
+
+
+def is_reference(source: Source) -> bool:
+    """Whether this names something registered. As in transformers, a local path comes first."""
+    return (
+        isinstance(source, str)
+        and bool(_REFERENCE.fullmatch(source))
+        and not looks_like_file(source)
+        and not os.path.lexists(source)
+    )
+
+
+def looks_like_file(source: str) -> bool:
+    return source.lower().endswith(_FILE_SUFFIXES)
+
+
+def local_path(source: Source) -> Path:
+    return Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises on an unknown user)
+
+
+def checked_name(given: str | None, fallback: str) -> str:
+    """The name that was given, or else one made from a file's."""
+    made = re.sub(r"[^\w.-]+", "-", fallback).lstrip(".-")[:63] or "unnamed"
+    return validate(Name, made if given is None else given, lambda _: "name")
+
+
+class Versions(Generic[V]):
+    """A reference is `name` for the latest version, `name@3` or `name@alias`."""
+
+    _noun: ClassVar[str]
+    _record: type[V]
+
+    def __init__(self, transport: Sender) -> None:
+        self._transport = transport
+
+    def get(self, reference: str, *, tenant: str | None = None) -> V:
+        return self._send(f"Get{self._noun}", reference=reference, tenant=tenant)
+
+    def list(self, name: str | None = None, *, tenant: str | None = None) -> Sequence[V]:
+        """Every version that the caller may see, oldest first, without its `files`."""
+        method, read = f"List{self._noun}s", page(self._record, "versions")
+        filters = {"name": name, "tenant": tenant, "page_size": PAGE_SIZE}
+        return self._transport.collect(lambda at: call(method, read, page_token=at, **filters))
+
+    def alias(
+        self, reference: str, alias: str, *, remove: bool = False, tenant: str | None = None
+    ) -> V:
+        """Make `name@alias` mean this version, or with `remove` nothing."""
+        fields = {"reference": reference, "alias": alias, "remove": remove, "tenant": tenant}
+        return self._send(f"Set{self._noun}Alias", **fields)
+
+    def remove(self, reference: str, *, tenant: str | None = None) -> Sequence[str]:
+        """Delete one version, or every version of a bare name. Returns what was deleted."""
+        fields = {"reference": reference, "tenant": tenant}
+        deletion = call(f"Delete{self._noun}", lambda reply: [*reply.references], False, **fields)
+        return self._transport.send(deletion)
+
+    def _send(self, method: str, /, **fields: Any) -> V:
+        return self._transport.send(call(method, one(self._record), **fields))
