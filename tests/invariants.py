@@ -10,7 +10,8 @@ def check_invariants(replay, _writes=None):
     holder, used, firm = {}, Counter(), Counter()
     for job in state.jobs.values():
         if job.state is JobState.RUNNING:
-            assert len(job.open_leases) == job.spec.gangs, f"part of {job.id} runs"
+            fewest = 1 if job.spec.kind == "serve" else job.spec.gangs
+            assert fewest <= len(job.open_leases) <= job.spec.gangs, f"part of {job.id} runs"
         for lease in job.open_leases:
             _check_gang(state, job, lease.shares)
             for share in lease.shares:

@@ -24,9 +24,10 @@ def write_yaml(path, data):
     return path
 
 
-def start(folder, cluster=MIXED, speed=100, actors=2):
+def start(folder, cluster=MIXED, speed=100, actors=2, cpus=8):
     file = write_yaml(folder / "cluster.yaml", cluster)
     options = f"--cluster={file}", f"--speed={speed}", f"--tray-actors={actors}"
+    options += (f"--cpus={cpus}",)
     return ChildServer(folder / "home", *options)
 
 

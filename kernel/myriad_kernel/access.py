@@ -2,9 +2,10 @@
 
 import hashlib
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from myriad.errors import PermissionDenied
+from myriad.errors import PermissionDenied, Unauthenticated
 from myriad.resources import Role
 
 _RANK = {Role.VIEWER: 0, Role.USER: 1, Role.ADMIN: 2}
@@ -34,6 +35,25 @@ class Caller:
                 "OTHER_TENANT",
             )
         return tenant or self.tenant
+
+
+def authenticate(callers: Mapping[str, Caller], header: str, role: Role | None) -> Caller:
+    """The holder of an `authorization` header, on gRPC and HTTP alike."""
+    scheme, _, token = header.partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated(
+            "The call has no token. Set MYRIAD_TOKEN, or send `authorization: Bearer TOKEN`.",
+            "TOKEN_MISSING",
+        )
+    if (caller := callers.get(token_hash(token.strip()))) is None:
+        raise Unauthenticated(
+            "This server does not know the token. Check MYRIAD_TOKEN and MYRIAD_HOME.",
+            "TOKEN_UNKNOWN",
+        )
+    if role is None:
+        raise PermissionDenied("This method declares no role, so nobody may call it.")
+    caller.require(role)
+    return caller
 
 
 def new_token() -> str:

@@ -11,15 +11,19 @@ import structlog
 
 from myriad.errors import Unavailable
 from myriad.resources import Job
+from myriad.specs.any_job import JobSpec
 from myriad_kernel.clock import Clock
 from myriad_kernel.core import Kernel
-from myriad_kernel.decisions import NotReady, Scheduler
+from myriad_kernel.decisions import Admission, NotReady, Scheduler
 from myriad_kernel.records import JobRecord, Writes
 from myriad_kernel.state import ClusterState
 from myriad_kernel.store.records import Store
 from myriad_kernel.trays.fleet import Fleet
-from myriad_kernel.trays.messages import Report
+from myriad_kernel.trays.messages import Report, RunEnded
 from myriad_kernel.views import job_view
+from myriad_kernel.work.messages import Report as WorkerReport
+from myriad_kernel.work.shift import Office
+from myriad_kernel.work.workforce import Workforce
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -37,17 +41,27 @@ class Controller:
     """
 
     def __init__(
-        self, state: ClusterState, scheduler: Scheduler, store: Store, fleet: Fleet, clock: Clock
+        self,
+        state: ClusterState,
+        scheduler: Scheduler,
+        store: Store,
+        fleet: Fleet,
+        workforce: Workforce,
+        clock: Clock,
     ) -> None:
         self.kernel = Kernel(state, scheduler)
         self.store = store
         self.clock = clock
+        self.workforce = workforce
+        self._office = Office(workforce.folders, self._hear_worker, self._abandon_update)
         self._fleet = fleet
         self._due = asyncio.Event()
         self._committers: list[asyncio.Future[None]] = []
         self._watchers: dict[int, set[asyncio.Event]] = defaultdict(set)
         self._resume_at = 0.0
         fleet.on_report = self._hear
+        workforce.folders.clear_all_but({job.id for job in state.real_jobs.values()})
+        self.kernel.lose_workers(clock.now_s)
         self._brief_trays()
 
     @property
@@ -55,6 +69,7 @@ class Controller:
         return self.kernel.state
 
     async def run(self) -> None:
+        self.workforce.follow(self.state, self.state.real_jobs.values(), self._office)
         while True:
             started = time.monotonic()
             if not self.turn():
@@ -100,6 +115,7 @@ class Controller:
             self._brief_trays()
         else:
             self._fleet.send(orders)
+        self.workforce.follow(self.state, writes.jobs.values(), self._office)
         self._publish(writes)
         return True
 
@@ -111,14 +127,23 @@ class Controller:
             except NotReady as pending:
                 await asyncio.wait([asyncio.wrap_future(pending.future)])
 
+    def admit(self, tenant: str, spec: JobSpec, job_id: str | None = None) -> Admission:
+        """For a new job, or a change to `job_id`. May raise `NotReady`."""
+        self.state.account(tenant)
+        return self.kernel.admit(tenant, self.workforce.admit(tenant, spec, job_id))
+
+    def scale(self, job: JobRecord, replicas: int, reason: str) -> None:
+        self.kernel.scale(job, replicas, reason, self.clock.now_s)
+        self._due.set()
+
     def find(self, number: int) -> JobRecord | None:
         return self.state.jobs.get(number) or self.store.job(number)
 
     def view(self, job: JobRecord) -> Job:
         waits_for = None
-        if job.is_waiting:
+        if job.is_waiting or job.lacks_replicas:
             waits_for = self.kernel.scheduler.refusal(self.state, job, self.clock.now_s)
-        return job_view(job, self.confirmed_s(job), waits_for)
+        return job_view(job, self.confirmed_s(job), waits_for, self.workforce.ready_replicas(job))
 
     def confirmed_s(self, job: JobRecord) -> float:
         return self._fleet.confirmed_s(lease.epoch for lease in job.open_leases)
@@ -154,14 +179,30 @@ class Controller:
         self._due.set()
 
     def _hear(self, report: Report) -> None:
-        self.kernel.hear(report, self.clock.now_s)
+        def hear() -> None:
+            self.kernel.hear(report, self.clock.now_s)
+            self._due.set()
+
+        if isinstance(report, RunEnded):
+            self.workforce.once_stopped(report.epoch, hear)
+        else:
+            hear()
+
+    def _hear_worker(self, report: WorkerReport) -> None:
+        self.kernel.hear_worker(report, self.clock.now_s)
         self._due.set()
+
+    def _abandon_update(self, number: int, reason: str) -> None:
+        if job := self.state.jobs.get(number):
+            self.kernel.abandon_update(job, reason, self.clock.now_s)
+            self._due.set()
 
     def _undo(self, error: Unavailable, writes: Writes) -> None:
         log.error("commit_failed", error=str(error))
         if writes != Writes():
-            self.kernel = Kernel(self.store.load()[0], self.kernel.scheduler)
+            self.kernel = Kernel(self.store.load(self.state.host)[0], self.kernel.scheduler)
             self._brief_trays()
+            self.workforce.follow(self.state, self.state.real_jobs.values(), self._office)
 
     def _brief_trays(self) -> None:
         orders = self.kernel.orders_in_force(self.clock.now_s)

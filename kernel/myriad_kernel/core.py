@@ -7,23 +7,22 @@ the recovery.
 
 from myriad.errors import Conflict
 from myriad.resources import EventType, JobState
-from myriad.specs.any_job import JobSpec
+from myriad.specs.any_job import JobSpec, ServedModels
 from myriad.specs.cluster import ClusterSpec, HoldSpec
-from myriad.units import format_duration
-from myriad_hwsim.faults import Action
+from myriad.specs.real_jobs import ServeSpec
+from myriad.units import counted
 from myriad_kernel import decisions
-from myriad_kernel.chipset import ChipSet, blocks_touched, union
 from myriad_kernel.decisions import Admission, Scheduler
+from myriad_kernel.hearing import hear_tray, hear_worker
 from myriad_kernel.lifecycle import Lifecycle
 from myriad_kernel.recheck import recheck
 from myriad_kernel.reconfigure import successor
-from myriad_kernel.records import HoldRecord, JobRecord, Share, Submission, Writes
+from myriad_kernel.records import HoldRecord, JobRecord, Submission, Writes
 from myriad_kernel.state import ClusterState
 from myriad_kernel.trays import messages as m
+from myriad_kernel.work import messages as w
 
-# A job this far behind its predicted step time has its chips probed.
-_STRAGGLING = 0.97
-_QUARANTINE_S = 86400.0
+_CHANGE_WHILE_SERVING = {"model", "adapters", "replicas", "autoscale", "memory"}
 
 
 class Kernel:
@@ -52,11 +51,13 @@ class Kernel:
         """What trays that know nothing must be told, in order to match the state."""
         orders: list[m.Order] = []
         for job in self.state.holders(self.state.leased):
+            # If it is still slow or stalled, they will say so.
             if job.state is JobState.RUNNING and job.running.speed < 1:
-                self._jobs.observe(job, 1.0, now_s)  # If it is still slow, they will say so.
+                self._jobs.observe(job, 1.0, now_s)
             for lease in job.open_leases:
+                lease.is_stalled = False
                 orders.append(self._jobs.start_order(job, lease, now_s))
-                if job.is_leaving:
+                if job.is_leaving or lease.is_dropped:
                     orders.append(m.StopRun(lease.epoch))
         return orders
 
@@ -77,30 +78,53 @@ class Kernel:
         return job
 
     def update(self, job: JobRecord, admission: Admission, by: str, now_s: float) -> None:
-        if not job.is_waiting:
+        spec = admission.spec
+        changed = {name for name, value in spec if value != getattr(job.spec, name)}
+        is_live_change = job.is_real and job.is_resizable and changed <= _CHANGE_WHILE_SERVING
+        if job.state.ended or not (job.is_waiting or is_live_change):
             raise Conflict(
-                f"{job.id} is {job.state}; only a waiting job can change.", "NOT_WAITING"
+                f"{job.id} is {job.state}; only a waiting job can change so.", "NOT_WAITING"
             )
         if admission.refusal:
             raise Conflict(f"{job.id} could then never run. {admission.refusal}", "WOULD_NEVER_RUN")
-        job.spec = admission.spec
-        self._jobs.record(job, EventType.UPDATED, f"Changed by {by}.", now_s)
+        message = f"Changed by {by}."
+        if isinstance(job.spec, ServeSpec) and isinstance(spec, ServeSpec):
+            # It may have been given by hand, and a rollback needs the old models' again.
+            spec = spec.model_copy(update={"memory": max(spec.memory or 1, job.spec.memory or 1)})
+        if isinstance(job.spec, ServeSpec) and changed & {"model", "adapters"}:
+            job.formerly_served = ServedModels(model=job.spec.model, adapters=job.spec.adapters)
+            message = f"Changed by {by} to serve {_served(spec)}."
+        job.spec = spec
+        self.state.reserve_host(job, job.open_leases)
+        self._jobs.record(job, EventType.UPDATED, message, now_s)
+        if job.state is JobState.RUNNING and changed & {"replicas", "autoscale"}:
+            job.running.scaled_to = None
+            self._jobs.shed_surplus(job, "Scaled down.", now_s)
+
+    def abandon_update(self, job: JobRecord, reason: str, now_s: float) -> None:
+        """Its new models cannot be served, so they are not kept for a later rollback."""
+        if (former := job.formerly_served) and not job.state.ended:
+            job.spec, job.formerly_served = job.spec.model_copy(update=dict(former)), None
+            message = f"Rolled back to {_served(job.spec)}. {reason}"
+            self._jobs.record(job, EventType.UPDATED, message, now_s)
+
+    def scale(self, job: JobRecord, replicas: int, reason: str, now_s: float) -> None:
+        """Missing replicas wait in the queue, at the job's priority. Surplus ones drain."""
+        if job.state is JobState.RUNNING and job.is_resizable and replicas != job.wanted_gangs:
+            job.running.scaled_to = replicas
+            message = f"Scaling to {counted(replicas, 'replica')}. {reason}".strip()
+            self._jobs.record(job, EventType.UPDATED, message, now_s)
+            self._jobs.shed_surplus(job, "Scaled down.", now_s)
 
     def cancel(self, job: JobRecord, by: str, now_s: float) -> None:
         if not job.state.ended:
             self._jobs.end(job, JobState.CANCELLED, f"Cancelled by {by}.", now_s)
 
     def add_hold(self, spec: HoldSpec, now_s: float) -> HoldRecord:
-        chips = union(self.state.inventory.find(target) for target in spec.targets)
-        self.state.counters.hold += 1
-        hold = HoldRecord(self.state.counters.hold, spec, now_s + spec.starts_in)
-        self.state.holds[hold.number] = self.writes.holds[hold.number] = hold
-        self.state.hold_chips[hold.number] = chips
-        return hold
+        return self._jobs.add_hold(spec, now_s)
 
     def remove_hold(self, hold: HoldRecord) -> None:
-        del self.state.holds[hold.number], self.state.hold_chips[hold.number]
-        self.writes.holds[hold.number] = None
+        self._jobs.remove_hold(hold)
 
     def reconfigure(self, spec: ClusterSpec) -> None:
         """The trays must then start afresh, and report their health again."""
@@ -125,6 +149,10 @@ class Kernel:
         match decision:
             case decisions.Start():
                 self._jobs.start(decision, now_s)
+            case decisions.Grow(job, gang):
+                self._jobs.grow(job, gang, now_s)
+            case decisions.Shrink(job, leases, reason):
+                self._jobs.shrink(job, leases, reason, now_s)
             case decisions.Replace():
                 self._jobs.replace(decision, now_s)
             case decisions.Requeue(job, reason):
@@ -136,76 +164,21 @@ class Kernel:
             case decisions.Reject(job, refusal):
                 self._jobs.reject(job, refusal, now_s)
 
-    # What trays report
+    # What trays and workers report
 
     def hear(self, report: m.Report, now_s: float) -> None:
-        health = self.state.health
-        match report:
-            case m.RunEnded(epoch) if job := self.state.holder_of.get(epoch):
-                self._run_ended(job, report, now_s)
-            case m.SpeedSeen(epoch, since_s, speed) if job := self._running(epoch):
-                self._jobs.observe(job, speed, since_s)
-                if speed < _STRAGGLING:
-                    self._jobs.orders.append(m.Probe(epoch))
-            case m.Probed(epoch) if (job := self._running(epoch)) and not job.running.speed:
-                self._jobs.halt(job, "it made no progress, and no chip stood out", now_s)
-            case m.AlarmRaised():
-                self.writes.alarms.append(report)
-                self._heed(report, now_s)
-            case m.TraysDown(chips, last_heard_s, cause):
-                health.lose_contact(chips)
-                for job in self._working_on(chips):
-                    self._jobs.observe(job, 0.0, last_heard_s)
-                    self._jobs.halt(job, cause, now_s)
-            case m.TraysUp(chips, alarms):
-                health.forget(chips)
-                for raised in alarms:
-                    self._heed(raised, now_s)
+        hear_tray(self._jobs, report, now_s)
 
-    def _heed(self, raised: m.AlarmRaised, now_s: float) -> None:
-        health, alarm, inventory = self.state.health, raised.alarm, self.state.inventory
-        health.note(raised, self.state.leased)
-        if alarm.action not in (Action.TAKE_OUT, Action.RESTART_JOB):
-            return
-        trays, chips = health.trays_of(raised), inventory.across(raised.pool, alarm.chips)
-        for job in self._working_on(trays if alarm.action is Action.TAKE_OUT else chips):
-            # A crash concerns the run that crashed, not one that has started there since.
-            if alarm.action is Action.TAKE_OUT or not job.running.speed:
-                struck = Share.of(inventory.pools[raised.pool], blocks_touched(alarm.chips, 1))
-                job.failed_on = (*job.failed_on[-7:], struck)
-                self._jobs.halt(job, f"{raised.pool}/{alarm.origin}: {alarm.message}", now_s)
-        names = inventory.tray_names(trays)
-        watched = self.state.spec.policy.early_drain and len(names) == 1
-        if watched and health.is_repeat_offender(trays, now_s):
-            note = "Failed repeatedly."
-            self.add_hold(HoldSpec(targets=names, duration=_QUARANTINE_S, note=note), now_s)
+    def hear_worker(self, report: w.Report, now_s: float) -> None:
+        hear_worker(self._jobs, report, now_s)
 
-    def _run_ended(self, job: JobRecord, report: m.RunEnded, now_s: float) -> None:
-        lease = next(lease for lease in job.open_leases if lease.epoch == report.epoch)
-        self._jobs.close(job, lease, report.at_s)
-        end_s = max(report.at_s, lease.start_s)
-        if job.is_leaving:
-            self._jobs.touch(job)
-        elif report.outcome is m.Outcome.FINISHED:
-            self._jobs.end(job, JobState.SUCCEEDED, "", end_s)
-        elif report.outcome is m.Outcome.TIMED_OUT:
-            limit = format_duration(job.spec.time_limit or 0)
-            self._jobs.end(job, JobState.FAILED, f"It reached its time limit of {limit}.", end_s)
-        else:
-            if not job.is_halted:
-                self._jobs.halt(job, "its trays stopped it", now_s)
-            self._jobs.requeue(job, JobState.RECOVERING, f"{job.reason} Queued again.", now_s)
+    def lose_workers(self, now_s: float) -> None:
+        """They died with the last server. A replica simply starts again under its lease."""
+        for job in self.state.holders(self.state.leased):
+            if job.is_real and job.state is JobState.RUNNING and not job.is_resizable:
+                self._jobs.halt(job, "the server was restarted", now_s)
 
-    def _running(self, epoch: int) -> JobRecord | None:
-        job = self.state.holder_of.get(epoch)
-        return job if job and job.state is JobState.RUNNING else None
 
-    def _working_on(self, chips: ChipSet) -> list[JobRecord]:
-        """The running jobs that use these chips, and do not just hold them for idle replicas."""
-        state = self.state
-        return [
-            job
-            for job in state.holders(chips)
-            if job.state is JobState.RUNNING
-            and state.chips_of[job.number] & chips & ~state.gang_chips(job.running.idle)
-        ]
+def _served(spec: JobSpec) -> str:
+    assert isinstance(spec, ServeSpec)
+    return ", ".join([spec.model, *(f"{model} as {name}" for name, model in spec.adapters.items())])

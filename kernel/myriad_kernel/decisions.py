@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from myriad.resources import Plan, Refusal
 from myriad.specs.any_job import JobSpec
-from myriad_kernel.records import Gang, JobRecord, Safeguards, Traffic
+from myriad_kernel.records import Gang, JobRecord, Lease, Safeguards, Traffic
 from myriad_kernel.state import ClusterState
 
 
@@ -23,6 +23,23 @@ class Start:
     plan: Plan | None = None
     runner_up: Plan | None = None
     traffic: Traffic | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Grow:
+    """Give a running job one of the replicas that it lacks."""
+
+    job: JobRecord
+    gang: Gang
+
+
+@dataclass(frozen=True, slots=True)
+class Shrink:
+    """Stop some of a job's replicas. It then lacks them, and waits for other chips."""
+
+    job: JobRecord
+    leases: tuple[Lease, ...]
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +79,7 @@ class Reject:
     refusal: Refusal
 
 
-Decision = Start | Preempt | Replace | Requeue | Reject
+Decision = Start | Grow | Shrink | Preempt | Replace | Requeue | Reject
 
 
 class BadDecision(Exception):

@@ -1,11 +1,15 @@
 """A job's transitions. Each changes the state, and notes what to store and what to tell trays."""
 
+from collections.abc import Mapping, Sequence
+
 from myriad.resources import EventType, JobState, Refusal
+from myriad.specs.cluster import HoldSpec
 from myriad.units import counted
+from myriad_kernel.chipset import union
 from myriad_kernel.decisions import Replace, Start
 from myriad_kernel.lost_time import charge, lost_time
 from myriad_kernel.pace import Pace
-from myriad_kernel.records import Attempt, EventRecord, Gang, JobRecord, Lease, Writes
+from myriad_kernel.records import Attempt, EventRecord, Gang, HoldRecord, JobRecord, Lease, Writes
 from myriad_kernel.state import ClusterState
 from myriad_kernel.trays.messages import Order, SetPace, StartRun, StopRun
 from myriad_kernel.uplinks import running_traffic, shares_of
@@ -35,6 +39,7 @@ class Lifecycle:
             plan=start.plan,
             runner_up=start.runner_up,
             traffic=start.traffic,
+            time_limit_s=self.state.time_limit_s(job),
         )
         job.attempts += 1
         job.start_s = now_s if job.start_s is None else job.start_s
@@ -44,9 +49,9 @@ class Lifecycle:
         self.record(job, EventType.STARTED, f"Attempt {job.attempts} on {chips} of {pools}.", now_s)
 
     def replace(self, change: Replace, now_s: float) -> None:
-        """A job that was still running checkpoints first, and so loses no work."""
+        """A simulated job that was still running checkpoints first, and so loses no work."""
         job, attempt = change.job, change.job.running
-        job.lost, job.saved_progress = lost_time(job, now_s), job.progress_at(now_s)
+        self._roll_back(job, now_s)
         attempt.home = attempt.home or tuple(lease.shares for lease in attempt.leases)
         # No need to wait for these stops: the new epochs fence whatever still runs.
         for lease in job.open_leases:
@@ -56,6 +61,47 @@ class Lifecycle:
         attempt.idle, attempt.active_share = change.idle, change.active_share
         self._launch(job, change.gangs, now_s + change.startup_s, now_s)
         self.record(job, EventType.RESUMED, change.reason, now_s)
+
+    def grow(self, job: JobRecord, gang: Gang, now_s: float) -> None:
+        self.state.counters.epoch += 1
+        lease = Lease(self.state.counters.epoch, gang, now_s)
+        job.running.leases += (lease,)
+        self._open(job, lease, now_s)
+        self._resized(job, "Gained a replica.", now_s)
+
+    def shrink(self, job: JobRecord, leases: Sequence[Lease], reason: str, now_s: float) -> None:
+        """Their chips stay leased until the trays confirm."""
+        for lease in leases:
+            lease.is_dropped = True
+            self.orders.append(StopRun(lease.epoch))
+        self._resized(job, reason, now_s)
+
+    def shed_surplus(self, job: JobRecord, reason: str, now_s: float) -> None:
+        """The newest replicas go, since they are the likeliest to be still starting."""
+        if surplus := job.working_leases[job.wanted_gangs :]:
+            for lease in surplus:
+                lease.is_draining = True
+            self.shrink(job, surplus, reason, now_s)
+
+    def interrupt(self, job: JobRecord, leases: Sequence[Lease], cause: str, now_s: float) -> None:
+        """A fault has struck these gangs. Other replicas carry on, but other ranks cannot."""
+        if not job.is_resizable:
+            self.halt(job, cause, now_s)
+            return
+        job.restarts += 1
+        if len(leases) < len(job.working_leases):
+            lost = counted(len(leases), "replica")
+            self.shrink(job, leases, f"Lost {lost}: {cause.rstrip('.')}.", now_s)
+        else:
+            self.requeue(job, JobState.RECOVERING, f"Interrupted: {cause.rstrip('.')}.", now_s)
+
+    def measure(
+        self, job: JobRecord, step: int, values: Mapping[str, float], progress: float, now_s: float
+    ) -> None:
+        job.metrics |= values
+        job.running.pace = Pace(now_s, min(max(progress, 0.0), 1.0), None)
+        self.writes.metrics.append((job.number, step, values))
+        self.touch(job)
 
     def observe(self, job: JobRecord, speed: float, since_s: float) -> None:
         attempt = job.running
@@ -99,6 +145,20 @@ class Lifecycle:
         lease.end_s = max(end_s, lease.start_s)
         self.state.close_lease(job, lease)
         self.writes.leases[lease.epoch] = (job, lease)
+        if lease.is_dropped:
+            job.running.leases = tuple(each for each in job.running.leases if each is not lease)
+
+    def add_hold(self, spec: HoldSpec, now_s: float) -> HoldRecord:
+        chips = union(self.state.inventory.find(target) for target in spec.targets)
+        self.state.counters.hold += 1
+        hold = HoldRecord(self.state.counters.hold, spec, now_s + spec.starts_in)
+        self.state.holds[hold.number] = self.writes.holds[hold.number] = hold
+        self.state.hold_chips[hold.number] = chips
+        return hold
+
+    def remove_hold(self, hold: HoldRecord) -> None:
+        del self.state.holds[hold.number], self.state.hold_chips[hold.number]
+        self.writes.holds[hold.number] = None
 
     def share_uplinks(self, now_s: float) -> None:
         """Jobs that share an uplink slow each other, and speed up again when one leaves."""
@@ -133,6 +193,9 @@ class Lifecycle:
         self.writes.jobs[job.number] = self.unseen[job.number] = job
         if job.is_settled:
             del self.state.jobs[job.number]
+            self.state.real_jobs.pop(job.number, None)
+        elif job.is_real:
+            self.state.real_jobs[job.number] = job
 
     def _launch(
         self, job: JobRecord, gangs: tuple[Gang, ...], ready_s: float, now_s: float
@@ -148,14 +211,25 @@ class Lifecycle:
         )
         job.state, job.reason = JobState.RUNNING, ""
         for lease in attempt.leases:
-            self.state.open_lease(job, lease)
-            self.writes.leases[lease.epoch] = (job, lease)
-            self.orders.append(self.start_order(job, lease, now_s))
+            self._open(job, lease, now_s)
         self.traffic_changed |= attempt.traffic is not None
+
+    def _open(self, job: JobRecord, lease: Lease, now_s: float) -> None:
+        self.state.open_lease(job, lease)
+        self.writes.leases[lease.epoch] = (job, lease)
+        self.orders.append(self.start_order(job, lease, now_s))
+
+    def _resized(self, job: JobRecord, reason: str, now_s: float) -> None:
+        has = f"It has {len(job.working_leases):,} of {job.wanted_gangs:,}."
+        self.record(job, EventType.RESIZED, f"{reason} {has}", now_s)
 
     def _roll_back(self, job: JobRecord, now_s: float, *intervals_s: float | None) -> None:
         attempt, progress = job.running, job.progress_at(now_s)
         job.lost = lost_time(job, now_s)
+        if job.is_real:  # Its workers have said where its checkpoints are.
+            if job.state is JobState.RUNNING:
+                charge(job.lost, "repeated_work", job.unsaved_s(now_s))
+            return
         kept = (attempt.checkpoint(progress, each) for each in intervals_s if each)
         job.saved_progress = max(kept, default=progress)
         repeated_s = (progress - job.saved_progress) * (attempt.planned_s or 0.0)

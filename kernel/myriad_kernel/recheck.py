@@ -2,27 +2,42 @@
 
 from myriad.resources import JobState
 from myriad_kernel.chipset import ChipSet, union
-from myriad_kernel.decisions import BadDecision, Decision, Preempt, Reject, Replace, Requeue, Start
+from myriad_kernel.decisions import (
+    BadDecision,
+    Decision,
+    Grow,
+    Preempt,
+    Reject,
+    Replace,
+    Requeue,
+    Shrink,
+    Start,
+)
+from myriad_kernel.host import Resources, gang_needs
 from myriad_kernel.records import Gang, JobRecord
-from myriad_kernel.state import ClusterState, amounts_in
+from myriad_kernel.state import ClusterState, amounts_in, trays_in
 
 
 def recheck(state: ClusterState, decision: Decision, now_s: float) -> None:
     match decision:
-        case Start(job):
+        case Start(job, gangs):
             _require(job.is_waiting, job, "it is not waiting")
-            _check_chips(state, job, decision.gangs, state.free(now_s))
-            allowed = state.accounts[job.tenant].allows(
-                amounts_in(decision.gangs), job.spec.preemptible
-            )
-            _require(allowed, job, "its tenant may not take the chips")
+            _require(len(gangs) == job.spec.gangs, job, "the chips are not the whole job")
+            _check_taking(state, job, gangs, now_s)
+        case Grow(job, gang):
+            _require(job.lacks_replicas, job, "it lacks no replica")
+            _check_taking(state, job, (gang,), now_s)
+        case Shrink(job, leases):
+            working = job.working_leases
+            are_replicas = job.is_resizable and all(lease in working for lease in leases)
+            _require(are_replicas, job, "these are not working replicas")
         case Replace(job, gangs):
             _require(job.is_halted or job.state is JobState.RUNNING, job, "it holds no chips")
             chips = _check_chips(state, job, gangs, state.free(now_s) | state.chips_of[job.number])
             held = amounts_in(lease.shares for lease in job.open_leases)
             _require(amounts_in(gangs) == held, job, "a replacement must keep to its pools")
-            working = chips & ~state.gang_chips(decision.idle)
-            _require(not working & state.health.down, job, "some of the chips are down")
+            active = chips & ~state.gang_chips(decision.idle)
+            _require(not active & state.health.down, job, "some of the chips are down")
         case Requeue(job):
             _require(job.is_halted, job, "it is not halted")
         case Reject(job):
@@ -33,13 +48,23 @@ def recheck(state: ClusterState, decision: Decision, now_s: float) -> None:
                 _require(forced or job.spec.preemptible, job, "it is not preemptible")
 
 
+def _check_taking(
+    state: ClusterState, job: JobRecord, gangs: tuple[Gang, ...], now_s: float
+) -> None:
+    _check_chips(state, job, gangs, state.free(now_s))
+    allowed = state.accounts[job.tenant].allows(amounts_in(gangs), job.spec.preemptible)
+    _require(allowed, job, "its tenant may not take the chips")
+    if job.is_real:
+        needs = sum((gang_needs(job.spec, trays_in(gang)) for gang in gangs), Resources())
+        _require(state.host_free.holds(needs), job, "the host has no room for its workers")
+
+
 def _check_chips(
     state: ClusterState, job: JobRecord, gangs: tuple[Gang, ...], usable: ChipSet
 ) -> ChipSet:
     spec, chips = job.spec, union(map(state.gang_chips, gangs))
     _require(not chips & ~usable, job, "some of the chips are not free")
-    whole = len(gangs) == spec.gangs and chips.bit_count() == spec.chips * spec.gangs
-    _require(whole, job, "the chips are not the whole job")
+    _require(chips.bit_count() == spec.chips * len(gangs), job, "the chips are not the whole job")
     for gang in gangs:
         _require(sum(share.count for share in gang) == spec.chips, job, "a gang is uneven")
         _require(_keeps_segments(gang, spec.segment), job, "a segment spans domains")

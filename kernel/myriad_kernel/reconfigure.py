@@ -29,7 +29,7 @@ def successor(state: ClusterState, spec: ClusterSpec) -> ClusterState:
                     "replace. Drain it first, with `myriad drain`.",
                     "POOL_IN_USE",
                 )
-    return ClusterState(spec, state.jobs.values(), state.holds.values(), state.counters)
+    return ClusterState(spec, state.jobs.values(), state.holds.values(), state.counters, state.host)
 
 
 def _same_chips(new: System, old: System) -> bool:

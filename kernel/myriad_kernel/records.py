@@ -1,7 +1,7 @@
 """What the kernel remembers about jobs and holds. These classes are the stored format."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from myriad.errors import NotFound
 from myriad.resources import EventType, JobState, Plan, Refusal
-from myriad.specs.any_job import TaggedJobSpec
+from myriad.specs.any_job import ServedModels, TaggedJobSpec
 from myriad.specs.cluster import HoldSpec
+from myriad.specs.real_jobs import RealJobSpec
 from myriad_hwsim.topology import Pool
 from myriad_kernel.chipset import ChipSet, Runs, span, to_runs, union
 from myriad_kernel.pace import Pace
@@ -74,6 +75,11 @@ class Lease:
     start_s: float
     # Set once the trays have confirmed that the gang has stopped.
     end_s: float | None = None
+    is_stalled: bool = False
+    # A replica that has been told to stop while its job goes on, and whether it may finish its
+    # requests first.
+    is_dropped: bool = False
+    is_draining: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +141,12 @@ class Attempt:
     # What its steps have shown of the hardware's speed.
     speed: float = 1.0
     halted_s: float | None = None
+    # In cluster seconds, which for a real job may differ from its spec's.
+    time_limit_s: float | None = None
+    # When a real job last wrote a checkpoint.
+    saved_s: float = 0.0
+    # The replicas that autoscaling wants.
+    scaled_to: int | None = None
 
     @property
     def slowdown(self) -> float:
@@ -204,6 +216,11 @@ class JobRecord:
     lost: LostTime = field(default_factory=LostTime)
     # A replayed trace knows how long a job took, but the scheduler must not.
     duration_hidden: bool = False
+    # Real jobs. `crashes` counts workers lost since it last achieved anything.
+    metrics: dict[str, float] = field(default_factory=dict)
+    output: str = ""
+    crashes: int = 0
+    formerly_served: ServedModels | None = None
 
     @property
     def id(self) -> str:
@@ -219,6 +236,38 @@ class JobRecord:
         return [lease for lease in self._leases() if lease.end_s is None]
 
     @property
+    def working_leases(self) -> list[Lease]:
+        if self.state is not JobState.RUNNING:
+            return []
+        return [lease for lease in self.open_leases if not lease.is_dropped]
+
+    def lease(self, epoch: int) -> Lease:
+        return next(lease for lease in self._leases() if lease.epoch == epoch)
+
+    @property
+    def is_real(self) -> bool:
+        return isinstance(self.spec, RealJobSpec)
+
+    @property
+    def is_resizable(self) -> bool:
+        """Whether its gangs are replicas, which come and go singly while it runs."""
+        return self.spec.kind == "serve" and (self.is_real or self.spec.gangs > 1)
+
+    @property
+    def wanted_gangs(self) -> int:
+        scaled_to = self.running.scaled_to if self.state is JobState.RUNNING else None
+        return self.spec.gangs if scaled_to is None else scaled_to
+
+    @property
+    def lacks_replicas(self) -> bool:
+        is_running = self.state is JobState.RUNNING
+        return is_running and self.is_resizable and len(self.working_leases) < self.wanted_gangs
+
+    @property
+    def stops(self) -> int:
+        return self.preemptions + self.restarts
+
+    @property
     def is_waiting(self) -> bool:
         """Whether it could be started: it wants chips, and has let go of its old ones."""
         return self.state in (JobState.PENDING, JobState.RECOVERING) and not self.open_leases
@@ -230,7 +279,7 @@ class JobRecord:
     @property
     def deadline_s(self) -> float:
         """When the attempt's time limit runs out."""
-        return self.running.start_s + (self.spec.time_limit or math.inf)
+        return self.running.start_s + (self.running.time_limit_s or math.inf)
 
     def progress_at(self, time_s: float) -> float:
         if self.state is JobState.RUNNING:
@@ -250,6 +299,8 @@ class JobRecord:
     def unsaved_s(self, time_s: float) -> float:
         """The work, in seconds, that a requeue at `time_s` would lose."""
         attempt, progress = self.running, self.progress_at(time_s)
+        if self.is_real and not self.is_resizable:
+            return max(time_s - max(attempt.saved_s, attempt.ready_s), 0.0)
         unsaved = progress - attempt.checkpoint(progress, attempt.safeguards.durable_s)
         return unsaved * (attempt.planned_s or 0.0)
 
@@ -314,6 +365,8 @@ class Writes:
     leases: dict[int, tuple[JobRecord, Lease]] = field(default_factory=dict)
     events: list[EventRecord] = field(default_factory=list)
     holds: dict[int, HoldRecord | None] = field(default_factory=dict)
+    # (job, step, values)
+    metrics: list[tuple[int, int, Mapping[str, float]]] = field(default_factory=list)
     alarms: list[AlarmRaised] = field(default_factory=list)
     spec_changed: bool = False
 

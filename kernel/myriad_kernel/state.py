@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from myriad.errors import InvalidInput, suggest
+from myriad.resources import JobState
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.accounts import Account, Amounts
 from myriad_kernel.chipset import ChipSet, span, union
 from myriad_kernel.health import Health
+from myriad_kernel.host import Host, Resources, gang_needs
 from myriad_kernel.inventory import Inventory, build_pools
 from myriad_kernel.records import Counters, Gang, HoldRecord, JobRecord, Lease
 
@@ -23,12 +25,16 @@ class ClusterState:
         jobs: Iterable[JobRecord] = (),
         holds: Iterable[HoldRecord] = (),
         counters: Counters | None = None,
+        host: Host | None = None,
     ) -> None:
         self.spec = spec
         self.inventory = Inventory(build_pools(spec))
+        # None in a replay, which does no real work.
+        self.host = host
         self.counters = counters or Counters()
         # A job leaves memory once it has ended and let go of its chips.
         self.jobs = {job.number: job for job in jobs}
+        self.real_jobs = {job.number: job for job in self.jobs.values() if job.is_real}
         self.holds = {hold.number: hold for hold in holds}
         # Kept idle, to replace trays that fail.
         self.spares = union(
@@ -41,6 +47,8 @@ class ClusterState:
         self.leased: ChipSet = 0
         self.chips_of: dict[int, ChipSet] = {}
         self.holder_of: dict[int, JobRecord] = {}
+        # What each lease of a real job has reserved on the host, by its epoch.
+        self.hosted: dict[int, Resources] = {}
         self.hold_chips = {hold.number: self._chips_under(hold) for hold in self.holds.values()}
         for job in self.jobs.values():
             for lease in job.open_leases:
@@ -59,7 +67,12 @@ class ClusterState:
         self.leased |= chips
         self.chips_of[job.number] = self.chips_of.get(job.number, 0) | chips
         self.holder_of[lease.epoch] = job
+        self.reserve_host(job, [lease])
         self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible)
+
+    def reserve_host(self, job: JobRecord, leases: Iterable[Lease]) -> None:
+        for lease in leases if job.is_real else ():
+            self.hosted[lease.epoch] = gang_needs(job.spec, trays_in(lease.shares))
 
     def close_lease(self, job: JobRecord, lease: Lease) -> None:
         chips = self.gang_chips(lease.shares)
@@ -67,7 +80,26 @@ class ClusterState:
         if rest := self.chips_of.pop(job.number) ^ chips:
             self.chips_of[job.number] = rest
         del self.holder_of[lease.epoch]
+        self.hosted.pop(lease.epoch, None)
         self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible, -1)
+
+    def working_under(self, epoch: int) -> JobRecord | None:
+        """The job of a lease, unless that lease has been halted or told to stop."""
+        job = self.holder_of.get(epoch)
+        is_working = job and job.state is JobState.RUNNING and not job.lease(epoch).is_dropped
+        return job if is_working else None
+
+    def leases_on(self, job: JobRecord, chips: ChipSet) -> list[Lease]:
+        return [lease for lease in job.working_leases if self.gang_chips(lease.shares) & chips]
+
+    @property
+    def host_free(self) -> Resources:
+        capacity = self.host.capacity if self.host else Resources()
+        return capacity - sum(self.hosted.values(), Resources())
+
+    def time_limit_s(self, job: JobRecord) -> float | None:
+        speed = self.host.speed if self.host and job.is_real else 1.0
+        return job.spec.time_limit and job.spec.time_limit * speed
 
     def gang_chips(self, gang: Gang) -> ChipSet:
         return union(self.inventory.across(share.pool, share.chips) for share in gang)
@@ -105,3 +137,7 @@ def amounts_in(gangs: Iterable[Gang]) -> Amounts:
         for share in gang:
             amounts[share.pool] += share.count
     return tuple(amounts.items())
+
+
+def trays_in(gang: Gang) -> int:
+    return sum(len(share.counts_by(share.tray_chips)) for share in gang)

@@ -5,8 +5,9 @@ import math
 from collections import Counter
 
 from myriad import resources
-from myriad.resources import JobState, Refusal
+from myriad.resources import EventType, JobState, Refusal
 from myriad.specs.cluster import ClusterSpec
+from myriad.units import counted
 from myriad_kernel.access import Caller
 from myriad_kernel.chipset import ChipSet, blocks_touched
 from myriad_kernel.inventory import part_name
@@ -14,8 +15,12 @@ from myriad_kernel.lost_time import effective_time, lost_time
 from myriad_kernel.records import EventRecord, HoldRecord, JobRecord
 from myriad_kernel.state import ClusterState
 
+_WAITING = (JobState.PENDING, JobState.RECOVERING)
 
-def job_view(job: JobRecord, confirmed_s: float, waits_for: Refusal | None) -> resources.Job:
+
+def job_view(
+    job: JobRecord, confirmed_s: float, waits_for: Refusal | None, ready_replicas: int = 0
+) -> resources.Job:
     """`confirmed_s` is the time up to which the job's trays have vouched for its progress."""
     attempt = job.attempt
     plan = attempt.plan if attempt else None
@@ -26,7 +31,7 @@ def job_view(job: JobRecord, confirmed_s: float, waits_for: Refusal | None) -> r
         kind=job.spec.kind,
         tenant=job.tenant,
         state=job.state,
-        reason=f"{job.reason} {waits_for or ''}".strip(),
+        reason=f"{_shortfall(job) or job.reason} {waits_for or ''}".strip(),
         refusal=job.refusal or waits_for,
         placement=placement_view(job),
         layout=plan.layout if plan else None,
@@ -42,9 +47,22 @@ def job_view(job: JobRecord, confirmed_s: float, waits_for: Refusal | None) -> r
         restarts=job.restarts,
         lost_s=lost.by_cause_s,
         effective_time=effective_time([(lost, 1)]),
+        metrics=job.metrics,
+        output=job.output,
+        ready_replicas=ready_replicas if job.is_real else _simulated_replicas(job),
         submitted_by=job.submission.by,
         spec=job.spec,
     )
+
+
+def _shortfall(job: JobRecord) -> str:
+    if not job.lacks_replicas:
+        return ""
+    return f"It has {len(job.working_leases):,} of {counted(job.wanted_gangs, 'replica')}."
+
+
+def _simulated_replicas(job: JobRecord) -> int:
+    return len(job.working_leases) if job.spec.kind == "serve" else 0
 
 
 def placement_view(job: JobRecord) -> list[resources.TrayShare]:
@@ -72,6 +90,7 @@ def event_view(job: JobRecord, event: EventRecord) -> resources.JobEvent:
         time_s=event.time_s,
         progress=event.progress,
         message=event.message,
+        metrics=job.metrics if event.type is EventType.PROGRESS else {},
     )
 
 
@@ -109,7 +128,7 @@ def pool_view(state: ClusterState, name: str, free: ChipSet) -> resources.PoolSt
 
 
 def tenant_views(state: ClusterState, caller: Caller) -> tuple[resources.TenantStatus, ...]:
-    waiting = Counter(job.tenant for job in state.jobs.values() if job.number not in state.chips_of)
+    waiting = Counter(job.tenant for job in state.jobs.values() if job.state in _WAITING)
     return tuple(
         resources.TenantStatus(
             name=name,

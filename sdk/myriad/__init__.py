@@ -25,6 +25,8 @@ from myriad.errors import (
 if TYPE_CHECKING:
     from myriad.client.asynchronous import AsyncClient
     from myriad.client.blocking import Client
+    from myriad.registry import DatasetVersion, ModelVersion, Transfer
+    from myriad.replies import Embeddings, Endpoint, ModelUsage, Piece, Reply, TokenUsage
     from myriad.resources import (
         Cause,
         Cluster,
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
         JobState,
         Plan,
         Refusal,
+        StepMetrics,
         Usage,
     )
     from myriad.specs.any_job import JobSpec
@@ -61,9 +64,11 @@ if TYPE_CHECKING:
         TrainSpec,
     )
     from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServeSpec
+    from myriad.specs.scaling import Autoscale, LatencyTarget
 
 __all__ = [
     "AsyncClient",
+    "Autoscale",
     "Cause",
     "Client",
     "Cluster",
@@ -71,8 +76,11 @@ __all__ = [
     "ClusterSpec",
     "CommandSpec",
     "Conflict",
+    "DatasetVersion",
     "DeadlineExceeded",
     "Defragmentation",
+    "Embeddings",
+    "Endpoint",
     "EventType",
     "Explanation",
     "FaultSpec",
@@ -88,21 +96,29 @@ __all__ = [
     "JobEvent",
     "JobSpec",
     "JobState",
+    "LatencyTarget",
     "Layout",
     "ModelSource",
+    "ModelUsage",
+    "ModelVersion",
     "MyriadError",
     "NotFound",
     "Overloaded",
     "PermissionDenied",
+    "Piece",
     "Plan",
     "PolicySpec",
     "PoolSpec",
     "Refusal",
+    "Reply",
     "ServeSpec",
     "SimulatedFinetuneSpec",
     "SimulatedServeSpec",
+    "StepMetrics",
     "TenantSpec",
+    "TokenUsage",
     "TrainSpec",
+    "Transfer",
     "Unauthenticated",
     "Unavailable",
     "Usage",
@@ -114,6 +130,8 @@ _LIGHTEST_FIRST = (
     "specs.any_job",
     "specs.cluster",
     "resources",
+    "registry",
+    "replies",
     "client.blocking",
     "client.asynchronous",
 )

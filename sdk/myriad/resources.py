@@ -52,7 +52,7 @@ class Role(StrEnum):
 
 
 class Refusal(Resource):
-    """`needed` and `available` are bytes when the cause is memory, and otherwise chips."""
+    """`needed` and `available` are chips, bytes of memory, or thousandths of a core or a GPU."""
 
     cause: Cause
     message: str

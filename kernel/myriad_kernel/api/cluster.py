@@ -1,5 +1,7 @@
 """myriad.v1.ClusterService."""
 
+from collections import Counter
+
 from google.protobuf.empty_pb2 import Empty
 
 from myriad import resources
@@ -41,20 +43,21 @@ class ClusterService:
         self._controller.settle()
         state, clock = self._controller.state, self._controller.clock
         free = state.free(clock.now_s)
-        running = sum(state.jobs[number].state is JobState.RUNNING for number in state.chips_of)
+        states = Counter(job.state for job in state.jobs.values())
         tenants = tuple(tenant for tenant in state.spec.tenants if caller.may_see(tenant.name))
+        allowed = tuple(filter(caller.may_see, state.spec.allow_commands))
         cluster = resources.Cluster(
             address=self._address,
             http_url=self._http_url,
             chips=state.inventory.count,
             chips_free=free.bit_count(),
-            jobs_running=running,
-            jobs_waiting=len(state.jobs) - len(state.chips_of),
+            jobs_running=states[JobState.RUNNING],
+            jobs_waiting=states[JobState.PENDING] + states[JobState.RECOVERING],
             time_s=clock.now_s,
             speed=clock.speed,
             pools=tuple(views.pool_view(state, name, free) for name in state.inventory.pools),
             tenants=views.tenant_views(state, caller),
-            spec=state.spec.model_copy(update={"tenants": tenants}),
+            spec=state.spec.model_copy(update={"tenants": tenants, "allow_commands": allowed}),
             etag=views.etag(state.spec),
         )
         return to_message(pb.Cluster, cluster)

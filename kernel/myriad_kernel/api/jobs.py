@@ -2,10 +2,10 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
-from myriad.errors import InvalidInput
+from myriad.errors import Conflict, InvalidInput
 from myriad.resources import EventType, JobState, Role
 from myriad.specs.any_job import JobChanges
 from myriad.specs.loading import JOB_SPEC
@@ -49,13 +49,12 @@ class JobService:
         tenant = caller.acting_for(spec.tenant)
         submission = _submission(request, caller)
         if request.validate_only:
-            admission = await controller.ask(lambda: controller.kernel.admit(tenant, spec))
+            admission = await controller.ask(lambda: controller.admit(tenant, spec))
             return self._preview(tenant, admission, submission)
 
         def submit() -> JobRecord:
-            kernel = controller.kernel
-            return self._earlier(tenant, submission) or kernel.submit(
-                tenant, kernel.admit(tenant, spec), submission, controller.clock.now_s
+            return self._earlier(tenant, submission) or controller.kernel.submit(
+                tenant, controller.admit(tenant, spec), submission, controller.clock.now_s
             )
 
         job = await controller.ask(submit)
@@ -90,23 +89,21 @@ class JobService:
                 after, trays = number, trays + len(page.jobs[-1].placement)
         return page
 
-    @needs(Role.ADMIN)
+    @needs(Role.USER)
     async def UpdateJob(self, request: pb.UpdateJobRequest, caller: Caller) -> pb.Job:
-        controller = self._controller
-        changes = from_message(JobChanges, request.changes).model_dump(exclude_none=True)
-        if "pool" in changes:
-            changes["pools"] = ()
+        changes = from_message(JobChanges, request.changes)
+        if not changes.is_about_serving:
+            caller.require(Role.ADMIN)
+        return await self._change(request.id, caller, lambda job: changes)
 
-        def change() -> JobRecord:
-            job = visible_job(controller, request.id, caller)
-            spec = validate(JOB_SPEC, job.spec.model_dump() | changes)
-            admission = controller.kernel.admit(job.tenant, spec)
-            controller.kernel.update(job, admission, caller.name, controller.clock.now_s)
-            return job
+    @needs(Role.USER)
+    async def RollBackJob(self, request: pb.RollBackJobRequest, caller: Caller) -> pb.Job:
+        def former(job: JobRecord) -> JobChanges:
+            if job.formerly_served is None:
+                raise Conflict(f"{job.id} has served nothing else to return to.", "NO_ROLLBACK")
+            return JobChanges(serves=job.formerly_served)
 
-        job = await controller.ask(change)
-        await controller.commit()
-        return self._reply(job)
+        return await self._change(request.id, caller, former)
 
     @needs(Role.USER)
     async def CancelJob(self, request: pb.CancelJobRequest, caller: Caller) -> pb.Job:
@@ -143,6 +140,51 @@ class JobService:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_PROGRESS_WALL_S):
                         await changed.wait()
+
+    @needs(Role.VIEWER)
+    async def ReadJobLog(
+        self, request: pb.ReadJobLogRequest, caller: Caller
+    ) -> AsyncIterator[pb.LogChunk]:
+        controller, offset = self._controller, request.offset
+        while True:
+            job = visible_job(controller, request.id, caller)
+            is_last_look = job.is_settled or not request.follow
+            while chunk := controller.workforce.folders.read(job.id, offset):
+                offset = chunk.end_offset
+                yield to_message(pb.LogChunk, chunk)
+            if is_last_look:
+                return
+            await asyncio.sleep(_PROGRESS_WALL_S)
+
+    @needs(Role.VIEWER)
+    async def ListJobMetrics(
+        self, request: pb.ListJobMetricsRequest, caller: Caller
+    ) -> pb.ListJobMetricsResponse:
+        number = visible_job(self._controller, request.id, caller).number
+        first, size = (
+            paging.position(request.page_token, number),
+            paging.page_size(request.page_size),
+        )
+        steps = self._controller.store.metrics(number, first, size + 1)
+        token = paging.token_after(steps[size].step, number) if steps[size:] else ""
+        page = {"steps": steps[:size], "next_page_token": token}
+        return to_message(pb.ListJobMetricsResponse, page)
+
+    async def _change(
+        self, job_id: str, caller: Caller, changes_to: Callable[[JobRecord], JobChanges]
+    ) -> pb.Job:
+        controller = self._controller
+
+        def change() -> JobRecord:
+            job = visible_job(controller, job_id, caller)
+            spec = validate(JOB_SPEC, job.spec.model_dump() | changes_to(job).as_fields())
+            admission = controller.admit(job.tenant, spec, job.id)
+            controller.kernel.update(job, admission, caller.name, controller.clock.now_s)
+            return job
+
+        job = await controller.ask(change)
+        await controller.commit()
+        return self._reply(job)
 
     def _progress_beyond(self, job: JobRecord, shown: float) -> list[EventRecord]:
         time_s = self._controller.confirmed_s(job)

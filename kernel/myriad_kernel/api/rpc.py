@@ -10,10 +10,10 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from myriad.errors import MyriadError, PermissionDenied, Unauthenticated, Unavailable
+from myriad.errors import MyriadError, Unavailable
 from myriad.resources import Role
 from myriad.wire.status import to_status
-from myriad_kernel.access import Caller, token_hash
+from myriad_kernel.access import Caller, authenticate
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -22,6 +22,8 @@ log = structlog.get_logger()
 _OPTIONS = (
     # With gRPC's default, a second server would share the port and get half of the calls.
     ("grpc.so_reuseport", 0),
+    # A chat request with its images may have 16 MiB.
+    ("grpc.max_receive_message_length", 17 * 2**20),
 )
 
 
@@ -100,21 +102,7 @@ class RpcServer:
 
     def _caller(self, context: Context, role: Role | None) -> Caller:
         header = dict(context.invocation_metadata() or ()).get("authorization", "")
-        scheme, _, token = str(header).partition(" ")
-        if scheme.lower() != "bearer":
-            raise Unauthenticated(
-                "The call has no token. Set MYRIAD_TOKEN, or send `authorization: Bearer TOKEN`.",
-                "TOKEN_MISSING",
-            )
-        if (caller := self._callers.get(token_hash(token.strip()))) is None:
-            raise Unauthenticated(
-                "This server does not know the token. Check MYRIAD_TOKEN and MYRIAD_HOME.",
-                "TOKEN_UNKNOWN",
-            )
-        if role is None:
-            raise PermissionDenied("This method declares no role, so nobody may call it.")
-        caller.require(role)
-        return caller
+        return authenticate(self._callers, str(header), role)
 
 
 async def _abort(context: Context, method: str, error: Exception) -> NoReturn:

@@ -1,21 +1,21 @@
 """Reading and writing the kernel's records."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, Engine, Table, bindparam, case, func, select
 from sqlalchemy.dialects.sqlite import Insert, insert
-from sqlalchemy.exc import DBAPIError
 
-from myriad.errors import Unavailable
-from myriad.resources import Role
+from myriad.resources import Role, StepMetrics
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.access import Caller
+from myriad_kernel.host import Host
 from myriad_kernel.records import Counters, EventRecord, HoldRecord, JobRecord, UsageTotal, Writes
 from myriad_kernel.state import ClusterState
+from myriad_kernel.store.database import transaction
 from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
 from myriad_kernel.store.schema import (
     alarms,
@@ -23,6 +23,7 @@ from myriad_kernel.store.schema import (
     holds,
     injected_faults,
     job_events,
+    job_metrics,
     jobs,
     tokens,
     usage,
@@ -43,7 +44,7 @@ def _upsert(table: Table) -> Insert:
 
 
 # Built once: on the path of every request, building a statement costs more than running it.
-_SAVE = {table: _upsert(table) for table in (jobs, job_events, usage, holds, alarms)}
+_SAVE = {table: _upsert(table) for table in (jobs, job_events, job_metrics, usage, holds, alarms)}
 _SAVE_CLUSTER = cluster.update()
 _JOB_BY_NUMBER = select(jobs.c.record).where(jobs.c.number == bindparam("number"))
 _JOB_BY_REQUEST = select(jobs.c.number).where(
@@ -73,10 +74,10 @@ class Store:
 
     def create(self, spec: ClusterSpec) -> None:
         row = {"id": 1, "spec": spec.model_dump_json()} | _clock_row(Counters(), 0.0)
-        with self._transaction() as connection:
+        with transaction(self._connection) as connection:
             connection.execute(cluster.insert(), row)
 
-    def load(self) -> tuple[ClusterState, float]:
+    def load(self, host: Host | None = None) -> tuple[ClusterState, float]:
         """The stored state, and the cluster time at which it was stored."""
         (row,) = self._read(select(cluster))
         unsettled = select(jobs.c.record).where(~jobs.c.settled).order_by(jobs.c.number)
@@ -85,6 +86,7 @@ class Store:
             [_JOB.validate_json(job.record) for job in self._read(unsettled)],
             [_HOLD.validate_json(hold.record) for hold in self._read(select(holds))],
             Counters(row.last_job, row.last_epoch, row.last_hold),
+            host,
         )
         return state, row.time_s
 
@@ -92,11 +94,13 @@ class Store:
         cluster_row = _clock_row(state.counters, now_s)
         if writes.spec_changed:
             cluster_row["spec"] = state.spec.model_dump_json()
-        with self._transaction() as connection:
+        with transaction(self._connection) as connection:
             connection.execute(_SAVE_CLUSTER, cluster_row)
             for table, rows in _rows(writes).items():
                 if rows:
                     connection.execute(_SAVE[table], rows)
+            for job, step, values in writes.metrics:
+                _save_metrics(connection, job, step, values)
             if deleted := [number for number, hold in writes.holds.items() if hold is None]:
                 connection.execute(holds.delete().where(holds.c.number.in_(deleted)))
 
@@ -122,6 +126,15 @@ class Store:
         rows = self._read(_EVENTS_AFTER, number=job, after=after)
         return [_EVENT.validate_python(row._asdict()) for row in rows]
 
+    def metrics(self, job: int, from_step: int, most_steps: int) -> list[StepMetrics]:
+        wanted = job_metrics.c.job == job, job_metrics.c.step >= from_step
+        steps = select(job_metrics.c.step).where(*wanted).distinct().order_by("step")
+        query = select(job_metrics).where(*wanted, job_metrics.c.step.in_(steps.limit(most_steps)))
+        return [
+            StepMetrics(step=step, values={row.name: row.value for row in rows})
+            for step, rows in groupby(self._read(query.order_by("step")), lambda row: row.step)
+        ]
+
     def usage(self, since_s: float, until_s: float) -> list[UsageTotal]:
         start = case((usage.c.start_s > since_s, usage.c.start_s), else_=since_s)
         end = case((usage.c.end_s < until_s, usage.c.end_s), else_=until_s)
@@ -145,7 +158,7 @@ class Store:
         return list(map(read_fault, rows))
 
     def save_faults(self, faults: list[Inject]) -> None:
-        with self._transaction() as connection:
+        with transaction(self._connection) as connection:
             connection.execute(injected_faults.delete())
             if faults:
                 connection.execute(injected_faults.insert(), fault_rows(faults))
@@ -156,24 +169,21 @@ class Store:
         return {row.hash: Caller(row.name, row.tenant, Role(row.role)) for row in rows}
 
     def add_caller(self, token_hash: str, caller: Caller) -> None:
-        with self._transaction() as connection:
+        with transaction(self._connection) as connection:
             connection.execute(tokens.insert(), {"hash": token_hash} | asdict(caller))
 
     def _read(self, query: Any, **parameters: object) -> Sequence[Any]:
-        with self._transaction() as connection:
+        with transaction(self._connection) as connection:
             return connection.execute(query, parameters).all()
 
-    @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
-        try:
-            with self._connection.begin():
-                yield self._connection
-        except DBAPIError as error:
-            raise Unavailable(
-                f"The server cannot use its database ({error.orig}), so nothing was changed. "
-                "Check the disk that holds MYRIAD_HOME.",
-                "STORAGE_FAILED",
-            ) from None
+
+def _save_metrics(connection: Connection, job: int, step: int, values: Mapping[str, float]) -> None:
+    """Later steps belong to an attempt that was rolled back, and are about to be done again."""
+    connection.execute(
+        job_metrics.delete().where(job_metrics.c.job == job, job_metrics.c.step > step)
+    )
+    if rows := [{"job": job, "step": step, "name": n, "value": v} for n, v in values.items()]:
+        connection.execute(_SAVE[job_metrics], rows)
 
 
 def _clock_row(counters: Counters, now_s: float) -> dict[str, Any]:

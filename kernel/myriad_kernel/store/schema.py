@@ -44,6 +44,16 @@ job_events = Table(
     Column("message", Text, nullable=False),
 )
 
+# What real jobs have measured, such as their loss.
+job_metrics = Table(
+    "job_metrics",
+    metadata,
+    Column("job", Integer, primary_key=True),
+    Column("step", Integer, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Double, nullable=False),
+)
+
 # Every lease there has been, one row for each pool in it.
 usage = Table(
     "usage",

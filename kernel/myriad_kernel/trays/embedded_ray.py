@@ -27,7 +27,7 @@ _SMALLEST_OBJECT_STORE_BYTES = 80 * 2**20
 
 
 @contextmanager
-def embedded_ray(folder: Path) -> Iterator[None]:
+def embedded_ray(folder: Path, gpus: int = 0) -> Iterator[None]:
     """Run Ray with `folder` as its HOME.
 
     Enter on the main thread, whose end Ray's processes follow, and before anything uses gRPC,
@@ -48,7 +48,7 @@ def embedded_ray(folder: Path) -> Iterator[None]:
             ray.init(
                 address="local",
                 include_dashboard=False,
-                num_gpus=0,
+                num_gpus=gpus,
                 object_store_memory=_SMALLEST_OBJECT_STORE_BYTES,
                 log_to_driver=False,
                 logging_level=logging.ERROR,

@@ -9,6 +9,9 @@ from myriad.specs.real_jobs import RealJobSpec
 SpecT = TypeVar("SpecT", bound=RealJobSpec)
 SpecT_co = TypeVar("SpecT_co", bound=RealJobSpec, covariant=True)
 
+# Set to a random value in all that a worker starts, so that its orphans can be told from others.
+MARK_VARIABLE = "MYRIAD_WORKER"
+
 
 class WorkerLost(Exception):
     """A worker's process died. Left uncaught, it interrupts the gang, as a fault would."""
@@ -50,6 +53,10 @@ class Assignment(Protocol[SpecT_co]):
         """As it is now. A serving job's changes while it runs."""
 
     @property
+    def restarts(self) -> int:
+        """How often the job has been stopped before, by a fault or a preemption."""
+
+    @property
     def trays(self) -> Mapping[str, int]:
         """The chips on each tray, in rank order."""
 
@@ -57,8 +64,8 @@ class Assignment(Protocol[SpecT_co]):
     def folder(self) -> Path:
         """The job's own, for checkpoints. It outlives attempts, and goes when the job ends."""
 
-    async def spawn(self, target: str, *arguments: object) -> Worker:
-        """Make a `module:Class` in a new process, with the spec's threads and GPUs."""
+    async def spawn(self, target: str, *arguments: object, label: str = "") -> Worker:
+        """Make a `module:Class` in a new process. `label` marks its lines in the job's log."""
 
     async def spec_changed(self, seen: RealJobSpec) -> None:
         """Return once `spec` is no longer `seen`."""
@@ -81,14 +88,15 @@ class Assignment(Protocol[SpecT_co]):
 class Runner(Protocol[SpecT]):
     """Assembly registers one for each kind of real job."""
 
-    def admit(self, tenant: str, spec: SpecT) -> SpecT:
+    def admit(self, tenant: str, spec: SpecT, job_id: str | None) -> SpecT:
         """The spec with its references pinned and `memory` filled in, or a `MyriadError`.
 
-        It changes nothing, and is also asked about updates.
+        It changes nothing. An update comes with the id of its job.
         """
 
     async def run(self, assignment: Assignment[SpecT]) -> str:
         """Do one gang's work, and return the job's `output`. A `MyriadError` fails the job.
 
-        It is cancelled when the lease ends, and its workers are then stopped.
+        It is cancelled when the lease ends. Its workers are then stopped at once, except those of
+        a surplus replica, which live until it returns so that it can finish its requests.
         """

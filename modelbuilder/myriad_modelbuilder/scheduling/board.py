@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from myriad.resources import JobState
 from myriad_kernel.chipset import ChipSet, union
+from myriad_kernel.host import Resources
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 from myriad_modelbuilder.placement.placer import Placer
@@ -37,6 +38,8 @@ class Board:
     # Since chips last came free: the lines that no eviction helps, and the joint placements found.
     cannot_evict: set[Profile] = field(default_factory=set)
     packings: dict[Hashable, list[ChipSet]] = field(default_factory=dict)
+    # From the last whole cycle: the first job that waits for room on the host, and how much.
+    host_kept: tuple[JobRecord, Resources] | None = None
     _priority_of: dict[int, int] = field(default_factory=dict)
     _priorities: Counter[int] = field(default_factory=Counter)
 
@@ -95,6 +98,15 @@ class Board:
         priority = self.state.accounts[job.tenant].priority(job.spec.priority)
         return Profile(job.tenant, priority, job.spec.preemptible, self.demands.of(job.spec))
 
+    def waiter_for(self, job: JobRecord) -> Waiter:
+        """A job that waits for all its chips or, if it is running, for one more replica."""
+        profile = self.profile_of(job)
+        if job.lacks_replicas:
+            profile = profile._replace(demand=self.demands.of_replica(job))
+        is_possible = bool(profile.demand.options)
+        expected_s = profile.demand.expected_s(self.state, job) if is_possible else math.inf
+        return Waiter(job, profile, expected_s)
+
     def recovery_deadline_s(self, job: JobRecord) -> float:
         halted_s = job.running.halted_s
         return math.inf if halted_s is None else halted_s + self.state.spec.policy.recovery_deadline
@@ -105,8 +117,11 @@ class Board:
 
     def leaving(self) -> ChipSet:
         """Chips whose trays have yet to confirm a stop."""
+        state = self.state
         return union(
-            chips for n, chips in self.state.chips_of.items() if self.state.jobs[n].is_leaving
+            state.gang_chips(job.lease(epoch).shares)
+            for epoch, job in state.holder_of.items()
+            if job.is_leaving or (job.is_resizable and not state.working_under(epoch))
         )
 
     def promised(self) -> ChipSet:

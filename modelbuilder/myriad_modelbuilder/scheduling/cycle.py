@@ -5,10 +5,17 @@ from functools import partial
 from itertools import islice
 
 from myriad_kernel.chipset import ChipSet
-from myriad_kernel.decisions import Decision, Preempt
+from myriad_kernel.decisions import Decision, Preempt, Shrink
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.scheduling.board import Board
+from myriad_modelbuilder.scheduling.claims import Promise
 from myriad_modelbuilder.scheduling.evicting import evict_for, eviction_problems
+from myriad_modelbuilder.scheduling.hosting import (
+    evict_from_host,
+    has_room,
+    keep_room,
+    will_have_room,
+)
 from myriad_modelbuilder.scheduling.queue import Line, Waiter, every_waiter, in_turn
 from myriad_modelbuilder.scheduling.recovering import Recovery
 from myriad_modelbuilder.scheduling.reserving import best_opening, reserve_allowance, reserve_chips
@@ -35,6 +42,7 @@ class Cycle:
         self._look_at_free_chips()
 
     def run(self) -> Iterator[Decision]:
+        self._board.host_kept = None
         yield from self._clear_held_chips()
         if self._board.hurt or self._state.health.unusable:
             yield from Recovery(self._board, self._starter.solver, self._now_s).run()
@@ -47,6 +55,9 @@ class Cycle:
     def _serve(self, line: Line) -> Iterator[Decision]:
         """Start a line's oldest job; else evict for it; else reserve for it, and backfill."""
         head = line.head
+        if not any(has_room(self._board, head, option) for option in line.profile.demand.options):
+            yield from self._wait_for_host(head)
+            return
         if line not in self._blocked and head.job.number not in self._board.promises:
             if offers := self._offers(head):
                 yield from self._start(head, self._leaving_room_for_next(head, offers))
@@ -83,8 +94,15 @@ class Cycle:
                     for job in self._state.holders(self._state.hold_chips[hold.number])
                     if not job.is_leaving and (forced or job.spec.preemptible)
                 )
-                if jobs:
-                    yield Preempt(jobs, f"Stopped for {hold.id} ({hold.spec.mode}).", forced)
+                reason, whole = f"Stopped for {hold.id} ({hold.spec.mode}).", []
+                for job in jobs:
+                    leases = self._state.leases_on(job, self._state.hold_chips[hold.number])
+                    if not job.is_resizable or len(leases) == len(job.working_leases) > 0:
+                        whole.append(job)
+                    elif leases:
+                        yield Shrink(job, tuple(leases), reason)
+                if whole:
+                    yield Preempt(tuple(whole), reason, forced)
 
     def _keep_promises(self) -> Iterator[Decision]:
         board, state = self._board, self._state
@@ -94,12 +112,16 @@ class Cycle:
                 job is None or job.state.ended or promise.chips & state.out_of_service(self._now_s)
             )
             stopping = job is not None and (job.is_halted or job.is_leaving) and not waiter
-            if not lapsed and (stopping or (waiter and promise.chips & state.leased)):
+            if not lapsed and (stopping or (waiter and self._is_clearing(waiter, promise))):
                 continue  # Trays have yet to confirm a stop.
             if not lapsed and waiter and promise.option in self._allowed(waiter):
                 yield from self._start(waiter, [(promise.option, promise.chips)])
             board.promises.pop(number, None)
             self._look_at_free_chips()
+
+    def _is_clearing(self, waiter: Waiter, promise: Promise) -> bool:
+        asked = (self._board, waiter, promise.option)
+        return bool(promise.chips & self._state.leased) or will_have_room(*asked) > has_room(*asked)
 
     # Starting
 
@@ -128,6 +150,9 @@ class Cycle:
         return found[1] if found else option
 
     def _allowed(self, waiter: Waiter) -> list[Option]:
+        return [each for each in self._permitted(waiter) if has_room(self._board, waiter, each)]
+
+    def _permitted(self, waiter: Waiter) -> list[Option]:
         account = self._state.accounts[waiter.profile.tenant]
         return [
             option
@@ -181,18 +206,31 @@ class Cycle:
 
     def _start(self, waiter: Waiter, offers: Offers) -> Iterator[Decision]:
         # A job that ageing has lifted keeps that level a while, or those it passed would evict it.
-        yield self._starter.start(self._board, waiter, offers, self._ageing.level(waiter))
-        self._board.queue.discard(waiter.job.number)
-        self._board.note(waiter.job, self._now_s)
-        self._look_at_free_chips()
-        for reservation in self._claims.in_the_way(waiter):
-            reservation.free_then &= ~self._state.chips_of.get(waiter.job.number, 0)
+        job, level = waiter.job, self._ageing.level(waiter)
+        while offers:
+            yield self._starter.start(self._board, waiter, offers, level)
+            self._board.note(job, self._now_s)
+            self._board.promises.pop(job.number, None)
+            self._look_at_free_chips()
+            for reservation in self._claims.in_the_way(waiter):
+                reservation.free_then &= ~self._state.chips_of.get(job.number, 0)
+            offers = self._offers(waiter) if job.lacks_replicas else []
+        if not job.lacks_replicas:
+            self._board.queue.discard(job.number)
 
     def _look_at_free_chips(self) -> None:
         self._free = self._board.free(self._now_s)
         self._free_count = self._free.bit_count()
 
     # When a job cannot start
+
+    def _wait_for_host(self, waiter: Waiter) -> Iterator[Decision]:
+        if permitted := self._permitted(waiter):
+            if preempt := evict_from_host(self._board, waiter, permitted, self._now_s):
+                yield preempt
+                self._look_at_free_chips()
+            else:
+                keep_room(self._board, waiter)
 
     def _evict_for(self, waiter: Waiter) -> Preempt | None:
         board, profile = self._board, waiter.profile
@@ -202,6 +240,7 @@ class Cycle:
         problems = [
             problem
             for option in profile.demand.options
+            if has_room(board, waiter, option)
             for problem in eviction_problems(board, profile, option, barred, self._now_s)
         ]
         preempt = evict_for(board, self._starter.solver, waiter.job, problems)

@@ -10,10 +10,12 @@ from myriad.errors import InvalidInput, suggest
 from myriad.resources import Cause, Refusal
 from myriad.specs.any_job import JobSpec
 from myriad.specs.jobs import ModelJobSpec, TrainingSpec
+from myriad.specs.real_jobs import RealJobSpec
 from myriad.units import counted
 from myriad_hwsim.topology import Pool
 from myriad_kernel.accounts import Account
 from myriad_kernel.chipset import span
+from myriad_kernel.host import gang_needs
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 from myriad_modelbuilder.placement.placer import Option, fits_gangs
@@ -21,13 +23,21 @@ from myriad_modelbuilder.placement.room import Want, fits, largest_fit
 from myriad_modelbuilder.planning import Workload, shortlist
 from myriad_modelbuilder.planning.mixed.shares import chip_shares
 from myriad_modelbuilder.scheduling.safeguards import startup_s
+from myriad_modelbuilder.scheduling.shortage import shortage
 from myriad_modelbuilder.scheduling.solver import Solver
 
 # Before it has chips, a job is taken to run this much slower than on ideal ones.
 _ESTIMATE_MARGIN = 1.1
 _MOST_REMEMBERED = 4096
 # When pools refuse for different causes, the one that came closest to running the job speaks.
-_CLOSEST_FIRST = (Cause.MEMORY, Cause.LAYOUT, Cause.TOPOLOGY, Cause.CAPACITY, Cause.SOFTWARE)
+_CLOSEST_FIRST = (
+    Cause.HOST,
+    Cause.MEMORY,
+    Cause.LAYOUT,
+    Cause.TOPOLOGY,
+    Cause.CAPACITY,
+    Cause.SOFTWARE,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,22 +58,24 @@ class Demand:
 
     def option_of(self, job: JobRecord) -> Option:
         """The option that a job with chips is running in."""
-        gang, segment = job.running.leases[0].shares, job.spec.segment or 1
+        gang, segment = job.open_leases[0].shares, job.spec.segment or 1
         wants = tuple((share.pool, Want(share.count, segment)) for share in gang)
         # The cluster may have changed so that it would no longer be given this option.
         same = (option for option in self.options if option.wants == wants)
         return next(same, Option(wants, job.spec.gangs))
 
-    def expected_s(self, job: JobRecord) -> float:
+    def expected_s(self, state: ClusterState, job: JobRecord) -> float:
         """How long a waiting job would hold its chips; infinite if nobody knows."""
-        if job.spec.time_limit:
-            return job.spec.time_limit
+        if time_limit_s := state.time_limit_s(job):
+            return time_limit_s
         step_s = max(o.candidates[0].step_s if o.candidates else 0.0 for o in self.options)
         whole_s = None if job.duration_hidden else length_s(job.spec, step_s * _ESTIMATE_MARGIN)
         return math.inf if whole_s is None else startup_s(job) + whole_s * (1 - job.saved_progress)
 
 
 def length_s(spec: JobSpec, step_s: float) -> float | None:
+    if isinstance(spec, RealJobSpec):
+        return None
     return spec.total_steps * step_s if isinstance(spec, TrainingSpec) else spec.duration
 
 
@@ -77,6 +89,7 @@ class Demands:
             for pool in state.spec.pools
         }
         self._bridge_bytes_per_s = state.spec.between_pools_gbytes_per_s_per_chip * 1e9
+        self._host = state.host
         self._searcher = searcher
         self._known: dict[Hashable, Demand] = {}
 
@@ -87,8 +100,19 @@ class Demands:
         )
 
     def of(self, spec: JobSpec) -> Demand:
-        workload = Workload.of(spec) if isinstance(spec, ModelJobSpec) else None
-        key = (workload, spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)
+        return self._recall(spec, Workload.of(spec) if isinstance(spec, ModelJobSpec) else None)
+
+    def of_replica(self, job: JobRecord) -> Demand:
+        """One more for a running job. A simulated one keeps its layout, and so its pool."""
+        changes: dict[str, object] = {"replicas": 1, "autoscale": None}
+        if plan := job.running.plan:
+            changes |= {"pool": None, "pools": plan.pools}
+        return self._recall(job.spec.model_copy(update=changes), None)
+
+    def _recall(self, spec: JobSpec, workload: Workload | None) -> Demand:
+        workers = (spec.kind, gang_needs(spec, 1)) if isinstance(spec, RealJobSpec) else None
+        shape = (spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)
+        key = (workload, workers, *shape)
         demand = self._known.pop(key, None) or self._work_out(key, spec, workload)
         self._known[key] = demand
         if len(self._known) > _MOST_REMEMBERED:
@@ -107,12 +131,33 @@ class Demands:
             found = question()
         else:
             found = self._searcher.answer((key, *choices), lambda: question)
+        if isinstance(spec, RealJobSpec):
+            found = [self._hosted(spec, o) if isinstance(o, Option) else o for o in found]
         options = tuple(each for each in found if isinstance(each, Option))
         refusals = [each for each in found if isinstance(each, Refusal) and not options]
         closest = min(
             refusals, key=lambda r: (_CLOSEST_FIRST.index(r.cause), -r.available), default=None
         )
         return Demand(spec.chips * spec.gangs, options, workload, closest)
+
+    def _hosted(self, spec: JobSpec, option: Option) -> Option | Refusal:
+        if self._host is None:
+            mend = "Use a gang" if spec.kind == "command" else "Add `simulate: true`"
+            raise InvalidInput(f"kind: a replay does no real work. {mend}.", "NOT_SIMULATED")
+        trays = sum(
+            -(-want.chips // self._pools[pool].system.chips_per_tray) for pool, want in option.wants
+        )
+        needs = gang_needs(spec, trays) * option.gangs
+        if self._host.capacity.holds(needs):
+            return replace(option, host=needs)
+        short = shortage(needs, self._host.capacity)
+        return Refusal(
+            cause=Cause.HOST,
+            message=f"its workers need {short.needed_text}, but the host has {short.left_text}.",
+            needed=short.needed,
+            available=short.left,
+            suggestion=f"Lower its `{short.field}`, or run fewer workers.",
+        )
 
 
 def _without_spares(pool: Pool, spares: int) -> Pool:

@@ -11,10 +11,12 @@ from myriad_modelbuilder.placement.room import Want, largest_fit
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Claims, Reservation
 from myriad_modelbuilder.scheduling.evicting import excesses, preemptible_jobs
+from myriad_modelbuilder.scheduling.hosting import host_refusal
 from myriad_modelbuilder.scheduling.queue import Waiter
 
 _CLOSEST_TO_STARTING = (
     Cause.RESERVATION,
+    Cause.HOST,
     Cause.TOPOLOGY,
     Cause.POWER,
     Cause.MAINTENANCE,
@@ -64,6 +66,8 @@ class Case:
             return None
         if refusal := account.refusal(self.option.amounts, profile.preemptible):
             return self._bounded(refusal)
+        if refusal := host_refusal(self.board, self.waiter, self.option):
+            return refusal
         if not self._fits(self.free):
             return self._out_of_service() or self._too_few() or self._scattered()
         if reservation := self.reservation:

@@ -14,6 +14,7 @@ from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.diagnosis import Case, closest_case
 from myriad_modelbuilder.scheduling.evicting import eviction_problems
 from myriad_modelbuilder.scheduling.forecast import UNKNOWN_S, allowed_from_s, first_opening
+from myriad_modelbuilder.scheduling.hosting import hosted_jobs
 from myriad_modelbuilder.scheduling.queue import Waiter, every_waiter
 from myriad_modelbuilder.scheduling.reserving import best_opening, busy_for
 
@@ -39,12 +40,15 @@ def explain(
     ]
     refusal = case.refusal and _with_priority(case, case.refusal)
     blockers = [blocker.id for blocker in _blockers(case, now_s) if may_see(blocker.tenant)]
+    # Nobody knows when a real job will end.
+    is_foreseeable = not (refusal and refusal.cause is Cause.HOST)
+    start_s = _start_s(board, ahead, waiter, now_s) if refusal and is_foreseeable else None
     details = {
         "summary": str(refusal or "Nothing blocks it, and it is being placed."),
         "refusal": refusal,
         "blocking_jobs": tuple(blockers[:_MOST_BLOCKERS]),
         "jobs_ahead": len(ahead),
-        "estimated_start_s": _start_s(board, ahead, waiter, now_s) if refusal else now_s,
+        "estimated_start_s": start_s if refusal else now_s,
     }
     return known.model_copy(update=details)
 
@@ -54,6 +58,8 @@ def _blockers(case: Case, now_s: float) -> list[JobRecord]:
     board, state, waiter = case.board, case.board.state, case.waiter
     if case.refusal is None:
         return []
+    if case.refusal.cause is Cause.HOST:
+        return hosted_jobs(board)
     if case.refusal.cause is Cause.RESERVATION and case.reservation:
         return [case.reservation.waiter.job]
     if not state.accounts[waiter.profile.tenant].allows(

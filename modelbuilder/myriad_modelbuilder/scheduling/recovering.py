@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from myriad.resources import JobState
 from myriad_hwsim.faults.closed_form import mttf_s
 from myriad_kernel.chipset import ChipSet, blocks_touched, span, union
-from myriad_kernel.decisions import Decision, Preempt, Requeue
+from myriad_kernel.decisions import Decision, Preempt, Requeue, Shrink
 from myriad_kernel.records import JobRecord
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.placement.room import Want
@@ -34,6 +34,8 @@ class Recovery:
         for index, job in enumerate(in_order):
             if job.is_halted:
                 decision = self._revive(self._patient(job), in_order[index + 1 :])
+            elif job.is_resizable:
+                decision = self._leave_ailing_trays(job)
             else:
                 decision = (
                     self._improve(self._patient(job)) if job.state is JobState.RUNNING else None
@@ -82,6 +84,17 @@ class Recovery:
         return (
             patient.decision(best) if best.rate and (eased or self._pays(patient, best)) else None
         )
+
+    def _leave_ailing_trays(self, job: JobRecord) -> Decision | None:
+        """One replica at a time, and only while there are chips for it to come back on."""
+        board, health = self._board, self._state.health
+        leases = self._state.leases_on(job, health.ailing | health.unpowered)
+        if not leases or job.lacks_replicas:
+            return None
+        options = board.demands.of_replica(job).options
+        if any(board.placer.fits(option, board.free(self._now_s)) for option in options):
+            return Shrink(job, (leases[0],), "Moving a replica off a failing tray.")
+        return None
 
     def _pays(self, patient: Patient, best: Arrangement) -> bool:
         """The gain lasts until the job ends, or until the next fault restarts it anyway."""

@@ -3,7 +3,7 @@
 from myriad.resources import Plan
 from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import PolicySpec
-from myriad.specs.jobs import GangSpec, TrainingSpec
+from myriad.specs.jobs import GangSpec, ModelJobSpec, TrainingSpec
 from myriad_hwsim.faults import closed_form, timings
 from myriad_hwsim.faults.timings import Tier
 from myriad_kernel.records import JobRecord, Safeguards
@@ -44,12 +44,12 @@ def safeguards_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) -> Safe
 
 def startup_s(job: JobRecord) -> float:
     """A job's first start is not timed. Later ones load a checkpoint into new processes."""
-    resumes = job.attempts and not isinstance(job.spec, GangSpec)
+    resumes = job.attempts and isinstance(job.spec, ModelJobSpec)
     return timings.requeue_s(job.spec.chips) if resumes else 0.0
 
 
 def restart_s(job: JobRecord, moves: bool) -> float:
-    if isinstance(job.spec, GangSpec):
+    if not isinstance(job.spec, ModelJobSpec):
         return 0.0
     return (timings.onto_spare_s if moves else timings.restart_in_place_s)(job.spec.chips)
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from myriad.errors import InvalidInput
 from myriad.resources import Cause, Refusal
 from myriad.specs.any_job import JobSpec
+from myriad.specs.real_jobs import RealJobSpec
 from myriad_kernel.decisions import Admission, Decision, Reject
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
@@ -16,7 +17,6 @@ from myriad_modelbuilder.scheduling.cycle import Cycle
 from myriad_modelbuilder.scheduling.demand import Demands
 from myriad_modelbuilder.scheduling.diagnosis import diagnose
 from myriad_modelbuilder.scheduling.fair_share import FairShare
-from myriad_modelbuilder.scheduling.queue import Waiter
 from myriad_modelbuilder.scheduling.solver import Solver
 from myriad_modelbuilder.scheduling.starting import Starter
 
@@ -46,7 +46,7 @@ class Scheduler:
 
     def admit(self, state: ClusterState, tenant: str, spec: JobSpec) -> Admission:
         account = state.account(tenant)
-        spec = resolve_model(spec)
+        spec = _with_gpus(state, resolve_model(spec))
         demand = self._demands_for(state).of(spec)
         return Admission(spec, demand.refusal_for(account, spec.preemptible))
 
@@ -97,7 +97,8 @@ class Scheduler:
             if board.queue.discard(number):
                 board.promises.pop(number, None)
                 self._forget_failures()
-            if job.is_waiting and (refusal := self._enqueue(job)):
+            refusal = self._enqueue(job) if job.is_waiting or job.lacks_replicas else None
+            if refusal and job.is_waiting:
                 yield Reject(job, refusal)
             del self._unread[number]
 
@@ -106,14 +107,12 @@ class Scheduler:
         state, spec = self.board.state, job.spec
         account = state.accounts[job.tenant]
         try:
-            profile = self.board.profile_of(job)
+            waiter = self.board.waiter_for(job)
         except InvalidInput as error:
             return Refusal(cause=Cause.CAPACITY, message=str(error), needed=spec.chips)
-        if refusal := profile.demand.refusal_for(account, spec.preemptible):
+        if refusal := waiter.profile.demand.refusal_for(account, spec.preemptible):
             return refusal
-        self._cycle_due |= self.board.queue.add(
-            Waiter(job, profile, profile.demand.expected_s(job))
-        )
+        self._cycle_due |= self.board.queue.add(waiter)
         return None
 
     def _forget_failures(self) -> None:
@@ -127,3 +126,11 @@ class Scheduler:
         if not self._trial_demands.is_for(state):
             self._trial_demands = Demands(state, self._searcher)
         return self._trial_demands
+
+
+def _with_gpus(state: ClusterState, spec: JobSpec) -> JobSpec:
+    """Models run on a GPU where there is one: a fine-tune by itself, and replicas four to one."""
+    if not isinstance(spec, RealJobSpec) or spec.gpus is not None:
+        return spec
+    has_gpu = bool(state.host and state.host.capacity.milligpus)
+    return spec.model_copy(update={"gpus": has_gpu * (0.25 if spec.kind == "serve" else 1.0)})

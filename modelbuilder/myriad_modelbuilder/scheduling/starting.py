@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from myriad.resources import Cause, Refusal
 from myriad_kernel.chipset import ChipSet, union
-from myriad_kernel.decisions import NotReady, Reject, Start
-from myriad_kernel.records import Gang
+from myriad_kernel.decisions import Grow, NotReady, Reject, Start
+from myriad_kernel.records import Gang, JobRecord
 from myriad_kernel.uplinks import running_traffic
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.placement.predicted import Choice, Chooser, Neighbours
@@ -42,8 +42,12 @@ class Starter:
     solver: Solver
     record: SolverRecord = field(default_factory=SolverRecord)
 
-    def start(self, board: Board, waiter: Waiter, offers: Offers, priority: int) -> Start | Reject:
+    def start(
+        self, board: Board, waiter: Waiter, offers: Offers, priority: int
+    ) -> Start | Grow | Reject:
         job, spec, policy = waiter.job, waiter.job.spec, board.state.spec.policy
+        if job.lacks_replicas:
+            return Grow(job, _replica(board, job, *offers[0]))
         if waiter.profile.demand.workload is None:
             placements = (board.placer.place(option, chips) for option, chips in offers)
             gangs = min(placements, key=_domains) if len(offers) > 1 else next(placements)
@@ -88,6 +92,13 @@ class Starter:
             choice = self.solver.answer((waiter.job.number, waiter.profile.demand), pose)
             if not union(map(board.placer.chips_of, choice.gangs)) & ~allowed:
                 return choice
+
+
+def _replica(board: Board, job: JobRecord, option: Option, chips: ChipSet) -> Gang:
+    """In a cabinet that holds none of the job's other replicas, where it can be."""
+    taken = board.state.inventory.widened(board.state.chips_of.get(job.number, 0), "cabinet")
+    apart = chips & ~taken
+    return board.placer.place(option, apart if board.placer.fits(option, apart) else chips)[0]
 
 
 def _domains(gangs: tuple[Gang, ...]) -> int:

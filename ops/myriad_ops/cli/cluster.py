@@ -139,6 +139,24 @@ def usage(
         )
 
 
+def allow_commands(
+    tenant: Annotated[str, typer.Argument()],
+    revoke: Annotated[bool, typer.Option("--revoke", help="Running commands go on.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Let a tenant run its own programs. They have no sandbox, and can read all of the home."""
+    with myriad.Client() as client:
+        cluster = client.cluster()
+        allowed = [name for name in cluster.spec.allow_commands if name != tenant]
+        allowed += [] if revoke else [tenant]
+        changed = cluster.spec.model_dump() | {"allow_commands": allowed}
+        client.apply_cluster(changed, etag=cluster.etag)
+    if as_json:
+        print_json({"allow_commands": allowed})
+    else:
+        print_fields([("may run commands", ", ".join(allowed) or "no tenant")])
+
+
 def create_token(
     tenant: Annotated[str, typer.Option()],
     role: Annotated[str, typer.Option(help="admin, user or viewer.")],

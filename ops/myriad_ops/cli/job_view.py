@@ -1,5 +1,6 @@
 """Jobs as people read them."""
 
+import time
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,10 @@ from myriad_ops.cli.plan_view import describe_layout, print_comparison
 
 if TYPE_CHECKING:
     from myriad import Client, Explanation, Job
-    from myriad.resources import TrayShare
+    from myriad.resources import StepMetrics, TrayShare
 
 _MOST_RANGES_SHOWN = 6
+_POLL_S = 0.25
 
 
 def print_job(job: "Job") -> None:
@@ -19,11 +21,14 @@ def print_job(job: "Job") -> None:
     print_fields(
         [
             ("job", f"{job.id} ({job.name})" if job.name != job.id and job.id else job.name),
-            ("kind", f"{job.kind}, simulated"),
+            ("kind", f"{job.kind}, {'real, on the host' if _is_real(job) else 'simulated'}"),
             ("tenant", job.tenant),
             ("state", job.state),
             ("reason", job.reason),
-            ("progress", f"{job.progress:.1%}" if job.attempts else None),
+            ("progress", f"{job.progress:.1%}" if job.attempts and _has_end(job) else None),
+            ("ready", counted(job.ready_replicas, "replica") if _is_serving(job) else None),
+            ("output", job.output),
+            ("measured", _figures(job.metrics)),
             (
                 "waited",
                 None if job.start_s is None else format_duration(job.start_s - job.submit_s),
@@ -54,7 +59,7 @@ def print_jobs(jobs: "list[Job]") -> None:
                 job.kind,
                 job.state,
                 f"{job.spec.chips * job.spec.gangs:,}",
-                f"{job.progress:.0%}",
+                f"{job.progress:.0%}" if _has_end(job) else None,
                 "+".join(dict.fromkeys(share.tray.partition("/")[0] for share in job.placement)),
                 job.refusal.cause if job.refusal else describe_layout(job.layout),
             ]
@@ -83,7 +88,7 @@ def print_explanation(why: "Explanation") -> None:
 
 
 def follow(client: "Client", job: "Job") -> "Job":
-    """Wait for the job to end, with a progress bar and its events on stderr."""
+    """Wait for the job to end or to serve, with a progress bar and its events on stderr."""
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
@@ -91,11 +96,30 @@ def follow(client: "Client", job: "Job") -> "Job":
         bar = progress.add_task(job.id, total=1.0)
         if job.refusal:
             progress.console.print(f"{job.id}: waiting. {job.refusal}")
+        if job.kind == "serve" and _is_real(job):
+            progress.update(bar, total=None, description=f"{job.id} starting")
+            return _until_ready(client, job)
         for event in client.watch(job.id):
-            progress.update(bar, completed=event.progress, description=f"{job.id} {event.state}")
+            shown = {name: event.metrics[name] for name in {"loss"} & event.metrics.keys()}
+            description = f"{job.id} {event.state} {_figures(shown)}"
+            progress.update(bar, completed=event.progress, description=description)
             if event.type != "progress":
                 progress.console.print(f"{job.id}: {event.message}")
     return client.job(job.id)
+
+
+def print_metrics(steps: "list[StepMetrics]") -> None:
+    if not steps:
+        console().print("It has measured nothing.")
+        return
+    names = sorted({name for step in steps for name in step.values})
+    print_table(
+        [">step", *(f">{name}" for name in names)],
+        (
+            [step.step, *(f"{step.values[n]:.4g}" if n in step.values else "" for n in names)]
+            for step in steps
+        ),
+    )
 
 
 def name_ranges(names: "list[str] | tuple[str, ...]") -> str:
@@ -109,6 +133,32 @@ def name_ranges(names: "list[str] | tuple[str, ...]") -> str:
         ranges.append(f"{stem}-{first}..{rest[-1]}" if rest else f"{stem}-{first}")
     more = len(ranges) - _MOST_RANGES_SHOWN
     return ", ".join(ranges[:_MOST_RANGES_SHOWN]) + (f" and {more} more ranges" if more > 0 else "")
+
+
+def _until_ready(client: "Client", job: "Job") -> "Job":
+    while not job.state.ended and job.ready_replicas < job.spec.gangs:
+        time.sleep(_POLL_S)
+        job = client.job(job.id)
+    return job
+
+
+def _is_real(job: "Job") -> bool:
+    from myriad.specs.real_jobs import RealJobSpec
+
+    return isinstance(job.spec, RealJobSpec)
+
+
+def _is_serving(job: "Job") -> bool:
+    return job.kind == "serve" and job.state == "running"
+
+
+def _has_end(job: "Job") -> bool:
+    """Whether its progress means anything."""
+    return job.kind not in ("serve", "command") or bool(job.progress)
+
+
+def _figures(metrics: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:.4g}" for name, value in sorted(metrics.items()))
 
 
 def _placement_fields(job: "Job") -> list[tuple[str, str]]:

@@ -1,5 +1,7 @@
 """Commands about jobs."""
 
+import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,28 +9,33 @@ import typer
 
 import myriad
 from myriad.errors import InvalidInput, MyriadError
-from myriad_ops.cli.job_view import follow, print_explanation, print_job, print_jobs
+from myriad_ops.cli.job_view import follow, print_explanation, print_job, print_jobs, print_metrics
 from myriad_ops.cli.output import JsonFlag, note, print_json
 
 if TYPE_CHECKING:
     from myriad import Job
 
+_CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 JobId = Annotated[str, typer.Argument(metavar="ID", help="Such as job-12, or just 12.")]
 
 
 def submit(
     file: Annotated[Path, typer.Argument(metavar="JOB.yaml")],
-    wait: Annotated[bool, typer.Option("--wait", help="Follow the job until it ends.")] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Follow the job until it ends, or serves.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it; store nothing.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Submit a job. Exits with 1 if it is rejected or, with --wait, does not succeed."""
     from myriad.specs.loading import load_job
+    from myriad_ops.cli.transfers import transfer_bars
 
     spec = load_job(file)
     with myriad.Client() as client:
         try:
-            job = client.submit(spec, validate_only=dry_run)
+            with transfer_bars() as progress:
+                job = client.submit(spec, validate_only=dry_run, progress=progress)
         except InvalidInput as error:
             raise InvalidInput(f"{_place(file, error)}: {error}", error.reason) from None
         if wait and not dry_run and not job.state.ended:
@@ -65,6 +72,29 @@ def cancel(job_id: JobId, as_json: JsonFlag = False) -> None:
     """End a job."""
     with myriad.Client() as client:
         _show(client.cancel(job_id), as_json)
+
+
+def logs(
+    job_id: JobId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print what a real job has written."""
+    with myriad.Client() as client:
+        pieces = client.logs(job_id, follow=follow)
+        if as_json:
+            print_json({"text": "".join(pieces)})
+            return
+        for piece in pieces:
+            # Control characters in another's output must not drive the reader's terminal.
+            print(_CONTROL.sub("", piece) if sys.stdout.isatty() else piece, end="", flush=True)
+
+
+def metrics(job_id: JobId, as_json: JsonFlag = False) -> None:
+    """Show what a real job has measured at each step, such as its loss."""
+    with myriad.Client() as client:
+        steps = client.metrics(job_id)
+    (print_json if as_json else print_metrics)(steps)
 
 
 def why(job_id: JobId, as_json: JsonFlag = False) -> None:

@@ -2,14 +2,19 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from myriad.errors import InvalidInput
 from myriad.home import Home
+from myriad.units import parse_bytes
 from myriad_ops.cli.inputs import read_cluster, with_home_systems
+
+if TYPE_CHECKING:
+    from myriad_kernel.host import Resources
 
 # For a first start without a cluster file, and for the demo.
 SAMPLE_POOLS = (
@@ -31,10 +36,18 @@ def up(
     tray_actors: Annotated[
         int, typer.Option(min=1, max=256, help="The most Ray actors to host the trays.")
     ] = 16,
+    cpus: Annotated[
+        float | None,
+        typer.Option(min=0, max=4096, help="Cores for real jobs. By default, all of the host's."),
+    ] = None,
+    memory: Annotated[
+        str | None, typer.Option(help="For real jobs, such as 16GB. By default, 85% of the host's.")
+    ] = None,
 ) -> None:
     """Run the server in the foreground, with its state in MYRIAD_HOME."""
     if not (math.isfinite(speed) and 0 < speed <= 1e7):
         raise InvalidInput(f"--speed must be above 0 and at most 10,000,000, not {speed:g}.")
+    capacity = _capacity(cpus, memory)
     from myriad.specs.loading import load_cluster
 
     sample = {"pools": SAMPLE_POOLS}
@@ -44,6 +57,20 @@ def up(
     from myriad_ops.server.assembly import Settings, serve
 
     host = {"localhost": "127.0.0.1", "::1": "[::1]"}.get(host, host)
-    home = Home.from_environment()
+    home, is_given = Home.from_environment(), cluster is not None
     with suppress(KeyboardInterrupt, CancelledError):
-        serve(Settings(home, spec, cluster is not None, host, port, http_port, speed, tray_actors))
+        serve(Settings(home, spec, is_given, host, port, http_port, speed, tray_actors, capacity))
+
+
+def _capacity(cpus: float | None, memory: str | None) -> "Resources":
+    from myriad_kernel.host import detect_capacity
+
+    capacity = detect_capacity()
+    try:
+        if cpus is not None:
+            capacity = replace(capacity, millicores=round(cpus * 1000))
+        if memory is not None:
+            capacity = replace(capacity, memory_bytes=parse_bytes(memory))
+    except ValueError as error:
+        raise InvalidInput(f"--{'cpus' if memory is None else 'memory'}: {error}.") from None
+    return capacity

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 import structlog
+from sqlalchemy import Engine
 
 from myriad.errors import InvalidInput
 from myriad.home import Home
@@ -17,16 +18,21 @@ from myriad_kernel.api.jobs import JobService
 from myriad_kernel.api.rpc import RpcServer
 from myriad_kernel.clock import Clock
 from myriad_kernel.controller import Controller
+from myriad_kernel.host import Host, Resources
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
 from myriad_kernel.trays.embedded_ray import embedded_ray
 from myriad_kernel.trays.fleet import Fleet
+from myriad_kernel.work.folders import JobFolders
+from myriad_kernel.work.workforce import Workforce
 from myriad_modelbuilder.api import SchedulerService
 from myriad_modelbuilder.scheduling.fair_share import recent_chips
 from myriad_modelbuilder.scheduling.scheduler import Scheduler
 from myriad_modelbuilder.scheduling.solver import ProcessSolver
+from myriad_modelbuilder.store import migrate
 from myriad_ops.server.http import HttpServer, listen
 from myriad_ops.server.logs import configure_logs
+from myriad_ops.server.models import RealWork
 from myriad_ops.server.ownership import load_callers, owned, write_private
 
 log = structlog.get_logger()
@@ -43,6 +49,8 @@ class Settings:
     http_port: int
     speed: float
     tray_actors: int
+    # For real jobs.
+    capacity: Resources
 
 
 def serve(settings: Settings) -> None:
@@ -60,14 +68,17 @@ def serve(settings: Settings) -> None:
         http = HttpServer(
             stack.enter_context(listen(settings.host, settings.http_port, "--http-port"))
         )
-        store = stack.enter_context(closing(Store(open_database(settings.home.database))))
+        engine = open_database(settings.home.database)
+        store = stack.enter_context(closing(Store(engine)))
+        migrate(engine)
         _set_up(store, settings)
         searcher, solver = (
             stack.enter_context(closing(ProcessSolver(f"myriad_modelbuilder.{preload}")))
             for preload in ("scheduling.demand", "placement.spanning")
         )
-        stack.enter_context(embedded_ray(settings.home.ray_folder))
-        asyncio.run(_serve(settings, store, http, searcher, solver))
+        gpus = settings.capacity.milligpus // 1000
+        stack.enter_context(embedded_ray(settings.home.ray_folder, gpus))
+        asyncio.run(_serve(settings, engine, store, http, searcher, solver))
 
 
 def _set_up(store: Store, settings: Settings) -> None:
@@ -82,6 +93,7 @@ def _set_up(store: Store, settings: Settings) -> None:
 
 async def _serve(
     settings: Settings,
+    engine: Engine,
     store: Store,
     http: HttpServer,
     searcher: ProcessSolver,
@@ -90,7 +102,7 @@ async def _serve(
     _cancel_on_signals()
     callers = load_callers(settings.home, store)
     rpc = RpcServer(settings.host, settings.port, callers)
-    state, stored_s = store.load()
+    state, stored_s = store.load(Host(settings.capacity, settings.speed))
     recent = recent_chips(store.usage, stored_s, state.spec.policy.fair_share_half_life)
     scheduler = Scheduler(state, stored_s, recent, searcher, solver)
     async with asyncio.TaskGroup() as tasks:
@@ -98,8 +110,13 @@ async def _serve(
         await fleet.start(state.inventory, stored_s)
         await asyncio.gather(*(asyncio.wrap_future(each.ready) for each in (searcher, solver)))
         # Cluster time resumes only now, with everything ready to follow it.
-        controller = Controller(state, scheduler, store, fleet, Clock(stored_s, settings.speed))
+        clock = Clock(stored_s, settings.speed)
+        workforce = Workforce(JobFolders(settings.home.jobs_folder))
+        controller = Controller(state, scheduler, store, fleet, workforce, clock)
+        real_work = RealWork(controller, engine, settings.home)
+        http.app.include_router(real_work.router(callers))
         tasks.create_task(controller.run())
+        tasks.create_task(real_work.run())
         tasks.create_task(http.answer())
         await controller.briefed()
         await rpc.start(
@@ -108,6 +125,7 @@ async def _serve(
                 ClusterService(controller, callers, rpc.address, http.url),
                 HardwareService(controller, fleet),
                 SchedulerService(controller, scheduler),
+                *real_work.services,
             ]
         )
         try:
@@ -118,6 +136,7 @@ async def _serve(
         finally:
             await rpc.stop()
             controller.turn()
+            await workforce.close()
 
 
 def _cancel_on_signals() -> None:

@@ -24,9 +24,9 @@ def listen(host: str, port: int, option: str) -> socket.socket:
 class HttpServer(uvicorn.Server):
     def __init__(self, listener: socket.socket) -> None:
         # The interactive API pages would load their scripts from a public CDN.
-        app = FastAPI(title="Myriad", docs_url=None, redoc_url=None, openapi_url=None)
-        app.get("/healthz")(_health)
-        super().__init__(uvicorn.Config(app, log_level="error", lifespan="off"))
+        self.app = FastAPI(title="Myriad", docs_url=None, redoc_url=None, openapi_url=None)
+        self.app.get("/healthz")(_health)
+        super().__init__(uvicorn.Config(self.app, log_level="error", lifespan="off"))
         self._socket = listener
         host, port = listener.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -14,6 +14,7 @@ from myriad.client.models import AsyncModels
 from myriad.client.publishing import publish_async
 from myriad.client.transport import AsyncTransport, Settings
 from myriad.errors import DeadlineExceeded, MyriadError
+from myriad.registry import Progress
 from myriad.specs.cluster import FaultSpec, HoldSpec
 from myriad.specs.loading import ClusterSource, JobSource, load_cluster, load_job
 
@@ -35,11 +36,19 @@ class AsyncClient(AsyncInference):
         self.datasets = AsyncDatasets(self._transport)
 
     async def submit(
-        self, job: JobSource, *, request_id: str | None = None, validate_only: bool = False
+        self,
+        job: JobSource,
+        *,
+        request_id: str | None = None,
+        validate_only: bool = False,
+        progress: Progress | None = None,
     ) -> resources.Job:
-        """Submit a file, a dict or a spec. A job that can never run comes back `rejected`."""
+        """Submit a file, a dict or a spec. A job that can never run comes back `rejected`.
+
+        Whatever a real job names by a path or a hub id is uploaded first, and `progress` is told.
+        """
         spec = await asyncio.to_thread(load_job, job)  # It may read a file or the hub.
-        spec = await publish_async(self._transport, spec, validate_only)
+        spec = await publish_async(self._transport, spec, validate_only, progress)
         return await self._transport.send(calls.submit(spec, request_id, validate_only))
 
     async def job(self, job_id: str) -> resources.Job:
@@ -52,7 +61,7 @@ class AsyncClient(AsyncInference):
         return await self._transport.collect(lambda token: calls.jobs(state, tenant, token))
 
     async def update(self, job_id: str, **changes: Any) -> resources.Job:
-        """Change a serving job's `replicas`, or what it `serves`: `{"model": …, "adapters": …}`.
+        """Change a serving job's `replicas`, `autoscale`, or the model and adapters it `serves`.
 
         Admins may change a waiting job's priority, preemptible, time_limit, pool, chips or segment.
         """

@@ -13,6 +13,7 @@ from myriad.client.models import Models
 from myriad.client.publishing import publish
 from myriad.client.transport import Settings, Transport
 from myriad.errors import DeadlineExceeded, MyriadError
+from myriad.registry import Progress
 from myriad.specs.cluster import FaultSpec, HoldSpec
 from myriad.specs.loading import ClusterSource, JobSource, load_cluster, load_job
 
@@ -38,10 +39,18 @@ class Client(Inference):
         self.datasets = Datasets(self._transport)
 
     def submit(
-        self, job: JobSource, *, request_id: str | None = None, validate_only: bool = False
+        self,
+        job: JobSource,
+        *,
+        request_id: str | None = None,
+        validate_only: bool = False,
+        progress: Progress | None = None,
     ) -> resources.Job:
-        """Submit a file, a dict or a spec. A job that can never run comes back `rejected`."""
-        spec = publish(self._transport, load_job(job), validate_only)
+        """Submit a file, a dict or a spec. A job that can never run comes back `rejected`.
+
+        Whatever a real job names by a path or a hub id is uploaded first, and `progress` is told.
+        """
+        spec = publish(self._transport, load_job(job), validate_only, progress)
         return self._transport.send(calls.submit(spec, request_id, validate_only))
 
     def job(self, job_id: str) -> resources.Job:
@@ -52,7 +61,7 @@ class Client(Inference):
         return self._transport.collect(lambda token: calls.jobs(state, tenant, token))
 
     def update(self, job_id: str, **changes: Any) -> resources.Job:
-        """Change a serving job's `replicas`, or what it `serves`: `{"model": …, "adapters": …}`.
+        """Change a serving job's `replicas`, `autoscale`, or the model and adapters it `serves`.
 
         Admins may change a waiting job's priority, preemptible, time_limit, pool, chips or segment.
         """

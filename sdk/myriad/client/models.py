@@ -20,7 +20,7 @@ from myriad.client.versions import (
 from myriad.errors import InvalidInput
 from myriad.files.model_folders import ModelFacts, check_model, choose_files, names_in
 from myriad.registry import ModelVersion, Progress, Task
-from myriad.specs.loading import _is_hub_id as is_hub_id
+from myriad.specs.loading import is_hub_id as is_hub_id
 
 
 class Provider(NamedTuple):

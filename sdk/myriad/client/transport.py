@@ -54,8 +54,9 @@ class _Channels:
             self._endpoint = None  # A restarted server may have moved to another port.
         return error
 
-    def _patience(self, call: Call[T]) -> tuple[Deadline, Backoff]:
-        return Deadline(self.settings.timeout_s), Backoff(self.settings.retry_s * call.repeatable)
+    def _patience(self, call: Call[T], timeout_s: float | None) -> tuple[Deadline, Backoff]:
+        deadline = Deadline(timeout_s or self.settings.timeout_s)
+        return deadline, Backoff(self.settings.retry_s * call.repeatable)
 
 
 class Transport(_Channels):
@@ -70,8 +71,8 @@ class Transport(_Channels):
             items += page.items
         return items
 
-    def send(self, call: Call[T]) -> T:
-        deadline, backoff = self._patience(call)
+    def send(self, call: Call[T], timeout_s: float | None = None) -> T:
+        deadline, backoff = self._patience(call, timeout_s)
         while True:
             endpoint, channel = self._connect()
             method = channel.unary_unary(call.path)
@@ -108,8 +109,8 @@ class AsyncTransport(_Channels):
             items += page.items
         return items
 
-    async def send(self, call: Call[T]) -> T:
-        deadline, backoff = self._patience(call)
+    async def send(self, call: Call[T], timeout_s: float | None = None) -> T:
+        deadline, backoff = self._patience(call, timeout_s)
         while True:
             endpoint, channel = self._connect()
             method = channel.unary_unary(call.path)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Discriminator, Tag, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Discriminator, Field, Tag, TypeAdapter, ValidationError
 
 from myriad.errors import suggest
 from myriad.specs.jobs import (
@@ -15,6 +15,7 @@ from myriad.specs.jobs import (
     TrainSpec,
 )
 from myriad.specs.real_jobs import Adapters, CommandSpec, FinetuneSpec, Reference, ServeSpec
+from myriad.specs.scaling import Autoscale
 from myriad.validation import Count, Duration, Name, Spec, field_error, field_name
 
 _KINDS = ("train", "gang", "finetune", "serve", "command")
@@ -50,6 +51,8 @@ def _simulates(kind: str, flag: object, keys: Mapping[str, Any]) -> bool:
             raise field_error(key, "only a real job has this. Leave it out, or `simulate`")
         if not simulates and name in simulated and name not in real:
             raise field_error(key, "only a simulated job has this. Add `simulate: true`")
+    if kind == "finetune" and not simulates and "data" not in keys:
+        raise field_error("data", "missing. Give a data set to tune on, or add `simulate: true`")
     return simulates
 
 
@@ -85,7 +88,7 @@ class ServedModels(Spec):
     """All that a serving job answers with."""
 
     model: Reference
-    adapters: Adapters | None = None
+    adapters: Adapters = Field(default_factory=dict)
 
 
 class JobChanges(Spec):
@@ -98,6 +101,22 @@ class JobChanges(Spec):
     pool: Name | None = None
     chips: Count | None = None
     segment: Count | None = None
-    # For a serving job, at any time.
+    # For a serving job, at any time. `replicas` alone turns autoscaling off.
     replicas: Replicas | None = None
+    autoscale: Autoscale | None = None
     serves: ServedModels | None = None
+
+    @property
+    def is_about_serving(self) -> bool:
+        return self.model_dump(exclude_none=True).keys() <= {"replicas", "autoscale", "serves"}
+
+    def as_fields(self) -> dict[str, Any]:
+        """The fields of a spec that these replace."""
+        fields = self.model_dump(exclude_none=True, exclude={"serves"})
+        if self.pool:
+            fields["pools"] = ()
+        if self.replicas:
+            fields.setdefault("autoscale", None)
+        if self.serves:
+            fields |= dict(self.serves) | {"memory": None}
+        return fields

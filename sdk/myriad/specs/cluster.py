@@ -104,6 +104,8 @@ class ClusterSpec(Spec):
     # Additions to the hardware catalogue, each as a system file would give it.
     systems: tuple[dict[str, Any], ...] = ()
     between_pools_gbytes_per_s_per_chip: Annotated[float, Field(gt=0)] = 5.0
+    # The tenants that may run their own programs on the server, with no sandbox.
+    allow_commands: tuple[Name, ...] = ()
 
     @property
     def chips(self) -> int:
@@ -121,6 +123,9 @@ class ClusterSpec(Spec):
     def _check_references(self) -> Self:
         _check_unique("pools", self.pools)
         _check_unique("tenants", self.tenants)
+        names = [tenant.name for tenant in self.all_tenants]
+        for name in set(self.allow_commands).difference(names):
+            raise field_error("allow_commands", f"unknown tenant {name!r}. {suggest(name, names)}")
         chips = {pool.name: pool.chips for pool in self.pools}
         for index, tenant in enumerate(self.tenants):
             for field, by_pool in (("quota", tenant.pool_quota), ("limit", tenant.pool_limit)):

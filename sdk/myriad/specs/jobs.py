@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from myriad.specs.scaling import Autoscale, LatencyTarget, RequestRate
 from myriad.validation import (
     AnyCase,
     Count,
@@ -150,7 +151,11 @@ class SimulatedServeSpec(ModelJobSpec):
     output_tokens: Count = 256
     concurrency: Count | None = None
     duration: Duration | None = None
+    # Only `myriad plan` and `myriad replay` read these three.
+    request_rate: RequestRate | None = None
+    autoscale: Autoscale | None = None
+    target: LatencyTarget = Field(default_factory=LatencyTarget)
 
     @property
     def gangs(self) -> int:
-        return self.replicas
+        return max(self.autoscale.clamp(self.replicas), 1) if self.autoscale else self.replicas

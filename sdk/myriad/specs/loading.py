@@ -11,12 +11,14 @@ from myriad.files.documents import read_document
 from myriad.specs.any_job import JobSpec, TaggedJobSpec
 from myriad.specs.cluster import ClusterSpec
 from myriad.specs.jobs import BaseJobSpec, ModelJobSpec, ModelSource
+from myriad.specs.real_jobs import REFERENCE_FIELDS, RealJobSpec
 from myriad.validation import field_name, validate
 
 JobSource = JobSpec | Mapping[str, Any] | str | os.PathLike[str]
 ClusterSource = ClusterSpec | Mapping[str, Any] | str | os.PathLike[str]
 
 JOB_SPEC = cast("type[JobSpec]", TaggedJobSpec)
+_DATA_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -28,6 +30,7 @@ def load_job(source: JobSource) -> JobSpec:
         return with_model_config(validate(JOB_SPEC, source), Path())
     document = read_document(Path(source))
     spec = document.validate(JOB_SPEC)
+    spec = _with_absolute_paths(spec, document.path.parent)
     try:
         return with_model_config(spec, document.path.parent)
     except InvalidInput as error:
@@ -64,13 +67,30 @@ def with_model_config(spec: JobSpec, folder: Path) -> JobSpec:
     return spec.model_copy(update={"model": _read_model(spec.model.name, folder)})
 
 
+def _with_absolute_paths(spec: JobSpec, folder: Path) -> JobSpec:
+    """A real job's paths are relative to its file. Names and hub ids stay as they are."""
+
+    def located(reference: Any) -> Any:
+        if isinstance(reference, dict):
+            return {name: located(each) for name, each in reference.items()}
+        # os.path's tests, unlike Path's, do not raise on a name that is too long.
+        starts_here = os.path.lexists(folder / reference.partition("/")[0])
+        is_file = reference.lower().endswith(_DATA_SUFFIXES) and not reference.startswith("~")
+        return str((folder / reference).absolute()) if starts_here or is_file else reference
+
+    if not isinstance(spec, RealJobSpec):
+        return spec
+    given = {name: value for name, value in spec if name in REFERENCE_FIELDS and value}
+    return spec.model_copy(update={name: located(value) for name, value in given.items()})
+
+
 def _read_model(name: str, folder: Path) -> ModelSource:
     path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
     if os.path.isfile(path / "config.json"):  # noqa: PTH113 (Path's raises on a long name)
         path /= "config.json"
     elif "/" not in name and not name.lower().endswith(".json"):
         return ModelSource(name=name)
-    elif _is_hub_id(name, folder):
+    elif is_hub_id(name, folder):
         return ModelSource(name=name, config=read_document(_download_config(name)).data)
     elif not os.path.isfile(path):  # noqa: PTH113
         raise InvalidInput(
@@ -81,7 +101,7 @@ def _read_model(name: str, folder: Path) -> ModelSource:
     return ModelSource(name=label or "model", config=read_document(path).data)
 
 
-def _is_hub_id(name: str, folder: Path) -> bool:
+def is_hub_id(name: str, folder: Path) -> bool:
     # A mistyped path must not turn into a request to the hub.
     return (
         bool(_HUB_ID.fullmatch(name))

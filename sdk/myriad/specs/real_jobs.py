@@ -1,16 +1,19 @@
 """The kinds of job that do real work on the host, while they hold simulated chips."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from myriad.specs.jobs import BaseJobSpec, LoraRank, Replicas, TuningMethod
-from myriad.validation import Bytes, Count, Name, Whole, field_error
+from myriad.specs.scaling import Autoscale, LatencyTarget
+from myriad.validation import Bytes, Count, Name, Spec, Whole, field_error
 
 # A registered `name`, `name@3` or `name@alias`. A client also takes a path, or a model's hub id,
 # and registers what it finds there.
 Reference = Annotated[str, Field(min_length=1, max_length=4096)]
 Adapters = Annotated[dict[Name, Reference], Field(max_length=256)]
+REFERENCE_FIELDS = ("model", "data", "eval_data", "adapters", "files")
 Cpus = Annotated[float, Field(ge=0.01, le=4096)]
 _Argument = Annotated[str, Field(max_length=65_536, pattern=r"^[^\x00]*$")]
 _VariableName = Annotated[str, Field(max_length=256, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
@@ -73,10 +76,12 @@ class ServeSpec(RealJobSpec):
     # Requests that one replica works on at once, and that may wait for any replica.
     concurrency: Annotated[Count, Field(le=1024)] = 16
     max_queue: Annotated[Whole, Field(le=100_000)] = 64
+    autoscale: Autoscale | None = None
+    target: LatencyTarget = Field(default_factory=LatencyTarget)
 
     @property
     def gangs(self) -> int:
-        return self.replicas
+        return max(self.autoscale.clamp(self.replicas), 1) if self.autoscale else self.replicas
 
 
 class CommandSpec(RealJobSpec):
@@ -99,3 +104,10 @@ class CommandSpec(RealJobSpec):
             if len(data["files"]) < len(paths):
                 raise field_error("files", "two have the same name. Give `name: path` pairs")
         return data
+
+
+def references_in(spec: Spec) -> Iterator[str]:
+    """The models, data sets and files that a real job names."""
+    for name, value in spec:
+        if name in REFERENCE_FIELDS and value:
+            yield from value.values() if isinstance(value, dict) else [value]

@@ -138,7 +138,7 @@ class SimulatedFinetune(_message.Message):
     def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., steps: _Optional[int] = ..., tokens: _Optional[int] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., elastic: _Optional[bool] = ..., method: _Optional[_Union[TuningMethod, str]] = ..., lora_rank: _Optional[int] = ...) -> None: ...
 
 class SimulatedServe(_message.Message):
-    __slots__ = ("model", "precision", "layout", "framework", "replicas", "input_tokens", "output_tokens", "concurrency", "duration")
+    __slots__ = ("model", "precision", "layout", "framework", "replicas", "input_tokens", "output_tokens", "concurrency", "duration", "request_rate", "autoscale", "target")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
@@ -148,6 +148,9 @@ class SimulatedServe(_message.Message):
     OUTPUT_TOKENS_FIELD_NUMBER: _ClassVar[int]
     CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
     DURATION_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_RATE_FIELD_NUMBER: _ClassVar[int]
+    AUTOSCALE_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
     model: ModelSource
     precision: Precision
     layout: Layout
@@ -157,7 +160,10 @@ class SimulatedServe(_message.Message):
     output_tokens: int
     concurrency: int
     duration: _duration_pb2.Duration
-    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., replicas: _Optional[int] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., concurrency: _Optional[int] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    request_rate: float
+    autoscale: Autoscale
+    target: LatencyTarget
+    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., replicas: _Optional[int] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., concurrency: _Optional[int] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., request_rate: _Optional[float] = ..., autoscale: _Optional[_Union[Autoscale, _Mapping]] = ..., target: _Optional[_Union[LatencyTarget, _Mapping]] = ...) -> None: ...
 
 class Finetune(_message.Message):
     __slots__ = ("model", "data", "eval_data", "output", "method", "lora_rank", "epochs", "steps", "global_batch", "seq_len", "learning_rate", "checkpoint_steps", "seed")
@@ -190,7 +196,7 @@ class Finetune(_message.Message):
     def __init__(self, model: _Optional[str] = ..., data: _Optional[str] = ..., eval_data: _Optional[str] = ..., output: _Optional[str] = ..., method: _Optional[_Union[TuningMethod, str]] = ..., lora_rank: _Optional[int] = ..., epochs: _Optional[float] = ..., steps: _Optional[int] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., learning_rate: _Optional[float] = ..., checkpoint_steps: _Optional[int] = ..., seed: _Optional[int] = ...) -> None: ...
 
 class Serve(_message.Message):
-    __slots__ = ("model", "adapters", "replicas", "concurrency", "max_queue")
+    __slots__ = ("model", "adapters", "replicas", "concurrency", "max_queue", "autoscale", "target")
     class AdaptersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -203,12 +209,36 @@ class Serve(_message.Message):
     REPLICAS_FIELD_NUMBER: _ClassVar[int]
     CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
     MAX_QUEUE_FIELD_NUMBER: _ClassVar[int]
+    AUTOSCALE_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
     model: str
     adapters: _containers.ScalarMap[str, str]
     replicas: int
     concurrency: int
     max_queue: int
-    def __init__(self, model: _Optional[str] = ..., adapters: _Optional[_Mapping[str, str]] = ..., replicas: _Optional[int] = ..., concurrency: _Optional[int] = ..., max_queue: _Optional[int] = ...) -> None: ...
+    autoscale: Autoscale
+    target: LatencyTarget
+    def __init__(self, model: _Optional[str] = ..., adapters: _Optional[_Mapping[str, str]] = ..., replicas: _Optional[int] = ..., concurrency: _Optional[int] = ..., max_queue: _Optional[int] = ..., autoscale: _Optional[_Union[Autoscale, _Mapping]] = ..., target: _Optional[_Union[LatencyTarget, _Mapping]] = ...) -> None: ...
+
+class Autoscale(_message.Message):
+    __slots__ = ("min_replicas", "max_replicas", "idle")
+    MIN_REPLICAS_FIELD_NUMBER: _ClassVar[int]
+    MAX_REPLICAS_FIELD_NUMBER: _ClassVar[int]
+    IDLE_FIELD_NUMBER: _ClassVar[int]
+    min_replicas: int
+    max_replicas: int
+    idle: _duration_pb2.Duration
+    def __init__(self, min_replicas: _Optional[int] = ..., max_replicas: _Optional[int] = ..., idle: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+
+class LatencyTarget(_message.Message):
+    __slots__ = ("ttft", "tpot", "share")
+    TTFT_FIELD_NUMBER: _ClassVar[int]
+    TPOT_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    ttft: _duration_pb2.Duration
+    tpot: _duration_pb2.Duration
+    share: float
+    def __init__(self, ttft: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., tpot: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., share: _Optional[float] = ...) -> None: ...
 
 class Command(_message.Message):
     __slots__ = ("command", "env", "files")

@@ -27,7 +27,7 @@ from myriad.v1 import job_spec_pb2 as myriad_dot_v1_dot_job__spec__pb2
 from myriad.v1 import plan_pb2 as myriad_dot_v1_dot_plan__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14myriad/v1/jobs.proto\x12\tmyriad.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x18myriad/v1/job_spec.proto\x1a\x14myriad/v1/plan.proto\"_\n\x10SubmitJobRequest\x12 \n\x04spec\x18\x01 \x01(\x0b\x32\x12.myriad.v1.JobSpec\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\"\x1b\n\rGetJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"l\n\x0fListJobsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\"\n\x05state\x18\x03 \x01(\x0e\x32\x13.myriad.v1.JobState\x12\x0e\n\x06tenant\x18\x04 \x01(\t\"I\n\x10ListJobsResponse\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.myriad.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"F\n\x10UpdateJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12&\n\x07\x63hanges\x18\x02 \x01(\x0b\x32\x15.myriad.v1.JobChanges\"\xb2\x02\n\nJobChanges\x12\x15\n\x08priority\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x18\n\x0bpreemptible\x18\x02 \x01(\x08H\x01\x88\x01\x01\x12-\n\ntime_limit\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\x04pool\x18\x04 \x01(\tH\x02\x88\x01\x01\x12\x12\n\x05\x63hips\x18\x05 \x01(\x05H\x03\x88\x01\x01\x12\x14\n\x07segment\x18\x06 \x01(\x05H\x04\x88\x01\x01\x12\x15\n\x08replicas\x18\x07 \x01(\x05H\x05\x88\x01\x01\x12\'\n\x06serves\x18\x08 \x01(\x0b\x32\x17.myriad.v1.ServedModelsB\x0b\n\t_priorityB\x0e\n\x0c_preemptibleB\x07\n\x05_poolB\x08\n\x06_chipsB\n\n\x08_segmentB\x0b\n\t_replicas\"\x96\x01\n\x0cServedModels\x12\x12\n\x05model\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x37\n\x08\x61\x64\x61pters\x18\x02 \x03(\x0b\x32%.myriad.v1.ServedModels.AdaptersEntry\x1a/\n\rAdaptersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06_model\" \n\x12RollBackJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"?\n\x11ReadJobLogRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x0e\n\x06\x66ollow\x18\x03 \x01(\x08\",\n\x08LogChunk\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x12\n\nend_offset\x18\x02 \x01(\x03\"J\n\x15ListJobMetricsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"X\n\x16ListJobMetricsResponse\x12%\n\x05steps\x18\x01 \x03(\x0b\x32\x16.myriad.v1.StepMetrics\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"~\n\x0bStepMetrics\x12\x0c\n\x04step\x18\x01 \x01(\x03\x12\x32\n\x06values\x18\x02 \x03(\x0b\x32\".myriad.v1.StepMetrics.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x1e\n\x10\x43\x61ncelJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"5\n\x0fWatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x03\"\x91\x06\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0e\n\x06tenant\x18\x04 \x01(\t\x12\"\n\x05state\x18\x05 \x01(\x0e\x32\x13.myriad.v1.JobState\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12#\n\x07refusal\x18\x07 \x01(\x0b\x32\x12.myriad.v1.Refusal\x12\'\n\tplacement\x18\x08 \x03(\x0b\x32\x14.myriad.v1.TrayShare\x12!\n\x06layout\x18\t \x01(\x0b\x32\x11.myriad.v1.Layout\x12\x13\n\x06step_s\x18\n \x01(\x01H\x00\x88\x01\x01\x12\x1d\n\x04plan\x18\x0b \x01(\x0b\x32\x0f.myriad.v1.Plan\x12\"\n\trunner_up\x18\x0c \x01(\x0b\x32\x0f.myriad.v1.Plan\x12\x10\n\x08progress\x18\r \x01(\x01\x12\x10\n\x08submit_s\x18\x0e \x01(\x01\x12\x14\n\x07start_s\x18\x0f \x01(\x01H\x01\x88\x01\x01\x12\x12\n\x05\x65nd_s\x18\x10 \x01(\x01H\x02\x88\x01\x01\x12\x10\n\x08\x61ttempts\x18\x11 \x01(\x05\x12\x13\n\x0bpreemptions\x18\x12 \x01(\x05\x12\x10\n\x08restarts\x18\x13 \x01(\x05\x12\x14\n\x0csubmitted_by\x18\x14 \x01(\t\x12 \n\x04spec\x18\x15 \x01(\x0b\x32\x12.myriad.v1.JobSpec\x12)\n\x06lost_s\x18\x16 \x03(\x0b\x32\x19.myriad.v1.Job.LostSEntry\x12\x16\n\x0e\x65\x66\x66\x65\x63tive_time\x18\x17 \x01(\x01\x12,\n\x07metrics\x18\x18 \x03(\x0b\x32\x1b.myriad.v1.Job.MetricsEntry\x12\x0e\n\x06output\x18\x19 \x01(\t\x12\x16\n\x0eready_replicas\x18\x1a \x01(\x05\x1a,\n\nLostSEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\t\n\x07_step_sB\n\n\x08_start_sB\x08\n\x06_end_s\"W\n\tTrayShare\x12\x0c\n\x04tray\x18\x01 \x01(\t\x12\x0e\n\x06\x64omain\x18\x02 \x01(\t\x12\x0f\n\x07\x63\x61\x62inet\x18\x03 \x01(\t\x12\r\n\x05\x63hips\x18\x04 \x01(\x05\x12\x0c\n\x04gang\x18\x05 \x01(\x05\"\xec\x02\n\x07Refusal\x12\'\n\x05\x63\x61use\x18\x01 \x01(\x0e\x32\x18.myriad.v1.Refusal.Cause\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0e\n\x06needed\x18\x03 \x01(\x03\x12\x11\n\tavailable\x18\x04 \x01(\x03\x12\x12\n\nsuggestion\x18\x05 \x01(\t\"\xef\x01\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x43\x41USE_QUOTA\x10\x01\x12\x0f\n\x0b\x43\x41USE_LIMIT\x10\x02\x12\x12\n\x0e\x43\x41USE_CAPACITY\x10\x03\x12\x12\n\x0e\x43\x41USE_TOPOLOGY\x10\x04\x12\x15\n\x11\x43\x41USE_RESERVATION\x10\x05\x12\x15\n\x11\x43\x41USE_MAINTENANCE\x10\x06\x12\x10\n\x0c\x43\x41USE_MEMORY\x10\x07\x12\x10\n\x0c\x43\x41USE_LAYOUT\x10\x08\x12\x12\n\x0e\x43\x41USE_SOFTWARE\x10\t\x12\x0f\n\x0b\x43\x41USE_POWER\x10\n\x12\x0e\n\nCAUSE_HOST\x10\x0b\"\xd6\x03\n\x08JobEvent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0e\n\x06job_id\x18\x02 \x01(\t\x12&\n\x04type\x18\x03 \x01(\x0e\x32\x18.myriad.v1.JobEvent.Type\x12\"\n\x05state\x18\x04 \x01(\x0e\x32\x13.myriad.v1.JobState\x12\x0e\n\x06time_s\x18\x05 \x01(\x01\x12\x10\n\x08progress\x18\x06 \x01(\x01\x12\x0f\n\x07message\x18\x07 \x01(\t\x12\x31\n\x07metrics\x18\x08 \x03(\x0b\x32 .myriad.v1.JobEvent.MetricsEntry\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xc5\x01\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\x12\n\x0eTYPE_SUBMITTED\x10\x01\x12\x10\n\x0cTYPE_UPDATED\x10\x02\x12\x10\n\x0cTYPE_STARTED\x10\x03\x12\x11\n\rTYPE_PROGRESS\x10\x04\x12\x12\n\x0eTYPE_PREEMPTED\x10\x05\x12\x14\n\x10TYPE_INTERRUPTED\x10\x06\x12\x0e\n\nTYPE_ENDED\x10\x07\x12\x10\n\x0cTYPE_RESUMED\x10\x08\x12\x10\n\x0cTYPE_RESIZED\x10\t*\xcd\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_PENDING\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x18\n\x14JOB_STATE_RECOVERING\x10\x03\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x04\x12\x14\n\x10JOB_STATE_FAILED\x10\x05\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x06\x12\x16\n\x12JOB_STATE_REJECTED\x10\x07\x32\xca\x04\n\nJobService\x12\x38\n\tSubmitJob\x12\x1b.myriad.v1.SubmitJobRequest\x1a\x0e.myriad.v1.Job\x12\x32\n\x06GetJob\x12\x18.myriad.v1.GetJobRequest\x1a\x0e.myriad.v1.Job\x12\x43\n\x08ListJobs\x12\x1a.myriad.v1.ListJobsRequest\x1a\x1b.myriad.v1.ListJobsResponse\x12\x38\n\tUpdateJob\x12\x1b.myriad.v1.UpdateJobRequest\x1a\x0e.myriad.v1.Job\x12<\n\x0bRollBackJob\x12\x1d.myriad.v1.RollBackJobRequest\x1a\x0e.myriad.v1.Job\x12\x38\n\tCancelJob\x12\x1b.myriad.v1.CancelJobRequest\x1a\x0e.myriad.v1.Job\x12=\n\x08WatchJob\x12\x1a.myriad.v1.WatchJobRequest\x1a\x13.myriad.v1.JobEvent0\x01\x12\x41\n\nReadJobLog\x12\x1c.myriad.v1.ReadJobLogRequest\x1a\x13.myriad.v1.LogChunk0\x01\x12U\n\x0eListJobMetrics\x12 .myriad.v1.ListJobMetricsRequest\x1a!.myriad.v1.ListJobMetricsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14myriad/v1/jobs.proto\x12\tmyriad.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x18myriad/v1/job_spec.proto\x1a\x14myriad/v1/plan.proto\"_\n\x10SubmitJobRequest\x12 \n\x04spec\x18\x01 \x01(\x0b\x32\x12.myriad.v1.JobSpec\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\"\x1b\n\rGetJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"l\n\x0fListJobsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\"\n\x05state\x18\x03 \x01(\x0e\x32\x13.myriad.v1.JobState\x12\x0e\n\x06tenant\x18\x04 \x01(\t\"I\n\x10ListJobsResponse\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.myriad.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"F\n\x10UpdateJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12&\n\x07\x63hanges\x18\x02 \x01(\x0b\x32\x15.myriad.v1.JobChanges\"\xdb\x02\n\nJobChanges\x12\x15\n\x08priority\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x18\n\x0bpreemptible\x18\x02 \x01(\x08H\x01\x88\x01\x01\x12-\n\ntime_limit\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\x04pool\x18\x04 \x01(\tH\x02\x88\x01\x01\x12\x12\n\x05\x63hips\x18\x05 \x01(\x05H\x03\x88\x01\x01\x12\x14\n\x07segment\x18\x06 \x01(\x05H\x04\x88\x01\x01\x12\x15\n\x08replicas\x18\x07 \x01(\x05H\x05\x88\x01\x01\x12\'\n\x06serves\x18\x08 \x01(\x0b\x32\x17.myriad.v1.ServedModels\x12\'\n\tautoscale\x18\t \x01(\x0b\x32\x14.myriad.v1.AutoscaleB\x0b\n\t_priorityB\x0e\n\x0c_preemptibleB\x07\n\x05_poolB\x08\n\x06_chipsB\n\n\x08_segmentB\x0b\n\t_replicas\"\x96\x01\n\x0cServedModels\x12\x12\n\x05model\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x37\n\x08\x61\x64\x61pters\x18\x02 \x03(\x0b\x32%.myriad.v1.ServedModels.AdaptersEntry\x1a/\n\rAdaptersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06_model\" \n\x12RollBackJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"?\n\x11ReadJobLogRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x0e\n\x06\x66ollow\x18\x03 \x01(\x08\",\n\x08LogChunk\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x12\n\nend_offset\x18\x02 \x01(\x03\"J\n\x15ListJobMetricsRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"X\n\x16ListJobMetricsResponse\x12%\n\x05steps\x18\x01 \x03(\x0b\x32\x16.myriad.v1.StepMetrics\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"~\n\x0bStepMetrics\x12\x0c\n\x04step\x18\x01 \x01(\x03\x12\x32\n\x06values\x18\x02 \x03(\x0b\x32\".myriad.v1.StepMetrics.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x1e\n\x10\x43\x61ncelJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"5\n\x0fWatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x03\"\x91\x06\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0e\n\x06tenant\x18\x04 \x01(\t\x12\"\n\x05state\x18\x05 \x01(\x0e\x32\x13.myriad.v1.JobState\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12#\n\x07refusal\x18\x07 \x01(\x0b\x32\x12.myriad.v1.Refusal\x12\'\n\tplacement\x18\x08 \x03(\x0b\x32\x14.myriad.v1.TrayShare\x12!\n\x06layout\x18\t \x01(\x0b\x32\x11.myriad.v1.Layout\x12\x13\n\x06step_s\x18\n \x01(\x01H\x00\x88\x01\x01\x12\x1d\n\x04plan\x18\x0b \x01(\x0b\x32\x0f.myriad.v1.Plan\x12\"\n\trunner_up\x18\x0c \x01(\x0b\x32\x0f.myriad.v1.Plan\x12\x10\n\x08progress\x18\r \x01(\x01\x12\x10\n\x08submit_s\x18\x0e \x01(\x01\x12\x14\n\x07start_s\x18\x0f \x01(\x01H\x01\x88\x01\x01\x12\x12\n\x05\x65nd_s\x18\x10 \x01(\x01H\x02\x88\x01\x01\x12\x10\n\x08\x61ttempts\x18\x11 \x01(\x05\x12\x13\n\x0bpreemptions\x18\x12 \x01(\x05\x12\x10\n\x08restarts\x18\x13 \x01(\x05\x12\x14\n\x0csubmitted_by\x18\x14 \x01(\t\x12 \n\x04spec\x18\x15 \x01(\x0b\x32\x12.myriad.v1.JobSpec\x12)\n\x06lost_s\x18\x16 \x03(\x0b\x32\x19.myriad.v1.Job.LostSEntry\x12\x16\n\x0e\x65\x66\x66\x65\x63tive_time\x18\x17 \x01(\x01\x12,\n\x07metrics\x18\x18 \x03(\x0b\x32\x1b.myriad.v1.Job.MetricsEntry\x12\x0e\n\x06output\x18\x19 \x01(\t\x12\x16\n\x0eready_replicas\x18\x1a \x01(\x05\x1a,\n\nLostSEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\t\n\x07_step_sB\n\n\x08_start_sB\x08\n\x06_end_s\"W\n\tTrayShare\x12\x0c\n\x04tray\x18\x01 \x01(\t\x12\x0e\n\x06\x64omain\x18\x02 \x01(\t\x12\x0f\n\x07\x63\x61\x62inet\x18\x03 \x01(\t\x12\r\n\x05\x63hips\x18\x04 \x01(\x05\x12\x0c\n\x04gang\x18\x05 \x01(\x05\"\xec\x02\n\x07Refusal\x12\'\n\x05\x63\x61use\x18\x01 \x01(\x0e\x32\x18.myriad.v1.Refusal.Cause\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0e\n\x06needed\x18\x03 \x01(\x03\x12\x11\n\tavailable\x18\x04 \x01(\x03\x12\x12\n\nsuggestion\x18\x05 \x01(\t\"\xef\x01\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x43\x41USE_QUOTA\x10\x01\x12\x0f\n\x0b\x43\x41USE_LIMIT\x10\x02\x12\x12\n\x0e\x43\x41USE_CAPACITY\x10\x03\x12\x12\n\x0e\x43\x41USE_TOPOLOGY\x10\x04\x12\x15\n\x11\x43\x41USE_RESERVATION\x10\x05\x12\x15\n\x11\x43\x41USE_MAINTENANCE\x10\x06\x12\x10\n\x0c\x43\x41USE_MEMORY\x10\x07\x12\x10\n\x0c\x43\x41USE_LAYOUT\x10\x08\x12\x12\n\x0e\x43\x41USE_SOFTWARE\x10\t\x12\x0f\n\x0b\x43\x41USE_POWER\x10\n\x12\x0e\n\nCAUSE_HOST\x10\x0b\"\xd6\x03\n\x08JobEvent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0e\n\x06job_id\x18\x02 \x01(\t\x12&\n\x04type\x18\x03 \x01(\x0e\x32\x18.myriad.v1.JobEvent.Type\x12\"\n\x05state\x18\x04 \x01(\x0e\x32\x13.myriad.v1.JobState\x12\x0e\n\x06time_s\x18\x05 \x01(\x01\x12\x10\n\x08progress\x18\x06 \x01(\x01\x12\x0f\n\x07message\x18\x07 \x01(\t\x12\x31\n\x07metrics\x18\x08 \x03(\x0b\x32 .myriad.v1.JobEvent.MetricsEntry\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xc5\x01\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\x12\n\x0eTYPE_SUBMITTED\x10\x01\x12\x10\n\x0cTYPE_UPDATED\x10\x02\x12\x10\n\x0cTYPE_STARTED\x10\x03\x12\x11\n\rTYPE_PROGRESS\x10\x04\x12\x12\n\x0eTYPE_PREEMPTED\x10\x05\x12\x14\n\x10TYPE_INTERRUPTED\x10\x06\x12\x0e\n\nTYPE_ENDED\x10\x07\x12\x10\n\x0cTYPE_RESUMED\x10\x08\x12\x10\n\x0cTYPE_RESIZED\x10\t*\xcd\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_PENDING\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x18\n\x14JOB_STATE_RECOVERING\x10\x03\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x04\x12\x14\n\x10JOB_STATE_FAILED\x10\x05\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x06\x12\x16\n\x12JOB_STATE_REJECTED\x10\x07\x32\xca\x04\n\nJobService\x12\x38\n\tSubmitJob\x12\x1b.myriad.v1.SubmitJobRequest\x1a\x0e.myriad.v1.Job\x12\x32\n\x06GetJob\x12\x18.myriad.v1.GetJobRequest\x1a\x0e.myriad.v1.Job\x12\x43\n\x08ListJobs\x12\x1a.myriad.v1.ListJobsRequest\x1a\x1b.myriad.v1.ListJobsResponse\x12\x38\n\tUpdateJob\x12\x1b.myriad.v1.UpdateJobRequest\x1a\x0e.myriad.v1.Job\x12<\n\x0bRollBackJob\x12\x1d.myriad.v1.RollBackJobRequest\x1a\x0e.myriad.v1.Job\x12\x38\n\tCancelJob\x12\x1b.myriad.v1.CancelJobRequest\x1a\x0e.myriad.v1.Job\x12=\n\x08WatchJob\x12\x1a.myriad.v1.WatchJobRequest\x1a\x13.myriad.v1.JobEvent0\x01\x12\x41\n\nReadJobLog\x12\x1c.myriad.v1.ReadJobLogRequest\x1a\x13.myriad.v1.LogChunk0\x01\x12U\n\x0eListJobMetrics\x12 .myriad.v1.ListJobMetricsRequest\x1a!.myriad.v1.ListJobMetricsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,8 +44,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOB_METRICSENTRY']._serialized_options = b'8\001'
   _globals['_JOBEVENT_METRICSENTRY']._loaded_options = None
   _globals['_JOBEVENT_METRICSENTRY']._serialized_options = b'8\001'
-  _globals['_JOBSTATE']._serialized_start=3204
-  _globals['_JOBSTATE']._serialized_end=3409
+  _globals['_JOBSTATE']._serialized_start=3245
+  _globals['_JOBSTATE']._serialized_end=3450
   _globals['_SUBMITJOBREQUEST']._serialized_start=115
   _globals['_SUBMITJOBREQUEST']._serialized_end=210
   _globals['_GETJOBREQUEST']._serialized_start=212
@@ -57,47 +57,47 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_UPDATEJOBREQUEST']._serialized_start=426
   _globals['_UPDATEJOBREQUEST']._serialized_end=496
   _globals['_JOBCHANGES']._serialized_start=499
-  _globals['_JOBCHANGES']._serialized_end=805
-  _globals['_SERVEDMODELS']._serialized_start=808
-  _globals['_SERVEDMODELS']._serialized_end=958
-  _globals['_SERVEDMODELS_ADAPTERSENTRY']._serialized_start=901
-  _globals['_SERVEDMODELS_ADAPTERSENTRY']._serialized_end=948
-  _globals['_ROLLBACKJOBREQUEST']._serialized_start=960
-  _globals['_ROLLBACKJOBREQUEST']._serialized_end=992
-  _globals['_READJOBLOGREQUEST']._serialized_start=994
-  _globals['_READJOBLOGREQUEST']._serialized_end=1057
-  _globals['_LOGCHUNK']._serialized_start=1059
-  _globals['_LOGCHUNK']._serialized_end=1103
-  _globals['_LISTJOBMETRICSREQUEST']._serialized_start=1105
-  _globals['_LISTJOBMETRICSREQUEST']._serialized_end=1179
-  _globals['_LISTJOBMETRICSRESPONSE']._serialized_start=1181
-  _globals['_LISTJOBMETRICSRESPONSE']._serialized_end=1269
-  _globals['_STEPMETRICS']._serialized_start=1271
-  _globals['_STEPMETRICS']._serialized_end=1397
-  _globals['_STEPMETRICS_VALUESENTRY']._serialized_start=1352
-  _globals['_STEPMETRICS_VALUESENTRY']._serialized_end=1397
-  _globals['_CANCELJOBREQUEST']._serialized_start=1399
-  _globals['_CANCELJOBREQUEST']._serialized_end=1429
-  _globals['_WATCHJOBREQUEST']._serialized_start=1431
-  _globals['_WATCHJOBREQUEST']._serialized_end=1484
-  _globals['_JOB']._serialized_start=1487
-  _globals['_JOB']._serialized_end=2272
-  _globals['_JOB_LOSTSENTRY']._serialized_start=2147
-  _globals['_JOB_LOSTSENTRY']._serialized_end=2191
-  _globals['_JOB_METRICSENTRY']._serialized_start=2193
-  _globals['_JOB_METRICSENTRY']._serialized_end=2239
-  _globals['_TRAYSHARE']._serialized_start=2274
-  _globals['_TRAYSHARE']._serialized_end=2361
-  _globals['_REFUSAL']._serialized_start=2364
-  _globals['_REFUSAL']._serialized_end=2728
-  _globals['_REFUSAL_CAUSE']._serialized_start=2489
-  _globals['_REFUSAL_CAUSE']._serialized_end=2728
-  _globals['_JOBEVENT']._serialized_start=2731
-  _globals['_JOBEVENT']._serialized_end=3201
-  _globals['_JOBEVENT_METRICSENTRY']._serialized_start=2193
-  _globals['_JOBEVENT_METRICSENTRY']._serialized_end=2239
-  _globals['_JOBEVENT_TYPE']._serialized_start=3004
-  _globals['_JOBEVENT_TYPE']._serialized_end=3201
-  _globals['_JOBSERVICE']._serialized_start=3412
-  _globals['_JOBSERVICE']._serialized_end=3998
+  _globals['_JOBCHANGES']._serialized_end=846
+  _globals['_SERVEDMODELS']._serialized_start=849
+  _globals['_SERVEDMODELS']._serialized_end=999
+  _globals['_SERVEDMODELS_ADAPTERSENTRY']._serialized_start=942
+  _globals['_SERVEDMODELS_ADAPTERSENTRY']._serialized_end=989
+  _globals['_ROLLBACKJOBREQUEST']._serialized_start=1001
+  _globals['_ROLLBACKJOBREQUEST']._serialized_end=1033
+  _globals['_READJOBLOGREQUEST']._serialized_start=1035
+  _globals['_READJOBLOGREQUEST']._serialized_end=1098
+  _globals['_LOGCHUNK']._serialized_start=1100
+  _globals['_LOGCHUNK']._serialized_end=1144
+  _globals['_LISTJOBMETRICSREQUEST']._serialized_start=1146
+  _globals['_LISTJOBMETRICSREQUEST']._serialized_end=1220
+  _globals['_LISTJOBMETRICSRESPONSE']._serialized_start=1222
+  _globals['_LISTJOBMETRICSRESPONSE']._serialized_end=1310
+  _globals['_STEPMETRICS']._serialized_start=1312
+  _globals['_STEPMETRICS']._serialized_end=1438
+  _globals['_STEPMETRICS_VALUESENTRY']._serialized_start=1393
+  _globals['_STEPMETRICS_VALUESENTRY']._serialized_end=1438
+  _globals['_CANCELJOBREQUEST']._serialized_start=1440
+  _globals['_CANCELJOBREQUEST']._serialized_end=1470
+  _globals['_WATCHJOBREQUEST']._serialized_start=1472
+  _globals['_WATCHJOBREQUEST']._serialized_end=1525
+  _globals['_JOB']._serialized_start=1528
+  _globals['_JOB']._serialized_end=2313
+  _globals['_JOB_LOSTSENTRY']._serialized_start=2188
+  _globals['_JOB_LOSTSENTRY']._serialized_end=2232
+  _globals['_JOB_METRICSENTRY']._serialized_start=2234
+  _globals['_JOB_METRICSENTRY']._serialized_end=2280
+  _globals['_TRAYSHARE']._serialized_start=2315
+  _globals['_TRAYSHARE']._serialized_end=2402
+  _globals['_REFUSAL']._serialized_start=2405
+  _globals['_REFUSAL']._serialized_end=2769
+  _globals['_REFUSAL_CAUSE']._serialized_start=2530
+  _globals['_REFUSAL_CAUSE']._serialized_end=2769
+  _globals['_JOBEVENT']._serialized_start=2772
+  _globals['_JOBEVENT']._serialized_end=3242
+  _globals['_JOBEVENT_METRICSENTRY']._serialized_start=2234
+  _globals['_JOBEVENT_METRICSENTRY']._serialized_end=2280
+  _globals['_JOBEVENT_TYPE']._serialized_start=3045
+  _globals['_JOBEVENT_TYPE']._serialized_end=3242
+  _globals['_JOBSERVICE']._serialized_start=3453
+  _globals['_JOBSERVICE']._serialized_end=4039
 # @@protoc_insertion_point(module_scope)

@@ -76,7 +76,7 @@ class UpdateJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., changes: _Optional[_Union[JobChanges, _Mapping]] = ...) -> None: ...
 
 class JobChanges(_message.Message):
-    __slots__ = ("priority", "preemptible", "time_limit", "pool", "chips", "segment", "replicas", "serves")
+    __slots__ = ("priority", "preemptible", "time_limit", "pool", "chips", "segment", "replicas", "serves", "autoscale")
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     PREEMPTIBLE_FIELD_NUMBER: _ClassVar[int]
     TIME_LIMIT_FIELD_NUMBER: _ClassVar[int]
@@ -85,6 +85,7 @@ class JobChanges(_message.Message):
     SEGMENT_FIELD_NUMBER: _ClassVar[int]
     REPLICAS_FIELD_NUMBER: _ClassVar[int]
     SERVES_FIELD_NUMBER: _ClassVar[int]
+    AUTOSCALE_FIELD_NUMBER: _ClassVar[int]
     priority: int
     preemptible: bool
     time_limit: _duration_pb2.Duration
@@ -93,7 +94,8 @@ class JobChanges(_message.Message):
     segment: int
     replicas: int
     serves: ServedModels
-    def __init__(self, priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., pool: _Optional[str] = ..., chips: _Optional[int] = ..., segment: _Optional[int] = ..., replicas: _Optional[int] = ..., serves: _Optional[_Union[ServedModels, _Mapping]] = ...) -> None: ...
+    autoscale: _job_spec_pb2.Autoscale
+    def __init__(self, priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., pool: _Optional[str] = ..., chips: _Optional[int] = ..., segment: _Optional[int] = ..., replicas: _Optional[int] = ..., serves: _Optional[_Union[ServedModels, _Mapping]] = ..., autoscale: _Optional[_Union[_job_spec_pb2.Autoscale, _Mapping]] = ...) -> None: ...
 
 class ServedModels(_message.Message):
     __slots__ = ("model", "adapters")

@@ -35,6 +35,7 @@ def test_a_job_that_can_never_run_is_rejected_and_blocks_nobody(fields, cause, n
         (gang("x", 8, tenant="defualt"), "Did you mean 'default'"),
         (train("x", 8, model="lama3-8b"), "Did you mean 'llama3-8b'"),
         (train("x", 8, kind="finetune"), "simulate: true"),
+        ({"kind": "serve", "model": "llama3-8b"}, "no real work. Add `simulate: true`"),
     ],
 )
 def test_a_wrong_name_is_bad_input_rather_than_a_rejection(job, message):

@@ -41,6 +41,13 @@ def upgrade() -> None:
         Column("message", Text, nullable=False),
     )
     op.create_table(
+        "job_metrics",
+        Column("job", Integer, primary_key=True),
+        Column("step", Integer, primary_key=True),
+        Column("name", Text, primary_key=True),
+        Column("value", Double, nullable=False),
+    )
+    op.create_table(
         "usage",
         Column("epoch", Integer, primary_key=True),
         Column("pool", Text, primary_key=True),

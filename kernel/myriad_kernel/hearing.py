@@ -1,0 +1,121 @@
+"""What the kernel makes of reports from trays and workers. It fences; the scheduler recovers."""
+
+from myriad.resources import JobState
+from myriad.specs.cluster import HoldSpec
+from myriad.units import format_duration
+from myriad_hwsim.faults import Action
+from myriad_kernel.chipset import ChipSet, blocks_touched
+from myriad_kernel.lifecycle import Lifecycle
+from myriad_kernel.records import JobRecord, Lease, Share
+from myriad_kernel.trays import messages as m
+from myriad_kernel.work import messages as w
+
+# A job this far behind its predicted step time has its chips probed.
+_STRAGGLING = 0.97
+_QUARANTINE_S = 86400.0
+# Workers that die this often, with nothing achieved in between, will not do better next time.
+_MOST_CRASHES = 3
+
+
+def hear_tray(jobs: Lifecycle, report: m.Report, now_s: float) -> None:
+    state = jobs.state
+    match report:
+        case m.RunEnded(epoch) if job := state.holder_of.get(epoch):
+            _run_ended(jobs, job, report, now_s)
+        case m.SpeedSeen(epoch, since_s, speed) if job := state.working_under(epoch):
+            job.lease(epoch).is_stalled = not speed
+            if not job.is_resizable:
+                jobs.observe(job, speed, since_s)
+            if speed < _STRAGGLING:
+                jobs.orders.append(m.Probe(epoch))
+        case m.Probed(epoch) if (job := state.working_under(epoch)) and job.lease(epoch).is_stalled:
+            cause = "it made no progress, and no chip stood out"
+            jobs.interrupt(job, [job.lease(epoch)], cause, now_s)
+        case m.AlarmRaised():
+            jobs.writes.alarms.append(report)
+            _heed(jobs, report, now_s)
+        case m.TraysDown(chips, last_heard_s, cause):
+            state.health.lose_contact(chips)
+            for job, leases in _working_on(jobs, chips):
+                if not job.is_resizable:
+                    jobs.observe(job, 0.0, last_heard_s)
+                jobs.interrupt(job, leases, cause, now_s)
+        case m.TraysUp(chips, alarms):
+            state.health.forget(chips)
+            for raised in alarms:
+                _heed(jobs, raised, now_s)
+
+
+def hear_worker(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
+    if (job := jobs.state.working_under(report.epoch)) is None:
+        return
+    lease = job.lease(report.epoch)
+    match report:
+        case w.Measured(_, step, values, progress):
+            jobs.measure(job, step, values, progress, now_s)
+        case w.Checkpointed(_, progress):
+            job.saved_progress, job.running.saved_s, job.crashes = progress, now_s, 0
+            jobs.touch(job)
+        case w.Ready():
+            job.crashes = 0
+            jobs.touch(job)
+        case w.Finished(_, output):
+            job.output = output
+            jobs.end(job, JobState.SUCCEEDED, "", now_s)
+        case w.Failed(_, message, may_pass):
+            job.crashes += 1
+            others_serve = len(job.working_leases) > 1
+            if others_serve or (may_pass and job.crashes < _MOST_CRASHES):
+                jobs.interrupt(job, [lease], message, now_s)
+            else:
+                again = f" That has happened {job.crashes} times running." * may_pass
+                jobs.end(job, JobState.FAILED, f"{message[0].upper()}{message[1:]}{again}", now_s)
+
+
+def _heed(jobs: Lifecycle, raised: m.AlarmRaised, now_s: float) -> None:
+    health, alarm, inventory = jobs.state.health, raised.alarm, jobs.state.inventory
+    health.note(raised, jobs.state.leased)
+    if alarm.action not in (Action.TAKE_OUT, Action.RESTART_JOB):
+        return
+    trays, chips = health.trays_of(raised), inventory.across(raised.pool, alarm.chips)
+    is_fatal = alarm.action is Action.TAKE_OUT
+    for job, leases in _working_on(jobs, trays if is_fatal else chips):
+        # A crash concerns the run that crashed, not one that has started there since.
+        if struck := [lease for lease in leases if is_fatal or lease.is_stalled]:
+            part = Share.of(inventory.pools[raised.pool], blocks_touched(alarm.chips, 1))
+            job.failed_on = (*job.failed_on[-7:], part)
+            jobs.interrupt(job, struck, f"{raised.pool}/{alarm.origin}: {alarm.message}", now_s)
+    names = inventory.tray_names(trays)
+    watched = jobs.state.spec.policy.early_drain and len(names) == 1
+    if watched and health.is_repeat_offender(trays, now_s):
+        hold = HoldSpec(targets=names, duration=_QUARANTINE_S, note="Failed repeatedly.")
+        jobs.add_hold(hold, now_s)
+
+
+def _run_ended(jobs: Lifecycle, job: JobRecord, report: m.RunEnded, now_s: float) -> None:
+    lease = job.lease(report.epoch)
+    end_s = max(report.at_s, lease.start_s)
+    if job.is_resizable and report.outcome is m.Outcome.STOPPED and lease in job.working_leases:
+        jobs.interrupt(job, [lease], "its trays stopped it", now_s)
+    jobs.close(job, lease, report.at_s)
+    if job.is_leaving or lease.is_dropped:
+        jobs.touch(job)
+    elif report.outcome is m.Outcome.FINISHED:
+        jobs.end(job, JobState.SUCCEEDED, "", end_s)
+    elif report.outcome is m.Outcome.TIMED_OUT:
+        limit = format_duration(job.spec.time_limit or 0)
+        jobs.end(job, JobState.FAILED, f"It reached its time limit of {limit}.", end_s)
+    else:
+        if not job.is_halted:
+            jobs.halt(job, "its trays stopped it", now_s)
+        jobs.requeue(job, JobState.RECOVERING, f"{job.reason} Queued again.", now_s)
+
+
+def _working_on(jobs: Lifecycle, chips: ChipSet) -> list[tuple[JobRecord, list[Lease]]]:
+    """The running gangs that use these chips, and do not just hold them for idle replicas."""
+    state, found = jobs.state, []
+    for job in state.holders(chips):
+        used = chips & ~state.gang_chips(job.running.idle)
+        if leases := state.leases_on(job, used):
+            found.append((job, leases))
+    return found

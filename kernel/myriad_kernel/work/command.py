@@ -1,0 +1,98 @@
+"""`kind: command`: the tenant's own program, once on each tray."""
+
+import asyncio
+import shutil
+import socket
+from collections.abc import Callable
+from pathlib import Path
+from signal import Signals
+
+from myriad.errors import MyriadError, PermissionDenied
+from myriad.specs.real_jobs import CommandSpec
+from myriad_kernel.work.contract import Assignment
+
+_USUAL_MEMORY_BYTES = 10**9
+_LOOPBACK = "127.0.0.1"
+
+
+class CommandRunner:
+    def __init__(
+        self, is_allowed: Callable[[str], bool], uploaded: Callable[[str, str], Path]
+    ) -> None:
+        """`uploaded` finds a tenant's file by its digest."""
+        self._is_allowed = is_allowed
+        self._uploaded = uploaded
+
+    def admit(self, tenant: str, spec: CommandSpec, job_id: str | None) -> CommandSpec:
+        self._require_permission(tenant)
+        for digest in spec.files.values():
+            self._uploaded(tenant, digest)
+        memory = spec.memory or _USUAL_MEMORY_BYTES
+        return spec.model_copy(update={"memory": memory, "gpus": spec.gpus or 0.0})
+
+    async def run(self, assignment: Assignment[CommandSpec]) -> str:
+        self._require_permission(assignment.tenant)
+        for name, digest in assignment.spec.files.items():
+            source = self._uploaded(assignment.tenant, digest)
+            await asyncio.to_thread(_copy_program, source, assignment.folder / name)
+        port = _free_port()
+        # The first rank to fail ends the others, which would otherwise wait for it for ever.
+        async with asyncio.TaskGroup() as ranks:
+            for rank in range(len(assignment.trays)):
+                ranks.create_task(_run_rank(assignment, rank, port))
+        return ""
+
+    def _require_permission(self, tenant: str) -> None:
+        if not self._is_allowed(tenant):
+            raise PermissionDenied(
+                f"Tenant {tenant} may not run commands, which have no sandbox. "
+                f"An admin can allow it: myriad cluster allow-commands {tenant}",
+                "COMMANDS_NOT_ALLOWED",
+            )
+
+
+async def _run_rank(assignment: Assignment[CommandSpec], rank: int, port: int) -> None:
+    spec, ranks = assignment.spec, len(assignment.trays)
+    label = f"rank {rank}" if ranks > 1 else ""
+    worker = await assignment.spawn("myriad_kernel.work.program:Program", label=label)
+    variables = _variables(assignment, rank, port) | spec.env
+    status = await worker.call("run", spec.command, assignment.folder, variables)
+    if status:
+        how = f"exited with status {status}" if status > 0 else f"was ended by {_signal(-status)}"
+        hint = f"`myriad logs {assignment.job_id}` has its output."
+        raise MyriadError(f"{label or 'The command'} {how}. {hint}", "COMMAND_FAILED")
+
+
+def _variables(assignment: Assignment[CommandSpec], rank: int, port: int) -> dict[str, str]:
+    tray, chips = list(assignment.trays.items())[rank]
+    ranks = len(assignment.trays)
+    # torchrun reads its options from these, under the prefix PET_.
+    rendezvous = {"MASTER_ADDR": _LOOPBACK, "MASTER_PORT": port, "NNODES": ranks, "NODE_RANK": rank}
+    variables = {
+        **rendezvous,
+        **{f"PET_{name}": value for name, value in rendezvous.items()},
+        "RANK": rank,
+        "WORLD_SIZE": ranks,
+        "LOCAL_RANK": 0,
+        "GLOO_SOCKET_IFNAME": "lo",
+        "MYRIAD_JOB_ID": assignment.job_id,
+        "MYRIAD_RESTARTS": assignment.restarts,
+        "MYRIAD_TRAY": tray,
+        "MYRIAD_TRAY_CHIPS": chips,
+    }
+    return {name: str(value) for name, value in variables.items()}
+
+
+def _copy_program(source: Path, target: Path) -> None:
+    target.unlink(missing_ok=True)  # An earlier attempt may have put a link there.
+    shutil.copyfile(source, target)
+    target.chmod(0o700)
+
+
+def _free_port() -> int:
+    with socket.create_server((_LOOPBACK, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _signal(number: int) -> str:
+    return next((each.name for each in Signals if each == number), f"signal {number}")

@@ -1,0 +1,55 @@
+"""Wires the parts that do real work: the registry, the runners and the gateway."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from fastapi import APIRouter
+from myriad_modelbuilder.serving.wiring import Serving
+from sqlalchemy import Engine
+
+from myriad.home import Home
+from myriad.specs.real_jobs import ServeSpec, references_in
+from myriad_kernel.access import Caller, authenticate
+from myriad_kernel.api.rpc import Service
+from myriad_kernel.controller import Controller
+from myriad_kernel.work.command import CommandRunner
+from myriad_modelbuilder.registry.api import RegistryService
+from myriad_modelbuilder.registry.registry import Registry
+from myriad_modelbuilder.tuning.runner import TuningRunner
+
+
+class RealWork:
+    def __init__(self, controller: Controller, engine: Engine, home: Home) -> None:
+        self._controller = controller
+        self._registry = registry = Registry(engine, home.registry_folder, self._in_use)
+        self._serving = Serving(registry, engine, self._serving_jobs)
+        controller.workforce.runners.update(
+            finetune=TuningRunner(registry),
+            serve=self._serving.runner,
+            command=CommandRunner(self._may_run_commands, registry.file),
+        )
+
+    @property
+    def services(self) -> list[Service]:
+        return [RegistryService(self._registry), self._serving.service]
+
+    def router(self, callers: Mapping[str, Caller]) -> APIRouter:
+        return self._serving.router(partial(authenticate, callers))
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._serving.run())
+
+    def _in_use(self, tenant: str) -> set[str]:
+        jobs = [job for job in self._controller.state.real_jobs.values() if job.tenant == tenant]
+        specs = (spec for job in jobs for spec in (job.spec, job.formerly_served) if spec)
+        return {reference for spec in specs for reference in references_in(spec)}
+
+    def _serving_jobs(self) -> Iterator[tuple[str, str, ServeSpec]]:
+        for job in self._controller.state.real_jobs.values():
+            if isinstance(job.spec, ServeSpec) and not job.state.ended:
+                yield job.id, job.tenant, job.spec
+
+    def _may_run_commands(self, tenant: str) -> bool:
+        return tenant in self._controller.state.spec.allow_commands
