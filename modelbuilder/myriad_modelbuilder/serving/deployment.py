@@ -48,9 +48,9 @@ class Deployment:
         self.ended = False
         # Held by the one replica that is changing its models.
         self.updating = asyncio.Lock()
-        # The latest models that a replica has loaded, and those that have failed to since.
+        # The latest models that a replica has loaded, and an update rolled back since then.
         self.proven: dict[str, str] | None = None
-        self.unloadable: list[dict[str, str]] = []
+        self.abandoned: dict[str, str] | None = None
 
     @asynccontextmanager
     async def seat(self, name: str, attempt: int) -> AsyncIterator[Backend]:

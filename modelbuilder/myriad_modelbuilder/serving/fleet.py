@@ -49,8 +49,8 @@ class Fleet:
 
     def endpoints(self, tenant: str) -> Iterator[Endpoint]:
         for deployment in self._of(tenant):
-            load = deployment.pool.load
-            for name, pinned in served_models(deployment.spec).items():
+            load, spec = deployment.pool.load, deployment.spec
+            for name, pinned in served_models(spec).items():
                 capabilities = self._capabilities(tenant, pinned)
                 yield Endpoint(
                     name=name,
@@ -60,7 +60,7 @@ class Fleet:
                     version=pinned,
                     context_tokens=capabilities.context_tokens,
                     job_id=deployment.job_id,
-                    replicas=deployment.spec.gangs,
+                    replicas=load.ready + load.starting if spec.autoscale else spec.gangs,
                     ready_replicas=load.ready,
                     running_requests=load.running,
                     waiting_requests=load.waiting,

@@ -58,9 +58,15 @@ class Gang:
         self._serving: dict[str, str] = {}
 
     async def serve(self) -> None:
-        await first_of(self._follow_spec(), self._assignment.retired())
-        self._replica.leaving = True
-        await self._drain()
+        try:
+            await self._follow_spec()
+        except asyncio.CancelledError:
+            # The kernel lets a surplus replica's worker live on for a while, and stops any other.
+            self._replica.leaving = True
+            if self._worker:
+                with suppress(WorkerLost):
+                    await first_of(self._drain(), self._worker.watch())
+            raise
 
     async def _follow_spec(self) -> None:
         assignment = self._assignment
@@ -89,13 +95,14 @@ class Gang:
                     raise
                 if served_models(assignment.spec) != wanted:
                     continue
-                if deployment.proven in (None, wanted) or wanted in deployment.unloadable:
+                if deployment.abandoned is None and deployment.proven not in (None, wanted):
+                    deployment.abandoned = wanted
+                    assignment.roll_back(f"The update did not load: {error}")
+                if deployment.abandoned != wanted:
                     raise
-                deployment.unloadable.append(wanted)
-                assignment.roll_back(f"The update did not load: {error}")
                 await assignment.spec_changed(spec)
             else:
-                deployment.proven, deployment.unloadable = wanted, []
+                deployment.proven, deployment.abandoned = wanted, None
                 return
 
     async def _load(self, spec: ServeSpec) -> None:

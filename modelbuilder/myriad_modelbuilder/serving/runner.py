@@ -16,8 +16,10 @@ from myriad_modelbuilder.serving.gateway import Gateway
 from myriad_modelbuilder.serving.remote import Providers
 
 _NAME = re.compile(r"\w[\w.-]{0,62}")
-# Assumed, for a replica's memory: Python with torch, and the tokens that a request keeps cached.
-_PROCESS_BYTES = 600 * 10**6
+# Assumed, for a replica's memory: Python with torch and the cache of prompts, the weights in fp32
+# with a second copy of the embeddings, and the tokens that a request holds.
+_PROCESS_BYTES = 700 * 10**6
+_PARAMETER_BYTES = 5
 _TYPICAL_TOKENS = 512
 
 
@@ -109,4 +111,4 @@ def _replica_bytes(model: ResolvedModel, concurrency: int) -> int:
         return 10**6
     # In fp32, a token's keys and values take about 4·√parameters bytes: 46 kB at 135M.
     cached = 4 * math.isqrt(model.parameters) * _TYPICAL_TOKENS * concurrency
-    return _PROCESS_BYTES + 4 * model.parameters + cached
+    return _PROCESS_BYTES + _PARAMETER_BYTES * model.parameters + cached

@@ -22,7 +22,6 @@ from myriad.errors import suggest
 from myriad.validation import Count, Name, Spec, field_error
 
 LARGEST_REQUEST_BYTES = 16 * 2**20
-_MOST_IMAGES = 16
 _LONGEST_SCHEMA = 2**18
 _CHOICES = ("auto", "none", "required")
 
@@ -205,9 +204,6 @@ class ChatSpec(Spec):
             raise field_error("tool_choice", "a call is required, but there are no tools")
         if self.top_logprobs and not self.logprobs:
             raise field_error("top_logprobs", "needs `logprobs` to be true")
-        parts = (part for message in self.messages for part in message.content)
-        if sum(part.image is not None for part in parts) > _MOST_IMAGES:
-            raise field_error("messages", f"a request may hold at most {_MOST_IMAGES} images")
         return self
 
 
