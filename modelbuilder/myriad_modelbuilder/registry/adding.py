@@ -132,7 +132,9 @@ class Intake:
             raise InvalidInput("files: a data set is one file, named without a folder.")
         (file,) = self.uploads.described(entry.tenant, listed)
         content = fingerprint(file.digest)
-        if same := self._same(self.datasets, entry, content):
+        same = self._same(self.datasets, entry, content)
+        if same and self.blobs.path(same.files[-1].digest).exists():
+            self.uploads.settle(entry.tenant, same.files)
             return same
         if file.size_bytes > LARGEST_DATASET_BYTES:
             limit = format_bytes(LARGEST_DATASET_BYTES)
@@ -153,11 +155,14 @@ class Intake:
         content: str,
     ) -> V:
         """Runs without yielding to the loop, so nothing that it has found can be deleted."""
-        if same := self._same(catalog, entry, content):
-            return same
         whole = {**_entry_fields(entry), **fields}
         whole["files"] = self.uploads.described(entry.tenant, files)
-        return (catalog.preview if entry.validate_only else catalog.add)(whole, content)
+        version = self._same(catalog, entry, content)
+        if not version and entry.validate_only:
+            return catalog.preview(whole, content)
+        version = version or catalog.add(whole, content)
+        self.uploads.settle(entry.tenant, version.files)
+        return version
 
     def _same(self, catalog: Catalog[V], entry: Entry, content: str) -> V | None:
         return catalog.with_fingerprint(entry.tenant, entry.name, content, entry.reuse_earlier)

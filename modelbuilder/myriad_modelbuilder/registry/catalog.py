@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Engine, Table, func, select
+from sqlalchemy import ColumnElement, Engine, Table, func, select
 from sqlalchemy.dialects.sqlite import insert
 
 from myriad.errors import InvalidInput, NotFound, suggest
@@ -19,6 +19,13 @@ _ALIAS = re.compile(r"[a-zA-Z][\w.-]{0,62}")
 _NUMBER = re.compile(r"[0-9]{1,9}")
 _PREVIEW = "dry-run-"
 _PREVIEW_S = 600.0
+_RECORDS = select(
+    versions.c.number,
+    versions.c.record,
+    select(func.aggregate_strings(aliases.c.alias, " "))
+    .where(*(aliases.c[key] == versions.c[key] for key in ("tenant", "kind", "name", "version")))
+    .scalar_subquery(),
+)
 
 
 def is_preview(reference: str) -> bool:
@@ -95,7 +102,8 @@ class Catalog(Generic[V]):
     def sealed_key(self, version: V) -> str | None:
         with transaction(self._engine) as connection:
             query = select(versions.c.sealed_key).where(self._is(versions, version))
-            return connection.scalar(query)
+            sealed: str | None = connection.scalar(query)
+        return sealed
 
     def replace_key(self, version: V, sealed_key: str | None) -> None:
         with transaction(self._engine) as connection:
@@ -153,15 +161,13 @@ class Catalog(Generic[V]):
         return next(iter(self._select(where, versions.c.version.desc(), 1).values()), None)
 
     def _select(self, where: ColumnElement[bool], order: Any, most: int | None) -> dict[int, V]:
-        query = select(versions.c.number, versions.c.record).where(where).order_by(order)
         with transaction(self._engine) as connection:
-            rows = connection.execute(query.limit(most)).all()
-            return {row.number: self._with_aliases(connection, row.record) for row in rows}
+            rows = connection.execute(_RECORDS.where(where).order_by(order).limit(most)).all()
+        return {number: self._read(record, spaced or "") for number, record, spaced in rows}
 
-    def _with_aliases(self, connection: Connection, record: str) -> V:
+    def _read(self, record: str, spaced_aliases: str) -> V:
         version = self._record.model_validate_json(record)
-        found = connection.scalars(select(aliases.c.alias).where(self._is(aliases, version)))
-        return version.model_copy(update={"aliases": tuple(sorted(found))})
+        return version.model_copy(update={"aliases": tuple(sorted(spaced_aliases.split()))})
 
     def _not_found(self, tenant: str, name: str, tag: str) -> NotFound:
         if known := self.page(tenant, name).values():

@@ -97,11 +97,11 @@ class Registry:
         if isinstance(found, ModelVersion):
             self._refuse_to_orphan_adapters(tenant, references)
         catalog.delete(doomed)
-        await self.sweep({(tenant, file.digest) for version in doomed for file in version.files})
+        await self.sweep()
         return references
 
-    async def sweep(self, released: Collection[tuple[str, str]] = ()) -> None:
-        """Delete the files that nothing holds: those `released` at once, and others after a day."""
+    async def sweep(self) -> None:
+        """Delete the files that no version or job holds, unless they are on their way to one."""
         stale_unix_s = time.time() - _UNCLAIMED_S
         models = [*self.models.page(None).values(), *self.models.previews()]
         datasets = [*self.datasets.page(None).values(), *self.datasets.previews()]
@@ -110,7 +110,7 @@ class Registry:
         for tenant in {tenant for tenant, _ in held}:
             needed.update((tenant, digest) for digest in self._in_use(tenant))
         expired = {key for key, wanted_unix_s in held.items() if wanted_unix_s < stale_unix_s}
-        unneeded = expired.union(released) - needed
+        unneeded = expired - needed
         self.uploads.forget(unneeded)
         with disk_errors():
             self.uploads.drop_abandoned(stale_unix_s)

@@ -70,9 +70,7 @@ class Uploads:
         if len(digests) > MOST_FILES:
             raise InvalidInput(f"More than the limit of {MOST_FILES:,} files.", "TOO_LARGE")
         sizes = self._sizes(tenant, digests)
-        with transaction(self._engine) as connection:
-            wanted = files.update().where(files.c.tenant == tenant, files.c.digest.in_(sizes))
-            connection.execute(wanted, {"wanted_unix_s": time.time()})
+        self._set_wanted(tenant, sizes, time.time())
         return [
             UploadState(sizes[digest], True)
             if digest in sizes
@@ -112,6 +110,10 @@ class Uploads:
         if missing := [file.path for file in listed if file.digest not in sizes]:
             raise _not_uploaded(missing[0])
         return tuple(file.model_copy(update={"size_bytes": sizes[file.digest]}) for file in listed)
+
+    def settle(self, tenant: str, stored: Sequence[StoredFile]) -> None:
+        """These files have reached their version, and need no longer be kept for their own sake."""
+        self._set_wanted(tenant, [file.digest for file in stored], 0.0)
 
     def held(self) -> dict[tuple[str, str], float]:
         """When each tenant last wanted each of its digests."""
@@ -157,6 +159,11 @@ class Uploads:
                 if is_last:
                     self.keep(tenant, path, digest)
             return UploadState(offset + len(data), is_last)
+
+    def _set_wanted(self, tenant: str, digests: Collection[str], unix_s: float) -> None:
+        with transaction(self._engine) as connection:
+            wanted = files.update().where(files.c.tenant == tenant, files.c.digest.in_(digests))
+            connection.execute(wanted, {"wanted_unix_s": unix_s})
 
     def _part_path(self, tenant: str, digest: str) -> Path:
         return self._folder / fingerprint(tenant, digest)

@@ -42,7 +42,8 @@ aliases = Table(
     Column("version", Integer, nullable=False),
 )
 
-# The files whose content each tenant has shown that it has, and when it last asked for them.
+# The files whose content each tenant has shown that it has. `wanted_unix_s` is when it last
+# uploaded or asked after one, and zero once the file has gone into a version.
 files = Table(
     "registry_files",
     metadata,

@@ -54,7 +54,7 @@ def _download(hub_id: str, revision: str | None, progress: Progress | None) -> P
         commit = folder.name if folder else revision
         path = Path(hf_hub_download(hub_id, name, revision=commit, tqdm_class=_bar(meter)))
         folder = path.parents[name.count("/")]
-        meter.add(end_bytes - meter.done_bytes)
+        meter.done_bytes = end_bytes  # What the cache had is counted, but not announced.
         read_configs({name: path})
     assert folder is not None
     return folder

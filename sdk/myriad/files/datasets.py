@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,8 @@ class _Columns:
     def of(cls, row: _Row) -> "_Columns":
         if "messages" in row:
             return cls("messages")
+        if row.keys() >= {"text", "label"} and not row.keys() & {"completion", "label_text"}:
+            return cls("label", "text", "label")
         questions = [name for name in _QUESTIONS if name in row]
         replies = [(form, n) for form, names in _REPLIES.items() for n in names if n in row]
         if not questions or not replies:
@@ -110,13 +113,14 @@ def read_dataset(path: Path, take: Callable[[Messages], object] | None = None) -
 
 def _rows(path: Path, lines: Lines) -> Iterator[tuple[int, Callable[[], _Row]]]:
     """The content tells JSONL from CSV, since the server does not keep a file under its name."""
-    first = next((text for _, text in _filled_lines(lines())), "{")
+    first, *more = [text for _, text in islice(_filled_lines(lines()), 3)] or ["{"]
     if first == "[" or first.replace(" ", "").startswith(("[{", "[]")):
         raise InvalidInput(
             f"{path}: this is a JSON array. Write one object on each line, as `jq -c '.[]'` does.",
             "INVALID_DATASET",
         )
-    if first.startswith("{"):
+    # After a stray first line too, which is then what the error names.
+    if first.startswith("{") or any(text.startswith('{"') for text in more):
         for line, text in _filled_lines(lines()):
             yield line, partial(_json_row, text)
         return
@@ -128,7 +132,7 @@ def _rows(path: Path, lines: Lines) -> Iterator[tuple[int, Callable[[], _Row]]]:
 def _filled_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(lines, 1):
         # Files that were joined keep a byte-order mark each.
-        if (text := line.strip().lstrip("\ufeff")) and not text.startswith(("#", "//")):
+        if (text := line.strip().lstrip("\ufeff")) and not text.startswith(("#", "//", "```")):
             yield number, text
 
 

@@ -1,0 +1,100 @@
+import pickle
+import random
+import zipfile
+
+import pytest
+
+from myriad import InvalidInput
+from myriad.files.model_folders import check_model, choose_files, names_in
+from tests.model_files import adapter_folder, model_folder, write_json
+
+
+def check(folder):
+    return check_model({name: folder / name for name in choose_files(names_in(folder))})
+
+
+def test_only_what_a_model_needs_is_chosen():
+    needed = ["1_Pooling/config.json", "config.json", "model-00001-of-00002.safetensors"]
+    others = ["onnx/model.onnx", "pytorch_model.bin", "runs/a/events", "modeling.py", ".env"]
+    others += ["checkpoint-5/model.safetensors", "original/tokenizer.model", "trainer_state.json"]
+    assert choose_files([*others, *needed]) == needed
+
+
+@pytest.mark.parametrize(
+    ("config", "task"),
+    [
+        ({"architectures": ["Ernie4_5ForCausalLM"]}, "chat"),
+        ({"architectures": ["GPT2LMHeadModel"]}, "chat"),
+        ({"architectures": ["BertModel"]}, "embedding"),
+        ({"architectures": ["LlavaForConditionalGeneration"], "vision_config": {}}, "vision"),
+        ({"architectures": ["T5ForConditionalGeneration"], "is_encoder_decoder": True}, None),
+        ({"architectures": ["BertForSequenceClassification"]}, None),
+        ({"architectures": None}, None),
+    ],
+)
+def test_tasks(tmp_path, config, task):
+    assert check(model_folder(tmp_path, **config)).task == task
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("config.json", {"auto_map": {"AutoModel": "a.B"}}, "remote code with `auto_map`"),
+        ("config.json", {"text_config": {"auto_map": {"AutoConfig": "a.B"}}}, "remote code"),
+        ("config.json", {"_attn_implementation_internal": "org/kernel"}, "remote code"),
+        ("preprocessor_config.json", {"auto_map": {"AutoProcessor": "a.B"}}, "remote code"),
+        ("config.json", {"transformers_weights": "../other.safetensors"}, "which is missing"),
+        ("config.json", [], "should hold a JSON object"),
+        ("model.safetensors.index.json", {"weight_map": {"a": "../b"}}, "which is missing"),
+        ("model.safetensors.index.json", {"weight_map": 3}, "lacks its usual fields"),
+        ("modules.json", [{"path": "../pooling"}], "outside the model"),
+        ("adapter_config.json", {"peft_type": "IA3"}, "only LORA"),
+        ("adapter_config.json", {"peft_type": "LORA"}, "no adapter_model.safetensors"),
+    ],
+)
+def test_refused_configs(tmp_path, name, content, message):
+    write_json(model_folder(tmp_path) / name, content)
+    with pytest.raises(InvalidInput, match=message):
+        check(tmp_path)
+
+
+def test_pickles_are_refused_under_any_name(tmp_path):
+    weights = model_folder(tmp_path) / "model.safetensors"
+    with zipfile.ZipFile(weights, "w") as archive:
+        archive.writestr("data.pkl", pickle.dumps({}))
+    with pytest.raises(InvalidInput, match="pickle archive"):
+        check(tmp_path)
+    weights.rename(tmp_path / "pytorch_model.bin")
+    with pytest.raises(InvalidInput, match=r"only pytorch_model.bin.*save_pretrained"):
+        check(tmp_path)
+
+
+def test_incomplete_folders(tmp_path):
+    weights = model_folder(tmp_path) / "model.safetensors"
+    (tmp_path / "tokenizer.json").unlink()
+    with pytest.raises(InvalidInput, match="no tokenizer"):
+        check(tmp_path)
+    weights.write_bytes(weights.read_bytes()[:-4])
+    with pytest.raises(InvalidInput, match="describes 256 bytes, and 252 follow"):
+        check(tmp_path)
+    weights.write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(InvalidInput, match="git lfs pull"):
+        check(tmp_path)
+
+
+def test_a_damaged_header_is_refused_unless_the_real_library_reads_it(tmp_path):
+    from safetensors.numpy import load_file
+
+    weights = adapter_folder(tmp_path) / "adapter_model.safetensors"
+    whole, draw, refused = weights.read_bytes(), random.Random(3), 0
+    for _ in range(300):
+        damaged = bytearray(whole)
+        damaged[draw.randrange(len(whole) - 128)] = draw.choice(b'0123456789[]{}",:-.e\x00\xff')
+        weights.write_bytes(damaged)
+        try:
+            shapes = check(tmp_path).shapes
+        except InvalidInput:
+            refused += 1
+        else:
+            assert shapes == {name: array.shape for name, array in load_file(weights).items()}
+    assert 100 < refused < 300
