@@ -21,18 +21,15 @@ dataset = typer.Typer(help="Register, list and pull data sets.", no_args_is_help
 commands.add_typer(model, name="model")
 commands.add_typer(dataset, name="dataset")
 
+View = Callable[[Any], None]
 Reference = Annotated[
     str, typer.Argument(help="NAME for its latest version, NAME@3 or NAME@ALIAS.")
 ]
-Doomed = Annotated[str, typer.Argument(help="NAME@3 or NAME@ALIAS, or NAME with --all.")]
-Alias = Annotated[str, typer.Argument(help="Such as production.")]
 NewName = Annotated[str | None, typer.Option(help="By default, the last part of the source.")]
 OnlyName = Annotated[str | None, typer.Argument(help="Only this name's versions.")]
 Tenant = Annotated[str | None, typer.Option(help="For admins: act in this tenant.")]
 Task = Annotated[str | None, typer.Option(help="chat, embedding or vision.")]
 Out = Annotated[Path | None, typer.Option(help="By default, NAME-VERSION in this folder.")]
-RemoveFlag = Annotated[bool, typer.Option("--remove", help="Take the alias away.")]
-AllFlag = Annotated[bool, typer.Option("--all", help="Every version of the name.")]
 
 
 @model.command("add")
@@ -76,34 +73,6 @@ def add_remote(
     _print(version, print_model, as_json)
 
 
-@model.command("list")
-def list_models(name: OnlyName = None, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
-    """List versions, oldest first."""
-    with myriad.Client() as client:
-        _print(client.models.list(name, tenant=tenant), print_models, as_json)
-
-
-@model.command("show")
-def show_model(reference: Reference, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
-    """Show a version, and where it came from."""
-    with myriad.Client() as client:
-        _print(client.models.get(reference, tenant=tenant), print_model, as_json)
-
-
-@model.command("alias")
-def alias_model(
-    reference: Reference,
-    alias: Alias,
-    remove: RemoveFlag = False,
-    tenant: Tenant = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Make NAME@ALIAS mean this version."""
-    with myriad.Client() as client:
-        version = client.models.alias(reference, alias, remove=remove, tenant=tenant)
-    _print(version, print_model, as_json)
-
-
 @model.command("pull")
 def pull_model(
     reference: Reference,
@@ -117,16 +86,7 @@ def pull_model(
         path = client.models.pull(
             reference, out, with_base=with_base, tenant=tenant, progress=progress
         )
-    _print({"path": path}, lambda _: console().print(f"Wrote {path}."), as_json)
-
-
-@model.command("remove")
-def remove_model(
-    reference: Doomed, every: AllFlag = False, tenant: Tenant = None, as_json: JsonFlag = False
-) -> None:
-    """Delete a version, and the files that nothing else needs."""
-    with myriad.Client() as client:
-        _print_removed(client.models.remove(_meant(reference, every), tenant=tenant), as_json)
+    _print_written(path, as_json)
 
 
 @dataset.command("add")
@@ -139,34 +99,6 @@ def add_dataset(
     """Check and upload rows of `messages`, `prompt` and `completion`, or `text` and `label`."""
     with myriad.Client() as client, transfer_bars() as progress:
         version = client.datasets.add(file, name, tenant=tenant, progress=progress)
-    _print(version, print_dataset, as_json)
-
-
-@dataset.command("list")
-def list_datasets(name: OnlyName = None, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
-    """List versions, oldest first."""
-    with myriad.Client() as client:
-        _print(client.datasets.list(name, tenant=tenant), print_datasets, as_json)
-
-
-@dataset.command("show")
-def show_dataset(reference: Reference, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
-    """Show a version."""
-    with myriad.Client() as client:
-        _print(client.datasets.get(reference, tenant=tenant), print_dataset, as_json)
-
-
-@dataset.command("alias")
-def alias_dataset(
-    reference: Reference,
-    alias: Alias,
-    remove: RemoveFlag = False,
-    tenant: Tenant = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Make NAME@ALIAS mean this version."""
-    with myriad.Client() as client:
-        version = client.datasets.alias(reference, alias, remove=remove, tenant=tenant)
     _print(version, print_dataset, as_json)
 
 
@@ -183,16 +115,49 @@ def pull_dataset(
         path = client.datasets.pull(
             reference, out, as_messages=messages, tenant=tenant, progress=progress
         )
-    _print({"path": path}, lambda _: console().print(f"Wrote {path}."), as_json)
+    _print_written(path, as_json)
 
 
-@dataset.command("remove")
-def remove_dataset(
-    reference: Doomed, every: AllFlag = False, tenant: Tenant = None, as_json: JsonFlag = False
+def _add_version_commands(
+    group: typer.Typer, attribute: str, print_one: View, print_all: View
 ) -> None:
-    """Delete a version."""
-    with myriad.Client() as client:
-        _print_removed(client.datasets.remove(_meant(reference, every), tenant=tenant), as_json)
+    """The commands that are the same for models and data sets, given the client's attribute."""
+
+    def run(method: str, view: View, as_json: bool, *arguments: object, **options: object) -> None:
+        with myriad.Client() as client:
+            result = getattr(getattr(client, attribute), method)(*arguments, **options)
+        _print(result, view, as_json)
+
+    @group.command("list")
+    def list_all(name: OnlyName = None, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+        """List versions, oldest first."""
+        run("list", print_all, as_json, name, tenant=tenant)
+
+    @group.command()
+    def show(reference: Reference, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+        """Show a version, and where it came from."""
+        run("get", print_one, as_json, reference, tenant=tenant)
+
+    @group.command()
+    def alias(
+        reference: Reference,
+        alias: Annotated[str, typer.Argument(help="Such as production.")],
+        remove: Annotated[bool, typer.Option("--remove", help="Take the alias away.")] = False,
+        tenant: Tenant = None,
+        as_json: JsonFlag = False,
+    ) -> None:
+        """Make NAME@ALIAS mean this version."""
+        run("alias", print_one, as_json, reference, alias, remove=remove, tenant=tenant)
+
+    @group.command()
+    def remove(
+        reference: Annotated[str, typer.Argument(help="NAME@3, NAME@ALIAS, or NAME with --all.")],
+        every: Annotated[bool, typer.Option("--all", help="Every version of the name.")] = False,
+        tenant: Tenant = None,
+        as_json: JsonFlag = False,
+    ) -> None:
+        """Delete a version, and the files that nothing else needs."""
+        run("remove", _print_removed, as_json, _meant(reference, every), tenant=tenant)
 
 
 def _key(variable: str | None, from_stdin: bool) -> str | None:
@@ -218,10 +183,17 @@ def _meant(reference: str, every: bool) -> str:
     return reference
 
 
-def _print_removed(references: Sequence[str], as_json: bool) -> None:
-    message = f"Removed {', '.join(references)}."
-    _print({"removed": references}, lambda _: console().print(message), as_json)
+def _print_removed(references: Sequence[str]) -> None:
+    console().print(f"Removed {', '.join(references)}.")
 
 
-def _print(result: Any, view: Callable[[Any], None], as_json: bool) -> None:
+def _print_written(path: Path, as_json: bool) -> None:
+    _print({"path": path}, lambda _: console().print(f"Wrote {path}."), as_json)
+
+
+def _print(result: Any, view: View, as_json: bool) -> None:
     (print_json if as_json else view)(result)
+
+
+_add_version_commands(model, "models", print_model, print_models)
+_add_version_commands(dataset, "datasets", print_dataset, print_datasets)

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Sender(Protocol):
-    def send(self, call: Call[T]) -> T: ...
+    def send(self, call: Call[T], timeout_s: float | None = None) -> T: ...
 
     def collect(self, page_call: Callable[[str], Call[Page[T]]]) -> list[T]: ...
 
@@ -29,8 +29,8 @@ class _Bridge:
         self._loop = asyncio.get_running_loop()
         self.abandoned = False
 
-    def send(self, call: Call[T]) -> T:
-        return self._on_loop(lambda: self._transport.send(call))
+    def send(self, call: Call[T], timeout_s: float | None = None) -> T:
+        return self._on_loop(lambda: self._transport.send(call, timeout_s))
 
     def collect(self, page_call: Callable[[str], Call[Page[T]]]) -> list[T]:
         return self._on_loop(lambda: self._transport.collect(page_call))

@@ -9,6 +9,9 @@ from myriad.errors import InvalidInput
 from myriad.files.datasets import read_dataset
 from myriad.registry import DatasetVersion, Progress
 
+# The server reads every row before it answers, which can outlast the usual deadline.
+_CHECKING_S = 600.0
+
 
 class Datasets(Versions[DatasetVersion]):
     _noun = "Dataset"
@@ -73,7 +76,8 @@ class Datasets(Versions[DatasetVersion]):
         read_dataset(path)
         stored_name = checked_name(None, path.stem[:50] + path.suffix)
         files = upload(self._transport, {stored_name: path}, name, tenant, progress)
-        return self._send("CreateDataset", tenant=tenant, name=name, files=files, **options)
+        fields = {"tenant": tenant, "name": name, "files": files}
+        return self._send("CreateDataset", _CHECKING_S, **fields, **options)
 
 
 class AsyncDatasets(AsyncTwin):

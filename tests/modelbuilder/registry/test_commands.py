@@ -39,7 +39,7 @@ def test_a_data_sets_life(myriad):
     myriad("dataset alias rows checked")
     assert json.loads(myriad("dataset show rows@checked --json").stdout)["rows"] == 4
     assert json.loads(myriad("dataset pull rows --json").stdout) == {"path": "rows-1.jsonl"}
-    assert json.loads(myriad("dataset remove rows@1 --json").stdout) == {"removed": ["rows@1"]}
+    assert json.loads(myriad("dataset remove rows@1 --json").stdout) == ["rows@1"]
 
 
 def test_a_key_comes_from_the_environment_or_stdin(myriad, site):

@@ -16,9 +16,9 @@ def test_the_qianfan_preset_and_its_key(site, monkeypatch):
     models = site.client("admin").models
     monkeypatch.delenv("QIANFAN_API_KEY", raising=False)
     with pytest.raises(InvalidInput, match="Set QIANFAN_API_KEY"):
-        models.add_remote("ernie", "ernie-4.5-turbo-128k", provider="qianfan")
+        models.add_remote("ernie", "ernie-4.0-turbo-8k", provider="qianfan")
     monkeypatch.setenv("QIANFAN_API_KEY", KEY)
-    version = models.add_remote("ernie", "ernie-4.5-turbo-128k", provider="Qianfan")
+    version = models.add_remote("ernie", "ernie-4.0-turbo-8k", provider="Qianfan")
     resolved = resolve(site, "ernie")
     assert resolved.remote.base_url == "https://qianfan.baidubce.com/v2"
     assert resolved.remote.api_key == KEY
