@@ -40,7 +40,8 @@ class ChatModel:
         self._prompts = Prompts(tokenizer, typed_parts=vision)
 
         config = model.config.get_text_config()
-        self._vocabulary = Vocabulary(tokenizer, config.vocab_size, _end_tokens(model, tokenizer))
+        ends = loading.end_tokens(model, tokenizer)
+        self._vocabulary = Vocabulary(tokenizer, config.vocab_size, ends)
         self._context_tokens = _context_tokens(config)
         self._most_characters = self._context_tokens * max(map(len, tokenizer.get_vocab()))
         self._repetition = model.generation_config.repetition_penalty or 1.0
@@ -117,12 +118,6 @@ class ChatModel:
             f"This model's maximum context length is {self._context_tokens:,} tokens, but {cause}.",
             "CONTEXT_LENGTH_EXCEEDED",
         )
-
-
-def _end_tokens(model: Any, tokenizer: Any) -> list[int]:
-    stated = model.generation_config.eos_token_id
-    ends = [*(stated if isinstance(stated, list) else [stated]), tokenizer.eos_token_id]
-    return list(dict.fromkeys(token for token in ends if token is not None))
 
 
 def _context_tokens(config: Any) -> int:

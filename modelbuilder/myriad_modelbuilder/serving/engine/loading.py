@@ -47,12 +47,12 @@ def check_folder(folder: Path) -> None:
         raise cannot_load("it is an adapter, and not a whole model.")
 
 
-def load_model(folder: Path, auto_class: Any) -> Any:
+def load_model(folder: Path, auto_class: Any, dtype: Any = None) -> Any:
     transformers.logging.disable_progress_bar()
     on_gpu = torch.cuda.is_available()
     model, found = auto_class.from_pretrained(
         folder,
-        dtype=torch.bfloat16 if on_gpu else torch.float32,
+        dtype=dtype or (torch.bfloat16 if on_gpu else torch.float32),
         use_safetensors=True,
         output_loading_info=True,
         **LOCAL_ONLY,
@@ -61,3 +61,9 @@ def load_model(folder: Path, auto_class: Any) -> Any:
     if missing := sorted(key for key in found["missing_keys"] if "pooler." not in key):
         raise cannot_load(f"{len(missing)} of its weights are missing, such as {missing[0]}.")
     return model.to("cuda" if on_gpu else "cpu").eval().requires_grad_(False)
+
+
+def end_tokens(model: Any, tokenizer: Any) -> list[int]:
+    stated = model.generation_config.eos_token_id
+    ends = [*(stated if isinstance(stated, list) else [stated]), tokenizer.eos_token_id]
+    return list(dict.fromkeys(token for token in ends if token is not None))

@@ -1,6 +1,6 @@
 """A model's linear layers, with weights laid out for small batches and an adapter for each row."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import groupby
@@ -10,13 +10,11 @@ import torch
 from transformers.pytorch_utils import Conv1D
 
 from myriad_modelbuilder.serving.engine.adapters import Adapter
-
-# oneDNN picks a layout for this many rows. It is as quick as the plain one for a long prompt.
-_USUAL_ROWS = 8
+from myriad_modelbuilder.serving.engine.packing import Product, packed
 
 _Routes = list[tuple[Adapter, slice]]
 # For the layers that see every token, and for the output layer, which sees each sequence's last.
-_routes: ContextVar[tuple[_Routes, _Routes]] = ContextVar("routes", default=([], []))  # noqa: B039
+_routes: ContextVar[tuple[_Routes, _Routes]] = ContextVar("routes", default=([], []))
 
 
 @contextmanager
@@ -32,7 +30,8 @@ def adapting(sequences: Sequence[tuple[Adapter | None, int]]) -> Iterator[None]:
 
 def _route(sequences: Sequence[tuple[Adapter | None, int]]) -> _Routes:
     routes, start = [], 0
-    runs = [(adapter, sum(n for _, n in run)) for adapter, run in groupby(sequences, _first)]
+    neighbours = groupby(sequences, lambda sequence: sequence[0])
+    runs = [(adapter, sum(rows for _, rows in run)) for adapter, run in neighbours]
     for adapter, rows in runs:
         if adapter:
             routes.append((adapter, slice(start, start + rows) if len(runs) > 1 else slice(None)))
@@ -40,13 +39,8 @@ def _route(sequences: Sequence[tuple[Adapter | None, int]]) -> _Routes:
     return routes
 
 
-def _first(pair: tuple[Adapter | None, int]) -> Adapter | None:
-    return pair[0]
-
-
 def take_over(model: Any, *, pack: bool) -> dict[str, tuple[int, int]]:
     """Make the linear layers obey `adapting`, and return their inputs and outputs by name."""
-    pack = pack and model.device.type == "cpu" and torch.backends.mkldnn.is_available()
     head = model.get_output_embeddings()
     shapes = {}
     for name, layer in model.named_modules():
@@ -59,18 +53,16 @@ def take_over(model: Any, *, pack: bool) -> dict[str, tuple[int, int]]:
     return shapes
 
 
-def _packed(layer: Any, weight: Any) -> Callable[[Any], Any]:
-    """A plain product rearranges the weights every time, which for a few rows is half its cost."""
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _USUAL_ROWS)
-    linear = torch.ops.mkldnn._linear_pointwise.default
-    bias = None if layer.bias is None else layer.bias.data
-    # Frees the original. A model that reads it directly now gives NaN, and fails its probe.
-    hollow = weight.new_full((), torch.nan).expand(layer.weight.shape)
-    layer.weight = torch.nn.Parameter(hollow, requires_grad=False)
-    return lambda inputs: linear(inputs, packed, bias, "none", [], "")
+def _packed(layer: Any, weight: Any) -> Product:
+    product = packed(weight.data, None if layer.bias is None else layer.bias.data)
+    if product:
+        # Frees the original. A model that reads it directly now gives NaN, and fails its probe.
+        hollow = weight.new_full((), torch.nan).expand(layer.weight.shape)
+        layer.weight = torch.nn.Parameter(hollow, requires_grad=False)
+    return product or layer.forward
 
 
-def _adapted(multiply: Callable[[Any], Any], name: str, *, is_head: bool) -> Callable[[Any], Any]:
+def _adapted(multiply: Product, name: str, *, is_head: bool) -> Product:
     def forward(inputs: Any) -> Any:
         outputs = multiply(inputs)
         for adapter, rows in _routes.get()[is_head]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from jinja2 import TemplateError
@@ -57,20 +58,19 @@ class Prompts:
             messages = tool_prompts.in_plain_turns(messages)
             if not tools:
                 return self._render(messages)
-            return self._render_taught(messages, tools, request.tool_choice == "required")
+            return self._render_taught(messages, tools)
         except (TemplateError, TypeError, ValueError) as error:
             raise InvalidInput(
                 f"The model's chat template refuses these messages: {error}"
             ) from None
 
-    def _render_taught(
-        self, messages: Sequence[Message], tools: Sequence[Tool], required: bool
-    ) -> str:
-        taught = tool_prompts.with_lesson(messages, tools, required)
-        try:
-            return self._render(taught)
-        except TemplateError:
-            return self._render(tool_prompts.without_system_role(taught))
+    def _render_taught(self, messages: Sequence[Message], tools: Sequence[Tool]) -> str:
+        taught = tool_prompts.with_lesson(messages, tools)
+        # Some templates refuse a second system message, and some leave it out.
+        with suppress(TemplateError):
+            if (text := self._render(taught)).count(tool_prompts.RULE) > 1:
+                return text
+        return self._render(tool_prompts.without_system_role(taught))
 
     def _render(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
         offered = [{"type": "function", "function": tool_prompts.described(t)} for t in tools]
