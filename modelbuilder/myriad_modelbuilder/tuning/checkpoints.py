@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -29,10 +28,10 @@ class Checkpoints:
     def __init__(self, folder: Path, learner: Learner) -> None:
         self._path = folder / "checkpoint.safetensors"
         self._learner = learner
-        for abandoned in folder.glob("draft-*"):
-            shutil.rmtree(abandoned, ignore_errors=True)
-        # This attempt's own, in case the process of an earlier one has yet to die.
-        self.drafts = Path(tempfile.mkdtemp(prefix="draft-", dir=folder))
+        # For what is still being written. Whatever an earlier attempt left there is half done.
+        self.drafts = folder / "drafts"
+        shutil.rmtree(self.drafts, ignore_errors=True)
+        self.drafts.mkdir()
 
     def save(self, standing: Standing) -> None:
         tensors = {}

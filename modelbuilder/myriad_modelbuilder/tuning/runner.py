@@ -1,6 +1,7 @@
 """The server's side of `kind: finetune`: admits a job, relays its worker, registers the result."""
 
 import json
+import math
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
     from myriad_modelbuilder.registry.registry import Registry
 
 _WORKER = "myriad_modelbuilder.tuning.worker:TuningWorker"
-_EPOCHS = 3.0
+_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 8
+_ENOUGH_STEPS = 60
 _LEARNING_RATES = {"lora": 1e-3, "full": 1e-4}
 
 
@@ -41,7 +43,7 @@ class TuningRunner:
                 "eval_data": eval_data and eval_data.reference,
                 "output": spec.output or _default_output(spec, model),
                 "lora_rank": _adapter_rank(model) or spec.lora_rank,
-                "epochs": None if spec.steps else spec.epochs or _EPOCHS,
+                "epochs": None if spec.steps else spec.epochs or _default_epochs(spec, data.rows),
                 "seq_len": min(spec.seq_len, model.context_tokens or spec.seq_len),
                 "learning_rate": spec.learning_rate or _LEARNING_RATES[spec.method],
             }
@@ -98,6 +100,12 @@ def _check_tunable(model: ResolvedModel) -> None:
     raise InvalidInput(
         f"model: {model.reference} {problem}. Only local chat models can be tuned.", "NOT_TUNABLE"
     )
+
+
+def _default_epochs(spec: FinetuneSpec, rows: int) -> float:
+    """A small data set needs more passes, or the run ends before the model has learned."""
+    enough = math.ceil(_ENOUGH_STEPS * spec.global_batch / rows)
+    return float(min(max(enough, _FEWEST_EPOCHS), _MOST_EPOCHS))
 
 
 def _default_output(spec: FinetuneSpec, model: ResolvedModel) -> str:
