@@ -90,15 +90,17 @@ def _attend(
     pieces = (states.split_with_sizes(counts, 2) for states in (queries, keys, values))
     outputs = []
     for span, query, new_keys, new_values in zip(spans, *pieces, strict=True):
-        seen = span.cache.write(layer, span.start, new_keys, new_values)
+        seen_keys, seen_values = span.cache.write(layer, span.start, new_keys, new_values)
         if window and (hidden := span.start + 1 - window) > 0:
-            seen = seen[0][:, :, hidden:], seen[1][:, :, hidden:]
-        attend = _one_row if span.count == 1 else _many_rows
-        outputs.append(attend(query, *seen, scale, window))
+            seen_keys, seen_values = seen_keys[:, :, hidden:], seen_values[:, :, hidden:]
+        if span.count == 1:
+            outputs.append(_one_row(query, seen_keys, seen_values, scale))
+        else:
+            outputs.append(_many_rows(query, seen_keys, seen_values, scale, window))
     return torch.cat(outputs, 1), None
 
 
-def _one_row(query: Any, keys: Any, values: Any, scale: float | None, _: int | None) -> Any:
+def _one_row(query: Any, keys: Any, values: Any, scale: float | None) -> Any:
     # Heads that share keys pose as rows of one head, so the keys are read once for all of them.
     grouped = query.reshape(1, keys.shape[1], -1, query.shape[3])
     output = scaled_dot_product_attention(grouped, keys, values, scale=scale)

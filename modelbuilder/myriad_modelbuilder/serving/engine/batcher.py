@@ -90,11 +90,11 @@ class Batcher:
             self._seated.append(self._waiting.popleft())
         return bool(self._seated)
 
-    @torch.inference_mode()
     def _step(self) -> _Results:
-        if self._runner.batches:
-            return self._work_on(self._plan())
-        return self._work_in_turn([(seat, _unread(seat)) for seat in self._seated])
+        with torch.inference_mode():
+            if self._runner.batches:
+                return self._work_on(self._plan())
+            return self._work_in_turn([(seat, _unread(seat)) for seat in self._seated])
 
     def _plan(self) -> _Work:
         """Every reply goes on. Short prompts go first, but the oldest always gets a part."""

@@ -12,7 +12,7 @@ from myriad_modelbuilder.serving.engine.metering import Account, CpuMeter
 from myriad_modelbuilder.serving.requests import Embeddings, TokenUsage
 
 MOST_TEXTS = 2048
-_TOKENS_PER_ROUND = 2048
+_TOKENS_PER_ROUND = 1024
 # Texts share a batch while the shortest is at least this share of the longest.
 _LEAST_FILL = 0.7
 

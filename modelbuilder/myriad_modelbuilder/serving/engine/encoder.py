@@ -72,13 +72,13 @@ class Encoder:
         encoded = self._tokenizer(texts, truncation=True, max_length=self._max_tokens)
         return list(encoded["input_ids"])
 
-    @torch.inference_mode()
     def encode(self, rows: Sequence[Sequence[int]]) -> list[list[float]]:
         width, padding = max(map(len, rows)), self._tokenizer.pad_token_id or 0
         ids = torch.tensor([[*row, *[padding] * (width - len(row))] for row in rows])
         mask = torch.arange(width) < torch.tensor([[len(row)] for row in rows])
         device = self._model.device
-        output = self._model(input_ids=ids.to(device), attention_mask=mask.long().to(device))
+        with torch.inference_mode():
+            output = self._model(input_ids=ids.to(device), attention_mask=mask.long().to(device))
         pooled = [
             torch.cat([_pooled(states[: len(row)], pooling) for pooling in self._poolings])
             for states, row in zip(output.last_hidden_state.float().cpu(), rows, strict=True)

@@ -135,7 +135,6 @@ def _windows(config: Any) -> list[int | None]:
     return [window if kind == "sliding_attention" else None for kind in kinds]
 
 
-@torch.inference_mode()
 def _probe(model: Any) -> BatchRunner:
     """Batch two sequences, in two pieces each, and demand the logits of the untouched model."""
     first, second = Context([11, 12, 13, 14, 15]), Context([21, 22, 23, 24])
@@ -155,7 +154,8 @@ def _probe(model: Any) -> BatchRunner:
 def best_runner(load: Callable[[], Any]) -> Runner:
     model = load()
     try:
-        return _probe(model)
+        with torch.inference_mode():
+            return _probe(model)
     except Exception as error:
         log.warning("requests_take_turns", cause=f"{type(error).__name__}: {error}"[:200])
     # The probe has taken it apart.

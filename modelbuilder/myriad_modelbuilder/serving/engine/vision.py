@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,16 +55,21 @@ class Eyes:
         pixels = {name: value for name, value in inputs.items() if name.startswith("pixel_")}
         return inputs["input_ids"][0].tolist(), pixels
 
-    @torch.inference_mode()
     def embed(self, tokens: list[int], pixels: dict[str, Any], adapter: Adapter | None) -> Any:
         model = self._model
         ids = torch.tensor(tokens, device=model.device)
-        embeddings = model.get_input_embeddings()(ids)
-        pixels = {name: value.to(model.device) for name, value in pixels.items()}
-        with projections.adapting([(adapter, len(tokens))]):
-            features = model.get_image_features(**pixels, return_dict=True).pooler_output
-        embeddings[ids == model.config.image_token_id] = torch.cat(list(features)).to(embeddings)
+        with torch.inference_mode(), projections.adapting([(adapter, len(tokens))]):
+            embeddings = model.get_input_embeddings()(ids)
+            features = torch.cat(list(self._features(pixels)))
+            embeddings[ids == model.config.image_token_id] = features.to(embeddings)
         return embeddings
+
+    def _features(self, pixels: dict[str, Any]) -> Iterator[Any]:
+        """A tile at a time, which bounds the memory. Its last three axes are colour and place."""
+        axis = pixels["pixel_values"].dim() - 4
+        for at in range(pixels["pixel_values"].shape[axis]):
+            tile = {k: v.narrow(axis, at, 1).to(self._model.device) for k, v in pixels.items()}
+            yield from self._model.get_image_features(**tile, return_dict=True).pooler_output
 
     def _sizing(self, pictures: Sequence[PIL.Image.Image]) -> dict[str, Any]:
         """Left alone, a tiling processor enlarges even an icon to 17 tiles, at seconds each."""
