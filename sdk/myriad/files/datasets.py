@@ -26,7 +26,7 @@ _ROLES = ("system", "user", "assistant")
 # In each, an earlier heading wins over a later one.
 _QUESTIONS = ("prompt", "instruction", "question", "text", "sentence", "input")
 _REPLIES: dict[DatasetForm, tuple[str, ...]] = {
-    "completion": ("completion", "response", "output", "answer"),
+    "completion": ("completion", "response", "output", "answer", "expected"),
     "label": ("label_text", "label", "category", "intent"),
 }
 _HEADINGS = ("messages", "system", *_QUESTIONS, *_REPLIES["completion"], *_REPLIES["label"])

@@ -1,5 +1,7 @@
 import asyncio
+import importlib
 import json
+import pkgutil
 import random
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from myriad import AsyncClient, Conflict, InvalidInput, NotFound, PermissionDenied
+from myriad_modelbuilder import store
 from myriad_modelbuilder.store import metadata
 from tests.model_files import adapter_folder, model_folder, rows_file
 
@@ -18,6 +21,8 @@ def tune(site, folder, base="base@1", job_id="job-1", **metrics):
 
 
 def test_the_migrations_make_the_tables(site):
+    for module in pkgutil.iter_modules(store.__path__, f"{store.__name__}."):
+        importlib.import_module(module.name)
     own = {"include_name": lambda name, kind, _: kind != "table" or name in metadata.tables}
     with site.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection, opts=own), metadata) == []
