@@ -78,6 +78,11 @@ class Vocabulary:
         )
 
 
+def familiarity(terms: Terms, columns: int) -> float:
+    """The share of a prompt's terms that are known, given how many columns its vector has."""
+    return (columns - _SIZE_FEATURES) / max(1, len(terms.keys))
+
+
 def _runs(symbols: Keys, longest: int) -> Keys:
     """A hash of every run of up to `longest` symbols."""
     hashes = [symbols * _MULTIPLIER]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from myriad.errors import InvalidInput
 from myriad.specs.routes import PredictorArrays
-from myriad_modelbuilder.routing.features import Floats, Vocabulary, terms_of
+from myriad_modelbuilder.routing.features import Floats, Vocabulary, familiarity, terms_of
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,15 @@ class Predictor:
     # A row for each feature, and a column for each cheaper model.
     weights: Floats
     biases: Floats
+    least_familiar: float
 
     def gains(self, prompt: str) -> Floats:
         """Each cheaper model's predicted score less the best's, in units of the top score."""
-        columns, values = self.vocabulary.vector(terms_of(prompt))
+        terms = terms_of(prompt)
+        columns, values = self.vocabulary.vector(terms)
+        if familiarity(terms, len(columns)) < self.least_familiar:
+            # Another script, say. The table tells nothing about it, so no risk is taken.
+            return np.full_like(self.biases, -np.inf)
         gains: Floats = (values[:, None] * self.weights[columns]).sum(axis=0) + self.biases
         return gains
 
@@ -31,6 +36,7 @@ class Predictor:
             rarity=_encode(self.vocabulary.rarity, "<f2"),
             weights=tuple(_encode(column, "<f2") for column in self.weights.T),
             biases=tuple(self.biases),
+            least_familiar=self.least_familiar,
         )
 
     @classmethod
@@ -46,7 +52,8 @@ class Predictor:
             and (rarity > 0).all()
         ):
             raise _damaged()
-        return cls(vocabulary, np.column_stack(weights).astype(float), np.array(arrays.biases))
+        matrix = np.column_stack(weights).astype(float)
+        return cls(vocabulary, matrix, np.array(arrays.biases), arrays.least_familiar)
 
 
 def _encode(array: NDArray[Any], kind: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from myriad_modelbuilder.routing.features import Floats, Terms, Vocabulary, terms_of
+from myriad_modelbuilder.routing.features import Floats, Terms, Vocabulary, familiarity, terms_of
 from myriad_modelbuilder.routing.predictor import Predictor
 
 _FOLDS = 10
@@ -54,7 +54,10 @@ def cross_fit(prompts: Sequence[str], gains: Floats) -> tuple[Predictor, Floats]
 
     held_out = predict(best)[~taught].reshape(-1, models) + mean_gains
     mean = best.reshape(-1, _FOLDS, models).mean(axis=1, dtype=float)
-    return Predictor(vocabulary, mean, mean_gains - centre @ mean), held_out
+    familiar = list(map(familiarity, terms, np.diff(features.indptr)))
+    # Far below nearly every row, so that it leaves traffic like the table's as it was measured.
+    least_familiar = float(np.quantile(familiar, 0.01)) / 4
+    return Predictor(vocabulary, mean, mean_gains - centre @ mean, least_familiar), held_out
 
 
 def _vocabulary(terms: Sequence[Terms]) -> Vocabulary:

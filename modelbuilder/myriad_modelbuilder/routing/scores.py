@@ -1,6 +1,7 @@
 """Tables of prompts, and of how each model did on them."""
 
 import csv
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -92,7 +93,7 @@ def write_scores(file: TextIO, table: Scores) -> None:
     header = ["id", "prompt", *(f"{kind}:{model}" for kind in kinds for model in table.models)]
     numbers = np.hstack([table.scores, table.costs, table.confidences]).tolist()
     rows = zip(table.ids, table.prompts, numbers, strict=True)
-    write_csv(file, header, ((name, prompt, *cells) for name, prompt, cells in rows))
+    write_csv(file, header, ((name, prompt, *map(_cell, cells)) for name, prompt, cells in rows))
 
 
 def read_prompts(path: Path, asked: Sequence[str] = ()) -> Iterator[tuple[str, str, list[float]]]:
@@ -145,6 +146,10 @@ class _Columns:
         if (key := self.find(kind, model)) is None:
             raise InvalidInput(f"{self._place}: no column is named {kind}:{model}.")
         return key
+
+
+def _cell(number: float) -> float | None:
+    return None if math.isnan(number) else number
 
 
 def _loosely(model: str) -> str:

@@ -40,6 +40,7 @@ class Trainer:
         self._models, self._kept = _drop_dominated(table)
         self._table = table.of_models(self._kept)
         self._distinct = len(set(table.prompts))
+        self._top_score = float(table.scores.max())
         self._random = RandomRouting(self._table)
         self._rule: _Rule | None = None
         if len(self._kept) > 1 and self._distinct >= MIN_ROWS:
@@ -92,7 +93,7 @@ class Trainer:
             threshold=threshold,
             cost=cost,
             quality=float(scores.mean() / best.mean()),
-            quality_low=promise.lowest_quality(scores, best, self._distinct, table.scores.max()),
+            quality_low=promise.lowest_quality(scores, best, self._distinct, self._top_score),
             random_quality=self._random.quality_at(cost),
             shares=dict(zip(table.models, shares.tolist(), strict=True)),
         )

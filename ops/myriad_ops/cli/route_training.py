@@ -1,4 +1,4 @@
-"""`myriad route train` and `decide`, which need no server."""
+"""`myriad route train` and `decide`. They need a server only to run the models."""
 
 import math
 from pathlib import Path
@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import myriad
 from myriad.errors import InvalidInput
-from myriad_ops.cli.output import JsonFlag, console, print_fields, print_json, print_table
+from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
+from myriad_ops.cli.route_view import print_report
 
 if TYPE_CHECKING:
-    from myriad_modelbuilder.routing.report import Report
-
-_CURVE_ROWS = 10
+    from myriad_modelbuilder.routing.scores import Scores
+    from myriad_modelbuilder.routing.scoring import Scorer
 
 
 def train(
@@ -43,25 +44,44 @@ def train(
             help="Over how many prompts it must hold. By default a quarter of the table.",
         ),
     ] = None,
+    run: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Score this served model first, on a data set of prompts and answers. Repeat it.",
+        ),
+    ] = None,
+    match: Annotated[
+        str, typer.Option(help="With --run, what is right: exact, contains or number.")
+    ] = "exact",
+    max_tokens: Annotated[int, typer.Option(min=1, help="With --run, for each reply.")] = 256,
+    parallel: Annotated[int, typer.Option(min=1, max=64, help="With --run, calls at once.")] = 4,
     as_json: JsonFlag = False,
 ) -> None:
     """Fit a route to scored prompts, and show what it saves on held-out ones."""
     from myriad.files.writing import refuse_to_overwrite, replacing
     from myriad_modelbuilder.routing.scores import read_scores
+    from myriad_modelbuilder.routing.scoring import Scorer
     from myriad_modelbuilder.routing.training import Trainer
 
     wanted = _share("--quality", quality, 0.01, 1)
     sureness = _share("--confidence", confidence, 0.5, 0.9999)
+    costs = _costs(cost or [])
     refuse_to_overwrite(out, [table])
     with replacing(out) as file:
-        scores = read_scores(table, _costs(cost or []))
+        if run:
+            with myriad.Client() as client:
+                scorer = Scorer(client, run, costs, match, max_tokens, cascade, parallel)
+                scores = _score(scorer, table, out.with_suffix(".scores.csv"))
+        else:
+            scores = read_scores(table, costs)
         trainer = Trainer(scores, "cascade" if cascade else "learned")
         route, report = trainer.route(wanted, sureness, sample)
         file.write(route.model_dump_json(indent=2, exclude_none=True) + "\n")
     if as_json:
         print_json(report)
     else:
-        _print(report)
+        print_report(report)
 
 
 def decide(
@@ -86,6 +106,33 @@ def decide(
         print_json(decisions)
     else:
         print_table(["id", "model"], ([*decision.values()] for decision in decisions))
+
+
+def _score(scorer: "Scorer", dataset: Path, keep_in: Path) -> "Scores":
+    """Running the models costs time or money, so their scores are saved even after a failure."""
+    from myriad.files.datasets import Messages, read_dataset
+    from myriad.files.writing import replacing
+    from myriad_modelbuilder.routing.scores import write_scores
+
+    rows: list[Messages] = []
+    read_dataset(dataset, rows.append)
+    scorer.check()
+    if keep_in.exists():
+        raise InvalidInput(
+            f"{keep_in} holds earlier scores. Train on it without --run, or else remove it."
+        )
+    results = []
+    try:
+        for result in scorer.results(rows):
+            results.append(result)
+            if 10 * len(results) // len(rows) > 10 * (len(results) - 1) // len(rows):
+                note(f"Scored {len(results):,} of {len(rows):,} prompts")
+    finally:
+        if results:
+            with replacing(keep_in) as file:
+                write_scores(file, scorer.table(rows, results))
+            note(f"Saved the scores of {len(results):,} prompts in {keep_in}")
+    return scorer.table(rows, results)
 
 
 def _number(text: str) -> float:
@@ -114,49 +161,3 @@ def _costs(pairs: list[str]) -> dict[str, float]:
             raise InvalidInput(f"--cost: {name} is given twice.")
         costs[name] = _number(amount)
     return costs
-
-
-def _print(report: "Report") -> None:
-    chosen, promise = report.chosen, report.promise
-    print_table(
-        ["model", ">cost", ">score", ">answers"],
-        (
-            [
-                model.name,
-                f"{model.cost:.4g}",
-                f"{model.score:.4g}",
-                "dropped" if model.dropped_for else f"{chosen.shares.get(model.name, 0):.1%}",
-            ]
-            for model in report.models
-        ),
-    )
-    if report.curve:
-        shown = [*report.curve[:: -max(1, len(report.curve) // _CURVE_ROWS)], chosen]
-        console().print()
-        print_table(
-            [">cost", ">quality", ">less margin", ">at random", ""],
-            (
-                [
-                    *(f"{x:.1%}" for x in (p.cost, p.quality, p.quality_low, p.random_quality)),
-                    "chosen" if p is chosen else "",
-                ]
-                for p in sorted({id(p): p for p in shown}.values(), key=lambda p: p.cost)
-            ),
-            f"As shares of {report.best} alone, measured on {report.rows:,} held-out prompts",
-        )
-    console().print()
-    if chosen.threshold is not None:
-        kept = (
-            f"{chosen.quality:.1%}; at least {promise.quality:.1%} over the next "
-            f"{promise.sample:,} prompts, with {promise.confidence:.1%} confidence"
-        )
-        print_fields(
-            [
-                ("saving", f"{report.saving:.1%} (at random: {report.random_saving:.1%})"),
-                ("quality", kept),
-                ("threshold", f"{chosen.threshold:.4g}"),
-                ("APGR", f"{report.apgr:.3f}"),
-            ]
-        )
-    for line in report.notes:
-        console().print(line)

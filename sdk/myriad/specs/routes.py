@@ -1,5 +1,7 @@
 """Routes: model names at the gateway that stand for several models."""
 
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -7,11 +9,12 @@ from pydantic import Field, model_validator
 from pydantic_core import from_json
 
 from myriad.errors import InvalidInput
+from myriad.files.documents import read_document
 from myriad.files.text import read_text
-from myriad.validation import Label, Spec, field_error, validate
+from myriad.validation import Count, Duration, Label, Name, Spec, field_error, field_name, validate
 
 MAX_MODELS = 8
-MAX_TRAINED_BYTES = 3_000_000
+_MAX_TRAINED_BYTES = 3_000_000
 
 Strategy = Literal["learned", "cascade"]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -38,6 +41,8 @@ class PredictorArrays(Spec):
     rarity: _Base64 = Field(repr=False)
     weights: tuple[_Base64, ...] = Field(repr=False, max_length=MAX_MODELS)
     biases: tuple[Annotated[float, Field(ge=-1e6, le=1e6)], ...] = Field(max_length=MAX_MODELS)
+    # A prompt with a smaller share of known terms goes to the best model.
+    least_familiar: Share = 0.0
 
 
 class TrainedRoute(Spec):
@@ -68,10 +73,96 @@ class TrainedRoute(Spec):
         return self
 
 
+class RouteModel(Spec):
+    """One of a route's models: a serving job's name, an adapter's, or a remote model's."""
+
+    name: ModelName
+    # Its name in the scored table, where that differs.
+    trained_as: ModelName | None = None
+    # For a million tokens, and for a call.
+    input_price: Amount | None = None
+    output_price: Amount | None = None
+    call_price: Amount | None = None
+    # What it can do, where the registry does not know.
+    tools: bool | None = None
+    images: bool | None = None
+    context_tokens: Count | None = None
+    # Until it has something to show, after which the next model is asked.
+    timeout: Duration | None = None
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+
+class RouteSpec(Spec):
+    """Without `trained` or `escalate_below`, the first of `models` that can answer does."""
+
+    name: Name
+    tenant: Name | None = None
+    # By default, those of `trained`.
+    models: Annotated[tuple[RouteModel, ...], Field(max_length=2 * MAX_MODELS)] = ()
+    trained: TrainedRoute | None = None
+    # Makes a cascade of `models`, in their order, with a threshold of one's own.
+    escalate_below: Share | None = None
+    # How long an exact repeat gets the same reply.
+    cache: Duration | None = None
+
+    @property
+    def members(self) -> tuple[RouteModel, ...]:
+        trained = self.trained.models if self.trained else ()
+        return self.models or tuple(RouteModel(name=model.name) for model in trained)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.members:
+            raise field_error("models", "missing. List them, or give `trained`")
+        if self.trained and self.escalate_below is not None:
+            raise field_error("escalate_below", "a trained route has its own threshold")
+        names = {model.trained_as or model.name for model in self.members}
+        if min(len(names), len({model.name for model in self.members})) < len(self.members):
+            raise field_error("models", "one is listed twice")
+        for model in self.trained.models if self.trained else ():
+            if model.name not in names:
+                raise field_error(
+                    "models",
+                    f"the route was trained with {model.name!r}. List it, or give another model "
+                    f"`trained_as: {model.name}`",
+                )
+        return self
+
+
+RouteSource = RouteSpec | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def load_route(source: RouteSource) -> RouteSpec:
+    """A route from a file, a mapping or a spec, with the file that `trained` names read in."""
+    if isinstance(source, RouteSpec):
+        return source
+    if isinstance(source, Mapping):
+        return validate(RouteSpec, _with_trained(source, Path()))
+    document = read_document(Path(source))
+    if document.data.get("format") == "myriad-route":
+        raise InvalidInput(
+            f"{source} is a trained route, and has no name. Apply a file that says "
+            f"`name: NAME` and `trained: {document.path.name}`."
+        )
+    return validate(RouteSpec, _with_trained(document.data, document.path.parent), document.place)
+
+
+def _with_trained(fields: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    return {
+        key: load_trained(folder / value)
+        if field_name(key) == "trained" and isinstance(value, str | os.PathLike)
+        else value
+        for key, value in fields.items()
+    }
+
+
 def load_trained(path: Path) -> TrainedRoute:
     """Read what `myriad route train` saved."""
     try:
-        data: Any = from_json(read_text(path, MAX_TRAINED_BYTES))
+        data: Any = from_json(read_text(path, _MAX_TRAINED_BYTES))
     except ValueError as error:
         raise InvalidInput(f"{path}: not a trained route, which is JSON: {error}.") from None
     if not isinstance(data, dict) or data.get("format") != "myriad-route":

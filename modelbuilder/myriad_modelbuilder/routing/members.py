@@ -1,0 +1,103 @@
+"""A route's models: what each can do, what it costs, and how it has fared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from myriad.errors import InvalidInput, Unavailable
+from myriad.specs.routes import RouteModel, RouteSpec
+from myriad_modelbuilder.serving.backend import Backend
+from myriad_modelbuilder.serving.requests import ChatRequest, Image, TokenUsage
+
+# The server has no tokenizer. A model that this guess overfills says so, and the next is asked.
+_BYTES_PER_TOKEN = 4
+
+
+@dataclass(eq=False)
+class Member:
+    spec: RouteModel
+    # None where the route has no prices.
+    call_price: float | None
+    spare: bool
+    answered: int = 0
+    escalated: int = 0
+    failed: int = 0
+    spent: float = 0.0
+
+    def cost_of(self, usage: TokenUsage) -> float:
+        for_input = (self.spec.input_price or 0) * usage.input_tokens
+        for_output = (self.spec.output_price or 0) * usage.output_tokens
+        return (self.call_price or 0) + (for_input + for_output) / 1e6
+
+
+@dataclass(frozen=True)
+class Served:
+    """A member, and what stands behind its name for this request."""
+
+    member: Member
+    backend: Backend
+
+    @property
+    def takes_tools(self) -> bool:
+        declared = self.member.spec.tools
+        return self.backend.capabilities.tools if declared is None else declared
+
+    @property
+    def takes_images(self) -> bool:
+        declared = self.member.spec.images
+        return self.backend.capabilities.task == "vision" if declared is None else declared
+
+    @property
+    def context_tokens(self) -> int | None:
+        return self.member.spec.context_tokens or self.backend.capabilities.context_tokens
+
+
+def members_of(spec: RouteSpec) -> list[Member]:
+    """The trained models from the cheapest to the best, and then the others as they are listed.
+
+    A route that lists no price goes by the costs that it was trained with.
+    """
+    costs = {model.name: model.cost for model in spec.trained.models} if spec.trained else {}
+    priced = any({m.input_price, m.output_price, m.call_price} != {None} for m in spec.members)
+    by_name = {model.trained_as or model.name: model for model in spec.members}
+    return [
+        Member(
+            by_name[name],
+            call_price=(by_name[name].call_price or 0.0) if priced else costs.get(name),
+            spare=bool(costs) and name not in costs,
+        )
+        for name in dict.fromkeys([*costs, *by_name])
+    ]
+
+
+def able_to_answer(route: str, served: Sequence[Served], request: ChatRequest) -> list[Served]:
+    if not served:
+        raise Unavailable(
+            f"None of the models of {route} is served. See `myriad route show {route}`.", "NO_MODEL"
+        )
+    parts = [part for message in request.messages for part in message.parts]
+    needs_tools = bool(request.tools) or any(message.tool_calls for message in request.messages)
+    needs_images = any(isinstance(part, Image) for part in parts)
+    able = [
+        each
+        for each in served
+        if (each.takes_tools or not needs_tools) and (each.takes_images or not needs_images)
+    ]
+    if not able:
+        needs = ["tools"] * needs_tools + ["images"] * needs_images
+        raise InvalidInput(
+            f"model: no served model of {route} takes {' with '.join(needs)}.", "NO_CAPABLE_MODEL"
+        )
+    tokens = _likely_tokens(request)
+    roomy = [each for each in able if (each.context_tokens or tokens) >= tokens]
+    # The guess must not refuse what the roomiest model would take.
+    most = max(each.context_tokens or 0 for each in able)
+    return roomy or [each for each in able if each.context_tokens == most]
+
+
+def _likely_tokens(request: ChatRequest) -> int:
+    texts = [f"{tool.name} {tool.description} {tool.parameters}" for tool in request.tools]
+    for message in request.messages:
+        texts += [part for part in message.parts if isinstance(part, str)]
+        texts += [call.arguments for call in message.tool_calls]
+    size = sum(len(text.encode(errors="replace")) for text in texts)
+    return size // _BYTES_PER_TOKEN + (request.max_tokens or 0)

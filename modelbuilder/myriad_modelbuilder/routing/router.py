@@ -1,0 +1,133 @@
+"""Every tenant's routes, as a source of names for the gateway."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import Engine, delete, insert, select
+
+from myriad.errors import Conflict, InvalidInput, NotFound, suggest
+from myriad.replies import Endpoint
+from myriad.routes import Route, RouteModelStatus
+from myriad.specs.routes import RouteSpec
+from myriad_kernel.store.database import transaction
+from myriad_modelbuilder.routing.answering import RouteBackend
+from myriad_modelbuilder.routing.cache import ReplyCache
+from myriad_modelbuilder.routing.members import Served
+from myriad_modelbuilder.routing.route import LiveRoute
+from myriad_modelbuilder.serving.backend import Backend, Source
+from myriad_modelbuilder.store.routing import routes
+
+_MAX_ROUTES = 100
+
+
+class Router:
+    """`sources` hold the models. The router is not among them, so no route can lead to itself."""
+
+    def __init__(self, engine: Engine, sources: Sequence[Source]) -> None:
+        self._engine, self._sources = engine, sources
+        self._cache = ReplyCache()
+        self._routes: defaultdict[str, dict[str, LiveRoute]] = defaultdict(dict)
+        with transaction(engine) as connection:
+            for tenant, name, spec in connection.execute(select(routes)):
+                self._routes[tenant][name] = LiveRoute(tenant, RouteSpec.model_validate_json(spec))
+
+    def backend(self, tenant: str, name: str) -> RouteBackend | None:
+        route = self._of(tenant).get(name)
+        return self._backend(route) if route else None
+
+    def endpoints(self, tenant: str) -> Iterator[Endpoint]:
+        for name, route in self._of(tenant).items():
+            can = self._backend(route).capabilities
+            yield Endpoint(
+                name=name,
+                tenant=tenant,
+                source="route",
+                task=can.task,
+                context_tokens=can.context_tokens,
+            )
+
+    def apply(self, tenant: str, spec: RouteSpec, validate_only: bool = False) -> Route:
+        self._check(tenant, spec)
+        route = LiveRoute(tenant, spec)
+        if not validate_only:
+            row = {"tenant": tenant, "name": spec.name, "spec": spec.model_dump_json()}
+            with transaction(self._engine) as connection:
+                connection.execute(delete(routes).filter_by(tenant=tenant, name=spec.name))
+                connection.execute(insert(routes), row)
+            self._routes[tenant][spec.name] = route
+        return self._view(route)
+
+    def get(self, tenant: str, name: str) -> Route:
+        if name not in (known := self._of(tenant)):
+            raise NotFound(f"No route is named {name[:256]!r}. {suggest(name, known)}")
+        return self._view(known[name])
+
+    def list(self, tenant: str) -> Sequence[Route]:
+        return [self.get(tenant, name) for name in sorted(self._of(tenant))]
+
+    def remove(self, tenant: str, name: str) -> Route:
+        last = self.get(tenant, name)
+        with transaction(self._engine) as connection:
+            connection.execute(delete(routes).filter_by(tenant=tenant, name=name))
+        del self._routes[tenant][name]
+        return last
+
+    def _check(self, tenant: str, spec: RouteSpec) -> None:
+        known = self._of(tenant)
+        if spec.name not in known and len(known) >= _MAX_ROUTES:
+            raise Conflict(f"A tenant may have {_MAX_ROUTES} routes. Remove one first.")
+        if self._model(tenant, spec.name):
+            raise Conflict(
+                f"The name {spec.name} already belongs to a model. Choose another.", "NAME_TAKEN"
+            )
+        for name in (model.name for model in spec.members):
+            backend = self._model(tenant, name)
+            if backend is None and name in (*known, spec.name):
+                raise InvalidInput(f"models: {name} is a route. List its models instead.")
+            if backend is None:
+                served = (e.name for source in self._sources for e in source.endpoints(tenant))
+                raise NotFound(
+                    f"models: nothing answers as {name!r}. {suggest(name, served)}",
+                    "MODEL_NOT_FOUND",
+                )
+            if backend.capabilities.task == "embedding":
+                raise InvalidInput(f"models: {name} makes embeddings, not chat.", "WRONG_TASK")
+
+    def _of(self, tenant: str) -> dict[str, LiveRoute]:
+        return self._routes.get(tenant, {})
+
+    def _model(self, tenant: str, name: str) -> Backend | None:
+        return next(filter(None, (source.backend(tenant, name) for source in self._sources)), None)
+
+    def _backend(self, route: LiveRoute) -> RouteBackend:
+        served = [
+            Served(member, backend)
+            for member in route.members
+            if (backend := self._model(route.tenant, member.spec.name))
+            and backend.capabilities.task != "embedding"
+        ]
+        return RouteBackend(route, served, self._cache)
+
+    def _view(self, route: LiveRoute) -> Route:
+        served = [each.member for each in self._backend(route).served]
+        return Route(
+            name=route.name,
+            tenant=route.tenant,
+            strategy=route.strategy,
+            threshold=route.threshold,
+            quality=route.quality,
+            cache_s=route.cache_s,
+            cache_hits=route.cache_hits,
+            models=[
+                RouteModelStatus(
+                    name=member.spec.name,
+                    served=member in served,
+                    spare=member.spare,
+                    answered=member.answered,
+                    escalated=member.escalated,
+                    failed=member.failed,
+                    cost=None if member.call_price is None else member.spent,
+                )
+                for member in route.members
+            ],
+        )
