@@ -31,7 +31,7 @@ def test_a_trained_route_decides_from_the_prompt_alone(trained, tmp_path):
     rows = [
         ["ID", "Prompt", "score:small"],
         ["007", "please greet and thank me now", 0],
-        ["long", "prove the lemma, 引理\n" * 10_000, 1],
+        ["long", "translate this essay, 文章\n" * 10_000, 1],
     ]
     prompts = write_rows(tmp_path / "prompts.csv", rows)
     decided = myriad(tmp_path, "route", "decide", file, prompts, "--json")

@@ -22,7 +22,7 @@ from myriad_modelbuilder.serving.requests import Delta, TokenLogprob, TokenUsage
 from myriad_modelbuilder.serving.usage import Ledger
 from tests.scored_tables import easy_and_hard
 
-EASY, HARD = "please greet and thank me now", "please prove the lemma for me"
+EASY, HARD = "please greet and thank me now", "please translate the essay for me now"
 TOOL = {"name": "weather", "parameters": {"type": "object"}}
 PRICED = [
     {"name": "small", "input_price": 1e6, "output_price": 2e6},

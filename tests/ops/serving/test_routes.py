@@ -79,7 +79,7 @@ def test_a_trained_file_is_applied_and_shown_from_the_command_line(
     applied = command(server.home, "route", "apply", write_yaml(tmp_path / "r.yaml", fields))
     assert applied.returncode == 0, applied.stderr
     assert "90.0% of the best model's score" in applied.stdout
-    prompts = "please greet and thank me", "prove the lemma now", "prove the lemma now"
+    prompts = "please greet and thank me", "translate this essay now", "translate this essay now"
     assert [admin.chat("wise", text).model for text in prompts] == ["thrifty", "lavish", "lavish"]
     shown = json.loads(command(server.home, "route", "show", "wise", "--json").stdout)
     assert (shown["cache_hits"], [model["answered"] for model in shown["models"]]) == (1, [1, 1])
