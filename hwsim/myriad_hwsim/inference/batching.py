@@ -12,8 +12,8 @@ from myriad_hwsim.inference.memory import ServingMemory
 from myriad_hwsim.inference.steps import Batch, Elapsed, StepTimer
 
 # The usual limits on one step of one lane.
-_CHUNK_TOKENS = 8192
-_MOST_REQUESTS = 2048
+CHUNK_TOKENS = 8192
+MOST_REQUESTS = 2048
 _LEAST_CHUNK_TOKENS = 1024  # A smaller one would spend its time on reading weights.
 
 
@@ -72,8 +72,8 @@ def _running(load: ServingLoad, pp: int, memory: ServingMemory) -> int:
     if load.concurrency:
         return min(load.concurrency, memory.max_concurrency)
     # With a chunk of prompts in every step, further requests could only queue.
-    saturating = max(1, _CHUNK_TOKENS * load.output_tokens // load.input_tokens)
-    return min(memory.max_concurrency, min(saturating, _MOST_REQUESTS) * pp * memory.attention_dp)
+    saturating = max(1, CHUNK_TOKENS * load.output_tokens // load.input_tokens)
+    return min(memory.max_concurrency, min(saturating, MOST_REQUESTS) * pp * memory.attention_dp)
 
 
 def _prompts(load: ServingLoad, lanes: _Lanes, burst_exponent: float) -> _Prompts:
@@ -82,7 +82,7 @@ def _prompts(load: ServingLoad, lanes: _Lanes, burst_exponent: float) -> _Prompt
     chunks = whole_burst * load.input_tokens / _LEAST_CHUNK_TOKENS
     batches = min(lanes.in_flight, max(1.0, chunks))
     burst = min(lanes.requests, whole_burst / batches)
-    steps = max(1.0, burst * load.input_tokens / _CHUNK_TOKENS)
+    steps = max(1.0, burst * load.input_tokens / CHUNK_TOKENS)
     return _Prompts(
         step_tokens=burst * load.input_tokens / steps,
         batches=batches,

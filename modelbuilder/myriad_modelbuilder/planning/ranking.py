@@ -28,7 +28,7 @@ def rank_plans(
 ) -> Ranking:
     """The best `each` plans on the pools that the job names or, if none, on every single pool."""
     workload, plans, refusals = Workload.of(spec), [], {}
-    for group in _pool_groups(spec, pools):
+    for group in pool_groups(spec, pools):
         found = _replica_refusal(spec, group) or shortlist(
             workload, group, between_pools_bytes_per_s, each
         )
@@ -51,7 +51,7 @@ def roomy_pool(system: System, chips: int) -> Pool:
     return Pool(system.name, system, domains * domain)
 
 
-def _pool_groups(spec: ModelJobSpec, pools: Mapping[str, Pool]) -> list[tuple[Pool, ...]]:
+def pool_groups(spec: ModelJobSpec, pools: Mapping[str, Pool]) -> list[tuple[Pool, ...]]:
     for name in spec.named_pools:
         if name not in pools:
             field = "pool" if spec.pool else "pools"

@@ -78,6 +78,10 @@ def shortlist_serving(
     return found
 
 
+def serving_plan_layout(layout: ServingLayout) -> Pins:
+    return plan_layout(replace(_UNSPLIT, tp=layout.tp, pp=layout.pp, ep=layout.ep))
+
+
 def evaluate_serving(load: ServingLoad, design: ServingDesign, ranks: Ranks) -> Evaluation:
     layout, load = design.layout, replace(load, concurrency=design.concurrency)
     estimate = estimate_serving(load, layout, ranks.pool, ranks.chips, ranks.conditions)
@@ -85,7 +89,7 @@ def evaluate_serving(load: ServingLoad, design: ServingDesign, ranks: Ranks) -> 
     cached_bytes = memory.kv_bytes_per_request * -(-estimate.concurrency // memory.attention_dp)
     plan = Plan(
         shares=(pool_share(ranks),),
-        layout=plan_layout(replace(_UNSPLIT, tp=layout.tp, pp=layout.pp, ep=layout.ep)),
+        layout=serving_plan_layout(layout),
         step_s=estimate.tpot_ms / 1e3,
         step_s_low=estimate.tpot_ms_low / 1e3,
         step_s_high=estimate.tpot_ms_high / 1e3,

@@ -2,30 +2,33 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from myriad.errors import InvalidInput, MyriadError, Unavailable
-from myriad_ops.cli.inputs import SystemFiles, read_cluster, system_overrides
+from myriad.errors import InvalidInput
+from myriad_ops.cli.fleet_view import print_fleets
+from myriad_ops.cli.inputs import SystemFiles
 from myriad_ops.cli.output import JsonFlag, console, note, print_json
+from myriad_ops.cli.plan_search import (
+    Refusals,
+    cannot_run,
+    rank_for_rate,
+    rank_layouts,
+    read_hardware,
+)
 from myriad_ops.cli.plan_view import explain_choice, print_ranking
+from myriad_ops.cli.planned_job import read_planned_job
 from myriad_ops.cli.report_files import CsvOption, HtmlOption, ReportFiles
 
 if TYPE_CHECKING:
-    from myriad.resources import Plan, Refusal
-    from myriad.specs.cluster import ClusterSpec
-    from myriad.specs.jobs import ModelJobSpec
+    from myriad.resources import Plan
+    from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
     from myriad_hwsim.topology import Pool
+    from myriad_modelbuilder.planning.fleet_plans import FleetPlan
     from myriad_modelbuilder.planning.megatron import Launch
 
-_USUAL_TOP = 5
 _MOST_PLANS = 100
-
-
-class _Hardware(NamedTuple):
-    pools: Mapping[str, "Pool"]
-    between_pools_bytes_per_s: float
 
 
 def plan(
@@ -59,64 +62,82 @@ def plan(
     csv: CsvOption = None,
     html: HtmlOption = None,
 ) -> None:
-    """Rank the ways to run a job, with their time, memory, energy and cost."""
-    from myriad_modelbuilder.planning.ranking import rank_plans
-    from myriad_ops.reports.plans import plans_page, plans_sheet
+    """Rank the ways to run a job, with their time, memory, energy and cost.
+
+    For a serving job with a request_rate, find the cheapest fleets that hold its target.
+    """
+    from myriad.specs.jobs import SimulatedServeSpec
 
     files = ReportFiles(csv, html)
     files.check([job_file, cluster, *(system_files or ())])
-    spec = _read_job(job_file)
+    spec, has_chips = read_planned_job(job_file)
     if systems:
         spec = spec.model_copy(update={"pool": None, "pools": ()})
     specs = [_with_chips(spec, count) for count in dict.fromkeys(chips or ())] or [spec]
-    hardware = _hardware(cluster, systems or [], system_files, specs)
-    comparing = len(specs) * len(systems or [cluster]) > 1
-    each = top or (1 if comparing else _USUAL_TOP)
+    hardware = read_hardware(cluster, systems or [], system_files, specs)
+    if rated := [it for it in specs if isinstance(it, SimulatedServeSpec) and it.request_rate]:
+        choices, refusals = rank_for_rate(job_file, rated, hardware, not (has_chips or chips))
+        _show_fleets(
+            job_file, rated[0], [it.plan for it in choices[:top]], refusals, as_json, files
+        )
+    else:
+        comparing = len(specs) * len(systems or [cluster]) > 1
+        plans, refusals = rank_layouts(job_file, specs, hardware, top, comparing)
+        launch = _launch(spec, plans[0], hardware.pools) if plans else None
+        _show_layouts(job_file, spec, plans, refusals, launch, as_json, files)
 
-    plans: list[Plan] = []
-    refusals: list[tuple[str, Refusal]] = []
-    for sized in specs:
-        try:
-            ranking = rank_plans(sized, *hardware, each)
-        except InvalidInput as error:
-            raise InvalidInput(f"{job_file}: {error}", error.reason) from None
-        plans += ranking.plans
-        refusals += ranking.refusals.items()
-    plans = _shown(plans, top, 0 if comparing else _USUAL_TOP)
-    launch = _launch(spec, plans[0], hardware.pools) if plans else None
+
+def _print_document(plans: Sequence["Plan"], refusals: Refusals, launch: "Launch | None") -> None:
+    refused = [{"pool": pool, **refusal.model_dump(mode="json")} for pool, refusal in refusals]
+    megatron = launch._asdict() if launch else None
+    print_json({"plans": plans, "refusals": refused, "megatron": megatron, "simulated": True})
+
+
+def _show_layouts(
+    job_file: Path,
+    spec: "ModelJobSpec",
+    plans: Sequence["Plan"],
+    refusals: Refusals,
+    launch: "Launch | None",
+    as_json: bool,
+    files: ReportFiles,
+) -> None:
+    from myriad_ops.reports.plans import plans_page, plans_sheet
 
     if as_json:
-        refused = [{"pool": pool, **refusal.model_dump(mode="json")} for pool, refusal in refusals]
-        megatron = launch._asdict() if launch else None
-        print_json({"plans": plans, "refusals": refused, "megatron": megatron, "simulated": True})
+        _print_document(plans, refusals, launch)
     elif plans:
         _print(spec, plans, launch)
         for pool, refusal in refusals:
             note(f"Not on {pool}: {refusal}")
     if not plans:
-        reasons = "".join(f"\n  {pool}: {refusal}" for pool, refusal in refusals)
-        raise MyriadError(f"{job_file} cannot run.{reasons}", "JOB_CANNOT_RUN")
+        raise cannot_run(job_file, refusals)
     title, work = spec.name or job_file.name, f"{spec.model.name}, {_describe_work(spec)}."
     files.write(
         lambda: plans_sheet(plans), lambda: plans_page(title, work, plans, refusals, launch)
     )
 
 
-def _read_job(path: Path) -> "ModelJobSpec":
-    from myriad.specs.jobs import GangSpec
-    from myriad.specs.loading import load_job
-    from myriad_modelbuilder.planning import resolve_model
+def _show_fleets(
+    job_file: Path,
+    spec: "SimulatedServeSpec",
+    plans: Sequence["FleetPlan"],
+    refusals: Refusals,
+    as_json: bool,
+    files: ReportFiles,
+) -> None:
+    from myriad_ops.reports.fleets import fleets_page, fleets_sheet
 
-    spec = load_job(path)
-    if isinstance(spec, GangSpec):
-        raise InvalidInput(
-            f"{path}: a gang runs no model, so there is nothing to plan. "
-            "Give a train, finetune or serve job."
-        )
-    try:
-        return resolve_model(spec)
-    except InvalidInput as error:
-        raise InvalidInput(f"{path}: {error}", error.reason) from None
+    if as_json:
+        _print_document(plans, refusals, None)
+    elif plans:
+        print_fleets(spec, plans)
+        for pool, refusal in refusals:
+            note(f"Not whole on {pool}: {refusal}")
+    if not plans:
+        raise cannot_run(job_file, refusals)
+    title = spec.name or job_file.name
+    files.write(lambda: fleets_sheet(plans), lambda: fleets_page(title, spec, plans, refusals))
 
 
 def _with_chips(spec: "ModelJobSpec", chips: str) -> "ModelJobSpec":
@@ -126,49 +147,6 @@ def _with_chips(spec: "ModelJobSpec", chips: str) -> "ModelJobSpec":
         return validate(type(spec), spec.model_dump() | {"chips": chips})
     except InvalidInput as error:
         raise InvalidInput(f"--chips {chips[:40]}: {error}") from None
-
-
-def _hardware(
-    cluster: Path | None,
-    systems: Sequence[str],
-    system_files: Sequence[Path] | None,
-    specs: Sequence["ModelJobSpec"],
-) -> _Hardware:
-    from myriad_hwsim.catalog import load_catalog
-    from myriad_kernel.inventory import build_pools
-    from myriad_modelbuilder.planning.ranking import roomy_pool
-
-    if cluster and systems:
-        raise InvalidInput("Give either --cluster or --system, not both.")
-    if systems:
-        catalog = load_catalog(system_overrides(system_files))
-        most = max(spec.gangs * spec.chips for spec in specs)
-        pools = [roomy_pool(catalog[name], most) for name in systems]
-        return _Hardware({pool.name: pool for pool in pools}, between_pools_bytes_per_s=0)
-    if system_files:
-        raise InvalidInput("--system-file goes with --system. A cluster lists its own `systems`.")
-    spec = read_cluster(cluster) if cluster else _running_cluster()
-    return _Hardware(build_pools(spec), spec.between_pools_gbytes_per_s_per_chip * 1e9)
-
-
-def _running_cluster() -> "ClusterSpec":
-    import myriad
-
-    try:
-        with myriad.Client() as client:
-            return client.cluster().spec
-    except Unavailable as error:
-        hint = "To plan without a server, give --cluster FILE or --system NAME."
-        raise Unavailable(f"{error} {hint}", error.reason) from None
-
-
-def _shown(plans: Sequence["Plan"], top: int | None, usual: int) -> list["Plan"]:
-    """The best `top`; or else the best `usual`, and the best of every pool and chip count."""
-    ranked = sorted(plans, key=lambda plan: -plan.tokens_per_s)
-    if top:
-        return ranked[:top]
-    homes = [[(share.pool, share.chips) for share in plan.shares] for plan in ranked]
-    return [plan for at, plan in enumerate(ranked) if at < usual or homes[at] not in homes[:at]]
 
 
 def _launch(spec: "ModelJobSpec", best: "Plan", pools: Mapping[str, "Pool"]) -> "Launch | None":

@@ -126,7 +126,7 @@ def _range(plan: "Plan") -> str:
     return f"{_time(plan.step_s_low)}–{_time(plan.step_s_high)}"
 
 
-def _figure(value: float | None, missing: str = "–", prefix: str = "") -> str:
+def format_figure(value: float | None, missing: str = "–", prefix: str = "") -> str:
     """Three significant digits, or all that come before the point."""
     if value is None:
         return missing
@@ -134,7 +134,7 @@ def _figure(value: float | None, missing: str = "–", prefix: str = "") -> str:
 
 
 def _cost(plan: "Plan") -> str:
-    return _figure(plan.cost, "unknown" if plan.cost_per_million_tokens is None else "–", "$")
+    return format_figure(plan.cost, "unknown" if plan.cost_per_million_tokens is None else "–", "$")
 
 
 def _time(seconds: float, digits: int = 3) -> str:
@@ -205,10 +205,10 @@ _BREAKDOWN: _Rows = {
 _TOTALS: _Rows = {
     ">tokens/s": _TRAINING_ROWS["tokens/s"],
     ">MFU": _TRAINING_ROWS["MFU"],
-    ">days": lambda plan: _figure(plan.days),
-    ">energy kWh": lambda plan: _figure(plan.energy_kwh),
+    ">days": lambda plan: format_figure(plan.days),
+    ">energy kWh": lambda plan: format_figure(plan.energy_kwh),
     ">cost": _cost,
-    ">a million tokens": lambda plan: _figure(plan.cost_per_million_tokens, "unknown", "$"),
+    ">a million tokens": lambda plan: format_figure(plan.cost_per_million_tokens, "unknown", "$"),
 }
 _TRAINING_TABLES = ({**_PLACE, ">step": _TRAINING_ROWS["step time"]}, _BREAKDOWN, _TOTALS)
 _SERVING_TABLES = (

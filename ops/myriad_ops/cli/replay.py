@@ -13,7 +13,9 @@ from myriad.units import format_duration
 from myriad_ops.cli.importing import ColumnOptions, UnitOptions, load_trace
 from myriad_ops.cli.inputs import duration_option, read_cluster, with_home_systems
 from myriad_ops.cli.output import JsonFlag, console, print_fields, print_json, print_table
+from myriad_ops.cli.plan_search import read_hardware
 from myriad_ops.cli.report_files import CsvOption, HtmlOption, ReportFiles
+from myriad_ops.cli.request_replay import load_requests, replay_on_job, show_replay
 
 if TYPE_CHECKING:
     from myriad_modelbuilder.replay.engine import Observer
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from myriad_modelbuilder.replay.scenario import Scenario
 
 _MOST_JOBS_SHOWN = 40
+_START_UP = "60s"
+_LONGEST_START_UP_S = 86400
 
 
 def replay(
@@ -33,19 +37,47 @@ def replay(
         float | None,
         typer.Option(metavar="X", help="Faults for each 1,000 days of an eight-chip node."),
     ] = None,
+    job: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The serving job to replay requests on.")
+    ] = None,
+    plan: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Which of its plans, as `myriad plan` numbers them."),
+    ] = None,
+    start_up: Annotated[
+        str | None,
+        typer.Option(help=f"How long its replicas take to start: {_START_UP} by default."),
+    ] = None,
     column: ColumnOptions = None,
     unit: UnitOptions = None,
     as_json: JsonFlag = False,
     csv: CsvOption = None,
     html: HtmlOption = None,
 ) -> None:
-    """Run a scenario or a trace through the real scheduler, in virtual time."""
+    """Run a scenario or a trace of jobs through the real scheduler, in virtual time.
+
+    With --job, run a trace of requests on that serving job. Its columns have the roles submit,
+    input and output.
+    """
     from myriad_modelbuilder.comparing.spec import MOST_FAILURE_RATE
     from myriad_modelbuilder.replay.metrics import measured_replay
     from myriad_ops.reports.replay import replay_page, replay_sheet
 
     files = ReportFiles(csv, html)
-    files.check([file, cluster])
+    files.check([file, cluster, job])
+    if job:
+        _refuse({"--until": until, "--failure-rate": failure_rate}, "is not for requests")
+        start_up_s = duration_option("--start-up", start_up or _START_UP)
+        if start_up_s > _LONGEST_START_UP_S:
+            raise InvalidInput("--start-up: give a time of up to a day.")
+        if cluster is None:
+            raise InvalidInput("A trace of requests needs --cluster FILE to run on.")
+        hardware = read_hardware(cluster)
+        traffic = load_requests(file, column, unit)
+        spec, replayed = replay_on_job(traffic, job, hardware, plan or 1, start_up_s)
+        show_replay(file.name, spec, replayed, as_json, files)
+        return
+    _refuse({"--plan": plan, "--start-up": start_up}, "goes with --job and a trace of requests")
     scenario = read_scenario(file, cluster, column, unit)
     if until:
         scenario = replace(scenario, until_s=duration_option("--until", until))
@@ -71,14 +103,26 @@ def read_scenario(
     """A YAML or JSON file is a scenario, and any other is a trace."""
     from myriad_modelbuilder.replay.from_trace import trace_scenario
     from myriad_modelbuilder.replay.scenario import load_scenario
+    from myriad_modelbuilder.scaling.request_traces import holds_requests
 
     spec = read_cluster(cluster) if cluster else None
     if file.suffix.lower() in (".yaml", ".yml", ".json"):
         scenario = load_scenario(file, spec)
         return scenario if spec else replace(scenario, cluster=with_home_systems(scenario.cluster))
+    if not column and holds_requests(file):
+        raise InvalidInput(
+            f"{file} holds requests, not jobs. Replay it on a serving job: "
+            f"myriad replay {file} --job serve.yaml --cluster FILE."
+        )
     if spec is None:
         raise InvalidInput(f"{file} is read as a trace, which needs --cluster FILE to run on.")
     return trace_scenario(load_trace(file, column, unit).jobs, spec)
+
+
+def _refuse(options: dict[str, object], why: str) -> None:
+    for option, value in options.items():
+        if value is not None:
+            raise InvalidInput(f"{option} {why}.")
 
 
 @contextmanager

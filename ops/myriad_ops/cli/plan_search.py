@@ -1,0 +1,119 @@
+"""The hardware to plan on and a job's plans there, for `myriad plan` and `myriad replay`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from myriad.errors import InvalidInput, MyriadError, Unavailable
+from myriad_ops.cli.inputs import read_cluster, system_overrides
+from myriad_ops.cli.output import console
+
+if TYPE_CHECKING:
+    from myriad.resources import Plan, Refusal
+    from myriad.specs.cluster import ClusterSpec
+    from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
+    from myriad_hwsim.topology import Pool
+    from myriad_modelbuilder.planning.fleets import Choice
+
+_USUAL_TOP = 5
+
+Refusals = list[tuple[str, "Refusal"]]
+
+
+class Hardware(NamedTuple):
+    pools: Mapping[str, "Pool"]
+    between_pools_bytes_per_s: float
+
+
+def rank_layouts(
+    job_file: Path,
+    specs: Sequence["ModelJobSpec"],
+    hardware: Hardware,
+    top: int | None = None,
+    comparing: bool = False,
+) -> tuple[list["Plan"], Refusals]:
+    """Fastest first."""
+    from myriad_modelbuilder.planning.ranking import rank_plans
+
+    with _blaming(job_file):
+        each = top or (1 if comparing else _USUAL_TOP)
+        rankings = [rank_plans(spec, *hardware, each) for spec in specs]
+    plans = [plan for ranking in rankings for plan in ranking.plans]
+    refusals = [item for ranking in rankings for item in ranking.refusals.items()]
+    return _shown(plans, top, 0 if comparing else _USUAL_TOP), refusals
+
+
+def rank_for_rate(
+    job_file: Path, specs: Sequence["SimulatedServeSpec"], hardware: Hardware, any_size: bool
+) -> tuple[list["Choice"], Refusals]:
+    """Cheapest first."""
+    from myriad_modelbuilder.planning.fleet_plans import running_cost
+    from myriad_modelbuilder.planning.fleets import rank_fleets
+
+    with _blaming(job_file), console(stderr=True).status("Sizing fleets"):
+        rankings = [rank_fleets(spec, *hardware, any_size=any_size) for spec in specs]
+    choices = [choice for ranking in rankings for choice in ranking.choices]
+    refusals = [item for ranking in rankings for item in ranking.refusals.items()]
+    return sorted(choices, key=lambda choice: running_cost(choice.fleet.stages)), refusals
+
+
+def cannot_run(job_file: Path, refusals: Refusals) -> MyriadError:
+    reasons = "".join(f"\n  {pool}: {refusal}" for pool, refusal in refusals)
+    return MyriadError(f"{job_file} cannot run.{reasons}", "JOB_CANNOT_RUN")
+
+
+@contextmanager
+def _blaming(job_file: Path) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"{job_file}: {error}", error.reason) from None
+
+
+def read_hardware(
+    cluster: Path | None,
+    systems: Sequence[str] = (),
+    system_files: Sequence[Path] | None = None,
+    specs: Sequence["ModelJobSpec"] = (),
+) -> Hardware:
+    from myriad.specs.cluster import ClusterSpec
+    from myriad_hwsim.catalog import load_catalog
+    from myriad_hwsim.topology import MAX_CHIPS
+    from myriad_kernel.inventory import build_pools
+    from myriad_modelbuilder.planning.ranking import roomy_pool
+
+    if cluster and systems:
+        raise InvalidInput("Give either --cluster or --system, not both.")
+    if systems:
+        catalog = load_catalog(system_overrides(system_files))
+        most = max(spec.gangs * spec.chips for spec in specs)
+        if getattr(specs[0], "request_rate", None):
+            most = MAX_CHIPS
+        pools = [roomy_pool(catalog[name], most) for name in systems]
+        usual = ClusterSpec.model_fields["between_pools_gbytes_per_s_per_chip"].default
+        return Hardware({pool.name: pool for pool in pools}, usual * 1e9)
+    if system_files:
+        raise InvalidInput("--system-file goes with --system. A cluster lists its own `systems`.")
+    spec = read_cluster(cluster) if cluster else _running_cluster()
+    return Hardware(build_pools(spec), spec.between_pools_gbytes_per_s_per_chip * 1e9)
+
+
+def _running_cluster() -> "ClusterSpec":
+    import myriad
+
+    try:
+        with myriad.Client() as client:
+            return client.cluster().spec
+    except Unavailable as error:
+        hint = "To plan without a server, give --cluster FILE or --system NAME."
+        raise Unavailable(f"{error} {hint}", error.reason) from None
+
+
+def _shown(plans: Sequence["Plan"], top: int | None, usual: int) -> list["Plan"]:
+    """The best `top`; or else the best `usual`, and the best of every pool and chip count."""
+    ranked = sorted(plans, key=lambda plan: -plan.tokens_per_s)
+    if top:
+        return ranked[:top]
+    homes = [[(share.pool, share.chips) for share in plan.shares] for plan in ranked]
+    return [plan for at, plan in enumerate(ranked) if at < usual or homes[at] not in homes[:at]]
