@@ -24,12 +24,12 @@ _CHORES_EVERY_S = 1.0
 class Serving:
     def __init__(self, registry: Registry, engine: Engine, serving_jobs: ServingJobs) -> None:
         self._ledger = Ledger(engine)
-        self._providers = Providers(registry)
+        self.providers = Providers(registry)
         self.fleet = Fleet(registry, serving_jobs)
         self.gateway = Gateway(self._ledger)
         self.gateway.add_source(self.fleet)
-        self.gateway.add_source(self._providers)
-        self.runner = ServeRunner(registry, self.gateway, self.fleet, self._providers)
+        self.gateway.add_source(self.providers)
+        self.runner = ServeRunner(registry, self.gateway, self.fleet, self.providers)
         self.service = InferenceService(self.gateway, self._ledger)
 
     def router(self, authenticate: Authenticate) -> APIRouter:
@@ -46,7 +46,7 @@ class Serving:
                 self._store_usage()
         finally:
             self._store_usage()
-            await self._providers.close()
+            await self.providers.close()
 
     def _store_usage(self) -> None:
         try:

@@ -87,7 +87,7 @@ class _Item(BaseModel):
 
 class ContentPart(_Item):
     text: StrictStr | None = None
-    image: Annotated[bytes, Field(min_length=1, strict=True, repr=False)] | None = None
+    image: Annotated[bytes, Field(min_length=1, strict=True)] | None = Field(None, repr=False)
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
