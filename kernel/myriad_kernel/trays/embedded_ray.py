@@ -20,6 +20,8 @@ _ENVIRONMENT = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     # Trays are tiny, so killing one under memory pressure would cost a job and free nothing.
     "RAY_memory_monitor_refresh_ms": "0",
+    # Enough for the API to go first. At Ray's 15, any other busy program would starve a replica.
+    "RAY_worker_niceness": "5",
 }
 # Ray's sockets lie some 70 characters below this folder, and a socket's path may have 107.
 _LONGEST_SCRATCH_PARENT = 16

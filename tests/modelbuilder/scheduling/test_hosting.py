@@ -1,0 +1,136 @@
+import random
+
+import pytest
+
+from myriad.specs.loading import load_cluster, load_job
+from myriad_kernel.core import Kernel
+from myriad_kernel.host import Host, Resources
+from myriad_kernel.records import Submission
+from myriad_kernel.state import ClusterState
+from myriad_kernel.trays import messages as m
+from myriad_kernel.work import messages as w
+from myriad_modelbuilder.scheduling.explaining import explain
+from myriad_modelbuilder.scheduling.scheduler import Scheduler
+from tests.builders import cluster
+
+GB = 10**9
+
+
+class Hosted:
+    """A kernel with four cores and 8 GB, whose stops are confirmed when the test says so."""
+
+    def __init__(self, chips=32, gpus=0, **fields):
+        spec = load_cluster(cluster(chips, **fields))
+        self.state = ClusterState(spec, host=Host(Resources.of(4, 8 * GB, gpus)))
+        self.kernel = Kernel(self.state, Scheduler(self.state))
+        self.now_s = 0.0
+
+    def submit(self, kind="command", tenant="default", **fields):
+        work = {"command": "true"} if kind == "command" else {"model": "m@1"}
+        spec = load_job({"kind": kind, "memory": GB, "cpus": 1} | work | fields)
+        admission = self.kernel.admit(tenant, spec)
+        job = self.kernel.submit(tenant, admission, Submission("test"), self.now_s)
+        self.kernel.schedule(self.now_s)
+        return job
+
+    def settle(self):
+        self.kernel.schedule(self.now_s)
+        while stops := [o for o in self.kernel.take_orders() if isinstance(o, m.StopRun)]:
+            for stop in stops:
+                self.kernel.hear(m.RunEnded(stop.epoch, self.now_s, m.Outcome.STOPPED), self.now_s)
+                self.kernel.schedule(self.now_s)
+
+    def finish(self, job):
+        self.kernel.hear_worker(w.Finished(job.working_leases[0].epoch, ""), self.now_s)
+        self.settle()
+
+    def why(self, job):
+        return explain(self.kernel.scheduler.board, job, self.now_s)
+
+
+def test_memory_is_counted_for_each_tray_of_a_command():
+    host = Hosted()
+    host.submit(chips=24, memory="2GB")
+    waiting = host.submit(memory="3GB")
+    assert "need 3 GB of memory, and the host has 2 GB free" in host.why(waiting).summary
+
+
+def test_small_jobs_cannot_starve_a_large_one():
+    host = Hosted()
+    first, large, small = host.submit(cpus=2), host.submit(cpus=4), host.submit()
+    assert f"kept for {large.id}" in host.why(small).summary
+    host.finish(first)
+    assert (large.state, small.state) == ("running", "pending")
+
+
+def test_a_job_that_only_a_cancel_could_start_holds_up_nobody():
+    host = Hosted()
+    host.submit("serve", cpus=2)
+    assert (host.submit(cpus=3).state, host.submit().state) == ("pending", "running")
+
+
+def test_the_fewest_and_least_important_jobs_make_room_and_it_is_kept_for_the_evictor():
+    host = Hosted()
+    low, middle, firm = host.submit(cpus=2), host.submit(priority=1), host.submit(preemptible=False)
+    host.now_s = 10 * 86400.0  # Ageing would otherwise hand the room straight back.
+    urgent = host.submit(cpus=2, priority=2)
+    assert urgent.state == "pending", "it started before the workers were gone"
+    host.settle()
+    assert [j.state for j in (low, middle, firm, urgent)] == ["pending", *["running"] * 3]
+
+
+def test_nobody_is_evicted_if_that_would_not_make_room():
+    host = Hosted()
+    low, _ = host.submit(), host.submit(cpus=3, preemptible=False)
+    host.submit(cpus=2, priority=1)
+    assert low.preemptions == 0
+
+
+@pytest.mark.parametrize(("gpus", "share"), [(0, 0), (1, 0.25)])
+def test_a_model_gets_a_gpu_where_there_is_one(gpus, share):
+    assert Hosted(gpus=gpus).submit("serve").spec.gpus == share
+
+
+def test_replicas_follow_scaling_down_to_none_and_back():
+    host = Hosted(chips=8)
+    job = host.submit("serve", chips=4, replicas=2, priority=1)
+    host.kernel.scale(job, 0, "Idle.", 0.0)
+    assert all(lease.is_draining for lease in job.open_leases)
+    host.settle()
+    assert (job.state, host.state.leased, host.state.hosted) == ("running", 0, {})
+    filler = host.submit(chips=8)
+    host.kernel.scale(job, 2, "Busy.", 0.0)
+    host.settle()
+    assert (len(job.working_leases), filler.preemptions) == (2, 1)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_histories_never_overfill_the_host_and_drain(seed):
+    rng = random.Random(seed)
+    host = Hosted(chips=16, tenants=[{"name": "x", "quota": 8}, {"name": "y", "quota": 4}])
+    for _ in range(80):
+        host.now_s += rng.choice([1, 20_000])
+        running = [job for job in host.state.jobs.values() if job.state == "running"]
+        job, act = rng.choice(running or [None]), rng.random()
+        if job is None or act < 0.4:
+            kind = rng.choice(["command", "serve"])
+            more = {"replicas": rng.randint(1, 2)} if kind == "serve" else {}
+            fields = {"chips": rng.choice([1, 4, 8]), "cpus": rng.choice([0.5, 1, 2]), **more}
+            host.submit(kind, rng.choice("xy"), priority=rng.randrange(3), **fields)
+        elif act < 0.55:
+            host.kernel.scale(job, rng.randrange(4), "", host.now_s)
+        elif act < 0.7 and job.working_leases:
+            epoch = rng.choice(job.working_leases).epoch
+            host.kernel.hear_worker(w.Failed(epoch, "died", may_pass=True), host.now_s)
+        elif act < 0.85:
+            host.kernel.cancel(job, "test", host.now_s)
+        host.settle() if rng.random() < 0.7 else host.kernel.schedule(host.now_s)
+        leases = [(j, lease) for j in host.state.jobs.values() for lease in j.open_leases]
+        assert sum(job.spec.cpus for job, _ in leases) <= 4
+    while host.state.jobs:
+        host.settle()
+        running = [job for job in host.state.jobs.values() if job.state == "running"]
+        assert running or not host.state.jobs, "jobs wait on an idle host"
+        for job in running:
+            host.kernel.cancel(job, "test", host.now_s)
+    assert (host.state.leased, host.state.hosted) == (0, {})
