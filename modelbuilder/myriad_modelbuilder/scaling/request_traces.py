@@ -2,8 +2,10 @@
 
 from array import array
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
 
@@ -139,30 +141,37 @@ def _choose_headings(table: Grid, columns: Mapping[str, str]) -> dict[str, Headi
 
 def _scan(table: Grid, headings: dict[str, Heading]) -> tuple[Scan, "array[int]"]:
     """The rows that hold requests, and their tokens in pairs."""
+    if unit := _unit_beneath(table, headings["submit"]):
+        headings["submit"] = replace(headings["submit"], unit=unit)
     times = TimeColumn(headings["submit"], is_moment=True, number=table.parse_number)
     scan, tokens = Scan(headings, is_slurm=False, times={"submit": times}), array("q")
     positions, width = [it.position for it in headings.values()], len(table.header)
+    # A spreadsheet may keep the day in a column of its own.
+    keys = [squashed(text) for text in table.header]
+    day = keys.index("date") if "date" in keys and keys[positions[0]] == "time" else None
 
     @lru_cache(maxsize=1 << 16)
-    def count(text: str) -> int:
-        number = table.parse_number(text, whole=True)
-        if not (number.is_integer() and 0 <= number <= _MOST_TOKENS):
-            raise ValueError(f"{text[:40]!r} is not a number of tokens.")
-        return int(number)
+    def count(role: str, text: str) -> int:
+        with suppress(ValueError):
+            number = table.parse_number(text, whole=True)
+            if number.is_integer() and 0 <= number <= _MOST_TOKENS:
+                return int(number)
+        raise ValueError(f"in {headings[role].text}, {text[:40]!r} is not a number of tokens.")
 
-    for line, cells in table.records():
+    for line, cells in islice(table.records(), bool(unit), None):
         scan.rows_read += 1
         if scan.rows_read > MOST_REQUESTS:
             raise InvalidInput(f"more than the limit of {MOST_REQUESTS:,} rows.", "FILE_TOO_LARGE")
         try:
-            if len(cells) <= max(positions) or "".join(cells[width:]).strip():
+            if len(cells) <= max(*positions, day or 0) or "".join(cells[width:]).strip():
                 raise ValueError(f"{counted(len(cells), 'cell')} under {width} headings.")
             time, prompt, reply = (cells[position].strip() for position in positions)
-            pair = count(prompt), max(1, count(reply))  # An empty reply still took a step.
+            # An empty reply still took a step.
+            pair = count("input", prompt), max(1, count("output", reply))
             if not pair[0]:
                 scan.skipped["no prompt"] += 1
                 continue
-            times.append(time)
+            times.append(time if day is None else f"{cells[day].strip()} {time}")
         except AmbiguousNumber as error:
             mend = "Or give --unit decimal=comma or decimal=point."
             raise InvalidInput(f"on line {line}, {error} {mend}", "AMBIGUOUS_UNIT") from None
@@ -172,6 +181,12 @@ def _scan(table: Grid, headings: dict[str, Heading]) -> tuple[Scan, "array[int]"
             scan.lines.append(line)
             tokens.extend(pair)
     return scan, tokens
+
+
+def _unit_beneath(table: Grid, heading: Heading) -> str | None:
+    """From a row of units just beneath the header, if there is one."""
+    _, cells = next(table.records(), (0, []))
+    return UNIT_SPELLINGS.get(squashed("".join(cells[heading.position :][:1])))
 
 
 def _trace(scan: Scan, tokens: "array[int]", units: Mapping[str, str]) -> RequestTrace:
