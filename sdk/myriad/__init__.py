@@ -46,6 +46,7 @@ if TYPE_CHECKING:
         StepMetrics,
         Usage,
     )
+    from myriad.routes import Route
     from myriad.specs.any_job import JobSpec
     from myriad.specs.cluster import (
         ClusterSpec,
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
         TrainSpec,
     )
     from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServeSpec
+    from myriad.specs.routes import RouteModel, RouteSpec
     from myriad.specs.scaling import Autoscale, LatencyTarget
 
 __all__ = [
@@ -111,6 +113,9 @@ __all__ = [
     "PoolSpec",
     "Refusal",
     "Reply",
+    "Route",
+    "RouteModel",
+    "RouteSpec",
     "ServeSpec",
     "SimulatedFinetuneSpec",
     "SimulatedServeSpec",
@@ -132,6 +137,8 @@ _LIGHTEST_FIRST = (
     "resources",
     "registry",
     "replies",
+    "specs.routes",
+    "routes",
     "client.blocking",
     "client.asynchronous",
 )

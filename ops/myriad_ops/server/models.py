@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from fastapi import APIRouter
-from myriad_modelbuilder.serving.wiring import Serving
 from sqlalchemy import Engine
 
 from myriad.home import Home
@@ -16,6 +15,10 @@ from myriad_kernel.controller import Controller
 from myriad_kernel.work.command import CommandRunner
 from myriad_modelbuilder.registry.api import RegistryService
 from myriad_modelbuilder.registry.registry import Registry
+from myriad_modelbuilder.routing.api import RouteService
+from myriad_modelbuilder.routing.router import Router
+from myriad_modelbuilder.scaling.live import LiveScaling
+from myriad_modelbuilder.serving.wiring import Serving
 from myriad_modelbuilder.tuning.runner import TuningRunner
 
 
@@ -24,6 +27,9 @@ class RealWork:
         self._controller = controller
         self._registry = registry = Registry(engine, home.registry_folder, self._in_use)
         self._serving = Serving(registry, engine, self._serving_jobs)
+        self._routes = Router(engine, [self._serving.fleet, self._serving.providers])
+        self._serving.gateway.add_source(self._routes)
+        self._scaling = LiveScaling(controller, self._serving.fleet)
         controller.workforce.runners.update(
             finetune=TuningRunner(registry),
             serve=self._serving.runner,
@@ -32,7 +38,7 @@ class RealWork:
 
     @property
     def services(self) -> list[Service]:
-        return [RegistryService(self._registry), self._serving.service]
+        return [RegistryService(self._registry), self._serving.service, RouteService(self._routes)]
 
     def router(self, callers: Mapping[str, Caller]) -> APIRouter:
         return self._serving.router(partial(authenticate, callers))
@@ -40,6 +46,7 @@ class RealWork:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._serving.run())
+            tasks.create_task(self._scaling.run())
 
     def _in_use(self, tenant: str) -> set[str]:
         jobs = [job for job in self._controller.state.real_jobs.values() if job.tenant == tenant]

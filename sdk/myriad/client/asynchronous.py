@@ -12,6 +12,7 @@ from myriad.client.datasets import AsyncDatasets
 from myriad.client.inference import AsyncInference
 from myriad.client.models import AsyncModels
 from myriad.client.publishing import publish_async
+from myriad.client.routes import AsyncRoutes
 from myriad.client.transport import AsyncTransport, Settings
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
@@ -34,6 +35,7 @@ class AsyncClient(AsyncInference):
         self._transport = AsyncTransport(Settings(address, token, timeout_s, retry_s, reconnect_s))
         self.models = AsyncModels(self._transport)
         self.datasets = AsyncDatasets(self._transport)
+        self.routes = AsyncRoutes(self._transport)
 
     async def submit(
         self,

@@ -11,6 +11,7 @@ from myriad.client.datasets import Datasets
 from myriad.client.inference import Inference
 from myriad.client.models import Models
 from myriad.client.publishing import publish
+from myriad.client.routes import Routes
 from myriad.client.transport import Settings, Transport
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
@@ -37,6 +38,7 @@ class Client(Inference):
         self._transport = Transport(Settings(address, token, timeout_s, retry_s, reconnect_s))
         self.models = Models(self._transport)
         self.datasets = Datasets(self._transport)
+        self.routes = Routes(self._transport)
 
     def submit(
         self,
