@@ -76,12 +76,12 @@ def test_a_trained_file_is_applied_and_shown_from_the_command_line(
     (tmp_path / "route.json").write_text(trained.model_dump_json())
     models = [MODELS[0] | {"trained_as": "small"}, MODELS[1] | {"trained_as": "large"}]
     fields = {"name": "wise", "trained": "route.json", "models": models, "cache": "10m"}
-    applied = command(server.home, "route", "apply", write_yaml(tmp_path / "r.yaml", fields))
+    applied = command(server.home.root, "route", "apply", write_yaml(tmp_path / "r.yaml", fields))
     assert applied.returncode == 0, applied.stderr
     assert "90.0% of the best model's score" in applied.stdout
     prompts = "please greet and thank me", "translate this essay now", "translate this essay now"
     assert [admin.chat("wise", text).model for text in prompts] == ["thrifty", "lavish", "lavish"]
-    shown = json.loads(command(server.home, "route", "show", "wise", "--json").stdout)
+    shown = json.loads(command(server.home.root, "route", "show", "wise", "--json").stdout)
     assert (shown["cache_hits"], [model["answered"] for model in shown["models"]]) == (1, [1, 1])
 
 
@@ -114,11 +114,11 @@ def test_training_first_scores_the_models_and_keeps_the_scores(server, thrifty, 
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     train = "route", "train", tmp_path / "rows.jsonl", "--out", tmp_path / "route.json", "--json"
     train += "--cascade", "--run=thrifty", "--run=lavish"
-    unpriced = command(server.home, *train)
+    unpriced = command(server.home.root, *train)
     assert (unpriced.returncode, thrifty.heard) == (2, [])
     assert "its CPU time cannot be measured" in unpriced.stderr
 
-    done = command(server.home, *train, "--cost=thrifty=1", "--cost=lavish=9")
+    done = command(server.home.root, *train, "--cost=thrifty=1", "--cost=lavish=9")
     assert [model["score"] for model in json.loads(done.stdout)["models"]] == [0.25, 0.75]
     assert thrifty.heard[0][2]["temperature"] == 0
     with (tmp_path / "route.scores.csv").open() as file:
