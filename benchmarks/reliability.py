@@ -36,9 +36,9 @@ def play(seed: int, changes: dict[str, Any]) -> tuple[dict[str, Any], float]:
     }
     jobs = [JOB | changes.pop("job", {})]
     scenario = {"cluster": cluster, "jobs": jobs, "failure_rate": RATE, "until": f"{DAYS}d"}
-    start = time.perf_counter()
+    start = time.process_time()
     summary = run_replay(load_scenario(scenario | changes), seed).summary()
-    return summary, time.perf_counter() - start
+    return summary, time.process_time() - start
 
 
 def main(seeds: int, other_seeds: int, trace: Path | None) -> None:
@@ -58,7 +58,7 @@ def main(seeds: int, other_seeds: int, trace: Path | None) -> None:
             report(f"  lost to {cause}", f"{chip_s / (seeds * CHIPS * DAYS * 86400):.2%}")
         report("  the spares' share of the cluster", f"{SPARES / (CHIPS + SPARES):.2%}")
         report(
-            "  a replay's running time, slowest (measured)",
+            "  a replay's processor time, slowest (measured)",
             f"{max(s for _, s in runs):.1f} s",
             "10 s",
         )

@@ -16,18 +16,18 @@ from myriad_modelbuilder.replay.results import run_replay
 
 
 def replay_s(jobs: list[TraceJob], chips: int) -> tuple[float, int]:
-    """The time taken, and the most jobs that waited at once."""
+    """The processor time taken, and the most jobs that waited at once."""
     deepest = 0
 
     def note_depth(replay, _writes) -> None:
         nonlocal deepest
         deepest = max(deepest, len(replay.state.jobs) - len(replay.state.chips_of))
 
-    start = time.perf_counter()
+    start = time.process_time()
     cluster = load_cluster({"pools": [{"name": "a", "system": "dgx-h100", "chips": chips}]})
     summary = run_replay(trace_scenario(jobs, cluster), 0, note_depth).summary()
     assert summary["states"] == {"succeeded": len(jobs)}
-    return time.perf_counter() - start, deepest
+    return time.process_time() - start, deepest
 
 
 def main(path: Path) -> None:

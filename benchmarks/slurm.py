@@ -50,10 +50,9 @@ def _configure(folder: Path) -> None:
         "TopologyPlugin=topology/tree",
         f"StateSaveLocation={folder}",
         f"SlurmctldPidFile={folder}/pid",
-        *(
-            f"NodeName=n{n} NodeAddr=127.0.0.1 Port={10000 + n} CPUs=4 State=IDLE"
-            for n in range(NODES)
-        ),
+        # One line for all: `salloc` reads this file too, and a line each would cost it 200 ms.
+        f"NodeName={run_of('n', 0, NODES)} NodeAddr=127.0.0.1 CPUs=4 State=IDLE"
+        f" Port=[10000-{10000 + NODES - 1}]",
         "PartitionName=all Nodes=ALL Default=YES",
     ]
     (folder / "topology.conf").write_text("\n".join(topology) + "\n")

@@ -115,7 +115,10 @@ class Cycle:
             if not lapsed and (stopping or (waiter and self._is_clearing(waiter, promise))):
                 continue  # Trays have yet to confirm a stop.
             if not lapsed and waiter and promise.option in self._allowed(waiter):
-                yield from self._start(waiter, [(promise.option, promise.chips)])
+                # Its tenant's other jobs have had their chance. If they could now evict it, an
+                # owner and two borrowers would go on evicting each other in a circle.
+                own = (p.priority for p in board.queue.lines if p.tenant == waiter.profile.tenant)
+                yield from self._start(waiter, [(promise.option, promise.chips)], max(own))
             board.promises.pop(number, None)
             self._look_at_free_chips()
 
@@ -204,9 +207,12 @@ class Cycle:
         batch += [(w, self._allowed(w)) for w in islice(behind, _MOST_SOLVED_TOGETHER - 1)]
         return place_together(board, self._starter.solver, batch, offers[0][1]) or offers
 
-    def _start(self, waiter: Waiter, offers: Offers) -> Iterator[Decision]:
+    def _start(
+        self, waiter: Waiter, offers: Offers, level: int | None = None
+    ) -> Iterator[Decision]:
         # A job that ageing has lifted keeps that level a while, or those it passed would evict it.
-        job, level = waiter.job, self._ageing.level(waiter)
+        job, aged = waiter.job, self._ageing.level(waiter)
+        level = aged if level is None else max(level, aged)
         while offers:
             yield self._starter.start(self._board, waiter, offers, level)
             self._board.note(job, self._now_s)

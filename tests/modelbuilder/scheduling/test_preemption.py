@@ -170,3 +170,15 @@ def test_a_limit_in_one_pool_evicts_only_there():
         gang("urgent", 16, at="1h", tenant="x", pool="a", priority=1),
     ]
     assert Played(spec, jobs).preempted() == ["in a"]
+
+
+def test_an_owner_and_two_borrowers_do_not_evict_each_other_in_a_circle():
+    tenants = [{"name": "x", "quota": 8}, {"name": "y", "quota": 8}]
+    jobs = [
+        gang("owner", 8, tenant="y"),
+        gang("borrower", 16, at=60, tenant="y", priority=1),
+        gang("rival", 16, at=120, tenant="x", priority=2),
+    ]
+    played = Played(cluster(16, tenants=tenants), jobs)
+    assert len(played.preempted()) <= 3
+    assert {job.state for job, _ in played.jobs} == {"succeeded"}

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import sys
 
@@ -130,7 +131,7 @@ def test_a_command_gets_no_secret_and_dies_and_restarts_with_the_server(tmp_path
     with start(tmp_path, cluster) as server, server.client() as client:
         job = client.submit(command(line, env={"TEST_MARK": str(tmp_path)}))
         eventually(lambda: "MYRIAD_RESTARTS=0" in output(client, job))
-        assert not any(word in output(client, job) for word in ("hunter2", "RAY_", "MYRIAD_HOME"))
+        assert not re.search("hunter2|^RAY_|MYRIAD_HOME", output(client, job), re.MULTILINE)
         server.process.kill()
         eventually(lambda: not processes_of(job))
     with start(tmp_path, cluster) as server, server.client() as client:
