@@ -153,8 +153,8 @@ class _ToolCall(_Read):
     id: str = ""
     function: _Function = Field(default_factory=_Function)
 
-    def delta(self, position: int) -> ToolCallDelta:
-        index = position if self.index is None else self.index
+    def delta(self, position: int, is_whole: bool) -> ToolCallDelta:
+        index = position if is_whole or self.index is None else self.index
         return ToolCallDelta(index, self.id, self.function.name, self.function.arguments)
 
 
@@ -200,7 +200,10 @@ class Completion(Reply):
             reason = "tool_calls" if said.tool_calls else "stop"
         return Delta(
             text=said.content or said.refusal,
-            tool_calls=tuple(call.delta(place) for place, call in enumerate(said.tool_calls)),
+            tool_calls=tuple(
+                call.delta(position, is_whole=said is choice.message)
+                for position, call in enumerate(said.tool_calls)
+            ),
             logprobs=tuple(token.read() for token in choice.logprobs.content),
             finish_reason=cast(FinishReason, reason) or None,
             usage=self.usage.tokens() if self.usage else None,

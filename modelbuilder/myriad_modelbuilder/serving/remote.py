@@ -20,6 +20,8 @@ _TIMEOUT_S = httpx.Timeout(600.0, connect=10.0, pool=10.0)
 _MOST_CONNECTIONS = 256
 _LARGEST_REPLY_BYTES = 256 * 2**20
 _LONGEST_QUOTE = 500
+# What the end of a stream means, where no chunk has given a reason.
+_STOPPED = b'{"choices": [{"finish_reason": "stop"}]}'
 
 
 class Providers:
@@ -81,7 +83,7 @@ class _AtProvider:
                     delta = self._read(wire.Completion, document).delta()
                     # Usage follows the finish reason, and here the last piece must hold both.
                     last = Delta(
-                        finish_reason=delta.finish_reason or last.finish_reason,
+                        finish_reason=last.finish_reason or delta.finish_reason,
                         usage=delta.usage or last.usage,
                     )
                     yield Piece(replace(delta, finish_reason=None), self._origin)
@@ -164,9 +166,11 @@ async def _documents(response: httpx.Response) -> AsyncGenerator[bytes, None]:
             if line.startswith(b"data:"):
                 data.append(line[5:].strip())
                 if data == [b"[DONE]"]:
+                    yield _STOPPED
                     return
-            elif data and not line.strip():
-                yield b"\n".join(data)
+            elif not line.strip():
+                if any(data):
+                    yield b"\n".join(data)
                 data = []
 
 

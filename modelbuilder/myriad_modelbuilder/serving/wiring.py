@@ -23,14 +23,14 @@ _CHORES_EVERY_S = 1.0
 
 class Serving:
     def __init__(self, registry: Registry, engine: Engine, serving_jobs: ServingJobs) -> None:
-        self._ledger = Ledger(engine)
+        self.ledger = Ledger(engine)
         self.providers = Providers(registry)
         self.fleet = Fleet(registry, serving_jobs)
-        self.gateway = Gateway(self._ledger)
+        self.gateway = Gateway(self.ledger)
         self.gateway.add_source(self.fleet)
         self.gateway.add_source(self.providers)
         self.runner = ServeRunner(registry, self.gateway, self.fleet, self.providers)
-        self.service = InferenceService(self.gateway, self._ledger)
+        self.service = InferenceService(self.gateway, self.ledger)
 
     def router(self, authenticate: Authenticate) -> APIRouter:
         """It takes every path under /v1, so that even a wrong one gets OpenAI's shape of error."""
@@ -50,6 +50,6 @@ class Serving:
 
     def _store_usage(self) -> None:
         try:
-            self._ledger.store()
+            self.ledger.store()
         except Unavailable as error:
             log.warning("token_usage_unstored", detail=str(error))

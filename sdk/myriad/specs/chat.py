@@ -22,7 +22,10 @@ from myriad.errors import suggest
 from myriad.validation import Count, Name, Spec, field_error
 
 LARGEST_REQUEST_BYTES = 16 * 2**20
+# Parts and calls, over all messages. Checking more would hold up the server's other callers.
+MOST_ITEMS = 10_000
 _LONGEST_SCHEMA = 2**18
+_MOST_MESSAGES = 2048
 _CHOICES = ("auto", "none", "required")
 
 
@@ -130,8 +133,8 @@ class ToolCall(_Item):
 
 class ChatMessage(_Item):
     role: Literal["system", "user", "assistant", "tool"]
-    content: Annotated[tuple[ContentPart, ...], _OneOrMore, Field(max_length=256)] = ()
-    tool_calls: Annotated[tuple[ToolCall, ...], Field(max_length=128)] = ()
+    content: Annotated[tuple[ContentPart, ...], _OneOrMore] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""
 
     @classmethod
@@ -160,7 +163,7 @@ class Tool(_Item):
 class ChatSpec(Spec):
     model: ModelName
     tenant: Name | None = None
-    messages: Annotated[tuple[ChatMessage, ...], Field(min_length=1, max_length=2048)]
+    messages: Annotated[tuple[ChatMessage, ...], Field(min_length=1, max_length=_MOST_MESSAGES)]
     tools: Annotated[tuple[Tool, ...], Field(max_length=128)] = ()
     tool_choice: Literal["auto", "none", "required"] = "auto"
     allowed_tools: Annotated[tuple[str, ...], Field(max_length=128)] = ()
@@ -184,11 +187,13 @@ class ChatSpec(Spec):
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
+        if isinstance(data, dict) and _holds_too_many(data.get("messages")):
+            raise field_error("messages", f"together they may hold {MOST_ITEMS:,} parts and calls")
         match data:
             case {"tool_choice": str(name) | {"function": {"name": name}}} if name not in _CHOICES:
                 return data | {"tool_choice": "required", "allowed_tools": [name]}
             case {"tool_choice": {"allowed_tools": {"mode": mode, "tools": list(tools)}}}:
-                names = [_tool_name(tool) for tool in tools]
+                names = [_tool_name(tool) for tool in tools[:MOST_ITEMS]]
                 return data | {"tool_choice": mode if names else "none", "allowed_tools": names}
         return data
 
@@ -205,6 +210,12 @@ class ChatSpec(Spec):
         if self.top_logprobs and not self.logprobs:
             raise field_error("top_logprobs", "needs `logprobs` to be true")
         return self
+
+
+def _holds_too_many(messages: Any) -> bool:
+    listed = messages[:_MOST_MESSAGES] if isinstance(messages, list | tuple) else ()
+    values = (value for each in listed if isinstance(each, Mapping) for value in each.values())
+    return sum(len(value) for value in values if isinstance(value, list | tuple)) > MOST_ITEMS
 
 
 def _tool_name(tool: Any) -> Any:

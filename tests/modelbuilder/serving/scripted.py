@@ -1,0 +1,194 @@
+"""The gateway with scripted workers, for orders of events that real ones cannot be made to keep."""
+
+import asyncio
+import functools
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from sqlalchemy import create_engine
+
+from myriad import InvalidInput, NotFound, ServeSpec
+from myriad.specs.chat import ChatSpec
+from myriad_kernel.work.contract import WorkerLost
+from myriad_modelbuilder.registry.versions import ModelFiles, ResolvedModel
+from myriad_modelbuilder.serving.requests import Delta, TokenUsage
+from myriad_modelbuilder.serving.wiring import Serving
+from myriad_modelbuilder.store.serving import token_usage
+
+PROMPT_TOKENS = 7
+
+
+class Models:
+    """`a@1` is a base, and `a.x@1` an adapter on it. What has `bad` in its name will not load."""
+
+    def model(self, tenant, reference):
+        name = reference.partition("@")[0]
+        if "missing" in name or "@" not in reference:
+            raise NotFound(f"There is no {name}.")
+        base, _, adapter = name.partition(".")
+        files = ModelFiles(Path(base), Path(name) if adapter else None)
+        task = "embedding" if base == "vectors" else "chat"
+        return ResolvedModel(reference, task, f"{base}@1", 10**6 * len(base), 2048, files, None)
+
+    def remote_models(self, tenant):
+        return []
+
+
+class Worker:
+    """Writes its model's name for each token, while `cluster.flowing` is set."""
+
+    def __init__(self, cluster, base):
+        self.cluster, self.base = cluster, base
+        self.adapters, self.running = set(), 0
+        self.dead = asyncio.Event()
+
+    async def call(self, method, key, folder=None):
+        await self._step()
+        if "bad" in key:
+            raise InvalidInput(f"{key} is broken.")
+        (self.adapters.add if method == "load_adapter" else self.adapters.remove)(key)
+
+    async def stream(self, method, request, adapter):
+        self.running += 1
+        try:
+            for count in range(1, request.max_tokens + 1):
+                await self._step()
+                while count > 1 and not self.cluster.flowing:
+                    await self._step()
+                assert adapter is None or adapter in self.adapters
+                finish = "length" if count == request.max_tokens else None
+                usage = TokenUsage(PROMPT_TOKENS, count)
+                yield Delta(f"{adapter or self.base} ", finish_reason=finish, usage=usage)
+        finally:
+            self.running -= 1
+
+    async def watch(self):
+        await self.dead.wait()
+        raise WorkerLost
+
+    async def stop(self):
+        self.dead.set()
+
+    async def _step(self):
+        await asyncio.sleep(0)
+        if self.dead.is_set():
+            raise WorkerLost
+
+
+class Assignment:
+    job_id, tenant = "job-1", "default"
+
+    def __init__(self, cluster):
+        self.cluster, self.ready, self.worker = cluster, False, None
+
+    @property
+    def spec(self):
+        return self.cluster.spec
+
+    async def spawn(self, target, base, task, concurrency):
+        await ticks(20)
+        if "bad" in base.name:
+            raise InvalidInput(f"{base} is broken.")
+        self.worker = Worker(self.cluster, base.name)
+        self.cluster.workers.append(self.worker)
+        return self.worker
+
+    async def spec_changed(self, seen):
+        await until(lambda: self.spec != seen, patience=10**9)
+
+    def set_ready(self, ready):
+        self.ready = ready and self.spec
+
+    def roll_back(self, reason):
+        self.cluster.roll_backs.append(reason)
+        self.cluster.spec, self.cluster.former = self.cluster.former or self.spec, None
+
+    def log(self, line):
+        pass
+
+
+class Cluster:
+    """Plays the kernel for one serving job."""
+
+    def __init__(self, engine, **fields):
+        self.spec, self.former = ServeSpec(**{"name": "m", "model": "a@1"} | fields), None
+        self.ended, self.flowing = False, True
+        self.workers, self.roll_backs, self.gangs = [], [], {}
+        self.serving = Serving(
+            Models(), engine, lambda: [] if self.ended else [("job-1", "default", self.spec)]
+        )
+
+    @property
+    def load(self):
+        return self.serving.fleet.deployments()["job-1"].pool.load
+
+    def start_replica(self):
+        assignment = Assignment(self)
+        self.gangs[assignment] = asyncio.create_task(self.serving.runner.run(assignment))
+        return assignment
+
+    def update(self, **changes):
+        self.former, self.spec = self.spec, self.spec.model_copy(update=changes)
+
+    async def ready(self):
+        def caught_up():
+            living = [each for each, task in self.gangs.items() if not task.done()]
+            return sum(each.ready == self.spec for each in living) == self.spec.replicas
+
+        await until(caught_up)
+
+    def pieces(self, name="m", tokens=3, stream=True, choices=1):
+        spec = ChatSpec(model=name, messages=[{"role": "user", "content": "Hi"}], max_tokens=tokens)
+        return self.serving.gateway.chat("default", spec, stream, choices)
+
+    def ask(self, name="m", tokens=3, stream=False):
+        """A task, whose result is the reply's words."""
+
+        async def words():
+            texts = [piece.delta.text async for piece in self.pieces(name, tokens, stream)]
+            return "".join(texts).split()
+
+        return asyncio.create_task(words())
+
+
+@asynccontextmanager
+async def serving(started=True, **fields):
+    engine = create_engine("sqlite://")
+    token_usage.create(engine)
+    cluster = Cluster(engine, **fields)
+    try:
+        if started:
+            for _ in range(cluster.spec.replicas):
+                cluster.start_replica()
+            await cluster.ready()
+        yield cluster
+    finally:
+        for worker in cluster.workers:
+            await worker.stop()
+        for task in cluster.gangs.values():
+            task.cancel()
+        await asyncio.gather(*cluster.gangs.values(), return_exceptions=True)
+        engine.dispose()
+
+
+async def ticks(count):
+    for _ in range(count):
+        await asyncio.sleep(0)
+
+
+async def until(condition, patience=10_000):
+    for _ in range(patience):
+        if condition():
+            return
+        await asyncio.sleep(0)
+    raise AssertionError("the condition never held")
+
+
+def in_a_loop(test):
+    """Run an async test. Pytest still sees its arguments."""
+
+    @functools.wraps(test)
+    def run(*arguments, **named):
+        asyncio.run(test(*arguments, **named))
+
+    return run
