@@ -39,6 +39,8 @@ WORDINGS = [
     "{}: describe in detail how one might study this.",
 ]
 START_S = 300
+# Room for every request at once. Left alone, it sizes its cache by the host's free memory.
+PEER_CACHE = ["--cb-num-blocks=64", "--cb-max-batch-tokens=512"]
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Round:
 def myriad_serving(model: Path) -> Iterator[Endpoint]:
     with tempfile.TemporaryDirectory() as home, ChildServer(Path(home)) as server:
         with server.client() as client:
-            url = client.status().http_url
+            url = client.cluster().http_url
         command = [sys.executable, "-m", "myriad_ops", "serve", model, "--name=bench", "--wait"]
         subprocess.run(
             command, env=os.environ | {"MYRIAD_HOME": home}, check=True, stdout=subprocess.DEVNULL
@@ -76,7 +78,8 @@ def transformers_serving(model: Path, options: Sequence[str]) -> Iterator[Endpoi
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     command = [sys.executable, "-m", "transformers.cli.transformers", "serve", str(model)]
-    command += ["--continuous-batching", "--dtype=float32", "--device=cpu", *options]
+    command += ["--continuous-batching", "--dtype=float32", "--device=cpu"]
+    command += options or PEER_CACHE
     # Its command line would otherwise ask a package index for updates.
     offline = ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_UPDATE_CHECK", "HF_HUB_DISABLE_TELEMETRY")
     with (
@@ -166,7 +169,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, choices=range(1, len(WORDINGS) + 1))
     parser.add_argument("--tokens", type=int, default=64)
     parser.add_argument(
-        "--peer-option", action="append", default=[], help="passed on to transformers serve"
+        "--peer-option", action="append", default=[], help="for transformers serve's cache"
     )
     options = parser.parse_args()
     model = options.model.absolute()

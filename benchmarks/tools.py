@@ -96,12 +96,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("cases", type=Path)
-    parser.add_argument("--choice", choices=("required", "auto"), default="required")
-    parser.add_argument("--skip", type=int, default=0, help="leave out the first so many cases")
+    parser.add_argument("--choice", choices=("required", "auto"), default="auto")
     options = parser.parse_args()
     cases = [json.loads(line) for line in options.cases.read_text().splitlines()]
     replica = Replica(options.model, "chat", AT_ONCE)
-    asyncio.run(measure(replica, cases[options.skip :], options.choice))
+    asyncio.run(measure(replica, cases, options.choice))
 
 
 if __name__ == "__main__":
