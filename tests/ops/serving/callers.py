@@ -1,0 +1,52 @@
+"""Calling a live gateway."""
+
+import base64
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+
+from tests.servers import eventually
+
+# For a worker to import torch and load its model, on a busy machine.
+START_S = 500
+
+
+def official(admin, token):
+    """OpenAI's own client. It does not retry, and checks each reply against its types."""
+    url = f"{admin.cluster().http_url}/v1"
+    return openai.OpenAI(
+        base_url=url, api_key=token, max_retries=0, _strict_response_validation=True
+    )
+
+
+def user(*content):
+    return [{"role": "user", "content": content[0] if len(content) == 1 else list(content)}]
+
+
+def image_part(data):
+    url = f"data:image/png;base64,{base64.b64encode(data).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def together(function, items):
+    with ThreadPoolExecutor(len(items)) as threads:
+        return list(threads.map(function, items))
+
+
+def ready(admin, job_id):
+    def caught_up():
+        job = admin.job(job_id)
+        assert not job.state.ended, job.reason
+        return job.ready_replicas == job.spec.replicas and job
+
+    return eventually(caught_up, wall_s=START_S)
+
+
+def endpoint(admin, name):
+    return next(each for each in admin.endpoints() if each.name == name)
+
+
+def used(admin, model, tenant="default"):
+    """Requests, input tokens and output tokens."""
+    found = [u for u in admin.token_usage(tenant=tenant) if u.model == model]
+    return next(((u.requests, u.input_tokens, u.output_tokens) for u in found), (0, 0, 0))

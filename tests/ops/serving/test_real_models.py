@@ -1,0 +1,240 @@
+"""OpenAI's own client, and the SDK, against real weights in real workers."""
+
+import io
+import json
+from typing import Literal
+
+import jsonschema
+import numpy as np
+import openai
+import pytest
+from pydantic import BaseModel
+
+from tests.ops.serving.callers import image_part, ready, together, used, user
+from tests.real_models import CHAT, EMBEDDING, VISION, hub_folder
+from tests.servers import myriad as command
+
+QUESTION = "What is the capital of France?"
+PROMPTS = [QUESTION, "Count to ten.", "Write a line about rain, and then one about snow.", "Hi"]
+GREEDY = {"temperature": 0, "max_tokens": 8}
+PLACE = {
+    "type": "object",
+    "properties": {"city": {"enum": ["Paris", "Rome"]}, "large": {"type": "boolean"}},
+    "required": ["city", "large"],
+    "additionalProperties": False,
+}
+TOOLS = [
+    {"type": "function", "function": {"name": name, "parameters": PLACE}}
+    for name in ("weather", "population")
+]
+
+
+class Place(BaseModel):
+    city: Literal["Paris", "Rome"]
+
+
+@pytest.fixture(scope="module")
+def jobs(admin, tmp_path_factory):
+    """The workers start while the test's own process loads the same model."""
+
+    def serve(name, folder):
+        return admin.submit({"kind": "serve", "name": name, "model": str(folder)}).id
+
+    started = [serve("smol", hub_folder(CHAT)), serve("vectors", hub_folder(EMBEDDING))]
+    return [*started, serve("eyes", tiny_vision_model(tmp_path_factory.mktemp("vision")))]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def plain(admin, jobs):
+    """By prompt: the text, the prompt's length and the first log-probability, from transformers."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(hub_folder(CHAT))
+    model = AutoModelForCausalLM.from_pretrained(hub_folder(CHAT), dtype=torch.float32)
+    expected = {}
+    for prompt in PROMPTS:
+        inputs = tokenizer.apply_chat_template(
+            user(prompt), add_generation_prompt=True, return_tensors="pt"
+        )
+        details = {"output_logits": True, "return_dict_in_generate": True}
+        output = model.generate(**inputs, do_sample=False, max_new_tokens=8, **details)
+        length = inputs["input_ids"].shape[1]
+        text = tokenizer.decode(output.sequences[0, length:], skip_special_tokens=True)
+        expected[prompt] = text, length, output.logits[0].log_softmax(-1).max().item()
+    for job_id in jobs:
+        ready(admin, job_id)
+    return expected
+
+
+def ask(api, prompt=QUESTION, **options):
+    return api.chat.completions.create(model="smol", messages=user(prompt), **GREEDY | options)
+
+
+def test_the_names_are_listed(api, admin):
+    assert [model.id for model in api.models.list()] == ["eyes", "smol", "vectors"]
+    assert [each.task for each in admin.endpoints()] == ["vision", "chat", "embedding"]
+
+
+def test_greedy_output_equals_plain_transformers_batched_or_not(api, admin, plain):
+    before = used(admin, "smol")
+    replies = [ask(api), *together(lambda prompt: ask(api, prompt), PROMPTS * 2)]
+
+    got = [(reply.choices[0].message.content, reply.usage.prompt_tokens) for reply in replies]
+    assert got == [plain[prompt][:2] for prompt in [QUESTION, *PROMPTS * 2]]
+    assert "Paris" in got[0][0]
+    spent = np.sum([(1, r.usage.prompt_tokens, r.usage.completion_tokens) for r in replies], 0)
+    assert used(admin, "smol") == tuple(before + spent)
+
+
+def test_a_stream_has_the_same_text_with_log_probabilities_and_usage(api, plain):
+    text, length, first_logprob = plain[QUESTION]
+    options = {"logprobs": True, "top_logprobs": 3, "stream_options": {"include_usage": True}}
+
+    *chunks, last = ask(api, stream=True, **options)
+
+    choices = [chunk.choices[0] for chunk in chunks]
+    assert "".join(choice.delta.content or "" for choice in choices) == text
+    assert choices[0].delta.role == "assistant" and choices[-1].finish_reason in ("stop", "length")
+    assert (last.choices, last.usage.prompt_tokens) == ([], length)
+    tokens = [token for choice in choices if choice.logprobs for token in choice.logprobs.content]
+    assert b"".join(bytes(token.bytes) for token in tokens).decode() == text
+    assert tokens[0].logprob == pytest.approx(first_logprob, abs=1e-3)
+    assert all(len(t.top_logprobs) == 3 and t.top_logprobs[0].token == t.token for t in tokens)
+
+
+def test_several_choices_differ_repeat_with_a_seed_and_share_a_prompt(api, plain):
+    options = {"n": 3, "temperature": 1.8, "seed": 1, "max_tokens": 4}
+    first, second = together(lambda _: ask(api, **options), [1, 2])
+
+    texts = [choice.message.content for choice in first.choices]
+    assert texts == [choice.message.content for choice in second.choices]
+    assert len(set(texts)) > 1 and [choice.index for choice in first.choices] == [0, 1, 2]
+    assert first.usage.prompt_tokens == plain[QUESTION][1] and first.usage.completion_tokens > 4
+
+
+def test_a_developers_message_is_a_systems_and_a_stop_word_ends_the_reply(api):
+    def told(role):
+        messages = [{"role": role, "content": "Be brief."}, *user(QUESTION)]
+        return api.chat.completions.create(model="smol", messages=messages, stop=" of", **GREEDY)
+
+    developer, system = (reply.choices[0] for reply in together(told, ["developer", "system"]))
+    assert developer.message.content == system.message.content == "The capital"
+    assert developer.finish_reason == "stop"
+
+
+def test_replies_keep_to_a_schema(api):
+    parsed = api.chat.completions.parse(
+        model="smol", messages=user(QUESTION), response_format=Place, temperature=0
+    )
+    assert parsed.choices[0].message.parsed == Place(city="Paris")
+    free = ask(api, response_format={"type": "json_object"}, max_tokens=2)
+    assert free.choices[0].message.content.lstrip().startswith("{")
+    broken = {"type": "json_schema", "json_schema": {"name": "x", "schema": {"type": "colour"}}}
+    with pytest.raises(openai.BadRequestError):
+        ask(api, response_format=broken, stream=True)
+
+
+def test_a_named_tool_is_called_and_its_result_is_read(api):
+    named = {"type": "function", "function": {"name": "population"}}
+    options = {"model": "smol", "tools": TOOLS, "temperature": 0, "parallel_tool_calls": False}
+    with api.chat.completions.stream(messages=user(QUESTION), tool_choice=named, **options) as got:
+        choice = got.get_final_completion().choices[0]
+
+    (call,) = choice.message.tool_calls
+    assert (choice.finish_reason, call.function.name) == ("tool_calls", "population")
+    jsonschema.validate(json.loads(call.function.arguments), PLACE)
+    result = {"role": "tool", "tool_call_id": call.id, "content": "Two million"}
+    messages = [*user(QUESTION), choice.message, result]
+    then = api.chat.completions.create(
+        messages=messages, tool_choice="none", max_completion_tokens=2, **options
+    )
+    assert then.choices[0].message.content and then.usage.completion_tokens == 2
+
+
+def test_a_prompt_that_is_too_long_has_openais_code(api):
+    with pytest.raises(openai.BadRequestError) as raised:
+        ask(api, "word " * 9000)
+    assert raised.value.code == "context_length_exceeded"
+
+
+def test_an_image_changes_the_reply_and_needs_a_model_that_sees(api, admin):
+    def shown(image, model="eyes"):
+        messages = user(image_part(image), {"type": "text", "text": "What?"})
+        reply = api.chat.completions.create(model=model, messages=messages, **GREEDY)
+        return reply.choices[0].message.content
+
+    red = shown(picture("red"))
+    assert red != shown(picture("blue"))
+    assert admin.chat("eyes", "What?", images=[picture("red")], **GREEDY).text == red
+    for image, model in ((b"no picture", "eyes"), (picture("red"), "smol")):
+        with pytest.raises(openai.BadRequestError):
+            shown(image, model)
+
+
+def test_embeddings_agree_in_every_form(api, admin):
+    texts = ["Where is my card?", "My card has not come yet.", "Lava flows downhill."]
+    floats = api.embeddings.create(model="vectors", input=texts, encoding_format="float")
+    vectors = np.array([each.embedding for each in floats.data])
+    assert vectors.shape == (3, 384) and floats.usage.prompt_tokens > 15
+    assert vectors[0] @ vectors[1] > 0.5 > vectors[0] @ vectors[2]
+
+    # The client asks for base64 by itself, and decodes it only after its strict check.
+    lenient = openai.OpenAI(base_url=api.base_url, api_key=api.api_key)
+    packed = lenient.embeddings.create(model="vectors", input=texts[0], dimensions=32)
+    short = vectors[0, :32] / np.linalg.norm(vectors[0, :32])
+    np.testing.assert_allclose(packed.data[0].embedding, short, atol=1e-5)
+    np.testing.assert_allclose(admin.embed("vectors", texts).vectors, vectors, atol=1e-5)
+    with pytest.raises(openai.BadRequestError, match="only 384"):
+        api.embeddings.create(model="vectors", input="Hi", dimensions=385)
+
+
+def test_the_sdk_reaches_the_same(admin, plain):
+    text, length, first_logprob = plain[QUESTION]
+    pieces = list(admin.chat("smol", QUESTION, stream=True, logprobs=True, **GREEDY))
+    assert "".join(pieces) == "".join(piece.text for piece in pieces) == text
+    assert pieces[0].logprobs[0].logprob == pytest.approx(first_logprob, abs=1e-3)
+    assert pieces[-1].usage.input_tokens == length and pieces[-1].usage.cpu_s > 0
+    assert admin.chat("smol", QUESTION, schema=Place, temperature=0).parsed == Place(city="Paris")
+
+    options = {"tools": TOOLS, "temperature": 0, "parallel_tool_calls": False}
+    called = admin.chat("smol", QUESTION, tool_choice="population", **options)
+    assert [call.name for call in called.tool_calls] == ["population"]
+    result = {"role": "tool", "tool_call_id": called.tool_calls[0].id, "content": "Two million"}
+    conversation = [*user(QUESTION), called.message, result]
+    assert admin.chat("smol", conversation, tool_choice="none", max_tokens=1, **options).text
+
+
+def test_the_commands_ask_list_and_count(server, plain):
+    def run(*arguments):
+        done = command(server.home.root, *arguments)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert run("chat", "smol", QUESTION, "--max-tokens", 8) == f"{plain[QUESTION][0]}\n"
+    assert "1/1" in run("endpoints") and "smol" in run("token-usage", "--last", "1h")
+
+
+def picture(colour):
+    from PIL import Image
+
+    data = io.BytesIO()
+    Image.new("RGB", (64, 48), colour).save(data, "PNG")
+    return data.getvalue()
+
+
+def tiny_vision_model(folder):
+    """SmolVLM's architecture and processor, with few and random weights."""
+    import torch
+    import transformers
+
+    source = hub_folder(VISION, weights=False)
+    config = transformers.AutoConfig.from_pretrained(source)
+    for part in (config.vision_config, config.text_config):
+        part.update({"hidden_size": 16, "intermediate_size": 32, "initializer_range": 0.3})
+        part.update({"num_hidden_layers": 1, "num_attention_heads": 2})
+    config.text_config.update({"num_key_value_heads": 1, "head_dim": 8})
+    torch.manual_seed(0)
+    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+    transformers.AutoProcessor.from_pretrained(source).save_pretrained(folder)
+    return folder
