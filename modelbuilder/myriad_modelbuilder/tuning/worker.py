@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
@@ -37,7 +38,12 @@ _LOGGED_STEPS = 20
 
 class TuningWorker:
     def tune(self, order: Order) -> Iterator[Event]:
-        yield from _Attempt(order).events()
+        # Callers ask for each event from any thread, and every thread that ran torch would keep
+        # a heap and an OpenMP team of its own.
+        with ThreadPoolExecutor(1) as thread:
+            events = thread.submit(_Attempt, order).result().events()
+            while event := thread.submit(next, events, None).result():
+                yield event
 
 
 class _Attempt:
