@@ -84,7 +84,7 @@ def main() -> None:
         "| Autoscaled: on target | Chip-hours | Starts | Saved |\n|---|" + "--:|" * 8
     )
     compare("Bursty × 4", LLAMA_70B, scaled(bursty, 4), WARM_S, COLD_S)
-    compare("Its second half", LLAMA_70B, scaled(bursty, 4, bursty.span_s / 2), WARM_S)
+    compare("Bursty × 4, second half", LLAMA_70B, scaled(bursty, 4, bursty.span_s / 2), WARM_S)
     compare("Steady × 4", LLAMA_70B, scaled(steady, 4), WARM_S, COLD_S)
     if options.sensitivity:
         for load in (2, 3, 6, 8):
