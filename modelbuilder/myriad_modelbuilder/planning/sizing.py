@@ -93,7 +93,10 @@ def trial(stage: Stage, rate: float) -> Trial:
     slots = design.lanes if stage.role == "prefill" else design.concurrency
     replicas = min(stage.replicas, _TRIAL_REPLICAS, max(1, _TRIAL_SLOTS // slots))
     rate *= replicas / stage.replicas
-    requests = max(_TRIAL_REQUESTS, _TRIAL_FILLS * replicas * slots)
+    # At a low rate the replicas never fill, and a few of a request's lifetimes will do.
+    lifetime_s = _busy_step_s(design, stage.role) * (1 + load.output_tokens)
+    held = min(replicas * slots, math.ceil(rate * lifetime_s))
+    requests = max(_TRIAL_REQUESTS, _TRIAL_FILLS * held)
     traffic = Traffic.steady(rate, requests, load.input_tokens, load.output_tokens)
     outcome = simulate(Fleet((stage._replace(replicas=replicas),)), traffic, LatencyTarget())
     # The last requests share their replicas with fewer others.
@@ -133,10 +136,7 @@ def _sized(
     link_bytes_per_s: float | None,
 ) -> Stage | None:
     design = it.design.limited_to(it.concurrency)
-    busy_step_s = design.elapsed(it.concurrency, design.load.mean_decode_context).total_s
-    if role != "decode":
-        busy_step_s = design.elapsed(0, 0, CHUNK_TOKENS, design.load.input_tokens, 1).total_s
-    unqueued_s = 2 * busy_step_s + lone_prefill_s(design) * (role != "decode")
+    unqueued_s = 2 * _busy_step_s(design, role) + lone_prefill_s(design) * (role != "decode")
 
     @cache
     def holds(replicas: int) -> bool:
@@ -151,6 +151,13 @@ def _sized(
     guess = _guess(it, rate)
     replicas = fewest(holds, guess, most, stride=max(1, guess // 16))
     return Stage(design, replicas, role) if replicas else None
+
+
+def _busy_step_s(design: ReplicaDesign, role: Role) -> float:
+    load = design.load
+    if role == "decode":
+        return design.elapsed(design.concurrency, load.mean_decode_context).total_s
+    return design.elapsed(0, 0, CHUNK_TOKENS, load.input_tokens, prompt_lanes=1).total_s
 
 
 def _guess(it: Estimate, rate: float) -> int:

@@ -1,5 +1,6 @@
 """A trace of requests: when each arrived, and its tokens in and out."""
 
+import os
 from array import array
 from collections.abc import Mapping
 from contextlib import suppress
@@ -67,6 +68,8 @@ class RequestTrace:
 
 def holds_requests(path: Path) -> bool:
     """Whether the file is a table with columns of tokens in and out."""
+    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on a long name)
+        return False  # A pipe cannot be read twice.
     try:
         stems = {squashed(text) for text in _grid(path, _NONE).header}
     except InvalidInput:

@@ -109,14 +109,17 @@ def read_scenario(
     if file.suffix.lower() in (".yaml", ".yml", ".json"):
         scenario = load_scenario(file, spec)
         return scenario if spec else replace(scenario, cluster=with_home_systems(scenario.cluster))
-    if not column and holds_requests(file):
-        raise InvalidInput(
-            f"{file} holds requests, not jobs. Replay it on a serving job: "
-            f"myriad replay {file} --job serve.yaml --cluster FILE."
-        )
-    if spec is None:
-        raise InvalidInput(f"{file} is read as a trace, which needs --cluster FILE to run on.")
-    return trace_scenario(load_trace(file, column, unit).jobs, spec)
+    try:
+        if spec is None:
+            raise InvalidInput(f"{file} is read as a trace, which needs --cluster FILE to run on.")
+        return trace_scenario(load_trace(file, column, unit).jobs, spec)
+    except InvalidInput:
+        if not holds_requests(file):
+            raise
+    raise InvalidInput(
+        f"{file} holds requests, not jobs. Replay it on a serving job: "
+        f"myriad replay {file} --job serve.yaml --cluster FILE."
+    )
 
 
 def _refuse(options: dict[str, object], why: str) -> None:
