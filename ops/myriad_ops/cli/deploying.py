@@ -29,16 +29,20 @@ class Rollout:
 
     @classmethod
     def of_model(
-        cls, client: "Client", model: str, adapters: Mapping[str, str], options: Mapping[str, Any]
+        cls,
+        client: "Client",
+        model: str,
+        base: str | None,
+        adapters: Mapping[str, str],
+        options: Mapping[str, Any],
     ) -> "Rollout":
         """An adapter whose model is empty is dropped. Options that are None were not given."""
         from myriad import ServeSpec
         from myriad.validation import validate
 
         added = {name: source for name, source in adapters.items() if source}
-        spec = _uploaded(
-            client, validate(ServeSpec, {**options, "model": model, "adapters": added})
-        )
+        given = validate(ServeSpec, {**options, "model": model, "adapters": added})
+        spec = _uploaded(client, given, base)
         name = spec.name or spec.model.partition("@")[0]
         endpoint = _endpoint(client, name, spec.tenant)
         if endpoint and endpoint.job_id:
@@ -116,9 +120,9 @@ def _endpoint(client: "Client", name: str, tenant: str | None) -> "Endpoint | No
     return next((each for each in client.endpoints(tenant=tenant) if each.name == name), None)
 
 
-def _uploaded(client: "Client", spec: "ServeSpec") -> "ServeSpec":
+def _uploaded(client: "Client", spec: "ServeSpec", base: str | None) -> "ServeSpec":
     with transfer_bars() as progress:
-        model = client.models.ensure(spec.model, tenant=spec.tenant, progress=progress)
+        model = client.models.ensure(spec.model, base=base, tenant=spec.tenant, progress=progress)
         adapters = {
             name: client.models.ensure(source, base=model, tenant=spec.tenant, progress=progress)
             for name, source in spec.adapters.items()

@@ -34,6 +34,9 @@ def serve(
         list[str] | None,
         typer.Option(metavar="NAME=MODEL", help="Also serve this LoRA adapter. `NAME=` drops one."),
     ] = None,
+    base: Annotated[
+        str | None, typer.Option(help="The model under MODEL, if that is an adapter's folder.")
+    ] = None,
     concurrency: Annotated[
         int | None, typer.Option(help="Requests that a replica runs at once.")
     ] = None,
@@ -65,7 +68,7 @@ def serve(
     }
     adapters = dict(map(_named_adapter, adapter or ()))
     with myriad.Client() as client:
-        Rollout.of_model(client, model, adapters, options).report(wait, as_json)
+        Rollout.of_model(client, model, base, adapters, options).report(wait, as_json)
 
 
 @commands.command()
