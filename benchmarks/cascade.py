@@ -8,11 +8,9 @@ fifth of TEST is then put to a live route whose threshold was fitted on the othe
 
 import argparse
 import json
+import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -56,85 +54,91 @@ def serve(client: Client, name: str, adapter: Path | None, train: Path) -> None:
     client.chat(name, "Hello", max_tokens=4)
 
 
-def workers_cpu_s(server: ChildServer, client: Client) -> float:
-    """By the system's count, so that it includes work done after a reply was given up."""
-    while any(endpoint.running_requests for endpoint in client.endpoints()):
-        time.sleep(0.1)
+def workers_of(server: ChildServer) -> list[psutil.Process]:
     lines = (line for line in server.log.read_text().splitlines() if '"worker_up"' in line)
     pids = filter(psutil.pid_exists, (json.loads(line)["pid"] for line in lines))
-    return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
+    return list(map(psutil.Process, pids))
 
 
-def alone(
-    server: ChildServer, client: Client, rows: list[Messages], clients: int
-) -> tuple[Scores, dict[str, float]]:
-    """Each model on every row: the scored table, and the workers' CPU-seconds for each."""
-    scorer = Scorer(client, [*BASES], {}, "exact", MAX_TOKENS, True, clients)
-    cpu_s, results = {}, []
-    for name in BASES:
-        before_s = workers_cpu_s(server, client)
-        results.append([result for (result,) in replace(scorer, models=[name]).results(rows)])
-        cpu_s[name] = workers_cpu_s(server, client) - before_s
-    return scorer.table(rows, list(map(list, zip(*results, strict=True)))), cpu_s
+def fitted(table: Scores, folds: np.ndarray, confidence: float) -> list[TrainedRoute]:
+    others = (table.of_rows(np.flatnonzero(folds != fold)) for fold in range(FOLDS))
+    return [Trainer(rows, "cascade").route(QUALITY, confidence, len(folds))[0] for rows in others]
 
 
-def fitted(table: Scores, folds: Sequence[np.ndarray], confidence: float) -> list[TrainedRoute]:
-    every = np.arange(len(table.ids))
-    trainers = (Trainer(table.of_rows(np.setdiff1d(every, fold)), "cascade") for fold in folds)
-    return [trainer.route(QUALITY, confidence, len(every))[0] for trainer in trainers]
+def side_by_side(
+    server: ChildServer, client: Client, rows: list[Messages], names: dict[str, list[str]]
+) -> dict[str, np.ndarray]:
+    """For each way of answering and each row: right or not, by the large model, and CPU time.
+
+    The ways take turns, so that a busy host slows all alike. They work on rows far apart, so that
+    none finds its prompt in a replica's cache. CPU time is the system's count for the workers.
+    """
+    workers = workers_of(server)
+    outcomes = {way: np.zeros((len(rows), 3)) for way in names}
+
+    def cpu_s() -> float:
+        return sum(sum(worker.cpu_times()[:2]) for worker in workers)
+
+    before_s = cpu_s()
+    for step in range(len(rows)):
+        for turn, way in enumerate(names):
+            row = (step + turn * len(rows) // len(names)) % len(rows)
+            *prompt, expected = rows[row]
+            reply = client.chat(names[way][row], prompt, temperature=0, max_tokens=MAX_TOKENS)
+            right = MATCHES["exact"](reply.text, expected["content"])
+            outcomes[way][row] = right, reply.model == "large", (after_s := cpu_s()) - before_s
+            before_s = after_s
+        if step % 50 == 49:
+            print(f"Timed {step + 1} of {len(rows)} prompts", file=sys.stderr, flush=True)
+    return outcomes
 
 
-def ask(client: Client, route: TrainedRoute, rows: list[Messages], clients: int) -> np.ndarray:
-    """For each row, whether the reply was right and whether the large model gave it."""
-
-    def outcome(row: Messages) -> tuple[bool, bool]:
-        reply = client.chat("cascade", row[:-1], temperature=0, max_tokens=MAX_TOKENS)
-        return MATCHES["exact"](reply.text, row[-1]["content"]), reply.model == "large"
-
-    client.routes.apply({"name": "cascade", "trained": route, "models": [*BASES]})
-    with ThreadPoolExecutor(clients) as pool:
-        return np.array(list(pool.map(outcome, rows)))
-
-
-def share_of(right: np.ndarray, large: np.ndarray) -> str:
+def share_of(values: np.ndarray, large: np.ndarray) -> str:
     """With a paired bootstrap's 95% interval."""
-    draws = np.random.default_rng(0).integers(len(right), size=(5000, len(right)))
-    low, high = np.quantile(right[draws].sum(axis=1) / large[draws].sum(axis=1), [0.025, 0.975])
-    return f"{right.sum() / large.sum():.1%} ({low:.1%} to {high:.1%})"
+    draws = np.random.default_rng(0).integers(len(values), size=(5000, len(values)))
+    low, high = np.quantile(values[draws].sum(axis=1) / large[draws].sum(axis=1), [0.025, 0.975])
+    return f"{values.sum() / large.sum():.1%} ({low:.1%} to {high:.1%})"
 
 
 def measure(server: ChildServer, client: Client, given: argparse.Namespace) -> None:
     rows: list[Messages] = []
     read_dataset(given.test, rows.append)
-    table, cpu_s = alone(server, client, rows, given.clients)
+    scorer = Scorer(client, [*BASES], {}, "exact", MAX_TOKENS, with_confidence=True, parallel=16)
+    table = scorer.table(rows, list(scorer.results(rows)))
     if given.scores:
         with given.scores.open("w", newline="") as file:
             write_scores(file, table)
-    small, large = table.scores.T
-    print(f"{len(rows)} prompts, {given.clients} at a time (measured on this host)")
-    for name, right in zip(BASES, (small, large), strict=True):
-        report(f"{name} alone: accuracy, CPU time", f"{right.mean():.2%}, {cpu_s[name]:.1f} s")
-    report("small alone, as a share of the large one's accuracy", share_of(small, large))
+    folds = np.random.default_rng(0).permutation(len(rows)) % FOLDS
 
-    folds = np.array_split(np.random.default_rng(0).permutation(len(rows)), FOLDS)
+    print(f"Asked for {QUALITY:.0%}: escalated, and accuracy as a share of the large model's")
     for confidence in CONFIDENCES:
-        print(f"The cascade, asked for {QUALITY:.0%} with --confidence {confidence}", flush=True)
-        routes = fitted(table, folds, confidence)
-        if all(Chooser(route).for_confidences([1.0]) == "large" for route in routes):
-            report("training finds no threshold that it can promise", "saves nothing")
-            continue
-        outcomes, before_s = np.zeros((len(rows), 2)), workers_cpu_s(server, client)
-        for fold, route in zip(folds, routes, strict=True):
-            outcomes[fold] = ask(client, route, [rows[row] for row in fold], given.clients)
-        spent_s = workers_cpu_s(server, client) - before_s
-        right, by_large = outcomes.T
-        to_large = np.clip((spent_s - cpu_s["small"]) / (cpu_s["large"] - cpu_s["small"]), 0, 1)
-        at_random = small + to_large * (large - small)
-        report("accuracy, CPU time", f"{right.mean():.2%}, {spent_s:.1f} s")
-        report("answered by the large model", f"{by_large.mean():.1%}")
-        report("CPU time saved", f"{1 - spent_s / cpu_s['large']:.1%}", "30% or more")
-        report("share of the large model's accuracy", share_of(right, large), "99% or more")
-        report("random routing at the same cost, expected", share_of(at_random, large))
+        choosers = list(map(Chooser, fitted(table, folds, confidence)))
+        pairs = zip(folds, table.confidences[:, :1], strict=True)
+        up = np.array([choosers[fold].for_confidences(sure) == "large" for fold, sure in pairs])
+        small, large = table.scores.T
+        kept = share_of(np.where(up, large, small), large)
+        report(f"--confidence {confidence}, from the scored table", f"{up.mean():.1%}, {kept}")
+
+    for fold, route in enumerate(fitted(table, folds, given.confidence)):
+        client.routes.apply({"name": f"cascade-{fold}", "trained": route})
+    names = {name: [name] * len(rows) for name in BASES}
+    names["cascade"] = [f"cascade-{fold}" for fold in folds]
+    outcomes = side_by_side(server, client, rows, names)
+    right, by_large, cpu_s = ({w: o[:, n] for w, o in outcomes.items()} for n in range(3))
+
+    print(f"{len(rows)} prompts, one at a time, with --confidence {given.confidence} (measured)")
+    for way in names:
+        report(f"{way}: accuracy, CPU time", f"{right[way].mean():.2%}, {cpu_s[way].sum():.1f} s")
+    small_s, large_s, cascade_s = (cpu_s[way].sum() for way in names)
+    to_large = np.clip((cascade_s - small_s) / (large_s - small_s), 0, 1)
+    right["random"] = right["small"] + to_large * (right["large"] - right["small"])
+    report("the cascade escalates", f"{by_large['cascade'].mean():.1%}")
+    print("As shares of the large model alone, with 95% intervals")
+    report("the cascade's CPU time", share_of(cpu_s["cascade"], cpu_s["large"]), "70% or less")
+    report("its accuracy", share_of(right["cascade"], right["large"]), "99% or more")
+    report("the small model's CPU time", share_of(cpu_s["small"], cpu_s["large"]))
+    report("its accuracy", share_of(right["small"], right["large"]))
+    report("random routing at the cascade's cost", share_of(right["random"], right["large"]))
 
 
 def main() -> None:
@@ -143,7 +147,9 @@ def main() -> None:
     parser.add_argument("test", type=Path)
     for name, base in BASES.items():
         parser.add_argument(f"--{name}", type=Path, help=f"an adapter of {base}")
-    parser.add_argument("--clients", type=int, default=1)
+    parser.add_argument(
+        "--confidence", type=float, default=0.8, help="of the routes that are timed"
+    )
     parser.add_argument("--scores", type=Path, help="keep the scored table in this file")
     given = parser.parse_args()
     with (

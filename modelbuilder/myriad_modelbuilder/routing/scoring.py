@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from myriad.specs.routes import MAX_MODELS
 from myriad_modelbuilder.routing.choosing import confidence_of
 from myriad_modelbuilder.routing.scores import Scores
 
+_ROUNDS_A_TURN = 4
 _NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)", re.ASCII)
 
 # A score, a cost and a confidence, for each model.
@@ -87,7 +89,11 @@ class Scorer:
         """In the order of the rows, each of which ends with the expected answer."""
         pool = ThreadPoolExecutor(self.parallel)
         try:
-            yield from pool.map(lambda row: [self._try(name, row) for name in self.models], rows)
+            # The models take turns, so that each is measured with the same number of calls at once.
+            for start in range(0, len(rows), size := _ROUNDS_A_TURN * self.parallel):
+                turn = rows[start : start + size]
+                by_model = [list(pool.map(partial(self._try, name), turn)) for name in self.models]
+                yield from map(list, zip(*by_model, strict=True))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

@@ -61,7 +61,6 @@ def train(
     """Fit a route to scored prompts, and show what it saves on held-out ones."""
     from myriad.files.writing import refuse_to_overwrite, replacing
     from myriad_modelbuilder.routing.scores import read_scores
-    from myriad_modelbuilder.routing.scoring import Scorer
     from myriad_modelbuilder.routing.training import Trainer
 
     wanted = _share("--quality", quality, 0.01, 1)
@@ -70,6 +69,8 @@ def train(
     refuse_to_overwrite(out, [table])
     with replacing(out) as file:
         if run:
+            from myriad_modelbuilder.routing.scoring import Scorer
+
             with myriad.Client() as client:
                 scorer = Scorer(client, run, costs, match, max_tokens, cascade, parallel)
                 scores = _score(scorer, table, out.with_suffix(".scores.csv"))
