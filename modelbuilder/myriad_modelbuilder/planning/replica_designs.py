@@ -36,8 +36,9 @@ class Estimate(NamedTuple):
 
 def designs_on(pool: Pool, workload: Workload, any_size: bool) -> list[ReplicaDesign]:
     """Every layout that fits, on the workload's chips or on any usual number of them."""
-    load, found = workload.task, []
+    load = workload.task
     assert isinstance(load, ServingLoad)
+    found: list[ReplicaDesign] = []
     for count in _usual_sizes(pool, workload) if any_size else [workload.chips]:
         if found and count > _WIDEST * found[0].layout.chips:
             break

@@ -1,5 +1,6 @@
 """A trace of requests on a fleet, beside the smallest fixed fleet that meets the same target."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -94,10 +95,10 @@ def summary(outcome: Outcome) -> dict[str, Any]:
 
 def request_rows(outcome: Outcome) -> Iterator[list[Any]]:
     """Under `REQUEST_COLUMNS`. A refused request has no times."""
-    traffic = outcome.traffic
-    times = (np.where(outcome.answered, s.round(6), None) for s in (outcome.ttft_s, outcome.tpot_s))
-    columns = traffic.arrival_s, traffic.input_tokens, traffic.output_tokens, *times
-    return map(list, zip(*(it.tolist() for it in (*columns, outcome.on_target)), strict=True))
+    traffic, times_s = outcome.traffic, (outcome.ttft_s.round(6), outcome.tpot_s.round(6))
+    columns = traffic.arrival_s, traffic.input_tokens, traffic.output_tokens, *times_s
+    for row in zip(*(it.tolist() for it in (*columns, outcome.on_target)), strict=True):
+        yield [None if cell == math.inf else cell for cell in row]
 
 
 def _spread(times_s: Seconds, share: float) -> dict[str, float] | None:
