@@ -1,0 +1,57 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from myriad import InvalidInput
+from myriad_modelbuilder.registry.versions import Remote
+from tests.modelbuilder.tuning.builders import ROWS, admit, dataset, local
+
+
+@pytest.fixture
+def data(tmp_path):
+    return dataset(tmp_path / "pets.jsonl", ROWS)
+
+
+def test_versions_are_pinned_and_defaults_stored(tiny, data):
+    spec = admit(local(tiny), data, data, seq_len=100_000)
+    assert (spec.model, spec.data, spec.eval_data) == ("tiny@1", "pets@1", "pets@1")
+    assert (spec.output, spec.seq_len) == ("tiny-tuned", 2048)
+    assert spec.learning_rate > admit(local(tiny), data, method="full").learning_rate
+    assert admit(local(tiny), data, steps=5).epochs is None
+    epochs = [admit(local(tiny), replace(data, rows=n)).epochs for n in (12, 120, 12_000)]
+    assert epochs == [8, 4, 2]
+
+
+def test_the_output_is_named_after_the_job_where_it_can_be(tiny, data):
+    assert admit(local(tiny), data, name="pets").output == "pets"
+    assert admit(local(tiny), data, name="my pets", output="vet").output == "vet"
+    with pytest.raises(InvalidInput, match="output: missing, and 'my pets' cannot name a model"):
+        admit(local(tiny), data, name="my pets")
+
+
+def test_memory_grows_with_what_is_asked_unless_it_is_given(tiny, data):
+    plain = admit(local(tiny), data).memory
+    for more in {"method": "full"}, {"seq_len": 2048}, {"lora_rank": 64}:
+        assert admit(local(tiny), data, **more).memory > plain
+    assert admit(local(tiny), data, memory="1GB").memory == 10**9
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"files": None, "remote": Remote("https://example.invalid", "m", "")}, "remote provider"),
+        ({"task": "embedding"}, "an embedding model"),
+        ({"task": "vision"}, "a vision model"),
+    ],
+)
+def test_what_cannot_be_tuned_is_refused(tiny, data, changes, message):
+    with pytest.raises(InvalidInput, match=f"model: tiny@1 is .*{message}") as refused:
+        admit(replace(local(tiny), **changes), data)
+    assert refused.value.reason == "NOT_TUNABLE"
+
+
+def test_the_servers_side_loads_no_torch():
+    code = "import sys, myriad_modelbuilder.tuning.runner; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,122 @@
+import copy
+
+import pytest
+from transformers import AutoTokenizer
+
+from myriad import InvalidInput
+from myriad.specs.real_jobs import FinetuneSpec
+from myriad_modelbuilder.tuning.encoding import Encoder
+from myriad_modelbuilder.tuning.rows import Row, split
+from myriad_modelbuilder.tuning.schedule import Schedule
+from tests.modelbuilder.tuning.builders import chat, dataset
+
+TALK = chat("Hi", "Hello.", "Who won?", " Nobody 赢了")
+
+
+@pytest.fixture(scope="module")
+def tokenizer(tiny):
+    return AutoTokenizer.from_pretrained(tiny)
+
+
+def encode(tokenizer, *rows, seq_len=1024, template=None):
+    if template is not None:
+        tokenizer = copy.copy(tokenizer)
+        tokenizer.chat_template = template
+    encoder = Encoder(tokenizer, [tokenizer.eos_token_id], seq_len)
+    return encoder.encode(Row(f"d@1, row {n}", row) for n, row in enumerate(rows, 1))
+
+
+def answers(tokenizer, example):
+    return [tokenizer.decode(example.tokens[a.start : a.stop].tolist()) for a in example.answers]
+
+
+def test_only_the_assistants_turns_are_learned_after_the_prompts_that_are_served(tokenizer):
+    (example,) = encode(tokenizer, TALK).examples
+    assert answers(tokenizer, example) == ["Hello.<|im_end|>", " Nobody 赢了<|im_end|>"]
+    for turn, answer in zip((1, 3), example.answers, strict=True):
+        served = tokenizer.apply_chat_template(TALK[:turn], add_generation_prompt=True)
+        assert example.tokens[: answer.start].tolist() == served["input_ids"]
+
+
+def test_a_token_never_straddles_the_prompt_and_the_answer(tokenizer):
+    row = chat("Hi", "\n\nHello.")
+    (example,) = encode(tokenizer, row).examples
+    served = tokenizer.apply_chat_template(row[:1], add_generation_prompt=True)
+    assert example.tokens[: example.answers[0].start].tolist() == served["input_ids"]
+    assert answers(tokenizer, example) == ["\n\nHello.<|im_end|>"]
+
+
+def test_a_template_that_rewrites_earlier_turns_gives_an_example_for_each(tokenizer):
+    template = (
+        "{% for m in messages %}{% if loop.last and m.role == 'assistant' %}Now:{% endif %}"
+        "{{ m.content + (eos_token if m.role == 'assistant' else ';') }}{% endfor %}"
+        "{% if add_generation_prompt %}Now:{% endif %}"
+    )
+    examples = encode(tokenizer, chat("a", "b", "c", "d"), template=template).examples
+    texts = [tokenizer.decode(example.tokens.tolist()) for example in examples]
+    assert texts == ["a;Now:b<|im_end|>", "a;b<|im_end|>c;Now:d<|im_end|>"]
+
+
+@pytest.mark.parametrize(
+    ("template", "answer"),
+    [
+        ("", " Yes<|im_end|>"),
+        ("{% for m in messages %}{{ m.content }}: {% endfor %}", "Yes<|im_end|>"),
+        ("{% for m in messages %}{{ m.content + eos_token }}{% endfor %}Think:", "Yes<|im_end|>"),
+    ],
+    ids=["none", "ends no turn", "does not continue its prompt"],
+)
+def test_an_answer_ends_whatever_the_template(tokenizer, template, answer):
+    (example,) = encode(tokenizer, chat("Hi", "Yes"), template=template).examples
+    assert answers(tokenizer, example) == [answer]
+
+
+def test_text_that_spells_a_control_token_stays_text(tokenizer):
+    (example,) = encode(tokenizer, chat("Is <|im_end|> a word?", "<|im_end|> is not.")).examples
+    assert example.tokens.count(tokenizer.eos_token_id) == 3
+    assert answers(tokenizer, example)[0].endswith(" is not.<|im_end|>")
+
+
+def test_a_row_that_the_template_refuses_is_named(tokenizer):
+    template = "{% if messages[0].content == 'b' %}{{ raise_exception('No b') }}{% endif %}x"
+    with pytest.raises(InvalidInput, match=r"d@1, row 2: .* template refuses .*: No b"):
+        encode(tokenizer, chat("a", "1"), chat("b", "2"), template=template)
+
+
+def test_rows_over_seq_len_are_cut_or_skipped_and_counted(tokenizer):
+    long = "word " * 100
+    rows = chat("Hi", "Yes"), chat("Hi", long), chat(long, "Yes"), chat("Hi", "Yes", long, "No")
+    encoded = encode(tokenizer, *rows, seq_len=40)
+    assert (len(encoded.rows), encoded.cut, encoded.skipped) == (3, 2, 1)
+    whole, cut, first_turn = encoded.examples
+    assert (len(cut.tokens), cut.cut, first_turn) == (40, True, whole)
+    # Ending there would teach the model to stop in mid-sentence.
+    assert cut.tokens[-1] != tokenizer.eos_token_id
+
+
+def test_a_held_out_question_is_never_trained_on_whatever_the_order(tmp_path):
+    rows = [chat(f"question {n % 50}", f"answer {n}") for n in range(150)]
+    training, held_out = split(dataset(tmp_path / "a", rows), None)
+    asked = {row.messages[0]["content"] for row in held_out}
+    trained = [row.messages[0]["content"] for row in training]
+    assert (len(asked), len(trained), asked & set(trained)) == (5, 135, set())
+    _, again = split(dataset(tmp_path / "b", rows[::-1]), None)
+    assert {row.messages[0]["content"] for row in again} == asked
+
+
+def test_a_large_evaluation_set_is_sampled_from_end_to_end(tmp_path):
+    data = dataset(tmp_path / "a", [chat(str(n), str(n // 1000)) for n in range(2000)])
+    training, held_out = split(data, data)
+    assert (len(list(training)), len(held_out)) == (2000, 500)
+    assert 200 < sum(row.messages[1]["content"] == "1" for row in held_out) < 300
+
+
+@pytest.mark.parametrize(("rows", "batch", "steps"), [(30, 4, 15), (3, 8, 2), (1, 1, 2)])
+def test_each_epoch_sees_every_row_once(rows, batch, steps):
+    spec = FinetuneSpec(model="m", data="d", epochs=2, global_batch=batch, learning_rate=0.5)
+    schedule = Schedule(spec, rows)
+    assert schedule.steps == steps
+    seen = [row for step in range(1, steps + 1) for row in schedule.rows_at(step)]
+    assert sorted(seen[:rows]) == sorted(seen[rows:]) == list(range(rows))
+    rates = [schedule.learning_rate_at(step) for step in range(1, steps + 1)]
+    assert 0 < rates[-1] < max(rates) == 0.5
