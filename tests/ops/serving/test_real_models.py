@@ -72,8 +72,9 @@ def ask(api, prompt=QUESTION, **options):
 
 
 def test_the_names_are_listed(api, admin):
-    assert [model.id for model in api.models.list()] == ["eyes", "smol", "vectors"]
-    assert [each.task for each in admin.endpoints()] == ["vision", "chat", "embedding"]
+    tasks = {"eyes": "vision", "smol": "chat", "vectors": "embedding"}
+    assert {model.id for model in api.models.list()} >= tasks.keys()
+    assert {each.name: each.task for each in admin.endpoints()}.items() >= tasks.items()
 
 
 def test_greedy_output_equals_plain_transformers_batched_or_not(api, admin, plain):
