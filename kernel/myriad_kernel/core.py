@@ -156,11 +156,10 @@ class Kernel:
             case decisions.Replace():
                 self._jobs.replace(decision, now_s)
             case decisions.Requeue(job, reason):
-                self._jobs.requeue(job, JobState.RECOVERING, f"{job.reason} {reason}", now_s)
+                self._jobs.requeue(job, f"{job.reason} {reason}", now_s)
             case decisions.Preempt(jobs, reason):
                 for job in jobs:
-                    job.preemptions += 1
-                    self._jobs.requeue(job, JobState.PENDING, reason, now_s)
+                    self._jobs.preempt(job, reason, now_s)
             case decisions.Reject(job, refusal):
                 self._jobs.reject(job, refusal, now_s)
 

@@ -68,7 +68,7 @@ def hear_worker(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
             if others_serve or (may_pass and job.crashes < _MOST_CRASHES):
                 jobs.interrupt(job, [lease], message, now_s)
             else:
-                again = f" That has happened {job.crashes} times running." * may_pass
+                again = f" That has happened {job.crashes} times running." if may_pass else ""
                 jobs.end(job, JobState.FAILED, f"{message[0].upper()}{message[1:]}{again}", now_s)
 
 
@@ -83,7 +83,7 @@ def _heed(jobs: Lifecycle, raised: m.AlarmRaised, now_s: float) -> None:
         # A crash concerns the run that crashed, not one that has started there since.
         if struck := [lease for lease in leases if is_fatal or lease.is_stalled]:
             part = Share.of(inventory.pools[raised.pool], blocks_touched(alarm.chips, 1))
-            job.failed_on = (*job.failed_on[-7:], part)
+            job.note_failure([part])
             jobs.interrupt(job, struck, f"{raised.pool}/{alarm.origin}: {alarm.message}", now_s)
     names = inventory.tray_names(trays)
     watched = jobs.state.spec.policy.early_drain and len(names) == 1
@@ -102,13 +102,13 @@ def _run_ended(jobs: Lifecycle, job: JobRecord, report: m.RunEnded, now_s: float
         jobs.touch(job)
     elif report.outcome is m.Outcome.FINISHED:
         jobs.end(job, JobState.SUCCEEDED, "", end_s)
-    elif report.outcome is m.Outcome.TIMED_OUT:
+    elif report.outcome is m.Outcome.TIMED_OUT and not job.is_halted:
         limit = format_duration(job.spec.time_limit or 0)
         jobs.end(job, JobState.FAILED, f"It reached its time limit of {limit}.", end_s)
     else:
         if not job.is_halted:
             jobs.halt(job, "its trays stopped it", now_s)
-        jobs.requeue(job, JobState.RECOVERING, f"{job.reason} Queued again.", now_s)
+        jobs.requeue(job, f"{job.reason} Queued again.", now_s)
 
 
 def _working_on(jobs: Lifecycle, chips: ChipSet) -> list[tuple[JobRecord, list[Lease]]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 from myriad.errors import InvalidInput, suggest
 from myriad.specs.cluster import ClusterSpec
@@ -30,6 +31,9 @@ def part_name(pool: str, part: str, index: int) -> str:
     return f"{pool}/{part}-{index}"
 
 
+Part = Literal["tray", "cabinet", "domain"]
+
+
 class Inventory:
     """Cluster-wide chip numbers are never stored, since they shift when a pool is resized."""
 
@@ -52,13 +56,13 @@ class Inventory:
         """A pool's own chip numbers as cluster-wide ones."""
         return chips << self._first_chip[pool]
 
-    def widened(self, chips: ChipSet, part: str) -> ChipSet:
+    def widened(self, chips: ChipSet, part: Part) -> ChipSet:
         """Every chip of each `tray` or `cabinet` that holds any of `chips`."""
         return union(self.blocks(chips, part))
 
-    def blocks(self, chips: ChipSet, part: str) -> Iterator[ChipSet]:
+    def blocks(self, chips: ChipSet, part: Part) -> Iterator[ChipSet]:
         for name, pool in self.pools.items():
-            size = pool.system.chips_per_tray if part == "tray" else pool.system.chips_per_cabinet
+            size = getattr(pool.system, f"chips_per_{part}")
             for index in blocks_touched(self.within(name, chips), size):
                 yield self.across(name, span(index * size, min((index + 1) * size, pool.chips)))
 

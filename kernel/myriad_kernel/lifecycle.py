@@ -5,11 +5,20 @@ from collections.abc import Mapping, Sequence
 from myriad.resources import EventType, JobState, Refusal
 from myriad.specs.cluster import HoldSpec
 from myriad.units import counted
-from myriad_kernel.chipset import union
+from myriad_kernel.chipset import blocks_touched, union
 from myriad_kernel.decisions import Replace, Start
 from myriad_kernel.lost_time import charge, lost_time
 from myriad_kernel.pace import Pace
-from myriad_kernel.records import Attempt, EventRecord, Gang, HoldRecord, JobRecord, Lease, Writes
+from myriad_kernel.records import (
+    Attempt,
+    EventRecord,
+    Gang,
+    HoldRecord,
+    JobRecord,
+    Lease,
+    Share,
+    Writes,
+)
 from myriad_kernel.state import ClusterState
 from myriad_kernel.trays.messages import Order, SetPace, StartRun, StopRun
 from myriad_kernel.uplinks import running_traffic, shares_of
@@ -41,7 +50,7 @@ class Lifecycle:
             traffic=start.traffic,
             time_limit_s=self.state.time_limit_s(job),
         )
-        job.attempts += 1
+        job.attempts, job.requeued_s = job.attempts + 1, None
         job.start_s = now_s if job.start_s is None else job.start_s
         self._launch(job, start.gangs, ready_s, now_s)
         chips = counted(job.spec.chips * job.spec.gangs, "chip")
@@ -51,7 +60,14 @@ class Lifecycle:
     def replace(self, change: Replace, now_s: float) -> None:
         """A simulated job that was still running checkpoints first, and so loses no work."""
         job, attempt = change.job, change.job.running
-        self._roll_back(job, now_s)
+        job.lost = lost_time(job, now_s)
+        if job.is_real:
+            self._roll_back(job, now_s, keeps_chips=True)
+        else:
+            job.saved_progress = attempt.resumed_progress = job.progress_at(now_s)
+        if attempt.time_limit_s and attempt.halted_s is not None:
+            attempt.time_limit_s += now_s - attempt.halted_s  # It limits running time.
+        self._note_trouble(job, job.open_leases)
         attempt.home = attempt.home or tuple(lease.shares for lease in attempt.leases)
         # No need to wait for these stops: the new epochs fence whatever still runs.
         for lease in job.open_leases:
@@ -71,6 +87,7 @@ class Lifecycle:
 
     def shrink(self, job: JobRecord, leases: Sequence[Lease], reason: str, now_s: float) -> None:
         """Their chips stay leased until the trays confirm."""
+        self._note_trouble(job, leases)
         for lease in leases:
             lease.is_dropped = True
             self.orders.append(StopRun(lease.epoch))
@@ -93,7 +110,7 @@ class Lifecycle:
             lost = counted(len(leases), "replica")
             self.shrink(job, leases, f"Lost {lost}: {cause.rstrip('.')}.", now_s)
         else:
-            self.requeue(job, JobState.RECOVERING, f"Interrupted: {cause.rstrip('.')}.", now_s)
+            self.requeue(job, f"Interrupted: {cause.rstrip('.')}.", now_s)
 
     def measure(
         self, job: JobRecord, step: int, values: Mapping[str, float], progress: float, now_s: float
@@ -112,22 +129,25 @@ class Lifecycle:
 
     def halt(self, job: JobRecord, cause: str, now_s: float) -> None:
         """Stop a running job at its latest checkpoint of any tier. It keeps its chips."""
-        attempt, safeguards = job.running, job.running.safeguards
+        attempt = job.running
         attempt.halted_s = now_s if attempt.speed else min(attempt.pace.since_s, now_s)
-        self._roll_back(job, now_s, safeguards.durable_s, safeguards.memory_s)
+        self._roll_back(job, now_s, keeps_chips=True)
         job.restarts += 1
         job.state, job.reason = JobState.RECOVERING, f"Interrupted: {cause.rstrip('.')}."
         self.orders += [SetPace(lease.epoch, None) for lease in job.open_leases]
         self.traffic_changed |= attempt.traffic is not None
         self.record(job, EventType.INTERRUPTED, job.reason, now_s)
 
-    def requeue(self, job: JobRecord, state: JobState, reason: str, now_s: float) -> None:
-        """Host memory goes with the chips, so only the checkpoint on storage is left."""
-        self._roll_back(job, now_s, job.running.safeguards.durable_s)
-        self._stop(job)
-        job.state, job.reason = state, reason
-        kind = EventType.PREEMPTED if state is JobState.PENDING else EventType.INTERRUPTED
-        self.record(job, kind, reason, now_s)
+    def preempt(self, job: JobRecord, reason: str, now_s: float) -> None:
+        self._send_back(job, reason, now_s)
+        job.preemptions += 1
+        self.record(job, EventType.PREEMPTED, reason, now_s)
+
+    def requeue(self, job: JobRecord, reason: str, now_s: float) -> None:
+        """After a fault, so that its wait counts as lost time."""
+        self._send_back(job, reason, now_s)
+        job.requeued_s = now_s
+        self.record(job, EventType.INTERRUPTED, reason, now_s)
 
     def reject(self, job: JobRecord, refusal: Refusal, now_s: float) -> None:
         job.refusal = refusal
@@ -223,17 +243,28 @@ class Lifecycle:
         has = f"It has {len(job.working_leases):,} of {job.wanted_gangs:,}."
         self.record(job, EventType.RESIZED, f"{reason} {has}", now_s)
 
-    def _roll_back(self, job: JobRecord, now_s: float, *intervals_s: float | None) -> None:
+    def _send_back(self, job: JobRecord, reason: str, now_s: float) -> None:
+        self._roll_back(job, now_s, keeps_chips=False)
+        self._stop(job)
+        job.state, job.reason = JobState.PENDING, reason
+
+    def _roll_back(self, job: JobRecord, now_s: float, keeps_chips: bool) -> None:
         attempt, progress = job.running, job.progress_at(now_s)
         job.lost = lost_time(job, now_s)
         if job.is_real:  # Its workers have said where its checkpoints are.
-            if job.state is JobState.RUNNING:
-                charge(job.lost, "repeated_work", job.unsaved_s(now_s))
-            return
-        kept = (attempt.checkpoint(progress, each) for each in intervals_s if each)
-        job.saved_progress = max(kept, default=progress)
-        repeated_s = (progress - job.saved_progress) * (attempt.planned_s or 0.0)
+            repeated_s = job.unsaved_s(now_s) if job.state is JobState.RUNNING else 0.0
+        else:
+            job.saved_progress = attempt.checkpoint(progress, keeps_chips)
+            repeated_s = (progress - job.saved_progress) * (attempt.planned_s or 0.0)
         charge(job.lost, "repeated_work", repeated_s)
+
+    def _note_trouble(self, job: JobRecord, left: Sequence[Lease]) -> None:
+        """Trays that are merely ailing stop nothing, so no alarm has been laid at its door."""
+        inventory, health = self.state.inventory, self.state.health
+        for share in (share for lease in left for share in lease.shares):
+            if bad := share.chips & inventory.within(share.pool, health.ailing | health.unpowered):
+                pool = inventory.pools[share.pool]
+                job.note_failure([Share.of(pool, list(blocks_touched(bad, 1)))])
 
     def _stop(self, job: JobRecord) -> None:
         """Its chips stay leased until the trays confirm."""

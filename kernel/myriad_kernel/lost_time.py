@@ -16,7 +16,7 @@ def lost_time(job: JobRecord, until_s: float) -> LostTime:
     before = job.lost
     span_s = max(until_s - before.until_s, 0.0)
     after = LostTime(before.until_s + span_s, before.elapsed_s, dict(before.by_cause_s))
-    if job.state is JobState.RECOVERING:
+    if job.is_halted or (job.state is JobState.PENDING and job.requeued_s is not None):
         charge(after, "waiting", span_s)
     elif job.state is JobState.RUNNING:
         starting_s = min(max(job.running.ready_s - before.until_s, 0.0), span_s)

@@ -1,7 +1,7 @@
 """What the kernel remembers about jobs and holds. These classes are the stored format."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +16,8 @@ from myriad_hwsim.topology import Pool
 from myriad_kernel.chipset import ChipSet, Runs, span, to_runs, union
 from myriad_kernel.pace import Pace
 from myriad_kernel.trays.messages import AlarmRaised
+
+_MOST_FAILURES_KEPT = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +145,8 @@ class Attempt:
     halted_s: float | None = None
     # In cluster seconds, which for a real job may differ from its spec's.
     time_limit_s: float | None = None
+    # Its progress when it last went on from a checkpoint, after a fault or a move.
+    resumed_progress: float = 0.0
     # When a real job last wrote a checkpoint.
     saved_s: float = 0.0
     # The replicas that autoscaling wants.
@@ -164,8 +168,18 @@ class Attempt:
         stretch = self.slowdown * self.displacement * (1 + self.safeguards.overhead)
         return self.planned_s and self.planned_s * stretch / self.active_share
 
-    def checkpoint(self, progress: float, interval_s: float | None) -> float:
-        """The last checkpoint at or before `progress`."""
+    def checkpoint(self, progress: float, keeps_chips: bool) -> float:
+        """The last one at or before `progress`. Those in host memory go with the chips."""
+        tiers = self.safeguards
+        latest = [self._written(progress, tiers.durable_s)]
+        if keeps_chips or tiers.memory_s is None:
+            latest += [
+                self.resumed_progress,
+                self._written(progress, tiers.memory_s or tiers.durable_s),
+            ]
+        return min(max(latest), progress)
+
+    def _written(self, progress: float, interval_s: float | None) -> float:
         if interval_s is None or self.planned_s is None:
             return progress
         stride = interval_s / self.planned_s
@@ -211,7 +225,9 @@ class JobRecord:
     preemptions: int = 0
     restarts: int = 0
     events: int = 0
-    # The latest chips whose faults stopped it, for diagnosis.
+    # When a fault sent it back to the queue, until it starts again.
+    requeued_s: float | None = None
+    # The latest chips whose faults stopped or moved it, for diagnosis.
     failed_on: Gang = ()
     lost: LostTime = field(default_factory=LostTime)
     # A replayed trace knows how long a job took, but the scheduler must not.
@@ -270,7 +286,7 @@ class JobRecord:
     @property
     def is_waiting(self) -> bool:
         """Whether it could be started: it wants chips, and has let go of its old ones."""
-        return self.state in (JobState.PENDING, JobState.RECOVERING) and not self.open_leases
+        return self.state is JobState.PENDING and not self.open_leases
 
     @property
     def is_settled(self) -> bool:
@@ -289,7 +305,7 @@ class JobRecord:
     @property
     def is_halted(self) -> bool:
         """Stopped by a fault, and keeping its chips while the failed ones are replaced."""
-        return self.state is JobState.RECOVERING and self.running.halted_s is not None
+        return self.state is JobState.RECOVERING
 
     @property
     def is_leaving(self) -> bool:
@@ -301,8 +317,11 @@ class JobRecord:
         attempt, progress = self.running, self.progress_at(time_s)
         if self.is_real and not self.is_resizable:
             return max(time_s - max(attempt.saved_s, attempt.ready_s), 0.0)
-        unsaved = progress - attempt.checkpoint(progress, attempt.safeguards.durable_s)
+        unsaved = progress - attempt.checkpoint(progress, keeps_chips=False)
         return unsaved * (attempt.planned_s or 0.0)
+
+    def note_failure(self, shares: Iterable[Share]) -> None:
+        self.failed_on = (*self.failed_on, *shares)[-_MOST_FAILURES_KEPT:]
 
     def shares(self) -> Iterator[tuple[int, Share]]:
         """The latest placement, as (gang, share)."""

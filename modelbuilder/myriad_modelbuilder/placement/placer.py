@@ -116,17 +116,24 @@ def _spread(
     pool: Pool, free: ChipSet, want: Want, gangs: int, strategy: Strategy
 ) -> list[list[int]] | None:
     """Each replica inside one domain where it can be, and in a cabinet that has the fewest."""
-    cabinet = pool.system.chips_per_cabinet
+    cabinet, tray = pool.system.chips_per_cabinet, pool.system.chips_per_tray
     one_domain = want.tighter(want.chips)
-    placed, taken_cabinets = [], 0
+    placed, taken_cabinets, taken_trays = [], 0, 0
     for _ in range(gangs):
-        tries = [(shape, avoid) for shape in (one_domain, want) for avoid in (taken_cabinets, 0)]
+        avoiding = (taken_cabinets, taken_trays, 0)
+        tries = [(shape, avoid) for shape in (one_domain, want) for avoid in avoiding]
         fitting = ((shape, avoid) for shape, avoid in tries if fits(pool, free & ~avoid, shape))
-        shape, taken_cabinets = next(fitting, (want, 0))
-        if not (ranks := strategy(pool, free & ~taken_cabinets, shape)):
+        shape, avoid = next(fitting, (want, 0))
+        if not (ranks := strategy(pool, free & ~avoid, shape)):
             return None
         placed.append(ranks)
         free ^= (chips := set_of(ranks))
-        for index in blocks_touched(chips, cabinet):
-            taken_cabinets |= span(index * cabinet, (index + 1) * cabinet)
+        # Once every cabinet has one, a new round begins.
+        taken_cabinets = _whole(chips, cabinet) | (avoid if avoid == taken_cabinets else 0)
+        taken_trays |= _whole(chips, tray)
     return placed
+
+
+def _whole(chips: ChipSet, block_chips: int) -> ChipSet:
+    touched = blocks_touched(chips, block_chips)
+    return union(span(index * block_chips, (index + 1) * block_chips) for index in touched)

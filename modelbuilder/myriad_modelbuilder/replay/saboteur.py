@@ -68,6 +68,7 @@ class Saboteur:
             for chip in share.ranks:
                 if not inventory.across(share.pool, 1 << chip) & broken:
                     tray, card = divmod(chip, share.tray_chips)
+                    name = part_name(share.pool, "tray", tray)
                     on_card = fault.kind in ("card", "hang", "slow_chip")
-                    return part_name(share.pool, "tray", tray) + f"/card-{card}" * on_card
+                    return f"{name}/card-{card}" if on_card else name
         return None

@@ -31,6 +31,8 @@ class Reservation:
     free_then: ChipSet = 0
     # Whether it takes more than one job's end to free the chips.
     is_gathering: bool = False
+    # Whether its tenant's other jobs may go past it.
+    frees_quota: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +58,8 @@ class Claims:
         for reservation in self.reservations:
             if end_s > reservation.start_s and reservation.waiter is not waiter:
                 same_tenant = reservation.waiter.profile.tenant == waiter.profile.tenant
+                if same_tenant and reservation.frees_quota:
+                    continue
                 if same_tenant or reservation.entitled or not by_right:
                     yield reservation
 

@@ -164,6 +164,38 @@ def evict_for(
                 return Preempt(jobs, f"Preempted by {job.id}.")
 
 
+def evict_for_each(
+    board: Board, solver: Solver, job: JobRecord, problems: Sequence[Eviction]
+) -> Preempt | None:
+    """The same for problems that must all be solved, each in a domain of its own."""
+    while not board.promises:
+        found = solver.answer(
+            ("evict each", job.number), lambda: partial(_cheapest_of_each, problems)
+        )
+        if not found:
+            return None
+        victims = _numbered(problems, found)
+        if all(problem.works(victims) for problem in problems):
+            freed = problems[0].free | union(victim.chips for victim in victims)
+            chips = union(board.placer.chips_for(p.option, freed & ~p.barred) for p in problems)
+            board.promises[job.number] = Promise(problems[0].option, chips)
+            jobs = tuple(board.state.jobs[victim.number] for victim in victims)
+            return Preempt(jobs, f"Preempted by {job.id}.")
+    return None
+
+
+def _cheapest_of_each(problems: Sequence[Eviction]) -> set[int]:
+    """Together, the victims must still take no tenant below its quota."""
+    numbers = {victim.number for problem in problems for victim in problem.cheapest() or ()}
+    victims = _numbered(problems, numbers)
+    return numbers if all(problem.works(victims) for problem in problems) else set()
+
+
+def _numbered(problems: Sequence[Eviction], numbers: set[int]) -> list[Victim]:
+    each = (victim for problem in problems for victim in problem.victims)
+    return list({victim.number: victim for victim in each if victim.number in numbers}.values())
+
+
 def _has_firm_room(account: Account, profile: Profile, option: Option) -> bool:
     """Evictions free no room among the tenant's jobs that are not preemptible."""
     firm_only = Account(account.spec, account.firm, account.firm)

@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from myriad.resources import Cause, Explanation, Refusal
+from myriad.units import format_duration
 from myriad_kernel.chipset import ChipSet, union
 from myriad_kernel.records import JobRecord
 from myriad_modelbuilder.placement.placer import Option
@@ -29,6 +30,9 @@ def explain(
     known = Explanation(job_id=job.id, state=job.state, summary="", time_s=now_s)
     if (waiter := board.queue.find(job.number)) is None:
         summary = f"{job.id} is {job.state}. {job.reason}".strip()
+        if job.is_halted:
+            left = format_duration(max(board.recovery_deadline_s(job) - now_s, 0.0))
+            summary += f" It waits for trays to replace those, and in {left} is queued again."
         return known.model_copy(update={"summary": summary, "refusal": job.refusal})
     case = closest_case(board, waiter, now_s)
     order = every_waiter(board.queue, board.ageing(), partial(board.standing, now_s))

@@ -44,7 +44,10 @@ def reserve_chips(
     else:
         chips = board.placer.chips_for(option, opening.free)
     is_gathering = all(chips & ~held for _, held in board.busy.values())
-    return Reservation(waiter, option, start_s, *rights, chips, opening.free, is_gathering)
+    frees_quota = _frees_quota(board, waiter, now_s)
+    return Reservation(
+        waiter, option, start_s, *rights, chips, opening.free, is_gathering, frees_quota
+    )
 
 
 def best_opening(
@@ -106,6 +109,17 @@ def busy_for(
     if awaited:
         busy.sort(key=lambda entry: not entry[1] & awaited)
     return [*busy, *((UNKNOWN_S, promise.chips) for promise in board.promises.values())]
+
+
+def _frees_quota(board: Board, waiter: Waiter, now_s: float) -> bool:
+    """A job that filled its tenant's quota and failed to recover must not leave it unusable.
+
+    That holds for one step of ageing, so that a stream of small jobs cannot starve it.
+    """
+    state, requeued_s = board.state, waiter.job.requeued_s
+    quota = state.accounts[waiter.profile.tenant].spec.total_quota
+    is_recent = requeued_s is not None and now_s < requeued_s + state.spec.policy.ageing
+    return is_recent and 0 < quota <= waiter.profile.demand.chips
 
 
 def _deadline_s(board: Board, waiter: Waiter, start_s: float, now_s: float) -> float:

@@ -20,8 +20,10 @@ from myriad_modelbuilder.placement.room import Want
 from myriad_modelbuilder.planning import Candidate, Workload, evaluate
 from myriad_modelbuilder.scheduling.safeguards import replica_count, restart_s
 
-# Healthy trays move only for a step time that is better by more than this.
+# Healthy neighbours move only for a step time that is better by more than this, and only where
+# they are no more than this share of the job.
 _WORTH_MOVING_MORE = 1.0005
+_FEW_SHARE = 0.01
 _MOST_TIMINGS_KEPT = 256
 
 
@@ -70,20 +72,24 @@ class Patient:
         """
         attempt = self.job.running
         held = tuple(lease.shares for lease in attempt.leases)
-        best = self._mended(held, free, 1)
-        for together in self._sizes_to_try():
+        sizes = self._sizes_to_try
+        best = self._mended(held, free, sizes[0])
+        for size in sizes:
             if best.displacement <= _WORTH_MOVING_MORE:
                 break
-            other = self._mended(attempt.home or held, free, together)
+            other = self._mended(attempt.home or held, free, size)
             if other.rate > best.rate * _WORTH_MOVING_MORE:
                 best = other
         return best
 
+    @cached_property
     def _sizes_to_try(self) -> list[int]:
-        """How many of the job's groups to move at once: 1, 2, 4 and so on up to a domain."""
-        pool = self.state.inventory.pools[self.option.pools[0]]
-        most = pool.system.chips_per_domain // self.groups(pool.name)[0]
-        return [2**power for power in range(min(most.bit_length(), 4))]
+        """How many ranks to move at once: 1, 2, 4 or 8 groups if that is few, else the least."""
+        pool, plan = self.state.inventory.pools[self.option.pools[0]], self.job.running.plan
+        groups = self.groups(pool.name)
+        most = min(_FEW_SHARE * self.job.spec.chips, pool.system.chips_per_domain)
+        few = [size for power in range(4) if (size := groups[0] << power) <= most]
+        return few or [math.lcm(groups[-1], (plan and plan.layout.tp) or 1)]
 
     def decision(self, arrangement: Arrangement) -> Replace:
         names, added = self.state.inventory.tray_names, arrangement.chips & ~self.chips
@@ -91,6 +97,8 @@ class Patient:
         if added:
             left = self.chips & ~arrangement.chips
             reason = f"Moved from {_few(names(left))} to {_few(names(added))}."
+        elif arrangement.active_share > self.job.running.active_share:
+            reason = "Its missing replicas are back."
         if arrangement.active_share < 1:
             reason = f"Carrying on with {arrangement.active_share:.1%} of its replicas."
         return Replace(
@@ -139,9 +147,11 @@ class Patient:
             for group in (ranks[first : first + size] for first in range(0, len(ranks), size))
             if set_of(group) & down
         ]
-        return Want(size * len(hit), size) if len(hit) > 1 else Want(*hit, *hit) if hit else None
+        if len(hit) == 1:  # It may be the last group, which can be short.
+            return Want(hit[0], hit[0])
+        return Want(size * len(hit), size) if hit else None
 
-    def _mended(self, gangs: tuple[Gang, ...], free: ChipSet, together: int) -> Arrangement:
+    def _mended(self, gangs: tuple[Gang, ...], free: ChipSet, most_ranks: int) -> Arrangement:
         state, inventory = self.state, self.state.inventory
         wanted, usable = union(map(state.gang_chips, gangs)), self.chips | free
         lost = wanted & (state.health.down | ~usable)
@@ -160,8 +170,9 @@ class Patient:
                 for share, its in zip(gang, gang_ranks, strict=True):
                     if here := inventory.within(share.pool, bad) & share.chips:
                         groups = self.groups(share.pool)
-                        larger = [groups[0] << n for n in range(together.bit_length() - 1, 0, -1)]
-                        menders[share.pool].mend(its, here, [*larger, *groups])
+                        sizes = [groups[0] << 3, groups[0] << 2, groups[0] << 1, *groups]
+                        allowed = [size for size in sizes if size <= max(most_ranks, groups[-1])]
+                        menders[share.pool].mend(its, here, allowed)
         pools = [inventory.pools[name] for name in self.option.pools]
         mended = tuple(tuple(map(Share.of, pools, its)) for its in ranks)
         return self._arrangement(mended, usable)

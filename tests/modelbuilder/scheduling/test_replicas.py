@@ -51,6 +51,11 @@ def test_maintenance_moves_only_the_replica_in_its_way():
 def test_a_job_that_loses_its_last_replica_is_queued_again():
     faults = [{"at": "10m", "target": f"a/tray-{n}", "repair": "1h"} for n in (0, 1)]
     played = Played(cluster(16), [server(2)], until=30 * MINUTE, faults=faults)
-    assert (played["s"].state, played.state.leased) == ("recovering", 0)
+    assert (played["s"].state, played.state.leased) == ("pending", 0)
     played.go(2 * HOUR)
     assert (played["s"].attempts, len(epochs(played["s"]))) == (2, 2)
+
+
+def test_small_replicas_in_one_cabinet_keep_to_different_trays():
+    played = Played(cluster(32), [server(3, chips=1)], until=MINUTE)
+    assert len({share.ranks[0] // 8 for _, share in played["s"].shares()}) == 3
