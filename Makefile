@@ -26,8 +26,9 @@ $(INSTALLED)-light: pyproject.toml requirements.lock | $(BIN)/pip
 demo: $(INSTALLED)-light
 	$(BIN)/myriad demo
 
+# Three at once even on two cores, since the live tests spend much of their time waiting.
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=3 --dist=loadgroup --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

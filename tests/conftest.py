@@ -8,6 +8,19 @@ from tests import servers
 pytest.register_assert_rewrite("tests.invariants")
 
 
+# Their fixtures take long to build, so each of these folders stays in one process.
+_KEPT_TOGETHER = {"engine", "tuning"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Run each file in one process, and the slow, live ones first."""
+    items.sort(key=lambda item: item.path.parent.parent.name != "ops")
+    for item in items:
+        unit = item.path.parent if item.path.parent.name in _KEPT_TOGETHER else item.path
+        item.add_marker(pytest.mark.xdist_group(f"{unit.parent.name}.{unit.stem}"))
+
+
 @pytest.fixture(autouse=True)
 def _no_real_server(monkeypatch, tmp_path):
     """A test must never reach the server or the system files of whoever runs it."""

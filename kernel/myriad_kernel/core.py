@@ -88,9 +88,6 @@ class Kernel:
         if admission.refusal:
             raise Conflict(f"{job.id} could then never run. {admission.refusal}", "WOULD_NEVER_RUN")
         message = f"Changed by {by}."
-        if isinstance(job.spec, ServeSpec) and isinstance(spec, ServeSpec):
-            # It may have been given by hand, and a rollback needs the old models' again.
-            spec = spec.model_copy(update={"memory": max(spec.memory or 1, job.spec.memory or 1)})
         if isinstance(job.spec, ServeSpec) and changed & {"model", "adapters"}:
             job.formerly_served = ServedModels(model=job.spec.model, adapters=job.spec.adapters)
             message = f"Changed by {by} to serve {_served(spec)}."

@@ -82,7 +82,7 @@ def _heed(jobs: Lifecycle, raised: m.AlarmRaised, now_s: float) -> None:
     for job, leases in _working_on(jobs, trays if is_fatal else chips):
         # A crash concerns the run that crashed, not one that has started there since.
         if struck := [lease for lease in leases if is_fatal or lease.is_stalled]:
-            part = Share.of(inventory.pools[raised.pool], blocks_touched(alarm.chips, 1))
+            part = Share.of(inventory.pools[raised.pool], list(blocks_touched(alarm.chips, 1)))
             job.note_failure([part])
             jobs.interrupt(job, struck, f"{raised.pool}/{alarm.origin}: {alarm.message}", now_s)
     names = inventory.tray_names(trays)

@@ -57,7 +57,7 @@ def parse_bytes(text: str) -> int:
     """Read `4GB`, `512 MiB`, `2g` or bare bytes. Only `KiB`, `MiB` and so on are binary."""
     if size := _SIZE.fullmatch(text.strip().lower()[: _LONGEST_TEXT + 1]):
         power = " kmgt".index(size[2] or " ")
-        return round(float(size[1]) * (1024 if size[3] else 1000) ** power)
+        return round(float(size[1]) * math.pow(1024 if size[3] else 1000, power))
     raise ValueError(f"{text[:_LONGEST_TEXT]!r} is not a size. Write it like 4GB or 512MiB")
 
 

@@ -42,7 +42,8 @@ class Shift:
         after: Sequence["Shift"],
     ) -> None:
         assert isinstance(job.spec, RealJobSpec)
-        self.job_id, self.tenant, self.spec = job.id, job.tenant, job.spec
+        self.job_id, self.tenant = job.id, job.tenant
+        self.spec: RealJobSpec = job.spec
         self.number, self.epoch, self.restarts = job.number, lease.epoch, job.stops
         self.trays = {
             part_name(share.pool, "tray", tray): chips

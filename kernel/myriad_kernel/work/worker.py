@@ -98,7 +98,9 @@ class RayWorker:
         while children := await asyncio.to_thread(self._offspring):
             await _end(children, psutil.Process.kill)
         ray.kill(self._actor)
-        await _end([self._process] if self._process else [], psutil.Process.kill)
+        own = [self._process] if self._process else []
+        await _await_exit(own)  # Ray reports a worker that dies by any other hand as a fault.
+        await _end(own, psutil.Process.kill)
 
     def _offspring(self) -> list[psutil.Process]:
         """Its descendants, which once it has died are known only by their mark."""
@@ -142,6 +144,10 @@ async def _end(processes: list[psutil.Process], signal: Callable[[psutil.Process
     for process in processes:
         with suppress(psutil.Error):
             signal(process)
+    await _await_exit(processes)
+
+
+async def _await_exit(processes: list[psutil.Process]) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(_TERMINATE_WALL_S):
             while any(map(_is_alive, processes)):  # noqa: ASYNC110 (they are not our children)

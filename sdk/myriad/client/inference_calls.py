@@ -80,7 +80,7 @@ def endpoints(tenant: str | None) -> Call[list[Endpoint]]:
 
 
 def token_usage(tenant: str | None, last: str | float | None) -> Call[list[ModelUsage]]:
-    last_s = None if last is None else validate(Duration, last)  # type: ignore[arg-type]
+    last_s = None if last is None else validate(Duration, last)
     return _call("GetTokenUsage", many(ModelUsage, "usage"), tenant=tenant, last=last_s)
 
 

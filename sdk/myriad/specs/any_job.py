@@ -118,5 +118,5 @@ class JobChanges(Spec):
         if self.replicas:
             fields.setdefault("autoscale", None)
         if self.serves:
-            fields |= dict(self.serves) | {"memory": None}
+            fields |= dict(self.serves)
         return fields
