@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import cache
 from itertools import takewhile
 
 import pytest
@@ -12,6 +13,14 @@ from myriad import InvalidInput
 from myriad_modelbuilder.tuning import checkpoints, worker
 from myriad_modelbuilder.tuning.messages import Checkpointed, Measured
 from tests.modelbuilder.tuning.builders import ROWS, chat, log, measured, order
+
+load_tokenizer = cache(worker.load_tokenizer)
+
+
+@pytest.fixture(autouse=True)
+def _load_each_tokenizer_once(monkeypatch):
+    """Loading one takes longer than a whole run here."""
+    monkeypatch.setattr(worker, "load_tokenizer", load_tokenizer)
 
 
 def tune(*arguments, **fields):
