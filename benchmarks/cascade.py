@@ -121,6 +121,7 @@ def measure(server: ChildServer, client: Client, given: argparse.Namespace) -> N
 
     for fold, route in enumerate(fitted(table, folds, given.confidence)):
         client.routes.apply({"name": f"cascade-{fold}", "trained": route})
+    rows, folds = rows[: given.timed], folds[: given.timed]
     names = {name: [name] * len(rows) for name in BASES}
     names["cascade"] = [f"cascade-{fold}" for fold in folds]
     outcomes = side_by_side(server, client, rows, names)
@@ -150,6 +151,7 @@ def main() -> None:
     parser.add_argument(
         "--confidence", type=float, default=0.8, help="of the routes that are timed"
     )
+    parser.add_argument("--timed", type=int, help="time only the first so many rows: 100 or more")
     parser.add_argument("--scores", type=Path, help="keep the scored table in this file")
     given = parser.parse_args()
     with (

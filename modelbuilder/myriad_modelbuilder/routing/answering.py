@@ -24,17 +24,9 @@ Pieces = AsyncGenerator[Piece, None]
 @dataclass(frozen=True)
 class RouteBackend:
     route: LiveRoute
-    served: Sequence[Served]
     cache: ReplyCache
-
-    @property
-    def capabilities(self) -> Capabilities:
-        contexts = [each.context_tokens for each in self.served]
-        return Capabilities(
-            "vision" if any(each.takes_images for each in self.served) else "chat",
-            max(filter(None, contexts), default=None) if all(contexts) else None,
-            tools=any(each.takes_tools for each in self.served),
-        )
+    # What it takes beyond plain chat depends on its models, and is settled for each request.
+    capabilities = Capabilities("chat")
 
     async def embed(self, texts: Sequence[str]) -> Embedded:
         raise InvalidInput(f"model: {self.route.name} is for chat, not embeddings.", "WRONG_TASK")
@@ -61,7 +53,7 @@ class RouteBackend:
     async def _answer(self, request: ChatRequest, stream: bool) -> Pieces:
         bill = Bill()
         failures: dict[Member, MyriadError] = {}
-        for attempt in self.route.attempts(self.served, request):
+        for attempt in self.route.attempts(request):
             member, begun = attempt.served.member, False
             if member in failures:
                 continue

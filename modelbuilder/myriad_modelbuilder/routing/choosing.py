@@ -25,7 +25,8 @@ def by_prediction(gains: Floats, costs: Floats, threshold: float) -> Choices:
 def by_confidence(confidences: Floats, threshold: float) -> Choices:
     """For each row, the first model that is sure enough, or else the last."""
     sure = confidences >= threshold
-    return np.where(sure.any(axis=1), sure.argmax(axis=1), confidences.shape[1])
+    choices: Choices = np.where(sure.any(axis=1), sure.argmax(axis=1), confidences.shape[1])
+    return choices
 
 
 def confidence_of(logprobs: Iterable[float]) -> float:
@@ -43,19 +44,19 @@ class Chooser:
         self._names = [model.name for model in route.models]
         self._costs = np.array([model.cost for model in route.models])
         self._threshold = route.threshold
-        self._predictor = route.predictor and Predictor.from_arrays(
-            route.predictor, len(route.models) - 1
-        )
+        self._predictor: Predictor | None = None
+        if route.predictor:
+            self._predictor = Predictor.from_arrays(route.predictor, len(route.models) - 1)
 
     def for_prompt(self, prompt: str) -> str:
         """The model that a learned route asks."""
         if self._predictor is None or self._threshold is None:
             return self._names[-1]
         gains = self._predictor.gains(prompt)[None]
-        return self._names[by_prediction(gains, self._costs, self._threshold)[0]]
+        return self._names[by_prediction(gains, self._costs, self._threshold).item()]
 
     def for_confidences(self, confidences: Iterable[float]) -> str:
         """The model whose reply a cascade accepts, given how sure all but the last were."""
         if self._threshold is None:
             return self._names[-1]
-        return self._names[by_confidence(np.array([[*confidences]]), self._threshold)[0]]
+        return self._names[by_confidence(np.array([[*confidences]]), self._threshold).item()]

@@ -4,6 +4,7 @@ Runs of characters need no spaces, so they serve for Chinese or code as words do
 Saved routes depend on every constant here: change one, and raise the format's version.
 """
 
+import math
 import re
 import unicodedata
 import zlib
@@ -46,9 +47,8 @@ def terms_of(prompt: str) -> Terms:
     tokens = [zlib.crc32(token.encode(errors="replace")) for token in _TOKEN.findall(text)]
     words = _runs(np.array(tokens, np.uint32), longest=2)
     runs = _runs(np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32), _LONGEST_RUN)
-    keys, counts = np.unique(
-        np.concatenate([words >> 1, runs >> 1 | np.uint32(1 << _KIND_SHIFT)]), return_counts=True
-    )
+    marked = np.concatenate([words >> 1, runs >> 1 | 1 << _KIND_SHIFT], dtype=np.uint32)
+    keys, counts = np.unique(marked, return_counts=True)
     size = [_doublings(len(prompt.strip())), _doublings(len(_NUMBER.findall(text)))]
     return Terms(keys, counts.astype(np.uint16), np.concatenate(size))
 
@@ -94,4 +94,5 @@ def _runs(symbols: Keys, longest: int) -> Keys:
 
 def _doublings(count: int) -> Floats:
     """Ramps that fill one after another as the count doubles, so that like sizes share weights."""
-    return _SIZE_WEIGHT * np.clip(np.log2(1 + count) - _DOUBLINGS, 0, 1)
+    filled: Floats = np.clip(math.log2(1 + count) - _DOUBLINGS, 0, 1)
+    return _SIZE_WEIGHT * filled

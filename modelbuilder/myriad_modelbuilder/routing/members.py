@@ -69,29 +69,43 @@ def members_of(spec: RouteSpec) -> list[Member]:
     ]
 
 
-def able_to_answer(route: str, served: Sequence[Served], request: ChatRequest) -> list[Served]:
-    if not served:
-        raise Unavailable(
-            f"None of the models of {route} is served. See `myriad route show {route}`.", "NO_MODEL"
+@dataclass(frozen=True)
+class Needs:
+    """What a request asks of a model."""
+
+    tools: bool
+    images: bool
+    tokens: int
+
+    @classmethod
+    def of(cls, request: ChatRequest) -> "Needs":
+        messages = request.messages
+        return cls(
+            tools=bool(request.tools) or any(message.tool_calls for message in messages),
+            images=any(isinstance(part, Image) for message in messages for part in message.parts),
+            tokens=_likely_tokens(request),
         )
-    parts = [part for message in request.messages for part in message.parts]
-    needs_tools = bool(request.tools) or any(message.tool_calls for message in request.messages)
-    needs_images = any(isinstance(part, Image) for part in parts)
-    able = [
-        each
-        for each in served
-        if (each.takes_tools or not needs_tools) and (each.takes_images or not needs_images)
-    ]
-    if not able:
-        needs = ["tools"] * needs_tools + ["images"] * needs_images
-        raise InvalidInput(
-            f"model: no served model of {route} takes {' with '.join(needs)}.", "NO_CAPABLE_MODEL"
-        )
-    tokens = _likely_tokens(request)
-    roomy = [each for each in able if (each.context_tokens or tokens) >= tokens]
-    # The guess must not refuse what the roomiest model would take.
-    most = max(each.context_tokens or 0 for each in able)
-    return roomy or [each for each in able if each.context_tokens == most]
+
+    def are_met_by(self, model: Served) -> bool:
+        return self._understood_by(model) and (model.context_tokens or self.tokens) >= self.tokens
+
+    def able_among(self, served: Sequence[Served], route: str) -> list[Served]:
+        if not served:
+            raise Unavailable(
+                f"None of the models of {route} is served. See `myriad route show {route}`.",
+                "NO_MODEL",
+            )
+        if able := list(filter(self.are_met_by, served)):
+            return able
+        if cramped := list(filter(self._understood_by, served)):
+            # A guess at the length must not refuse what the roomiest model would take.
+            most = max(each.context_tokens or 0 for each in cramped)
+            return [each for each in cramped if each.context_tokens == most]
+        wanted = " with ".join(["tools"] * self.tools + ["images"] * self.images)
+        raise InvalidInput(f"model: no served model of {route} takes {wanted}.", "NO_CAPABLE_MODEL")
+
+    def _understood_by(self, model: Served) -> bool:
+        return (model.takes_tools or not self.tools) and (model.takes_images or not self.images)
 
 
 def _likely_tokens(request: ChatRequest) -> int:

@@ -81,7 +81,7 @@ def _matrix(vocabulary: Vocabulary, terms: Sequence[Terms]) -> Any:
 def _solve(gram: Callable[[Block], Block], penalty: float, wanted: Block, start: Block) -> Block:
     """Solve `gram(x) + penalty * x = wanted` for each column, by conjugate gradients."""
 
-    def dot(a: Block, b: Block) -> Any:
+    def dot(a: NDArray[Any], b: NDArray[Any]) -> Any:
         return np.einsum("ij,ij->j", a, b) + 1e-20  # A solved column must not divide by zero.
 
     solution = start

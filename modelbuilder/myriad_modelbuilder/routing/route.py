@@ -1,13 +1,17 @@
 """A stored route, and the order in which it asks its models."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from myriad.specs.routes import RouteSpec
 from myriad_modelbuilder.routing.choosing import Chooser
-from myriad_modelbuilder.routing.members import Served, able_to_answer, members_of
+from myriad_modelbuilder.routing.members import Member, Needs, Served, members_of
+from myriad_modelbuilder.serving.backend import Backend
 from myriad_modelbuilder.serving.requests import ChatRequest
+
+# By tenant and name.
+FindModel = Callable[[str, str], Backend | None]
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,8 @@ class Attempt:
 
 
 class LiveRoute:
-    def __init__(self, tenant: str, spec: RouteSpec) -> None:
+    def __init__(self, tenant: str, spec: RouteSpec, find: FindModel) -> None:
+        self._find = find
         self.tenant, self.name, self.cache_s = tenant, spec.name, spec.cache
         self.members = members_of(spec)
         self.cache_hits = 0
@@ -32,20 +37,36 @@ class LiveRoute:
         self._chooser = Chooser(trained) if trained else None
         self._trained_names = [model.name for model in trained.models] if trained else []
 
-    def attempts(self, served: Sequence[Served], request: ChatRequest) -> list[Attempt]:
+    def served(self) -> list[Served]:
+        return list(filter(None, map(self._look_up, self.members)))
+
+    def attempts(self, request: ChatRequest) -> Iterator[Attempt]:
         """Whom to ask, until one answers. After the first choice, better comes before cheaper."""
-        able = able_to_answer(self.name, served, request)
-        regular = [each for each in able if not each.member.spare]
-        spares = [each for each in able if each.member.spare]
+        needs = Needs.of(request)
         if self.strategy == "cascade" and self.threshold is not None:
+            regular, spares = self._able(needs)
             hopeful = [each for each in regular[:-1] if each.backend.capabilities.logprobs]
+            yield from (Attempt(each, self.threshold) for each in hopeful)
             # If the last model fails, an unsure reply is better than none.
-            last_resorts = map(Attempt, [*reversed(regular), *spares])
-            return [*(Attempt(each, self.threshold) for each in hopeful), *last_resorts]
-        too_weak = self.members[: self._first_choice(request)]
-        enough = [each for each in regular if each.member not in too_weak]
-        cheaper = [each for each in reversed(regular) if each.member in too_weak]
-        return [Attempt(each) for each in (*enough, *cheaper, *spares)]
+            yield from map(Attempt, [*reversed(regular), *spares])
+            return
+        place = self._first_choice(request)
+        # Finding a remote model reads the database, so the others are found only if needed.
+        if (first := self._look_up(self.members[place])) and needs.are_met_by(first):
+            yield Attempt(first)
+        regular, spares = self._able(needs)
+        cheaper = [each for each in regular if each.member in self.members[:place]]
+        yield from map(Attempt, [*regular[len(cheaper) :], *reversed(cheaper), *spares])
+
+    def _able(self, needs: Needs) -> tuple[list[Served], list[Served]]:
+        able = needs.able_among(self.served(), self.name)
+        return [m for m in able if not m.member.spare], [m for m in able if m.member.spare]
+
+    def _look_up(self, member: Member) -> Served | None:
+        backend = self._find(self.tenant, member.spec.name)
+        if backend is None or backend.capabilities.task == "embedding":
+            return None
+        return Served(member, backend)
 
     def _first_choice(self, request: ChatRequest) -> int:
         if self._chooser is None:

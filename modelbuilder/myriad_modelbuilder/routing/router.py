@@ -12,7 +12,6 @@ from myriad.specs.routes import RouteSpec
 from myriad_kernel.store.database import transaction
 from myriad_modelbuilder.routing.answering import RouteBackend
 from myriad_modelbuilder.routing.cache import ReplyCache
-from myriad_modelbuilder.routing.members import Served
 from myriad_modelbuilder.routing.route import LiveRoute
 from myriad_modelbuilder.serving.backend import Backend, Source
 from myriad_modelbuilder.store.routing import routes
@@ -29,26 +28,28 @@ class Router:
         self._routes: defaultdict[str, dict[str, LiveRoute]] = defaultdict(dict)
         with transaction(engine) as connection:
             for tenant, name, spec in connection.execute(select(routes)):
-                self._routes[tenant][name] = LiveRoute(tenant, RouteSpec.model_validate_json(spec))
+                stored = RouteSpec.model_validate_json(spec)
+                self._routes[tenant][name] = LiveRoute(tenant, stored, self._model)
 
     def backend(self, tenant: str, name: str) -> RouteBackend | None:
         route = self._of(tenant).get(name)
-        return self._backend(route) if route else None
+        return RouteBackend(route, self._cache) if route else None
 
     def endpoints(self, tenant: str) -> Iterator[Endpoint]:
         for name, route in self._of(tenant).items():
-            can = self._backend(route).capabilities
+            served = route.served()
+            contexts = [each.context_tokens or 0 for each in served]
             yield Endpoint(
                 name=name,
                 tenant=tenant,
                 source="route",
-                task=can.task,
-                context_tokens=can.context_tokens,
+                task="vision" if any(each.takes_images for each in served) else "chat",
+                context_tokens=max(contexts, default=None) if all(contexts) else None,
             )
 
     def apply(self, tenant: str, spec: RouteSpec, validate_only: bool = False) -> Route:
         self._check(tenant, spec)
-        route = LiveRoute(tenant, spec)
+        route = LiveRoute(tenant, spec, self._model)
         if not validate_only:
             row = {"tenant": tenant, "name": spec.name, "spec": spec.model_dump_json()}
             with transaction(self._engine) as connection:
@@ -99,17 +100,8 @@ class Router:
     def _model(self, tenant: str, name: str) -> Backend | None:
         return next(filter(None, (source.backend(tenant, name) for source in self._sources)), None)
 
-    def _backend(self, route: LiveRoute) -> RouteBackend:
-        served = [
-            Served(member, backend)
-            for member in route.members
-            if (backend := self._model(route.tenant, member.spec.name))
-            and backend.capabilities.task != "embedding"
-        ]
-        return RouteBackend(route, served, self._cache)
-
     def _view(self, route: LiveRoute) -> Route:
-        served = [each.member for each in self._backend(route).served]
+        served = [each.member for each in route.served()]
         return Route(
             name=route.name,
             tenant=route.tenant,
