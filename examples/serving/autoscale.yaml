@@ -1,4 +1,4 @@
-# myriad replay REQUESTS.csv --job autoscale.yaml --cluster cluster.yaml --start-up 10s
+# myriad replay requests.csv --job autoscale.yaml --cluster cluster.yaml --start-up 10s
 name: code
 kind: serve
 simulate: true

@@ -12,6 +12,7 @@ import structlog
 from myriad.errors import Unavailable
 from myriad.resources import Job
 from myriad.specs.any_job import JobSpec
+from myriad.specs.real_jobs import ServedModels
 from myriad_kernel.clock import Clock
 from myriad_kernel.core import Kernel
 from myriad_kernel.decisions import Admission, NotReady, Scheduler
@@ -22,7 +23,7 @@ from myriad_kernel.trays.fleet import Fleet
 from myriad_kernel.trays.messages import Report, RunEnded
 from myriad_kernel.views import job_view
 from myriad_kernel.work.messages import Report as WorkerReport
-from myriad_kernel.work.shift import Office
+from myriad_kernel.work.shift import ShiftHooks
 from myriad_kernel.work.workforce import Workforce
 
 T = TypeVar("T")
@@ -53,7 +54,7 @@ class Controller:
         self.store = store
         self.clock = clock
         self.workforce = workforce
-        self._office = Office(workforce.folders, self._hear_worker, self._abandon_update)
+        self._hooks = ShiftHooks(workforce.folders, self._hear_worker, self._abandon_update)
         self._fleet = fleet
         self._due = asyncio.Event()
         self._committers: list[asyncio.Future[None]] = []
@@ -69,7 +70,7 @@ class Controller:
         return self.kernel.state
 
     async def run(self) -> None:
-        self.workforce.follow(self.state, self.state.real_jobs.values(), self._office)
+        self.workforce.follow(self.state, self.state.real_jobs.values(), self._hooks)
         while True:
             started = time.monotonic()
             if not self.turn():
@@ -115,7 +116,7 @@ class Controller:
             self._brief_trays()
         else:
             self._fleet.send(orders)
-        self.workforce.follow(self.state, writes.jobs.values(), self._office)
+        self.workforce.follow(self.state, writes.jobs.values(), self._hooks)
         self._publish(writes)
         return True
 
@@ -192,17 +193,17 @@ class Controller:
         self.kernel.hear_worker(report, self.clock.now_s)
         self._due.set()
 
-    def _abandon_update(self, number: int, reason: str) -> None:
-        if job := self.state.jobs.get(number):
-            self.kernel.abandon_update(job, reason, self.clock.now_s)
-            self._due.set()
+    def _abandon_update(self, number: int, failed: ServedModels, reason: str) -> bool:
+        self._due.set()
+        job = self.state.jobs.get(number)
+        return bool(job and self.kernel.abandon_update(job, failed, reason, self.clock.now_s))
 
     def _undo(self, error: Unavailable, writes: Writes) -> None:
         log.error("commit_failed", error=str(error))
         if writes != Writes():
             self.kernel = Kernel(self.store.load(self.state.host)[0], self.kernel.scheduler)
             self._brief_trays()
-            self.workforce.follow(self.state, self.state.real_jobs.values(), self._office)
+            self.workforce.follow(self.state, self.state.real_jobs.values(), self._hooks)
 
     def _brief_trays(self) -> None:
         orders = self.kernel.orders_in_force(self.clock.now_s)

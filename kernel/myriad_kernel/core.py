@@ -7,9 +7,9 @@ the recovery.
 
 from myriad.errors import Conflict
 from myriad.resources import EventType, JobState
-from myriad.specs.any_job import JobSpec, ServedModels
+from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import ClusterSpec, HoldSpec
-from myriad.specs.real_jobs import ServeSpec
+from myriad.specs.real_jobs import ServedModels, ServeSpec
 from myriad.units import counted
 from myriad_kernel import decisions
 from myriad_kernel.decisions import Admission, Scheduler
@@ -18,6 +18,7 @@ from myriad_kernel.lifecycle import Lifecycle
 from myriad_kernel.recheck import recheck
 from myriad_kernel.reconfigure import successor
 from myriad_kernel.records import HoldRecord, JobRecord, Submission, Writes
+from myriad_kernel.revisions import is_unproven_update
 from myriad_kernel.state import ClusterState
 from myriad_kernel.trays import messages as m
 from myriad_kernel.work import messages as w
@@ -88,9 +89,8 @@ class Kernel:
         if admission.refusal:
             raise Conflict(f"{job.id} could then never run. {admission.refusal}", "WOULD_NEVER_RUN")
         message = f"Changed by {by}."
-        if isinstance(job.spec, ServeSpec) and changed & {"model", "adapters"}:
-            job.formerly_served = ServedModels(model=job.spec.model, adapters=job.spec.adapters)
-            message = f"Changed by {by} to serve {_served(spec)}."
+        if isinstance(spec, ServeSpec) and changed & {"model", "adapters"}:
+            message = f"Changed by {by} to serve {spec.serves}."
         job.spec = spec
         self.state.reserve_host(job, job.open_leases)
         self._jobs.record(job, EventType.UPDATED, message, now_s)
@@ -98,12 +98,16 @@ class Kernel:
             job.running.scaled_to = None
             self._jobs.shed_surplus(job, "Scaled down.", now_s)
 
-    def abandon_update(self, job: JobRecord, reason: str, now_s: float) -> None:
-        """Its new models cannot be served, so they are not kept for a later rollback."""
-        if (former := job.formerly_served) and not job.state.ended:
-            job.spec, job.formerly_served = job.spec.model_copy(update=dict(former)), None
-            message = f"Rolled back to {_served(job.spec)}. {reason}"
-            self._jobs.record(job, EventType.UPDATED, message, now_s)
+    def abandon_update(self, job: JobRecord, failed: ServedModels, why: str, now_s: float) -> bool:
+        """These models do not load. Whether the job has others to go on with."""
+        assert isinstance(job.spec, ServeSpec)
+        if job.spec.serves != failed:
+            return True
+        if job.state.ended or not is_unproven_update(job):
+            return False
+        job.spec = job.spec.model_copy(update=dict(job.served[-1]))
+        self._jobs.record(job, EventType.UPDATED, f"Rolled back to {job.served[-1]}. {why}", now_s)
+        return True
 
     def scale(self, job: JobRecord, replicas: int, reason: str, now_s: float) -> None:
         """Missing replicas wait in the queue, at the job's priority. Surplus ones drain."""
@@ -173,8 +177,3 @@ class Kernel:
         for job in self.state.holders(self.state.leased):
             if job.is_real and job.state is JobState.RUNNING and not job.is_resizable:
                 self._jobs.halt(job, "the server was restarted", now_s)
-
-
-def _served(spec: JobSpec) -> str:
-    assert isinstance(spec, ServeSpec)
-    return ", ".join([spec.model, *(f"{model} as {name}" for name, model in spec.adapters.items())])

@@ -7,6 +7,7 @@ from myriad_hwsim.faults import Action
 from myriad_kernel.chipset import ChipSet, blocks_touched
 from myriad_kernel.lifecycle import Lifecycle
 from myriad_kernel.records import JobRecord, Lease, Share
+from myriad_kernel.revisions import note_loaded
 from myriad_kernel.trays import messages as m
 from myriad_kernel.work import messages as w
 
@@ -56,7 +57,8 @@ def hear_worker(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
         case w.Checkpointed(_, progress):
             job.saved_progress, job.running.saved_s, job.crashes = progress, now_s, 0
             jobs.touch(job)
-        case w.Ready():
+        case w.Ready(_, models):
+            note_loaded(job, models)
             job.crashes = 0
             jobs.touch(job)
         case w.Finished(_, output):

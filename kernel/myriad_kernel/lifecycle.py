@@ -62,7 +62,7 @@ class Lifecycle:
         job, attempt = change.job, change.job.running
         job.lost = lost_time(job, now_s)
         if job.is_real:
-            self._roll_back(job, now_s, keeps_chips=True)
+            self._rewind(job, now_s, keeps_chips=True)
         else:
             job.saved_progress = attempt.resumed_progress = job.progress_at(now_s)
         if attempt.time_limit_s and attempt.halted_s is not None:
@@ -131,7 +131,7 @@ class Lifecycle:
         """Stop a running job at its latest checkpoint of any tier. It keeps its chips."""
         attempt = job.running
         attempt.halted_s = now_s if attempt.speed else min(attempt.pace.since_s, now_s)
-        self._roll_back(job, now_s, keeps_chips=True)
+        self._rewind(job, now_s, keeps_chips=True)
         job.restarts += 1
         job.state, job.reason = JobState.RECOVERING, f"Interrupted: {cause.rstrip('.')}."
         self.orders += [SetPace(lease.epoch, None) for lease in job.open_leases]
@@ -244,11 +244,11 @@ class Lifecycle:
         self.record(job, EventType.RESIZED, f"{reason} {has}", now_s)
 
     def _send_back(self, job: JobRecord, reason: str, now_s: float) -> None:
-        self._roll_back(job, now_s, keeps_chips=False)
+        self._rewind(job, now_s, keeps_chips=False)
         self._stop(job)
         job.state, job.reason = JobState.PENDING, reason
 
-    def _roll_back(self, job: JobRecord, now_s: float, keeps_chips: bool) -> None:
+    def _rewind(self, job: JobRecord, now_s: float, keeps_chips: bool) -> None:
         attempt, progress = job.running, job.progress_at(now_s)
         job.lost = lost_time(job, now_s)
         if job.is_real:  # Its workers have said where its checkpoints are.

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from myriad.errors import NotFound
 from myriad.resources import EventType, JobState, Plan, Refusal
-from myriad.specs.any_job import ServedModels, TaggedJobSpec
+from myriad.specs.any_job import TaggedJobSpec
 from myriad.specs.cluster import HoldSpec
-from myriad.specs.real_jobs import RealJobSpec
+from myriad.specs.real_jobs import RealJobSpec, ServedModels
 from myriad_hwsim.topology import Pool
 from myriad_kernel.chipset import ChipSet, Runs, span, to_runs, union
 from myriad_kernel.pace import Pace
@@ -236,7 +236,8 @@ class JobRecord:
     metrics: dict[str, float] = field(default_factory=dict)
     output: str = ""
     crashes: int = 0
-    formerly_served: ServedModels | None = None
+    # The last two sets of models that a replica has loaded, the latest last.
+    served: tuple[ServedModels, ...] = ()
 
     @property
     def id(self) -> str:

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -40,10 +41,16 @@ def _printable(value: Any) -> Any:
     return value
 
 
+def _enough_memory(size_bytes: int) -> int:
+    if size_bytes < 10**6:
+        raise ValueError(f"{size_bytes:,} bytes is too little. Give a unit, as in 4GB")
+    return size_bytes
+
+
 Whole = Annotated[int, _number_from(parse_count), Field(ge=0, le=2**31 - 1)]
 Count = Annotated[int, _number_from(parse_count), Field(ge=1, le=2**31 - 1)]
 LargeCount = Annotated[int, _number_from(parse_count), Field(ge=1, le=10**18)]
-Bytes = Annotated[int, _number_from(parse_bytes), Field(ge=1, le=10**18)]
+Memory = Annotated[int, _number_from(parse_bytes), Field(le=10**18), AfterValidator(_enough_memory)]
 Seconds = Annotated[float, _number_from(parse_duration_s), Field(ge=0, le=_LONGEST_S)]
 Duration = Annotated[float, _number_from(parse_duration_s), Field(ge=0.001, le=_LONGEST_S)]
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=63)]

@@ -82,8 +82,11 @@ def test_quotas_cannot_promise_more_than_there_is():
     [
         {"kind": "gang", "chips": 1, "duration": 0.25, "preemptible": False, "priority": -3},
         TRAINING | {"kind": "train", "model": MODEL, "layout": {"tp": 2, "sharding": "zero1"}},
-        TRAINING | {"kind": "finetune", "model": "m", "method": "full", "pools": ["a", "b"]},
-        {"kind": "serve", "model": "m", "chips": 4, "replicas": 3, "precision": "FP8"},
+        TRAINING | {"kind": "finetune", "simulate": True, "model": "m", "pools": ["a", "b"]},
+        {"kind": "serve", "simulate": "yes", "model": "m", "chips": 4, "precision": "FP8"},
+        {"kind": "finetune", "model": "m", "data": "d@2", "method": "full", "memory": "3GB"},
+        {"kind": "serve", "model": "m", "adapters": {"a": "b"}, "autoscale": {"max_replicas": 2}},
+        {"kind": "command", "command": "echo é", "env": {"A": 1}, "gpus": 0},
     ],
 )
 def test_a_job_spec_survives_the_wire(fields):
@@ -111,10 +114,12 @@ def test_models_and_protos_have_the_same_fields():
     assert len(shared) > 15
     for name in shared:
         assert set(messages[name].fields_by_name) == set(models[name].model_fields), name
-    common = set(messages["JobSpec"].fields_by_name) - {"train", "gang", "finetune", "serve"}
-    for kind in ("Train", "Gang", "Finetune", "Serve"):
-        fields = common | set(messages[kind].fields_by_name) | {"kind"}
-        assert fields == set(models[f"{kind}Spec"].model_fields)
+    kinds = messages["JobSpec"].oneofs_by_name["kind"].fields
+    common = set(messages["JobSpec"].fields_by_name) - {kind.name for kind in kinds}
+    for kind in kinds:
+        fields = set(models[f"{kind.message_type.name}Spec"].model_fields) - {"kind", "simulate"}
+        assert fields - common == set(kind.message_type.fields_by_name), kind.name
+        assert common - fields <= {"cpus", "memory", "gpus"}
 
 
 @pytest.mark.parametrize(
@@ -160,3 +165,23 @@ def test_the_sdk_loads_nothing_heavy():
     code = "import sys; from myriad import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"ray", "ortools", "torch", "numpy", "sqlalchemy"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"env": {"VERSION": 1.10}}, "env.VERSION: put it in quotes"),
+        ({"env": {"DEBUG": True}}, "env.DEBUG: put it in quotes"),
+        ({"memory": 4}, "4 bytes is too little"),
+        ({"memory": "lots"}, "is not a size"),
+        ({"files": ["a/x.py", "b/x.py"]}, "two have the same name"),
+    ],
+)
+def test_a_command_that_would_be_misread_is_refused(fields, message):
+    with pytest.raises(myriad.InvalidInput, match=message):
+        load_job({"kind": "command", "command": "true"} | fields)
+
+
+@pytest.mark.parametrize(("text", "size"), [("4GB", 4e9), ("512 MiB", 2**29), ("1.5g", 1.5e9)])
+def test_memory_reads_as_people_write_it(text, size):
+    assert load_job({"kind": "command", "command": "true", "memory": text}).memory == size

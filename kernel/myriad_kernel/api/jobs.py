@@ -18,6 +18,7 @@ from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
 from myriad_kernel.decisions import Admission
 from myriad_kernel.records import EventRecord, JobRecord, Submission, not_found, number_in
+from myriad_kernel.revisions import rollback_target
 from myriad_kernel.views import event_view, job_view
 
 _LONGEST_REQUEST_ID = 128
@@ -99,9 +100,9 @@ class JobService:
     @needs(Role.USER)
     async def RollBackJob(self, request: pb.RollBackJobRequest, caller: Caller) -> pb.Job:
         def former(job: JobRecord) -> JobChanges:
-            if job.formerly_served is None:
+            if (target := rollback_target(job)) is None:
                 raise Conflict(f"{job.id} has served nothing else to return to.", "NO_ROLLBACK")
-            return JobChanges(serves=job.formerly_served)
+            return JobChanges(serves=target)
 
         return await self._change(request.id, caller, former)
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from myriad.specs.real_jobs import RealJobSpec
+from myriad.specs.real_jobs import RealJobSpec, ServedModels
 
 SpecT = TypeVar("SpecT", bound=RealJobSpec)
 SpecT_co = TypeVar("SpecT_co", bound=RealJobSpec, covariant=True)
@@ -76,11 +76,11 @@ class Assignment(Protocol[SpecT_co]):
     def checkpointed(self, progress: float) -> None:
         """A later attempt would start from here."""
 
-    def set_ready(self, ready: bool) -> None:
-        """Whether this replica answers with the spec's present models."""
+    def set_ready(self, models: ServedModels | None) -> None:
+        """What this replica answers with, or None while it is changing that."""
 
-    def roll_back(self, reason: str) -> None:
-        """The latest update cannot be served, so return the job to its former models."""
+    def abandon(self, models: ServedModels, reason: str) -> bool:
+        """These do not load. True if the spec is about to name others, such as the former ones."""
 
     def log(self, line: str) -> None: ...
 

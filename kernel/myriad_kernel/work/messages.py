@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from myriad.specs.real_jobs import ServedModels
+
 
 @dataclass(frozen=True, slots=True)
 class Measured:
@@ -21,6 +23,7 @@ class Checkpointed:
 @dataclass(frozen=True, slots=True)
 class Ready:
     epoch: int
+    models: ServedModels
 
 
 @dataclass(frozen=True, slots=True)

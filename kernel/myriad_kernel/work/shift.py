@@ -10,7 +10,7 @@ from typing import Any
 import structlog
 
 from myriad.errors import MyriadError
-from myriad.specs.real_jobs import RealJobSpec
+from myriad.specs.real_jobs import RealJobSpec, ServedModels, ServeSpec
 from myriad_kernel.inventory import part_name
 from myriad_kernel.records import JobRecord, Lease
 from myriad_kernel.work import messages as w
@@ -22,12 +22,12 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Office:
-    """Where shifts turn to."""
+class ShiftHooks:
+    """What shifts need of the controller."""
 
     folders: JobFolders
     report: Callable[[w.Report], None]
-    roll_back: Callable[[int, str], None]
+    abandon_update: Callable[[int, ServedModels, str], bool]
 
 
 class Shift:
@@ -38,7 +38,7 @@ class Shift:
         job: JobRecord,
         lease: Lease,
         runner: Runner[Any],
-        office: Office,
+        hooks: ShiftHooks,
         after: Sequence["Shift"],
     ) -> None:
         assert isinstance(job.spec, RealJobSpec)
@@ -51,8 +51,8 @@ class Shift:
             for tray, chips in share.counts_by(share.tray_chips).items()
         }
         self.is_ending = False
-        self._office = office
-        self._ready_for: object = None
+        self._hooks = hooks
+        self._ready_for: ServedModels | None = None
         self._workers: list[RayWorker] = []
         self._changed = asyncio.Event()
         self._running = asyncio.create_task(self._run(runner, after))
@@ -60,11 +60,12 @@ class Shift:
 
     @property
     def folder(self) -> Path:
-        return self._office.folders.work(self.job_id)
+        return self._hooks.folders.work(self.job_id)
 
     @property
     def is_ready(self) -> bool:
-        return not self.is_ending and self._ready_for == _models(self.spec)
+        spec = self.spec
+        return isinstance(spec, ServeSpec) and self._ready_for == spec.serves and not self.is_ending
 
     async def spawn(self, target: str, *arguments: object, label: str = "") -> Worker:
         worker = RayWorker(self.spec, lambda lines: self.log(_labelled(label, lines)))
@@ -85,21 +86,21 @@ class Shift:
 
     def measured(self, step: int, values: Mapping[str, float], progress: float) -> None:
         finite = {name: float(value) for name, value in values.items() if isfinite(value)}
-        self._office.report(w.Measured(self.epoch, step, finite, progress))
+        self._hooks.report(w.Measured(self.epoch, step, finite, progress))
 
     def checkpointed(self, progress: float) -> None:
-        self._office.report(w.Checkpointed(self.epoch, progress))
+        self._hooks.report(w.Checkpointed(self.epoch, progress))
 
-    def set_ready(self, ready: bool) -> None:
-        self._ready_for = _models(self.spec) if ready else None
-        if ready:
-            self._office.report(w.Ready(self.epoch))
+    def set_ready(self, models: ServedModels | None) -> None:
+        self._ready_for = models
+        if models:
+            self._hooks.report(w.Ready(self.epoch, models))
 
-    def roll_back(self, reason: str) -> None:
-        self._office.roll_back(self.number, reason)
+    def abandon(self, models: ServedModels, reason: str) -> bool:
+        return self._hooks.abandon_update(self.number, models, reason)
 
     def log(self, line: str) -> None:
-        self._office.folders.append(self.job_id, line)
+        self._hooks.folders.append(self.job_id, line)
 
     def revise(self, spec: RealJobSpec) -> None:
         if spec != self.spec:
@@ -138,14 +139,10 @@ class Shift:
         if stopping := self._stop_workers():
             await asyncio.wait(stopping)
         if not was_ended:
-            self._office.report(self._running.result())
+            self._hooks.report(self._running.result())
 
     def _stop_workers(self) -> list[asyncio.Task[None]]:
         return [worker.begin_to_stop() for worker in self._workers]
-
-
-def _models(spec: RealJobSpec) -> object:
-    return spec.model_dump(include={"model", "adapters"})
 
 
 def _labelled(label: str, lines: str) -> str:

@@ -10,7 +10,7 @@ from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 from myriad_kernel.work.contract import Runner
 from myriad_kernel.work.folders import JobFolders
-from myriad_kernel.work.shift import Office, Shift
+from myriad_kernel.work.shift import Shift, ShiftHooks
 
 # How long a replica that is merely surplus has to finish its requests.
 _DRAIN_WALL_S = 120.0
@@ -29,7 +29,7 @@ class Workforce:
         admitted: JobSpec = self.runners[spec.kind].admit(tenant, spec, job_id)
         return admitted
 
-    def follow(self, state: ClusterState, changed: Iterable[JobRecord], office: Office) -> None:
+    def follow(self, state: ClusterState, changed: Iterable[JobRecord], hooks: ShiftHooks) -> None:
         """End the shifts whose leases no longer work, and begin those of the changed jobs."""
         for epoch, shift in self._shifts.items():
             if job := state.working_under(epoch):
@@ -41,7 +41,7 @@ class Workforce:
             for lease in job.working_leases:
                 if lease.epoch not in self._shifts:
                     earlier = [] if job.is_resizable else self._shifts_of(job)
-                    shift = Shift(job, lease, self.runners[job.spec.kind], office, earlier)
+                    shift = Shift(job, lease, self.runners[job.spec.kind], hooks, earlier)
                     self._keep(shift)
             if job.is_settled:
                 asyncio.get_running_loop().run_in_executor(None, self.folders.clear, job.id)

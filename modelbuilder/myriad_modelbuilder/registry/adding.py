@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from myriad.errors import InvalidInput
+from myriad.errors import Conflict, InvalidInput
 from myriad.files import model_folders
 from myriad.files.datasets import LARGEST_DATASET_BYTES
 from myriad.files.model_folders import ModelFacts, check_fit, check_model
@@ -82,6 +82,7 @@ class Intake:
             if tuning
             else fingerprint(folder_name(files), fields["task"], fields.get("base"))
         )
+        self.require_same_kind(entry.tenant, entry.name, is_remote=False)
         return self._store(self.models, entry, files, fields | lineage, content)
 
     async def add_tuned(
@@ -118,6 +119,7 @@ class Intake:
     def add_remote(
         self, entry: Entry, base_url: str, model: str, api_key: str, task: Task
     ) -> ModelVersion:
+        self.require_same_kind(entry.tenant, entry.name, is_remote=True)
         api_key = api_key.strip()
         remote = RemoteModel(base_url=checked_url(base_url, bool(api_key)), model=model)
         content, sealed = fingerprint(remote.base_url, model, task), self.keys.seal(api_key)
@@ -126,6 +128,13 @@ class Intake:
             return same
         fields = {"form": "remote", "task": task, "remote": remote}
         return self.models.add(_entry_fields(entry) | fields, content, sealed)
+
+    def require_same_kind(self, tenant: str, name: str, is_remote: bool) -> None:
+        """Otherwise any user could take an admin's remote model off the gateway."""
+        for version in self.models.page(tenant, name, most=1).values():
+            if bool(version.remote) != is_remote:
+                kind = "a remote model" if version.remote else "a model with weights"
+                raise Conflict(f"{name} is {kind}. Choose another name.", "NAME_TAKEN")
 
     async def add_dataset(self, entry: Entry, listed: Sequence[StoredFile]) -> DatasetVersion:
         if len(listed) != 1 or not _is_file_name(listed[0].path):

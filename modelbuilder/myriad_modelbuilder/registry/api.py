@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -43,8 +44,10 @@ class _Creation(BaseModel):
 class RegistryService:
     descriptor = pb.DESCRIPTOR.services_by_name["RegistryService"]
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, require_free: Callable[[str, str], None]) -> None:
+        """A remote model answers under its name, so `require_free` must allow that in a tenant."""
         self._registry = registry
+        self._require_free = require_free
         self._swept_s = -math.inf
 
     @needs(Role.USER)
@@ -85,6 +88,7 @@ class RegistryService:
         self, request: pb.CreateRemoteModelRequest, caller: Caller
     ) -> pb.ModelVersion:
         entry, given = _creation(request, caller)
+        self._require_free(entry.tenant, entry.name)
         version = self._registry.intake.add_remote(
             entry, request.base_url, given.model, request.api_key, given.task or "chat"
         )

@@ -8,7 +8,7 @@ from myriad_kernel.controller import Controller
 from myriad_modelbuilder.scaling.autoscaler import Autoscaler, Decision
 from myriad_modelbuilder.scaling.observation import PERIOD_S, Tally
 from myriad_modelbuilder.serving.deployment import Deployment
-from myriad_modelbuilder.serving.fleet import Fleet
+from myriad_modelbuilder.serving.fleet import Deployments
 from myriad_modelbuilder.serving.requests import TokenUsage
 
 
@@ -40,7 +40,7 @@ class _Watch:
 class LiveScaling:
     """Scales every real serving job that has `autoscale`. What it learns lasts until a restart."""
 
-    def __init__(self, controller: Controller, fleet: Fleet) -> None:
+    def __init__(self, controller: Controller, fleet: Deployments) -> None:
         self._controller, self._fleet = controller, fleet
         self._watches: dict[str, _Watch] = {}
         fleet.observers.append(self)

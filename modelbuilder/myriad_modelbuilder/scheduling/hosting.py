@@ -66,7 +66,7 @@ def host_refusal(board: Board, waiter: Waiter, option: Option) -> Refusal | None
         message=f"its workers need {short.needed_text}, and the host has {short.left_text} free.",
         needed=short.needed,
         available=short.left,
-        suggestion=f"To start it now, cancel another real job, or lower its `{short.field}`.",
+        suggestion=f"Cancel another real job, or submit this one with a lower `{short.field}`.",
     )
 
 

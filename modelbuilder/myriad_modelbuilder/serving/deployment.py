@@ -11,7 +11,7 @@ from myriad.errors import MyriadError, NotFound, Overloaded, Unavailable
 from myriad.specs.real_jobs import ServeSpec
 from myriad_kernel.work.contract import WorkerLost
 from myriad_modelbuilder.serving.backend import Backend, Capabilities, Embedded, Piece, joined
-from myriad_modelbuilder.serving.pool import Pool
+from myriad_modelbuilder.serving.pool import ReplicaPool
 from myriad_modelbuilder.serving.requests import ChatRequest, TokenUsage
 
 # A request that itself kills replicas must not kill them for ever.
@@ -20,11 +20,6 @@ _LONGEST_WAIT_S = 300.0
 # With no replica even starting: for a job that has just been submitted, and for a replacement.
 _FIRST_REPLICA_S = 5.0
 _REPLACEMENT_S = 120.0
-
-
-def served_models(spec: ServeSpec) -> dict[str, str]:
-    """The pinned version behind each of a job's names."""
-    return {spec.name: spec.model, **spec.adapters}
 
 
 class Observer(Protocol):
@@ -44,13 +39,10 @@ class Deployment:
     ) -> None:
         self.job_id, self.tenant, self.spec = job_id, tenant, spec
         self.observers = observers
-        self.pool = Pool(spec.concurrency)
+        self.pool = ReplicaPool(spec.concurrency)
         self.ended = False
         # Held by the one replica that is changing its models.
         self.updating = asyncio.Lock()
-        # The latest models that a replica has loaded, and an update rolled back since then.
-        self.proven: dict[str, str] | None = None
-        self.abandoned: dict[str, str] | None = None
 
     @asynccontextmanager
     async def seat(self, name: str, attempt: int) -> AsyncIterator[Backend]:

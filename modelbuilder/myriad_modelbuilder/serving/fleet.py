@@ -7,13 +7,13 @@ from myriad.replies import Endpoint
 from myriad.specs.real_jobs import ServeSpec
 from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.serving.backend import Backend, Capabilities
-from myriad_modelbuilder.serving.deployment import Deployed, Deployment, Observer, served_models
+from myriad_modelbuilder.serving.deployment import Deployed, Deployment, Observer
 
 # The id, tenant and spec of each unfinished serving job.
 ServingJobs = Callable[[], Iterable[tuple[str, str, ServeSpec]]]
 
 
-class Fleet:
+class Deployments:
     def __init__(self, registry: Registry, serving_jobs: ServingJobs) -> None:
         self.observers: list[Observer] = []
         self._serving_jobs = serving_jobs
@@ -43,14 +43,14 @@ class Fleet:
 
     def backend(self, tenant: str, name: str) -> Backend | None:
         for deployment in self._of(tenant):
-            if pinned := served_models(deployment.spec).get(name):
+            if pinned := deployment.spec.models_by_name.get(name):
                 return Deployed(deployment, name, self._capabilities(tenant, pinned))
         return None
 
     def endpoints(self, tenant: str) -> Iterator[Endpoint]:
         for deployment in self._of(tenant):
             load, spec = deployment.pool.load, deployment.spec
-            for name, pinned in served_models(spec).items():
+            for name, pinned in spec.models_by_name.items():
                 capabilities = self._capabilities(tenant, pinned)
                 yield Endpoint(
                     name=name,

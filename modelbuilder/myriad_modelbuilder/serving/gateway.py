@@ -1,12 +1,12 @@
 """The one way to every model. The HTTP and gRPC ports only translate to this."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Collection
 from contextlib import aclosing
 from dataclasses import replace
 
 import numpy as np
 
-from myriad.errors import InvalidInput, NotFound, suggest
+from myriad.errors import Conflict, InvalidInput, NotFound, suggest
 from myriad.replies import Endpoint
 from myriad.specs.chat import ChatMessage, ChatSpec, EmbedSpec
 from myriad_modelbuilder.serving.backend import Backend, Embedded, Piece, Source, joined
@@ -34,6 +34,21 @@ class Gateway:
     def models(self, tenant: str) -> list[Endpoint]:
         listed = (each for source in reversed(self._sources) for each in source.endpoints(tenant))
         return sorted({each.name: each for each in listed}.values(), key=lambda each: each.name)
+
+    def require_free(
+        self, tenant: str, names: Collection[str], is_own: Callable[[Endpoint], bool]
+    ) -> None:
+        """A name has one owner in its tenant, among jobs, remote models and routes."""
+        for taken in self.models(tenant):
+            if taken.name in names and not is_own(taken):
+                owner = taken.job_id or ("a route" if taken.source == "route" else "a remote model")
+                raise Conflict(
+                    f"The name {taken.name} already belongs to {owner}. Choose another.",
+                    "NAME_TAKEN",
+                )
+
+    def require_free_for_remote(self, tenant: str, name: str) -> None:
+        self.require_free(tenant, [name], lambda its: its.source == "remote")
 
     def backend(self, tenant: str, name: str) -> Backend:
         """For a backend that stands for others. What it asks of them is not counted again."""
@@ -152,9 +167,10 @@ def _message(message: ChatMessage) -> Message:
 
 def _variant(request: ChatRequest, choice: int) -> ChatRequest:
     """With one seed, all choices would be the same."""
-    if request.seed is None or choice == 0:
+    if choice == 0:
         return request
-    return replace(request, seed=(request.seed + choice) % 2**63)
+    seed = None if request.seed is None else (request.seed + choice) % 2**63
+    return replace(request, seed=seed, choice=choice)
 
 
 def _shortened(vectors: list[list[float]], dimensions: int) -> list[list[float]]:

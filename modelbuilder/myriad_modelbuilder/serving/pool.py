@@ -48,7 +48,7 @@ class _Waiter:
     seat: "asyncio.Future[Seat | MyriadError]"
 
 
-class Pool:
+class ReplicaPool:
     def __init__(self, concurrency: int) -> None:
         self._concurrency = concurrency
         self._replicas: list[Replica] = []

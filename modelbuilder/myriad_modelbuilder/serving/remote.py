@@ -32,6 +32,8 @@ class Providers:
         self._client: httpx.AsyncClient | None = None
 
     def backend(self, tenant: str, name: str) -> Backend | None:
+        if "@" in name:  # The gateway has names, and no versions.
+            return None
         try:
             model = self._registry.model(tenant, name)
         except (NotFound, InvalidInput):

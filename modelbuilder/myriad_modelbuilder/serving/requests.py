@@ -57,6 +57,8 @@ class ChatRequest:
     stop: tuple[str, ...] = ()
     # None for no log-probabilities, and 0 for those of the chosen tokens alone.
     top_logprobs: int | None = None
+    # Which of a request's `n` replies this is, so that a cache keeps them apart.
+    choice: int = 0
 
 
 @dataclass(frozen=True, slots=True)

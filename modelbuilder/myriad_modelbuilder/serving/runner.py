@@ -3,16 +3,15 @@
 import math
 import re
 
-from myriad.errors import Conflict, InvalidInput, NotFound
+from myriad.errors import InvalidInput, NotFound
 from myriad.specs.real_jobs import ServeSpec
 from myriad_kernel.work.contract import Assignment
 from myriad_modelbuilder.extras import require_models
 from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.registry.versions import ResolvedModel
-from myriad_modelbuilder.serving.deployment import served_models
-from myriad_modelbuilder.serving.fleet import Fleet
-from myriad_modelbuilder.serving.gang import Gang
+from myriad_modelbuilder.serving.fleet import Deployments
 from myriad_modelbuilder.serving.gateway import Gateway
+from myriad_modelbuilder.serving.keeper import ReplicaKeeper
 from myriad_modelbuilder.serving.remote import Providers
 
 _NAME = re.compile(r"\w[\w.-]{0,62}")
@@ -25,7 +24,7 @@ _TYPICAL_TOKENS = 512
 
 class ServeRunner:
     def __init__(
-        self, registry: Registry, gateway: Gateway, fleet: Fleet, providers: Providers
+        self, registry: Registry, gateway: Gateway, fleet: Deployments, providers: Providers
     ) -> None:
         self._registry, self._gateway = registry, gateway
         self._fleet, self._providers = fleet, providers
@@ -60,7 +59,9 @@ class ServeRunner:
     async def run(self, assignment: Assignment[ServeSpec]) -> str:
         if deployment := self._fleet.deployments().get(assignment.job_id):
             with deployment.pool.joined() as replica:
-                await Gang(assignment, deployment, replica, self._registry, self._providers).serve()
+                await ReplicaKeeper(
+                    assignment, deployment, replica, self._registry, self._providers
+                ).serve()
         return ""
 
     def _resolve(self, tenant: str, field: str, reference: str) -> ResolvedModel:
@@ -77,14 +78,9 @@ class ServeRunner:
             )
         if spec.name in spec.adapters:
             raise InvalidInput(f"adapters: {spec.name} is already the name of the job's own model.")
-        names = served_models(spec)
-        for taken in self._gateway.models(tenant):
-            if taken.name in names and taken.job_id != job_id:
-                owner = taken.job_id or f"a {taken.source} model"
-                raise Conflict(
-                    f"The name {taken.name} already belongs to {owner}. Choose another.",
-                    "NAME_TAKEN",
-                )
+        self._gateway.require_free(
+            tenant, spec.models_by_name, lambda its: bool(job_id) and its.job_id == job_id
+        )
 
 
 def _check_bases(model: ResolvedModel, adapters: dict[str, ResolvedModel]) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy import Engine
 from myriad.errors import Unavailable
 from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.serving.api import InferenceService
-from myriad_modelbuilder.serving.fleet import Fleet, ServingJobs
+from myriad_modelbuilder.serving.fleet import Deployments, ServingJobs
 from myriad_modelbuilder.serving.gateway import Gateway
 from myriad_modelbuilder.serving.openai_api.app import Authenticate, OpenAiApi
 from myriad_modelbuilder.serving.remote import Providers
@@ -25,7 +25,7 @@ class Serving:
     def __init__(self, registry: Registry, engine: Engine, serving_jobs: ServingJobs) -> None:
         self.ledger = Ledger(engine)
         self.providers = Providers(registry)
-        self.fleet = Fleet(registry, serving_jobs)
+        self.fleet = Deployments(registry, serving_jobs)
         self.gateway = Gateway(self.ledger)
         self.gateway.add_source(self.fleet)
         self.gateway.add_source(self.providers)

@@ -48,6 +48,8 @@ class TuningRunner:
                 "learning_rate": spec.learning_rate or _LEARNING_RATES[spec.method],
             }
         )
+        if spec.output in self._registry.remote_models(tenant):
+            raise InvalidInput(f"output: {spec.output} is a remote model. Choose another name.")
         return spec.model_copy(update={"memory": spec.memory or peak_bytes(spec, model, data)})
 
     async def run(self, assignment: Assignment[FinetuneSpec]) -> str:

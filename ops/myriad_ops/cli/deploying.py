@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from myriad.errors import Conflict, DeadlineExceeded, InvalidInput, MyriadError, NotFound, suggest
 from myriad_ops.cli.output import note, print_fields, print_json
@@ -57,6 +57,8 @@ class Rollout:
     def report(self, wait: bool, as_json: bool) -> None:
         job = self._wait(self.job) if wait and self.job else self.job
         if job and job.state.ended:
+            if as_json:
+                print_json(job)
             raise MyriadError(f"{self.name} is not served: {job.id} is {job.state}. {job.reason}")
         endpoint, url = self._endpoint(), f"{self.client.cluster().http_url}/v1"
         if as_json:
@@ -82,6 +84,8 @@ class Rollout:
                 # Once it has been up, it may have scaled to nothing.
                 replicas = max(self._endpoint().replicas, 0 if job.start_s else 1)
             if job.state == "running" and job.ready_replicas >= replicas:
+                if not replicas:
+                    note(f"{self.name} is scaled to zero. Its next request will try to load it.")
                 break
             line = f"{job.id} is {job.state}, with {job.ready_replicas} of {replicas} ready."
             if (line := f"{line} {job.refusal or job.reason}".strip()) != shown:
@@ -148,5 +152,4 @@ def _update(client: "Client", job: "Job", name: str, spec: "ServeSpec", dropped:
 
 
 def _served(job: "Job") -> dict[str, str]:
-    spec: Any = job.spec
-    return {job.name: spec.model, **spec.adapters}
+    return cast("ServeSpec", job.spec).models_by_name

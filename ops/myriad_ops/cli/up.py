@@ -10,7 +10,6 @@ import typer
 
 from myriad.errors import InvalidInput
 from myriad.home import Home
-from myriad.units import parse_bytes
 from myriad_ops.cli.inputs import read_cluster, with_home_systems
 
 if TYPE_CHECKING:
@@ -63,14 +62,14 @@ def up(
 
 
 def _capacity(cpus: float | None, memory: str | None) -> "Resources":
+    from myriad.validation import Memory, validate
     from myriad_kernel.host import detect_capacity
 
     capacity = detect_capacity()
-    try:
-        if cpus is not None:
-            capacity = replace(capacity, millicores=round(cpus * 1000))
-        if memory is not None:
-            capacity = replace(capacity, memory_bytes=parse_bytes(memory))
-    except ValueError as error:
-        raise InvalidInput(f"--{'cpus' if memory is None else 'memory'}: {error}.") from None
+    if cpus is not None:
+        if not math.isfinite(cpus):
+            raise InvalidInput("--cpus: give a number of cores.")
+        capacity = replace(capacity, millicores=round(cpus * 1000))
+    if memory is not None:
+        capacity = replace(capacity, memory_bytes=validate(Memory, memory, lambda _: "--memory"))
     return capacity

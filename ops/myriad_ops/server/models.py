@@ -38,7 +38,8 @@ class RealWork:
 
     @property
     def services(self) -> list[Service]:
-        return [RegistryService(self._registry), self._serving.service, RouteService(self._routes)]
+        registry = RegistryService(self._registry, self._serving.gateway.require_free_for_remote)
+        return [registry, self._serving.service, RouteService(self._routes)]
 
     def router(self, callers: Mapping[str, Caller]) -> APIRouter:
         return self._serving.router(partial(authenticate, callers))
@@ -50,7 +51,7 @@ class RealWork:
 
     def _in_use(self, tenant: str) -> set[str]:
         jobs = [job for job in self._controller.state.real_jobs.values() if job.tenant == tenant]
-        specs = (spec for job in jobs for spec in (job.spec, job.formerly_served) if spec)
+        specs = (spec for job in jobs for spec in (job.spec, *job.served))
         return {reference for spec in specs for reference in references_in(spec)}
 
     def _serving_jobs(self) -> Iterator[tuple[str, str, ServeSpec]]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Discriminator, Tag, TypeAdapter, ValidationError
 
 from myriad.errors import suggest
 from myriad.specs.jobs import (
@@ -14,7 +14,7 @@ from myriad.specs.jobs import (
     SimulatedServeSpec,
     TrainSpec,
 )
-from myriad.specs.real_jobs import Adapters, CommandSpec, FinetuneSpec, Reference, ServeSpec
+from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServedModels, ServeSpec
 from myriad.specs.scaling import Autoscale
 from myriad.validation import Count, Duration, Name, Spec, field_error, field_name
 
@@ -82,13 +82,6 @@ TaggedJobSpec = Annotated[
     Discriminator(_kind_tag),
     BeforeValidator(_with_plain_kind),
 ]
-
-
-class ServedModels(Spec):
-    """All that a serving job answers with."""
-
-    model: Reference
-    adapters: Adapters = Field(default_factory=dict)
 
 
 class JobChanges(Spec):

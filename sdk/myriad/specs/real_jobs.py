@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from myriad.specs.jobs import BaseJobSpec, LoraRank, Replicas, TuningMethod
 from myriad.specs.scaling import Autoscale, LatencyTarget
-from myriad.validation import Bytes, Count, Name, Spec, Whole, field_error
+from myriad.validation import Count, Memory, Name, Spec, Whole, field_error
+
+
+def _as_written(value: Any) -> Any:
+    if isinstance(value, bool | float):  # YAML has already made 1.1 of 1.10, and true of yes.
+        raise ValueError("put it in quotes, so that the program gets it as you wrote it")
+    return value
+
 
 # A registered `name`, `name@3` or `name@alias`. A client also takes a path, or a model's hub id,
 # and registers what it finds there.
@@ -15,7 +22,9 @@ Reference = Annotated[str, Field(min_length=1, max_length=4096)]
 Adapters = Annotated[dict[Name, Reference], Field(max_length=256)]
 REFERENCE_FIELDS = ("model", "data", "eval_data", "adapters", "files")
 Cpus = Annotated[float, Field(ge=0.01, le=4096)]
-_Argument = Annotated[str, Field(max_length=65_536, pattern=r"^[^\x00]*$")]
+_Argument = Annotated[
+    str, Field(max_length=65_536, pattern=r"^[^\x00]*$"), BeforeValidator(_as_written)
+]
 _VariableName = Annotated[str, Field(max_length=256, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
@@ -24,7 +33,7 @@ class RealJobSpec(BaseJobSpec):
 
     chips: Count = 1
     cpus: Cpus = 0.5
-    memory: Bytes | None = None
+    memory: Memory | None = None
     gpus: Annotated[float, Field(ge=0, le=64)] | None = None
 
     @model_validator(mode="after")
@@ -64,6 +73,16 @@ class FinetuneSpec(RealJobSpec):
         return self
 
 
+class ServedModels(Spec):
+    """All that a serving job answers with."""
+
+    model: Reference
+    adapters: Adapters = Field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return ", ".join([self.model, *(f"{ref} as {name}" for name, ref in self.adapters.items())])
+
+
 class ServeSpec(RealJobSpec):
     """Answers at the gateway as `name`, and as each of its `adapters`, until it is cancelled."""
 
@@ -82,6 +101,14 @@ class ServeSpec(RealJobSpec):
     @property
     def gangs(self) -> int:
         return max(self.autoscale.clamp(self.replicas), 1) if self.autoscale else self.replicas
+
+    @property
+    def serves(self) -> ServedModels:
+        return ServedModels.model_construct(model=self.model, adapters=self.adapters)
+
+    @property
+    def models_by_name(self) -> dict[str, str]:
+        return {self.name: self.model, **self.adapters}
 
 
 class CommandSpec(RealJobSpec):

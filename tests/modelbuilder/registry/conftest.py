@@ -63,7 +63,7 @@ class Site:
         self.registry = Registry(self.engine, self.home / "registry", lambda _: self.in_use)
         self._rpc = RpcServer("127.0.0.1", 0, {token_hash(t): c for t, c in CALLERS.items()})
         self.address = self._rpc.address
-        await self._rpc.start([RegistryService(self.registry)])
+        await self._rpc.start([RegistryService(self.registry, lambda tenant, name: None)])
 
     async def _stop(self):
         while self._clients:

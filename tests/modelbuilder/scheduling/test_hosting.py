@@ -6,6 +6,7 @@ from myriad.specs.loading import load_cluster, load_job
 from myriad_kernel.core import Kernel
 from myriad_kernel.host import Host, Resources
 from myriad_kernel.records import Submission
+from myriad_kernel.revisions import rollback_target
 from myriad_kernel.state import ClusterState
 from myriad_kernel.trays import messages as m
 from myriad_kernel.work import messages as w
@@ -102,6 +103,23 @@ def test_replicas_follow_scaling_down_to_none_and_back():
     host.kernel.scale(job, 2, "Busy.", 0.0)
     host.settle()
     assert (len(job.working_leases), filler.preemptions) == (2, 1)
+
+
+def test_only_models_that_have_loaded_are_rolled_back_to():
+    host = Hosted()
+    job = host.submit("serve", model="a@1")
+
+    def update(model, loads):
+        admission = host.kernel.admit("default", job.spec.model_copy(update={"model": model}))
+        host.kernel.update(job, admission, "test", 0.0)
+        if loads:
+            host.kernel.hear_worker(w.Ready(job.working_leases[0].epoch, job.spec.serves), 0.0)
+
+    assert not host.kernel.abandon_update(job, job.spec.serves, "", 0.0)
+    for model, loads in (("a@1", True), ("b@1", True), ("bad@1", False), ("bad@2", False)):
+        update(model, loads)
+    assert host.kernel.abandon_update(job, job.spec.serves, "", 0.0)
+    assert (job.spec.model, rollback_target(job).model) == ("b@1", "a@1")
 
 
 @pytest.mark.parametrize("seed", range(25))

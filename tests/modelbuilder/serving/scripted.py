@@ -96,12 +96,16 @@ class Assignment:
     async def spec_changed(self, seen):
         await until(lambda: self.spec != seen, patience=10**9)
 
-    def set_ready(self, ready):
-        self.ready = ready and self.spec
+    def set_ready(self, models):
+        self.ready = models
+        self.cluster.loaded = models or self.cluster.loaded
 
-    def roll_back(self, reason):
-        self.cluster.roll_backs.append(reason)
-        self.cluster.spec, self.cluster.former = self.cluster.former or self.spec, None
+    def abandon(self, models, reason):
+        cluster = self.cluster
+        if cluster.spec.serves == models and cluster.loaded not in (None, models):
+            cluster.roll_backs.append(reason)
+            cluster.update(**dict(cluster.loaded))
+        return cluster.spec.serves != models
 
     def log(self, line):
         pass
@@ -111,7 +115,7 @@ class Cluster:
     """Plays the kernel for one serving job."""
 
     def __init__(self, engine, **fields):
-        self.spec, self.former = ServeSpec(**{"name": "m", "model": "a@1"} | fields), None
+        self.spec, self.loaded = ServeSpec(**{"name": "m", "model": "a@1"} | fields), None
         self.ended, self.flowing = False, True
         self.workers, self.roll_backs, self.gangs = [], [], {}
         self.serving = Serving(
@@ -128,12 +132,12 @@ class Cluster:
         return assignment
 
     def update(self, **changes):
-        self.former, self.spec = self.spec, self.spec.model_copy(update=changes)
+        self.spec = self.spec.model_copy(update=changes)
 
     async def ready(self):
         def caught_up():
             living = [each for each, task in self.gangs.items() if not task.done()]
-            return sum(each.ready == self.spec for each in living) == self.spec.replicas
+            return sum(each.ready == self.spec.serves for each in living) == self.spec.replicas
 
         await until(caught_up)
 

@@ -70,13 +70,13 @@ async def test_a_first_model_that_cannot_load_fails_the_job():
 
 
 @in_a_loop
-async def test_a_rollback_to_another_broken_model_ends_rather_than_loops():
+async def test_two_broken_updates_in_a_row_end_on_what_last_worked():
     async with serving() as cluster:
         cluster.update(model="bad@1")
+        await ticks(10)
         cluster.update(model="too-bad@1")
-        with pytest.raises(InvalidInput, match="is broken"):
-            await asyncio.gather(*cluster.gangs.values())
-        assert len(cluster.roll_backs) == 1
+        await until(lambda: cluster.roll_backs)
+        assert await cluster.ask() == ["a"] * 3
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ async def test_admission_fills_in_the_name_and_memory_and_keeps_tenants_apart():
         admit = cluster.serving.runner.admit
         first = admit("default", ServeSpec(model="a.x@1"), None)
         assert first.name == "a.x" and first.memory > 4 * 10**6
-        assert admit("default", ServeSpec(model="a@1", memory=5), None).memory == 5
+        assert admit("default", ServeSpec(model="a@1", memory="5MB"), None).memory == 5e6
         assert admit("vision", ServeSpec(name="m", model="a@1"), None).name == "m"
         larger = first.model_copy(update={"name": "m", "model": "larger@1"})
         assert admit("default", larger, "job-1").memory > first.memory

@@ -8,10 +8,12 @@ import math
 import pytest
 
 import myriad
+from myriad import Conflict
 from myriad_modelbuilder.routing.scoring import MATCHES
 from myriad_modelbuilder.routing.training import Trainer
 from tests.ops.serving.callers import used, user
 from tests.ops.serving.provider import completion, providing
+from tests.real_models import tiny_chat_model
 from tests.scored_tables import easy_and_hard
 from tests.servers import myriad as command
 from tests.servers import write_yaml
@@ -141,3 +143,19 @@ def test_training_first_scores_the_models_and_keeps_the_scores(server, thrifty, 
 def test_a_reply_is_compared_with_the_expected_answer(match, expected, right, wrong):
     assert MATCHES[match](right, expected)
     assert not MATCHES[match](wrong, expected)
+
+
+def test_a_name_has_one_owner(admin, thrifty, tmp_path):
+    admin.routes.apply({"name": "careful", "models": MODELS})
+    with pytest.raises(Conflict, match="already belongs to a route"):
+        admin.models.add_remote("careful", "theirs", base_url=thrifty.url)
+    with pytest.raises(Conflict, match="thrifty is a remote model"):
+        admin.models.add(tiny_chat_model(tmp_path / "tiny"), "thrifty")
+
+
+def test_the_cache_keeps_a_requests_choices_apart(admin, api, thrifty):
+    admin.routes.apply({"name": "kept", "models": MODELS, "cache": "10m"})
+    api.chat.completions.create(model="kept", messages=user("Hi"))
+    thrifty.answer = saying("Otherwise", 0.9)
+    reply = api.chat.completions.create(model="kept", messages=user("Hi"), n=2)
+    assert [choice.message.content for choice in reply.choices] == ["Perhaps", "Otherwise"]

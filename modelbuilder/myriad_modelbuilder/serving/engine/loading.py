@@ -26,6 +26,10 @@ def explaining_failure() -> Iterator[None]:
         raise
     except Exception as error:
         first_line = str(error).strip().partition("\n")[0]
+        if "ignore_mismatched_sizes" in first_line:
+            raise cannot_load(
+                "its weights do not have the shapes that its config gives."
+            ) from error
         raise cannot_load(f"{type(error).__name__}: {first_line[:300]}") from error
 
 

@@ -12,7 +12,7 @@ from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.registry.versions import ResolvedModel
 from myriad_modelbuilder.serving.backend import Backend, Capabilities, Embedded, Origin, Piece
 from myriad_modelbuilder.serving.concurrency import first_of
-from myriad_modelbuilder.serving.deployment import Deployment, served_models
+from myriad_modelbuilder.serving.deployment import Deployment
 from myriad_modelbuilder.serving.pool import Replica, Seat
 from myriad_modelbuilder.serving.remote import Providers
 from myriad_modelbuilder.serving.requests import ChatRequest
@@ -40,7 +40,7 @@ class _InWorker:
         return Embedded(await self.worker.call("embed", list(texts)), self.origin)
 
 
-class Gang:
+class ReplicaKeeper:
     def __init__(
         self,
         assignment: Assignment[ServeSpec],
@@ -73,40 +73,31 @@ class Gang:
         await self._catch_up()
         while True:
             seen = assignment.spec
-            if served_models(seen) != self._serving:
-                assignment.set_ready(False)
+            if seen.models_by_name != self._serving:
+                assignment.set_ready(None)
                 async with self._deployment.updating:
                     await self._catch_up()
             else:
-                assignment.set_ready(True)
+                assignment.set_ready(seen.serves)
                 died = [self._worker.watch()] if self._worker else []
                 await first_of(*died, assignment.spec_changed(seen))
 
     async def _catch_up(self) -> None:
         """Load what the spec names. If an update will not load, end on what came before it."""
-        assignment, deployment = self._assignment, self._deployment
         while True:
-            spec = assignment.spec
-            wanted = served_models(spec)
+            spec = self._assignment.spec
             try:
-                await self._load(spec)
+                return await self._load(spec)
             except (MyriadError, WorkerLost) as error:
+                # A worker that was already answering has died of something else.
                 if isinstance(error, WorkerLost) and self._worker:
                     raise
-                if served_models(assignment.spec) != wanted:
-                    continue
-                if deployment.abandoned is None and deployment.proven not in (None, wanted):
-                    deployment.abandoned = wanted
-                    assignment.roll_back(f"The update did not load: {error}")
-                if deployment.abandoned != wanted:
+                if not self._assignment.abandon(spec.serves, f"The update did not load: {error}"):
                     raise
-                await assignment.spec_changed(spec)
-            else:
-                deployment.proven, deployment.abandoned = wanted, None
-                return
+            await self._assignment.spec_changed(spec)
 
     async def _load(self, spec: ServeSpec) -> None:
-        wanted = served_models(spec)
+        wanted = spec.models_by_name
         if wanted == self._serving:
             return
         tenant = self._assignment.tenant
@@ -119,7 +110,7 @@ class Gang:
         self._serving = wanted
         self._assignment.log(f"Serving {', '.join(f'{v} as {n}' for n, v in wanted.items())}.")
         if unused := self._adapters.difference(wanted.values()):
-            self._assignment.set_ready(served_models(self._assignment.spec) == wanted)
+            self._assignment.set_ready(spec.serves)
             await _finished(earlier)
             await self._unload_adapters(unused)
 
