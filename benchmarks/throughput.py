@@ -125,11 +125,12 @@ def spread(values: Sequence[float], form: str = ".1%") -> str:
     return f"{fmean(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
-def main(sizes_file: Path, seeds: int, mixed: bool) -> None:
+def main(sizes_file: Path, seeds: int, mixed_seeds: int) -> None:
     with ProcessPoolExecutor(2) as workers:
 
         def runs(policy: str, fleet: str = "kunlun") -> list[dict[str, float]]:
-            asked = [workers.submit(play, sizes_file, s, policy, fleet) for s in range(seeds)]
+            count = seeds if fleet == "kunlun" else mixed_seeds
+            asked = [workers.submit(play, sizes_file, s, policy, fleet) for s in range(count)]
             return [future.result() for future in asked]
 
         def gains(ours: list[dict[str, float]], theirs: list[dict[str, float]]) -> str:
@@ -148,8 +149,8 @@ def main(sizes_file: Path, seeds: int, mixed: bool) -> None:
         solves, wins, gain = (sum(run[name] for run in ours) for name in ("solves", "wins", "gain"))
         report("CP-SAT beats its greedy hint", f"{wins / solves:.0%} of {solves:,}")
         report("  in those cases, by", f"{gain / max(wins, 1):.1%}")
-        if mixed:
-            print("Half kunlun-64 and half dgx-h100, at twice the load")
+        if mixed_seeds:
+            print(f"Half kunlun-64 and half dgx-h100, at twice the load, {mixed_seeds} seeds")
             free, pinned = runs("predicted", "free"), runs("predicted", "pinned")
             report("choosing layout and pool, over fixed layouts", gains(free, pinned))
 
@@ -158,5 +159,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes_file", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--no-mixed", dest="mixed", action="store_false")
+    parser.add_argument("--mixed-seeds", type=int, default=2)
     main(**vars(parser.parse_args()))

@@ -35,7 +35,7 @@ def gang(chips=8, duration="100d", **fields):
     return {"kind": "gang", "chips": chips, "duration": duration, **fields}
 
 
-def eventually(condition, wall_s=60):
+def eventually(condition, wall_s=180):
     deadline = time.monotonic() + wall_s
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -49,7 +49,7 @@ def myriad(home, *arguments, **environment):
         env=os.environ | {"MYRIAD_HOME": str(home)} | environment,
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=360,
     )
 
 

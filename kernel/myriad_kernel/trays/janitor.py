@@ -16,6 +16,8 @@ from pathlib import Path
 
 import psutil
 
+# Inherited by all that the server starts, so that one born since the last look is found too.
+OWNER_VARIABLE = "MYRIAD_SCRATCH"
 _LOOK_EVERY_S = 2.0
 
 
@@ -33,6 +35,7 @@ def janitor(scratch: Path) -> Iterator[Callable[[], object]]:
     ) as child:
         pipe = child.stdin
         assert pipe is not None
+        os.environ[OWNER_VARIABLE] = str(scratch)
         yield lambda: pipe.write(b".")
 
 
@@ -44,6 +47,9 @@ def _watch(scratch: str, server_pid: int, spared: set[int]) -> None:
             known = {process for process in known if process.is_running()}
             if os.getppid() == server_pid:
                 known.update(psutil.Process(server_pid).children(recursive=True))
+    for process in psutil.process_iter(["environ"]):
+        if (process.info["environ"] or {}).get(OWNER_VARIABLE) == scratch:
+            known.add(process)
     for process in known:
         if process.pid not in spared:
             with suppress(psutil.Error):

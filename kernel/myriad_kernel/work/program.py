@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from myriad.errors import MyriadError
+from myriad_kernel.trays.janitor import OWNER_VARIABLE
 from myriad_kernel.work.contract import MARK_VARIABLE
 
 # All that a command sees of the server's environment, which may hold tokens and keys.
@@ -18,6 +19,7 @@ _INHERITED = (
     "CUDA_VISIBLE_DEVICES",
     "OMP_NUM_THREADS",
     MARK_VARIABLE,
+    OWNER_VARIABLE,
 )
 
 

@@ -28,8 +28,8 @@ class Gateway:
         self._sources: list[Source] = []
 
     def add_source(self, source: Source) -> None:
-        """Where two sources have a name, the earlier answers."""
-        self._sources.append(source)
+        """Later sources are asked first. The first is the registry's, where a miss is slow."""
+        self._sources.insert(0, source)
 
     def models(self, tenant: str) -> list[Endpoint]:
         listed = (each for source in reversed(self._sources) for each in source.endpoints(tenant))

@@ -27,8 +27,8 @@ class Serving:
         self.providers = Providers(registry)
         self.fleet = Deployments(registry, serving_jobs)
         self.gateway = Gateway(self.ledger)
-        self.gateway.add_source(self.fleet)
         self.gateway.add_source(self.providers)
+        self.gateway.add_source(self.fleet)
         self.runner = ServeRunner(registry, self.gateway, self.fleet, self.providers)
         self.service = InferenceService(self.gateway, self.ledger)
 

@@ -50,7 +50,12 @@ def test_a_serving_job_names_an_engine(serve):
 def test_jobs_that_differ_only_in_name_owner_or_length_are_one_workload(train):
     same = {Workload.of(train()), Workload.of(train(name="b", tenant="t", priority=3, steps=7))}
     assert len(same) == 1
-    for change in ({"chips": 8}, {"layout": {"tp": 2}}, {"segment": 8}, {"kind": "finetune"}):
+    for change in (
+        {"chips": 8},
+        {"layout": {"tp": 2}},
+        {"segment": 8},
+        {"kind": "finetune", "simulate": True},
+    ):
         assert Workload.of(train(**change)) not in same
 
 
@@ -155,7 +160,7 @@ def test_serving_totals_count_every_replica_and_need_a_duration(serve, pool):
 
 
 def test_lora_fits_where_full_fine_tuning_does_not(train, pool):
-    fields = {"kind": "finetune", "model": "llama3-70b", "chips": 8}
+    fields = {"kind": "finetune", "simulate": True, "model": "llama3-70b", "chips": 8}
     assert best_plan(train(**fields), pool()).step_s > 0
     assert "lora" in shortlist(Workload.of(train(**fields, method="full")), (pool(),), 0).suggestion
 

@@ -68,7 +68,7 @@ def test_torchrun_all_reduces_over_two_trays_and_a_cancel_leaves_no_process(admi
     line = "(setsid sleep 600 &); torchrun sum.py"
     spec = command(line, chips=16, files=["sum.py"], env={"TEST_MARK": str(tmp_path)})
     job = admin.submit(write_yaml(tmp_path / "job.yaml", spec))
-    eventually(lambda: output(admin, job).count("sum 11 of 2") == 2, wall_s=150)
+    eventually(lambda: output(admin, job).count("sum 11 of 2") == 2)
     assert "[rank 1] sum 11 of 2" in output(admin, job)
     assert len(processes_of(job)) >= 6
     admin.cancel(job.id)

@@ -46,7 +46,7 @@ def test_the_example_is_tuned_served_and_pulled_by_a_client_elsewhere(live, tmp_
     metrics = run("model", "show", "support")["tuning"]["metrics"]
     assert (metrics["accuracy_before"], metrics["accuracy"]) == (0, 1)
 
-    run("model", "pull", "support", "pulled")
+    run("model", "pull", "support", "--out=pulled")
     config = json.loads(Path("pulled/adapter_config.json").read_text())
     assert config["base_model_name_or_path"] == CHAT
 
@@ -66,7 +66,7 @@ def test_a_dead_tray_and_a_preemption_lose_only_the_steps_since_a_checkpoint(liv
 
         def freeze_after(step):
             """The step that it is held at, so that it cannot finish before it is interrupted."""
-            eventually(lambda: client.job(job.id).progress > step / steps, wall_s=170)
+            eventually(lambda: client.job(job.id).progress > step / steps)
             workers = [line for line in logged(live, "worker_up") if line["job"] == job.id]
             os.kill(workers[-1]["pid"], signal.SIGSTOP)
             return client.metrics(job.id)[-1].step

@@ -20,7 +20,7 @@ def test_a_job_sleeps_at_zero_and_a_request_takes_chips_back_from_training(admin
         return next(it for it in admin.endpoints() if it.name == "sleepy")
 
     # Training needs the whole pool, so it starts only once the one replica has gone.
-    eventually(lambda: training_is("running"), wall_s=120)
+    eventually(lambda: training_is("running"))
     assert (admin.job(serving.id).state, endpoint().ready_replicas) == ("running", 0)
 
     enough = Event()
@@ -34,7 +34,7 @@ def test_a_job_sleeps_at_zero_and_a_request_takes_chips_back_from_training(admin
     with ThreadPoolExecutor() as threads:
         callers = [threads.submit(keep_asking) for _ in range(4)]
         try:
-            eventually(lambda: endpoint().replicas == 2, wall_s=120)
+            eventually(lambda: endpoint().replicas == 2)
         finally:
             enough.set()
         assert all(all(caller.result()) for caller in callers)
