@@ -1,7 +1,6 @@
 """The cluster at one moment. Only `Kernel` changes it; everything else reads."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -132,10 +131,10 @@ class ClusterState:
 
 
 def amounts_in(gangs: Iterable[Gang]) -> Amounts:
-    amounts: Counter[str] = Counter()
+    amounts: dict[str, int] = {}
     for gang in gangs:
         for share in gang:
-            amounts[share.pool] += share.count
+            amounts[share.pool] = amounts.get(share.pool, 0) + share.count
     return tuple(amounts.items())
 
 

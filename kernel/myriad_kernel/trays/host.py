@@ -33,6 +33,8 @@ class _Run:
     crashed: bool = False
     unreported: m.SpeedSeen | None = None
     probed_s: float = math.inf
+    # The first of its times, as the heap has it.
+    due_s: float = math.inf
 
     @property
     def end_s(self) -> float:
@@ -41,10 +43,6 @@ class _Run:
     @property
     def notice_s(self) -> float:
         return self.unreported.since_s + self.order.watch_s if self.unreported else math.inf
-
-    @property
-    def due_s(self) -> float:
-        return min(self.end_s, self.notice_s, self.probed_s)
 
 
 class TrayHost:
@@ -210,6 +208,7 @@ class TrayHost:
             self._racks.set_load(chips, busy, now_s)
 
     def _watch(self, run: _Run) -> None:
+        run.due_s = min(run.end_s, run.notice_s, run.probed_s)
         heapq.heappush(self._due, (run.due_s, run.order.epoch))
         if len(self._due) > 2 * len(self._runs) + 64:
             self._due = sorted((run.due_s, epoch) for epoch, run in self._runs.items())

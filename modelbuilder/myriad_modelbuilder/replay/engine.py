@@ -1,8 +1,10 @@
 """The server's control loop, with an event heap in place of its clock, database and Ray."""
 
+import gc
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from myriad.errors import InvalidInput
@@ -18,10 +20,22 @@ from myriad_modelbuilder.replay.scenario import Arrival, Scenario
 from myriad_modelbuilder.scheduling.scheduler import Scheduler
 
 _SUBMISSION = Submission("replay")
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _LONGEST_TAIL_S = 2 * 365 * 86400.0
 
 # Called after each moment at which anything happened, with what the server would have stored.
 Observer = Callable[["Replay", Writes], None]
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """A replay keeps every job, so Python's usual collections walk a growing heap for nothing."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class Replay:
@@ -48,6 +62,7 @@ class Replay:
     def state(self) -> ClusterState:
         return self.kernel.state
 
+    @_collecting_rarely()
     def run(self, *observers: Observer, until_s: float | None = None) -> None:
         """Run until `until_s`, else the scenario's end, else until nothing more can happen."""
         end_s = next((s for s in (until_s, self.scenario.until_s) if s is not None), math.inf)

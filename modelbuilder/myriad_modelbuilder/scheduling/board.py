@@ -59,7 +59,10 @@ class Board:
             return False
         self.lifted_until_s.pop(job.number, None)
         if job.number in self._priority_of:
-            self._priorities -= Counter([self._priority_of.pop(job.number)])
+            priority = self._priority_of.pop(job.number)
+            self._priorities[priority] -= 1
+            if not self._priorities[priority]:
+                del self._priorities[priority]
         if job.state is JobState.RUNNING and job.spec.preemptible:
             priority = self._priority_of[job.number] = self.priority_of(job, math.inf)
             self._priorities[priority] += 1

@@ -51,6 +51,8 @@ class Demand:
 
     def refusal_for(self, account: Account, preemptible: bool) -> Refusal | None:
         """Why a job could not run even if its tenant had the cluster to itself."""
+        if self.options and not account.is_bounded(preemptible):
+            return None
         idle = Account(account.spec)
         if any(idle.allows(option.amounts, preemptible) for option in self.options):
             return None
