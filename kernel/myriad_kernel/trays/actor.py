@@ -14,6 +14,9 @@ from myriad_kernel.trays.messages import Inject, Order, Physics, Report
 if TYPE_CHECKING:
     from myriad_kernel.trays.racks import Racks
 
+# A simulated tray can wait: the reply to a user should go first.
+_YIELDING_NICENESS = 10
+
 
 @dataclass(frozen=True, slots=True)
 class Briefing:
@@ -37,7 +40,9 @@ class Heartbeat:
 
 
 class TrayActor:
-    _sequence = 0
+    def __init__(self) -> None:
+        os.nice(_YIELDING_NICENESS)
+        self._sequence = 0
 
     def exchange(
         self, sequence: int, briefing: Briefing | None, orders: list[Order | Physics]
