@@ -90,6 +90,6 @@ def main(seeds: int, other_seeds: int, trace: Path | None) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--other-seeds", type=int, default=6)
+    parser.add_argument("--other-seeds", type=int, default=5)
     parser.add_argument("--trace", type=Path)
     main(**vars(parser.parse_args()))

@@ -159,5 +159,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes_file", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--mixed-seeds", type=int, default=2)
+    parser.add_argument("--mixed-seeds", type=int, default=1)
     main(**vars(parser.parse_args()))
