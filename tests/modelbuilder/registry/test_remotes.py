@@ -41,13 +41,14 @@ def test_a_new_key_keeps_the_version_and_mends_a_lost_secret(site):
     assert resolve(site, "mock@1").remote.api_key == "new"
 
 
-def test_only_admins_add_remotes_and_only_the_latest_version_counts(site, user):
+def test_only_admins_add_remotes_and_no_upload_takes_ones_name(site, user):
     with pytest.raises(PermissionDenied):
         user.models.add_remote("a", "small", base_url="http://127.0.0.1:9/v1")
     for name in ("a", "b"):
         site.client("admin").models.add_remote(name, "small", base_url="http://127.0.0.1:9/v1")
-    user.models.add(model_folder("a"))
-    assert site.run(lambda: site.registry.remote_models("default")) == ["b"]
+    with pytest.raises(Conflict, match="a is a remote model"):
+        user.models.add(model_folder("a"))
+    assert site.run(lambda: site.registry.remote_models("default")) == ["a", "b"]
     assert site.run(lambda: site.registry.remote_models("vision")) == []
     with pytest.raises(InvalidInput, match="no files to pull"):
         user.models.pull("b")

@@ -32,7 +32,11 @@ def local(base, adapter=None):
 
 def admit(model, data, eval_data=None, **fields):
     datasets = {"data": data, "eval": eval_data}
-    registry = SimpleNamespace(model=lambda *_: model, dataset=lambda _, name: datasets[name])
+    registry = SimpleNamespace(
+        model=lambda *_: model,
+        dataset=lambda _, name: datasets[name],
+        remote_models=lambda _: ["far"],
+    )
     spec = FinetuneSpec(model="tiny", data="data", eval_data=eval_data and "eval", **fields)
     return TuningRunner(registry).admit("default", spec, None)
 
