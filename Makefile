@@ -15,7 +15,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/pip
-	$(PIP_INSTALL) '.[dev,models]'
+	$(PIP_INSTALL) '.[dev,models,apps]'
 	@touch $@ $(INSTALLED)-light
 
 # The demo needs no torch.
@@ -50,5 +50,5 @@ protos: install
 # at the release whose CPU build is tested.
 lock:
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(PYTHON) -m venv $$fresh && \
-		$$fresh/bin/pip install --quiet --editable '.[dev,models]' torch==2.13.0 && \
+		$$fresh/bin/pip install --quiet --editable '.[dev,models,apps]' torch==2.13.0 && \
 		$$fresh/bin/pip freeze --exclude-editable > requirements.lock

@@ -2,7 +2,8 @@
 
 import hashlib
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from myriad.errors import PermissionDenied, Unauthenticated
@@ -16,6 +17,8 @@ class Caller:
     name: str
     tenant: str
     role: Role
+    # Set for the holder of a link, who may use this one thing, and only by routes open to guests.
+    guest_of: str | None = None
 
     def require(self, role: Role) -> None:
         if _RANK[self.role] < _RANK[role]:
@@ -37,23 +40,46 @@ class Caller:
         return tenant or self.tenant
 
 
-def authenticate(callers: Mapping[str, Caller], header: str, role: Role | None) -> Caller:
-    """The holder of an `authorization` header, on gRPC and HTTP alike."""
-    scheme, _, token = header.partition(" ")
-    if scheme.lower() != "bearer":
-        raise Unauthenticated(
-            "The call has no token. Set MYRIAD_TOKEN, or send `authorization: Bearer TOKEN`.",
-            "TOKEN_MISSING",
-        )
-    if (caller := callers.get(token_hash(token.strip()))) is None:
-        raise Unauthenticated(
-            "This server does not know the token. Check MYRIAD_TOKEN and MYRIAD_HOME.",
-            "TOKEN_UNKNOWN",
-        )
-    if role is None:
-        raise PermissionDenied("This method declares no role, so nobody may call it.")
-    caller.require(role)
-    return caller
+class Gate:
+    """The one place where a call is let in, on gRPC and HTTP alike."""
+
+    def __init__(self, callers: dict[str, Caller]) -> None:
+        self.callers = callers
+        self._find_guest: Callable[[str], Caller | None] = lambda _: None
+
+    def admit(self, header: str, role: Role | None, guests: bool = False) -> Caller:
+        """The holder of an `authorization` header."""
+        scheme, _, token = header.partition(" ")
+        if scheme.lower() != "bearer":
+            raise Unauthenticated(
+                "The call has no token. Set MYRIAD_TOKEN, or send `authorization: Bearer TOKEN`.",
+                "TOKEN_MISSING",
+            )
+        caller = self.callers.get(token_hash(token.strip())) or self._find_guest(token.strip())
+        if caller is None:
+            raise Unauthenticated(
+                "This server does not know the token. Check MYRIAD_TOKEN and MYRIAD_HOME.",
+                "TOKEN_UNKNOWN",
+            )
+        if role is None:
+            raise PermissionDenied("This method declares no role, so nobody may call it.")
+        if caller.guest_of and not guests:
+            raise PermissionDenied("A link opens only its own app. Use a token.", "LINK_ONLY")
+        caller.require(role)
+        return caller
+
+    def find_guests_with(self, find: Callable[[str], Caller | None]) -> None:
+        self._find_guest = find
+
+    @contextmanager
+    def lend(self, name: str, tenant: str) -> Iterator[str]:
+        """A user's token that is never stored, for what the server runs on a tenant's behalf."""
+        token = new_token()
+        self.callers[token_hash(token)] = Caller(name, tenant, Role.USER)
+        try:
+            yield token
+        finally:
+            del self.callers[token_hash(token)]
 
 
 def new_token() -> str:

@@ -42,5 +42,14 @@ class Home:
         return self.root / "jobs"
 
     @property
+    def knowledge_folder(self) -> Path:
+        return self.root / "knowledge"
+
+    @property
+    def apps_folder(self) -> Path:
+        """Only unpacked copies of what the database holds."""
+        return self.root / "apps"
+
+    @property
     def systems_folder(self) -> Path:
         return self.root / "systems"

@@ -1,6 +1,6 @@
 """Serving gRPC: the one place where callers are identified and errors become statuses."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import Any, NoReturn, Protocol, TypeVar
 
@@ -13,7 +13,7 @@ from grpc_reflection.v1alpha import reflection
 from myriad.errors import MyriadError, Unavailable
 from myriad.resources import Role
 from myriad.wire.status import to_status
-from myriad_kernel.access import Caller, authenticate
+from myriad_kernel.access import Caller, Gate
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -34,20 +34,24 @@ class Service(Protocol):
     def descriptor(self) -> Any: ...
 
 
-def needs(role: Role) -> Callable[[Handler], Handler]:
-    """Declare the lowest role that may call a handler. One that declares none is refused."""
+def needs(role: Role, audited: bool = True) -> Callable[[Handler], Handler]:
+    """Declare the lowest role that may call a handler. One that declares none is refused.
+
+    What a viewer may not do goes into the audit log, except everyday work such as a chat.
+    """
 
     def declare(handler: Handler) -> Handler:
         handler.role = role  # type: ignore[attr-defined]
+        handler.audited = audited and role is not Role.VIEWER  # type: ignore[attr-defined]
         return handler
 
     return declare
 
 
 class RpcServer:
-    def __init__(self, host: str, port: int, callers: Mapping[str, Caller]) -> None:
+    def __init__(self, host: str, port: int, gate: Gate) -> None:
         """Take the port. Calls are answered only after `start`."""
-        self._callers = callers
+        self._gate = gate
         self._server = grpc.aio.server(options=_OPTIONS)
         self._health = health.aio.HealthServicer()
         try:
@@ -57,6 +61,8 @@ class RpcServer:
                 f"Cannot listen on {host}:{port}. Choose another with --port; 0 picks a free one.",
                 "PORT_IN_USE",
             ) from None
+        # For what the server itself runs, such as apps.
+        self.local_address = self.address
 
     async def start(self, services: Sequence[Service]) -> None:
         names = [service.descriptor.full_name for service in services]
@@ -102,7 +108,7 @@ class RpcServer:
 
     def _caller(self, context: Context, role: Role | None) -> Caller:
         header = dict(context.invocation_metadata() or ()).get("authorization", "")
-        return authenticate(self._callers, str(header), role)
+        return self._gate.admit(str(header), role)
 
 
 async def _abort(context: Context, method: str, error: Exception) -> NoReturn:

@@ -2,7 +2,23 @@
 
 import typer
 
-from myriad_ops.cli import cluster, demo, health, holds, jobs, registry, replay, routes, serving, up
+from myriad_ops.cli import (
+    access,
+    apps,
+    backups,
+    cluster,
+    console,
+    demo,
+    health,
+    holds,
+    jobs,
+    knowledge,
+    registry,
+    replay,
+    routes,
+    serving,
+    up,
+)
 from myriad_ops.cli.calibrate import calibrate
 from myriad_ops.cli.collective import collective
 from myriad_ops.cli.compare import compare
@@ -50,7 +66,14 @@ app.add_typer(registry.commands)
 app.add_typer(serving.commands)
 app.add_typer(routes.commands)
 
+# Apps and agents
+app.add_typer(knowledge.commands)
+app.add_typer(apps.commands)
+
 # Running the cluster
+app.add_typer(console.commands)
+app.add_typer(access.commands)
+app.add_typer(backups.commands)
 app.command()(cluster.defrag)
 app.command()(cluster.usage)
 app.command()(holds.cordon)
@@ -62,7 +85,7 @@ _cluster = _group("cluster", "Show or change pools, tenants and policy.")
 _cluster.command()(cluster.show)
 _cluster.command()(cluster.apply)
 _cluster.command()(cluster.allow_commands)
-_group("token", "Manage access.").command("create")(cluster.create_token)
+_cluster.command()(cluster.allow_host)
 
 # Racks and faults
 app.command()(health.inspect)

@@ -145,28 +145,25 @@ def allow_commands(
     as_json: JsonFlag = False,
 ) -> None:
     """Let a tenant run its own programs. They have no sandbox, and can read all of the home."""
-    with myriad.Client() as client:
-        cluster = client.cluster()
-        allowed = [name for name in cluster.spec.allow_commands if name != tenant]
-        allowed += [] if revoke else [tenant]
-        changed = cluster.spec.model_dump() | {"allow_commands": allowed}
-        client.apply_cluster(changed, etag=cluster.etag)
-    if as_json:
-        print_json({"allow_commands": allowed})
-    else:
-        print_fields([("may run commands", ", ".join(allowed) or "no tenant")])
+    _allow("allow_commands", tenant, revoke, "may run commands", as_json)
 
 
-def create_token(
-    tenant: Annotated[str, typer.Option()],
-    role: Annotated[str, typer.Option(help="admin, user or viewer.")],
-    name: Annotated[str | None, typer.Option(help="Shown on the jobs that it submits.")] = None,
+def allow_host(
+    host: Annotated[str, typer.Argument(help="HOST, HOST:PORT or *.DOMAIN.")],
+    revoke: Annotated[bool, typer.Option("--revoke")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make a token. It is shown once, and clients take it from MYRIAD_TOKEN."""
+    """Let every tenant's apps call a host, from HTTP tools and remote MCP servers."""
+    _allow("allow_hosts", host.lower(), revoke, "apps may call", as_json)
+
+
+def _allow(field: str, entry: str, revoke: bool, label: str, as_json: bool) -> None:
     with myriad.Client() as client:
-        token = client.create_token(tenant, role, name=name)
+        cluster = client.cluster()
+        allowed = [each for each in getattr(cluster.spec, field) if each != entry]
+        allowed += [] if revoke else [entry]
+        client.apply_cluster(cluster.spec.model_dump() | {field: allowed}, etag=cluster.etag)
     if as_json:
-        print_json({"token": token})
+        print_json({field: allowed})
     else:
-        print(token)
+        print_fields([(label, ", ".join(allowed) or "none")])

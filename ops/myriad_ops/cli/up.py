@@ -28,10 +28,26 @@ def up(
         Path | None,
         typer.Option(help="Sets up an empty home. Without it, a sample mixed cluster does."),
     ] = None,
-    host: Annotated[str, typer.Option(help="A loopback address.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Any but a loopback address needs TLS.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="gRPC; 0 picks a free one.")] = 7470,
     http_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 7471,
     speed: Annotated[float, typer.Option(help="Cluster seconds for each real second.")] = 1.0,
+    tls_cert: Annotated[
+        Path | None, typer.Option(help="A PEM certificate chain, for both ports.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="Its private key.")] = None,
+    public_url: Annotated[
+        str | None, typer.Option(help="What others call the HTTP port, as behind a proxy.")
+    ] = None,
+    rate_limit: Annotated[
+        int, typer.Option(min=0, help="Calls a second for each token but an admin's; 0 is none.")
+    ] = 200,
+    ray_address: Annotated[
+        str | None, typer.Option(help="HOST:PORT of a Ray cluster. By default Ray is embedded.")
+    ] = None,
+    keep_events: Annotated[
+        str, typer.Option(help="How long to keep events, finished runs and the audit log.")
+    ] = "90d",
     tray_actors: Annotated[
         int, typer.Option(min=1, max=256, help="The most Ray actors to host the trays.")
     ] = 16,
@@ -48,17 +64,36 @@ def up(
         raise InvalidInput(f"--speed must be above 0 and at most 10,000,000, not {speed:g}.")
     capacity = _capacity(cpus, memory)
     from myriad.specs.loading import load_cluster
+    from myriad.validation import Duration, validate
 
+    keep_events_s = validate(Duration, keep_events, lambda _: "--keep-events")
     sample = {"pools": SAMPLE_POOLS}
     spec = read_cluster(cluster) if cluster else with_home_systems(load_cluster(sample))
     from asyncio import CancelledError
 
-    from myriad_ops.server.assembly import Settings, serve
+    from myriad_ops.server.assembly import serve
+    from myriad_ops.server.settings import Settings
 
-    host = {"localhost": "127.0.0.1", "::1": "[::1]"}.get(host, host)
-    home, is_given = Home.from_environment(), cluster is not None
+    settings = Settings(
+        home=Home.from_environment(),
+        cluster=spec,
+        cluster_given=cluster is not None,
+        speed=speed,
+        host={"localhost": "127.0.0.1", "::1": "[::1]", "::": "[::]"}.get(host, host),
+        port=port,
+        http_port=http_port,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        public_url=public_url and public_url.rstrip("/"),
+        most_calls_per_s=rate_limit,
+        ray_address=ray_address,
+        tray_actors=tray_actors,
+        capacity=capacity,
+        capacity_given=cpus is not None or memory is not None,
+        keep_events_s=keep_events_s,
+    )
     with suppress(KeyboardInterrupt, CancelledError):
-        serve(Settings(home, spec, is_given, host, port, http_port, speed, tray_actors, capacity))
+        serve(settings)
 
 
 def _capacity(cpus: float | None, memory: str | None) -> "Resources":

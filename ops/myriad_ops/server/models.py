@@ -1,16 +1,14 @@
 """Wires the parts that do real work: the registry, the runners and the gateway."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator
 
 from fastapi import APIRouter
 from sqlalchemy import Engine
 
 from myriad.home import Home
 from myriad.specs.real_jobs import ServeSpec, references_in
-from myriad_kernel.access import Caller, authenticate
-from myriad_kernel.api.rpc import Service
+from myriad_kernel.access import Gate
 from myriad_kernel.controller import Controller
 from myriad_kernel.work.command import CommandRunner
 from myriad_modelbuilder.registry.api import RegistryService
@@ -20,9 +18,10 @@ from myriad_modelbuilder.routing.router import Router
 from myriad_modelbuilder.scaling.live import LiveScaling
 from myriad_modelbuilder.serving.wiring import Serving
 from myriad_modelbuilder.tuning.runner import TuningRunner
+from myriad_ops.server.part import Part
 
 
-class RealWork:
+class RealWork(Part):
     def __init__(self, controller: Controller, engine: Engine, home: Home) -> None:
         self._controller = controller
         self._registry = registry = Registry(engine, home.registry_folder, self._in_use)
@@ -35,14 +34,15 @@ class RealWork:
             serve=self._serving.runner,
             command=CommandRunner(self._may_run_commands, registry.file),
         )
+        self.gateway = self._serving.gateway
+        self.services = [
+            RegistryService(registry, self.gateway.require_free_for_remote),
+            self._serving.service,
+            RouteService(self._routes),
+        ]
 
-    @property
-    def services(self) -> list[Service]:
-        registry = RegistryService(self._registry, self._serving.gateway.require_free_for_remote)
-        return [registry, self._serving.service, RouteService(self._routes)]
-
-    def router(self, callers: Mapping[str, Caller]) -> APIRouter:
-        return self._serving.router(partial(authenticate, callers))
+    def router(self, gate: Gate) -> APIRouter:
+        return self._serving.router(gate.admit)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

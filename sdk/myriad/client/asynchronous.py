@@ -7,12 +7,15 @@ from typing import Any, Self
 
 from myriad import resources
 from myriad.client import calls
+from myriad.client.apps import AsyncApps
 from myriad.client.connection import Backoff, Deadline
 from myriad.client.datasets import AsyncDatasets
 from myriad.client.inference import AsyncInference
+from myriad.client.knowledge import AsyncKnowledge
 from myriad.client.models import AsyncModels
 from myriad.client.publishing import publish_async
 from myriad.client.routes import AsyncRoutes
+from myriad.client.tokens import AsyncTokens
 from myriad.client.transport import AsyncTransport, Settings
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
@@ -36,6 +39,9 @@ class AsyncClient(AsyncInference):
         self.models = AsyncModels(self._transport)
         self.datasets = AsyncDatasets(self._transport)
         self.routes = AsyncRoutes(self._transport)
+        self.tokens = AsyncTokens(self._transport)
+        self.apps = AsyncApps(self._transport)
+        self.knowledge = AsyncKnowledge(self._transport)
 
     async def submit(
         self,

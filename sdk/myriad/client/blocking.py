@@ -6,12 +6,15 @@ from typing import Any, Self
 
 from myriad import resources
 from myriad.client import calls
+from myriad.client.apps import Apps
 from myriad.client.connection import Backoff, Deadline
 from myriad.client.datasets import Datasets
 from myriad.client.inference import Inference
+from myriad.client.knowledge import Knowledge
 from myriad.client.models import Models
 from myriad.client.publishing import publish
 from myriad.client.routes import Routes
+from myriad.client.tokens import Tokens
 from myriad.client.transport import Settings, Transport
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
@@ -39,6 +42,9 @@ class Client(Inference):
         self.models = Models(self._transport)
         self.datasets = Datasets(self._transport)
         self.routes = Routes(self._transport)
+        self.tokens = Tokens(self._transport)
+        self.apps = Apps(self._transport)
+        self.knowledge = Knowledge(self._transport)
 
     def submit(
         self,

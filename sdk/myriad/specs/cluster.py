@@ -1,9 +1,10 @@
 """The cluster's spec: its pools of hardware, its tenants and its scheduling policy."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from myriad.errors import suggest
 from myriad.specs.jobs import Priority
@@ -20,6 +21,15 @@ from myriad.validation import (
 )
 
 DEFAULT_TENANT = "default"
+
+
+def _check_host(host: str) -> str:
+    if not re.fullmatch(r"((\*\.)?[a-z0-9_.-]{1,253}|\[[0-9a-f:]{2,45}\])(:\d{1,5})?", host):
+        raise ValueError(f"{host[:60]!r} is not a host. Write HOST, HOST:PORT or *.DOMAIN")
+    return host
+
+
+_HostPattern = Annotated[str, AnyCase, AfterValidator(_check_host)]
 
 
 class PoolSpec(Spec):
@@ -106,6 +116,8 @@ class ClusterSpec(Spec):
     between_pools_gbytes_per_s_per_chip: Annotated[float, Field(gt=0)] = 5.0
     # The tenants that may run their own programs on the server, with no sandbox.
     allow_commands: tuple[Name, ...] = ()
+    # What apps' HTTP tools and remote MCP servers may reach.
+    allow_hosts: Annotated[tuple[_HostPattern, ...], Field(max_length=1000)] = ()
 
     @property
     def chips(self) -> int:

@@ -92,20 +92,22 @@ class TenantStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., limit: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_borrowed: _Optional[int] = ..., jobs_waiting: _Optional[int] = ...) -> None: ...
 
 class ClusterSpec(_message.Message):
-    __slots__ = ("pools", "tenants", "policy", "systems", "between_pools_gbytes_per_s_per_chip", "allow_commands")
+    __slots__ = ("pools", "tenants", "policy", "systems", "between_pools_gbytes_per_s_per_chip", "allow_commands", "allow_hosts")
     POOLS_FIELD_NUMBER: _ClassVar[int]
     TENANTS_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
     SYSTEMS_FIELD_NUMBER: _ClassVar[int]
     BETWEEN_POOLS_GBYTES_PER_S_PER_CHIP_FIELD_NUMBER: _ClassVar[int]
     ALLOW_COMMANDS_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_HOSTS_FIELD_NUMBER: _ClassVar[int]
     pools: _containers.RepeatedCompositeFieldContainer[PoolSpec]
     tenants: _containers.RepeatedCompositeFieldContainer[TenantSpec]
     policy: PolicySpec
     systems: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
     between_pools_gbytes_per_s_per_chip: float
     allow_commands: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ..., allow_commands: _Optional[_Iterable[str]] = ...) -> None: ...
+    allow_hosts: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ..., allow_commands: _Optional[_Iterable[str]] = ..., allow_hosts: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class PoolSpec(_message.Message):
     __slots__ = ("name", "system", "chips", "chips_per_pod", "oversubscription", "nic_gbps_per_chip", "price_per_chip_hour", "pue", "spares", "pod_sizes")

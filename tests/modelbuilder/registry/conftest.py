@@ -8,7 +8,7 @@ import pytest
 
 from myriad import Client
 from myriad.resources import Role
-from myriad_kernel.access import Caller, token_hash
+from myriad_kernel.access import Caller, Gate, token_hash
 from myriad_kernel.api.rpc import RpcServer
 from myriad_kernel.store.database import open_database
 from myriad_modelbuilder.registry.api import RegistryService
@@ -61,7 +61,7 @@ class Site:
         self.engine = open_database(self.home / "myriad.db")
         migrate(self.engine)
         self.registry = Registry(self.engine, self.home / "registry", lambda _: self.in_use)
-        self._rpc = RpcServer("127.0.0.1", 0, {token_hash(t): c for t, c in CALLERS.items()})
+        self._rpc = RpcServer("127.0.0.1", 0, Gate({token_hash(t): c for t, c in CALLERS.items()}))
         self.address = self._rpc.address
         await self._rpc.start([RegistryService(self.registry, lambda tenant, name: None)])
 

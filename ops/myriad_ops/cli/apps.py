@@ -1,0 +1,5 @@
+"""`myriad app`."""
+
+import typer
+
+commands = typer.Typer()

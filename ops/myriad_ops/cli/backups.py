@@ -1,0 +1,5 @@
+"""`myriad backup` and `myriad restore`."""
+
+import typer
+
+commands = typer.Typer()

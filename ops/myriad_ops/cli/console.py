@@ -1,0 +1,5 @@
+"""`myriad console`."""
+
+import typer
+
+commands = typer.Typer()

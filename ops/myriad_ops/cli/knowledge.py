@@ -1,0 +1,5 @@
+"""`myriad knowledge`."""
+
+import typer
+
+commands = typer.Typer()

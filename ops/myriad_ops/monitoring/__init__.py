@@ -1,0 +1,1 @@
+"""Metrics, and checks of health and readiness."""

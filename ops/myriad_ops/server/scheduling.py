@@ -1,0 +1,89 @@
+"""Wires the kernel, the scheduler and Ray."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from typing import Self
+
+from myriad_kernel.api.cluster import ClusterService
+from myriad_kernel.api.hardware import HardwareService
+from myriad_kernel.api.jobs import JobService
+from myriad_kernel.clock import Clock
+from myriad_kernel.controller import Controller
+from myriad_kernel.host import Host
+from myriad_kernel.store.records import Store
+from myriad_kernel.trays.embedded_ray import embedded_ray
+from myriad_kernel.trays.fleet import Fleet
+from myriad_kernel.work.folders import JobFolders
+from myriad_kernel.work.workforce import Workforce
+from myriad_modelbuilder.api import SchedulerService
+from myriad_modelbuilder.scheduling.fair_share import recent_chips
+from myriad_modelbuilder.scheduling.scheduler import Scheduler
+from myriad_modelbuilder.scheduling.solver import ProcessSolver
+from myriad_ops.server.part import Part
+from myriad_ops.server.ports import Ports
+from myriad_ops.server.settings import Settings
+
+
+@dataclass(frozen=True)
+class Processes:
+    searcher: ProcessSolver
+    solver: ProcessSolver
+
+
+@contextmanager
+def started_processes(settings: Settings) -> Iterator[Processes]:
+    """The solvers and Ray. They fork, so they come before the event loop and gRPC."""
+    with ExitStack() as stack:
+        searcher, solver = (
+            stack.enter_context(closing(ProcessSolver(f"myriad_modelbuilder.{preload}")))
+            for preload in ("scheduling.demand", "placement.spanning")
+        )
+        gpus = settings.capacity.milligpus // 1000
+        stack.enter_context(embedded_ray(settings.home.ray_folder, gpus))
+        yield Processes(searcher, solver)
+
+
+class Scheduling(Part):
+    def __init__(
+        self, controller: Controller, scheduler: Scheduler, fleet: Fleet, ports: Ports
+    ) -> None:
+        self.controller, self.scheduler, self.fleet = controller, scheduler, fleet
+        self.services = [
+            JobService(controller),
+            ClusterService(controller, ports.gate.callers, ports.address, ports.http_url),
+            HardwareService(controller, fleet),
+            SchedulerService(controller, scheduler),
+        ]
+
+    @classmethod
+    async def load(
+        cls,
+        settings: Settings,
+        store: Store,
+        processes: Processes,
+        ports: Ports,
+        tasks: asyncio.TaskGroup,
+    ) -> Self:
+        state, stored_s = store.load(Host(settings.capacity, settings.speed))
+        recent = recent_chips(store.usage, stored_s, state.spec.policy.fair_share_half_life)
+        scheduler = Scheduler(state, stored_s, recent, processes.searcher, processes.solver)
+        fleet = Fleet(settings.tray_actors, tasks, store.faults())
+        await fleet.start(state.inventory, stored_s)
+        for solver in (processes.searcher, processes.solver):
+            await asyncio.wrap_future(solver.ready)
+        # Cluster time resumes only now, with everything ready to follow it.
+        clock = Clock(stored_s, settings.speed)
+        workforce = Workforce(JobFolders(settings.home.jobs_folder))
+        controller = Controller(state, scheduler, store, fleet, workforce, clock)
+        return cls(controller, scheduler, fleet, ports)
+
+    async def start(self, tasks: asyncio.TaskGroup) -> None:
+        """Return once the trays have said how they are."""
+        tasks.create_task(self.controller.run())
+        await self.controller.briefed()
+
+    async def close(self) -> None:
+        self.controller.turn()
+        await self.controller.workforce.close()

@@ -1,0 +1,35 @@
+"""What `myriad up` was asked for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from myriad.home import Home
+from myriad.specs.cluster import ClusterSpec
+from myriad_kernel.host import Resources
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    home: Home
+    # What to set an empty home up with, and whether the user named it.
+    cluster: ClusterSpec
+    cluster_given: bool
+    speed: float
+
+    host: str
+    port: int
+    http_port: int
+    tls_cert: Path | None
+    tls_key: Path | None
+    # What clients outside call the HTTP port, where that is not its address.
+    public_url: str | None
+    # For each token. Zero is no limit.
+    most_calls_per_s: float
+
+    ray_address: str | None
+    tray_actors: int
+    # For real jobs. `capacity_given` says whether the user set any of it.
+    capacity: Resources
+    capacity_given: bool
+
+    keep_events_s: float

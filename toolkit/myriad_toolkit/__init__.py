@@ -1,0 +1,1 @@
+"""The tool layer: knowledge bases, apps and agents."""

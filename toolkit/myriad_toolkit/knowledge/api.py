@@ -1,0 +1,16 @@
+"""myriad.v1.KnowledgeService."""
+
+from pathlib import Path
+
+from myriad.v1 import knowledge_pb2 as pb
+from myriad_toolkit.tenancy import Tenancy
+
+
+class KnowledgeService:
+    descriptor = pb.DESCRIPTOR.services_by_name["KnowledgeService"]
+
+    def __init__(self, folder: Path, tenancy: Tenancy) -> None:
+        self._folder, self._tenancy = folder, tenancy
+
+    async def run(self) -> None:
+        """Work in the background, until the server stops."""

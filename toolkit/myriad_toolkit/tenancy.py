@@ -1,0 +1,45 @@
+"""How the tool layer acts for a tenant: through the SDK, and with no more than a user's rights."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from myriad import AsyncClient
+from myriad.errors import NotFound, suggest
+from myriad.specs.cluster import ClusterSpec
+from myriad_kernel.access import Gate
+
+
+@dataclass(frozen=True)
+class Rights:
+    """All that a knowledge base, an app or a tool may reach."""
+
+    tenant: str
+    client: AsyncClient
+    # MYRIAD_ADDRESS and MYRIAD_TOKEN, for a child process that acts for the tenant.
+    environment: dict[str, str] = field(repr=False)
+    # Asked at every use, since an admin may withdraw them.
+    may_run_code: Callable[[], bool]
+    allowed_hosts: Callable[[], tuple[str, ...]]
+
+
+class Tenancy:
+    def __init__(self, gate: Gate, address: str, cluster: Callable[[], ClusterSpec]) -> None:
+        self._gate, self._address, self._cluster = gate, address, cluster
+        self._tokens = ExitStack()
+        self._rights: dict[str, Rights] = {}
+
+    def rights(self, tenant: str) -> Rights:
+        names = [each.name for each in self._cluster().all_tenants]
+        if tenant not in names:
+            raise NotFound(f"Unknown tenant {tenant[:63]!r}. {suggest(tenant, names)}")
+        if tenant not in self._rights:
+            token = self._tokens.enter_context(self._gate.lend("apps", tenant))
+            self._rights[tenant] = Rights(
+                tenant,
+                AsyncClient(self._address, token),
+                {"MYRIAD_ADDRESS": self._address, "MYRIAD_TOKEN": token},
+                lambda: tenant in self._cluster().allow_commands,
+                lambda: self._cluster().allow_hosts,
+            )
+        return self._rights[tenant]
