@@ -1,6 +1,26 @@
 """What a knowledge base holds and finds."""
 
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
 from myriad.resources import Resource
+
+LARGEST_DOCUMENT_BYTES = 100 * 10**6
+MOST_DOCUMENTS = 100_000
+FORMATS = {
+    "markdown": (".md", ".markdown", ".mdx"),
+    "text": (".txt", ".text", ".rst"),
+    "html": (".html", ".htm", ".xhtml"),
+    "pdf": (".pdf",),
+    "word": (".docx", ".doc"),
+    "csv": (".csv", ".tsv"),
+    "jsonl": (".jsonl", ".ndjson"),
+}
+
+
+def format_of(name: str) -> str | None:
+    suffix = PurePosixPath(name).suffix.lower()
+    return next((each for each, suffixes in FORMATS.items() if suffix in suffixes), None)
 
 
 class Passage(Resource):
@@ -10,3 +30,61 @@ class Passage(Resource):
     place: str = ""
     text: str
     score: float
+
+
+class Passages(list[Passage]):
+    """Best first. `notice` says why vectors took no part in the search, or only some did."""
+
+    def __init__(self, passages: Iterable[Passage] = (), notice: str = "") -> None:
+        super().__init__(passages)
+        self.notice = notice
+
+
+class KnowledgeBase(Resource):
+    name: str
+    tenant: str
+    documents: int = 0
+    passages: int = 0
+    embedded_passages: int = 0
+    # The name at the gateway that made the vectors, and the registered version behind it.
+    embedder: str = ""
+    embedder_version: str = ""
+    size_bytes: int = 0
+    updated_unix_s: float = 0.0
+    # Why its file cannot be read.
+    problem: str = ""
+
+
+class Document(Resource):
+    """One with a `problem` was skipped, and keeps the passages of its last readable version."""
+
+    source: str
+    # Where the client found it, as a URI.
+    origin: str = ""
+    digest: str = ""
+    size_bytes: int = 0
+    passages: int = 0
+    problem: str = ""
+    updated_unix_s: float = 0.0
+
+
+class Skipped(Resource):
+    source: str
+    problem: str
+
+
+class Indexed(Resource):
+    """What an `add` did. Documents are given by their sources."""
+
+    base: KnowledgeBase
+    added: list[str]
+    updated: list[str]
+    unchanged: list[str]
+    removed: list[str]
+    skipped: list[Skipped]
+    # Files in the folders that are in no known format.
+    ignored: list[str]
+    # The passages that were embedded this time.
+    embedded: int
+    # Why there are no vectors, or why all were made anew.
+    notice: str

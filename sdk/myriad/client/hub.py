@@ -1,19 +1,21 @@
 """Fetching a model from the Hugging Face hub, into the hub's usual cache on this machine."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from myriad.client.transfers import Meter
 from myriad.errors import InvalidInput, Unavailable
-from myriad.files.model_folders import choose_files, names_in, read_configs
+from myriad.files.model_folders import check_model, choose_files, names_in, read_configs
 from myriad.registry import Progress
 
 
 def fetch(hub_id: str, revision: str | None, progress: Progress | None) -> Path:
     """The folder that has the files which the model needs. Its name is the commit."""
-    # Telemetry is read once, on import; it would add requests that nobody asked for.
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # A commit never changes, so the hub has nothing to add to a whole copy of one.
+    if (folder := cached(hub_id, revision)) and folder.name == revision:
+        return folder
     from huggingface_hub import errors
 
     try:
@@ -29,7 +31,7 @@ def fetch(hub_id: str, revision: str | None, progress: Progress | None) -> Path:
                 "Check the id, or set HF_TOKEN for a gated model.",
                 "UNKNOWN_MODEL",
             ) from None
-        if folder := _cached(hub_id, revision):
+        if folder:
             return folder
         why = getattr(error, "strerror", None) or type(error).__name__
         raise Unavailable(
@@ -37,6 +39,21 @@ def fetch(hub_id: str, revision: str | None, progress: Progress | None) -> Path:
             "Check your connection, or give the path of a folder.",
             "HUB_UNREACHABLE",
         ) from None
+
+
+def cached(hub_id: str, revision: str | None = None) -> Path | None:
+    """The model's folder, if this machine's cache has the whole of it. Asks the hub nothing."""
+    # Telemetry is read once, on import; it would add requests that nobody asked for.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import try_to_load_from_cache
+
+    for config in ("config.json", "adapter_config.json"):
+        with suppress(InvalidInput, OSError, ValueError):
+            if isinstance(found := try_to_load_from_cache(hub_id, config, revision=revision), str):
+                folder = Path(found).parent
+                check_model({name: folder / name for name in choose_files(names_in(folder))})
+                return folder
+    return None
 
 
 def _download(hub_id: str, revision: str | None, progress: Progress | None) -> Path:
@@ -58,16 +75,6 @@ def _download(hub_id: str, revision: str | None, progress: Progress | None) -> P
         read_configs({name: path})
     assert folder is not None
     return folder
-
-
-def _cached(hub_id: str, revision: str | None) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    for config in ("config.json", "adapter_config.json"):
-        if isinstance(found := try_to_load_from_cache(hub_id, config, revision=revision), str):
-            folder = Path(found).parent
-            return folder if any(n.endswith(".safetensors") for n in names_in(folder)) else None
-    return None
 
 
 def _bar(meter: Meter) -> Any:

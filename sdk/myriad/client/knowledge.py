@@ -1,13 +1,89 @@
 """`client.knowledge`."""
 
-from myriad.client.transport import AsyncTransport, Transport
+from collections.abc import Iterable, Sequence
+
+from myriad.client import knowledge_calls as calls
+from myriad.client.adding_knowledge import Adding, Steps
+from myriad.client.bridge import AsyncTwin, Sender, awaitable
+from myriad.client.versions import Source
+from myriad.errors import NotFound, suggest
+from myriad.knowledge import Document, Indexed, KnowledgeBase, Passages
+from myriad.registry import Progress
 
 
 class Knowledge:
-    def __init__(self, transport: Transport) -> None:
+    """Documents, cut into passages that are searched by keywords and by vectors."""
+
+    def __init__(self, transport: Sender) -> None:
         self._transport = transport
 
+    def add(
+        self,
+        base: str,
+        paths: Source | Iterable[Source],
+        *,
+        embedder: str | None = None,
+        vectors: bool = True,
+        prune: bool = False,
+        tenant: str | None = None,
+        progress: Progress | None = None,
+        steps: Steps | None = None,
+    ) -> Indexed:
+        """Index files and folders, sending only what changed. Returns when they can be searched.
 
-class AsyncKnowledge:
-    def __init__(self, transport: AsyncTransport) -> None:
-        self._transport = transport
+        `embedder` is a name, a folder or a hub id, and is served if need be. By default it is the
+        base's own, or else all-MiniLM-L6-v2 if that needs no download. Files that have vanished
+        from the folders are removed, and with `prune` so is all else that `paths` do not hold.
+        `progress` is told of a model's upload, and `steps` of `(action, done, total)`.
+        """
+        adding = Adding(self._transport, base, tenant, progress, steps)
+        return adding.run(paths, embedder, vectors, prune)
+
+    def search(self, base: str, query: str, limit: int = 5, tenant: str | None = None) -> Passages:
+        return self._transport.send(calls.search(base, query, limit, tenant))
+
+    def get(self, base: str, *, tenant: str | None = None) -> KnowledgeBase:
+        return self._transport.send(calls.get(base, tenant))
+
+    def list(self, *, tenant: str | None = None) -> Sequence[KnowledgeBase]:
+        return self._transport.send(calls.bases(tenant))
+
+    def documents(self, base: str, *, tenant: str | None = None) -> Sequence[Document]:
+        return self._transport.collect(lambda token: calls.documents(base, tenant, token))
+
+    def remove(self, base: str, *, tenant: str | None = None) -> KnowledgeBase:
+        return self._transport.send(calls.delete(base, tenant))
+
+    def remove_documents(
+        self, base: str, sources: str | Iterable[str], *, tenant: str | None = None
+    ) -> Sequence[str]:
+        """Remove documents, or folders of them, by their sources. Returns what was removed."""
+        stored = [document.source for document in self.documents(base, tenant=tenant)]
+        doomed: set[str] = set()
+        for given in [sources] if isinstance(sources, str) else sources:
+            folder = given.rstrip("/") + "/"
+            if not (named := {each for each in stored if each == given or each.startswith(folder)}):
+                raise NotFound(f"{base} has no document {given!r}. {suggest(given, stored[:2000])}")
+            doomed |= named
+        return calls.delete_documents(self._transport, base, tenant, sorted(doomed))
+
+
+class AsyncKnowledge(AsyncTwin):
+    """`Knowledge` for asyncio. `progress` and `steps` are called from another thread."""
+
+    blocking = Knowledge
+    add = awaitable(Knowledge.add)
+    documents = awaitable(Knowledge.documents)
+    remove = awaitable(Knowledge.remove)
+    remove_documents = awaitable(Knowledge.remove_documents)
+
+    async def search(
+        self, base: str, query: str, limit: int = 5, tenant: str | None = None
+    ) -> Passages:
+        return await self._transport.send(calls.search(base, query, limit, tenant))
+
+    async def get(self, base: str, *, tenant: str | None = None) -> KnowledgeBase:
+        return await self._transport.send(calls.get(base, tenant))
+
+    async def list(self, *, tenant: str | None = None) -> Sequence[KnowledgeBase]:
+        return await self._transport.send(calls.bases(tenant))

@@ -24,13 +24,53 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19myriad/v1/knowledge.proto\x12\tmyriad.v12\x12\n\x10KnowledgeServiceb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19myriad/v1/knowledge.proto\x12\tmyriad.v1\"\xd6\x01\n\rKnowledgeBase\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x11\n\tdocuments\x18\x03 \x01(\x05\x12\x10\n\x08passages\x18\x04 \x01(\x05\x12\x19\n\x11\x65mbedded_passages\x18\x05 \x01(\x05\x12\x10\n\x08\x65mbedder\x18\x06 \x01(\t\x12\x18\n\x10\x65mbedder_version\x18\x07 \x01(\t\x12\x12\n\nsize_bytes\x18\x08 \x01(\x03\x12\x16\n\x0eupdated_unix_s\x18\t \x01(\x01\x12\x0f\n\x07problem\x18\n \x01(\t\"\x92\x01\n\x11KnowledgeDocument\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06origin\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x12\n\nsize_bytes\x18\x04 \x01(\x03\x12\x10\n\x08passages\x18\x05 \x01(\x05\x12\x0f\n\x07problem\x18\x06 \x01(\t\x12\x16\n\x0eupdated_unix_s\x18\x07 \x01(\x01\"N\n\x10KnowledgePassage\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\r\n\x05place\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\r\n\x05score\x18\x04 \x01(\x01\"+\n\x19ListKnowledgeBasesRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"E\n\x1aListKnowledgeBasesResponse\x12\'\n\x05\x62\x61ses\x18\x01 \x03(\x0b\x32\x18.myriad.v1.KnowledgeBase\"7\n\x17GetKnowledgeBaseRequest\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\":\n\x1a\x44\x65leteKnowledgeBaseRequest\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\"[\n\x14ListDocumentsRequest\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"a\n\x15ListDocumentsResponse\x12/\n\tdocuments\x18\x01 \x03(\x0b\x32\x1c.myriad.v1.KnowledgeDocument\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"^\n\x13\x41\x64\x64\x44ocumentsRequest\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12)\n\tdocuments\x18\x03 \x03(\x0b\x32\x16.myriad.v1.NewDocument\"N\n\x0bNewDocument\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x0e\n\x06origin\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x04 \x01(\t\"G\n\x14\x41\x64\x64\x44ocumentsResponse\x12/\n\tdocuments\x18\x01 \x03(\x0b\x32\x1c.myriad.v1.KnowledgeDocument\"Y\n\x19UploadDocumentPartRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"\x1c\n\x1aUploadDocumentPartResponse\"G\n\x16\x44\x65leteDocumentsRequest\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x0f\n\x07sources\x18\x03 \x03(\t\"*\n\x17\x44\x65leteDocumentsResponse\x12\x0f\n\x07sources\x18\x01 \x03(\t\"F\n\x14\x45mbedPassagesRequest\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x10\n\x08\x65mbedder\x18\x03 \x01(\t\"Q\n\x15\x45mbedPassagesResponse\x12&\n\x04\x62\x61se\x18\x01 \x01(\x0b\x32\x18.myriad.v1.KnowledgeBase\x12\x10\n\x08\x65mbedded\x18\x02 \x01(\x05\"S\n\x15SearchPassagesRequest\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05query\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\"W\n\x16SearchPassagesResponse\x12-\n\x08passages\x18\x01 \x03(\x0b\x32\x1b.myriad.v1.KnowledgePassage\x12\x0e\n\x06notice\x18\x02 \x01(\t2\xac\x06\n\x10KnowledgeService\x12\x61\n\x12ListKnowledgeBases\x12$.myriad.v1.ListKnowledgeBasesRequest\x1a%.myriad.v1.ListKnowledgeBasesResponse\x12P\n\x10GetKnowledgeBase\x12\".myriad.v1.GetKnowledgeBaseRequest\x1a\x18.myriad.v1.KnowledgeBase\x12V\n\x13\x44\x65leteKnowledgeBase\x12%.myriad.v1.DeleteKnowledgeBaseRequest\x1a\x18.myriad.v1.KnowledgeBase\x12R\n\rListDocuments\x12\x1f.myriad.v1.ListDocumentsRequest\x1a .myriad.v1.ListDocumentsResponse\x12O\n\x0c\x41\x64\x64\x44ocuments\x12\x1e.myriad.v1.AddDocumentsRequest\x1a\x1f.myriad.v1.AddDocumentsResponse\x12\x61\n\x12UploadDocumentPart\x12$.myriad.v1.UploadDocumentPartRequest\x1a%.myriad.v1.UploadDocumentPartResponse\x12X\n\x0f\x44\x65leteDocuments\x12!.myriad.v1.DeleteDocumentsRequest\x1a\".myriad.v1.DeleteDocumentsResponse\x12R\n\rEmbedPassages\x12\x1f.myriad.v1.EmbedPassagesRequest\x1a .myriad.v1.EmbedPassagesResponse\x12U\n\x0eSearchPassages\x12 .myriad.v1.SearchPassagesRequest\x1a!.myriad.v1.SearchPassagesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'myriad.v1.knowledge_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_KNOWLEDGESERVICE']._serialized_start=40
-  _globals['_KNOWLEDGESERVICE']._serialized_end=58
+  _globals['_KNOWLEDGEBASE']._serialized_start=41
+  _globals['_KNOWLEDGEBASE']._serialized_end=255
+  _globals['_KNOWLEDGEDOCUMENT']._serialized_start=258
+  _globals['_KNOWLEDGEDOCUMENT']._serialized_end=404
+  _globals['_KNOWLEDGEPASSAGE']._serialized_start=406
+  _globals['_KNOWLEDGEPASSAGE']._serialized_end=484
+  _globals['_LISTKNOWLEDGEBASESREQUEST']._serialized_start=486
+  _globals['_LISTKNOWLEDGEBASESREQUEST']._serialized_end=529
+  _globals['_LISTKNOWLEDGEBASESRESPONSE']._serialized_start=531
+  _globals['_LISTKNOWLEDGEBASESRESPONSE']._serialized_end=600
+  _globals['_GETKNOWLEDGEBASEREQUEST']._serialized_start=602
+  _globals['_GETKNOWLEDGEBASEREQUEST']._serialized_end=657
+  _globals['_DELETEKNOWLEDGEBASEREQUEST']._serialized_start=659
+  _globals['_DELETEKNOWLEDGEBASEREQUEST']._serialized_end=717
+  _globals['_LISTDOCUMENTSREQUEST']._serialized_start=719
+  _globals['_LISTDOCUMENTSREQUEST']._serialized_end=810
+  _globals['_LISTDOCUMENTSRESPONSE']._serialized_start=812
+  _globals['_LISTDOCUMENTSRESPONSE']._serialized_end=909
+  _globals['_ADDDOCUMENTSREQUEST']._serialized_start=911
+  _globals['_ADDDOCUMENTSREQUEST']._serialized_end=1005
+  _globals['_NEWDOCUMENT']._serialized_start=1007
+  _globals['_NEWDOCUMENT']._serialized_end=1085
+  _globals['_ADDDOCUMENTSRESPONSE']._serialized_start=1087
+  _globals['_ADDDOCUMENTSRESPONSE']._serialized_end=1158
+  _globals['_UPLOADDOCUMENTPARTREQUEST']._serialized_start=1160
+  _globals['_UPLOADDOCUMENTPARTREQUEST']._serialized_end=1249
+  _globals['_UPLOADDOCUMENTPARTRESPONSE']._serialized_start=1251
+  _globals['_UPLOADDOCUMENTPARTRESPONSE']._serialized_end=1279
+  _globals['_DELETEDOCUMENTSREQUEST']._serialized_start=1281
+  _globals['_DELETEDOCUMENTSREQUEST']._serialized_end=1352
+  _globals['_DELETEDOCUMENTSRESPONSE']._serialized_start=1354
+  _globals['_DELETEDOCUMENTSRESPONSE']._serialized_end=1396
+  _globals['_EMBEDPASSAGESREQUEST']._serialized_start=1398
+  _globals['_EMBEDPASSAGESREQUEST']._serialized_end=1468
+  _globals['_EMBEDPASSAGESRESPONSE']._serialized_start=1470
+  _globals['_EMBEDPASSAGESRESPONSE']._serialized_end=1551
+  _globals['_SEARCHPASSAGESREQUEST']._serialized_start=1553
+  _globals['_SEARCHPASSAGESREQUEST']._serialized_end=1636
+  _globals['_SEARCHPASSAGESRESPONSE']._serialized_start=1638
+  _globals['_SEARCHPASSAGESRESPONSE']._serialized_end=1725
+  _globals['_KNOWLEDGESERVICE']._serialized_start=1728
+  _globals['_KNOWLEDGESERVICE']._serialized_end=2540
 # @@protoc_insertion_point(module_scope)

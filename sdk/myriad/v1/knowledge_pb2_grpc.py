@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from myriad.v1 import knowledge_pb2 as myriad_dot_v1_dot_knowledge__pb2
 
 GRPC_GENERATED_VERSION = '1.81.1'
 GRPC_VERSION = grpc.__version__
@@ -25,7 +26,9 @@ if _version_not_supported:
 
 
 class KnowledgeServiceStub:
-    """Missing associated documentation comment in .proto file."""
+    """Knowledge bases: documents, cut into passages that are searched by keywords and by vectors.
+    In every request `tenant` is the token's by default, and only admins name another.
+    """
 
     def __init__(self, channel):
         """Constructor.
@@ -33,14 +36,167 @@ class KnowledgeServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.ListKnowledgeBases = channel.unary_unary(
+                '/myriad.v1.KnowledgeService/ListKnowledgeBases',
+                request_serializer=myriad_dot_v1_dot_knowledge__pb2.ListKnowledgeBasesRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_knowledge__pb2.ListKnowledgeBasesResponse.FromString,
+                _registered_method=True)
+        self.GetKnowledgeBase = channel.unary_unary(
+                '/myriad.v1.KnowledgeService/GetKnowledgeBase',
+                request_serializer=myriad_dot_v1_dot_knowledge__pb2.GetKnowledgeBaseRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_knowledge__pb2.KnowledgeBase.FromString,
+                _registered_method=True)
+        self.DeleteKnowledgeBase = channel.unary_unary(
+                '/myriad.v1.KnowledgeService/DeleteKnowledgeBase',
+                request_serializer=myriad_dot_v1_dot_knowledge__pb2.DeleteKnowledgeBaseRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_knowledge__pb2.KnowledgeBase.FromString,
+                _registered_method=True)
+        self.ListDocuments = channel.unary_unary(
+                '/myriad.v1.KnowledgeService/ListDocuments',
+                request_serializer=myriad_dot_v1_dot_knowledge__pb2.ListDocumentsRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_knowledge__pb2.ListDocumentsResponse.FromString,
+                _registered_method=True)
+        self.AddDocuments = channel.unary_unary(
+                '/myriad.v1.KnowledgeService/AddDocuments',
+                request_serializer=myriad_dot_v1_dot_knowledge__pb2.AddDocumentsRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_knowledge__pb2.AddDocumentsResponse.FromString,
+                _registered_method=True)
+        self.UploadDocumentPart = channel.unary_unary(
+                '/myriad.v1.KnowledgeService/UploadDocumentPart',
+                request_serializer=myriad_dot_v1_dot_knowledge__pb2.UploadDocumentPartRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_knowledge__pb2.UploadDocumentPartResponse.FromString,
+                _registered_method=True)
+        self.DeleteDocuments = channel.unary_unary(
+                '/myriad.v1.KnowledgeService/DeleteDocuments',
+                request_serializer=myriad_dot_v1_dot_knowledge__pb2.DeleteDocumentsRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_knowledge__pb2.DeleteDocumentsResponse.FromString,
+                _registered_method=True)
+        self.EmbedPassages = channel.unary_unary(
+                '/myriad.v1.KnowledgeService/EmbedPassages',
+                request_serializer=myriad_dot_v1_dot_knowledge__pb2.EmbedPassagesRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_knowledge__pb2.EmbedPassagesResponse.FromString,
+                _registered_method=True)
+        self.SearchPassages = channel.unary_unary(
+                '/myriad.v1.KnowledgeService/SearchPassages',
+                request_serializer=myriad_dot_v1_dot_knowledge__pb2.SearchPassagesRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_knowledge__pb2.SearchPassagesResponse.FromString,
+                _registered_method=True)
 
 
 class KnowledgeServiceServicer:
-    """Missing associated documentation comment in .proto file."""
+    """Knowledge bases: documents, cut into passages that are searched by keywords and by vectors.
+    In every request `tenant` is the token's by default, and only admins name another.
+    """
+
+    def ListKnowledgeBases(self, request, context):
+        """Lists one tenant's bases, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetKnowledgeBase(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteKnowledgeBase(self, request, context):
+        """Returns the base as it last was.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListDocuments(self, request, context):
+        """Lists a base's documents in the order in which they were first added.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddDocuments(self, request, context):
+        """Indexes documents for keywords, each in a transaction of its own, and creates the base if need
+        be. A document replaces the one with its source. EmbedPassages then gives them vectors.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UploadDocumentPart(self, request, context):
+        """Takes a document that is too large for one message, ahead of AddDocuments.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteDocuments(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EmbedPassages(self, request, context):
+        """Embeds passages that lack a vector, for a few seconds. Call it until none does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SearchPassages(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
 
 def add_KnowledgeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'ListKnowledgeBases': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListKnowledgeBases,
+                    request_deserializer=myriad_dot_v1_dot_knowledge__pb2.ListKnowledgeBasesRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_knowledge__pb2.ListKnowledgeBasesResponse.SerializeToString,
+            ),
+            'GetKnowledgeBase': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetKnowledgeBase,
+                    request_deserializer=myriad_dot_v1_dot_knowledge__pb2.GetKnowledgeBaseRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_knowledge__pb2.KnowledgeBase.SerializeToString,
+            ),
+            'DeleteKnowledgeBase': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteKnowledgeBase,
+                    request_deserializer=myriad_dot_v1_dot_knowledge__pb2.DeleteKnowledgeBaseRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_knowledge__pb2.KnowledgeBase.SerializeToString,
+            ),
+            'ListDocuments': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDocuments,
+                    request_deserializer=myriad_dot_v1_dot_knowledge__pb2.ListDocumentsRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_knowledge__pb2.ListDocumentsResponse.SerializeToString,
+            ),
+            'AddDocuments': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddDocuments,
+                    request_deserializer=myriad_dot_v1_dot_knowledge__pb2.AddDocumentsRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_knowledge__pb2.AddDocumentsResponse.SerializeToString,
+            ),
+            'UploadDocumentPart': grpc.unary_unary_rpc_method_handler(
+                    servicer.UploadDocumentPart,
+                    request_deserializer=myriad_dot_v1_dot_knowledge__pb2.UploadDocumentPartRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_knowledge__pb2.UploadDocumentPartResponse.SerializeToString,
+            ),
+            'DeleteDocuments': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteDocuments,
+                    request_deserializer=myriad_dot_v1_dot_knowledge__pb2.DeleteDocumentsRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_knowledge__pb2.DeleteDocumentsResponse.SerializeToString,
+            ),
+            'EmbedPassages': grpc.unary_unary_rpc_method_handler(
+                    servicer.EmbedPassages,
+                    request_deserializer=myriad_dot_v1_dot_knowledge__pb2.EmbedPassagesRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_knowledge__pb2.EmbedPassagesResponse.SerializeToString,
+            ),
+            'SearchPassages': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchPassages,
+                    request_deserializer=myriad_dot_v1_dot_knowledge__pb2.SearchPassagesRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_knowledge__pb2.SearchPassagesResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'myriad.v1.KnowledgeService', rpc_method_handlers)
@@ -50,4 +206,249 @@ def add_KnowledgeServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class KnowledgeService:
-    """Missing associated documentation comment in .proto file."""
+    """Knowledge bases: documents, cut into passages that are searched by keywords and by vectors.
+    In every request `tenant` is the token's by default, and only admins name another.
+    """
+
+    @staticmethod
+    def ListKnowledgeBases(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.KnowledgeService/ListKnowledgeBases',
+            myriad_dot_v1_dot_knowledge__pb2.ListKnowledgeBasesRequest.SerializeToString,
+            myriad_dot_v1_dot_knowledge__pb2.ListKnowledgeBasesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetKnowledgeBase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.KnowledgeService/GetKnowledgeBase',
+            myriad_dot_v1_dot_knowledge__pb2.GetKnowledgeBaseRequest.SerializeToString,
+            myriad_dot_v1_dot_knowledge__pb2.KnowledgeBase.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteKnowledgeBase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.KnowledgeService/DeleteKnowledgeBase',
+            myriad_dot_v1_dot_knowledge__pb2.DeleteKnowledgeBaseRequest.SerializeToString,
+            myriad_dot_v1_dot_knowledge__pb2.KnowledgeBase.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListDocuments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.KnowledgeService/ListDocuments',
+            myriad_dot_v1_dot_knowledge__pb2.ListDocumentsRequest.SerializeToString,
+            myriad_dot_v1_dot_knowledge__pb2.ListDocumentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddDocuments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.KnowledgeService/AddDocuments',
+            myriad_dot_v1_dot_knowledge__pb2.AddDocumentsRequest.SerializeToString,
+            myriad_dot_v1_dot_knowledge__pb2.AddDocumentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UploadDocumentPart(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.KnowledgeService/UploadDocumentPart',
+            myriad_dot_v1_dot_knowledge__pb2.UploadDocumentPartRequest.SerializeToString,
+            myriad_dot_v1_dot_knowledge__pb2.UploadDocumentPartResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteDocuments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.KnowledgeService/DeleteDocuments',
+            myriad_dot_v1_dot_knowledge__pb2.DeleteDocumentsRequest.SerializeToString,
+            myriad_dot_v1_dot_knowledge__pb2.DeleteDocumentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EmbedPassages(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.KnowledgeService/EmbedPassages',
+            myriad_dot_v1_dot_knowledge__pb2.EmbedPassagesRequest.SerializeToString,
+            myriad_dot_v1_dot_knowledge__pb2.EmbedPassagesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchPassages(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.KnowledgeService/SearchPassages',
+            myriad_dot_v1_dot_knowledge__pb2.SearchPassagesRequest.SerializeToString,
+            myriad_dot_v1_dot_knowledge__pb2.SearchPassagesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -1,0 +1,198 @@
+"""What `client.knowledge.add` does: send what changed, drop what vanished, and embed the rest."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from myriad.client import knowledge_calls as calls
+from myriad.client.bridge import Sender
+from myriad.client.ensuring import Served
+from myriad.client.local_documents import LocalDocuments
+from myriad.client.versions import Source
+from myriad.errors import InvalidInput, MyriadError, NotFound
+from myriad.knowledge import (
+    FORMATS,
+    LARGEST_DOCUMENT_BYTES,
+    Document,
+    Indexed,
+    KnowledgeBase,
+    Skipped,
+)
+from myriad.registry import CHUNK_BYTES, Progress
+from myriad.units import format_bytes
+
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+Steps = Callable[[str, int, int], None]
+
+_DOCUMENTS_PER_CALL = 50
+# The server bounds the time for each document, but other clients' documents may be ahead.
+_CALL_S = 3600.0
+
+
+class Adding:
+    def __init__(
+        self,
+        sender: Sender,
+        base: str,
+        tenant: str | None,
+        progress: Progress | None,
+        steps: Steps | None,
+    ) -> None:
+        self._sender, self._base, self._tenant = sender, base, tenant
+        self._served = Served(sender, tenant, progress)
+        self._step = steps or (lambda *_: None)
+        self._outcomes: dict[str, list[str]] = {"added": [], "updated": [], "unchanged": []}
+        self._skipped: list[Skipped] = []
+        self._embedded, self._notice = 0, ""
+
+    def run(
+        self, paths: Source | Iterable[Source], embedder: str | None, vectors: bool, prune: bool
+    ) -> Indexed:
+        if embedder and not vectors:
+            raise InvalidInput("Either name an embedder or do without vectors, not both.")
+        local = LocalDocuments.under([paths] if isinstance(paths, str | os.PathLike) else paths)
+        before, stored = self._stored()
+        files = local.by_source(stored)
+        gone = [each.source for each in stored] if prune else local.vanished(stored)
+        if not files and (prune or not gone):
+            suffixes = ", ".join(suffixes[0] for suffixes in FORMATS.values())
+            raise InvalidInput(f"Found no documents. Give files, or folders that have {suffixes}.")
+        # The embedder loads while the documents are read.
+        name = self._start_embedder(embedder, before) if vectors else None
+        self._send(files, {each.source: each for each in stored})
+        # Only now, so that a file which was renamed has found its vectors.
+        gone = [source for source in gone if source not in files]
+        removed = calls.delete_documents(self._sender, self._base, self._tenant, gone)
+        base = self._sender.send(calls.get(self._base, self._tenant))
+        if name and base.passages:
+            base = self._embed(base, name, is_required=bool(embedder))
+        return Indexed(
+            base=base,
+            removed=removed,
+            skipped=sorted([*self._skipped, *local.unreadable], key=lambda each: each.source),
+            ignored=local.ignored,
+            embedded=self._embedded,
+            notice=self._notice,
+            **{outcome: sorted(sources) for outcome, sources in self._outcomes.items()},
+        )
+
+    def _stored(self) -> tuple[KnowledgeBase | None, list[Document]]:
+        try:
+            base = self._sender.send(calls.get(self._base, self._tenant))
+        except NotFound as error:
+            if error.reason != "KNOWLEDGE_BASE_NOT_FOUND":
+                raise
+            return None, []
+        return base, self._sender.collect(lambda at: calls.documents(self._base, self._tenant, at))
+
+    def _send(self, files: Mapping[str, Path], stored: Mapping[str, Document]) -> None:
+        for batch in _batches(self._changes(files, stored)):
+            reply = self._sender.send(calls.add(self._base, self._tenant, batch), _CALL_S)
+            for document in reply:
+                self._count(document, stored.get(document.source))
+
+    def _changes(
+        self, files: Mapping[str, Path], stored: Mapping[str, Document]
+    ) -> Iterator[dict[str, Any]]:
+        for done, (source, path) in enumerate(files.items()):
+            self._step("reading", done, len(files))
+            try:
+                content = _read(path)
+            except InvalidInput as error:
+                self._skipped.append(Skipped(source=source, problem=str(error)))
+                continue
+            digest, former = f"sha256:{hashlib.sha256(content).hexdigest()}", stored.get(source)
+            new = {"source": source, "origin": path.as_uri()}
+            if former and former.digest == digest:
+                if former.origin == new["origin"]:
+                    self._count(former, former)
+                else:
+                    yield new | {"digest": digest}
+            elif len(content) <= CHUNK_BYTES:
+                yield new | {"content": content}
+            else:
+                for offset in range(0, len(content), CHUNK_BYTES):
+                    part = content[offset : offset + CHUNK_BYTES]
+                    self._sender.send(calls.upload(self._tenant, digest, offset, part))
+                yield new | {"digest": digest, "is_large": True}
+
+    def _count(self, document: Document, former: Document | None) -> None:
+        if document.problem:
+            kept = " Its earlier version stays." if document.passages else ""
+            self._skipped.append(Skipped(source=document.source, problem=document.problem + kept))
+        elif not former or not former.passages:
+            self._outcomes["added"].append(document.source)
+        else:
+            is_same = former.digest == document.digest
+            self._outcomes["unchanged" if is_same else "updated"].append(document.source)
+
+    def _start_embedder(self, embedder: str | None, base: KnowledgeBase | None) -> str | None:
+        """Trouble with one that the user did not name leaves a base that has keywords."""
+        if embedder:
+            return self._served.start(embedder, embeds=True)
+        try:
+            answering = self._served.endpoints()
+            if base and base.embedder:
+                own = base.embedder if base.embedder in answering else base.embedder_version
+                return self._served.start(own, embeds=True)
+            if (short := DEFAULT_EMBEDDER.partition("/")[2]) in answering:
+                return self._served.start(short, embeds=True)
+            if self._served.is_at_hand(DEFAULT_EMBEDDER):
+                return self._served.start(DEFAULT_EMBEDDER, embeds=True)
+        except MyriadError as error:
+            self._notice = _without_vectors(error)
+            return None
+        self._notice = (
+            "Indexed for keywords only. For vectors too, add again with "
+            f"`--embedder {DEFAULT_EMBEDDER}`, which downloads 90 MB."
+        )
+        return None
+
+    def _embed(self, base: KnowledgeBase, name: str, is_required: bool) -> KnowledgeBase:
+        former = base.embedder_version
+        try:
+            self._step("starting", 0, 1)
+            self._served.wait(name)
+            while name or base.embedded_passages < base.passages:
+                self._step("embedding", base.embedded_passages, base.passages)
+                call = calls.embed(self._base, self._tenant, name)
+                base, count = self._sender.send(call, _CALL_S)
+                # Named once, so that two clients cannot take turns to replace each other's vectors.
+                name, self._embedded = "", self._embedded + count
+        except MyriadError as error:
+            if is_required:
+                raise type(error)(_without_vectors(error), error.reason) from None
+            self._notice = _without_vectors(error)
+            return base
+        if former and former != base.embedder_version:
+            self._notice = f"Made every vector anew: {base.embedder_version} replaced {former}."
+        return base
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > LARGEST_DOCUMENT_BYTES:
+            raise InvalidInput(f"Larger than the limit of {format_bytes(LARGEST_DOCUMENT_BYTES)}.")
+        if not path.is_file():
+            raise InvalidInput("Not a plain file.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InvalidInput(f"{error.strerror}.") from None
+
+
+def _batches(changes: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    """At least one, which creates the base. An uploaded document is not kept waiting."""
+    batch, size_bytes = [], 0
+    for new in changes:
+        batch.append(new)
+        size_bytes += CHUNK_BYTES if new.get("is_large") else len(new.get("content", b""))
+        if size_bytes >= CHUNK_BYTES or len(batch) == _DOCUMENTS_PER_CALL:
+            yield batch
+            batch, size_bytes = [], 0
+    yield batch
+
+
+def _without_vectors(error: MyriadError) -> str:
+    return f"The documents are indexed for keywords, and a later add fills in vectors. {error}"
