@@ -1,6 +1,7 @@
 """Drives the kernel in a live server: schedule, store, and only then tell anyone."""
 
 import asyncio
+import contextvars
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -54,6 +55,8 @@ class Controller:
         self.store = store
         self.clock = clock
         self.workforce = workforce
+        # Told of each turn: what it stored, or None if it could not, and the wall seconds it took.
+        self.turn_observers: list[Callable[[Writes | None, float], None]] = []
         self._hooks = ShiftHooks(workforce.folders, self._hear_worker, self._abandon_update)
         self._fleet = fleet
         self._due = asyncio.Event()
@@ -96,10 +99,18 @@ class Controller:
     def settle(self) -> None:
         """Store any changes now, so that what is read next can never be undone."""
         if self._due.is_set():
-            self.turn()
+            # Other jobs' events and tasks must not be logged under the call that happens to ask.
+            contextvars.Context().run(self.turn)
 
     def turn(self) -> bool:
         """Schedule, store and publish. False if the changes could not be stored."""
+        started = time.monotonic()
+        writes = self._turn()
+        for observe in self.turn_observers:
+            observe(writes, time.monotonic() - started)
+        return writes is not None
+
+    def _turn(self) -> Writes | None:
         self._due.clear()
         committers, self._committers = self._committers, []
         now_s = self.clock.now_s
@@ -110,7 +121,7 @@ class Controller:
         except Unavailable as error:
             self._undo(error, writes)
             _resolve(committers, error)
-            return False
+            return None
         _resolve(committers, None)
         if writes.spec_changed:
             self._brief_trays()
@@ -118,7 +129,7 @@ class Controller:
             self._fleet.send(orders)
         self.workforce.follow(self.state, writes.jobs.values(), self._hooks)
         self._publish(writes)
-        return True
+        return writes
 
     async def ask(self, question: Callable[[], T]) -> T:
         """Put a question to the scheduler, serving other calls while its solver works."""

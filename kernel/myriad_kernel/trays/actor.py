@@ -7,11 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from myriad_kernel.chipset import ChipSet
-from myriad_kernel.clock import Clock
 from myriad_kernel.trays.host import TrayHost
 from myriad_kernel.trays.messages import Inject, Order, Physics, Report
 
 if TYPE_CHECKING:
+    from myriad_hwsim.rack.survey import Survey
     from myriad_kernel.trays.racks import Racks
 
 # A simulated tray can wait: the reply to a user should go first.
@@ -23,7 +23,6 @@ class Briefing:
     """Makes an actor forget everything, and take on these trays with these faults."""
 
     chips: ChipSet
-    clock: Clock
     # A pickled Inventory. Opening it loads the simulator, which most actors never need.
     inventory: bytes
     faults: list[Inject]
@@ -40,36 +39,41 @@ class Heartbeat:
 
 
 class TrayActor:
+    """It has no clock, since no two machines' clocks agree. Each exchange tells it the time."""
+
     def __init__(self) -> None:
         os.nice(_YIELDING_NICENESS)
         self._sequence = 0
 
     def exchange(
-        self, sequence: int, briefing: Briefing | None, orders: list[Order | Physics]
+        self, sequence: int, now_s: float, briefing: Briefing | None, orders: list[Order | Physics]
     ) -> Heartbeat:
         """A call that is repeated, because its answer was lost, gets that answer again."""
         if sequence > self._sequence:
-            self._sequence, self._answer = sequence, self._obey(briefing, orders)
+            self._sequence, self._now_s = sequence, now_s
+            self._answer = self._obey(briefing, orders)
         return self._answer
 
     def _obey(self, briefing: Briefing | None, orders: list[Order | Physics]) -> Heartbeat:
+        now_s = self._now_s
         reports: list[Report] = []
         if briefing:
-            self._clock = briefing.clock
             self._host = TrayHost(briefing.chips, partial(_racks, briefing.inventory))
-            reports.append(self._host.boot(briefing.faults, self._clock.now_s))
-        now_s = self._clock.now_s
+            reports.append(self._host.boot(briefing.faults, now_s))
         for order in orders:
             self._host.obey(order, now_s)
         reports += self._host.reports(now_s)
         return Heartbeat(now_s, reports, self._host.next_report_s, os.getpid())
 
     def read(self, part: str, chip: ChipSet) -> dict[str, Any]:
-        return self._host.racks.read(part, chip, self._clock.now_s)
+        return self._host.racks.read(part, chip, self._now_s)
+
+    def survey(self, chips: ChipSet) -> dict[str, "Survey"]:
+        return self._host.racks.survey(chips, self._now_s)
 
     def probe(self, chips: ChipSet) -> None:
         """Whatever it finds comes with the next heartbeat."""
-        self._host.probe(chips, self._clock.now_s)
+        self._host.probe(chips, self._now_s)
 
 
 def _racks(inventory: bytes) -> "Racks":

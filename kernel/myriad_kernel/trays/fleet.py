@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from myriad_hwsim.rack.survey import Survey
 from myriad_kernel.chipset import ChipSet, span, union
 from myriad_kernel.clock import Clock
 from myriad_kernel.inventory import Inventory
@@ -55,7 +56,7 @@ class Fleet:
         for index, link in enumerate(self._links):
             chips = ranges[index] if index < len(ranges) else 0
             cabinets = inventory.widened(chips, "cabinet")
-            link.assign(chips, cabinets, _label(inventory, chips), clock.now_s)
+            link.assign(chips, cabinets, _label(inventory, chips), clock)
         self._runs.clear()
         self.send(orders)
 
@@ -101,6 +102,11 @@ class Fleet:
         link = next(link for link in self._links if link.chips & first)
         return dict(await link.ask("read", part, first))
 
+    async def survey(self) -> list[dict[str, Survey]]:
+        """Power and temperature by pool, from each actor that answers."""
+        links = (link for link in self._links if link.chips and not link.is_down)
+        return await asyncio.gather(*(link.ask("survey", link.chips) for link in links))
+
     async def probe(self, chips: ChipSet) -> None:
         links = (link for link in self._links if link.chips & chips and not link.is_down)
         await asyncio.gather(*(link.ask("probe", chips) for link in links))
@@ -118,7 +124,7 @@ class Fleet:
             if each.repair_at_s > self._clock.now_s and chips_struck(self._inventory, each)
         ]
         faults = [each for each in self.faults if link.chips & self._inventory.chips_in[each.pool]]
-        return Briefing(link.chips, self._clock, self._pickled, faults)
+        return Briefing(link.chips, self._pickled, faults)
 
     def _tell_neighbours(self, chips: ChipSet, busy: bool) -> None:
         for link in self._links:

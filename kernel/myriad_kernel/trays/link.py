@@ -45,9 +45,10 @@ class TrayLink:
         self._wake = asyncio.Event()
         self._heard = asyncio.Event()
 
-    def assign(self, chips: ChipSet, cabinets: ChipSet, label: str, now_s: float) -> None:
+    def assign(self, chips: ChipSet, cabinets: ChipSet, label: str, clock: Clock) -> None:
         """Start afresh with these trays."""
-        self.chips, self.cabinets, self.label, self.heard_s = chips, cabinets, label, now_s
+        self.chips, self.cabinets, self.label = chips, cabinets, label
+        self._clock, self.heard_s = clock, clock.now_s
         self._outbox, self._needs_briefing, self.is_briefed = [], True, False
         self._wake.set()
 
@@ -108,7 +109,6 @@ class TrayLink:
         briefing = self._brief(self) if self._needs_briefing else None
         orders, self._outbox, self._needs_briefing = self._outbox, [], False
         if briefing:
-            self._clock = briefing.clock
             orders = [order for order in orders if order not in briefing.faults]
         async with asyncio.timeout(SILENCE_WALL_S):
             heartbeat = await self._deliver(briefing, orders)
@@ -124,10 +124,11 @@ class TrayLink:
         import ray
 
         self._sequence += 1
+        now_s = self._clock.now_s
         while True:
             with suppress(ray.exceptions.ActorUnavailableError):
                 answer: Heartbeat = await self._actor.exchange.remote(
-                    self._sequence, briefing, orders
+                    self._sequence, now_s, briefing, orders
                 )
                 return answer
             await asyncio.sleep(_RETRY_WALL_S)

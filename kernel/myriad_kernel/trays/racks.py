@@ -9,6 +9,7 @@ from typing import Any
 
 from myriad_hwsim.faults import Alarm, Fault
 from myriad_hwsim.rack import Plant, Speed
+from myriad_hwsim.rack.survey import Survey
 from myriad_kernel.chipset import ChipSet, blocks_touched
 from myriad_kernel.inventory import Inventory
 from myriad_kernel.trays.messages import AlarmRaised, Inject
@@ -81,6 +82,9 @@ class Racks:
         if part == "tray":
             return plant.tray_report(plant.pool.tray_of(number), now_s)
         return plant.cabinet_report(plant.pool.cabinet_of(number), now_s)
+
+    def survey(self, chips: ChipSet, now_s: float) -> dict[str, Survey]:
+        return {name: plant.survey(inside, now_s) for name, plant, inside in self._split(chips)}
 
     def _split(self, chips: ChipSet) -> Iterator[tuple[str, Plant, ChipSet]]:
         for name, plant in self._plants.items():

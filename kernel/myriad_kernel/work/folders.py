@@ -31,6 +31,9 @@ class JobFolders:
             if folder.name not in job_ids:
                 self.clear(folder.name)
 
+    def forget_log(self, job_id: str) -> None:
+        (self._logs / f"{job_id}.log").unlink(missing_ok=True)
+
     def append(self, job_id: str, lines: str) -> None:
         """A full disk costs the log, not the job."""
         data = f"{lines}\n".encode(errors="replace")
