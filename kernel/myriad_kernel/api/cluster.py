@@ -9,10 +9,10 @@ from myriad.errors import Conflict, InvalidInput
 from myriad.resources import JobState, Role
 from myriad.specs.cluster import ClusterSpec, HoldSpec
 from myriad.v1 import cluster_pb2 as pb
-from myriad.validation import Label, Name, Spec
 from myriad.wire.messages import from_message, to_message
 from myriad_kernel import views
-from myriad_kernel.access import Caller, new_token, token_hash
+from myriad_kernel.access import Caller
+from myriad_kernel.access.tokens import Tokens
 from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
@@ -21,20 +21,12 @@ from myriad_kernel.records import JobRecord, not_found, number_in
 from myriad_kernel.state import ClusterState
 
 
-class _TokenSpec(Spec):
-    tenant: Name
-    role: Role
-    name: Label
-
-
 class ClusterService:
     descriptor = pb.DESCRIPTOR.services_by_name["ClusterService"]
 
-    def __init__(
-        self, controller: Controller, callers: dict[str, Caller], address: str, http_url: str
-    ) -> None:
+    def __init__(self, controller: Controller, tokens: Tokens, address: str, http_url: str) -> None:
         self._controller = controller
-        self._callers = callers
+        self._tokens = tokens
         self._address = address
         self._http_url = http_url
 
@@ -76,6 +68,7 @@ class ClusterService:
                     "The cluster has changed since it was read. Read it again.", "STALE_ETAG"
                 )
             changes = differences(state.spec, spec)
+            changes += [f"revoke {t.id}, {t.name}" for t in self._tokens.orphaned_by(spec)]
             trial = successor(state, spec)
             doomed = [job for job in trial.jobs.values() if self._never_runs(trial, job)]
             changes += [f"reject {job.id}, which could then never run" for job in doomed[:100]]
@@ -86,8 +79,12 @@ class ClusterService:
             return changes
 
         changes = await controller.ask(apply)
-        await controller.commit()
-        await controller.briefed()
+        try:
+            await controller.commit()
+            await controller.briefed()
+        finally:  # The change stands even if the caller has hung up.
+            controller.settle()
+            self._tokens.follow(controller.state.spec)
         return pb.ClusterChange(changes=changes, applied=not request.validate_only)
 
     @needs(Role.ADMIN)
@@ -138,18 +135,6 @@ class ClusterService:
                     cost=None if price is None else price * hours,
                 )
         return reply
-
-    @needs(Role.ADMIN)
-    async def CreateToken(
-        self, request: pb.CreateTokenRequest, caller: Caller
-    ) -> pb.CreateTokenResponse:
-        spec = from_message(_TokenSpec, request)
-        self._controller.state.account(spec.tenant)
-        token = new_token()
-        holder = Caller(spec.name or f"{spec.tenant}-{spec.role}", spec.tenant, spec.role)
-        self._controller.store.add_caller(token_hash(token), holder)
-        self._callers[token_hash(token)] = holder
-        return pb.CreateTokenResponse(token=token)
 
     def _never_runs(self, state: ClusterState, job: JobRecord) -> bool:
         if not job.is_waiting:

@@ -32,7 +32,7 @@ class HardwareService:
         self._controller = controller
         self._fleet = fleet
 
-    @needs(Role.ADMIN)
+    @needs(Role.ADMIN, audited=False)
     async def InspectHardware(
         self, request: pb.InspectHardwareRequest, caller: Caller
     ) -> pb.InspectHardwareResponse:
@@ -45,7 +45,7 @@ class HardwareService:
             )
         return pb.InspectHardwareResponse(report=await self._fleet.read(part, chips))
 
-    @needs(Role.ADMIN)
+    @needs(Role.ADMIN, audited=False)
     async def ListHardwareEvents(
         self, request: pb.ListHardwareEventsRequest, caller: Caller
     ) -> pb.ListHardwareEventsResponse:
@@ -75,7 +75,7 @@ class HardwareService:
             page.next_page_token = paging.token_after(max(logged), *filters)
         return page
 
-    @needs(Role.ADMIN)
+    @needs(Role.ADMIN, audited=False)
     async def Diagnose(self, request: pb.DiagnoseRequest, caller: Caller) -> pb.DiagnoseResponse:
         controller, subject = self._controller, request.subject.strip()
         since_s, inventory = 0.0, controller.state.inventory

@@ -1,29 +1,39 @@
-"""Serving gRPC: the one place where callers are identified and errors become statuses."""
+"""Serving gRPC: every handler declares who may call it, and the gate sees to that."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+import asyncio
+import secrets
+import sys
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
-from typing import Any, NoReturn, Protocol, TypeVar
+from inspect import isasyncgenfunction
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from urllib.parse import unquote
 
 import grpc
-import structlog
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from myriad.errors import MyriadError, Unavailable
+from myriad.errors import InvalidInput, Unavailable
 from myriad.resources import Role
 from myriad.wire.status import to_status
-from myriad_kernel.access import Caller, Gate
+from myriad_kernel.access import Call, Gate
+from myriad_kernel.access.calls import arriving
+from myriad_kernel.api.requests import parsed, subject_of
+
+if TYPE_CHECKING:
+    from starlette.requests import Request
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 Context = grpc.aio.ServicerContext[Any, Any]
-log = structlog.get_logger()
 
 _OPTIONS = (
     # With gRPC's default, a second server would share the port and get half of the calls.
     ("grpc.so_reuseport", 0),
     # A chat request with its images may have 16 MiB.
     ("grpc.max_receive_message_length", 17 * 2**20),
+    ("grpc.server_handshake_timeout_ms", 10_000),
 )
 
 
@@ -37,7 +47,8 @@ class Service(Protocol):
 def needs(role: Role, audited: bool = True) -> Callable[[Handler], Handler]:
     """Declare the lowest role that may call a handler. One that declares none is refused.
 
-    What a viewer may not do goes into the audit log, except everyday work such as a chat.
+    What a viewer may not do goes into the audit log, except reading and everyday work such as a
+    chat, which say `audited=False`.
     """
 
     def declare(handler: Handler) -> Handler:
@@ -48,21 +59,37 @@ def needs(role: Role, audited: bool = True) -> Callable[[Handler], Handler]:
     return declare
 
 
+def relay(request: "Request", handle: Callable[..., Any], message: Message) -> Any:
+    """Call an RPC's handler from a guarded HTTP route, under the handler's own rules.
+
+    As with the handler itself, the result is to be awaited, or iterated if it streams.
+    """
+    call: Call = request.state.call
+    call.action = handle.__name__
+    return _start(call, handle, message)
+
+
 class RpcServer:
-    def __init__(self, host: str, port: int, gate: Gate) -> None:
+    def __init__(
+        self, host: str, port: int, gate: Gate, tls: grpc.ServerCredentials | None = None
+    ) -> None:
         """Take the port. Calls are answered only after `start`."""
         self._gate = gate
         self._server = grpc.aio.server(options=_OPTIONS)
         self._health = health.aio.HealthServicer()
         try:
-            self.address = f"{host}:{self._server.add_insecure_port(f'{host}:{port}')}"
+            if tls:
+                self.port = self._server.add_secure_port(f"{host}:{port}", tls)
+            else:
+                self.port = self._server.add_insecure_port(f"{host}:{port}")
         except RuntimeError:
             raise Unavailable(
                 f"Cannot listen on {host}:{port}. Choose another with --port; 0 picks a free one.",
                 "PORT_IN_USE",
             ) from None
-        # For what the server itself runs, such as apps.
-        self.local_address = self.address
+        self.address = f"{host}:{self.port}"
+        # For clients on this machine, which no certificate need name. They still need a token.
+        self.local_address = self._listen_locally() if tls else self.address
 
     async def start(self, services: Sequence[Service]) -> None:
         names = [service.descriptor.full_name for service in services]
@@ -81,38 +108,75 @@ class RpcServer:
         await self._health.enter_graceful_shutdown()
         await self._server.stop(grace=0.5)
 
+    def _listen_locally(self) -> str:
+        if sys.platform != "linux":
+            return f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        address = f"unix-abstract:myriad-{secrets.token_hex(8)}"
+        self._server.add_insecure_port(address)
+        return address
+
     def _handler(self, service: Service, method: Any) -> "grpc.RpcMethodHandler[Any, Any]":
-        handle = getattr(service, method.name)
-        role = getattr(handle, "role", None)
+        """Requests are taken as streams of one, so that a stranger's is refused unread."""
+        handle, kind = getattr(service, method.name), GetMessageClass(method.input_type)
 
-        async def unary(request: Any, context: Context) -> Any:
-            try:
-                reply: Awaitable[Any] = handle(request, self._caller(context, role))
-                return await reply
-            except Exception as error:
-                await _abort(context, method.name, error)
+        async def answer(_requests: object, context: Context) -> Message | None:
+            call = Call("grpc", method.name, _peer(context), method.server_streaming)
+            trailers = (("x-request-id", call.request_id),)
+            context.set_trailing_metadata(trailers)
+            with self._gate.watching(call):
+                try:
+                    return await self._answer(call, handle, kind, context)
+                except grpc.aio.BaseError:  # As from writing to a caller that has hung up.
+                    raise asyncio.CancelledError from None
+                except Exception as error:
+                    code, message, details = to_status(call.fail(error))
+            return await context.abort(code, message, (*details, *trailers))
 
-        async def stream(request: Any, context: Context) -> AsyncIterator[Any]:
-            try:
-                async with aclosing(handle(request, self._caller(context, role))) as replies:
-                    async for reply in replies:
-                        yield reply
-            except Exception as error:
-                await _abort(context, method.name, error)
-
-        parse = GetMessageClass(method.input_type).FromString
         serialize = GetMessageClass(method.output_type).SerializeToString
         if method.server_streaming:
-            return grpc.unary_stream_rpc_method_handler(stream, parse, serialize)
-        return grpc.unary_unary_rpc_method_handler(unary, parse, serialize)
+            return grpc.stream_stream_rpc_method_handler(answer, None, serialize)
+        return grpc.stream_unary_rpc_method_handler(answer, None, serialize)
 
-    def _caller(self, context: Context, role: Role | None) -> Caller:
+    async def _answer(
+        self, call: Call, handle: Any, kind: type[Message], context: Context
+    ) -> Message | None:
         header = dict(context.invocation_metadata() or ()).get("authorization", "")
-        return self._gate.admit(str(header), role)
+        async with self._gate.admitting(call, str(header)):
+            request = parsed(kind, await _read(context))
+            if not call.streams:
+                reply: Message = await _start(call, handle, request)
+                return reply
+            async with aclosing(_start(call, handle, request)) as replies:
+                async for reply in replies:
+                    await context.write(reply)
+            return None
 
 
-async def _abort(context: Context, method: str, error: Exception) -> NoReturn:
-    if not isinstance(error, MyriadError):
-        log.error("rpc_failed", method=method, exc_info=error)
-        error = MyriadError(f"{method} failed inside the server. Its log has the details.")
-    await context.abort(*to_status(error))
+def _start(call: Call, handle: Any, request: Message) -> Any:
+    call.subject = subject_of(request)
+    is_trial = getattr(request, "validate_only", False)
+    call.audited = getattr(handle, "audited", False) and not is_trial
+    result = handle(request, call.authorized(getattr(handle, "role", None)))
+    return (
+        _noting_subject(call, result) if call.audited and not isasyncgenfunction(handle) else result
+    )
+
+
+async def _noting_subject(call: Call, replying: Awaitable[Message]) -> Message:
+    """Only the reply knows the id of what was made."""
+    reply = await replying
+    call.subject = subject_of(reply) or call.subject
+    return reply
+
+
+async def _read(context: Context) -> bytes:
+    async with arriving():
+        raw = await context.read()
+    if not isinstance(raw, bytes):
+        raise InvalidInput("The call has no request.")
+    return raw
+
+
+def _peer(context: Context) -> str:
+    family, _, address = unquote(context.peer()).partition(":")
+    return address.rpartition(":")[0].strip("[]") if family.startswith("ip") else "local"

@@ -1,17 +1,15 @@
 """Reading and writing the kernel's records."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Engine, Table, bindparam, case, func, select
+from sqlalchemy import Connection, Engine, Select, Table, bindparam, case, func, select
 from sqlalchemy.dialects.sqlite import Insert, insert
 
-from myriad.resources import Role, StepMetrics
+from myriad.resources import StepMetrics
 from myriad.specs.cluster import ClusterSpec
-from myriad_kernel.access import Caller
 from myriad_kernel.host import Host
 from myriad_kernel.records import Counters, EventRecord, HoldRecord, JobRecord, UsageTotal, Writes
 from myriad_kernel.state import ClusterState
@@ -25,7 +23,6 @@ from myriad_kernel.store.schema import (
     job_events,
     job_metrics,
     jobs,
-    tokens,
     usage,
 )
 from myriad_kernel.trays.messages import AlarmRaised, Inject
@@ -115,12 +112,14 @@ class Store:
     def job_numbers(
         self, after: int, state: str | None, tenant: str | None, most: int
     ) -> list[int]:
-        query = select(jobs.c.number).where(jobs.c.number > after)
-        if state:
-            query = query.where(jobs.c.state == state)
-        if tenant:
-            query = query.where(jobs.c.tenant == tenant)
+        query = _job_numbers(state, tenant).where(jobs.c.number > after)
         return [row.number for row in self._read(query.order_by(jobs.c.number).limit(most))]
+
+    def newest_job_numbers(
+        self, before: int, state: str | None, tenant: str | None, most: int
+    ) -> list[int]:
+        query = _job_numbers(state, tenant).where(jobs.c.number < before)
+        return [row.number for row in self._read(query.order_by(jobs.c.number.desc()).limit(most))]
 
     def events(self, job: int, after: int) -> list[EventRecord]:
         rows = self._read(_EVENTS_AFTER, number=job, after=after)
@@ -163,18 +162,16 @@ class Store:
             if faults:
                 connection.execute(injected_faults.insert(), fault_rows(faults))
 
-    def callers(self) -> dict[str, Caller]:
-        """Every token's holder, by the token's hash."""
-        rows = self._read(select(tokens))
-        return {row.hash: Caller(row.name, row.tenant, Role(row.role)) for row in rows}
-
-    def add_caller(self, token_hash: str, caller: Caller) -> None:
-        with transaction(self._connection) as connection:
-            connection.execute(tokens.insert(), {"hash": token_hash} | asdict(caller))
-
     def _read(self, query: Any, **parameters: object) -> Sequence[Any]:
         with transaction(self._connection) as connection:
             return connection.execute(query, parameters).all()
+
+
+def _job_numbers(state: str | None, tenant: str | None) -> Select[Any]:
+    query = select(jobs.c.number)
+    if state:
+        query = query.where(jobs.c.state == state)
+    return query.where(jobs.c.tenant == tenant) if tenant else query
 
 
 def _save_metrics(connection: Connection, job: int, step: int, values: Mapping[str, float]) -> None:

@@ -77,10 +77,40 @@ holds = Table(
 tokens = Table(
     "tokens",
     metadata,
-    Column("hash", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("hash", Text, nullable=False),
     Column("name", Text, nullable=False),
     Column("tenant", Text, nullable=False),
     Column("role", Text, nullable=False),
+    Column("created_by", Text, nullable=False),
+    Column("created_unix_s", Double, nullable=False),
+    Column("expires_unix_s", Double),
+    Column("revoked_unix_s", Double),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("sequence", Integer, primary_key=True),
+    Column("unix_s", Double, nullable=False),
+    Column("caller", Text, nullable=False),
+    Column("token_id", Text, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("peer", Text, nullable=False),
+    Column("request_id", Text, nullable=False),
+    Column("calls", Integer, nullable=False),
+    Index("audit_by_time", "unix_s"),
+)
+
+# What cluster time it was at some real times, so that retention can count in real days.
+time_marks = Table(
+    "time_marks",
+    metadata,
+    Column("unix_s", Double, primary_key=True),
+    Column("time_s", Double, nullable=False),
 )
 
 # What trays' and cabinets' controllers have logged.

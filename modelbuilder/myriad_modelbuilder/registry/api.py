@@ -50,7 +50,7 @@ class RegistryService:
         self._require_free = require_free
         self._swept_s = -math.inf
 
-    @needs(Role.USER)
+    @needs(Role.USER, audited=False)
     async def CheckUploads(
         self, request: pb.CheckUploadsRequest, caller: Caller
     ) -> pb.CheckUploadsResponse:
@@ -62,13 +62,13 @@ class RegistryService:
         states = self._registry.uploads.check(tenant, list(request.digests))
         return pb.CheckUploadsResponse(uploads=map(asdict, states))
 
-    @needs(Role.USER)
+    @needs(Role.USER, audited=False)
     async def UploadChunk(self, request: pb.UploadChunkRequest, caller: Caller) -> pb.Upload:
         chunk = request.digest, request.size_bytes, request.offset, request.data
         state = await self._registry.uploads.write(_tenant(request, caller), *chunk)
         return pb.Upload(**asdict(state))
 
-    @needs(Role.USER)
+    @needs(Role.USER, audited=False)
     async def DownloadChunk(
         self, request: pb.DownloadChunkRequest, caller: Caller
     ) -> pb.DownloadChunkResponse:

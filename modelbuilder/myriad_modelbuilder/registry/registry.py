@@ -14,7 +14,7 @@ from myriad_modelbuilder.registry.adding import Intake
 from myriad_modelbuilder.registry.blobs import Blobs, disk_errors, folder_name
 from myriad_modelbuilder.registry.catalog import Catalog, V
 from myriad_modelbuilder.registry.remotes import Keys
-from myriad_modelbuilder.registry.uploads import Uploads
+from myriad_modelbuilder.registry.uploads import Quotas, Uploads
 from myriad_modelbuilder.registry.versions import (
     ModelFiles,
     Remote,
@@ -28,7 +28,11 @@ _UNCLAIMED_S = 86_400.0
 
 class Registry:
     def __init__(
-        self, engine: Engine, folder: Path, in_use: Callable[[str], Collection[str]]
+        self,
+        engine: Engine,
+        folder: Path,
+        in_use: Callable[[str], Collection[str]],
+        quota_bytes: Quotas = lambda _: None,
     ) -> None:
         """`in_use` gives the pinned references and digests of a tenant's unfinished jobs."""
         self._in_use = in_use
@@ -36,7 +40,7 @@ class Registry:
         self._keys = Keys(folder / "secret.key")
         self.models = Catalog(engine, "model", ModelVersion)
         self.datasets = Catalog(engine, "data set", DatasetVersion)
-        self.uploads = Uploads(engine, self._blobs, folder / "uploads")
+        self.uploads = Uploads(engine, self._blobs, folder / "uploads", quota_bytes)
         self.intake = Intake(self.models, self.datasets, self._blobs, self.uploads, self._keys)
 
     def model(self, tenant: str, reference: str) -> ResolvedModel:

@@ -7,19 +7,22 @@ would be enough to read another tenant's weights, or to learn that it has them.
 import asyncio
 import hashlib
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Engine, select
+from sqlalchemy import Engine, func, select
 
-from myriad.errors import InvalidInput, NotFound
+from myriad.errors import InvalidInput, NotFound, Overloaded
 from myriad.registry import DIGEST, LARGEST_FILE_BYTES, MOST_FILES, StoredFile
 from myriad.units import format_bytes
 from myriad_kernel.store.database import transaction
 from myriad_modelbuilder.registry.blobs import Blobs, disk_errors, fingerprint, flush
 from myriad_modelbuilder.store.registry import files
+
+# The most bytes that a tenant may store, if there is a limit.
+Quotas = Callable[[str], int | None]
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,9 @@ class _Part:
 
 
 class Uploads:
-    def __init__(self, engine: Engine, blobs: Blobs, folder: Path) -> None:
+    def __init__(self, engine: Engine, blobs: Blobs, folder: Path, quota_bytes: Quotas) -> None:
         self._engine, self._blobs, self._folder = engine, blobs, folder
+        self._quota_bytes = quota_bytes
         self._parts: dict[Path, _Part] = {}
         with disk_errors():
             folder.mkdir(exist_ok=True)
@@ -147,6 +151,7 @@ class Uploads:
                     path.unlink()
                 if offset != part.size_bytes:
                     return UploadState(part.size_bytes, False)
+                self._require_quota(tenant, size_bytes - offset)
                 self._blobs.require_room(size_bytes - offset)
                 is_last = offset + len(data) == size_bytes
                 found = await asyncio.to_thread(part.append, data, is_last)
@@ -160,13 +165,28 @@ class Uploads:
                     self.keep(tenant, path, digest)
             return UploadState(offset + len(data), is_last)
 
+    def _require_quota(self, tenant: str, more_bytes: int) -> None:
+        if (quota := self._quota_bytes(tenant)) is None:
+            return
+        stored = select(func.sum(files.c.size_bytes)).where(files.c.tenant == tenant)
+        with transaction(self._engine) as connection:
+            used = connection.scalar(stored) or 0
+        used += sum(_Part(path).size_bytes for path in self._folder.glob(f"{fingerprint(tenant)}*"))
+        if used + more_bytes > quota:
+            raise Overloaded(
+                f"Tenant {tenant} stores {format_bytes(used)} of its {format_bytes(quota)}, and "
+                f"this needs {format_bytes(more_bytes)} more. Remove models or data sets, or ask "
+                "an admin to raise its `storage`.",
+                "STORAGE_QUOTA",
+            )
+
     def _set_wanted(self, tenant: str, digests: Collection[str], unix_s: float) -> None:
         with transaction(self._engine) as connection:
             wanted = files.update().where(files.c.tenant == tenant, files.c.digest.in_(digests))
             connection.execute(wanted, {"wanted_unix_s": unix_s})
 
     def _part_path(self, tenant: str, digest: str) -> Path:
-        return self._folder / fingerprint(tenant, digest)
+        return self._folder / f"{fingerprint(tenant)}-{fingerprint(digest)}"
 
     def _sizes(self, tenant: str, digests: Sequence[str]) -> dict[str, int]:
         for digest in digests:

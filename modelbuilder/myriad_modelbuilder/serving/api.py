@@ -3,13 +3,10 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import Any
 
-from google.protobuf.message import Message
-
-from myriad.errors import InvalidInput
 from myriad.resources import Role
-from myriad.specs.chat import MOST_ITEMS, ChatSpec, EmbedSpec
+from myriad.specs.chat import ChatSpec, EmbedSpec
 from myriad.v1 import inference_pb2 as pb
 from myriad.wire.messages import from_message, to_fields, to_message
 from myriad_kernel.access import Caller
@@ -17,8 +14,6 @@ from myriad_kernel.api.rpc import needs
 from myriad_modelbuilder.serving.backend import Piece
 from myriad_modelbuilder.serving.gateway import Gateway
 from myriad_modelbuilder.serving.usage import Ledger
-
-T = TypeVar("T")
 
 
 class InferenceService:
@@ -28,26 +23,26 @@ class InferenceService:
         self._gateway = gateway
         self._ledger = ledger
 
-    @needs(Role.USER)
+    @needs(Role.USER, audited=False)
     async def Chat(self, request: pb.ChatRequest, caller: Caller) -> pb.ChatReply:
-        spec = _read(ChatSpec, request)
+        spec = from_message(ChatSpec, request)
         pieces = self._gateway.chat(caller.acting_for(spec.tenant), spec, stream=False)
         (whole,) = [piece async for piece in pieces]
         return _reply(whole)
 
-    @needs(Role.USER)
+    @needs(Role.USER, audited=False)
     async def StreamChat(
         self, request: pb.ChatRequest, caller: Caller
     ) -> AsyncIterator[pb.ChatReply]:
-        spec = _read(ChatSpec, request)
+        spec = from_message(ChatSpec, request)
         tenant = caller.acting_for(spec.tenant)
         async with aclosing(self._gateway.chat(tenant, spec, stream=True)) as pieces:
             async for piece in pieces:
                 yield _reply(piece)
 
-    @needs(Role.USER)
+    @needs(Role.USER, audited=False)
     async def Embed(self, request: pb.EmbedRequest, caller: Caller) -> pb.EmbedResponse:
-        spec = _read(EmbedSpec, request)
+        spec = from_message(EmbedSpec, request)
         embedded = await self._gateway.embed(caller.acting_for(spec.tenant), spec)
         return pb.EmbedResponse(
             **asdict(embedded.origin),
@@ -70,18 +65,6 @@ class InferenceService:
         tenant = None if everyone else caller.acting_for(request.tenant)
         usage = self._ledger.totals(tenant, to_fields(request).get("last"))
         return to_message(pb.GetTokenUsageResponse, {"usage": usage})
-
-
-def _read(kind: type[T], request: Message) -> T:
-    """Counts first, because merely converting millions of items would stall the server."""
-    unread, items = [request], 0
-    while unread:
-        for field, value in unread.pop().ListFields():
-            if field.is_repeated and (items := items + len(value)) > 2 * MOST_ITEMS:
-                raise InvalidInput(f"{field.name}: the request holds far too many items.")
-            if field.name == "messages":
-                unread += value
-    return from_message(kind, request)
 
 
 def _reply(piece: Piece) -> pb.ChatReply:

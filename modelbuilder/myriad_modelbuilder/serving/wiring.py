@@ -3,7 +3,6 @@
 import asyncio
 
 import structlog
-from fastapi import APIRouter
 from sqlalchemy import Engine
 
 from myriad.errors import Unavailable
@@ -11,7 +10,7 @@ from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.serving.api import InferenceService
 from myriad_modelbuilder.serving.fleet import Deployments, ServingJobs
 from myriad_modelbuilder.serving.gateway import Gateway
-from myriad_modelbuilder.serving.openai_api.app import Authenticate, OpenAiApi
+from myriad_modelbuilder.serving.openai_api.app import OpenAiApi
 from myriad_modelbuilder.serving.remote import Providers
 from myriad_modelbuilder.serving.runner import ServeRunner
 from myriad_modelbuilder.serving.usage import Ledger
@@ -31,12 +30,7 @@ class Serving:
         self.gateway.add_source(self.fleet)
         self.runner = ServeRunner(registry, self.gateway, self.fleet, self.providers)
         self.service = InferenceService(self.gateway, self.ledger)
-
-    def router(self, authenticate: Authenticate) -> APIRouter:
-        """It takes every path under /v1, so that even a wrong one gets OpenAI's shape of error."""
-        router = APIRouter()
-        router.add_route("/v1/{path:path}", OpenAiApi(self.gateway, authenticate))  # type: ignore[arg-type]
-        return router
+        self.routes = OpenAiApi(self.gateway).routes
 
     async def run(self) -> None:
         try:

@@ -1,28 +1,131 @@
 """Commands for tokens and the audit log."""
 
-from typing import Annotated
+import time
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import myriad
-from myriad_ops.cli.output import JsonFlag, print_json
+from myriad_ops.cli.inputs import duration_option
+from myriad_ops.cli.output import JsonFlag, note, print_fields, print_json, print_table
+
+if TYPE_CHECKING:
+    from myriad.access import Token
 
 commands = typer.Typer()
 _token = typer.Typer(help="Manage access.", no_args_is_help=True, rich_markup_mode=None)
 commands.add_typer(_token, name="token")
+
+_TenantFilter = Annotated[str | None, typer.Option(help="Only this tenant's.")]
 
 
 @_token.command("create")
 def create_token(
     tenant: Annotated[str, typer.Option()],
     role: Annotated[str, typer.Option(help="admin, user or viewer.")],
-    name: Annotated[str | None, typer.Option(help="Shown on the jobs that it submits.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Shown on its jobs, and in the audit log.")
+    ] = None,
+    expires_in: Annotated[
+        str | None, typer.Option(help="Such as 90d. By default it lasts until it is revoked.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Make a token. It is shown once, and clients take it from MYRIAD_TOKEN."""
+    lifetime_s = None if expires_in is None else duration_option("--expires-in", expires_in)
     with myriad.Client() as client:
-        token = client.create_token(tenant, role, name=name)
+        made = client.tokens.create(tenant, role, name=name, expires_in=lifetime_s)
     if as_json:
-        print_json({"token": token})
+        print_json(made)
     else:
-        print(token)
+        print(made.token)
+        note(f"That is {made.id}, {made.name}. It cannot be shown again.")
+
+
+@_token.command("list")
+def list_tokens(
+    tenant: _TenantFilter = None,
+    include_ended: Annotated[
+        bool, typer.Option("--all", help="Expired and revoked ones too.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the tokens, without their secrets."""
+    with myriad.Client() as client:
+        tokens = client.tokens.list(tenant=tenant, include_ended=include_ended)
+    if as_json:
+        print_json(tokens)
+    else:
+        headers = ["id", "name", "tenant", "role", "state", "created", "by", "ends"]
+        print_table(headers, map(_token_row, tokens))
+
+
+@_token.command("revoke")
+def revoke_token(
+    token: Annotated[str, typer.Argument(help="Its id, its name or the secret itself.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Revoke a token, and end its open calls. Its jobs go on."""
+    with myriad.Client() as client:
+        revoked = client.tokens.revoke(token)
+    if as_json:
+        print_json(revoked)
+    else:
+        print(f"{revoked.id}, {revoked.name}, is revoked.")
+
+
+@commands.command()
+def whoami(as_json: JsonFlag = False) -> None:
+    """Show the name, tenant and role of the token in use."""
+    with myriad.Client() as client:
+        caller = client.tokens.caller()
+    if as_json:
+        print_json(caller)
+    else:
+        print_fields(caller)
+
+
+@commands.command()
+def audit(
+    tenant: _TenantFilter = None,
+    caller: Annotated[str | None, typer.Option(help="Only this token's, by name or id.")] = None,
+    last: Annotated[str | None, typer.Option(help="How far back to look, such as 7d.")] = None,
+    failed_only: Annotated[
+        bool, typer.Option("--failed", help="Only refused and failed calls.")
+    ] = False,
+    limit: Annotated[int, typer.Option(min=1, help="The most entries to show.")] = 50,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show who changed what, and who was refused, newest first."""
+    last_s = None if last is None else duration_option("--last", last)
+    with myriad.Client() as client:
+        entries = client.tokens.audit(
+            tenant=tenant, caller=caller, last=last_s, failed_only=failed_only, most=limit
+        )
+    if as_json:
+        print_json(entries)
+        return
+    print_table(
+        ["time", "caller", "tenant", "action", "subject", "outcome", "from"],
+        (
+            [
+                *(_local_time(e.unix_s), e.caller or None, e.tenant or None, e.action, e.subject),
+                e.outcome if e.calls == 1 else f"{e.outcome}, {e.calls:,} calls",
+                e.peer,
+            ]
+            for e in entries
+        ),
+    )
+
+
+def _token_row(token: "Token") -> list[object]:
+    ends_unix_s = token.revoked_unix_s or token.expires_unix_s
+    return [
+        *(token.id, token.name, token.tenant, token.role, token.state),
+        *(_local_time(token.created_unix_s), token.created_by or "the server"),
+        ends_unix_s and _local_time(ends_unix_s),
+    ]
+
+
+def _local_time(unix_s: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(unix_s))

@@ -1,20 +1,29 @@
 """The HTTP port."""
 
+import asyncio
+import errno
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from myriad.errors import Unavailable
+from myriad.errors import InvalidInput, Unavailable
+from myriad_ops.server.tls import Tls
+
+_LONGEST_HEAD_BYTES = 32 * 2**10
+_HEAD_WALL_S = 10.0
 
 
 def listen(host: str, port: int, option: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host.strip("[]"), port), family=family)
-    except OSError:
+    except OSError as error:
+        if isinstance(error, socket.gaierror) or error.errno == errno.EADDRNOTAVAIL:
+            raise InvalidInput(f"--host {host}: this machine has no such address.") from None
         raise Unavailable(
             f"Cannot listen on {host}:{port}. Choose another with {option}; 0 picks a free one.",
             "PORT_IN_USE",
@@ -22,22 +31,48 @@ def listen(host: str, port: int, option: str) -> socket.socket:
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, listener: socket.socket) -> None:
-        # The interactive API pages would load their scripts from a public CDN.
-        self.app = FastAPI(title="Myriad", docs_url=None, redoc_url=None, openapi_url=None)
-        self.app.get("/healthz")(_health)
-        super().__init__(uvicorn.Config(self.app, log_level="error", lifespan="off"))
-        self._socket = listener
-        host, port = listener.getsockname()[:2]
-        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-    async def answer(self) -> None:
-        await self.serve([self._socket])
+    def __init__(self, app: ASGIApp, tls: Tls | None = None) -> None:
+        config = uvicorn.Config(
+            app,
+            http=_ImpatientProtocol,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="error",
+            server_header=False,
+            # Anyone can send X-Forwarded-For, and the audit log would believe it.
+            proxy_headers=False,
+            h11_max_incomplete_event_size=_LONGEST_HEAD_BYTES,
+            ssl_certfile=tls and str(tls.cert),
+            ssl_keyfile=tls and str(tls.key),
+        )
+        super().__init__(config)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # Signals are for the server as a whole.
 
 
-async def _health() -> dict[str, str]:
-    return {"status": "ok"}
+class _ImpatientProtocol(H11Protocol):
+    """Uvicorn itself would wait for a request's headers for ever."""
+
+    _timer: asyncio.TimerHandle
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_head()
+
+    def on_response_complete(self) -> None:
+        self._timer.cancel()
+        self._await_head()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def _await_head(self) -> None:
+        answered = self.cycle
+        self._timer = self.loop.call_later(
+            _HEAD_WALL_S, lambda: self.cycle is answered and self.transport.close()
+        )

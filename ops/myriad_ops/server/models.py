@@ -3,12 +3,10 @@
 import asyncio
 from collections.abc import Iterator
 
-from fastapi import APIRouter
 from sqlalchemy import Engine
 
 from myriad.home import Home
 from myriad.specs.real_jobs import ServeSpec, references_in
-from myriad_kernel.access import Gate
 from myriad_kernel.controller import Controller
 from myriad_kernel.work.command import CommandRunner
 from myriad_modelbuilder.registry.api import RegistryService
@@ -24,35 +22,41 @@ from myriad_ops.server.part import Part
 class RealWork(Part):
     def __init__(self, controller: Controller, engine: Engine, home: Home) -> None:
         self._controller = controller
-        self._registry = registry = Registry(engine, home.registry_folder, self._in_use)
-        self._serving = Serving(registry, engine, self._serving_jobs)
-        self._routes = Router(engine, [self._serving.fleet, self._serving.providers])
-        self._serving.gateway.add_source(self._routes)
-        self._scaling = LiveScaling(controller, self._serving.fleet)
+        registry = Registry(engine, home.registry_folder, self._in_use, self._storage_bytes)
+        self._registry = registry
+        self.serving = Serving(registry, engine, self._serving_jobs)
+        self._routes = Router(engine, [self.serving.fleet, self.serving.providers])
+        self.serving.gateway.add_source(self._routes)
+        self._scaling = LiveScaling(controller, self.serving.fleet)
         controller.workforce.runners.update(
             finetune=TuningRunner(registry),
-            serve=self._serving.runner,
+            serve=self.serving.runner,
             command=CommandRunner(self._may_run_commands, registry.file),
         )
-        self.gateway = self._serving.gateway
+        self.gateway = self.serving.gateway
+        self.routes = self.serving.routes
         self.services = [
             RegistryService(registry, self.gateway.require_free_for_remote),
-            self._serving.service,
+            self.serving.service,
             RouteService(self._routes),
         ]
 
-    def router(self, gate: Gate) -> APIRouter:
-        return self._serving.router(gate.admit)
+    def router(self, gate: object) -> None:  # SHIM
+        pass
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._serving.run())
+            tasks.create_task(self.serving.run())
             tasks.create_task(self._scaling.run())
 
     def _in_use(self, tenant: str) -> set[str]:
         jobs = [job for job in self._controller.state.real_jobs.values() if job.tenant == tenant]
         specs = (spec for job in jobs for spec in (job.spec, *job.served))
         return {reference for spec in specs for reference in references_in(spec)}
+
+    def _storage_bytes(self, tenant: str) -> int | None:
+        account = self._controller.state.accounts.get(tenant)
+        return account.spec.storage if account else None
 
     def _serving_jobs(self) -> Iterator[tuple[str, str, ServeSpec]]:
         for job in self._controller.state.real_jobs.values():

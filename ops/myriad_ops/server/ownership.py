@@ -10,8 +10,8 @@ from myriad.errors import Conflict, MyriadError
 from myriad.home import Home
 from myriad.resources import Role
 from myriad.specs.cluster import DEFAULT_TENANT
-from myriad_kernel.access import Caller, new_token, token_hash
-from myriad_kernel.store.records import Store
+from myriad_kernel.access import token_hash
+from myriad_kernel.access.tokens import Tokens
 
 
 @contextmanager
@@ -45,14 +45,11 @@ def owned(home: Home) -> Iterator[None]:
             home.address_file.unlink(missing_ok=True)
 
 
-def load_callers(home: Home, store: Store) -> dict[str, Caller]:
-    """Every token's holder. A home whose admin token is missing or wrong gets a new one."""
-    token = home.token_file.read_text().strip() if home.token_file.exists() else ""
-    if token_hash(token) not in store.callers():
-        token = new_token()
-        store.add_caller(token_hash(token), Caller("admin", DEFAULT_TENANT, Role.ADMIN))
-        write_private(home.token_file, token)
-    return store.callers()
+def keep_admin_token(home: Home, tokens: Tokens) -> None:
+    """Whoever can read the home is an admin: its token is replaced if missing or revoked."""
+    secret = home.token_file.read_text(errors="replace").strip() if home.token_file.exists() else ""
+    if token_hash(secret) not in {each.hash for each in tokens.active() if each.role == Role.ADMIN}:
+        write_private(home.token_file, tokens.create("admin", DEFAULT_TENANT, Role.ADMIN, "")[0])
 
 
 def write_private(path: Path, line: str) -> None:

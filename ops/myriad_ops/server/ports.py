@@ -1,52 +1,80 @@
 """The two ports, and the gate behind them."""
 
 import asyncio
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 
 from sqlalchemy import Engine
 
-from myriad.errors import InvalidInput
 from myriad_kernel.access import Gate
-from myriad_kernel.api.http import behind_gate
+from myriad_kernel.access.audit import AuditLog
+from myriad_kernel.access.tokens import Tokens
+from myriad_kernel.api.access import AccessService
+from myriad_kernel.api.http import application
 from myriad_kernel.api.rpc import RpcServer
 from myriad_kernel.store.records import Store
 from myriad_ops.server.http import HttpServer, listen
-from myriad_ops.server.ownership import load_callers, write_private
+from myriad_ops.server.ownership import keep_admin_token, write_private
 from myriad_ops.server.part import Part
 from myriad_ops.server.settings import Settings
+from myriad_ops.server.tls import Tls
+
+
+@dataclass(frozen=True)
+class Claim:
+    http_socket: socket.socket
+    tls: Tls | None
 
 
 @contextmanager
-def claimed_ports(settings: Settings) -> Iterator[HttpServer]:
-    """A port that is taken should fail before anything slow has started."""
-    if settings.host.strip("[]") not in ("127.0.0.1", "::1"):
-        raise InvalidInput(
-            f"--host {settings.host}: the server listens on loopback only, because tokens would "
-            "cross the network in the clear. Put a TLS proxy or an SSH tunnel in front of it."
-        )
+def claimed_ports(settings: Settings) -> Iterator[Claim]:
+    """A port that is taken, or a bad certificate, should fail before anything slow has started."""
+    tls = Tls.load(settings)
     listen(settings.host, settings.port, "--port").close()
-    with listen(settings.host, settings.http_port, "--http-port") as listener:
-        yield HttpServer(listener)
+    with listen(settings.host, settings.http_port, "--http-port") as http_socket:
+        yield Claim(http_socket, tls)
 
 
 class Ports(Part):
-    def __init__(self, settings: Settings, http: HttpServer, engine: Engine, store: Store) -> None:
-        self._home, self.http = settings.home, http
-        self.gate = Gate(load_callers(settings.home, store))
-        self._rpc = RpcServer(settings.host, settings.port, self.gate)
-        self.address, self.local_address = self._rpc.address, self._rpc.local_address
-        self.http_url = settings.public_url or http.url
+    def __init__(self, settings: Settings, claim: Claim, engine: Engine, store: Store) -> None:
+        self._home, self._claim, tls = settings.home, claim, claim.tls
+        self.gate = Gate(most_calls_per_s=settings.most_calls_per_s)
+        self._audit = AuditLog(engine)
+        self.gate.observe(self._audit.note)
+        self.tokens = Tokens(engine, self.gate)
+        self.tokens.follow(store.spec() or settings.cluster)
+        self.tokens.after_revoking = partial(keep_admin_token, settings.home, self.tokens)
+        keep_admin_token(settings.home, self.tokens)
+        self.services = [AccessService(self.tokens, self._audit)]
+
+        self._rpc = RpcServer(settings.host, settings.port, self.gate, tls and tls.credentials)
+        host, http_port = _public_host(settings.host, tls), claim.http_socket.getsockname()[1]
+        self.address, self.local_address = f"{host}:{self._rpc.port}", self._rpc.local_address
+        self.http_url = settings.public_url or f"{'https' if tls else 'http'}://{host}:{http_port}"
+        self.gate.callers = self.tokens  # SHIM
+        self.http = SimpleNamespace(app=SimpleNamespace(include_router=lambda _: None))  # SHIM
 
     async def open(self, parts: Sequence[Part], tasks: asyncio.TaskGroup) -> None:
-        for route in (route for part in parts for route in part.routes):
-            self.http.app.router.routes.append(behind_gate(route, self.gate))
-        tasks.create_task(self.http.answer())
+        app = application([route for part in parts for route in part.routes], self.gate)
+        tasks.create_task(HttpServer(app, self._claim.tls).serve([self._claim.http_socket]))
         await self._rpc.start([service for part in parts for service in part.services])
+
+    async def run(self) -> None:
+        await self._audit.run()
 
     def announce(self) -> None:
         """Tell local clients that the server is ready."""
-        write_private(self._home.address_file, self.address)
+        write_private(self._home.address_file, self.local_address)
 
     async def close(self) -> None:
         await self._rpc.stop()
+        self._audit.store()
+
+
+def _public_host(host: str, tls: Tls | None) -> str:
+    name = tls.name_for(host) if tls else host
+    return socket.gethostname() if name in ("0.0.0.0", "[::]") else name

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any, Self
 
 from myriad import resources
@@ -31,11 +32,13 @@ class AsyncClient(AsyncInference):
         address: str | None = None,
         token: str | None = None,
         *,
+        ca_file: str | Path | None = None,
         timeout_s: float = 60.0,
         retry_s: float = 2.0,
         reconnect_s: float = 60.0,
     ) -> None:
-        self._transport = AsyncTransport(Settings(address, token, timeout_s, retry_s, reconnect_s))
+        settings = Settings(address, token, ca_file, timeout_s, retry_s, reconnect_s)
+        self._transport = AsyncTransport(settings)
         self.models = AsyncModels(self._transport)
         self.datasets = AsyncDatasets(self._transport)
         self.routes = AsyncRoutes(self._transport)
@@ -165,9 +168,6 @@ class AsyncClient(AsyncInference):
     ) -> list[resources.Usage]:
         """Chip-hours by tenant and pool, over a span of cluster time."""
         return await self._transport.send(calls.usage(since_s, until_s))
-
-    async def create_token(self, tenant: str, role: str, *, name: str | None = None) -> str:
-        return await self._transport.send(calls.create_token(tenant, role, name))
 
     async def inspect(self, target: str) -> dict[str, Any]:
         """A tray's or a cabinet's sensors and assets, named as in Redfish."""

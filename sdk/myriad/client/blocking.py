@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 from myriad import resources
@@ -27,6 +28,8 @@ class Client(Inference):
 
     Each call has `timeout_s` to finish. While the server is unavailable, calls that are safe to
     repeat are retried for `retry_s`, and a watch for `reconnect_s`, which outlasts a restart.
+    A call over the token's rate waits for its turn, unless `retry_s` is 0. `ca_file` holds the
+    certificates to trust, where the server's is not from a public authority.
     """
 
     def __init__(
@@ -34,11 +37,13 @@ class Client(Inference):
         address: str | None = None,
         token: str | None = None,
         *,
+        ca_file: str | Path | None = None,
         timeout_s: float = 60.0,
         retry_s: float = 2.0,
         reconnect_s: float = 60.0,
     ) -> None:
-        self._transport = Transport(Settings(address, token, timeout_s, retry_s, reconnect_s))
+        settings = Settings(address, token, ca_file, timeout_s, retry_s, reconnect_s)
+        self._transport = Transport(settings)
         self.models = Models(self._transport)
         self.datasets = Datasets(self._transport)
         self.routes = Routes(self._transport)
@@ -161,7 +166,7 @@ class Client(Inference):
         return self._transport.send(calls.usage(since_s, until_s))
 
     def create_token(self, tenant: str, role: str, *, name: str | None = None) -> str:
-        return self._transport.send(calls.create_token(tenant, role, name))
+        return self.tokens.create(tenant, role, name=name).token  # SHIM
 
     def inspect(self, target: str) -> dict[str, Any]:
         """A tray's or a cabinet's sensors and assets, named as in Redfish."""

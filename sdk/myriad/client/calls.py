@@ -108,13 +108,6 @@ def usage(since_s: float, until_s: float | None) -> Call[list[resources.Usage]]:
     )
 
 
-def create_token(tenant: str, role: str, name: str | None) -> Call[str]:
-    role = word("role", role, resources.Role)
-    return _call(
-        "CreateToken", lambda reply: str(reply.token), False, tenant=tenant, role=role, name=name
-    )
-
-
 def inspect(target: str) -> Call[dict[str, Any]]:
     return _call("InspectHardware", lambda reply: dict(to_fields(reply)["report"]), target=target)
 

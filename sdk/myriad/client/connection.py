@@ -21,37 +21,50 @@ CHANNEL_OPTIONS = (
     ("grpc.enable_http_proxy", 0),
     ("grpc.service_config_disable_resolution", 1),
 )
-_ADDRESS = re.compile(r"(?P<host>\[[0-9a-fA-F:]+\]|[\w.-]+):(?P<port>\d{1,5})")
+_ADDRESS = re.compile(r"(?P<tls>tls://)?(?P<host>\[[0-9a-fA-F:]+\]|[\w.-]+):(?P<port>\d{1,5})")
+# Where a server with TLS also listens, for clients on its own machine.
+_PRIVATE_SOCKET = re.compile(r"unix-abstract:[\w-]+")
+
+
+@dataclass(frozen=True)
+class Tls:
+    # The name that the server's certificate must have.
+    host: str
+    # PEM. Without them, the public authorities are trusted.
+    authorities: bytes | None = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Endpoint:
     address: str
     token: str = field(repr=False)
+    tls: Tls | None = None
 
     @classmethod
-    def find(cls, address: str | None, token: str | None, home: Home) -> "Endpoint":
+    def find(
+        cls, address: str | None, token: str | None, home: Home, ca_file: str | Path | None = None
+    ) -> "Endpoint":
         """Arguments come first, then the environment, then the home."""
-        address = address or os.environ.get("MYRIAD_ADDRESS") or _read(home.address_file)
-        if not address:
+        given = address or os.environ.get("MYRIAD_ADDRESS")
+        if not (address := (given or _read(home.address_file)).strip()):
             raise Unavailable(
                 f"No server is running in {home.root}. Start one with `myriad up`, "
                 "or set MYRIAD_HOME or MYRIAD_ADDRESS.",
                 "SERVER_UNREACHABLE",
             )
-        parts = _ADDRESS.fullmatch(address.strip())
-        if not parts or int(parts["port"]) > 65535:
-            raise InvalidInput(f"{address!r} is not an address. Write it like 127.0.0.1:7470.")
         token = (token or os.environ.get("MYRIAD_TOKEN") or _read(home.token_file)).strip()
         if not (token.isascii() and token.isprintable()):
             raise Unauthenticated("The token holds characters that no token has. Copy it again.")
-        host = "127.0.0.1" if parts["host"] == "localhost" else parts["host"]
-        return cls(f"{host}:{parts['port']}", token)
-
-    @property
-    def needs_tls(self) -> bool:
-        """A token never leaves this machine in the clear."""
-        return not is_loopback(self.address.rpartition(":")[0])
+        if _PRIVATE_SOCKET.fullmatch(address):
+            return cls(address, token)
+        parts = _ADDRESS.fullmatch(address)
+        if not parts or int(parts["port"]) > 65535:
+            raise InvalidInput(f"{address!r} is not an address. Write it like 127.0.0.1:7470.")
+        host, ca_file = parts["host"], ca_file or os.environ.get("MYRIAD_CA_FILE")
+        # A token never leaves this machine in the clear.
+        needs_tls = parts["tls"] or (given and ca_file) or not is_loopback(host)
+        tls = Tls(host, _authorities(Path(ca_file)) if ca_file else None) if needs_tls else None
+        return cls(f"{'127.0.0.1' if host == 'localhost' else host}:{parts['port']}", token, tls)
 
     @property
     def metadata(self) -> tuple[tuple[str, str], ...]:
@@ -67,16 +80,29 @@ def is_loopback(host: str) -> bool:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text().strip()
+        return path.read_text(errors="replace").strip()
     except OSError:
         return ""
 
 
-class Backoff:
-    """Paces retries while the server is unavailable, for at most `patience_s` in a row."""
+def _authorities(path: Path) -> bytes:
+    try:
+        pem = path.expanduser().read_bytes()
+    except OSError as error:
+        raise InvalidInput(f"Cannot read the CA file {path}: {error.strerror}.") from None
+    if b"-----BEGIN CERTIFICATE-----" not in pem:
+        raise InvalidInput(f"The CA file {path} holds no PEM certificate.")
+    return pem
 
-    def __init__(self, patience_s: float) -> None:
-        self._patience_s = patience_s
+
+class Backoff:
+    """Paces retries while the server is unavailable, for at most `patience_s` in a row.
+
+    A call over the token's limits has done nothing, and is retried for `turn_s`.
+    """
+
+    def __init__(self, patience_s: float, turn_s: float = 0.0) -> None:
+        self._patience_s, self._turn_s = patience_s, turn_s
         self._failing_since: float | None = None
 
     def succeeded(self) -> None:
@@ -88,9 +114,13 @@ class Backoff:
         if self._failing_since is None:
             self._failing_since = now
         failing_s = now - self._failing_since
-        if not isinstance(error, Unavailable) or failing_s >= self._patience_s:
-            raise error from None
-        return min(0.05 + failing_s / 2, 1.0) * random.uniform(0.5, 1.0)
+        delay_s = min(0.05 + failing_s / 2, 1.0) * random.uniform(0.5, 1.0)
+        # With time to spare, so that what is raised in the end is not a missed deadline.
+        if error.reason == "RATE_LIMITED" and failing_s + 2 * delay_s < self._turn_s:
+            return delay_s
+        if isinstance(error, Unavailable) and failing_s < self._patience_s:
+            return delay_s
+        raise error from None
 
 
 class Deadline:

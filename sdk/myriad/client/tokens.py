@@ -1,13 +1,89 @@
 """`client.tokens`."""
 
-from myriad.client.transport import AsyncTransport, Transport
+from collections.abc import Sequence
+
+from myriad.access import AuditEntry, Caller, NewToken, Token
+from myriad.client.bridge import AsyncTwin, Sender, awaitable
+from myriad.client.call import PAGE_SIZE, Methods, one, page, word
+from myriad.resources import Role
+from myriad.v1 import access_pb2
+from myriad.validation import Duration, validate
+from myriad.wire.messages import to_fields
+
+_call = Methods(access_pb2).call
 
 
 class Tokens:
-    def __init__(self, transport: Transport) -> None:
+    """Who may call the server, and what they have done. All but `caller` is for admins."""
+
+    def __init__(self, transport: Sender) -> None:
         self._transport = transport
 
+    def caller(self) -> Caller:
+        """The holder of this client's token."""
+        return self._transport.send(_call("GetCaller", one(Caller)))
 
-class AsyncTokens:
-    def __init__(self, transport: AsyncTransport) -> None:
-        self._transport = transport
+    def create(
+        self,
+        tenant: str,
+        role: str,
+        *,
+        name: str | None = None,
+        expires_in: float | str | None = None,
+    ) -> NewToken:
+        """Its secret, `.token`, cannot be had again. `expires_in` is seconds, or such as `90d`."""
+        fields = {"tenant": tenant, "role": word("role", role, Role), "name": name}
+        lifetime_s = _seconds("expires_in", expires_in)
+        creation = _call("CreateToken", _new_token, False, expires_in=lifetime_s, **fields)
+        return self._transport.send(creation)
+
+    def list(self, *, tenant: str | None = None, include_ended: bool = False) -> Sequence[Token]:
+        """The active tokens, oldest first. `include_ended` adds the expired and revoked ones."""
+        fields = {"tenant": tenant, "include_ended": include_ended, "page_size": PAGE_SIZE}
+        return self._transport.collect(
+            lambda token: _call("ListTokens", page(Token, "tokens"), page_token=token, **fields)
+        )
+
+    def revoke(self, token: str) -> Token:
+        """Give its id, a name that only one active token has, or the secret itself."""
+        return self._transport.send(_call("RevokeToken", one(Token), id=token))
+
+    def audit(
+        self,
+        *,
+        tenant: str | None = None,
+        caller: str | None = None,
+        last: float | str | None = None,
+        failed_only: bool = False,
+        most: int = 100,
+    ) -> Sequence[AuditEntry]:
+        """The audit log's latest entries, newest first. `caller` is a token's name or id."""
+        filters = {"tenant": tenant, "caller": caller, "failed_only": failed_only}
+        fields = filters | {"last": _seconds("last", last), "page_size": min(most, PAGE_SIZE)}
+        read = page(AuditEntry, "entries")
+        found = self._transport.send(_call("ListAuditEntries", read, **fields))
+        entries = found.items
+        while found.next_token and len(entries) < most:
+            more = _call("ListAuditEntries", read, page_token=found.next_token, **fields)
+            found = self._transport.send(more)
+            entries += found.items
+        return entries[:most]
+
+
+class AsyncTokens(AsyncTwin):
+    """`Tokens` for asyncio."""
+
+    blocking = Tokens
+    caller = awaitable(Tokens.caller)
+    create = awaitable(Tokens.create)
+    list = awaitable(Tokens.list)
+    revoke = awaitable(Tokens.revoke)
+    audit = awaitable(Tokens.audit)
+
+
+def _seconds(name: str, given: float | str | None) -> float | None:
+    return None if given is None else validate(Duration, given, lambda _: name)
+
+
+def _new_token(reply: access_pb2.CreateTokenResponse) -> NewToken:
+    return validate(NewToken, to_fields(reply.details) | {"token": reply.token})

@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Generator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import grpc
 
 from myriad.client.call import Call, Page
 from myriad.client.connection import CHANNEL_OPTIONS, Backoff, Deadline, Endpoint
-from myriad.errors import MyriadError, Unavailable
+from myriad.errors import MyriadError, Unauthenticated, Unavailable
 from myriad.home import Home
 from myriad.wire.status import from_status
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 class Settings:
     address: str | None
     token: str | None = field(repr=False)
+    ca_file: str | Path | None
     timeout_s: float
     retry_s: float
     reconnect_s: float
@@ -36,27 +38,35 @@ class _Channels:
 
     def _connect(self) -> tuple[Endpoint, Any]:
         settings = self.settings
-        self._endpoint = self._endpoint or Endpoint.find(
-            settings.address, settings.token, settings.home
+        endpoint = self._endpoint = self._endpoint or Endpoint.find(
+            settings.address, settings.token, settings.home, settings.ca_file
         )
-        address = self._endpoint.address
-        if address not in self._channels:
-            self._channels[address] = (
-                self._stack.secure_channel(address, grpc.ssl_channel_credentials(), CHANNEL_OPTIONS)
-                if self._endpoint.needs_tls
-                else self._stack.insecure_channel(address, CHANNEL_OPTIONS)
-            )
-        return self._endpoint, self._channels[address]
+        if endpoint.address not in self._channels:
+            self._channels[endpoint.address] = self._open(endpoint)
+        return endpoint, self._channels[endpoint.address]
+
+    def _open(self, endpoint: Endpoint) -> Any:
+        if endpoint.tls is None:
+            return self._stack.insecure_channel(endpoint.address, CHANNEL_OPTIONS)
+        # The address has `localhost` resolved already.
+        options = (*CHANNEL_OPTIONS, ("grpc.ssl_target_name_override", endpoint.tls.host))
+        credentials = grpc.ssl_channel_credentials(endpoint.tls.authorities)
+        return self._stack.secure_channel(endpoint.address, credentials, options)
 
     def _error(self, failure: grpc.RpcError, endpoint: Endpoint) -> MyriadError:
         error = from_status(failure, endpoint.address)
-        if isinstance(error, Unavailable):
-            self._endpoint = None  # A restarted server may have moved to another port.
+        if isinstance(error, Unavailable | Unauthenticated):
+            self._endpoint = None  # The home may name another port by now, or another token.
         return error
 
     def _patience(self, call: Call[T], timeout_s: float | None) -> tuple[Deadline, Backoff]:
-        deadline = Deadline(timeout_s or self.settings.timeout_s)
-        return deadline, Backoff(self.settings.retry_s * call.repeatable)
+        timeout_s, retry_s = timeout_s or self.settings.timeout_s, self.settings.retry_s
+        return Deadline(timeout_s), Backoff(retry_s * call.repeatable, retry_s and timeout_s)
+
+    def _stream_patience(self, timeout_s: float | None) -> tuple[Deadline, Backoff]:
+        """Only a refusal at the gate is retried, since it comes before any reply."""
+        turn_s = self.settings.retry_s and (timeout_s or self.settings.timeout_s)
+        return Deadline(timeout_s), Backoff(0, turn_s)
 
 
 class Transport(_Channels):
@@ -82,15 +92,18 @@ class Transport(_Channels):
                 time.sleep(backoff.delay_s(self._error(failure, endpoint)))
 
     def stream(self, call: Call[T], timeout_s: float | None) -> Generator[T, None, None]:
-        endpoint, channel = self._connect()
-        method = channel.unary_stream(call.path)
-        replies = method(call.request, timeout_s, endpoint.metadata)
-        try:
-            yield from map(call.read, replies)
-        except grpc.RpcError as failure:
-            raise self._error(failure, endpoint) from None
-        finally:
-            replies.cancel()
+        deadline, backoff = self._stream_patience(timeout_s)
+        while True:
+            endpoint, channel = self._connect()
+            method = channel.unary_stream(call.path)
+            replies = method(call.request, deadline.left_s, endpoint.metadata)
+            try:
+                yield from map(call.read, replies)
+                return
+            except grpc.RpcError as failure:
+                time.sleep(backoff.delay_s(self._error(failure, endpoint)))
+            finally:
+                replies.cancel()
 
     def close(self) -> None:
         while self._channels:
@@ -121,16 +134,19 @@ class AsyncTransport(_Channels):
                 await asyncio.sleep(backoff.delay_s(self._error(failure, endpoint)))
 
     async def stream(self, call: Call[T], timeout_s: float | None) -> AsyncGenerator[T, None]:
-        endpoint, channel = self._connect()
-        method = channel.unary_stream(call.path)
-        replies = method(call.request, timeout=timeout_s, metadata=endpoint.metadata)
-        try:
-            async for reply in replies:
-                yield call.read(reply)
-        except grpc.RpcError as failure:
-            raise self._error(failure, endpoint) from None
-        finally:
-            replies.cancel()
+        deadline, backoff = self._stream_patience(timeout_s)
+        while True:
+            endpoint, channel = self._connect()
+            method = channel.unary_stream(call.path)
+            replies = method(call.request, timeout=deadline.left_s, metadata=endpoint.metadata)
+            try:
+                async for reply in replies:
+                    yield call.read(reply)
+                return
+            except grpc.RpcError as failure:
+                await asyncio.sleep(backoff.delay_s(self._error(failure, endpoint)))
+            finally:
+                replies.cancel()
 
     async def close(self) -> None:
         while self._channels:

@@ -13,6 +13,7 @@ from myriad.validation import (
     Count,
     Duration,
     Label,
+    Memory,
     Name,
     Seconds,
     Spec,
@@ -65,6 +66,8 @@ class TenantSpec(Spec):
     pool_limit: dict[Name, Whole] = Field(default_factory=dict)
     max_priority: Priority | None = None
     weight: Annotated[float, Field(gt=0)] = 1.0
+    # The most bytes of models, data sets and jobs' files that it may upload.
+    storage: Memory | None = None
 
     @property
     def total_quota(self) -> int:

@@ -23,36 +23,41 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
-from myriad.v1 import cluster_pb2 as myriad_dot_v1_dot_cluster__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16myriad/v1/access.proto\x12\tmyriad.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17myriad/v1/cluster.proto\"\x12\n\x10GetCallerRequest\"E\n\x06\x43\x61ller\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x1d\n\x04role\x18\x03 \x01(\x0e\x32\x0f.myriad.v1.Role\"\xdb\x02\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06tenant\x18\x03 \x01(\t\x12\x1d\n\x04role\x18\x04 \x01(\x0e\x32\x0f.myriad.v1.Role\x12%\n\x05state\x18\x05 \x01(\x0e\x32\x16.myriad.v1.Token.State\x12\x12\n\ncreated_by\x18\x06 \x01(\t\x12\x16\n\x0e\x63reated_unix_s\x18\x07 \x01(\x01\x12\x1b\n\x0e\x65xpires_unix_s\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x1b\n\x0erevoked_unix_s\x18\t \x01(\x01H\x01\x88\x01\x01\"V\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_ACTIVE\x10\x01\x12\x11\n\rSTATE_EXPIRED\x10\x02\x12\x11\n\rSTATE_REVOKED\x10\x03\x42\x11\n\x0f_expires_unix_sB\x11\n\x0f_revoked_unix_s\"a\n\x11ListTokensRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x15\n\rinclude_ended\x18\x02 \x01(\x08\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"O\n\x12ListTokensResponse\x12 \n\x06tokens\x18\x01 \x03(\x0b\x32\x10.myriad.v1.Token\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\xc3\x01\n\nAuditEntry\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0e\n\x06unix_s\x18\x02 \x01(\x01\x12\x0e\n\x06\x63\x61ller\x18\x03 \x01(\t\x12\x10\n\x08token_id\x18\x04 \x01(\t\x12\x0e\n\x06tenant\x18\x05 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x06 \x01(\t\x12\x0f\n\x07subject\x18\x07 \x01(\t\x12\x0f\n\x07outcome\x18\x08 \x01(\t\x12\x0c\n\x04peer\x18\t \x01(\t\x12\x12\n\nrequest_id\x18\n \x01(\t\x12\r\n\x05\x63\x61lls\x18\x0b \x01(\x05\"\x9e\x01\n\x17ListAuditEntriesRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x02 \x01(\t\x12\'\n\x04last\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x0b\x66\x61iled_only\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"[\n\x18ListAuditEntriesResponse\x12&\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x15.myriad.v1.AuditEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xb4\x02\n\rAccessService\x12;\n\tGetCaller\x12\x1b.myriad.v1.GetCallerRequest\x1a\x11.myriad.v1.Caller\x12I\n\nListTokens\x12\x1c.myriad.v1.ListTokensRequest\x1a\x1d.myriad.v1.ListTokensResponse\x12>\n\x0bRevokeToken\x12\x1d.myriad.v1.RevokeTokenRequest\x1a\x10.myriad.v1.Token\x12[\n\x10ListAuditEntries\x12\".myriad.v1.ListAuditEntriesRequest\x1a#.myriad.v1.ListAuditEntriesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16myriad/v1/access.proto\x12\tmyriad.v1\x1a\x1egoogle/protobuf/duration.proto\"\x12\n\x10GetCallerRequest\"E\n\x06\x43\x61ller\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x1d\n\x04role\x18\x03 \x01(\x0e\x32\x0f.myriad.v1.Role\"\xdb\x02\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06tenant\x18\x03 \x01(\t\x12\x1d\n\x04role\x18\x04 \x01(\x0e\x32\x0f.myriad.v1.Role\x12%\n\x05state\x18\x05 \x01(\x0e\x32\x16.myriad.v1.Token.State\x12\x12\n\ncreated_by\x18\x06 \x01(\t\x12\x16\n\x0e\x63reated_unix_s\x18\x07 \x01(\x01\x12\x1b\n\x0e\x65xpires_unix_s\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x1b\n\x0erevoked_unix_s\x18\t \x01(\x01H\x01\x88\x01\x01\"V\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_ACTIVE\x10\x01\x12\x11\n\rSTATE_EXPIRED\x10\x02\x12\x11\n\rSTATE_REVOKED\x10\x03\x42\x11\n\x0f_expires_unix_sB\x11\n\x0f_revoked_unix_s\"\x80\x01\n\x12\x43reateTokenRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x1d\n\x04role\x18\x02 \x01(\x0e\x32\x0f.myriad.v1.Role\x12\x0c\n\x04name\x18\x03 \x01(\t\x12-\n\nexpires_in\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\"G\n\x13\x43reateTokenResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12!\n\x07\x64\x65tails\x18\x02 \x01(\x0b\x32\x10.myriad.v1.Token\"a\n\x11ListTokensRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x15\n\rinclude_ended\x18\x02 \x01(\x08\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"O\n\x12ListTokensResponse\x12 \n\x06tokens\x18\x01 \x03(\x0b\x32\x10.myriad.v1.Token\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\xc3\x01\n\nAuditEntry\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0e\n\x06unix_s\x18\x02 \x01(\x01\x12\x0e\n\x06\x63\x61ller\x18\x03 \x01(\t\x12\x10\n\x08token_id\x18\x04 \x01(\t\x12\x0e\n\x06tenant\x18\x05 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x06 \x01(\t\x12\x0f\n\x07subject\x18\x07 \x01(\t\x12\x0f\n\x07outcome\x18\x08 \x01(\t\x12\x0c\n\x04peer\x18\t \x01(\t\x12\x12\n\nrequest_id\x18\n \x01(\t\x12\r\n\x05\x63\x61lls\x18\x0b \x01(\x05\"\x9e\x01\n\x17ListAuditEntriesRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x02 \x01(\t\x12\'\n\x04last\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x0b\x66\x61iled_only\x18\x04 \x01(\x08\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"[\n\x18ListAuditEntriesResponse\x12&\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x15.myriad.v1.AuditEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*L\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_VIEWER\x10\x01\x12\r\n\tROLE_USER\x10\x02\x12\x0e\n\nROLE_ADMIN\x10\x03\x32\x82\x03\n\rAccessService\x12;\n\tGetCaller\x12\x1b.myriad.v1.GetCallerRequest\x1a\x11.myriad.v1.Caller\x12L\n\x0b\x43reateToken\x12\x1d.myriad.v1.CreateTokenRequest\x1a\x1e.myriad.v1.CreateTokenResponse\x12I\n\nListTokens\x12\x1c.myriad.v1.ListTokensRequest\x1a\x1d.myriad.v1.ListTokensResponse\x12>\n\x0bRevokeToken\x12\x1d.myriad.v1.RevokeTokenRequest\x1a\x10.myriad.v1.Token\x12[\n\x10ListAuditEntries\x12\".myriad.v1.ListAuditEntriesRequest\x1a#.myriad.v1.ListAuditEntriesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'myriad.v1.access_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_GETCALLERREQUEST']._serialized_start=94
-  _globals['_GETCALLERREQUEST']._serialized_end=112
-  _globals['_CALLER']._serialized_start=114
-  _globals['_CALLER']._serialized_end=183
-  _globals['_TOKEN']._serialized_start=186
-  _globals['_TOKEN']._serialized_end=533
-  _globals['_TOKEN_STATE']._serialized_start=409
-  _globals['_TOKEN_STATE']._serialized_end=495
-  _globals['_LISTTOKENSREQUEST']._serialized_start=535
-  _globals['_LISTTOKENSREQUEST']._serialized_end=632
-  _globals['_LISTTOKENSRESPONSE']._serialized_start=634
-  _globals['_LISTTOKENSRESPONSE']._serialized_end=713
-  _globals['_REVOKETOKENREQUEST']._serialized_start=715
-  _globals['_REVOKETOKENREQUEST']._serialized_end=747
-  _globals['_AUDITENTRY']._serialized_start=750
-  _globals['_AUDITENTRY']._serialized_end=945
-  _globals['_LISTAUDITENTRIESREQUEST']._serialized_start=948
-  _globals['_LISTAUDITENTRIESREQUEST']._serialized_end=1106
-  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_start=1108
-  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_end=1199
-  _globals['_ACCESSSERVICE']._serialized_start=1202
-  _globals['_ACCESSSERVICE']._serialized_end=1510
+  _globals['_ROLE']._serialized_start=1380
+  _globals['_ROLE']._serialized_end=1456
+  _globals['_GETCALLERREQUEST']._serialized_start=69
+  _globals['_GETCALLERREQUEST']._serialized_end=87
+  _globals['_CALLER']._serialized_start=89
+  _globals['_CALLER']._serialized_end=158
+  _globals['_TOKEN']._serialized_start=161
+  _globals['_TOKEN']._serialized_end=508
+  _globals['_TOKEN_STATE']._serialized_start=384
+  _globals['_TOKEN_STATE']._serialized_end=470
+  _globals['_CREATETOKENREQUEST']._serialized_start=511
+  _globals['_CREATETOKENREQUEST']._serialized_end=639
+  _globals['_CREATETOKENRESPONSE']._serialized_start=641
+  _globals['_CREATETOKENRESPONSE']._serialized_end=712
+  _globals['_LISTTOKENSREQUEST']._serialized_start=714
+  _globals['_LISTTOKENSREQUEST']._serialized_end=811
+  _globals['_LISTTOKENSRESPONSE']._serialized_start=813
+  _globals['_LISTTOKENSRESPONSE']._serialized_end=892
+  _globals['_REVOKETOKENREQUEST']._serialized_start=894
+  _globals['_REVOKETOKENREQUEST']._serialized_end=926
+  _globals['_AUDITENTRY']._serialized_start=929
+  _globals['_AUDITENTRY']._serialized_end=1124
+  _globals['_LISTAUDITENTRIESREQUEST']._serialized_start=1127
+  _globals['_LISTAUDITENTRIESREQUEST']._serialized_end=1285
+  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_start=1287
+  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_end=1378
+  _globals['_ACCESSSERVICE']._serialized_start=1459
+  _globals['_ACCESSSERVICE']._serialized_end=1845
 # @@protoc_insertion_point(module_scope)

@@ -40,6 +40,11 @@ class AccessServiceStub:
                 request_serializer=myriad_dot_v1_dot_access__pb2.GetCallerRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_access__pb2.Caller.FromString,
                 _registered_method=True)
+        self.CreateToken = channel.unary_unary(
+                '/myriad.v1.AccessService/CreateToken',
+                request_serializer=myriad_dot_v1_dot_access__pb2.CreateTokenRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_access__pb2.CreateTokenResponse.FromString,
+                _registered_method=True)
         self.ListTokens = channel.unary_unary(
                 '/myriad.v1.AccessService/ListTokens',
                 request_serializer=myriad_dot_v1_dot_access__pb2.ListTokensRequest.SerializeToString,
@@ -64,6 +69,12 @@ class AccessServiceServicer:
     def GetCaller(self, request, context):
         """Says whose token made this call.
         """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateToken(self, request, context):
+        """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -96,6 +107,11 @@ def add_AccessServiceServicer_to_server(servicer, server):
                     servicer.GetCaller,
                     request_deserializer=myriad_dot_v1_dot_access__pb2.GetCallerRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_access__pb2.Caller.SerializeToString,
+            ),
+            'CreateToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateToken,
+                    request_deserializer=myriad_dot_v1_dot_access__pb2.CreateTokenRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_access__pb2.CreateTokenResponse.SerializeToString,
             ),
             'ListTokens': grpc.unary_unary_rpc_method_handler(
                     servicer.ListTokens,
@@ -141,6 +157,33 @@ class AccessService:
             '/myriad.v1.AccessService/GetCaller',
             myriad_dot_v1_dot_access__pb2.GetCallerRequest.SerializeToString,
             myriad_dot_v1_dot_access__pb2.Caller.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.AccessService/CreateToken',
+            myriad_dot_v1_dot_access__pb2.CreateTokenRequest.SerializeToString,
+            myriad_dot_v1_dot_access__pb2.CreateTokenResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -12,17 +12,6 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class Role(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
-    __slots__ = ()
-    ROLE_UNSPECIFIED: _ClassVar[Role]
-    ROLE_VIEWER: _ClassVar[Role]
-    ROLE_USER: _ClassVar[Role]
-    ROLE_ADMIN: _ClassVar[Role]
-ROLE_UNSPECIFIED: Role
-ROLE_VIEWER: Role
-ROLE_USER: Role
-ROLE_ADMIN: Role
-
 class GetClusterRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
@@ -134,7 +123,7 @@ class PoolSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_per_pod: _Optional[int] = ..., oversubscription: _Optional[float] = ..., nic_gbps_per_chip: _Optional[float] = ..., price_per_chip_hour: _Optional[float] = ..., pue: _Optional[float] = ..., spares: _Optional[int] = ..., pod_sizes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class TenantSpec(_message.Message):
-    __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight")
+    __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight", "storage")
     class PoolQuotaEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -156,6 +145,7 @@ class TenantSpec(_message.Message):
     POOL_LIMIT_FIELD_NUMBER: _ClassVar[int]
     MAX_PRIORITY_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    STORAGE_FIELD_NUMBER: _ClassVar[int]
     name: str
     quota: int
     pool_quota: _containers.ScalarMap[str, int]
@@ -163,7 +153,8 @@ class TenantSpec(_message.Message):
     pool_limit: _containers.ScalarMap[str, int]
     max_priority: int
     weight: float
-    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., pool_quota: _Optional[_Mapping[str, int]] = ..., limit: _Optional[int] = ..., pool_limit: _Optional[_Mapping[str, int]] = ..., max_priority: _Optional[int] = ..., weight: _Optional[float] = ...) -> None: ...
+    storage: int
+    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., pool_quota: _Optional[_Mapping[str, int]] = ..., limit: _Optional[int] = ..., pool_limit: _Optional[_Mapping[str, int]] = ..., max_priority: _Optional[int] = ..., weight: _Optional[float] = ..., storage: _Optional[int] = ...) -> None: ...
 
 class PolicySpec(_message.Message):
     __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life", "patience", "recovery_deadline", "expected_failure_rate", "warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain")
@@ -314,19 +305,3 @@ class Usage(_message.Message):
     chip_hours: float
     cost: float
     def __init__(self, tenant: _Optional[str] = ..., pool: _Optional[str] = ..., jobs: _Optional[int] = ..., chip_hours: _Optional[float] = ..., cost: _Optional[float] = ...) -> None: ...
-
-class CreateTokenRequest(_message.Message):
-    __slots__ = ("tenant", "role", "name")
-    TENANT_FIELD_NUMBER: _ClassVar[int]
-    ROLE_FIELD_NUMBER: _ClassVar[int]
-    NAME_FIELD_NUMBER: _ClassVar[int]
-    tenant: str
-    role: Role
-    name: str
-    def __init__(self, tenant: _Optional[str] = ..., role: _Optional[_Union[Role, str]] = ..., name: _Optional[str] = ...) -> None: ...
-
-class CreateTokenResponse(_message.Message):
-    __slots__ = ("token",)
-    TOKEN_FIELD_NUMBER: _ClassVar[int]
-    token: str
-    def __init__(self, token: _Optional[str] = ...) -> None: ...

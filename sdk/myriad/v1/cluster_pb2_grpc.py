@@ -65,11 +65,6 @@ class ClusterServiceStub:
                 request_serializer=myriad_dot_v1_dot_cluster__pb2.GetUsageRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_cluster__pb2.GetUsageResponse.FromString,
                 _registered_method=True)
-        self.CreateToken = channel.unary_unary(
-                '/myriad.v1.ClusterService/CreateToken',
-                request_serializer=myriad_dot_v1_dot_cluster__pb2.CreateTokenRequest.SerializeToString,
-                response_deserializer=myriad_dot_v1_dot_cluster__pb2.CreateTokenResponse.FromString,
-                _registered_method=True)
 
 
 class ClusterServiceServicer:
@@ -115,13 +110,6 @@ class ClusterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def CreateToken(self, request, context):
-        """For admins.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
 
 def add_ClusterServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -154,11 +142,6 @@ def add_ClusterServiceServicer_to_server(servicer, server):
                     servicer.GetUsage,
                     request_deserializer=myriad_dot_v1_dot_cluster__pb2.GetUsageRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_cluster__pb2.GetUsageResponse.SerializeToString,
-            ),
-            'CreateToken': grpc.unary_unary_rpc_method_handler(
-                    servicer.CreateToken,
-                    request_deserializer=myriad_dot_v1_dot_cluster__pb2.CreateTokenRequest.FromString,
-                    response_serializer=myriad_dot_v1_dot_cluster__pb2.CreateTokenResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -323,33 +306,6 @@ class ClusterService:
             '/myriad.v1.ClusterService/GetUsage',
             myriad_dot_v1_dot_cluster__pb2.GetUsageRequest.SerializeToString,
             myriad_dot_v1_dot_cluster__pb2.GetUsageResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def CreateToken(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/myriad.v1.ClusterService/CreateToken',
-            myriad_dot_v1_dot_cluster__pb2.CreateTokenRequest.SerializeToString,
-            myriad_dot_v1_dot_cluster__pb2.CreateTokenResponse.FromString,
             options,
             channel_credentials,
             insecure,

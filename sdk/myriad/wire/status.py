@@ -21,6 +21,13 @@ _CODES: dict[type[errors.MyriadError], grpc.StatusCode] = {
     errors.DeadlineExceeded: grpc.StatusCode.DEADLINE_EXCEEDED,
 }
 _ERRORS = {code: kind for kind, code in _CODES.items()}
+# gRPC tells these apart only in words.
+_TLS_PROBLEMS = {
+    "Hostname Verification": "has a certificate for another name. Use the name that it is for",
+    "certificate has expired": "has an expired certificate",
+    "CERTIFICATE_VERIFY_FAILED": "has an untrusted certificate. Set MYRIAD_CA_FILE to its issuer's",
+    "WRONG_VERSION_NUMBER": "has no TLS. Unset MYRIAD_CA_FILE, and leave out tls://",
+}
 
 
 def to_status(
@@ -43,10 +50,21 @@ def from_status(failure: Any, address: str) -> errors.MyriadError:
             if any(detail.Unpack(info) for detail in status_pb2.Status.FromString(value).details):
                 return kind(failure.details(), info.reason)
     if kind is errors.Unavailable:
-        return kind(
-            f"No server answers at {address}. Start one with `myriad up`, or check MYRIAD_ADDRESS.",
-            "SERVER_UNREACHABLE",
+        return _unreachable(address, failure.details() or "")
+    if kind is errors.Overloaded and "larger than max" in failure.details():
+        return errors.InvalidInput(
+            f"The call is too large: {failure.details()}.", "REQUEST_TOO_LARGE"
         )
     if kind is errors.DeadlineExceeded:
         return kind(f"The server at {address} did not answer in time.")
     return kind(f"The call to {address} failed: {failure.details()}", failure.code().name)
+
+
+def _unreachable(address: str, details: str) -> errors.Unavailable:
+    for sign, problem in _TLS_PROBLEMS.items():
+        if sign in details:
+            return errors.Unavailable(f"The server at {address} {problem}.", "TLS_FAILED")
+    mend = "Start one with `myriad up`, or check MYRIAD_ADDRESS"
+    if "failed to connect" in details and "Socket closed" in details:
+        mend = f"If it has TLS, set MYRIAD_CA_FILE or write tls://{address}"
+    return errors.Unavailable(f"No server answers at {address}. {mend}.", "SERVER_UNREACHABLE")

@@ -112,7 +112,7 @@ def test_every_method_needs_a_token_except_health(client):
 
 def test_a_tenant_sees_and_changes_only_its_own_jobs(client, server):
     theirs = client.submit(gang())
-    with server.client(token=client.create_token("vision", "user", name="ci")) as user:
+    with server.client(token=client.tokens.create("vision", "user", name="ci").token) as user:
         own = user.submit(gang())
         assert (own.tenant, own.submitted_by) == ("vision", "ci")
         assert {job.tenant for job in user.jobs()} == {"vision"}
@@ -125,7 +125,7 @@ def test_a_tenant_sees_and_changes_only_its_own_jobs(client, server):
         with pytest.raises(myriad.PermissionDenied):
             user.apply_cluster(MIXED)
     with (
-        server.client(token=client.create_token("vision", "viewer")) as viewer,
+        server.client(token=client.tokens.create("vision", "viewer").token) as viewer,
         pytest.raises(myriad.PermissionDenied),
     ):
         viewer.cancel(own.id)

@@ -53,7 +53,7 @@ def worker_pids(server, job):
 
 
 def test_commands_are_off_until_an_admin_allows_them_for_a_tenant(server, client):
-    with server.client(token=client.create_token("vision", "user")) as user:
+    with server.client(token=client.tokens.create("vision", "user").token) as user:
         with pytest.raises(PermissionDenied, match="myriad cluster allow-commands vision"):
             user.submit(command("true"))
         assert myriad(server.home.root, "cluster", "allow-commands", "vision").returncode == 0

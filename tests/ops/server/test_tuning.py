@@ -23,7 +23,7 @@ def live(tmp_path_factory):
 def test_the_example_is_tuned_served_and_pulled_by_a_client_elsewhere(live, tmp_path, monkeypatch):
     hub_folder(CHAT)
     with live.client() as admin:
-        token = admin.create_token("default", "user")
+        token = admin.tokens.create("default", "user").token
         remote = {"MYRIAD_ADDRESS": admin.cluster().address, "MYRIAD_TOKEN": token}
 
     def run(*arguments):

@@ -23,5 +23,5 @@ def admin(server):
 
 @pytest.fixture(scope="module")
 def api(admin):
-    with official(admin, admin.create_token("default", "user")) as client:
+    with official(admin, admin.tokens.create("default", "user").token) as client:
         yield client

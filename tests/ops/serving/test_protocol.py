@@ -141,7 +141,7 @@ def test_a_token_is_needed_and_a_viewer_may_list_but_not_call(admin, server, raw
     assert error_of(raw.get("models", headers={"authorization": ""})) == (401, "invalid_api_key")
     with pytest.raises(openai.AuthenticationError):
         official(admin, "myriad_wrong").models.list()
-    token = admin.create_token("default", "viewer")
+    token = admin.tokens.create("default", "viewer").token
     with official(admin, token) as viewer, server.client(token=token) as over_grpc:
         assert viewer.models.retrieve("echo").owned_by == "default"
         assert "echo" in [endpoint.name for endpoint in over_grpc.endpoints()]
@@ -155,7 +155,7 @@ def test_names_and_usage_are_each_tenants_own(admin, server, api):
     assert "theirs" not in [model.id for model in api.models.list()]
     with pytest.raises(openai.NotFoundError):
         api.chat.completions.create(model="theirs", messages=user("Hi"))
-    with server.client(token=admin.create_token("vision", "user")) as vision:
+    with server.client(token=admin.tokens.create("vision", "user").token) as vision:
         vision.chat("theirs", "Hi")
         admin.chat("theirs", "Hi", tenant="vision")
         admin.chat("echo", "Hi")

@@ -93,9 +93,11 @@ def test_routes_belong_to_their_tenant(admin, server, thrifty):
             await client.routes.apply({"name": "ours", "models": ["thrifty"]})
             return await client.routes.list()
 
-    token = admin.create_token("default", "user")
+    token = admin.tokens.create("default", "user").token
     assert [route.name for route in asyncio.run(manage())] == ["ours"]
-    with myriad.Client(admin.cluster().address, admin.create_token("vision", "user")) as other:
+    with myriad.Client(
+        admin.cluster().address, admin.tokens.create("vision", "user").token
+    ) as other:
         assert other.routes.list() == []
         for call in (other.routes.get, other.routes.remove, lambda name: other.chat(name, "Hi")):
             with pytest.raises(myriad.NotFound):
@@ -105,7 +107,9 @@ def test_routes_belong_to_their_tenant(admin, server, thrifty):
         with pytest.raises(myriad.PermissionDenied):
             other.routes.get("ours", tenant="default")
     with (
-        myriad.Client(admin.cluster().address, admin.create_token("default", "viewer")) as viewer,
+        myriad.Client(
+            admin.cluster().address, admin.tokens.create("default", "viewer").token
+        ) as viewer,
         pytest.raises(myriad.PermissionDenied),
     ):
         viewer.routes.remove("ours")

@@ -1,77 +1,41 @@
-"""The paths under /v1. It is plain ASGI, so that a client who hangs up is noticed at once."""
+"""The paths under /v1."""
 
 import time
-from collections.abc import Callable
 from contextlib import aclosing
+from functools import partial
 
-import structlog
-from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope, Send
+from starlette.requests import Request
+from starlette.responses import Response
 
-from myriad.errors import InvalidInput, MyriadError, NotFound
 from myriad.resources import Role
+from myriad.specs.chat import LARGEST_REQUEST_BYTES
 from myriad_kernel.access import Caller
-from myriad_modelbuilder.serving.concurrency import first_of
+from myriad_kernel.api.http import GuardedRoute, read_body
 from myriad_modelbuilder.serving.gateway import Gateway
 from myriad_modelbuilder.serving.openai_api import documents
 from myriad_modelbuilder.serving.openai_api.bodies import ChatBody, EmbedBody, read
-from myriad_modelbuilder.serving.openai_api.exchange import Exchange
-
-# From an `authorization` header and the lowest role that will do.
-Authenticate = Callable[[str, Role], Caller]
-
-log = structlog.get_logger()
+from myriad_modelbuilder.serving.openai_api.exchange import Exchange, error_document, json_response
 
 
 class OpenAiApi:
-    def __init__(self, gateway: Gateway, authenticate: Authenticate) -> None:
+    def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._authenticate = authenticate
         self._started_unix_s = int(time.time())
+        route = partial(GuardedRoute, error_shape=error_document)
+        self.routes = [
+            route("POST", "/v1/chat/completions", Role.USER, self._chat),
+            route("POST", "/v1/embeddings", Role.USER, self._embed),
+            route("GET", "/v1/models", Role.VIEWER, self._list_models),
+            route("GET", "/v1/models/{name:path}", Role.VIEWER, self._get_model),
+        ]
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(scope, receive, send)
-        try:
-            await self._route(exchange, scope["path_params"]["path"].rstrip("/"))
-        except ClientDisconnect:
-            pass
-        except MyriadError as error:
-            await exchange.fail(error)
-        except Exception as error:
-            log.error("request_failed", id=exchange.headers["x-request-id"], exc_info=error)
-            await exchange.fail(
-                MyriadError("The gateway failed. The server's log has the details.")
-            )
+    async def _chat(self, request: Request, caller: Caller) -> Response:
+        body = read(ChatBody, await read_body(request, LARGEST_REQUEST_BYTES))
+        return Exchange(partial(self._answer_chat, caller.acting_for(body.tenant), body))
 
-    async def _route(self, exchange: Exchange, path: str) -> None:
-        match path.split("/", 1):
-            case ["chat", "completions"]:
-                caller = self._caller(exchange, "POST", Role.USER)
-                chat = read(ChatBody, await exchange.body())
-                await first_of(self._chat(exchange, caller, chat), exchange.hung_up())
-            case ["embeddings"]:
-                caller = self._caller(exchange, "POST", Role.USER)
-                embed = read(EmbedBody, await exchange.body())
-                await first_of(self._embed(exchange, caller, embed), exchange.hung_up())
-            case ["models", *name]:
-                await self._models(exchange, self._caller(exchange, "GET", Role.VIEWER), *name)
-            case _:
-                raise NotFound(
-                    f"There is no /v1/{path[:100]}. The gateway has /v1/chat/completions, "
-                    "/v1/embeddings and /v1/models.",
-                    "UNKNOWN_URL",
-                )
-
-    def _caller(self, exchange: Exchange, method: str, role: Role) -> Caller:
-        if exchange.request.method != method:
-            exchange.headers["allow"] = method
-            raise InvalidInput(f"This path takes only {method}.", "METHOD_NOT_ALLOWED")
-        return self._authenticate(exchange.request.headers.get("authorization", ""), role)
-
-    async def _chat(self, exchange: Exchange, caller: Caller, body: ChatBody) -> None:
+    async def _answer_chat(self, tenant: str, body: ChatBody, exchange: Exchange) -> None:
         completion = documents.Completion(body)
-        reply = self._gateway.chat(caller.acting_for(body.tenant), body.spec(), body.stream, body.n)
-        async with aclosing(reply) as pieces:
+        async with aclosing(self._gateway.chat(tenant, body.spec(), body.stream, body.n)) as pieces:
             if not body.stream:
                 await exchange.reply(completion.whole([piece async for piece in pieces]))
                 return
@@ -81,16 +45,26 @@ class OpenAiApi:
             await exchange.emit(completion.usage_chunk(piece))
         await exchange.end_stream()
 
-    async def _embed(self, exchange: Exchange, caller: Caller, body: EmbedBody) -> None:
-        embedded = await self._gateway.embed(caller.acting_for(body.tenant), body)
+    async def _embed(self, request: Request, caller: Caller) -> Response:
+        body = read(EmbedBody, await read_body(request, LARGEST_REQUEST_BYTES))
+        return Exchange(partial(self._answer_embed, caller.acting_for(body.tenant), body))
+
+    async def _answer_embed(self, tenant: str, body: EmbedBody, exchange: Exchange) -> None:
+        embedded = await self._gateway.embed(tenant, body)
         await exchange.reply(documents.embedding_list(embedded, body.encoding_format == "base64"))
 
-    async def _models(self, exchange: Exchange, caller: Caller, name: str | None = None) -> None:
-        models = {
+    async def _list_models(self, request: Request, caller: Caller) -> Response:
+        return json_response({"object": "list", "data": list(self._models(caller).values())})
+
+    async def _get_model(self, request: Request, caller: Caller) -> Response:
+        if not (name := request.path_params["name"].rstrip("/")):
+            return await self._list_models(request, caller)
+        if (model := self._models(caller).get(name)) is None:
+            raise self._gateway.not_found(caller.tenant, name)
+        return json_response(model)
+
+    def _models(self, caller: Caller) -> dict[str, documents.Document]:
+        return {
             endpoint.name: documents.model(endpoint, self._started_unix_s)
             for endpoint in self._gateway.models(caller.tenant)
         }
-        if name is not None and name not in models:
-            raise self._gateway.not_found(caller.tenant, name)
-        listing = {"object": "list", "data": list(models.values())}
-        await exchange.reply(listing if name is None else models[name])

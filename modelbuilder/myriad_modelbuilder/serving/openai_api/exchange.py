@@ -1,109 +1,89 @@
-"""One HTTP request and its answer: a document, a stream of events, or an error."""
+"""Answers on the wire: a document, a stream of events, or an error."""
 
 import re
-import secrets
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from pydantic_core import to_json
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from myriad import errors
-from myriad.specs.chat import LARGEST_REQUEST_BYTES
+from myriad.errors import MyriadError
+from myriad_kernel.api.http import status_of
+from myriad_modelbuilder.serving.concurrency import first_of
 
-_STATUSES: dict[type[errors.MyriadError] | str, int] = {
-    errors.InvalidInput: 400,
-    errors.Unauthenticated: 401,
-    errors.PermissionDenied: 403,
-    errors.NotFound: 404,
-    "METHOD_NOT_ALLOWED": 405,
-    errors.Conflict: 409,
-    "REQUEST_TOO_LARGE": 413,
-    errors.Overloaded: 429,
-    "PROVIDER_FAILED": 502,
-    "PROVIDER_UNREACHABLE": 502,
-    errors.Unavailable: 503,
-    errors.DeadlineExceeded: 504,
-}
 # Where OpenAI has a code of its own. Any other is the reason in lower case.
 _CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
-_HEADERS = {
-    401: {"www-authenticate": "Bearer"},
-    429: {"retry-after": "1"},
-    503: {"retry-after": "5"},
-}
 # An error about one field starts with its path.
 _FIELD = re.compile(r"([\w.\[\]]+): ")
+_STREAM_HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+]
 
 
-class Exchange:
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self.request = Request(scope, receive)
-        self.headers = {"x-request-id": f"req_{secrets.token_hex(12)}"}
-        self._receive, self._send = receive, send
-        self._streaming = False
+class Exchange(Response):
+    """A response that is worked out as it is sent, and given up the moment the client hangs up."""
 
-    async def body(self) -> bytes:
-        declared = self.request.headers.get("content-length", "")
-        _check_size(int(declared) if declared.isdecimal() else 0)
-        body = bytearray()
-        async for chunk in self.request.stream():
-            body += chunk
-            _check_size(len(body))
-        return bytes(body)
+    def __init__(self, work: Callable[["Exchange"], Awaitable[None]]) -> None:
+        super().__init__()
+        self._work = work
+        self._is_streaming = self._has_ended = False
 
-    async def hung_up(self) -> None:
-        """Return when the client has gone. Call it once the body has been read."""
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._scope, self._receive, self._send = scope, receive, send
+        try:
+            await first_of(self._work(self), self._hang_up())
+        except ClientDisconnect:
+            raise
+        except Exception as error:
+            if not self._is_streaming:
+                raise
+            failure = Request(scope).state.call.fail(error)
+            await self.emit(error_document(failure, status_of(failure)))
+            await self._write(b"", more=False)
 
-    async def reply(self, document: Mapping[str, Any], status: int = 200) -> None:
-        body = to_json(document, inf_nan_mode="null")
-        self.headers["content-length"] = str(len(body))
-        await self._start(status, "application/json")
-        await self._write(body, more=False)
+    async def reply(self, document: Mapping[str, Any]) -> None:
+        self._has_ended = True
+        await json_response(document)(self._scope, self._receive, self._send)
 
     async def emit(self, *documents: Mapping[str, Any]) -> None:
         """The status is sent with the first event, so that until then it can still be an error."""
-        if not self._streaming:
-            self._streaming = True
-            self.headers |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
-            await self._start(200, "text/event-stream; charset=utf-8")
+        if not self._is_streaming:
+            self._is_streaming = True
+            start = {"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS}
+            await self._send(start)
         await self._write(b"".join(b"data: %b\n\n" % to_json(each) for each in documents))
 
     async def end_stream(self) -> None:
         await self._write(b"data: [DONE]\n\n", more=False)
 
-    async def fail(self, error: errors.MyriadError) -> None:
-        status = _STATUSES.get(error.reason) or _STATUSES.get(type(error), 500)
-        field = _FIELD.match(str(error))
-        described = {
-            "message": str(error),
-            "type": _error_type(status),
-            "param": field[1] if field else None,
-            "code": _CODES.get(status, error.reason.lower()),
-        }
-        if self._streaming:
-            await self.emit({"error": described})
-            await self._write(b"", more=False)
-        else:
-            self.headers |= _HEADERS.get(status, {})
-            await self.reply({"error": described}, status)
-
-    async def _start(self, status: int, content_type: str) -> None:
-        named = self.headers | {"content-type": content_type}
-        headers = [(name.encode(), value.encode()) for name, value in named.items()]
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+    async def _hang_up(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        if not self._has_ended:
+            raise ClientDisconnect
 
     async def _write(self, body: bytes, more: bool = True) -> None:
+        self._has_ended = not more
         await self._send({"type": "http.response.body", "body": body, "more_body": more})
 
 
-def _check_size(size: int) -> None:
-    if size > LARGEST_REQUEST_BYTES:
-        limit = f"{LARGEST_REQUEST_BYTES // 2**20} MiB"
-        raise errors.InvalidInput(f"A request may take at most {limit}.", "REQUEST_TOO_LARGE")
+def json_response(document: Mapping[str, Any]) -> Response:
+    return Response(to_json(document, inf_nan_mode="null"), media_type="application/json")
+
+
+def error_document(error: MyriadError, status: int) -> Mapping[str, Any]:
+    field = _FIELD.match(str(error))
+    described = {
+        "message": str(error),
+        "type": _error_type(status),
+        "param": field[1] if field else None,
+        "code": _CODES.get(status, error.reason.lower()),
+    }
+    return {"error": described}
 
 
 def _error_type(status: int) -> str:

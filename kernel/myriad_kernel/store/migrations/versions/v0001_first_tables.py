@@ -1,4 +1,4 @@
-"""The cluster, its jobs and their events, usage, holds, tokens, alarms and faults."""
+"""The cluster, its jobs and their events, usage, holds, access, alarms and faults."""
 
 from alembic import op
 from sqlalchemy import Boolean, Column, Double, Index, Integer, Text
@@ -64,10 +64,35 @@ def upgrade() -> None:
     )
     op.create_table(
         "tokens",
-        Column("hash", Text, primary_key=True),
+        Column("number", Integer, primary_key=True),
+        Column("hash", Text, nullable=False),
         Column("name", Text, nullable=False),
         Column("tenant", Text, nullable=False),
         Column("role", Text, nullable=False),
+        Column("created_by", Text, nullable=False),
+        Column("created_unix_s", Double, nullable=False),
+        Column("expires_unix_s", Double),
+        Column("revoked_unix_s", Double),
+    )
+    op.create_table(
+        "audit",
+        Column("sequence", Integer, primary_key=True),
+        Column("unix_s", Double, nullable=False),
+        Column("caller", Text, nullable=False),
+        Column("token_id", Text, nullable=False),
+        Column("tenant", Text, nullable=False),
+        Column("action", Text, nullable=False),
+        Column("subject", Text, nullable=False),
+        Column("outcome", Text, nullable=False),
+        Column("peer", Text, nullable=False),
+        Column("request_id", Text, nullable=False),
+        Column("calls", Integer, nullable=False),
+        Index("audit_by_time", "unix_s"),
+    )
+    op.create_table(
+        "time_marks",
+        Column("unix_s", Double, primary_key=True),
+        Column("time_s", Double, nullable=False),
     )
     op.create_table(
         "alarms",

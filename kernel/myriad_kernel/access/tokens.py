@@ -1,0 +1,105 @@
+"""The stored tokens. They are few, so all are held in memory too."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from sqlalchemy import Engine
+
+from myriad.access import Token, TokenState
+from myriad.errors import Conflict, NotFound
+from myriad.resources import Role
+from myriad.specs.cluster import ClusterSpec
+from myriad_kernel.access.caller import Caller
+from myriad_kernel.access.gate import TOKEN_PREFIX, Gate, new_token, token_hash
+from myriad_kernel.store.access import TokenRecord, read_tokens, save_tokens
+
+
+class Tokens:
+    """A change is stored first, and then the gate is told."""
+
+    def __init__(self, engine: Engine, gate: Gate) -> None:
+        self._engine, self._gate = engine, gate
+        self.records: dict[str, TokenRecord] = {}
+        self.tenants: set[str] = set()
+        self.after_revoking: Callable[[], None] = lambda: None
+        for record in read_tokens(engine):
+            self._hold(record)
+
+    def create(
+        self, name: str, tenant: str, role: Role, by: str, lifetime_s: float | None = None
+    ) -> tuple[str, TokenRecord]:
+        """The secret, which is kept nowhere, and the record."""
+        secret, now_s = new_token(), time.time()
+        record = TokenRecord(
+            number=len(self.records) + 1,
+            hash=token_hash(secret),
+            name=name,
+            tenant=tenant,
+            role=role,
+            created_by=by,
+            created_unix_s=now_s,
+            expires_unix_s=lifetime_s and now_s + lifetime_s,
+        )
+        save_tokens(self._engine, [record])
+        self._hold(record)
+        return secret, record
+
+    def find(self, given: str) -> TokenRecord:
+        """By id, by secret, or by a name that only one active token has."""
+        for record in self.records.values():
+            if given == record.id:
+                return record
+        if found := self.records.get(token_hash(given)):
+            return found
+        named = [record for record in self.active() if record.name == given]
+        if len(named) > 1:
+            ids = ", ".join(record.id for record in named[:20])
+            raise Conflict(f"Several tokens have that name. Choose from: {ids}.", "AMBIGUOUS_NAME")
+        if not named:
+            shown = "that secret" if TOKEN_PREFIX in given else f"the id or name {given[:80]!r}"
+            raise NotFound(
+                f"No active token has {shown}. `myriad token list` shows them.", "TOKEN_NOT_FOUND"
+            )
+        return named[0]
+
+    def active(self) -> list[TokenRecord]:
+        return [each for each in self.records.values() if state_of(each) is TokenState.ACTIVE]
+
+    def revoke(self, records: Iterable[TokenRecord]) -> None:
+        now_s = time.time()
+        revoked = [replace(each, revoked_unix_s=now_s) for each in records if not each.is_revoked]
+        if not revoked:
+            return
+        save_tokens(self._engine, revoked)
+        for record in revoked:
+            self.records[record.hash] = record
+            self._gate.revoke(record.hash)
+        self.after_revoking()
+
+    def orphaned_by(self, spec: ClusterSpec) -> list[TokenRecord]:
+        tenants = {tenant.name for tenant in spec.all_tenants}
+        return [record for record in self.active() if record.tenant not in tenants]
+
+    def follow(self, spec: ClusterSpec) -> None:
+        """Revoke removed tenants' tokens, which a new tenant of that name must not inherit."""
+        self._gate.tenants = self.tenants = {tenant.name for tenant in spec.all_tenants}
+        self.revoke(self.orphaned_by(spec))
+
+    def _hold(self, record: TokenRecord) -> None:
+        self.records[record.hash] = record
+        caller = Caller(record.name, record.tenant, Role(record.role), token_id=record.id)
+        self._gate.know(record.hash, caller, record.expires_unix_s)
+        if record.is_revoked:
+            self._gate.revoke(record.hash)
+
+
+def state_of(record: TokenRecord) -> TokenState:
+    if record.is_revoked:
+        return TokenState.REVOKED
+    has_expired = record.expires_unix_s is not None and time.time() >= record.expires_unix_s
+    return TokenState.EXPIRED if has_expired else TokenState.ACTIVE
+
+
+def token_view(record: TokenRecord) -> Token:
+    return Token(id=record.id, state=state_of(record), **vars(record))
