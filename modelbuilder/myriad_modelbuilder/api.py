@@ -4,7 +4,7 @@ from myriad.resources import Defragmentation, Role
 from myriad.v1 import scheduler_pb2 as pb
 from myriad.wire.messages import to_message
 from myriad_kernel.access import Caller
-from myriad_kernel.api.jobs import visible_job
+from myriad_kernel.api.jobs import discreet, visible_job
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
 from myriad_modelbuilder.scheduling.defragmenting import plan_moves
@@ -21,11 +21,14 @@ class SchedulerService:
 
     @needs(Role.VIEWER)
     async def ExplainJob(self, request: pb.ExplainJobRequest, caller: Caller) -> pb.Explanation:
-        job = visible_job(self._controller, request.id, caller)
-        now_s = self._controller.clock.now_s
-        return to_message(
-            pb.Explanation, explain(self._scheduler.board, job, now_s, caller.may_see)
-        )
+        controller = self._controller
+        job = visible_job(controller, request.id, caller)
+        explained = explain(self._scheduler.board, job, controller.clock.now_s, caller.may_see)
+        reply = to_message(pb.Explanation, explained)
+        reply.summary = discreet(controller, reply.summary, caller)
+        if reply.HasField("refusal"):
+            reply.refusal.message = discreet(controller, reply.refusal.message, caller)
+        return reply
 
     @needs(Role.ADMIN)
     async def Defragment(self, request: pb.DefragmentRequest, caller: Caller) -> pb.Defragmentation:

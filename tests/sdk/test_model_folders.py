@@ -44,6 +44,13 @@ def test_tasks(tmp_path, config, task):
         ("config.json", {"_attn_implementation_internal": "org/kernel"}, "remote code"),
         ("preprocessor_config.json", {"auto_map": {"AutoProcessor": "a.B"}}, "remote code"),
         ("config.json", {"transformers_weights": "../other.safetensors"}, "which is missing"),
+        ("config.json", {"configuration_files": ["/a/config.1.json"]}, "names a path"),
+        ("tokenizer_config.json", {"vocab": "/home/a/secret"}, "names a path with `vocab`"),
+        ("tokenizer_config.json", {"merges_file": "token"}, "names a path"),
+        ("tokenizer_config.json", {"init_inputs": ["/home/a/secret"]}, "names a path"),
+        ("tokenizer_config.json", {"fast_tokenizer_files": ["../tokenizer.1.json"]}, "a path"),
+        ("special_tokens_map.json", {"tokenizer_file": "/home/a/secret"}, "names a path"),
+        ("processor_config.json", {"audio": {"tokenizer_name_or_path": "a/b"}}, "names a path"),
         ("config.json", [], "should hold a JSON object"),
         ("model.safetensors.index.json", {"weight_map": {"a": "../b"}}, "which is missing"),
         ("model.safetensors.index.json", {"weight_map": 3}, "lacks its usual fields"),
@@ -98,3 +105,10 @@ def test_a_damaged_header_is_refused_unless_the_real_library_reads_it(tmp_path):
         else:
             assert shapes == {name: array.shape for name, array in load_file(weights).items()}
     assert 100 < refused < 300
+
+
+def test_a_path_that_loaders_replace_is_no_fault(tmp_path):
+    stale = {"name_or_path": "a/b", "tokenizer_file": "/home/a/tokenizer.json", "vocab_file": None}
+    folder = model_folder(tmp_path)
+    write_json(folder / "tokenizer_config.json", stale | {"merges_file": "merges.txt"})
+    assert check(folder).task == "chat"

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
@@ -21,6 +22,7 @@ from myriad_kernel.records import EventRecord, JobRecord, Submission, not_found,
 from myriad_kernel.revisions import rollback_target
 from myriad_kernel.views import event_view, job_view
 
+_JOB_ID = re.compile(r"\bjob-(\d{1,17})\b")
 _LONGEST_REQUEST_ID = 128
 _PROGRESS_WALL_S = 0.25
 _STOP_WAIT_WALL_S = 2.0
@@ -35,6 +37,16 @@ def visible_job(controller: Controller, job_id: str, caller: Caller) -> JobRecor
     if job is None or not caller.may_see(job.tenant):
         raise not_found(job_id, "job")
     return job
+
+
+def discreet(controller: Controller, text: str, caller: Caller) -> str:
+    """The scheduler's words, as in `Preempted by job-12`, without other tenants' ids."""
+
+    def mention(found: re.Match[str]) -> str:
+        job = controller.find(int(found[1]))
+        return found[0] if job is None or caller.may_see(job.tenant) else "another tenant's job"
+
+    return text if caller.role is Role.ADMIN else _JOB_ID.sub(mention, text)
 
 
 class JobService:
@@ -60,11 +72,11 @@ class JobService:
 
         job = await controller.ask(submit)
         await controller.commit()
-        return self._reply(job)
+        return self._reply(job, caller)
 
     @needs(Role.VIEWER)
     async def GetJob(self, request: pb.GetJobRequest, caller: Caller) -> pb.Job:
-        return self._reply(visible_job(self._controller, request.id, caller))
+        return self._reply(visible_job(self._controller, request.id, caller), caller)
 
     @needs(Role.VIEWER)
     async def ListJobs(self, request: pb.ListJobsRequest, caller: Caller) -> pb.ListJobsResponse:
@@ -86,7 +98,7 @@ class JobService:
                 page.next_page_token = paging.token_after(after, *filters)
                 break
             if job := controller.find(number):
-                page.jobs.append(self._reply(job))
+                page.jobs.append(self._reply(job, caller))
                 after, trays = number, trays + len(page.jobs[-1].placement)
         return page
 
@@ -118,7 +130,7 @@ class JobService:
                 while not job.is_settled:
                     await changed.wait()
                     changed.clear()
-        return self._reply(job)
+        return self._reply(job, caller)
 
     @needs(Role.VIEWER)
     async def WatchJob(
@@ -135,7 +147,9 @@ class JobService:
                 events = controller.store.events(number, sequence) if job.events > sequence else []
                 for event in events or self._progress_beyond(job, progress):
                     sequence, progress = event.sequence, event.progress
-                    yield to_message(pb.JobEvent, event_view(job, event))
+                    reply = to_message(pb.JobEvent, event_view(job, event))
+                    reply.message = discreet(controller, reply.message, caller)
+                    yield reply
                 if ended:
                     return
                 with suppress(TimeoutError):
@@ -185,7 +199,7 @@ class JobService:
 
         job = await controller.ask(change)
         await controller.commit()
-        return self._reply(job)
+        return self._reply(job, caller)
 
     def _progress_beyond(self, job: JobRecord, shown: float) -> list[EventRecord]:
         time_s = self._controller.confirmed_s(job)
@@ -218,8 +232,12 @@ class JobService:
         view = job_view(job, job.submit_s, admission.refusal)
         return to_message(pb.Job, view.model_copy(update={"id": "", "name": job.spec.name}))
 
-    def _reply(self, job: JobRecord) -> pb.Job:
-        return to_message(pb.Job, self._controller.view(job))
+    def _reply(self, job: JobRecord, caller: Caller) -> pb.Job:
+        reply = to_message(pb.Job, self._controller.view(job))
+        reply.reason = discreet(self._controller, reply.reason, caller)
+        if reply.HasField("refusal"):
+            reply.refusal.message = discreet(self._controller, reply.refusal.message, caller)
+        return reply
 
 
 def _submission(request: pb.SubmitJobRequest, caller: Caller) -> Submission:

@@ -16,6 +16,7 @@ ADAPTER_CONFIG = "adapter_config.json"
 
 _LARGEST_CONFIG_BYTES = 8_000_000
 _INDEX = "model.safetensors.index.json"
+_SPECIAL_TOKENS = "special_tokens_map.json"
 _ADAPTER_WEIGHTS = "adapter_model.safetensors"
 # Only these names are stored. So no code, pickle or stray secret is, and no name leaves its folder.
 _MODEL_FILE = re.compile(
@@ -33,6 +34,14 @@ _MODEL_FILE = re.compile(
 _VOCABULARY = re.compile(r"tokenizer\.json|vocab\.(json|txt)|.*\.(model|tiktoken)")
 _OTHER_WEIGHTS = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".h5", ".gguf", ".onnx", ".pdparams")
 _CODE_FIELDS = ("auto_map", "custom_pipelines", "megatron_config")
+# Loaders pass these files' fields on as arguments, and open any that is given as a path.
+_ARGUMENT_FILE = re.compile(
+    r"(adapter|tokenizer|\w*processor)_config\.json|special_tokens_map\.json"
+)
+_PATH_FIELD = re.compile(r"(.*_)?(files?|path|dir|vocab|merges|inputs)")
+# Published models often keep a path from their maker's disk in these, and loaders replace it.
+_STALE_FIELDS = ("name_or_path", "_name_or_path", "base_model_name_or_path")
+_STALE_TOKENIZER_FIELDS = ("tokenizer_file", "special_tokens_map_file", "added_tokens_file")
 _CONTEXT_FIELDS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
 
 
@@ -82,16 +91,22 @@ def choose_files(names: Collection[str]) -> list[str]:
 
 
 def read_configs(files: Mapping[str, Path]) -> dict[str, Any]:
-    """The files that say what is loaded, by name. Any that asks for code is refused."""
+    """The files that say what is loaded, by name. Any that asks for code or a path is refused."""
     configs = {}
     for name, path in files.items():
-        if name.endswith("config.json") or name in (_INDEX, "modules.json"):
+        if name.endswith("config.json") or name in (_INDEX, "modules.json", _SPECIAL_TOKENS):
             configs[name] = _read_json(name, path, list if name == "modules.json" else dict)
             if asked := _code_field(configs[name]):
                 raise InvalidInput(
                     f"{name} asks for remote code with `{asked}`, and Myriad runs none. "
                     "If transformers supports this architecture itself, delete that field.",
                     "REMOTE_CODE",
+                )
+            if named := _path_field(name, configs[name]):
+                raise InvalidInput(
+                    f"{name} names a path with `{named[:100]}`, and the server reads only the "
+                    "model's own files. Delete that field.",
+                    "PATH_IN_CONFIG",
                 )
     return configs
 
@@ -188,6 +203,28 @@ def _code_field(config: Any) -> str | None:
                 return str(key)
         waiting += part.values()
     return None
+
+
+def _path_field(name: str, config: Any) -> str | None:
+    if name == "config.json":
+        return next((key for key in ("configuration_files", "gguf_file") if config.get(key)), None)
+    if not _ARGUMENT_FILE.fullmatch(name):
+        return None
+    stale = _STALE_FIELDS + _STALE_TOKENIZER_FIELDS * (name == "tokenizer_config.json")
+    waiting = list(config.items())
+    while waiting:
+        key, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += value.items()
+        elif isinstance(value, list):
+            waiting += ((key, item) for item in value)
+        elif _PATH_FIELD.fullmatch(key) and key not in stale and _is_outside(value):
+            return str(key)
+    return None
+
+
+def _is_outside(value: object) -> bool:
+    return isinstance(value, str) and bool(value) and not is_model_file(value)
 
 
 def _read_json(name: str, path: Path, kind: type) -> Any:
