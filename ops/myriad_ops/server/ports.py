@@ -21,7 +21,7 @@ from myriad_ops.server.http import HttpServer, listen
 from myriad_ops.server.ownership import keep_admin_token, write_private
 from myriad_ops.server.part import Part
 from myriad_ops.server.settings import Settings
-from myriad_ops.server.tls import Tls
+from myriad_ops.server.tls import Tls, public_host
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Ports(Part):
         self.services = [AccessService(self.tokens, self._audit)]
 
         self._rpc = RpcServer(settings.host, settings.port, self.gate, tls and tls.credentials)
-        host, http_port = _public_host(settings.host, tls), claim.http_socket.getsockname()[1]
+        host, http_port = public_host(settings.host, tls), claim.http_socket.getsockname()[1]
         self.address, self.local_address = f"{host}:{self._rpc.port}", self._rpc.local_address
         self.http_url = settings.public_url or f"{'https' if tls else 'http'}://{host}:{http_port}"
         self.gate.callers = self.tokens  # SHIM
@@ -73,8 +73,3 @@ class Ports(Part):
     async def close(self) -> None:
         await self._rpc.stop()
         self._audit.store()
-
-
-def _public_host(host: str, tls: Tls | None) -> str:
-    name = tls.name_for(host) if tls else host
-    return socket.gethostname() if name in ("0.0.0.0", "[::]") else name

@@ -1,5 +1,6 @@
 """The server's certificate and key, checked before anything slow has started."""
 
+import socket
 import ssl
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -47,9 +48,12 @@ class Tls:
         credentials = grpc.ssl_server_credentials([(key_pem, chain_pem)])
         return cls(cert, key, credentials, _hosts(certificate))
 
-    def name_for(self, host: str) -> str:
-        """What clients must call a server that listens on `host`, for the certificate to hold."""
-        return host if host in self.hosts or not self.hosts else self.hosts[0]
+
+def public_host(host: str, tls: Tls | None) -> str:
+    """What clients must call a server that listens on `host`, for its certificate to hold."""
+    if tls and tls.hosts and host not in tls.hosts:
+        return tls.hosts[0]
+    return socket.gethostname() if host in ("0.0.0.0", "[::]") else host
 
 
 def _read(option: str, path: Path) -> bytes:

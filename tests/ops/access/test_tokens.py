@@ -1,0 +1,134 @@
+import asyncio
+import json
+
+import httpx
+import pytest
+from structlog.testing import capture_logs
+from typer.testing import CliRunner
+
+import myriad
+from myriad import Conflict, InvalidInput, NotFound, PermissionDenied, Unauthenticated
+from myriad.specs.loading import load_cluster
+from myriad_ops.cli.access import commands
+from tests.ops.access.ports import reason, watch
+from tests.servers import MIXED
+
+
+def test_a_token_is_named_listed_and_stored_only_as_a_hash(site, admin):
+    made = admin.tokens.create("vision", "Viewer", name="wall display")
+    caller = site.client(made.token).tokens.caller()
+    assert (caller.name, caller.tenant, caller.role) == ("wall display", "vision", "viewer")
+    (listed,) = admin.tokens.list(tenant="vision")
+    assert (listed.id, listed.state, listed.created_by) == (made.id, "active", "admin")
+    assert made.token not in repr(made)
+    admin.tokens.audit()
+    for path in site.settings.home.root.iterdir():
+        assert made.token.encode() not in path.read_bytes()
+
+
+@pytest.mark.parametrize("by", ["id", "name", "token"])
+def test_revoking_outlasts_a_restart(open_ports, site, admin, by):
+    made = admin.tokens.create("vision", "user", name="ci")
+    revoked = admin.tokens.revoke(getattr(made, by))
+    assert revoked.state == "revoked" and admin.tokens.revoke(made.id) == revoked
+    site.close()
+    again = open_ports()
+    assert reason(again.client(made.token).tokens.caller) == "TOKEN_REVOKED"
+    assert again.client().tokens.list(tenant="vision") == []
+    assert again.client().tokens.list(tenant="vision", include_ended=True) == [revoked]
+
+
+def test_bad_requests_say_what_to_mend(admin):
+    twins = [admin.tokens.create("vision", "user") for _ in range(2)]
+    with pytest.raises(Conflict, match=f"{twins[0].id}, {twins[1].id}"):
+        admin.tokens.revoke("vision-user")
+    with pytest.raises(NotFound, match="has that secret"):
+        admin.tokens.revoke(twins[0].token[:-1])
+    with pytest.raises(InvalidInput, match="Did you mean 'vision'"):
+        admin.tokens.create("visoin", "user")
+    with pytest.raises(InvalidInput, match="expires_in"):
+        admin.tokens.create("vision", "user", expires_in=0)
+    with pytest.raises(InvalidInput, match="one line"):
+        admin.tokens.create("vision", "user", name="a\nb")
+
+
+def test_many_tokens_come_in_pages(admin):
+    made = [admin.tokens.create("vision", "viewer").id for _ in range(203)]
+    assert [token.id for token in admin.tokens.list(tenant="vision")] == made
+
+
+def test_revoking_ends_open_streams_on_both_ports(site, admin):
+    made, spared = (admin.tokens.create("vision", "viewer") for _ in range(2))
+    events, others = watch(site.client(made.token)), watch(site.client(spared.token))
+    with site.http(made.token).stream("GET", "/events") as response:
+        chunks = response.iter_bytes()
+        next(chunks)
+        admin.tokens.revoke(made.id)
+        with pytest.raises(httpx.RemoteProtocolError):
+            next(chunks)
+    with pytest.raises(Unauthenticated, match="revoked"):
+        next(events)
+    assert {entry.token_id for entry in admin.tokens.audit(failed_only=True)} == {made.id}
+    others.close()
+
+
+def test_expiry_ends_a_stream_and_the_token(site, admin):
+    made = admin.tokens.create("vision", "viewer", expires_in="0.5s")
+    client = site.client(made.token)
+    assert reason(lambda: next(watch(client))) == "TOKEN_EXPIRED"
+    assert reason(client.tokens.caller) == "TOKEN_EXPIRED"
+    assert admin.tokens.list(include_ended=True)[-1].state == "expired"
+
+
+def test_a_new_tenant_of_a_removed_ones_name_inherits_no_token(site, admin):
+    stored = site.client(admin.tokens.create("vision", "user").token)
+    with site.ports.gate.lend("apps", "vision") as lent:
+        site.run(lambda: site.ports.tokens.follow(load_cluster({"pools": MIXED["pools"]})))
+        assert reason(site.client(lent).tokens.caller) == "TOKEN_REVOKED"
+    site.run(lambda: site.ports.tokens.follow(load_cluster(MIXED)))
+    assert reason(stored.tokens.caller) == "TOKEN_REVOKED"
+
+
+def test_the_home_always_holds_an_admins_token(open_ports, site):
+    first = site.admin_token
+    with myriad.Client() as local:
+        local.tokens.revoke("admin")
+        assert reason(local.tokens.caller) == "TOKEN_REVOKED"
+        assert local.tokens.caller().role == "admin" and site.admin_token != first
+        viewer = local.tokens.create("default", "viewer").token
+    site.close()
+    site.settings.home.token_file.write_text(viewer)
+    assert open_ports().client().tokens.caller().role == "admin"
+
+
+def test_a_method_that_declares_no_role_is_refused(admin):
+    with pytest.raises(PermissionDenied, match="declares no role"):
+        admin.job("job-1")
+
+
+def test_the_async_client_manages_tokens(site):
+    async def manage():
+        async with myriad.AsyncClient() as client:
+            made = await client.tokens.create("vision", "user", expires_in="1d")
+            assert made.expires_unix_s == pytest.approx(made.created_unix_s + 86400)
+            await client.tokens.revoke(made.id)
+            return await client.tokens.audit()
+
+    assert [entry.action for entry in asyncio.run(manage())] == ["RevokeToken", "CreateToken"]
+
+
+def test_the_commands(site):
+    def run(*arguments):
+        with capture_logs():  # The server shares this process's output.
+            result = CliRunner().invoke(commands, arguments, catch_exceptions=False)
+        return json.loads(result.stdout) if "--json" in arguments else result.stdout
+
+    create = "token", "create", "--tenant=vision", "--role=user"
+    secret = run(*create, "--name=[bold]ci", "--expires-in=90d").strip()
+    assert site.client(secret).tokens.caller().name == "[bold]ci"
+    made = run(*create, "--json")
+    assert made["token"] and "[bold]ci" in run("token", "list")
+    assert run("token", "revoke", made["id"], "--json")["state"] == "revoked"
+    assert len(run("token", "list", "--all", "--json")) == 3
+    assert "admin" in run("whoami") and "RevokeToken" in run("audit", "--last=1h")
+    assert [entry["subject"] for entry in run("audit", "--limit=1", "--json")] == [made["id"]]
