@@ -16,6 +16,7 @@ from myriad_hwsim.rack.power import budget_of
 from myriad_hwsim.rack.probe import verdict
 from myriad_hwsim.rack.snapshot import NOTICED_AFTER, Snapshot
 from myriad_hwsim.rack.speeds import Brakes, Speed
+from myriad_hwsim.rack.survey import Load, Survey, survey
 from myriad_hwsim.topology import Pool
 
 Change = Speed | Alarm
@@ -151,6 +152,14 @@ class Plant:
         self._parts.require("cabinet", cabinet)
         self._run_until(now_s)
         return reports.cabinet_document(self._snapshot(cabinet))
+
+    def survey(self, chips: int, now_s: float) -> Survey:
+        """The power and temperature of each tray, from the first of these chips to the last."""
+        self._run_until(now_s)
+        faulty = (self._parts.cabinet_of(case.fault.tray) for case in self._cases)
+        troubled = map(self._snapshot, {*self._climates, *faulty})
+        load = Load(self._busy, self._brakes.crashed, self._history)
+        return survey(self._parts, chips, load, troubled, self._now_s)
 
     def _run_until(self, now_s: float) -> None:
         now_s = max(now_s, self._now_s)

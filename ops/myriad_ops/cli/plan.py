@@ -1,6 +1,6 @@
 """`myriad plan`: which layout, on which hardware, how long, at what cost, and how sure?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +13,7 @@ from myriad_ops.cli.output import JsonFlag, console, note, print_json
 from myriad_ops.cli.plan_search import (
     Refusals,
     cannot_run,
+    launch_of,
     rank_for_rate,
     rank_layouts,
     read_hardware,
@@ -24,7 +25,6 @@ from myriad_ops.cli.report_files import CsvOption, HtmlOption, ReportFiles
 if TYPE_CHECKING:
     from myriad.resources import Plan
     from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
-    from myriad_hwsim.topology import Pool
     from myriad_modelbuilder.planning.fleet_plans import FleetPlan
     from myriad_modelbuilder.planning.megatron import Launch
 
@@ -83,7 +83,7 @@ def plan(
     else:
         comparing = len(specs) * len(systems or [cluster]) > 1
         plans, refusals = rank_layouts(job_file, specs, hardware, top, comparing)
-        launch = _launch(spec, plans[0], hardware.pools) if plans else None
+        launch = launch_of(spec, plans[0], hardware.pools) if plans else None
         _show_layouts(job_file, spec, plans, refusals, launch, as_json, files)
 
 
@@ -147,20 +147,6 @@ def _with_chips(spec: "ModelJobSpec", chips: str) -> "ModelJobSpec":
         return validate(type(spec), spec.model_dump() | {"chips": chips})
     except InvalidInput as error:
         raise InvalidInput(f"--chips {chips[:40]}: {error}") from None
-
-
-def _launch(spec: "ModelJobSpec", best: "Plan", pools: Mapping[str, "Pool"]) -> "Launch | None":
-    """Megatron-LM trains on one kind of chip, so other plans have no flags."""
-    from myriad_hwsim.training import TrainingRun
-    from myriad_modelbuilder.planning import Workload
-    from myriad_modelbuilder.planning.megatron import megatron_launch
-    from myriad_modelbuilder.planning.space import training_layout
-
-    run = Workload.of(spec).task
-    if len(best.pools) > 1 or not isinstance(run, TrainingRun):
-        return None
-    layout = training_layout(run, **best.layout.model_dump())
-    return megatron_launch(run, layout, pools[best.pools[0]].system)
 
 
 def _print(spec: "ModelJobSpec", plans: Sequence["Plan"], launch: "Launch | None") -> None:

@@ -1,9 +1,9 @@
-"""The hardware to plan on and a job's plans there, for `myriad plan` and `myriad replay`."""
+"""The hardware to plan on and a job's plans there, for `plan`, `replay` and the console."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from myriad.errors import InvalidInput, MyriadError, Unavailable
 from myriad_ops.cli.inputs import read_cluster, system_overrides
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
     from myriad_hwsim.topology import Pool
     from myriad_modelbuilder.planning.fleets import Choice
+    from myriad_modelbuilder.planning.megatron import Launch
 
 _USUAL_TOP = 5
 
@@ -33,12 +34,21 @@ def rank_layouts(
     top: int | None = None,
     comparing: bool = False,
 ) -> tuple[list["Plan"], Refusals]:
+    with _blaming(job_file):
+        return best_layouts(specs, hardware, top, comparing)
+
+
+def best_layouts(
+    specs: Sequence["ModelJobSpec"],
+    hardware: Hardware,
+    top: int | None = None,
+    comparing: bool = False,
+) -> tuple[list["Plan"], Refusals]:
     """Fastest first."""
     from myriad_modelbuilder.planning.ranking import rank_plans
 
-    with _blaming(job_file):
-        each = top or (1 if comparing else _USUAL_TOP)
-        rankings = [rank_plans(spec, *hardware, each) for spec in specs]
+    each = top or (1 if comparing else _USUAL_TOP)
+    rankings = [rank_plans(spec, *hardware, each) for spec in specs]
     plans = [plan for ranking in rankings for plan in ranking.plans]
     refusals = [item for ranking in rankings for item in ranking.refusals.items()]
     return _shown(plans, top, 0 if comparing else _USUAL_TOP), refusals
@@ -56,6 +66,20 @@ def rank_for_rate(
     choices = [choice for ranking in rankings for choice in ranking.choices]
     refusals = [item for ranking in rankings for item in ranking.refusals.items()]
     return sorted(choices, key=lambda choice: running_cost(choice.fleet.stages)), refusals
+
+
+def launch_of(spec: "ModelJobSpec", best: "Plan", pools: Mapping[str, "Pool"]) -> "Launch | None":
+    """Megatron-LM trains on one kind of chip, so other plans have no flags."""
+    from myriad_hwsim.training import TrainingRun
+    from myriad_modelbuilder.planning import Workload
+    from myriad_modelbuilder.planning.megatron import megatron_launch
+    from myriad_modelbuilder.planning.space import training_layout
+
+    run = Workload.of(spec).task
+    if len(best.pools) > 1 or not isinstance(run, TrainingRun):
+        return None
+    layout = training_layout(run, **best.layout.model_dump())
+    return megatron_launch(run, layout, pools[best.pools[0]].system)
 
 
 def cannot_run(job_file: Path, refusals: Refusals) -> MyriadError:
@@ -77,26 +101,37 @@ def read_hardware(
     system_files: Sequence[Path] | None = None,
     specs: Sequence["ModelJobSpec"] = (),
 ) -> Hardware:
-    from myriad.specs.cluster import ClusterSpec
-    from myriad_hwsim.catalog import load_catalog
-    from myriad_hwsim.topology import MAX_CHIPS
-    from myriad_kernel.inventory import build_pools
-    from myriad_modelbuilder.planning.ranking import roomy_pool
-
     if cluster and systems:
         raise InvalidInput("Give either --cluster or --system, not both.")
     if systems:
-        catalog = load_catalog(system_overrides(system_files))
-        most = max(spec.gangs * spec.chips for spec in specs)
-        if getattr(specs[0], "request_rate", None):
-            most = MAX_CHIPS
-        pools = [roomy_pool(catalog[name], most) for name in systems]
-        usual = ClusterSpec.model_fields["between_pools_gbytes_per_s_per_chip"].default
-        return Hardware({pool.name: pool for pool in pools}, usual * 1e9)
+        return roomy_hardware(systems, system_overrides(system_files), specs)
     if system_files:
         raise InvalidInput("--system-file goes with --system. A cluster lists its own `systems`.")
-    spec = read_cluster(cluster) if cluster else _running_cluster()
+    return cluster_hardware(read_cluster(cluster) if cluster else _running_cluster())
+
+
+def cluster_hardware(spec: "ClusterSpec") -> Hardware:
+    from myriad_kernel.inventory import build_pools
+
     return Hardware(build_pools(spec), spec.between_pools_gbytes_per_s_per_chip * 1e9)
+
+
+def roomy_hardware(
+    systems: Sequence[str], overrides: Sequence[Mapping[str, Any]], specs: Sequence["ModelJobSpec"]
+) -> Hardware:
+    """A pool of each system, large enough for any of the jobs."""
+    from myriad.specs.cluster import ClusterSpec
+    from myriad_hwsim.catalog import load_catalog
+    from myriad_hwsim.topology import MAX_CHIPS
+    from myriad_modelbuilder.planning.ranking import roomy_pool
+
+    catalog = load_catalog(overrides)
+    most = max(spec.gangs * spec.chips for spec in specs)
+    if getattr(specs[0], "request_rate", None):
+        most = MAX_CHIPS
+    pools = [roomy_pool(catalog[name], most) for name in systems]
+    usual = ClusterSpec.model_fields["between_pools_gbytes_per_s_per_chip"].default
+    return Hardware({pool.name: pool for pool in pools}, usual * 1e9)
 
 
 def _running_cluster() -> "ClusterSpec":

@@ -1,12 +1,69 @@
-"""The console, as a part of the server."""
+"""The console, as a part of the server. Its own calls are for what no RPC gives."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
+from starlette.requests import Request
+
+from myriad.resources import Role
+from myriad.validation import validate
+from myriad_hwsim.catalog import load_catalog
+from myriad_hwsim.models import builtin_names
+from myriad_kernel.access import Caller
 from myriad_kernel.api.rpc import Service
+from myriad_ops.console.alarms import alarms
+from myriad_ops.console.bridge import bridged_calls
+from myriad_ops.console.calls import console_call, read_fields
+from myriad_ops.console.floor import floor_plan
+from myriad_ops.console.job_rows import RowsWanted, job_rows
+from myriad_ops.console.plan_models import find_model
+from myriad_ops.console.planning import Planning, PlanWanted
+from myriad_ops.console.sensors import Sensors
+from myriad_ops.console.shell import shell_routes
 from myriad_ops.server.part import Part
 from myriad_ops.server.scheduling import Scheduling
 
 
 class Console(Part):
     def __init__(self, scheduling: Scheduling, services: Sequence[Service]) -> None:
-        self.routes = []
+        registry = next(each for each in services if each.descriptor.name == "RegistryService")
+        self._controller = scheduling.controller
+        self._sensors = Sensors(scheduling.fleet)
+        self._planning = Planning(partial(find_model, registry))
+        self.routes = [
+            *shell_routes(),
+            *bridged_calls(services),
+            console_call("floor", Role.VIEWER, self._floor),
+            console_call("job-rows", Role.VIEWER, self._job_rows),
+            console_call("plan-choices", Role.VIEWER, self._plan_choices),
+            console_call("plan", Role.USER, self._plan),
+            # As all of HardwareService is.
+            console_call("sensors", Role.ADMIN, self._readings),
+            console_call("alarms", Role.ADMIN, self._alarms),
+        ]
+
+    async def _floor(self, request: Request, caller: Caller) -> Any:
+        return await floor_plan(self._controller, caller)
+
+    async def _job_rows(self, request: Request, caller: Caller) -> Any:
+        wanted = validate(RowsWanted, await read_fields(request))
+        return await job_rows(self._controller, wanted, caller)
+
+    async def _plan_choices(self, request: Request, caller: Caller) -> Any:
+        spec = self._controller.state.spec
+        return {
+            "models": builtin_names(),
+            "systems": load_catalog(spec.systems).names,
+            "pools": [pool.name for pool in spec.pools],
+        }
+
+    async def _plan(self, request: Request, caller: Caller) -> Any:
+        wanted = validate(PlanWanted, await read_fields(request))
+        return await self._planning.plan(wanted, self._controller.state.spec, caller)
+
+    async def _readings(self, request: Request, caller: Caller) -> Any:
+        return await self._sensors.read()
+
+    async def _alarms(self, request: Request, caller: Caller) -> Any:
+        return alarms(self._controller)

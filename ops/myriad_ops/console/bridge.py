@@ -1,0 +1,72 @@
+"""The gRPC handlers that the page uses, as its calls. Each keeps its own role and audit rule."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, suppress
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+from starlette.requests import Request
+
+from myriad.errors import InvalidInput
+from myriad.wire.messages import to_fields
+from myriad_kernel.access import Caller
+from myriad_kernel.api.http import GuardedRoute
+from myriad_kernel.api.rpc import Service, relay
+from myriad_ops.console.calls import console_call, read_fields
+
+BRIDGED = {
+    "AccessService": ("GetCaller", "ListTokens", "CreateToken", "RevokeToken", "ListAuditEntries"),
+    "AppService": (
+        "ListApps",
+        "GetApp",
+        "RollBackApp",
+        "ListRuns",
+        "GetRun",
+        "DecideStep",
+        "CancelRun",
+    ),
+    "ClusterService": ("GetCluster", "GetUsage", "ListHolds"),
+    "HardwareService": ("Diagnose",),
+    "InferenceService": ("ListEndpoints", "GetTokenUsage"),
+    "JobService": ("GetJob", "CancelJob", "WatchJob", "ReadJobLog", "ListJobMetrics"),
+    "KnowledgeService": ("ListKnowledgeBases", "ListDocuments", "SearchPassages"),
+    "RegistryService": ("ListModels", "ListDatasets"),
+    "RouteService": ("ListRoutes",),
+    "SchedulerService": ("ExplainJob",),
+}
+_ENOUGH_STREAMED_BYTES = 2**14
+
+
+def bridged_calls(services: Sequence[Service]) -> Iterator[GuardedRoute]:
+    for service in services:
+        for name in BRIDGED.get(service.descriptor.name, ()):
+            yield _bridge(service.descriptor.methods_by_name[name], getattr(service, name))
+
+
+def _bridge(method: Any, handler: Any) -> GuardedRoute:
+    async def answer(request: Request, _: Caller) -> Any:
+        message = GetMessageClass(method.input_type)()
+        try:
+            json_format.ParseDict(await read_fields(request), message)
+        except json_format.ParseError as error:
+            raise InvalidInput(str(error)[:500]) from None
+        if method.server_streaming:
+            return await _ready_now(relay(request, handler, message))
+        return to_fields(await relay(request, handler, message))
+
+    return console_call(method.name, handler.role, answer, handler.audited)
+
+
+async def _ready_now(stream: AsyncGenerator[Message, None]) -> dict[str, Any]:
+    """What a stream gives before it first waits. The page asks again from where that ends."""
+    replies, size_bytes = [], 0
+    with suppress(TimeoutError):
+        async with aclosing(stream), asyncio.timeout(0):
+            async for reply in stream:
+                replies.append(to_fields(reply))
+                if (size_bytes := size_bytes + reply.ByteSize()) >= _ENOUGH_STREAMED_BYTES:
+                    break
+    return {"replies": replies, "may_have_more": size_bytes >= _ENOUGH_STREAMED_BYTES}

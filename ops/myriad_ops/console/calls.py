@@ -1,0 +1,39 @@
+"""The form of every call that the page makes: a POST with JSON in and out."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from pydantic_core import from_json, to_json
+from starlette.requests import Request
+from starlette.responses import Response
+
+from myriad.errors import InvalidInput
+from myriad.resources import Role
+from myriad_kernel.access import Caller
+from myriad_kernel.api.http import GuardedRoute, read_body
+
+_LARGEST_BODY_BYTES = 2**16
+
+
+def console_call(
+    name: str,
+    role: Role,
+    answer: Callable[[Request, Caller], Awaitable[Any]],
+    audited: bool = False,
+) -> GuardedRoute:
+    async def handle(request: Request, caller: Caller) -> Response:
+        body = to_json(await answer(request, caller), inf_nan_mode="null")
+        return Response(body, media_type="application/json")
+
+    return GuardedRoute("POST", f"/console/api/{name}", role, handle, audited=audited)
+
+
+async def read_fields(request: Request) -> dict[str, Any]:
+    body = await read_body(request, _LARGEST_BODY_BYTES)
+    try:
+        fields = from_json(body or b"{}", allow_inf_nan=False)
+    except ValueError as error:
+        raise InvalidInput(f"The request is not JSON: {error}.") from None
+    if not isinstance(fields, dict):
+        raise InvalidInput("The request must be a JSON object.")
+    return fields

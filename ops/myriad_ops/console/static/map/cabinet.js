@@ -1,0 +1,50 @@
+// One tray and its cabinet, in words. With the arrow keys, this is the map without the picture.
+
+import { h } from "../core/dom.js";
+import { counted, watts } from "../core/format.js";
+import { href } from "../core/place.js";
+import { session } from "../core/session.js";
+import { swatch } from "../ui/bars.js";
+import { icon } from "../ui/icons.js";
+import { jobLink } from "../ui/parts.js";
+import { cabinetOf, chipsOn, trayName, traysIn } from "./pools.js";
+import { VIEWS } from "./views.js";
+
+export function trayFacts(floor, pool, tray) {
+  const [jobs, chips] = [VIEWS.job(floor), chipsOn(pool, tray)];
+  const [health] = VIEWS.health(floor).kindsOn(pool, tray);
+  const kinds = jobs.kindsOn(pool, tray);
+  const row = (kind) => {
+    const held = chips.filter((chip) => jobs.kindOf(pool, chip) === kind);
+    const name = kind.job ? h("span", jobLink(kind.job, kind.label), h("small", ` ${floor.tenants[pool.tenant[held[0]]]}`)) : h("span", kind.label);
+    return h("li", swatch(kind.colour), name, h("b", counted(held.length, "chip")));
+  };
+  const reading = (name, value) => h("li", h("span", name), h("b", value));
+  return h(
+    "ul.key",
+    kinds.map(row),
+    health.key !== "healthy" && !kinds.some(({ key }) => key === health.key) && h("li", swatch(health.colour), h("span", health.label)),
+    pool.watts[tray] >= 0 && [reading("Power", watts(pool.watts[tray])), reading("Hottest card", `${pool.celsius[tray]} °C`)],
+  );
+}
+
+export function cabinetPanel(floor, view, { pool, tray }, choose) {
+  const cabinet = cabinetOf(pool, tray);
+  const paintOf = (colour) => ({ background: colour.startsWith("rgb") ? colour : `var(--${colour})` });
+  const slot = (each) =>
+    h(
+      "button",
+      { "aria-pressed": String(each === tray), tabindex: "-1", onclick: () => choose(trayName(pool, each)) },
+      h("small", each),
+      h("span.chips", chipsOn(pool, each).map((chip) => h("i", { style: paintOf(view.colour(pool, chip)) }))),
+      h("span", view.label(pool, each).text),
+    );
+  const close = h("button.plain", { "aria-label": "Close", onclick: () => choose(null) }, icon("close"));
+  const target = `${pool.name}/cabinet-${cabinet}`;
+  return h(
+    ".cabinet",
+    h("", { "aria-live": "polite" }, h("header", h("h2", trayName(pool, tray)), close), trayFacts(floor, pool, tray)),
+    h("h3", `cabinet-${cabinet}`, session.isAdmin && h("a", { href: href(["alarms"], { target }) }, "Diagnose")),
+    h(".slots", traysIn(pool, cabinet).map(slot)),
+  );
+}

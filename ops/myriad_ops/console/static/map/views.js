@@ -1,0 +1,108 @@
+// The ways to colour the map. Each gives a chip's `colour`, a tray's `label`, and a `legend`.
+
+import { NONE, percent, watts } from "../core/format.js";
+import { categoryLegend, scaleLegend } from "./legends.js";
+import { chipsOn } from "./pools.js";
+import { INFERNO, VIRIDIS, shade } from "./scales.js";
+
+const SERIES = 8;
+const COOLEST_C = 20;
+const HOTTEST_C = 95;
+
+// Besides a job or a tenant, a chip is one of these.
+const FIXED = {
+  other: { label: "In use", colour: "other" },
+  down: { label: "Down", colour: "down" },
+  ailing: { label: "Ailing, and being emptied", colour: "ailing" },
+  unpowered: { label: "Short of power", colour: "unpowered" },
+  alarmed: { label: "Alarm, still in service", colour: "alarmed" },
+  out: { label: "Out of service", colour: "out" },
+  held: { label: "Held by an admin", colour: "out" },
+  spare: { label: "Spare", colour: "spare" },
+  free: { label: "Free", colour: "free" },
+  healthy: { label: "Healthy", colour: "healthy" },
+};
+const fixed = (key) => FIXED[key] && { key, isFixed: true, ...FIXED[key] };
+
+export function healthOf({ is }, chip) {
+  if (!is.out[chip]) return is.alarmed?.[chip] ? "alarmed" : "healthy";
+  if (!is.down) return "out"; // Only admins are told why.
+  return ["down", "ailing", "unpowered"].find((name) => is[name][chip]) ?? "held";
+}
+
+function useOf(pool, chip, holder) {
+  const { is } = pool;
+  if (is.down?.[chip]) return "down";
+  if (pool.job[chip]) return holder;
+  return is.leased[chip] ? "other" : is.out[chip] ? "out" : is.spare[chip] ? "spare" : "free";
+}
+
+/** `keyOf(pool, chip)` sorts chips into kinds, and `describe(key)` tells of one that is not fixed. */
+function byCategory(floor, title, keyOf, describe) {
+  const kinds = new Map();
+  const kindOf = (pool, chip) => {
+    const key = keyOf(pool, chip);
+    if (!kinds.has(key)) kinds.set(key, fixed(key) ?? { key, ...describe(key) });
+    return kinds.get(key);
+  };
+  const kindsOn = (pool, tray) => [...new Set(chipsOn(pool, tray).map((chip) => kindOf(pool, chip)))];
+  return {
+    kindOf,
+    kindsOn,
+    colour: (pool, chip) => kindOf(pool, chip).colour,
+    label(pool, tray) {
+      const all = kindsOn(pool, tray);
+      const notable = all.filter(({ key }) => key !== "free" && key !== "healthy");
+      return notable.length ? { text: notable.map(({ label }) => label).join(", ") } : { text: all[0].label, colour: "faint" };
+    },
+    legend: (light) => categoryLegend(title, floor.pools, kindOf, light),
+  };
+}
+
+function byReading(floor, { valueOf, shareOf, format, stops, ...legend }) {
+  const reading = (pool, tray) => (Number.isNaN(valueOf(pool, tray)) ? NONE : format(valueOf(pool, tray)));
+  return {
+    colour(pool, chip) {
+      const share = shareOf(pool, Math.floor(chip / pool.tray_chips));
+      return Number.isNaN(share) ? "free" : shade(stops, share);
+    },
+    label: (pool, tray) => ({ text: reading(pool, tray) }),
+    legend: () => scaleLegend(floor.pools, { valueOf, format, stops, ...legend }),
+  };
+}
+
+export const VIEWS = {
+  job: (floor) =>
+    byCategory(floor, "Largest jobs", (pool, chip) => useOf(pool, chip, pool.job[chip]), (number) => ({
+      label: floor.names[number] ?? `job-${number}`,
+      colour: `series-${(number - 1) % SERIES}`,
+      job: `job-${number}`,
+    })),
+  tenant: (floor) =>
+    byCategory(floor, "Tenants", (pool, chip) => useOf(pool, chip, pool.tenant[chip]), (index) => ({
+      label: floor.tenants[index],
+      colour: `series-${index % SERIES}`,
+    })),
+  health: (floor) => byCategory(floor, "Health", healthOf),
+  power: (floor) =>
+    byReading(floor, {
+      title: "Share of a tray's full power",
+      valueOf: (pool, tray) => pool.watts[tray],
+      shareOf: (pool, tray) => pool.watts[tray] / pool.full_tray_watts,
+      format: watts,
+      stops: VIRIDIS,
+      marks: [0, 0.25, 0.5, 0.75, 1].map((share) => percent(share)),
+      isSummed: true,
+    }),
+  temperature: (floor) =>
+    byReading(floor, {
+      title: "Each tray's hottest card",
+      valueOf: (pool, tray) => pool.celsius[tray],
+      shareOf: (pool, tray) => (pool.celsius[tray] - COOLEST_C) / (HOTTEST_C - COOLEST_C),
+      format: (celsius) => `${Math.round(celsius)} °C`,
+      stops: INFERNO,
+      marks: [0, 1, 2, 3].map((third) => `${COOLEST_C + (third * (HOTTEST_C - COOLEST_C)) / 3} °C`),
+    }),
+};
+
+export const needsSensors = (view) => view === "power" || view === "temperature";

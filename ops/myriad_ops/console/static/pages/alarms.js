@@ -1,0 +1,64 @@
+import { call } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { Feed, once } from "../core/feed.js";
+import { ago, count, duration, words } from "../core/format.js";
+import { href, hrefWith } from "../core/place.js";
+import { card, facts, heading, named, status, tabs } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
+import { pager, table } from "../ui/table.js";
+
+const ACTIONS = { none: "None", restart_job: "Restart the job", drain: "Drain", take_out: "Take out" };
+
+export function alarmsPage({ target, page }) {
+  const [view, links] = tabs({ active: "Active", log: "Log", holds: "Holds" });
+  const feed = new Feed(() => (view === "holds" ? call("ListHolds", { page_token: page }) : call("alarms")));
+  return [
+    heading("Alarms", { lead: "What the simulated trays' and cabinets' controllers report. Times are cluster time." }),
+    target && diagnosis(target),
+    links,
+    h(".card", feed.show({ active, log, holds }[view])),
+  ];
+}
+
+function listed(alarms, nowS) {
+  const columns = {
+    Severity: ({ severity }) => status(severity === "OK" ? "cleared" : severity),
+    "~Alarm": (alarm) => named(h("b", alarm.origin), alarm.message),
+    ">Chips": (alarm) => count(alarm.chips),
+    "Called for": (alarm) => ACTIONS[alarm.action],
+    ">When": (alarm) => ago(alarm.time_s, nowS),
+    ">": (alarm) => h("a", { href: hrefWith({ target: alarm.source }) }, "Diagnose"),
+  };
+  return table(columns, alarms);
+}
+
+function active({ active, active_count, time_s }) {
+  if (!active.length) return empty("check", "No alarms", "No tray or cabinet reports a fault.");
+  return [listed(active, time_s), active_count > active.length && h("p.note", `The gravest ${active.length} of ${count(active_count)}.`)];
+}
+
+function log({ log, time_s }) {
+  if (!log.length) return empty("alarms", "Nothing has been logged");
+  return [listed(log, time_s), h("p.note", "The newest entries. ", h("code", "myriad events"), " lists them all.")];
+}
+
+function holds({ holds, next_page_token }) {
+  if (!holds.length) return empty("check", "No hardware is held", "To keep new jobs off a part:", "myriad cordon POOL/tray-3");
+  const columns = {
+    "~Hold": ({ id, spec }) => named(h("b", spec.targets.join(", ")), [id, spec.note && ` · ${spec.note}`]),
+    Mode: (hold) => words(hold.spec.mode),
+    ">Chips": (hold) => count(hold.chips),
+    ">From": (hold) => duration(hold.start_s),
+    ">Until": (hold) => (hold.end_s === undefined ? "Lifted by hand" : duration(hold.end_s)),
+    ">Jobs still on it": (hold) => count(hold.running_jobs.length),
+  };
+  return [table(columns, holds, (hold) => hold.id), pager(next_page_token)];
+}
+
+function diagnosis(target) {
+  const finding = ({ part, cause, evidence, advice }) =>
+    h(".finding", h("p.large", cause), facts([["Part", part], ["Evidence", evidence.map((line) => h("", line))], ["Advice", advice]]));
+  const render = ({ findings }) => (findings.length ? findings.map(finding) : empty("check", "Nothing points to a fault here"));
+  const aside = [target.includes("/tray-") && h("a", { href: href([], { by: "health", tray: target }) }, "On the map"), h("a", { href: hrefWith({ target: null }) }, "Close")];
+  return card({ title: `Diagnosis of ${target}`, basis: "simulated", aside }, once(() => call("Diagnose", { subject: target })).show(render));
+}

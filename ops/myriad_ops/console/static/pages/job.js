@@ -1,0 +1,151 @@
+import { call } from "../core/api.js";
+import { cluster } from "../core/cluster.js";
+import { h } from "../core/dom.js";
+import { Feed } from "../core/feed.js";
+import { count, counted, duration, NONE, percent, sum, words } from "../core/format.js";
+import { href } from "../core/place.js";
+import { session } from "../core/session.js";
+import { placementMap } from "../map/placement.js";
+import { bar, breakdown } from "../ui/bars.js";
+import { ask } from "../ui/dialog.js";
+import { basisBadge, card, facts, heading, jobLink, status, tile } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
+import { logCard } from "./job-log.js";
+import { lossCard } from "./job-loss.js";
+import { hasEnd } from "./jobs.js";
+import { planDetails } from "./plan-details.js";
+
+const MOST_EVENTS_SHOWN = 100;
+const MOST_BLOCKERS_SHOWN = 12;
+const LOST_TO = {
+  detection: "Noticing a fault",
+  waiting: "Waiting for chips",
+  restart: "Restarting",
+  repeated_work: "Repeated work",
+  checkpoints: "Checkpoints",
+  slowed: "Running slowed",
+  fewer_replicas: "Short of replicas",
+};
+
+const hasEnded = (job) => job.end_s !== undefined;
+const isWaiting = (job) => ["pending", "recovering"].includes(job.state);
+const isReal = (job) => ["finetune", "serve", "command"].includes(job.kind) && !job.spec.simulate;
+
+export function jobPage(query, id) {
+  const feed = new Feed((before) => load(id, before?.events ?? []), { isFinal: ({ isWhole }) => isWhole });
+  const placement = card({ title: "Placement", basis: "simulated" }, placementMap(feed));
+  const ofRealJobs = h(".region");
+  feed.watch(() => {
+    const job = feed.data?.job;
+    placement.hidden = !job?.placement.length;
+    if (job && isReal(job) && !ofRealJobs.hasChildNodes()) {
+      const isOver = () => !feed.data || hasEnded(feed.data.job);
+      ofRealJobs.append(lossCard(id, isOver), logCard(id, isOver));
+    }
+  });
+  return [
+    feed.show(({ job, why }) => [top(job, feed), why && waitingCard(why), tiles(job)]),
+    ofRealJobs,
+    placement,
+    feed.showIfAny(({ job, events }) => h(".pair", job.plan && stepCard(job), job.attempts > 0 && lostCard(job), eventsCard(job, events), specCard(job))),
+  ];
+}
+
+async function load(id, known) {
+  const job = await call("GetJob", { id });
+  const [why, { replies, may_have_more }] = await Promise.all([
+    isWaiting(job) && call("ExplainJob", { id }),
+    call("WatchJob", { id, after_sequence: known.at(-1)?.sequence }),
+  ]);
+  const events = [...known, ...replies.filter((event) => event.type !== "progress")];
+  return { job, why, events, isWhole: hasEnded(job) && !may_have_more };
+}
+
+function top(job, feed) {
+  const cancel = () =>
+    ask({
+      title: `Cancel ${job.name}?`,
+      text: `${job.id} of the tenant ${job.tenant} will stop and give up its chips. This cannot be undone.`,
+      verb: "Cancel the job",
+      isDangerous: true,
+      act: () => call("CancelJob", { id: job.id }).then(() => feed.refresh()),
+    });
+  return heading(job.name, {
+    back: { label: "Jobs", href: href(["jobs"], { view: hasEnded(job) ? "all" : isWaiting(job) ? "waiting" : "running" }) },
+    beside: [status(job.state), basisBadge(isReal(job) ? "real" : "simulated")],
+    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by}`, !isWaiting(job) && job.reason && [h("br"), job.reason]],
+    actions: session.mayChange && !hasEnded(job) && h("button", { onclick: cancel }, "Cancel job"),
+  });
+}
+
+function waitingCard({ summary, refusal, blocking_jobs, jobs_ahead, estimated_start_s, time_s }) {
+  const start = estimated_start_s === undefined ? "Cannot be foreseen" : `In about ${duration(estimated_start_s - time_s)}`;
+  const more = blocking_jobs.length - MOST_BLOCKERS_SHOWN;
+  const blockers = h("span.links", blocking_jobs.slice(0, MOST_BLOCKERS_SHOWN).map((id) => jobLink(id)), more > 0 && `and ${more} more`);
+  return card(
+    { title: "Why it waits" },
+    h("p.large", refusal?.message ?? summary),
+    refusal &&
+      facts([
+        ["Cause", words(refusal.cause)],
+        ["Jobs ahead", count(jobs_ahead)],
+        ["In the way", blocking_jobs.length > 0 && blockers],
+        ["Estimated start", start],
+        ["What would help", refusal.suggestion],
+      ]),
+  );
+}
+
+function tiles(job) {
+  const endS = job.end_s ?? cluster().data?.time_s ?? NaN;
+  const hasStarted = job.start_s !== undefined;
+  const since = (fromS, toS = endS) => (Number.isNaN(toS) ? NONE : duration(toS - fromS));
+  const chips = sum(job.placement, (share) => share.chips) || job.spec.chips * (job.spec.replicas ?? 1);
+  const done = bar([{ label: "Done", value: job.progress, colour: "accent" }], 1);
+  return h(
+    ".tiles",
+    hasEnd(job) && tile("Progress", percent(job.progress, 1), job.output && `Made ${job.output}`, done),
+    job.kind === "serve" && tile("Replicas ready", count(job.ready_replicas)),
+    tile("Chips", count(chips), `Priority ${job.spec.priority}, ${job.spec.preemptible ? "" : "not "}preemptible`),
+    tile("Waited", since(job.submit_s, job.start_s), "In cluster time"),
+    tile(hasEnded(job) ? "Took" : "Since its start", hasStarted ? since(job.start_s) : NONE, counted(job.attempts, "attempt")),
+    tile("Effective time", hasStarted ? percent(job.effective_time, 1) : NONE, `${counted(job.restarts, "restart")}, ${counted(job.preemptions, "preemption")}`),
+  );
+}
+
+function stepCard({ plan, step_s, runner_up }) {
+  return card({ title: plan.tpot_ms === undefined ? "Step time" : "Time for a token", basis: "simulated" }, planDetails(plan, { nowS: step_s, runnerUp: runner_up }));
+}
+
+function lostCard(job) {
+  const causes = Object.keys(LOST_TO);
+  const parts = Object.entries(job.lost_s)
+    .filter(([, lostS]) => lostS > 0)
+    .map(([cause, value]) => ({ label: LOST_TO[cause] ?? words(cause), value, colour: `series-${Math.max(causes.indexOf(cause), 0)}` }))
+    .sort((a, b) => b.value - a.value);
+  const content = parts.length
+    ? [h("p.large", h("b", duration(sum(parts, (part) => part.value))), " of cluster time"), breakdown(parts, duration)]
+    : empty("check", "No time lost", "Faults, checkpoints and slow steps would show here.");
+  return card({ title: "Lost time", basis: !isReal(job) && "simulated" }, content);
+}
+
+function eventsCard(job, events) {
+  const entry = ({ sequence, type, time_s, message }) =>
+    h(`li.${type}`, { "data-key": sequence }, h("b", words(type)), h("small", `+${duration(time_s - job.submit_s)}`), h("p", message));
+  const aside = events.length > MOST_EVENTS_SHOWN && `The newest ${MOST_EVENTS_SHOWN} of ${count(events.length)}`;
+  return card({ title: "Events", aside }, h("ol.timeline", events.slice(-MOST_EVENTS_SHOWN).reverse().map(entry)));
+}
+
+const DURATIONS = ["duration", "time_limit", "checkpoint_interval"];
+
+function specCard({ spec }) {
+  // A command's environment may hold keys, and a screen is often shared.
+  const { name, tenant, simulate, env, files, model, ...rest } = spec;
+  const text = (key, value) => {
+    if (DURATIONS.includes(key)) return duration(value);
+    if (typeof value !== "object") return Number.isInteger(value) ? count(value) : String(value);
+    return Array.isArray(value) ? value.join(" ") : Object.entries(value).map((pair) => pair.join(": ")).join(", ");
+  };
+  const fields = { model: model?.name ?? model ?? "", ...rest, env: Object.keys(env ?? {}), files: Object.keys(files ?? {}) };
+  return card({ title: "Spec" }, facts(Object.entries(fields).map(([key, value]) => [key, text(key, value)])));
+}

@@ -1,0 +1,97 @@
+import { call } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { Feed } from "../core/feed.js";
+import { bytes, compact, count, date, duration, figure, money, percent, sum, words } from "../core/format.js";
+import { session } from "../core/session.js";
+import { meter } from "../ui/bars.js";
+import { card, chip, facts, heading, jobLink, named, status, tabs, tenantFilter } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
+import { pager, table } from "../ui/table.js";
+
+const EVERY_MS = 4000;
+const VIEWS = {
+  endpoints: ["ListEndpoints", endpoints],
+  routes: ["ListRoutes", routes],
+  registry: ["ListModels", registry],
+  datasets: ["ListDatasets", datasets],
+};
+
+export function modelsPage({ tenant = session.caller.tenant, page }) {
+  const [view, links] = tabs({ endpoints: "Endpoints", routes: "Routes", registry: "Registry", datasets: "Data sets" });
+  const [method, render] = VIEWS[view];
+  const feed = new Feed(() => call(method, { tenant, page_token: page }), { everyMs: EVERY_MS });
+  const lead = ["Endpoints and routes answer as OpenAI's API does, at ", h("code", new URL("v1", location.href).href)];
+  return [heading("Models", { lead, actions: tenantFilter({ everyone: false }) }), links, feed.show(render)];
+}
+
+function endpoints({ endpoints }) {
+  if (!endpoints.length) return h(".card", empty("models", "No model is being served", "To serve one:", "myriad serve MODEL --name NAME"));
+  const ofJob = (cellOf) => (each) => (each.job_id ? cellOf(each) : null);
+  const readiness = ({ replicas, ready_replicas }) =>
+    replicas ? status(ready_replicas ? "ready" : "starting", `${ready_replicas} of ${replicas} ready`) : status("asleep", "No replicas");
+  const columns = {
+    Name: (each) => named(h("b", each.name), each.version),
+    Task: (each) => words(each.task),
+    Source: (each) => (each.job_id ? jobLink(each.job_id) : words(each.source)),
+    Replicas: ofJob(readiness),
+    ">Context": (each) => count(each.context_tokens),
+    ">Answering": ofJob((each) => count(each.running_requests)),
+    ">Queued": ofJob((each) => count(each.waiting_requests)),
+  };
+  return h(".card", table(columns, endpoints, (each) => each.name));
+}
+
+function routes({ routes }) {
+  if (!routes.length) return h(".card", empty("apps", "No routes", "A route is one name that chooses among several models.", "myriad route apply route.yaml"));
+  return routes.map(({ name, strategy, models, threshold, quality, cache_s, cache_hits }) => {
+    const answered = sum(models, (model) => model.answered);
+    const columns = {
+      Model: (model) => [h("b", model.name), model.spare && chip("Spare")],
+      State: (model) => (model.served ? status("ready", "Served") : status("warning", "Not served")),
+      "Share of answers": (model) => meter(answered && model.answered / answered, "Share"),
+      ">Answered": (model) => count(model.answered),
+      ">Escalated": (model) => count(model.escalated),
+      ">Failed": (model) => count(model.failed),
+      ">Cost": (model) => money(model.cost),
+    };
+    const settings = [
+      ["Strategy", words(strategy)],
+      ["Threshold", threshold !== undefined && figure(threshold)],
+      ["Trained to keep", quality && `${percent(quality)} of the best score`],
+      ["Cache", cache_s && `${duration(cache_s)}, ${count(cache_hits)} hits`],
+    ];
+    return card({ title: name, basis: "measured", aside: "Since it was applied, or the server started" }, facts(settings, "inline"), table(columns, models));
+  });
+}
+
+const reference = (version) => [h("b", version.reference), version.aliases.map(chip)];
+const added = (version) => named(date(version.created_unix_s), `by ${version.created_by}`);
+
+function registry({ versions, next_page_token }) {
+  if (!versions.length) return h(".card", empty("models", "No models are registered", "To add one:", "myriad model add NAME FOLDER"));
+  const score = ({ accuracy, eval_loss }) => (accuracy === undefined ? eval_loss && `loss ${figure(eval_loss)}` : `accuracy ${percent(accuracy, 1)}`);
+  const origin = ({ tuning, remote, hub_id, base }) =>
+    tuning ? named(["Tuned by ", jobLink(tuning.job_id)], [`${tuning.model} on ${tuning.dataset}`, score(tuning.metrics) && `, measured ${score(tuning.metrics)}`]) : (remote?.model ?? hub_id ?? base ?? "Uploaded");
+  const columns = {
+    Version: reference,
+    Form: (each) => named(each.form === "lora" ? "LoRA" : words(each.form), each.task),
+    "~Origin": origin,
+    ">Parameters": (each) => compact(each.parameters || null),
+    ">Size": (each) => (each.size_bytes ? bytes(each.size_bytes) : null),
+    Added: added,
+  };
+  return h(".card", table(columns, versions, (each) => each.reference), pager(next_page_token));
+}
+
+function datasets({ versions, next_page_token }) {
+  if (!versions.length) return h(".card", empty("knowledge", "No data sets are registered", "To add one:", "myriad dataset add NAME FILE"));
+  const columns = {
+    Version: reference,
+    Form: (each) => words(each.form),
+    ">Rows": (each) => count(each.rows),
+    ">Labels": (each) => count(each.labels.length || null),
+    ">Size": (each) => bytes(each.size_bytes),
+    Added: added,
+  };
+  return h(".card", table(columns, versions, (each) => each.reference), pager(next_page_token));
+}

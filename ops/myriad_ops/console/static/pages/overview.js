@@ -1,0 +1,64 @@
+import { call } from "../core/api.js";
+import { cluster } from "../core/cluster.js";
+import { h } from "../core/dom.js";
+import { Feed } from "../core/feed.js";
+import { ago, count, counted, duration, percent, sum } from "../core/format.js";
+import { href } from "../core/place.js";
+import { session } from "../core/session.js";
+import { clusterMap } from "../map/cluster-map.js";
+import { bar } from "../ui/bars.js";
+import { card, heading, jobLink, named, status, tile } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
+import { table } from "../ui/table.js";
+import { quotaTable } from "./usage.js";
+
+const ROWS = 5;
+const EVERY_MS = 4000;
+
+export function overviewPage(query) {
+  const more = (label, section) => h("a", { href: href([section]) }, label);
+  const queue = new Feed(() => call("job-rows", { view: "waiting", size: ROWS }), { everyMs: EVERY_MS });
+  const second = session.isAdmin
+    ? card({ title: "Active alarms", aside: more("All alarms", "alarms") }, new Feed(() => call("alarms"), { everyMs: EVERY_MS }).show(alarms))
+    : card({ title: "Your quota", aside: more("Usage", "usage") }, cluster().show(({ tenants }) => quotaTable(tenants, { isBrief: true })));
+  return [
+    heading("Overview"),
+    cluster().show(tiles),
+    clusterMap(query),
+    h(".pair", card({ title: "Waiting longest", aside: more("The queue", "jobs") }, queue.show(waiting)), second),
+  ];
+}
+
+function tiles({ chips, chips_free, pools, tenants, jobs_running, jobs_waiting }) {
+  const total = (name) => sum(pools, (pool) => pool[name]);
+  const [leased, out] = [total("chips_leased"), total("chips_out_of_service")];
+  const own = `${count(sum(tenants, (tenant) => tenant.jobs_waiting))} of them yours`;
+  return h(
+    ".tiles",
+    tile("Chips in use", percent(leased / chips), `${count(leased)} of ${count(chips)}`, bar([{ label: "In use", value: leased, colour: "accent" }], chips)),
+    tile("Chips free", count(chips_free), `${count(total("domains_free"))} of ${counted(total("domains"), "domain")} wholly free`),
+    tile("Out of service", count(out), out ? "Chips down or held" : "No idle chip is down or held"),
+    tile("Jobs running", count(jobs_running), session.isAdmin ? `In ${counted(pools.length, "pool")}` : "Of all tenants"),
+    tile("Jobs waiting", count(jobs_waiting), jobs_waiting ? (session.isAdmin ? "Pending or recovering" : own) : "The queue is empty"),
+  );
+}
+
+function waiting({ rows, time_s }) {
+  if (!rows.length) return empty("check", "Nothing is waiting", "To start a job:", "myriad submit job.yaml");
+  const columns = {
+    "~Job": (job) => named(jobLink(job.id, job.name), job.refusal?.message ?? job.reason),
+    ">Chips": (job) => count(job.chips),
+    ">Age": (job) => duration(time_s - job.submit_s),
+  };
+  return table(columns, rows, (job) => job.id);
+}
+
+function alarms({ active, time_s }) {
+  if (!active.length) return empty("check", "No alarms", "No tray or cabinet reports a fault.");
+  const columns = {
+    "~Alarm": (alarm) => named(h("a", { href: href(["alarms"], { target: alarm.source }) }, alarm.origin), alarm.message),
+    Severity: (alarm) => status(alarm.severity),
+    ">Raised": (alarm) => ago(alarm.time_s, time_s),
+  };
+  return table(columns, active.slice(0, ROWS));
+}

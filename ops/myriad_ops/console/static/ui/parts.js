@@ -1,0 +1,88 @@
+// The small parts that pages are made of.
+
+import { cluster } from "../core/cluster.js";
+import { h } from "../core/dom.js";
+import { words } from "../core/format.js";
+import { go, here, href, hrefWith } from "../core/place.js";
+import { session } from "../core/session.js";
+
+export function heading(title, { lead, back, beside, actions } = {}) {
+  return h(
+    "header.heading",
+    h("", back && h("a.back", { href: back.href }, back.label), h(".title", h("h1", title), beside), lead && h("p", lead)),
+    h(".actions", actions),
+  );
+}
+
+/** `basis` is what kind of figures it holds, and `aside` goes at the right of its title. */
+export function card({ title, basis, aside }, ...content) {
+  const top = h("header", h("h2", title), basis && basisBadge(basis), aside && h(".aside", aside));
+  return h("section.card", { "aria-label": title }, top, content);
+}
+
+const BASES = {
+  simulated: "The hardware, and the progress of large jobs on it, are simulated.",
+  estimated: "Predicted by the simulator before anything has run.",
+  measured: "Measured on work that really ran on the host.",
+  real: "It really runs, on the host.",
+};
+
+export function basisBadge(basis) {
+  return h(`span.basis.${basis}`, { title: BASES[basis] }, words(basis));
+}
+
+const TONES = {
+  good: ["succeeded", "ready", "active", "ok", "cleared", "healthy"],
+  busy: ["running"],
+  warn: ["pending", "recovering", "waiting", "warning", "starting"],
+  bad: ["failed", "rejected", "critical"],
+};
+
+/** A state is always a word as well as a colour. */
+export function status(state, label = words(state)) {
+  const tone = Object.keys(TONES).find((name) => TONES[name].includes(state.toLowerCase()));
+  return h(`span.status.${tone ?? "idle"}`, label);
+}
+
+export function tile(label, value, note, ...more) {
+  return h(".tile", { role: "group", "aria-label": label }, h("span", label), h("b", value), more, note && h("small", note));
+}
+
+/** Pairs of a name and a value. Those with no value are left out. */
+export function facts(pairs, form = "") {
+  const given = pairs.filter(([, value]) => value || value === 0);
+  return h(`dl.facts.${form}`, given.map(([name, value]) => h("", h("dt", name), h("dd", value))));
+}
+
+export const named = (first, second) => h(".named", h("", first), second && h("small", second));
+export const chip = (text) => h("span.chip", text);
+export const jobLink = (id, label = id) => h("a", { href: href(["jobs", id]) }, label);
+
+/** The chosen key of `labels`, from the address, and links to the others. */
+export function tabs(labels) {
+  const { path, query } = here();
+  const chosen = Object.hasOwn(labels, query.view ?? "") ? query.view : Object.keys(labels)[0];
+  const links = Object.entries(labels).map(([view, label]) => {
+    const target = href(path, { view, tenant: query.tenant });
+    return h("a", { href: target, id: `tab-${view}`, "aria-current": view === chosen && "page" }, label);
+  });
+  return [chosen, h("nav.tabs", { "aria-label": "Views" }, links)];
+}
+
+/** A drop-down list that sets one part of the address's query, and returns to the first page. */
+export function filter(name, label, options) {
+  const chosen = here().query[name] ?? "";
+  const onchange = (event) => go(hrefWith({ [name]: event.target.value, page: null }));
+  const listed = options.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  return h("select", { id: `filter-${name}`, "aria-label": label, onchange }, listed);
+}
+
+/** For admins. Without `everyone`, the page shows one tenant at a time, at first the admin's own. */
+export function tenantFilter({ everyone }) {
+  if (!session.isAdmin) return null;
+  return cluster().showIfAny(({ tenants }) => {
+    const names = tenants.map(({ name }) => name).filter((name) => everyone || name !== session.caller.tenant);
+    const first = ["", everyone ? "All tenants" : session.caller.tenant];
+    return names.length > (everyone ? 1 : 0) && filter("tenant", "Tenant", [first, ...names.map((name) => [name, name])]);
+  });
+}
