@@ -20,6 +20,8 @@ class Health:
         self.ailing: ChipSet = 0
         # Trays that their cabinet's remaining power supplies cannot feed.
         self.unpowered: ChipSet = 0
+        # Those that have not cleared, by pool and key.
+        self.alarms: dict[tuple[str, str], AlarmRaised] = {}
         self._inventory = inventory
         self._silent: ChipSet = 0
         self._condemned: dict[tuple[str, str], tuple[Action, ChipSet]] = {}
@@ -35,7 +37,9 @@ class Health:
 
     def note(self, raised: AlarmRaised, leased: ChipSet) -> None:
         alarm, key = raised.alarm, (raised.pool, raised.alarm.key)
+        self.alarms[key] = raised
         if alarm.severity is Severity.OK:
+            del self.alarms[key]
             self._condemned.pop(key, None)
         elif alarm.action in (Action.TAKE_OUT, Action.DRAIN):
             self._condemned[key] = (alarm.action, self.trays_of(raised))
@@ -50,6 +54,11 @@ class Health:
     def forget(self, chips: ChipSet) -> None:
         """These trays answer again, and will repeat the alarms that they report."""
         self._silent &= ~chips
+        self.alarms = {
+            key: raised
+            for key, raised in self.alarms.items()
+            if not self._inventory.across(raised.pool, (own := raised.alarm.chips) & -own) & chips
+        }
         self._condemned = {
             key: (action, trays)
             for key, (action, trays) in self._condemned.items()

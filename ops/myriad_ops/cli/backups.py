@@ -1,5 +1,67 @@
 """`myriad backup` and `myriad restore`."""
 
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from myriad.home import Home
+from myriad.units import counted, format_bytes
+from myriad_ops.cli.output import JsonFlag, note, print_fields, print_json
+
+if TYPE_CHECKING:
+    from myriad_ops.upkeep.archive import Manifest
+
 commands = typer.Typer()
+
+
+@commands.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="The zip to write, or an older backup to replace.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Save all of MYRIAD_HOME in one file. Run it on the server's machine, which may be busy."""
+    from myriad_ops.upkeep.backup import back_up
+
+    _tidy_up_if_terminated()
+    home = Home.from_environment()
+    manifest, warnings = back_up(home, file)
+    _report(file, home, manifest, as_json, warnings)
+    note("The file holds the admin token and providers' keys. Keep it as safe as the home.")
+
+
+@commands.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="What `myriad backup` wrote.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Fill an empty MYRIAD_HOME from a backup."""
+    from myriad_ops.upkeep.restore import restore
+
+    _tidy_up_if_terminated()
+    home = Home.from_environment()
+    _report(file, home, restore(home, file), as_json)
+    note("Start the server with `myriad up`.")
+
+
+def _tidy_up_if_terminated() -> None:
+    """Python unwinds on Ctrl-C but not on SIGTERM, which would leave gigabytes half written."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+
+def _report(
+    file: Path, home: Home, manifest: "Manifest", as_json: bool, warnings: Sequence[str] = ()
+) -> None:
+    if as_json:
+        places = {"file": file.absolute(), "home": home.root}
+        sizes = {"files": len(manifest.files), "size_bytes": manifest.size_bytes}
+        print_json(places | manifest.model_dump(exclude={"files"}) | sizes | {"warnings": warnings})
+    else:
+        taken = f"{manifest.created:%Y-%m-%d %H:%M:%S} UTC, by Myriad {manifest.myriad_version}"
+        holds = f"{counted(len(manifest.files), 'file')}, {format_bytes(manifest.size_bytes)}"
+        print_fields([("file", file), ("home", home.root), ("taken", taken), ("holds", holds)])
+    for warning in warnings:
+        note(f"warning: {warning}")

@@ -1,12 +1,81 @@
-"""Upkeep, as a part of the server."""
+"""Upkeep, as a part of the server: forgetting what is older than `--keep-events`."""
 
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+
+import structlog
 from sqlalchemy import Engine
 
+from myriad.errors import Unavailable
 from myriad_kernel.controller import Controller
+from myriad_kernel.store import retention
+from myriad_kernel.store.access import forget_audit_entries
 from myriad_ops.server.part import Part
 from myriad_ops.server.settings import Settings
 
+log = structlog.get_logger()
+
+_SHORTEST_PERIOD_WALL_S, _LONGEST_PERIOD_WALL_S = 1.0, 3600.0
+_REST_WALL_S = 0.01
+_JOBS_AT_ONCE = 200
+
 
 class Upkeep(Part):
+    """Ages are in real time: at 2,000 times the speed, 90 days of cluster time are an hour."""
+
     def __init__(self, settings: Settings, engine: Engine, controller: Controller) -> None:
-        self.services = []
+        self._keep_s, self._engine, self._controller = settings.keep_events_s, engine, controller
+
+    async def run(self) -> None:
+        period_s = min(max(self._keep_s / 20, _SHORTEST_PERIOD_WALL_S), _LONGEST_PERIOD_WALL_S)
+        while True:
+            try:
+                await self._forget()
+            except (Unavailable, OSError) as error:
+                log.warning("retention_failed", detail=str(error))
+            await asyncio.sleep(period_s)
+
+    async def _forget(self) -> None:
+        engine, controller = self._engine, self._controller
+        # After a crash the clock resumes from what was stored, and must not be behind a mark.
+        mark_s = controller.clock.now_s
+        await controller.commit()
+        retention.mark_time(engine, time.time(), mark_s)
+        before_unix_s = time.time() - self._keep_s
+        counts = {"audit_entries": await _at_leisure(self._forget_audit(before_unix_s))}
+        if (before_s := retention.cluster_time_by(engine, before_unix_s)) is not None:
+            counts["jobs"] = await self._forget_jobs(before_s)
+            await controller.briefed()
+            standing = set(controller.state.health.alarms)
+            counts["alarms"] = await _at_leisure(
+                retention.forget_alarms(engine, before_s, standing)
+            )
+        if any(counts.values()):
+            log.info("history_forgotten", **counts)
+
+    async def _forget_jobs(self, before_s: float) -> int:
+        folders, count = self._controller.workforce.folders, 0
+        for first in range(1, self._controller.state.counters.job + 1, _JOBS_AT_ONCE):
+            numbers = range(first, first + _JOBS_AT_ONCE)
+            old = retention.jobs_with_old_history(self._engine, numbers, before_s)
+            # One that is still in memory has workers, which may yet write to its log.
+            if settled := [number for number in old if number not in self._controller.state.jobs]:
+                for number in settled:
+                    await asyncio.to_thread(folders.forget_log, f"job-{number}")
+                await _at_leisure(retention.forget_history(self._engine, settled))
+                count += len(settled)
+            await asyncio.sleep(_REST_WALL_S)
+        return count
+
+    def _forget_audit(self, before_unix_s: float) -> Iterator[int]:
+        while count := forget_audit_entries(self._engine, before_unix_s, retention.ROWS_AT_ONCE):
+            yield count
+
+
+async def _at_leisure(steps: Iterable[int]) -> int:
+    total = 0
+    for count in steps:
+        total += count
+        await asyncio.sleep(_REST_WALL_S)
+    return total

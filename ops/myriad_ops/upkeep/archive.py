@@ -1,0 +1,191 @@
+"""The format of a backup: a zip of a home's files, and a manifest of their digests.
+
+Zip rather than tar, because its index is read first: a file that is cut short, foreign or too new
+is refused before a byte is unpacked. Its members also need not know their size in advance.
+"""
+
+import hashlib
+import os
+import stat
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO, Annotated
+
+from pydantic import AfterValidator, BaseModel, NonNegativeInt, ValidationError
+
+from myriad.errors import InvalidInput
+from myriad.home import Home
+from myriad_ops.upkeep.schema import newer
+
+FORMAT = 1
+MANIFEST = "myriad-backup.json"
+# A member is named by its path in the home.
+LAYOUT = Home(Path())
+DATABASE = LAYOUT.database.name
+KEPT = (
+    LAYOUT.token_file,
+    LAYOUT.registry_folder,
+    LAYOUT.jobs_folder,
+    LAYOUT.knowledge_folder,
+    LAYOUT.systems_folder,
+    LAYOUT.database,
+)
+
+_CHUNK_BYTES = 2**20
+_LARGEST_MANIFEST_BYTES = 2**28
+# A server's commit may have to wait for whatever else is on its way to the same disk.
+_MOST_UNFLUSHED_BYTES = 2**24
+# What the zipfile module raises on bytes that are not as it wrote them.
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+
+
+def _inside_home(name: str) -> str:
+    parts = name.split("/")
+    if Path(parts[0]) not in KEPT or {"", ".", ".."} & set(parts) or "\0" in name:
+        raise ValueError(f"{name[:100]!r} is no place in a home")
+    return name
+
+
+class Member(BaseModel):
+    sha256: str
+    size_bytes: NonNegativeInt
+    executable: bool = False
+
+
+class _Heading(BaseModel):
+    """What the manifests of all formats, to come too, have in common."""
+
+    format: int
+
+
+class Manifest(_Heading):
+    myriad_version: str
+    created: datetime
+    files: dict[Annotated[str, AfterValidator(_inside_home)], Member]
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(member.size_bytes for member in self.files.values())
+
+
+class Writer:
+    def __init__(self, file: IO[bytes], archive: zipfile.ZipFile) -> None:
+        self.manifest = Manifest(
+            format=FORMAT, myriad_version=version("myriad-os"), created=datetime.now(UTC), files={}
+        )
+        self._file, self._archive = file, archive
+        self._flushed_bytes = 0
+
+    def add(self, name: str, source: IO[bytes], compress: bool = False) -> Member:
+        """What a file gains from now on is left out, so that a busy log cannot hold it up."""
+        status, hasher, size_bytes = os.fstat(source.fileno()), hashlib.sha256(), 0
+        with self._archive.open(_header(name, compress), "w", force_zip64=True) as target:
+            while chunk := source.read(min(_CHUNK_BYTES, status.st_size - size_bytes)):
+                hasher.update(chunk)
+                size_bytes += target.write(chunk)
+                if self._file.tell() > self._flushed_bytes + _MOST_UNFLUSHED_BYTES:
+                    self._flushed_bytes = self._file.tell()
+                    _flush(self._file)
+        executable = bool(status.st_mode & stat.S_IXUSR)
+        member = Member(sha256=hasher.hexdigest(), size_bytes=size_bytes, executable=executable)
+        self.manifest.files[name] = member
+        return member
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Writer]:
+    with _private(path) as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            writer = Writer(file, archive)
+            yield writer
+            archive.writestr(_header(MANIFEST, True), writer.manifest.model_dump_json(indent=1))
+        _flush(file)
+
+
+class Reader:
+    def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
+        self._path, self._archive = path, archive
+        self.manifest = self._read_manifest()
+        if DATABASE not in self.manifest.files:
+            raise damaged(path, "it has no database")
+        if sorted(archive.namelist()) != sorted([MANIFEST, *self.manifest.files]):
+            raise damaged(path, "its files are not those of its manifest")
+
+    def extract(self, name: str, root: Path) -> None:
+        """Always as a plain file, whatever the zip says, so that no link can lead out of `root`."""
+        member, hasher = self.manifest.files[name], hashlib.sha256()
+        for folder in reversed(Path(name).parents):
+            (root / folder).mkdir(mode=0o700, exist_ok=True)
+        with _private(root / name, 0o700 if member.executable else 0o600) as target:
+            for chunk in self._chunks(name, member.size_bytes):
+                hasher.update(chunk)
+                target.write(chunk)
+            _flush(target)
+        if hasher.hexdigest() != member.sha256:
+            raise damaged(self._path, f"{name} does not match its digest")
+
+    def _read_manifest(self) -> Manifest:
+        if MANIFEST not in self._archive.namelist():
+            raise InvalidInput(f"{self._path} is a zip, but not a Myriad backup.", "NOT_A_BACKUP")
+        text = b"".join(self._chunks(MANIFEST, _LARGEST_MANIFEST_BYTES))
+        try:
+            if _Heading.model_validate_json(text).format > FORMAT:
+                raise newer(self._path)
+            return Manifest.model_validate_json(text)
+        except ValidationError as error:
+            problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise damaged(self._path, f"its manifest is wrong ({problem})") from None
+
+    def _chunks(self, name: str, most_bytes: int) -> Iterator[bytes]:
+        header = self._archive.getinfo(name)
+        if header.file_size > most_bytes:
+            raise damaged(self._path, f"{name} is larger than it should be")
+        if header.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise damaged(self._path, f"{name} is packed in an unknown way")
+        try:
+            with self._archive.open(header) as source:
+                while chunk := source.read(_CHUNK_BYTES):
+                    yield chunk
+        except _ZIP_ERRORS:
+            raise damaged(self._path, f"{name} cannot be unpacked") from None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Reader]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}.", "UNREADABLE_FILE") from None
+    with file:
+        try:
+            archive = zipfile.ZipFile(file)
+        except _ZIP_ERRORS:
+            raise InvalidInput(
+                f"{path} is not a Myriad backup, or has been cut short.", "NOT_A_BACKUP"
+            ) from None
+        yield Reader(path, archive)
+
+
+def damaged(path: Path, problem: str) -> InvalidInput:
+    return InvalidInput(f"{path} is damaged: {problem}. Use another backup.", "DAMAGED_BACKUP")
+
+
+def _header(name: str, compress: bool) -> zipfile.ZipInfo:
+    header = zipfile.ZipInfo(name, time.localtime()[:6])
+    header.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    return header
+
+
+def _private(path: Path, mode: int = 0o600) -> IO[bytes]:
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb")
+
+
+def _flush(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())

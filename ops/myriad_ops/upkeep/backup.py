@@ -1,0 +1,150 @@
+"""Backing up a home, beside its server or without one. The server takes no part in it."""
+
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound
+from myriad.home import Home
+from myriad_modelbuilder.registry.blobs import flush
+from myriad_ops.upkeep import archive
+from myriad_ops.upkeep.archive import Manifest, Writer
+from myriad_ops.upkeep.pins import Pins
+from myriad_ops.upkeep.schema import refuse_newer_schema
+from myriad_ops.upkeep.sqlite import read_only, snapshot
+
+_MOST_SNAPSHOTS = 10
+
+
+def back_up(home: Home, target: Path) -> tuple[Manifest, list[str]]:
+    """Write `target` whole or not at all. Also returns what was found wrong with the home."""
+    if not home.database.exists():
+        raise NotFound(
+            f"There is nothing to back up in {home.root}. Run this on the server's machine, "
+            "with its MYRIAD_HOME.",
+            "HOME_NOT_FOUND",
+        )
+    refuse_newer_schema(home.database)  # A newer Myriad may keep files that this would miss.
+    try:
+        target = _destination(target)
+        with (
+            tempfile.TemporaryDirectory(prefix=".myriad-backup-", dir=target.parent) as scratch,
+            closing(Pins()) as pins,
+        ):
+            draft = Path(scratch, "archive")
+            with archive.writing(draft) as writer:
+                problems = _Backup(home, writer, pins, Path(scratch, "snapshot")).run()
+            draft.replace(target)
+            flush(target.parent)
+    except (OSError, sqlite3.Error) as error:
+        raise MyriadError(f"No backup was made: {error}.", "STORAGE_FAILED") from None
+    return writer.manifest, problems
+
+
+def _destination(path: Path) -> Path:
+    target = path.resolve()
+    if not target.parent.is_dir():
+        raise InvalidInput(f"Cannot write {path}: its folder does not exist.", "UNWRITABLE_FILE")
+    if target.exists() and not (target.is_file() and _may_replace(target)):
+        raise InvalidInput(
+            f"{path} exists, and is not a backup. Name a new file.", "UNWRITABLE_FILE"
+        )
+    return target
+
+
+def _may_replace(path: Path) -> bool:
+    try:
+        with archive.reading(path):
+            return True
+    except MyriadError:
+        return not path.stat().st_size
+
+
+class _Backup:
+    def __init__(self, home: Home, writer: Writer, pins: Pins, copy: Path) -> None:
+        self._home, self._writer, self._pins, self._copy = home, writer, pins, copy
+        self._blobs, self._work = home.registry_folder / "blobs", home.jobs_folder / "work"
+        self._problems: list[str] = []
+
+    def run(self) -> list[str]:
+        home = self._home
+        blobs = self._take_snapshot()
+        self._add_snapshot(home.database)
+        for base in _files_in(home.knowledge_folder):
+            if base.suffix == ".db":
+                self._add_knowledge(base)
+        # The admin's own files may well be links.
+        key = home.registry_folder / "secret.key"
+        for path in filter(Path.is_file, (home.token_file, key, *_files_in(home.systems_folder))):
+            with path.open("rb") as file:
+                self._writer.add(self._name(path), file)
+        for log in _files_in(home.jobs_folder / "logs"):
+            self._add(log, compress=True)
+        held = [path for path in self._pins.held if path.is_relative_to(self._work)]
+        for path in sorted({*held, *_files_in(self._work)}):
+            self._add(path)
+        for blob in blobs:
+            if self._add(blob) != blob.name:
+                self._problems.append(f"{self._name(blob)} is lost or damaged. Upload it again.")
+        return self._problems
+
+    def _take_snapshot(self) -> list[Path]:
+        """Copy the database, and return the blobs that the copy names.
+
+        Each was on the disk at that moment, so pinning before and after misses only one that came
+        and went in between. One that two copies in a row lack had been lost already.
+        """
+        lacking: set[Path] = set()
+        self._pins.pin([*_files_in(self._blobs), *_files_in(self._work)])
+        for _ in range(_MOST_SNAPSHOTS):
+            snapshot(self._home.database, self._copy)
+            with read_only(self._copy) as connection:
+                digests = connection.execute("SELECT DISTINCT digest FROM registry_files")
+                blobs = sorted(self._blobs / row[0].removeprefix("sha256:") for row in digests)
+            self._pins.pin([*blobs, *_files_in(self._work)])
+            formerly = lacking
+            lacking = {blob for blob in blobs if blob not in self._pins.held and not blob.exists()}
+            if lacking <= formerly:
+                return blobs
+        raise Conflict("The registry's files come and go too fast to back up. Try again.")
+
+    def _add_knowledge(self, base: Path) -> None:
+        try:
+            snapshot(base, self._copy)
+        except sqlite3.Error as error:
+            if base.exists():
+                raise sqlite3.Error(f"{base}: {error}") from None
+        else:
+            self._add_snapshot(base)
+
+    def _add_snapshot(self, database: Path) -> None:
+        with read_only(self._copy) as connection:
+            if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                self._problems.append(f"{self._name(database)} is damaged. Keep older backups.")
+        with self._copy.open("rb") as file:
+            self._writer.add(self._name(database), file, compress=True)
+
+    def _add(self, path: Path, compress: bool = False) -> str | None:
+        """Returns the digest. None for a file that has gone, or that is no plain file."""
+        name = self._name(path)
+        if name.encode(errors="replace").decode() != name:
+            self._problems.append(f"{name!a} is left out, since its name is not UTF-8.")
+        elif file := self._pins.take(path):
+            with file:
+                return self._writer.add(name, file, compress).sha256
+        return None
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self._home.root).as_posix()
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    def unless_gone(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            raise error
+
+    for parent, _, names in os.walk(folder, onerror=unless_gone):
+        yield from (Path(parent, name) for name in sorted(names))

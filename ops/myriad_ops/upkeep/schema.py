@@ -1,0 +1,52 @@
+"""Whether this Myriad knows a database's tables, asked before any layer migrates its own."""
+
+import sqlite3
+from importlib.resources import files
+from pathlib import Path
+
+from alembic.script import ScriptDirectory
+
+from myriad.errors import Conflict, MyriadError
+from myriad_ops.upkeep.sqlite import read_only
+
+# Each layer's version table, and the package that holds its migrations.
+CHAINS = {
+    "alembic_version": "myriad_kernel.store",
+    "modelbuilder_version": "myriad_modelbuilder.store",
+    "toolkit_version": "myriad_toolkit.store",
+}
+_VERSION_TABLES = """
+    SELECT t.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c
+    WHERE t.type = 'table' AND c.name = 'version_num'
+"""
+
+
+def refuse_newer_schema(database: Path) -> None:
+    try:
+        if not database.exists() or not is_newer(database):
+            return
+    except sqlite3.Error as error:
+        raise MyriadError(f"Cannot open {database}: {error}.", "STORAGE_FAILED") from None
+    raise newer(database)
+
+
+def is_newer(database: Path) -> bool:
+    with read_only(database) as connection:
+        for (table,) in connection.execute(_VERSION_TABLES).fetchall():
+            if table not in CHAINS:
+                return True
+            stored = {row[0] for row in connection.execute(f"SELECT version_num FROM {table}")}
+            if not stored <= _revisions(CHAINS[table]):
+                return True
+    return False
+
+
+def newer(path: Path) -> Conflict:
+    return Conflict(
+        f"{path} was written by a newer Myriad. Upgrade Myriad to open it.", "NEWER_SCHEMA"
+    )
+
+
+def _revisions(package: str) -> set[str]:
+    scripts = ScriptDirectory(str(files(package) / "migrations"))
+    return {script.revision for script in scripts.walk_revisions()}

@@ -1,0 +1,239 @@
+import os
+import random
+import resource
+import shutil
+import sqlite3
+import stat
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from myriad import Conflict, InvalidInput, MyriadError, NotFound
+from myriad.home import Home
+from myriad_ops.server.ownership import owned
+from myriad_ops.upkeep import archive, backup, pins
+from myriad_ops.upkeep.backup import back_up
+from myriad_ops.upkeep.restore import restore
+from myriad_ops.upkeep.schema import CHAINS
+from tests.ops.upkeep import homes
+from tests.ops.upkeep.homes import add_blob, contents, rewritten, sql, write
+from tests.servers import myriad
+
+KEPT = ("registry/secret.key", "jobs/logs/job-1.log", "jobs/work/job-2/a b/点.pt", "systems/s.yaml")
+LEFT_OUT = ("ray/token", "apps/a/app.py", "registry/uploads/half", "registry/blobs/orphan")
+
+
+@pytest.fixture(scope="module")
+def pristine(tmp_path_factory):
+    home = homes.new_home(tmp_path_factory.mktemp("pristine"))
+    for name in (*KEPT, *LEFT_OUT):
+        write(home.root / name, name)
+    add_blob(home, "weights")
+    return home
+
+
+@pytest.fixture
+def home(pristine, tmp_path):
+    return Home(shutil.copytree(pristine.root, tmp_path / "home?#%20"))
+
+
+@pytest.fixture
+def file(home, tmp_path):
+    back_up(home, tmp_path / "backup.zip")
+    return tmp_path / "backup.zip"
+
+
+@pytest.fixture
+def empty(tmp_path):
+    return Home(tmp_path / "new" / "home")
+
+
+def mode(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+def refusal(home, file):
+    with pytest.raises(MyriadError) as refused:
+        restore(home, file)
+    assert not home.root.parent.exists()
+    return refused.value
+
+
+def test_a_home_comes_back_without_its_caches_and_stays_private(home, file, empty):
+    restore(empty, file)
+    before, after = contents(home.root), contents(empty.root)
+    blob = "registry/blobs/" + sql(empty.database, "SELECT digest FROM registry_files")[0][0][7:]
+    assert after.keys() == {*KEPT, blob, "token", "myriad.db", "lock"}
+    assert all(after[name] == before[name] for name in (*KEPT, blob, "token"))
+    assert (mode(file), mode(empty.root), mode(empty.token_file)) == (0o600, 0o700, 0o600)
+    assert sorted(path.name for path in file.parent.iterdir()) == [file.name, home.root.name, "new"]
+
+
+def test_every_place_in_a_home_is_either_kept_or_left_out_on_purpose():
+    places = {getattr(archive.LAYOUT, n) for n, it in vars(Home).items() if type(it) is property}
+    made_at_start = {"address", "lock", "certificate.pem", "ray", "apps"}
+    assert {place.parts[0] for place in places - set(archive.KEPT)} <= made_at_start
+
+
+def test_a_knowledge_base_is_copied_with_its_log_and_without_what_is_uncommitted(home, empty):
+    base = write(home.knowledge_folder / "vision" / "notes.db", "")
+    with closing(sqlite3.connect(base, isolation_level=None)) as writer:
+        writer.executescript(
+            "PRAGMA journal_mode=WAL; CREATE TABLE t (n); INSERT INTO t VALUES (1);"
+            "BEGIN; INSERT INTO t VALUES (2);"
+        )
+        back_up(home, home.root / "backup.zip")
+    restore(empty, home.root / "backup.zip")
+    assert contents(empty.knowledge_folder).keys() == {"vision/notes.db"}
+    assert sql(empty.knowledge_folder / "vision/notes.db", "SELECT n FROM t") == [(1,)]
+
+
+def test_a_jobs_links_and_pipes_are_not_followed(home, empty, tmp_path):
+    work, secret = home.jobs_folder / "work/job-2", write(tmp_path / "outside/secret", "secret")
+    (work / "file").symlink_to(secret)
+    (work / "folder").symlink_to(secret.parent)
+    os.mkfifo(work / "pipe")
+    write(work / "run.sh", "true").chmod(0o755)
+    write(work / os.fsdecode(b"caf\xe9"), "")
+    _, problems = back_up(home, tmp_path / "backup.zip")
+    restore(empty, tmp_path / "backup.zip")
+    assert contents(empty.jobs_folder / "work/job-2").keys() == {"run.sh", "a b/点.pt"}
+    assert mode(empty.jobs_folder / "work/job-2/run.sh") == 0o700
+    assert ["not UTF-8" in problem for problem in problems] == [True]
+
+
+def test_what_the_server_deletes_around_the_snapshot_is_still_whole(home, empty, monkeypatch):
+    take, (old,) = backup.snapshot, home.registry_folder.glob("blobs/[0-9a-f]*")
+    brief = iter(["brief", "briefer"])
+
+    def snapshot_amid_deletions(database, copy):
+        blob = (text := next(brief, None)) and add_blob(home, text)
+        take(database, copy)
+        shutil.rmtree(home.jobs_folder / "work", ignore_errors=True)
+        if blob:
+            homes.remove_blob(home, blob)
+        else:
+            homes.remove_blob(home, old)
+
+    monkeypatch.setattr(backup, "snapshot", snapshot_amid_deletions)
+    assert back_up(home, home.root / "backup.zip")[1] == []
+    restore(empty, home.root / "backup.zip")
+    assert sql(empty.database, "SELECT digest FROM registry_files") == [(f"sha256:{old.name}",)]
+    assert (empty.registry_folder / "blobs" / old.name).read_text() == "weights"
+    assert (empty.root / "jobs/work/job-2/a b/点.pt").exists()
+
+
+def test_more_files_than_can_be_held_open_are_all_saved(home, tmp_path, monkeypatch):
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    monkeypatch.setattr(pins, "_SPARE_DESCRIPTORS", most - 2)
+    blobs = {f"registry/blobs/{add_blob(home, str(n)).name}" for n in range(5)}
+    manifest, problems = back_up(home, tmp_path / "backup.zip")
+    assert (problems, manifest.files.keys() >= {*blobs, *KEPT}) == ([], True)
+
+
+def test_a_damaged_home_is_saved_as_far_as_it_can_be_and_the_damage_is_named(home, tmp_path):
+    lost, rotten = add_blob(home, "lost"), add_blob(home, "rotten")
+    lost.unlink()
+    rotten.write_text("rotted")
+    manifest, problems = back_up(home, tmp_path / "backup.zip")
+    named = {Path(problem.split()[0]).name for problem in problems}
+    assert (named, manifest.files.keys() >= set(KEPT)) == ({lost.name, rotten.name}, True)
+
+
+def test_a_backup_replaces_only_a_backup_and_only_when_it_is_whole(home, file, monkeypatch):
+    for target in (home.database, home.root, home.root / "no/such.zip"):
+        with pytest.raises(InvalidInput):
+            back_up(home, target)
+    with pytest.raises(NotFound, match="nothing to back up"):
+        back_up(Home(file.parent / "other"), file)
+    back_up(home, file)
+    before = contents(file.parent)
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(MyriadError, match=r"No backup was made.*No space"):
+        back_up(home, file)
+    assert contents(file.parent) == before
+
+
+def test_a_backup_that_is_cut_short_or_altered_is_refused_unless_nothing_in_it_changed(file, empty):
+    whole, rng, bad = file.read_bytes(), random.Random(0), file.with_name("bad.zip")
+    for length in (0, len(whole) - 1, *rng.sample(range(len(whole)), 20)):
+        bad.write_bytes(whole[:length])
+        assert isinstance(refusal(empty, bad), InvalidInput)
+    restore(empty, file)
+    expected, refused = contents(empty.root), 0
+    for at in rng.sample(range(len(whole)), 60):
+        shutil.rmtree(empty.root.parent, ignore_errors=True)
+        bad.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << rng.randrange(8)]) + whole[at + 1 :])
+        try:
+            restore(empty, bad)
+            assert contents(empty.root) == expected
+        except InvalidInput:
+            assert not empty.root.parent.exists()
+            refused += 1
+    assert refused > 30
+
+
+def test_files_that_differ_from_the_manifest_are_refused(file, empty):
+    with zipfile.ZipFile(file) as backed_up:
+        members = {name: backed_up.read(name) for name in backed_up.namelist()}
+    cases = {
+        "does not match its digest": members | {"token": "myriad_forged\n"},
+        "larger than it should be": members | {"token": "x" * 10**6},
+        "not those of its manifest": members | {"systems/more.yaml": ""},
+        "manifest is wrong": members | {archive.MANIFEST: "[]"},
+        "not a Myriad backup": {"holiday.jpg": ""},
+    }
+    for message, changed in cases.items():
+        assert message in str(refusal(empty, homes.zipped(file.with_name("bad.zip"), changed)))
+    assert "does not open" in str(refusal(empty, rewritten(file, {"myriad.db": b"text" * 99})))
+    assert "Cannot read" in str(refusal(empty, file.parent))
+
+
+@pytest.mark.parametrize("name", ["../out", "jobs/../../out", "{}/out", "jobs//a", "ray/token"])
+def test_a_path_that_leads_elsewhere_is_refused(name, file, empty, tmp_path):
+    forged = rewritten(file, {name.format(tmp_path): b""})
+    assert "is no place in a home" in str(refusal(empty, forged))
+    assert not list(tmp_path.rglob("out"))
+
+
+def test_only_an_empty_home_is_restored(home, file, empty):
+    before = contents(home.root)
+    with pytest.raises(Conflict, match="not empty"):
+        restore(home, file)
+    assert contents(home.root) == before
+    with owned(empty), pytest.raises(Conflict, match="already running"):
+        restore(empty, file)
+    write(empty.root / ".restoring/token", "from a restore that was killed")
+    restore(empty, file)
+    assert empty.token_file.read_text() == home.token_file.read_text()
+
+
+def test_every_chain_of_migrations_is_checked(home):
+    tables = sql(home.database, "SELECT name FROM sqlite_master WHERE sql LIKE '%version_num %'")
+    assert {name for (name,) in tables} == CHAINS.keys()
+
+
+@pytest.mark.parametrize("table", [*CHAINS, "later_layer_version"])
+def test_a_newer_schema_is_refused_and_left_as_it_is(table, home, file, empty):
+    # The other chains are behind, and must not be brought up to date on the way to the refusal.
+    for (name,) in sql(home.database, "SELECT name FROM sqlite_master WHERE type = 'table'"):
+        sql(home.database, f"DROP TABLE IF EXISTS {name}")
+    sql(home.database, f"CREATE TABLE {table} AS SELECT '9999' AS version_num")
+    shutil.rmtree(home.systems_folder)
+    before = home.database.read_bytes()
+
+    assert refusal(empty, rewritten(file, {"myriad.db": before})).reason == "NEWER_SCHEMA"
+    up = myriad(home.root, "up", "--port=0", "--http-port=0")
+    assert (up.returncode, "written by a newer Myriad" in up.stderr) == (1, True)
+    assert home.database.read_bytes() == before
+    assert sql(home.database, "SELECT name FROM sqlite_master") == [(table,)]
+
+
+def test_a_newer_format_is_refused(file, empty):
+    assert "newer Myriad" in str(refusal(empty, rewritten(file, format=archive.FORMAT + 1)))

@@ -1,0 +1,58 @@
+import pytest
+from sqlalchemy import select
+
+from myriad_kernel.store import retention
+from myriad_kernel.store.database import open_database
+from myriad_kernel.store.schema import alarms, job_metrics
+from tests.builders import DAY, HOUR, Restartable, cluster, gang
+
+
+@pytest.fixture
+def engine(tmp_path, monkeypatch):
+    monkeypatch.setattr(retention, "ROWS_AT_ONCE", 3)
+    engine = open_database(tmp_path / "myriad.db")
+    yield engine
+    engine.dispose()
+
+
+def test_age_is_real_time_whatever_the_speed_has_been(engine):
+    # A day at 2,000 times the speed, a week switched off, and then a day in real time.
+    for day, cluster_days in ((0, 0), (1, 2000), (8, 2000), (9, 2001)):
+        retention.mark_time(engine, day * DAY, cluster_days * DAY)
+    reached = [retention.cluster_time_by(engine, day * DAY) for day in (-1, 0.9, 5, 9)]
+    assert reached == [None, 0, 2000 * DAY, 2001 * DAY]
+
+
+def test_an_old_job_keeps_its_record_its_usage_and_its_last_event(engine, tmp_path):
+    jobs = [gang("old", 8), gang("lately", 8, "10h"), gang("running", 8, "100d"), gang("older", 8)]
+    played = Restartable(tmp_path, cluster=cluster(32), jobs=jobs)
+    played.go(DAY)
+    rows = [{"job": n, "step": s, "name": "loss", "value": 1} for n in (1, 2, 3) for s in range(7)]
+    with engine.begin() as connection:
+        connection.execute(job_metrics.insert(), rows)
+    store, usage = played.store, played.store.usage(0, DAY)
+
+    assert retention.jobs_with_old_history(engine, range(1, 5), 5 * HOUR) == [1, 4]
+    assert list(retention.forget_history(engine, [1, 4])) == [3, 3, 1, 3, 1]
+    assert [event.type for event in store.events(1, 0)] == ["ended"]
+    assert [len(store.events(n, 0)) for n in (2, 3)] == [3, 2]
+    assert [len(store.metrics(n, 0, 99)) for n in (1, 2, 3)] == [0, 7, 7]
+    assert (store.job(1).state, store.usage(0, DAY)) == ("succeeded", usage)
+    assert retention.jobs_with_old_history(engine, range(1, 5), 5 * HOUR) == []
+
+
+def test_old_alarms_go_but_for_those_that_stand_and_the_newest(engine, tmp_path):
+    faults = [{"at": "1m", "target": "a/tray-0", "kind": "disk", "repair": "9d"}] + [
+        {"at": f"{n}h", "target": f"a/tray-{n}", "kind": "disk", "repair": "10m"}
+        for n in range(1, 7)
+    ]
+    played = Restartable(tmp_path, cluster=cluster(64), jobs=[gang("a", 8, at="9h")], faults=faults)
+    played.go(DAY)
+
+    def left_after_forgetting(before_s):
+        assert max(retention.forget_alarms(engine, before_s, played.state.health.alarms)) <= 3
+        with engine.connect() as connection:
+            return [chip // 8 for chip in connection.scalars(select(alarms.c.first_chip))]
+
+    assert left_after_forgetting(4.5 * HOUR) == [0, 5, 5, 6, 6]
+    assert left_after_forgetting(DAY) == [0, 6]
