@@ -1,7 +1,7 @@
 """Requests and tokens by tenant and model. They are counted in memory and stored in batches."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 from sqlalchemy import Engine, func, select
 from sqlalchemy.dialects.sqlite import insert
@@ -15,13 +15,16 @@ from myriad_modelbuilder.store.serving import COUNTS, token_usage
 class Ledger:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        # By tenant, since the server started.
+        self.counted: dict[str, Counter[str]] = defaultdict(Counter)
         self._unstored: dict[tuple[str, str, int], Counter[str]] = {}
 
     def count(self, tenant: str, model: str, usage: TokenUsage) -> None:
-        counts = self._unstored.setdefault((tenant, model, _hour(time.time())), Counter())
-        counts.update(
-            requests=1, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens
-        )
+        unstored = self._unstored.setdefault((tenant, model, _hour(time.time())), Counter())
+        for counts in (unstored, self.counted[tenant]):
+            counts.update(
+                requests=1, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens
+            )
 
     def store(self) -> None:
         """If the disk fails, the counts are kept for the next try."""

@@ -1,0 +1,14 @@
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files: [alerts.yml]
+
+scrape_configs:
+  - job_name: myriad
+    scheme: https
+    tls_config: {ca_file: /etc/myriad/scrape/ca.crt}
+    # A viewer's token is enough for every alert.
+    authorization: {credentials_file: /etc/myriad/scrape/token}
+    static_configs:
+      - targets: ["myriad:7471"]
