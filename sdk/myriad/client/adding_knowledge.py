@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from myriad.client.bridge import Sender
 from myriad.client.ensuring import Served
 from myriad.client.local_documents import LocalDocuments
 from myriad.client.versions import Source
-from myriad.errors import InvalidInput, MyriadError, NotFound
+from myriad.errors import InvalidInput, MyriadError, NotFound, Overloaded
 from myriad.knowledge import (
     FORMATS,
     LARGEST_DOCUMENT_BYTES,
@@ -29,6 +31,7 @@ Steps = Callable[[str, int, int], None]
 _DOCUMENTS_PER_CALL = 50
 # The server bounds the time for each document, but other clients' documents may be ahead.
 _CALL_S = 3600.0
+_PAUSES_S = (0.2, 1, 4, 15, 45)
 
 
 class Adding:
@@ -157,8 +160,7 @@ class Adding:
             self._served.wait(name)
             while name or base.embedded_passages < base.passages:
                 self._step("embedding", base.embedded_passages, base.passages)
-                call = calls.embed(self._base, self._tenant, name)
-                base, count = self._sender.send(call, _CALL_S)
+                base, count = self._embed_some(name)
                 # Named once, so that two clients cannot take turns to replace each other's vectors.
                 name, self._embedded = "", self._embedded + count
         except MyriadError as error:
@@ -169,6 +171,15 @@ class Adding:
         if former and former != base.embedder_version:
             self._notice = f"Made every vector anew: {base.embedder_version} replaced {former}."
         return base
+
+    def _embed_some(self, name: str) -> tuple[KnowledgeBase, int]:
+        """A provider's limit on requests, or a full queue, is waited out."""
+        call = calls.embed(self._base, self._tenant, name)
+        for pause_s in _PAUSES_S:
+            with suppress(Overloaded):
+                return self._sender.send(call, _CALL_S)
+            time.sleep(pause_s)
+        return self._sender.send(call, _CALL_S)
 
 
 def _read(path: Path) -> bytes:

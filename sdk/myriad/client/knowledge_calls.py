@@ -9,7 +9,7 @@ from myriad.knowledge import Document, KnowledgeBase, Passage, Passages
 from myriad.v1 import knowledge_pb2 as pb
 
 _call = Methods(pb).call
-# The server reads no further, and a message has a limit.
+# Far more than the server reads, and far less than a message holds.
 _QUERY_CHARACTERS = 100_000
 
 
@@ -51,7 +51,7 @@ def upload(tenant: str | None, digest: str, offset: int, data: bytes) -> Call[No
 
 def embed(base: str, tenant: str | None, embedder: str) -> Call[tuple[KnowledgeBase, int]]:
     def read(reply: pb.EmbedPassagesResponse) -> tuple[KnowledgeBase, int]:
-        return one(KnowledgeBase)(reply.base), reply.embedded
+        return one(KnowledgeBase)(reply.knowledge_base), reply.embedded
 
     return _call("EmbedPassages", read, base=base, tenant=tenant, embedder=embedder)
 

@@ -1,7 +1,9 @@
 """Text files, whichever editor saved them."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from myriad.errors import InvalidInput
@@ -16,6 +18,7 @@ _MARKED_ENCODINGS = (
 )
 _HELD_IN_MEMORY_BYTES = 16_000_000
 _CHUNK = 1 << 20
+_SAMPLE_BYTES = 1 << 16
 
 Lines = Callable[[], Iterator[str]]
 """Gives a file's lines from the top each time that it is called."""
@@ -30,10 +33,21 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise InvalidInput(f"{path}: {error.strerror}.", "UNREADABLE_FILE") from None
     if len(raw) > max_bytes:
         raise _too_large(path, max_bytes)
-    text = _decode(raw)
-    if text is None or "\0" in text:
+    if (text := decode_text(raw)) is None:
         raise _not_text(path)
-    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    return text
+
+
+def decode_text(raw: bytes) -> str | None:
+    """The text with plain newlines, or None if these bytes are not text."""
+    for encoding in _encodings(raw):
+        try:
+            text = raw.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    return None
 
 
 def open_lines(path: Path, max_bytes: int) -> Lines:
@@ -62,9 +76,8 @@ def _split(text: str) -> Iterator[str]:
 def _streamed(path: Path) -> Iterator[str]:
     try:
         with path.open("rb") as start:
-            head = start.read(4)
-        marked = (encoding for mark, encoding in _MARKED_ENCODINGS if head.startswith(mark))
-        with path.open(encoding=next(marked, "utf-8-sig"), errors="myriad-cp1252") as file:
+            encoding = _encodings(start.read(_CHUNK))[0]
+        with path.open(encoding=encoding, errors="myriad-cp1252") as file:
             while line := file.readline(_CHUNK):
                 if "\0" in line or len(line) == _CHUNK:
                     raise _not_text(path)
@@ -90,11 +103,31 @@ def _not_text(path: Path) -> InvalidInput:
     return InvalidInput(f"{path}: not a text file. Save it as UTF-8.", "UNREADABLE_FILE")
 
 
-def _decode(raw: bytes) -> str | None:
-    marked = [encoding for mark, encoding in _MARKED_ENCODINGS if raw.startswith(mark)]
-    for encoding in marked[:1] or ["utf-8-sig", "cp1252"]:
-        try:
-            return raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    return None
+def _encodings(raw: bytes) -> list[str]:
+    """Those to try, the likeliest first."""
+    if marked := [encoding for mark, encoding in _MARKED_ENCODINGS if raw.startswith(mark)]:
+        return marked[:1]
+    if b"\0" in (head := raw[:_SAMPLE_BYTES]):
+        return [_unmarked_utf16(head) or "utf-8-sig"]
+    return ["gb18030"] * _is_gb18030(raw) + ["utf-8-sig", "cp1252"]
+
+
+def _unmarked_utf16(head: bytes) -> str | None:
+    """Spaces, newlines and Latin letters leave their zeros all on one side."""
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    encoding = "utf-16-le" if odd > even else "utf-16-be"
+    is_text = "".join(head.decode(encoding, "ignore").split()).isprintable()
+    return encoding if is_text and max(even, odd) > max(2 * min(even, odd), 1) else None
+
+
+def _is_gb18030(raw: bytes) -> bool:
+    """Western accents may decode too, but as rare characters that stand alone among letters."""
+    if raw.isascii() or not (first := re.search(rb"[\x80-\xff]", raw)):
+        return False
+    sample = raw[first.start() :][:_SAMPLE_BYTES]
+    with suppress(UnicodeDecodeError):
+        codecs.getincrementaldecoder("utf-8")().decode(sample, len(sample) < _SAMPLE_BYTES)
+        return False
+    runs = re.findall(r"[^\x00-\x7f]+", sample.decode("gb18030", "replace"))
+    common = sum(len(run.encode("gb2312", "ignore")) // 2 for run in runs if len(run) > 1)
+    return 2 * common > sum(map(len, runs))

@@ -179,12 +179,12 @@ class EmbedPassagesRequest(_message.Message):
     def __init__(self, base: _Optional[str] = ..., tenant: _Optional[str] = ..., embedder: _Optional[str] = ...) -> None: ...
 
 class EmbedPassagesResponse(_message.Message):
-    __slots__ = ("base", "embedded")
-    BASE_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("knowledge_base", "embedded")
+    KNOWLEDGE_BASE_FIELD_NUMBER: _ClassVar[int]
     EMBEDDED_FIELD_NUMBER: _ClassVar[int]
-    base: KnowledgeBase
+    knowledge_base: KnowledgeBase
     embedded: int
-    def __init__(self, base: _Optional[_Union[KnowledgeBase, _Mapping]] = ..., embedded: _Optional[int] = ...) -> None: ...
+    def __init__(self, knowledge_base: _Optional[_Union[KnowledgeBase, _Mapping]] = ..., embedded: _Optional[int] = ...) -> None: ...
 
 class SearchPassagesRequest(_message.Message):
     __slots__ = ("base", "tenant", "query", "limit")

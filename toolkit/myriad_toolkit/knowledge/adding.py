@@ -1,0 +1,98 @@
+"""Brings documents into a base, and then gives their passages vectors."""
+
+import asyncio
+import time
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from myriad.errors import Conflict
+from myriad.validation import Spec
+from myriad_toolkit.knowledge.base_file import Arrival, BaseFile, Embedder
+from myriad_toolkit.knowledge.indexer import Indexer, Interrupted
+from myriad_toolkit.knowledge.sections import Unreadable
+from myriad_toolkit.knowledge.shelf import Base
+from myriad_toolkit.knowledge.uploads import Uploads, digest_of
+from myriad_toolkit.knowledge.vectors import BATCH_TEXTS, Vectors, changed
+
+_Line = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
+
+_STEP_S = 2.0
+# Enough for a replica to find texts of like length, and for a provider's delays to overlap.
+_BATCHES_AT_ONCE = 4
+
+
+class NewDocument(Spec):
+    source: Annotated[_Line, Field(min_length=1)]
+    origin: _Line = ""
+    content: bytes = b""
+    digest: str = ""
+
+
+class Intake:
+    def __init__(self, indexer: Indexer, uploads: Uploads) -> None:
+        self._indexer, self._uploads = indexer, uploads
+
+    async def add(self, base: Base, new: NewDocument) -> dict[str, Any] | None:
+        """The document as the base then has it."""
+        is_elsewhere = new.digest and not new.content
+        digest = new.digest if is_elsewhere else await asyncio.to_thread(digest_of, new.content)
+        async with base.writing:
+            stored = await base.read(lambda file: file.document(new.source))
+            if stored and stored["digest"] == digest:
+                arrival = Arrival(new.source, new.origin, digest, stored["size_bytes"])
+                await self._note(base, arrival, stored["problem"])
+            else:
+                take = partial(self._uploads.take, base.tenant, digest)
+                content = await asyncio.to_thread(take) if is_elsewhere else new.content
+                arrival = Arrival(new.source, new.origin, digest, len(content))
+                await self._index(base, arrival, content)
+            return await base.read(lambda file: file.document(new.source))
+
+    async def _index(self, base: Base, arrival: Arrival, content: bytes) -> None:
+        try:
+            await self._indexer.index(base.path, arrival, content)
+        except Interrupted as error:
+            await self._note(base, replace(arrival, digest=""), str(error))
+        except Unreadable as error:
+            await self._note(base, arrival, str(error))
+
+    async def _note(self, base: Base, arrival: Arrival, problem: str) -> None:
+        await asyncio.to_thread(base.within, lambda file: file.note(arrival, problem), True)
+
+
+async def embed_some(base: Base, vectors: Vectors, name: str) -> int:
+    """Returns how many passages it gave a vector."""
+    embedder = await base.read(BaseFile.embedder)
+    if name and (named := await vectors.identify(base.tenant, name, embedder)) != embedder:
+        await base.write(lambda file: file.set_embedder(named))
+        embedder = named
+    if embedder is None:
+        raise Conflict(f"{base.name} has no embedder yet. Name one.", "NO_EMBEDDER")
+    count, until_s = 0, time.monotonic() + _STEP_S
+    while time.monotonic() < until_s:
+        texts = await base.read(lambda file: file.texts_to_embed(BATCH_TEXTS * _BATCHES_AT_ONCE))
+        if not texts:
+            break
+        made = await _embedded(base, vectors, embedder, texts)
+        count += await base.write(partial(_store, embedder, made))
+    return count
+
+
+async def _embedded(
+    base: Base, vectors: Vectors, embedder: Embedder, texts: dict[bytes, str]
+) -> dict[bytes, bytes]:
+    ordered = list(texts.values())
+    batches = (ordered[at : at + BATCH_TEXTS] for at in range(0, len(ordered), BATCH_TEXTS))
+    replies = await asyncio.gather(*(vectors.of_texts(base.tenant, embedder, b) for b in batches))
+    return dict(zip(texts, (row.tobytes() for reply in replies for row in reply), strict=True))
+
+
+def _store(embedder: Embedder, made: dict[bytes, bytes], file: BaseFile) -> int:
+    if (now := file.embedder()) is None or now.version != embedder.version:
+        raise Conflict("Another add has changed the base's embedder.", "EMBEDDER_CHANGED")
+    if len({file.vector_bytes(), *map(len, made.values())} - {None}) > 1:
+        raise changed(embedder, "a model with vectors of another length")
+    return file.set_vectors(made)

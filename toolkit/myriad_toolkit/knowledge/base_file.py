@@ -1,0 +1,240 @@
+"""A base's SQLite file, which is whole after every transaction. All of this blocks."""
+
+import hashlib
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from myriad.errors import Conflict, NotFound
+from myriad.knowledge import MOST_DOCUMENTS
+
+VERSION = 1
+MOST_PASSAGES = 500_000
+# Searches hold passages in memory by blocks of consecutive ids. A block's stamp changes with
+# anything in it, so a small change to a large base costs one block's reading.
+BLOCK_PASSAGES = 4096
+
+_BUSY_S = 30.0
+_STAMP = f"REPLACE INTO blocks VALUES (%s.id / {BLOCK_PASSAGES}, random())"
+_SCHEMA = f"""
+PRAGMA page_size = 16384;
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE embedder (name TEXT NOT NULL, version TEXT NOT NULL, knows_chinese INTEGER NOT NULL);
+CREATE TABLE documents (
+    id INTEGER PRIMARY KEY,
+    source TEXT NOT NULL UNIQUE,
+    origin TEXT NOT NULL DEFAULT '',
+    digest TEXT NOT NULL DEFAULT '',
+    size_bytes INTEGER NOT NULL DEFAULT 0,
+    passages INTEGER NOT NULL DEFAULT 0,
+    problem TEXT NOT NULL DEFAULT '',
+    updated_unix_s REAL NOT NULL DEFAULT 0
+);
+CREATE TABLE passages (
+    id INTEGER PRIMARY KEY,
+    document INTEGER NOT NULL REFERENCES documents ON DELETE CASCADE,
+    place TEXT NOT NULL,
+    context TEXT NOT NULL,
+    text TEXT NOT NULL,
+    digest BLOB NOT NULL, -- Of the context and the text, which are what is embedded.
+    postings BLOB NOT NULL,
+    vector BLOB -- Little-endian 32-bit floats, of length 1.
+);
+CREATE INDEX passages_by_document ON passages (document);
+CREATE INDEX passages_embedded ON passages (digest) WHERE vector IS NOT NULL;
+CREATE INDEX passages_to_embed ON passages (digest) WHERE vector IS NULL;
+CREATE TABLE blocks (number INTEGER PRIMARY KEY, stamp INTEGER NOT NULL);
+CREATE TRIGGER added AFTER INSERT ON passages BEGIN {_STAMP % "new"}; END;
+CREATE TRIGGER changed AFTER UPDATE ON passages BEGIN {_STAMP % "new"}; END;
+CREATE TRIGGER deleted AFTER DELETE ON passages BEGIN {_STAMP % "old"}; END;
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+class Embedder(NamedTuple):
+    name: str
+    version: str
+    knows_chinese: bool
+
+
+class NewPassage(NamedTuple):
+    place: str
+    context: str
+    text: str
+    postings: bytes
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """One version of a document."""
+
+    source: str
+    origin: str
+    digest: str
+    size_bytes: int
+
+
+class BaseFull(Conflict):
+    reason = "KNOWLEDGE_BASE_FULL"
+
+
+def create(path: Path) -> None:
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft)) as db:
+        db.executescript(_SCHEMA)
+    draft.rename(path)
+
+
+def delete(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
+@contextmanager
+def transaction(path: Path, writes: bool = False) -> Iterator["BaseFile"]:
+    try:
+        uri = f"{path.as_uri()}?mode=rw"
+        with closing(sqlite3.connect(uri, _BUSY_S, uri=True, isolation_level=None)) as db:
+            db.execute("PRAGMA foreign_keys = ON")
+            _check_version(path, db.execute("PRAGMA user_version").fetchone()[0])
+            db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            yield BaseFile(db)
+            db.commit()
+    except sqlite3.DatabaseError as error:
+        if not path.exists():
+            raise NotFound("The base has been removed.", "KNOWLEDGE_BASE_NOT_FOUND") from None
+        raise Conflict(f"Cannot use {path.name}: {error}.", "KNOWLEDGE_BASE_UNUSABLE") from None
+
+
+def _check_version(path: Path, version: int) -> None:
+    if version > VERSION:
+        raise Conflict(
+            f"{path.name} was written by a newer Myriad: its version is {version}, and this one "
+            f"reads {VERSION}. Upgrade, or restore a backup.",
+            "KNOWLEDGE_BASE_TOO_NEW",
+        )
+
+
+class BaseFile:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def totals(self) -> dict[str, Any]:
+        [totals] = self._records(
+            "SELECT count(nullif(passages, 0)) AS documents, ifnull(sum(passages), 0) AS passages,"
+            " ifnull(max(updated_unix_s), 0) AS updated_unix_s FROM documents"
+        )
+        lacking = self._value("SELECT count(*) FROM passages WHERE vector IS NULL")
+        name, version, _ = self.embedder() or ("", "", False)
+        return totals | {
+            "embedded_passages": totals["passages"] - lacking,
+            "embedder": name,
+            "embedder_version": version,
+            "size_bytes": self._value("PRAGMA page_count") * self._value("PRAGMA page_size"),
+        }
+
+    def document(self, source: str) -> dict[str, Any] | None:
+        return next(iter(self._records("SELECT * FROM documents WHERE source = ?", source)), None)
+
+    def documents(self, after: int, most: int) -> list[dict[str, Any]]:
+        return self._records(
+            "SELECT * FROM documents WHERE id > ? ORDER BY id LIMIT ?", after, most
+        )
+
+    def note(self, arrival: Arrival, problem: str) -> int:
+        """Record a document's latest version, leaving its passages. Returns its id."""
+        is_new = not self.document(arrival.source)
+        if is_new and self._value("SELECT count(*) FROM documents") >= MOST_DOCUMENTS:
+            raise BaseFull(f"A base holds at most {MOST_DOCUMENTS:,} documents.")
+        [(document,)] = self._db.execute(
+            "INSERT INTO documents (source, origin, digest, size_bytes, problem, updated_unix_s)"
+            " VALUES (:source, :origin, :digest, :size_bytes, :problem, :now) ON CONFLICT DO UPDATE"
+            " SET (origin, digest, size_bytes, problem, updated_unix_s)"
+            " = (:origin, :digest, :size_bytes, :problem, :now) RETURNING id",
+            asdict(arrival) | {"problem": problem, "now": time.time()},
+        )
+        return int(document)
+
+    def replace_passages(self, document: int, passages: Iterable[NewPassage]) -> int:
+        """Each takes the vector of any passage with its words, so the old ones go last."""
+        newest = self._value("SELECT ifnull(max(id), 0) FROM passages")
+        count = self._db.executemany(
+            "INSERT INTO passages VALUES (NULL, ?1, ?2, ?3, ?4, ?6, ?5,"
+            " (SELECT vector FROM passages WHERE digest = ?6 AND vector IS NOT NULL))",
+            ((document, *each, _digest(each)) for each in passages),
+        ).rowcount
+        self._db.execute("DELETE FROM passages WHERE document = ? AND id <= ?", (document, newest))
+        self._db.execute("UPDATE documents SET passages = ? WHERE id = ?", (count, document))
+        # Counting is slow, and there are no more passages than ids.
+        if newest + count > MOST_PASSAGES and self.totals()["passages"] > MOST_PASSAGES:
+            raise BaseFull(f"A base holds at most {MOST_PASSAGES:,} passages.")
+        return count
+
+    def delete_documents(self, sources: Sequence[str]) -> list[str]:
+        deletion = "DELETE FROM documents WHERE source = ?"
+        return [source for source in sources if self._db.execute(deletion, [source]).rowcount]
+
+    def embedder(self) -> Embedder | None:
+        row = self._db.execute("SELECT * FROM embedder").fetchone()
+        return Embedder(row[0], row[1], bool(row[2])) if row else None
+
+    def set_embedder(self, embedder: Embedder) -> None:
+        former = self.embedder()
+        if former and former.version != embedder.version:
+            self._db.execute("UPDATE passages SET vector = NULL WHERE vector IS NOT NULL")
+        self._db.execute("DELETE FROM embedder")
+        self._db.execute("INSERT INTO embedder VALUES (?, ?, ?)", embedder)
+
+    def vector_bytes(self) -> int | None:
+        query = "SELECT (SELECT length(vector) FROM passages WHERE vector IS NOT NULL)"
+        return self._value(query) or None
+
+    def texts_to_embed(self, most: int) -> dict[bytes, str]:
+        """By digest."""
+        query = "SELECT digest, context, text FROM passages WHERE vector IS NULL GROUP BY 1 LIMIT ?"
+        rows = self._db.execute(query, [most])
+        return {digest: f"{context}\n{text}".lstrip() for digest, context, text in rows}
+
+    def set_vectors(self, by_digest: Mapping[bytes, bytes]) -> int:
+        update = "UPDATE passages SET vector = ?2 WHERE digest = ?1 AND vector IS NULL"
+        return self._db.executemany(update, by_digest.items()).rowcount
+
+    def stamps(self) -> list[tuple[int, int]]:
+        """Each block's number and stamp."""
+        return self._db.execute("SELECT number, stamp FROM blocks ORDER BY 1").fetchall()
+
+    def block(self, number: int) -> list[tuple[int, bytes, bytes | None]]:
+        """Each passage's id, postings and vector."""
+        query = "SELECT id, postings, vector FROM passages WHERE id >= ?1 AND id < ?1 + ?2"
+        return self._db.execute(query, (number * BLOCK_PASSAGES, BLOCK_PASSAGES)).fetchall()
+
+    def vectors(self, passage_ids: Sequence[int]) -> bytes:
+        query = "SELECT vector FROM passages WHERE id = ?"
+        return b"".join(self._db.execute(query, [each]).fetchone()[0] for each in passage_ids)
+
+    def passage(self, passage_id: int) -> dict[str, Any]:
+        return self._records(
+            "SELECT source, place, text FROM passages JOIN documents ON documents.id = document"
+            " WHERE passages.id = ?",
+            passage_id,
+        )[0]
+
+    def _value(self, query: str) -> Any:
+        return self._db.execute(query).fetchone()[0]
+
+    def _records(self, query: str, *parameters: object) -> list[dict[str, Any]]:
+        cursor = self._db.execute(query, parameters)
+        names = [column[0] for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor]
+
+
+def _digest(passage: NewPassage) -> bytes:
+    return hashlib.sha256(f"{passage.context}\n{passage.text}".encode()).digest()[:16]

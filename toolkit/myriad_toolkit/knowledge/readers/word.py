@@ -1,0 +1,84 @@
+"""Word, by its headings."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from myriad.units import format_bytes
+from myriad_toolkit.extras import require_apps
+from myriad_toolkit.knowledge.sections import Heading, Section, Unreadable, under_headings
+
+_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+# A text box is there twice, for newer programs and for older ones.
+_FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
+_MARKS = {f"{_W}tab": "\t", f"{_W}br": "\n", f"{_W}cr": "\n", f"{_W}noBreakHyphen": "-"}
+_OLD_CONTAINER = b"\xd0\xcf\x11\xe0"
+_UNPACKED_BYTES = 200 * 10**6
+
+
+def read(content: bytes) -> Iterator[Section]:
+    _check_container(content)
+    require_apps("Reading a Word document", "docx")
+    import docx
+
+    document = docx.Document(io.BytesIO(content))
+    levels = {style.style_id: _level(style) for style in document.styles}
+    body = document.element.body
+    for twin in list(body.iter(_FALLBACK)):
+        twin.getparent().remove(twin)
+    if not _text(body) and any(True for _ in body.iter(f"{_W}drawing", f"{_W}pict")):
+        raise Unreadable("Scanned: it has pictures and no text. Run OCR on it first.")
+    return under_headings(_blocks(body, levels))
+
+
+def _check_container(content: bytes) -> None:
+    if content.startswith(_OLD_CONTAINER):
+        if "EncryptedPackage".encode("utf-16-le") in content:
+            raise Unreadable("Encrypted. Save a copy that has no password.")
+        raise Unreadable("In Word's old format. Save it as .docx.")
+    if not zipfile.is_zipfile(io.BytesIO(content)):
+        raise Unreadable("Broken: this is not a whole .docx file.")
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > _UNPACKED_BYTES:
+            raise Unreadable(f"Unpacks to more than the limit of {format_bytes(_UNPACKED_BYTES)}.")
+
+
+def _level(style: Any) -> int | None:
+    """Built-in styles have their English names in every language. Others may build on them."""
+    for _ in range(10):
+        if style is None:
+            break
+        if named := re.fullmatch(r"title|heading (\d)", (style.name or "").lower()):
+            return int(named[1] or 0)
+        style = getattr(style, "base_style", None)
+    return None
+
+
+def _blocks(parent: Any, levels: Mapping[str, int | None]) -> Iterator[Heading | str]:
+    for element in parent:
+        if element.tag == f"{_W}p":
+            level = levels.get(element.style)
+            yield _text(element) if level is None else Heading(level, _text(element))
+        elif element.tag == f"{_W}tbl":
+            rows = (row for row in element.iter(f"{_W}tr") if _table_of(row) is element)
+            yield "\n".join(map(_row, rows))
+        else:
+            yield from _blocks(element, levels)  # Such as a content control.
+
+
+def _table_of(row: Any) -> Any:
+    return next(row.iterancestors(f"{_W}tbl"))
+
+
+def _row(row: Any) -> str:
+    cells = (" ".join(_text(cell).split()) for cell in row)
+    return " | ".join(filter(None, cells))
+
+
+def _text(element: Any) -> str:
+    """Unlike python-docx's own, this has tracked insertions, fields' results and text boxes."""
+    marks = _MARKS | {f"{_W}p": "\n"}
+    nodes = element.iter(f"{_W}t", *marks)
+    return "".join(marks.get(node.tag) or node.text or "" for node in nodes).strip()
