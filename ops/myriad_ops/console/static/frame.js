@@ -48,6 +48,7 @@ export function showFrame() {
   addEventListener("hashchange", () => {
     const focused = document.activeElement.id;
     update(links, sections.map(link));
+    cluster().refresh();
     showPage(main);
     scrollTo(0, 0);
     (document.getElementById(focused) ?? main).focus({ preventScroll: true });

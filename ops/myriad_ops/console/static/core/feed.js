@@ -5,7 +5,7 @@ import { h, update } from "./dom.js";
 import { pageSignal } from "./place.js";
 
 const USUAL_EVERY_MS = 2000;
-// A call that is slow, such as for a job on thousands of trays, is made more rarely.
+// A call that is slow twice running, such as for a job on thousands of trays, is made more rarely.
 const REST_PER_CALL_MS = 10;
 const LONGEST_REST_MS = 15_000;
 
@@ -15,6 +15,7 @@ export class Feed {
   #listeners = new Set();
   #timer;
   #round = 0;
+  #tookMs = 0;
   data;
   error;
 
@@ -38,7 +39,9 @@ export class Feed {
     if (signal.aborted || round !== this.#round) return;
     Object.assign(this, outcome);
     if (this.error ? this.error.mayPass : !isFinal(this.data)) {
-      const restMs = Math.min(REST_PER_CALL_MS * (performance.now() - started), LONGEST_REST_MS);
+      const tookMs = performance.now() - started;
+      const restMs = Math.min(REST_PER_CALL_MS * Math.min(tookMs, this.#tookMs), LONGEST_REST_MS);
+      this.#tookMs = tookMs;
       this.#timer = setTimeout(() => this.refresh(), Math.max(everyMs, restMs));
     }
     for (const listener of this.#listeners) listener();

@@ -9,8 +9,10 @@ export function applyTheme() {
   dispatchEvent(new Event("themechange"));
 }
 
+export const isDark = () => document.documentElement.dataset.theme === "dark";
+
 export function switchTheme() {
-  localStorage.setItem(KEY, document.documentElement.dataset.theme === "dark" ? "light" : "dark");
+  localStorage.setItem(KEY, isDark() ? "light" : "dark");
   applyTheme();
 }
 

@@ -4,11 +4,12 @@ import { call } from "../core/api.js";
 import { h, update } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
 import { words } from "../core/format.js";
-import { remember } from "../core/place.js";
+import { pageSignal, remember } from "../core/place.js";
 import { session } from "../core/session.js";
 import { card } from "../ui/parts.js";
 import { cabinetPanel, trayFacts } from "./cabinet.js";
 import { Floor } from "./floor.js";
+import { colourJobs } from "./job-colours.js";
 import { findTray, spreadOut } from "./pools.js";
 import { needsSensors, VIEWS } from "./views.js";
 
@@ -46,6 +47,7 @@ export function clusterMap(query) {
   }
 
   feed.watch(render);
+  addEventListener("themechange", render, { signal: pageSignal() });
   const head = { title: "Cabinets and trays", basis: "simulated", aside: offered.length > 1 && buttons };
   return card(head, feed.show(() => null), h(".map", floor.element, side));
 }
@@ -53,5 +55,5 @@ export function clusterMap(query) {
 async function load(by) {
   const [floor, readings] = await Promise.all([call("floor"), needsSensors(by) && call("sensors")]);
   const pools = floor.pools.map((pool) => spreadOut(pool, Object.hasOwn(readings, pool.name) ? readings[pool.name] : []));
-  return { ...floor, pools, hasReadings: Boolean(readings) };
+  return { ...floor, pools, colours: colourJobs(pools), hasReadings: Boolean(readings) };
 }

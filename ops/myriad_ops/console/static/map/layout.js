@@ -18,8 +18,8 @@ export function layOut(pools, width, height) {
 
 function bestGrid(pool, width, pitch) {
   const least = Math.ceil(pool.cabinetTrays / MOST_TRAYS_IN_A_COLUMN);
-  const mayFold = pitch >= LABELLED_FROM && pool.cabinetTrays >= 4;
-  const grids = (mayFold ? [least, 2 * least] : [least]).map((columns) => new Grid(pool, width, pitch, columns));
+  const mayFold = pitch >= LABELLED_FROM && pool.cabinetTrays % 4 === 0;
+  const grids = (mayFold ? [1, 2, 4] : [1]).map((folds) => folds * least).map((columns) => new Grid(pool, width, pitch, columns));
   return grids.reduce((best, grid) => (grid.height < best.height ? grid : best));
 }
 
@@ -29,13 +29,13 @@ class Grid {
     this.isLabelled = pitch >= LABELLED_FROM;
     // Trays of many chips are drawn taller, so that area goes with chips from pool to pool.
     this.pitch = pitch * (pool.tray_chips > 4 && !this.isLabelled ? 2 : 1);
-    this.slit = this.isLabelled ? 4 : pitch >= 12 ? 2 : pitch >= 3 ? 1 : 0;
-    this.padding = this.isLabelled ? 8 : pitch >= 8 ? 4 : pitch >= 4 ? 2 : 1;
+    this.slit = this.isLabelled ? 4 : pitch >= 12 ? 2 : pitch >= 6 ? 1 : 0;
+    this.padding = this.isLabelled ? 8 : pitch >= 8 ? 4 : pitch >= 6 ? 2 : 0;
     this.caption = this.isLabelled ? 24 : pitch >= 8 ? 16 : 0;
     this.gap = Math.min(Math.max(Math.round(pitch * 0.7), 3), 14);
     this.rows = Math.ceil(pool.cabinetTrays / columns);
 
-    const trayWidth = this.isLabelled ? 130 + Math.min(pool.tray_chips, 8) * pitch * 0.55 : pitch * 3.6;
+    const trayWidth = this.isLabelled ? 130 + Math.min(pool.tray_chips, 8) * pitch * 0.55 : pitch * 4.2;
     const least = columns * trayWidth + 2 * this.padding + this.gap;
     const fitting = Math.floor((width + this.gap) / least);
     const floorRows = Math.ceil(pool.cabinets.length / Math.max(fitting, 1));

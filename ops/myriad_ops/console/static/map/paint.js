@@ -5,6 +5,8 @@ import { chipsOn, traysIn } from "./pools.js";
 
 const DIMMED = 0.16;
 const CHIPS_APART_FROM = 7;
+const CROSSED_FROM = 9;
+const SIGN = 15;
 
 /** `view` gives each chip's `colour` and each tray's `label`. With `isLit`, the other chips fade. */
 export function paint(canvas, grid, view, isLit) {
@@ -15,7 +17,7 @@ export function paint(canvas, grid, view, isLit) {
 
   pool.cabinets.forEach((cabinet, place) => {
     const box = grid.cabinetBox(place);
-    pen.box(box, "cabinet", grid.padding + 2);
+    if (grid.padding) pen.box(box, "cabinet", grid.padding + 2);
     if (grid.caption) {
       const name = box.width > 90 ? `cabinet-${cabinet}` : String(cabinet);
       pen.text(name, box.x + grid.padding + 2, box.y + grid.padding + grid.caption / 2 - 2, "soft", grid.isLabelled ? 12 : 10);
@@ -25,6 +27,29 @@ export function paint(canvas, grid, view, isLit) {
       if (grid.isLabelled) paintLabelled(pen, grid.trayBox(place, slot), chips, tray, view.label(pool, tray));
       else paintChips(pen, grid.trayBox(place, slot), chips, grid.slit);
     });
+    if (!grid.slit && grid.pitch > 2) engrave(pen, box, grid.pitch);
+  });
+  if (!grid.isLabelled) markTrouble(pen, grid, view);
+}
+
+/** Real gaps between such thin trays would shimmer, so faint lines stand for them. */
+function engrave(pen, { x, y, width, height }, pitch) {
+  for (let down = pitch; down < height; down += pitch) pen.box({ x, y: y + down - 1, width, height: 1 }, "card", 0, 0.17);
+}
+
+/** One tray that is down can be three pixels among half a million, so it gets a sign. */
+function markTrouble(pen, grid, view) {
+  const { pool } = grid;
+  pool.cabinets.forEach((cabinet, place) => {
+    const down = traysIn(pool, cabinet).filter((tray) => view.colour(pool, tray * pool.tray_chips) === "down");
+    if (!down.length) return;
+    const { x, y, width, height } = grid.trayBox(place, down[Math.floor(down.length / 2)] % pool.cabinetTrays);
+    if (height >= CROSSED_FROM) return;
+    const middle = Math.min(Math.max(y + height / 2, SIGN / 2), grid.height - SIGN / 2);
+    const around = (side) => ({ x: x + (width - side) / 2, y: middle - side / 2, width: side, height: side });
+    pen.box(around(SIGN), "card", SIGN);
+    pen.box(around(SIGN - 3), "down", SIGN);
+    pen.cross(around(SIGN - 4));
   });
 }
 
@@ -35,12 +60,15 @@ function paintLabelled(pen, box, chips, tray, label) {
   pen.box(box, "card", 6);
   pen.text(String(tray), box.x + 9, middle, "faint", 11);
   paintChips(pen, { x: start, y: Math.round(middle - side / 2), width, height: side }, chips, 3);
-  pen.text(label.text, start + width + 10, middle, label.colour ?? "ink", 12.5, box.x + box.width - start - width - 18);
+  const [from, to] = [start + width + 10, box.x + box.width - 10];
+  const room = to - from - pen.text(label.text, from, middle, label.colour ?? "ink", 12.5, to - from);
+  const noteWidth = label.note ? pen.measure(label.note, 11.5) : Infinity;
+  if (noteWidth + 12 < room) pen.text(label.note, to - noteWidth, middle, "faint", 11.5);
 }
 
 /** Chips are drawn apart where there is room, and otherwise as stretches of one colour. */
 function paintChips(pen, { x, y, width, height }, chips, slit) {
-  const isApart = width / chips.length >= CHIPS_APART_FROM && height >= 4;
+  const isApart = width / chips.length >= CHIPS_APART_FROM && slit > 0;
   const gap = isApart ? slit : 0;
   const edge = (index) => Math.round(x + (index * (width + gap)) / chips.length);
   let first = 0;
@@ -49,7 +77,7 @@ function paintChips(pen, { x, y, width, height }, chips, slit) {
     if (!isApart && next?.colour === colour && next.isDim === isDim) return;
     const box = { x: edge(first), y, width: edge(index + 1) - edge(first) - gap, height };
     pen.box(box, colour, isApart ? Math.min(height / 5, 4) : 0, isDim ? DIMMED : 1);
-    if (colour === "down" && isApart && height >= 9) pen.cross(box);
+    if (colour === "down" && height >= CROSSED_FROM) pen.cross(box);
     first = index + 1;
   });
 }
@@ -92,11 +120,16 @@ class Pen {
     context.stroke();
   }
 
+  measure(text, size) {
+    this.context.font = `500 ${size}px ${this.font}`;
+    return this.context.measureText(text).width;
+  }
+
+  /** Cuts the text to fit `room`, and returns the width that it took. */
   text(text, x, y, colour, size, room = Infinity) {
-    const context = this.#dip(colour);
-    context.font = `500 ${size}px ${this.font}`;
     let shown = text.slice(0, 80);
-    while (shown.length > 1 && context.measureText(shown).width > room) shown = `${shown.slice(0, -2)}…`;
-    context.fillText(shown, x, y + 0.5);
+    while (this.measure(shown, size) > room && shown.length > 1) shown = `${shown.slice(0, -2)}…`;
+    this.#dip(colour).fillText(shown, x, y + 0.5);
+    return this.measure(shown, size);
   }
 }

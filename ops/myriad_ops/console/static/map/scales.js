@@ -1,8 +1,8 @@
-// Colour scales whose lightness rises steadily, so that they read the same without colour vision.
-// They follow the look of viridis and inferno.
+// Colour scales that vary in lightness and from blue to yellow, and never from red to green.
 
-export const VIRIDIS = [[68, 20, 100], [59, 82, 139], [33, 145, 140], [94, 201, 98], [240, 226, 60]];
-export const INFERNO = [[40, 22, 96], [112, 30, 118], [188, 55, 84], [243, 125, 32], [250, 232, 110]];
+export const POWER = [[244, 244, 205], [168, 220, 188], [72, 178, 192], [44, 128, 186], [48, 82, 172]];
+// At 20, 35 … 95 °C. Full load on liquid is still blue, and only throttling is red.
+export const HEAT = [[44, 62, 150], [62, 112, 190], [112, 170, 214], [184, 218, 232], [248, 200, 104], [190, 24, 36]];
 
 const SHADES = 64;
 

@@ -1,11 +1,12 @@
 // The ways to colour the map. Each gives a chip's `colour`, a tray's `label`, and a `legend`.
 
 import { NONE, percent, watts } from "../core/format.js";
+import { isDark } from "../core/theme.js";
+import { SERIES } from "./job-colours.js";
 import { categoryLegend, scaleLegend } from "./legends.js";
 import { chipsOn } from "./pools.js";
-import { INFERNO, VIRIDIS, shade } from "./scales.js";
+import { HEAT, POWER, shade } from "./scales.js";
 
-const SERIES = 8;
 const COOLEST_C = 20;
 const HOTTEST_C = 95;
 
@@ -53,7 +54,9 @@ function byCategory(floor, title, keyOf, describe) {
     label(pool, tray) {
       const all = kindsOn(pool, tray);
       const notable = all.filter(({ key }) => key !== "free" && key !== "healthy");
-      return notable.length ? { text: notable.map(({ label }) => label).join(", ") } : { text: all[0].label, colour: "faint" };
+      if (!notable.length) return { text: all[0].label, colour: "faint" };
+      const tenants = chipsOn(pool, tray).filter((chip) => kindOf(pool, chip).job).map((chip) => floor.tenants[pool.tenant[chip]]);
+      return { text: notable.map(({ label }) => label).join(", "), note: [...new Set(tenants)].join(", ") };
     },
     legend: (light) => categoryLegend(title, floor.pools, kindOf, light),
   };
@@ -75,7 +78,7 @@ export const VIEWS = {
   job: (floor) =>
     byCategory(floor, "Largest jobs", (pool, chip) => useOf(pool, chip, pool.job[chip]), (number) => ({
       label: floor.names[number] ?? `job-${number}`,
-      colour: `series-${(number - 1) % SERIES}`,
+      colour: `series-${floor.colours.get(number)}`,
       job: `job-${number}`,
     })),
   tenant: (floor) =>
@@ -90,7 +93,8 @@ export const VIEWS = {
       valueOf: (pool, tray) => pool.watts[tray],
       shareOf: (pool, tray) => pool.watts[tray] / pool.full_tray_watts,
       format: watts,
-      stops: VIRIDIS,
+      // More power stands out more against the page.
+      stops: isDark() ? POWER.toReversed() : POWER,
       marks: [0, 0.25, 0.5, 0.75, 1].map((share) => percent(share)),
       isSummed: true,
     }),
@@ -100,7 +104,7 @@ export const VIEWS = {
       valueOf: (pool, tray) => pool.celsius[tray],
       shareOf: (pool, tray) => (pool.celsius[tray] - COOLEST_C) / (HOTTEST_C - COOLEST_C),
       format: (celsius) => `${Math.round(celsius)} °C`,
-      stops: INFERNO,
+      stops: HEAT,
       marks: [0, 1, 2, 3].map((third) => `${COOLEST_C + (third * (HOTTEST_C - COOLEST_C)) / 3} °C`),
     }),
 };

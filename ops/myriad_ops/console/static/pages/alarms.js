@@ -1,7 +1,7 @@
 import { call } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { Feed, once } from "../core/feed.js";
-import { ago, count, duration, words } from "../core/format.js";
+import { ago, count, duration, sentence, words } from "../core/format.js";
 import { href, hrefWith } from "../core/place.js";
 import { card, facts, heading, named, status, tabs } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
@@ -57,7 +57,7 @@ function holds({ holds, next_page_token }) {
 
 function diagnosis(target) {
   const finding = ({ part, cause, evidence, advice }) =>
-    h(".finding", h("p.large", cause), facts([["Part", part], ["Evidence", evidence.map((line) => h("", line))], ["Advice", advice]]));
+    h(".finding", h("p.large", sentence(cause)), facts([["Part", part], ["Evidence", evidence.map((line) => h("", line))], ["Advice", advice]]));
   const render = ({ findings }) => (findings.length ? findings.map(finding) : empty("check", "Nothing points to a fault here"));
   const aside = [target.includes("/tray-") && h("a", { href: href([], { by: "health", tray: target }) }, "On the map"), h("a", { href: hrefWith({ target: null }) }, "Close")];
   return card({ title: `Diagnosis of ${target}`, basis: "simulated", aside }, once(() => call("Diagnose", { subject: target })).show(render));

@@ -2,7 +2,7 @@ import { call } from "../core/api.js";
 import { cluster } from "../core/cluster.js";
 import { h } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { count, counted, duration, NONE, percent, sum, words } from "../core/format.js";
+import { count, counted, duration, NONE, percent, sentence, sum, words } from "../core/format.js";
 import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { placementMap } from "../map/placement.js";
@@ -47,7 +47,7 @@ export function jobPage(query, id) {
     feed.show(({ job, why }) => [top(job, feed), why && waitingCard(why), tiles(job)]),
     ofRealJobs,
     placement,
-    feed.showIfAny(({ job, events }) => h(".pair", job.plan && stepCard(job), job.attempts > 0 && lostCard(job), eventsCard(job, events), specCard(job))),
+    feed.showIfAny(({ job, events }) => h(".pair", h(".stack", job.plan && stepCard(job), specCard(job)), h(".stack", job.attempts > 0 && lostCard(job), eventsCard(job, events)))),
   ];
 }
 
@@ -73,7 +73,7 @@ function top(job, feed) {
   return heading(job.name, {
     back: { label: "Jobs", href: href(["jobs"], { view: hasEnded(job) ? "all" : isWaiting(job) ? "waiting" : "running" }) },
     beside: [status(job.state), basisBadge(isReal(job) ? "real" : "simulated")],
-    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by}`, !isWaiting(job) && job.reason && [h("br"), job.reason]],
+    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by}`, !isWaiting(job) && job.reason && [h("br"), sentence(job.reason)]],
     actions: session.mayChange && !hasEnded(job) && h("button", { onclick: cancel }, "Cancel job"),
   });
 }
@@ -84,7 +84,7 @@ function waitingCard({ summary, refusal, blocking_jobs, jobs_ahead, estimated_st
   const blockers = h("span.links", blocking_jobs.slice(0, MOST_BLOCKERS_SHOWN).map((id) => jobLink(id)), more > 0 && `and ${more} more`);
   return card(
     { title: "Why it waits" },
-    h("p.large", refusal?.message ?? summary),
+    h("p.large", sentence(refusal?.message ?? summary)),
     refusal &&
       facts([
         ["Cause", words(refusal.cause)],
@@ -104,7 +104,7 @@ function tiles(job) {
   const done = bar([{ label: "Done", value: job.progress, colour: "accent" }], 1);
   return h(
     ".tiles",
-    hasEnd(job) && tile("Progress", percent(job.progress, 1), job.output && `Made ${job.output}`, done),
+    hasEnd(job) && tile("Progress", percent(job.progress, 1), job.output ? `Made ${job.output}` : isReal(job) ? "Measured" : "Simulated", done),
     job.kind === "serve" && tile("Replicas ready", count(job.ready_replicas)),
     tile("Chips", count(chips), `Priority ${job.spec.priority}, ${job.spec.preemptible ? "" : "not "}preemptible`),
     tile("Waited", since(job.submit_s, job.start_s), "In cluster time"),
@@ -140,7 +140,7 @@ const DURATIONS = ["duration", "time_limit", "checkpoint_interval"];
 
 function specCard({ spec }) {
   // A command's environment may hold keys, and a screen is often shared.
-  const { name, tenant, simulate, env, files, model, ...rest } = spec;
+  const { name, tenant, kind, simulate, env, files, model, ...rest } = spec;
   const text = (key, value) => {
     if (DURATIONS.includes(key)) return duration(value);
     if (typeof value !== "object") return Number.isInteger(value) ? count(value) : String(value);

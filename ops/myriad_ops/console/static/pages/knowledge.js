@@ -3,7 +3,6 @@ import { h } from "../core/dom.js";
 import { Feed, once } from "../core/feed.js";
 import { bytes, count, counted, date } from "../core/format.js";
 import { go, href, hrefWith } from "../core/place.js";
-import { session } from "../core/session.js";
 import { meter } from "../ui/bars.js";
 import { card, heading, named, status, tenantFilter } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
@@ -31,7 +30,7 @@ export function basePage({ tenant, page, q }, base) {
   const feed = new Feed(() => call("ListDocuments", { base, tenant, page_token: page }), { everyMs: EVERY_MS });
   return [
     heading(base, { back: { label: "Knowledge", href: href(["knowledge"], { tenant }) } }),
-    session.mayChange && card({ title: "Search" }, searchForm(q), q && once(() => call("SearchPassages", { base, tenant, query: q })).show(passages)),
+    card({ title: "Search" }, searchForm(q), q && once(() => call("SearchPassages", { base, tenant, query: q })).show(passages)),
     card({ title: "Documents" }, feed.show(documents)),
   ];
 }

@@ -2,7 +2,7 @@ import { call } from "../core/api.js";
 import { cluster } from "../core/cluster.js";
 import { h } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { ago, count, counted, duration, percent, sum } from "../core/format.js";
+import { ago, count, counted, duration, percent, sentence, sum } from "../core/format.js";
 import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { clusterMap } from "../map/cluster-map.js";
@@ -36,7 +36,7 @@ function tiles({ chips, chips_free, pools, tenants, jobs_running, jobs_waiting }
   return h(
     ".tiles",
     tile("Chips in use", percent(leased / chips), `${count(leased)} of ${count(chips)}`, bar([{ label: "In use", value: leased, colour: "accent" }], chips)),
-    tile("Chips free", count(chips_free), `${count(total("domains_free"))} of ${counted(total("domains"), "domain")} wholly free`),
+    tile("Chips free", count(chips_free), `${count(total("domains_free"))} of ${counted(total("domains"), "domain")} free`),
     tile("Out of service", count(out), out ? "Chips down or held" : "No idle chip is down or held"),
     tile("Jobs running", count(jobs_running), session.isAdmin ? `In ${counted(pools.length, "pool")}` : "Of all tenants"),
     tile("Jobs waiting", count(jobs_waiting), jobs_waiting ? (session.isAdmin ? "Pending or recovering" : own) : "The queue is empty"),
@@ -46,7 +46,7 @@ function tiles({ chips, chips_free, pools, tenants, jobs_running, jobs_waiting }
 function waiting({ rows, time_s }) {
   if (!rows.length) return empty("check", "Nothing is waiting", "To start a job:", "myriad submit job.yaml");
   const columns = {
-    "~Job": (job) => named(jobLink(job.id, job.name), job.refusal?.message ?? job.reason),
+    "~Job": (job) => named(jobLink(job.id, job.name), sentence(job.refusal?.message ?? job.reason)),
     ">Chips": (job) => count(job.chips),
     ">Age": (job) => duration(time_s - job.submit_s),
   };
@@ -56,9 +56,11 @@ function waiting({ rows, time_s }) {
 function alarms({ active, time_s }) {
   if (!active.length) return empty("check", "No alarms", "No tray or cabinet reports a fault.");
   const columns = {
-    "~Alarm": (alarm) => named(h("a", { href: href(["alarms"], { target: alarm.source }) }, alarm.origin), alarm.message),
+    "~Alarm": (alarm) => named(h("a", { href: href(["alarms"], { target: alarm.source }) }, alarm.origin), [alarm.message, alarm.others > 0 && `, and ${alarm.others} more like it`]),
     Severity: (alarm) => status(alarm.severity),
     ">Raised": (alarm) => ago(alarm.time_s, time_s),
   };
-  return table(columns, active.slice(0, ROWS));
+  // One leak raises the same alarm on every tray of its cabinet.
+  const alike = [...Map.groupBy(active, (alarm) => alarm.message).values()];
+  return table(columns, alike.slice(0, ROWS).map(([first, ...others]) => ({ ...first, others: others.length })));
 }

@@ -27,9 +27,9 @@ export function layoutsOf(plan) {
 /** `nowS` is a running job's step, which others' traffic or a fault may have lengthened. */
 export function planDetails(plan, { nowS = plan.step_s, runnerUp } = {}) {
   const slowed = nowS > 1.001 * plan.step_s && { label: "Shared uplinks or faults", value: nowS - plan.step_s, colour: "series-4" };
-  const range = ` · 80% range as planned ${seconds(plan.step_s_low)} to ${seconds(plan.step_s_high)}`;
+  const range = ` estimated at ${seconds(plan.step_s_low)} to ${seconds(plan.step_s_high)}, an 80% range`;
   return [
-    h("p.large", h("b", seconds(nowS)), range),
+    h("p.large", h("b", seconds(nowS)), h("small", range)),
     breakdown([...stepParts(plan), slowed].filter(Boolean), seconds),
     facts([
       ["Layout", layoutsOf(plan)],

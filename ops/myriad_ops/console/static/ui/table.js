@@ -11,8 +11,9 @@ import { here, hrefWith } from "../core/place.js";
 export function table(columns, rows, keyOf = () => null) {
   const shown = Object.entries(columns).filter(([, cellOf]) => cellOf);
   const kind = (header) => ({ ">": "number", "~": "prose" })[header[0]] ?? "";
-  const headers = shown.map(([header]) => h(`th.${kind(header)}`, { scope: "col" }, header.replace(/^[>~]/, "")));
-  const cells = (row, index) => shown.map(([header, cellOf]) => h(`td.${kind(header)}`, cellOf(row, index) ?? NONE));
+  const label = (header) => header.replace(/^[>~]/, "");
+  const headers = shown.map(([header]) => h(`th.${kind(header)}`, { scope: "col" }, label(header)));
+  const cells = (row, index) => shown.map(([header, cellOf]) => h(`td.${kind(header)}`, { "data-label": label(header) }, cellOf(row, index) ?? NONE));
   const body = rows.map((row, index) => h("tr", { "data-key": keyOf(row) }, cells(row, index)));
   return h(".scroll", h("table", h("thead", h("tr", headers)), h("tbody", body)));
 }
