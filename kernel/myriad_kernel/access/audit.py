@@ -13,7 +13,6 @@ from myriad.errors import Unavailable
 from myriad.resources import Role
 from myriad_kernel.access.caller import Caller
 from myriad_kernel.access.calls import OK, Call
-from myriad_kernel.access.gate import TOKEN_PREFIX
 from myriad_kernel.access.pacing import Allowance
 from myriad_kernel.store.access import save_audit_entries
 
@@ -27,7 +26,8 @@ _LONGEST_SUBJECT = 200
 # For each token, and for all unknown ones together. Beyond this, failures are only counted.
 _FAILURES_PER_S, _FAILURES_BURST = 0.1, 100
 _SUM_UP_EVERY_S = 60.0
-_SECRET = re.compile(rf"{TOKEN_PREFIX}[\w-]{{32,}}")
+# A token, or the key in an app's link.
+_SECRET = re.compile(r"(myriad|link)_[\w-]{32,}")
 
 
 class AuditLog:

@@ -26,6 +26,7 @@ CALLERS = {
 class Site:
     def __init__(self, home):
         self.home, self.in_use, self._clients = home, set(), []
+        self.quotas = {}
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever)
         self._thread.start()
@@ -60,7 +61,9 @@ class Site:
     async def _start(self):
         self.engine = open_database(self.home / "myriad.db")
         migrate(self.engine)
-        self.registry = Registry(self.engine, self.home / "registry", lambda _: self.in_use)
+        self.registry = Registry(
+            self.engine, self.home / "registry", lambda _: self.in_use, self.quotas.get
+        )
         self._rpc = RpcServer("127.0.0.1", 0, Gate({token_hash(t): c for t, c in CALLERS.items()}))
         self.address = self._rpc.address
         await self._rpc.start([RegistryService(self.registry, lambda tenant, name: None)])

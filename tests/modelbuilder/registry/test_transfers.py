@@ -168,3 +168,22 @@ def test_adding_again_mends_a_file_lost_from_the_disk(site, user):
     assert user.models.add("base").reference == "base@1"
     assert user.datasets.add("rows.jsonl") == rows
     assert len(site.stored()) == 5
+
+
+def test_a_tenant_stores_no_more_than_its_quota(site, user):
+    site.quotas["default"] = 2 * CHUNK_BYTES
+    large = Path("large")
+    large.write_bytes(os.urandom(CHUNK_BYTES + 10))
+    with pytest.raises(Interrupted):
+        upload(user._transport, {"a": large}, "a", None, stop_after("uploading", CHUNK_BYTES))
+    large.write_bytes(os.urandom(CHUNK_BYTES + 10))
+    # What has partly arrived counts too.
+    with pytest.raises(Overloaded, match="ask an admin to raise its `storage`"):
+        upload(user._transport, {"a": large}, "a", None, None)
+    assert upload(site.client("other")._transport, {"a": large}, "a", None, None)
+    assert user.models.add(model_folder("small"))
+    site.quotas["default"] = CHUNK_BYTES + user.models.get("small").size_bytes
+    with pytest.raises(Overloaded):
+        user.datasets.add(rows_file("rows.jsonl"))
+    user.models.remove("small")
+    assert user.datasets.add("rows.jsonl")

@@ -1,0 +1,186 @@
+"""Every RPC and HTTP route that the server has, tried by those who must get nothing from it.
+
+One tenant has a thing of every kind. A new method or route is covered as it stands. A new kind of
+thing needs a line in `estate`.
+"""
+
+import re
+import sqlite3
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from tests import servers
+from tests.model_files import model_folder, rows_file
+from tests.ops.access.walking import TellingServer, Walker
+from tests.ops.serving.provider import providing
+
+OPEN_SERVICES = {"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"}
+OPEN_ROUTES = {
+    "GET /healthz",
+    "GET /readyz",
+    # The console's and the apps' own files, which hold no data.
+    "GET /",
+    "GET /console/static/{name:path}",
+    "GET /apps/-/{file}",
+    "GET /apps/{tenant}/{name}",
+}
+READING = re.compile(r"(POST /console/api/)?(Get|List|Watch|Read|Explain|Search)[A-Z]\w+|GET .*")
+
+OWNER = "aviary"
+# Inside the owner's things, and in no request.
+SECRET = "hush7f3"
+NAMES = ("falcon", "kestrel", "osprey", "harrier")
+CLUSTER = servers.MIXED | {
+    "tenants": [{"name": OWNER, "quota": 128}, {"name": "vision", "quota": 64}],
+    "allow_commands": [OWNER],
+}
+APP = {
+    "name": "falcon",
+    "description": SECRET,
+    "blocks": {"check": {"type": "approval", "question": SECRET}},
+}
+
+
+@pytest.fixture(scope="module")
+def estate(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("estate")
+    cluster = servers.write_yaml(folder / "cluster.yaml", CLUSTER)
+    options = f"--cluster={cluster}", "--tray-actors=1", "--cpus=8", "--rate-limit=0"
+    with (
+        TellingServer(folder / "home", *options) as server,
+        server.client() as admin,
+        server.client(
+            token=(token := admin.tokens.create(OWNER, "user", name=SECRET)).token
+        ) as own,
+        providing() as provider,
+        Walker(server, admin.cluster(), tenant="vision", name="falcon") as walker,
+    ):
+        admin.models.add_remote("falcon", SECRET, base_url=provider.url, tenant=OWNER)
+        weights = own.models.add(model_folder(folder / "kestrel", note=SECRET))
+        own.datasets.add(rows_file(folder / "falcon.jsonl"))
+        own.routes.apply({"name": "osprey", "models": ["falcon"]})
+        own.chat("osprey", "Hi")
+        (folder / "report.txt").write_text(f"The report says {SECRET}.")
+        own.knowledge.add("falcon", folder / "report.txt", vectors=False)
+        printing = {"kind": "command", "name": SECRET, "command": f"echo {SECRET}"}
+        jobs = [
+            own.wait(own.submit(printing).id),
+            own.submit(servers.gang(name=SECRET, pool="hopper")),
+            own.submit({"kind": "serve", "name": "harrier", "model": "falcon"}),
+        ]
+        servers.eventually(lambda: own.job(jobs[-1].id).ready_replicas)
+        hold = admin.create_hold({"targets": ["hopper"]})
+        app = own.apps.deploy(APP)
+        run = own.apps.wait(own.apps.start("falcon", text=SECRET).id)
+        ids = [each.id for each in (*jobs, run, hold, token)]
+        yield SimpleNamespace(
+            server=server,
+            admin=admin,
+            walker=walker,
+            provider=provider,
+            token=token.token,
+            link=app.url.partition("#key=")[2],
+            own_ids=[each.id for each in (*jobs, run)],
+            values=[*ids, *NAMES, "app/falcon", weights.files[0].digest],
+        )
+    for event in ("rpc_failed", "request_failed"):
+        assert not servers.logged(server, event)
+
+
+def holdings(estate):
+    """Every stored row and knowledge base of the owner's, and what its provider has been asked."""
+    home, rows = estate.server.home, set()
+    with closing(sqlite3.connect(home.database)) as database:
+        tables = [name for (name,) in database.execute("SELECT tbl_name FROM sqlite_master")]
+        for table in set(tables) - {"audit", "token_usage", "sqlite_sequence"}:
+            every = map(repr, database.execute(f'SELECT * FROM "{table}"'))
+            rows |= {row for row in every if table == "holds" or OWNER in row or SECRET in row}
+        rows.discard(repr(database.execute("SELECT * FROM cluster").fetchone()))
+    bases = estate.admin.knowledge.list(tenant=OWNER)
+    return rows, bases, estate.admin.cluster().etag, len(estate.provider.heard)
+
+
+def walked(estate, token, values=None, tenants=("", OWNER)):
+    """The answers from all but the open routes, having checked that nothing changed."""
+    before = holdings(estate)
+    answers = list(estate.walker.walk(token, values or estate.values, tenants))
+    assert holdings(estate) == before
+    assert [each for each in answers if each.status in ("INTERNAL", "UNKNOWN")] == []
+    for each in answers:
+        assert each.target not in OPEN_ROUTES or not leaks(estate, each)
+    return [each for each in answers if each.target not in OPEN_ROUTES]
+
+
+def leaks(estate, answer):
+    known = (SECRET, OWNER, *NAMES, *estate.own_ids)
+    return [
+        word
+        for word in known
+        if word not in answer.sent and re.search(rf"{word}(?!\d)", answer.text)
+    ]
+
+
+def test_only_the_listed_services_and_routes_are_open(estate):
+    standard = {each.full_name for each in estate.walker.services if "myriad" not in each.full_name}
+    assert standard == OPEN_SERVICES
+    assert {" ".join(route) for route in estate.walker.routes} > OPEN_ROUTES
+
+
+@pytest.mark.parametrize("kind", ["missing", "unknown", "revoked", "expired"])
+def test_without_a_good_token_nothing_answers(estate, kind):
+    lifetime = "1ms" if kind == "expired" else None
+    made = estate.admin.tokens.create("default", "admin", expires_in=lifetime)
+    if kind == "revoked":
+        estate.admin.tokens.revoke(made.id)
+    token = {"missing": None, "unknown": made.token[:-1]}.get(kind, made.token)
+    answers = walked(estate, token, ["falcon"], [OWNER])
+    assert [each for each in answers if each.status != "UNAUTHENTICATED"] == []
+    assert len({each.target for each in answers}) > 100
+
+
+def test_a_viewer_reads_and_changes_nothing(estate):
+    answers = walked(estate, estate.admin.tokens.create(OWNER, "viewer").token, tenants=[OWNER])
+    let_in = {each.target for each in answers if each.status != "PERMISSION_DENIED"}
+    assert {"GetJob", "GetRun", "GET /metrics"} < let_in
+    # The console's own calls are all POSTs. That they change nothing has been checked.
+    own_calls = re.compile(r"POST /console/api/[a-z-]+")
+    assert [t for t in let_in if not (READING.fullmatch(t) or own_calls.fullmatch(t))] == []
+    assert [each for each in answers if estate.link in each.text] == []
+
+
+def test_a_link_opens_its_own_app_alone(estate):
+    values = [value for value in estate.values if "falcon" not in value]
+    answers = walked(estate, estate.link, values, [OWNER])
+    let_in = [each for each in answers if each.status not in ("PERMISSION_DENIED", "NOT_FOUND")]
+    assert [each for each in let_in if each.status == "OK" or leaks(estate, each)] == []
+    assert [each for each in let_in if " /apps/" not in each.target] == []
+
+
+def test_another_tenant_sees_and_changes_nothing(estate):
+    token = estate.admin.tokens.create("vision", "user").token
+    # First, what would list everything or be offered the nearest name.
+    near = ["", *(name[:-1] + "x" for name in NAMES)]
+    answers = walked(estate, token, near, [""])
+    assert [(each, leaks(estate, each)) for each in answers if leaks(estate, each)] == []
+    answers = walked(estate, token)
+    assert [each for each in answers if SECRET in each.text] == []
+    naming = [each for each in answers if re.search(rf"""["']id["']|{OWNER}["'/]""", each.sent)]
+    assert [each for each in naming if each.status == "OK" and leaks(estate, each)] == []
+    assert [each for each in naming if each.status == "OK" and " " not in each.target] == []
+
+
+def test_the_same_walk_reaches_everything_for_the_owner(estate):
+    """Otherwise the others could pass on requests that are merely malformed. It comes last."""
+    before, reached = holdings(estate), set()
+    for each in estate.walker.walk(estate.token, estate.values, [OWNER]):
+        if each.status == "OK":
+            reached.add(each.target)
+    assert holdings(estate) != before
+    print(sorted(set(estate.walker.methods) - reached))
+    assert reached > {
+        *("GetJob", "ReadJobLog", "CancelJob", "GetModel", "DownloadChunk", "GetDataset", "Chat"),
+        *("GetRoute", "DeleteRoute", "GetKnowledgeBase", "GetApp", "StartRun", "GetRun"),
+        *("POST /v1/chat/completions", "POST /console/api/GetJob"),
+    }

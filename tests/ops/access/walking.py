@@ -1,0 +1,172 @@
+"""Finds every RPC and HTTP route of a live server, and makes requests for them.
+
+Run as a module, it is `myriad` with one addition: the server writes its routes to the home.
+"""
+
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+import httpx
+from google.protobuf import descriptor_pool, json_format
+from google.protobuf.message_factory import GetMessageClass
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+
+from myriad.client.connection import CHANNEL_OPTIONS
+from myriad.home import Home
+from myriad_ops.server.child import ChildServer
+
+_HTTP_STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}
+_HTTP_STATUSES |= {404: "NOT_FOUND", 500: "INTERNAL"}
+# The fields that say what a request is about. Each is given the value under test.
+_NAMING = re.compile(r"id|job_id|name|reference|base|app|model|subject|digests?|sources|data")
+# What else requests need in order to be valid, and so to reach the thing that they name.
+_NEEDED = {
+    "messages": [{"role": "CHAT_ROLE_USER", "content": [{"text": "Hi"}]}],
+    "input": ["Hi"],
+    "query": "report",
+    "inputs_json": '{"text": "Hi"}',
+    "alias": "prod",
+    "approve": True,
+    "chips": 1,
+    "changes": {"replicas": 2},
+}
+
+
+class TellingServer(ChildServer):
+    def __init__(self, folder, *options):
+        folder.mkdir()
+        self.home, self.log = Home(folder), folder / "server.log"
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, __file__, "up", "--port=0", "--http-port=0", *options],
+                env=os.environ | {"MYRIAD_HOME": str(folder), "PYTHONSAFEPATH": "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+
+@dataclass(frozen=True)
+class Answer:
+    # An RPC's name, or a method and a route.
+    target: str
+    sent: str
+    # A gRPC status's name, for HTTP too.
+    status: str
+    text: str
+
+
+class Walker(ExitStack):
+    def __init__(self, server, cluster, **usual):
+        """`usual` gives a `tenant`, and a `name` for what holds the thing that a path is about."""
+        super().__init__()
+        self._usual = usual
+        self._channel = self.enter_context(grpc.insecure_channel(cluster.address, CHANNEL_OPTIONS))
+        client = httpx.Client(base_url=cluster.http_url, trust_env=False, timeout=120)
+        self._http = self.enter_context(client)
+        database = ProtoReflectionDescriptorDatabase(self._channel)
+        pool = descriptor_pool.DescriptorPool(database)
+        self.services = [pool.FindServiceByName(name) for name in database.get_services()]
+        own = (service for service in self.services if not service.full_name.startswith("grpc."))
+        self.methods = {method.name: method for service in own for method in service.methods}
+        self.routes = json.loads((server.home.root / "routes.json").read_text())
+
+    def walk(self, token, values, tenants):
+        """Send every RPC and route a request about each value, in each tenant."""
+        headers = {"authorization": f"Bearer {token}"} if token else {}
+        cases = [(value, tenant) for value in values for tenant in tenants]
+        for method in self.methods.values():
+            for fields in _distinct(_filled(method.input_type, *case) for case in cases):
+                yield self._call(method, fields, headers)
+        for verb, path in self.routes:
+            requests = (each for case in cases for each in self._requests(verb, path, *case))
+            for url, body in _distinct(requests):
+                yield self._request(verb, path, url, body, headers)
+
+    def _call(self, method, fields, headers):
+        request = json_format.ParseDict(fields, GetMessageClass(method.input_type)())
+        path = f"/{method.containing_service.full_name}/{method.name}"
+        parse = GetMessageClass(method.output_type).FromString
+        replies = self._channel.unary_stream(path, response_deserializer=parse)(
+            request.SerializeToString(), 120, tuple(headers.items())
+        )
+        try:
+            status, text = "OK", str(next(replies, ""))
+        except grpc.RpcError as error:
+            status, text = error.code().name, error.details()
+        replies.cancel()
+        return Answer(method.name, json.dumps(fields), status, text)
+
+    def _requests(self, verb, path, value, tenant):
+        def parameter(found):
+            if found[1] == "tenant":
+                return tenant or self._usual["tenant"]
+            return self._usual["name"] if "{" in path[found.end() :] else value or "x"
+
+        url = re.sub(r"\{(\w+)(:\w+)?\}", parameter, path)
+        named = {"tenant": tenant} if tenant else {}
+        if method := self.methods.get(path.rpartition("/")[2]):
+            return [(url, _filled(method.input_type, value, tenant))]
+        if verb != "POST":
+            return [(str(httpx.URL(url, params=named)), None)]
+        bodies = [{}, {"text": "Hi"}, {"inputs": {"text": "Hi"}}]
+        if value and "{" not in path:
+            chat = {"messages": [{"role": "user", "content": "Hi"}]}
+            bodies += [{"id": value}, {"model": value} | chat, {"model": value, "input": "Hi"}]
+        return [(url, body | named) for body in bodies] + [(url, body) for body in bodies]
+
+    def _request(self, verb, path, url, body, headers):
+        with self._http.stream(verb, url, json=body, headers=headers) as response:
+            is_endless = "event-stream" in response.headers.get("content-type", "")
+            content = next(response.iter_bytes(), b"") if is_endless else response.read()
+        code = response.status_code
+        status = "OK" if code < 400 else _HTTP_STATUSES.get(code, str(code))
+        return Answer(f"{verb} {path}", f"{url} {body}", status, content.decode(errors="replace"))
+
+
+def _filled(descriptor, value, tenant):
+    fields = {}
+    for field in descriptor.fields:
+        if field.name in _NEEDED:
+            fields[field.name] = _NEEDED[field.name]
+        elif field.name == "tenant" and tenant:
+            fields["tenant"] = tenant
+        elif field.type == field.TYPE_STRING and value and _NAMING.fullmatch(field.name):
+            fields[field.name] = [value] if field.is_repeated else value
+        elif field.name in ("spec", "serve", "models"):
+            inner = _filled(field.message_type, value, tenant)
+            fields[field.name] = [inner] if field.is_repeated else inner
+    return fields
+
+
+def _distinct(items):
+    return {json.dumps(item): item for item in items}.values()
+
+
+def _tell_routes():
+    from myriad_ops.server.http import HttpServer
+
+    start = HttpServer.serve
+
+    def serve(server, sockets):
+        routes = server.config.app.routes
+        listed = [[verb, route.path] for route in routes for verb in route.methods - {"HEAD"}]
+        Path(os.environ["MYRIAD_HOME"], "routes.json").write_text(json.dumps(listed))
+        return start(server, sockets)
+
+    HttpServer.serve = serve
+
+
+if __name__ == "__main__":
+    _tell_routes()
+    runpy.run_module("myriad_ops", run_name="__main__")
