@@ -1,0 +1,23 @@
+import pytest
+
+from tests.toolkit.knowledge import sites
+
+
+@pytest.fixture(scope="module")
+def _shared_site(tmp_path_factory):
+    with sites.running(tmp_path_factory.mktemp("home") / "knowledge") as site:
+        yield site
+
+
+@pytest.fixture
+def site(_shared_site):
+    yield _shared_site
+    _shared_site.gateway.reset()
+    for path in _shared_site.folder.glob("*.db*"):
+        path.unlink()
+
+
+@pytest.fixture
+def knowledge(site):
+    with site.client() as client:
+        yield client.knowledge

@@ -1,0 +1,126 @@
+import json
+import random
+
+import pytest
+
+from myriad.files.text import decode_text, open_lines
+from myriad_toolkit.knowledge.indexing import passages_of
+from myriad_toolkit.knowledge.sections import Unreadable
+from tests.toolkit.knowledge.documents import pdf, rezipped, word
+
+CHINESE = "# 退款政策\n\n顾客在收到商品 7 天内可以申请退款。\n"
+BODY = "word/document.xml"
+
+
+def read(name, content):
+    content = content.encode() if isinstance(content, str) else content
+    return [(each.place, each.text) for each in passages_of(name, content)]
+
+
+def test_markdown_follows_its_headings_but_not_comments_in_code():
+    text = (
+        "---\ntitle: Handbook\n---\n# Leave\n\n## Sick days\n\nTell us.\n\n"
+        "```sh\n# not a heading\n```\n\nHolidays\n--------\nThirty days.\n\n# Pay\n"
+    )
+    assert read("a.md", text) == [
+        ("Handbook > Leave > Sick days", "Sick days\n\nTell us.\n\n```sh\n# not a heading\n```"),
+        ("Handbook > Leave > Holidays", "Holidays\n\nThirty days."),
+        ("Handbook > Pay", "Pay"),
+    ]
+
+
+def test_html_gives_what_a_reader_sees():
+    page = """<html><head><title>Shop</title><style>p {color: red}</style></head><body>
+      <nav><a href=/>Home</a><nav>More</nav>Cart</nav><H1>Re<b>turns</b><a>¶</a></H1>
+      <p>Fish &amp;
+      chips<script>alert("<p>x")</script><p>Unclosed<ul><li>one<li>two</ul>
+      <h2>Fees</h2><table><tr><th>Size<th>Fee<tr><td>Large<td>9</table><pre>a\n  b</pre>"""
+    assert read("a.HTML", page) == [
+        ("Shop > Returns", "Returns\n\nFish & chips\n\nUnclosed\n\none\ntwo"),
+        ("Shop > Returns > Fees", "Fees\n\nSize | Fee\nLarge | 9\n\na\n  b"),
+    ]
+
+
+@pytest.mark.parametrize("password", [None, ""])
+def test_a_pdf_is_read_by_pages_unless_it_needs_a_password(password):
+    content = pdf("A broken super-\nnode", None, "The end", password=password)
+    assert read("a.pdf", content) == [("page 1", "A broken supernode"), ("page 3", "The end")]
+
+
+def test_word_gives_headings_tables_and_tracked_insertions():
+    content = word((1, "Prices"), "PLAIN", [["Size", "Fee"], ["大号", "9"]], (2, "Tax"), "None.")
+    tracked = b"<w:ins><w:r><w:t>New</w:t></w:r></w:ins><w:del><w:delText>Old</w:delText></w:del>"
+    content = rezipped(content, BODY, lambda x: x.replace(b"<w:r><w:t>PLAIN</w:t></w:r>", tracked))
+    assert read("a.docx", content) == [
+        ("Prices", "Prices\n\nNew\n\nSize | Fee\n大号 | 9"),
+        ("Prices > Tax", "Tax\n\nNone."),
+    ]
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_each_row_of_a_table_is_a_passage(separator):
+    text = 'Our FAQ\n\nID,Question,Answer\n7,Lost card?,"Call\nus"\n,,\n8,Fees?,\n9,A,B\n'
+    assert read("a.csv", text.replace(",", separator)) == [
+        ("row 4, id 7", "ID: 7\nQuestion: Lost card?\nAnswer: Call\nus"),
+        ("row 7, id 8", "ID: 8\nQuestion: Fees?"),
+        ("row 8, id 9", "ID: 9\nQuestion: A\nAnswer: B"),
+    ]
+
+
+def test_jsonl_keeps_nested_values_and_numbers_as_written():
+    text = '{"a": {"b": [1.50, true]}, "c": null}\n\n"just \\ud800text"\n'
+    assert read("a.jsonl", text) == [("row 1", "a.b: 1.50\na.b: true"), ("row 3", "just  text")]
+
+
+def test_every_part_of_a_long_row_keeps_its_title():
+    row = json.dumps({"title": "Wings", "text": "Lift rises with speed. " * 200})
+    passages = list(passages_of("a.jsonl", row.encode()))
+    assert len(passages) > 3
+    assert {(each.place, each.context) for each in passages} == {("row 1", "Wings")}
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8-sig", "gb18030", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
+def test_chinese_reads_the_same_in_any_encoding(encoding):
+    assert read("a.md", CHINESE.replace("\n", "\r\n").encode(encoding)) == read("a.md", CHINESE)
+
+
+@pytest.mark.parametrize("text", ["Müller", "élève réservée", "informação útil", "Größe", "£5 ½"])
+def test_western_accents_are_not_taken_for_chinese(text):
+    assert decode_text(text.encode("cp1252")) == text
+
+
+def test_a_streamed_file_is_decoded_as_a_small_one_is(tmp_path, monkeypatch):
+    monkeypatch.setattr("myriad.files.text._HELD_IN_MEMORY_BYTES", 1)
+    (tmp_path / "a").write_bytes(CHINESE.encode("gb18030"))
+    assert "".join(open_lines(tmp_path / "a", 1000)()) == CHINESE
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "cause"),
+    [
+        ("a.pdf", lambda: b"<html>Not found</html>", "not a PDF"),
+        ("a.pdf", lambda: pdf("Text")[:200], "Broken"),
+        ("a.pdf", lambda: pdf("Text", password="secret"), "Encrypted"),
+        ("a.pdf", lambda: pdf(None, None), "Scanned"),
+        ("a.docx", lambda: word("Text")[:5000], "Broken"),
+        ("a.docx", lambda: rezipped(word("Text"), BODY, lambda xml: xml[:-40]), "Broken"),
+        ("a.docx", lambda: rezipped(word("Text"), BODY, lambda _: bytes(201 * 10**6)), "Unpacks"),
+        ("a.docx", lambda: b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "Encry"),
+        ("a.doc", lambda: b"\xd0\xcf\x11\xe0" + bytes(500), "old format"),
+        ("a.csv", lambda: 'a,b\n1,2\n3,"open\n4,5\n', "line 3: a quote"),
+        ("a.jsonl", lambda: '{"a": 1}\n{"a": \n', "line 2 is not JSON"),
+        ("a.jsonl", lambda: "[" * 100_000, "Broken"),
+        ("a.txt", lambda: random.Random(0).randbytes(5000), "Not text"),
+        ("a.txt", lambda: "Политика возврата денег и товаров".encode("cp1251"), "known encoding"),
+    ],
+)
+def test_an_unreadable_document_gives_its_cause(name, make, cause):
+    with pytest.raises(Unreadable, match=cause):
+        read(name, make())
+
+
+@pytest.mark.parametrize("suffix", ["md", "txt", "html", "pdf", "docx", "csv", "jsonl"])
+def test_an_empty_file_has_no_passages(suffix):
+    assert read(f"a.{suffix}", b"") == []
