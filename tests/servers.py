@@ -35,6 +35,15 @@ def gang(chips=8, duration="100d", **fields):
     return {"kind": "gang", "chips": chips, "duration": duration, **fields}
 
 
+def remove_all_but(client, jobs, models):
+    for job in client.jobs():
+        if job.id not in jobs and not job.state.ended:
+            client.cancel(job.id)
+    for model in reversed(client.models.list()):
+        if model.reference not in models:
+            client.models.remove(model.reference, tenant=model.tenant)
+
+
 def eventually(condition, wall_s=180):
     deadline = time.monotonic() + wall_s
     while not (result := condition()):

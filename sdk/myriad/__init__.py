@@ -23,8 +23,11 @@ from myriad.errors import (
 )
 
 if TYPE_CHECKING:
+    from myriad.access import AuditEntry, Caller, NewToken, Token
+    from myriad.apps import App, AppSource, Citation, Run, RunEvent, RunState, RunStep
     from myriad.client.asynchronous import AsyncClient
     from myriad.client.blocking import Client
+    from myriad.knowledge import Indexed, KnowledgeBase, Passage
     from myriad.registry import DatasetVersion, ModelVersion, Transfer
     from myriad.replies import Embeddings, Endpoint, ModelUsage, Piece, Reply, TokenUsage
     from myriad.resources import (
@@ -69,9 +72,14 @@ if TYPE_CHECKING:
     from myriad.specs.scaling import Autoscale, LatencyTarget
 
 __all__ = [
+    "App",
+    "AppSource",
     "AsyncClient",
+    "AuditEntry",
     "Autoscale",
+    "Caller",
     "Cause",
+    "Citation",
     "Client",
     "Cluster",
     "ClusterChange",
@@ -92,20 +100,24 @@ __all__ = [
     "HardwareEvent",
     "Hold",
     "HoldSpec",
+    "Indexed",
     "InjectedFault",
     "InvalidInput",
     "Job",
     "JobEvent",
     "JobSpec",
     "JobState",
+    "KnowledgeBase",
     "LatencyTarget",
     "Layout",
     "ModelSource",
     "ModelUsage",
     "ModelVersion",
     "MyriadError",
+    "NewToken",
     "NotFound",
     "Overloaded",
+    "Passage",
     "PermissionDenied",
     "Piece",
     "Plan",
@@ -116,11 +128,16 @@ __all__ = [
     "Route",
     "RouteModel",
     "RouteSpec",
+    "Run",
+    "RunEvent",
+    "RunState",
+    "RunStep",
     "ServeSpec",
     "SimulatedFinetuneSpec",
     "SimulatedServeSpec",
     "StepMetrics",
     "TenantSpec",
+    "Token",
     "TokenUsage",
     "TrainSpec",
     "Transfer",
@@ -137,6 +154,9 @@ _LIGHTEST_FIRST = (
     "resources",
     "registry",
     "replies",
+    "access",
+    "apps",
+    "knowledge",
     "specs.routes",
     "routes",
     "client.blocking",

@@ -54,7 +54,8 @@ class ReplyCache:
 
 
 def cache_key(route_identity: str, request: ChatRequest) -> bytes:
-    return hashlib.sha256(json.dumps([route_identity, request], default=_plain).encode()).digest()
+    asked = [route_identity, dataclasses.replace(request, caller="")]
+    return hashlib.sha256(json.dumps(asked, default=_plain).encode()).digest()
 
 
 def _plain(value: Any) -> Any:

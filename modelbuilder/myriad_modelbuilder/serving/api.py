@@ -26,7 +26,8 @@ class InferenceService:
     @needs(Role.USER, audited=False)
     async def Chat(self, request: pb.ChatRequest, caller: Caller) -> pb.ChatReply:
         spec = from_message(ChatSpec, request)
-        pieces = self._gateway.chat(caller.acting_for(spec.tenant), spec, stream=False)
+        tenant = caller.acting_for(spec.tenant)
+        pieces = self._gateway.chat(tenant, spec, stream=False, caller=caller.name)
         (whole,) = [piece async for piece in pieces]
         return _reply(whole)
 
@@ -36,7 +37,8 @@ class InferenceService:
     ) -> AsyncIterator[pb.ChatReply]:
         spec = from_message(ChatSpec, request)
         tenant = caller.acting_for(spec.tenant)
-        async with aclosing(self._gateway.chat(tenant, spec, stream=True)) as pieces:
+        pieces = self._gateway.chat(tenant, spec, stream=True, caller=caller.name)
+        async with aclosing(pieces):
             async for piece in pieces:
                 yield _reply(piece)
 

@@ -17,6 +17,8 @@ class Capabilities:
     context_tokens: int | None = None
     tools: bool = True
     logprobs: bool = True
+    # False where it asks the gateway in turn, which counts the tokens under those models' names.
+    counts_tokens: bool = True
 
     @classmethod
     def of(cls, model: ResolvedModel) -> "Capabilities":

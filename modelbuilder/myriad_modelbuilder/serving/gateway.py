@@ -23,7 +23,7 @@ from myriad_modelbuilder.serving.usage import Ledger
 
 
 class Gateway:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger | None = None) -> None:
         self._ledger = ledger
         self._sources: list[Source] = []
 
@@ -63,7 +63,7 @@ class Gateway:
         return NotFound(f"model: nothing answers as {name[:256]!r}. {mend}", "MODEL_NOT_FOUND")
 
     async def chat(
-        self, tenant: str, spec: ChatSpec, stream: bool, choices: int = 1
+        self, tenant: str, spec: ChatSpec, stream: bool, choices: int = 1, caller: str = ""
     ) -> AsyncGenerator[Piece, None]:
         """Pieces as they come or, without `stream`, one whole piece for each choice.
 
@@ -72,7 +72,7 @@ class Gateway:
         backend = self.backend(tenant, spec.model)
         if backend.capabilities.task == "embedding":
             raise InvalidInput(f"model: {spec.model} makes embeddings, not chat.", "WRONG_TASK")
-        request = _request(spec)
+        request = _request(spec, caller)
         replies = [backend.chat(_variant(request, choice), stream) for choice in range(choices)]
         held: list[list[Piece]] = [[] for _ in replies]
         totals = _Totals()
@@ -88,7 +88,7 @@ class Gateway:
                         held[choice].append(piece)
         finally:
             if totals.usage:
-                self._ledger.count(tenant, spec.model, totals.usage)
+                self._count(tenant, spec.model, backend, totals.usage)
         if not stream:
             for choice, reply in enumerate(held):
                 yield totals.stamped(choice, joined(reply))
@@ -98,11 +98,16 @@ class Gateway:
         if backend.capabilities.task != "embedding":
             raise InvalidInput(f"model: {spec.model} is for chat, not embeddings.", "WRONG_TASK")
         embedded = await backend.embed(spec.input)
-        self._ledger.count(tenant, spec.model, embedded.embeddings.usage)
+        self._count(tenant, spec.model, backend, embedded.embeddings.usage)
         if spec.dimensions is None:
             return embedded
         vectors = _shortened(embedded.embeddings.vectors, spec.dimensions)
         return replace(embedded, embeddings=replace(embedded.embeddings, vectors=vectors))
+
+    def _count(self, tenant: str, name: str, backend: Backend, usage: TokenUsage) -> None:
+        if self._ledger:
+            own = usage if backend.capabilities.counts_tokens else TokenUsage(0)
+            self._ledger.count(tenant, name, own)
 
 
 class _Totals:
@@ -133,7 +138,7 @@ class _Totals:
         return Piece(replace(piece.delta, usage=self.usage), piece.origin, cost, choice)
 
 
-def _request(spec: ChatSpec) -> ChatRequest:
+def _request(spec: ChatSpec, caller: str) -> ChatRequest:
     return ChatRequest(
         messages=tuple(map(_message, spec.messages)),
         tools=tuple(
@@ -153,6 +158,7 @@ def _request(spec: ChatSpec) -> ChatRequest:
         seed=spec.seed,
         stop=spec.stop,
         top_logprobs=spec.top_logprobs if spec.logprobs else None,
+        caller=caller,
     )
 
 

@@ -59,6 +59,8 @@ class ChatRequest:
     top_logprobs: int | None = None
     # Which of a request's `n` replies this is, so that a cache keeps them apart.
     choice: int = 0
+    # The name of the token, for a backend that records who asked.
+    caller: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,7 +40,10 @@ def up(
         str | None, typer.Option(help="What others call the HTTP port, as behind a proxy.")
     ] = None,
     rate_limit: Annotated[
-        int, typer.Option(min=0, help="Calls a second for each token but an admin's; 0 is none.")
+        int,
+        typer.Option(
+            min=0, help="Calls a second for a non-admin's token. 0 lifts all limits on calls."
+        ),
     ] = 200,
     ray_address: Annotated[
         str | None, typer.Option(help="HOST:PORT of a Ray cluster. By default Ray is embedded.")
@@ -89,7 +92,8 @@ def up(
         ray_address=ray_address,
         tray_actors=tray_actors,
         capacity=capacity,
-        capacity_given=cpus is not None or memory is not None,
+        cpus=cpus,
+        memory_bytes=capacity.memory_bytes if memory is not None else None,
         keep_events_s=keep_events_s,
     )
     with suppress(KeyboardInterrupt, CancelledError):

@@ -13,16 +13,16 @@ from myriad_kernel.store.records import Store
 from myriad_modelbuilder import store as modelbuilder_store
 from myriad_ops.console.part import Console
 from myriad_ops.monitoring.part import Monitoring
-from myriad_ops.server.http import HttpServer
 from myriad_ops.server.logs import configure_logs
 from myriad_ops.server.models import RealWork
 from myriad_ops.server.ownership import owned
 from myriad_ops.server.part import Part
-from myriad_ops.server.ports import Ports, claimed_ports
+from myriad_ops.server.ports import Claim, Ports, claimed_ports
 from myriad_ops.server.scheduling import Processes, Scheduling, started_processes
 from myriad_ops.server.settings import Settings
 from myriad_ops.server.toolkit import Toolkit
 from myriad_ops.upkeep.part import Upkeep
+from myriad_ops.upkeep.schema import refuse_newer_schema
 from myriad_toolkit import store as toolkit_store
 
 log = structlog.get_logger()
@@ -33,14 +33,15 @@ def serve(settings: Settings) -> None:
     configure_logs()
     with ExitStack() as stack:
         stack.enter_context(owned(settings.home))
-        http = stack.enter_context(claimed_ports(settings))
+        claim = stack.enter_context(claimed_ports(settings))
+        refuse_newer_schema(settings.home.database)
         engine = open_database(settings.home.database)
         store = stack.enter_context(closing(Store(engine)))
         modelbuilder_store.migrate(engine)
         toolkit_store.migrate(engine)
         _set_up(store, settings)
         processes = stack.enter_context(started_processes(settings))
-        asyncio.run(_serve(settings, engine, store, http, processes))
+        asyncio.run(_serve(settings, engine, store, claim, processes))
 
 
 def _set_up(store: Store, settings: Settings) -> None:
@@ -54,22 +55,21 @@ def _set_up(store: Store, settings: Settings) -> None:
 
 
 async def _serve(
-    settings: Settings, engine: Engine, store: Store, http: HttpServer, processes: Processes
+    settings: Settings, engine: Engine, store: Store, claim: Claim, processes: Processes
 ) -> None:
     _cancel_on_signals()
-    ports = Ports(settings, http, engine, store)
+    ports = Ports(settings, claim, engine, store)
     async with asyncio.TaskGroup() as tasks:
         scheduling = await Scheduling.load(settings, store, processes, ports, tasks)
         controller = scheduling.controller
         real_work = RealWork(controller, engine, settings.home)
-        toolkit = Toolkit(controller, engine, settings.home, ports, real_work.gateway)
+        toolkit = Toolkit(settings, engine, controller, ports, real_work.gateway)
         parts: list[Part] = [ports, scheduling, real_work, toolkit]
         parts += [
             Upkeep(settings, engine, controller),
             Monitoring(engine, ports, scheduling, real_work),
         ]
         parts.append(Console(scheduling, [each for part in parts for each in part.services]))
-        ports.http.app.include_router(real_work.router(ports.gate))
         await scheduling.start(tasks)
         await ports.open(parts, tasks)
         try:
@@ -81,6 +81,7 @@ async def _serve(
             log.info("ready", grpc=ports.address, http=ports.http_url, chips=chips)
             await asyncio.Event().wait()
         finally:
+            toolkit.halt()
             await ports.close()
             await scheduling.close()
 

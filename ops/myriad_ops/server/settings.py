@@ -28,8 +28,9 @@ class Settings:
 
     ray_address: str | None
     tray_actors: int
-    # For real jobs. `capacity_given` says whether the user set any of it.
+    # For real jobs: what this host offers, and the most that the user allows on any node.
     capacity: Resources
-    capacity_given: bool
+    cpus: float | None
+    memory_bytes: int | None
 
     keep_events_s: float

@@ -1,23 +1,41 @@
 """Wires the tool layer."""
 
+import asyncio
+
 from sqlalchemy import Engine
 
-from myriad.home import Home
 from myriad_kernel.controller import Controller
 from myriad_modelbuilder.serving.gateway import Gateway
 from myriad_ops.server.part import Part
 from myriad_ops.server.ports import Ports
+from myriad_ops.server.settings import Settings
+from myriad_toolkit.apps.api import AppService
+from myriad_toolkit.apps.catalog import AppCatalog
+from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.knowledge.api import KnowledgeService
 from myriad_toolkit.tenancy import Tenancy
 
 
 class Toolkit(Part):
     def __init__(
-        self, controller: Controller, engine: Engine, home: Home, ports: Ports, gateway: Gateway
+        self,
+        settings: Settings,
+        engine: Engine,
+        controller: Controller,
+        ports: Ports,
+        gateway: Gateway,
     ) -> None:
         tenancy = Tenancy(ports.gate, ports.local_address, lambda: controller.state.spec)
-        self._knowledge = KnowledgeService(home.knowledge_folder, tenancy)
-        self.services = [self._knowledge]
+        catalog = AppCatalog(engine, settings.home.apps_folder, tenancy.rights, ports.http_url)
+        self._runs = Runs(engine, catalog, settings.keep_events_s)
+        self._knowledge = KnowledgeService(settings.home.knowledge_folder, tenancy)
+        ports.gate.find_guests_with(catalog.guest)
+        self.services = [self._knowledge, AppService(catalog, self._runs)]
 
     async def run(self) -> None:
-        await self._knowledge.run()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._knowledge.run())
+            tasks.create_task(self._runs.run())
+
+    def halt(self) -> None:
+        self._runs.halt()

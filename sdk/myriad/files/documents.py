@@ -110,7 +110,8 @@ class _Builder:
         entries: dict[str, Any] = {}
         while not isinstance(key := next(self._events), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):
-                raise self._error(key, "a field's name must be plain text")
+                mend = "Put quotes around a value that starts with {{"
+                raise self._error(key, f"a field's name must be plain text. {mend}")
             if key.value in entries:
                 raise self._error(key, f"{key.value!r} is given twice. Keep one")
             self.lines[*location, key.value] = _line(key)

@@ -1,9 +1,11 @@
 """Converts between pydantic models and protos, whose fields have the same names.
 
 The proto's descriptor drives both directions: enums are lower-case words, durations are seconds,
-and the fields of a `oneof kind` lie flat beside the others, with `kind` naming the one in use.
+the text in `x_json` is the value `x`, and the fields of a `oneof kind` lie flat beside the others,
+with `kind` naming the one in use.
 """
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from typing import Any, TypeVar
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from myriad.errors import InvalidInput
 from myriad.validation import validate
@@ -22,6 +25,8 @@ T = TypeVar("T")
 
 # `simulated_serve` is `kind: serve` with `simulate: true`.
 _SIMULATED = "simulated_"
+# For users' own data, in which a Struct would lose large integers and the order of fields.
+_JSON = "_json"
 
 
 def to_message(kind: type[M], value: BaseModel | Mapping[str, Any]) -> M:
@@ -43,7 +48,7 @@ def to_fields(message: Message) -> dict[str, Any]:
             fields |= value | {"kind": field.name.removeprefix(_SIMULATED)}
             fields |= {"simulate": True} if field.name.startswith(_SIMULATED) else {}
         elif value is not None:
-            fields[field.name] = value
+            fields[field.attribute] = value
     return fields
 
 
@@ -54,8 +59,8 @@ def _encode(descriptor: Any, value: BaseModel | Mapping[str, Any]) -> dict[str, 
         if field.is_kind:
             if field.name == _SIMULATED * given.get("simulate", False) + given["kind"]:
                 encoded[field.name] = field.encode(given)
-        elif given.get(field.name) is not None:
-            encoded[field.name] = field.encode(given[field.name])
+        elif given.get(field.attribute) is not None:
+            encoded[field.name] = field.encode(given[field.attribute])
     return encoded
 
 
@@ -65,6 +70,7 @@ Convert = Callable[[Any], Any]
 @dataclass(frozen=True, slots=True)
 class _Field:
     name: str
+    attribute: str
     has_presence: bool
     is_kind: bool
     encode: Convert
@@ -76,6 +82,7 @@ def _fields(descriptor: Any) -> tuple[_Field, ...]:
     return tuple(
         _Field(
             field.name,
+            field.name.removesuffix(_JSON),
             field.has_presence,
             field.containing_oneof is not None and field.containing_oneof.name == "kind",
             *_converters(field),
@@ -100,6 +107,8 @@ def _item_converters(field: Any) -> tuple[Convert, Convert]:
         numbers = {word: number for number, word in words.items()}
         # An unknown number stays a number, so that validation refuses it rather than defaulting.
         return numbers.__getitem__, lambda number: words.get(number, number) if number else None
+    if field.name.endswith(_JSON):
+        return _to_json, lambda text: _from_json(field.name, text)
     if field.message_type is None:
         return _same, _same
     if field.message_type.full_name == "google.protobuf.Duration":
@@ -111,6 +120,17 @@ def _item_converters(field: Any) -> tuple[Convert, Convert]:
 
 def _same(value: T) -> T:
     return value
+
+
+def _to_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+def _from_json(name: str, text: str) -> Any:
+    try:
+        return from_json(text or "null", allow_inf_nan=False)
+    except ValueError as error:
+        raise InvalidInput(f"{name}: not JSON: {error}.") from None
 
 
 def _duration(seconds: float) -> dict[str, int]:

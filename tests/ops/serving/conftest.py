@@ -11,12 +11,7 @@ def admin(server):
         jobs = {job.id for job in client.jobs()}
         models = {model.reference for model in client.models.list()}
         yield client
-        for job in client.jobs():
-            if job.id not in jobs and not job.state.ended:
-                client.cancel(job.id)
-        for model in reversed(client.models.list()):
-            if model.reference not in models:
-                client.models.remove(model.reference, tenant=model.tenant)
+        servers.remove_all_but(client, jobs, models)
     for event in ("request_failed", "rpc_failed", "runner_failed"):
         assert not servers.logged(server, event)
 

@@ -31,11 +31,12 @@ class OpenAiApi:
 
     async def _chat(self, request: Request, caller: Caller) -> Response:
         body = read(ChatBody, await read_body(request, LARGEST_REQUEST_BYTES))
-        return Exchange(partial(self._answer_chat, caller.acting_for(body.tenant), body))
+        return Exchange(partial(self._answer_chat, caller, body))
 
-    async def _answer_chat(self, tenant: str, body: ChatBody, exchange: Exchange) -> None:
-        completion = documents.Completion(body)
-        async with aclosing(self._gateway.chat(tenant, body.spec(), body.stream, body.n)) as pieces:
+    async def _answer_chat(self, caller: Caller, body: ChatBody, exchange: Exchange) -> None:
+        tenant, completion = caller.acting_for(body.tenant), documents.Completion(body)
+        pieces = self._gateway.chat(tenant, body.spec(), body.stream, body.n, caller.name)
+        async with aclosing(pieces):
             if not body.stream:
                 await exchange.reply(completion.whole([piece async for piece in pieces]))
                 return

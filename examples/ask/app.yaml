@@ -1,0 +1,16 @@
+# Answers questions from the knowledge base `docs`, and cites its passages.
+name: ask
+description: Answers questions about your documents.
+
+blocks:
+  passages:
+    type: retrieve
+    knowledge: docs
+    query: "{{ text }}"
+    limit: 3
+  answer:
+    type: model
+    model: HuggingFaceTB/SmolLM2-360M-Instruct
+    prompt: "{{ text }}"
+    sources: "{{ passages }}"
+    max_tokens: 150

@@ -1,0 +1,137 @@
+"""How apps and runs are shown."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from myriad.units import format_duration
+from myriad_ops.cli.output import print_fields, print_table
+
+if TYPE_CHECKING:
+    from myriad.apps import App, AppBlock, Run, RunStep
+    from myriad.replies import TokenUsage
+
+
+def print_deployed(app: "App") -> None:
+    page = app.url.partition("#")[0]
+    print_fields(
+        [
+            ("app", f"{app.name}, version {app.version}"),
+            ("about", app.description),
+            ("inputs", ", ".join(app.inputs.get("properties", ()))),
+            ("model", f"app/{app.name}"),
+            ("http", page and f"{page}/runs"),
+            ("mcp", page and f"{page}/mcp"),
+        ]
+    )
+    if app.url:
+        print(f"\n{app.url}")  # Alone on its line, so that no terminal folds it.
+
+
+def print_app(app: "App") -> None:
+    print_deployed(app)
+    print()
+    print_blocks(app.blocks)
+    print()
+    print_table(
+        (">Version", "Deployed", "By", ""),
+        [
+            (v.version, _moment(v.deployed_unix_s), v.deployed_by, "live" * v.live)
+            for v in app.versions
+        ],
+    )
+
+
+def print_blocks(blocks: Sequence["AppBlock"]) -> None:
+    rows = [(b.name, b.type, b.uses, ", ".join(b.needs), b.when) for b in blocks]
+    print_table(("Block", "Type", "Uses", "Needs", "When"), rows)
+
+
+def print_apps(apps: Sequence["App"]) -> None:
+    rows = [(app.name, app.version, len(app.blocks), app.description) for app in apps]
+    print_table(("App", ">Version", ">Blocks", "About"), rows)
+
+
+def print_runs(runs: Sequence["Run"]) -> None:
+    print_table(
+        ("Run", "App", "State", "Started", "By", ">Time", ">Tokens", ">Cost"),
+        [
+            (
+                run.id,
+                f"{run.app}@{run.version}",
+                run.state,
+                _moment(run.start_unix_s),
+                run.started_by,
+                *_spent(run),
+            )
+            for run in runs
+        ],
+    )
+
+
+def print_trace(run: "Run") -> None:
+    from myriad_toolkit.values.types import as_text
+
+    took, tokens, cost = _spent(run)
+    print_fields(
+        [
+            ("run", f"{run.id} of {run.app}@{run.version}, by {run.started_by}"),
+            ("state", f"{run.state}. {run.reason}" if run.reason else run.state),
+            ("inputs", _brief(as_text(run.inputs), 400)),
+            ("output", _brief(run.text, 400)),
+            ("time", took),
+            ("tokens", tokens),
+            ("cost", cost),
+        ]
+    )
+    print()
+    print_table(
+        ("Step", "Type", "State", ">Tries", ">Time", ">Tokens", ">Cost", "Result"),
+        [
+            (
+                s.path,
+                s.type,
+                s.state,
+                s.attempts,
+                *_spent(s),
+                _brief(s.reason or as_text(s.output), 60),
+            )
+            for s in run.steps
+        ],
+    )
+    print_questions(run)
+
+
+def print_questions(run: "Run") -> None:
+    """Whole, since a person must see all that they approve."""
+    from myriad_toolkit.values.types import as_text
+
+    for step in run.steps:
+        if step.awaits_decision:
+            print()
+            print_fields(
+                [("step", step.path), ("asks", step.reason), ("about", as_text(step.input))]
+            )
+
+
+def print_sources(run: "Run") -> None:
+    if shown := [each for each in run.citations if each.cited] or run.citations:
+        print()
+        print_fields((f"[{c.number}]", ", ".join(filter(None, (c.source, c.place)))) for c in shown)
+
+
+def _spent(work: "Run | RunStep") -> tuple[str | None, str | None, str | None]:
+    usage: TokenUsage = work.usage
+    took_s = work.end_unix_s and work.end_unix_s - work.start_unix_s
+    tokens = f"{usage.input_tokens:,} + {usage.output_tokens:,}" if usage.input_tokens else None
+    cost = None if usage.cost is None else f"{usage.cost:.4g}"
+    return None if took_s is None else format_duration(took_s), tokens, cost
+
+
+def _moment(unix_s: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(unix_s))
+
+
+def _brief(text: str, most: int) -> str:
+    line = " ".join(text[: most * 2].split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"

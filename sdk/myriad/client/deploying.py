@@ -1,0 +1,72 @@
+"""Deploying an app, and first serving the models that it names by a hub id or a folder."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from myriad.apps import App
+from myriad.client import app_calls
+from myriad.client.bridge import Sender
+from myriad.client.ensuring import Served
+from myriad.errors import MyriadError, NotFound
+from myriad.registry import Progress
+from myriad.specs.apps import GivenApp, entry, lines_of, load_app, spec_file
+from myriad.validation import field_name
+
+# The server starts each tool's process, to ask what it offers.
+_DEPLOY_S = 300.0
+
+
+def deploy(
+    sender: Sender,
+    app: GivenApp,
+    tenant: str | None,
+    validate_only: bool,
+    progress: Progress | None,
+) -> App:
+    source = load_app(app)
+    path = spec_file(app) if isinstance(app, str | os.PathLike) else None
+    with lines_of(path) if path else nullcontext():
+        try:
+            return sender.send(app_calls.deploy(source, tenant, validate_only), _DEPLOY_S)
+        except NotFound as error:
+            # Models are checked last, so nothing is downloaded for an app that is wrong anyway.
+            if error.reason != "MODEL_NOT_FOUND" or validate_only:
+                raise
+        spec = deepcopy(source.spec)
+        _serve_models(spec, path.parent if path else Path(), Served(sender, tenant, progress))
+        source = source.model_copy(update={"spec": spec})
+        return sender.send(app_calls.deploy(source, tenant, False), _DEPLOY_S)
+
+
+def _serve_models(spec: dict[str, Any], folder: Path, served: Served) -> None:
+    """Also rewrites the spec, with the names under which they answer."""
+    names = {name: name for name in served.endpoints()}
+    started = []
+    for place, fields, key in _model_fields(spec):
+        if (given := fields[key]) not in names and not given.startswith("app/"):
+            is_here = "/" in given and os.path.isdir(folder / given)  # noqa: PTH112
+            try:
+                names[given] = served.start(str((folder / given).absolute()) if is_here else given)
+            except MyriadError as error:
+                raise type(error)(f"{place}: {error}", error.reason) from None
+            started.append(names[given])
+        fields[key] = names.get(given, given)
+    if isinstance(prices := entry(spec, "prices"), dict):
+        for given in list(prices):
+            prices[names.get(given, given)] = prices.pop(given)
+    for name in started:
+        served.wait(name)
+
+
+def _model_fields(holder: Any, place: str = "") -> Iterator[tuple[str, dict[str, Any], str]]:
+    for group in ("agents", "blocks"):
+        members = entry(holder, group)
+        for name, fields in members.items() if isinstance(members, Mapping) else ():
+            for key in fields if isinstance(fields, dict) else ():
+                if field_name(key) == "model" and isinstance(fields[key], str):
+                    yield f"{place}{group}.{name}.{key}", fields, key
+            yield from _model_fields(fields, f"{place}{group}.{name}.")

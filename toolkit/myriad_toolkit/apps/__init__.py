@@ -1,0 +1,1 @@
+"""Apps: workflows of blocks, their versions, and their runs."""

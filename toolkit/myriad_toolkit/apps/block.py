@@ -1,0 +1,75 @@
+"""What every block has. Other packages add their own by subclassing `Block`."""
+
+import keyword
+import re
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from myriad.validation import Duration, Spec, Whole
+from myriad_toolkit.values.types import Schema
+
+if TYPE_CHECKING:
+    from myriad_toolkit.apps.checking import Scope
+    from myriad_toolkit.apps.context import Context
+
+_RESERVED = ("true", "false", "none", "loop", "self")
+
+
+def check_identifier(name: str) -> str:
+    if not re.fullmatch(r"[^\W\d]\w{0,62}", name):
+        raise ValueError(f"templates could not name {name[:63]!r}. Use letters, digits and '_'")
+    if keyword.iskeyword(name) or name.lower() in _RESERVED:
+        raise ValueError(f"{name!r} is a word of the template language. Choose another name")
+    return name
+
+
+def _as_condition(given: Any) -> Any:
+    return str(given).lower() if isinstance(given, bool) else given
+
+
+Identifier = Annotated[str, AfterValidator(check_identifier)]
+Condition = Annotated[str, BeforeValidator(_as_condition)]
+OneOrMore = BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
+
+
+class Block(Spec):
+    """A step of a workflow. It waits for the blocks that its templates name."""
+
+    # Retries for when `retries` is not given. They cover only a model that is busy or away.
+    default_retries: ClassVar[int] = 0
+
+    type: str
+    when: Condition | None = None
+    # Blocks to wait for without using them. If one is skipped, so is this.
+    after: Annotated[tuple[Identifier, ...], OneOrMore] = ()
+    retries: Annotated[Whole, Field(le=10)] | None = None
+    # For each attempt. Waiting for a person does not count.
+    timeout: Duration = 600.0
+
+    @abstractmethod
+    def check(self, scope: "Scope") -> Schema:
+        """Show `scope` each of the block's templates, and return the JSON Schema of its result."""
+
+    @abstractmethod
+    async def run(self, context: "Context") -> Any:
+        """The result, as JSON data."""
+
+
+def _as_its_type(data: Any) -> Any:
+    from myriad_toolkit.apps.blocks import block_class
+
+    return block_class(data).model_validate(data) if isinstance(data, Mapping) else data
+
+
+AnyBlock = Annotated[Block, BeforeValidator(_as_its_type)]
+
+
+class Workflow(Spec):
+    blocks: Annotated[Mapping[Identifier, AnyBlock], Field(max_length=100)] = Field(
+        default_factory=dict
+    )
+    # By default the last block that ran, among those that no other needs.
+    output: Any = None

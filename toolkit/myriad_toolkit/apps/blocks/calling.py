@@ -1,0 +1,61 @@
+"""Blocks that call a knowledge base, a tool or an agent."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from myriad.validation import Count, Name
+from myriad_toolkit.apps.block import Block
+from myriad_toolkit.apps.checking import Scope
+from myriad_toolkit.apps.context import Context
+from myriad_toolkit.values.types import NUMBER, STRING, Schema, as_text, list_of, object_of
+
+PASSAGES = list_of(object_of({"source": STRING, "place": STRING, "text": STRING, "score": NUMBER}))
+
+
+class RetrieveBlock(Block):
+    default_retries = 2
+
+    knowledge: Name
+    query: str
+    limit: Annotated[Count, Field(le=50)] = 4
+
+    def check(self, scope: Scope) -> Schema:
+        scope.use_knowledge(self.knowledge)
+        scope.expect("query", self.query, STRING)
+        return PASSAGES
+
+    async def run(self, context: Context) -> Any:
+        query = as_text(context.render(self.query))
+        context.note_input({"knowledge": self.knowledge, "query": query})
+        return list(await context.client.knowledge.search(self.knowledge, query, self.limit))
+
+
+class ToolBlock(Block):
+    tool: str
+    # A mapping of templates, or one template that gives a mapping.
+    arguments: dict[str, Any] | str = Field(default_factory=dict)
+
+    def check(self, scope: Scope) -> Schema:
+        tool = scope.use_tool(self.tool)
+        scope.expect("arguments", self.arguments, tool.parameters)
+        return tool.returns
+
+    async def run(self, context: Context) -> Any:
+        return await context.call_tool(self.tool, context.render(self.arguments))
+
+
+class AgentBlock(Block):
+    agent: str
+    prompt: str
+
+    def check(self, scope: Scope) -> Schema:
+        scope.expect("prompt", self.prompt)
+        return scope.use_agent(self.agent)
+
+    async def run(self, context: Context) -> Any:
+        from myriad_toolkit.agents.running import run_agent
+
+        prompt = as_text(context.render(self.prompt))
+        context.note_input({"agent": self.agent, "prompt": prompt})
+        return await run_agent(self.agent, prompt, context)

@@ -1,0 +1,113 @@
+"""Blocks that shape data and steer the run."""
+
+import asyncio
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from myriad.errors import InvalidInput
+from myriad.validation import Count, Duration, field_error
+from myriad_toolkit.apps.block import Block, Condition, Identifier, Workflow
+from myriad_toolkit.apps.checking import Scope
+from myriad_toolkit.apps.context import Context
+from myriad_toolkit.apps.flow import run_workflow, side_by_side
+from myriad_toolkit.values.rendering import Skipped, holds
+from myriad_toolkit.values.types import (
+    ANY,
+    STRING,
+    Schema,
+    as_text,
+    item_of,
+    list_of,
+    object_of,
+    require_fit,
+)
+
+_MOST_ITEMS = 1000
+
+
+class TemplateBlock(Block):
+    template: Any
+
+    def check(self, scope: Scope) -> Schema:
+        return scope.expect("template", self.template)
+
+    async def run(self, context: Context) -> Any:
+        return context.render(self.template)
+
+
+class BranchBlock(Block):
+    """Gives the name of the first case that holds, for other blocks' `when`."""
+
+    cases: Annotated[dict[str, Condition], Field(min_length=1, max_length=100)]
+    otherwise: str = "otherwise"
+
+    def check(self, scope: Scope) -> Schema:
+        for name, condition in self.cases.items():
+            scope.expect_condition(f"cases.{name}", condition)
+        return STRING | {"enum": [*{**self.cases, self.otherwise: ""}]}
+
+    async def run(self, context: Context) -> Any:
+        held = (name for name, condition in self.cases.items() if holds(condition, context.values))
+        return next(held, self.otherwise)
+
+
+class MapBlock(Block, Workflow):
+    """Runs its own blocks for each item, and lists their outputs. A skipped item is left out."""
+
+    over: str | list[Any]
+    each: Identifier = "item"
+    parallel: Annotated[Count, Field(le=32)] = 4
+    # Its blocks have their own.
+    timeout: Duration = 86400.0
+
+    def check(self, scope: Scope) -> Schema:
+        items = scope.expect("over", self.over, list_of(ANY))
+        return list_of(scope.workflow(self, {self.each: item_of(items)}))
+
+    async def run(self, context: Context) -> Any:
+        items = context.render(self.over)
+        require_fit(items, {"type": "array"}, "over")
+        if len(items) > _MOST_ITEMS:
+            raise InvalidInput(f"over: has {len(items):,} items, and the limit is {_MOST_ITEMS:,}.")
+        places, outputs = asyncio.Semaphore(self.parallel), {}
+
+        async def run_item(index: int) -> None:
+            inner = replace(
+                context,
+                path=context.path_of(str(index)),
+                values=context.values.new_child({self.each: items[index]}),
+                has_floor=lambda: False,
+            )
+            async with places:
+                try:
+                    outputs[index] = await run_workflow(self, inner)
+                except Skipped:
+                    return
+
+        await side_by_side(map(run_item, range(len(items))))
+        return [outputs[index] for index in sorted(outputs)]
+
+
+class ApprovalBlock(Block):
+    """Waits for a person. If they reject it, it counts as skipped."""
+
+    question: str
+    details: Any = None
+
+    @model_validator(mode="after")
+    def _check_patience(self) -> Self:
+        for name in {"timeout", "retries"} & self.model_fields_set:
+            raise field_error(name, "an approval waits until it is decided or the run is cancelled")
+        return self
+
+    def check(self, scope: Scope) -> Schema:
+        scope.expect("question", self.question)
+        scope.expect("details", self.details)
+        return object_of({"by": STRING, "comment": STRING})
+
+    async def run(self, context: Context) -> Any:
+        """Only asks. The decision becomes this step's result, so it is never run again."""
+        question = as_text(context.render(self.question))
+        context.journal.approval(context.path, question, context.render(self.details))

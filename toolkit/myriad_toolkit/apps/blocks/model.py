@@ -1,0 +1,108 @@
+"""The block that asks a model."""
+
+import json
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from myriad.client.inference_calls import ChatOptions
+from myriad.errors import InvalidInput, MyriadError
+from myriad.knowledge import Passage
+from myriad.specs.chat import ModelName
+from myriad.validation import Count, Whole, validate
+from myriad_toolkit.apps.block import Block
+from myriad_toolkit.apps.checking import Scope
+from myriad_toolkit.apps.citing import Citer, grounded
+from myriad_toolkit.apps.context import MOST_TURNS, Context
+from myriad_toolkit.values import types
+from myriad_toolkit.values.types import STRING, Schema, Type, as_text
+
+_SOURCES = types.list_of({"type": "object", "required": ["source", "text"]})
+_LONGEST_CHOICE_TOKENS = 24
+
+Messages = list[dict[str, Any]]
+
+
+class ModelBlock(Block):
+    default_retries = 2
+
+    model: ModelName
+    prompt: str
+    instructions: str = ""
+    # Passages to answer from and to cite, as a `retrieve` block gives them.
+    sources: str | None = None
+    # How many earlier turns of the conversation it sees.
+    memory: Annotated[Whole, Field(le=MOST_TURNS)] = 0
+    returns: Type = "string"
+    max_tokens: Count = 512
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
+
+    def check(self, scope: Scope) -> Schema:
+        scope.use_model(self.model)
+        scope.expect("prompt", self.prompt)
+        scope.expect("instructions", self.instructions)
+        scope.expect("sources", self.sources, _SOURCES)
+        return types.schema_of(self.returns)
+
+    async def run(self, context: Context) -> Any:
+        citer, prompt = None, as_text(context.render(self.prompt))
+        if self.sources:
+            found = [{"score": 0} | each for each in context.render(self.sources)]
+            passages = validate(list[Passage], found)
+            citer, prompt = Citer(passages), grounded(prompt, passages)
+        messages = self._messages(prompt, context)
+        context.note_input({"model": self.model, "messages": messages})
+        schema = types.schema_of(self.returns)
+        if schema == STRING:
+            result = await self._text(messages, citer, context)
+        else:
+            result = await self._choice(messages, schema, context)
+            result = result or await self._structured(messages, schema, context)
+        context.cite(citer.citations if citer else ())
+        return result
+
+    @property
+    def _options(self) -> ChatOptions:
+        return {"max_tokens": self.max_tokens, "temperature": self.temperature}
+
+    def _messages(self, prompt: str, context: Context) -> Messages:
+        said = [("system", as_text(context.render(self.instructions)))]
+        for turn in context.history[-self.memory :] if self.memory else ():
+            said += [("user", turn.asked), ("assistant", turn.answered)]
+        earlier = [{"role": role, "content": text} for role, text in said if text]
+        return [*earlier, {"role": "user", "content": prompt}]
+
+    async def _text(self, messages: Messages, citer: Citer | None, context: Context) -> Any:
+        pieces: list[str] = []
+
+        def show(text: str) -> None:
+            pieces.append(text)
+            context.say(text)
+
+        hear = (lambda piece: show(citer.feed(piece))) if citer else show
+        await context.chat(self.model, messages, hear, **self._options)
+        show(citer.finish() if citer else "")
+        return "".join(pieces)
+
+    async def _choice(self, messages: Messages, schema: Schema, context: Context) -> str | None:
+        """A model tuned to classify answers with a bare label, and JSON would put it off."""
+        if types.kind_of(schema) != "string" or "enum" not in schema:
+            return None
+        options = self._options | {"max_tokens": min(self.max_tokens, _LONGEST_CHOICE_TOKENS)}
+        said = (await context.chat(self.model, messages, **options)).text.strip(" \n.\"'").lower()
+        return next((choice for choice in schema["enum"] if str(choice).lower() == said), None)
+
+    async def _structured(self, messages: Messages, schema: Schema, context: Context) -> Any:
+        # Providers accept only an object at the top.
+        is_wrapped = types.kind_of(schema) != "object"
+        asked = types.object_of({"answer": schema}) if is_wrapped else schema
+        options = self._options | {"schema": asked}
+        reply = await context.chat(self.model, messages, **options)
+        if reply.finish_reason == "length":
+            raise InvalidInput(f"max_tokens: the answer needs more than {self.max_tokens}.")
+        try:
+            answer = json.loads(reply.text)
+            types.require_fit(answer, asked, "its answer")
+        except (ValueError, InvalidInput) as error:
+            raise MyriadError(f"{self.model} broke `returns`: {error}", "BAD_ANSWER") from None
+        return answer["answer"] if is_wrapped else answer

@@ -1,0 +1,202 @@
+"""Apps written in Python. A builder gives the same spec as the YAML file would."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from functools import reduce
+from operator import or_
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Union, Unpack, get_args, get_origin
+
+from myriad.apps import AppSource
+from myriad.errors import InvalidInput
+from myriad.specs.apps import with_files
+from myriad_toolkit.values.types import written
+
+if TYPE_CHECKING:
+    from myriad_toolkit.agents.builder import AgentBuilder
+
+
+class Options(TypedDict, total=False):
+    """What every block takes."""
+
+    when: str
+    after: str | Sequence[str]
+    retries: int
+    timeout: str | float
+
+
+class Blocks:
+    """A workflow. Each method adds a block, by the name that templates then use for its result."""
+
+    def __init__(self) -> None:
+        self._spec: dict[str, Any] = {}
+        # The tools, agents and files that blocks have brought along.
+        self._brought: list[AppSource] = []
+
+    def block(self, name: str, type: str, /, **fields: Any) -> Self:
+        """A block of any type, such as a plug-in's."""
+        given = {field: value for field, value in fields.items() if value is not None}
+        if name in (blocks := self._spec.setdefault("blocks", {})):
+            raise InvalidInput(f"Two blocks are named {name!r}. Rename one.")
+        blocks[name] = {"type": type} | given
+        return self
+
+    def model(
+        self,
+        name: str,
+        model: str,
+        prompt: str,
+        *,
+        instructions: str | None = None,
+        sources: str | None = None,
+        memory: int | None = None,
+        returns: Any = None,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """`returns` is a Python type, a pydantic class, or a list of the possible answers."""
+        return self.block(
+            name,
+            "model",
+            model=model,
+            prompt=prompt,
+            instructions=instructions,
+            sources=sources,
+            memory=memory,
+            returns=returns and written(returns),
+            max_tokens=max_tokens,
+            temperature=temperature,
+            **options,
+        )
+
+    def retrieve(
+        self,
+        name: str,
+        knowledge: str,
+        query: str,
+        *,
+        limit: int | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        return self.block(
+            name, "retrieve", knowledge=knowledge, query=query, limit=limit, **options
+        )
+
+    def template(self, name: str, template: Any, **options: Unpack[Options]) -> Self:
+        return self.block(name, "template", template=template, **options)
+
+    def branch(
+        self,
+        name: str,
+        cases: Mapping[str, str],
+        *,
+        otherwise: str | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        return self.block(name, "branch", cases=dict(cases), otherwise=otherwise, **options)
+
+    def map(
+        self,
+        name: str,
+        over: str | Sequence[Any],
+        blocks: "Blocks",
+        *,
+        each: str | None = None,
+        parallel: int | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        self._brought += blocks._brought
+        inner = blocks._spec | dict(options)
+        return self.block(name, "map", over=over, each=each, parallel=parallel, **inner)
+
+    def tool(
+        self,
+        name: str,
+        tool: str | Callable[..., Any],
+        arguments: Mapping[str, Any] | str | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """`tool` is a function at the top level of a file, or the name of one of `tools`."""
+        if callable(tool):
+            from myriad_toolkit.agents.builder import AgentBuilder
+
+            carrier = AgentBuilder("carrier", model="none").tool(tool).build()
+            self._brought.append(
+                AppSource(spec={"tools": carrier.spec["tools"]}, files=carrier.files)
+            )
+        named = tool if isinstance(tool, str) else tool.__name__
+        return self.block(name, "tool", tool=named, arguments=arguments, **options)
+
+    def agent(
+        self, name: str, agent: "AgentBuilder", prompt: str, **options: Unpack[Options]
+    ) -> Self:
+        self._brought.append(source := agent.build())
+        first = next(iter(source.spec["agents"]))
+        return self.block(name, "agent", agent=first, prompt=prompt, **options)
+
+    def approval(
+        self, name: str, question: str, *, details: Any = None, **options: Unpack[Options]
+    ) -> Self:
+        return self.block(name, "approval", question=question, details=details, **options)
+
+    def output(self, template: Any) -> Self:
+        self._spec["output"] = template
+        return self
+
+
+class AppBuilder(Blocks):
+    """Pass one to `client.apps.deploy`."""
+
+    def __init__(self, name: str, description: str = "") -> None:
+        super().__init__()
+        self._spec |= {"name": name} | ({"description": description} if description else {})
+
+    def inputs(self, **types: Any) -> Self:
+        """Python types, such as `text=str` or `limit=int | None`. By default there is `text`."""
+        self._spec["inputs"] = fields = {}
+        for name, kind in types.items():
+            choices = get_args(kind) if get_origin(kind) in (Union, UnionType) else ()
+            if NoneType in choices:
+                name, kind = (
+                    f"{name}?",
+                    reduce(or_, (each for each in choices if each is not NoneType)),
+                )
+            fields[name] = written(kind)
+        return self
+
+    def tools(self, name: str, /, **fields: Any) -> Self:
+        """An entry under `tools:`, such as an MCP server or an HTTP call."""
+        self._brought.append(with_files({"tools": {name: fields}}, Path()))
+        return self
+
+    def files(self, *paths: str) -> Self:
+        """More files for the tools, relative to the current folder."""
+        self._brought.append(with_files({"files": list(paths)}, Path()))
+        return self
+
+    def price(self, model: str, **prices: float) -> Self:
+        """`input_price` and `output_price` for a million tokens, and `call_price`."""
+        self._spec.setdefault("prices", {})[model] = prices
+        return self
+
+    def build(self) -> AppSource:
+        """Raises `InvalidInput` for a cycle, an unknown name or a type mismatch."""
+        from myriad_toolkit.apps.vetting import check_alone
+
+        spec, files = deepcopy(self._spec), dict[str, bytes]()
+        for brought in self._brought:
+            _merge(files, brought.files, "files")
+            for group in brought.spec.keys() & {"tools", "agents", "prices"}:
+                _merge(spec.setdefault(group, {}), brought.spec[group], group)
+            if listed := brought.spec.get("files"):
+                spec["files"] = sorted({*spec.get("files", ()), *listed})
+        check_alone(source := AppSource(spec=spec, files=files))
+        return source
+
+
+def _merge(into: dict[str, Any], more: Mapping[str, Any], what: str) -> None:
+    for name, value in more.items():
+        if into.setdefault(name, value) != value:
+            raise InvalidInput(f"Two different {what} are named {name!r}. Rename one.")

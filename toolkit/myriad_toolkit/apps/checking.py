@@ -1,0 +1,174 @@
+"""Finds cycles, unknown names and type mismatches before anything runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, Any
+
+from myriad.apps import AppBlock
+from myriad.errors import InvalidInput, suggest
+from myriad_toolkit.agents.spec import agent_problems, answer_type
+from myriad_toolkit.apps.block import Block, Workflow
+from myriad_toolkit.tools.spec import Tool
+from myriad_toolkit.values.inference import LookUp, either, type_of
+from myriad_toolkit.values.parsing import as_test
+from myriad_toolkit.values.types import ANY, Schema, fields_of, mismatch
+
+if TYPE_CHECKING:
+    from myriad_toolkit.apps.spec import AppSpec
+
+_DEEPEST_MAP = 3
+
+
+@dataclass
+class Checked:
+    """What an app turned out to be. Models and knowledge bases come with where each is named."""
+
+    spec: "AppSpec"
+    # None where they have not been asked what they offer.
+    tools: Mapping[str, Tool] | None
+    output: Schema = field(default_factory=dict)
+    blocks: dict[str, AppBlock] = field(default_factory=dict)
+    models: dict[str, str] = field(default_factory=dict)
+    knowledge: dict[str, str] = field(default_factory=dict)
+
+
+def check_app(spec: "AppSpec", tools: Mapping[str, Tool] | None) -> Checked:
+    checked = Checked(spec, tools)
+    for location, problem in agent_problems(spec.agents, tools) if tools is not None else ():
+        raise _error(".".join(map(str, ("agents", *location))), problem)
+    for name, agent in spec.agents.items():
+        checked.models.setdefault(agent.model, f"agents.{name}.model")
+        checked.knowledge |= dict.fromkeys(agent.knowledge, f"agents.{name}.knowledge")
+
+    def unknown(name: str) -> Schema:
+        raise _UnknownName(name, [])
+
+    checked.output = Scope(checked, "", "", unknown).workflow(
+        spec, fields_of(spec.input_schema) or {}
+    )
+    return checked
+
+
+class _UnknownName(Exception):
+    """Each scope that it passes adds the names that it does know."""
+
+    def __init__(self, name: str, known: list[str]) -> None:
+        self.name, self.known = name, known
+
+
+class Scope:
+    """What one block can name. `field` is where in the block an error is said to be."""
+
+    def __init__(self, checked: Checked, place: str, name: str, look_up: LookUp) -> None:
+        self._checked, self._place, self._name, self._look_up = checked, place, name, look_up
+        self._uses = ""
+
+    def expect(self, field: str, template: Any, wanted: Schema = ANY) -> Schema:
+        """A template's type. The block will wait for the blocks that it names."""
+        try:
+            given = type_of(template, self._look_up)
+        except _UnknownName as error:
+            mend = suggest(error.name, error.known)
+            raise self.error(field, f"unknown name {error.name[:63]!r}. {mend}") from None
+        except InvalidInput as error:
+            raise self.error(field, str(error)) from None
+        if problem := mismatch(given, wanted):
+            raise self.error(field, problem)
+        return given
+
+    def expect_condition(self, field: str, condition: str) -> None:
+        self.expect(field, as_test(condition))
+
+    def use_model(self, name: str) -> None:
+        self._uses = name
+        self._checked.models.setdefault(name, f"{self._place}model")
+
+    def use_knowledge(self, base: str) -> None:
+        self._uses = base
+        self._checked.knowledge.setdefault(base, f"{self._place}knowledge")
+
+    def use_tool(self, name: str) -> Tool:
+        self._uses, tools = name, self._checked.tools
+        if tools is None:
+            untyped = {"parameters": ANY, "returns": ANY}
+            return Tool.model_construct(name=name, **untyped)  # type: ignore[arg-type]
+        if name not in tools:
+            raise self.error("tool", f"unknown tool {name[:63]!r}. {suggest(name, tools)}")
+        return tools[name]
+
+    def use_agent(self, name: str) -> Schema:
+        self._uses, agents = name, self._checked.spec.agents
+        if name not in agents:
+            raise self.error("agent", f"unknown agent {name[:63]!r}. {suggest(name, agents)}")
+        return answer_type(name, agents)
+
+    def error(self, field: str, problem: str) -> InvalidInput:
+        return _error(f"{self._place}{field}", problem)
+
+    def workflow(self, workflow: Workflow, given: Mapping[str, Schema]) -> Schema:
+        """Check blocks that may also name `given`, and return the type of their output."""
+        if not workflow.blocks or self._name.count("/") > _DEEPEST_MAP:
+            raise self.error(
+                "blocks", f"give at least one, and nest maps at most {_DEEPEST_MAP} deep"
+            )
+        for name in workflow.blocks.keys() & given.keys():
+            raise self.error(f"blocks.{name}", "an input has this name too. Rename one")
+        known = {**given, **dict.fromkeys(workflow.blocks, ANY)}
+        # A first pass, in which no block's type is known, finds what each one needs.
+        needs = {name: self._check(name, workflow, known) for name in workflow.blocks}
+        for name in self._in_order(needs):
+            self._check(name, workflow, known, is_final=True)
+        if workflow.output is not None:
+            return self._inner("", "", known, []).expect("output", workflow.output)
+        needed = {need for each in needs.values() for need in each}
+        return either([known[name] for name in workflow.blocks if name not in needed])
+
+    def _check(
+        self, name: str, workflow: Workflow, known: dict[str, Schema], is_final: bool = False
+    ) -> list[str]:
+        block: Block = workflow.blocks[name]
+        named, full_name = list(block.after), f"{self._name}{name}"
+        scope = self._inner(f"blocks.{name}.", f"{name}/", known, named)
+        for earlier in set(block.after).difference(workflow.blocks):
+            mend = suggest(earlier, workflow.blocks)
+            raise scope.error("after", f"no block beside this one is named {earlier!r}. {mend}")
+        if block.when:
+            scope.expect_condition("when", block.when)
+        node = AppBlock(name=full_name, type=block.type.lower(), needs=[], when=block.when or "")
+        self._checked.blocks.setdefault(full_name, node)  # A map is listed before its blocks.
+        result = block.check(scope)
+        needs = [each for each in workflow.blocks if each in named]
+        if is_final:
+            known[name] = result
+            found = {"needs": [f"{self._name}{need}" for need in needs], "uses": scope._uses}
+            self._checked.blocks[full_name] = node.model_copy(update=found)
+        return needs
+
+    def _inner(
+        self, place: str, name: str, known: Mapping[str, Schema], named: list[str]
+    ) -> "Scope":
+        def look_up(wanted: str) -> Schema:
+            if wanted in known:
+                named.append(wanted)
+                return known[wanted]
+            try:
+                return self._look_up(wanted)
+            except _UnknownName as error:
+                error.known += known
+                raise
+
+        return Scope(self._checked, self._place + place, self._name + name, look_up)
+
+    def _in_order(self, needs: Mapping[str, list[str]]) -> list[str]:
+        try:
+            return list(TopologicalSorter(needs).static_order())
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            problem = f"these blocks wait for one another: {' → '.join(cycle)}"
+            raise self.error(f"blocks.{cycle[0]}", problem) from None
+
+
+def _error(place: str, problem: str) -> InvalidInput:
+    end = "" if problem.endswith((".", "?")) else "."
+    return InvalidInput(f"{place}: {problem}{end}", "INVALID_SPEC")

@@ -1,0 +1,130 @@
+"""What a block is given while it runs."""
+
+from collections import ChainMap
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Unpack
+
+from myriad import AsyncClient
+from myriad.apps import Citation, Turn
+from myriad.client.inference_calls import ChatOptions, Prompt
+from myriad.replies import Reply, TokenUsage, ToolCall
+from myriad_toolkit.apps.journal import Decision, Journal
+from myriad_toolkit.values.rendering import render
+from myriad_toolkit.values.types import require_fit
+
+if TYPE_CHECKING:
+    from myriad_toolkit.apps.program import Program
+
+# Of a conversation, a run is given this many turns at most.
+MOST_TURNS = 50
+
+
+@dataclass(frozen=True)
+class Context:
+    """One step's view of its run.
+
+    After a restart or an approval, a block that had not finished runs again from its top. What it
+    did inside `step` is not repeated then, so anything slow, paid for or visible belongs in one.
+    """
+
+    program: "Program"
+    journal: Journal
+    # The earlier turns of the conversation, oldest first.
+    history: Sequence[Turn]
+    # What templates may name.
+    values: ChainMap[str, Any]
+    path: str = ""
+    # Whether what it says now is the run's output.
+    has_floor: Callable[[], bool] = lambda: True
+
+    @property
+    def client(self) -> AsyncClient:
+        """With the rights of a user of the app's tenant."""
+        return self.program.rights.client
+
+    @property
+    def usage(self) -> TokenUsage:
+        """Of this step and those inside it, also before a restart."""
+        return self.journal.usage_under(self.path)
+
+    def render(self, template: Any) -> Any:
+        """A template's value. Lists and mappings may hold templates at any depth."""
+        return render(template, self.values)
+
+    async def step(self, name: str, kind: str, work: Callable[["Context"], Awaitable[Any]]) -> Any:
+        """Do `work` once, as a step of the trace, and return its JSON data."""
+        inner = replace(self, path=self.path_of(name))
+        return await self.journal.step(inner.path, kind, lambda: work(inner))
+
+    def approval(self, name: str, question: str, details: Any = None) -> Decision:
+        """A person's answer. Until there is one, it raises what must be left to pass."""
+        return self.journal.approval(self.path_of(name), question, details)
+
+    def path_of(self, name: str) -> str:
+        return f"{self.path}/{name}" if self.path else name
+
+    def note_input(self, given: Any) -> None:
+        """Show in the trace what this step works on."""
+        self.journal.note_input(self.path, given)
+
+    def say(self, text: str) -> None:
+        """Stream the next piece of this step's result, if that will be the run's output."""
+        if text and self.has_floor():
+            self.journal.say(self.path, text)
+
+    def unsay(self) -> None:
+        """What this step has said is not its result after all."""
+        self.journal.unsay(self.path)
+
+    def cite(self, citations: Sequence[Citation]) -> None:
+        self.journal.cite(self.path, citations)
+
+    async def chat(
+        self,
+        model: str,
+        messages: Prompt,
+        on_text: Callable[[str], None] | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Reply:
+        """Ask a model, and count its tokens and cost for this step."""
+        if on_text is None or not self.has_floor():
+            reply = await self.client.chat(model, messages, **options)
+            if on_text:
+                on_text(reply.text)
+        else:
+            reply = await self._streamed(model, messages, on_text, options)
+        usage = self.program.spec.priced(model, reply.usage)
+        self.journal.spend(self.path, usage)
+        return reply.model_copy(update={"usage": usage})
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        tool = self.program.tools[name]
+        self.note_input({"tool": name, "arguments": arguments})
+        require_fit(arguments, tool.parameters, "arguments")
+        call_id = f"{self.journal.run_id}/{self.path}"
+        return await self.program.toolbox.call(tool, arguments, call_id)
+
+    async def _streamed(
+        self, model: str, messages: Prompt, on_text: Callable[[str], None], options: ChatOptions
+    ) -> Reply:
+        texts, calls = [], dict[int, ToolCall]()
+        async with aclosing(self.client.chat(model, messages, stream=True, **options)) as pieces:
+            async for piece in pieces:
+                texts.append(piece.text)
+                on_text(piece.text)
+                for part in piece.tool_calls:
+                    if begun := calls.get(part.index):
+                        whole = begun.arguments + part.arguments
+                        part = begun.model_copy(update={"arguments": whole})
+                    calls[part.index] = part
+        return Reply(
+            model=piece.model,
+            version=piece.version,
+            text="".join(texts),
+            tool_calls=list(calls.values()),
+            logprobs=[],
+            finish_reason=piece.finish_reason,
+            usage=piece.usage,
+        )

@@ -1,0 +1,99 @@
+"""A run at work: from its start, a restart or a decision, until it ends or must wait."""
+
+import asyncio
+import time
+from collections import ChainMap
+from collections.abc import AsyncIterator
+from typing import Any
+
+import structlog
+
+from myriad.apps import RunEvent, RunState
+from myriad.errors import InvalidInput, MyriadError
+from myriad_toolkit.apps.context import Context
+from myriad_toolkit.apps.flow import run_workflow
+from myriad_toolkit.apps.journal import LARGEST_VALUE_BYTES, Journal, Suspended
+from myriad_toolkit.apps.program import Program
+from myriad_toolkit.store.runs import RunRecord, RunStore
+from myriad_toolkit.values.rendering import Skipped
+from myriad_toolkit.values.types import as_text, fields_of
+
+log = structlog.get_logger()
+
+
+class Execution:
+    def __init__(self, run: RunRecord, program: Program, store: RunStore) -> None:
+        self.run, self.program, self._store = run, program, store
+        self.journal = Journal(run.id, store, self._publish)
+        # Set when a person decides while other blocks are still at work.
+        self.has_news = False
+        # Watchers share them and keep only a position, so a slow one piles nothing up.
+        self._events: list[RunEvent] = []
+        self._changed = asyncio.Event()
+        self._is_over = False
+
+    async def proceed(self) -> None:
+        """If this is cancelled, the run stays stored as running, and is taken up again later."""
+        outcome = await self._outcome()
+        while self.has_news and outcome["state"] is RunState.WAITING:
+            self.has_news = False
+            outcome = await self._outcome()
+        if self._is_over:
+            return  # A block has swallowed the cancellation.
+        if outcome["state"] is not RunState.SUCCEEDED:
+            self.journal.unsay("")
+        conclude(self.run, self.journal, self._store, **outcome)
+
+    def close(self) -> None:
+        self._is_over = True
+        self.journal.seal()
+        self._changed.set()
+
+    async def events(self) -> AsyncIterator[RunEvent]:
+        """All of them, from the first."""
+        position = 0
+        while position < len(self._events) or not self._is_over:
+            if position == len(self._events):
+                await self._changed.wait()
+                continue
+            yield self._events[position]
+            position += 1
+
+    async def _outcome(self) -> dict[str, Any]:
+        spec, steps = self.program.spec, self.journal.steps
+        inputs = dict.fromkeys(fields_of(spec.input_schema) or ()) | self.run.inputs
+        context = Context(self.program, self.journal, self.run.history, ChainMap(inputs))
+        try:
+            output = await run_workflow(spec, context)
+            if len(text := as_text(output)) > LARGEST_VALUE_BYTES:
+                raise InvalidInput("output: may take at most 1 MiB.")
+        except Suspended:
+            asking = ", ".join([step.path for step in steps.values() if step.awaits_decision][:5])
+            return {"state": RunState.WAITING, "reason": f"Waits for approval of {asking}."}
+        except Skipped:
+            for step in (step for step in steps.values() if step.state is RunState.REJECTED):
+                reason = f"{step.output['by']} rejected {step.path}. {step.output['comment']}"
+                return {"state": RunState.REJECTED, "reason": reason.strip()}
+            return {"state": RunState.SUCCEEDED, "reason": "Its output was skipped."}
+        except MyriadError as error:
+            return {"state": RunState.FAILED, "reason": str(error)[:2000]}
+        except Exception:
+            log.exception("run_crashed", run=self.run.id)
+            return {"state": RunState.FAILED, "reason": "The server's log has the details."}
+        found = {"output": output, "text": text, "citations": self.journal.citations}
+        return {"state": RunState.SUCCEEDED, **found}
+
+    def _publish(self, event: RunEvent) -> None:
+        self._events.append(event)
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+
+def conclude(
+    run: RunRecord, journal: Journal, store: RunStore, state: RunState, **fields: Any
+) -> None:
+    """Store where a run has come to rest."""
+    fields = {"state": state, "reason": "", "usage": journal.usage_under("")} | fields
+    fields["end_unix_s"] = time.time() if state.ended else None
+    store.save(run.model_copy(update=fields), journal.cancel_under("") if state.ended else ())
+    log.info(f"run_{state}", run=run.id, app=run.app, tenant=run.tenant)

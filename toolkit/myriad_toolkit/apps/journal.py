@@ -1,0 +1,202 @@
+"""A run's steps. Each is stored as it ends, so the run can start over and skip what is done."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+from pydantic_core import from_json, to_json
+
+from myriad.apps import Citation, RunEvent, RunState, RunStep
+from myriad.errors import InvalidInput, MyriadError
+from myriad.replies import TokenUsage
+from myriad_toolkit.store.runs import RunRecord, RunStore, StepRecord
+from myriad_toolkit.values.rendering import Skipped
+
+log = structlog.get_logger()
+
+LARGEST_VALUE_BYTES = 2**20
+_LARGEST_RUN_BYTES = 16 * 2**20
+_MOST_STEPS = 5_000
+_LONGEST_NOTED_BYTES = 20_000
+
+
+class Suspended(BaseException):
+    """A person must decide. It is no error, so blocks must let it pass."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    approved: bool
+    by: str
+    comment: str
+
+
+class Journal:
+    def __init__(self, run_id: str, store: RunStore, publish: Callable[[RunEvent], None]) -> None:
+        self.run_id = run_id
+        self.steps = {step.path: step for step in store.steps(run_id)}
+        self._store, self._publish = store, publish
+        self._stored_bytes = 0
+        self._speaker: str | None = None
+        self._is_sealed = False
+
+    async def step(self, path: str, kind: str, work: Callable[[], Awaitable[Any]]) -> Any:
+        await asyncio.sleep(0)  # Many steps never wait, and the loop has other work.
+        if earlier := self.steps.get(path):
+            if earlier.state is RunState.SUCCEEDED:
+                return earlier.output
+            if earlier.state is RunState.REJECTED:
+                raise Skipped(path)
+            if earlier.awaits_decision:
+                raise Suspended
+        self._begin(path, kind)
+        try:
+            output = self._storable(await work())
+        except Suspended:
+            self._write(path, state=RunState.WAITING)
+            raise
+        except Skipped as skipped:
+            self._end(path, RunState.SKIPPED, reason=f"It needs {skipped}, which has no result.")
+            raise
+        except MyriadError as error:
+            self._end(path, RunState.FAILED, reason=str(error)[:2000])
+            raise
+        except Exception as error:
+            log.error("step_failed", run=self.run_id, step=path, exc_info=error)
+            reason = f"{type(error).__name__}: {str(error)[:500]}"
+            self._end(path, RunState.FAILED, reason=reason)
+            raise MyriadError(reason, "STEP_FAILED") from None
+        self._end(path, RunState.SUCCEEDED, output=output)
+        return output
+
+    def skip(self, path: str, kind: str, reason: str) -> None:
+        if path not in self.steps:
+            self._add(path, kind)
+            self._end(path, RunState.SKIPPED, reason=reason)
+
+    def approval(self, path: str, question: str, details: Any) -> Decision:
+        step = self.steps.get(path) or self._add(path, "approval")
+        if step.state in (RunState.SUCCEEDED, RunState.REJECTED):
+            return Decision(step.state is RunState.SUCCEEDED, **step.output)
+        # Whole, unlike other inputs, since a person must see all that they approve.
+        asked = {"reason": self._storable(question), "input": self._storable(details)}
+        self._write(path, state=RunState.WAITING, attempts=1, **asked)
+        raise Suspended
+
+    def decide(self, run: RunRecord, path: str, decision: Decision) -> None:
+        """Stored together with the run, which is to go on."""
+        decided = {
+            "state": RunState.SUCCEEDED if decision.approved else RunState.REJECTED,
+            "output": {"by": decision.by, "comment": decision.comment},
+            "end_unix_s": time.time(),
+        }
+        step = self.steps[path].model_copy(update=decided)
+        self._store.save(run.model_copy(update={"state": RunState.RUNNING, "reason": ""}), [step])
+        self._note(step)
+
+    def note_input(self, path: str, given: Any) -> None:
+        text = to_json(given, inf_nan_mode="null", fallback=str)
+        cut = f"{text[:_LONGEST_NOTED_BYTES].decode(errors='ignore')}…"
+        self._stored_bytes += min(len(text), _LONGEST_NOTED_BYTES)
+        self._change(path, input=cut if text[_LONGEST_NOTED_BYTES:] else from_json(text))
+
+    def spend(self, path: str, usage: TokenUsage) -> None:
+        self._change(path, usage=total([self.steps[path].usage, usage]))
+
+    def cite(self, path: str, citations: Sequence[Citation]) -> None:
+        self._change(path, citations=list(citations))
+
+    def say(self, path: str, text: str) -> None:
+        if self._speaker != path:
+            self.unsay("")
+        self._speaker = path
+        self._publish(RunEvent(text=text))
+
+    def unsay(self, path: str) -> None:
+        if self._speaker is not None and _is_within(self._speaker, path):
+            self._speaker = None
+            self._publish(RunEvent(restart=True))
+
+    def usage_under(self, path: str) -> TokenUsage:
+        return total(step.usage for step in self.steps.values() if _is_within(step.path, path))
+
+    @property
+    def citations(self) -> list[Citation]:
+        """Each step numbers its own, so only the last step's can be the run's."""
+        citing = (step.citations for step in reversed(self.steps.values()) if step.citations)
+        return next(citing, [])
+
+    def cancel_under(self, path: str) -> list[StepRecord]:
+        """Mark the unfinished steps, for the caller to store."""
+        ending = {"state": RunState.CANCELLED, "end_unix_s": time.time()}
+        unfinished = [step.path for step in self.steps.values() if not step.state.ended]
+        return [self._change(each, **ending) for each in unfinished if _is_within(each, path)]
+
+    def seal(self) -> None:
+        """Blocks that are being cancelled must not write over how the run ended."""
+        self._is_sealed = True
+
+    def _add(self, path: str, kind: str) -> StepRecord:
+        if len(self.steps) >= _MOST_STEPS:
+            raise InvalidInput(f"A run may have at most {_MOST_STEPS:,} steps.", "RUN_TOO_LARGE")
+        self.steps[path] = StepRecord(
+            path=path,
+            type=kind,
+            state=RunState.RUNNING,
+            start_unix_s=time.time(),
+            position=len(self.steps),
+        )
+        return self.steps[path]
+
+    def _begin(self, path: str, kind: str) -> None:
+        step = self.steps.get(path) or self._add(path, kind)
+        attempts = step.attempts + (step.state is not RunState.WAITING)
+        self._write(path, state=RunState.RUNNING, attempts=attempts, reason="", end_unix_s=None)
+
+    def _end(self, path: str, state: RunState, **fields: Any) -> None:
+        inner = self.cancel_under(path) if state is RunState.FAILED else []
+        self._write(path, *inner, state=state, end_unix_s=time.time(), **fields)
+
+    def _write(self, path: str, *others: StepRecord, **fields: Any) -> None:
+        if self._is_sealed:
+            raise asyncio.CancelledError
+        step = self.steps[path].model_copy(update=fields)
+        self._store.save_steps(self.run_id, [*others, step])
+        self._note(step)
+
+    def _note(self, step: StepRecord) -> None:
+        self.steps[step.path] = step
+        self._publish(RunEvent(step=RunStep(**step.model_dump(exclude={"input", "output"}))))
+
+    def _change(self, path: str, **fields: Any) -> StepRecord:
+        """In memory. It is stored with the step's next change of state."""
+        self.steps[path] = self.steps[path].model_copy(update=fields)
+        return self.steps[path]
+
+    def _storable(self, value: Any) -> Any:
+        """As it will be read back, so that a run behaves the same with or without a restart."""
+        text = to_json(value, inf_nan_mode="null")
+        self._stored_bytes += len(text)
+        if len(text) > LARGEST_VALUE_BYTES or self._stored_bytes > _LARGEST_RUN_BYTES:
+            raise InvalidInput(
+                "A step's result may take 1 MiB, and all of a run's 16 MiB.", "RUN_TOO_LARGE"
+            )
+        return from_json(text)
+
+
+def total(usages: Iterable[TokenUsage]) -> TokenUsage:
+    parts = list(usages)
+    costs = [part.cost for part in parts if part.cost is not None]
+    return TokenUsage(
+        input_tokens=sum(part.input_tokens for part in parts),
+        output_tokens=sum(part.output_tokens for part in parts),
+        cpu_s=sum(part.cpu_s for part in parts),
+        cost=sum(costs) if costs else None,
+    )
+
+
+def _is_within(path: str, outer: str) -> bool:
+    return not outer or path == outer or path.startswith(f"{outer}/")

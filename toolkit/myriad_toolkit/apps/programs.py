@@ -1,0 +1,47 @@
+"""The versions that are loaded, with their files on disk and their tools' processes."""
+
+import shutil
+from collections.abc import Callable, Collection
+from pathlib import Path
+from tempfile import mkdtemp
+
+from myriad.specs.apps import unpack
+from myriad_toolkit.apps.program import Program
+from myriad_toolkit.store.apps import AppRecord, AppStore
+from myriad_toolkit.tenancy import Rights
+
+
+class Programs:
+    def __init__(self, store: AppStore, folder: Path, rights: Callable[[str], Rights]) -> None:
+        self._store, self._folder, self._rights = store, folder, rights
+        self._loaded: dict[tuple[str, str, int], Program] = {}
+        self._retired: list[Program] = []
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def get(self, app: AppRecord, version: int) -> Program:
+        key = (app.tenant, app.name, version)
+        if key not in self._loaded:
+            record, rights = self._store.version(app, version), self._rights(app.tenant)
+            assert record is not None, "a version is kept while it is live or has unfinished runs"
+            program = Program(record, Path(mkdtemp(dir=self._folder)), rights)
+            unpack(self._store.files(app, version), program.folder)
+            self._loaded[key] = program
+        return self._loaded[key]
+
+    def retire(self, app: AppRecord) -> None:
+        """Runs that are using one of its versions go on, and the next load it afresh."""
+        for key in [key for key in self._loaded if key[:2] == (app.tenant, app.name)]:
+            self._retired.append(self._loaded.pop(key))
+
+    async def tidy(self, in_use: Collection[Program]) -> None:
+        idle = [program for program in self._retired if program not in in_use]
+        self._retired = [program for program in self._retired if program in in_use]
+        for program in idle:
+            await program.toolbox.close()
+            shutil.rmtree(program.folder, ignore_errors=True)
+
+    async def close(self) -> None:
+        self._retired += self._loaded.values()
+        self._loaded.clear()
+        await self.tidy(())

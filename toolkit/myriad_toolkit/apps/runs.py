@@ -1,0 +1,164 @@
+"""What callers do with runs: start, follow, decide and cancel them."""
+
+import math
+import secrets
+import time
+from collections.abc import AsyncGenerator, Iterator
+
+from sqlalchemy import Engine
+
+from myriad.apps import Run, RunEvent, RunState, RunStep, Turn
+from myriad.errors import (
+    Conflict,
+    InvalidInput,
+    NotFound,
+    Overloaded,
+    PermissionDenied,
+)
+from myriad_kernel.access import Caller
+from myriad_toolkit.apps import views
+from myriad_toolkit.apps.catalog import AppCatalog
+from myriad_toolkit.apps.context import MOST_TURNS
+from myriad_toolkit.apps.execution import conclude
+from myriad_toolkit.apps.journal import LARGEST_VALUE_BYTES, Decision
+from myriad_toolkit.apps.requests import RunRequest, fitted
+from myriad_toolkit.apps.runner import Runner
+from myriad_toolkit.apps.spec import chat_input
+from myriad_toolkit.store.runs import RunRecord, RunStore
+from myriad_toolkit.values.types import as_text
+
+# For each tenant.
+_MOST_RUNNING = 128
+_MOST_WAITING = 10_000
+_LONGEST_COMMENT = 2_000
+
+
+class Runs:
+    def __init__(self, engine: Engine, catalog: AppCatalog, keep_s: float = math.inf) -> None:
+        self._store, self._catalog = RunStore(engine), catalog
+        self._runner = Runner(self._store, catalog, keep_s)
+
+    async def run(self) -> None:
+        await self._runner.run()
+
+    def halt(self) -> None:
+        """Call before the ports close, or runs would fail for want of their models."""
+        self._runner.halt()
+
+    def start(self, caller: Caller, request: RunRequest) -> Run:
+        app = self._catalog.find(caller, request.app, request.tenant)
+        by_guest, schema = bool(caller.guest_of), self._catalog.live(app).inputs
+        if request.request_id and (
+            earlier := self._store.requested(app.tenant, app.name, request.request_id, by_guest)
+        ):
+            return self.get(caller, earlier)
+        inputs = fitted(request.inputs, schema)
+        self._require_room(app.tenant)
+        history = list(request.history[-MOST_TURNS:])
+        if request.conversation and not history:
+            key = (app.tenant, app.name, request.conversation, by_guest)
+            history = _turns(self._store.answered(*key, MOST_TURNS), chat_input(schema))
+        run = RunRecord(
+            id=f"run-{secrets.token_hex(10)}",
+            app=app.name,
+            tenant=app.tenant,
+            version=app.live_version,
+            state=RunState.RUNNING,
+            inputs=inputs,
+            conversation=request.conversation,
+            started_by=caller.name,
+            start_unix_s=time.time(),
+            history=history,
+            by_guest=by_guest,
+        )
+        self._store.add(run, request.request_id)
+        self._runner.take_up(run)
+        return self.get(caller, run.id)
+
+    def get(self, caller: Caller, run_id: str) -> Run:
+        run = self._find(caller, run_id)
+        return views.run_view(run, self._runner.journal(run), caller)
+
+    def page(
+        self, caller: Caller, tenant: str, app: str, state: str | None, before: int, most: int
+    ) -> Iterator[tuple[int, Run]]:
+        """Runs without their steps, the newest first, each with its position."""
+        if app:
+            self._catalog.find(caller, app, tenant)
+        for number, run_id in self._store.page(caller.acting_for(tenant), app, state, before, most):
+            yield number, views.run_view(self._find(caller, run_id), None, caller)
+
+    def decide(self, caller: Caller, run_id: str, step: str, approve: bool, comment: str) -> Run:
+        run = self._find(caller, run_id)
+        if caller.guest_of:
+            raise PermissionDenied("A link decides nothing. Use a token.", "LINK_ONLY")
+        if len(comment) > _LONGEST_COMMENT:
+            raise InvalidInput(f"comment: may have at most {_LONGEST_COMMENT:,} characters.")
+        journal = self._runner.journal(run)
+        path = _step_to_decide(run, list(journal.steps.values()), step)
+        journal.decide(run, path, Decision(approve, caller.name, comment))
+        self._runner.take_up(run)
+        return self.get(caller, run_id)
+
+    def cancel(self, caller: Caller, run_id: str) -> Run:
+        if not (run := self._find(caller, run_id)).state.ended:
+            reason = f"Cancelled by {caller.name}."
+            conclude(run, self._runner.journal(run), self._store, RunState.CANCELLED, reason=reason)
+            self._runner.stop(run_id)
+        return self.get(caller, run_id)
+
+    async def watch(
+        self, caller: Caller, run_id: str, until_waiting: bool
+    ) -> AsyncGenerator[RunEvent, None]:
+        self._find(caller, run_id)
+        with self._runner.changes_to(run_id) as changed:
+            while True:
+                if execution := self._runner.executions.get(run_id):
+                    async for event in execution.events():
+                        yield views.event_view(event, caller)
+                changed.clear()
+                run = self.get(caller, run_id)
+                if run.state is not RunState.RUNNING:
+                    yield RunEvent(run=run)
+                    if run.state.ended or until_waiting:
+                        return
+                if run_id not in self._runner.executions:
+                    await changed.wait()
+
+    async def outcome(self, caller: Caller, run_id: str) -> Run:
+        """The run, once it has ended or waits for a person."""
+        events = self.watch(caller, run_id, until_waiting=True)
+        return [event.run async for event in events if event.run][-1]
+
+    def _find(self, caller: Caller, run_id: str) -> RunRecord:
+        run = self._store.get(run_id)
+        if run is None or not views.may_see(caller, run):
+            raise NotFound(f"There is no run {run_id[:63]!r}.", "RUN_NOT_FOUND")
+        return run
+
+    def _require_room(self, tenant: str) -> None:
+        at_work = self._runner.executions.values()
+        if sum(each.run.tenant == tenant for each in at_work) >= _MOST_RUNNING:
+            raise Overloaded(f"A tenant may have {_MOST_RUNNING} runs at work. Try again soon.")
+        if self._store.count_waiting(tenant) >= _MOST_WAITING:
+            raise Overloaded(f"{_MOST_WAITING:,} runs wait for approval. Decide or cancel some.")
+
+
+def _turns(runs: list[RunRecord], chat_input: str) -> list[Turn]:
+    """As many of the latest as fit in the size of one value."""
+    turns, room = [], LARGEST_VALUE_BYTES
+    for run in reversed(runs):
+        turn = Turn(asked=as_text(run.inputs.get(chat_input, run.inputs)), answered=run.text)
+        if (room := room - len(turn.asked) - len(turn.answered)) < 0:
+            break
+        turns.append(turn)
+    return turns[::-1]
+
+
+def _step_to_decide(run: Run, steps: list[RunStep], named: str) -> str:
+    waiting = [step.path for step in steps if step.awaits_decision]
+    if not waiting:
+        raise Conflict(f"{run.id} is {run.state}, and waits for no approval.", "NOT_WAITING")
+    if named in waiting or (not named and len(waiting) == 1):
+        return named or waiting[0]
+    raise Conflict(f"Name one of the steps that wait: {', '.join(waiting[:20])}.", "NOT_WAITING")

@@ -1,0 +1,80 @@
+"""All that is checked before an app is deployed."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from myriad.apps import AppSource
+from myriad.errors import InvalidInput, NotFound, suggest
+from myriad.specs.apps import check_source, unpack
+from myriad.validation import validate
+from myriad_toolkit.apps.checking import Checked, check_app
+from myriad_toolkit.apps.spec import AppSpec
+from myriad_toolkit.extras import require_apps
+from myriad_toolkit.tenancy import Rights
+from myriad_toolkit.tools.toolbox import Toolbox
+
+MODEL_PREFIX = "app/"
+
+
+def check_alone(source: AppSource) -> Checked:
+    """What can be told with no server, and without running any of the app's code."""
+    check_source(source)
+    spec = validate(AppSpec, source.spec)
+    return check_app(spec, None if spec.tools else {})
+
+
+async def vet(source: AppSource, rights: Rights, scratch: Path) -> Checked:
+    spec = (await asyncio.to_thread(check_alone, source)).spec
+    if spec.agents:
+        require_apps("An agent", "pydantic_ai")
+    with TemporaryDirectory(dir=scratch) as folder:
+        unpack(source.files, Path(folder))
+        toolbox = Toolbox(spec.tools, Path(folder), rights)
+        try:
+            tools = {tool.name: tool for tool in await toolbox.discover()}
+        finally:
+            await toolbox.close()
+    checked = await asyncio.to_thread(check_app, spec, tools)
+    await _check_knowledge(checked, rights)
+    await _check_models(checked, rights)  # Last, since a client may go on to serve them.
+    return checked
+
+
+def digest(source: AppSource) -> str:
+    files = {path: hashlib.sha256(content).hexdigest() for path, content in source.files.items()}
+    return hashlib.sha256(json.dumps([source.spec, sorted(files.items())]).encode()).hexdigest()
+
+
+def refuse_recursion(
+    name: str, models: Iterable[str], models_of: Callable[[str], Iterable[str]]
+) -> None:
+    """An app is a model too, so apps could otherwise call one another for ever."""
+    pending, seen = list(models), set()
+    while pending:
+        if (model := pending.pop()) == MODEL_PREFIX + name:
+            raise InvalidInput(f"{name} would call itself, as the model {model}.", "INVALID_SPEC")
+        if model.startswith(MODEL_PREFIX) and model not in seen:
+            seen.add(model)
+            pending += models_of(model.removeprefix(MODEL_PREFIX))
+
+
+async def _check_models(checked: Checked, rights: Rights) -> None:
+    tasks = {endpoint.name: endpoint.task for endpoint in await rights.client.endpoints()}
+    for model, place in checked.models.items():
+        if model not in tasks:
+            mend = suggest(model, tasks) if tasks else "Start it with `myriad serve`."
+            raise NotFound(f"{place}: nothing answers as {model!r}. {mend}", "MODEL_NOT_FOUND")
+        if tasks[model] == "embedding":
+            raise InvalidInput(f"{place}: {model} makes embeddings, not chat.", "WRONG_TASK")
+
+
+async def _check_knowledge(checked: Checked, rights: Rights) -> None:
+    for base, place in checked.knowledge.items():
+        try:
+            await rights.client.knowledge.get(base)
+        except NotFound as error:
+            raise NotFound(f"{place}: {error}", error.reason) from None

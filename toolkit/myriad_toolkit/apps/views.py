@@ -1,0 +1,36 @@
+"""What a caller sees of a run. The holder of a link sees its answer, and none of its workings."""
+
+from myriad.apps import Run, RunEvent, RunState, RunStep
+from myriad.replies import TokenUsage
+from myriad_kernel.access import Caller
+from myriad_toolkit.apps.journal import Journal
+from myriad_toolkit.store.runs import RunRecord
+
+_FOR_GUESTS = {
+    RunState.WAITING: "It waits for a person's approval.",
+    RunState.REJECTED: "A person rejected it.",
+    RunState.CANCELLED: "It was cancelled.",
+    RunState.FAILED: "It failed. The app's owners can see why, with `myriad app trace {id}`.",
+}
+
+
+def may_see(caller: Caller, run: RunRecord) -> bool:
+    is_theirs = not caller.guest_of or (run.by_guest and caller.guest_of == run.app)
+    return caller.may_see(run.tenant) and is_theirs
+
+
+def run_view(run: RunRecord, journal: Journal | None, caller: Caller) -> Run:
+    fields = {name: getattr(run, name) for name in Run.model_fields}
+    if caller.guest_of:
+        fields["reason"] = _FOR_GUESTS.get(run.state, "").format(id=run.id)
+        fields["usage"] = TokenUsage()
+    elif journal:
+        fields["usage"] = journal.usage_under("")
+        fields["steps"] = [RunStep(**dict(step)) for step in journal.steps.values()]
+    return Run(**fields)
+
+
+def event_view(event: RunEvent, caller: Caller) -> RunEvent:
+    if not (caller.guest_of and event.step):
+        return event
+    return RunEvent(step=event.step.model_copy(update={"reason": "", "usage": TokenUsage()}))

@@ -1,0 +1,1 @@
+"""Models that other packages add, through the entry point group `myriad.providers`."""

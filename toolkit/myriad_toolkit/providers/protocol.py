@@ -1,0 +1,44 @@
+"""What a package writes to add a provider of models."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from myriad.replies import ToolCall
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplyEnd:
+    """May close a reply, to say what it used and why it stopped."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    # By default `tool_calls` if there were any, and otherwise `stop`.
+    finish_reason: Literal["stop", "length", "tool_calls", "content_filter"] | None = None
+
+
+class ModelProvider(ABC):
+    """Made once, without arguments. Its models answer as `PROVIDER/MODEL`, by its entry point.
+
+    It runs on the server's event loop, so no method may block. Callers get a `MyriadError` as it
+    is. Any other exception goes only to the log, since its message may hold a key.
+    """
+
+    @abstractmethod
+    def models(self, tenant: str) -> Mapping[str, Literal["chat", "vision", "embedding"]]:
+        """The names that this tenant may use, with their tasks. Asked on every request."""
+
+    def chat(
+        self, model: str, request: dict[str, Any], tenant: str
+    ) -> AsyncIterator[str | ToolCall | ReplyEnd]:
+        """An async generator of the reply's pieces, which is closed if the caller hangs up.
+
+        `request` is the body of OpenAI's chat completions, without options left at their defaults.
+        """
+        raise NotImplementedError
+
+    async def embed(self, model: str, texts: Sequence[str], tenant: str) -> list[list[float]]:
+        """One vector for each text, in order."""
+        raise NotImplementedError

@@ -1,0 +1,142 @@
+"""An app's runs as JSON and server-sent events, under /apps/TENANT/NAME."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import partial
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, StrictBool
+from pydantic_core import from_json
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from myriad.apps import App, Run, RunEvent, Turn
+from myriad.errors import InvalidInput, NotFound
+from myriad.resources import Resource, Role
+from myriad.validation import Spec, validate
+from myriad_kernel.access import Caller
+from myriad_kernel.api.http import GuardedRoute, read_body
+from myriad_modelbuilder.serving.concurrency import first_of
+from myriad_modelbuilder.serving.openai_api.exchange import Exchange
+from myriad_toolkit.apps.catalog import AppCatalog
+from myriad_toolkit.apps.runs import Runs
+from myriad_toolkit.surfaces.conversing import inputs_from, run_request
+
+T = TypeVar("T")
+
+LARGEST_BODY_BYTES = 2 * 2**20
+# Proxies close a stream that stays silent, and a run may wait for days.
+_HEARTBEAT_S = 15.0
+
+
+class _Start(Spec):
+    # Or a message, as in a chat.
+    inputs: Any = Field(default_factory=dict)
+    conversation: str = ""
+    history: Annotated[tuple[Turn, ...], Field(max_length=1000)] = ()
+    request_id: str = ""
+    wait: bool = True
+    stream: bool = False
+
+
+class _Decision(Spec):
+    approve: StrictBool
+    step: str = ""
+    comment: str = ""
+
+
+class _Following(Spec):
+    until_waiting: bool = False
+
+
+class AppApi:
+    def __init__(self, catalog: AppCatalog, runs: Runs) -> None:
+        self._catalog, self._runs = catalog, runs
+        app, run = "/apps/{tenant}/{name}", "/apps/{tenant}/{name}/runs/{id}"
+        for_guests_too = partial(GuardedRoute, guests=True)
+        self.routes = [
+            for_guests_too("GET", f"{app}/info", Role.VIEWER, self._describe),
+            for_guests_too("POST", f"{app}/runs", Role.USER, self._start),
+            for_guests_too("GET", run, Role.VIEWER, self._get),
+            for_guests_too("GET", f"{run}/events", Role.VIEWER, self._follow),
+            for_guests_too("POST", f"{run}/cancel", Role.USER, self._cancel, audited=True),
+            GuardedRoute("POST", f"{run}/decide", Role.USER, self._decide, audited=True),
+        ]
+
+    async def _describe(self, request: Request, caller: Caller) -> Response:
+        return _json(self._app(request, caller))
+
+    async def _start(self, request: Request, caller: Caller) -> Response:
+        body, app = await _read(_Start, request), self._app(request, caller)
+        inputs = inputs_from(body.inputs, app) if isinstance(body.inputs, str) else body.inputs
+        options = body.model_dump(include={"conversation", "history", "request_id"})
+        run = self._runs.start(caller, run_request(app, inputs, **options))
+        if body.stream or "text/event-stream" in request.headers.get("accept", ""):
+            return Exchange(partial(_stream, run, self._runs.watch(caller, run.id, True)))
+        if not body.wait:
+            return _json(run, 202)
+
+        async def answer(exchange: Exchange) -> None:
+            outcome = await self._runs.outcome(caller, run.id)
+            await exchange.reply(outcome.model_dump(mode="json"))
+
+        return Exchange(answer)
+
+    async def _get(self, request: Request, caller: Caller) -> Response:
+        return _json(self._run(request, caller))
+
+    async def _follow(self, request: Request, caller: Caller) -> Response:
+        run, query = self._run(request, caller), validate(_Following, dict(request.query_params))
+        events = self._runs.watch(caller, run.id, query.until_waiting)
+        return Exchange(partial(_stream, run, events))
+
+    async def _cancel(self, request: Request, caller: Caller) -> Response:
+        return _json(self._runs.cancel(caller, self._run(request, caller).id))
+
+    async def _decide(self, request: Request, caller: Caller) -> Response:
+        body, run = await _read(_Decision, request), self._run(request, caller)
+        return _json(self._runs.decide(caller, run.id, body.step, body.approve, body.comment))
+
+    def _app(self, request: Request, caller: Caller) -> App:
+        return self._catalog.get(caller, request.path_params["name"], request.path_params["tenant"])
+
+    def _run(self, request: Request, caller: Caller) -> Run:
+        path = request.path_params
+        run = self._runs.get(caller, path["id"])
+        if (run.tenant, run.app) != (path["tenant"], path["name"]):
+            raise NotFound(f"{run.id} is a run of another app.", "RUN_NOT_FOUND")
+        return run
+
+
+async def _stream(run: Run, events: AsyncGenerator[RunEvent, None], exchange: Exchange) -> None:
+    """The run's id comes first, so that a client that loses the stream can follow it again."""
+
+    async def relay() -> None:
+        async with aclosing(events):
+            async for event in events:
+                fields = event.model_dump(mode="json")
+                await exchange.emit({name: value for name, value in fields.items() if value})
+
+    async def keep_alive() -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT_S)
+            await exchange.emit({})
+
+    await exchange.emit({"id": run.id})
+    await first_of(relay(), keep_alive())
+    await exchange.end_stream()
+
+
+async def _read(kind: type[T], request: Request) -> T:
+    """Whatever its content type says, since `curl -d` calls everything a form."""
+    body = (await read_body(request, LARGEST_BODY_BYTES)).removeprefix(b"\xef\xbb\xbf")
+    try:
+        document = from_json(body.strip() or b"{}", allow_inf_nan=False)
+    except ValueError as error:
+        raise InvalidInput(f"The body is not JSON: {error}.", "INVALID_JSON") from None
+    return validate(kind, document)
+
+
+def _json(resource: Resource, status: int = 200) -> Response:
+    return JSONResponse(resource.model_dump(mode="json"), status)

@@ -1,0 +1,33 @@
+// Strings become text nodes, and the page's policy forbids any other way to make markup.
+
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  fill(made, ...children);
+  return made;
+}
+
+export function fill(parent, ...children) {
+  parent.replaceChildren(...children.flat().filter(Boolean));
+}
+
+export function button(label, onclick, className = "") {
+  return element("button", { type: "button", className, onclick }, label);
+}
+
+export function form(className, onSubmit, ...children) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    onSubmit();
+  };
+  return element("form", { className, onsubmit }, ...children);
+}
+
+/** `order_id` as "Order id". */
+export function inWords(name) {
+  const words = name.replaceAll("_", " ");
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
+
+export function asText(value) {
+  return typeof value === "string" ? value : JSON.stringify(value, null, 2);
+}

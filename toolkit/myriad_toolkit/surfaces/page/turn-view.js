@@ -1,0 +1,80 @@
+// How a turn looks.
+
+import { approvalCard } from "./approval.js";
+import { asText, button, element, fill, inWords } from "./dom.js";
+import { prose } from "./prose.js";
+import { Sources } from "./sources.js";
+
+const ENDINGS = { failed: "That did not work", rejected: "Rejected", cancelled: "Stopped" };
+
+export function turnView(turn, chatInput, askAgain) {
+  const { record } = turn;
+  const answer = element("div", { className: "answer" });
+  const after = element("div");
+  const status = element("p", { className: "status", role: "status" });
+  let drawn = {};
+  let sources;
+
+  // Only what has changed is drawn again, which keeps the focus, the selection and open cards.
+  function draw() {
+    const { state, text } = record;
+    if (state !== drawn.state) {
+      sources = new Sources(record.citations ?? []);
+      fill(after, sources.element, ending(turn, askAgain));
+    }
+    if (state !== drawn.state || text !== drawn.text) {
+      fill(answer, record.data === undefined ? prose(text, sources.mark) : fields(record.data));
+    }
+    drawn = { state, text };
+    answer.ariaBusy = state === "running";
+    const doing = activity(turn);
+    if (status.textContent !== doing) status.textContent = doing;
+  }
+
+  let frame = 0;
+  turn.addEventListener("changed", () => {
+    cancelAnimationFrame(frame);
+    frame = requestAnimationFrame(draw);
+  });
+  draw();
+  const question = record.inputs[chatInput] ?? fields(record.inputs);
+  const asked = element("div", { className: "asked", dir: "auto" }, question);
+  return element("article", { className: "turn" }, asked, answer, after, status);
+}
+
+function activity({ record, steps, trouble, isStopping, isOpen }) {
+  if (!isOpen) return "";
+  if (isStopping) return "Stopping";
+  if (trouble || record.state === "waiting") return trouble;
+  const paths = [...steps];
+  const innermost = paths.filter((path) => !paths.some((other) => other.startsWith(`${path}/`)));
+  const names = innermost.slice(0, 3).map((path) => path.replaceAll("/", " › "));
+  return names.length ? `Working on ${names.join(", ").replaceAll("_", " ")}` : "Working";
+}
+
+function ending(turn, askAgain) {
+  const { state, reason, text, data } = turn.record;
+  if (state === "waiting") return approvalCard(turn);
+  if (state === "succeeded" && !text.trim() && data === undefined) {
+    return element("p", { className: "small" }, "Done, with nothing to show.");
+  }
+  if (!ENDINGS[state]) return null;
+  return element(
+    "section",
+    { className: `notice ${state}` },
+    element("strong", {}, ENDINGS[state]),
+    state !== "cancelled" && prose(reason, () => undefined),
+    state === "failed" && button("Try again", askAgain),
+  );
+}
+
+function fields(value) {
+  if (typeof value !== "object" || Array.isArray(value)) {
+    return element("pre", { tabIndex: 0 }, asText(value));
+  }
+  const pairs = Object.entries(value).flatMap(([name, each]) => [
+    element("dt", {}, inWords(name)),
+    element("dd", { dir: "auto" }, asText(each)),
+  ]);
+  return pairs.length ? element("dl", {}, pairs) : "Run";
+}

@@ -1,0 +1,1 @@
+"""Tools: Python functions, MCP servers and HTTP calls, behind one face."""

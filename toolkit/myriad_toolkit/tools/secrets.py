@@ -1,0 +1,68 @@
+"""Keys that an app names as `${NAME}`, so that its source, exports and traces never hold them."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import quote
+
+from myriad.errors import Conflict
+from myriad.home import Home
+
+_MENTION = re.compile(r"\$\{(\w{1,100})\}", re.ASCII)
+# Hiding a shorter one would mangle ordinary text.
+_SHORTEST_HIDDEN = 6
+
+
+class Secrets:
+    """A tenant's. Each is a file on the server, which is read at every use."""
+
+    def __init__(self, tenant: str) -> None:
+        self._tenant = tenant
+        self._names: dict[str, str] = {}
+
+    def in_values(self, fields: Mapping[str, str]) -> dict[str, str]:
+        return {name: self._revealed(value, str) for name, value in fields.items()}
+
+    def in_url(self, url: str) -> str:
+        return self._revealed(url, lambda secret: quote(secret, safe=""))
+
+    def hide(self, secret: str, name: str) -> None:
+        if len(secret) >= _SHORTEST_HIDDEN:
+            self._names[secret] = name
+
+    def hidden(self, value: Any) -> Any:
+        """Without the secrets used so far. Some services echo a key when they refuse it."""
+        if not self._names:
+            return value
+        match value:
+            case str():
+                for secret, name in self._names.items():
+                    value = value.replace(secret, f"${{{name}}}")
+            case list():
+                return [self.hidden(each) for each in value]
+            case dict():
+                return {self.hidden(key): self.hidden(each) for key, each in value.items()}
+        return value
+
+    def _revealed(self, text: str, escape: Callable[[str], str]) -> str:
+        def reveal(mention: re.Match[str]) -> str:
+            secret = self._read(mention[1])
+            self.hide(secret, mention[1])
+            self.hide(escape(secret), mention[1])
+            return escape(secret)
+
+        return _MENTION.sub(reveal, text)
+
+    def _read(self, name: str) -> str:
+        path = Home.from_environment().root / "secrets" / self._tenant / name
+        try:
+            secret = path.read_text("utf-8-sig").strip()
+        except (OSError, UnicodeError):
+            secret = ""
+        if not (secret and secret.isascii() and secret.isprintable()):
+            raise Conflict(
+                f"The secret {name} is not set. An admin writes it, as one line of ASCII, to "
+                f"secrets/{self._tenant}/{name} in the server's home.",
+                "SECRET_MISSING",
+            )
+        return secret

@@ -1,0 +1,49 @@
+"""Templates, in Jinja's syntax. Only its parser is used, so no template ever becomes Python."""
+
+from functools import lru_cache
+
+from jinja2 import Environment, TemplateSyntaxError, nodes
+
+from myriad.errors import InvalidInput
+
+LONGEST_TEMPLATE = 20_000
+_MOST_NODES = 2_000
+_DEEPEST = 50
+
+_JINJA = Environment(trim_blocks=True, lstrip_blocks=True)
+
+
+@lru_cache(maxsize=1024)
+def parse(template: str) -> nodes.Expr | list[nodes.Node]:
+    """A template that is one `{{ expression }}` and nothing else keeps that value's type."""
+    if len(template) > LONGEST_TEMPLATE:
+        raise InvalidInput(f"a template may have at most {LONGEST_TEMPLATE:,} characters")
+    try:
+        tree = _JINJA.parse(template)
+    except TemplateSyntaxError as error:
+        line = f" in its line {error.lineno}" if "\n" in template.strip() else ""
+        raise InvalidInput(f"not a valid template{line}: {error.message}") from None
+    except (RecursionError, ValueError):
+        raise InvalidInput("this template is too intricate") from None
+    _check_size(tree)
+    match tree.body:
+        case [nodes.Output(nodes=[only])] if not isinstance(only, nodes.TemplateData):
+            return only
+    return tree.body
+
+
+def as_test(condition: str) -> str:
+    """A template that is true or false. A condition may be written with or without braces."""
+    bare = condition.strip()
+    if bare.startswith("{{") and bare.endswith("}}"):
+        bare = bare[2:-2]
+    return f"{{{{ true if ({bare}) else false }}}}"
+
+
+def _check_size(tree: nodes.Node) -> None:
+    level, count = [tree], 0
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in node.iter_child_nodes()]
+        count += len(level)
+    if level or count > _MOST_NODES:
+        raise InvalidInput("this template is too intricate")

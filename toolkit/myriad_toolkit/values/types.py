@@ -1,0 +1,218 @@
+"""Types as people write them, and the JSON Schemas that they stand for."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, TypeAdapter
+
+from myriad.errors import InvalidInput, suggest
+
+Schema = dict[str, Any]
+
+ANY: Schema = {}
+STRING: Schema = {"type": "string"}
+INTEGER: Schema = {"type": "integer"}
+NUMBER: Schema = {"type": "number"}
+BOOLEAN: Schema = {"type": "boolean"}
+
+_WORDS: dict[str, Schema] = {
+    "string": STRING,
+    "integer": INTEGER,
+    "number": NUMBER,
+    "boolean": BOOLEAN,
+    "object": {"type": "object"},
+    "list": {"type": "array"},
+    "any": ANY,
+}
+_SYNONYMS = {
+    "str": "string",
+    "text": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "dict": "object",
+    "array": "list",
+}
+_DEEPEST = 20
+# Python's regular expressions can take for ever, and a check runs on the server's event loop.
+_UNCHECKED = ("pattern", "patternProperties", "uniqueItems")
+
+
+def list_of(item: Schema) -> Schema:
+    return {"type": "array", "items": item}
+
+
+def object_of(fields: Mapping[str, Schema], optional: frozenset[str] = frozenset()) -> Schema:
+    required = [name for name in fields if name not in optional]
+    described = {"type": "object", "properties": dict(fields), "required": required}
+    return described | {"additionalProperties": False}
+
+
+def schema_of(written: Any, depth: int = 0) -> Schema:
+    """`string`, `list[number]`, `[yes, no]`, `{name: string, age?: integer}` or `{schema: …}`."""
+    if depth > _DEEPEST:
+        raise ValueError("a type is nested too deeply")
+    match written:
+        case str():
+            return _named(written.strip().lower(), depth)
+        case [Mapping() as fields]:
+            return list_of(schema_of(fields, depth + 1))
+        case [_, *_] if all(isinstance(choice, str) for choice in written):
+            return STRING | {"enum": list(written)}
+        case {"schema": Mapping() as schema} if len(written) == 1:
+            return plain_schema(schema)
+        case Mapping():
+            fields = {str(key).removesuffix("?"): each for key, each in written.items()}
+            optional = frozenset(fields.keys() - written.keys())
+            return object_of({k: schema_of(v, depth + 1) for k, v in fields.items()}, optional)
+    raise ValueError(f"{written!r:.60} is not a type. Write a word, a list of words, or fields")
+
+
+def _named(word: str, depth: int) -> Schema:
+    if word.startswith("list[") and word.endswith("]"):
+        return list_of(schema_of(word[5:-1], depth + 1))
+    if (schema := _WORDS.get(_SYNONYMS.get(word, word))) is None:
+        raise ValueError(f"unknown type {word[:60]!r}. {suggest(word, _WORDS)}")
+    return schema
+
+
+def plain_schema(schema: Mapping[str, Any]) -> Schema:
+    """With its references written out, so that checking a value never fetches or recurses."""
+    definitions, budget = schema.get("$defs", {}), iter(range(2000))
+
+    def plain(part: Any, depth: int) -> Any:
+        if next(budget, None) is None:
+            raise ValueError("the schema is too large")
+        if isinstance(part, list):
+            return [plain(each, depth + 1) for each in part]
+        if not isinstance(part, Mapping):
+            return part
+        if isinstance(reference := part.get("$ref"), str):
+            name = reference.removeprefix("#/$defs/")
+            is_known = isinstance(definitions, Mapping) and name in definitions
+            return plain(definitions[name], depth + 4) if is_known and depth < _DEEPEST else ANY
+        return {
+            key: fields(each, depth) if key == "properties" else plain(each, depth + 1)
+            for key, each in part.items()
+            if not key.startswith("$") and key not in _UNCHECKED
+        }
+
+    def fields(properties: Any, depth: int) -> Any:
+        if not isinstance(properties, Mapping):
+            return properties
+        return {name: plain(each, depth + 1) for name, each in properties.items()}
+
+    from jsonschema import Draft202012Validator, SchemaError
+
+    result: Schema = plain(schema, 0)
+    try:
+        Draft202012Validator.check_schema(result)
+    except SchemaError as error:
+        raise ValueError(f"not a JSON Schema: {error.message[:200]}") from None
+    return result
+
+
+def written(kind: Any) -> Any:
+    """A Python type, such as `list[str]` or a pydantic class, as a spec would have it."""
+    if isinstance(kind, str | list | Mapping):
+        return kind
+    schema = TypeAdapter(kind).json_schema()
+    words = (*_WORDS, *(f"list[{word}]" for word in _WORDS))
+    if word := next((word for word in words if _named(word, 0) == schema), None):
+        return word
+    return (
+        schema["enum"] if "enum" in schema and kind_of(schema) == "string" else {"schema": schema}
+    )
+
+
+def _checked(written: Any) -> Any:
+    schema_of(written)
+    return written
+
+
+# A field of a spec. It stays as it was written, and `schema_of` gives its meaning.
+Type = Annotated[Any, AfterValidator(_checked)]
+
+
+def kind_of(schema: Any) -> str | None:
+    """The one JSON type that a schema allows beside null, if there is just one."""
+    kind = without_null(schema).get("type")
+    return kind if isinstance(kind, str) else None
+
+
+def without_null(schema: Any) -> Schema:
+    if not isinstance(schema, dict):
+        return ANY
+    others = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
+    return without_null(others[0]) if len(others) == 1 else schema
+
+
+def item_of(schema: Schema) -> Schema:
+    return without_null(without_null(schema).get("items"))
+
+
+def fields_of(schema: Schema) -> dict[str, Schema] | None:
+    """None where they are unknown."""
+    schema = without_null(schema)
+    if "properties" not in schema or schema.get("additionalProperties"):
+        return None
+    return {name: without_null(each) for name, each in schema["properties"].items()}
+
+
+def mismatch(given: Schema, wanted: Schema) -> str | None:
+    """Why no value of `given` can be a `wanted`. What is unknown is left to the run."""
+    given, wanted = without_null(given), without_null(wanted)
+    has, needs = kind_of(given), kind_of(wanted)
+    if has is None or needs is None:
+        return None
+    if has != needs and (has, needs) != ("integer", "number"):
+        return f"should be {describe(wanted)}, but is {describe(given)}"
+    if "enum" in wanted and (
+        strays := [c for c in given.get("enum", ()) if c not in wanted["enum"]]
+    ):
+        return f"should be {describe(wanted)}, but may be {strays[0]!r}"
+    if has == "array" and (problem := mismatch(item_of(given), item_of(wanted))):
+        return f"each item {problem}"
+    if has == "object" and (fields := fields_of(given)) is not None:
+        return _field_mismatch(fields, wanted)
+    return None
+
+
+def _field_mismatch(fields: dict[str, Schema], wanted: Schema) -> str | None:
+    for name in wanted.get("required", ()):
+        if name not in fields:
+            return f"lacks the field {name!r}"
+    known = wanted.get("properties", {})
+    for name, field in fields.items():
+        if name not in known and wanted.get("additionalProperties") is False:
+            return f"has the unknown field {name!r}. {suggest(name, known)}"
+        if problem := mismatch(field, known.get(name, ANY)):
+            return f"its field {name!r} {problem}"
+    return None
+
+
+def describe(schema: Schema) -> str:
+    if choices := schema.get("enum"):
+        return f"one of {', '.join(map(str, choices[:10]))}" if choices[1:] else repr(choices[0])
+    names = {"string": "text", "array": "a list", "object": "an object", "integer": "an integer"}
+    kind = kind_of(schema) or "value"
+    return names.get(kind, f"a {kind}")
+
+
+def require_fit(value: Any, schema: Schema, what: str) -> None:
+    """Raise `InvalidInput`, about `what`, unless the value fits a schema from this module."""
+    if not schema or (schema == STRING and isinstance(value, str)):
+        return
+    from jsonschema import Draft202012Validator
+
+    if error := next(Draft202012Validator(schema).iter_errors(value), None):
+        path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
+        message = error.message if len(error.message) < 300 else f"…{error.message[-300:]}"
+        raise InvalidInput(f"{what}{path}: {message}.", "TYPE_MISMATCH")
+
+
+def as_text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False)
