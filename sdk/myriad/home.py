@@ -51,5 +51,10 @@ class Home:
         return self.root / "apps"
 
     @property
+    def secrets_folder(self) -> Path:
+        """What apps name as `${NAME}`, in a folder for each tenant."""
+        return self.root / "secrets"
+
+    @property
     def systems_folder(self) -> Path:
         return self.root / "systems"

@@ -41,9 +41,6 @@ class RealWork(Part):
             RouteService(self._routes),
         ]
 
-    def router(self, gate: object) -> None:  # SHIM
-        pass
-
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.serving.run())

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
 
 from sqlalchemy import Engine
 
@@ -55,8 +54,6 @@ class Ports(Part):
         host, http_port = public_host(settings.host, tls), claim.http_socket.getsockname()[1]
         self.address, self.local_address = f"{host}:{self._rpc.port}", self._rpc.local_address
         self.http_url = settings.public_url or f"{'https' if tls else 'http'}://{host}:{http_port}"
-        self.gate.callers = self.tokens  # SHIM
-        self.http = SimpleNamespace(app=SimpleNamespace(include_router=lambda _: None))  # SHIM
 
     async def open(self, parts: Sequence[Part], tasks: asyncio.TaskGroup) -> None:
         app = application([route for part in parts for route in part.routes], self.gate)

@@ -52,7 +52,7 @@ class Scheduling(Part):
         self.controller, self.scheduler, self.fleet = controller, scheduler, fleet
         self.services = [
             JobService(controller),
-            ClusterService(controller, ports.gate.callers, ports.address, ports.http_url),
+            ClusterService(controller, ports.tokens, ports.address, ports.http_url),
             HardwareService(controller, fleet),
             SchedulerService(controller, scheduler),
         ]

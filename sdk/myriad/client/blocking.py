@@ -165,9 +165,6 @@ class Client(Inference):
         """Chip-hours by tenant and pool, over a span of cluster time."""
         return self._transport.send(calls.usage(since_s, until_s))
 
-    def create_token(self, tenant: str, role: str, *, name: str | None = None) -> str:
-        return self.tokens.create(tenant, role, name=name).token  # SHIM
-
     def inspect(self, target: str) -> dict[str, Any]:
         """A tray's or a cabinet's sensors and assets, named as in Redfish."""
         return self._transport.send(calls.inspect(target))

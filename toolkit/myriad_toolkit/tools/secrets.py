@@ -54,7 +54,7 @@ class Secrets:
         return _MENTION.sub(reveal, text)
 
     def _read(self, name: str) -> str:
-        path = Home.from_environment().root / "secrets" / self._tenant / name
+        path = Home.from_environment().secrets_folder / self._tenant / name
         try:
             secret = path.read_text("utf-8-sig").strip()
         except (OSError, UnicodeError):
