@@ -13,6 +13,8 @@ from myriad_toolkit.apps.api import AppService
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.knowledge.api import KnowledgeService
+from myriad_toolkit.providers.source import PluginModels
+from myriad_toolkit.surfaces import AppModels, app_routes
 from myriad_toolkit.tenancy import Tenancy
 
 
@@ -31,6 +33,9 @@ class Toolkit(Part):
         self._knowledge = KnowledgeService(settings.home.knowledge_folder, tenancy)
         ports.gate.find_guests_with(catalog.guest)
         self.services = [self._knowledge, AppService(catalog, self._runs)]
+        self.routes = app_routes(catalog, self._runs)
+        gateway.add_source(PluginModels())
+        gateway.add_source(AppModels(catalog, self._runs))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -26,7 +26,9 @@ def mcp_routes(catalog: AppCatalog, runs: Runs) -> list[GuardedRoute]:
         tenant = caller.acting_for(request.query_params.get("tenant"))
         return await answer(request, caller, lambda: catalog.list(caller, tenant))
 
-    async def answer(request: Request, caller: Caller, apps: Callable[[], Sequence[App]]) -> Response:
+    async def answer(
+        request: Request, caller: Caller, apps: Callable[[], Sequence[App]]
+    ) -> Response:
         body = await read_body(request, LARGEST_BODY_BYTES)
         require_apps("Calling an app over MCP", "mcp")
         # The first import takes over a second, for which the event loop must not stand still.

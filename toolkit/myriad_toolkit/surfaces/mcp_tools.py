@@ -87,7 +87,5 @@ def _tool(app: App) -> types.Tool:
         name=app.name,
         description=app.description or None,
         input_schema=app.inputs,
-        output_schema=object_of(
-            {"id": STRING, "output": output, "citations": list_of(_CITATION)}
-        ),
+        output_schema=object_of({"id": STRING, "output": output, "citations": list_of(_CITATION)}),
     )
