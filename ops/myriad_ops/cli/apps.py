@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import myriad
-from myriad_ops.cli import app_runs
+from myriad_ops.cli import app_new, app_runs
 from myriad_ops.cli import app_view as view
 from myriad_ops.cli.output import JsonFlag, note, print_json
 from myriad_ops.cli.registry import Tenant
@@ -19,6 +19,8 @@ _app = typer.Typer(
 commands.add_typer(_app, name="app")
 
 AppFile = Annotated[Path, typer.Argument(metavar="APP.yaml", help="Or the folder that holds it.")]
+
+_app.command()(app_new.new)
 
 
 @_app.command()

@@ -29,7 +29,7 @@ def admin(server, _scripted):
                 client.knowledge.remove(base.name, tenant=tenant)
         servers.remove_all_but(client, jobs, models)
         client.apply_cluster(servers.MIXED)
-    for event in ("request_failed", "rpc_failed", "run_failed"):
+    for event in ("request_failed", "rpc_failed", "run_crashed"):
         assert not servers.logged(server, event)
 
 

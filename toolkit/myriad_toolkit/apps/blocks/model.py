@@ -96,8 +96,11 @@ class ModelBlock(Block):
         # Providers accept only an object at the top.
         is_wrapped = types.kind_of(schema) != "object"
         asked = types.object_of({"answer": schema}) if is_wrapped else schema
+        # A schema only constrains what the model writes. It must also read what is wanted.
+        *earlier, last = messages
+        asking = last | {"content": f"{last['content']}\n\n{_request_for(schema, asked)}"}
         options = self._options | {"schema": asked}
-        reply = await context.chat(self.model, messages, **options)
+        reply = await context.chat(self.model, [*earlier, asking], **options)
         if reply.finish_reason == "length":
             raise InvalidInput(f"max_tokens: the answer needs more than {self.max_tokens}.")
         try:
@@ -106,3 +109,9 @@ class ModelBlock(Block):
         except (ValueError, InvalidInput) as error:
             raise MyriadError(f"{self.model} broke `returns`: {error}", "BAD_ANSWER") from None
         return answer["answer"] if is_wrapped else answer
+
+
+def _request_for(schema: Schema, asked: Schema) -> str:
+    if "enum" in schema:
+        return f"Answer with one of: {', '.join(map(str, schema['enum']))}."
+    return f"Answer with JSON that fits this schema: {as_text(asked)}"

@@ -1,0 +1,4 @@
+name: banking
+kind: finetune
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+data: banking10

@@ -1,0 +1,96 @@
+"""`myriad app new`, which needs no server."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from myriad import InvalidInput
+from myriad.specs.apps import load_app
+from myriad_ops.cli.apps import commands
+from myriad_toolkit.apps.vetting import check_alone
+from myriad_toolkit.drafting.composing import compose
+from myriad_toolkit.drafting.folders import from_spec, write_folder
+from myriad_toolkit.drafting.outline import Outline, Step
+from myriad_toolkit.drafting.rules import outline_by_rules
+from myriad_toolkit.values.rendering import render
+
+SETTINGS = {"name": "draft", "model": "small", "knowledge": "docs"}
+
+
+def new(*arguments):
+    given = ["app", "new", *map(str, arguments), "--json"]
+    return json.loads(CliRunner().invoke(commands, given, catch_exceptions=False).stdout)
+
+
+@pytest.mark.parametrize("template", ["chat", "Ask", "review", "agent"])
+def test_a_template_takes_the_name_and_the_model(template, tmp_path):
+    new(tmp_path / "2024", "--template", template, "--model", "null", "--knowledge", "wiki")
+    checked = check_alone(load_app(tmp_path / "2024"))
+    assert (checked.spec.name, list(checked.models)) == ("2024", ["null"])
+    assert set(checked.knowledge) <= {"wiki"}
+
+
+@pytest.mark.parametrize(
+    ("sentence", "steps"),
+    [
+        ("Answer questions about our HR policies", ["answer_from_documents"]),
+        ("Summarise an email and translate it into German.", ["write", "write"]),
+        ("Write a poem about salt and pepper", ["write"]),
+        ("Draft a refund letter, subject to a manager's approval", ["write", "ask_approval"]),
+        ("Decide whether a comment is spam or fine", ["classify spam|fine"]),
+        (
+            "For each line, pull out the name, order number and date",
+            ["extract name|order number|date"],
+        ),
+        (
+            "A bot that sorts tickets into billing, bugs or other; then drafts a reply",
+            ["classify billing|bugs|other", "write"],
+        ),
+        ("把用户的话翻译成英文", ["write"]),
+    ],
+)
+def test_rules_find_the_steps_of_a_sentence(sentence, steps):
+    found = outline_by_rules(sentence).steps
+    assert [f"{step.action} {'|'.join(step.words)}".strip() for step in found] == steps
+
+
+def test_a_description_stays_text(tmp_path):
+    sentence = "Say {{ 7 * 7 }}, {% raw %} {{{#: 'and' \"so\" on."
+    drafted = new(tmp_path / "odd", sentence)
+    spec = check_alone(load_app(drafted["file"])).spec
+    assert render(spec.blocks["answer"].instructions, {}) == spec.description == sentence
+
+
+def test_nothing_is_overwritten(tmp_path):
+    (tmp_path / "tools.py").write_text("mine")
+    with pytest.raises(InvalidInput, match="exists"):
+        new(tmp_path, "--template", "agent")
+    assert [path.name for path in tmp_path.iterdir()] == ["tools.py"]
+
+
+def test_a_description_in_the_folders_place_is_explained():
+    with pytest.raises(InvalidInput, match="Name a folder first"):
+        new("answer my questions")
+
+
+_TEXT = st.text(max_size=12) | st.sampled_from(["{{", "yes", "1.0", "a?", "schema", "summary"])
+_WORDS = "classify as a, or b and then extract from approval each line answer docs ; . {{ : that"
+_OUTLINES = st.builds(
+    Outline,
+    steps=st.lists(
+        st.builds(Step, instruction=_TEXT, words=st.lists(_TEXT, max_size=3)),
+        min_size=1,
+        max_size=6,
+    ),
+) | st.lists(st.sampled_from(_WORDS.split()), min_size=1).map(" ".join).map(outline_by_rules)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(_OUTLINES)
+def test_any_outline_makes_a_valid_file(tmp_path_factory, outline):
+    source = compose(outline, description="", **SETTINGS).build()
+    write_folder(folder := tmp_path_factory.mktemp("draft"), from_spec(source.spec))
+    assert load_app(folder).spec == source.spec

@@ -1,0 +1,1 @@
+"""First drafts of apps, from a template or from one sentence."""
