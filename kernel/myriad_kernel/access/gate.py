@@ -46,6 +46,12 @@ class _Holder:
                 "RATE_LIMITED",
             )
 
+    def revoke(self) -> None:
+        self.is_revoked = True
+        for cutoff in self.cutoffs:
+            if not cutoff.expired():
+                cutoff.reschedule(0)
+
     def lapse(self) -> Unauthenticated:
         word = "revoked" if self.is_revoked else "expired"
         return Unauthenticated(
@@ -63,7 +69,8 @@ class Gate:
         """`callers` are by their tokens' hashes. A rate of zero lifts every limit."""
         self._most_calls_per_s = most_calls_per_s
         self._holders = {hashed: self._holder(each) for hashed, each in (callers or {}).items()}
-        self._guests: dict[Caller, _Holder] = {}
+        # By their links' keys.
+        self._guests: dict[str, _Holder] = {}
         self._find_guest: Callable[[str], Caller | None] = lambda _: None
         self._observers: list[Callable[[Call], None]] = []
         # Once set, callers of any other tenant are turned away.
@@ -79,6 +86,8 @@ class Gate:
                 call.outcome = CANCELLED
                 raise
             finally:
+                if call.audited:
+                    self._dismiss_former_guests()
                 for observer in self._observers:
                     observer(call)
 
@@ -118,11 +127,7 @@ class Gate:
 
     def revoke(self, hashed: str) -> None:
         """The holder is remembered, so that its attempts can be audited by name."""
-        holder = self._holders[hashed]
-        holder.is_revoked = True
-        for cutoff in holder.cutoffs:
-            if not cutoff.expired():
-                cutoff.reschedule(0)
+        self._holders[hashed].revoke()
 
     def find_guests_with(self, find: Callable[[str], Caller | None]) -> None:
         self._find_guest = find
@@ -157,14 +162,20 @@ class Gate:
                 "The call has no token. Set MYRIAD_TOKEN, or send `authorization: Bearer TOKEN`.",
                 "TOKEN_MISSING",
             )
-        if holder := self._holders.get(token_hash(token.strip())):
+        if holder := self._holders.get(token_hash(token := token.strip())):
             return holder
-        if guest := self._find_guest(token.strip()):
-            return self._guests.setdefault(guest, self._holder(guest))
+        if guest := self._find_guest(token):
+            return self._guests.setdefault(token, self._holder(guest))
         raise Unauthenticated(
             "This server does not know the token. Check MYRIAD_TOKEN and MYRIAD_HOME.",
             "TOKEN_UNKNOWN",
         )
+
+    def _dismiss_former_guests(self) -> None:
+        """Any change may have withdrawn a link, whose open calls must then end too."""
+        for key, holder in list(self._guests.items()):
+            if holder.cutoffs and not self._find_guest(key):
+                self._guests.pop(key).revoke()
 
     def _holder(self, caller: Caller) -> _Holder:
         if caller.role is Role.ADMIN or not self._most_calls_per_s:

@@ -20,7 +20,7 @@ _HEAD_WALL_S = 10.0
 def listen(host: str, port: int, option: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host.strip("[]"), port), family=family)
+        listener = socket.create_server((host.strip("[]"), port), family=family)
     except OSError as error:
         if isinstance(error, socket.gaierror) or error.errno == errno.EADDRNOTAVAIL:
             raise InvalidInput(f"--host {host}: this machine has no such address.") from None
@@ -28,6 +28,10 @@ def listen(host: str, port: int, option: str) -> socket.socket:
             f"Cannot listen on {host}:{port}. Choose another with {option}; 0 picks a free one.",
             "PORT_IN_USE",
         ) from None
+    # Connections inherit this. asyncio would not set it on such a socket, and every body would
+    # then wait 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 class HttpServer(uvicorn.Server):

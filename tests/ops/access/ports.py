@@ -35,7 +35,7 @@ class Endless(Part):
         self.services = [self]
         self.routes = [
             OpenRoute("/page", self._page),
-            GuardedRoute("GET", "/events", Role.VIEWER, self._events),
+            GuardedRoute("GET", "/events", Role.VIEWER, self._events, guests=True),
             GuardedRoute("POST", "/things/{name}", Role.USER, self._thing, True, audited=True),
         ]
 

@@ -110,6 +110,15 @@ def test_huge_headers_and_bodies_are_refused(site):
     assert client.post("/things/a", content=iter([bytes(60)] * 2)).status_code == 413
 
 
+def test_small_writes_are_not_held_back():
+    with (
+        http.listen("127.0.0.1", 0, "--http-port") as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as accepted,
+    ):
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
 def test_responses_have_safe_headers_and_json_errors(site):
     client = site.http(site.admin_token)
     done, refused, page = client.post("/things/a"), site.http().get("/events"), client.get("/page")

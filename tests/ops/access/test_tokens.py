@@ -8,7 +8,9 @@ from typer.testing import CliRunner
 
 import myriad
 from myriad import Conflict, InvalidInput, NotFound, PermissionDenied, Unauthenticated
+from myriad.resources import Role
 from myriad.specs.loading import load_cluster
+from myriad_kernel.access import Caller
 from myriad_ops.cli.access import commands
 from tests.ops.access.ports import reason, watch
 from tests.servers import MIXED
@@ -70,6 +72,18 @@ def test_revoking_ends_open_streams_on_both_ports(site, admin):
         next(events)
     assert {entry.token_id for entry in admin.tokens.audit(failed_only=True)} == {made.id}
     others.close()
+
+
+def test_withdrawing_a_link_ends_its_streams(site):
+    links = {"link": Caller("a", "vision", Role.USER, guest_of="app")}
+    site.ports.gate.find_guests_with(links.get)
+    with site.http("link").stream("GET", "/events") as response:
+        chunks = response.iter_bytes()
+        next(chunks)
+        links.clear()
+        site.http(site.admin_token).post("/things/app")
+        with pytest.raises(httpx.RemoteProtocolError):
+            next(chunks)
 
 
 def test_expiry_ends_a_stream_and_the_token(site, admin):
