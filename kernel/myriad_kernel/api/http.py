@@ -28,6 +28,9 @@ _STATUSES: dict[type[errors.MyriadError] | str, int] = {
     "REQUEST_TOO_SLOW": 408,
     errors.Conflict: 409,
     "REQUEST_TOO_LARGE": 413,
+    # Not 409, which OpenAI's clients repeat: each repeat would be another run of the app.
+    "RUN_FAILED": 424,
+    "RUN_WAITING": 424,
     errors.Overloaded: 429,
     "PROVIDER_FAILED": 502,
     "PROVIDER_UNREACHABLE": 502,

@@ -21,6 +21,8 @@ from myriad_modelbuilder.serving.requests import (
 )
 from myriad_modelbuilder.serving.usage import Ledger
 
+_OWNERS = {"route": "a route", "app": "an app", "plugin": "a plug-in"}
+
 
 class Gateway:
     def __init__(self, ledger: Ledger | None = None) -> None:
@@ -38,10 +40,10 @@ class Gateway:
     def require_free(
         self, tenant: str, names: Collection[str], is_own: Callable[[Endpoint], bool]
     ) -> None:
-        """A name has one owner in its tenant, among jobs, remote models and routes."""
+        """A name has one owner in its tenant, among all the sources."""
         for taken in self.models(tenant):
             if taken.name in names and not is_own(taken):
-                owner = taken.job_id or ("a route" if taken.source == "route" else "a remote model")
+                owner = taken.job_id or _OWNERS.get(taken.source, "a remote model")
                 raise Conflict(
                     f"The name {taken.name} already belongs to {owner}. Choose another.",
                     "NAME_TAKEN",

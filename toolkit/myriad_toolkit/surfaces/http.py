@@ -4,18 +4,19 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import Field, StrictBool
 from pydantic_core import from_json
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from myriad.apps import App, Run, RunEvent, Turn
+from myriad.apps import App, Run, RunEvent, RunState, Turn
 from myriad.errors import InvalidInput, NotFound
 from myriad.resources import Resource, Role
 from myriad.validation import Spec, validate
 from myriad_kernel.access import Caller
+from myriad_kernel.api import paging
 from myriad_kernel.api.http import GuardedRoute, read_body
 from myriad_modelbuilder.serving.concurrency import first_of
 from myriad_modelbuilder.serving.openai_api.exchange import Exchange
@@ -23,11 +24,11 @@ from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.surfaces.conversing import inputs_from, run_request
 
-T = TypeVar("T")
-
 LARGEST_BODY_BYTES = 2 * 2**20
 # Proxies close a stream that stays silent, and a run may wait for days.
 _HEARTBEAT_S = 15.0
+# Few, since the inputs and the output of each may take megabytes.
+_PAGE_SIZE = 20
 
 
 class _Start(Spec):
@@ -50,6 +51,11 @@ class _Following(Spec):
     until_waiting: bool = False
 
 
+class _Listing(Spec):
+    state: RunState | None = None
+    page_token: str = ""
+
+
 class AppApi:
     def __init__(self, catalog: AppCatalog, runs: Runs) -> None:
         self._catalog, self._runs = catalog, runs
@@ -61,6 +67,7 @@ class AppApi:
             for_guests_too("GET", run, Role.VIEWER, self._get),
             for_guests_too("GET", f"{run}/events", Role.VIEWER, self._follow),
             for_guests_too("POST", f"{run}/cancel", Role.USER, self._cancel, audited=True),
+            GuardedRoute("GET", f"{app}/runs", Role.VIEWER, self._list),
             GuardedRoute("POST", f"{run}/decide", Role.USER, self._decide, audited=True),
         ]
 
@@ -68,7 +75,8 @@ class AppApi:
         return _json(self._app(request, caller))
 
     async def _start(self, request: Request, caller: Caller) -> Response:
-        body, app = await _read(_Start, request), self._app(request, caller)
+        document, app = await _read(request), self._app(request, caller)
+        body = _start_from(document, app)
         inputs = inputs_from(body.inputs, app) if isinstance(body.inputs, str) else body.inputs
         options = body.model_dump(include={"conversation", "history", "request_id"})
         run = self._runs.start(caller, run_request(app, inputs, **options))
@@ -83,6 +91,16 @@ class AppApi:
 
         return Exchange(answer)
 
+    async def _list(self, request: Request, caller: Caller) -> Response:
+        app, query = self._app(request, caller), validate(_Listing, dict(request.query_params))
+        filters = (app.tenant, app.name, query.state)
+        before = paging.position(query.page_token, *filters)
+        found = list(self._runs.page(caller, *filters, before, _PAGE_SIZE + 1))
+        page = found[:_PAGE_SIZE]
+        token = paging.token_after(page[-1][0], *filters) if page != found else ""
+        runs = [run.model_dump(mode="json") for _, run in page]
+        return JSONResponse({"runs": runs, "next_page_token": token})
+
     async def _get(self, request: Request, caller: Caller) -> Response:
         return _json(self._run(request, caller))
 
@@ -95,7 +113,7 @@ class AppApi:
         return _json(self._runs.cancel(caller, self._run(request, caller).id))
 
     async def _decide(self, request: Request, caller: Caller) -> Response:
-        body, run = await _read(_Decision, request), self._run(request, caller)
+        body, run = validate(_Decision, await _read(request)), self._run(request, caller)
         return _json(self._runs.decide(caller, run.id, body.step, body.approve, body.comment))
 
     def _app(self, request: Request, caller: Caller) -> App:
@@ -128,14 +146,20 @@ async def _stream(run: Run, events: AsyncGenerator[RunEvent, None], exchange: Ex
     await exchange.end_stream()
 
 
-async def _read(kind: type[T], request: Request) -> T:
+def _start_from(document: Any, app: App) -> _Start:
+    given = document.keys() - _Start.model_fields.keys() if isinstance(document, dict) else set()
+    for name in given & app.inputs.get("properties", {}).keys():
+        raise InvalidInput(f'{name}: belongs under `inputs`, as in {{"inputs": {{"{name}": …}}}}.')
+    return validate(_Start, document)
+
+
+async def _read(request: Request) -> Any:
     """Whatever its content type says, since `curl -d` calls everything a form."""
     body = (await read_body(request, LARGEST_BODY_BYTES)).removeprefix(b"\xef\xbb\xbf")
     try:
-        document = from_json(body.strip() or b"{}", allow_inf_nan=False)
+        return from_json(body.strip() or b"{}", allow_inf_nan=False)
     except ValueError as error:
         raise InvalidInput(f"The body is not JSON: {error}.", "INVALID_JSON") from None
-    return validate(kind, document)
 
 
 def _json(resource: Resource, status: int = 200) -> Response:
