@@ -1,9 +1,128 @@
-"""One run of an agent."""
+"""One run of an agent, and of those that it hands off to.
 
+Pydantic AI runs the loop and keeps nothing. After a restart or an approval the loop starts over,
+and each step that had ended gives its stored result at once.
+"""
+
+import asyncio
+import sys
+from dataclasses import replace
+from itertools import chain, zip_longest
 from typing import Any
 
+import pydantic_ai
+from pydantic_ai import (
+    Agent,
+    AgentRunResult,
+    DeferredToolRequests,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UsageLimits,
+)
+
+from myriad.knowledge import Passage
+from myriad.validation import validate
+from myriad_toolkit.agents.answers import Handoff, endings
+from myriad_toolkit.agents.budget import Budget
+from myriad_toolkit.agents.calls import Calls
+from myriad_toolkit.agents.model import GatewayModel, Shared
+from myriad_toolkit.agents.spec import AgentSpec
+from myriad_toolkit.agents.toolset import Toolset
+from myriad_toolkit.apps.citing import grounded
 from myriad_toolkit.apps.context import Context
+
+# Showing its banner is also what makes Pydantic AI ask its makers' server for newer releases.
+pydantic_ai.BANNER_ENABLED = False
 
 
 async def run_agent(name: str, prompt: str, context: Context) -> Any:
-    raise NotImplementedError
+    agents = dict(context.program.spec.agents)
+    shared = Shared(context, Budget(), Calls(context.program.tools))
+    work: list[ModelMessage] = []
+    while True:
+        agent = agents.pop(name)  # Each has one turn, so that none hands the request back.
+        shared.budget.admit(name, agent)
+        others = {other: agents[other] for other in agent.handoffs if other in agents}
+        passages = await _passages(agent, prompt, shared)
+        question = _question(agent, prompt, passages)
+        messages = [*_remembered(agent, context), ModelRequest.user_text_prompt(question), *work]
+        model = GatewayModel(name, agent, passages, shared)
+        result = await _turn(model, agent, others, Toolset(agent, shared), messages)
+        if not isinstance(result.output, Handoff):
+            return result.output
+        name, work = result.output.to, _work_in(result.all_messages(), context)
+
+
+async def _turn(
+    model: GatewayModel,
+    agent: AgentSpec,
+    others: dict[str, AgentSpec],
+    toolset: Toolset,
+    messages: list[ModelMessage],
+) -> AgentRunResult[Any]:
+    loop: Agent[None, Any] = Agent(
+        model,
+        name="agent",
+        instructions=agent.instructions,
+        output_type=[*endings(agent, others), DeferredToolRequests],
+        toolsets=[toolset],
+        retries=sys.maxsize,  # The budget ends the run.
+    )
+    loop.instrument = False
+    decisions = None
+    while True:
+        result = await loop.run(
+            message_history=messages,
+            deferred_tool_results=decisions,
+            usage_limits=UsageLimits(request_limit=None),
+        )
+        if not isinstance(result.output, DeferredToolRequests):
+            return result
+        messages, decisions = result.all_messages(), toolset.decisions(result.output)
+
+
+async def _passages(agent: AgentSpec, query: str, shared: Shared) -> list[Passage]:
+    """Found before the model is asked, since a small one would not think of searching."""
+
+    async def search(context: Context) -> list[Passage]:
+        context.note_input({"knowledge": agent.knowledge, "query": query})
+        find = context.client.knowledge.search
+        found = await asyncio.gather(*(find(b, query, agent.passages) for b in agent.knowledge))
+        # By turns, since the scores of two bases cannot be compared.
+        return [each for each in chain(*zip_longest(*found)) if each][: agent.passages]
+
+    if not agent.knowledge:
+        return []
+    found = await shared.context.step(f"{shared.budget.steps + 1}.0-search", "retrieve", search)
+    return validate(list[Passage], found)
+
+
+def _question(agent: AgentSpec, prompt: str, passages: list[Passage]) -> str:
+    if not (agent.tools or agent.handoffs):
+        return grounded(prompt, passages) if agent.knowledge else prompt
+    # Told to use only the passages, it would leave its tools alone.
+    quoted = (f"[{number}] {each.text.strip()}" for number, each in enumerate(passages, 1))
+    return "\n\n".join(["Passages that may help:", *quoted, prompt]) if passages else prompt
+
+
+def _remembered(agent: AgentSpec, context: Context) -> list[ModelMessage]:
+    messages: list[ModelMessage] = []
+    for turn in context.history[-agent.memory :] if agent.memory else ():
+        messages.append(ModelRequest.user_text_prompt(turn.asked))
+        messages.append(ModelResponse([TextPart(turn.answered)]))
+    return messages
+
+
+def _work_in(messages: list[ModelMessage], context: Context) -> list[ModelMessage]:
+    """The calls to tools and their results, so that the next agent knows what has been done."""
+
+    def is_work(part: object) -> bool:
+        is_exchange = isinstance(part, ToolCallPart | ToolReturnPart)
+        return is_exchange and getattr(part, "tool_name") in context.program.tools  # noqa: B009
+
+    kept: list[Any] = [(message, list(filter(is_work, message.parts))) for message in messages]
+    return [replace(message, parts=parts) for message, parts in kept if parts]

@@ -12,7 +12,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, get_type_hints
 
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
+from pydantic import (
+    ConfigDict,
+    Field,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import from_json, to_json
 
@@ -145,7 +152,7 @@ def _offer(name: str, function: Function) -> Offer:
     except (PydanticUserError, NameError, TypeError) as error:
         cause = str(error).partition("\n")[0].partition(". Set `")[0].rstrip(".")
         raise InvalidInput(
-            f"{name} cannot be a tool: {cause}. Begin its name with _, or leave it out with `only`.",
+            f"{name} cannot be a tool: {cause}. Begin its name with _, or choose with `only`.",
             "TOOL_BROKEN",
         ) from None
     description, notes = _documented(function)

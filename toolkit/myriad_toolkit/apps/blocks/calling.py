@@ -1,5 +1,7 @@
 """Blocks that call a knowledge base, a tool or an agent."""
 
+import asyncio
+from importlib import import_module
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -46,6 +48,8 @@ class ToolBlock(Block):
 
 
 class AgentBlock(Block):
+    default_retries = 2
+
     agent: str
     prompt: str
 
@@ -54,8 +58,8 @@ class AgentBlock(Block):
         return scope.use_agent(self.agent)
 
     async def run(self, context: Context) -> Any:
-        from myriad_toolkit.agents.running import run_agent
-
+        # Pydantic AI takes over a second to load, which the server's other callers would feel.
+        running = await asyncio.to_thread(import_module, "myriad_toolkit.agents.running")
         prompt = as_text(context.render(self.prompt))
         context.note_input({"agent": self.agent, "prompt": prompt})
-        return await run_agent(self.agent, prompt, context)
+        return await running.run_agent(self.agent, prompt, context)
