@@ -1,18 +1,10 @@
 """The examples in the hardware and collectives pages work as printed."""
 
-import re
-from pathlib import Path
-
 import pytest
 import yaml
 
 from myriad_hwsim import load_catalog
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+from tests.manual import examples
 
 
 @pytest.mark.parametrize("page", ["hardware.md", "collectives.md"])

@@ -1,0 +1,90 @@
+"""`myriad app`, the manual's example and the triage example, with a scripted model."""
+
+import json
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from myriad import MyriadError
+from myriad_ops.cli.apps import commands
+from tests import servers
+from tests.manual import ROOT, examples
+
+
+@pytest.fixture
+def cli(admin, server, monkeypatch):
+    monkeypatch.setenv("MYRIAD_HOME", str(server.log.parent))
+
+    def invoke(*arguments):
+        given = ["app", *map(str, arguments)]
+        return CliRunner().invoke(commands, given, catch_exceptions=False).stdout
+
+    return invoke
+
+
+def test_from_a_sentence_to_an_approved_run(cli, model, tmp_path):
+    steps = [
+        {"action": "classify", "instruction": "sort it", "words": ["bug", "idea"]},
+        {"action": "ask_approval", "instruction": "", "words": []},
+    ]
+    outline = {"steps": steps, "for_each_line": False, "is_conversation": False}
+    model.will_say(json.dumps(outline), "idea", "bug")
+    cli("new", tmp_path / "sorter", "Sortiere Tickets", "--model=scripted", "--drafter=scripted")
+    assert "/apps/default/sorter#key=" in cli("deploy", tmp_path / "sorter")
+
+    first, second = (json.loads(cli("run", "sorter", "[b]x", "--json"))["id"] for _ in range(2))
+
+    assert second in cli("runs", "sorter", "--state=waiting")
+    assert "Is this right?" in cli("trace", first)
+    assert cli("approve", first) == "idea\n"
+    assert json.loads(cli("reject", second, "--json"))["state"] == "rejected"
+    assert "[b]x" in cli("trace", second)
+    assert "live" in cli("show", "sorter")
+    assert "sorter" in cli("list")
+    cli("remove", "sorter")
+    assert "sorter" not in cli("list")
+
+
+def test_inputs_of_several_types_and_a_failed_run(cli, tmp_path):
+    share = {"type": "template", "template": "{{ code }}: {{ amounts | sum / people }}"}
+    inputs = {"code": "string", "amounts": "list[number]", "people": "integer"}
+    spec = {"name": "split", "inputs": inputs, "blocks": {"share": share}}
+    cli("deploy", servers.write_yaml(tmp_path / "split.yaml", spec))
+    given = "-i", "code=007", "-i", "amounts=[1, 2]", "-i"
+    assert cli("run", "split", *given, "people=2") == "007: 1.5\n"
+    with pytest.raises(MyriadError, match=r"(?s)division by zero.*myriad app trace"):
+        cli("run", "split", *given, "people=0")
+
+
+def test_the_real_command_names_the_line_of_a_mistake(admin, server, tmp_path):
+    (tmp_path / "app.yaml").write_text(
+        "name: typo\nblocks:\n  found:\n    type: retrieve\n    knowledge: nope\n    query: x\n"
+    )
+    result = servers.myriad(server.log.parent, "app", "deploy", tmp_path)
+    assert result.returncode
+    assert "app.yaml:5" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_the_manuals_builder_gives_its_yaml_and_runs(cli, admin, model):
+    model.register(admin, "support")
+    model.will_say('{"amount": 120, "reason": "broken"}')
+    exec(examples("apps.md", "python")[0], names := {})
+    assert names["refunds"].build().spec == yaml.safe_load(examples("apps.md", "yaml")[0])
+    assert names["run"].output == "We have refunded 120."
+
+
+def test_the_triage_example(admin, model):
+    model.register(admin, "banking")
+    admin.apps.deploy(ROOT / "examples/triage")
+    model.will_say("reverted_card_payment?", "passcode_forgotten")
+
+    assert admin.apps.run("triage", text="My payment came back").output == {
+        "intent": "reverted_card_payment?",
+        "team": "disputes",
+        "reply": "Thank you. Our disputes team will answer within a day.",
+    }
+    waiting = admin.apps.run("triage", text="I forgot my code")
+    admin.apps.reject(waiting.id)
+    assert admin.apps.wait(waiting.id).output["reply"].startswith("Please call us")
