@@ -5,6 +5,8 @@ replay drives the same code in virtual time. It detects and fences faults; the s
 the recovery.
 """
 
+from collections.abc import Container
+
 from myriad.errors import Conflict
 from myriad.resources import EventType, JobState
 from myriad.specs.any_job import JobSpec
@@ -13,7 +15,8 @@ from myriad.specs.real_jobs import ServedModels, ServeSpec
 from myriad.units import counted
 from myriad_kernel import decisions
 from myriad_kernel.decisions import Admission, Scheduler
-from myriad_kernel.hearing import hear_tray, hear_worker
+from myriad_kernel.hearing import hear_nodes, hear_tray, hear_worker
+from myriad_kernel.host import Room
 from myriad_kernel.lifecycle import Lifecycle
 from myriad_kernel.recheck import recheck
 from myriad_kernel.reconfigure import successor
@@ -150,8 +153,8 @@ class Kernel:
         match decision:
             case decisions.Start():
                 self._jobs.start(decision, now_s)
-            case decisions.Grow(job, gang):
-                self._jobs.grow(job, gang, now_s)
+            case decisions.Grow(job, gang, nodes):
+                self._jobs.grow(job, gang, nodes, now_s)
             case decisions.Shrink(job, leases, reason):
                 self._jobs.shrink(job, leases, reason, now_s)
             case decisions.Replace():
@@ -172,8 +175,12 @@ class Kernel:
     def hear_worker(self, report: w.Report, now_s: float) -> None:
         hear_worker(self._jobs, report, now_s)
 
-    def lose_workers(self, now_s: float) -> None:
-        """They died with the last server. A replica simply starts again under its lease."""
+    def hear_nodes(self, capacity: Room, now_s: float) -> None:
+        hear_nodes(self._jobs, capacity, now_s)
+
+    def lose_workers(self, now_s: float, adopted_epochs: Container[int] = ()) -> None:
+        """Others died with the last server. A replica simply starts again under its lease."""
         for job in self.state.holders(self.state.leased):
-            if job.is_real and job.state is JobState.RUNNING and not job.is_resizable:
+            is_lost = any(lease.epoch not in adopted_epochs for lease in job.working_leases)
+            if job.is_real and is_lost and not job.is_resizable:
                 self._jobs.halt(job, "the server was restarted", now_s)

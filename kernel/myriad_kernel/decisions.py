@@ -23,6 +23,8 @@ class Start:
     plan: Plan | None = None
     runner_up: Plan | None = None
     traffic: Traffic | None = None
+    # For a real job, the node of each worker, gang after gang.
+    nodes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,7 @@ class Grow:
 
     job: JobRecord
     gang: Gang
+    nodes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +57,10 @@ class Preempt:
 
 @dataclass(frozen=True, slots=True)
 class Replace:
-    """Restart a halted or running job on these chips, most of which it already holds."""
+    """Restart a halted or running job on these chips, most of which it already holds.
+
+    A real job keeps its nodes.
+    """
 
     job: JobRecord
     gangs: tuple[Gang, ...]

@@ -1,10 +1,13 @@
 """What the kernel makes of reports from trays and workers. It fences; the scheduler recovers."""
 
+from dataclasses import replace
+
 from myriad.resources import JobState
 from myriad.specs.cluster import HoldSpec
 from myriad.units import format_duration
 from myriad_hwsim.faults import Action
 from myriad_kernel.chipset import ChipSet, blocks_touched
+from myriad_kernel.host import Room
 from myriad_kernel.lifecycle import Lifecycle
 from myriad_kernel.records import JobRecord, Lease, Share
 from myriad_kernel.revisions import note_loaded
@@ -72,6 +75,21 @@ def hear_worker(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
             else:
                 again = f" That has happened {job.crashes} times running." if may_pass else ""
                 jobs.end(job, JobState.FAILED, f"{message[0].upper()}{message[1:]}{again}", now_s)
+
+
+def hear_nodes(jobs: Lifecycle, capacity: Room, now_s: float) -> None:
+    """These nodes are all there are. Work on any other goes back to the queue for a new one."""
+    state = jobs.state
+    assert state.host is not None
+    state.host = replace(state.host, capacity=capacity)
+    for job in list(state.real_jobs.values()):
+        held = job.open_leases if job.is_halted else job.working_leases
+        gone = {node for lease in held for node in lease.nodes} - capacity.nodes.keys()
+        if gone and not job.is_halted:
+            struck = [lease for lease in held if gone.intersection(lease.nodes)]
+            jobs.interrupt(job, struck, f"node {min(gone)} was lost", now_s)
+        if gone and job.is_halted:
+            jobs.requeue(job, f"{job.reason} Queued again.", now_s)
 
 
 def _heed(jobs: Lifecycle, raised: m.AlarmRaised, now_s: float) -> None:

@@ -1,6 +1,7 @@
 """A job's transitions. Each changes the state, and notes what to store and what to tell trays."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
 
 from myriad.resources import EventType, JobState, Refusal
 from myriad.specs.cluster import HoldSpec
@@ -19,7 +20,7 @@ from myriad_kernel.records import (
     Share,
     Writes,
 )
-from myriad_kernel.state import ClusterState
+from myriad_kernel.state import ClusterState, workers_on
 from myriad_kernel.trays.messages import Order, SetPace, StartRun, StopRun
 from myriad_kernel.uplinks import running_traffic, shares_of
 
@@ -52,7 +53,7 @@ class Lifecycle:
         )
         job.attempts, job.requeued_s = job.attempts + 1, None
         job.start_s = now_s if job.start_s is None else job.start_s
-        self._launch(job, start.gangs, ready_s, now_s)
+        self._launch(job, start.gangs, start.nodes, ready_s, now_s)
         chips = counted(job.spec.chips * job.spec.gangs, "chip")
         pools = " and ".join(share.pool for share in start.gangs[0])
         self.record(job, EventType.STARTED, f"Attempt {job.attempts} on {chips} of {pools}.", now_s)
@@ -75,12 +76,13 @@ class Lifecycle:
             self.close(job, lease, now_s)
         attempt.displacement, attempt.speed, attempt.halted_s = change.displacement, 1.0, None
         attempt.idle, attempt.active_share = change.idle, change.active_share
-        self._launch(job, change.gangs, now_s + change.startup_s, now_s)
+        nodes = [node for lease in attempt.leases for node in lease.nodes]
+        self._launch(job, change.gangs, nodes, now_s + change.startup_s, now_s)
         self.record(job, EventType.RESUMED, change.reason, now_s)
 
-    def grow(self, job: JobRecord, gang: Gang, now_s: float) -> None:
+    def grow(self, job: JobRecord, gang: Gang, nodes: tuple[str, ...], now_s: float) -> None:
         self.state.counters.epoch += 1
-        lease = Lease(self.state.counters.epoch, gang, now_s)
+        lease = Lease(self.state.counters.epoch, gang, now_s, nodes=nodes)
         job.running.leases += (lease,)
         self._open(job, lease, now_s)
         self._resized(job, "Gained a replica.", now_s)
@@ -218,11 +220,19 @@ class Lifecycle:
             self.state.real_jobs[job.number] = job
 
     def _launch(
-        self, job: JobRecord, gangs: tuple[Gang, ...], ready_s: float, now_s: float
+        self,
+        job: JobRecord,
+        gangs: tuple[Gang, ...],
+        nodes: Sequence[str],
+        ready_s: float,
+        now_s: float,
     ) -> None:
         attempt, counters = job.running, self.state.counters
+        # Round again, should a command have been moved to more trays than it had.
+        dealt, per_gang = cycle(nodes), workers_on(job, gangs[:1]).count
         attempt.leases = tuple(
-            Lease(counters.epoch + 1 + index, gang, now_s) for index, gang in enumerate(gangs)
+            Lease(counters.epoch + 1 + index, gang, now_s, nodes=tuple(islice(dealt, per_gang)))
+            for index, gang in enumerate(gangs)
         )
         counters.epoch += len(gangs)
         attempt.ready_s, attempt.pace = (

@@ -1,5 +1,7 @@
 """The kernel's own check of each decision, so that no scheduler can break an invariant."""
 
+from collections import Counter
+
 from myriad.resources import JobState
 from myriad_kernel.chipset import ChipSet, union
 from myriad_kernel.decisions import (
@@ -13,9 +15,9 @@ from myriad_kernel.decisions import (
     Shrink,
     Start,
 )
-from myriad_kernel.host import Resources, gang_needs
+from myriad_kernel.host import Resources, Workers
 from myriad_kernel.records import Gang, JobRecord
-from myriad_kernel.state import ClusterState, amounts_in, trays_in
+from myriad_kernel.state import ClusterState, amounts_in, workers_on
 
 
 def recheck(state: ClusterState, decision: Decision, now_s: float) -> None:
@@ -24,9 +26,11 @@ def recheck(state: ClusterState, decision: Decision, now_s: float) -> None:
             _require(job.is_waiting, job, "it is not waiting")
             _require(len(gangs) == job.spec.gangs, job, "the chips are not the whole job")
             _check_taking(state, job, gangs, now_s)
-        case Grow(job, gang):
+            _check_nodes(state, job, gangs, decision.nodes)
+        case Grow(job, gang, nodes):
             _require(job.lacks_replicas, job, "it lacks no replica")
             _check_taking(state, job, (gang,), now_s)
+            _check_nodes(state, job, (gang,), nodes)
         case Shrink(job, leases):
             working = job.working_leases
             are_replicas = job.is_resizable and all(lease in working for lease in leases)
@@ -54,9 +58,17 @@ def _check_taking(
     _check_chips(state, job, gangs, state.free(now_s))
     allowed = state.accounts[job.tenant].allows(amounts_in(gangs), job.spec.preemptible)
     _require(allowed, job, "its tenant may not take the chips")
-    if job.is_real:
-        needs = sum((gang_needs(job.spec, trays_in(gang)) for gang in gangs), Resources())
-        _require(state.host_free.holds(needs), job, "the host has no room for its workers")
+
+
+def _check_nodes(
+    state: ClusterState, job: JobRecord, gangs: tuple[Gang, ...], nodes: tuple[str, ...]
+) -> None:
+    workers = workers_on(job, gangs)
+    _require(len(nodes) == workers.count, job, "not every worker has a node")
+    for node, count in Counter(nodes).items():
+        free = state.host_free.nodes.get(node, Resources())
+        fits = free.fitting(Workers(workers.each, count)) == count
+        _require(fits, job, f"node {node} has no room for its workers")
 
 
 def _check_chips(

@@ -82,6 +82,8 @@ class Lease:
     # requests first.
     is_dropped: bool = False
     is_draining: bool = False
+    # For a real job, the node of each worker, in rank order.
+    nodes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

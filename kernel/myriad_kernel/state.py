@@ -1,7 +1,7 @@
 """The cluster at one moment. Only `Kernel` changes it; everything else reads."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from myriad.errors import InvalidInput, suggest
@@ -10,7 +10,7 @@ from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.accounts import Account, Amounts
 from myriad_kernel.chipset import ChipSet, span, union
 from myriad_kernel.health import Health
-from myriad_kernel.host import Host, Resources, gang_needs
+from myriad_kernel.host import Host, Room, Workers
 from myriad_kernel.inventory import Inventory, build_pools
 from myriad_kernel.records import Counters, Gang, HoldRecord, JobRecord, Lease
 
@@ -46,8 +46,8 @@ class ClusterState:
         self.leased: ChipSet = 0
         self.chips_of: dict[int, ChipSet] = {}
         self.holder_of: dict[int, JobRecord] = {}
-        # What each lease of a real job has reserved on the host, by its epoch.
-        self.hosted: dict[int, Resources] = {}
+        # What each lease of a real job has reserved on its nodes, by its epoch.
+        self.hosted: dict[int, Room] = {}
         self.hold_chips = {hold.number: self._chips_under(hold) for hold in self.holds.values()}
         for job in self.jobs.values():
             for lease in job.open_leases:
@@ -71,7 +71,7 @@ class ClusterState:
 
     def reserve_host(self, job: JobRecord, leases: Iterable[Lease]) -> None:
         for lease in leases if job.is_real else ():
-            self.hosted[lease.epoch] = gang_needs(job.spec, trays_in(lease.shares))
+            self.hosted[lease.epoch] = Room.taken(Workers.of(job.spec, 1).each, lease.nodes)
 
     def close_lease(self, job: JobRecord, lease: Lease) -> None:
         chips = self.gang_chips(lease.shares)
@@ -92,9 +92,12 @@ class ClusterState:
         return [lease for lease in job.working_leases if self.gang_chips(lease.shares) & chips]
 
     @property
-    def host_free(self) -> Resources:
-        capacity = self.host.capacity if self.host else Resources()
-        return capacity - sum(self.hosted.values(), Resources())
+    def host_capacity(self) -> Room:
+        return self.host.capacity if self.host else Room()
+
+    @property
+    def host_free(self) -> Room:
+        return self.host_capacity - sum(self.hosted.values(), Room())
 
     def time_limit_s(self, job: JobRecord) -> float | None:
         speed = self.host.speed if self.host and job.is_real else 1.0
@@ -138,5 +141,8 @@ def amounts_in(gangs: Iterable[Gang]) -> Amounts:
     return tuple(amounts.items())
 
 
-def trays_in(gang: Gang) -> int:
-    return sum(len(share.counts_by(share.tray_chips)) for share in gang)
+def workers_on(job: JobRecord, gangs: Sequence[Gang]) -> Workers:
+    if not job.is_real:
+        return Workers.of(job.spec, 0)
+    trays = sum(len(share.counts_by(share.tray_chips)) for share in gangs[0])
+    return Workers.of(job.spec, trays, len(gangs))

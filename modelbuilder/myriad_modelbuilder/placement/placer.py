@@ -6,7 +6,7 @@ from functools import cached_property
 from myriad_hwsim.topology import Pool
 from myriad_kernel.accounts import Amounts
 from myriad_kernel.chipset import ChipSet, blocks_touched, set_of, span, union
-from myriad_kernel.host import Resources
+from myriad_kernel.host import Workers
 from myriad_kernel.inventory import Inventory
 from myriad_kernel.records import Gang, Share
 from myriad_modelbuilder.placement.greedy import Strategy, best_fit, first_fit
@@ -25,8 +25,8 @@ class Option:
     candidates: tuple[Candidate, ...] = ()
     # The same in as few pods as can hold it, where thin uplinks make that worth a wait.
     compact: "Option | None" = None
-    # What a real job's workers take of the host.
-    host: Resources | None = None
+    # A real job's workers, which need room on the nodes.
+    host: Workers | None = None
 
     @cached_property
     def amounts(self) -> Amounts:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from myriad.resources import JobState
 from myriad_kernel.chipset import ChipSet, union
-from myriad_kernel.host import Resources
+from myriad_kernel.host import Room
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 from myriad_modelbuilder.placement.placer import Placer
@@ -38,8 +38,8 @@ class Board:
     # Since chips last came free: the lines that no eviction helps, and the joint placements found.
     cannot_evict: set[Profile] = field(default_factory=set)
     packings: dict[Hashable, list[ChipSet]] = field(default_factory=dict)
-    # From the last whole cycle: the first job that waits for room on the host, and how much.
-    host_kept: tuple[JobRecord, Resources] | None = None
+    # From the last whole cycle: the first job that waits for room on the nodes, and where.
+    host_kept: tuple[JobRecord, Room] | None = None
     _priority_of: dict[int, int] = field(default_factory=dict)
     _priorities: Counter[int] = field(default_factory=Counter)
 

@@ -15,7 +15,7 @@ from myriad.units import counted
 from myriad_hwsim.topology import Pool
 from myriad_kernel.accounts import Account
 from myriad_kernel.chipset import span
-from myriad_kernel.host import gang_needs
+from myriad_kernel.host import Workers
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 from myriad_modelbuilder.placement.placer import Option, fits_gangs
@@ -23,7 +23,6 @@ from myriad_modelbuilder.placement.room import Want, fits, largest_fit
 from myriad_modelbuilder.planning import Workload, shortlist
 from myriad_modelbuilder.planning.mixed.shares import chip_shares
 from myriad_modelbuilder.scheduling.safeguards import startup_s
-from myriad_modelbuilder.scheduling.shortage import shortage
 from myriad_modelbuilder.scheduling.solver import Solver
 
 # Before it has chips, a job is taken to run this much slower than on ideal ones.
@@ -31,7 +30,6 @@ _ESTIMATE_MARGIN = 1.1
 _MOST_REMEMBERED = 4096
 # When pools refuse for different causes, the one that came closest to running the job speaks.
 _CLOSEST_FIRST = (
-    Cause.HOST,
     Cause.MEMORY,
     Cause.LAYOUT,
     Cause.TOPOLOGY,
@@ -91,7 +89,7 @@ class Demands:
             for pool in state.spec.pools
         }
         self._bridge_bytes_per_s = state.spec.between_pools_gbytes_per_s_per_chip * 1e9
-        self._host = state.host
+        self._is_replay = state.host is None
         self._searcher = searcher
         self._known: dict[Hashable, Demand] = {}
 
@@ -112,7 +110,7 @@ class Demands:
         return self._recall(job.spec.model_copy(update=changes), None)
 
     def _recall(self, spec: JobSpec, workload: Workload | None) -> Demand:
-        workers = (spec.kind, gang_needs(spec, 1)) if isinstance(spec, RealJobSpec) else None
+        workers = (spec.kind, Workers.of(spec, 1)) if isinstance(spec, RealJobSpec) else None
         shape = (spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)
         key = (workload, workers, *shape)
         demand = self._known.pop(key, None) or self._work_out(key, spec, workload)
@@ -142,24 +140,14 @@ class Demands:
         )
         return Demand(spec.chips * spec.gangs, options, workload, closest)
 
-    def _hosted(self, spec: JobSpec, option: Option) -> Option | Refusal:
-        if self._host is None:
+    def _hosted(self, spec: JobSpec, option: Option) -> Option:
+        if self._is_replay:
             mend = "Use a gang" if spec.kind == "command" else "Add `simulate: true`"
             raise InvalidInput(f"kind: a replay does no real work. {mend}.", "NOT_SIMULATED")
         trays = sum(
             -(-want.chips // self._pools[pool].system.chips_per_tray) for pool, want in option.wants
         )
-        needs = gang_needs(spec, trays) * option.gangs
-        if self._host.capacity.holds(needs):
-            return replace(option, host=needs)
-        short = shortage(needs, self._host.capacity)
-        return Refusal(
-            cause=Cause.HOST,
-            message=f"its workers need {short.needed_text}, but the host has {short.left_text}.",
-            needed=short.needed,
-            available=short.left,
-            suggestion=f"Lower its `{short.field}`, or run fewer workers.",
-        )
+        return replace(option, host=Workers.of(spec, trays, option.gangs))
 
 
 def _without_spares(pool: Pool, spares: int) -> Pool:

@@ -1,10 +1,14 @@
-"""Real jobs need the host's cores, memory and GPUs as well as chips."""
+"""Real jobs need the nodes' cores, memory and GPUs as well as chips."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from myriad.resources import Cause, JobState, Refusal
 from myriad_kernel.chipset import union
 from myriad_kernel.decisions import Preempt
-from myriad_kernel.host import Resources
-from myriad_kernel.records import JobRecord
+from myriad_kernel.host import Room, Workers
+from myriad_kernel.records import Gang, JobRecord
+from myriad_kernel.state import workers_on
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Promise
@@ -18,7 +22,7 @@ def hosted_jobs(board: Board) -> list[JobRecord]:
 
 
 def has_room(board: Board, waiter: Waiter, option: Option) -> bool:
-    """Whether the host can take the job's workers now, without delaying a job ahead of it."""
+    """Whether the nodes can take the job's workers now, without delaying a job ahead of it."""
     return option.host is None or _room_for(board, waiter).holds(option.host)
 
 
@@ -27,13 +31,30 @@ def will_have_room(board: Board, waiter: Waiter, option: Option) -> bool:
     return option.host is None or (_room_for(board, waiter) + _leaving(board)).holds(option.host)
 
 
+def nodes_for(board: Board, waiter: Waiter, gangs: Sequence[Gang]) -> tuple[str, ...]:
+    job = waiter.job
+    if not job.is_real:
+        return ()
+    replicas = [node for lease in job.working_leases for node in lease.nodes]
+    room, workers = _room_for(board, waiter), workers_on(job, gangs)
+    return _place(workers, room, apart_from=replicas if job.is_resizable else None)
+
+
+def beyond_capacity(capacity: Room, options: Sequence[Option]) -> Refusal | None:
+    """Why a job's workers would not fit even on idle nodes."""
+    fewest = min((o.host for o in options if o.host), key=lambda each: each.count, default=None)
+    if fewest is None or capacity.holds(fewest):
+        return None
+    return shortage(fewest, capacity, is_all=True)
+
+
 def keep_room(board: Board, waiter: Waiter) -> None:
     """Smaller jobs must not starve the first that waits, unless only a cancel could help it."""
     ending = (job for job in hosted_jobs(board) if job.is_leaving or not job.is_resizable)
     free_then = sum((_held_by(board, job) for job in ending), board.state.host_free)
     fitting = (o.host for o in waiter.profile.demand.options if o.host and free_then.holds(o.host))
     if board.host_kept is None and (needs := next(fitting, None)):
-        board.host_kept = (waiter.job, needs)
+        board.host_kept = (waiter.job, Room.taken(needs.each, _place(needs, free_then)))
 
 
 def evict_from_host(
@@ -50,24 +71,43 @@ def evict_from_host(
         if victims and board.placer.fits(option, chips):
             promise = Promise(option, board.placer.chips_for(option, chips))
             board.promises[waiter.job.number] = promise
-            return Preempt(tuple(victims), f"Preempted by {waiter.job.id}, for room on the host.")
+            return Preempt(
+                tuple(victims), f"Preempted by {waiter.job.id}, to make room for its workers."
+            )
     return None
 
 
 def host_refusal(board: Board, waiter: Waiter, option: Option) -> Refusal | None:
     if option.host is None or has_room(board, waiter, option):
         return None
+    capacity = board.state.host_capacity
+    if not capacity.holds(option.host):
+        return shortage(option.host, capacity, is_all=True)
     if board.host_kept and board.state.host_free.holds(option.host):
-        message = f"the host's free room is kept for {board.host_kept[0].id}, which is ahead of it."
+        message = f"the free room for workers is kept for {board.host_kept[0].id}, ahead of it."
         return Refusal(cause=Cause.HOST, message=message)
-    short = shortage(option.host, _room_for(board, waiter))
-    return Refusal(
-        cause=Cause.HOST,
-        message=f"its workers need {short.needed_text}, and the host has {short.left_text} free.",
-        needed=short.needed,
-        available=short.left,
-        suggestion=f"Cancel another real job, or submit this one with a lower `{short.field}`.",
-    )
+    room = _room_for(board, waiter).nodes
+    return shortage(option.host, Room({node: room[node] for node in capacity.nodes}), is_all=False)
+
+
+def _place(
+    workers: Workers, room: Room, apart_from: Iterable[str] | None = None
+) -> tuple[str, ...]:
+    """Each on the fullest node that holds it, which keeps large gaps and GPUs for those in need.
+
+    Replicas first avoid each other's nodes, so that losing one leaves some of them.
+    """
+    free, one = dict(room.nodes), Workers(workers.each, 1)
+    crowding, chosen = Counter(apart_from or ()), []
+    for _ in range(min(workers.count, room.fitting(workers))):
+        node = min(
+            (name for name, left in free.items() if left.fitting(one)),
+            key=lambda name: (crowding[name], free[name].milligpus, free[name].millicores, name),
+        )
+        free[node] += workers.each * -1
+        crowding[node] += apart_from is not None
+        chosen.append(node)
+    return tuple(chosen)
 
 
 def _victims(board: Board, waiter: Waiter, option: Option, now_s: float) -> list[JobRecord]:
@@ -88,24 +128,29 @@ def _victims(board: Board, waiter: Waiter, option: Option, now_s: float) -> list
     return victims
 
 
-def _room_for(board: Board, waiter: Waiter) -> Resources:
-    claims = {number: promise.option.host for number, promise in board.promises.items()}
-    if board.host_kept and waiter.job.number not in claims:
-        claims[board.host_kept[0].number] = board.host_kept[1]
-    others = (needs for number, needs in claims.items() if needs and number != waiter.job.number)
-    return board.state.host_free - sum(others, Resources())
+def _room_for(board: Board, waiter: Waiter) -> Room:
+    """What is free, less what has been promised to others or is kept for one."""
+    room, promises = board.state.host_free, board.promises
+    for number, promise in promises.items():
+        if (workers := promise.option.host) and number != waiter.job.number:
+            room -= Room.taken(workers.each, _place(workers, room + _leaving(board)))
+    if board.host_kept and waiter.job.number not in promises:
+        job, kept = board.host_kept
+        if job is not waiter.job and job.number not in promises:
+            room -= kept
+    return room
 
 
-def _held_by(board: Board, job: JobRecord) -> Resources:
+def _held_by(board: Board, job: JobRecord) -> Room:
     leases = job.working_leases if job.state is JobState.RUNNING else job.open_leases
-    return sum((board.state.hosted[lease.epoch] for lease in leases), Resources())
+    return sum((board.state.hosted[lease.epoch] for lease in leases), Room())
 
 
-def _leaving(board: Board) -> Resources:
+def _leaving(board: Board) -> Room:
     state = board.state
     stopping = (
         needs
         for epoch, needs in state.hosted.items()
         if not state.working_under(epoch) and not state.holder_of[epoch].is_halted
     )
-    return sum(stopping, Resources())
+    return sum(stopping, Room())

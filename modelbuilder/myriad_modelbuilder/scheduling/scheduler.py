@@ -17,6 +17,7 @@ from myriad_modelbuilder.scheduling.cycle import Cycle
 from myriad_modelbuilder.scheduling.demand import Demands
 from myriad_modelbuilder.scheduling.diagnosis import diagnose
 from myriad_modelbuilder.scheduling.fair_share import FairShare
+from myriad_modelbuilder.scheduling.hosting import beyond_capacity
 from myriad_modelbuilder.scheduling.solver import Solver
 from myriad_modelbuilder.scheduling.starting import Starter
 
@@ -38,8 +39,8 @@ class Scheduler:
         # For the cluster, and for a change to it that is being tried.
         self._demands = self._trial_demands = Demands(state, self._searcher)
         self._wake_s = math.inf
-        # What holds and faults looked like at the last cycle.
-        self._outlook: Hashable = None
+        # What holds, faults and nodes looked like at the last cycle.
+        self._outlook: object = None
         self._cycle_due = True
         self._diagnoses: dict[Hashable, Refusal | None] = {}
         self._adopt(state)
@@ -48,7 +49,9 @@ class Scheduler:
         account = state.account(tenant)
         spec = _with_gpus(state, resolve_model(spec))
         demand = self._demands_for(state).of(spec)
-        return Admission(spec, demand.refusal_for(account, spec.preemptible))
+        # Judged only here: a job that has been accepted outwaits the loss of a node.
+        too_large = beyond_capacity(state.host_capacity, demand.options)
+        return Admission(spec, too_large or demand.refusal_for(account, spec.preemptible))
 
     def decide(
         self, state: ClusterState, changed: Sequence[JobRecord], now_s: float
@@ -57,7 +60,7 @@ class Scheduler:
             self._adopt(state)
         self._unread.update((job.number, job) for job in changed)
         yield from self._read_changes(now_s)
-        outlook = (state.out_of_service(now_s), state.health.down, *state.holds)
+        outlook = (state.out_of_service(now_s), state.health.down, state.host, *state.holds)
         if outlook != self._outlook or now_s >= self._wake_s:
             self._outlook = outlook
             self._forget_failures()
@@ -134,5 +137,5 @@ def _with_gpus(state: ClusterState, spec: JobSpec) -> JobSpec:
     """Models run on a GPU where there is one: a fine-tune by itself, and replicas four to one."""
     if not isinstance(spec, RealJobSpec) or spec.gpus is not None:
         return spec
-    has_gpu = bool(state.host and state.host.capacity.milligpus)
+    has_gpu = any(node.milligpus for node in state.host_capacity.nodes.values())
     return spec.model_copy(update={"gpus": has_gpu * (0.25 if spec.kind == "serve" else 1.0)})

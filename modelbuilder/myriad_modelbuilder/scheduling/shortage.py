@@ -1,17 +1,22 @@
-"""Which of the host's resources a job is short of, in words."""
+"""Why a job's workers do not fit on the nodes, in words."""
 
 from typing import NamedTuple
 
-from myriad.units import format_bytes
-from myriad_kernel.host import Resources
+from myriad.resources import Cause, Refusal
+from myriad.units import counted, format_bytes
+from myriad_kernel.host import LOCAL_NODE, Resources, Room, Workers
 
 
-class Shortage(NamedTuple):
+class _Shortage(NamedTuple):
     # The spec's field, which is also the option of `myriad up`.
     field: str
     # Bytes, or thousandths of a core or a GPU.
     needed: int
     left: int
+
+    @property
+    def share(self) -> float:
+        return self.left / self.needed
 
     @property
     def needed_text(self) -> str:
@@ -25,11 +30,51 @@ class Shortage(NamedTuple):
         return format_bytes(self.left) if self.field == "memory" else f"{self.left / 1000:g}"
 
 
-def shortage(needs: Resources, room: Resources) -> Shortage:
-    """For needs that the room does not hold."""
-    each = (
-        Shortage("gpus", needs.milligpus, max(room.milligpus, 0)),
-        Shortage("memory", needs.memory_bytes, max(room.memory_bytes, 0)),
-        Shortage("cpus", needs.millicores, max(room.millicores, 0)),
+def shortage(workers: Workers, room: Room, *, is_all: bool) -> Refusal:
+    """For workers that the room does not hold. It is all that there is, or else what is free."""
+    if not room.nodes:
+        return Refusal(
+            cause=Cause.HOST,
+            message="no node of the Ray cluster has cores for real jobs.",
+            needed=workers.count,
+            suggestion="Add a node.",
+        )
+    but, free = ("but", "") if is_all else ("and", " free")
+    if LOCAL_NODE in room.nodes:
+        short = _worst(workers.each * workers.count, room.nodes[LOCAL_NODE])
+        message = f"its workers need {short.needed_text}, {but} the host has {short.left_text}"
+        needed, available = short.needed, short.left
+    elif fitting := room.fitting(workers):
+        node = max(room.nodes, key=lambda name: room.nodes[name].fitting(workers))
+        short = _worst(workers.each * workers.count, room.nodes[node])
+        message = f"it has {counted(workers.count, 'worker')}, {but} the nodes have room for "
+        message, needed, available, free = f"{message}{fitting:,}", workers.count, fitting, ""
+    else:
+        shorts = {name: _worst(workers.each, left) for name, left in room.nodes.items()}
+        node, short = max(shorts.items(), key=lambda each: each[1].share)
+        message = (
+            f"a worker needs {short.needed_text}, {but} node {node}, which comes closest, "
+            f"has {short.left_text}"
+        )
+        needed, available = short.needed, short.left
+    suggestion = (
+        f"Lower its `{short.field}`, or run fewer workers."
+        if is_all
+        else f"Cancel another real job, or submit this one with a lower `{short.field}`."
     )
-    return next(short for short in each if short.needed > short.left)
+    return Refusal(
+        cause=Cause.HOST,
+        message=f"{message}{free}.",
+        needed=needed,
+        available=available,
+        suggestion=suggestion,
+    )
+
+
+def _worst(needs: Resources, room: Resources) -> _Shortage:
+    each = (
+        _Shortage("gpus", needs.milligpus, max(room.milligpus, 0)),
+        _Shortage("memory", needs.memory_bytes, max(room.memory_bytes, 0)),
+        _Shortage("cpus", needs.millicores, max(room.millicores, 0)),
+    )
+    return min((short for short in each if short.needed), key=lambda short: short.share)

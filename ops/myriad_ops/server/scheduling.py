@@ -11,7 +11,7 @@ from myriad_kernel.api.hardware import HardwareService
 from myriad_kernel.api.jobs import JobService
 from myriad_kernel.clock import Clock
 from myriad_kernel.controller import Controller
-from myriad_kernel.host import Host
+from myriad_kernel.host import LOCAL_NODE, Host, Room
 from myriad_kernel.store.records import Store
 from myriad_kernel.trays.embedded_ray import embedded_ray
 from myriad_kernel.trays.fleet import Fleet
@@ -66,7 +66,7 @@ class Scheduling(Part):
         ports: Ports,
         tasks: asyncio.TaskGroup,
     ) -> Self:
-        state, stored_s = store.load(Host(settings.capacity, settings.speed))
+        state, stored_s = store.load(Host(Room({LOCAL_NODE: settings.capacity}), settings.speed))
         recent = recent_chips(store.usage, stored_s, state.spec.policy.fair_share_half_life)
         scheduler = Scheduler(state, stored_s, recent, processes.searcher, processes.solver)
         fleet = Fleet(settings.tray_actors, tasks, store.faults())

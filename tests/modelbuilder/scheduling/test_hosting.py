@@ -4,7 +4,7 @@ import pytest
 
 from myriad.specs.loading import load_cluster, load_job
 from myriad_kernel.core import Kernel
-from myriad_kernel.host import Host, Resources
+from myriad_kernel.host import LOCAL_NODE, Host, Resources, Room
 from myriad_kernel.records import Submission
 from myriad_kernel.revisions import rollback_target
 from myriad_kernel.state import ClusterState
@@ -20,9 +20,10 @@ GB = 10**9
 class Hosted:
     """A kernel with four cores and 8 GB, whose stops are confirmed when the test says so."""
 
-    def __init__(self, chips=32, gpus=0, **fields):
+    def __init__(self, chips=32, gpus=0, nodes=None, **fields):
         spec = load_cluster(cluster(chips, **fields))
-        self.state = ClusterState(spec, host=Host(Resources.of(4, 8 * GB, gpus)))
+        capacity = Room(nodes or {LOCAL_NODE: Resources.of(4, 8 * GB, gpus)})
+        self.state = ClusterState(spec, host=Host(capacity))
         self.kernel = Kernel(self.state, Scheduler(self.state))
         self.now_s = 0.0
 
@@ -43,6 +44,10 @@ class Hosted:
 
     def finish(self, job):
         self.kernel.hear_worker(w.Finished(job.working_leases[0].epoch, ""), self.now_s)
+        self.settle()
+
+    def set_nodes(self, nodes):
+        self.kernel.hear_nodes(Room(nodes), self.now_s)
         self.settle()
 
     def why(self, job):
