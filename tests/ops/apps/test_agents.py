@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from myriad import InvalidInput, MyriadError
-from myriad_toolkit.agents.builder import AgentBuilder
+from myriad_toolkit import AgentBuilder
 from tests.apps import call, last_text
 from tests.toolkit.tools import shop
 
@@ -281,5 +281,5 @@ def test_the_answer_streams(admin, model, _shop):
 
 
 def test_an_unknown_tool_is_found_at_deployment(admin, model):
-    with pytest.raises(InvalidInput, match="agents.typo.tools: .* Did you mean 'order'"):
+    with pytest.raises(InvalidInput, match=r"agents\.typo\.tools: .* Did you mean 'order'"):
         admin.apps.deploy(clerk("typo").tool(shop.order, "ordr"))

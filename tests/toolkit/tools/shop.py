@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from myriad_toolkit.tools.marking import tool
+from myriad_toolkit import tool
 
 
 def order(number: int) -> dict[str, int | str]:

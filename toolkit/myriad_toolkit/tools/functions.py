@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -31,6 +32,8 @@ PLUGIN_GROUP = "myriad.tools"
 # A parameter of this name is filled by Myriad, and the model never sees it.
 _KEY = "idempotency_key"
 _AT_ONCE = 16
+# While it is set the SDK deploys nothing, or a script that deploys itself would never end.
+_LOADING = "MYRIAD_LOADING_TOOLS"
 # Before a tool can change it.
 _APP_FOLDER = Path.cwd()
 
@@ -77,10 +80,12 @@ def in_file(name: str, only: Sequence[str]) -> Functions:
     spec = importlib.util.spec_from_file_location(f"{path.stem}{'_' * is_taken}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    os.environ[_LOADING] = "1"
     try:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:
         raise InvalidInput(_explained(error), "TOOL_BROKEN") from None
+    os.environ.pop(_LOADING, None)
     return Functions(_in_module(module, only), only)
 
 

@@ -15,7 +15,7 @@ from myriad_toolkit.tools import urls
 from myriad_toolkit.tools.protocol import LARGEST_RESULT_BYTES, failed, too_large
 from myriad_toolkit.tools.secrets import Secrets
 from myriad_toolkit.tools.spec import ToolSpec
-from myriad_toolkit.values.types import require_fit, schema_of
+from myriad_toolkit.values.types import Schema, fields_of, item_of, require_fit, schema_of
 
 _LONGEST_COMPLAINT = 500
 
@@ -90,5 +90,14 @@ def _result(text: str, response: httpx.Response, spec: ToolSpec) -> Any:
     if says_json or schema.get("type", "string") != "string":
         with suppress(ValueError):
             result = from_json(text, allow_inf_nan=False)
-    require_fit(result, schema, "The reply")
+    require_fit(result := _trimmed(result, schema), schema, "The reply")
     return result
+
+
+def _trimmed(value: Any, schema: Schema) -> Any:
+    """To the fields that `returns` lists. A service adds others, and a model would read them."""
+    if isinstance(value, list):
+        return [_trimmed(each, item_of(schema)) for each in value] if item_of(schema) else value
+    if isinstance(value, dict) and (fields := fields_of(schema)):
+        return {name: _trimmed(value[name], fields[name]) for name in fields if name in value}
+    return value

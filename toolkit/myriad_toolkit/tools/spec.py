@@ -86,6 +86,8 @@ class ToolSpec(Spec):
                 raise field_error(name, "is for `http` tools only")
         if kind_of(schema_of(self.parameters)) != "object":
             raise field_error("parameters", "should be `name: type` pairs, as in `city: string`")
+        if self.mcp and self.url and (self.mcp[1:] or urls.placeholders(self.url)):
+            raise field_error("mcp", "should be a command, or a URL alone")
         if self.url is not None:
             try:
                 urls.check(self.url)
@@ -108,6 +110,8 @@ class ToolSpec(Spec):
                 raise field_error(("headers", name), "is not a header that a tool may set")
             if not (value.isascii() and value.isprintable()):
                 raise field_error(("headers", name), "should be one line of ASCII")
+            if urls.placeholders(value):
+                raise field_error(("headers", name), "an argument may stand only in the URL")
         return self
 
 

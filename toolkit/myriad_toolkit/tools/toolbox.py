@@ -16,7 +16,7 @@ from myriad_toolkit.extras import require_apps
 from myriad_toolkit.tenancy import Rights
 from myriad_toolkit.tools import urls
 from myriad_toolkit.tools.child import Child, Launch
-from myriad_toolkit.tools.protocol import Offer
+from myriad_toolkit.tools.protocol import Offer, chosen
 from myriad_toolkit.tools.secrets import Secrets
 from myriad_toolkit.tools.spec import Tool, ToolSpec
 from myriad_toolkit.values.types import schema_of
@@ -113,7 +113,7 @@ class Toolbox:
             returns=schema_of(spec.returns),
             changes_things=spec.method != "GET",
         )
-        return [offer]
+        return [offer] if chosen([entry], spec.only) else []
 
     def _child(self, entry: str) -> Child:
         launch, child = self._launch(self._specs[entry]), self._children.get(entry)
