@@ -29,6 +29,9 @@ GivenApp = AppSource | Buildable | Mapping[str, Any] | str | os.PathLike[str]
 
 def load_app(app: GivenApp) -> AppSource:
     """From a file, its folder, a mapping or a builder, with the files that it names read in."""
+    if "MYRIAD_LOADING_TOOLS" in os.environ:  # It would deploy again and again.
+        guard = 'if __name__ == "__main__":'
+        raise InvalidInput(f"The server loads this file for its tools. Deploy under `{guard}`.")
     if isinstance(app, str | os.PathLike):
         path = spec_file(app)
         with lines_of(path):

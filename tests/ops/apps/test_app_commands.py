@@ -7,8 +7,10 @@ import yaml
 from typer.testing import CliRunner
 
 from myriad import MyriadError
+from myriad.specs.apps import load_app
 from myriad_ops.cli.apps import commands
 from tests import servers
+from tests.apps import call, last_text
 from tests.manual import ROOT, examples
 
 
@@ -88,3 +90,24 @@ def test_the_triage_example(admin, model):
     waiting = admin.apps.run("triage", text="I forgot my code")
     admin.apps.reject(waiting.id)
     assert admin.apps.wait(waiting.id).output["reply"].startswith("Please call us")
+
+
+def test_the_cluster_assistant_explains_its_tenants_jobs_alone(admin, model):
+    source = load_app(ROOT / "examples/cluster-assistant")
+    source.spec["agents"]["assistant"]["model"] = "scripted"
+    admin.apps.deploy(source)
+    admin.submit(servers.gang(128, pool="kunlun"))
+    mine = admin.submit(servers.gang(64, pool="kunlun", name="mine", preemptible=False))
+    admin.submit(servers.gang(128, pool="kunlun", name="theirs", tenant="vision"))
+    model.will_say(call("why_waiting"), "Be patient.", call("cancel_job", job_id=mine.id), "Done.")
+
+    assert admin.apps.run("cluster-assistant", text="Why is my job waiting?").text == "Be patient."
+    told = last_text(model.heard[-1])
+    assert f"{mine.id} (mine) is waiting. " in told
+    assert "needs 64 chips of pool kunlun, which has 0 free" in told
+    assert "theirs" not in told
+
+    run = admin.apps.run("cluster-assistant", text="Then cancel it.")
+    assert (run.state, admin.job(mine.id).state) == ("waiting", "pending")
+    admin.apps.wait(admin.apps.approve(run.id).id)
+    assert admin.job(mine.id).state == "cancelled"

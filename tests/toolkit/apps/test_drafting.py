@@ -76,7 +76,9 @@ def test_a_description_in_the_folders_place_is_explained():
         new("answer my questions")
 
 
-_TEXT = st.text(max_size=12) | st.sampled_from(["{{", "yes", "1.0", "a?", "schema", "summary"])
+_TEXT = st.text(max_size=12) | st.sampled_from(
+    ["{{", "yes", "1e5", "tRUE", "a?", "schema", "summary"]
+)
 _WORDS = "classify as a, or b and then extract from approval each line answer docs ; . {{ : that"
 _OUTLINES = st.builds(
     Outline,

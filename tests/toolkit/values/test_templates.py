@@ -35,7 +35,7 @@ def inferred(template):
     "template",
     [
         "{{ text | upper }}, {{ user.name }} ({{ user['age'] + count * 2 }})",
-        "{% for t in tags %}{{ loop.index }}.{{ t }}{% if not loop.last %}, {% endif %}{% endfor %}",
+        "{% for t in tags %}{{ loop.index }}.{{ t }}{% if not loop.last %},{% endif %}{% endfor %}",
         "{% if count > 5 %}many{% elif count > 1 %}some{% else %}one{% endif %}!",
         "{% for tag in [] %}{{ tag }}{% else %}none{% endfor %}.",
         "{{ tags | unique | sort | join('+') }} {{ text[:5] ~ count }} {{ tags[-1] }}",

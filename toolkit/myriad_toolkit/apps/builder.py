@@ -1,20 +1,19 @@
 """Apps written in Python. A builder gives the same spec as the YAML file would."""
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from functools import reduce
 from operator import or_
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Union, Unpack, get_args, get_origin
+from typing import Any, Self, TypedDict, Union, Unpack, get_args, get_origin
 
 from myriad.apps import AppSource
 from myriad.errors import InvalidInput
 from myriad.specs.apps import with_files
+from myriad_toolkit.agents.builder import AgentBuilder
+from myriad_toolkit.agents.combining import combined
+from myriad_toolkit.tools.shipping import shipped
 from myriad_toolkit.values.types import written
-
-if TYPE_CHECKING:
-    from myriad_toolkit.agents.builder import AgentBuilder
 
 
 class Options(TypedDict, total=False):
@@ -119,20 +118,15 @@ class Blocks:
         **options: Unpack[Options],
     ) -> Self:
         """`tool` is a function at the top level of a file, or the name of one of `tools`."""
-        if callable(tool):
-            from myriad_toolkit.agents.builder import AgentBuilder
-
-            carrier = AgentBuilder("carrier", model="none").tool(tool).build()
-            self._brought.append(
-                AppSource(spec={"tools": carrier.spec["tools"]}, files=carrier.files)
-            )
+        if not isinstance(tool, str):
+            self._brought.append(shipped(tool))
         named = tool if isinstance(tool, str) else tool.__name__
         return self.block(name, "tool", tool=named, arguments=arguments, **options)
 
     def agent(
-        self, name: str, agent: "AgentBuilder", prompt: str, **options: Unpack[Options]
+        self, name: str, agent: AgentBuilder, prompt: str, **options: Unpack[Options]
     ) -> Self:
-        self._brought.append(source := agent.build())
+        self._brought.append(source := agent.source())
         first = next(iter(source.spec["agents"]))
         return self.block(name, "agent", agent=first, prompt=prompt, **options)
 
@@ -185,18 +179,5 @@ class AppBuilder(Blocks):
         """Raises `InvalidInput` for a cycle, an unknown name or a type mismatch."""
         from myriad_toolkit.apps.vetting import check_alone
 
-        spec, files = deepcopy(self._spec), dict[str, bytes]()
-        for brought in self._brought:
-            _merge(files, brought.files, "files")
-            for group in brought.spec.keys() & {"tools", "agents", "prices"}:
-                _merge(spec.setdefault(group, {}), brought.spec[group], group)
-            if listed := brought.spec.get("files"):
-                spec["files"] = sorted({*spec.get("files", ()), *listed})
-        check_alone(source := AppSource(spec=spec, files=files))
+        check_alone(source := combined([AppSource(spec=self._spec), *self._brought]))
         return source
-
-
-def _merge(into: dict[str, Any], more: Mapping[str, Any], what: str) -> None:
-    for name, value in more.items():
-        if into.setdefault(name, value) != value:
-            raise InvalidInput(f"Two different {what} are named {name!r}. Rename one.")

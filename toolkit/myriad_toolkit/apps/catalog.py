@@ -132,8 +132,9 @@ class AppCatalog:
 
     def guest(self, key: str) -> Caller | None:
         """The holder of an app's link."""
-        app = self._by_link.get(token_hash(key))
-        return app and Caller(f"link:{app.name}", app.tenant, Role.USER, guest_of=app.name)
+        if (app := self._by_link.get(token_hash(key))) is None:
+            return None
+        return Caller(f"link:{app.name}", app.tenant, Role.USER, guest_of=app.name)
 
     def _visible(self, caller: Caller, tenant: str | None) -> dict[str, AppRecord]:
         apps = self._apps.get(caller.acting_for(tenant), {})

@@ -35,7 +35,7 @@ class Checked:
 
 def check_app(spec: "AppSpec", tools: Mapping[str, Tool] | None) -> Checked:
     checked = Checked(spec, tools)
-    for location, problem in agent_problems(spec.agents, tools) if tools is not None else ():
+    for location, problem in agent_problems(spec.agents, tools):
         raise _error(".".join(map(str, ("agents", *location))), problem)
     for name, agent in spec.agents.items():
         checked.models.setdefault(agent.model, f"agents.{name}.model")

@@ -12,6 +12,8 @@ from myriad.errors import InvalidInput, suggest
 from myriad.specs.apps import SPEC_FILE
 
 _TEMPLATES = Path(__file__).with_name("templates")
+# Templates, and text that YAML 1.2 might read as something else. PyYAML knows only 1.1.
+_NOT_PLAIN = re.compile(r"\{\{|^[-+.\d]|^(?i:true|false|null)$")
 
 
 def from_template(template: str, **settings: str) -> dict[str, str]:
@@ -49,7 +51,7 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> None:
 
 
 def _scalar(text: str) -> str:
-    is_plain = re.fullmatch(r"[^\W\d][\w./@-]*", text) and yaml.safe_load(text) == text
+    is_plain = re.fullmatch(r"[\w./-]+", text) and not _NOT_PLAIN.search(text)
     return text if is_plain else json.dumps(text, ensure_ascii=False)
 
 
@@ -57,7 +59,8 @@ class _Dumper(yaml.SafeDumper):
     """Writes templates and lists as the manual does."""
 
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, '"' if "{{" in value else style)
+        is_quoted = tag.endswith(":str") and _NOT_PLAIN.search(value)
+        return super().represent_scalar(tag, value, '"' if is_quoted else style)
 
     def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> Any:
         return super().represent_sequence(tag, sequence, flow_style=True)

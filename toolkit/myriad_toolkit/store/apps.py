@@ -95,7 +95,9 @@ class AppStore:
     def history(self, app: AppRecord) -> list[dict[str, Any]]:
         """Who deployed each version and when, the newest first."""
         listed = app_versions.c["version", "deployed_by", "deployed_unix_s"]
-        query = select(listed).where(_of(app_versions, app)).order_by(app_versions.c.version.desc())
+        query = (
+            select(*listed).where(_of(app_versions, app)).order_by(app_versions.c.version.desc())
+        )
         with transaction(self._engine) as connection:
             return [row._asdict() for row in connection.execute(query)]
 

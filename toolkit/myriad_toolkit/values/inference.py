@@ -105,11 +105,11 @@ class _Inference:
                 return BOOLEAN
             case nodes.BinExpr(operator=sign) if sign in ARITHMETIC:
                 kinds = (*_NUMERIC, "string", "array") if sign == "+" else _NUMERIC
-                sides = [
-                    self._of_kind(side, kinds, f"`{sign}`") for side in (node.left, node.right)
-                ]
-                _require_alike(*sides, "add")
-                return NUMBER if sign == "/" else either([_unlisted(side) for side in sides])
+                left, right = (
+                    self._of_kind(s, kinds, f"`{sign}`") for s in (node.left, node.right)
+                )
+                _require_alike(left, right, "add")
+                return NUMBER if sign == "/" else either([_unlisted(left), _unlisted(right)])
             case nodes.Call():
                 raise InvalidInput("a template calls nothing. Use a filter, as in `text | lower`")
         raise InvalidInput(f"a template cannot use Jinja's {type(node).__name__}")
@@ -130,7 +130,7 @@ class _Inference:
 
     def _filtered(self, node: nodes.Filter) -> Schema:
         assert node.node is not None
-        arguments = self._each(*node.args, *(each.value for each in node.kwargs))  # type: ignore[attr-defined]
+        arguments = self._each(*node.args, *(each.value for each in node.kwargs))
         if node.name == "default":
             if len(node.args) != 1 or node.kwargs:
                 raise InvalidInput("`default` takes one value")

@@ -208,7 +208,7 @@ class _Evaluation:
             value = _or_none(self._value(node.node))
             return self._value(node.args[0]) if value is None else value
         arguments = [self._used(each) for each in (node.node, *node.args)]
-        named = {each.key: self._used(each.value) for each in node.kwargs}  # type: ignore[attr-defined]
+        named = {str(each.key): self._used(each.value) for each in node.kwargs}
         return FILTERS[node.name].apply(*arguments, **named)
 
 
