@@ -57,7 +57,13 @@ class Controller:
         self.workforce = workforce
         # Told of each turn: what it stored, or None if it could not, and the wall seconds it took.
         self.turn_observers: list[Callable[[Writes | None, float], None]] = []
-        self._hooks = ShiftHooks(workforce.folders, self._hear_worker, self._abandon_update)
+        self._hooks = ShiftHooks(
+            workforce.folders,
+            workforce.roster,
+            self._stored,
+            self._hear_worker,
+            self._abandon_update,
+        )
         self._fleet = fleet
         self._due = asyncio.Event()
         self._committers: list[asyncio.Future[None]] = []
@@ -65,7 +71,9 @@ class Controller:
         self._resume_at = 0.0
         fleet.on_report = self._hear
         workforce.folders.clear_all_but({job.id for job in state.real_jobs.values()})
-        self.kernel.lose_workers(clock.now_s)
+        workforce.roster.observers.insert(0, self._hear_nodes)
+        self._hear_nodes()
+        self.kernel.lose_workers(clock.now_s, workforce.adopted)
         self._brief_trays()
 
     @property
@@ -123,7 +131,7 @@ class Controller:
             _resolve(committers, error)
             return None
         _resolve(committers, None)
-        if writes.spec_changed:
+        if writes.spec_changed or self._fleet.is_uneven:
             self._brief_trays()
         else:
             self._fleet.send(orders)
@@ -204,6 +212,15 @@ class Controller:
         self.kernel.hear_worker(report, self.clock.now_s)
         self._due.set()
 
+    def _hear_nodes(self) -> None:
+        self.kernel.hear_nodes(self.workforce.roster.capacity, self.clock.now_s)
+        self.workforce.tidy_new_nodes(self.state.hosted, self.state.counters.epoch)
+        self._due.set()
+
+    async def _stored(self) -> None:
+        with suppress(Unavailable):  # A full disk costs a job its figures, and no more.
+            await self.commit()
+
     def _abandon_update(self, number: int, failed: ServedModels, reason: str) -> bool:
         self._due.set()
         job = self.state.jobs.get(number)
@@ -213,6 +230,7 @@ class Controller:
         log.error("commit_failed", error=str(error))
         if writes != Writes():
             self.kernel = Kernel(self.store.load(self.state.host)[0], self.kernel.scheduler)
+            self._hear_nodes()
             self._brief_trays()
             self.workforce.follow(self.state, self.state.real_jobs.values(), self._hooks)
 

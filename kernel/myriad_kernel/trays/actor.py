@@ -43,12 +43,24 @@ class TrayActor:
 
     def __init__(self) -> None:
         os.nice(_YIELDING_NICENESS)
-        self._sequence = 0
+        self._server, self._sequence = "", 0
 
     def exchange(
-        self, sequence: int, now_s: float, briefing: Briefing | None, orders: list[Order | Physics]
+        self,
+        server: str,
+        sequence: int,
+        now_s: float,
+        briefing: Briefing | None,
+        orders: list[Order | Physics],
     ) -> Heartbeat:
-        """A call that is repeated, because its answer was lost, gets that answer again."""
+        """A call that is repeated, because its answer was lost, gets that answer again.
+
+        A server that adopts the actor briefs it, and from then on no other is obeyed.
+        """
+        if briefing and server != self._server:
+            self._server, self._sequence = server, 0
+        if server != self._server:
+            raise RuntimeError("Another server has taken these trays over.")
         if sequence > self._sequence:
             self._sequence, self._now_s = sequence, now_s
             self._answer = self._obey(briefing, orders)

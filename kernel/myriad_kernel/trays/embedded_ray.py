@@ -12,12 +12,14 @@ from pathlib import Path
 
 from myriad_kernel.trays.janitor import janitor
 
-_ENVIRONMENT = {
+QUIET_RAY = {
     # Despite its name, this keeps Ray on 127.0.0.1 on Linux too. Without it, Ray finds its own
     # address by opening a socket towards a public DNS server.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
+}
+_ENVIRONMENT = QUIET_RAY | {
     # Trays are tiny, so killing one under memory pressure would cost a job and free nothing.
     "RAY_memory_monitor_refresh_ms": "0",
     # Enough for the API to go first. At Ray's 15, any other busy program would starve a replica.

@@ -1,7 +1,9 @@
 """All tray actors as one: orders fan out to a lease's actors, and their reports are gathered."""
 
 import asyncio
+import math
 import pickle
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +12,9 @@ from myriad_hwsim.rack.survey import Survey
 from myriad_kernel.chipset import ChipSet, span, union
 from myriad_kernel.clock import Clock
 from myriad_kernel.inventory import Inventory
+from myriad_kernel.nodes.actors import Actor, left_behind
+from myriad_kernel.nodes.node import Node
+from myriad_kernel.nodes.roster import Roster
 from myriad_kernel.trays import messages as m
 from myriad_kernel.trays.actor import Briefing
 from myriad_kernel.trays.injecting import chips_struck
@@ -28,7 +33,9 @@ class _Run:
 class Fleet:
     """One actor a tray up to `most_actors`; past that, each hosts a range of trays."""
 
-    def __init__(self, most_actors: int, tasks: asyncio.TaskGroup, faults: list[m.Inject]) -> None:
+    def __init__(
+        self, most_actors: int, roster: Roster, tasks: asyncio.TaskGroup, faults: list[m.Inject]
+    ) -> None:
         self.on_report: Callable[[m.Report], None] = lambda report: None
         # The injected faults, which a new actor must be given. The kernel never sees them.
         self.faults = faults
@@ -37,10 +44,19 @@ class Fleet:
         self._tasks = tasks
         self._links: list[TrayLink] = []
         self._runs: dict[int, _Run] = {}
+        self._roster = roster
+        self._adoptable: dict[int, Actor] = {}
+        roster.observers.append(self._leave_lost_nodes)
 
     async def start(self, inventory: Inventory, now_s: float) -> None:
-        """Return once every actor has answered."""
+        """Return once every actor has answered. Those that the last server left are used again."""
+        found = left_behind("trays")
+        self._adoptable = {each.number: each for each in found if each.node in self._roster.nodes}
+        offered = set(self._adoptable.values())
         self.reset(inventory, Clock(now_s, 1.0), ())
+        for actor in set(found) - offered | set(self._adoptable.values()):
+            actor.kill()
+        self._adoptable.clear()
         await self.briefed()
 
     async def briefed(self) -> None:
@@ -51,8 +67,9 @@ class Fleet:
         self._inventory, self._pickled, self._clock = inventory, pickle.dumps(inventory), clock
         ranges = _deal(inventory, self._most_actors)
         while len(self._links) < len(ranges):
-            self._links.append(TrayLink(self._briefing, self._hear))
-            self._tasks.create_task(self._links[-1].run())
+            self._add_link()
+        while link := self._misplaced():
+            link.move(self._emptiest_node())
         for index, link in enumerate(self._links):
             chips = ranges[index] if index < len(ranges) else 0
             cabinets = inventory.widened(chips, "cabinet")
@@ -63,6 +80,11 @@ class Fleet:
     @property
     def down(self) -> ChipSet:
         return union(link.chips for link in self._links if link.is_down)
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether a node has joined that should take some actors. `reset` moves them."""
+        return len(self._roster.nodes) > 1 and self._misplaced() is not None
 
     @property
     def is_briefed(self) -> bool:
@@ -116,6 +138,35 @@ class Fleet:
         runs = (self._runs[epoch] for epoch in epochs if epoch in self._runs)
         heard = (link.heard_s for run in runs for link in run.awaited)
         return min(heard, default=self._clock.now_s)
+
+    def _add_link(self) -> None:
+        number, roster = len(self._links), self._roster
+        adopted = self._adoptable.pop(number, None)
+        node = roster.nodes[adopted.node] if adopted else self._emptiest_node()
+        self._links.append(TrayLink(number, roster, node, adopted, self._briefing, self._hear))
+        self._tasks.create_task(self._links[-1].run())
+
+    def _actors_by_node(self) -> dict[Node, int]:
+        """For the nodes that take work. While none does, trays make do with the others."""
+        counts = Counter(link.node for link in self._links)
+        return {node: counts[node] for node in self._roster.working or self._roster.nodes.values()}
+
+    def _emptiest_node(self) -> Node:
+        counts = self._actors_by_node()
+        return min(counts, key=counts.__getitem__)
+
+    def _misplaced(self) -> TrayLink | None:
+        counts = self._actors_by_node()
+        fewest = min(counts.values(), default=0)
+        crowded = (link for link in self._links if counts.get(link.node, math.inf) > fewest + 1)
+        return next(crowded, None) if counts else None
+
+    def _leave_lost_nodes(self) -> None:
+        """All of a node's trays go down together, so that no job is moved from one to another."""
+        for link in self._links:
+            if link.node.name not in self._roster.nodes and self._roster.nodes:
+                lost, link.node = link.node, self._emptiest_node()
+                link.lose(f"node {lost.name}, which hosted {link.label}, was lost")
 
     def _briefing(self, link: TrayLink) -> Briefing:
         self.faults = [

@@ -1,6 +1,7 @@
 """The server's end of one tray actor: it carries orders and heartbeats, and replaces the dead."""
 
 import asyncio
+import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,9 @@ import structlog
 from myriad.errors import Unavailable
 from myriad_kernel.chipset import ChipSet
 from myriad_kernel.clock import Clock
+from myriad_kernel.nodes.actors import Actor
+from myriad_kernel.nodes.node import Node
+from myriad_kernel.nodes.roster import Roster
 from myriad_kernel.trays.actor import Briefing, Heartbeat, TrayActor
 from myriad_kernel.trays.messages import Order, Physics, Report, TraysDown
 
@@ -20,14 +24,21 @@ _HEARTBEAT_WALL_S = 0.5
 SILENCE_WALL_S = 120.0
 _RESTART_WALL_S = 1.0
 _GATHER_WALL_S = 0.005
-_RETRY_WALL_S = 0.05
 _QUESTION_WALL_S = 20.0
 
 
 class TrayLink:
     def __init__(
-        self, brief: Callable[["TrayLink"], Briefing], report: Callable[["TrayLink", Report], None]
+        self,
+        number: int,
+        roster: Roster,
+        node: Node,
+        adopted: Actor | None,
+        brief: Callable[["TrayLink"], Briefing],
+        report: Callable[["TrayLink", Report], None],
     ) -> None:
+        # Where its actor is, or its next one will be.
+        self.node = node
         self.chips: ChipSet = 0
         # Every chip of the cabinets that its trays are in.
         self.cabinets: ChipSet = 0
@@ -37,7 +48,9 @@ class TrayLink:
         self.is_briefed = False
         self._brief = brief
         self._report = report
-        self._actor: Any = None
+        self._number, self._roster, self._actor = number, roster, adopted
+        self._server = secrets.token_hex(8)
+        self._attending: asyncio.Task[None] | None = None
         self._clock = Clock(0.0, 1.0)
         self._needs_briefing = True
         self._sequence = 0
@@ -68,31 +81,59 @@ class TrayLink:
         try:
             async with asyncio.timeout(_QUESTION_WALL_S):
                 await self.next_heartbeat()
-                answer = await getattr(self._actor, method).remote(*arguments)
+                if self._actor is None:
+                    raise TimeoutError
+                answer = await getattr(self._actor.handle, method).remote(*arguments)
                 await self.next_heartbeat()
         except (ray.exceptions.RayActorError, TimeoutError):
             raise Unavailable(f"The actor for {self.label} does not answer.") from None
         return answer
 
+    def move(self, node: Node) -> None:
+        """Only along with `assign`, since the new actor knows nothing."""
+        self.node = node
+        self._dismiss()
+
+    def lose(self, cause: str) -> None:
+        self._dismiss()  # Its chips may be leased again only once it cannot run.
+        self._outbox, self._needs_briefing, self.is_down = [], True, True
+        self._report(self, TraysDown(self.chips, self.heard_s, cause))
+
     async def run(self) -> None:
+        while True:
+            self._attending = asyncio.create_task(self._attend())
+            try:
+                await self._attending
+            except asyncio.CancelledError:
+                task = asyncio.current_task()
+                if task and task.cancelling():
+                    raise
+            await asyncio.sleep(_RESTART_WALL_S * self.is_down)
+
+    def _dismiss(self) -> None:
+        if self._attending:
+            self._attending.cancel()
+        if self._actor:
+            self._actor.kill()
+        self._actor = None
+
+    async def _attend(self) -> None:
+        """For the life of one actor."""
         import ray
 
-        while True:
-            self._actor = ray.remote(num_cpus=0)(TrayActor).remote()
-            try:
-                await self._converse()
-            except (ray.exceptions.RayError, TimeoutError) as error:
-                ray.kill(self._actor)  # Its chips may be leased again only once it cannot run.
-                how = "fell silent" if isinstance(error, TimeoutError) else "died"
-                log.warning("tray_actor_lost", trays=self.label, how=how, detail=str(error)[:2000])
-                self._outbox, self._needs_briefing, self.is_down = [], True, True
-                cause = f"the actor for {self.label} {how}"
-                self._report(self, TraysDown(self.chips, self.heard_s, cause))
-            await asyncio.sleep(_RESTART_WALL_S)
+        event = "tray_actor_adopted" if self._actor else "tray_actor_up"
+        self._actor = self._actor or Actor.start(TrayActor, "trays", self._number, 0, self.node)
+        try:
+            await self._converse(event)
+        except (ray.exceptions.RayError, TimeoutError) as error:
+            await self._roster.refresh()
+            how = "fell silent" if isinstance(error, TimeoutError) else "died"
+            log.warning("tray_actor_lost", trays=self.label, how=how, detail=str(error)[:2000])
+            self.lose(f"the actor for {self.label} {how}")
 
-    async def _converse(self) -> None:
+    async def _converse(self, event: str) -> None:
         heartbeat = await self._exchange()
-        log.info("tray_actor_up", trays=self.label, pid=heartbeat.pid)
+        log.info(event, trays=self.label, pid=heartbeat.pid, node=self.node.name)
         while True:
             due_wall_s = self._clock.wall_s_until(heartbeat.next_report_s)
             with suppress(TimeoutError):
@@ -110,25 +151,14 @@ class TrayLink:
         orders, self._outbox, self._needs_briefing = self._outbox, [], False
         if briefing:
             orders = [order for order in orders if order not in briefing.faults]
+        assert self._actor is not None
+        self._sequence += 1
+        call = (self._server, self._sequence, self._clock.now_s, briefing, orders)
         async with asyncio.timeout(SILENCE_WALL_S):
-            heartbeat = await self._deliver(briefing, orders)
+            heartbeat: Heartbeat = await self._actor.insist("exchange", *call)
         if not self._needs_briefing:  # Otherwise it speaks of trays that it has since lost.
             self.heard_s, self.is_down, self.is_briefed = heartbeat.time_s, False, True
             for report in heartbeat.reports:
                 self._report(self, report)
             self._heard.set()
         return heartbeat
-
-    async def _deliver(self, briefing: Briefing | None, orders: list[Order | Physics]) -> Heartbeat:
-        """Ray drops a connection after a minute's silence, which does not mean that it is dead."""
-        import ray
-
-        self._sequence += 1
-        now_s = self._clock.now_s
-        while True:
-            with suppress(ray.exceptions.ActorUnavailableError):
-                answer: Heartbeat = await self._actor.exchange.remote(
-                    self._sequence, now_s, briefing, orders
-                )
-                return answer
-            await asyncio.sleep(_RETRY_WALL_S)

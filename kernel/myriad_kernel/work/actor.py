@@ -7,18 +7,22 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 from itertools import count
 from pkgutil import resolve_name
 from typing import Any
 
 from myriad.errors import MyriadError
+from myriad_kernel.nodes.processes import Birth
+from myriad_kernel.work.backlog import Backlog
 
 _PR_SET_CHILD_SUBREAPER = 36
 _MOST_UNREAD_BYTES = 16 * 2**20
-_MOST_UNREAD_ITEMS = 256
+_MOST_ITEMS_AT_ONCE = 256
+# How far lasting work may run ahead while no server listens.
+_MOST_UNREAD_ITEMS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,22 +33,31 @@ class End:
 
 
 class WorkerActor:
-    async def open(self, environment: Mapping[str, str]) -> int:
-        """Prepare the process, and return its id."""
-        os.environ.update(environment)
-        # Whatever it starts stays its descendant, even after a double fork.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        self._output = _Output()
-        self._streams: dict[int, tuple[asyncio.Task[None], asyncio.Queue[Any]]] = {}
-        self._stream_ids = count()
-        return os.getpid()
+    """It may outlive its server. The next one makes the same calls, and finds them done."""
 
-    async def build(self, target: str, arguments: tuple[object, ...]) -> End:
-        try:
-            self._hosted = await asyncio.to_thread(lambda: resolve_name(target)(*arguments))
-        except Exception as error:
-            return _failure(error)
-        return End()
+    def __init__(self) -> None:
+        self._output: _Output | None = None
+        self._built: tuple[object, asyncio.Task[End]] | None = None
+        # By number, or by the method's name for one that lasts.
+        self._streams: dict[int | str, tuple[asyncio.Task[None], Backlog[Any]]] = {}
+        self._stream_ids = count()
+
+    async def open(self, environment: Mapping[str, str]) -> Birth:
+        """Prepare the process, or end the requests of a server that has gone."""
+        if self._output is None:
+            os.environ.update(environment)
+            # Whatever it starts stays its descendant, even after a double fork.
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            self._output = _Output()
+        for number in [key for key in self._streams if isinstance(key, int)]:
+            await self.close_stream(number)
+        return Birth.own()
+
+    async def build(self, target: str, arguments: tuple[object, ...]) -> End | None:
+        """None if it already hosts something else."""
+        recipe = (target, arguments)
+        self._built = self._built or (recipe, asyncio.create_task(self._build(target, arguments)))
+        return await asyncio.shield(self._built[1]) if self._built[0] == recipe else None
 
     async def call(self, method: str, arguments: tuple[object, ...]) -> Any:
         function = getattr(self._hosted, method)
@@ -56,30 +69,48 @@ class WorkerActor:
             return _failure(error)
 
     async def open_stream(self, method: str, arguments: tuple[object, ...]) -> int:
-        number, items = next(self._stream_ids), asyncio.Queue[Any](_MOST_UNREAD_ITEMS)
-        source = _generate(getattr(self._hosted, method), arguments)
-        self._streams[number] = (asyncio.create_task(_pump(source, items)), items)
+        number = next(self._stream_ids)
+        self._begin(number, method, arguments, _MOST_ITEMS_AT_ONCE)
         return number
 
-    async def pull(self, number: int) -> list[Any]:
-        """All that the stream has yielded since the last pull, once there is any."""
-        if number not in self._streams:
-            return [End()]
-        _, items = self._streams[number]
-        return [await items.get(), *(items.get_nowait() for _ in range(items.qsize()))]
+    async def open_lasting_stream(self, method: str, arguments: tuple[object, ...]) -> None:
+        if method not in self._streams:
+            self._begin(method, method, arguments, _MOST_UNREAD_ITEMS)
+
+    async def pull(self, stream: int | str, done: int) -> tuple[Sequence[Any], int]:
+        if stream not in self._streams:
+            return [End()], done
+        return await self._streams[stream][1].read(done, _MOST_ITEMS_AT_ONCE)
 
     async def close_stream(self, number: int) -> None:
-        pump, items = self._streams.pop(number)
-        pump.cancel()
-        with suppress(asyncio.QueueFull):
-            items.put_nowait(End())  # For a pull whose caller has gone.
+        if number in self._streams:
+            pump, backlog = self._streams.pop(number)
+            pump.cancel()
+            backlog.add([End()])  # For a pull whose caller has gone.
 
-    async def output(self) -> bytes:
+    async def output(self, done: int) -> tuple[bytes, int]:
         """Waits for some. Empty once `flush` has been called and there is no more."""
-        return await self._output.read()
+        assert self._output is not None
+        data, position = await self._output.backlog.read(done, _MOST_UNREAD_BYTES)
+        return bytes(data), position
 
     async def flush(self) -> None:
+        assert self._output is not None
         self._output.finish()
+
+    async def _build(self, target: str, arguments: tuple[object, ...]) -> End:
+        try:
+            self._hosted = await asyncio.to_thread(lambda: resolve_name(target)(*arguments))
+        except Exception as error:
+            return _failure(error)
+        return End()
+
+    def _begin(self, key: int | str, method: str, arguments: tuple[object, ...], most: int) -> None:
+        source, backlog = (
+            _generate(getattr(self._hosted, method), arguments),
+            Backlog[Any]([], most),
+        )
+        self._streams[key] = (asyncio.create_task(_pump(source, backlog)), backlog)
 
 
 class _Output:
@@ -89,20 +120,12 @@ class _Output:
     _FINISH = b"\xff\xfe\xff"
 
     def __init__(self) -> None:
-        self._loop, self._arrived = asyncio.get_running_loop(), asyncio.Event()
-        self._unread = bytearray()
-        self._is_finished = False
+        self._loop = asyncio.get_running_loop()
+        self.backlog = Backlog(bytearray(), _MOST_UNREAD_BYTES)
         source, self._sink = os.pipe()
         os.dup2(self._sink, 1)
         os.dup2(self._sink, 2)
         threading.Thread(target=self._drain, args=[source], daemon=True).start()
-
-    async def read(self) -> bytes:
-        while not (self._unread or self._is_finished):
-            self._arrived.clear()
-            await self._arrived.wait()
-        data, self._unread = self._unread, bytearray()
-        return bytes(data)
 
     def finish(self) -> None:
         sys.stdout.flush()
@@ -113,13 +136,13 @@ class _Output:
             self._loop.call_soon_threadsafe(self._take, data)
 
     def _take(self, data: bytes) -> None:
-        self._is_finished |= data.endswith(self._FINISH)
-        if len(self._unread) < _MOST_UNREAD_BYTES:
-            self._unread += data.removesuffix(self._FINISH)
-        self._arrived.set()
+        if not self.backlog.is_full:
+            self.backlog.add(data.removesuffix(self._FINISH))
+        if data.endswith(self._FINISH):
+            self.backlog.finish()
 
 
-async def _pump(source: AsyncGenerator[Any, None], items: asyncio.Queue[Any]) -> None:
+async def _pump(source: AsyncGenerator[Any, None], items: Backlog[Any]) -> None:
     end = End()
     try:
         async with aclosing(source):

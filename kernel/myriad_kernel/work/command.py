@@ -2,17 +2,19 @@
 
 import asyncio
 import shutil
-import socket
 from collections.abc import Callable
+from contextlib import aclosing
 from pathlib import Path
 from signal import Signals
 
 from myriad.errors import MyriadError, PermissionDenied
 from myriad.specs.real_jobs import CommandSpec
-from myriad_kernel.work.contract import Assignment
+from myriad_kernel.work.contract import Assignment, Worker
 
 _USUAL_MEMORY_BYTES = 10**9
 _LOOPBACK = "127.0.0.1"
+_PROGRAM = "myriad_kernel.work.program:Program"
+_SAVE_EVERY_WALL_S = 30.0
 
 
 class CommandRunner:
@@ -35,11 +37,22 @@ class CommandRunner:
         for name, digest in assignment.spec.files.items():
             source = self._uploaded(assignment.tenant, digest)
             await asyncio.to_thread(_copy_program, source, assignment.folder / name)
-        port = _free_port()
+        addresses = assignment.addresses
+        if len(set(addresses)) == 1:
+            addresses = [_LOOPBACK] * len(addresses)
+        async with asyncio.TaskGroup() as group:
+            spawning = [
+                group.create_task(assignment.spawn(_PROGRAM, address, rank=rank))
+                for rank, address in enumerate(addresses)
+            ]
+        workers = [task.result() for task in spawning]
+        master = addresses[0], await workers[0].call("port")
         # The first rank to fail ends the others, which would otherwise wait for it for ever.
-        async with asyncio.TaskGroup() as ranks:
-            for rank in range(len(assignment.trays)):
-                ranks.create_task(_run_rank(assignment, rank, port))
+        async with asyncio.TaskGroup() as group:
+            saving = group.create_task(_keep_saving(assignment))
+            ranks = [_run_rank(assignment, *each, master) for each in enumerate(workers)]
+            await asyncio.wait([group.create_task(rank) for rank in ranks])
+            saving.cancel()
         return ""
 
     def _require_permission(self, tenant: str) -> None:
@@ -51,30 +64,43 @@ class CommandRunner:
             )
 
 
-async def _run_rank(assignment: Assignment[CommandSpec], rank: int, port: int) -> None:
-    spec, ranks = assignment.spec, len(assignment.trays)
-    label = f"rank {rank}" if ranks > 1 else ""
-    worker = await assignment.spawn("myriad_kernel.work.program:Program", label=label)
-    variables = _variables(assignment, rank, port) | spec.env
-    status = await worker.call("run", spec.command, assignment.folder, variables)
+async def _keep_saving(assignment: Assignment[CommandSpec]) -> None:
+    """The first rank's folder is the one that a later attempt gets."""
+    while True:
+        await asyncio.sleep(_SAVE_EVERY_WALL_S)
+        try:
+            await assignment.files().save()
+        except (OSError, MyriadError) as error:
+            assignment.log(f"[The working folder could not be copied to the server: {error}]")
+
+
+async def _run_rank(
+    assignment: Assignment[CommandSpec], rank: int, worker: Worker, master: tuple[str, int]
+) -> None:
+    spec, folder = assignment.spec, await assignment.files(rank).folder()
+    variables = _variables(assignment, rank, *master) | spec.env
+    async with aclosing(worker.follow("run", spec.command, folder, variables)) as statuses:
+        status = await anext(statuses)
     if status:
         how = f"exited with status {status}" if status > 0 else f"was ended by {_signal(-status)}"
         hint = f"`myriad logs {assignment.job_id}` has its output."
-        raise MyriadError(f"{label or 'The command'} {how}. {hint}", "COMMAND_FAILED")
+        who = f"rank {rank}" if len(assignment.trays) > 1 else "The command"
+        raise MyriadError(f"{who} {how}. {hint}", "COMMAND_FAILED")
 
 
-def _variables(assignment: Assignment[CommandSpec], rank: int, port: int) -> dict[str, str]:
+def _variables(
+    assignment: Assignment[CommandSpec], rank: int, address: str, port: int
+) -> dict[str, str]:
     tray, chips = list(assignment.trays.items())[rank]
     ranks = len(assignment.trays)
     # torchrun reads its options from these, under the prefix PET_.
-    rendezvous = {"MASTER_ADDR": _LOOPBACK, "MASTER_PORT": port, "NNODES": ranks, "NODE_RANK": rank}
+    rendezvous = {"MASTER_ADDR": address, "MASTER_PORT": port, "NNODES": ranks, "NODE_RANK": rank}
     variables = {
         **rendezvous,
         **{f"PET_{name}": value for name, value in rendezvous.items()},
         "RANK": rank,
         "WORLD_SIZE": ranks,
         "LOCAL_RANK": 0,
-        "GLOO_SOCKET_IFNAME": "lo",
         "MYRIAD_JOB_ID": assignment.job_id,
         "MYRIAD_RESTARTS": assignment.restarts,
         "MYRIAD_TRAY": tray,
@@ -87,11 +113,6 @@ def _copy_program(source: Path, target: Path) -> None:
     target.unlink(missing_ok=True)  # An earlier attempt may have put a link there.
     shutil.copyfile(source, target)
     target.chmod(0o700)
-
-
-def _free_port() -> int:
-    with socket.create_server((_LOOPBACK, 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 def _signal(number: int) -> str:

@@ -1,6 +1,6 @@
 """The contract between the kernel and the kinds of job that do real work."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -8,9 +8,6 @@ from myriad.specs.real_jobs import RealJobSpec, ServedModels
 
 SpecT = TypeVar("SpecT", bound=RealJobSpec)
 SpecT_co = TypeVar("SpecT_co", bound=RealJobSpec, covariant=True)
-
-# Set to a random value in all that a worker starts, so that its orphans can be told from others.
-MARK_VARIABLE = "MYRIAD_WORKER"
 
 
 class WorkerLost(Exception):
@@ -32,11 +29,35 @@ class Worker(Protocol):
     def stream(self, method: str, *arguments: object) -> AsyncGenerator[Any, None]:
         """What a generator method yields. Closing this closes that generator too."""
 
+    def follow(self, method: str, *arguments: object) -> AsyncGenerator[Any, None]:
+        """The same for the job's own work, which begins once and goes on without a server.
+
+        After a restart it yields what was missed, and perhaps the last few items again.
+        """
+
     async def watch(self) -> None:
         """Raise `WorkerLost` once the process has died."""
 
     async def stop(self) -> None:
         """End it, and all that it started. The end of its lease does that too."""
+
+
+class Files(Protocol):
+    """A gang's files on one node."""
+
+    async def fetch(self, stored: Path) -> Path:
+        """Bring a registry's file, whose name is its SHA-256, or its folder of links to such."""
+
+    async def discard(self, fetched: Path) -> None:
+        """This folder is needed no more. The end of the lease says that of all."""
+
+    async def folder(self) -> Path:
+        """The job's folder as the workers here see it."""
+
+    async def save(self, part: str = "") -> Path:
+        """Bring that folder, or a path in it, back to the server. Returns where it is there."""
+
+    async def close(self) -> None: ...
 
 
 class Assignment(Protocol[SpecT_co]):
@@ -62,10 +83,16 @@ class Assignment(Protocol[SpecT_co]):
 
     @property
     def folder(self) -> Path:
-        """The job's own, for checkpoints. It outlives attempts, and goes when the job ends."""
+        """The job's own, on the server. It outlives attempts, and goes when the job ends."""
 
-    async def spawn(self, target: str, *arguments: object, label: str = "") -> Worker:
-        """Make a `module:Class` in a new process. `label` marks its lines in the job's log."""
+    @property
+    def addresses(self) -> Sequence[str]:
+        """Of each worker's node, in rank order."""
+
+    def files(self, rank: int = 0) -> Files: ...
+
+    async def spawn(self, target: str, *arguments: object, rank: int = 0) -> Worker:
+        """Make a `module:Class` in a new process, unless an earlier server has left the same."""
 
     async def spec_changed(self, seen: RealJobSpec) -> None:
         """Return once `spec` is no longer `seen`."""
@@ -98,5 +125,6 @@ class Runner(Protocol[SpecT]):
         """Do one gang's work, and return the job's `output`. A `MyriadError` fails the job.
 
         It is cancelled when the lease ends. Its workers are then stopped at once, except those of
-        a surplus replica, which live until it returns so that it can finish its requests.
+        a surplus replica, which live until it returns so that it can finish its requests. On a Ray
+        cluster, the next server runs it again for the same workers.
         """

@@ -20,7 +20,7 @@ class JobFolders:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def work(self, job_id: str) -> Path:
-        (self._work / job_id).mkdir(exist_ok=True)
+        """Whoever needs it makes it."""
         return self._work / job_id
 
     def clear(self, job_id: str) -> None:

@@ -1,16 +1,19 @@
 """Runs one rank of a command, inside its worker."""
 
 import os
+import socket
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from myriad.errors import MyriadError
-from myriad_kernel.trays.janitor import OWNER_VARIABLE
-from myriad_kernel.work.contract import MARK_VARIABLE
+import psutil
 
-# All that a command sees of the server's environment, which may hold tokens and keys.
+from myriad.errors import MyriadError
+from myriad_kernel.nodes.processes import MARK_VARIABLE
+from myriad_kernel.trays.janitor import OWNER_VARIABLE
+
+# All that a command sees of its node's environment, which may hold tokens and keys.
 _INHERITED = (
     "LANG",
     "LC_ALL",
@@ -24,17 +27,33 @@ _INHERITED = (
 
 
 class Program:
-    def run(self, command: Sequence[str], folder: Path, variables: Mapping[str, str]) -> int:
-        """Its exit status, or minus the signal that ended it."""
+    def __init__(self, address: str) -> None:
+        """The other ranks reach this one at `address`."""
+        self._address = address
+        self._port = 0
+
+    async def port(self) -> int:
+        """A free one, and the same however often it is asked for."""
+        if not self._port:
+            family = socket.AF_INET6 if ":" in self._address else socket.AF_INET
+            with socket.create_server((self._address, 0), family=family) as listener:
+                self._port = listener.getsockname()[1]
+        return self._port
+
+    def run(
+        self, command: Sequence[str], folder: Path, variables: Mapping[str, str]
+    ) -> Iterator[int]:
+        """Yields its exit status, or minus the signal that ended it."""
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
-            # The server's own Python comes first, and with it torchrun.
+            # Myriad's own Python comes first, and with it torchrun.
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
             "HOME": str(folder),
             "PYTHONUNBUFFERED": "1",
+            **self._interface(),
             **variables,
         }
         try:
-            return subprocess.call(
+            yield subprocess.call(
                 command,
                 cwd=folder,
                 env=environment,
@@ -45,3 +64,10 @@ class Program:
             raise MyriadError(
                 f"Cannot run {command[0][:200]!r}: {error.strerror}.", "COMMAND_FAILED"
             ) from None
+
+    def _interface(self) -> dict[str, str]:
+        """Gloo would otherwise go by the host's name, which others may not be able to look up."""
+        for name, addresses in psutil.net_if_addrs().items():
+            if any(each.address == self._address for each in addresses):
+                return {"GLOO_SOCKET_IFNAME": name}
+        return {}

@@ -71,9 +71,7 @@ def evict_from_host(
         if victims and board.placer.fits(option, chips):
             promise = Promise(option, board.placer.chips_for(option, chips))
             board.promises[waiter.job.number] = promise
-            return Preempt(
-                tuple(victims), f"Preempted by {waiter.job.id}, to make room for its workers."
-            )
+            return Preempt(tuple(victims), f"Preempted by {waiter.job.id}, for room on a node.")
     return None
 
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from myriad.errors import MyriadError
 from myriad.specs.real_jobs import ServeSpec
@@ -52,6 +53,8 @@ class ReplicaKeeper:
         self._assignment, self._deployment, self._replica = assignment, deployment, replica
         self._registry, self._providers = registry, providers
         self._worker: Worker | None = None
+        self._files = assignment.files()
+        self._base_folder: Path | None = None
         # What it has loaded, as pinned versions.
         self._base: str | None = None
         self._adapters: set[str] = set()
@@ -121,17 +124,24 @@ class ReplicaKeeper:
         self._base, self._adapters, self._serving = None, set(), {}
         if worker:
             await worker.stop()
+        if self._base_folder:
+            await self._files.discard(self._base_folder)
         if model.files:
-            arguments = model.files.base, model.task, concurrency
+            self._base_folder = await self._files.fetch(model.files.base)
+            arguments = self._base_folder, model.task, concurrency
             self._worker = await self._assignment.spawn(_ENGINE, *arguments)
+            # One that was adopted from the last server has some already.
+            self._adapters = set(await self._worker.call("adapters"))
         self._base = model.base_reference
 
     async def _load_adapters(self, models: Collection[ResolvedModel]) -> None:
         for model in models:
             folder = model.files and model.files.adapter
             if self._worker and folder and model.reference not in self._adapters:
+                folder = await self._files.fetch(folder)
                 await self._worker.call("load_adapter", model.reference, folder)
                 self._adapters.add(model.reference)
+                await self._files.discard(folder)
 
     async def _unload_adapters(self, keys: Collection[str]) -> None:
         assert self._worker

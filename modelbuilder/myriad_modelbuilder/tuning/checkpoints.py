@@ -10,6 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from myriad_modelbuilder.tuning.learner import Learner
+from myriad_modelbuilder.tuning.messages import CHECKPOINT_FILE
 
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
@@ -26,7 +27,7 @@ class Standing:
 
 class Checkpoints:
     def __init__(self, folder: Path, learner: Learner) -> None:
-        self._path = folder / "checkpoint.safetensors"
+        self._path = folder / CHECKPOINT_FILE
         self._learner = learner
         # For what is still being written. Whatever an earlier attempt left there is half done.
         self.drafts = folder / "drafts"

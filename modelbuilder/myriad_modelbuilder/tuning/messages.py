@@ -7,10 +7,13 @@ from pathlib import Path
 from myriad.specs.real_jobs import FinetuneSpec
 from myriad_modelbuilder.registry.versions import ResolvedDataset, ResolvedModel
 
+# In the job's folder.
+CHECKPOINT_FILE = "checkpoint.safetensors"
+
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """`spec` has been admitted, so its defaults are filled in."""
+    """`spec` has been admitted, so its defaults are filled in. Paths are those on the worker's node."""
 
     spec: FinetuneSpec
     model: ResolvedModel

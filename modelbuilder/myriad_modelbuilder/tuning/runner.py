@@ -1,18 +1,27 @@
 """The server's side of `kind: finetune`: admits a job, relays its worker, registers the result."""
 
+import asyncio
 import json
 import math
 from contextlib import aclosing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from myriad.errors import InvalidInput, MyriadError
 from myriad.specs.real_jobs import FinetuneSpec
 from myriad.validation import Name, validate
-from myriad_kernel.work.contract import Assignment
+from myriad_kernel.work.contract import Assignment, Files
 from myriad_modelbuilder.extras import require_models
-from myriad_modelbuilder.registry.versions import ResolvedModel
+from myriad_modelbuilder.registry.versions import ModelFiles, ResolvedDataset, ResolvedModel
 from myriad_modelbuilder.tuning.memory import peak_bytes
-from myriad_modelbuilder.tuning.messages import Checkpointed, Finished, Measured, Noted, Order
+from myriad_modelbuilder.tuning.messages import (
+    CHECKPOINT_FILE,
+    Checkpointed,
+    Finished,
+    Measured,
+    Noted,
+    Order,
+)
 
 if TYPE_CHECKING:
     from myriad_modelbuilder.registry.registry import Registry
@@ -55,11 +64,13 @@ class TuningRunner:
     async def run(self, assignment: Assignment[FinetuneSpec]) -> str:
         tenant, spec = assignment.tenant, assignment.spec
         assert spec.output
-        finished = await self._tune(assignment)
+        order = await self._order(tenant, spec, assignment.files())
+        finished = await _tune(assignment, order)
+        result = await assignment.files().save(str(finished.folder.relative_to(order.folder)))
         output = await self._registry.add_tuned(
             tenant,
             spec.output,
-            finished.folder,
+            result,
             base=spec.model,
             dataset=spec.data,
             job_id=assignment.job_id,
@@ -68,28 +79,51 @@ class TuningRunner:
         assignment.log(f"Registered {output}.")
         return output
 
-    async def _tune(self, assignment: Assignment[FinetuneSpec]) -> Finished:
-        tenant, spec = assignment.tenant, assignment.spec
-        order = Order(
+    async def _order(self, tenant: str, spec: FinetuneSpec, files: Files) -> Order:
+        async def fetched(reference: str) -> ResolvedDataset:
+            dataset = self._registry.dataset(tenant, reference)
+            return replace(dataset, path=await files.fetch(dataset.path))
+
+        model = self._registry.model(tenant, spec.model)
+        assert model.files
+        base = await files.fetch(model.files.base)
+        adapter = await files.fetch(model.files.adapter) if model.files.adapter else None
+        return Order(
             spec=spec,
-            model=self._registry.model(tenant, spec.model),
-            data=self._registry.dataset(tenant, spec.data),
-            eval_data=self._registry.dataset(tenant, spec.eval_data) if spec.eval_data else None,
-            folder=assignment.folder,
+            model=replace(model, files=ModelFiles(base, adapter)),
+            data=await fetched(spec.data),
+            eval_data=await fetched(spec.eval_data) if spec.eval_data else None,
+            folder=await files.folder(),
         )
-        worker = await assignment.spawn(_WORKER)
-        async with aclosing(worker.stream("tune", order)) as events:
-            async for event in events:
-                match event:
-                    case Noted(line):
-                        assignment.log(line)
-                    case Measured(step, values, progress):
-                        assignment.measured(step, values, progress)
-                    case Checkpointed(progress):
-                        assignment.checkpointed(progress)
-                    case Finished():
-                        return event
+
+
+async def _tune(assignment: Assignment[FinetuneSpec], order: Order) -> Finished:
+    worker, written = await assignment.spawn(_WORKER), asyncio.Queue[float]()
+    async with asyncio.TaskGroup() as tasks, aclosing(worker.follow("tune", order)) as events:
+        saving = tasks.create_task(_save_checkpoints(assignment, written))
+        async for event in events:
+            match event:
+                case Noted(line):
+                    assignment.log(line)
+                case Measured(step, values, progress):
+                    assignment.measured(step, values, progress)
+                case Checkpointed(progress):
+                    written.put_nowait(progress)
+                case Finished():
+                    saving.cancel()
+                    return event
         raise MyriadError("The tuning worker ended without a result.")
+
+
+async def _save_checkpoints(
+    assignment: Assignment[FinetuneSpec], written: asyncio.Queue[float]
+) -> None:
+    """One counts once the server has it. Tuning does not wait, so a slow network skips some."""
+    while True:
+        progress = await written.get()
+        if written.empty():
+            await assignment.files().save(CHECKPOINT_FILE)
+            assignment.checkpointed(progress)
 
 
 def _check_tunable(model: ResolvedModel) -> None:

@@ -1,4 +1,4 @@
-"""`myriad up`."""
+"""`myriad up`, and clearing up after it on a Ray cluster."""
 
 import math
 from contextlib import suppress
@@ -10,7 +10,9 @@ import typer
 
 from myriad.errors import InvalidInput
 from myriad.home import Home
+from myriad.units import counted, format_bytes
 from myriad_ops.cli.inputs import read_cluster, with_home_systems
+from myriad_ops.cli.output import JsonFlag, print_fields, print_json
 
 if TYPE_CHECKING:
     from myriad_kernel.host import Resources
@@ -56,20 +58,24 @@ def up(
     ] = 16,
     cpus: Annotated[
         float | None,
-        typer.Option(min=0, max=4096, help="Cores for real jobs. By default, all of the host's."),
+        typer.Option(min=0, max=4096, help="Cores for real jobs on each node. By default, all."),
     ] = None,
     memory: Annotated[
         str | None, typer.Option(help="For real jobs, such as 16GB. By default, 85% of the host's.")
     ] = None,
+    node_cache: Annotated[
+        str, typer.Option(help="How much of models and data sets each Ray node keeps.")
+    ] = "50GB",
 ) -> None:
     """Run the server in the foreground, with its state in MYRIAD_HOME."""
     if not (math.isfinite(speed) and 0 < speed <= 1e7):
         raise InvalidInput(f"--speed must be above 0 and at most 10,000,000, not {speed:g}.")
     capacity = _capacity(cpus, memory)
     from myriad.specs.loading import load_cluster
-    from myriad.validation import Duration, validate
+    from myriad.validation import Duration, Memory, validate
 
     keep_events_s = validate(Duration, keep_events, lambda _: "--keep-events")
+    node_cache_bytes = validate(Memory, node_cache, lambda _: "--node-cache")
     sample = {"pools": SAMPLE_POOLS}
     spec = read_cluster(cluster) if cluster else with_home_systems(load_cluster(sample))
     from asyncio import CancelledError
@@ -94,10 +100,33 @@ def up(
         capacity=capacity,
         cpus=cpus,
         memory_bytes=capacity.memory_bytes if memory is not None else None,
+        node_cache_bytes=node_cache_bytes,
         keep_events_s=keep_events_s,
     )
     with suppress(KeyboardInterrupt, CancelledError):
         serve(settings)
+
+
+def leave_ray(
+    address: Annotated[str, typer.Argument(help="HOST:PORT of the Ray cluster.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Remove this home's actors, processes and files from a Ray cluster. Stop the server first."""
+    from myriad_kernel.nodes.leaving import leave
+    from myriad_ops.server.logs import configure_logs
+    from myriad_ops.server.ownership import owned
+
+    home = Home.from_environment()
+    if not home.database.exists():
+        raise InvalidInput(f"No server has run in {home.root}. Set MYRIAD_HOME to the right home.")
+    configure_logs()
+    with owned(home):
+        removed = leave(address, home.ray_folder)
+    if as_json:
+        print_json(removed._asdict())
+    else:
+        files = f"{format_bytes(removed.size_bytes)} on {counted(removed.nodes, 'node')}"
+        print_fields([("actors ended", removed.actors), ("files removed", files)])
 
 
 def _capacity(cpus: float | None, memory: str | None) -> "Resources":

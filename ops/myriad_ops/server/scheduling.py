@@ -11,7 +11,9 @@ from myriad_kernel.api.hardware import HardwareService
 from myriad_kernel.api.jobs import JobService
 from myriad_kernel.clock import Clock
 from myriad_kernel.controller import Controller
-from myriad_kernel.host import LOCAL_NODE, Host, Room
+from myriad_kernel.host import Host
+from myriad_kernel.nodes.joining import joined_ray, namespace_of
+from myriad_kernel.nodes.roster import ClusterRoster, NodeLimits, Roster
 from myriad_kernel.store.records import Store
 from myriad_kernel.trays.embedded_ray import embedded_ray
 from myriad_kernel.trays.fleet import Fleet
@@ -30,6 +32,7 @@ from myriad_ops.server.settings import Settings
 class Processes:
     searcher: ProcessSolver
     solver: ProcessSolver
+    roster: Roster
 
 
 @contextmanager
@@ -40,9 +43,16 @@ def started_processes(settings: Settings) -> Iterator[Processes]:
             stack.enter_context(closing(ProcessSolver(f"myriad_modelbuilder.{preload}")))
             for preload in ("scheduling.demand", "placement.spanning")
         )
-        gpus = settings.capacity.milligpus // 1000
-        stack.enter_context(embedded_ray(settings.home.ray_folder, gpus))
-        yield Processes(searcher, solver)
+        folder = settings.home.ray_folder
+        if settings.ray_address is None:
+            stack.enter_context(embedded_ray(folder, settings.capacity.milligpus // 1000))
+            roster = Roster.embedded(settings.capacity)
+        else:
+            limits = NodeLimits(settings.cpus, settings.memory_bytes, settings.node_cache_bytes)
+            roster = ClusterRoster(namespace_of(folder), limits)
+            stack.enter_context(joined_ray(settings.ray_address, roster.namespace))
+            asyncio.run(roster.start())
+        yield Processes(searcher, solver, roster)
 
 
 class Scheduling(Part):
@@ -66,16 +76,18 @@ class Scheduling(Part):
         ports: Ports,
         tasks: asyncio.TaskGroup,
     ) -> Self:
-        state, stored_s = store.load(Host(Room({LOCAL_NODE: settings.capacity}), settings.speed))
+        roster = processes.roster
+        tasks.create_task(roster.watch())
+        state, stored_s = store.load(Host(roster.capacity, settings.speed))
         recent = recent_chips(store.usage, stored_s, state.spec.policy.fair_share_half_life)
         scheduler = Scheduler(state, stored_s, recent, processes.searcher, processes.solver)
-        fleet = Fleet(settings.tray_actors, tasks, store.faults())
-        await fleet.start(state.inventory, stored_s)
+        fleet = Fleet(settings.tray_actors, roster, tasks, store.faults())
+        workforce = Workforce(JobFolders(settings.home.jobs_folder), roster)
+        await asyncio.gather(fleet.start(state.inventory, stored_s), workforce.adopt(state))
         for solver in (processes.searcher, processes.solver):
             await asyncio.wrap_future(solver.ready)
         # Cluster time resumes only now, with everything ready to follow it.
         clock = Clock(stored_s, settings.speed)
-        workforce = Workforce(JobFolders(settings.home.jobs_folder))
         controller = Controller(state, scheduler, store, fleet, workforce, clock)
         return cls(controller, scheduler, fleet, ports)
 

@@ -32,5 +32,7 @@ class Settings:
     capacity: Resources
     cpus: float | None
     memory_bytes: int | None
+    # The most that a Ray node keeps of models and data sets that are not in use.
+    node_cache_bytes: int
 
     keep_events_s: float

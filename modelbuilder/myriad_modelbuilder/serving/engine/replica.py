@@ -28,6 +28,9 @@ class Replica:
             else:
                 self._model = ChatModel(Path(base), concurrency, vision=task == "vision")
 
+    async def adapters(self) -> list[str]:
+        return list(self._adapters)
+
     async def load_adapter(self, key: str, folder: Path) -> None:
         self._adapters[key] = await asyncio.to_thread(self._chatting().read_adapter, Path(folder))
 

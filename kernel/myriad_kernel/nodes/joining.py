@@ -1,0 +1,89 @@
+"""Connecting to a Ray cluster that somebody else runs."""
+
+import hashlib
+import logging
+import os
+import secrets
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from myriad.errors import InvalidInput, Unavailable
+from myriad_kernel.trays.embedded_ray import QUIET_RAY
+
+_CONNECT_WALL_S = 5.0
+# With its defaults, Ray takes twenty minutes to give up on a port that is not Ray's.
+_IMPATIENCE = {"RAY_NUM_REDIS_GET_RETRIES": "2", "RAY_gcs_server_request_timeout_seconds": "20"}
+
+
+def namespace_of(folder: Path) -> str:
+    """A home's own name on any Ray cluster. A copy of the home at another path gets another."""
+    file = folder / "namespace"
+    if not file.exists():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.write_text(f"{secrets.token_hex(16)}\n")
+    digest = hashlib.sha256(file.read_bytes() + bytes(folder.resolve()))
+    return f"myriad-{digest.hexdigest()[:16]}"
+
+
+@contextmanager
+def joined_ray(address: str, namespace: str) -> Iterator[None]:
+    """Become a driver of the cluster at `HOST:PORT`. Detached actors outlive this."""
+    assert "ray" not in sys.modules, "Ray reads its settings on import, so they must come first"
+    _require_listener(address)
+    _require_local_node(address)
+    os.environ.update(QUIET_RAY)
+    os.environ.update(_IMPATIENCE | dict(os.environ))
+    import ray
+
+    try:
+        ray.init(address, namespace=namespace, log_to_driver=False, logging_level=logging.ERROR)
+    except Exception as error:
+        raise Unavailable(
+            f"Cannot join the Ray cluster at {address}: {_explain(error)}", "RAY_UNREACHABLE"
+        ) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not (port.isdecimal() and 0 < int(port) < 2**16):
+        raise InvalidInput(
+            f"{address[:200]!r} is not a Ray address. Give the head's HOST:PORT, as for "
+            "`ray start --address`."
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_WALL_S).close()
+    except (OSError, UnicodeError) as error:
+        raise Unavailable(
+            f"No Ray cluster answers at {address}: {getattr(error, 'strerror', None) or error}.",
+            "RAY_UNREACHABLE",
+        ) from None
+
+
+def _require_local_node(address: str) -> None:
+    if not any(process.info["name"] == "raylet" for process in psutil.process_iter(["name"])):
+        raise Unavailable(_no_local_node(address), "RAY_UNREACHABLE")
+
+
+def _no_local_node(address: str) -> str:
+    return (
+        "Ray needs one of the cluster's nodes on this machine. This starts one that takes no "
+        f"work: ray start --address={address} --node-ip-address=THIS_MACHINE --num-cpus=0"
+    )
+
+
+def _explain(error: Exception) -> str:
+    cause = str(error.__cause__ or error).strip()
+    if "authentication" in f"{type(error).__name__} {cause}".lower():
+        return "it wants another token. Set RAY_AUTH_MODE and RAY_AUTH_TOKEN as on its nodes."
+    if cause.startswith("No node info"):
+        return _no_local_node("HOST:PORT")
+    return " ".join(cause.split())[:500]

@@ -1,0 +1,35 @@
+"""Removing all that a home has left on a Ray cluster."""
+
+import asyncio
+from pathlib import Path
+from typing import NamedTuple
+
+from myriad.errors import Unavailable
+from myriad_kernel.nodes import disk
+from myriad_kernel.nodes.actors import kill_all
+from myriad_kernel.nodes.joining import joined_ray, namespace_of
+from myriad_kernel.nodes.node import NodeLost
+from myriad_kernel.nodes.roster import ClusterRoster, NodeLimits
+
+
+class Removed(NamedTuple):
+    actors: int
+    nodes: int
+    size_bytes: int
+
+
+def leave(address: str, ray_folder: Path) -> Removed:
+    roster = ClusterRoster(namespace_of(ray_folder), NodeLimits(None, None, 0))
+    with joined_ray(address, roster.namespace):
+        actors = kill_all()
+        try:
+            sizes_bytes = asyncio.run(_empty_nodes(roster))
+        except NodeLost as error:
+            raise Unavailable(f"Meanwhile {error}. Run this again.") from None
+    return Removed(actors, len(sizes_bytes), sum(sizes_bytes))
+
+
+async def _empty_nodes(roster: ClusterRoster) -> list[int]:
+    await roster.start()
+    nodes = roster.nodes.values()
+    return [await node.call(disk.remove_home, node.folder) for node in nodes if node.folder]

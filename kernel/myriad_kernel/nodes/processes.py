@@ -1,0 +1,99 @@
+"""Ends a worker's processes. All of it runs on the worker's own node."""
+
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import psutil
+
+# Set in all that a worker starts, as `namespace/epoch/nonce`, so that its orphans can be found.
+MARK_VARIABLE = "MYRIAD_WORKER"
+
+_TERMINATE_WALL_S = 1.5
+
+
+@dataclass(frozen=True, slots=True)
+class Birth:
+    """Names a process even after its id has been given to another."""
+
+    pid: int
+    unix_s: float
+
+    @classmethod
+    def own(cls) -> Self:
+        process = psutil.Process()
+        return cls(process.pid, process.create_time())
+
+    def process(self) -> psutil.Process | None:
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            if abs(process.create_time() - self.unix_s) < 2 and _is_alive(process):
+                return process
+        return None
+
+
+def terminate_offspring(worker: Birth | None, mark: str) -> None:
+    _end(_offspring(worker, mark), psutil.Process.terminate)
+
+
+def kill_offspring(worker: Birth | None, mark: str) -> None:
+    # Again and again, since a process may fork between being seen and being killed.
+    while children := _offspring(worker, mark):
+        _end(children, psutil.Process.kill)
+
+
+def see_off(worker: Birth) -> None:
+    """Ray has been told to kill it, and reports a death by any other hand as a fault."""
+    if process := worker.process():
+        _await_exit([process])
+        _end([process], psutil.Process.kill)
+
+
+def kill_strays(namespace: str, is_live: Callable[[int], bool]) -> None:
+    """All that was started under this home's leases, except those whose epoch is live."""
+
+    def is_stray(mark: str) -> bool:
+        return mark.startswith(f"{namespace}/") and not is_live(int(mark.split("/")[1]))
+
+    _end(_marked(is_stray), psutil.Process.terminate)
+    while strays := _marked(is_stray):
+        _end(strays, psutil.Process.kill)
+
+
+def _offspring(worker: Birth | None, mark: str) -> list[psutil.Process]:
+    """Its descendants, which once it has died are known only by their mark."""
+    with suppress(psutil.Error):
+        if process := worker and worker.process():
+            return list(filter(_is_alive, process.children(recursive=True)))
+    return _marked(lambda found: found == mark)
+
+
+def _marked(is_wanted: Callable[[str], bool]) -> list[psutil.Process]:
+    return [
+        process
+        for process in psutil.process_iter(["environ"])
+        if is_wanted((process.info["environ"] or {}).get(MARK_VARIABLE, ""))
+    ]
+
+
+def _end(processes: Collection[psutil.Process], signal: Callable[[psutil.Process], None]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            signal(process)
+    _await_exit(processes)
+
+
+def _await_exit(processes: Collection[psutil.Process]) -> None:
+    """By polling, since they are not our children."""
+    deadline_s = time.monotonic() + _TERMINATE_WALL_S
+    while any(map(_is_alive, processes)) and time.monotonic() < deadline_s:
+        time.sleep(0.02)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
