@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import myriad
-from myriad_ops.cli import app_new, app_runs
+from myriad_ops.cli import app_export, app_new, app_runs
 from myriad_ops.cli import app_view as view
 from myriad_ops.cli.output import JsonFlag, note, print_json
 from myriad_ops.cli.registry import Tenant
@@ -109,6 +109,8 @@ def remove(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
         note(f"Removed {app.name}.")
 
 
+_app.command()(app_export.export)
+_app.command()(app_export.serve)
 _app.command()(app_runs.run)
 _app.command()(app_runs.runs)
 _app.command()(app_runs.trace)

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import signal
 from contextlib import ExitStack, closing
 
 import structlog
@@ -20,6 +19,7 @@ from myriad_ops.server.part import Part
 from myriad_ops.server.ports import Claim, Ports, claimed_ports
 from myriad_ops.server.scheduling import Processes, Scheduling, started_processes
 from myriad_ops.server.settings import Settings
+from myriad_ops.server.signals import cancel_on_signals
 from myriad_ops.server.toolkit import Toolkit
 from myriad_ops.upkeep.part import Upkeep
 from myriad_ops.upkeep.schema import refuse_newer_schema
@@ -57,7 +57,7 @@ def _set_up(store: Store, settings: Settings) -> None:
 async def _serve(
     settings: Settings, engine: Engine, store: Store, claim: Claim, processes: Processes
 ) -> None:
-    _cancel_on_signals()
+    cancel_on_signals()
     ports = Ports(settings, claim, engine, store)
     async with asyncio.TaskGroup() as tasks:
         scheduling = await Scheduling.load(settings, store, processes, ports, tasks)
@@ -84,10 +84,3 @@ async def _serve(
             toolkit.halt()
             await ports.close()
             await scheduling.close()
-
-
-def _cancel_on_signals() -> None:
-    task, loop = asyncio.current_task(), asyncio.get_running_loop()
-    assert task is not None
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        loop.add_signal_handler(number, lambda: task.cancelling() or task.cancel())

@@ -15,14 +15,14 @@ from myriad_kernel.access.tokens import Tokens
 
 
 @contextmanager
-def owned(home: Home) -> Iterator[None]:
+def owned(home: Home, variable: str = "MYRIAD_HOME") -> Iterator[None]:
     """Hold the home's lock. The system drops it however the process ends, so none goes stale."""
     try:
         home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = home.lock_file.open("a+")
     except OSError as error:
         raise MyriadError(
-            f"Cannot use {home.root} as the home: {error.strerror}. Set MYRIAD_HOME to a folder "
+            f"Cannot use {home.root} as the home: {error.strerror}. Set {variable} to a folder "
             "that you can write."
         ) from None
     with lock:
@@ -32,7 +32,7 @@ def owned(home: Home) -> Iterator[None]:
             pid = home.lock_file.read_text()
             raise Conflict(
                 f"A server is already running in {home.root} (process {pid}). "
-                "Stop it, or set another MYRIAD_HOME.",
+                f"Stop it, or set another {variable}.",
                 "HOME_IN_USE",
             ) from None
         lock.truncate(0)

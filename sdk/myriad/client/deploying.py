@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from myriad.apps import App
+from myriad.apps import App, AppSource
 from myriad.client import app_calls
 from myriad.client.bridge import Sender
 from myriad.client.ensuring import Served
@@ -15,6 +15,9 @@ from myriad.errors import MyriadError, NotFound
 from myriad.registry import Progress
 from myriad.specs.apps import GivenApp, entry, lines_of, load_app, spec_file
 from myriad.validation import field_name
+
+if TYPE_CHECKING:
+    from myriad.client.blocking import Client
 
 # The server starts each tool's process, to ask what it offers.
 _DEPLOY_S = 300.0
@@ -40,6 +43,13 @@ def deploy(
         _serve_models(spec, path.parent if path else Path(), Served(sender, tenant, progress))
         source = source.model_copy(update={"spec": spec})
         return sender.send(app_calls.deploy(source, tenant, False), _DEPLOY_S)
+
+
+def with_served_models(client: "Client", source: AppSource, folder: Path) -> AppSource:
+    """For an app that runs elsewhere, and uses this server's models."""
+    spec = deepcopy(source.spec)
+    _serve_models(spec, folder, Served(client._transport, None, None))
+    return source.model_copy(update={"spec": spec})
 
 
 def _serve_models(spec: dict[str, Any], folder: Path, served: Served) -> None:

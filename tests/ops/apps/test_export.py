@@ -1,0 +1,251 @@
+"""`myriad app export`, and the folder that it writes, run by its Dockerfile's own command."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import openai
+import psutil
+import pytest
+
+from myriad import InvalidInput
+from myriad.apps import App
+from myriad.specs.apps import load_app
+from myriad_toolkit.exporting.folder import export
+from tests import servers
+from tests.apps import app, ask
+from tests.surfaces import add_handbook, events, http, key_of, over_mcp, page_of, token, write_files
+
+KEY = "the-key-of-the-owner"
+TOOLS = '''
+import os
+
+from myriad_toolkit import tool
+
+@tool
+def sign(text: str) -> str:
+    """Sign a text."""
+    return f"{text} Signed with a key of {len(os.environ['SIGNING_KEY'])} letters."
+'''
+DESK = app(
+    "desk",
+    {"tools": {"office": {"python": "tools.py", "env": {"SIGNING_KEY": "open-sesame"}}}},
+    passages={"type": "retrieve", "knowledge": "handbook", "query": "{{ text }}"},
+    answer=ask(sources="{{ passages }}"),
+    check={"type": "approval", "question": "{{ answer }}", "when": "'urgent' in text"},
+    signed={"type": "tool", "tool": "sign", "arguments": {"text": "{{ answer }}"}},
+) | {"output": "{{ signed }}"}
+ANSWER = "Refunds arrive within five days."
+SIGNED = f"{ANSWER} [1] Signed with a key of 11 letters."
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def docker_command(folder):
+    """On a free port of this machine alone."""
+    command = json.loads(re.search(r"^CMD (.*)", (folder / "Dockerfile").read_text(), re.M)[1])
+    program = Path(sys.executable).with_name(command[0])
+    return [program, *command[1:], "--host=127.0.0.1", "--port=0", "--json"]
+
+
+@contextmanager
+def running(folder, environment, *options):
+    command, printed = [*docker_command(folder), *options], ""
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            while not printed.endswith("\n}\n"):
+                printed += process.stdout.readline() or pytest.fail("It did not start.")
+            yield process, App.model_validate_json(printed)
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="module")
+def exported(admin, server, tmp_path_factory):
+    """The folder, once the app that it came from is gone."""
+    base = tmp_path_factory.mktemp("export")
+    add_handbook(admin, base)
+    source = write_files(base / "source", {"tools.py": TOOLS})
+    deployed = admin.apps.deploy(servers.write_yaml(source / "app.yaml", DESK))
+
+    done = servers.myriad(server.home.root, "app", "export", "desk", base / "out", "--json")
+
+    admin.apps.remove("desk")
+    assert json.loads(done.stdout)["secrets"] == ["OFFICE_SIGNING_KEY"], done.stderr
+    for secret in ("open-sesame", key_of(deployed), server.home.token_file.read_text().strip()):
+        assert not any(secret.encode() in content for content in contents(base / "out").values())
+    return base / "out"
+
+
+@pytest.fixture
+def environment(admin, tmp_path):
+    (secrets := tmp_path / "state/secrets").mkdir(parents=True)
+    write_files(secrets / "default", {"OFFICE_SIGNING_KEY": "open-sesame\n"})
+    return os.environ | {
+        "MYRIAD_ADDRESS": admin.cluster().address,
+        "MYRIAD_TOKEN": token(admin, "user"),
+        "MYRIAD_APP_KEY": KEY,
+        "MYRIAD_APP_STATE": str(tmp_path / "state"),
+    }
+
+
+def test_the_folder_serves_every_surface_and_keeps_its_runs(exported, environment, model):
+    model.reply, before = lambda request: ANSWER, contents(exported)
+    question = {"text": "When do refunds arrive?"}
+
+    with running(exported, environment) as (process, served):
+        page, root = page_of(served), page_of(served).removesuffix("/apps/default/desk")
+        with http(page, key_of(served)) as guest, http(page, "wrong") as stranger:
+            run = guest.post("runs", json={"inputs": question}).json()
+            assert (run["output"], run["citations"][0]["cited"]) == (SIGNED, True)
+            assert "main.js" in stranger.get(page).text
+            assert stranger.get(f"{root}/healthz").status_code == 200
+            for path in ("runs", "mcp", f"{root}/mcp", f"{root}/v1/chat/completions"):
+                assert stranger.post(path, json={}).status_code == 401
+            waiting = guest.post("runs", json={"inputs": "urgent: refunds"}).json()
+        with openai.OpenAI(base_url=f"{root}/v1", api_key=KEY) as gpt:
+            assert [each.id for each in gpt.models.list()] == ["app/desk"]
+            messages = [{"role": "user", "content": question["text"]}]
+            reply = gpt.chat.completions.create(model="app/desk", messages=messages)
+            assert reply.choices[0].message.content.startswith(SIGNED)
+        result = over_mcp(f"{root}/mcp", KEY, lambda client: client.call_tool("desk", question))
+        assert result.structured_content["output"] == SIGNED
+        assert not [m for m in psutil.Process(process.pid).memory_maps() if "/ray/" in m.path]
+        process.kill()
+
+    asked = len(model.heard)
+    with running(exported, environment) as (process, again), http(page_of(again), KEY) as owner:
+        assert (waiting["state"], key_of(again)) == ("waiting", key_of(served))
+        owner.post(f"runs/{waiting['id']}/decide", json={"approve": True})
+        with owner.stream("GET", f"runs/{waiting['id']}/events") as response:
+            assert list(events(response))[-1]["run"]["output"] == SIGNED
+    assert (process.returncode, len(model.heard)) == (0, asked)
+    assert contents(exported) == before
+
+
+def test_from_a_file_it_makes_a_key_if_it_is_given_none(server, environment, model, tmp_path):
+    file = servers.write_yaml(tmp_path / "plain.yaml", app("plain"))
+    assert servers.myriad(tmp_path / "no-server", "app", "export", file, tmp_path / "out").stdout
+    del environment["MYRIAD_APP_KEY"]
+
+    with running(tmp_path / "out", environment) as (_, served):
+        key = tmp_path / "state/key"
+        with http(page_of(served), key.read_text().strip()) as owner:
+            assert owner.post("runs", json={"inputs": "hi"}).json()["output"] == "You said: hi"
+    with running(tmp_path / "out", environment, "--reset-link") as (_, relinked):
+        assert key_of(relinked) != key_of(served)
+    assert key.stat().st_mode & 0o077 == 0
+
+
+def test_it_does_not_start_with_a_weak_key_or_with_tools_that_would_be_admins(
+    server, exported, environment
+):
+    for changed, status, words in [
+        ({"MYRIAD_APP_KEY": "1234"}, 2, "at least 16"),
+        ({"MYRIAD_TOKEN": server.home.token_file.read_text()}, 1, "--role user"),
+    ]:
+        options = {"cwd": exported, "env": environment | changed, "capture_output": True}
+        done = subprocess.run(docker_command(exported), text=True, timeout=120, **options)
+        assert done.returncode == status and words in done.stderr
+
+
+def with_tool(**fields):
+    return load_app(app("demo", {"tools": {"crm": fields}}))
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        (
+            {"http": "https://a.test", "Headers": {"Authorization": "Bearer k", "Accept": "a/b"}},
+            {"Headers": {"Authorization": "Bearer ${CRM_AUTHORIZATION}", "Accept": "a/b"}},
+        ),
+        (
+            {"http": "https://a.test/v2/{id}?api-key=k/1&keyword={word}&n=5"},
+            {"http": "https://a.test/v2/{id}?api-key=${CRM_API_KEY}&keyword={word}&n=5"},
+        ),
+        (
+            {"mcp": ["https://a.test/hooks/A1b2C3d4E5f6G7h8I9j0K1/mcp"]},
+            {"mcp": "https://a.test/hooks/${CRM_URL}/mcp"},
+        ),
+        (
+            {"mcp": "serve", "env": {"DB": "pg://me:pw@db/x", "TOKEN": "${CRM_DB}", "N": "5"}},
+            {"env": {"DB": "${CRM_DB_}", "TOKEN": "${CRM_DB}", "N": "5"}},
+        ),
+    ],
+)
+def test_a_key_in_the_spec_becomes_the_name_of_a_secret(tmp_path, given, written):
+    (secret,) = export(with_tool(**given), tmp_path).replaced
+
+    assert load_app(tmp_path / "app").spec["tools"]["crm"] == given | written
+    assert secret in (tmp_path / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".env", b"A=b"),
+        ("id.pem", b"-----BEGIN EC PRIVATE KEY-----"),
+        ("tools.py", b"Client(token='myriad_%b')" % (b"aB3" * 15)[:43]),
+        ("notes.txt", b"The key is open-sesame."),
+    ],
+)
+def test_a_file_that_holds_a_key_is_refused(tmp_path, name, content):
+    source = with_tool(http="https://a.test", headers={"X-Key": "open-sesame"})
+    with pytest.raises(InvalidInput, match=f"{name} holds a key"):
+        export(source.model_copy(update={"files": {name: content}}), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_spec_and_its_files_come_through_unchanged(tmp_path):
+    texts = ["1e5", "tRUE", "no", "010", "a: b # c", "two\nlines\n", "{{ text }}", "中文", ""]
+    spec = app(
+        "Café_1", {"files": ["README.md", "data"]}, all={"type": "template", "template": texts}
+    )
+    source = write_files(tmp_path / "source", {"README.md": "Mine.", "app.json": json.dumps(spec)})
+    write_files(source / "data", {"Dockerfile": "Mine too."})
+
+    export(given := load_app(source / "app.json"), tmp_path / "out")
+
+    assert load_app(tmp_path / "out/app") == given
+    assert "--tag caf-1 " in (tmp_path / "out/README.md").read_text()
+
+
+def test_a_folder_that_is_in_use_is_left_alone(tmp_path):
+    write_files(tmp_path, {"README.md": "Mine."})
+    for folder, words in ((tmp_path, "not empty"), (tmp_path / "README.md", "Cannot write")):
+        with pytest.raises(InvalidInput, match=words):
+            export(load_app(app()), folder)
+    assert list(contents(tmp_path).values()) == [b"Mine."]
+
+
+@pytest.mark.parametrize(
+    ("source", "installed"),
+    [
+        ("myriad_os.whl", "./myriad_os.whl[apps]"),
+        ("git+https://a.test/myriad@v1", "myriad-os[apps] @ git+https://a.test/myriad@v1"),
+        ("", None),
+    ],
+)
+def test_the_dockerfile_never_installs_myriad_by_its_name(tmp_path, source, installed):
+    export(load_app(app()), tmp_path)
+    script = re.search(r"^RUN (case .*?)\n\n", (tmp_path / "Dockerfile").read_text(), re.M | re.S)[
+        1
+    ]
+
+    done = subprocess.run(
+        ["/bin/sh", "-c", f'pip() {{ echo "$2"; }}; {script}'],
+        env={"MYRIAD": source},
+        capture_output=True,
+        text=True,
+    )
+
+    assert (done.returncode, done.stdout.strip()) == ((0, installed) if source else (2, ""))

@@ -1,0 +1,1 @@
+"""An app as a folder that runs by itself."""
