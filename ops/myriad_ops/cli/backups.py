@@ -30,7 +30,7 @@ def backup(
     home = Home.from_environment()
     manifest, warnings = back_up(home, file)
     _report(file, home, manifest, as_json, warnings)
-    note("The file holds the admin token and providers' keys. Keep it as safe as the home.")
+    note("The file holds the admin token and every secret. Keep it as safe as the home.")
 
 
 @commands.command()

@@ -33,6 +33,7 @@ KEPT = (
     LAYOUT.registry_folder,
     LAYOUT.jobs_folder,
     LAYOUT.knowledge_folder,
+    LAYOUT.secrets_folder,
     LAYOUT.systems_folder,
     LAYOUT.database,
 )

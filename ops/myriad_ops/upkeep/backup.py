@@ -77,8 +77,9 @@ class _Backup:
             if base.suffix == ".db":
                 self._add_knowledge(base)
         # The admin's own files may well be links.
+        own = *_files_in(home.secrets_folder), *_files_in(home.systems_folder)
         key = home.registry_folder / "secret.key"
-        for path in filter(Path.is_file, (home.token_file, key, *_files_in(home.systems_folder))):
+        for path in filter(Path.is_file, (home.token_file, key, *own)):
             with path.open("rb") as file:
                 self._writer.add(self._name(path), file)
         for log in _files_in(home.jobs_folder / "logs"):

@@ -4,8 +4,11 @@ One tenant has a thing of every kind. A new method or route is covered as it sta
 thing needs a line in `estate`.
 """
 
+import json
+import os
 import re
 import sqlite3
+import time
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -64,13 +67,16 @@ def estate(tmp_path_factory):
         own.chat("osprey", "Hi")
         (folder / "report.txt").write_text(f"The report says {SECRET}.")
         own.knowledge.add("falcon", folder / "report.txt", vectors=False)
+        neighbour = admin.submit(servers.gang(128, tenant="vision", pool="kunlun"))
+        servers.eventually(lambda: admin.job(neighbour.id).state == "running")
         printing = {"kind": "command", "name": SECRET, "command": f"echo {SECRET}"}
         jobs = [
             own.wait(own.submit(printing).id),
-            own.submit(servers.gang(name=SECRET, pool="hopper")),
+            own.submit(servers.gang(name=SECRET, pool="kunlun")),
             own.submit({"kind": "serve", "name": "harrier", "model": "falcon"}),
         ]
         servers.eventually(lambda: own.job(jobs[-1].id).ready_replicas)
+        servers.eventually(lambda: own.job(jobs[1].id).state == "running")
         hold = admin.create_hold({"targets": ["hopper"]})
         app = own.apps.deploy(APP)
         run = own.apps.wait(own.apps.start("falcon", text=SECRET).id)
@@ -82,6 +88,7 @@ def estate(tmp_path_factory):
             provider=provider,
             token=token.token,
             link=app.url.partition("#key=")[2],
+            neighbours_job=neighbour.id,
             own_ids=[each.id for each in (*jobs, run)],
             values=[*ids, *NAMES, "app/falcon", weights.files[0].digest],
         )
@@ -105,7 +112,7 @@ def holdings(estate):
 def walked(estate, token, values=None, tenants=("", OWNER)):
     """The answers from all but the open routes, having checked that nothing changed."""
     before = holdings(estate)
-    answers = list(estate.walker.walk(token, values or estate.values, tenants))
+    answers = estate.walker.walk(token, values or estate.values, tenants)
     assert holdings(estate) == before
     assert [each for each in answers if each.status in ("INTERNAL", "UNKNOWN")] == []
     for each in answers:
@@ -151,11 +158,19 @@ def test_a_viewer_reads_and_changes_nothing(estate):
 
 
 def test_a_link_opens_its_own_app_alone(estate):
-    values = [value for value in estate.values if "falcon" not in value]
-    answers = walked(estate, estate.link, values, [OWNER])
+    answers = walked(estate, estate.link, [*estate.own_ids[-2:], "osprey"], [OWNER])
     let_in = [each for each in answers if each.status not in ("PERMISSION_DENIED", "NOT_FOUND")]
     assert [each for each in let_in if each.status == "OK" or leaks(estate, each)] == []
     assert [each for each in let_in if " /apps/" not in each.target] == []
+
+
+def test_a_tenant_learns_nothing_of_the_job_that_preempted_its_own(estate):
+    token = estate.admin.tokens.create("vision", "viewer").token
+    answers = walked(estate, token, [estate.neighbours_job], [""])
+    assert [each for each in answers if leaks(estate, each)] == []
+    told = {each.target for each in answers if "other tenant" in each.text}
+    print([each.text for each in answers if each.target == "ExplainJob"])
+    assert told >= {"GetJob", "POST /console/api/WatchJob", "POST /console/api/job-rows"}
 
 
 def test_another_tenant_sees_and_changes_nothing(estate):
@@ -166,21 +181,62 @@ def test_another_tenant_sees_and_changes_nothing(estate):
     assert [(each, leaks(estate, each)) for each in answers if leaks(estate, each)] == []
     answers = walked(estate, token)
     assert [each for each in answers if SECRET in each.text] == []
-    naming = [each for each in answers if re.search(rf"""["']id["']|{OWNER}["'/]""", each.sent)]
-    assert [each for each in naming if each.status == "OK" and leaks(estate, each)] == []
-    assert [each for each in naming if each.status == "OK" and " " not in each.target] == []
+    about = [each for each in answers if re.search(rf"""["']id["']|{OWNER}["'/]""", each.sent)]
+    assert [each for each in about if each.status == "OK" and leaks(estate, each)] == []
+    assert [each for each in about if each.status == "OK" and " " not in each.target] == []
+
+
+def naming(path):
+    """Well-formed requests, with a path wherever a command line would take one."""
+    train = {"model": {"name": path}, "global_batch": 8, "seq_len": 128, "steps": 1}
+    kinds = [
+        {"train": train},
+        {"simulated_finetune": train},
+        {"simulated_serve": {"model": {"name": path}}},
+        {"finetune": {"model": path, "data": path, "eval_data": path}},
+        {"serve": {"model": path, "adapters": {"a": path}}},
+        {"command": {"command": ["cat", path], "files": {"a": path}}},
+    ]
+    yield from (("SubmitJob", {"spec": {"chips": 8} | kind}) for kind in kinds)
+    for tool in ({"python": path}, {"mcp": f"cat {path}"}, {"http": f"file://{path}"}):
+        spec = APP | {"name": "reader", "tools": {"t": tool}}
+        yield "DeployApp", {"source": {"spec_json": json.dumps(spec)}}
+    for file in ({"path": path}, {"path": "config.json", "digest": path}):
+        for method in ("CreateModel", "CreateDataset"):
+            yield method, {"name": "reader", "files": [file], "reuse_earlier": True}
+    yield "CreateRemoteModel", {"name": "reader", "model": "m", "base_url": f"file://{path}"}
+    yield "AddDocuments", {"base": "reader", "documents": [{"source": path, "digest": path}]}
+
+
+def test_no_request_makes_the_server_read_a_path(estate, tmp_path):
+    folder = model_folder(tmp_path / "planted")
+    files = [folder / "config.json", rows_file(folder / "rows.jsonl"), folder / "tool.py"]
+    files[-1].write_text("def tool() -> None: ...")
+    planted, control = list(folder.iterdir()), rows_file(tmp_path / "control.jsonl")
+    for file in (*planted, control):
+        os.utime(file, (0, time.time()))
+    control.read_text()
+    if not control.stat().st_atime:
+        pytest.skip("needs a file system that notes reads")
+
+    token, walker = estate.admin.tokens.create("vision", "user").token, estate.walker
+    paths = [*map(str, (folder, *files)), f"{'../' * 20}{files[0]}"]
+    answers = walked(estate, token, paths, [""])
+    for path in paths:
+        answers += [walker.call(token, *request) for request in naming(path)]
+    assert [file.name for file in planted if file.stat().st_atime] == []
+    assert [each for each in answers if each.status == "INTERNAL"] == []
 
 
 def test_the_same_walk_reaches_everything_for_the_owner(estate):
     """Otherwise the others could pass on requests that are merely malformed. It comes last."""
-    before, reached = holdings(estate), set()
-    for each in estate.walker.walk(estate.token, estate.values, [OWNER]):
-        if each.status == "OK":
-            reached.add(each.target)
+    before, answers = holdings(estate), estate.walker.walk(estate.token, estate.values, [OWNER])
+    reached = {each.target for each in answers if each.status == "OK"}
     assert holdings(estate) != before
-    print(sorted(set(estate.walker.methods) - reached))
     assert reached > {
         *("GetJob", "ReadJobLog", "CancelJob", "GetModel", "DownloadChunk", "GetDataset", "Chat"),
+        *("DecideStep", "WatchRun", "ListDocuments", "SearchPassages", "GetAppSource"),
         *("GetRoute", "DeleteRoute", "GetKnowledgeBase", "GetApp", "StartRun", "GetRun"),
-        *("POST /v1/chat/completions", "POST /console/api/GetJob"),
+        *("POST /v1/chat/completions", "POST /console/api/GetJob", "POST /mcp"),
+        *("POST /apps/{tenant}/{name}/runs", "GET /apps/{tenant}/{name}/runs/{id}/events"),
     }

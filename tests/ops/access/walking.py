@@ -11,6 +11,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -37,9 +38,12 @@ _NEEDED = {
     "inputs_json": '{"text": "Hi"}',
     "alias": "prod",
     "approve": True,
+    "until_waiting": True,
     "chips": 1,
     "changes": {"replicas": 2},
 }
+_TRAINING = {"kind": "train", "chips": 8, "global_batch": 8, "seq_len": 128, "steps": 1}
+_MCP = {"jsonrpc": "2.0", "id": 1}
 
 
 class TellingServer(ChildServer):
@@ -83,22 +87,25 @@ class Walker(ExitStack):
 
     def walk(self, token, values, tenants):
         """Send every RPC and route a request about each value, in each tenant."""
-        headers = {"authorization": f"Bearer {token}"} if token else {}
-        cases = [(value, tenant) for value in values for tenant in tenants]
-        for method in self.methods.values():
+        cases, steps = [(value, tenant) for value in values for tenant in tenants], []
+        for name, method in self.methods.items():
             for fields in _distinct(_filled(method.input_type, *case) for case in cases):
-                yield self._call(method, fields, headers)
+                steps.append((name, partial(self.call, token, name, fields)))
         for verb, path in self.routes:
             requests = (each for case in cases for each in self._requests(verb, path, *case))
             for url, body in _distinct(requests):
-                yield self._request(verb, path, url, body, headers)
+                steps.append((path, partial(self.request, token, verb, url, body, path)))
+        # What would take a thing away goes last, or the rest would find nothing.
+        steps.sort(key=lambda step: (step[0].startswith("Delete"), "cancel" in step[0].lower()))
+        return [send() for _, send in steps]
 
-    def _call(self, method, fields, headers):
+    def call(self, token, name, fields):
+        method = self.methods[name]
         request = json_format.ParseDict(fields, GetMessageClass(method.input_type)())
         path = f"/{method.containing_service.full_name}/{method.name}"
         parse = GetMessageClass(method.output_type).FromString
         replies = self._channel.unary_stream(path, response_deserializer=parse)(
-            request.SerializeToString(), 120, tuple(headers.items())
+            request.SerializeToString(), 120, tuple(_bearing(token).items())
         )
         try:
             status, text = "OK", str(next(replies, ""))
@@ -107,31 +114,44 @@ class Walker(ExitStack):
         replies.cancel()
         return Answer(method.name, json.dumps(fields), status, text)
 
+    def request(self, token, verb, url, body, route=None):
+        headers = _bearing(token) | {"accept": "application/json, */*"}
+        with self._http.stream(verb, url, json=body, headers=headers) as response:
+            is_endless = "event-stream" in response.headers.get("content-type", "")
+            content = next(response.iter_bytes(), b"") if is_endless else response.read()
+        code, text = response.status_code, content.decode(errors="replace")
+        status = "OK" if code < 400 else _HTTP_STATUSES.get(code, str(code))
+        return Answer(f"{verb} {route or url}", f"{url} {body}", status, text)
+
     def _requests(self, verb, path, value, tenant):
         def parameter(found):
             if found[1] == "tenant":
                 return tenant or self._usual["tenant"]
             return self._usual["name"] if "{" in path[found.end() :] else value or "x"
 
+        if "/" in value and re.search(r"\{\w+\}", path):
+            return []  # It would lead to another route.
         url = re.sub(r"\{(\w+)(:\w+)?\}", parameter, path)
-        named = {"tenant": tenant} if tenant else {}
+        named = {"tenant": tenant} if tenant and "{tenant}" not in path else {}
         if method := self.methods.get(path.rpartition("/")[2]):
             return [(url, _filled(method.input_type, value, tenant))]
         if verb != "POST":
             return [(str(httpx.URL(url, params=named)), None)]
-        bodies = [{}, {"text": "Hi"}, {"inputs": {"text": "Hi"}}]
-        if value and "{" not in path:
+        if path.endswith("/mcp"):
+            call = {"method": "tools/call", "params": {"name": value, "arguments": {"text": "Hi"}}}
+            url = str(httpx.URL(url, params=named))
+            return [(url, _MCP | body) for body in ({"method": "tools/list"}, call)]
+        bodies = [{}, {"approve": True}, {"inputs": {"text": "Hi"}, "wait": False}]
+        if value and "{" not in path and not path.startswith("/console"):
             chat = {"messages": [{"role": "user", "content": "Hi"}]}
-            bodies += [{"id": value}, {"model": value} | chat, {"model": value, "input": "Hi"}]
+            bodies += [{"model": value} | chat, {"model": value, "input": "Hi"}]
+        elif value and "{" not in path:
+            bodies = [{}, {"id": value}, {"job": _TRAINING | {"model": value}}]
         return [(url, body | named) for body in bodies] + [(url, body) for body in bodies]
 
-    def _request(self, verb, path, url, body, headers):
-        with self._http.stream(verb, url, json=body, headers=headers) as response:
-            is_endless = "event-stream" in response.headers.get("content-type", "")
-            content = next(response.iter_bytes(), b"") if is_endless else response.read()
-        code = response.status_code
-        status = "OK" if code < 400 else _HTTP_STATUSES.get(code, str(code))
-        return Answer(f"{verb} {path}", f"{url} {body}", status, content.decode(errors="replace"))
+
+def _bearing(token):
+    return {"authorization": f"Bearer {token}"} if token else {}
 
 
 def _filled(descriptor, value, tenant):

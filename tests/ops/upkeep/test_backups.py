@@ -22,6 +22,7 @@ from tests.ops.upkeep.homes import add_blob, contents, rewritten, sql, write
 from tests.servers import myriad
 
 KEPT = ("registry/secret.key", "jobs/logs/job-1.log", "jobs/work/job-2/a b/点.pt", "systems/s.yaml")
+KEPT += ("secrets/vision/API_KEY",)
 LEFT_OUT = ("ray/token", "apps/a/app.py", "registry/uploads/half", "registry/blobs/orphan")
 
 
@@ -73,7 +74,7 @@ def test_a_home_comes_back_without_its_caches_and_stays_private(home, file, empt
 
 def test_every_place_in_a_home_is_either_kept_or_left_out_on_purpose():
     places = {getattr(archive.LAYOUT, n) for n, it in vars(Home).items() if type(it) is property}
-    made_at_start = {"address", "lock", "certificate.pem", "ray", "apps"}
+    made_at_start = {"address", "lock", "ray", "apps"}
     assert {place.parts[0] for place in places - set(archive.KEPT)} <= made_at_start
 
 

@@ -11,12 +11,30 @@ import pytest
 
 from myriad_ops.server.child import ChildServer
 from tests.builders import cluster
+from tests.model_files import model_folder
 from tests.ops.serving.provider import providing
-from tests.ops.upkeep.homes import sql, write
+from tests.ops.upkeep.homes import contents, sql, write
 from tests.servers import eventually, gang, logged, myriad, start
 
 # It ends only if it finds what an earlier attempt saved.
 RESUMABLE = "sh -c 'test -f saved && exec cat saved; echo step 7 > saved; echo saving; sleep 600'"
+
+# A run waits for a person, and then needs the app's own file and a secret.
+GATED = """
+name: gated
+tools: {own: {python: tools.py, env: {WORD: "${WORD}"}}}
+blocks:
+  check: {type: approval, question: "Go on?"}
+  signed: {type: tool, tool: sign, after: [check], arguments: {text: "{{ text }}"}}
+"""
+TOOLS = """
+import os
+
+def sign(text: str) -> str:
+    "Sign a text."
+    return f"{text} {os.environ['WORD']}"
+"""
+ASKING = {"name": "asking", "blocks": {"a": {"type": "model", "model": "remote", "prompt": "Hi"}}}
 
 
 def command(line):
@@ -67,6 +85,16 @@ def taken(tmp_path_factory, provider):
         it.running, it.resumable = client.submit(gang(8)), client.submit(command(RESUMABLE))
         it.ended = client.wait(client.submit(command("echo hello")).id)
         eventually(lambda: "saving" in "".join(client.logs(it.resumable.id)))
+        it.weights = model_folder(folder / "weights")
+        client.models.add(it.weights)
+        write(server.home.secrets_folder / "default/WORD", "amen")
+        write(folder / "gated/tools.py", TOOLS)
+        client.apps.deploy(write(folder / "gated/app.yaml", GATED))
+        client.apps.deploy(ASKING)
+        it.waiting = client.apps.wait(client.apps.start("gated", text="So be it").id)
+
+        def index(n):
+            client.knowledge.add("notes", write(folder / f"{n}.txt", f"word{n}"), vectors=False)
 
         def add(name, n):
             return client.datasets.add(write(folder / f"{name}.jsonl", rows(f"{name}{n}")), name)
@@ -75,7 +103,10 @@ def taken(tmp_path_factory, provider):
             lambda n: client.submit(gang(8, "5s", name=f"load-{n}")),
             lambda n: add("kept", n),
             lambda n: client.datasets.remove(add("brief", n).reference),
-        ) as (jobs, datasets, removals):
+            lambda n: client.apps.wait(client.apps.start("asking", text="Hi").id),
+            index,
+        ) as (jobs, datasets, removals, runs, documents):
+            it.runs, it.documents = list(runs), len(documents)
             it.jobs, it.datasets, removed = list(jobs), list(datasets), len(removals)
             backed_up = myriad(server.home.root, "backup", it.file, "--json")
             assert len(jobs) > len(it.jobs) and len(removals) > removed
@@ -106,7 +137,17 @@ def test_a_backup_taken_under_load_restores_whole_on_an_empty_home(taken, home, 
         }
         for n, dataset in enumerate(taken.datasets):
             assert pulled[dataset.reference].read_text() == rows(f"kept{n}")
+        assert contents(admin.models.pull("weights", tmp_path / "weights")) == contents(
+            taken.weights
+        )
         assert admin.diagnose("a/tray-3")[0].part == "a/tray-3/card-1"
+
+        for n in range(taken.documents):
+            assert admin.knowledge.search("notes", f"word{n}")[0].text == f"word{n}"
+        for run in taken.runs:
+            assert admin.apps.trace(run.id).output == "Hello there"
+        admin.apps.approve(taken.waiting.id)
+        assert admin.apps.wait(taken.waiting.id).output == "So be it amen"
 
         with server.client(token=taken.token) as user:
             assert user.chat("remote", "Hello").text == "Hello there"
