@@ -14,6 +14,9 @@ export function svg(selector, ...content) {
   return fill(document.createElementNS(SVG, tag), classes, content);
 }
 
+/** The server's messages put commands and fields in backticks. */
+export const prose = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+
 function fill(element, classes, content) {
   element.classList.add(...classes.filter(Boolean));
   const attributes = content[0]?.constructor === Object ? content.shift() : {};

@@ -58,8 +58,12 @@ export class Feed {
   show(render) {
     const region = h(".region");
     this.watch(() => {
-      if (this.data === undefined) update(region, this.error ? failure(this.error, () => this.refresh()) : loading());
-      else update(region, render(this.data), this.error && stale(this.error));
+      if (this.data === undefined) return update(region, this.error ? failure(this.error, () => this.refresh()) : loading());
+      try {
+        update(region, render(this.data), this.error && stale(this.error));
+      } catch (error) {
+        update(region, failure(error));
+      }
     });
     return region;
   }

@@ -48,6 +48,9 @@ export function duration(value) {
 
 export const ago = (thenS, nowS) => (nowS - thenS < 10 ? "just now" : `${duration(nowS - thenS)} ago`);
 
+/** Users' data: text as itself, and anything else as indented JSON. */
+export const readable = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 export const date = (unixS) => (unixS ? DATE.format(unixS * 1000) : NONE);
 

@@ -18,6 +18,7 @@ const FIXED = {
   unpowered: { label: "Short of power", colour: "unpowered" },
   alarmed: { label: "Alarm, still in service", colour: "alarmed" },
   out: { label: "Out of service", colour: "out" },
+  withheld: { label: "Held back", colour: "out" },
   held: { label: "Held by an admin", colour: "out" },
   spare: { label: "Spare", colour: "spare" },
   free: { label: "Free", colour: "free" },
@@ -35,7 +36,9 @@ function useOf(pool, chip, holder) {
   const { is } = pool;
   if (is.down?.[chip]) return "down";
   if (pool.job[chip]) return holder;
-  return is.leased[chip] ? "other" : is.out[chip] ? "out" : is.spare[chip] ? "spare" : "free";
+  if (is.leased[chip]) return "other";
+  if (is.out[chip]) return is.down ? "withheld" : "out";
+  return is.spare[chip] ? "spare" : "free";
 }
 
 /** `keyOf(pool, chip)` sorts chips into kinds, and `describe(key)` tells of one that is not fixed. */

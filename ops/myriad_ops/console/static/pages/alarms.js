@@ -11,13 +11,18 @@ const ACTIONS = { none: "None", restart_job: "Restart the job", drain: "Drain", 
 
 export function alarmsPage({ target, page }) {
   const [view, links] = tabs({ active: "Active", log: "Log", holds: "Holds" });
-  const feed = new Feed(() => (view === "holds" ? call("ListHolds", { page_token: page }) : call("alarms")));
+  const feed = new Feed(() => (view === "holds" ? loadHolds(page) : call("alarms")));
   return [
     heading("Alarms", { lead: "What the simulated trays' and cabinets' controllers report. Times are cluster time." }),
     target && diagnosis(target),
     links,
     h(".card", feed.show({ active, log, holds }[view])),
   ];
+}
+
+async function loadHolds(page_token) {
+  const [found, { time_s }] = await Promise.all([call("ListHolds", { page_token }), call("GetCluster")]);
+  return { ...found, time_s };
 }
 
 function listed(alarms, nowS) {
@@ -42,14 +47,15 @@ function log({ log, time_s }) {
   return [listed(log, time_s), h("p.note", "The newest entries. ", h("code", "myriad events"), " lists them all.")];
 }
 
-function holds({ holds, next_page_token }) {
+function holds({ holds, next_page_token, time_s }) {
   if (!holds.length) return empty("check", "No hardware is held", "To keep new jobs off a part:", "myriad cordon POOL/tray-3");
+  const when = (timeS) => (timeS > time_s ? `In ${duration(timeS - time_s)}` : ago(timeS, time_s));
   const columns = {
     "~Hold": ({ id, spec }) => named(h("b", spec.targets.join(", ")), [id, spec.note && ` · ${spec.note}`]),
     Mode: (hold) => words(hold.spec.mode),
     ">Chips": (hold) => count(hold.chips),
-    ">From": (hold) => duration(hold.start_s),
-    ">Until": (hold) => (hold.end_s === undefined ? "Lifted by hand" : duration(hold.end_s)),
+    Start: (hold) => when(hold.start_s),
+    End: (hold) => (hold.end_s === undefined ? "When it is lifted" : when(hold.end_s)),
     ">Jobs still on it": (hold) => count(hold.running_jobs.length),
   };
   return [table(columns, holds, (hold) => hold.id), pager(next_page_token)];

@@ -1,7 +1,7 @@
 import { call } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { count, date, duration, money, words } from "../core/format.js";
+import { count, date, duration, money, readable, words } from "../core/format.js";
 import { href } from "../core/place.js";
 import { card, filter, heading, named, status, tenantFilter } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
@@ -30,7 +30,7 @@ export function runsCard({ tenant, state, page }, app) {
   const columns = {
     Run: (run) => named(h("a", { href: href(["apps", run.app, run.id], { tenant }) }, run.id), `${app ? "" : `${run.app}, `}version ${run.version}`),
     State: (run) => status(run.state),
-    "~Input": (run) => named(excerpt(run.inputs_json), run.reason.slice(0, LONGEST_EXCERPT)),
+    "~Input": (run) => named(excerpt(run.inputs), run.reason.slice(0, LONGEST_EXCERPT)),
     Started: (run) => named(date(run.start_unix_s), `by ${run.started_by}`),
     ">Took": (run) => duration(tookS(run)),
     ">Tokens": (run) => count(tokensOf(run)),
@@ -44,22 +44,7 @@ export function runsCard({ tenant, state, page }, app) {
 export const tookS = ({ start_unix_s, end_unix_s }) => (end_unix_s === undefined ? null : end_unix_s - start_unix_s);
 export const tokensOf = ({ usage }) => (usage ? usage.input_tokens + usage.output_tokens : 0);
 
-/** JSON as people read it: text as itself, and anything else indented. */
-export function readable(json) {
-  try {
-    const value = JSON.parse(json);
-    return typeof value === "string" ? value : JSON.stringify(value, null, 2);
-  } catch {
-    return json; // A trace may have cut it short.
-  }
-}
-
-function excerpt(json) {
-  let text = json;
-  try {
-    text = Object.values(JSON.parse(json)).map((value) => (typeof value === "string" ? value : JSON.stringify(value))).join(" · ");
-  } catch {
-    // It is shown as it came.
-  }
+function excerpt(inputs) {
+  const text = Object.values(inputs ?? {}).map(readable).join(" · ");
   return text.length > LONGEST_EXCERPT ? `${text.slice(0, LONGEST_EXCERPT)}…` : text;
 }

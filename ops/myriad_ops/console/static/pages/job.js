@@ -1,8 +1,8 @@
 import { call } from "../core/api.js";
 import { cluster } from "../core/cluster.js";
-import { h } from "../core/dom.js";
+import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { count, counted, duration, NONE, percent, sentence, sum, words } from "../core/format.js";
+import { bytes, count, counted, duration, NONE, percent, sentence, sum, words } from "../core/format.js";
 import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { placementMap } from "../map/placement.js";
@@ -44,11 +44,16 @@ export function jobPage(query, id) {
     }
   });
   return [
-    feed.show(({ job, why }) => [top(job, feed), why && waitingCard(why), tiles(job)]),
+    feed.show(({ job, why }) => [top(job, feed), why && waitingCard(why), job.state === "rejected" ? refusalCard(job) : tiles(job)]),
     ofRealJobs,
     placement,
-    feed.showIfAny(({ job, events }) => h(".pair", h(".stack", job.plan && stepCard(job), specCard(job)), h(".stack", job.attempts > 0 && lostCard(job), eventsCard(job, events)))),
+    feed.showIfAny(particulars),
   ];
+}
+
+function particulars({ job, events }) {
+  const history = h(".stack", job.attempts > 0 && lostCard(job), eventsCard(job, events));
+  return job.plan ? [h(".pair", stepCard(job), history), specCard(job, "columns")] : h(".pair", specCard(job), history);
 }
 
 async function load(id, known) {
@@ -73,7 +78,7 @@ function top(job, feed) {
   return heading(job.name, {
     back: { label: "Jobs", href: href(["jobs"], { view: hasEnded(job) ? "all" : isWaiting(job) ? "waiting" : "running" }) },
     beside: [status(job.state), basisBadge(isReal(job) ? "real" : "simulated")],
-    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by}`, !isWaiting(job) && job.reason && [h("br"), sentence(job.reason)]],
+    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by}`, !job.refusal && job.reason && [h("br"), prose(sentence(job.reason))]],
     actions: session.mayChange && !hasEnded(job) && h("button", { onclick: cancel }, "Cancel job"),
   });
 }
@@ -91,9 +96,14 @@ function waitingCard({ summary, refusal, blocking_jobs, jobs_ahead, estimated_st
         ["Jobs ahead", count(jobs_ahead)],
         ["In the way", blocking_jobs.length > 0 && blockers],
         ["Estimated start", start],
-        ["What would help", refusal.suggestion],
+        ["What would help", refusal.suggestion && prose(refusal.suggestion)],
       ]),
   );
+}
+
+function refusalCard({ refusal, reason }) {
+  const help = refusal?.suggestion && facts([["What would help", prose(refusal.suggestion)]]);
+  return card({ title: "Why it can never run here" }, h("p.large", sentence(refusal?.message ?? reason)), help);
 }
 
 function tiles(job) {
@@ -108,7 +118,7 @@ function tiles(job) {
     job.kind === "serve" && tile("Replicas ready", count(job.ready_replicas)),
     tile("Chips", count(chips), `Priority ${job.spec.priority}, ${job.spec.preemptible ? "" : "not "}preemptible`),
     tile("Waited", since(job.submit_s, job.start_s), "In cluster time"),
-    tile(hasEnded(job) ? "Took" : "Since its start", hasStarted ? since(job.start_s) : NONE, counted(job.attempts, "attempt")),
+    tile(hasEnded(job) ? "Took" : "Since its start", hasStarted ? since(job.start_s) : NONE, hasStarted ? `In cluster time, ${counted(job.attempts, "attempt")}` : "It has not started"),
     tile("Effective time", hasStarted ? percent(job.effective_time, 1) : NONE, `${counted(job.restarts, "restart")}, ${counted(job.preemptions, "preemption")}`),
   );
 }
@@ -131,21 +141,22 @@ function lostCard(job) {
 
 function eventsCard(job, events) {
   const entry = ({ sequence, type, time_s, message }) =>
-    h(`li.${type}`, { "data-key": sequence }, h("b", words(type)), h("small", `+${duration(time_s - job.submit_s)}`), h("p", message));
+    h(`li.${type}`, { "data-key": sequence }, h("b", words(type)), h("small", `+${duration(time_s - job.submit_s)}`), h("p", prose(sentence(message))));
   const aside = events.length > MOST_EVENTS_SHOWN && `The newest ${MOST_EVENTS_SHOWN} of ${count(events.length)}`;
   return card({ title: "Events", aside }, h("ol.timeline", events.slice(-MOST_EVENTS_SHOWN).reverse().map(entry)));
 }
 
 const DURATIONS = ["duration", "time_limit", "checkpoint_interval"];
 
-function specCard({ spec }) {
+function specCard({ spec }, form) {
   // A command's environment may hold keys, and a screen is often shared.
   const { name, tenant, kind, simulate, env, files, model, ...rest } = spec;
   const text = (key, value) => {
     if (DURATIONS.includes(key)) return duration(value);
+    if (key === "memory") return bytes(value);
     if (typeof value !== "object") return Number.isInteger(value) ? count(value) : String(value);
-    return Array.isArray(value) ? value.join(" ") : Object.entries(value).map((pair) => pair.join(": ")).join(", ");
+    return Array.isArray(value) ? value.join(" ") : Object.entries(value).map(([name, part]) => `${name}: ${text(name, part)}`).join(", ");
   };
   const fields = { model: model?.name ?? model ?? "", ...rest, env: Object.keys(env ?? {}), files: Object.keys(files ?? {}) };
-  return card({ title: "Spec" }, facts(Object.entries(fields).map(([key, value]) => [key, text(key, value)])));
+  return card({ title: "Spec" }, facts(Object.entries(fields).map(([key, value]) => [key, text(key, value)]), form));
 }

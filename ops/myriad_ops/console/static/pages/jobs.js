@@ -1,5 +1,5 @@
 import { call } from "../core/api.js";
-import { h } from "../core/dom.js";
+import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
 import { ago, count, duration, sentence, words } from "../core/format.js";
 import { session } from "../core/session.js";
@@ -42,7 +42,7 @@ const COLUMNS = {
     ">Priority": (job) => job.priority,
     ">Age": (job) => duration(nowS - job.submit_s),
     Cause: (job) => (job.refusal ? chip(words(job.refusal.cause)) : status(job.state)),
-    "~Why it waits": ({ refusal, reason }) => named(sentence(refusal?.message ?? (reason || "It is being placed.")), refusal?.suggestion),
+    "~Why it waits": ({ refusal, reason }) => named(sentence(refusal?.message ?? (reason || "It is being placed.")), refusal?.suggestion && prose(refusal.suggestion)),
   }),
   running: (nowS) => ({
     Pool: (job) => job.pools.join(" + "),
@@ -54,7 +54,7 @@ const COLUMNS = {
     State: (job) => status(job.state),
     ">Submitted": (job) => ago(job.submit_s, nowS),
     ">Took": (job) => (job.start_s === null || job.end_s === null ? null : duration(job.end_s - job.start_s)),
-    "~Note": (job) => h("small", sentence(job.refusal?.message ?? job.reason)),
+    "~Note": (job) => h("small", prose(sentence(job.refusal?.message ?? job.reason))),
   }),
 };
 

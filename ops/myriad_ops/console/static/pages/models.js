@@ -1,7 +1,8 @@
 import { call } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { bytes, compact, count, date, duration, figure, money, percent, sum, words } from "../core/format.js";
+import { bytes, compact, count, counted, date, duration, figure, money, percent, sum, words } from "../core/format.js";
+import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { meter } from "../ui/bars.js";
 import { card, chip, facts, heading, jobLink, named, status, tabs, tenantFilter } from "../ui/parts.js";
@@ -21,20 +22,24 @@ export function modelsPage({ tenant = session.caller.tenant, page }) {
   const [method, render] = VIEWS[view];
   const feed = new Feed(() => call(method, { tenant, page_token: page }), { everyMs: EVERY_MS });
   const lead = ["Endpoints and routes answer as OpenAI's API does, at ", h("code", new URL("v1", location.href).href)];
-  return [heading("Models", { lead, actions: tenantFilter({ everyone: false }) }), links, feed.show(render)];
+  return [heading("Models", { lead, actions: tenantFilter({ everyone: false }) }), links, feed.show((found) => render(found, tenant))];
 }
 
-function endpoints({ endpoints }) {
+function endpoints({ endpoints }, tenant) {
   if (!endpoints.length) return h(".card", empty("models", "No model is being served", "To serve one:", "myriad serve MODEL --name NAME"));
-  const ofJob = (cellOf) => (each) => (each.job_id ? cellOf(each) : null);
+  const ofJob = (cellOf) => endpoints.some((each) => each.job_id) && ((each) => (each.job_id ? cellOf(each) : null));
+  const source = ({ name, job_id, source }) => {
+    const target = { app: href(["apps", name.replace("app/", "")], { tenant }), route: href(["models"], { view: "routes", tenant }) }[source];
+    return job_id ? jobLink(job_id) : target ? h("a", { href: target }, words(source)) : words(source);
+  };
   const readiness = ({ replicas, ready_replicas }) =>
     replicas ? status(ready_replicas ? "ready" : "starting", `${ready_replicas} of ${replicas} ready`) : status("asleep", "No replicas");
   const columns = {
     Name: (each) => named(h("b", each.name), each.version),
     Task: (each) => words(each.task),
-    Source: (each) => (each.job_id ? jobLink(each.job_id) : words(each.source)),
+    Source: source,
     Replicas: ofJob(readiness),
-    ">Context": (each) => count(each.context_tokens),
+    ">Context": endpoints.some((each) => each.context_tokens) && ((each) => count(each.context_tokens)),
     ">Answering": ofJob((each) => count(each.running_requests)),
     ">Queued": ofJob((each) => count(each.waiting_requests)),
   };
@@ -58,7 +63,7 @@ function routes({ routes }) {
       ["Strategy", words(strategy)],
       ["Threshold", threshold !== undefined && figure(threshold)],
       ["Trained to keep", quality && `${percent(quality)} of the best score`],
-      ["Cache", cache_s && `${duration(cache_s)}, ${count(cache_hits)} hits`],
+      ["Cache", cache_s && `${duration(cache_s)}, ${counted(cache_hits, "hit")}`],
     ];
     return card({ title: name, basis: "measured", aside: "Since it was applied, or the server started" }, facts(settings, "inline"), table(columns, models));
   });
@@ -71,7 +76,7 @@ function registry({ versions, next_page_token }) {
   if (!versions.length) return h(".card", empty("models", "No models are registered", "To add one:", "myriad model add NAME FOLDER"));
   const score = ({ accuracy, eval_loss }) => (accuracy === undefined ? eval_loss && `loss ${figure(eval_loss)}` : `accuracy ${percent(accuracy, 1)}`);
   const origin = ({ tuning, remote, hub_id, base }) =>
-    tuning ? named(["Tuned by ", jobLink(tuning.job_id)], [`${tuning.model} on ${tuning.dataset}`, score(tuning.metrics) && `, measured ${score(tuning.metrics)}`]) : (remote?.model ?? hub_id ?? base ?? "Uploaded");
+    tuning ? named(["Tuned by ", jobLink(tuning.job_id)], [`${tuning.model} on ${tuning.dataset}`, score(tuning.metrics) && `, measured ${score(tuning.metrics)}`]) : (remote ? `${remote.model}, at a provider` : hub_id ?? base ?? "Uploaded");
   const columns = {
     Version: reference,
     Form: (each) => named(each.form === "lora" ? "LoRA" : words(each.form), each.task),

@@ -7,7 +7,7 @@ import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { clusterMap } from "../map/cluster-map.js";
 import { bar } from "../ui/bars.js";
-import { card, heading, jobLink, named, status, tile } from "../ui/parts.js";
+import { basisBadge, card, heading, jobLink, named, status, tile } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { quotaTable } from "./usage.js";
@@ -22,7 +22,7 @@ export function overviewPage(query) {
     ? card({ title: "Active alarms", aside: more("All alarms", "alarms") }, new Feed(() => call("alarms"), { everyMs: EVERY_MS }).show(alarms))
     : card({ title: "Your quota", aside: more("Usage", "usage") }, cluster().show(({ tenants }) => quotaTable(tenants, { isBrief: true })));
   return [
-    heading("Overview"),
+    heading("Overview", { beside: basisBadge("simulated", "Simulated hardware") }),
     cluster().show(tiles),
     clusterMap(query),
     h(".pair", card({ title: "Waiting longest", aside: more("The queue", "jobs") }, queue.show(waiting)), second),
@@ -37,7 +37,7 @@ function tiles({ chips, chips_free, pools, tenants, jobs_running, jobs_waiting }
     ".tiles",
     tile("Chips in use", percent(leased / chips), `${count(leased)} of ${count(chips)}`, bar([{ label: "In use", value: leased, colour: "accent" }], chips)),
     tile("Chips free", count(chips_free), `${count(total("domains_free"))} of ${counted(total("domains"), "domain")} free`),
-    tile("Out of service", count(out), out ? "Chips down or held" : "No idle chip is down or held"),
+    tile("Out of service", count(out), out ? "Chips down or held back" : "No idle chip is down or held"),
     tile("Jobs running", count(jobs_running), session.isAdmin ? `In ${counted(pools.length, "pool")}` : "Of all tenants"),
     tile("Jobs waiting", count(jobs_waiting), jobs_waiting ? (session.isAdmin ? "Pending or recovering" : own) : "The queue is empty"),
   );

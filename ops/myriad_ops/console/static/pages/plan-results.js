@@ -1,4 +1,4 @@
-import { h } from "../core/dom.js";
+import { h, prose } from "../core/dom.js";
 import { bytes, count, duration, energy, money, percent, seconds, sentence } from "../core/format.js";
 import { bar, legend } from "../ui/bars.js";
 import { card, facts, named } from "../ui/parts.js";
@@ -6,7 +6,7 @@ import { table } from "../ui/table.js";
 import { isServing, layoutsOf, planDetails, stepParts } from "./plan-details.js";
 
 export function planResults({ plans, refusals, explanation, megatron }, { job, systems }) {
-  const refused = facts(refusals.map(({ pool, message, suggestion }) => [pool, named(sentence(message), suggestion)]));
+  const refused = facts(refusals.map(({ pool, message, suggestion }) => [pool, named(sentence(message), suggestion && prose(suggestion))]));
   if (!plans.length) return card({ title: "It cannot run", basis: "estimated" }, refused);
   const [best] = plans;
   return [

@@ -11,6 +11,8 @@ import { empty, failure, loading } from "../ui/states.js";
 import { planResults } from "./plan-results.js";
 
 const USUAL = { kind: "train", model: "llama3-8b", chips: "64", precision: "bf16", global_batch: "512", seq_len: "8192", tokens: "100B", input_tokens: "1024", output_tokens: "256" };
+// It may wait behind three other plans, of a minute each.
+const PATIENCE_S = 270;
 const TRAINING = { global_batch: "Global batch", seq_len: "Sequence length", tokens: "Tokens in all" };
 const SERVING = { input_tokens: "Tokens in a prompt", output_tokens: "Tokens in a reply" };
 
@@ -65,7 +67,7 @@ function planForm(values, { models, systems, pools }, { versions }, results) {
     submit.disabled = true;
     update(results, h(".card", h("p.note", "Searching layouts. This takes a few seconds."), loading()));
     const wanted = question(given);
-    update(results, await call("plan", wanted).then((answer) => planResults(answer, wanted), (error) => h(".card", failure(error))));
+    update(results, await call("plan", wanted, PATIENCE_S).then((answer) => planResults(answer, wanted), (error) => h(".card", failure(error))));
     submit.disabled = false;
   };
   form.onchange();

@@ -19,7 +19,7 @@ export function usagePage({ days }) {
   return [
     heading("Tenants and usage", { lead: "Chips are counted in cluster time, and tokens in wall time.", actions: filter("days", "Period", SPANS) }),
     feed.showIfAny(totals),
-    card({ title: "Quotas now", aside: legend([WITHIN, BORROWED]) }, cluster().show(({ tenants }) => quotaTable(tenants))),
+    card({ title: "Quotas now", basis: "simulated", aside: legend([WITHIN, BORROWED]) }, cluster().show(({ tenants }) => quotaTable(tenants))),
     card({ title: "Chip-hours", basis: "simulated" }, feed.show(({ chips }) => chipHours(chips))),
     card({ title: "Requests and tokens", basis: "measured" }, feed.show(({ tokens }) => tokenTable(tokens))),
   ];

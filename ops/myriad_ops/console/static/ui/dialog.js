@@ -1,6 +1,6 @@
 // Asking before a change, and showing why it failed.
 
-import { h, update } from "../core/dom.js";
+import { h, prose, update } from "../core/dom.js";
 import { pageSignal } from "../core/place.js";
 
 export function field(label, control, hint) {
@@ -31,7 +31,7 @@ export function ask({ title, text, fields, verb, isDangerous, act }) {
       await act(Object.fromEntries(new FormData(event.target)));
       dialog.close();
     } catch (error) {
-      update(problem, error.message);
+      update(problem, prose(error.message));
       agree.disabled = false;
     }
   }

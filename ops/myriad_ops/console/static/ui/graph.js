@@ -29,7 +29,7 @@ export function workflowGraph(blocks, stateOf) {
       { title, style: { left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` } },
       h("header", h("small", type), state && status(state)),
       h("", h("b", name.split("/").at(-1)), uses && h("small", ` ${uses}`)),
-      when && h("code", `when ${when}`),
+      when ? h("code", `when ${when}`) : name.includes("/") && h("code", `inside ${name.split("/").at(-2)}`),
     );
   };
   const style = { width: `${size("x", WIDTH)}px`, height: `${size("y", HEIGHT)}px` };

@@ -22,7 +22,7 @@ export function lineChart(series) {
   ]);
   const steps = ticks(lastStep)
     .filter((step) => step <= lastStep && Number.isInteger(step))
-    .map((step) => svg("text", { x: `${x(step)}%`, y: "100%", dy: 20, "text-anchor": "middle" }, count(step)));
+    .map((step) => svg("text", { x: `${x(step)}%`, y: "100%", dy: 20, "text-anchor": "middle" }, step ? count(step) : "Step 0"));
   const lines = series.map(({ points, colour, isDots }) => {
     const corners = thinned(points, MOST_POINTS).map(([step, value]) => `${x(step).toFixed(2)},${y(value).toFixed(2)}`);
     const line = svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, svg("polyline", { points: corners.join(" ") }));

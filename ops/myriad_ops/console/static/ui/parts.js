@@ -27,8 +27,8 @@ const BASES = {
   real: "It really runs, on the host.",
 };
 
-export function basisBadge(basis) {
-  return h(`span.basis.${basis}`, { title: BASES[basis] }, words(basis));
+export function basisBadge(basis, label = words(basis)) {
+  return h(`span.basis.${basis}`, { title: BASES[basis] }, label);
 }
 
 const TONES = {

@@ -1,6 +1,6 @@
 // What stands in for content that is absent, on its way, or out of reach.
 
-import { h } from "../core/dom.js";
+import { h, prose } from "../core/dom.js";
 import { icon } from "./icons.js";
 
 export function loading() {
@@ -21,7 +21,7 @@ export function failure(error, retry) {
     { role: "alert" },
     icon("warning"),
     h("strong", TITLES[error.status] ?? "This could not be loaded"),
-    h("p", error.message),
+    h("p", prose(error.message)),
     retry && error.mayPass && h("button", { onclick: retry }, "Try again"),
   );
 }
