@@ -16,12 +16,14 @@ RUN /opt/myriad/bin/pip install '.[models,apps]'
 FROM python:3.11-slim-bookworm
 
 # Unless ray_bootstrap_config.yaml exists, `ray start` asks which cloud it is on.
+# KubeRay may start Ray from a login shell, which resets PATH.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends openssl tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home myriad \
     && install -d -o myriad -g myriad -m 700 /var/lib/myriad /etc/myriad/tls \
     && install -d -o myriad -g myriad -m 755 /etc/myriad/scrape \
+    && ln -s /opt/myriad/bin/ray /usr/local/bin/ray \
     && echo '{}' > /home/myriad/ray_bootstrap_config.yaml
 COPY --from=build /opt/myriad /opt/myriad
 COPY deploy/docker/ /opt/myriad/bin/

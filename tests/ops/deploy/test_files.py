@@ -88,6 +88,18 @@ def test_compose_accepts_its_file_and_finds_what_it_mounts():
     assert {Path(its["source"]).exists() for its in mounts if its["type"] == "bind"} == {True}
 
 
+@needs("kustomize")
+def test_kustomize_builds_the_manifests_with_the_image_that_it_is_given(tmp_path):
+    folder = shutil.copytree(DEPLOY / "kubernetes", tmp_path / "kubernetes")
+    edit = ["kustomize", "edit", "set", "image", "registry.example/myriad=mine.example/myriad"]
+    subprocess.run(edit, cwd=folder, check=True)
+    built = subprocess.check_output(["kustomize", "build", folder], text=True)
+    assert {each["kind"] for each in yaml.safe_load_all(built)} == KUBERNETES.keys() - {
+        "Kustomization"
+    }
+    assert re.findall(r"image: ([\w.]+)/", built) == ["mine.example"] * 3
+
+
 @needs("systemd-analyze")
 def test_systemd_accepts_its_units(tmp_path):
     for unit in (DEPLOY / "systemd").iterdir():

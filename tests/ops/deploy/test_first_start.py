@@ -1,43 +1,92 @@
 """The steps of the Compose file, as plain processes."""
 
 import os
-import ssl
+import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import pytest
 
 from myriad_ops.server.child import ChildServer
 from tests.ops.deploy.test_files import DEPLOY, needs
-from tests.servers import eventually
+from tests.servers import MIXED, eventually, write_yaml
+
+pytestmark = needs("openssl")
 
 
-@needs("openssl")
-def test_a_first_start_gives_prometheus_what_it_needs_and_a_second_changes_nothing(tmp_path):
-    home, tls, scrape = (tmp_path / name for name in ("home", "tls", "scrape"))
-    for folder in (tls, scrape):
-        folder.mkdir()
+def run(folder, script, *arguments):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    variables = os.environ | {"PATH": path, "MYRIAD_HOME": str(folder / "home")}
+    return subprocess.run([DEPLOY / "docker" / script, *arguments], env=variables).returncode
 
-    def run(script, *arguments):
-        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        variables = os.environ | {"PATH": path, "MYRIAD_HOME": str(home)}
-        return subprocess.run([DEPLOY / "docker" / script, *arguments], env=variables).returncode
 
-    assert run("myriad-first-start", "certificate", tmp_path) == 0
-    options = f"--tls-cert={tls}/tls.crt", f"--tls-key={tls}/tls.key", "--tray-actors=1"
-    with ChildServer(home, *options) as server, server.client() as admin:
-        url = admin.cluster().http_url
-        eventually(lambda: run("myriad-ready", url) == 0)
-        assert run("myriad-ready", f"{url}/elsewhere") == 1
-        for step in ("token", "certificate", "token"):
-            assert run("myriad-first-start", step, tmp_path) == 0
-        assert [it.role for it in admin.tokens.list() if it.name == "prometheus"] == ["viewer"]
-        metrics = httpx.get(
-            f"{url}/metrics",
-            headers={"authorization": f"Bearer {(scrape / 'token').read_text().strip()}"},
-            verify=ssl.create_default_context(cafile=scrape / "ca.crt"),
-            trust_env=False,
-            timeout=120,
-        )
-        assert "myriad_ready 1.0" in metrics.text
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compose")
+    for name in ("tls", "scrape", "user"):
+        (folder / name).mkdir()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def admin(folder):
+    assert run(folder, "myriad-first-start", "certificate", folder) == 0
+    cluster = write_yaml(folder / "cluster.yaml", MIXED | {"allow_commands": ["default"]})
+    options = f"--tls-cert={folder}/tls/tls.crt", f"--tls-key={folder}/tls/tls.key"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(folder / "user"))
+        server = ChildServer(folder / "home", *options, f"--cluster={cluster}", "--tray-actors=1")
+    with server, server.client() as admin:
+        eventually(lambda: run(folder, "myriad-ready", admin.cluster().http_url) == 0)
+        assert run(folder, "myriad-first-start", "token", folder) == 0
+        yield admin
+
+
+def test_a_second_start_changes_nothing(folder, admin):
+    made = {file: file.read_bytes() for file in (folder / "scrape").iterdir()}
+    for step in ("certificate", "token"):
+        assert run(folder, "myriad-first-start", step, folder) == 0
+    assert {file: file.read_bytes() for file in made} == made
+    assert [it.role for it in admin.tokens.list() if it.name == "prometheus"] == ["viewer"]
+
+
+def test_the_health_check_can_fail(folder, admin):
+    assert run(folder, "myriad-ready", f"{admin.cluster().http_url}/elsewhere") == 1
+
+
+def test_the_users_own_home_may_be_read_only(folder, admin):
+    job = admin.submit({"kind": "command", "command": "true", "memory": "100MB"})
+    assert admin.wait(job.id).state == "succeeded"
+    assert list((folder / "user").iterdir()) == []
+
+
+@needs("prometheus")
+def test_prometheus_scrapes_the_server_and_raises_a_leak(folder, admin):
+    config = (DEPLOY / "prometheus/prometheus.yml").read_text()
+    for theirs, ours in {
+        "/etc/myriad": str(folder),
+        "myriad:7471": admin.cluster().http_url.removeprefix("https://"),
+        "alerts.yml": str(DEPLOY / "prometheus/alerts.yml"),
+        "15s": "2s",
+    }.items():
+        config = config.replace(theirs, ours)
+    (folder / "prometheus.yml").write_text(config)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+
+    def is_firing():
+        with suppress(httpx.TransportError):
+            alerts = httpx.get(f"http://{address}/api/v1/alerts", trust_env=False)
+            return "A cabinet of kunlun leaks coolant" in alerts.text
+
+    admin.inject_fault({"target": "kunlun/cabinet-0", "kind": "leak"})
+    options = "--config.file=prometheus.yml", "--storage.tsdb.path=series"
+    command = "prometheus", *options, f"--web.listen-address={address}"
+    with subprocess.Popen(command, cwd=folder) as prometheus:
+        try:
+            eventually(is_firing)
+        finally:
+            prometheus.terminate()
