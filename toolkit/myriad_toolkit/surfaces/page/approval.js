@@ -1,7 +1,8 @@
 // A run that waits for a person. The holder of a token can decide it here.
 
 import { Api } from "./api.js";
-import { asText, button, element, fill, form } from "./dom.js";
+import { data } from "./data.js";
+import { button, element, fill, form } from "./dom.js";
 
 // A token that was typed in lasts as long as the page, and is stored nowhere.
 let decider = null;
@@ -67,7 +68,7 @@ function decision(step, decide) {
     "div",
     { className: "decision" },
     element("p", { className: "question", dir: "auto" }, step.reason),
-    step.input !== null && element("pre", { tabIndex: 0 }, asText(step.input)),
+    step.input !== null && data(step.input),
     element("label", {}, "Comment (optional)", comment),
     element(
       "div",

@@ -20,13 +20,16 @@ export class Chat {
   }
 
   open() {
-    (this.app.chat_input ? footer : column).append(this.composer.element);
+    if (this.app.chat_input) footer.append(this.composer.element);
+    else log.before(this.composer.element);
     anew.textContent = this.app.chat_input ? "New chat" : "Clear";
     anew.onclick = this.#beginAnew;
-    document.onkeydown = (event) => event.key === "Escape" && !event.isComposing && this.#stop();
+    addEventListener("keydown", (event) => {
+      if (event.key === "Escape" && !event.isComposing) this.#stop();
+    });
     this.#conversation.turns.forEach(this.#add);
     this.#refresh();
-    keepEndInView();
+    if (this.app.chat_input) keepEndInView();
     // A framed page that took the focus would scroll its host.
     if (window.top === window) this.composer.input.focus();
   }
@@ -40,9 +43,10 @@ export class Chat {
     const conversation = this.app.chat_input ? this.#conversation.id : "";
     const record = { inputs, conversation, requestId: randomId(), state: "running", text: "" };
     this.#conversation.turns.push(record);
-    this.#add(record);
+    const view = this.#add(record);
     this.#refresh();
-    scroller.scrollTop = scroller.scrollHeight;
+    // `scrollIntoView` would also scroll a host's page.
+    scroller.scrollTop = this.app.chat_input ? scroller.scrollHeight : view.offsetTop - 96;
     return true;
   };
 
@@ -50,8 +54,11 @@ export class Chat {
     const turn = new Turn(this.api, record);
     turn.addEventListener("settled", this.#refresh);
     this.#turns.push(turn);
-    log.append(turnView(turn, this.app.chat_input, () => this.composer.send(record.inputs)));
+    const view = turnView(turn, this.app.chat_input, () => this.composer.send(record.inputs));
+    // The newest is always next to where it was asked.
+    log[this.app.chat_input ? "append" : "prepend"](view);
     turn.proceed();
+    return view;
   };
 
   #stop = () => this.#running.forEach((turn) => turn.stop());

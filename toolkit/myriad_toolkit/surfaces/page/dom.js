@@ -27,7 +27,3 @@ export function inWords(name) {
   const words = name.replaceAll("_", " ");
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
-
-export function asText(value) {
-  return typeof value === "string" ? value : JSON.stringify(value, null, 2);
-}

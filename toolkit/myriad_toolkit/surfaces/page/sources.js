@@ -40,7 +40,10 @@ export class Sources {
     return element("a", { className: "mark", href: location.hash, onclick, ...labels }, `${number}`);
   };
 
-  #card = ({ number, source, place, text }) => {
+  #card = ({ number, source, place, text: whole }) => {
+    // A passage begins with its heading, which its place has already said.
+    const [heading] = whole.split("\n", 1);
+    const text = (place.endsWith(heading) && whole.slice(heading.length).trim()) || whole;
     const card = element(
       "details",
       { className: "source" },

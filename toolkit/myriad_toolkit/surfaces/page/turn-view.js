@@ -1,7 +1,8 @@
 // How a turn looks.
 
 import { approvalCard } from "./approval.js";
-import { asText, button, element, fill, inWords } from "./dom.js";
+import { brief, data } from "./data.js";
+import { button, element, fill } from "./dom.js";
 import { prose } from "./prose.js";
 import { Sources } from "./sources.js";
 
@@ -17,15 +18,15 @@ export function turnView(turn, chatInput, askAgain) {
 
   // Only what has changed is drawn again, which keeps the focus, the selection and open cards.
   function draw() {
-    const { state, text } = record;
-    if (state !== drawn.state) {
+    const [{ state, text }, { phase }] = [record, turn];
+    if (phase !== drawn.phase) {
       sources = new Sources(record.citations ?? []);
       fill(after, sources.element, ending(turn, askAgain));
     }
-    if (state !== drawn.state || text !== drawn.text) {
-      fill(answer, record.data === undefined ? prose(text, sources.mark) : fields(record.data));
+    if (phase !== drawn.phase || text !== drawn.text) {
+      fill(answer, record.data === undefined ? prose(text, sources.mark) : data(record.data));
     }
-    drawn = { state, text };
+    drawn = { phase, text };
     answer.ariaBusy = state === "running";
     const doing = activity(turn);
     if (status.textContent !== doing) status.textContent = doing;
@@ -37,7 +38,7 @@ export function turnView(turn, chatInput, askAgain) {
     frame = requestAnimationFrame(draw);
   });
   draw();
-  const question = record.inputs[chatInput] ?? fields(record.inputs);
+  const question = record.inputs[chatInput] ?? brief(record.inputs);
   const asked = element("div", { className: "asked", dir: "auto" }, question);
   return element("article", { className: "turn" }, asked, answer, after, status);
 }
@@ -53,9 +54,9 @@ function activity({ record, steps, trouble, isStopping, isOpen }) {
 }
 
 function ending(turn, askAgain) {
-  const { state, reason, text, data } = turn.record;
+  const { state, reason, text } = turn.record;
   if (state === "waiting") return approvalCard(turn);
-  if (state === "succeeded" && !text.trim() && data === undefined) {
+  if (state === "succeeded" && !text.trim() && turn.record.data === undefined) {
     return element("p", { className: "small" }, "Done, with nothing to show.");
   }
   if (!ENDINGS[state]) return null;
@@ -66,15 +67,4 @@ function ending(turn, askAgain) {
     state !== "cancelled" && prose(reason, () => undefined),
     state === "failed" && button("Try again", askAgain),
   );
-}
-
-function fields(value) {
-  if (typeof value !== "object" || Array.isArray(value)) {
-    return element("pre", { tabIndex: 0 }, asText(value));
-  }
-  const pairs = Object.entries(value).flatMap(([name, each]) => [
-    element("dt", {}, inWords(name)),
-    element("dd", { dir: "auto" }, asText(each)),
-  ]);
-  return pairs.length ? element("dl", {}, pairs) : "Run";
 }

@@ -8,6 +8,8 @@ export class Turn extends EventTarget {
   /** Why the page is trying again, while it is. */
   trouble = "";
   isStopping = false;
+  /** Grows with each new state. Between two frames, a run may go on and wait again. */
+  phase = 0;
   #isLeft = false;
   #retries = new Pacer(500, 5000);
   #polls = new Pacer(1000, 10_000);
@@ -88,7 +90,7 @@ export class Turn extends EventTarget {
     await this.#polls.wait();
     if (this.record.state !== "waiting") return;
     const run = await this.api.run(this.record.runId);
-    if (this.record.state === "waiting" && (run.state !== "waiting" || this.trouble)) this.note(run);
+    if (this.record.state === "waiting" && (this.#isNews(run) || this.trouble)) this.note(run);
   }
 
   async #cope(error) {
@@ -104,8 +106,13 @@ export class Turn extends EventTarget {
     }
   }
 
+  #isNews({ state, reason }) {
+    return state && (state !== this.record.state || reason !== this.record.reason);
+  }
+
   #settle(fields) {
     this.trouble = "";
+    if (this.#isNews(fields)) this.phase += 1;
     Object.assign(this.record, fields);
     this.dispatchEvent(new Event("settled"));
     this.#changed();
