@@ -13,7 +13,7 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """`spec` has been admitted, so its defaults are filled in. Paths are those on the worker's node."""
+    """`spec` has been admitted, so its defaults are filled in. Paths are the node's."""
 
     spec: FinetuneSpec
     model: ResolvedModel

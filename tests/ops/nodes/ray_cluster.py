@@ -1,0 +1,102 @@
+"""A Ray cluster of several nodes on loopback. It runs in a process of its own, as a user's would."""
+
+import json
+import os
+import secrets
+import shutil
+import site
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from myriad_kernel.nodes.disk import FOLDER_VARIABLE
+from myriad_kernel.trays.embedded_ray import QUIET_RAY
+from myriad_kernel.trays.janitor import janitor
+
+_SMALL = {"object_store_memory": 80 * 2**20, "memory": 8 * 10**9}
+
+
+@dataclass(frozen=True)
+class RayNode:
+    name: str
+    # Each has its own, so that nothing works merely because the machine is shared.
+    folder: Path
+
+
+class RayCluster:
+    """Its head takes no work. `environment` is what a server needs in order to join."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self.nodes = {}
+        self.environment = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+        scratch = tempfile.mkdtemp(prefix="myriad-ray-", dir="/tmp")
+        own = {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase(), "RAY_TMPDIR": scratch}
+        own |= {"RAY_memory_monitor_refresh_ms": "0", "RAY_worker_niceness": "0"}
+        self._process = subprocess.Popen(
+            [sys.executable, __file__],
+            env=os.environ | QUIET_RAY | self.environment | own,
+            cwd=folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.address = self._answer()
+
+    def add_node(self, cpus=2, folder=None):
+        folder = folder or Path(tempfile.mkdtemp(prefix="node-", dir=self._folder))
+        node = RayNode(self._ask("add", cpus, str(folder)), folder)
+        self.nodes[node.name] = node
+        return node
+
+    def kill_node(self, name):
+        """With no warning, and its disk goes with it."""
+        self._ask("kill", name)
+        shutil.rmtree(self.nodes.pop(name).folder, ignore_errors=True)
+
+    def actors(self):
+        return self._ask("actors")
+
+    def close(self):
+        self._process.communicate(timeout=120)
+
+    def _ask(self, *request):
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        return self._answer()
+
+    def _answer(self):
+        return next(json.loads(line[1:]) for line in self._process.stdout if line[0] == "=")
+
+
+def _serve():
+    from ray.cluster_utils import Cluster
+
+    def answer(value):
+        print(f"={json.dumps(value)}", flush=True)
+
+    # By default, Ray takes 15 s to give a node up.
+    head = {"num_cpus": 0, "include_dashboard": False, "include_log_monitor": False}
+    head |= {"_system_config": {"health_check_period_ms": 500}}
+    cluster, nodes = Cluster(initialize_head=True, head_node_args=head | _SMALL), {}
+    answer(cluster.address)
+    for line in sys.stdin:
+        match json.loads(line):
+            case "add", cpus, folder:
+                variables = {FOLDER_VARIABLE: folder}
+                node = cluster.add_node(num_cpus=cpus, env_vars=variables, wait=False, **_SMALL)
+                nodes[node.node_id[:8]] = node
+                answer(node.node_id[:8])
+            case "kill", name:
+                answer(cluster.remove_node(nodes.pop(name), allow_graceful=False))
+            case ("actors",):
+                actors = cluster.global_state.actor_table(None).values()
+                answer([actor["Name"] for actor in actors if actor["State"] != "DEAD"])
+    cluster.shutdown()
+
+
+if __name__ == "__main__":
+    with janitor(Path(os.environ["RAY_TMPDIR"])):
+        _serve()

@@ -1,0 +1,256 @@
+"""One cluster of a head and two nodes, on which servers come and go."""
+
+import ipaddress
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from myriad_ops.server.child import ChildServer
+from tests.builders import cluster
+from tests.ops.nodes.ray_cluster import RayCluster
+from tests.real_models import tiny_chat_model
+from tests.servers import eventually, gang, logged, myriad, write_yaml
+
+DATA = Path(__file__).parents[3] / "examples/support/train.jsonl"
+# Each rank says where it is, and meets the other at the address that it was given.
+MEET = """
+import os, socket, time
+print("in", os.getcwd(), "on", os.environ["GLOO_SOCKET_IFNAME"])
+master = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+if os.environ["RANK"] == "0":
+    print(socket.create_server(master).accept()[0].recv(100).decode())
+else:
+    while (peer := socket.socket()).connect_ex(master):
+        time.sleep(0.1)
+    peer.sendall(b"hello from 1")
+"""
+
+
+@pytest.fixture(scope="module")
+def ray(tmp_path_factory):
+    with closing(RayCluster(tmp_path_factory.mktemp("ray"))) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return str(tiny_chat_model(tmp_path_factory.mktemp("tiny")))
+
+
+@pytest.fixture
+def up(ray, tmp_path, monkeypatch):
+    """Starts a server, again and again on one home. Nothing of it is left afterwards."""
+    for name, value in ray.environment.items():
+        monkeypatch.setenv(name, value)
+    while len(ray.nodes) < 2:
+        ray.add_node()
+    file = write_yaml(tmp_path / "cluster.yaml", cluster(32) | {"allow_commands": ["default"]})
+    options = f"--ray-address={ray.address}", f"--cluster={file}", "--tray-actors=2"
+    homes = set()
+
+    def start(*more, home="home"):
+        homes.add(tmp_path / home)
+        server = stack.enter_context(ChildServer(tmp_path / home, *options, *more))
+        client = stack.enter_context(server.client())
+        eventually(
+            lambda: set(ray.nodes) <= {line["node"] for line in logged(server, "node_joined")}
+        )
+        return server, client
+
+    with ExitStack() as stack:
+        yield start
+    for home in homes:
+        assert '"level": "error"' not in (home / "server.log").read_text()
+        left = myriad(home, "leave-ray", ray.address)
+        assert left.returncode == 0, left.stderr
+    eventually(lambda: ray.actors() == [])
+    assert [path for node in ray.nodes.values() for path in node.folder.iterdir()] == []
+
+
+def command(line, **fields):
+    return {"kind": "command", "command": line, **fields}
+
+
+def tuning(model, steps):
+    spec = {"kind": "finetune", "model": model, "data": str(DATA), "global_batch": 1}
+    return spec | {"steps": steps, "checkpoint_steps": 10}
+
+
+def output(client, job):
+    return "".join(client.logs(job.id))
+
+
+def workers(server, job, event="worker_up"):
+    return [line for line in logged(server, event) if line["job"] == job.id]
+
+
+def is_alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_a_fine_tune_and_a_simulated_job_survive_the_loss_of_a_node(ray, up, tiny):
+    server, client = up("--speed=100")
+    assert {line["node"] for line in logged(server, "tray_actor_up")} == set(ray.nodes)
+    simulated = client.submit(gang(24, "1000d", checkpoint_interval="1m"))
+    tuned = client.submit(tuning(tiny, 100))
+
+    checkpoint = server.home.jobs_folder / "work" / tuned.id / "checkpoint.safetensors"
+    eventually(lambda: checkpoint.exists() and checkpoint.stat().st_size > 10_000)
+    (first,) = workers(server, tuned)
+    os.kill(first["pid"], signal.SIGSTOP)  # Or it might finish first.
+    progress = client.job(simulated.id).progress
+    ray.kill_node(first["node"])
+    os.kill(first["pid"], signal.SIGKILL)
+
+    tuned = client.wait(tuned.id)
+    assert (tuned.state, tuned.restarts) == ("succeeded", 1)
+    assert int(re.search(r"Resuming after step (\d+)", output(client, tuned))[1]) >= 10
+    assert [figures.step for figures in client.metrics(tuned.id)] == list(range(101))
+    assert client.models.get(tuned.output).tuning.job_id == tuned.id
+    (survivor,) = ray.nodes.values()
+    assert workers(server, tuned)[1]["node"] == survivor.name
+    cached = {f"sha256:{path.name}" for path in survivor.folder.glob("*/cache/*")}
+    assert {file.digest for file in client.models.get(tuned.spec.model).files} < cached
+
+    simulated = client.job(simulated.id)
+    assert (simulated.state, simulated.restarts) == ("running", 1)
+    assert simulated.progress > progress
+    eventually(lambda: client.cluster().chips_free == 8)
+
+    # A node that joins takes its share of the trays, which costs their jobs nothing.
+    joined = ray.add_node()
+    eventually(lambda: logged(server, "tray_actor_up")[-1]["node"] == joined.name)
+    assert client.job(simulated.id).restarts == 1
+
+
+def test_after_kill_9_the_next_server_adopts_all_that_runs(ray, up, tiny, tmp_path):
+    server, client = up()
+    simulated = client.submit(gang(8, "1000d"))
+    serving = client.submit({"kind": "serve", "model": tiny, "name": "tiny"})
+    tuned = client.submit(tuning(tiny, 100))
+    wait = f"echo waiting; until [ -e {tmp_path}/go ]; do sleep 0.1; done; echo $$; exit 3"
+    failing = client.submit(command(wait))
+    eventually(lambda: client.job(tuned.id).progress > 0.05)
+    (tuner,) = workers(server, tuned)
+    os.kill(tuner["pid"], signal.SIGSTOP)
+    reply = client.chat("tiny", "Hello", temperature=0, max_tokens=4).text
+    eventually(lambda: "waiting" in output(client, failing))
+    progress = client.job(simulated.id).progress
+
+    server.process.kill()
+    server.process.wait()
+    os.kill(tuner["pid"], signal.SIGCONT)
+    (tmp_path / "go").touch()
+    server, client = up()
+
+    failing = client.wait(failing.id)
+    assert (failing.restarts, "exited with status 3" in failing.reason) == (0, True)
+    assert re.fullmatch(r"waiting\n\d+\n", output(client, failing))
+    assert client.chat("tiny", "Hello", temperature=0, max_tokens=4).text == reply
+    tuned = client.wait(tuned.id)
+    assert (tuned.state, tuned.restarts) == ("succeeded", 0)
+    assert [figures.step for figures in client.metrics(tuned.id)] == list(range(101))
+    for job in (serving, tuned, failing):
+        (started,), (adopted,) = workers(server, job), workers(server, job, "worker_adopted")
+        assert started["pid"] == adopted["pid"]
+    trays = [logged(server, f"tray_actor_{how}") for how in ("up", "adopted")]
+    assert {line["pid"] for line in trays[0]} == {line["pid"] for line in trays[1]}
+    simulated = client.job(simulated.id)
+    assert (simulated.restarts, simulated.progress > progress) == (0, True)
+    sent = [(line["node"], line["digest"]) for line in logged(server, "file_sent")]
+    assert len(sent) == len(set(sent)) > 0
+
+
+def test_commands_span_nodes_keep_their_folder_and_leave_no_stale_process(ray, up, tmp_path):
+    server, client = up()
+    assert "which comes closest, has 2." in client.submit(command("true", cpus=3)).reason
+
+    (tmp_path / "meet.py").write_text(MEET)
+    spec = command("python meet.py", chips=16, cpus=2, files=["meet.py"])
+    met = client.wait(client.submit(write_yaml(tmp_path / "job.yaml", spec)).id)
+    assert "[rank 0] hello from 1" in output(client, met)
+    assert all(f"in {node.folder}/" in output(client, met) for node in ray.nodes.values())
+
+    # What it writes as it is stopped is there for its next attempt.
+    line = "cat a/note; mkdir -p a; trap 'echo kept > a/note' TERM; echo pid $$; sleep 600"
+    job = client.submit(command(line, chips=16, cpus=2))
+
+    def shells():
+        return [int(pid) for pid in re.findall(r"pid (\d+)", output(client, job))]
+
+    eventually(lambda: len(shells()) == 2)
+    client.wait(client.submit(command("true", priority=1)).id)
+    eventually(lambda: len(shells()) == 4)
+    assert output(client, job).count("] kept") == 2
+
+    # One rank dies while no server runs, so the other is of no use either.
+    stale, ranks = shells()[2:], workers(server, job)[2:]
+    server.stop()
+    assert all(map(is_alive, stale))
+    os.kill(ranks[0]["pid"], signal.SIGKILL)
+    eventually(lambda: sum("/worker/" in name for name in ray.actors()) == 1)
+    server, client = up()
+    assert not any(map(is_alive, stale))
+    eventually(lambda: len(shells()) == 6)
+    assert (client.job(job.id).restarts, is_alive(ranks[1]["pid"])) == (1, False)
+
+    # Another home on the same cluster has the same epochs, and touches none of this.
+    other, others_client = up(home="other")
+    assert others_client.wait(others_client.submit(command("true")).id).state == "succeeded"
+    assert myriad(other.home.root, "leave-ray", ray.address).returncode == 1
+    other.stop()
+    assert json.loads(myriad(other.home.root, "leave-ray", ray.address, "--json").stdout)["actors"]
+    last = shells()[4:]
+    assert (client.job(job.id).restarts, all(map(is_alive, last))) == (1, True)
+
+    server.stop()
+    assert myriad(server.home.root, "leave-ray", ray.address).returncode == 0
+    assert not any(map(is_alive, last))
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_joining_touches_loopback_alone_and_starts_no_ray(ray, tmp_path):
+    home, trace = tmp_path / "home", tmp_path / "calls"
+    calls = "trace=connect,bind,sendto,sendmsg,sendmmsg,execve"
+    strace = ["strace", "-f", "-qq", "--seccomp-bpf", "-s0", "-e", calls, "-o", trace]
+    up = ["up", "--port=0", "--http-port=0", "--tray-actors=1", f"--ray-address={ray.address}"]
+    environment = os.environ | ray.environment | {"MYRIAD_HOME": str(home)}
+    with subprocess.Popen(
+        [*strace, sys.executable, "-m", "myriad_ops", *up], env=environment
+    ) as run:
+        eventually(lambda: (home / "address").exists() or run.poll() is not None)
+        psutil.Process(run.pid).children()[0].terminate()
+    assert run.returncode == 0
+    assert myriad(home, "leave-ray", ray.address, **ray.environment).returncode == 0
+    text = trace.read_text()
+    addresses = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"', text)
+    assert addresses
+    assert {each for each in addresses if not ipaddress.ip_address(each).is_loopback} == set()
+    assert not re.search(r"htons\(53\)|execve\(.*(raylet|gcs_server)", text)
+
+
+def test_a_cluster_that_cannot_be_joined_is_named_with_the_cause(ray, tmp_path):
+    def refusal(address, status=1, **environment):
+        up = "up", "--port=0", "--http-port=0", f"--ray-address={address}"
+        done = myriad(tmp_path, *up, **ray.environment | environment)
+        assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
+        return done.stderr
+
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        assert f"No Ray cluster answers at {address}" in refusal(address)
+    assert "HOST:PORT" in refusal("auto", 2)
+    assert "RAY_AUTH_TOKEN" in refusal(ray.address, RAY_AUTH_TOKEN="another")
