@@ -10,6 +10,7 @@ import argparse
 import json
 import random
 import tempfile
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -142,7 +143,11 @@ def main() -> None:
         server.client() as client,
     ):
         client.apply_cluster(CLUSTER | {"allow_hosts": ["127.0.0.1"]})
-        client.submit({"kind": "serve", "name": "bench", "model": str(options.model)})
+        job = client.submit({"kind": "serve", "name": "bench", "model": str(options.model)})
+        while not (job := client.job(job.id)).ready_replicas:
+            if job.state.ended:
+                parser.error(job.reason)
+            time.sleep(1)
         measure(client, read_cases(options.cases), options.parts, options.show)
 
 

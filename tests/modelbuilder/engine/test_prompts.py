@@ -86,6 +86,14 @@ def test_a_template_without_tools_gets_them_in_words(tokenizer):
     assert "user\nResult of get_weather: Snow\nResult of get_weather: Sleet<|im_end|>" in text
 
 
+def test_a_reply_that_may_call_nothing_is_shown_results_and_no_call_to_imitate(tokenizer):
+    text = Prompts(tokenizer).render(replace(HISTORY, tool_choice="none"))
+
+    assert "tool_call" not in text
+    assert f"Result of get_weather {OSLO}: Sleet" in text
+    assert text.count("<|im_start|>user") == 1
+
+
 def test_a_template_that_drops_a_later_system_message_still_gets_tools(templated):
     prompts = templated(
         "{% for m in messages if m.role != 'system' or m == messages[0] %}"

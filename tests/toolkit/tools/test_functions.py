@@ -28,12 +28,12 @@ SOURCE = '''
         count: int = 1
 
     @tool(changes_things=True)
-    def book(day: datetime.date, lines: list[Line], speed: Literal["slow", "fast"] = "slow") -> Line:
+    def book(day: datetime.date, lines: list[Line], by: Literal["van", "air"] = "van") -> Line:
         """Book a delivery.
 
         :param day: When it should come.
         """
-        return Line(item=f"{day:%A} {speed}", count=sum(line.count for line in lines))
+        return Line(item=f"{day:%A} {by}", count=sum(line.count for line in lines))
 
     async def greet(json: str, idempotency_key: str):
         await asyncio.sleep(0)
@@ -86,7 +86,7 @@ def test_a_files_own_public_functions_are_described_by_their_types_and_docstring
 
 def test_arguments_arrive_as_their_types_and_results_as_json(box):
     lines = [{"item": "tea"}, {"item": "rice", "count": 2}]
-    assert box.call("book", day="2027-01-01", lines=lines) == {"item": "Friday slow", "count": 3}
+    assert box.call("book", day="2027-01-01", lines=lines) == {"item": "Friday van", "count": 3}
     with pytest.raises(InvalidInput, match="book: day: Input should be a valid date"):
         box.call("book", day="soon", lines=[])
 

@@ -26,7 +26,8 @@ def test_a_local_server(tmp_path):
         os.kill(first := box.call("process_id"), signal.SIGKILL)
         with pytest.raises(Unavailable, match="does not answer"):
             box.call("process_id")
-        assert (second := box.call("process_id")) != first
+        second = box.call("process_id")
+    assert second != first
     eventually(lambda: has_ended(second))
 
 

@@ -55,10 +55,9 @@ class Prompts:
         try:
             if self._own_syntax:
                 return self._render(messages, tools)
-            messages = tool_prompts.in_plain_turns(messages)
             if not tools:
-                return self._render(messages)
-            return self._render_taught(messages, tools)
+                return self._render(tool_prompts.without_calls(messages))
+            return self._render_taught(tool_prompts.in_plain_turns(messages), tools)
         except (TemplateError, TypeError, ValueError) as error:
             raise InvalidInput(
                 f"The model's chat template refuses these messages: {error}"

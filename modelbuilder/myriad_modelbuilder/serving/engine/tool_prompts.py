@@ -6,9 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from myriad_modelbuilder.serving.engine.call_syntax import TAUGHT
-from myriad_modelbuilder.serving.requests import Message, Tool, ToolCall
+from myriad_modelbuilder.serving.requests import Image, Message, Tool, ToolCall
 
-RULE = "Call a tool whenever one fits the request. Otherwise answer in words."
+RULE = (
+    "You cannot see or do anything yourself. If a tool could help, reply with <tool_call>. "
+    "Answer in words only for small talk and common knowledge."
+)
+_CLOSING = "Answer me in words, from this result."
 
 
 def _example_tool(name: str, description: str, **types: str) -> Tool:
@@ -21,17 +25,34 @@ def _example_call(name: str, **arguments: object) -> Message:
     return Message("assistant", tool_calls=(ToolCall(name, name, json.dumps(arguments)),))
 
 
-_EXAMPLE_TOOLS = (
+def _example_use(name: str, result: str, answer: str, **arguments: object) -> tuple[Message, ...]:
+    told = Message("tool", (result,), tool_call_id=name)
+    return _example_call(name, **arguments), told, Message("assistant", (answer,))
+
+
+_HOUSE_TOOLS = (
+    Tool("list_alarms", "List the alarms that are on.", {"type": "object", "properties": {}}),
+    _example_tool("fix_heater", "Explain why a heater is cold.", room="string"),
+)
+_HOUSE_TALK = (
+    Message("user", ("Why is it so cold in here?",)),
+    *_example_use(
+        "fix_heater", "A valve is shut.", "It is cold because a valve is shut.", room="here"
+    ),
+    Message("user", ("Who painted the Mona Lisa?",)),
+    Message("assistant", ("Leonardo da Vinci painted it.",)),
+    Message("user", ("How many alarms are on?",)),
+    *_example_use("list_alarms", "[]", "No alarm is on."),
+)
+_TRAVEL_TOOLS = (
     _example_tool("find_train", "Find a train.", town="string", day="string", direct="boolean"),
     _example_tool("to_euros", "Convert dollars to euros.", dollars="number", day="string"),
 )
-_EXAMPLE = (
+_TRAVEL_TALK = (
     Message("user", ("How much is 40 dollars in euros?",)),
-    _example_call("to_euros", dollars=40),
-    Message("tool", ('{"euros": 36.5}',), tool_call_id="to_euros"),
-    Message("assistant", ("40 dollars is 36.5 euros.",)),
-    Message("user", ("Thanks! Who painted the Mona Lisa?",)),
-    Message("assistant", ("Leonardo da Vinci painted it.",)),
+    *_example_use("to_euros", '{"euros": 36.5}', "40 dollars is 36.5 euros.", dollars=40),
+    Message("user", ("Thanks! What is a glacier?",)),
+    Message("assistant", ("It is a slow river of ice.",)),
     Message("user", ("Get me a direct train to Leeds.",)),
     _example_call("find_train", town="Leeds", direct=True),
 )
@@ -55,25 +76,52 @@ def in_plain_turns(messages: Sequence[Message]) -> list[Message]:
             turns.append(Message(message.role, (*filter(None, message.parts), calls)))
         elif message.role == "tool":
             result = f"Result of {names.get(message.tool_call_id, 'the tool')}: {text_of(message)}"
-            pictures = [part for part in message.parts if not isinstance(part, str)]
             earlier = turns.pop().parts if index and messages[index - 1].role == "tool" else ()
-            turns.append(Message("user", (*earlier, result, *pictures)))
+            turns.append(Message("user", (*earlier, result, *_pictures_of(message))))
         else:
             turns.append(message)
     return turns
 
 
-def with_lesson(messages: Sequence[Message], tools: Sequence[Tool]) -> list[Message]:
-    """A worked example with other tools, and then the real ones in the system message.
+def without_calls(messages: Sequence[Message]) -> list[Message]:
+    """For a reply that may call nothing. Results join the user's turn that led to them.
 
-    A small model follows an example where it ignores a rule. The example comes first and never
-    changes, so a replica reads it only once.
+    A small model that is shown its earlier calls writes one more, as text.
+    """
+    calls = {call.id: call for message in messages for call in message.tool_calls}
+    turns: list[Message] = []
+    for message in messages:
+        if message.role == "tool":
+            call = calls.get(message.tool_call_id)
+            source = f"{call.name} {call.arguments}".removesuffix(" {}") if call else "the tool"
+            earlier = turns.pop().parts if turns and turns[-1].role == "user" else ()
+            result = f"\nResult of {source}: {text_of(message)}"
+            turns.append(Message("user", (*earlier, result, *_pictures_of(message))))
+        elif not message.tool_calls:
+            turns.append(message)
+    if messages[-1].role == "tool":
+        turns[-1] = replace(turns[-1], parts=(*turns[-1].parts, f"\n{_CLOSING}"))
+    return turns
+
+
+def with_lesson(messages: Sequence[Message], tools: Sequence[Tool]) -> list[Message]:
+    """Two worked examples with other tools, and then the real ones in the system message.
+
+    A small model follows an example where it ignores a rule. Without the first, which has
+    instructions, one that is told to answer questions does so by guessing. The examples come
+    first and never change, so a replica reads them only once.
     """
     own, rest = (
         (messages[0].parts, messages[1:]) if messages[0].role == "system" else ((), messages)
     )
-    example = [Message("system", (_offer(_EXAMPLE_TOOLS),)), *in_plain_turns(_EXAMPLE)]
-    return [*example, Message("system", (*own, _offer(tools))), *rest]
+    return [
+        _offer(_HOUSE_TOOLS, "You answer questions about a house. Be brief."),
+        *in_plain_turns(_HOUSE_TALK),
+        _offer(_TRAVEL_TOOLS),
+        *in_plain_turns(_TRAVEL_TALK),
+        _offer(tools, *own),
+        *rest,
+    ]
 
 
 def without_system_role(messages: Sequence[Message]) -> list[Message]:
@@ -85,6 +133,16 @@ def without_system_role(messages: Sequence[Message]) -> list[Message]:
     return turns
 
 
-def _offer(tools: Sequence[Tool]) -> str:
-    listing = "\n".join(json.dumps(described(tool), ensure_ascii=False) for tool in tools)
-    return f"You have these tools:\n{listing}\n{RULE}"
+def _offer(tools: Sequence[Tool], *instructions: str | Image) -> Message:
+    listing = "\n".join(json.dumps(_briefly(tool), ensure_ascii=False) for tool in tools)
+    return Message("system", (*instructions, f"You have these tools:\n{listing}\n{RULE}"))
+
+
+def _briefly(tool: Tool) -> dict[str, Any]:
+    """The grammar allows no other arguments anyway."""
+    kept = {k: v for k, v in tool.parameters.items() if (k, v) != ("additionalProperties", False)}
+    return described(replace(tool, parameters=kept))
+
+
+def _pictures_of(message: Message) -> list[Image]:
+    return [part for part in message.parts if not isinstance(part, str)]
