@@ -1,18 +1,18 @@
-"""The console's screenshots, and what its map costs: `python -m benchmarks.console FOLDER`."""
+"""The console's screenshots, and what an open map costs: `python -m benchmarks.console FOLDER`."""
 
 import random
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import httpx
 import psutil
 
-from benchmarks.common import kunlun, ms, report
+from benchmarks.common import kunlun, ms, percentile, report
 from benchmarks.server import gang, submit_all
 from myriad import Client
 from myriad_ops.server.child import ChildServer
@@ -22,7 +22,7 @@ from tests.servers import eventually, start
 CHIPS = 30_720
 TEAMS = ("language", "vision", "speech", "search")
 WORK = ("pretrain", "ablation", "distil", "eval", "rlhf", "sweep", "embed", "long-context")
-CALLS = 30
+WATCHED_S = 20
 
 
 def cluster(chips: int) -> dict[str, Any]:
@@ -72,31 +72,66 @@ def clear(client: Client) -> None:
     eventually(lambda: (now := client.cluster()).chips_free == now.chips)
 
 
-def shoot(browser: Any, link: str, file: Path, place: str = "", scheme: str = "light") -> None:
-    size = {"width": 1440, "height": 900}
-    with watched_page(browser, viewport=size, color_scheme=scheme) as page:
+@contextmanager
+def overview(browser: Any, link: str, view: str = "Job") -> Iterator[Any]:
+    with watched_page(browser, viewport={"width": 1440, "height": 900}) as page:
         page.goto(link)
-        page.locator("canvas").wait_for()
-        page.goto(f"{link.partition('#')[0]}#/{place}")
+        page.get_by_role("button", name=view, exact=True).click()
         page.locator(".floor[aria-busy=false] canvas").wait_for()
         page.locator(".loading").first.wait_for(state="detached")
-        page.screenshot(path=file)
+        yield page
 
 
-def measure(server: ChildServer, post: Callable[[str], httpx.Response], scene: str) -> None:
-    """The server's processor time includes its heartbeats meanwhile, so it is an upper bound."""
-    process, times_s = psutil.Process(server.process.pid), []
-    before_s = sum(process.cpu_times()[:2])
-    for _ in range(CALLS):
-        started = time.perf_counter()
-        answer = post("floor")
+def shoot(browser: Any, link: str, file: Path) -> None:
+    with overview(browser, link) as page:
+        page.screenshot(path=file, full_page=True)
+
+
+def share_of_a_core(cpu_s: Callable[[], float]) -> str:
+    before_s = cpu_s()
+    time.sleep(WATCHED_S)
+    return f"{(cpu_s() - before_s) / WATCHED_S:.1%}"
+
+
+def latencies(client: Client, job_id: str) -> str:
+    times_s, deadline = [], time.perf_counter() + WATCHED_S
+    while (started := time.perf_counter()) < deadline:
+        client.job(job_id)
         times_s.append(time.perf_counter() - started)
-    cpu_s = (sum(process.cpu_times()[:2]) - before_s) / CALLS
-    print(scene)
-    report("the map: bytes", f"{len(answer.content):,}")
-    report("the map: median time of a call", ms(statistics.median(times_s)))
-    report("the map: the server's processor time for a call", ms(cpu_s))
-    report("power and temperature: bytes", f"{len(post('sensors').content):,}")
+        time.sleep(0.01)
+    return f"{ms(statistics.median(times_s))}, {ms(percentile(times_s, 0.99))}"
+
+
+def measure_page(page: Any) -> None:
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def busy_s() -> float:
+        metrics = devtools.send("Performance.getMetrics")["metrics"]
+        return float(next(each["value"] for each in metrics if each["name"] == "TaskDuration"))
+
+    report("the page's main thread: share of a core", share_of_a_core(busy_s))
+
+
+def measure(server: ChildServer, client: Client, browser: Any, link: str) -> None:
+    """Processor time is that of the process which holds the API and the scheduler."""
+    process = psutil.Process(server.process.pid)
+    job = min(client.jobs(state="running"), key=lambda job: job.spec.chips)
+
+    def measure_server(scene: str) -> None:
+        share = share_of_a_core(lambda: sum(process.cpu_times()[:2]))
+        report(f"the server, {scene}: share of a core", share)
+        report(f"GetJob, {scene}: median, p99", latencies(client, job.id))
+
+    print(f"{CHIPS:,} chips, {client.cluster().jobs_running:,} running jobs")
+    measure_server("no console")
+    with overview(browser, link, "Temperature") as page:
+        measure_server("the map open")
+        measure_page(page)
+        for call in ("floor", "sensors"):
+            with page.expect_response(f"**/api/{call}") as answer:
+                pass
+            report(f"{call}: bytes", f"{len(answer.value.body()):,}")
 
 
 def main(folder: Path) -> None:
@@ -107,29 +142,18 @@ def main(folder: Path) -> None:
         server.client() as client,
         chromium() as browser,
     ):
-        root, token = client.cluster().http_url, server.home.token_file.read_text().strip()
-        link = f"{root}/#token={token}"
-        http = httpx.Client(
-            headers={"authorization": f"Bearer {token}"}, trust_env=False, timeout=60
-        )
-
-        def post(name: str) -> httpx.Response:
-            return http.post(f"{root}/console/api/{name}").raise_for_status()
-
-        shoot(browser, link, folder / "64-empty.png")
+        link = f"{client.cluster().http_url}/#token={server.home.token_file.read_text().strip()}"
         fill_small(client)
-        shoot(browser, link, folder / "64-busy.png")
+        shoot(browser, link, folder / "64.png")
         clear(client)
         client.apply_cluster(cluster(CHIPS))
-        shoot(browser, link, folder / "30720-empty.png")
         fill_large(client)
-        shoot(browser, link, folder / "30720-busy.png")
-        shoot(browser, link, folder / "30720-temperature-dark.png", "?by=temperature", "dark")
-        measure(server, post, f"{CHIPS:,} chips, {client.cluster().jobs_running} jobs")
+        shoot(browser, link, folder / f"{CHIPS}.png")
+        measure(server, client, browser, link)
         clear(client)
         submit_all(server, [gang(4, name=f"job-on-tray-{n}") for n in range(CHIPS // 4)], 64)
         eventually(lambda: not client.cluster().chips_free)
-        measure(server, post, f"{CHIPS:,} chips, a job on every tray")
+        measure(server, client, browser, link)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 const PITCHES = [52, 44, 38, 32, 28, 22, 18, 15, 12, 10, 8, 7, 6, 5, 4, 3, 2];
 const LABELLED_FROM = 28;
 const POOL_HEADING = 40;
+const GUTTER = 28;
 const MOST_TRAYS_IN_A_COLUMN = 32;
 
 /** One grid for each pool, all at the same scale. */
@@ -32,15 +33,18 @@ class Grid {
     this.slit = this.isLabelled ? 4 : pitch >= 12 ? 2 : pitch >= 6 ? 1 : 0;
     this.padding = this.isLabelled ? 8 : pitch >= 8 ? 4 : pitch >= 6 ? 2 : 0;
     this.caption = this.isLabelled ? 24 : pitch >= 8 ? 16 : 0;
+    // Cabinets too small for a caption are numbered by the row, in a gutter.
+    this.gutter = this.caption ? 0 : GUTTER;
     this.gap = Math.min(Math.max(Math.round(pitch * 0.7), 3), 14);
     this.rows = Math.ceil(pool.cabinetTrays / columns);
 
     const trayWidth = this.isLabelled ? 130 + Math.min(pool.tray_chips, 8) * pitch * 0.55 : pitch * 4.2;
     const least = columns * trayWidth + 2 * this.padding + this.gap;
-    const fitting = Math.floor((width + this.gap) / least);
+    const room = width - this.gutter + this.gap;
+    const fitting = Math.floor(room / least);
     const floorRows = Math.ceil(pool.cabinets.length / Math.max(fitting, 1));
     this.across = Math.ceil(pool.cabinets.length / floorRows);
-    this.stride = Math.min((width + this.gap) / this.across, least * 2.4);
+    this.stride = Math.min(room / this.across, least * 2.4);
     this.cabinetWidth = Math.floor(this.stride - this.gap);
     this.cabinetHeight = this.caption + this.rows * this.pitch - this.slit + 2 * this.padding;
     this.height = fitting || pitch === PITCHES.at(-1) ? floorRows * (this.cabinetHeight + this.gap) - this.gap : Infinity;
@@ -48,7 +52,7 @@ class Grid {
 
   /** `place` counts the cabinets that are shown, which need not be all of the pool's. */
   cabinetBox(place) {
-    const x = Math.round((place % this.across) * this.stride);
+    const x = this.gutter + Math.round((place % this.across) * this.stride);
     const y = Math.floor(place / this.across) * (this.cabinetHeight + this.gap);
     return { x, y, width: this.cabinetWidth, height: this.cabinetHeight };
   }
@@ -71,9 +75,9 @@ class Grid {
 
   /** The nearest tray of the cabinet at a point, or null. */
   trayAt(x, y) {
-    const across = Math.floor(x / this.stride);
+    const across = Math.floor((x - this.gutter) / this.stride);
     const place = Math.floor(y / (this.cabinetHeight + this.gap)) * this.across + across;
-    if (across >= this.across || this.pool.cabinets[place] === undefined) return null;
+    if (across < 0 || across >= this.across || this.pool.cabinets[place] === undefined) return null;
     const first = this.trayBox(place, 0);
     const within = (index, count) => Math.min(Math.max(Math.floor(index), 0), count - 1);
     const column = within((x - first.x) / (first.width + this.slit), this.columns);

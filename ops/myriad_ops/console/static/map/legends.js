@@ -5,7 +5,7 @@ import { count, counted, sum } from "../core/format.js";
 import { hrefWith } from "../core/place.js";
 import { swatch } from "../ui/bars.js";
 import { jobLink } from "../ui/parts.js";
-import { trayName } from "./pools.js";
+import { cabinetOf, trayName } from "./pools.js";
 import { gradient } from "./scales.js";
 
 const MOST_LISTED = 12;
@@ -38,6 +38,31 @@ export function categoryLegend(title, pools, kindOf, light) {
   ];
 }
 
+const trayLink = (pool, tray, label = trayName(pool, tray)) => h("a", { href: hrefWith({ tray: trayName(pool, tray) }) }, label);
+
+/** The cabinets that hold chips which are not healthy, each leading to the first such tray. */
+export function troubleList(pools, kindOf) {
+  const cabinets = new Map();
+  for (const pool of pools) {
+    for (let chip = 0; chip < pool.chips; chip++) {
+      const { key, colour } = kindOf(pool, chip);
+      if (key === "healthy") continue;
+      const tray = Math.floor(chip / pool.tray_chips);
+      const name = `${pool.name}/cabinet-${cabinetOf(pool, tray)}`;
+      if (!cabinets.has(name)) cabinets.set(name, { link: trayLink(pool, tray, name), colour, chips: 0 });
+      cabinets.get(name).chips++;
+    }
+  }
+  const worst = [...cabinets.values()].sort((a, b) => b.chips - a.chips).slice(0, MOST_LISTED);
+  return (
+    worst.length > 0 && [
+      h("h3", "Cabinets to look at", h("small", "chips")),
+      h("ul.key", worst.map(({ link, colour, chips }) => h("li", swatch(colour), link, h("b", count(chips))))),
+      cabinets.size > worst.length && h("p.more", h("span", `${count(cabinets.size - worst.length)} more`)),
+    ]
+  );
+}
+
 export function scaleLegend(pools, { title, valueOf, format, stops, marks, isSummed }) {
   const trays = pools
     .flatMap((pool) => Array.from({ length: pool.trays }, (_, tray) => ({ pool, tray, value: valueOf(pool, tray) })))
@@ -46,14 +71,15 @@ export function scaleLegend(pools, { title, valueOf, format, stops, marks, isSum
   const total = (some) => sum(some, ({ value }) => value) / (isSummed ? 1 : some.length);
   const row = (name, some) => some.length > 0 && h("li", h("span", name), h("b", format(total(some))));
   const highest = trays.toSorted((a, b) => b.value - a.value).slice(0, HIGHEST_LISTED);
-  const link = (name) => h("a", { href: hrefWith({ tray: name }) }, name);
+  const tied = trays.filter((each) => each.value === highest.at(-1).value && !highest.includes(each)).length;
   return [
     h("h3", title),
     h(".scale", h("i", { style: { background: gradient(stops) } }), h("", marks.map((mark) => h("span", mark)))),
     h("h3", isSummed ? "Total" : "Mean"),
     h("ul.key", pools.length > 1 && row("All pools", trays), pools.map((pool) => row(pool.name, trays.filter((each) => each.pool === pool)))),
     h("h3", "Highest"),
-    h("ul.key", highest.map(({ pool, tray, value }) => h("li", link(trayName(pool, tray)), h("b", format(value))))),
+    h("ul.key", highest.map(({ pool, tray, value }) => h("li", trayLink(pool, tray), h("b", format(value))))),
+    tied > 0 && h("p.more", `${count(tied)} more at ${format(highest.at(-1).value)}`),
     silent > 0 && h("p.more", `${counted(silent, "tray")} gave no reading`),
   ];
 }

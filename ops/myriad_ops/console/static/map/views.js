@@ -3,7 +3,7 @@
 import { NONE, percent, watts } from "../core/format.js";
 import { isDark } from "../core/theme.js";
 import { SERIES } from "./job-colours.js";
-import { categoryLegend, scaleLegend } from "./legends.js";
+import { categoryLegend, scaleLegend, troubleList } from "./legends.js";
 import { chipsOn } from "./pools.js";
 import { HEAT, POWER, shade } from "./scales.js";
 
@@ -89,7 +89,10 @@ export const VIEWS = {
       label: floor.tenants[index],
       colour: `series-${index % SERIES}`,
     })),
-  health: (floor) => byCategory(floor, "Health", healthOf),
+  health(floor) {
+    const view = byCategory(floor, "Health", healthOf);
+    return { ...view, legend: (light) => [view.legend(light), troubleList(floor.pools, view.kindOf)] };
+  },
   power: (floor) =>
     byReading(floor, {
       title: "Share of a tray's full power",
