@@ -1,5 +1,6 @@
 """What can be told of agents before anything runs."""
 
+import runpy
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from myriad.validation import validate
 from myriad_toolkit import AgentBuilder, AppBuilder
 from myriad_toolkit.agents.spec import AgentSpec, agent_problems
 from myriad_toolkit.tools.spec import Tool
+from tests.manual import examples
 from tests.toolkit.tools import shop
 
 YAML = """
@@ -119,3 +121,10 @@ def test_problems_are_found_with_their_place(fields, place, problem):
 def test_a_tools_name_does_not_bring_the_rest_of_an_entry_of_that_name():
     tools = {name: named(name, "weather") for name in ("weather", "delete_all")}
     assert [*AgentSpec(model="m", tools="weather").chosen_from(tools)] == ["weather"]
+
+
+def test_the_manuals_examples(tmp_path, monkeypatch):
+    (tmp_path / "shop.py").write_text(examples("agents.md", "python")[0])
+    (tmp_path / "app.yaml").write_text(examples("agents.md", "yaml")[0])
+    monkeypatch.chdir(tmp_path)
+    assert runpy.run_path("shop.py")["desk"].build() == load_app(tmp_path)

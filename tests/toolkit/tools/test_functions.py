@@ -4,9 +4,13 @@ import asyncio
 import os
 
 import pytest
+import yaml
 
 from myriad.errors import DeadlineExceeded, InvalidInput, MyriadError, PermissionDenied, Unavailable
+from myriad.validation import validate
+from myriad_toolkit.tools.spec import ToolSpec
 from tests import plugins
+from tests.manual import examples
 from tests.servers import eventually
 from tests.toolkit.tools.boxes import has_ended, keep_secret, opened
 
@@ -201,3 +205,11 @@ def test_a_plug_in_needs_no_permission_and_sees_none_of_the_apps_files(tmp_path,
         pytest.raises(InvalidInput, match="Did you mean 'lister'"),
     ):
         box.discover()
+
+
+def test_the_manuals_examples(tmp_path):
+    entries = yaml.safe_load(examples("tools.md", "yaml")[0])["tools"]
+    assert validate(dict[str, ToolSpec], entries).keys() == entries.keys()
+    files = {"shop.py": examples("tools.md", "python")[0]}
+    with opened(tmp_path, files, shop=entries["shop"]) as box:
+        assert box.call("book_delivery", order=7, day="2027-01-01") == "Order 7 comes on Friday."
