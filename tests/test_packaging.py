@@ -108,15 +108,22 @@ def test_both_can_be_installed_together(server_wheel, sdk_wheel):
     assert set(SDK["project"]["dependencies"]) <= ceilings_apart
 
 
-def test_the_sdk_asks_for_all_that_it_imports_however_late():
+@pytest.mark.parametrize(
+    ("project", "root"), [(SERVER, ROOT), (SDK, ROOT / "sdk")], ids=["os", "sdk"]
+)
+def test_each_asks_for_all_that_it_imports_however_late(project, root):
+    packages = [
+        root / it for it in project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    ]
     imported = set()
-    for file in (ROOT / "sdk/myriad").rglob("*.py"):
+    for file in (file for package in packages for file in package.rglob("*.py")):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 imported.add((getattr(node, "module", None) or node.names[0].name).split(".")[0])
-    asked_for, providers = (
-        with_dependencies(SDK["project"]["dependencies"]),
-        packages_distributions(),
+    extras = project["project"].get("optional-dependencies", {})
+    asked_for = with_dependencies(
+        [*project["project"]["dependencies"], *extras.get("models", ()), *extras.get("apps", ())]
     )
-    for name in imported - sys.stdlib_module_names - {"myriad"}:
+    providers = packages_distributions()
+    for name in imported - sys.stdlib_module_names - {package.name for package in packages}:
         assert asked_for & set(map(canonicalize_name, providers[name])), name
