@@ -5,6 +5,9 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import psutil
@@ -39,6 +42,22 @@ def submit_s(client: Client) -> float:
     return time.perf_counter() - start
 
 
+@contextmanager
+def timed(home: Path, command: str, file: Path) -> Iterator[subprocess.Popen[bytes]]:
+    start, before = time.perf_counter(), os.times()
+    with subprocess.Popen(
+        [sys.executable, "-m", "myriad_ops", command, file],
+        env=os.environ | {"MYRIAD_HOME": str(home)},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ) as process:
+        yield process
+    assert process.returncode == 0
+    took_s, cpu_s = time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
+    report(f"myriad {command}, of {file.stat().st_size / 1e6:,.0f} MB", f"{took_s:.1f} s")
+    report("  its CPU time", f"{cpu_s:.1f} s")
+
+
 def backup(server: ChildServer, client: Client) -> None:
     work = server.home.jobs_folder / "work/job-0"
     work.mkdir()
@@ -47,19 +66,15 @@ def backup(server: ChildServer, client: Client) -> None:
             file.write(os.urandom(10**6))
         os.fsync(file.fileno())
     alone_s, beside_s = [submit_s(client) for _ in range(500)], []
-    start = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, "-m", "myriad_ops", "backup", server.home.root / "backup.zip"],
-        env=os.environ | {"MYRIAD_HOME": str(server.home.root)},
-        stdout=subprocess.DEVNULL,
-    ) as process:
+    file = server.home.root / "backup.zip"
+    with timed(server.home.root, "backup", file) as process:
         while process.poll() is None:
             beside_s.append(submit_s(client))
-    assert process.returncode == 0
-    report(f"a backup, with {CHECKPOINT_MB:,} MB of files", f"{time.perf_counter() - start:.1f} s")
     for when, times_s in (("before", alone_s), ("meanwhile", beside_s)):
         figures = (ms(percentile(times_s, share)) for share in (0.5, 0.99, 1))
         report(f"  a submission {when}: median, p99, slowest", ", ".join(figures))
+    with timed(server.home.root / "restored", "restore", file):
+        pass
 
 
 def main() -> None:

@@ -77,9 +77,10 @@ class _Backup:
             if base.suffix == ".db":
                 self._add_knowledge(base)
         # The admin's own files may well be links.
-        own = *_files_in(home.secrets_folder), *_files_in(home.systems_folder)
-        key = home.registry_folder / "secret.key"
-        for path in filter(Path.is_file, (home.token_file, key, *own)):
+        own = [home.token_file, home.registry_folder / "secret.key"]
+        for folder in (home.secrets_folder, home.systems_folder):
+            own += _files_in(folder, follow_links=True)
+        for path in filter(Path.is_file, own):
             with path.open("rb") as file:
                 self._writer.add(self._name(path), file)
         for log in _files_in(home.jobs_folder / "logs"):
@@ -142,10 +143,10 @@ class _Backup:
         return path.relative_to(self._home.root).as_posix()
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
+def _files_in(folder: Path, follow_links: bool = False) -> Iterator[Path]:
     def unless_gone(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError | NotADirectoryError):
             raise error
 
-    for parent, _, names in os.walk(folder, onerror=unless_gone):
+    for parent, _, names in os.walk(folder, onerror=unless_gone, followlinks=follow_links):
         yield from (Path(parent, name) for name in sorted(names))

@@ -105,6 +105,13 @@ def test_a_jobs_links_and_pipes_are_not_followed(home, empty, tmp_path):
     assert ["not UTF-8" in problem for problem in problems] == [True]
 
 
+def test_secrets_that_an_admin_has_linked_in_are_saved(home, empty, tmp_path):
+    (home.secrets_folder / "speech").symlink_to(write(tmp_path / "vault/KEY", "k").parent)
+    back_up(home, tmp_path / "backup.zip")
+    restore(empty, tmp_path / "backup.zip")
+    assert contents(empty.secrets_folder / "speech") == {"KEY": b"k"}
+
+
 def test_what_the_server_deletes_around_the_snapshot_is_still_whole(home, empty, monkeypatch):
     take, (old,) = backup.snapshot, home.registry_folder.glob("blobs/[0-9a-f]*")
     brief = iter(["brief", "briefer"])
