@@ -8,6 +8,7 @@ from myriad.specs.cluster import HoldSpec
 from myriad.units import counted
 from myriad_kernel.chipset import blocks_touched, union
 from myriad_kernel.decisions import Replace, Start
+from myriad_kernel.host import LOCAL_NODE
 from myriad_kernel.lost_time import charge, lost_time
 from myriad_kernel.pace import Pace
 from myriad_kernel.records import (
@@ -56,7 +57,8 @@ class Lifecycle:
         self._launch(job, start.gangs, start.nodes, ready_s, now_s)
         chips = counted(job.spec.chips * job.spec.gangs, "chip")
         pools = " and ".join(share.pool for share in start.gangs[0])
-        self.record(job, EventType.STARTED, f"Attempt {job.attempts} on {chips} of {pools}.", now_s)
+        message = f"Attempt {job.attempts} on {chips} of {pools}{_working_on(start.nodes)}."
+        self.record(job, EventType.STARTED, message, now_s)
 
     def replace(self, change: Replace, now_s: float) -> None:
         """A simulated job that was still running checkpoints first, and so loses no work."""
@@ -85,7 +87,7 @@ class Lifecycle:
         lease = Lease(self.state.counters.epoch, gang, now_s, nodes=nodes)
         job.running.leases += (lease,)
         self._open(job, lease, now_s)
-        self._resized(job, "Gained a replica.", now_s)
+        self._resized(job, f"Gained a replica{_working_on(nodes)}.", now_s)
 
     def shrink(self, job: JobRecord, leases: Sequence[Lease], reason: str, now_s: float) -> None:
         """Their chips stay leased until the trays confirm."""
@@ -281,3 +283,8 @@ class Lifecycle:
         job.running.halted_s = None
         self.orders += [StopRun(lease.epoch) for lease in job.open_leases]
         self.traffic_changed |= job.running.traffic is not None
+
+
+def _working_on(nodes: Sequence[str]) -> str:
+    names = [name for name in dict.fromkeys(nodes) if name != LOCAL_NODE]
+    return f", working on node{'s' * (len(names) > 1)} {', '.join(names)}" if names else ""

@@ -16,8 +16,8 @@ from myriad.errors import InvalidInput, Unavailable
 from myriad_kernel.trays.embedded_ray import QUIET_RAY
 
 _CONNECT_WALL_S = 5.0
-# With its defaults, Ray takes twenty minutes to give up on a port that is not Ray's.
-_IMPATIENCE = {"RAY_NUM_REDIS_GET_RETRIES": "2", "RAY_gcs_server_request_timeout_seconds": "20"}
+# Ray's own twenty tries take minutes to give up on a port that is not Ray's.
+_CONNECT_TRIES = "2"
 
 
 def namespace_of(folder: Path) -> str:
@@ -37,7 +37,7 @@ def joined_ray(address: str, namespace: str) -> Iterator[None]:
     _require_listener(address)
     _require_local_node(address)
     os.environ.update(QUIET_RAY)
-    os.environ.update(_IMPATIENCE | dict(os.environ))
+    os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", _CONNECT_TRIES)
     import ray
 
     try:

@@ -25,7 +25,7 @@ def leave(address: str, ray_folder: Path) -> Removed:
         try:
             sizes_bytes = asyncio.run(_empty_nodes(roster))
         except NodeLost as error:
-            raise Unavailable(f"Meanwhile {error}. Run this again.") from None
+            raise Unavailable(f"Not all is gone, since {error}. Run this again.") from None
     return Removed(actors, len(sizes_bytes), sum(sizes_bytes))
 
 

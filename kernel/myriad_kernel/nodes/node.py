@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -14,9 +15,14 @@ from myriad_kernel.host import Resources
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
+# On a Ray node, each call in progress takes a process.
+_MOST_CALLS_AT_ONCE = 8
+# Calls wait for processes to end, which must not hold up the threads that serve users.
+_LOCAL_CALLS = ThreadPoolExecutor(32, "node")
+
 
 class NodeLost(Exception):
-    """A node died, or left its Ray cluster."""
+    """A node has died, or cannot keep a process alive. Like a lost worker, it may pass."""
 
 
 @dataclass(eq=False)
@@ -29,6 +35,9 @@ class Node:
     ray_id: str | None = None
     folder: Path | None = None
     _sending: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
+    _calls: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(_MOST_CALLS_AT_ONCE)
+    )
 
     @property
     def placement(self) -> dict[str, Any]:
@@ -45,16 +54,19 @@ class Node:
     async def call(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """Run a function on the machine. Ray may repeat it, if its process dies."""
         if self.ray_id is None:
-            return await asyncio.to_thread(function, *arguments)
+            return await asyncio.get_running_loop().run_in_executor(
+                _LOCAL_CALLS, function, *arguments
+            )
         import ray
 
         try:
-            answer: T = await _task().options(**self.placement).remote(function, *arguments)
+            async with self._calls:
+                answer: T = await _task().options(**self.placement).remote(function, *arguments)
         except ray.exceptions.RayTaskError as error:
             cause = getattr(error.cause, "strerror", None) or str(error.cause).splitlines()[-1]
             raise MyriadError(f"Node {self.name} failed: {cause}.", "NODE_FAILED") from None
         except ray.exceptions.RayError:
-            raise NodeLost(f"node {self.name} was lost") from None
+            raise NodeLost(f"node {self.name} did not answer") from None
         return answer
 
 

@@ -47,9 +47,6 @@ class Roster:
     def capacity(self) -> Room:
         return Room({node.name: node.capacity for node in self.working})
 
-    async def start(self) -> None:
-        """Return once every node has joined or been refused."""
-
     async def watch(self) -> None:
         """Follow the nodes as they come and go."""
 
@@ -79,6 +76,7 @@ class ClusterRoster(Roster):
         self._problem = ""
 
     async def start(self) -> None:
+        """Return once every node has joined or been refused."""
         await self.refresh()
         await asyncio.gather(*map(self._greet, self._alive))
         if not self.nodes:

@@ -94,7 +94,8 @@ class TrayLink:
         self.node = node
         self._dismiss()
 
-    def lose(self, cause: str) -> None:
+    def lose(self, cause: str, detail: str = "") -> None:
+        log.warning("tray_actor_lost", trays=self.label, cause=cause, detail=detail[:2000])
         self._dismiss()  # Its chips may be leased again only once it cannot run.
         self._outbox, self._needs_briefing, self.is_down = [], True, True
         self._report(self, TraysDown(self.chips, self.heard_s, cause))
@@ -127,9 +128,9 @@ class TrayLink:
             await self._converse(event)
         except (ray.exceptions.RayError, TimeoutError) as error:
             await self._roster.refresh()
-            how = "fell silent" if isinstance(error, TimeoutError) else "died"
-            log.warning("tray_actor_lost", trays=self.label, how=how, detail=str(error)[:2000])
-            self.lose(f"the actor for {self.label} {how}")
+            if self._actor:  # Otherwise it has just been lost along with its node.
+                how = "fell silent" if isinstance(error, TimeoutError) else "died"
+                self.lose(f"the actor for {self.label} {how}", str(error))
 
     async def _converse(self, event: str) -> None:
         heartbeat = await self._exchange()

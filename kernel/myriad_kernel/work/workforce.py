@@ -31,6 +31,7 @@ class Workforce:
         # The workers that the last server left, by their epoch, until their shifts begin.
         self.adopted: dict[int, list[Actor]] = {}
         self._shifts: dict[int, Shift] = {}
+        self._is_closed = False
         self._tidying: dict[str, asyncio.Task[None]] = {}
 
     async def adopt(self, state: ClusterState) -> None:
@@ -63,6 +64,8 @@ class Workforce:
 
     def follow(self, state: ClusterState, changed: Iterable[JobRecord], hooks: ShiftHooks) -> None:
         """End the shifts whose leases no longer work, and begin those of the changed jobs."""
+        if self._is_closed:
+            return
         for epoch, shift in self._shifts.items():
             if job := state.working_under(epoch):
                 assert isinstance(job.spec, RealJobSpec)
@@ -96,6 +99,7 @@ class Workforce:
         return sum(shift.is_ready for shift in self._shifts_of(job)) if job.is_real else 0
 
     async def close(self) -> None:
+        self._is_closed = True
         for shift in self._shifts.values():
             if self.roster.outlives_server and not shift.is_ending:
                 shift.leave_running()

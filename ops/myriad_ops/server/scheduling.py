@@ -43,16 +43,21 @@ def started_processes(settings: Settings) -> Iterator[Processes]:
             stack.enter_context(closing(ProcessSolver(f"myriad_modelbuilder.{preload}")))
             for preload in ("scheduling.demand", "placement.spanning")
         )
-        folder = settings.home.ray_folder
-        if settings.ray_address is None:
-            stack.enter_context(embedded_ray(folder, settings.capacity.milligpus // 1000))
-            roster = Roster.embedded(settings.capacity)
-        else:
-            limits = NodeLimits(settings.cpus, settings.memory_bytes, settings.node_cache_bytes)
-            roster = ClusterRoster(namespace_of(folder), limits)
-            stack.enter_context(joined_ray(settings.ray_address, roster.namespace))
-            asyncio.run(roster.start())
-        yield Processes(searcher, solver, roster)
+        yield Processes(searcher, solver, stack.enter_context(_nodes(settings)))
+
+
+@contextmanager
+def _nodes(settings: Settings) -> Iterator[Roster]:
+    folder = settings.home.ray_folder
+    if settings.ray_address is None:
+        with embedded_ray(folder, settings.capacity.milligpus // 1000):
+            yield Roster.embedded(settings.capacity)
+        return
+    limits = NodeLimits(settings.cpus, settings.memory_bytes, settings.node_cache_bytes)
+    roster = ClusterRoster(namespace_of(folder), limits)
+    with joined_ray(settings.ray_address, roster.namespace):
+        asyncio.run(roster.start())
+        yield roster
 
 
 class Scheduling(Part):
@@ -99,3 +104,4 @@ class Scheduling(Part):
     async def close(self) -> None:
         self.controller.turn()
         await self.controller.workforce.close()
+        self.controller.turn()  # For work that was just ending.

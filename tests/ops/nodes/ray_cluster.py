@@ -1,4 +1,4 @@
-"""A Ray cluster of several nodes on loopback. It runs in a process of its own, as a user's would."""
+"""A Ray cluster of several nodes on loopback, kept by a process of its own."""
 
 import json
 import os
