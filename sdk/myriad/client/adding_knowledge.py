@@ -11,7 +11,7 @@ from typing import Any
 from myriad.client import knowledge_calls as calls
 from myriad.client.bridge import Sender
 from myriad.client.ensuring import Served
-from myriad.client.local_documents import LocalDocuments
+from myriad.client.local_documents import LocalDocuments, renamed
 from myriad.client.versions import Source
 from myriad.errors import InvalidInput, MyriadError, NotFound, Overloaded
 from myriad.knowledge import (
@@ -48,6 +48,7 @@ class Adding:
         self._step = steps or (lambda *_: None)
         self._outcomes: dict[str, list[str]] = {"added": [], "updated": [], "unchanged": []}
         self._skipped: list[Skipped] = []
+        self._digests: set[str] = set()
         self._embedded, self._notice = 0, ""
 
     def run(
@@ -66,7 +67,7 @@ class Adding:
         name = self._start_embedder(embedder, before) if vectors else None
         self._send(files, {each.source: each for each in stored})
         # Only now, so that a file which was renamed has found its vectors.
-        gone = [source for source in gone if source not in files]
+        gone = sorted({*gone, *renamed(stored, self._digests)} - files.keys())
         removed = calls.delete_documents(self._sender, self._base, self._tenant, gone)
         base = self._sender.send(calls.get(self._base, self._tenant))
         if name and base.passages:
@@ -125,7 +126,9 @@ class Adding:
         if document.problem:
             kept = " Its earlier version stays." if document.passages else ""
             self._skipped.append(Skipped(source=document.source, problem=document.problem + kept))
-        elif not former or not former.passages:
+            return
+        self._digests.add(document.digest)
+        if not former or not former.passages:
             self._outcomes["added"].append(document.source)
         else:
             is_same = former.digest == document.digest

@@ -33,7 +33,7 @@ class Knowledge:
 
         `embedder` is a name, a folder or a hub id, and is served if need be. By default it is the
         base's own, or else all-MiniLM-L6-v2 if that needs no download. Files that have vanished
-        from the folders are removed, and with `prune` so is all else that `paths` do not hold.
+        from the folders, or were renamed, are removed. So is all else, with `prune`.
         `progress` is told of a model's upload, and `steps` of `(action, done, total)`.
         """
         adding = Adding(self._transport, base, tenant, progress, steps)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
@@ -83,6 +83,11 @@ class LocalDocuments:
                 )
 
 
+def renamed(stored: Sequence[Document], digests: Container[str]) -> list[str]:
+    """The sources whose files are no more, and whose content has come under another name."""
+    return [each.source for each in stored if each.digest in digests and _is_gone(each.origin)]
+
+
 def _names(path: Path, parts: int) -> Iterator[str]:
     for count in range(parts, len(path.parts)):
         yield _name(path.parts[-count:])
@@ -95,6 +100,8 @@ def _name(parts: Sequence[str]) -> str:
 
 def _is_gone(origin: str) -> bool:
     """A file that merely cannot be reached, as for want of permission, is not gone."""
+    if not origin.startswith(_FILE_URI):
+        return False
     try:
         os.lstat(unquote_to_bytes(origin.removeprefix(_FILE_URI)))
     except (FileNotFoundError, NotADirectoryError, ValueError):

@@ -56,6 +56,25 @@ def word(*blocks):
     return saved.getvalue()
 
 
+def with_note(content, kind, text):
+    """With a footnote or an endnote on the first paragraph, which python-docx cannot add itself."""
+    import docx
+    from docx.opc.packuri import PackURI
+    from docx.opc.part import Part
+    from docx.oxml import parse_xml
+    from docx.oxml.ns import nsdecls, nsmap
+
+    document, w = docx.Document(io.BytesIO(content)), nsdecls("w")
+    note = f'<w:{kind} w:id="2"><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:{kind}>'
+    notes = f"<w:{kind}s {w}>{note}</w:{kind}s>".encode()
+    form = f"application/vnd.openxmlformats-officedocument.wordprocessingml.{kind}s+xml"
+    part = Part(PackURI(f"/word/{kind}s.xml"), form, notes, document.part.package)
+    document.part.relate_to(part, f"{nsmap['r']}/{kind}s")
+    document.paragraphs[0].add_run()._r.append(parse_xml(f'<w:{kind}Reference {w} w:id="2"/>'))
+    document.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
 def rezipped(archive, name, change):
     with (
         zipfile.ZipFile(io.BytesIO(archive)) as old,

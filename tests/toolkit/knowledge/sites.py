@@ -92,6 +92,7 @@ def running(folder, limits=None):
             await tenancy.rights(tenant.name).client.close()
         await server.stop()
         background.cancel()
+        await asyncio.wait([background])
 
     thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
     thread.start()

@@ -108,6 +108,17 @@ def test_a_moved_folder_takes_its_old_place(knowledge, tmp_path):
     assert knowledge.add("kb", docs, vectors=False).removed == ["docs/a.md"]
 
 
+def test_a_renamed_folder_or_file_leaves_no_twin_but_a_copy_does(knowledge, tmp_path):
+    write(tmp_path, {"docs/a.md": "one", "b.md": "two", "c.md": "three"})
+    knowledge.add("kb", tmp_path.iterdir(), embedder="bag")
+    (tmp_path / "docs").rename(tmp_path / "manuals")
+    (tmp_path / "b.md").rename(tmp_path / "d.md")
+    shutil.copy(tmp_path / "c.md", tmp_path / "e.md")
+    again = knowledge.add("kb", [tmp_path / name for name in ("manuals", "d.md", "e.md")])
+    assert (again.removed, again.embedded) == (["b.md", "docs/a.md"], 0)
+    assert sources(knowledge) == ["c.md", "d.md", "e.md", "manuals/a.md"]
+
+
 def test_pruning_and_removing(knowledge, tmp_path):
     write(tmp_path, {"a/1.md": "one", "ab/2.md": "two", "ab/3.md": "three", "c/4.md": "four"})
     (tmp_path / "empty").mkdir()
@@ -137,7 +148,8 @@ def test_many_documents_large_ones_and_odd_names(site, knowledge, tmp_path):
     files |= {"large.html": f"<!-- {'x' * 5_000_000} -->needle", "a\n\udcff%20.md": "odd"}
     docs = write(tmp_path / "docs", files)
     assert len(knowledge.add("kb", docs, vectors=False).added) == 212
-    assert found(knowledge, "needle odd") == ["docs/a\ufffd\ufffd%20.md", "docs/large.html"]
+    assert found(knowledge, "odd") == ["docs/a\ufffd\ufffd%20.md"]
+    assert found(knowledge, "needle") == ["docs/large.html"]
     assert not list(site.folder.glob("uploads/*/*"))
     assert len(knowledge.add("kb", docs, vectors=False).unchanged) == 212
     for path in docs.iterdir():

@@ -6,7 +6,7 @@ import pytest
 from myriad.files.text import decode_text, open_lines
 from myriad_toolkit.knowledge.indexing import passages_of
 from myriad_toolkit.knowledge.sections import Unreadable
-from tests.toolkit.knowledge.documents import pdf, rezipped, word
+from tests.toolkit.knowledge.documents import pdf, rezipped, with_note, word
 
 CHINESE = "# 退款政策\n\n顾客在收到商品 7 天内可以申请退款。\n"
 BODY = "word/document.xml"
@@ -43,8 +43,8 @@ def test_html_gives_what_a_reader_sees():
 
 @pytest.mark.parametrize("password", [None, ""])
 def test_a_pdf_is_read_by_pages_unless_it_needs_a_password(password):
-    content = pdf("A broken super-\nnode", None, "The end", password=password)
-    assert read("a.pdf", content) == [("page 1", "A broken supernode"), ("page 3", "The end")]
+    content = pdf("Two\nlines", None, "The end", password=password)
+    assert read("a.pdf", content) == [("page 1", "Two\nlines"), ("page 3", "The end")]
 
 
 def test_word_gives_headings_tables_and_tracked_insertions():
@@ -55,6 +55,12 @@ def test_word_gives_headings_tables_and_tracked_insertions():
         ("Prices", "Prices\n\nNew\n\nSize | Fee\n大号 | 9"),
         ("Prices > Tax", "Tax\n\nNone."),
     ]
+
+
+@pytest.mark.parametrize("kind", ["footnote", "endnote"])
+def test_a_note_in_word_stays_with_its_sentence(kind):
+    content = with_note(word("Take the train.", "Or walk."), kind, "Taxis need approval.")
+    assert read("a.docx", content) == [("", "Take the train. [Taxis need approval.]\n\nOr walk.")]
 
 
 @pytest.mark.parametrize("separator", ",;\t|")

@@ -15,7 +15,7 @@ from tests.toolkit.knowledge.documents import write
 FILES = {
     "cars.md": "A car needs its tyres checked.",
     "money.md": "We refund payments at the Café within 7 days. Error E4012 means a late claim.",
-    "desk.md": "The IT desk is upstairs.",
+    "desk.md": "The IT desk is up-\nstairs, and is self-\nservice.",
     "hamlet.txt": "To be or not to be",
     "tuikuan.md": "顾客可以申请退\n款。使用GPU训练需要配额。",
     "decoy.md": "退出。款式。退回。款项。",
@@ -40,7 +40,7 @@ def test_keywords_in_english_and_chinese(knowledge, docs, embedder):
         "tuikuan.md": ["退款", "额", "GPU 配额", "gpu训练", "请问如何申请退款？"],
     }
     if not embedder:
-        expected |= {"desk.md": ["where is IT"], "cars.md": ["checking"]}
+        expected |= {"desk.md": ["where is IT", "upstairs", "service"], "cars.md": ["checking"]}
         expected["money.md"] += ["cafe", "money"]
     for source, queries in expected.items():
         assert {query: best(knowledge, query) for query in queries} == dict.fromkeys(

@@ -69,8 +69,8 @@ class Indexer:
 
     def _dismiss(self) -> None:
         """The process ends as soon as its input does, which also happens if the server dies."""
-        if self._process and self._process.stdin:
-            self._process.stdin.transport.abort()
+        if self._process and (pipe := self._process.stdin) and not pipe.is_closing():
+            pipe.transport.abort()
         self._process = None
 
     async def _started(self) -> Process:

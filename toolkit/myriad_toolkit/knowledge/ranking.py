@@ -36,9 +36,12 @@ class Ranking:
 
 
 def rank(
-    blocks: Iterable[Block], query: Query, vectors_of: Callable[[list[int]], bytes]
+    blocks: Iterable[Block], query: Query, vectors_of: Callable[[list[int]], bytes] | None = None
 ) -> Ranking:
-    """Takes the blocks one at a time, so that they need not all fit in memory."""
+    """Takes the blocks one at a time, so that they need not all fit in memory.
+
+    Feedback needs `vectors_of`, which gives the vectors of some passages by their ids.
+    """
     keywords, block_ids, similar = _Keywords(query.weights), [], []
     for block in blocks:
         block_ids.append(block.ids)
@@ -53,7 +56,7 @@ def rank(
     best = _best(scores, 0.0, MOST_RESULTS)
     ids, scores = np.concatenate(block_ids)[best], scores[best]
     lacking = 0 if similarities is None else int(np.isneginf(similarities).sum())
-    if similarities is not None and not lacking and len(best) > _TRUSTED:
+    if vectors_of and similar and not lacking and len(best) > _TRUSTED:
         vectors = np.frombuffer(vectors_of(ids.tolist()), "<f4").reshape(len(ids), -1)
         scores = _with_feedback(scores, by_keywords[best], vectors, query)
     order = np.argsort(-scores, kind="stable")

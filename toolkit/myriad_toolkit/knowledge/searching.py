@@ -31,7 +31,8 @@ class Searcher:
         embedder = await base.read(BaseFile.embedder)
         if not any(map(str.isalnum, text)):
             return Passages()
-        vector, notice = None, f"{_KEYWORDS_ONLY} {base.name} has no vectors."
+        vector = None
+        notice = f"{_KEYWORDS_ONLY} {base.name} has no vectors. An add with --embedder makes them."
         if embedder:
             try:
                 vector, notice = await self._vectors.of_query(base.tenant, embedder, text), ""

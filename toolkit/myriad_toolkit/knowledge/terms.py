@@ -23,6 +23,7 @@ _HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 _UNSPACED = f"{_HAN}\u0e00-\u0e7f\u3041-\u30fa\u30fc\uac00-\ud7a3"
 _RUN = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
 _WRAPPED = re.compile(rf"(?<=[{_UNSPACED}])[ \t]*\n[ \t]*(?=[{_UNSPACED}])")
+_HYPHENATED = re.compile(r"\b([^\W_]{1,40})-[ \t]?\n([^\W_]+)")
 _INVISIBLE = re.compile("[\u0300-\u036f\xad\u200b-\u200d\ufeff]")
 _CHINESE = re.compile(f"[{_HAN}]")
 # A character alone says much less than the word that it is in.
@@ -41,6 +42,8 @@ _FUNCTION_WORDS = frozenset(
 
 
 def postings(text: str) -> bytes:
+    # Nothing tells "self-service" from "hand-book" at a line's end, so both readings count.
+    text += "".join(f" {start}{end}" for start, end in _HYPHENATED.findall(text))
     counts = Counter(_key(term) for term, _ in _terms(text))
     return b"".join(POSTING.pack(key, min(count, 0xFFFF)) for key, count in counts.items())
 

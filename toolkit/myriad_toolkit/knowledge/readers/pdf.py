@@ -1,7 +1,6 @@
 """PDF, by its pages."""
 
 import io
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -11,8 +10,8 @@ from myriad_toolkit.knowledge.sections import Section, Unreadable
 if TYPE_CHECKING:
     from pypdf import PageObject
 
-_LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
-_HYPHENATED = re.compile(r"(?<=[a-z])-\n(?=[a-z])")
+# Ligatures, and the bullet of the Symbol font, which Word and LibreOffice put before list items.
+_GLYPHS = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "\uf0b7": "•"})
 
 
 def read(content: bytes) -> Iterator[Section]:
@@ -27,7 +26,7 @@ def read(content: bytes) -> Iterator[Section]:
         raise Unreadable("Encrypted. Save a copy that has no password.")
     has_text = False
     for number, page in enumerate(reader.pages, 1):
-        if text := _HYPHENATED.sub("", page.extract_text().translate(_LIGATURES)).strip():
+        if text := page.extract_text().translate(_GLYPHS).strip():
             has_text = True
             yield Section(f"page {number}", text)
     if not has_text and any(map(_has_pictures, reader.pages)):

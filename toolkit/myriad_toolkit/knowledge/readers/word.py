@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from myriad.units import format_bytes
@@ -26,6 +26,7 @@ def read(content: bytes) -> Iterator[Section]:
     document = docx.Document(io.BytesIO(content))
     levels = {style.style_id: _level(style) for style in document.styles}
     body = document.element.body
+    _inline_notes(body, document.part.rels.values())
     for twin in list(body.iter(_FALLBACK)):
         twin.getparent().remove(twin)
     if not _text(body) and any(True for _ in body.iter(f"{_W}drawing", f"{_W}pict")):
@@ -43,6 +44,18 @@ def _check_container(content: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(part.file_size for part in archive.infolist()) > _UNPACKED_BYTES:
             raise Unreadable(f"Unpacks to more than the limit of {format_bytes(_UNPACKED_BYTES)}.")
+
+
+def _inline_notes(body: Any, relationships: Iterable[Any]) -> None:
+    """Each footnote and endnote goes in brackets at its mark, and so stays with its sentence."""
+    from docx.oxml import parse_xml
+
+    for related in relationships:
+        if (kind := related.reltype.rpartition("/")[2]) in ("footnotes", "endnotes"):
+            notes = {note.get(f"{_W}id"): note for note in parse_xml(related.target_part.blob)}
+            for mark in list(body.iter(f"{_W}{kind[:-1]}Reference")):
+                if (note := notes.pop(mark.get(f"{_W}id"), None)) is not None:
+                    mark.tag, mark.text = f"{_W}t", f" [{_text(note)}]"
 
 
 def _level(style: Any) -> int | None:
