@@ -9,7 +9,7 @@ pytest.register_assert_rewrite("tests.invariants")
 
 
 # Their fixtures take long to build, so each of these folders stays in one process.
-_KEPT_TOGETHER = {"engine", "tuning"}
+_KEPT_TOGETHER = {"console", "engine", "tuning"}
 
 
 @pytest.hookimpl(tryfirst=True)

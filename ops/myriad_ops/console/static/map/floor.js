@@ -43,7 +43,7 @@ export class Floor {
       const { pool } = grid;
       const parts = Object.assign(this.#canvases.get(pool.name), { grid });
       const size = `${counted(pool.chips, "chip")} in ${counted(pool.cabinets.length, "cabinet")}`;
-      update(parts.heading, h("b", pool.name), h("span", `${pool.system} · ${pool.note ?? size}`));
+      update(parts.heading, h("b", pool.name), " ", h("span", `${pool.system} · ${pool.note ?? size}`));
       parts.canvas.ariaLabel = `Map of ${pool.name}.${this.onChoose ? " The arrow keys choose a tray." : ""}`;
       paint(parts.canvas, grid, view, isLit);
       outline(parts.choice, found?.pool === pool && grid.boxOf(found.tray));

@@ -1,0 +1,60 @@
+"""A tab with the console in it, as tests read and work it."""
+
+from playwright.sync_api import expect
+
+from tests.servers import MIXED, eventually
+
+CLUSTER = MIXED | {"allow_commands": ["default"]}
+MARKUP = "<img src=x onerror=alert(1)><b>&amp;"
+
+expect.set_options(timeout=120_000)
+
+
+class Tab:
+    def __init__(self, page, root):
+        self.page, self.root = page, root
+
+    def sign_in(self, token):
+        self.page.goto(f"{self.root}/#token={token}")
+        self.page.get_by_role("navigation", name="Sections").wait_for()
+
+    def go(self, place):
+        """Returns once the page has replaced the one before, and has all its data."""
+        self.page.evaluate(
+            """(hash) => location.hash === hash || new Promise((shown) => {
+                addEventListener("hashchange", () => shown(), { once: true });
+                location.hash = hash;
+            })""",
+            f"#/{place}",
+        )
+        expect(self.page.locator(".loading, [aria-busy=true]")).to_have_count(0)
+        return self
+
+    def card(self, title):
+        return self.page.get_by_role("region", name=title, exact=True)
+
+    def tile(self, label):
+        return self.page.get_by_role("group", name=label, exact=True).locator("b")
+
+    def row(self, text):
+        return self.page.get_by_role("row").filter(has_text=text)
+
+    def legend(self, label):
+        """The figure beside an entry of the map's legend."""
+        name = self.page.get_by_text(label, exact=True)
+        return self.page.locator(".side li").filter(has=name).locator("b")
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def confirm(self, verb):
+        self.page.get_by_role("dialog").get_by_role("button", name=verb, exact=True).click()
+
+    def shows(self, text):
+        expect(self.page.get_by_role("main")).to_contain_text(text)
+
+
+def running(client, spec):
+    job = client.submit(spec)
+    eventually(lambda: client.job(job.id).state == "running")
+    return client.job(job.id)

@@ -1,0 +1,95 @@
+import pytest
+from playwright.sync_api import expect
+
+from myriad_toolkit import AgentBuilder
+from tests.apps import app, ask, scripted_model
+from tests.ops.console.tabs import MARKUP
+
+ACCOUNT = 2**63 + 1
+PAYING = {
+    "each": {"type": "map", "over": ["a", "b"], "blocks": {"said": ask("{{ item }}")}},
+    "aside": {"type": "template", "template": "never", "when": "account == 0"},
+    "draft": ask(),
+    "check": {"type": "approval", "question": "Pay?", "details": ["{{ account }}", "{{ draft }}"]},
+    "paid": {"type": "template", "template": "Paid, {{ check.comment }}"},
+}
+
+
+@pytest.fixture
+def model(admin):
+    with scripted_model() as started:
+        started.register(admin)
+        yield started
+        for each in admin.apps.list():
+            admin.apps.remove(each.name)
+
+
+def test_a_run_is_traced_and_approved_with_all_that_it_asks_in_view(admin, model, visit):
+    admin.apps.deploy(app("pay", {"inputs": {"text": "string", "account": "integer"}}, **PAYING))
+    run = admin.apps.run("pay", text=MARKUP, account=ACCOUNT)
+    tab = visit("apps")
+    tab.row(MARKUP).get_by_role("link", name=run.id).click()
+
+    asked = tab.card("check waits for a person")
+    expect(asked).to_contain_text(f"You said: {MARKUP}")
+    expect(asked).to_contain_text(str(ACCOUNT))
+    expect(tab.card("Input")).to_contain_text(MARKUP)
+    graph = tab.card("Workflow")
+    drawn = {"succeeded": ["each", "said", "draft"], "skipped": ["aside"], "waiting": ["check"]}
+    for state, names in (drawn | {"unreached": ["paid"]}).items():
+        expect(graph.locator(f".block.{state} b")).to_have_text(names)
+    expect(graph.locator("path")).to_have_count(3)
+    steps = tab.card("Trace").locator("summary b")
+    expect(steps).to_have_text(["aside", "each", "0/said", "1/said", "draft", "check"])
+    steps.nth(3).click()
+    expect(tab.card("Trace").get_by_text("You said: b", exact=True)).to_be_visible()
+
+    tab.press("Approve")
+    tab.page.get_by_label("Comment").fill("gladly")
+    tab.confirm("Approve")
+    expect(tab.card("Output")).to_contain_text("Paid, gladly")
+    expect(tab.tile("Tokens")).to_have_text("21")
+
+
+def test_an_agents_trace_has_its_turns(admin, model, visit):
+    admin.apps.deploy(AgentBuilder("clerk", "scripted").instructions("Be kind."))
+    tab = visit(f"apps/clerk/{admin.apps.run('clerk', text='Hello').id}")
+    expect(tab.card("Workflow").locator(".block.succeeded")).to_contain_text("agent")
+    expect(tab.card("Trace").locator("summary b")).to_have_text(["answer", "1-clerk"])
+
+
+def test_an_earlier_version_is_drawn_and_made_live(admin, model, visit):
+    admin.apps.deploy(app("notes", first=ask()))
+    admin.apps.deploy(app("notes", {"description": MARKUP}, second=ask()))
+    tab = visit("apps/notes")
+    tab.shows(MARKUP)
+    tab.page.get_by_role("link", name="Version 1").click()
+    expect(tab.card("Workflow").locator("b")).to_have_text(["first"])
+    tab.press("Make live")
+    tab.confirm("Make it live")
+    expect(tab.row("Version 1")).to_contain_text("Live")
+    assert admin.apps.get("notes").version == 1
+
+
+def test_endpoints_routes_and_their_tokens(admin, model, visit):
+    admin.routes.apply({"name": "helper", "models": [{"name": "scripted", "call_price": 2}]})
+    admin.chat("helper", "Hello")
+    tab = visit("models")
+    tab.row("helper").get_by_role("link", name="Route").click()
+    expect(tab.card("helper").get_by_role("cell").last).to_have_text("$2.00")
+    tab.go("usage")
+    expect(tab.row("helper").get_by_role("cell")).to_have_text(["default", "helper", "1", "5", "2"])
+    admin.routes.remove("helper")
+
+
+def test_documents_are_listed_and_searched(admin, visit, tmp_path):
+    (tmp_path / "leave.txt").write_text(f"Staff get thirty days of leave. {MARKUP}")
+    (tmp_path / "broken.pdf").write_text("No PDF")
+    admin.knowledge.add("staff", tmp_path, vectors=False)
+    tab = visit("knowledge")
+    tab.page.get_by_role("link", name="staff").click()
+    expect(tab.row("broken.pdf")).to_contain_text("Skipped")
+    tab.page.get_by_label("Question").fill("How much leave?")
+    tab.press("Search")
+    expect(tab.card("Search")).to_contain_text(f"thirty days of leave. {MARKUP}")
+    admin.knowledge.remove("staff")

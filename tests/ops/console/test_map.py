@@ -1,0 +1,87 @@
+import random
+import re
+
+from playwright.sync_api import expect
+
+from myriad_ops.console.floor import edges
+from tests.ops.console.tabs import CLUSTER, running
+from tests.servers import gang
+
+_COLOUR_UNDER_CHOICE = """() => {
+    const box = document.querySelector(".outline.chosen:not([hidden])");
+    const context = box.parentElement.querySelector("canvas").getContext("2d");
+    return [...context.getImageData(box.offsetLeft + 1, box.offsetTop, 1, 1).data];
+}"""
+
+
+def test_sets_of_chips_survive_their_way_to_the_page():
+    draw = random.Random(0)
+    for chips in (0, 1, 2**64 - 1, *(draw.getrandbits(draw.randrange(200)) for _ in range(200))):
+        found = edges(chips)
+        runs = zip(found[::2], found[1::2], strict=True)
+        assert sum((1 << stop) - (1 << start) for start, stop in runs) == chips
+
+
+def test_the_map_follows_jobs_and_faults_in_every_view(admin, visit):
+    tab = visit()
+    expect(tab.legend("Free")).to_have_text("192")
+    expect(tab.card("Cabinets and trays")).to_contain_text("Simulated")
+
+    running(admin, gang(16, name="detector", tenant="vision", pool="hopper"))
+    admin.inject_fault({"target": "kunlun/tray-17/card-2"})
+    expect(tab.legend("detector")).to_have_text("16")
+    expect(tab.tile("Jobs running")).to_have_text("1")
+    expect(tab.card("Active alarms")).to_contain_text("kunlun/tray-17/card-2")
+
+    tab.press("Tenant")
+    expect(tab.legend("vision")).to_have_text("16")
+    tab.press("Health")
+    expect(tab.legend("Down")).to_have_text("4")
+    expect(tab.legend("kunlun/cabinet-1")).to_have_text("4")
+    tab.press("Power")
+    expect(tab.legend("All pools")).to_have_text(re.compile(r"[\d.]+ kW"))
+    tab.press("Temperature")
+    expect(tab.legend("hopper")).to_have_text(re.compile(r"\d+ °C"))
+    assert tab.page.url.endswith("by=temperature")
+
+    tab.go("alarms").row("fell off the bus").get_by_role("link", name="Diagnose").click()
+    expect(tab.card("Diagnosis of kunlun/tray-17")).to_contain_text("reseat the card")
+    admin.repair("kunlun")
+    tab.shows("No alarms")
+    tab.go("alarms?view=log").shows("Cleared")
+
+
+def test_holds_are_listed_and_drawn(admin, visit):
+    hold = admin.create_hold({"targets": ["kunlun/cabinet-1"], "note": "firmware"})
+    tab = visit("?by=health")
+    expect(tab.legend("Held by an admin")).to_have_text("64")
+    expect(tab.go("alarms?view=holds").row("firmware")).to_contain_text("When it is lifted")
+    admin.delete_hold(hold.id)
+
+
+def test_any_tray_of_30720_chips_can_be_chosen_by_keyboard_and_pointer(admin, visit):
+    pools = [CLUSTER["pools"][0] | {"chips": 30_720}]
+    admin.apply_cluster(
+        CLUSTER | {"pools": pools, "tenants": [{"name": "default"}, {"name": "vision"}]}
+    )
+    job = running(admin, gang(4096, name="pretrain"))
+    tab = visit(f"?tray={job.placement[0].tray}", viewport={"width": 1440, "height": 900})
+    page, panel = tab.page, tab.page.locator(".cabinet")
+    expect(panel.get_by_role("link", name="pretrain")).to_be_visible()
+    in_use = page.evaluate(_COLOUR_UNDER_CHOICE)
+    tab.go("?tray=kunlun/tray-7679")
+    assert page.evaluate(_COLOUR_UNDER_CHOICE) != in_use
+    last = page.locator(".outline.chosen").bounding_box()
+    assert last["y"] + last["height"] < 900
+
+    tab.press("Close")
+    page.mouse.click(last["x"] + last["width"] / 2, last["y"] + last["height"] / 2)
+    expect(page.get_by_role("tooltip")).to_contain_text("cabinet-479")
+    expect(panel.locator("h2")).to_have_text("kunlun/tray-7679")
+    page.keyboard.press("ArrowLeft")
+    page.keyboard.press("ArrowUp")
+    expect(panel.locator("h2")).to_have_text("kunlun/tray-7662")
+    page.keyboard.press("Escape")
+    expect(tab.legend("Free")).to_have_text("26,624")
+
+    tab.go(f"jobs/{job.id}").shows("4,096 chips on 1,024 trays in 64 cabinets")
