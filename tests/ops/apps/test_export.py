@@ -169,8 +169,8 @@ def with_tool(**fields):
             {"Headers": {"Authorization": "Bearer ${CRM_AUTHORIZATION}", "Accept": "a/b"}},
         ),
         (
-            {"http": "https://a.test/v2/{id}?api-key=k/1&keyword={word}&n=5"},
-            {"http": "https://a.test/v2/{id}?api-key=${CRM_API_KEY}&keyword={word}&n=5"},
+            {"http": "https://a.test/v2/{id}?api-key=k/1&key={word}&keyword=5"},
+            {"http": "https://a.test/v2/{id}?api-key=${CRM_API_KEY}&key={word}&keyword=5"},
         ),
         (
             {"mcp": ["https://a.test/hooks/A1b2C3d4E5f6G7h8I9j0K1/mcp"]},
@@ -203,6 +203,12 @@ def test_a_file_that_holds_a_key_is_refused(tmp_path, name, content):
     with pytest.raises(InvalidInput, match=f"{name} holds a key"):
         export(source.model_copy(update={"files": {name: content}}), tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("command", ["serve --api-key=k", ["serve", "pg://me:pw@db/x"]])
+def test_a_command_that_holds_a_key_is_refused(tmp_path, command):
+    with pytest.raises(InvalidInput, match="crm holds a key"):
+        export(with_tool(mcp=command), tmp_path)
 
 
 def test_the_spec_and_its_files_come_through_unchanged(tmp_path):

@@ -6,9 +6,9 @@ import openai
 import pytest
 
 from myriad import MyriadError, NotFound
-from tests import servers
+from tests import plugins, servers
 from tests.apps import app, ask
-from tests.surfaces import token, write_files
+from tests.surfaces import token
 
 PACKAGE = """
 from myriad import Overloaded
@@ -44,22 +44,14 @@ class Sulky(ModelProvider):
     def models(self, tenant):
         raise ConnectionError
 """
-ENTRY_POINTS = """
-[myriad.providers]
-acme = acme_models:Acme
-sulky = acme_models:Sulky
-missing = acme_models:Missing
-app = acme_models:Acme
-"""
+ENTRY_POINTS = {"acme": "Acme", "sulky": "Sulky", "missing": "Missing", "app": "Acme"}
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    site = write_files(tmp_path_factory.mktemp("site"), {"acme_models.py": PACKAGE})
-    metadata = "Metadata-Version: 2.1\nName: acme-models\nVersion: 1.0\n"
-    write_files(
-        site / "acme_models-1.0.dist-info", {"METADATA": metadata, "entry_points.txt": ENTRY_POINTS}
-    )
+    site = tmp_path_factory.mktemp("site")
+    for name, attribute in ENTRY_POINTS.items():
+        plugins.install(site, "myriad.providers", name, PACKAGE, attribute)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
         started = servers.start(tmp_path_factory.mktemp("server"), actors=1)

@@ -13,10 +13,13 @@ from myriad.specs.apps import SPEC_FILE, entry
 from myriad.validation import field_name
 
 _MENTION = re.compile(r"\$\{(\w+)\}", re.ASCII)
+_WORDS = "auth|authorization|cookie|credentials?|key|passw(or)?d|pwd|secret|sig|signature|token"
+_PASSWORD_IN_URL = r"://[^/\s]*:[^/\s]+@"
 # Of a header, a variable or a query's parameter.
-_TELLING_NAME = re.compile(r"auth|cookie|credential|key|passw|pwd|secret|sig|token", re.IGNORECASE)
-# A password in a URL, or a long run of letters and digits.
-_TELLING_VALUE = re.compile(r"://[^/\s]*:[^/\s]+@|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{20}")
+_TELLING_NAME = re.compile(rf"({_WORDS})(?![a-z])", re.IGNORECASE)
+_TELLING_COMMAND = re.compile(rf"-({_WORDS})[= ][^-]|{_PASSWORD_IN_URL}", re.IGNORECASE)
+# Or a long run of letters and digits.
+_TELLING_VALUE = re.compile(_PASSWORD_IN_URL + r"|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{20}")
 _SCHEME = re.compile(r"(?i:bearer|basic|token) +")
 _PATH_PART = re.compile(r"(?P<before>(?<![:/])/)(?P<value>[^/]+)")
 _QUERY_PART = re.compile(r"(?P<before>[?&](?P<name>[^=&]*)=)(?P<value>[^&]+)")
@@ -37,16 +40,20 @@ def without_keys(source: AppSource) -> tuple[AppSource, list[str]]:
     for name, content in {**source.files, SPEC_FILE: to_json(spec)}.items():
         is_env = PurePosixPath(name).name == ".env"
         if is_env or _UNMISTAKABLE.search(content) or any(key in content for key in keys):
-            raise InvalidInput(
-                f"{name} holds a key, and an export must hold none. Give the key to its tool as "
-                "${NAME}, under `env` or `headers`.",
-                "HOLDS_SECRET",
-            )
+            raise _holds_key(name)
     return source.model_copy(update={"spec": spec}), list(lifter.keys)
 
 
 def secrets_of(source: AppSource) -> list[str]:
     return sorted(set(_MENTION.findall(to_json(entry(source.spec, "tools")).decode())))
+
+
+def _holds_key(what: str) -> InvalidInput:
+    return InvalidInput(
+        f"{what} holds a key, and an export must hold none. Give the key to its tool as "
+        "${NAME}, under `env` or `headers`.",
+        "HOLDS_SECRET",
+    )
 
 
 class _Lifter:
@@ -62,6 +69,10 @@ class _Lifter:
                     fields[field] = {k: self._value(tool, k, str(v)) for k, v in given.items()}
                 case "http" | "mcp", str(url) | [str(url)] if re.fullmatch(r"\w+://\S+", url):
                     fields[field] = self._url(tool, url)
+                case "mcp", str() | list():
+                    command = given if isinstance(given, str) else " ".join(map(str, given))
+                    if _TELLING_COMMAND.search(command):
+                        raise _holds_key(f"The command of tools.{tool}")
 
     def _url(self, tool: str, url: str) -> str:
         def lifted(part: re.Match[str]) -> str:
