@@ -81,9 +81,13 @@ def _no_local_node(address: str) -> str:
 
 
 def _explain(error: Exception) -> str:
-    cause = str(error.__cause__ or error).strip()
-    if "authentication" in f"{type(error).__name__} {cause}".lower():
+    from ray.exceptions import AuthenticationError
+
+    if isinstance(error, AuthenticationError):
         return "it wants another token. Set RAY_AUTH_MODE and RAY_AUTH_TOKEN as on its nodes."
+    cause = str(error.__cause__ or error).strip()
+    if cause.startswith("Failed to connect to GCS"):
+        return "what listens there does not answer as Ray's head does, by default on port 6379."
     if cause.startswith("No node info"):
         return _no_local_node("HOST:PORT")
     return " ".join(cause.split())[:500]

@@ -17,7 +17,7 @@ log = structlog.get_logger()
 
 _LOOK_EVERY_WALL_S = 2.0
 _GREETING_WALL_S = 120.0
-_GREET_AGAIN_WALL_S = 30.0
+_GREET_AGAIN_WALL_S = 10.0
 
 
 class Roster:

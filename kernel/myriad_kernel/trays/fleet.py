@@ -127,7 +127,7 @@ class Fleet:
     async def survey(self) -> list[dict[str, Survey]]:
         """Power and temperature by pool, from each actor that answers."""
         links = (link for link in self._links if link.chips and not link.is_down)
-        return await asyncio.gather(*(link.ask("survey", link.chips) for link in links))
+        return list(await asyncio.gather(*(link.ask("survey", link.chips) for link in links)))
 
     async def probe(self, chips: ChipSet) -> None:
         links = (link for link in self._links if link.chips & chips and not link.is_down)

@@ -63,7 +63,8 @@ def _blockers(case: Case, now_s: float) -> list[JobRecord]:
     if case.refusal is None:
         return []
     if case.refusal.cause is Cause.HOST:
-        return hosted_jobs(board)
+        could_fit = case.option.host and state.host_capacity.holds(case.option.host)
+        return hosted_jobs(board) if could_fit else []
     if case.refusal.cause is Cause.RESERVATION and case.reservation:
         return [case.reservation.waiter.job]
     if not state.accounts[waiter.profile.tenant].allows(

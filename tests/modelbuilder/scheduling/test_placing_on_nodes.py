@@ -64,6 +64,7 @@ def test_a_job_whose_node_is_lost_waits_for_one_that_is_large_enough():
     host.set_nodes(cores(a=1))
     assert (job.state, job.restarts, nodes_of(serving)) == ("pending", 1, ["a"])
     assert "but node a, which comes closest, has 1." in host.why(job).summary
+    assert host.why(job).blocking_jobs == ()
     host.set_nodes({})
     assert "no node of the Ray cluster" in host.why(job).summary
     host.set_nodes(cores(c=8))

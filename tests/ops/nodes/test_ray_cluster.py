@@ -100,7 +100,7 @@ def is_alive(pid):
     return False
 
 
-def test_a_fine_tune_and_a_simulated_job_survive_the_loss_of_a_node(ray, up, tiny):
+def test_a_fine_tune_and_a_simulated_job_survive_the_loss_of_a_node(ray, up, tiny, tmp_path):
     server, client = up("--speed=100")
     assert {line["node"] for line in logged(server, "tray_actor_up")} == set(ray.nodes)
     simulated = client.submit(gang(24, "1000d", checkpoint_interval="1m"))
@@ -130,7 +130,10 @@ def test_a_fine_tune_and_a_simulated_job_survive_the_loss_of_a_node(ray, up, tin
     eventually(lambda: client.cluster().chips_free == 8)
 
     # A node that joins takes its share of the trays, which costs their jobs nothing.
-    joined = ray.add_node()
+    (tmp_path / "node").touch()
+    joined = ray.add_node(folder=tmp_path / "node")
+    assert "MYRIAD_NODE_FOLDER" in eventually(lambda: logged(server, "node_refused"))[0]["detail"]
+    joined.folder.unlink()
     eventually(lambda: logged(server, "tray_actor_up")[-1]["node"] == joined.name)
     assert client.job(simulated.id).restarts == 1
 
@@ -169,6 +172,9 @@ def test_after_kill_9_the_next_server_adopts_all_that_runs(ray, up, tiny, tmp_pa
     assert {line["pid"] for line in trays[0]} == {line["pid"] for line in trays[1]}
     simulated = client.job(simulated.id)
     assert (simulated.restarts, simulated.progress > progress) == (0, True)
+    client.update(serving.id, serves={"model": serving.spec.model, "adapters": {"a": tuned.output}})
+    assert client.chat("a", "Hello", max_tokens=4).usage.completion_tokens
+    assert len(workers(server, serving)) == 1
     sent = [(line["node"], line["digest"]) for line in logged(server, "file_sent")]
     assert len(sent) == len(set(sent)) > 0
 
@@ -252,5 +258,8 @@ def test_a_cluster_that_cannot_be_joined_is_named_with_the_cause(ray, tmp_path):
         unheard.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unheard.getsockname()[1]}"
         assert f"No Ray cluster answers at {address}" in refusal(address)
+        unheard.listen()
+        assert "does not answer as Ray's head" in refusal(address)
     assert "HOST:PORT" in refusal("auto", 2)
     assert "RAY_AUTH_TOKEN" in refusal(ray.address, RAY_AUTH_TOKEN="another")
+    assert "RAY_AUTH_TOKEN" in refusal(ray.address, RAY_AUTH_MODE="disabled")
