@@ -94,6 +94,9 @@ def estate(tmp_path_factory):
         )
     for event in ("rpc_failed", "request_failed"):
         assert not servers.logged(server, event)
+    log = server.log.read_text()
+    assert [line for line in log.splitlines() if not line.startswith("{")] == []
+    assert not re.search(r"(myriad|link)_[\w-]{32}", log)
 
 
 def holdings(estate):
@@ -169,7 +172,6 @@ def test_a_tenant_learns_nothing_of_the_job_that_preempted_its_own(estate):
     answers = walked(estate, token, [estate.neighbours_job], [""])
     assert [each for each in answers if leaks(estate, each)] == []
     told = {each.target for each in answers if "other tenant" in each.text}
-    print([each.text for each in answers if each.target == "ExplainJob"])
     assert told >= {"GetJob", "POST /console/api/WatchJob", "POST /console/api/job-rows"}
 
 
