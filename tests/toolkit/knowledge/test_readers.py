@@ -78,6 +78,10 @@ def test_jsonl_keeps_nested_values_and_numbers_as_written():
     assert read("a.jsonl", text) == [("row 1", "a.b: 1.50\na.b: true"), ("row 3", "just  text")]
 
 
+def test_a_logs_colours_do_not_stick_to_its_words():
+    assert read("a.txt", "\x1b[1;31mFailed\x1b[0m") == [("", "Failed")]
+
+
 def test_every_part_of_a_long_row_keeps_its_title():
     row = json.dumps({"title": "Wings", "text": "Lift rises with speed. " * 200})
     passages = list(passages_of("a.jsonl", row.encode()))

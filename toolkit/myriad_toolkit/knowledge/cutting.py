@@ -22,8 +22,8 @@ _BREAKS = [
     re.compile(pattern)
     for pattern in (r"\n[ \t]*\n", r"[.!?]\s|[。！？][”』」）]?", r"\n", r"[,;:]\s|[，；、]", r"\s")
 ]
-# A terminal would act on the first, and SQLite cannot store the last.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# A terminal would act on colours and control characters, and SQLite cannot store surrogates.
+_UNPRINTABLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Cut(NamedTuple):

@@ -79,7 +79,8 @@ def _terms(text: str) -> Iterator[tuple[str, float]]:
 @lru_cache(maxsize=100_000)
 def _key(term: str) -> int:
     """With 64 bits, no base needs a table of its terms."""
-    if 2 < len(term) < 40 and term.isascii() and term.isalpha():
+    # Stemmed, "its" would match "IT".
+    if 2 < len(term) < 40 and term.isascii() and term.isalpha() and term not in _FUNCTION_WORDS:
         term = _stemmer().stem(term)
     return int.from_bytes(hashlib.blake2b(term.encode(), digest_size=8).digest())
 

@@ -106,4 +106,4 @@ def _of_length_one(vectors: Sequence[Sequence[float]], name: str) -> Array:
     if not np.isfinite(matrix).all():
         raise MyriadError(f"{name} gave a vector that is not finite.", "BAD_VECTORS")
     lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
-    return (matrix / np.where(lengths > 0, lengths, 1)).astype("<f4")
+    return np.asarray(matrix / np.where(lengths > 0, lengths, 1), "<f4")
