@@ -193,7 +193,7 @@ def test_an_app_with_several_inputs_gets_a_form(admin, page):
         press(page, "Run")
 
     expect(page.locator(".answer")).to_have_text(["Next count1Tagsab"])
-    expect(page.locator(".answer")).to_be_in_viewport()
+    expect(page.locator(".answer")).to_be_in_viewport(ratio=1)
     (run,) = admin.apps.runs("order")
     given = {"subject": "Socks", "size": "l", "count": 0, "paid": False, "tags": ["a", "b"]}
     assert run.inputs == given
