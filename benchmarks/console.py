@@ -73,8 +73,10 @@ def clear(client: Client) -> None:
 
 
 @contextmanager
-def overview(browser: Any, link: str, view: str = "Job") -> Iterator[Any]:
-    with watched_page(browser, viewport={"width": 1440, "height": 900}) as page:
+def overview(link: str, view: str = "Job") -> Iterator[Any]:
+    # A browser for each use, since Playwright's event loop would be in the way of `submit_all`.
+    size = {"width": 1440, "height": 900}
+    with chromium() as browser, watched_page(browser, viewport=size) as page:
         page.goto(link)
         page.get_by_role("button", name=view, exact=True).click()
         page.locator(".floor[aria-busy=false] canvas").wait_for()
@@ -82,9 +84,11 @@ def overview(browser: Any, link: str, view: str = "Job") -> Iterator[Any]:
         yield page
 
 
-def shoot(browser: Any, link: str, file: Path) -> None:
-    with overview(browser, link) as page:
-        page.screenshot(path=file, full_page=True)
+def shoot(link: str, file: Path) -> None:
+    with overview(link) as page:
+        height = page.evaluate("document.documentElement.scrollHeight")
+        page.set_viewport_size(page.viewport_size | {"height": height})
+        page.screenshot(path=file)
 
 
 def share_of_a_core(cpu_s: Callable[[], float]) -> str:
@@ -113,7 +117,7 @@ def measure_page(page: Any) -> None:
     report("the page's main thread: share of a core", share_of_a_core(busy_s))
 
 
-def measure(server: ChildServer, client: Client, browser: Any, link: str) -> None:
+def measure(server: ChildServer, client: Client, link: str) -> None:
     """Processor time is that of the process which holds the API and the scheduler."""
     process = psutil.Process(server.process.pid)
     job = min(client.jobs(state="running"), key=lambda job: job.spec.chips)
@@ -125,7 +129,7 @@ def measure(server: ChildServer, client: Client, browser: Any, link: str) -> Non
 
     print(f"{CHIPS:,} chips, {client.cluster().jobs_running:,} running jobs")
     measure_server("no console")
-    with overview(browser, link, "Temperature") as page:
+    with overview(link, "Temperature") as page:
         measure_server("the map open")
         measure_page(page)
         for call in ("floor", "sensors"):
@@ -140,20 +144,19 @@ def main(folder: Path) -> None:
         tempfile.TemporaryDirectory() as scratch,
         start(Path(scratch), cluster(64), speed=60) as server,
         server.client() as client,
-        chromium() as browser,
     ):
         link = f"{client.cluster().http_url}/#token={server.home.token_file.read_text().strip()}"
         fill_small(client)
-        shoot(browser, link, folder / "64.png")
+        shoot(link, folder / "64.png")
         clear(client)
         client.apply_cluster(cluster(CHIPS))
         fill_large(client)
-        shoot(browser, link, folder / f"{CHIPS}.png")
-        measure(server, client, browser, link)
+        shoot(link, folder / f"{CHIPS}.png")
+        measure(server, client, link)
         clear(client)
         submit_all(server, [gang(4, name=f"job-on-tray-{n}") for n in range(CHIPS // 4)], 64)
         eventually(lambda: not client.cluster().chips_free)
-        measure(server, client, browser, link)
+        measure(server, client, link)
 
 
 if __name__ == "__main__":
