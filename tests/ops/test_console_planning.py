@@ -1,0 +1,28 @@
+import asyncio
+from types import SimpleNamespace
+
+from myriad.errors import DeadlineExceeded, Overloaded
+from myriad.specs.cluster import ClusterSpec
+from myriad.specs.jobs import ModelSource
+from myriad_ops.console.planning import Planning, PlanWanted
+from tests.servers import MIXED
+
+JOB = {"kind": "train", "model": "llama3-8b", "chips": 8, "global_batch": 8, "seq_len": 2048}
+
+
+def test_slow_plans_are_ended_and_one_tenant_cannot_take_every_turn():
+    async def built_in(name, caller):
+        return ModelSource(name=name)
+
+    async def ask(*tenants):
+        wanted, cluster = PlanWanted(job=JOB | {"steps": 1}), ClusterSpec.model_validate(MIXED)
+        asked = (planning.plan(wanted, cluster, SimpleNamespace(tenant=name)) for name in tenants)
+        return list(map(type, await asyncio.gather(*asked, return_exceptions=True)))
+
+    async def ask_twice():
+        slow, busy = DeadlineExceeded, Overloaded
+        assert await ask(*"aaabcd") == [slow, slow, busy, slow, slow, busy]
+        assert await ask("a") == [slow]
+
+    planning = Planning(built_in, most_wall_s=0.001)
+    asyncio.run(ask_twice())
