@@ -25,7 +25,7 @@ OPEN_ROUTES = {
     "GET /readyz",
     # The console's and the apps' own files, which hold no data.
     "GET /",
-    "GET /console/static/{name:path}",
+    "GET /console/static/{file:path}",
     "GET /apps/-/{file}",
     "GET /apps/{tenant}/{name}",
 }
