@@ -139,7 +139,7 @@ def main() -> None:
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as home,
-        ChildServer(Path(home)) as server,
+        ChildServer(Path(home), "--tray-actors=1") as server,
         server.client() as client,
     ):
         client.apply_cluster(CLUSTER | {"allow_hosts": ["127.0.0.1"]})

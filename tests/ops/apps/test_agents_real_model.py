@@ -5,16 +5,7 @@ import pytest
 from myriad_toolkit import AgentBuilder
 from tests.ops.serving.callers import ready
 from tests.real_models import hub_folder
-
-
-def get_weather(city: str) -> str:
-    """Get the weather in a city."""
-    return f"Snow in {city}"
-
-
-def order_status(number: int) -> dict[str, int | str]:
-    """Look up an order."""
-    return {"number": number, "state": "shipped"}
+from tests.toolkit.tools.enquiries import get_weather, order_status
 
 
 @pytest.fixture(scope="module")
@@ -52,4 +43,4 @@ def test_on_its_last_step_it_answers_in_words(ask):
 
 def test_it_gives_a_typed_answer_from_a_result(ask):
     calls, answer = ask("Where is order 77?", returns={"state": ["lost", "shipped", "unknown"]})
-    assert (len(calls), answer) == (1, {"state": "shipped"})
+    assert (calls[0]["arguments"], answer) == ({"number": 77}, {"state": "shipped"})

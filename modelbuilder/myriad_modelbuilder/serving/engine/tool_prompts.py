@@ -45,8 +45,8 @@ _HOUSE_TALK = (
     *_example_use("list_alarms", "[]", "No alarm is on."),
 )
 _TRAVEL_TOOLS = (
-    _example_tool("find_train", "Find a train.", town="string", day="string", direct="boolean"),
     _example_tool("to_euros", "Convert dollars to euros.", dollars="number", day="string"),
+    _example_tool("find_train", "Find a train.", town="string", day="string", direct="boolean"),
 )
 _TRAVEL_TALK = (
     Message("user", ("How much is 40 dollars in euros?",)),
@@ -139,9 +139,10 @@ def _offer(tools: Sequence[Tool], *instructions: str | Image) -> Message:
 
 
 def _briefly(tool: Tool) -> dict[str, Any]:
-    """The grammar allows no other arguments anyway."""
+    """The name follows the description, since a small model copies what follows the words that it
+    recognises. The grammar allows no other arguments, so that need not be said."""
     kept = {k: v for k, v in tool.parameters.items() if (k, v) != ("additionalProperties", False)}
-    return described(replace(tool, parameters=kept))
+    return {"description": tool.description, "name": tool.name, "parameters": kept}
 
 
 def _pictures_of(message: Message) -> list[Image]:
