@@ -47,8 +47,8 @@ class HttpServer(uvicorn.Server):
             # Anyone can send X-Forwarded-For, and the audit log would believe it.
             proxy_headers=False,
             h11_max_incomplete_event_size=_LONGEST_HEAD_BYTES,
-            ssl_certfile=tls and str(tls.cert),
-            ssl_keyfile=tls and str(tls.key),
+            ssl_certfile=tls.cert if tls else None,
+            ssl_keyfile=tls.key if tls else None,
         )
         super().__init__(config)
 
@@ -76,7 +76,8 @@ class _ImpatientProtocol(H11Protocol):
         super().connection_lost(exc)
 
     def _await_head(self) -> None:
-        answered = self.cycle
-        self._timer = self.loop.call_later(
-            _HEAD_WALL_S, lambda: self.cycle is answered and self.transport.close()
-        )
+        self._timer = self.loop.call_later(_HEAD_WALL_S, self._close_if_still_at, self.cycle)
+
+    def _close_if_still_at(self, answered: object) -> None:
+        if self.cycle is answered:
+            self.transport.close()

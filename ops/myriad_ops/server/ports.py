@@ -50,7 +50,8 @@ class Ports(Part):
         keep_admin_token(settings.home, self.tokens)
         self.services = [AccessService(self.tokens, self._audit)]
 
-        self._rpc = RpcServer(settings.host, settings.port, self.gate, tls and tls.credentials)
+        credentials = tls.credentials if tls else None
+        self._rpc = RpcServer(settings.host, settings.port, self.gate, credentials)
         host, http_port = public_host(settings.host, tls), claim.http_socket.getsockname()[1]
         self.address, self.local_address = f"{host}:{self._rpc.port}", self._rpc.local_address
         self.http_url = settings.public_url or f"{'https' if tls else 'http'}://{host}:{http_port}"
