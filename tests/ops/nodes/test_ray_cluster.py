@@ -173,7 +173,7 @@ def test_after_kill_9_the_next_server_adopts_all_that_runs(ray, up, tiny, tmp_pa
     simulated = client.job(simulated.id)
     assert (simulated.restarts, simulated.progress > progress) == (0, True)
     client.update(serving.id, serves={"model": serving.spec.model, "adapters": {"a": tuned.output}})
-    assert client.chat("a", "Hello", max_tokens=4).usage.completion_tokens
+    assert client.chat("a", "Hello", max_tokens=4).usage.output_tokens
     assert len(workers(server, serving)) == 1
     sent = [(line["node"], line["digest"]) for line in logged(server, "file_sent")]
     assert len(sent) == len(set(sent)) > 0
