@@ -10,7 +10,7 @@ _FOR_GUESTS = {
     RunState.WAITING: "It waits for a person's approval.",
     RunState.REJECTED: "A person rejected it.",
     RunState.CANCELLED: "It was cancelled.",
-    RunState.FAILED: "It failed. The app's owners can see why, with `myriad app trace {id}`.",
+    RunState.FAILED: "It failed. The app's owners can see why in the trace of {id}.",
 }
 
 

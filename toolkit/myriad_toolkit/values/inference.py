@@ -105,11 +105,9 @@ class _Inference:
                 return BOOLEAN
             case nodes.BinExpr(operator=sign) if sign in ARITHMETIC:
                 kinds = (*_NUMERIC, "string", "array") if sign == "+" else _NUMERIC
-                left, right = (
-                    self._of_kind(s, kinds, f"`{sign}`") for s in (node.left, node.right)
-                )
-                _require_alike(left, right, "add")
-                return NUMBER if sign == "/" else either([_unlisted(left), _unlisted(right)])
+                one, other = (self._of_kind(s, kinds, f"`{sign}`") for s in (node.left, node.right))
+                _require_alike(one, other, "add")
+                return NUMBER if sign == "/" else either([_unlisted(one), _unlisted(other)])
             case nodes.Call():
                 raise InvalidInput("a template calls nothing. Use a filter, as in `text | lower`")
         raise InvalidInput(f"a template cannot use Jinja's {type(node).__name__}")
