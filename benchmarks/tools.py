@@ -1,6 +1,6 @@
 """How often a deployed agent's first reply is a valid call, the right call, or rightly no call.
 
-    python -m benchmarks.tools MODEL_FOLDER CASES.jsonl [--parts alone among none] [--show]
+    python -m benchmarks.tools MODEL_FOLDER CASES.jsonl [--parts PART…] [--show]
 
 The cases are those of `bfcl.py`. Each function becomes an HTTP tool that changes things, so a run
 stops for approval after the model's first reply, and no request is ever sent.
@@ -45,8 +45,10 @@ Calls = list[dict[str, str]]
 Trial = tuple[Sequence[Case], str]
 
 
-def agent_with(offered: Sequence[Case], name: str) -> AppSource:
+def agent_with(offered: Sequence[Case], name: str, must_call: bool) -> AppSource:
     agent = AgentBuilder(name, "bench").limits(max_tokens=256)
+    if must_call:
+        agent.must_use_tool()
     for case in offered:
         agent.tools(
             case.tool,
@@ -58,10 +60,10 @@ def agent_with(offered: Sequence[Case], name: str) -> AppSource:
     return agent.build()
 
 
-def first_calls(client: Client, trials: Sequence[Trial]) -> list[Calls]:
+def first_calls(client: Client, trials: Sequence[Trial], must_call: bool = False) -> list[Calls]:
     def one(number: int) -> Calls:
         offered, question = trials[number]
-        app = client.apps.deploy(agent_with(offered, f"trial-{number}"))
+        app = client.apps.deploy(agent_with(offered, f"trial-{number}", must_call))
         run = client.apps.wait(client.apps.start(app.name, text=question).id)
         client.apps.remove(app.name)
         first = next(step for step in run.steps if step.type == "model")
@@ -85,8 +87,13 @@ def count(what: str, outcomes: Sequence[bool], target: str = "") -> None:
     report(what, f"{sum(outcomes)} of {len(outcomes)}", target)
 
 
-def score(client: Client, pairs: Sequence[tuple[Sequence[Case], Case]], show: bool) -> list[bool]:
-    made = first_calls(client, [(offered, case.question) for offered, case in pairs])
+def score(
+    client: Client,
+    pairs: Sequence[tuple[Sequence[Case], Case]],
+    show: bool,
+    must_call: bool = False,
+) -> list[bool]:
+    made = first_calls(client, [(offered, case.question) for offered, case in pairs], must_call)
     rows = [(*pair, calls) for pair, calls in zip(pairs, made, strict=True)]
     count("valid calls", [is_valid(calls, offered) for offered, _, calls in rows])
     count("the right tool", [{c["name"] for c in calls} == {case.tool} for _, case, calls in rows])
@@ -116,6 +123,9 @@ def measure(client: Client, cases: list[Case], parts: Sequence[str], show: bool)
         right = score(client, [([case], case) for case in cases], show)
         count("  of the first 20 cases", right[:20])
         count("  of the others", right[20:])
+    if "required" in parts:
+        print("Each case with its own tool alone, and `must_use_tool`", flush=True)
+        score(client, [([case], case) for case in cases], show, must_call=True)
     if "among" in parts:
         print(f"Among {GROUP} tools", flush=True)
         score(client, [(group, case) for group in groups for case in group], show)
@@ -133,7 +143,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("cases", type=Path)
-    every_part = ("alone", "among", "none")
+    every_part = ("alone", "required", "among", "none")
     parser.add_argument("--parts", nargs="+", choices=every_part, default=every_part)
     parser.add_argument("--show", action="store_true", help="print the wrong calls")
     options = parser.parse_args()

@@ -10,3 +10,4 @@ agents:
     model: HuggingFaceTB/SmolLM2-360M-Instruct
     instructions: You answer questions about a compute cluster. Look things up, and answer briefly.
     tools: [cluster]
+    must_use_tool: true

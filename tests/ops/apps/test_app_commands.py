@@ -59,6 +59,29 @@ def test_inputs_of_several_types_and_a_failed_run(cli, tmp_path):
         cli("run", "split", *given, "people=0")
 
 
+def test_a_terminal_cannot_hide_part_of_what_is_approved(cli, admin):
+    asking = {"type": "approval", "question": "Pay {{ text }}?", "details": {"to": "{{ text }}"}}
+    admin.apps.deploy({"name": "pay", "blocks": {"check": asking}})
+    shown = cli("trace", admin.apps.run("pay", text="5\x1b[8m00\u202e").id)
+    assert r"Pay 5\x1b[8m00\u202e?" in shown
+    assert not {"\x1b", "\u202e"} & set(shown)
+
+
+def test_an_input_that_is_left_out_leaves_a_tool_its_default(cli, tmp_path):
+    (tmp_path / "tools.py").write_text(
+        "def stay(days: int = 3, pet: str | None = 'cat'):\n    return [days, pet]"
+    )
+    arguments = {"days": "{{ days }}", "pet": None}
+    spec = {
+        "name": "stay",
+        "inputs": {"days?": "integer"},
+        "tools": {"own": {"python": "tools.py"}},
+        "blocks": {"booked": {"type": "tool", "tool": "stay", "arguments": arguments}},
+    }
+    cli("deploy", servers.write_yaml(tmp_path / "app.yaml", spec))
+    assert cli("run", "stay") == "[3, null]\n"
+
+
 def test_the_real_command_names_the_line_of_a_mistake(admin, server, tmp_path):
     (tmp_path / "app.yaml").write_text(
         "name: typo\nblocks:\n  found:\n    type: retrieve\n    knowledge: nope\n    query: x\n"
@@ -102,6 +125,7 @@ def test_the_cluster_assistant_explains_its_tenants_jobs_alone(admin, model):
     model.will_say(call("why_waiting"), "Be patient.", call("cancel_job", job_id=mine.id), "Done.")
 
     assert admin.apps.run("cluster-assistant", text="Why is my job waiting?").text == "Be patient."
+    assert [request.get("tool_choice", "auto") for request in model.heard] == ["required", "auto"]
     told = last_text(model.heard[-1])
     assert f"{mine.id} (mine) is waiting. " in told
     assert "needs 64 chips of pool kunlun, which has 0 free" in told

@@ -37,6 +37,9 @@ class AgentBuilder:
         self._brought.append(with_files({"tools": {name: fields}}, Path()))
         return self._add("tools", name)
 
+    def must_use_tool(self) -> Self:
+        return self._set(must_use_tool=True)
+
     def files(self, *paths: str) -> Self:
         """More files for the tools, relative to the current folder."""
         self._brought.append(with_files({"files": list(paths)}, Path()))

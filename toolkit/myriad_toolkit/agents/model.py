@@ -39,6 +39,7 @@ class GatewayModel(Model):
         self._name, self._agent, self._passages, self._shared = name, agent, passages, shared
         self._schema = asked_schema(agent)
         self._is_going_in_circles = False
+        self._must_call = agent.must_use_tool
 
     @property
     def model_name(self) -> str:
@@ -81,6 +82,9 @@ class GatewayModel(Model):
         }
         if tools and (self._is_going_in_circles or budget.steps_left == 1):
             options["tool_choice"] = "none"
+        elif tools and self._must_call:
+            options["tool_choice"] = "required"
+        self._must_call = False
         name = f"{budget.steps + 1}-{self._name}"
         reply = await context.step(name, "model", lambda inner: self._ask(said, options, inner))
         budget.spend(agent.model, context.journal.usage_under(context.path_of(name)))

@@ -25,6 +25,8 @@ class AgentSpec(Spec):
     description: Annotated[str, Field(max_length=2000)] = ""
     # Each names a tool, or an entry under `tools:` for all that it offers.
     tools: Annotated[tuple[str, ...], OneOrMore, Field(max_length=_MOST_TOOLS)] = ()
+    # Its first reply must be a call. A small model may otherwise guess what it should look up.
+    must_use_tool: bool = False
     handoffs: Annotated[tuple[Name, ...], OneOrMore, Field(max_length=32)] = ()
     knowledge: Annotated[tuple[Name, ...], OneOrMore, Field(max_length=8)] = ()
     passages: Annotated[Count, Field(le=50)] = 4
@@ -64,6 +66,8 @@ def agent_problems(
         for wanted in agent.tools if tools is not None else ():
             if wanted not in known:
                 yield (name, "tools"), f"unknown tool {wanted[:63]!r}. {suggest(wanted, known)}"
+        if agent.must_use_tool and not ((agent.tools or agent.handoffs) and agent.max_steps > 1):
+            yield (name, "must_use_tool"), "needs `tools` or `handoffs`, and at least two steps"
         offered = set(agent.chosen_from(tools or {}))
         for other in dict.fromkeys(agent.handoffs):
             if other == name:
