@@ -49,6 +49,18 @@ def test_a_template_takes_the_name_and_the_model(template, tmp_path):
             "A bot that sorts tickets into billing, bugs or other; then drafts a reply",
             ["classify billing|bugs|other", "write"],
         ),
+        (
+            "Sort tickets into billing, bugs or other, draft a reply and wait for approval",
+            ["classify billing|bugs|other", "write", "ask_approval"],
+        ),
+        ("Draft a post, then send it for approval", ["write", "ask_approval"]),
+        ("Answer customers, and if it costs money let me approve", ["write", "ask_approval"]),
+        ("Extract the total and ask me before saving", ["extract total", "ask_approval"]),
+        ("Read a CV and extract name and email", ["extract name|email"]),
+        ("Classify tickets by urgency (low, medium, high)", ["classify low|medium|high"]),
+        ("Detect whether a post is kind or rude", ["classify kind|rude"]),
+        ("Tag an article with up to five words, e.g. sports or politics", ["write"]),
+        ("Pick a name for my dog", ["write"]),
         ("把用户的话翻译成英文", ["write"]),
     ],
 )
@@ -58,7 +70,7 @@ def test_rules_find_the_steps_of_a_sentence(sentence, steps):
 
 
 def test_a_description_stays_text(tmp_path):
-    sentence = "Say {{ 7 * 7 }}, {% raw %} {{{#: 'and' \"so\" on."
+    sentence = "Say {{ 7 * 7 }}, {text} {% raw %} {{{#: 'and' \"so\" on."
     drafted = new(tmp_path / "odd", sentence)
     spec = check_alone(load_app(drafted["file"])).spec
     assert render(spec.blocks["answer"].instructions, {}) == spec.description == sentence
@@ -77,7 +89,7 @@ def test_a_description_in_the_folders_place_is_explained():
 
 
 _TEXT = st.text(max_size=12) | st.sampled_from(
-    ["{{", "yes", "1e5", "tRUE", "a?", "schema", "summary"]
+    ["{{", "{text}", "yes", "1e5", "tRUE", "a?", "schema", "summary"]
 )
 _WORDS = "classify as a, or b and then extract from approval each line answer docs ; . {{ : that"
 _OUTLINES = st.builds(

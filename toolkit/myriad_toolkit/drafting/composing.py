@@ -93,7 +93,7 @@ def _value(name: str) -> str:
 
 def _literal(text: str) -> str:
     """A template that gives this very text."""
-    return re.sub(r"\{(?=[{%#])", "{{ '{' }}", text)
+    return re.sub(r"\{(?=[{%#]|\w+\})", "{{ '{' }}", text)
 
 
 def _as_sentence(clause: str) -> str:
