@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from myriad.apps import App, Run
 
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
-Step = Annotated[str | None, typer.Option(help="Needed only when several wait.")]
+Step = Annotated[str | None, typer.Option(help="Which one. Needed when several wait.")]
 Comment = Annotated[str, typer.Option(help="The app sees it.")]
 
 
@@ -122,6 +122,8 @@ def _follow(client: "myriad.Client", run: "Run", as_json: bool) -> None:
     if run.state in ("failed", "cancelled"):
         raise MyriadError(f"{run.reason}\nSee `myriad app trace {run.id}`.")
     if run.state == "waiting":
-        note(f"{run.reason} Use `myriad app approve {run.id}`, or `reject`.")
+        # By name, or it would approve the run's next question if somebody had decided this one.
+        step = next((each.path for each in run.steps if each.awaits_decision), "STEP")
+        note(f"{run.reason} Use `myriad app approve {run.id} --step {step}`, or `reject`.")
     elif run.reason:
         note(run.reason)

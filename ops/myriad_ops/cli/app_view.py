@@ -109,9 +109,8 @@ def print_questions(run: "Run") -> None:
     for step in run.steps:
         if step.awaits_decision:
             print()
-            print_fields(
-                [("step", step.path), ("asks", step.reason), ("about", as_text(step.input))]
-            )
+            asks, about = _visible(step.reason), _visible(as_text(step.input))
+            print_fields([("step", step.path), ("asks", asks), ("about", about)])
 
 
 def print_sources(run: "Run") -> None:
@@ -132,6 +131,11 @@ def _moment(unix_s: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(unix_s))
 
 
+def _visible(text: str) -> str:
+    """A terminal obeys escape codes and marks of direction, which could hide or reorder words."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 def _brief(text: str, most: int) -> str:
-    line = " ".join(text[: most * 2].split())
+    line = _visible(" ".join(text[: most * 2].split()))
     return line if len(line) <= most else f"{line[: most - 1]}…"
