@@ -37,7 +37,12 @@ DESK = app(
     passages={"type": "retrieve", "knowledge": "handbook", "query": "{{ text }}"},
     answer=ask(sources="{{ passages }}"),
     check={"type": "approval", "question": "{{ answer }}", "when": "'urgent' in text"},
-    signed={"type": "tool", "tool": "sign", "arguments": {"text": "{{ answer }}"}},
+    signed={
+        "type": "tool",
+        "tool": "sign",
+        "arguments": {"text": "{{ answer }}"},
+        "when": "'urgent' not in text or check",
+    },
 ) | {"output": "{{ signed }}"}
 ANSWER = "Refunds arrive within five days."
 SIGNED = f"{ANSWER} [1] Signed with a key of 11 letters."

@@ -79,3 +79,10 @@ def test_a_pydantic_class_is_checked_like_any_type():
 def test_a_name_is_given_once():
     with pytest.raises(InvalidInput, match="Two blocks are named 'a'"):
         AppBuilder("twice").template("a", "x").template("a", "y")
+
+
+def test_fields_may_be_python_types():
+    call = {"http": "https://shop.test/", "parameters": {"days": int | None}, "returns": [str]}
+    for builder in (AppBuilder("a").template("t", "x"), AgentBuilder("a", "small")):
+        entry = builder.tools("shop", **call).build().spec["tools"]["shop"]
+        assert (entry["parameters"], entry["returns"]) == ({"days?": "integer"}, ["string"])

@@ -12,6 +12,7 @@ from myriad_toolkit.apps.vetting import check_alone
 from tests.apps import app, ask
 
 ROOT = Path(__file__).parents[3]
+APPROVAL = {"type": "approval", "question": "Go on?"}
 
 
 def check(spec):
@@ -48,6 +49,13 @@ def each(over, **blocks):
         ({"a": ask(promt="x")}, "blocks.a.promt: unknown field"),
         ({"a": {"type": "agent", "agent": "x", "prompt": ""}}, "unknown agent"),
         ({"a": {"type": "approval", "question": "?", "timeout": "1h"}}, "waits until"),
+        ({"ok": APPROVAL, "a": ask()}, "blocks.ok: nothing waits .* `after: ok`"),
+        ({"a": each(["x"], b=ask(), ok=APPROVAL)}, "blocks.a.blocks.ok: nothing waits"),
+        ({"a": ask("Translate {text}")}, r'prompt: .* Write "\{\{ text \}\}"'),
+        ({"a": template({"said": ["{text}"]})}, "'text' is plain text here"),
+        ({"a": {"type": "retrieve", "knowledge": "k", "query": "text"}}, "query: .* plain text"),
+        ({"a": ask(when="'{{ text }}' == 'x'")}, "blocks.a.when: a condition needs no braces"),
+        ({"a": ask(when="{{ text }} == {{ text }}")}, "needs no braces"),
         ({"text": ask()}, "an input has this name too"),
         ({"my-step": ask()}, "templates could not name 'my-step'"),
         ({f"b{n}": ask() for n in range(101)}, "at most 100"),
@@ -71,6 +79,16 @@ def test_a_graph_is_refused_exactly_when_it_has_a_cycle(seed):
             check(app(**blocks))
     else:
         assert {name: node.needs for name, node in check(app(**blocks)).blocks.items()} == needs
+
+
+@pytest.mark.parametrize(
+    ("output", "message"), [("{{ draft }}", "nothing waits"), ("draft", "output: .* plain text")]
+)
+def test_an_output_that_would_not_be_what_was_approved_is_refused(output, message):
+    blocks = {"draft": ask("Fill in {name} and {{text}}"), "ok": APPROVAL | {"after": "draft"}}
+    check(app(fields={"output": "{{ draft if ok }}"}, **blocks))
+    with pytest.raises(InvalidInput, match=message):
+        check(app(fields={"output": output}, **blocks))
 
 
 def test_the_output_has_a_type():

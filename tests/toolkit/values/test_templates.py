@@ -107,6 +107,27 @@ def test_what_was_skipped_may_be_tested_and_not_used():
         render("It is {{ gone }}", values)
 
 
+def test_a_rejection_differs_from_nothing():
+    values = {"check": Absent("check", was_skipped=True), "user": {}}
+    assert not holds("check.by != 'intern'", values)
+    assert not holds("'no' not in check.comment", values)
+    assert holds("not check and user.role != 'intern'", values)
+
+
+@pytest.mark.parametrize("result", [0, "", [], False])
+def test_the_branch_that_ran_counts_even_if_it_gave_nothing(result):
+    values = {"gone": Absent("gone", was_skipped=True), "ran": result}
+    assert render(["{{ ran or gone }}", "{{ gone or ran }}"], values) == [result, result]
+
+
+def test_an_input_that_was_left_out_is_not_defined():
+    assert holds("note is undefined and count is defined", {"note": None, "count": 0})
+
+
+def test_a_long_id_keeps_its_digits():
+    assert render("{{ [id | int, '2.5' | int] }}", {"id": str(2**60 + 1)}) == [2**60 + 1, 2]
+
+
 def _larger(parts):
     return st.one_of(
         st.builds(

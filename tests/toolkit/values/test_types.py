@@ -24,6 +24,10 @@ class Order(BaseModel):
         (["yes", "no"], "no", "maybe"),
         ({"name": "text", "age?": "integer"}, {"name": "x"}, {"age": 3}),
         ([{"at": "string"}], [{"at": "x"}], [{"at": "x", "more": 1}]),
+        (["string"], ["a"], "string"),
+        (["only"], "only", ["only"]),
+        ({"type": "string"}, {"type": "a"}, "a"),
+        ({"sum": float, "tags": [str], "age": int | None}, {"sum": 1, "tags": []}, {"sum": 1}),
         (list[str], ["a"], "a"),
         (Literal["a", "b"], "a", "c"),
         (Order, {"lines": [{"amount": 1}]}, {"lines": [{"amount": "one"}]}),
@@ -50,3 +54,26 @@ def test_a_schema_never_leads_to_a_fetch_or_a_regular_expression():
 def test_what_is_no_type_is_refused(kind):
     with pytest.raises(ValueError, match=r"type|Schema"):
         schema_of(kind)
+
+
+@pytest.mark.parametrize(
+    "kind", [{"text": {"type": "string"}}, {"type": "object", "properties": {"a": "string"}}]
+)
+def test_a_json_schema_is_not_taken_for_fields(kind):
+    with pytest.raises(ValueError, match="would name a field"):
+        schema_of(kind)
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        (schema_of("list[integer]"), [1] * 500_000),
+        ({"allOf": [{"items": {}}] * 600}, [1] * 50_000),
+        ({"anyOf": [{"type": "string"}] * 600}, [[1] * 300_000]),
+    ],
+    ids=range(3),
+)
+def test_the_work_of_checking_a_value_is_bounded(schema, value):
+    with pytest.raises(InvalidInput, match="too many parts"):
+        require_fit(value, schema, "value")
+    require_fit([{"a": 1, "b": 2}] * 5_000, schema_of([{"a": "int", "b": "int"}]), "value")

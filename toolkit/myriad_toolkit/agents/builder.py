@@ -32,8 +32,7 @@ class AgentBuilder:
 
     def tools(self, name: str, /, **fields: Any) -> Self:
         """An entry under `tools:`, such as an MCP server or an HTTP call, with all that it has."""
-        if "returns" in fields:
-            fields["returns"] = written(fields["returns"])
+        fields |= {key: written(fields[key]) for key in ("parameters", "returns") if key in fields}
         self._brought.append(with_files({"tools": {name: fields}}, Path()))
         return self._add("tools", name)
 

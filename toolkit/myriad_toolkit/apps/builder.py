@@ -1,11 +1,8 @@
 """Apps written in Python. A builder gives the same spec as the YAML file would."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
-from operator import or_
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Self, TypedDict, Union, Unpack, get_args, get_origin
+from typing import Any, Self, TypedDict, Unpack
 
 from myriad.apps import AppSource
 from myriad.errors import InvalidInput
@@ -149,19 +146,12 @@ class AppBuilder(Blocks):
 
     def inputs(self, **types: Any) -> Self:
         """Python types, such as `text=str` or `limit=int | None`. By default there is `text`."""
-        self._spec["inputs"] = fields = {}
-        for name, kind in types.items():
-            choices = get_args(kind) if get_origin(kind) in (Union, UnionType) else ()
-            if NoneType in choices:
-                name, kind = (
-                    f"{name}?",
-                    reduce(or_, (each for each in choices if each is not NoneType)),
-                )
-            fields[name] = written(kind)
+        self._spec["inputs"] = written(types)
         return self
 
     def tools(self, name: str, /, **fields: Any) -> Self:
         """An entry under `tools:`, such as an MCP server or an HTTP call."""
+        fields |= {key: written(fields[key]) for key in ("parameters", "returns") if key in fields}
         self._brought.append(with_files({"tools": {name: fields}}, Path()))
         return self
 

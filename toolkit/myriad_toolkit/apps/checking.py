@@ -1,6 +1,7 @@
 """Finds cycles, unknown names and type mismatches before anything runs."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from myriad_toolkit.apps.spec import AppSpec
 
 _DEEPEST_MAP = 3
+_SINGLE_BRACES = re.compile(r"(?<!\{)\{(\w+)\}")
+# Nobody means a fixed word here that is also the name of a value.
+_NEVER_WORDS = ("output", "over", "query", "sources")
 
 
 @dataclass
@@ -73,12 +77,18 @@ class Scope:
             raise self.error(field, f"unknown name {error.name[:63]!r}. {mend}") from None
         except InvalidInput as error:
             raise self.error(field, str(error)) from None
+        if name := next(filter(self._knows, _unbraced(field, template)), None):
+            raise self.error(field, f'{name!r} is plain text here. Write "{{{{ {name} }}}}"')
         if problem := mismatch(given, wanted):
             raise self.error(field, problem)
         return given
 
     def expect_condition(self, field: str, condition: str) -> None:
-        self.expect(field, as_test(condition))
+        try:
+            test = as_test(condition)
+        except InvalidInput as error:
+            raise self.error(field, str(error)) from None
+        self.expect(field, test)
 
     def use_model(self, name: str) -> None:
         self._uses = name
@@ -119,10 +129,32 @@ class Scope:
         needs = {name: self._check(name, workflow, known) for name in workflow.blocks}
         for name in self._in_order(needs):
             self._check(name, workflow, known, is_final=True)
-        if workflow.output is not None:
-            return self._inner("", "", known, []).expect("output", workflow.output)
         needed = {need for each in needs.values() for need in each}
-        return either([known[name] for name in workflow.blocks if name not in needed])
+        ends = [name for name in workflow.blocks if name not in needed]
+        if workflow.output is None:
+            self._refuse_idle_approvals(workflow, ends if ends[1:] else [])
+            return either([known[name] for name in ends])
+        shown: list[str] = []
+        output = self._inner("", "", known, shown).expect("output", workflow.output)
+        self._refuse_idle_approvals(workflow, [name for name in ends if name not in shown])
+        return output
+
+    def _refuse_idle_approvals(self, workflow: Workflow, unused: list[str]) -> None:
+        """Blocks do not run in the order that they are written, as their author may think."""
+        for name in unused:
+            if workflow.blocks[name].type.lower() == "approval":
+                raise self.error(
+                    f"blocks.{name}",
+                    "nothing waits for this approval, so the rest would run without it. "
+                    f"Give the block that needs it `after: {name}`",
+                )
+
+    def _knows(self, name: str) -> bool:
+        try:
+            self._look_up(name)
+        except _UnknownName:
+            return False
+        return True
 
     def _check(
         self, name: str, workflow: Workflow, known: dict[str, Schema], is_final: bool = False
@@ -167,6 +199,16 @@ class Scope:
             cycle = error.args[1][::-1]
             problem = f"these blocks wait for one another: {' → '.join(cycle)}"
             raise self.error(f"blocks.{cycle[0]}", problem) from None
+
+
+def _unbraced(field: str, template: Any) -> Iterator[str]:
+    """Words that may have been meant as values, as in Python's `{text}`."""
+    if isinstance(template, str):
+        yield from [template] if field in _NEVER_WORDS else ()
+        yield from _SINGLE_BRACES.findall(template)
+    elif isinstance(template, Mapping | list):
+        for part in template.values() if isinstance(template, Mapping) else template:
+            yield from _unbraced("", part)
 
 
 def _error(place: str, problem: str) -> InvalidInput:

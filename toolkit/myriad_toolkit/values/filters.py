@@ -38,6 +38,14 @@ def _require_room(characters: int) -> None:
         raise ValueError(f"the result would have more than {LONGEST_TEXT:,} characters")
 
 
+def _int(value: str | float) -> int:
+    """A float would round an id of 17 digits."""
+    try:
+        return int(value)
+    except ValueError:
+        return int(float(value))
+
+
 def _join(items: list[Any], separator: str = "", attribute: str | None = None) -> str:
     _require_room(len(items) * len(separator))
     return str.join(separator, map(as_text, _map(items, attribute) if attribute else items))
@@ -77,7 +85,7 @@ FILTERS = {
     "capitalize": Filter(str.capitalize, _TEXT, STRING),
     "first": Filter(lambda items: items[0] if items else None, _TEXT + _LIST, _element),
     "float": Filter(float, _TEXT + _NUMERIC, NUMBER),
-    "int": Filter(lambda value: int(float(value)), _TEXT + _NUMERIC, INTEGER),
+    "int": Filter(_int, _TEXT + _NUMERIC, INTEGER),
     "join": Filter(_join, _LIST, STRING),
     "last": Filter(lambda items: items[-1] if items else None, _TEXT + _LIST, _element),
     "length": Filter(len, _SIZED, INTEGER),

@@ -37,6 +37,9 @@ def as_test(condition: str) -> str:
     bare = condition.strip()
     if bare.startswith("{{") and bare.endswith("}}"):
         bare = bare[2:-2]
+    # In quotes they would be compared as text, and never be equal.
+    if "{{" in bare and "}}" in bare:
+        raise InvalidInput("a condition needs no braces. Write it as in `kind == 'bug'`")
     return f"{{{{ true if ({bare}) else false }}}}"
 
 

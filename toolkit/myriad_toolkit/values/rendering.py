@@ -34,8 +34,9 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "gteq": operator.ge,
 }
 TESTS: dict[str, Callable[[Any], bool]] = {
-    "defined": lambda value: not isinstance(value, Absent),
-    "undefined": lambda value: isinstance(value, Absent),
+    # An optional input that was left out is null.
+    "defined": lambda value: _or_none(value) is not None,
+    "undefined": lambda value: _or_none(value) is None,
     "none": lambda value: _or_none(value) is None,
     "string": lambda value: isinstance(value, str),
     "number": lambda value: type(value) in (int, float),
@@ -77,6 +78,10 @@ def holds(condition: str, values: Mapping[str, Any]) -> bool:
 
 def _or_none(value: Any) -> Any:
     return None if isinstance(value, Absent) else value
+
+
+def _was_skipped(value: Any) -> bool:
+    return isinstance(value, Absent) and value.was_skipped
 
 
 class _Evaluation:
@@ -177,7 +182,10 @@ class _Evaluation:
             case nodes.And():
                 return self._value(node.left) and self._value(node.right)
             case nodes.Or():
-                return self._value(node.left) or self._value(node.right)
+                left = self._value(node.left)
+                right = left or self._value(node.right)
+                # Of two branches, the one that ran counts, even if it gave 0 or no text.
+                return left if _was_skipped(right) and _or_none(left) is not None else right
             case nodes.Not():
                 return not self._value(node.node)
             case nodes.Neg():
@@ -197,7 +205,11 @@ class _Evaluation:
     def _compare(self, left: nodes.Node, right: nodes.Operand) -> bool:
         if right.op in _ORDERINGS:
             return _ORDERINGS[right.op](self._used(left), self._used(right.expr))
-        one, other = (self._paid(_or_none(self._value(node))) for node in (left, right.expr))
+        sides = [self._value(node) for node in (left, right.expr)]
+        # Or `check.by != 'intern'` would hold after a rejection.
+        if right.op in ("ne", "notin") and any(map(_was_skipped, sides)):
+            return False
+        one, other = (self._paid(_or_none(side)) for side in sides)
         if right.op in ("eq", "ne"):
             return bool(one == other) == (right.op == "eq")
         return (one is not None and one in (other or ())) == (right.op == "in")

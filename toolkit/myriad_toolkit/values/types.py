@@ -2,7 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from typing import Annotated, Any
+from contextlib import suppress
+from functools import reduce
+from operator import or_
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import AfterValidator, TypeAdapter
 
@@ -58,15 +62,34 @@ def schema_of(written: Any, depth: int = 0) -> Schema:
             return _named(written.strip().lower(), depth)
         case [Mapping() as fields]:
             return list_of(schema_of(fields, depth + 1))
+        case [str() as word] if (item := _type_named(word, depth + 1)) is not None:
+            return list_of(item)
         case [_, *_] if all(isinstance(choice, str) for choice in written):
             return STRING | {"enum": list(written)}
         case {"schema": Mapping() as schema} if len(written) == 1:
             return plain_schema(schema)
+        case {"type": str() as word} if _is_json_schema(written, depth):
+            raise ValueError(
+                f"here `type` would name a field. Write just `{word[:60]}`, `name: type` pairs, "
+                "or a JSON Schema as `{schema: …}`"
+            )
         case Mapping():
             fields = {str(key).removesuffix("?"): each for key, each in written.items()}
             optional = frozenset(fields.keys() - written.keys())
             return object_of({k: schema_of(v, depth + 1) for k, v in fields.items()}, optional)
     raise ValueError(f"{written!r:.60} is not a type. Write a word, a list of words, or fields")
+
+
+def _is_json_schema(written: Mapping[str, Any], depth: int) -> bool:
+    """`{type: string}` by itself may well be an answer with one field."""
+    parts = {"object": "properties", "array": "items"}.get(written["type"])
+    return parts in written or (depth > 0 and len(written) == 1)
+
+
+def _type_named(word: str, depth: int) -> Schema | None:
+    with suppress(ValueError):
+        return _named(word.strip().lower(), depth)
+    return None
 
 
 def _named(word: str, depth: int) -> Schema:
@@ -115,8 +138,13 @@ def plain_schema(schema: Mapping[str, Any]) -> Schema:
 
 def written(kind: Any) -> Any:
     """A Python type, such as `list[str]` or a pydantic class, as a spec would have it."""
-    if isinstance(kind, str | list | Mapping):
-        return kind
+    match kind:
+        case str() | int() | float() | None | {"schema": Mapping()}:
+            return kind
+        case list() | tuple():
+            return [written(each) for each in kind]
+        case Mapping():
+            return dict(_written_field(name, each) for name, each in kind.items())
     schema = TypeAdapter(kind).json_schema()
     words = (*_WORDS, *(f"list[{word}]" for word in _WORDS))
     if word := next((word for word in words if _named(word, 0) == schema), None):
@@ -124,6 +152,14 @@ def written(kind: Any) -> Any:
     return (
         schema["enum"] if "enum" in schema and kind_of(schema) == "string" else {"schema": schema}
     )
+
+
+def _written_field(name: str, kind: Any) -> tuple[str, Any]:
+    choices = get_args(kind) if get_origin(kind) in (Union, UnionType) else ()
+    if NoneType not in choices:
+        return name, written(kind)
+    given = reduce(or_, (each for each in choices if each is not NoneType))
+    return f"{name.removesuffix('?')}?", written(given)
 
 
 def _checked(written: Any) -> Any:
@@ -204,9 +240,13 @@ def require_fit(value: Any, schema: Schema, what: str) -> None:
     """Raise `InvalidInput`, about `what`, unless the value fits a schema from this module."""
     if not schema or (schema == STRING and isinstance(value, str)):
         return
-    from jsonschema import Draft202012Validator
+    from myriad_toolkit.values.validator import TooMuchWork, first_error
 
-    if error := next(Draft202012Validator(schema).iter_errors(value), None):
+    try:
+        error = first_error(value, schema)
+    except TooMuchWork:
+        raise InvalidInput(f"{what}: has too many parts to check against its type.") from None
+    if error:
         path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
         message = error.message if len(error.message) < 300 else f"…{error.message[-300:]}"
         raise InvalidInput(f"{what}{path}: {message}.", "TYPE_MISMATCH")

@@ -13,6 +13,7 @@ from myriad_toolkit.apps.context import Context
 from myriad_toolkit.values.types import NUMBER, STRING, Schema, as_text, list_of, object_of
 
 PASSAGES = list_of(object_of({"source": STRING, "place": STRING, "text": STRING, "score": NUMBER}))
+_NOT_NULL = ("string", "integer", "number", "boolean", "array", "object")
 
 
 class RetrieveBlock(Block):
@@ -44,7 +45,18 @@ class ToolBlock(Block):
         return tool.returns
 
     async def run(self, context: Context) -> Any:
-        return await context.call_tool(self.tool, context.render(self.arguments))
+        arguments = context.render(self.arguments)
+        if isinstance(arguments, dict):
+            # An optional input that was left out is null, and the tool's own default should hold.
+            unset = _refusing_null(context.program.tools[self.tool].parameters)
+            arguments = {k: v for k, v in arguments.items() if v is not None or k not in unset}
+        return await context.call_tool(self.tool, arguments)
+
+
+def _refusing_null(parameters: Schema) -> set[str]:
+    fields = parameters.get("properties", {})
+    plain = (name for name, each in fields.items() if isinstance(each, dict))
+    return {name for name in plain if fields[name].get("type") in _NOT_NULL}
 
 
 class AgentBlock(Block):
