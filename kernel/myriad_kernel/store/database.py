@@ -1,7 +1,7 @@
 """The one SQLite file: opening it, bringing its tables up to date, and transactions."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,9 @@ from myriad.errors import Conflict, MyriadError, Unavailable
 
 
 def open_database(path: Path) -> Engine:
+    # The folder may be open to all, and SQLite gives its other files this one's mode.
+    with suppress(OSError):
+        path.touch(mode=0o600, exist_ok=False)
     engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": 1.0})
     event.listen(engine, "connect", _configure)
     event.listen(engine, "begin", _begin)

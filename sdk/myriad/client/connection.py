@@ -52,12 +52,15 @@ class Endpoint:
                 "or set MYRIAD_HOME or MYRIAD_ADDRESS.",
                 "SERVER_UNREACHABLE",
             )
-        token = (token or os.environ.get("MYRIAD_TOKEN") or _read(home.token_file)).strip()
+        parts = _ADDRESS.fullmatch(address)
+        # The home's token commands this machine's server, and no other machine may learn it.
+        is_elsewhere = given and parts and not is_loopback(parts["host"])
+        fallback = "" if is_elsewhere else _read(home.token_file)
+        token = (token or os.environ.get("MYRIAD_TOKEN") or fallback).strip()
         if not (token.isascii() and token.isprintable()):
             raise Unauthenticated("The token holds characters that no token has. Copy it again.")
         if _PRIVATE_SOCKET.fullmatch(address):
             return cls(address, token)
-        parts = _ADDRESS.fullmatch(address)
         if not parts or int(parts["port"]) > 65535:
             raise InvalidInput(f"{address!r} is not an address. Write it like 127.0.0.1:7470.")
         host, ca_file = parts["host"], ca_file or os.environ.get("MYRIAD_CA_FILE")

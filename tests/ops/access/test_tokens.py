@@ -8,6 +8,8 @@ from typer.testing import CliRunner
 
 import myriad
 from myriad import Conflict, InvalidInput, NotFound, PermissionDenied, Unauthenticated
+from myriad.client.connection import Endpoint
+from myriad.home import Home
 from myriad.resources import Role
 from myriad.specs.loading import load_cluster
 from myriad_kernel.access import Caller
@@ -113,6 +115,20 @@ def test_the_home_always_holds_an_admins_token(open_ports, site):
     site.close()
     site.settings.home.token_file.write_text(viewer)
     assert open_ports().client().tokens.caller().role == "admin"
+
+
+def test_other_users_cannot_read_the_database_in_a_home_that_is_open_to_them(site, tmp_path):
+    files = list((tmp_path / "home").glob("myriad.db*"))
+    assert [path.stat().st_mode & 0o077 for path in files] == [0, 0, 0]
+
+
+def test_the_homes_token_is_offered_to_no_other_machine(tmp_path):
+    home = Home(tmp_path)
+    home.token_file.write_text("myriad_own")
+    assert Endpoint.find("localhost:7470", None, home).token == "myriad_own"
+    for address in ("myriad.invalid:7470", "tls://myriad.invalid:7470"):
+        assert Endpoint.find(address, None, home).metadata == ()
+        assert Endpoint.find(address, "myriad_given", home).token == "myriad_given"
 
 
 def test_a_method_that_declares_no_role_is_refused(admin):
