@@ -5,6 +5,7 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 
 from myriad.errors import InvalidInput
+from myriad.v1.cluster_pb2 import ClusterChange
 
 # Only these are read, so that no prompt, key or document can reach the audit log.
 _NAMING_FIELDS = ("id", "reference", "job_id", "base", "app", "name", "target", "targets", "digest")
@@ -25,6 +26,8 @@ def parsed(kind: type[Message], raw: bytes) -> Message:
 
 def subject_of(message: Any) -> str:
     """What a request or a reply is about, such as `job-12` or `vision/support@3`."""
+    if isinstance(message, ClusterChange):
+        return "; ".join(message.changes[:20])
     given = {field.name: value for field, value in message.ListFields()}
     for name in _NAMING_FIELDS:
         if value := given.get(name):

@@ -31,6 +31,8 @@ def backup(
     manifest, warnings = back_up(home, file)
     _report(file, home, manifest, as_json, warnings)
     note("The file holds the admin token and every secret. Keep it as safe as the home.")
+    if warnings:  # Or a timer would quietly replace every whole backup with a damaged one.
+        raise typer.Exit(1)
 
 
 @commands.command()

@@ -1,6 +1,7 @@
 """`myriad up`, and clearing up after it on a Ray cluster."""
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -72,9 +73,11 @@ def up(
         raise InvalidInput(f"--speed must be above 0 and at most 10,000,000, not {speed:g}.")
     capacity = _capacity(cpus, memory)
     from myriad.specs.loading import load_cluster
-    from myriad.validation import Duration, Memory, validate
+    from myriad.validation import Memory, validate
 
-    keep_events_s = validate(Duration, keep_events, lambda _: "--keep-events")
+    keep_events_s = _retention_s(keep_events)
+    if public_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", public_url, re.IGNORECASE):
+        raise InvalidInput("--public-url: write it like https://myriad.example.com.")
     node_cache_bytes = validate(Memory, node_cache, lambda _: "--node-cache")
     sample = {"pools": SAMPLE_POOLS}
     spec = read_cluster(cluster) if cluster else with_home_systems(load_cluster(sample))
@@ -127,6 +130,17 @@ def leave_ray(
     else:
         files = f"{format_bytes(removed.size_bytes)} on {counted(removed.nodes, 'node')}"
         print_fields([("actors ended", removed.actors), ("files removed", files)])
+
+
+def _retention_s(text: str) -> float:
+    """What is older is deleted at once, so `90` and `6m` must not pass for days and months."""
+    from myriad.validation import Duration, validate
+
+    if re.fullmatch(r"[\d.]+\s*m?", text.strip(), re.IGNORECASE):
+        raise InvalidInput(
+            f"--keep-events: {text[:20]!r} would be seconds or minutes. Write it like 90d or 26w."
+        )
+    return validate(Duration, text, lambda _: "--keep-events")
 
 
 def _capacity(cpus: float | None, memory: str | None) -> "Resources":

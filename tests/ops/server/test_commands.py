@@ -86,6 +86,15 @@ def test_an_admins_round(run, tmp_path):
     assert run("token", "create", "--tenant", "vision", "--role", "user", "--json")["token"]
 
 
+def test_the_audit_log_says_what_was_changed_in_the_cluster(client):
+    spec = client.cluster().spec
+    client.apply_cluster(spec.model_copy(update={"allow_commands": ("vision",)}))
+    client.apply_cluster(spec)
+    granting = client.tokens.audit(most=2)[1]
+    assert granting.action == "ApplyCluster"
+    assert "allow_commands" in granting.subject and "vision" in granting.subject
+
+
 def test_an_unknown_system_is_refused_before_the_home_is_touched(tmp_path):
     pools = [MIXED["pools"][0], {"name": "b", "system": "dgx-h10", "chips": 8}]
     done = myriad(
@@ -94,6 +103,15 @@ def test_an_unknown_system_is_refused_before_the_home_is_touched(tmp_path):
     assert done.returncode == 2
     assert "c.yaml:5: pools[1]" in done.stderr
     assert "Did you mean 'dgx-h100'" in done.stderr
+    assert not (tmp_path / "home").exists()
+
+
+@pytest.mark.parametrize(
+    "option", ["--keep-events=90", "--keep-events=6M", "--public-url=myriad.invalid"]
+)
+def test_an_option_that_cannot_be_meant_is_refused(tmp_path, option):
+    done = myriad(tmp_path / "home", "up", "--port=0", "--http-port=0", option)
+    assert (done.returncode, option.partition("=")[0] in done.stderr) == (2, True)
     assert not (tmp_path / "home").exists()
 
 

@@ -148,6 +148,9 @@ def test_a_damaged_home_is_saved_as_far_as_it_can_be_and_the_damage_is_named(hom
     manifest, problems = back_up(home, tmp_path / "backup.zip")
     named = {Path(problem.split()[0]).name for problem in problems}
     assert (named, manifest.files.keys() >= set(KEPT)) == ({lost.name, rotten.name}, True)
+    done = myriad(home.root, "backup", tmp_path / "nightly.zip")
+    assert (done.returncode, lost.name in done.stderr) == (1, True)
+    assert (tmp_path / "nightly.zip").exists()
 
 
 def test_a_backup_replaces_only_a_backup_and_only_when_it_is_whole(home, file, monkeypatch):
