@@ -13,6 +13,8 @@ def main() -> None:
     """Run a command. Exit with 2 for bad input and 1 for any other failure."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # An ASCII terminal has no µ or ×.
+    # Or each failed TLS handshake is a line on stderr, between the lines of the server's JSON.
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     try:
         app(prog_name="myriad")
     except MyriadError as error:

@@ -1,5 +1,6 @@
 """The steps of the Compose file, as plain processes."""
 
+import json
 import os
 import socket
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 
 from myriad_ops.server.child import ChildServer
 from tests.ops.deploy.test_files import DEPLOY, needs
-from tests.servers import MIXED, eventually, write_yaml
+from tests.servers import MIXED, eventually, myriad, write_yaml
 
 pytestmark = needs("openssl")
 
@@ -55,6 +56,12 @@ def test_a_second_start_changes_nothing(folder, admin):
 
 def test_the_health_check_can_fail(folder, admin):
     assert run(folder, "myriad-ready", f"{admin.cluster().http_url}/elsewhere") == 1
+
+
+def test_a_failed_handshake_is_one_line_for_the_client_and_leaves_the_log_json(folder, admin):
+    done = myriad(folder / "home", "whoami", MYRIAD_ADDRESS=f"tls://{admin.cluster().address}")
+    assert done.stderr.count("\n") == 1 and "untrusted certificate" in done.stderr
+    assert all(map(json.loads, (folder / "home/server.log").read_text().splitlines()))
 
 
 def test_the_users_own_home_may_be_read_only(folder, admin):
