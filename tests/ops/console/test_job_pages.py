@@ -23,8 +23,11 @@ def test_the_queue_says_why_a_job_waits_until_what_blocks_it_is_cancelled(admin,
     expect(tab.page.get_by_role("heading", level=1)).to_have_text(MARKUP)
     tab.card("Why it waits").get_by_role("link", name=blocker.id).click()
     expect(tab.page.get_by_role("heading", level=1)).to_have_text(blocker.id)
+    former = tab.card("Placement").get_by_text("Where it last ran")
+    expect(former).to_be_hidden()
     tab.press("Cancel job")
     tab.confirm("Cancel the job")
+    expect(former).to_be_visible()
 
     expect(tab.go("jobs?view=running").row(MARKUP)).to_contain_text("hopper")
     expect(tab.go("jobs?view=all&state=cancelled").row(f"{blocker.id} ·")).to_be_visible()

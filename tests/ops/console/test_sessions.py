@@ -36,7 +36,7 @@ def test_a_viewer_is_sent_nothing_of_another_tenant_and_offered_no_change(admin,
     theirs = running(admin, gang(64, name="secret-plan", pool="hopper", preemptible=False))
     own = admin.submit(gang(8, name="mine", pool="hopper", tenant="vision"))
     tab, answers = visit(token=admin.tokens.create("vision", "viewer").token), []
-    expect(tab.legend("In use by others")).to_have_text("64")
+    expect(tab.legend("Other tenants")).to_have_text("64")
     tab.page.on("requestfinished", lambda request: answers.append(request.response()))
 
     for place in (*PLACES[::-1], f"jobs/{own.id}"):

@@ -12,7 +12,7 @@ const HOTTEST_C = 95;
 
 // Besides a job or a tenant, a chip is one of these.
 const FIXED = {
-  other: { label: "In use by others", colour: "other" },
+  other: { label: "Other tenants", colour: "other" },
   down: { label: "Down", colour: "down" },
   ailing: { label: "Ailing, and being emptied", colour: "ailing" },
   unpowered: { label: "Short of power", colour: "unpowered" },

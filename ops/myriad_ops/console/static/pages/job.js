@@ -33,11 +33,13 @@ const isReal = (job) => ["finetune", "serve", "command"].includes(job.kind) && !
 
 export function jobPage(query, id) {
   const feed = new Feed((before) => load(id, before?.events ?? []), { isFinal: ({ isWhole }) => isWhole });
-  const placement = card({ title: "Placement", basis: "simulated" }, placementMap(feed));
+  const former = h("span", "Where it last ran");
+  const placement = card({ title: "Placement", basis: "simulated", aside: former }, placementMap(feed));
   const ofRealJobs = h(".region");
   feed.watch(() => {
     const job = feed.data?.job;
     placement.hidden = !job?.placement.length;
+    former.hidden = ["running", "recovering"].includes(job?.state);
     if (job && isReal(job) && !ofRealJobs.hasChildNodes()) {
       const isOver = () => !feed.data || hasEnded(feed.data.job);
       ofRealJobs.append(lossCard(id, isOver), logCard(id, isOver));
