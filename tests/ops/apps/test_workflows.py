@@ -75,6 +75,17 @@ def test_a_map_keeps_order_and_leaves_out_skipped_items(admin, model):
     assert states(run)["each/1/said"] == "skipped"
 
 
+def test_maps_that_need_too_many_steps_fail_before_a_model_is_asked(admin, model):
+    def each(name, **blocks):
+        over = {"over": "{{ text | split }}", "each": name, "parallel": 32}
+        return {"type": "map", "blocks": blocks} | over
+
+    admin.apps.deploy(app("cube", a=each("x", b=each("y", c=each("z", said=ask())))))
+    with pytest.raises(MyriadError, match="at most 5,000 steps"):
+        admin.apps.run("cube", text="word " * 1000)
+    assert not model.heard
+
+
 def test_retries_and_time_outs(admin, model):
     admin.apps.deploy(app("stubborn", answer=ask(retries=2)))
     model.will_say(500, 500, "At last")

@@ -91,6 +91,11 @@ def test_an_output_that_would_not_be_what_was_approved_is_refused(output, messag
         check(app(fields={"output": output}, **blocks))
 
 
+def test_an_agent_alone_takes_the_apps_one_input():
+    spec = {"name": "x", "inputs": {"question": "string"}, "agents": {"a": {"model": "m"}}}
+    assert check(spec).spec.blocks["answer"].prompt == "{{ question }}"
+
+
 def test_the_output_has_a_type():
     checked = check(app(lengths=each("{{ text | split }}", size=template("{{ item | length }}"))))
     assert checked.output == {"type": "array", "items": {"type": "integer"}}

@@ -40,6 +40,7 @@ class Journal:
         self.steps = {step.path: step for step in store.steps(run_id)}
         self._store, self._publish = store, publish
         self._stored_bytes = 0
+        self._planned: dict[str, int] = {}
         self._speaker: str | None = None
         self._is_sealed = False
 
@@ -71,6 +72,12 @@ class Journal:
             raise MyriadError(reason, "STEP_FAILED") from None
         self._end(path, RunState.SUCCEEDED, output=output)
         return output
+
+    def plan(self, path: str, steps: int) -> None:
+        """Refuse work that could never end, before it is paid for or fills the memory."""
+        self._planned[path] = steps
+        if sum(self._planned.values()) >= _MOST_STEPS:
+            raise _too_many_steps()
 
     def skip(self, path: str, kind: str, reason: str) -> None:
         if path not in self.steps:
@@ -141,7 +148,7 @@ class Journal:
 
     def _add(self, path: str, kind: str) -> StepRecord:
         if len(self.steps) >= _MOST_STEPS:
-            raise InvalidInput(f"A run may have at most {_MOST_STEPS:,} steps.", "RUN_TOO_LARGE")
+            raise _too_many_steps()
         self.steps[path] = StepRecord(
             path=path,
             type=kind,
@@ -196,6 +203,10 @@ def total(usages: Iterable[TokenUsage]) -> TokenUsage:
         cpu_s=sum(part.cpu_s for part in parts),
         cost=sum(costs) if costs else None,
     )
+
+
+def _too_many_steps() -> InvalidInput:
+    return InvalidInput(f"A run may have at most {_MOST_STEPS:,} steps.", "RUN_TOO_LARGE")
 
 
 def _is_within(path: str, outer: str) -> bool:

@@ -46,10 +46,14 @@ class AppSpec(Workflow):
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
-        """An app of agents alone gives its text to the first."""
+        """An app of agents alone gives its one input, or else `text`, to the first."""
         match data:
             case {"agents": dict(agents)} if agents and not data.get("blocks"):
-                first = {"type": "agent", "agent": next(iter(agents)), "prompt": "{{ text }}"}
+                inputs = data.get("inputs")
+                names = [*inputs] if isinstance(inputs, dict) else []
+                given = str(names[0]).removesuffix("?") if len(names) == 1 else "text"
+                prompt = f"{{{{ {given} }}}}"
+                first = {"type": "agent", "agent": next(iter(agents)), "prompt": prompt}
                 return data | {"blocks": {"answer": first}}
         return data
 

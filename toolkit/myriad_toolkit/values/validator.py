@@ -45,7 +45,7 @@ def _counted(keyword: _Keyword) -> _Keyword:
     return check
 
 
-_Validator = validators.extend(
+_Validator = validators.extend(  # type: ignore[no-untyped-call]
     Draft202012Validator,
     {name: _counted(keyword) for name, keyword in Draft202012Validator.VALIDATORS.items()},
 )

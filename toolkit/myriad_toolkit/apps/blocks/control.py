@@ -71,6 +71,7 @@ class MapBlock(Block, Workflow):
         require_fit(items, {"type": "array"}, "over")
         if len(items) > _MOST_ITEMS:
             raise InvalidInput(f"over: has {len(items):,} items, and the limit is {_MOST_ITEMS:,}.")
+        context.journal.plan(context.path, len(items) * len(self.blocks))
         places, outputs = asyncio.Semaphore(self.parallel), {}
 
         async def run_item(index: int) -> None:
