@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import random
+import shutil
 
 import pytest
 
@@ -124,6 +125,32 @@ def test_a_file_that_changes_on_its_way_is_never_saved_torn(lease, monkeypatch, 
     monkeypatch.setattr(disk, "read", read_as_it_changes)
     asyncio.run(files.save())
     assert contents(kept.parent) == {"checkpoint": saved}
+
+
+def test_a_file_and_a_folder_may_take_each_others_place(lease):
+    files = lease(1)
+    folder = asyncio.run(files.folder())
+    for name in ("latest", "latest/a/weights", "latest/a", "latest"):
+        shutil.rmtree(folder)
+        (folder / name).parent.mkdir(parents=True)
+        (folder / name).write_text(name)
+        assert contents(asyncio.run(files.save())) == {name: name.encode()}
+
+
+def test_nothing_is_saved_through_a_link_on_the_server(lease, tmp_path):
+    files, outside = lease(1), tmp_path / "outside"
+    folder = asyncio.run(files.folder())
+    for made in (outside, folder / "out"):
+        made.mkdir()
+    (tmp_path / "kept/out").symlink_to(outside)
+    (folder / "out/file").write_text("x")
+    assert (contents(asyncio.run(files.save())), contents(outside)) == ({"out/file": b"x"}, {})
+
+
+def test_a_lease_that_ends_as_soon_as_it_is_adopted_is_saved(lease):
+    (asyncio.run(lease(1).folder()) / "checkpoint").write_text("new")
+    assert contents(asyncio.run(lease(1).save())) == {"checkpoint": b"new"}
+    assert contents(asyncio.run(lease(2).save())) == {"checkpoint": b"new"}
 
 
 def test_only_leases_that_are_over_are_tidied_away(node, lease):

@@ -78,14 +78,16 @@ class CopiedFiles:
 
     async def save(self, part: str = "") -> Path:
         async with self._mirroring:
-            if self._has_copy:
+            # An adopted lease may end before anything has asked for its folder.
+            if self._has_copy or await self._node.call(disk.is_filled, self._copy):
                 self._kept.mkdir(exist_ok=True)
                 theirs = await self._node.call(disk.stamps, self._copy, part)
                 ours = await asyncio.to_thread(disk.stamps, self._kept, part)
                 arrived = [await self._receive(n) for n in theirs if theirs[n] != ours.get(n)]
                 # An old checkpoint goes only once whatever replaces it is safe.
                 for name in ours.keys() - theirs.keys() if all(arrived) else ():
-                    (self._kept / name).unlink(missing_ok=True)
+                    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                        (self._kept / name).unlink()
         return self._kept / part
 
     async def close(self) -> None:
@@ -113,6 +115,7 @@ class CopiedFiles:
         node, target, link = self._node, self._kept / name, self._lease / secrets.token_hex(8)
         if (stamp := await node.call(disk.hold_still, self._copy / name, link)) is None:
             return False
+        await asyncio.to_thread(_make_way, self._kept, Path(name))
         try:
             if shutil.disk_usage(self._kept).free - stamp.size_bytes < _RESERVE_BYTES:
                 await node.call(disk.let_go, link)
@@ -125,6 +128,15 @@ class CopiedFiles:
             return is_whole
         finally:
             disk.draft_of(target).unlink(missing_ok=True)
+
+
+def _make_way(folder: Path, name: Path) -> None:
+    """A job may put a file where it had a folder, or the reverse. No link is written through."""
+    for parent in (folder / each for each in reversed(name.parents[:-1])):
+        if parent.is_symlink() or parent.is_file():
+            parent.unlink()
+    if (target := folder / name).is_dir() and not target.is_symlink():
+        shutil.rmtree(target)
 
 
 def _blobs_in(stored: Path) -> dict[Path, Path]:
