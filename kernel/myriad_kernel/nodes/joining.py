@@ -11,10 +11,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+import structlog
 
 from myriad.errors import InvalidInput, Unavailable
 from myriad_kernel.trays.embedded_ray import QUIET_RAY
 
+log = structlog.get_logger()
+
+# Holds the address of the cluster on which the home may have left actors.
+JOINED_FILE = "joined"
 _CONNECT_WALL_S = 5.0
 # Ray's own twenty tries take minutes to give up on a port that is not Ray's.
 _CONNECT_TRIES = "2"
@@ -28,6 +33,19 @@ def namespace_of(folder: Path) -> str:
         file.write_text(f"{secrets.token_hex(16)}\n")
     digest = hashlib.sha256(file.read_bytes() + bytes(folder.resolve()))
     return f"myriad-{digest.hexdigest()[:16]}"
+
+
+def note_cluster(folder: Path, address: str | None) -> None:
+    """Remember where this server's work runs, and warn if the last one's may run elsewhere."""
+    file = folder / JOINED_FILE
+    if file.exists() and (former := file.read_text(errors="replace").strip()) != address:
+        log.warning(
+            "work_left_on_ray",
+            detail=f"Jobs may still run on the Ray cluster at {former}, and so run twice. Stop "
+            f"the server and run `myriad leave-ray {former}`, or delete {file} if it is gone.",
+        )
+    if address:
+        file.write_text(f"{address}\n")
 
 
 @contextmanager

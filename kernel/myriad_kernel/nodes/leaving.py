@@ -7,7 +7,7 @@ from typing import NamedTuple
 from myriad.errors import Unavailable
 from myriad_kernel.nodes import disk
 from myriad_kernel.nodes.actors import kill_all
-from myriad_kernel.nodes.joining import joined_ray, namespace_of
+from myriad_kernel.nodes.joining import JOINED_FILE, joined_ray, namespace_of
 from myriad_kernel.nodes.node import NodeLost
 from myriad_kernel.nodes.roster import ClusterRoster, NodeLimits
 
@@ -26,6 +26,7 @@ def leave(address: str, ray_folder: Path) -> Removed:
             sizes_bytes = asyncio.run(_empty_nodes(roster))
         except NodeLost as error:
             raise Unavailable(f"Not all is gone, since {error}. Run this again.") from None
+    (ray_folder / JOINED_FILE).unlink(missing_ok=True)
     return Removed(actors, len(sizes_bytes), sum(sizes_bytes))
 
 

@@ -1,5 +1,8 @@
 """Ends a worker's processes. All of it runs on the worker's own node."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -12,6 +15,8 @@ import psutil
 MARK_VARIABLE = "MYRIAD_WORKER"
 
 _TERMINATE_WALL_S = 1.5
+# In a subshell, because Ray kills a dying worker's children, and only those.
+_RUN_ONCE_INPUT_ENDS = '(read -r _; exec "$@"); :'
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,21 @@ class Birth:
             if abs(process.create_time() - self.unix_s) < 2 and _is_alive(process):
                 return process
         return None
+
+
+def post_watchman() -> "subprocess.Popen[bytes]":
+    """It ends all that this worker has started, should the worker die or drop the result.
+
+    A server cannot: the node's Ray may have died too, while its machine lives on.
+    """
+    environment = dict(os.environ)
+    ending = sys.executable, "-P", "-m", __name__, environment.pop(MARK_VARIABLE)
+    return subprocess.Popen(
+        ["sh", "-c", _RUN_ONCE_INPUT_ENDS, "watchman", *ending],
+        env=environment,
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+    )
 
 
 def terminate_offspring(worker: Birth | None, mark: str) -> None:
@@ -97,3 +117,8 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+if __name__ == "__main__":
+    terminate_offspring(None, sys.argv[1])
+    kill_offspring(None, sys.argv[1])

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from myriad.errors import MyriadError
-from myriad_kernel.nodes.processes import MARK_VARIABLE
+from myriad_kernel.nodes.processes import MARK_VARIABLE, post_watchman
 from myriad_kernel.trays.janitor import OWNER_VARIABLE
 
 # All that a command sees of its node's environment, which may hold tokens and keys.
@@ -31,6 +31,7 @@ class Program:
         """The other ranks reach this one at `address`."""
         self._address = address
         self._port = 0
+        self._watchman = post_watchman()
 
     async def port(self) -> int:
         """A free one, and the same however often it is asked for."""

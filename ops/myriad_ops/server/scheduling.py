@@ -12,7 +12,7 @@ from myriad_kernel.api.jobs import JobService
 from myriad_kernel.clock import Clock
 from myriad_kernel.controller import Controller
 from myriad_kernel.host import Host
-from myriad_kernel.nodes.joining import joined_ray, namespace_of
+from myriad_kernel.nodes.joining import joined_ray, namespace_of, note_cluster
 from myriad_kernel.nodes.roster import ClusterRoster, NodeLimits, Roster
 from myriad_kernel.store.records import Store
 from myriad_kernel.trays.embedded_ray import embedded_ray
@@ -50,6 +50,7 @@ def started_processes(settings: Settings) -> Iterator[Processes]:
 def _nodes(settings: Settings) -> Iterator[Roster]:
     folder = settings.home.ray_folder
     if settings.ray_address is None:
+        note_cluster(folder, None)
         with embedded_ray(folder, settings.capacity.milligpus // 1000):
             yield Roster.embedded(settings.capacity)
         return
@@ -57,6 +58,7 @@ def _nodes(settings: Settings) -> Iterator[Roster]:
     roster = ClusterRoster(namespace_of(folder), limits)
     with joined_ray(settings.ray_address, roster.namespace):
         asyncio.run(roster.start())
+        note_cluster(folder, settings.ray_address)
         yield roster
 
 

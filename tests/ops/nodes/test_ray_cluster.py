@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from myriad_kernel.nodes.joining import JOINED_FILE
 from myriad_ops.server.child import ChildServer
 from tests.builders import cluster
 from tests.ops.nodes.ray_cluster import RayCluster
@@ -73,6 +74,7 @@ def up(ray, tmp_path, monkeypatch):
         assert '"level": "error"' not in (home / "server.log").read_text()
         left = myriad(home, "leave-ray", ray.address)
         assert left.returncode == 0, left.stderr
+        assert not (home / "ray" / JOINED_FILE).exists()
     eventually(lambda: ray.actors() == [])
     assert [path for node in ray.nodes.values() for path in node.folder.iterdir()] == []
 
@@ -224,6 +226,20 @@ def test_commands_span_nodes_keep_their_folder_and_leave_no_stale_process(ray, u
     server.stop()
     assert myriad(server.home.root, "leave-ray", ray.address).returncode == 0
     assert not any(map(is_alive, last))
+
+
+def test_a_command_ends_with_its_node_and_a_server_that_forgets_the_cluster_warns(ray, up):
+    server, client = up()
+    job = client.submit(command("setsid sleep 600 & echo pid $!; wait"))
+    daemon = int(eventually(lambda: re.search(r"pid (\d+)", output(client, job)))[1])
+    ray.kill_node(workers(server, job)[0]["node"])  # Its machine lives on.
+    eventually(lambda: not is_alive(daemon))
+    client.cancel(job.id)
+    server.stop()
+
+    with ChildServer(server.home.root, "--tray-actors=1") as embedded, embedded.client():
+        (warning,) = logged(embedded, "work_left_on_ray")
+    assert f"myriad leave-ray {ray.address}" in warning["detail"]
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
