@@ -11,3 +11,5 @@ agents:
     instructions: You answer questions about a compute cluster. Look things up, and answer briefly.
     tools: [cluster]
     must_use_tool: true
+    # One look-up, then the answer. Given more steps, this model goes on to ask to cancel the job.
+    max_steps: 2

@@ -30,7 +30,7 @@ def test_from_a_sentence_to_an_approved_run(cli, model, tmp_path):
         {"action": "classify", "instruction": "sort it", "words": ["bug", "idea"]},
         {"action": "ask_approval", "instruction": "", "words": []},
     ]
-    outline = {"steps": steps, "for_each_line": False, "is_conversation": False}
+    outline = {"steps": steps, "for_each_line": True, "is_conversation": False}
     model.will_say(json.dumps(outline), "idea", "bug")
     cli("new", tmp_path / "sorter", "Sortiere Tickets", "--model=scripted", "--drafter=scripted")
     assert "/apps/default/sorter#key=" in cli("deploy", tmp_path / "sorter")
@@ -125,7 +125,7 @@ def test_the_cluster_assistant_explains_its_tenants_jobs_alone(admin, model):
     model.will_say(call("why_waiting"), "Be patient.", call("cancel_job", job_id=mine.id), "Done.")
 
     assert admin.apps.run("cluster-assistant", text="Why is my job waiting?").text == "Be patient."
-    assert [request.get("tool_choice", "auto") for request in model.heard] == ["required", "auto"]
+    assert [request.get("tool_choice") for request in model.heard] == ["required", "none"]
     told = last_text(model.heard[-1])
     assert f"{mine.id} (mine) is waiting. " in told
     assert "needs 64 chips of pool kunlun, which has 0 free" in told
@@ -135,3 +135,9 @@ def test_the_cluster_assistant_explains_its_tenants_jobs_alone(admin, model):
     assert (run.state, admin.job(mine.id).state) == ("waiting", "pending")
     admin.apps.wait(admin.apps.approve(run.id).id)
     assert admin.job(mine.id).state == "cancelled"
+
+    source.spec["agents"]["assistant"]["max_steps"] = 3
+    admin.apps.deploy(source)
+    model.will_say(call("free_chips"), "None.")
+    admin.apps.run("cluster-assistant", text="Are any chips free?")
+    assert [each.get("tool_choice", "auto") for each in model.heard[-2:]] == ["required", "auto"]

@@ -32,4 +32,6 @@ def outline_by_model(sentence: str, client: Client, model: str) -> Outline:
     reply = client.chat(model, messages, schema=Outline, temperature=0, max_tokens=600)
     if not isinstance(reply.parsed, Outline):
         raise MyriadError(f"{model} gave no outline. Try a larger model, or none.", "BAD_ANSWER")
-    return reply.parsed
+    # A small model says yes to this for any sentence, which would cut every input into lines.
+    for_each_line = outline_by_rules(sentence).for_each_line
+    return reply.parsed.model_copy(update={"for_each_line": for_each_line})
