@@ -50,7 +50,7 @@ def agent_with(offered: Sequence[Case], name: str, must_call: bool) -> AppSource
     if must_call:
         agent.must_use_tool()
     for case in offered:
-        agent.tools(
+        agent.toolset(
             case.tool,
             http="http://127.0.0.1/never-approved",
             method="POST",

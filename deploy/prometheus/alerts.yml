@@ -88,7 +88,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The disk of the home has {{ $value | humanize }}B left.
-          action: Remove models or data sets, or shorten --keep-events.
+          action: Remove models or data sets, or shorten --keep-history.
 
       - alert: MyriadCallsFailing
         expr: >

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from myriad.apps import App, Run
 
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
-Step = Annotated[str | None, typer.Option(help="Which one. Needed when several wait.")]
+Step = Annotated[str | None, typer.Option(help="Needed unless it is the run's first and only one.")]
 Comment = Annotated[str, typer.Option(help="The app sees it.")]
 
 

@@ -51,8 +51,8 @@ def up(
     ray_address: Annotated[
         str | None, typer.Option(help="HOST:PORT of a Ray cluster. By default Ray is embedded.")
     ] = None,
-    keep_events: Annotated[
-        str, typer.Option(help="How long to keep events, finished runs and the audit log.")
+    keep_history: Annotated[
+        str, typer.Option(help="How long to keep events, logs, finished runs and the audit log.")
     ] = "90d",
     tray_actors: Annotated[
         int, typer.Option(min=1, max=256, help="The most Ray actors to host the trays.")
@@ -75,7 +75,7 @@ def up(
     from myriad.specs.loading import load_cluster
     from myriad.validation import Memory, validate
 
-    keep_events_s = _retention_s(keep_events)
+    keep_history_s = _retention_s(keep_history)
     if public_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", public_url, re.IGNORECASE):
         raise InvalidInput("--public-url: write it like https://myriad.example.com.")
     node_cache_bytes = validate(Memory, node_cache, lambda _: "--node-cache")
@@ -104,7 +104,7 @@ def up(
         cpus=cpus,
         memory_bytes=capacity.memory_bytes if memory is not None else None,
         node_cache_bytes=node_cache_bytes,
-        keep_events_s=keep_events_s,
+        keep_history_s=keep_history_s,
     )
     with suppress(KeyboardInterrupt, CancelledError):
         serve(settings)
@@ -138,9 +138,9 @@ def _retention_s(text: str) -> float:
 
     if re.fullmatch(r"[\d.]+\s*m?", text.strip(), re.IGNORECASE):
         raise InvalidInput(
-            f"--keep-events: {text[:20]!r} would be seconds or minutes. Write it like 90d or 26w."
+            f"--keep-history: {text[:20]!r} would be seconds or minutes. Write it like 90d or 26w."
         )
-    return validate(Duration, text, lambda _: "--keep-events")
+    return validate(Duration, text, lambda _: "--keep-history")
 
 
 def _capacity(cpus: float | None, memory: str | None) -> "Resources":

@@ -35,4 +35,4 @@ class Settings:
     # The most that a Ray node keeps of models and data sets that are not in use.
     node_cache_bytes: int
 
-    keep_events_s: float
+    keep_history_s: float

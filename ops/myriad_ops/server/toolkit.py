@@ -29,7 +29,7 @@ class Toolkit(Part):
     ) -> None:
         tenancy = Tenancy(ports.gate, ports.local_address, lambda: controller.state.spec)
         catalog = AppCatalog(engine, settings.home.apps_folder, tenancy.rights, ports.http_url)
-        self._runs = Runs(engine, catalog, settings.keep_events_s)
+        self._runs = Runs(engine, catalog, settings.keep_history_s)
         self._knowledge = KnowledgeService(settings.home.knowledge_folder, tenancy)
         ports.gate.find_guests_with(catalog.guest)
         self.services = [self._knowledge, AppService(catalog, self._runs)]

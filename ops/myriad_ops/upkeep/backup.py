@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -86,7 +86,7 @@ class _Backup:
         for log in _files_in(home.jobs_folder / "logs"):
             self._add(log, compress=True)
         held = [path for path in self._pins.held if path.is_relative_to(self._work)]
-        for path in sorted({*held, *_files_in(self._work)}):
+        for path in sorted({*held, *self._work_files()}):
             self._add(path)
         for blob in blobs:
             if self._add(blob) != blob.name:
@@ -100,13 +100,13 @@ class _Backup:
         and went in between. One that two copies in a row lack had been lost already.
         """
         lacking: set[Path] = set()
-        self._pins.pin([*_files_in(self._blobs), *_files_in(self._work)])
+        self._pins.pin([*_files_in(self._blobs), *self._work_files()])
         for _ in range(_MOST_SNAPSHOTS):
             snapshot(self._home.database, self._copy)
             with read_only(self._copy) as connection:
                 digests = connection.execute("SELECT DISTINCT digest FROM registry_files")
                 blobs = sorted(self._blobs / row[0].removeprefix("sha256:") for row in digests)
-            self._pins.pin([*blobs, *_files_in(self._work)])
+            self._pins.pin([*blobs, *self._work_files()])
             formerly = lacking
             lacking = {blob for blob in blobs if blob not in self._pins.held and not blob.exists()}
             if lacking <= formerly:
@@ -134,18 +134,39 @@ class _Backup:
         name = self._name(path)
         if name.encode(errors="replace").decode() != name:
             self._problems.append(f"{name!a} is left out, since its name is not UTF-8.")
-        elif file := self._pins.take(path):
-            with file:
-                return self._writer.add(name, file, compress).sha256
-        return None
+            return None
+        try:
+            file = self._pins.take(path)
+        except PermissionError as error:
+            self._leave_out(error)
+            return None
+        if file is None:
+            return None
+        with file:
+            return self._writer.add(name, file, compress).sha256
+
+    def _work_files(self) -> list[Path]:
+        return list(_files_in(self._work, refused=self._leave_out))
+
+    def _leave_out(self, error: PermissionError) -> None:
+        """A job may lock what it likes in its folder, and that must not cost everyone's backup."""
+        problem = f"{self._name(Path(error.filename))!a} is left out, since it cannot be read."
+        if problem not in self._problems:
+            self._problems.append(problem)
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self._home.root).as_posix()
 
 
-def _files_in(folder: Path, follow_links: bool = False) -> Iterator[Path]:
+def _files_in(
+    folder: Path,
+    follow_links: bool = False,
+    refused: Callable[[PermissionError], None] | None = None,
+) -> Iterator[Path]:
     def unless_gone(error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        if refused and isinstance(error, PermissionError):
+            refused(error)
+        elif not isinstance(error, FileNotFoundError | NotADirectoryError):
             raise error
 
     for parent, _, names in os.walk(folder, onerror=unless_gone, followlinks=follow_links):

@@ -1,4 +1,4 @@
-"""Upkeep, as a part of the server: forgetting what is older than `--keep-events`."""
+"""Upkeep, as a part of the server: forgetting what is older than `--keep-history`."""
 
 import asyncio
 import time
@@ -25,7 +25,7 @@ class Upkeep(Part):
     """Ages are in real time: at 2,000 times the speed, 90 days of cluster time are an hour."""
 
     def __init__(self, settings: Settings, engine: Engine, controller: Controller) -> None:
-        self._keep_s, self._engine, self._controller = settings.keep_events_s, engine, controller
+        self._keep_s, self._engine, self._controller = settings.keep_history_s, engine, controller
 
     async def run(self) -> None:
         period_s = min(max(self._keep_s / 20, _SHORTEST_PERIOD_WALL_S), _LONGEST_PERIOD_WALL_S)

@@ -5,6 +5,7 @@ import os
 import resource
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -24,10 +25,9 @@ class Pins:
     def pin(self, paths: Iterable[Path]) -> None:
         """Hold what is at each path now, or else what was there before, while there is room."""
         for path in paths:
-            if (path in self.held or len(self.held) < self._room) and (file := _open_plain(path)):
-                if former := self.held.get(path):
-                    former.close()
-                self.held[path] = file
+            if path in self.held or len(self.held) < self._room:
+                with suppress(PermissionError):  # `take` raises it again.
+                    self._hold(path)
 
     def take(self, path: Path) -> IO[bytes] | None:
         """The file, for the caller to close. None if it went before it could be held."""
@@ -36,6 +36,12 @@ class Pins:
     def close(self) -> None:
         for file in self.held.values():
             file.close()
+
+    def _hold(self, path: Path) -> None:
+        if file := _open_plain(path):
+            if former := self.held.get(path):
+                former.close()
+            self.held[path] = file
 
 
 def _open_plain(path: Path) -> IO[bytes] | None:

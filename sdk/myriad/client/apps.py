@@ -102,7 +102,7 @@ class _Calls:
         return found
 
     def approve(self, run_id: str, *, step: str | None = None, comment: str = "") -> Run:
-        """`step` is needed only when several wait. The run goes on in the background."""
+        """`step` may be left out for the run's first and only one. The run goes on by itself."""
         return self._decide(id=run_id, step=step, comment=comment, approve=True)
 
     def reject(self, run_id: str, *, step: str | None = None, comment: str = "") -> Run:

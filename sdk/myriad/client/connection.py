@@ -56,7 +56,8 @@ class Endpoint:
         # The home's token commands this machine's server, and no other machine may learn it.
         is_elsewhere = given and parts and not is_loopback(parts["host"])
         fallback = "" if is_elsewhere else _read(home.token_file)
-        token = (token or os.environ.get("MYRIAD_TOKEN") or fallback).strip()
+        # A token that is given but empty, as after a failed command, must not become the admin's.
+        token = (os.environ.get("MYRIAD_TOKEN", fallback) if token is None else token).strip()
         if not (token.isascii() and token.isprintable()):
             raise Unauthenticated("The token holds characters that no token has. Copy it again.")
         if _PRIVATE_SOCKET.fullmatch(address):

@@ -131,6 +131,14 @@ def test_the_homes_token_is_offered_to_no_other_machine(tmp_path):
         assert Endpoint.find(address, "myriad_given", home).token == "myriad_given"
 
 
+def test_an_empty_token_does_not_become_the_admins(tmp_path, monkeypatch):
+    home = Home(tmp_path)
+    home.token_file.write_text("myriad_own")
+    assert Endpoint.find("localhost:7470", "", home).metadata == ()
+    monkeypatch.setenv("MYRIAD_TOKEN", "")
+    assert Endpoint.find("localhost:7470", None, home).metadata == ()
+
+
 def test_a_method_that_declares_no_role_is_refused(admin):
     with pytest.raises(PermissionDenied, match="declares no role"):
         admin.job("job-1")

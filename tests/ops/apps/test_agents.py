@@ -183,7 +183,7 @@ def test_a_rejection_is_told_to_the_model_and_not_asked_twice(run_shop, admin, m
     run = run_shop([small, large], large, "I refunded only the first.")
     admin.apps.reject(run.id, step="answer/1.2-approval", comment="Too much.")
     assert (admin.apps.wait(run.id).state, ledger.read_text()) == ("waiting", "")
-    admin.apps.approve(run.id)
+    admin.apps.approve(run.id, step="answer/1.1-approval")
 
     run = admin.apps.wait(run.id)
     assert (run.output, ledger.read_text()) == ("I refunded only the first.", "refund 1\n")

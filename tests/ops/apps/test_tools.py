@@ -28,7 +28,7 @@ def allow(admin):
 
 def calling(name, **entry):
     """An app that is one call, with no arguments."""
-    return AppBuilder("direct").tools(name, **entry).tool("result", name)
+    return AppBuilder("direct").toolset(name, **entry).tool("result", name)
 
 
 def test_a_python_tool_has_the_rights_of_a_user_of_its_tenant(admin, model, allow, tmp_path):
@@ -79,7 +79,7 @@ def test_a_tool_block_is_checked_against_its_functions_types(admin):
 
 def test_an_agent_calls_a_remote_mcp_server(admin, model, allow):
     with library_server.over_http() as url:
-        agent = AgentBuilder("librarian", "scripted").tools("books", mcp=url)
+        agent = AgentBuilder("librarian", "scripted").toolset("books", mcp=url)
         with pytest.raises(PermissionDenied, match="allow-host"):
             admin.apps.deploy(agent)
         allow(commands=(), hosts=["127.0.0.1"])
@@ -128,7 +128,9 @@ def test_an_agent_resumes_after_a_kill_which_none_of_its_processes_survive(
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), os.pathsep)
     ledger, restarted = str(tmp_path / "ledger"), threading.Event()
     agent = AgentBuilder("steady", "scripted").tool(shop.note, shop.refund)
-    agent.tools("partner", plugin="partner").tools("books", mcp=["python", library_server.__file__])
+    agent.toolset("partner", plugin="partner").toolset(
+        "books", mcp=["python", library_server.__file__]
+    )
 
     def reply(request):
         if len(request["messages"]) > 1:

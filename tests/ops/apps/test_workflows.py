@@ -210,6 +210,8 @@ def test_a_decision_made_while_other_blocks_work_is_not_lost(admin, model):
     with pytest.raises(myriad.Conflict, match="each/0/ok, each/1/ok"):
         admin.apps.approve(run.id)
     admin.apps.approve(run.id, step="each/0/ok")
+    with pytest.raises(myriad.Conflict, match="each/1/ok"):
+        admin.apps.approve(run.id)  # As a second person would, who meant the first question too.
     admin.apps.reject(run.id, step="each/1/ok")
     decided.set()
     assert admin.apps.wait(run.id).output == "slow 1"

@@ -107,7 +107,7 @@ def test_an_unknown_system_is_refused_before_the_home_is_touched(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "option", ["--keep-events=90", "--keep-events=6M", "--public-url=myriad.invalid"]
+    "option", ["--keep-history=90", "--keep-history=6M", "--public-url=myriad.invalid"]
 )
 def test_an_option_that_cannot_be_meant_is_refused(tmp_path, option):
     done = myriad(tmp_path / "home", "up", "--port=0", "--http-port=0", option)

@@ -105,6 +105,28 @@ def test_a_jobs_links_and_pipes_are_not_followed(home, empty, tmp_path):
     assert ["not UTF-8" in problem for problem in problems] == [True]
 
 
+def test_what_a_job_has_locked_is_named_and_the_rest_is_saved(home, empty, tmp_path, monkeypatch):
+    work = home.jobs_folder / "work/job-2"
+    for name in ("locked.txt", "locked/inner.txt"):
+        write(work / name, "")
+
+    def refusing(allowed):
+        def call(path, *arguments, **options):
+            if Path(str(path)).stem == "locked":  # No mode keeps root out.
+                raise PermissionError(13, "Permission denied", os.fspath(path))
+            return allowed(path, *arguments, **options)
+
+        return call
+
+    with monkeypatch.context() as patch:
+        for name in ("open", "scandir"):
+            patch.setattr(os, name, refusing(getattr(os, name)))
+        _, problems = back_up(home, tmp_path / "backup.zip")
+    restore(empty, tmp_path / "backup.zip")
+    assert contents(empty.jobs_folder / "work/job-2").keys() == {"a b/点.pt"}
+    assert ["locked" in problem for problem in problems] == [True, True]
+
+
 def test_secrets_that_an_admin_has_linked_in_are_saved(home, empty, tmp_path):
     (home.secrets_folder / "speech").symlink_to(write(tmp_path / "vault/KEY", "k").parent)
     back_up(home, tmp_path / "backup.zip")

@@ -160,7 +160,7 @@ def test_a_backup_taken_under_load_restores_whole_on_an_empty_home(taken, home, 
 
 
 def test_old_history_is_forgotten_and_what_matters_stays(taken, home):
-    with ChildServer(home, "--keep-events=1s", "--speed=100", "--tray-actors=1") as server:
+    with ChildServer(home, "--keep-history=1s", "--speed=100", "--tray-actors=1") as server:
         admin, database = server.client(), server.home.database
         usage = admin.usage(until_s=taken.ended.end_s)
         eventually(lambda: [event.type for event in admin.watch(taken.ended.id)] == ["ended"])

@@ -55,7 +55,7 @@ def test_the_builder_gives_the_same_source_as_the_yaml(tmp_path, monkeypatch):
         agent("desk")
         .instructions("Be kind.")
         .tool(shop.order)
-        .tools("weather", http="https://weather.test/{city}", returns=str)
+        .toolset("weather", http="https://weather.test/{city}", returns=str)
         .knowledge("faq", passages=2)
         .memory(3)
         .handoff(billing.returns(["paid", "refused"]).temperature(0.5))

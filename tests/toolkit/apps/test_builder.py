@@ -84,5 +84,5 @@ def test_a_name_is_given_once():
 def test_fields_may_be_python_types():
     call = {"http": "https://shop.test/", "parameters": {"days": int | None}, "returns": [str]}
     for builder in (AppBuilder("a").template("t", "x"), AgentBuilder("a", "small")):
-        entry = builder.tools("shop", **call).build().spec["tools"]["shop"]
+        entry = builder.toolset("shop", **call).build().spec["tools"]["shop"]
         assert (entry["parameters"], entry["returns"]) == ({"days?": "integer"}, ["string"])

@@ -39,6 +39,7 @@ def each(over, **blocks):
         ({"a": ask(after="z")}, "blocks.a.after: no block"),
         ({"a": ask(returns={"sum": "number"}), "b": ask("{{ a.summ }}")}, "Did you mean 'sum'"),
         ({"a": ask(returns=["hot", "cold"]), "b": ask(when="a == 'cool'")}, "never 'cool'"),
+        ({"a": ask(returns=["yes", "no"]), "b": ask(when="text and not a")}, "'no' counts as true"),
         ({"a": ask(when="text > 3")}, "cannot compare text and an integer"),
         ({"a": each("{{ text }}", b=ask())}, "blocks.a.over: should be a list, but is text"),
         ({"a": ask(sources="{{ text | split }}")}, "each item should be an object"),

@@ -30,7 +30,7 @@ class AgentBuilder:
         self._brought += [shipped(each) for each in tools if not isinstance(each, str)]
         return self._add("tools", *(t if isinstance(t, str) else t.__name__ for t in tools))
 
-    def tools(self, name: str, /, **fields: Any) -> Self:
+    def toolset(self, name: str, /, **fields: Any) -> Self:
         """An entry under `tools:`, such as an MCP server or an HTTP call, with all that it has."""
         fields |= {key: written(fields[key]) for key in ("parameters", "returns") if key in fields}
         self._brought.append(with_files({"tools": {name: fields}}, Path()))

@@ -114,7 +114,7 @@ class Blocks:
         arguments: Mapping[str, Any] | str | None = None,
         **options: Unpack[Options],
     ) -> Self:
-        """`tool` is a function at the top level of a file, or the name of one of `tools`."""
+        """`tool` is a function at the top level of a file, or a name from a `toolset`."""
         if not isinstance(tool, str):
             self._brought.append(shipped(tool))
         named = tool if isinstance(tool, str) else tool.__name__
@@ -149,7 +149,7 @@ class AppBuilder(Blocks):
         self._spec["inputs"] = written(types)
         return self
 
-    def tools(self, name: str, /, **fields: Any) -> Self:
+    def toolset(self, name: str, /, **fields: Any) -> Self:
         """An entry under `tools:`, such as an MCP server or an HTTP call."""
         fields |= {key: written(fields[key]) for key in ("parameters", "returns") if key in fields}
         self._brought.append(with_files({"tools": {name: fields}}, Path()))

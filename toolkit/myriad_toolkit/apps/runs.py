@@ -31,6 +31,7 @@ from myriad_toolkit.values.types import as_text
 _MOST_RUNNING = 128
 _MOST_WAITING = 10_000
 _LONGEST_COMMENT = 2_000
+_DECIDED = (RunState.SUCCEEDED, RunState.REJECTED)
 
 
 class Runs:
@@ -159,6 +160,8 @@ def _step_to_decide(run: Run, steps: list[RunStep], named: str) -> str:
     waiting = [step.path for step in steps if step.awaits_decision]
     if not waiting:
         raise Conflict(f"{run.id} is {run.state}, and waits for no approval.", "NOT_WAITING")
-    if named in waiting or (not named and len(waiting) == 1):
+    # Otherwise the second of two people who answer one question would decide the next unseen.
+    is_first = not any(step.type == "approval" and step.state in _DECIDED for step in steps)
+    if named in waiting or (not named and len(waiting) == 1 and is_first):
         return named or waiting[0]
     raise Conflict(f"Name one of the steps that wait: {', '.join(waiting[:20])}.", "NOT_WAITING")

@@ -50,7 +50,7 @@ class _Inference:
                 case nodes.Output():
                     self._each(*node.nodes)
                 case nodes.If():
-                    self.value(node.test)
+                    self._test(node.test)
                     self.body([*node.body, *node.elif_, *node.else_])
                 case nodes.For(target=nodes.Name(name=name), test=None, recursive=False):
                     items = self._of_kind(node.iter, ("array", "object"), "`for`")
@@ -89,7 +89,8 @@ class _Inference:
     def _operation(self, node: nodes.Node) -> Schema:
         match node:
             case nodes.CondExpr():
-                return either(self._each(*node.iter_child_nodes())[1:])
+                self._test(node.test)
+                return either(self._each(*filter(None, (node.expr1, node.expr2))))
             case nodes.And() | nodes.Or():
                 return either(self._each(node.left, node.right))
             case nodes.Neg():
@@ -111,6 +112,17 @@ class _Inference:
             case nodes.Call():
                 raise InvalidInput("a template calls nothing. Use a filter, as in `text | lower`")
         raise InvalidInput(f"a template cannot use Jinja's {type(node).__name__}")
+
+    def _test(self, node: nodes.Node) -> None:
+        if isinstance(node, nodes.And | nodes.Or | nodes.Not):
+            for part in node.iter_child_nodes():
+                self._test(part)
+            return
+        for word in self.value(node).get("enum", ()):
+            if isinstance(word, str) and word.lower() in ("no", "false"):
+                raise InvalidInput(
+                    f"the word {word!r} counts as true. Compare it, with `!= {word!r}`"
+                )
 
     def _compare(self, left: nodes.Node, right: nodes.Operand) -> None:
         one, other = self._each(left, right.expr)
