@@ -42,11 +42,13 @@ class Worker:
         self.adapters, self.running = set(), 0
         self.dead = asyncio.Event()
 
-    async def call(self, method, key, folder=None):
+    async def call(self, method, key=None, folder=None):
         await self._step()
+        if method == "adapters":
+            return list(self.adapters)
         if "bad" in key:
             raise InvalidInput(f"{key} is broken.")
-        (self.adapters.add if method == "load_adapter" else self.adapters.remove)(key)
+        return (self.adapters.add if method == "load_adapter" else self.adapters.remove)(key)
 
     async def stream(self, method, request, adapter):
         self.running += 1
@@ -75,6 +77,14 @@ class Worker:
             raise WorkerLost
 
 
+class SharedFiles:
+    async def fetch(self, stored):
+        return stored
+
+    async def discard(self, fetched):
+        pass
+
+
 class Assignment:
     job_id, tenant = "job-1", "default"
 
@@ -84,6 +94,9 @@ class Assignment:
     @property
     def spec(self):
         return self.cluster.spec
+
+    def files(self):
+        return SharedFiles()
 
     async def spawn(self, target, base, task, concurrency):
         await ticks(20)

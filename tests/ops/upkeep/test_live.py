@@ -85,6 +85,7 @@ def taken(tmp_path_factory, provider):
         it.running, it.resumable = client.submit(gang(8)), client.submit(command(RESUMABLE))
         it.ended = client.wait(client.submit(command("echo hello")).id)
         eventually(lambda: "saving" in "".join(client.logs(it.resumable.id)))
+        eventually(lambda: client.diagnose("a/tray-3"))
         it.weights = model_folder(folder / "weights")
         client.models.add(it.weights)
         write(server.home.secrets_folder / "default/WORD", "amen")
