@@ -57,6 +57,8 @@ Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=63)]
 Label = Annotated[str, Field(max_length=256), BeforeValidator(_printable)]
 # For a word from a fixed list: `BF16` means `bf16`.
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+# For a list of words: `tools: orders` means `tools: [orders]`.
+OneOrMore = BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
 
 
 def field_name(written: object) -> str:

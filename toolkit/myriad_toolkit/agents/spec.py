@@ -8,8 +8,8 @@ from pydantic import Field
 
 from myriad.errors import suggest
 from myriad.specs.chat import ModelName
-from myriad.validation import Count, Location, Name, Spec, Whole
-from myriad_toolkit.tools.spec import OneOrMore, Tool
+from myriad.validation import Count, Location, Name, OneOrMore, Spec, Whole
+from myriad_toolkit.tools.spec import Tool
 from myriad_toolkit.values.inference import either
 from myriad_toolkit.values.types import Schema, Type, schema_of
 

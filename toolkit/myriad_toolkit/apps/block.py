@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from myriad.validation import Duration, Spec, Whole
+from myriad.validation import Duration, OneOrMore, Spec, Whole
 from myriad_toolkit.values.types import Schema
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ def _as_condition(given: Any) -> Any:
 
 Identifier = Annotated[str, AfterValidator(check_identifier)]
 Condition = Annotated[str, BeforeValidator(_as_condition)]
-OneOrMore = BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
 
 
 class Block(Spec):

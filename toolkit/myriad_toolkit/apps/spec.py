@@ -6,9 +6,9 @@ from pydantic import Field, model_validator
 
 from myriad.replies import TokenUsage
 from myriad.specs.chat import ModelName
-from myriad.validation import Name, Spec, field_error
+from myriad.validation import Name, OneOrMore, Spec, field_error
 from myriad_toolkit.agents.spec import AgentSpec
-from myriad_toolkit.apps.block import OneOrMore, Workflow, check_identifier
+from myriad_toolkit.apps.block import Workflow, check_identifier
 from myriad_toolkit.tools.spec import ToolSpec
 from myriad_toolkit.values.types import Schema, Type, fields_of, kind_of, schema_of
 

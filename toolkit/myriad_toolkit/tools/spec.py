@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from myriad.validation import Duration, Name, Spec, field_error
+from myriad.validation import Duration, Name, OneOrMore, Spec, field_error
 from myriad_toolkit.tools import urls
 from myriad_toolkit.values.types import STRING, Schema, Type, kind_of, object_of, schema_of
 
@@ -18,8 +18,6 @@ _RESERVED_HEADERS = ("host", "content-length", "transfer-encoding", "connection"
 _Text = Annotated[str, Field(max_length=8192)]
 _Texts = Annotated[dict[str, _Text], Field(max_length=64)]
 _Upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
-# `tools: orders` means `tools: [orders]`.
-OneOrMore = BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
 
 
 class ToolSpec(Spec):
