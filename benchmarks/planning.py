@@ -19,7 +19,7 @@ from myriad_modelbuilder.planning.mixed.job import MixedJob
 from myriad_modelbuilder.planning.ranking import rank_plans
 from myriad_modelbuilder.planning.search import LayoutSearch
 from myriad_modelbuilder.planning.space import LayoutSpace
-from myriad_ops.cli.plan_view import describe_layout
+from myriad_ops.cli.planning.plan_view import describe_layout
 
 CATALOG = load_catalog()
 SEARCHES = (

@@ -7,5 +7,5 @@ ROOT = Path(__file__).parents[1]
 
 
 def examples(page, language):
-    text = (ROOT / "docs" / page).read_text("utf-8")
+    text = (ROOT / "docs" / "reference" / page).read_text("utf-8")
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)

@@ -1,4 +1,4 @@
-# docs/routing.md has the command that trains route.json on questions.csv.
+# docs/reference/routing.md has the command that trains route.json on questions.csv.
 name: quiz
 trained: route.json
 cache: 10m

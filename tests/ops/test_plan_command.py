@@ -8,7 +8,7 @@ from myriad.errors import InvalidInput, MyriadError, Unavailable
 from myriad.resources import Plan
 from myriad.specs.jobs import Layout
 from myriad_ops.cli.app import app
-from myriad_ops.cli.plan_view import describe_layout, explain_choice, print_comparison
+from myriad_ops.cli.planning.plan_view import describe_layout, explain_choice, print_comparison
 
 JOB = {"kind": "train", "model": "llama3-8b", "chips": 16, "global_batch": 32, "seq_len": 4096}
 SERVE = {"kind": "serve", "model": "llama3-70b", "chips": 8, "replicas": 2}

@@ -1,6 +1,6 @@
 import json
 
-from myriad_ops.cli.rack_view import print_cabinet, print_tray
+from myriad_ops.cli.admin.rack_view import print_cabinet, print_tray
 from tests.hwsim.rack.builders import busy_plant, strike
 
 

@@ -2,30 +2,19 @@
 
 import typer
 
-from myriad_ops.cli import (
-    access,
-    apps,
-    backups,
-    cluster,
-    console,
-    demo,
-    health,
-    holds,
-    jobs,
-    knowledge,
-    registry,
-    replay,
-    routes,
-    serving,
-    up,
-)
-from myriad_ops.cli.calibrate import calibrate
-from myriad_ops.cli.collective import collective
-from myriad_ops.cli.compare import compare
-from myriad_ops.cli.estimate import estimate
-from myriad_ops.cli.importing import import_jobs, import_topology
-from myriad_ops.cli.plan import plan
-from myriad_ops.cli.systems import systems
+from myriad_ops.cli import demo
+from myriad_ops.cli.admin import access, backups, cluster, console, health, holds, up
+from myriad_ops.cli.apps import apps, knowledge
+from myriad_ops.cli.hardware.calibrate import calibrate
+from myriad_ops.cli.hardware.collective import collective
+from myriad_ops.cli.hardware.estimate import estimate
+from myriad_ops.cli.hardware.systems import systems
+from myriad_ops.cli.jobs import jobs
+from myriad_ops.cli.models import registry, routes, serving
+from myriad_ops.cli.planning import replay
+from myriad_ops.cli.planning.compare import compare
+from myriad_ops.cli.planning.importing import import_jobs, import_topology
+from myriad_ops.cli.planning.plan import plan
 
 app = typer.Typer(
     help="Myriad schedules clusters of AI supernodes by predicted speed. Hardware is simulated.",

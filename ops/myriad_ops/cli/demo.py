@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from myriad.errors import MyriadError
-from myriad_ops.cli.job_view import follow, print_job
+from myriad_ops.cli.jobs.job_view import follow, print_job
 from myriad_ops.cli.output import JsonFlag, console, note, print_json
 
 _JOB = {

@@ -14,8 +14,13 @@ from myriad.specs.cluster import ClusterSpec
 from myriad.specs.jobs import ModelJobSpec
 from myriad.specs.loading import JOB_SPEC
 from myriad.validation import validate
-from myriad_ops.cli.plan_search import best_layouts, cluster_hardware, launch_of, roomy_hardware
-from myriad_ops.cli.plan_view import explain_choice
+from myriad_ops.cli.planning.plan_search import (
+    best_layouts,
+    cluster_hardware,
+    launch_of,
+    roomy_hardware,
+)
+from myriad_ops.cli.planning.plan_view import explain_choice
 
 # The scheduler and the API come first.
 _NICENESS = 10

@@ -6,7 +6,7 @@ from myriad.resources import Plan, Refusal
 from myriad.specs.jobs import Layout
 from myriad.units import format_bytes, format_duration
 from myriad_modelbuilder.planning.megatron import Launch
-from myriad_ops.cli.plan_view import describe_layout, explain_choice, ranking_tables
+from myriad_ops.cli.planning.plan_view import describe_layout, explain_choice, ranking_tables
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Bar, Dot, Key, Plot, colour
 from myriad_ops.reports.page import Notes, Page, Section, Sheet, Table, Tile

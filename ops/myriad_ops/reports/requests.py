@@ -6,8 +6,8 @@ from myriad.units import counted
 from myriad_modelbuilder.planning.fleet_plans import stage_plan
 from myriad_modelbuilder.scaling.outcome import Outcome, quantile
 from myriad_modelbuilder.scaling.replays import RequestReplay, summary
-from myriad_ops.cli.fleet_view import STAGE_COLUMNS, describe_target
-from myriad_ops.cli.plan_view import format_figure
+from myriad_ops.cli.planning.fleet_view import STAGE_COLUMNS, describe_target
+from myriad_ops.cli.planning.plan_view import format_figure
 from myriad_ops.reports.charts import Axis, Key, Plot, Series, steps
 from myriad_ops.reports.page import Page, Section, Table, Tile
 from myriad_ops.reports.words import amount, axis_percent, duration, percent

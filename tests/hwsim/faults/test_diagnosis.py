@@ -65,7 +65,7 @@ def trial(seed):
 
 
 def test_the_right_part_comes_first_for_nine_faults_in_ten():
-    """Run with `-s` to see the figures that docs/racks.md gives."""
+    """Run with `-s` to see the figures that docs/reference/racks.md gives."""
     misses = {name: Counter() for name in ("all telemetry", "no reports", "a tenth of alarms lost")}
     seen, rng = set(), random.Random(0)
     for seed in range(TRIALS):

@@ -5,7 +5,7 @@ import pytest
 
 from myriad_hwsim.training.constants import shipped_fit
 
-DOCS = Path(__file__).parents[3] / "docs"
+DOCS = Path(__file__).parents[3] / "docs/reference"
 
 
 @pytest.mark.parametrize(("page", "printed"), [("models", "mla"), ("training-estimates", "True")])

@@ -13,7 +13,7 @@ from myriad.home import Home
 from myriad.resources import Role
 from myriad.specs.loading import load_cluster
 from myriad_kernel.access import Caller
-from myriad_ops.cli.access import commands
+from myriad_ops.cli.admin.access import commands
 from tests.ops.access.ports import reason, watch
 from tests.servers import MIXED
 

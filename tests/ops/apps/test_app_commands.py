@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from myriad import MyriadError
 from myriad.specs.apps import load_app
-from myriad_ops.cli.apps import commands
+from myriad_ops.cli.apps.apps import commands
 from tests import servers
 from tests.apps import call, last_text
 from tests.manual import ROOT, examples

@@ -129,7 +129,7 @@ def test_the_rules_the_dashboard_and_the_manual_name_only_what_is_there(troubled
     exported = set(re.findall(r"^# TYPE (\w+)", troubled["admin"].text, re.MULTILINE))
     named = re.findall(r"\b(?:myriad|process)_\w+", f"{promtool.RULES.read_text()} {DASHBOARD}")
     assert {name.removesuffix("_bucket") for name in named} <= exported
-    manual = (promtool.DEPLOY.parent / "docs/monitoring.md").read_text()
+    manual = (promtool.DEPLOY.parent / "docs/reference/monitoring.md").read_text()
     listed = set(re.findall(r"`(myriad_\w+)`", manual))
     assert listed == {name for name in exported if name.startswith("myriad_")}
 

@@ -13,7 +13,7 @@ from myriad.errors import InvalidInput
 from myriad_modelbuilder.comparing.comparison import load_comparison
 from myriad_modelbuilder.comparing.findings import findings_of, run_trial
 from myriad_ops.cli.app import app
-from myriad_ops.cli.report_files import ReportFiles
+from myriad_ops.cli.planning.report_files import ReportFiles
 from myriad_ops.reports.charts import Axis
 from myriad_ops.reports.comparison import comparison_page, comparison_sheet
 

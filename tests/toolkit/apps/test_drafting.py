@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from myriad import InvalidInput
 from myriad.specs.apps import load_app
-from myriad_ops.cli.apps import commands
+from myriad_ops.cli.apps.apps import commands
 from myriad_toolkit.apps.vetting import check_alone
 from myriad_toolkit.drafting.composing import compose
 from myriad_toolkit.drafting.folders import from_spec, write_folder

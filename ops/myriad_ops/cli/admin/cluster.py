@@ -1,0 +1,169 @@
+"""Commands about the cluster as a whole."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import myriad
+from myriad.units import counted, format_duration
+from myriad_ops.cli.inputs import duration_option, read_cluster
+from myriad_ops.cli.jobs.job_view import name_ranges
+from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
+
+
+def status(as_json: JsonFlag = False) -> None:
+    """Show the server, its pools and its tenants. Exits with 1 while no server is ready."""
+    with myriad.Client(timeout_s=10, retry_s=0) as client:
+        cluster = client.cluster()
+    if as_json:
+        print_json(cluster)
+        return
+    print_fields(
+        [
+            ("server", f"{cluster.address} (gRPC), {cluster.http_url}"),
+            ("chips", f"{cluster.chips_free:,} free of {cluster.chips:,}, simulated"),
+            ("jobs", f"{cluster.jobs_running:,} running, {cluster.jobs_waiting:,} waiting"),
+            ("cluster time", f"{format_duration(cluster.time_s)}, at speed {cluster.speed:g}"),
+        ]
+    )
+    console().print()
+    print_table(
+        ["pool", "system", ">chips", ">free", ">leased", ">out of service", ">free domains"],
+        (
+            [
+                *(p.name, p.system, p.chips, p.chips_free, p.chips_leased, p.chips_out_of_service),
+                f"{p.domains_free} of {p.domains}",
+            ]
+            for p in cluster.pools
+        ),
+    )
+    if cluster.spec.tenants:
+        console().print()
+        print_table(
+            ["tenant", ">quota", ">limit", ">leased", ">borrowed", ">jobs waiting"],
+            (
+                [t.name, t.quota, t.limit, t.chips_leased, t.chips_borrowed, t.jobs_waiting]
+                for t in cluster.tenants
+            ),
+        )
+
+
+def show(as_json: JsonFlag = False) -> None:
+    """Print the stored cluster as a file that `cluster apply` takes."""
+    import yaml
+
+    with myriad.Client() as client:
+        spec = client.cluster().spec.model_dump(mode="json", exclude_defaults=True)
+    if as_json:
+        print_json(spec)
+    else:
+        yaml.safe_dump(spec, sys.stdout, sort_keys=False, allow_unicode=True)
+
+
+def apply(
+    file: Annotated[Path, typer.Argument(metavar="CLUSTER.yaml")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the changes.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Change pools, tenants and policy while jobs run."""
+    spec = read_cluster(file)
+    with myriad.Client() as client:
+        change = client.apply_cluster(spec, validate_only=dry_run)
+    if as_json:
+        print_json(change)
+        return
+    console().print("\n".join(change.changes) or "Nothing differs.")
+    if change.changes:
+        note("Applied." if change.applied else "Nothing was changed.")
+
+
+def defrag(
+    job_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="A waiting job to make room for.")
+    ] = None,
+    make_moves: Annotated[bool, typer.Option("--apply", help="Make the moves.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show the cheapest moves that gather scattered free chips."""
+    with myriad.Client() as client:
+        plan = client.defragment(job_id, apply=make_moves)
+    if as_json:
+        print_json(plan)
+        return
+    console().print(plan.summary)
+    if plan.moves:
+        print_table(
+            ["job", ">chips", "from", "to", ">lost chip-hours"],
+            (
+                [
+                    *(move.job_id, move.chips),
+                    *(name_ranges(move.from_trays), name_ranges(move.to_trays)),
+                    f"{move.lost_chip_s / 3600:,.2f}",
+                ]
+                for move in plan.moves
+            ),
+        )
+        moves = counted(len(plan.moves), "move")
+        note(f"Made {moves}." if plan.applied else "Nothing was moved. Add --apply to make them.")
+
+
+def usage(
+    last: Annotated[str | None, typer.Option(help="A span of cluster time, such as 7d.")] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show chip-hours by tenant and pool."""
+    with myriad.Client() as client:
+        since_s = client.cluster().time_s - duration_option("--last", last) if last else 0.0
+        rows = client.usage(since_s=since_s)
+    if as_json:
+        print_json(rows)
+    elif as_csv:
+        from myriad.files.csv_writing import write_csv
+
+        write_csv(
+            sys.stdout, list(myriad.Usage.model_fields), ([*dict(row).values()] for row in rows)
+        )
+    else:
+        print_table(
+            ["tenant", "pool", ">jobs", ">chip-hours", ">cost"],
+            (
+                [
+                    *(row.tenant, row.pool, row.jobs, f"{row.chip_hours:,.2f}"),
+                    "unknown" if row.cost is None else f"{row.cost:,.2f}",
+                ]
+                for row in rows
+            ),
+        )
+
+
+def allow_commands(
+    tenant: Annotated[str, typer.Argument()],
+    revoke: Annotated[bool, typer.Option("--revoke", help="Running commands go on.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Let a tenant run its own programs. They have no sandbox, and can read all of the home."""
+    _allow("allow_commands", tenant, revoke, "may run commands", as_json)
+
+
+def allow_host(
+    host: Annotated[str, typer.Argument(help="HOST, HOST:PORT or *.DOMAIN.")],
+    revoke: Annotated[bool, typer.Option("--revoke")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Let every tenant's apps call a host, from HTTP tools and remote MCP servers."""
+    _allow("allow_hosts", host.lower(), revoke, "apps may call", as_json)
+
+
+def _allow(field: str, entry: str, revoke: bool, label: str, as_json: bool) -> None:
+    with myriad.Client() as client:
+        cluster = client.cluster()
+        allowed = [each for each in getattr(cluster.spec, field) if each != entry]
+        allowed += [] if revoke else [entry]
+        client.apply_cluster(cluster.spec.model_dump() | {field: allowed}, etag=cluster.etag)
+    if as_json:
+        print_json({field: allowed})
+    else:
+        print_fields([(label, ", ".join(allowed) or "none")])

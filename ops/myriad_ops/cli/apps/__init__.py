@@ -1,0 +1,1 @@
+"""Commands about apps, agents and their documents."""

@@ -1,0 +1,106 @@
+"""`myriad app export` and `myriad app serve`: an app outside the server."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import myriad
+from myriad.errors import InvalidInput
+from myriad.home import Home
+from myriad_ops.cli.apps.app_view import print_deployed
+from myriad_ops.cli.models.registry import Tenant
+from myriad_ops.cli.output import JsonFlag, note, print_fields, print_json
+
+if TYPE_CHECKING:
+    from myriad.apps import App, AppSource
+    from myriad_toolkit.apps.spec import AppSpec
+
+
+def export(
+    app: Annotated[
+        str, typer.Argument(metavar="NAME|APP.yaml", help="A deployed app, or an app's file.")
+    ],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or an empty one.")],
+    version: Annotated[int, typer.Option(min=0, help="By default, the live one.")] = 0,
+    tenant: Tenant = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a folder, with a Dockerfile, in which the app runs by itself."""
+    from myriad_toolkit.exporting.folder import export
+
+    if "/" in app or app.startswith(".") or app.lower().endswith((".yaml", ".yml", ".json")):
+        if version or tenant:
+            raise InvalidInput("--version and --tenant are for a deployed app, not a file.")
+        source, _ = _read(Path(app))
+    else:
+        with myriad.Client() as client:
+            source = client.apps.source(app, version=version, tenant=tenant)
+    written = export(source, folder)
+    if written.replaced:
+        note(f"Keys in the spec were left out. Set them as secrets: {', '.join(written.replaced)}")
+    if as_json:
+        print_json(written)
+        return
+    lists = {name: ", ".join(getattr(written, name)) for name in ("models", "knowledge", "secrets")}
+    print_fields([("app", written.name), ("folder", folder), *lists.items()])
+    note(f"{folder / 'README.md'} says how to run it.")
+
+
+def serve(
+    file: Annotated[Path, typer.Argument(metavar="APP.yaml", help="Or the folder that holds it.")],
+    host: Annotated[str, typer.Option(help="It speaks plain HTTP.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8080,
+    public_url: Annotated[
+        str | None,
+        typer.Option(envvar="MYRIAD_APP_URL", help="What others call it, as behind a proxy."),
+    ] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(envvar="MYRIAD_APP_STATE", help="By default ~/.myriad-apps/NAME."),
+    ] = None,
+    reset_link: Annotated[
+        bool, typer.Option("--reset-link", help="Make a new link. The old one stops working.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run one app in the foreground, by itself, with a Myriad server's models and knowledge.
+
+    Callers need MYRIAD_APP_KEY as their token, or the link that it prints.
+    """
+    source, spec = _read(file)
+    from asyncio import CancelledError
+
+    from myriad.specs.apps import spec_file
+    from myriad_ops.server import standalone
+
+    def announce(app: "App") -> None:
+        (print_json if as_json else print_deployed)(app)
+        sys.stdout.flush()
+
+    settings = standalone.Standalone(
+        source=source,
+        spec=spec,
+        folder=spec_file(file).parent,
+        state=Home((state or Path("~/.myriad-apps", spec.name)).expanduser().absolute()),
+        host=host,
+        port=port,
+        public_url=public_url and public_url.rstrip("/"),
+        # No option, since other users can read a command line.
+        key=os.environ.get("MYRIAD_APP_KEY"),
+        resets_link=reset_link,
+    )
+    with suppress(KeyboardInterrupt, CancelledError):
+        standalone.serve(settings, announce)
+
+
+def _read(file: Path) -> tuple["AppSource", "AppSpec"]:
+    from myriad.specs.apps import lines_of, load_app, spec_file
+    from myriad_toolkit.apps.vetting import check_alone
+
+    source = load_app(file)
+    with lines_of(spec_file(file)):
+        return source, check_alone(source).spec

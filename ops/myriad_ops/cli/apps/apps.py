@@ -1,0 +1,119 @@
+"""`myriad app`: workflows and agents."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import myriad
+from myriad_ops.cli.apps import app_export, app_new, app_runs
+from myriad_ops.cli.apps import app_view as view
+from myriad_ops.cli.models.registry import Tenant
+from myriad_ops.cli.models.transfers import transfer_bars
+from myriad_ops.cli.output import JsonFlag, note, print_json
+
+commands = typer.Typer()
+_app = typer.Typer(
+    help="Build, deploy and run apps and agents.", no_args_is_help=True, rich_markup_mode=None
+)
+commands.add_typer(_app, name="app")
+
+AppFile = Annotated[Path, typer.Argument(metavar="APP.yaml", help="Or the folder that holds it.")]
+
+_app.command()(app_new.new)
+
+
+@_app.command()
+def check(file: AppFile, as_json: JsonFlag = False) -> None:
+    """Find cycles, unknown names and type mismatches, with no server.
+
+    `deploy --dry-run` also checks tools, models and knowledge bases.
+    """
+    from myriad.specs.apps import lines_of, load_app, spec_file
+    from myriad_toolkit.apps.vetting import check_alone
+
+    source = load_app(file)
+    with lines_of(spec_file(file)):
+        checked = check_alone(source)
+    if as_json:
+        print_json({"name": checked.spec.name, "blocks": list(checked.blocks.values())})
+    else:
+        view.print_blocks(list(checked.blocks.values()))
+
+
+@_app.command()
+def deploy(
+    file: AppFile,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check it.")] = False,
+    tenant: Tenant = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make this the app's live version, serving its models first if need be."""
+    with myriad.Client() as client, transfer_bars() as progress:
+        app = client.apps.deploy(file, tenant=tenant, validate_only=dry_run, progress=progress)
+    (print_json if as_json else view.print_deployed)(app)
+    if dry_run:
+        note("Nothing was changed.")
+
+
+@_app.command("list")
+def list_apps(tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+    """List the tenant's apps."""
+    with myriad.Client() as client:
+        (print_json if as_json else view.print_apps)(client.apps.list(tenant=tenant))
+
+
+@_app.command()
+def show(
+    name: str,
+    version: Annotated[int, typer.Option(min=0, help="By default, the live one.")] = 0,
+    tenant: Tenant = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show an app's link, blocks and versions."""
+    with myriad.Client() as client:
+        app = client.apps.get(name, version=version, tenant=tenant)
+    (print_json if as_json else view.print_app)(app)
+
+
+@_app.command()
+def rollback(
+    name: str,
+    to: Annotated[int, typer.Option(min=0, help="By default, what the live one replaced.")] = 0,
+    tenant: Tenant = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make another version the live one."""
+    with myriad.Client() as client:
+        app = client.apps.roll_back(name, version=to, tenant=tenant)
+    (print_json if as_json else view.print_deployed)(app)
+
+
+@_app.command()
+def reset_link(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+    """Give the app a new link. The old one stops working."""
+    with myriad.Client() as client:
+        (print_json if as_json else view.print_deployed)(
+            client.apps.reset_link(name, tenant=tenant)
+        )
+
+
+@_app.command()
+def remove(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+    """Remove an app, with its versions and runs. Its models and knowledge bases stay."""
+    with myriad.Client() as client:
+        app = client.apps.remove(name, tenant=tenant)
+    if as_json:
+        print_json(app)
+    else:
+        note(f"Removed {app.name}.")
+
+
+_app.command()(app_export.export)
+_app.command()(app_export.serve)
+_app.command()(app_runs.run)
+_app.command()(app_runs.runs)
+_app.command()(app_runs.trace)
+_app.command()(app_runs.approve)
+_app.command()(app_runs.reject)
+_app.command()(app_runs.cancel)

@@ -1,0 +1,121 @@
+"""`myriad knowledge`: documents that apps and agents can search."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import myriad
+from myriad.errors import InvalidInput
+from myriad_ops.cli.apps import knowledge_view as view
+from myriad_ops.cli.models.registry import Tenant
+from myriad_ops.cli.models.transfers import transfer_bars
+from myriad_ops.cli.output import JsonFlag, note, print_json
+
+commands = typer.Typer()
+_knowledge = typer.Typer(
+    help="Index documents, and search them by keywords and by meaning.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+commands.add_typer(_knowledge, name="knowledge")
+
+Base = Annotated[str, typer.Argument(metavar="BASE")]
+
+
+@_knowledge.command()
+def add(
+    base: Base,
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    embedder: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL",
+            help="A name, a folder or a hub id, which is served if need be. By default the "
+            "base's own, or else all-MiniLM-L6-v2 if that needs no download.",
+        ),
+    ] = None,
+    no_vectors: Annotated[
+        bool, typer.Option("--no-vectors", help="Index for keywords only, this time.")
+    ] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove every document that the paths do not hold.")
+    ] = False,
+    tenant: Tenant = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Index Markdown, text, HTML, PDF, Word, CSV and JSONL. Run it again to send what changed."""
+    with myriad.Client() as client, transfer_bars() as progress:
+        indexed = client.knowledge.add(
+            base,
+            paths,
+            embedder=embedder,
+            vectors=not no_vectors,
+            prune=prune,
+            tenant=tenant,
+            progress=progress,
+            steps=view.StepNotes(),
+        )
+    view.note_troubles(indexed)
+    (print_json if as_json else view.print_indexed)(indexed)
+    if indexed.skipped and not (indexed.added or indexed.updated or indexed.unchanged):
+        raise InvalidInput("No document could be read.")
+
+
+# So that a query may begin with a dash.
+@_knowledge.command(context_settings={"ignore_unknown_options": True})
+def search(
+    base: Base,
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="Plain text, with no syntax.")],
+    limit: Annotated[int, typer.Option(min=1, help="How many passages, up to 100.")] = 10,
+    tenant: Tenant = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find the passages that best match a query."""
+    with myriad.Client() as client:
+        found = client.knowledge.search(base, query, limit, tenant)
+    if found.notice:
+        note(found.notice)
+    (print_json if as_json else view.print_passages)(list(found))
+
+
+@_knowledge.command("list")
+def list_bases(tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+    """List the tenant's bases."""
+    with myriad.Client() as client:
+        (print_json if as_json else view.print_bases)(client.knowledge.list(tenant=tenant))
+
+
+@_knowledge.command()
+def show(base: Base, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+    """Show a base's documents, and why any was skipped."""
+    with myriad.Client() as client:
+        found = client.knowledge.get(base, tenant=tenant)
+        documents = client.knowledge.documents(base, tenant=tenant)
+    if as_json:
+        print_json({"base": found, "documents": documents})
+    else:
+        view.print_base(found, documents)
+
+
+@_knowledge.command()
+def remove(
+    base: Base,
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SOURCE]...", help="Documents or folders, as `show` names them."),
+    ] = None,
+    tenant: Tenant = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Remove some documents or, if none is named, the whole base."""
+    with myriad.Client() as client:
+        if sources:
+            gone = client.knowledge.remove_documents(base, sources, tenant=tenant)
+            result, what = {"removed": gone}, view.some(gone)
+        else:
+            result, what = dict(client.knowledge.remove(base, tenant=tenant)), base
+    if as_json:
+        print_json(result)
+    else:
+        note(f"Removed {what}.")

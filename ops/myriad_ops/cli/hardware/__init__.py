@@ -1,0 +1,1 @@
+"""Commands that describe hardware and estimate its speed, without a server."""

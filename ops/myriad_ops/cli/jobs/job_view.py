@@ -1,0 +1,194 @@
+"""Jobs as people read them."""
+
+import time
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from myriad.units import counted, format_duration
+from myriad_ops.cli.output import console, print_fields, print_table
+from myriad_ops.cli.planning.plan_view import describe_layout, print_comparison
+
+if TYPE_CHECKING:
+    from myriad import Client, Explanation, Job
+    from myriad.resources import StepMetrics, TrayShare
+
+_MOST_RANGES_SHOWN = 6
+_POLL_S = 0.25
+
+
+def print_job(job: "Job") -> None:
+    history = [counted(job.preemptions, "preemption"), counted(job.restarts, "restart")]
+    print_fields(
+        [
+            ("job", f"{job.id} ({job.name})" if job.name != job.id and job.id else job.name),
+            ("kind", f"{job.kind}, {'real, on the host' if _is_real(job) else 'simulated'}"),
+            ("tenant", job.tenant),
+            ("state", job.state),
+            ("reason", job.reason),
+            ("progress", f"{job.progress:.1%}" if job.attempts and _has_end(job) else None),
+            ("ready", counted(job.ready_replicas, "replica") if _is_serving(job) else None),
+            ("output", job.output),
+            ("measured", _figures(job.metrics)),
+            (
+                "waited",
+                None if job.start_s is None else format_duration(job.start_s - job.submit_s),
+            ),
+            ("took", _took(job)),
+            ("stopped", ", ".join(history) if job.preemptions or job.restarts else None),
+            ("lost time", _lost_time(job)),
+            *_placement_fields(job),
+            ("slowed", _slowed(job)),
+        ]
+    )
+    if job.plan:
+        console().print()
+        print_comparison(job.plan, job.runner_up)
+
+
+def print_jobs(jobs: "list[Job]") -> None:
+    if not jobs:
+        console().print("No jobs.")
+        return
+    print_table(
+        ["id", "name", "tenant", "kind", "state", ">chips", ">done", "pool", "layout or cause"],
+        (
+            [
+                job.id,
+                job.name,
+                job.tenant,
+                job.kind,
+                job.state,
+                f"{job.spec.chips * job.spec.gangs:,}",
+                f"{job.progress:.0%}" if _has_end(job) else None,
+                "+".join(dict.fromkeys(share.tray.partition("/")[0] for share in job.placement)),
+                job.refusal.cause if job.refusal else describe_layout(job.layout),
+            ]
+            for job in jobs
+        ),
+    )
+
+
+def print_explanation(why: "Explanation") -> None:
+    if why.refusal is None or why.state.ended:
+        console().print(why.summary)
+        return
+    start = "cannot be foreseen"
+    if why.estimated_start_s is not None:
+        start = f"in about {format_duration(why.estimated_start_s - why.time_s)} of cluster time"
+    print_fields(
+        [
+            ("job", f"{why.job_id} is {why.state}"),
+            ("cause", f"{why.refusal.cause}: {why.refusal.message}"),
+            ("in the way", ", ".join(why.blocking_jobs)),
+            ("jobs ahead", why.jobs_ahead),
+            ("start", start),
+            ("mend", why.refusal.suggestion),
+        ]
+    )
+
+
+def follow(client: "Client", job: "Job") -> "Job":
+    """Wait for the job to end or to serve, with a progress bar and its events on stderr."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    with Progress(*columns, console=console(stderr=True), redirect_stdout=False) as progress:
+        bar = progress.add_task(job.id, total=1.0)
+        if job.refusal:
+            progress.console.print(f"{job.id}: waiting. {job.refusal}")
+        if job.kind == "serve" and _is_real(job):
+            progress.update(bar, total=None, description=f"{job.id} starting")
+            return _until_ready(client, job)
+        for event in client.watch(job.id):
+            shown = {name: event.metrics[name] for name in {"loss"} & event.metrics.keys()}
+            description = f"{job.id} {event.state} {_figures(shown)}"
+            progress.update(bar, completed=event.progress, description=description)
+            if event.type != "progress":
+                progress.console.print(f"{job.id}: {event.message}")
+    return client.job(job.id)
+
+
+def print_metrics(steps: "list[StepMetrics]") -> None:
+    if not steps:
+        console().print("It has measured nothing.")
+        return
+    names = sorted({name for step in steps for name in step.values})
+    print_table(
+        [">step", *(f">{name}" for name in names)],
+        (
+            [step.step, *(f"{step.values[n]:.4g}" if n in step.values else "" for n in names)]
+            for step in steps
+        ),
+    )
+
+
+def name_ranges(names: "list[str] | tuple[str, ...]") -> str:
+    """`a/tray-0..3, a/tray-8`, in the form that `myriad cordon` takes."""
+    parts = sorted({(stem, int(index)) for stem, _, index in (n.rpartition("-") for n in names)})
+    ranges = []
+    for (stem, _), run in groupby(
+        enumerate(parts), lambda each: (each[1][0], each[1][1] - each[0])
+    ):
+        first, *rest = (index for _, (_, index) in run)
+        ranges.append(f"{stem}-{first}..{rest[-1]}" if rest else f"{stem}-{first}")
+    more = len(ranges) - _MOST_RANGES_SHOWN
+    return ", ".join(ranges[:_MOST_RANGES_SHOWN]) + (f" and {more} more ranges" if more > 0 else "")
+
+
+def _until_ready(client: "Client", job: "Job") -> "Job":
+    while not job.state.ended and job.ready_replicas < job.spec.gangs:
+        time.sleep(_POLL_S)
+        job = client.job(job.id)
+    return job
+
+
+def _is_real(job: "Job") -> bool:
+    from myriad.specs.real_jobs import RealJobSpec
+
+    return isinstance(job.spec, RealJobSpec)
+
+
+def _is_serving(job: "Job") -> bool:
+    return job.kind == "serve" and job.state == "running"
+
+
+def _has_end(job: "Job") -> bool:
+    """Whether its progress means anything."""
+    return job.kind not in ("serve", "command") or bool(job.progress)
+
+
+def _figures(metrics: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:.4g}" for name, value in sorted(metrics.items()))
+
+
+def _placement_fields(job: "Job") -> list[tuple[str, str]]:
+    gangs = [list(shares) for _, shares in groupby(job.placement, lambda share: share.gang)]
+    if len(gangs) == 1:
+        return [("placement", _where(gangs[0]))]
+    return [(f"replica {index}", _where(shares)) for index, shares in enumerate(gangs[:16])]
+
+
+def _where(shares: "list[TrayShare]") -> str:
+    chips = counted(sum(share.chips for share in shares), "chip")
+    trays = name_ranges([share.tray for share in shares])
+    return f"{chips} on {trays}, in {name_ranges([share.domain for share in shares])}"
+
+
+def _took(job: "Job") -> str | None:
+    if job.start_s is None or job.end_s is None:
+        return None
+    return f"{format_duration(job.end_s - job.start_s)} of cluster time"
+
+
+def _lost_time(job: "Job") -> str | None:
+    if not job.restarts and not job.preemptions and job.effective_time > 0.998:
+        return None
+    causes = sorted(job.lost_s.items(), key=lambda cause: -cause[1])
+    listed = ", ".join(f"{name.replace('_', ' ')} {format_duration(s)}" for name, s in causes)
+    return f"{listed or 'none'}; {job.effective_time:.2%} effective"
+
+
+def _slowed(job: "Job") -> str | None:
+    if not job.plan or not job.step_s or job.step_s < 1.001 * job.plan.step_s:
+        return None
+    return f"a step takes {format_duration(job.step_s)}, from shared uplinks or faulty hardware"

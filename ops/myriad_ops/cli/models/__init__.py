@@ -1,0 +1,1 @@
+"""Commands that register, serve and route models."""

@@ -1,0 +1,65 @@
+"""`myriad route`: model names that stand for several models."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import myriad
+from myriad_ops.cli.models import route_training
+from myriad_ops.cli.models.registry import Tenant
+from myriad_ops.cli.models.route_view import print_route, print_routes
+from myriad_ops.cli.output import JsonFlag, note, print_json
+
+commands = typer.Typer()
+_route = typer.Typer(
+    help="Send each prompt to the cheapest model that will do.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+commands.add_typer(_route, name="route")
+
+_route.command()(route_training.train)
+_route.command()(route_training.decide)
+
+
+@_route.command()
+def apply(
+    file: Annotated[Path, typer.Argument(metavar="ROUTE.yaml")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check it.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Create or replace a route, which then answers at the gateway."""
+    from myriad.specs.routes import load_route
+
+    spec = load_route(file)
+    with myriad.Client() as client:
+        route = client.routes.apply(spec, validate_only=dry_run)
+    (print_json if as_json else print_route)(route)
+    if dry_run:
+        note("Nothing was changed.")
+
+
+@_route.command("list")
+def list_routes(tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+    """List the tenant's routes."""
+    with myriad.Client() as client:
+        (print_json if as_json else print_routes)(client.routes.list(tenant=tenant))
+
+
+@_route.command()
+def show(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+    """Show a route, and what each of its models has answered and cost."""
+    with myriad.Client() as client:
+        (print_json if as_json else print_route)(client.routes.get(name, tenant=tenant))
+
+
+@_route.command()
+def remove(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+    """Remove a route. Its models stay."""
+    with myriad.Client() as client:
+        route = client.routes.remove(name, tenant=tenant)
+    if as_json:
+        print_json(route)
+    else:
+        note(f"Removed {route.name}.")

@@ -1,0 +1,178 @@
+"""Commands that serve models and talk to them."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import myriad
+from myriad.errors import InvalidInput
+from myriad_ops.cli.models.deploying import Rollout, named_job
+from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_table
+
+if TYPE_CHECKING:
+    from myriad.replies import Endpoint
+
+commands = typer.Typer()
+
+Tenant = Annotated[str | None, typer.Option(help="The token's by default. For admins.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Return once every replica answers with it.")]
+
+
+@commands.command()
+def serve(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A registered name, a folder or a hub id.")
+    ],
+    name: Annotated[
+        str | None, typer.Option(help="What clients call it. The model's name by default.")
+    ] = None,
+    wait: Wait = False,
+    replicas: Annotated[int | None, typer.Option(help="1 by default.")] = None,
+    adapter: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=MODEL", help="Also serve this LoRA adapter. `NAME=` drops one."),
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(help="The model under MODEL, if that is an adapter's folder.")
+    ] = None,
+    concurrency: Annotated[
+        int | None, typer.Option(help="Requests that a replica runs at once.")
+    ] = None,
+    max_queue: Annotated[int | None, typer.Option(help="Requests that may wait.")] = None,
+    cpus: Annotated[float | None, typer.Option(help="For each replica.")] = None,
+    memory: Annotated[str | None, typer.Option(help="For each replica, such as 4GB.")] = None,
+    gpus: Annotated[float | None, typer.Option(help="For each replica.")] = None,
+    chips: Annotated[int | None, typer.Option(help="Simulated, for each replica.")] = None,
+    pool: Annotated[str | None, typer.Option()] = None,
+    priority: Annotated[int | None, typer.Option()] = None,
+    preemptible: Annotated[bool | None, typer.Option("--preemptible/--no-preemptible")] = None,
+    tenant: Tenant = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Serve a model at the gateway. With a name that is already served, roll out an update."""
+    options = {
+        "name": name,
+        "replicas": replicas,
+        "concurrency": concurrency,
+        "max_queue": max_queue,
+        "cpus": cpus,
+        "memory": memory,
+        "gpus": gpus,
+        "chips": chips,
+        "pool": pool,
+        "priority": priority,
+        "preemptible": preemptible,
+        "tenant": tenant,
+    }
+    adapters = dict(map(_named_adapter, adapter or ()))
+    with myriad.Client() as client:
+        Rollout.of_model(client, model, base, adapters, options).report(wait, as_json)
+
+
+@commands.command()
+def rollback(
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    wait: Wait = False,
+    tenant: Tenant = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Return a served name to what it served before its last update."""
+    with myriad.Client() as client:
+        job = client.roll_back(named_job(client, name, tenant))
+        Rollout(client, name, job.tenant, job).report(wait, as_json)
+
+
+@commands.command()
+def endpoints(tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+    """List the names that answer at the gateway."""
+    with myriad.Client() as client:
+        found = client.endpoints(tenant=tenant)
+    if as_json:
+        print_json(found)
+    elif found:
+        headers = ["name", "task", "version", "from", ">ready", ">running", ">waiting"]
+        print_table(headers, map(_endpoint_row, found))
+    else:
+        console().print("Nothing is served. Start with `myriad serve MODEL`.")
+
+
+@commands.command()
+def chat(
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="`-` reads standard input.")],
+    system: Annotated[str | None, typer.Option(help="Instructions for the model.")] = None,
+    image: Annotated[list[Path] | None, typer.Option(metavar="FILE")] = None,
+    schema: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A JSON Schema for the reply.")
+    ] = None,
+    max_tokens: Annotated[int | None, typer.Option()] = None,
+    temperature: Annotated[float, typer.Option(help="0 is greedy.")] = 0.0,
+    tenant: Tenant = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Ask a served model, and print its reply as it is written."""
+    from myriad.files.documents import read_document
+
+    prompt = sys.stdin.read() if text == "-" else text
+    options: dict[str, Any] = {
+        "system": system,
+        "images": image or (),
+        "schema": schema and read_document(schema).data,
+        "max_tokens": max_tokens,
+        "temperature": temperature,
+        "tenant": tenant,
+    }
+    with myriad.Client() as client:
+        if as_json:
+            print_json(client.chat(name, prompt, **options))
+            return
+        for piece in client.chat(name, prompt, stream=True, **options):
+            print(piece, end="\n" if piece.finish_reason else "", flush=True)
+            if piece.finish_reason == "length":
+                note(f"Cut short after {piece.usage.output_tokens:,} tokens.")
+
+
+@commands.command()
+def token_usage(
+    last: Annotated[str | None, typer.Option(help="Such as 24h. All time by default.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="For an admin, all by default.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show the gateway's requests and tokens, by tenant and model."""
+    with myriad.Client() as client:
+        usage = client.token_usage(tenant=tenant, last=last)
+    if as_json:
+        print_json(usage)
+    elif usage:
+        print_table(
+            ["tenant", "model", ">requests", ">input tokens", ">output tokens"],
+            (
+                [
+                    u.tenant,
+                    u.model,
+                    f"{u.requests:,}",
+                    f"{u.input_tokens:,}",
+                    f"{u.output_tokens:,}",
+                ]
+                for u in usage
+            ),
+        )
+    else:
+        console().print("No requests.")
+
+
+def _named_adapter(given: str) -> tuple[str, str]:
+    name, is_pair, model = given.partition("=")
+    if not name or not is_pair:
+        raise InvalidInput(f"--adapter {given}: write NAME=MODEL, such as billing=billing@2.")
+    return name, model
+
+
+def _endpoint_row(endpoint: "Endpoint") -> list[object]:
+    named = [endpoint.name, endpoint.task, endpoint.version, endpoint.job_id or endpoint.source]
+    if not endpoint.job_id:
+        return [*named, None, None, None]
+    ready = f"{endpoint.ready_replicas}/{endpoint.replicas}"
+    return [*named, ready, endpoint.running_requests, endpoint.waiting_requests]

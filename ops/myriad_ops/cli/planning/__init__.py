@@ -1,0 +1,1 @@
+"""Commands that plan, replay and compare, without a server."""

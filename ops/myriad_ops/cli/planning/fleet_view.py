@@ -1,0 +1,98 @@
+"""Plans for a request rate, as people read them."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from myriad.units import format_duration
+from myriad_ops.cli.output import console, print_table
+from myriad_ops.cli.planning.plan_view import describe_layout, format_figure
+
+if TYPE_CHECKING:
+    from myriad.specs.jobs import SimulatedServeSpec
+    from myriad.specs.scaling import LatencyTarget
+    from myriad_modelbuilder.planning.fleet_plans import FleetPlan, StagePlan
+
+STAGE_COLUMNS: dict[str, Callable[["StagePlan"], str]] = {
+    "does": lambda stage: stage.role,
+    "pool": lambda stage: stage.pool,
+    ">replicas": lambda stage: f"{stage.replicas:,}",
+    ">chips each": lambda stage: f"{stage.chips:,}",
+    "layout": lambda stage: describe_layout(stage.layout),
+    ">at once": lambda stage: f"{stage.concurrency:,}" if stage.concurrency else "all that fit",
+}
+
+
+def describe_target(target: "LatencyTarget") -> str:
+    later = f" and {format_duration(target.tpot)} for each later one" if target.tpot else ""
+    return (
+        f"{target.share * 100:g}% within {format_duration(target.ttft)} to the first token{later}"
+    )
+
+
+def describe_demand(spec: "SimulatedServeSpec") -> str:
+    return (
+        f"{spec.model.name}, {spec.precision}: {spec.request_rate:,g} requests a second of "
+        f"{spec.input_tokens:,} tokens in and {spec.output_tokens:,} out, "
+        f"{describe_target(spec.target)}."
+    )
+
+
+def print_fleets(spec: "SimulatedServeSpec", plans: Sequence["FleetPlan"]) -> None:
+    out = console()
+    out.print(f"{describe_demand(spec)} All figures are simulated.")
+    for table in fleet_tables(plans, spec.target.share):
+        out.print()
+        print_table(*table)
+    if notes := fleet_notes(plans):
+        out.print("", *notes, sep="\n")
+
+
+def fleet_tables(
+    plans: Sequence["FleetPlan"], share: float
+) -> list[tuple[list[str], list[list[str]]]]:
+    """Numbered tables of how each plan runs, how fast it answers, and what it costs."""
+    tail = f"p{share * 100:g}"
+    speed: dict[str, Callable[[FleetPlan], str]] = {
+        ">first token": lambda plan: _ms(plan.ttft_ms),
+        f">its {tail}": lambda plan: _ms(plan.ttft_tail_ms),
+        ">KV transfer": lambda plan: _ms(plan.kv_transfer_ms),
+        ">each token": lambda plan: _ms(plan.tpot_ms),
+        f">their {tail}": lambda plan: _ms(plan.tpot_tail_ms),
+        "basis": lambda plan: plan.basis,
+    }
+    cost: dict[str, Callable[[FleetPlan], str]] = {
+        ">chips": lambda plan: f"{plan.chips:,}",
+        ">MFU": lambda plan: f"{plan.mfu:.1%}",
+        ">kW": lambda plan: format_figure(plan.power_kw),
+        ">an hour": lambda plan: format_figure(plan.cost_per_hour, "unknown", "$"),
+        ">a million tokens": lambda p: format_figure(p.cost_per_million_tokens, "unknown", "$"),
+    }
+    stages = [
+        ["" if index else str(rank), *(cell(stage) for cell in STAGE_COLUMNS.values())]
+        for rank, plan in enumerate(plans, 1)
+        for index, stage in enumerate(plan.stages)
+    ]
+    figures = [
+        (
+            [">#", *columns],
+            [[str(n), *(cell(it) for cell in columns.values())] for n, it in enumerate(plans, 1)],
+        )
+        for columns in (speed, cost)
+    ]
+    return [([">#", *STAGE_COLUMNS], stages), *figures]
+
+
+def fleet_notes(plans: Sequence["FleetPlan"]) -> list[str]:
+    notes = []
+    if any(plan.cost_per_hour is None for plan in plans):
+        notes.append(
+            "Plans without a price come last, in the order of their power. "
+            "Give each pool a price_per_chip_hour to compare them."
+        )
+    if any(len(plan.stages) > 1 for plan in plans):
+        notes.append("A plan with prefill and decode apart can be replayed, but not submitted.")
+    return notes
+
+
+def _ms(milliseconds: float | None) -> str:
+    return "–" if milliseconds is None else format_duration(milliseconds / 1e3)

@@ -1,0 +1,204 @@
+"""`myriad replay`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from myriad.errors import InvalidInput
+from myriad.units import format_duration
+from myriad_ops.cli.inputs import duration_option, read_cluster, with_home_systems
+from myriad_ops.cli.output import JsonFlag, console, print_fields, print_json, print_table
+from myriad_ops.cli.planning.importing import ColumnOptions, UnitOptions, load_trace
+from myriad_ops.cli.planning.plan_search import read_hardware
+from myriad_ops.cli.planning.report_files import CsvOption, HtmlOption, ReportFiles
+from myriad_ops.cli.planning.request_replay import load_requests, replay_on_job, show_replay
+
+if TYPE_CHECKING:
+    from myriad_modelbuilder.replay.engine import Observer
+    from myriad_modelbuilder.replay.metrics import Metrics
+    from myriad_modelbuilder.replay.results import Result
+    from myriad_modelbuilder.replay.scenario import Scenario
+
+_MOST_JOBS_SHOWN = 40
+_START_UP = "60s"
+_LONGEST_START_UP_S = 86400
+
+
+def replay(
+    file: Annotated[Path, typer.Argument(metavar="SCENARIO.yaml|TRACE")],
+    cluster: Annotated[Path | None, typer.Option(help="The cluster to replay on.")] = None,
+    seed: Annotated[int, typer.Option(help="For faults drawn at random.")] = 0,
+    until: Annotated[str | None, typer.Option(help="Stop at this time, such as 24h.")] = None,
+    failure_rate: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="Faults for each 1,000 days of an eight-chip node."),
+    ] = None,
+    job: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The serving job to replay requests on.")
+    ] = None,
+    plan: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Which of its plans, as `myriad plan` numbers them."),
+    ] = None,
+    start_up: Annotated[
+        str | None,
+        typer.Option(help=f"How long its replicas take to start: {_START_UP} by default."),
+    ] = None,
+    column: ColumnOptions = None,
+    unit: UnitOptions = None,
+    as_json: JsonFlag = False,
+    csv: CsvOption = None,
+    html: HtmlOption = None,
+) -> None:
+    """Run a scenario or a trace of jobs through the real scheduler, in virtual time.
+
+    With --job, run a trace of requests on that serving job. Its columns have the roles submit,
+    input and output.
+    """
+    from myriad_modelbuilder.comparing.spec import MOST_FAILURE_RATE
+    from myriad_modelbuilder.replay.metrics import measured_replay
+    from myriad_ops.reports.replay import replay_page, replay_sheet
+
+    files = ReportFiles(csv, html)
+    files.check([file, cluster, job])
+    if job:
+        _refuse({"--until": until, "--failure-rate": failure_rate}, "is not for requests")
+        start_up_s = duration_option("--start-up", start_up or _START_UP)
+        if start_up_s > _LONGEST_START_UP_S:
+            raise InvalidInput("--start-up: give a time of up to a day.")
+        if cluster is None:
+            raise InvalidInput("A trace of requests needs --cluster FILE to run on.")
+        hardware = read_hardware(cluster)
+        traffic = load_requests(file, column, unit)
+        spec, replayed = replay_on_job(traffic, job, hardware, plan or 1, start_up_s)
+        show_replay(file.name, spec, replayed, as_json, files)
+        return
+    _refuse({"--plan": plan, "--start-up": start_up}, "goes with --job and a trace of requests")
+    scenario = read_scenario(file, cluster, column, unit)
+    if until:
+        scenario = replace(scenario, until_s=duration_option("--until", until))
+    if failure_rate is not None:
+        if not 0 <= failure_rate <= MOST_FAILURE_RATE:
+            raise InvalidInput(f"--failure-rate: give a rate from 0 to {MOST_FAILURE_RATE:,}.")
+        scenario = replace(scenario, failure_rate=failure_rate)
+    with _progress_bar(len(scenario.arrivals)) as show_progress:
+        result, metrics = measured_replay(scenario, seed, show_progress)
+    files.write(lambda: replay_sheet(result), lambda: replay_page(file.name, seed, result, metrics))
+    if as_json:
+        print_json({"summary": result.summary(), "metrics": metrics, "jobs": result.jobs()})
+    else:
+        _print(result, metrics)
+
+
+def read_scenario(
+    file: Path,
+    cluster: Path | None,
+    column: Sequence[str] | None = None,
+    unit: Sequence[str] | None = None,
+) -> "Scenario":
+    """A YAML or JSON file is a scenario, and any other is a trace."""
+    from myriad_modelbuilder.replay.from_trace import trace_scenario
+    from myriad_modelbuilder.replay.scenario import load_scenario
+    from myriad_modelbuilder.scaling.request_traces import holds_requests
+
+    spec = read_cluster(cluster) if cluster else None
+    if file.suffix.lower() in (".yaml", ".yml", ".json"):
+        scenario = load_scenario(file, spec)
+        return scenario if spec else replace(scenario, cluster=with_home_systems(scenario.cluster))
+    try:
+        if spec is None:
+            raise InvalidInput(f"{file} is read as a trace, which needs --cluster FILE to run on.")
+        return trace_scenario(load_trace(file, column, unit).jobs, spec)
+    except InvalidInput:
+        if not holds_requests(file):
+            raise
+    raise InvalidInput(
+        f"{file} holds requests, not jobs. Replay it on a serving job: "
+        f"myriad replay {file} --job serve.yaml --cluster FILE."
+    )
+
+
+def _refuse(options: dict[str, object], why: str) -> None:
+    for option, value in options.items():
+        if value is not None:
+            raise InvalidInput(f"{option} {why}.")
+
+
+@contextmanager
+def _progress_bar(jobs: int) -> "Iterator[Observer]":
+    from rich.progress import Progress
+
+    out = console(stderr=True)
+    if not out.is_terminal:
+        yield lambda replay, writes: None
+        return
+    with Progress(console=out, transient=True, redirect_stdout=False) as progress:
+        bar = progress.add_task("Replaying", total=jobs)
+        yield lambda replay, _: progress.update(
+            bar, completed=len(replay.jobs) - len(replay.state.jobs)
+        )
+
+
+def _print(result: "Result", metrics: "Metrics") -> None:
+    from myriad_ops.reports import replay as report
+
+    summary = result.summary()
+    few_jobs = summary["jobs"] <= _MOST_JOBS_SHOWN
+    tables = [report.lost_time_table(summary["lost_chip_s"])]
+    if not few_jobs:
+        tables.append(report.waits_table("chips", metrics.waits_by_size))
+        tables.append(report.waits_table("tenant", report.busiest_tenants(metrics)))
+    if metrics.against_record:
+        tables.append(report.record_table(metrics.against_record))
+    _print_summary(summary, metrics.fragmentation)
+    for table in tables:
+        if table.rows:
+            console().print()
+            print_table(*table.plain())
+    if few_jobs:
+        _print_jobs(result.jobs())
+    else:
+        console().print("\nAdd --json or --csv FILE for each job, or --html FILE for a report.")
+
+
+def _print_summary(summary: dict[str, Any], fragmentation: float) -> None:
+    states = ", ".join(f"{count:,} {state}" for state, count in summary["states"].items())
+    busy = summary["utilization_while_jobs_wait"]
+    print_fields(
+        [
+            ("simulated", f"{format_duration(summary['elapsed_s'])} on {summary['chips']:,} chips"),
+            ("jobs", f"{summary['jobs']:,}: {states}" if states else "none"),
+            ("utilisation", f"{summary['utilization']:.1%}"),
+            ("  while jobs wait", None if busy is None else f"{busy:.1%}"),
+            ("fragmentation", f"{fragmentation:.2%}"),
+            ("mean wait", format_duration(summary["mean_wait_s"])),
+            ("effective time", f"{summary['effective_training_time']:.2%}"),
+            ("preemptions", summary["preemptions"] or None),
+            ("restarts", summary["restarts"] or None),
+        ]
+    )
+
+
+def _print_jobs(jobs: list[dict[str, Any]]) -> None:
+    def at(time_s: float | None) -> str | None:
+        return None if time_s is None else format_duration(time_s)
+
+    console().print()
+    print_table(
+        ["job", "tenant", ">chips", "state", ">submitted", ">started", ">ended", ">stops"],
+        (
+            [
+                *(job["name"], job["tenant"], job["chips"], job["state"]),
+                *(at(job["submit_s"]), at(job["start_s"]), at(job["end_s"])),
+                job["preemptions"] + job["restarts"],
+            ]
+            for job in jobs
+        ),
+    )
+    for job in jobs:
+        if job["reason"]:
+            console().print(f"{job['name']}: {job['reason']}")
