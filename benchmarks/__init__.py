@@ -1,0 +1,18 @@
+"""The benchmarks behind docs/figures.md. Each is a module here with `run(inputs)`."""
+
+# These measure wall time. `tuning` leaves a model that `cascade` and `triage` then use.
+ALONE = (
+    *("simulator", "planning", "importing", "commands", "slurm", "server", "operations"),
+    *("console", "registry", "route-latency", "knowledge", "apps", "serving", "tuning"),
+)
+# These count, simulate or measure processor time. The longest come first, to end together.
+SIDE_BY_SIDE = (
+    *("soak", "tool-calls", "cascade", "replays", "throughput", "reliability", "crashes"),
+    *("search-quality", "routing", "triage", "fault-trace", "limits", "training-estimates"),
+    *("autoscaling", "calibration", "inference-estimates", "collectives", "diagnosis"),
+)
+NAMES = (*ALONE, *SIDE_BY_SIDE)
+
+
+def module_of(name: str) -> str:
+    return f"benchmarks.{name.replace('-', '_')}"
