@@ -14,11 +14,12 @@ from myriad_modelbuilder.registry.versions import ResolvedModel
 from myriad_modelbuilder.serving.backend import Backend, Capabilities, Embedded, Origin, Piece
 from myriad_modelbuilder.serving.concurrency import first_of
 from myriad_modelbuilder.serving.deployment import Deployment
+from myriad_modelbuilder.serving.engine import startup
 from myriad_modelbuilder.serving.pool import Replica, Seat
 from myriad_modelbuilder.serving.remote import Providers
 from myriad_modelbuilder.serving.requests import ChatRequest
 
-_ENGINE = "myriad_modelbuilder.serving.engine.replica:Replica"
+_WORKER = "myriad_modelbuilder.serving.engine.worker:ServingWorker"
 # A client that stops reading must not hold up an update for ever.
 _LONGEST_DRAIN_S = 600.0
 
@@ -129,7 +130,7 @@ class ReplicaKeeper:
         if model.files:
             self._base_folder = await self._files.fetch(model.files.base)
             arguments = self._base_folder, model.task, concurrency
-            self._worker = await self._assignment.spawn(_ENGINE, *arguments)
+            self._worker = await self._assignment.spawn(startup.TARGET, _WORKER, *arguments)
             # One that was adopted from the last server has some already.
             self._adapters = set(await self._worker.call("adapters"))
         self._base = model.base_reference

@@ -13,6 +13,7 @@ from myriad.validation import Name, validate
 from myriad_kernel.work.contract import Assignment, Files
 from myriad_modelbuilder.extras import require_models
 from myriad_modelbuilder.registry.versions import ModelFiles, ResolvedDataset, ResolvedModel
+from myriad_modelbuilder.serving.engine import startup
 from myriad_modelbuilder.tuning.memory import peak_bytes
 from myriad_modelbuilder.tuning.messages import (
     CHECKPOINT_FILE,
@@ -98,7 +99,7 @@ class TuningRunner:
 
 
 async def _tune(assignment: Assignment[FinetuneSpec], order: Order) -> Finished:
-    worker, written = await assignment.spawn(_WORKER), asyncio.Queue[float]()
+    worker, written = await assignment.spawn(startup.TARGET, _WORKER), asyncio.Queue[float]()
     async with asyncio.TaskGroup() as tasks, aclosing(worker.follow("tune", order)) as events:
         saving = tasks.create_task(_save_checkpoints(assignment, written))
         async for event in events:

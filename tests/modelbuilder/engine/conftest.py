@@ -34,6 +34,6 @@ def plain(tiny):
 
 @pytest.fixture(scope="session")
 def replica(tiny):
-    from myriad_modelbuilder.serving.engine.replica import Replica
+    from myriad_modelbuilder.serving.engine.worker import ServingWorker
 
-    return Replica(tiny, "chat", 4)
+    return ServingWorker(tiny, "chat", 4)

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 
 from myriad.errors import InvalidInput
 from myriad_modelbuilder.serving.engine.encoder import Encoder
-from myriad_modelbuilder.serving.engine.replica import Replica
+from myriad_modelbuilder.serving.engine.worker import ServingWorker
 from tests.modelbuilder.engine.talking import answer, ask
 from tests.real_models import EMBEDDING, hub_folder
 
@@ -18,7 +18,7 @@ TEXTS = ["Where is my card?", "", "My card has not come yet.", "Lava flows. " * 
 
 @pytest.fixture(scope="module")
 def embedder():
-    return Replica(hub_folder(EMBEDDING), "embedding", 4)
+    return ServingWorker(hub_folder(EMBEDDING), "embedding", 4)
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def test_other_poolings_and_a_dense_layer_are_honoured(tmp_path, states):
     weight = torch.linspace(-0.1, 0.1, 3 * 768).reshape(3, 768)
     save_file({"linear.weight": weight}, tmp_path / "dense/model.safetensors")
 
-    [got] = asyncio.run(Replica(tmp_path, "embedding", 1).embed(TEXTS[:1])).vectors
+    [got] = asyncio.run(ServingWorker(tmp_path, "embedding", 1).embed(TEXTS[:1])).vectors
 
     expected = (weight @ torch.cat([states[0][0], states[0].amax(0)])).tanh()
     assert got == pytest.approx(expected.tolist(), abs=1e-4)

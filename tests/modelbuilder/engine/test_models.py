@@ -10,8 +10,8 @@ import transformers
 from myriad.errors import MyriadError
 from myriad_modelbuilder.serving.engine import packing
 from myriad_modelbuilder.serving.engine.prompts import FALLBACK_TEMPLATE
-from myriad_modelbuilder.serving.engine.replica import Replica
 from myriad_modelbuilder.serving.engine.runners import Context, best_runner
+from myriad_modelbuilder.serving.engine.worker import ServingWorker
 from tests.modelbuilder.engine.talking import WEATHER, ask, plain_greedy, replies
 from tests.real_models import CHAT, hub_folder
 
@@ -67,7 +67,7 @@ def test_a_base_model_that_takes_turns_keeps_its_own_penalty(tmp_path, tiny):
     tokenizer.save_pretrained(tmp_path)
     texts = ["Hello", "A longer question than that"]
 
-    got = replies(Replica(tmp_path, "chat", 2), [ask(text) for text in texts])
+    got = replies(ServingWorker(tmp_path, "chat", 2), [ask(text) for text in texts])
 
     tokenizer.chat_template = FALLBACK_TEMPLATE
     assert [one.text for one in got] == [plain_greedy(model, tokenizer, text) for text in texts]
@@ -87,7 +87,7 @@ def test_packing_changes_no_weight(saved_as):
 
 def test_a_real_model_equals_plain_greedy_and_calls_a_tool():
     folder = hub_folder(CHAT)
-    replica = Replica(folder, "chat", 4)
+    replica = ServingWorker(folder, "chat", 4)
     texts = ["What is the capital of France?", "Tell me a long story."]
     call = ask(
         "What's the weather in Oslo?", tools=(WEATHER,), tool_choice="required", max_tokens=60
@@ -129,6 +129,6 @@ def test_a_folder_that_cannot_be_served_says_why(tmp_path, tiny, damage, cause):
     damage(folder)
 
     with pytest.raises(MyriadError, match=cause) as failure:
-        Replica(folder, "chat", 1)
+        ServingWorker(folder, "chat", 1)
 
     assert failure.value.reason == "MODEL_UNLOADABLE"

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from myriad.errors import InvalidInput
-from myriad_modelbuilder.serving.engine.replica import Replica
+from myriad_modelbuilder.serving.engine.worker import ServingWorker
 from myriad_modelbuilder.serving.requests import Image
 from tests.modelbuilder.engine.talking import answer, ask, replies
 from tests.real_models import VISION, hub_folder
@@ -34,7 +34,7 @@ def seeing(tmp_path_factory):
     processor = transformers.AutoProcessor.from_pretrained(source)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
-    return Replica(folder, "vision", 4), model.eval(), processor
+    return ServingWorker(folder, "vision", 4), model.eval(), processor
 
 
 def plain_greedy(model, processor, parts, longest_edge=512):

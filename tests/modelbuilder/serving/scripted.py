@@ -98,7 +98,7 @@ class Assignment:
     def files(self):
         return SharedFiles()
 
-    async def spawn(self, target, base, task, concurrency):
+    async def spawn(self, target, worker, base, task, concurrency):
         await ticks(20)
         if "bad" in base.name:
             raise InvalidInput(f"{base} is broken.")

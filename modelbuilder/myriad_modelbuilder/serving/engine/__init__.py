@@ -1,1 +1,1 @@
-"""Runs a model for many requests at once. Only workers import it, since it loads torch."""
+"""Runs a model for many requests at once. Most of it loads torch, and so is for workers alone."""

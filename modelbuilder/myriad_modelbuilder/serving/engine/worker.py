@@ -15,7 +15,7 @@ from myriad_modelbuilder.serving.engine.loading import explaining_failure
 from myriad_modelbuilder.serving.requests import ChatRequest, Delta, Embeddings
 
 
-class Replica:
+class ServingWorker:
     def __init__(
         self, base: Path, task: Literal["chat", "vision", "embedding"], concurrency: int
     ) -> None:
