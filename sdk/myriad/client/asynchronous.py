@@ -4,28 +4,37 @@ import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from myriad import resources
 from myriad.client import calls
-from myriad.client.apps import AsyncApps
 from myriad.client.connection import Backoff, Deadline
-from myriad.client.datasets import AsyncDatasets
 from myriad.client.inference import AsyncInference
-from myriad.client.knowledge import AsyncKnowledge
-from myriad.client.models import AsyncModels
-from myriad.client.publishing import publish_async
-from myriad.client.routes import AsyncRoutes
-from myriad.client.tokens import AsyncTokens
+from myriad.client.parts import Part
 from myriad.client.transport import AsyncTransport, Settings
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
 from myriad.specs.cluster import FaultSpec, HoldSpec
 from myriad.specs.loading import ClusterSource, JobSource, load_cluster, load_job
 
+if TYPE_CHECKING:
+    from myriad.client.apps import AsyncApps
+    from myriad.client.datasets import AsyncDatasets
+    from myriad.client.knowledge import AsyncKnowledge
+    from myriad.client.models import AsyncModels
+    from myriad.client.routes import AsyncRoutes
+    from myriad.client.tokens import AsyncTokens
+
 
 class AsyncClient(AsyncInference):
     """`Client`, for asyncio. Use it within one event loop."""
+
+    models: "Part[AsyncModels]" = Part("AsyncModels")
+    datasets: "Part[AsyncDatasets]" = Part("AsyncDatasets")
+    routes: "Part[AsyncRoutes]" = Part("AsyncRoutes")
+    tokens: "Part[AsyncTokens]" = Part("AsyncTokens")
+    apps: "Part[AsyncApps]" = Part("AsyncApps")
+    knowledge: "Part[AsyncKnowledge]" = Part("AsyncKnowledge")
 
     def __init__(
         self,
@@ -39,12 +48,6 @@ class AsyncClient(AsyncInference):
     ) -> None:
         settings = Settings(address, token, ca_file, timeout_s, retry_s, reconnect_s)
         self._transport = AsyncTransport(settings)
-        self.models = AsyncModels(self._transport)
-        self.datasets = AsyncDatasets(self._transport)
-        self.routes = AsyncRoutes(self._transport)
-        self.tokens = AsyncTokens(self._transport)
-        self.apps = AsyncApps(self._transport)
-        self.knowledge = AsyncKnowledge(self._transport)
 
     async def submit(
         self,
@@ -58,6 +61,8 @@ class AsyncClient(AsyncInference):
 
         Whatever a real job names by a path or a hub id is uploaded first, and `progress` is told.
         """
+        from myriad.client.publishing import publish_async
+
         spec = await asyncio.to_thread(load_job, job)  # It may read a file or the hub.
         spec = await publish_async(self._transport, spec, validate_only, progress)
         return await self._transport.send(calls.submit(spec, request_id, validate_only))

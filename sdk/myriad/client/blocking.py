@@ -3,24 +3,26 @@
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from myriad import resources
 from myriad.client import calls
-from myriad.client.apps import Apps
 from myriad.client.connection import Backoff, Deadline
-from myriad.client.datasets import Datasets
 from myriad.client.inference import Inference
-from myriad.client.knowledge import Knowledge
-from myriad.client.models import Models
-from myriad.client.publishing import publish
-from myriad.client.routes import Routes
-from myriad.client.tokens import Tokens
+from myriad.client.parts import Part
 from myriad.client.transport import Settings, Transport
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
 from myriad.specs.cluster import FaultSpec, HoldSpec
 from myriad.specs.loading import ClusterSource, JobSource, load_cluster, load_job
+
+if TYPE_CHECKING:
+    from myriad.client.apps import Apps
+    from myriad.client.datasets import Datasets
+    from myriad.client.knowledge import Knowledge
+    from myriad.client.models import Models
+    from myriad.client.routes import Routes
+    from myriad.client.tokens import Tokens
 
 
 class Client(Inference):
@@ -31,6 +33,13 @@ class Client(Inference):
     A call over the token's rate waits for its turn, unless `retry_s` is 0. `ca_file` holds the
     certificates to trust, where the server's is not from a public authority.
     """
+
+    models: "Part[Models]" = Part("Models")
+    datasets: "Part[Datasets]" = Part("Datasets")
+    routes: "Part[Routes]" = Part("Routes")
+    tokens: "Part[Tokens]" = Part("Tokens")
+    apps: "Part[Apps]" = Part("Apps")
+    knowledge: "Part[Knowledge]" = Part("Knowledge")
 
     def __init__(
         self,
@@ -44,12 +53,6 @@ class Client(Inference):
     ) -> None:
         settings = Settings(address, token, ca_file, timeout_s, retry_s, reconnect_s)
         self._transport = Transport(settings)
-        self.models = Models(self._transport)
-        self.datasets = Datasets(self._transport)
-        self.routes = Routes(self._transport)
-        self.tokens = Tokens(self._transport)
-        self.apps = Apps(self._transport)
-        self.knowledge = Knowledge(self._transport)
 
     def submit(
         self,
@@ -63,6 +66,8 @@ class Client(Inference):
 
         Whatever a real job names by a path or a hub id is uploaded first, and `progress` is told.
         """
+        from myriad.client.publishing import publish
+
         spec = publish(self._transport, load_job(job), validate_only, progress)
         return self._transport.send(calls.submit(spec, request_id, validate_only))
 
