@@ -4,10 +4,14 @@ INSTALLED := .venv/installed
 PIP_INSTALL = $(BIN)/pip install --quiet --constraint requirements.lock --editable
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out=$(1) \
 	--grpc_python_out=$(1) protos/myriad/v1/*.proto
+# pip leaves an editable install uncompiled. Where Python may not save bytecode itself, as in many
+# containers, every command and worker would compile it again.
+COMPILE = $(BIN)/python -m compileall -q sdk hwsim kernel modelbuilder toolkit ops
 
 .PHONY: install demo test lint format protos lock
 
 install: $(INSTALLED)
+	@$(COMPILE)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
@@ -24,6 +28,7 @@ $(INSTALLED)-light: pyproject.toml requirements.lock | $(BIN)/pip
 	@touch $@
 
 demo: $(INSTALLED)-light
+	@$(COMPILE)
 	$(BIN)/myriad demo
 
 # Three at once even on two cores, since the live tests spend much of their time waiting.
