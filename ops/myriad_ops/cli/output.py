@@ -8,6 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.table import Table
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
@@ -47,10 +48,9 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], title:
         table.add_column(header.removeprefix(">"), justify=justify, overflow="fold")
     for row in rows:
         table.add_row(*("–" if cell is None else str(cell) for cell in row))
-    out = console()
     if title:
-        out.print(title, style="bold")
-    out.print(table)
+        console().print(title, style="bold")
+    _print_unpadded(table)
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
@@ -63,9 +63,17 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
     for name, value in fields:
         if value is not None and value != "":
             grid.add_row(name, str(value))
-    console().print(grid)
+    _print_unpadded(grid)
 
 
 def note(message: str) -> None:
     """Tell the person something that is no part of the result."""
     print(message, file=sys.stderr, flush=True)
+
+
+def _print_unpadded(table: "Table") -> None:
+    """Rich pads every line to the table's width, and the spaces wrap in a narrower window."""
+    out = console()
+    with out.capture() as captured:
+        out.print(table)
+    sys.stdout.writelines(f"{line.rstrip()}\n" for line in captured.get().splitlines())

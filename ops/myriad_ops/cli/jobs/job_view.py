@@ -16,7 +16,7 @@ _MOST_RANGES_SHOWN = 6
 _POLL_S = 0.25
 
 
-def print_job(job: "Job") -> None:
+def print_job(job: "Job", show_plan: bool = True) -> None:
     history = [counted(job.preemptions, "preemption"), counted(job.restarts, "restart")]
     print_fields(
         [
@@ -40,7 +40,7 @@ def print_job(job: "Job") -> None:
             ("slowed", _slowed(job)),
         ]
     )
-    if job.plan:
+    if job.plan and show_plan:
         console().print()
         print_comparison(job.plan, job.runner_up)
 
@@ -87,7 +87,7 @@ def print_explanation(why: "Explanation") -> None:
     )
 
 
-def follow(client: "Client", job: "Job") -> "Job":
+def follow(client: "Client", job: "Job", show_events: bool = True) -> "Job":
     """Wait for the job to end or to serve, with a progress bar and its events on stderr."""
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -103,7 +103,7 @@ def follow(client: "Client", job: "Job") -> "Job":
             shown = {name: event.metrics[name] for name in {"loss"} & event.metrics.keys()}
             description = f"{job.id} {event.state} {_figures(shown)}"
             progress.update(bar, completed=event.progress, description=description)
-            if event.type != "progress":
+            if show_events and event.type != "progress":
                 progress.console.print(f"{job.id}: {event.message}")
     return client.job(job.id)
 
