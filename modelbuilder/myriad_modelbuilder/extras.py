@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from myriad.errors import Conflict
 
-_MODULES = ("torch", "transformers", "peft", "llguidance", "sklearn")
+_MODULES = ("torch", "transformers", "peft", "llguidance")
 
 
 def require_models() -> None:

@@ -1,6 +1,6 @@
 """What models answer, and what the gateway reports about them."""
 
-from typing import Any, Self
+from typing import Any
 
 from myriad.resources import Resource
 
@@ -64,12 +64,6 @@ class Piece(str):
     finish_reason: str | None
     usage: TokenUsage
 
-    @classmethod
-    def of(cls, part: Reply) -> Self:
-        piece = cls(part.text)
-        vars(piece).update((name, getattr(part, name)) for name in Piece.__annotations__)
-        return piece
-
     @property
     def text(self) -> str:
         return str(self)
@@ -85,7 +79,7 @@ class Embeddings(Resource):
 
 
 class Endpoint(Resource):
-    """A name that answers at the gateway. `source` is what stands behind it: `job` or `remote`."""
+    """A name at the gateway. `source` is `job`, `remote`, `route`, `app` or `plugin`."""
 
     name: str
     tenant: str

@@ -6,7 +6,6 @@ from typer.testing import CliRunner
 from myriad import InvalidInput
 from myriad_ops.cli.app import app
 from tests.scored_tables import easy_and_hard, write_rows, write_table
-from tests.servers import myriad
 
 COSTS = ("--cost", "small=1", "--cost", "large=10")
 HEADER = ["id", "prompt", "score:small", "score:large"]
@@ -34,8 +33,8 @@ def test_a_trained_route_decides_from_the_prompt_alone(trained, tmp_path):
         ["long", "translate this essay, 文章\n" * 10_000, 1],
     ]
     prompts = write_rows(tmp_path / "prompts.csv", rows)
-    decided = myriad(tmp_path, "route", "decide", file, prompts, "--json")
-    assert json.loads(decided.stdout) == [
+    decided = route("decide", file, prompts, "--json")
+    assert json.loads(decided) == [
         {"id": "007", "model": "small"},
         {"id": "long", "model": "large"},
     ]
@@ -93,7 +92,7 @@ def test_bad_input_is_named_and_leaves_the_saved_route(tmp_path, rows, options, 
     ("damage", "said"),
     [
         (lambda saved: saved.pop("format"), "not a trained route"),
-        (lambda saved: saved.update(version=2), "another version"),
+        (lambda saved: saved.update(version=2), "a newer Myriad"),
         (lambda saved: saved.pop("predictor"), "goes with a learned route's threshold"),
         (lambda saved: saved["models"].reverse(), "each must cost more"),
         (lambda saved: saved["predictor"].update(keys="AAAA"), "damaged"),

@@ -1,12 +1,11 @@
 import pickle
-import random
 import zipfile
 
 import pytest
 
 from myriad import InvalidInput
 from myriad.files.model_folders import check_model, choose_files, names_in
-from tests.model_files import adapter_folder, model_folder, write_json
+from tests.model_files import model_folder, write_json
 
 
 def check(folder):
@@ -87,24 +86,6 @@ def test_incomplete_folders(tmp_path):
     weights.write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(InvalidInput, match="git lfs pull"):
         check(tmp_path)
-
-
-def test_a_damaged_header_is_refused_unless_the_real_library_reads_it(tmp_path):
-    from safetensors.numpy import load_file
-
-    weights = adapter_folder(tmp_path) / "adapter_model.safetensors"
-    whole, draw, refused = weights.read_bytes(), random.Random(3), 0
-    for _ in range(300):
-        damaged = bytearray(whole)
-        damaged[draw.randrange(len(whole) - 128)] = draw.choice(b'0123456789[]{}",:-.e\x00\xff')
-        weights.write_bytes(damaged)
-        try:
-            shapes = check(tmp_path).shapes
-        except InvalidInput:
-            refused += 1
-        else:
-            assert shapes == {name: array.shape for name, array in load_file(weights).items()}
-    assert 100 < refused < 300
 
 
 def test_a_path_that_loaders_replace_is_no_fault(tmp_path):

@@ -21,9 +21,10 @@ from myriad.registry import (
     Task,
     TuningRecord,
 )
+from myriad.specs.real_jobs import is_preview
 from myriad.units import format_bytes
 from myriad_modelbuilder.registry.blobs import Blobs, disk_errors, fingerprint, folder_name
-from myriad_modelbuilder.registry.catalog import Catalog, V, is_preview
+from myriad_modelbuilder.registry.catalog import Catalog, V
 from myriad_modelbuilder.registry.converting import convert
 from myriad_modelbuilder.registry.remotes import Keys, checked_url
 from myriad_modelbuilder.registry.uploads import Uploads

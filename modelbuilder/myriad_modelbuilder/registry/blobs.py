@@ -120,5 +120,5 @@ class Blobs:
 
 
 def _full(problem: str) -> Overloaded:
-    mend = "Remove models or data sets, or free some space, and try again"
+    mend = "Delete models or data sets, or free some space, and try again"
     return Overloaded(f"{problem}. {mend}.", "DISK_FULL")

@@ -10,6 +10,7 @@ from sqlalchemy.dialects.sqlite import insert
 
 from myriad.errors import InvalidInput, NotFound, suggest
 from myriad.registry import Version
+from myriad.specs.real_jobs import PREVIEW_TAG, is_preview
 from myriad_kernel.store.database import transaction
 from myriad_modelbuilder.store.registry import aliases, names, versions
 
@@ -17,7 +18,6 @@ V = TypeVar("V", bound=Version)
 
 _ALIAS = re.compile(r"[a-zA-Z][\w.-]{0,62}")
 _NUMBER = re.compile(r"[0-9]{1,9}")
-_PREVIEW = "dry-run-"
 _PREVIEW_S = 600.0
 _RECORDS = select(
     versions.c.number,
@@ -26,11 +26,6 @@ _RECORDS = select(
     .where(*(aliases.c[key] == versions.c[key] for key in ("tenant", "kind", "name", "version")))
     .scalar_subquery(),
 )
-
-
-def is_preview(reference: str) -> bool:
-    """Whether a reference stands for content that was only checked, and has no version."""
-    return reference.partition("@")[2].startswith(_PREVIEW)
 
 
 class Catalog(Generic[V]):
@@ -92,7 +87,7 @@ class Catalog(Generic[V]):
 
     def preview(self, fields: Mapping[str, Any], fingerprint: str) -> V:
         """A record that lives briefly in memory, so that a job can be tried against it."""
-        version = self._complete(fields, 0, _PREVIEW + fingerprint[:8])
+        version = self._complete(fields, 0, PREVIEW_TAG + fingerprint[:8])
         self._live_previews()[version.tenant, version.reference] = version
         return version
 
@@ -112,7 +107,7 @@ class Catalog(Generic[V]):
 
     def set_alias(self, tenant: str, reference: str, alias: str, remove: bool) -> V:
         """Point an alias at a version, moving it from any other, or take it away."""
-        if not _ALIAS.fullmatch(alias) or alias == "latest" or alias.startswith(_PREVIEW):
+        if not _ALIAS.fullmatch(alias) or alias == "latest" or alias.startswith(PREVIEW_TAG):
             raise InvalidInput(
                 f"{alias[:70]!r} cannot be an alias. Start it with a letter, and use letters, "
                 "digits, '.', '_' and '-'. `latest` always means the newest version."

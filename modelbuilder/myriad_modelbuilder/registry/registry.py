@@ -128,6 +128,6 @@ class Registry:
         for version in self.models.page(tenant).values():
             if version.base in references and version.reference not in references:
                 raise Conflict(
-                    f"The adapter {version.reference} stands on {version.base}. Remove it first.",
+                    f"The adapter {version.reference} stands on {version.base}. Delete it first.",
                     "IN_USE",
                 )

@@ -65,6 +65,8 @@ class Uploads:
     def __init__(self, engine: Engine, blobs: Blobs, folder: Path, quota_bytes: Quotas) -> None:
         self._engine, self._blobs, self._folder = engine, blobs, folder
         self._quota_bytes = quota_bytes
+        # What a tenant stores outside the registry, which counts towards the same quota.
+        self.other_bytes: Callable[[str], int] = lambda tenant: 0
         self._parts: dict[Path, _Part] = {}
         with disk_errors():
             folder.mkdir(exist_ok=True)
@@ -151,7 +153,7 @@ class Uploads:
                     path.unlink()
                 if offset != part.size_bytes:
                     return UploadState(part.size_bytes, False)
-                self._require_quota(tenant, size_bytes - offset)
+                self.require_quota(tenant, size_bytes - offset)
                 self._blobs.require_room(size_bytes - offset)
                 is_last = offset + len(data) == size_bytes
                 found = await asyncio.to_thread(part.append, data, is_last)
@@ -165,18 +167,18 @@ class Uploads:
                     self.keep(tenant, path, digest)
             return UploadState(offset + len(data), is_last)
 
-    def _require_quota(self, tenant: str, more_bytes: int) -> None:
+    def require_quota(self, tenant: str, more_bytes: int) -> None:
         if (quota := self._quota_bytes(tenant)) is None:
             return
         stored = select(func.sum(files.c.size_bytes)).where(files.c.tenant == tenant)
         with transaction(self._engine) as connection:
-            used = connection.scalar(stored) or 0
+            used = (connection.scalar(stored) or 0) + self.other_bytes(tenant)
         used += sum(_Part(path).size_bytes for path in self._folder.glob(f"{fingerprint(tenant)}*"))
         if used + more_bytes > quota:
             raise Overloaded(
                 f"Tenant {tenant} stores {format_bytes(used)} of its {format_bytes(quota)}, and "
-                f"this needs {format_bytes(more_bytes)} more. Remove models or data sets, or ask "
-                "an admin to raise its `storage`.",
+                f"this needs {format_bytes(more_bytes)} more. Delete models, data sets or "
+                "knowledge bases, or ask an admin to raise its `storage`.",
                 "STORAGE_QUOTA",
             )
 
@@ -203,4 +205,4 @@ class Uploads:
 
 
 def _not_uploaded(name: str) -> NotFound:
-    return NotFound(f"{name[:100]} has not been uploaded, or has been removed.", "NOT_UPLOADED")
+    return NotFound(f"{name[:100]} has not been uploaded, or has been deleted.", "NOT_UPLOADED")

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
-Task = Literal["chat", "embedding", "vision"]
+from myriad.registry import Task as Task
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,7 +38,7 @@ class RouteBackend:
 
     async def _remembered(self, request: ChatRequest, stream: bool, keep_s: float) -> Pieces:
         key = cache_key(self.route.identity, request)
-        if reply := self.cache.get(key):
+        if (reply := self.cache.get(key)) and self.route.still_serves(reply.origin):
             self.route.cache_hits += 1
             yield replace(reply, delta=replace(reply.delta, usage=TokenUsage(0)), cost=0.0)
             return

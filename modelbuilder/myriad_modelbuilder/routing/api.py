@@ -35,5 +35,5 @@ class RouteService:
 
     @needs(Role.USER)
     async def DeleteRoute(self, request: pb.DeleteRouteRequest, caller: Caller) -> pb.Route:
-        route = self._router.remove(caller.acting_for(request.tenant), request.name)
+        route = self._router.delete(caller.acting_for(request.tenant), request.name)
         return to_message(pb.Route, route)

@@ -54,7 +54,7 @@ def terms_of(prompt: str) -> Terms:
 
 
 @dataclass(frozen=True, slots=True)
-class Vocabulary:
+class KnownTerms:
     """The terms that a predictor knows, in order of key, and how rare each is (its IDF)."""
 
     keys: Keys

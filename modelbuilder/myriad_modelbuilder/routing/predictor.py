@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from myriad.errors import InvalidInput
 from myriad.specs.routes import PredictorArrays
-from myriad_modelbuilder.routing.features import Floats, Vocabulary, familiarity, terms_of
+from myriad_modelbuilder.routing.features import Floats, KnownTerms, familiarity, terms_of
 
 
 @dataclass(frozen=True)
 class Predictor:
-    vocabulary: Vocabulary
+    vocabulary: KnownTerms
     # A row for each feature, and a column for each cheaper model.
     weights: Floats
     biases: Floats
@@ -42,7 +42,7 @@ class Predictor:
     @classmethod
     def from_arrays(cls, arrays: PredictorArrays, cheaper_models: int) -> Self:
         keys, rarity = _decode(arrays.keys, "<u4"), _decode(arrays.rarity, "<f2")
-        vocabulary = Vocabulary(keys.astype(np.uint32), rarity.astype(float))
+        vocabulary = KnownTerms(keys.astype(np.uint32), rarity.astype(float))
         weights = [_decode(column, "<f2") for column in arrays.weights]
         if not (
             len(weights) == len(arrays.biases) == cheaper_models

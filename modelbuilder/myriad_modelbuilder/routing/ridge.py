@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from myriad_modelbuilder.routing.features import Floats, Terms, Vocabulary, familiarity, terms_of
+from myriad_modelbuilder.routing.features import Floats, KnownTerms, Terms, familiarity, terms_of
 from myriad_modelbuilder.routing.predictor import Predictor
 
 _FOLDS = 10
@@ -60,15 +60,15 @@ def cross_fit(prompts: Sequence[str], gains: Floats) -> tuple[Predictor, Floats]
     return Predictor(vocabulary, mean, mean_gains - centre @ mean, least_familiar), held_out
 
 
-def _vocabulary(terms: Sequence[Terms]) -> Vocabulary:
+def _vocabulary(terms: Sequence[Terms]) -> KnownTerms:
     """The commonest terms. One that stands in a single prompt could only be memorised."""
     keys, prompts = np.unique(np.concatenate([row.keys for row in terms]), return_counts=True)
     kept = np.sort(np.argsort(-prompts, kind="stable")[: min(_MAX_TERMS, int((prompts > 1).sum()))])
     rarity = 1 + np.log(len(terms) / prompts[kept])
-    return Vocabulary(keys[kept], rarity.astype(np.float16).astype(float))
+    return KnownTerms(keys[kept], rarity.astype(np.float16).astype(float))
 
 
-def _matrix(vocabulary: Vocabulary, terms: Sequence[Terms]) -> Any:
+def _matrix(vocabulary: KnownTerms, terms: Sequence[Terms]) -> Any:
     rows = [
         (columns.astype(np.int32), values.astype(np.float32))
         for columns, values in map(vocabulary.vector, terms)

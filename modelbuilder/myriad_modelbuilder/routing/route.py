@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from myriad.specs.routes import RouteSpec
 from myriad_modelbuilder.routing.choosing import Chooser
 from myriad_modelbuilder.routing.members import Member, Needs, Served, members_of
-from myriad_modelbuilder.serving.backend import Backend
+from myriad_modelbuilder.serving.backend import Backend, Origin
 from myriad_modelbuilder.serving.requests import ChatRequest
 
 # By tenant and name.
@@ -39,6 +39,11 @@ class LiveRoute:
 
     def served(self) -> list[Served]:
         return list(filter(None, map(self._look_up, self.members)))
+
+    def still_serves(self, origin: Origin) -> bool:
+        """False once the name has gone, or stands for another version."""
+        backend = self._find(self.tenant, origin.model)
+        return backend is not None and backend.capabilities.version == origin.version
 
     def attempts(self, request: ChatRequest) -> Iterator[Attempt]:
         """Whom to ask, until one answers. After the first choice, better comes before cheaper."""

@@ -66,7 +66,7 @@ class Router:
     def list(self, tenant: str) -> Sequence[Route]:
         return [self.get(tenant, name) for name in sorted(self._of(tenant))]
 
-    def remove(self, tenant: str, name: str) -> Route:
+    def delete(self, tenant: str, name: str) -> Route:
         last = self.get(tenant, name)
         with transaction(self._engine) as connection:
             connection.execute(delete(routes).filter_by(tenant=tenant, name=name))
@@ -76,7 +76,7 @@ class Router:
     def _check(self, tenant: str, spec: RouteSpec) -> None:
         known = self._of(tenant)
         if spec.name not in known and len(known) >= _MAX_ROUTES:
-            raise Conflict(f"A tenant may have {_MAX_ROUTES} routes. Remove one first.")
+            raise Conflict(f"A tenant may have {_MAX_ROUTES} routes. Delete one first.")
         if self._model(tenant, spec.name):
             raise Conflict(
                 f"The name {spec.name} already belongs to a model. Choose another.", "NAME_TAKEN"

@@ -17,7 +17,7 @@ from myriad_modelbuilder.scaling.autoscaler import Autoscaler
 from myriad_modelbuilder.scaling.design import ReplicaDesign, transfer_s
 from myriad_modelbuilder.scaling.observation import PERIOD_S, Tally
 from myriad_modelbuilder.scaling.outcome import Lifetime, Outcome
-from myriad_modelbuilder.scaling.replica import Replica, Request
+from myriad_modelbuilder.scaling.replica import Request, SimulatedReplica
 from myriad_modelbuilder.scaling.traffic import Traffic
 
 Role = Literal["both", "prefill", "decode"]
@@ -67,16 +67,16 @@ class _Station:
     def __init__(self, stage: Stage) -> None:
         self.design, self.role = stage.design, stage.role
         self.queue: deque[Request] = deque()
-        self.all = [Replica(stage.design, 0.0, 0.0) for _ in range(stage.replicas)]
+        self.all = [SimulatedReplica(stage.design, 0.0, 0.0) for _ in range(stage.replicas)]
         self.ready = list(self.all)
-        self.starting: deque[Replica] = deque()
+        self.starting: deque[SimulatedReplica] = deque()
 
     def keys(self, request: Request) -> float:
         """The cache that a request will need here, which it holds from the start."""
         reply_tokens = 0 if self.role == "prefill" else request.output_tokens
         return self.design.load.shape.keys_attended(request.input_tokens + reply_tokens)
 
-    def dispatch(self) -> Iterable[tuple[Request, Replica]]:
+    def dispatch(self) -> Iterable[tuple[Request, SimulatedReplica]]:
         while self.queue:
             keys = self.keys(self.queue[0])
             replica = min((it for it in self.ready if it.has_room(keys)), key=_HELD, default=None)
@@ -97,8 +97,8 @@ class _Simulation:
         self._order = count()
         self._now_s = 0.0
         self._unanswered = 0
-        self._touched: dict[Replica, _Station] = {}
-        self._prefilled_on: dict[Request, Replica] = {}
+        self._touched: dict[SimulatedReplica, _Station] = {}
+        self._prefilled_on: dict[Request, SimulatedReplica] = {}
 
     def run(self, traffic: Traffic) -> Outcome:
         columns = traffic.arrival_s, traffic.input_tokens, traffic.output_tokens
@@ -150,7 +150,7 @@ class _Simulation:
                 self._at(replica.due_s, partial(self._end_run, replica, station))
         self._touched.clear()
 
-    def _end_run(self, replica: Replica, station: _Station) -> None:
+    def _end_run(self, replica: SimulatedReplica, station: _Station) -> None:
         if replica.due_s != self._now_s:  # The run was cut short, and has ended already.
             return
         self._touched[replica] = station
@@ -164,7 +164,7 @@ class _Simulation:
                 self._prefilled_on[request] = replica
                 self._back.queue.append(request)
 
-    def _transfer(self, request: Request, target: Replica) -> None:
+    def _transfer(self, request: Request, target: SimulatedReplica) -> None:
         """The cache takes its turn on the links of both replicas, and both hold it meanwhile."""
         source = self._prefilled_on.pop(request)
         sent_bytes = source.design.kv_bytes(request.input_tokens)
@@ -180,7 +180,7 @@ class _Simulation:
         idle_s = self._now_s + self._fleet.transfer_s(request.input_tokens)
         self._at(max(idle_s, source.link_free_s, target.link_free_s), land)
 
-    def _answer(self, request: Request, replica: Replica) -> None:
+    def _answer(self, request: Request, replica: SimulatedReplica) -> None:
         """The first token leaves from the replica that will write the rest."""
         request.first_token_s = sent_s = self._now_s + self._front_end_s
         self._tally.first_token(sent_s - request.arrival_s, sent_s - request.dispatch_s)
@@ -189,7 +189,7 @@ class _Simulation:
         else:
             replica.take(request)
 
-    def _finish(self, request: Request, replica: Replica) -> None:
+    def _finish(self, request: Request, replica: SimulatedReplica) -> None:
         request.end_s = self._now_s + self._front_end_s
         self._unanswered -= 1
         self._tally.finished(request.output_tokens, request.end_s - request.first_token_s)
@@ -206,7 +206,7 @@ class _Simulation:
         )
         missing = autoscaler.decide(seen).replicas - len(ready) - len(starting)
         for _ in range(missing):
-            replica = Replica(station.design, now_s, now_s + self._fleet.start_up_s)
+            replica = SimulatedReplica(station.design, now_s, now_s + self._fleet.start_up_s)
             station.all.append(replica)
             starting.append(replica)
             self._at(replica.ready_s, partial(self._open, replica))
@@ -217,7 +217,7 @@ class _Simulation:
                 replica.stopped_s = now_s
         self._at(now_s + PERIOD_S, partial(self._scale, autoscaler))
 
-    def _open(self, replica: Replica) -> None:
+    def _open(self, replica: SimulatedReplica) -> None:
         if not replica.draining:
             self._front.starting.remove(replica)
             self._front.ready.append(replica)

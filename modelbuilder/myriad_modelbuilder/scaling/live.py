@@ -8,7 +8,7 @@ from myriad_kernel.controller import Controller
 from myriad_modelbuilder.scaling.autoscaler import Autoscaler, Decision
 from myriad_modelbuilder.scaling.observation import PERIOD_S, Tally
 from myriad_modelbuilder.serving.deployment import Deployment
-from myriad_modelbuilder.serving.fleet import Deployments
+from myriad_modelbuilder.serving.deployments import Deployments
 from myriad_modelbuilder.serving.requests import TokenUsage
 
 
@@ -40,10 +40,10 @@ class _Watch:
 class LiveScaling:
     """Scales every real serving job that has `autoscale`. What it learns lasts until a restart."""
 
-    def __init__(self, controller: Controller, fleet: Deployments) -> None:
-        self._controller, self._fleet = controller, fleet
+    def __init__(self, controller: Controller, deployments: Deployments) -> None:
+        self._controller, self._deployments = controller, deployments
         self._watches: dict[str, _Watch] = {}
-        fleet.observers.append(self)
+        deployments.observers.append(self)
 
     async def run(self) -> None:
         while True:
@@ -63,7 +63,7 @@ class LiveScaling:
             watch.tally.finished(usage.output_tokens, decoding_s)
 
     def _scale(self, now_s: float) -> None:
-        deployments, former, self._watches = self._fleet.deployments(), self._watches, {}
+        deployments, former, self._watches = self._deployments.by_job(), self._watches, {}
         for job in list(self._controller.state.real_jobs.values()):
             if (deployment := deployments.get(job.id)) and (bounds := deployment.spec.autoscale):
                 watch = self._watches[job.id] = former.get(job.id) or _Watch(deployment, bounds)

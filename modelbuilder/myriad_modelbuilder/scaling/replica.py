@@ -24,7 +24,7 @@ class Request:
     end_s: float = math.inf
 
 
-class Replica:
+class SimulatedReplica:
     """Steps that only decode are taken in runs, which the next arrival cuts short."""
 
     def __init__(self, design: ReplicaDesign, ordered_s: float, ready_s: float) -> None:

@@ -19,10 +19,12 @@ class Capabilities:
     logprobs: bool = True
     # False where it asks the gateway in turn, which counts the tokens under those models' names.
     counts_tokens: bool = True
+    # The registered version that these describe, as in an `Origin`.
+    version: str = ""
 
     @classmethod
     def of(cls, model: ResolvedModel) -> "Capabilities":
-        return cls(model.task, model.context_tokens)
+        return cls(model.task, model.context_tokens, version=model.reference)
 
 
 @dataclass(frozen=True, slots=True)

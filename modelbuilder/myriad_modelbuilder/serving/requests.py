@@ -1,4 +1,4 @@
-"""What the gateway asks of a model, and what it gets back. Loads no torch."""
+"""What the gateway asks of a model, once the specs have checked it, and what it gets back."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

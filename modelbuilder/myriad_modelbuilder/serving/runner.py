@@ -9,7 +9,7 @@ from myriad_kernel.work.contract import Assignment
 from myriad_modelbuilder.extras import require_models
 from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.registry.versions import ResolvedModel
-from myriad_modelbuilder.serving.fleet import Deployments
+from myriad_modelbuilder.serving.deployments import Deployments
 from myriad_modelbuilder.serving.gateway import Gateway
 from myriad_modelbuilder.serving.keeper import ReplicaKeeper
 from myriad_modelbuilder.serving.remote import Providers
@@ -24,10 +24,10 @@ _TYPICAL_TOKENS = 512
 
 class ServeRunner:
     def __init__(
-        self, registry: Registry, gateway: Gateway, fleet: Deployments, providers: Providers
+        self, registry: Registry, gateway: Gateway, deployments: Deployments, providers: Providers
     ) -> None:
         self._registry, self._gateway = registry, gateway
-        self._fleet, self._providers = fleet, providers
+        self._deployments, self._providers = deployments, providers
 
     def admit(self, tenant: str, spec: ServeSpec, job_id: str | None = None) -> ServeSpec:
         model = self._resolve(tenant, "model", spec.model)
@@ -49,7 +49,7 @@ class ServeRunner:
         if spec.gpus and spec.gpus > 1:
             raise InvalidInput("gpus: a replica uses one GPU at most. Add replicas instead.")
         memory = spec.memory or _replica_bytes(model, spec.concurrency)
-        if running := self._fleet.deployments().get(job_id or ""):
+        if running := self._deployments.by_job().get(job_id or ""):
             former = self._registry.model(tenant, running.spec.model)
             _check_same_use(spec.name, former, model)
             if model.parameters > former.parameters:
@@ -57,7 +57,7 @@ class ServeRunner:
         return spec.model_copy(update={"memory": memory})
 
     async def run(self, assignment: Assignment[ServeSpec]) -> str:
-        if deployment := self._fleet.deployments().get(assignment.job_id):
+        if deployment := self._deployments.by_job().get(assignment.job_id):
             with deployment.pool.joined() as replica:
                 await ReplicaKeeper(
                     assignment, deployment, replica, self._registry, self._providers

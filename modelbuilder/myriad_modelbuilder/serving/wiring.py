@@ -8,7 +8,7 @@ from sqlalchemy import Engine
 from myriad.errors import Unavailable
 from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.serving.api import InferenceService
-from myriad_modelbuilder.serving.fleet import Deployments, ServingJobs
+from myriad_modelbuilder.serving.deployments import Deployments, ServingJobs
 from myriad_modelbuilder.serving.gateway import Gateway
 from myriad_modelbuilder.serving.openai_api.app import OpenAiApi
 from myriad_modelbuilder.serving.remote import Providers
@@ -24,11 +24,12 @@ class Serving:
     def __init__(self, registry: Registry, engine: Engine, serving_jobs: ServingJobs) -> None:
         self.ledger = Ledger(engine)
         self.providers = Providers(registry)
-        self.fleet = Deployments(registry, serving_jobs)
+        self.deployments = Deployments(registry, serving_jobs)
+        self.fleet = self.deployments  # TEMP
         self.gateway = Gateway(self.ledger)
         self.gateway.add_source(self.providers)
-        self.gateway.add_source(self.fleet)
-        self.runner = ServeRunner(registry, self.gateway, self.fleet, self.providers)
+        self.gateway.add_source(self.deployments)
+        self.runner = ServeRunner(registry, self.gateway, self.deployments, self.providers)
         self.service = InferenceService(self.gateway, self.ledger)
         self.routes = OpenAiApi(self.gateway).routes
 
@@ -36,7 +37,7 @@ class Serving:
         try:
             while True:
                 await asyncio.sleep(_CHORES_EVERY_S)
-                self.fleet.end_hopeless_waits()
+                self.deployments.end_hopeless_waits()
                 self._store_usage()
         finally:
             self._store_usage()

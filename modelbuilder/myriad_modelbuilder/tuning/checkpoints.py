@@ -9,9 +9,11 @@ from pathlib import Path
 from safetensors import safe_open
 from safetensors.torch import save_file
 
+from myriad.errors import Conflict
 from myriad_modelbuilder.tuning.learner import Learner
 from myriad_modelbuilder.tuning.messages import CHECKPOINT_FILE
 
+_VERSION = "1"
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
@@ -42,7 +44,7 @@ class Checkpoints:
             for moment, value in self._learner.optimizer.state.get(weight, {}).items():
                 tensors[f"{name}/{moment}"] = value.contiguous()
         draft = self.drafts / self._path.name
-        save_file(tensors, draft, metadata={"standing": json.dumps(asdict(standing))})
+        save_file(tensors, draft, {"version": _VERSION, "standing": json.dumps(asdict(standing))})
         with draft.open("rb") as file:
             os.fsync(file.fileno())
         draft.replace(self._path)
@@ -51,6 +53,11 @@ class Checkpoints:
         if not self._path.exists():
             return None
         with safe_open(self._path, framework="pt") as file:
+            if file.metadata().get("version") != _VERSION:
+                raise Conflict(
+                    "A newer Myriad wrote the job's checkpoint. Upgrade, and submit again.",
+                    "NEWER_SCHEMA",
+                )
             saved = set(file.keys())
             for name, weight in self._learner.weights.items():
                 if name in saved:

@@ -28,7 +28,7 @@ class Encoded:
         return [example for row in self.rows for example in row]
 
 
-class Encoder:
+class RowEncoder:
     def __init__(self, tokenizer: Any, end_tokens: Sequence[int], seq_len: int) -> None:
         if not end_tokens:
             raise InvalidInput("The model has no token that ends a reply.", "NOT_TUNABLE")

@@ -5,13 +5,14 @@ import json
 import math
 from contextlib import aclosing
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from myriad.errors import InvalidInput, MyriadError
+from myriad.specs.jobs import LoraRank
 from myriad.specs.real_jobs import FinetuneSpec
 from myriad.validation import Name, validate
 from myriad_kernel.work.contract import Assignment, Files
 from myriad_modelbuilder.extras import require_models
+from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.registry.versions import ModelFiles, ResolvedDataset, ResolvedModel
 from myriad_modelbuilder.serving.engine import startup
 from myriad_modelbuilder.tuning.memory import peak_bytes
@@ -24,9 +25,6 @@ from myriad_modelbuilder.tuning.messages import (
     Order,
 )
 
-if TYPE_CHECKING:
-    from myriad_modelbuilder.registry.registry import Registry
-
 _WORKER = "myriad_modelbuilder.tuning.worker:TuningWorker"
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 8
 _ENOUGH_STEPS = 60
@@ -34,7 +32,7 @@ _LEARNING_RATES = {"lora": 1e-3, "full": 1e-4}
 
 
 class TuningRunner:
-    def __init__(self, registry: "Registry") -> None:
+    def __init__(self, registry: Registry) -> None:
         self._registry = registry
 
     def admit(self, tenant: str, spec: FinetuneSpec, job_id: str | None = None) -> FinetuneSpec:
@@ -160,7 +158,6 @@ def _adapter_rank(model: ResolvedModel) -> int | None:
     """An adapter that is tuned further keeps its rank."""
     if not model.files or not model.files.adapter:
         return None
-    rank: int | None = json.loads((model.files.adapter / "adapter_config.json").read_bytes()).get(
-        "r"
-    )
-    return rank
+    rank = json.loads((model.files.adapter / "adapter_config.json").read_bytes()).get("r")
+    checked: int = validate(LoraRank, rank, lambda _: f"{model.reference}, adapter_config.json, r")
+    return checked

@@ -15,7 +15,7 @@ from myriad_modelbuilder.serving.engine.loading import (
     load_tokenizer,
 )
 from myriad_modelbuilder.tuning.checkpoints import Checkpoints, Standing
-from myriad_modelbuilder.tuning.encoding import Encoded, Encoder
+from myriad_modelbuilder.tuning.encoding import Encoded, RowEncoder
 from myriad_modelbuilder.tuning.evaluation import evaluate, has_short_answers
 from myriad_modelbuilder.tuning.learner import Learner
 from myriad_modelbuilder.tuning.messages import (
@@ -54,7 +54,7 @@ class _Attempt:
             self._learner = Learner(order.model.files, order.spec)
             self._tokenizer = load_tokenizer(order.model.files.base)
         ends = end_tokens(self._learner.model, self._tokenizer)
-        encoder = Encoder(self._tokenizer, ends, order.spec.seq_len)
+        encoder = RowEncoder(self._tokenizer, ends, order.spec.seq_len)
         training, held_out = split(order.data, order.eval_data)
         self._training = self._usable(encoder.encode(training), order.data.reference)
         self._held_out = encoder.encode(held_out, _MOST_EVAL_TOKENS)

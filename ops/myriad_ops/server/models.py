@@ -23,11 +23,11 @@ class RealWork(Part):
     def __init__(self, controller: Controller, engine: Engine, home: Home) -> None:
         self._controller = controller
         registry = Registry(engine, home.registry_folder, self._in_use, self._storage_bytes)
-        self._registry = registry
+        self.uploads = registry.uploads
         self.serving = Serving(registry, engine, self._serving_jobs)
-        self._routes = Router(engine, [self.serving.fleet, self.serving.providers])
+        self._routes = Router(engine, [self.serving.deployments, self.serving.providers])
         self.serving.gateway.add_source(self._routes)
-        self._scaling = LiveScaling(controller, self.serving.fleet)
+        self._scaling = LiveScaling(controller, self.serving.deployments)
         controller.workforce.runners.update(
             finetune=TuningRunner(registry),
             serve=self.serving.runner,

@@ -90,4 +90,4 @@ class AsyncDatasets(AsyncTwin):
     list = awaitable(Datasets.list)
     alias = awaitable(Datasets.alias)
     pull = awaitable(Datasets.pull)
-    remove = awaitable(Datasets.remove)
+    delete = awaitable(Datasets.delete)

@@ -4,7 +4,6 @@ import itertools
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from myriad.client import calls, hub, inference_calls
 from myriad.client.bridge import Sender
@@ -15,35 +14,12 @@ from myriad.registry import ModelVersion, Progress
 from myriad.replies import Endpoint
 from myriad.specs.loading import is_hub_id, load_job
 
-if TYPE_CHECKING:
-    from myriad.client.blocking import Client
-
 _POLL_S = 0.2
 # Long enough for a cancelled job to let go of its chips, or for a preemption.
 _REFUSED_S = 15.0
 _LOADING_S = 900.0
 # An embedder is idle but for a moment at each search, and must leave room for a chat model.
 _EMBEDDER_CPUS = 0.25
-
-
-def ensure_served(
-    client: "Client",
-    model: str,
-    *,
-    wait: bool = True,
-    progress: Progress | None = None,
-    tenant: str | None = None,
-) -> str:
-    """The name under which `model` answers: a served or registered name, a folder or a hub id.
-
-    If it does not answer yet, a serving job is started. A hub id is downloaded only when it is
-    neither registered nor in this machine's cache.
-    """
-    served = Served(client._transport, tenant, progress)
-    name = served.start(model)
-    if wait:
-        served.wait(name)
-    return name
 
 
 class Served:
@@ -59,7 +35,10 @@ class Served:
         return bool(self._registered(hub_id) or hub.cached(hub_id))
 
     def start(self, model: str, *, embeds: bool = False) -> str:
-        """With `embeds`, a model for chat is refused before any job is started."""
+        """The name under which a served or registered name, a folder or a hub id will answer.
+
+        With `embeds`, a model for chat is refused before any job is started.
+        """
         if endpoint := self.endpoints().get(model):
             _check_task(model, endpoint.task, embeds)
             return model

@@ -56,8 +56,13 @@ def chat(model: str, prompt: Prompt, options: ChatOptions) -> Call[Reply]:
 
 
 def stream_chat(model: str, prompt: Prompt, options: ChatOptions) -> Call[Piece]:
-    fields = _chat_fields(model, prompt, options)
-    return _bounded("StreamChat", lambda message: Piece.of(one(Reply)(message)), fields)
+    def read(message: inference_pb2.ChatReply) -> Piece:
+        part = one(Reply)(message)
+        piece = Piece(part.text)
+        vars(piece).update((name, getattr(part, name)) for name in Piece.__annotations__)
+        return piece
+
+    return _bounded("StreamChat", read, _chat_fields(model, prompt, options))
 
 
 def embed(

@@ -20,7 +20,7 @@ from myriad.client.versions import (
 from myriad.errors import InvalidInput
 from myriad.files.model_folders import ModelFacts, check_model, choose_files, names_in
 from myriad.registry import ModelVersion, Progress, Task
-from myriad.specs.loading import is_hub_id as is_hub_id
+from myriad.specs.loading import is_hub_id
 
 
 class Provider(NamedTuple):
@@ -160,7 +160,7 @@ class AsyncModels(AsyncTwin):
     list = awaitable(Models.list)
     alias = awaitable(Models.alias)
     pull = awaitable(Models.pull)
-    remove = awaitable(Models.remove)
+    delete = awaitable(Models.delete)
 
 
 def _read_folder(folder: Path) -> tuple[dict[str, Path], ModelFacts]:

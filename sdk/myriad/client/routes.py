@@ -28,9 +28,11 @@ class Routes:
     def list(self, *, tenant: str | None = None) -> Sequence[Route]:
         return self._transport.send(_call("ListRoutes", many(Route, "routes"), tenant=tenant))
 
-    def remove(self, name: str, *, tenant: str | None = None) -> Route:
+    def delete(self, name: str, *, tenant: str | None = None) -> Route:
         deletion = _call("DeleteRoute", one(Route), False, name=name, tenant=tenant)
         return self._transport.send(deletion)
+
+    remove = delete  # TEMP
 
 
 class AsyncRoutes(AsyncTwin):
@@ -40,4 +42,4 @@ class AsyncRoutes(AsyncTwin):
     apply = awaitable(Routes.apply)
     get = awaitable(Routes.get)
     list = awaitable(Routes.list)
-    remove = awaitable(Routes.remove)
+    delete = awaitable(Routes.delete)

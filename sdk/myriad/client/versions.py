@@ -68,11 +68,13 @@ class Versions(Generic[V]):
         fields = {"reference": reference, "alias": alias, "remove": remove, "tenant": tenant}
         return self._send(f"Set{self._noun}Alias", **fields)
 
-    def remove(self, reference: str, *, tenant: str | None = None) -> Sequence[str]:
+    def delete(self, reference: str, *, tenant: str | None = None) -> Sequence[str]:
         """Delete one version, or every version of a bare name. Returns what was deleted."""
         fields = {"reference": reference, "tenant": tenant}
         deletion = call(f"Delete{self._noun}", lambda reply: [*reply.references], False, **fields)
         return self._transport.send(deletion)
+
+    remove = delete  # TEMP
 
     def _send(self, method: str, timeout_s: float | None = None, /, **fields: Any) -> V:
         return self._transport.send(call(method, one(self._record), **fields), timeout_s)

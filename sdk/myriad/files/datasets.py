@@ -22,6 +22,7 @@ _Row = Mapping[str, Any]
 _MOST_LABELS = 1000
 _LONGEST_LABEL = 200
 _MOST_ERRORS_SHOWN = 5
+_MOST_COLUMNS_NOTED = 1000
 _ROLES = ("system", "user", "assistant")
 # In each, an earlier heading wins over a later one.
 _QUESTIONS = ("prompt", "instruction", "question", "text", "sentence", "input")
@@ -102,7 +103,8 @@ def read_dataset(path: Path, take: Callable[[Messages], object] | None = None) -
             if columns is None or len(problems) == _MOST_ERRORS_SHOWN:
                 break
             continue
-        seen.update(row)
+        if len(seen) < _MOST_COLUMNS_NOTED:
+            seen.update(row)
         if take:
             take(messages)
     if problems or columns is None:

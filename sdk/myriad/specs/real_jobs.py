@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from myriad.errors import InvalidInput
 from myriad.specs.jobs import BaseJobSpec, LoraRank, Replicas, TuningMethod
 from myriad.specs.scaling import Autoscale, LatencyTarget
 from myriad.validation import Count, Memory, Name, Spec, Whole, field_error
@@ -19,6 +20,7 @@ def _as_written(value: Any) -> Any:
 # A registered `name`, `name@3` or `name@alias`. A client also takes a path, or a model's hub id,
 # and registers what it finds there.
 Reference = Annotated[str, Field(min_length=1, max_length=4096)]
+PREVIEW_TAG = "dry-run-"
 Adapters = Annotated[dict[Name, Reference], Field(max_length=256)]
 REFERENCE_FIELDS = ("model", "data", "eval_data", "adapters", "files")
 Cpus = Annotated[float, Field(ge=0.01, le=4096)]
@@ -138,3 +140,18 @@ def references_in(spec: Spec) -> Iterator[str]:
     for name, value in spec:
         if name in REFERENCE_FIELDS and value:
             yield from value.values() if isinstance(value, dict) else [value]
+
+
+def is_preview(reference: str) -> bool:
+    """Whether a reference stands for content that was only checked, and has no version."""
+    return reference.partition("@")[2].startswith(PREVIEW_TAG)
+
+
+def refuse_previews(spec: Spec) -> None:
+    """For a job that is to be stored, which would outlive them."""
+    references = references_in(spec) if isinstance(spec, RealJobSpec) else ()
+    if reference := next(filter(is_preview, references), None):
+        raise InvalidInput(
+            f"{reference[:100]} is only for a dry run. Give its path, or register it first.",
+            "DRY_RUN_ONLY",
+        )

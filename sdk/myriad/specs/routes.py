@@ -168,5 +168,5 @@ def load_trained(path: Path) -> TrainedRoute:
     if not isinstance(data, dict) or data.get("format") != "myriad-route":
         raise InvalidInput(f"{path}: not a trained route. Make one with `myriad route train`.")
     if data.get("version") != 1:
-        raise InvalidInput(f"{path}: saved by another version of Myriad. Train the route again.")
+        raise InvalidInput(f"{path}: saved by a newer Myriad. Upgrade, or train the route again.")
     return validate(TrainedRoute, data, lambda _: str(path))

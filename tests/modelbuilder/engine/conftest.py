@@ -3,16 +3,6 @@ import pytest
 from tests.real_models import tiny_chat_model
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _one_thread():
-    import torch
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
-
-
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     return tiny_chat_model(tmp_path_factory.mktemp("tiny"))

@@ -6,10 +6,9 @@ import pytest
 
 from myriad.errors import InvalidInput, NotFound
 from myriad_modelbuilder.serving.engine.batcher import PROMPT_TOKENS_PER_STEP
-from myriad_modelbuilder.serving.engine.runners import BatchRunner
-from myriad_modelbuilder.serving.requests import ChatRequest, Image
+from myriad_modelbuilder.serving.engine.readers import BatchReader
+from myriad_modelbuilder.serving.requests import Image
 from tests.modelbuilder.engine.talking import (
-    WEATHER,
     answer,
     ask,
     plain_greedy,
@@ -24,14 +23,18 @@ ENDLESS = {"max_tokens": 1900, "logit_bias": {2: -100}}
 @pytest.fixture
 def steps(monkeypatch):
     """The number of tokens that each step reads for each of its sequences."""
-    seen, read = [], BatchRunner.read
+    seen, read = [], BatchReader.read
 
     def spy(self, work):
         seen.append([count for _, count in work])
         return read(self, work)
 
-    monkeypatch.setattr(BatchRunner, "read", spy)
+    monkeypatch.setattr(BatchReader, "read", spy)
     return seen
+
+
+async def idle():
+    await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
 
 
 def test_replies_equal_plain_greedy_however_requests_overlap(replica, plain, tokenizer, steps):
@@ -39,15 +42,16 @@ def test_replies_equal_plain_greedy_however_requests_overlap(replica, plain, tok
     shared = " ".join(draw.choices(WORDS, k=40))
     cases = [
         (shared * draw.randint(0, 2) + " ".join(draw.choices(WORDS, k=draw.randint(1, 90))), n)
-        for n in (1, 3, 9, 20, 14, 6, 17, 140)
+        for n in (140, 3, 9, 20, 14, 6, 17, 1)
     ]
 
-    async def later(text, tokens):
-        await asyncio.sleep(draw.random() / 20)
+    async def later(step, text, tokens):
+        while len(steps) < step:  # noqa: ASYNC110
+            await asyncio.sleep(0.001)
         return await reply(replica, ask(text, max_tokens=tokens))
 
     async def main():
-        return await asyncio.gather(*(later(*case) for case in cases))
+        return await asyncio.gather(*(later(step, *case) for step, case in enumerate(cases)))
 
     got = [one.text for one in asyncio.run(main())]
 
@@ -57,12 +61,16 @@ def test_replies_equal_plain_greedy_however_requests_overlap(replica, plain, tok
 
 def test_a_long_prompt_holds_up_neither_replies_nor_short_prompts(replica, steps):
     async def main():
-        long = asyncio.create_task(reply(replica, ask("zebra " * 1800, max_tokens=1)))
-        while not steps:  # noqa: ASYNC110
-            await asyncio.sleep(0)
-        await reply(replica, ask("Short", max_tokens=3))
-        assert not long.done()
-        await long
+        prepare = replica._model._prepare
+        long, short = (
+            replica._model._batcher.stream(prepare(request, [], None))
+            for request in (ask("zebra " * 600, max_tokens=1), ask("Short", max_tokens=3))
+        )
+        waiting = asyncio.ensure_future(anext(long))
+        await asyncio.sleep(0)
+        assert [delta async for delta in short][-1].finish_reason
+        assert not waiting.done()
+        await waiting
 
     asyncio.run(main())
 
@@ -79,16 +87,14 @@ def test_a_shared_start_is_read_once_but_billed_twice(replica, steps):
     assert second.usage.input_tokens == first.usage.input_tokens > 100
 
 
-def test_closing_a_stream_stops_its_generation(replica):
+def test_closing_a_stream_stops_its_generation(replica, steps):
     async def main():
         stream = replica.chat(ask("Go on", **ENDLESS))
         await anext(stream)
-        assert replica.stats()["running"] == 1
         await stream.aclose()
-        at_close = replica.stats()["generated_tokens"]
-        while replica.stats()["running"]:  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
-        return replica.stats()["generated_tokens"] - at_close
+        at_close = len(steps)
+        await idle()
+        return len(steps) - at_close
 
     assert asyncio.run(main()) <= 1
 
@@ -99,8 +105,7 @@ def test_a_slow_reader_gets_one_joined_delta(replica):
     async def main():
         stream = replica.chat(request)
         first = await anext(stream)
-        while replica.stats()["running"]:  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
+        await idle()
         return [first, *[delta async for delta in stream]]
 
     deltas = asyncio.run(main())
@@ -113,14 +118,14 @@ def test_a_slow_reader_gets_one_joined_delta(replica):
 def test_a_request_that_breaks_a_step_fails_alone(replica, tokenizer, monkeypatch):
     good = [ask(f"Question {n}") for n in range(3)]
     expected = [one.text for one in replies(replica, good)]
-    [poison], read = tokenizer.encode(" poison"), BatchRunner.read
+    [poison], read = tokenizer.encode(" poison"), BatchReader.read
 
     def fragile(self, work):
         if any(poison in context.tokens for context, _ in work):
             raise MemoryError
         return read(self, work)
 
-    monkeypatch.setattr(BatchRunner, "read", fragile)
+    monkeypatch.setattr(BatchReader, "read", fragile)
     *others, failed = replies(replica, [*good, ask("Some poison")])
 
     assert isinstance(failed, MemoryError)
@@ -156,20 +161,13 @@ def test_what_exceeds_the_context_is_refused(replica, request_):
 @pytest.mark.parametrize(
     ("request_", "cause"),
     [
-        (ChatRequest(()), "at least one message"),
         (ask("See", Image(b"")), "text only"),
         (ask("\ud83d"), "not valid Unicode"),
-        (ask("Hi", max_tokens=0), "at least 1"),
-        (ask("Hi", temperature=float("nan")), "finite"),
-        (ask("Hi", top_p=2), "0 to 1"),
         (ask("Hi", logit_bias={10**6: 1}), "token 1000000"),
-        (ask("Hi", tool_choice="required"), "no tools"),
-        (ask("Hi", tools=(WEATHER, WEATHER)), "name of its own"),
         (ask("Hi", json_schema={"type": "banana"}), "banana"),
         (ask("Hi", json_schema={"type": "integer", "minimum": 2, "maximum": 1}), "enforced"),
         (ask("Hi", json_schema={"$ref": "#/$defs/absent"}), "enforced"),
         (ask("Hi", json_schema={"properties": {}, "required": 3}), "malformed"),
-        (ask("Hi", json_schema={"enum": ["x" * 300_000]}), "at most"),
     ],
 )
 def test_a_bad_request_is_refused_before_any_delta(replica, request_, cause):

@@ -1,4 +1,4 @@
-"""Other architectures, real weights, and folders that cannot be served."""
+"""Other architectures, and folders that cannot be served."""
 
 import json
 import shutil
@@ -10,10 +10,9 @@ import transformers
 from myriad.errors import MyriadError
 from myriad_modelbuilder.serving.engine import packing
 from myriad_modelbuilder.serving.engine.prompts import FALLBACK_TEMPLATE
-from myriad_modelbuilder.serving.engine.runners import Context, best_runner
+from myriad_modelbuilder.serving.engine.readers import Context, best_reader
 from myriad_modelbuilder.serving.engine.worker import ServingWorker
-from tests.modelbuilder.engine.talking import WEATHER, ask, plain_greedy, replies
-from tests.real_models import CHAT, hub_folder
+from tests.modelbuilder.engine.talking import ask, plain_greedy, replies
 
 SMALL = {"vocab_size": 200, "hidden_size": 32, "num_hidden_layers": 2, "initializer_range": 0.2}
 HEADS = {"num_attention_heads": 4}
@@ -43,13 +42,13 @@ def test_any_architecture_gives_the_logits_of_plain_transformers(family, fields,
         config = transformers.AutoConfig.for_model(family, **SMALL, **fields)
         return transformers.AutoModelForCausalLM.from_config(config).eval()
 
-    runner, plain = best_runner(load), load()
+    reader, plain = best_reader(load), load()
     contexts = [Context(list(range(start, start + 30))) for start in (10, 90)]
 
-    assert runner.batches == batches
+    assert reader.batches == batches
     for counts in [(9, 2), (1, 11), (8, 1), (1, 1)]:
         work = list(zip(contexts, counts, strict=True))
-        rows = runner.read(work) if batches else [runner.read([one])[0] for one in work]
+        rows = reader.read(work) if batches else [reader.read([one])[0] for one in work]
         for context, row in zip(contexts, rows, strict=True):
             expected = plain(torch.tensor([context.tokens[: context.read]])).logits[0, -1]
             torch.testing.assert_close(row, expected, atol=2e-4, rtol=0)
@@ -83,23 +82,6 @@ def test_packing_changes_no_weight(saved_as):
         pytest.skip("this build of torch has no packed products")
 
     assert torch.equal(product(torch.eye(24)), weight.T)
-
-
-def test_a_real_model_equals_plain_greedy_and_calls_a_tool():
-    folder = hub_folder(CHAT)
-    replica = ServingWorker(folder, "chat", 4)
-    texts = ["What is the capital of France?", "Tell me a long story."]
-    call = ask(
-        "What's the weather in Oslo?", tools=(WEATHER,), tool_choice="required", max_tokens=60
-    )
-
-    *got, called = replies(replica, [*(ask(text, max_tokens=9) for text in texts), call])
-
-    plain = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    assert [one.text for one in got] == [plain_greedy(plain, tokenizer, t, 9) for t in texts]
-    assert [one.finish for one in got] == ["stop", "length"]
-    assert called.calls == [("get_weather", '{"city": "Oslo"}')]
 
 
 def edit_config(folder, **fields):

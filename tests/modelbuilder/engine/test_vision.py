@@ -5,36 +5,24 @@ import peft
 import PIL.Image
 import pytest
 import torch
-import transformers
 
 from myriad.errors import InvalidInput
 from myriad_modelbuilder.serving.engine.worker import ServingWorker
 from myriad_modelbuilder.serving.requests import Image
 from tests.modelbuilder.engine.talking import answer, ask, replies
-from tests.real_models import VISION, hub_folder
+from tests.real_models import picture_bytes, tiny_vision_model
 
 
-def picture(colour, size=(64, 48), mode="RGB", kind="PNG"):
-    data = io.BytesIO()
-    PIL.Image.new(mode, size, colour).save(data, kind)
-    return Image(data.getvalue())
+def picture(*arguments, **options):
+    return Image(picture_bytes(*arguments, **options))
 
 
 @pytest.fixture(scope="module")
 def seeing(tmp_path_factory):
     """A replica of SmolVLM's architecture, tiny and random, with the model and its processor."""
-    source, folder = hub_folder(VISION, weights=False), tmp_path_factory.mktemp("vision")
-    config = transformers.AutoConfig.from_pretrained(source)
-    small = {"hidden_size": 16, "intermediate_size": 32, "initializer_range": 0.3}
-    config.vision_config.update({**small, "num_hidden_layers": 1, "num_attention_heads": 1})
-    heads = {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 8}
-    config.text_config.update({**small, **heads, "num_hidden_layers": 2})
-    torch.manual_seed(0)
-    model = transformers.AutoModelForImageTextToText.from_config(config, dtype=torch.float32)
-    processor = transformers.AutoProcessor.from_pretrained(source)
-    model.save_pretrained(folder)
-    processor.save_pretrained(folder)
-    return ServingWorker(folder, "vision", 4), model.eval(), processor
+    folder = tmp_path_factory.mktemp("vision")
+    model, processor = tiny_vision_model(folder)
+    return ServingWorker(folder, "vision", 4), model, processor
 
 
 def plain_greedy(model, processor, parts, longest_edge=512):

@@ -28,8 +28,8 @@ def test_a_models_life(myriad):
     assert "512 tokens" in myriad("model show support@prod").stdout
     assert myriad("model pull support").stdout == "Wrote support-1.\n"
     with pytest.raises(InvalidInput, match="support --all"):
-        myriad("model remove support")
-    assert myriad("model remove support --all").stdout == "Removed support@1.\n"
+        myriad("model delete support")
+    assert myriad("model delete support --all").stdout == "Deleted support@1.\n"
 
 
 def test_a_data_sets_life(myriad):
@@ -39,7 +39,7 @@ def test_a_data_sets_life(myriad):
     myriad("dataset alias rows checked")
     assert json.loads(myriad("dataset show rows@checked --json").stdout)["rows"] == 4
     assert json.loads(myriad("dataset pull rows --json").stdout) == {"path": "rows-1.jsonl"}
-    assert json.loads(myriad("dataset remove rows@1 --json").stdout) == ["rows@1"]
+    assert json.loads(myriad("dataset delete rows@1 --json").stdout) == ["rows@1"]
 
 
 def test_a_key_comes_from_the_environment_or_stdin(myriad, site):

@@ -100,7 +100,7 @@ def test_a_digest_gives_another_tenant_nothing(site, user):
         send(other, "CreateModel", name="taken", files=files)
     other.models.add("base")
     assert len(site.stored()) == len(files)
-    user.models.remove("base")
+    user.models.delete("base")
     assert other.models.pull("base").is_dir()
 
 
@@ -153,7 +153,7 @@ def test_unclaimed_files_go_after_a_day(site, user, monkeypatch):
 def test_removing_a_version_spares_the_files_that_an_upload_counts_on(user):
     def remove_the_old_version(step):
         if step.action == "uploading":
-            user.models.remove("base@1")
+            user.models.delete("base@1")
 
     user.models.add(model_folder("base"))
     new = user.models.add(model_folder("base", seed=1), progress=remove_the_old_version)
@@ -185,5 +185,5 @@ def test_a_tenant_stores_no_more_than_its_quota(site, user):
     site.quotas["default"] = CHUNK_BYTES + user.models.get("small").size_bytes
     with pytest.raises(Overloaded):
         user.datasets.add(rows_file("rows.jsonl"))
-    user.models.remove("small")
+    user.models.delete("small")
     assert user.datasets.add("rows.jsonl")

@@ -108,13 +108,13 @@ def test_tuned_weights_without_a_tokenizer_take_their_parents(site, user):
 def test_what_is_needed_cannot_be_removed(site, user):
     user.models.add(adapter_folder("support"), base=model_folder("base"))
     with pytest.raises(Conflict, match="support@1 stands on base@1"):
-        user.models.remove("base")
+        user.models.delete("base")
     site.in_use.add("support@1")
     with pytest.raises(Conflict, match="unfinished job uses support@1"):
-        user.models.remove("support@1")
+        user.models.delete("support@1")
     site.in_use.clear()
     site.run(lambda: site.registry.model("default", "support"))
-    assert [user.models.remove(name) for name in ("support", "base")] == [["support@1"], ["base@1"]]
+    assert [user.models.delete(name) for name in ("support", "base")] == [["support@1"], ["base@1"]]
     assert site.stored() == site.stored("folders") == site.stored("drafts") == []
     assert user.models.add("base").reference == "base@2", "a number is never used twice"
 
@@ -124,7 +124,7 @@ def test_the_disk_holds_exactly_what_the_versions_need(site):
     for _ in range(25):
         models = draw.choice(clients).models
         if (known := models.list()) and draw.random() < 0.45:
-            models.remove(draw.choice(known).reference)
+            models.delete(draw.choice(known).reference)
         else:
             models.add(model_folder("source", draw.randrange(4)), draw.choice("ab"))
         versions = [c.models.get(each.reference) for c in clients for each in c.models.list()]
@@ -141,7 +141,7 @@ def test_tenants_and_roles(site, user):
     with pytest.raises(PermissionDenied):
         other.models.get("base", tenant="default")
     assert viewer.models.get("base").reference == "base@1"
-    for forbidden in (viewer.models.add, viewer.models.remove, viewer.models.pull):
+    for forbidden in (viewer.models.add, viewer.models.delete, viewer.models.pull):
         with pytest.raises(PermissionDenied):
             forbidden("base")
     admin.models.add("base", tenant="vision")

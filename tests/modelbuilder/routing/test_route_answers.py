@@ -53,7 +53,7 @@ class Model:
                 logprobs = (TokenLogprob("x", math.log(step), b"x"),) if told else ()
                 finish = "stop" if count == len(self.steps) else None
                 delta = Delta(f"{self.name} ", (), logprobs, finish, TokenUsage(10, count))
-                yield Piece(delta, Origin(self.name))
+                yield Piece(delta, Origin(self.name, self.capabilities.version))
         finally:
             self.running -= 1
 
@@ -107,7 +107,7 @@ def site(engine):
     yield (site := Site(engine))
     for tenant in ("default", "vision"):
         for route in site.router.list(tenant):
-            site.router.remove(tenant, route.name)
+            site.router.delete(tenant, route.name)
 
 
 @pytest.fixture(scope="module")
@@ -239,6 +239,14 @@ def test_only_an_exact_repeat_within_a_tenant_is_cached(site):
     site.apply(cache="1h", models=["eyes"])
     site.ask()
     assert site.models["eyes"].calls == 6
+
+
+def test_a_cached_reply_goes_when_its_model_is_updated(site):
+    site.apply(cache="1h")
+    for version in ("small@1", "small@1", "small@2", "small@2"):
+        site.small.capabilities = Capabilities("chat", version=version)
+        assert site.ask().origin.version == version
+    assert site.small.calls == 2
 
 
 def test_the_cache_forgets_what_is_old_or_least_used():

@@ -137,7 +137,7 @@ class Cluster:
 
     @property
     def load(self):
-        return self.serving.fleet.deployments()["job-1"].pool.load
+        return self.serving.deployments.by_job()["job-1"].pool.load
 
     def start_replica(self):
         assignment = Assignment(self)

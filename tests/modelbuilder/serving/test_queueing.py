@@ -85,19 +85,19 @@ async def test_a_request_that_kills_every_replica_is_given_up():
 @in_a_loop
 async def test_a_pending_job_holds_requests_briefly_and_an_ended_one_releases_them(monkeypatch):
     async with serving(started=False) as cluster:
-        fleet, held = cluster.serving.fleet, cluster.ask()
+        deployments, held = cluster.serving.deployments, cluster.ask()
         await ticks(5)
-        fleet.end_hopeless_waits()
+        deployments.end_hopeless_waits()
         assert cluster.load.waiting == 1
         with monkeypatch.context() as patch:
             patch.setattr(deployment, "_FIRST_REPLICA_S", 0.0)
-            fleet.end_hopeless_waits()
+            deployments.end_hopeless_waits()
         with pytest.raises(Unavailable, match="myriad why job-1"):
             await held
         held = cluster.ask()
         await ticks(5)
         cluster.ended = True
-        fleet.end_hopeless_waits()
+        deployments.end_hopeless_waits()
         with pytest.raises(NotFound, match="no longer served"):
             await held
 
@@ -128,7 +128,7 @@ async def test_observers_hear_of_each_request():
             return lambda job_id, *figures: heard.append((event, *figures))
 
     async with serving() as cluster:
-        cluster.serving.fleet.observers.append(Observer())
+        cluster.serving.deployments.observers.append(Observer())
         await cluster.ask()
     assert [event for event, *_ in heard] == ["arrived", "first_token", "finished"]
     assert heard[1][1] >= heard[1][2] > 0 and heard[2][1].output_tokens == 3

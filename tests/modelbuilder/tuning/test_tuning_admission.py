@@ -6,6 +6,7 @@ import pytest
 
 from myriad import InvalidInput
 from myriad_modelbuilder.registry.versions import Remote
+from tests.model_files import write_json
 from tests.modelbuilder.tuning.builders import ROWS, admit, dataset, local
 
 
@@ -50,6 +51,13 @@ def test_what_cannot_be_tuned_is_refused(tiny, data, changes, message):
     with pytest.raises(InvalidInput, match=f"model: tiny@1 is .*{message}") as refused:
         admit(replace(local(tiny), **changes), data)
     assert refused.value.reason == "NOT_TUNABLE"
+
+
+@pytest.mark.parametrize("rank", [10**9, -1, "many", [8], None])
+def test_an_adapters_rank_is_checked_before_it_is_stored(tiny, data, tmp_path, rank):
+    write_json(tmp_path / "adapter_config.json", {"r": rank})
+    with pytest.raises(InvalidInput, match=r"tiny@1, adapter_config.json, r: "):
+        admit(local(tiny, tmp_path), data)
 
 
 def test_the_servers_side_loads_no_torch():

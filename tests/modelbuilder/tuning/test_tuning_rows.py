@@ -5,7 +5,7 @@ from transformers import AutoTokenizer
 
 from myriad import InvalidInput
 from myriad.specs.real_jobs import FinetuneSpec
-from myriad_modelbuilder.tuning.encoding import Encoder
+from myriad_modelbuilder.tuning.encoding import RowEncoder
 from myriad_modelbuilder.tuning.rows import Row, split
 from myriad_modelbuilder.tuning.schedule import Schedule
 from tests.modelbuilder.tuning.builders import chat, dataset
@@ -22,7 +22,7 @@ def encode(tokenizer, *rows, seq_len=1024, template=None):
     if template is not None:
         tokenizer = copy.copy(tokenizer)
         tokenizer.chat_template = template
-    encoder = Encoder(tokenizer, [tokenizer.eos_token_id], seq_len)
+    encoder = RowEncoder(tokenizer, [tokenizer.eos_token_id], seq_len)
     return encoder.encode(Row(f"d@1, row {n}", row) for n, row in enumerate(rows, 1))
 
 

@@ -9,7 +9,7 @@ from peft import PeftModel
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from myriad import InvalidInput
+from myriad import Conflict, InvalidInput
 from myriad_modelbuilder.tuning import checkpoints, worker
 from myriad_modelbuilder.tuning.messages import Checkpointed, Measured
 from tests.modelbuilder.tuning.builders import ROWS, chat, log, measured, order
@@ -116,6 +116,12 @@ def test_a_checkpoint_that_fails_half_written_leaves_the_last_one(tmp_path, tiny
         with pytest.raises(OSError, match="No space"):
             list(events)
     assert list(measured(tune(tmp_path, tiny, steps=3), "loss")) == [2, 3]
+
+
+def test_a_checkpoint_of_a_newer_format_is_refused(tmp_path, tiny):
+    save_file({}, tmp_path / "checkpoint.safetensors", {"version": "2"})
+    with pytest.raises(Conflict, match="newer Myriad"):
+        tune(tmp_path, tiny, steps=1)
 
 
 def test_the_log_counts_long_rows_and_says_when_nothing_is_evaluated(tmp_path, tiny):

@@ -47,7 +47,7 @@ def thrifty(_providers, admin):
         provider.answer = saying(text, 0.9)
     yield _providers[0]
     for route in admin.routes.list():
-        admin.routes.remove(route.name)
+        admin.routes.delete(route.name)
 
 
 def test_each_reply_says_who_answered_and_what_it_cost(admin, api, thrifty):
@@ -99,7 +99,7 @@ def test_routes_belong_to_their_tenant(admin, server, thrifty):
         admin.cluster().address, admin.tokens.create("vision", "user").token
     ) as other:
         assert other.routes.list() == []
-        for call in (other.routes.get, other.routes.remove, lambda name: other.chat(name, "Hi")):
+        for call in (other.routes.get, other.routes.delete, lambda name: other.chat(name, "Hi")):
             with pytest.raises(myriad.NotFound):
                 call("ours")
         with pytest.raises(myriad.NotFound):
@@ -112,7 +112,7 @@ def test_routes_belong_to_their_tenant(admin, server, thrifty):
         ) as viewer,
         pytest.raises(myriad.PermissionDenied),
     ):
-        viewer.routes.remove("ours")
+        viewer.routes.delete("ours")
 
 
 def test_training_first_scores_the_models_and_keeps_the_scores(server, thrifty, tmp_path):

@@ -15,7 +15,7 @@ import torch
 from myriad_modelbuilder.serving.engine.generation import Generation
 from myriad_modelbuilder.serving.engine.metering import CpuMeter
 from myriad_modelbuilder.serving.engine.prefixes import Prefixes
-from myriad_modelbuilder.serving.engine.runners import Runner
+from myriad_modelbuilder.serving.engine.readers import Reader
 from myriad_modelbuilder.serving.requests import Delta
 
 # Tokens of prompts in one step. More would be hardly quicker, and would hold up the replies.
@@ -34,8 +34,8 @@ _Results = dict[_Seat, Delta | Exception]
 
 
 class Batcher:
-    def __init__(self, runner: Runner, concurrency: int, meter: CpuMeter) -> None:
-        self._runner = runner
+    def __init__(self, reader: Reader, concurrency: int, meter: CpuMeter) -> None:
+        self._reader = reader
         self._concurrency = concurrency
         self._meter = meter
         self._prefixes = Prefixes()
@@ -43,11 +43,6 @@ class Batcher:
         self._waiting: deque[_Seat] = deque()
         self._seated: list[_Seat] = []
         self._stepping: asyncio.Task[None] | None = None
-        self.generated_tokens = 0
-
-    @property
-    def running(self) -> int:
-        return len(self._seated) + len(self._waiting)
 
     async def stream(self, generation: Generation) -> AsyncGenerator[Delta, None]:
         seat = _Seat(generation)
@@ -82,7 +77,7 @@ class Batcher:
 
     def _reseat(self) -> bool:
         for seat in self._seated:
-            if seat.leaving and self._runner.batches:
+            if seat.leaving and self._reader.batches:
                 self._prefixes.keep(seat.generation.context)
         self._seated = [seat for seat in self._seated if not seat.leaving]
         self._waiting = deque(seat for seat in self._waiting if not seat.leaving)
@@ -92,7 +87,7 @@ class Batcher:
 
     def _step(self) -> _Results:
         with torch.inference_mode():
-            if self._runner.batches:
+            if self._reader.batches:
                 return self._work_on(self._plan())
             return self._work_in_turn([(seat, _unread(seat)) for seat in self._seated])
 
@@ -116,7 +111,7 @@ class Batcher:
     def _work_on(self, work: _Work) -> _Results:
         with self._meter.charging({seat.generation.account: count for seat, count in work}):
             try:
-                logits = self._runner.read([(seat.generation.context, n) for seat, n in work])
+                logits = self._reader.read([(seat.generation.context, n) for seat, n in work])
             except Exception as error:
                 # Alone, each shows whether it was the cause.
                 return self._work_in_turn(work) if len(work) > 1 else {work[0][0]: error}
@@ -127,13 +122,10 @@ class Batcher:
         return {seat: result for one in work for seat, result in self._work_on([one]).items()}
 
     def _advance(self, seat: _Seat, logits: torch.Tensor) -> Delta | Exception:
-        before = seat.generation.output_tokens
         try:
             return seat.generation.advance(logits)
         except Exception as error:
             return error
-        finally:
-            self.generated_tokens += seat.generation.output_tokens - before
 
 
 def _unread(seat: _Seat) -> int:

@@ -17,7 +17,7 @@ from myriad_modelbuilder.serving.engine.batcher import Batcher
 from myriad_modelbuilder.serving.engine.generation import Generation
 from myriad_modelbuilder.serving.engine.metering import Account, CpuMeter
 from myriad_modelbuilder.serving.engine.prompts import Prompts
-from myriad_modelbuilder.serving.engine.runners import Context, best_runner
+from myriad_modelbuilder.serving.engine.readers import Context, best_reader
 from myriad_modelbuilder.serving.engine.sampling import Sampler
 from myriad_modelbuilder.serving.engine.vision import Eyes
 from myriad_modelbuilder.serving.engine.vocabulary import Vocabulary, check_text
@@ -32,8 +32,8 @@ class ChatModel:
         loading.check_folder(folder)
         tokenizer = loading.load_tokenizer(folder)
         kind = "AutoModelForImageTextToText" if vision else "AutoModelForCausalLM"
-        self._runner = best_runner(lambda: loading.load_model(folder, getattr(transformers, kind)))
-        model = self._runner.model
+        self._reader = best_reader(lambda: loading.load_model(folder, getattr(transformers, kind)))
+        model = self._reader.model
         self._eyes = Eyes(folder, model) if vision else None
         if self._eyes and self._eyes.chat_template:
             tokenizer.chat_template = self._eyes.chat_template
@@ -48,11 +48,11 @@ class ChatModel:
         self._meter = CpuMeter()
         # Pictures take seconds and much memory: one request's at a time, beside the steps.
         self._picture_thread = ThreadPoolExecutor(1, "pictures")
-        self.batcher = Batcher(self._runner, concurrency, self._meter)
+        self._batcher = Batcher(self._reader, concurrency, self._meter)
 
     def read_adapter(self, folder: Path) -> Adapter:
-        like = self._runner.model.get_input_embeddings().weight
-        return read_adapter(folder, self._runner.shapes, like)
+        like = self._reader.model.get_input_embeddings().weight
+        return read_adapter(folder, self._reader.shapes, like)
 
     async def chat(
         self, request: ChatRequest, adapter: Adapter | None
@@ -63,7 +63,7 @@ class ChatModel:
         generation = await asyncio.get_running_loop().run_in_executor(
             self._picture_thread if images else None, self._prepare, request, images, adapter
         )
-        async with aclosing(self.batcher.stream(generation)) as deltas:
+        async with aclosing(self._batcher.stream(generation)) as deltas:
             async for delta in deltas:
                 yield delta
 
@@ -104,8 +104,6 @@ class ChatModel:
             raise self._too_long(f"the messages take {prompt_tokens:,}")
         if wanted is None:
             return room
-        if wanted < 1:
-            raise InvalidInput("max_tokens must be at least 1.")
         if wanted > room:
             raise self._too_long(
                 f"the messages take {prompt_tokens:,}, which leaves {room:,} for a reply "

@@ -11,7 +11,6 @@ from myriad_modelbuilder.serving.engine.encoder import Encoder
 from myriad_modelbuilder.serving.engine.metering import Account, CpuMeter
 from myriad_modelbuilder.serving.requests import Embeddings, TokenUsage
 
-MOST_TEXTS = 2048
 _TOKENS_PER_ROUND = 1024
 # Texts share a batch while the shortest is at least this share of the longest.
 _LEAST_FILL = 0.7
@@ -31,22 +30,15 @@ class Embedder:
         self._thread = ThreadPoolExecutor(1, "embedding")
         self._calls: deque[list[_Text]] = deque()
         self._working: asyncio.Task[None] | None = None
-        self.running = 0
 
     async def embed(self, texts: Sequence[str]) -> Embeddings:
-        if not 1 <= len(texts) <= MOST_TEXTS:
-            raise InvalidInput(f"Give from 1 to {MOST_TEXTS:,} texts.")
         loop, account = asyncio.get_running_loop(), Account()
-        self.running += 1
-        try:
-            rows = await loop.run_in_executor(self._thread, self._tokenize, texts, account)
-            call = [_Text(row, account, loop.create_future()) for row in rows]
-            self._calls.append(sorted(call, key=_length))
-            if self._working is None or self._working.done():
-                self._working = asyncio.create_task(self._run())
-            vectors = await asyncio.gather(*(text.vector for text in call))
-        finally:
-            self.running -= 1
+        rows = await loop.run_in_executor(self._thread, self._tokenize, texts, account)
+        call = [_Text(row, account, loop.create_future()) for row in rows]
+        self._calls.append(sorted(call, key=_length))
+        if self._working is None or self._working.done():
+            self._working = asyncio.create_task(self._run())
+        vectors = await asyncio.gather(*(text.vector for text in call))
         return Embeddings(vectors, TokenUsage(sum(map(len, rows)), cpu_s=account.cpu_s))
 
     def _tokenize(self, texts: Sequence[str], account: Account) -> list[list[int]]:

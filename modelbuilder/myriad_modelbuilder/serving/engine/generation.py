@@ -6,8 +6,8 @@ from typing import Any
 from myriad_modelbuilder.serving.engine.call_syntax import CallSyntax
 from myriad_modelbuilder.serving.engine.grammars import constraint_for
 from myriad_modelbuilder.serving.engine.metering import Account
+from myriad_modelbuilder.serving.engine.readers import Context
 from myriad_modelbuilder.serving.engine.replies import CallReader, Lookout
-from myriad_modelbuilder.serving.engine.runners import Context
 from myriad_modelbuilder.serving.engine.sampling import Sampler
 from myriad_modelbuilder.serving.engine.vocabulary import Detokenizer, Vocabulary
 from myriad_modelbuilder.serving.requests import (

@@ -58,8 +58,6 @@ def constraint_for(
     request: ChatRequest, syntax: CallSyntax, vocabulary: Vocabulary
 ) -> Constraint | None:
     rules = {}
-    if request.tool_choice == "required" and not request.tools:
-        raise InvalidInput("A tool call is required, but no tools are offered.")
     if request.tools and request.tool_choice != "none":
         rules = _call_rules(request, syntax, vocabulary)
     if request.json_schema is not None and request.tool_choice != "required":
@@ -73,8 +71,6 @@ def constraint_for(
 
 def _call_rules(request: ChatRequest, syntax: CallSyntax, vocabulary: Vocabulary) -> dict[str, str]:
     names = [tool.name for tool in request.tools]
-    if len(set(names)) < len(names) or not all(re.fullmatch(r"[\w.:/-]+", n) for n in names):
-        raise InvalidInput("Each tool needs a name of its own, of letters, digits and _ . : / -")
     opening, middle, closing, separator = (
         _literal(text or "", vocabulary)
         for text in (syntax.opening, syntax.middle, syntax.closing, syntax.separator)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 
-from myriad_modelbuilder.serving.engine.runners import Context
+from myriad_modelbuilder.serving.engine.readers import Context
 
 _KEPT_CONTEXTS = 32
 _KEPT_BYTES = 256 * 2**20

@@ -48,8 +48,6 @@ class Prompts:
         self.stops = ("\nUser:",) if tokenizer.chat_template == FALLBACK_TEMPLATE else ()
 
     def render(self, request: ChatRequest) -> str:
-        if not request.messages:
-            raise InvalidInput("Give at least one message.")
         messages: Sequence[Message] = request.messages
         tools = request.tools if request.tool_choice != "none" else ()
         try:

@@ -23,7 +23,10 @@ class Sampler:
         self, request: ChatRequest, prompt: Iterable[int], vocab_size: int, repetition: float
     ) -> None:
         """`repetition` is the model's own penalty, which transformers applies even when greedy."""
-        _check(request, vocab_size)
+        if (token := max(request.logit_bias, default=0)) >= vocab_size:
+            raise InvalidInput(
+                f"logit_bias names the token {token}, but the model's are 0 to {vocab_size - 1}."
+            )
         self._request = request
         self._repetition = repetition
         self._random = random.Random(None if request.seed is None else request.seed % 2**64)
@@ -74,20 +77,3 @@ class Sampler:
     def _pick(self, weights: Any) -> int:
         totals = weights.cumsum(0, dtype=torch.float64)
         return int(torch.searchsorted(totals, totals[-1] * self._random.random(), right=True))
-
-
-def _check(request: ChatRequest, vocab_size: int) -> None:
-    numbers = [request.temperature, request.top_p, request.frequency_penalty]
-    if not all(map(math.isfinite, [*numbers, request.presence_penalty])):
-        raise InvalidInput("temperature, top_p and the penalties must be finite numbers.")
-    if request.temperature < 0 or not 0 <= request.top_p <= 1:
-        raise InvalidInput("temperature cannot be negative, and top_p runs from 0 to 1.")
-    if not 0 <= (request.top_logprobs or 0) <= 20:
-        raise InvalidInput("top_logprobs runs from 0 to 20.")
-    for token, bias in request.logit_bias.items():
-        if not 0 <= token < vocab_size:
-            raise InvalidInput(
-                f"logit_bias names the token {token}, but the model's are 0 to {vocab_size - 1}."
-            )
-        if not -100 <= bias <= 100:
-            raise InvalidInput("Each logit_bias runs from -100 to 100.")

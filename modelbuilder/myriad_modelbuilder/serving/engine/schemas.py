@@ -6,7 +6,6 @@ from typing import Any
 
 from myriad.errors import InvalidInput
 
-_MOST_CHARACTERS = 200_000
 # Whitespace is fixed, since a small model that may write more of it often writes nothing else.
 _LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 _KNOWN_FORMATS = (
@@ -22,8 +21,6 @@ _EXTENDING = ("allOf", "anyOf", "oneOf", "$ref", "patternProperties", "minProper
 def for_answer(schema: Mapping[str, Any]) -> str:
     try:
         text = json.dumps(dict(schema), allow_nan=False)
-        if len(text) > _MOST_CHARACTERS:
-            raise InvalidInput(f"A schema may have at most {_MOST_CHARACTERS:,} characters.")
         narrowed = _narrowed(json.loads(text), closing='"allOf"' not in text)
     except (ValueError, TypeError, RecursionError) as error:
         raise InvalidInput(f"A schema is malformed: {error}") from None

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from pathlib import Path
-from typing import Literal
 
 from myriad.errors import InvalidInput, NotFound
 from myriad_modelbuilder.serving.engine.adapters import Adapter
@@ -16,23 +15,21 @@ from myriad_modelbuilder.serving.requests import ChatRequest, Delta, Embeddings
 
 
 class ServingWorker:
-    def __init__(
-        self, base: Path, task: Literal["chat", "vision", "embedding"], concurrency: int
-    ) -> None:
+    def __init__(self, base: Path, task: str, concurrency: int) -> None:
         """`concurrency` replies are written at once, and any more wait their turn."""
         self._adapters: dict[str, Adapter] = {}
         self._model: ChatModel | Embedder
         with explaining_failure():
             if task == "embedding":
-                self._model = Embedder(Encoder(Path(base)))
+                self._model = Embedder(Encoder(base))
             else:
-                self._model = ChatModel(Path(base), concurrency, vision=task == "vision")
+                self._model = ChatModel(base, concurrency, vision=task == "vision")
 
     async def adapters(self) -> list[str]:
         return list(self._adapters)
 
     async def load_adapter(self, key: str, folder: Path) -> None:
-        self._adapters[key] = await asyncio.to_thread(self._chatting().read_adapter, Path(folder))
+        self._adapters[key] = await asyncio.to_thread(self._chatting().read_adapter, folder)
 
     async def unload_adapter(self, key: str) -> None:
         """Requests that have begun hold the adapter themselves, and finish with it."""
@@ -53,12 +50,6 @@ class ServingWorker:
         if not isinstance(self._model, Embedder):
             raise InvalidInput("This is a chat model, which makes no embeddings.")
         return await self._model.embed(texts)
-
-    def stats(self) -> dict[str, int]:
-        if isinstance(self._model, Embedder):
-            return {"running": self._model.running, "generated_tokens": 0}
-        batcher = self._model.batcher
-        return {"running": batcher.running, "generated_tokens": batcher.generated_tokens}
 
     def _chatting(self) -> ChatModel:
         if not isinstance(self._model, ChatModel):

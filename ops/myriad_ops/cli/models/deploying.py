@@ -99,10 +99,14 @@ class Rollout:
         return job
 
     def _latest_change(self, job: "Job") -> str:
+        """Nothing marks the end of the past events, so a busy server gets a longer second try."""
         message = ""
-        with suppress(DeadlineExceeded):
-            for event in self.client.watch(job.id, timeout_s=1.0):
-                message = event.message if event.type == "updated" else message
+        for timeout_s in (0.5, 10.0):
+            with suppress(DeadlineExceeded):
+                for event in self.client.watch(job.id, timeout_s=timeout_s):
+                    message = event.message if event.type == "updated" else message
+            if message.startswith("Rolled back"):
+                break
         return message
 
     def _endpoint(self) -> "Endpoint":

@@ -155,14 +155,14 @@ def _add_version_commands(
         run("alias", print_one, as_json, reference, alias, remove=remove, tenant=tenant)
 
     @group.command()
-    def remove(
+    def delete(
         reference: Annotated[str, typer.Argument(help="NAME@3, NAME@ALIAS, or NAME with --all.")],
         every: Annotated[bool, typer.Option("--all", help="Every version of the name.")] = False,
         tenant: Tenant = None,
         as_json: JsonFlag = False,
     ) -> None:
         """Delete a version, and the files that nothing else needs."""
-        run("remove", _print_removed, as_json, _meant(reference, every), tenant=tenant)
+        run("delete", _print_deleted, as_json, _meant(reference, every), tenant=tenant)
 
 
 def _key(variable: str | None, from_stdin: bool) -> str | None:
@@ -188,8 +188,8 @@ def _meant(reference: str, every: bool) -> str:
     return reference
 
 
-def _print_removed(references: Sequence[str]) -> None:
-    console().print(f"Removed {', '.join(references)}.")
+def _print_deleted(references: Sequence[str]) -> None:
+    console().print(f"Deleted {', '.join(references)}.")
 
 
 def _print_written(path: Path, as_json: bool) -> None:

@@ -55,11 +55,11 @@ def show(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
 
 
 @_route.command()
-def remove(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
-    """Remove a route. Its models stay."""
+def delete(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+    """Delete a route. Its models stay."""
     with myriad.Client() as client:
-        route = client.routes.remove(name, tenant=tenant)
+        route = client.routes.delete(name, tenant=tenant)
     if as_json:
         print_json(route)
     else:
-        note(f"Removed {route.name}.")
+        note(f"Deleted {route.name}.")

@@ -9,6 +9,7 @@ import typer
 import myriad
 from myriad.errors import InvalidInput
 from myriad_ops.cli.models.deploying import Rollout, named_job
+from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_table
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Tenant = Annotated[str | None, typer.Option(help="The token's by default. For admins.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Return once every replica answers with it.")]
 
 

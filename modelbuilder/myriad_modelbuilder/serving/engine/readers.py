@@ -31,7 +31,7 @@ class Context:
         return len(self.tokens) - self.read
 
 
-class Runner(Protocol):
+class Reader(Protocol):
     model: Any
     # The inputs and outputs of each layer that an adapter may change.
     shapes: dict[str, tuple[int, int]]
@@ -42,7 +42,7 @@ class Runner(Protocol):
         """Read so many more tokens of each context, and return a row of logits for each."""
 
 
-class BatchRunner:
+class BatchReader:
     """The model's own code, with its attention and its linear layers replaced."""
 
     batches = True
@@ -75,7 +75,7 @@ class BatchRunner:
         return output.logits[0].float().cpu()
 
 
-class TurnRunner:
+class TurnReader:
     """For any other model, such as a recurrent one. It keeps the cache that it makes itself."""
 
     batches = False
@@ -135,23 +135,23 @@ def _windows(config: Any) -> list[int | None]:
     return [window if kind == "sliding_attention" else None for kind in kinds]
 
 
-def _probe(model: Any) -> BatchRunner:
+def _probe(model: Any) -> BatchReader:
     """Batch two sequences, in two pieces each, and demand the logits of the untouched model."""
     first, second = Context([11, 12, 13, 14, 15]), Context([21, 22, 23, 24])
     expected = [
         model(input_ids=torch.tensor([context.tokens], device=model.device)).logits[0, -1]
         for context in (first, second)
     ]
-    runner = BatchRunner(model)
-    runner.read([(first, 2), (second, 3)])
-    logits, wanted = runner.read([(first, 3), (second, 1)]), torch.stack(expected).float().cpu()
+    reader = BatchReader(model)
+    reader.read([(first, 2), (second, 3)])
+    logits, wanted = reader.read([(first, 3), (second, 1)]), torch.stack(expected).float().cpu()
     tolerance = 1e-4 if model.dtype == torch.float32 else 5e-2
     if not first.cache.layers or not (logits - wanted).norm() <= tolerance * wanted.norm():
         raise NotImplementedError("its output changes in a batch")
-    return runner
+    return reader
 
 
-def best_runner(load: Callable[[], Any]) -> Runner:
+def best_reader(load: Callable[[], Any]) -> Reader:
     model = load()
     try:
         with torch.inference_mode():
@@ -160,4 +160,4 @@ def best_runner(load: Callable[[], Any]) -> Runner:
         log.warning("requests_take_turns", cause=f"{type(error).__name__}: {error}"[:200])
     # The probe has taken it apart.
     del model
-    return TurnRunner(load())
+    return TurnReader(load())

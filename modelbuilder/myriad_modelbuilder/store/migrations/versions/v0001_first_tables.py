@@ -1,4 +1,4 @@
-"""The registry: names, their versions and aliases, and who has uploaded which file."""
+"""The first release's tables: the registry, token usage and routes."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, Text
@@ -36,6 +36,21 @@ def upgrade() -> None:
         Column("digest", Text, primary_key=True),
         Column("size_bytes", BigInteger, nullable=False),
         Column("wanted_unix_s", Double, nullable=False),
+    )
+    op.create_table(
+        "token_usage",
+        Column("tenant", Text, primary_key=True),
+        Column("model", Text, primary_key=True),
+        Column("unix_hour", Integer, primary_key=True),
+        Column("requests", BigInteger, nullable=False),
+        Column("input_tokens", BigInteger, nullable=False),
+        Column("output_tokens", BigInteger, nullable=False),
+    )
+    op.create_table(
+        "routes",
+        Column("tenant", Text, primary_key=True),
+        Column("name", Text, primary_key=True),
+        Column("spec", Text, nullable=False),
     )
 
 

@@ -23,23 +23,20 @@ class Deployments:
             lambda tenant, pinned: Capabilities.of(registry.model(tenant, pinned))
         )
 
-    def deployments(self) -> dict[str, Deployment]:
-        """By job, brought up to date with the kernel."""
-        former, current = self._deployments, {}
-        for job_id, tenant, spec in self._serving_jobs():
-            known = former.pop(job_id, None)
-            current[job_id] = known or Deployment(job_id, tenant, spec, self.observers)
-            current[job_id].spec = spec
-        self._deployments = current
-        for gone in former.values():
-            gone.ended = True
-            gone.pool.turn_away(gone.refusal)
-        return dict(current)
+    def by_job(self) -> dict[str, Deployment]:
+        """Those of the unfinished jobs, each with its job's present spec."""
+        return {job[0]: self._of_job(*job) for job in self._serving_jobs()}
+
+    deployments = by_job  # TEMP
 
     def end_hopeless_waits(self) -> None:
-        if self._deployments:
-            for deployment in self.deployments().values():
-                deployment.pool.turn_away(deployment.refusal)
+        """Also forgets the jobs that have ended."""
+        known = self._deployments
+        if known:
+            self._deployments = self.by_job()
+        for job_id, deployment in known.items():
+            deployment.ended = job_id not in self._deployments
+            deployment.pool.turn_away(deployment.refusal)
 
     def backend(self, tenant: str, name: str) -> Backend | None:
         for deployment in self._of(tenant):
@@ -66,5 +63,11 @@ class Deployments:
                     waiting_requests=load.waiting,
                 )
 
+    def _of_job(self, job_id: str, tenant: str, spec: ServeSpec) -> Deployment:
+        if job_id not in self._deployments:
+            self._deployments[job_id] = Deployment(job_id, tenant, spec, self.observers)
+        self._deployments[job_id].spec = spec
+        return self._deployments[job_id]
+
     def _of(self, tenant: str) -> list[Deployment]:
-        return [each for each in self.deployments().values() if each.tenant == tenant]
+        return [each for each in self.by_job().values() if each.tenant == tenant]
