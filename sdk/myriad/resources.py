@@ -247,6 +247,19 @@ class TenantStatus(Resource):
     jobs_waiting: int
 
 
+class NodeStatus(Resource):
+    """What a machine offers real jobs, and how much of that none holds."""
+
+    name: str
+    address: str
+    cpus: float
+    cpus_free: float
+    memory_bytes: int
+    memory_free_bytes: int
+    gpus: float
+    gpus_free: float
+
+
 class Cluster(Resource):
     address: str
     http_url: str
@@ -258,6 +271,7 @@ class Cluster(Resource):
     speed: float
     pools: tuple[PoolStatus, ...]
     tenants: tuple[TenantStatus, ...]
+    nodes: tuple[NodeStatus, ...] = ()
     spec: ClusterSpec
     etag: str
 

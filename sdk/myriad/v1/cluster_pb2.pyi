@@ -17,7 +17,7 @@ class GetClusterRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Cluster(_message.Message):
-    __slots__ = ("address", "http_url", "chips", "chips_free", "jobs_running", "jobs_waiting", "time_s", "speed", "pools", "tenants", "spec", "etag")
+    __slots__ = ("address", "http_url", "chips", "chips_free", "jobs_running", "jobs_waiting", "time_s", "speed", "pools", "tenants", "spec", "etag", "nodes")
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     HTTP_URL_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +30,7 @@ class Cluster(_message.Message):
     TENANTS_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
     ETAG_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
     address: str
     http_url: str
     chips: int
@@ -42,7 +43,8 @@ class Cluster(_message.Message):
     tenants: _containers.RepeatedCompositeFieldContainer[TenantStatus]
     spec: ClusterSpec
     etag: str
-    def __init__(self, address: _Optional[str] = ..., http_url: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., time_s: _Optional[float] = ..., speed: _Optional[float] = ..., pools: _Optional[_Iterable[_Union[PoolStatus, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantStatus, _Mapping]]] = ..., spec: _Optional[_Union[ClusterSpec, _Mapping]] = ..., etag: _Optional[str] = ...) -> None: ...
+    nodes: _containers.RepeatedCompositeFieldContainer[NodeStatus]
+    def __init__(self, address: _Optional[str] = ..., http_url: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., time_s: _Optional[float] = ..., speed: _Optional[float] = ..., pools: _Optional[_Iterable[_Union[PoolStatus, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantStatus, _Mapping]]] = ..., spec: _Optional[_Union[ClusterSpec, _Mapping]] = ..., etag: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[NodeStatus, _Mapping]]] = ...) -> None: ...
 
 class PoolStatus(_message.Message):
     __slots__ = ("name", "system", "chips", "chips_free", "chips_leased", "chips_out_of_service", "domains", "domains_free")
@@ -80,8 +82,28 @@ class TenantStatus(_message.Message):
     jobs_waiting: int
     def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., limit: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_borrowed: _Optional[int] = ..., jobs_waiting: _Optional[int] = ...) -> None: ...
 
+class NodeStatus(_message.Message):
+    __slots__ = ("name", "address", "cpus", "cpus_free", "memory_bytes", "memory_free_bytes", "gpus", "gpus_free")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    CPUS_FIELD_NUMBER: _ClassVar[int]
+    CPUS_FREE_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FREE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FREE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    address: str
+    cpus: float
+    cpus_free: float
+    memory_bytes: int
+    memory_free_bytes: int
+    gpus: float
+    gpus_free: float
+    def __init__(self, name: _Optional[str] = ..., address: _Optional[str] = ..., cpus: _Optional[float] = ..., cpus_free: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., memory_free_bytes: _Optional[int] = ..., gpus: _Optional[float] = ..., gpus_free: _Optional[float] = ...) -> None: ...
+
 class ClusterSpec(_message.Message):
-    __slots__ = ("pools", "tenants", "policy", "systems", "between_pools_gbytes_per_s_per_chip", "allow_commands", "allow_hosts")
+    __slots__ = ("pools", "tenants", "policy", "systems", "between_pools_gbytes_per_s_per_chip", "allow_commands", "allow_hosts", "keep_history")
     POOLS_FIELD_NUMBER: _ClassVar[int]
     TENANTS_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +111,7 @@ class ClusterSpec(_message.Message):
     BETWEEN_POOLS_GBYTES_PER_S_PER_CHIP_FIELD_NUMBER: _ClassVar[int]
     ALLOW_COMMANDS_FIELD_NUMBER: _ClassVar[int]
     ALLOW_HOSTS_FIELD_NUMBER: _ClassVar[int]
+    KEEP_HISTORY_FIELD_NUMBER: _ClassVar[int]
     pools: _containers.RepeatedCompositeFieldContainer[PoolSpec]
     tenants: _containers.RepeatedCompositeFieldContainer[TenantSpec]
     policy: PolicySpec
@@ -96,7 +119,8 @@ class ClusterSpec(_message.Message):
     between_pools_gbytes_per_s_per_chip: float
     allow_commands: _containers.RepeatedScalarFieldContainer[str]
     allow_hosts: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ..., allow_commands: _Optional[_Iterable[str]] = ..., allow_hosts: _Optional[_Iterable[str]] = ...) -> None: ...
+    keep_history: _duration_pb2.Duration
+    def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ..., allow_commands: _Optional[_Iterable[str]] = ..., allow_hosts: _Optional[_Iterable[str]] = ..., keep_history: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class PoolSpec(_message.Message):
     __slots__ = ("name", "system", "chips", "chips_per_pod", "oversubscription", "nic_gbps_per_chip", "price_per_chip_hour", "pue", "spares", "pod_sizes")

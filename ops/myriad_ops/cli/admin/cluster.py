@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 
 import myriad
-from myriad.units import counted, format_duration
+from myriad.units import counted, format_bytes, format_duration
 from myriad_ops.cli.inputs import duration_option, read_cluster
 from myriad_ops.cli.jobs.job_view import name_ranges
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
 
 
 def status(as_json: JsonFlag = False) -> None:
-    """Show the server, its pools and its tenants. Exits with 1 while no server is ready."""
+    """Show the server, pools, tenants and nodes. Exits with 1 while no server is ready."""
     with myriad.Client(timeout_s=10, retry_s=0) as client:
         cluster = client.cluster()
     if as_json:
@@ -46,6 +46,19 @@ def status(as_json: JsonFlag = False) -> None:
             (
                 [t.name, t.quota, t.limit, t.chips_leased, t.chips_borrowed, t.jobs_waiting]
                 for t in cluster.tenants
+            ),
+        )
+    if cluster.nodes:
+        console().print()
+        print_table(
+            ["node", "address", ">free cores", ">free memory", ">free GPUs"],
+            (
+                [
+                    *(n.name, n.address, f"{n.cpus_free:g} of {n.cpus:g}"),
+                    f"{format_bytes(n.memory_free_bytes)} of {format_bytes(n.memory_bytes)}",
+                    f"{n.gpus_free:g} of {n.gpus:g}" if n.gpus else None,
+                ]
+                for n in cluster.nodes
             ),
         )
 

@@ -6,7 +6,7 @@ import { session } from "./session.js";
 // A connection that has died in silence would otherwise freeze the page, with no word of it.
 const USUAL_PATIENCE_S = 45;
 
-export class CallError extends Error {
+class CallError extends Error {
   /** `status` is 0 when the server did not answer. */
   constructor(message, status, code = "") {
     super(message);

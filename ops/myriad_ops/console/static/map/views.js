@@ -26,7 +26,7 @@ const FIXED = {
 };
 const fixed = (key) => FIXED[key] && { key, isFixed: true, ...FIXED[key] };
 
-export function healthOf({ is }, chip) {
+function healthOf({ is }, chip) {
   if (!is.out[chip]) return is.alarmed?.[chip] ? "alarmed" : "healthy";
   if (!is.down) return "out"; // Only admins are told why.
   return ["down", "ailing", "unpowered"].find((name) => is[name][chip]) ?? "held";

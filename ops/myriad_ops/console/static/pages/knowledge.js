@@ -52,7 +52,7 @@ function passages({ passages, notice }) {
 function documents({ documents, next_page_token }) {
   if (!documents.length) return empty("knowledge", "It holds no documents");
   const columns = {
-    "~Source": (each) => named(each.source, each.problem),
+    "~Source": (each) => named(each.source, each.problem || each.notice),
     State: (each) => (each.problem ? status("warning", "Skipped") : status("ready", "Indexed")),
     ">Passages": (each) => count(each.passages),
     ">Size": (each) => bytes(each.size_bytes),

@@ -2,7 +2,7 @@ import { call } from "../core/api.js";
 import { cluster } from "../core/cluster.js";
 import { h } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { ago, count, counted, duration, percent, sentence, sum } from "../core/format.js";
+import { ago, bytes, count, counted, duration, figure, percent, sentence, sum } from "../core/format.js";
 import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { clusterMap } from "../map/cluster-map.js";
@@ -26,6 +26,7 @@ export function overviewPage(query) {
     cluster().show(tiles),
     clusterMap(query),
     h(".pair", card({ title: "Waiting longest", aside: more("The queue", "jobs") }, queue.show(waiting)), second),
+    cluster().showIfAny(nodes),
   ];
 }
 
@@ -41,6 +42,17 @@ function tiles({ chips, chips_free, pools, tenants, jobs_running, jobs_waiting }
     tile("Jobs running", count(jobs_running), session.isAdmin ? `In ${counted(pools.length, "pool")}` : "Of all tenants"),
     tile("Jobs waiting", count(jobs_waiting), jobs_waiting ? (session.isAdmin ? "Pending or recovering" : own) : "The queue is empty"),
   );
+}
+
+function nodes({ nodes }) {
+  const free = (left, all, format = figure) => (all ? `${format(left)} of ${format(all)}` : null);
+  const columns = {
+    Node: (node) => named(h("b", node.name), node.address),
+    ">Free cores": (node) => free(node.cpus_free, node.cpus),
+    ">Free memory": (node) => free(node.memory_free_bytes, node.memory_bytes, bytes),
+    ">Free GPUs": (node) => free(node.gpus_free, node.gpus),
+  };
+  return nodes.length > 0 && card({ title: "Nodes for real jobs", basis: "real" }, table(columns, nodes, (node) => node.name));
 }
 
 function waiting({ rows, time_s }) {
