@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +26,8 @@ def listen(host: str, port: int, option: str) -> socket.socket:
         if isinstance(error, socket.gaierror) or error.errno == errno.EADDRNOTAVAIL:
             raise InvalidInput(f"--host {host}: this machine has no such address.") from None
         raise Unavailable(
-            f"Cannot listen on {host}:{port}. Choose another with {option}; 0 picks a free one.",
+            f"Cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}. "
+            f"Choose another with {option}; 0 picks a free one.",
             "PORT_IN_USE",
         ) from None
     # Connections inherit this. asyncio would not set it on such a socket, and every body would

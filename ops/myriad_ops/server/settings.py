@@ -1,11 +1,12 @@
 """What `myriad up` was asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from myriad.home import Home
 from myriad.specs.cluster import ClusterSpec
-from myriad_kernel.host import Resources
+from myriad_kernel.host import Resources, detect_capacity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +29,18 @@ class Settings:
 
     ray_address: str | None
     tray_actors: int
-    # For real jobs: what this host offers, and the most that the user allows on any node.
-    capacity: Resources
+    # The most that real jobs may have on any node.
     cpus: float | None
     memory_bytes: int | None
     # The most that a Ray node keeps of models and data sets that are not in use.
     node_cache_bytes: int
 
     keep_history_s: float
+
+    @cached_property
+    def capacity(self) -> Resources:
+        """What this machine offers real jobs."""
+        found = detect_capacity()
+        millicores = found.millicores if self.cpus is None else round(self.cpus * 1000)
+        memory_bytes = self.memory_bytes or found.memory_bytes
+        return replace(found, millicores=millicores, memory_bytes=memory_bytes)

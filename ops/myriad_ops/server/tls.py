@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,6 +21,12 @@ from myriad_ops.server.settings import Settings
 log = structlog.get_logger()
 
 _LARGEST_FILE_BYTES = 2**20
+_CERTIFICATE_ERRORS = (
+    ValueError,
+    x509.InvalidVersion,
+    x509.DuplicateExtension,
+    x509.UnsupportedGeneralNameType,
+)
 
 
 @dataclass(frozen=True)
@@ -43,10 +50,10 @@ class Tls:
         if cert is None or key is None:
             raise InvalidInput("--tls-cert and --tls-key go together. Give both.")
         chain_pem, key_pem = _read("--tls-cert", cert), _read("--tls-key", key)
-        certificate = _certificate(cert, chain_pem)
-        _check_key(key, key_pem, cert, certificate)
-        credentials = grpc.ssl_server_credentials([(key_pem, chain_pem)])
-        return cls(cert, key, credentials, _hosts(certificate))
+        hosts = _check_certificate(cert, chain_pem)
+        _check_key(key, key_pem)
+        _check_pair(cert, key)
+        return cls(cert, key, grpc.ssl_server_credentials([(key_pem, chain_pem)]), hosts)
 
 
 def public_host(host: str, tls: Tls | None) -> str:
@@ -59,43 +66,49 @@ def public_host(host: str, tls: Tls | None) -> str:
 def _read(option: str, path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(_LARGEST_FILE_BYTES)
+            # OpenSSL skips the mark that Windows puts first, and gRPC's library does not.
+            return file.read(_LARGEST_FILE_BYTES).removeprefix(BOM_UTF8)
     except OSError as error:
         raise InvalidInput(f"{option}: cannot read {path}: {error.strerror}.") from None
 
 
-def _certificate(path: Path, pem: bytes) -> x509.Certificate:
+def _check_certificate(path: Path, pem: bytes) -> tuple[str, ...]:
+    """Returns the hosts that it is for."""
     try:
         certificate = x509.load_pem_x509_certificates(pem)[0]
-    except ValueError:
+        hosts, last_day = _hosts(certificate), certificate.not_valid_after_utc
+    except _CERTIFICATE_ERRORS:
         raise InvalidInput(
-            f"--tls-cert: {path} holds no PEM certificate. "
+            f"--tls-cert: {path} holds no PEM certificate, or a damaged one. "
             "It should have a line `-----BEGIN CERTIFICATE-----`."
         ) from None
     # Refusing to start would stop the jobs too, and clients on this machine do not need it.
-    if certificate.not_valid_after_utc < datetime.now(UTC):
-        log.warning("certificate_expired", on=certificate.not_valid_after_utc.date().isoformat())
-    return certificate
+    if last_day < datetime.now(UTC):
+        log.warning("certificate_expired", on=last_day.date().isoformat())
+    return hosts
 
 
-def _check_key(path: Path, pem: bytes, cert: Path, certificate: x509.Certificate) -> None:
+def _check_key(path: Path, pem: bytes) -> None:
     try:
-        key = load_pem_private_key(pem, password=None)
+        load_pem_private_key(pem, password=None)
     except TypeError:
         raise InvalidInput(
             f"--tls-key: {path} has a password. Write a copy without one, with `openssl pkey`."
         ) from None
     except (ValueError, UnsupportedAlgorithm):
         raise InvalidInput(f"--tls-key: {path} holds no PEM private key.") from None
-    if key.public_key() != certificate.public_key():
-        raise InvalidInput(
-            f"--tls-key: {path} is not the key of the first certificate in {cert}. "
-            "In a chain, the server's own certificate comes first."
-        )
+
+
+def _check_pair(cert: Path, key: Path) -> None:
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, path)
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key)
     except ssl.SSLError as error:
-        raise InvalidInput(f"--tls-cert: OpenSSL refuses {cert}: {error.reason}.") from None
+        if error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
+            raise InvalidInput(
+                f"--tls-key: {key} is not the key of the first certificate in {cert}. "
+                "In a chain, the server's own certificate comes first."
+            ) from None
+        raise InvalidInput(f"OpenSSL refuses {cert} or {key}: {error.reason or error}.") from None
 
 
 def _hosts(certificate: x509.Certificate) -> tuple[str, ...]:

@@ -14,12 +14,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Annotated
 
-from pydantic import AfterValidator, BaseModel, NonNegativeInt, ValidationError
+from pydantic import AfterValidator, BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
-from myriad.errors import InvalidInput
+from myriad.errors import InvalidInput, MyriadError
 from myriad.home import Home
 from myriad_ops.upkeep.schema import newer
 
@@ -28,17 +29,19 @@ MANIFEST = "myriad-backup.json"
 # A member is named by its path in the home.
 LAYOUT = Home(Path())
 DATABASE = LAYOUT.database.name
-KEPT = (
-    LAYOUT.token_file,
+_FOLDERS = (
     LAYOUT.registry_folder,
     LAYOUT.jobs_folder,
     LAYOUT.knowledge_folder,
     LAYOUT.secrets_folder,
     LAYOUT.systems_folder,
-    LAYOUT.database,
 )
+# In the order of restoring: a home that has its database has everything.
+KEPT = (*_FOLDERS, LAYOUT.token_file, LAYOUT.database)
+LONGEST_NAME_BYTES = 1024
 
 _CHUNK_BYTES = 2**20
+# Enough for about a million files.
 _LARGEST_MANIFEST_BYTES = 2**28
 # A server's commit may have to wait for whatever else is on its way to the same disk.
 _MOST_UNFLUSHED_BYTES = 2**24
@@ -47,9 +50,13 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueErro
 
 
 def _inside_home(name: str) -> str:
-    parts = name.split("/")
-    if Path(parts[0]) not in KEPT or {"", ".", ".."} & set(parts) or "\0" in name:
+    first, *rest = name.encode().split(b"/")
+    places = _FOLDERS if rest else (LAYOUT.token_file, LAYOUT.database)
+    is_plain = all(0 < len(part) < 256 and part not in (b".", b"..") for part in rest)
+    if Path(first.decode()) not in places or not is_plain or "\0" in name:
         raise ValueError(f"{name[:100]!r} is no place in a home")
+    if len(name.encode()) > LONGEST_NAME_BYTES:
+        raise ValueError(f"a name has over {LONGEST_NAME_BYTES:,} bytes")
     return name
 
 
@@ -62,7 +69,7 @@ class Member(BaseModel):
 class _Heading(BaseModel):
     """What the manifests of all formats, to come too, have in common."""
 
-    format: int
+    format: PositiveInt
 
 
 class Manifest(_Heading):
@@ -105,7 +112,14 @@ def writing(path: Path) -> Iterator[Writer]:
         with zipfile.ZipFile(file, "w") as archive:
             writer = Writer(file, archive)
             yield writer
-            archive.writestr(_header(MANIFEST, True), writer.manifest.model_dump_json(indent=1))
+            manifest = writer.manifest.model_dump_json().encode()
+            if len(manifest) > _LARGEST_MANIFEST_BYTES:
+                raise MyriadError(
+                    f"No backup was made: {len(writer.manifest.files):,} files are too many to "
+                    "restore. Delete some from the jobs' folders.",
+                    "STORAGE_FAILED",
+                )
+            archive.writestr(_header(MANIFEST, True), manifest)
         _flush(file)
 
 
@@ -117,6 +131,9 @@ class Reader:
             raise damaged(path, "it has no database")
         if sorted(archive.namelist()) != sorted([MANIFEST, *self.manifest.files]):
             raise damaged(path, "its files are not those of its manifest")
+        by_path = sorted(f"{name}/" for name in self.manifest.files)
+        if any(later.startswith(name) for name, later in pairwise(by_path)):
+            raise damaged(path, "one name is both a file and a folder")
 
     def extract(self, name: str, root: Path) -> None:
         """Always as a plain file, whatever the zip says, so that no link can lead out of `root`."""

@@ -11,7 +11,7 @@ from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound
 from myriad.home import Home
 from myriad_modelbuilder.registry.blobs import flush
 from myriad_ops.upkeep import archive
-from myriad_ops.upkeep.archive import Manifest, Writer
+from myriad_ops.upkeep.archive import LONGEST_NAME_BYTES, Manifest, Writer
 from myriad_ops.upkeep.pins import Pins
 from myriad_ops.upkeep.schema import refuse_newer_schema
 from myriad_ops.upkeep.sqlite import read_only, snapshot
@@ -135,6 +135,9 @@ class _Backup:
         if name.encode(errors="replace").decode() != name:
             self._problems.append(f"{name!a} is left out, since its name is not UTF-8.")
             return None
+        if len(name.encode()) > LONGEST_NAME_BYTES:
+            self._problems.append(f"{name[:100]!a}… is left out, since its name is too long.")
+            return None
         try:
             file = self._pins.take(path)
         except PermissionError as error:
@@ -169,5 +172,8 @@ def _files_in(
         elif not isinstance(error, FileNotFoundError | NotADirectoryError):
             raise error
 
-    for parent, _, names in os.walk(folder, onerror=unless_gone, followlinks=follow_links):
+    for parent, folders, names in os.walk(folder, onerror=unless_gone, followlinks=follow_links):
+        if len(parent) > len(str(folder)) + LONGEST_NAME_BYTES:
+            names += folders  # They are reported, since a walk cannot go ever deeper.
+            folders.clear()
         yield from (Path(parent, name) for name in sorted(names))

@@ -90,8 +90,7 @@ def _unpack(reader: Reader, source: Path, staging: Path) -> None:
 
 
 def _move_in(staging: Path, home: Home) -> None:
-    """The database goes last, so that a home which has one has everything."""
-    for name in sorted(KEPT, key=lambda name: name == Path(DATABASE)):
+    for name in KEPT:
         if (staging / name).exists():
             (staging / name).rename(home.root / name)
             flush(home.root)

@@ -93,7 +93,8 @@ class OpenPorts:
 
     def http(self, token=None, **options):
         headers = {"authorization": f"Bearer {token}"} if token else {}
-        options |= {"headers": headers, "trust_env": False, "timeout": 60}
+        # Loading the system's certificates would cost more than most of these tests.
+        options = {"headers": headers, "trust_env": False, "timeout": 60, "verify": False} | options
         return self._stack.enter_context(httpx.Client(base_url=self.ports.http_url, **options))
 
     def run(self, work):

@@ -1,5 +1,8 @@
+import base64
 import ipaddress
+import random
 import ssl
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -103,6 +106,36 @@ def test_bad_files_and_unprotected_addresses_are_refused(tmp_path):
     for words, settings in cases.items():
         with pytest.raises(InvalidInput, match=words):
             Tls.load(settings_for(tmp_path, **settings))
+
+
+@pytest.mark.parametrize("form", ["windows", "one file", "exported"])
+def test_certificates_work_as_people_save_them(form, open_ports, tmp_path):
+    files = issue(tmp_path, LOOPBACK)
+    cert, key = (path.read_text() for path in files.values())
+    for path, text in zip(files.values(), (cert, key), strict=True):
+        saved = {
+            "windows": "\ufeff" + text.replace("\n", "\r\n"),
+            "one file": key + cert,
+            "exported": f"Bag Attributes\n    friendlyName: myriad\n{text.strip()}",
+        }
+        path.write_text(saved[form], "utf-8")
+    site, ca = open_ports(**files), tmp_path / "ca.pem"
+    assert site.client(ca_file=ca).tokens.caller()
+    assert site.http(verify=ssl.create_default_context(cafile=ca)).get("/page").is_success
+
+
+@pytest.mark.filterwarnings("ignore::cryptography.utils.CryptographyDeprecationWarning")
+def test_a_damaged_certificate_or_key_is_used_or_refused_as_bad_input(tmp_path):
+    files, draw, used = issue(tmp_path, LOOPBACK), random.Random(0), 0
+    for path in [*files.values()] * 200:
+        begin, *lines, end = (whole := path.read_text()).splitlines()
+        der = bytearray(base64.b64decode("".join(lines)))
+        der[draw.randrange(len(der))] = draw.randrange(256)
+        path.write_text(f"{begin}\n{base64.encodebytes(der).decode()}{end}\n")
+        with suppress(InvalidInput):
+            used += bool(Tls.load(settings_for(tmp_path, **files)))
+        path.write_text(whole)
+    assert 0 < used < 200
 
 
 def test_a_server_on_every_address_goes_by_its_certificates_name(tmp_path):

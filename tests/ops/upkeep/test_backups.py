@@ -12,11 +12,13 @@ import pytest
 
 from myriad import Conflict, InvalidInput, MyriadError, NotFound
 from myriad.home import Home
+from myriad_ops.server import assembly
 from myriad_ops.server.ownership import owned
 from myriad_ops.upkeep import archive, backup, pins
 from myriad_ops.upkeep.backup import back_up
 from myriad_ops.upkeep.restore import restore
 from myriad_ops.upkeep.schema import CHAINS
+from tests.ops.access.ports import settings_for
 from tests.ops.upkeep import homes
 from tests.ops.upkeep.homes import add_blob, contents, rewritten, sql, write
 from tests.servers import myriad
@@ -224,15 +226,37 @@ def test_files_that_differ_from_the_manifest_are_refused(file, empty):
     }
     for message, changed in cases.items():
         assert message in str(refusal(empty, homes.zipped(file.with_name("bad.zip"), changed)))
-    assert "does not open" in str(refusal(empty, rewritten(file, {"myriad.db": b"text" * 99})))
+    for database in (
+        b"text" * 99,
+        members["myriad.db"].replace(b"CREATE TABLE", b"CREATE T\xffBLE"),
+    ):
+        assert "does not open" in str(refusal(empty, rewritten(file, {"myriad.db": database})))
     assert "Cannot read" in str(refusal(empty, file.parent))
 
 
-@pytest.mark.parametrize("name", ["../out", "jobs/../../out", "{}/out", "jobs//a", "ray/token"])
-def test_a_path_that_leads_elsewhere_is_refused(name, file, empty, tmp_path):
-    forged = rewritten(file, {name.format(tmp_path): b""})
-    assert "is no place in a home" in str(refusal(empty, forged))
+def test_a_path_that_leads_elsewhere_or_cannot_be_made_is_refused(file, empty, tmp_path):
+    astray = "../out", "jobs/../../out", f"{tmp_path}/out", "jobs//a", "ray/token", "knowledge"
+    problems = dict.fromkeys([*astray, "token/a", f"jobs/{'a' * 256}"], "is no place in a home")
+    problems |= {"jobs/logs": "both a file and a folder", "jobs" + "/a" * 1500: "over 1,024 bytes"}
+    for name, problem in problems.items():
+        refused = refusal(empty, rewritten(file, {name: b""}))
+        assert isinstance(refused, InvalidInput) and problem in str(refused)
     assert not list(tmp_path.rglob("out"))
+
+
+def test_a_folder_that_is_too_deep_is_named_and_the_rest_is_saved(home, empty, tmp_path):
+    write(home.jobs_folder / "work/job-2" / "/".join(["deeper"] * 200) / "file", "")
+    _, problems = back_up(home, tmp_path / "backup.zip")
+    restore(empty, tmp_path / "backup.zip")
+    assert ["too long" in problem for problem in problems] == [True]
+    assert contents(empty.jobs_folder / "work/job-2").keys() == {"a b/点.pt"}
+
+
+def test_no_backup_is_made_that_could_not_be_restored(home, tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "_LARGEST_MANIFEST_BYTES", 500)
+    with pytest.raises(MyriadError, match="files are too many"):
+        back_up(home, tmp_path / "backup.zip")
+    assert not (tmp_path / "backup.zip").exists()
 
 
 def test_only_an_empty_home_is_restored(home, file, empty):
@@ -253,7 +277,8 @@ def test_every_chain_of_migrations_is_checked(home):
 
 
 @pytest.mark.parametrize("table", [*CHAINS, "later_layer_version"])
-def test_a_newer_schema_is_refused_and_left_as_it_is(table, home, file, empty):
+def test_a_newer_schema_is_refused_and_left_as_it_is(table, home, file, empty, monkeypatch):
+    monkeypatch.setattr(assembly, "configure_logs", lambda: None)
     # The other chains are behind, and must not be brought up to date on the way to the refusal.
     for (name,) in sql(home.database, "SELECT name FROM sqlite_master WHERE type = 'table'"):
         sql(home.database, f"DROP TABLE IF EXISTS {name}")
@@ -262,8 +287,8 @@ def test_a_newer_schema_is_refused_and_left_as_it_is(table, home, file, empty):
     before = home.database.read_bytes()
 
     assert refusal(empty, rewritten(file, {"myriad.db": before})).reason == "NEWER_SCHEMA"
-    up = myriad(home.root, "up", "--port=0", "--http-port=0")
-    assert (up.returncode, "written by a newer Myriad" in up.stderr) == (1, True)
+    with pytest.raises(Conflict, match="written by a newer Myriad"):
+        assembly.serve(settings_for(home.root))
     assert home.database.read_bytes() == before
     assert sql(home.database, "SELECT name FROM sqlite_master") == [(table,)]
 

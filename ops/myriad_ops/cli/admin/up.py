@@ -3,9 +3,8 @@
 import math
 import re
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,9 +13,6 @@ from myriad.home import Home
 from myriad.units import counted, format_bytes
 from myriad_ops.cli.inputs import read_cluster, with_home_systems
 from myriad_ops.cli.output import JsonFlag, print_fields, print_json
-
-if TYPE_CHECKING:
-    from myriad_kernel.host import Resources
 
 # For a first start without a cluster file, and for the demo.
 SAMPLE_POOLS = (
@@ -69,26 +65,22 @@ def up(
     ] = "50GB",
 ) -> None:
     """Run the server in the foreground, with its state in MYRIAD_HOME."""
-    if not (math.isfinite(speed) and 0 < speed <= 1e7):
-        raise InvalidInput(f"--speed must be above 0 and at most 10,000,000, not {speed:g}.")
-    capacity = _capacity(cpus, memory)
-    from myriad.specs.loading import load_cluster
-    from myriad.validation import Memory, validate
-
-    keep_history_s = _retention_s(keep_history)
-    if public_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", public_url, re.IGNORECASE):
-        raise InvalidInput("--public-url: write it like https://myriad.example.com.")
-    node_cache_bytes = validate(Memory, node_cache, lambda _: "--node-cache")
-    sample = {"pools": SAMPLE_POOLS}
-    spec = read_cluster(cluster) if cluster else with_home_systems(load_cluster(sample))
     from asyncio import CancelledError
 
-    from myriad_ops.server.assembly import serve
+    from myriad.specs.loading import load_cluster
+    from myriad.validation import Memory, validate
     from myriad_ops.server.settings import Settings
 
+    if not 0 < speed <= 1e7:
+        raise InvalidInput(f"--speed must be above 0 and at most 10,000,000, not {speed:g}.")
+    if cpus is not None and math.isnan(cpus):
+        raise InvalidInput("--cpus: give a number of cores.")
+    if public_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", public_url, re.IGNORECASE):
+        raise InvalidInput("--public-url: write it like https://myriad.example.com.")
+    sample = {"pools": SAMPLE_POOLS}
     settings = Settings(
         home=Home.from_environment(),
-        cluster=spec,
+        cluster=read_cluster(cluster) if cluster else with_home_systems(load_cluster(sample)),
         cluster_given=cluster is not None,
         speed=speed,
         host={"localhost": "127.0.0.1", "::1": "[::1]", "::": "[::]"}.get(host, host),
@@ -100,12 +92,13 @@ def up(
         most_calls_per_s=rate_limit,
         ray_address=ray_address,
         tray_actors=tray_actors,
-        capacity=capacity,
         cpus=cpus,
-        memory_bytes=capacity.memory_bytes if memory is not None else None,
-        node_cache_bytes=node_cache_bytes,
-        keep_history_s=keep_history_s,
+        memory_bytes=None if memory is None else validate(Memory, memory, lambda _: "--memory"),
+        node_cache_bytes=validate(Memory, node_cache, lambda _: "--node-cache"),
+        keep_history_s=_retention_s(keep_history),
     )
+    from myriad_ops.server.assembly import serve  # Slow, so after the options are checked.
+
     with suppress(KeyboardInterrupt, CancelledError):
         serve(settings)
 
@@ -141,17 +134,3 @@ def _retention_s(text: str) -> float:
             f"--keep-history: {text[:20]!r} would be seconds or minutes. Write it like 90d or 26w."
         )
     return validate(Duration, text, lambda _: "--keep-history")
-
-
-def _capacity(cpus: float | None, memory: str | None) -> "Resources":
-    from myriad.validation import Memory, validate
-    from myriad_kernel.host import detect_capacity
-
-    capacity = detect_capacity()
-    if cpus is not None:
-        if not math.isfinite(cpus):
-            raise InvalidInput("--cpus: give a number of cores.")
-        capacity = replace(capacity, millicores=round(cpus * 1000))
-    if memory is not None:
-        capacity = replace(capacity, memory_bytes=validate(Memory, memory, lambda _: "--memory"))
-    return capacity
