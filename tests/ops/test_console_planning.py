@@ -3,20 +3,17 @@ from types import SimpleNamespace
 
 from myriad.errors import DeadlineExceeded, Overloaded
 from myriad.specs.cluster import ClusterSpec
-from myriad.specs.jobs import ModelSource
+from myriad_ops.console import planning
 from myriad_ops.console.planning import Planning, PlanWanted
 from tests.servers import MIXED
 
 JOB = {"kind": "train", "model": "llama3-8b", "chips": 8, "global_batch": 8, "seq_len": 2048}
 
 
-def test_slow_plans_are_ended_and_one_tenant_cannot_take_every_turn():
-    async def built_in(name, caller):
-        return ModelSource(name=name)
-
+def test_slow_plans_are_ended_and_one_tenant_cannot_take_every_turn(monkeypatch):
     async def ask(*tenants):
         wanted, cluster = PlanWanted(job=JOB | {"steps": 1}), ClusterSpec.model_validate(MIXED)
-        asked = (planning.plan(wanted, cluster, SimpleNamespace(tenant=name)) for name in tenants)
+        asked = (planner.plan(wanted, cluster, SimpleNamespace(tenant=name)) for name in tenants)
         return list(map(type, await asyncio.gather(*asked, return_exceptions=True)))
 
     async def ask_twice():
@@ -24,5 +21,6 @@ def test_slow_plans_are_ended_and_one_tenant_cannot_take_every_turn():
         assert await ask(*"aaabcd") == [slow, slow, busy, slow, slow, busy]
         assert await ask("a") == [slow]
 
-    planning = Planning(built_in, most_wall_s=0.001)
+    monkeypatch.setattr(planning, "_MOST_WALL_S", 0.001)
+    planner = Planning(registry=None)
     asyncio.run(ask_twice())

@@ -17,7 +17,7 @@ from myriad_kernel.api.http import GuardedRoute
 from myriad_kernel.api.rpc import Service, relay
 from myriad_ops.console.calls import console_call, read_fields
 
-BRIDGED = {
+_BRIDGED = {
     "AccessService": ("GetCaller", "ListTokens", "CreateToken", "RevokeToken", "ListAuditEntries"),
     "AppService": (
         "ListApps",
@@ -42,7 +42,7 @@ _ENOUGH_STREAMED_BYTES = 2**14
 
 def bridged_calls(services: Sequence[Service]) -> Iterator[GuardedRoute]:
     for service in services:
-        for name in BRIDGED.get(service.descriptor.name, ()):
+        for name in _BRIDGED.get(service.descriptor.name, ()):
             yield _bridge(service.descriptor.methods_by_name[name], getattr(service, name))
 
 

@@ -1,7 +1,7 @@
 """The console, as a part of the server. Its own calls are for what no RPC gives."""
 
 from collections.abc import Sequence
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 from starlette.requests import Request
@@ -11,16 +11,16 @@ from myriad.validation import validate
 from myriad_hwsim.catalog import load_catalog
 from myriad_hwsim.models import builtin_names
 from myriad_kernel.access import Caller
+from myriad_kernel.api.http import OpenRoute
+from myriad_kernel.api.pages import page_files
 from myriad_kernel.api.rpc import Service
 from myriad_ops.console.alarms import alarms
 from myriad_ops.console.bridge import bridged_calls
 from myriad_ops.console.calls import console_call, read_fields
 from myriad_ops.console.floor import floor_plan
 from myriad_ops.console.job_rows import RowsWanted, job_rows
-from myriad_ops.console.plan_models import find_model
 from myriad_ops.console.planning import Planning, PlanWanted
 from myriad_ops.console.sensors import Sensors
-from myriad_ops.console.shell import shell_routes
 from myriad_ops.server.part import Part
 from myriad_ops.server.scheduling import Scheduling
 
@@ -30,15 +30,17 @@ class Console(Part):
         registry = next(each for each in services if each.descriptor.name == "RegistryService")
         self._controller = scheduling.controller
         self._sensors = Sensors(scheduling.fleet)
-        self._planning = Planning(partial(find_model, registry))
+        self._planning = Planning(registry)
+        files = page_files(Path(__file__).with_name("static"))
         self.routes = [
-            *shell_routes(),
+            OpenRoute("/", files),
+            OpenRoute("/console/static/{file:path}", files),
             *bridged_calls(services),
             console_call("floor", Role.VIEWER, self._floor),
             console_call("job-rows", Role.VIEWER, self._job_rows),
             console_call("plan-choices", Role.VIEWER, self._plan_choices),
             console_call("plan", Role.USER, self._plan),
-            # As all of HardwareService is.
+            # For admins, like HardwareService.
             console_call("sensors", Role.ADMIN, self._readings),
             console_call("alarms", Role.ADMIN, self._alarms),
         ]

@@ -4,21 +4,23 @@ import asyncio
 import json
 import sys
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import Field
 from pydantic_core import to_json
 
-from myriad.errors import DeadlineExceeded, InvalidInput, Overloaded
+from myriad.errors import DeadlineExceeded, InvalidInput, NotFound, Overloaded, suggest
 from myriad.specs.cluster import ClusterSpec
 from myriad.specs.jobs import ModelJobSpec, ModelSource
 from myriad.specs.loading import JOB_SPEC
+from myriad.v1 import registry_pb2 as pb
 from myriad.validation import Name, Spec, validate
+from myriad_hwsim.models import builtin_names
 from myriad_kernel.access import Caller
 
-MOST_WALL_S = 60.0
+_MOST_WALL_S = 60.0
+_LARGEST_CONFIG_BYTES = 2**18
 _MOST_WAITING, _MOST_FOR_A_TENANT = 4, 2
 _CHILD = (sys.executable, "-P", "-m", "myriad_ops.console.plan_child")
 
@@ -30,13 +32,8 @@ class PlanWanted(Spec):
 
 
 class Planning:
-    def __init__(
-        self,
-        find_model: Callable[[str, Caller], Awaitable[ModelSource]],
-        most_wall_s: float = MOST_WALL_S,
-    ) -> None:
-        self._find_model = find_model
-        self._most_wall_s = most_wall_s
+    def __init__(self, registry: Any) -> None:
+        self._registry = registry
         self._turn = asyncio.Lock()
         self._asked: Counter[str] = Counter()
 
@@ -46,12 +43,12 @@ class Planning:
             raise InvalidInput("Plan a train job, or a finetune or serve job with simulate: true.")
         if spec.model.config is not None or getattr(spec, "request_rate", None):
             raise InvalidInput("For a config of your own or a request_rate, use `myriad plan`.")
-        spec = spec.model_copy(update={"model": await self._find_model(spec.model.name, caller)})
+        model = await _find_model(self._registry, spec.model.name, caller)
         question = {
-            "job": spec,
+            "job": spec.model_copy(update={"model": model}),
             "systems": wanted.systems,
             "cluster": cluster,
-            "most_wall_s": self._most_wall_s,
+            "most_wall_s": _MOST_WALL_S,
         }
         if self._asked.total() >= _MOST_WAITING or self._asked[caller.tenant] >= _MOST_FOR_A_TENANT:
             raise Overloaded("Other plans are being made. Try again in a moment.", "PLANNER_BUSY")
@@ -69,11 +66,11 @@ class Planning:
         pipe = asyncio.subprocess.PIPE
         child = await asyncio.create_subprocess_exec(*_CHILD, stdin=pipe, stdout=pipe, stderr=pipe)
         try:
-            async with asyncio.timeout(self._most_wall_s):
+            async with asyncio.timeout(_MOST_WALL_S):
                 answer, complaint = await child.communicate(question)
         except TimeoutError:
             raise DeadlineExceeded(
-                f"Planning took more than {self._most_wall_s:g} s. Compare fewer systems, or use "
+                f"Planning took more than {_MOST_WALL_S:g} s. Compare fewer systems, or use "
                 "`myriad plan`, which has no limit.",
                 "PLAN_TOO_SLOW",
             ) from None
@@ -84,3 +81,23 @@ class Planning:
         if child.returncode:
             raise RuntimeError(f"The planner ended with {child.returncode}: {complaint[-2000:]!r}")
         return json.loads(answer)
+
+
+async def _find_model(registry: Any, name: str, caller: Caller) -> ModelSource:
+    """A built-in shape or a model of the caller's registry, and never a path or a hub id."""
+    if name.lower() in builtin_names():
+        return ModelSource(name=name)
+    try:
+        version = await registry.GetModel(pb.VersionRequest(reference=name), caller)
+    except (NotFound, InvalidInput):
+        raise InvalidInput(
+            f"model: {name!r} is neither built in nor registered. {suggest(name, builtin_names())}",
+            "UNKNOWN_MODEL",
+        ) from None
+    if version.base:
+        version = await registry.GetModel(pb.VersionRequest(reference=version.base), caller)
+    file = next((file for file in version.files if file.path == "config.json"), None)
+    if file is None or file.size_bytes > _LARGEST_CONFIG_BYTES:
+        raise InvalidInput(f"model: {name} has no config.json to plan with.", "UNKNOWN_MODEL")
+    chunk = await registry.DownloadChunk(pb.DownloadChunkRequest(digest=file.digest), caller)
+    return ModelSource(name=name, config=json.loads(chunk.data))
