@@ -55,19 +55,20 @@ class Tokens:
         caller: str | None = None,
         last: float | str | None = None,
         failed_only: bool = False,
-        most: int = 100,
+        limit: int = 100,
     ) -> Sequence[AuditEntry]:
         """The audit log's latest entries, newest first. `caller` is a token's name or id."""
-        filters = {"tenant": tenant, "caller": caller, "failed_only": failed_only}
-        fields = filters | {"last": _seconds("last", last), "page_size": min(most, PAGE_SIZE)}
-        read = page(AuditEntry, "entries")
-        found = self._transport.send(_call("ListAuditEntries", read, **fields))
-        entries = found.items
-        while found.next_token and len(entries) < most:
-            more = _call("ListAuditEntries", read, page_token=found.next_token, **fields)
-            found = self._transport.send(more)
+        fields: dict[str, object] = {"tenant": tenant, "caller": caller, "failed_only": failed_only}
+        fields |= {"last": _seconds("last", last), "page_size": min(limit, PAGE_SIZE)}
+        read, token = page(AuditEntry, "entries"), ""
+        entries: list[AuditEntry] = []
+        while len(entries) < limit:
+            reading = _call("ListAuditEntries", read, page_token=token, **fields)
+            found = self._transport.send(reading)
             entries += found.items
-        return entries[:most]
+            if not (token := found.next_token):
+                break
+        return entries[:limit]
 
 
 class AsyncTokens(AsyncTwin):

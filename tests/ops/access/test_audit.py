@@ -48,7 +48,7 @@ def test_a_flood_is_counted_and_hides_nobody_else(site, admin):
     for _ in range(400):
         reason(stranger.tokens.caller)
     reason(site.client(viewer.token).tokens.list)
-    entries = admin.tokens.audit(failed_only=True, most=1000)
+    entries = admin.tokens.audit(failed_only=True, limit=1000)
     assert sum(entry.calls for entry in entries) == 401 and len(entries) < 150
     assert [entry.calls for entry in entries if entry.token_id == viewer.id] == [1]
 
@@ -73,7 +73,7 @@ def test_paging_finds_rare_entries_and_old_ones_are_forgotten(site, admin, monke
         for n in range(1000)
     ]
     stored.save_audit_entries(site.engine, entries)
-    assert [entry.sequence for entry in admin.tokens.audit(most=5000)] == [*range(1000, 0, -1)]
+    assert [entry.sequence for entry in admin.tokens.audit(limit=5000)] == [*range(1000, 0, -1)]
     assert [entry.sequence for entry in admin.tokens.audit(tenant="t0")] == [999, 500, 1]
     assert len(admin.tokens.audit(last="10h")) == 10
     forgotten = [stored.forget_audit_entries(site.engine, now_s - 1, 600) for _ in range(3)]

@@ -100,7 +100,7 @@ def audit(
     last_s = None if last is None else duration_option("--last", last)
     with myriad.Client() as client:
         entries = client.tokens.audit(
-            tenant=tenant, caller=caller, last=last_s, failed_only=failed_only, most=limit
+            tenant=tenant, caller=caller, last=last_s, failed_only=failed_only, limit=limit
         )
     if as_json:
         print_json(entries)
