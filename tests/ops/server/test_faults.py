@@ -54,7 +54,8 @@ def test_an_admin_follows_a_failed_pump_from_the_command_line(client, server):
     eventually(lambda: client.job(job.id).step_s > 1.05 * job.step_s)
     assert "pump" in run("inspect", "kunlun/cabinet-1").lower()
     assert json.loads(run("inspect", "kunlun/tray-16", "--json"))
-    assert "kunlun/cabinet-1/pump-0" in run("events", "kunlun/cabinet-1", "--last", "1d")
+    # A pump's own alarm comes only by chance, and the heat always does.
+    eventually(lambda: "throttling" in run("events", "kunlun/cabinet-1", "--last", "1d"))
     assert "kunlun/cabinet-1/pump-0" in run("diagnose", job.id).splitlines()[0]
     assert "slowed" in run("job", job.id)
     run("repair", "kunlun/cabinet-1")

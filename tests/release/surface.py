@@ -1,0 +1,174 @@
+"""What programs can rely on, as facts that a later release may add to but never take back.
+
+A surface maps each public thing to its facts, such as `myriad.Client.submit` to `takes job`.
+"""
+
+import dataclasses
+import enum
+import inspect
+import re
+from importlib import import_module
+from pkgutil import iter_modules
+
+import typer
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorSet
+from pydantic import BaseModel
+
+import myriad.v1
+from myriad.validation import Spec
+from myriad_ops.cli.app import app
+
+PACKAGES = "myriad", "myriad_hwsim", "myriad_toolkit"
+_PROTOCOL_METHODS = {"__enter__", "__aenter__", "__iter__", "__getitem__", "__len__", "__call__"}
+
+
+def breaks(released, now):
+    """What a program that was written against `released` would miss, or have to add."""
+    found = []
+    for name, facts in released.items():
+        if name not in now:
+            found.append(f"{name} is gone")
+            continue
+        lost, gained = set(facts) - set(now[name]), set(now[name]) - set(facts)
+        found += [f"{name} no longer {fact}" for fact in lost if not fact.startswith("needs")]
+        found += [f"{name} now {fact}" for fact in gained if fact.startswith("needs")]
+    return sorted(found)
+
+
+def descriptor_set():
+    files = {}
+
+    def add(file):
+        for dependency in file.dependencies:
+            add(dependency)
+        files.setdefault(file.name, file)
+
+    for module in iter_modules(myriad.v1.__path__):
+        if module.name.endswith("_pb2"):
+            add(import_module(f"myriad.v1.{module.name}").DESCRIPTOR)
+    described = FileDescriptorSet()
+    for file in files.values():
+        file.CopyToProto(described.file.add())
+    return described
+
+
+def of_protos(described):
+    """Files count too, since generated code is imported by their names."""
+    surface = {}
+    for file in described.file:
+        if file.package.startswith("myriad."):
+            prefix = f"{file.name}: {file.package}"
+            surface |= _of_types(prefix, file.message_type, file.enum_type)
+            for service in file.service:
+                surface[f"{prefix}.{service.name}"] = list(map(_of_method, service.method))
+    return surface
+
+
+def _of_types(prefix, messages, enums):
+    surface = {
+        f"{prefix}.{each.name}": [f"has {value.name} = {value.number}" for value in each.value]
+        for each in enums
+    }
+    for message in messages:
+        name = f"{prefix}.{message.name}"
+        surface[name] = [_of_field(field, message) for field in message.field]
+        surface |= _of_types(name, message.nested_type, message.enum_type)
+    return surface
+
+
+def _of_field(field, message):
+    label = "repeated " if field.label == field.LABEL_REPEATED else ""
+    if field.HasField("oneof_index"):
+        oneof = message.oneof_decl[field.oneof_index].name
+        label = "optional " if field.proto3_optional else f"in {oneof}, "
+    kind = field.type_name or FieldDescriptorProto.Type.Name(field.type)
+    return f"has {label}{kind} {field.name} = {field.number}"
+
+
+def _of_method(method):
+    request = "stream " * method.client_streaming + method.input_type
+    reply = "stream " * method.server_streaming + method.output_type
+    return f"has {method.name}({request}) returns ({reply})"
+
+
+def of_python():
+    surface = {}
+    for package in map(import_module, PACKAGES):
+        for name in package.__all__:
+            surface |= _of_object(f"{package.__name__}.{name}", getattr(package, name))
+    return surface
+
+
+def _of_object(name, thing):
+    if inspect.isclass(thing):
+        return _of_class(name, thing)
+    is_function = callable(thing) and inspect.isroutine(thing)
+    return {name: _of_function(thing) if is_function else []}
+
+
+def _of_class(name, kind):
+    if issubclass(kind, enum.Enum):
+        return {name: [f"has {member.name} = {member.value}" for member in kind]}
+    own = [base for base in kind.__mro__ if base.__module__.startswith(PACKAGES)]
+    exported = {each for package in PACKAGES for each in import_module(package).__all__}
+    facts = [f"is a {base.__name__}" for base in own[1:] if base.__name__ in exported]
+    if issubclass(kind, BaseModel):
+        for field, about in kind.model_fields.items():
+            facts.append(f"has {field}")
+            facts += [f"needs {field}"] * (issubclass(kind, Spec) and about.is_required())
+    elif dataclasses.is_dataclass(kind):
+        fields = (field.name for field in dataclasses.fields(kind))
+        facts += [f"has {field}" for field in fields if not field.startswith("_")]
+        facts += _of_function(kind.__init__)
+    elif "." not in name.partition(".")[2] and any("__init__" in vars(base) for base in own):
+        facts += _of_function(kind.__init__)
+    surface = {name: facts}
+    for member in sorted({member for base in own for member in vars(base)}):
+        is_public = not member.startswith(("_", "model_")) or member in _PROTOCOL_METHODS
+        if is_public and f"has {member}" not in facts:
+            surface |= _of_object(f"{name}.{member}", getattr(kind, member, None))
+    return surface
+
+
+def _of_function(function):
+    facts = ["is awaited"] * inspect.iscoroutinefunction(function)
+    parameters = inspect.signature(function).parameters.values()
+    for index, each in enumerate(each for each in parameters if each.name != "self"):
+        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+            facts.append(f"takes {each.kind.description} arguments")
+            continue
+        label = f"argument {index}" if each.kind is each.POSITIONAL_ONLY else each.name
+        is_either = each.kind is each.POSITIONAL_OR_KEYWORD
+        facts.append(f"takes {label}")
+        facts += [f"takes {label} as argument {index}"] * is_either
+        facts += [f"needs {label}"] * (each.default is each.empty)
+    return facts
+
+
+def commands(name="myriad", command=None):
+    """Every command and group, by the words that call it."""
+    command = command or typer.main.get_command(app)
+    yield name, command
+    if hasattr(command, "list_commands"):
+        context = typer.Context(command)
+        for word in command.list_commands(context):
+            yield from commands(f"{name} {word}", command.get_command(context, word))
+
+
+def of_commands():
+    surface = {}
+    for name, command in commands():
+        facts = surface[name] = []
+        arguments = [each for each in command.params if each.param_type_name == "argument"]
+        for each in command.params:
+            is_argument = each in arguments
+            labels = [f"argument {arguments.index(each)}"] if is_argument else each.opts
+            facts += [f"takes {label}" for label in (*labels, *each.secondary_opts)]
+            facts += [f"needs {labels[0]}"] * each.required
+    return surface
+
+
+def of_routes(routes):
+    """The console's routes serve its own pages alone, which change with them."""
+    named = (f"{verb} {re.sub(r'{[^}]*}', '{}', path)}" for verb, path in routes)
+    return {route: [] for route in sorted(named) if " /console" not in route}
