@@ -1,18 +1,60 @@
-"""Kills a busy server again and again: `python -m benchmarks.crashes [ROUNDS]`."""
+"""Kills a busy server again and again, and looks for what was lost."""
 
 import json
 import random
-import sys
-import tempfile
-import threading
 import time
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
-from benchmarks.common import kunlun, report
-from myriad import Client, Unavailable
+from benchmarks.harness import Figure, Inputs, at_most, measured
+from benchmarks.support.clusters import kunlun
+from myriad import Client, Job, Unavailable
 from myriad_ops.server.child import ChildServer
+
+ROUNDS, CLIENTS, TRAY_CHIPS = 50, 4, 4
+
+
+def run(inputs: Inputs) -> Iterator[Figure]:
+    rng, submitted, cancelled = random.Random(0), set[str](), set[str]()
+    lost, overfull = set[str](), 0
+    (cluster := inputs.scratch / "cluster.json").write_text(json.dumps(kunlun(256)))
+    options = f"--cluster={cluster}", "--tray-actors=2", "--speed=3000"
+    for kills in range(ROUNDS + 1):
+        with ChildServer(inputs.scratch, *options) as server, server.client(retry_s=0) as client:
+            jobs = all_jobs(client)
+            lost |= submitted - jobs.keys()
+            lost |= {each for each in cancelled - lost if jobs[each].state != "cancelled"}
+            overfull += overfull_trays(jobs.values())
+            if kills == ROUNDS:
+                break
+            with ThreadPoolExecutor(CLIENTS) as threads:
+                for seed in range(CLIENTS * kills, CLIENTS * (kills + 1)):
+                    threads.submit(load, client, seed, submitted, cancelled)
+                time.sleep(rng.uniform(0.1, 0.6))
+                server.process.kill()
+    assert submitted, "the server was never under load"
+    detail = f"of {len(submitted) + len(cancelled):,}"
+    yield measured(
+        "Acknowledged submits and cancels that were lost", len(lost), "", at_most(0), detail
+    )
+    yield measured("Trays leased beyond their chips", overfull, "", at_most(0))
+
+
+def all_jobs(client: Client) -> dict[str, Job]:
+    # With nothing starting, the pages of one listing agree with each other.
+    hold = client.create_hold({"targets": ["kunlun"]})
+    jobs = {job.id: job for job in client.jobs()}
+    client.delete_hold(hold.id)
+    return jobs
+
+
+def overfull_trays(jobs: Iterable[Job]) -> int:
+    on_tray: Counter[str] = Counter()
+    for job in (job for job in jobs if job.state == "running"):
+        on_tray.update({share.tray: share.chips for share in job.placement})
+    return sum(chips > TRAY_CHIPS for chips in on_tray.values())
 
 
 def load(client: Client, seed: int, submitted: set[str], cancelled: set[str]) -> None:
@@ -25,46 +67,3 @@ def load(client: Client, seed: int, submitted: set[str], cancelled: set[str]) ->
             submitted.add(job.id)
             if rng.random() < 0.1 and client.cancel(job.id).state == "cancelled":
                 cancelled.add(job.id)
-
-
-def main(rounds: int) -> None:
-    rng, submitted, cancelled = random.Random(0), set[str](), set[str]()
-    lost, overfull = set[str](), 0
-    with tempfile.TemporaryDirectory() as folder:
-        cluster = Path(folder, "cluster.json")
-        cluster.write_text(json.dumps(kunlun(256)))
-        options = f"--cluster={cluster}", "--tray-actors=2", "--speed=3000"
-        for round_ in range(rounds + 1):
-            with ChildServer(Path(folder), *options) as server, server.client(retry_s=0) as client:
-                # With nothing starting, the pages of one listing agree with each other.
-                hold = client.create_hold({"targets": ["kunlun"]})
-                jobs = {job.id: job for job in client.jobs()}
-                client.delete_hold(hold.id)
-                lost |= submitted - jobs.keys()
-                lost |= {each for each in cancelled - lost if jobs[each].state != "cancelled"}
-                on_tray: Counter[str] = Counter()
-                for job in (job for job in jobs.values() if job.state == "running"):
-                    on_tray.update({share.tray: share.chips for share in job.placement})
-                overfull += sum(chips > 4 for chips in on_tray.values())
-                if round_ == rounds:
-                    break
-                users = [
-                    threading.Thread(
-                        target=load, args=(client, 4 * round_ + n, submitted, cancelled)
-                    )
-                    for n in range(4)
-                ]
-                for user in users:
-                    user.start()
-                time.sleep(rng.uniform(0.1, 0.6))
-                server.process.kill()
-                for user in users:
-                    user.join()
-    print(f"{rounds} rounds of kill -9 under load (measured on this host)")
-    report("acknowledged submits and cancels", f"{len(submitted) + len(cancelled):,}")
-    report("of those, lost", str(len(lost)), "0")
-    report("trays leased beyond their chips", str(overfull), "0")
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 50)

@@ -1,52 +1,37 @@
-"""Times the registry, and other calls meanwhile: `python -m benchmarks.registry [FOLDER]`."""
+"""The registry's speed, and how long another client waits meanwhile."""
 
-import json
-import sys
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from statistics import median
 
-from benchmarks.common import ms, percentile, report
+from benchmarks.harness import Figure, Inputs, measured, shown
+from benchmarks.support.models import SMALL
+from benchmarks.support.samples import labelled_rows
+from benchmarks.support.servers import running, wall_s
 from myriad import Client
-from myriad.client.hub import fetch
-from myriad_ops.server.child import ChildServer
 
 ROWS = 200_000
 
 
-def measure(title: str, work: Callable[[], object], bystander: Client) -> None:
-    waits_s = []
-    with ThreadPoolExecutor(1) as pool:
-        started = time.perf_counter()
-        running = pool.submit(lambda: (work(), time.perf_counter() - started)[1])
-        while not running.done():
-            asked = time.perf_counter()
-            bystander.holds()
-            waits_s.append(time.perf_counter() - asked)
+def run(inputs: Inputs) -> Iterator[Figure]:
+    model, pulled = inputs.model(SMALL), inputs.scratch / "pulled"
+    (data := inputs.scratch / "rows.jsonl").write_text("".join(labelled_rows(ROWS)))
+    with running(inputs) as (server, client), server.client() as other:
+        yield timed("Add the model", lambda: client.models.add(model, "model"), other)
+        yield timed("Add it again", lambda: client.models.add(model, "model"), other)
+        yield timed("Pull it", lambda: client.models.pull("model", pulled), other)
+        yield timed("Add 200,000 rows", lambda: client.datasets.add(data), other)
+
+
+def timed(what: str, work: Callable[[], object], other: Client) -> Figure:
+    waits_s: list[float] = []
+    with ThreadPoolExecutor(1) as thread:
+        took_s = thread.submit(wall_s, work)
+        while not (waits_s and took_s.done()):
+            waits_s.append(wall_s(other.holds))
             time.sleep(0.01)
-    report(title, f"{running.result():.1f} s")
-    report("  another client's calls, median", ms(percentile(waits_s, 0.5)))
-    report("  another client's calls, longest", ms(max(waits_s)))
-
-
-def main(folder: str | None = None) -> None:
-    model = Path(folder or fetch("HuggingFaceTB/SmolLM2-135M-Instruct", None, None))
-    with tempfile.TemporaryDirectory() as scratch, ChildServer(Path(scratch, "home")) as server:
-        data = Path(scratch, "rows.jsonl")
-        rows = ({"text": f"Where is payment {n}? " * 4, "label": n % 10} for n in range(ROWS))
-        data.write_text("".join(json.dumps(row) + "\n" for row in rows))
-        with server.client() as client, server.client() as bystander:
-            steps = {
-                "add a model": lambda: client.models.add(model, "model"),
-                "add it again": lambda: client.models.add(model, "model"),
-                "pull it": lambda: client.models.pull("model", Path(scratch, "pulled")),
-                f"add {ROWS:,} rows": lambda: client.datasets.add(data),
-            }
-            for title, work in steps.items():
-                measure(title, work, bystander)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    detail = (
+        f"other calls: median {shown(median(waits_s), 'ms')}, longest {shown(max(waits_s), 'ms')}"
+    )
+    return measured(what, took_s.result(), "s", detail=detail)

@@ -1,22 +1,29 @@
-"""Effective training time at 10,240 chips: `python -m benchmarks.reliability [--trace FILE]`.
+"""Effective training time over a month on 10,240 chips."""
 
-All but the replay's own running time is simulated. The trace is stepfun-ai/InfiniteHBD-Trace.
-"""
-
-import argparse
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchmarks.common import kunlun, report
+from benchmarks.harness import (
+    Figure,
+    Inputs,
+    Target,
+    assumed,
+    at_least,
+    at_most,
+    measured,
+    simulated,
+    span,
+)
+from benchmarks.support.clusters import Fields, kunlun
 from myriad_hwsim.faults import closed_form, timings
 from myriad_modelbuilder.replay.results import run_replay
 from myriad_modelbuilder.replay.scenario import load_scenario
 
 CHIPS, SPARES, DAYS = 10_240, 128, 30
+SEEDS, FEWER_SEEDS = 20, 5
 RATE = closed_form.RATES["llama3"]
 JOB = {
     "kind": "train",
@@ -29,67 +36,65 @@ JOB = {
 MECHANISMS = ("warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain")
 
 
-def play(seed: int, changes: dict[str, Any]) -> tuple[dict[str, Any], float]:
-    changes = dict(changes)
-    cluster = kunlun(CHIPS + changes.pop("spares", SPARES)) | {
-        "policy": changes.pop("policy", None)
-    }
-    jobs = [JOB | changes.pop("job", {})]
-    scenario = {"cluster": cluster, "jobs": jobs, "failure_rate": RATE, "until": f"{DAYS}d"}
-    start = time.process_time()
-    summary = run_replay(load_scenario(scenario | changes), seed).summary()
-    return summary, time.process_time() - start
+class Month(NamedTuple):
+    summary: dict[str, Any]
+    cpu_s: float
 
 
-def main(seeds: int, other_seeds: int, trace: Path | None) -> None:
-    with ProcessPoolExecutor(2) as workers:
-
-        def row(what: str, target: str = "", count: int = other_seeds, **changes: Any) -> list[Any]:
-            runs = list(workers.map(play, range(count), [changes] * count))
-            shares = [summary["effective_training_time"] for summary, _ in runs]
-            figure = f"{fmean(shares):.2%} ({min(shares):.2%} to {max(shares):.2%})"
-            report(what, figure, target)
-            return runs
-
-        print(f"Llama 3 405B on {CHIPS:,} kunlun-64 chips and {SPARES} more, for {DAYS} days")
-        runs = row(f"default policies, {seeds} seeds", "98.8%", seeds)
-        lost = sum((Counter(summary["lost_chip_s"]) for summary, _ in runs), Counter())
-        for cause, chip_s in lost.most_common():
-            report(f"  lost to {cause}", f"{chip_s / (seeds * CHIPS * DAYS * 86400):.2%}")
-        report("  the spares' share of the cluster", f"{SPARES / (CHIPS + SPARES):.2%}")
-        report(
-            "  a replay's processor time, slowest (measured)",
-            f"{max(s for _, s in runs):.1f} s",
-            "10 s",
-        )
-        row(f"elastic: true, {seeds} seeds", "99.5%", seeds, job={"elastic": True})
-        if not other_seeds:
-            return
-        print(f"With {other_seeds} seeds")
-        for mechanism in MECHANISMS:
-            row(f"{mechanism} off", policy={mechanism: False})
-        hourly = {"checkpoint_interval": "1h"}
-        row("all off, hourly checkpoints", policy=dict.fromkeys(MECHANISMS, False), job=hourly)
-        down_s = timings.requeue_s(CHIPS) + 0.099 * timings.HANG_TIMEOUT_S + 15
-        stall_s = timings.checkpoint_stall_s("blocking")
-        expected = closed_form.effective_time(
-            closed_form.mttf_s(CHIPS, RATE), down_s, 3600, stall_s
-        )
-        report("  the closed form for that", f"{expected:.2%}")
-        row("one spare cabinet", spares=SPARES // 2)
-        for name, rate in closed_form.RATES.items():
-            if rate != RATE:
-                row(f"at the {name} rate, {rate}", failure_rate=rate)
-        if trace:
-            real = {"failure_rate": None, "fault_trace": str(trace)}
-            row("the real trace, with its own repair times", **real)
-            row("  elastic", job={"elastic": True}, **real)
-            row("  with eight spare cabinets", spares=4 * SPARES, **real)
+def run(inputs: Inputs) -> Iterator[Figure]:
+    months = play(SEEDS)
+    yield effective_time("Effective training time", months, at_least(0.988))
+    elastic = play(SEEDS, job={"elastic": True})
+    yield effective_time("With `elastic: true`", elastic, at_least(0.995))
+    yield time_lost(months)
+    yield assumed("The spares' share of the cluster", SPARES / (CHIPS + SPARES), "%")
+    slowest_s = max(month.cpu_s for month in months)
+    yield measured("Processor time of the slowest month's replay", slowest_s, "s", at_most(10))
+    for mechanism in MECHANISMS:
+        yield effective_time(f"`{mechanism}` off", play(FEWER_SEEDS, policy={mechanism: False}))
+    none, hourly = dict.fromkeys(MECHANISMS, False), {"checkpoint_interval": "1h"}
+    simple = play(FEWER_SEEDS, policy=none, job=hourly)
+    yield effective_time("All four off, with hourly checkpoints", simple)
+    yield simulated("The closed form for that", closed_form_share(), "%")
+    for name, rate in closed_form.RATES.items():
+        if rate != RATE:
+            months = play(FEWER_SEEDS, failure_rate=rate)
+            yield effective_time(f"At the `{name}` failure rate, {rate}", months)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--other-seeds", type=int, default=5)
-    parser.add_argument("--trace", type=Path)
-    main(**vars(parser.parse_args()))
+def play(
+    seeds: int,
+    spares: int = SPARES,
+    policy: Fields | None = None,
+    job: Fields | None = None,
+    **changes: Any,
+) -> list[Month]:
+    cluster = kunlun(CHIPS + spares) | {"policy": policy}
+    fields = {"cluster": cluster, "jobs": [JOB | (job or {})], "failure_rate": RATE}
+    months = []
+    for seed in range(seeds):
+        began_s = time.process_time()
+        summary = run_replay(
+            load_scenario(fields | {"until": f"{DAYS}d"} | changes), seed
+        ).summary()
+        months.append(Month(summary, time.process_time() - began_s))
+    return months
+
+
+def effective_time(what: str, months: Sequence[Month], target: Target | None = None) -> Figure:
+    shares = [month.summary["effective_training_time"] for month in months]
+    return simulated(what, fmean(shares), "%", target, f"{span(shares, '%')}, {len(shares)} seeds")
+
+
+def time_lost(months: Sequence[Month]) -> Figure:
+    lost = sum((Counter(month.summary["lost_chip_s"]) for month in months), Counter[str]())
+    whole_chip_s = len(months) * CHIPS * DAYS * 86400
+    causes = ", ".join(f"{cause} {s / whole_chip_s:.2%}" for cause, s in lost.most_common())
+    return simulated("Time lost, by cause", lost.total() / whole_chip_s, "%", detail=causes)
+
+
+def closed_form_share() -> float:
+    hangs, detection_s = 0.099, 15
+    down_s = timings.requeue_s(CHIPS) + hangs * timings.HANG_TIMEOUT_S + detection_s
+    stall_s = timings.checkpoint_stall_s("blocking")
+    return closed_form.effective_time(closed_form.mttf_s(CHIPS, RATE), down_s, 3600, stall_s)

@@ -1,49 +1,40 @@
-"""How fast a trace replays: `python -m benchmarks.replays philly.csv`.
+"""How fast Microsoft's Philly trace replays, in processor time."""
 
-The trace is Microsoft's Philly (ATC 2019), as pkusys/ElasticFlow publishes it.
-"""
-
-import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
-from benchmarks.common import report
+from benchmarks.harness import Figure, Inputs, at_most, measured
 from myriad.specs.loading import load_cluster
+from myriad_kernel.records import Writes
 from myriad_modelbuilder.importing.traces import TraceJob, read_trace
+from myriad_modelbuilder.replay.engine import Replay
 from myriad_modelbuilder.replay.from_trace import trace_scenario
 from myriad_modelbuilder.replay.results import run_replay
+
+
+def run(inputs: Inputs) -> Iterator[Figure]:
+    jobs, times_s = read_trace(inputs.file("philly.csv")).jobs, {}
+    for chips, most_s in ((1024, 60), (640, 120)):
+        times_s[chips], deepest = replay_s(jobs, chips)
+        detail = f"{len(jobs):,} jobs, at most {deepest:,} waiting"
+        yield measured(f"On {chips:,} chips", times_s[chips], "s", at_most(most_s), detail)
+    span_s = max(job.submit_s + job.duration_s for job in jobs)
+    copies = [replace(job, submit_s=job.submit_s + n * span_s) for n in range(10) for job in jobs]
+    ratio = replay_s(copies, 1024)[0] / times_s[1024]
+    yield measured("Ten copies end to end, against one", ratio, "×", at_most(12))
 
 
 def replay_s(jobs: list[TraceJob], chips: int) -> tuple[float, int]:
     """The processor time taken, and the most jobs that waited at once."""
     deepest = 0
 
-    def note_depth(replay, _writes) -> None:
+    def note_depth(replay: Replay, writes: Writes) -> None:
         nonlocal deepest
         deepest = max(deepest, len(replay.state.jobs) - len(replay.state.chips_of))
 
-    start = time.process_time()
+    began_s = time.process_time()
     cluster = load_cluster({"pools": [{"name": "a", "system": "dgx-h100", "chips": chips}]})
     summary = run_replay(trace_scenario(jobs, cluster), 0, note_depth).summary()
     assert summary["states"] == {"succeeded": len(jobs)}
-    return time.process_time() - start, deepest
-
-
-def main(path: Path) -> None:
-    jobs = read_trace(path).jobs
-    print(f"{len(jobs):,} jobs, without quotas (measured on this host)")
-    times_s = {}
-    for chips, target in ((1024, "60 s"), (640, "120 s")):
-        times_s[chips], deepest = replay_s(jobs, chips)
-        report(
-            f"on {chips:,} chips, at most {deepest:,} waiting", f"{times_s[chips]:.1f} s", target
-        )
-    span_s = max(job.submit_s + job.duration_s for job in jobs)
-    copies = [replace(job, submit_s=job.submit_s + n * span_s) for n in range(10) for job in jobs]
-    ratio = replay_s(copies, 1024)[0] / times_s[1024]
-    report("ten copies end to end on 1,024 chips", f"{ratio:.1f} times", "12 times")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    return time.process_time() - began_s, deepest

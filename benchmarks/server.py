@@ -1,76 +1,42 @@
-"""The live server's speed, measured on this host: `python -m benchmarks.server`."""
+"""The live server's speed and memory."""
 
-import asyncio
-import json
 import random
 import statistics
-import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
 
 import psutil
 
-from benchmarks.common import kunlun, ms, percentile, report
-from benchmarks.slurm import salloc_times_s
-from myriad import AsyncClient, Client
+from benchmarks.harness import Figure, Inputs, at_least, at_most, measured, percentile, shown
+from benchmarks.support.clusters import TENANTS, Fields, gang, kunlun
+from benchmarks.support.servers import running, start_job, submit_all, wait_until, wall_s
+from myriad import Client
 from myriad_ops.server.child import ChildServer
 
-TRAY_CHIPS = 4
-TENANTS = [{"name": f"team{n}", "quota": 1024} for n in range(10)]
+CHIPS, MORE_CHIPS = 10_240, 30_720
 MODELS = [("llama3-70b", 512), ("llama3-405b", 1024), ("qwen3-235b-a22b", 512), ("llama3-8b", 64)]
+MODEL_JOBS = 200
+QUEUED_JOBS = 21_000
 
 
-@contextmanager
-def running(cluster: dict[str, Any]) -> Iterator[tuple[ChildServer, Client]]:
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "cluster.json")
-        file.write_text(json.dumps(cluster))
-        with ChildServer(Path(folder), f"--cluster={file}") as server, server.client() as client:
-            client.cluster()
-            yield server, client
+def run(inputs: Inputs) -> Iterator[Figure]:
+    with running(inputs, kunlun(CHIPS, oversubscription=4)) as (server, client):
+        yield burst(server, client)
+        yield model_jobs(client, CHIPS, most_s=0.25)
+        yield preemption(server, client)
+    with running(inputs, kunlun(CHIPS) | {"tenants": TENANTS}) as (server, client):
+        yield from deep_queue(server, client)
+        yield memory("Memory with that queue", server)
+    with running(inputs, kunlun(MORE_CHIPS, oversubscription=4)) as (server, client):
+        yield model_jobs(client, MORE_CHIPS, most_s=1)
+        yield memory("Memory with 30,720 chips", server)
 
 
-def gang(chips: int, **fields: Any) -> dict[str, Any]:
-    return {"kind": "gang", "chips": chips, "duration": "30d", **fields}
-
-
-def time_to_start_s(client: Client, spec: dict[str, Any]) -> tuple[float, str]:
-    """From the SDK call until the lease is stored."""
-    start = time.perf_counter()
-    job = client.submit(spec)
-    if job.state != "running":
-        next(event for event in client.watch(job.id) if event.type == "started")
-    return time.perf_counter() - start, job.id
-
-
-def submit_all(server: ChildServer, specs: list[dict[str, Any]], at_once: int) -> list[float]:
-    """Each call's latency, with `at_once` calls in flight."""
-
-    async def main() -> list[float]:
-        address, token = server.home.address_file.read_text(), server.home.token_file.read_text()
-        todo, latencies_s = iter(specs), []
-        async with AsyncClient(address, token) as client:
-
-            async def work() -> None:
-                for spec in todo:
-                    start = time.perf_counter()
-                    await client.submit(spec)
-                    latencies_s.append(time.perf_counter() - start)
-
-            await asyncio.gather(*(work() for _ in range(at_once)))
-        return latencies_s
-
-    return asyncio.run(main())
-
-
-def memory_mb(server: ChildServer) -> float:
-    """The server and its two solver processes, without Ray's."""
+def memory(what: str, server: ChildServer) -> Figure:
+    """The server and its solver processes, without Ray's."""
     root = psutil.Process(server.process.pid)
     solvers = [child for child in root.children() if "spawn_main" in " ".join(child.cmdline())]
-    return sum(process.memory_info().rss for process in [root, *solvers]) / 1e6
+    total_bytes = sum(process.memory_info().rss for process in [root, *solvers])
+    return measured(what, total_bytes, "MB", at_most(1e9), f"{1 + len(solvers)} processes")
 
 
 def cancel_running(client: Client) -> None:
@@ -78,65 +44,53 @@ def cancel_running(client: Client) -> None:
         client.cancel(job.id)
 
 
-def against_slurm(client: Client) -> None:
-    rng = random.Random(0)
-    trays = [rng.randint(1, 64) for _ in range(60)]
-    ours_s = [time_to_start_s(client, gang(TRAY_CHIPS * count))[0] for count in trays]
+def burst(server: ChildServer, client: Client) -> Figure:
+    submit_all(server, [gang(1)] * 500, at_once=8)
+    took_s = wall_s(wait_until, lambda: client.cluster().jobs_running >= 500)
     cancel_running(client)
-    theirs_s = salloc_times_s(trays)
-    report("place a gang of 1–64 trays, median", ms(statistics.median(ours_s)), "below Slurm")
-    theirs = ms(statistics.median(theirs_s)) if theirs_s else "not installed"
-    report("  Slurm's whole `salloc --no-shell` command, same sizes", theirs)
+    return measured("500 one-chip jobs all run, after the last submit", took_s, "ms", at_most(2))
 
 
-def model_jobs(client: Client, chips: int, target: str) -> None:
+def model_jobs(client: Client, chips: int, most_s: float) -> Figure:
     """Each is placed on a cluster that earlier ones have left about four fifths full."""
     rng = random.Random(0)
-    base = {"kind": "train", "seq_len": 8192, "steps": 10**6}
-    specs = [base | {"model": m, "chips": n, "global_batch": 2 * n} for m, n in MODELS]
+    base: Fields = {"kind": "train", "seq_len": 8192, "steps": 10**6}
+    specs: list[Fields] = [
+        base | {"model": m, "chips": n, "global_batch": 2 * n} for m, n in MODELS
+    ]
     specs.append(base | {"model": "llama3-405b", "chips": chips // 5, "global_batch": 2048})
     for spec in specs:
         client.submit(spec, validate_only=True)
-    held, times_s = {}, []
-    for _ in range(200):
+    held: dict[str, int] = {}
+    times_s = []
+    for _ in range(MODEL_JOBS):
         spec = rng.choice(specs)
         while sum(held.values()) + spec["chips"] > 0.9 * chips:
             held.pop(client.cancel(rng.choice(list(held))).id)
-        time_s, job_id = time_to_start_s(client, spec)
+        time_s, job_id = start_job(client, spec)
         held[job_id] = spec["chips"]
         times_s.append(time_s)
     cancel_running(client)
-    report("plan and place a model seen before, median", ms(statistics.median(times_s)))
-    report("  p99", ms(percentile(times_s, 0.99)), target)
+    what = f"Plan and place a model seen before on {chips:,} chips, p99"
+    detail = f"median {shown(statistics.median(times_s), 'ms')}"
+    return measured(what, percentile(times_s, 0.99), "ms", at_most(most_s), detail)
 
 
-def burst(server: ChildServer, client: Client) -> None:
-    submit_all(server, [gang(1)] * 500, at_once=8)
-    last_submit = time.perf_counter()
-    while client.cluster().jobs_running < 500:
-        time.sleep(0.005)
-    report(
-        "500 one-chip jobs all run, after the last submit",
-        ms(time.perf_counter() - last_submit),
-        "2 s",
-    )
-    cancel_running(client)
-
-
-def preemption(server: ChildServer, client: Client) -> None:
-    rng, victims = random.Random(0), []
-    while (left := 10_240 - sum(victim["chips"] for victim in victims)) > 0:
+def preemption(server: ChildServer, client: Client) -> Figure:
+    rng, victims = random.Random(0), list[Fields]()
+    while (left := CHIPS - sum(victim["chips"] for victim in victims)) > 0:
         chips = min(rng.choice([1, 2, 4, 8, 8, 16, 32]), left & -left if left < 64 else left)
         victims.append(gang(chips, checkpoint_interval=rng.randint(5, 60)))
     submit_all(server, sorted(victims, key=lambda victim: -victim["chips"]), at_once=8)
-    time_s, _ = time_to_start_s(client, gang(4096, segment=64, priority=1))
-    report(f"preempt among {len(victims):,} jobs and start 4,096 chips", ms(time_s), "1 s")
+    time_s, _ = start_job(client, gang(4096, segment=64, priority=1))
+    detail = f"among {len(victims):,} jobs"
+    return measured("Preempt, and start 4,096 chips", time_s, "ms", at_most(1), detail)
 
 
-def deep_queue(server: ChildServer, client: Client) -> None:
+def deep_queue(server: ChildServer, client: Client) -> Iterator[Figure]:
     rng = random.Random(0)
 
-    def jobs(count: int) -> list[dict[str, Any]]:
+    def jobs(count: int) -> list[Fields]:
         sizes = [1, 1, 2, 4, 8, 8, 16, 32, 64, 256, 1024]
         return [
             gang(
@@ -147,38 +101,13 @@ def deep_queue(server: ChildServer, client: Client) -> None:
             for _ in range(count)
         ]
 
-    start = time.perf_counter()
-    submit_all(server, jobs(21_000), at_once=16)
-    report(
-        "submits a second, 16 in flight", f"{21_000 / (time.perf_counter() - start):,.0f}", "500"
-    )
-    queued = client.cluster().jobs_waiting
-    submits_s = submit_all(server, jobs(2000), at_once=4)
-    report(f"submit with {queued:,} queued, p99", ms(percentile(submits_s, 0.99)), "50 ms")
-    for name, call in (("get", client.job), ("cancel", client.cancel)):
-        times_s = []
-        for number in rng.sample(range(1, 21_000), 500):
-            start = time.perf_counter()
-            call(f"job-{number}")
-            times_s.append(time.perf_counter() - start)
-        report(f"  {name}, p99", ms(percentile(times_s, 0.99)), "50 ms")
-    report("memory, Ray aside", f"{memory_mb(server):,.0f} MB", "1 GB")
-
-
-def main() -> None:
-    print("10,240 kunlun-64 chips, 16 tray actors (measured on this host)")
-    with running(kunlun(10_240, oversubscription=4)) as (server, client):
-        against_slurm(client)
-        burst(server, client)
-        model_jobs(client, 10_240, "250 ms")
-        preemption(server, client)
-    with running(kunlun(10_240) | {"tenants": TENANTS}) as (server, client):
-        deep_queue(server, client)
-    print("30,720 chips")
-    with running(kunlun(30_720, oversubscription=4)) as (server, client):
-        model_jobs(client, 30_720, "1 s")
-        report("memory, Ray aside", f"{memory_mb(server):,.0f} MB", "1 GB")
-
-
-if __name__ == "__main__":
-    main()
+    per_s = QUEUED_JOBS / wall_s(submit_all, server, jobs(QUEUED_JOBS), 16)
+    yield measured("Submits a second, 16 in flight, up to 21,000 jobs", per_s, "", at_least(500))
+    detail = f"{client.cluster().jobs_waiting:,} queued"
+    latencies_s = {"Submit": submit_all(server, jobs(2000), at_once=4)}
+    for name, call in (("Get", client.job), ("Cancel", client.cancel)):
+        numbers = rng.sample(range(1, QUEUED_JOBS), 500)
+        latencies_s[name] = [wall_s(call, f"job-{number}") for number in numbers]
+    for name, times_s in latencies_s.items():
+        what = f"{name} with a deep queue, p99"
+        yield measured(what, percentile(times_s, 0.99), "ms", at_most(0.05), detail)

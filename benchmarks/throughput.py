@@ -1,30 +1,30 @@
-"""What placing by predicted speed is worth: `python -m benchmarks.throughput kalos_job_sizes.csv`.
+"""What placing by predicted speed is worth, with Myriad's own estimator as the judge."""
 
-Everything here is simulated, and Myriad's own estimator is the judge. The workload is synthetic:
-sizes and mean lengths follow the histogram of Shanghai AI Lab's Kalos trace (NSDI 2024), which has
-`gpu_num`, `jobs` and `gpu_seconds` columns, and arrivals are scaled up to saturate 10,240 chips.
-"""
-
-import argparse
 import csv
 import random
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from benchmarks.common import kunlun, report
+from benchmarks.harness import Figure, Inputs, Target, at_least, shown, simulated, span
+from benchmarks.support.clusters import kunlun
+from myriad import TrainSpec
 from myriad.specs.loading import load_cluster, load_job
+from myriad_hwsim import Layout
 from myriad_kernel.inventory import build_pools
+from myriad_kernel.records import Writes
 from myriad_modelbuilder.planning import Workload, resolve_model, shortlist
-from myriad_modelbuilder.planning.training import plan_layout
+from myriad_modelbuilder.planning.plan_fields import plan_layout
+from myriad_modelbuilder.replay.engine import Replay
 from myriad_modelbuilder.replay.results import run_replay
 from myriad_modelbuilder.replay.scenario import Arrival, Scenario
 
 CHIPS = 10_240
+SEEDS = 5
 OFFERED_LOAD = 1.5
 WARM_UP_S, END_S = 12 * 3600, 48 * 3600
 KUNLUN = kunlun(CHIPS, oversubscription=4)
@@ -42,14 +42,53 @@ MODELS = {
 }
 
 
+Totals = dict[str, float]
+
+
+def run(inputs: Inputs) -> Iterator[Figure]:
+    sizes = inputs.file("kalos_job_sizes.csv")
+    runs = {
+        policy: [play(sizes, seed, policy) for seed in range(SEEDS)]
+        for policy in ("predicted", "best_fit", "first_fit")
+    }
+    yield compared("Chips allocated while jobs wait", runs, "allocated", at_least(0.98))
+    yield compared("Uncontended bandwidth kept, by chip-time", runs, "bandwidth", at_least(0.95))
+    yield compared("Training throughput, of the ideal", runs, "throughput")
+    ours = runs["predicted"]
+    for policy, least in (("best_fit", 0), ("first_fit", 0.1)):
+        gains = list(map(gain, ours, runs[policy]))
+        what = f"Throughput gained over `{policy}`"
+        yield simulated(what, fmean(gains), "%", at_least(least), span(gains, "%"))
+    solves, wins, won = (sum(each[name] for each in ours) for name in ("solves", "wins", "gain"))
+    detail = f"of {solves:,} solves, and then by {shown(won / max(wins, 1), '%')}"
+    yield simulated("CP-SAT beats its greedy hint", wins / solves, "%", detail=detail)
+    free, pinned = (play(sizes, 0, "predicted", fleet) for fleet in ("free", "pinned"))
+    yield simulated("Gained on a mixed fleet by choosing layout and pool", gain(free, pinned), "%")
+
+
+def compared(
+    what: str, runs: dict[str, list[Totals]], name: str, target: Target | None = None
+) -> Figure:
+    values = {policy: [each[name] for each in played] for policy, played in runs.items()}
+    ours = values.pop("predicted")
+    others = (f"`{policy}` {shown(fmean(theirs), '%')}" for policy, theirs in values.items())
+    return simulated(what, fmean(ours), "%", target, "; ".join((span(ours, "%"), *others)))
+
+
+def gain(ours: Totals, theirs: Totals) -> float:
+    return ours["throughput"] / theirs["throughput"] - 1
+
+
 @cache
 def ideal(model: str, chips: int) -> tuple[dict[str, Any], Any, float]:
     """A job's fields, its best layout on an empty Kunlun pool, and its step time there."""
     fields = {"kind": "train", "model": model, "chips": chips}
     fields |= {"global_batch": 2 * chips, "seq_len": 4096}
-    workload = Workload.of(resolve_model(load_job(fields | {"steps": 1})))
-    best = shortlist(workload, tuple(build_pools(load_cluster(KUNLUN)).values()), 5e9)[0]
-    return fields, plan_layout(best.design), best.step_s
+    spec = resolve_model(load_job(fields | {"steps": 1}))
+    assert isinstance(spec, TrainSpec)
+    found = shortlist(Workload.of(spec), tuple(build_pools(load_cluster(KUNLUN)).values()), 5e9)
+    assert isinstance(found, tuple) and isinstance(found[0].design, Layout), found
+    return fields, plan_layout(found[0].design), found[0].step_s
 
 
 def arrivals(sizes_file: Path, seed: int, load: float, same_layouts: bool) -> list[Arrival]:
@@ -81,29 +120,27 @@ class Meter:
     _rates: dict[str, float] = field(default_factory=dict)
     _since_s: float = 0.0
 
-    def __call__(self, replay, _writes=None) -> None:
+    def __call__(self, replay: Replay, writes: Writes | None = None) -> None:
         span_s = max(replay.now_s - max(self._since_s, WARM_UP_S), 0.0)
         for name, rate in self._rates.items():
             self.totals[name] = self.totals.get(name, 0.0) + rate * span_s
         state, self._since_s = replay.state, replay.now_s
         waiting = len(state.jobs) > len(state.chips_of)
-        training = [job for n in state.chips_of if (job := state.jobs[n]).attempt.plan]
-        self._rates = {
-            "waiting": CHIPS * waiting,
-            "leased while waiting": state.leased.bit_count() * waiting,
-            "training": sum(job.spec.chips for job in training),
-            "bandwidth": sum(job.spec.chips * job.attempt.uplink_share for job in training),
-            # In chips' worth of each job's ideal speed, so that all models count alike.
-            "work": sum(
-                job.spec.chips
-                * ideal(job.spec.model.name, job.spec.chips)[2]
-                / (job.attempt.plan.step_s * job.attempt.slowdown)
-                for job in training
-            ),
-        }
+        self._rates = defaultdict(float, waiting=CHIPS * waiting)
+        self._rates["leased while waiting"] = state.leased.bit_count() * waiting
+        for job in (state.jobs[number] for number in state.chips_of):
+            spec, attempt = job.spec, job.attempt
+            if isinstance(spec, TrainSpec) and attempt and attempt.plan:
+                ideal_s = ideal(spec.model.name, spec.chips)[2]
+                self._rates["training"] += spec.chips
+                self._rates["bandwidth"] += spec.chips * attempt.uplink_share
+                # In chips' worth of each job's ideal speed, so that all models count alike.
+                self._rates["work"] += (
+                    spec.chips * ideal_s / (attempt.plan.step_s * attempt.slowdown)
+                )
 
 
-def play(sizes_file: Path, seed: int, policy: str, fleet: str = "kunlun") -> dict[str, float]:
+def play(sizes_file: Path, seed: int, policy: str, fleet: str = "kunlun") -> Totals:
     mixed = fleet != "kunlun"
     jobs = arrivals(sizes_file, seed, OFFERED_LOAD * (2 if mixed else 1), fleet != "free")
     cluster = load_cluster((MIXED if mixed else KUNLUN) | {"policy": {"placement": policy}})
@@ -119,45 +156,3 @@ def play(sizes_file: Path, seed: int, policy: str, fleet: str = "kunlun") -> dic
         "wins": solver.wins,
         "gain": solver.total_gain,
     }
-
-
-def spread(values: Sequence[float], form: str = ".1%") -> str:
-    return f"{fmean(values):{form}} ({min(values):{form}} to {max(values):{form}})"
-
-
-def main(sizes_file: Path, seeds: int, mixed_seeds: int) -> None:
-    with ProcessPoolExecutor(2) as workers:
-
-        def runs(policy: str, fleet: str = "kunlun") -> list[dict[str, float]]:
-            count = seeds if fleet == "kunlun" else mixed_seeds
-            asked = [workers.submit(play, sizes_file, s, policy, fleet) for s in range(count)]
-            return [future.result() for future in asked]
-
-        def gains(ours: list[dict[str, float]], theirs: list[dict[str, float]]) -> str:
-            pairs = zip(ours, theirs, strict=True)
-            return spread([a["throughput"] / b["throughput"] - 1 for a, b in pairs], "+.1%")
-
-        print(f"{CHIPS:,} kunlun-64 chips, 4:1 uplinks, {seeds} seeds: mean (range), simulated")
-        results = {policy: runs(policy) for policy in ("predicted", "best_fit", "first_fit")}
-        for policy, played in results.items():
-            targets = ("98%", "95%", "") if policy == "predicted" else ("", "", "")
-            for name, target in zip(("allocated", "bandwidth", "throughput"), targets, strict=True):
-                report(f"{policy}: {name}", spread([run[name] for run in played]), target)
-        ours = results["predicted"]
-        report("throughput over first fit", gains(ours, results["first_fit"]), "+10%")
-        report("throughput over best fit", gains(ours, results["best_fit"]), "+0%")
-        solves, wins, gain = (sum(run[name] for run in ours) for name in ("solves", "wins", "gain"))
-        report("CP-SAT beats its greedy hint", f"{wins / solves:.0%} of {solves:,}")
-        report("  in those cases, by", f"{gain / max(wins, 1):.1%}")
-        if mixed_seeds:
-            print(f"Half kunlun-64 and half dgx-h100, at twice the load, {mixed_seeds} seeds")
-            free, pinned = runs("predicted", "free"), runs("predicted", "pinned")
-            report("choosing layout and pool, over fixed layouts", gains(free, pinned))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sizes_file", type=Path)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--mixed-seeds", type=int, default=1)
-    main(**vars(parser.parse_args()))

@@ -1,101 +1,61 @@
-"""Runs the job of examples/support on other rows, then serves the result and asks it each test row.
+"""The job of examples/support on Banking10, and its result's accuracy as served."""
 
-    python -m benchmarks.tuning TRAIN.jsonl TEST.jsonl [--model ID] [--cpus N] [--pull FOLDER]
-
-Rows have `text` and `label`. The targets are for Banking10 and the example's own model.
-"""
-
-import argparse
-import json
-import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from statistics import fmean
 
 import psutil
-import yaml
 
-from benchmarks.common import report
-from myriad import Client, Job
-from myriad.units import format_bytes
-from myriad_ops.server.child import ChildServer
+from benchmarks.harness import Figure, Inputs, at_least, at_most, measured, shown
+from benchmarks.support.models import (
+    SMALL,
+    TEST,
+    kept_adapter,
+    output_of,
+    rows_of,
+    serve,
+    tuning_job,
+    workers_of,
+)
+from benchmarks.support.servers import cpu_s, running
+from myriad import Client, FinetuneSpec
 
-EXAMPLE = Path(__file__).parents[1] / "examples/support/tune.yaml"
 CLIENTS = 16
 
 
-def tune(server: ChildServer, client: Client, spec: dict[str, Any]) -> Job:
-    job = client.submit(spec)
-    began_s, cpu_s, peak_bytes = time.monotonic(), 0.0, 0
-    while (job := client.job(job.id)).state in ("pending", "running"):
-        with suppress(StopIteration, psutil.NoSuchProcess):
-            worker = worker_of(server)
-            cpu_s = sum(worker.cpu_times()[:2])
-            peak_bytes = max(peak_bytes, worker.memory_info().rss)
-        time.sleep(0.25)
-    if job.state != "succeeded":
-        raise SystemExit(f"The job is {job.state}: {job.reason}")
-    took_s = time.monotonic() - began_s
-    report("from submitted to registered, with both evaluations", f"{took_s:.0f} s", "under 300 s")
-    report("the worker's CPU time", f"{cpu_s:.0f} s")
-    report("its peak memory, sampled", format_bytes(peak_bytes))
-    report("the memory reserved for it", format_bytes(job.spec.memory))
-    return job
+def run(inputs: Inputs) -> Iterator[Figure]:
+    spec = tuning_job(inputs, SMALL, inputs.file(TEST))
+    with running(inputs, None, "--tray-actors=1") as (server, client):
+        job = client.submit(spec)
+        began_s, worker_s, peak_bytes = time.monotonic(), 0.0, 0
+        while not (job := client.job(job.id)).state.ended:
+            with suppress(psutil.NoSuchProcess):
+                for worker in workers_of(server):
+                    worker_s = max(worker_s, cpu_s(worker))
+                    peak_bytes = max(peak_bytes, worker.memory_info().rss)
+            time.sleep(0.25)
+        took_s, model = time.monotonic() - began_s, output_of(job)
+        client.models.pull(model, kept_adapter(inputs, SMALL))
+        tuning = client.models.get(model).tuning
+        assert tuning and isinstance(job.spec, FinetuneSpec) and job.spec.memory
+        serve(client, "support", model, cpus=spec["cpus"])
+        accuracy = served_accuracy(client, rows_of(inputs.file(TEST)))
+    before, after = (shown(tuning.metrics[key], "%") for key in ("accuracy_before", "accuracy"))
+    detail = f"by the job's own count, from {before} to {after}"
+    yield measured("Accuracy on the test rows, as served", accuracy, "%", at_least(0.8), detail)
+    yield measured("From submitted to registered, with both evaluations", took_s, "s", at_most(300))
+    yield measured("The worker's CPU time", worker_s, "s")
+    yield measured(
+        "Its peak memory", peak_bytes, "MB", detail=f"of {shown(job.spec.memory, 'MB')} reserved"
+    )
 
 
-def worker_of(server: ChildServer) -> psutil.Process:
-    lines = server.log.read_text().splitlines()
-    return psutil.Process(json.loads(next(line for line in lines if '"worker_up"' in line))["pid"])
-
-
-def served_accuracy(client: Client, model: str, rows: list[dict[str, str]], cpus: float) -> float:
-    job = client.submit({"kind": "serve", "name": "support", "model": model, "cpus": cpus})
-    while not (job := client.job(job.id)).ready_replicas:
-        if job.state not in ("pending", "running"):
-            raise SystemExit(f"The serving job is {job.state}: {job.reason}")
-        time.sleep(0.25)
-
+def served_accuracy(client: Client, rows: list[dict[str, str]]) -> float:
     def is_right(row: dict[str, str]) -> bool:
         reply = client.chat("support", row["text"], temperature=0, max_tokens=32)
         return reply.text == row["label"]
 
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        return sum(pool.map(is_right, rows)) / len(rows)
-
-
-def main() -> None:
-    spec = yaml.safe_load(EXAMPLE.read_text())
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("train", type=Path)
-    parser.add_argument("test", type=Path)
-    parser.add_argument("--model", default=spec["model"])
-    parser.add_argument("--cpus", type=float, default=spec["cpus"])
-    parser.add_argument("--pull", type=Path, help="keep the adapter in this folder")
-    given = parser.parse_args()
-    spec |= {"model": given.model, "cpus": given.cpus}
-    spec |= {"data": str(given.train.resolve()), "eval_data": str(given.test.resolve())}
-    rows = [json.loads(line) for line in given.test.read_text().splitlines()]
-
-    print(f"Tuning {given.model} with cpus: {given.cpus:g} (measured on this host)", flush=True)
-    with (
-        tempfile.TemporaryDirectory() as home,
-        ChildServer(Path(home), "--tray-actors=1") as server,
-        server.client() as client,
-    ):
-        job = tune(server, client, spec)
-        metrics = client.models.get(job.output).tuning.metrics
-        report("rows and steps", f"{metrics['rows']:.0f}, {metrics['steps']:.0f}")
-        report(
-            f"the job's accuracy on {metrics['eval_rows']:.0f} test rows, before and after",
-            f"{metrics['accuracy_before']:.2%}, {metrics['accuracy']:.2%}",
-        )
-        if given.pull:
-            client.models.pull(job.output, given.pull)
-        accuracy = served_accuracy(client, job.output, rows, given.cpus)
-        report(f"accuracy on {len(rows)} test rows, as served", f"{accuracy:.2%}", "80% or more")
-
-
-if __name__ == "__main__":
-    main()
+    with ThreadPoolExecutor(CLIENTS) as threads:
+        return fmean(threads.map(is_right, rows))

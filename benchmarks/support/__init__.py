@@ -1,0 +1,1 @@
+"""What several benchmarks share, and the peers and data sets that they need."""

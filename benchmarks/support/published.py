@@ -1,0 +1,3 @@
+from pathlib import Path
+
+MEASUREMENTS = Path(__file__).parents[2] / "measurements"

@@ -1,0 +1,101 @@
+"""Made-up input files of any length, each as its lines."""
+
+import json
+import random
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+
+def sacct_dump(rows: int) -> Iterator[str]:
+    """The costliest kind of dump, in which no row is a step that can be skipped."""
+    rng, submit = random.Random(0), datetime(2024, 1, 1)
+    yield (
+        "JobID|JobName|User|Account|Partition|QOS|Submit|Start|End|Elapsed|Timelimit|State|NNodes"
+        "|AllocTRES|ReqTRES|NodeList\n"
+    )
+    for job in range(rows):
+        submit += timedelta(seconds=rng.randrange(60))
+        start = submit + timedelta(seconds=rng.randrange(3600))
+        run, nodes = timedelta(seconds=rng.randrange(86400)), 2 ** rng.randrange(7)
+        tres = f"billing={rng.randrange(9999)},cpu={96 * nodes},gres/gpu={8 * nodes},node={nodes}"
+        moments = "|".join(moment.isoformat() for moment in (submit, start, start + run))
+        yield (
+            f"{job + 1}|train-{job}|user{job % 300}|team{job % 20}|gpu|normal|{moments}|{run}"
+            f"|2-00:00:00|COMPLETED|{nodes}|{tres}|{tres}|gpu[0001-{nodes:04}]\n"
+        )
+
+
+def jobs_table(rows: int) -> Iterator[str]:
+    yield "job_id,submit_s,duration_s,num_gpus\n"
+    yield from (f"job-{n},{n},{60 + n % 3600},{2 ** (n % 7)}\n" for n in range(rows))
+
+
+def topology(nodes: int) -> Iterator[str]:
+    for n in range(nodes // 16):
+        yield f"SwitchName=leaf{n} Nodes=gpu[{16 * n}-{16 * n + 15}]\n"
+    yield f"SwitchName=spine Switches=leaf[0-{nodes // 16 - 1}]\n"
+
+
+def nccl_log(runs: int) -> Iterator[str]:
+    for _ in range(runs):
+        yield "# nThread 1 nGpus 1 minBytes 8 maxBytes 134217728 step: 2(factor)\n# Using devices\n"
+        for n in range(8):
+            yield f"#  Rank  {n} Group  0 Pid   100{n} on node device  {n} [0x0{n}] NVIDIA H100\n"
+        yield "# size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n"
+        yield "# (B) (elements) (us) (GB/s) (GB/s) (us) (GB/s) (GB/s)\n"
+        for size in (2**power for power in range(3, 28)):
+            rate = size / (time_us := 20 + size / 2e5) / 1e3
+            result = f"{time_us:.2f} {rate:.2f} {rate * 1.75:.2f} 0"
+            yield f"{size} {size // 4} float sum -1 {result} {result}\n"
+
+
+def collectives_table(rows: int) -> Iterator[str]:
+    yield "system,op,chips,chips_per_domain,bytes\n"
+    yield from (f"dgx-h100,all_reduce,{8 << n % 4},8,{1024 + n}\n" for n in range(rows))
+
+
+def fault_trace(faults: int) -> Iterator[str]:
+    cause = {"Level": "Hardware Failure", "Class": "GPU", "Desc": "Lost"}
+    for n in range(2 * faults):
+        record = {"node_id": f"server-{n // 2 % 400}", "event_time": n / 100, "fault_type": cause}
+        record["event_type"] = "fault_end" if n % 2 else "fault_start"
+        yield f"{',' if n else '['}{json.dumps(record)}\n"
+    yield "]\n"
+
+
+def requests_table(rows: int) -> Iterator[str]:
+    yield "arrival_s,input_tokens,output_tokens\n"
+    yield from (f"{n / 10},{1 + n % 999},{1 + n % 99}\n" for n in range(rows))
+
+
+def scores_table(rows: int) -> Iterator[str]:
+    yield "id,prompt,score:weak,score:strong\n"
+    yield from (f"{n},What is {n} squared?,{n % 2},1\n" for n in range(rows))
+
+
+def labelled_rows(rows: int) -> Iterator[str]:
+    for n in range(rows):
+        yield json.dumps({"text": f"Where is payment {n}? " * 4, "label": n % 10}) + "\n"
+
+
+def scenario(jobs: int) -> Iterator[str]:
+    yield "cluster: {pools: [{name: a, system: dgx-h100, chips: 32}]}\njobs:\n"
+    for n in range(jobs):
+        yield f"  - {{at: {n}s, name: job-{n}, kind: gang, chips: 8, duration: 1h}}\n"
+
+
+def cluster(tenants: int) -> Iterator[str]:
+    yield "pools: [{name: a, system: dgx-h100, chips: 131072}]\ntenants:\n"
+    yield from (f"  - {{name: team-{n}, quota: 1}}\n" for n in range(tenants))
+
+
+def job(words: int) -> Iterator[str]:
+    yield "kind: command\ncommand:\n"
+    yield from (f"  - word-{n}\n" for n in range(words))
+
+
+def app(blocks: int) -> Iterator[str]:
+    yield "name: chain\nblocks:\n"
+    yield from (
+        f"  step{n}: {{type: template, template: '{{{{ text }}}}'}}\n" for n in range(blocks)
+    )
