@@ -39,19 +39,25 @@ class Birth:
         return None
 
 
+def run_after_us(module: str, argument: str) -> "subprocess.Popen[bytes]":
+    """Run a module once this process has closed the result, dropped it or died, even by `kill -9`.
+
+    It has a session of its own, so that a signal to our whole group leaves it working.
+    """
+    return subprocess.Popen(
+        ["sh", "-c", _RUN_ONCE_INPUT_ENDS, "myriad", sys.executable, "-Pm", module, argument],
+        env={name: value for name, value in os.environ.items() if name != MARK_VARIABLE},
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+    )
+
+
 def post_watchman() -> "subprocess.Popen[bytes]":
     """It ends all that this worker has started, should the worker die or drop the result.
 
     A server cannot: the node's Ray may have died too, while its machine lives on.
     """
-    environment = dict(os.environ)
-    ending = sys.executable, "-P", "-m", __name__, environment.pop(MARK_VARIABLE)
-    return subprocess.Popen(
-        ["sh", "-c", _RUN_ONCE_INPUT_ENDS, "watchman", *ending],
-        env=environment,
-        stdin=subprocess.PIPE,
-        start_new_session=True,
-    )
+    return run_after_us(__name__, os.environ[MARK_VARIABLE])
 
 
 def terminate_offspring(worker: Birth | None, mark: str) -> None:
@@ -77,8 +83,8 @@ def kill_strays(namespace: str, is_live: Callable[[int], bool]) -> None:
     def is_stray(mark: str) -> bool:
         return mark.startswith(f"{namespace}/") and not is_live(int(mark.split("/")[1]))
 
-    _end(_marked(is_stray), psutil.Process.terminate)
-    while strays := _marked(is_stray):
+    _end(marked(MARK_VARIABLE, is_stray), psutil.Process.terminate)
+    while strays := marked(MARK_VARIABLE, is_stray):
         _end(strays, psutil.Process.kill)
 
 
@@ -87,14 +93,14 @@ def _offspring(worker: Birth | None, mark: str) -> list[psutil.Process]:
     with suppress(psutil.Error):
         if process := worker and worker.process():
             return list(filter(_is_alive, process.children(recursive=True)))
-    return _marked(lambda found: found == mark)
+    return marked(MARK_VARIABLE, lambda found: found == mark)
 
 
-def _marked(is_wanted: Callable[[str], bool]) -> list[psutil.Process]:
+def marked(variable: str, is_wanted: Callable[[str], bool]) -> list[psutil.Process]:
     return [
         process
         for process in psutil.process_iter(["environ"])
-        if is_wanted((process.info["environ"] or {}).get(MARK_VARIABLE, ""))
+        if is_wanted((process.info["environ"] or {}).get(variable, ""))
     ]
 
 

@@ -9,7 +9,9 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+from myriad.errors import Unavailable
 from myriad_kernel.trays.janitor import janitor
 
 QUIET_RAY = {
@@ -19,12 +21,30 @@ QUIET_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
 }
-_ENVIRONMENT = QUIET_RAY | {
+PRIVATE_RAY = QUIET_RAY | {
     # Trays are tiny, so killing one under memory pressure would cost a job and free nothing.
     "RAY_memory_monitor_refresh_ms": "0",
     # Enough for the API to go first. At Ray's 15, any other busy program would starve a replica.
     "RAY_worker_niceness": "5",
+    # With no dashboard, nobody reads these, and every call to an actor would pay for them.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_enable_timeline": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    # No autoscaler wants to know the load.
+    "RAY_gcs_pull_resource_loads_period_milliseconds": "60000",
+    # The agents' stand-ins then read a pipe from the raylet, and end with it.
+    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",
 }
+# The raylet insists on two agents, and waits to learn any of their ports that it is not given.
+_NO_AGENTS = (
+    "--dashboard_agent_command=sh -c cat",
+    "--runtime_env_agent_command=sh -c cat",
+    "--metrics-agent-port=-1",
+    "--metrics_export_port=-1",
+    "--dashboard_agent_listen_port=-1",
+    "--runtime_env_agent_port=-1",
+)
 # Ray's sockets lie some 70 characters below this folder, and a socket's path may have 107.
 _LONGEST_SCRATCH_PARENT = 16
 _SMALLEST_OBJECT_STORE_BYTES = 80 * 2**20
@@ -41,27 +61,58 @@ def embedded_ray(folder: Path, gpus: int = 0) -> Iterator[None]:
     (folder / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / ".ray/auth_token").touch(mode=0o600)
     (folder / ".ray/auth_token").write_text(secrets.token_hex(32))
-    # Unless this file exists, Ray asks the cloud metadata addresses which cloud it is on.
+    # Without this file, Ray's dashboard would ask the cloud metadata addresses where it is.
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
-    os.environ.update(_ENVIRONMENT, HOME=str(folder), PYTHONUSERBASE=site.getuserbase())
+    os.environ.update(PRIVATE_RAY, HOME=str(folder), PYTHONUSERBASE=site.getuserbase())
     scratch = _make_scratch(folder / "scratch")
-    with janitor(scratch) as note_processes:
+    with janitor(scratch):
         import ray
 
         try:
-            ray.init(
-                address="local",
-                include_dashboard=False,
-                num_gpus=gpus,
-                object_store_memory=_SMALLEST_OBJECT_STORE_BYTES,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
-                _temp_dir=str(scratch),
-            )
-            note_processes()
+            _start(scratch, gpus)
             yield
         finally:
             ray.shutdown()
+
+
+def leave_out_unused_services() -> None:
+    """Ray has no option against five Python processes that take longer to start than all the rest.
+
+    They are its autoscaler, log monitor, dashboard and two agents.
+    """
+    from ray._private import node, services
+
+    for name in ("start_monitor", "start_log_monitor", "start_api_server"):
+        setattr(node.Node, name, lambda *_, **__: None)
+    start_process = services.start_ray_process
+
+    def start_without_agents(command: list[str], kind: str, **options: Any) -> Any:
+        return start_process([*command, *(_NO_AGENTS if kind == "raylet" else ())], kind, **options)
+
+    setattr(services, "start_ray_process", start_without_agents)  # noqa: B010
+
+
+def _start(scratch: Path, gpus: int) -> None:
+    import ray
+
+    leave_out_unused_services()
+    try:
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            num_gpus=gpus,
+            object_store_memory=_SMALLEST_OBJECT_STORE_BYTES,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            _temp_dir=str(scratch),
+        )
+    except Exception as error:  # Ray raises a plain one when it times out.
+        cause = " ".join(str(error).split())[:300].rstrip(".")
+        raise Unavailable(
+            f"Ray did not start: {cause}. Check that the machine has memory and cores to spare, "
+            f"and room in {scratch.parent}.",
+            "RAY_UNREACHABLE",
+        ) from None
 
 
 def _make_scratch(link: Path) -> Path:
