@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
@@ -21,7 +21,7 @@ from myriad_kernel.records import JobRecord, Writes
 from myriad_kernel.state import ClusterState
 from myriad_kernel.store.records import Store
 from myriad_kernel.trays.fleet import Fleet
-from myriad_kernel.trays.messages import Report, RunEnded
+from myriad_kernel.trays.messages import AlarmRaised, Report, RunEnded, TraysUp
 from myriad_kernel.views import job_view
 from myriad_kernel.work.messages import Report as WorkerReport
 from myriad_kernel.work.shift import ShiftHooks
@@ -203,10 +203,23 @@ class Controller:
             self.kernel.hear(report, self.clock.now_s)
             self._due.set()
 
+        if isinstance(report, TraysUp):
+            self._log_missed(report.alarms)
         if isinstance(report, RunEnded):
             self.workforce.once_stopped(report.epoch, hear)
         else:
             hear()
+
+    def _log_missed(self, standing: Iterable[AlarmRaised]) -> None:
+        """Of the alarms that trays start with, some were raised while nobody listened."""
+        unstored = self.kernel.writes.alarms
+        heard = {(each.pool, each.alarm.key) for each in unstored}
+        with suppress(Unavailable):
+            unstored += [
+                each
+                for each in standing
+                if (each.pool, each.alarm.key) not in heard and not self.store.is_logged(each)
+            ]
 
     def _hear_worker(self, report: WorkerReport) -> None:
         self.kernel.hear_worker(report, self.clock.now_s)

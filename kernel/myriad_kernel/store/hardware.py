@@ -21,6 +21,7 @@ def alarm_row(raised: AlarmRaised) -> dict[str, Any]:
     return {
         "time_s": alarm.time_s,
         "pool": raised.pool,
+        "key": alarm.key,
         "first_chip": lowest(alarm.chips),
         "end_chip": alarm.chips.bit_length(),
         "record": _ALARM.dump_json(replace(alarm, chips=0)).decode(),

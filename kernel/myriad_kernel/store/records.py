@@ -152,6 +152,12 @@ class Store:
         rows = self._read(query.order_by(alarms.c.sequence.desc()).limit(most))
         return [read_alarm(row) for row in reversed(rows)]
 
+    def is_logged(self, raised: AlarmRaised) -> bool:
+        """Whether the log has this alarm, and has not cleared it since."""
+        same = select(alarms).where(alarms.c.pool == raised.pool, alarms.c.key == raised.alarm.key)
+        rows = self._read(same.order_by(alarms.c.sequence.desc()).limit(1))
+        return bool(rows) and read_alarm(rows[0]).alarm.severity is raised.alarm.severity
+
     def faults(self) -> list[Inject]:
         rows = self._read(select(injected_faults).order_by(injected_faults.c.number))
         return list(map(read_fault, rows))

@@ -1,6 +1,5 @@
 """Deleting old rows, in steps small enough for the event loop. The caller rests between them."""
 
-import json
 from collections.abc import Container, Iterator
 
 from sqlalchemy import Engine, Integer, case, column, func, select
@@ -72,11 +71,7 @@ def forget_alarms(
         with transaction(engine) as connection:
             rows = connection.execute(query.order_by(alarms.c.sequence).limit(ROWS_AT_ONCE)).all()
             old = [row for row in rows if row.time_s < before_s]
-            doomed = [
-                row.sequence
-                for row in old
-                if (row.pool, json.loads(row.record)["key"]) not in standing
-            ]
+            doomed = [row.sequence for row in old if (row.pool, row.key) not in standing]
             connection.execute(alarms.delete().where(alarms.c.sequence.in_(doomed)))
         yield len(doomed)
         if are_all_old := len(old) == ROWS_AT_ONCE:

@@ -120,9 +120,12 @@ alarms = Table(
     Column("sequence", Integer, primary_key=True),
     Column("time_s", Double, nullable=False),
     Column("pool", Text, nullable=False),
+    # Shared by an alarm and the entry that clears it.
+    Column("key", Text, nullable=False),
     Column("first_chip", Integer, nullable=False),
     Column("end_chip", Integer, nullable=False),
     Column("record", Text, nullable=False),
+    Index("alarms_by_key", "pool", "key"),
 )
 
 # The simulation's own secret: what is broken. Only tray actors are told.

@@ -99,9 +99,11 @@ def upgrade() -> None:
         Column("sequence", Integer, primary_key=True),
         Column("time_s", Double, nullable=False),
         Column("pool", Text, nullable=False),
+        Column("key", Text, nullable=False),
         Column("first_chip", Integer, nullable=False),
         Column("end_chip", Integer, nullable=False),
         Column("record", Text, nullable=False),
+        Index("alarms_by_key", "pool", "key"),
     )
     op.create_table(
         "injected_faults",
