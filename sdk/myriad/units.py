@@ -2,9 +2,10 @@
 
 import math
 import re
+from fractions import Fraction
 
 _UNIT_S = {
-    **dict.fromkeys(("ms",), 0.001),
+    "ms": 0.001,
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
@@ -15,8 +16,8 @@ _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,2})?"
 _TERM = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
 _CLOCK = re.compile(r"(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d(?:\.\d+)?)")
 _COUNT = re.compile(rf"({_NUMBER})\s*([kmbgt]?)")
-_SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])(i?))?b?")
-_THOUSANDS = re.compile(r"\d{1,3}([,_ ]\d{3})+")
+_SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])(i?))?(b?)")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,_ ]\d{3})+(?![\d,_])")
 _COUNT_SCALE = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 _LONGEST_TEXT = 64
 
@@ -40,35 +41,44 @@ def parse_duration_s(text: str) -> float:
 
 def parse_count(text: str) -> int:
     """Read `4096`, `10,240`, `1.5e9`, `300B` or `15T`."""
-    written = text.strip().lower()
-    if len(written) <= _LONGEST_TEXT:
-        if _THOUSANDS.fullmatch(written):
-            return int(re.sub(r"\D", "", written))
-        if count := _COUNT.fullmatch(written):
-            value = float(count[1]) * _COUNT_SCALE[count[2]]
-            if math.isclose(value, round(value), rel_tol=1e-12):
-                return round(value)
+    if count := _COUNT.fullmatch(_ungrouped(text)):
+        value = Fraction(count[1]) * _COUNT_SCALE[count[2]]
+        if value.denominator == 1:
+            return value.numerator
     raise ValueError(
         f"{text[:_LONGEST_TEXT]!r} is not a whole number. Write it like 4096, 300B or 15T"
     )
 
 
-def parse_bytes(text: str) -> int:
-    """Read `4GB`, `512 MiB`, `2g` or bare bytes. Only `KiB`, `MiB` and so on are binary."""
-    if size := _SIZE.fullmatch(text.strip().lower()[: _LONGEST_TEXT + 1]):
-        power = " kmgt".index(size[2] or " ")
-        return round(float(size[1]) * math.pow(1024 if size[3] else 1000, power))
+def parse_bytes(text: str, *, bare_is_binary: bool = False) -> int:
+    """Read `4GB`, `512 MiB` or bare bytes. A bare `2G` is decimal, unless `bare_is_binary`."""
+    if size := _SIZE.fullmatch(_ungrouped(text)):
+        number, prefix, binary, unit = size.groups()
+        base = 1024 if binary or (bare_is_binary and not unit) else 1000
+        return round(Fraction(number) * Fraction(base) ** " kmgt".index(prefix or " "))
     raise ValueError(f"{text[:_LONGEST_TEXT]!r} is not a size. Write it like 4GB or 512MiB")
+
+
+def _ungrouped(text: str) -> str:
+    """In lower case and without marks between thousands; empty if too long to be a number."""
+    written = text.strip().lower()
+    if len(written) > _LONGEST_TEXT:
+        return ""
+    if groups := _THOUSANDS.match(written):
+        return re.sub(r"\D", "", groups[0]) + written[groups.end() :]
+    return written
 
 
 def format_duration(seconds: float) -> str:
     """A duration in its two largest units, such as `2h 5m`, or three digits below a minute."""
+    if not math.isfinite(seconds):
+        return "∞" if seconds > 0 else "unknown"
     if seconds < 59.95:
         if 0 < seconds < 1e-3:
             return f"{seconds * 1e6:.3g}µs"
         return f"{seconds * 1e3:.3g}ms" if 0 < seconds < 0.9995 else f"{seconds:.3g}s"
     for large, large_s, small, small_s in (("d", 86400, "h", 3600), ("h", 3600, "m", 60)):
-        if seconds >= large_s:
+        if round(seconds) >= large_s:
             whole, rest = divmod(round(seconds / small_s), large_s // small_s)
             return f"{whole}{large} {rest}{small}" if rest else f"{whole}{large}"
     minutes, rest = divmod(round(seconds), 60)

@@ -1,8 +1,10 @@
 """The base of every spec, and validation whose errors name the place and the mend."""
 
+import sys
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from types import NoneType
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -24,6 +26,8 @@ Location = tuple[str | int, ...]
 
 _LONGEST_S = 100 * 365 * 86400.0
 _MOST_ERRORS_SHOWN = 5
+# Protobuf stops at 100 nested messages, and each level of a Struct takes three.
+_DEEPEST_DATA = 20
 
 
 def _number_from(parse: Callable[[str], float]) -> BeforeValidator:
@@ -47,6 +51,20 @@ def _enough_memory(size_bytes: int) -> int:
     return size_bytes
 
 
+def _plain(value: Any, level: int = 0) -> Any:
+    if level > _DEEPEST_DATA:
+        raise ValueError(f"nested too deeply: the limit is {_DEEPEST_DATA} levels")
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {_plain(key): _plain(item, level + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, level + 1) for item in value]
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()  # Half of a surrogate pair cannot be sent.
+    if value is None or (isinstance(value, int | float) and abs(value) <= sys.float_info.max):
+        return value
+    raise ValueError("should hold only text, finite numbers, lists and `field: value` pairs")
+
+
 Whole = Annotated[int, _number_from(parse_count), Field(ge=0, le=2**31 - 1)]
 Count = Annotated[int, _number_from(parse_count), Field(ge=1, le=2**31 - 1)]
 LargeCount = Annotated[int, _number_from(parse_count), Field(ge=1, le=10**18)]
@@ -55,6 +73,8 @@ Seconds = Annotated[float, _number_from(parse_duration_s), Field(ge=0, le=_LONGE
 Duration = Annotated[float, _number_from(parse_duration_s), Field(ge=0.001, le=_LONGEST_S)]
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=63)]
 Label = Annotated[str, Field(max_length=256), BeforeValidator(_printable)]
+# The content of another file, such as a model's config, which travels as it is.
+PlainData = Annotated[dict[str, Any], AfterValidator(lambda data: _plain(data))]
 # For a word from a fixed list: `BF16` means `bf16`.
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 # For a list of words: `tools: orders` means `tools: [orders]`.
@@ -70,6 +90,16 @@ def field_error(location: str | Location, problem: str) -> PydanticCustomError:
     """An error for a model's validator to raise about one of its fields."""
     inner = (location,) if isinstance(location, str) else location
     return PydanticCustomError("field", "{problem}", {"inner": inner, "problem": problem})
+
+
+def _is_number(annotation: Any) -> bool:
+    """Whether a field holds only numbers, where pydantic would read `true` as 1."""
+    parts = get_args(annotation)
+    if get_origin(annotation) is Annotated:
+        return _is_number(parts[0])
+    if NoneType in parts:
+        return all(_is_number(part) for part in parts if part is not NoneType)
+    return annotation in (int, float)
 
 
 class Spec(BaseModel):
@@ -96,6 +126,8 @@ class Spec(BaseModel):
                 raise field_error(str(written), f"unknown field. {suggest(name, known)}")
             if name in fields:
                 raise field_error(str(written), "given twice. Keep one")
+            if isinstance(value, bool) and _is_number(known[name].annotation):
+                raise field_error(str(written), "should be a number")
             if value is not None:
                 fields[name] = value
         return cls._expand(fields)
@@ -126,7 +158,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def _describe(details: ErrorDetails, data: object, place: Callable[[Location], str] | None) -> str:
     location = _as_written((*details["loc"], *details.get("ctx", {}).get("inner", ())), data)
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part!s:.80}" for part in location)
     parts = (place(location) if place else "", path.lstrip("."), _problem(details))
     sentence = ": ".join(part for part in parts if part)
     return sentence if sentence.endswith((".", "?")) else f"{sentence}."
@@ -137,7 +169,7 @@ def _as_written(location: Location, data: Any) -> Location:
     written: list[str | int] = []
     for index, part in enumerate(location):
         if isinstance(data, Mapping):
-            keys = {field_name(key): key for key in data} | {key: key for key in data}
+            keys = {part: part} if part in data else {field_name(key): key for key in data}
             if part in keys:
                 written.append(keys[part])
                 data = data[keys[part]]

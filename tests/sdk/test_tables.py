@@ -78,6 +78,7 @@ def test_what_cannot_be_read_is_refused_by_line(table, text, message):
 def test_a_file_past_the_limit_is_refused(table):
     with pytest.raises(InvalidInput, match="limit"):
         table("name\n" * 100, max_bytes=100)
+    assert table("name\n", max_bytes=2**60).columns == ("name",), "a limit reserves no memory"
 
 
 def test_rows_keep_their_lines_across_chunks(table):

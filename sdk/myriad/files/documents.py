@@ -1,10 +1,12 @@
 """YAML and JSON documents, read so that every value remembers its line."""
 
+import json
+import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
@@ -14,9 +16,11 @@ from myriad.validation import Location, validate
 
 T = TypeVar("T")
 
-MAX_DOCUMENT_BYTES = 16_000_000
+_MAX_BYTES = 16_000_000
 _MAX_DEPTH = 40
 _MAX_VALUES = 2_000_000
+# Text counts by its length, or aliases could repeat one long string without bound.
+_CHARACTERS_PER_VALUE = 32
 
 # YAML 1.2's plain values. PyYAML's own 1.1 rules would turn `no` into false and `10:00` into 600.
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -24,19 +28,36 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,29})")
 _REAL = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 # Word processors and web pages put these where plain spaces and quotes were typed.
 _LOOKALIKE_INDENT = re.compile(r"^[ \u00a0]+|(?<=[:-])\u00a0", re.MULTILINE)
+# JSON escapes an emoji as two halves, which YAML forbids.
+_SURROGATE_PAIR = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
+
+_Lines = dict[str | int, tuple[int, "_Lines | None"]]
+"""For each key or index, its line and the lines of whatever it holds."""
 
 
 @dataclass(frozen=True)
 class Document:
     path: Path
     data: dict[str, Any]
-    lines: Mapping[Location, int] = field(repr=False)
+    lines: _Lines = field(repr=False)
 
     def place(self, location: Location = ()) -> str:
         """`file:line` of the value at `location`, or of the nearest thing around it."""
-        while location and location not in self.lines:
-            location = location[:-1]
-        return f"{self.path}:{self.lines[location]}" if location else str(self.path)
+        place, lines = str(self.path), self.lines
+        for key in location:
+            if key not in lines:
+                break
+            line, inner = lines[key]
+            place, lines = f"{self.path}:{line}", inner or {}
+        return place
+
+    def part(self, location: Location) -> "Document":
+        """The mapping at `location`, as a document that keeps its lines in this file."""
+        data: Any = self.data
+        lines = self.lines
+        for key in location:
+            data, lines = data[key], lines.get(key, (0, None))[1] or {}
+        return Document(self.path, data, lines)
 
     def validate(self, kind: type[T]) -> T:
         """The document as a pydantic model, or `InvalidInput` that names the line at fault."""
@@ -45,7 +66,9 @@ class Document:
 
 def read_document(path: Path) -> Document:
     """Read a file that holds one YAML or JSON mapping."""
-    text = _LOOKALIKE_INDENT.sub(lambda m: " " * len(m[0]), read_text(path, MAX_DOCUMENT_BYTES))
+    text = _LOOKALIKE_INDENT.sub(lambda m: " " * len(m[0]), read_text(path, _MAX_BYTES))
+    if text.lstrip().startswith("{"):
+        text = _SURROGATE_PAIR.sub(lambda m: json.loads(f'"{m[1]}"') if m[1] else m[0], text)
     builder = _Builder(path, yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     try:
         found = builder.documents()
@@ -58,70 +81,89 @@ def read_document(path: Path) -> Document:
         raise InvalidInput(f"{path}: holds control characters, which YAML forbids.") from None
     if len(found) > 1:
         raise InvalidInput(f"{path}: holds {len(found)} documents. Put each in its own file.")
-    if not found or not isinstance(found[0], dict):
+    if not found or not isinstance(found[0].value, dict):
         raise InvalidInput(f"{path}: expected lines of the form `field: value`, and found none.")
-    return Document(path, found[0], builder.lines)
+    return Document(path, found[0].value, found[0].lines or {})
+
+
+class _Node(NamedTuple):
+    value: Any
+    lines: _Lines | None = None
+    depth: int = 0
 
 
 class _Builder:
     """Builds values from parser events, which bounds nesting and the growth of aliases."""
 
     def __init__(self, path: Path, events: Iterator[yaml.Event]) -> None:
-        self.lines: dict[Location, int] = {}
         self._path = path
         self._events = events
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._anchors: dict[str, tuple[_Node, int]] = {}
         self._values = 0
 
-    def documents(self) -> list[Any]:
-        values = [self._value(e, ()) for e in self._events if isinstance(e, yaml.NodeEvent)]
-        return [value for value in values if value is not None]
+    def documents(self) -> list[_Node]:
+        nodes = (self._node(e, 0) for e in self._events if isinstance(e, yaml.NodeEvent))
+        return [node for node in nodes if node.value is not None]
 
-    def _value(self, event: yaml.Event, location: Location) -> Any:
+    def _node(self, event: yaml.Event, level: int) -> _Node:
         assert isinstance(event, yaml.NodeEvent)
         before = self._values
-        self._values += 1
-        if len(location) > _MAX_DEPTH or self._values > _MAX_VALUES:
-            raise self._error(event, "nested too deeply or too large to be a spec")
-        if isinstance(event, yaml.AliasEvent):
+        if isinstance(event, yaml.ScalarEvent):
+            self._spend(event, level, 1 + len(event.value) // _CHARACTERS_PER_VALUE)
+            node = _Node(_plain_value(event.value) if event.implicit[0] else event.value)
+        elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"*{event.anchor} names no earlier anchor")
-            value, size = self._anchors[event.anchor]
-            self._values += size
-            return value
-        if isinstance(event, yaml.ScalarEvent):
-            value = _plain_value(event.value) if event.implicit[0] else event.value
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = self._sequence(location)
+            node, size = self._anchors[event.anchor]
+            self._spend(event, level + node.depth, size)
+            return node
         else:
-            value = self._mapping(location)
+            self._spend(event, level, 1)
+            is_list = isinstance(event, yaml.SequenceStartEvent)
+            node = self._sequence(level) if is_list else self._mapping(level)
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._values - before)
-        return value
+            self._anchors[event.anchor] = node, self._values - before
+        return node
 
-    def _sequence(self, location: Location) -> list[Any]:
+    def _sequence(self, level: int) -> _Node:
         items: list[Any] = []
+        lines: _Lines = {}
+        depth = 0
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
-            self.lines[*location, len(items)] = _line(event)
-            items.append(self._value(event, (*location, len(items))))
-        return items
+            node = self._node(event, level + 1)
+            lines[len(items)], depth = (_line(event), node.lines), max(depth, node.depth)
+            items.append(node.value)
+        return _Node(items, lines, depth + 1)
 
-    def _mapping(self, location: Location) -> dict[str, Any]:
+    def _mapping(self, level: int) -> _Node:
         entries: dict[str, Any] = {}
+        lines: _Lines = {}
+        depth = 0
         while not isinstance(key := next(self._events), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):
                 mend = "Put quotes around a value that starts with {{"
                 raise self._error(key, f"a field's name must be plain text. {mend}")
             if key.value in entries:
-                raise self._error(key, f"{key.value!r} is given twice. Keep one")
-            self.lines[*location, key.value] = _line(key)
-            entries[key.value] = self._value(next(self._events), (*location, key.value))
+                raise self._error(key, f"{key.value!r:.80} is given twice. Keep one")
+            self._values += len(key.value) // _CHARACTERS_PER_VALUE
+            node = self._node(next(self._events), level + 1)
+            lines[key.value], depth = (_line(key), node.lines), max(depth, node.depth)
+            entries[key.value] = node.value
         merged = entries.pop("<<", [])
         for base in merged if isinstance(merged, list) else [merged]:
             if not isinstance(base, dict):
                 raise self._error(key, "<< can only merge mappings")
-            entries = base | entries
-        return entries
+            for name, value in base.items():
+                entries.setdefault(name, value)
+                lines.setdefault(name, (lines["<<"][0], None))
+        return _Node(entries, lines, depth + 1)
+
+    def _spend(self, event: yaml.Event, level: int, values: int) -> None:
+        self._values += values
+        if level > _MAX_DEPTH:
+            raise self._error(event, f"nested too deeply: the limit is {_MAX_DEPTH} levels")
+        if self._values > _MAX_VALUES:
+            raise self._error(event, f"too large: the limit is {_MAX_VALUES:,} values")
 
     def _error(self, event: yaml.Event, problem: str) -> InvalidInput:
         return InvalidInput(f"{self._path}:{_line(event)}: {problem}.")
@@ -136,4 +178,4 @@ def _plain_value(text: str) -> Any:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if _REAL.fullmatch(text) else text
+    return float(text) if _REAL.fullmatch(text) and math.isfinite(float(text)) else text

@@ -4,6 +4,8 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from myriad.errors import InvalidInput
@@ -28,9 +30,11 @@ def read_text(path: Path, max_bytes: int) -> str:
     """The file's text with plain newlines, or `InvalidInput` saying why it cannot be read."""
     try:
         with path.open("rb") as file:
-            raw = file.read(max_bytes + 1)
-    except OSError as error:
-        raise InvalidInput(f"{path}: {error.strerror}.", "UNREADABLE_FILE") from None
+            # One read of `max_bytes` would reserve that much, however small the file.
+            chunks = iter(partial(file.read, _CHUNK), b"")
+            raw = b"".join(islice(chunks, max_bytes // _CHUNK + 1))
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from None
     if len(raw) > max_bytes:
         raise _too_large(path, max_bytes)
     if (text := decode_text(raw)) is None:
@@ -54,7 +58,7 @@ def open_lines(path: Path, max_bytes: int) -> Lines:
     """As `read_text`, but a line at a time, so that a large file is never whole in memory."""
     try:
         size = path.stat().st_size
-    except OSError:
+    except (OSError, ValueError):
         size = 0  # `read_text` says why.
     if size > max_bytes:
         raise _too_large(path, max_bytes)
@@ -83,7 +87,7 @@ def _streamed(path: Path) -> Iterator[str]:
                     raise _not_text(path)
                 yield line
     except OSError as error:
-        raise InvalidInput(f"{path}: {error.strerror}.", "UNREADABLE_FILE") from None
+        raise _unreadable(path, error) from None
 
 
 def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
@@ -92,6 +96,11 @@ def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
 
 
 codecs.register_error("myriad-cp1252", _as_cp1252)
+
+
+def _unreadable(path: Path, error: Exception) -> InvalidInput:
+    why = error.strerror if isinstance(error, OSError) else "no file can have that name"
+    return InvalidInput(f"{path!s:.500}: {why}.", "UNREADABLE_FILE")
 
 
 def _too_large(path: Path, max_bytes: int) -> InvalidInput:

@@ -29,6 +29,9 @@ def _with_plain_kind(data: Any) -> Any:
     if not isinstance(data, Mapping):
         return data
     keys = {field_name(key): key for key in data}
+    for key in data:
+        if keys[field_name(key)] != key:
+            raise field_error(keys[field_name(key)], "given twice. Keep one")
     if "kind" not in keys:
         raise field_error("kind", f"missing. Add one of: {', '.join(_KINDS)}")
     kind = str(data[keys["kind"]]).lower()

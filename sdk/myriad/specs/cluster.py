@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from myriad.errors import suggest
-from myriad.specs.jobs import Priority
+from myriad.specs.jobs import MAX_POOLS, Priority
+from myriad.units import format_duration
 from myriad.validation import (
     AnyCase,
     Count,
@@ -15,6 +16,7 @@ from myriad.validation import (
     Label,
     Memory,
     Name,
+    PlainData,
     Seconds,
     Spec,
     Whole,
@@ -22,6 +24,15 @@ from myriad.validation import (
 )
 
 DEFAULT_TENANT = "default"
+MAX_SYSTEMS = 256
+_MAX_TENANTS = 1000
+
+
+def _check_retention(keep_s: float) -> float:
+    """What is older is deleted for good, so `90` and `6m` must not pass for days and months."""
+    if keep_s < 86400:
+        raise ValueError(f"{format_duration(keep_s)} is under a day. Write it like 90d or 26w")
+    return keep_s
 
 
 def _check_host(host: str) -> str:
@@ -43,8 +54,8 @@ class PoolSpec(Spec):
     # The chips in each pod, where they differ.
     pod_sizes: Annotated[tuple[Count, ...], Field(max_length=32_768)] = ()
     oversubscription: Annotated[float, Field(ge=1, le=1000)] = 1.0
-    nic_gbps_per_chip: Annotated[float, Field(gt=0)] | None = None
-    price_per_chip_hour: Annotated[float, Field(ge=0)] | None = None
+    nic_gbps_per_chip: Annotated[float, Field(ge=0.001, le=1e6)] | None = None
+    price_per_chip_hour: Annotated[float, Field(ge=0, le=1e9)] | None = None
     pue: Annotated[float, Field(ge=1, le=10)] = 1.2
     # The pool's last chips, which only replace failed ones.
     spares: Whole = 0
@@ -57,7 +68,7 @@ class PoolSpec(Spec):
 
 
 class TenantSpec(Spec):
-    """A team. `quota` is guaranteed and `limit` is a ceiling; each is a total or goes by pool."""
+    """`quota` is guaranteed and `limit` is a ceiling; each is a total or goes by pool."""
 
     name: Name
     quota: Whole = 0
@@ -65,7 +76,7 @@ class TenantSpec(Spec):
     limit: Whole | None = None
     pool_limit: dict[Name, Whole] = Field(default_factory=dict)
     max_priority: Priority | None = None
-    weight: Annotated[float, Field(gt=0)] = 1.0
+    weight: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     # The most bytes of models, data sets and jobs' files that it may upload.
     storage: Memory | None = None
 
@@ -77,6 +88,8 @@ class TenantSpec(Spec):
     def _expand(cls, data: Any) -> Any:
         for name in ("quota", "limit"):
             if isinstance(data, dict) and isinstance(data.get(name), Mapping):
+                if data.get(f"pool_{name}"):
+                    raise field_error(f"pool_{name}", f"given twice, as {name} too. Keep one")
                 data[f"pool_{name}"] = data.pop(name)
         return data
 
@@ -103,7 +116,7 @@ class PolicySpec(Spec):
     fair_share_half_life: Duration = 86400.0
     # Recovery. The switches are there to measure what each mechanism is worth.
     recovery_deadline: Seconds = 600.0
-    expected_failure_rate: Annotated[float, Field(gt=0, le=1e6)] = 3.79
+    expected_failure_rate: Annotated[float, Field(ge=1e-6, le=1e6)] = 3.79
     warm_spares: bool = True
     tiered_checkpoints: bool = True
     step_watchdog: bool = True
@@ -111,16 +124,18 @@ class PolicySpec(Spec):
 
 
 class ClusterSpec(Spec):
-    pools: Annotated[tuple[PoolSpec, ...], Field(min_length=1, max_length=64)]
-    tenants: Annotated[tuple[TenantSpec, ...], Field(max_length=1000)] = ()
+    pools: Annotated[tuple[PoolSpec, ...], Field(min_length=1, max_length=MAX_POOLS)]
+    tenants: Annotated[tuple[TenantSpec, ...], Field(max_length=_MAX_TENANTS)] = ()
     policy: PolicySpec = Field(default_factory=PolicySpec)
     # Additions to the hardware catalogue, each as a system file would give it.
-    systems: tuple[dict[str, Any], ...] = ()
-    between_pools_gbytes_per_s_per_chip: Annotated[float, Field(gt=0)] = 5.0
+    systems: Annotated[tuple[PlainData, ...], Field(max_length=MAX_SYSTEMS)] = ()
+    between_pools_gbytes_per_s_per_chip: Annotated[float, Field(ge=0.001, le=1e6)] = 5.0
     # The tenants that may run their own programs on the server, with no sandbox.
-    allow_commands: tuple[Name, ...] = ()
+    allow_commands: Annotated[tuple[Name, ...], Field(max_length=_MAX_TENANTS)] = ()
     # What apps' HTTP tools and remote MCP servers may reach.
     allow_hosts: Annotated[tuple[_HostPattern, ...], Field(max_length=1000)] = ()
+    # How long events, logs, finished runs and the audit log are kept, in real time.
+    keep_history: Annotated[Duration, AfterValidator(_check_retention)] = 90 * 86400.0
 
     @property
     def chips(self) -> int:

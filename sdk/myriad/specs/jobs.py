@@ -12,9 +12,12 @@ from myriad.validation import (
     Label,
     LargeCount,
     Name,
+    PlainData,
     Spec,
     field_error,
 )
+
+MAX_POOLS = 64
 
 Precision = Literal["bf16", "fp16", "fp8", "fp4"]
 Sharding = Literal["none", "zero1", "zero2", "fsdp"]
@@ -29,7 +32,7 @@ class ModelSource(Spec):
     """A model's name and its Hugging Face config. The server supplies a built-in's config."""
 
     name: Annotated[Label, Field(min_length=1)]
-    config: dict[str, Any] | None = Field(default=None, repr=False)
+    config: PlainData | None = Field(default=None, repr=False)
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
@@ -57,7 +60,7 @@ class BaseJobSpec(Spec):
     tenant: Name | None = None
     chips: Count
     pool: Name | None = None
-    pools: tuple[Name, ...] = ()
+    pools: Annotated[tuple[Name, ...], Field(max_length=MAX_POOLS)] = ()
     segment: Count | None = None
     priority: Priority = 0
     preemptible: bool = True

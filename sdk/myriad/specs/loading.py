@@ -9,7 +9,7 @@ from typing import Any, cast
 from myriad.errors import InvalidInput, Unavailable
 from myriad.files.documents import read_document
 from myriad.specs.any_job import JobSpec, TaggedJobSpec
-from myriad.specs.cluster import ClusterSpec
+from myriad.specs.cluster import MAX_SYSTEMS, ClusterSpec
 from myriad.specs.jobs import BaseJobSpec, ModelJobSpec, ModelSource
 from myriad.specs.real_jobs import REFERENCE_FIELDS, RealJobSpec
 from myriad.validation import field_name, validate
@@ -53,6 +53,8 @@ def with_system_files(cluster: Mapping[str, Any], folder: Path) -> dict[str, Any
     fields = dict(cluster)
     for key, systems in cluster.items():
         if field_name(key) == "systems" and isinstance(systems, list):
+            if len(systems) > MAX_SYSTEMS:
+                raise InvalidInput(f"systems: at most {MAX_SYSTEMS}, not {len(systems):,}.")
             fields[key] = [
                 read_document(folder / system).data if isinstance(system, str) else system
                 for system in systems
@@ -91,14 +93,19 @@ def _read_model(name: str, folder: Path) -> ModelSource:
     elif "/" not in name and not name.lower().endswith(".json"):
         return ModelSource(name=name)
     elif is_hub_id(name, folder):
-        return ModelSource(name=name, config=read_document(_download_config(name)).data)
+        return _model_in(_download_config(name), name)
     elif not os.path.isfile(path):  # noqa: PTH113
         raise InvalidInput(
             f"model: {path} is neither a config file nor a folder that holds a config.json.",
             "UNKNOWN_MODEL",
         )
     label = path.resolve().parent.name if path.name == "config.json" else path.stem
-    return ModelSource(name=label or "model", config=read_document(path).data)
+    return _model_in(path, label or "model")
+
+
+def _model_in(path: Path, name: str) -> ModelSource:
+    fields = {"name": name, "config": read_document(path).data}
+    return validate(ModelSource, fields, lambda _: str(path))
 
 
 def is_hub_id(name: str, folder: Path) -> bool:
@@ -106,7 +113,7 @@ def is_hub_id(name: str, folder: Path) -> bool:
     return (
         bool(_HUB_ID.fullmatch(name))
         and not name.lower().endswith(".json")
-        and not (folder / name.partition("/")[0]).exists()
+        and not os.path.lexists(folder / name.partition("/")[0])
     )
 
 
