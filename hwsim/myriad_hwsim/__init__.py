@@ -1,4 +1,7 @@
-"""Simulated AI hardware and its physics, as a library that needs no server."""
+"""Simulated AI hardware and its physics, as a library that needs no server.
+
+Only the names here are public, with the members that docs/reference/hardware.md lists.
+"""
 
 from myriad_hwsim.catalog import Catalog, Chip, System, load_catalog
 from myriad_hwsim.collectives import (
@@ -8,7 +11,6 @@ from myriad_hwsim.collectives import (
     Conditions,
     Op,
 )
-from myriad_hwsim.fabric import Fabric
 from myriad_hwsim.inference import (
     ServingEstimate,
     ServingLayout,
@@ -19,11 +21,11 @@ from myriad_hwsim.inference import (
     serving_memory,
 )
 from myriad_hwsim.models import ModelShape, builtin_names, builtin_shape, read_shape
+from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import (
     Layout,
     MemoryUse,
-    Ranks,
     StepEstimate,
     TrainingRun,
     estimate_step,
@@ -38,7 +40,6 @@ __all__ = [
     "CollectiveTime",
     "Communicator",
     "Conditions",
-    "Fabric",
     "Layout",
     "MemoryUse",
     "ModelShape",

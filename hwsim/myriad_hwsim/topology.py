@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from numbers import Integral
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -45,8 +46,10 @@ class Pool:
     pod_sizes: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        if not 1 <= self.chips <= MAX_CHIPS:
-            raise self._invalid(f"chips must be from 1 to {MAX_CHIPS:,}, not {self.chips:,}.")
+        if not isinstance(self.system, System):
+            raise self._invalid("system must come from a catalogue: load_catalog()[NAME].")
+        if not isinstance(self.chips, Integral) or not 1 <= self.chips <= MAX_CHIPS:
+            raise self._invalid(f"chips must be from 1 to {MAX_CHIPS:,}, not {self.chips!r:.40}.")
         self._require_whole("chips", self.chips, self.system.chips_per_tray, "trays")
         if self.chips_per_pod is not None:
             per_domain = self.system.chips_per_domain

@@ -50,6 +50,16 @@ def test_a_system_file_is_used_from_the_home_or_by_option(myriad, tmp_path):
     (tmp_path / "systems").mkdir()
     path.rename(tmp_path / "systems/own.yaml")
     assert myriad("collective all-gather 1G --system own --json")["chips"] == 576
+    path.write_text("name: own\n\nchips_per_domain: 6\n")
+    with pytest.raises(InvalidInput, match=r"own.yaml:3: chips_per_domain"):
+        myriad("systems --system-file", path)
+
+
+def test_a_readable_estimate_says_what_it_assumed(myriad, tmp_path):
+    row = "dgx-a100-80g,8,llama3-8b,4096,8,fp8\n"
+    (tmp_path / "t.csv").write_text(f"system,chips,model,seq_len,gbs,precision\n{row * 7}")
+    printed = myriad("estimate", tmp_path / "t.csv")
+    assert "Row 1: dgx-a100-80g has no fp8" in printed and "2 more notes" in printed
 
 
 def test_collective_names_its_algorithm_and_feels_a_broken_tray(myriad):
@@ -100,7 +110,9 @@ def test_estimates_need_nothing_but_the_run(myriad, tmp_path):
         ("system,chips,op,bytes\n\nhelos,8,send,1\n", "line 3: Unknown system 'helos'"),
         ("system,chips,op,bytes\nhelios,8,send,-1\n", "line 2: A collective's size"),
         ("system,chips,op,bytes\nhelios,1e12,send,1\n", "line 2: chips must be from 1"),
+        ("system,chips,op,bytes\n" + "a,1,a,1\n" * 100_001, "limit of 100,000 rows"),
     ],
+    ids=lambda text: text[-20:],
 )
 def test_estimate_names_the_line_that_it_cannot_read(myriad, tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text)

@@ -27,9 +27,7 @@ Ratios = list[tuple[Measurement, dict[str, float]]]
 
 
 def read_measurements(path: Path) -> list[Measurement]:
-    table = read_table(
-        path, ("source", *INFERENCE.required, *INFERENCE.optional, *INFERENCE.measured)
-    )
+    table = read_table(path, ("source", *INFERENCE.columns))
     table.require("source", *INFERENCE.required)
     context, measurements = Context(load_catalog(), path), []
     for row in table:

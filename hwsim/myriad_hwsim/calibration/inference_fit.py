@@ -56,7 +56,7 @@ class Measurement:
     @property
     def groups(self) -> tuple[str, str, str]:
         """Its key at each level of `_LEEWAYS`."""
-        architecture = self.run.links.pool.system.chip.architecture
+        architecture = self.run.ranks.pool.system.chip.architecture
         return "all", architecture, engine_key(self.run.load.framework)
 
     def ratios(self, fit: Fit) -> dict[str, float]:

@@ -1,13 +1,11 @@
 """Every system that the simulator knows, as data with its sources."""
 
-from myriad_hwsim.catalog.cabinet import Cabinet
 from myriad_hwsim.catalog.figures import Figure
 from myriad_hwsim.catalog.loading import Catalog, describe_source, load_catalog
 from myriad_hwsim.catalog.system import Basis, Chip, System
 
 __all__ = [
     "Basis",
-    "Cabinet",
     "Catalog",
     "Chip",
     "Figure",

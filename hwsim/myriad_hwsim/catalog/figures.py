@@ -1,12 +1,12 @@
 """One figure of a system: its value with a unit, and where it came from."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from myriad.errors import suggest
+from myriad.validation import field_name
 
 _SIZES = {"MB": 1e6, "GB": 1e9, "TB": 1e12, "MiB": 2.0**20, "GiB": 2.0**30, "TiB": 2.0**40}
 _RATES = {f"{unit}/s": scale for unit, scale in _SIZES.items()} | {
@@ -23,10 +23,23 @@ _UNITS: Mapping[str, Mapping[str, float]] = {
     "power": {"W": 1.0, "kW": 1e3},
     "price": {"USD": 1.0, "": 1.0},
 }
-_QUANTITY = re.compile(r"((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:e[+-]?\d{1,2})?)\s*(\S*)")
+# Far beyond any hardware, yet close enough that no estimate overflows.
+_RANGES = {
+    "flops": ("0.001 TFLOP/s", "1e6 PFLOP/s"),
+    "size": ("1 MB", "1e6 TB"),
+    "rate": ("1 MB/s", "1e6 TB/s"),
+    "link": ("1 MB/s", "1e6 TB/s"),
+    "time": ("0 us", "1000 ms"),
+    "power": ("1 W", "1000 kW"),
+    "price": ("0", "1e9"),
+}
+_QUANTITY = re.compile(
+    r"((?:[1-9]\d{0,2}(?:,\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?(?:[eE][+-]?\d{1,2})?)\s*(\S*)"
+)
 _KEYS = ("value", "direction", "source", "guess", "note")
 _DIRECTIONS = ("one-way", "summed")
 _LARGEST_COUNT = 2**14
+_LONGEST_TEXT = 200
 
 
 @dataclass(frozen=True)
@@ -47,16 +60,18 @@ class Figure:
 
 def parse_figure(written: object, measure: str) -> Figure:
     """Read a bare value or `{value, direction, source, guess, note}`; raises `ValueError`."""
-    fields = written if isinstance(written, Mapping) else {"value": written}
+    fields = {"value": written}
+    if isinstance(written, Mapping):
+        fields = {field_name(key): value for key, value in written.items()}
     for key in fields:
         if key not in _KEYS:
-            raise ValueError(f"unknown field {key!r}. {suggest(str(key), _KEYS)}")
+            raise ValueError(f"unknown field {key!r:.60}. {suggest(key, _KEYS)}")
     if "value" not in fields:
         raise ValueError("it has no `value`.")
     value = _parse_value(fields["value"], measure)
     direction: Any = fields.get("direction", "one-way" if measure == "link" else None)
     if measure == "link" and direction not in _DIRECTIONS:
-        raise ValueError(f"`direction` is one-way or summed, not {direction!r}.")
+        raise ValueError(f"`direction` is one-way or summed, not {direction!r:.60}.")
     if measure != "link" and direction is not None:
         raise ValueError("only the rate of a link has a `direction`.")
     source, guess, note = (
@@ -67,44 +82,49 @@ def parse_figure(written: object, measure: str) -> Figure:
     return Figure(used, stated, direction, source, guess, note)
 
 
-def _parse_value(written: object, measure: str) -> Any:
+def _parse_value(written: Any, measure: str) -> Any:
     match measure:
         case "text":
             if not isinstance(written, str) or not written.strip():
-                raise ValueError(f"expected some text, not {written!r}.")
-            return written.strip()
+                raise ValueError(f"expected some text, not {written!r:.60}.")
+            if len(written) > _LONGEST_TEXT:
+                raise ValueError(f"longer than the limit of {_LONGEST_TEXT} characters.")
+            return " ".join(written.split())
         case "flag":
             if not isinstance(written, bool):
-                raise ValueError(f"expected true or false, not {written!r}.")
+                raise ValueError(f"expected true or false, not {written!r:.60}.")
             return written
         case "count":
             return _parse_count(written)
         case "factor":
-            if not isinstance(written, int | float) or not 0.01 <= written <= 100:
-                raise ValueError(f"expected a factor from 0.01 to 100, not {written!r}.")
+            is_number = isinstance(written, int | float) and not isinstance(written, bool)
+            if not (is_number and 0.01 <= written <= 100):
+                raise ValueError(f"expected a factor from 0.01 to 100, not {written!r:.60}.")
             return float(written)
         case "shape" | "counts":
             if not isinstance(written, list | tuple) or not 0 < len(written) <= 16:
-                raise ValueError(f"expected a short list such as [4, 4], not {written!r}.")
+                raise ValueError(f"expected a short list such as [4, 4], not {written!r:.60}.")
             return tuple(_parse_count(item) for item in written)
-    return _parse_quantity(written, measure)
+    (least, most), value = _RANGES[measure], _parse_quantity(written, measure)
+    if not _parse_quantity(least, measure) <= value <= _parse_quantity(most, measure):
+        raise ValueError(f"must be from {least} to {most}, not {written!r:.60}.")
+    return value
 
 
 def _parse_count(written: object) -> int:
-    text = str(written).strip()
+    text = str(written).strip().removesuffix(".0")
     if not (text.isdecimal() and len(text) < 9 and 0 < int(text) <= _LARGEST_COUNT):
-        raise ValueError(f"expected a whole number from 1 to {_LARGEST_COUNT:,}, not {written!r}.")
+        raise ValueError(
+            f"expected a whole number from 1 to {_LARGEST_COUNT:,}, not {written!r:.60}."
+        )
     return int(text)
 
 
 def _parse_quantity(written: object, measure: str) -> float:
     units = _UNITS[measure]
-    found = _QUANTITY.fullmatch(str(written).strip()[:64])
+    found = _QUANTITY.fullmatch(str(written).strip())
     # Letter case is all that tells gigabytes from gigabits, so it is never ignored.
     if not found or found[2] not in units:
         names = ", ".join(unit for unit in units if unit)
-        raise ValueError(f"expected a positive number and a unit ({names}), not {written!r}.")
-    value = float(found[1].replace(",", "")) * units[found[2]]
-    if not math.isfinite(value) or (value == 0 and measure not in ("price", "time")):
-        raise ValueError(f"must be above zero, not {written!r}.")
-    return value
+        raise ValueError(f"expected a positive number and a unit ({names}), not {written!r:.60}.")
+    return float(found[1].replace(",", "")) * units[found[2]]

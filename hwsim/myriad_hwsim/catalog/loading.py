@@ -1,23 +1,28 @@
 """The built-in systems, with users' files laid over them."""
 
 import functools
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from myriad.errors import InvalidInput, suggest
+from myriad.files.documents import Document, read_document
+from myriad.validation import Location, field_name
 from myriad_hwsim.catalog.schema import Figures, build, merge
 from myriad_hwsim.catalog.system import System
+
+FILE_VERSION = 1
 
 _HERE = Path(__file__).parent
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,62}")
 
 
 class Catalog:
-    """Systems by name. A built-in one is read when it is first asked for."""
+    """Systems by name, as `load_catalog` gives them. Iterating gives the systems."""
 
     def __init__(self, own: Mapping[str, System]) -> None:
         self._own = dict(own)
@@ -46,19 +51,30 @@ class Catalog:
         return len(self.names)
 
 
-def load_catalog(overrides: Sequence[Mapping[str, Any]] = ()) -> Catalog:
-    """The catalogue, after each parsed system file in turn.
+def load_catalog(
+    files: Iterable[str | os.PathLike[str] | Mapping[str, Any] | Document] = (),
+) -> Catalog:
+    """The built-in systems, after each system file in turn: its path, or its content.
 
     A file with a known `name` changes the figures that it gives. One with a new name adds a
     system, either whole or by `extends: OTHER`.
     """
+    if isinstance(files, str | os.PathLike | Mapping):
+        raise InvalidInput("load_catalog takes a list of system files. Put this one in a list.")
     own: dict[str, System] = {}
-    for document in overrides:
-        name = _name_in(document)
+    for given in files:
+        file = read_document(Path(given)) if isinstance(given, str | os.PathLike) else given
+        data = file.data if isinstance(file, Document) else file
+        fields = {field_name(key): value for key, value in data.items()}
         try:
-            own[name] = build(name, merge(_base_of(name, document, Catalog(own)), document))
-        except (ValueError, InvalidInput) as error:
-            raise InvalidInput(f"System {name!r}: {error}", "INVALID_SYSTEM") from None
+            _check_header(fields, data)
+            name = _name_in(fields)
+            own[name] = build(name, merge(_base_of(name, fields, Catalog(own)), fields))
+        except ValueError as error:
+            where = f"System {fields.get('name')!r:.70}"
+            if isinstance(file, Document):
+                where = file.place(_as_written(str(error).partition(": ")[0], data))
+            raise InvalidInput(f"{where}: {error}", "INVALID_SYSTEM") from None
     return Catalog(own)
 
 
@@ -67,25 +83,42 @@ def describe_source(source: str) -> str:
     return str(_read(_HERE / "sources.yaml").get(source, source))
 
 
-def _name_in(document: object) -> str:
-    name = document.get("name") if isinstance(document, Mapping) else None
-    if not isinstance(name, str) or not _NAME.fullmatch(name.strip().lower()):
-        raise InvalidInput(
-            "A system file needs a `name` made of a-z, digits and dashes, such as `name: my-h100`"
-            + (f", not {str(name)[:80]!r}." if name else "."),
-            "INVALID_SYSTEM",
+def _check_header(fields: Mapping[str, Any], data: Mapping[str, Any]) -> None:
+    if fields.get("version") not in (None, FILE_VERSION):
+        raise ValueError(
+            f"version: this Myriad reads version {FILE_VERSION}, not {fields['version']!r:.20}. "
+            "Upgrade Myriad to use the file."
         )
+    for key, value in data.items():
+        if fields[field_name(key)] is not value:
+            raise ValueError(f"{field_name(key):.80}: given twice. Keep one.")
+
+
+def _name_in(fields: Mapping[str, Any]) -> str:
+    name = fields.get("name")
+    if not isinstance(name, str) or not _NAME.fullmatch(name.strip().lower()):
+        raise ValueError("name: a system needs one made of a-z, digits and dashes, as in my-h100.")
     return name.strip().lower()
+
+
+def _as_written(place: str, data: Any) -> Location:
+    """The keys that lead to a field such as `chip.memory`, as the file spells them."""
+    keys = {field_name(key): key for key in data} if isinstance(data, Mapping) else {}
+    first, _, rest = (place, "", "") if place in keys else place.partition(".")
+    return (keys[first], *_as_written(rest, data[keys[first]])) if first in keys else ()
 
 
 def _base_of(name: str, document: Mapping[str, Any], catalog: Catalog) -> Figures:
     if document.get("extends") is not None:
-        return _heritage(catalog[str(document["extends"])])
+        try:
+            return _heritage(catalog[str(document["extends"])])
+        except InvalidInput as error:
+            raise ValueError(f"extends: {error}") from None
     if name in catalog:
         return catalog[name].figures
     if "chips_per_domain" not in document:
         raise ValueError(
-            "a new system needs `extends` or all its figures, and no system has this name. "
+            "name: no system has this name, and a new one needs `extends` or all its figures. "
             + suggest(name, catalog.names)
         )
     return {}

@@ -1,9 +1,13 @@
-"""The format of a system file, and the way from such a file to a `System`."""
+"""The format of a system file, and the way from such a file to a `System`.
+
+Each `ValueError` starts with the field at fault, as in `chip.memory: …`, which finds its line.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from myriad.errors import suggest
+from myriad.validation import field_name
 from myriad_hwsim.catalog.cabinet import CABINET_MEASURES, build_cabinet
 from myriad_hwsim.catalog.figures import Figure, parse_figure
 from myriad_hwsim.catalog.system import Chip, Corrections, System
@@ -65,7 +69,9 @@ def merge(base: Figures, document: Mapping[str, Any]) -> dict[str, Figure]:
     changes: dict[str, Figure | None] = {}
     for place, written in _flatten(document):
         if place not in _MEASURES:
-            raise ValueError(f"unknown field {place!r}. {suggest(place, _MEASURES)}")
+            raise ValueError(f"{place:.80}: unknown field. {suggest(place, _MEASURES)}")
+        if place in changes:
+            raise ValueError(f"{place}: given twice. Keep one.")
         try:
             changes[place] = None if written is None else parse_figure(written, _MEASURES[place])
         except ValueError as error:
@@ -90,7 +96,7 @@ def build(name: str, figures: Figures) -> System:
             f"it lacks {', '.join(missing)}. Add them, or start from another system with `extends`."
         )
     values = {place: figure.value for place, figure in figures.items()}
-    basis = values.get("basis", "datasheet")
+    basis = values.get("basis", "datasheet").lower()
     if basis not in ("calibrated", "datasheet"):
         raise ValueError(f"basis: expected calibrated or datasheet, not {basis!r}.")
     chips_per_cabinet = values.get("chips_per_cabinet", values["chips_per_domain"])
@@ -138,7 +144,7 @@ def _build_fabric(values: Mapping[str, Any]) -> Fabric:
                 raise ValueError(f"{place}: a {kind} fabric has no such figure.")
             arguments[argument] = values[place]
         elif not hasattr(fabric_class, argument) and argument in fabric_class.__dataclass_fields__:
-            raise ValueError(f"a {kind} fabric needs {place}.")
+            raise ValueError(f"fabric.kind: a {kind} fabric needs {place}.")
     return fabric_class(
         chips=values["chips_per_domain"], chips_per_tray=values["chips_per_tray"], **arguments
     )
@@ -148,7 +154,9 @@ def _flatten(document: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     for key, written in document.items():
         if key in ("chip", "corrections", "fabric", "cabinet"):
             if not isinstance(written, Mapping):
-                raise ValueError(f"{key}: expected its figures, one to a line, not {written!r}.")
-            yield from ((f"{key}.{inner}", value) for inner, value in written.items())
-        elif key not in ("name", "extends"):
-            yield str(key), written
+                raise ValueError(
+                    f"{key}: expected its figures, one to a line, not {written!r:.60}."
+                )
+            yield from ((f"{key}.{field_name(inner)}", value) for inner, value in written.items())
+        elif key not in ("name", "extends", "version"):
+            yield key, written

@@ -49,14 +49,14 @@ class Delay(NamedTuple):
         return Delay(self.eager_s + other.eager_s * times, self.bulk_s + other.bulk_s * times)
 
 
-class Load(NamedTuple):
+class Busy(NamedTuple):
     """The seconds for which each byte of the size keeps a link busy."""
 
     s_per_byte: float
     link: str
 
 
-_IDLE = Load(0.0, "none")
+_IDLE = Busy(0.0, "none")
 _NO_DELAY = Delay(0.0, 0.0)
 _NO_ROUTE = Curve(math.inf, 0.0, 0.0, 0.0, "none", "no route", 0.0)
 _ALONE = Curve(0.0, 0.0, 0.0, 0.0, "none", "none", 0.0)
@@ -168,7 +168,7 @@ class _Algorithms:
         if self.op in (Op.ALL_GATHER, Op.REDUCE_SCATTER):
             across = 1 - self.spread.fewest_in_domain / self.spread.members
         inside, outside = self._inside(self.op.bus_factor(self.crew)), self._outside(across)
-        in_turn = Load(inside.s_per_byte + outside.s_per_byte, max(inside, outside).link)
+        in_turn = Busy(inside.s_per_byte + outside.s_per_byte, max(inside, outside).link)
         return self._curve("hierarchical", delay, in_turn, _IDLE, across)
 
     def _all_to_all(self) -> Curve:
@@ -194,10 +194,10 @@ class _Algorithms:
         inside = Delay(reach.farthest_latency_s * self.site.domain_latency if reach else 0.0, 0.0)
         return inside.then(self.network_step) if self.crosses else inside
 
-    def _exchanged(self, bytes_per_byte: float) -> Load:
+    def _exchanged(self, bytes_per_byte: float) -> Busy:
         if not (reach := self.spread.reach):
             return _IDLE
-        return Load(bytes_per_byte / (reach.exchange_bytes_per_s * self.efficiency), reach.link)
+        return Busy(bytes_per_byte / (reach.exchange_bytes_per_s * self.efficiency), reach.link)
 
     def _tree_inside(self) -> Delay:
         if self.crew <= _LONGEST_CHAIN or self.fabric.family != "switch":
@@ -206,30 +206,30 @@ class _Algorithms:
         depth = min(_LONGEST_CHAIN - 1 + levels, self.crew - 1)
         return _NO_DELAY.then(self.domain_pass, depth / (self.crew - 1))
 
-    def _tree_outside(self) -> tuple[Load, float]:
+    def _tree_outside(self) -> tuple[Busy, float]:
         # Two domains swap the buffer once. Among more, each passes it both up and down.
         across = float(min(self.passes, self.spread.domains - 1))
         nics = min(self.spread.fewest_in_domain, self.constants.tree_nics)
         share = 1.0 if self.spread.domains == 2 else self.constants.tree_efficiency
         return self._outside(across / share, nics, uplink=across), across
 
-    def _inside(self, bytes_per_byte: float) -> Load:
+    def _inside(self, bytes_per_byte: float) -> Busy:
         if not (reach := self.spread.reach):
             return _IDLE
         rate = reach.gather_bytes_per_s * self.efficiency * self._channel_share(self.crew)
-        return Load(bytes_per_byte / rate, reach.link)
+        return Busy(bytes_per_byte / rate, reach.link)
 
     def _outside(
         self, bytes_per_byte: float, nics: float | None = None, uplink: float | None = None
-    ) -> Load:
+    ) -> Busy:
         if not self.crosses:
             return _IDLE
         spread, efficiency = self.spread, self.constants.nic_efficiency / self.site.network_transfer
         nic_s = bytes_per_byte / ((nics or spread.fewest_in_domain) * spread.nic_bytes_per_s)
         uplink_s = (uplink or bytes_per_byte) * self.uplink_s_per_byte
         if uplink_s > nic_s * (1 + 1e-9):
-            return Load(uplink_s / efficiency, "pod uplink")
-        return Load(nic_s / efficiency, "NIC")
+            return Busy(uplink_s / efficiency, "pod uplink")
+        return Busy(nic_s / efficiency, "NIC")
 
     def _channel_share(self, members: int) -> float:
         if self.fabric.family == "torus":
@@ -247,8 +247,8 @@ class _Algorithms:
         self,
         algorithm: str,
         delay: Delay,
-        inside: Load,
-        outside: Load,
+        inside: Busy,
+        outside: Busy,
         uplink_factor: float,
     ) -> Curve:
         s_per_byte, link = max(inside, outside)

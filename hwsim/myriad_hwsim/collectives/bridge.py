@@ -46,7 +46,7 @@ class BridgedCommunicator:
         return self.time(op, size_bytes).time_s
 
     def time(self, op: Op, size_bytes: float) -> CollectiveTime:
-        op = Op(op)
+        op = Op.parse(op)
         bridge_s = size_bytes * max(
             self._bridged_share(op, side.members) / bytes_per_s
             for side, bytes_per_s in zip(self._sides, self._side_bytes_per_s, strict=True)

@@ -30,21 +30,15 @@ class Communicator:
     """Groups of chips that all run the same collective at once; the slowest group counts.
 
     `groups` holds pool chip numbers: a row for each group, or one list for one group. For a send,
-    each row is a sender and a receiver. The job is taken to hold just those chips unless
-    `job_chips` says more, which matters where links depend on it: in a torus or a ring.
+    each row is a sender and a receiver. The job is taken to hold just those chips, which
+    matters where links depend on it: in a torus or a ring.
 
     The placement is studied here, once. Every time after that is a few multiplications.
     """
 
-    def __init__(
-        self,
-        pool: Pool,
-        groups: ArrayLike,
-        conditions: Conditions = IDEAL,
-        job_chips: ArrayLike | None = None,
-    ) -> None:
+    def __init__(self, pool: Pool, groups: ArrayLike, conditions: Conditions = IDEAL) -> None:
         self.pool = pool
-        self._spread = analyse(pool, groups, conditions, job_chips)
+        self._spread = analyse(pool, groups, conditions)
         self._curves: dict[Op, tuple[Curve, ...]] = {}
 
     @property
@@ -79,7 +73,9 @@ class Communicator:
 
     def _candidates(self, op: Op, size_bytes: float) -> tuple[Curve, ...]:
         if not 0 <= size_bytes < 1e30:
-            raise InvalidInput(f"A collective's size must be 0 bytes or more, not {size_bytes}.")
+            raise InvalidInput(
+                f"A collective's size must be from 0 to 1e30 bytes, not {size_bytes!s:.40}."
+            )
         if (found := self._curves.get(op)) is None:
             found = curves(Op.parse(op), self._spread, self.pool.system, fitted_constants())
             self._curves[op] = found

@@ -31,36 +31,38 @@ class Conditions:
                 f"The uplink share must be above 0 and at most 1, not {self.uplink_share:g}."
             )
 
-    def damage_by_domain(self, pool: Pool) -> dict[int, Damage]:
-        """The broken parts of each domain that has any, checked against the pool's fabric."""
-        fabric = pool.system.fabric
-        size = fabric.chips
-        chips = [chip for link in self.broken_links for chip in link]
-        chips += [chip for chip, _ in self.broken_ports]
-        named = [domain for domain, _ in self.broken_switches | self.broken_switch_trays]
-        for part, numbers, count in (("chip", chips, pool.chips), ("domain", named, pool.domains)):
-            if unknown := [number for number in numbers if not 0 <= number < count]:
-                raise InvalidInput(f"There is no {part} {unknown[0]}: the last is {count - 1}.")
-        if isinstance(fabric, DirectFabric):
-            for one, other in self.broken_links:
-                peers = [one - one % size + peer for peer in fabric.neighbours(one % size)]
-                if other not in peers:
-                    raise InvalidInput(
-                        f"No link joins chips {one} and {other}. "
-                        f"Chip {one} is linked to {sorted(peers) or 'no other'}."
-                    )
-
-        damages = {}
-        for domain in {chip // size for chip in chips}.union(named):
-            links = (sorted(link) for link in self.broken_links if link[0] // size == domain)
-            damages[domain] = Damage(
-                links=frozenset((low % size, high % size) for low, high in links),
-                ports=frozenset((c % size, p) for c, p in self.broken_ports if c // size == domain),
-                switches=frozenset(n for d, n in self.broken_switches if d == domain),
-                switch_trays=frozenset(n for d, n in self.broken_switch_trays if d == domain),
-            )
-            fabric.check_damage(damages[domain])
-        return damages
-
 
 IDEAL = Conditions()
+
+
+def damage_by_domain(pool: Pool, conditions: Conditions) -> dict[int, Damage]:
+    """The broken parts of each domain that has any, checked against the pool's fabric."""
+    fabric, links, ports = pool.system.fabric, conditions.broken_links, conditions.broken_ports
+    switches, trays = conditions.broken_switches, conditions.broken_switch_trays
+    size = fabric.chips
+    chips = [chip for link in links for chip in link]
+    chips += [chip for chip, _ in ports]
+    named = [domain for domain, _ in (*switches, *trays)]
+    for part, numbers, count in (("chip", chips, pool.chips), ("domain", named, pool.domains)):
+        if unknown := [number for number in numbers if not 0 <= number < count]:
+            raise InvalidInput(f"There is no {part} {unknown[0]}: the last is {count - 1}.")
+    if isinstance(fabric, DirectFabric):
+        for one, other in links:
+            peers = [one - one % size + peer for peer in fabric.neighbours(one % size)]
+            if other not in peers:
+                raise InvalidInput(
+                    f"No link joins chips {one} and {other}. "
+                    f"Chip {one} is linked to {sorted(peers) or 'no other'}."
+                )
+
+    damages = {}
+    for domain in {chip // size for chip in chips}.union(named):
+        inside = (sorted(link) for link in links if link[0] // size == domain)
+        damages[domain] = Damage(
+            links=frozenset((low % size, high % size) for low, high in inside),
+            ports=frozenset((c % size, p) for c, p in ports if c // size == domain),
+            switches=frozenset(n for d, n in switches if d == domain),
+            switch_trays=frozenset(n for d, n in trays if d == domain),
+        )
+        fabric.check_damage(damages[domain])
+    return damages

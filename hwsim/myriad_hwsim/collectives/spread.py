@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from myriad.errors import InvalidInput
-from myriad_hwsim.collectives.conditions import IDEAL, Conditions
+from myriad_hwsim.collectives.conditions import IDEAL, Conditions, damage_by_domain
 from myriad_hwsim.fabric import Crews, Reach
 from myriad_hwsim.fabric.crews import Ints, run_sizes, run_starts
 from myriad_hwsim.topology import Pool
@@ -36,13 +36,8 @@ class Spread:
     """For each pod, the pairs that send out of it or into it, whichever are more."""
 
 
-def analyse(
-    pool: Pool,
-    groups: ArrayLike,
-    conditions: Conditions = IDEAL,
-    job_chips: ArrayLike | None = None,
-) -> Spread:
-    ranked = _checked(pool, groups, "groups")
+def analyse(pool: Pool, groups: ArrayLike, conditions: Conditions = IDEAL) -> Spread:
+    ranked = chip_rows(pool, groups, "groups")
     members = ranked.shape[1]
     chips, counts = _sorted_rows(ranked), np.bincount(ranked.ravel())
     overlap = _overlap(ranked, counts)
@@ -50,13 +45,10 @@ def analyse(
     sizes = run_sizes(starts, len(chips))
     most, fewest = int(sizes.max()), int(sizes.min())
 
-    damages = {} if conditions is IDEAL else conditions.damage_by_domain(pool)
+    damages = {} if conditions is IDEAL else damage_by_domain(pool, conditions)
     reach = None
     if most > 1:
-        held = counts.nonzero()[0]
-        if job_chips is not None:
-            held = _with_job_chips(counts, _checked(pool, job_chips, "job_chips"))
-        crews = _crews(chips, starts, sizes, fewest, held, overlap)
+        crews = _crews(chips, starts, sizes, fewest, counts.nonzero()[0], overlap)
         reach = pool.system.fabric.reach_despite(crews, damages)
 
     domains = 1 if fewest == members else int(np.bincount(starts // members).max())
@@ -77,13 +69,14 @@ def analyse(
     )
 
 
-def _checked(pool: Pool, chips: ArrayLike, what: str) -> Ints:
+def chip_rows(pool: Pool, chips: ArrayLike, what: str) -> Ints:
+    """Chips of the pool as rows of equal length, or `InvalidInput` that calls them `what`."""
     try:
         rows = np.atleast_2d(chips)
     except ValueError:
         raise InvalidInput(f"The rows of {what} must all be of one length.") from None
     if rows.ndim != 2 or rows.size == 0 or rows.dtype.kind not in "iu":
-        raise InvalidInput(f"Give {what} as chip numbers: one list, or one row for each group.")
+        raise InvalidInput(f"Give {what} as chip numbers: one list, or rows of them.")
     if rows.min() < 0 or rows.max() >= pool.chips:
         raise InvalidInput(f"The chips of pool {pool.name!r} are numbered 0 to {pool.chips - 1}.")
     return rows.astype(np.int64, copy=False)
@@ -104,12 +97,6 @@ def _overlap(ranked: Ints, counts: Ints) -> int:
         # Links are full duplex: a stage of a pipeline sends and receives at no extra cost.
         return max(int(np.bincount(end).max()) for end in ranked.T)
     return overlap
-
-
-def _with_job_chips(counts: Ints, job_chips: Ints) -> Ints:
-    held = np.bincount(job_chips.ravel(), minlength=len(counts))
-    held[: len(counts)] += counts
-    return held.nonzero()[0]
 
 
 def _crews(chips: Ints, starts: Ints, sizes: Ints, fewest: int, held: Ints, overlap: int) -> Crews:

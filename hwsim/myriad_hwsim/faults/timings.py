@@ -5,17 +5,8 @@ Published figures are ByteRobust's (arXiv 2509.16293). A published range gives i
 
 import math
 from enum import StrEnum
-from typing import Literal, NamedTuple
 
 from myriad_hwsim.faults.fault import FaultKind
-
-Basis = Literal["published", "assumed"]
-
-
-class Timing(NamedTuple):
-    name: str
-    seconds: float
-    basis: Basis
 
 
 class Tier(StrEnum):
@@ -35,22 +26,24 @@ EVERY_STEP_COST = 0.006
 """Published: the throughput lost to overlapped checkpoints at every step, 0.3 to 0.9%."""
 
 _KERNEL_S, _CARD_S, _NIC_S, _SWITCH_S = 2.0, 10.0, 30.0, 60.0
-_DETECTION: dict[FaultKind, tuple[float, Basis]] = {
-    FaultKind.CPU: (_KERNEL_S, "published"),
-    FaultKind.MEMORY: (_KERNEL_S, "published"),
-    FaultKind.CARD: (_CARD_S, "published"),
-    FaultKind.NIC: (_NIC_S, "published"),
-    FaultKind.SWITCH_TRAY: (_SWITCH_S, "published"),
-    FaultKind.LINK: (_SWITCH_S, "assumed"),
-    FaultKind.BOARD: (_CARD_S, "assumed"),
-    FaultKind.SOFTWARE: (_CARD_S, "assumed"),
-    FaultKind.DPU: (_NIC_S, "assumed"),
-    FaultKind.DISK: (_NIC_S, "assumed"),
-    FaultKind.FAN: (SENSOR_S, "assumed"),
-    FaultKind.SUPPLY: (SENSOR_S, "assumed"),
-    FaultKind.FEED: (SENSOR_S, "assumed"),
-    FaultKind.PUMP: (SENSOR_S, "assumed"),
-    FaultKind.LEAK: (_KERNEL_S, "assumed"),
+_DETECTION_S = {
+    # Published.
+    FaultKind.CPU: _KERNEL_S,
+    FaultKind.MEMORY: _KERNEL_S,
+    FaultKind.CARD: _CARD_S,
+    FaultKind.NIC: _NIC_S,
+    FaultKind.SWITCH_TRAY: _SWITCH_S,
+    # Assumed.
+    FaultKind.LINK: _SWITCH_S,
+    FaultKind.BOARD: _CARD_S,
+    FaultKind.SOFTWARE: _CARD_S,
+    FaultKind.DPU: _NIC_S,
+    FaultKind.DISK: _NIC_S,
+    FaultKind.FAN: SENSOR_S,
+    FaultKind.SUPPLY: SENSOR_S,
+    FaultKind.FEED: SENSOR_S,
+    FaultKind.PUMP: SENSOR_S,
+    FaultKind.LEAK: _KERNEL_S,
 }
 _STALL_RANGE_S = {
     Tier.BLOCKING: (6.8, 13.0),
@@ -58,7 +51,7 @@ _STALL_RANGE_S = {
     Tier.OVERLAPPED: (0.01, 0.04),
 }
 # Each figure is for twice the chips of the one before.
-_SMALLEST_MEASURED, _LARGEST_MEASURED = 2048, 16384
+_SMALLEST_MEASURED = 2048
 _REQUEUE_S = (454.0, 545.0, 635.0, 768.0)
 _IN_PLACE_S = (46.0, 51.0, 54.0, 65.0)
 _SPARE_SPEED_UP = 10.87
@@ -66,7 +59,7 @@ _SPARE_SPEED_UP = 10.87
 
 def detection_s(kind: FaultKind) -> float:
     """From a fault to its first alarm. Infinite for a hang or a slow chip, which raise none."""
-    return _DETECTION[kind][0] if kind in _DETECTION else math.inf
+    return _DETECTION_S.get(kind, math.inf)
 
 
 def requeue_s(chips: int) -> float:
@@ -87,20 +80,6 @@ def onto_spare_s(chips: int) -> float:
 def checkpoint_stall_s(tier: Tier | str) -> float:
     """How long training waits at each checkpoint."""
     return sum(_STALL_RANGE_S[Tier(tier)]) / 2
-
-
-def describe(chips: int) -> list[Timing]:
-    """Every timing for a job of this size, with its basis."""
-    sized: Basis = "published" if _SMALLEST_MEASURED <= chips <= _LARGEST_MEASURED else "assumed"
-    return [
-        *(Timing(f"detect {kind}", *figure) for kind, figure in _DETECTION.items()),
-        Timing("hang timeout", HANG_TIMEOUT_S, "published"),
-        Timing("probe", PROBE_S, "assumed"),
-        Timing("requeue", requeue_s(chips), sized),
-        Timing("restart in place", restart_in_place_s(chips), sized),
-        Timing("onto a warm spare", onto_spare_s(chips), sized),
-        *(Timing(f"{tier} checkpoint", checkpoint_stall_s(tier), "published") for tier in Tier),
-    ]
 
 
 def _at_size(figures: tuple[float, ...], chips: int) -> float:

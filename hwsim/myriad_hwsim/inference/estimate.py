@@ -9,10 +9,10 @@ from myriad_hwsim.collectives import Conditions
 from myriad_hwsim.collectives.conditions import IDEAL
 from myriad_hwsim.inference.batching import steady_state
 from myriad_hwsim.inference.constants import Fit, shipped_fit
-from myriad_hwsim.inference.links import Links
 from myriad_hwsim.inference.load import ServingLayout, ServingLoad
 from myriad_hwsim.inference.memory import ServingMemory, serving_memory
 from myriad_hwsim.inference.steps import StepTimer
+from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.topology import Pool
 
 # Assumed: how much wider the range is for chips on which no serving was measured.
@@ -40,34 +40,38 @@ class ServingEstimate:
 def estimate_serving(
     load: ServingLoad,
     layout: ServingLayout,
-    pool: Pool,
-    chips: ArrayLike,
+    ranks: Ranks | Pool,
+    chips: ArrayLike = (),
     conditions: Conditions = IDEAL,
 ) -> ServingEstimate:
     """Time a layout whether or not it fits. `serving_layout_problem` says whether it can run."""
-    return estimate_with(shipped_fit(), load, layout, Links(pool, chips, conditions))
+    if isinstance(ranks, Pool):
+        ranks = Ranks(ranks, chips, conditions)
+    return estimate_with(shipped_fit(), load, layout, ranks)
 
 
 def step_timer(
     load: ServingLoad,
     layout: ServingLayout,
-    pool: Pool,
-    chips: ArrayLike,
-    conditions: Conditions = IDEAL,
+    ranks: Ranks | Pool,
+    chips: ArrayLike = (),
 ) -> StepTimer:
     """For timing prefill and decode apart, as when they run on different pools."""
-    attention_dp = serving_memory(load, layout, pool.system).attention_dp
-    constants = shipped_fit().constants(pool.system.chip, load.framework)
-    return StepTimer(load, layout, Links(pool, chips, conditions), attention_dp, constants)
+    if isinstance(ranks, Pool):
+        ranks = Ranks(ranks, chips)
+    system = ranks.pool.system
+    attention_dp = serving_memory(load, layout, system).attention_dp
+    constants = shipped_fit().constants(system.chip, load.framework)
+    return StepTimer(load, layout, ranks, attention_dp, constants)
 
 
 def estimate_with(
-    fit: Fit, load: ServingLoad, layout: ServingLayout, links: Links
+    fit: Fit, load: ServingLoad, layout: ServingLayout, ranks: Ranks
 ) -> ServingEstimate:
-    system = links.pool.system
+    system = ranks.pool.system
     memory = serving_memory(load, layout, system)
     constants = fit.constants(system.chip, load.framework)
-    timer = StepTimer(load, layout, links, memory.attention_dp, constants)
+    timer = StepTimer(load, layout, ranks, memory.attention_dp, constants)
     state = steady_state(load, timer, memory)
     calibrated = system.basis == "calibrated" and system.chip.architecture in fit.architectures
     spread = fit.range_factor * (1 if calibrated else _DATASHEET_WIDENING)

@@ -3,37 +3,29 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from myriad.errors import InvalidInput, suggest
+from myriad_hwsim.arguments import require_choice, require_counts
 from myriad_hwsim.models import ModelShape
 
-_MOST_OF_ANYTHING = 10**9
 # Activations, embeddings and the output matrix stay 16-bit at every precision.
 ELEMENT_BYTES = 2
 
 
-class Precision(NamedTuple):
+class WeightFormat(NamedTuple):
     weight_bytes: float  # with the scale that each block of 16 or 32 weights shares
     arithmetic: str  # which of a chip's peak rates applies, if it has that one
 
 
 PRECISIONS = {
-    "bf16": Precision(2, "bf16"),
-    "fp16": Precision(2, "bf16"),
-    "fp8": Precision(1, "fp8"),
-    "mxfp8": Precision(1 + 1 / 32, "fp8"),
-    "fp4": Precision(0.5 + 1 / 16, "fp4"),
-    "nvfp4": Precision(0.5 + 1 / 16, "fp4"),
-    "mxfp4": Precision(0.5 + 1 / 32, "fp4"),
-    "int8": Precision(1, "bf16"),
-    "int4": Precision(0.5 + 1 / 32, "bf16"),
+    "bf16": WeightFormat(2, "bf16"),
+    "fp16": WeightFormat(2, "bf16"),
+    "fp8": WeightFormat(1, "fp8"),
+    "mxfp8": WeightFormat(1 + 1 / 32, "fp8"),
+    "fp4": WeightFormat(0.5 + 1 / 16, "fp4"),
+    "nvfp4": WeightFormat(0.5 + 1 / 16, "fp4"),
+    "mxfp4": WeightFormat(0.5 + 1 / 32, "fp4"),
+    "int8": WeightFormat(1, "bf16"),
+    "int4": WeightFormat(0.5 + 1 / 32, "bf16"),
 }
-
-
-def _require_counts(owner: object, *names: str) -> None:
-    for name in names:
-        count = getattr(owner, name)
-        if count is not None and not 1 <= count <= _MOST_OF_ANYTHING:
-            raise InvalidInput(f"{name} is {count:,}, but must be from 1 to {_MOST_OF_ANYTHING:,}.")
 
 
 @dataclass(frozen=True)
@@ -50,10 +42,10 @@ class ServingLoad:
     """The engine. One that was never measured, or None, is taken to lie between those that were."""
 
     def __post_init__(self) -> None:
-        _require_counts(self, "input_tokens", "output_tokens", "concurrency")
-        if self.precision not in PRECISIONS:
-            hint = suggest(self.precision, PRECISIONS)
-            raise InvalidInput(f"Unknown precision {self.precision!r:.40}. {hint}")
+        require_counts(self, "input_tokens", "output_tokens")
+        if self.concurrency is not None:
+            require_counts(self, "concurrency")
+        require_choice("precision", self.precision, PRECISIONS)
 
     @property
     def mean_decode_context(self) -> float:
@@ -79,7 +71,9 @@ class ServingLayout:
     """Groups within a stage that each attend for their own requests. None chooses by the load."""
 
     def __post_init__(self) -> None:
-        _require_counts(self, "tp", "pp", "ep", "attention_dp")
+        require_counts(self, "tp", "pp", "ep")
+        if self.attention_dp is not None:
+            require_counts(self, "attention_dp")
 
     @property
     def chips(self) -> int:

@@ -7,10 +7,10 @@ from myriad.errors import InvalidInput
 from myriad_hwsim.collectives import Op
 from myriad_hwsim.inference.constants import Constants
 from myriad_hwsim.inference.experts import read_imbalance, token_imbalance, touched_share
-from myriad_hwsim.inference.links import Links
 from myriad_hwsim.inference.load import ELEMENT_BYTES, ServingLayout, ServingLoad
 from myriad_hwsim.inference.shard import formats_for, fullest_stage_share, shard_of
 from myriad_hwsim.models import Experts, ModelShape
+from myriad_hwsim.ranks import Ranks, pipeline_pairs, strided_groups
 
 _HALVINGS = {"bf16": 0, "fp8": 1, "fp4": 2}
 # Times that a fused layer moves a token's vector through memory.
@@ -71,18 +71,18 @@ class StepTimer:
         self,
         load: ServingLoad,
         layout: ServingLayout,
-        links: Links,
+        ranks: Ranks,
         attention_dp: int,
         constants: Constants,
     ) -> None:
-        if layout.chips != len(links.chips):
+        if layout.chips != len(ranks.chips):
             raise InvalidInput(
                 f"The layout's tp × pp is {layout.chips:,}, "
-                f"but the replica has {len(links.chips):,} chips."
+                f"but the replica has {len(ranks.chips):,} chips."
             )
         self.layout, self.constants = layout, constants
         self.shard = shard_of(load.shape, layout, attention_dp)
-        self._shape, self._links, self._chip = load.shape, links, links.pool.system.chip
+        self._shape, self._ranks, self._chip = load.shape, ranks, ranks.pool.system.chip
         self._formats = formats_for(load.precision, self._chip)
         arithmetic = self._formats.arithmetic
         self.peak_flops_per_s = self._chip.flops_per_s[arithmetic]
@@ -116,7 +116,7 @@ class StepTimer:
             return Elapsed(layers_s + output_s, collectives_s)
 
         size_bytes = batch.tokens * shape.hidden * ELEMENT_BYTES / self.shard.attention_tp
-        hop_s = self._links.hop_s(self.layout.tp, size_bytes)
+        hop_s = pipeline_pairs(self._ranks, pp).communicator.time_s(Op.SEND, size_bytes)
         alone = Elapsed(layers_s + output_s, collectives_s + (pp - 1) * hop_s)
         body_s = layers_s + collectives_s
         last_stage_s = body_s * (shape.layers // pp) / shape.layers + output_s
@@ -213,8 +213,15 @@ class StepTimer:
         return reductions * reduce_s + shape.expert_layers * routing_s + logits_s
 
     def _collective_s(self, op: Op, members: int, size_bytes: float) -> float:
-        latency_share = self.constants.collective_latency_share
-        return self._links.collective_s(op, members, size_bytes, latency_share)
+        """Among each run of `members` ranks."""
+        if members == 1:
+            return 0.0
+        communicator, span_domains = strided_groups(self._ranks, 1, members)
+        time_s = communicator.time_s(op, size_bytes)
+        if span_domains or math.isinf(time_s):
+            return time_s
+        # Inside a domain, engines read their peers' memory directly from a captured graph.
+        return time_s - communicator.time_s(op, 0) * (1 - self.constants.collective_latency_share)
 
     def _traffic_s(self, elements: float) -> float:
         return elements * ELEMENT_BYTES / self._chip.memory_bytes_per_s

@@ -12,8 +12,10 @@ from myriad_hwsim.models.shape import ModelShape
 _FOLDER = Path(__file__).parent / "builtin"
 
 
-def builtin_names() -> list[str]:
-    return sorted(path.stem for path in _FOLDER.glob("*.json"))
+@cache
+def builtin_names() -> tuple[str, ...]:
+    """The models that `builtin_shape` knows."""
+    return tuple(sorted(path.stem for path in _FOLDER.glob("*.json")))
 
 
 def builtin_config(name: str) -> dict[str, Any]:
@@ -29,4 +31,5 @@ def builtin_config(name: str) -> dict[str, Any]:
 
 @cache
 def builtin_shape(name: str) -> ModelShape:
+    """The shape of a built-in model, such as `llama3-70b`."""
     return read_shape(builtin_config(name), name.lower())

@@ -206,10 +206,6 @@ class ModelShape:
             return self.latent.kv_rank + self.latent.rope_dim
         return self.kv_heads * (self.head_dim + self.value_dim)
 
-    def kv_bytes_per_token(self, element_bytes: float = 2) -> float:
-        """KV cache for one token over all layers, while it is inside every window."""
-        return self.layers * self.kv_elements_per_layer * element_bytes
-
     def kv_bytes(self, context: float, element_bytes: float = 2) -> float:
         """KV cache for a whole sequence. Sliding-window layers keep only their window."""
         return self.keys_attended(context) * self.kv_elements_per_layer * element_bytes

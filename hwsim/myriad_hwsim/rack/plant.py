@@ -16,7 +16,7 @@ from myriad_hwsim.rack.power import budget_of
 from myriad_hwsim.rack.probe import verdict
 from myriad_hwsim.rack.snapshot import NOTICED_AFTER, Snapshot
 from myriad_hwsim.rack.speeds import Brakes, Speed
-from myriad_hwsim.rack.survey import Load, Survey, survey
+from myriad_hwsim.rack.survey import Activity, Survey, survey
 from myriad_hwsim.topology import Pool
 
 Change = Speed | Alarm
@@ -158,7 +158,7 @@ class Plant:
         self._run_until(now_s)
         faulty = (self._parts.cabinet_of(case.fault.tray) for case in self._cases)
         troubled = map(self._snapshot, {*self._climates, *faulty})
-        load = Load(self._busy, self._brakes.crashed, self._history)
+        load = Activity(self._busy, self._brakes.crashed, self._history)
         return survey(self._parts, chips, load, troubled, self._now_s)
 
     def _run_until(self, now_s: float) -> None:

@@ -22,14 +22,14 @@ class Survey(NamedTuple):
     celsius: list[int]
 
 
-class Load(NamedTuple):
+class Activity(NamedTuple):
     busy: int
     crashed: int
     history: LoadHistory
 
 
 def survey(
-    parts: Parts, chips: int, load: Load, troubled: Iterable[Snapshot], now_s: float
+    parts: Parts, chips: int, load: Activity, troubled: Iterable[Snapshot], now_s: float
 ) -> Survey:
     """From the first tray of `chips` to the last. Only troubled cabinets are read one by one."""
     first = ((chips & -chips).bit_length() - 1) // parts.per_tray
@@ -45,7 +45,7 @@ def survey(
     return Survey(first, watts.round().astype(int).tolist(), celsius.round().astype(int).tolist())
 
 
-def _healthy_c(parts: Parts, trays: range, load: Load, now_s: float) -> NDArray[np.float64]:
+def _healthy_c(parts: Parts, trays: range, load: Activity, now_s: float) -> NDArray[np.float64]:
     cooling = thermal.LIQUID if parts.design.liquid else thermal.AIR
     celsius, since_s = np.zeros(len(trays)), -math.inf
     for until_s, was_busy in (*load.history, (now_s, load.busy)):

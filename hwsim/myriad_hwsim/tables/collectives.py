@@ -77,13 +77,13 @@ def read_run(row: Row, catalog: Catalog) -> tuple[Placement, Op, float]:
 
 
 @functools.lru_cache(maxsize=256)
-def _communicator(placement: Placement, op: Op) -> Communicator:
+def communicator(placement: Placement, op: Op) -> Communicator:
     return Communicator(placement.pool(), placement.groups_for(op))
 
 
 def _estimate(row: Row, context: Context) -> dict[str, Any]:
     placement, op, size_bytes = read_run(row, context.catalog)
-    time = _communicator(placement, op).time(op, size_bytes)
+    time = communicator(placement, op).time(op, size_bytes)
     return {
         "system": placement.system.name,
         "chips": placement.chips,

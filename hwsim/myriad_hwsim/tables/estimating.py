@@ -1,15 +1,24 @@
 """Estimates every row of a table, whichever kind it is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from myriad.errors import InvalidInput
 from myriad.files.tables import Row, RowError, Table, read_table
+from myriad_hwsim.catalog import Catalog
+from myriad_hwsim.tables.collectives import COLLECTIVES
+from myriad_hwsim.tables.inference import INFERENCE
 from myriad_hwsim.tables.kind import Context, TableKind
+from myriad_hwsim.tables.training import TRAINING
 
+_KINDS = (COLLECTIVES, TRAINING, INFERENCE)
 _MOST_BYTES = 16_000_000
+_MOST_ROWS = 100_000
+_LEAST_RESULT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -31,14 +40,16 @@ class RowEstimate:
         }
 
 
-def estimate_rows(
-    context: Context, kinds: Sequence[TableKind]
+def estimate_table(
+    path: Path, catalog: Catalog, models: Path | None = None
 ) -> tuple[TableKind, list[RowEstimate]]:
-    """The table's kind, and an estimate for each of its rows."""
-    names = {name for kind in kinds for name in (*kind.required, *kind.optional, *kind.measured)}
-    aliases = {name: others for kind in kinds for name, others in kind.aliases.items()}
-    table = read_table(context.table, {"id", "source", *names}, aliases, _MOST_BYTES)
-    kind = _kind_of(table, kinds)
+    """The table's kind, told from its columns, and an estimate for each of its rows."""
+    names = {name for kind in _KINDS for name in kind.columns}
+    aliases = {name: others for kind in _KINDS for name, others in kind.aliases.items()}
+    table = read_table(path, {"id", "source", *names}, aliases, _MOST_BYTES)
+    kind, context = _kind_of(table), Context(catalog, path, models)
+    for row in islice(table, _MOST_ROWS, None):
+        raise row.error(f"over the limit of {_MOST_ROWS:,} rows. Split the table.")
     # An estimate that cannot see a row's name or results cannot lean on them.
     hidden = set(table.columns) - {*kind.required, *kind.optional}
     estimates = []
@@ -63,16 +74,16 @@ def at_line_of(row: Row) -> Iterator[None]:
         raise InvalidInput(str(row.error(str(error))), error.reason) from None
 
 
-def _kind_of(table: Table, kinds: Sequence[TableKind]) -> TableKind:
+def _kind_of(table: Table) -> TableKind:
     shared = {"system", "chips"}
 
     def telling_share(kind: TableKind) -> float:
         telling = set(kind.required) - shared
         return len(telling.intersection(table.columns)) / len(telling)
 
-    kind = max(kinds, key=telling_share)
+    kind = max(_KINDS, key=telling_share)
     if telling_share(kind) == 0:
-        needs = "; ".join(f"{kind.name} needs {', '.join(kind.required)}" for kind in kinds)
+        needs = "; ".join(f"{kind.name} needs {', '.join(kind.required)}" for kind in _KINDS)
         raise InvalidInput(
             f"{table.path}: its columns fit no kind of table that can be estimated: {needs}.",
             RowError.reason,
@@ -84,9 +95,8 @@ def _kind_of(table: Table, kinds: Sequence[TableKind]) -> TableKind:
 def _results(row: Row, kind: TableKind) -> dict[str, float]:
     results = {}
     for column in kind.measured:
-        value = row.optional_number(column)
-        if value is not None and value < 0:
-            raise row.error("a measured result cannot be negative.", column)
-        if value:
+        if value := row.optional_number(column):
+            if value < _LEAST_RESULT:
+                raise row.error(f"{value:g} is not a result that could be measured.", column)
             results[column] = value
     return results

@@ -10,8 +10,8 @@ from myriad_hwsim.catalog import System
 from myriad_hwsim.inference import ServingLayout, ServingLoad, serving_layout_problem
 from myriad_hwsim.inference.constants import engine_key, shipped_fit
 from myriad_hwsim.inference.estimate import estimate_with
-from myriad_hwsim.inference.links import Links
 from myriad_hwsim.models import ModelShape
+from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.tables.collectives import Placement
 from myriad_hwsim.tables.kind import Context, TableKind
 from myriad_hwsim.tables.shapes import shape_named
@@ -22,7 +22,7 @@ _AS_MANY_AS_FIT = ("max", "maximum")
 class InferenceRow(NamedTuple):
     load: ServingLoad
     layout: ServingLayout
-    links: Links
+    ranks: Ranks
 
 
 def read_run(row: Row, context: Context) -> InferenceRow:
@@ -36,8 +36,8 @@ def read_run(row: Row, context: Context) -> InferenceRow:
         precision=(row.optional_text("precision") or "bf16").lower(),
         framework=row.optional_text("stack"),
     )
-    links = _links(system, row.integer("chips"))
-    return InferenceRow(load, _read_layout(row, shape, len(links.chips)), links)
+    ranks = _ranks(system, row.integer("chips"))
+    return InferenceRow(load, _read_layout(row, shape, len(ranks.chips)), ranks)
 
 
 def _read_layout(row: Row, shape: ModelShape, chips: int) -> ServingLayout:
@@ -59,21 +59,21 @@ def _read_layout(row: Row, shape: ModelShape, chips: int) -> ServingLayout:
 
 
 @functools.lru_cache(maxsize=64)
-def _links(system: System, chips: int) -> Links:
+def _ranks(system: System, chips: int) -> Ranks:
     placement = Placement(system, chips)
-    return Links(placement.pool(), placement.group())
+    return Ranks(placement.pool(), placement.group())
 
 
 def _estimate(row: Row, context: Context) -> dict[str, Any]:
-    (load, layout, links), fit = read_run(row, context), shipped_fit()
-    estimate = estimate_with(fit, load, layout, links)
+    (load, layout, ranks), fit = read_run(row, context), shipped_fit()
+    estimate = estimate_with(fit, load, layout, ranks)
     notes = [serving_layout_problem(load, layout)]
     if load.framework and engine_key(load.framework) not in fit.engines:
         notes.append(f"the stack {load.framework!r:.40} was not measured, so a mean one is timed")
     if not estimate.memory.fits:
         notes.append("timed as if it fitted in memory")
     return {
-        "system": links.pool.system.name,
+        "system": ranks.pool.system.name,
         "chips": layout.chips,
         "model": load.shape.name,
         "output_tokens_per_s": estimate.output_tokens_per_s,

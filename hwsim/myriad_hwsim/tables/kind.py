@@ -33,3 +33,7 @@ class TableKind:
     shown: tuple[str, ...]
     """The keys of that answer to print for people. JSON has them all."""
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.required, *self.optional, *self.measured)

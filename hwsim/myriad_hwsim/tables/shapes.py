@@ -15,8 +15,6 @@ def shape_named(name: str, context: Context) -> ModelShape:
     The folder is the one that the user named, or `models/` beside the table.
     """
     folder = context.models or context.table.parent / "models"
-    if context.models and not folder.is_dir():
-        raise InvalidInput(f"{folder} is not a folder. --models names one that holds configs.")
     configs = _configs_in(folder, folder.stat().st_mtime_ns) if folder.is_dir() else {}
     if path := configs.get(name.lower()):
         return _shape_in(path, path.stat().st_mtime_ns, name)

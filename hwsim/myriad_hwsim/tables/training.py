@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from myriad.errors import InvalidInput, suggest
 from myriad.files.tables import Row
+from myriad_hwsim.arguments import LARGEST_COUNT
 from myriad_hwsim.catalog import System
 from myriad_hwsim.tables.collectives import Placement
 from myriad_hwsim.tables.kind import Context, TableKind
@@ -27,7 +28,6 @@ from myriad_hwsim.training import (
 from myriad_hwsim.training.layout import grouping_problem
 from myriad_hwsim.training.run import PRECISIONS
 
-_LARGEST_COUNT = 2**31
 _METHODS = {
     **dict.fromkeys(("pretrain", "pretraining", "train"), "pretrain"),
     **dict.fromkeys(("sft", "full", "finetune", "finetuning"), "full"),
@@ -102,8 +102,8 @@ def _count(row: Row, column: str, default: int | None = None) -> int:
     count = row.optional_integer(column)
     if count is None:
         count = default or row.integer(column)
-    if not 1 <= count <= _LARGEST_COUNT:
-        raise row.error(f"must be from 1 to {_LARGEST_COUNT:,}, not {count:.6g}.", column)
+    if not 1 <= count <= LARGEST_COUNT:
+        raise row.error(f"must be from 1 to {LARGEST_COUNT:,}, not {count:.6g}.", column)
     return count
 
 
@@ -165,5 +165,6 @@ TRAINING = TableKind(
         "seq_len": ("sequence_length", "seq_length"),
         "global_batch": ("global_batch_size", "gbs"),
         "micro_batch": ("micro_batch_size", "mbs"),
+        "step_s": ("step_time", "step_time_s", "step_seconds"),
     },
 )

@@ -4,6 +4,7 @@
 parts can be composed: a `StageTimer` and `stage_memory` for each pool, then `pipeline_step`.
 """
 
+from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.training.estimate import (
     StepEstimate,
     estimate_step,
@@ -24,7 +25,6 @@ from myriad_hwsim.training.layout import (
 )
 from myriad_hwsim.training.machine import Machine, framework_of, machine_for, supports_precision
 from myriad_hwsim.training.memory import MemoryUse, memory_per_chip, stage_memory
-from myriad_hwsim.training.ranks import Ranks
 from myriad_hwsim.training.run import TrainingRun
 from myriad_hwsim.training.schedule import StepTime, pipeline_step, straggler_factor
 from myriad_hwsim.training.stage import Exposed, StageTime, StageTimer

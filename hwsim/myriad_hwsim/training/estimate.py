@@ -3,16 +3,23 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from myriad_hwsim.catalog import System
+from myriad.errors import InvalidInput
+from myriad_hwsim.catalog import Basis, System
+from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.training.constants import shipped_fit
 from myriad_hwsim.training.kernels import micro_batch_compute, soft_max
-from myriad_hwsim.training.layout import Layout, distinct_stages, micro_batches, split_layers
+from myriad_hwsim.training.layout import (
+    Layout,
+    distinct_stages,
+    grouping_problem,
+    micro_batches,
+    split_layers,
+)
 from myriad_hwsim.training.machine import Machine, machine_for
 from myriad_hwsim.training.memory import MemoryUse, memory_per_chip
-from myriad_hwsim.training.ranks import Ranks
 from myriad_hwsim.training.run import TrainingRun
 from myriad_hwsim.training.schedule import StepTime, pipeline_step, straggler_factor
-from myriad_hwsim.training.stage import Exposed, StageTimer
+from myriad_hwsim.training.stage import StageTimer
 from myriad_hwsim.training.uplinks import uplink_bytes_per_step
 
 
@@ -26,10 +33,10 @@ class StepEstimate:
     compute_s: float
     communication_s: float  # only what computation does not hide
     bubble_s: float
-    exposed: Exposed  # `communication_s` by axis
+    communication_by_axis_s: dict[str, float] = field(hash=False)  # tp, cp, ep, pp and dp
     tokens_per_s: float
     mfu: float  # of the peak at the run's precision
-    basis: str
+    basis: Basis
     run: TrainingRun = field(repr=False)
     layout: Layout = field(repr=False)
     ranks: Ranks = field(repr=False, compare=False)
@@ -46,6 +53,8 @@ class StepEstimate:
 
 def estimate_step(run: TrainingRun, layout: Layout, ranks: Ranks) -> StepEstimate:
     """Time a layout whether or not it fits. `layout_problem` says whether it can run at all."""
+    if problem := grouping_problem(run, layout):
+        raise InvalidInput(problem)
     machine = machine_for(run, ranks.pool.system)
     time = step_time(run, layout, ranks, machine)
     step_s, spread = time.step_s, range_factor(run, machine.calibrated)
@@ -56,7 +65,7 @@ def estimate_step(run: TrainingRun, layout: Layout, ranks: Ranks) -> StepEstimat
         compute_s=time.compute_s,
         communication_s=time.communication_s,
         bubble_s=time.bubble_s,
-        exposed=time.exposed,
+        communication_by_axis_s=time.exposed._asdict(),
         tokens_per_s=run.tokens_per_step / step_s,
         mfu=run.model_flops / (step_s * layout.chips * machine.flops_per_s),
         basis="calibrated" if machine.calibrated else "datasheet",
@@ -67,7 +76,7 @@ def estimate_step(run: TrainingRun, layout: Layout, ranks: Ranks) -> StepEstimat
 
 
 def step_time(run: TrainingRun, layout: Layout, ranks: Ranks, machine: Machine) -> StepTime:
-    timer = StageTimer(run, layout, ranks.links(run, layout), machine)
+    timer = StageTimer(run, layout, ranks, machine)
     stages, repeats = zip(*distinct_stages(split_layers(run, layout.pp)), strict=True)
     time = pipeline_step([timer.time(s) for s in stages], micro_batches(run, layout), repeats)
     slowdown = straggler_factor(layout.chips, machine.constants.jitter)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from myriad.errors import InvalidInput, suggest
+from myriad_hwsim.arguments import require_choice
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,7 @@ def frameworks() -> list[str]:
 
 
 def framework_named(name: str) -> Framework:
-    if name not in _FRAMEWORKS:
-        raise InvalidInput(f"Unknown framework {name!r:.60}. {suggest(name, _FRAMEWORKS)}")
+    require_choice("framework", name, _FRAMEWORKS)
     return _FRAMEWORKS[name]
 
 

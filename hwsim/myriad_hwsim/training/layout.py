@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from myriad.errors import suggest
+from myriad_hwsim.arguments import require_choice, require_counts
 from myriad_hwsim.models import ModelShape
 from myriad_hwsim.training.run import TrainingRun
 
 SHARDINGS = ("none", "zero1", "zero2", "fsdp")
 RECOMPUTES = ("none", "selective", "full")
-_DEGREES = ("tp", "pp", "dp", "cp", "ep", "vp", "micro_batch")
 # Narrower slices of an expert multiply too slowly to be worth the memory that they save.
 _NARROWEST_EXPERT_SLICE = 2048
 
@@ -30,6 +29,11 @@ class Layout:
     recompute: str = "none"
     sequence_parallel: bool = True  # means nothing while tp is 1
     flash_attention: bool = True
+
+    def __post_init__(self) -> None:
+        require_counts(self, "tp", "pp", "dp", "cp", "ep", "vp", "micro_batch")
+        require_choice("sharding", self.sharding, SHARDINGS)
+        require_choice("recompute", self.recompute, RECOMPUTES)
 
     @property
     def chips(self) -> int:
@@ -99,15 +103,6 @@ def distinct_stages(stages: tuple[Stage, ...]) -> tuple[tuple[Stage, int], ...]:
 
 def layout_problem(run: TrainingRun, layout: Layout) -> str | None:
     """Why the run cannot be laid out so, or None. Memory is a separate question."""
-    for name in _DEGREES:
-        if getattr(layout, name) < 1:
-            return f"{name} is {getattr(layout, name)}, but must be at least 1."
-    if layout.sharding not in SHARDINGS:
-        return f"Unknown sharding {layout.sharding!r:.40}. {suggest(layout.sharding, SHARDINGS)}"
-    if layout.recompute not in RECOMPUTES:
-        return (
-            f"Unknown recompute {layout.recompute!r:.40}. {suggest(layout.recompute, RECOMPUTES)}"
-        )
     return (
         grouping_problem(run, layout)
         or _tensor_problem(run.shape, layout.tp)

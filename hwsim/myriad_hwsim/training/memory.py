@@ -1,14 +1,17 @@
 """Memory on one chip at the peak of a training step."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
+from myriad.errors import InvalidInput
 from myriad_hwsim.catalog import System
 from myriad_hwsim.training.frameworks import Framework
 from myriad_hwsim.training.layout import (
     Layout,
     Stage,
     distinct_stages,
+    grouping_problem,
     interleave_group,
     micro_batches,
     split_layers,
@@ -28,7 +31,10 @@ _RESIDENT_LAYERS = 2
 _HOST_BYTES = 100e9  # assumed to be free for each chip
 
 
-class MemoryUse(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class MemoryUse:
+    """On one chip, at the peak of a step."""
+
     weights_bytes: float
     gradients_bytes: float
     optimizer_bytes: float
@@ -38,7 +44,8 @@ class MemoryUse(NamedTuple):
 
     @property
     def total_bytes(self) -> float:
-        return sum(self[:-1])
+        state_bytes = self.weights_bytes + self.gradients_bytes + self.optimizer_bytes
+        return state_bytes + self.activations_bytes + self.runtime_bytes
 
     @property
     def fits(self) -> bool:
@@ -54,12 +61,17 @@ def memory_per_chip(
     run could fit: norms and activation functions fused into the next matrix, a fused loss, a tuned
     allocator, and recomputation's checkpoints on the host where the framework can keep them there.
     """
+    if problem := grouping_problem(run, layout):
+        raise InvalidInput(problem)
     count = micro_batches(run, layout)
-    uses = [
+    return fullest(
         stage_memory(run, layout, system, stage, count, lean=lean)
         for stage, _ in distinct_stages(split_layers(run, layout.pp))
-    ]
-    return max(uses, key=sum)
+    )
+
+
+def fullest(uses: Iterable[MemoryUse]) -> MemoryUse:
+    return max(uses, key=lambda use: use.total_bytes)
 
 
 def stage_memory(

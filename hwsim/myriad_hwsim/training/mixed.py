@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from myriad_hwsim.collectives import BridgedCommunicator, Op
+from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.training.estimate import step_time
 from myriad_hwsim.training.kernels import micro_batch_compute
 from myriad_hwsim.training.layout import Layout, Stage, distinct_stages, micro_batches, split_layers
 from myriad_hwsim.training.machine import machine_for
-from myriad_hwsim.training.memory import MemoryUse, memory_per_chip, stage_memory
-from myriad_hwsim.training.ranks import Ranks
+from myriad_hwsim.training.memory import MemoryUse, fullest, memory_per_chip, stage_memory
 from myriad_hwsim.training.run import ELEMENT_BYTES, TrainingRun
 from myriad_hwsim.training.schedule import StepTime, pipeline_step, straggler_factor
 from myriad_hwsim.training.slices import layer_slice, stage_weights
@@ -109,7 +109,7 @@ class Replicas:
         layer_s *= machine.constants.network_slowdown
         window_s = layers * micro_batch_compute(run, layout, machine).layer.backward_s
         window_s *= max(1.0, layout.pp * (layout.vp - 1) / layout.vp)
-        timer = StageTimer(run, layout, self._ranks.links(run, layout), machine)
+        timer = StageTimer(run, layout, self._ranks, machine)
         exposure = machine.constants.data_exposure
         return layer_s + timer.exposed_s("dp", (layers - 1) * layer_s, window_s, exposure)
 
@@ -124,7 +124,7 @@ class Pipeline:
         self.micro_batches = micro_batches(run, layouts[0])
         self._machines = [machine_for(run, ranks.pool.system) for ranks in sides]
         self._timers = [
-            StageTimer(run, layout, ranks.links(run, layout), machine)
+            StageTimer(run, layout, ranks, machine)
             for layout, ranks, machine in zip(layouts, sides, self._machines, strict=True)
         ]
         # The side with fewer chips to a stage limits the rate.
@@ -217,7 +217,7 @@ def _estimate_layer_split(
     for side, (layout, own, ranks) in enumerate(
         zip(split.layouts, split.stages, sides, strict=True)
     ):
-        memory.append(max((pipeline.stage_memory(side, stage) for stage in own), key=sum))
+        memory.append(fullest(pipeline.stage_memory(side, stage) for stage in own))
         share = sum(stage.layers for stage in own) / run.shape.layers
         loads = {pod: n * share for pod, n in uplink_bytes_per_step(run, layout, ranks).items()}
         sent = pipeline.micro_batches * layout.vp * activation_bytes(run, layout) / layout.tp

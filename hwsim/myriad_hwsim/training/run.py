@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from myriad.errors import InvalidInput, suggest
-from myriad_hwsim.models import Matrix, ModelShape
+from myriad_hwsim.arguments import require_choice, require_counts
+from myriad_hwsim.models import ModelShape
 from myriad_hwsim.training.frameworks import framework_named
 
 METHODS = ("pretrain", "full", "lora")
@@ -33,6 +33,8 @@ PRECISIONS = {
 
 @dataclass(frozen=True)
 class TrainingRun:
+    """A model, and the batch on which it is trained."""
+
     shape: ModelShape
     seq_len: int
     global_batch: int  # sequences
@@ -42,12 +44,9 @@ class TrainingRun:
     framework: str | None = None  # None: the usual one for the system's software stack
 
     def __post_init__(self) -> None:
-        for name in ("seq_len", "global_batch", "lora_rank"):
-            if getattr(self, name) < 1:
-                raise InvalidInput(f"{name} is {getattr(self, name)}, but must be at least 1.")
-        for name, choices in (("precision", PRECISIONS), ("method", METHODS)):
-            if (value := getattr(self, name)) not in choices:
-                raise InvalidInput(f"Unknown {name} {value!r:.40}. {suggest(value, choices)}")
+        require_counts(self, "seq_len", "global_batch", "lora_rank")
+        require_choice("precision", self.precision, PRECISIONS)
+        require_choice("method", self.method, METHODS)
         if self.framework is not None:
             framework_named(self.framework)
 
@@ -64,10 +63,6 @@ class TrainingRun:
     def prediction_layers(self) -> int:
         """Multi-token prediction is a pre-training objective; fine-tuning drops it."""
         return self.shape.prediction_layers if self.method == "pretrain" else 0
-
-    def adapter_parameters(self, matrices: tuple[Matrix, ...]) -> int:
-        """In the LoRA adapters beside these matrices."""
-        return self.lora_rank * sum(matrix.inputs + matrix.outputs for matrix in matrices)
 
     @cached_property
     def model_flops(self) -> float:

@@ -115,7 +115,9 @@ def stage_weights(
 
 def _adapters(run: TrainingRun, layer: LayerSlice) -> float:
     """LoRA adapts every matrix but the routed experts'."""
-    in_mlps = (
-        m.layer_share * run.adapter_parameters(m.matrices) for m in layer.mlps if not m.routed
+    parts = (Mlp(layer.attention, 1), *(mlp for mlp in layer.mlps if not mlp.routed))
+    return run.lora_rank * sum(
+        part.layer_share * (matrix.inputs + matrix.outputs)
+        for part in parts
+        for matrix in part.matrices
     )
-    return run.adapter_parameters(layer.attention) + sum(in_mlps)

@@ -3,10 +3,11 @@
 import math
 from typing import NamedTuple
 
+from myriad_hwsim.ranks import Ranks
+from myriad_hwsim.training.axes import Axes
 from myriad_hwsim.training.kernels import Compute, Passes, micro_batch_compute, soft_max
 from myriad_hwsim.training.layout import Layout, Stage
 from myriad_hwsim.training.machine import Machine
-from myriad_hwsim.training.ranks import Links
 from myriad_hwsim.training.run import TrainingRun
 from myriad_hwsim.training.slices import (
     LayerSlice,
@@ -64,8 +65,9 @@ class StageTimer:
     `layout.pp` counts only the stages on these chips; each `Stage` knows its whole pipeline.
     """
 
-    def __init__(self, run: TrainingRun, layout: Layout, links: Links, machine: Machine) -> None:
-        self._run, self._layout, self._links, self._machine = run, layout, links, machine
+    def __init__(self, run: TrainingRun, layout: Layout, ranks: Ranks, machine: Machine) -> None:
+        self._run, self._layout, self._machine = run, layout, machine
+        self._axes = Axes(run, layout, ranks)
         self._layer = layer_slice(run.shape, layout)
         self._compute = compute = micro_batch_compute(run, layout, machine)
         self._layer_exposed_s = self._within_layer(self._layer, compute)
@@ -110,7 +112,7 @@ class StageTimer:
         tensor_s = self.transfer_s(tensor_traffic(run, layout, layer))
         # Transfers are woven into a matrix multiplication through memory that the group shares.
         scattered = layout.sequence_parallel or self._machine.framework.compiled
-        if tensor_s and scattered and not self._links["tp"].span_domains:
+        if tensor_s and scattered and not self._axes["tp"].span_domains:
             tensor_s = self.exposed_s("tp", tensor_s, compute.matmul_s, constants.tensor_exposure)
         context_s = self.transfer_s(context_traffic(run, layout, layer))
         expert_s = self.transfer_s(expert_traffic(run, layout))
@@ -173,7 +175,7 @@ class StageTimer:
         """For the transfers one after another. Infinite where broken parts leave no route."""
         constants, total_s = self._machine.constants, 0.0
         for group, op, size_bytes, times in transfers:
-            communicator, span_domains = self._links[group]
+            communicator, span_domains = self._axes[group]
             slowdown = constants.network_slowdown if span_domains else constants.domain_slowdown
             total_s += times * slowdown * communicator.time_s(op, size_bytes)
         return total_s

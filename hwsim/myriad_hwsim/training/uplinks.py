@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 
+from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.training import traffic
+from myriad_hwsim.training.axes import Axes
 from myriad_hwsim.training.layout import Layout, Stage, micro_batches
 from myriad_hwsim.training.machine import framework_of
-from myriad_hwsim.training.ranks import Ranks
 from myriad_hwsim.training.run import TrainingRun
 from myriad_hwsim.training.slices import layer_slice, stage_weights
 
 
 def uplink_bytes_per_step(run: TrainingRun, layout: Layout, ranks: Ranks) -> dict[int, float]:
     """By pod, in its busier direction. Every stage is taken to be like the first."""
-    links, layer = ranks.links(run, layout), layer_slice(run.shape, layout)
+    axes, layer = Axes(run, layout, ranks), layer_slice(run.shape, layout)
     framework = framework_of(run, ranks.pool.system)
     stage = Stage(-(-run.shape.layers // layout.pp), 0, layout.pp)
     weights, count = stage_weights(run, layout, layer, stage), micro_batches(run, layout)
@@ -27,6 +28,6 @@ def uplink_bytes_per_step(run: TrainingRun, layout: Layout, ranks: Ranks) -> dic
     by_pod: dict[int, float] = defaultdict(float)
     for transfers, repeats in repeated:
         for group, op, size_bytes, times in transfers:
-            for pod, sent in links[group].communicator.uplink_bytes(op, size_bytes).items():
+            for pod, sent in axes[group].communicator.uplink_bytes(op, size_bytes).items():
                 by_pod[pod] += sent * times * repeats
     return dict(by_pod)

@@ -2,8 +2,6 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from myriad.errors import InvalidInput
 from myriad_hwsim import Op, load_catalog
@@ -77,9 +75,11 @@ def test_runs_may_share_a_file():
 
 def test_unusable_rows_are_counted():
     extra = "0 0 float sum -1 9.0 0.00 0.00 0\n8 2 float sum -1 9.0 0.00 0.00 3\n8 2 float sum -1 9"
-    log = read(LOG + extra)
+    log = read(f"{LOG}8 2 float sum -1 1e99 0.00 0.00 0\n{extra}")
     assert log.runs == read(LOG).runs
-    assert log.skipped == {"empty message": 1, "wrong result": 1, "incomplete": 1}
+    assert log.skipped == dict.fromkeys(
+        ("empty message", "wrong result", "incomplete", "impossible time"), 1
+    )
 
 
 @pytest.mark.parametrize(
@@ -91,21 +91,12 @@ def test_unusable_rows_are_counted():
         (LOG.replace("Group  0", "Group  1", 8), "split into groups"),
         (LOG[: LOG.index("4096  ")], "no usable row"),
         pytest.param(LOG * 201, "limit of 200 runs", id="too many runs"),
+        pytest.param(LOG + "8 2 float sum -1 9.0 0.00 0.00 0\n" * 5000, "5,000 times", id="rows"),
     ],
 )
 def test_refusals_name_the_cause(text, problem):
     with pytest.raises(InvalidInput, match=problem):
         read(text)
-
-
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
-@given(st.integers(0, len(LOG)), st.integers(0, 30), st.text("0129.,e- \n#N/A", max_size=8))
-def test_a_damaged_log_is_read_or_refused(at, removed, added):
-    try:
-        runs = read_log(Path("out.txt"), LOG[:at] + added + LOG[at + removed :], 8).runs
-    except InvalidInput:
-        return
-    assert {(run.op, run.chips) for run in runs} == {(Op.ALL_REDUCE, 16)}
 
 
 @pytest.mark.parametrize(

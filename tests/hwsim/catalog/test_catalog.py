@@ -93,13 +93,13 @@ def test_a_file_adds_a_whole_system():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"name": None}, "needs a `name`"),
+        ({"name": None}, "name: a system needs one"),
         ({"name": "dgx-h10"}, "Did you mean 'dgx-h100'"),
         ({"name": "new", "chips_per_domain": 8}, "lacks vendor"),
         ({"extends": "nothing"}, "Unknown system 'nothing'"),
         ({"chip": {"memroy": "1 GB"}}, "Did you mean 'chip.memory'"),
         ({"chip": {"memory": 80}}, "chip.memory: expected a positive number and a unit"),
-        ({"chip": {"memory": "0 GB"}}, "above zero"),
+        ({"chip": {"memory": "0 GB"}}, "must be from 1 MB to"),
         ({"chip": "H100"}, "chip: expected its figures"),
         ({"nic_per_chip": "400 gb/s"}, "GB/s.*Gb/s"),
         ({"nic_per_chip": {"value": "400 Gb/s", "direction": "up"}}, "one-way or summed"),
@@ -110,8 +110,28 @@ def test_a_file_adds_a_whole_system():
         ({"fabric": {"shape": [8]}}, "a switch fabric has no such figure"),
         ({"fabric": {"kind": "full-mesh", "shape": [3, 3]}}, "does not make a domain of 8"),
         ({"fabric": {"switch_trays": 3}}, "do not fill 3 trays"),
+        ({"chip": {"bf16": "1e-99 TFLOP/s"}}, "must be from 0.001 TFLOP/s"),
+        ({"corrections": {"step_compute": True}}, "expected a factor"),
+        ({"chip": {"power": "1 W"}, "chip.power": "2 W"}, "chip.power: given twice"),
+        ({"version": 2, "wings": 4}, "reads version 1, not 2. Upgrade"),
     ],
 )
 def test_a_bad_file_is_refused_by_place(changes, message):
     with pytest.raises(InvalidInput, match=message):
         load_catalog([{"name": "dgx-h100"} | changes])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name: dgx-h100\nChip:\n  power: 1 kW\n  Memory: 80", ":4: chip.memory: expected"),
+        ("name: dgx-h100\n\nchip.memroy: 1 GB", ":3: chip.memroy: unknown field"),
+        ("name: own\nextends: dgx-h10", ":2: extends: Unknown system"),
+        ("name: helios\nfabric:\n  levels: 1\n  switch_trays: 5", ":4: fabric.switch_trays: "),
+        ("name: own\nchips_per_domain: 8", ": it lacks vendor"),
+    ],
+)
+def test_a_bad_file_is_refused_by_line(tmp_path, text, message):
+    (tmp_path / "own.yaml").write_text(text)
+    with pytest.raises(InvalidInput, match=f"own.yaml{message}"):
+        load_catalog([tmp_path / "own.yaml"])

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from myriad_hwsim import Communicator, Conditions, Op, Pool
+from myriad_hwsim.collectives.conditions import damage_by_domain
 from tests.hwsim.small_systems import SMALL_SYSTEMS
 
 SIZE = 2**34
@@ -105,7 +106,7 @@ def test_fewer_links_are_never_faster_nor_beat_what_a_chip_has_left(name):
             communicator = Communicator(pool, groups, conditions)
             after = {op: communicator.time_s(op, SIZE) for op in before}
             assert all(after[op] >= before[op] for op in before), conditions
-            for domain, damage in conditions.damage_by_domain(pool).items():
+            for domain, damage in damage_by_domain(pool, conditions).items():
                 graph = fabric.graph(damage)
                 for chip in groups[groups // fabric.chips == domain].tolist():
                     left = graph.degree(chip % fabric.chips, "capacity") + pool.nic_bytes_per_s

@@ -1,7 +1,7 @@
 """The closed forms against the graph."""
 
 import random
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 
 import networkx as nx
 import numpy as np
@@ -16,8 +16,8 @@ WIRED = [name for name in SMALL_SYSTEMS if name != "wafer"]
 CATALOG = load_catalog()
 
 
-def reach(system, groups, **options):
-    return analyse(Pool("p", system, system.chips_per_domain), groups, **options).reach
+def reach(system, groups):
+    return analyse(Pool("p", system, system.chips_per_domain), groups).reach
 
 
 def test_the_small_systems_cover_every_kind():
@@ -55,13 +55,15 @@ def test_bisection_is_the_narrowest_of_all_halvings(name):
     nodes = [*range(fabric.chips), *(node for node in graph if isinstance(node, str))]
     capacity = nx.to_numpy_array(graph, nodes, weight="capacity")
     halves = [(0, *rest) for rest in combinations(range(1, fabric.chips), fabric.chips // 2 - 1)]
-    sides = np.zeros((len(halves), len(nodes)))
+    chips = fabric.chips
+    sides = np.zeros((len(halves), chips))
     np.put_along_axis(sides, np.array(halves), 1, axis=1)
-    switches = len(nodes) - fabric.chips
-    narrowest = np.inf
-    for placed in range(2**switches):  # A switch may fall on either side.
-        sides[:, fabric.chips :] = [placed >> bit & 1 for bit in range(switches)]
-        narrowest = min(narrowest, ((sides @ capacity) * (1 - sides)).sum(axis=1).min())
+    direct = ((sides @ capacity[:chips, :chips]) * (1 - sides)).sum(axis=1)
+    # Each switch may fall on either side, and then cuts its links to the other one.
+    placed = np.array(list(product((0, 1), repeat=len(nodes) - chips)))
+    near, far = sides @ capacity[:chips, chips:], (1 - sides) @ capacity[:chips, chips:]
+    trunks = ((placed @ capacity[chips:, chips:]) * (1 - placed)).sum(axis=1)
+    narrowest = (direct[:, None] + near @ (1 - placed).T + far @ placed.T + trunks).min()
     assert fabric.bisection_bytes_per_s == pytest.approx(narrowest)
 
 
@@ -159,7 +161,6 @@ def test_torus_groups_take_whole_axes_and_share_split_ones():
     assert reach(system, ranks.reshape(-1, 4).T).gather_bytes_per_s == 4 * link
     # Pairs split an axis of 4, so the groups across them share that axis two ways.
     assert reach(system, ranks.reshape(-1, 2).T).gather_bytes_per_s == 4.5 * link
-    assert reach(system, range(4), job_chips=ranks).gather_bytes_per_s == 2 * link
 
 
 def test_interleaved_groups_share_a_rings_links():

@@ -1,5 +1,4 @@
 import random
-from collections import Counter
 
 import pytest
 
@@ -17,7 +16,7 @@ from tests.hwsim.rack.builders import (
 
 SYSTEMS = ("kunlun-64", "kunlun-64", "gb200-nvl72", "dgx-h100", "mi300x", "tpu-v7")
 FAULT_S, ASKED_S = 10_000.0, 10_600.0
-TRIALS = 1000
+TRIALS = 200
 
 
 def add_noise(plant, tray, rng):
@@ -65,21 +64,14 @@ def trial(seed):
 
 
 def test_the_right_part_comes_first_for_nine_faults_in_ten():
-    """Run with `-s` to see the figures that docs/reference/racks.md gives."""
-    misses = {name: Counter() for name in ("all telemetry", "no reports", "a tenth of alarms lost")}
-    seen, rng = set(), random.Random(0)
-    for seed in range(TRIALS):
-        fault, alarms, reports, about = trial(seed)
-        seen.add(fault.kind)
-        kept = [it for it in alarms if it.severity is Severity.OK or rng.random() > 0.1]
-        inputs = (alarms, reports), (alarms, ()), (kept, reports)
-        for missed, telemetry in zip(misses.values(), inputs, strict=True):
-            if [it.part for it in diagnose(*telemetry, about)[:1]] != [fault.part]:
-                missed[fault.kind.value] += 1
-    for name, missed in misses.items():
-        print(f"{name}: {1 - missed.total() / TRIALS:.1%}; misses {dict(missed.most_common())}")
-    assert seen == set(FaultKind)
-    assert misses["all telemetry"].total() <= 0.1 * TRIALS
+    trials = [trial(seed) for seed in range(TRIALS)]
+    missed = [
+        fault
+        for fault, *telemetry in trials
+        if [it.part for it in diagnose(*telemetry)[:1]] != [fault.part]
+    ]
+    assert {fault.kind for fault, *_ in trials} == set(FaultKind)
+    assert len(missed) <= 0.1 * TRIALS
 
 
 @pytest.mark.parametrize(

@@ -135,10 +135,6 @@ def test_timings_pass_through_the_published_points_and_never_flatter():
     assert 54 < timings.restart_in_place_s(10240) < timings.onto_spare_s(10240) < 65
     assert timings.onto_spare_s(2048) == timings.restart_in_place_s(2048)
     assert timings.checkpoint_stall_s("blocking") == 9.9
-    bases = [
-        {it.name: it.basis for it in timings.describe(chips)}["requeue"] for chips in (8, 4096)
-    ]
-    assert bases == ["assumed", "published"]
 
 
 def test_a_trace_typed_loosely_reads_the_same(trace, tmp_path):

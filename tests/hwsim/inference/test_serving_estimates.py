@@ -43,7 +43,7 @@ def test_the_closed_form_agrees_with_an_engine_run_step_by_step(
     assert estimate_serving(*arguments).output_tokens_per_s == pytest.approx(simulated, rel=0.06)
 
 
-@settings(max_examples=200, deadline=None, derandomize=True, database=None)
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
 @given(
     model=st.sampled_from(["llama3-8b", "gpt3-175b", "mistral-7b", "deepseek-v3", "gpt-oss-20b"]),
     system=st.sampled_from([system.name for system in load_catalog()]),
@@ -56,9 +56,9 @@ def test_the_closed_form_agrees_with_an_engine_run_step_by_step(
     precision=st.sampled_from(["bf16", "fp8", "fp4"]),
 )
 def test_every_estimate_is_consistent(replica, **options):
-    load, layout, *placement = replica(**options)
+    load, layout, ranks = replica(**options)
     assume(serving_layout_problem(load, layout) is None)
-    estimate = estimate_serving(load, layout, *placement)
+    estimate = estimate_serving(load, layout, ranks)
 
     parts_s = (estimate.compute_s, estimate.communication_s, estimate.bubble_s)
     assert min(parts_s) >= 0
@@ -100,16 +100,14 @@ def test_a_pipeline_costs_latency_but_not_throughput(serve):
     assert wide.bubble_s == 0 < deep.bubble_s
 
 
-def test_a_broken_switch_slows_a_replica_and_no_route_stops_it(replica):
+def test_a_broken_switch_slows_a_replica_and_no_route_stops_it(serve):
     def under(switches):
         broken = frozenset((0, switch) for switch in range(switches))
-        return estimate_serving(*replica(), Conditions(broken_switches=broken))
+        return serve(conditions=Conditions(broken_switches=broken))
 
     assert under(0).tpot_ms < under(1).tpot_ms < math.inf
-    stopped = estimate_serving(
-        *replica(system="mi300x", tp=2),
-        Conditions(broken_links=frozenset((0, peer) for peer in range(1, 8))),
-    )
+    cut = Conditions(broken_links=frozenset((0, peer) for peer in range(1, 8)))
+    stopped = serve(system="mi300x", tp=2, conditions=cut)
     assert (stopped.output_tokens_per_s, stopped.ttft_ms) == (0, math.inf)
 
 

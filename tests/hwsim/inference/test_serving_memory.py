@@ -13,8 +13,8 @@ from myriad_hwsim.models import builtin_shape
 @pytest.fixture
 def memory(replica):
     def of(*arguments, **options):
-        load, layout, pool, _ = replica(*arguments, **options)
-        return serving_memory(load, layout, pool.system)
+        load, layout, ranks = replica(*arguments, **options)
+        return serving_memory(load, layout, ranks.pool.system)
 
     return of
 
@@ -104,7 +104,7 @@ def test_layout_problems(model, layout, problem):
         ({"tp": 0}, "tp is 0"),
         ({"model": "mixtral-8x7b", "tp": 2, "ep": 4}, "does not divide"),
         ({"chips": [0, 1]}, "has 2 chips"),
-        ({"tp": 1, "chips": [99_999]}, "distinct chips"),
+        ({"tp": 1, "chips": [99_999]}, "numbered 0 to"),
         ({"tp": 2, "chips": [3, 3]}, "distinct chips"),
     ],
 )

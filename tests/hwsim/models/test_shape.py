@@ -42,7 +42,7 @@ def test_an_unknown_name_gets_a_suggestion(name):
 
 def test_kv_cache_by_kind_of_attention():
     sizes = {
-        builtin_shape(name).attention_kind: builtin_shape(name).kv_bytes_per_token()
+        builtin_shape(name).attention_kind: builtin_shape(name).kv_bytes(1)
         for name in ("llama2-7b", "llama3-70b", "deepseek-v3")
     }
     assert sizes == {"mha": 512 * 1024, "gqa": 320 * 1024, "mla": 61 * 576 * 2}
@@ -50,6 +50,6 @@ def test_kv_cache_by_kind_of_attention():
 
 def test_a_window_caps_the_cache_and_the_attention():
     shape = builtin_shape("mistral-7b")
-    assert shape.kv_bytes(100_000) == shape.kv_bytes(4096) == 4096 * shape.kv_bytes_per_token()
+    assert shape.kv_bytes(100_000) == shape.kv_bytes(4096) == 4096 * shape.kv_bytes(1)
     exact = sum(shape.keys_attended(position) for position in range(10_000)) / 10_000
     assert shape.mean_keys_attended(10_000) == pytest.approx(exact, rel=1e-3)

@@ -58,7 +58,7 @@ def test_any_layout_on_any_system_adds_up_and_respects_its_bound(system):
     for _ in range(25):
         run, layout = random_case(generator)
         step = estimate_step(run, layout, ranks_of(system, 256))
-        parts = (step.compute_s, *step.exposed, step.bubble_s)
+        parts = (step.compute_s, *step.communication_by_axis_s.values(), step.bubble_s)
         assert min(parts) >= 0
         assert sum(parts) == pytest.approx(step.step_s)
         assert step.step_s_low < step.step_s < step.step_s_high < math.inf

@@ -20,8 +20,6 @@ def run_of(model, seq_len=4096, global_batch=64):
 @pytest.mark.parametrize(
     ("model", "layout", "words"),
     [
-        ("llama3-70b", Layout(tp=0), "tp is 0"),
-        ("llama3-70b", Layout(sharding="zero"), "Did you mean 'zero"),
         ("llama3-70b", Layout(tp=3), "64 attention heads"),
         ("nemotron4-15b", Layout(tp=12), "8 KV heads"),
         ("llama3-70b", Layout(cp=3), "divides by 6"),

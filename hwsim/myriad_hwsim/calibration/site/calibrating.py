@@ -10,6 +10,7 @@ from myriad.errors import InvalidInput
 from myriad_hwsim.calibration.site.fitting import Floats, fit, predict_s
 from myriad_hwsim.calibration.site.measurements import Measurements, Series, Sweep
 from myriad_hwsim.catalog import System
+from myriad_hwsim.catalog.loading import FILE_VERSION
 from myriad_hwsim.catalog.system import Corrections
 
 SOURCE = "myriad calibrate"
@@ -36,7 +37,9 @@ class Errors:
 
 
 @dataclass(frozen=True)
-class Stage:
+class Fitted:
+    """The corrections that one kind of measurement gave."""
+
     total: Errors
     series: list[Errors]
     factors: dict[str, float]
@@ -46,7 +49,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Calibration:
-    stages: list[Stage]
+    stages: list[Fitted]
     corrections: dict[str, float]
     document: dict[str, Any]
     """The content of the system file."""
@@ -65,7 +68,7 @@ def calibrate(measured: Measurements) -> Calibration:
         ("steps", measured.steps, _STEP_SPREADS),
     ):
         if series:
-            stages.append(_stage(label, series, plain, system, spreads))
+            stages.append(_fit_kind(label, series, plain, system, spreads))
             system = replace(system, corrections=system.corrections._replace(**stages[-1].factors))
     corrections = {name: x for name, x in system.corrections._asdict().items() if x != 1}
     notes = [*measured.notes, *_doubts(measured, stages)]
@@ -80,13 +83,13 @@ def _collective_spreads(sweeps: Sequence[Sweep]) -> dict[str, float]:
     return spreads
 
 
-def _stage(
+def _fit_kind(
     label: str,
     series: Sequence[Series],
     plain: System,
     system: System,
     spreads: Mapping[str, float],
-) -> Stage:
+) -> Fitted:
     measured_s = np.concatenate([each.measured_s for each in series])
     ones = dict.fromkeys(spreads, 1.0)
 
@@ -118,10 +121,10 @@ def _stage(
         errors(each.label, slice(end - len(each.measured_s), end))
         for each, end in zip(series, ends, strict=True)
     ]
-    return Stage(errors(label, slice(None)), parts, factors, bool(applied))
+    return Fitted(errors(label, slice(None)), parts, factors, bool(applied))
 
 
-def _doubts(measured: Measurements, stages: Sequence[Stage]) -> list[str]:
+def _doubts(measured: Measurements, stages: Sequence[Fitted]) -> list[str]:
     system, doubts = measured.system, []
     for stage in stages:
         if not stage.applied:
@@ -149,7 +152,7 @@ def _doubts(measured: Measurements, stages: Sequence[Stage]) -> list[str]:
 
 
 def _document(system: System, corrections: Mapping[str, float]) -> dict[str, Any]:
-    document: dict[str, Any] = {"name": system.name, "basis": "calibrated"}
+    document: dict[str, Any] = {"version": FILE_VERSION, "name": system.name, "basis": "calibrated"}
     if (nic := system.figures["nic_per_chip"]).source == SOURCE:
         document["nic_per_chip"] = {"value": nic.stated, "source": SOURCE}
     # Null takes away a correction that another file gave.

@@ -20,7 +20,7 @@ _SLOPE_STEP = 0.02
 
 
 @dataclass(frozen=True)
-class Fit:
+class Solution:
     factors: dict[str, float]
     held_out_s: Floats | None
     """Each row as predicted by a fit that never saw it. None if there is only one case."""
@@ -31,18 +31,18 @@ def predict_s(series: Sequence[Series], system: System, factors: Mapping[str, fl
     return np.concatenate([each.predict_s(corrected) for each in series])
 
 
-def fit(series: Sequence[Series], system: System, spreads: Mapping[str, float]) -> Fit:
+def fit(series: Sequence[Series], system: System, spreads: Mapping[str, float]) -> Solution:
     """Fit the corrections that `spreads` names, each expected within e^±spread of 1."""
     problem = _Problem(series, system, spreads)
     folds = _folds([case for each in series for case in each.cases])
     factors = problem.solve(np.ones(len(folds), dtype=bool))
     if not folds.any():
-        return Fit(factors, None)
+        return Solution(factors, None)
     held_out_s = np.zeros(len(folds))
     for fold in range(folds.max() + 1):
         unseen = folds == fold
         held_out_s[unseen] = predict_s(series, system, problem.solve(~unseen))[unseen]
-    return Fit(factors, held_out_s)
+    return Solution(factors, held_out_s)
 
 
 def _folds(cases: Sequence[Hashable]) -> NDArray[np.int64]:

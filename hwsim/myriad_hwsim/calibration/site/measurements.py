@@ -20,9 +20,8 @@ from myriad_hwsim.tables.kind import Context
 from myriad_hwsim.tables.training import TRAINING, TrainingRow
 from myriad_hwsim.training import Ranks, estimate_step
 
-_MOST_BYTES = 64_000_000
-_MOST_ROWS = {"collective": 5000, "step": 200}
-_TIME_RANGE_S = (1e-8, 1e6)
+_MOST_BYTES = 16_000_000
+_MOST_ROWS = {"collective": nccl_log.MOST_ROWS, "step": 200}
 
 
 class Series(Protocol):
@@ -103,6 +102,7 @@ class Measurements:
     steps: list[Steps] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    _rows: Counter[str] = field(default_factory=Counter)
 
     def read(self, path: Path) -> None:
         """Add a benchmark's output, or a table of training runs or of collectives."""
@@ -111,9 +111,6 @@ class Measurements:
             self._read_log(path, text)
         else:
             self._read_table(path)
-        for kind, series in (("collective", self.sweeps), ("step", self.steps)):
-            if sum(len(each.measured_s) for each in series) > _MOST_ROWS[kind]:
-                raise InvalidInput(f"{path}: over the limit of {_MOST_ROWS[kind]:,} {kind} times.")
 
     def _read_log(self, path: Path, text: str) -> None:
         system, hints = self.system, self.hints
@@ -128,6 +125,7 @@ class Measurements:
             try:
                 placement = Placement(system, run.chips, self._chips_per_domain(path, run))
                 sizes, times_s = zip(*run.times_s, strict=True)
+                self._count("collective", len(times_s))
                 self._add_sweep(path, placement, run.op, sizes, times_s)
             except InvalidInput as error:
                 raise InvalidInput(f"{path}: {error}", error.reason) from None
@@ -147,10 +145,8 @@ class Measurements:
         return -(-run.chips // (domains * tray)) * tray
 
     def _read_table(self, path: Path) -> None:
-        kinds = (TRAINING, COLLECTIVES)
-        names = {name for k in kinds for name in (*k.required, *k.optional, *k.measured)}
+        names = {*TRAINING.columns, *COLLECTIVES.columns}
         aliases = {**TRAINING.aliases, **COLLECTIVES.aliases}
-        aliases["step_s"] = ("step_time", "step_time_s", "step_seconds")
         table = read_table(path, names, aliases, _MOST_BYTES)
         if not names & set(table.columns):
             raise InvalidInput(
@@ -168,14 +164,14 @@ class Measurements:
                 continue
             with at_line_of(row):
                 own = row.with_text("system", self.system.name)
+                self._count("step" if kind is TRAINING else "collective", 1)
                 if kind is TRAINING:
                     steps.append((training.read_run(own, context), time_s))
                 else:
                     placement, op, size_bytes = collectives.read_run(own, self.catalog)
-                    Sweep("", placement, op, [size_bytes], [time_s]).predict_s(self.system)
+                    collectives.communicator(placement, op).time_s(op, size_bytes)  # Checks it.
                     sweeps[placement, op].append((size_bytes, time_s))
-            if len(steps) > _MOST_ROWS["step"]:
-                break
+                    self._check_runs(len(sweeps))
         if steps:
             self.steps.append(Steps(f"{path.name}: training steps", *zip(*steps, strict=True)))
             for note in (note for run, _ in steps for note in run.notes):
@@ -192,7 +188,7 @@ class Measurements:
             self.skipped["no measured time"] += 1
             return None
         time_s = time / 1e6 if column == "time_us" else time
-        if not _TIME_RANGE_S[0] < time_s < _TIME_RANGE_S[1]:
+        if not nccl_log.is_possible(time_s):
             raise row.error(f"{time:g} is not a time that could have been measured.", column)
         return time_s
 
@@ -207,10 +203,18 @@ class Measurements:
         label = f"{path.name}: {op} on {placement.chips:,}"
         if placement.chips == 1:
             self.skipped["one chip"] += len(times_s)
-        elif len(self.sweeps) == nccl_log.MOST_RUNS:
-            raise InvalidInput(f"over the limit of {nccl_log.MOST_RUNS} runs of collectives.")
         else:
+            self._check_runs(1)
             self.sweeps.append(Sweep(label, placement, op, sizes_bytes, times_s))
+
+    def _count(self, kind: str, rows: int) -> None:
+        self._rows[kind] += rows
+        if self._rows[kind] > _MOST_ROWS[kind]:
+            raise InvalidInput(f"over the limit of {_MOST_ROWS[kind]:,} {kind} times.")
+
+    def _check_runs(self, more: int) -> None:
+        if len(self.sweeps) + more > nccl_log.MOST_RUNS:
+            raise InvalidInput(f"over the limit of {nccl_log.MOST_RUNS} runs of collectives.")
 
     def _note(self, note: str) -> None:
         if note not in self.notes:

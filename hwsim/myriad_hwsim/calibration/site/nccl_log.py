@@ -27,7 +27,9 @@ _ONLY_PART_IS_COUNTED = (Op.ALL_GATHER, Op.REDUCE_SCATTER, Op.ALL_TO_ALL)
 _NEVER_IN_PLACE = (Op.ALL_TO_ALL, Op.SEND)
 _ELEMENT_BYTES = (1, 2, 4, 8)
 _ROWS_OF_EVIDENCE = 24
+_SHORTEST_LINE = len("busbw")
 MOST_RUNS = 200
+MOST_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -75,16 +77,18 @@ def is_log(text: str) -> bool:
     return bool(_SIGNATURE.search(text.lower()))
 
 
+def is_possible(time_s: float) -> bool:
+    """Whether a time could have been measured."""
+    return 1e-8 < time_s < 1e6
+
+
 def read_log(
     path: Path, text: str, chips_per_tray: int, op: Op | None = None, chips: int | None = None
 ) -> Log:
     """Every run in a log. `op` and `chips` are used only where the log leaves a choice."""
     skipped: Counter[str] = Counter()
     runs = []
-    sections = _sections(text, skipped)
-    if len(sections) > MOST_RUNS:
-        raise InvalidInput(f"{path}: over the limit of {MOST_RUNS} runs.", "INVALID_LOG")
-    for section in sections:
+    for section in _sections(path, text, skipped):
         try:
             candidates = _candidate_ops(section, path, op)
             run_op, ranks = _op_and_ranks(section, candidates, chips_per_tray, chips)
@@ -99,10 +103,12 @@ def read_log(
     return Log(runs, skipped)
 
 
-def _sections(text: str, skipped: Counter[str]) -> list[_Section]:
-    sections = [_Section()]
+def _sections(path: Path, text: str, skipped: Counter[str]) -> list[_Section]:
+    sections, rows = [_Section()], 0
     commas_separate = bool(re.search(r"algbw\s*,\s*busbw", text, re.IGNORECASE))
     for number, raw in enumerate(text.lower().split("\n"), start=1):
+        if len(raw) < _SHORTEST_LINE:
+            continue
         line = _LAUNCHER_PREFIX.sub("", raw[:1000])
         line = line.replace(",", " " if commas_separate else ".")
         line = " ".join(re.sub('[;|"]', " ", line).split())
@@ -123,6 +129,9 @@ def _sections(text: str, skipped: Counter[str]) -> list[_Section]:
             else:
                 section.line = section.line or number
                 section.rows.append(row)
+                if (rows := rows + 1) > MOST_ROWS or len(sections) > MOST_RUNS:
+                    limits = f"{MOST_RUNS} runs or {MOST_ROWS:,} times"
+                    raise InvalidInput(f"{path}: over the limit of {limits}.", "INVALID_LOG")
     return [section for section in sections if section.rows]
 
 
@@ -135,6 +144,8 @@ def _read_row(found: re.Match[str]) -> _Row | str:
         return "incomplete"
     if int(found[1]) == 0 or int(found[2]) == 0 or Decimal(cells[0]) == 0:
         return "empty message"
+    if not is_possible(float(cells[0]) / 1e6):
+        return "impossible time"
     if cells[3].isdecimal() and cells[3].strip("0"):
         return "wrong result"
     return _Row(

@@ -1,4 +1,4 @@
-"""`myriad calibrate`: a team's own measurements in, a system file out."""
+"""`myriad calibrate`: your own measurements in, a system file out."""
 
 from contextlib import suppress
 from dataclasses import asdict
@@ -10,7 +10,8 @@ import typer
 from myriad.errors import InvalidInput
 from myriad.files.writing import refuse_to_overwrite, replacing
 from myriad.home import Home
-from myriad_ops.cli.inputs import CALIBRATION_SUFFIX, SystemFiles, system_overrides
+from myriad_ops.cli.hardware.system_files import system_paths
+from myriad_ops.cli.inputs import CALIBRATION_SUFFIX, SystemFiles
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:
@@ -36,7 +37,8 @@ def calibrate(
         int | None, typer.Option(min=1, help="The logs' ranks in each scale-up domain.")
     ] = None,
     models: Annotated[
-        Path | None, typer.Option(help="A folder with NAME.json for each model in a table.")
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="A folder with NAME.json for each model."),
     ] = None,
     system_files: SystemFiles = None,
     as_json: JsonFlag = False,
@@ -50,12 +52,12 @@ def calibrate(
     refuse_to_overwrite(out, [*files, *(system_files or ())])
     if system_files and not (out or dry_run):
         raise InvalidInput("With --system-file, give --out: the home's files cannot rest on it.")
-    overrides = system_overrides(system_files)
-    name = load_catalog(overrides)[system].name
+    paths = system_paths(system_files)
+    catalog = load_catalog(paths)
+    name = catalog[system].name
     if nic_gbps:
         nic = {"value": f"{nic_gbps:g} Gb/s", "source": calibrating.SOURCE}
-        overrides.append({"name": name, "nic_per_chip": nic})
-    catalog = load_catalog(overrides)
+        catalog = load_catalog([*paths, {"name": name, "nic_per_chip": nic}])
     hints = Hints(Op.parse(op) if op else None, chips, chips_per_domain, models)
     measured = Measurements(catalog[name], catalog, hints)
     for path in files:

@@ -9,15 +9,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from myriad.errors import InvalidInput, MyriadError
-from myriad.units import counted, format_bytes, format_duration
-from myriad_ops.cli.inputs import SystemFiles, system_overrides
+from myriad.units import counted, format_bytes, format_duration, parse_bytes
+from myriad_ops.cli.hardware.system_files import catalog_with
+from myriad_ops.cli.inputs import SystemFiles
 from myriad_ops.cli.output import JsonFlag, print_fields, print_json, print_table
 
 if TYPE_CHECKING:
     from myriad_hwsim import CollectiveTime, Conditions
 
-_SIZE = re.compile(r"(\d+(?:\.\d+)?(?:e\d{1,2})?)\s*(?:([kmgt])(ib|b|i)?|b)?")
 _PART = re.compile(r"(link|port|switch|switch-tray)[:= ]+(\d{1,9})(?:[-:.,](\d{1,9}))?")
+_BROKEN = {
+    "link": "broken_links",
+    "port": "broken_ports",
+    "switch": "broken_switches",
+    "switch-tray": "broken_switch_trays",
+}
 
 
 def collective(
@@ -49,11 +55,11 @@ def collective(
     as_json: JsonFlag = False,
 ) -> None:
     """Time one collective on simulated hardware."""
-    from myriad_hwsim import Communicator, Op, load_catalog
+    from myriad_hwsim import Communicator, Op
     from myriad_hwsim.tables.collectives import Placement
 
     operation, size_bytes = Op.parse(op), _size_bytes(size)
-    hardware = load_catalog(system_overrides(system_files))[system]
+    hardware = catalog_with(system_files)[system]
     if chips is None:
         largest = max(hardware.fabric.slice_sizes or (hardware.chips_per_domain, 2))
         chips = 2 if operation is Op.SEND else largest
@@ -84,21 +90,16 @@ def collective(
 
 
 def _size_bytes(text: str) -> int:
-    found = _SIZE.fullmatch(re.sub(r"(?<=\d)[,_](?=\d{3}(?!\d))", "", text.strip().lower()[:40]))
-    if not found:
-        raise InvalidInput(f"{text[:40]!r} is not a size. Write it like 4096, 256MiB or 1GB.")
-    number, prefix, suffix = found.groups()
-    # A bare K, M or G is binary, as it is for nccl-tests.
-    scale: int = (1000 if suffix == "b" else 1024) ** ("kmgt".index(prefix) + 1 if prefix else 0)
-    return round(float(number) * scale)
+    try:
+        return parse_bytes(text, bare_is_binary=True)  # As for nccl-tests.
+    except ValueError as error:
+        raise InvalidInput(f"{error}.") from None
 
 
 def _conditions(uplink_share: float, broken: Sequence[str]) -> "Conditions":
     from myriad_hwsim import Conditions
 
-    parts: dict[str, set[tuple[int, int]]] = {
-        kind: set() for kind in ("link", "port", "switch", "switch-tray")
-    }
+    parts: dict[str, set[tuple[int, int]]] = {field: set() for field in _BROKEN.values()}
     for text in broken:
         found = _PART.fullmatch(text.strip().lower().replace("_", "-"))
         if not found or (found[3] is None) != found[1].startswith("switch"):
@@ -106,8 +107,9 @@ def _conditions(uplink_share: float, broken: Sequence[str]) -> "Conditions":
                 f"--broken: cannot read {text[:40]!r}. "
                 "Write it like link:0-1, port:5-0, switch:3 or switch-tray:0."
             )
-        parts[found[1]].add((int(found[2]), int(found[3])) if found[3] else (0, int(found[2])))
-    return Conditions(uplink_share, *map(frozenset, parts.values()))
+        pair = (int(found[2]), int(found[3])) if found[3] else (0, int(found[2]))
+        parts[_BROKEN[found[1]]].add(pair)
+    return Conditions(uplink_share, **{field: frozenset(pairs) for field, pairs in parts.items()})
 
 
 def _describe(time: "CollectiveTime") -> dict[str, Any]:

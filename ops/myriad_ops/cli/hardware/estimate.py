@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from myriad.errors import InvalidInput
 from myriad.units import counted
-from myriad_ops.cli.inputs import SystemFiles, system_overrides
+from myriad_ops.cli.hardware.system_files import catalog_with
+from myriad_ops.cli.inputs import SystemFiles
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:
     from myriad_hwsim.tables import RowEstimate, TableKind
+
+_MOST_NOTES = 5
 
 
 def estimate(
@@ -21,18 +23,16 @@ def estimate(
         Path, typer.Argument(help="A CSV of collectives, training runs or inference runs.")
     ],
     models: Annotated[
-        Path | None, typer.Option(help="A folder with NAME.json for each model in the table.")
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="A folder with NAME.json for each model."),
     ] = None,
     system_files: SystemFiles = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Predict every run in a table, and report the error where it holds results."""
-    from myriad_hwsim.catalog import load_catalog
     from myriad_hwsim.tables import estimate_table
 
-    if models is not None and not models.is_dir():
-        raise InvalidInput(f"--models: {models} is not a folder.")
-    kind, rows = estimate_table(table, load_catalog(system_overrides(system_files)), models)
+    kind, rows = estimate_table(table, catalog_with(system_files), models)
     if as_json:
         print_json([_document(row) for row in rows])
     else:
@@ -79,6 +79,10 @@ def _summary(kind: "TableKind", rows: Sequence["RowEstimate"]) -> list[str]:
     lines = [f"{counted(len(rows), 'row')} of {kind.name}, simulated."]
     if guessed := sum(row.estimate.get("basis") == "datasheet" for row in rows):
         lines.append(f"From datasheets alone, with no measurement of the system: {guessed:,}.")
+    noted = [f"Row {row.id}: {row.estimate['note']}" for row in rows if row.estimate.get("note")]
+    lines += noted[:_MOST_NOTES]
+    if noted[_MOST_NOTES:]:
+        lines.append(f"… and {len(noted) - _MOST_NOTES:,} more notes, which --json gives.")
     for name in kind.measured:
         errors = [(row.source or "", abs(row.errors[name])) for row in rows if name in row.errors]
         if errors:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from myriad.units import counted, format_bytes, format_duration
-from myriad_ops.cli.inputs import SystemFiles, system_overrides
+from myriad_ops.cli.hardware.system_files import catalog_with
+from myriad_ops.cli.inputs import SystemFiles
 from myriad_ops.cli.output import JsonFlag, console, print_json, print_table
 
 if TYPE_CHECKING:
@@ -29,9 +30,7 @@ def systems(
     as_json: JsonFlag = False,
 ) -> None:
     """List the hardware that can be simulated, or compare some of it side by side."""
-    from myriad_hwsim.catalog import load_catalog
-
-    catalog = load_catalog(system_overrides(system_files))
+    catalog = catalog_with(system_files)
     asked = [name for given in names or () for name in given.split(",") if name.strip()]
     chosen = [catalog[name] for name in asked] or list(catalog)
     if as_json:
