@@ -1,6 +1,6 @@
 """A variant's changes to the cluster: merged by name, then checked as a cluster file would be."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any, TypeVar
 
@@ -9,27 +9,23 @@ from pydantic import BaseModel
 from myriad.errors import InvalidInput, suggest
 from myriad.specs.cluster import ClusterSpec, PolicySpec, PoolSpec, TenantSpec
 from myriad.units import counted, format_duration
-from myriad.validation import Count, Location, Spec, field_name, validate
+from myriad.validation import Count, Spec, field_name, validate
 from myriad_hwsim.catalog import load_catalog
 from myriad_hwsim.topology import MAX_CHIPS
 from myriad_kernel.inventory import build_pools
 from myriad_modelbuilder.comparing.spec import Patch
+from myriad_modelbuilder.replay.scenario import Place, within
 
-Place = Callable[[Location], str]
 Named = TypeVar("Named", PoolSpec, TenantSpec)
 
 # These describe one system's hardware, and say nothing true of another's.
 _OF_THE_OLD_SYSTEM = ("chips_per_pod", "pod_sizes", "nic_gbps_per_chip", "price_per_chip_hour")
-_DURATIONS = ("ageing", "fair_share_half_life")
+_DURATIONS = ("ageing", "fair_share_half_life", "recovery_deadline")
 
 
 class _Growth(Spec):
     add_chips: Count | None = None
     add_cabinets: Count | None = None
-
-
-def within(place: Place, *prefix: str | int) -> Place:
-    return lambda location: place((*prefix, *location))
 
 
 def patched_cluster(cluster: ClusterSpec, patch: Patch, place: Place) -> ClusterSpec:

@@ -6,23 +6,23 @@ from pathlib import Path
 
 from myriad.errors import InvalidInput, suggest
 from myriad.files.documents import read_document
-from myriad.specs.cluster import DEFAULT_TENANT, ClusterSpec, TenantSpec
+from myriad.specs.cluster import DEFAULT_TENANT, ClusterSpec
 from myriad.specs.jobs import GangSpec
-from myriad.specs.loading import load_cluster, with_system_files
 from myriad.units import counted, format_duration
-from myriad.validation import field_name, validate
+from myriad.validation import field_name
 from myriad_modelbuilder.comparing import job_patches
-from myriad_modelbuilder.comparing.cluster_patches import (
-    Place,
-    differences,
-    patched_cluster,
-    within,
-)
+from myriad_modelbuilder.comparing.cluster_patches import differences, patched_cluster
 from myriad_modelbuilder.comparing.draws import Draws
 from myriad_modelbuilder.comparing.spec import BASELINE, ComparisonSpec, JobPatch, Patch
 from myriad_modelbuilder.importing.traces import read_trace
-from myriad_modelbuilder.replay.from_trace import trace_scenario
-from myriad_modelbuilder.replay.scenario import Scenario, load_scenario
+from myriad_modelbuilder.replay.from_trace import trace_scenario, with_tenants
+from myriad_modelbuilder.replay.scenario import (
+    Place,
+    Scenario,
+    load_scenario,
+    within,
+    written_cluster,
+)
 
 # A trace's jitter: enough to reorder neighbours, and too little to move a day's load.
 _USUAL_JITTER_S = 600.0
@@ -96,9 +96,9 @@ class _Reader:
             units = {field_name(role): unit for role, unit in spec.units.items()}
             try:
                 trace = read_trace(self._input(spec.trace), columns, units)
+                scenario, notes = trace_scenario(trace.jobs, cluster), trace.summary()
             except InvalidInput as error:
                 raise InvalidInput(_for_this_file(error, place), error.reason) from None
-            scenario, notes = trace_scenario(trace.jobs, cluster), trace.summary()
         else:
             scenario = load_scenario(self._input(spec.scenario or ""), cluster)
             if cluster is None:
@@ -109,7 +109,7 @@ class _Reader:
         old = base.scenario
         cluster = old.cluster
         if name != BASELINE and (other := self._cluster(patch, place)):
-            cluster = _with_tenants_of(old, other)
+            cluster = with_tenants(other, {arrival.spec.tenant for arrival in old.arrivals})
         new = replace(
             old,
             cluster=patched_cluster(cluster, patch, place),
@@ -128,9 +128,8 @@ class _Reader:
         if patch.cluster is None:
             return None
         if isinstance(patch.cluster, str):
-            return self.with_systems(load_cluster(self._input(patch.cluster)))
-        fields = with_system_files(patch.cluster, self.folder)
-        return self.with_systems(validate(ClusterSpec, fields, within(place, "cluster")))
+            self._input(patch.cluster)
+        return self.with_systems(written_cluster(patch.cluster, self.folder, place))
 
     def _input(self, written: str) -> Path:
         self.inputs.append(self.folder / written)
@@ -141,13 +140,6 @@ def _for_this_file(error: InvalidInput, place: Place) -> str:
     hint = " Here, write those options as `columns: {ROLE: NAME}` and `units: {ROLE: UNIT}`."
     names_options = "--column" in str(error) or "--unit" in str(error)
     return f"{place(('trace',))}: {error}{hint * names_options}"
-
-
-def _with_tenants_of(workload: Scenario, cluster: ClusterSpec) -> ClusterSpec:
-    used = {arrival.spec.tenant or DEFAULT_TENANT for arrival in workload.arrivals}
-    missing = sorted(used - {tenant.name for tenant in cluster.all_tenants})
-    added = (TenantSpec(name=name) for name in missing)
-    return cluster.model_copy(update={"tenants": (*cluster.tenants, *added)})
 
 
 def _draws(spec: ComparisonSpec, workload: Scenario, place: Place) -> Draws:

@@ -10,7 +10,7 @@ from myriad.units import counted
 from myriad_modelbuilder.comparing.comparison import Comparison, Variant
 from myriad_modelbuilder.comparing.statistics import CONFIDENCE, Figure, figure
 from myriad_modelbuilder.replay.metrics import AgainstRecord, Metrics, measured_replay
-from myriad_modelbuilder.replay.metrics_timeline import Timeline
+from myriad_modelbuilder.replay.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class VariantFindings:
     name: str
     chips: int
     changes: tuple[str, ...]
@@ -43,7 +43,7 @@ class Findings:
     seeds: int
     varied: list[str]
     # The baseline comes first.
-    variants: list[Outcome]
+    variants: list[VariantFindings]
     confidence: float = CONFIDENCE
     simulated: bool = True
 
@@ -58,21 +58,21 @@ def findings_of(comparison: Comparison, trials: Sequence[Sequence[Trial]]) -> Fi
     exact = not comparison.varied
     # A summary leaves out the causes that cost nothing, and those are zeros here.
     causes = sorted({cause for trial in chain(*trials) for cause in trial.summary["lost_chip_s"]})
-    outcomes = [
-        _outcome(variant, own, trials[0] if index else None, causes, exact)
+    variants = [
+        _findings_for(variant, own, trials[0] if index else None, causes, exact)
         for index, (variant, own) in enumerate(zip(comparison.variants, trials, strict=True))
     ]
     jobs = len(comparison.variants[0].scenario.arrivals)
-    return Findings(comparison.title, jobs, len(trials[0]), comparison.varied, outcomes)
+    return Findings(comparison.title, jobs, len(trials[0]), comparison.varied, variants)
 
 
-def _outcome(
+def _findings_for(
     variant: Variant,
     trials: Sequence[Trial],
     baseline: Sequence[Trial] | None,
     causes: Sequence[str],
     exact: bool,
-) -> Outcome:
+) -> VariantFindings:
     def figures(read: Callable[[Trial], Mapping[str, float | None]]) -> dict[str, Figure]:
         own, base = [read(trial) for trial in trials], [read(trial) for trial in baseline or ()]
 
@@ -82,7 +82,7 @@ def _outcome(
 
         return {key: of(key) for key in dict.fromkeys(chain(*own, *base))}
 
-    return Outcome(
+    return VariantFindings(
         name=variant.name,
         chips=variant.scenario.cluster.chips,
         changes=variant.changes,

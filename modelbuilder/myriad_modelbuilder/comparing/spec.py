@@ -6,9 +6,9 @@ from pydantic import Field, model_validator
 
 from myriad.specs.jobs import Priority
 from myriad.validation import Count, Duration, Label, Seconds, Spec, Whole, field_error
+from myriad_modelbuilder.replay.scenario import FailureRate
 
 BASELINE = "baseline"
-MOST_FAILURE_RATE = 10_000
 _MOST_SEEDS = 1000
 _MOST_VARIANTS = 32
 
@@ -38,7 +38,7 @@ class Patch(Spec):
     tenants: tuple[dict[str, Any], ...] = ()
     policy: dict[str, Any] = Field(default_factory=dict)
     jobs: Annotated[tuple[JobPatch, ...], Field(max_length=100)] = ()
-    failure_rate: Annotated[float, Field(ge=0, le=MOST_FAILURE_RATE)] | None = None
+    failure_rate: FailureRate | None = None
     repair: Duration | None = None
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from itertools import product
 
 _SEPARATOR = r",;\s"
@@ -11,26 +12,39 @@ _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _LONGEST_NAME = 255
 
 
+class TooManyNames(ValueError):
+    pass
+
+
 def expand(text: str, most: int) -> list[str]:
-    """The names in order. Raises `ValueError`, before expanding, if there are over `most`."""
+    """The names in order. Raises `ValueError` or, before expanding them, `TooManyNames`."""
     if stray := re.search(r"[\[\]]", _BRACKETS.sub("", text)):
         raise ValueError(f"{text[:60]!r} has an unmatched {stray[0]!r}.")
     names: list[str] = []
-    for item in _ITEM.findall(text):
-        if len(_BRACKETS.sub("0", item)) > _LONGEST_NAME:
-            raise ValueError(f"{item[:60]!r} is longer than {_LONGEST_NAME} characters.")
-        pieces = _BRACKETS.split(item)
-        brackets = [_ranges(inside) for inside in pieces[1::2]]
-        count = math.prod(sum(len(numbers) for numbers, _ in ranges) for ranges in brackets)
-        if len(names) + count > most:
-            raise ValueError(f"{item[:60]!r} makes too many names.")
-        choices = [[piece] for piece in pieces]
-        choices[1::2] = [
-            [str(number).zfill(width) for numbers, width in ranges for number in numbers]
-            for ranges in brackets
-        ]
-        names += map("".join, product(*choices))
+    for found in _ITEM.finditer(text):
+        names += _names(found[0], most - len(names))
     return names
+
+
+def _names(item: str, most: int) -> Iterator[str]:
+    too_many = TooManyNames(f"{item[:60]!r} makes too many names.")
+    too_long = ValueError(f"{item[:60]!r} makes a name of over {_LONGEST_NAME} characters.")
+    if item.count("[") > _LONGEST_NAME:
+        raise too_long
+    if item.count(",") + item.count(";") >= most:
+        raise too_many
+    pieces = _BRACKETS.split(item)
+    brackets = [_ranges(inside) for inside in pieces[1::2]]
+    digits = (max(max(width, len(str(run[-1]))) for run, width in runs) for runs in brackets)
+    if sum(map(len, pieces[::2])) + sum(digits) > _LONGEST_NAME:
+        raise too_long
+    if math.prod(sum(len(run) for run, _ in runs) for runs in brackets) > most:
+        raise too_many
+    choices = [[piece] for piece in pieces]
+    choices[1::2] = [
+        [str(number).zfill(width) for run, width in runs for number in run] for runs in brackets
+    ]
+    return map("".join, product(*choices))
 
 
 def _ranges(inside: str) -> list[tuple[range, int]]:

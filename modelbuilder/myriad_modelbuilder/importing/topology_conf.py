@@ -9,9 +9,11 @@ from pathlib import Path
 from myriad.errors import InvalidInput, suggest
 from myriad.files.text import read_text
 from myriad.units import counted
-from myriad_modelbuilder.importing.hostlists import expand
+from myriad_modelbuilder.importing.hostlists import TooManyNames, expand
 
-MOST_NAMES = 500_000
+_MOST_NAMES = 500_000
+_MOST_LINES = 100_000
+_MOST_TITLES = 10
 _MOST_BYTES = 16_000_000
 _KEYS = ("SwitchName", "Switches", "Nodes", "LinkSpeed", "BlockName", "BlockSizes")
 _KEY = re.compile(r"(?<![^\s,;])([A-Za-z]++)\s*+=")
@@ -72,6 +74,8 @@ def read_wiring(path: Path) -> Wiring:
 
 def _statements(text: str) -> Iterator[tuple[int, str]]:
     """Lines without their comments, joined where they end in a backslash."""
+    if text.count("\n") > _MOST_LINES:
+        raise ValueError(f"it has more than the limit of {_MOST_LINES:,} lines.")
     parts: list[str] = []
     for number, line in enumerate([*text.split("\n"), ""], start=1):
         bare = line.partition("#")[0].strip()
@@ -88,13 +92,15 @@ class _Reader:
         self._wiring = Wiring()
         self._nodes: set[str] = set()
         self._shared_nodes: set[str] = set()
-        self._names_left = MOST_NAMES
+        self._empty_lines: list[int] = []
+        self._names_left = _MOST_NAMES
 
     def read(self, statement: str) -> None:
-        before, *pairs = _KEY.split(statement)
+        before, *pairs = _KEY.split(statement, len(_KEYS) + 1)
         if before.lower().startswith("include "):
             raise ValueError("Include is not followed. Paste that file's lines into this one.")
-        if not pairs and not self._wiring.groups and not re.match("switch|block", before.lower()):
+        is_heading = not self._wiring.groups and len(self._wiring.notes) < _MOST_TITLES
+        if is_heading and not pairs and not re.match("switch|block", before.lower()):
             self._wiring.notes.append(f"Line {self.line} was taken for a title.")
             return
         if before:
@@ -124,14 +130,15 @@ class _Reader:
         for group in wiring.groups.values():
             group.children = [child for child in group.children if child not in adopted]
             adopted.update(group.children)
-        wiring.roots = [name for name in wiring.groups if name not in adopted and self._holds(name)]
+        roots = (name for name in wiring.groups if name not in adopted)
+        wiring.roots = [name for name in roots if wiring.pods(name, level=1)]
+        if empty := self._empty_lines:
+            lines = f"{counted(len(empty), 'line')}, first line {empty[0]}"
+            wiring.notes.append(f"Left out for listing no nodes and no switches: {lines}.")
         if self._shared_nodes:
             shared = counted(len(self._shared_nodes), "node")
             wiring.notes.append(f"Listed more than once, and counted where first listed: {shared}.")
         return wiring
-
-    def _holds(self, name: str) -> bool:
-        return bool(self._wiring.pods(name, level=1))
 
     def _read_block_sizes(self, text: str) -> None:
         if not re.fullmatch(r"[1-9][0-9]{0,8}([,;\s]+[1-9][0-9]{0,8})*", text):
@@ -150,7 +157,7 @@ class _Reader:
         nodes = set(self._expand(fields.get("Nodes", "")))
         children = list(dict.fromkeys(self._expand(fields.get("Switches", ""))))
         if not nodes and not children:
-            wiring.notes.append(f"Line {self.line} lists no nodes and no switches.")
+            self._empty_lines.append(self.line)
         wiring.kind = kind
         wiring.groups[name] = Group(name, self.line, len(nodes - self._nodes), children)
         self._shared_nodes |= nodes & self._nodes
@@ -159,9 +166,8 @@ class _Reader:
     def _expand(self, text: str) -> list[str]:
         try:
             names = expand("" if text == "(null)" else text, self._names_left)
-        except ValueError as error:
-            limit = f" The limit is {MOST_NAMES:,} in a file." if "too many" in str(error) else ""
-            raise ValueError(f"{error}{limit}") from None
+        except TooManyNames as error:
+            raise ValueError(f"{error} The limit is {_MOST_NAMES:,} in a file.") from None
         self._names_left -= len(names)
         return names
 

@@ -16,9 +16,9 @@ from myriad.files.text import open_lines
 from myriad.units import counted, format_duration
 from myriad_modelbuilder.importing import headings
 from myriad_modelbuilder.importing.clocks import DATE_ORDERS
+from myriad_modelbuilder.importing.job_times import JobTimes, job_times
 from myriad_modelbuilder.importing.sacct import SacctDump
 from myriad_modelbuilder.importing.scanning import UNREADABLE, Scan, Scanner
-from myriad_modelbuilder.importing.timeline import Timeline, timeline_of
 
 MOST_BYTES = 8_000_000_000
 
@@ -85,8 +85,8 @@ def read_trace(
         scan = Scanner(table, columns).scan()
         _require_jobs(scan, len(scan.lines))
         notes: list[str] = []
-        timeline = timeline_of(scan, units, notes)
-        jobs = _uniquely_named(_jobs(scan, timeline, units, notes), scan, notes)
+        times = job_times(scan, units, notes)
+        jobs = _uniquely_named(_jobs(scan, times, units, notes), scan, notes)
         _require_jobs(scan, len(jobs))
     except InvalidInput as error:
         if isinstance(error, RowError) or error.reason == "UNREADABLE_FILE":
@@ -129,14 +129,14 @@ def _checked_options(columns: Mapping[str, str], units: Mapping[str, str]) -> di
 
 
 def _jobs(
-    scan: Scan, timeline: Timeline, units: Mapping[str, str], notes: list[str]
+    scan: Scan, times: JobTimes, units: Mapping[str, str], notes: list[str]
 ) -> Iterator[TraceJob]:
     exact = np.frombuffer(scan.chips) * int(units.get("chips", 1))
-    if parts := int((exact[timeline.rows] % 1 > 0).sum()):
+    if parts := int((exact[times.rows] % 1 > 0).sum()):
         notes.append(f"Rounded up to whole chips: {counted(parts, 'job')}.")
-    columns = (timeline.submit_s, timeline.duration_s, timeline.limit_s, timeline.wait_s)
-    for start in range(0, len(timeline.rows), _ROWS_AT_ONCE):
-        rows = timeline.rows[start : start + _ROWS_AT_ONCE]
+    columns = (times.submit_s, times.duration_s, times.limit_s, times.wait_s)
+    for start in range(0, len(times.rows), _ROWS_AT_ONCE):
+        rows = times.rows[start : start + _ROWS_AT_ONCE]
         values = (column[rows].round(6).tolist() for column in (np.ceil(exact), *columns))
         for row, chips, submit_s, run_s, limit_s, wait_s in zip(
             rows.tolist(), *values, strict=True

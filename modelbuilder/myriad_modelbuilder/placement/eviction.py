@@ -43,9 +43,8 @@ class Eviction:
         if self.works([]):
             return []
         greedy = self.greedy()
-        if greedy is None and len(uncovered := [v for v in self.victims if not v.is_covered]) < len(
-            self.victims
-        ):
+        uncovered = [victim for victim in self.victims if not victim.is_covered]
+        if greedy is None and len(uncovered) < len(self.victims):
             # A cheap covered job, taken early, can bar the larger borrower that was needed.
             greedy = replace(self, victims=uncovered).greedy()
         if greedy is not None and len(greedy) > _MOST_VICTIMS_SOLVED:

@@ -7,7 +7,14 @@ import numpy as np
 
 from myriad_hwsim.topology import Pool
 from myriad_kernel.chipset import ChipSet
-from myriad_modelbuilder.placement.room import Counts, Room, Want, pick, pick_slices, tail_hosts
+from myriad_modelbuilder.placement.room import (
+    Counts,
+    FreeChips,
+    Want,
+    pick,
+    pick_slices,
+    tail_hosts,
+)
 
 # Chips in rank order, or None when the gang does not fit.
 Strategy: TypeAlias = Callable[[Pool, ChipSet, Want], list[int] | None]
@@ -19,7 +26,7 @@ def best_fit(pool: Pool, free: ChipSet, want: Want) -> list[int] | None:
     """The tightest tray, domain or pod that holds the gang, else the fewest pods and domains."""
     if pool.system.fabric.slice_sizes:
         return pick_slices(pool, free, want)
-    room = Room(pool, free)
+    room = FreeChips(pool, free)
     if (domain := _tightest_domain(room, want.chips)) is not None:
         return pick(pool, free, domain, want.chips)
     return _across_domains(room, want, _fewest)
@@ -29,10 +36,10 @@ def first_fit(pool: Pool, free: ChipSet, want: Want) -> list[int] | None:
     """The lowest-numbered trays that keep the rules. A baseline that knows no topology."""
     if pool.system.fabric.slice_sizes:
         return pick_slices(pool, free, want)
-    return _across_domains(Room(pool, free), want, _first)
+    return _across_domains(FreeChips(pool, free), want, _first)
 
 
-def ranks_for(room: Room, counts: Mapping[int, int]) -> list[int]:
+def ranks_for(room: FreeChips, counts: Mapping[int, int]) -> list[int]:
     """Chips for a count in each domain, in the order given."""
     return [
         chip
@@ -41,7 +48,7 @@ def ranks_for(room: Room, counts: Mapping[int, int]) -> list[int]:
     ]
 
 
-def _tightest_domain(room: Room, chips: int) -> int | None:
+def _tightest_domain(room: FreeChips, chips: int) -> int | None:
     in_domain = room.on_tray.sum(axis=1)
     if chips < room.tray_chips:
         slack = np.where(room.on_tray >= chips, room.on_tray, _NEVER).min(axis=1)
@@ -57,7 +64,7 @@ def _tightest_domain(room: Room, chips: int) -> int | None:
 
 
 def _across_domains(
-    room: Room, want: Want, take: Callable[[Counts, int], dict[int, int]]
+    room: FreeChips, want: Want, take: Callable[[Counts, int], dict[int, int]]
 ) -> list[int] | None:
     unit = want.unit(room.pool)
     units, tail = divmod(want.chips, unit)

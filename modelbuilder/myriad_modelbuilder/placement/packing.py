@@ -16,7 +16,7 @@ from ortools.sat.python import cp_model
 from myriad_hwsim.fabric.masks import bits, whole_blocks
 from myriad_hwsim.topology import Pool
 from myriad_kernel.chipset import ChipSet, blocks_touched, set_of, span, union
-from myriad_modelbuilder.placement.cpsat import solve
+from myriad_modelbuilder.cpsat import solve
 from myriad_modelbuilder.placement.room import Want
 
 _MOST_VARIABLES = 8_000

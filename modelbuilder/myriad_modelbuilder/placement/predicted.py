@@ -14,7 +14,7 @@ from myriad_kernel.chipset import ChipSet, set_of, union
 from myriad_kernel.records import Gang, Share, Traffic
 from myriad_kernel.uplinks import shares_of
 from myriad_modelbuilder.placement.placer import Option, Placer, place_gangs
-from myriad_modelbuilder.placement.room import Room, Want
+from myriad_modelbuilder.placement.room import FreeChips, Want
 from myriad_modelbuilder.planning import Candidate, Evaluation, Workload, evaluate
 
 # A job gives up this share of its speed rather than break as many whole domains as it has chips.
@@ -106,7 +106,8 @@ class Chooser:
         greedy, solved = [], []
         for (name, want), grain in zip(option.wants, grains, strict=True):
             pool, inside = self._pool(name), self.placer.inventory.within(name, free)
-            for shape in (want.tighter(grain), want)[self.placer.policy != "predicted" :]:
+            shapes = (want.tighter(grain), want) if self.placer.policy == "predicted" else (want,)
+            for shape in shapes:
                 if gangs := place_gangs(pool, inside, shape, option.gangs, self.placer.strategy):
                     break
             assert gangs is not None
@@ -128,7 +129,7 @@ class Chooser:
         gangs = list(gangs)
         for index in spanning[:8]:
             others = union(set_of(ranks) for i, ranks in enumerate(gangs) if i != index)
-            room, loads = Room(pool, free & ~others), self._uplink_loads[pool.name]
+            room, loads = FreeChips(pool, free & ~others), self._uplink_loads[pool.name]
             gangs[index] = solve_spanning(room, want, loads, gangs[index]) or gangs[index]
         return gangs
 

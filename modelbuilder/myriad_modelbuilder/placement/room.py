@@ -8,6 +8,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -36,19 +37,15 @@ class Want:
         return Want(self.chips, math.lcm(self.segment, grain), self.most_pods)
 
 
-class Room:
+class FreeChips:
     """Free chips, counted by tray and by domain."""
 
     def __init__(self, pool: Pool, free: ChipSet) -> None:
         self.pool = pool
         self.free = free
         self.tray_chips = pool.system.chips_per_tray
-        padded = pool.domains * pool.system.chips_per_domain
-        raw = np.frombuffer(free.to_bytes(-(-padded // 8), "little"), np.uint8)
-        bits = np.unpackbits(raw, count=padded, bitorder="little")
         # One row a domain, one column a tray.
-        by_tray = bits.reshape(pool.domains, -1, self.tray_chips)
-        self.on_tray: Counts = np.matmul(by_tray, np.ones(self.tray_chips, np.int64))
+        self.on_tray = _free_on_each_tray(pool, free).reshape(pool.domains, -1)
         self.whole_trays: Counts = (self.on_tray == self.tray_chips).sum(axis=1)
 
     def units(self, unit: int) -> Counts:
@@ -63,10 +60,36 @@ class Room:
         return left
 
     def by_pod(self, by_domain: Counts) -> Counts:
-        return np.add.reduceat(by_domain, self.pool.domain_of(np.array(self.pool.pod_edges[:-1])))
+        return np.add.reduceat(
+            by_domain, _first_domains(self.pool.pod_edges, self.pool.system.chips_per_domain)
+        )
 
     def pod_of(self, domains: Counts) -> Counts:
         return self.pool.pod_of(domains * self.pool.system.chips_per_domain)
+
+
+def _free_on_each_tray(pool: Pool, free: ChipSet) -> Counts:
+    tray, padded = pool.system.chips_per_tray, pool.domains * pool.system.chips_per_domain
+    raw = np.frombuffer(free.to_bytes(-(-padded // 8), "little"), np.uint8)
+    if 8 % tray == 0:  # Most trays, for which a table is three times as quick.
+        return _counts_in_a_byte(tray).take(raw, axis=0).ravel()[: padded // tray]
+    return _counted(np.unpackbits(raw, count=padded, bitorder="little"), tray)
+
+
+@lru_cache(maxsize=64)
+def _first_domains(pod_edges: tuple[int, ...], domain_chips: int) -> Counts:
+    return np.array(pod_edges[:-1], np.int64) // domain_chips
+
+
+@cache
+def _counts_in_a_byte(tray: int) -> Counts:
+    bits = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little")
+    return _counted(bits, tray).reshape(256, -1)
+
+
+def _counted(bits: NDArray[np.uint8], tray: int) -> Counts:
+    counts: Counts = np.matmul(bits.reshape(-1, tray), np.ones(tray, np.int64))
+    return counts
 
 
 def pick(pool: Pool, free: ChipSet, domain: int, count: int) -> list[int] | None:
@@ -84,17 +107,17 @@ def fits(pool: Pool, free: ChipSet, want: Want) -> bool:
         return pick_slices(pool, free, want) is not None
     tray = pool.system.chips_per_tray
     if want.most_pods:
-        room, unit = Room(pool, free), want.unit(pool)
+        room, unit = FreeChips(pool, free), want.unit(pool)
         largest = np.sort(room.by_pod(room.units(unit)))[-want.most_pods :]
         return bool(unit * largest.sum() >= want.chips)
     if tray % want.segment == 0:
         return _fits_trays(pool, free, want.chips)
-    room, unit = Room(pool, free), want.unit(pool)
+    room, unit = FreeChips(pool, free), want.unit(pool)
     units, tail = divmod(want.chips, unit)
     return bool(tail_hosts(room, unit, units, tail).any())
 
 
-def tail_hosts(room: Room, unit: int, units: int, tail: int) -> NDArray[np.bool_]:
+def tail_hosts(room: FreeChips, unit: int, units: int, tail: int) -> NDArray[np.bool_]:
     """The domains that can take the tail and still leave enough units in the pool."""
     have, left = room.units(unit), room.trays_left_by(tail)
     lost = have - left // (unit // room.tray_chips)

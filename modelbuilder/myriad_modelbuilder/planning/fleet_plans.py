@@ -8,6 +8,7 @@ from typing import Any
 from myriad.resources import Plan, PoolShare, Resource
 from myriad.specs.jobs import Layout, SimulatedServeSpec
 from myriad_hwsim.inference import Elapsed, estimate_serving
+from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.planning.serving import serving_plan_layout
 from myriad_modelbuilder.planning.sizing import trial
 from myriad_modelbuilder.scaling.fleet import Fleet, Role, Stage
@@ -81,7 +82,7 @@ def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
     tpot_s = float(trials[-1].tpot_s.mean())
     running = max(1, round(rate / last.replicas * tpot_s * spec.output_tokens))
     load = replace(design.load, concurrency=running)
-    estimate = estimate_serving(load, design.layout, design.pool, design.chips)
+    estimate = estimate_serving(load, design.layout, Ranks(design.pool, design.chips))
     parts = Elapsed(estimate.compute_s, estimate.communication_s, estimate.bubble_s)
     if is_split:
         parts = design.elapsed(running, load.mean_decode_context)

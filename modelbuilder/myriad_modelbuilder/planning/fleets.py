@@ -16,7 +16,7 @@ from myriad.specs.scaling import MOST_REPLICAS, LatencyTarget
 from myriad.units import format_duration
 from myriad_hwsim.topology import Pool
 from myriad_modelbuilder.planning.fleet_plans import FleetPlan, fleet_plan, running_cost
-from myriad_modelbuilder.planning.ranking import pool_groups
+from myriad_modelbuilder.planning.pools import pool_groups
 from myriad_modelbuilder.planning.refusals import fit_refusal, pool_refusal
 from myriad_modelbuilder.planning.replica_designs import designs_on, lone_prefill_s, lone_tpot_s
 from myriad_modelbuilder.planning.sizing import can_meet, cheapest_stages
@@ -34,24 +34,24 @@ _WHOLE_FLEETS = 2  # listed for each pool
 
 _CANNOT_SPLIT = Refusal(
     cause=Cause.LAYOUT,
-    message="Serving spans two pools at most: one for prefill, and one to decode the tokens after "
+    message="serving spans two pools at most: one for prefill, and one to decode the tokens after "
     "the first. Such a fleet does not autoscale.",
     suggestion="Leave out `pools`.",
 )
 _NO_PAIR = Refusal(
     cause=Cause.CAPACITY,
-    message="With prefill on either pool and decode on the other, no fleet holds the target.",
+    message="with prefill on either pool and decode on the other, no fleet holds the target.",
     suggestion="Leave out `pools` to see what each pool lacks.",
 )
 
 
-class Choice(NamedTuple):
+class PlannedFleet(NamedTuple):
     plan: FleetPlan
     fleet: Fleet
 
 
 class FleetRanking(NamedTuple):
-    choices: list[Choice]  # cheapest first, and then those without a price by their power
+    choices: list[PlannedFleet]  # cheapest first, and then those without a price by their power
     refusals: dict[str, Refusal]  # by pool, or by pair
 
 
@@ -82,7 +82,7 @@ def rank_fleets(
     if spans > 1 and not fleets:
         refusals["+".join(spec.pools)] = _NO_PAIR
     fleets.sort(key=lambda fleet: running_cost(fleet.stages))
-    return FleetRanking([Choice(fleet_plan(it, spec), it) for it in fleets], refusals)
+    return FleetRanking([PlannedFleet(fleet_plan(it, spec), it) for it in fleets], refusals)
 
 
 class _Search:
@@ -126,13 +126,13 @@ class _Search:
             )
             return Refusal(
                 cause=Cause.LAYOUT,
-                message=f"No layout on {pool.system.name} meets the target even for a lone "
+                message=f"no layout on {pool.system.name} meets the target even for a lone "
                 f"request: the quickest first token takes {first}, and a later one {later}.",
                 suggestion="Loosen the target, or lower the precision.",
             )
         return Refusal(
             cause=Cause.CAPACITY,
-            message=f"No fleet within the {pool.chips:,} chips of pool {pool.name!r} and "
+            message=f"no fleet within the {pool.chips:,} chips of pool {pool.name} and "
             f"{MOST_REPLICAS:,} replicas holds the target at {self._rate:g} requests a second.",
             available=pool.chips,
             suggestion="Add chips, loosen the target, or lower request_rate.",

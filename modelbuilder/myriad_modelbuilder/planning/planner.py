@@ -4,7 +4,7 @@ from myriad.resources import Refusal
 from myriad_hwsim.collectives import Conditions
 from myriad_hwsim.inference import ServingLoad
 from myriad_hwsim.topology import Pool
-from myriad_hwsim.training import Ranks, TrainingRun
+from myriad_hwsim.training import Layout, Ranks, TrainingRun, estimate_step
 from myriad_modelbuilder.planning.candidate import (
     Candidate,
     Evaluation,
@@ -60,6 +60,13 @@ def evaluate(
     if isinstance(design, MixedDesign):
         return evaluate_mixed(task, design, sides)
     return evaluate_training(task, design, sides[0])
+
+
+def step_s_on(workload: Workload, candidate: Candidate, ranks: Placement) -> float:
+    """The step time that `evaluate` gives, at less cost for a plain training job."""
+    if isinstance(workload.task, TrainingRun) and isinstance(candidate.design, Layout):
+        return estimate_step(workload.task, candidate.design, Ranks(*ranks[0])).step_s
+    return evaluate(workload, candidate, ranks).plan.step_s
 
 
 def _shortlist_across(

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from myriad.errors import InvalidInput, suggest
-from myriad.resources import Cause, Plan, Refusal
+from myriad.resources import Plan, Refusal
 from myriad.specs.jobs import ModelJobSpec
 from myriad_hwsim.catalog import System
 from myriad_hwsim.topology import MAX_CHIPS, Pool
 from myriad_modelbuilder.planning.candidate import Candidate
 from myriad_modelbuilder.planning.ideal import IdealChips
 from myriad_modelbuilder.planning.planner import evaluate, shortlist
+from myriad_modelbuilder.planning.pools import group_refusal, pool_groups
 from myriad_modelbuilder.planning.totals import with_totals
 from myriad_modelbuilder.planning.workload import Workload
 
@@ -29,7 +29,7 @@ def rank_plans(
     """The best `each` plans on the pools that the job names or, if none, on every single pool."""
     workload, plans, refusals = Workload.of(spec), [], {}
     for group in pool_groups(spec, pools):
-        found = _replica_refusal(spec, group) or shortlist(
+        found = group_refusal(spec, group) or shortlist(
             workload, group, between_pools_bytes_per_s, each
         )
         if isinstance(found, Refusal):
@@ -49,31 +49,6 @@ def roomy_pool(system: System, chips: int) -> Pool:
     domain = system.chips_per_domain
     domains = min(-(-2 * chips // domain), MAX_CHIPS // domain)
     return Pool(system.name, system, domains * domain)
-
-
-def pool_groups(spec: ModelJobSpec, pools: Mapping[str, Pool]) -> list[tuple[Pool, ...]]:
-    for name in spec.named_pools:
-        if name not in pools:
-            field = "pool" if spec.pool else "pools"
-            problem = f"{field}: unknown pool {name!r}. {suggest(name, pools)}"
-            raise InvalidInput(problem, "UNKNOWN_POOL")
-    if spec.named_pools:
-        return [tuple(pools[name] for name in spec.named_pools)]
-    return [(pool,) for pool in pools.values()]
-
-
-def _replica_refusal(spec: ModelJobSpec, group: Sequence[Pool]) -> Refusal | None:
-    pool, needed = group[0], spec.gangs * spec.chips
-    if len(group) > 1 or not spec.chips <= pool.chips < needed:
-        return None
-    return Refusal(
-        cause=Cause.CAPACITY,
-        message=f"{spec.gangs} replicas need {needed:,} chips, and pool {pool.name!r} has "
-        f"{pool.chips:,}.",
-        needed=needed,
-        available=pool.chips,
-        suggestion=f"Set replicas to {pool.chips // spec.chips}.",
-    )
 
 
 def _ideal_plan(workload: Workload, candidate: Candidate, pools: Sequence[Pool]) -> Plan:

@@ -19,6 +19,7 @@ from myriad_hwsim.training import (
     supports_precision,
 )
 from myriad_modelbuilder.planning.ideal import room_in
+from myriad_modelbuilder.planning.pools import size_refusal, software_refusal
 from myriad_modelbuilder.planning.serving import (
     serving_layouts,
     training_only_pins,
@@ -33,32 +34,21 @@ _NEAR_COUNTS = 16
 def pool_refusal(workload: Workload, pool: Pool, chips: int) -> Refusal | None:
     """What keeps the pool from giving the workload `chips` chips, whatever the layout."""
     system, precision = pool.system, workload.task.precision
-    if workload.requires not in (None, system.stack):
-        return Refusal(
-            cause=Cause.SOFTWARE,
-            message=f"The job requires {workload.requires}, and pool {pool.name!r} runs "
-            f"{system.stack}.",
-            suggestion="Choose another pool, or leave out `requires`.",
-        )
+    if refusal := software_refusal(workload.requires, [pool]):
+        return refusal
     # Serving falls back to quantising the weights alone.
     if isinstance(workload.task, TrainingRun) and not supports_precision(system, precision):
         return Refusal(
             cause=Cause.SOFTWARE,
-            message=f"Pool {pool.name!r} ({system.name}) has no {precision} arithmetic.",
+            message=f"pool {pool.name} ({system.name}) has no {precision} arithmetic.",
             suggestion=f"Set precision to {' or '.join(system.chip.flops_per_s)}.",
         )
-    if chips > pool.chips:
-        return Refusal(
-            cause=Cause.CAPACITY,
-            message=f"The job needs {chips:,} chips, and pool {pool.name!r} has {pool.chips:,}.",
-            needed=chips,
-            available=pool.chips,
-            suggestion=f"Ask for at most {counted(pool.chips, 'chip')}.",
-        )
+    if refusal := size_refusal([pool], chips, workload.segment):
+        return refusal
     if workload.segment and (room := room_in(pool, workload.segment)) < chips:
         return Refusal(
             cause=Cause.TOPOLOGY,
-            message=f"The domains of pool {pool.name!r}, of {system.chips_per_domain:,} chips "
+            message=f"the domains of pool {pool.name}, of {system.chips_per_domain:,} chips "
             f"each, hold {room:,} chips in segments of {workload.segment:,}, not {chips:,}.",
             needed=chips,
             available=room,
@@ -86,7 +76,7 @@ def fit_refusal(workload: Workload, pool: Pool) -> Refusal:
         return Refusal(cause=Cause.LAYOUT, message=_layout_fault(workload), suggestion=suggestion)
     return Refusal(
         cause=Cause.MEMORY,
-        message=f"On {workload.chips:,} × {system.name}, the leanest layout"
+        message=f"on {workload.chips:,} × {system.name}, the leanest layout"
         f"{' that the job allows' if _pinned(workload) else ''} needs {format_bytes(needed)} "
         f"a chip, and a chip has {format_bytes(capacity)}.",
         needed=math.ceil(needed),
@@ -118,20 +108,20 @@ def _layout_fault(workload: Workload) -> str:
     task, chips, pins = workload.task, workload.chips, workload.pins
     serving = isinstance(task, ServingLoad)
     if serving and (fields := training_only_pins(pins)):
-        return f"A serving replica is split by tp, pp and ep alone, and has no {fields[0]}."
+        return f"a serving replica is split by tp, pp and ep alone, and has no {fields[0]}."
     axes = ("tp", "pp") if serving else ("tp", "cp", "pp", "dp")
     degrees = {axis: degree for axis in axes if (degree := getattr(pins, axis))}
     product, complete = math.prod(degrees.values()), len(degrees) == len(axes)
     if chips % product or (complete and product != chips):
         factors = " × ".join(f"{axis} {degree}" for axis, degree in degrees.items())
         verb = "equal" if complete else "divide"
-        return f"The layout's {factors} must {verb} the job's {counted(chips, 'chip')}."
+        return f"the layout's {factors} must {verb} the job's {counted(chips, 'chip')}."
     if _pinned(workload) and (problems := _problems(workload)):
         # What is wrong with most splits is the user's doing; the rest is the planner's.
         return Counter(problems).most_common(1)[0][0]
     batch = "" if isinstance(task, ServingLoad) else f" and a batch of {task.global_batch:,}"
     return (
-        f"No layout divides {counted(chips, 'chip')} among the model's {task.shape.heads} heads "
+        f"no layout divides {counted(chips, 'chip')} among the model's {task.shape.heads} heads "
         f"and {task.shape.layers} layers{batch}."
     )
 
@@ -149,7 +139,7 @@ def _smallest_change(workload: Workload, pool: Pool, short_of_memory: bool) -> s
     ways = [f"leave {field} out of the layout" for field in _fields_to_free(workload, system)[:1]]
     count = (_fewest_chips if short_of_memory else _nearest_chips)(workload, system)
     if count is not None:
-        beyond = f" (pool {pool.name!r} has {pool.chips:,})" if count > pool.chips else ""
+        beyond = f" (pool {pool.name} has {pool.chips:,})" if count > pool.chips else ""
         ways.append(f"ask for {counted(count, 'chip')}{beyond}")
     ways += [way for way, other in _other_tasks(workload, system) if fits(other, system)][:1]
     if not ways and _pinned(workload):

@@ -28,7 +28,7 @@ _LARGEST_REPLICA = 8192
 _MEAN_TPOT_SHARE = 0.95
 
 
-class Estimate(NamedTuple):
+class Throughput(NamedTuple):
     design: ReplicaDesign
     concurrency: int
     requests_per_s: float
@@ -65,7 +65,7 @@ def lone_tpot_s(design: ReplicaDesign) -> float:
     return design.elapsed(1, design.load.mean_decode_context).total_s
 
 
-def estimate(design: ReplicaDesign, role: Role, tpot_s: float | None) -> Estimate:
+def estimate(design: ReplicaDesign, role: Role, tpot_s: float | None) -> Throughput:
     """At the largest batch that keeps to `tpot_s`. It is in closed form, and ignores queueing."""
     load = design.load
     most = min(design.concurrency, design.memory.max_concurrency)
@@ -73,7 +73,7 @@ def estimate(design: ReplicaDesign, role: Role, tpot_s: float | None) -> Estimat
         lanes = min(design.lanes, most)
         tokens = min(CHUNK_TOKENS, most // lanes * load.input_tokens)
         step_s = design.elapsed(0, 0, tokens, load.input_tokens, lanes).total_s
-        return Estimate(design, most, lanes * tokens / load.input_tokens / step_s)
+        return Throughput(design, most, lanes * tokens / load.input_tokens / step_s)
 
     prefill_s = lone_prefill_s(design)
 
@@ -92,7 +92,7 @@ def estimate(design: ReplicaDesign, role: Role, tpot_s: float | None) -> Estimat
     if tpot_s and load.output_tokens > 1 and not load.concurrency:
         limit_s, counts = _MEAN_TPOT_SHARE * tpot_s, range(1, most + 1)
         most = max(1, bisect_left(counts, True, key=lambda count: pace(count)[0] > limit_s))
-    return Estimate(design, most, pace(most)[1])
+    return Throughput(design, most, pace(most)[1])
 
 
 def _with_prompts_s(design: ReplicaDesign, concurrency: int, decode_s: float) -> float:

@@ -31,7 +31,7 @@ from myriad_modelbuilder.planning.space import LayoutSpace, split_of
 _SMALLER_GRAINS = 3
 
 
-class Timed(NamedTuple):
+class TimedLayout(NamedTuple):
     layout: Layout
     step_s: float
 
@@ -62,26 +62,26 @@ class LayoutSearch:
             if self._fits(split):
                 self._open_split(split)
 
-    def next_fastest(self, wanted: Callable[[Layout], bool] = lambda _: True) -> Timed | None:
+    def next_fastest(self, wanted: Callable[[Layout], bool] = lambda _: True) -> TimedLayout | None:
         """The fastest layout left whose split is `wanted`. Unwanted splits are dropped for good."""
         while self._heap:
             node = heapq.heappop(self._heap)
             if not wanted(node.layout):
                 continue
             if node.open is None:
-                return Timed(node.layout, node.bound_s)
+                return TimedLayout(node.layout, node.bound_s)
             node.open(node.layout)
         return None
 
-    def fastest(self, count: int) -> list[Timed]:
+    def fastest(self, count: int) -> list[TimedLayout]:
         return list(itertools.islice(iter(self.next_fastest, None), count))
 
-    def varied(self, splits: int) -> list[Timed]:
+    def varied(self, splits: int) -> list[TimedLayout]:
         """The best layout of each of the best `splits` splits, then the best at smaller grains.
 
         A busy cluster may have only scattered trays to offer, so the last of those suits them.
         """
-        found: dict[tuple[int, ...], Timed] = {}
+        found: dict[tuple[int, ...], TimedLayout] = {}
         while len(found) < splits and (
             best := self.next_fastest(lambda x: split_of(x) not in found)
         ):
@@ -96,7 +96,7 @@ class LayoutSearch:
             timed.append(best)
         return timed
 
-    def _fastest_within(self, grain: int) -> Timed | None:
+    def _fastest_within(self, grain: int) -> TimedLayout | None:
         return self.next_fastest(lambda layout: self._grain(layout) <= grain)
 
     def _open_split(self, split: Layout) -> None:
@@ -142,7 +142,7 @@ class LayoutSearch:
         """
         run, machine = self._run, self._machine
         layout = replace(family, vp=1, sharding="none")
-        timer = StageTimer(run, layout, self._ranks(layout).links(run, layout), machine)
+        timer = StageTimer(run, layout, self._ranks(layout), machine)
         stages, repeats = zip(*distinct_stages(split_layers(run, layout.pp)), strict=True)
         times = [timer.time(stage) for stage in stages]
         busy_s = [t.compute_s + t.exposed.tp + t.exposed.cp + t.exposed.ep for t in times]

@@ -17,7 +17,7 @@ from myriad_hwsim.inference import (
 from myriad_hwsim.training import Layout, Ranks
 from myriad_modelbuilder.planning.candidate import Candidate, Evaluation, ServingDesign
 from myriad_modelbuilder.planning.ideal import IdealChips
-from myriad_modelbuilder.planning.reports import footprint, plan_layout, pool_share
+from myriad_modelbuilder.planning.plan_fields import footprint, plan_layout, pool_share
 from myriad_modelbuilder.planning.space import allowed, divisors
 
 _UNSPLIT = Layout(sharding="none")
@@ -84,7 +84,7 @@ def serving_plan_layout(layout: ServingLayout) -> Pins:
 
 def evaluate_serving(load: ServingLoad, design: ServingDesign, ranks: Ranks) -> Evaluation:
     layout, load = design.layout, replace(load, concurrency=design.concurrency)
-    estimate = estimate_serving(load, layout, ranks.pool, ranks.chips, ranks.conditions)
+    estimate = estimate_serving(load, layout, ranks)
     memory = estimate.memory
     cached_bytes = memory.kv_bytes_per_request * -(-estimate.concurrency // memory.attention_dp)
     plan = Plan(
@@ -128,4 +128,4 @@ def _usual_concurrency(load: ServingLoad, layouts: list[ServingLayout], chips: I
 
 
 def _on_ideal_chips(load: ServingLoad, layout: ServingLayout, chips: IdealChips) -> ServingEstimate:
-    return estimate_serving(load, layout, chips.pool, chips.chips(chips.grain(layout.tp)))
+    return estimate_serving(load, layout, Ranks(chips.pool, chips.chips(chips.grain(layout.tp))))

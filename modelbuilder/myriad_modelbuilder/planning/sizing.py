@@ -8,7 +8,7 @@ from typing import NamedTuple
 from myriad.specs.scaling import MOST_REPLICAS, LatencyTarget
 from myriad_hwsim.inference.batching import CHUNK_TOKENS
 from myriad_modelbuilder.planning.replica_designs import (
-    Estimate,
+    Throughput,
     estimate,
     lone_prefill_s,
     lone_tpot_s,
@@ -32,7 +32,7 @@ _TRIAL_SLOTS = 600
 _TRIAL_REPLICAS = 16
 
 
-class Trial(NamedTuple):
+class Latencies(NamedTuple):
     """Each request's latencies, once the replicas have warmed up."""
 
     ttft_s: Seconds
@@ -58,7 +58,7 @@ def cheapest_stages(
         if can_meet(design, role, target := target_for(design))
     ]
 
-    def rank(it: Estimate) -> tuple[int, float]:
+    def rank(it: Throughput) -> tuple[int, float]:
         chips = it.design.layout.chips
         return _guess(it, rate) * chips, chips / it.requests_per_s
 
@@ -87,7 +87,7 @@ def can_meet(design: ReplicaDesign, role: Role, target: LatencyTarget) -> bool:
     return role == "decode" or lone_prefill_s(design) <= target.ttft
 
 
-def trial(stage: Stage, rate: float) -> Trial:
+def trial(stage: Stage, rate: float) -> Latencies:
     """A stage by itself, under requests that arrive at random."""
     design, load = stage.design, stage.design.load
     slots = design.lanes if stage.role == "prefill" else design.concurrency
@@ -103,11 +103,11 @@ def trial(stage: Stage, rate: float) -> Trial:
     is_warm = traffic.arrival_s >= _WARM_UP * traffic.span_s
     is_shared = is_warm & (outcome.end_s <= traffic.arrival_s[-1])
     tpot_s = outcome.tpot_s[is_shared if is_shared.any() else is_warm]
-    return Trial(outcome.ttft_s[is_warm], tpot_s, traffic.span_s)
+    return Latencies(outcome.ttft_s[is_warm], tpot_s, traffic.span_s)
 
 
 def _best_batched(
-    it: Estimate,
+    it: Throughput,
     role: Role,
     rate: float,
     target: LatencyTarget,
@@ -128,7 +128,7 @@ def _best_batched(
 
 
 def _sized(
-    it: Estimate,
+    it: Throughput,
     role: Role,
     rate: float,
     target: LatencyTarget,
@@ -160,7 +160,7 @@ def _busy_step_s(design: ReplicaDesign, role: Role) -> float:
     return design.elapsed(0, 0, CHUNK_TOKENS, load.input_tokens, prompt_lanes=1).total_s
 
 
-def _guess(it: Estimate, rate: float) -> int:
+def _guess(it: Throughput, rate: float) -> int:
     return math.ceil(HEADROOM * rate / it.requests_per_s)
 
 
@@ -171,6 +171,6 @@ def _link_requests_per_s(design: ReplicaDesign, link_bytes_per_s: float | None) 
     return design.link_bytes_per_s(link_bytes_per_s) / design.kv_bytes(design.load.input_tokens) / 2
 
 
-def _with_link(it: Estimate, link_bytes_per_s: float | None) -> Estimate:
+def _with_link(it: Throughput, link_bytes_per_s: float | None) -> Throughput:
     carried = _link_requests_per_s(it.design, link_bytes_per_s)
     return it._replace(requests_per_s=min(it.requests_per_s, carried))

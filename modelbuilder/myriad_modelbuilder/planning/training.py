@@ -4,7 +4,12 @@ from myriad.resources import Plan
 from myriad_hwsim.training import Layout, Ranks, TrainingRun, estimate_step, split_layers
 from myriad_modelbuilder.planning.candidate import Candidate, Evaluation
 from myriad_modelbuilder.planning.ideal import IdealChips
-from myriad_modelbuilder.planning.reports import footprint, plan_layout, pool_share, uplink_rates
+from myriad_modelbuilder.planning.plan_fields import (
+    footprint,
+    plan_layout,
+    pool_share,
+    uplink_rates,
+)
 from myriad_modelbuilder.planning.search import LayoutSearch
 from myriad_modelbuilder.planning.space import LayoutSpace
 

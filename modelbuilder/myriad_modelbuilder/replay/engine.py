@@ -15,7 +15,7 @@ from myriad_kernel.state import ClusterState
 from myriad_kernel.trays.host import TrayHost
 from myriad_kernel.trays.messages import Inject
 from myriad_kernel.trays.racks import Racks
-from myriad_modelbuilder.replay.saboteur import Saboteur
+from myriad_modelbuilder.replay.faults import FaultSchedule
 from myriad_modelbuilder.replay.scenario import Arrival, Scenario
 from myriad_modelbuilder.scheduling.scheduler import Scheduler
 
@@ -50,7 +50,7 @@ class Replay:
         # Every job so far, with the arrival that made it.
         self.jobs: list[tuple[JobRecord, Arrival]] = []
         self.trays = TrayHost(state.inventory.all, partial(Racks, state.inventory))
-        self._saboteur = Saboteur(scenario, state, seed)
+        self._faults = FaultSchedule(scenario, state, seed)
         self._arrivals = deque(sorted(scenario.arrivals, key=lambda arrival: arrival.at_s))
         for index, hold in enumerate(scenario.holds):
             try:
@@ -82,7 +82,7 @@ class Replay:
     def _step(self) -> Writes:
         """One moment: completions, repairs, faults, arrivals, then scheduling until it rests."""
         self._hear_trays()
-        for fault in self._saboteur.due(self.now_s):
+        for fault in self._faults.due(self.now_s):
             self.inject(fault)
         while self._arrivals and self._arrivals[0].at_s <= self.now_s:
             self._submit(self._arrivals.popleft())
@@ -118,7 +118,7 @@ class Replay:
         return min(
             arrival_s,
             self.trays.next_report_s,
-            self._saboteur.next_s,
+            self._faults.next_s,
             self.scheduler.wake_s(self.now_s),
         )
 
@@ -127,5 +127,5 @@ class Replay:
         if self._arrivals:
             return False
         last_arrival_s = self.jobs[-1][0].submit_s if self.jobs else 0.0
-        endless = self._saboteur.is_endless and self.now_s > last_arrival_s + _LONGEST_TAIL_S
+        endless = self._faults.is_endless and self.now_s > last_arrival_s + _LONGEST_TAIL_S
         return endless or not self.state.jobs

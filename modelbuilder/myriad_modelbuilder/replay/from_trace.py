@@ -1,23 +1,27 @@
 """A recorded trace as a scenario."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
+from myriad.errors import InvalidInput
 from myriad.specs.cluster import ClusterSpec, TenantSpec
 from myriad.specs.jobs import GangSpec
 from myriad_modelbuilder.importing.traces import TraceJob
 from myriad_modelbuilder.replay.scenario import Arrival, Scenario
 
 _SHORTEST_S = 0.001
+_MOST_TENANTS = 1000
 
 
 def trace_scenario(jobs: Sequence[TraceJob], cluster: ClusterSpec) -> Scenario:
     """Each job of a trace as a gang. Tenants that the cluster does not list get no quota."""
-    known = {tenant.name for tenant in cluster.all_tenants}
-    names = {job.tenant: _tenant_name(job.tenant) for job in jobs if job.tenant}
-    added = [TenantSpec(name=name) for name in sorted(set(names.values()) - known)]
-    if added:
-        cluster = cluster.model_copy(update={"tenants": (*cluster.tenants, *added)})
+    written = {job.tenant for job in jobs if job.tenant}
+    if len(written) > _MOST_TENANTS:
+        raise InvalidInput(
+            f"The trace has {len(written):,} tenants, and the limit is {_MOST_TENANTS:,}. "
+            "Choose a coarser column with --column tenant=NAME, or none with --column tenant=."
+        )
+    names = {name: _tenant_name(name) for name in written}
     gang = partial(GangSpec.model_construct, kind="gang")
     arrivals = [
         Arrival(
@@ -34,9 +38,16 @@ def trace_scenario(jobs: Sequence[TraceJob], cluster: ClusterSpec) -> Scenario:
         )
         for job in jobs
     ]
-    return Scenario(cluster, arrivals)
+    return Scenario(with_tenants(cluster, names.values()), arrivals)
 
 
-def _tenant_name(written: str | None) -> str:
-    name = "".join(c if c.isalnum() or c in "._-" else "_" for c in written or "")[:62]
-    return name if name[:1].isalnum() or name[:1] == "_" else f"_{name}"
+def with_tenants(cluster: ClusterSpec, names: Iterable[str | None]) -> ClusterSpec:
+    """The cluster, and a tenant with no quota for each name that it lacks."""
+    missing = set(filter(None, names)) - {tenant.name for tenant in cluster.all_tenants}
+    added = (TenantSpec(name=name) for name in sorted(missing))
+    return cluster.model_copy(update={"tenants": (*cluster.tenants, *added)})
+
+
+def _tenant_name(written: str) -> str:
+    kept = (c if c.isalpha() or c.isdecimal() or c in ".-" else "_" for c in written[:62])
+    return f"{'_' * (written[0] in '.-')}{''.join(kept)}"

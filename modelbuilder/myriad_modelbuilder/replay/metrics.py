@@ -11,9 +11,9 @@ import numpy as np
 from myriad.resources import JobState
 from myriad_kernel.records import JobRecord
 from myriad_modelbuilder.replay.engine import Observer
-from myriad_modelbuilder.replay.metrics_timeline import Recorder, Timeline
-from myriad_modelbuilder.replay.results import Result, run_replay
+from myriad_modelbuilder.replay.results import ReplayResult, run_replay
 from myriad_modelbuilder.replay.scenario import Arrival, Scenario
+from myriad_modelbuilder.replay.timeline import Recorder, Timeline
 
 T = TypeVar("T")
 Key = TypeVar("Key", int, str)
@@ -73,7 +73,7 @@ class Metrics:
 
 def measured_replay(
     scenario: Scenario, seed: int = 0, *observers: Observer
-) -> tuple[Result, Metrics]:
+) -> tuple[ReplayResult, Metrics]:
     recorder = Recorder()
     result = run_replay(scenario, seed, recorder, *observers)
     replay = result.replay

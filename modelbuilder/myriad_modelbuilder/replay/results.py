@@ -39,7 +39,7 @@ class ChipTime:
 
 
 @dataclass(frozen=True)
-class Result:
+class ReplayResult:
     replay: Replay
     chip_time: ChipTime
 
@@ -105,11 +105,11 @@ class Result:
         return row
 
 
-def run_replay(scenario: Scenario, seed: int = 0, *observers: Observer) -> Result:
+def run_replay(scenario: Scenario, seed: int = 0, *observers: Observer) -> ReplayResult:
     replay, chip_time = Replay(scenario, seed), ChipTime()
     replay.run(chip_time, *observers)
     chip_time(replay, Writes())
-    return Result(replay, chip_time)
+    return ReplayResult(replay, chip_time)
 
 
 def _share(part: float, whole: float) -> float | None:

@@ -15,6 +15,11 @@ from myriad.specs.loading import JOB_SPEC, load_cluster, with_model_config, with
 from myriad.validation import Label, Location, Seconds, Spec, field_error, field_name, validate
 from myriad_hwsim.faults.poisson import USUAL_REPAIR_S
 
+MOST_FAILURE_RATE = 10_000
+FailureRate = Annotated[float, Field(ge=0, le=MOST_FAILURE_RATE)]
+# Says where in a file a field was written.
+Place = Callable[[Location], str]
+
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
@@ -60,7 +65,7 @@ class _ScenarioFile(Spec):
     jobs: tuple[dict[str, Any], ...] = ()
     holds: tuple[HoldSpec, ...] = ()
     faults: tuple[PlannedFault, ...] = ()
-    failure_rate: Annotated[float, Field(ge=0, le=100_000)] | None = None
+    failure_rate: FailureRate | None = None
     fault_trace: str | None = None
     repair: Seconds = USUAL_REPAIR_S
     until: Annotated[Seconds, Field(gt=0)] | None = None
@@ -73,23 +78,19 @@ class _Timed(Spec):
 def load_scenario(source: Path | Mapping[str, Any], cluster: ClusterSpec | None = None) -> Scenario:
     """Read a scenario file, or the same as a mapping. `cluster` replaces the one that it names."""
     folder, data = Path(), source
-    place: Callable[[Location], str] = _plain_place
+    place: Place = _plain_place
     if isinstance(source, Path):
         document = read_document(source)
         folder, data, place = source.parent, document.data, document.place
     written = validate(_ScenarioFile, data, place)
-
-    def within(*prefix: str | int) -> Callable[[Location], str]:
-        return lambda location: place((*prefix, *location))
-
-    if cluster is None and isinstance(written.cluster, str):
-        cluster = load_cluster(folder / written.cluster)
-    elif cluster is None and isinstance(written.cluster, dict):
-        fields = with_system_files(written.cluster, folder)
-        cluster = validate(ClusterSpec, fields, within("cluster"))
-    elif cluster is None:
-        raise InvalidInput(f"{place(())}: cluster: missing. Add it, or give --cluster FILE.")
-    arrivals = [_arrival(job, folder, within("jobs", i)) for i, job in enumerate(written.jobs)]
+    if cluster is None:
+        if written.cluster is None:
+            raise InvalidInput(f"{place(())}: cluster: missing. Add it, or give --cluster FILE.")
+        cluster = written_cluster(written.cluster, folder, place)
+    arrivals = [
+        _arrival(job, folder, within(place, "jobs", index))
+        for index, job in enumerate(written.jobs)
+    ]
     names = {arrival.spec.name for arrival in arrivals}
     for index, fault in enumerate(written.faults):
         if fault.job and fault.job not in names:
@@ -107,7 +108,18 @@ def load_scenario(source: Path | Mapping[str, Any], cluster: ClusterSpec | None 
     )
 
 
-def _arrival(fields: dict[str, Any], folder: Path, place: Callable[[Location], str]) -> Arrival:
+def within(place: Place, *prefix: str | int) -> Place:
+    return lambda location: place((*prefix, *location))
+
+
+def written_cluster(written: str | dict[str, Any], folder: Path, place: Place) -> ClusterSpec:
+    """The value of a file's `cluster` field: another file's path, or the cluster itself."""
+    if isinstance(written, str):
+        return load_cluster(folder / written)
+    return validate(ClusterSpec, with_system_files(written, folder), within(place, "cluster"))
+
+
+def _arrival(fields: dict[str, Any], folder: Path, place: Place) -> Arrival:
     timing = {key: value for key, value in fields.items() if field_name(key) == "at"}
     spec = validate(JOB_SPEC, {k: v for k, v in fields.items() if k not in timing}, place)
     try:

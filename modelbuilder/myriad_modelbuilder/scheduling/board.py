@@ -12,11 +12,11 @@ from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 from myriad_modelbuilder.placement.placer import Placer
 from myriad_modelbuilder.scheduling.claims import Claims, Promise, Reservation
+from myriad_modelbuilder.scheduling.damaged_job import DamagedJob
 from myriad_modelbuilder.scheduling.demand import Demands
 from myriad_modelbuilder.scheduling.fair_share import FairShare
 from myriad_modelbuilder.scheduling.forecast import Busy, expected_end_s
 from myriad_modelbuilder.scheduling.queue import Ageing, Profile, Queue, Waiter
-from myriad_modelbuilder.scheduling.treatment import Patient
 
 
 @dataclass
@@ -31,9 +31,9 @@ class Board:
     reservations: dict[int, Reservation] = field(default_factory=dict)
     # Each job that holds chips, oldest attempt first.
     busy: dict[int, Busy] = field(default_factory=dict)
-    # Jobs that are halted, short of replicas or displaced, and what is known of those treated.
-    hurt: set[int] = field(default_factory=set)
-    patients: dict[int, Patient] = field(default_factory=dict)
+    # Jobs that are halted, short of replicas or displaced, and what is known of their damage.
+    troubled: set[int] = field(default_factory=set)
+    damage: dict[int, DamagedJob] = field(default_factory=dict)
     lifted_until_s: dict[int, float] = field(default_factory=dict)
     # Since chips last came free: the lines that no eviction helps, and the joint placements found.
     cannot_evict: set[Profile] = field(default_factory=set)
@@ -46,15 +46,15 @@ class Board:
     def note(self, job: JobRecord, now_s: float) -> bool:
         """Take in a job's present leases. True if they are not what they were."""
         before, chips = self.busy.get(job.number), self.state.chips_of.get(job.number)
-        self.hurt.discard(job.number)
+        self.troubled.discard(job.number)
         if chips is None:
             self.busy.pop(job.number, None)
-            self.patients.pop(job.number, None)
+            self.damage.pop(job.number, None)
         else:
             self.busy[job.number] = (expected_end_s(job), chips)
             attempt = job.running
             if job.is_halted or attempt.active_share < 1 or attempt.displacement > 1:
-                self.hurt.add(job.number)
+                self.troubled.add(job.number)
         if self.busy.get(job.number) == before and not job.is_halted:
             return False
         self.lifted_until_s.pop(job.number, None)

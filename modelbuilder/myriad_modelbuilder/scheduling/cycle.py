@@ -44,7 +44,7 @@ class Cycle:
     def run(self) -> Iterator[Decision]:
         self._board.host_kept = None
         yield from self._clear_held_chips()
-        if self._board.hurt or self._state.health.unusable:
+        if self._board.troubled or self._state.health.unusable:
             yield from Recovery(self._board, self._starter.solver, self._now_s).run()
             self._look_at_free_chips()
         yield from self._keep_promises()

@@ -4,9 +4,8 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 
-from myriad.errors import InvalidInput, suggest
+from myriad.errors import InvalidInput
 from myriad.resources import Cause, Refusal
 from myriad.specs.any_job import JobSpec
 from myriad.specs.jobs import ModelJobSpec, TrainingSpec
@@ -22,6 +21,7 @@ from myriad_modelbuilder.placement.placer import Option, fits_gangs
 from myriad_modelbuilder.placement.room import Want, fits, largest_fit
 from myriad_modelbuilder.planning import Workload, shortlist
 from myriad_modelbuilder.planning.mixed.shares import chip_shares
+from myriad_modelbuilder.planning.pools import group_refusal, pool_groups, without_spares
 from myriad_modelbuilder.scheduling.safeguards import startup_s
 from myriad_modelbuilder.scheduling.solver import Solver
 
@@ -29,13 +29,7 @@ from myriad_modelbuilder.scheduling.solver import Solver
 _ESTIMATE_MARGIN = 1.1
 _MOST_REMEMBERED = 4096
 # When pools refuse for different causes, the one that came closest to running the job speaks.
-_CLOSEST_FIRST = (
-    Cause.MEMORY,
-    Cause.LAYOUT,
-    Cause.TOPOLOGY,
-    Cause.CAPACITY,
-    Cause.SOFTWARE,
-)
+_CLOSEST_FIRST = (Cause.MEMORY, Cause.LAYOUT, Cause.TOPOLOGY, Cause.CAPACITY, Cause.SOFTWARE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +78,7 @@ class Demands:
 
     def __init__(self, state: ClusterState, searcher: Solver) -> None:
         self._spec = state.spec
-        self._pools = {
-            pool.name: _without_spares(state.inventory.pools[pool.name], pool.spares)
-            for pool in state.spec.pools
-        }
+        self._pools = without_spares(state.spec, state.inventory.pools)
         self._bridge_bytes_per_s = state.spec.between_pools_gbytes_per_s_per_chip * 1e9
         self._is_replay = state.host is None
         self._searcher = searcher
@@ -120,12 +111,7 @@ class Demands:
         return demand
 
     def _work_out(self, key: Hashable, spec: JobSpec, workload: Workload | None) -> Demand:
-        for name in spec.named_pools:
-            if name not in self._pools:
-                hint = suggest(name, self._pools)
-                raise InvalidInput(f"pool: unknown pool {name!r}. {hint}", "UNKNOWN_POOL")
-        named = tuple(self._pools[name] for name in spec.named_pools)
-        choices = [named] if named else [(pool,) for pool in self._pools.values()]
+        choices = pool_groups(spec, self._pools)
         question = partial(_options, spec, workload, choices, self._bridge_bytes_per_s)
         if workload is None:
             found = question()
@@ -150,13 +136,6 @@ class Demands:
         return replace(option, host=Workers.of(spec, trays, option.gangs))
 
 
-def _without_spares(pool: Pool, spares: int) -> Pool:
-    chips = pool.chips - spares
-    edges = [min(edge, chips) for edge in pool.pod_edges] if pool.pod_sizes else []
-    sizes = tuple(end - start for start, end in pairwise(edges) if end > start)
-    return replace(pool, chips=chips, pod_sizes=sizes)
-
-
 def _options(
     spec: JobSpec,
     workload: Workload | None,
@@ -169,7 +148,7 @@ def _options(
 def _option(
     spec: JobSpec, workload: Workload | None, pools: tuple[Pool, ...], bridge_bytes_per_s: float
 ) -> Option | Refusal:
-    if refusal := _software_refusal(spec, pools) or _size_refusal(spec, pools):
+    if refusal := group_refusal(spec, pools):
         return refusal
     whole = Want(spec.chips, spec.segment or 1)
     if len(pools) == 1 and (refusal := _shape_refusal(pools[0], whole, spec.gangs)):
@@ -200,50 +179,12 @@ def _with_compact(option: Option, pool: Pool) -> Option:
     return replace(option, compact=replace(option, wants=((name, fewest),))) if fewest else option
 
 
-def _software_refusal(spec: JobSpec, pools: tuple[Pool, ...]) -> Refusal | None:
-    for pool in pools:
-        if spec.requires not in (None, pool.system.stack):
-            return Refusal(
-                cause=Cause.SOFTWARE,
-                message=f"it requires {spec.requires}; pool {pool.name} has {pool.system.stack}.",
-                needed=spec.chips,
-                suggestion="Choose a pool with that stack, or leave out `requires`.",
-            )
-    return None
-
-
-def _size_refusal(spec: JobSpec, pools: tuple[Pool, ...]) -> Refusal | None:
-    needed, installed = spec.chips * spec.gangs, sum(pool.chips for pool in pools)
-    if spec.chips < (fewest := len(pools) * (spec.segment or 1)):
-        return Refusal(
-            cause=Cause.TOPOLOGY,
-            message=f"{counted(spec.chips, 'chip')} cannot span {len(pools)} pools.",
-            needed=fewest,
-            available=spec.chips,
-            suggestion=f"Ask for at least {fewest:,}, or for fewer pools.",
-        )
-    if needed <= installed:
-        return None
-    where = f"pool {pools[0].name} has" if len(pools) == 1 else "its pools have"
-    largest = "" if spec.named_pools else ", and no pool that suits it is larger"
-    spanning = "" if spec.named_pools else ", or list several `pools` for it to span"
-    return Refusal(
-        cause=Cause.CAPACITY,
-        message=f"it needs {counted(needed, 'chip')}, but {where} {installed:,}{largest}.",
-        needed=needed,
-        available=installed,
-        suggestion=f"Ask for at most {counted(installed, 'chip')}{spanning}.",
-    )
-
-
 def _shape_refusal(pool: Pool, want: Want, gangs: int) -> Refusal | None:
     everything, system = span(0, pool.chips), pool.system
     if fits_gangs(pool, everything, want, gangs):
         return None
-    most, domain = (
-        largest_fit(pool, want, partial(fits, pool, everything)),
-        min(system.chips_per_domain, pool.chips),
-    )
+    most = largest_fit(pool, want, partial(fits, pool, everything))
+    domain = min(system.chips_per_domain, pool.chips)
     if want.segment > domain:
         problem = f"a segment of {want.segment:,} chips cannot fit a domain of {domain:,}"
         mend, most = f"Use a segment of at most {domain:,}.", domain

@@ -11,6 +11,7 @@ from myriad_modelbuilder.placement.eviction import Eviction
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.placement.room import Want
 from myriad_modelbuilder.scheduling.board import Board
+from myriad_modelbuilder.scheduling.damaged_job import Arrangement, DamagedJob
 from myriad_modelbuilder.scheduling.evicting import (
     covered_jobs,
     evict_for,
@@ -18,7 +19,6 @@ from myriad_modelbuilder.scheduling.evicting import (
     eviction_problem,
 )
 from myriad_modelbuilder.scheduling.solver import Solver
-from myriad_modelbuilder.scheduling.treatment import Arrangement, Patient
 
 
 class Recovery:
@@ -35,7 +35,7 @@ class Recovery:
         board, state = self._board, self._state
         ailing = state.health.ailing | state.health.unpowered
         jobs = {
-            *map(state.jobs.__getitem__, board.hurt),
+            *map(state.jobs.__getitem__, board.troubled),
             *(state.holders(ailing) if ailing else ()),
         }
         halted = [job for job in jobs if job.is_halted]
@@ -47,76 +47,74 @@ class Recovery:
         for index, job in enumerate(in_order):
             decision: Decision | None = None
             if job.is_halted:
-                decision = self._revive(self._patient(job), in_order[index + 1 :])
+                decision = self._recover(self._damaged(job), in_order[index + 1 :])
             elif job.is_resizable:
                 decision = self._leave_ailing_trays(job)
             elif job.state is JobState.RUNNING:
-                decision = self._improve(self._patient(job))
+                decision = self._improve(self._damaged(job))
             if decision:
                 yield decision
                 board.note(job, self._now_s)
 
-    def _revive(self, patient: Patient, less_urgent: list[JobRecord]) -> Decision | None:
-        job = patient.job
-        if not self._state.spec.policy.warm_spares and patient.chips & self._state.health.down:
+    def _recover(self, damaged: DamagedJob, less_urgent: list[JobRecord]) -> Decision | None:
+        job = damaged.job
+        if not self._state.spec.policy.warm_spares and damaged.chips & self._state.health.down:
             return Requeue(job, "Queued again.")
-        if replace := self._replace_what_failed(patient):
+        if replace := self._replace_what_failed(damaged):
             return replace
         overdue = self._now_s >= self._board.recovery_deadline_s(job)
-        if not overdue and self._awaits_stops(patient):
+        if not overdue and self._awaits_stops(damaged):
             return None
         return (
-            self._take_from_halted(patient, [*reversed(less_urgent), *reversed(self._stuck)])
-            or (None if overdue else self._evict_for(patient))
-            or self._give_up_or_wait(patient, overdue)
+            self._take_from_halted(damaged, [*reversed(less_urgent), *reversed(self._stuck)])
+            or (None if overdue else self._evict_for(damaged))
+            or self._give_up_or_wait(damaged, overdue)
         )
 
-    def _replace_what_failed(self, patient: Patient) -> Decision | None:
-        free = self._free(patient.job) if self._state.spec.policy.warm_spares else 0
-        if not (best := patient.best(free)).rate:
+    def _replace_what_failed(self, damaged: DamagedJob) -> Decision | None:
+        free = self._free(damaged.job) if self._state.spec.policy.warm_spares else 0
+        if not (best := damaged.best(free)).rate:
             return None
-        self._board.promises.pop(patient.job.number, None)
-        return patient.decision(best)
+        self._board.promises.pop(damaged.job.number, None)
+        return damaged.decision(best)
 
-    def _awaits_stops(self, patient: Patient) -> bool:
+    def _awaits_stops(self, damaged: DamagedJob) -> bool:
         """Whether chips whose trays have yet to confirm a stop would mend it."""
         leaving = self._leaving()
-        return bool(leaving and patient.best(self._free(patient.job) | leaving).rate)
+        return bool(leaving and damaged.best(self._free(damaged.job) | leaving).rate)
 
-    def _take_from_halted(self, patient: Patient, others: list[JobRecord]) -> Decision | None:
-        soon_free = self._free(patient.job) | self._leaving()
+    def _take_from_halted(self, damaged: DamagedJob, others: list[JobRecord]) -> Decision | None:
+        soon_free = self._free(damaged.job) | self._leaving()
         for other in (other for other in others if other.is_halted):
             healthy = self._state.chips_of[other.number] & ~self._state.out_of_service(self._now_s)
-            if patient.best(soon_free | healthy).rate:
-                return Requeue(other, f"Gave way to {patient.job.id}, which lost trays too.")
+            if damaged.best(soon_free | healthy).rate:
+                return Requeue(other, f"Gave way to {damaged.job.id}, which lost trays too.")
         return None
 
-    def _give_up_or_wait(self, patient: Patient, overdue: bool) -> Decision | None:
-        if not overdue and not self._waiting_is_pointless(patient):
-            self._stuck.append(patient.job)
+    def _give_up_or_wait(self, damaged: DamagedJob, overdue: bool) -> Decision | None:
+        if not overdue and not self._waiting_is_pointless(damaged):
+            self._stuck.append(damaged.job)
             return None
-        self._board.promises.pop(patient.job.number, None)
+        self._board.promises.pop(damaged.job.number, None)
         why = "No trays came free in time" if overdue else "Waiting for trays would not help"
-        return Requeue(patient.job, f"{why}, so it is queued again.")
+        return Requeue(damaged.job, f"{why}, so it is queued again.")
 
-    def _improve(self, patient: Patient) -> Decision | None:
+    def _improve(self, damaged: DamagedJob) -> Decision | None:
         """Leave ailing trays, grow back, or bring displaced groups home, if that pays."""
-        job, attempt, state = patient.job, patient.job.running, self._state
+        job, attempt, state = damaged.job, damaged.job.running, self._state
         if not state.spec.policy.warm_spares or not attempt.speed:
             return None
-        free, troubled = self._free(job), patient.chips & state.health.unusable
+        free, troubled = self._free(job), damaged.chips & state.health.unusable
         home = union(map(state.gang_chips, attempt.home))
-        circumstances = (patient.chips, troubled, free if troubled else free & home)
-        if patient.seen == circumstances:
+        circumstances = (damaged.chips, troubled, free if troubled else free & home)
+        if damaged.seen == circumstances:
             return None
-        patient.seen = circumstances
-        best = patient.best(free)
-        eased = (best.chips & patient.ailing).bit_count() < (
-            patient.chips & patient.ailing
-        ).bit_count()
-        return (
-            patient.decision(best) if best.rate and (eased or self._pays(patient, best)) else None
-        )
+        damaged.seen = circumstances
+        best = damaged.best(free)
+        before, after = ((it.chips & damaged.ailing).bit_count() for it in (damaged, best))
+        if best.rate and (after < before or self._pays(damaged, best)):
+            return damaged.decision(best)
+        return None
 
     def _leave_ailing_trays(self, job: JobRecord) -> Decision | None:
         """One replica at a time, and only while there are chips for it to come back on."""
@@ -129,18 +127,18 @@ class Recovery:
             return Shrink(job, (leases[0],), "Moving a replica off a failing tray.")
         return None
 
-    def _pays(self, patient: Patient, best: Arrangement) -> bool:
+    def _pays(self, damaged: DamagedJob, best: Arrangement) -> bool:
         """The gain lasts until the job ends, or until the next fault restarts it anyway."""
-        job, attempt = patient.job, patient.job.running
+        job, attempt = damaged.job, damaged.job.running
         gain = best.rate * attempt.displacement / attempt.active_share - 1
         next_fault_s = mttf_s(job.spec.chips, self._state.spec.policy.expected_failure_rate)
-        return gain * min(attempt.pace.finish_s - self._now_s, next_fault_s) > patient.pause_s(best)
+        return gain * min(attempt.pace.finish_s - self._now_s, next_fault_s) > damaged.pause_s(best)
 
-    def _evict_for(self, patient: Patient) -> Preempt | None:
+    def _evict_for(self, damaged: DamagedJob) -> Preempt | None:
         """Clear trays in the domains that lost them, or room elsewhere for whole groups."""
-        board, inventory, job = self._board, self._state.inventory, patient.job
-        down = patient.chips & self._state.health.down
-        pools = [pool for pool in patient.option.pools if inventory.within(pool, down)]
+        board, inventory, job = self._board, self._state.inventory, damaged.job
+        down = damaged.chips & self._state.health.down
+        pools = [pool for pool in damaged.option.pools if inventory.within(pool, down)]
         profile = board.profile_of(job)
         reclaims = all(self._state.accounts[job.tenant].excess(pool) <= 0 for pool in pools)
 
@@ -151,7 +149,7 @@ class Recovery:
             )
 
         anywhere = problem(
-            ((p, want) for p in pools if (want := patient.missing(p))), inventory.all
+            ((p, want) for p in pools if (want := damaged.missing(p))), inventory.all
         )
         at_home = [
             problem([(pool, Want((down & domain).bit_count()))], domain)
@@ -164,10 +162,10 @@ class Recovery:
         ways = [anywhere, *at_home] if len(at_home) == 1 else [anywhere]
         return evict_for(board, self._solver, job, list(filter(None, ways)))
 
-    def _waiting_is_pointless(self, patient: Patient) -> bool:
+    def _waiting_is_pointless(self, damaged: DamagedJob) -> bool:
         """It could start afresh at once, or others wait and no job will end in time to help."""
-        board, job = self._board, patient.job
-        own = patient.chips & ~self._state.out_of_service(self._now_s)
+        board, job = self._board, damaged.job
+        own = damaged.chips & ~self._state.out_of_service(self._now_s)
         usable = (self._free(job) | own) & ~self._state.spares
         if any(
             board.placer.fits(option, usable) for option in board.profile_of(job).demand.options
@@ -177,12 +175,14 @@ class Recovery:
         ending = (end_s for number, (end_s, _) in board.busy.items() if number != job.number)
         return bool(board.queue.lines) and all(end_s > deadline_s for end_s in ending)
 
-    def _patient(self, job: JobRecord) -> Patient:
-        patients = self._board.patients
-        if job.number not in patients:
+    def _damaged(self, job: JobRecord) -> DamagedJob:
+        damage = self._board.damage
+        if job.number not in damage:
             demand = self._board.profile_of(job).demand
-            patients[job.number] = Patient(self._state, job, demand.option_of(job), demand.workload)
-        return patients[job.number]
+            damage[job.number] = DamagedJob(
+                self._state, job, demand.option_of(job), demand.workload
+            )
+        return damage[job.number]
 
     def _free(self, job: JobRecord) -> ChipSet:
         """Spares included, and whatever is reserved: a recovery goes before any start."""

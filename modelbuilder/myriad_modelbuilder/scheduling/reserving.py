@@ -43,7 +43,7 @@ def reserve_chips(
         chips = earlier.chips
     else:
         chips = board.placer.chips_for(option, opening.free)
-    is_gathering = all(chips & ~held for _, held in board.busy.values())
+    is_gathering = chips not in (chips & held for _, held in board.busy.values())
     frees_quota = _frees_quota(board, waiter, now_s)
     return Reservation(
         waiter, option, start_s, *rights, chips, opening.free, is_gathering, frees_quota

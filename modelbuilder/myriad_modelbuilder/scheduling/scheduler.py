@@ -79,9 +79,9 @@ class Scheduler:
 
     def wake_s(self, now_s: float) -> float:
         board = self.board
-        if not (board.hurt or board.lifted_until_s or board.state.holds):
+        if not (board.troubled or board.lifted_until_s or board.state.holds):
             return math.inf
-        jobs = (board.state.jobs[n] for n in board.hurt if n in board.state.chips_of)
+        jobs = (board.state.jobs[n] for n in board.troubled if n in board.state.chips_of)
         times_s = (*map(board.recovery_deadline_s, jobs), *board.lifted_until_s.values())
         deadlines = (at_s for at_s in times_s if at_s > now_s)
         return min(board.state.next_hold_change_s(now_s), min(deadlines, default=math.inf))

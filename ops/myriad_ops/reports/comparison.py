@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass, fields
 from typing import NamedTuple
 
 from myriad.units import counted, format_duration
-from myriad_modelbuilder.comparing.findings import Findings, Outcome
+from myriad_modelbuilder.comparing.findings import Findings, VariantFindings
 from myriad_modelbuilder.comparing.statistics import Difference, Figure
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Interval, Key, Plot, Series, colour
@@ -56,13 +56,13 @@ def comparison_sheet(findings: Findings) -> Sheet:
     gap = [field.name for field in fields(Difference)]
     rows = (
         [
-            *(outcome.name, *((key, None) if group == "figures" else (group, key))),
+            *(variant.name, *((key, None) if group == "figures" else (group, key))),
             *(findings.seeds, figure.mean, figure.sd),
             *(astuple(figure.difference) if figure.difference else [None] * len(gap)),
         ]
-        for outcome in findings.variants
+        for variant in findings.variants
         for group in _GROUPS
-        for key, figure in getattr(outcome, group).items()
+        for key, figure in getattr(variant, group).items()
     )
     named = (name if name == "verdict" else f"difference_{name}" for name in gap)
     return ["variant", "figure", "of", "seeds", "mean", "sd", *named], rows
@@ -71,20 +71,20 @@ def comparison_sheet(findings: Findings) -> Sheet:
 def comparison_page(findings: Findings, notes: Sequence[str]) -> Page:
     baseline, *variants = findings.variants
     headline = next(key for key in _HEADLINES if key in dict(_measures(findings)))
-    tiles = [_tile(outcome, headline) for outcome in findings.variants]
+    tiles = [_tile(variant, headline) for variant in findings.variants]
     sections = [
         Section("At a glance", method(findings), [_overview(findings), _warnings(baseline)]),
         *(
             Section(
-                outcome.name,
+                variant.name,
                 "",
                 [
-                    Notes(changes(outcome), "tags"),
-                    _warnings(outcome),
-                    differences_table(findings, outcome),
+                    Notes(changes(variant), "tags"),
+                    _warnings(variant),
+                    differences_table(findings, variant),
                 ],
             )
-            for outcome in variants
+            for variant in variants
         ),
         *_breakdowns(findings),
         Section("How to read this", "", [Notes([*_READING, words.FRAGMENTATION, *notes])]),
@@ -123,14 +123,14 @@ def method(findings: Findings) -> str:
     return f"Each seed {' and '.join(findings.varied)}. The variants share the seeds."
 
 
-def changes(outcome: Outcome) -> Sequence[str]:
-    return outcome.changes or ["the same as the baseline"]
+def changes(variant: VariantFindings) -> Sequence[str]:
+    return variant.changes or ["the same as the baseline"]
 
 
-def differences_table(findings: Findings, outcome: Outcome) -> Table:
+def differences_table(findings: Findings, variant: VariantFindings) -> Table:
     baseline, rows = findings.variants[0], []
     for key, measure in _measures(findings):
-        own, unit = outcome.figures[key], measure.unit
+        own, unit = variant.figures[key], measure.unit
         row: list[Cell] = [measure.label, _mean(baseline.figures[key], unit), _mean(own, unit)]
         if (gap := own.difference) is None:
             rows.append([*row, None, None, None, "", None])
@@ -157,13 +157,13 @@ def differences_table(findings: Findings, outcome: Outcome) -> Table:
 
 def _measures(findings: Findings) -> Iterator[tuple[str, _Measure]]:
     for key, measure in _MEASURES.items():
-        if any(outcome.figures[key].mean != measure.dull for outcome in findings.variants):
+        if any(variant.figures[key].mean != measure.dull for variant in findings.variants):
             yield key, measure
 
 
 def _reach(findings: Findings, key: str) -> float:
     """One scale for a figure's intervals, so that they compare from variant to variant."""
-    gaps = (outcome.figures[key].difference for outcome in findings.variants)
+    gaps = (variant.figures[key].difference for variant in findings.variants)
     return max(abs(end or 0) for gap in gaps if gap for end in (gap.low, gap.high))
 
 
@@ -195,14 +195,14 @@ def _tone(gap: Difference | None, measure: _Measure) -> Tone:
     return "good" if gap.verdict == measure.better else "bad"
 
 
-def _warnings(outcome: Outcome) -> Notes:
-    return Notes(outcome.caveats, "warning")
+def _warnings(variant: VariantFindings) -> Notes:
+    return Notes(variant.caveats, "warning")
 
 
-def _tile(outcome: Outcome, key: str) -> Tile:
-    figure, measure = outcome.figures[key], _MEASURES[key]
+def _tile(variant: VariantFindings, key: str) -> Tile:
+    figure, measure = variant.figures[key], _MEASURES[key]
     finding = _verdict(figure.difference) if figure.difference else ""
-    return Tile(outcome.name, _mean(figure, measure.unit), f"{measure.label}\n{finding}")
+    return Tile(variant.name, _mean(figure, measure.unit), f"{measure.label}\n{finding}")
 
 
 def _cell(figure: Figure | None, measure: _Measure) -> Cell:
@@ -222,7 +222,7 @@ def _side_by_side(
         [measure.label, *(_cell(getattr(v, group).get(key), measure) for v in findings.variants)]
         for key, measure in measures.items()
     ]
-    return Table([heading, *(f">{outcome.name}" for outcome in findings.variants)], rows)
+    return Table([heading, *(f">{variant.name}" for variant in findings.variants)], rows)
 
 
 def _overview(findings: Findings) -> Table:
@@ -258,10 +258,10 @@ def _breakdowns(findings: Findings) -> Iterator[Section]:
 
 def _over_time(findings: Findings, end_s: float) -> Section:
     leased, queued = [], []
-    for index, outcome in enumerate(findings.variants):
-        key, timeline = Key(outcome.name, colour(index)), outcome.timeline
+    for index, variant in enumerate(findings.variants):
+        key, timeline = Key(variant.name, colour(index)), variant.timeline
         times_s = [(step + 0.5) * timeline.step_s for step in range(len(timeline.leased))]
-        shares = (chips / outcome.chips for chips in timeline.leased)
+        shares = (chips / variant.chips for chips in timeline.leased)
         if times_s:
             leased.append(Series(key, list(zip(times_s, shares, strict=True))))
             queued.append(Series(key, list(zip(times_s, timeline.queued, strict=True))))

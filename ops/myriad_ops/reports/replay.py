@@ -9,9 +9,9 @@ from typing import Any
 from myriad.units import counted
 from myriad_kernel.records import JobRecord
 from myriad_modelbuilder.replay.metrics import AgainstRecord, Metrics, Waits
-from myriad_modelbuilder.replay.metrics_timeline import Timeline
-from myriad_modelbuilder.replay.results import Result
+from myriad_modelbuilder.replay.results import ReplayResult
 from myriad_modelbuilder.replay.scenario import Scenario
+from myriad_modelbuilder.replay.timeline import Timeline
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Bar, Key, Plot, Series, colour, steps
 from myriad_ops.reports.page import Cell, Notes, Page, Section, Sheet, Table, Tile
@@ -26,7 +26,7 @@ _COLUMNS = (
 _LEASED, _STRANDED = Key("leased", "c0"), Key("stranded", "c1")
 
 
-def replay_sheet(result: Result) -> Sheet:
+def replay_sheet(result: ReplayResult) -> Sheet:
     """A row for each job."""
     causes = sorted(result.summary()["lost_chip_s"])
 
@@ -38,7 +38,7 @@ def replay_sheet(result: Result) -> Sheet:
     return [*_COLUMNS, *(f"lost_{cause}_s" for cause in causes)], map(row, result.jobs())
 
 
-def replay_page(title: str, seed: int, result: Result, metrics: Metrics) -> Page:
+def replay_page(title: str, seed: int, result: ReplayResult, metrics: Metrics) -> Page:
     summary = result.summary()
     span = f"{counted(summary['chips'], 'chip')} over {duration(summary['elapsed_s'])}"
     subtitle = f"{counted(summary['jobs'], 'job')} on {span}, with seed {seed}."
@@ -127,7 +127,9 @@ def _tiles(summary: Mapping[str, Any], metrics: Metrics) -> list[Tile]:
     ]
 
 
-def _sections(result: Result, summary: Mapping[str, Any], metrics: Metrics) -> Iterator[Section]:
+def _sections(
+    result: ReplayResult, summary: Mapping[str, Any], metrics: Metrics
+) -> Iterator[Section]:
     if metrics.timeline.step_s:
         last_s = result.replay.jobs[-1][0].submit_s if summary["jobs"] else 0.0
         yield _utilisation(metrics.timeline, summary["chips"], last_s)
@@ -190,7 +192,7 @@ def _fragmentation(metrics: Metrics, chips: int) -> Section:
     return Section("Fragmentation", f"{words.FRAGMENTATION} Here: {total} chip-hours.", [plot])
 
 
-def _notable_jobs(result: Result) -> Iterator[Section]:
+def _notable_jobs(result: ReplayResult) -> Iterator[Section]:
     jobs = [job for job, _ in result.replay.jobs]
 
     def section(

@@ -9,7 +9,7 @@ from myriad_hwsim.topology import Pool
 from myriad_kernel.chipset import set_of
 from myriad_modelbuilder.placement.greedy import best_fit, first_fit
 from myriad_modelbuilder.placement.packing import pack_in_order
-from myriad_modelbuilder.placement.room import Room, Want, fits
+from myriad_modelbuilder.placement.room import FreeChips, Want, fits
 from myriad_modelbuilder.placement.spanning import solve_spanning
 
 CATALOG = load_catalog()
@@ -66,7 +66,7 @@ def test_every_placer_succeeds_exactly_when_a_legal_placement_exists(seed):
         for chips in (best_fit(pool, free, want), first_fit(pool, free, want), by_solver):
             assert bool(chips) == possible
             assert not chips or (is_legal(pool, chips, want) and not set_of(chips) & ~free)
-        if possible and (chips := solve_spanning(Room(pool, free), want, {}, [])):
+        if possible and (chips := solve_spanning(FreeChips(pool, free), want, {}, [])):
             assert is_legal(pool, chips, want)
             assert not set_of(chips) & ~free
 
@@ -89,5 +89,5 @@ def test_a_gang_stays_in_one_pod_when_one_can_hold_it():
 
 def test_the_solver_avoids_a_pod_whose_uplink_is_busy():
     pool = Pool("p", CATALOG["kunlun-64"], 768)
-    ranks = solve_spanning(Room(pool, 2**768 - 1), Want(512), {0: 0.9}, range(512))
+    ranks = solve_spanning(FreeChips(pool, 2**768 - 1), Want(512), {0: 0.9}, range(512))
     assert {pool.pod_of(chip) for chip in ranks} == {1, 2}

@@ -7,7 +7,7 @@ import pytest
 
 from myriad_modelbuilder.planning import Workload, evaluate, shortlist
 from myriad_modelbuilder.planning.mixed.shares import chip_shares, in_proportion
-from myriad_modelbuilder.planning.mixed.solver import Option, divide
+from myriad_modelbuilder.planning.mixed.solver import Portion, divide
 from myriad_modelbuilder.planning.ranking import rank_plans
 
 
@@ -102,7 +102,10 @@ def test_candidates_repeat_and_are_timed_on_real_chips(spec, pools):
 def test_the_solver_divides_work_as_trying_everything_does(seed):
     rng = random.Random(seed)
     parts = [
-        [Option(n, n + rng.randrange(2), n * pace, rng.random(), rng.random()) for n in range(1, 6)]
+        [
+            Portion(n, n + rng.randrange(2), n * pace, rng.random(), rng.random())
+            for n in range(1, 6)
+        ]
         for pace in (rng.uniform(1, 3) for _ in range(3))
     ]
 

@@ -87,7 +87,7 @@ def test_replicas_are_counted_against_the_pool(serve, pool):
     ("fields", "cause"),
     [
         ({"chips": 1024}, "capacity"),
-        ({"chips": 1}, "layout"),
+        ({"chips": 1}, "topology"),
         ({"precision": "fp8"}, "software"),
         ({"model": "llama3-405b", "chips": 32}, "memory"),
         ({"layout": {"tp": 16}}, "layout"),

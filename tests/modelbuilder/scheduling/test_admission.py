@@ -14,7 +14,7 @@ TEAM = [{"name": "t", "quota": 8, "limit": 16}]
         ({"chips": 16, "segment": 16}, Cause.TOPOLOGY, 16, 8),
         ({"chips": 24}, Cause.LIMIT, 24, 16),
         ({"chips": 16, "preemptible": False}, Cause.QUOTA, 16, 8),
-        ({"chips": 8, "requires": "rocm"}, Cause.SOFTWARE, 8, 0),
+        ({"chips": 8, "requires": "rocm"}, Cause.SOFTWARE, 0, 0),
     ],
 )
 def test_a_job_that_can_never_run_is_rejected_and_blocks_nobody(fields, cause, needed, available):

@@ -9,7 +9,7 @@ from myriad_hwsim.training.mixed import BatchSplit, Replicas
 from myriad_modelbuilder.planning.ideal import IdealChips
 from myriad_modelbuilder.planning.mixed.job import MixedJob
 from myriad_modelbuilder.planning.mixed.shares import in_proportion
-from myriad_modelbuilder.planning.mixed.solver import Option, divide
+from myriad_modelbuilder.planning.mixed.solver import Portion, divide
 from myriad_modelbuilder.planning.search import LayoutSearch
 from myriad_modelbuilder.planning.space import LayoutSpace, split_of
 
@@ -24,7 +24,7 @@ class _Offer(NamedTuple):
     """A layout at one count of micro-batches."""
 
     layout: Layout
-    option: Option
+    portion: Portion
 
 
 def batch_splits(job: MixedJob, speeds: Sequence[float], count: int) -> list[BatchSplit]:
@@ -47,7 +47,7 @@ def batch_splits(job: MixedJob, speeds: Sequence[float], count: int) -> list[Bat
     while len(found) < count and (chosen := _fastest(batch, rest)):
         found.append(chosen)
         # A rival changes the pool that sets the pace; a change elsewhere would not show.
-        side = max(range(len(chosen)), key=lambda side: chosen[side].option.pace_s)
+        side = max(range(len(chosen)), key=lambda side: chosen[side].portion.pace_s)
         used = split_of(chosen[side].layout)
         rest[side] = [offer for offer in rest[side] if split_of(offer.layout) != used]
     on_trays = [
@@ -85,18 +85,18 @@ def _offers(
         if replicas.memory(most).fits:
             least = max(at_once, most - at_once + 1)
             step_s = replicas.time(most).step_s
-            yield _Offer(layout, Option(least, most, step_s, exchange_s, _TIE_BREAK * step_s))
+            yield _Offer(layout, Portion(least, most, step_s, exchange_s, _TIE_BREAK * step_s))
 
 
 def _fastest(batch: int, offers: Sequence[Sequence[_Offer]]) -> list[_Offer]:
-    indices = divide(batch, [[offer.option for offer in own] for own in offers])
+    indices = divide(batch, [[offer.portion for offer in own] for own in offers])
     return [own[index] for own, index in zip(offers, indices, strict=True)] if indices else []
 
 
 def _share_out(batch: int, chosen: Sequence[_Offer]) -> BatchSplit:
     """Together the offers may have room for a few sequences more than there are."""
-    spare, batches = sum(offer.option.most for offer in chosen) - batch, []
-    for _, option in chosen:
-        batches.append(max(option.least, option.most - spare))
-        spare -= option.most - batches[-1]
+    spare, batches = sum(offer.portion.most for offer in chosen) - batch, []
+    for _, portion in chosen:
+        batches.append(max(portion.least, portion.most - spare))
+        spare -= portion.most - batches[-1]
     return BatchSplit(tuple(offer.layout for offer in chosen), tuple(batches))

@@ -26,7 +26,7 @@ from myriad_hwsim.training import (
 from myriad_hwsim.training.mixed import LayerSplit, Pipeline
 from myriad_modelbuilder.planning.ideal import IdealChips
 from myriad_modelbuilder.planning.mixed.job import MixedJob
-from myriad_modelbuilder.planning.mixed.solver import Option, divide
+from myriad_modelbuilder.planning.mixed.solver import Portion, divide
 from myriad_modelbuilder.planning.space import LayoutSpace, allowed, divisors
 
 _MICRO_BATCHES = (1, 2, 4)
@@ -116,8 +116,8 @@ def _section(job: MixedJob, side: IdealChips, split: Layout, layers: float) -> _
     )
     layouts = (replace(split, recompute=recompute, sharding=how) for recompute, how in settings)
     layout = next((layout for layout in layouts if holds(layout, stage)), split)
-    links = side.training_ranks(run.shape, layout).links(run, layout)
-    time = StageTimer(run, layout, links, machine_for(run, system)).time(stage, send_s=0)
+    ranks = side.training_ranks(run.shape, layout)
+    time = StageTimer(run, layout, ranks, machine_for(run, system)).time(stage, send_s=0)
     return _Section(layout, time.micro_batch_s / stage.layers, most)
 
 
@@ -181,9 +181,9 @@ class _Deal:
             [count + step for step in reach if count + step > 0 and self._holds(at, count + step)]
             for at, count in enumerate(self._counts)
         ]
-        options = [[self._option(at, n) for n in counts] for at, counts in enumerate(choices)]
+        portions = [[self._portion(at, n) for n in counts] for at, counts in enumerate(choices)]
         hint = [counts.index(dealt) for counts, dealt in zip(choices, self._counts, strict=True)]
-        indices = divide(self._layers, options, hint) or hint
+        indices = divide(self._layers, portions, hint) or hint
         solved = [counts[index] for counts, index in zip(choices, indices, strict=True)]
         stages = min(
             map(self._stages, (solved, self._counts)), key=lambda s: self._pipeline.time(s).step_s
@@ -194,7 +194,7 @@ class _Deal:
         counts = self._counts
         if not all(self._holds(at, 1) for at in range(len(counts))):
             return False
-        queue = [(self._option(at, 2).pace_s, at) for at in range(len(counts))]
+        queue = [(self._portion(at, 2).pace_s, at) for at in range(len(counts))]
         heapq.heapify(queue)
         left = self._layers - len(counts)
         while left and queue:
@@ -202,17 +202,17 @@ class _Deal:
             if self._holds(at, counts[at] + 1):
                 counts[at] += 1
                 left -= 1
-                heapq.heappush(queue, (self._option(at, counts[at] + 1).pace_s, at))
+                heapq.heappush(queue, (self._portion(at, counts[at] + 1).pace_s, at))
         return not left
 
     def _holds(self, position: int, layers: int) -> bool:
         stage = Stage(layers, position, len(self._sides))
         return self._pipeline.stage_memory(self._sides[position], stage).fits
 
-    def _option(self, position: int, layers: int) -> Option:
+    def _portion(self, position: int, layers: int) -> Portion:
         stage = Stage(layers, position, len(self._sides))
         time = self._pipeline.stage_time(self._sides[position], stage, self._crossings[position])
-        return Option(
+        return Portion(
             layers,
             layers,
             pace_s=(self._pipeline.micro_batches - 1 / self._layouts[0].vp) * time.micro_batch_s,

@@ -19,7 +19,12 @@ from myriad_modelbuilder.planning.mixed.batches import batch_splits
 from myriad_modelbuilder.planning.mixed.job import MixedJob
 from myriad_modelbuilder.planning.mixed.layers import layer_splits
 from myriad_modelbuilder.planning.mixed.shares import in_proportion
-from myriad_modelbuilder.planning.reports import footprint, plan_layout, pool_share, uplink_rates
+from myriad_modelbuilder.planning.plan_fields import (
+    footprint,
+    plan_layout,
+    pool_share,
+    uplink_rates,
+)
 
 
 def shortlist_mixed(job: MixedJob, rivals: int) -> list[Candidate]:

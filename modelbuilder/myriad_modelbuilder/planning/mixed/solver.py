@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_TICKS = 1_000_000  # in the longest time of any option
-_DETERMINISTIC_TIME = 1.0
+_TICKS = 1_000_000  # in the longest time of any portion
+_BUDGET_S = 1.0
 
 
-class Option(NamedTuple):
+class Portion(NamedTuple):
     """One way for a part to take between `least` and `most` units of the work."""
 
     least: int
@@ -18,22 +18,24 @@ class Option(NamedTuple):
 
 
 def divide(
-    work: int, parts: Sequence[Sequence[Option]], hint: Sequence[int] | None = None
+    work: int, parts: Sequence[Sequence[Portion]], hint: Sequence[int] | None = None
 ) -> list[int] | None:
-    """The index of one option for each part, so that they do all the work in the least time."""
+    """The index of one portion for each part, so that they do all the work in the least time."""
     if not all(parts):
         return None
     from ortools.sat.python import cp_model
 
+    from myriad_modelbuilder.cpsat import solve
+
     model = cp_model.CpModel()
-    taken = [[model.new_bool_var("") for _ in options] for options in parts]
-    tick_s = max(max(option[2:]) for options in parts for option in options) / _TICKS
+    taken = [[model.new_bool_var("") for _ in portions] for portions in parts]
+    tick_s = max(max(portion[2:]) for portions in parts for portion in portions) / _TICKS
 
     pairs = [pair for part in zip(taken, parts, strict=True) for pair in zip(*part, strict=True)]
 
     def largest(field: str) -> cp_model.IntVar:
         # Limited to the times that occur. Over a plain range, the solver gains one tick at a time.
-        ticks = [round(getattr(option, field) / tick_s) for _, option in pairs]
+        ticks = [round(getattr(portion, field) / tick_s) for _, portion in pairs]
         bound = model.new_int_var_from_domain(cp_model.Domain.from_values(ticks), field)
         for (flag, _), least in zip(pairs, ticks, strict=True):
             model.add(bound >= least).only_enforce_if(flag)
@@ -41,18 +43,14 @@ def divide(
 
     for flags in taken:
         model.add_exactly_one(flags)
-    model.add(sum(option.least * flag for flag, option in pairs) <= work)
-    model.add(sum(option.most * flag for flag, option in pairs) >= work)
-    own = sum(round(option.own_s / tick_s) * flag for flag, option in pairs)
+    model.add(sum(portion.least * flag for flag, portion in pairs) <= work)
+    model.add(sum(portion.most * flag for flag, portion in pairs) >= work)
+    own = sum(round(portion.own_s / tick_s) * flag for flag, portion in pairs)
     model.minimize(largest("pace_s") + largest("tail_s") + own)
     for flags, hinted in zip(taken, hint or (), strict=False):
         for index, flag in enumerate(flags):
             model.add_hint(flag, index == hinted)
 
-    solver = cp_model.CpSolver()
-    solver.parameters.num_workers = 1
-    solver.parameters.random_seed = 0
-    solver.parameters.max_deterministic_time = _DETERMINISTIC_TIME
-    if solver.solve(model) not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
+    if (solver := solve(model, _BUDGET_S)) is None:
         return None if hint is None else list(hint)
     return [[solver.value(flag) for flag in flags].index(1) for flags in taken]

@@ -92,9 +92,9 @@ def _print(findings: "Findings") -> None:
     baseline, *variants = findings.variants
     for line in (*baseline.changes, *baseline.caveats):
         out.print(f"Baseline: {line}")
-    for outcome in variants:
-        out.print(f"\n{outcome.name}", style="bold")
-        out.print("; ".join(changes(outcome)))
-        print_table(*differences_table(findings, outcome).plain(without))
-        for caveat in outcome.caveats:
+    for variant in variants:
+        out.print(f"\n{variant.name}", style="bold")
+        out.print("; ".join(changes(variant)))
+        print_table(*differences_table(findings, variant).plain(without))
+        for caveat in variant.caveats:
             out.print(f"Note: {caveat}")

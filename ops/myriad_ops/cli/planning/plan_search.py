@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from myriad.specs.cluster import ClusterSpec
     from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
     from myriad_hwsim.topology import Pool
-    from myriad_modelbuilder.planning.fleets import Choice
+    from myriad_modelbuilder.planning.fleets import PlannedFleet
     from myriad_modelbuilder.planning.megatron import Launch
 
 _USUAL_TOP = 5
@@ -56,7 +56,7 @@ def best_layouts(
 
 def rank_for_rate(
     job_file: Path, specs: Sequence["SimulatedServeSpec"], hardware: Hardware, any_size: bool
-) -> tuple[list["Choice"], Refusals]:
+) -> tuple[list["PlannedFleet"], Refusals]:
     """Cheapest first."""
     from myriad_modelbuilder.planning.fleet_plans import running_cost
     from myriad_modelbuilder.planning.fleets import rank_fleets
@@ -112,8 +112,10 @@ def read_hardware(
 
 def cluster_hardware(spec: "ClusterSpec") -> Hardware:
     from myriad_kernel.inventory import build_pools
+    from myriad_modelbuilder.planning.pools import without_spares
 
-    return Hardware(build_pools(spec), spec.between_pools_gbytes_per_s_per_chip * 1e9)
+    pools = without_spares(spec, build_pools(spec))
+    return Hardware(pools, spec.between_pools_gbytes_per_s_per_chip * 1e9)
 
 
 def roomy_hardware(

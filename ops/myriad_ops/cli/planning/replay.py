@@ -20,7 +20,7 @@ from myriad_ops.cli.planning.request_replay import load_requests, replay_on_job,
 if TYPE_CHECKING:
     from myriad_modelbuilder.replay.engine import Observer
     from myriad_modelbuilder.replay.metrics import Metrics
-    from myriad_modelbuilder.replay.results import Result
+    from myriad_modelbuilder.replay.results import ReplayResult
     from myriad_modelbuilder.replay.scenario import Scenario
 
 _MOST_JOBS_SHOWN = 40
@@ -59,8 +59,8 @@ def replay(
     With --job, run a trace of requests on that serving job. Its columns have the roles submit,
     input and output.
     """
-    from myriad_modelbuilder.comparing.spec import MOST_FAILURE_RATE
     from myriad_modelbuilder.replay.metrics import measured_replay
+    from myriad_modelbuilder.replay.scenario import MOST_FAILURE_RATE
     from myriad_ops.reports.replay import replay_page, replay_sheet
 
     files = ReportFiles(csv, html)
@@ -107,6 +107,7 @@ def read_scenario(
 
     spec = read_cluster(cluster) if cluster else None
     if file.suffix.lower() in (".yaml", ".yml", ".json"):
+        _refuse({"--column": column or None, "--unit": unit or None}, "is for a trace")
         scenario = load_scenario(file, spec)
         return scenario if spec else replace(scenario, cluster=with_home_systems(scenario.cluster))
     try:
@@ -143,7 +144,7 @@ def _progress_bar(jobs: int) -> "Iterator[Observer]":
         )
 
 
-def _print(result: "Result", metrics: "Metrics") -> None:
+def _print(result: "ReplayResult", metrics: "Metrics") -> None:
     from myriad_ops.reports import replay as report
 
     summary = result.summary()

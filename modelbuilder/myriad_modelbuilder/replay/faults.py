@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from myriad.errors import InvalidInput
 from myriad_hwsim.faults import Incident, random_faults, read_fault_trace
+from myriad_hwsim.faults.closed_form import mttf_s
 from myriad_kernel.chipset import union
 from myriad_kernel.inventory import part_name
 from myriad_kernel.state import ClusterState
@@ -14,8 +15,10 @@ from myriad_kernel.trays.injecting import chips_struck, injection
 from myriad_kernel.trays.messages import Inject
 from myriad_modelbuilder.replay.scenario import PlannedFault, Scenario
 
+_MOST_DRAWN = 250_000
 
-class Saboteur:
+
+class FaultSchedule:
     """It looks at the state only to aim, and tells the kernel nothing."""
 
     def __init__(self, scenario: Scenario, state: ClusterState, seed: int) -> None:
@@ -31,10 +34,14 @@ class Saboteur:
                 raise InvalidInput(f"faults[{index}]: {error}", error.reason) from None
         pools, streams = state.inventory.pools.values(), []
         if scenario.failure_rate:
+            last_s = max((arrival.at_s for arrival in scenario.arrivals), default=0.0)
+            apart_s = mttf_s(state.inventory.count, scenario.failure_rate)
+            _check_count((last_s if scenario.until_s is None else scenario.until_s) / apart_s)
             streams.append(random_faults(pools, scenario.failure_rate, seed, scenario.repair_s))
         if scenario.fault_trace:
             streams.append(read_fault_trace(scenario.fault_trace, pools, seed))
         self._drawn = heapq.merge(*streams, key=lambda incident: incident.time_s)
+        self._count = 0
         self._next: Incident | None = next(self._drawn, None)
 
     @property
@@ -55,6 +62,8 @@ class Saboteur:
                 self._struck.append(injection(self._state.inventory, aimed, now_s))
                 yield self._struck[-1]
         while (incident := self._next) and incident.time_s <= now_s:
+            self._count += 1
+            _check_count(self._count)
             yield Inject(incident.pool, incident.fault, now_s, now_s + incident.repair_s)
             self._next = next(self._drawn, None)
 
@@ -72,3 +81,11 @@ class Saboteur:
                     on_card = fault.kind in ("card", "hang", "slow_chip")
                     return f"{name}/card-{card}" if on_card else name
         return None
+
+
+def _check_count(faults: float) -> None:
+    if faults > _MOST_DRAWN:
+        raise InvalidInput(
+            f"The replay would draw more than the limit of {_MOST_DRAWN:,} faults. "
+            "Lower failure_rate, or stop sooner with `until`."
+        )

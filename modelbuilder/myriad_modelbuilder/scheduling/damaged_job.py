@@ -4,20 +4,22 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from myriad.resources import Plan
-from myriad.specs.jobs import TrainingSpec
+from myriad.specs.jobs import Layout, TrainingSpec
 from myriad_kernel.chipset import ChipSet, blocks_touched, set_of, union
 from myriad_kernel.decisions import Replace
 from myriad_kernel.records import Gang, JobRecord, Share
 from myriad_kernel.state import ClusterState
-from myriad_modelbuilder.placement.mending import Mender
+from myriad_modelbuilder.placement.mending import Mender, Moves
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.placement.room import Want
 from myriad_modelbuilder.planning import Candidate, Workload, evaluate
+from myriad_modelbuilder.planning.candidate import Placement
+from myriad_modelbuilder.planning.planner import step_s_on
 from myriad_modelbuilder.scheduling.safeguards import replica_count, restart_s
 
 # Healthy neighbours move only for a step time that is better by more than this, and only where
@@ -44,7 +46,7 @@ class Arrangement:
 
 
 @dataclass
-class Patient:
+class DamagedJob:
     """A job that holds chips, some of which have failed, are ailing or are not its planned ones."""
 
     state: ClusterState
@@ -70,16 +72,17 @@ class Patient:
         One group alone in a domain must carry its replicas' whole gradient through its own NICs,
         so taking its neighbours along, or sending earlier strays home, can pay.
         """
-        attempt = self.job.running
+        attempt, sizes = self.job.running, self._sizes_to_try
         held = tuple(lease.shares for lease in attempt.leases)
-        sizes = self._sizes_to_try
+        tries = list(dict.fromkeys(product((held, attempt.home or held), sizes)))
         best = self._mended(held, free, sizes[0])
-        for size in sizes:
+        for gangs, size in tries[1:]:
             if best.displacement <= _WORTH_MOVING_MORE:
                 break
-            other = self._mended(attempt.home or held, free, size)
-            if other.rate > best.rate * _WORTH_MOVING_MORE:
-                best = other
+            best = _better(best, self._mended(gangs, free, size))
+        if self._replicas > 1 and best.displacement > self._replicas / (self._replicas - 1):
+            # A group that is split between domains slows every replica. It can sit out instead.
+            best = _better(best, self._mended(held, free, sizes[0], whole_groups=True))
         return best
 
     @cached_property
@@ -127,18 +130,14 @@ class Patient:
         tray = self.state.inventory.pools[pool].system.chips_per_tray
         unit = math.lcm(self.job.spec.segment or 1, tray)
         sizes = [unit]
-        if (plan := self.job.running.plan) and self._candidate:
-            index = self.option.pools.index(pool)
-            layout = plan.shares[index].layout or plan.layout
-            sizes += [self._candidate.grains[index], layout.tp or 1]
+        if (layout := self._layout_in(pool)) and self._candidate:
+            sizes += [self._candidate.grains[self.option.pools.index(pool)], layout.tp or 1]
         return sorted({math.lcm(size, unit) for size in sizes}, reverse=True)
 
     def missing(self, pool: str) -> Want | None:
         """The least that would have to come free, anywhere in the pool, to replace what is down."""
-        size, down = (
-            self.groups(pool)[-1],
-            self.state.inventory.within(pool, self.state.health.down),
-        )
+        size = self.groups(pool)[-1]
+        down = self.state.inventory.within(pool, self.state.health.down)
         hit = [
             len(group)
             for _, share in self.job.shares()
@@ -151,7 +150,9 @@ class Patient:
             return Want(hit[0], hit[0])
         return Want(size * len(hit), size) if hit else None
 
-    def _mended(self, gangs: tuple[Gang, ...], free: ChipSet, most_ranks: int) -> Arrangement:
+    def _mended(
+        self, gangs: tuple[Gang, ...], free: ChipSet, most_ranks: int, whole_groups: bool = False
+    ) -> Arrangement:
         state, inventory = self.state, self.state.inventory
         wanted, usable = union(map(state.gang_chips, gangs)), self.chips | free
         lost = wanted & (state.health.down | ~usable)
@@ -169,13 +170,23 @@ class Patient:
             for gang, gang_ranks in zip(gangs, ranks, strict=True):
                 for share, its in zip(gang, gang_ranks, strict=True):
                     if here := inventory.within(share.pool, bad) & share.chips:
-                        groups = self.groups(share.pool)
-                        sizes = [groups[0] << 3, groups[0] << 2, groups[0] << 1, *groups]
-                        allowed = [size for size in sizes if size <= max(most_ranks, groups[-1])]
-                        menders[share.pool].mend(its, here, allowed)
+                        moves = self._moves(share, most_ranks, whole_groups and bad is lost)
+                        menders[share.pool].mend(its, here, moves)
         pools = [inventory.pools[name] for name in self.option.pools]
         mended = tuple(tuple(map(Share.of, pools, its)) for its in ranks)
         return self._arrangement(mended, usable)
+
+    def _moves(self, share: Share, most_ranks: int, whole_groups: bool) -> Moves:
+        groups, layout = self.groups(share.pool), self._layout_in(share.pool)
+        sizes = [groups[0] << power for power in (3, 2, 1, 0)]
+        sizes += [] if whole_groups else groups[1:]
+        allowed = [size for size in sizes if size <= max(most_ranks, groups[-1])]
+        return Moves(allowed, groups[0], share.count // (layout.pp or 1) if layout else 0)
+
+    def _layout_in(self, pool: str) -> Layout | None:
+        if (plan := self.job.running.plan) is None:
+            return None
+        return plan.shares[self.option.pools.index(pool)].layout or plan.layout
 
     def _arrangement(self, gangs: tuple[Gang, ...], usable: ChipSet) -> Arrangement:
         chips = union(map(self.state.gang_chips, gangs))
@@ -206,26 +217,26 @@ class Patient:
         return max(*(self._step_s(gang) / attempt.plan.step_s for gang in gangs), 1.0)
 
     def _step_s(self, gang: Gang) -> float:
-        assert self._candidate is not None
+        assert self.workload is not None and self._candidate is not None
         if gang not in self._timed:
             if len(self._timed) > _MOST_TIMINGS_KEPT:
                 self._timed.clear()
-            self._timed[gang] = self._plan(self._candidate, gang).step_s
+            self._timed[gang] = step_s_on(self.workload, self._candidate, self._placement(gang))
         return self._timed[gang]
 
-    def _plan(self, candidate: Candidate, gang: Gang) -> Plan:
-        assert self.workload is not None
-        placement = [(self.state.inventory.pools[s.pool], _numbers(s)) for s in gang]
-        return evaluate(self.workload, candidate, placement).plan
+    def _placement(self, gang: Gang) -> Placement:
+        return [(self.state.inventory.pools[share.pool], _numbers(share)) for share in gang]
 
     @cached_property
     def _candidate(self) -> Candidate | None:
         """The one that the job's plan came from. Only the plan is stored."""
         plan, gang = self.job.running.plan, self.job.running.leases[0].shares
-        candidates = self.option.candidates if plan else ()
-        return next(
-            (c for c in candidates if plan and self._plan(c, gang).layout == plan.layout), None
-        )
+        if plan and self.workload:
+            for candidate in self.option.candidates:
+                evaluation = evaluate(self.workload, candidate, self._placement(gang))
+                if evaluation.plan.layout == plan.layout:
+                    return candidate
+        return None
 
     @cached_property
     def _replicas(self) -> int:
@@ -233,6 +244,10 @@ class Patient:
         return (
             replica_count(plan) if isinstance(spec, TrainingSpec) and spec.elastic and plan else 1
         )
+
+
+def _better(first: Arrangement, other: Arrangement) -> Arrangement:
+    return other if other.rate > first.rate * _WORTH_MOVING_MORE else first
 
 
 def _numbers(share: Share) -> NDArray[np.int64]:

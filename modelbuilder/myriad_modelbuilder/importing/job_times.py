@@ -20,7 +20,7 @@ _LONGEST_S = 100 * 365 * 86400.0
 
 
 @dataclass(frozen=True)
-class Timeline:
+class JobTimes:
     """Times for each scanned row, NaN where unknown, and the usable `rows` by submission."""
 
     rows: NDArray[np.intp]
@@ -30,7 +30,7 @@ class Timeline:
     limit_s: Seconds
 
 
-def timeline_of(scan: Scan, units: Mapping[str, str], notes: list[str]) -> Timeline:
+def job_times(scan: Scan, units: Mapping[str, str], notes: list[str]) -> JobTimes:
     """Settle every time, counting in `scan.skipped` the rows that have none."""
     _drop_columns_of_text(scan, notes)
     clocks = Clocks(scan, units, notes)
@@ -68,7 +68,7 @@ def timeline_of(scan: Scan, units: Mapping[str, str], notes: list[str]) -> Timel
         notes.append(f"No wait is kept where it is negative: {counted(early, 'job')}.")
     submit_s = moments["submit"]
     rows = rows[np.argsort(submit_s[rows], kind="stable")]
-    return Timeline(rows, submit_s - submit_s[rows].min(initial=1e300), duration_s, wait_s, limit_s)
+    return JobTimes(rows, submit_s - submit_s[rows].min(initial=1e300), duration_s, wait_s, limit_s)
 
 
 def _drop_columns_of_text(scan: Scan, notes: list[str]) -> None:

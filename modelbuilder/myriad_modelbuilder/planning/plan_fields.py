@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from myriad.resources import PoolShare
 from myriad.specs.jobs import Layout as PlanLayout
@@ -23,8 +24,8 @@ def footprint(sides: Sequence[Ranks]) -> dict[str, Any]:
     """The fields that say where a plan runs."""
     return {
         "pools": tuple(ranks.pool.name for ranks in sides),
-        "domains": sum(len(np.unique(ranks.pool.domain_of(ranks.chips))) for ranks in sides),
-        "pods": sum(len(np.unique(ranks.pool.pod_of(ranks.chips))) for ranks in sides),
+        "domains": sum(_distinct(ranks.pool.domain_of(ranks.chips)) for ranks in sides),
+        "pods": sum(_distinct(ranks.pool.pod_of(ranks.chips)) for ranks in sides),
     }
 
 
@@ -36,3 +37,7 @@ def uplink_rates(
         for ranks, by_pod in zip(sides, bytes_per_step, strict=True)
         for pod, sent in by_pod.items()
     }
+
+
+def _distinct(numbers: NDArray[np.int64]) -> int:
+    return int(np.count_nonzero(np.bincount(numbers)))
