@@ -8,7 +8,7 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out
 # containers, every command and worker would compile it again.
 COMPILE = $(BIN)/python -m compileall -q sdk hwsim kernel modelbuilder toolkit ops
 
-.PHONY: install demo test lint format protos lock
+.PHONY: install demo test lint format protos lock figures
 
 install: $(INSTALLED)
 	@$(COMPILE)
@@ -34,6 +34,10 @@ demo: $(INSTALLED)-light
 # Three at once even on two cores, since the live tests spend much of their time waiting.
 test: install
 	$(BIN)/pytest --numprocesses=3 --dist=loadgroup --no-loadscope-reorder
+
+# DATA is a folder with the public traces and data sets that docs/figures.md names.
+figures: install
+	$(BIN)/python -m benchmarks $(if $(DATA),--data $(DATA))
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+import gc
+import os
 from contextlib import suppress
 
 import pytest
@@ -6,6 +8,8 @@ from myriad import NotFound
 from tests import servers
 
 pytest.register_assert_rewrite("tests.invariants")
+# The tests' matrices are small, and a second thread would only spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 # Their fixtures take long to build, so each of these folders stays in one process.
@@ -19,6 +23,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         unit = item.path.parent if item.path.parent.name in _KEPT_TOGETHER else item.path
         item.add_marker(pytest.mark.xdist_group(f"{unit.parent.name}.{unit.stem}"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # With torch imported, each full collection would take half a second.
 
 
 @pytest.fixture(autouse=True)

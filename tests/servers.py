@@ -41,7 +41,7 @@ def remove_all_but(client, jobs, models):
             client.cancel(job.id)
     for model in reversed(client.models.list()):
         if model.reference not in models:
-            client.models.remove(model.reference, tenant=model.tenant)
+            client.models.delete(model.reference, tenant=model.tenant)
 
 
 def eventually(condition, wall_s=180):

@@ -1,16 +1,19 @@
 """The `myriad` command."""
 
+import gc
 import io
 import os
 import sys
 
 from myriad.errors import InvalidInput, MyriadError, NotFound
-from myriad_ops.cli.app import app
-from myriad_ops.cli.output import note
 
 
 def main() -> None:
     """Run a command. Exit with 2 for bad input and 1 for any other failure."""
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
+    from myriad_ops.cli.app import app
+    from myriad_ops.cli.output import note
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # An ASCII terminal has no µ or ×.
     # Or each failed TLS handshake is a line on stderr, between the lines of the server's JSON.
@@ -25,3 +28,5 @@ def main() -> None:
             raise
         note(f"error: {type(error).__name__}: {error}\nSet MYRIAD_DEBUG=1 for a traceback.")
         sys.exit(1)
+    finally:
+        gc.freeze()  # Spares the collection at exit, which is a tenth of a short command.
