@@ -62,6 +62,9 @@ def test_a_system_prompt_and_an_instructions_input_are_kept(tmp_path):
         (json.dumps({"messages": [{"role": "bot"}]}), "message 1's role is 'bot'"),
         (json.dumps({"messages": [{"role": "tool"}]}), "uses a tool"),
         (json.dumps({"text": "a", "label": "b" * 201}), "name the columns `prompt`"),
+        ("text,label\na,card\nb,Card\n", "line 3: the label 'Card' is 'card' above"),
+        ("text,label\na,caf\xe9\nb,cafe\u0301\n", "Spell it one way"),
+        ("text,label\n" + "," * 1_000_001, "line 2: more than the limit of 1,000,000"),
     ],
     ids=lambda value: value[:20],
 )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from myriad_hwsim import Ranks
 from myriad_hwsim.inference import ServingLayout, ServingLoad, serving_memory, step_timer
 from myriad_hwsim.inference.batching import CHUNK_TOKENS, MOST_REQUESTS
 from myriad_hwsim.inference.shard import formats_for
@@ -29,7 +30,7 @@ class ReplicaDesign:
         # Settled here, so that a later limit on concurrency cannot change it.
         layout = replace(layout, attention_dp=memory.attention_dp)
         self.load, self.layout, self.pool, self.chips = load, layout, pool, chips
-        self.timer = step_timer(load, layout, pool, chips)
+        self.timer = step_timer(load, layout, Ranks(pool, chips))
         self.lanes = layout.pp * memory.attention_dp
         self.concurrency = load.concurrency or MOST_REQUESTS * self.lanes
         self.step_prompt_tokens = CHUNK_TOKENS * self.lanes

@@ -1,6 +1,7 @@
 """Data sets for tuning: JSONL or CSV, each row of which becomes a conversation."""
 
 import json
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -19,6 +20,8 @@ MOST_ROWS = 1_000_000
 Messages = list[dict[str, str]]
 _Row = Mapping[str, Any]
 
+# Parsed, a line can take thirty times its size.
+_LONGEST_LINE = 1_000_000
 _MOST_LABELS = 1000
 _LONGEST_LABEL = 200
 _MOST_ERRORS_SHOWN = 5
@@ -86,10 +89,10 @@ class _Columns:
 def read_dataset(path: Path, take: Callable[[Messages], object] | None = None) -> DatasetFacts:
     """Check every row, and hand each to `take`. The error lists the first few bad lines."""
     columns, rows = None, 0
-    labels: set[str] = set()
+    labels: dict[str, str] = {}
     seen: set[str] = set()
     problems: list[str] = []
-    for line, read_row in _rows(path, open_lines(path, LARGEST_DATASET_BYTES)):
+    for line, read_row in _rows(path, _short_lines(path)):
         if (rows := rows + 1) > MOST_ROWS:
             raise InvalidInput(f"{path}: more than the limit of {MOST_ROWS:,} rows.", "TOO_LARGE")
         try:
@@ -110,7 +113,23 @@ def read_dataset(path: Path, take: Callable[[Messages], object] | None = None) -
     if problems or columns is None:
         raise InvalidInput("\n".join(problems) or f"{path}: there are no rows.", "INVALID_DATASET")
     unused = sorted(seen - columns.used - {""})[:50]
-    return DatasetFacts(columns.form, rows, tuple(sorted(labels)), tuple(unused))
+    return DatasetFacts(columns.form, rows, tuple(sorted(labels.values())), tuple(unused))
+
+
+def _short_lines(path: Path) -> Lines:
+    whole = open_lines(path, LARGEST_DATASET_BYTES)
+
+    def lines() -> Iterator[str]:
+        for number, line in enumerate(whole(), 1):
+            if len(line) > _LONGEST_LINE:
+                raise InvalidInput(
+                    f"{path}, line {number}: more than the limit of {_LONGEST_LINE:,} characters. "
+                    "Each row goes on a line of its own.",
+                    "TOO_LARGE",
+                )
+            yield line
+
+    return lines
 
 
 def _rows(path: Path, lines: Lines) -> Iterator[tuple[int, Callable[[], _Row]]]:
@@ -199,13 +218,19 @@ def _filled(value: object) -> bool:
     return bool(value.strip()) if isinstance(value, str) else value is not None
 
 
-def _add_label(labels: set[str], label: str) -> None:
-    if len(label) > _LONGEST_LABEL or (len(labels) == _MOST_LABELS and label not in labels):
+def _add_label(labels: dict[str, str], label: str) -> None:
+    """A model would take two spellings of a label for two classes."""
+    key = unicodedata.normalize("NFKC", label[:_LONGEST_LABEL]).casefold()
+    if len(label) > _LONGEST_LABEL or (len(labels) == _MOST_LABELS and key not in labels):
         raise _BadRow(
             f"there may be {_MOST_LABELS:,} labels, of {_LONGEST_LABEL} characters each. "
             "For free text, name the columns `prompt` and `completion`."
         )
-    labels.add(label)
+    if (earlier := labels.setdefault(key, label)) != label:
+        raise _BadRow(
+            f"the label {label!a} is {earlier!a} above. Spell it one way or, if they do differ, "
+            "name the columns `prompt` and `completion`."
+        )
 
 
 def _message(role: str, content: str) -> dict[str, str]:

@@ -1,12 +1,13 @@
 """Which files make up a model, and whether they are safe to load. Client and server both check."""
 
-import json
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from myriad.errors import InvalidInput
 from myriad.files.safetensors import Shapes, read_shapes
@@ -232,8 +233,8 @@ def _read_json(name: str, path: Path, kind: type) -> Any:
         raise InvalidInput(f"{name} is too large to be a config.", "FILE_TOO_LARGE")
     try:
         # As strictly as transformers reads it, so that what registers also loads.
-        data = json.loads(path.read_text("utf-8"))
-    except (ValueError, RecursionError) as error:
+        data = from_json(path.read_bytes())
+    except ValueError as error:
         raise InvalidInput(f"{name} is not valid JSON in plain UTF-8: {error}.") from None
     if not isinstance(data, kind):
         raise InvalidInput(f"{name} should hold a JSON {'object' if kind is dict else 'array'}.")

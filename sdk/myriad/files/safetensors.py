@@ -1,9 +1,10 @@
 """The header of a safetensors file, checked without loading a tensor."""
 
-import json
 import math
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from myriad.errors import InvalidInput
 
@@ -35,8 +36,8 @@ def read_shapes(path: Path, name: str) -> Shapes:
         file.seek(8)
         raw = file.read(length)
     try:
-        shapes, expected_bytes = _layout(json.loads(raw))
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        shapes, expected_bytes = _layout(from_json(raw, allow_inf_nan=False))
+    except (ValueError, TypeError, LookupError, AttributeError):
         raise _refusal(name, "its header is damaged") from None
     if expected_bytes != data_bytes:
         sizes = f"its header describes {expected_bytes:,} bytes, and {data_bytes:,} follow"
@@ -45,11 +46,14 @@ def read_shapes(path: Path, name: str) -> Shapes:
 
 
 def _layout(header: Any) -> tuple[Shapes, int]:
-    header.pop("__metadata__", None)
+    metadata = header.pop("__metadata__", None)
+    if metadata is not None and not all(isinstance(text, str) for text in metadata.values()):
+        raise ValueError
     shapes, end = {}, 0
     for name, tensor in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
         shape = shapes[name] = tuple(tensor["shape"])
-        if len(shape) > 16 or not all(type(size) is int and size >= 0 for size in shape):
+        numbers = tensor["shape"] + tensor["data_offsets"]
+        if len(shape) > 16 or not all(type(n) is int and 0 <= n < 2**63 for n in numbers):
             raise ValueError
         start, end = end, end + math.prod(shape) * _BITS[tensor["dtype"]] // 8
         if tensor["data_offsets"] != [start, end]:

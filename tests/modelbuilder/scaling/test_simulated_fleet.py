@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from myriad_hwsim import estimate_serving
+from myriad_hwsim import Ranks, estimate_serving
 from myriad_modelbuilder.scaling.fleet import Fleet, Stage, simulate
 from myriad_modelbuilder.scaling.replays import fewest, smallest_fixed_fleet
 from myriad_modelbuilder.scaling.traffic import Traffic
@@ -11,7 +11,7 @@ KINDS = [{}, {"pp": 2}, {"model": "qwen3-235b-a22b", "tp": 8, "ep": 8, "precisio
 
 
 def estimated(kind):
-    return estimate_serving(kind.load, kind.layout, kind.pool, kind.chips)
+    return estimate_serving(kind.load, kind.layout, Ranks(kind.pool, kind.chips))
 
 
 def split(link_bytes_per_s):

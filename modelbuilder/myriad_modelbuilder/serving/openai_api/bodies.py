@@ -1,5 +1,6 @@
 """The bodies of requests: the SDK's specs, with what only OpenAI's API has."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -13,6 +14,9 @@ from myriad_modelbuilder.serving.provider_wire import ANY_OBJECT
 
 T = TypeVar("T")
 
+# Millions fit in a body, and reading them would take gigabytes and hold up every other caller.
+_MOST_VALUES = 100_000
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 # These change nothing that a reply must hold.
 _HINTS = frozenset(
     {
@@ -89,6 +93,10 @@ class EmbedBody(EmbedSpec):
 
 
 def read(kind: type[T], body: bytes) -> T:
+    if _has_too_many_values(body):
+        raise InvalidInput(
+            f"The body holds more than the limit of {_MOST_VALUES:,} values.", "REQUEST_TOO_LARGE"
+        )
     try:
         document = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError as error:
@@ -103,3 +111,11 @@ def read(kind: type[T], body: bytes) -> T:
     for name in fields.keys() & _UNSUPPORTED:
         raise InvalidInput(f"{name}: not supported; {_UNSUPPORTED[name]}.", "UNSUPPORTED_PARAMETER")
     return validate(kind, fields)
+
+
+def _has_too_many_values(body: bytes) -> bool:
+    def count(text: bytes) -> int:
+        return sum(map(text.count, (b",", b"[", b"{")))
+
+    # A value and its key are two strings at most.
+    return count(body) > _MOST_VALUES < count(_STRING.sub(b"", body, count=2 * _MOST_VALUES))
