@@ -88,7 +88,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The disk of the home has {{ $value | humanize }}B left.
-          action: Remove models or data sets, or shorten --keep-history.
+          action: Delete models or data sets, or shorten keep_history in the cluster file.
 
       - alert: MyriadCallsFailing
         expr: >

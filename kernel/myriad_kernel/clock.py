@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Clock:
-    """Runs from `start_s` at `speed` cluster seconds a second. Copies on one host agree."""
+    """Runs from `start_s` at `speed` cluster seconds a second."""
 
     start_s: float
     speed: float

@@ -114,7 +114,7 @@ class Lifecycle:
             lost = counted(len(leases), "replica")
             self.shrink(job, leases, f"Lost {lost}: {cause.rstrip('.')}.", now_s)
         else:
-            self.requeue(job, f"Interrupted: {cause.rstrip('.')}.", now_s)
+            self.requeue(job, f"Lost its last replica: {cause.rstrip('.')}.", now_s)
 
     def measure(
         self, job: JobRecord, step: int, values: Mapping[str, float], progress: float, now_s: float
@@ -137,7 +137,7 @@ class Lifecycle:
         attempt.halted_s = now_s if attempt.speed else min(attempt.pace.since_s, now_s)
         self._rewind(job, now_s, keeps_chips=True)
         job.restarts += 1
-        job.state, job.reason = JobState.RECOVERING, f"Interrupted: {cause.rstrip('.')}."
+        job.state, job.reason = JobState.RECOVERING, f"Halted: {cause.rstrip('.')}."
         self.orders += [SetPace(lease.epoch, None) for lease in job.open_leases]
         self.traffic_changed |= attempt.traffic is not None
         self.record(job, EventType.INTERRUPTED, job.reason, now_s)

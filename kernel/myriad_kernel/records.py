@@ -336,7 +336,7 @@ class JobRecord:
         return self.attempt.leases if self.attempt else ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class EventRecord:
     job: int
     sequence: int

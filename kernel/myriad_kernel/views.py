@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections import Counter
+from collections.abc import Mapping
 
 from myriad import resources
 from myriad.resources import EventType, JobState, Refusal
@@ -140,6 +141,25 @@ def tenant_views(state: ClusterState, caller: Caller) -> tuple[resources.TenantS
         )
         for name, account in state.accounts.items()
         if caller.may_see(name)
+    )
+
+
+def node_views(
+    state: ClusterState, addresses: Mapping[str, str]
+) -> tuple[resources.NodeStatus, ...]:
+    free = state.host_free.nodes
+    return tuple(
+        resources.NodeStatus(
+            name=name,
+            address=addresses[name],
+            cpus=offered.millicores / 1000,
+            cpus_free=max(free[name].millicores, 0) / 1000,
+            memory_bytes=offered.memory_bytes,
+            memory_free_bytes=max(free[name].memory_bytes, 0),
+            gpus=offered.milligpus / 1000,
+            gpus_free=max(free[name].milligpus, 0) / 1000,
+        )
+        for name, offered in state.host_capacity.nodes.items()
     )
 
 

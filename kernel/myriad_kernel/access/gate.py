@@ -165,16 +165,19 @@ class Gate:
         if holder := self._holders.get(token_hash(token := token.strip())):
             return holder
         if guest := self._find_guest(token):
-            return self._guests.setdefault(token, self._holder(guest))
+            if token not in self._guests:
+                self._dismiss_former_guests(idle_too=True)
+                self._guests[token] = self._holder(guest)
+            return self._guests[token]
         raise Unauthenticated(
             "This server does not know the token. Check MYRIAD_TOKEN and MYRIAD_HOME.",
             "TOKEN_UNKNOWN",
         )
 
-    def _dismiss_former_guests(self) -> None:
+    def _dismiss_former_guests(self, idle_too: bool = False) -> None:
         """Any change may have withdrawn a link, whose open calls must then end too."""
         for key, holder in list(self._guests.items()):
-            if holder.cutoffs and not self._find_guest(key):
+            if (idle_too or holder.cutoffs) and not self._find_guest(key):
                 self._guests.pop(key).revoke()
 
     def _holder(self, caller: Caller) -> _Holder:

@@ -20,6 +20,9 @@ from myriad_kernel.reconfigure import differences, successor
 from myriad_kernel.records import JobRecord, not_found, number_in
 from myriad_kernel.state import ClusterState
 
+# Every scheduling cycle goes through them all.
+_MOST_HOLDS = 10_000
+
 
 class ClusterService:
     descriptor = pb.DESCRIPTOR.services_by_name["ClusterService"]
@@ -38,6 +41,8 @@ class ClusterService:
         states = Counter(job.state for job in state.jobs.values())
         tenants = tuple(tenant for tenant in state.spec.tenants if caller.may_see(tenant.name))
         allowed = tuple(filter(caller.may_see, state.spec.allow_commands))
+        nodes = self._controller.workforce.roster.nodes
+        addresses = {name: node.address for name, node in nodes.items()}
         cluster = resources.Cluster(
             address=self._address,
             http_url=self._http_url,
@@ -49,6 +54,7 @@ class ClusterService:
             speed=clock.speed,
             pools=tuple(views.pool_view(state, name, free) for name in state.inventory.pools),
             tenants=views.tenant_views(state, caller),
+            nodes=views.node_views(state, addresses) if caller.role is Role.ADMIN else (),
             spec=state.spec.model_copy(update={"tenants": tenants, "allow_commands": allowed}),
             etag=views.etag(state.spec),
         )
@@ -89,10 +95,13 @@ class ClusterService:
 
     @needs(Role.ADMIN)
     async def CreateHold(self, request: pb.CreateHoldRequest, caller: Caller) -> pb.Hold:
-        controller = self._controller
-        hold = controller.kernel.add_hold(
-            from_message(HoldSpec, request.spec), controller.clock.now_s
-        )
+        controller, spec = self._controller, from_message(HoldSpec, request.spec)
+        if len(controller.state.holds) >= _MOST_HOLDS:
+            raise Conflict(
+                f"There may be {_MOST_HOLDS:,} holds at most. One can name many targets.",
+                "TOO_MANY_HOLDS",
+            )
+        hold = controller.kernel.add_hold(spec, controller.clock.now_s)
         reply = to_message(pb.Hold, views.hold_view(controller.state, hold, caller))
         await controller.commit()
         return reply

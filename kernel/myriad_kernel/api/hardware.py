@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict
 from itertools import islice
 
-from myriad.errors import InvalidInput, NotFound
+from myriad.errors import Conflict, InvalidInput, NotFound
 from myriad.resources import Role
 from myriad.specs.cluster import FaultSpec
 from myriad.v1 import hardware_pb2 as pb
@@ -23,6 +23,8 @@ from myriad_kernel.trays.messages import Inject, Repair
 
 _MOST_ALARMS_WEIGHED = 2000
 _MOST_REPORTS_READ = 4
+# Every tray actor of a pool simulates all of its faults.
+_MOST_FAULTS = 1000
 
 
 class HardwareService:
@@ -108,7 +110,12 @@ class HardwareService:
     async def InjectFault(self, request: pb.InjectFaultRequest, caller: Caller) -> pb.InjectedFault:
         controller, spec = self._controller, from_message(FaultSpec, request.spec)
         injected = injection(controller.state.inventory, spec, controller.clock.now_s)
-        controller.store.save_faults([*self._unrepaired(), injected])
+        if len(faults := self._fleet.unrepaired()) >= _MOST_FAULTS:
+            raise Conflict(
+                f"{_MOST_FAULTS:,} injected faults stand, which is the most. Repair some.",
+                "TOO_MANY_FAULTS",
+            )
+        controller.store.save_faults([*faults, injected])
         self._fleet.simulate(injected)
         return _message(injected)
 
@@ -123,7 +130,7 @@ class HardwareService:
                 return f"{injected.pool}/{injected.fault.part}/".startswith(f"{target}/")
             return not chips_struck(inventory, injected) & ~chips
 
-        faults = self._unrepaired()
+        faults = self._fleet.unrepaired()
         if not (repaired := list(filter(is_inside, faults))):
             raise NotFound(
                 f"Nothing is broken in {target}. `myriad diagnose {target}` looks around it.",
@@ -133,12 +140,6 @@ class HardwareService:
         for each in repaired:
             self._fleet.simulate(Repair(each.pool, each.fault))
         return pb.RepairResponse(repaired=map(_message, repaired))
-
-    def _unrepaired(self) -> list[Inject]:
-        inventory, now_s = self._controller.state.inventory, self._controller.clock.now_s
-        return [
-            f for f in self._fleet.faults if f.repair_at_s > now_s and chips_struck(inventory, f)
-        ]
 
     def _chips_ever_under(self, job: JobRecord) -> ChipSet:
         """The trays that failed under a job are no longer in its placement."""

@@ -10,6 +10,7 @@ from myriad.errors import Conflict, InvalidInput
 from myriad.resources import EventType, JobState, Role
 from myriad.specs.any_job import JobChanges
 from myriad.specs.loading import JOB_SPEC
+from myriad.specs.real_jobs import refuse_previews
 from myriad.v1 import jobs_pb2 as pb
 from myriad.validation import validate
 from myriad.wire.messages import from_message, to_fields, to_message
@@ -20,6 +21,7 @@ from myriad_kernel.controller import Controller
 from myriad_kernel.decisions import Admission
 from myriad_kernel.records import EventRecord, JobRecord, Submission, not_found, number_in
 from myriad_kernel.revisions import rollback_target
+from myriad_kernel.state import ClusterState
 from myriad_kernel.views import event_view, job_view
 
 _JOB_ID = re.compile(r"\bjob-(\d{1,17})\b")
@@ -28,6 +30,10 @@ _PROGRESS_WALL_S = 0.25
 _STOP_WAIT_WALL_S = 2.0
 # Building a page holds up every other call, so very large placements end it early.
 _MOST_TRAYS_IN_PAGE = 2_000
+# What a watcher that has stopped reading keeps in memory.
+_MOST_EVENTS_AT_ONCE = 100
+# Each is held in memory until it has ended.
+_MOST_JOBS_OF_TENANT = 50_000
 
 
 def visible_job(controller: Controller, job_id: str, caller: Caller) -> JobRecord:
@@ -64,11 +70,14 @@ class JobService:
         if request.validate_only:
             admission = await controller.ask(lambda: controller.admit(tenant, spec))
             return self._preview(tenant, admission, submission)
+        refuse_previews(spec)
 
         def submit() -> JobRecord:
-            return self._earlier(tenant, submission) or controller.kernel.submit(
-                tenant, controller.admit(tenant, spec), submission, controller.clock.now_s
-            )
+            if earlier := self._earlier(tenant, submission):
+                return earlier
+            _require_room_in_queue(controller.state, tenant)
+            admission = controller.admit(tenant, spec)
+            return controller.kernel.submit(tenant, admission, submission, controller.clock.now_s)
 
         job = await controller.ask(submit)
         await controller.commit()
@@ -144,12 +153,16 @@ class JobService:
                 job = visible_job(controller, request.id, caller)
                 changed.clear()
                 ended = job.state.ended
-                events = controller.store.events(number, sequence) if job.events > sequence else []
+                events = []
+                if job.events > sequence:
+                    events = controller.store.events(number, sequence, _MOST_EVENTS_AT_ONCE)
                 for event in events or self._progress_beyond(job, progress):
                     sequence, progress = event.sequence, event.progress
                     reply = to_message(pb.JobEvent, event_view(job, event))
                     reply.message = discreet(controller, reply.message, caller)
                     yield reply
+                if len(events) == _MOST_EVENTS_AT_ONCE:
+                    continue
                 if ended:
                     return
                 with suppress(TimeoutError):
@@ -193,6 +206,7 @@ class JobService:
         def change() -> JobRecord:
             job = visible_job(controller, job_id, caller)
             spec = validate(JOB_SPEC, job.spec.model_dump() | changes_to(job).as_fields())
+            refuse_previews(spec)
             admission = controller.admit(job.tenant, spec, job.id)
             controller.kernel.update(job, admission, caller.name, controller.clock.now_s)
             return job
@@ -238,6 +252,16 @@ class JobService:
         if reply.HasField("refusal"):
             reply.refusal.message = discreet(self._controller, reply.refusal.message, caller)
         return reply
+
+
+def _require_room_in_queue(state: ClusterState, tenant: str) -> None:
+    jobs, most = state.jobs.values(), _MOST_JOBS_OF_TENANT
+    if len(jobs) >= most and sum(job.tenant == tenant for job in jobs) >= most:
+        raise Conflict(
+            f"Tenant {tenant} has {most:,} jobs that have not ended, and may have no more. "
+            "Cancel some, or wait for them.",
+            "TOO_MANY_JOBS",
+        )
 
 
 def _submission(request: pb.SubmitJobRequest, caller: Caller) -> Submission:

@@ -16,9 +16,8 @@ def page_size(asked: int) -> int:
 
 
 def token_after(number: int, *filters: object) -> str:
-    return base64.urlsafe_b64encode(
-        f"{number}:{zlib.crc32(repr(filters).encode())}".encode()
-    ).decode()
+    check = zlib.crc32(repr((number, filters)).encode())
+    return base64.urlsafe_b64encode(f"{number}:{check}".encode()).decode()
 
 
 def position(token: str, *filters: object) -> int:

@@ -5,7 +5,8 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 
 from myriad.errors import InvalidInput
-from myriad.v1.cluster_pb2 import ClusterChange
+from myriad.v1.cluster_pb2 import ClusterChange, Hold
+from myriad.wire.messages import to_fields
 
 # Only these are read, so that no prompt, key or document can reach the audit log.
 _NAMING_FIELDS = ("id", "reference", "job_id", "base", "app", "name", "target", "targets", "digest")
@@ -28,6 +29,9 @@ def subject_of(message: Any) -> str:
     """What a request or a reply is about, such as `job-12` or `vision/support@3`."""
     if isinstance(message, ClusterChange):
         return "; ".join(message.changes[:20])
+    if isinstance(message, Hold):  # Its id alone says nothing once it has ended.
+        spec = to_fields(message.spec)
+        return f"{message.id}: {spec['mode']} {', '.join(spec['targets'][:20])}"
     given = {field.name: value for field, value in message.ListFields()}
     for name in _NAMING_FIELDS:
         if value := given.get(name):

@@ -4,12 +4,13 @@ import asyncio
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal, Self
 
 from myriad_kernel.nodes.disk import VERSION
 from myriad_kernel.nodes.node import Node
 
-Role = Literal["trays", "worker"]
+Duty = Literal["trays", "worker"]
 
 _RETRY_WALL_S = 0.05
 
@@ -26,17 +27,14 @@ class Actor:
 
     @classmethod
     def start(
-        cls, kind: type, role: Role, number: int, rank: int, node: Node, **options: object
+        cls, kind: type, duty: Duty, number: int, rank: int, node: Node, **options: object
     ) -> Self:
-        import ray
-
         nonce = secrets.token_hex(8)
         options |= node.placement | {
-            "name": f"{VERSION}/{role}/{number}/{rank}/{node.name}/{nonce}",
+            "name": f"{VERSION}/{duty}/{number}/{rank}/{node.name}/{nonce}",
             "lifetime": "detached" if node.ray_id else None,
         }
-        actor_class: Any = ray.remote(kind)
-        return cls(number, rank, node.name, nonce, actor_class.options(**options).remote())
+        return cls(number, rank, node.name, nonce, _remote(kind).options(**options).remote())
 
     async def insist(self, method: str, *arguments: object) -> Any:
         """For calls that may be repeated. A dropped connection does not mean that it is dead."""
@@ -53,16 +51,16 @@ class Actor:
         ray.kill(self.handle)
 
 
-def left_behind(role: Role) -> list[Actor]:
+def left_behind(duty: Duty) -> list[Actor]:
     """By earlier servers of this home. Those of another version are killed instead."""
     import ray
 
     found = []
     for name, handle in _named().items():
-        version, its_role, number, rank, node, nonce = name.split("/")
-        if version != VERSION:
+        if not name.startswith(f"{VERSION}/"):
             ray.kill(handle)
-        elif its_role == role:
+        elif name.startswith(f"{VERSION}/{duty}/"):
+            number, rank, node, nonce = name.split("/")[2:]
             found.append(Actor(int(number), int(rank), node, nonce, handle))
     return found
 
@@ -75,6 +73,14 @@ def kill_all() -> int:
     for handle in handles:
         ray.kill(handle)
     return len(handles)
+
+
+@cache
+def _remote(kind: type) -> Any:
+    """Ray keeps each class that it is given for as long as it runs."""
+    import ray
+
+    return ray.remote(kind)
 
 
 def _named() -> dict[str, Any]:

@@ -9,7 +9,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import grpc
 import psutil
 import structlog
 
@@ -20,9 +22,10 @@ log = structlog.get_logger()
 
 # Holds the address of the cluster on which the home may have left actors.
 JOINED_FILE = "joined"
-_CONNECT_WALL_S = 5.0
-# Ray's own twenty tries take minutes to give up on a port that is not Ray's.
+_CONNECT_WALL_S = 10.0
+# Ray's own twenty would take minutes.
 _CONNECT_TRIES = "2"
+_NO_HEAD = "what listens there does not answer as Ray's head does, by default on port 6379."
 
 
 def namespace_of(folder: Path) -> str:
@@ -51,9 +54,9 @@ def note_cluster(folder: Path, address: str | None) -> None:
 @contextmanager
 def joined_ray(address: str, namespace: str) -> Iterator[None]:
     """Become a driver of the cluster at `HOST:PORT`. Detached actors outlive this."""
-    assert "ray" not in sys.modules, "Ray reads its settings on import, so they must come first"
-    _require_listener(address)
+    _require_head(address)
     _require_local_node(address)
+    assert "ray" not in sys.modules, "Ray reads its settings on import, so they must come first"
     os.environ.update(QUIET_RAY)
     os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", _CONNECT_TRIES)
     import ray
@@ -70,7 +73,8 @@ def joined_ray(address: str, namespace: str) -> Iterator[None]:
         ray.shutdown()
 
 
-def _require_listener(address: str) -> None:
+def _require_head(address: str) -> None:
+    """Ray itself takes most of a minute to give up on a port that is not its head's."""
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not (port.isdecimal() and 0 < int(port) < 2**16):
         raise InvalidInput(
@@ -78,12 +82,27 @@ def _require_listener(address: str) -> None:
             "`ray start --address`."
         )
     try:
-        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_WALL_S).close()
+        with socket.create_connection((host.strip("[]"), int(port)), _CONNECT_WALL_S) as connection:
+            peer = connection.getpeername()[0]
     except (OSError, UnicodeError) as error:
         raise Unavailable(
             f"No Ray cluster answers at {address}: {getattr(error, 'strerror', None) or error}.",
             "RAY_UNREACHABLE",
         ) from None
+    uses_tls = os.environ.get("RAY_USE_TLS", "").lower() in ("1", "true")
+    if not (uses_tls or _is_head(f"[{peer}]:{port}" if ":" in peer else f"{peer}:{port}")):
+        raise Unavailable(f"Cannot join the Ray cluster at {address}: {_NO_HEAD}", "RAY_UNREACHABLE")
+
+
+def _is_head(target: str) -> bool:
+    """Asked without the token, which must not go to a stranger."""
+    with grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)]) as channel:
+        ask: Any = channel.unary_unary("/ray.rpc.NodeInfoGcsService/GetClusterId")
+        try:
+            ask(b"", _CONNECT_WALL_S)
+        except grpc.RpcError as error:
+            return error.code() is grpc.StatusCode.UNAUTHENTICATED
+    return True
 
 
 def _require_local_node(address: str) -> None:
@@ -105,7 +124,7 @@ def _explain(error: Exception) -> str:
         return "it wants another token. Set RAY_AUTH_MODE and RAY_AUTH_TOKEN as on its nodes."
     cause = str(error.__cause__ or error).strip()
     if cause.startswith("Failed to connect to GCS"):
-        return "what listens there does not answer as Ray's head does, by default on port 6379."
+        return _NO_HEAD
     if cause.startswith("No node info"):
         return _no_local_node("HOST:PORT")
     return " ".join(cause.split())[:500]

@@ -54,11 +54,15 @@ def transaction(database: Engine | Connection) -> Iterator[Connection]:
         with opened as connection, connection.begin():
             yield connection
     except DBAPIError as error:
-        raise Unavailable(
-            f"The server cannot use its database ({error.orig}), so nothing was changed. "
-            "Check the disk that holds MYRIAD_HOME.",
-            "STORAGE_FAILED",
-        ) from None
+        raise storage_failure(error.orig) from None
+
+
+def storage_failure(cause: object) -> Unavailable:
+    return Unavailable(
+        f"The server cannot use its database ({cause}), so nothing was changed. "
+        "Check the disk that holds MYRIAD_HOME.",
+        "STORAGE_FAILED",
+    )
 
 
 def _configure(connection: Any, _record: object) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from myriad_hwsim.faults import Alarm, Fault
-from myriad_kernel.chipset import lowest
+from myriad_kernel.chipset import lowest, span
 from myriad_kernel.trays.messages import AlarmRaised, Inject
 
 _ALARM = TypeAdapter(Alarm)
@@ -19,6 +19,7 @@ def alarm_row(raised: AlarmRaised) -> dict[str, Any]:
     """An alarm's chips are always one run, so two numbers hold them."""
     alarm = raised.alarm
     return {
+        "sequence": None,  # SQLite hands out the next.
         "time_s": alarm.time_s,
         "pool": raised.pool,
         "key": alarm.key,
@@ -29,7 +30,7 @@ def alarm_row(raised: AlarmRaised) -> dict[str, Any]:
 
 
 def read_alarm(row: Any) -> AlarmRaised:
-    chips = (1 << row.end_chip) - (1 << row.first_chip)
+    chips = span(row.first_chip, row.end_chip)
     return AlarmRaised(row.pool, replace(_ALARM.validate_json(row.record), chips=chips))
 
 

@@ -1,19 +1,21 @@
 """Reading and writing the kernel's records."""
 
-from collections.abc import Mapping, Sequence
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Engine, Select, Table, bindparam, case, func, select
-from sqlalchemy.dialects.sqlite import Insert, insert
+from sqlalchemy import ClauseElement, Engine, Select, Table, bindparam, case, func, select
+from sqlalchemy.dialects import sqlite
 
 from myriad.resources import StepMetrics
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.host import Host
 from myriad_kernel.records import Counters, EventRecord, HoldRecord, JobRecord, UsageTotal, Writes
 from myriad_kernel.state import ClusterState
-from myriad_kernel.store.database import transaction
+from myriad_kernel.store.database import storage_failure, transaction
 from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
 from myriad_kernel.store.schema import (
     alarms,
@@ -32,25 +34,36 @@ _EVENT = TypeAdapter(EventRecord)
 _HOLD = TypeAdapter(HoldRecord)
 
 
-def _upsert(table: Table) -> Insert:
-    statement = insert(table)
-    return statement.on_conflict_do_update(
-        index_elements=list(table.primary_key),
-        set_={c.name: statement.excluded[c.name] for c in table.columns if not c.primary_key},
-    )
+def _text(statement: ClauseElement) -> str:
+    return str(statement.compile(dialect=sqlite.dialect(paramstyle="named")))
 
 
-# Built once: on the path of every request, building a statement costs more than running it.
+def _upsert(table: Table) -> str:
+    statement = sqlite.insert(table)
+    changed = {c.name: statement.excluded[c.name] for c in table.columns if not c.primary_key}
+    key = list(table.primary_key)
+    return _text(statement.on_conflict_do_update(index_elements=key, set_=changed))
+
+
+# These are on the path of every request, where SQLAlchemy would take longer than SQLite does.
 _SAVE = {table: _upsert(table) for table in (jobs, job_events, job_metrics, usage, holds, alarms)}
-_SAVE_CLUSTER = cluster.update()
-_JOB_BY_NUMBER = select(jobs.c.record).where(jobs.c.number == bindparam("number"))
-_JOB_BY_REQUEST = select(jobs.c.number).where(
-    jobs.c.tenant == bindparam("tenant"), jobs.c.request_id == bindparam("request_id")
+_SAVE_SPEC = _text(cluster.update().values(spec=bindparam("spec")))
+_SAVE_CLOCK = _text(
+    cluster.update().values(
+        {name: bindparam(name) for name in ("time_s", "last_job", "last_epoch", "last_hold")}
+    )
 )
-_EVENTS_AFTER = (
-    select(job_events)
-    .where(job_events.c.job == bindparam("number"), job_events.c.sequence > bindparam("after"))
-    .order_by(job_events.c.sequence)
+_DELETE_HOLD = _text(holds.delete().where(holds.c.number == bindparam("number")))
+_DELETE_LATER_METRICS = _text(
+    job_metrics.delete().where(
+        job_metrics.c.job == bindparam("job"), job_metrics.c.step > bindparam("step")
+    )
+)
+_JOB_BY_NUMBER = _text(select(jobs.c.record).where(jobs.c.number == bindparam("number")))
+_JOB_BY_REQUEST = _text(
+    select(jobs.c.number).where(
+        jobs.c.tenant == bindparam("tenant"), jobs.c.request_id == bindparam("request_id")
+    )
 )
 
 
@@ -59,6 +72,7 @@ class Store:
 
     def __init__(self, engine: Engine) -> None:
         self._connection = engine.connect()
+        self._driver = cast(sqlite3.Connection, self._connection.connection.driver_connection)
 
     def close(self) -> None:
         self._connection.close()
@@ -88,26 +102,33 @@ class Store:
         return state, row.time_s
 
     def save(self, state: ClusterState, writes: Writes, now_s: float) -> None:
-        cluster_row = _clock_row(state.counters, now_s)
-        if writes.spec_changed:
-            cluster_row["spec"] = state.spec.model_dump_json()
-        with transaction(self._connection) as connection:
-            connection.execute(_SAVE_CLUSTER, cluster_row)
+        with self._directly() as driver:
+            driver.execute("BEGIN")
+            driver.execute(_SAVE_CLOCK, _clock_row(state.counters, now_s))
+            if writes.spec_changed:
+                driver.execute(_SAVE_SPEC, {"spec": state.spec.model_dump_json()})
             for table, rows in _rows(writes).items():
                 if rows:
-                    connection.execute(_SAVE[table], rows)
+                    driver.executemany(_SAVE[table], rows)
             for job, step, values in writes.metrics:
-                _save_metrics(connection, job, step, values)
-            if deleted := [number for number, hold in writes.holds.items() if hold is None]:
-                connection.execute(holds.delete().where(holds.c.number.in_(deleted)))
+                # Later steps belong to an attempt that was rolled back, and will be done again.
+                driver.execute(_DELETE_LATER_METRICS, at := {"job": job, "step": step})
+                rows = [at | {"name": name, "value": value} for name, value in values.items()]
+                driver.executemany(_SAVE[job_metrics], rows)
+            for number, hold in writes.holds.items():
+                if hold is None:
+                    driver.execute(_DELETE_HOLD, {"number": number})
 
     def job(self, number: int) -> JobRecord | None:
-        rows = self._read(_JOB_BY_NUMBER, number=number)
-        return _JOB.validate_json(rows[0].record) if rows else None
+        with self._directly() as driver:
+            rows = driver.execute(_JOB_BY_NUMBER, {"number": number}).fetchall()
+        return _JOB.validate_json(rows[0][0]) if rows else None
 
     def job_number_for(self, tenant: str, request_id: str) -> int | None:
-        rows = self._read(_JOB_BY_REQUEST, tenant=tenant, request_id=request_id)
-        return rows[0].number if rows else None
+        with self._directly() as driver:
+            key = {"tenant": tenant, "request_id": request_id}
+            rows = driver.execute(_JOB_BY_REQUEST, key).fetchall()
+        return rows[0][0] if rows else None
 
     def job_numbers(
         self, after: int, state: str | None, tenant: str | None, most: int
@@ -121,8 +142,9 @@ class Store:
         query = _job_numbers(state, tenant).where(jobs.c.number < before)
         return [row.number for row in self._read(query.order_by(jobs.c.number.desc()).limit(most))]
 
-    def events(self, job: int, after: int) -> list[EventRecord]:
-        rows = self._read(_EVENTS_AFTER, number=job, after=after)
+    def events(self, job: int, after: int, most: int | None = None) -> list[EventRecord]:
+        query = select(job_events).where(job_events.c.job == job, job_events.c.sequence > after)
+        rows = self._read(query.order_by(job_events.c.sequence).limit(most))
         return [_EVENT.validate_python(row._asdict()) for row in rows]
 
     def metrics(self, job: int, from_step: int, most_steps: int) -> list[StepMetrics]:
@@ -168,9 +190,18 @@ class Store:
             if faults:
                 connection.execute(injected_faults.insert(), fault_rows(faults))
 
-    def _read(self, query: Any, **parameters: object) -> Sequence[Any]:
+    def _read(self, query: Any) -> Sequence[Any]:
         with transaction(self._connection) as connection:
-            return connection.execute(query, parameters).all()
+            return connection.execute(query).all()
+
+    @contextmanager
+    def _directly(self) -> Iterator[sqlite3.Connection]:
+        """What has been begun meanwhile is committed, or else rolled back."""
+        try:
+            with self._driver:
+                yield self._driver
+        except sqlite3.Error as error:
+            raise storage_failure(error) from None
 
 
 def _job_numbers(state: str | None, tenant: str | None) -> Select[Any]:
@@ -178,15 +209,6 @@ def _job_numbers(state: str | None, tenant: str | None) -> Select[Any]:
     if state:
         query = query.where(jobs.c.state == state)
     return query.where(jobs.c.tenant == tenant) if tenant else query
-
-
-def _save_metrics(connection: Connection, job: int, step: int, values: Mapping[str, float]) -> None:
-    """Later steps belong to an attempt that was rolled back, and are about to be done again."""
-    connection.execute(
-        job_metrics.delete().where(job_metrics.c.job == job, job_metrics.c.step > step)
-    )
-    if rows := [{"job": job, "step": step, "name": n, "value": v} for n, v in values.items()]:
-        connection.execute(_SAVE[job_metrics], rows)
 
 
 def _clock_row(counters: Counters, now_s: float) -> dict[str, Any]:
@@ -211,10 +233,7 @@ def _rows(writes: Writes) -> dict[Table, list[dict[str, Any]]]:
             }
             for job in writes.jobs.values()
         ],
-        job_events: [
-            {column.name: getattr(event, column.name) for column in job_events.columns}
-            for event in writes.events
-        ],
+        job_events: list(map(vars, writes.events)),
         usage: [
             {
                 "epoch": lease.epoch,

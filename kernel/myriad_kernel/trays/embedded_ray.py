@@ -31,6 +31,12 @@ PRIVATE_RAY = QUIET_RAY | {
     "RAY_enable_timeline": "0",
     "RAY_event_stats": "0",
     "RAY_task_events_report_interval_ms": "0",
+    # Workers would be started in advance, one for each core, and most never used.
+    "RAY_prestart_worker_first_driver": "0",
+    # By default Ray remembers 100,000 dead actors, and lets each log grow to 3 GB.
+    "RAY_maximum_gcs_destroyed_actor_cached_count": "100",
+    "RAY_ROTATION_MAX_BYTES": str(10**7),
+    "RAY_ROTATION_BACKUP_COUNT": "1",
     # No autoscaler wants to know the load.
     "RAY_gcs_pull_resource_loads_period_milliseconds": "60000",
     # The agents' stand-ins then read a pipe from the raylet, and end with it.

@@ -38,7 +38,7 @@ class Fleet:
     ) -> None:
         self.on_report: Callable[[m.Report], None] = lambda report: None
         # The injected faults, which a new actor must be given. The kernel never sees them.
-        self.faults = faults
+        self._faults = faults
         self._clock = Clock(0.0, 1.0)
         self._most_actors = most_actors
         self._tasks = tasks
@@ -65,6 +65,7 @@ class Fleet:
     def reset(self, inventory: Inventory, clock: Clock, orders: Iterable[m.Order]) -> None:
         """Deal the trays out afresh, and have them run `orders` and nothing else."""
         self._inventory, self._pickled, self._clock = inventory, pickle.dumps(inventory), clock
+        self._faults = [each for each in self._faults if chips_struck(inventory, each)]
         ranges = _deal(inventory, self._most_actors)
         while len(self._links) < len(ranges):
             self._add_link()
@@ -76,6 +77,11 @@ class Fleet:
             link.assign(chips, cabinets, _label(inventory, chips), clock)
         self._runs.clear()
         self.send(orders)
+
+    def unrepaired(self) -> list[m.Inject]:
+        """The injected faults, of which those that are over are forgotten."""
+        self._faults = [each for each in self._faults if each.repair_at_s > self._clock.now_s]
+        return list(self._faults)
 
     @property
     def down(self) -> ChipSet:
@@ -109,11 +115,10 @@ class Fleet:
     def simulate(self, change: m.Inject | m.Repair) -> None:
         """Each actor simulates the whole of a fault, since a cabinet may span several."""
         if isinstance(change, m.Inject):
-            self.faults.append(change)
+            self._faults.append(change)
         else:
-            self.faults = [
-                f for f in self.faults if (f.pool, f.fault) != (change.pool, change.fault)
-            ]
+            mended = change.pool, change.fault
+            self._faults = [each for each in self._faults if (each.pool, each.fault) != mended]
         for link in self._links:
             if link.chips & self._inventory.chips_in[change.pool]:
                 link.send(change)
@@ -169,12 +174,8 @@ class Fleet:
                 link.lose(f"node {lost.name}, which hosted {link.label}, was lost")
 
     def _briefing(self, link: TrayLink) -> Briefing:
-        self.faults = [
-            each
-            for each in self.faults
-            if each.repair_at_s > self._clock.now_s and chips_struck(self._inventory, each)
-        ]
-        faults = [each for each in self.faults if link.chips & self._inventory.chips_in[each.pool]]
+        chips_in = self._inventory.chips_in
+        faults = [each for each in self.unrepaired() if link.chips & chips_in[each.pool]]
         return Briefing(link.chips, self._pickled, faults)
 
     def _tell_neighbours(self, chips: ChipSet, busy: bool) -> None:

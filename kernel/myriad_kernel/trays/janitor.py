@@ -27,6 +27,13 @@ def janitor(scratch: Path) -> Iterator[None]:
         yield
 
 
+def delete_logs_of(pid: int) -> None:
+    """Ray would keep three files for every worker that there has been."""
+    if scratch := os.environ.get(OWNER_VARIABLE):
+        for file in Path(scratch).glob(f"session_latest/logs/*worker-*[-_]{pid}.*"):
+            file.unlink(missing_ok=True)
+
+
 def _clear_up(scratch: str) -> None:
     doomed = set(marked(OWNER_VARIABLE, lambda found: found == scratch))
     for process in list(doomed):

@@ -11,6 +11,7 @@ from myriad.specs.real_jobs import RealJobSpec
 from myriad_kernel.nodes import processes
 from myriad_kernel.nodes.actors import Actor
 from myriad_kernel.nodes.node import Node, NodeLost
+from myriad_kernel.trays.janitor import delete_logs_of
 from myriad_kernel.work.actor import End, WorkerActor
 from myriad_kernel.work.contract import WorkerLost
 
@@ -32,6 +33,7 @@ class RayWorker:
         """`stored` returns once all that has been reported is in the database."""
         self._actor, self._node, self._stored = actor, node, stored
         self._mark = f"{namespace}/{actor.number}/{actor.nonce}"
+        self._how_lost = "its worker's process died, perhaps for want of memory."
         self._birth: processes.Birth | None = None
         self._relay: asyncio.Task[None] | None = None
         self._stopping: asyncio.Task[None] | None = None
@@ -90,7 +92,7 @@ class RayWorker:
     async def watch(self) -> None:
         assert self._relay is not None
         await asyncio.wait([self._relay])
-        raise self._lost()
+        raise WorkerLost(self._how_lost)
 
     async def stop(self) -> None:
         await asyncio.shield(self.begin_to_stop())
@@ -108,6 +110,8 @@ class RayWorker:
         self._actor.kill()
         if self._birth:
             await self._on_node(processes.see_off, self._birth)
+        if self._birth and self._node.ray_id is None:
+            await self._on_node(delete_logs_of, self._birth.pid)
 
     async def _on_node(self, function: Callable[..., None], *arguments: object) -> None:
         with suppress(NodeLost, MyriadError):
@@ -136,15 +140,19 @@ class RayWorker:
 
         try:
             answer = await reference
-        except (ray.exceptions.RayActorError, ray.exceptions.ActorUnschedulableError):
-            raise self._lost() from None
-        except ray.exceptions.ObjectLostError:  # A large answer waited on a node that has died.
-            raise self._lost() from None
+        except ray.exceptions.ActorUnavailableError:
+            # Its requests will go elsewhere, so it must be replaced rather than wake up unused.
+            self._how_lost = "its worker stopped answering, and was ended."
+            self._actor.kill()
+            raise WorkerLost(self._how_lost) from None
+        except (
+            ray.exceptions.RayActorError,
+            ray.exceptions.ActorUnschedulableError,
+            ray.exceptions.ObjectLostError,  # A large answer waited on a node that has died.
+        ):
+            raise WorkerLost(self._how_lost) from None
         _is_end(answer)
         return answer
-
-    def _lost(self) -> WorkerLost:
-        return WorkerLost("its worker's process died, perhaps for want of memory.")
 
 
 def _is_end(item: object) -> bool:

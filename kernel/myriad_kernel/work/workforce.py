@@ -1,9 +1,11 @@
 """Keeps the workers that run in step with the stored leases."""
 
 import asyncio
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from myriad.errors import MyriadError
@@ -12,10 +14,12 @@ from myriad.specs.real_jobs import RealJobSpec
 from myriad_kernel.nodes import disk
 from myriad_kernel.nodes.actors import Actor, left_behind
 from myriad_kernel.nodes.node import Node, NodeLost
+from myriad_kernel.nodes.processes import kill_strays
 from myriad_kernel.nodes.roster import Roster
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 from myriad_kernel.work.contract import Runner
+from myriad_kernel.work.files import CopiedFiles
 from myriad_kernel.work.folders import JobFolders
 from myriad_kernel.work.shift import Shift, ShiftHooks
 
@@ -44,14 +48,18 @@ class Workforce:
             wanted = list(enumerate(job.lease(epoch).nodes)) if job else []
             if wanted == sorted((each.rank, each.node) for each in actors):
                 self.adopted[epoch] = actors
-            else:
-                for actor in actors:
-                    actor.kill()
+        for epoch in state.hosted.keys() - self.adopted.keys():
+            await self._rescue_folder(state.holder_of[epoch], epoch)
+        for epoch in found.keys() - self.adopted.keys():
+            for actor in found[epoch]:
+                actor.kill()
         self.tidy_new_nodes(self.adopted, state.counters.epoch)
         await asyncio.gather(*self._tidying.values())
 
     def tidy_new_nodes(self, live_epochs: Collection[int], last_epoch: int) -> None:
         """A machine that comes back may still hold the files and processes of old leases."""
+        for name in self._tidying.keys() - self.roster.nodes.keys():
+            self._tidying.pop(name).cancel()
         for name in self.roster.nodes.keys() - self._tidying.keys():
             tidying = self._tidy(self.roster.nodes[name], set(live_epochs), last_epoch)
             self._tidying[name] = asyncio.create_task(tidying)
@@ -107,6 +115,15 @@ class Workforce:
                 shift.end()
         if self._shifts:
             await asyncio.wait([shift.done for shift in self._shifts.values()])
+
+    async def _rescue_folder(self, job: JobRecord, epoch: int) -> None:
+        """The next attempt gets what the first rank has written, as after any other loss."""
+        node = self.roster.nodes.get(job.lease(epoch).nodes[0])
+        if node and node.folder and not (job.state.ended or job.is_resizable):
+            files = CopiedFiles(self.folders.work(job.id), node, epoch, self.roster.cache_bytes)
+            with suppress(NodeLost, MyriadError, OSError):
+                await node.call(kill_strays, self.roster.namespace, partial(operator.ne, epoch))
+                await files.save()
 
     async def _tidy(self, node: Node, live_epochs: set[int], last_epoch: int) -> None:
         if node.folder:

@@ -2,12 +2,13 @@
 
 import pickle
 import signal
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice, product
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
 from typing import Any
 
 from myriad.errors import MyriadError
@@ -15,18 +16,21 @@ from myriad_kernel.trays.embedded_ray import embedded_ray
 from myriad_modelbuilder.comparing.comparison import Comparison
 from myriad_modelbuilder.comparing.findings import Trial, run_trial
 
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_LOOK_UP_EVERY_S = 0.2
+
 
 def run_trials(
     comparison: Comparison, seeds: int, workers: int | None, on_trial: Callable[[], object]
 ) -> list[list[Trial]]:
     """A row for each variant, and a column for each seed. Call it once, on the main thread."""
-    variants = range(len(comparison.variants))
-    with _throwaway_ray() as folder:
+    variants, trials = range(len(comparison.variants)), {}
+    with _throwaway_ray() as (folder, stop):
         # A file, since a long trace would outgrow the private Ray's small object store.
         file = folder / "comparison.pickle"
         file.write_bytes(pickle.dumps(comparison))
-        trials = {}
-        for seed, variant, trial in _as_completed(file, product(range(seeds), variants), workers):
+        due = product(range(seeds), variants)
+        for seed, variant, trial in _as_completed(file, due, workers, stop):
             if isinstance(trial, MyriadError):
                 name = comparison.variants[variant].name
                 raise type(trial)(f"{name}: {trial}", trial.reason)
@@ -36,17 +40,20 @@ def run_trials(
 
 
 def _as_completed(
-    file: Path, due: Iterator[tuple[int, int]], workers: int | None
+    file: Path, due: Iterator[tuple[int, int]], workers: int | None, stop: Event
 ) -> Iterator[tuple[int, int, Trial | MyriadError]]:
     import ray
 
     task = ray.remote(max_retries=0)(_run)
     at_once = workers or int(ray.cluster_resources()["CPU"])
     running: list[Any] = []
-    while running := running + [task.remote(file, *n) for n in islice(due, at_once - len(running))]:
-        (done,), running = ray.wait(running)
+    while not stop.is_set():
+        running += [task.remote(file, *each) for each in islice(due, at_once - len(running))]
+        if not running:
+            return
+        done, running = ray.wait(running, timeout=_LOOK_UP_EVERY_S)
         try:
-            yield ray.get(done)
+            yield from ray.get(done)
         except ray.exceptions.WorkerCrashedError:
             raise MyriadError(
                 "A replay's process died. If memory ran out, give fewer --workers.", "WORKER_DIED"
@@ -67,33 +74,26 @@ def _load(file: Path) -> Comparison:
 
 
 @contextmanager
-def _throwaway_ray() -> Iterator[Path]:
-    """Ray that is interrupted while it starts or stops leaves processes, so Ctrl-C waits then."""
-    stack = ExitStack()
-    try:
-        with _signals_deferred():
-            folder = Path(
-                stack.enter_context(tempfile.TemporaryDirectory(prefix="myriad-compare-"))
-            )
-            stack.enter_context(embedded_ray(folder))
-        yield folder
-    finally:
-        with _signals_deferred():
-            stack.close()
+def _throwaway_ray() -> Iterator[tuple[Path, Event]]:
+    """A folder, and whether a signal has asked for a stop, which ends as Ctrl-C does.
 
+    Ray that is interrupted while it starts or stops leaves processes, so signals only set the
+    event. Ctrl-C reaches the workers too, and whatever error that causes is beside the point.
+    """
+    stop = Event()
+    before = {n: signal.getsignal(n) for n in _STOPS if signal.getsignal(n) != signal.SIG_IGN}
 
-@contextmanager
-def _signals_deferred() -> Iterator[None]:
-    """Afterwards, a request to stop of any kind acts as Ctrl-C does."""
-    heard: list[int] = []
-    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    heeded = [number for number in stops if signal.getsignal(number) != signal.SIG_IGN]
-    for number in heeded:
-        signal.signal(number, lambda number, frame: heard.append(number))
+    def listen() -> None:
+        for number in before:
+            signal.signal(number, lambda *_: stop.set())
+
+    listen()
     try:
-        yield
+        with TemporaryDirectory(prefix="myriad-compare-") as folder, embedded_ray(Path(folder)):
+            listen()  # Ray has taken SIGTERM for itself.
+            yield Path(folder), stop
     finally:
-        for number in heeded:
-            signal.signal(number, signal.default_int_handler)
-    if heard:
-        raise KeyboardInterrupt
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if stop.is_set():
+            raise KeyboardInterrupt

@@ -23,7 +23,7 @@ class ServingMetrics:
             buckets=(0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60),
             registry=None,
         )
-        serving.fleet.observers.append(self)
+        serving.deployments.observers.append(self)
 
     def arrived(self, job_id: str) -> None:
         pass
@@ -49,7 +49,7 @@ class ServingMetrics:
 
     def _deployments(self) -> Iterator[Metric]:
         endpoints, replicas, requests = (Counter[tuple[str, str]]() for _ in range(3))
-        for deployment in self._serving.fleet.deployments().values():
+        for deployment in self._serving.deployments.by_job().values():
             load, tenant = deployment.pool.load, deployment.tenant
             is_idle = deployment.spec.autoscale and not (load.waiting or load.starting)
             endpoints[tenant, "ready" if load.ready else "idle" if is_idle else "unready"] += 1

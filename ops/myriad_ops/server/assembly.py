@@ -63,12 +63,9 @@ async def _serve(
         scheduling = await Scheduling.load(settings, store, processes, ports, tasks)
         controller = scheduling.controller
         real_work = RealWork(controller, engine, settings.home)
-        toolkit = Toolkit(settings, engine, controller, ports, real_work.gateway)
-        parts: list[Part] = [ports, scheduling, real_work, toolkit]
-        parts += [
-            Upkeep(settings, engine, controller),
-            Monitoring(engine, ports, scheduling, real_work),
-        ]
+        toolkit = Toolkit(settings, engine, controller, ports, real_work)
+        parts: list[Part] = [ports, scheduling, real_work, toolkit, Upkeep(engine, controller)]
+        parts.append(Monitoring(engine, ports, scheduling, real_work))
         parts.append(Console(scheduling, [each for part in parts for each in part.services]))
         await scheduling.start(tasks)
         await ports.open(parts, tasks)

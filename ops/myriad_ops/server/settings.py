@@ -35,8 +35,6 @@ class Settings:
     # The most that a Ray node keeps of models and data sets that are not in use.
     node_cache_bytes: int
 
-    keep_history_s: float
-
     @cached_property
     def capacity(self) -> Resources:
         """What this machine offers real jobs."""

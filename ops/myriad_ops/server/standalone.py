@@ -91,7 +91,10 @@ async def _serve(
     cancel_on_signals()
     url = settings.public_url or _own_url(listener)
     catalog = AppCatalog(engine, settings.state.apps_folder, lambda _: rights, url)
-    runs, owner = Runs(engine, catalog, _KEEP_RUNS_S), Caller("owner", rights.tenant, Role.USER)
+    runs, owner = (
+        Runs(engine, catalog, lambda: _KEEP_RUNS_S),
+        Caller("owner", rights.tenant, Role.USER),
+    )
     app = await catalog.deploy(owner, source)
     if settings.resets_link:
         app = catalog.reset_link(owner, app.name)

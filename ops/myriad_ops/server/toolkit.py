@@ -5,7 +5,7 @@ import asyncio
 from sqlalchemy import Engine
 
 from myriad_kernel.controller import Controller
-from myriad_modelbuilder.serving.gateway import Gateway
+from myriad_ops.server.models import RealWork
 from myriad_ops.server.part import Part
 from myriad_ops.server.ports import Ports
 from myriad_ops.server.settings import Settings
@@ -25,17 +25,19 @@ class Toolkit(Part):
         engine: Engine,
         controller: Controller,
         ports: Ports,
-        gateway: Gateway,
+        real_work: RealWork,
     ) -> None:
         tenancy = Tenancy(ports.gate, ports.local_address, lambda: controller.state.spec)
         catalog = AppCatalog(engine, settings.home.apps_folder, tenancy.rights, ports.http_url)
-        self._runs = Runs(engine, catalog, settings.keep_history_s)
-        self._knowledge = KnowledgeService(settings.home.knowledge_folder, tenancy)
+        self._runs = Runs(engine, catalog, lambda: controller.state.spec.keep_history)
+        folder, uploads = settings.home.knowledge_folder, real_work.uploads
+        self._knowledge = KnowledgeService(folder, tenancy, uploads.require_quota)
+        uploads.other_bytes = self._knowledge.stored_bytes
         ports.gate.find_guests_with(catalog.guest)
         self.services = [self._knowledge, AppService(catalog, self._runs)]
         self.routes = app_routes(catalog, self._runs)
-        gateway.add_source(PluginModels())
-        gateway.add_source(AppModels(catalog, self._runs))
+        real_work.gateway.add_source(PluginModels())
+        real_work.gateway.add_source(AppModels(catalog, self._runs))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

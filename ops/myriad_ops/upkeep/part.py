@@ -1,4 +1,4 @@
-"""Upkeep, as a part of the server: forgetting what is older than `--keep-history`."""
+"""Upkeep, as a part of the server: forgetting what is older than `keep_history`."""
 
 import asyncio
 import time
@@ -12,11 +12,10 @@ from myriad_kernel.controller import Controller
 from myriad_kernel.store import retention
 from myriad_kernel.store.access import forget_audit_entries
 from myriad_ops.server.part import Part
-from myriad_ops.server.settings import Settings
 
 log = structlog.get_logger()
 
-_SHORTEST_PERIOD_WALL_S, _LONGEST_PERIOD_WALL_S = 1.0, 3600.0
+_PERIOD_WALL_S = 3600.0
 _REST_WALL_S = 0.01
 _JOBS_AT_ONCE = 200
 
@@ -24,17 +23,16 @@ _JOBS_AT_ONCE = 200
 class Upkeep(Part):
     """Ages are in real time: at 2,000 times the speed, 90 days of cluster time are an hour."""
 
-    def __init__(self, settings: Settings, engine: Engine, controller: Controller) -> None:
-        self._keep_s, self._engine, self._controller = settings.keep_history_s, engine, controller
+    def __init__(self, engine: Engine, controller: Controller) -> None:
+        self._engine, self._controller = engine, controller
 
     async def run(self) -> None:
-        period_s = min(max(self._keep_s / 20, _SHORTEST_PERIOD_WALL_S), _LONGEST_PERIOD_WALL_S)
         while True:
             try:
                 await self._forget()
             except (Unavailable, OSError) as error:
                 log.warning("retention_failed", detail=str(error))
-            await asyncio.sleep(period_s)
+            await asyncio.sleep(_PERIOD_WALL_S)
 
     async def _forget(self) -> None:
         engine, controller = self._engine, self._controller
@@ -42,7 +40,7 @@ class Upkeep(Part):
         mark_s = controller.clock.now_s
         await controller.commit()
         retention.mark_time(engine, time.time(), mark_s)
-        before_unix_s = time.time() - self._keep_s
+        before_unix_s = time.time() - controller.state.spec.keep_history
         counts = {"audit_entries": await _at_leisure(self._forget_audit(before_unix_s))}
         if (before_s := retention.cluster_time_by(engine, before_unix_s)) is not None:
             counts["jobs"] = await self._forget_jobs(before_s)

@@ -58,8 +58,8 @@ def _require_empty(home: Home) -> None:
     names = {path.name for path in home.root.iterdir()} if home.root.is_dir() else set()
     if others := names - {home.lock_file.name, _STAGING, "lost+found"}:
         raise Conflict(
-            f"{home.root} is not empty: it holds {min(others)}. A restore replaces nothing, so "
-            "stop any server and move that folder aside, or set another MYRIAD_HOME.",
+            f"{home.root} is not empty: it holds {min(others)!r}. A restore replaces nothing, "
+            "so stop any server and move that folder aside, or set another MYRIAD_HOME.",
             "HOME_NOT_EMPTY",
         )
 

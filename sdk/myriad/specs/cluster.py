@@ -72,9 +72,9 @@ class TenantSpec(Spec):
 
     name: Name
     quota: Whole = 0
-    pool_quota: dict[Name, Whole] = Field(default_factory=dict)
+    pool_quota: dict[Name, Whole] = Field(default_factory=dict, max_length=MAX_POOLS)
     limit: Whole | None = None
-    pool_limit: dict[Name, Whole] = Field(default_factory=dict)
+    pool_limit: dict[Name, Whole] = Field(default_factory=dict, max_length=MAX_POOLS)
     max_priority: Priority | None = None
     weight: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     # The most bytes of models, data sets and jobs' files that it may upload.

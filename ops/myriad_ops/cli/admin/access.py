@@ -39,7 +39,7 @@ def create_token(
         print_json(made)
     else:
         print(made.token)
-        note(f"That is {made.id}, {made.name}. It cannot be shown again.")
+        note(f"That is {made.id}, {made.name}: {made.role} of {made.tenant}. It is shown only once.")
 
 
 @_token.command("list")

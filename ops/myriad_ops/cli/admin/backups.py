@@ -23,7 +23,7 @@ def backup(
     file: Annotated[Path, typer.Argument(help="The zip to write, or an older backup to replace.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """Save all of MYRIAD_HOME in one file. Run it on the server's machine, which may be busy."""
+    """Save all of MYRIAD_HOME in one file. Run it on the server's machine, at any time."""
     from myriad_ops.upkeep.backup import back_up
 
     _tidy_up_if_terminated()
@@ -62,7 +62,7 @@ def _report(
         sizes = {"files": len(manifest.files), "size_bytes": manifest.size_bytes}
         print_json(places | manifest.model_dump(exclude={"files"}) | sizes | {"warnings": warnings})
     else:
-        taken = f"{manifest.created:%Y-%m-%d %H:%M:%S} UTC, by Myriad {manifest.myriad_version}"
+        taken = f"{manifest.created.astimezone():%F %T %Z}, by Myriad {manifest.myriad_version}"
         holds = f"{counted(len(manifest.files), 'file')}, {format_bytes(manifest.size_bytes)}"
         print_fields([("file", file), ("home", home.root), ("taken", taken), ("holds", holds)])
     for warning in warnings:

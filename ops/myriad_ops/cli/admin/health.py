@@ -8,7 +8,9 @@ import myriad
 from myriad.units import format_duration
 from myriad_ops.cli.admin.rack_view import print_cabinet, print_tray
 from myriad_ops.cli.inputs import duration_option
-from myriad_ops.cli.output import JsonFlag, console, print_fields, print_json, print_table
+from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
+
+_MOST_FINDINGS_SHOWN = 5
 
 
 def inspect(
@@ -56,7 +58,7 @@ def diagnose(
         return
     if not findings:
         console().print(f"The telemetry shows nothing amiss with {subject}.")
-    for index, finding in enumerate(findings[:5]):
+    for index, finding in enumerate(findings[:_MOST_FINDINGS_SHOWN]):
         if index:
             console().print()
         print_fields(
@@ -67,6 +69,8 @@ def diagnose(
                 ("advice", finding.advice),
             ]
         )
+    if findings[_MOST_FINDINGS_SHOWN:]:
+        note(f"--json has all {len(findings):,} findings.")
 
 
 def inject(
@@ -92,7 +96,7 @@ def repair(
     target: Annotated[str, typer.Argument(help="A part, a tray, a cabinet or a pool.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """Mend every injected fault in some hardware."""
+    """Repair every injected fault in some hardware."""
     with myriad.Client() as client:
         repaired = client.repair(target)
     if as_json:

@@ -6,34 +6,36 @@ import typer
 
 import myriad
 from myriad.errors import NotFound
-from myriad.units import format_duration
+from myriad.units import counted, format_duration
 from myriad_ops.cli.inputs import duration_option
 from myriad_ops.cli.output import JsonFlag, console, print_json, print_table
 
 if TYPE_CHECKING:
     from myriad import Client, Hold
 
-Targets = Annotated[
+_MOST_JOBS_NAMED = 3
+
+_Targets = Annotated[
     list[str], typer.Argument(help="Such as kunlun, kunlun/cabinet-2 or kunlun/tray-4..7.")
 ]
-Note = Annotated[str, typer.Option(help="Why, for other admins.")]
+_Note = Annotated[str, typer.Option(help="Why, for other admins.")]
 
 
-def cordon(targets: Targets, note: Note = "", as_json: JsonFlag = False) -> None:
+def cordon(targets: _Targets, note: _Note = "", as_json: JsonFlag = False) -> None:
     """Start nothing new on this hardware. Running jobs stay."""
     _create(as_json, targets=targets, mode="cordon", note=note)
 
 
-def drain(targets: Targets, note: Note = "", as_json: JsonFlag = False) -> None:
+def drain(targets: _Targets, note: _Note = "", as_json: JsonFlag = False) -> None:
     """Cordon this hardware, and move its preemptible jobs away."""
     _create(as_json, targets=targets, mode="drain", note=note)
 
 
 def maintenance(
-    targets: Targets,
+    targets: _Targets,
     duration: Annotated[str, typer.Option("--for", help="Its length, such as 2h.")],
     starts_in: Annotated[str, typer.Option("--in", help="How long until it starts.")] = "0s",
-    note: Note = "",
+    note: _Note = "",
     as_json: JsonFlag = False,
 ) -> None:
     """Book a window in which no job runs on this hardware."""
@@ -95,8 +97,13 @@ def _print_holds(client: "Client", found: "list[Hold]") -> None:
         (
             [
                 *(hold.id, hold.spec.mode, ", ".join(hold.spec.targets), hold.chips),
-                *(when(hold.start_s), when(hold.end_s), len(hold.running_jobs), hold.spec.note),
+                *(when(hold.start_s), when(hold.end_s), _some(hold.running_jobs), hold.spec.note),
             ]
             for hold in found
         ),
     )
+
+
+def _some(job_ids: tuple[str, ...]) -> str | None:
+    named, more = ", ".join(job_ids[:_MOST_JOBS_NAMED]), len(job_ids) - _MOST_JOBS_NAMED
+    return f"{named} and {counted(more, 'other')}" if more > 0 else named or None

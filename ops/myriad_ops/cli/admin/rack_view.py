@@ -17,19 +17,19 @@ def print_tray(document: Document) -> None:
     cpus = [it for it in document["Processors"] if it["ProcessorType"] == "CPU"]
     print_fields(
         [
-            *_heading("Tray", document),
-            ("Place", f"{document['HeightRackUnits']}U in {document['Links']['ContainedBy']}"),
-            ("Power", _power(document)),
+            *_heading("tray", document),
+            ("place", f"{document['HeightRackUnits']}U in {document['Links']['ContainedBy']}"),
+            ("power", _power(document)),
             ("CPUs", _tally(cpus)),
-            ("Memory", _tally(document["Memory"])),
-            ("Network", _tally(document["NetworkAdapters"])),
-            ("Drives", _tally(document["Drives"])),
-            ("Fans", _speeds(document["ThermalSubsystem"]["Fans"], "SpeedPercent")),
+            ("memory", _tally(document["Memory"])),
+            ("network", _tally(document["NetworkAdapters"])),
+            ("drives", _tally(document["Drives"])),
+            ("fans", _speeds(document["ThermalSubsystem"]["Fans"], "SpeedPercent")),
         ]
     )
     print()
     print_table(
-        ["Card", "Health", ">Busy", ">Clock", ">Watts", ">°C", ">Corrected errors"],
+        ["card", "health", ">busy", ">clock", ">watts", ">°C", ">corrected errors"],
         (
             [
                 _leaf(card),
@@ -53,26 +53,26 @@ def print_cabinet(document: Document) -> None:
     cap = counts["ClockCapPercent"]
     print_fields(
         [
-            *_heading("Cabinet", document),
+            *_heading("cabinet", document),
             (
-                "Power",
+                "power",
                 f"{_power(document)} of {_kw(allowed_watts)} admitted; "
                 f"{_kw(power['CapacityWatts'])} by design",
             ),
             (
-                "Chips",
+                "chips",
                 f"{counts['BusyChips']} busy, {counts['AdmittedChips']} admitted, "
                 f"{counts['Chips']} installed"
                 + (f"; clocks capped at {cap:.0f}%" if cap < 100 else ""),
             ),
-            ("Feeds", ", ".join(f"{_leaf(it)} {it['PowerState'].lower()}" for it in feeds)),
+            ("feeds", ", ".join(f"{_leaf(it)} {it['PowerState'].lower()}" for it in feeds)),
             *_cooling(document),
         ]
     )
     print()
     shelves = {shelf["Id"]: shelf for shelf in document["PowerShelves"]}
     print_table(
-        [">U", "Part", "Health", "Load", ">kW", ">°C"],
+        [">U", "part", "health", "load", ">kW", ">°C"],
         (_elevation_row(slot, shelves.get(slot["Id"])) for slot in document["Contains"]),
     )
     _print_conditions(document)
@@ -81,14 +81,14 @@ def print_cabinet(document: Document) -> None:
 def _heading(noun: str, document: Document) -> list[tuple[str, str]]:
     return [
         (noun, f"{document['Oem']['Pool']}/{document['Id']} (simulated)"),
-        ("Model", f"{document['Model']}, serial {document['SerialNumber']}"),
-        ("Health", document["Status"]["HealthRollup"]),
+        ("model", f"{document['Model']}, serial {document['SerialNumber']}"),
+        ("health", document["Status"]["HealthRollup"]),
     ]
 
 
 def _cooling(document: Document) -> list[tuple[str, str]]:
     if not document["CDUs"]:
-        return [("Cooling", "air")]
+        return [("cooling", "air")]
     cdu = document["CDUs"][0]
     loop = cdu["SecondaryCoolantConnectors"][0]
     coolant = (
@@ -98,9 +98,9 @@ def _cooling(document: Document) -> list[tuple[str, str]]:
     )
     dry = all(it["DetectorState"] == "OK" for it in document["LeakDetectors"])
     return [
-        ("Coolant", coolant),
-        ("Pumps", _speeds(cdu["Pumps"], "PumpSpeedPercent")),
-        ("Leak", "none" if dry else "DETECTED"),
+        ("coolant", coolant),
+        ("pumps", _speeds(cdu["Pumps"], "PumpSpeedPercent")),
+        ("leak", "none" if dry else "DETECTED"),
     ]
 
 
@@ -138,7 +138,7 @@ def _print_conditions(document: Document) -> None:
     if origins:
         print()
         print_table(
-            ["Alarm", "Origin", "Message"],
+            ["alarm", "origin", "message"],
             (
                 [severity, first + (f" and {counted(len(rest), 'other')}" if rest else ""), message]
                 for (severity, message), (first, *rest) in origins.items()

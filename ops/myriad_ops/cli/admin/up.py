@@ -47,9 +47,6 @@ def up(
     ray_address: Annotated[
         str | None, typer.Option(help="HOST:PORT of a Ray cluster. By default Ray is embedded.")
     ] = None,
-    keep_history: Annotated[
-        str, typer.Option(help="How long to keep events, logs, finished runs and the audit log.")
-    ] = "90d",
     tray_actors: Annotated[
         int, typer.Option(min=1, max=256, help="The most Ray actors to host the trays.")
     ] = 16,
@@ -95,7 +92,6 @@ def up(
         cpus=cpus,
         memory_bytes=None if memory is None else validate(Memory, memory, lambda _: "--memory"),
         node_cache_bytes=validate(Memory, node_cache, lambda _: "--node-cache"),
-        keep_history_s=_retention_s(keep_history),
     )
     from myriad_ops.server.assembly import serve  # Slow, so after the options are checked.
 
@@ -123,14 +119,3 @@ def leave_ray(
     else:
         files = f"{format_bytes(removed.size_bytes)} on {counted(removed.nodes, 'node')}"
         print_fields([("actors ended", removed.actors), ("files removed", files)])
-
-
-def _retention_s(text: str) -> float:
-    """What is older is deleted at once, so `90` and `6m` must not pass for days and months."""
-    from myriad.validation import Duration, validate
-
-    if re.fullmatch(r"[\d.]+\s*m?", text.strip(), re.IGNORECASE):
-        raise InvalidInput(
-            f"--keep-history: {text[:20]!r} would be seconds or minutes. Write it like 90d or 26w."
-        )
-    return validate(Duration, text, lambda _: "--keep-history")

@@ -1,0 +1,77 @@
+"""Ray drops its connection to a process that is frozen, and then fails the calls in flight."""
+
+import asyncio
+import os
+import sys
+from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
+
+import pytest
+
+from myriad import Unavailable
+from myriad_kernel.host import Resources
+from myriad_kernel.nodes.actors import Actor
+from myriad_kernel.nodes.node import Node
+from myriad_kernel.pace import Pace
+from myriad_kernel.trays import embedded_ray
+from myriad_kernel.trays.actor import Briefing, TrayActor
+from myriad_kernel.trays.messages import Outcome, RunEnded, StartRun
+from myriad_kernel.work.actor import End
+from myriad_kernel.work.contract import WorkerLost
+from myriad_kernel.work.worker import RayWorker
+
+
+class Dropped(Exception):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def ray(monkeypatch):
+    stand_in = Mock(exceptions=SimpleNamespace(ActorUnavailableError=Dropped))
+    monkeypatch.setitem(sys.modules, "ray", stand_in)
+    return stand_in
+
+
+def worker_with(**answers):
+    handle = Mock(**{f"{name}.remote": AsyncMock(side_effect=it) for name, it in answers.items()})
+    node = Node("a", "127.0.0.1", Resources())
+    return RayWorker(Actor(1, 0, "a", "", handle), node, "", stored=AsyncMock())
+
+
+def test_trays_whose_answer_was_lost_give_it_again(monkeypatch):
+    monkeypatch.setattr(os, "nice", lambda _: 0)
+    trays, answers = TrayActor(), []
+
+    async def exchange(*arguments):
+        answers.append(trays.exchange(*arguments))
+        if len(answers) < 3:
+            raise Dropped
+        return answers[-1]
+
+    run = StartRun(1, 0b1, Pace(0, 0, 91), 999, 600)
+    trays.exchange("server", 1, 0, Briefing(0b1, b"", []), [run])
+    actor = Actor(0, 0, "a", "", Mock(**{"exchange.remote": exchange}))
+    heartbeat = asyncio.run(actor.insist("exchange", "server", 2, 100, None, []))
+    assert heartbeat.reports == [RunEnded(1, 91, Outcome.FINISHED)]
+
+
+def test_a_silent_workers_own_work_is_waited_for(ray):
+    worker = worker_with(open_lasting_stream=[None], pull=[([1], 1), Dropped, ([2, End()], 3)])
+
+    async def follow():
+        return [item async for item in worker.follow("run")]
+
+    assert (asyncio.run(follow()), ray.kill.called) == ([1, 2], False)
+
+
+def test_a_worker_that_is_silent_on_a_request_is_ended_and_not_said_to_have_died(ray):
+    with pytest.raises(WorkerLost, match="stopped answering"):
+        asyncio.run(worker_with(call=Dropped).call("embed"))
+    assert ray.kill.called
+
+
+def test_a_ray_that_does_not_start_is_explained(ray, monkeypatch, tmp_path):
+    monkeypatch.setattr(embedded_ray, "leave_out_unused_services", lambda: None)
+    ray.init.side_effect = Exception("The current node timed out during startup.")
+    with pytest.raises(Unavailable, match=r"did not start: .* timed out .* Check that"):
+        embedded_ray._start(tmp_path, gpus=0)
