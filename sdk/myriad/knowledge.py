@@ -65,10 +65,12 @@ class Document(Resource):
     size_bytes: int = 0
     passages: int = 0
     problem: str = ""
+    # What was left out of one that was read.
+    notice: str = ""
     updated_unix_s: float = 0.0
 
 
-class Skipped(Resource):
+class DocumentProblem(Resource):
     source: str
     problem: str
 
@@ -80,8 +82,10 @@ class Indexed(Resource):
     added: list[str]
     updated: list[str]
     unchanged: list[str]
-    removed: list[str]
-    skipped: list[Skipped]
+    deleted: list[str]
+    skipped: list[DocumentProblem]
+    # Those that are indexed without some of their pages.
+    partly_read: list[DocumentProblem]
     # Files in the folders that are in no known format.
     ignored: list[str]
     # The passages that were embedded this time.

@@ -16,6 +16,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from myriad.errors import InvalidInput, suggest
@@ -26,6 +27,7 @@ Location = tuple[str | int, ...]
 
 _LONGEST_S = 100 * 365 * 86400.0
 _MOST_ERRORS_SHOWN = 5
+_SHORT_LIST = 64
 # Protobuf stops at 100 nested messages, and each level of a Struct takes three.
 _DEEPEST_DATA = 20
 
@@ -102,6 +104,11 @@ def _is_number(annotation: Any) -> bool:
     return annotation in (int, float)
 
 
+def _most_items(field: FieldInfo) -> int:
+    limits = (getattr(rule, "max_length", None) for rule in field.metadata)
+    return min(filter(None, limits), default=sys.maxsize)
+
+
 class Spec(BaseModel):
     """Something that people write. A field left empty takes its default."""
 
@@ -130,7 +137,13 @@ class Spec(BaseModel):
                 raise field_error(str(written), "should be a number")
             if value is not None:
                 fields[name] = value
-        return cls._expand(fields)
+        expanded = cls._expand(fields)
+        # Pydantic would first describe every wrong item of a list, however long.
+        for name, value in expanded.items():
+            is_long = isinstance(value, list | dict) and len(value) > _SHORT_LIST
+            if is_long and name in known and len(value) > (most := _most_items(known[name])):
+                raise field_error(name, f"should have at most {most:,} items, not {len(value):,}")
+        return expanded
 
     @classmethod
     def _expand(cls, data: Any) -> Any:

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,7 @@ from myriad_hwsim import (
     read_shape,
 )
 from myriad_hwsim.calibration.site.nccl_log import read_log
+from myriad_hwsim.faults import read_fault_trace
 from myriad_hwsim.models import builtin_config
 from myriad_hwsim.rack import Plant
 from myriad_hwsim.tables import estimate_table
@@ -102,6 +104,21 @@ def test_odd_tables(tmp_path):
             assert "runs.csv" in str(error)
         else:
             json.dumps([(row.estimate, row.errors) for row in rows], allow_nan=False)
+
+
+def test_odd_fault_traces(tmp_path):
+    start = {"node_id": "a", "event_time": 1.5, "event_type": "fault_start"}
+    start["fault_type"] = {"Class": "GPU", "Desc": "ECC"}
+    events = [start, start | {"event_time": 2, "event_type": "fault_end"}]
+    texts = map(json.dumps, changed_values([events], 150))
+    for text in (*texts, *changed_texts([json.dumps(events)], 150)):
+        (tmp_path / "faults.json").write_text(text)
+        try:
+            incidents = read_fault_trace(tmp_path / "faults.json", [Pool("p", H100, 16)], 0, 2)
+        except InvalidInput as error:
+            assert "faults.json" in str(error)
+        else:
+            assert all(0 <= it.time_s + it.repair_s < math.inf for it in islice(incidents, 5))
 
 
 @pytest.mark.parametrize("old", [False, True])

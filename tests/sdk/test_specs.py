@@ -44,6 +44,8 @@ def test_a_file_as_people_save_it_means_the_same(tmp_path, raw):
         (CLEAN.replace("gang", "gagn"), "job.yaml:1: kind: unknown kind 'gagn'. Did you mean"),
         (CLEAN + "\tpool: a", "Indent with spaces"),
         (CLEAN + "---\n" + CLEAN, "holds 2 documents"),
+        (f"```yaml\n{CLEAN}```", "Remove the ``` lines"),
+        ('{\n// Ours\n"kind": "gang"}', "A comment starts with #"),
         ("", "found none"),
         ("a: " + "[" * 100, "nested too deeply"),
         (

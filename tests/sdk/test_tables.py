@@ -66,6 +66,7 @@ def test_empty_cells_and_absent_columns_are_none(table):
         ("name,time_us,count\na,1,5,2", "4 cells under 3 headings"),
         ("name;time_us;count\na;1,234;2", "could be 1234 or 1.234"),
         ('name,time_us,count\n"a,1,1\nb,2,2', "line 2: a quote opens here"),
+        pytest.param("name" + ",x" * 16_384, "limit of 16,384 columns", id="wide"),
     ],
 )
 def test_what_cannot_be_read_is_refused_by_line(table, text, message):

@@ -5,43 +5,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from myriad_toolkit.agents.builder import AgentBuilder
-    from myriad_toolkit.apps.block import Block
-    from myriad_toolkit.apps.builder import AppBuilder, Blocks
-    from myriad_toolkit.apps.checking import Scope
-    from myriad_toolkit.apps.context import Context
+    from myriad_toolkit.apps.builder import AppBuilder, WorkflowBuilder
+    from myriad_toolkit.apps.contract import Approval, Block, Context, Scope
     from myriad_toolkit.providers.protocol import ModelProvider, ReplyEnd
     from myriad_toolkit.tools.marking import tool
 
 __all__ = [
     "AgentBuilder",
     "AppBuilder",
+    "Approval",
     "Block",
-    "Blocks",
     "Context",
     "ModelProvider",
     "ReplyEnd",
     "Scope",
+    "WorkflowBuilder",
     "tool",
 ]
 
 # Imported when first used, so that a tool's process loads `tool` and nothing else.
-_MODULES = {
-    "AgentBuilder": "agents.builder",
-    "AppBuilder": "apps.builder",
-    "Block": "apps.block",
-    "Blocks": "apps.builder",
-    "Context": "apps.context",
-    "ModelProvider": "providers.protocol",
-    "ReplyEnd": "providers.protocol",
-    "Scope": "apps.checking",
-    "tool": "tools.marking",
-}
+_LIGHTEST_FIRST = ("tools.marking", "providers.protocol", "apps.builder", "apps.contract")
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'myriad_toolkit' has no attribute {name!r}")
-    return getattr(import_module(f"myriad_toolkit.{_MODULES[name]}"), name)
+    for module in _LIGHTEST_FIRST if name in __all__ else ():
+        if value := getattr(import_module(f"myriad_toolkit.{module}"), name, None):
+            return value
+    raise AttributeError(f"module 'myriad_toolkit' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -18,15 +18,15 @@ from myriad.knowledge import (
     FORMATS,
     LARGEST_DOCUMENT_BYTES,
     Document,
+    DocumentProblem,
     Indexed,
     KnowledgeBase,
-    Skipped,
 )
 from myriad.registry import CHUNK_BYTES, Progress
 from myriad.units import format_bytes
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-Steps = Callable[[str, int, int], None]
+OnStage = Callable[[str, int, int], None]
 
 _DOCUMENTS_PER_CALL = 50
 # The server bounds the time for each document, but other clients' documents may be ahead.
@@ -41,13 +41,14 @@ class Adding:
         base: str,
         tenant: str | None,
         progress: Progress | None,
-        steps: Steps | None,
+        on_stage: OnStage | None,
     ) -> None:
         self._sender, self._base, self._tenant = sender, base, tenant
         self._served = Served(sender, tenant, progress)
-        self._step = steps or (lambda *_: None)
+        self._stage = on_stage or (lambda *_: None)
         self._outcomes: dict[str, list[str]] = {"added": [], "updated": [], "unchanged": []}
-        self._skipped: list[Skipped] = []
+        self._skipped: list[DocumentProblem] = []
+        self._partly_read: list[DocumentProblem] = []
         self._digests: set[str] = set()
         self._embedded, self._notice = 0, ""
 
@@ -68,14 +69,15 @@ class Adding:
         self._send(files, {each.source: each for each in stored})
         # Only now, so that a file which was renamed has found its vectors.
         gone = sorted({*gone, *renamed(stored, self._digests)} - files.keys())
-        removed = calls.delete_documents(self._sender, self._base, self._tenant, gone)
+        deleted = calls.delete_documents(self._sender, self._base, self._tenant, gone)
         base = self._sender.send(calls.get(self._base, self._tenant))
         if name and base.passages:
             base = self._embed(base, name, is_required=bool(embedder))
         return Indexed(
             base=base,
-            removed=removed,
+            deleted=deleted,
             skipped=sorted([*self._skipped, *local.unreadable], key=lambda each: each.source),
+            partly_read=self._partly_read,
             ignored=local.ignored,
             embedded=self._embedded,
             notice=self._notice,
@@ -101,11 +103,11 @@ class Adding:
         self, files: Mapping[str, Path], stored: Mapping[str, Document]
     ) -> Iterator[dict[str, Any]]:
         for done, (source, path) in enumerate(files.items()):
-            self._step("reading", done, len(files))
+            self._stage("reading", done, len(files))
             try:
                 content = _read(path)
             except InvalidInput as error:
-                self._skipped.append(Skipped(source=source, problem=str(error)))
+                self._skipped.append(DocumentProblem(source=source, problem=str(error)))
                 continue
             digest, former = f"sha256:{hashlib.sha256(content).hexdigest()}", stored.get(source)
             new = {"source": source, "origin": path.as_uri()}
@@ -125,8 +127,14 @@ class Adding:
     def _count(self, document: Document, former: Document | None) -> None:
         if document.problem:
             kept = " Its earlier version stays." if document.passages else ""
-            self._skipped.append(Skipped(source=document.source, problem=document.problem + kept))
+            self._skipped.append(
+                DocumentProblem(source=document.source, problem=document.problem + kept)
+            )
             return
+        if document.notice:
+            self._partly_read.append(
+                DocumentProblem(source=document.source, problem=document.notice)
+            )
         self._digests.add(document.digest)
         if not former or not former.passages:
             self._outcomes["added"].append(document.source)
@@ -159,10 +167,10 @@ class Adding:
     def _embed(self, base: KnowledgeBase, name: str, is_required: bool) -> KnowledgeBase:
         former = base.embedder_version
         try:
-            self._step("starting", 0, 1)
+            self._stage("starting", 0, 1)
             self._served.wait(name)
             while name or base.embedded_passages < base.passages:
-                self._step("embedding", base.embedded_passages, base.passages)
+                self._stage("embedding", base.embedded_passages, base.passages)
                 base, count = self._embed_some(name)
                 # Named once, so that two clients cannot take turns to replace each other's vectors.
                 name, self._embedded = "", self._embedded + count

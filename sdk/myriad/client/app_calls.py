@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
@@ -10,6 +10,9 @@ from myriad.apps import App, AppSource, Run, RunEvent, RunState
 from myriad.client.call import Call, Methods, one
 from myriad.errors import InvalidInput, MyriadError
 from myriad.v1 import apps_pb2
+from myriad.validation import Spec, validate
+
+T = TypeVar("T", bound="StartOptions")
 
 call = Methods(apps_pb2).call
 
@@ -18,15 +21,30 @@ def deploy(source: AppSource, tenant: str | None, validate_only: bool) -> Call[A
     return call("DeployApp", one(App), source=source, tenant=tenant, validate_only=validate_only)
 
 
-def start(
-    app: str, inputs: Mapping[str, Any], conversation: str | None, tenant: str | None
-) -> Call[Run]:
+class StartOptions(Spec):
+    conversation: str | None = None
+    tenant: str | None = None
+
+
+class RunOptions(StartOptions):
+    timeout_s: float | None = None
+
+
+def split(
+    inputs: Mapping[str, Any] | None, keywords: Mapping[str, Any], options: type[T]
+) -> tuple[Mapping[str, Any], T]:
+    """Keywords are all inputs or all options, so that no option can ever hide an app's input."""
+    return (keywords, options()) if inputs is None else (inputs, validate(options, keywords))
+
+
+def start(app: str, inputs: Mapping[str, Any], options: StartOptions) -> Call[Run]:
     try:
         data = to_jsonable_python(inputs)
     except PydanticSerializationError as error:
         raise InvalidInput(f"inputs: should be JSON data. {error}") from None
-    given = {"app": app, "inputs": data, "conversation": conversation, "tenant": tenant}
-    return call("StartRun", one(Run), request_id=secrets.token_hex(16), **given)
+    given = {"conversation": options.conversation, "tenant": options.tenant}
+    request_id = secrets.token_hex(16)
+    return call("StartRun", one(Run), app=app, inputs=data, request_id=request_id, **given)
 
 
 def watch(run_id: str, until_waiting: bool) -> Call[RunEvent]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from myriad.apps import App, AppSource, Run, RunEvent, RunState
 from myriad.client import app_calls as calls
-from myriad.client.app_calls import call
+from myriad.client.app_calls import RunOptions, StartOptions, call
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
 from myriad.client.call import many, one, page, word
 from myriad.client.connection import Backoff, Deadline
@@ -60,24 +60,15 @@ class _Calls:
         """Give the app a new `url`. The old one stops working."""
         return self._sender.send(call("ResetAppLink", one(App), name=name, tenant=tenant))
 
-    def remove(self, name: str, *, tenant: str | None = None) -> App:
-        """Remove the app with its versions and runs."""
+    def delete(self, name: str, *, tenant: str | None = None) -> App:
+        """Delete the app with its versions and runs."""
         return self._sender.send(call("DeleteApp", one(App), False, name=name, tenant=tenant))
 
-    def start(
-        self,
-        app: str,
-        inputs: Mapping[str, Any] | None = None,
-        /,
-        *,
-        conversation: str | None = None,
-        tenant: str | None = None,
-        **more: Any,
-    ) -> Run:
+    def start(self, app: str, inputs: Mapping[str, Any] | None = None, /, **keywords: Any) -> Run:
         """As `run`, but it returns once the run is stored."""
-        return self._sender.send(calls.start(app, {**(inputs or {}), **more}, conversation, tenant))
+        return self._sender.send(calls.start(app, *calls.split(inputs, keywords, StartOptions)))
 
-    def trace(self, run_id: str) -> Run:
+    def get_run(self, run_id: str) -> Run:
         """The run as it stands, with its steps."""
         return self._sender.send(call("GetRun", one(Run), id=run_id))
 
@@ -122,23 +113,16 @@ class Apps(_Calls):
         super().__init__(transport)
         self._transport = transport
 
-    def run(
-        self,
-        app: str,
-        inputs: Mapping[str, Any] | None = None,
-        /,
-        *,
-        conversation: str | None = None,
-        tenant: str | None = None,
-        timeout_s: float | None = None,
-        **more: Any,
-    ) -> Run:
+    def run(self, app: str, inputs: Mapping[str, Any] | None = None, /, **keywords: Any) -> Run:
         """Run an app until it ends or waits for a person. One that fails raises `MyriadError`.
 
-        Inputs are keywords, or a mapping. Runs with the same `conversation` remember one another.
+        Keywords are the app's inputs, as in `run("chat", text="Hi")`. After a mapping of inputs
+        they are options, as in `run("chat", {"text": "Hi"}, conversation="ada")`: `tenant`,
+        `timeout_s`, and `conversation`, by which runs remember one another.
         """
-        run = self.start(app, {**(inputs or {}), **more}, conversation=conversation, tenant=tenant)
-        return calls.unless_failed(self.wait(run.id, timeout_s=timeout_s))
+        inputs, options = calls.split(inputs, keywords, RunOptions)
+        run = self._transport.send(calls.start(app, inputs, options))
+        return calls.unless_failed(self.wait(run.id, timeout_s=options.timeout_s))
 
     def wait(self, run_id: str, *, timeout_s: float | None = None) -> Run:
         """The run, once it has ended or waits for a person."""
@@ -172,28 +156,20 @@ class AsyncApps(AsyncTwin):
     source = awaitable(_Calls.source)
     roll_back = awaitable(_Calls.roll_back)
     reset_link = awaitable(_Calls.reset_link)
-    remove = awaitable(_Calls.remove)
+    delete = awaitable(_Calls.delete)
     start = awaitable(_Calls.start)
-    trace = awaitable(_Calls.trace)
+    get_run = awaitable(_Calls.get_run)
     runs = awaitable(_Calls.runs)
     approve = awaitable(_Calls.approve)
     reject = awaitable(_Calls.reject)
     cancel = awaitable(_Calls.cancel)
 
     async def run(
-        self,
-        app: str,
-        inputs: Mapping[str, Any] | None = None,
-        /,
-        *,
-        conversation: str | None = None,
-        tenant: str | None = None,
-        timeout_s: float | None = None,
-        **more: Any,
+        self, app: str, inputs: Mapping[str, Any] | None = None, /, **keywords: Any
     ) -> Run:
-        starting = calls.start(app, {**(inputs or {}), **more}, conversation, tenant)
-        run = await self._transport.send(starting)
-        return calls.unless_failed(await self.wait(run.id, timeout_s=timeout_s))
+        inputs, options = calls.split(inputs, keywords, RunOptions)
+        run = await self._transport.send(calls.start(app, inputs, options))
+        return calls.unless_failed(await self.wait(run.id, timeout_s=options.timeout_s))
 
     async def wait(self, run_id: str, *, timeout_s: float | None = None) -> Run:
         events = self.watch(run_id, until_waiting=True, timeout_s=timeout_s)

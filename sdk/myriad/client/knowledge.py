@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from myriad.client import knowledge_calls as calls
-from myriad.client.adding_knowledge import Adding, Steps
+from myriad.client.adding_knowledge import Adding, OnStage
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
 from myriad.client.versions import Source
 from myriad.errors import NotFound, suggest
@@ -27,19 +27,22 @@ class Knowledge:
         prune: bool = False,
         tenant: str | None = None,
         progress: Progress | None = None,
-        steps: Steps | None = None,
+        on_stage: OnStage | None = None,
     ) -> Indexed:
         """Index files and folders, sending only what changed. Returns when they can be searched.
 
         `embedder` is a name, a folder or a hub id, and is served if need be. By default it is the
         base's own, or else all-MiniLM-L6-v2 if that needs no download. Files that have vanished
-        from the folders, or were renamed, are removed. So is all else, with `prune`.
-        `progress` is told of a model's upload, and `steps` of `(action, done, total)`.
+        from the folders, or were renamed, are deleted. So is all else, with `prune`.
+        `progress` is told of a model's upload, and `on_stage` of `(stage, done, total)`, where
+        the stage is `reading`, `starting` (the embedder) or `embedding`.
         """
-        adding = Adding(self._transport, base, tenant, progress, steps)
+        adding = Adding(self._transport, base, tenant, progress, on_stage)
         return adding.run(paths, embedder, vectors, prune)
 
-    def search(self, base: str, query: str, limit: int = 5, tenant: str | None = None) -> Passages:
+    def search(
+        self, base: str, query: str, limit: int = 10, *, tenant: str | None = None
+    ) -> Passages:
         return self._transport.send(calls.search(base, query, limit, tenant))
 
     def get(self, base: str, *, tenant: str | None = None) -> KnowledgeBase:
@@ -51,13 +54,13 @@ class Knowledge:
     def documents(self, base: str, *, tenant: str | None = None) -> Sequence[Document]:
         return self._transport.collect(lambda token: calls.documents(base, tenant, token))
 
-    def remove(self, base: str, *, tenant: str | None = None) -> KnowledgeBase:
+    def delete(self, base: str, *, tenant: str | None = None) -> KnowledgeBase:
         return self._transport.send(calls.delete(base, tenant))
 
-    def remove_documents(
+    def delete_documents(
         self, base: str, sources: str | Iterable[str], *, tenant: str | None = None
     ) -> Sequence[str]:
-        """Remove documents, or folders of them, by their sources. Returns what was removed."""
+        """Delete documents, or folders of them, by their sources. Returns what was deleted."""
         stored = [document.source for document in self.documents(base, tenant=tenant)]
         doomed: set[str] = set()
         for given in [sources] if isinstance(sources, str) else sources:
@@ -69,21 +72,17 @@ class Knowledge:
 
 
 class AsyncKnowledge(AsyncTwin):
-    """`Knowledge` for asyncio. `progress` and `steps` are called from another thread."""
+    """`Knowledge` for asyncio. `progress` and `on_stage` are called from another thread."""
 
     blocking = Knowledge
     add = awaitable(Knowledge.add)
+    get = awaitable(Knowledge.get)
+    list = awaitable(Knowledge.list)
     documents = awaitable(Knowledge.documents)
-    remove = awaitable(Knowledge.remove)
-    remove_documents = awaitable(Knowledge.remove_documents)
+    delete = awaitable(Knowledge.delete)
+    delete_documents = awaitable(Knowledge.delete_documents)
 
     async def search(
-        self, base: str, query: str, limit: int = 5, tenant: str | None = None
+        self, base: str, query: str, limit: int = 10, *, tenant: str | None = None
     ) -> Passages:
         return await self._transport.send(calls.search(base, query, limit, tenant))
-
-    async def get(self, base: str, *, tenant: str | None = None) -> KnowledgeBase:
-        return await self._transport.send(calls.get(base, tenant))
-
-    async def list(self, *, tenant: str | None = None) -> Sequence[KnowledgeBase]:
-        return await self._transport.send(calls.bases(tenant))

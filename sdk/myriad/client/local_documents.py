@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes
 from myriad.client.transfers import file_errors
 from myriad.client.versions import Source, local_path
 from myriad.errors import InvalidInput
-from myriad.knowledge import MOST_DOCUMENTS, Document, Skipped, format_of
+from myriad.knowledge import MOST_DOCUMENTS, Document, DocumentProblem, format_of
 
 # Hidden files, Word's lock files, and what tools leave in a project.
 _NO_DOCUMENT = re.compile(r"\..*|~\$.*|node_modules|__pycache__|__MACOSX", re.DOTALL)
@@ -24,7 +24,7 @@ class LocalDocuments:
     files: dict[Path, int] = field(default_factory=dict)
     folders: list[Path] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
-    unreadable: list[Skipped] = field(default_factory=list)
+    unreadable: list[DocumentProblem] = field(default_factory=list)
 
     @classmethod
     def under(cls, paths: Iterable[Source]) -> "LocalDocuments":
@@ -66,7 +66,7 @@ class LocalDocuments:
     def _walk(self, folder: Path, outer_parts: int) -> None:
         def note(error: OSError) -> None:
             source = _name(Path(error.filename).parts[outer_parts:])
-            self.unreadable.append(Skipped(source=source, problem=f"{error.strerror}."))
+            self.unreadable.append(DocumentProblem(source=source, problem=f"{error.strerror}."))
 
         self.folders.append(folder)
         for parent, folders, names in os.walk(folder, onerror=note):

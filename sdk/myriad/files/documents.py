@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 _MAX_BYTES = 16_000_000
 _MAX_DEPTH = 40
-_MAX_VALUES = 2_000_000
+_MAX_VALUES = 1_000_000
 # Text counts by its length, or aliases could repeat one long string without bound.
 _CHARACTERS_PER_VALUE = 32
 
@@ -74,8 +74,7 @@ def read_document(path: Path) -> Document:
         found = builder.documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        has_tab = "\t" in "".join(text.split("\n")[line - 1 : line])
-        mend = "Indent with spaces, not tabs" if has_tab else "Check its indentation and quotes"
+        mend = _mend(text.split("\n", line)[max(line - 2, 0) : line])
         raise InvalidInput(f"{path}:{line}: not valid YAML: {error.problem}. {mend}.") from None
     except yaml.YAMLError:
         raise InvalidInput(f"{path}: holds control characters, which YAML forbids.") from None
@@ -84,6 +83,17 @@ def read_document(path: Path) -> Document:
     if not found or not isinstance(found[0].value, dict):
         raise InvalidInput(f"{path}: expected lines of the form `field: value`, and found none.")
     return Document(path, found[0].value, found[0].lines or {})
+
+
+def _mend(lines: list[str]) -> str:
+    """Advice on the line at which the parser gave up, given with the one before it."""
+    if any(line.lstrip().startswith("```") for line in lines):
+        return "Remove the ``` lines around it"
+    if any(line.lstrip().startswith("//") for line in lines):
+        return "A comment starts with #, not //"
+    if any("\t" in line for line in lines[-1:]):
+        return "Indent with spaces, not tabs"
+    return "Check its indentation and quotes"
 
 
 class _Node(NamedTuple):

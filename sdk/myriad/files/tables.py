@@ -16,6 +16,7 @@ from myriad.files.text import Lines, open_lines
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_ROWS = 50
 _EVIDENCE_ROWS = 2000
+_MOST_COLUMNS = 16_384  # As in a spreadsheet.
 NO_VALUE = frozenset(("-", "–", "—", "n/a", "#n/a", "na", "nan", "null", "none"))
 _FLAGS = dict.fromkeys(("true", "yes", "y", "t", "on", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "off", "0", "0.0"), False
@@ -130,6 +131,8 @@ class Grid:
         self.path = path
         self._lines = lines
         self._delimiter, self.header_line, self.header = self._find_header(names)
+        if len(self.header) > _MOST_COLUMNS:
+            raise RowError(f"{path}: over the limit of {_MOST_COLUMNS:,} columns.")
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """Each record's first line and cells, leaving out empty rows and repeated headers."""
@@ -185,7 +188,8 @@ class Grid:
             filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in records]
             usual = sorted(filled)[len(filled) // 2] if filled else 0
             for (line, cells), width in zip(records, filled, strict=True):
-                known = {names.get(column_key(cell[:80]).replace("_", "")) for cell in cells}
+                keys = (column_key(cell[:80]) for cell in cells[:_MOST_COLUMNS])
+                known = {names.get(key.replace("_", "")) for key in keys}
                 score = (len(known - {None}), min(width, usual))
                 if best is None or score[0] > best[0][0] or (not best[0][0] and score > best[0]):
                     best = (score, delimiter, line, cells)

@@ -1,6 +1,7 @@
 """An app's files. The server checks the spec itself, since only it knows its plug-ins."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,8 @@ from myriad.files.documents import read_document
 from myriad.validation import field_name
 
 SPEC_FILE = "app.yaml"
+# Of specs, inputs and results. JSON readers give up at 200, so a deeper one could not be read back.
+DEEPEST_DATA = 64
 _LARGEST_SPEC_BYTES = 256 * 2**10
 _LARGEST_FILES_BYTES = 8 * 2**20
 _MOST_FILES = 200
@@ -61,17 +64,31 @@ def with_files(spec: Mapping[str, Any], folder: Path) -> AppSource:
 
 
 def check_source(source: AppSource) -> None:
+    if not is_within(source.spec, DEEPEST_DATA, _LARGEST_SPEC_BYTES):
+        raise _spec_too_large()
     try:
         size = len(json.dumps(source.spec, ensure_ascii=False, allow_nan=False).encode())
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"An app's spec should be plain data: {error}.") from None
     if size > _LARGEST_SPEC_BYTES:
-        raise InvalidInput(f"An app's spec may take at most {_LARGEST_SPEC_BYTES // 2**10} KiB.")
+        raise _spec_too_large()
     _check_size(source.files)
     for name in source.files:
         _check_path(name, "files")
         if not name.strip("./") or {*map(str, PurePosixPath(name).parents)} & source.files.keys():
             raise InvalidInput(f"files: {name!r} is not the name of a file.")
+
+
+def is_within(data: Any, deepest: int, most_parts: float = math.inf) -> bool:
+    """Whether lists and mappings nest no deeper than that, and hold no more in all."""
+    level = [data]
+    for _ in range(deepest + 1):
+        holders = [each for each in level if isinstance(each, dict | list | tuple)]
+        most_parts -= sum(map(len, holders))
+        if not holders or most_parts < 0:
+            return not holders
+        level = [p for each in holders for p in (each.values() if isinstance(each, dict) else each)]
+    return False
 
 
 def unpack(files: Mapping[str, bytes], folder: Path) -> None:
@@ -133,6 +150,11 @@ def _check_path(name: str, field: str) -> None:
 def _check_size(files: Mapping[str, bytes]) -> None:
     if len(files) > _MOST_FILES or sum(map(len, files.values())) > _LARGEST_FILES_BYTES:
         raise _too_large()
+
+
+def _spec_too_large() -> InvalidInput:
+    limit = f"{_LARGEST_SPEC_BYTES // 2**10} KiB, and nest at most {DEEPEST_DATA} deep"
+    return InvalidInput(f"An app's spec may take at most {limit}.")
 
 
 def _too_large() -> InvalidInput:

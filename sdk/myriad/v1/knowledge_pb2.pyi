@@ -31,7 +31,7 @@ class KnowledgeBase(_message.Message):
     def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., documents: _Optional[int] = ..., passages: _Optional[int] = ..., embedded_passages: _Optional[int] = ..., embedder: _Optional[str] = ..., embedder_version: _Optional[str] = ..., size_bytes: _Optional[int] = ..., updated_unix_s: _Optional[float] = ..., problem: _Optional[str] = ...) -> None: ...
 
 class KnowledgeDocument(_message.Message):
-    __slots__ = ("source", "origin", "digest", "size_bytes", "passages", "problem", "updated_unix_s")
+    __slots__ = ("source", "origin", "digest", "size_bytes", "passages", "problem", "updated_unix_s", "notice")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
@@ -39,6 +39,7 @@ class KnowledgeDocument(_message.Message):
     PASSAGES_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     UPDATED_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    NOTICE_FIELD_NUMBER: _ClassVar[int]
     source: str
     origin: str
     digest: str
@@ -46,7 +47,8 @@ class KnowledgeDocument(_message.Message):
     passages: int
     problem: str
     updated_unix_s: float
-    def __init__(self, source: _Optional[str] = ..., origin: _Optional[str] = ..., digest: _Optional[str] = ..., size_bytes: _Optional[int] = ..., passages: _Optional[int] = ..., problem: _Optional[str] = ..., updated_unix_s: _Optional[float] = ...) -> None: ...
+    notice: str
+    def __init__(self, source: _Optional[str] = ..., origin: _Optional[str] = ..., digest: _Optional[str] = ..., size_bytes: _Optional[int] = ..., passages: _Optional[int] = ..., problem: _Optional[str] = ..., updated_unix_s: _Optional[float] = ..., notice: _Optional[str] = ...) -> None: ...
 
 class KnowledgePassage(_message.Message):
     __slots__ = ("source", "place", "text", "score")

@@ -118,6 +118,7 @@ class KnowledgeServiceServicer:
     def AddDocuments(self, request, context):
         """Indexes documents for keywords, each in a transaction of its own, and creates the base if need
         be. A document replaces the one with its source. EmbedPassages then gives them vectors.
+        At the tenant's `storage` it fails with STORAGE_QUOTA, and the documents before that stay.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -5,7 +5,7 @@ import yaml
 from pydantic import BaseModel
 
 from myriad import InvalidInput
-from myriad_toolkit import AgentBuilder, AppBuilder, Blocks
+from myriad_toolkit import AgentBuilder, AppBuilder, WorkflowBuilder
 
 
 class Verdict(BaseModel):
@@ -47,7 +47,7 @@ agents:
 
 def test_the_builder_gives_the_same_spec_as_yaml(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    inner = Blocks().tool("loud", shout, {"text": "{{ passage.text }}"}, timeout="5s")
+    inner = WorkflowBuilder().tool("loud", shout, {"text": "{{ passage.text }}"}, timeout="5s")
     source = (
         AppBuilder("all")
         .inputs(text=str, tone=Literal["dry", "warm"] | None)

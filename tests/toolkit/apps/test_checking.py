@@ -1,13 +1,17 @@
 """What is found before anything runs."""
 
+import json
 import random
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import pytest
 
 from myriad import InvalidInput
-from myriad.specs.apps import lines_of, load_app
+from myriad.specs.apps import is_within, lines_of, load_app
+from myriad_toolkit import Block
 from myriad_toolkit.apps.vetting import check_alone
 from tests.apps import app, ask
 
@@ -45,13 +49,24 @@ def each(over, **blocks):
         ({"a": ask(sources="{{ text | split }}")}, "each item should be an object"),
         ({"a": ask("{{ text | sum }}")}, "`sum` takes a list"),
         ({"a": ask("{{ text | uper }}")}, "Did you mean 'upper'"),
+        ({"a": ask("{{ text | replace('a') }}")}, r"written as in `replace\(old, new\)`"),
+        ({"a": ask("{{ text | upper(1) }}")}, "`upper` takes no arguments"),
+        ({"a": ask("{{ text | lines | map('upper') }}")}, r"`map\(attribute=…\)`"),
+        ({"a": ask("{{ text | truncate('9') }}")}, "`length` of `truncate` takes an integer"),
+        ({"a": ask("{{ text is none(1) }}")}, "takes no arguments"),
+        (
+            {"a": ask(returns=[{"at": "string"}]), "b": ask("{{ a | join(attribute='ta') }}")},
+            "no field 'ta'",
+        ),
+        ({"a": ask(r"{{ '\ud800' }}")}, "half a character"),
+        ({"a": template(json.loads("[" * 70 + "]" * 70))}, "nest at most 64 deep"),
         ({"a": ask("{{ text ")}, "blocks.a.prompt: not a valid template"),
         ({"a": {"type": "modle"}}, "blocks.a.type: .*Did you mean 'model'"),
         ({"a": ask(promt="x")}, "blocks.a.promt: unknown field"),
         ({"a": {"type": "agent", "agent": "x", "prompt": ""}}, "unknown agent"),
         ({"a": {"type": "approval", "question": "?", "timeout": "1h"}}, "waits until"),
-        ({"ok": APPROVAL, "a": ask()}, "blocks.ok: nothing waits .* `after: ok`"),
-        ({"a": each(["x"], b=ask(), ok=APPROVAL)}, "blocks.a.blocks.ok: nothing waits"),
+        ({"ok": APPROVAL, "a": ask()}, "blocks.ok: no block waits .* `after: ok`"),
+        ({"a": each(["x"], b=ask(), ok=APPROVAL)}, "blocks.a.blocks.ok: no block waits"),
         ({"a": ask("Translate {text}")}, r'prompt: .* Write "\{\{ text \}\}"'),
         ({"a": template({"said": ["{text}"]})}, "'text' is plain text here"),
         ({"a": {"type": "retrieve", "knowledge": "k", "query": "text"}}, "query: .* plain text"),
@@ -92,6 +107,43 @@ def test_an_output_that_would_not_be_what_was_approved_is_refused(output, messag
         check(app(fields={"output": output}, **blocks))
 
 
+def test_naming_an_approval_in_the_output_holds_no_block_back():
+    output = {"output": "{{ paid }}, as {{ ok.by }} allowed"}
+    with pytest.raises(InvalidInput, match="paid would run without it"):
+        check(app(fields=output, ok=APPROVAL, paid=ask()))
+    check(app(fields=output, ok=APPROVAL, paid=ask(after="ok")))
+    check(app(fields={"output": "{{ text if one and other }}"}, one=APPROVAL, other=APPROVAL))
+
+
+class Careless(Block):
+    returns: Any = None
+
+    def check(self, scope):
+        return self.returns["given"]
+
+    async def run(self, context): ...
+
+
+class Unfinished(Block): ...
+
+
+@pytest.mark.parametrize(
+    ("plugin", "returns", "message"),
+    [
+        (Careless, None, "`check` failed: TypeError"),
+        (Careless, {"given": "string"}, "should return a JSON Schema"),
+        (Careless, {"given": {"type": "text"}}, "not a JSON Schema"),
+        (Unfinished, None, "needs the methods"),
+        (dict, None, "not a subclass"),
+    ],
+)
+def test_a_plug_ins_mistake_is_named(monkeypatch, plugin, returns, message):
+    entry = SimpleNamespace(load=lambda: plugin)
+    monkeypatch.setattr("myriad_toolkit.plugins.installed", lambda group: {"odd": entry})
+    with pytest.raises(InvalidInput, match=f"blocks.a.type: .*{message}"):
+        check(app(a={"type": "odd", "returns": returns}))
+
+
 def test_an_agent_alone_takes_the_apps_one_input():
     spec = {"name": "x", "inputs": {"question": "string"}, "agents": {"a": {"model": "m"}}}
     assert check(spec).spec.blocks["answer"].prompt == "{{ question }}"
@@ -100,6 +152,12 @@ def test_an_agent_alone_takes_the_apps_one_input():
 def test_the_output_has_a_type():
     checked = check(app(lengths=each("{{ text | split }}", size=template("{{ item | length }}"))))
     assert checked.output == {"type": "array", "items": {"type": "integer"}}
+
+
+@pytest.mark.parametrize("nesting", [lambda x: {"a": x, "b": x}, lambda x: [[[[[x]]]]]])
+def test_a_type_that_grows_with_each_block_stays_small(nesting):
+    blocks = {f"b{n}": template(nesting(f"{{{{ b{n - 1} }}}}")) for n in range(1, 100)}
+    assert is_within(check(app(b0=template("x"), **blocks)).output, 64, 5_000)
 
 
 def test_an_error_in_a_file_has_its_line(tmp_path):

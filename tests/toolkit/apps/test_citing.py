@@ -13,8 +13,11 @@ PASSAGES = [
 
 
 def marked(*pieces):
-    citer = Citer(PASSAGES)
-    text = "".join(map(citer.feed, pieces)) + citer.finish()
+    citer = Citer(PASSAGES, (shown := []).append)
+    for piece in pieces:
+        citer.feed(piece)
+    text = citer.finish()
+    assert text == "".join(shown)
     return text, [each.number for each in citer.citations if each.cited]
 
 

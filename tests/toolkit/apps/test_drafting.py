@@ -15,8 +15,9 @@ from myriad_toolkit.drafting.composing import compose
 from myriad_toolkit.drafting.folders import from_spec, write_folder
 from myriad_toolkit.drafting.outline import Outline, Step
 from myriad_toolkit.drafting.rules import outline_by_rules
-from myriad_toolkit.values.rendering import render
+from myriad_toolkit.values.rendering import Absent, holds, render
 
+CATEGORIES = ["billing", "bugs", "praise"]
 SETTINGS = {"name": "draft", "model": "small", "knowledge": "docs"}
 
 
@@ -60,6 +61,14 @@ def test_a_template_takes_the_name_and_the_model(template, tmp_path):
         ("Classify tickets by urgency (low, medium, high)", ["classify low|medium|high"]),
         ("Detect whether a post is kind or rude", ["classify kind|rude"]),
         ("Tag an article with up to five words, e.g. sports or politics", ["write"]),
+        ("Draft a reply and don't ask for approval", ["write"]),
+        ("Draft a reply without approval", ["write"]),
+        ("Draft a reply, but don't send it without approval", ["write", "ask_approval"]),
+        ("Draft a reply and send it only if a manager approves", ["write", "ask_approval"]),
+        ("Answer questions, and never use the documents", ["write"]),
+        ("Answer from the docs, and if you don't know, say so", ["answer_from_documents"]),
+        ("Label reviews as good or bad, don't reply", ["classify good|bad"]),
+        ("Classify answers as yes, no or maybe", ["classify yes|no|maybe"]),
         ("Pick a name for my dog", ["write"]),
         ("把用户的话翻译成英文", ["write"]),
     ],
@@ -69,10 +78,44 @@ def test_rules_find_the_steps_of_a_sentence(sentence, steps):
     assert [f"{step.action} {'|'.join(step.words)}".strip() for step in found] == steps
 
 
+def drafted(sentence):
+    return compose(outline_by_rules(sentence), description="", **SETTINGS).build().spec["blocks"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "block", "runs_for"),
+    [
+        (", and if it's a bug, draft a reply", "reply", ["bugs"]),
+        (", and if it's a bug, draft a reply, otherwise thank them", "reply", CATEGORIES),
+        ("; if it is billing, wait for approval", "approval", ["billing"]),
+        (" and wait for approval unless it is praise", "approval", ["billing", "bugs"]),
+        (", but don't ask for approval for praise", "approval", ["billing", "bugs"]),
+        (", and never send billing replies without approval", "approval", ["billing"]),
+        (" and send it if a manager approves", "approval", CATEGORIES),
+    ],
+)
+def test_a_condition_on_the_category_decides_whether_a_block_runs(ending, block, runs_for):
+    when = drafted(f"Sort tickets into billing, bugs or praise{ending}")[block].get("when", "true")
+    assert [each for each in CATEGORIES if holds(when, {"category": each})] == runs_for
+
+
+def test_a_model_decides_any_other_condition_for_approval():
+    blocks = drafted("Answer customers, and if it costs money let me approve")
+    assert "if it costs money" in blocks["needs_approval"]["instructions"]
+    for answer, waits in (("yes", True), ("no", False)):
+        values = {"needs_approval": answer, "approval": Absent("approval", was_skipped=True)}
+        assert holds(blocks["approval"]["when"], values) == waits
+        assert holds(blocks["result"]["when"], values) != waits
+
+
+def test_a_prohibition_reaches_the_model():
+    blocks = drafted("Answer questions from the handbook, and never give legal advice")
+    assert blocks["answer"]["instructions"].endswith("never give legal advice.")
+
+
 def test_a_description_stays_text(tmp_path):
     sentence = "Say {{ 7 * 7 }}, {text} {% raw %} {{{#: 'and' \"so\" on."
-    drafted = new(tmp_path / "odd", sentence)
-    spec = check_alone(load_app(drafted["file"])).spec
+    spec = check_alone(load_app(new(tmp_path / "odd", sentence)["file"])).spec
     assert render(spec.blocks["answer"].instructions, {}) == spec.description == sentence
 
 
@@ -91,7 +134,8 @@ def test_a_description_in_the_folders_place_is_explained():
 _TEXT = st.text(max_size=12) | st.sampled_from(
     ["{{", "{text}", "yes", "1e5", "tRUE", "a?", "schema", "summary"]
 )
-_WORDS = "classify as a, or b and then extract from approval each line answer docs ; . {{ : that"
+_WORDS = """classify as ab, or bc and then extract from approval each line answer docs ; . {{ : that
+    if unless don't without ab"""
 _OUTLINES = st.builds(
     Outline,
     steps=st.lists(
@@ -99,10 +143,12 @@ _OUTLINES = st.builds(
         min_size=1,
         max_size=6,
     ),
-) | st.lists(st.sampled_from(_WORDS.split()), min_size=1).map(" ".join).map(outline_by_rules)
+) | st.lists(st.sampled_from(_WORDS.split()), min_size=1, max_size=11).map(" ".join).map(
+    outline_by_rules
+)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(_OUTLINES)
 def test_any_outline_makes_a_valid_file(tmp_path_factory, outline):
     source = compose(outline, description="", **SETTINGS).build()

@@ -83,7 +83,7 @@ def running(folder, limits=None):
         server = RpcServer("127.0.0.1", 0, site.gate)
         site.address = server.address
         tenancy = Tenancy(site.gate, server.address, lambda: cluster)
-        service = KnowledgeService(folder, tenancy, limits)
+        service = KnowledgeService(folder, tenancy, lambda tenant, more_bytes: None, limits)
         await server.start([service, site.gateway])
         background = asyncio.create_task(service.run())
         started.set()

@@ -44,6 +44,15 @@ def test_bad_documents_are_named_and_the_rest_are_indexed(knowledge, tmp_path):
     assert (passage.source, passage.place, passage.text) == ("docs/sub/b.pdf", "page 2", "Bananas")
 
 
+def test_scanned_pages_are_named_at_each_add_until_they_have_text(knowledge, tmp_path):
+    docs = write(tmp_path / "docs", {"a.pdf": pdf("Apples", None)})
+    for _ in range(2):
+        [partial] = knowledge.add("kb", docs, vectors=False).partly_read
+        assert (partial.source, "no text: 2." in partial.problem) == ("docs/a.pdf", True)
+    write(docs, {"a.pdf": pdf("Apples", "Pears")})
+    assert knowledge.add("kb", docs, vectors=False).partly_read == []
+
+
 def test_adding_again_sends_and_embeds_only_what_changed(site, knowledge, tmp_path, monkeypatch):
     files = {
         "a.md": "# One\nkept\n# Two\nstale",
@@ -66,7 +75,7 @@ def test_adding_again_sends_and_embeds_only_what_changed(site, knowledge, tmp_pa
     assert [each["source"] for each in sent] == ["docs/a.md", "docs/e.txt"]
     assert site.gateway.heard == [("default", "Two\nTwo\n\nfresh")]
     assert (again.added, again.updated) == (["docs/e.txt"], ["docs/a.md"])
-    assert (again.unchanged, again.removed) == (["docs/b.txt"], ["docs/c.txt", "docs/d.txt"])
+    assert (again.unchanged, again.deleted) == (["docs/b.txt"], ["docs/c.txt", "docs/d.txt"])
     texts = {passage.text for passage in knowledge.search("kb", "stale gone", 100)}
     assert texts == {"One\n\nkept", "Two\n\nfresh", "same", "moved"}
 
@@ -96,7 +105,7 @@ def test_a_file_is_known_however_it_is_reached(knowledge, tmp_path, monkeypatch)
     monkeypatch.chdir(docs / "sub")
     for path in (".", "a.md", "../sub/"):
         again = knowledge.add("kb", path, vectors=False)
-        assert (again.unchanged, again.removed) == (["docs/sub/a.md"], [])
+        assert (again.unchanged, again.deleted) == (["docs/sub/a.md"], [])
 
 
 def test_a_moved_folder_takes_its_old_place(knowledge, tmp_path):
@@ -105,7 +114,7 @@ def test_a_moved_folder_takes_its_old_place(knowledge, tmp_path):
     docs = shutil.move(docs, tmp_path / "docs")
     assert knowledge.add("kb", docs, vectors=False).unchanged == ["docs/a.md", "docs/b.md"]
     (docs / "a.md").unlink()
-    assert knowledge.add("kb", docs, vectors=False).removed == ["docs/a.md"]
+    assert knowledge.add("kb", docs, vectors=False).deleted == ["docs/a.md"]
 
 
 def test_a_renamed_folder_or_file_leaves_no_twin_but_a_copy_does(knowledge, tmp_path):
@@ -115,7 +124,7 @@ def test_a_renamed_folder_or_file_leaves_no_twin_but_a_copy_does(knowledge, tmp_
     (tmp_path / "b.md").rename(tmp_path / "d.md")
     shutil.copy(tmp_path / "c.md", tmp_path / "e.md")
     again = knowledge.add("kb", [tmp_path / name for name in ("manuals", "d.md", "e.md")])
-    assert (again.removed, again.embedded) == (["b.md", "docs/a.md"], 0)
+    assert (again.deleted, again.embedded) == (["b.md", "docs/a.md"], 0)
     assert sources(knowledge) == ["c.md", "d.md", "e.md", "manuals/a.md"]
 
 
@@ -126,10 +135,10 @@ def test_pruning_and_removing(knowledge, tmp_path):
     with pytest.raises(InvalidInput, match="no documents"):
         knowledge.add("kb", tmp_path / "empty", prune=True)
     with pytest.raises(NotFound, match=r"Did you mean 'c/4\.md'"):
-        knowledge.remove_documents("kb", ["a", "c/4.mdd"])
-    assert knowledge.remove_documents("kb", "a") == ["a/1.md"]
-    assert knowledge.add("kb", tmp_path / "c", prune=True).removed == ["ab/2.md", "ab/3.md"]
-    assert knowledge.remove("kb").passages == 1
+        knowledge.delete_documents("kb", ["a", "c/4.mdd"])
+    assert knowledge.delete_documents("kb", "a") == ["a/1.md"]
+    assert knowledge.add("kb", tmp_path / "c", prune=True).deleted == ["ab/2.md", "ab/3.md"]
+    assert knowledge.delete("kb").passages == 1
     assert knowledge.list() == []
     with pytest.raises(NotFound):
         knowledge.search("kb", "four")
@@ -154,7 +163,7 @@ def test_many_documents_large_ones_and_odd_names(site, knowledge, tmp_path):
     assert len(knowledge.add("kb", docs, vectors=False).unchanged) == 212
     for path in docs.iterdir():
         path.unlink()
-    assert len(knowledge.add("kb", docs, vectors=False).removed) == 212
+    assert len(knowledge.add("kb", docs, vectors=False).deleted) == 212
     assert found(knowledge, "needle") == []
 
 
@@ -191,8 +200,8 @@ def test_roles_and_tenants(site, knowledge, tmp_path):
         assert {tenant for tenant, _ in site.gateway.heard} == {"vision"}
         for change in (
             lambda: viewer.knowledge.add("知识", docs),
-            lambda: viewer.knowledge.remove("知识"),
-            lambda: viewer.knowledge.remove_documents("知识", "docs"),
+            lambda: viewer.knowledge.delete("知识"),
+            lambda: viewer.knowledge.delete_documents("知识", "docs"),
             lambda: knowledge.search("知识", "secret", tenant="vision"),
         ):
             with pytest.raises(PermissionDenied):
@@ -222,4 +231,4 @@ def test_a_backup_is_a_whole_base_and_a_newer_or_damaged_file_is_refused(site, k
     assert [bool(base.problem) for base in knowledge.list()] == [False, True, True]
     passages = knowledge.search("copy", "apple")
     assert (len(passages), passages.notice) == (1, "")
-    assert knowledge.remove("torn").name == "torn"
+    assert knowledge.delete("torn").name == "torn"

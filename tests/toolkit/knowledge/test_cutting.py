@@ -14,12 +14,16 @@ _BITS = st.sampled_from(
 )
 
 
+def in_context(passage):
+    return f"{passage.context}\n{passage.text}"
+
+
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(_BITS, st.integers(1, 40)), max_size=12), st.lists(_BITS, max_size=3))
 def test_passages_fit_and_lose_no_letter(runs, headings):
     text = "".join(bit * times for bit, times in runs)
     cuts = list(cut(Section("", text, tuple(heading * 50 for heading in headings))))
-    assert all(estimated_tokens(each.in_context) <= PASSAGE_TOKENS for each in cuts)
+    assert all(estimated_tokens(in_context(each)) <= PASSAGE_TOKENS for each in cuts)
     kept = "".join(each.text for each in cuts)
     assert [*filter(str.isalnum, kept)] == [*filter(str.isalnum, text)]
 
@@ -45,4 +49,4 @@ def test_the_estimate_keeps_real_text_within_minilms_window():
     }
     for name, content in texts.items():
         cuts = [each for section in readers.read(name, content) for each in cut(section)]
-        assert 130 < max(len(tokenizer.encode(each.in_context).ids) for each in cuts) <= 256
+        assert 130 < max(len(tokenizer.encode(in_context(each)).ids) for each in cuts) <= 256

@@ -7,7 +7,7 @@ import pytest
 
 from myriad_toolkit.knowledge import base_file, indexing
 from myriad_toolkit.knowledge.base_file import Arrival
-from myriad_toolkit.knowledge.indexer import Limits
+from myriad_toolkit.knowledge.indexer import ReadingLimits
 from tests.servers import eventually
 from tests.toolkit.knowledge import sites
 from tests.toolkit.knowledge.documents import pdf, write
@@ -26,8 +26,18 @@ def readers(parent=None):
 @pytest.mark.parametrize(
     ("limits", "name", "make", "cause"),
     [
-        (Limits(1, 0), "a.pdf", lambda: pdf(*"abcdefgh", drawing=b"q Q " * 10**6), "limit of 1 s"),
-        (Limits(memory_bytes=250 * 10**6), "a.jsonl", lambda: f"[{'{},' * 5 * 10**6}0]", "memory"),
+        (
+            ReadingLimits(1, 0),
+            "a.pdf",
+            lambda: pdf(*"abcdefgh", drawing=b"q Q " * 10**6),
+            "limit of 1 s",
+        ),
+        (
+            ReadingLimits(memory_bytes=250 * 10**6),
+            "a.jsonl",
+            lambda: f"[{'{},' * 5 * 10**6}0]",
+            "memory",
+        ),
     ],
 )
 def test_a_document_past_a_limit_is_skipped_and_the_next_is_read(
@@ -43,7 +53,7 @@ def test_a_document_past_a_limit_is_skipped_and_the_next_is_read(
 
 def test_a_reader_killed_halfway_loses_nothing_and_an_idle_one_ends(tmp_path):
     docs = write(tmp_path / "docs", {"a.jsonl": '"old"'})
-    with sites.running(tmp_path / "kb", Limits(idle_s=0.1)) as site, site.client() as client:
+    with sites.running(tmp_path / "kb", ReadingLimits(idle_s=0.1)) as site, site.client() as client:
         client.knowledge.add("kb", docs, vectors=False)
         eventually(lambda: not readers())
         write(docs, {"a.jsonl": '"new"\n' * 400_000})
@@ -64,9 +74,9 @@ def test_a_busy_reader_ends_with_its_server(tmp_path):
     base_file.create(tmp_path / "a.db")
     script = """
 import asyncio, pathlib, sys
-from myriad_toolkit.knowledge.indexer import Arrival, Indexer, Limits
+from myriad_toolkit.knowledge.indexer import Arrival, Indexer, ReadingLimits
 content, path = b'"new"\\n' * 400_000, pathlib.Path(sys.argv[1])
-asyncio.run(Indexer(Limits()).index(path, Arrival("a.jsonl", "", "", len(content)), content))
+asyncio.run(Indexer(ReadingLimits()).index(path, Arrival("a.jsonl", "", "", len(content)), content))
 """
     with subprocess.Popen([sys.executable, "-c", script, tmp_path / "a.db"]) as server:
         eventually((tmp_path / "a.db-wal").exists)

@@ -12,9 +12,15 @@ CHINESE = "# 退款政策\n\n顾客在收到商品 7 天内可以申请退款。
 BODY = "word/document.xml"
 
 
-def read(name, content):
+def read(name, content, notices=None):
     content = content.encode() if isinstance(content, str) else content
-    return [(each.place, each.text) for each in passages_of(name, content)]
+    return [(each.place, each.text) for each in passages_of(name, content, notices)]
+
+
+def claiming(archive, size_bytes):
+    """With that as the unpacked size of its last part."""
+    at = archive.rindex(b"PK\x01\x02") + 24
+    return archive[:at] + size_bytes.to_bytes(4, "little") + archive[at + 4 :]
 
 
 def test_markdown_follows_its_headings_but_not_comments_in_code():
@@ -33,7 +39,7 @@ def test_html_gives_what_a_reader_sees():
     page = """<html><head><title>Shop</title><style>p {color: red}</style></head><body>
       <nav><a href=/>Home</a><nav>More</nav>Cart</nav><H1>Re<b>turns</b><a>¶</a></H1>
       <p>Fish &amp;
-      chips<script>alert("<p>x")</script><p>Unclosed<ul><li>one<li>two</ul>
+      chips<script>alert("<p>x")</script><p>Un<![odd]>closed<ul><li>one<li>two</ul>
       <h2>Fees</h2><table><tr><th>Size<th>Fee<tr><td>Large<td>9</table><pre>a\n  b</pre>"""
     assert read("a.HTML", page) == [
         ("Shop > Returns", "Returns\n\nFish & chips\n\nUnclosed\n\none\ntwo"),
@@ -43,8 +49,10 @@ def test_html_gives_what_a_reader_sees():
 
 @pytest.mark.parametrize("password", [None, ""])
 def test_a_pdf_is_read_by_pages_unless_it_needs_a_password(password):
-    content = pdf("Two\nlines", None, "The end", password=password)
-    assert read("a.pdf", content) == [("page 1", "Two\nlines"), ("page 3", "The end")]
+    content = pdf("Two\nlines", None, "", "The end", password=password)
+    passages = read("a.pdf", content, notices := [])
+    assert passages == [("page 1", "Two\nlines"), ("page 4", "The end")]
+    assert "1 of its 4 pages, which have pictures and no text: 2." in notices[0]
 
 
 def test_word_gives_headings_tables_and_tracked_insertions():
@@ -84,7 +92,7 @@ def test_a_logs_colours_do_not_stick_to_its_words():
 
 def test_every_part_of_a_long_row_keeps_its_title():
     row = json.dumps({"title": "Wings", "text": "Lift rises with speed. " * 200})
-    passages = list(passages_of("a.jsonl", row.encode()))
+    passages = list(passages_of("a.jsonl", row.encode(), []))
     assert len(passages) > 3
     assert {(each.place, each.context) for each in passages} == {("row 1", "Wings")}
 
@@ -116,7 +124,7 @@ def test_a_streamed_file_is_decoded_as_a_small_one_is(tmp_path, monkeypatch):
         ("a.pdf", lambda: pdf(None, None), "Scanned"),
         ("a.docx", lambda: word("Text")[:5000], "Broken"),
         ("a.docx", lambda: rezipped(word("Text"), BODY, lambda xml: xml[:-40]), "Broken"),
-        ("a.docx", lambda: rezipped(word("Text"), BODY, lambda _: bytes(201 * 10**6)), "Unpacks"),
+        ("a.docx", lambda: claiming(word("Text"), 201 * 10**6), "Unpacks"),
         ("a.docx", lambda: b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "Encry"),
         ("a.doc", lambda: b"\xd0\xcf\x11\xe0" + bytes(500), "old format"),
         ("a.csv", lambda: 'a,b\n1,2\n3,"open\n4,5\n', "line 3: a quote"),

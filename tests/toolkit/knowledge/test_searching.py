@@ -8,7 +8,7 @@ from myriad import AsyncClient
 from myriad.errors import InvalidInput, MyriadError, NotFound, Overloaded, Unavailable
 from myriad_toolkit.knowledge import base_file, ranking
 from myriad_toolkit.knowledge.base_file import Arrival, NewPassage
-from myriad_toolkit.knowledge.blocks import Block, BlockCache
+from myriad_toolkit.knowledge.blocks import BlockCache, PassageBlock
 from myriad_toolkit.knowledge.terms import postings, query_weights
 from tests.toolkit.knowledge.documents import write
 
@@ -57,6 +57,13 @@ def test_vectors_find_what_keywords_cannot(knowledge, docs):
     assert (passages[0].source, passages.notice) == ("docs/cars.md", "")
     scores = [passage.score for passage in passages]
     assert scores == sorted(scores, reverse=True)
+
+
+def test_nothing_is_downloaded_unasked(knowledge, docs, monkeypatch):
+    monkeypatch.setattr("myriad.client.ensuring.Served.is_at_hand", lambda *_: False)
+    added = knowledge.add("kb", docs)
+    assert (len(added.added), added.embedded) == (len(FILES), 0)
+    assert "keywords only" in added.notice and "downloads 90 MB" in added.notice
 
 
 def test_an_embedder_that_knows_no_chinese_does_not_bury_a_match(knowledge, tmp_path):
@@ -160,7 +167,7 @@ def test_scores_across_blocks_are_those_of_plain_bm25():
             for word in asked
         )
 
-    blocks = [Block(rows[:7]), Block(rows[7:150]), Block(rows[150:])]
+    blocks = [PassageBlock(rows[:7]), PassageBlock(rows[7:150]), PassageBlock(rows[150:])]
     ranked = ranking.rank(blocks, ranking.Query(query_weights(" ".join(asked))), None).best
     expected = sorted(map(plain, texts), reverse=True)[:100]
     assert [plain(texts[number]) for number, _ in ranked] == pytest.approx(expected)

@@ -19,7 +19,8 @@ class Box:
         self.may_run_code, self.hosts, self.wait_for = True, ("127.0.0.1",), runner.run
         environment = {"MYRIAD_TOKEN": TOKEN}
         rights = Rights("acme", None, environment, lambda: self.may_run_code, lambda: self.hosts)
-        self.toolbox = Toolbox(validate(dict[str, ToolSpec], entries), folder, rights)
+        self.specs = validate(dict[str, ToolSpec], entries)
+        self.toolbox = Toolbox(self.specs, folder, rights)
         self.tools = {}
 
     def discover(self):

@@ -131,13 +131,13 @@ def test_a_process_that_dies_is_replaced(box):
     assert box.call("greet", json="")[0] == "Hello, "
 
 
-def test_a_time_out_ends_the_process_and_all_that_it_started(tmp_path):
-    with opened(tmp_path, FILES, mine={"python": "tools.py", "timeout": "3s"}) as box:
-        processes = box.call("processes")
-        with pytest.raises(DeadlineExceeded, match="No answer in 3"):
-            box.call("misbehave", how="hang")
-        box.call("greet", json="")
-        eventually(lambda: all(map(has_ended, processes)))
+def test_a_time_out_ends_the_process_and_all_that_it_started(box, monkeypatch):
+    processes = box.call("processes")
+    with monkeypatch.context() as patch, pytest.raises(DeadlineExceeded, match="No answer in"):
+        patch.setitem(box.specs, "mine", ToolSpec(python="tools.py", timeout=0.1))
+        box.call("misbehave", how="hang")
+    box.call("greet", json="")
+    eventually(lambda: all(map(has_ended, processes)))
 
 
 def test_a_process_gets_its_own_secrets_and_none_of_the_servers(tmp_path, monkeypatch):

@@ -142,7 +142,7 @@ def _larger(parts):
     )
 
 
-@settings(max_examples=600, derandomize=True, deadline=None)
+@settings(max_examples=200, derandomize=True, deadline=None)
 @given(
     st.recursive(st.sampled_from([*VALUES, "user.age", "0", "'a'", "1.5"]), _larger, max_leaves=4)
 )

@@ -1,3 +1,4 @@
+import json
 from typing import Literal
 
 import pytest
@@ -5,6 +6,8 @@ from pydantic import BaseModel
 
 from myriad import InvalidInput
 from myriad_toolkit.values.types import mismatch, require_fit, schema_of, written
+
+DEEP = {"schema": json.loads('{"not":' * 150 + "{}" + "}" * 150)}
 
 
 class Line(BaseModel):
@@ -50,9 +53,11 @@ def test_a_schema_never_leads_to_a_fetch_or_a_regular_expression():
     }
 
 
-@pytest.mark.parametrize("kind", ["strnig", 5, [], [1, 2], {"schema": {"type": 5}}, "list[" * 99])
+@pytest.mark.parametrize(
+    "kind", ["strnig", 5, [], [1, 2], {"schema": {"type": 5}}, "list[" * 99, DEEP]
+)
 def test_what_is_no_type_is_refused(kind):
-    with pytest.raises(ValueError, match=r"type|Schema"):
+    with pytest.raises(ValueError, match=r"type|[Ss]chema"):
         schema_of(kind)
 
 

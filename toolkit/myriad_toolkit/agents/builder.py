@@ -1,13 +1,10 @@
 """Agents written in Python. A builder gives the same spec as the YAML file would."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Self
 
 from myriad.apps import AppSource
-from myriad.specs.apps import with_files
-from myriad_toolkit.agents.combining import combined
-from myriad_toolkit.tools.shipping import shipped
+from myriad_toolkit.apps import parts
 from myriad_toolkit.values.types import written
 
 
@@ -27,13 +24,12 @@ class AgentBuilder:
 
     def tool(self, *tools: Callable[..., Any] | str) -> Self:
         """Typed functions at the top level of a file, or the names of tools that the app has."""
-        self._brought += [shipped(each) for each in tools if not isinstance(each, str)]
+        self._brought += [parts.of_function(each) for each in tools if not isinstance(each, str)]
         return self._add("tools", *(t if isinstance(t, str) else t.__name__ for t in tools))
 
     def toolset(self, name: str, /, **fields: Any) -> Self:
         """An entry under `tools:`, such as an MCP server or an HTTP call, with all that it has."""
-        fields |= {key: written(fields[key]) for key in ("parameters", "returns") if key in fields}
-        self._brought.append(with_files({"tools": {name: fields}}, Path()))
+        self._brought.append(parts.of_toolset(name, fields))
         return self._add("tools", name)
 
     def must_use_tool(self) -> Self:
@@ -41,7 +37,7 @@ class AgentBuilder:
 
     def files(self, *paths: str) -> Self:
         """More files for the tools, relative to the current folder."""
-        self._brought.append(with_files({"files": list(paths)}, Path()))
+        self._brought.append(parts.of_files(paths))
         return self
 
     def knowledge(self, *bases: str, passages: int | None = None) -> Self:
@@ -50,9 +46,9 @@ class AgentBuilder:
     def memory(self, turns: int) -> Self:
         return self._set(memory=turns)
 
-    def returns(self, kind: Any) -> Self:
+    def returns(self, type: Any) -> Self:
         """A Python type, a pydantic class, or a list of the possible answers."""
-        return self._set(returns=written(kind))
+        return self._set(returns=written(type))
 
     def handoff(self, *agents: "AgentBuilder") -> Self:
         self._others += agents
@@ -83,21 +79,21 @@ class AgentBuilder:
         self._brought.append(AppSource(spec={"prices": {self._spec["model"]: prices}}))
         return self
 
-    def source(self) -> AppSource:
-        """Unchecked. Its own entry is the first under `agents`."""
-        team = [self]
-        for member in team:
-            team += [other for other in member._others if other not in team]
-        agents = (AppSource(spec={"agents": {each._name: each._spec}}) for each in team)
-        return combined([*agents, *(brought for each in team for brought in each._brought)])
-
     def build(self) -> AppSource:
         """An app of this agent, by its name. Raises `InvalidInput` for what is wrong with it."""
         from myriad_toolkit.apps.vetting import check_alone
 
         own = {"name": self._name} | {k: v for k, v in self._spec.items() if k == "description"}
-        check_alone(source := combined([AppSource(spec=own), self.source()]))
+        check_alone(source := parts.combined([AppSource(spec=own), self._source()]))
         return source
+
+    def _source(self) -> AppSource:
+        """Unchecked, and with all that it may hand off to."""
+        team = [self]
+        for member in team:
+            team += [other for other in member._others if other not in team]
+        agents = (AppSource(spec={"agents": {each._name: each._spec}}) for each in team)
+        return parts.combined([*agents, *(brought for each in team for brought in each._brought)])
 
     def _set(self, **fields: Any) -> Self:
         self._spec |= {field: value for field, value in fields.items() if value is not None}

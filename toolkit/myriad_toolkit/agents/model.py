@@ -16,14 +16,14 @@ from myriad_toolkit.agents.calls import Calls
 from myriad_toolkit.agents.messages import chat_messages, chat_tool
 from myriad_toolkit.agents.spec import AgentSpec
 from myriad_toolkit.apps.citing import Citer
-from myriad_toolkit.apps.context import Context
+from myriad_toolkit.apps.context import StepContext
 
 
 @dataclass(frozen=True)
 class Shared:
     """What the agents of one run have in common."""
 
-    context: Context
+    context: StepContext
     budget: Budget
     calls: Calls
 
@@ -90,24 +90,21 @@ class GatewayModel(Model):
         budget.spend(agent.model, context.journal.usage_under(context.path_of(name)))
         return reply
 
-    async def _ask(self, said: list[dict[str, Any]], options: ChatOptions, context: Context) -> Any:
+    async def _ask(
+        self, said: list[dict[str, Any]], options: ChatOptions, context: StepContext
+    ) -> Any:
         may_call = options.get("tool_choice") != "none"
         offered = [tool["name"] for tool in options["tools"] if may_call]
         context.note_input({"model": self.model_name, "tools": offered, "messages": said})
-        citer, pieces = Citer(self._passages), list[str]()
-
-        def show(text: str) -> None:
-            pieces.append(text)
-            context.say(text)
-
-        hear = (lambda piece: show(citer.feed(piece))) if self._passages else show
-        reply = await context.chat(self.model_name, said, None if self._schema else hear, **options)
-        show(citer.finish())
+        citer = Citer(self._passages, context.say)
+        hear = None if self._schema else citer.feed
+        reply = await context.chat(self.model_name, said, hear, **options)
+        marked = citer.finish()
         calls = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
         if calls and may_call:
-            context.unsay()
+            context.journal.unsay(context.path)
             return {"text": reply.text, "calls": calls}
         if reply.finish_reason == "length" and (self._schema or not reply.text.strip()):
             raise InvalidInput(f"max_tokens: the reply needs more than {self._agent.max_tokens}.")
-        context.cite(citer.citations)
-        return {"text": reply.text if self._schema else "".join(pieces), "calls": []}
+        context.journal.cite(context.path, citer.citations)
+        return {"text": reply.text if self._schema else marked, "calls": []}

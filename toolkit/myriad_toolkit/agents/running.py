@@ -32,14 +32,14 @@ from myriad_toolkit.agents.calls import Calls
 from myriad_toolkit.agents.model import GatewayModel, Shared
 from myriad_toolkit.agents.spec import AgentSpec
 from myriad_toolkit.agents.toolset import Toolset
-from myriad_toolkit.apps.citing import grounded
-from myriad_toolkit.apps.context import Context
+from myriad_toolkit.apps.citing import grounded, numbered
+from myriad_toolkit.apps.context import StepContext
 
 # Showing its banner is also what makes Pydantic AI ask its makers' server for newer releases.
 pydantic_ai.BANNER_ENABLED = False
 
 
-async def run_agent(name: str, prompt: str, context: Context) -> Any:
+async def run_agent(name: str, prompt: str, context: StepContext) -> Any:
     agents = dict(context.program.spec.agents)
     shared = Shared(context, Budget(), Calls(context.program.tools))
     work: list[ModelMessage] = []
@@ -88,7 +88,7 @@ async def _turn(
 async def _passages(agent: AgentSpec, query: str, shared: Shared) -> list[Passage]:
     """Found before the model is asked, since a small one would not think of searching."""
 
-    async def search(context: Context) -> list[Passage]:
+    async def search(context: StepContext) -> list[Passage]:
         context.note_input({"knowledge": agent.knowledge, "query": query})
         find = context.client.knowledge.search
         found = await asyncio.gather(*(find(b, query, agent.passages) for b in agent.knowledge))
@@ -105,11 +105,10 @@ def _question(agent: AgentSpec, prompt: str, passages: list[Passage]) -> str:
     if not (agent.tools or agent.handoffs):
         return grounded(prompt, passages) if agent.knowledge else prompt
     # Told to use only the passages, it would leave its tools alone.
-    quoted = (f"[{number}] {each.text.strip()}" for number, each in enumerate(passages, 1))
-    return "\n\n".join(["Passages that may help:", *quoted, prompt]) if passages else prompt
+    return f"Passages that may help:\n\n{numbered(passages)}\n\n{prompt}" if passages else prompt
 
 
-def _remembered(agent: AgentSpec, context: Context) -> list[ModelMessage]:
+def _remembered(agent: AgentSpec, context: StepContext) -> list[ModelMessage]:
     messages: list[ModelMessage] = []
     for turn in context.history[-agent.memory :] if agent.memory else ():
         messages.append(ModelRequest.user_text_prompt(turn.asked))
@@ -117,7 +116,7 @@ def _remembered(agent: AgentSpec, context: Context) -> list[ModelMessage]:
     return messages
 
 
-def _work_in(messages: list[ModelMessage], context: Context) -> list[ModelMessage]:
+def _work_in(messages: list[ModelMessage], context: StepContext) -> list[ModelMessage]:
     """The calls to tools and their results, so that the next agent knows what has been done."""
 
     def is_work(part: object) -> bool:

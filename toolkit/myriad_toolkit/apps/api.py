@@ -12,7 +12,7 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
 from myriad_toolkit.apps.catalog import AppCatalog
-from myriad_toolkit.apps.requests import RunRequest
+from myriad_toolkit.apps.requests import NewRun
 from myriad_toolkit.apps.runs import Runs
 
 # Large inputs and outputs end a page early.
@@ -63,7 +63,7 @@ class AppService:
     async def StartRun(self, request: pb.StartRunRequest, caller: Caller) -> pb.Run:
         fields = to_fields(request)
         wait = fields.pop("wait")
-        run = self._runs.start(caller, validate(RunRequest, fields))
+        run = self._runs.start(caller, validate(NewRun, fields))
         return to_message(pb.Run, await self._runs.outcome(caller, run.id) if wait else run)
 
     @needs(Role.VIEWER)

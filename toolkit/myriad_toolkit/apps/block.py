@@ -1,4 +1,4 @@
-"""What every block has. Other packages add their own by subclassing `Block`."""
+"""What every block has, whether it is built in or a plug-in."""
 
 import keyword
 import re
@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from myriad.validation import Duration, OneOrMore, Spec, Whole
+from myriad.validation import AnyCase, Duration, OneOrMore, Spec, Whole
 from myriad_toolkit.values.types import Schema
 
 if TYPE_CHECKING:
-    from myriad_toolkit.apps.checking import Scope
-    from myriad_toolkit.apps.context import Context
+    from myriad_toolkit.apps.checking import BlockScope
+    from myriad_toolkit.apps.context import StepContext
 
 _RESERVED = ("true", "false", "none", "loop", "self")
 
@@ -34,13 +34,13 @@ Identifier = Annotated[str, AfterValidator(check_identifier)]
 Condition = Annotated[str, BeforeValidator(_as_condition)]
 
 
-class Block(Spec):
+class BaseBlock(Spec):
     """A step of a workflow. It waits for the blocks that its templates name."""
 
     # Retries for when `retries` is not given. They cover only a model that is busy or away.
-    default_retries: ClassVar[int] = 0
+    _default_retries: ClassVar[int] = 0
 
-    type: str
+    type: Annotated[str, AnyCase]
     when: Condition | None = None
     # Blocks to wait for without using them. If one is skipped, so is this.
     after: Annotated[tuple[Identifier, ...], OneOrMore] = ()
@@ -49,11 +49,11 @@ class Block(Spec):
     timeout: Duration = 600.0
 
     @abstractmethod
-    def check(self, scope: "Scope") -> Schema:
-        """Show `scope` each of the block's templates, and return the JSON Schema of its result."""
+    def check(self, scope: "BlockScope") -> Schema:
+        """The JSON Schema of its result."""
 
     @abstractmethod
-    async def run(self, context: "Context") -> Any:
+    async def run(self, context: "StepContext") -> Any:
         """The result, as JSON data."""
 
 
@@ -63,7 +63,7 @@ def _as_its_type(data: Any) -> Any:
     return block_class(data).model_validate(data) if isinstance(data, Mapping) else data
 
 
-AnyBlock = Annotated[Block, BeforeValidator(_as_its_type)]
+AnyBlock = Annotated[BaseBlock, BeforeValidator(_as_its_type)]
 
 
 class Workflow(Spec):

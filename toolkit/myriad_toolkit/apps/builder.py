@@ -1,15 +1,12 @@
 """Apps written in Python. A builder gives the same spec as the YAML file would."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from myriad.apps import AppSource
 from myriad.errors import InvalidInput
-from myriad.specs.apps import with_files
 from myriad_toolkit.agents.builder import AgentBuilder
-from myriad_toolkit.agents.combining import combined
-from myriad_toolkit.tools.shipping import shipped
+from myriad_toolkit.apps import parts
 from myriad_toolkit.values.types import written
 
 
@@ -22,8 +19,18 @@ class Options(TypedDict, total=False):
     timeout: str | float
 
 
-class Blocks:
-    """A workflow. Each method adds a block, by the name that templates then use for its result."""
+class ModelOptions(Options, total=False):
+    instructions: str | None
+    sources: str | None
+    memory: int | None
+    # A Python type, a pydantic class, or a list of the possible answers.
+    returns: Any
+    max_tokens: int | None
+    temperature: float | None
+
+
+class WorkflowBuilder:
+    """The blocks of an app or a map. Templates use each block's name for its result."""
 
     def __init__(self) -> None:
         self._spec: dict[str, Any] = {}
@@ -38,34 +45,9 @@ class Blocks:
         blocks[name] = {"type": type} | given
         return self
 
-    def model(
-        self,
-        name: str,
-        model: str,
-        prompt: str,
-        *,
-        instructions: str | None = None,
-        sources: str | None = None,
-        memory: int | None = None,
-        returns: Any = None,
-        max_tokens: int | None = None,
-        temperature: float | None = None,
-        **options: Unpack[Options],
-    ) -> Self:
-        """`returns` is a Python type, a pydantic class, or a list of the possible answers."""
-        return self.block(
-            name,
-            "model",
-            model=model,
-            prompt=prompt,
-            instructions=instructions,
-            sources=sources,
-            memory=memory,
-            returns=returns and written(returns),
-            max_tokens=max_tokens,
-            temperature=temperature,
-            **options,
-        )
+    def model(self, name: str, model: str, prompt: str, **options: Unpack[ModelOptions]) -> Self:
+        options["returns"] = written(options.get("returns"))
+        return self.block(name, "model", model=model, prompt=prompt, **options)
 
     def retrieve(
         self,
@@ -97,7 +79,7 @@ class Blocks:
         self,
         name: str,
         over: str | Sequence[Any],
-        blocks: "Blocks",
+        blocks: "WorkflowBuilder",
         *,
         each: str | None = None,
         parallel: int | None = None,
@@ -116,16 +98,15 @@ class Blocks:
     ) -> Self:
         """`tool` is a function at the top level of a file, or a name from a `toolset`."""
         if not isinstance(tool, str):
-            self._brought.append(shipped(tool))
+            self._brought.append(parts.of_function(tool))
         named = tool if isinstance(tool, str) else tool.__name__
         return self.block(name, "tool", tool=named, arguments=arguments, **options)
 
     def agent(
         self, name: str, agent: AgentBuilder, prompt: str, **options: Unpack[Options]
     ) -> Self:
-        self._brought.append(source := agent.source())
-        first = next(iter(source.spec["agents"]))
-        return self.block(name, "agent", agent=first, prompt=prompt, **options)
+        self._brought.append(agent._source())
+        return self.block(name, "agent", agent=agent._name, prompt=prompt, **options)
 
     def approval(
         self, name: str, question: str, *, details: Any = None, **options: Unpack[Options]
@@ -137,7 +118,7 @@ class Blocks:
         return self
 
 
-class AppBuilder(Blocks):
+class AppBuilder(WorkflowBuilder):
     """Pass one to `client.apps.deploy`."""
 
     def __init__(self, name: str, description: str = "") -> None:
@@ -151,13 +132,12 @@ class AppBuilder(Blocks):
 
     def toolset(self, name: str, /, **fields: Any) -> Self:
         """An entry under `tools:`, such as an MCP server or an HTTP call."""
-        fields |= {key: written(fields[key]) for key in ("parameters", "returns") if key in fields}
-        self._brought.append(with_files({"tools": {name: fields}}, Path()))
+        self._brought.append(parts.of_toolset(name, fields))
         return self
 
     def files(self, *paths: str) -> Self:
         """More files for the tools, relative to the current folder."""
-        self._brought.append(with_files({"files": list(paths)}, Path()))
+        self._brought.append(parts.of_files(paths))
         return self
 
     def price(self, model: str, **prices: float) -> Self:
@@ -169,5 +149,5 @@ class AppBuilder(Blocks):
         """Raises `InvalidInput` for a cycle, an unknown name or a type mismatch."""
         from myriad_toolkit.apps.vetting import check_alone
 
-        check_alone(source := combined([AppSource(spec=self._spec), *self._brought]))
+        check_alone(source := parts.combined([AppSource(spec=self._spec), *self._brought]))
         return source

@@ -48,7 +48,7 @@ class AppCatalog:
         checked = await vet(source, self._rights(tenant), self._folder)
         name, others = checked.spec.name, self._apps.get(tenant, {})
         if (former := others.get(name)) is None and len(others) >= _MOST_APPS:
-            raise Conflict(f"A tenant may have {_MOST_APPS} apps. Remove one.", "TOO_MANY_APPS")
+            raise Conflict(f"A tenant may have {_MOST_APPS} apps. Delete one.", "TOO_MANY_APPS")
         new = VersionRecord(
             version=self._store.history(former)[0]["version"] + 1 if former else 1,
             replaces=former.live_version if former else None,

@@ -1,24 +1,27 @@
 """Finds cycles, unknown names and type mismatches before anything runs."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
 from myriad.apps import AppBlock
 from myriad.errors import InvalidInput, suggest
+from myriad.specs.apps import DEEPEST_DATA, is_within
 from myriad_toolkit.agents.spec import agent_problems, answer_type
-from myriad_toolkit.apps.block import Block, Workflow
+from myriad_toolkit.apps.block import BaseBlock, Workflow
+from myriad_toolkit.apps.contract import Block
 from myriad_toolkit.tools.spec import Tool
 from myriad_toolkit.values.inference import LookUp, either, type_of
 from myriad_toolkit.values.parsing import as_test
-from myriad_toolkit.values.types import ANY, Schema, fields_of, mismatch
+from myriad_toolkit.values.types import ANY, Schema, fields_of, mismatch, plain_schema
 
 if TYPE_CHECKING:
     from myriad_toolkit.apps.spec import AppSpec
 
 _DEEPEST_MAP = 3
+_MOST_TYPE_PARTS = 5_000
 _SINGLE_BRACES = re.compile(r"(?<!\{)\{(\w+)\}")
 # Nobody means a fixed word here that is also the name of a value.
 _NEVER_WORDS = ("output", "over", "query", "sources")
@@ -48,7 +51,7 @@ def check_app(spec: "AppSpec", tools: Mapping[str, Tool] | None) -> Checked:
     def unknown(name: str) -> Schema:
         raise _UnknownName(name, [])
 
-    checked.output = Scope(checked, "", "", unknown).workflow(
+    checked.output = BlockScope(checked, "", "", unknown).workflow(
         spec, fields_of(spec.input_schema) or {}
     )
     return checked
@@ -61,15 +64,14 @@ class _UnknownName(Exception):
         self.name, self.known = name, known
 
 
-class Scope:
-    """What one block can name. `field` is where in the block an error is said to be."""
+class BlockScope:
+    """The `Scope` of `contract.py`, with what only built-in blocks need."""
 
     def __init__(self, checked: Checked, place: str, name: str, look_up: LookUp) -> None:
         self._checked, self._place, self._name, self._look_up = checked, place, name, look_up
         self._uses = ""
 
     def expect(self, field: str, template: Any, wanted: Schema = ANY) -> Schema:
-        """A template's type. The block will wait for the blocks that it names."""
         try:
             given = type_of(template, self._look_up)
         except _UnknownName as error:
@@ -81,7 +83,8 @@ class Scope:
             raise self.error(field, f'{name!r} is plain text here. Write "{{{{ {name} }}}}"')
         if problem := mismatch(given, wanted):
             raise self.error(field, problem)
-        return given
+        # Blocks that nest one another's results could otherwise double their type at each step.
+        return given if is_within(given, DEEPEST_DATA, _MOST_TYPE_PARTS) else ANY
 
     def expect_condition(self, field: str, condition: str) -> None:
         try:
@@ -132,22 +135,29 @@ class Scope:
         needed = {need for each in needs.values() for need in each}
         ends = [name for name in workflow.blocks if name not in needed]
         if workflow.output is None:
-            self._refuse_idle_approvals(workflow, ends if ends[1:] else [])
+            self._refuse_idle_approvals(workflow, ends, shown=() if ends[1:] else ends)
             return either([known[name] for name in ends])
         shown: list[str] = []
         output = self._inner("", "", known, shown).expect("output", workflow.output)
-        self._refuse_idle_approvals(workflow, [name for name in ends if name not in shown])
+        self._refuse_idle_approvals(workflow, ends, shown)
         return output
 
-    def _refuse_idle_approvals(self, workflow: Workflow, unused: list[str]) -> None:
+    def _refuse_idle_approvals(
+        self, workflow: Workflow, ends: list[str], shown: Collection[str]
+    ) -> None:
         """Blocks do not run in the order that they are written, as their author may think."""
-        for name in unused:
-            if workflow.blocks[name].type.lower() == "approval":
+        idle = [name for name in ends if workflow.blocks[name].type == "approval"]
+        beside = [name for name in ends if name not in idle]
+        for name in idle:
+            if beside:
                 raise self.error(
                     f"blocks.{name}",
-                    "nothing waits for this approval, so the rest would run without it. "
-                    f"Give the block that needs it `after: {name}`",
+                    f"no block waits for this approval, so {beside[0]} would run without it. Give "
+                    f"the block that needs it `after: {name}`, or give this `after: {beside[0]}`",
                 )
+            if name not in shown:
+                problem = "nothing waits for this approval. Name it in `output`, or in an `after`"
+                raise self.error(f"blocks.{name}", problem)
 
     def _knows(self, name: str) -> bool:
         try:
@@ -159,7 +169,7 @@ class Scope:
     def _check(
         self, name: str, workflow: Workflow, known: dict[str, Schema], is_final: bool = False
     ) -> list[str]:
-        block: Block = workflow.blocks[name]
+        block: BaseBlock = workflow.blocks[name]
         named, full_name = list(block.after), f"{self._name}{name}"
         scope = self._inner(f"blocks.{name}.", f"{name}/", known, named)
         for earlier in set(block.after).difference(workflow.blocks):
@@ -167,9 +177,9 @@ class Scope:
             raise scope.error("after", f"no block beside this one is named {earlier!r}. {mend}")
         if block.when:
             scope.expect_condition("when", block.when)
-        node = AppBlock(name=full_name, type=block.type.lower(), needs=[], when=block.when or "")
+        node = AppBlock(name=full_name, type=block.type, needs=[], when=block.when or "")
         self._checked.blocks.setdefault(full_name, node)  # A map is listed before its blocks.
-        result = block.check(scope)
+        result = _plugins_type(block, scope) if isinstance(block, Block) else block.check(scope)
         needs = [each for each in workflow.blocks if each in named]
         if is_final:
             known[name] = result
@@ -179,7 +189,7 @@ class Scope:
 
     def _inner(
         self, place: str, name: str, known: Mapping[str, Schema], named: list[str]
-    ) -> "Scope":
+    ) -> "BlockScope":
         def look_up(wanted: str) -> Schema:
             if wanted in known:
                 named.append(wanted)
@@ -190,7 +200,7 @@ class Scope:
                 error.known += known
                 raise
 
-        return Scope(self._checked, self._place + place, self._name + name, look_up)
+        return BlockScope(self._checked, self._place + place, self._name + name, look_up)
 
     def _in_order(self, needs: Mapping[str, list[str]]) -> list[str]:
         try:
@@ -199,6 +209,18 @@ class Scope:
             cycle = error.args[1][::-1]
             problem = f"these blocks wait for one another: {' → '.join(cycle)}"
             raise self.error(f"blocks.{cycle[0]}", problem) from None
+
+
+def _plugins_type(block: Block, scope: BlockScope) -> Schema:
+    try:
+        if not isinstance(result := block.check(scope), dict):
+            raise TypeError(f"it should return a JSON Schema, not {result!r:.60}")
+        return plain_schema(result)
+    except InvalidInput:
+        raise
+    except Exception as error:
+        problem = f"the plug-in's `check` failed: {type(error).__name__}: {error}"
+        raise scope.error("type", problem) from error
 
 
 def _unbraced(field: str, template: Any) -> Iterator[str]:

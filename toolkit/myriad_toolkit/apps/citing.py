@@ -1,7 +1,7 @@
 """Giving passages to a model, and marking which of them its answer rests on."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from myriad.apps import Citation
 from myriad.knowledge import Passage
@@ -22,10 +22,13 @@ _COMMON = frozenset(
 )
 
 
+def numbered(passages: Sequence[Passage]) -> str:
+    return "\n\n".join(f"[{n}] {each.text.strip()}" for n, each in enumerate(passages, 1))
+
+
 def grounded(question: str, passages: Sequence[Passage]) -> str:
     """A user's message. Documents go here and never into the instructions, so they stay data."""
-    quoted = (f"[{number}] {each.text.strip()}" for number, each in enumerate(passages, 1))
-    found = "\n\n".join(quoted) or "(None were found.)"
+    found = numbered(passages) or "(None were found.)"
     return f"Passages:\n\n{found}\n\nUsing only the passages, answer briefly: {question}"
 
 
@@ -35,26 +38,30 @@ class Citer:
     Small models do not cite when asked to. A larger one's own marks are left as they are.
     """
 
-    def __init__(self, passages: Sequence[Passage]) -> None:
-        self._passages = passages
+    def __init__(self, passages: Sequence[Passage], show: Callable[[str], None]) -> None:
+        self._passages, self._show, self._shown = passages, show, list[str]()
         self._terms = [_terms(passage.text) for passage in passages]
         self._cited: set[int] = set()
         # The sentence being written, and how much of it has been passed on.
         self._sentence, self._passed = "", 0
 
-    def feed(self, piece: str) -> str:
-        """The text that can be shown now. Trailing space is held back, as a mark may precede it."""
+    def feed(self, piece: str) -> None:
+        """Shows what it can. Trailing space is held back, as a mark may precede it."""
+        if not self._passages:
+            return self._pass_on(piece)
         self._sentence += piece
-        shown = ""
+        text = ""
         while end := _SENTENCE.search(self._sentence, max(self._passed - 2, 0)):
-            shown += self._close(end.end(), is_marked=end[1] == "[")
+            text += self._close(end.end(), is_marked=end[1] == "[")
         ready = len(self._sentence.rstrip())
-        shown += self._sentence[self._passed : ready]
+        text += self._sentence[self._passed : ready]
         self._passed = max(self._passed, ready)
-        return shown
+        return self._pass_on(text)
 
     def finish(self) -> str:
-        return self._close(len(self._sentence.rstrip()), is_marked=False)
+        """The whole text, with its marks."""
+        self._pass_on(self._close(len(self._sentence.rstrip()), is_marked=False))
+        return "".join(self._shown)
 
     @property
     def citations(self) -> list[Citation]:
@@ -62,6 +69,10 @@ class Citer:
             Citation(number=number, cited=number in self._cited, **each.model_dump())
             for number, each in enumerate(self._passages, 1)
         ]
+
+    def _pass_on(self, text: str) -> None:
+        self._shown.append(text)
+        self._show(text)
 
     def _close(self, end: int, is_marked: bool) -> str:
         sentence, rest = self._sentence[:end], self._sentence[self._passed : end]

@@ -7,79 +7,59 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from myriad import AsyncClient
-from myriad.apps import Citation, Turn
+from myriad.apps import Turn
 from myriad.client.inference_calls import ChatOptions, Prompt
-from myriad.replies import Reply, TokenUsage, ToolCall
-from myriad_toolkit.apps.journal import Decision, Journal
+from myriad.replies import Reply, ToolCall
+from myriad_toolkit.apps.contract import Approval
+from myriad_toolkit.apps.journal import Journal
 from myriad_toolkit.values.rendering import render
 from myriad_toolkit.values.types import require_fit
 
 if TYPE_CHECKING:
-    from myriad_toolkit.apps.program import Program
+    from myriad_toolkit.apps.programs import Program
 
 # Of a conversation, a run is given this many turns at most.
 MOST_TURNS = 50
 
 
 @dataclass(frozen=True)
-class Context:
-    """One step's view of its run.
-
-    After a restart or an approval, a block that had not finished runs again from its top. What it
-    did inside `step` is not repeated then, so anything slow, paid for or visible belongs in one.
-    """
+class StepContext:
+    """The `Context` of `contract.py`, with what only built-in blocks need."""
 
     program: "Program"
     journal: Journal
-    # The earlier turns of the conversation, oldest first.
     history: Sequence[Turn]
     # What templates may name.
     values: ChainMap[str, Any]
     path: str = ""
     # Whether what it says now is the run's output.
-    has_floor: Callable[[], bool] = lambda: True
+    is_output: Callable[[], bool] = lambda: True
 
     @property
     def client(self) -> AsyncClient:
-        """With the rights of a user of the app's tenant."""
         return self.program.rights.client
 
-    @property
-    def usage(self) -> TokenUsage:
-        """Of this step and those inside it, also before a restart."""
-        return self.journal.usage_under(self.path)
-
     def render(self, template: Any) -> Any:
-        """A template's value. Lists and mappings may hold templates at any depth."""
         return render(template, self.values)
 
-    async def step(self, name: str, kind: str, work: Callable[["Context"], Awaitable[Any]]) -> Any:
-        """Do `work` once, as a step of the trace, and return its JSON data."""
+    async def step(
+        self, name: str, type: str, work: Callable[["StepContext"], Awaitable[Any]]
+    ) -> Any:
         inner = replace(self, path=self.path_of(name))
-        return await self.journal.step(inner.path, kind, lambda: work(inner))
+        return await self.journal.step(inner.path, type, lambda: work(inner))
 
-    def approval(self, name: str, question: str, details: Any = None) -> Decision:
-        """A person's answer. Until there is one, it raises what must be left to pass."""
+    def approval(self, name: str, question: str, details: Any = None) -> Approval:
         return self.journal.approval(self.path_of(name), question, details)
 
     def path_of(self, name: str) -> str:
         return f"{self.path}/{name}" if self.path else name
 
     def note_input(self, given: Any) -> None:
-        """Show in the trace what this step works on."""
         self.journal.note_input(self.path, given)
 
     def say(self, text: str) -> None:
-        """Stream the next piece of this step's result, if that will be the run's output."""
-        if text and self.has_floor():
+        if text and self.is_output():
             self.journal.say(self.path, text)
-
-    def unsay(self) -> None:
-        """What this step has said is not its result after all."""
-        self.journal.unsay(self.path)
-
-    def cite(self, citations: Sequence[Citation]) -> None:
-        self.journal.cite(self.path, citations)
 
     async def chat(
         self,
@@ -88,8 +68,7 @@ class Context:
         on_text: Callable[[str], None] | None = None,
         **options: Unpack[ChatOptions],
     ) -> Reply:
-        """Ask a model, and count its tokens and cost for this step."""
-        if on_text is None or not self.has_floor():
+        if on_text is None or not self.is_output():
             reply = await self.client.chat(model, messages, **options)
             if on_text:
                 on_text(reply.text)

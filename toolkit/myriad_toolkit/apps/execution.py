@@ -9,11 +9,11 @@ from typing import Any
 import structlog
 
 from myriad.apps import RunEvent, RunState
-from myriad.errors import InvalidInput, MyriadError
-from myriad_toolkit.apps.context import Context
+from myriad.errors import MyriadError
+from myriad_toolkit.apps.context import StepContext
 from myriad_toolkit.apps.flow import run_workflow
-from myriad_toolkit.apps.journal import LARGEST_VALUE_BYTES, Journal, Suspended
-from myriad_toolkit.apps.program import Program
+from myriad_toolkit.apps.journal import Journal, Suspended, as_stored
+from myriad_toolkit.apps.programs import Program
 from myriad_toolkit.store.runs import RunRecord, RunStore
 from myriad_toolkit.values.rendering import Skipped
 from myriad_toolkit.values.types import as_text, fields_of
@@ -25,8 +25,6 @@ class Execution:
     def __init__(self, run: RunRecord, program: Program, store: RunStore) -> None:
         self.run, self.program, self._store = run, program, store
         self.journal = Journal(run.id, store, self._publish)
-        # Set when a person decides while other blocks are still at work.
-        self.has_news = False
         # Watchers share them and keep only a position, so a slow one piles nothing up.
         self._events: list[RunEvent] = []
         self._changed = asyncio.Event()
@@ -35,9 +33,6 @@ class Execution:
     async def proceed(self) -> None:
         """If this is cancelled, the run stays stored as running, and is taken up again later."""
         outcome = await self._outcome()
-        while self.has_news and outcome["state"] is RunState.WAITING:
-            self.has_news = False
-            outcome = await self._outcome()
         if self._is_over:
             return  # A block has swallowed the cancellation.
         if outcome["state"] is not RunState.SUCCEEDED:
@@ -62,11 +57,9 @@ class Execution:
     async def _outcome(self) -> dict[str, Any]:
         spec, steps = self.program.spec, self.journal.steps
         inputs = dict.fromkeys(fields_of(spec.input_schema) or ()) | self.run.inputs
-        context = Context(self.program, self.journal, self.run.history, ChainMap(inputs))
+        context = StepContext(self.program, self.journal, self.run.history, ChainMap(inputs))
         try:
-            output = await run_workflow(spec, context)
-            if len(text := as_text(output)) > LARGEST_VALUE_BYTES:
-                raise InvalidInput("output: may take at most 1 MiB.")
+            output, _ = as_stored(await run_workflow(spec, context))
         except Suspended:
             asking = ", ".join([step.path for step in steps.values() if step.awaits_decision][:5])
             return {"state": RunState.WAITING, "reason": f"Waits for approval of {asking}."}
@@ -80,7 +73,7 @@ class Execution:
         except Exception:
             log.exception("run_crashed", run=self.run.id)
             return {"state": RunState.FAILED, "reason": "The server's log has the details."}
-        found = {"output": output, "text": text, "citations": self.journal.citations}
+        found = {"output": output, "text": as_text(output), "citations": self.journal.citations}
         return {"state": RunState.SUCCEEDED, **found}
 
     def _publish(self, event: RunEvent) -> None:

@@ -2,9 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Coroutine, Iterable
+from asyncio import FIRST_COMPLETED
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 from myriad.errors import (
     DeadlineExceeded,
@@ -16,66 +18,84 @@ from myriad.errors import (
     Unavailable,
 )
 from myriad.units import format_duration
-from myriad_toolkit.apps.block import Block, Workflow
-from myriad_toolkit.apps.context import Context
-from myriad_toolkit.apps.journal import Suspended
+from myriad_toolkit.apps.block import BaseBlock, Workflow
+from myriad_toolkit.apps.context import StepContext
+from myriad_toolkit.apps.journal import Journal, Suspended
 from myriad_toolkit.values.rendering import Absent, Skipped, holds
+
+K = TypeVar("K")
 
 _FIRST_RETRY_S = 0.25
 _LONGEST_RETRY_S = 15.0
 
 
-async def run_workflow(workflow: Workflow, context: Context) -> Any:
+async def run_workflow(workflow: Workflow, context: StepContext) -> Any:
     """Its output. Raises `Skipped` if it has none, and `Suspended` if only people can go on."""
     flow = _Flow(workflow, replace(context, values=context.values.new_child()))
-    await side_by_side(map(flow.run, workflow.blocks))
+    await side_by_side(flow.run, flow.needs, len(workflow.blocks), context.journal)
     return flow.output()
 
 
-async def side_by_side(works: Iterable[Coroutine[Any, Any, None]]) -> None:
-    """The first error ends them all. One that waits for a person holds up none of the others."""
-    is_suspended = False
+async def side_by_side(
+    work: Callable[[K], Coroutine[Any, Any, None]],
+    needs: Mapping[K, Sequence[K]],
+    most: int,
+    journal: Journal,
+) -> None:
+    """Do the work of each key once its needs are done, `most` at once. An error ends them all.
 
-    async def patiently(work: Coroutine[Any, Any, None]) -> None:
-        nonlocal is_suspended
-        try:
-            await work
-        except Suspended:
-            is_suspended = True
+    Work that waits for a person holds up only what needs it, and starts again at each decision.
+    """
+    left, done = dict(needs), set[K]()
+    running: dict[asyncio.Future[None], K] = {}
+    # For each key that has been started, the first decision that it may not have seen.
+    unseen: dict[K, asyncio.Future[None]] = {}
+
+    def is_due(key: K) -> bool:
+        return done.issuperset(left[key]) and (key not in unseen or unseen[key].done())
 
     try:
-        async with asyncio.TaskGroup() as tasks:
-            for work in works:
-                # Closed, in case the task is cancelled before it has begun.
-                tasks.create_task(patiently(work)).add_done_callback(lambda _, w=work: w.close())  # type: ignore[misc]
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
-    if is_suspended:
-        raise Suspended
+        while left or running:
+            for key in list(islice(filter(is_due, left), most - len(running))):
+                running[asyncio.create_task(work(key))], unseen[key] = key, journal.next_decision
+                del left[key]
+            if not running:
+                raise Suspended
+            await asyncio.wait([*running, journal.next_decision], return_when=FIRST_COMPLETED)
+            for task in [task for task in running if task.done()]:
+                key = running.pop(task)
+                if task.cancelled():
+                    raise MyriadError(f"{key}: It cancelled itself.", "STEP_FAILED")
+                try:
+                    task.result()
+                    done.add(key)
+                except Suspended:
+                    left[key] = needs[key]
+    finally:
+        # Nothing may be awaited on the way out of a wait, or a decision made then would be missed.
+        if running:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
 
 
 class _Flow:
-    def __init__(self, workflow: Workflow, context: Context) -> None:
+    def __init__(self, workflow: Workflow, context: StepContext) -> None:
         self._workflow, self._context = workflow, context
         self._results = context.values.maps[0]
-        self._settled = {name: asyncio.Event() for name in workflow.blocks}
-        self._needs = {name: context.program.needs(context.path_of(name)) for name in self._settled}
-        needed = {need for needs in self._needs.values() for need in needs}
-        self._last_first = [name for name in reversed([*self._settled]) if name not in needed]
+        self.needs = {
+            name: context.program.needs(context.path_of(name)) for name in workflow.blocks
+        }
+        needed = {need for needs in self.needs.values() for need in needs}
+        self._last_first = [name for name in reversed(self.needs) if name not in needed]
 
     async def run(self, name: str) -> None:
-        for need in self._needs[name]:
-            await self._settled[need].wait()
         try:
-            if not self._results.keys() >= set(self._needs[name]):
-                raise Suspended
             self._results[name] = await self._result(name, self._workflow.blocks[name])
         except Skipped:
             self._results[name] = Absent(name, was_skipped=True)
         except MyriadError as error:
             raise type(error)(f"{name}: {error}", error.reason) from None
-        finally:
-            self._settled[name].set()
 
     def output(self) -> Any:
         if self._workflow.output is not None:
@@ -99,13 +119,13 @@ class _Flow:
         names = re.split(r"\s+or\s+", alternatives[1].strip()) if alternatives else []
         return name == next((each for each in names if not self._is_skipped(each)), None)
 
-    async def _result(self, name: str, block: Block) -> Any:
+    async def _result(self, name: str, block: BaseBlock) -> Any:
         outer = self._context
-        context = replace(outer, has_floor=lambda: outer.has_floor() and self._is_output(name))
+        context = replace(outer, is_output=lambda: outer.is_output() and self._is_output(name))
         if reason := self._reason_to_skip(block):
-            outer.journal.skip(outer.path_of(name), block.type.lower(), reason)
+            outer.journal.skip(outer.path_of(name), block.type, reason)
             raise Skipped(name)
-        retries = block.default_retries if block.retries is None else block.retries
+        retries = block._default_retries if block.retries is None else block.retries
         for attempt in range(retries):
             try:
                 return await _attempt(name, block, context)
@@ -116,7 +136,7 @@ class _Flow:
             await asyncio.sleep(min(_FIRST_RETRY_S * 2**attempt, _LONGEST_RETRY_S))
         return await _attempt(name, block, context)
 
-    def _reason_to_skip(self, block: Block) -> str | None:
+    def _reason_to_skip(self, block: BaseBlock) -> str | None:
         for earlier in filter(self._is_skipped, block.after):
             return f"It comes after {earlier}, which has no result."
         if block.when and not holds(block.when, self._context.values):
@@ -124,8 +144,8 @@ class _Flow:
         return None
 
 
-async def _attempt(name: str, block: Block, context: Context) -> Any:
-    async def timed(inner: Context) -> Any:
+async def _attempt(name: str, block: BaseBlock, context: StepContext) -> Any:
+    async def timed(inner: StepContext) -> Any:
         try:
             async with asyncio.timeout(block.timeout) as limit:
                 return await block.run(inner)
@@ -134,10 +154,10 @@ async def _attempt(name: str, block: Block, context: Context) -> Any:
                 raise
         raise DeadlineExceeded(f"It took over {format_duration(block.timeout)}, its `timeout`.")
 
-    return await context.step(name, block.type.lower(), timed)
+    return await context.step(name, block.type, timed)
 
 
-def _is_worth_retrying(error: MyriadError, block: Block) -> bool:
+def _is_worth_retrying(error: MyriadError, block: BaseBlock) -> bool:
     if block.retries is None:
         return isinstance(error, Unavailable | Overloaded)
     return not isinstance(error, InvalidInput | NotFound | PermissionDenied)

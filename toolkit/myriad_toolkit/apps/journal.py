@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import structlog
@@ -12,6 +11,8 @@ from pydantic_core import from_json, to_json
 from myriad.apps import Citation, RunEvent, RunState, RunStep
 from myriad.errors import InvalidInput, MyriadError
 from myriad.replies import TokenUsage
+from myriad.specs.apps import DEEPEST_DATA, is_within
+from myriad_toolkit.apps.contract import Approval
 from myriad_toolkit.store.runs import RunRecord, RunStore, StepRecord
 from myriad_toolkit.values.rendering import Skipped
 
@@ -27,17 +28,11 @@ class Suspended(BaseException):
     """A person must decide. It is no error, so blocks must let it pass."""
 
 
-@dataclass(frozen=True)
-class Decision:
-    approved: bool
-    by: str
-    comment: str
-
-
 class Journal:
     def __init__(self, run_id: str, store: RunStore, publish: Callable[[RunEvent], None]) -> None:
         self.run_id = run_id
         self.steps = {step.path: step for step in store.steps(run_id)}
+        self.next_decision = asyncio.Future[None]()
         self._store, self._publish = store, publish
         self._stored_bytes = 0
         self._planned: dict[str, int] = {}
@@ -84,16 +79,17 @@ class Journal:
             self._add(path, kind)
             self._end(path, RunState.SKIPPED, reason=reason)
 
-    def approval(self, path: str, question: str, details: Any) -> Decision:
+    def approval(self, path: str, question: str, details: Any) -> Approval:
         step = self.steps.get(path) or self._add(path, "approval")
         if step.state in (RunState.SUCCEEDED, RunState.REJECTED):
-            return Decision(step.state is RunState.SUCCEEDED, **step.output)
-        # Whole, unlike other inputs, since a person must see all that they approve.
-        asked = {"reason": self._storable(question), "input": self._storable(details)}
-        self._write(path, state=RunState.WAITING, attempts=1, **asked)
+            return Approval(step.state is RunState.SUCCEEDED, **step.output)
+        if not step.awaits_decision:
+            # Whole, unlike other inputs, since a person must see all that they approve.
+            asked = {"reason": self._storable(question), "input": self._storable(details)}
+            self._write(path, state=RunState.WAITING, attempts=1, **asked)
         raise Suspended
 
-    def decide(self, run: RunRecord, path: str, decision: Decision) -> None:
+    def decide(self, run: RunRecord, path: str, decision: Approval) -> None:
         """Stored together with the run, which is to go on."""
         decided = {
             "state": RunState.SUCCEEDED if decision.approved else RunState.REJECTED,
@@ -103,12 +99,15 @@ class Journal:
         step = self.steps[path].model_copy(update=decided)
         self._store.save(run.model_copy(update={"state": RunState.RUNNING, "reason": ""}), [step])
         self._note(step)
+        self.next_decision.set_result(None)
+        self.next_decision = asyncio.Future()
 
     def note_input(self, path: str, given: Any) -> None:
         text = to_json(given, inf_nan_mode="null", fallback=str)
         cut = f"{text[:_LONGEST_NOTED_BYTES].decode(errors='ignore')}…"
+        is_whole = len(text) <= _LONGEST_NOTED_BYTES and is_within(given, DEEPEST_DATA)
         self._stored_bytes += min(len(text), _LONGEST_NOTED_BYTES)
-        self._change(path, input=cut if text[_LONGEST_NOTED_BYTES:] else from_json(text))
+        self._change(path, input=from_json(text) if is_whole else cut)
 
     def spend(self, path: str, usage: TokenUsage) -> None:
         self._change(path, usage=total([self.steps[path].usage, usage]))
@@ -123,12 +122,12 @@ class Journal:
         self._publish(RunEvent(text=text))
 
     def unsay(self, path: str) -> None:
-        if self._speaker is not None and _is_within(self._speaker, path):
+        if self._speaker is not None and _is_under(self._speaker, path):
             self._speaker = None
             self._publish(RunEvent(restart=True))
 
     def usage_under(self, path: str) -> TokenUsage:
-        return total(step.usage for step in self.steps.values() if _is_within(step.path, path))
+        return total(step.usage for step in self.steps.values() if _is_under(step.path, path))
 
     @property
     def citations(self) -> list[Citation]:
@@ -140,7 +139,7 @@ class Journal:
         """Mark the unfinished steps, for the caller to store."""
         ending = {"state": RunState.CANCELLED, "end_unix_s": time.time()}
         unfinished = [step.path for step in self.steps.values() if not step.state.ended]
-        return [self._change(each, **ending) for each in unfinished if _is_within(each, path)]
+        return [self._change(each, **ending) for each in unfinished if _is_under(each, path)]
 
     def seal(self) -> None:
         """Blocks that are being cancelled must not write over how the run ended."""
@@ -184,14 +183,20 @@ class Journal:
         return self.steps[path]
 
     def _storable(self, value: Any) -> Any:
-        """As it will be read back, so that a run behaves the same with or without a restart."""
+        value, size_bytes = as_stored(value)
+        self._stored_bytes += size_bytes
+        if self._stored_bytes > _LARGEST_RUN_BYTES:
+            raise InvalidInput("A run's results may take 16 MiB in all.", "RUN_TOO_LARGE")
+        return value
+
+
+def as_stored(value: Any) -> tuple[Any, int]:
+    """As it will be read back, so that a restart changes nothing, and its size in bytes."""
+    if is_within(value, DEEPEST_DATA, LARGEST_VALUE_BYTES):
         text = to_json(value, inf_nan_mode="null")
-        self._stored_bytes += len(text)
-        if len(text) > LARGEST_VALUE_BYTES or self._stored_bytes > _LARGEST_RUN_BYTES:
-            raise InvalidInput(
-                "A step's result may take 1 MiB, and all of a run's 16 MiB.", "RUN_TOO_LARGE"
-            )
-        return from_json(text)
+        if len(text) <= LARGEST_VALUE_BYTES:
+            return from_json(text), len(text)
+    raise InvalidInput(f"A result may take 1 MiB, and nest {DEEPEST_DATA} deep.", "RUN_TOO_LARGE")
 
 
 def total(usages: Iterable[TokenUsage]) -> TokenUsage:
@@ -209,5 +214,5 @@ def _too_many_steps() -> InvalidInput:
     return InvalidInput(f"A run may have at most {_MOST_STEPS:,} steps.", "RUN_TOO_LARGE")
 
 
-def _is_within(path: str, outer: str) -> bool:
+def _is_under(path: str, outer: str) -> bool:
     return not outer or path == outer or path.startswith(f"{outer}/")

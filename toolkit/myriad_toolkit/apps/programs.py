@@ -6,9 +6,29 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from myriad.specs.apps import unpack
-from myriad_toolkit.apps.program import Program
-from myriad_toolkit.store.apps import AppRecord, AppStore
+from myriad.validation import validate
+from myriad_toolkit.apps.spec import AppSpec
+from myriad_toolkit.store.apps import AppRecord, AppStore, VersionRecord
 from myriad_toolkit.tenancy import Rights
+from myriad_toolkit.tools.toolbox import Toolbox
+
+
+class Program:
+    """One version of an app, ready to run. `folder` holds its files."""
+
+    def __init__(self, version: VersionRecord, folder: Path, rights: Rights) -> None:
+        self.spec = validate(AppSpec, version.spec)
+        self.folder, self.rights = folder, rights
+        self.tools = {tool.name: tool for tool in version.tools}
+        self.toolbox = Toolbox(self.spec.tools, folder, rights)
+        self._needs = {
+            block.name: [need.rpartition("/")[2] for need in block.needs]
+            for block in version.blocks
+        }
+
+    def needs(self, path: str) -> list[str]:
+        """The blocks beside it that the step at `path` waits for."""
+        return self._needs["/".join(part for part in path.split("/") if not part.isdecimal())]
 
 
 class Programs:

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import structlog
@@ -23,7 +23,7 @@ _MOST_FORGOTTEN_AT_ONCE = 100
 
 
 class Runner:
-    def __init__(self, store: RunStore, catalog: AppCatalog, keep_s: float) -> None:
+    def __init__(self, store: RunStore, catalog: AppCatalog, keep_s: Callable[[], float]) -> None:
         self._store, self._catalog, self._keep_s = store, catalog, keep_s
         self.executions: dict[str, Execution] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -49,9 +49,7 @@ class Runner:
             self.stop(run_id)
 
     def take_up(self, run: RunRecord) -> None:
-        if execution := self.executions.get(run.id):
-            execution.has_news = True
-        elif not self._is_halted:
+        if not (run.id in self.executions or self._is_halted):
             self._begin(run)
             self._tell_watchers(run.id)
 
@@ -81,7 +79,7 @@ class Runner:
             for run_id in self._store.running():
                 if run_id not in self.executions and (run := self._store.get(run_id)):
                     self.take_up(run)
-            self._store.forget(time.time() - self._keep_s, _MOST_FORGOTTEN_AT_ONCE)
+            self._store.forget(time.time() - self._keep_s(), _MOST_FORGOTTEN_AT_ONCE)
         except Unavailable as error:
             log.warning("runs_unstored", detail=str(error))
 

@@ -1,27 +1,21 @@
 """What callers do with runs: start, follow, decide and cancel them."""
 
-import math
 import secrets
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 
 from sqlalchemy import Engine
 
 from myriad.apps import Run, RunEvent, RunState, RunStep, Turn
-from myriad.errors import (
-    Conflict,
-    InvalidInput,
-    NotFound,
-    Overloaded,
-    PermissionDenied,
-)
+from myriad.errors import Conflict, InvalidInput, NotFound, Overloaded, PermissionDenied
 from myriad_kernel.access import Caller
 from myriad_toolkit.apps import views
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.context import MOST_TURNS
+from myriad_toolkit.apps.contract import Approval
 from myriad_toolkit.apps.execution import conclude
-from myriad_toolkit.apps.journal import LARGEST_VALUE_BYTES, Decision
-from myriad_toolkit.apps.requests import RunRequest, fitted
+from myriad_toolkit.apps.journal import LARGEST_VALUE_BYTES
+from myriad_toolkit.apps.requests import NewRun, fitted
 from myriad_toolkit.apps.runner import Runner
 from myriad_toolkit.apps.spec import chat_input
 from myriad_toolkit.store.runs import RunRecord, RunStore
@@ -35,7 +29,7 @@ _DECIDED = (RunState.SUCCEEDED, RunState.REJECTED)
 
 
 class Runs:
-    def __init__(self, engine: Engine, catalog: AppCatalog, keep_s: float = math.inf) -> None:
+    def __init__(self, engine: Engine, catalog: AppCatalog, keep_s: Callable[[], float]) -> None:
         self._store, self._catalog = RunStore(engine), catalog
         self._runner = Runner(self._store, catalog, keep_s)
 
@@ -46,7 +40,7 @@ class Runs:
         """Call before the ports close, or runs would fail for want of their models."""
         self._runner.halt()
 
-    def start(self, caller: Caller, request: RunRequest) -> Run:
+    def start(self, caller: Caller, request: NewRun) -> Run:
         app = self._catalog.find(caller, request.app, request.tenant)
         by_guest, schema = bool(caller.guest_of), self._catalog.live(app).inputs
         if request.request_id and (
@@ -97,7 +91,7 @@ class Runs:
             raise InvalidInput(f"comment: may have at most {_LONGEST_COMMENT:,} characters.")
         journal = self._runner.journal(run)
         path = _step_to_decide(run, list(journal.steps.values()), step)
-        journal.decide(run, path, Decision(approve, caller.name, comment))
+        journal.decide(run, path, Approval(approve, caller.name, comment))
         self._runner.take_up(run)
         return self.get(caller, run_id)
 

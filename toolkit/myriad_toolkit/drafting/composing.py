@@ -4,7 +4,8 @@ import re
 from itertools import count
 from typing import Any
 
-from myriad_toolkit.apps.builder import AppBuilder, Blocks
+from myriad_toolkit.apps.builder import AppBuilder, WorkflowBuilder
+from myriad_toolkit.drafting.conditions import condition_in, is_restricted, on_category
 from myriad_toolkit.drafting.outline import Outline, Step
 
 _REMEMBERED_TURNS = 6
@@ -15,7 +16,7 @@ def compose(
     outline: Outline, *, name: str, description: str, model: str, knowledge: str
 ) -> AppBuilder:
     app = AppBuilder(name, description)
-    blocks = Blocks() if outline.for_each_line else app
+    blocks = WorkflowBuilder() if outline.for_each_line else app
     remembers = outline.is_conversation and not outline.for_each_line
     composer = _Composer(blocks, "line" if outline.for_each_line else "text", model, remembers)
     for step in outline.steps:
@@ -25,61 +26,94 @@ def compose(
 
 
 class _Composer:
-    def __init__(self, blocks: Blocks, given: str, model: str, remembers: bool) -> None:
+    def __init__(self, blocks: WorkflowBuilder, given: str, model: str, remembers: bool) -> None:
         self._blocks, self._given, self._model = blocks, given, model
         self._memory = _REMEMBERED_TURNS if remembers else None
         self._names: list[str] = []
-        # The blocks that have classified or extracted, and the last that has written.
+        # The blocks whose results are shown, and the last that always writes.
         self._findings: list[str] = []
-        self._category: str | None = None
         self._written: str | None = None
-        # An approval that no later block waits for yet.
-        self._approval: str | None = None
+        self._conditional: set[str] = set()
+        self._category, self._categories = "", list[str]()
+        # For each approval so far, the condition on which later blocks go on.
+        self._gates: list[str] = []
+        self._ends_in_approval = False
 
     def add(self, step: Step, knowledge: str) -> None:
         words = list(dict.fromkeys(filter(None, map(str.strip, step.words))))
         fields = dict.fromkeys(filter(None, map(_identifier, words)), "string")
         told = _literal(_as_sentence(step.instruction))
         if step.action == "ask_approval":
-            self._ask_approval()
+            self._ask_approval(step.instruction)
         elif step.action == "classify" and len(words) > 1:
             self._category = self._ask("category", self._given, told, returns=words)
+            self._categories = words
             self._findings.append(self._category)
         elif step.action == "extract" and fields:
             self._findings.append(self._ask("facts", self._given, told, returns=fields))
         elif step.action == "answer_from_documents":
             passages = self._name("passages")
             self._blocks.retrieve(passages, knowledge, _value(self._given), limit=3)
-            self._write("answer", self._given, None, sources=_value(passages))
+            # A small model answers worse for being told what its passages already show.
+            says_more = ";" in told or condition_in(told)
+            self._write("answer", self._given, told if says_more else "", sources=_value(passages))
         else:
-            named = (name for verb, name in _NAMES_BY_VERB.items() if verb in told.lower())
+            asked = told.lower().partition(";")[0]
+            named = (name for verb, name in _NAMES_BY_VERB.items() if verb in asked)
             self._write(next(named, "answer"), self._written or self._given, told)
 
     def finish(self) -> None:
-        if self._approval:
-            self._blocks.template(self._name("result"), self._results(), after=self._approval)
-        elif len(self._findings) + bool(self._written) > 1:
-            self._blocks.output(self._results())
+        results = self._results()
+        if self._ends_in_approval or (self._gates and isinstance(results, dict)):
+            self._blocks.block(
+                self._name("result"), "template", template=results, when=self._when()
+            )
+        elif isinstance(results, dict):
+            self._blocks.output(results)
 
-    def _ask_approval(self) -> None:
-        if not self._approval:
-            self._approval = self._name("approval")
-            self._blocks.approval(self._approval, "Is this right?", details=self._results())
+    def _ask_approval(self, clause: str) -> None:
+        condition = on_category(clause, self._category, self._categories)
+        if not condition and is_restricted(clause):
+            told = f'The rule is: "{_literal(clause)}". By that rule, does this need approval?'
+            answer = self._ask("needs_approval", self._given, told, returns=["yes", "no"])
+            condition = f"{answer} == 'yes'"
+        name, fields = (
+            self._name("approval"),
+            {"details": self._results(), "when": self._when(condition)},
+        )
+        self._blocks.block(name, "approval", question="Is this right?", **fields)
+        self._gates.append(f"{name} or not ({condition})" if condition else name)
+        self._ends_in_approval = True
 
-    def _write(self, name: str, subject: str, told: str | None, **fields: Any) -> None:
+    def _write(self, name: str, subject: str, told: str, **fields: Any) -> None:
+        condition = on_category(
+            condition_in(told.partition(";")[0]), self._category, self._categories
+        )
         if told and self._category:  # One of the app's own words, unlike extracted fields.
             told += f" Its category: {_value(self._category)}."
-        self._written = self._ask(name, subject, told, memory=self._memory, **fields)
+        name = self._ask(name, subject, told, condition, memory=self._memory, **fields)
+        if condition:
+            self._findings.append(name)
+            self._conditional.add(name)
+        else:
+            self._written = name
 
-    def _ask(self, name: str, subject: str, told: str | None, **fields: Any) -> str:
-        name, after, self._approval = self._name(name), self._approval, None
-        fields |= {"instructions": told or None, "after": after}
+    def _ask(
+        self, name: str, subject: str, told: str, condition: str | None = None, **fields: Any
+    ) -> str:
+        name, self._ends_in_approval = self._name(name), False
+        fields |= {"instructions": told or None, "when": self._when(condition)}
         self._blocks.model(name, self._model, _value(subject), **fields)
         return name
 
+    def _when(self, condition: str | None = None) -> str | None:
+        parts = [*self._gates, *filter(None, [condition])]
+        return " and ".join(f"({part})" if parts[1:] else part for part in parts) or None
+
     def _results(self) -> str | dict[str, str]:
         names = [*self._findings, *filter(None, [self._written])] or [self._given]
-        return {name: _value(name) for name in names} if names[1:] else _value(names[0])
+        values = {n: _value(f"{n} | default(none)" if n in self._conditional else n) for n in names}
+        return values if names[1:] else values[names[0]]
 
     def _name(self, wanted: str) -> str:
         numbered = (f"{wanted}_{number}" if number > 1 else wanted for number in count(1))

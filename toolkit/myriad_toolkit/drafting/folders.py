@@ -13,7 +13,7 @@ from myriad.specs.apps import SPEC_FILE
 
 _TEMPLATES = Path(__file__).with_name("templates")
 # Templates, and text that YAML 1.2 might read as something else. PyYAML knows only 1.1.
-_NOT_PLAIN = re.compile(r"\{\{|^[-+.\d]|^(?i:true|false|null)$")
+_NOT_PLAIN = re.compile(r"\{\{|^[-+.\d]|^(?i:true|false|null)$|[\x85\xa0\u2028\u2029]")
 
 
 def from_template(template: str, **settings: str) -> dict[str, str]:
@@ -36,7 +36,8 @@ def from_spec(spec: Mapping[str, Any]) -> dict[str, str]:
         yaml.dump(part, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
         for part in (first, rest)
     )
-    return {SPEC_FILE: "\n".join(parts)}
+    # Escaped, or the reader would take a no-break space for a plain one that was pasted.
+    return {SPEC_FILE: "\n".join(parts).replace("\xa0", "\\_")}
 
 
 def write_folder(folder: Path, files: Mapping[str, str]) -> None:

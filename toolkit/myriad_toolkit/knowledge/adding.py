@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -14,9 +15,11 @@ from myriad_toolkit.knowledge.base_file import Arrival, BaseFile, Embedder
 from myriad_toolkit.knowledge.indexer import Indexer, Interrupted
 from myriad_toolkit.knowledge.sections import Unreadable
 from myriad_toolkit.knowledge.shelf import Base
-from myriad_toolkit.knowledge.uploads import Uploads, digest_of
+from myriad_toolkit.knowledge.uploads import LargeDocuments, digest_of
 from myriad_toolkit.knowledge.vectors import BATCH_TEXTS, Vectors, changed
 
+# Raises unless the tenant's `storage` has this many bytes to spare.
+RequireRoom = Callable[[str, int], None]
 _Line = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 
 _STEP_S = 2.0
@@ -32,8 +35,10 @@ class NewDocument(Spec):
 
 
 class Intake:
-    def __init__(self, indexer: Indexer, uploads: Uploads) -> None:
-        self._indexer, self._uploads = indexer, uploads
+    def __init__(
+        self, indexer: Indexer, uploads: LargeDocuments, require_room: RequireRoom
+    ) -> None:
+        self._indexer, self._uploads, self._require_room = indexer, uploads, require_room
 
     async def add(self, base: Base, new: NewDocument) -> dict[str, Any] | None:
         """The document as the base then has it."""
@@ -47,6 +52,8 @@ class Intake:
             else:
                 take = partial(self._uploads.take, base.tenant, digest)
                 content = await asyncio.to_thread(take) if is_elsewhere else new.content
+                if (growth_bytes := len(content) - (stored["size_bytes"] if stored else 0)) > 0:
+                    self._require_room(base.tenant, growth_bytes)
                 arrival = Arrival(new.source, new.origin, digest, len(content))
                 await self._index(base, arrival, content)
             return await base.read(lambda file: file.document(new.source))

@@ -12,31 +12,40 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
 from myriad_toolkit.knowledge import base_file
-from myriad_toolkit.knowledge.adding import Intake, NewDocument, embed_some
+from myriad_toolkit.knowledge.adding import Intake, NewDocument, RequireRoom, embed_some
 from myriad_toolkit.knowledge.blocks import BlockCache
-from myriad_toolkit.knowledge.indexer import Indexer, Limits
+from myriad_toolkit.knowledge.indexer import Indexer, ReadingLimits
 from myriad_toolkit.knowledge.ranking import MOST_RESULTS
 from myriad_toolkit.knowledge.searching import Searcher
 from myriad_toolkit.knowledge.shelf import Base, Shelf
-from myriad_toolkit.knowledge.uploads import Uploads
+from myriad_toolkit.knowledge.uploads import LargeDocuments
 from myriad_toolkit.knowledge.vectors import Vectors
 from myriad_toolkit.tenancy import Tenancy
 
 _DOCUMENTS_PER_CALL = 200
-_DEFAULT_RESULTS = 5
+_DEFAULT_RESULTS = 10
 _SWEEP_EVERY_S = 600.0
 
 
 class KnowledgeService:
     descriptor = pb.DESCRIPTOR.services_by_name["KnowledgeService"]
 
-    def __init__(self, folder: Path, tenancy: Tenancy, limits: Limits | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        tenancy: Tenancy,
+        require_room: RequireRoom,
+        limits: ReadingLimits | None = None,
+    ) -> None:
         self._tenancy = tenancy
-        self._shelf, self._uploads = Shelf(folder), Uploads(folder / "uploads")
-        self._indexer = Indexer(limits or Limits())
-        self._intake = Intake(self._indexer, self._uploads)
+        self._shelf, self._uploads = Shelf(folder), LargeDocuments(folder / "uploads")
+        self._indexer = Indexer(limits or ReadingLimits())
+        self._intake = Intake(self._indexer, self._uploads, require_room)
         self._vectors, self._cache = Vectors(tenancy), BlockCache()
         self._searcher = Searcher(self._vectors, self._cache)
+
+    def stored_bytes(self, tenant: str) -> int:
+        return self._shelf.size_bytes(tenant)
 
     async def run(self) -> None:
         """Work in the background, until the server stops."""

@@ -22,6 +22,7 @@ _BUSY_S = 30.0
 _STAMP = f"REPLACE INTO blocks VALUES (%s.id / {BLOCK_PASSAGES}, random())"
 _SCHEMA = f"""
 PRAGMA page_size = 16384;
+PRAGMA auto_vacuum = FULL; -- So that deleting documents frees the tenant's storage.
 PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE embedder (name TEXT NOT NULL, version TEXT NOT NULL, knows_chinese INTEGER NOT NULL);
@@ -33,6 +34,7 @@ CREATE TABLE documents (
     size_bytes INTEGER NOT NULL DEFAULT 0,
     passages INTEGER NOT NULL DEFAULT 0,
     problem TEXT NOT NULL DEFAULT '',
+    notice TEXT NOT NULL DEFAULT '',
     updated_unix_s REAL NOT NULL DEFAULT 0
 );
 CREATE TABLE passages (
@@ -110,7 +112,7 @@ def transaction(path: Path, writes: bool = False) -> Iterator["BaseFile"]:
             db.commit()
     except sqlite3.DatabaseError as error:
         if not path.exists():
-            raise NotFound("The base has been removed.", "KNOWLEDGE_BASE_NOT_FOUND") from None
+            raise NotFound("The base has been deleted.", "KNOWLEDGE_BASE_NOT_FOUND") from None
         raise Conflict(f"Cannot use {path.name}: {error}.", "KNOWLEDGE_BASE_UNUSABLE") from None
 
 
@@ -177,6 +179,9 @@ class BaseFile:
         if newest + count > MOST_PASSAGES and self.totals()["passages"] > MOST_PASSAGES:
             raise BaseFull(f"A base holds at most {MOST_PASSAGES:,} passages.")
         return count
+
+    def set_notice(self, document: int, notice: str) -> None:
+        self._db.execute("UPDATE documents SET notice = ? WHERE id = ?", (notice, document))
 
     def delete_documents(self, sources: Sequence[str]) -> list[str]:
         deletion = "DELETE FROM documents WHERE source = ?"

@@ -22,7 +22,7 @@ CACHE_BYTES = 10**9
 _POSTING = np.dtype([("key", "<u8"), ("count", "<u2")])
 
 
-class Block:
+class PassageBlock:
     def __init__(self, rows: Sequence[tuple[int, bytes, bytes | None]]) -> None:
         ids, postings, vectors = zip(*rows, strict=True)
         self.ids = np.array(ids)
@@ -62,16 +62,16 @@ class BlockCache:
     def __init__(self, most_bytes: int = CACHE_BYTES) -> None:
         self._most_bytes = most_bytes
         self._lock = threading.Lock()
-        self._held: OrderedDict[tuple[Path, int], tuple[int, Block | None]] = OrderedDict()
+        self._held: OrderedDict[tuple[Path, int], tuple[int, PassageBlock | None]] = OrderedDict()
         self.size_bytes = 0
 
-    def blocks(self, path: Path, base: BaseFile) -> Iterator[Block]:
+    def blocks(self, path: Path, base: BaseFile) -> Iterator[PassageBlock]:
         """As the base's transaction sees them."""
         for number, stamp in base.stamps():
             held_stamp, block = self._held.get((path, number), (None, None))
             if held_stamp != stamp:
                 rows = base.block(number)
-                block = Block(rows) if rows else None
+                block = PassageBlock(rows) if rows else None
             self._keep((path, number), stamp, block)
             if block:
                 yield block
@@ -81,7 +81,7 @@ class BlockCache:
             for key in [key for key in self._held if key[0] == path]:
                 self._drop(key)
 
-    def _keep(self, key: tuple[Path, int], stamp: int, block: Block | None) -> None:
+    def _keep(self, key: tuple[Path, int], stamp: int, block: PassageBlock | None) -> None:
         with self._lock:
             self._drop(key)
             self._held[key] = stamp, block

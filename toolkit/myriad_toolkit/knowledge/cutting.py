@@ -33,10 +33,6 @@ class Cut(NamedTuple):
     context: str
     text: str
 
-    @property
-    def in_context(self) -> str:
-        return f"{self.context}\n{self.text}" if self.context else self.text
-
 
 def cut(section: Section) -> Iterator[Cut]:
     headings = section.headings

@@ -19,7 +19,7 @@ _PIECE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
-class Limits:
+class ReadingLimits:
     cpu_s: float = 30.0
     cpu_s_per_megabyte: float = 5.0
     memory_bytes: int = 2 * 10**9
@@ -31,7 +31,7 @@ class Interrupted(Unreadable):
 
 
 class Indexer:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: ReadingLimits) -> None:
         self._limits = limits
         self._turn = asyncio.Lock()
         self._process: Process | None = None

@@ -23,7 +23,7 @@ from myriad.units import format_bytes
 from myriad_toolkit.knowledge import readers
 from myriad_toolkit.knowledge.base_file import MOST_PASSAGES, Arrival, NewPassage, transaction
 from myriad_toolkit.knowledge.cutting import cut
-from myriad_toolkit.knowledge.sections import Unreadable
+from myriad_toolkit.knowledge.sections import Omission, Unreadable
 from myriad_toolkit.knowledge.terms import postings
 
 
@@ -31,9 +31,11 @@ def index(path: Path, arrival: Arrival, content: bytes) -> None:
     """An unreadable document keeps the passages that it had, and one that was emptied does not."""
     try:
         with transaction(path, writes=True) as base:
-            passages = islice(passages_of(arrival.source, content), MOST_PASSAGES + 1)
-            if not base.replace_passages(base.note(arrival, ""), passages):
+            document, notices = base.note(arrival, ""), list[str]()
+            passages = passages_of(arrival.source, content, notices)
+            if not base.replace_passages(document, islice(passages, MOST_PASSAGES + 1)):
                 base.note(arrival, "Empty: it has no text.")
+            base.set_notice(document, " ".join(notices))
         return
     except Unreadable as error:
         problem = str(error)
@@ -46,11 +48,15 @@ def index(path: Path, arrival: Arrival, content: bytes) -> None:
         base.note(arrival, problem)
 
 
-def passages_of(source: str, content: bytes) -> Iterator[NewPassage]:
-    """The file's name counts as keywords, but not in vectors, which then survive a new name."""
+def passages_of(source: str, content: bytes, notices: list[str]) -> Iterator[NewPassage]:
+    """What is left out is told in `notices`."""
+    # The file's name counts as keywords, but not in vectors, which then survive a new name.
     name = PurePosixPath(source).stem
     try:
         for section in readers.read(source, content):
+            if isinstance(section, Omission):
+                notices.append(section.notice)
+                continue
             for each in cut(section):
                 yield NewPassage(*each, postings(f"{name}.\n{each.context}.\n{each.text}"))
     except MyriadError:

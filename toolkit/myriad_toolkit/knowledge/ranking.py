@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from myriad_toolkit.knowledge.blocks import Array, Block
+from myriad_toolkit.knowledge.blocks import Array, PassageBlock
 
 MOST_RESULTS = 100
 
@@ -36,7 +36,9 @@ class Ranking:
 
 
 def rank(
-    blocks: Iterable[Block], query: Query, vectors_of: Callable[[list[int]], bytes] | None = None
+    blocks: Iterable[PassageBlock],
+    query: Query,
+    vectors_of: Callable[[list[int]], bytes] | None = None,
 ) -> Ranking:
     """Takes the blocks one at a time, so that they need not all fit in memory.
 
@@ -92,7 +94,7 @@ class _Keywords:
         self._lengths: list[Array] = []
         self._passages = 0
 
-    def gather(self, block: Block) -> None:
+    def gather(self, block: PassageBlock) -> None:
         for term, rows, counts in block.postings(self._keys):
             self._found[term].append((rows + np.int32(self._passages), counts))
         self._lengths.append(block.lengths)

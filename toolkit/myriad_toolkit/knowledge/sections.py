@@ -16,6 +16,12 @@ class Section(NamedTuple):
     headings: tuple[str, ...] = ()
 
 
+class Omission(NamedTuple):
+    """Says what part of a document could not be read."""
+
+    notice: str
+
+
 class Heading(NamedTuple):
     level: int
     text: str

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -62,6 +63,13 @@ class Shelf:
         names = (path.stem.partition("@")[2] for path in self._folder.glob(f"{tenant}@*.db"))
         return [self._base(tenant, name) for name in sorted(names)]
 
+    def size_bytes(self, tenant: str) -> int:
+        total = 0
+        for path in self._folder.glob(f"{tenant}@*.db*"):
+            with suppress(FileNotFoundError):  # SQLite's own files come and go.
+                total += path.stat().st_size
+        return total
+
     def get(self, tenant: str, name: str) -> Base:
         if (base := self._checked(tenant, name)).path.exists():
             return base
@@ -74,7 +82,7 @@ class Shelf:
         async with base.writing:
             if not base.path.exists():
                 if len(self.all(tenant)) >= MOST_BASES:
-                    raise Conflict(f"A tenant has at most {MOST_BASES} bases. Remove one first.")
+                    raise Conflict(f"A tenant has at most {MOST_BASES} bases. Delete one first.")
                 await asyncio.to_thread(base_file.create, base.path)
         return base
 

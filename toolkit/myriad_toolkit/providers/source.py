@@ -8,8 +8,8 @@ import structlog
 from pydantic import TypeAdapter
 
 from myriad.errors import MyriadError
+from myriad.registry import Task
 from myriad.replies import Endpoint, ToolCall
-from myriad_modelbuilder.registry.versions import Task
 from myriad_modelbuilder.serving.backend import Backend, Capabilities, Embedded, Origin, Piece
 from myriad_modelbuilder.serving.provider_wire import chat_body
 from myriad_modelbuilder.serving.requests import (

@@ -11,7 +11,7 @@ from myriad.apps import App, Run, RunEvent, RunState
 from myriad.errors import Conflict, InvalidInput, MyriadError
 from myriad.validation import validate
 from myriad_kernel.access import Caller
-from myriad_toolkit.apps.requests import RunRequest
+from myriad_toolkit.apps.requests import NewRun
 from myriad_toolkit.apps.runs import Runs
 
 _SOURCES_HEADING = "\n\nSources:"
@@ -35,14 +35,12 @@ def inputs_from(message: str, app: App) -> dict[str, Any]:
     return {}
 
 
-def run_request(app: App, inputs: Any, **options: Any) -> RunRequest:
+def new_run(app: App, inputs: Any, **options: Any) -> NewRun:
     fields = {"app": app.name, "tenant": app.tenant, "inputs": inputs}
-    return validate(RunRequest, fields | options)
+    return validate(NewRun, fields | options)
 
 
-async def attended(
-    runs: Runs, caller: Caller, request: RunRequest
-) -> AsyncGenerator[RunEvent, None]:
+async def attended(runs: Runs, caller: Caller, request: NewRun) -> AsyncGenerator[RunEvent, None]:
     """The events of a new run, until it ends or waits. Leaving before then cancels it."""
     run = runs.start(caller, request)
     try:

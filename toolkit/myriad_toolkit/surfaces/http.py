@@ -22,7 +22,7 @@ from myriad_modelbuilder.serving.concurrency import first_of
 from myriad_modelbuilder.serving.openai_api.exchange import Exchange
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
-from myriad_toolkit.surfaces.conversing import inputs_from, run_request
+from myriad_toolkit.surfaces.conversing import inputs_from, new_run
 
 LARGEST_BODY_BYTES = 2 * 2**20
 # Proxies close a stream that stays silent, and a run may wait for days.
@@ -79,7 +79,7 @@ class AppApi:
         body = _start_from(document, app)
         inputs = inputs_from(body.inputs, app) if isinstance(body.inputs, str) else body.inputs
         options = body.model_dump(include={"conversation", "history", "request_id"})
-        run = self._runs.start(caller, run_request(app, inputs, **options))
+        run = self._runs.start(caller, new_run(app, inputs, **options))
         if body.stream or "text/event-stream" in request.headers.get("accept", ""):
             return Exchange(partial(_stream, run, self._runs.watch(caller, run.id, True)))
         if not body.wait:

@@ -14,9 +14,9 @@ from starlette.types import Message, Receive, Scope, Send
 from myriad.apps import App, Run, RunState
 from myriad.errors import MyriadError, suggest
 from myriad_kernel.access import Caller
-from myriad_toolkit.apps.requests import RunRequest
+from myriad_toolkit.apps.requests import NewRun
 from myriad_toolkit.apps.runs import Runs
-from myriad_toolkit.surfaces.conversing import attended, require_answer, run_request, sources_of
+from myriad_toolkit.surfaces.conversing import attended, new_run, require_answer, sources_of
 from myriad_toolkit.values.types import BOOLEAN, INTEGER, STRING, list_of, object_of
 
 _Context = ServerRequestContext[Any]
@@ -59,7 +59,7 @@ class McpExchange(Response):
             unknown = f"Unknown tool {call.name[:63]!r}. {suggest(call.name, apps)}"
             raise MCPError(types.INVALID_PARAMS, unknown)
         try:
-            run = await self._run(run_request(app, call.arguments), context)
+            run = await self._run(new_run(app, call.arguments), context)
             require_answer(run)
         except MyriadError as error:
             # As a result, so that the calling model reads it and can mend its arguments.
@@ -69,7 +69,7 @@ class McpExchange(Response):
             structured_content=run.model_dump(mode="json", include={"id", "output", "citations"}),
         )
 
-    async def _run(self, request: RunRequest, context: _Context) -> Run:
+    async def _run(self, request: NewRun, context: _Context) -> Run:
         begun = 0
         async with aclosing(attended(self._runs, self._caller, request)) as events:
             async for event in events:

@@ -17,8 +17,8 @@ from myriad_toolkit.apps.vetting import MODEL_PREFIX
 from myriad_toolkit.surfaces.conversing import (
     attended,
     inputs_from,
+    new_run,
     require_answer,
-    run_request,
     sources_of,
     without_sources,
 )
@@ -60,7 +60,7 @@ class _AppBackend:
         app = self._app
         self._refuse_unsupported(request)
         history, message = _conversation(request.messages)
-        asked = run_request(app, inputs_from(message, app), history=history[-MOST_TURNS:])
+        asked = new_run(app, inputs_from(message, app), history=history[-MOST_TURNS:])
         # Sent text cannot be taken back. Prose survives a false start, but JSON would not.
         streams = stream and kind_of(app.output) in ("string", None) and not request.json_schema
         sent, gap = "", ""

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NoReturn
 
 from myriad.errors import InvalidInput, MyriadError, Unavailable
 from myriad_toolkit.tools import protocol
-from myriad_toolkit.tools.protocol import Offer, Source
+from myriad_toolkit.tools.protocol import Offer, ToolSource
 
 _LONGEST_REQUEST_BYTES = 2**25
 _LONGEST_TEXT = 2000
@@ -33,7 +33,7 @@ class _Host:
         except MyriadError as error:
             self._give_up(error)
 
-    async def _serve(self, opening: AbstractAsyncContextManager[Source]) -> None:
+    async def _serve(self, opening: AbstractAsyncContextManager[ToolSource]) -> None:
         lines = asyncio.StreamReader(_LONGEST_REQUEST_BYTES)
         listener = asyncio.StreamReaderProtocol(lines)
         await asyncio.get_running_loop().connect_read_pipe(lambda: listener, self._requests)
@@ -41,7 +41,7 @@ class _Host:
             async for line in lines:
                 answers.create_task(self._answer(source, json.loads(line)))
 
-    async def _answer(self, source: Source, request: dict[str, Any]) -> None:
+    async def _answer(self, source: ToolSource, request: dict[str, Any]) -> None:
         try:
             result = None
             if request["do"] == "call":
@@ -66,7 +66,7 @@ class _Host:
         self._replies.flush()
 
 
-def _source(settings: Mapping[str, Any]) -> AbstractAsyncContextManager[Source]:
+def _source(settings: Mapping[str, Any]) -> AbstractAsyncContextManager[ToolSource]:
     if "mcp" in settings:
         from myriad_toolkit.tools.mcp_client import connected
 

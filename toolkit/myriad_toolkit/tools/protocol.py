@@ -22,7 +22,7 @@ class Offer(TypedDict):
     changes_things: bool
 
 
-class Source(Protocol):
+class ToolSource(Protocol):
     """What a tool's process serves."""
 
     async def offers(self) -> list[Offer]: ...

@@ -1,4 +1,7 @@
-"""The filters that templates may use. None makes more than it has checked the room for."""
+"""The filters that templates may use. None makes more than it has checked the room for.
+
+A filter's signature is what templates are checked against.
+"""
 
 import json
 from collections.abc import Callable
@@ -6,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from myriad_toolkit.values.types import (
-    ANY,
     INTEGER,
     NUMBER,
     STRING,
@@ -46,13 +48,13 @@ def _int(value: str | float) -> int:
         return int(float(value))
 
 
-def _join(items: list[Any], separator: str = "", attribute: str | None = None) -> str:
+def _join(items: list[Any], separator: str = "", *, attribute: str = "") -> str:
     _require_room(len(items) * len(separator))
-    return str.join(separator, map(as_text, _map(items, attribute) if attribute else items))
+    return str.join(separator, map(as_text, _map(items, attribute=attribute)))
 
 
-def _map(items: list[Any], attribute: str) -> list[Any]:
-    return [item[attribute] for item in items]
+def _map(items: list[Any], *, attribute: str) -> list[Any]:
+    return [item[attribute] for item in items] if attribute else items
 
 
 def _replace(text: str, old: str, new: str) -> str:
@@ -64,8 +66,12 @@ def _round(number: float, precision: int = 0) -> float:
     return round(float(number), precision)
 
 
-def _sort(items: list[Any], reverse: bool = False, attribute: str | None = None) -> list[Any]:
+def _sort(items: list[Any], reverse: bool = False, *, attribute: str = "") -> list[Any]:
     return sorted(items, key=lambda item: item[attribute] if attribute else item, reverse=reverse)
+
+
+def _split(text: str, separator: str = "", most: int = -1) -> list[str]:
+    return str.split(text, separator or None, most)
 
 
 def _truncate(text: str, length: int = 255) -> str:
@@ -84,21 +90,21 @@ FILTERS = {
     "abs": Filter(abs, _NUMERIC, _same),
     "capitalize": Filter(str.capitalize, _TEXT, STRING),
     "first": Filter(lambda items: items[0] if items else None, _TEXT + _LIST, _element),
-    "float": Filter(float, _TEXT + _NUMERIC, NUMBER),
+    "float": Filter(lambda value: float(value), _TEXT + _NUMERIC, NUMBER),
     "int": Filter(_int, _TEXT + _NUMERIC, INTEGER),
     "join": Filter(_join, _LIST, STRING),
     "last": Filter(lambda items: items[-1] if items else None, _TEXT + _LIST, _element),
     "length": Filter(len, _SIZED, INTEGER),
     "lines": Filter(lambda text: [*filter(str.strip, text.splitlines())], _TEXT, list_of(STRING)),
-    "list": Filter(list, _SIZED, lambda of: list_of(_element(of))),
+    "list": Filter(lambda value: list(value), _SIZED, lambda of: list_of(_element(of))),
     "lower": Filter(str.lower, _TEXT, STRING),
-    "map": Filter(_map, _LIST, list_of(ANY)),
+    "map": Filter(_map, _LIST, _same),
     "max": Filter(lambda items: max(items, default=None), _LIST, item_of),
     "min": Filter(lambda items: min(items, default=None), _LIST, item_of),
     "replace": Filter(_replace, _TEXT, STRING),
     "round": Filter(_round, _NUMERIC, NUMBER),
     "sort": Filter(_sort, _LIST, _same),
-    "split": Filter(str.split, _TEXT, list_of(STRING)),
+    "split": Filter(_split, _TEXT, list_of(STRING)),
     "string": Filter(as_text, (), STRING),
     "sum": Filter(lambda numbers: sum(numbers), _LIST, item_of),
     "title": Filter(str.title, _TEXT, STRING),

@@ -1,6 +1,7 @@
 """Finds a template's type without running it, and refuses what `rendering` could not do."""
 
 from collections.abc import Callable, Mapping, Sequence
+from inspect import Signature, signature
 from typing import Any
 
 from jinja2 import nodes
@@ -17,7 +18,7 @@ LookUp = Callable[[str], Schema]
 
 _LOOP = types.object_of({"index": INTEGER, "first": BOOLEAN, "last": BOOLEAN})
 _NUMERIC = ("integer", "number")
-_CONSTANTS: dict[type, Schema] = {bool: BOOLEAN, int: INTEGER, float: NUMBER}
+_CONSTANTS: dict[type, Schema] = {bool: BOOLEAN, int: INTEGER, float: NUMBER, str: STRING}
 
 
 def type_of(template: Any, look_up: LookUp) -> Schema:
@@ -61,7 +62,7 @@ class _Inference:
 
     def value(self, node: nodes.Node) -> Schema:
         match node:
-            case nodes.Const(value=str()) | nodes.TemplateData():
+            case nodes.TemplateData():
                 return STRING
             case nodes.Const():
                 return _CONSTANTS.get(type(node.value), ANY)
@@ -97,6 +98,8 @@ class _Inference:
                 return self._of_kind(node.node, _NUMERIC, "`-`")
             case nodes.Test(name=name) if name not in TESTS:
                 raise InvalidInput(f"unknown test {name!r}. {suggest(name, TESTS)}")
+            case nodes.Test() if node.args or node.kwargs or node.dyn_args or node.dyn_kwargs:
+                raise InvalidInput(f"the test `{node.name}` takes no arguments")
             case nodes.Not() | nodes.Test():
                 self.value(node.node)
                 return BOOLEAN
@@ -140,16 +143,39 @@ class _Inference:
 
     def _filtered(self, node: nodes.Filter) -> Schema:
         assert node.node is not None
-        arguments = self._each(*node.args, *(each.value for each in node.kwargs))
         if node.name == "default":
             if len(node.args) != 1 or node.kwargs:
                 raise InvalidInput("`default` takes one value")
-            return either([self.value(node.node), *arguments])
+            return either(self._each(node.node, *node.args))
         if (known := FILTERS.get(node.name)) is None:
             mend = suggest(node.name, [*FILTERS, "default"])
             raise InvalidInput(f"unknown filter {node.name!r}. {mend}")
         given = self._of_kind(node.node, known.takes, f"`{node.name}`")
+        if attribute := self._arguments(node, signature(known.apply)).get("attribute"):
+            is_fixed = isinstance(attribute, nodes.Const)
+            field = _field(types.item_of(given), attribute.value) if is_fixed else ANY
+            given = types.list_of(field) if node.name == "map" else given
         return known.gives(given) if callable(known.gives) else known.gives
+
+    def _arguments(self, node: nodes.Filter, wanted: Signature) -> dict[str, Any]:
+        """By name, once they are known to fit the filter."""
+        _, *parameters = wanted.parameters.values()
+        wanted = wanted.replace(parameters=parameters)
+        try:
+            given = wanted.bind(*node.args, **{str(each.key): each.value for each in node.kwargs})
+        except TypeError:
+            names = (
+                f"{each.name}=…" if each.kind is each.KEYWORD_ONLY else each.name
+                for each in parameters
+            )
+            usage = f"is written as in `{node.name}({', '.join(names)})`"
+            raise InvalidInput(
+                f"`{node.name}` {usage if parameters else 'takes no arguments'}"
+            ) from None
+        for name, value in given.arguments.items():
+            kind = _CONSTANTS[wanted.parameters[name].annotation]["type"]
+            self._of_kind(value, (kind,), f"`{name}` of `{node.name}`")
+        return given.arguments
 
     def _each(self, *parts: nodes.Node) -> list[Schema]:
         return [self.value(part) for part in parts]

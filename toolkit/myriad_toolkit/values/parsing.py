@@ -1,5 +1,6 @@
 """Templates, in Jinja's syntax. Only its parser is used, so no template ever becomes Python."""
 
+import re
 from functools import lru_cache
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
@@ -10,6 +11,7 @@ LONGEST_TEMPLATE = 20_000
 _MOST_NODES = 2_000
 _DEEPEST = 50
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _JINJA = Environment(trim_blocks=True, lstrip_blocks=True)
 
 
@@ -26,6 +28,8 @@ def parse(template: str) -> nodes.Expr | list[nodes.Node]:
     except (RecursionError, ValueError):
         raise InvalidInput("this template is too intricate") from None
     _check_size(tree)
+    if any(_SURROGATE.search(str(each.value)) for each in tree.find_all(nodes.Const)):
+        raise InvalidInput("not a valid template: an escape stands for half a character")
     match tree.body:
         case [nodes.Output(nodes=[only])] if not isinstance(only, nodes.TemplateData):
             return only

@@ -105,8 +105,8 @@ def plain_schema(schema: Mapping[str, Any]) -> Schema:
     definitions, budget = schema.get("$defs", {}), iter(range(2000))
 
     def plain(part: Any, depth: int) -> Any:
-        if next(budget, None) is None:
-            raise ValueError("the schema is too large")
+        if next(budget, None) is None or depth > 2 * _DEEPEST:
+            raise ValueError("the schema is too large, or nested too deeply")
         if isinstance(part, list):
             return [plain(each, depth + 1) for each in part]
         if not isinstance(part, Mapping):

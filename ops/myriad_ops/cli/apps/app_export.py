@@ -1,6 +1,7 @@
 """`myriad app export` and `myriad app serve`: an app outside the server."""
 
 import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -11,13 +12,13 @@ import typer
 import myriad
 from myriad.errors import InvalidInput
 from myriad.home import Home
+from myriad_ops.cli.apps.app_files import AppFile, read
 from myriad_ops.cli.apps.app_view import print_deployed
 from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.output import JsonFlag, note, print_fields, print_json
 
 if TYPE_CHECKING:
-    from myriad.apps import App, AppSource
-    from myriad_toolkit.apps.spec import AppSpec
+    from myriad.apps import App
 
 
 def export(
@@ -35,7 +36,7 @@ def export(
     if "/" in app or app.startswith(".") or app.lower().endswith((".yaml", ".yml", ".json")):
         if version or tenant:
             raise InvalidInput("--version and --tenant are for a deployed app, not a file.")
-        source, _ = _read(Path(app))
+        source, _ = read(Path(app))
     else:
         with myriad.Client() as client:
             source = client.apps.source(app, version=version, tenant=tenant)
@@ -51,7 +52,7 @@ def export(
 
 
 def serve(
-    file: Annotated[Path, typer.Argument(metavar="APP.yaml", help="Or the folder that holds it.")],
+    file: AppFile,
     host: Annotated[str, typer.Option(help="It speaks plain HTTP.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8080,
     public_url: Annotated[
@@ -71,7 +72,9 @@ def serve(
 
     Callers need MYRIAD_APP_KEY as their token, or the link that it prints.
     """
-    source, spec = _read(file)
+    if public_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", public_url, re.IGNORECASE):
+        raise InvalidInput("--public-url: write it like https://app.example.com.")
+    source, checked = read(file)
     from asyncio import CancelledError
 
     from myriad.specs.apps import spec_file
@@ -83,9 +86,9 @@ def serve(
 
     settings = standalone.Standalone(
         source=source,
-        spec=spec,
+        spec=checked.spec,
         folder=spec_file(file).parent,
-        state=Home((state or Path("~/.myriad-apps", spec.name)).expanduser().absolute()),
+        state=Home((state or Path("~/.myriad-apps", checked.spec.name)).expanduser().absolute()),
         host=host,
         port=port,
         public_url=public_url and public_url.rstrip("/"),
@@ -95,12 +98,3 @@ def serve(
     )
     with suppress(KeyboardInterrupt, CancelledError):
         standalone.serve(settings, announce)
-
-
-def _read(file: Path) -> tuple["AppSource", "AppSpec"]:
-    from myriad.specs.apps import lines_of, load_app, spec_file
-    from myriad_toolkit.apps.vetting import check_alone
-
-    source = load_app(file)
-    with lines_of(spec_file(file)):
-        return source, check_alone(source).spec

@@ -9,6 +9,7 @@ import typer
 import myriad
 from myriad.errors import InvalidInput
 from myriad_ops.cli.apps import app_view as view
+from myriad_ops.cli.apps.app_files import read
 from myriad_ops.cli.output import JsonFlag, note, print_json
 
 _LONGEST_DESCRIPTION = 1000
@@ -30,10 +31,9 @@ def new(
     as_json: JsonFlag = False,
 ) -> None:
     """Start an app from a template, or draft one from a description."""
-    from myriad.specs.apps import SPEC_FILE, load_app
+    from myriad.specs.apps import SPEC_FILE
     from myriad.specs.chat import ModelName
     from myriad.validation import Name, validate
-    from myriad_toolkit.apps.vetting import check_alone
     from myriad_toolkit.drafting import folders
 
     if " " in folder.name.strip() and not description:
@@ -53,7 +53,7 @@ def new(
         files = folders.from_template(template or "chat", **settings)
     folders.write_folder(folder, files)
 
-    blocks = list(check_alone(load_app(folder)).blocks.values())
+    blocks = list(read(folder)[1].blocks.values())
     if as_json:
         print_json({"name": settings["name"], "file": folder / SPEC_FILE, "blocks": blocks})
     else:

@@ -55,7 +55,7 @@ def runs(
 def trace(run_id: RunId, as_json: JsonFlag = False) -> None:
     """Show a run's steps, with their time, tokens and cost."""
     with myriad.Client() as client:
-        (print_json if as_json else view.print_trace)(client.apps.trace(run_id))
+        (print_json if as_json else view.print_trace)(client.apps.get_run(run_id))
 
 
 def approve(

@@ -1,6 +1,5 @@
 """`myriad app`: workflows and agents."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +7,7 @@ import typer
 import myriad
 from myriad_ops.cli.apps import app_export, app_new, app_runs
 from myriad_ops.cli.apps import app_view as view
+from myriad_ops.cli.apps.app_files import AppFile, read
 from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.models.transfers import transfer_bars
 from myriad_ops.cli.output import JsonFlag, note, print_json
@@ -18,8 +18,6 @@ _app = typer.Typer(
 )
 commands.add_typer(_app, name="app")
 
-AppFile = Annotated[Path, typer.Argument(metavar="APP.yaml", help="Or the folder that holds it.")]
-
 _app.command()(app_new.new)
 
 
@@ -29,12 +27,7 @@ def check(file: AppFile, as_json: JsonFlag = False) -> None:
 
     `deploy --dry-run` also checks tools, models and knowledge bases.
     """
-    from myriad.specs.apps import lines_of, load_app, spec_file
-    from myriad_toolkit.apps.vetting import check_alone
-
-    source = load_app(file)
-    with lines_of(spec_file(file)):
-        checked = check_alone(source)
+    _, checked = read(file)
     if as_json:
         print_json({"name": checked.spec.name, "blocks": list(checked.blocks.values())})
     else:
@@ -99,14 +92,14 @@ def reset_link(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> N
 
 
 @_app.command()
-def remove(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
-    """Remove an app, with its versions and runs. Its models and knowledge bases stay."""
+def delete(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
+    """Delete an app, with its versions and runs. Its models and knowledge bases stay."""
     with myriad.Client() as client:
-        app = client.apps.remove(name, tenant=tenant)
+        app = client.apps.delete(name, tenant=tenant)
     if as_json:
         print_json(app)
     else:
-        note(f"Removed {app.name}.")
+        note(f"Deleted {app.name}.")
 
 
 _app.command()(app_export.export)

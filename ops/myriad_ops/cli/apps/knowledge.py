@@ -39,7 +39,7 @@ def add(
         bool, typer.Option("--no-vectors", help="Index for keywords only, this time.")
     ] = False,
     prune: Annotated[
-        bool, typer.Option("--prune", help="Remove every document that the paths do not hold.")
+        bool, typer.Option("--prune", help="Delete every document that the paths do not hold.")
     ] = False,
     tenant: Tenant = None,
     as_json: JsonFlag = False,
@@ -54,7 +54,7 @@ def add(
             prune=prune,
             tenant=tenant,
             progress=progress,
-            steps=view.StepNotes(),
+            on_stage=view.StageNotes(),
         )
     view.note_troubles(indexed)
     (print_json if as_json else view.print_indexed)(indexed)
@@ -73,7 +73,7 @@ def search(
 ) -> None:
     """Find the passages that best match a query."""
     with myriad.Client() as client:
-        found = client.knowledge.search(base, query, limit, tenant)
+        found = client.knowledge.search(base, query, limit, tenant=tenant)
     if found.notice:
         note(found.notice)
     (print_json if as_json else view.print_passages)(list(found))
@@ -99,7 +99,7 @@ def show(base: Base, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
 
 
 @_knowledge.command()
-def remove(
+def delete(
     base: Base,
     sources: Annotated[
         list[str] | None,
@@ -108,14 +108,14 @@ def remove(
     tenant: Tenant = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Remove some documents or, if none is named, the whole base."""
+    """Delete some documents or, if none is named, the whole base."""
     with myriad.Client() as client:
         if sources:
-            gone = client.knowledge.remove_documents(base, sources, tenant=tenant)
-            result, what = {"removed": gone}, view.some(gone)
+            gone = client.knowledge.delete_documents(base, sources, tenant=tenant)
+            result, what = {"deleted": gone}, view.some(gone)
         else:
-            result, what = dict(client.knowledge.remove(base, tenant=tenant)), base
+            result, what = dict(client.knowledge.delete(base, tenant=tenant)), base
     if as_json:
         print_json(result)
     else:
-        note(f"Removed {what}.")
+        note(f"Deleted {what}.")

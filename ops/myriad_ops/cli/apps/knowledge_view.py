@@ -12,29 +12,31 @@ if TYPE_CHECKING:
 
 _NOTE_EVERY_S = 5.0
 _NAMES_SHOWN = 5
-_STEPS = {
+_STAGES = {
     "reading": "Reading documents: {done:,} of {total:,}",
     "starting": "Waiting for the embedder to load",
     "embedding": "Embedding passages: {done:,} of {total:,}",
 }
 
 
-class StepNotes:
-    """Says how far an add has come: at each new step, and every few seconds within one."""
+class StageNotes:
+    """Says how far an add has come: at each new stage, and every few seconds within one."""
 
     def __init__(self) -> None:
-        self._action, self._noted_s = "reading", time.monotonic()
+        self._stage, self._noted_s = "reading", time.monotonic()
 
-    def __call__(self, action: str, done: int, total: int) -> None:
-        is_due = action != self._action or time.monotonic() > self._noted_s + _NOTE_EVERY_S
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        is_due = stage != self._stage or time.monotonic() > self._noted_s + _NOTE_EVERY_S
         if is_due and done < total:
-            note(_STEPS[action].format(done=done, total=total))
-            self._action, self._noted_s = action, time.monotonic()
+            note(_STAGES[stage].format(done=done, total=total))
+            self._stage, self._noted_s = stage, time.monotonic()
 
 
 def note_troubles(indexed: "Indexed") -> None:
     for skipped in indexed.skipped:
         note(f"Skipped {skipped.source}. {skipped.problem}")
+    for partial in indexed.partly_read:
+        note(f"Read only part of {partial.source}. {partial.problem}")
     if indexed.ignored:
         note(f"In no known format, and left out: {some(indexed.ignored)}.")
     if indexed.notice:
@@ -42,10 +44,10 @@ def note_troubles(indexed: "Indexed") -> None:
 
 
 def print_indexed(indexed: "Indexed") -> None:
-    outcomes = ("added", "updated", "unchanged", "removed", "skipped")
+    outcomes = ("added", "updated", "unchanged", "deleted", "skipped")
     counts = {outcome: len(getattr(indexed, outcome)) for outcome in outcomes}
     done = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items() if count)
-    print_fields([*_fields(indexed.base), ("this time", done), ("removed", some(indexed.removed))])
+    print_fields([*_fields(indexed.base), ("this time", done), ("deleted", some(indexed.deleted))])
 
 
 def print_passages(passages: Sequence["Passage"]) -> None:
@@ -71,7 +73,12 @@ def print_base(base: "KnowledgeBase", documents: Sequence["Document"]) -> None:
     print_fields([*_fields(base), ("size", format_bytes(base.size_bytes))])
     console().print()
     rows = (
-        [each.source, format_bytes(each.size_bytes), f"{each.passages:,}", each.problem]
+        [
+            each.source,
+            format_bytes(each.size_bytes),
+            f"{each.passages:,}",
+            each.problem or each.notice,
+        ]
         for each in sorted(documents, key=lambda each: each.source)
     )
     print_table(["source", ">size", ">passages", "problem"], rows)

@@ -2,49 +2,49 @@
 
 import asyncio
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
 from myriad.validation import Count, Name
-from myriad_toolkit.apps.block import Block
-from myriad_toolkit.apps.checking import Scope
-from myriad_toolkit.apps.context import Context
+from myriad_toolkit.apps.block import BaseBlock
+from myriad_toolkit.apps.checking import BlockScope
+from myriad_toolkit.apps.context import StepContext
 from myriad_toolkit.values.types import NUMBER, STRING, Schema, as_text, list_of, object_of
 
 PASSAGES = list_of(object_of({"source": STRING, "place": STRING, "text": STRING, "score": NUMBER}))
 _NOT_NULL = ("string", "integer", "number", "boolean", "array", "object")
 
 
-class RetrieveBlock(Block):
-    default_retries = 2
+class RetrieveBlock(BaseBlock):
+    _default_retries: ClassVar[int] = 2
 
     knowledge: Name
     query: str
     limit: Annotated[Count, Field(le=50)] = 4
 
-    def check(self, scope: Scope) -> Schema:
+    def check(self, scope: BlockScope) -> Schema:
         scope.use_knowledge(self.knowledge)
         scope.expect("query", self.query, STRING)
         return PASSAGES
 
-    async def run(self, context: Context) -> Any:
+    async def run(self, context: StepContext) -> Any:
         query = as_text(context.render(self.query))
         context.note_input({"knowledge": self.knowledge, "query": query})
         return list(await context.client.knowledge.search(self.knowledge, query, self.limit))
 
 
-class ToolBlock(Block):
+class ToolBlock(BaseBlock):
     tool: str
     # A mapping of templates, or one template that gives a mapping.
     arguments: dict[str, Any] | str = Field(default_factory=dict)
 
-    def check(self, scope: Scope) -> Schema:
+    def check(self, scope: BlockScope) -> Schema:
         tool = scope.use_tool(self.tool)
         scope.expect("arguments", self.arguments, tool.parameters)
         return tool.returns
 
-    async def run(self, context: Context) -> Any:
+    async def run(self, context: StepContext) -> Any:
         arguments = context.render(self.arguments)
         if isinstance(arguments, dict):
             # An optional input that was left out is null, and the tool's own default should hold.
@@ -59,17 +59,17 @@ def _refusing_null(parameters: Schema) -> set[str]:
     return {name for name in plain if fields[name].get("type") in _NOT_NULL}
 
 
-class AgentBlock(Block):
-    default_retries = 2
+class AgentBlock(BaseBlock):
+    _default_retries: ClassVar[int] = 2
 
     agent: str
     prompt: str
 
-    def check(self, scope: Scope) -> Schema:
+    def check(self, scope: BlockScope) -> Schema:
         scope.expect("prompt", self.prompt)
         return scope.use_agent(self.agent)
 
-    async def run(self, context: Context) -> Any:
+    async def run(self, context: StepContext) -> Any:
         # Pydantic AI takes over a second to load, which the server's other callers would feel.
         running = await asyncio.to_thread(import_module, "myriad_toolkit.agents.running")
         prompt = as_text(context.render(self.prompt))

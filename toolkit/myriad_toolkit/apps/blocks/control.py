@@ -1,6 +1,6 @@
 """Blocks that shape data and steer the run."""
 
-import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
@@ -8,9 +8,9 @@ from pydantic import Field, model_validator
 
 from myriad.errors import InvalidInput
 from myriad.validation import Count, Duration, field_error
-from myriad_toolkit.apps.block import Block, Condition, Identifier, Workflow
-from myriad_toolkit.apps.checking import Scope
-from myriad_toolkit.apps.context import Context
+from myriad_toolkit.apps.block import BaseBlock, Condition, Identifier, Workflow
+from myriad_toolkit.apps.checking import BlockScope
+from myriad_toolkit.apps.context import StepContext
 from myriad_toolkit.apps.flow import run_workflow, side_by_side
 from myriad_toolkit.values.rendering import Skipped, holds
 from myriad_toolkit.values.types import (
@@ -27,33 +27,33 @@ from myriad_toolkit.values.types import (
 _MOST_ITEMS = 1000
 
 
-class TemplateBlock(Block):
+class TemplateBlock(BaseBlock):
     template: Any
 
-    def check(self, scope: Scope) -> Schema:
+    def check(self, scope: BlockScope) -> Schema:
         return scope.expect("template", self.template)
 
-    async def run(self, context: Context) -> Any:
+    async def run(self, context: StepContext) -> Any:
         return context.render(self.template)
 
 
-class BranchBlock(Block):
+class BranchBlock(BaseBlock):
     """Gives the name of the first case that holds, for other blocks' `when`."""
 
     cases: Annotated[dict[str, Condition], Field(min_length=1, max_length=100)]
     otherwise: str = "otherwise"
 
-    def check(self, scope: Scope) -> Schema:
+    def check(self, scope: BlockScope) -> Schema:
         for name, condition in self.cases.items():
             scope.expect_condition(f"cases.{name}", condition)
         return STRING | {"enum": [*{**self.cases, self.otherwise: ""}]}
 
-    async def run(self, context: Context) -> Any:
+    async def run(self, context: StepContext) -> Any:
         held = (name for name, condition in self.cases.items() if holds(condition, context.values))
         return next(held, self.otherwise)
 
 
-class MapBlock(Block, Workflow):
+class MapBlock(BaseBlock, Workflow):
     """Runs its own blocks for each item, and lists their outputs. A skipped item is left out."""
 
     over: str | list[Any]
@@ -62,36 +62,31 @@ class MapBlock(Block, Workflow):
     # Its blocks have their own.
     timeout: Duration = 86400.0
 
-    def check(self, scope: Scope) -> Schema:
+    def check(self, scope: BlockScope) -> Schema:
         items = scope.expect("over", self.over, list_of(ANY))
         return list_of(scope.workflow(self, {self.each: item_of(items)}))
 
-    async def run(self, context: Context) -> Any:
+    async def run(self, context: StepContext) -> Any:
         items = context.render(self.over)
         require_fit(items, {"type": "array"}, "over")
         if len(items) > _MOST_ITEMS:
             raise InvalidInput(f"over: has {len(items):,} items, and the limit is {_MOST_ITEMS:,}.")
         context.journal.plan(context.path, len(items) * len(self.blocks))
-        places, outputs = asyncio.Semaphore(self.parallel), {}
+        outputs = {}
 
         async def run_item(index: int) -> None:
-            inner = replace(
-                context,
-                path=context.path_of(str(index)),
-                values=context.values.new_child({self.each: items[index]}),
-                has_floor=lambda: False,
-            )
-            async with places:
-                try:
-                    outputs[index] = await run_workflow(self, inner)
-                except Skipped:
-                    return
+            values = context.values.new_child({self.each: items[index]})
+            path = context.path_of(str(index))
+            inner = replace(context, path=path, values=values, is_output=lambda: False)
+            with suppress(Skipped):
+                outputs[index] = await run_workflow(self, inner)
 
-        await side_by_side(map(run_item, range(len(items))))
+        needs = dict.fromkeys(range(len(items)), ())
+        await side_by_side(run_item, needs, self.parallel, context.journal)
         return [outputs[index] for index in sorted(outputs)]
 
 
-class ApprovalBlock(Block):
+class ApprovalBlock(BaseBlock):
     """Waits for a person. If they reject it, it counts as skipped."""
 
     question: str
@@ -103,12 +98,12 @@ class ApprovalBlock(Block):
             raise field_error(name, "an approval waits until it is decided or the run is cancelled")
         return self
 
-    def check(self, scope: Scope) -> Schema:
+    def check(self, scope: BlockScope) -> Schema:
         scope.expect("question", self.question)
         scope.expect("details", self.details)
         return object_of({"by": STRING, "comment": STRING})
 
-    async def run(self, context: Context) -> Any:
+    async def run(self, context: StepContext) -> Any:
         """Only asks. The decision becomes this step's result, so it is never run again."""
         question = as_text(context.render(self.question))
         context.journal.approval(context.path, question, context.render(self.details))

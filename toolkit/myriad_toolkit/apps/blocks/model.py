@@ -1,7 +1,7 @@
 """The block that asks a model."""
 
 import json
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -10,10 +10,10 @@ from myriad.errors import InvalidInput, MyriadError
 from myriad.knowledge import Passage
 from myriad.specs.chat import ModelName
 from myriad.validation import Count, Whole, validate
-from myriad_toolkit.apps.block import Block
-from myriad_toolkit.apps.checking import Scope
+from myriad_toolkit.apps.block import BaseBlock
+from myriad_toolkit.apps.checking import BlockScope
 from myriad_toolkit.apps.citing import Citer, grounded
-from myriad_toolkit.apps.context import MOST_TURNS, Context
+from myriad_toolkit.apps.context import MOST_TURNS, StepContext
 from myriad_toolkit.values import types
 from myriad_toolkit.values.types import STRING, Schema, Type, as_text
 
@@ -23,8 +23,8 @@ _LONGEST_CHOICE_TOKENS = 24
 Messages = list[dict[str, Any]]
 
 
-class ModelBlock(Block):
-    default_retries = 2
+class ModelBlock(BaseBlock):
+    _default_retries: ClassVar[int] = 2
 
     model: ModelName
     prompt: str
@@ -37,54 +37,43 @@ class ModelBlock(Block):
     max_tokens: Count = 512
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
 
-    def check(self, scope: Scope) -> Schema:
+    def check(self, scope: BlockScope) -> Schema:
         scope.use_model(self.model)
         scope.expect("prompt", self.prompt)
         scope.expect("instructions", self.instructions)
         scope.expect("sources", self.sources, _SOURCES)
         return types.schema_of(self.returns)
 
-    async def run(self, context: Context) -> Any:
-        citer, prompt = None, as_text(context.render(self.prompt))
+    async def run(self, context: StepContext) -> Any:
+        passages, prompt = [], as_text(context.render(self.prompt))
         if self.sources:
-            found = [{"score": 0} | each for each in context.render(self.sources)]
-            passages = validate(list[Passage], found)
-            citer, prompt = Citer(passages), grounded(prompt, passages)
-        messages = self._messages(prompt, context)
+            found = context.render(self.sources) or []
+            types.require_fit(found, _SOURCES, "sources")
+            passages = validate(list[Passage], [{"score": 0} | each for each in found])
+            prompt = grounded(prompt, passages)
+        citer, messages = Citer(passages, context.say), self._messages(prompt, context)
         context.note_input({"model": self.model, "messages": messages})
-        schema = types.schema_of(self.returns)
-        if schema == STRING:
-            result = await self._text(messages, citer, context)
+        if (schema := types.schema_of(self.returns)) == STRING:
+            await context.chat(self.model, messages, citer.feed, **self._options)
+            result: Any = citer.finish()
         else:
             result = await self._choice(messages, schema, context)
             result = result or await self._structured(messages, schema, context)
-        context.cite(citer.citations if citer else ())
+        context.journal.cite(context.path, citer.citations)
         return result
 
     @property
     def _options(self) -> ChatOptions:
         return {"max_tokens": self.max_tokens, "temperature": self.temperature}
 
-    def _messages(self, prompt: str, context: Context) -> Messages:
+    def _messages(self, prompt: str, context: StepContext) -> Messages:
         said = [("system", as_text(context.render(self.instructions)))]
         for turn in context.history[-self.memory :] if self.memory else ():
             said += [("user", turn.asked), ("assistant", turn.answered)]
         earlier = [{"role": role, "content": text} for role, text in said if text]
         return [*earlier, {"role": "user", "content": prompt}]
 
-    async def _text(self, messages: Messages, citer: Citer | None, context: Context) -> Any:
-        pieces: list[str] = []
-
-        def show(text: str) -> None:
-            pieces.append(text)
-            context.say(text)
-
-        hear = (lambda piece: show(citer.feed(piece))) if citer else show
-        await context.chat(self.model, messages, hear, **self._options)
-        show(citer.finish() if citer else "")
-        return "".join(pieces)
-
-    async def _choice(self, messages: Messages, schema: Schema, context: Context) -> str | None:
+    async def _choice(self, messages: Messages, schema: Schema, context: StepContext) -> str | None:
         """A model tuned to classify answers with a bare label, and JSON would put it off."""
         if types.kind_of(schema) != "string" or "enum" not in schema:
             return None
@@ -92,7 +81,7 @@ class ModelBlock(Block):
         said = (await context.chat(self.model, messages, **options)).text.strip(" \n.\"'").lower()
         return next((choice for choice in schema["enum"] if str(choice).lower() == said), None)
 
-    async def _structured(self, messages: Messages, schema: Schema, context: Context) -> Any:
+    async def _structured(self, messages: Messages, schema: Schema, context: StepContext) -> Any:
         # Providers accept only an object at the top.
         is_wrapped = types.kind_of(schema) != "object"
         asked = types.object_of({"answer": schema}) if is_wrapped else schema

@@ -1,14 +1,17 @@
 """From a document's bytes to its sections. Only the indexing process imports these."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from myriad.files.text import decode_text
 from myriad.knowledge import format_of
 from myriad_toolkit.knowledge.readers import html, markdown, pdf, rows, word
-from myriad_toolkit.knowledge.sections import Section, Unreadable
+from myriad_toolkit.knowledge.sections import Omission, Section, Unreadable
 
-_OF_BYTES = {"pdf": pdf.read, "word": word.read}
+_OF_BYTES: dict[str, Callable[[bytes], Iterator[Section | Omission]]] = {
+    "pdf": pdf.read,
+    "word": word.read,
+}
 _OF_TEXT = {
     "markdown": markdown.read,
     "html": html.read,
@@ -19,7 +22,7 @@ _OF_TEXT = {
 _GARBLED = re.compile("[\xa1-\xffŒœŠšŸŽžƒˆ˜†‡‰‹›‚„]")
 
 
-def read(source: str, content: bytes) -> Iterator[Section]:
+def read(source: str, content: bytes) -> Iterator[Section | Omission]:
     form = format_of(source) or "text"
     if form in _OF_BYTES and content:
         return _OF_BYTES[form](content)

@@ -55,6 +55,10 @@ class _Page(HTMLParser):
         if not self._unseen:
             self._pieces.append(data if self._in_pre else re.sub(r"\s+", " ", data))
 
+    def parse_marked_section(self, i: int, report: bool = True) -> int:
+        """A browser takes any `<![…>` for a comment, where Python gives up on most."""
+        return self.parse_bogus_comment(i)
+
     def end_block(self) -> None:
         text = "".join(self._pieces).strip("\n")
         if not self._in_pre:
