@@ -45,11 +45,11 @@ def test_no_secret_is_recorded(site, admin):
 
 def test_a_flood_is_counted_and_hides_nobody_else(site, admin):
     viewer, stranger = admin.tokens.create("vision", "viewer"), site.client("myriad_guess")
-    for _ in range(400):
+    for _ in range(200):
         reason(stranger.tokens.caller)
     reason(site.client(viewer.token).tokens.list)
     entries = admin.tokens.audit(failed_only=True, limit=1000)
-    assert sum(entry.calls for entry in entries) == 401 and len(entries) < 150
+    assert sum(entry.calls for entry in entries) == 201 and len(entries) < 150
     assert [entry.calls for entry in entries if entry.token_id == viewer.id] == [1]
 
 

@@ -1,6 +1,6 @@
+import itertools
 import socket
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -12,6 +12,7 @@ from myriad.client.connection import CHANNEL_OPTIONS
 from myriad.resources import Role
 from myriad.v1 import jobs_pb2
 from myriad_kernel.access import Caller, calls, gate
+from myriad_kernel.access.pacing import Allowance
 from myriad_ops.server import http
 from tests.ops.access.ports import reason, watch
 from tests.servers import eventually
@@ -46,14 +47,13 @@ def test_each_token_has_one_rate_for_both_ports_and_admins_and_apps_have_none(
 
 
 def test_the_sdk_waits_for_its_turn(open_ports, monkeypatch):
-    monkeypatch.setattr(gate, "_BURST_S", 0)
+    turns = itertools.cycle([False, True])
+    monkeypatch.setattr(Allowance, "spend", lambda _: next(turns))
     site, outcomes = open_ports(most_calls_per_s=30), []
     user = site.client(site.client().tokens.create("vision", "user").token)
     site.ports.gate.observe(lambda call: outcomes.append(call.outcome))
-    with ThreadPoolExecutor(8) as threads:
-        asked = [threads.submit(user.tokens.caller) for _ in range(8)]
-        watched = [threads.submit(watch, user) for _ in range(4)]
-    assert all(each.result() for each in asked + watched) and "RATE_LIMITED" in outcomes
+    assert user.tokens.caller() and watch(user)
+    assert outcomes[:3] == ["RATE_LIMITED", "OK", "RATE_LIMITED"]
 
 
 def test_open_calls_are_limited_and_a_hang_up_frees_its_place(open_ports, monkeypatch):

@@ -56,8 +56,9 @@ def test_bad_requests_say_what_to_mend(admin):
         admin.tokens.create("vision", "user", name="a\nb")
 
 
-def test_many_tokens_come_in_pages(admin):
-    made = [admin.tokens.create("vision", "viewer").id for _ in range(203)]
+def test_many_tokens_come_in_pages(admin, monkeypatch):
+    monkeypatch.setattr("myriad.client.tokens.PAGE_SIZE", 2)
+    made = [admin.tokens.create("vision", "viewer").id for _ in range(5)]
     assert [token.id for token in admin.tokens.list(tenant="vision")] == made
 
 

@@ -14,7 +14,7 @@ def _scripted():
 def admin(server, _scripted):
     """On the shared server, where `scripted` answers and the default tenant may run code.
 
-    What a module deploys, indexes, serves and registers is removed afterwards.
+    What a module deploys, indexes, serves and registers is deleted afterwards.
     """
     with server.client() as client:
         jobs = {job.id for job in client.jobs()}
@@ -24,11 +24,12 @@ def admin(server, _scripted):
         yield client
         for tenant in ("default", "vision"):
             for app in client.apps.list(tenant=tenant):
-                client.apps.remove(app.name, tenant=tenant)
+                client.apps.delete(app.name, tenant=tenant)
             for base in client.knowledge.list(tenant=tenant):
-                client.knowledge.remove(base.name, tenant=tenant)
+                client.knowledge.delete(base.name, tenant=tenant)
         servers.remove_all_but(client, jobs, models)
         client.apply_cluster(servers.MIXED)
+        servers.eventually(lambda: (now := client.cluster()).chips_free == now.chips)
     for event in ("request_failed", "rpc_failed", "run_crashed"):
         assert not servers.logged(server, event)
 

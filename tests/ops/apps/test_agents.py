@@ -225,7 +225,7 @@ def test_a_hand_off_escapes_neither_limits_nor_approval(admin, model, ledger):
 def test_memory(admin, model):
     admin.apps.deploy(clerk("friend").memory(2))
     for text, conversation in (("a", "1"), ("b", "1"), ("x", "2"), ("c", "1"), ("d", "1")):
-        admin.apps.run("friend", text=text, conversation=conversation)
+        admin.apps.run("friend", {"text": text}, conversation=conversation)
     said = [[m["content"] for m in request["messages"]] for request in model.heard]
     assert said[2] == ["x"]
     assert said[4] == ["b", "You said: b", "c", "You said: c", "d"]

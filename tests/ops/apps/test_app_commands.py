@@ -44,7 +44,7 @@ def test_from_a_sentence_to_an_approved_run(cli, model, tmp_path):
     assert "[b]x" in cli("trace", second)
     assert "live" in cli("show", "sorter")
     assert "sorter" in cli("list")
-    cli("remove", "sorter")
+    cli("delete", "sorter")
     assert "sorter" not in cli("list")
 
 
@@ -119,7 +119,8 @@ def test_the_cluster_assistant_explains_its_tenants_jobs_alone(admin, model):
     source = load_app(ROOT / "examples/cluster-assistant")
     source.spec["agents"]["assistant"]["model"] = "scripted"
     admin.apps.deploy(source)
-    admin.submit(servers.gang(128, pool="kunlun"))
+    first = admin.submit(servers.gang(128, pool="kunlun"))
+    servers.eventually(lambda: admin.job(first.id).state == "running")
     mine = admin.submit(servers.gang(64, pool="kunlun", name="mine", preemptible=False))
     admin.submit(servers.gang(128, pool="kunlun", name="theirs", tenant="vision"))
     model.will_say(call("why_waiting"), "Be patient.", call("cancel_job", job_id=mine.id), "Done.")

@@ -11,11 +11,11 @@ from pathlib import Path
 import openai
 import psutil
 import pytest
+from typer.testing import CliRunner
 
-from myriad import InvalidInput
+from myriad import InvalidInput, PermissionDenied
 from myriad.apps import App
-from myriad.specs.apps import load_app
-from myriad_toolkit.exporting.folder import export
+from myriad_ops.cli.apps.apps import commands
 from tests import servers
 from tests.apps import app, ask
 from tests.surfaces import add_handbook, events, http, key_of, over_mcp, page_of, token, write_files
@@ -52,6 +52,11 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def in_process(environment, *arguments):
+    given = ["app", *map(str, arguments)]
+    return CliRunner(env=environment).invoke(commands, given, catch_exceptions=False).stdout
+
+
 def docker_command(folder):
     """On a free port of this machine alone."""
     command = json.loads(re.search(r"^CMD (.*)", (folder / "Dockerfile").read_text(), re.M)[1])
@@ -81,10 +86,12 @@ def exported(admin, server, tmp_path_factory):
     source = write_files(base / "source", {"tools.py": TOOLS})
     deployed = admin.apps.deploy(servers.write_yaml(source / "app.yaml", DESK))
 
-    done = servers.myriad(server.home.root, "app", "export", "desk", base / "out", "--json")
+    printed = in_process(
+        {"MYRIAD_HOME": str(server.home.root)}, "export", "desk", base / "out", "--json"
+    )
 
-    admin.apps.remove("desk")
-    assert json.loads(done.stdout)["secrets"] == ["OFFICE_SIGNING_KEY"], done.stderr
+    admin.apps.delete("desk")
+    assert json.loads(printed)["secrets"] == ["OFFICE_SIGNING_KEY"]
     for secret in ("open-sesame", key_of(deployed), server.home.token_file.read_text().strip()):
         assert not any(secret.encode() in content for content in contents(base / "out").values())
     return base / "out"
@@ -136,9 +143,9 @@ def test_the_folder_serves_every_surface_and_keeps_its_runs(exported, environmen
     assert contents(exported) == before
 
 
-def test_from_a_file_it_makes_a_key_if_it_is_given_none(server, environment, model, tmp_path):
+def test_from_a_file_it_makes_a_key_if_it_is_given_none(environment, model, tmp_path):
     file = servers.write_yaml(tmp_path / "plain.yaml", app("plain"))
-    assert servers.myriad(tmp_path / "no-server", "app", "export", file, tmp_path / "out").stdout
+    in_process({}, "export", file, tmp_path / "out")
     del environment["MYRIAD_APP_KEY"]
 
     with running(tmp_path / "out", environment) as (_, served):
@@ -151,112 +158,13 @@ def test_from_a_file_it_makes_a_key_if_it_is_given_none(server, environment, mod
 
 
 def test_it_does_not_start_with_a_weak_key_or_with_tools_that_would_be_admins(
-    server, exported, environment
+    server, exported, environment, monkeypatch
 ):
-    for changed, status, words in [
-        ({"MYRIAD_APP_KEY": "1234"}, 2, "at least 16"),
-        ({"MYRIAD_TOKEN": server.home.token_file.read_text()}, 1, "--role user"),
+    monkeypatch.setattr("myriad_ops.server.standalone.configure_logs", lambda: None)
+    for changed, refusal, words in [
+        ({"MYRIAD_APP_KEY": "1234"}, InvalidInput, "at least 16"),
+        ({"MYRIAD_APP_URL": "app.test"}, InvalidInput, "--public-url"),
+        ({"MYRIAD_TOKEN": server.home.token_file.read_text()}, PermissionDenied, "--role user"),
     ]:
-        options = {"cwd": exported, "env": environment | changed, "capture_output": True}
-        done = subprocess.run(docker_command(exported), text=True, timeout=120, **options)
-        assert done.returncode == status and words in done.stderr
-
-
-def with_tool(**fields):
-    return load_app(app("demo", {"tools": {"crm": fields}}))
-
-
-@pytest.mark.parametrize(
-    ("given", "written"),
-    [
-        (
-            {"http": "https://a.test", "Headers": {"Authorization": "Bearer k", "Accept": "a/b"}},
-            {"Headers": {"Authorization": "Bearer ${CRM_AUTHORIZATION}", "Accept": "a/b"}},
-        ),
-        (
-            {"http": "https://a.test/v2/{id}?api-key=k/1&key={word}&keyword=5"},
-            {"http": "https://a.test/v2/{id}?api-key=${CRM_API_KEY}&key={word}&keyword=5"},
-        ),
-        (
-            {"mcp": ["https://a.test/hooks/A1b2C3d4E5f6G7h8I9j0K1/mcp"]},
-            {"mcp": "https://a.test/hooks/${CRM_URL}/mcp"},
-        ),
-        (
-            {"mcp": "serve", "env": {"DB": "pg://me:pw@db/x", "TOKEN": "${CRM_DB}", "N": "5"}},
-            {"env": {"DB": "${CRM_DB_}", "TOKEN": "${CRM_DB}", "N": "5"}},
-        ),
-    ],
-)
-def test_a_key_in_the_spec_becomes_the_name_of_a_secret(tmp_path, given, written):
-    (secret,) = export(with_tool(**given), tmp_path).replaced
-
-    assert load_app(tmp_path / "app").spec["tools"]["crm"] == given | written
-    assert secret in (tmp_path / "README.md").read_text()
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        (".env", b"A=b"),
-        ("id.pem", b"-----BEGIN EC PRIVATE KEY-----"),
-        ("tools.py", b"Client(token='myriad_%b')" % (b"aB3" * 15)[:43]),
-        ("notes.txt", b"The key is open-sesame."),
-    ],
-)
-def test_a_file_that_holds_a_key_is_refused(tmp_path, name, content):
-    source = with_tool(http="https://a.test", headers={"X-Key": "open-sesame"})
-    with pytest.raises(InvalidInput, match=f"{name} holds a key"):
-        export(source.model_copy(update={"files": {name: content}}), tmp_path / "out")
-    assert not (tmp_path / "out").exists()
-
-
-@pytest.mark.parametrize("command", ["serve --api-key=k", ["serve", "pg://me:pw@db/x"]])
-def test_a_command_that_holds_a_key_is_refused(tmp_path, command):
-    with pytest.raises(InvalidInput, match="crm holds a key"):
-        export(with_tool(mcp=command), tmp_path)
-
-
-def test_the_spec_and_its_files_come_through_unchanged(tmp_path):
-    texts = ["1e5", "tRUE", "no", "010", "a: b # c", "two\nlines\n", "{{ text }}", "中文", ""]
-    spec = app(
-        "Café_1", {"files": ["README.md", "data"]}, all={"type": "template", "template": texts}
-    )
-    source = write_files(tmp_path / "source", {"README.md": "Mine.", "app.json": json.dumps(spec)})
-    write_files(source / "data", {"Dockerfile": "Mine too."})
-
-    export(given := load_app(source / "app.json"), tmp_path / "out")
-
-    assert load_app(tmp_path / "out/app") == given
-    assert "--tag caf-1 " in (tmp_path / "out/README.md").read_text()
-
-
-def test_a_folder_that_is_in_use_is_left_alone(tmp_path):
-    write_files(tmp_path, {"README.md": "Mine."})
-    for folder, words in ((tmp_path, "not empty"), (tmp_path / "README.md", "Cannot write")):
-        with pytest.raises(InvalidInput, match=words):
-            export(load_app(app()), folder)
-    assert list(contents(tmp_path).values()) == [b"Mine."]
-
-
-@pytest.mark.parametrize(
-    ("source", "installed"),
-    [
-        ("myriad_os.whl", "./myriad_os.whl[apps]"),
-        ("git+https://a.test/myriad@v1", "myriad-os[apps] @ git+https://a.test/myriad@v1"),
-        ("", None),
-    ],
-)
-def test_the_dockerfile_never_installs_myriad_by_its_name(tmp_path, source, installed):
-    export(load_app(app()), tmp_path)
-    script = re.search(r"^RUN (case .*?)\n\n", (tmp_path / "Dockerfile").read_text(), re.M | re.S)[
-        1
-    ]
-
-    done = subprocess.run(
-        ["/bin/sh", "-c", f'pip() {{ echo "$2"; }}; {script}'],
-        env={"MYRIAD": source},
-        capture_output=True,
-        text=True,
-    )
-
-    assert (done.returncode, done.stdout.strip()) == ((0, installed) if source else (2, ""))
+        with pytest.raises(refusal, match=words):
+            in_process(environment | changed, "serve", exported / "app", "--port=0")

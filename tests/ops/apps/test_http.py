@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from tests.apps import app, ask
+from tests.servers import eventually
 from tests.surfaces import APPROVED, events, http, key_of, page_of, pausing, token
 
 
@@ -93,6 +94,7 @@ def test_a_run_that_is_not_waited_for_can_be_cancelled(guest, model):
     model.reply = pausing("One", " two", go_on := threading.Event())
 
     started = start(guest, wait=False)
+    eventually(lambda: model.heard)
 
     assert (started.status_code, started.json()["state"]) == (202, "running")
     assert guest.post(f"runs/{started.json()['id']}/cancel").json()["state"] == "cancelled"
@@ -105,7 +107,7 @@ def test_a_conversation_is_remembered_and_a_repeated_request_runs_once(user, mod
     start(user, "two", conversation="c")
 
     heard = [[message["content"] for message in each["messages"]] for each in model.heard]
-    assert heard[-2:] == [["one"], ["one", "You said: one", "two"]]
+    assert heard == [["one"], ["one", "You said: one", "two"]]
 
 
 @pytest.mark.parametrize(("approve", "state"), [(True, "succeeded"), (False, "rejected")])

@@ -37,7 +37,7 @@ def test_the_official_client_lists_and_calls_a_deployed_app(admin, greeter, mode
     assert (tool.name, tool.description) == ("greeter", "Greets.")
     assert tool.input_schema["required"] == ["name"]
     assert (result.is_error, result.content[0].text) == (False, "You said: Hello Ada")
-    assert admin.apps.trace(result.structured_content["id"]).output == "You said: Hello Ada"
+    assert admin.apps.get_run(result.structured_content["id"]).output == "You said: Hello Ada"
     assert steps == ["answer"]
 
 

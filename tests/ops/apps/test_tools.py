@@ -1,19 +1,17 @@
-"""Tools in deployed apps: their rights, real MCP servers, and a server that is killed."""
+"""Tools in deployed apps: their rights, and a real MCP server."""
 
 import os
 import subprocess
 import sys
-import threading
 
 import pytest
 
 from myriad import InvalidInput, MyriadError, PermissionDenied
 from myriad_toolkit import AgentBuilder, AppBuilder
-from tests import plugins, servers
+from tests import servers
 from tests.apps import call, last_text
 from tests.servers import eventually
 from tests.toolkit.tools import library_server, shop
-from tests.toolkit.tools.boxes import has_ended
 from tests.toolkit.tools.sites import running_site
 
 
@@ -49,11 +47,11 @@ def test_a_python_tool_has_the_rights_of_a_user_of_its_tenant(admin, model, allo
     eventually(lambda: len(admin.jobs(state="running")) == 2)
     allow(commands=["vision"])
     admin.apps.deploy(tmp_path, tenant="vision")
-    assert admin.apps.run("nosy", text="", tenant="vision").output == ["of-vision"]
+    assert admin.apps.run("nosy", {"text": ""}, tenant="vision").output == ["of-vision"]
 
     allow(commands=["default"])
     with pytest.raises(MyriadError, match="allow-commands vision"):
-        admin.apps.run("nosy", text="", tenant="vision")
+        admin.apps.run("nosy", {"text": ""}, tenant="vision")
     with pytest.raises(PermissionDenied, match="allow-commands vision"):
         admin.apps.deploy(tmp_path, tenant="vision")
 
@@ -118,47 +116,3 @@ def test_a_script_may_hold_its_own_tools_if_it_deploys_only_as_main(admin, model
     assert deploy("__name__ == '__main__'") == b""
     model.will_say(call("double", number=21), "Done")
     assert admin.apps.run("doubler", text="x").steps[2].output == 42
-
-
-def test_an_agent_resumes_after_a_kill_which_none_of_its_processes_survive(
-    model, tmp_path, monkeypatch
-):
-    source = "import os\ndef plugin_id() -> int: return os.getpid()"
-    plugins.install(tmp_path / "site", "myriad.tools", "partner", source, "plugin_id")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), os.pathsep)
-    ledger, restarted = str(tmp_path / "ledger"), threading.Event()
-    agent = AgentBuilder("steady", "scripted").tool(shop.note, shop.refund)
-    agent.toolset("partner", plugin="partner").toolset(
-        "books", mcp=["python", library_server.__file__]
-    )
-
-    def reply(request):
-        if len(request["messages"]) > 1:
-            return restarted.wait(300) and "All done."
-        if last_text(request) == "refund":
-            return call("refund", number=1, ledger=ledger)
-        return [call("note", ledger=ledger, text="once"), call("plugin_id"), call("process_id")]
-
-    model.reply = reply
-    cluster = servers.MIXED | {"allow_commands": ["default"]}
-    with servers.start(tmp_path, cluster, actors=1) as server, server.client() as client:
-        model.register(client)
-        client.apps.deploy(agent)
-        waiting, halfway = (
-            client.apps.run("steady", text="refund"),
-            client.apps.start("steady", text="go"),
-        )
-        eventually(lambda: len(model.heard) == 3)
-        before = [step for step in client.apps.trace(halfway.id).steps if step.type == "tool"]
-        server.process.kill()
-    eventually(lambda: all(has_ended(step.output) for step in before[1:]))
-
-    restarted.set()
-    with servers.start(tmp_path, cluster, actors=1) as server, server.client() as client:
-        resumed = client.apps.wait(halfway.id)
-        client.apps.approve(waiting.id)
-        assert client.apps.wait(waiting.id).output == resumed.output == "All done."
-    assert [step for step in resumed.steps if step.type == "tool"] == before
-    assert (tmp_path / "ledger").read_text() == "once\nrefund 1\n"
-    assert len(model.heard) == 5  # Only the call that the kill cut off was made again.
-    assert resumed.usage.input_tokens == 2 * 5

@@ -1,14 +1,16 @@
 """Workflows on a real server, with a scripted model behind its gateway."""
 
 import asyncio
+import json
 import threading
 
 import pytest
 
 import myriad
 from myriad import InvalidInput, MyriadError, NotFound
-from tests.apps import app, ask, echo, last_text
-from tests.servers import eventually
+from tests.apps import app, ask, echo, last_text, scripted_model
+from tests.servers import MIXED, eventually
+from tests.surfaces import pausing
 
 
 def template(text, **fields):
@@ -92,13 +94,16 @@ def test_retries_and_time_outs(admin, model):
     run = admin.apps.run("stubborn", text="x")
     assert (run.output, run.steps[0].attempts) == ("At last", 3)
 
-    never = threading.Event()
-    model.reply = lambda request: (never.wait(60), "Late")[1]
-    admin.apps.deploy(app("hasty", slow=ask(timeout="0.2s"), idle=template("{{ slow }}")))
-    with pytest.raises(MyriadError, match="slow: It took over"):
-        admin.apps.run("hasty", text="x")
-    never.set()
-    assert states(admin.apps.trace(admin.apps.runs("hasty")[0].id)) == {"slow": "failed"}
+    # A model of its own, since the request may arrive after this test has ended.
+    with scripted_model() as slow:
+        slow.reply = pausing("", "Late", never := threading.Event())
+        slow.register(admin, "slow")
+        blocks = {"slow": ask(model="slow", timeout="0.2s"), "idle": template("{{ slow }}")}
+        admin.apps.deploy(app("hasty", **blocks))
+        with pytest.raises(MyriadError, match="slow: It took over"):
+            admin.apps.run("hasty", text="x")
+        never.set()
+    assert states(admin.apps.get_run(admin.apps.runs("hasty")[0].id)) == {"slow": "failed"}
 
 
 def test_typed_answers(admin, model):
@@ -157,7 +162,7 @@ def test_only_the_output_is_streamed(admin, model):
 def test_a_conversation_is_remembered_apart_from_others(admin, model):
     admin.apps.deploy(app("chat", answer=ask(memory=1)))
     for text, conversation in (("a", "one"), ("b", "two"), ("c", "one"), ("d", "one")):
-        admin.apps.run("chat", text=text, conversation=conversation)
+        admin.apps.run("chat", {"text": text}, conversation=conversation)
     assert [m["content"] for m in model.heard[-1]["messages"]] == ["c", "You said: c", "d"]
     assert len(model.heard[1]["messages"]) == 1
 
@@ -206,7 +211,7 @@ def test_a_decision_made_while_other_blocks_work_is_not_lost(admin, model):
         )
     )
     run = admin.apps.start("busy", text="x")
-    eventually(lambda: sum(s.awaits_decision for s in admin.apps.trace(run.id).steps) == 2)
+    eventually(lambda: sum(s.awaits_decision for s in admin.apps.get_run(run.id).steps) == 2)
     with pytest.raises(myriad.Conflict, match="each/0/ok, each/1/ok"):
         admin.apps.approve(run.id)
     admin.apps.approve(run.id, step="each/0/ok")
@@ -217,7 +222,65 @@ def test_a_decision_made_while_other_blocks_work_is_not_lost(admin, model):
     assert admin.apps.wait(run.id).output == "slow 1"
 
 
-def test_cancelling_and_removing_end_runs_and_their_watchers(admin, model):
+def test_what_is_behind_an_approval_goes_on_while_other_blocks_work(admin, model):
+    model.reply = pausing("Slow", "ly", go_on := threading.Event())
+    inner = {
+        "ok": {"type": "approval", "question": "?"},
+        "done": template("{{ item }}", after="ok"),
+    }
+    each = {"type": "map", "over": ["a", "b"], "blocks": inner, "parallel": 1}
+    admin.apps.deploy(app("eager", slow=ask(), each=each, joined=template("{{ each | join }}")))
+    run = admin.apps.start("eager", text="x").id
+
+    def reaches(path, state):
+        eventually(lambda: states(admin.apps.get_run(run)).get(path) == state)
+
+    for item in (1, 0):
+        reaches(f"each/{item}/ok", "waiting")
+        admin.apps.approve(run, step=f"each/{item}/ok")
+        reaches(f"each/{item}/done", "succeeded")
+    reaches("joined", "succeeded")
+    assert states(admin.apps.get_run(run))["slow"] == "running"
+    go_on.set()
+    ended = admin.apps.wait(run)
+    assert (ended.output, {step.attempts for step in ended.steps}) == ("ab", {1})
+
+
+def test_keywords_are_inputs_and_options_follow_a_mapping(admin):
+    names = {"conversation": "a", "tenant": "vision", "timeout_s": "c", "app": "d", "inputs": "e"}
+    said = template(" ".join(f"{{{{ {name} }}}}" for name in names))
+    admin.apps.deploy(app("clash", {"inputs": dict.fromkeys(names, "string")}, said=said))
+
+    assert admin.apps.run("clash", **names).output == "a vision c d e"
+    assert admin.apps.run("clash", names, conversation="ours").conversation == "ours"
+    with pytest.raises(InvalidInput, match="Did you mean 'conversation'"):
+        admin.apps.run("clash", names, convesation="ours")
+    admin.apps.deploy(app("clash", said=template("{{ text }}")))
+    with pytest.raises(InvalidInput, match="An option goes beside the inputs"):
+        admin.apps.start("clash", text="x", conversation="ours")
+
+
+def test_knowledge_bases_and_uploads_share_a_tenants_storage(admin, tmp_path):
+    tenants = [*MIXED["tenants"], {"name": "small", "quota": 0, "storage": "1MB"}]
+    admin.apply_cluster(MIXED | {"tenants": tenants})
+    for name in ("a.txt", "b.txt"):
+        (tmp_path / name).write_text("".join(f"{name} {n:x}.\n" for n in range(35_000)))
+    (rows := tmp_path / "rows.jsonl").write_text('{"text": "a", "label": "b"}\n' * 20_000)
+
+    def add(name):
+        return admin.knowledge.add("big", tmp_path / name, vectors=False, tenant="small")
+
+    add("a.txt")
+    for refused in (lambda: add("b.txt"), lambda: admin.datasets.add(rows, tenant="small")):
+        with pytest.raises(myriad.Overloaded, match="raise its `storage`"):
+            refused()
+    assert add("a.txt").unchanged == ["a.txt"]
+    admin.knowledge.delete_documents("big", "a.txt", tenant="small")
+    assert add("b.txt").added == ["b.txt"]
+    admin.knowledge.delete("big", tenant="small")
+
+
+def test_cancelling_and_deleting_end_runs_and_their_watchers(admin, model):
     never = threading.Event()
     model.reply = lambda request: (never.wait(60), "Late")[1]
     admin.apps.deploy(app("stuck"))
@@ -228,7 +291,7 @@ def test_cancelling_and_removing_end_runs_and_their_watchers(admin, model):
 
     events = admin.apps.watch(second.id)
     next(events)
-    admin.apps.remove("stuck")
+    admin.apps.delete("stuck")
     with pytest.raises(NotFound):
         list(events)
     never.set()
@@ -283,6 +346,14 @@ def test_inputs_are_checked_before_a_run_is_stored(admin, model):
     assert admin.apps.run("strict", count=2**60, note=None).output == f"{2**60}-"
 
 
+def test_data_that_could_not_be_read_back_is_never_stored(admin):
+    wrapped = template([[["{{ data }}"]]])
+    admin.apps.deploy(app("deep", {"inputs": {"data": "any"}}, wrapped=wrapped))
+    for depth, refusal in ((199, "inputs: .* nest 64 deep"), (63, "wrapped: .* nest 64 deep")):
+        with pytest.raises(MyriadError, match=refusal):
+            admin.apps.run("deep", data=json.loads("[" * depth + "]" * depth))
+
+
 def test_an_app_has_only_its_tenants_rights(admin, model, server):
     admin.apps.deploy(app("ours"))
     run = admin.apps.run("ours", text="x")
@@ -290,7 +361,7 @@ def test_an_app_has_only_its_tenants_rights(admin, model, server):
         admin.apps.deploy(app("theirs"), tenant="vision")
     with server.client(token=admin.tokens.create("vision", "user").token) as other:
         assert not other.apps.list()
-        for attempt in (other.apps.trace, other.apps.cancel, other.apps.approve):
+        for attempt in (other.apps.get_run, other.apps.cancel, other.apps.approve):
             with pytest.raises(NotFound):
                 attempt(run.id)
     with server.client(token=admin.tokens.create("default", "viewer").token) as viewer:

@@ -21,7 +21,7 @@ def model(admin):
         started.register(admin)
         yield started
         for each in admin.apps.list():
-            admin.apps.remove(each.name)
+            admin.apps.delete(each.name)
 
 
 def test_a_run_is_traced_and_approved_with_all_that_it_asks_in_view(admin, model, visit):
@@ -79,7 +79,12 @@ def test_endpoints_routes_and_their_tokens(admin, model, visit):
     expect(tab.card("helper").get_by_role("cell").last).to_have_text("$2.00")
     tab.go("usage")
     expect(tab.row("helper").get_by_role("cell")).to_have_text(["default", "helper", "1", "5", "2"])
-    admin.routes.remove("helper")
+    admin.routes.delete("helper")
+
+    serving = admin.submit({"kind": "serve", "name": "helpdesk", "model": "scripted"})
+    expect(tab.go("models").row("helpdesk")).to_contain_text("1 of 1 ready")
+    tab.page.get_by_role("link", name=serving.id).click()
+    expect(tab.tile("Replicas ready")).to_have_text("1")
 
 
 def test_documents_are_listed_and_searched(admin, visit, tmp_path):
@@ -92,4 +97,4 @@ def test_documents_are_listed_and_searched(admin, visit, tmp_path):
     tab.page.get_by_label("Question").fill("How much leave?")
     tab.press("Search")
     expect(tab.card("Search")).to_contain_text(f"thirty days of leave. {MARKUP}")
-    admin.knowledge.remove("staff")
+    admin.knowledge.delete("staff")

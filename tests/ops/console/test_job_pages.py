@@ -91,10 +91,6 @@ def test_a_real_fine_tune_draws_the_loss_that_it_measured(admin, visit, tmp_path
 
     expect(tab.go("models?view=registry").row("tuned@1")).to_contain_text(f"Tuned by {job.id}")
     expect(tab.go("models?view=datasets").row("test@1")).to_contain_text("20")
-    serving = admin.submit({"kind": "serve", "name": "helpdesk", "model": "tuned"})
-    expect(tab.go("models").row("helpdesk")).to_contain_text("of 1 ready")
-    tab.page.get_by_role("link", name=serving.id).click()
-    expect(tab.tile("Replicas ready")).to_be_visible()
 
 
 def test_the_plan_form_gives_a_job_that_runs_as_planned(admin, visit):

@@ -26,6 +26,7 @@ def test_the_map_follows_jobs_and_faults_in_every_view(admin, visit):
     tab = visit()
     expect(tab.legend("Free")).to_have_text("192")
     expect(tab.card("Cabinets and trays")).to_contain_text("Simulated")
+    expect(tab.card("Nodes for real jobs")).to_contain_text("8 of 8")
 
     running(admin, gang(16, name="detector", tenant="vision", pool="hopper"))
     admin.inject_fault({"target": "kunlun/tray-17/card-2"})

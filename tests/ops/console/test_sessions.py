@@ -2,16 +2,14 @@
 
 import json
 import re
-from urllib.parse import urlsplit
 
 import httpx
 import pytest
 from playwright.sync_api import Error, expect
 
-from myriad_ops.server.child import ChildServer
 from tests.browser import watched_page
-from tests.ops.console.tabs import Tab, running
-from tests.servers import gang, myriad, start
+from tests.ops.console.tabs import running
+from tests.servers import gang, myriad
 
 PLACES = (
     *("", "jobs", "jobs?view=running", "jobs?view=all", "usage", "plan", "knowledge", "apps"),
@@ -94,17 +92,14 @@ def test_no_script_can_turn_text_into_markup(visit):
     assert not re.search(r"unsafe|\*|http|data:", policy)
 
 
-def test_an_open_page_outlives_a_restart_of_its_server(browser, tmp_path):
-    with watched_page(browser) as page:
-        with start(tmp_path, actors=1) as first, first.client() as client:
-            tab = Tab(page, client.cluster().http_url)
-            tab.sign_in(first.home.token_file.read_text().strip())
-            expect(tab.legend("Free")).to_have_text("192")
-        expect(page.locator(".banner")).to_contain_text("out of date")
-        expect(tab.legend("Free")).to_have_text("192")
+def test_an_open_page_outlasts_a_server_that_does_not_answer(admin, visit):
+    tab = visit()
+    expect(tab.legend("Free")).to_have_text("192")
+    tab.page.route("**/api/*", lambda route: route.abort("connectionrefused"))
+    expect(tab.page.locator(".banner")).to_contain_text("out of date")
+    expect(tab.legend("Free")).to_have_text("192")
 
-        same_port = f"--http-port={urlsplit(tab.root).port}"
-        with ChildServer(first.home.root, same_port) as second, second.client() as client:
-            client.submit(gang(8, name="afterwards"))
-            expect(tab.legend("afterwards")).to_have_text("8")
-            expect(page.locator(".banner")).to_be_hidden()
+    admin.submit(gang(8, name="afterwards"))
+    tab.page.unroute_all(behavior="wait")
+    expect(tab.legend("afterwards")).to_have_text("8")
+    expect(tab.page.locator(".banner")).to_be_hidden()

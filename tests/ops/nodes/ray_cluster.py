@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from myriad_kernel.nodes.disk import FOLDER_VARIABLE
-from myriad_kernel.trays.embedded_ray import QUIET_RAY
+from myriad_kernel.trays.embedded_ray import PRIVATE_RAY, leave_out_unused_services
 from myriad_kernel.trays.janitor import janitor
 
 _SMALL = {"object_store_memory": 80 * 2**20, "memory": 8 * 10**9}
@@ -35,10 +35,10 @@ class RayCluster:
         (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
         scratch = tempfile.mkdtemp(prefix="myriad-ray-", dir="/tmp")
         own = {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase(), "RAY_TMPDIR": scratch}
-        own |= {"RAY_memory_monitor_refresh_ms": "0", "RAY_worker_niceness": "0"}
+        own |= {"RAY_worker_niceness": "0"}
         self._process = subprocess.Popen(
             [sys.executable, __file__],
-            env=os.environ | QUIET_RAY | self.environment | own,
+            env=os.environ | PRIVATE_RAY | self.environment | own,
             cwd=folder,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -77,8 +77,9 @@ def _serve():
     def answer(value):
         print(f"={json.dumps(value)}", flush=True)
 
+    leave_out_unused_services()
     # By default, Ray takes 15 s to give a node up.
-    head = {"num_cpus": 0, "include_dashboard": False, "include_log_monitor": False}
+    head = {"num_cpus": 0, "include_dashboard": False}
     head |= {"_system_config": {"health_check_period_ms": 500}}
     cluster, nodes = Cluster(initialize_head=True, head_node_args=head | _SMALL), {}
     answer(cluster.address)

@@ -9,13 +9,16 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import grpc
 import psutil
 import pytest
 
-from myriad_kernel.nodes.joining import JOINED_FILE
+from myriad import InvalidInput, Unavailable
+from myriad_kernel.nodes.joining import JOINED_FILE, joined_ray
 from myriad_ops.server.child import ChildServer
 from tests.builders import cluster
 from tests.ops.nodes.ray_cluster import RayCluster
@@ -23,6 +26,7 @@ from tests.real_models import tiny_chat_model
 from tests.servers import eventually, gang, logged, myriad, write_yaml
 
 DATA = Path(__file__).parents[3] / "examples/support/train.jsonl"
+STEPS = 100
 # Each rank says where it is, and meets the other at the address that it was given.
 MEET = """
 import os, socket, time
@@ -72,8 +76,9 @@ def up(ray, tmp_path, monkeypatch):
         yield start
     for home in homes:
         assert '"level": "error"' not in (home / "server.log").read_text()
-        left = myriad(home, "leave-ray", ray.address)
-        assert left.returncode == 0, left.stderr
+        if (home / "ray" / JOINED_FILE).exists():
+            left = myriad(home, "leave-ray", ray.address)
+            assert left.returncode == 0, left.stderr
         assert not (home / "ray" / JOINED_FILE).exists()
     eventually(lambda: ray.actors() == [])
     assert [path for node in ray.nodes.values() for path in node.folder.iterdir()] == []
@@ -83,9 +88,9 @@ def command(line, **fields):
     return {"kind": "command", "command": line, **fields}
 
 
-def tuning(model, steps):
+def tuning(model, **fields):
     spec = {"kind": "finetune", "model": model, "data": str(DATA), "global_batch": 1}
-    return spec | {"steps": steps, "checkpoint_steps": 10}
+    return spec | {"steps": STEPS, "checkpoint_steps": 10} | fields
 
 
 def output(client, job):
@@ -102,34 +107,56 @@ def is_alive(pid):
     return False
 
 
-def test_a_fine_tune_and_a_simulated_job_survive_the_loss_of_a_node(ray, up, tiny, tmp_path):
+def test_work_outlives_kill_9_of_the_server_and_then_the_loss_of_a_node(ray, up, tiny, tmp_path):
+    """One story, since each model's worker takes long to start."""
     server, client = up("--speed=100")
     assert {line["node"] for line in logged(server, "tray_actor_up")} == set(ray.nodes)
     simulated = client.submit(gang(24, "1000d", checkpoint_interval="1m"))
-    tuned = client.submit(tuning(tiny, 100))
+    # The fine-tune leaves room on its node for the daemon alone.
+    tuned = client.submit(tuning(tiny, cpus=1.7))
+    daemon = client.submit(command("setsid sleep 600 & echo pid $!; wait", cpus=0.3))
+    serving = client.submit({"kind": "serve", "model": tiny, "name": "tiny"})
+    wait = f"echo waiting; until [ -e {tmp_path}/go ]; do sleep 0.1; done; echo $$; exit 3"
+    failing = client.submit(command(wait))
 
-    checkpoint = server.home.jobs_folder / "work" / tuned.id / "checkpoint.safetensors"
-    eventually(lambda: checkpoint.exists() and checkpoint.stat().st_size > 10_000)
-    (first,) = workers(server, tuned)
-    os.kill(first["pid"], signal.SIGSTOP)  # Or it might finish first.
+    eventually(lambda: client.job(tuned.id).progress > 0)
+    (tuner,) = workers(server, tuned)
+    os.kill(tuner["pid"], signal.SIGSTOP)  # Or it might finish too soon.
+    reply = client.chat("tiny", "Hello", temperature=0, max_tokens=4).text
+    daemons_pid = int(eventually(lambda: re.search(r"pid (\d+)", output(client, daemon)))[1])
+    eventually(lambda: "waiting" in output(client, failing))
     progress = client.job(simulated.id).progress
-    ray.kill_node(first["node"])
-    os.kill(first["pid"], signal.SIGKILL)
 
-    tuned = client.wait(tuned.id)
-    assert (tuned.state, tuned.restarts) == ("succeeded", 1)
-    assert int(re.search(r"Resuming after step (\d+)", output(client, tuned))[1]) >= 10
-    assert [figures.step for figures in client.metrics(tuned.id)] == list(range(101))
-    assert client.models.get(tuned.output).tuning.job_id == tuned.id
-    (survivor,) = ray.nodes.values()
-    assert workers(server, tuned)[1]["node"] == survivor.name
-    cached = {f"sha256:{path.name}" for path in survivor.folder.glob("*/cache/*")}
-    assert {file.digest for file in client.models.get(tuned.spec.model).files} < cached
+    # The next server adopts all that runs, and collects what has happened meanwhile.
+    server.process.kill()
+    server.process.wait()
+    (tmp_path / "go").touch()
+    server, client = up("--speed=100")
+    failing = client.wait(failing.id)
+    assert (failing.restarts, "exited with status 3" in failing.reason) == (0, True)
+    assert re.fullmatch(r"waiting\n\d+\n", output(client, failing))
+    assert client.chat("tiny", "Hello", temperature=0, max_tokens=4).text == reply
+    os.kill(tuner["pid"], signal.SIGCONT)
+    checkpoint = server.home.jobs_folder / "work" / tuned.id / "checkpoint.safetensors"
+    eventually(lambda: workers(server, tuned, "worker_adopted") and checkpoint.exists())
+    os.kill(tuner["pid"], signal.SIGSTOP)
+    for job in (serving, tuned, failing):
+        (started,), (adopted,) = workers(server, job), workers(server, job, "worker_adopted")
+        assert started["pid"] == adopted["pid"]
+    trays = [logged(server, f"tray_actor_{how}") for how in ("up", "adopted")]
+    assert {line["pid"] for line in trays[0]} == {line["pid"] for line in trays[1]}
+    eventually(lambda: client.job(simulated.id).progress > progress)
+    assert [client.job(job.id).restarts for job in (simulated, tuned)] == [0, 0]
 
-    simulated = client.job(simulated.id)
-    assert (simulated.state, simulated.restarts) == ("running", 1)
-    assert simulated.progress > progress
-    eventually(lambda: client.cluster().chips_free == 8)
+    # The node is lost while its machine lives on.
+    assert workers(server, daemon)[0]["node"] == tuner["node"]
+    ray.kill_node(tuner["node"])
+    with suppress(ProcessLookupError):
+        os.kill(tuner["pid"], signal.SIGKILL)
+    eventually(lambda: not is_alive(daemons_pid))
+    client.cancel(daemon.id)
+    eventually(lambda: (job := client.job(simulated.id)).restarts and job.state == "running")
+    eventually(lambda: client.job(serving.id).ready_replicas)
 
     # A node that joins takes its share of the trays, which costs their jobs nothing.
     (tmp_path / "node").touch()
@@ -137,46 +164,15 @@ def test_a_fine_tune_and_a_simulated_job_survive_the_loss_of_a_node(ray, up, tin
     assert "MYRIAD_NODE_FOLDER" in eventually(lambda: logged(server, "node_refused"))[0]["detail"]
     joined.folder.unlink()
     eventually(lambda: logged(server, "tray_actor_up")[-1]["node"] == joined.name)
-    assert client.job(simulated.id).restarts == 1
-
-
-def test_after_kill_9_the_next_server_adopts_all_that_runs(ray, up, tiny, tmp_path):
-    server, client = up()
-    simulated = client.submit(gang(8, "1000d"))
-    serving = client.submit({"kind": "serve", "model": tiny, "name": "tiny"})
-    tuned = client.submit(tuning(tiny, 100))
-    wait = f"echo waiting; until [ -e {tmp_path}/go ]; do sleep 0.1; done; echo $$; exit 3"
-    failing = client.submit(command(wait))
-    eventually(lambda: client.job(tuned.id).progress > 0.05)
-    (tuner,) = workers(server, tuned)
-    os.kill(tuner["pid"], signal.SIGSTOP)
-    reply = client.chat("tiny", "Hello", temperature=0, max_tokens=4).text
-    eventually(lambda: "waiting" in output(client, failing))
-    progress = client.job(simulated.id).progress
-
-    server.process.kill()
-    server.process.wait()
-    os.kill(tuner["pid"], signal.SIGCONT)
-    (tmp_path / "go").touch()
-    server, client = up()
-
-    failing = client.wait(failing.id)
-    assert (failing.restarts, "exited with status 3" in failing.reason) == (0, True)
-    assert re.fullmatch(r"waiting\n\d+\n", output(client, failing))
-    assert client.chat("tiny", "Hello", temperature=0, max_tokens=4).text == reply
     tuned = client.wait(tuned.id)
-    assert (tuned.state, tuned.restarts) == ("succeeded", 0)
-    assert [figures.step for figures in client.metrics(tuned.id)] == list(range(101))
-    for job in (serving, tuned, failing):
-        (started,), (adopted,) = workers(server, job), workers(server, job, "worker_adopted")
-        assert started["pid"] == adopted["pid"]
-    trays = [logged(server, f"tray_actor_{how}") for how in ("up", "adopted")]
-    assert {line["pid"] for line in trays[0]} == {line["pid"] for line in trays[1]}
-    simulated = client.job(simulated.id)
-    assert (simulated.restarts, simulated.progress > progress) == (0, True)
+    assert (tuned.state, tuned.restarts, client.job(simulated.id).restarts) == ("succeeded", 1, 1)
+    assert int(re.search(r"Resuming after step (\d+)", output(client, tuned))[1]) >= 10
+    assert [figures.step for figures in client.metrics(tuned.id)] == list(range(STEPS + 1))
+    cached = {f"sha256:{path.name}" for path in joined.folder.glob("*/cache/*")}
+    assert {file.digest for file in client.models.get(tuned.spec.model).files} < cached
+
     client.update(serving.id, serves={"model": serving.spec.model, "adapters": {"a": tuned.output}})
     assert client.chat("a", "Hello", max_tokens=4).usage.output_tokens
-    assert len(workers(server, serving)) == 1
     sent = [(line["node"], line["digest"]) for line in logged(server, "file_sent")]
     assert len(sent) == len(set(sent)) > 0
 
@@ -192,7 +188,8 @@ def test_commands_span_nodes_keep_their_folder_and_leave_no_stale_process(ray, u
     assert all(f"in {node.folder}/" in output(client, met) for node in ray.nodes.values())
 
     # What it writes as it is stopped is there for its next attempt.
-    line = "cat a/note; mkdir -p a; trap 'echo kept > a/note' TERM; echo pid $$; sleep 600"
+    line = "cat a/note; mkdir -p a; trap 'echo kept $MYRIAD_RESTARTS > a/note; exit' TERM; "
+    line += "echo pid $$; while :; do sleep 600 & wait; done"
     job = client.submit(command(line, chips=16, cpus=2))
 
     def shells():
@@ -201,21 +198,23 @@ def test_commands_span_nodes_keep_their_folder_and_leave_no_stale_process(ray, u
     eventually(lambda: len(shells()) == 2)
     client.wait(client.submit(command("true", priority=1)).id)
     eventually(lambda: len(shells()) == 4)
-    assert output(client, job).count("] kept") == 2
+    assert output(client, job).count("] kept 0") == 2
 
     # One rank dies while no server runs, so the other is of no use either.
     stale, ranks = shells()[2:], workers(server, job)[2:]
+    second_shell = int(re.findall(r"rank 1] pid (\d+)", output(client, job))[-1])
     server.stop()
     assert all(map(is_alive, stale))
-    os.kill(ranks[0]["pid"], signal.SIGKILL)
+    psutil.Process(second_shell).parent().kill()
     eventually(lambda: sum("/worker/" in name for name in ray.actors()) == 1)
     server, client = up()
     assert not any(map(is_alive, stale))
     eventually(lambda: len(shells()) == 6)
-    assert (client.job(job.id).restarts, is_alive(ranks[1]["pid"])) == (1, False)
+    assert (client.job(job.id).restarts, output(client, job).count("] kept 1")) == (1, 2)
+    eventually(lambda: not any(is_alive(rank["pid"]) for rank in ranks))
 
     # Another home on the same cluster has the same epochs, and touches none of this.
-    other, others_client = up(home="other")
+    other, others_client = up("--tray-actors=1", home="other")
     assert others_client.wait(others_client.submit(command("true")).id).state == "succeeded"
     assert myriad(other.home.root, "leave-ray", ray.address).returncode == 1
     other.stop()
@@ -226,20 +225,6 @@ def test_commands_span_nodes_keep_their_folder_and_leave_no_stale_process(ray, u
     server.stop()
     assert myriad(server.home.root, "leave-ray", ray.address).returncode == 0
     assert not any(map(is_alive, last))
-
-
-def test_a_command_ends_with_its_node_and_a_server_that_forgets_the_cluster_warns(ray, up):
-    server, client = up()
-    job = client.submit(command("setsid sleep 600 & echo pid $!; wait"))
-    daemon = int(eventually(lambda: re.search(r"pid (\d+)", output(client, job)))[1])
-    ray.kill_node(workers(server, job)[0]["node"])  # Its machine lives on.
-    eventually(lambda: not is_alive(daemon))
-    client.cancel(job.id)
-    server.stop()
-
-    with ChildServer(server.home.root, "--tray-actors=1") as embedded, embedded.client():
-        (warning,) = logged(embedded, "work_left_on_ray")
-    assert f"myriad leave-ray {ray.address}" in warning["detail"]
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
@@ -263,19 +248,28 @@ def test_joining_touches_loopback_alone_and_starts_no_ray(ray, tmp_path):
     assert not re.search(r"htons\(53\)|execve\(.*(raylet|gcs_server)", text)
 
 
-def test_a_cluster_that_cannot_be_joined_is_named_with_the_cause(ray, tmp_path):
-    def refusal(address, status=1, **environment):
-        up = "up", "--port=0", "--http-port=0", f"--ray-address={address}"
-        done = myriad(tmp_path, *up, **ray.environment | environment)
-        assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
-        return done.stderr
+def test_a_wrong_token_is_named(ray):
+    joining = f"from {joined_ray.__module__} import *; joined_ray({ray.address!r}, '').__enter__()"
+    for wrong in ({"RAY_AUTH_TOKEN": "another"}, {"RAY_AUTH_MODE": "disabled"}):
+        environment = os.environ | ray.environment | wrong
+        done = subprocess.run([sys.executable, "-c", joining], env=environment, capture_output=True)
+        assert re.search(rb"Unavailable: .* Set RAY_AUTH_MODE and RAY_AUTH_TOKEN", done.stderr)
 
+
+def test_an_address_that_is_not_rays_is_refused_with_the_cause():
+    def refusal(address, kind=Unavailable):
+        with pytest.raises(kind) as refused, joined_ray(address, ""):
+            pass
+        return str(refused.value)
+
+    for address in ("auto", "ray://127.0.0.1:1", "127.0.0.1:65536", ":1", ""):
+        assert "HOST:PORT" in refusal(address, InvalidInput)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unheard.getsockname()[1]}"
         assert f"No Ray cluster answers at {address}" in refusal(address)
-        unheard.listen()
-        assert "does not answer as Ray's head" in refusal(address)
-    assert "HOST:PORT" in refusal("auto", 2)
-    assert "RAY_AUTH_TOKEN" in refusal(ray.address, RAY_AUTH_TOKEN="another")
-    assert "RAY_AUTH_TOKEN" in refusal(ray.address, RAY_AUTH_MODE="disabled")
+    other = grpc.server(ThreadPoolExecutor(1))
+    address = f"127.0.0.1:{other.add_insecure_port('127.0.0.1:0')}"
+    other.start()
+    assert "does not answer as Ray's head" in refusal(address)
+    other.stop(None)

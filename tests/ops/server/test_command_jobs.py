@@ -1,13 +1,13 @@
 import os
-import re
 import signal
-import sys
 
 import psutil
 import pytest
+import yaml
 
 from myriad import PermissionDenied
-from tests.servers import MIXED, eventually, gang, logged, myriad, start, write_yaml
+from tests.manual import ROOT, examples
+from tests.servers import MIXED, eventually, gang, logged, myriad, write_yaml
 
 ALL_REDUCE = """
 import torch, torch.distributed as dist
@@ -64,9 +64,9 @@ def test_commands_are_off_until_an_admin_allows_them_for_a_tenant(server, client
 
 def test_torchrun_all_reduces_over_two_trays_and_a_cancel_leaves_no_process(admin, tmp_path):
     pytest.importorskip("torch")
-    (tmp_path / "sum.py").write_text(ALL_REDUCE)
-    line = "(setsid sleep 600 &); torchrun sum.py"
-    spec = command(line, chips=16, files=["sum.py"], env={"TEST_MARK": str(tmp_path)})
+    (tmp_path / "train.py").write_text(ALL_REDUCE)
+    spec = yaml.safe_load(examples("real-jobs.md", "yaml")[0])
+    spec |= command(f"(setsid sleep 600 &); {spec['command']}", env={"TEST_MARK": str(tmp_path)})
     job = admin.submit(write_yaml(tmp_path / "job.yaml", spec))
     eventually(lambda: output(admin, job).count("sum 11 of 2") == 2)
     assert "[rank 1] sum 11 of 2" in output(admin, job)
@@ -86,6 +86,14 @@ def test_a_failing_rank_fails_the_job_and_ends_the_others(server, admin, tmp_pat
     assert "[rank 1] no newline from 1\n" in followed.stdout
     assert processes_of(job) == []
     eventually(lambda: not (server.home.jobs_folder / "work" / job.id).exists())
+
+
+def test_the_example_runs_on_each_tray_and_leaves_no_log_of_rays(server, admin):
+    job = admin.wait(admin.submit(ROOT / "examples/command.yaml").id)
+    assert f"rank 1 of 2, on {job.placement[1].tray}" in output(admin, job)
+    logs = server.home.ray_folder / "scratch/session_latest/logs"
+    assert logs.is_dir()
+    assert not [file for pid in worker_pids(server, job) for file in logs.glob(f"*[-_]{pid}.*")]
 
 
 def test_a_list_is_run_without_a_shell_and_a_missing_program_is_named(admin):
@@ -117,23 +125,9 @@ def test_a_job_waits_for_the_hosts_cores_and_a_higher_priority_takes_them(admin)
     why = admin.why(second.id)
     assert (why.refusal.cause, why.blocking_jobs) == ("host", (first.id,))
     assert "need 3 cores, and the host has 2 free" in why.summary
+    assert [(node.cpus, node.cpus_free) for node in admin.cluster().nodes] == [(8, 2)]
     assert admin.submit(gang()).state == "running"
     assert admin.submit(command("true", cpus=9)).state == "rejected"
 
     urgent = admin.wait(admin.submit(command("true", cpus=8, priority=1)).id)
     assert (urgent.state, admin.job(first.id).preemptions) == ("succeeded", 1)
-
-
-def test_a_command_gets_no_secret_and_dies_and_restarts_with_the_server(tmp_path, monkeypatch):
-    monkeypatch.setenv("PROVIDER_KEY", "hunter2")
-    cluster = MIXED | {"allow_commands": ["default"]}
-    line = f"env; {sys.executable} -c 'import time; time.sleep(600)'"
-    with start(tmp_path, cluster) as server, server.client() as client:
-        job = client.submit(command(line, env={"TEST_MARK": str(tmp_path)}))
-        eventually(lambda: "MYRIAD_RESTARTS=0" in output(client, job))
-        assert not re.search("hunter2|^RAY_|MYRIAD_HOME", output(client, job), re.MULTILINE)
-        server.process.kill()
-        eventually(lambda: not processes_of(job))
-    with start(tmp_path, cluster) as server, server.client() as client:
-        eventually(lambda: "MYRIAD_RESTARTS=1" in output(client, job))
-    assert processes_of(job) == []

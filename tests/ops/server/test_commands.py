@@ -90,7 +90,7 @@ def test_the_audit_log_says_what_was_changed_in_the_cluster(client):
     spec = client.cluster().spec
     client.apply_cluster(spec.model_copy(update={"allow_commands": ("vision",)}))
     client.apply_cluster(spec)
-    granting = client.tokens.audit(most=2)[1]
+    granting = client.tokens.audit(limit=2)[1]
     assert granting.action == "ApplyCluster"
     assert "allow_commands" in granting.subject and "vision" in granting.subject
 
@@ -106,9 +106,7 @@ def test_an_unknown_system_is_refused_before_the_home_is_touched(tmp_path):
     assert not (tmp_path / "home").exists()
 
 
-@pytest.mark.parametrize(
-    "option", ["--keep-history=90", "--keep-history=6M", "--public-url=myriad.invalid"]
-)
+@pytest.mark.parametrize("option", ["--speed=0", "--public-url=myriad.invalid"])
 def test_an_option_that_cannot_be_meant_is_refused(tmp_path, option):
     done = myriad(tmp_path / "home", "up", "--port=0", "--http-port=0", option)
     assert (done.returncode, option.partition("=")[0] in done.stderr) == (2, True)

@@ -2,14 +2,17 @@
 
 import pytest
 
-from myriad import Conflict
+from myriad import Conflict, InvalidInput
 from tests.model_files import model_folder, rows_file
 
 
 def test_a_job_pins_what_it_names_until_it_ends(client, tmp_path):
     model, data = model_folder(tmp_path / "held"), rows_file(tmp_path / "held-rows.jsonl", 40)
     spec = {"kind": "finetune", "name": "never", "model": str(model), "data": str(data)}
-    assert client.submit(spec, validate_only=True).state != "rejected"
+    tried = client.submit(spec, validate_only=True)
+    assert tried.state != "rejected"
+    with pytest.raises(InvalidInput, match=r"held@dry-run-\w+ is only for a dry run"):
+        client.submit(tried.spec)
     assert client.models.list("held") == client.datasets.list("held-rows") == []
 
     client.create_hold({"targets": ["kunlun", "hopper"], "mode": "cordon"})
@@ -17,7 +20,7 @@ def test_a_job_pins_what_it_names_until_it_ends(client, tmp_path):
     assert (job.state, job.spec.model, job.spec.data) == ("pending", "held@1", "held-rows@1")
     for versions, name in ((client.models, "held"), (client.datasets, "held-rows")):
         with pytest.raises(Conflict, match="unfinished job"):
-            versions.remove(name)
+            versions.delete(name)
     client.cancel(job.id)
-    assert client.models.remove("held") == ["held@1"]
-    assert client.datasets.remove("held-rows") == ["held-rows@1"]
+    assert client.models.delete("held") == ["held@1"]
+    assert client.datasets.delete("held-rows") == ["held-rows@1"]

@@ -1,8 +1,9 @@
 import os
+import re
 import resource
+import shlex
 import signal
 import threading
-import time
 from collections import Counter
 from contextlib import suppress
 
@@ -10,7 +11,9 @@ import psutil
 import pytest
 
 from myriad import Client, MyriadError, Unavailable
+from myriad_kernel.nodes.joining import JOINED_FILE
 from tests.builders import cluster
+from tests.manual import examples
 from tests.servers import eventually, gang, logged, myriad, start
 
 
@@ -26,53 +29,99 @@ def all_gone(processes):
     return eventually(lambda: not any(map(alive, processes)))
 
 
-def test_progress_comes_from_the_trays_and_a_dead_one_is_replaced(tmp_path):
-    with start(tmp_path, cluster(16), speed=1000) as server, server.client() as client:
-        job = client.submit(gang(8, "5h", checkpoint_interval="1m"))
-        eventually(lambda: client.job(job.id).progress > 0.02)
-        tray = job.placement[0].tray
-        (pid,) = (line["pid"] for line in logged(server, "tray_actor_up") if line["trays"] == tray)
-
-        os.kill(pid, signal.SIGSTOP)
-        frozen_at_s = client.cluster().time_s
-        eventually(lambda: client.cluster().time_s > frozen_at_s + 500)
-        frozen = client.job(job.id).progress
-        eventually(lambda: client.cluster().time_s > frozen_at_s + 2000)
-        assert (client.job(job.id).progress, client.job(job.id).state) == (frozen, "running")
-
-        os.kill(pid, signal.SIGKILL)
-        eventually(lambda: client.job(job.id).placement[0].tray != tray)
-        again = client.job(job.id)
-        assert (again.restarts, again.placement[0].tray != tray) == (1, True)
-        assert again.progress > frozen - 0.01
-        eventually(lambda: client.cluster().chips_free == 8)
+@pytest.fixture(scope="module")
+def mistreated(tmp_path_factory):
+    """Two trays, each with an actor of its own."""
+    with start(tmp_path_factory.mktemp("mistreated"), cluster(16), speed=1000) as server:
+        yield server
 
 
-def test_a_job_is_not_restarted_when_its_trays_answer_nothing_for_90_s(tmp_path):
-    with start(tmp_path, cluster(16), speed=1) as server, server.client() as client:
-        job = client.submit(gang(16, "91s"))
-        eventually(lambda: client.job(job.id).progress > 0)
-        actor = psutil.Process(logged(server, "tray_actor_up")[0]["pid"])
-        actor.suspend()
-        time.sleep(90)
-        actor.resume()
-        job = client.wait(job.id)
-        assert (job.state, job.restarts) == ("succeeded", 0)
-        assert job.end_s - job.start_s == pytest.approx(91)
+@pytest.fixture
+def admin(mistreated):
+    with mistreated.client(retry_s=0) as client:
+        yield client
+        for job in client.jobs(state="running"):
+            client.cancel(job.id)
+        eventually(lambda: client.cluster().chips_free == 16)
 
 
-def test_a_fault_outlives_a_restart_of_the_server(tmp_path):
-    with start(tmp_path, cluster(16)) as server, server.client() as client:
-        client.inject_fault({"target": "a/tray-0"})
-        eventually(lambda: client.cluster().chips_free == 8)
-    with start(tmp_path, cluster(16)) as server, server.client() as client:
-        assert client.submit(gang()).placement[0].tray == "a/tray-1"
-        assert client.diagnose("a/tray-0")[0].part == "a/tray-0/card-0"
-        client.repair("a/tray-0/card-0")
-        eventually(lambda: client.cluster().chips_free == 8)
+def freeze_actor(server, tray):
+    *_, pid = (line["pid"] for line in logged(server, "tray_actor_up") if line["trays"] == tray)
+    actor = psutil.Process(pid)
+    actor.suspend()
+    eventually(lambda: actor.status() == psutil.STATUS_STOPPED)
+    return actor
 
 
-def test_kill_9_under_load_loses_no_acknowledged_job(tmp_path, monkeypatch):
+def let_pass(client, span_s):
+    until_s = client.cluster().time_s + span_s
+    eventually(lambda: client.cluster().time_s > until_s)
+
+
+def test_progress_comes_from_the_trays_and_a_dead_one_is_replaced(mistreated, admin):
+    duration_s, stride_s = 10**8, 60
+    job = admin.submit(gang(8, duration_s, checkpoint_interval=stride_s))
+    eventually(lambda: admin.job(job.id).progress * duration_s > 5 * stride_s)
+    tray = job.placement[0].tray
+
+    actor = freeze_actor(mistreated, tray)
+    ran_s = admin.cluster().time_s - job.start_s
+    let_pass(admin, 1500)
+    frozen = admin.job(job.id)
+    assert (frozen.progress * duration_s <= ran_s, frozen.state) == (True, "running")
+
+    actor.kill()
+    eventually(lambda: admin.job(job.id).placement[0].tray != tray)
+    again = admin.job(job.id)
+    assert again.restarts == 1
+    assert (frozen.progress - again.progress) * duration_s <= stride_s
+    eventually(lambda: admin.cluster().chips_free == 8)
+
+
+def test_an_alarm_that_no_actor_reported_is_logged_once(mistreated, admin):
+    def alarms():
+        return [each for each in admin.hardware_events("a/tray-1") if "card-2" in each.origin]
+
+    actor = freeze_actor(mistreated, "a/tray-1")
+    admin.inject_fault({"target": "a/tray-1/card-2", "xid": 79})
+    let_pass(admin, 1000)
+    assert alarms() == []
+    actor.kill()
+    first = eventually(alarms)
+    assert admin.diagnose("a/tray-1")[0].part == "a/tray-1/card-2"
+
+    admin.apply_cluster(cluster(16) | {"allow_commands": ["default"]})  # The trays start afresh.
+    assert alarms() == first
+    admin.repair("a/tray-1")
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+def test_a_full_disk_gives_a_clear_error_and_loses_nothing(mistreated, admin):
+    before, pid = admin.submit(gang(duration="1000d")), mistreated.process.pid
+    soft, hard = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, hard))
+    for change in (lambda: admin.submit(gang()), lambda: admin.cancel(before.id)):
+        with pytest.raises(Unavailable, match="disk") as refused:
+            change()
+        assert refused.value.reason == "STORAGE_FAILED"
+    assert [job.id for job in admin.jobs() if not job.state.ended] == [before.id]
+    assert admin.cluster().chips_free == 8
+
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (soft, hard))
+    assert admin.wait(admin.submit(gang(duration="1s")).id).state == "succeeded"
+
+
+def test_a_killed_solver_is_replaced(mistreated, admin):
+    train = {"kind": "train", "model": "llama3-8b", "global_batch": 8, "seq_len": 512, "steps": 1}
+    solvers = [p for p in descendants(mistreated) if "spawn_main" in " ".join(p.cmdline())]
+    assert len(solvers) == 2
+    for solver in solvers:
+        solver.kill()
+    all_gone(solvers)
+    assert admin.wait(admin.submit(train | {"chips": 16}).id).state == "succeeded"
+
+
+def test_kill_9_under_load_loses_nothing_and_ctrl_c_leaves_nothing(tmp_path, monkeypatch):
     acknowledged = []
 
     def submit_until_killed(client):
@@ -80,44 +129,59 @@ def test_kill_9_under_load_loses_no_acknowledged_job(tmp_path, monkeypatch):
             while len(acknowledged) < 2000:
                 acknowledged.append(client.submit(gang(3)).id)
 
-    with start(tmp_path, cluster(64)) as server, server.client(retry_s=0) as client:
-        long = client.submit(gang(8, "20m"))
+    monkeypatch.setenv("PROVIDER_KEY", "hunter2")
+    spec = cluster(64) | {"allow_commands": ["default"]}
+    with start(tmp_path, spec, actors=1) as server, server.client(retry_s=0) as client:
+        client.inject_fault({"target": "a/tray-0"})
+        eventually(lambda: client.cluster().chips_free == 56)
+        command = client.submit({"kind": "command", "command": "env; echo said; env -i sleep 600"})
+        eventually(lambda: "said" in "".join(client.logs(command.id)))
+        assert not re.search("hunter2|^RAY_|MYRIAD_HOME", "".join(client.logs(command.id)), re.M)
+
+        watched = client.submit(gang())
         monkeypatch.setenv("MYRIAD_HOME", str(server.home.root))
-        with Client() as watcher:
-            events = watcher.watch(long.id)
-            seen = [next(events) for _ in range(3)]
-            load = threading.Thread(target=submit_until_killed, args=[client])
-            load.start()
-            eventually(lambda: len(acknowledged) > 30)
-            children = descendants(server)
-            server.process.kill()
-            load.join()
-            all_gone(children)
-
-            with start(tmp_path, cluster(128), speed=500) as again, again.client() as client:
-                assert logged(again, "cluster_file_ignored")
-                assert set(acknowledged) <= {job.id for job in client.jobs()}
-                on_tray = Counter()
-                for job in client.jobs(state="running"):
-                    on_tray.update({share.tray: share.chips for share in job.placement})
-                assert max(on_tray.values()) <= 8
-                seen += events  # The watch carries on, on the new server's port.
-                stored = [event.sequence for event in seen if event.type != "progress"]
-                assert (stored, seen[-1].state) == ([1, 2, 3], "succeeded")
-
-
-def test_ctrl_c_leaves_nothing_behind(tmp_path):
-    with start(tmp_path) as server, server.client() as client:
-        client.submit(gang())
-        children, scratch = descendants(server), (server.home.ray_folder / "scratch").readlink()
-        for process in [psutil.Process(server.process.pid), *children]:  # As a terminal does.
-            if os.getpgid(process.pid) == os.getpgid(server.process.pid):
-                process.send_signal(signal.SIGINT)
-        assert server.process.wait(60) == 0
+        watcher = Client(retry_s=180)
+        events = watcher.watch(watched.id)
+        seen = [next(events) for _ in range(3)]
+        load = threading.Thread(target=submit_until_killed, args=[client])
+        load.start()
+        eventually(lambda: len(acknowledged) > 30)
+        children = descendants(server)
+        server.process.kill()
+        load.join()
         all_gone(children)
-        assert "Traceback" not in server.log.read_text()
-        assert not scratch.exists()
-        assert myriad(server.home.root, "status").returncode == 1
+
+    (server.home.ray_folder / JOINED_FILE).write_text("127.0.0.1:9\n")
+    with watcher, start(tmp_path, cluster(128), actors=1) as server, server.client() as client:
+        assert logged(server, "cluster_file_ignored")
+        assert "myriad leave-ray 127.0.0.1:9" in logged(server, "work_left_on_ray")[0]["detail"]
+        assert set(acknowledged) <= {job.id for job in client.jobs()}
+        on_tray = Counter()
+        for job in client.jobs(state="running"):
+            on_tray.update({share.tray: share.chips for share in job.placement})
+        assert (max(on_tray.values()) <= 8, on_tray["a/tray-0"]) == (True, 0)
+        assert client.diagnose("a/tray-0")[0].part == "a/tray-0/card-0"
+        eventually(lambda: "".join(client.logs(command.id)).count("said") == 2)
+        assert "MYRIAD_RESTARTS=1" in "".join(client.logs(command.id))
+
+        client.cancel(watched.id)
+        seen += events  # The watch carries on, on the new server's port.
+        stored = [event.sequence for event in seen if event.type != "progress"]
+        assert (stored, seen[-1].state) == ([1, 2, 3], "cancelled")
+        press_ctrl_c(server)
+
+
+def press_ctrl_c(server):
+    children, scratch = descendants(server), (server.home.ray_folder / "scratch").readlink()
+    group = os.getpgid(server.process.pid)
+    for process in [psutil.Process(server.process.pid), *children]:
+        with suppress(ProcessLookupError, psutil.NoSuchProcess):
+            if os.getpgid(process.pid) == group:
+                process.send_signal(signal.SIGINT)
+    assert server.process.wait(180) == 0
+    all_gone(children)
+    assert "Traceback" not in server.log.read_text()
+    assert not (scratch.exists() or server.home.address_file.exists())
 
 
 def test_a_second_server_on_the_same_home_or_port_is_refused(server, client, tmp_path):
@@ -130,29 +194,17 @@ def test_a_second_server_on_the_same_home_or_port_is_refused(server, client, tmp
     assert "Choose another with --port" in same_port.stderr
 
 
-@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
-def test_a_full_disk_gives_a_clear_error_and_loses_nothing(tmp_path):
-    with start(tmp_path, cluster(16)) as server, server.client(retry_s=0) as client:
-        before = client.submit(gang())
-        soft, hard = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, hard))
-        for change in (lambda: client.submit(gang()), lambda: client.cancel(before.id)):
-            with pytest.raises(Unavailable, match="disk") as refused:
-                change()
-            assert refused.value.reason == "STORAGE_FAILED"
-        assert [(job.id, job.state) for job in client.jobs()] == [(before.id, "running")]
-        assert client.cluster().chips_free == 8
+def test_the_manual_follows_a_fault(server, client):
+    job = client.submit(gang(32, pool="kunlun"))
+    inject, *questions = examples("faults.md", "sh")[0].replace("job-1", job.id).splitlines()
 
-        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (soft, hard))
-        assert client.wait(client.submit(gang(duration="1s")).id).state == "succeeded"
+    def run(line):
+        done = myriad(server.home.root, *shlex.split(line, comments=True)[1:])
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
-
-def test_a_killed_solver_is_replaced(tmp_path):
-    train = {"kind": "train", "model": "llama3-8b", "global_batch": 8, "seq_len": 512, "steps": 1}
-    with start(tmp_path, cluster(16)) as server, server.client() as client:
-        solvers = [p for p in descendants(server) if "spawn_main" in " ".join(p.cmdline())]
-        assert len(solvers) == 2
-        for solver in solvers:
-            solver.kill()
-        all_gone(solvers)
-        assert client.wait(client.submit(train | {"chips": 16}).id).state == "succeeded"
+    run(inject.replace("kunlun/tray-3", job.placement[3].tray))
+    eventually(lambda: client.job(job.id).placement != job.placement)
+    shown, diagnosis = map(run, questions)
+    assert "detection" in shown
+    assert f"{job.placement[3].tray}/card-2" in diagnosis

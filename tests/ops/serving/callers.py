@@ -4,7 +4,9 @@ import base64
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
+from typer.testing import CliRunner
 
+from myriad_ops.cli.app import app
 from tests.servers import eventually
 
 # For a worker to import torch and load its model, on a busy machine.
@@ -17,6 +19,14 @@ def official(admin, token):
     return openai.OpenAI(
         base_url=url, api_key=token, max_retries=0, _strict_response_validation=True
     )
+
+
+def command(server, *arguments):
+    """What `myriad` prints, run in this process. Its errors are raised."""
+    home = {"MYRIAD_HOME": str(server.home.root)}
+    result = CliRunner().invoke(app, [*map(str, arguments)], env=home, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
 
 
 def user(*content):

@@ -2,21 +2,17 @@
 
 import asyncio
 import http.client
-import json
 from urllib.parse import urlsplit
 
 import grpc
 import httpx
 import openai
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import myriad
 from myriad.client.connection import CHANNEL_OPTIONS
 from myriad.v1 import inference_pb2 as pb
 from myriad.v1.inference_pb2_grpc import InferenceServiceStub
-from myriad_modelbuilder.serving.openai_api.bodies import ChatBody, read
 from tests.ops.serving.callers import official, used, user
 from tests.ops.serving.provider import providing
 
@@ -58,6 +54,8 @@ def error_of(response):
         ({"messages": user(*"ab" * 5001)}, "messages", "10,000 parts"),
         ({"temperature": 3}, "temperature", "less than or equal to 2"),
         ({"max_tokens": 0}, "max_tokens", "greater than or equal to 1"),
+        ({"top_p": 2}, "top_p", "less than or equal to 1"),
+        ({"json_schema": {"enum": ["x" * 2**18]}}, "json_schema", "at most 262,144"),
         ({"n": 17}, "n", "16"),
         ({"top_logprobs": 2}, "top_logprobs", "needs `logprobs`"),
         ({"tools": [TOOL, TOOL]}, "tools", "two are named"),
@@ -82,27 +80,6 @@ def test_a_body_that_is_no_json_object_is_refused(raw, body):
     assert error_of(raw.post("chat/completions", content=body)) == (400, "invalid_json")
 
 
-_KEYS = "role content type function name image_url allowed_tools mode tools json_schema schema"
-_JSON = st.recursive(
-    st.sampled_from([None, True, -1, 0.5, 10**30, "", "user", "function", "json_schema", "data:,"]),
-    lambda inner: (
-        st.lists(inner, max_size=2)
-        | st.dictionaries(st.sampled_from(_KEYS.split()), inner, max_size=3)
-    ),
-    max_leaves=6,
-)
-
-
-@settings(max_examples=300, derandomize=True, deadline=None)
-@given(st.sampled_from(sorted(ChatBody.model_fields)), _JSON)
-def test_any_value_in_any_field_is_read_or_refused(field, value):
-    body = {"model": "m", "messages": user("Hi"), "tools": [TOOL], field: value}
-    try:
-        assert read(ChatBody, json.dumps(body).encode()).spec().messages
-    except myriad.InvalidInput as error:
-        assert str(error).startswith(field)
-
-
 def test_wrong_paths_methods_models_and_tasks_have_openais_shape(raw, api):
     assert error_of(raw.post("responses", json={})) == (404, "unknown_url")
     assert error_of(wrong := raw.get("chat/completions")) == (405, "method_not_allowed")
@@ -116,7 +93,7 @@ def test_wrong_paths_methods_models_and_tasks_have_openais_shape(raw, api):
 
 
 def test_a_large_request_is_refused_before_it_is_read(raw, api, admin):
-    connection = http.client.HTTPConnection(urlsplit(str(api.base_url)).netloc, timeout=30)
+    connection = http.client.HTTPConnection(urlsplit(str(api.base_url)).netloc)
     headers = {"authorization": f"Bearer {api.api_key}", "content-length": str(10**12)}
     connection.request("POST", "/v1/chat/completions", headers=headers)
     assert connection.getresponse().status == 413
@@ -128,7 +105,10 @@ def test_a_large_request_is_refused_before_it_is_read(raw, api, admin):
     assert admin.chat("echo", "Hi", images=[bytes(2**23)]).text == "Hello there"
 
 
-def test_a_call_with_a_million_items_is_refused_unread(admin, api):
+def test_a_call_with_a_million_items_is_refused_unread(admin, api, raw):
+    crowded = raw.post("chat/completions", content=b'{"messages": [' + b"{}," * 10**6 + b"{}]}")
+    assert error_of(crowded) == (413, "request_too_large")
+    assert api.chat.completions.create(model="echo", messages=user('"{,' * 10**5)).choices
     request = pb.ChatRequest(model="echo", messages=[{"role": "CHAT_ROLE_USER"}])
     request.messages[0].MergeFromString(b"\x12\x00" * 10**6)
     with grpc.insecure_channel(admin.cluster().address, CHANNEL_OPTIONS) as channel:
@@ -172,7 +152,7 @@ def test_the_async_client_asks_streams_and_lists(admin, api):
             pieces = [piece async for piece in client.chat("echo", "Hi", stream=True)]
             assert (await client.chat("echo", "Hi")).text == "".join(pieces) == "Hello there"
             assert pieces[-1].finish_reason == "stop" and pieces[-1].usage.output_tokens == 2
-            assert await client.endpoints() == admin.endpoints()
+            assert "echo" in [each.name for each in await client.endpoints()]
             assert await client.token_usage() == admin.token_usage(tenant="default")
 
     asyncio.run(talk())

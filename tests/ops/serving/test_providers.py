@@ -9,10 +9,10 @@ import openai
 import pytest
 
 import myriad
-from tests.ops.serving.callers import image_part, used, user
+from tests.model_files import rows_file
+from tests.ops.serving.callers import command, image_part, used, user
 from tests.ops.serving.provider import USAGE, chunk, completion, providing
 from tests.servers import eventually
-from tests.servers import myriad as command
 
 KEY = "sk-very-secret"
 WEATHER = {
@@ -137,7 +137,7 @@ def test_hanging_up_hangs_up_on_the_provider_and_still_counts(api, admin, provid
     requests = used(admin, "far")[0]
     with ask(api, stream=True) as stream:
         next(stream)
-    assert provider.hung_up.wait(30)
+    assert provider.hung_up.wait(180)
     eventually(lambda: used(admin, "far")[0] == requests + 1)
 
 
@@ -154,12 +154,20 @@ def test_embeddings_come_in_order(api, provider):
         api.embeddings.create(input="a", **options)
 
 
+def test_tuning_a_remote_model_is_refused_before_a_job_is_stored(admin, tmp_path):
+    data = str(rows_file(tmp_path / "far-rows.jsonl"))
+    with pytest.raises(myriad.InvalidInput, match="far@1 is at a remote provider"):
+        admin.submit({"kind": "finetune", "name": "in-vain", "model": "far", "data": data})
+    assert "in-vain" not in [job.name for job in admin.jobs()]
+    admin.datasets.delete("far-rows")
+
+
 def test_serving_a_remote_model_needs_a_job_only_under_another_name(api, admin, server):
     jobs = len(admin.jobs())
-    same = command(server.home.root, "serve", "far", "--wait")
-    assert same.returncode == 0 and "/v1" in same.stdout and len(admin.jobs()) == jobs
+    same = command(server, "serve", "far", "--wait")
+    assert "/v1" in same and len(admin.jobs()) == jobs
 
-    other = command(server.home.root, "serve", "far", "--name", "near", "--wait", "--json")
-    assert json.loads(other.stdout)["ready_replicas"] == 1
+    other = command(server, "serve", "far", "--name", "near", "--wait", "--json")
+    assert json.loads(other)["ready_replicas"] == 1
     reply = api.chat.completions.create(model="near", messages=user("Hi"))
     assert (reply.model, reply.choices[0].message.content) == ("near", "Hello there")

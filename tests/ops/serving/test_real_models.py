@@ -1,6 +1,8 @@
-"""OpenAI's own client, and the SDK, against real weights in real workers."""
+"""OpenAI's own client, and the SDK, against real workers.
 
-import io
+One tiny model that sees does all the chat. The developers' guide has real weights.
+"""
+
 import json
 from typing import Literal
 
@@ -10,9 +12,8 @@ import openai
 import pytest
 from pydantic import BaseModel
 
-from tests.ops.serving.callers import image_part, ready, together, used, user
-from tests.real_models import CHAT, EMBEDDING, VISION, hub_folder
-from tests.servers import myriad as command
+from tests.ops.serving.callers import command, image_part, ready, together, used, user
+from tests.real_models import EMBEDDING, hub_folder, picture_bytes, tiny_vision_model
 
 QUESTION = "What is the capital of France?"
 PROMPTS = [QUESTION, "Count to ten.", "Write a line about rain, and then one about snow.", "Hi"]
@@ -33,59 +34,46 @@ class Place(BaseModel):
     city: Literal["Paris", "Rome"]
 
 
-@pytest.fixture(scope="module")
-def jobs(admin, tmp_path_factory):
-    """The workers start while the test's own process loads the same model."""
-
-    def serve(name, folder):
-        return admin.submit({"kind": "serve", "name": name, "model": str(folder)}).id
-
-    started = [serve("smol", hub_folder(CHAT)), serve("vectors", hub_folder(EMBEDDING))]
-    return [*started, serve("eyes", tiny_vision_model(tmp_path_factory.mktemp("vision")))]
-
-
 @pytest.fixture(scope="module", autouse=True)
-def plain(admin, jobs):
+def plain(admin, tmp_path_factory):
     """By prompt: the text, the prompt's length and the first log-probability, from transformers."""
-    import torch
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(hub_folder(CHAT))
-    model = AutoModelForCausalLM.from_pretrained(hub_folder(CHAT), dtype=torch.float32)
+    folder = tmp_path_factory.mktemp("vision")
+    model, processor = tiny_vision_model(folder)
+    served = {"tiny": folder, "vectors": hub_folder(EMBEDDING)}
+    jobs = [admin.submit({"kind": "serve", "name": n, "model": str(f)}) for n, f in served.items()]
     expected = {}
     for prompt in PROMPTS:
-        inputs = tokenizer.apply_chat_template(
-            user(prompt), add_generation_prompt=True, return_tensors="pt"
-        )
+        turns = [{"role": "user", "content": [{"type": "text", "text": prompt}]}]
+        text = processor.apply_chat_template(turns, add_generation_prompt=True)
+        inputs = processor(text=text, return_tensors="pt")
         details = {"output_logits": True, "return_dict_in_generate": True}
         output = model.generate(**inputs, do_sample=False, max_new_tokens=8, **details)
         length = inputs["input_ids"].shape[1]
-        text = tokenizer.decode(output.sequences[0, length:], skip_special_tokens=True)
+        text = processor.decode(output.sequences[0, length:], skip_special_tokens=True)
         expected[prompt] = text, length, output.logits[0].log_softmax(-1).max().item()
-    for job_id in jobs:
-        ready(admin, job_id)
+    for job in jobs:
+        ready(admin, job.id)
     return expected
 
 
 def ask(api, prompt=QUESTION, **options):
-    return api.chat.completions.create(model="smol", messages=user(prompt), **GREEDY | options)
+    return api.chat.completions.create(model="tiny", messages=user(prompt), **GREEDY | options)
 
 
 def test_the_names_are_listed(api, admin):
-    tasks = {"eyes": "vision", "smol": "chat", "vectors": "embedding"}
+    tasks = {"tiny": "vision", "vectors": "embedding"}
     assert {model.id for model in api.models.list()} >= tasks.keys()
     assert {each.name: each.task for each in admin.endpoints()}.items() >= tasks.items()
 
 
 def test_greedy_output_equals_plain_transformers_batched_or_not(api, admin, plain):
-    before = used(admin, "smol")
+    before = used(admin, "tiny")
     replies = [ask(api), *together(lambda prompt: ask(api, prompt), PROMPTS * 2)]
 
     got = [(reply.choices[0].message.content, reply.usage.prompt_tokens) for reply in replies]
     assert got == [plain[prompt][:2] for prompt in [QUESTION, *PROMPTS * 2]]
-    assert "Paris" in got[0][0]
     spent = np.sum([(1, r.usage.prompt_tokens, r.usage.completion_tokens) for r in replies], 0)
-    assert used(admin, "smol") == tuple(before + spent)
+    assert used(admin, "tiny") == tuple(before + spent)
 
 
 def test_a_stream_has_the_same_text_with_log_probabilities_and_usage(api, plain):
@@ -114,21 +102,23 @@ def test_several_choices_differ_repeat_with_a_seed_and_share_a_prompt(api, plain
     assert first.usage.prompt_tokens == plain[QUESTION][1] and first.usage.completion_tokens > 4
 
 
-def test_a_developers_message_is_a_systems_and_a_stop_word_ends_the_reply(api):
+def test_a_developers_message_is_a_systems_and_a_stop_text_ends_the_reply(api, plain):
     def told(role):
         messages = [{"role": role, "content": "Be brief."}, *user(QUESTION)]
-        return api.chat.completions.create(model="smol", messages=messages, stop=" of", **GREEDY)
+        reply = api.chat.completions.create(model="tiny", messages=messages, **GREEDY)
+        return reply.choices[0].message.content
 
-    developer, system = (reply.choices[0] for reply in together(told, ["developer", "system"]))
-    assert developer.message.content == system.message.content == "The capital"
-    assert developer.finish_reason == "stop"
+    text = plain[QUESTION][0]
+    assert told("developer") == told("system") != text
+    (stopped,) = ask(api, stop=text[-5:]).choices
+    assert (stopped.message.content, stopped.finish_reason) == (text[:-5], "stop")
 
 
 def test_replies_keep_to_a_schema(api):
     parsed = api.chat.completions.parse(
-        model="smol", messages=user(QUESTION), response_format=Place, temperature=0
+        model="tiny", messages=user(QUESTION), response_format=Place, temperature=0
     )
-    assert parsed.choices[0].message.parsed == Place(city="Paris")
+    assert parsed.choices[0].message.parsed.city in ("Paris", "Rome")
     free = ask(api, response_format={"type": "json_object"}, max_tokens=2)
     assert free.choices[0].message.content.lstrip().startswith("{")
     broken = {"type": "json_schema", "json_schema": {"name": "x", "schema": {"type": "colour"}}}
@@ -138,7 +128,7 @@ def test_replies_keep_to_a_schema(api):
 
 def test_a_named_tool_is_called_and_its_result_is_read(api):
     named = {"type": "function", "function": {"name": "population"}}
-    options = {"model": "smol", "tools": TOOLS, "temperature": 0, "parallel_tool_calls": False}
+    options = {"model": "tiny", "tools": TOOLS, "temperature": 0, "parallel_tool_calls": False}
     with api.chat.completions.stream(messages=user(QUESTION), tool_choice=named, **options) as got:
         choice = got.get_final_completion().choices[0]
 
@@ -159,18 +149,17 @@ def test_a_prompt_that_is_too_long_has_openais_code(api):
     assert raised.value.code == "context_length_exceeded"
 
 
-def test_an_image_changes_the_reply_and_needs_a_model_that_sees(api, admin):
-    def shown(image, model="eyes"):
+def test_an_image_changes_the_reply(api, admin):
+    def shown(image):
         messages = user(image_part(image), {"type": "text", "text": "What?"})
-        reply = api.chat.completions.create(model=model, messages=messages, **GREEDY)
+        reply = api.chat.completions.create(model="tiny", messages=messages, **GREEDY)
         return reply.choices[0].message.content
 
-    red = shown(picture("red"))
-    assert red != shown(picture("blue"))
-    assert admin.chat("eyes", "What?", images=[picture("red")], **GREEDY).text == red
-    for image, model in ((b"no picture", "eyes"), (picture("red"), "smol")):
-        with pytest.raises(openai.BadRequestError):
-            shown(image, model)
+    red = shown(picture_bytes("red"))
+    assert red != shown(picture_bytes("blue"))
+    assert admin.chat("tiny", "What?", images=[picture_bytes("red")], **GREEDY).text == red
+    with pytest.raises(openai.BadRequestError, match="Image 1 is damaged"):
+        shown(b"no picture")
 
 
 def test_embeddings_agree_in_every_form(api, admin):
@@ -192,50 +181,22 @@ def test_embeddings_agree_in_every_form(api, admin):
 
 def test_the_sdk_reaches_the_same(admin, plain):
     text, length, first_logprob = plain[QUESTION]
-    pieces = list(admin.chat("smol", QUESTION, stream=True, logprobs=True, **GREEDY))
+    pieces = list(admin.chat("tiny", QUESTION, stream=True, logprobs=True, **GREEDY))
     assert "".join(pieces) == "".join(piece.text for piece in pieces) == text
     assert pieces[0].logprobs[0].logprob == pytest.approx(first_logprob, abs=1e-3)
     assert pieces[-1].usage.input_tokens == length and pieces[-1].usage.cpu_s > 0
-    assert admin.chat("smol", QUESTION, schema=Place, temperature=0).parsed == Place(city="Paris")
+    assert isinstance(admin.chat("tiny", QUESTION, schema=Place, temperature=0).parsed, Place)
 
     options = {"tools": TOOLS, "temperature": 0, "parallel_tool_calls": False}
-    called = admin.chat("smol", QUESTION, tool_choice="population", **options)
+    called = admin.chat("tiny", QUESTION, tool_choice="population", **options)
     assert [call.name for call in called.tool_calls] == ["population"]
     result = {"role": "tool", "tool_call_id": called.tool_calls[0].id, "content": "Two million"}
     conversation = [*user(QUESTION), called.message, result]
-    assert admin.chat("smol", conversation, tool_choice="none", max_tokens=1, **options).text
+    assert admin.chat("tiny", conversation, tool_choice="none", max_tokens=1, **options).text
 
 
 def test_the_commands_ask_list_and_count(server, plain):
-    def run(*arguments):
-        done = command(server.home.root, *arguments)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    assert run("chat", "smol", QUESTION, "--max-tokens", 8) == f"{plain[QUESTION][0]}\n"
-    assert "1/1" in run("endpoints") and "smol" in run("token-usage", "--last", "1h")
-
-
-def picture(colour):
-    from PIL import Image
-
-    data = io.BytesIO()
-    Image.new("RGB", (64, 48), colour).save(data, "PNG")
-    return data.getvalue()
-
-
-def tiny_vision_model(folder):
-    """SmolVLM's architecture and processor, with few and random weights."""
-    import torch
-    import transformers
-
-    source = hub_folder(VISION, weights=False)
-    config = transformers.AutoConfig.from_pretrained(source)
-    for part in (config.vision_config, config.text_config):
-        part.update({"hidden_size": 16, "intermediate_size": 32, "initializer_range": 0.3})
-        part.update({"num_hidden_layers": 1, "num_attention_heads": 2})
-    config.text_config.update({"num_key_value_heads": 1, "head_dim": 8})
-    torch.manual_seed(0)
-    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
-    transformers.AutoProcessor.from_pretrained(source).save_pretrained(folder)
-    return folder
+    printed = command(server, "chat", "tiny", QUESTION, "--max-tokens", 8)
+    assert printed == f"{plain[QUESTION][0]}\n"
+    assert "1/1" in command(server, "endpoints")
+    assert "tiny" in command(server, "token-usage", "--last", "1h")

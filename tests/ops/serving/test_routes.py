@@ -11,11 +11,10 @@ import myriad
 from myriad import Conflict
 from myriad_modelbuilder.routing.scoring import MATCHES
 from myriad_modelbuilder.routing.training import Trainer
-from tests.ops.serving.callers import used, user
+from tests.ops.serving.callers import command, used, user
 from tests.ops.serving.provider import completion, providing
-from tests.real_models import tiny_chat_model
+from tests.model_files import model_folder
 from tests.scored_tables import easy_and_hard
-from tests.servers import myriad as command
 from tests.servers import write_yaml
 
 MODELS = [
@@ -78,12 +77,11 @@ def test_a_trained_file_is_applied_and_shown_from_the_command_line(
     (tmp_path / "route.json").write_text(trained.model_dump_json())
     models = [MODELS[0] | {"trained_as": "small"}, MODELS[1] | {"trained_as": "large"}]
     fields = {"name": "wise", "trained": "route.json", "models": models, "cache": "10m"}
-    applied = command(server.home.root, "route", "apply", write_yaml(tmp_path / "r.yaml", fields))
-    assert applied.returncode == 0, applied.stderr
-    assert "90.0% of the best model's score" in applied.stdout
+    applied = command(server, "route", "apply", write_yaml(tmp_path / "r.yaml", fields))
+    assert "90.0% of the best model's score" in applied
     prompts = "please greet and thank me", "translate this essay now", "translate this essay now"
     assert [admin.chat("wise", text).model for text in prompts] == ["thrifty", "lavish", "lavish"]
-    shown = json.loads(command(server.home.root, "route", "show", "wise", "--json").stdout)
+    shown = json.loads(command(server, "route", "show", "wise", "--json"))
     assert (shown["cache_hits"], [model["answered"] for model in shown["models"]]) == (1, [1, 1])
 
 
@@ -120,12 +118,12 @@ def test_training_first_scores_the_models_and_keeps_the_scores(server, thrifty, 
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     train = "route", "train", tmp_path / "rows.jsonl", "--out", tmp_path / "route.json", "--json"
     train += "--cascade", "--run=thrifty", "--run=lavish"
-    unpriced = command(server.home.root, *train)
-    assert (unpriced.returncode, thrifty.heard) == (2, [])
-    assert "its CPU time cannot be measured" in unpriced.stderr
+    with pytest.raises(myriad.InvalidInput, match="its CPU time cannot be measured"):
+        command(server, *train)
+    assert not thrifty.heard
 
-    done = command(server.home.root, *train, "--cost=thrifty=1", "--cost=lavish=9")
-    assert [model["score"] for model in json.loads(done.stdout)["models"]] == [0.25, 0.75]
+    done = command(server, *train, "--cost=thrifty=1", "--cost=lavish=9")
+    assert [model["score"] for model in json.loads(done)["models"]] == [0.25, 0.75]
     assert thrifty.heard[0][2]["temperature"] == 0
     with (tmp_path / "route.scores.csv").open() as file:
         first = next(csv.DictReader(file))
@@ -154,7 +152,7 @@ def test_a_name_has_one_owner(admin, thrifty, tmp_path):
     with pytest.raises(Conflict, match="already belongs to a route"):
         admin.models.add_remote("careful", "theirs", base_url=thrifty.url)
     with pytest.raises(Conflict, match="thrifty is a remote model"):
-        admin.models.add(tiny_chat_model(tmp_path / "tiny"), "thrifty")
+        admin.models.add(model_folder(tmp_path / "tiny"), "thrifty")
 
 
 def test_the_cache_keeps_a_requests_choices_apart(admin, api, thrifty):

@@ -3,18 +3,25 @@
 import itertools
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from operator import ge
 from types import SimpleNamespace
 
 import pytest
 
+from myriad import InvalidInput
+from myriad.home import Home
+from myriad.specs.loading import load_cluster
 from myriad_ops.server.child import ChildServer
-from tests.builders import cluster
+from myriad_ops.upkeep import backup
+from myriad_ops.upkeep.restore import restore
+from tests.builders import DAY, cluster
 from tests.model_files import model_folder
 from tests.ops.serving.provider import providing
 from tests.ops.upkeep.homes import contents, sql, write
-from tests.servers import eventually, gang, logged, myriad, start
+from tests.servers import eventually, gang, logged, start
 
 # It ends only if it finds what an earlier attempt saved.
 RESUMABLE = "sh -c 'test -f saved && exec cat saved; echo step 7 > saved; echo saving; sleep 600'"
@@ -47,24 +54,40 @@ def rows(n):
 
 @contextmanager
 def repeating(*steps):
-    """Each step runs over and over in a thread of its own, and its results are listed."""
+    """Each step runs over and over in a thread of its own. Gives their results, and a wait."""
     results, stop = [[] for _ in steps], threading.Event()
 
     def repeat(step, results):
         for n in itertools.count():
             results.append(step(n))
-            if stop.wait(0.01):
+            if stop.wait(0.1):
                 return
 
-    with ThreadPoolExecutor() as pool:
+    def wait_for_each():
+        counts = [len(each) + 2 for each in results]
+        eventually(lambda: all(map(ge, map(len, results), counts)) or any(map(Future.done, threads)))
+
+    with ThreadPoolExecutor(len(steps)) as pool:
         threads = list(map(pool.submit, [repeat] * len(steps), steps, results))
         try:
-            eventually(lambda: min(map(len, results)) > 3 or any(t.done() for t in threads))
-            yield results
+            yield results, wait_for_each
         finally:
             stop.set()
         for thread in threads:
             thread.result()
+
+
+def back_up_slowly(home, file, wait):
+    """The load goes on around the database's snapshot, however fast the backup is."""
+    snapshot = backup.snapshot
+
+    def amid_changes(database, copy):
+        snapshot(database, copy)
+        wait()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backup, "snapshot", amid_changes)
+        assert backup.back_up(home, file)[1] == []
 
 
 @pytest.fixture(scope="module")
@@ -77,15 +100,20 @@ def provider():
 def taken(tmp_path_factory, provider):
     """What had been acknowledged when the backup began."""
     folder, it = tmp_path_factory.mktemp("backed-up"), SimpleNamespace()
-    spec = cluster(32) | {"allow_commands": ["default"]}
+    spec = cluster(32) | {"allow_commands": ["default"], "keep_history": "7d"}
     with start(folder, spec, actors=1) as server, server.client(retry_s=0) as client:
         it.token, it.file = client.tokens.create("default", "user").token, folder / "backup.zip"
         client.models.add_remote("remote", "m", base_url=provider.url, api_key="key-1")
         client.inject_fault({"target": "a/tray-3/card-1"})
-        it.running, it.resumable = client.submit(gang(8)), client.submit(command(RESUMABLE))
+        client.inject_fault({"target": "a/tray-2", "kind": "disk", "repair": "1m"})
+        eventually(lambda: client.diagnose("a/tray-3"))
+        eventually(lambda: client.cluster().chips_free == 24 and client.hardware_events("a/tray-2"))
+        it.running = client.submit(gang(8))
+        it.old = client.wait(client.submit(command("echo long ago")).id)
+        it.old_until_s, it.usage = client.cluster().time_s, client.usage(until_s=it.old.end_s)
+        it.resumable = client.submit(command(RESUMABLE))
         it.ended = client.wait(client.submit(command("echo hello")).id)
         eventually(lambda: "saving" in "".join(client.logs(it.resumable.id)))
-        eventually(lambda: client.diagnose("a/tray-3"))
         it.weights = model_folder(folder / "weights")
         client.models.add(it.weights)
         write(server.home.secrets_folder / "default/WORD", "amen")
@@ -103,77 +131,84 @@ def taken(tmp_path_factory, provider):
         with repeating(
             lambda n: client.submit(gang(8, "5s", name=f"load-{n}")),
             lambda n: add("kept", n),
-            lambda n: client.datasets.remove(add("brief", n).reference),
+            lambda n: client.datasets.delete(add("brief", n).reference),
             lambda n: client.apps.wait(client.apps.start("asking", text="Hi").id),
             index,
-        ) as (jobs, datasets, removals, runs, documents):
+        ) as ((jobs, datasets, _, runs, documents), wait_for_each):
+            wait_for_each()
             it.runs, it.documents = list(runs), len(documents)
-            it.jobs, it.datasets, removed = list(jobs), list(datasets), len(removals)
-            backed_up = myriad(server.home.root, "backup", it.file, "--json")
-            assert len(jobs) > len(it.jobs) and len(removals) > removed
-        assert json.loads(backed_up.stdout)["warnings"] == [], backed_up.stderr
+            it.jobs, it.datasets = list(jobs), list(datasets)
+            back_up_slowly(server.home, it.file, wait_for_each)
     assert not logged(server, "commit_failed")
     return it
 
 
 @pytest.fixture(scope="module")
-def home(taken, tmp_path_factory):
-    home = tmp_path_factory.mktemp("restored")
-    restored = myriad(home, "restore", taken.file)
-    assert (restored.returncode, str(home) in restored.stdout) == (0, True), restored.stderr
-    return home
-
-
-def test_a_backup_taken_under_load_restores_whole_on_an_empty_home(taken, home, provider, tmp_path):
-    options = "--speed=1000", "--tray-actors=1", "--cpus=8"
-    with ChildServer(home, *options) as server, server.client() as admin:
-        names = {job.id: job.name for job in admin.jobs()}
-        assert names.items() >= {job.id: job.name for job in taken.jobs}.items()
-        assert admin.job(taken.running.id).placement == taken.running.placement
-
-        # Also what came later, and what was deleted meanwhile, has all its files if it is listed.
-        pulled = {
-            each.reference: admin.datasets.pull(each.reference, tmp_path / each.reference)
-            for each in admin.datasets.list()
-        }
-        for n, dataset in enumerate(taken.datasets):
-            assert pulled[dataset.reference].read_text() == rows(f"kept{n}")
-        assert contents(admin.models.pull("weights", tmp_path / "weights")) == contents(
-            taken.weights
-        )
-        assert admin.diagnose("a/tray-3")[0].part == "a/tray-3/card-1"
-
-        for n in range(taken.documents):
-            assert admin.knowledge.search("notes", f"word{n}")[0].text == f"word{n}"
-        for run in taken.runs:
-            assert admin.apps.trace(run.id).output == "Hello there"
-        admin.apps.approve(taken.waiting.id)
-        assert admin.apps.wait(taken.waiting.id).output == "So be it amen"
-
-        with server.client(token=taken.token) as user:
-            assert user.chat("remote", "Hello").text == "Hello there"
-            assert provider.heard[-1][1] == "Bearer key-1"
-            assert "hello\n" in "".join(user.logs(taken.ended.id))
-            assert user.wait(taken.resumable.id).state == "succeeded"
-            assert "step 7\n" in "".join(user.logs(taken.resumable.id))
-            assert {user.wait(job.id).state for job in taken.jobs} == {"succeeded"}
-            assert user.submit(gang()).id == f"job-{len(names) + 1}"
-
-
-def test_old_history_is_forgotten_and_what_matters_stays(taken, home):
-    with ChildServer(home, "--keep-history=1s", "--speed=100", "--tray-actors=1") as server:
-        admin, database = server.client(), server.home.database
-        usage = admin.usage(until_s=taken.ended.end_s)
-        eventually(lambda: [event.type for event in admin.watch(taken.ended.id)] == ["ended"])
-        assert "".join(admin.logs(taken.ended.id)) == ""
-        assert admin.job(taken.ended.id).state == "succeeded"
-        assert next(admin.watch(taken.running.id)).type == "submitted"
-        assert admin.usage(until_s=taken.ended.end_s) == usage
-
-        admin.inject_fault({"target": "a/tray-2", "kind": "disk", "repair": "0.1s"})
-        eventually(lambda: [e.severity for e in admin.hardware_events("a/tray-2")] == ["OK"])
-        assert "Xid" in admin.hardware_events("a/tray-3")[0].message
-        assert admin.diagnose("a/tray-3")[0].part == "a/tray-3/card-1"
-        eventually(lambda: sql(database, "SELECT count(*) FROM audit") == [(0,)])
-        admin.close()
+def restored(taken, tmp_path_factory):
+    """As if the first jobs, faults and calls had been eight days ago."""
+    home, then_unix_s = Home(tmp_path_factory.mktemp("restored")), time.time() - 8 * DAY
+    restore(home, taken.file)
+    sql(home.database, "INSERT INTO time_marks VALUES (?, ?)", then_unix_s, taken.old_until_s)
+    sql(home.database, "UPDATE audit SET unix_s = ? WHERE action = 'CreateToken'", then_unix_s)
+    with ChildServer(home.root, "--speed=1000", "--tray-actors=1", "--cpus=8") as server:
+        yield server
     assert not logged(server, "retention_failed")
+
+
+@pytest.fixture
+def admin(restored):
+    with restored.client() as client:
+        yield client
+
+
+def test_a_backup_taken_under_load_restores_whole(taken, restored, admin, provider, tmp_path):
+    names = {job.id: job.name for job in admin.jobs()}
+    assert names.items() >= {job.id: job.name for job in taken.jobs}.items()
+    assert admin.job(taken.running.id).placement == taken.running.placement
+
+    # Also what came later, and what was deleted meanwhile, has all its files if it is listed.
+    pulled = {
+        each.reference: admin.datasets.pull(each.reference, tmp_path / each.reference)
+        for each in admin.datasets.list()
+    }
+    for n, dataset in enumerate(taken.datasets):
+        assert pulled[dataset.reference].read_text() == rows(f"kept{n}")
+    assert contents(admin.models.pull("weights", tmp_path / "weights")) == contents(taken.weights)
+    assert admin.diagnose("a/tray-3")[0].part == "a/tray-3/card-1"
+
+    for n in range(taken.documents):
+        assert admin.knowledge.search("notes", f"word{n}")[0].text == f"word{n}"
+    for run in taken.runs:
+        assert admin.apps.get_run(run.id).output == "Hello there"
+    admin.apps.approve(taken.waiting.id)
+    assert admin.apps.wait(taken.waiting.id).output == "So be it amen"
+
+    with restored.client(token=taken.token) as user:
+        assert user.chat("remote", "Hello").text == "Hello there"
+        assert provider.heard[-1][1] == "Bearer key-1"
+        assert "hello\n" in "".join(user.logs(taken.ended.id))
+        assert user.wait(taken.resumable.id).state == "succeeded"
+        assert "step 7\n" in "".join(user.logs(taken.resumable.id))
+        assert {user.wait(job.id).state for job in taken.jobs} == {"succeeded"}
+        assert user.submit(gang()).id == f"job-{len(names) + 1}"
+
+
+def test_the_stored_retention_forgets_old_history_and_what_matters_stays(taken, restored, admin):
+    eventually(lambda: logged(restored, "history_forgotten"))
+    assert [event.type for event in admin.watch(taken.old.id)] == ["ended"]
+    assert "".join(admin.logs(taken.old.id)) == ""
+    assert admin.job(taken.old.id).state == "succeeded"
+    assert admin.usage(until_s=taken.old.end_s) == taken.usage
+    for job in (taken.running, taken.ended):
+        assert next(admin.watch(job.id)).type == "submitted"
+
+    assert [each for each in admin.hardware_events("a/tray-2") if each.severity != "OK"] == []
+    assert any("Xid 79" in each.message for each in admin.hardware_events("a/tray-3"))
+    actions = {entry.action for entry in admin.tokens.audit(limit=10_000)}
+    assert "InjectFault" in actions and "CreateToken" not in actions
+
+
+@pytest.mark.parametrize("written", [90, "90", "6m"])
+def test_a_retention_that_cannot_be_meant_is_refused(written):
+    with pytest.raises(InvalidInput, match=r"keep_history: .* is under a day"):
+        load_cluster(cluster(32) | {"keep_history": written})

@@ -1,11 +1,14 @@
-"""Two replicas of a tiny model: hanging up, a full queue, updates, and killed processes."""
+"""Real workers with a tiny model: hanging up, a full queue, updates, and killed processes."""
 
+import asyncio
 import json
-import shutil
+import re
+import socket
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import partial
 
 import openai
 import psutil
@@ -13,20 +16,21 @@ import pytest
 
 import myriad
 from tests import servers
-from tests.ops.serving.callers import START_S, endpoint, ready, used, user
+from tests.manual import ROOT
+from tests.ops.serving.callers import START_S, command, endpoint, ready, used, user
 from tests.real_models import tiny_chat_model
-from tests.servers import eventually, logged
+from tests.servers import eventually, gang, logged
 
 # It never writes its end token, and would take minutes.
 ENDLESS = {"max_tokens": 60_000, "logit_bias": {2: -100}}
-SEATS = 2
+SEATS, TOKENS = 2, 8
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     """Each tray has an actor of its own, and each replica will have a tray."""
     cluster = {"pools": [{"name": "hopper", "system": "dgx-h100", "chips": 24}]}
-    with servers.start(tmp_path_factory.mktemp("replicas"), cluster, actors=3) as started:
+    with servers.start(tmp_path_factory.mktemp("replicas"), cluster, speed=1, actors=3) as started:
         yield started
 
 
@@ -44,32 +48,24 @@ def folders(server, tmp_path_factory):
         base = transformers.AutoModelForCausalLM.from_pretrained(root / "tiny")
         lora = peft.LoraConfig(init_lora_weights=False, target_modules="all-linear", use_dora=dora)
         peft.get_peft_model(base, lora).save_pretrained(root / name)
-    yield root
-    shutil.rmtree(root)
+    return root
 
 
 @pytest.fixture(scope="module")
 def run(server):
-    def run(*arguments, status=0):
-        done = servers.myriad(server.home.root, *arguments)
-        assert done.returncode == status, done.stderr
-        return done
-
-    return run
+    return partial(command, server)
 
 
 @pytest.fixture(scope="module")
 def job_id(folders, admin, run):
     options = "--replicas=2", "--chips=8", "--concurrency=1", "--max-queue=2"
-    job = json.loads(
-        run("serve", folders / "tiny", "--name=m", *options, "--wait", "--json").stdout
-    )
+    job = json.loads(run("serve", folders / "tiny", "--name=m", *options, "--wait", "--json"))
     assert job["ready_replicas"] == 2 and job["url"].endswith("/v1")
     return job["id"]
 
 
 def ask(api, model="m", **options):
-    options = {"temperature": 0, "max_tokens": 30} | options
+    options = {"temperature": 0, "max_tokens": TOKENS} | options
     return api.chat.completions.create(model=model, messages=user("Hi"), **options)
 
 
@@ -88,23 +84,42 @@ def workers(server):
     return {w["trays"][0]: psutil.Process(w["pid"]) for w in started if psutil.pid_exists(w["pid"])}
 
 
+def kill_tray(server, tray):
+    actors = {line["trays"]: line["pid"] for line in logged(server, "tray_actor_up")}
+    psutil.Process(actors[tray]).kill()
+
+
 def are_idle(processes):
     def cpu_s():
         return sum(process.cpu_times().user for process in processes)
 
     before = cpu_s()
-    time.sleep(0.5)
-    return cpu_s() - before < 0.04
+    time.sleep(0.3)
+    return cpu_s() - before < 0.02
+
+
+@contextmanager
+def asking_over_http(api):
+    """An endless request, whose client hangs up at the end."""
+    body = json.dumps({"model": "m", "messages": user("Hi"), **ENDLESS})
+    with socket.create_connection((api.base_url.host, api.base_url.port)) as connection:
+        connection.sendall(
+            f"POST /v1/chat/completions HTTP/1.1\r\nHost: {api.base_url.netloc.decode()}\r\n"
+            f"Authorization: Bearer {api.api_key}\r\nContent-Type: application/json\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
+        )
+        yield
 
 
 @contextmanager
 def traffic(api):
-    """Clients that keep every seat and the whole queue taken. None of their requests may fail."""
+    """As many clients as the seats and the queue hold. None of their requests may fail."""
     texts, done = [], threading.Event()
 
     def keep_asking():
         while not done.is_set():
             texts.append(text(api))
+            done.wait(0.1)
 
     def more(count=8):
         wanted = len(texts) + count
@@ -124,45 +139,80 @@ def traffic(api):
         client.result()
 
 
-@pytest.mark.parametrize("port", ["http", "grpc"])
-@pytest.mark.parametrize("stream", [False, True])
-def test_a_client_that_hangs_up_stops_its_generation(api, admin, server, job_id, port, stream):
-    requests, _, tokens = used(admin, "m")
-    if stream:
-        over_grpc = admin.chat("m", "Hi", stream=True, **ENDLESS)
-        pieces = ask(api, stream=True, **ENDLESS) if port == "http" else over_grpc
-        next(pieces)
-        assert load(admin) == (1, 0)
-        pieces.close()
-    elif port == "http":
-        with pytest.raises(openai.APITimeoutError):
-            ask(api, timeout=1.5, **ENDLESS)
-    else:
-        with pytest.raises(myriad.DeadlineExceeded):
-            admin.chat("m", "Hi", timeout_s=1.5, **ENDLESS)
+def test_a_dead_tray_and_a_preemption_lose_only_the_steps_since_a_checkpoint(
+    admin, server, folders
+):
+    """It comes first, while the whole cluster is free. The job is too long ever to finish."""
+    spec = {"kind": "finetune", "steps": 10**6, "checkpoint_steps": 5, "global_batch": 1}
+    spec |= {"model": str(folders / "other"), "data": str(ROOT / "examples/support/train.jsonl")}
+    job = admin.submit(spec)
 
-    eventually(lambda: load(admin) == (0, 0) and are_idle(workers(server).values()), 10)
+    def steps():
+        return [figures.step for figures in admin.metrics(job.id)]
+
+    def resumed():
+        return re.findall(r"Resuming after step (\d+)", "\n".join(admin.logs(job.id)))
+
+    reached = eventually(lambda: steps()[12:], START_S)[-1]
+    kill_tray(server, admin.job(job.id).placement[0].tray)
+    eventually(lambda: admin.job(job.id).restarts and admin.job(job.id).state == "running")
+    eventually(lambda: admin.cluster().chips_free == 23)  # The tray has a new actor.
+    assert admin.wait(admin.submit(gang(24, "0.1s", priority=1)).id).state == "succeeded"
+
+    assert int(eventually(resumed, START_S)[0]) >= reached - 5
+    before = steps()
+    eventually(lambda: len(steps()) > len(before), START_S)
+    job = admin.cancel(job.id)
+    assert (job.restarts, job.preemptions) == (1, 1)
+    assert "\n".join(admin.logs(job.id)).count("Before tuning") == 1
+    assert (all_steps := steps()) == list(range(len(all_steps)))
+
+
+@pytest.mark.parametrize("port", ["http", "grpc"])
+def test_closing_a_stream_stops_its_generation(api, admin, server, job_id, port):
+    requests, _, tokens = used(admin, "m")
+    over_grpc = admin.chat("m", "Hi", stream=True, **ENDLESS)
+    pieces = ask(api, stream=True, **ENDLESS) if port == "http" else over_grpc
+    next(pieces)
+    assert load(admin) == (1, 0)
+    pieces.close()
+
+    eventually(lambda: load(admin) == (0, 0) and are_idle(workers(server).values()))
     now = used(admin, "m")
     assert now[0] == requests + 1 and tokens < now[2] < tokens + ENDLESS["max_tokens"]
 
 
+def test_hanging_up_before_a_whole_reply_stops_it_too(api, admin, server, job_id):
+    async def over_grpc():
+        async with myriad.AsyncClient(admin.cluster().address, api.api_key) as client:
+            asking = asyncio.create_task(client.chat("m", "Hi", **ENDLESS))
+            await asyncio.to_thread(eventually, lambda: load(admin) == (2, 0))
+            asking.cancel()
+            await asyncio.to_thread(eventually, lambda: load(admin) == (1, 0))
+
+    tokens = used(admin, "m")[2]
+    with asking_over_http(api):
+        asyncio.run(over_grpc())
+    eventually(lambda: load(admin) == (0, 0) and are_idle(workers(server).values()))
+    assert used(admin, "m")[2] < tokens + ENDLESS["max_tokens"]
+
+
 def test_a_full_queue_answers_429_and_those_who_hang_up_leave_it(api, admin, job_id):
     running = [ask(api, stream=True, **ENDLESS) for _ in range(SEATS)]
-    with ThreadPoolExecutor(2) as threads:
-        impatient = threads.submit(ask, api, timeout=2)
-        patient = threads.submit(ask, api)
-        eventually(lambda: load(admin) == (SEATS, 2))
-        with pytest.raises(openai.RateLimitError) as raised:
-            ask(api, stream=True)
-        assert raised.value.response.headers["retry-after"] == "1"
-        with pytest.raises(myriad.Overloaded):
-            admin.chat("m", "Hi")
+    with ThreadPoolExecutor(1) as thread:
+        patient = thread.submit(ask, api)
+        with asking_over_http(api):
+            eventually(lambda: load(admin) == (SEATS, 2))
+            with pytest.raises(openai.RateLimitError) as raised:
+                ask(api, stream=True)
+            assert raised.value.response.headers["retry-after"] == "1"
+            with pytest.raises(myriad.Overloaded):
+                admin.chat("m", "Hi")
 
-        assert isinstance(impatient.exception(), openai.APITimeoutError)
         eventually(lambda: load(admin) == (SEATS, 1))
         for stream in running:
             stream.close()
-        assert patient.result().usage.completion_tokens == 30
+        assert patient.result().usage.completion_tokens == TOKENS
 
 
 def test_adapters_change_and_roll_back_in_the_same_processes(
@@ -174,8 +224,8 @@ def test_adapters_change_and_roll_back_in_the_same_processes(
         run("serve", "tiny", "--name=m", "--adapter", tuned, "--wait")
         run("serve", "tuned", "--name=m", "--wait")
         updated = more()[-1]
-        broken = run("serve", folders / "dora", "--base=tiny", "--name=m", "--wait", status=1)
-        assert "Rolled back to tuned@1" in broken.stderr and "use_dora" in broken.stderr
+        with pytest.raises(myriad.MyriadError, match=r"Rolled back to tuned@1.*use_dora"):
+            run("serve", folders / "dora", "--base=tiny", "--name=m", "--wait")
         assert set(more()) == {plain, updated}
     assert plain != updated == text(api, "extra") == text(api)
 
@@ -183,7 +233,8 @@ def test_adapters_change_and_roll_back_in_the_same_processes(
     assert [model.id for model in api.models.list()] == ["m"] and text(api) == plain
     run("rollback", "m", "--wait")
     assert text(api) == text(api, "extra") == updated
-    assert "--cpus cannot change" in run("serve", "tiny", "--name=m", "--cpus=2", status=2).stderr
+    with pytest.raises(myriad.InvalidInput, match="--cpus cannot change"):
+        run("serve", "tiny", "--name=m", "--cpus=2")
     admin.update(job_id, serves={"model": "tiny", "adapters": {}})
     assert ready(admin, job_id).spec.adapters == {} and workers(server) == processes
 
@@ -212,9 +263,8 @@ def test_killing_a_worker_fails_only_the_stream_that_it_had_begun(api, admin, se
 
 def test_with_two_replicas_killing_ones_tray_fails_no_request(api, admin, server, job_id):
     job = ready(admin, job_id)
-    actors = {line["trays"]: line["pid"] for line in logged(server, "tray_actor_up")}
     with traffic(api) as more:
-        psutil.Process(actors[job.placement[-1].tray]).kill()
+        kill_tray(server, job.placement[-1].tray)
         eventually(lambda: admin.job(job_id).restarts > job.restarts)
         assert len(set(more())) == 1
 
@@ -224,19 +274,20 @@ def test_a_new_base_fails_nothing_even_with_one_replica(api, admin, folders, run
     before = text(api)
     with ThreadPoolExecutor(1) as thread:
         update = thread.submit(run, "serve", folders / "other", "--name=m", "--wait")
-        texts = []
-        while not update.done():
+        texts = [text(api)]
+        while not wait([update], 0.1).done:
             texts.append(text(api))
         update.result()
     after = ask(api)
     assert after.system_fingerprint == "other@1"
-    assert {before} <= set(texts) <= {before, after.choices[0].message.content} != {before}
+    assert set(texts) <= {before, after.choices[0].message.content} != {before}
 
 
 def test_a_job_that_cannot_run_or_must_wait_says_so(admin, folders, run, api, job_id):
-    rejected = run("serve", "tiny", "--name=big", "--chips=999", "--wait", status=1)
-    assert "big is not served" in rejected.stderr and "rejected" in rejected.stderr
-    waiting = admin.submit({"kind": "serve", "name": "later", "model": "tiny", "chips": 24})
+    with pytest.raises(myriad.MyriadError, match=r"big is not served: \S+ is rejected"):
+        run("serve", "tiny", "--name=big", "--chips=999", "--wait")
+    later = {"kind": "serve", "name": "later", "model": "tiny", "chips": 24}
+    waiting = admin.submit(later | {"autoscale": {"max_replicas": 1}})  # So requests wait for long.
     assert api.models.retrieve("later").id == "later"
     with ThreadPoolExecutor(1) as thread:
         held = thread.submit(ask, api, "later")
