@@ -139,11 +139,11 @@ def capped(reader: Reader, path: Path, tries: int, answer: Connection) -> None:
     resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_S,) * 2)
     times_s, said = [], ""
     for _ in range(tries):
-        began_s = time.process_time()
+        began_s = time.thread_time()  # Under a cap, the process's clock moves only in ticks.
         try:
             reader.read(path)
         except InvalidInput as error:
             said = str(error).replace(str(path), "")
-        times_s.append(time.process_time() - began_s)
+        times_s.append(time.thread_time() - began_s)
     peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     answer.send(Cost(min(times_s), max(peak_bytes - before.rss, 0), said))

@@ -106,7 +106,7 @@ def first_calls(client: Client, trials: Sequence[Trial]) -> list[Calls]:
         offered, question, must_call = trials[number]
         app = client.apps.deploy(agent_with(offered, f"trial-{number}", must_call))
         ended = client.apps.wait(client.apps.start(app.name, text=question).id)
-        client.apps.remove(app.name)
+        client.apps.delete(app.name)
         first = next(step for step in ended.steps if step.type == "model")
         if first.output is None:
             print(f"{question!r} failed: {ended.reason}")
