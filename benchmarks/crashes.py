@@ -44,9 +44,9 @@ def run(inputs: Inputs) -> Iterator[Figure]:
 
 def all_jobs(client: Client) -> dict[str, Job]:
     # With nothing starting, the pages of one listing agree with each other.
-    hold = client.create_hold({"targets": ["kunlun"]})
+    hold = client.holds.create({"targets": ["kunlun"]})
     jobs = {job.id: job for job in client.jobs()}
-    client.delete_hold(hold.id)
+    client.holds.delete(hold.id)
     return jobs
 
 

@@ -3,7 +3,7 @@
 Three tenants share 1,024 chips. Each second brings a gang and three refused calls. Less often come
 training jobs, commands, cancellations, faults that repair themselves, drains, runs of an app,
 scrapes, the console's calls and revoked tokens. About 40 readers at a time have stopped reading a
-job's events, a growing log or a run's events. Twelve stay to the end, and the rest vanish after 30 s.
+job's events, a growing log or a run's events. Twelve stay to the end; the rest go after 30 s.
 
 Resident memory and descriptors are sampled every 5 s. The first four minutes warm up. Growth is
 from the median of the next minute to that of the last, and the slope is by least squares. The tree
@@ -115,11 +115,13 @@ class Load(ExitStack):
     def break_a_part(self) -> None:
         # The first cabinet is spared, for the job whose log is followed.
         tray = f"kunlun/tray-{self.draw.randrange(16, 256)}"
-        self.admin.inject_fault({"target": tray, "kind": self.draw.choice(FAULTS), "repair": 45})
+        self.admin.hardware.inject_fault(
+            {"target": tray, "kind": self.draw.choice(FAULTS), "repair": 45}
+        )
 
     def drain(self) -> None:
         cabinet = f"kunlun/cabinet-{self.draw.randrange(1, 16)}"
-        self.admin.create_hold({"targets": [cabinet], "mode": "drain", "duration": 15})
+        self.admin.holds.create({"targets": [cabinet], "mode": "drain", "duration": 15})
 
     def be_refused(self) -> None:
         for call in (self.stranger.cluster, self.users[1].tokens.list):

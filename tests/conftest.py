@@ -56,8 +56,8 @@ def client(server):
             for job in admin.jobs(state=state):
                 admin.cancel(job.id)
         with suppress(NotFound):
-            admin.repair("kunlun")
-        for hold in admin.holds():
-            admin.delete_hold(hold.id)
+            admin.hardware.repair("kunlun")
+        for hold in admin.holds.list():
+            admin.holds.delete(hold.id)
         admin.apply_cluster(servers.MIXED)
         servers.eventually(lambda: admin.cluster().chips_free == 192)

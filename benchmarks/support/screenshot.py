@@ -32,7 +32,7 @@ def fill(client: Client) -> None:
     faults = [("cabinet-133", "leak"), ("cabinet-310", "pump"), ("cabinet-52", "supply")]
     faults += [(f"tray-{draw.randrange(CHIPS // 4)}", "card") for _ in range(5)]
     for target, kind in faults:
-        client.inject_fault({"target": f"kunlun/{target}", "kind": kind})
+        client.hardware.inject_fault({"target": f"kunlun/{target}", "kind": kind})
     wait_until(lambda: client.cluster().pools[0].chips_out_of_service >= 64)
     for number, chips in enumerate((8192, 6144, 4096), len(sizes) + 1):
         client.submit(gang(chips, name=f"pretrain-{number}", tenant=TENANTS[number % 4]))

@@ -182,7 +182,9 @@ def _as_written(location: Location, data: Any) -> Location:
     written: list[str | int] = []
     for index, part in enumerate(location):
         if isinstance(data, Mapping):
-            keys = {part: part} if part in data else {field_name(key): key for key in data}
+            keys: dict[Any, Any] = (
+                {part: part} if part in data else {field_name(k): k for k in data}
+            )
             if part in keys:
                 written.append(keys[part])
                 data = data[keys[part]]

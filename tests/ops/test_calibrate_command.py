@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from myriad.errors import InvalidInput
 from myriad_hwsim import Op, load_catalog
-from myriad_ops.cli.app import app
+from myriad_ops.cli.app import build_app
 from myriad_ops.cli.inputs import read_cluster
 from tests.published import published
 from tests.site_logs import log_text, simulated_log, true_times_s
@@ -30,7 +30,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 
 def myriad(command):
-    result = CliRunner().invoke(app, command, catch_exceptions=False)
+    result = CliRunner().invoke(build_app(), command, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return json.loads(result.stdout) if "--json" in command else result.output
 

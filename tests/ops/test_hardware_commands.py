@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from myriad.errors import InvalidInput, MyriadError
-from myriad_ops.cli.app import app
+from myriad_ops.cli.app import build_app
 
 MEASURED = Path(__file__).parents[2] / "measurements/collectives.csv"
 
@@ -17,7 +17,7 @@ def myriad(tmp_path, monkeypatch):
 
     def run(command, *paths):
         arguments = [*command.split(), *map(str, paths)]
-        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        result = CliRunner().invoke(build_app(), arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         return json.loads(result.stdout) if "--json" in arguments else result.stdout
 

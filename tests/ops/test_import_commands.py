@@ -9,7 +9,7 @@ from myriad.v1 import cluster_pb2
 from myriad.wire.messages import from_message, to_message
 from myriad_kernel.inventory import build_pools
 from myriad_modelbuilder.importing.traces import read_trace
-from myriad_ops.cli.app import app
+from myriad_ops.cli.app import build_app
 from myriad_ops.cli.inputs import read_cluster
 
 JOBS = "name,when,runtime_h,gpus\n=1+1,0,1,16\n<script>,30,2,4\ncpu-only,40,1,0\n"
@@ -25,7 +25,7 @@ def _files(tmp_path, monkeypatch):
 
 
 def myriad(command):
-    result = CliRunner().invoke(app, command, catch_exceptions=False)
+    result = CliRunner().invoke(build_app(), command, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from myriad.errors import InvalidInput, MyriadError, Unavailable
 from myriad.resources import Plan
 from myriad.specs.jobs import Layout
-from myriad_ops.cli.app import app
+from myriad_ops.cli.app import build_app
 from myriad_ops.cli.planning.plan_view import describe_layout, explain_choice, print_comparison
 
 JOB = {"kind": "train", "model": "llama3-8b", "chips": 16, "global_batch": 32, "seq_len": 4096}
@@ -25,7 +25,7 @@ def plan(tmp_path, monkeypatch):
 
     def run(options="--cluster cluster.yaml --json", job=JOB | {"steps": 100}, **fields):
         (tmp_path / "job.yaml").write_text(yaml.safe_dump(job | fields))
-        result = CliRunner().invoke(app, f"plan job.yaml {options}", catch_exceptions=False)
+        result = CliRunner().invoke(build_app(), f"plan job.yaml {options}", catch_exceptions=False)
         assert result.exit_code == 0, result.output
         return json.loads(result.stdout) if "--json" in options else result.output
 

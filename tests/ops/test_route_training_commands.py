@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from myriad import InvalidInput
-from myriad_ops.cli.app import app
+from myriad_ops.cli.app import build_app
 from tests.scored_tables import easy_and_hard, write_rows, write_table
 
 COSTS = ("--cost", "small=1", "--cost", "large=10")
@@ -12,7 +12,11 @@ HEADER = ["id", "prompt", "score:small", "score:large"]
 
 
 def route(*arguments):
-    return CliRunner().invoke(app, ["route", *map(str, arguments)], catch_exceptions=False).stdout
+    return (
+        CliRunner()
+        .invoke(build_app(), ["route", *map(str, arguments)], catch_exceptions=False)
+        .stdout
+    )
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import yaml
 from typer.testing import CliRunner
 
 from myriad.errors import InvalidInput, MyriadError
-from myriad_ops.cli.app import app
+from myriad_ops.cli.app import build_app
 
 CLUSTER = {"pools": [{"name": "a", "system": "dgx-h100", "chips": 16, "price_per_chip_hour": 2}]}
 SERVE = {"kind": "serve", "model": "llama3-8b"}
@@ -29,7 +29,7 @@ def run(tmp_path, monkeypatch):
 
     def invoke(command, job, **fields):
         Path("job.yaml").write_text(yaml.safe_dump(job | fields))
-        result = CliRunner().invoke(app, command, catch_exceptions=False)
+        result = CliRunner().invoke(build_app(), command, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         return json.loads(result.stdout) if "--json" in command else result.output
 

@@ -91,7 +91,9 @@ def _require_head(address: str) -> None:
         ) from None
     uses_tls = os.environ.get("RAY_USE_TLS", "").lower() in ("1", "true")
     if not (uses_tls or _is_head(f"[{peer}]:{port}" if ":" in peer else f"{peer}:{port}")):
-        raise Unavailable(f"Cannot join the Ray cluster at {address}: {_NO_HEAD}", "RAY_UNREACHABLE")
+        raise Unavailable(
+            f"Cannot join the Ray cluster at {address}: {_NO_HEAD}", "RAY_UNREACHABLE"
+        )
 
 
 def _is_head(target: str) -> bool:

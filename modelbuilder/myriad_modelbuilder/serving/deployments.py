@@ -27,8 +27,6 @@ class Deployments:
         """Those of the unfinished jobs, each with its job's present spec."""
         return {job[0]: self._of_job(*job) for job in self._serving_jobs()}
 
-    deployments = by_job  # TEMP
-
     def end_hopeless_waits(self) -> None:
         """Also forgets the jobs that have ended."""
         known = self._deployments

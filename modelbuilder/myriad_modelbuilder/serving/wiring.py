@@ -25,7 +25,6 @@ class Serving:
         self.ledger = Ledger(engine)
         self.providers = Providers(registry)
         self.deployments = Deployments(registry, serving_jobs)
-        self.fleet = self.deployments  # TEMP
         self.gateway = Gateway(self.ledger)
         self.gateway.add_source(self.providers)
         self.gateway.add_source(self.deployments)

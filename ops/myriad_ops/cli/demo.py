@@ -102,13 +102,13 @@ def _explain_a_wait(client: "Client", first: "Job") -> None:
 def _lose_a_cabinet(client: "Client", job: "Job") -> None:
     cabinet = job.placement[0].cabinet
     _heading(f"4. Coolant leaks in {cabinet}. Myriad is not told, and has to find out")
-    client.inject_fault({"kind": "leak", "target": cabinet})
+    client.hardware.inject_fault({"kind": "leak", "target": cabinet})
     for event in client.watch(job.id, timeout_s=_PATIENCE_WALL_S):
         if event.type in ("interrupted", "resumed"):
             console().print(event.message)
         if event.type == "resumed":
             break
-    for finding in client.diagnose(job.id)[:1]:
+    for finding in client.hardware.diagnose(job.id)[:1]:
         console().print(f"Diagnosis: {finding.cause}, in {finding.part}. {finding.advice}")
 
 

@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, Response
 
 import myriad
 from myriad.apps import App, AppSource
-from myriad.client.connection import Endpoint
+from myriad.client.connection import Connection
 from myriad.client.deploying import with_served_models
 from myriad.errors import Conflict, InvalidInput, PermissionDenied
 from myriad.home import Home
@@ -132,7 +132,7 @@ def _key(settings: Standalone) -> str:
 
 def _rights(client: myriad.Client, spec: AppSpec) -> Rights:
     """Whoever starts the app has chosen its tools, so they need no admin's permission."""
-    holder, found = client.tokens.caller(), Endpoint.find(None, None, Home.from_environment())
+    holder, found = client.whoami(), Connection.find(None, None, Home.from_environment())
     hosts = tuple(host_of(tool.url) for tool in spec.tools.values() if tool.url)
     # The other tools are handed the token, and anyone with the link sets them to work.
     is_too_strong = holder.role is Role.ADMIN and len(hosts) < len(spec.tools)

@@ -1,12 +1,13 @@
 """The client for asyncio code. It mirrors `blocking.py`, method for method."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from myriad import resources
+from myriad.access import Caller
 from myriad.client import calls
 from myriad.client.connection import Backoff, Deadline
 from myriad.client.inference import AsyncInference
@@ -14,12 +15,14 @@ from myriad.client.parts import Part
 from myriad.client.transport import AsyncTransport, Settings
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
-from myriad.specs.cluster import FaultSpec, HoldSpec
 from myriad.specs.loading import ClusterSource, JobSource, load_cluster, load_job
 
 if TYPE_CHECKING:
     from myriad.client.apps import AsyncApps
+    from myriad.client.audit import AsyncAudit
     from myriad.client.datasets import AsyncDatasets
+    from myriad.client.hardware import AsyncHardware
+    from myriad.client.holds import AsyncHolds
     from myriad.client.knowledge import AsyncKnowledge
     from myriad.client.models import AsyncModels
     from myriad.client.routes import AsyncRoutes
@@ -32,9 +35,12 @@ class AsyncClient(AsyncInference):
     models: "Part[AsyncModels]" = Part("AsyncModels")
     datasets: "Part[AsyncDatasets]" = Part("AsyncDatasets")
     routes: "Part[AsyncRoutes]" = Part("AsyncRoutes")
-    tokens: "Part[AsyncTokens]" = Part("AsyncTokens")
     apps: "Part[AsyncApps]" = Part("AsyncApps")
     knowledge: "Part[AsyncKnowledge]" = Part("AsyncKnowledge")
+    hardware: "Part[AsyncHardware]" = Part("AsyncHardware")
+    holds: "Part[AsyncHolds]" = Part("AsyncHolds")
+    tokens: "Part[AsyncTokens]" = Part("AsyncTokens")
+    audit: "Part[AsyncAudit]" = Part("AsyncAudit")
 
     def __init__(
         self,
@@ -158,42 +164,15 @@ class AsyncClient(AsyncInference):
             calls.apply_cluster(load_cluster(cluster), validate_only, etag)
         )
 
-    async def create_hold(self, hold: HoldSpec | Mapping[str, Any]) -> resources.Hold:
-        """Cordon or drain hardware, or book it for maintenance."""
-        return await self._transport.send(calls.create_hold(hold))
-
-    async def holds(self) -> list[resources.Hold]:
-        return await self._transport.collect(calls.holds)
-
-    async def delete_hold(self, hold_id: str) -> None:
-        await self._transport.send(calls.delete_hold(hold_id))
-
     async def usage(
         self, *, since_s: float = 0.0, until_s: float | None = None
     ) -> list[resources.Usage]:
         """Chip-hours by tenant and pool, over a span of cluster time."""
         return await self._transport.send(calls.usage(since_s, until_s))
 
-    async def inspect(self, target: str) -> dict[str, Any]:
-        """A tray's or a cabinet's sensors and assets, named as in Redfish."""
-        return await self._transport.send(calls.inspect(target))
-
-    async def hardware_events(
-        self, target: str | None = None, *, since_s: float = 0.0
-    ) -> list[resources.HardwareEvent]:
-        return await self._transport.collect(
-            lambda token: calls.hardware_events(target, since_s, token)
-        )
-
-    async def diagnose(self, subject: str) -> list[resources.Finding]:
-        """The likely faults behind a job or some hardware, likeliest first."""
-        return await self._transport.send(calls.diagnose(subject))
-
-    async def inject_fault(self, fault: FaultSpec | Mapping[str, Any]) -> resources.InjectedFault:
-        return await self._transport.send(calls.inject_fault(fault))
-
-    async def repair(self, target: str) -> list[resources.InjectedFault]:
-        return await self._transport.send(calls.repair(target))
+    async def whoami(self) -> Caller:
+        """The holder of this client's token."""
+        return await self._transport.send(calls.whoami())
 
     async def close(self) -> None:
         await self._transport.close()

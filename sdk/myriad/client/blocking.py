@@ -1,11 +1,12 @@
 """The client for ordinary Python code."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from myriad import resources
+from myriad.access import Caller
 from myriad.client import calls
 from myriad.client.connection import Backoff, Deadline
 from myriad.client.inference import Inference
@@ -13,12 +14,14 @@ from myriad.client.parts import Part
 from myriad.client.transport import Settings, Transport
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
-from myriad.specs.cluster import FaultSpec, HoldSpec
 from myriad.specs.loading import ClusterSource, JobSource, load_cluster, load_job
 
 if TYPE_CHECKING:
     from myriad.client.apps import Apps
+    from myriad.client.audit import Audit
     from myriad.client.datasets import Datasets
+    from myriad.client.hardware import Hardware
+    from myriad.client.holds import Holds
     from myriad.client.knowledge import Knowledge
     from myriad.client.models import Models
     from myriad.client.routes import Routes
@@ -37,9 +40,12 @@ class Client(Inference):
     models: "Part[Models]" = Part("Models")
     datasets: "Part[Datasets]" = Part("Datasets")
     routes: "Part[Routes]" = Part("Routes")
-    tokens: "Part[Tokens]" = Part("Tokens")
     apps: "Part[Apps]" = Part("Apps")
     knowledge: "Part[Knowledge]" = Part("Knowledge")
+    hardware: "Part[Hardware]" = Part("Hardware")
+    holds: "Part[Holds]" = Part("Holds")
+    tokens: "Part[Tokens]" = Part("Tokens")
+    audit: "Part[Audit]" = Part("Audit")
 
     def __init__(
         self,
@@ -156,38 +162,13 @@ class Client(Inference):
         """Replace the cluster's pools, tenants and policy while jobs run."""
         return self._transport.send(calls.apply_cluster(load_cluster(cluster), validate_only, etag))
 
-    def create_hold(self, hold: HoldSpec | Mapping[str, Any]) -> resources.Hold:
-        """Cordon or drain hardware, or book it for maintenance."""
-        return self._transport.send(calls.create_hold(hold))
-
-    def holds(self) -> list[resources.Hold]:
-        return self._transport.collect(calls.holds)
-
-    def delete_hold(self, hold_id: str) -> None:
-        self._transport.send(calls.delete_hold(hold_id))
-
     def usage(self, *, since_s: float = 0.0, until_s: float | None = None) -> list[resources.Usage]:
         """Chip-hours by tenant and pool, over a span of cluster time."""
         return self._transport.send(calls.usage(since_s, until_s))
 
-    def inspect(self, target: str) -> dict[str, Any]:
-        """A tray's or a cabinet's sensors and assets, named as in Redfish."""
-        return self._transport.send(calls.inspect(target))
-
-    def hardware_events(
-        self, target: str | None = None, *, since_s: float = 0.0
-    ) -> list[resources.HardwareEvent]:
-        return self._transport.collect(lambda token: calls.hardware_events(target, since_s, token))
-
-    def diagnose(self, subject: str) -> list[resources.Finding]:
-        """The likely faults behind a job or some hardware, likeliest first."""
-        return self._transport.send(calls.diagnose(subject))
-
-    def inject_fault(self, fault: FaultSpec | Mapping[str, Any]) -> resources.InjectedFault:
-        return self._transport.send(calls.inject_fault(fault))
-
-    def repair(self, target: str) -> list[resources.InjectedFault]:
-        return self._transport.send(calls.repair(target))
+    def whoami(self) -> Caller:
+        """The holder of this client's token."""
+        return self._transport.send(calls.whoami())
 
     def close(self) -> None:
         self._transport.close()

@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 from pydantic import BaseModel
 
 from myriad.errors import InvalidInput, suggest
+from myriad.validation import Duration, validate
 from myriad.wire.messages import from_message, to_message
 
 T = TypeVar("T")
@@ -78,3 +79,7 @@ def word(name: str, given: str, choices: Any) -> str:
         words = [str(choice) for choice in choices]
         raise InvalidInput(f"Unknown {name} {given!r}. {suggest(given, words)}")
     return given.lower()
+
+
+def seconds(name: str, given: float | str | None) -> float | None:
+    return None if given is None else validate(Duration, given, lambda _: name)

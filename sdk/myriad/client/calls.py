@@ -1,18 +1,18 @@
-"""The calls about jobs, the cluster and its hardware, for both clients."""
+"""The calls about jobs and the cluster, for both clients."""
 
 import uuid
 from collections.abc import Mapping
 from typing import Any
 
 from myriad import resources
+from myriad.access import Caller
 from myriad.client.call import PAGE_SIZE, Call, Methods, Page, many, one, page, word
 from myriad.specs.any_job import JobChanges, JobSpec
-from myriad.specs.cluster import ClusterSpec, FaultSpec, HoldSpec
-from myriad.v1 import cluster_pb2, hardware_pb2, jobs_pb2, scheduler_pb2
+from myriad.specs.cluster import ClusterSpec
+from myriad.v1 import access_pb2, cluster_pb2, jobs_pb2, scheduler_pb2
 from myriad.validation import validate
-from myriad.wire.messages import to_fields
 
-_call = Methods(jobs_pb2, cluster_pb2, hardware_pb2, scheduler_pb2).call
+_call = Methods(jobs_pb2, cluster_pb2, scheduler_pb2, access_pb2).call
 
 
 def submit(spec: JobSpec, request_id: str | None, validate_only: bool) -> Call[resources.Job]:
@@ -86,19 +86,6 @@ def apply_cluster(
     return _call("ApplyCluster", read, spec=spec, validate_only=validate_only, etag=etag)
 
 
-def create_hold(spec: HoldSpec | Mapping[str, Any]) -> Call[resources.Hold]:
-    return _call("CreateHold", one(resources.Hold), False, spec=validate(HoldSpec, spec))
-
-
-def holds(token: str) -> Call[Page[resources.Hold]]:
-    read = page(resources.Hold, "holds")
-    return _call("ListHolds", read, page_size=PAGE_SIZE, page_token=token)
-
-
-def delete_hold(hold_id: str) -> Call[None]:
-    return _call("DeleteHold", lambda _: None, False, id=hold_id)
-
-
 def usage(since_s: float, until_s: float | None) -> Call[list[resources.Usage]]:
     return _call(
         "GetUsage",
@@ -108,31 +95,5 @@ def usage(since_s: float, until_s: float | None) -> Call[list[resources.Usage]]:
     )
 
 
-def inspect(target: str) -> Call[dict[str, Any]]:
-    return _call("InspectHardware", lambda reply: dict(to_fields(reply)["report"]), target=target)
-
-
-def hardware_events(
-    target: str | None, since_s: float, token: str
-) -> Call[Page[resources.HardwareEvent]]:
-    return _call(
-        "ListHardwareEvents",
-        page(resources.HardwareEvent, "events"),
-        target=target,
-        since_s=since_s,
-        page_size=PAGE_SIZE,
-        page_token=token,
-    )
-
-
-def diagnose(subject: str) -> Call[list[resources.Finding]]:
-    return _call("Diagnose", many(resources.Finding, "findings"), subject=subject)
-
-
-def inject_fault(spec: FaultSpec | Mapping[str, Any]) -> Call[resources.InjectedFault]:
-    read = one(resources.InjectedFault)
-    return _call("InjectFault", read, False, spec=validate(FaultSpec, spec))
-
-
-def repair(target: str) -> Call[list[resources.InjectedFault]]:
-    return _call("Repair", many(resources.InjectedFault, "repaired"), False, target=target)
+def whoami() -> Call[Caller]:
+    return _call("GetCaller", one(Caller))

@@ -35,7 +35,7 @@ class Tls:
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class Connection:
     address: str
     token: str = field(repr=False)
     tls: Tls | None = None
@@ -43,7 +43,7 @@ class Endpoint:
     @classmethod
     def find(
         cls, address: str | None, token: str | None, home: Home, ca_file: str | Path | None = None
-    ) -> "Endpoint":
+    ) -> "Connection":
         """Arguments come first, then the environment, then the home."""
         given = address or os.environ.get("MYRIAD_ADDRESS")
         if not (address := (given or _read(home.address_file)).strip()):

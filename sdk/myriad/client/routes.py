@@ -32,8 +32,6 @@ class Routes:
         deletion = _call("DeleteRoute", one(Route), False, name=name, tenant=tenant)
         return self._transport.send(deletion)
 
-    remove = delete  # TEMP
-
 
 class AsyncRoutes(AsyncTwin):
     """`Routes` for asyncio."""

@@ -2,26 +2,22 @@
 
 from collections.abc import Sequence
 
-from myriad.access import AuditEntry, Caller, NewToken, Token
+from myriad.access import NewToken, Token
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
-from myriad.client.call import PAGE_SIZE, Methods, one, page, word
+from myriad.client.call import PAGE_SIZE, Methods, one, page, seconds, word
 from myriad.resources import Role
 from myriad.v1 import access_pb2
-from myriad.validation import Duration, validate
+from myriad.validation import validate
 from myriad.wire.messages import to_fields
 
 _call = Methods(access_pb2).call
 
 
 class Tokens:
-    """Who may call the server, and what they have done. All but `caller` is for admins."""
+    """Who may call the server. For admins."""
 
     def __init__(self, transport: Sender) -> None:
         self._transport = transport
-
-    def caller(self) -> Caller:
-        """The holder of this client's token."""
-        return self._transport.send(_call("GetCaller", one(Caller)))
 
     def create(
         self,
@@ -33,7 +29,7 @@ class Tokens:
     ) -> NewToken:
         """Its secret, `.token`, cannot be had again. `expires_in` is seconds, or such as `90d`."""
         fields = {"tenant": tenant, "role": word("role", role, Role), "name": name}
-        lifetime_s = _seconds("expires_in", expires_in)
+        lifetime_s = seconds("expires_in", expires_in)
         creation = _call("CreateToken", _new_token, False, expires_in=lifetime_s, **fields)
         return self._transport.send(creation)
 
@@ -48,42 +44,14 @@ class Tokens:
         """Give its id, a name that only one active token has, or the secret itself."""
         return self._transport.send(_call("RevokeToken", one(Token), id=token))
 
-    def audit(
-        self,
-        *,
-        tenant: str | None = None,
-        caller: str | None = None,
-        last: float | str | None = None,
-        failed_only: bool = False,
-        limit: int = 100,
-    ) -> Sequence[AuditEntry]:
-        """The audit log's latest entries, newest first. `caller` is a token's name or id."""
-        fields: dict[str, object] = {"tenant": tenant, "caller": caller, "failed_only": failed_only}
-        fields |= {"last": _seconds("last", last), "page_size": min(limit, PAGE_SIZE)}
-        read, token = page(AuditEntry, "entries"), ""
-        entries: list[AuditEntry] = []
-        while len(entries) < limit:
-            reading = _call("ListAuditEntries", read, page_token=token, **fields)
-            found = self._transport.send(reading)
-            entries += found.items
-            if not (token := found.next_token):
-                break
-        return entries[:limit]
-
 
 class AsyncTokens(AsyncTwin):
     """`Tokens` for asyncio."""
 
     blocking = Tokens
-    caller = awaitable(Tokens.caller)
     create = awaitable(Tokens.create)
     list = awaitable(Tokens.list)
     revoke = awaitable(Tokens.revoke)
-    audit = awaitable(Tokens.audit)
-
-
-def _seconds(name: str, given: float | str | None) -> float | None:
-    return None if given is None else validate(Duration, given, lambda _: name)
 
 
 def _new_token(reply: access_pb2.CreateTokenResponse) -> NewToken:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import grpc
 
 from myriad.client.call import Call, Page
-from myriad.client.connection import CHANNEL_OPTIONS, Backoff, Deadline, Endpoint
+from myriad.client.connection import CHANNEL_OPTIONS, Backoff, Connection, Deadline
 from myriad.errors import MyriadError, Unauthenticated, Unavailable
 from myriad.home import Home
 from myriad.wire.status import from_status
@@ -34,29 +34,29 @@ class _Channels:
         self.settings = settings
         self._stack = stack
         self._channels: dict[str, Any] = {}
-        self._endpoint: Endpoint | None = None
+        self._connection: Connection | None = None
 
-    def _connect(self) -> tuple[Endpoint, Any]:
+    def _connect(self) -> tuple[Connection, Any]:
         settings = self.settings
-        endpoint = self._endpoint = self._endpoint or Endpoint.find(
+        connection = self._connection = self._connection or Connection.find(
             settings.address, settings.token, settings.home, settings.ca_file
         )
-        if endpoint.address not in self._channels:
-            self._channels[endpoint.address] = self._open(endpoint)
-        return endpoint, self._channels[endpoint.address]
+        if connection.address not in self._channels:
+            self._channels[connection.address] = self._open(connection)
+        return connection, self._channels[connection.address]
 
-    def _open(self, endpoint: Endpoint) -> Any:
-        if endpoint.tls is None:
-            return self._stack.insecure_channel(endpoint.address, CHANNEL_OPTIONS)
+    def _open(self, connection: Connection) -> Any:
+        if connection.tls is None:
+            return self._stack.insecure_channel(connection.address, CHANNEL_OPTIONS)
         # The address has `localhost` resolved already.
-        options = (*CHANNEL_OPTIONS, ("grpc.ssl_target_name_override", endpoint.tls.host))
-        credentials = grpc.ssl_channel_credentials(endpoint.tls.authorities)
-        return self._stack.secure_channel(endpoint.address, credentials, options)
+        options = (*CHANNEL_OPTIONS, ("grpc.ssl_target_name_override", connection.tls.host))
+        credentials = grpc.ssl_channel_credentials(connection.tls.authorities)
+        return self._stack.secure_channel(connection.address, credentials, options)
 
-    def _error(self, failure: grpc.RpcError, endpoint: Endpoint) -> MyriadError:
-        error = from_status(failure, endpoint.address)
+    def _error(self, failure: grpc.RpcError, connection: Connection) -> MyriadError:
+        error = from_status(failure, connection.address)
         if isinstance(error, Unavailable | Unauthenticated):
-            self._endpoint = None  # The home may name another port by now, or another token.
+            self._connection = None  # The home may name another port by now, or another token.
         return error
 
     def _patience(self, call: Call[T], timeout_s: float | None) -> tuple[Deadline, Backoff]:
@@ -84,24 +84,24 @@ class Transport(_Channels):
     def send(self, call: Call[T], timeout_s: float | None = None) -> T:
         deadline, backoff = self._patience(call, timeout_s)
         while True:
-            endpoint, channel = self._connect()
+            connection, channel = self._connect()
             method = channel.unary_unary(call.path)
             try:
-                return call.read(method(call.request, deadline.left_s, endpoint.metadata))
+                return call.read(method(call.request, deadline.left_s, connection.metadata))
             except grpc.RpcError as failure:
-                time.sleep(backoff.delay_s(self._error(failure, endpoint)))
+                time.sleep(backoff.delay_s(self._error(failure, connection)))
 
     def stream(self, call: Call[T], timeout_s: float | None) -> Generator[T, None, None]:
         deadline, backoff = self._stream_patience(timeout_s)
         while True:
-            endpoint, channel = self._connect()
+            connection, channel = self._connect()
             method = channel.unary_stream(call.path)
-            replies = method(call.request, deadline.left_s, endpoint.metadata)
+            replies = method(call.request, deadline.left_s, connection.metadata)
             try:
                 yield from map(call.read, replies)
                 return
             except grpc.RpcError as failure:
-                time.sleep(backoff.delay_s(self._error(failure, endpoint)))
+                time.sleep(backoff.delay_s(self._error(failure, connection)))
             finally:
                 replies.cancel()
 
@@ -125,26 +125,26 @@ class AsyncTransport(_Channels):
     async def send(self, call: Call[T], timeout_s: float | None = None) -> T:
         deadline, backoff = self._patience(call, timeout_s)
         while True:
-            endpoint, channel = self._connect()
+            connection, channel = self._connect()
             method = channel.unary_unary(call.path)
             try:
-                reply = method(call.request, timeout=deadline.left_s, metadata=endpoint.metadata)
+                reply = method(call.request, timeout=deadline.left_s, metadata=connection.metadata)
                 return call.read(await reply)
             except grpc.RpcError as failure:
-                await asyncio.sleep(backoff.delay_s(self._error(failure, endpoint)))
+                await asyncio.sleep(backoff.delay_s(self._error(failure, connection)))
 
     async def stream(self, call: Call[T], timeout_s: float | None) -> AsyncGenerator[T, None]:
         deadline, backoff = self._stream_patience(timeout_s)
         while True:
-            endpoint, channel = self._connect()
+            connection, channel = self._connect()
             method = channel.unary_stream(call.path)
-            replies = method(call.request, timeout=deadline.left_s, metadata=endpoint.metadata)
+            replies = method(call.request, timeout=deadline.left_s, metadata=connection.metadata)
             try:
                 async for reply in replies:
                     yield call.read(reply)
                 return
             except grpc.RpcError as failure:
-                await asyncio.sleep(backoff.delay_s(self._error(failure, endpoint)))
+                await asyncio.sleep(backoff.delay_s(self._error(failure, connection)))
             finally:
                 replies.cancel()
 

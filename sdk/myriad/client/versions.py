@@ -74,7 +74,5 @@ class Versions(Generic[V]):
         deletion = call(f"Delete{self._noun}", lambda reply: [*reply.references], False, **fields)
         return self._transport.send(deletion)
 
-    remove = delete  # TEMP
-
     def _send(self, method: str, timeout_s: float | None = None, /, **fields: Any) -> V:
         return self._transport.send(call(method, one(self._record), **fields), timeout_s)

@@ -150,7 +150,7 @@ class AppServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeleteApp(self, request, context):
-        """Removes the app with its versions and runs, and returns it as it last was.
+        """Deletes the app with its versions and runs, and returns it as it last was.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -17,11 +17,11 @@ from tests.ops.access.ports import reason
 def test_changes_and_refusals_are_recorded_and_reading_is_not(site, admin):
     made = admin.tokens.create("vision", "user", name="ci")
     user = site.client(made.token)
-    user.tokens.caller()
+    user.whoami()
     assert reason(lambda: user.tokens.revoke("token-1")) == "ROLE_TOO_LOW"
     reply = site.http(made.token).post("/things/a%1B[2Jb", content="a secret prompt")
     site.http("myriad_guess").get("/events")
-    entries = admin.tokens.audit()
+    entries = admin.audit.list()
     assert [(e.caller, e.tenant, e.action, e.subject, e.outcome) for e in entries] == [
         ("", "", "GET /events", "", "TOKEN_UNKNOWN"),
         ("ci", "vision", "POST /things/{name}", "a?[2Jb", "OK"),
@@ -30,8 +30,8 @@ def test_changes_and_refusals_are_recorded_and_reading_is_not(site, admin):
     ]
     assert entries[1].request_id == reply.headers["x-request-id"]
     assert {entry.peer for entry in entries} == {"127.0.0.1"}
-    assert admin.tokens.audit(caller=made.id) == admin.tokens.audit(tenant="vision") == entries[1:3]
-    assert admin.tokens.audit(caller="ci", failed_only=True, last="1h") == entries[2:3]
+    assert admin.audit.list(caller=made.id) == admin.audit.list(tenant="vision") == entries[1:3]
+    assert admin.audit.list(caller="ci", failed_only=True, last="1h") == entries[2:3]
 
 
 def test_no_secret_is_recorded(site, admin):
@@ -39,16 +39,16 @@ def test_no_secret_is_recorded(site, admin):
     reason(lambda: site.client(secret).tokens.revoke(secret))
     site.http(secret).post(f"/things/{secret}")
     admin.tokens.revoke(secret)
-    entries = admin.tokens.audit()
+    entries = admin.audit.list()
     assert len(entries) == 4 and secret not in repr(entries)
 
 
 def test_a_flood_is_counted_and_hides_nobody_else(site, admin):
     viewer, stranger = admin.tokens.create("vision", "viewer"), site.client("myriad_guess")
     for _ in range(200):
-        reason(stranger.tokens.caller)
+        reason(stranger.whoami)
     reason(site.client(viewer.token).tokens.list)
-    entries = admin.tokens.audit(failed_only=True, limit=1000)
+    entries = admin.audit.list(failed_only=True, limit=1000)
     assert sum(entry.calls for entry in entries) == 201 and len(entries) < 150
     assert [entry.calls for entry in entries if entry.token_id == viewer.id] == [1]
 
@@ -60,9 +60,9 @@ def test_entries_outlast_a_stop_and_a_failing_disk(open_ports, site, admin, monk
     with monkeypatch.context() as failing:
         failing.setattr(audit, "save_audit_entries", fail)
         admin.tokens.create("vision", "user")
-        assert admin.tokens.audit() == []
+        assert admin.audit.list() == []
     site.close()
-    assert [entry.action for entry in open_ports().client().tokens.audit()] == ["CreateToken"]
+    assert [entry.action for entry in open_ports().client().audit.list()] == ["CreateToken"]
 
 
 def test_paging_finds_rare_entries_and_old_ones_are_forgotten(site, admin, monkeypatch):
@@ -73,18 +73,18 @@ def test_paging_finds_rare_entries_and_old_ones_are_forgotten(site, admin, monke
         for n in range(1000)
     ]
     stored.save_audit_entries(site.engine, entries)
-    assert [entry.sequence for entry in admin.tokens.audit(limit=5000)] == [*range(1000, 0, -1)]
-    assert [entry.sequence for entry in admin.tokens.audit(tenant="t0")] == [999, 500, 1]
-    assert len(admin.tokens.audit(last="10h")) == 10
+    assert [entry.sequence for entry in admin.audit.list(limit=5000)] == [*range(1000, 0, -1)]
+    assert [entry.sequence for entry in admin.audit.list(tenant="t0")] == [999, 500, 1]
+    assert len(admin.audit.list(last="10h")) == 10
     forgotten = [stored.forget_audit_entries(site.engine, now_s - 1, 600) for _ in range(3)]
-    assert forgotten == [600, 399, 0] and len(admin.tokens.audit()) == 1
+    assert forgotten == [600, 399, 0] and len(admin.audit.list()) == 1
 
 
 def test_a_request_id_ties_the_reply_the_log_and_the_audit_entry(site, admin):
     merging = [structlog.contextvars.merge_contextvars]
     with structlog.testing.capture_logs(merging) as lines, pytest.raises(MyriadError) as raised:
         admin.cancel("job-7")
-    (entry,) = admin.tokens.audit()
+    (entry,) = admin.audit.list()
     assert (entry.subject, entry.outcome) == ("job-7", "INTERNAL")
     assert entry.request_id in str(raised.value) and "private" not in str(raised.value)
     assert [(line["event"], line["request_id"], line["caller"]) for line in lines] == [

@@ -77,7 +77,7 @@ def estate(tmp_path_factory):
         ]
         servers.eventually(lambda: own.job(jobs[-1].id).ready_replicas)
         servers.eventually(lambda: own.job(jobs[1].id).state == "running")
-        hold = admin.create_hold({"targets": ["hopper"]})
+        hold = admin.holds.create({"targets": ["hopper"]})
         app = own.apps.deploy(APP)
         run = own.apps.wait(own.apps.start("falcon", text=SECRET).id)
         ids = [each.id for each in (*jobs, run, hold, token)]

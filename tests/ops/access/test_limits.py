@@ -43,7 +43,7 @@ def test_each_token_has_one_rate_for_both_ports_and_admins_and_apps_have_none(
         assert list(map(served, tokens)) == [20, 20, 2, 25, 25]
     refusal = site.http(first).post("/things/a")
     assert (refusal.status_code, refusal.headers["retry-after"]) == (429, "1")
-    assert reason(site.client(first, retry_s=0).tokens.caller) == "RATE_LIMITED"
+    assert reason(site.client(first, retry_s=0).whoami) == "RATE_LIMITED"
 
 
 def test_the_sdk_waits_for_its_turn(open_ports, monkeypatch):
@@ -52,7 +52,7 @@ def test_the_sdk_waits_for_its_turn(open_ports, monkeypatch):
     site, outcomes = open_ports(most_calls_per_s=30), []
     user = site.client(site.client().tokens.create("vision", "user").token)
     site.ports.gate.observe(lambda call: outcomes.append(call.outcome))
-    assert user.tokens.caller() and watch(user)
+    assert user.whoami() and watch(user)
     assert outcomes[:3] == ["RATE_LIMITED", "OK", "RATE_LIMITED"]
 
 
@@ -66,7 +66,7 @@ def test_open_calls_are_limited_and_a_hang_up_frees_its_place(open_ports, monkey
     streams.pop().close()
     eventually(lambda: len(ended) == 2)
     assert (ended[1].action, ended[1].outcome, ended[1].streams) == ("WatchJob", "CANCELLED", True)
-    assert user.tokens.caller()
+    assert user.whoami()
 
 
 def test_large_and_malformed_grpc_requests_are_refused(site, admin):
@@ -77,7 +77,7 @@ def test_large_and_malformed_grpc_requests_are_refused(site, admin):
     many = jobs_pb2.SubmitJobRequest(spec={"pools": ["a"] * 50_000}).SerializeToString()
     assert send(many) == send(bytes(18 * 2**20)) == "REQUEST_TOO_LARGE"
     assert send(b"\xff\xff") == "INVALID_INPUT"
-    assert admin.tokens.caller()
+    assert admin.whoami()
 
 
 def test_slow_requests_are_dropped(site, monkeypatch):

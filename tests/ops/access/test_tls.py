@@ -46,26 +46,26 @@ def failure(address, **options):
         Client(address, "any", retry_s=0, **options) as client,
         pytest.raises(Unavailable) as error,
     ):
-        client.tokens.caller()
+        client.whoami()
     return str(error.value)
 
 
 def test_both_ports_answer_those_who_trust_the_issuer(open_ports, tmp_path, monkeypatch):
     site, ca = open_ports(**issue(tmp_path, LOOPBACK)), tmp_path / "ca.pem"
-    assert site.client(ca_file=ca).tokens.caller().role == "admin"
+    assert site.client(ca_file=ca).whoami().role == "admin"
     assert site.http(verify=ssl.create_default_context(cafile=ca)).get("/page").is_success
     assert "untrusted certificate" in failure(f"tls://{site.ports.address}")
     assert "If it has TLS" in failure(site.ports.address)
     with pytest.raises(httpx.TransportError):
         site.http().get(site.ports.http_url.replace("https", "http"))
     monkeypatch.setenv("MYRIAD_CA_FILE", str(ca))
-    assert site.client().tokens.caller().role == "admin"
+    assert site.client().whoami().role == "admin"
 
 
 def test_a_certificate_must_be_for_the_name_and_in_date(open_ports, tmp_path):
     site = open_ports(**issue(tmp_path, x509.DNSName("localhost")))
     host, _, port = site.ports.address.partition(":")
-    assert host == "localhost" and site.client(ca_file=tmp_path / "ca.pem").tokens.caller()
+    assert host == "localhost" and site.client(ca_file=tmp_path / "ca.pem").whoami()
     assert "for another name" in failure(f"127.0.0.1:{port}", ca_file=tmp_path / "ca.pem")
     site.close()
     site = open_ports(**issue(tmp_path, LOOPBACK, days=-1))
@@ -75,13 +75,13 @@ def test_a_certificate_must_be_for_the_name_and_in_date(open_ports, tmp_path):
 def test_clients_on_the_machine_need_a_token_but_no_certificate(open_ports, tmp_path, monkeypatch):
     site = open_ports(**issue(tmp_path, x509.DNSName("myriad.invalid")))
     with Client() as local:
-        assert local.tokens.caller().role == "admin"
+        assert local.whoami().role == "admin"
     monkeypatch.setenv("MYRIAD_CA_FILE", str(tmp_path / "ca.pem"))
     address = site.ports.local_address
     with site.ports.gate.lend("apps", "vision") as lent, Client(address, lent) as app:
-        assert app.tokens.caller().tenant == "vision"
+        assert app.whoami().tenant == "vision"
     with Client(address, lent) as app, pytest.raises(Unauthenticated):
-        app.tokens.caller()
+        app.whoami()
 
 
 def test_a_client_says_what_is_wrong_with_its_own_settings(site, tmp_path):
@@ -89,7 +89,7 @@ def test_a_client_says_what_is_wrong_with_its_own_settings(site, tmp_path):
     assert "has no TLS" in failure(site.ports.address, ca_file=tmp_path / "ca.pem")
     for name, words in (("absent.pem", "Cannot read"), ("key.pem", "no PEM certificate")):
         with pytest.raises(InvalidInput, match=words):
-            site.client(ca_file=tmp_path / name).tokens.caller()
+            site.client(ca_file=tmp_path / name).whoami()
 
 
 def test_bad_files_and_unprotected_addresses_are_refused(tmp_path):
@@ -120,7 +120,7 @@ def test_certificates_work_as_people_save_them(form, open_ports, tmp_path):
         }
         path.write_text(saved[form], "utf-8")
     site, ca = open_ports(**files), tmp_path / "ca.pem"
-    assert site.client(ca_file=ca).tokens.caller()
+    assert site.client(ca_file=ca).whoami()
     assert site.http(verify=ssl.create_default_context(cafile=ca)).get("/page").is_success
 
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import myriad
 from myriad import Conflict, InvalidInput, NotFound, PermissionDenied, Unauthenticated
-from myriad.client.connection import Endpoint
+from myriad.client.connection import Connection
 from myriad.home import Home
 from myriad.resources import Role
 from myriad.specs.loading import load_cluster
@@ -20,12 +20,12 @@ from tests.servers import MIXED
 
 def test_a_token_is_named_listed_and_stored_only_as_a_hash(site, admin):
     made = admin.tokens.create("vision", "Viewer", name="wall display")
-    caller = site.client(made.token).tokens.caller()
+    caller = site.client(made.token).whoami()
     assert (caller.name, caller.tenant, caller.role) == ("wall display", "vision", "viewer")
     (listed,) = admin.tokens.list(tenant="vision")
     assert (listed.id, listed.state, listed.created_by) == (made.id, "active", "admin")
     assert made.token not in repr(made)
-    admin.tokens.audit()
+    admin.audit.list()
     for path in site.settings.home.root.iterdir():
         assert made.token.encode() not in path.read_bytes()
 
@@ -37,7 +37,7 @@ def test_revoking_outlasts_a_restart(open_ports, site, admin, by):
     assert revoked.state == "revoked" and admin.tokens.revoke(made.id) == revoked
     site.close()
     again = open_ports()
-    assert reason(again.client(made.token).tokens.caller) == "TOKEN_REVOKED"
+    assert reason(again.client(made.token).whoami) == "TOKEN_REVOKED"
     assert again.client().tokens.list(tenant="vision") == []
     assert again.client().tokens.list(tenant="vision", include_ended=True) == [revoked]
 
@@ -73,7 +73,7 @@ def test_revoking_ends_open_streams_on_both_ports(site, admin):
             next(chunks)
     with pytest.raises(Unauthenticated, match="revoked"):
         next(events)
-    assert {entry.token_id for entry in admin.tokens.audit(failed_only=True)} == {made.id}
+    assert {entry.token_id for entry in admin.audit.list(failed_only=True)} == {made.id}
     others.close()
 
 
@@ -93,7 +93,7 @@ def test_expiry_ends_a_stream_and_the_token(site, admin):
     made = admin.tokens.create("vision", "viewer", expires_in="0.5s")
     client = site.client(made.token)
     assert reason(lambda: next(watch(client))) == "TOKEN_EXPIRED"
-    assert reason(client.tokens.caller) == "TOKEN_EXPIRED"
+    assert reason(client.whoami) == "TOKEN_EXPIRED"
     assert admin.tokens.list(include_ended=True)[-1].state == "expired"
 
 
@@ -101,21 +101,21 @@ def test_a_new_tenant_of_a_removed_ones_name_inherits_no_token(site, admin):
     stored = site.client(admin.tokens.create("vision", "user").token)
     with site.ports.gate.lend("apps", "vision") as lent:
         site.run(lambda: site.ports.tokens.follow(load_cluster({"pools": MIXED["pools"]})))
-        assert reason(site.client(lent).tokens.caller) == "TOKEN_REVOKED"
+        assert reason(site.client(lent).whoami) == "TOKEN_REVOKED"
     site.run(lambda: site.ports.tokens.follow(load_cluster(MIXED)))
-    assert reason(stored.tokens.caller) == "TOKEN_REVOKED"
+    assert reason(stored.whoami) == "TOKEN_REVOKED"
 
 
 def test_the_home_always_holds_an_admins_token(open_ports, site):
     first = site.admin_token
     with myriad.Client() as local:
         local.tokens.revoke("admin")
-        assert reason(local.tokens.caller) == "TOKEN_REVOKED"
-        assert local.tokens.caller().role == "admin" and site.admin_token != first
+        assert reason(local.whoami) == "TOKEN_REVOKED"
+        assert local.whoami().role == "admin" and site.admin_token != first
         viewer = local.tokens.create("default", "viewer").token
     site.close()
     site.settings.home.token_file.write_text(viewer)
-    assert open_ports().client().tokens.caller().role == "admin"
+    assert open_ports().client().whoami().role == "admin"
 
 
 def test_other_users_cannot_read_the_database_in_a_home_that_is_open_to_them(site, tmp_path):
@@ -126,18 +126,18 @@ def test_other_users_cannot_read_the_database_in_a_home_that_is_open_to_them(sit
 def test_the_homes_token_is_offered_to_no_other_machine(tmp_path):
     home = Home(tmp_path)
     home.token_file.write_text("myriad_own")
-    assert Endpoint.find("localhost:7470", None, home).token == "myriad_own"
+    assert Connection.find("localhost:7470", None, home).token == "myriad_own"
     for address in ("myriad.invalid:7470", "tls://myriad.invalid:7470"):
-        assert Endpoint.find(address, None, home).metadata == ()
-        assert Endpoint.find(address, "myriad_given", home).token == "myriad_given"
+        assert Connection.find(address, None, home).metadata == ()
+        assert Connection.find(address, "myriad_given", home).token == "myriad_given"
 
 
 def test_an_empty_token_does_not_become_the_admins(tmp_path, monkeypatch):
     home = Home(tmp_path)
     home.token_file.write_text("myriad_own")
-    assert Endpoint.find("localhost:7470", "", home).metadata == ()
+    assert Connection.find("localhost:7470", "", home).metadata == ()
     monkeypatch.setenv("MYRIAD_TOKEN", "")
-    assert Endpoint.find("localhost:7470", None, home).metadata == ()
+    assert Connection.find("localhost:7470", None, home).metadata == ()
 
 
 def test_a_method_that_declares_no_role_is_refused(admin):
@@ -151,7 +151,7 @@ def test_the_async_client_manages_tokens(site):
             made = await client.tokens.create("vision", "user", expires_in="1d")
             assert made.expires_unix_s == pytest.approx(made.created_unix_s + 86400)
             await client.tokens.revoke(made.id)
-            return await client.tokens.audit()
+            return await client.audit.list()
 
     assert [entry.action for entry in asyncio.run(manage())] == ["RevokeToken", "CreateToken"]
 
@@ -164,7 +164,7 @@ def test_the_commands(site):
 
     create = "token", "create", "--tenant=vision", "--role=user"
     secret = run(*create, "--name=[bold]ci", "--expires-in=90d").strip()
-    assert site.client(secret).tokens.caller().name == "[bold]ci"
+    assert site.client(secret).whoami().name == "[bold]ci"
     made = run(*create, "--json")
     assert made["token"] and "[bold]ci" in run("token", "list")
     assert run("token", "revoke", made["id"], "--json")["state"] == "revoked"

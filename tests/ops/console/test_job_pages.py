@@ -57,11 +57,11 @@ def test_a_simulated_job_has_its_placement_step_and_lost_time_but_no_loss(admin,
     expect(tab.card("Placement")).to_contain_text("16 chips on 4 trays in 1 cabinet")
     expect(tab.card("Step time")).to_contain_text(re.compile("Simulated.*Compute.*Communication"))
 
-    admin.inject_fault({"target": job.placement[0].tray})
+    admin.hardware.inject_fault({"target": job.placement[0].tray})
     expect(tab.card("Lost time")).to_contain_text("Restarting")
     expect(tab.card("Events")).to_contain_text("Interrupted")
     expect(tab.card("Loss")).to_have_count(0)
-    admin.repair("kunlun")
+    admin.hardware.repair("kunlun")
 
 
 def test_the_end_of_a_long_log_is_shown_as_text_and_the_environment_is_not(admin, visit):

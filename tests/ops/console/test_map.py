@@ -29,7 +29,7 @@ def test_the_map_follows_jobs_and_faults_in_every_view(admin, visit):
     expect(tab.card("Nodes for real jobs")).to_contain_text("8 of 8")
 
     running(admin, gang(16, name="detector", tenant="vision", pool="hopper"))
-    admin.inject_fault({"target": "kunlun/tray-17/card-2"})
+    admin.hardware.inject_fault({"target": "kunlun/tray-17/card-2"})
     expect(tab.legend("detector")).to_have_text("16")
     expect(tab.tile("Jobs running")).to_have_text("1")
     expect(tab.card("Active alarms")).to_contain_text("kunlun/tray-17/card-2")
@@ -47,17 +47,17 @@ def test_the_map_follows_jobs_and_faults_in_every_view(admin, visit):
 
     tab.go("alarms").row("fell off the bus").get_by_role("link", name="Diagnose").click()
     expect(tab.card("Diagnosis of kunlun/tray-17")).to_contain_text("reseat the card")
-    admin.repair("kunlun")
+    admin.hardware.repair("kunlun")
     tab.shows("No alarms")
     tab.go("alarms?view=log").shows("Cleared")
 
 
 def test_holds_are_listed_and_drawn(admin, visit):
-    hold = admin.create_hold({"targets": ["kunlun/cabinet-1"], "note": "firmware"})
+    hold = admin.holds.create({"targets": ["kunlun/cabinet-1"], "note": "firmware"})
     tab = visit("?by=health")
     expect(tab.legend("Held by an admin")).to_have_text("64")
     expect(tab.go("alarms?view=holds").row("firmware")).to_contain_text("When it is lifted")
-    admin.delete_hold(hold.id)
+    admin.holds.delete(hold.id)
 
 
 def test_any_tray_of_30720_chips_can_be_chosen_by_keyboard_and_pointer(admin, visit):

@@ -15,7 +15,7 @@ import pytest
 import typer
 import yaml
 
-from myriad_ops.cli.app import app
+from myriad_ops.cli.app import build_app
 
 ROOT = Path(__file__).parents[3]
 DEPLOY = ROOT / "deploy"
@@ -48,7 +48,7 @@ def command_lines():
 
 @pytest.mark.parametrize("words", list(command_lines()), ids=" ".join)
 def test_every_command_and_option_exists(words):
-    command, words = typer.main.get_command(app), list(words)
+    command, words = typer.main.get_command(build_app()), list(words)
     while hasattr(command, "commands"):
         command = command.commands[words.pop(0)]
     given = command.make_context("myriad", words).params

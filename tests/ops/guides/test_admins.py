@@ -36,7 +36,11 @@ def test_an_admin_can_follow_the_guide(tmp_path):
             eventually(lambda: admin.job("job-1").state == "running")
 
             told = reader.through("myriad audit")
-            for row in ("speech kunlun 1 ", "ben speech SubmitJob job-2 OK", "RevokeToken token-2"):
+            for row in (
+                "speech kunlun 1 ",
+                "speech-ci speech SubmitJob job-2 OK",
+                "RevokeToken token-2",
+            ):
                 assert any(row in each for each in rows(told)), row
             assert re.search(r"http://\S+#token=", told)
             assert admin.job("job-1").state == "running"

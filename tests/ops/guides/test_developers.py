@@ -1,4 +1,4 @@
-"""The developers' guide with real weights, typed by a client that shares no folder with the server."""
+"""The developers' guide with real weights, from a client that shares no folder with the server."""
 
 import json
 

@@ -85,12 +85,12 @@ def calm(server):
 @pytest.fixture(scope="module")
 def troubled(server, calm, tmp_path_factory):
     admin, theirs = server.admin, {"tenant": "secretive"}
-    admin.create_hold({"targets": ["b/tray-1"]})
+    admin.holds.create({"targets": ["b/tray-1"]})
     admin.submit(gang(256, LASTING, pool="a", checkpoint_interval="1h", **theirs))
     admin.models.add(model_folder(tmp_path_factory.mktemp("model")), "tiny", **theirs)
     admin.submit({"kind": "serve", "name": "x", "model": "tiny", "chips": 16, "pool": "b"} | theirs)
     for cabinet, kind in enumerate(["leak", "supply", "pump"]):
-        admin.inject_fault({"target": f"a/cabinet-{cabinet}", "kind": kind})
+        admin.hardware.inject_fault({"target": f"a/cabinet-{cabinet}", "kind": kind})
     with providing() as provider:
         admin.models.add_remote("remote", "m", base_url=provider.url, **theirs)
         admin.chat("remote", "Hello", **theirs)
@@ -187,14 +187,14 @@ def test_prometheus_scrapes_the_server_and_raises_the_leak(folder, server, troub
 
 
 def test_alarms_clear_with_their_repair(server, troubled):
-    hold = server.admin.create_hold({"targets": ["a"]})
-    server.admin.repair("a")
+    hold = server.admin.holds.create({"targets": ["a"]})
+    server.admin.hardware.repair("a")
     eventually(lambda: server.scrape()("alarms") == 0)
     assert server.scrape()("chips", state="down") == 0
     for job in server.admin.jobs():
         if not job.state.ended:
             server.admin.cancel(job.id)
-    server.admin.delete_hold(hold.id)
+    server.admin.holds.delete(hold.id)
 
 
 def test_a_second_start_changes_nothing(folder, server):

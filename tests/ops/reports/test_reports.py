@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from myriad.errors import InvalidInput
 from myriad_modelbuilder.comparing.comparison import load_comparison
 from myriad_modelbuilder.comparing.findings import findings_of, run_trial
-from myriad_ops.cli.app import app
+from myriad_ops.cli.app import build_app
 from myriad_ops.cli.planning.report_files import ReportFiles
 from myriad_ops.reports.charts import Axis
 from myriad_ops.reports.comparison import comparison_page, comparison_sheet
@@ -60,7 +60,7 @@ def write_trace(*rows):
 
 
 def myriad(command):
-    result = CliRunner().invoke(app, command, catch_exceptions=False)
+    result = CliRunner().invoke(build_app(), command, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 

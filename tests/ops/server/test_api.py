@@ -171,7 +171,7 @@ def test_a_waiting_job_that_a_change_dooms_is_named_and_rejected(client):
 def test_a_drain_moves_a_job_and_usage_counts_both_leases(client):
     since_s = client.cluster().time_s
     job = client.submit(gang(8, "2m", pool="hopper", tenant="vision"))
-    client.create_hold({"targets": [job.placement[0].tray], "mode": "drain"})
+    client.holds.create({"targets": [job.placement[0].tray], "mode": "drain"})
     moved = client.wait(job.id)
     assert (moved.attempts, moved.placement != job.placement) == (2, True)
     (usage,) = client.usage(since_s=since_s)

@@ -90,7 +90,7 @@ def test_the_audit_log_says_what_was_changed_in_the_cluster(client):
     spec = client.cluster().spec
     client.apply_cluster(spec.model_copy(update={"allow_commands": ("vision",)}))
     client.apply_cluster(spec)
-    granting = client.tokens.audit(limit=2)[1]
+    granting = client.audit.list(limit=2)[1]
     assert granting.action == "ApplyCluster"
     assert "allow_commands" in granting.subject and "vision" in granting.subject
 

@@ -24,23 +24,23 @@ def trays(job):
 )
 def test_a_fault_is_found_its_tray_replaced_and_its_part_named(client, kind, part):
     before = running(client, TRAIN | {"chips": 32})
-    client.inject_fault({"kind": kind, "target": f"kunlun/{part}"})
+    client.hardware.inject_fault({"kind": kind, "target": f"kunlun/{part}"})
     after = eventually(lambda: trays(job := client.job(before.id)) != trays(before) and job)
     assert trays(before) - trays(after) == {f"kunlun/{part.partition('/')[0]}"}
     assert (after.attempts, after.restarts) == (1, 1)
     assert after.lost_s["detection"] > 0
-    assert client.diagnose(before.id)[0].part == f"kunlun/{part}"
-    assert [fault.kind for fault in client.repair("kunlun/cabinet-0")] == [kind]
+    assert client.hardware.diagnose(before.id)[0].part == f"kunlun/{part}"
+    assert [fault.kind for fault in client.hardware.repair("kunlun/cabinet-0")] == [kind]
 
 
 def test_a_leak_empties_a_cabinet(client):
     job = running(client, gang(64))
     since_s = client.cluster().time_s
-    client.inject_fault({"kind": "leak", "target": job.placement[0].cabinet})
+    client.hardware.inject_fault({"kind": "leak", "target": job.placement[0].cabinet})
     eventually(lambda: client.job(job.id).placement[0].cabinet != job.placement[0].cabinet)
-    logged = client.hardware_events(job.placement[0].cabinet, since_s=since_s)
+    logged = client.hardware.events(job.placement[0].cabinet, since_s=since_s)
     assert any(event.message_id.endswith("LeakDetectedCritical") for event in logged)
-    assert client.hardware_events("hopper", since_s=since_s) == []
+    assert client.hardware.events("hopper", since_s=since_s) == []
 
 
 def test_an_admin_follows_a_failed_pump_from_the_command_line(client, server):
@@ -73,4 +73,4 @@ def test_an_admin_follows_a_failed_pump_from_the_command_line(client, server):
 )
 def test_a_fault_that_cannot_be_is_refused(client, fault, message):
     with pytest.raises(myriad.InvalidInput, match=message):
-        client.inject_fault(fault)
+        client.hardware.inject_fault(fault)

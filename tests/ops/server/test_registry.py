@@ -15,7 +15,7 @@ def test_a_job_pins_what_it_names_until_it_ends(client, tmp_path):
         client.submit(tried.spec)
     assert client.models.list("held") == client.datasets.list("held-rows") == []
 
-    client.create_hold({"targets": ["kunlun", "hopper"], "mode": "cordon"})
+    client.holds.create({"targets": ["kunlun", "hopper"], "mode": "cordon"})
     job = client.submit(spec)
     assert (job.state, job.spec.model, job.spec.data) == ("pending", "held@1", "held-rows@1")
     for versions, name in ((client.models, "held"), (client.datasets, "held-rows")):

@@ -80,19 +80,19 @@ def test_progress_comes_from_the_trays_and_a_dead_one_is_replaced(mistreated, ad
 
 def test_an_alarm_that_no_actor_reported_is_logged_once(mistreated, admin):
     def alarms():
-        return [each for each in admin.hardware_events("a/tray-1") if "card-2" in each.origin]
+        return [each for each in admin.hardware.events("a/tray-1") if "card-2" in each.origin]
 
     actor = freeze_actor(mistreated, "a/tray-1")
-    admin.inject_fault({"target": "a/tray-1/card-2", "xid": 79})
+    admin.hardware.inject_fault({"target": "a/tray-1/card-2", "xid": 79})
     let_pass(admin, 1000)
     assert alarms() == []
     actor.kill()
     first = eventually(alarms)
-    assert admin.diagnose("a/tray-1")[0].part == "a/tray-1/card-2"
+    assert admin.hardware.diagnose("a/tray-1")[0].part == "a/tray-1/card-2"
 
     admin.apply_cluster(cluster(16) | {"allow_commands": ["default"]})  # The trays start afresh.
     assert alarms() == first
-    admin.repair("a/tray-1")
+    admin.hardware.repair("a/tray-1")
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
@@ -132,7 +132,7 @@ def test_kill_9_under_load_loses_nothing_and_ctrl_c_leaves_nothing(tmp_path, mon
     monkeypatch.setenv("PROVIDER_KEY", "hunter2")
     spec = cluster(64) | {"allow_commands": ["default"]}
     with start(tmp_path, spec, actors=1) as server, server.client(retry_s=0) as client:
-        client.inject_fault({"target": "a/tray-0"})
+        client.hardware.inject_fault({"target": "a/tray-0"})
         eventually(lambda: client.cluster().chips_free == 56)
         command = client.submit({"kind": "command", "command": "env; echo said; env -i sleep 600"})
         eventually(lambda: "said" in "".join(client.logs(command.id)))
@@ -160,7 +160,7 @@ def test_kill_9_under_load_loses_nothing_and_ctrl_c_leaves_nothing(tmp_path, mon
         for job in client.jobs(state="running"):
             on_tray.update({share.tray: share.chips for share in job.placement})
         assert (max(on_tray.values()) <= 8, on_tray["a/tray-0"]) == (True, 0)
-        assert client.diagnose("a/tray-0")[0].part == "a/tray-0/card-0"
+        assert client.hardware.diagnose("a/tray-0")[0].part == "a/tray-0/card-0"
         eventually(lambda: "".join(client.logs(command.id)).count("said") == 2)
         assert "MYRIAD_RESTARTS=1" in "".join(client.logs(command.id))
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 from typer.testing import CliRunner
 
-from myriad_ops.cli.app import app
+from myriad_ops.cli.app import build_app
 from tests.servers import eventually
 
 # For a worker to import torch and load its model, on a busy machine.
@@ -24,7 +24,9 @@ def official(admin, token):
 def command(server, *arguments):
     """What `myriad` prints, run in this process. Its errors are raised."""
     home = {"MYRIAD_HOME": str(server.home.root)}
-    result = CliRunner().invoke(app, [*map(str, arguments)], env=home, catch_exceptions=False)
+    result = CliRunner().invoke(
+        build_app(), [*map(str, arguments)], env=home, catch_exceptions=False
+    )
     assert result.exit_code == 0, result.output
     return result.stdout
 

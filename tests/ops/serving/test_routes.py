@@ -11,9 +11,9 @@ import myriad
 from myriad import Conflict
 from myriad_modelbuilder.routing.scoring import MATCHES
 from myriad_modelbuilder.routing.training import Trainer
+from tests.model_files import model_folder
 from tests.ops.serving.callers import command, used, user
 from tests.ops.serving.provider import completion, providing
-from tests.model_files import model_folder
 from tests.scored_tables import easy_and_hard
 from tests.servers import write_yaml
 

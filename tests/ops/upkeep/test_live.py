@@ -65,7 +65,9 @@ def repeating(*steps):
 
     def wait_for_each():
         counts = [len(each) + 2 for each in results]
-        eventually(lambda: all(map(ge, map(len, results), counts)) or any(map(Future.done, threads)))
+        eventually(
+            lambda: all(map(ge, map(len, results), counts)) or any(map(Future.done, threads))
+        )
 
     with ThreadPoolExecutor(len(steps)) as pool:
         threads = list(map(pool.submit, [repeat] * len(steps), steps, results))
@@ -104,10 +106,10 @@ def taken(tmp_path_factory, provider):
     with start(folder, spec, actors=1) as server, server.client(retry_s=0) as client:
         it.token, it.file = client.tokens.create("default", "user").token, folder / "backup.zip"
         client.models.add_remote("remote", "m", base_url=provider.url, api_key="key-1")
-        client.inject_fault({"target": "a/tray-3/card-1"})
-        client.inject_fault({"target": "a/tray-2", "kind": "disk", "repair": "1m"})
-        eventually(lambda: client.diagnose("a/tray-3"))
-        eventually(lambda: client.cluster().chips_free == 24 and client.hardware_events("a/tray-2"))
+        client.hardware.inject_fault({"target": "a/tray-3/card-1"})
+        client.hardware.inject_fault({"target": "a/tray-2", "kind": "disk", "repair": "1m"})
+        eventually(lambda: client.hardware.diagnose("a/tray-3"))
+        eventually(lambda: client.cluster().chips_free == 24 and client.hardware.events("a/tray-2"))
         it.running = client.submit(gang(8))
         it.old = client.wait(client.submit(command("echo long ago")).id)
         it.old_until_s, it.usage = client.cluster().time_s, client.usage(until_s=it.old.end_s)
@@ -174,7 +176,7 @@ def test_a_backup_taken_under_load_restores_whole(taken, restored, admin, provid
     for n, dataset in enumerate(taken.datasets):
         assert pulled[dataset.reference].read_text() == rows(f"kept{n}")
     assert contents(admin.models.pull("weights", tmp_path / "weights")) == contents(taken.weights)
-    assert admin.diagnose("a/tray-3")[0].part == "a/tray-3/card-1"
+    assert admin.hardware.diagnose("a/tray-3")[0].part == "a/tray-3/card-1"
 
     for n in range(taken.documents):
         assert admin.knowledge.search("notes", f"word{n}")[0].text == f"word{n}"
@@ -202,9 +204,9 @@ def test_the_stored_retention_forgets_old_history_and_what_matters_stays(taken, 
     for job in (taken.running, taken.ended):
         assert next(admin.watch(job.id)).type == "submitted"
 
-    assert [each for each in admin.hardware_events("a/tray-2") if each.severity != "OK"] == []
-    assert any("Xid 79" in each.message for each in admin.hardware_events("a/tray-3"))
-    actions = {entry.action for entry in admin.tokens.audit(limit=10_000)}
+    assert [each for each in admin.hardware.events("a/tray-2") if each.severity != "OK"] == []
+    assert any("Xid 79" in each.message for each in admin.hardware.events("a/tray-3"))
+    actions = {entry.action for entry in admin.audit.list(limit=10_000)}
     assert "InjectFault" in actions and "CreateToken" not in actions
 
 
