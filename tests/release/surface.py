@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 import myriad.v1
 from myriad.validation import Spec
-from myriad_ops.cli.app import app
+from myriad_ops.cli.app import build_app
 
 PACKAGES = "myriad", "myriad_hwsim", "myriad_toolkit"
 _PROTOCOL_METHODS = {"__enter__", "__aenter__", "__iter__", "__getitem__", "__len__", "__call__"}
@@ -147,7 +147,7 @@ def _of_function(function):
 
 def commands(name="myriad", command=None):
     """Every command and group, by the words that call it."""
-    command = command or typer.main.get_command(app)
+    command = command or typer.main.get_command(build_app())
     yield name, command
     if hasattr(command, "list_commands"):
         context = typer.Context(command)

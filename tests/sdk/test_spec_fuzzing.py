@@ -75,7 +75,11 @@ def nested(levels):
     [
         (load_job, GANG | {"priority": True}, "priority: should be a number"),
         (load_job, GANG | {"Kind": "train"}, "Kind: given twice"),
-        (load_job, GANG | {"pools": list("!" * 65)}, "^pools: should have at most 64 items, not 65.$"),
+        (
+            load_job,
+            GANG | {"pools": list("!" * 65)},
+            "^pools: should have at most 64 items, not 65.$",
+        ),
         (load_job, TRAIN | {"steps": "1000000000000.5"}, "not a whole number"),
         (load_job, TRAIN | {"model": {"name": "m", "config": nested(35)}}, "limit is 20 levels"),
         (load_cluster, {"pools": [POOL | {"pue": True}]}, "pue: should be a number"),

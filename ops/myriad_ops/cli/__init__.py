@@ -11,7 +11,7 @@ from myriad.errors import InvalidInput, MyriadError, NotFound
 def main() -> None:
     """Run a command. Exit with 2 for bad input and 1 for any other failure."""
     gc.set_threshold(50_000)  # Imports make many objects and no garbage.
-    from myriad_ops.cli.app import app
+    from myriad_ops.cli.app import build_app
     from myriad_ops.cli.output import note
 
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -19,7 +19,7 @@ def main() -> None:
     # Or each failed TLS handshake is a line on stderr, between the lines of the server's JSON.
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     try:
-        app(prog_name="myriad")
+        build_app(*sys.argv[1:2])(prog_name="myriad")
     except MyriadError as error:
         note(f"error: {error}")
         sys.exit(2 if isinstance(error, InvalidInput | NotFound) else 1)

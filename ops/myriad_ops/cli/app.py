@@ -1,97 +1,99 @@
 """The list of commands. Each imports what it needs when it runs, so that all start quickly."""
 
+from importlib import import_module
+from typing import Annotated, Any
+
 import typer
+from typer.core import TyperGroup
 
-from myriad_ops.cli import demo
-from myriad_ops.cli.admin import access, backups, cluster, console, health, holds, up
-from myriad_ops.cli.apps import apps, knowledge
-from myriad_ops.cli.hardware.calibrate import calibrate
-from myriad_ops.cli.hardware.collective import collective
-from myriad_ops.cli.hardware.estimate import estimate
-from myriad_ops.cli.hardware.systems import systems
-from myriad_ops.cli.jobs import jobs
-from myriad_ops.cli.models import registry, routes, serving
-from myriad_ops.cli.planning import replay
-from myriad_ops.cli.planning.compare import compare
-from myriad_ops.cli.planning.importing import import_jobs, import_topology
-from myriad_ops.cli.planning.plan import plan
+# Each command's module, by section of the help. A command is the function of its name there, or
+# the group `NAME_commands`.
+_SECTIONS = {
+    "Start": {
+        "demo": "demo",
+        "up": "admin.up",
+        "status": "admin.cluster",
+        "console": "admin.console",
+    },
+    "Jobs": dict.fromkeys(
+        ["submit", "jobs", "job", "why", "logs", "metrics", "update", "cancel"], "jobs.jobs"
+    ),
+    "Models": {
+        **dict.fromkeys(["model", "dataset"], "models.registry"),
+        **dict.fromkeys(
+            ["serve", "rollback", "endpoints", "chat", "token-usage"], "models.serving"
+        ),
+        "route": "models.routes",
+    },
+    "Apps and agents": {"knowledge": "apps.knowledge", "app": "apps.apps"},
+    "Running the cluster": {
+        **dict.fromkeys(["cluster", "usage", "defrag"], "admin.cluster"),
+        **dict.fromkeys(["token", "whoami", "audit"], "admin.access"),
+        **dict.fromkeys(["cordon", "drain", "maintenance", "holds", "uncordon"], "admin.holds"),
+        **dict.fromkeys(["backup", "restore"], "admin.backups"),
+        "leave-ray": "admin.up",
+    },
+    "Racks and faults": dict.fromkeys(
+        ["inspect", "events", "diagnose", "fault", "repair"], "admin.health"
+    ),
+    "Without a server": {
+        "plan": "planning.plan",
+        "replay": "planning.replay",
+        "compare": "planning.compare",
+        "import": "planning.importing",
+        "systems": "hardware.systems",
+        "collective": "hardware.collective",
+        "estimate": "hardware.estimate",
+        "calibrate": "hardware.calibrate",
+    },
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 
-app = typer.Typer(
-    help="Myriad schedules clusters of AI supernodes by predicted speed. Hardware is simulated.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+
+def build_app(wanted: str = "") -> typer.Typer:
+    """With the `wanted` command alone if there is one, which is quicker to load."""
+    app = typer.Typer(
+        cls=_InSections,
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"max_content_width": 120},
+    )
+    for name in [wanted] if wanted in _MODULES else _MODULES:
+        module = import_module(f"myriad_ops.cli.{_MODULES[name]}")
+        if group := getattr(module, f"{name}_commands", None):
+            app.add_typer(group, name=name)
+        else:
+            app.command(name)(getattr(module, name.replace("-", "_")))
+    return app
 
 
-@app.callback()
-def _root() -> None:
-    pass
+class _InSections(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, _MODULES))
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), self.commands[name].get_short_help_str(100))
+                        for name in names
+                    ]
+                )
 
 
-def _group(name: str, description: str) -> typer.Typer:
-    group = typer.Typer(help=description, no_args_is_help=True, rich_markup_mode=None)
-    app.add_typer(group, name=name)
-    return group
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"myriad {version('myriad-os')}")
+        raise typer.Exit
 
 
-app.command()(demo.demo)
-app.command()(up.up)
-app.command()(cluster.status)
-
-# Jobs
-app.command()(jobs.submit)
-app.command()(jobs.jobs)
-app.command()(jobs.job)
-app.command()(jobs.logs)
-app.command()(jobs.metrics)
-app.command()(jobs.why)
-app.command()(jobs.update)
-app.command()(jobs.cancel)
-
-# Models
-app.add_typer(registry.commands)
-app.add_typer(serving.commands)
-app.add_typer(routes.commands)
-
-# Apps and agents
-app.add_typer(knowledge.commands)
-app.add_typer(apps.commands)
-
-# Running the cluster
-app.add_typer(console.commands)
-app.add_typer(access.commands)
-app.add_typer(backups.commands)
-app.command()(up.leave_ray)
-app.command()(cluster.defrag)
-app.command()(cluster.usage)
-app.command()(holds.cordon)
-app.command()(holds.drain)
-app.command()(holds.maintenance)
-app.command()(holds.holds)
-app.command()(holds.uncordon)
-_cluster = _group("cluster", "Show or change pools, tenants and policy.")
-_cluster.command()(cluster.show)
-_cluster.command()(cluster.apply)
-_cluster.command()(cluster.allow_commands)
-_cluster.command()(cluster.allow_host)
-
-# Racks and faults
-app.command()(health.inspect)
-app.command()(health.events)
-app.command()(health.diagnose)
-app.command()(health.repair)
-_group("fault", "Break simulated hardware.").command()(health.inject)
-
-# Without a server
-app.command()(replay.replay)
-app.command()(compare)
-app.command()(systems)
-app.command()(collective)
-app.command()(estimate)
-app.command()(plan)
-app.command()(calibrate)
-_import = _group("import", "Read a team's own jobs or wiring.")
-_import.command("jobs")(import_jobs)
-_import.command("topology")(import_topology)
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Myriad schedules clusters of AI supernodes by predicted speed. Hardware is simulated."""

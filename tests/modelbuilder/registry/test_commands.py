@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from myriad import InvalidInput
-from myriad_ops.cli.app import app
+from myriad_ops.cli.app import build_app
 from tests.model_files import adapter_folder, model_folder, rows_file
 
 
@@ -12,7 +12,9 @@ from tests.model_files import adapter_folder, model_folder, rows_file
 def myriad(site):
     def run(command, stdin=None, **environment):
         environment |= {"MYRIAD_ADDRESS": site.address, "MYRIAD_TOKEN": "admin"}
-        result = CliRunner().invoke(app, command, stdin, environment, catch_exceptions=False)
+        result = CliRunner().invoke(
+            build_app(), command, stdin, environment, catch_exceptions=False
+        )
         assert result.exit_code == 0, result.output
         return result
 

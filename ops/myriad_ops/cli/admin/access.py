@@ -6,20 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import myriad
+from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import duration_option
 from myriad_ops.cli.output import JsonFlag, note, print_fields, print_json, print_table
 
 if TYPE_CHECKING:
     from myriad.access import Token
 
-commands = typer.Typer()
-_token = typer.Typer(help="Manage access.", no_args_is_help=True, rich_markup_mode=None)
-commands.add_typer(_token, name="token")
+token_commands = group("Manage access.")
 
 _TenantFilter = Annotated[str | None, typer.Option(help="Only this tenant's.")]
 
 
-@_token.command("create")
+@token_commands.command("create")
 def create_token(
     tenant: Annotated[str, typer.Option()],
     role: Annotated[str, typer.Option(help="admin, user or viewer.")],
@@ -39,10 +38,12 @@ def create_token(
         print_json(made)
     else:
         print(made.token)
-        note(f"That is {made.id}, {made.name}: {made.role} of {made.tenant}. It is shown only once.")
+        note(
+            f"That is {made.id}, {made.name}: {made.role} of {made.tenant}. It is shown only once."
+        )
 
 
-@_token.command("list")
+@token_commands.command("list")
 def list_tokens(
     tenant: _TenantFilter = None,
     include_ended: Annotated[
@@ -60,7 +61,7 @@ def list_tokens(
         print_table(headers, map(_token_row, tokens))
 
 
-@_token.command("revoke")
+@token_commands.command("revoke")
 def revoke_token(
     token: Annotated[str, typer.Argument(help="Its id, its name or the secret itself.")],
     as_json: JsonFlag = False,
@@ -74,18 +75,16 @@ def revoke_token(
         print(f"{revoked.id}, {revoked.name}, is revoked.")
 
 
-@commands.command()
 def whoami(as_json: JsonFlag = False) -> None:
     """Show the name, tenant and role of the token in use."""
     with myriad.Client() as client:
-        caller = client.tokens.caller()
+        caller = client.whoami()
     if as_json:
         print_json(caller)
     else:
         print_fields(caller)
 
 
-@commands.command()
 def audit(
     tenant: _TenantFilter = None,
     caller: Annotated[str | None, typer.Option(help="Only this token's, by name or id.")] = None,
@@ -99,7 +98,7 @@ def audit(
     """Show who changed what, and who was refused, newest first."""
     last_s = None if last is None else duration_option("--last", last)
     with myriad.Client() as client:
-        entries = client.tokens.audit(
+        entries = client.audit.list(
             tenant=tenant, caller=caller, last=last_s, failed_only=failed_only, limit=limit
         )
     if as_json:

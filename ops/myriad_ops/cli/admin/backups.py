@@ -15,10 +15,7 @@ from myriad_ops.cli.output import JsonFlag, note, print_fields, print_json
 if TYPE_CHECKING:
     from myriad_ops.upkeep.archive import Manifest
 
-commands = typer.Typer()
 
-
-@commands.command()
 def backup(
     file: Annotated[Path, typer.Argument(help="The zip to write, or an older backup to replace.")],
     as_json: JsonFlag = False,
@@ -35,7 +32,6 @@ def backup(
         raise typer.Exit(1)
 
 
-@commands.command()
 def restore(
     file: Annotated[Path, typer.Argument(help="What `myriad backup` wrote.")],
     as_json: JsonFlag = False,

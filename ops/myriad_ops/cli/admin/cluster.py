@@ -8,6 +8,7 @@ import typer
 
 import myriad
 from myriad.units import counted, format_bytes, format_duration
+from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import duration_option, read_cluster
 from myriad_ops.cli.jobs.job_view import name_ranges
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
@@ -180,3 +181,12 @@ def _allow(field: str, entry: str, revoke: bool, label: str, as_json: bool) -> N
         print_json({field: allowed})
     else:
         print_fields([(label, ", ".join(allowed) or "none")])
+
+
+cluster_commands = group(
+    "Show or change pools, tenants and policy.",
+    show=show,
+    apply=apply,
+    allow_commands=allow_commands,
+    allow_host=allow_host,
+)

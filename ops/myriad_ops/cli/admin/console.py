@@ -2,23 +2,18 @@
 
 from urllib.parse import quote
 
-import typer
-
 import myriad
 from myriad_ops.cli.output import JsonFlag, note, print_json
 
-commands = typer.Typer()
 
-
-@commands.command()
 def console(as_json: JsonFlag = False) -> None:
     """Print a link that signs in to the web console with your token."""
-    from myriad.client.connection import Endpoint
+    from myriad.client.connection import Connection
     from myriad.home import Home
 
     with myriad.Client() as client:
         root = client.cluster().http_url
-    token = Endpoint.find(None, None, Home.from_environment()).token
+    token = Connection.find(None, None, Home.from_environment()).token
     # A browser never sends the fragment, so the token stays out of every proxy's log.
     url = f"{root}/#token={quote(token, safe='')}"
     if as_json:

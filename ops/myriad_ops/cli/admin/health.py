@@ -7,6 +7,7 @@ import typer
 import myriad
 from myriad.units import format_duration
 from myriad_ops.cli.admin.rack_view import print_cabinet, print_tray
+from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import duration_option
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
 
@@ -19,7 +20,7 @@ def inspect(
 ) -> None:
     """Show a cabinet's or a tray's power, heat and parts."""
     with myriad.Client() as client:
-        report = client.inspect(target)
+        report = client.hardware.inspect(target)
     show = print_tray if "/tray-" in target.lower() else print_cabinet
     (print_json if as_json else show)(report)
 
@@ -33,7 +34,7 @@ def events(
     with myriad.Client() as client:
         now_s = client.cluster().time_s
         since_s = now_s - duration_option("--last", last) if last else 0.0
-        logged = client.hardware_events(target, since_s=since_s)
+        logged = client.hardware.events(target, since_s=since_s)
     if as_json:
         print_json(logged)
         return
@@ -52,7 +53,7 @@ def diagnose(
 ) -> None:
     """Name the likely faults behind a job or a tray, with the evidence."""
     with myriad.Client() as client:
-        findings = client.diagnose(subject)
+        findings = client.hardware.diagnose(subject)
     if as_json:
         print_json(findings)
         return
@@ -85,7 +86,7 @@ def inject(
     """Break a simulated part. The kernel is not told, and has to find out."""
     details = {"xid": xid, "speed": speed, "warning": warning, "repair": repair}
     with myriad.Client() as client:
-        fault = client.inject_fault({"kind": kind, "target": target, **details})
+        fault = client.hardware.inject_fault({"kind": kind, "target": target, **details})
     if as_json:
         print_json(fault)
     else:
@@ -98,8 +99,11 @@ def repair(
 ) -> None:
     """Repair every injected fault in some hardware."""
     with myriad.Client() as client:
-        repaired = client.repair(target)
+        repaired = client.hardware.repair(target)
     if as_json:
         print_json(repaired)
     else:
         console().print("\n".join(f"Repaired {each.part} ({each.kind})." for each in repaired))
+
+
+fault_commands = group("Break simulated hardware.", inject=inject)

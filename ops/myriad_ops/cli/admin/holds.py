@@ -1,5 +1,6 @@
 """Commands that take hardware out of service, and put it back."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -55,11 +56,11 @@ def uncordon(
 ) -> None:
     """End a cordon, a drain or a maintenance window."""
     with myriad.Client() as client:
-        ended = [h for h in client.holds() if hold == h.id or h.spec.targets == (hold,)]
+        ended = [h for h in client.holds.list() if hold == h.id or h.spec.targets == (hold,)]
         if not ended:
             raise NotFound(f"No hold has the id or the target {hold!r}. `myriad holds` lists them.")
         for each in ended:
-            client.delete_hold(each.id)
+            client.holds.delete(each.id)
     if as_json:
         print_json(ended)
     else:
@@ -70,21 +71,21 @@ def holds(as_json: JsonFlag = False) -> None:
     """List cordons, drains and maintenance windows."""
     with myriad.Client() as client:
         if as_json:
-            print_json(client.holds())
+            print_json(client.holds.list())
         else:
-            _print_holds(client, client.holds())
+            _print_holds(client, client.holds.list())
 
 
 def _create(as_json: bool, **fields: Any) -> None:
     with myriad.Client() as client:
-        hold = client.create_hold(fields)
+        hold = client.holds.create(fields)
         if as_json:
             print_json(hold)
         else:
             _print_holds(client, [hold])
 
 
-def _print_holds(client: "Client", found: "list[Hold]") -> None:
+def _print_holds(client: "Client", found: "Sequence[Hold]") -> None:
     now_s = client.cluster().time_s
 
     def when(time_s: float | None) -> str | None:

@@ -8,20 +8,17 @@ import myriad
 from myriad_ops.cli.apps import app_export, app_new, app_runs
 from myriad_ops.cli.apps import app_view as view
 from myriad_ops.cli.apps.app_files import AppFile, read
+from myriad_ops.cli.groups import group
 from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.models.transfers import transfer_bars
 from myriad_ops.cli.output import JsonFlag, note, print_json
 
-commands = typer.Typer()
-_app = typer.Typer(
-    help="Build, deploy and run apps and agents.", no_args_is_help=True, rich_markup_mode=None
-)
-commands.add_typer(_app, name="app")
+app_commands = group("Build, deploy and run apps and agents.")
 
-_app.command()(app_new.new)
+app_commands.command()(app_new.new)
 
 
-@_app.command()
+@app_commands.command()
 def check(file: AppFile, as_json: JsonFlag = False) -> None:
     """Find cycles, unknown names and type mismatches, with no server.
 
@@ -34,7 +31,7 @@ def check(file: AppFile, as_json: JsonFlag = False) -> None:
         view.print_blocks(list(checked.blocks.values()))
 
 
-@_app.command()
+@app_commands.command()
 def deploy(
     file: AppFile,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check it.")] = False,
@@ -49,14 +46,14 @@ def deploy(
         note("Nothing was changed.")
 
 
-@_app.command("list")
+@app_commands.command("list")
 def list_apps(tenant: Tenant = None, as_json: JsonFlag = False) -> None:
     """List the tenant's apps."""
     with myriad.Client() as client:
         (print_json if as_json else view.print_apps)(client.apps.list(tenant=tenant))
 
 
-@_app.command()
+@app_commands.command()
 def show(
     name: str,
     version: Annotated[int, typer.Option(min=0, help="By default, the live one.")] = 0,
@@ -69,7 +66,7 @@ def show(
     (print_json if as_json else view.print_app)(app)
 
 
-@_app.command()
+@app_commands.command()
 def rollback(
     name: str,
     to: Annotated[int, typer.Option(min=0, help="By default, what the live one replaced.")] = 0,
@@ -82,7 +79,7 @@ def rollback(
     (print_json if as_json else view.print_deployed)(app)
 
 
-@_app.command()
+@app_commands.command()
 def reset_link(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
     """Give the app a new link. The old one stops working."""
     with myriad.Client() as client:
@@ -91,7 +88,7 @@ def reset_link(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> N
         )
 
 
-@_app.command()
+@app_commands.command()
 def delete(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
     """Delete an app, with its versions and runs. Its models and knowledge bases stay."""
     with myriad.Client() as client:
@@ -102,11 +99,11 @@ def delete(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
         note(f"Deleted {app.name}.")
 
 
-_app.command()(app_export.export)
-_app.command()(app_export.serve)
-_app.command()(app_runs.run)
-_app.command()(app_runs.runs)
-_app.command()(app_runs.trace)
-_app.command()(app_runs.approve)
-_app.command()(app_runs.reject)
-_app.command()(app_runs.cancel)
+app_commands.command()(app_export.export)
+app_commands.command()(app_export.serve)
+app_commands.command()(app_runs.run)
+app_commands.command()(app_runs.runs)
+app_commands.command()(app_runs.trace)
+app_commands.command()(app_runs.approve)
+app_commands.command()(app_runs.reject)
+app_commands.command()(app_runs.cancel)

@@ -8,22 +8,17 @@ import typer
 import myriad
 from myriad.errors import InvalidInput
 from myriad_ops.cli.apps import knowledge_view as view
+from myriad_ops.cli.groups import group
 from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.models.transfers import transfer_bars
 from myriad_ops.cli.output import JsonFlag, note, print_json
 
-commands = typer.Typer()
-_knowledge = typer.Typer(
-    help="Index documents, and search them by keywords and by meaning.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-)
-commands.add_typer(_knowledge, name="knowledge")
+knowledge_commands = group("Index documents, and search them by keywords and by meaning.")
 
 Base = Annotated[str, typer.Argument(metavar="BASE")]
 
 
-@_knowledge.command()
+@knowledge_commands.command()
 def add(
     base: Base,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
@@ -63,7 +58,7 @@ def add(
 
 
 # So that a query may begin with a dash.
-@_knowledge.command(context_settings={"ignore_unknown_options": True})
+@knowledge_commands.command(context_settings={"ignore_unknown_options": True})
 def search(
     base: Base,
     query: Annotated[str, typer.Argument(metavar="QUERY", help="Plain text, with no syntax.")],
@@ -79,14 +74,14 @@ def search(
     (print_json if as_json else view.print_passages)(list(found))
 
 
-@_knowledge.command("list")
+@knowledge_commands.command("list")
 def list_bases(tenant: Tenant = None, as_json: JsonFlag = False) -> None:
     """List the tenant's bases."""
     with myriad.Client() as client:
         (print_json if as_json else view.print_bases)(client.knowledge.list(tenant=tenant))
 
 
-@_knowledge.command()
+@knowledge_commands.command()
 def show(base: Base, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
     """Show a base's documents, and why any was skipped."""
     with myriad.Client() as client:
@@ -98,7 +93,7 @@ def show(base: Base, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
         view.print_base(found, documents)
 
 
-@_knowledge.command()
+@knowledge_commands.command()
 def delete(
     base: Base,
     sources: Annotated[

@@ -11,6 +11,7 @@ import typer
 
 import myriad
 from myriad.errors import InvalidInput
+from myriad_ops.cli.groups import group
 from myriad_ops.cli.models.registry_view import (
     print_dataset,
     print_datasets,
@@ -20,11 +21,8 @@ from myriad_ops.cli.models.registry_view import (
 from myriad_ops.cli.models.transfers import transfer_bars
 from myriad_ops.cli.output import JsonFlag, console, print_json
 
-commands = typer.Typer()
-model = typer.Typer(help="Register, list and pull models.", no_args_is_help=True)
-dataset = typer.Typer(help="Register, list and pull data sets.", no_args_is_help=True)
-commands.add_typer(model, name="model")
-commands.add_typer(dataset, name="dataset")
+model_commands = group("Register, list and pull models.")
+dataset_commands = group("Register, list and pull data sets.")
 
 View = Callable[[Any], None]
 Reference = Annotated[
@@ -37,7 +35,7 @@ Task = Annotated[str | None, typer.Option(help="chat, embedding or vision.")]
 Out = Annotated[Path | None, typer.Option(help="By default, NAME-VERSION in this folder.")]
 
 
-@model.command("add")
+@model_commands.command("add")
 def add_model(
     source: Annotated[str, typer.Argument(help="A folder, or a Hugging Face hub id.")],
     name: NewName = None,
@@ -55,7 +53,7 @@ def add_model(
     _print(version, print_model, as_json)
 
 
-@model.command("add-remote")
+@model_commands.command("add-remote")
 def add_remote(
     remote_model: Annotated[
         str, typer.Argument(metavar="MODEL", help="The provider's name for it.")
@@ -78,7 +76,7 @@ def add_remote(
     _print(version, print_model, as_json)
 
 
-@model.command("pull")
+@model_commands.command("pull")
 def pull_model(
     reference: Reference,
     out: Out = None,
@@ -94,7 +92,7 @@ def pull_model(
     _print_written(path, as_json)
 
 
-@dataset.command("add")
+@dataset_commands.command("add")
 def add_dataset(
     file: Annotated[Path, typer.Argument(help="JSONL or CSV.")],
     name: NewName = None,
@@ -107,7 +105,7 @@ def add_dataset(
     _print(version, print_dataset, as_json)
 
 
-@dataset.command("pull")
+@dataset_commands.command("pull")
 def pull_dataset(
     reference: Reference,
     out: Out = None,
@@ -124,7 +122,7 @@ def pull_dataset(
 
 
 def _add_version_commands(
-    group: typer.Typer, attribute: str, print_one: View, print_all: View
+    commands: typer.Typer, attribute: str, print_one: View, print_all: View
 ) -> None:
     """The commands that are the same for models and data sets, given the client's attribute."""
 
@@ -133,17 +131,17 @@ def _add_version_commands(
             result = getattr(getattr(client, attribute), method)(*arguments, **options)
         _print(result, view, as_json)
 
-    @group.command("list")
+    @commands.command("list")
     def list_all(name: OnlyName = None, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
         """List versions, oldest first."""
         run("list", print_all, as_json, name, tenant=tenant)
 
-    @group.command()
+    @commands.command()
     def show(reference: Reference, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
         """Show a version, and where it came from."""
         run("get", print_one, as_json, reference, tenant=tenant)
 
-    @group.command()
+    @commands.command()
     def alias(
         reference: Reference,
         alias: Annotated[str, typer.Argument(help="Such as production.")],
@@ -154,7 +152,7 @@ def _add_version_commands(
         """Make NAME@ALIAS mean this version."""
         run("alias", print_one, as_json, reference, alias, remove=remove, tenant=tenant)
 
-    @group.command()
+    @commands.command()
     def delete(
         reference: Annotated[str, typer.Argument(help="NAME@3, NAME@ALIAS, or NAME with --all.")],
         every: Annotated[bool, typer.Option("--all", help="Every version of the name.")] = False,
@@ -200,5 +198,5 @@ def _print(result: Any, view: View, as_json: bool) -> None:
     (print_json if as_json else view)(result)
 
 
-_add_version_commands(model, "models", print_model, print_models)
-_add_version_commands(dataset, "datasets", print_dataset, print_datasets)
+_add_version_commands(model_commands, "models", print_model, print_models)
+_add_version_commands(dataset_commands, "datasets", print_dataset, print_datasets)

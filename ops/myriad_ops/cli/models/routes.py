@@ -6,24 +6,19 @@ from typing import Annotated
 import typer
 
 import myriad
+from myriad_ops.cli.groups import group
 from myriad_ops.cli.models import route_training
 from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.models.route_view import print_route, print_routes
 from myriad_ops.cli.output import JsonFlag, note, print_json
 
-commands = typer.Typer()
-_route = typer.Typer(
-    help="Send each prompt to the cheapest model that will do.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-)
-commands.add_typer(_route, name="route")
+route_commands = group("Send each prompt to the cheapest model that will do.")
 
-_route.command()(route_training.train)
-_route.command()(route_training.decide)
+route_commands.command()(route_training.train)
+route_commands.command()(route_training.decide)
 
 
-@_route.command()
+@route_commands.command()
 def apply(
     file: Annotated[Path, typer.Argument(metavar="ROUTE.yaml")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check it.")] = False,
@@ -40,21 +35,21 @@ def apply(
         note("Nothing was changed.")
 
 
-@_route.command("list")
+@route_commands.command("list")
 def list_routes(tenant: Tenant = None, as_json: JsonFlag = False) -> None:
     """List the tenant's routes."""
     with myriad.Client() as client:
         (print_json if as_json else print_routes)(client.routes.list(tenant=tenant))
 
 
-@_route.command()
+@route_commands.command()
 def show(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
     """Show a route, and what each of its models has answered and cost."""
     with myriad.Client() as client:
         (print_json if as_json else print_route)(client.routes.get(name, tenant=tenant))
 
 
-@_route.command()
+@route_commands.command()
 def delete(name: str, tenant: Tenant = None, as_json: JsonFlag = False) -> None:
     """Delete a route. Its models stay."""
     with myriad.Client() as client:

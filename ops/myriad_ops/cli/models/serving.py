@@ -15,12 +15,10 @@ from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_tab
 if TYPE_CHECKING:
     from myriad.replies import Endpoint
 
-commands = typer.Typer()
 
 Wait = Annotated[bool, typer.Option("--wait", help="Return once every replica answers with it.")]
 
 
-@commands.command()
 def serve(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A registered name, a folder or a hub id.")
@@ -71,7 +69,6 @@ def serve(
         Rollout.of_model(client, model, base, adapters, options).report(wait, as_json)
 
 
-@commands.command()
 def rollback(
     name: Annotated[str, typer.Argument(metavar="NAME")],
     wait: Wait = False,
@@ -84,7 +81,6 @@ def rollback(
         Rollout(client, name, job.tenant, job).report(wait, as_json)
 
 
-@commands.command()
 def endpoints(tenant: Tenant = None, as_json: JsonFlag = False) -> None:
     """List the names that answer at the gateway."""
     with myriad.Client() as client:
@@ -98,7 +94,6 @@ def endpoints(tenant: Tenant = None, as_json: JsonFlag = False) -> None:
         console().print("Nothing is served. Start with `myriad serve MODEL`.")
 
 
-@commands.command()
 def chat(
     name: Annotated[str, typer.Argument(metavar="NAME")],
     text: Annotated[str, typer.Argument(metavar="TEXT", help="`-` reads standard input.")],
@@ -134,7 +129,6 @@ def chat(
                 note(f"Cut short after {piece.usage.output_tokens:,} tokens.")
 
 
-@commands.command()
 def token_usage(
     last: Annotated[str | None, typer.Option(help="Such as 24h. All time by default.")] = None,
     tenant: Annotated[str | None, typer.Option(help="For an admin, all by default.")] = None,

@@ -10,6 +10,7 @@ import typer
 from myriad.errors import InvalidInput
 from myriad.files.writing import refuse_to_overwrite, replacing
 from myriad.units import counted
+from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import SystemFiles, system_overrides
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
@@ -163,3 +164,8 @@ def import_topology(
         note(f"Wrote {out}.")
     else:
         print(text, end="")
+
+
+import_commands = group(
+    "Read a team's own jobs or wiring.", jobs=import_jobs, topology=import_topology
+)
