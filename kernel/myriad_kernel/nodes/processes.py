@@ -61,7 +61,7 @@ def post_watchman() -> "subprocess.Popen[bytes]":
 
 
 def terminate_offspring(worker: Birth | None, mark: str) -> None:
-    _end(_offspring(worker, mark), psutil.Process.terminate)
+    _terminate(_offspring(worker, mark))
 
 
 def kill_offspring(worker: Birth | None, mark: str) -> None:
@@ -83,7 +83,7 @@ def kill_strays(namespace: str, is_live: Callable[[int], bool]) -> None:
     def is_stray(mark: str) -> bool:
         return mark.startswith(f"{namespace}/") and not is_live(int(mark.split("/")[1]))
 
-    _end(marked(MARK_VARIABLE, is_stray), psutil.Process.terminate)
+    _terminate(marked(MARK_VARIABLE, is_stray))
     while strays := marked(MARK_VARIABLE, is_stray):
         _end(strays, psutil.Process.kill)
 
@@ -97,11 +97,19 @@ def _offspring(worker: Birth | None, mark: str) -> list[psutil.Process]:
 
 
 def marked(variable: str, is_wanted: Callable[[str], bool]) -> list[psutil.Process]:
-    return [
-        process
-        for process in psutil.process_iter(["environ"])
-        if is_wanted((process.info["environ"] or {}).get(variable, ""))
-    ]
+    """With their descendants, to which a command may have given no environment."""
+    found = set()
+    for process in psutil.process_iter(["environ"]):
+        if is_wanted((process.info["environ"] or {}).get(variable, "")):
+            with suppress(psutil.Error):
+                found |= {process, *process.children(recursive=True)}
+    return list(filter(_is_alive, found))
+
+
+def _terminate(processes: Collection[psutil.Process]) -> None:
+    """Those that linger are killed now, since once orphaned they might not be found again."""
+    _end(processes, psutil.Process.terminate)
+    _end(list(filter(_is_alive, processes)), psutil.Process.kill)
 
 
 def _end(processes: Collection[psutil.Process], signal: Callable[[psutil.Process], None]) -> None:

@@ -35,11 +35,7 @@ def delete_logs_of(pid: int) -> None:
 
 
 def _clear_up(scratch: str) -> None:
-    doomed = set(marked(OWNER_VARIABLE, lambda found: found == scratch))
-    for process in list(doomed):
-        with suppress(psutil.Error):  # A command may have given its children no environment.
-            doomed.update(process.children(recursive=True))
-    for process in doomed:
+    for process in marked(OWNER_VARIABLE, lambda found: found == scratch):
         with suppress(psutil.Error):
             process.kill()
     shutil.rmtree(scratch, ignore_errors=True)
