@@ -54,7 +54,7 @@ class Reader:
     def run(self, script):
         """What a script prints on both streams, in the reader's shell. It must succeed."""
         done = subprocess.run(
-            ["bash", "-eac", f"source .variables\n{script}\nexport -p > .variables"],
+            ["bash", "-ec", f"source .variables; set -a\n{script}\nexport -p > .variables"],
             cwd=self.folder,
             env=os.environ
             | {"MYRIAD_HOME": str(self.folder / "home")}

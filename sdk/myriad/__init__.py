@@ -23,13 +23,46 @@ from myriad.errors import (
 )
 
 if TYPE_CHECKING:
-    from myriad.access import AuditEntry, Caller, NewToken, Token
-    from myriad.apps import App, AppSource, Citation, Run, RunEvent, RunState, RunStep
+    from myriad.access import AuditEntry, Caller, NewToken, Token, TokenState
+    from myriad.apps import (
+        App,
+        AppBlock,
+        AppSource,
+        AppVersion,
+        Citation,
+        Run,
+        RunEvent,
+        RunState,
+        RunStep,
+    )
     from myriad.client.asynchronous import AsyncClient
     from myriad.client.blocking import Client
-    from myriad.knowledge import Indexed, KnowledgeBase, Passage
-    from myriad.registry import DatasetVersion, ModelVersion, Transfer
-    from myriad.replies import Embeddings, Endpoint, ModelUsage, Piece, Reply, TokenUsage
+    from myriad.knowledge import (
+        Document,
+        DocumentProblem,
+        Indexed,
+        KnowledgeBase,
+        Passage,
+        Passages,
+    )
+    from myriad.registry import (
+        DatasetVersion,
+        ModelVersion,
+        RemoteModel,
+        StoredFile,
+        Transfer,
+        TuningRecord,
+    )
+    from myriad.replies import (
+        Embeddings,
+        Endpoint,
+        ModelUsage,
+        Piece,
+        Reply,
+        TokenLogprob,
+        TokenUsage,
+        ToolCall,
+    )
     from myriad.resources import (
         Cause,
         Cluster,
@@ -44,12 +77,19 @@ if TYPE_CHECKING:
         Job,
         JobEvent,
         JobState,
+        Move,
+        NodeStatus,
         Plan,
+        PoolShare,
+        PoolStatus,
         Refusal,
+        Role,
         StepMetrics,
+        TenantStatus,
+        TrayShare,
         Usage,
     )
-    from myriad.routes import Route
+    from myriad.routes import Route, RouteModelStatus
     from myriad.specs.any_job import JobSpec
     from myriad.specs.cluster import (
         ClusterSpec,
@@ -73,7 +113,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "App",
+    "AppBlock",
     "AppSource",
+    "AppVersion",
     "AsyncClient",
     "AuditEntry",
     "Autoscale",
@@ -89,6 +131,8 @@ __all__ = [
     "DatasetVersion",
     "DeadlineExceeded",
     "Defragmentation",
+    "Document",
+    "DocumentProblem",
     "Embeddings",
     "Endpoint",
     "EventType",
@@ -113,20 +157,28 @@ __all__ = [
     "ModelSource",
     "ModelUsage",
     "ModelVersion",
+    "Move",
     "MyriadError",
     "NewToken",
+    "NodeStatus",
     "NotFound",
     "Overloaded",
     "Passage",
+    "Passages",
     "PermissionDenied",
     "Piece",
     "Plan",
     "PolicySpec",
+    "PoolShare",
     "PoolSpec",
+    "PoolStatus",
     "Refusal",
+    "RemoteModel",
     "Reply",
+    "Role",
     "Route",
     "RouteModel",
+    "RouteModelStatus",
     "RouteSpec",
     "Run",
     "RunEvent",
@@ -136,11 +188,18 @@ __all__ = [
     "SimulatedFinetuneSpec",
     "SimulatedServeSpec",
     "StepMetrics",
+    "StoredFile",
     "TenantSpec",
+    "TenantStatus",
     "Token",
+    "TokenLogprob",
+    "TokenState",
     "TokenUsage",
+    "ToolCall",
     "TrainSpec",
     "Transfer",
+    "TrayShare",
+    "TuningRecord",
     "Unauthenticated",
     "Unavailable",
     "Usage",

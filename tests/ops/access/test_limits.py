@@ -48,7 +48,7 @@ def test_each_token_has_one_rate_for_both_ports_and_admins_and_apps_have_none(
 
 def test_the_sdk_waits_for_its_turn(open_ports, monkeypatch):
     turns = itertools.cycle([False, True])
-    monkeypatch.setattr(Allowance, "spend", lambda _: next(turns))
+    monkeypatch.setattr(Allowance, "spend", lambda its: its.per_s != 30 or next(turns))
     site, outcomes = open_ports(most_calls_per_s=30), []
     user = site.client(site.client().tokens.create("vision", "user").token)
     site.ports.gate.observe(lambda call: outcomes.append(call.outcome))

@@ -13,7 +13,7 @@ from myriad.home import Home
 from myriad.resources import Role
 from myriad.specs.loading import load_cluster
 from myriad_kernel.access import Caller
-from myriad_ops.cli.admin.access import commands
+from myriad_ops.cli.app import build_app
 from tests.ops.access.ports import reason, watch
 from tests.servers import MIXED
 
@@ -159,7 +159,7 @@ def test_the_async_client_manages_tokens(site):
 def test_the_commands(site):
     def run(*arguments):
         with capture_logs():  # The server shares this process's output.
-            result = CliRunner().invoke(commands, arguments, catch_exceptions=False)
+            result = CliRunner().invoke(build_app(), arguments, catch_exceptions=False)
         return json.loads(result.stdout) if "--json" in arguments else result.stdout
 
     create = "token", "create", "--tenant=vision", "--role=user"

@@ -48,7 +48,7 @@ _MCP = {"jsonrpc": "2.0", "id": 1}
 
 class TellingServer(ChildServer):
     def __init__(self, folder, *options):
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         self.home, self.log = Home(folder), folder / "server.log"
         with self.log.open("a") as log:
             self.process = subprocess.Popen(

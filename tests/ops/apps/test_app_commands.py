@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from myriad import MyriadError
 from myriad.specs.apps import load_app
-from myriad_ops.cli.apps.apps import commands
+from myriad_ops.cli.app import build_app
 from tests import servers
 from tests.apps import call, last_text
 from tests.manual import ROOT, examples
@@ -20,7 +20,7 @@ def cli(admin, server, monkeypatch):
 
     def invoke(*arguments):
         given = ["app", *map(str, arguments)]
-        return CliRunner().invoke(commands, given, catch_exceptions=False).stdout
+        return CliRunner().invoke(build_app("app"), given, catch_exceptions=False).stdout
 
     return invoke
 

@@ -157,7 +157,7 @@ def test_the_answer_appears_once_somebody_else_has_approved(admin, page):
 
 
 def test_with_a_token_approvals_are_decided_on_the_page(admin, page):
-    second = {"type": "approval", "question": "Really?", "after": "check"}
+    second = {"type": "approval", "question": "Really?", "after": "answer"}
     blocks = APPROVED["blocks"] | {"again": second}
     page.goto(admin.apps.deploy(app("twice", {"output": "{{ again.by }}"}, **blocks)).url)
     say(page, "it")

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from myriad import InvalidInput, PermissionDenied
 from myriad.apps import App
-from myriad_ops.cli.apps.apps import commands
+from myriad_ops.cli.app import build_app
 from tests import servers
 from tests.apps import app, ask
 from tests.surfaces import add_handbook, events, http, key_of, over_mcp, page_of, token, write_files
@@ -54,7 +54,7 @@ def contents(folder):
 
 def in_process(environment, *arguments):
     given = ["app", *map(str, arguments)]
-    return CliRunner(env=environment).invoke(commands, given, catch_exceptions=False).stdout
+    return CliRunner(env=environment).invoke(build_app("app"), given, catch_exceptions=False).stdout
 
 
 def docker_command(folder):

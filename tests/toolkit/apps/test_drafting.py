@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from myriad import InvalidInput
 from myriad.specs.apps import load_app
-from myriad_ops.cli.apps.apps import commands
+from myriad_ops.cli.app import build_app
 from myriad_toolkit.apps.vetting import check_alone
 from myriad_toolkit.drafting.composing import compose
 from myriad_toolkit.drafting.folders import from_spec, write_folder
@@ -23,7 +23,7 @@ SETTINGS = {"name": "draft", "model": "small", "knowledge": "docs"}
 
 def new(*arguments):
     given = ["app", "new", *map(str, arguments), "--json"]
-    return json.loads(CliRunner().invoke(commands, given, catch_exceptions=False).stdout)
+    return json.loads(CliRunner().invoke(build_app("app"), given, catch_exceptions=False).stdout)
 
 
 @pytest.mark.parametrize("template", ["chat", "Ask", "review", "agent"])
