@@ -29,7 +29,7 @@ def comparison_file(folder, variant, **job):
 
 
 def test_the_guides_commands_lead_from_sacct_to_its_reports(tmp_path):
-    guide = (ROOT / "docs/reference/what-if.md").read_text()
+    guide = (ROOT / "docs/guides/slurm-history.md").read_text()
 
     def blocks(language):
         return re.findall(rf"```{language}\n(.*?)```", guide, re.DOTALL)
