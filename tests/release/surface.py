@@ -103,7 +103,7 @@ def _of_object(name, thing):
     if inspect.isclass(thing):
         return _of_class(name, thing)
     is_function = callable(thing) and inspect.isroutine(thing)
-    return {name: _of_function(thing) if is_function else []}
+    return {name: of_function(thing) if is_function else []}
 
 
 def _of_class(name, kind):
@@ -119,9 +119,9 @@ def _of_class(name, kind):
     elif dataclasses.is_dataclass(kind):
         fields = (field.name for field in dataclasses.fields(kind))
         facts += [f"has {field}" for field in fields if not field.startswith("_")]
-        facts += _of_function(kind.__init__)
+        facts += of_function(kind.__init__)
     elif "." not in name.partition(".")[2] and any("__init__" in vars(base) for base in own):
-        facts += _of_function(kind.__init__)
+        facts += of_function(kind.__init__)
     surface = {name: facts}
     for member in sorted({member for base in own for member in vars(base)}):
         is_public = not member.startswith(("_", "model_")) or member in _PROTOCOL_METHODS
@@ -130,7 +130,7 @@ def _of_class(name, kind):
     return surface
 
 
-def _of_function(function):
+def of_function(function):
     facts = ["is awaited"] * inspect.iscoroutinefunction(function)
     parameters = inspect.signature(function).parameters.values()
     for index, each in enumerate(each for each in parameters if each.name != "self"):

@@ -1,0 +1,99 @@
+"""Records this version for `test_promises.py`: `python -m tests.release.record`, at each release.
+
+A released version's folder is never recorded again.
+"""
+
+import json
+import shutil
+import sys
+import tarfile
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from myriad_ops.upkeep.backup import back_up
+from tests import servers
+from tests.release import surface
+from tests.release.old_client import reopened
+from tests.release.stocking import CLUSTER, stock
+from tests.scored_tables import easy_and_hard, write_table
+
+STEP_TIMES = "chips,model,seq_len,global_batch,tp,pp,step_s\n8,llama3-8b,8192,64,2,1,7.4\n"
+# These describe the server that answers, and not what it has stored.
+PASSING = {"address", "http_url", "url", "speed", "nodes", "cpu_s"}
+# What a home holds only while its server runs.
+SCRATCH = {"ray", "server.log", "lock", "address"}
+
+
+def record(release, folder):
+    home = folder / "home"
+
+    def run(*arguments):
+        done = servers.myriad(home, *arguments)
+        assert done.returncode == 0, done.stderr
+
+    (folder / "steps.csv").write_text(STEP_TIMES)
+    run("calibrate", "--system=dgx-h100", folder / "steps.csv")
+    table = write_table(folder / "scores.csv", easy_and_hard())
+    costs = "--cost=small=1", "--cost=large=10", "--quality=0.95"
+    run("route", "train", table, *costs, "--out", folder / "route.json")
+    with servers.start(folder, CLUSTER, speed=1000, actors=1) as server:
+        tokens = stock(server, folder)
+        run("app", "export", "signing", release / "exported")
+
+    shutil.copy(folder / "route.json", release)
+    back_up(server.home, release / "backup.zip")
+    with tarfile.open(release / "home.tar.gz", "w:gz") as archive:
+        for path in sorted(path for path in home.iterdir() if path.name not in SCRATCH):
+            archive.add(path, f"home/{path.name}")
+    (release / "protos.binpb").write_bytes(surface.descriptor_set().SerializeToString())
+
+    with reopened(release, folder / "again") as (server, client):
+        with server.client() as admin:
+            asked = list(questions(admin))
+        answers = [[name, fields, lasting(client.ask(name, fields))] for name, fields in asked]
+        routes = json.loads((server.home.root / "routes.json").read_text())
+    names = surface.of_python() | surface.of_commands() | surface.of_routes(routes)
+    write_lines(release / "surface.jsonl", names.items())
+    write_lines(release / "answers.jsonl", answers)
+    (release / "tokens.json").write_text(json.dumps(tokens) + "\n")
+
+
+def questions(admin):
+    for listing in ("Holds", "Models", "Datasets", "Routes", "KnowledgeBases", "Apps", "Endpoints"):
+        yield f"List{listing}", {}
+    for name in ("GetCluster", "GetUsage", "GetTokenUsage", "ListAuditEntries"):
+        yield name, {}
+    yield "ListTokens", {"include_ended": True}
+    yield "ListHardwareEvents", {}
+    for job in admin.jobs():
+        # A serving job has begun a new attempt by now.
+        if job.state.ended or job.kind != "serve":
+            yield "GetJob", {"id": job.id}
+        if job.state.ended:
+            yield from ((name, {"id": job.id}) for name in ("WatchJob", "ListJobMetrics"))
+        if job.state.ended and getattr(job.spec, "cpus", None):
+            yield "ReadJobLog", {"id": job.id}
+    yield from (("GetRun", {"id": run.id}) for run in admin.apps.runs())
+    yield from (("GetAppSource", {"name": "signing", "version": n}) for n in (1, 2))
+    yield "ListDocuments", {"base": "notes"}
+    yield "DownloadChunk", {"digest": admin.datasets.get("rows").files[0].digest}
+
+
+def lasting(answer):
+    if isinstance(answer, dict):
+        return {key: lasting(value) for key, value in answer.items() if key not in PASSING}
+    return list(map(lasting, answer)) if isinstance(answer, list) else answer
+
+
+def write_lines(path, rows):
+    path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), "utf-8")
+
+
+if __name__ == "__main__":
+    release = Path(__file__).parent / version("myriad-os")
+    if release.exists():
+        sys.exit(f"{release.name} is recorded already. Raise the version in pyproject.toml.")
+    release.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        record(release, Path(scratch))

@@ -1,0 +1,159 @@
+"""Programs that were written against a release keep working, and what it stored opens whole.
+
+Each folder here that is named for a version was made by `record.py`. If a test fails, mend the
+product or add a migration, and leave the folder as it is.
+"""
+
+import json
+import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+
+import myriad
+from myriad.home import Home
+from myriad_ops.upkeep.restore import restore
+from tests import servers
+from tests.ops.upkeep.homes import contents
+from tests.release import surface
+from tests.release.old_client import missing, reopened, unpack
+
+RELEASES = sorted(Path(__file__).parent.glob("[0-9]*/"))
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+
+
+def protos_of(release):
+    return FileDescriptorSet.FromString((release / "protos.binpb").read_bytes())
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def opened(release, tmp_path_factory):
+    """The server, and its answers to the release's questions before any test changes it."""
+    with reopened(release, tmp_path_factory.mktemp("released")) as (server, client):
+        recorded = lines(release / "answers.jsonl")
+        yield (
+            server,
+            [(f"{name} {ask}", then, client.ask(name, ask)) for name, ask, then in recorded],
+        )
+
+
+@pytest.fixture
+def admin(opened):
+    with opened[0].client() as client:
+        yield client
+
+
+def test_there_is_a_release_to_check():
+    assert RELEASES
+
+
+def test_the_protos_have_all_that_they_had(release):
+    now = surface.of_protos(surface.descriptor_set())
+    assert surface.breaks(surface.of_protos(protos_of(release)), now) == []
+
+
+def test_functions_commands_and_routes_have_all_that_they_had(release, opened):
+    routes = json.loads((opened[0].home.root / "routes.json").read_text())
+    now = surface.of_python() | surface.of_commands() | surface.of_routes(routes)
+    assert surface.breaks(dict(lines(release / "surface.jsonl")), now) == []
+
+
+def test_an_old_client_reads_all_that_was_stored(opened):
+    assert [each for asked, then, now in opened[1] for each in missing(then, now, asked)] == []
+
+
+def test_tokens_and_links_still_hold(release, opened, admin):
+    tokens = json.loads((release / "tokens.json").read_text())
+    with opened[0].client(token=tokens["active"]) as user:
+        assert [job.tenant for job in user.jobs()] == ["vision"]
+    with opened[0].client(token=tokens["revoked"]) as gone, pytest.raises(myriad.Unauthenticated):
+        gone.jobs()
+    assert admin.apps.get("signing").url.endswith(tokens["link"])
+
+
+def test_stored_models_and_documents_answer(admin, tmp_path):
+    options = {"max_tokens": 1, "temperature": 0, "logprobs": True}
+    base, tuned = (admin.chat(name, "Hello", **options) for name in ("chat", "tuned"))
+    assert base.logprobs[0].logprob != tuned.logprobs[0].logprob
+    assert admin.chat("desk", "prove this lemma", **options).model == "chat"
+    assert admin.chat("desk", "hello weather", **options).model == "tuned"
+    assert (admin.models.pull("tuned@prod", tmp_path / "tuned") / "adapter_config.json").exists()
+    found = admin.knowledge.search("notes", "病假")
+    assert "证明" in found[0].text and len(found) == 4 and not found.notice
+
+
+def test_stored_work_goes_on(admin):
+    (waiting,) = admin.apps.runs(state="waiting")
+    admin.apps.approve(waiting.id)
+    assert admin.apps.wait(waiting.id).output == "Dear reader, bye"
+    admin.apps.roll_back("signing")
+    assert admin.apps.run("signing", text="you").steps[0].output == "Hello you,"
+
+    jobs = admin.jobs()
+    admin.cancel(next(job.id for job in jobs if job.tenant == "vision"))
+    queued = next(job.id for job in jobs if job.name == "queued")
+    servers.eventually(lambda: admin.job(queued).state == "running")
+    assert admin.submit(servers.gang()).id == f"job-{len(jobs) + 1}"
+
+
+def test_the_backup_restores_to_that_home(release, tmp_path):
+    def stored(home):
+        files = {
+            name: data for name, data in contents(home).items() if not name.startswith("apps/")
+        }
+        for name in [name for name, data in files.items() if data.startswith(b"SQLite")]:
+            with closing(sqlite3.connect(home / name)) as database:
+                files[name] = list(database.iterdump())
+        return {name: data for name, data in files.items() if not re.search("-(wal|shm)$", name)}
+
+    restore(Home(tmp_path / "restored"), release / "backup.zip")
+    assert stored(tmp_path / "restored") == stored(unpack(release, tmp_path))
+
+
+def test_the_files_that_it_wrote_for_users_are_read(release, tmp_path):
+    def run(*arguments):
+        done = servers.myriad(unpack(release, tmp_path), *arguments, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    (tmp_path / "prompts.csv").write_text("id,prompt\n1,hello weather\n2,prove this lemma\n")
+    decided = run("route", "decide", release / "route.json", tmp_path / "prompts.csv")
+    assert [each["model"] for each in decided] == ["small", "large"]
+    assert run("app", "check", release / "exported/app")["name"] == "signing"
+    assert {each["name"]: each["basis"] for each in run("systems")}["dgx-h100"] == "calibrated"
+
+
+def test_a_change_to_a_proto_is_a_break_and_an_addition_is_none():
+    then, changed = protos_of(RELEASES[0]), protos_of(RELEASES[0])
+    (job,) = (each for file in changed.file for each in file.message_type if each.name == "Job")
+    job.field.add(name="colour", number=999, type="TYPE_STRING")
+    assert surface.breaks(surface.of_protos(then), surface.of_protos(changed)) == []
+    job.field[0].number = 998
+    (broken,) = surface.breaks(surface.of_protos(then), surface.of_protos(changed))
+    assert broken.endswith("Job no longer has TYPE_STRING id = 1")
+
+
+@pytest.mark.parametrize(
+    ("function", "is_a_break"),
+    [
+        (lambda job, wait=False, *, more=1: None, False),
+        (lambda spec, wait=False: None, True),
+        (lambda job, more=1, wait=False: None, True),
+        (lambda job, wait: None, True),
+        (lambda job, wait=False, *, more: None, True),
+    ],
+)
+def test_a_function_may_gain_only_optional_arguments(function, is_a_break):
+    then = {"submit": surface.of_function(lambda job, wait=False: None)}
+    assert bool(surface.breaks(then, {"submit": surface.of_function(function)})) == is_a_break
