@@ -2,7 +2,9 @@
 
 import math
 import re
+from collections.abc import Iterable
 from fractions import Fraction
+from itertools import groupby
 
 _UNIT_S = {
     "ms": 0.001,
@@ -20,6 +22,7 @@ _SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])(i?))?(b?)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,_ ]\d{3})+(?![\d,_])")
 _COUNT_SCALE = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 _LONGEST_TEXT = 64
+_MOST_RANGES_SHOWN = 6
 
 
 def parse_duration_s(text: str) -> float:
@@ -96,3 +99,16 @@ def format_bytes(count: float) -> str:
 def counted(count: int, noun: str) -> str:
     """`1 chip`, `1,024 chips`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def name_ranges(names: Iterable[str]) -> str:
+    """`a/tray-0..3, a/tray-8`, in the form that `myriad cordon` takes."""
+    parts = sorted({(stem, int(index)) for stem, _, index in (n.rpartition("-") for n in names)})
+    ranges = []
+    for (stem, _), run in groupby(
+        enumerate(parts), lambda each: (each[1][0], each[1][1] - each[0])
+    ):
+        first, *rest = (index for _, (_, index) in run)
+        ranges.append(f"{stem}-{first}..{rest[-1]}" if rest else f"{stem}-{first}")
+    more = len(ranges) - _MOST_RANGES_SHOWN
+    return ", ".join(ranges[:_MOST_RANGES_SHOWN]) + (f" and {more} more ranges" if more > 0 else "")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from myriad.specs.jobs import Layout, TrainingSpec
+from myriad.units import name_ranges
 from myriad_kernel.chipset import ChipSet, blocks_touched, set_of, union
 from myriad_kernel.decisions import Replace
 from myriad_kernel.records import Gang, JobRecord, Share
@@ -99,7 +100,7 @@ class DamagedJob:
         reason = "Restarted in place."
         if added:
             left = self.chips & ~arrangement.chips
-            reason = f"Moved from {_few(names(left))} to {_few(names(added))}."
+            reason = f"Moved from {name_ranges(names(left))} to {name_ranges(names(added))}."
         elif arrangement.active_share > self.job.running.active_share:
             reason = "Its missing replicas are back."
         if arrangement.active_share < 1:
@@ -252,7 +253,3 @@ def _better(first: Arrangement, other: Arrangement) -> Arrangement:
 
 def _numbers(share: Share) -> NDArray[np.int64]:
     return np.concatenate([np.arange(start, stop) for start, stop in share.runs])
-
-
-def _few(names: tuple[str, ...]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")

@@ -7,10 +7,9 @@ from typing import Annotated
 import typer
 
 import myriad
-from myriad.units import counted, format_bytes, format_duration
+from myriad.units import counted, format_bytes, format_duration, name_ranges
 from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import duration_option, read_cluster
-from myriad_ops.cli.jobs.job_view import name_ranges
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
 
 

@@ -4,7 +4,7 @@ import time
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from myriad.units import counted, format_duration
+from myriad.units import counted, format_duration, name_ranges
 from myriad_ops.cli.output import console, print_fields, print_table
 from myriad_ops.cli.planning.plan_view import describe_layout, print_comparison
 
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from myriad import Client, Explanation, Job
     from myriad.resources import StepMetrics, TrayShare
 
-_MOST_RANGES_SHOWN = 6
 _POLL_S = 0.25
 
 
@@ -120,19 +119,6 @@ def print_metrics(steps: "list[StepMetrics]") -> None:
             for step in steps
         ),
     )
-
-
-def name_ranges(names: "list[str] | tuple[str, ...]") -> str:
-    """`a/tray-0..3, a/tray-8`, in the form that `myriad cordon` takes."""
-    parts = sorted({(stem, int(index)) for stem, _, index in (n.rpartition("-") for n in names)})
-    ranges = []
-    for (stem, _), run in groupby(
-        enumerate(parts), lambda each: (each[1][0], each[1][1] - each[0])
-    ):
-        first, *rest = (index for _, (_, index) in run)
-        ranges.append(f"{stem}-{first}..{rest[-1]}" if rest else f"{stem}-{first}")
-    more = len(ranges) - _MOST_RANGES_SHOWN
-    return ", ".join(ranges[:_MOST_RANGES_SHOWN]) + (f" and {more} more ranges" if more > 0 else "")
 
 
 def _until_ready(client: "Client", job: "Job") -> "Job":
