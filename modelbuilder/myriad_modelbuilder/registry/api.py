@@ -111,7 +111,7 @@ class RegistryService:
 
     @needs(Role.USER)
     async def DeleteModel(
-        self, request: pb.VersionRequest, caller: Caller
+        self, request: pb.DeleteVersionsRequest, caller: Caller
     ) -> pb.DeleteVersionsResponse:
         return await self._delete(self._registry.models, request, caller)
 
@@ -142,14 +142,16 @@ class RegistryService:
 
     @needs(Role.USER)
     async def DeleteDataset(
-        self, request: pb.VersionRequest, caller: Caller
+        self, request: pb.DeleteVersionsRequest, caller: Caller
     ) -> pb.DeleteVersionsResponse:
         return await self._delete(self._registry.datasets, request, caller)
 
     async def _delete(
-        self, catalog: Catalog[Any], request: pb.VersionRequest, caller: Caller
+        self, catalog: Catalog[Any], request: pb.DeleteVersionsRequest, caller: Caller
     ) -> pb.DeleteVersionsResponse:
-        deleted = await self._registry.delete(catalog, _tenant(request, caller), request.reference)
+        deleted = await self._registry.delete(
+            catalog, _tenant(request, caller), request.reference, request.all_versions
+        )
         return pb.DeleteVersionsResponse(references=deleted)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import Engine
 
-from myriad.errors import Conflict
+from myriad.errors import Conflict, InvalidInput
 from myriad.registry import DatasetVersion, ModelVersion, TuningRecord
 from myriad_modelbuilder.registry.adding import Intake
 from myriad_modelbuilder.registry.blobs import Blobs, disk_errors, folder_name
@@ -91,10 +91,18 @@ class Registry:
         tuning = TuningRecord(job_id=job_id, model=base, dataset=dataset, metrics=dict(metrics))
         return (await self.intake.add_tuned(tenant, name, folder, tuning)).reference
 
-    async def delete(self, catalog: Catalog[V], tenant: str, reference: str) -> list[str]:
-        """Delete one version, or all of a bare name's, and the files that nothing else needs."""
+    async def delete(
+        self, catalog: Catalog[V], tenant: str, reference: str, all_versions: bool
+    ) -> list[str]:
+        """Delete one version, or all of a name's, and the files that nothing else needs."""
         found = catalog.get(tenant, reference)
-        doomed = [found] if "@" in reference else list(catalog.page(tenant, found.name).values())
+        # Everywhere else a bare name is one version, so deleting them all has to be asked for.
+        if all_versions == ("@" in reference):
+            raise InvalidInput(
+                f"Give one version, such as {found.reference}, or for them all the bare name "
+                "with --all (`all_versions` in a program)."
+            )
+        doomed = list(catalog.page(tenant, found.name).values()) if all_versions else [found]
         references = [version.reference for version in doomed]
         if busy := set(references).intersection(self._in_use(tenant)):
             raise Conflict(f"An unfinished job uses {min(busy)}. Cancel it, or wait.", "IN_USE")

@@ -117,7 +117,7 @@ class Apps(_Calls):
         """Run an app until it ends or waits for a person. One that fails raises `MyriadError`.
 
         Keywords are the app's inputs, as in `run("chat", text="Hi")`. After a mapping of inputs
-        they are options, as in `run("chat", {"text": "Hi"}, conversation="ada")`: `tenant`,
+        they are options, as in `run("chat", {"text": "Hi"}, conversation="first")`: `tenant`,
         `timeout_s`, and `conversation`, by which runs remember one another.
         """
         inputs, options = calls.split(inputs, keywords, RunOptions)

@@ -68,9 +68,11 @@ class Versions(Generic[V]):
         fields = {"reference": reference, "alias": alias, "remove": remove, "tenant": tenant}
         return self._send(f"Set{self._noun}Alias", **fields)
 
-    def delete(self, reference: str, *, tenant: str | None = None) -> Sequence[str]:
-        """Delete one version, or every version of a bare name. Returns what was deleted."""
-        fields = {"reference": reference, "tenant": tenant}
+    def delete(
+        self, reference: str, *, all_versions: bool = False, tenant: str | None = None
+    ) -> Sequence[str]:
+        """Delete one version, or with `all_versions` a bare name's. Returns what was deleted."""
+        fields = {"reference": reference, "all_versions": all_versions, "tenant": tenant}
         deletion = call(f"Delete{self._noun}", lambda reply: [*reply.references], False, **fields)
         return self._transport.send(deletion)
 

@@ -168,6 +168,16 @@ class SetAliasRequest(_message.Message):
     remove: bool
     def __init__(self, tenant: _Optional[str] = ..., reference: _Optional[str] = ..., alias: _Optional[str] = ..., remove: _Optional[bool] = ...) -> None: ...
 
+class DeleteVersionsRequest(_message.Message):
+    __slots__ = ("tenant", "reference", "all_versions")
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    REFERENCE_FIELD_NUMBER: _ClassVar[int]
+    ALL_VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    tenant: str
+    reference: str
+    all_versions: bool
+    def __init__(self, tenant: _Optional[str] = ..., reference: _Optional[str] = ..., all_versions: _Optional[bool] = ...) -> None: ...
+
 class DeleteVersionsResponse(_message.Message):
     __slots__ = ("references",)
     REFERENCES_FIELD_NUMBER: _ClassVar[int]

@@ -76,7 +76,7 @@ class RegistryServiceStub:
                 _registered_method=True)
         self.DeleteModel = channel.unary_unary(
                 '/myriad.v1.RegistryService/DeleteModel',
-                request_serializer=myriad_dot_v1_dot_registry__pb2.VersionRequest.SerializeToString,
+                request_serializer=myriad_dot_v1_dot_registry__pb2.DeleteVersionsRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_registry__pb2.DeleteVersionsResponse.FromString,
                 _registered_method=True)
         self.CreateDataset = channel.unary_unary(
@@ -101,7 +101,7 @@ class RegistryServiceStub:
                 _registered_method=True)
         self.DeleteDataset = channel.unary_unary(
                 '/myriad.v1.RegistryService/DeleteDataset',
-                request_serializer=myriad_dot_v1_dot_registry__pb2.VersionRequest.SerializeToString,
+                request_serializer=myriad_dot_v1_dot_registry__pb2.DeleteVersionsRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_registry__pb2.DeleteVersionsResponse.FromString,
                 _registered_method=True)
 
@@ -163,7 +163,7 @@ class RegistryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeleteModel(self, request, context):
-        """A bare name deletes every version. What a job or an adapter needs is refused.
+        """What a job or an adapter needs is refused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -244,7 +244,7 @@ def add_RegistryServiceServicer_to_server(servicer, server):
             ),
             'DeleteModel': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteModel,
-                    request_deserializer=myriad_dot_v1_dot_registry__pb2.VersionRequest.FromString,
+                    request_deserializer=myriad_dot_v1_dot_registry__pb2.DeleteVersionsRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_registry__pb2.DeleteVersionsResponse.SerializeToString,
             ),
             'CreateDataset': grpc.unary_unary_rpc_method_handler(
@@ -269,7 +269,7 @@ def add_RegistryServiceServicer_to_server(servicer, server):
             ),
             'DeleteDataset': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteDataset,
-                    request_deserializer=myriad_dot_v1_dot_registry__pb2.VersionRequest.FromString,
+                    request_deserializer=myriad_dot_v1_dot_registry__pb2.DeleteVersionsRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_registry__pb2.DeleteVersionsResponse.SerializeToString,
             ),
     }
@@ -514,7 +514,7 @@ class RegistryService:
             request,
             target,
             '/myriad.v1.RegistryService/DeleteModel',
-            myriad_dot_v1_dot_registry__pb2.VersionRequest.SerializeToString,
+            myriad_dot_v1_dot_registry__pb2.DeleteVersionsRequest.SerializeToString,
             myriad_dot_v1_dot_registry__pb2.DeleteVersionsResponse.FromString,
             options,
             channel_credentials,
@@ -649,7 +649,7 @@ class RegistryService:
             request,
             target,
             '/myriad.v1.RegistryService/DeleteDataset',
-            myriad_dot_v1_dot_registry__pb2.VersionRequest.SerializeToString,
+            myriad_dot_v1_dot_registry__pb2.DeleteVersionsRequest.SerializeToString,
             myriad_dot_v1_dot_registry__pb2.DeleteVersionsResponse.FromString,
             options,
             channel_credentials,

@@ -100,7 +100,7 @@ def test_a_digest_gives_another_tenant_nothing(site, user):
         send(other, "CreateModel", name="taken", files=files)
     other.models.add("base")
     assert len(site.stored()) == len(files)
-    user.models.delete("base")
+    user.models.delete("base", all_versions=True)
     assert other.models.pull("base").is_dir()
 
 
@@ -185,5 +185,5 @@ def test_a_tenant_stores_no_more_than_its_quota(site, user):
     site.quotas["default"] = CHUNK_BYTES + user.models.get("small").size_bytes
     with pytest.raises(Overloaded):
         user.datasets.add(rows_file("rows.jsonl"))
-    user.models.delete("small")
+    user.models.delete("small", all_versions=True)
     assert user.datasets.add("rows.jsonl")

@@ -108,13 +108,17 @@ def test_tuned_weights_without_a_tokenizer_take_their_parents(site, user):
 def test_what_is_needed_cannot_be_removed(site, user):
     user.models.add(adapter_folder("support"), base=model_folder("base"))
     with pytest.raises(Conflict, match="support@1 stands on base@1"):
-        user.models.delete("base")
+        user.models.delete("base", all_versions=True)
     site.in_use.add("support@1")
     with pytest.raises(Conflict, match="unfinished job uses support@1"):
         user.models.delete("support@1")
     site.in_use.clear()
     site.run(lambda: site.registry.model("default", "support"))
-    assert [user.models.delete(name) for name in ("support", "base")] == [["support@1"], ["base@1"]]
+    for unclear in ({"reference": "support"}, {"reference": "support@1", "all_versions": True}):
+        with pytest.raises(InvalidInput, match="Give one version"):
+            user.models.delete(**unclear)
+    for name in ("support", "base"):
+        assert user.models.delete(name, all_versions=True) == [f"{name}@1"]
     assert site.stored() == site.stored("folders") == site.stored("drafts") == []
     assert user.models.add("base").reference == "base@2", "a number is never used twice"
 

@@ -38,6 +38,7 @@ _NEEDED = {
     "inputs_json": '{"text": "Hi"}',
     "alias": "prod",
     "approve": True,
+    "all_versions": True,
     "until_waiting": True,
     "chips": 1,
     "changes": {"replicas": 2},

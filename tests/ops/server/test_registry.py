@@ -22,5 +22,5 @@ def test_a_job_pins_what_it_names_until_it_ends(client, tmp_path):
         with pytest.raises(Conflict, match="unfinished job"):
             versions.delete(name)
     client.cancel(job.id)
-    assert client.models.delete("held") == ["held@1"]
-    assert client.datasets.delete("held-rows") == ["held-rows@1"]
+    assert client.models.delete("held", all_versions=True) == ["held@1"]
+    assert client.datasets.delete("held-rows", all_versions=True) == ["held-rows@1"]

@@ -159,7 +159,7 @@ def test_tuning_a_remote_model_is_refused_before_a_job_is_stored(admin, tmp_path
     with pytest.raises(myriad.InvalidInput, match="far@1 is at a remote provider"):
         admin.submit({"kind": "finetune", "name": "in-vain", "model": "far", "data": data})
     assert "in-vain" not in [job.name for job in admin.jobs()]
-    admin.datasets.delete("far-rows")
+    admin.datasets.delete("far-rows", all_versions=True)
 
 
 def test_serving_a_remote_model_needs_a_job_only_under_another_name(api, admin, server):

@@ -160,7 +160,7 @@ def _add_version_commands(
         as_json: JsonFlag = False,
     ) -> None:
         """Delete a version, and the files that nothing else needs."""
-        run("delete", _print_deleted, as_json, _meant(reference, every), tenant=tenant)
+        run("delete", _print_deleted, as_json, reference, all_versions=every, tenant=tenant)
 
 
 def _key(variable: str | None, from_stdin: bool) -> str | None:
@@ -176,14 +176,6 @@ def _key(variable: str | None, from_stdin: bool) -> str | None:
         # The value is not repeated, in case it is the key.
         raise InvalidInput("--key-env: no such variable is set. Give its name, without a `$`.")
     return variable and os.environ[variable]
-
-
-def _meant(reference: str, every: bool) -> str:
-    """Everywhere else a bare name is one version, so deleting them all has to be asked for."""
-    name, pinned, _ = reference.partition("@")
-    if bool(pinned) == every:
-        raise InvalidInput(f"Give one version, such as {name}@1, or `{name} --all` for them all.")
-    return reference
 
 
 def _print_deleted(references: Sequence[str]) -> None:
