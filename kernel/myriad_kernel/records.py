@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from myriad.errors import NotFound
 from myriad.resources import EventType, JobState, Plan, Refusal
 from myriad.specs.any_job import TaggedJobSpec
 from myriad.specs.cluster import HoldSpec
@@ -391,18 +390,3 @@ class Writes:
     metrics: list[tuple[int, int, Mapping[str, float]]] = field(default_factory=list)
     alarms: list[AlarmRaised] = field(default_factory=list)
     spec_changed: bool = False
-
-
-def number_in(resource_id: str, kind: str) -> int:
-    """12 for `job-12`, or for `12`."""
-    digits = resource_id.strip().lower().removeprefix(f"{kind}-")
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 18):
-        raise not_found(resource_id, kind)
-    return int(digits)
-
-
-def not_found(resource_id: str, kind: str) -> NotFound:
-    return NotFound(
-        f"There is no {kind} with the id {resource_id[:80]!r}. `myriad {kind}s` lists their ids.",
-        f"{kind.upper()}_NOT_FOUND",
-    )

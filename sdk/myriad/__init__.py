@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         RunEvent,
         RunState,
         RunStep,
+        Turn,
     )
     from myriad.client.asynchronous import AsyncClient
     from myriad.client.blocking import Client
@@ -200,6 +201,7 @@ __all__ = [
     "Transfer",
     "TrayShare",
     "TuningRecord",
+    "Turn",
     "Unauthenticated",
     "Unavailable",
     "Usage",

@@ -303,7 +303,7 @@ class InjectedFault(Resource):
     kind: str
     part: str
     time_s: float
-    repair_s: float | None = None
+    repair_at_s: float | None = None
 
 
 class HardwareEvent(Resource):

@@ -20,8 +20,8 @@ from myriad_kernel.clock import Clock
 from myriad_kernel.controller import Controller
 from myriad_kernel.decisions import Admission
 from myriad_kernel.host import Host, Resources
+from myriad_kernel.ids import number_in
 from myriad_kernel.nodes.roster import Roster
-from myriad_kernel.records import number_in
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
 from myriad_kernel.work.folders import JobFolders

@@ -16,8 +16,9 @@ from myriad_kernel.access.tokens import Tokens
 from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
+from myriad_kernel.ids import not_found, number_in
 from myriad_kernel.reconfigure import differences, successor
-from myriad_kernel.records import JobRecord, not_found, number_in
+from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 
 # Every scheduling cycle goes through them all.

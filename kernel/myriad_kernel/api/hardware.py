@@ -155,5 +155,5 @@ def _message(injected: Inject) -> pb.InjectedFault:
         kind=injected.fault.kind,
         part=f"{injected.pool}/{injected.fault.part}",
         time_s=injected.at_s,
-        repair_s=injected.repair_at_s if math.isfinite(injected.repair_at_s) else None,
+        repair_at_s=injected.repair_at_s if math.isfinite(injected.repair_at_s) else None,
     )

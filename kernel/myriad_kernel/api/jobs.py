@@ -19,7 +19,8 @@ from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
 from myriad_kernel.decisions import Admission
-from myriad_kernel.records import EventRecord, JobRecord, Submission, not_found, number_in
+from myriad_kernel.ids import not_found, number_in
+from myriad_kernel.records import EventRecord, JobRecord, Submission
 from myriad_kernel.revisions import rollback_target
 from myriad_kernel.state import ClusterState
 from myriad_kernel.views import event_view, job_view

@@ -7,7 +7,7 @@ from itertools import product
 from prometheus_client import Histogram, Metric
 
 from myriad_kernel.controller import Controller
-from myriad_kernel.records import number_in
+from myriad_kernel.ids import number_in
 from myriad_modelbuilder.serving.requests import TokenUsage
 from myriad_modelbuilder.serving.wiring import Serving
 from myriad_ops.monitoring.families import counter, gauge

@@ -107,18 +107,18 @@ class FaultSpec(_message.Message):
     def __init__(self, target: _Optional[str] = ..., kind: _Optional[str] = ..., xid: _Optional[int] = ..., speed: _Optional[float] = ..., warning: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., repair: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class InjectedFault(_message.Message):
-    __slots__ = ("pool", "kind", "part", "time_s", "repair_s")
+    __slots__ = ("pool", "kind", "part", "time_s", "repair_at_s")
     POOL_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
     TIME_S_FIELD_NUMBER: _ClassVar[int]
-    REPAIR_S_FIELD_NUMBER: _ClassVar[int]
+    REPAIR_AT_S_FIELD_NUMBER: _ClassVar[int]
     pool: str
     kind: str
     part: str
     time_s: float
-    repair_s: float
-    def __init__(self, pool: _Optional[str] = ..., kind: _Optional[str] = ..., part: _Optional[str] = ..., time_s: _Optional[float] = ..., repair_s: _Optional[float] = ...) -> None: ...
+    repair_at_s: float
+    def __init__(self, pool: _Optional[str] = ..., kind: _Optional[str] = ..., part: _Optional[str] = ..., time_s: _Optional[float] = ..., repair_at_s: _Optional[float] = ...) -> None: ...
 
 class RepairRequest(_message.Message):
     __slots__ = ("target",)

@@ -30,7 +30,7 @@ class KnowledgeBase(_message.Message):
     problem: str
     def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., documents: _Optional[int] = ..., passages: _Optional[int] = ..., embedded_passages: _Optional[int] = ..., embedder: _Optional[str] = ..., embedder_version: _Optional[str] = ..., size_bytes: _Optional[int] = ..., updated_unix_s: _Optional[float] = ..., problem: _Optional[str] = ...) -> None: ...
 
-class KnowledgeDocument(_message.Message):
+class Document(_message.Message):
     __slots__ = ("source", "origin", "digest", "size_bytes", "passages", "problem", "updated_unix_s", "notice")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
@@ -50,7 +50,7 @@ class KnowledgeDocument(_message.Message):
     notice: str
     def __init__(self, source: _Optional[str] = ..., origin: _Optional[str] = ..., digest: _Optional[str] = ..., size_bytes: _Optional[int] = ..., passages: _Optional[int] = ..., problem: _Optional[str] = ..., updated_unix_s: _Optional[float] = ..., notice: _Optional[str] = ...) -> None: ...
 
-class KnowledgePassage(_message.Message):
+class Passage(_message.Message):
     __slots__ = ("source", "place", "text", "score")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     PLACE_FIELD_NUMBER: _ClassVar[int]
@@ -106,9 +106,9 @@ class ListDocumentsResponse(_message.Message):
     __slots__ = ("documents", "next_page_token")
     DOCUMENTS_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
-    documents: _containers.RepeatedCompositeFieldContainer[KnowledgeDocument]
+    documents: _containers.RepeatedCompositeFieldContainer[Document]
     next_page_token: str
-    def __init__(self, documents: _Optional[_Iterable[_Union[KnowledgeDocument, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+    def __init__(self, documents: _Optional[_Iterable[_Union[Document, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class AddDocumentsRequest(_message.Message):
     __slots__ = ("base", "tenant", "documents")
@@ -135,8 +135,8 @@ class NewDocument(_message.Message):
 class AddDocumentsResponse(_message.Message):
     __slots__ = ("documents",)
     DOCUMENTS_FIELD_NUMBER: _ClassVar[int]
-    documents: _containers.RepeatedCompositeFieldContainer[KnowledgeDocument]
-    def __init__(self, documents: _Optional[_Iterable[_Union[KnowledgeDocument, _Mapping]]] = ...) -> None: ...
+    documents: _containers.RepeatedCompositeFieldContainer[Document]
+    def __init__(self, documents: _Optional[_Iterable[_Union[Document, _Mapping]]] = ...) -> None: ...
 
 class UploadDocumentPartRequest(_message.Message):
     __slots__ = ("tenant", "digest", "offset", "data")
@@ -204,6 +204,6 @@ class SearchPassagesResponse(_message.Message):
     __slots__ = ("passages", "notice")
     PASSAGES_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
-    passages: _containers.RepeatedCompositeFieldContainer[KnowledgePassage]
+    passages: _containers.RepeatedCompositeFieldContainer[Passage]
     notice: str
-    def __init__(self, passages: _Optional[_Iterable[_Union[KnowledgePassage, _Mapping]]] = ..., notice: _Optional[str] = ...) -> None: ...
+    def __init__(self, passages: _Optional[_Iterable[_Union[Passage, _Mapping]]] = ..., notice: _Optional[str] = ...) -> None: ...

@@ -29,7 +29,7 @@ def test_a_models_life(myriad):
     assert "support@1 prod" in " ".join(myriad("model list").stdout.split())
     assert "512 tokens" in myriad("model show support@prod").stdout
     assert myriad("model pull support").stdout == "Wrote support-1.\n"
-    with pytest.raises(InvalidInput, match="support --all"):
+    with pytest.raises(InvalidInput, match="with --all"):
         myriad("model delete support")
     assert myriad("model delete support --all").stdout == "Deleted support@1.\n"
 

@@ -100,14 +100,15 @@ def test_a_full_disk_gives_a_clear_error_and_loses_nothing(mistreated, admin):
     before, pid = admin.submit(gang(duration="1000d")), mistreated.process.pid
     soft, hard = resource.prlimit(pid, resource.RLIMIT_FSIZE)
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, hard))
-    for change in (lambda: admin.submit(gang()), lambda: admin.cancel(before.id)):
-        with pytest.raises(Unavailable, match="disk") as refused:
-            change()
-        assert refused.value.reason == "STORAGE_FAILED"
-    assert [job.id for job in admin.jobs() if not job.state.ended] == [before.id]
-    assert admin.cluster().chips_free == 8
-
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (soft, hard))
+    try:
+        for change in (lambda: admin.submit(gang()), lambda: admin.cancel(before.id)):
+            with pytest.raises(Unavailable, match="disk") as refused:
+                change()
+            assert refused.value.reason == "STORAGE_FAILED"
+        assert [job.id for job in admin.jobs() if not job.state.ended] == [before.id]
+        assert admin.cluster().chips_free == 8
+    finally:
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (soft, hard))
     assert admin.wait(admin.submit(gang(duration="1s")).id).state == "succeeded"
 
 

@@ -92,11 +92,19 @@ def drafted(sentence):
         (", but don't ask for approval for praise", "approval", ["billing", "bugs"]),
         (", and never send billing replies without approval", "approval", ["billing"]),
         (" and send it if a manager approves", "approval", CATEGORIES),
+        (", then ask the billing manager for approval", "approval", CATEGORIES),
+        (", and never send it without the billing manager's approval", "approval", CATEGORIES),
+        (", then ask the billing manager for approval if it is praise", "approval", ["praise"]),
     ],
 )
 def test_a_condition_on_the_category_decides_whether_a_block_runs(ending, block, runs_for):
     when = drafted(f"Sort tickets into billing, bugs or praise{ending}")[block].get("when", "true")
     assert [each for each in CATEGORIES if holds(when, {"category": each})] == runs_for
+
+
+def test_a_category_may_hold_a_negation():
+    blocks = drafted("Classify mail as urgent or not urgent, then ask for approval if not urgent")
+    assert blocks["approval"]["when"] == "category in ['not urgent']"
 
 
 def test_a_model_decides_any_other_condition_for_approval():

@@ -5,7 +5,12 @@ from itertools import count
 from typing import Any
 
 from myriad_toolkit.apps.builder import AppBuilder, WorkflowBuilder
-from myriad_toolkit.drafting.conditions import condition_in, is_restricted, on_category
+from myriad_toolkit.drafting.conditions import (
+    ONLY_ONCE_APPROVED,
+    condition_in,
+    is_restricted,
+    on_category,
+)
 from myriad_toolkit.drafting.outline import Outline, Step
 
 _REMEMBERED_TURNS = 6
@@ -72,7 +77,8 @@ class _Composer:
             self._blocks.output(results)
 
     def _ask_approval(self, clause: str) -> None:
-        condition = on_category(clause, self._category, self._categories)
+        has_cases = is_restricted(clause) or ONLY_ONCE_APPROVED.search(clause)
+        condition = on_category(clause, self._category, self._categories) if has_cases else None
         if not condition and is_restricted(clause):
             told = f'The rule is: "{_literal(clause)}". By that rule, does this need approval?'
             answer = self._ask("needs_approval", self._given, told, returns=["yes", "no"])

@@ -23,6 +23,10 @@ _RESTRICTION = re.compile(
 _NEGATION = re.compile(
     r"\b(?:not|no|never|unless|except|without|all but|dont)\b|n['’]t\b", re.IGNORECASE
 )
+# In "the billing manager", a category's word describes who approves, and not what.
+_APPROVER = re.compile(
+    r"\b\w+ (?:team|desk|department|manager|lead|head|owner|officer|staff|agent)s?\b", re.IGNORECASE
+)
 _MORE_THAN_A_CATEGORY = re.compile(r"\d|\b(?:and|than|otherwise|else)\b", re.IGNORECASE)
 
 
@@ -39,8 +43,12 @@ def condition_in(clause: str) -> str:
 def on_category(condition: str, block: str, categories: Sequence[str]) -> str | None:
     """The condition as a template's, if it only names some of the categories."""
     plain = [each for each in categories if re.fullmatch(r"\w[\w -]*\w", each)]
-    named = [c for c in plain if re.search(rf"\b{c.rstrip('s')}s?\b", condition, re.IGNORECASE)]
+    named, rest = set(), _APPROVER.sub("", condition)
+    # The longest first, so that `not urgent` is neither `urgent` nor a negation.
+    for each in sorted(plain, key=len, reverse=True):
+        rest, found = re.subn(rf"\b{each.rstrip('s')}s?\b", "", rest, flags=re.IGNORECASE)
+        named |= {each} if found else set()
     if not named or _MORE_THAN_A_CATEGORY.search(condition):
         return None
-    is_negated = len(_NEGATION.findall(condition)) % 2 and not ONLY_ONCE_APPROVED.search(condition)
-    return f"{block} {'not in' if is_negated else 'in'} {named}"
+    is_negated = len(_NEGATION.findall(rest)) % 2 and not ONLY_ONCE_APPROVED.search(condition)
+    return f"{block} {'not in' if is_negated else 'in'} {sorted(named, key=plain.index)}"

@@ -34,7 +34,7 @@ def print_app(app: "App") -> None:
     print_blocks(app.blocks)
     print()
     print_table(
-        (">Version", "Deployed", "By", ""),
+        (">version", "deployed", "by", ""),
         [
             (v.version, _moment(v.deployed_unix_s), v.deployed_by, "live" * v.live)
             for v in app.versions
@@ -44,17 +44,17 @@ def print_app(app: "App") -> None:
 
 def print_blocks(blocks: Sequence["AppBlock"]) -> None:
     rows = [(b.name, b.type, b.uses, ", ".join(b.needs), b.when) for b in blocks]
-    print_table(("Block", "Type", "Uses", "Needs", "When"), rows)
+    print_table(("block", "type", "uses", "needs", "when"), rows)
 
 
 def print_apps(apps: Sequence["App"]) -> None:
     rows = [(app.name, app.version, len(app.blocks), app.description) for app in apps]
-    print_table(("App", ">Version", ">Blocks", "About"), rows)
+    print_table(("app", ">version", ">blocks", "about"), rows)
 
 
 def print_runs(runs: Sequence["Run"]) -> None:
     print_table(
-        ("Run", "App", "State", "Started", "By", ">Time", ">Tokens", ">Cost"),
+        ("run", "app", "state", "started", "by", ">time", ">tokens", ">cost"),
         [
             (
                 run.id,
@@ -86,7 +86,7 @@ def print_trace(run: "Run") -> None:
     )
     print()
     print_table(
-        ("Step", "Type", "State", ">Tries", ">Time", ">Tokens", ">Cost", "Result"),
+        ("step", "type", "state", ">tries", ">time", ">tokens", ">cost", "result"),
         [
             (
                 s.path,
