@@ -54,6 +54,7 @@ def reopened(release, folder):
     with TellingServer(unpack(release, folder), *_OPTIONS) as server, server.client() as admin:
         serving = [job.id for job in admin.jobs() if job.kind == "serve" and not job.state.ended]
         eventually(lambda: all(admin.job(each).ready_replicas for each in serving))
+        eventually(lambda: not any(getattr(j.spec, "cpus", 0) for j in admin.jobs(state="pending")))
         with grpc.insecure_channel(admin.cluster().address, CHANNEL_OPTIONS) as channel:
             yield server, OldClient(release, channel, server.home.token_file.read_text().strip())
 

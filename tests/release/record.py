@@ -20,7 +20,7 @@ from tests.scored_tables import easy_and_hard, write_table
 
 STEP_TIMES = "chips,model,seq_len,global_batch,tp,pp,step_s\n8,llama3-8b,8192,64,2,1,7.4\n"
 # These describe the server that answers, and not what it has stored.
-PASSING = {"address", "http_url", "url", "speed", "nodes", "cpu_s"}
+PASSING = {"address", "http_url", "url", "speed", "nodes", "cpu_s", "etag"}
 # What a home holds only while its server runs.
 SCRATCH = {"ray", "server.log", "lock", "address"}
 
@@ -51,9 +51,11 @@ def record(release, folder):
     with reopened(release, folder / "again") as (server, client):
         with server.client() as admin:
             asked = list(questions(admin))
-        answers = [[name, fields, lasting(client.ask(name, fields))] for name, fields in asked]
+        answers = [
+            [name, fields, lasting(name, client.ask(name, fields))] for name, fields in asked
+        ]
         routes = json.loads((server.home.root / "routes.json").read_text())
-    names = surface.of_python() | surface.of_commands() | surface.of_routes(routes)
+    names = surface.of_product(routes)
     write_lines(release / "surface.jsonl", names.items())
     write_lines(release / "answers.jsonl", answers)
     (release / "tokens.json").write_text(json.dumps(tokens) + "\n")
@@ -67,8 +69,8 @@ def questions(admin):
     yield "ListTokens", {"include_ended": True}
     yield "ListHardwareEvents", {}
     for job in admin.jobs():
-        # A serving job has begun a new attempt by now.
-        if job.state.ended or job.kind != "serve":
+        # A real job has begun a new attempt by now.
+        if job.state.ended or not getattr(job.spec, "cpus", None):
             yield "GetJob", {"id": job.id}
         if job.state.ended:
             yield from ((name, {"id": job.id}) for name in ("WatchJob", "ListJobMetrics"))
@@ -80,10 +82,18 @@ def questions(admin):
     yield "DownloadChunk", {"digest": admin.datasets.get("rows").files[0].digest}
 
 
-def lasting(answer):
-    if isinstance(answer, dict):
-        return {key: lasting(value) for key, value in answer.items() if key not in PASSING}
-    return list(map(lasting, answer)) if isinstance(answer, list) else answer
+def lasting(name, replies):
+    """Without what a later server works out afresh: a file's size, and why a job still waits."""
+    passing = PASSING | ({"size_bytes"} if name == "ListKnowledgeBases" else set())
+    if name == "GetJob" and "end_s" not in replies[0]:
+        passing |= {"reason", "refusal"}
+    return without(passing, replies)
+
+
+def without(keys, data):
+    if isinstance(data, dict):
+        return {key: without(keys, value) for key, value in data.items() if key not in keys}
+    return [without(keys, item) for item in data] if isinstance(data, list) else data
 
 
 def write_lines(path, rows):

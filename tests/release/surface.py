@@ -9,14 +9,22 @@ import inspect
 import re
 from importlib import import_module
 from pkgutil import iter_modules
+from typing import Unpack, get_args, get_origin
 
 import typer
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorSet
 from pydantic import BaseModel
 
 import myriad.v1
+from myriad.client.app_calls import RunOptions
 from myriad.validation import Spec
 from myriad_ops.cli.app import build_app
+from myriad_toolkit.agents.spec import AgentSpec
+from myriad_toolkit.apps import blocks
+from myriad_toolkit.apps.spec import AppSpec, Price
+from myriad_toolkit.tools.spec import ToolSpec
+from myriad_toolkit.values.filters import FILTERS
+from tests.manual import ROOT
 
 PACKAGES = "myriad", "myriad_hwsim", "myriad_toolkit"
 _PROTOCOL_METHODS = {"__enter__", "__aenter__", "__iter__", "__getitem__", "__len__", "__call__"}
@@ -91,12 +99,29 @@ def _of_method(method):
     return f"has {method.name}({request}) returns ({reply})"
 
 
+def of_product(routes):
+    return of_python() | of_apps() | of_commands() | of_routes(routes)
+
+
+def of_apps():
+    """What an app's file may hold. Stored apps are read by the same classes."""
+    kinds = {kind.__name__: kind for kind in (AppSpec, AgentSpec, ToolSpec, Price, RunOptions)}
+    kinds |= {f"block {name}": kind for name, kind in blocks._BUILT_IN.items()}
+    surface = {f"app: {name}": _of_fields(kind) for name, kind in kinds.items()}
+    return surface | {"app: templates": [f"has the filter {name}" for name in FILTERS]}
+
+
 def of_python():
     surface = {}
     for package in map(import_module, PACKAGES):
         for name in package.__all__:
             surface |= _of_object(f"{package.__name__}.{name}", getattr(package, name))
-    return surface
+    listed = set(re.findall(r"\w+", (ROOT / "docs/reference/hardware.md").read_text("utf-8")))
+    return {
+        name: facts
+        for name, facts in surface.items()
+        if not name.startswith("myriad_hwsim") or re.sub(r".*\.(__.*)?", "", name) in {*listed, ""}
+    }
 
 
 def _of_object(name, thing):
@@ -113,9 +138,7 @@ def _of_class(name, kind):
     exported = {each for package in PACKAGES for each in import_module(package).__all__}
     facts = [f"is a {base.__name__}" for base in own[1:] if base.__name__ in exported]
     if issubclass(kind, BaseModel):
-        for field, about in kind.model_fields.items():
-            facts.append(f"has {field}")
-            facts += [f"needs {field}"] * (issubclass(kind, Spec) and about.is_required())
+        facts += _of_fields(kind)
     elif dataclasses.is_dataclass(kind):
         fields = (field.name for field in dataclasses.fields(kind))
         facts += [f"has {field}" for field in fields if not field.startswith("_")]
@@ -130,12 +153,20 @@ def _of_class(name, kind):
     return surface
 
 
+def _of_fields(kind):
+    needed = [name for name, field in kind.model_fields.items() if field.is_required()]
+    facts = [f"has {name}" for name in kind.model_fields]
+    return facts + [f"needs {name}" for name in needed if issubclass(kind, Spec)]
+
+
 def of_function(function):
     facts = ["is awaited"] * inspect.iscoroutinefunction(function)
     parameters = inspect.signature(function).parameters.values()
     for index, each in enumerate(each for each in parameters if each.name != "self"):
         if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
             facts.append(f"takes {each.kind.description} arguments")
+            if get_origin(each.annotation) is Unpack:
+                facts += [f"takes {key}" for key in get_args(each.annotation)[0].__annotations__]
             continue
         label = f"argument {index}" if each.kind is each.POSITIONAL_ONLY else each.name
         is_either = each.kind is each.POSITIONAL_OR_KEYWORD

@@ -15,9 +15,10 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 import myriad
 from myriad.home import Home
+from myriad_modelbuilder.registry.remotes import Keys
 from myriad_ops.upkeep.restore import restore
 from tests import servers
-from tests.ops.upkeep.homes import contents
+from tests.ops.upkeep.homes import contents, sql
 from tests.release import surface
 from tests.release.old_client import missing, reopened, unpack
 
@@ -65,12 +66,26 @@ def test_the_protos_have_all_that_they_had(release):
 
 def test_functions_commands_and_routes_have_all_that_they_had(release, opened):
     routes = json.loads((opened[0].home.root / "routes.json").read_text())
-    now = surface.of_python() | surface.of_commands() | surface.of_routes(routes)
+    now = surface.of_product(routes)
     assert surface.breaks(dict(lines(release / "surface.jsonl")), now) == []
 
 
 def test_an_old_client_reads_all_that_was_stored(opened):
     assert [each for asked, then, now in opened[1] for each in missing(then, now, asked)] == []
+
+
+def test_a_fine_tune_goes_on_from_its_checkpoint(admin):
+    (job,) = (job for job in admin.jobs() if job.name == "endless")
+    servers.eventually(lambda: "Resuming after step" in "".join(admin.logs(job.id)))
+    admin.cancel(job.id)
+
+
+def test_a_providers_key_still_opens(opened):
+    home = opened[0].home
+    ((sealed,),) = sql(
+        home.database, "SELECT sealed_key FROM registry_versions WHERE name = 'remote'"
+    )
+    assert Keys(home.registry_folder / "secret.key").open(sealed, "remote@1") == "none"
 
 
 def test_tokens_and_links_still_hold(release, opened, admin):
@@ -99,6 +114,10 @@ def test_stored_work_goes_on(admin):
     assert admin.apps.wait(waiting.id).output == "Dear reader, bye"
     admin.apps.roll_back("signing")
     assert admin.apps.run("signing", text="you").steps[0].output == "Hello you,"
+
+    run = admin.apps.run("helper", {"text": "And sick leave?"}, conversation="first")
+    assert any("Leave?" in str(step.input) for step in run.steps)
+    assert admin.apps.run("sorting", words=["a", "b"]).output["each"] == ["A", "B"]
 
     jobs = admin.jobs()
     admin.cancel(next(job.id for job in jobs if job.tenant == "vision"))

@@ -1,5 +1,5 @@
-import os
 
+import os
 
 def sign(text: str) -> str:
     """Sign a text."""
