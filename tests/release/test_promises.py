@@ -128,9 +128,8 @@ def test_stored_work_goes_on(admin):
 
 def test_the_backup_restores_to_that_home(release, tmp_path):
     def stored(home):
-        files = {
-            name: data for name, data in contents(home).items() if not name.startswith("apps/")
-        }
+        rebuilt = "apps/", "registry/folders/", "lock"
+        files = {n: data for n, data in contents(home).items() if not n.startswith(rebuilt)}
         for name in [name for name, data in files.items() if data.startswith(b"SQLite")]:
             with closing(sqlite3.connect(home / name)) as database:
                 files[name] = list(database.iterdump())
