@@ -66,7 +66,11 @@ class DeadlineExceeded(MyriadError):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists the choices when none is near."""
     by_lower = {choice.lower(): choice for choice in sorted(choices)}
-    if near := difflib.get_close_matches(word.lower()[:100], by_lower, n=1):
+    typed = word.lower()[:100]
+    # A name that was cut short is likelier than a slip to another one.
+    longer = [choice for choice in by_lower if choice.startswith(typed)]
+    near = difflib.get_close_matches(typed, longer, n=1)
+    if near := near or difflib.get_close_matches(typed, by_lower, n=1):
         return f"Did you mean {by_lower[near[0]]!r}?"
     if not by_lower:
         return "There are none to choose from."

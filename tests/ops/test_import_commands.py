@@ -52,6 +52,17 @@ def test_a_topology_becomes_a_cluster_file_whether_written_or_printed():
     assert build_pools(sent)["main"].pod_sizes == (24, 8)
 
 
+def test_a_cluster_file_is_replaced_only_until_an_admin_has_added_to_it():
+    command = "import topology topology.conf --system dgx-h100 --out cluster.yaml"
+    myriad(command)
+    myriad(command)
+    edited = Path("cluster.yaml").read_text() + "tenants: [{name: vision, quota: 8}]\n"
+    Path("cluster.yaml").write_text(edited)
+    with pytest.raises(InvalidInput, match="would lose its tenants"):
+        myriad(command)
+    assert Path("cluster.yaml").read_text() == edited
+
+
 def test_the_imported_jobs_replay_on_the_imported_cluster():
     myriad(f"import jobs jobs.csv {OPTIONS} --out trace.csv")
     myriad("import topology topology.conf --system dgx-h100 --out cluster.yaml")
@@ -66,6 +77,7 @@ def test_the_imported_jobs_replay_on_the_imported_cluster():
         ("jobs jobs.csv --unit us", "write it like --unit submit=us"),
         ("jobs absent.csv", "No such file"),
         ("topology topology.conf --system dgx-h10", "Did you mean 'dgx-h100'"),
+        ("topology topology.conf --system dgx-a100", "Did you mean 'dgx-a100-.0g'"),
     ],
 )
 def test_refusals_name_the_cause(command, problem):

@@ -48,8 +48,8 @@ class Connection:
         given = address or os.environ.get("MYRIAD_ADDRESS")
         if not (address := (given or _read(home.address_file)).strip()):
             raise Unavailable(
-                f"No server is running in {home.root}. Start one with `myriad up`, "
-                "or set MYRIAD_HOME or MYRIAD_ADDRESS.",
+                f"No server is ready in {home.root}. Start one with `myriad up` and wait for it "
+                "to say `ready`, or set MYRIAD_HOME or MYRIAD_ADDRESS.",
                 "SERVER_UNREACHABLE",
             )
         parts = _ADDRESS.fullmatch(address)

@@ -139,6 +139,11 @@ def import_topology(
     from myriad_modelbuilder.importing.topology_conf import read_wiring
 
     refuse_to_overwrite(out, [file])
+    if out and out.is_file() and (settings := _settings_in(out)):
+        raise InvalidInput(
+            f"--out: {out} would lose its {', '.join(settings)}. Write another file, and copy "
+            "the pools over."
+        )
     wiring = read_wiring(file)
     site = Site(system, pool, chips_per_node, pod_level, oversubscription, split_islands)
     cluster = cluster_for(wiring, site, system_overrides(system_files))
@@ -164,6 +169,16 @@ def import_topology(
         note(f"Wrote {out}.")
     else:
         print(text, end="")
+
+
+def _settings_in(cluster_file: Path) -> list[str]:
+    """What an admin has added to a cluster file, which no import can give back."""
+    from myriad.files.documents import read_document
+
+    try:
+        return sorted(read_document(cluster_file).data.keys() - {"pools", "systems"})
+    except InvalidInput:
+        return []
 
 
 import_commands = group(
