@@ -1,6 +1,6 @@
 """Changing the cluster's spec while jobs run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import BaseModel
 
@@ -60,7 +60,7 @@ def _list_differences(
             yield from _field_differences(f"{noun} {item.name}", before.pop(item.name), item)
         else:
             fields = item.model_dump(exclude={"name"}, exclude_defaults=True)
-            details = "".join(f", {name} {value}" for name, value in fields.items())
+            details = "".join(f", {name} {_shown(value)}" for name, value in fields.items())
             yield f"add {noun} {item.name}{details}"
     yield from (f"remove {noun} {name}" for name in before)
 
@@ -70,5 +70,12 @@ def _field_differences(
 ) -> Iterator[str]:
     for name, value in new:
         if name not in skipped and value != (was := getattr(old, name)):
-            shown = ["unset" if each is None else each for each in (was, value)]
-            yield f"{subject}: {name} {shown[0]} → {shown[1]}"
+            yield f"{subject}: {name} {_shown(was)} → {_shown(value)}"
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, Mapping):
+        value = [f"{key} {each}" for key, each in value.items()]
+    if isinstance(value, tuple | list):
+        return " and ".join(map(str, value)) or "none"
+    return "unset" if value is None else str(value)

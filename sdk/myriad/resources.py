@@ -38,6 +38,7 @@ class Cause(StrEnum):
     TOPOLOGY = "topology"
     RESERVATION = "reservation"
     MAINTENANCE = "maintenance"
+    FAULT = "fault"
     POWER = "power"
     HOST = "host"
     MEMORY = "memory"

@@ -64,7 +64,7 @@ def record(release, folder):
 def questions(admin):
     for listing in ("Holds", "Models", "Datasets", "Routes", "KnowledgeBases", "Apps", "Endpoints"):
         yield f"List{listing}", {}
-    for name in ("GetCluster", "GetUsage", "GetTokenUsage", "ListAuditEntries"):
+    for name in ("GetCluster", "GetUsage", "GetModelUsage", "ListAuditEntries"):
         yield name, {}
     yield "ListTokens", {"include_ended": True}
     yield "ListHardwareEvents", {}

@@ -33,6 +33,8 @@ PRIVATE_RAY = QUIET_RAY | {
     "RAY_task_events_report_interval_ms": "0",
     # Workers would be started in advance, one for each core, and most never used.
     "RAY_prestart_worker_first_driver": "0",
+    # Ray warns of a fault once it has four times this many workers, and the trays alone take 16.
+    "RAY_worker_maximum_startup_concurrency": str(max(os.cpu_count() or 1, 8)),
     # By default Ray remembers 100,000 dead actors, and lets each log grow to 3 GB.
     "RAY_maximum_gcs_destroyed_actor_cached_count": "100",
     "RAY_ROTATION_MAX_BYTES": str(10**7),

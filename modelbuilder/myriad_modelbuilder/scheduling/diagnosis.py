@@ -8,6 +8,8 @@ from myriad.units import counted, format_duration
 from myriad_kernel.chipset import ChipSet
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.placement.room import Want, largest_fit
+from myriad_modelbuilder.planning.mixed.shares import chip_shares
+from myriad_modelbuilder.planning.pools import without_spares
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Claims, Reservation
 from myriad_modelbuilder.scheduling.evicting import excesses, preemptible_jobs
@@ -20,6 +22,7 @@ _CLOSEST_TO_STARTING = (
     Cause.TOPOLOGY,
     Cause.POWER,
     Cause.MAINTENANCE,
+    Cause.FAULT,
     Cause.QUOTA,
     Cause.CAPACITY,
     Cause.LIMIT,
@@ -105,17 +108,18 @@ class Case:
             return None
         out = idle & ~self.free & self.board.placer.reach(self.option)
         if self._fits(self.free | out & state.health.unpowered):
-            unfed = counted((out & state.health.unpowered).bit_count(), "chip")
+            unfed = out & state.health.unpowered
             message = (
-                f"it would fit, but failed power supplies cannot feed {unfed} of {self._where}."
+                "it would fit, but failed power supplies cannot feed "
+                f"{counted(unfed.bit_count(), 'chip')} of {self._holding(unfed)}."
             )
             return self._refusal(Cause.POWER, message, "repair them")
         holds = [hold.id for hold in state.holds.values() if state.hold_chips[hold.number] & out]
         causes = " or ".join(holds[:3] + ["a fault"] * bool(out & state.health.unusable))
         return self._refusal(
-            Cause.MAINTENANCE,
-            f"it would fit, but {counted(out.bit_count(), 'chip')} of {self._where} are out of "
-            f"service, for {causes}.",
+            Cause.MAINTENANCE if holds else Cause.FAULT,
+            f"it would fit, but {counted(out.bit_count(), 'chip')} of {self._holding(out)} are "
+            f"out of service, for {causes}.",
             "end the hold with `myriad uncordon`" if holds else "",
         )
 
@@ -210,12 +214,27 @@ class Case:
         )
 
     def _fewer_chips(self) -> str:
-        if len(self.option.wants) > 1 or self.option.gangs > 1:
+        if self.option.gangs > 1:
             return ""
-        ((name, want),) = self.option.wants
-        most = largest_fit(self.board.state.inventory.pools[name], want, self._would_start)
+        (name, want), *others = self.option.wants
+        pool = self.board.state.inventory.pools[name]
+        most = self._fewer_across() if others else largest_fit(pool, want, self._would_start)
         if_it_fits = " if the model fits on so few" if self.option.candidates else ""
         return f"ask for {counted(most, 'chip')}{if_it_fits}" if most else ""
+
+    def _fewer_across(self) -> int:
+        """Only round sizes are tried, since each is shared among the pools in its own way."""
+        state, spec = self.board.state, self.waiter.job.spec
+        for_jobs = without_spares(state.spec, state.inventory.pools)
+        pools, segment = [for_jobs[name] for name in self.option.pools], spec.segment or 1
+        step = segment << max((spec.chips // segment).bit_length() - 5, 0)
+        for chips in range((spec.chips - 1) // step * step, len(pools) * segment - 1, -step):
+            wants = (Want(share, segment) for share in chip_shares(chips, pools, segment))
+            if self._starts(
+                replace(self.option, wants=tuple(zip(self.option.pools, wants, strict=True)))
+            ):
+                return chips
+        return 0
 
     def _smaller_segment(self) -> str:
         _, want = self.option.wants[0]
@@ -230,7 +249,10 @@ class Case:
         )
 
     def _would_start(self, first_want: Want) -> bool:
-        profile, option = self.waiter.profile, self._with(first_want)
+        return self._starts(self._with(first_want))
+
+    def _starts(self, option: Option) -> bool:
+        profile = self.waiter.profile
         account = self.board.state.accounts[profile.tenant]
         return (
             account.allows(option.amounts, profile.preemptible)
@@ -255,4 +277,9 @@ class Case:
 
     @property
     def _where(self) -> str:
-        return "pool " + " and ".join(self.option.pools)
+        return self._holding(self.board.placer.reach(self.option))
+
+    def _holding(self, chips: ChipSet) -> str:
+        chips_in = self.board.state.inventory.chips_in
+        names = [name for name in self.option.pools if chips_in[name] & chips]
+        return f"pool{'s' * (len(names) > 1)} {' and '.join(names)}"

@@ -60,13 +60,13 @@ class InferenceService:
         return to_message(pb.ListEndpointsResponse, {"endpoints": endpoints})
 
     @needs(Role.VIEWER)
-    async def GetTokenUsage(
-        self, request: pb.GetTokenUsageRequest, caller: Caller
-    ) -> pb.GetTokenUsageResponse:
+    async def GetModelUsage(
+        self, request: pb.GetModelUsageRequest, caller: Caller
+    ) -> pb.GetModelUsageResponse:
         everyone = caller.role is Role.ADMIN and not request.tenant
         tenant = None if everyone else caller.acting_for(request.tenant)
         usage = self._ledger.totals(tenant, to_fields(request).get("last"))
-        return to_message(pb.GetTokenUsageResponse, {"usage": usage})
+        return to_message(pb.GetModelUsageResponse, {"usage": usage})
 
 
 def _reply(piece: Piece) -> pb.ChatReply:

@@ -9,7 +9,7 @@ from sqlalchemy.dialects.sqlite import insert
 from myriad.replies import ModelUsage
 from myriad_kernel.store.database import transaction
 from myriad_modelbuilder.serving.requests import TokenUsage
-from myriad_modelbuilder.store.serving import COUNTS, token_usage
+from myriad_modelbuilder.store.serving import COUNTS, model_usage
 
 
 class Ledger:
@@ -34,18 +34,18 @@ class Ledger:
             {"tenant": tenant, "model": model, "unix_hour": hour, **counts}
             for (tenant, model, hour), counts in self._unstored.items()
         ]
-        new = insert(token_usage)
-        added = {name: token_usage.c[name] + new.excluded[name] for name in COUNTS}
+        new = insert(model_usage)
+        added = {name: model_usage.c[name] + new.excluded[name] for name in COUNTS}
         with transaction(self._engine) as connection:
             connection.execute(
-                new.on_conflict_do_update(index_elements=token_usage.primary_key, set_=added), rows
+                new.on_conflict_do_update(index_elements=model_usage.primary_key, set_=added), rows
             )
         self._unstored.clear()
 
     def totals(self, tenant: str | None, last_s: float | None) -> list[ModelUsage]:
         """For one tenant or all, and ever or in the hours that the last `last_s` touch."""
         self.store()
-        columns = token_usage.c
+        columns = model_usage.c
         keys = columns.tenant, columns.model
         query = select(*keys, *(func.sum(columns[name]).label(name) for name in COUNTS))
         if tenant is not None:

@@ -46,4 +46,4 @@ class Serving:
         try:
             self.ledger.store()
         except Unavailable as error:
-            log.warning("token_usage_unstored", detail=str(error))
+            log.warning("model_usage_unstored", detail=str(error))

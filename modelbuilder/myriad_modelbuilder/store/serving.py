@@ -6,8 +6,8 @@ from myriad_modelbuilder.store import metadata
 
 COUNTS = ("requests", "input_tokens", "output_tokens")
 
-token_usage = Table(
-    "token_usage",
+model_usage = Table(
+    "model_usage",
     metadata,
     Column("tenant", Text, primary_key=True),
     # The name that was called.

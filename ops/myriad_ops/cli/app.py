@@ -21,7 +21,7 @@ _SECTIONS = {
     "Models": {
         **dict.fromkeys(["model", "dataset"], "models.registry"),
         **dict.fromkeys(
-            ["serve", "rollback", "endpoints", "chat", "token-usage"], "models.serving"
+            ["serve", "rollback", "endpoints", "chat", "model-usage"], "models.serving"
         ),
         "route": "models.routes",
     },

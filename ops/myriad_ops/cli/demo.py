@@ -58,7 +58,8 @@ def demo(as_json: JsonFlag = False) -> None:
         print_json(job)
     if job.state != "succeeded":
         raise MyriadError(f"The demo's job is {job.state}. {job.reason}")
-    note("\nTry your own: myriad plan examples/train.yaml --system dgx-h100 --system mi300x")
+    note("\nAlarms travel in real time, so the demo's speed stretches `detection`.")
+    note("Try your own: myriad plan examples/train.yaml --system dgx-h100 --system mi300x")
 
 
 def _compare_pools(client: "Client") -> None:
@@ -81,11 +82,16 @@ def _compare_pools(client: "Client") -> None:
             for plan in plans
         ),
     )
+    steps_s = [plan.step_s for plan in plans]
+    console().print(
+        f"Tried on each pool, it runs {max(steps_s) / min(steps_s):.1f} times as fast on the best "
+        "as on the worst."
+    )
     _until(lambda: (cluster := client.cluster()).chips_free == cluster.chips)
 
 
 def _start(client: "Client") -> "Job":
-    _heading("2. Myriad times layouts on the very chips that are free, and takes the fastest")
+    _heading("2. Left to choose, Myriad times layouts on the free chips and takes the fastest")
     job = _once_started(client, client.submit(_JOB))
     if job.plan:
         print_comparison(job.plan, job.runner_up)

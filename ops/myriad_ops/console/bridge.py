@@ -30,7 +30,7 @@ _BRIDGED = {
     ),
     "ClusterService": ("GetCluster", "GetUsage", "ListHolds"),
     "HardwareService": ("Diagnose",),
-    "InferenceService": ("ListEndpoints", "GetTokenUsage"),
+    "InferenceService": ("ListEndpoints", "GetModelUsage"),
     "JobService": ("GetJob", "CancelJob", "WatchJob", "ReadJobLog", "ListJobMetrics"),
     "KnowledgeService": ("ListKnowledgeBases", "ListDocuments", "SearchPassages"),
     "RegistryService": ("ListModels", "ListDatasets"),

@@ -50,7 +50,8 @@ def _set_up(store: Store, settings: Settings) -> None:
     elif settings.cluster_given and stored != settings.cluster:
         log.warning(
             "cluster_file_ignored",
-            detail="The stored cluster differs, and wins. Change it with `myriad cluster apply`.",
+            detail="The stored cluster differs, and wins. Change it with `myriad cluster apply`, "
+            "or start afresh with another MYRIAD_HOME.",
         )
 
 

@@ -66,11 +66,11 @@ class Inference:
         """The names that answer at the gateway."""
         return self._transport.send(calls.endpoints(tenant))
 
-    def token_usage(
+    def model_usage(
         self, *, tenant: str | None = None, last: str | float | None = None
     ) -> list[ModelUsage]:
         """Requests and tokens by tenant and model: ever, or in the `last` span, such as `24h`."""
-        return self._transport.send(calls.token_usage(tenant, last))
+        return self._transport.send(calls.model_usage(tenant, last))
 
 
 class AsyncInference:
@@ -127,8 +127,8 @@ class AsyncInference:
         """The names that answer at the gateway."""
         return await self._transport.send(calls.endpoints(tenant))
 
-    async def token_usage(
+    async def model_usage(
         self, *, tenant: str | None = None, last: str | float | None = None
     ) -> list[ModelUsage]:
         """Requests and tokens by tenant and model: ever, or in the `last` span, such as `24h`."""
-        return await self._transport.send(calls.token_usage(tenant, last))
+        return await self._transport.send(calls.model_usage(tenant, last))

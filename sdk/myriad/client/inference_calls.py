@@ -84,9 +84,9 @@ def endpoints(tenant: str | None) -> Call[list[Endpoint]]:
     return _call("ListEndpoints", many(Endpoint, "endpoints"), tenant=tenant)
 
 
-def token_usage(tenant: str | None, last: str | float | None) -> Call[list[ModelUsage]]:
+def model_usage(tenant: str | None, last: str | float | None) -> Call[list[ModelUsage]]:
     last_s = None if last is None else validate(Duration, last)
-    return _call("GetTokenUsage", many(ModelUsage, "usage"), tenant=tenant, last=last_s)
+    return _call("GetModelUsage", many(ModelUsage, "usage"), tenant=tenant, last=last_s)
 
 
 def _bounded(method: str, read: Callable[[Any], T], fields: dict[str, Any]) -> Call[T]:

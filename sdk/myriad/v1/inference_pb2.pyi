@@ -246,7 +246,7 @@ class Endpoint(_message.Message):
     waiting_requests: int
     def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., source: _Optional[str] = ..., task: _Optional[str] = ..., version: _Optional[str] = ..., context_tokens: _Optional[int] = ..., job_id: _Optional[str] = ..., replicas: _Optional[int] = ..., ready_replicas: _Optional[int] = ..., running_requests: _Optional[int] = ..., waiting_requests: _Optional[int] = ...) -> None: ...
 
-class GetTokenUsageRequest(_message.Message):
+class GetModelUsageRequest(_message.Message):
     __slots__ = ("tenant", "last")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
@@ -254,7 +254,7 @@ class GetTokenUsageRequest(_message.Message):
     last: _duration_pb2.Duration
     def __init__(self, tenant: _Optional[str] = ..., last: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
-class GetTokenUsageResponse(_message.Message):
+class GetModelUsageResponse(_message.Message):
     __slots__ = ("usage",)
     USAGE_FIELD_NUMBER: _ClassVar[int]
     usage: _containers.RepeatedCompositeFieldContainer[ModelUsage]

@@ -56,10 +56,10 @@ class InferenceServiceStub:
                 request_serializer=myriad_dot_v1_dot_inference__pb2.ListEndpointsRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_inference__pb2.ListEndpointsResponse.FromString,
                 _registered_method=True)
-        self.GetTokenUsage = channel.unary_unary(
-                '/myriad.v1.InferenceService/GetTokenUsage',
-                request_serializer=myriad_dot_v1_dot_inference__pb2.GetTokenUsageRequest.SerializeToString,
-                response_deserializer=myriad_dot_v1_dot_inference__pb2.GetTokenUsageResponse.FromString,
+        self.GetModelUsage = channel.unary_unary(
+                '/myriad.v1.InferenceService/GetModelUsage',
+                request_serializer=myriad_dot_v1_dot_inference__pb2.GetModelUsageRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_inference__pb2.GetModelUsageResponse.FromString,
                 _registered_method=True)
 
 
@@ -95,7 +95,7 @@ class InferenceServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def GetTokenUsage(self, request, context):
+    def GetModelUsage(self, request, context):
         """Totals requests and tokens by tenant and model.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -125,10 +125,10 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     request_deserializer=myriad_dot_v1_dot_inference__pb2.ListEndpointsRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_inference__pb2.ListEndpointsResponse.SerializeToString,
             ),
-            'GetTokenUsage': grpc.unary_unary_rpc_method_handler(
-                    servicer.GetTokenUsage,
-                    request_deserializer=myriad_dot_v1_dot_inference__pb2.GetTokenUsageRequest.FromString,
-                    response_serializer=myriad_dot_v1_dot_inference__pb2.GetTokenUsageResponse.SerializeToString,
+            'GetModelUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetModelUsage,
+                    request_deserializer=myriad_dot_v1_dot_inference__pb2.GetModelUsageRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_inference__pb2.GetModelUsageResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -252,7 +252,7 @@ class InferenceService:
             _registered_method=True)
 
     @staticmethod
-    def GetTokenUsage(request,
+    def GetModelUsage(request,
             target,
             options=(),
             channel_credentials=None,
@@ -265,9 +265,9 @@ class InferenceService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/myriad.v1.InferenceService/GetTokenUsage',
-            myriad_dot_v1_dot_inference__pb2.GetTokenUsageRequest.SerializeToString,
-            myriad_dot_v1_dot_inference__pb2.GetTokenUsageResponse.FromString,
+            '/myriad.v1.InferenceService/GetModelUsage',
+            myriad_dot_v1_dot_inference__pb2.GetModelUsageRequest.SerializeToString,
+            myriad_dot_v1_dot_inference__pb2.GetModelUsageResponse.FromString,
             options,
             channel_credentials,
             insecure,

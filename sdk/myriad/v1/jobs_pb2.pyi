@@ -283,6 +283,7 @@ class Refusal(_message.Message):
         CAUSE_SOFTWARE: _ClassVar[Refusal.Cause]
         CAUSE_POWER: _ClassVar[Refusal.Cause]
         CAUSE_HOST: _ClassVar[Refusal.Cause]
+        CAUSE_FAULT: _ClassVar[Refusal.Cause]
     CAUSE_UNSPECIFIED: Refusal.Cause
     CAUSE_QUOTA: Refusal.Cause
     CAUSE_LIMIT: Refusal.Cause
@@ -295,6 +296,7 @@ class Refusal(_message.Message):
     CAUSE_SOFTWARE: Refusal.Cause
     CAUSE_POWER: Refusal.Cause
     CAUSE_HOST: Refusal.Cause
+    CAUSE_FAULT: Refusal.Cause
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     NEEDED_FIELD_NUMBER: _ClassVar[int]

@@ -100,3 +100,15 @@ def test_a_cordon_is_blamed_for_the_chips_that_it_holds():
     refusal = played.why("waits").refusal
     assert refusal.cause is Cause.MAINTENANCE
     assert "hold-1" in refusal.message
+
+
+def test_a_job_across_pools_is_told_which_is_short_and_a_size_that_starts():
+    def play(chips):
+        pools = [{"name": name, "system": "dgx-h100", "chips": 64} for name in "ab"]
+        jobs = [gang("waits", chips, pools=["a", "b"])]
+        return Played({"pools": pools}, jobs, until=1, holds=[{"targets": ["a/tray-0..1"]}])
+
+    refusal = play(128).why("waits").refusal
+    assert "16 chips of pool a are out of service" in refusal.message
+    assert "ask for 96 chips" in refusal.suggestion
+    assert play(96)["waits"].start_s == 0

@@ -59,7 +59,7 @@ def test_with_no_spare_a_job_is_queued_again_at_the_deadline_and_its_quota_is_fr
     assert played["j"].is_halted
     played.go(until=20 * MINUTE)
     assert (played["j"].state, played.state.accounts["t"].leased.total()) == ("pending", 0)
-    assert played.why("j").refusal.cause is Cause.MAINTENANCE
+    assert played.why("j").refusal.cause is Cause.FAULT
     played.go()
     assert played["j"].end_s == pytest.approx(7 * HOUR, abs=15)
 

@@ -23,7 +23,7 @@ def test_a_lost_replica_waits_for_chips_and_says_why():
     faults = [{"at": "10m", "job": "s", "repair": "1h"}]
     played = Played(cluster(16), [server(2)], until=30 * MINUTE, faults=faults)
     assert (played["s"].state, len(epochs(played["s"]))) == ("running", 1)
-    assert played.why("s").refusal.cause == "maintenance"
+    assert played.why("s").refusal.cause == "fault"
     played.go(2 * HOUR)
     assert len(epochs(played["s"])) == 2
 

@@ -13,7 +13,7 @@ from myriad_kernel.work.contract import WorkerLost
 from myriad_modelbuilder.registry.versions import ModelFiles, ResolvedModel
 from myriad_modelbuilder.serving.requests import Delta, TokenUsage
 from myriad_modelbuilder.serving.wiring import Serving
-from myriad_modelbuilder.store.serving import token_usage
+from myriad_modelbuilder.store.serving import model_usage
 
 PROMPT_TOKENS = 7
 
@@ -171,7 +171,7 @@ class Cluster:
 @asynccontextmanager
 async def serving(started=True, **fields):
     engine = create_engine("sqlite://")
-    token_usage.create(engine)
+    model_usage.create(engine)
     cluster = Cluster(engine, **fields)
     try:
         if started:

@@ -104,7 +104,7 @@ def holdings(estate):
     home, rows = estate.server.home, set()
     with closing(sqlite3.connect(home.database)) as database:
         tables = [name for (name,) in database.execute("SELECT tbl_name FROM sqlite_master")]
-        for table in set(tables) - {"audit", "token_usage", "sqlite_sequence"}:
+        for table in set(tables) - {"audit", "model_usage", "sqlite_sequence"}:
             every = map(repr, database.execute(f'SELECT * FROM "{table}"'))
             rows |= {row for row in every if table == "holds" or OWNER in row or SECRET in row}
         rows.discard(repr(database.execute("SELECT * FROM cluster").fetchone()))

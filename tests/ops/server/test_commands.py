@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import urllib.request
 
@@ -77,10 +78,13 @@ def test_an_admins_round(run, tmp_path):
     assert "[bold]fans" in run("holds")
     file = write_yaml(tmp_path / "job.yaml", gang(64, pool="hopper"))
     job = run("submit", file, "--json")
+    assert re.search("asks for +64 chips", run("job", job["id"]))
     assert "out of service, for hold-" in run("why", job["id"])
     run("uncordon", "hopper/tray-0..3")
     assert run("cancel", job["id"], "--json")["attempts"] == 1
-    assert run("usage", "--csv").startswith("tenant,pool,jobs,chip_hours,cost")
+    assert "hopper" in run("usage", "--tenant", "default", "--csv", tmp_path / "usage.csv")
+    assert (tmp_path / "usage.csv").read_text().startswith("tenant,pool,jobs,chip_hours,cost")
+    assert run("usage", "--tenant", "nobody", "--json") == []
     (tmp_path / "stored.yaml").write_text(run("cluster", "show"))
     assert "Nothing differs" in run("cluster", "apply", tmp_path / "stored.yaml")
     assert run("token", "create", "--tenant", "vision", "--role", "user", "--json")["token"]
@@ -92,7 +96,7 @@ def test_the_audit_log_says_what_was_changed_in_the_cluster(client):
     client.apply_cluster(spec)
     granting = client.audit.list(limit=2)[1]
     assert granting.action == "ApplyCluster"
-    assert "allow_commands" in granting.subject and "vision" in granting.subject
+    assert "allow_commands none → vision" in granting.subject
 
 
 def test_an_unknown_system_is_refused_before_the_home_is_touched(tmp_path):

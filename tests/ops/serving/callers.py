@@ -60,5 +60,5 @@ def endpoint(admin, name):
 
 def used(admin, model, tenant="default"):
     """Requests, input tokens and output tokens."""
-    found = [u for u in admin.token_usage(tenant=tenant) if u.model == model]
+    found = [u for u in admin.model_usage(tenant=tenant) if u.model == model]
     return next(((u.requests, u.input_tokens, u.output_tokens) for u in found), (0, 0, 0))

@@ -139,11 +139,11 @@ def test_names_and_usage_are_each_tenants_own(admin, server, api):
         vision.chat("theirs", "Hi")
         admin.chat("theirs", "Hi", tenant="vision")
         admin.chat("echo", "Hi")
-        assert {usage.tenant for usage in vision.token_usage(last="1h")} == {"vision"}
+        assert {usage.tenant for usage in vision.model_usage(last="1h")} == {"vision"}
         with pytest.raises(myriad.PermissionDenied):
             vision.chat("echo", "Hi", tenant="default")
     assert used(admin, "theirs", "vision") == (2, 10, 4)
-    assert {usage.tenant for usage in admin.token_usage()} == {"default", "vision"}
+    assert {usage.tenant for usage in admin.model_usage()} == {"default", "vision"}
 
 
 def test_the_async_client_asks_streams_and_lists(admin, api):
@@ -153,6 +153,6 @@ def test_the_async_client_asks_streams_and_lists(admin, api):
             assert (await client.chat("echo", "Hi")).text == "".join(pieces) == "Hello there"
             assert pieces[-1].finish_reason == "stop" and pieces[-1].usage.output_tokens == 2
             assert "echo" in [each.name for each in await client.endpoints()]
-            assert await client.token_usage() == admin.token_usage(tenant="default")
+            assert await client.model_usage() == admin.model_usage(tenant="default")
 
     asyncio.run(talk())

@@ -199,4 +199,4 @@ def test_the_commands_ask_list_and_count(server, plain):
     printed = command(server, "chat", "tiny", QUESTION, "--max-tokens", 8)
     assert printed == f"{plain[QUESTION][0]}\n"
     assert "1/1" in command(server, "endpoints")
-    assert "tiny" in command(server, "token-usage", "--last", "1h")
+    assert "tiny" in command(server, "model-usage", "--last", "1h")

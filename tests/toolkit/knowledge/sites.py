@@ -53,7 +53,7 @@ class Gateway:
         bag.job_id = "" if self.is_ready else "job-1"
         return pb.ListEndpointsResponse(endpoints=[bag] * self.is_served)
 
-    Chat = StreamChat = GetTokenUsage = ListEndpoints
+    Chat = StreamChat = GetModelUsage = ListEndpoints
 
     def _vector(self, text):
         vector = [0.01] * self.dimensions

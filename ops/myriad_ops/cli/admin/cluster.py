@@ -11,6 +11,7 @@ from myriad.units import counted, format_bytes, format_duration, name_ranges
 from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import duration_option, read_cluster
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
+from myriad_ops.cli.planning.report_files import CsvOption, write_sheet
 
 
 def status(as_json: JsonFlag = False) -> None:
@@ -124,21 +125,18 @@ def defrag(
 
 def usage(
     last: Annotated[str | None, typer.Option(help="A span of cluster time, such as 7d.")] = None,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    tenant: Annotated[str | None, typer.Option(help="Only this tenant's.")] = None,
+    csv: CsvOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show chip-hours by tenant and pool."""
     with myriad.Client() as client:
         since_s = client.cluster().time_s - duration_option("--last", last) if last else 0.0
-        rows = client.usage(since_s=since_s)
+        rows = [row for row in client.usage(since_s=since_s) if tenant in (None, row.tenant)]
+    if csv:
+        write_sheet(csv, (list(myriad.Usage.model_fields), [[*dict(row).values()] for row in rows]))
     if as_json:
         print_json(rows)
-    elif as_csv:
-        from myriad.files.csv_writing import write_csv
-
-        write_csv(
-            sys.stdout, list(myriad.Usage.model_fields), ([*dict(row).values()] for row in rows)
-        )
     else:
         print_table(
             ["tenant", "pool", ">jobs", ">chip-hours", ">cost"],
@@ -180,6 +178,7 @@ def _allow(field: str, entry: str, revoke: bool, label: str, as_json: bool) -> N
         print_json({field: allowed})
     else:
         print_fields([(label, ", ".join(allowed) or "none")])
+        note(f"If you keep a cluster file, change its `{field}` too, or `apply` will undo this.")
 
 
 cluster_commands = group(

@@ -39,7 +39,7 @@ def print_job(job: "Job", show_plan: bool = True) -> None:
             ("slowed", _slowed(job)),
         ]
     )
-    if job.plan and show_plan:
+    if job.plan and show_plan and job.state != "pending":
         console().print()
         print_comparison(job.plan, job.runner_up)
 
@@ -60,11 +60,19 @@ def print_jobs(jobs: "list[Job]") -> None:
                 f"{job.spec.chips * job.spec.gangs:,}",
                 f"{job.progress:.0%}" if _has_end(job) else None,
                 "+".join(dict.fromkeys(share.tray.partition("/")[0] for share in job.placement)),
-                job.refusal.cause if job.refusal else describe_layout(job.layout),
+                _layout_or_cause(job),
             ]
             for job in jobs
         ),
     )
+
+
+def _layout_or_cause(job: "Job") -> str:
+    if job.refusal:
+        return job.refusal.cause
+    shares = job.plan.shares if job.plan else ()
+    layouts = [share.layout for share in shares] if len(shares) > 1 else [job.layout]
+    return " + ".join(map(describe_layout, layouts))
 
 
 def print_explanation(why: "Explanation") -> None:
@@ -81,7 +89,7 @@ def print_explanation(why: "Explanation") -> None:
             ("in the way", ", ".join(why.blocking_jobs)),
             ("jobs ahead", why.jobs_ahead),
             ("start", start),
-            ("mend", why.refusal.suggestion),
+            ("advice", why.refusal.suggestion),
         ]
     )
 
@@ -148,6 +156,8 @@ def _figures(metrics: dict[str, float]) -> str:
 
 
 def _placement_fields(job: "Job") -> list[tuple[str, str]]:
+    if job.state == "pending":
+        return [("asks for", counted(job.spec.chips * job.spec.gangs, "chip"))]
     gangs = [list(shares) for _, shares in groupby(job.placement, lambda share: share.gang)]
     if len(gangs) == 1:
         return [("placement", _where(gangs[0]))]

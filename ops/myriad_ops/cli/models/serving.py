@@ -129,14 +129,14 @@ def chat(
                 note(f"Cut short after {piece.usage.output_tokens:,} tokens.")
 
 
-def token_usage(
+def model_usage(
     last: Annotated[str | None, typer.Option(help="Such as 24h. All time by default.")] = None,
     tenant: Annotated[str | None, typer.Option(help="For an admin, all by default.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show the gateway's requests and tokens, by tenant and model."""
     with myriad.Client() as client:
-        usage = client.token_usage(tenant=tenant, last=last)
+        usage = client.model_usage(tenant=tenant, last=last)
     if as_json:
         print_json(usage)
     elif usage:

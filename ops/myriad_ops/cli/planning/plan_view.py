@@ -78,7 +78,7 @@ def explain_choice(plan: "Plan", runner_up: "Plan | None") -> str:
             "but the chosen placement leaves more of the cluster to other jobs."
         )
     if lead < _LEVEL:
-        return "The two are level, within a twentieth of a percent."
+        return "The chosen plan and the runner-up are level, within a twentieth of a percent."
     if plan.tpot_ms is not None:
         gain = _serving_gain(plan, runner_up)
         return f"The chosen plan serves {lead:.1%} more tokens a second: {gain}."

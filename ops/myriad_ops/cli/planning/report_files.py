@@ -46,10 +46,14 @@ class ReportFiles:
 
     def write(self, sheet: "Callable[[], Sheet]", page: "Callable[[], Page]") -> None:
         if self.csv:
-            with replacing(self.csv) as file:
-                write_csv(file, *sheet())
-            note(f"Wrote {self.csv}.")
+            write_sheet(self.csv, sheet())
         if self.html:
             with replacing(self.html) as file:
                 file.write(page().html())
             note(f"Wrote {self.html}.")
+
+
+def write_sheet(path: Path, sheet: "Sheet") -> None:
+    with replacing(path) as file:
+        write_csv(file, *sheet)
+    note(f"Wrote {path}.")

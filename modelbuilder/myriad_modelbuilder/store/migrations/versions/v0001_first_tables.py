@@ -1,4 +1,4 @@
-"""The first release's tables: the registry, token usage and routes."""
+"""The first release's tables: the registry, usage by model, and routes."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, Text
@@ -38,7 +38,7 @@ def upgrade() -> None:
         Column("wanted_unix_s", Double, nullable=False),
     )
     op.create_table(
-        "token_usage",
+        "model_usage",
         Column("tenant", Text, primary_key=True),
         Column("model", Text, primary_key=True),
         Column("unix_hour", Integer, primary_key=True),

@@ -27,7 +27,7 @@ export function usagePage({ days }) {
 
 async function load(spanS) {
   const since_s = spanS > 0 ? Math.max((await call("GetCluster")).time_s - spanS, 0) : 0;
-  const [chips, tokens] = await Promise.all([call("GetUsage", { since_s }), call("GetTokenUsage", spanS > 0 ? { last: `${spanS}s` } : {})]);
+  const [chips, tokens] = await Promise.all([call("GetUsage", { since_s }), call("GetModelUsage", spanS > 0 ? { last: `${spanS}s` } : {})]);
   return { chips: chips.usage, tokens: tokens.usage };
 }
 
