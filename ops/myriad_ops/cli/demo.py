@@ -108,6 +108,8 @@ def _explain_a_wait(client: "Client", first: "Job") -> None:
 def _lose_a_cabinet(client: "Client", job: "Job") -> None:
     cabinet = job.placement[0].cabinet
     _heading(f"4. Coolant leaks in {cabinet}. Myriad is not told, and has to find out")
+    # A tray loads its simulator on first use, and at this speed that would pass for minutes lost.
+    client.hardware.inspect(cabinet)
     client.hardware.inject_fault({"kind": "leak", "target": cabinet})
     for event in client.watch(job.id, timeout_s=_PATIENCE_WALL_S):
         if event.type in ("interrupted", "resumed"):
