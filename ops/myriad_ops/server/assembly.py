@@ -1,7 +1,6 @@
 """Puts the server together from its parts, and runs it."""
 
 import asyncio
-import gc
 from contextlib import ExitStack, closing
 
 import structlog
@@ -12,6 +11,7 @@ from myriad_kernel.store.records import Store
 from myriad_modelbuilder import store as modelbuilder_store
 from myriad_ops.console.part import Console
 from myriad_ops.monitoring.part import Monitoring
+from myriad_ops.server.garbage import collect_steadily
 from myriad_ops.server.logs import configure_logs
 from myriad_ops.server.models import RealWork
 from myriad_ops.server.ownership import owned
@@ -73,7 +73,7 @@ async def _serve(
         try:
             for part in parts:
                 tasks.create_task(part.run())
-            gc.freeze()  # Collections need not walk the libraries again while calls wait.
+            collect_steadily()
             ports.announce()
             chips = controller.state.inventory.count
             log.info("ready", grpc=ports.address, http=ports.http_url, chips=chips)

@@ -25,6 +25,7 @@ from myriad_kernel.api.http import OpenRoute, application
 from myriad_kernel.store.database import open_database
 from myriad_modelbuilder.serving.gateway import Gateway
 from myriad_modelbuilder.serving.openai_api.app import OpenAiApi
+from myriad_ops.server.garbage import collect_steadily
 from myriad_ops.server.http import HttpServer, listen
 from myriad_ops.server.logs import configure_logs
 from myriad_ops.server.ownership import owned, write_private
@@ -111,6 +112,7 @@ async def _serve(
     async with rights.client, asyncio.TaskGroup() as tasks:
         tasks.create_task(runs.run())
         tasks.create_task(HttpServer(application(routes, gate)).serve([listener]))
+        collect_steadily()
         announce(app)
         try:
             await asyncio.Event().wait()
