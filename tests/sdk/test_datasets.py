@@ -96,3 +96,16 @@ def test_text_stays_text_in_both_formats(tmp_path):
 def test_banking10():
     facts = read_dataset(published("datasets/banking10_train.jsonl"))
     assert (facts.form, facts.rows, len(facts.labels)) == ("label", 300, 10)
+
+
+def test_too_many_rows_are_refused_before_any_is_taken_but_long_rows_count_once(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("myriad.files.datasets.MOST_ROWS", 3)
+    path, taken = tmp_path / "rows.csv", []
+    path.write_text("text,label\n" + '"two\nlines",a\n' * 4)
+    with pytest.raises(InvalidInput, match="limit of 3 rows"):
+        read_dataset(path, taken.append)
+    assert not taken
+    path.write_text("text,label\n" + '"two\nlines",a\n' * 3)
+    assert read_dataset(path).rows == 3

@@ -24,7 +24,7 @@ from myriad_modelbuilder.importing.headings import (
     squashed,
 )
 
-MOST_ROWS = 20_000_000
+MOST_LINES = 20_000_000
 UNREADABLE = "unreadable"
 
 _SAMPLE_ROWS = 2000
@@ -158,8 +158,10 @@ class Scanner:
         scan, width = self._scan, len(self._table.header)
         for line, cells in islice(self._table.records(), self._rows_above, None):
             scan.rows_read += 1
-            if scan.rows_read > MOST_ROWS:
-                raise InvalidInput(f"more than the limit of {MOST_ROWS:,} rows.", "FILE_TOO_LARGE")
+            if line > MOST_LINES:
+                raise InvalidInput(
+                    f"more than the limit of {MOST_LINES:,} lines.", "FILE_TOO_LARGE"
+                )
             # Spreadsheets add and drop empty cells at the end of a row. Slurm never does.
             if len(cells) != width and (self._is_dump or len(cells) == 1 or "".join(cells[width:])):
                 scan.skip_unreadable(line, f"{counted(len(cells), 'cell')} under {width} headings.")

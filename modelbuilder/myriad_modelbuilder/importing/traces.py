@@ -18,7 +18,7 @@ from myriad_modelbuilder.importing import headings
 from myriad_modelbuilder.importing.clocks import DATE_ORDERS
 from myriad_modelbuilder.importing.job_times import JobTimes, job_times
 from myriad_modelbuilder.importing.sacct import SacctDump
-from myriad_modelbuilder.importing.scanning import UNREADABLE, Scan, Scanner
+from myriad_modelbuilder.importing.scanning import MOST_LINES, UNREADABLE, Scan, Scanner
 
 MOST_BYTES = 8_000_000_000
 
@@ -75,7 +75,7 @@ def read_trace(
     `decimal` to `point` or `comma`.
     """
     units = _checked_options(columns, units)
-    lines = open_lines(path, MOST_BYTES)
+    lines = open_lines(path, MOST_BYTES, MOST_LINES)
     table = SacctDump.find(path, lines) or Grid(path, lines, headings.known_headings(columns))
     if tuple(table.header) == _CLEAN_HEADER:  # Its limits were judged when it was written.
         columns = {"limit": "time_limit_s", **columns}

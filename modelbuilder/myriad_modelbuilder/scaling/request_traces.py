@@ -28,7 +28,7 @@ from myriad_modelbuilder.importing.scanning import UNREADABLE, Scan, TimeColumn
 from myriad_modelbuilder.scaling.traffic import Traffic
 
 MOST_BYTES = 200_000_000
-MOST_REQUESTS = 2_000_000
+MOST_LINES = 2_000_000
 LONGEST_S = 31 * 86400.0
 _MOST_TOKENS = 100_000_000
 
@@ -86,7 +86,7 @@ def read_requests(
     time or an order of date, and `decimal` to `point` or `comma`.
     """
     units = _checked_options(columns, units)
-    table = _grid(path, columns)
+    table = _grid(path, columns, MOST_LINES)
     if "decimal" in units:
         table.decimal_mark = _DECIMAL_MARKS[units["decimal"]]
     try:
@@ -110,10 +110,10 @@ def _checked_options(columns: Mapping[str, str], units: Mapping[str, str]) -> di
     return checked
 
 
-def _grid(path: Path, columns: Mapping[str, str]) -> Grid:
+def _grid(path: Path, columns: Mapping[str, str], max_lines: int | None = None) -> Grid:
     known = {stem: role for role, stems in _HEADINGS.items() for stem in stems.split()}
     known |= {squashed(heading): role for role, heading in columns.items()}
-    return Grid(path, open_lines(path, MOST_BYTES), known)
+    return Grid(path, open_lines(path, MOST_BYTES, max_lines), known)
 
 
 def _choose_headings(table: Grid, columns: Mapping[str, str]) -> dict[str, Heading]:
@@ -163,8 +163,8 @@ def _scan(table: Grid, headings: dict[str, Heading]) -> tuple[Scan, "array[int]"
 
     for line, cells in islice(table.records(), bool(unit), None):
         scan.rows_read += 1
-        if scan.rows_read > MOST_REQUESTS:
-            raise InvalidInput(f"more than the limit of {MOST_REQUESTS:,} rows.", "FILE_TOO_LARGE")
+        if line > MOST_LINES:
+            raise InvalidInput(f"more than the limit of {MOST_LINES:,} lines.", "FILE_TOO_LARGE")
         try:
             if len(cells) <= max(*positions, day or 0) or "".join(cells[width:]).strip():
                 raise ValueError(f"{counted(len(cells), 'cell')} under {width} headings.")

@@ -11,7 +11,7 @@ from typing import Any
 
 from myriad.errors import InvalidInput
 from myriad.files.tables import Table, column_key
-from myriad.files.text import Lines, open_lines
+from myriad.files.text import Lines, has_more_lines, open_lines
 from myriad.registry import DatasetForm
 
 LARGEST_DATASET_BYTES = 200_000_000
@@ -92,9 +92,14 @@ def read_dataset(path: Path, take: Callable[[Messages], object] | None = None) -
     labels: dict[str, str] = {}
     seen: set[str] = set()
     problems: list[str] = []
-    for line, read_row in _rows(path, _short_lines(path)):
+    lines = _short_lines(path)
+    too_many = InvalidInput(f"{path}: more than the limit of {MOST_ROWS:,} rows.", "TOO_LARGE")
+    # A row may take several lines, but counting rows is still much quicker than checking them.
+    if has_more_lines(path, MOST_ROWS) and any(islice(_rows(path, lines), MOST_ROWS, None)):
+        raise too_many
+    for line, read_row in _rows(path, lines):
         if (rows := rows + 1) > MOST_ROWS:
-            raise InvalidInput(f"{path}: more than the limit of {MOST_ROWS:,} rows.", "TOO_LARGE")
+            raise too_many
         try:
             row = read_row()
             columns = columns or _Columns.of(row)

@@ -54,7 +54,7 @@ def decode_text(raw: bytes) -> str | None:
     return None
 
 
-def open_lines(path: Path, max_bytes: int) -> Lines:
+def open_lines(path: Path, max_bytes: int, max_lines: int | None = None) -> Lines:
     """As `read_text`, but a line at a time, so that a large file is never whole in memory."""
     try:
         size = path.stat().st_size
@@ -62,10 +62,25 @@ def open_lines(path: Path, max_bytes: int) -> Lines:
         size = 0  # `read_text` says why.
     if size > max_bytes:
         raise _too_large(path, max_bytes)
+    if max_lines and has_more_lines(path, max_lines):
+        raise InvalidInput(f"{path}: more than the limit of {max_lines:,} lines.", "FILE_TOO_LARGE")
     if size > _HELD_IN_MEMORY_BYTES:
         return lambda: _streamed(path)
     text = read_text(path, max_bytes)  # A pipe has no size, and can be read only once.
     return lambda: _split(text)
+
+
+def has_more_lines(path: Path, most: int) -> bool:
+    """Counted far faster than they could be parsed. False for a pipe, or where it cannot tell."""
+    with suppress(OSError, ValueError):
+        if path.stat().st_size > most:
+            with path.open("rb") as file:
+                for chunk in iter(partial(file.read, _CHUNK), b""):
+                    if b"\0" in chunk:
+                        break  # In UTF-16, a newline's byte is also part of other characters.
+                    if (most := most - chunk.count(b"\n")) < 0:
+                        return True
+    return False
 
 
 def _split(text: str) -> Iterator[str]:

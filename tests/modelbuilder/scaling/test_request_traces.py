@@ -66,10 +66,12 @@ def test_a_doubt_is_refused_with_its_mend(read, text, options, message):
         read(text, **options)
 
 
-def test_too_many_rows_are_refused(read, monkeypatch):
-    monkeypatch.setattr(request_traces, "MOST_REQUESTS", 2)
-    with pytest.raises(InvalidInput, match="limit of 2 rows"):
-        read(HEADER + "0,5,5\n" * 3)
+@pytest.mark.parametrize("newline", ["\n", "\r"])
+def test_too_many_lines_are_refused(read, monkeypatch, newline):
+    monkeypatch.setattr(request_traces, "MOST_LINES", 3)
+    assert len(read(HEADER + f"0,5,5{newline}" * 2).traffic) == 2
+    with pytest.raises(InvalidInput, match="limit of 3 lines"):
+        read(HEADER + f"0,5,5{newline}" * 3)
 
 
 def test_a_trace_of_jobs_is_not_taken_for_requests(tmp_path):
