@@ -168,7 +168,9 @@ def test_work_outlives_kill_9_of_the_server_and_then_the_loss_of_a_node(ray, up,
     assert (tuned.state, tuned.restarts, client.job(simulated.id).restarts) == ("succeeded", 1, 1)
     assert int(re.search(r"Resuming after step (\d+)", output(client, tuned))[1]) >= 10
     assert [figures.step for figures in client.metrics(tuned.id)] == list(range(STEPS + 1))
-    cached = {f"sha256:{path.name}" for path in joined.folder.glob("*/cache/*")}
+    # That is the new node, unless the replica's tray was lost too and left room on the old one.
+    last = ray.nodes[workers(server, tuned)[-1]["node"]]
+    cached = {f"sha256:{path.name}" for path in last.folder.glob("*/cache/*")}
     assert {file.digest for file in client.models.get(tuned.spec.model).files} < cached
 
     client.update(serving.id, serves={"model": serving.spec.model, "adapters": {"a": tuned.output}})

@@ -174,7 +174,7 @@ def test_a_drain_moves_a_job_and_usage_counts_both_leases(client):
     eventually(lambda: client.job(job.id).attempts == 2)
     moved = client.cancel(job.id)
     assert moved.placement != job.placement
-    eventually(lambda: client.cluster().chips_free == 192)
+    eventually(lambda: not any(pool.chips_leased for pool in client.cluster().pools))
     (usage,) = client.usage(since_s=since_s)
     assert (usage.tenant, usage.pool, usage.jobs) == ("vision", "hopper", 1)
     assert 0 < usage.chip_hours <= 8 * (client.cluster().time_s - moved.start_s) / 3600

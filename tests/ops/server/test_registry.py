@@ -20,7 +20,7 @@ def test_a_job_pins_what_it_names_until_it_ends(client, tmp_path):
     assert (job.state, job.spec.model, job.spec.data) == ("pending", "held@1", "held-rows@1")
     for versions, name in ((client.models, "held"), (client.datasets, "held-rows")):
         with pytest.raises(Conflict, match="unfinished job"):
-            versions.delete(name)
+            versions.delete(name, all_versions=True)
     client.cancel(job.id)
     assert client.models.delete("held", all_versions=True) == ["held@1"]
     assert client.datasets.delete("held-rows", all_versions=True) == ["held-rows@1"]
