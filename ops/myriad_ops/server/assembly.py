@@ -73,7 +73,7 @@ async def _serve(
         try:
             for part in parts:
                 tasks.create_task(part.run())
-            collect_steadily()
+            tasks.create_task(collect_steadily())
             ports.announce()
             chips = controller.state.inventory.count
             log.info("ready", grpc=ports.address, http=ports.http_url, chips=chips)

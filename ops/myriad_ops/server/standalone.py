@@ -112,7 +112,7 @@ async def _serve(
     async with rights.client, asyncio.TaskGroup() as tasks:
         tasks.create_task(runs.run())
         tasks.create_task(HttpServer(application(routes, gate)).serve([listener]))
-        collect_steadily()
+        tasks.create_task(collect_steadily())
         announce(app)
         try:
             await asyncio.Event().wait()

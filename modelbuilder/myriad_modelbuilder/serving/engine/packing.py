@@ -4,8 +4,6 @@ A step of a few rows spends its time fetching weights from memory. A plain produ
 them on every call.
 """
 
-import ctypes
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -23,12 +21,6 @@ def packed(weight: Any, bias: Any) -> Product | None:
     if weight.device.type != "cpu":
         return None
     return _in_half_the_bytes(weight, bias) or _blocked(weight, bias)
-
-
-def return_freed_memory() -> None:
-    """glibc would keep the space of the unpacked weights, which lies between the packed ones."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def _in_half_the_bytes(weight: Any, bias: Any) -> Product | None:

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from myriad_kernel.heap import return_freed_memory
 from myriad_modelbuilder.serving.engine.adapters import Adapter
-from myriad_modelbuilder.serving.engine.packing import Product, packed, return_freed_memory
+from myriad_modelbuilder.serving.engine.packing import Product, packed
 
 _Routes = list[tuple[Adapter, slice]]
 # For the layers that see every token, and for the output layer, which sees each sequence's last.
@@ -50,7 +51,7 @@ def take_over(model: Any, *, pack: bool) -> dict[str, tuple[int, int]]:
             ordinary = type(layer) in (torch.nn.Linear, Conv1D)
             multiply = _packed(layer, weight) if pack and ordinary else layer.forward
             layer.forward = _adapted(multiply, name, is_head=layer is head)
-    return_freed_memory()
+    return_freed_memory()  # The space of the unpacked weights lies between the packed ones.
     return shapes
 
 
