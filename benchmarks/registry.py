@@ -29,7 +29,7 @@ def timed(what: str, work: Callable[[], object], other: Client) -> Figure:
     with ThreadPoolExecutor(1) as thread:
         took_s = thread.submit(wall_s, work)
         while not (waits_s and took_s.done()):
-            waits_s.append(wall_s(other.holds))
+            waits_s.append(wall_s(other.holds.list))
             time.sleep(0.01)
     detail = (
         f"other calls: median {shown(median(waits_s), 'ms')}, longest {shown(max(waits_s), 'ms')}"
