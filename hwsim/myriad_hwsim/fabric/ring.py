@@ -107,9 +107,10 @@ class Ring(DirectFabric):
         return self.chips - 1 - first, self.chips - widest
 
     def _most_arcs_on_a_link(self, domains: Ints, firsts: Ints, lengths: Ints) -> int:
-        # Two laps of each domain side by side, so that no arc has to wrap.
-        begins = domains * 2 * self.chips + firsts
-        slots = (int(domains.max()) + 1) * 2 * self.chips
-        opened = np.bincount(begins, minlength=slots)
-        closed = np.bincount(begins + lengths, minlength=slots)
-        return int((opened - closed).cumsum().reshape(-1, 2, self.chips).sum(axis=1).max())
+        # An arc that wraps is counted on every link, less those between its end and its beginning.
+        laps, ends = np.divmod(firsts + lengths, self.chips)
+        count, offsets = int(domains.max()) + 1, domains * self.chips
+        arcs = np.bincount(offsets + firsts, minlength=count * self.chips)
+        np.subtract.at(arcs, offsets + ends, 1)
+        most = arcs.cumsum(out=arcs).reshape(count, self.chips).max(axis=1)
+        return int((most + np.bincount(domains, laps)).max())
