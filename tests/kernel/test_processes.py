@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -9,9 +10,15 @@ from tests.servers import eventually
 
 # The child has no mark, ignores SIGTERM, and is orphaned when its parent obeys it.
 COMMAND = """env -i sh -c 'trap "" TERM; echo $$; exec sleep 600' & wait"""
+WORKER = """
+import pathlib, sys
+from myriad_kernel.work.program import Program
+program = Program("127.0.0.1")
+next(program.run(["sh", "-c", sys.argv[1]], pathlib.Path(), {}))
+"""
 
 
-def as_its_watchman(mark):
+def as_its_server(mark):
     processes.terminate_offspring(None, mark)
     processes.kill_offspring(None, mark)
 
@@ -20,7 +27,7 @@ def as_a_stray(mark):
     processes.kill_strays(mark.partition("/")[0], lambda epoch: False)
 
 
-@pytest.mark.parametrize("end", [as_its_watchman, as_a_stray])
+@pytest.mark.parametrize("end", [as_its_server, as_a_stray])
 def test_a_dead_workers_command_leaves_no_child_behind(end, monkeypatch):
     monkeypatch.setattr(processes, "_TERMINATE_WALL_S", 0.1)
     mark = f"test-{os.getpid()}/1/0"
@@ -29,3 +36,12 @@ def test_a_dead_workers_command_leaves_no_child_behind(end, monkeypatch):
         child = psutil.Process(int(shell.stdout.readline()))
         end(mark)
     eventually(lambda: not processes._is_alive(child), wall_s=20)
+
+
+def test_a_child_without_a_mark_is_ended_though_its_parent_was_killed_first():
+    environment = os.environ | {processes.MARK_VARIABLE: f"test-{os.getpid()}/2/0"}
+    command = [sys.executable, "-c", WORKER, COMMAND]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as worker:
+        child = psutil.Process(int(worker.stdout.readline()))
+        child.parent().kill()
+    eventually(lambda: not processes._is_alive(child), wall_s=60)

@@ -16,7 +16,7 @@ MARK_VARIABLE = "MYRIAD_WORKER"
 
 _TERMINATE_WALL_S = 1.5
 # In a subshell, because Ray kills a dying worker's children, and only those.
-_RUN_ONCE_INPUT_ENDS = '(read -r _; exec "$@"); :'
+_RUN_ONCE_INPUT_ENDS = '(last=; while read -r line; do last=$line; done; exec "$@" "$last"); :'
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,8 @@ class Birth:
 def run_after_us(module: str, argument: str) -> "subprocess.Popen[bytes]":
     """Run a module once this process has closed the result, dropped it or died, even by `kill -9`.
 
-    It has a session of its own, so that a signal to our whole group leaves it working.
+    It has a session of its own, so that a signal to our whole group leaves it working. Its second
+    argument is the last line that was written to it.
     """
     return subprocess.Popen(
         ["sh", "-c", _RUN_ONCE_INPUT_ENDS, "myriad", sys.executable, "-Pm", module, argument],
@@ -52,12 +53,20 @@ def run_after_us(module: str, argument: str) -> "subprocess.Popen[bytes]":
     )
 
 
-def post_watchman() -> "subprocess.Popen[bytes]":
-    """It ends all that this worker has started, should the worker die or drop the result.
+class Watchman:
+    """Ends all that this worker has started, should the worker die or drop this.
 
     A server cannot: the node's Ray may have died too, while its machine lives on.
     """
-    return run_after_us(__name__, os.environ[MARK_VARIABLE])
+
+    def __init__(self) -> None:
+        self._process = run_after_us(__name__, os.environ[MARK_VARIABLE])
+
+    def watch_session(self, session: int | None) -> None:
+        """An orphan that was given no environment can be known only by its session."""
+        assert self._process.stdin
+        with suppress(BrokenPipeError):
+            os.write(self._process.stdin.fileno(), f"{session or ''}\n".encode())
 
 
 def terminate_offspring(worker: Birth | None, mark: str) -> None:
@@ -106,6 +115,14 @@ def marked(variable: str, is_wanted: Callable[[str], bool]) -> list[psutil.Proce
     return list(filter(_is_alive, found))
 
 
+def _in_session(session: int) -> list[psutil.Process]:
+    found = []
+    for process in psutil.process_iter():
+        with suppress(OSError):
+            found += [process] * (os.getsid(process.pid) == session)
+    return list(filter(_is_alive, found))
+
+
 def _terminate(processes: Collection[psutil.Process]) -> None:
     """Those that linger are killed now, since once orphaned they might not be found again."""
     _end(processes, psutil.Process.terminate)
@@ -133,6 +150,14 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
+def _end_orphans(mark: str, session: str) -> None:
+    def orphans() -> set[psutil.Process]:
+        return {*_offspring(None, mark), *(_in_session(int(session)) if session else ())}
+
+    _terminate(orphans())
+    while left := orphans():
+        _end(left, psutil.Process.kill)
+
+
 if __name__ == "__main__":
-    terminate_offspring(None, sys.argv[1])
-    kill_offspring(None, sys.argv[1])
+    _end_orphans(*sys.argv[1:])

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from myriad.errors import MyriadError
-from myriad_kernel.nodes.processes import MARK_VARIABLE, post_watchman
+from myriad_kernel.nodes.processes import MARK_VARIABLE, Watchman
 from myriad_kernel.trays.janitor import OWNER_VARIABLE
 
 # All that a command sees of its node's environment, which may hold tokens and keys.
@@ -31,7 +31,7 @@ class Program:
         """The other ranks reach this one at `address`."""
         self._address = address
         self._port = 0
-        self._watchman = post_watchman()
+        self._watchman = Watchman()
 
     async def port(self) -> int:
         """A free one, and the same however often it is asked for."""
@@ -54,7 +54,7 @@ class Program:
             **variables,
         }
         try:
-            yield subprocess.call(
+            process = subprocess.Popen(
                 command,
                 cwd=folder,
                 env=environment,
@@ -65,6 +65,11 @@ class Program:
             raise MyriadError(
                 f"Cannot run {command[0][:200]!r}: {error.strerror}.", "COMMAND_FAILED"
             ) from None
+        self._watchman.watch_session(process.pid)
+        # Its id may then go to another. After a signal it is kept, since this worker may be dying.
+        if (status := process.wait()) >= 0:
+            self._watchman.watch_session(None)
+        yield status
 
     def _interface(self) -> dict[str, str]:
         """Gloo would otherwise go by the host's name, which others may not be able to look up."""
