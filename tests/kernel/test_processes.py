@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from myriad_kernel.nodes import processes
+from myriad_kernel.trays.janitor import OWNER_VARIABLE
 from tests.servers import eventually
 
 # The child has no mark, ignores SIGTERM, and is orphaned when its parent obeys it.
@@ -45,3 +46,10 @@ def test_a_child_without_a_mark_is_ended_though_its_parent_was_killed_first():
         child = psutil.Process(int(worker.stdout.readline()))
         child.parent().kill()
     eventually(lambda: not processes._is_alive(child), wall_s=60)
+
+
+def test_the_janitor_spares_a_watchman(monkeypatch):
+    tag = f"test-{os.getpid()}/3/0"
+    monkeypatch.setenv(OWNER_VARIABLE, tag)
+    with processes.run_after_us(processes.__name__, tag):
+        assert processes.marked(OWNER_VARIABLE, lambda found: found == tag) == []

@@ -47,7 +47,8 @@ def run_after_us(module: str, argument: str) -> "subprocess.Popen[bytes]":
     """
     return subprocess.Popen(
         ["sh", "-c", _RUN_ONCE_INPUT_ENDS, "myriad", sys.executable, "-Pm", module, argument],
-        env={name: value for name, value in os.environ.items() if name != MARK_VARIABLE},
+        # Unmarked, or another that clears up might end it before its own work is done.
+        env={name: value for name, value in os.environ.items() if not name.startswith("MYRIAD_")},
         stdin=subprocess.PIPE,
         start_new_session=True,
     )
