@@ -1,4 +1,4 @@
-"""Keeps the memory of a server flat, for months."""
+"""Garbage collection for a process that lives long."""
 
 import asyncio
 import gc
