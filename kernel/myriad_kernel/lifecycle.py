@@ -120,6 +120,7 @@ class Lifecycle:
         self, job: JobRecord, step: int, values: Mapping[str, float], progress: float, now_s: float
     ) -> None:
         job.metrics |= values
+        job.measured_step = step
         job.running.pace = Pace(now_s, min(max(progress, 0.0), 1.0), None)
         self.writes.metrics.append((job.number, step, values))
         self.touch(job)

@@ -235,6 +235,7 @@ class JobRecord:
     duration_hidden: bool = False
     # Real jobs. `crashes` counts workers lost since it last achieved anything.
     metrics: dict[str, float] = field(default_factory=dict)
+    measured_step: int | None = None
     output: str = ""
     crashes: int = 0
     # The last two sets of models that a replica has loaded, the latest last.

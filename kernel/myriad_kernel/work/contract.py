@@ -78,6 +78,10 @@ class Assignment(Protocol[SpecT_co]):
         """How often the job has been stopped before, by a fault or a preemption."""
 
     @property
+    def measured_step(self) -> int | None:
+        """The last step that the job had figures for when this began."""
+
+    @property
     def trays(self) -> Mapping[str, int]:
         """The chips on each tray, in rank order."""
 

@@ -54,6 +54,7 @@ class Shift:
         self.job_id, self.tenant = job.id, job.tenant
         self.spec: RealJobSpec = job.spec
         self.number, self.epoch, self.restarts = job.number, lease.epoch, job.stops
+        self.measured_step = job.measured_step
         self.trays = {
             part_name(share.pool, "tray", tray): chips
             for share in lease.shares

@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 
@@ -21,10 +22,14 @@ _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 class Standing:
     """How far a run has come."""
 
-    step: int = 0
-    loss: float | None = None
     # The evaluation before the first step.
-    before: dict[str, float] = field(default_factory=dict)
+    before: dict[str, float]
+    # Of every step, since a worker may die before the server has heard of the last ones.
+    losses: list[float] = field(default_factory=list)
+
+    @property
+    def step(self) -> int:
+        return len(self.losses)
 
 
 class Checkpoints:
@@ -37,14 +42,14 @@ class Checkpoints:
         self.drafts.mkdir()
 
     def save(self, standing: Standing) -> None:
-        tensors = {}
+        tensors = {"losses": torch.tensor(standing.losses, dtype=torch.float64)}
         # Before the first step, the weights follow from the seed.
         for name, weight in self._learner.weights.items() if standing.step else ():
             tensors[name] = weight.detach().contiguous()
             for moment, value in self._learner.optimizer.state.get(weight, {}).items():
                 tensors[f"{name}/{moment}"] = value.contiguous()
         draft = self.drafts / self._path.name
-        save_file(tensors, draft, {"version": _VERSION, "standing": json.dumps(asdict(standing))})
+        save_file(tensors, draft, {"version": _VERSION, "before": json.dumps(standing.before)})
         with draft.open("rb") as file:
             os.fsync(file.fileno())
         draft.replace(self._path)
@@ -68,4 +73,5 @@ class Checkpoints:
                         moment: file.get_tensor(f"{name}/{moment}").to(weight.device, copy=True)
                         for moment in _MOMENTS
                     }
-            return Standing(**json.loads(file.metadata()["standing"]))
+            before = json.loads(file.metadata()["before"])
+            return Standing(before, file.get_tensor("losses").tolist())

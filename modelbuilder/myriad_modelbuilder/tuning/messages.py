@@ -20,6 +20,8 @@ class Order:
     data: ResolvedDataset
     eval_data: ResolvedDataset | None
     folder: Path
+    # The last step whose figures the server has from earlier attempts.
+    measured_step: int | None
 
 
 @dataclass(frozen=True, slots=True)

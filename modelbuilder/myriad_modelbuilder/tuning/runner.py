@@ -10,7 +10,7 @@ from myriad.errors import InvalidInput, MyriadError
 from myriad.specs.jobs import LoraRank
 from myriad.specs.real_jobs import FinetuneSpec
 from myriad.validation import Name, validate
-from myriad_kernel.work.contract import Assignment, Files
+from myriad_kernel.work.contract import Assignment
 from myriad_modelbuilder.extras import require_models
 from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.registry.versions import ModelFiles, ResolvedDataset, ResolvedModel
@@ -63,7 +63,7 @@ class TuningRunner:
     async def run(self, assignment: Assignment[FinetuneSpec]) -> str:
         tenant, spec = assignment.tenant, assignment.spec
         assert spec.output
-        order = await self._order(tenant, spec, assignment.files())
+        order = await self._order(assignment)
         finished = await _tune(assignment, order)
         result = await assignment.files().save(str(finished.folder.relative_to(order.folder)))
         output = await self._registry.add_tuned(
@@ -78,7 +78,9 @@ class TuningRunner:
         assignment.log(f"Registered {output}.")
         return output
 
-    async def _order(self, tenant: str, spec: FinetuneSpec, files: Files) -> Order:
+    async def _order(self, assignment: Assignment[FinetuneSpec]) -> Order:
+        tenant, spec, files = assignment.tenant, assignment.spec, assignment.files()
+
         async def fetched(reference: str) -> ResolvedDataset:
             dataset = self._registry.dataset(tenant, reference)
             return replace(dataset, path=await files.fetch(dataset.path))
@@ -93,6 +95,7 @@ class TuningRunner:
             data=await fetched(spec.data),
             eval_data=await fetched(spec.eval_data) if spec.eval_data else None,
             folder=await files.folder(),
+            measured_step=assignment.measured_step,
         )
 
 

@@ -67,6 +67,7 @@ class _Attempt:
         steps = self._schedule.steps
         if standing := self._checkpoints.restore():
             yield Noted(f"Resuming after step {standing.step:,} of {steps:,}.")
+            yield from self._unreported(standing)
             yield Checkpointed(standing.step / steps)
         else:
             yield from map(Noted, self._introduction())
@@ -78,6 +79,17 @@ class _Attempt:
         self._learner.save(result, self._tokenizer, self._order.model.base_reference)
         yield Finished(result, self._summary(standing, after))
 
+    def _unreported(self, standing: Standing) -> Iterator[Measured]:
+        known = self._order.measured_step
+        if known is None and standing.before:
+            yield Measured(0, standing.before, 0.0)
+        for step in range((known or 0) + 1, standing.step + 1):
+            yield self._figures(standing, step)
+
+    def _figures(self, standing: Standing, step: int) -> Measured:
+        loss, rate = standing.losses[step - 1], self._schedule.learning_rate_at(step)
+        return Measured(step, {"loss": loss, "learning_rate": rate}, step / self._schedule.steps)
+
     def _train(self, standing: Standing) -> Iterator[Event]:
         schedule, every = self._schedule, self._spec.checkpoint_steps
         due_s = time.monotonic() + _CHECKPOINT_EVERY_S
@@ -85,8 +97,8 @@ class _Attempt:
             rate, progress = schedule.learning_rate_at(step), step / schedule.steps
             batch = [each for row in schedule.rows_at(step) for each in self._training.rows[row]]
             loss = self._finite(self._learner.learn(batch, step, rate), step)
-            standing.step, standing.loss = step, loss
-            yield Measured(step, {"loss": loss, "learning_rate": rate}, progress)
+            standing.losses.append(loss)
+            yield self._figures(standing, step)
             last = step == schedule.steps
             if last or step % math.ceil(schedule.steps / _LOGGED_STEPS) == 0:
                 yield Noted(f"Step {step:,} of {schedule.steps:,}: loss {loss:.4g}")
@@ -136,13 +148,12 @@ class _Attempt:
             )
 
     def _summary(self, standing: Standing, after: Mapping[str, float]) -> dict[str, float]:
-        assert standing.loss is not None
         lost = {"rows_cut": self._training.cut, "rows_skipped": self._training.skipped}
         return {
             "steps": standing.step,
             "rows": len(self._training.rows),
             **{name: rows for name, rows in lost.items() if rows},
-            "loss": standing.loss,
+            "loss": standing.losses[-1],
             "eval_rows": len(self._held_out.rows),
             **{f"{name}_before": value for name, value in standing.before.items()},
             **after,

@@ -41,11 +41,12 @@ def admit(model, data, eval_data=None, **fields):
     return TuningRunner(registry).admit("default", spec, None)
 
 
-def order(folder, base, rows=ROWS, eval_rows=None, adapter=None, **fields):
+def order(folder, base, rows=ROWS, eval_rows=None, adapter=None, measured_step=None, **fields):
     folder.mkdir(exist_ok=True)
     model, data = local(base, adapter), dataset(folder / "data.jsonl", rows)
     eval_data = dataset(folder / "eval.jsonl", eval_rows) if eval_rows else None
-    return Order(admit(model, data, eval_data, **fields), model, data, eval_data, folder)
+    spec = admit(model, data, eval_data, **fields)
+    return Order(spec, model, data, eval_data, folder, measured_step)
 
 
 def measured(events, name):

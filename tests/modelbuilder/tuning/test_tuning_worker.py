@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 
@@ -90,7 +91,7 @@ def test_an_interrupted_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, t
     for last in 2, 5:
         events = worker.TuningWorker().tune(broken)
         next(event for event in events if isinstance(event, Measured) and event.step == last)
-    resumed = list(worker.TuningWorker().tune(broken))
+    resumed = list(worker.TuningWorker().tune(replace(broken, measured_step=5)))
 
     assert list(measured(resumed, "loss")) == [4, 5, 6, 7]
     assert list(measured(resumed, "eval_loss")) == [7]
@@ -98,6 +99,19 @@ def test_an_interrupted_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, t
     (weights,) = resumed[-1].folder.glob("*.safetensors")
     assert weights.read_bytes() == (unbroken[-1].folder / weights.name).read_bytes()
     assert len(list(broken.folder.rglob("*.safetensors"))) == 2
+
+
+def test_figures_that_died_with_a_worker_come_from_its_checkpoint(tmp_path, tiny):
+    def figures(measured_step):
+        events = tune(tmp_path, tiny, eval_rows=ROWS[:2], measured_step=measured_step, steps=4)
+        return [event for event in events if isinstance(event, Measured)]
+
+    first = figures(None)
+    assert [each.step for each in first] == [0, 1, 2, 3, 4, 4]
+    assert figures(None) == first
+    assert figures(0) == first[1:]
+    assert figures(2) == first[3:]
+    assert figures(4) == first[-1:]
 
 
 def test_a_checkpoint_that_fails_half_written_leaves_the_last_one(tmp_path, tiny, monkeypatch):
@@ -115,7 +129,7 @@ def test_a_checkpoint_that_fails_half_written_leaves_the_last_one(tmp_path, tiny
         patch.setattr(checkpoints, "save_file", fill_the_disk)
         with pytest.raises(OSError, match="No space"):
             list(events)
-    assert list(measured(tune(tmp_path, tiny, steps=3), "loss")) == [2, 3]
+    assert list(measured(tune(tmp_path, tiny, measured_step=2, steps=3), "loss")) == [2, 3]
 
 
 def test_a_checkpoint_of_a_newer_format_is_refused(tmp_path, tiny):

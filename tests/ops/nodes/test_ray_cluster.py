@@ -24,7 +24,6 @@ from tests.builders import cluster
 from tests.ops.nodes.ray_cluster import RayCluster
 from tests.real_models import tiny_chat_model
 from tests.servers import eventually, gang, logged, myriad, write_yaml
-from tests.tuned_steps import assert_steps_go_on
 
 DATA = Path(__file__).parents[3] / "examples/support/train.jsonl"
 STEPS = 100
@@ -168,8 +167,7 @@ def test_work_outlives_kill_9_of_the_server_and_then_the_loss_of_a_node(ray, up,
     tuned = client.wait(tuned.id)
     assert (tuned.state, tuned.restarts, client.job(simulated.id).restarts) == ("succeeded", 1, 1)
     assert int(re.search(r"Resuming after step (\d+)", output(client, tuned))[1]) >= 10
-    assert_steps_go_on(client, tuned)
-    assert client.metrics(tuned.id)[-1].step == STEPS
+    assert [figures.step for figures in client.metrics(tuned.id)] == list(range(STEPS + 1))
     # That is the new node, unless the replica's tray was lost too and left room on the old one.
     last = ray.nodes[workers(server, tuned)[-1]["node"]]
     cached = {f"sha256:{path.name}" for path in last.folder.glob("*/cache/*")}

@@ -20,7 +20,6 @@ from tests.manual import ROOT
 from tests.ops.serving.callers import START_S, command, endpoint, ready, used, user
 from tests.real_models import tiny_chat_model
 from tests.servers import eventually, gang, logged
-from tests.tuned_steps import assert_steps_go_on
 
 # It never writes its end token, and would take minutes.
 ENDLESS = {"max_tokens": 60_000, "logit_bias": {2: -100}}
@@ -166,7 +165,7 @@ def test_a_dead_tray_and_a_preemption_lose_only_the_steps_since_a_checkpoint(
     job = admin.cancel(job.id)
     assert (job.restarts, job.preemptions) == (1, 1)
     assert "\n".join(admin.logs(job.id)).count("Before tuning") == 1
-    assert_steps_go_on(admin, job)
+    assert (all_steps := steps()) == list(range(len(all_steps)))
 
 
 @pytest.mark.parametrize("port", ["http", "grpc"])
