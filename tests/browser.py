@@ -7,6 +7,8 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+# The first builds no window around each page, and so takes half the CPU time of the others.
+_PROGRAMS = "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"
 _FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -18,7 +20,7 @@ _FLAGS = [
 
 @contextmanager
 def chromium():
-    names = (os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome")
+    names = os.environ.get("CHROMIUM", ""), *_PROGRAMS
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         pytest.skip("Chromium is not installed. Put it on PATH, or name it in CHROMIUM")
     expect.set_options(timeout=120_000)

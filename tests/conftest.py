@@ -25,8 +25,15 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(f"{unit.parent.name}.{unit.stem}"))
 
 
-def pytest_collection_finish():
-    gc.freeze()  # With torch imported, each full collection would take half a second.
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """With torch imported, each full garbage collection would take half a second."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)
