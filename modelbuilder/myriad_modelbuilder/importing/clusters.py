@@ -47,7 +47,7 @@ def cluster_for(
     system = load_catalog(overrides)[site.system]
     notes = list(wiring.notes)
     per_node = site.chips_per_node or system.chips_per_tray
-    notes.append(f"Every node is taken for {system.name}. Leave any others out of the file.")
+    notes.append(f"Every node that is counted is taken for {system.name} (--nodes).")
     if site.chips_per_node is None:
         notes.append(f"A node is assumed to hold {counted(per_node, 'chip')} (--chips-per-node).")
     block_nodes = _nodes_in_a_block_domain(wiring, system, per_node, notes)

@@ -60,8 +60,12 @@ class Wiring:
         return [size for size in sizes if size]
 
 
-def read_wiring(path: Path) -> Wiring:
-    reader = _Reader()
+def read_wiring(path: Path, only_nodes: str | None = None) -> Wiring:
+    """`only_nodes` is a host list of those with chips, since the file also has those without."""
+    try:
+        reader = _Reader(None if only_nodes is None else expand(only_nodes.lower(), _MOST_NAMES))
+    except ValueError as error:
+        raise InvalidInput(f"--nodes: {error}", "INVALID_TOPOLOGY") from None
     text = read_text(path, _MOST_BYTES)
     try:
         for reader.line, statement in _statements(text):
@@ -87,8 +91,10 @@ def _statements(text: str) -> Iterator[tuple[int, str]]:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, wanted: list[str] | None) -> None:
         self.line = 0
+        self._wanted = None if wanted is None else set(wanted)
+        self._unwanted: set[str] = set()
         self._wiring = Wiring()
         self._nodes: set[str] = set()
         self._shared_nodes: set[str] = set()
@@ -120,6 +126,10 @@ class _Reader:
 
     def finish(self) -> Wiring:
         wiring, self.line = self._wiring, 0
+        if self._unwanted and not wiring.nodes:
+            raise ValueError(
+                f"--nodes names none of its nodes, such as {min(self._unwanted)[:60]}."
+            )
         if not wiring.nodes:
             raise ValueError(
                 "it lists no nodes. Expected lines such as `SwitchName=s1 Nodes=gpu[01-08]` "
@@ -132,13 +142,21 @@ class _Reader:
             adopted.update(group.children)
         roots = (name for name in wiring.groups if name not in adopted)
         wiring.roots = [name for name in roots if wiring.pods(name, level=1)]
+        wiring.notes += self._omissions()
+        return wiring
+
+    def _omissions(self) -> Iterator[str]:
+        if self._unwanted:
+            yield f"Left out, as --nodes asks: {counted(len(self._unwanted), 'node')}."
+        if absent := (self._wanted or set()) - self._nodes:
+            nodes = f"{counted(len(absent), 'node')}, such as {min(absent)[:60]}"
+            yield f"In --nodes but not in the file, and so left out: {nodes}."
         if empty := self._empty_lines:
             lines = f"{counted(len(empty), 'line')}, first line {empty[0]}"
-            wiring.notes.append(f"Left out for listing no nodes and no switches: {lines}.")
+            yield f"Left out for listing no nodes and no switches: {lines}."
         if self._shared_nodes:
             shared = counted(len(self._shared_nodes), "node")
-            wiring.notes.append(f"Listed more than once, and counted where first listed: {shared}.")
-        return wiring
+            yield f"Listed more than once, and counted where first listed: {shared}."
 
     def _read_block_sizes(self, text: str) -> None:
         if not re.fullmatch(r"[1-9][0-9]{0,8}([,;\s]+[1-9][0-9]{0,8})*", text):
@@ -158,6 +176,9 @@ class _Reader:
         children = list(dict.fromkeys(self._expand(fields.get("Switches", ""))))
         if not nodes and not children:
             self._empty_lines.append(self.line)
+        if self._wanted is not None:
+            self._unwanted |= nodes - self._wanted
+            nodes &= self._wanted
         wiring.kind = kind
         wiring.groups[name] = Group(name, self.line, len(nodes - self._nodes), children)
         self._shared_nodes |= nodes & self._nodes

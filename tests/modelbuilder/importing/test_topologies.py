@@ -30,9 +30,9 @@ SwitchName=spine2 Switches=leaf2
 def cluster(tmp_path_factory):
     path = tmp_path_factory.mktemp("topologies") / "topology.conf"
 
-    def cluster(text, system="dgx-h100", **options):
+    def cluster(text, system="dgx-h100", nodes=None, **options):
         path.write_bytes(text.encode())
-        return cluster_for(read_wiring(path), Site(system, **options))
+        return cluster_for(read_wiring(path, nodes), Site(system, **options))
 
     return cluster
 
@@ -65,6 +65,28 @@ def test_uneven_leaves_become_pods_in_the_order_of_the_tree(cluster):
 )
 def test_a_file_as_people_type_it_gives_the_same_cluster(cluster, text):
     assert cluster(text).document == cluster(TREE).document
+
+
+def test_nodes_without_chips_can_be_left_out(cluster):
+    imported = cluster(TREE, nodes="N[01-06],n99")
+    assert imported.pools[0].pod_sizes == (32, 16)
+    assert "asks: 6 nodes." in imported.notes[0] and "1 node, such as n99" in imported.notes[1]
+    (racks,) = cluster(blocks(18, 40, 18), "gb200-nvl72", "r[0,2]-[1-18]").pools
+    assert (racks.system.name, racks.domains) == ("gb200-nvl72", 2)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "cause"),
+    [
+        ("gpu[1-8]", "none of its nodes, such as login1"),
+        ("", "none of its nodes"),
+        ("n[01-04", "unmatched"),
+        ("n[1-99999999]", "too many names"),
+    ],
+)
+def test_a_list_of_nodes_that_cannot_be_meant_is_refused(cluster, nodes, cause):
+    with pytest.raises(InvalidInput, match=f"--nodes.*{cause}"):
+        cluster(TREE, nodes=nodes)
 
 
 def test_nodes_on_several_rails_and_leaves_under_several_spines_count_once(cluster):
