@@ -89,7 +89,7 @@ def application(routes: Sequence[HttpRoute], gate: Gate) -> Starlette:
         allowed = ", ".join(
             sorted({m for r in near if isinstance(r, Route) for m in r.methods or ()})
         )
-        error: errors.MyriadError = errors.NotFound(f"There is no {path[:100]}.", "UNKNOWN_URL")
+        error: errors.MyriadError = _unknown_url(path, guarded)
         if allowed:
             error = errors.InvalidInput(f"This path takes only {allowed}.", "METHOD_NOT_ALLOWED")
         response = _failure(error, shapes.get(_first_segment(path), _plain_error))
@@ -187,6 +187,13 @@ class _Reply:
 def _failure(error: errors.MyriadError, shape: ErrorShape) -> Response:
     status = status_of(error)
     return JSONResponse(shape(error, status), status, _STATUS_HEADERS.get(status))
+
+
+def _unknown_url(path: str, routes: Sequence[GuardedRoute]) -> errors.NotFound:
+    beside = (each.path for each in routes if _first_segment(each.path) == _first_segment(path))
+    choices = ", ".join(sorted({each for each in beside if "{" not in each}))
+    hint = f" Choose from: {choices}." if choices else ""
+    return errors.NotFound(f"There is no {path[:100]}.{hint}", "UNKNOWN_URL")
 
 
 def _first_segment(path: str) -> str:
