@@ -6,6 +6,7 @@ A surface maps each public thing to its facts, such as `myriad.Client.submit` to
 import dataclasses
 import enum
 import inspect
+import json
 import re
 from importlib import import_module
 from pkgutil import iter_modules
@@ -100,7 +101,7 @@ def _of_method(method):
 
 
 def of_product(routes):
-    return of_python() | of_apps() | of_commands() | of_routes(routes)
+    return of_python() | of_apps() | of_commands() | of_routes(routes) | of_codes()
 
 
 def of_apps():
@@ -156,7 +157,17 @@ def _of_class(name, kind):
 def _of_fields(kind):
     needed = [name for name, field in kind.model_fields.items() if field.is_required()]
     facts = [f"has {name}" for name in kind.model_fields]
-    return facts + [f"needs {name}" for name in needed if issubclass(kind, Spec)]
+    if issubclass(kind, Spec):
+        facts += [f"needs {name}" for name in needed]
+        for name, field in kind.model_fields.items():
+            facts += _of_default(name, field.default)
+    return facts
+
+
+def _of_default(name, value):
+    """`None` leaves the choice to the product, which may learn to choose better."""
+    is_plain = isinstance(value, bool | int | float | str)
+    return [f"has {name} = {json.dumps(value)} by default"] if is_plain else []
 
 
 def of_function(function):
@@ -173,6 +184,7 @@ def of_function(function):
         facts.append(f"takes {label}")
         facts += [f"takes {label} as argument {index}"] * is_either
         facts += [f"needs {label}"] * (each.default is each.empty)
+        facts += _of_default(label, each.default)
     return facts
 
 
@@ -196,7 +208,20 @@ def of_commands():
             labels = [f"argument {arguments.index(each)}"] if is_argument else each.opts
             facts += [f"takes {label}" for label in (*labels, *each.secondary_opts)]
             facts += [f"needs {labels[0]}"] * each.required
+            facts += _of_default(labels[0], each.default)
     return surface
+
+
+def of_codes():
+    """The errors' reasons and the environment's variables that the manual names."""
+
+    def found(pattern, files):
+        return {code for file in files for code in re.findall(pattern, file.read_text("utf-8"))}
+
+    code = "([A-Z]+(?:_[A-Z]+)+)"
+    named = found(f"`{code}`", ROOT.glob("docs/**/*.md"))
+    used = found(f'"{code}"', ROOT.glob("[!.]*/myriad*/**/*.py"))
+    return {"the product": [f"knows {each}" for each in sorted(named & used)]}
 
 
 def of_routes(routes):

@@ -169,6 +169,7 @@ def test_a_change_to_a_proto_is_a_break_and_an_addition_is_none():
         (lambda spec, wait=False: None, True),
         (lambda job, more=1, wait=False: None, True),
         (lambda job, wait: None, True),
+        (lambda job, wait=True: None, True),
         (lambda job, wait=False, *, more: None, True),
     ],
 )

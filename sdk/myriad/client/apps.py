@@ -149,7 +149,7 @@ class Apps(_Calls):
 class AsyncApps(AsyncTwin):
     """`Apps` for asyncio."""
 
-    blocking = _Calls
+    _blocking = _Calls
     deploy = awaitable(_Calls.deploy)
     get = awaitable(_Calls.get)
     list = awaitable(_Calls.list)

@@ -42,5 +42,5 @@ class Audit:
 class AsyncAudit(AsyncTwin):
     """`Audit` for asyncio."""
 
-    blocking = Audit
+    _blocking = Audit
     list = awaitable(Audit.list)

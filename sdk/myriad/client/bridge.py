@@ -53,7 +53,7 @@ async def in_thread(transport: AsyncTransport, work: Callable[[Sender], T]) -> T
 class AsyncTwin:
     """Offers a blocking class's methods as coroutines, each declared with `awaitable`."""
 
-    blocking: Callable[[Sender], Any]
+    _blocking: Callable[[Sender], Any]
 
     def __init__(self, transport: AsyncTransport) -> None:
         self._transport = transport
@@ -65,7 +65,7 @@ def awaitable(
     @functools.wraps(method)
     async def run(twin: AsyncTwin, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await in_thread(
-            twin._transport, lambda sender: method(twin.blocking(sender), *args, **kwargs)
+            twin._transport, lambda sender: method(twin._blocking(sender), *args, **kwargs)
         )
 
     return run

@@ -83,7 +83,7 @@ class Datasets(Versions[DatasetVersion]):
 class AsyncDatasets(AsyncTwin):
     """`Datasets` for asyncio. `progress` is called from another thread."""
 
-    blocking = Datasets
+    _blocking = Datasets
     add = awaitable(Datasets.add)
     ensure = awaitable(Datasets.ensure)
     get = awaitable(Datasets.get)

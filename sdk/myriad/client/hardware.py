@@ -48,7 +48,7 @@ class Hardware:
 class AsyncHardware(AsyncTwin):
     """`Hardware` for asyncio."""
 
-    blocking = Hardware
+    _blocking = Hardware
     inspect = awaitable(Hardware.inspect)
     events = awaitable(Hardware.events)
     diagnose = awaitable(Hardware.diagnose)

@@ -36,7 +36,7 @@ class Holds:
 class AsyncHolds(AsyncTwin):
     """`Holds` for asyncio."""
 
-    blocking = Holds
+    _blocking = Holds
     create = awaitable(Holds.create)
     list = awaitable(Holds.list)
     delete = awaitable(Holds.delete)

@@ -74,7 +74,7 @@ class Knowledge:
 class AsyncKnowledge(AsyncTwin):
     """`Knowledge` for asyncio. `progress` and `on_stage` are called from another thread."""
 
-    blocking = Knowledge
+    _blocking = Knowledge
     add = awaitable(Knowledge.add)
     get = awaitable(Knowledge.get)
     list = awaitable(Knowledge.list)

@@ -152,7 +152,7 @@ class Models(Versions[ModelVersion]):
 class AsyncModels(AsyncTwin):
     """`Models` for asyncio. `progress` is called from another thread."""
 
-    blocking = Models
+    _blocking = Models
     add = awaitable(Models.add)
     add_remote = awaitable(Models.add_remote)
     ensure = awaitable(Models.ensure)

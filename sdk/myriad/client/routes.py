@@ -36,7 +36,7 @@ class Routes:
 class AsyncRoutes(AsyncTwin):
     """`Routes` for asyncio."""
 
-    blocking = Routes
+    _blocking = Routes
     apply = awaitable(Routes.apply)
     get = awaitable(Routes.get)
     list = awaitable(Routes.list)

@@ -48,7 +48,7 @@ class Tokens:
 class AsyncTokens(AsyncTwin):
     """`Tokens` for asyncio."""
 
-    blocking = Tokens
+    _blocking = Tokens
     create = awaitable(Tokens.create)
     list = awaitable(Tokens.list)
     revoke = awaitable(Tokens.revoke)
