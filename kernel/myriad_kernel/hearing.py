@@ -9,6 +9,7 @@ from myriad_hwsim.faults import Action
 from myriad_kernel.chipset import ChipSet, blocks_touched
 from myriad_kernel.host import Room
 from myriad_kernel.lifecycle import Lifecycle
+from myriad_kernel.lost_time import note_reloaded
 from myriad_kernel.records import JobRecord, Lease, Share
 from myriad_kernel.revisions import note_loaded
 from myriad_kernel.trays import messages as m
@@ -54,6 +55,8 @@ def hear_worker(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
     if (job := jobs.state.working_under(report.epoch)) is None:
         return
     lease = job.lease(report.epoch)
+    if not isinstance(report, w.Failed):
+        note_reloaded(job, now_s)
     match report:
         case w.Measured(_, step, values, progress):
             jobs.measure(job, step, values, progress, now_s)

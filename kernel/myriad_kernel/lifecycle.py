@@ -231,6 +231,7 @@ class Lifecycle:
         now_s: float,
     ) -> None:
         attempt, counters = job.running, self.state.counters
+        attempt.is_reloading = job.is_real and (job.attempts > 1 or bool(attempt.leases))
         # Round again, should a command have been moved to more trays than it had.
         dealt, per_gang = cycle(nodes), workers_on(job, gangs[:1]).count
         attempt.leases = tuple(

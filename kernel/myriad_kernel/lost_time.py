@@ -28,6 +28,14 @@ def lost_time(job: JobRecord, until_s: float) -> LostTime:
     return after
 
 
+def note_reloaded(job: JobRecord, now_s: float) -> None:
+    """A real job's worker has reported, so whatever restart it was in has ended."""
+    if (attempt := job.running).is_reloading:
+        job.lost = lost_time(job, now_s)
+        charge(job.lost, "restart", now_s - attempt.ready_s)
+        attempt.ready_s, attempt.is_reloading = max(now_s, attempt.ready_s), False
+
+
 def charge(lost: LostTime, cause: str, seconds: float) -> None:
     if seconds > 1e-9:
         lost.by_cause_s[cause] = lost.by_cause_s.get(cause, 0.0) + seconds

@@ -135,6 +135,8 @@ class Attempt:
     uplink_share: float = 1.0
     # Until then it is starting up.
     ready_s: float = 0.0
+    # A real job that starts again is ready only when its worker first reports.
+    is_reloading: bool = False
     # Once trays have been replaced: the planned chips, and the step time over the planned one.
     home: tuple[Gang, ...] = ()
     displacement: float = 1.0

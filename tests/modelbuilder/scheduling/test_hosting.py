@@ -85,6 +85,30 @@ def test_the_fewest_and_least_important_jobs_make_room_and_it_is_kept_for_the_ev
     assert [j.state for j in (low, middle, firm, urgent)] == ["pending", *["running"] * 3]
 
 
+@pytest.mark.parametrize("stop", ["crash", "preemption"])
+def test_loading_a_model_again_is_lost_time_and_the_first_load_is_not(stop):
+    host = Hosted()
+    job = host.submit("finetune", data="d@1", cpus=4)
+
+    def report(after_s, kind, *fields):
+        host.now_s += after_s
+        host.kernel.hear_worker(kind(job.working_leases[0].epoch, *fields), host.now_s)
+        host.settle()
+
+    report(20, w.Checkpointed, 0.1)
+    if stop == "crash":
+        report(3, w.Failed, "its worker died.", True)
+    else:
+        host.now_s += 3
+        urgent = host.submit(priority=1)
+        host.settle()
+        host.finish(urgent)
+    report(7, w.Checkpointed, 0.1)
+    report(70, w.Finished, "tuned@1")
+    assert job.lost.by_cause_s == {"repeated_work": 3, "restart": 7}
+    assert job.lost.elapsed_s == 100
+
+
 def test_nobody_is_evicted_if_that_would_not_make_room():
     host = Hosted()
     low, _ = host.submit(), host.submit(cpus=3, preemptible=False)
