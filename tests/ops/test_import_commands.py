@@ -52,6 +52,11 @@ def test_a_topology_becomes_a_cluster_file_whether_written_or_printed():
     assert build_pools(sent)["main"].pod_sizes == (24, 8)
 
 
+def test_several_lists_of_nodes_add_up():
+    command = "import topology topology.conf --system dgx-h100 --nodes n[1-2] --nodes n4 --json"
+    assert json.loads(myriad(command).stdout)["nodes"] == 3
+
+
 def test_a_cluster_file_is_replaced_only_until_an_admin_has_added_to_it():
     command = "import topology topology.conf --system dgx-h100 --out cluster.yaml"
     myriad(command)

@@ -111,8 +111,9 @@ def _pods_of_blocks(wiring: Wiring, block_nodes: int, level: int, notes: list[st
         return [wiring.nodes]
     blocks = max(larger[min(level, len(larger)) - 1] // base, 1)
     notes.append(f"A pod is {counted(blocks, 'block')}, as BlockSizes groups them (--pod-level).")
-    whole, rest = divmod(wiring.nodes, blocks * block_nodes)
-    return [blocks * block_nodes] * whole + [rest] * bool(rest)
+    sizes = [group.nodes for group in wiring.groups.values()]
+    pods = (sum(sizes[first : first + blocks]) for first in range(0, len(sizes), blocks))
+    return _in_whole_domains(list(filter(None, pods)), block_nodes, notes)
 
 
 def _pods(wiring: Wiring, site: Site, notes: list[str]) -> list[list[int]]:

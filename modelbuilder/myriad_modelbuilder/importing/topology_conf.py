@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
+from heapq import nsmallest
 from pathlib import Path
 
 from myriad.errors import InvalidInput, suggest
@@ -14,6 +15,7 @@ from myriad_modelbuilder.importing.hostlists import TooManyNames, expand
 _MOST_NAMES = 500_000
 _MOST_LINES = 100_000
 _MOST_TITLES = 10
+_MOST_COMPARED = 5_000
 _MOST_BYTES = 16_000_000
 _KEYS = ("SwitchName", "Switches", "Nodes", "LinkSpeed", "BlockName", "BlockSizes")
 _KEY = re.compile(r"(?<![^\s,;])([A-Za-z]++)\s*+=")
@@ -127,8 +129,10 @@ class _Reader:
     def finish(self) -> Wiring:
         wiring, self.line = self._wiring, 0
         if self._unwanted and not wiring.nodes:
+            asked = min(self._wanted or [""])
             raise ValueError(
-                f"--nodes names none of its nodes, such as {min(self._unwanted)[:60]}."
+                f"--nodes names none of its nodes, and starts with {asked[:60]!r}. "
+                f"{suggest(asked, nsmallest(_MOST_COMPARED, self._unwanted))}"
             )
         if not wiring.nodes:
             raise ValueError(

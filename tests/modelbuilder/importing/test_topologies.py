@@ -73,12 +73,14 @@ def test_nodes_without_chips_can_be_left_out(cluster):
     assert "asks: 6 nodes." in imported.notes[0] and "1 node, such as n99" in imported.notes[1]
     (racks,) = cluster(blocks(18, 40, 18), "gb200-nvl72", "r[0,2]-[1-18]").pools
     assert (racks.system.name, racks.domains) == ("gb200-nvl72", 2)
+    (apart,) = cluster(blocks(*[18] * 4) + "BlockSizes=18,36", "gb200-nvl72", "r[0,2]-[1-18]").pools
+    assert (apart.domains, apart.pods) == (2, 2)
 
 
 @pytest.mark.parametrize(
     ("nodes", "cause"),
     [
-        ("gpu[1-8]", "none of its nodes, such as login1"),
+        ("n[1-4]", "none of its nodes, and starts with 'n1'. Did you mean 'n1[023]'"),
         ("", "none of its nodes"),
         ("n[01-04", "unmatched"),
         ("n[1-99999999]", "too many names"),

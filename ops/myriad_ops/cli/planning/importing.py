@@ -118,7 +118,7 @@ def import_topology(
     ] = None,
     pool: Annotated[str, typer.Option(help="The pool's name.")] = "main",
     nodes: Annotated[
-        str | None, typer.Option(help="Only these, such as gpu[001-128]. By default, all.")
+        list[str] | None, typer.Option(help="Only these, such as gpu[001-128]. May be repeated.")
     ] = None,
     chips_per_node: Annotated[
         int | None, typer.Option(min=1, max=1024, help="By default, those on the system's tray.")
@@ -147,7 +147,7 @@ def import_topology(
             f"--out: {out} would lose its {', '.join(settings)}. Write another file, and copy "
             "the pools over."
         )
-    wiring = read_wiring(file, nodes)
+    wiring = read_wiring(file, ",".join(nodes) if nodes else None)
     site = Site(system, pool, chips_per_node, pod_level, oversubscription, split_islands)
     cluster = cluster_for(wiring, site, system_overrides(system_files))
     document = cluster.document
