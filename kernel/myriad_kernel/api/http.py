@@ -42,6 +42,7 @@ _STATUS_HEADERS = {
     429: {"retry-after": "1"},
     503: {"retry-after": "5"},
 }
+_MOST_PATHS_OFFERED = 5
 _SAFE_HEADERS = {"x-content-type-options": "nosniff", "referrer-policy": "no-referrer"}
 # For every response that has no content security policy of its own.
 _NO_FRAMING = {"content-security-policy": "frame-ancestors 'none'", "x-frame-options": "DENY"}
@@ -191,8 +192,8 @@ def _failure(error: errors.MyriadError, shape: ErrorShape) -> Response:
 
 def _unknown_url(path: str, routes: Sequence[GuardedRoute]) -> errors.NotFound:
     beside = (each.path for each in routes if _first_segment(each.path) == _first_segment(path))
-    choices = ", ".join(sorted({each for each in beside if "{" not in each}))
-    hint = f" Choose from: {choices}." if choices else ""
+    choices = sorted({each for each in beside if "{" not in each})
+    hint = f" Choose from: {', '.join(choices)}." if 0 < len(choices) <= _MOST_PATHS_OFFERED else ""
     return errors.NotFound(f"There is no {path[:100]}.{hint}", "UNKNOWN_URL")
 
 

@@ -13,13 +13,14 @@ const EVERY_MS = 10_000;
 const SPANS = [["", "All time"], ["1", "Last day"], ["7", "Last 7 days"], ["30", "Last 30 days"]];
 const WITHIN = { label: "Within quota", colour: "series-0" };
 const BORROWED = { label: "Borrowed", colour: "series-1" };
+const BY_POOL = "Quotas for single pools are added up here, so a tenant may borrow in one pool and still be under its total.";
 
 export function usagePage({ days }) {
   const feed = new Feed(() => load(86400 * Number(days)), { everyMs: EVERY_MS });
   return [
     heading("Tenants and usage", { lead: "Chips are counted in cluster time, and tokens in wall time.", actions: filter("days", "Period", SPANS) }),
     feed.showIfAny(totals),
-    card({ title: "Quotas now", basis: "simulated", aside: legend([WITHIN, BORROWED]) }, cluster().show(({ tenants }) => quotaTable(tenants))),
+    card({ title: "Quotas now", basis: "simulated", aside: legend([WITHIN, BORROWED]) }, cluster().show(({ tenants }) => quotaTable(tenants)), h("p.note", BY_POOL)),
     card({ title: "Chip-hours", basis: "simulated" }, feed.show(({ chips }) => chipHours(chips))),
     card({ title: "Requests and tokens", basis: "measured" }, feed.show(({ tokens }) => tokenTable(tokens))),
   ];
