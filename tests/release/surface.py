@@ -147,6 +147,8 @@ def _of_class(name, kind):
     elif "." not in name.partition(".")[2] and any("__init__" in vars(base) for base in own):
         facts += of_function(kind.__init__)
     surface = {name: facts}
+    if issubclass(kind, Spec) and name.startswith("myriad."):
+        return surface  # Its methods and properties serve the server.
     for member in sorted({member for base in own for member in vars(base)}):
         is_public = not member.startswith(("_", "model_")) or member in _PROTOCOL_METHODS
         if is_public and f"has {member}" not in facts:
