@@ -38,6 +38,15 @@ if TYPE_CHECKING:
     )
     from myriad.client.asynchronous import AsyncClient
     from myriad.client.blocking import Client
+    from myriad.cluster import (
+        Cluster,
+        ClusterChange,
+        Hold,
+        NodeStatus,
+        PoolStatus,
+        TenantStatus,
+        Usage,
+    )
     from myriad.knowledge import (
         Document,
         DocumentProblem,
@@ -66,29 +75,22 @@ if TYPE_CHECKING:
     )
     from myriad.resources import (
         Cause,
-        Cluster,
-        ClusterChange,
         Defragmentation,
         EventType,
         Explanation,
         Finding,
         HardwareEvent,
-        Hold,
         InjectedFault,
         Job,
         JobEvent,
         JobState,
         Move,
-        NodeStatus,
         Plan,
         PoolShare,
-        PoolStatus,
         Refusal,
         Role,
         StepMetrics,
-        TenantStatus,
         TrayShare,
-        Usage,
     )
     from myriad.routes import Route, RouteModelStatus
     from myriad.specs.any_job import JobSpec
@@ -213,6 +215,7 @@ _LIGHTEST_FIRST = (
     "specs.any_job",
     "specs.cluster",
     "resources",
+    "cluster",
     "registry",
     "replies",
     "access",

@@ -6,7 +6,6 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from myriad.specs.any_job import TaggedJobSpec
-from myriad.specs.cluster import ClusterSpec, HoldSpec
 from myriad.specs.jobs import Layout
 
 
@@ -226,77 +225,6 @@ class Defragmentation(Resource):
     moves: tuple[Move, ...] = ()
     lost_chip_s: float = 0.0
     applied: bool = False
-
-
-class PoolStatus(Resource):
-    name: str
-    system: str
-    chips: int
-    chips_free: int
-    chips_leased: int
-    chips_out_of_service: int
-    domains: int
-    domains_free: int
-
-
-class TenantStatus(Resource):
-    name: str
-    quota: int
-    limit: int | None = None
-    chips_leased: int
-    chips_borrowed: int
-    jobs_waiting: int
-
-
-class NodeStatus(Resource):
-    """What a machine offers real jobs, and how much of that none holds."""
-
-    name: str
-    address: str
-    cpus: float
-    cpus_free: float
-    memory_bytes: int
-    memory_free_bytes: int
-    gpus: float
-    gpus_free: float
-
-
-class Cluster(Resource):
-    address: str
-    http_url: str
-    chips: int
-    chips_free: int
-    jobs_running: int
-    jobs_waiting: int
-    time_s: float
-    speed: float
-    pools: tuple[PoolStatus, ...]
-    tenants: tuple[TenantStatus, ...]
-    nodes: tuple[NodeStatus, ...] = ()
-    spec: ClusterSpec
-    etag: str
-
-
-class ClusterChange(Resource):
-    changes: tuple[str, ...]
-    applied: bool
-
-
-class Hold(Resource):
-    id: str
-    spec: HoldSpec
-    chips: int
-    start_s: float
-    end_s: float | None = None
-    running_jobs: tuple[str, ...] = ()
-
-
-class Usage(Resource):
-    tenant: str
-    pool: str
-    jobs: int
-    chip_hours: float
-    cost: float | None = None
 
 
 class InjectedFault(Resource):

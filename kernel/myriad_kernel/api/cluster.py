@@ -4,13 +4,13 @@ from collections import Counter
 
 from google.protobuf.empty_pb2 import Empty
 
-from myriad import resources
+from myriad.cluster import Cluster
 from myriad.errors import Conflict, InvalidInput
 from myriad.resources import JobState, Role
 from myriad.specs.cluster import ClusterSpec, HoldSpec
 from myriad.v1 import cluster_pb2 as pb
 from myriad.wire.messages import from_message, to_message
-from myriad_kernel import views
+from myriad_kernel import cluster_views
 from myriad_kernel.access import Caller
 from myriad_kernel.access.tokens import Tokens
 from myriad_kernel.api import paging
@@ -44,7 +44,7 @@ class ClusterService:
         allowed = tuple(filter(caller.may_see, state.spec.allow_commands))
         nodes = self._controller.workforce.roster.nodes
         addresses = {name: node.address for name, node in nodes.items()}
-        cluster = resources.Cluster(
+        cluster = Cluster(
             address=self._address,
             http_url=self._http_url,
             chips=state.inventory.count,
@@ -53,11 +53,13 @@ class ClusterService:
             jobs_waiting=states[JobState.PENDING] + states[JobState.RECOVERING],
             time_s=clock.now_s,
             speed=clock.speed,
-            pools=tuple(views.pool_view(state, name, free) for name in state.inventory.pools),
-            tenants=views.tenant_views(state, caller),
-            nodes=views.node_views(state, addresses) if caller.role is Role.ADMIN else (),
+            pools=tuple(
+                cluster_views.pool_view(state, name, free) for name in state.inventory.pools
+            ),
+            tenants=cluster_views.tenant_views(state, caller),
+            nodes=cluster_views.node_views(state, addresses) if caller.role is Role.ADMIN else (),
             spec=state.spec.model_copy(update={"tenants": tenants, "allow_commands": allowed}),
-            etag=views.etag(state.spec),
+            etag=cluster_views.etag(state.spec),
         )
         return to_message(pb.Cluster, cluster)
 
@@ -70,7 +72,7 @@ class ClusterService:
 
         def apply() -> list[str]:
             state = controller.state
-            if request.etag and request.etag != views.etag(state.spec):
+            if request.etag and request.etag != cluster_views.etag(state.spec):
                 raise Conflict(
                     "The cluster has changed since it was read. Read it again.", "STALE_ETAG"
                 )
@@ -103,7 +105,7 @@ class ClusterService:
                 "TOO_MANY_HOLDS",
             )
         hold = controller.kernel.add_hold(spec, controller.clock.now_s)
-        reply = to_message(pb.Hold, views.hold_view(controller.state, hold, caller))
+        reply = to_message(pb.Hold, cluster_views.hold_view(controller.state, hold, caller))
         await controller.commit()
         return reply
 
@@ -114,7 +116,9 @@ class ClusterService:
         after, size = paging.position(request.page_token), paging.page_size(request.page_size)
         holds = [hold for hold in state.holds.values() if hold.number > after]
         return pb.ListHoldsResponse(
-            holds=[to_message(pb.Hold, views.hold_view(state, h, caller)) for h in holds[:size]],
+            holds=[
+                to_message(pb.Hold, cluster_views.hold_view(state, h, caller)) for h in holds[:size]
+            ],
             next_page_token=paging.token_after(holds[size - 1].number) if holds[size:] else "",
         )
 

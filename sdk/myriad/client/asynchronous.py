@@ -13,6 +13,7 @@ from myriad.client.connection import Backoff, Deadline
 from myriad.client.inference import AsyncInference
 from myriad.client.parts import Part
 from myriad.client.transport import AsyncTransport, Settings
+from myriad.cluster import Cluster, ClusterChange, Usage
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
 from myriad.specs.loading import ClusterSource, JobSource, load_cluster, load_job
@@ -153,20 +154,18 @@ class AsyncClient(AsyncInference):
         """The cheapest moves that gather scattered free chips. `apply` makes them."""
         return await self._transport.send(calls.defragment(job_id, apply))
 
-    async def cluster(self) -> resources.Cluster:
+    async def cluster(self) -> Cluster:
         return await self._transport.send(calls.cluster())
 
     async def apply_cluster(
         self, cluster: ClusterSource, *, validate_only: bool = False, etag: str | None = None
-    ) -> resources.ClusterChange:
+    ) -> ClusterChange:
         """Replace the cluster's pools, tenants and policy while jobs run."""
         return await self._transport.send(
             calls.apply_cluster(load_cluster(cluster), validate_only, etag)
         )
 
-    async def usage(
-        self, *, since_s: float = 0.0, until_s: float | None = None
-    ) -> list[resources.Usage]:
+    async def usage(self, *, since_s: float = 0.0, until_s: float | None = None) -> list[Usage]:
         """Chip-hours by tenant and pool, over a span of cluster time."""
         return await self._transport.send(calls.usage(since_s, until_s))
 

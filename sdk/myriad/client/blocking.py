@@ -12,6 +12,7 @@ from myriad.client.connection import Backoff, Deadline
 from myriad.client.inference import Inference
 from myriad.client.parts import Part
 from myriad.client.transport import Settings, Transport
+from myriad.cluster import Cluster, ClusterChange, Usage
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
 from myriad.specs.loading import ClusterSource, JobSource, load_cluster, load_job
@@ -153,16 +154,16 @@ class Client(Inference):
         """The cheapest moves that gather scattered free chips. `apply` makes them."""
         return self._transport.send(calls.defragment(job_id, apply))
 
-    def cluster(self) -> resources.Cluster:
+    def cluster(self) -> Cluster:
         return self._transport.send(calls.cluster())
 
     def apply_cluster(
         self, cluster: ClusterSource, *, validate_only: bool = False, etag: str | None = None
-    ) -> resources.ClusterChange:
+    ) -> ClusterChange:
         """Replace the cluster's pools, tenants and policy while jobs run."""
         return self._transport.send(calls.apply_cluster(load_cluster(cluster), validate_only, etag))
 
-    def usage(self, *, since_s: float = 0.0, until_s: float | None = None) -> list[resources.Usage]:
+    def usage(self, *, since_s: float = 0.0, until_s: float | None = None) -> list[Usage]:
         """Chip-hours by tenant and pool, over a span of cluster time."""
         return self._transport.send(calls.usage(since_s, until_s))
 

@@ -7,6 +7,7 @@ from typing import Any
 from myriad import resources
 from myriad.access import Caller
 from myriad.client.call import PAGE_SIZE, Call, Methods, Page, many, one, page, word
+from myriad.cluster import Cluster, ClusterChange, Usage
 from myriad.specs.any_job import JobChanges, JobSpec
 from myriad.specs.cluster import ClusterSpec
 from myriad.v1 import access_pb2, cluster_pb2, jobs_pb2, scheduler_pb2
@@ -75,21 +76,19 @@ def defragment(job_id: str | None, apply: bool) -> Call[resources.Defragmentatio
     return _call("Defragment", read, not apply, job_id=job_id, validate_only=not apply)
 
 
-def cluster() -> Call[resources.Cluster]:
-    return _call("GetCluster", one(resources.Cluster))
+def cluster() -> Call[Cluster]:
+    return _call("GetCluster", one(Cluster))
 
 
-def apply_cluster(
-    spec: ClusterSpec, validate_only: bool, etag: str | None
-) -> Call[resources.ClusterChange]:
-    read = one(resources.ClusterChange)
+def apply_cluster(spec: ClusterSpec, validate_only: bool, etag: str | None) -> Call[ClusterChange]:
+    read = one(ClusterChange)
     return _call("ApplyCluster", read, spec=spec, validate_only=validate_only, etag=etag)
 
 
-def usage(since_s: float, until_s: float | None) -> Call[list[resources.Usage]]:
+def usage(since_s: float, until_s: float | None) -> Call[list[Usage]]:
     return _call(
         "GetUsage",
-        many(resources.Usage, "usage"),
+        many(Usage, "usage"),
         since_s=since_s,
         until_s=until_s,
     )

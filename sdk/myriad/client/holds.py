@@ -5,7 +5,7 @@ from typing import Any
 
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
 from myriad.client.call import PAGE_SIZE, Methods, one, page
-from myriad.resources import Hold
+from myriad.cluster import Hold
 from myriad.specs.cluster import HoldSpec
 from myriad.v1 import cluster_pb2
 from myriad.validation import validate
