@@ -47,6 +47,7 @@ if TYPE_CHECKING:
         TenantStatus,
         Usage,
     )
+    from myriad.hardware import Finding, HardwareEvent, InjectedFault
     from myriad.knowledge import (
         Document,
         DocumentProblem,
@@ -78,9 +79,6 @@ if TYPE_CHECKING:
         Defragmentation,
         EventType,
         Explanation,
-        Finding,
-        HardwareEvent,
-        InjectedFault,
         Job,
         JobEvent,
         JobState,
@@ -216,6 +214,7 @@ _LIGHTEST_FIRST = (
     "specs.cluster",
     "resources",
     "cluster",
+    "hardware",
     "registry",
     "replies",
     "access",

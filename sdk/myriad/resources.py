@@ -225,30 +225,3 @@ class Defragmentation(Resource):
     moves: tuple[Move, ...] = ()
     lost_chip_s: float = 0.0
     applied: bool = False
-
-
-class InjectedFault(Resource):
-    pool: str
-    kind: str
-    part: str
-    time_s: float
-    repair_at_s: float | None = None
-
-
-class HardwareEvent(Resource):
-    """An entry in a tray's or a cabinet's event log, named as in Redfish."""
-
-    sequence: int
-    time_s: float
-    origin: str
-    severity: str
-    message_id: str
-    message: str
-    action: str
-
-
-class Finding(Resource):
-    part: str
-    cause: str
-    evidence: tuple[str, ...]
-    advice: str

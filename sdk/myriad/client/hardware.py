@@ -5,7 +5,7 @@ from typing import Any
 
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
 from myriad.client.call import PAGE_SIZE, Methods, many, one, page
-from myriad.resources import Finding, HardwareEvent, InjectedFault
+from myriad.hardware import Finding, HardwareEvent, InjectedFault
 from myriad.specs.cluster import FaultSpec
 from myriad.v1 import hardware_pb2
 from myriad.validation import validate
