@@ -23,7 +23,7 @@ from myriad.errors import (
 )
 
 if TYPE_CHECKING:
-    from myriad.access import AuditEntry, Caller, NewToken, Token, TokenState
+    from myriad.access import AuditEntry, Caller, NewToken, Secret, Token, TokenState
     from myriad.apps import (
         App,
         AppBlock,
@@ -185,6 +185,7 @@ __all__ = [
     "RunEvent",
     "RunState",
     "RunStep",
+    "Secret",
     "ServeSpec",
     "SimulatedFinetuneSpec",
     "SimulatedServeSpec",

@@ -1,10 +1,16 @@
-"""What the server reports of tokens and their use. Times are real, in seconds since 1970."""
+"""What the server reports of tokens, their use and secrets. Times are seconds since 1970."""
 
+import re
 from enum import StrEnum
 
 from pydantic import Field
 
+from myriad.errors import InvalidInput
 from myriad.resources import Resource, Role
+
+SECRET_NAME = re.compile(r"\w{1,100}", re.ASCII)
+# Half of what Linux allows one environment variable.
+LONGEST_SECRET_BYTES = 2**16
 
 
 class Caller(Resource):
@@ -57,3 +63,33 @@ class AuditEntry(Resource):
     request_id: str
     # Above 1 where the entry stands for a flood of failed calls.
     calls: int
+
+
+class Secret(Resource):
+    """What is shown of a secret, which is never its value."""
+
+    tenant: str
+    name: str
+    updated_unix_s: float
+
+
+def check_secret_name(name: str) -> None:
+    """The error leaves the name out, since a value may have been typed in its place."""
+    if not SECRET_NAME.fullmatch(name):
+        raise InvalidInput(
+            "A secret's name is up to 100 ASCII letters, digits and underscores, as in HF_TOKEN.",
+            "INVALID_SECRET",
+        )
+
+
+def check_secret(name: str, value: str) -> None:
+    check_secret_name(name)
+    if not isinstance(value, str) or re.search("[\0\ud800-\udfff]", value):
+        problem = "must be UTF-8 text. Encode anything else, as with base64"
+    elif not value.strip():
+        problem = "is empty"
+    elif len(value.encode()) > LONGEST_SECRET_BYTES:
+        problem = f"is over {LONGEST_SECRET_BYTES // 1024} KiB"
+    else:
+        return
+    raise InvalidInput(f"The secret's value {problem}.", "INVALID_SECRET")

@@ -52,7 +52,7 @@ class Home:
 
     @property
     def secrets_folder(self) -> Path:
-        """What apps name as `${NAME}`, in a folder for each tenant."""
+        """Keys for jobs and apps, in a folder for each tenant."""
         return self.root / "secrets"
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlalchemy import Engine
 
 from myriad.access import Token, TokenState
-from myriad.errors import Conflict, NotFound
+from myriad.errors import Conflict, InvalidInput, NotFound, suggest
 from myriad.resources import Role
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.access.caller import Caller
@@ -76,6 +76,11 @@ class Tokens:
             self.records[record.hash] = record
             self._gate.revoke(record.hash)
         self.after_revoking()
+
+    def require_tenant(self, tenant: str) -> None:
+        if tenant not in self.tenants:
+            hint = suggest(tenant, self.tenants)
+            raise InvalidInput(f"tenant: unknown tenant {tenant[:80]!r}. {hint}", "UNKNOWN_TENANT")
 
     def orphaned_by(self, spec: ClusterSpec) -> list[TokenRecord]:
         tenants = {tenant.name for tenant in spec.all_tenants}

@@ -3,7 +3,6 @@
 import time
 
 from myriad.access import TokenState
-from myriad.errors import InvalidInput, suggest
 from myriad.resources import Role
 from myriad.v1 import access_pb2 as pb
 from myriad.validation import Duration, Label, Name, Spec
@@ -39,7 +38,7 @@ class AccessService:
         self, request: pb.CreateTokenRequest, caller: Caller
     ) -> pb.CreateTokenResponse:
         spec = from_message(_TokenSpec, request)
-        self._require_tenant(spec.tenant)
+        self._tokens.require_tenant(spec.tenant)
         name = spec.name.strip() or f"{spec.tenant}-{spec.role}"
         made = self._tokens.create(name, spec.tenant, spec.role, caller.name, spec.expires_in)
         return to_message(
@@ -89,8 +88,3 @@ class AccessService:
         return to_message(
             pb.ListAuditEntriesResponse, {"entries": entries, "next_page_token": token}
         )
-
-    def _require_tenant(self, tenant: str) -> None:
-        if tenant not in self._tokens.tenants:
-            hint = suggest(tenant, self._tokens.tenants)
-            raise InvalidInput(f"tenant: unknown tenant {tenant!r}. {hint}", "UNKNOWN_TENANT")

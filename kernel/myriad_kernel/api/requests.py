@@ -5,6 +5,7 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 
 from myriad.errors import InvalidInput
+from myriad.v1.access_pb2 import DeleteSecretRequest, SetSecretRequest
 from myriad.v1.cluster_pb2 import ClusterChange, Hold
 from myriad.wire.messages import to_fields
 
@@ -27,6 +28,8 @@ def parsed(kind: type[Message], raw: bytes) -> Message:
 
 def subject_of(message: Any) -> str:
     """What a request or a reply is about, such as `job-12` or `vision/support@3`."""
+    if isinstance(message, SetSecretRequest | DeleteSecretRequest):
+        return ""  # The name may be a misplaced value. The reply has it, if it is good.
     if isinstance(message, ClusterChange):
         return "; ".join(message.changes[:20])
     if isinstance(message, Hold):  # Its id alone says nothing once it has ended.

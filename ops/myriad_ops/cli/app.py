@@ -29,6 +29,7 @@ _SECTIONS = {
     "Running the cluster": {
         **dict.fromkeys(["cluster", "usage", "defrag"], "admin.cluster"),
         **dict.fromkeys(["token", "whoami", "audit"], "admin.access"),
+        "secret": "admin.secrets",
         **dict.fromkeys(["cordon", "drain", "maintenance", "holds", "uncordon"], "admin.holds"),
         **dict.fromkeys(["backup", "restore"], "admin.backups"),
         "leave-ray": "admin.up",

@@ -11,10 +11,12 @@ from sqlalchemy import Engine
 
 from myriad_kernel.access import Gate
 from myriad_kernel.access.audit import AuditLog
+from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.access.tokens import Tokens
 from myriad_kernel.api.access import AccessService
 from myriad_kernel.api.http import application
 from myriad_kernel.api.rpc import RpcServer
+from myriad_kernel.api.secrets import SecretService
 from myriad_kernel.store.records import Store
 from myriad_ops.server.http import HttpServer, listen
 from myriad_ops.server.ownership import keep_admin_token, write_private
@@ -48,7 +50,11 @@ class Ports(Part):
         self.tokens.follow(store.spec() or settings.cluster)
         self.tokens.after_revoking = partial(keep_admin_token, settings.home, self.tokens)
         keep_admin_token(settings.home, self.tokens)
-        self.services = [AccessService(self.tokens, self._audit)]
+        self.secrets = SecretStore(settings.home.secrets_folder)
+        self.services = [
+            AccessService(self.tokens, self._audit),
+            SecretService(self.secrets, self.tokens),
+        ]
 
         credentials = tls.credentials if tls else None
         self._rpc = RpcServer(settings.host, settings.port, self.gate, credentials)

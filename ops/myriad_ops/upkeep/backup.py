@@ -4,12 +4,13 @@ import os
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound
 from myriad.home import Home
-from myriad_modelbuilder.registry.blobs import flush
+from myriad_kernel.access.secrets import DRAFT
+from myriad_kernel.store.disk import flush
 from myriad_ops.upkeep import archive
 from myriad_ops.upkeep.archive import LONGEST_NAME_BYTES, Manifest, Writer
 from myriad_ops.upkeep.pins import Pins
@@ -80,8 +81,9 @@ class _Backup:
         own = [home.token_file, home.registry_folder / "secret.key"]
         for folder in (home.secrets_folder, home.systems_folder):
             own += _files_in(folder, follow_links=True)
-        for path in filter(Path.is_file, own):
-            with path.open("rb") as file:
+        for path in (each for each in own if each.name != DRAFT and each.is_file()):
+            # A user may delete a secret at any moment.
+            with suppress(FileNotFoundError), path.open("rb") as file:
                 self._writer.add(self._name(path), file)
         for log in _files_in(home.jobs_folder / "logs"):
             self._add(log, compress=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from myriad.errors import Conflict, MyriadError
 from myriad.home import Home
 from myriad.units import format_bytes
-from myriad_modelbuilder.registry.blobs import flush
+from myriad_kernel.store.disk import flush
 from myriad_ops.server.ownership import owned
 from myriad_ops.upkeep import archive
 from myriad_ops.upkeep.archive import DATABASE, KEPT, Manifest, Reader

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from myriad.client.knowledge import AsyncKnowledge
     from myriad.client.models import AsyncModels
     from myriad.client.routes import AsyncRoutes
+    from myriad.client.secrets import AsyncSecrets
     from myriad.client.tokens import AsyncTokens
 
 
@@ -40,6 +41,7 @@ class AsyncClient(AsyncInference):
     knowledge: "Part[AsyncKnowledge]" = Part("AsyncKnowledge")
     hardware: "Part[AsyncHardware]" = Part("AsyncHardware")
     holds: "Part[AsyncHolds]" = Part("AsyncHolds")
+    secrets: "Part[AsyncSecrets]" = Part("AsyncSecrets")
     tokens: "Part[AsyncTokens]" = Part("AsyncTokens")
     audit: "Part[AsyncAudit]" = Part("AsyncAudit")
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from myriad.client.knowledge import Knowledge
     from myriad.client.models import Models
     from myriad.client.routes import Routes
+    from myriad.client.secrets import Secrets
     from myriad.client.tokens import Tokens
 
 
@@ -45,6 +46,7 @@ class Client(Inference):
     knowledge: "Part[Knowledge]" = Part("Knowledge")
     hardware: "Part[Hardware]" = Part("Hardware")
     holds: "Part[Holds]" = Part("Holds")
+    secrets: "Part[Secrets]" = Part("Secrets")
     tokens: "Part[Tokens]" = Part("Tokens")
     audit: "Part[Audit]" = Part("Audit")
 

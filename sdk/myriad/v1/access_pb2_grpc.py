@@ -274,3 +274,166 @@ class AccessService:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class SecretServiceStub:
+    """Keys for a tenant's jobs and apps, for its users and for admins. No call gives a value back.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.SetSecret = channel.unary_unary(
+                '/myriad.v1.SecretService/SetSecret',
+                request_serializer=myriad_dot_v1_dot_access__pb2.SetSecretRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_access__pb2.Secret.FromString,
+                _registered_method=True)
+        self.ListSecrets = channel.unary_unary(
+                '/myriad.v1.SecretService/ListSecrets',
+                request_serializer=myriad_dot_v1_dot_access__pb2.ListSecretsRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_access__pb2.ListSecretsResponse.FromString,
+                _registered_method=True)
+        self.DeleteSecret = channel.unary_unary(
+                '/myriad.v1.SecretService/DeleteSecret',
+                request_serializer=myriad_dot_v1_dot_access__pb2.DeleteSecretRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_access__pb2.Secret.FromString,
+                _registered_method=True)
+
+
+class SecretServiceServicer:
+    """Keys for a tenant's jobs and apps, for its users and for admins. No call gives a value back.
+    """
+
+    def SetSecret(self, request, context):
+        """Stores or replaces one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSecrets(self, request, context):
+        """One tenant's, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSecret(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_SecretServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'SetSecret': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetSecret,
+                    request_deserializer=myriad_dot_v1_dot_access__pb2.SetSecretRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_access__pb2.Secret.SerializeToString,
+            ),
+            'ListSecrets': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSecrets,
+                    request_deserializer=myriad_dot_v1_dot_access__pb2.ListSecretsRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_access__pb2.ListSecretsResponse.SerializeToString,
+            ),
+            'DeleteSecret': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSecret,
+                    request_deserializer=myriad_dot_v1_dot_access__pb2.DeleteSecretRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_access__pb2.Secret.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'myriad.v1.SecretService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('myriad.v1.SecretService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class SecretService:
+    """Keys for a tenant's jobs and apps, for its users and for admins. No call gives a value back.
+    """
+
+    @staticmethod
+    def SetSecret(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.SecretService/SetSecret',
+            myriad_dot_v1_dot_access__pb2.SetSecretRequest.SerializeToString,
+            myriad_dot_v1_dot_access__pb2.Secret.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSecrets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.SecretService/ListSecrets',
+            myriad_dot_v1_dot_access__pb2.ListSecretsRequest.SerializeToString,
+            myriad_dot_v1_dot_access__pb2.ListSecretsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSecret(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.SecretService/DeleteSecret',
+            myriad_dot_v1_dot_access__pb2.DeleteSecretRequest.SerializeToString,
+            myriad_dot_v1_dot_access__pb2.Secret.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from myriad.errors import Conflict
 from myriad.home import Home
+from myriad_kernel.access.secrets import SecretStore
 
 _MENTION = re.compile(r"\$\{(\w{1,100})\}", re.ASCII)
 # Hiding a shorter one would mangle ordinary text.
@@ -54,15 +55,14 @@ class Secrets:
         return _MENTION.sub(reveal, text)
 
     def _read(self, name: str) -> str:
-        path = Home.from_environment().secrets_folder / self._tenant / name
-        try:
-            secret = path.read_text("utf-8-sig").strip()
-        except (OSError, UnicodeError):
-            secret = ""
+        store = SecretStore(Home.from_environment().secrets_folder)
+        secret = (store.read(self._tenant, name) or "").strip()
+        # A line break would start another header.
         if not (secret and secret.isascii() and secret.isprintable()):
             raise Conflict(
-                f"The secret {name} is not set. An admin writes it, as one line of ASCII, to "
-                f"secrets/{self._tenant}/{name} in the server's home.",
+                f"The secret {name} is not set, as one line of ASCII. Set it with "
+                f"`myriad secret set {name}`, or in the file secrets/{self._tenant}/{name} of the "
+                "server's home.",
                 "SECRET_MISSING",
             )
         return secret

@@ -108,7 +108,7 @@ def audit(
         ["time", "caller", "tenant", "action", "subject", "outcome", "from"],
         (
             [
-                *(_local_time(e.unix_s), e.caller or None, e.tenant or None, e.action, e.subject),
+                *(local_time(e.unix_s), e.caller or None, e.tenant or None, e.action, e.subject),
                 e.outcome if e.calls == 1 else f"{e.outcome}, {e.calls:,} calls",
                 e.peer,
             ]
@@ -121,10 +121,10 @@ def _token_row(token: "Token") -> list[object]:
     ends_unix_s = token.revoked_unix_s or token.expires_unix_s
     return [
         *(token.id, token.name, token.tenant, token.role, token.state),
-        *(_local_time(token.created_unix_s), token.created_by or "the server"),
-        ends_unix_s and _local_time(ends_unix_s),
+        *(local_time(token.created_unix_s), token.created_by or "the server"),
+        ends_unix_s and local_time(ends_unix_s),
     ]
 
 
-def _local_time(unix_s: float) -> str:
+def local_time(unix_s: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(unix_s))
