@@ -92,6 +92,7 @@ class Lifecycle:
     def shrink(self, job: JobRecord, leases: Sequence[Lease], reason: str, now_s: float) -> None:
         """Their chips stay leased until the trays confirm."""
         self._note_trouble(job, leases)
+        self.begin_grace(job, leases, now_s)
         for lease in leases:
             lease.is_dropped = True
             self.orders.append(StopRun(lease.epoch))
@@ -137,6 +138,7 @@ class Lifecycle:
         attempt = job.running
         attempt.halted_s = now_s if attempt.speed else min(attempt.pace.since_s, now_s)
         self._rewind(job, now_s, keeps_chips=True)
+        self.begin_grace(job, job.open_leases, now_s)
         job.restarts += 1
         job.state, job.reason = JobState.RECOVERING, f"Halted: {cause.rstrip('.')}."
         self.orders += [SetPace(lease.epoch, None) for lease in job.open_leases]
@@ -162,9 +164,14 @@ class Lifecycle:
         job.lost = lost_time(job, end_s)
         job.saved_progress = 1.0 if state is JobState.SUCCEEDED else job.progress_at(end_s)
         if job.attempt and not job.is_leaving:
-            self._stop(job)
+            self._stop(job, end_s)
         job.state, job.reason, job.end_s = state, reason, end_s
         self.record(job, EventType.ENDED, reason or "Finished.", end_s)
+
+    def begin_grace(self, job: JobRecord, leases: Sequence[Lease], now_s: float) -> None:
+        if job.is_real and (host := self.state.host):
+            for lease in (lease for lease in leases if lease.stop_by_s is None):
+                lease.stop_by_s = now_s + self.state.grace_wall_s(job) * host.speed
 
     def close(self, job: JobRecord, lease: Lease, end_s: float) -> None:
         lease.end_s = max(end_s, lease.start_s)
@@ -259,7 +266,7 @@ class Lifecycle:
 
     def _send_back(self, job: JobRecord, reason: str, now_s: float) -> None:
         self._rewind(job, now_s, keeps_chips=False)
-        self._stop(job)
+        self._stop(job, now_s)
         job.state, job.reason = JobState.PENDING, reason
 
     def _rewind(self, job: JobRecord, now_s: float, keeps_chips: bool) -> None:
@@ -280,9 +287,10 @@ class Lifecycle:
                 pool = inventory.pools[share.pool]
                 job.note_failure([Share.of(pool, list(blocks_touched(bad, 1)))])
 
-    def _stop(self, job: JobRecord) -> None:
+    def _stop(self, job: JobRecord, now_s: float) -> None:
         """Its chips stay leased until the trays confirm."""
         job.running.halted_s = None
+        self.begin_grace(job, job.open_leases, now_s)
         self.orders += [StopRun(lease.epoch) for lease in job.open_leases]
         self.traffic_changed |= job.running.traffic is not None
 

@@ -83,6 +83,8 @@ class Lease:
     is_draining: bool = False
     # For a real job, the node of each worker, in rank order.
     nodes: tuple[str, ...] = ()
+    # Once a real job has been told to stop: when its grace period ends.
+    stop_by_s: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from myriad.errors import InvalidInput, suggest
 from myriad.resources import JobState
 from myriad.specs.cluster import ClusterSpec
+from myriad.specs.real_jobs import CommandSpec
 from myriad_kernel.accounts import Account, Amounts
 from myriad_kernel.chipset import ChipSet, span, union
 from myriad_kernel.health import Health
@@ -102,6 +103,11 @@ class ClusterState:
     def time_limit_s(self, job: JobRecord) -> float | None:
         speed = self.host.speed if self.host and job.is_real else 1.0
         return job.spec.time_limit and job.spec.time_limit * speed
+
+    def grace_wall_s(self, job: JobRecord) -> float:
+        """How long its processes have between SIGTERM and SIGKILL."""
+        asked_s = job.spec.grace if isinstance(job.spec, CommandSpec) else 0.0
+        return min(asked_s, self.spec.policy.max_grace)
 
     def gang_chips(self, gang: Gang) -> ChipSet:
         return union(self.inventory.across(share.pool, share.chips) for share in gang)

@@ -114,6 +114,8 @@ class PolicySpec(Spec):
     patience: Annotated[float, Field(ge=0, le=10)] = 0.05
     ageing: Duration = 6 * 3600.0
     fair_share_half_life: Duration = 86400.0
+    # The longest `grace` that a command gets, in real time.
+    max_grace: Seconds = 600.0
     # Recovery. The switches are there to measure what each mechanism is worth.
     recovery_deadline: Seconds = 600.0
     expected_failure_rate: Annotated[float, Field(ge=1e-6, le=1e6)] = 3.79

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from myriad.errors import InvalidInput
 from myriad.specs.jobs import BaseJobSpec, LoraRank, Replicas, TuningMethod
 from myriad.specs.scaling import Autoscale, LatencyTarget
-from myriad.validation import Count, Memory, Name, Spec, Whole, field_error
+from myriad.validation import Count, Memory, Name, Seconds, Spec, Whole, field_error
 
 
 def _as_written(value: Any) -> Any:
@@ -123,6 +123,8 @@ class CommandSpec(RealJobSpec):
     )
     # Files to put in the working folder: a path from which the client reads each, by its name.
     files: Annotated[dict[Name, Reference], Field(max_length=256)] = Field(default_factory=dict)
+    # From SIGTERM to SIGKILL, in real time. The cluster's `max_grace` caps it.
+    grace: Seconds = 30.0
 
     @classmethod
     def _expand(cls, data: Any) -> Any:

@@ -181,7 +181,7 @@ class TenantSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., pool_quota: _Optional[_Mapping[str, int]] = ..., limit: _Optional[int] = ..., pool_limit: _Optional[_Mapping[str, int]] = ..., max_priority: _Optional[int] = ..., weight: _Optional[float] = ..., storage: _Optional[int] = ...) -> None: ...
 
 class PolicySpec(_message.Message):
-    __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life", "patience", "recovery_deadline", "expected_failure_rate", "warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain")
+    __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life", "patience", "recovery_deadline", "expected_failure_rate", "warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain", "max_grace")
     class Placement(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         PLACEMENT_UNSPECIFIED: _ClassVar[PolicySpec.Placement]
@@ -203,6 +203,7 @@ class PolicySpec(_message.Message):
     TIERED_CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
     STEP_WATCHDOG_FIELD_NUMBER: _ClassVar[int]
     EARLY_DRAIN_FIELD_NUMBER: _ClassVar[int]
+    MAX_GRACE_FIELD_NUMBER: _ClassVar[int]
     placement: PolicySpec.Placement
     backfill: bool
     ageing: _duration_pb2.Duration
@@ -214,7 +215,8 @@ class PolicySpec(_message.Message):
     tiered_checkpoints: bool
     step_watchdog: bool
     early_drain: bool
-    def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., patience: _Optional[float] = ..., recovery_deadline: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., expected_failure_rate: _Optional[float] = ..., warm_spares: _Optional[bool] = ..., tiered_checkpoints: _Optional[bool] = ..., step_watchdog: _Optional[bool] = ..., early_drain: _Optional[bool] = ...) -> None: ...
+    max_grace: _duration_pb2.Duration
+    def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., patience: _Optional[float] = ..., recovery_deadline: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., expected_failure_rate: _Optional[float] = ..., warm_spares: _Optional[bool] = ..., tiered_checkpoints: _Optional[bool] = ..., step_watchdog: _Optional[bool] = ..., early_drain: _Optional[bool] = ..., max_grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class ApplyClusterRequest(_message.Message):
     __slots__ = ("spec", "validate_only", "etag")
