@@ -52,7 +52,8 @@ class Lifecycle:
             traffic=start.traffic,
             time_limit_s=self.state.time_limit_s(job),
         )
-        job.attempts, job.requeued_s = job.attempts + 1, None
+        job.attempts += 1
+        _leave_queue(job, now_s)
         job.start_s = now_s if job.start_s is None else job.start_s
         self._launch(job, start.gangs, start.nodes, ready_s, now_s)
         chips = counted(job.spec.chips * job.spec.gangs, "chip")
@@ -162,6 +163,7 @@ class Lifecycle:
 
     def end(self, job: JobRecord, state: JobState, reason: str, end_s: float) -> None:
         job.lost = lost_time(job, end_s)
+        _leave_queue(job, end_s)
         job.saved_progress = 1.0 if state is JobState.SUCCEEDED else job.progress_at(end_s)
         if job.attempt and not job.is_leaving:
             self._stop(job, end_s)
@@ -293,6 +295,12 @@ class Lifecycle:
         self.begin_grace(job, job.open_leases, now_s)
         self.orders += [StopRun(lease.epoch) for lease in job.open_leases]
         self.traffic_changed |= job.running.traffic is not None
+
+
+def _leave_queue(job: JobRecord, now_s: float) -> None:
+    if job.requeued_s is not None:
+        job.waited_after_faults_s += now_s - job.requeued_s
+        job.requeued_s = None
 
 
 def _working_on(nodes: Sequence[str]) -> str:

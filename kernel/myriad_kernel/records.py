@@ -232,6 +232,8 @@ class JobRecord:
     events: int = 0
     # When a fault sent it back to the queue, until it starts again.
     requeued_s: float | None = None
+    # The length of such waits that are over.
+    waited_after_faults_s: float = 0.0
     # The latest chips whose faults stopped or moved it, for diagnosis.
     failed_on: Gang = ()
     lost: LostTime = field(default_factory=LostTime)
@@ -326,6 +328,13 @@ class JobRecord:
             return max(time_s - max(attempt.saved_s, attempt.ready_s), 0.0)
         unsaved = progress - attempt.checkpoint(progress, keeps_chips=False)
         return unsaved * (attempt.planned_s or 0.0)
+
+    def waited_s(self, now_s: float) -> float:
+        """Its time in the queue: before its first start, and after each preemption or requeue."""
+        until_s = now_s if self.state is JobState.PENDING else self.lost.until_s
+        # `lost.elapsed_s` is all the rest of its life, but takes in its waits after faults too.
+        waited_s = until_s - self.submit_s - self.lost.elapsed_s + self.waited_after_faults_s
+        return max(round(waited_s, 6), 0.0)
 
     def note_failure(self, shares: Iterable[Share]) -> None:
         self.failed_on = (*self.failed_on, *shares)[-_MOST_FAILURES_KEPT:]

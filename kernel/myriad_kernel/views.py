@@ -1,11 +1,13 @@
 """Jobs and their events as clients see them."""
 
+from collections import defaultdict
+
 from myriad import resources
 from myriad.resources import EventType, Refusal
 from myriad.units import counted
 from myriad_kernel.inventory import part_name
 from myriad_kernel.lost_time import effective_time, lost_time
-from myriad_kernel.records import EventRecord, JobRecord
+from myriad_kernel.records import EventRecord, JobRecord, Share
 
 
 def job_view(
@@ -32,6 +34,7 @@ def job_view(
         submit_s=job.submit_s,
         start_s=job.start_s,
         end_s=job.end_s,
+        waited_s=job.waited_s(confirmed_s),
         attempts=job.attempts,
         preemptions=job.preemptions,
         restarts=job.restarts,
@@ -63,12 +66,20 @@ def placement_view(job: JobRecord) -> list[resources.TrayShare]:
             cabinet=part_name(
                 share.pool, "cabinet", tray * share.tray_chips // share.cabinet_chips
             ),
-            chips=chips,
+            chips=len(slots),
             gang=gang,
+            slots=tuple(slots),
         )
         for gang, share in job.shares()
-        for tray, chips in share.counts_by(share.tray_chips).items()
+        for tray, slots in _slots_by_tray(share).items()
     ]
+
+
+def _slots_by_tray(share: Share) -> dict[int, list[int]]:
+    slots = defaultdict(list)
+    for chip in share.ranks:
+        slots[chip // share.tray_chips].append(chip % share.tray_chips)
+    return slots
 
 
 def event_view(job: JobRecord, event: EventRecord) -> resources.JobEvent:

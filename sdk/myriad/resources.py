@@ -123,6 +123,8 @@ class TrayShare(Resource):
     cabinet: str
     chips: int
     gang: int
+    # Which of the tray's chips they are, counting from 0.
+    slots: tuple[int, ...] = ()
 
 
 class Job(Resource):
@@ -144,6 +146,8 @@ class Job(Resource):
     submit_s: float
     start_s: float | None = None
     end_s: float | None = None
+    # Its time in the queue: before its first start, and after each preemption or requeue.
+    waited_s: float = 0.0
     attempts: int
     preemptions: int
     restarts: int

@@ -1,8 +1,10 @@
 """Pages of jobs for tables. `ListJobs` goes only oldest first, and spells out every placement."""
 
 import asyncio
-from bisect import bisect_right
-from typing import Annotated, Any, Literal
+import heapq
+from itertools import islice
+from operator import attrgetter
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -12,21 +14,33 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api.jobs import discreet
 from myriad_kernel.controller import Controller
 from myriad_kernel.records import JobRecord
+from myriad_kernel.store.job_search import matching_job_numbers
+from myriad_kernel.store.records import Store
 
 _STATES_IN = {"waiting": (JobState.PENDING, JobState.RECOVERING), "running": (JobState.RUNNING,)}
 _LAST_NUMBER = 2**53
+_JOBS_IN_A_SLICE = 250
+# Older jobs are searched by the next page.
+_MOST_JOBS_SEARCHED = 20_000
 
 
 class RowsWanted(Spec):
-    """Waiting and running jobs come oldest first, and `all` newest first."""
+    """The longest wait comes first, or the oldest running job, or the newest of `all`."""
 
     view: Literal["waiting", "running", "all"] = "all"
     tenant: Name | None = None
-    # For `all` only.
+    # These two are for `all` only.
     state: JobState | None = None
-    # The last job of the page before.
+    search: Annotated[str, Field(max_length=256)] = ""
+    # The `next` of the page before.
     after: Annotated[int, Field(ge=0, le=_LAST_NUMBER)] = 0
     size: Annotated[int, Field(ge=1, le=100)] = 50
+
+
+class _Page(NamedTuple):
+    numbers: list[int]
+    next: int | None
+    total: int | None = None
 
 
 async def job_rows(controller: Controller, wanted: RowsWanted, caller: Caller) -> dict[str, Any]:
@@ -34,32 +48,56 @@ async def job_rows(controller: Controller, wanted: RowsWanted, caller: Caller) -
     tenant = None if everyone else caller.acting_for(wanted.tenant)
     controller.settle()
     if wanted.view == "all":
-        before, total, skipped = wanted.after or _LAST_NUMBER, None, None
-        numbers = controller.store.newest_job_numbers(before, wanted.state, tenant, wanted.size + 1)
+        page = await _stored_page(controller.store, wanted, tenant)
     else:
-        every = _numbers_in(controller, _STATES_IN[wanted.view], tenant)
-        total, skipped = len(every), bisect_right(every, wanted.after)
-        numbers = every[skipped : skipped + wanted.size + 1]
+        page = _live_page(controller, wanted, tenant)
     rows = []
-    for number in numbers[: wanted.size]:
+    for number in page.numbers:
         await asyncio.sleep(0)  # Finding why a job waits can take a millisecond or more.
         controller.settle()
         if job := controller.find(number):
             rows.append(_row(controller, job, caller))
     return {
         "rows": rows,
-        "total": total,
-        "skipped": skipped,
-        "next": numbers[wanted.size - 1] if numbers[wanted.size :] else None,
+        "total": page.total,
+        "skipped": None if page.total is None else wanted.after,
+        "next": page.next,
         "time_s": controller.clock.now_s,
     }
 
 
-def _numbers_in(
-    controller: Controller, states: tuple[JobState, ...], tenant: str | None
-) -> list[int]:
-    jobs = controller.state.jobs.values()
-    return sorted(j.number for j in jobs if j.state in states and tenant in (None, j.tenant))
+def _live_page(controller: Controller, wanted: RowsWanted, tenant: str | None) -> _Page:
+    states, now_s = _STATES_IN[wanted.view], controller.clock.now_s
+    jobs = [
+        job
+        for job in controller.state.jobs.values()
+        if job.state in states and tenant in (None, job.tenant)
+    ]
+    jobs.sort(key=attrgetter("number"))
+    end = wanted.after + wanted.size
+    first = jobs[:end]
+    if wanted.view == "waiting":
+        # Those that have never started are in order already, and may be tens of thousands.
+        rivals = [*islice((job for job in jobs if job.attempt is None), end)]
+        rivals += [job for job in jobs if job.attempt]
+        first = heapq.nlargest(end, rivals, key=lambda job: job.waited_s(now_s))
+    numbers = [job.number for job in first[wanted.after :]]
+    return _Page(numbers, end if end < len(jobs) else None, len(jobs))
+
+
+async def _stored_page(store: Store, wanted: RowsWanted, tenant: str | None) -> _Page:
+    before, text = wanted.after or _LAST_NUMBER, wanted.search.strip()
+    found: list[int] = []
+    for _ in range(_MOST_JOBS_SEARCHED // _JOBS_IN_A_SLICE):
+        numbers = store.newest_job_numbers(before, wanted.state, tenant, _JOBS_IN_A_SLICE)
+        found += matching_job_numbers(store, numbers, text) if text else numbers
+        if len(found) > wanted.size:
+            return _Page(found[: wanted.size], found[wanted.size - 1])
+        if len(numbers) < _JOBS_IN_A_SLICE:
+            return _Page(found, None)
+        before = numbers[-1]
+        await asyncio.sleep(0)
+    return _Page(found, before)
 
 
 def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, Any]:
@@ -88,4 +126,7 @@ def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, An
         "submit_s": job.submit_s,
         "start_s": job.start_s,
         "end_s": job.end_s,
+        "waited_s": job.waited_s(controller.clock.now_s),
+        "restarts": job.restarts,
+        "preemptions": job.preemptions,
     }
