@@ -1,7 +1,8 @@
 """The exceptions that Myriad raises, on the server and in clients alike."""
 
-import difflib
 from collections.abc import Iterable
+
+from myriad.slips import slip_of
 
 
 class MyriadError(Exception):
@@ -64,15 +65,10 @@ class DeadlineExceeded(MyriadError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or lists the choices when none is near."""
-    by_lower = {choice.lower(): choice for choice in sorted(choices)}
-    typed = word.lower()[:100]
-    # A name that was cut short is likelier than a slip to another one.
-    longer = [choice for choice in by_lower if choice.startswith(typed)]
-    near = difflib.get_close_matches(typed, longer, n=1)
-    if near := near or difflib.get_close_matches(typed, by_lower, n=1):
-        return f"Did you mean {by_lower[near[0]]!r}?"
-    if not by_lower:
+    """A sentence that offers the choice which was mistyped, or else lists the choices."""
+    shown = sorted(choices)
+    if meant := slip_of(word, shown):
+        return f"Did you mean {meant!r}?"
+    if not shown:
         return "There are none to choose from."
-    shown = list(by_lower.values())
     return f"Choose from: {', '.join(shown[:40])}{', …' if len(shown) > 40 else ''}."

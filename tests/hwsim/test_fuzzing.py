@@ -134,7 +134,7 @@ def test_damaged_logs(old):
     [
         (lambda: Layout(tp=0), "tp is 0"),
         (lambda: Layout(dp=8 / 2), "dp is 4.0"),
-        (lambda: Layout(sharding="zero3"), "Did you mean 'zero"),
+        (lambda: Layout(sharding="zero3"), "Choose from: fsdp, none, zero1"),
         (lambda: ServingLoad(LLAMA, math.nan, 1), "input_tokens is nan"),
         (lambda: Pool("p", "dgx-h100", 8), r"load_catalog\(\)\[NAME\]"),
         (lambda: Ranks(Pool("p", H100, 8), [0, 0]), "distinct"),
