@@ -67,6 +67,7 @@ if TYPE_CHECKING:
     from myriad.replies import (
         Embeddings,
         Endpoint,
+        ExtraFields,
         ModelUsage,
         Piece,
         Reply,
@@ -138,6 +139,7 @@ __all__ = [
     "Endpoint",
     "EventType",
     "Explanation",
+    "ExtraFields",
     "FaultSpec",
     "Finding",
     "FinetuneSpec",

@@ -1,6 +1,9 @@
 """What models answer, and what the gateway reports about them."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from pydantic import Field
 
 from myriad.resources import Resource
 
@@ -22,6 +25,48 @@ class ToolCall(Resource):
     # JSON text.
     arguments: str
     index: int
+    # The provider's own, such as a signature that it needs back with the call.
+    extra_fields: dict[str, Any] = Field(default_factory=dict)
+
+
+class ExtraFields(Resource):
+    """A provider's own fields, by where they stood in its reply."""
+
+    message: dict[str, Any] = Field(default_factory=dict)
+    choice: dict[str, Any] = Field(default_factory=dict)
+    usage: dict[str, Any] = Field(default_factory=dict)
+    body: dict[str, Any] = Field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, parts: Sequence["ExtraFields"]) -> Self:
+        """In a stream a message's texts and lists are continued, and other values replaced."""
+        return cls(
+            message=_continued(part.message for part in parts),
+            choice=latest(part.choice for part in parts),
+            usage=latest(part.usage for part in parts),
+            body=latest(part.body for part in parts),
+        )
+
+
+def latest(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    return {name: value for part in parts for name, value in part.items()}
+
+
+def _continued(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    by_name: dict[str, list[Any]] = {}
+    for part in parts:
+        for name, value in part.items():
+            by_name.setdefault(name, []).append(value)
+    return {name: _joined_value(values) for name, values in by_name.items()}
+
+
+def _joined_value(values: list[Any]) -> Any:
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return "".join(values)
+    if kinds == {list}:
+        return [item for value in values for item in value]
+    return latest(values) if kinds == {dict} else values[-1]
 
 
 class TokenLogprob(Resource):
@@ -46,12 +91,47 @@ class Reply(Resource):
     usage: TokenUsage = TokenUsage()
     # With a schema: the JSON as plain data, or as an instance of the pydantic class.
     parsed: Any = None
+    # What the model thought before it answered, where its provider shows that.
+    reasoning_content: str = ""
+    extra_fields: ExtraFields = ExtraFields()
+
+    @classmethod
+    def from_pieces(cls, pieces: Sequence["Piece"]) -> Self:
+        """The reply that a whole stream adds up to."""
+        parts: dict[int, list[ToolCall]] = {}
+        for call in (call for piece in pieces for call in piece.tool_calls):
+            parts.setdefault(call.index, []).append(call)
+        return cls(
+            model=pieces[-1].model,
+            version=pieces[-1].version,
+            text="".join(pieces),
+            tool_calls=[
+                ToolCall(
+                    id=call[0].id,
+                    name=call[0].name,
+                    arguments="".join(part.arguments for part in call),
+                    index=index,
+                    extra_fields=latest(part.extra_fields for part in call),
+                )
+                for index, call in parts.items()
+            ],
+            logprobs=[token for piece in pieces for token in piece.logprobs],
+            finish_reason=pieces[-1].finish_reason,
+            usage=pieces[-1].usage,
+            reasoning_content="".join(piece.reasoning_content for piece in pieces),
+            extra_fields=ExtraFields.joined([piece.extra_fields for piece in pieces]),
+        )
 
     @property
     def message(self) -> dict[str, Any]:
         """This reply, to append to a conversation."""
-        calls = [call.model_dump(exclude={"index"}) for call in self.tool_calls]
-        return {"role": "assistant", "content": self.text, "tool_calls": calls}
+        calls = [
+            call.extra_fields | {"id": call.id, "name": call.name, "arguments": call.arguments}
+            for call in self.tool_calls
+        ]
+        message = {"role": "assistant", "content": self.text, "tool_calls": calls}
+        thought = {"reasoning_content": self.reasoning_content} if self.reasoning_content else {}
+        return self.extra_fields.message | message | thought
 
 
 class Piece(str):
@@ -63,6 +143,8 @@ class Piece(str):
     logprobs: list[TokenLogprob]
     finish_reason: str | None
     usage: TokenUsage
+    reasoning_content: str
+    extra_fields: ExtraFields
 
     @property
     def text(self) -> str:
@@ -93,6 +175,10 @@ class Endpoint(Resource):
     ready_replicas: int = 0
     running_requests: int = 0
     waiting_requests: int = 0
+    # For a provider's model or a route: why its latest calls failed, until one succeeds.
+    failure: str = ""
+    # Whether one has succeeded since the server started.
+    has_answered: bool = False
 
 
 class ModelUsage(Resource):

@@ -30,6 +30,7 @@ _MOST_ERRORS_SHOWN = 5
 _SHORT_LIST = 64
 # Protobuf stops at 100 nested messages, and each level of a Struct takes three.
 _DEEPEST_DATA = 20
+NOT_PLAIN_DATA = "should hold only text, finite numbers, lists and `field: value` pairs"
 
 
 def _number_from(parse: Callable[[str], float]) -> BeforeValidator:
@@ -64,7 +65,7 @@ def _plain(value: Any, level: int = 0) -> Any:
         return value.encode(errors="replace").decode()  # Half of a surrogate pair cannot be sent.
     if value is None or (isinstance(value, int | float) and abs(value) <= sys.float_info.max):
         return value
-    raise ValueError("should hold only text, finite numbers, lists and `field: value` pairs")
+    raise ValueError(NOT_PLAIN_DATA)
 
 
 Whole = Annotated[int, _number_from(parse_count), Field(ge=0, le=2**31 - 1)]
@@ -123,6 +124,10 @@ class Spec(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _read_fields(cls, data: Any) -> Any:
+        return cls._known_fields(data)
+
+    @classmethod
+    def _known_fields(cls, data: Any) -> Any:
         if not isinstance(data, Mapping):
             return cls._expand(data)
         known = cls.model_fields

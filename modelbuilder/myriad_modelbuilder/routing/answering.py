@@ -40,7 +40,9 @@ class RouteBackend:
         key = cache_key(self.route.identity, request)
         if (reply := self.cache.get(key)) and self.route.still_serves(reply.origin):
             self.route.cache_hits += 1
-            yield replace(reply, delta=replace(reply.delta, usage=TokenUsage(0)), cost=0.0)
+            extra = reply.delta.extra_fields.model_copy(update={"usage": {}})
+            unpaid = replace(reply.delta, usage=TokenUsage(0), extra_fields=extra)
+            yield replace(reply, delta=unpaid, cost=0.0)
             return
         said = []
         async with aclosing(self._answer(request, stream)) as pieces:

@@ -67,5 +67,7 @@ def _plain(value: Any) -> Any:
 def _size_bytes(reply: Piece) -> int:
     delta = reply.delta
     characters = len(delta.text) + sum(len(c.id + c.name + c.arguments) for c in delta.tool_calls)
+    extra = [*vars(delta.extra_fields).values(), *(call.extra_fields for call in delta.tool_calls)]
+    characters += len(delta.reasoning_content) + sum(len(str(fields)) for fields in extra if fields)
     logprobs = sum(1 + len(token.top) for token in delta.logprobs)
     return _ENTRY_BYTES + _CHARACTER_BYTES * characters + _LOGPROB_BYTES * logprobs

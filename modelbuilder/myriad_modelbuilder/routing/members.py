@@ -76,6 +76,7 @@ class Needs:
     tools: bool
     images: bool
     tokens: int
+    provider_fields: Sequence[str]
 
     @classmethod
     def of(cls, request: ChatRequest) -> "Needs":
@@ -84,6 +85,7 @@ class Needs:
             tools=bool(request.tools) or any(message.tool_calls for message in messages),
             images=any(isinstance(part, Image) for message in messages for part in message.parts),
             tokens=_likely_tokens(request),
+            provider_fields=request.provider_fields,
         )
 
     def are_met_by(self, model: Served) -> bool:
@@ -101,10 +103,13 @@ class Needs:
             # A guess at the length must not refuse what the roomiest model would take.
             most = max(each.context_tokens or 0 for each in cramped)
             return [each for each in cramped if each.context_tokens == most]
-        wanted = " with ".join(["tools"] * self.tools + ["images"] * self.images)
+        fields = [f"the field {name[:80]!r}" for name in self.provider_fields[:1]]
+        wanted = " with ".join(["tools"] * self.tools + ["images"] * self.images + fields)
         raise InvalidInput(f"model: no served model of {route} takes {wanted}.", "NO_CAPABLE_MODEL")
 
     def _understood_by(self, model: Served) -> bool:
+        if self.provider_fields and model.backend.capabilities.is_builtin:
+            return False
         return (model.takes_tools or not self.tools) and (model.takes_images or not self.images)
 
 

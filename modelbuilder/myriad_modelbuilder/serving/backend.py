@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from myriad.replies import Endpoint
+from myriad.replies import Endpoint, ExtraFields, latest
 from myriad_modelbuilder.registry.versions import ResolvedModel, Task
 from myriad_modelbuilder.serving.requests import ChatRequest, Delta, Embeddings, ToolCallDelta
 
@@ -21,10 +21,14 @@ class Capabilities:
     counts_tokens: bool = True
     # The registered version that these describe, as in an `Origin`.
     version: str = ""
+    # Whether Myriad's own engine runs it, which knows no provider's fields.
+    is_builtin: bool = False
 
     @classmethod
     def of(cls, model: ResolvedModel) -> "Capabilities":
-        return cls(model.task, model.context_tokens, version=model.reference)
+        return cls(
+            model.task, model.context_tokens, version=model.reference, is_builtin=not model.remote
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +51,7 @@ class Piece:
 
     @property
     def is_progress(self) -> bool:
-        """Whether it only reports usage, and so shows a client nothing."""
-        delta = self.delta
-        return not (delta.text or delta.tool_calls or delta.logprobs or delta.finish_reason)
+        return self.delta.is_progress
 
     def as_progress(self) -> "Piece":
         return replace(self, delta=Delta(usage=self.delta.usage))
@@ -95,11 +97,17 @@ def joined(pieces: Sequence[Piece]) -> Piece:
     whole = Delta(
         text="".join(delta.text for delta in deltas),
         tool_calls=tuple(
-            replace(call[0], arguments="".join(part.arguments for part in call))
+            replace(
+                call[0],
+                arguments="".join(part.arguments for part in call),
+                extra_fields=latest(part.extra_fields for part in call),
+            )
             for call in parts.values()
         ),
         logprobs=tuple(token for delta in deltas for token in delta.logprobs),
         finish_reason=deltas[-1].finish_reason,
         usage=next((delta.usage for delta in reversed(deltas) if delta.usage), None),
+        reasoning_content="".join(delta.reasoning_content for delta in deltas),
+        extra_fields=ExtraFields.joined([delta.extra_fields for delta in deltas]),
     )
     return replace(pieces[-1], delta=whole)

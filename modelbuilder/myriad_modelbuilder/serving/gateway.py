@@ -75,6 +75,12 @@ class Gateway:
         if backend.capabilities.task == "embedding":
             raise InvalidInput(f"model: {spec.model} makes embeddings, not chat.", "WRONG_TASK")
         request = _request(spec, caller)
+        if backend.capabilities.is_builtin and (unknown := request.provider_fields):
+            raise InvalidInput(
+                f"{unknown[0][:80]}: unknown field. {spec.model} is served here, and only a model "
+                "at a provider takes further fields.",
+                "INVALID_SPEC",
+            )
         replies = [backend.chat(_variant(request, choice), stream) for choice in range(choices)]
         held: list[list[Piece]] = [[] for _ in replies]
         totals = _Totals()
@@ -137,20 +143,24 @@ class _Totals:
 
     def stamped(self, choice: int, piece: Piece) -> Piece:
         cost = sum(self._costs.values()) if self._costs else None
-        return Piece(replace(piece.delta, usage=self.usage), piece.origin, cost, choice)
+        delta = replace(piece.delta, usage=self.usage)
+        if len(self._usages) > 1:  # A provider's details are of one call.
+            delta = replace(delta, extra_fields=delta.extra_fields.model_copy(update={"usage": {}}))
+        return Piece(delta, piece.origin, cost, choice)
 
 
 def _request(spec: ChatSpec, caller: str) -> ChatRequest:
     return ChatRequest(
         messages=tuple(map(_message, spec.messages)),
         tools=tuple(
-            Tool(tool.name, tool.description, tool.parameters)
+            Tool(tool.name, tool.description, tool.parameters, tool.strict, tool.extra_fields)
             for tool in spec.tools
             if not spec.allowed_tools or tool.name in spec.allowed_tools
         ),
         tool_choice=spec.tool_choice,
         parallel_tool_calls=spec.parallel_tool_calls,
         json_schema=spec.json_schema,
+        strict=spec.strict,
         max_tokens=spec.max_tokens,
         temperature=spec.temperature,
         top_p=spec.top_p,
@@ -160,6 +170,7 @@ def _request(spec: ChatSpec, caller: str) -> ChatRequest:
         seed=spec.seed,
         stop=spec.stop,
         top_logprobs=spec.top_logprobs if spec.logprobs else None,
+        extra_body=spec.extra_body,
         caller=caller,
     )
 
@@ -168,8 +179,11 @@ def _message(message: ChatMessage) -> Message:
     return Message(
         message.role,
         tuple(Image(part.image) if part.image else part.text or "" for part in message.content),
-        tuple(ToolCall(call.id, call.name, call.arguments) for call in message.tool_calls),
+        tuple(ToolCall(c.id, c.name, c.arguments, c.extra_fields) for c in message.tool_calls),
         message.tool_call_id,
+        message.reasoning_content,
+        message.extra_fields,
+        {at: part.extra_fields for at, part in enumerate(message.content) if part.extra_fields},
     )
 
 

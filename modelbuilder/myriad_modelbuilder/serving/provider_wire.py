@@ -1,19 +1,15 @@
-"""OpenAI's API from the client's side: what is sent to a provider, and what is read back."""
+"""What is sent to a provider, in the words of OpenAI's API."""
 
 import base64
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar, cast, get_args
-
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from typing import Any
 
 from myriad_modelbuilder.serving.requests import (
     ChatRequest,
-    Delta,
-    FinishReason,
     Image,
     Message,
-    TokenLogprob,
-    TokenUsage,
+    Tool,
+    ToolCall,
     ToolCallDelta,
 )
 
@@ -25,14 +21,14 @@ _IMAGE_TYPES = {b"\xff\xd8\xff": "jpeg", b"GIF": "gif", b"RIF": "webp"}
 
 def chat_body(model: str, request: ChatRequest, stream: bool) -> dict[str, Any]:
     """Defaults are left out, since providers differ in the options that they know."""
-    body: dict[str, Any] = {"model": model, "messages": list(map(_message, request.messages))}
+    body = {**request.extra_body, "model": model, "messages": list(map(_message, request.messages))}
     for name in _OPTIONS.split():
         if getattr(request, name) != getattr(_DEFAULTS, name):
             body[name] = getattr(request, name)
     if request.tools:
         body |= _tool_options(request)
     if request.json_schema is not None:
-        body["response_format"] = _response_format(request.json_schema)
+        body["response_format"] = _response_format(request.json_schema, request.strict)
     if request.top_logprobs is not None:
         body |= {"logprobs": True, "top_logprobs": request.top_logprobs}
     if stream:
@@ -40,21 +36,36 @@ def chat_body(model: str, request: ChatRequest, stream: bool) -> dict[str, Any]:
     return body
 
 
-def function_call(call_id: str, name: str, arguments: str) -> dict[str, Any]:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+def function_call(call: ToolCall | ToolCallDelta) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": call.arguments}
+    return with_extra({"id": call.id, "type": "function", "function": function}, call.extra_fields)
+
+
+def with_extra(own: dict[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+    """`own` and a provider's fields, which may add to its objects but replace nothing."""
+    merged = own | {name: value for name, value in extra.items() if name not in own}
+    for name in own.keys() & extra.keys():
+        if isinstance(own[name], dict) and isinstance(extra[name], dict):
+            merged[name] = extra[name] | own[name]
+    return merged
 
 
 def _message(message: Message) -> dict[str, Any]:
-    content: Any = list(map(_part, message.parts))
-    if all(isinstance(part, str) for part in message.parts):
+    content: Any
+    if not message.part_fields and all(isinstance(part, str) for part in message.parts):
         content = "\n".join(map(str, message.parts))
+    else:
+        parts = enumerate(map(_part, message.parts))
+        content = [with_extra(part, message.part_fields.get(at, {})) for at, part in parts]
     written: dict[str, Any] = {"role": message.role, "content": content}
     if message.tool_calls:
-        calls = [function_call(c.id, c.name, c.arguments) for c in message.tool_calls]
+        calls = list(map(function_call, message.tool_calls))
         written |= {"content": content or None, "tool_calls": calls}
     if message.tool_call_id:
         written["tool_call_id"] = message.tool_call_id
-    return written
+    if message.reasoning_content is not None:
+        written["reasoning_content"] = message.reasoning_content
+    return with_extra(written, message.extra_fields)
 
 
 def _part(part: str | Image) -> dict[str, Any]:
@@ -65,12 +76,19 @@ def _part(part: str | Image) -> dict[str, Any]:
     return {"type": "image_url", "image_url": {"url": url}}
 
 
+def _tool(tool: Tool) -> dict[str, Any]:
+    function: dict[str, Any] = {
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool.parameters,
+    }
+    if tool.strict is not None:
+        function["strict"] = tool.strict
+    return with_extra({"type": "function", "function": function}, tool.extra_fields)
+
+
 def _tool_options(request: ChatRequest) -> dict[str, Any]:
-    functions = (
-        {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-        for tool in request.tools
-    )
-    options: dict[str, Any] = {"tools": [{"type": "function", "function": f} for f in functions]}
+    options: dict[str, Any] = {"tools": list(map(_tool, request.tools))}
     if request.tool_choice != "auto":
         options["tool_choice"] = request.tool_choice
     if not request.parallel_tool_calls:
@@ -78,11 +96,12 @@ def _tool_options(request: ChatRequest) -> dict[str, Any]:
     return options
 
 
-def _response_format(schema: Mapping[str, Any]) -> dict[str, Any]:
+def _response_format(schema: Mapping[str, Any], strict: bool | None) -> dict[str, Any]:
     if schema == ANY_OBJECT:
         return {"type": "json_object"}
-    described = {"name": "reply", "schema": schema}
-    return {"type": "json_schema", "json_schema": described | {"strict": _is_strict(schema)}}
+    strict = _is_strict(schema) if strict is None else strict
+    described = {"name": "reply", "schema": schema, "strict": strict}
+    return {"type": "json_schema", "json_schema": described}
 
 
 def _is_strict(schema: Any) -> bool:
@@ -98,123 +117,3 @@ def _is_strict(schema: Any) -> bool:
         if schema.get("additionalProperties") is not False or len(required) != len(properties):
             return False
     return all(map(_is_strict, schema.values()))
-
-
-class _Read(BaseModel):
-    """Providers write null where others leave a field out."""
-
-    model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_nulls(cls, data: Any) -> Any:
-        if isinstance(data, str):
-            return {"message": data} if cls is Error else data
-        if isinstance(data, dict):
-            return {name: value for name, value in data.items() if value is not None}
-        return data
-
-
-class Error(_Read):
-    message: str = ""
-    code: str = ""
-
-
-class _Usage(_Read):
-    prompt_tokens: Annotated[int, Field(ge=0, lt=2**31)] = 0
-    completion_tokens: Annotated[int, Field(ge=0, lt=2**31)] = 0
-
-    def tokens(self) -> TokenUsage:
-        return TokenUsage(self.prompt_tokens, self.completion_tokens)
-
-
-class Reply(_Read):
-    error: Error | None = None
-
-
-R = TypeVar("R", bound=Reply)
-
-
-def error_in(body: bytes) -> Error | None:
-    try:
-        error = Reply.model_validate_json(body).error or Error.model_validate_json(body)
-    except ValidationError:
-        return None
-    return error if error.message else None
-
-
-class _Function(_Read):
-    name: str = ""
-    arguments: str = ""
-
-
-class _ToolCall(_Read):
-    index: Annotated[int, Field(ge=0, lt=2**31)] | None = None
-    id: str = ""
-    function: _Function = Field(default_factory=_Function)
-
-    def delta(self, position: int, is_whole: bool) -> ToolCallDelta:
-        index = position if is_whole or self.index is None else self.index
-        return ToolCallDelta(index, self.id, self.function.name, self.function.arguments)
-
-
-class _Message(_Read):
-    content: str = ""
-    refusal: str = ""
-    tool_calls: list[_ToolCall] = []
-
-
-class _Token(_Read):
-    token: str
-    logprob: float
-    bytes: list[Annotated[int, Field(ge=0, le=255)]] | None = None
-    top_logprobs: list["_Token"] = []
-
-    def read(self) -> TokenLogprob:
-        encoded = self.token.encode() if self.bytes is None else bytes(self.bytes)
-        top = tuple(token.read() for token in self.top_logprobs)
-        return TokenLogprob(self.token, self.logprob, encoded, top)
-
-
-class _Logprobs(_Read):
-    content: list[_Token] = []
-
-
-class _Choice(_Read):
-    message: _Message | None = None
-    delta: _Message = Field(default_factory=_Message)
-    logprobs: _Logprobs = Field(default_factory=_Logprobs)
-    finish_reason: str = ""
-
-
-class Completion(Reply):
-    """A whole completion, or one chunk of a stream."""
-
-    choices: list[_Choice] = []
-    usage: _Usage | None = None
-
-    def delta(self) -> Delta:
-        choice = self.choices[0] if self.choices else _Choice()
-        said, reason = choice.message or choice.delta, choice.finish_reason
-        if (reason or choice.message) and reason not in get_args(FinishReason):
-            reason = "tool_calls" if said.tool_calls else "stop"
-        return Delta(
-            text=said.content or said.refusal,
-            tool_calls=tuple(
-                call.delta(position, is_whole=said is choice.message)
-                for position, call in enumerate(said.tool_calls)
-            ),
-            logprobs=tuple(token.read() for token in choice.logprobs.content),
-            finish_reason=cast(FinishReason, reason) or None,
-            usage=self.usage.tokens() if self.usage else None,
-        )
-
-
-class _Embedding(_Read):
-    index: int = 0
-    embedding: Annotated[list[float], Field(min_length=1)]
-
-
-class EmbeddingList(Reply):
-    data: list[_Embedding] = []
-    usage: _Usage = Field(default_factory=_Usage)

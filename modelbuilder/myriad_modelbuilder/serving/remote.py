@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import replace
 from typing import Any
 
 import httpx
@@ -12,8 +11,9 @@ from myriad.errors import InvalidInput, MyriadError, NotFound, Overloaded, Unava
 from myriad.replies import Endpoint
 from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.registry.versions import ResolvedModel
-from myriad_modelbuilder.serving import provider_wire as wire
+from myriad_modelbuilder.serving import provider_replies as wire
 from myriad_modelbuilder.serving.backend import Backend, Capabilities, Embedded, Origin, Piece
+from myriad_modelbuilder.serving.provider_wire import chat_body
 from myriad_modelbuilder.serving.requests import ChatRequest, Delta, Embeddings
 
 _TIMEOUT_S = httpx.Timeout(600.0, connect=10.0, pool=10.0)
@@ -76,20 +76,13 @@ class _AtProvider:
         self._origin = Origin(name, model.reference)
 
     async def chat(self, request: ChatRequest, stream: bool) -> AsyncGenerator[Piece, None]:
-        body = wire.chat_body(self._remote.model, request, stream)
-        last = Delta()
+        body, reader = chat_body(self._remote.model, request, stream), wire.ReplyReader()
         async with self._post("chat/completions", body) as response:
-            yield Piece(last, self._origin)
+            yield Piece(Delta(), self._origin)
             async with aclosing(_documents(response)) as documents:
                 async for document in documents:
-                    delta = self._read(wire.Completion, document).delta()
-                    # Usage follows the finish reason, and here the last piece must hold both.
-                    last = Delta(
-                        finish_reason=last.finish_reason or delta.finish_reason,
-                        usage=delta.usage or last.usage,
-                    )
-                    yield Piece(replace(delta, finish_reason=None), self._origin)
-        if last.finish_reason is None:
+                    yield Piece(reader.read(self._read(wire.Completion, document)), self._origin)
+        if (last := reader.end()).finish_reason is None:
             raise self._failure("broke off its reply")
         yield Piece(last, self._origin)
 

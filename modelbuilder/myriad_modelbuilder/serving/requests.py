@@ -4,7 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from myriad.replies import ExtraFields
+
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
+# Fields of `extra_body` that change nothing a reply must hold, so a model may pass them over.
+HINTS = frozenset(
+    {
+        "prediction",
+        "prompt_cache_key",
+        "prompt_cache_options",
+        "prompt_cache_retention",
+        "reasoning_effort",
+        "service_tier",
+        "verbosity",
+    }
+)
+NO_EXTRA_FIELDS = ExtraFields()
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +35,7 @@ class ToolCall:
     name: str
     # JSON text.
     arguments: str
+    extra_fields: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +44,10 @@ class Message:
     parts: tuple[str | Image, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""
+    reasoning_content: str | None = None
+    # A provider's own fields, of the message and of its parts by their index.
+    extra_fields: Mapping[str, Any] = field(default_factory=dict)
+    part_fields: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +55,8 @@ class Tool:
     name: str
     description: str
     parameters: Mapping[str, Any]
+    strict: bool | None = None
+    extra_fields: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +67,11 @@ class ChatRequest:
     tool_choice: Literal["auto", "none", "required"] = "auto"
     parallel_tool_calls: bool = True
     json_schema: Mapping[str, Any] | None = None
+    strict: bool | None = None
     # Without it, until the model stops or its context is full.
     max_tokens: int | None = None
-    # Zero is greedy.
-    temperature: float = 1.0
+    # Zero is greedy, and None leaves it to the model.
+    temperature: float | None = None
     top_p: float = 1.0
     frequency_penalty: float = 0.0
     presence_penalty: float = 0.0
@@ -57,10 +80,16 @@ class ChatRequest:
     stop: tuple[str, ...] = ()
     # None for no log-probabilities, and 0 for those of the chosen tokens alone.
     top_logprobs: int | None = None
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
     # Which of a request's `n` replies this is, so that a cache keeps them apart.
     choice: int = 0
     # The name of the token, for a backend that records who asked.
     caller: str = ""
+
+    @property
+    def provider_fields(self) -> list[str]:
+        """The fields that it would be wrong to ignore, and that only a provider can follow."""
+        return [name for name in self.extra_body if name not in HINTS]
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +108,7 @@ class ToolCallDelta:
     id: str = ""
     name: str = ""
     arguments: str = ""
+    extra_fields: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +128,14 @@ class Delta:
     logprobs: tuple[TokenLogprob, ...] = ()
     finish_reason: FinishReason | None = None
     usage: TokenUsage | None = None
+    reasoning_content: str = ""
+    extra_fields: ExtraFields = field(default_factory=lambda: NO_EXTRA_FIELDS)
+
+    @property
+    def is_progress(self) -> bool:
+        """Whether it only reports usage, and so shows a client nothing."""
+        said = self.text or self.reasoning_content or self.tool_calls or self.extra_fields.message
+        return not (said or self.logprobs or self.finish_reason)
 
 
 @dataclass(frozen=True, slots=True)

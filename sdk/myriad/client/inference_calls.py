@@ -45,6 +45,10 @@ class ChatOptions(TypedDict, total=False):
     stop: str | Sequence[str]
     logprobs: bool
     top_logprobs: int
+    # Whether a provider must enforce `schema`.
+    strict: bool | None
+    # The provider's own fields, such as `enable_thinking`.
+    extra_body: Mapping[str, Any]
 
 
 def chat(model: str, prompt: Prompt, options: ChatOptions) -> Call[Reply]:

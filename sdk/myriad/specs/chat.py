@@ -19,7 +19,7 @@ from pydantic import (
 from pydantic_core import from_json
 
 from myriad.errors import suggest
-from myriad.validation import Count, Name, Spec, field_error
+from myriad.validation import NOT_PLAIN_DATA, Count, Name, Spec, field_error
 
 LARGEST_REQUEST_BYTES = 16 * 2**20
 # Parts and calls, over all messages. Checking more would hold up the server's other callers.
@@ -27,6 +27,21 @@ MOST_ITEMS = 10_000
 _LONGEST_SCHEMA = 2**18
 _MOST_MESSAGES = 2048
 _CHOICES = ("auto", "none", "required")
+UNSUPPORTED_FIELDS = {
+    "audio": "replies are text only",
+    "modalities": "replies are text only",
+    "functions": "use `tools`",
+    "function_call": "use `tool_choice`",
+    "models": "a name stands for one model. Use a route to choose among several",
+    "moderation": "the gateway moderates nothing",
+    "web_search_options": "the gateway does not search the web",
+}
+# What OpenAI's replies and client add to a message or a call, and no provider wants back.
+_REPLY_FIELDS = frozenset(
+    {"annotations", "audio", "function_call", "index", "parsed", "parsed_arguments", "refusal"}
+)
+# The gateway writes these for a provider, as it does the fields of `ChatSpec`.
+_OWN_FIELDS = ("n", "stream", "stream_options", "max_completion_tokens", "response_format")
 
 
 def _read_schema(schema: Any) -> Any:
@@ -50,6 +65,14 @@ def _check_schema(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
+def _check_json(fields: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()
+    except (TypeError, ValueError, RecursionError):
+        raise ValueError(NOT_PLAIN_DATA) from None
+    return fields
+
+
 # It travels as text, because a Struct would lose the order in which a model writes the properties.
 JsonSchema = Annotated[
     dict[str, Any],
@@ -57,6 +80,7 @@ JsonSchema = Annotated[
     AfterValidator(_check_schema),
     PlainSerializer(json.dumps),
 ]
+_ExtraFields = Annotated[dict[str, Any], AfterValidator(_check_json), Field(default_factory=dict)]
 ModelName = Annotated[str, Field(min_length=1, max_length=256)]
 _Text = Annotated[StrictStr, Field(min_length=1)]
 _OneOrMore = BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
@@ -64,16 +88,32 @@ _Penalty = Annotated[float, Field(ge=-2, le=2)]
 
 
 class _Item(BaseModel):
-    """Unlike a `Spec` it ignores unknown fields, since clients send back whatever a reply held."""
+    """Unlike a `Spec` it takes unknown fields, which a provider may know, as `extra_fields`."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, from_attributes=True)
+
+    extra_fields: _ExtraFields
 
     @model_validator(mode="before")
     @classmethod
     def _read_fields(cls, data: Any) -> Any:
+        if isinstance(data, BaseModel) and not isinstance(data, _Item):
+            data = data.model_dump()
         if isinstance(data, Mapping):
             data = {name: value for name, value in data.items() if value is not None}
-        return cls._expand(data)
+        data = cls._expand(data)
+        if not isinstance(data, dict) or not isinstance(data.get("extra_fields", {}), dict):
+            return data
+        return data | {"extra_fields": cls._unknown(data.get("extra_fields", {}) | data)}
+
+    @classmethod
+    def _unknown(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in fields.items()
+            if not (name in cls.model_fields or name in _REPLY_FIELDS or name == "type")
+            and (value or name not in ("function", "image_url"))
+        }
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
@@ -82,10 +122,11 @@ class _Item(BaseModel):
             return data
         if data.get("type", "function") != "function":
             raise field_error("type", "only tools of the type `function` are supported")
-        inner = data.get("function")
-        if not isinstance(inner, Mapping):
-            return data
-        return data | {name: value for name, value in inner.items() if value is not None}
+        if not isinstance(data.get("function", {}), Mapping):
+            raise field_error("function", "should be `field: value` pairs")
+        inner = {k: v for k, v in data.get("function", {}).items() if v is not None}
+        known = {name: value for name, value in inner.items() if name in cls.model_fields}
+        return data | known | ({"function": cls._unknown(inner)} if inner else {})
 
 
 class ContentPart(_Item):
@@ -99,8 +140,10 @@ class ContentPart(_Item):
                 return {"text": data}
             case bytes():
                 return {"image": data}
-            case {"image_url": {"url": str(url)} | str(url)}:
-                return {"image": _read_data_url(url)}
+            case {"image_url": str(url), **others}:
+                return others | {"image": _read_data_url(url)}
+            case {"image_url": {"url": str(url), **inner}, **others}:
+                return others | {"image": _read_data_url(url), "image_url": inner}
             case {"refusal": text}:
                 return {"text": text}
         return data
@@ -136,6 +179,7 @@ class ChatMessage(_Item):
     content: Annotated[tuple[ContentPart, ...], _OneOrMore] = ()
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""
+    reasoning_content: StrictStr | None = None
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
@@ -158,6 +202,7 @@ class Tool(_Item):
     name: Annotated[str, Field(pattern=r"^[\w.-]+$", max_length=128)]
     description: str = ""
     parameters: JsonSchema = Field(default_factory=lambda: {"type": "object", "properties": {}})
+    strict: bool | None = None
 
 
 class ChatSpec(Spec):
@@ -169,8 +214,9 @@ class ChatSpec(Spec):
     allowed_tools: Annotated[tuple[str, ...], Field(max_length=128)] = ()
     parallel_tool_calls: bool = True
     json_schema: JsonSchema | None = None
+    strict: bool | None = None
     max_tokens: Count | None = None
-    temperature: Annotated[float, Field(ge=0, le=2)] = 1.0
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     top_p: Annotated[float, Field(ge=0, le=1)] = 1.0
     frequency_penalty: _Penalty = 0.0
     presence_penalty: _Penalty = 0.0
@@ -184,6 +230,7 @@ class ChatSpec(Spec):
     ] = ()
     logprobs: bool = False
     top_logprobs: Annotated[int, Field(ge=0, le=20)] = 0
+    extra_body: _ExtraFields
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
@@ -209,6 +256,15 @@ class ChatSpec(Spec):
             raise field_error("tool_choice", "a call is required, but there are no tools")
         if self.top_logprobs and not self.logprobs:
             raise field_error("top_logprobs", "needs `logprobs` to be true")
+        return self
+
+    @model_validator(mode="after")
+    def _check_extra_body(self) -> Self:
+        for name in self.extra_body:
+            if name in ChatSpec.model_fields or name in _OWN_FIELDS:
+                raise field_error(("extra_body", name), "the gateway writes this field itself")
+            if why := UNSUPPORTED_FIELDS.get(name):
+                raise field_error(("extra_body", name), f"not supported; {why}")
         return self
 
 

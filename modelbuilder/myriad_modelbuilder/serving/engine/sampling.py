@@ -28,6 +28,7 @@ class Sampler:
                 f"logit_bias names the token {token}, but the model's are 0 to {vocab_size - 1}."
             )
         self._request = request
+        self._temperature = 1.0 if request.temperature is None else request.temperature
         self._repetition = repetition
         self._random = random.Random(None if request.seed is None else request.seed % 2**64)
         self._biased = torch.tensor(list(request.logit_bias), dtype=torch.long)
@@ -43,9 +44,9 @@ class Sampler:
         best = int(scores.numpy().argmax())
         if not math.isfinite(scores[best]):
             raise MyriadError("The model's output is not a number. Its weights may have diverged.")
-        if self._request.temperature < _GREEDY_BELOW:
+        if self._temperature < _GREEDY_BELOW:
             return best
-        return self._draw(((scores - scores[best]) / self._request.temperature).softmax(0))
+        return self._draw(((scores - scores[best]) / self._temperature).softmax(0))
 
     def record(self, token: int) -> None:
         self._counts[token] += 1

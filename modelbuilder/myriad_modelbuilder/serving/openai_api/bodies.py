@@ -8,39 +8,19 @@ from pydantic import Field, model_validator
 from pydantic_core import from_json
 
 from myriad.errors import InvalidInput
-from myriad.specs.chat import ChatSpec, EmbedSpec, JsonSchema
-from myriad.validation import Count, Spec, field_error, validate
+from myriad.slips import slip_of
+from myriad.specs.chat import UNSUPPORTED_FIELDS, ChatSpec, EmbedSpec, JsonSchema
+from myriad.validation import Count, Spec, field_error, field_name, validate
 from myriad_modelbuilder.serving.provider_wire import ANY_OBJECT
 
 T = TypeVar("T")
 
 # Millions fit in a body, and reading them would take gigabytes and hold up every other caller.
 _MOST_VALUES = 100_000
+_MOST_FIELDS = 128
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-# These change nothing that a reply must hold.
-_HINTS = frozenset(
-    {
-        "metadata",
-        "prediction",
-        "prompt_cache_key",
-        "prompt_cache_options",
-        "prompt_cache_retention",
-        "reasoning_effort",
-        "safety_identifier",
-        "service_tier",
-        "store",
-        "user",
-        "verbosity",
-    }
-)
-_UNSUPPORTED = {
-    "audio": "replies are text only",
-    "modalities": "replies are text only",
-    "functions": "use `tools`",
-    "function_call": "use `tool_choice`",
-    "moderation": "the gateway moderates nothing",
-    "web_search_options": "the gateway does not search the web",
-}
+# These are about the caller's account, which is at the gateway.
+_IGNORED = frozenset({"metadata", "safety_identifier", "store", "user"})
 
 
 class _StreamOptions(Spec):
@@ -52,8 +32,7 @@ class _NamedSchema(Spec):
     name: str = ""
     description: str = ""
     schema_: Annotated[JsonSchema, Field(alias="schema")] = ANY_OBJECT
-    # Every schema is enforced.
-    strict: bool = True
+    strict: bool | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -79,12 +58,28 @@ class ChatBody(ChatSpec):
     max_completion_tokens: Count | None = None
     response_format: _ResponseFormat | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_fields(cls, data: Any) -> Any:
+        """An unknown field is a provider's, unless it is a slip for one of ours."""
+        if len(data) > _MOST_FIELDS:
+            raise ValueError(f"the body may have at most {_MOST_FIELDS} fields")
+        known = cls.model_fields
+        extra = {
+            name: value
+            for name, value in data.items()
+            if field_name(name) not in known and not slip_of(field_name(name), known)
+        }
+        own = {name: value for name, value in data.items() if name not in extra}
+        if isinstance(given := own.get("extra_body", {}), dict):
+            own["extra_body"] = given | extra
+        return cls._known_fields(own)
+
     def spec(self) -> ChatSpec:
         changes: dict[str, Any] = {"max_tokens": self.max_completion_tokens or self.max_tokens}
         if (wanted := self.response_format) and wanted.type != "text":
-            changes["json_schema"] = (
-                wanted.json_schema.schema_ if wanted.json_schema else ANY_OBJECT
-            )
+            named = wanted.json_schema or _NamedSchema()
+            changes |= {"json_schema": named.schema_, "strict": named.strict}
         return self.model_copy(update=changes)
 
 
@@ -106,10 +101,11 @@ def read(kind: type[T], body: bytes) -> T:
     fields = {
         name: value
         for name, value in document.items()
-        if value is not None and name not in _HINTS and (name, value) != ("modalities", ["text"])
+        if value is not None and name not in _IGNORED and (name, value) != ("modalities", ["text"])
     }
-    for name in fields.keys() & _UNSUPPORTED:
-        raise InvalidInput(f"{name}: not supported; {_UNSUPPORTED[name]}.", "UNSUPPORTED_PARAMETER")
+    for name in fields.keys() & UNSUPPORTED_FIELDS:
+        why = UNSUPPORTED_FIELDS[name]
+        raise InvalidInput(f"{name}: not supported; {why}.", "UNSUPPORTED_PARAMETER")
     return validate(kind, fields)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from myriad.replies import Endpoint
 from myriad_modelbuilder.serving.backend import Embedded, Piece
 from myriad_modelbuilder.serving.openai_api.bodies import ChatBody
-from myriad_modelbuilder.serving.provider_wire import function_call
-from myriad_modelbuilder.serving.requests import TokenLogprob, ToolCallDelta
+from myriad_modelbuilder.serving.provider_wire import function_call, with_extra
+from myriad_modelbuilder.serving.requests import Delta, TokenLogprob, ToolCallDelta
 
 Document = dict[str, Any]
 
@@ -29,9 +29,15 @@ class Completion:
         self._begun: set[int] = set()
 
     def whole(self, choices: Sequence[Piece]) -> Document:
-        written = [self._choice(piece, message=_message(piece)) for piece in choices]
+        written = [
+            with_extra(
+                self._choice(piece, message=_message(piece)), piece.delta.extra_fields.choice
+            )
+            for piece in choices
+        ]
         head = self._head("chat.completion", choices[-1])
-        return head | {"choices": written, "usage": _usage(choices[-1])}
+        document = head | {"choices": written, "usage": _usage(choices[-1])}
+        return with_extra(document, choices[0].delta.extra_fields.body)
 
     def chunks(self, piece: Piece) -> Iterator[Document]:
         """As OpenAI does, this gives the role and the finish reason chunks of their own."""
@@ -40,13 +46,18 @@ class Completion:
             self._begun.add(piece.choice)
             opening = {"role": "assistant", "content": None if delta.tool_calls else ""}
             yield self._chunk(piece, delta=opening, logprobs=None, finish_reason=None)
-        said: Document = {"content": delta.text} if delta.text or not delta.tool_calls else {}
+        said: Document = {"content": delta.text} if delta.text or delta.logprobs else {}
         if delta.tool_calls:
             said["tool_calls"] = list(map(_call_delta, delta.tool_calls))
-        if delta.text or delta.tool_calls or delta.logprobs:
-            yield self._chunk(piece, delta=said, finish_reason=None)
+        chunks = []
+        if said := _with_reasoning(said, delta):
+            chunks.append(self._chunk(piece, delta=said, finish_reason=None))
         if delta.finish_reason:
-            yield self._chunk(piece, delta={}, logprobs=None)
+            chunks.append(self._chunk(piece, delta={}, logprobs=None))
+        *earlier, last = chunks
+        yield from earlier
+        last["choices"] = [with_extra(last["choices"][0], delta.extra_fields.choice)]
+        yield with_extra(last, delta.extra_fields.body)
 
     def usage_chunk(self, last: Piece) -> Document:
         return self._head("chat.completion.chunk", last) | {"choices": [], "usage": _usage(last)}
@@ -98,15 +109,21 @@ def _message(piece: Piece) -> Document:
     delta = piece.delta
     message: Document = {"role": "assistant", "content": delta.text, "refusal": None}
     if delta.tool_calls:
-        calls = [function_call(call.id, call.name, call.arguments) for call in delta.tool_calls]
+        calls = list(map(function_call, delta.tool_calls))
         message |= {"content": delta.text or None, "tool_calls": calls}
-    return message
+    return _with_reasoning(message, delta)
+
+
+def _with_reasoning(message: Document, delta: Delta) -> Document:
+    thought = {"reasoning_content": delta.reasoning_content} if delta.reasoning_content else {}
+    return with_extra(message | thought, delta.extra_fields.message)
 
 
 def _call_delta(call: ToolCallDelta) -> Document:
     if call.id or call.name:
-        return {"index": call.index} | function_call(call.id, call.name, call.arguments)
-    return {"index": call.index, "function": {"arguments": call.arguments}}
+        return {"index": call.index} | function_call(call)
+    continued = {"index": call.index, "function": {"arguments": call.arguments}}
+    return with_extra(continued, call.extra_fields)
 
 
 def _token(token: TokenLogprob) -> Document:
@@ -121,11 +138,12 @@ def _candidate(token: TokenLogprob) -> Document:
 def _usage(piece: Piece) -> Document:
     usage = piece.delta.usage
     assert usage is not None
-    return {
+    totals = {
         "prompt_tokens": usage.input_tokens,
         "completion_tokens": usage.output_tokens,
         "total_tokens": usage.input_tokens + usage.output_tokens,
-    } | _cost(piece.cost)
+    }
+    return with_extra(totals | _cost(piece.cost), piece.delta.extra_fields.usage)
 
 
 def _cost(cost: float | None) -> Document:
