@@ -18,6 +18,7 @@ from myriad_kernel.decisions import Admission, Scheduler
 from myriad_kernel.hearing import hear_nodes, hear_tray, hear_worker
 from myriad_kernel.host import Room
 from myriad_kernel.lifecycle import Lifecycle
+from myriad_kernel.lost_gpus import requeue_without_gpus
 from myriad_kernel.recheck import recheck
 from myriad_kernel.reconfigure import successor
 from myriad_kernel.records import HoldRecord, JobRecord, Submission, Writes
@@ -153,8 +154,8 @@ class Kernel:
         match decision:
             case decisions.Start():
                 self._jobs.start(decision, now_s)
-            case decisions.Grow(job, gang, nodes):
-                self._jobs.grow(job, gang, nodes, now_s)
+            case decisions.Grow(job, gang, slots):
+                self._jobs.grow(job, gang, slots, now_s)
             case decisions.Shrink(job, leases, reason):
                 self._jobs.shrink(job, leases, reason, now_s)
             case decisions.Replace():
@@ -177,6 +178,7 @@ class Kernel:
 
     def hear_nodes(self, capacity: Room, now_s: float) -> None:
         hear_nodes(self._jobs, capacity, now_s)
+        requeue_without_gpus(self._jobs, now_s)
 
     def lose_workers(self, now_s: float, adopted_epochs: Container[int] = ()) -> None:
         """Others died with the last server. A replica simply starts again under its lease."""

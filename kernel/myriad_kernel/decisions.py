@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from myriad.resources import Plan, Refusal
 from myriad.specs.any_job import JobSpec
+from myriad_kernel.host import Slot
 from myriad_kernel.records import Gang, JobRecord, Lease, Safeguards, Traffic
 from myriad_kernel.state import ClusterState
 
@@ -23,8 +24,8 @@ class Start:
     plan: Plan | None = None
     runner_up: Plan | None = None
     traffic: Traffic | None = None
-    # For a real job, the node of each worker, gang after gang.
-    nodes: tuple[str, ...] = ()
+    # For a real job, where each worker runs, gang after gang.
+    slots: tuple[Slot, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +34,7 @@ class Grow:
 
     job: JobRecord
     gang: Gang
-    nodes: tuple[str, ...] = ()
+    slots: tuple[Slot, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,7 @@ class Preempt:
 class Replace:
     """Restart a halted or running job on these chips, most of which it already holds.
 
-    A real job keeps its nodes.
+    A real job keeps its nodes and GPUs.
     """
 
     job: JobRecord

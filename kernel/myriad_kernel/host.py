@@ -1,14 +1,16 @@
 """The machines on which real work runs, and what each worker takes of them."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from myriad.specs.any_job import JobSpec
 from myriad.specs.real_jobs import CommandSpec, RealJobSpec
+from myriad_kernel.gpus import count_gpus
 
 # The only node of a server whose Ray is embedded.
 LOCAL_NODE = "local"
@@ -23,31 +25,64 @@ class Resources:
 
     millicores: int = 0
     memory_bytes: int = 0
-    milligpus: int = 0
+    # Half of one GPU and half of another do not make a whole one.
+    milligpus_by_device: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, cpus: float, memory_bytes: int, gpus: float) -> "Resources":
-        return cls(round(cpus * 1000), memory_bytes, round(gpus * 1000))
+        """`gpus` is a share of one, or a whole number."""
+        by_device = (max(round(gpus * 1000), 1),) if 0 < gpus < 1 else (1000,) * int(gpus)
+        return cls(round(cpus * 1000), memory_bytes, by_device)
+
+    @property
+    def milligpus(self) -> int:
+        return sum(self.milligpus_by_device)
 
     def __add__(self, other: "Resources") -> "Resources":
+        pairs = zip_longest(self.milligpus_by_device, other.milligpus_by_device, fillvalue=0)
         return Resources(
             self.millicores + other.millicores,
             self.memory_bytes + other.memory_bytes,
-            self.milligpus + other.milligpus,
+            tuple(map(sum, pairs)),
         )
 
     def __mul__(self, times: int) -> "Resources":
-        return Resources(self.millicores * times, self.memory_bytes * times, self.milligpus * times)
+        by_device = tuple(share * times for share in self.milligpus_by_device)
+        return Resources(self.millicores * times, self.memory_bytes * times, by_device)
+
+    def on(self, devices: Sequence[int]) -> "Resources":
+        """One worker's needs, as they fall on these GPUs of its node."""
+        shares = dict(zip(devices, self.milligpus_by_device, strict=False))
+        by_device = tuple(shares.get(device, 0) for device in range(max(devices, default=-1) + 1))
+        return replace(self, milligpus_by_device=by_device)
+
+    def covers(self, taken: "Resources") -> bool:
+        """Whether this has all that is taken, on the very same GPUs."""
+        pairs = (
+            (self.millicores, taken.millicores),
+            (self.memory_bytes, taken.memory_bytes),
+            *zip_longest(self.milligpus_by_device, taken.milligpus_by_device, fillvalue=0),
+        )
+        return all(need <= have for have, need in pairs if need)
 
     def fitting(self, workers: "Workers") -> int:
         """How many of these there is room for."""
         each = workers.each
+        share = max(each.milligpus_by_device, default=1000)
+        gpu_shares = sum(max(left, 0) // share for left in self.milligpus_by_device)
         pairs = (
             (self.millicores, each.millicores),
             (self.memory_bytes, each.memory_bytes),
-            (self.milligpus, each.milligpus),
+            (gpu_shares, len(each.milligpus_by_device)),
         )
         return min([workers.count, *(max(have, 0) // need for have, need in pairs if need)])
+
+
+class Slot(NamedTuple):
+    """Where one worker runs: its node, and which of that node's GPUs it may use."""
+
+    node: str
+    devices: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,9 +108,12 @@ class Room:
     nodes: Mapping[str, Resources] = field(default_factory=dict)
 
     @classmethod
-    def taken(cls, each: Resources, nodes: Iterable[str]) -> "Room":
-        """By one worker for each mention of a node."""
-        return cls({node: each * count for node, count in Counter(nodes).items()})
+    def taken(cls, each: Resources, slots: Iterable[Slot]) -> "Room":
+        """By one worker in each slot."""
+        nodes: dict[str, Resources] = {}
+        for node, devices in slots:
+            nodes[node] = nodes.get(node, Resources()) + each.on(devices)
+        return cls(nodes)
 
     def __add__(self, other: "Room") -> "Room":
         return self._with(other, 1)
@@ -112,7 +150,4 @@ def detect_capacity() -> Resources:
         cpus = min(cpus, quota_us / period_us)
     with suppress(OSError, ValueError):
         memory_bytes = min(memory_bytes, int((_CGROUP / "memory.max").read_text()))
-    gpus = len(list(Path("/dev").glob("nvidia[0-9]*")))
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        gpus = min(gpus, sum(name not in ("", "-1") for name in visible.split(",")))
-    return Resources.of(cpus, int(memory_bytes * _WORKERS_SHARE_OF_MEMORY), gpus)
+    return Resources.of(cpus, int(memory_bytes * _WORKERS_SHARE_OF_MEMORY), count_gpus())

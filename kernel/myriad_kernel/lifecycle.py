@@ -1,14 +1,14 @@
 """A job's transitions. Each changes the state, and notes what to store and what to tell trays."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle, islice
+from itertools import islice
 
 from myriad.resources import EventType, JobState, Refusal
 from myriad.specs.cluster import HoldSpec
 from myriad.units import counted
 from myriad_kernel.chipset import blocks_touched, union
 from myriad_kernel.decisions import Replace, Start
-from myriad_kernel.host import LOCAL_NODE
+from myriad_kernel.host import LOCAL_NODE, Slot
 from myriad_kernel.lost_time import charge, lost_time
 from myriad_kernel.pace import Pace
 from myriad_kernel.records import (
@@ -55,10 +55,10 @@ class Lifecycle:
         job.attempts += 1
         _leave_queue(job, now_s)
         job.start_s = now_s if job.start_s is None else job.start_s
-        self._launch(job, start.gangs, start.nodes, ready_s, now_s)
+        self._launch(job, start.gangs, start.slots, ready_s, now_s)
         chips = counted(job.spec.chips * job.spec.gangs, "chip")
         pools = " and ".join(share.pool for share in start.gangs[0])
-        message = f"Attempt {job.attempts} on {chips} of {pools}{_working_on(start.nodes)}."
+        message = f"Attempt {job.attempts} on {chips} of {pools}{_working_on(start.slots)}."
         self.record(job, EventType.STARTED, message, now_s)
 
     def replace(self, change: Replace, now_s: float) -> None:
@@ -79,16 +79,16 @@ class Lifecycle:
             self.close(job, lease, now_s)
         attempt.displacement, attempt.speed, attempt.halted_s = change.displacement, 1.0, None
         attempt.idle, attempt.active_share = change.idle, change.active_share
-        nodes = [node for lease in attempt.leases for node in lease.nodes]
-        self._launch(job, change.gangs, nodes, now_s + change.startup_s, now_s)
+        slots = [slot for lease in attempt.leases for slot in lease.slots]
+        self._launch(job, change.gangs, slots, now_s + change.startup_s, now_s)
         self.record(job, EventType.RESUMED, change.reason, now_s)
 
-    def grow(self, job: JobRecord, gang: Gang, nodes: tuple[str, ...], now_s: float) -> None:
+    def grow(self, job: JobRecord, gang: Gang, slots: Sequence[Slot], now_s: float) -> None:
         self.state.counters.epoch += 1
-        lease = Lease(self.state.counters.epoch, gang, now_s, nodes=nodes)
+        lease = _lease(self.state.counters.epoch, gang, slots, now_s)
         job.running.leases += (lease,)
         self._open(job, lease, now_s)
-        self._resized(job, f"Gained a replica{_working_on(nodes)}.", now_s)
+        self._resized(job, f"Gained a replica{_working_on(slots)}.", now_s)
 
     def shrink(self, job: JobRecord, leases: Sequence[Lease], reason: str, now_s: float) -> None:
         """Their chips stay leased until the trays confirm."""
@@ -235,16 +235,15 @@ class Lifecycle:
         self,
         job: JobRecord,
         gangs: tuple[Gang, ...],
-        nodes: Sequence[str],
+        slots: Sequence[Slot],
         ready_s: float,
         now_s: float,
     ) -> None:
         attempt, counters = job.running, self.state.counters
         attempt.is_reloading = job.is_real and (job.attempts > 1 or bool(attempt.leases))
-        # Round again, should a command have been moved to more trays than it had.
-        dealt, per_gang = cycle(nodes), workers_on(job, gangs[:1]).count
+        dealt, per_gang = iter(slots), workers_on(job, gangs[:1]).count
         attempt.leases = tuple(
-            Lease(counters.epoch + 1 + index, gang, now_s, nodes=tuple(islice(dealt, per_gang)))
+            _lease(counters.epoch + 1 + index, gang, list(islice(dealt, per_gang)), now_s)
             for index, gang in enumerate(gangs)
         )
         counters.epoch += len(gangs)
@@ -303,6 +302,11 @@ def _leave_queue(job: JobRecord, now_s: float) -> None:
         job.requeued_s = None
 
 
-def _working_on(nodes: Sequence[str]) -> str:
-    names = [name for name in dict.fromkeys(nodes) if name != LOCAL_NODE]
+def _lease(epoch: int, gang: Gang, slots: Sequence[Slot], now_s: float) -> Lease:
+    nodes, devices = tuple(slot.node for slot in slots), tuple(slot.devices for slot in slots)
+    return Lease(epoch, gang, now_s, nodes=nodes, devices=devices)
+
+
+def _working_on(slots: Sequence[Slot]) -> str:
+    names = list(dict.fromkeys(slot.node for slot in slots if slot.node != LOCAL_NODE))
     return f", working on node{'s' * (len(names) > 1)} {', '.join(names)}" if names else ""

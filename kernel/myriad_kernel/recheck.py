@@ -1,7 +1,5 @@
 """The kernel's own check of each decision, so that no scheduler can break an invariant."""
 
-from collections import Counter
-
 from myriad.resources import JobState
 from myriad_kernel.chipset import ChipSet, union
 from myriad_kernel.decisions import (
@@ -15,9 +13,9 @@ from myriad_kernel.decisions import (
     Shrink,
     Start,
 )
-from myriad_kernel.host import Resources, Workers
+from myriad_kernel.host import Room, Slot
 from myriad_kernel.records import Gang, JobRecord
-from myriad_kernel.state import ClusterState, amounts_in, workers_on
+from myriad_kernel.state import ClusterState, amounts_in, keeps_workers, workers_on
 
 
 def recheck(state: ClusterState, decision: Decision, now_s: float) -> None:
@@ -26,11 +24,11 @@ def recheck(state: ClusterState, decision: Decision, now_s: float) -> None:
             _require(job.is_waiting, job, "it is not waiting")
             _require(len(gangs) == job.spec.gangs, job, "the chips are not the whole job")
             _check_taking(state, job, gangs, now_s)
-            _check_nodes(state, job, gangs, decision.nodes)
-        case Grow(job, gang, nodes):
+            _check_slots(state, job, gangs, decision.slots)
+        case Grow(job, gang, slots):
             _require(job.lacks_replicas, job, "it lacks no replica")
             _check_taking(state, job, (gang,), now_s)
-            _check_nodes(state, job, (gang,), nodes)
+            _check_slots(state, job, (gang,), slots)
         case Shrink(job, leases):
             working = job.working_leases
             are_replicas = job.is_resizable and all(lease in working for lease in leases)
@@ -42,6 +40,7 @@ def recheck(state: ClusterState, decision: Decision, now_s: float) -> None:
             _require(amounts_in(gangs) == held, job, "a replacement must keep to its pools")
             active = chips & ~state.gang_chips(decision.idle)
             _require(not active & state.health.down, job, "some of the chips are down")
+            _require(keeps_workers(job, gangs), job, "it would have more workers than slots")
         case Requeue(job):
             _require(job.is_halted, job, "it is not halted")
         case Reject(job):
@@ -60,14 +59,20 @@ def _check_taking(
     _require(allowed, job, "its tenant may not take the chips")
 
 
-def _check_nodes(
-    state: ClusterState, job: JobRecord, gangs: tuple[Gang, ...], nodes: tuple[str, ...]
+def _check_slots(
+    state: ClusterState, job: JobRecord, gangs: tuple[Gang, ...], slots: tuple[Slot, ...]
 ) -> None:
     workers = workers_on(job, gangs)
-    _require(len(nodes) == workers.count, job, "not every worker has a node")
-    for node, count in Counter(nodes).items():
-        free = state.host_free.nodes.get(node, Resources())
-        fits = free.fitting(Workers(workers.each, count)) == count
+    _require(len(slots) == workers.count, job, "not every worker has a node")
+    if not slots:
+        return
+    needed = len(workers.each.milligpus_by_device)
+    for _, devices in slots:
+        is_right = len(devices) == len(set(devices)) == needed and min(devices, default=0) >= 0
+        _require(is_right, job, "a worker does not have the GPUs that it asked for")
+    free = state.host_free.nodes
+    for node, taken in Room.taken(workers.each, slots).nodes.items():
+        fits = node in state.host_capacity.nodes and free[node].covers(taken)
         _require(fits, job, f"node {node} has no room for its workers")
 
 

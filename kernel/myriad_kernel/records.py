@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from myriad.specs.cluster import HoldSpec
 from myriad.specs.real_jobs import RealJobSpec, ServedModels
 from myriad_hwsim.topology import Pool
 from myriad_kernel.chipset import ChipSet, Runs, span, to_runs, union
+from myriad_kernel.host import Slot
 from myriad_kernel.pace import Pace
 from myriad_kernel.trays.messages import AlarmRaised
 
@@ -83,6 +85,13 @@ class Lease:
     is_draining: bool = False
     # For a real job, the node of each worker, in rank order.
     nodes: tuple[str, ...] = ()
+    # And the GPUs of each, by their place among its node's. Leases stored by 0.1.0 have none.
+    devices: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return tuple(map(Slot, self.nodes, self.devices or repeat(())))
+
     # Once a real job has been told to stop: when its grace period ends.
     stop_by_s: float | None = None
 

@@ -72,7 +72,7 @@ class ClusterState:
 
     def reserve_host(self, job: JobRecord, leases: Iterable[Lease]) -> None:
         for lease in leases if job.is_real else ():
-            self.hosted[lease.epoch] = Room.taken(Workers.of(job.spec, 1).each, lease.nodes)
+            self.hosted[lease.epoch] = Room.taken(Workers.of(job.spec, 1).each, lease.slots)
 
     def close_lease(self, job: JobRecord, lease: Lease) -> None:
         chips = self.gang_chips(lease.shares)
@@ -152,3 +152,8 @@ def workers_on(job: JobRecord, gangs: Sequence[Gang]) -> Workers:
         return Workers.of(job.spec, 0)
     trays = sum(len(share.counts_by(share.tray_chips)) for share in gangs[0])
     return Workers.of(job.spec, trays, len(gangs))
+
+
+def keeps_workers(job: JobRecord, gangs: Sequence[Gang]) -> bool:
+    """Whether the slots that a job holds would do for it on these chips."""
+    return workers_on(job, gangs).count <= sum(len(lease.nodes) for lease in job.open_leases)

@@ -14,7 +14,10 @@ from itertools import count
 from pkgutil import resolve_name
 from typing import Any
 
+import psutil
+
 from myriad.errors import MyriadError
+from myriad_kernel.gpus import visibility
 from myriad_kernel.nodes.processes import Birth
 from myriad_kernel.work.backlog import Backlog
 
@@ -42,10 +45,12 @@ class WorkerActor:
         self._streams: dict[int | str, tuple[asyncio.Task[None], Backlog[Any]]] = {}
         self._stream_ids = count()
 
-    async def open(self, environment: Mapping[str, str]) -> Birth:
+    async def open(self, environment: Mapping[str, str], devices: Sequence[int]) -> Birth:
         """Prepare the process, or end the requests of a server that has gone."""
         if self._output is None:
             os.environ.update(environment)
+            # The parent is the node's Ray, which may have blanked the list of GPUs in this process.
+            os.environ.update(visibility(devices, psutil.Process(os.getppid()).environ()))
             # Whatever it starts stays its descendant, even after a double fork.
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
             self._output = _Output()

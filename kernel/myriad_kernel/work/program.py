@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from myriad.errors import MyriadError
+from myriad_kernel.gpus import NUMBERING_VARIABLES, VISIBILITY_VARIABLES
 from myriad_kernel.nodes.processes import MARK_VARIABLE, Watchman
 from myriad_kernel.trays.janitor import OWNER_VARIABLE
 
@@ -19,7 +20,7 @@ _INHERITED = (
     "LC_ALL",
     "TZ",
     "LD_LIBRARY_PATH",
-    "CUDA_VISIBLE_DEVICES",
+    *NUMBERING_VARIABLES,
     "OMP_NUM_THREADS",
     MARK_VARIABLE,
     OWNER_VARIABLE,
@@ -52,6 +53,8 @@ class Program:
             "PYTHONUNBUFFERED": "1",
             **self._interface(),
             **variables,
+            # Last, so that the job's `env` cannot name GPUs that are another's.
+            **{name: os.environ[name] for name in VISIBILITY_VARIABLES if name in os.environ},
         }
         try:
             process = subprocess.Popen(

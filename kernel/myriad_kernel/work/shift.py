@@ -65,6 +65,7 @@ class Shift:
         self.may_resume = True
         self._hooks = hooks
         self._nodes = [hooks.roster.nodes[name] for name in lease.nodes]
+        self._slots = lease.slots
         self.addresses = [node.address for node in self._nodes]
         self._files = {node: self._files_on(node) for node in self._nodes}
         self._ready_for: ServedModels | None = None
@@ -91,9 +92,10 @@ class Shift:
 
     async def spawn(self, target: str, *arguments: object, rank: int = 0) -> Worker:
         node, adopted = self._nodes[rank], self._adopted.pop(rank, None)
-        worker = adopted or self._employ(start_actor(self.spec, self.epoch, rank, node))
+        worker = adopted or self._employ(start_actor(self.epoch, rank, node))
         try:
-            await worker.open(max(int(self.spec.cpus), 1), partial(self._log_output, rank))
+            threads = max(int(self.spec.cpus), 1)
+            await worker.open(threads, self._slots[rank].devices, partial(self._log_output, rank))
             event = "worker_adopted" if adopted else "worker_up"
             log.info(event, job=self.job_id, pid=worker.pid, node=node.name, trays=list(self.trays))
             if await worker.build(target, arguments):

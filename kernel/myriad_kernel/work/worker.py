@@ -2,12 +2,11 @@
 
 import asyncio
 import codecs
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from myriad.errors import MyriadError
-from myriad.specs.real_jobs import RealJobSpec
 from myriad_kernel.nodes import processes
 from myriad_kernel.nodes.actors import Actor
 from myriad_kernel.nodes.node import Node, NodeLost
@@ -20,9 +19,9 @@ _LONGEST_LINE = 2**16
 _MOST_CALLS_AT_ONCE = 10_000
 
 
-def start_actor(spec: RealJobSpec, epoch: int, rank: int, node: Node) -> Actor:
-    """The kernel counts cores and memory itself, and leaves Ray only the choice of a GPU."""
-    options = {"num_gpus": spec.gpus or 0, "max_concurrency": _MOST_CALLS_AT_ONCE}
+def start_actor(epoch: int, rank: int, node: Node) -> Actor:
+    """It asks Ray for no resources, so that Ray cannot hold up what the kernel has granted."""
+    options = {"max_concurrency": _MOST_CALLS_AT_ONCE}
     return Actor.start(WorkerActor, "worker", epoch, rank, node, **options)
 
 
@@ -42,7 +41,7 @@ class RayWorker:
     def pid(self) -> int:
         return self._birth.pid if self._birth else 0
 
-    async def open(self, threads: int, log: Callable[[str], None]) -> None:
+    async def open(self, threads: int, devices: Sequence[int], log: Callable[[str], None]) -> None:
         environment = {
             processes.MARK_VARIABLE: self._mark,
             "OMP_NUM_THREADS": str(threads),
@@ -53,7 +52,7 @@ class RayWorker:
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "HF_HUB_DISABLE_PROGRESS_BARS": "1",
         }
-        self._birth = await self._insist("open", environment)
+        self._birth = await self._insist("open", environment, devices)
         self._relay = asyncio.create_task(self._relay_output(log))
 
     async def build(self, target: str, arguments: tuple[object, ...]) -> bool:

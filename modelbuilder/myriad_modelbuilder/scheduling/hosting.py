@@ -1,15 +1,17 @@
 """Real jobs need the nodes' cores, memory and GPUs as well as chips."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from myriad.resources import Cause, JobState, Refusal
+from myriad.units import counted
 from myriad_kernel.chipset import union
 from myriad_kernel.decisions import Preempt
-from myriad_kernel.host import Room, Workers
+from myriad_kernel.host import Resources, Room, Slot, Workers
 from myriad_kernel.records import Gang, JobRecord
 from myriad_kernel.state import workers_on
 from myriad_modelbuilder.placement.placer import Option
+from myriad_modelbuilder.placement.slots import choose_slots
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Promise
 from myriad_modelbuilder.scheduling.evicting import covered_jobs, evictable
@@ -31,13 +33,13 @@ def will_have_room(board: Board, waiter: Waiter, option: Option) -> bool:
     return option.host is None or (_room_for(board, waiter) + _leaving(board)).holds(option.host)
 
 
-def nodes_for(board: Board, waiter: Waiter, gangs: Sequence[Gang]) -> tuple[str, ...]:
+def slots_for(board: Board, waiter: Waiter, gangs: Sequence[Gang]) -> tuple[Slot, ...]:
     job = waiter.job
     if not job.is_real:
         return ()
     replicas = [node for lease in job.working_leases for node in lease.nodes]
     room, workers = _room_for(board, waiter), workers_on(job, gangs)
-    return _place(workers, room, apart_from=replicas if job.is_resizable else None)
+    return choose_slots(workers, room, apart_from=replicas if job.is_resizable else None)
 
 
 def beyond_capacity(capacity: Room, options: Sequence[Option]) -> Refusal | None:
@@ -45,7 +47,7 @@ def beyond_capacity(capacity: Room, options: Sequence[Option]) -> Refusal | None
     fewest = min((o.host for o in options if o.host), key=lambda each: each.count, default=None)
     if fewest is None or capacity.holds(fewest):
         return None
-    return shortage(fewest, capacity, is_all=True)
+    return _too_little(fewest, capacity, is_all=True)
 
 
 def keep_room(board: Board, waiter: Waiter) -> None:
@@ -54,7 +56,7 @@ def keep_room(board: Board, waiter: Waiter) -> None:
     free_then = sum((_held_by(board, job) for job in ending), board.state.host_free)
     fitting = (o.host for o in waiter.profile.demand.options if o.host and free_then.holds(o.host))
     if board.host_kept is None and (needs := next(fitting, None)):
-        board.host_kept = (waiter.job, Room.taken(needs.each, _place(needs, free_then)))
+        board.host_kept = (waiter.job, Room.taken(needs.each, choose_slots(needs, free_then)))
 
 
 def evict_from_host(
@@ -80,32 +82,38 @@ def host_refusal(board: Board, waiter: Waiter, option: Option) -> Refusal | None
         return None
     capacity = board.state.host_capacity
     if not capacity.holds(option.host):
-        return shortage(option.host, capacity, is_all=True)
+        return _too_little(option.host, capacity, is_all=True)
     if board.host_kept and board.state.host_free.holds(option.host):
         message = f"the free room for workers is kept for {board.host_kept[0].id}, ahead of it."
         return Refusal(cause=Cause.HOST, message=message)
     room = _room_for(board, waiter).nodes
-    return shortage(option.host, Room({node: room[node] for node in capacity.nodes}), is_all=False)
+    free = Room({node: room[node] for node in capacity.nodes})
+    return _too_little(option.host, free, is_all=False)
 
 
-def _place(
-    workers: Workers, room: Room, apart_from: Iterable[str] | None = None
-) -> tuple[str, ...]:
-    """Each on the fullest node that holds it, which keeps large gaps and GPUs for those in need.
+def _too_little(workers: Workers, room: Room, *, is_all: bool) -> Refusal:
+    """It may be that the GPUs would do, if only their parts could be added up."""
+    summed = Room({name: _as_one_gpu(left) for name, left in room.nodes.items()})
+    needed, fitting = workers.each.milligpus, room.fitting(workers)
+    if not needed or not summed.holds(Workers(_as_one_gpu(workers.each), workers.count)):
+        return shortage(workers, room, is_all=is_all)
+    in_all = sum(left.milligpus for left in summed.nodes.values())
+    return Refusal(
+        cause=Cause.HOST,
+        message=(
+            f"it needs {needed / 1000:g} GPU{'s' * (needed > 1000)} for each worker. The "
+            f"{in_all / 1000:g} {'in all' if is_all else 'free'} are split among devices, and have "
+            f"room for {fitting:,} of its {counted(workers.count, 'worker')}."
+        ),
+        needed=workers.count,
+        available=fitting,
+        suggestion="Lower its `gpus`" + ("." if is_all else ", or cancel another real job."),
+    )
 
-    Replicas first avoid each other's nodes, so that losing one leaves some of them.
-    """
-    free, one = dict(room.nodes), Workers(workers.each, 1)
-    crowding, chosen = Counter(apart_from or ()), []
-    for _ in range(min(workers.count, room.fitting(workers))):
-        node = min(
-            (name for name, left in free.items() if left.fitting(one)),
-            key=lambda name: (crowding[name], free[name].milligpus, free[name].millicores, name),
-        )
-        free[node] += workers.each * -1
-        crowding[node] += apart_from is not None
-        chosen.append(node)
-    return tuple(chosen)
+
+def _as_one_gpu(resources: Resources) -> Resources:
+    in_all = sum(max(share, 0) for share in resources.milligpus_by_device)
+    return replace(resources, milligpus_by_device=(in_all,))
 
 
 def _victims(board: Board, waiter: Waiter, option: Option, now_s: float) -> list[JobRecord]:
@@ -131,7 +139,7 @@ def _room_for(board: Board, waiter: Waiter) -> Room:
     room, promises = board.state.host_free, board.promises
     for number, promise in promises.items():
         if (workers := promise.option.host) and number != waiter.job.number:
-            room -= Room.taken(workers.each, _place(workers, room + _leaving(board)))
+            room -= Room.taken(workers.each, choose_slots(workers, room + _leaving(board)))
     if board.host_kept and waiter.job.number not in promises:
         job, kept = board.host_kept
         if job is not waiter.job and job.number not in promises:

@@ -7,6 +7,7 @@ from myriad_hwsim.faults.closed_form import mttf_s
 from myriad_kernel.chipset import ChipSet, union
 from myriad_kernel.decisions import Decision, Preempt, Requeue, Shrink
 from myriad_kernel.records import JobRecord
+from myriad_kernel.state import keeps_workers
 from myriad_modelbuilder.placement.eviction import Eviction
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.placement.room import Want
@@ -76,7 +77,10 @@ class Recovery:
         if not (best := damaged.best(free)).rate:
             return None
         self._board.promises.pop(damaged.job.number, None)
-        return damaged.decision(best)
+        replace = damaged.decision(best)
+        if keeps_workers(damaged.job, replace.gangs):
+            return replace
+        return Requeue(damaged.job, "Queued again, since it would need more workers.")
 
     def _awaits_stops(self, damaged: DamagedJob) -> bool:
         """Whether chips whose trays have yet to confirm a stop would mend it."""
@@ -113,7 +117,8 @@ class Recovery:
         best = damaged.best(free)
         before, after = ((it.chips & damaged.ailing).bit_count() for it in (damaged, best))
         if best.rate and (after < before or self._pays(damaged, best)):
-            return damaged.decision(best)
+            replace = damaged.decision(best)
+            return replace if keeps_workers(job, replace.gangs) else None
         return None
 
     def _leave_ailing_trays(self, job: JobRecord) -> Decision | None:

@@ -15,7 +15,7 @@ from myriad_modelbuilder.placement.predicted import Choice, Chooser, Neighbours
 from myriad_modelbuilder.planning import with_totals
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.demand import length_s
-from myriad_modelbuilder.scheduling.hosting import nodes_for
+from myriad_modelbuilder.scheduling.hosting import slots_for
 from myriad_modelbuilder.scheduling.queue import Waiter
 from myriad_modelbuilder.scheduling.safeguards import safeguards_for, startup_s
 from myriad_modelbuilder.scheduling.solver import Solver
@@ -49,13 +49,13 @@ class Starter:
         job, spec, policy = waiter.job, waiter.job.spec, board.state.spec.policy
         if job.lacks_replicas:
             gang = _replica(board, job, *offers[0])
-            return Grow(job, gang, nodes_for(board, waiter, (gang,)))
+            return Grow(job, gang, slots_for(board, waiter, (gang,)))
         if waiter.profile.demand.workload is None:
             placements = (board.placer.place(option, chips) for option, chips in offers)
             gangs = min(placements, key=_domains) if len(offers) > 1 else next(placements)
             whole_s, safeguards = length_s(spec, math.nan), safeguards_for(spec, None, policy)
-            nodes = nodes_for(board, waiter, gangs)
-            return Start(job, gangs, whole_s, priority, safeguards, nodes=nodes)
+            slots = slots_for(board, waiter, gangs)
+            return Start(job, gangs, whole_s, priority, safeguards, slots=slots)
         try:
             choice, pools = self._choose(board, waiter, offers), board.state.inventory.pools
         except (NotReady, BrokenProcessPool):

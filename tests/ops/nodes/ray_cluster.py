@@ -46,9 +46,10 @@ class RayCluster:
         )
         self.address = self._answer()
 
-    def add_node(self, cpus=2, folder=None):
+    def add_node(self, cpus=2, folder=None, gpus=0, environment=None):
         folder = folder or Path(tempfile.mkdtemp(prefix="node-", dir=self._folder))
-        node = RayNode(self._ask("add", cpus, str(folder)), folder)
+        variables = {FOLDER_VARIABLE: str(folder), **(environment or {})}
+        node = RayNode(self._ask("add", cpus, gpus, variables), folder)
         self.nodes[node.name] = node
         return node
 
@@ -85,9 +86,9 @@ def _serve():
     answer(cluster.address)
     for line in sys.stdin:
         match json.loads(line):
-            case "add", cpus, folder:
-                variables = {FOLDER_VARIABLE: folder}
-                node = cluster.add_node(num_cpus=cpus, env_vars=variables, wait=False, **_SMALL)
+            case "add", cpus, gpus, variables:
+                sizes = {"num_cpus": cpus, "num_gpus": gpus} | _SMALL
+                node = cluster.add_node(env_vars=variables, wait=False, **sizes)
                 nodes[node.node_id[:8]] = node
                 answer(node.node_id[:8])
             case "kill", name:

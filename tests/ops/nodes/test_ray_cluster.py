@@ -21,6 +21,7 @@ from myriad import InvalidInput, Unavailable
 from myriad_kernel.nodes.joining import JOINED_FILE, joined_ray
 from myriad_ops.server.child import ChildServer
 from tests.builders import cluster
+from tests.ops.nodes.gpus import check_gpus_are_granted
 from tests.ops.nodes.ray_cluster import RayCluster
 from tests.real_models import tiny_chat_model
 from tests.servers import eventually, gang, logged, myriad, write_yaml
@@ -275,3 +276,11 @@ def test_an_address_that_is_not_rays_is_refused_with_the_cause():
     other.start()
     assert "does not answer as Ray's head" in refusal(address)
     other.stop(None)
+
+
+def test_workers_see_only_the_gpus_that_the_kernel_granted_on_their_node(ray, up):
+    # With the second setting, Ray blanks the list in every process that asks it for no GPU.
+    environment = {"CUDA_VISIBLE_DEVICES": "GPU-a,GPU-b", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}
+    node = ray.add_node(cpus=8, gpus=2, environment=environment)
+    check_gpus_are_granted(up()[1], "GPU-a", "GPU-b")
+    ray.kill_node(node.name)
