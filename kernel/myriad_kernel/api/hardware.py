@@ -9,7 +9,7 @@ from myriad.resources import Role
 from myriad.specs.cluster import FaultSpec
 from myriad.v1 import hardware_pb2 as pb
 from myriad.wire.messages import from_message
-from myriad_hwsim.faults import diagnose
+from myriad_hwsim.faults import Severity, diagnose
 from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.jobs import visible_job
@@ -19,7 +19,7 @@ from myriad_kernel.controller import Controller
 from myriad_kernel.records import JobRecord
 from myriad_kernel.trays.fleet import Fleet
 from myriad_kernel.trays.injecting import chips_struck, injection
-from myriad_kernel.trays.messages import Inject, Repair
+from myriad_kernel.trays.messages import AlarmRaised, Inject, Repair
 
 _MOST_ALARMS_WEIGHED = 2000
 _MOST_REPORTS_READ = 4
@@ -79,32 +79,16 @@ class HardwareService:
 
     @needs(Role.ADMIN, audited=False)
     async def Diagnose(self, request: pb.DiagnoseRequest, caller: Caller) -> pb.DiagnoseResponse:
-        controller, subject = self._controller, request.subject.strip()
-        since_s, inventory = 0.0, controller.state.inventory
-        if subject.partition("/")[0] in inventory.pools or "/" in subject:
-            about = inventory.find(subject)
-        else:
-            job = visible_job(controller, subject, caller)
-            about, since_s = self._chips_ever_under(job), job.start_s or 0.0
-        await self._fleet.probe(about)
-        controller.settle()
-        logged = controller.store.latest_alarms(since_s, _MOST_ALARMS_WEIGHED)
-        cabinets, reply = inventory.widened(about, "cabinet"), pb.DiagnoseResponse()
-        for pool in inventory.pools:
-            nearby, inside = inventory.within(pool, cabinets), inventory.within(pool, about)
-            alarms = [
-                each.alarm for each in logged if each.pool == pool and each.alarm.chips & nearby
-            ]
-            if not (troubled := inventory.across(pool, union(a.chips for a in alarms) & inside)):
-                continue
-            reports = [
-                await self._fleet.read(part, block)
-                for part in ("cabinet", "tray")
-                for block in islice(inventory.blocks(troubled, part), _MOST_REPORTS_READ)
-            ]
-            for finding in diagnose(alarms, reports, inside):
-                reply.findings.add(**asdict(finding) | {"part": f"{pool}/{finding.part}"})
-        return reply
+        # A change to the cluster renumbers its chips, which voids whatever was being read.
+        while True:
+            inventory = self._controller.state.inventory
+            try:
+                reply = await self._diagnose(request.subject.strip(), caller)
+            except Exception:
+                if self._controller.state.inventory is inventory:
+                    raise
+            if self._controller.state.inventory is inventory:
+                return reply
 
     @needs(Role.ADMIN)
     async def InjectFault(self, request: pb.InjectFaultRequest, caller: Caller) -> pb.InjectedFault:
@@ -140,6 +124,56 @@ class HardwareService:
         for each in repaired:
             self._fleet.simulate(Repair(each.pool, each.fault))
         return pb.RepairResponse(repaired=map(_message, repaired))
+
+    async def _diagnose(self, subject: str, caller: Caller) -> pb.DiagnoseResponse:
+        controller = self._controller
+        since_s, inventory = 0.0, controller.state.inventory
+        if subject.partition("/")[0] in inventory.pools or "/" in subject:
+            about = inventory.find(subject)
+        else:
+            job = visible_job(controller, subject, caller)
+            about, since_s = self._chips_ever_under(job), job.start_s or 0.0
+        await self._fleet.probe(about)
+        controller.settle()
+        logged = self._alarms_since(since_s)
+        cabinets, reply = inventory.widened(about, "cabinet"), pb.DiagnoseResponse()
+        for pool in inventory.pools:
+            nearby, inside = inventory.within(pool, cabinets), inventory.within(pool, about)
+            alarms = [
+                each.alarm for each in logged if each.pool == pool and each.alarm.chips & nearby
+            ]
+            if not (troubled := inventory.across(pool, union(a.chips for a in alarms) & inside)):
+                continue
+            reports = [
+                await self._fleet.read(part, block)
+                for part in ("cabinet", "tray")
+                for block in islice(inventory.blocks(troubled, part), _MOST_REPORTS_READ)
+            ]
+            for finding in diagnose(alarms, reports, inside):
+                reply.findings.add(**asdict(finding) | {"part": f"{pool}/{finding.part}"})
+        return reply
+
+    def _alarms_since(self, since_s: float) -> list[AlarmRaised]:
+        """The newest of the log, corrected by what stands now.
+
+        Nothing is logged for an alarm that ends while its tray restarts or is out of the cluster.
+        """
+        controller = self._controller
+        logged = controller.store.latest_alarms(since_s, _MOST_ALARMS_WEIGHED)
+        standing = controller.state.health.alarms
+        latest = {(each.pool, each.alarm.key): each for each in logged}
+        logged += [
+            each
+            for key, each in standing.items()
+            if key not in latest and each.alarm.time_s >= since_s
+        ]
+        if self._fleet.is_briefed:
+            logged += [
+                AlarmRaised(each.pool, each.alarm.cleared(controller.clock.now_s))
+                for key, each in latest.items()
+                if key not in standing and each.alarm.severity is not Severity.OK
+            ]
+        return logged
 
     def _chips_ever_under(self, job: JobRecord) -> ChipSet:
         """The trays that failed under a job are no longer in its placement."""

@@ -34,7 +34,8 @@ async def floor_plan(controller: Controller, caller: Caller) -> dict[str, Any]:
     for count, (epoch, job) in enumerate(holders.items(), 1):
         if count % _LEASES_IN_A_SLICE == 0:
             await asyncio.sleep(0)
-        if job.tenant not in tenants or epoch not in state.holder_of:
+        # The lease may have ended meanwhile, and a change to the cluster replaces the state.
+        if job.tenant not in tenants or epoch not in controller.state.holder_of:
             continue
         for share in job.lease(epoch).shares:
             for start, stop in share.runs:

@@ -14,11 +14,14 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api.http import OpenRoute
 from myriad_kernel.api.pages import page_files
 from myriad_kernel.api.rpc import Service
+from myriad_kernel.cluster_views import etag
 from myriad_ops.console.alarms import alarms
 from myriad_ops.console.bridge import bridged_calls
 from myriad_ops.console.calls import console_call, read_fields
 from myriad_ops.console.floor import floor_plan
+from myriad_ops.console.job_file import job_file
 from myriad_ops.console.job_rows import RowsWanted, job_rows
+from myriad_ops.console.job_search import JobSearch, find_jobs
 from myriad_ops.console.planning import Planning, PlanWanted
 from myriad_ops.console.sensors import Sensors
 from myriad_ops.server.part import Part
@@ -37,6 +40,7 @@ class Console(Part):
             OpenRoute("/console/static/{file:path}", files),
             *bridged_calls(services),
             console_call("floor", Role.VIEWER, self._floor),
+            console_call("find-jobs", Role.VIEWER, self._find_jobs),
             console_call("job-rows", Role.VIEWER, self._job_rows),
             console_call("plan-choices", Role.VIEWER, self._plan_choices),
             console_call("plan", Role.USER, self._plan),
@@ -48,21 +52,23 @@ class Console(Part):
     async def _floor(self, request: Request, caller: Caller) -> Any:
         return await floor_plan(self._controller, caller)
 
+    async def _find_jobs(self, request: Request, caller: Caller) -> Any:
+        return find_jobs(self._controller, validate(JobSearch, await read_fields(request)), caller)
+
     async def _job_rows(self, request: Request, caller: Caller) -> Any:
         wanted = validate(RowsWanted, await read_fields(request))
         return await job_rows(self._controller, wanted, caller)
 
     async def _plan_choices(self, request: Request, caller: Caller) -> Any:
-        spec = self._controller.state.spec
-        return {
-            "models": builtin_names(),
-            "systems": load_catalog(spec.systems).names,
-            "pools": [pool.name for pool in spec.pools],
-        }
+        catalog = load_catalog(self._controller.state.spec.systems)
+        return {"models": builtin_names(), "systems": catalog.names}
 
     async def _plan(self, request: Request, caller: Caller) -> Any:
         wanted = validate(PlanWanted, await read_fields(request))
-        return await self._planning.plan(wanted, self._controller.state.spec, caller)
+        controller, cluster = self._controller, self._controller.state.spec
+        job, answer = await self._planning.plan(wanted, cluster, caller)
+        file = await job_file(controller, caller.tenant, job, answer["plans"], bool(wanted.systems))
+        return answer | {"job_file": file, "cluster_etag": etag(cluster)}
 
     async def _readings(self, request: Request, caller: Caller) -> Any:
         return await self._sensors.read()

@@ -15,7 +15,7 @@ from myriad.specs.cluster import ClusterSpec
 from myriad.specs.jobs import ModelJobSpec, ModelSource
 from myriad.specs.loading import JOB_SPEC
 from myriad.v1 import registry_pb2 as pb
-from myriad.validation import Name, Spec, validate
+from myriad.validation import Name, Spec, field_name, validate
 from myriad_hwsim.models import builtin_names
 from myriad_kernel.access import Caller
 
@@ -37,12 +37,18 @@ class Planning:
         self._turn = asyncio.Lock()
         self._asked: Counter[str] = Counter()
 
-    async def plan(self, wanted: PlanWanted, cluster: ClusterSpec, caller: Caller) -> Any:
+    async def plan(
+        self, wanted: PlanWanted, cluster: ClusterSpec, caller: Caller
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The job's fields as a file would give them, and the planner's answer."""
         spec = validate(JOB_SPEC, wanted.job)
         if not isinstance(spec, ModelJobSpec):
             raise InvalidInput("Plan a train job, or a finetune or serve job with simulate: true.")
-        if spec.model.config is not None or getattr(spec, "request_rate", None):
-            raise InvalidInput("For a config of your own or a request_rate, use `myriad plan`.")
+        if spec.model.config is not None or spec.pools or getattr(spec, "request_rate", None):
+            raise InvalidInput(
+                "For a config of your own, several pools or a request_rate, use "
+                "`myriad plan job.yaml`."
+            )
         model = await _find_model(self._registry, spec.model.name, caller)
         question = {
             "job": spec.model_copy(update={"model": model}),
@@ -60,7 +66,7 @@ class Planning:
             self._asked[caller.tenant] -= 1
         if "error" in answer:
             raise InvalidInput(answer["error"], answer["reason"])
-        return answer
+        return _as_written(spec, list(wanted.job), model), answer
 
     async def _ask_child(self, question: bytes) -> Any:
         pipe = asyncio.subprocess.PIPE
@@ -71,7 +77,7 @@ class Planning:
         except TimeoutError:
             raise DeadlineExceeded(
                 f"Planning took more than {_MOST_WALL_S:g} s. Compare fewer systems, or use "
-                "`myriad plan`, which has no limit.",
+                "`myriad plan job.yaml`, which has no limit.",
                 "PLAN_TOO_SLOW",
             ) from None
         finally:
@@ -81,6 +87,13 @@ class Planning:
         if child.returncode:
             raise RuntimeError(f"The planner ended with {child.returncode}: {complaint[-2000:]!r}")
         return json.loads(answer)
+
+
+def _as_written(spec: ModelJobSpec, given: list[str], model: ModelSource) -> dict[str, Any]:
+    """A simulated job cannot name a registered model, so the file holds that model's config."""
+    fields = spec.model_dump(mode="json", exclude_unset=True)
+    fields["model"] = dict(model) if model.config else model.name
+    return {name: fields[name] for name in map(field_name, given) if name in fields}
 
 
 async def _find_model(registry: Any, name: str, caller: Caller) -> ModelSource:

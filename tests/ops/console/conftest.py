@@ -1,7 +1,8 @@
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
+from myriad import NotFound
 from tests import servers
 from tests.browser import chromium, watched_page
 from tests.ops.console.tabs import CLUSTER, Tab
@@ -21,6 +22,11 @@ def admin(live):
     with live.client() as client:
         yield client
         servers.remove_all_but(client, (), ())
+        for pool in client.cluster().pools:
+            with suppress(NotFound):
+                client.hardware.repair(pool.name)
+        for hold in client.holds.list():
+            client.holds.delete(hold.id)
         client.apply_cluster(CLUSTER)
         servers.eventually(lambda: (now := client.cluster()).chips_free == now.chips)
 

@@ -54,6 +54,13 @@ class Tab:
         expect(self.page.get_by_role("main")).to_contain_text(text)
 
 
+def resize(client, **chips):
+    """Give the pools these sizes, and the tenants no quotas. A pool that is not named goes."""
+    pools = [it | {"chips": chips[it["name"]]} for it in CLUSTER["pools"] if it["name"] in chips]
+    tenants = [{"name": tenant["name"]} for tenant in CLUSTER["tenants"]]
+    client.apply_cluster(CLUSTER | {"pools": pools, "tenants": tenants})
+
+
 def running(client, spec):
     job = client.submit(spec)
     eventually(lambda: client.job(job.id).state == "running")

@@ -4,7 +4,7 @@ import re
 from playwright.sync_api import expect
 
 from myriad_ops.console.floor import edges
-from tests.ops.console.tabs import CLUSTER, running
+from tests.ops.console.tabs import MARKUP, resize, running
 from tests.servers import gang
 
 _COLOUR_UNDER_CHOICE = """() => {
@@ -61,10 +61,7 @@ def test_holds_are_listed_and_drawn(admin, visit):
 
 
 def test_any_tray_of_30720_chips_can_be_chosen_by_keyboard_and_pointer(admin, visit):
-    pools = [CLUSTER["pools"][0] | {"chips": 30_720}]
-    admin.apply_cluster(
-        CLUSTER | {"pools": pools, "tenants": [{"name": "default"}, {"name": "vision"}]}
-    )
+    resize(admin, kunlun=30_720)
     job = running(admin, gang(4096, name="pretrain"))
     tab = visit(f"?tray={job.placement[0].tray}", viewport={"width": 1440, "height": 900})
     page, panel = tab.page, tab.page.locator(".cabinet")
@@ -86,3 +83,43 @@ def test_any_tray_of_30720_chips_can_be_chosen_by_keyboard_and_pointer(admin, vi
     expect(tab.legend("Free")).to_have_text("26,624")
 
     tab.go(f"jobs/{job.id}").shows("4,096 chips on 1,024 trays in 64 cabinets")
+
+
+def test_a_small_job_among_30720_chips_is_found_by_its_name_and_by_a_link(admin, visit):
+    resize(admin, kunlun=30_720)
+    large = running(admin, gang(30_000, name="pretrain"))
+    small = running(admin, gang(1, name=f"Probe {MARKUP}"))
+    waiting = admin.submit(gang(1024, name="probe-later"))
+    tab = visit(viewport={"width": 1440, "height": 500})
+    page, panel, ring = tab.page, tab.page.locator(".panel"), tab.page.locator(".ring")
+    expect(panel.get_by_role("listitem").filter(has_text="pretrain")).to_contain_text(large.id)
+
+    page.get_by_label("Find a job").fill("PROBE")
+    expect(tab.legend(small.name)).to_have_text("1")
+    expect(tab.legend("probe-later")).to_have_text("pending")
+    page.keyboard.press("Enter")
+    expect(panel.locator("h2")).to_have_text(small.name)
+    assert page.url.endswith(f"?job={small.id}")
+
+    tab.go("usage").go(f"overview?job={small.id}")
+    expect(ring).to_be_in_viewport()
+    tab.press(small.placement[0].tray)
+    expect(panel).to_contain_text(f"{small.id} · default")
+    assert page.locator(".outline.chosen").bounding_box() == ring.bounding_box()
+
+    tab.press("Close")
+    admin.cancel(small.id)
+    expect(panel).to_contain_text("Cancelled")
+    expect(ring).to_have_count(0)
+    tab.go(f"?job={waiting.id}").shows("It holds no chips")
+    tab.go("?search=nothing").shows("No running or waiting job")
+
+
+def test_a_search_finds_nothing_of_another_tenant(admin, visit):
+    theirs = running(admin, gang(name="sweep-secret"))
+    running(admin, gang(name="sweep-mine", tenant="vision"))
+    tab = visit("?search=sweep", token=admin.tokens.create("vision", "viewer").token)
+    expect(tab.page.locator(".panel li button")).to_have_text(["sweep-mine"])
+    tab.go(f"?job={theirs.id}").shows("There is no such job")
+    tab.go(f"?search={theirs.id}").shows("No running or waiting job")
+    expect(tab.page.locator(".ring")).to_have_count(0)

@@ -6,7 +6,7 @@ import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { swatch } from "../ui/bars.js";
 import { icon } from "../ui/icons.js";
-import { jobLink } from "../ui/parts.js";
+import { jobLink, named } from "../ui/parts.js";
 import { cabinetOf, chipsOn, trayName, traysIn } from "./pools.js";
 import { VIEWS } from "./views.js";
 
@@ -16,7 +16,8 @@ export function trayFacts(floor, pool, tray) {
   const kinds = jobs.kindsOn(pool, tray);
   const row = (kind) => {
     const held = chips.filter((chip) => jobs.kindOf(pool, chip) === kind);
-    const name = kind.job ? h("span", jobLink(kind.job, kind.label), h("small", ` ${floor.tenants[pool.tenant[held[0]]]}`)) : h("span", kind.label);
+    const about = () => [kind.label !== kind.job && kind.job, floor.tenants[pool.tenant[held[0]]]].filter(Boolean).join(" · ");
+    const name = kind.job ? named(jobLink(kind.job, kind.label), about()) : h("span", kind.label);
     return h("li", swatch(kind.colour), name, h("b", counted(held.length, "chip")));
   };
   const reading = (name, value) => h("li", h("span", name), h("b", value));
@@ -26,6 +27,15 @@ export function trayFacts(floor, pool, tray) {
     health.key !== "healthy" && !kinds.some(({ key }) => key === health.key) && h("li", swatch(health.colour), h("span", health.label)),
     pool.watts[tray] >= 0 && [reading("Power", watts(pool.watts[tray])), reading("Hottest card", `${pool.celsius[tray]} °C`)],
   );
+}
+
+export function panelHeader(title, close) {
+  return h("header", h("h2", title), h("button.plain", { "aria-label": "Close", onclick: close }, icon("close")));
+}
+
+/** For a tray that was chosen before its pool shrank, or that a link names wrongly. */
+export function missingTray(name, choose) {
+  return [panelHeader(name, () => choose(null)), h("p.note", "The cluster has no such tray.")];
 }
 
 export function cabinetPanel(floor, view, { pool, tray }, choose) {
@@ -39,11 +49,10 @@ export function cabinetPanel(floor, view, { pool, tray }, choose) {
       h("span.chips", chipsOn(pool, each).map((chip) => h("i", { style: paintOf(view.colour(pool, chip)) }))),
       h("span", view.label(pool, each).text),
     );
-  const close = h("button.plain", { "aria-label": "Close", onclick: () => choose(null) }, icon("close"));
   const target = `${pool.name}/cabinet-${cabinet}`;
   return h(
     ".cabinet",
-    h("", { "aria-live": "polite" }, h("header", h("h2", trayName(pool, tray)), close), trayFacts(floor, pool, tray)),
+    h("", { "aria-live": "polite" }, panelHeader(trayName(pool, tray), () => choose(null)), trayFacts(floor, pool, tray)),
     h("h3", `cabinet-${cabinet}`, session.isAdmin && h("a", { href: href(["alarms"], { target }) }, "Diagnose")),
     h(".slots", traysIn(pool, cabinet).map(slot)),
   );

@@ -5,7 +5,10 @@ import { counted } from "../core/format.js";
 import { pageSignal } from "../core/place.js";
 import { layOut } from "./layout.js";
 import { paint } from "./paint.js";
-import { cabinetOf, findTray, trayName } from "./pools.js";
+import { cabinetOf, chipsOn, findTray, trayName, traysIn } from "./pools.js";
+
+// A job that would need more is large enough to see.
+const MOST_RINGS = 48;
 
 export class Floor {
   element = h(".floor");
@@ -13,6 +16,7 @@ export class Floor {
   #canvases = new Map();
   #scene;
   #width;
+  #pointer;
 
   /** `describe(pool, tray)` fills the tooltip. With `onChoose(name)`, trays can be chosen. */
   constructor({ height, describe, onChoose }) {
@@ -24,16 +28,23 @@ export class Floor {
     addEventListener("themechange", () => this.#draw(), { signal });
   }
 
-  /** Any of `pools`, `view`, `chosen` (a tray's name) and `isLit`. The others stay as they were. */
+  /** Any of `pools`, `view`, `chosen` (a tray's name), `isLit` and `isRinged`. The others stay. */
   show(changes) {
     this.#scene = { ...this.#scene, ...changes };
     this.#draw();
   }
 
+  /** False if nothing is ringed. */
+  scrollToRing() {
+    const ring = this.element.querySelector(".ring");
+    ring?.scrollIntoView({ block: "nearest" });
+    return Boolean(ring);
+  }
+
   #draw() {
     this.#width = this.element.clientWidth;
     if (!this.#scene?.pools || !this.#width) return;
-    const { pools, view, chosen, isLit } = this.#scene;
+    const { pools, view, chosen, isLit, isRinged } = this.#scene;
     if (pools.map((pool) => pool.name).join() !== [...this.#canvases.keys()].join()) {
       this.#canvases = new Map(pools.map((pool) => [pool.name, this.#build()]));
       this.element.replaceChildren(...[...this.#canvases.values()].map((each) => each.element), this.#tip);
@@ -47,32 +58,44 @@ export class Floor {
       parts.canvas.ariaLabel = `Map of ${pool.name}.${this.onChoose ? " The arrow keys choose a tray." : ""}`;
       paint(parts.canvas, grid, view, isLit);
       outline(parts.choice, found?.pool === pool && grid.boxOf(found.tray));
+      const boxes = isRinged ? ringBoxes(grid, isRinged) : [];
+      update(parts.rings, boxes.length <= MOST_RINGS && boxes.map((box) => h("i.outline.ring", { style: inPixels(box) })));
     }
+    this.#showTip();
   }
 
   #build() {
-    const parts = { heading: h("h3"), hover: h("i.outline", { hidden: true }), choice: h("i.outline.chosen") };
+    const parts = { heading: h("h3"), hover: h("i.outline", { hidden: true }), choice: h("i.outline.chosen"), rings: h("") };
     const trayUnder = (event) => parts.grid.trayAt(event.offsetX, event.offsetY);
     parts.canvas = h("canvas", {
       role: this.onChoose ? "application" : "img",
       tabindex: this.onChoose && "0",
-      onpointermove: (event) => this.#point(parts, trayUnder(event), event),
-      onpointerleave: () => this.#point(parts, null),
+      onpointermove: ({ offsetX, offsetY, clientX, clientY }) => this.#point({ parts, offsetX, offsetY, clientX, clientY }),
+      onpointerleave: () => this.#point(null),
       onclick: (event) => this.#choose(parts.grid.pool, trayUnder(event)),
       onkeydown: (event) => this.#step(parts.grid.pool, event),
     });
-    parts.element = h(".pool", parts.heading, h(".stage", parts.canvas, parts.hover, parts.choice));
+    parts.element = h(".pool", parts.heading, h(".stage", parts.canvas, parts.rings, parts.hover, parts.choice));
     return parts;
   }
 
-  #point({ grid, hover }, tray, event) {
-    outline(hover, tray !== null && grid.boxOf(tray));
+  #point(pointer) {
+    if (this.#pointer) this.#pointer.parts.hover.hidden = true;
+    this.#pointer = pointer;
+    this.#showTip();
+  }
+
+  /** Also after each drawing, since what lies under a pointer at rest can change. */
+  #showTip() {
+    const { parts, offsetX, offsetY, clientX, clientY } = this.#pointer ?? {};
+    const tray = parts?.element.isConnected ? parts.grid.trayAt(offsetX, offsetY) : null;
+    if (parts) outline(parts.hover, tray !== null && parts.grid.boxOf(tray));
     this.#tip.hidden = tray === null;
     if (tray === null) return;
-    const { pool } = grid;
+    const { pool } = parts.grid;
     update(this.#tip, h("b", trayName(pool, tray)), h("small", `cabinet-${cabinetOf(pool, tray)}`), this.describe(pool, tray));
-    const left = Math.min(event.clientX + 14, innerWidth - this.#tip.offsetWidth - 20);
-    const top = Math.min(event.clientY + 16, innerHeight - this.#tip.offsetHeight - 8);
+    const left = Math.min(clientX + 14, innerWidth - this.#tip.offsetWidth - 20);
+    const top = Math.min(clientY + 16, innerHeight - this.#tip.offsetHeight - 8);
     Object.assign(this.#tip.style, { left: `${left}px`, top: `${top}px` });
   }
 
@@ -91,8 +114,21 @@ export class Floor {
   }
 }
 
+/** One box for each run of trays, down a cabinet's column, that have a ringed chip. */
+function ringBoxes(grid, isRinged) {
+  const [{ pool }, boxes] = [grid, []];
+  for (const tray of pool.cabinets.flatMap((cabinet) => traysIn(pool, cabinet))) {
+    if (!chipsOn(pool, tray).some((chip) => isRinged(pool, chip))) continue;
+    const [box, above] = [grid.boxOf(tray), boxes.at(-1)];
+    if (above?.x === box.x && above.y + above.height + grid.slit === box.y) above.height += grid.pitch;
+    else boxes.push(box);
+  }
+  return boxes;
+}
+
+const inPixels = ({ x, y, width, height }) => ({ left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
+
 function outline(element, box) {
   element.hidden = !box;
-  if (!box) return;
-  Object.assign(element.style, { left: `${box.x}px`, top: `${box.y}px`, width: `${box.width}px`, height: `${box.height}px` });
+  if (box) Object.assign(element.style, inPixels(box));
 }

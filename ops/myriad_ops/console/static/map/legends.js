@@ -11,7 +11,7 @@ import { gradient } from "./scales.js";
 const MOST_LISTED = 12;
 const HIGHEST_LISTED = 5;
 
-/** Colours repeat, so pointing at an entry calls `light` with a test for its chips. */
+/** Colours repeat, so pointing at an entry calls `light` with its element and its kind's key. */
 export function categoryLegend(title, pools, kindOf, light) {
   const chips = new Map();
   for (const pool of pools) {
@@ -25,10 +25,11 @@ export function categoryLegend(title, pools, kindOf, light) {
   const rest = own.slice(MOST_LISTED);
 
   function entry(kind) {
-    const [on, off] = [() => light((pool, chip) => kindOf(pool, chip) === kind), () => light(null)];
+    const [on, off] = [(event) => light({ element: event.currentTarget, key: kind.key }), () => light(null)];
     const name = kind.job ? jobLink(kind.job, kind.label) : h("span", { tabindex: "0" }, kind.label);
     Object.assign(name, { onfocus: on, onblur: off });
-    return h("li", { "data-key": kind.key, onpointerenter: on, onpointerleave: off }, swatch(kind.colour), name, h("b", count(chips.get(kind))));
+    const id = kind.job && kind.job !== kind.label && h("small", kind.job);
+    return h("li", { "data-key": kind.key, onpointerenter: on, onpointerleave: off }, swatch(kind.colour), name, id, h("b", count(chips.get(kind))));
   }
   return [
     h("h3", own.length || !fixed.some(({ key }) => key === "free") ? title : "Use", h("small", "chips")),

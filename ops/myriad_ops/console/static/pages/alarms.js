@@ -1,13 +1,15 @@
 import { call } from "../core/api.js";
-import { h } from "../core/dom.js";
-import { Feed, once } from "../core/feed.js";
+import { h, prose } from "../core/dom.js";
+import { Feed } from "../core/feed.js";
 import { ago, count, duration, sentence, words } from "../core/format.js";
 import { href, hrefWith } from "../core/place.js";
-import { card, facts, heading, named, status, tabs } from "../ui/parts.js";
+import { card, facts, heading, jobLinks, named, status, tabs } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 import { pager, table } from "../ui/table.js";
 
 const ACTIONS = { none: "None", restart_job: "Restart the job", drain: "Drain", take_out: "Take out" };
+// Each diagnosis probes the chips and reads their sensors.
+const DIAGNOSE_EVERY_MS = 4000;
 
 export function alarmsPage({ target, page }) {
   const [view, links] = tabs({ active: "Active", log: "Log", holds: "Holds" });
@@ -56,7 +58,7 @@ function holds({ holds, next_page_token, time_s }) {
     ">Chips": (hold) => count(hold.chips),
     Start: (hold) => when(hold.start_s),
     End: (hold) => (hold.end_s === undefined ? "When it is lifted" : when(hold.end_s)),
-    ">Jobs still on it": (hold) => count(hold.running_jobs.length),
+    "Jobs still on it": (hold) => jobLinks(hold.running_jobs),
   };
   return [table(columns, holds, (hold) => hold.id), pager(next_page_token)];
 }
@@ -64,7 +66,20 @@ function holds({ holds, next_page_token, time_s }) {
 function diagnosis(target) {
   const finding = ({ part, cause, evidence, advice }) =>
     h(".finding", h("p.large", sentence(cause)), facts([["Part", part], ["Evidence", evidence.map((line) => h("", line))], ["Advice", advice]]));
-  const render = ({ findings }) => (findings.length ? findings.map(finding) : empty("check", "Nothing points to a fault here"));
+  const render = ({ findings, absence }) => {
+    if (absence) return empty("warning", "The cluster has no such hardware", prose(absence));
+    return findings.length ? findings.map(finding) : empty("check", "Nothing points to a fault here");
+  };
   const aside = [target.includes("/tray-") && h("a", { href: href([], { by: "health", tray: target }) }, "On the map"), h("a", { href: hrefWith({ target: null }) }, "Close")];
-  return card({ title: `Diagnosis of ${target}`, basis: "simulated", aside }, once(() => call("Diagnose", { subject: target })).show(render));
+  return card({ title: `Diagnosis of ${target}`, basis: "simulated", aside }, new Feed(() => diagnose(target), { everyMs: DIAGNOSE_EVERY_MS }).show(render));
+}
+
+/** Hardware that has left the cluster may come back, so its absence does not end the feed. */
+async function diagnose(subject) {
+  try {
+    return await call("Diagnose", { subject });
+  } catch (error) {
+    if (error.status !== 400) throw error;
+    return { absence: error.message };
+  }
 }

@@ -1,26 +1,18 @@
 import { h, prose } from "../core/dom.js";
 import { bytes, count, duration, energy, money, percent, seconds, sentence } from "../core/format.js";
 import { bar, legend } from "../ui/bars.js";
+import { copyable } from "../ui/copyable.js";
 import { card, facts, named } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { isServing, layoutsOf, planDetails, stepParts } from "./plan-details.js";
 
-export function planResults({ plans, refusals, explanation, megatron }, { job, systems }) {
+export function planResults({ plans, refusals, explanation, megatron, job_file }) {
   const refused = facts(refusals.map(({ pool, message, suggestion }) => [pool, named(sentence(message), suggestion && prose(suggestion))]));
   if (!plans.length) return card({ title: "It cannot run", basis: "estimated" }, refused);
   const [best] = plans;
   return [
     card({ title: "Plans, fastest first", basis: "estimated", aside: legend(stepParts(best)) }, ranking(plans), explanation && h("p.note", explanation)),
-    h(
-      ".pair",
-      card({ title: "Plan 1", basis: "estimated" }, planDetails(best)),
-      card(
-        { title: "To run it" },
-        h("h3", "job.yaml"),
-        h("pre.code", jobFile({ ...job, pool: systems.length ? undefined : best.pools[0] }, best.layout)),
-        megatron && [h("details", h("summary", "Megatron-LM flags"), h("pre.code", megatron.flags.join(" \\\n")), megatron.notes.map((note) => h("p.note", note)))],
-      ),
-    ),
+    h(".pair", card({ title: "Plan 1", basis: "estimated" }, planDetails(best)), card({ title: "To run it" }, howToRun(job_file, megatron))),
     refusals.length > 0 && card({ title: "Where it cannot run" }, refused),
   ];
 }
@@ -44,8 +36,12 @@ function ranking(plans) {
   return table(columns, plans);
 }
 
-function jobFile(job, layout) {
-  const scalar = (value) => (/^[\w.@-]+$/.test(value) ? value : JSON.stringify(value));
-  const pairs = (fields) => Object.entries(fields).filter(([, value]) => value != null).map(([key, value]) => `${key}: ${scalar(value)}`);
-  return [...pairs(job), "layout:", ...pairs(layout).map((line) => `  ${line}`)].join("\n");
+function howToRun({ plan, text, obstacles }, megatron) {
+  return [
+    !text && h("p.large", "It cannot run on this cluster, so there is no job.yaml."),
+    plan > 1 && h("p.large", `Plan ${plan} is the fastest that can run on this cluster.`),
+    (!text || plan > 1) && obstacles.map((obstacle) => h("p.note", prose(obstacle))),
+    text && copyable("job.yaml", text),
+    megatron && h("details", h("summary", "Megatron-LM flags for plan 1"), copyable("flags", megatron.flags.join(" \\\n")), megatron.notes.map((note) => h("p.note", note))),
+  ];
 }

@@ -2,7 +2,7 @@
 
 import { cluster } from "../core/cluster.js";
 import { h } from "../core/dom.js";
-import { words } from "../core/format.js";
+import { count, words } from "../core/format.js";
 import { go, here, href, hrefWith } from "../core/place.js";
 import { session } from "../core/session.js";
 
@@ -57,6 +57,16 @@ export function facts(pairs, form = "") {
 export const named = (first, second) => h(".named", h("", first), second && h("small", second));
 export const chip = (text) => h("span.chip", text);
 export const jobLink = (id, label = id) => h("a", { href: href(["jobs", id]) }, label);
+
+const MOST_JOB_LINKS = 4;
+
+/** Links to the first few jobs, with the others folded away. Null if there are none. */
+export function jobLinks(ids) {
+  const links = (some) => h(".links", some.map((id) => jobLink(id)));
+  const rest = ids.slice(MOST_JOB_LINKS);
+  if (!ids.length) return null;
+  return [links(ids.slice(0, MOST_JOB_LINKS)), rest.length > 0 && h("details", h("summary", `${count(rest.length)} more`), links(rest))];
+}
 
 /** The chosen key of `labels`, from the address, and links to the others. */
 export function tabs(labels) {
