@@ -42,7 +42,8 @@ def page_files(
             "cache-control": "no-cache",
             "content-security-policy": policy,
         }
-        if request.headers.get("if-none-match") == etags[name]:
+        # A proxy that compresses a file puts `W/` before its tag.
+        if etags[name] in request.headers.get("if-none-match", ""):
             return Response(status_code=304, headers=headers)
         return Response(files[name], headers=headers, media_type=_MEDIA_TYPES[Path(name).suffix])
 
