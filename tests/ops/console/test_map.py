@@ -3,9 +3,10 @@ import re
 
 from playwright.sync_api import expect
 
+from myriad.units import parse_duration_s
 from myriad_ops.console.floor import edges
 from tests.ops.console.tabs import MARKUP, resize, running
-from tests.servers import gang
+from tests.servers import eventually, gang
 
 _COLOUR_UNDER_CHOICE = """() => {
     const box = document.querySelector(".outline.chosen:not([hidden])");
@@ -123,3 +124,17 @@ def test_a_search_finds_nothing_of_another_tenant(admin, visit):
     tab.go(f"?job={theirs.id}").shows("There is no such job")
     tab.go(f"?search={theirs.id}").shows("No running or waiting job")
     expect(tab.page.locator(".ring")).to_have_count(0)
+
+
+def test_waiting_longest_counts_only_time_in_the_queue(admin, visit):
+    old = running(admin, gang(64, name="old", pool="hopper"))
+    eventually(lambda: admin.cluster().time_s > old.submit_s + 120)
+    patient = admin.submit(gang(64, name="patient", pool="hopper"))
+    eventually(lambda: admin.cluster().time_s > patient.submit_s + 120)
+    running(admin, gang(64, name="urgent", pool="hopper", priority=10))
+    card = visit().card("Waiting longest")
+    expect(card.locator("td a")).to_have_text(["patient", "old"])
+    waits = [
+        parse_duration_s(text) for text in card.locator("[data-label=Waited]").all_inner_texts()
+    ]
+    assert waits[0] > waits[1]

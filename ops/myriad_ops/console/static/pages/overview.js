@@ -55,12 +55,12 @@ function nodes({ nodes }) {
   return nodes.length > 0 && card({ title: "Nodes for real jobs", basis: "real" }, table(columns, nodes, (node) => node.name));
 }
 
-function waiting({ rows, time_s }) {
+function waiting({ rows }) {
   if (!rows.length) return empty("check", "Nothing is waiting", "To start a job:", "myriad submit job.yaml");
   const columns = {
     "~Job": (job) => named(jobLink(job.id, job.name), sentence(job.refusal?.message ?? job.reason)),
     ">Chips": (job) => count(job.chips),
-    ">Age": (job) => duration(time_s - job.submit_s),
+    ">Waited": (job) => duration(job.waited_s),
   };
   return table(columns, rows, (job) => job.id);
 }
