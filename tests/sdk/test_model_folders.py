@@ -64,6 +64,38 @@ def test_refused_configs(tmp_path, name, content, message):
         check(tmp_path)
 
 
+PHI3 = {"model_type": "phi3", "architectures": ["Phi3ForCausalLM"]}
+AUTO_MAP = {"auto_map": {"AutoConfig": "own.Config", "AutoTokenizer": "some/other"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "is_needed"),
+    [
+        ("config.json", PHI3, False),
+        (
+            "config.json",
+            {"model_type": "ernie4_5", "architectures": ["Ernie4_5_ForCausalLM"]},
+            False,
+        ),
+        ("config.json", {"model_type": "own", "architectures": ["Phi3ForCausalLM"]}, True),
+        ("config.json", {"model_type": "bert", "architectures": ["OwnBertModel"]}, True),
+        ("config.json", PHI3 | {"text_config": AUTO_MAP | {"model_type": "own"}}, True),
+        ("tokenizer_config.json", {"tokenizer_class": "LlamaTokenizerFast"}, False),
+        ("tokenizer_config.json", {"tokenizer_class": "OwnTokenizer"}, True),
+        ("preprocessor_config.json", {"image_processor_type": "CLIPImageProcessor"}, False),
+    ],
+)
+def test_an_auto_map_is_refused_only_where_transformers_needs_it(
+    tmp_path, name, content, is_needed
+):
+    write_json(model_folder(tmp_path) / name, content | AUTO_MAP)
+    if is_needed:
+        with pytest.raises(InvalidInput, match="remote code with `auto_map`"):
+            check(tmp_path)
+    else:
+        assert check(tmp_path).task == "chat"
+
+
 def test_pickles_are_refused_under_any_name(tmp_path):
     weights = model_folder(tmp_path) / "model.safetensors"
     with zipfile.ZipFile(weights, "w") as archive:

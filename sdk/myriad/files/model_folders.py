@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from myriad.errors import InvalidInput
+from myriad.files.model_code import code_field
 from myriad.files.safetensors import Shapes, read_shapes
 from myriad.registry import Task
 
@@ -34,7 +35,6 @@ _MODEL_FILE = re.compile(
 )
 _VOCABULARY = re.compile(r"tokenizer\.json|vocab\.(json|txt)|.*\.(model|tiktoken)")
 _OTHER_WEIGHTS = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".h5", ".gguf", ".onnx", ".pdparams")
-_CODE_FIELDS = ("auto_map", "custom_pipelines", "megatron_config")
 # Loaders pass these files' fields on as arguments, and open any that is given as a path.
 _ARGUMENT_FILE = re.compile(
     r"(adapter|tokenizer|\w*processor)_config\.json|special_tokens_map\.json"
@@ -97,10 +97,10 @@ def read_configs(files: Mapping[str, Path]) -> dict[str, Any]:
     for name, path in files.items():
         if name.endswith("config.json") or name in (_INDEX, "modules.json", _SPECIAL_TOKENS):
             configs[name] = _read_json(name, path, list if name == "modules.json" else dict)
-            if asked := _code_field(configs[name]):
+            if asked := code_field(configs[name]):
                 raise InvalidInput(
                     f"{name} asks for remote code with `{asked}`, and Myriad runs none. "
-                    "If transformers supports this architecture itself, delete that field.",
+                    "Use a model whose classes are part of transformers.",
                     "REMOTE_CODE",
                 )
             if named := _path_field(name, configs[name]):
@@ -191,19 +191,6 @@ def _check_named_files(configs: dict[str, Any], names: Collection[str]) -> None:
     for folder in folders:
         if not isinstance(folder, str) or not re.fullmatch(r"\w*", folder):
             raise InvalidInput(f"modules.json names {folder!r:.100}, which is outside the model.")
-
-
-def _code_field(config: Any) -> str | None:
-    waiting = [config]
-    while waiting:
-        if not isinstance(part := waiting.pop(), dict):
-            continue
-        for key, value in part.items():
-            # transformers downloads and runs an implementation that is named like `org/kernel`.
-            if (value and key in _CODE_FIELDS) or ("_implementation" in key and "/" in str(value)):
-                return str(key)
-        waiting += part.values()
-    return None
 
 
 def _path_field(name: str, config: Any) -> str | None:

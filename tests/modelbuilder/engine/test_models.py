@@ -8,6 +8,7 @@ import torch
 import transformers
 
 from myriad.errors import MyriadError
+from myriad.files.model_folders import check_model, choose_files, names_in
 from myriad_modelbuilder.serving.engine import packing
 from myriad_modelbuilder.serving.engine.prompts import FALLBACK_TEMPLATE
 from myriad_modelbuilder.serving.engine.readers import Context, best_reader
@@ -70,6 +71,23 @@ def test_a_base_model_that_takes_turns_keeps_its_own_penalty(tmp_path, tiny):
 
     tokenizer.chat_template = FALLBACK_TEMPLATE
     assert [one.text for one in got] == [plain_greedy(model, tokenizer, text) for text in texts]
+
+
+def test_a_model_with_an_unneeded_auto_map_runs_without_its_code(tmp_path, tiny):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny)
+    config = transformers.Phi3Config(**{**SMALL, **LLAMA, "vocab_size": len(tokenizer)})
+    torch.manual_seed(0)
+    model = transformers.Phi3ForCausalLM(config).eval()
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    (tmp_path / "own.py").write_text("raise SystemExit('this must never run')")
+    classes = {"AutoConfig": "own.Phi3Config", "AutoModelForCausalLM": "own.Phi3ForCausalLM"}
+    edit_config(tmp_path, auto_map=classes)
+
+    facts = check_model({name: tmp_path / name for name in choose_files(names_in(tmp_path))})
+    (got,) = replies(ServingWorker(tmp_path, facts.task, 1), [ask("Hello")])
+
+    assert got.text == plain_greedy(model, tokenizer, "Hello")
 
 
 @pytest.mark.parametrize("saved_as", [torch.bfloat16, torch.float16, torch.float32])
