@@ -180,6 +180,16 @@ class Endpoint(Resource):
     # Whether one has succeeded since the server started.
     has_answered: bool = False
 
+    @property
+    def state(self) -> str:
+        """`served`, `failing`, `starting`, `no replicas`, or for a provider `not called yet`."""
+        if self.failure:
+            return "failing"
+        if self.job_id and not self.ready_replicas:
+            return "starting" if self.replicas else "no replicas"
+        is_untried = self.source in ("remote", "plugin") and not self.has_answered
+        return "not called yet" if is_untried else "served"
+
 
 class ModelUsage(Resource):
     tenant: str

@@ -14,6 +14,8 @@ class RouteModelStatus(Resource):
     failed: int
     # Where the route has prices.
     cost: float | None = None
+    # Why the latest calls to it failed, until one succeeds.
+    failure: str = ""
 
 
 class Route(Resource):

@@ -99,8 +99,10 @@ async def _call(
                 async with asyncio.timeout_at(deadline):
                     piece = await anext(reply, None)
             except TimeoutError:
-                raise Unavailable(f"It took over {timeout_s:g} s.", "MODEL_TIMED_OUT") from None
+                served.member.timed_out = f"It took over {timeout_s:g} s."
+                raise Unavailable(served.member.timed_out, "MODEL_TIMED_OUT") from None
             if piece is None:
+                served.member.timed_out = ""
                 return
             if not taken:
                 taken = True

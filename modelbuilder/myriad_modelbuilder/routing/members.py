@@ -22,6 +22,8 @@ class Member:
     escalated: int = 0
     failed: int = 0
     spent: float = 0.0
+    # The error, if its latest call ran out of the route's time. Its provider cannot know that.
+    timed_out: str = ""
 
     def cost_of(self, usage: TokenUsage) -> float:
         for_input = (self.spec.input_price or 0) * usage.input_tokens

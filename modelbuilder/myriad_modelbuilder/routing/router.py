@@ -12,6 +12,7 @@ from myriad.specs.routes import RouteSpec
 from myriad_kernel.store.database import transaction
 from myriad_modelbuilder.routing.answering import RouteBackend
 from myriad_modelbuilder.routing.cache import ReplyCache
+from myriad_modelbuilder.routing.members import Member
 from myriad_modelbuilder.routing.route import LiveRoute
 from myriad_modelbuilder.serving.backend import Backend, Source
 from myriad_modelbuilder.store.routing import routes
@@ -36,8 +37,10 @@ class Router:
         return RouteBackend(route, self._cache) if route else None
 
     def endpoints(self, tenant: str) -> Iterator[Endpoint]:
+        failures = self._failures(tenant) if self._of(tenant) else {}
         for name, route in self._of(tenant).items():
             served = route.served()
+            works = not all(_failure(each.member, failures) for each in served)
             contexts = [each.context_tokens or 0 for each in served]
             yield Endpoint(
                 name=name,
@@ -45,6 +48,10 @@ class Router:
                 source="route",
                 task="vision" if any(each.takes_images for each in served) else "chat",
                 context_tokens=max(contexts, default=None) if all(contexts) else None,
+                failure=""
+                if works
+                else f"None of its models answers. See `myriad route show {name}`.",
+                has_answered=any(member.answered for member in route.members),
             )
 
     def apply(self, tenant: str, spec: RouteSpec, validate_only: bool = False) -> Route:
@@ -100,7 +107,11 @@ class Router:
     def _model(self, tenant: str, name: str) -> Backend | None:
         return next(filter(None, (source.backend(tenant, name) for source in self._sources)), None)
 
+    def _failures(self, tenant: str) -> dict[str, str]:
+        return {e.name: e.failure for source in self._sources for e in source.endpoints(tenant)}
+
     def _view(self, route: LiveRoute) -> Route:
+        failures = self._failures(route.tenant)
         served = [each.member for each in route.served()]
         return Route(
             name=route.name,
@@ -119,7 +130,12 @@ class Router:
                     escalated=member.escalated,
                     failed=member.failed,
                     cost=None if member.call_price is None else member.spent,
+                    failure=_failure(member, failures),
                 )
                 for member in route.members
             ],
         )
+
+
+def _failure(member: Member, failures: dict[str, str]) -> str:
+    return failures.get(member.spec.name) or member.timed_out

@@ -8,15 +8,16 @@ from myriad.specs.real_jobs import ServeSpec
 from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.serving.backend import Backend, Capabilities
 from myriad_modelbuilder.serving.deployment import Deployed, Deployment, Observer
+from myriad_modelbuilder.serving.remote import Providers
 
 # The id, tenant and spec of each unfinished serving job.
 ServingJobs = Callable[[], Iterable[tuple[str, str, ServeSpec]]]
 
 
 class Deployments:
-    def __init__(self, registry: Registry, serving_jobs: ServingJobs) -> None:
+    def __init__(self, registry: Registry, serving_jobs: ServingJobs, providers: Providers) -> None:
         self.observers: list[Observer] = []
-        self._serving_jobs = serving_jobs
+        self._serving_jobs, self._providers = serving_jobs, providers
         self._deployments: dict[str, Deployment] = {}
         # A pinned version never changes.
         self._capabilities = lru_cache(maxsize=4096)(
@@ -47,7 +48,7 @@ class Deployments:
             load, spec = deployment.pool.load, deployment.spec
             for name, pinned in spec.models_by_name.items():
                 capabilities = self._capabilities(tenant, pinned)
-                yield Endpoint(
+                endpoint = Endpoint(
                     name=name,
                     tenant=tenant,
                     source="job",
@@ -60,6 +61,7 @@ class Deployments:
                     running_requests=load.running,
                     waiting_requests=load.waiting,
                 )
+                yield endpoint if capabilities.is_builtin else self._providers.with_health(endpoint)
 
     def _of_job(self, job_id: str, tenant: str, spec: ServeSpec) -> Deployment:
         if job_id not in self._deployments:

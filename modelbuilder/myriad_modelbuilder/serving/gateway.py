@@ -1,16 +1,18 @@
 """The one way to every model. The HTTP and gRPC ports only translate to this."""
 
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Collection
 from contextlib import aclosing
 from dataclasses import replace
 
 import numpy as np
 
-from myriad.errors import Conflict, InvalidInput, NotFound, suggest
+from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound, suggest
 from myriad.replies import Endpoint
 from myriad.specs.chat import ChatMessage, ChatSpec, EmbedSpec
 from myriad_modelbuilder.serving.backend import Backend, Embedded, Piece, Source, joined
 from myriad_modelbuilder.serving.concurrency import merged
+from myriad_modelbuilder.serving.health import Health
 from myriad_modelbuilder.serving.requests import (
     ChatRequest,
     Image,
@@ -28,6 +30,8 @@ class Gateway:
     def __init__(self, ledger: Ledger | None = None) -> None:
         self._ledger = ledger
         self._sources: list[Source] = []
+        # By tenant and name. Only plug-ins' is shown, since the other sources know better.
+        self._health: defaultdict[tuple[str, str], Health] = defaultdict(Health)
 
     def add_source(self, source: Source) -> None:
         """Later sources are asked first. The first is the registry's, where a miss is slow."""
@@ -35,7 +39,13 @@ class Gateway:
 
     def models(self, tenant: str) -> list[Endpoint]:
         listed = (each for source in reversed(self._sources) for each in source.endpoints(tenant))
-        return sorted({each.name: each for each in listed}.values(), key=lambda each: each.name)
+        by_name = {
+            each.name: self._health[tenant, each.name].added_to(each)
+            if each.source == "plugin"
+            else each
+            for each in listed
+        }
+        return [by_name[name] for name in sorted(by_name)]
 
     def require_free(
         self, tenant: str, names: Collection[str], is_own: Callable[[Endpoint], bool]
@@ -76,24 +86,26 @@ class Gateway:
             raise InvalidInput(f"model: {spec.model} makes embeddings, not chat.", "WRONG_TASK")
         request = _request(spec, caller)
         if backend.capabilities.is_builtin and (unknown := request.provider_fields):
-            raise InvalidInput(
-                f"{unknown[0][:80]}: unknown field. {spec.model} is served here, and only a model "
-                "at a provider takes further fields.",
-                "INVALID_SPEC",
-            )
+            why = f"{spec.model} is served here, and only a provider's model takes further fields"
+            raise InvalidInput(f"{unknown[0][:80]}: unknown field. {why}.", "INVALID_SPEC")
         replies = [backend.chat(_variant(request, choice), stream) for choice in range(choices)]
         held: list[list[Piece]] = [[] for _ in replies]
-        totals = _Totals()
+        totals, health = _Totals(), self._health[tenant, spec.model]
         try:
             async with aclosing(merged(replies)) as pieces:
                 async for choice, piece in pieces:
                     totals.note(choice, piece)
+                    if piece.delta.finish_reason:
+                        health.answered()
                     if piece.is_progress:
                         continue
                     if stream:
                         yield totals.stamped(choice, piece)
                     else:
                         held[choice].append(piece)
+        except MyriadError as error:
+            health.failed(error)
+            raise
         finally:
             if totals.usage:
                 self._count(tenant, spec.model, backend, totals.usage)
@@ -105,7 +117,10 @@ class Gateway:
         backend = self.backend(tenant, spec.model)
         if backend.capabilities.task != "embedding":
             raise InvalidInput(f"model: {spec.model} is for chat, not embeddings.", "WRONG_TASK")
-        embedded = await backend.embed(spec.input)
+        health = self._health[tenant, spec.model]
+        with health.noting_failure():
+            embedded = await backend.embed(spec.input)
+        health.answered()
         self._count(tenant, spec.model, backend, embedded.embeddings.usage)
         if spec.dimensions is None:
             return embedded

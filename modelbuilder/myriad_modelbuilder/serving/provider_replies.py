@@ -75,6 +75,11 @@ class _Usage(_Read):
 class Reply(_Read):
     error: Error | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        """As an error is that stands at the top of the body."""
+        return not self.model_fields_set & type(self).model_fields.keys()
+
 
 R = TypeVar("R", bound=Reply)
 

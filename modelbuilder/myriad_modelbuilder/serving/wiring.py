@@ -24,7 +24,7 @@ class Serving:
     def __init__(self, registry: Registry, engine: Engine, serving_jobs: ServingJobs) -> None:
         self.ledger = Ledger(engine)
         self.providers = Providers(registry)
-        self.deployments = Deployments(registry, serving_jobs)
+        self.deployments = Deployments(registry, serving_jobs, self.providers)
         self.gateway = Gateway(self.ledger)
         self.gateway.add_source(self.providers)
         self.gateway.add_source(self.deployments)

@@ -146,7 +146,7 @@ class Route(_message.Message):
     def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., strategy: _Optional[str] = ..., models: _Optional[_Iterable[_Union[RouteModelStatus, _Mapping]]] = ..., threshold: _Optional[float] = ..., quality: _Optional[float] = ..., cache_s: _Optional[float] = ..., cache_hits: _Optional[int] = ...) -> None: ...
 
 class RouteModelStatus(_message.Message):
-    __slots__ = ("name", "served", "spare", "answered", "escalated", "failed", "cost")
+    __slots__ = ("name", "served", "spare", "answered", "escalated", "failed", "cost", "failure")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SERVED_FIELD_NUMBER: _ClassVar[int]
     SPARE_FIELD_NUMBER: _ClassVar[int]
@@ -154,6 +154,7 @@ class RouteModelStatus(_message.Message):
     ESCALATED_FIELD_NUMBER: _ClassVar[int]
     FAILED_FIELD_NUMBER: _ClassVar[int]
     COST_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
     name: str
     served: bool
     spare: bool
@@ -161,4 +162,5 @@ class RouteModelStatus(_message.Message):
     escalated: int
     failed: int
     cost: float
-    def __init__(self, name: _Optional[str] = ..., served: _Optional[bool] = ..., spare: _Optional[bool] = ..., answered: _Optional[int] = ..., escalated: _Optional[int] = ..., failed: _Optional[int] = ..., cost: _Optional[float] = ...) -> None: ...
+    failure: str
+    def __init__(self, name: _Optional[str] = ..., served: _Optional[bool] = ..., spare: _Optional[bool] = ..., answered: _Optional[int] = ..., escalated: _Optional[int] = ..., failed: _Optional[int] = ..., cost: _Optional[float] = ..., failure: _Optional[str] = ...) -> None: ...

@@ -18,7 +18,10 @@ def chunk(finish_reason=None, **delta):
 
 
 class Provider(ThreadingHTTPServer):
-    """`answer` is a document or bytes, or an iterable of events. `heard` has the requests."""
+    """`answer` is a document or bytes, or an iterable of events. `heard` has the requests.
+
+    It may also be a function from a request's body to a status and one of those.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -35,8 +38,9 @@ class _Handler(BaseHTTPRequestHandler):
         provider, answer = self.server, self.server.answer
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         provider.heard.append((self.path, self.headers["authorization"], body))
+        status, answer = answer(body) if callable(answer) else (provider.status, answer)
         streams = not isinstance(answer, dict | bytes)
-        self.send_response(provider.status)
+        self.send_response(status)
         self.send_header("content-type", "text/event-stream" if streams else "application/json")
         self.send_header("location", f"{provider.url}/elsewhere")
         self.end_headers()

@@ -54,7 +54,7 @@ def test_a_request_reaches_the_provider_as_it_was_meant(api, provider):
 
     reply = api.chat.completions.create(model="far", messages=messages, user="me", **options)
 
-    sent = {"model": "their-model", "messages": messages, **options}
+    sent = {"model": "their-model", "messages": messages, **options, "max_completion_tokens": 9}
     assert provider.heard == [("/v1/chat/completions", f"Bearer {KEY}", sent)]
     assert reply.choices[0].message.tool_calls[0].model_dump() == CALL
     assert (reply.model, reply.system_fingerprint) == ("far", "far@1")

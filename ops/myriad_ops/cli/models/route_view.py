@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from myriad.units import format_duration
-from myriad_ops.cli.output import console, print_fields, print_table
+from myriad_ops.cli.output import console, note, print_fields, print_table
 
 if TYPE_CHECKING:
-    from myriad.routes import Route
+    from myriad.routes import Route, RouteModelStatus
     from myriad_modelbuilder.routing.report import Report
 
 _CURVE_ROWS = 10
@@ -47,13 +47,22 @@ def print_route(route: "Route") -> None:
         (
             [
                 model.name,
-                "not served" if not model.served else "spare" if model.spare else "",
+                _state(model),
                 *(f"{count:,}" for count in (model.answered, model.escalated, model.failed)),
                 None if model.cost is None else f"{model.cost:.6g}",
             ]
             for model in route.models
         ),
     )
+    for model in route.models:
+        if model.failure:
+            note(f"{model.name}: {model.failure}")
+
+
+def _state(model: "RouteModelStatus") -> str:
+    if not model.served:
+        return "not served"
+    return "failing" if model.failure else "spare" if model.spare else ""
 
 
 def print_report(report: "Report") -> None:

@@ -88,8 +88,10 @@ def endpoints(tenant: Tenant = None, as_json: JsonFlag = False) -> None:
     if as_json:
         print_json(found)
     elif found:
-        headers = ["name", "task", "version", "from", ">ready", ">running", ">waiting"]
+        headers = ["name", "task", "version", "from", "state", ">ready", ">running", ">waiting"]
         print_table(headers, map(_endpoint_row, found))
+        for failing in (each for each in found if each.failure):
+            note(f"{failing.name}: {failing.failure}")
     else:
         console().print("Nothing is served. Start with `myriad serve MODEL`.")
 
@@ -166,6 +168,7 @@ def _named_adapter(given: str) -> tuple[str, str]:
 
 def _endpoint_row(endpoint: "Endpoint") -> list[object]:
     named = [endpoint.name, endpoint.task, endpoint.version, endpoint.job_id or endpoint.source]
+    named.append(endpoint.state)
     if not endpoint.job_id:
         return [*named, None, None, None]
     ready = f"{endpoint.ready_replicas}/{endpoint.replicas}"

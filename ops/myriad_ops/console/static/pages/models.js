@@ -1,5 +1,5 @@
 import { call } from "../core/api.js";
-import { h } from "../core/dom.js";
+import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
 import { bytes, compact, count, counted, date, duration, figure, money, percent, sum, words } from "../core/format.js";
 import { href } from "../core/place.js";
@@ -10,19 +10,34 @@ import { empty } from "../ui/states.js";
 import { pager, table } from "../ui/table.js";
 
 const EVERY_MS = 4000;
+const listing = (method) => (tenant, page) => call(method, { tenant, page_token: page });
 const VIEWS = {
-  endpoints: ["ListEndpoints", endpoints],
-  routes: ["ListRoutes", routes],
-  registry: ["ListModels", registry],
-  datasets: ["ListDatasets", datasets],
+  endpoints: [withTotals, endpoints],
+  routes: [listing("ListRoutes"), routes],
+  registry: [listing("ListModels"), registry],
+  datasets: [listing("ListDatasets"), datasets],
 };
 
 export function modelsPage({ tenant = session.caller.tenant, page }) {
   const [view, links] = tabs({ endpoints: "Endpoints", routes: "Routes", registry: "Registry", datasets: "Data sets" });
-  const [method, render] = VIEWS[view];
-  const feed = new Feed(() => call(method, { tenant, page_token: page }), { everyMs: EVERY_MS });
+  const [load, render] = VIEWS[view];
+  const feed = new Feed(() => load(tenant, page), { everyMs: EVERY_MS });
   const lead = ["Endpoints and routes answer as OpenAI's API does, at ", h("code", new URL("v1", location.href).href)];
   return [heading("Models", { lead, actions: tenantFilter({ everyone: false }) }), links, feed.show((found) => render(found, tenant))];
+}
+
+async function withTotals(tenant) {
+  const [{ endpoints }, { usage }] = await Promise.all([call("ListEndpoints", { tenant }), call("GetModelUsage", { tenant })]);
+  const totals = ({ name, tenant }) => usage.find((each) => each.model === name && each.tenant === tenant) ?? { requests: 0, input_tokens: 0, output_tokens: 0 };
+  return { endpoints: endpoints.map((each) => ({ ...each, totals: totals(each) })) };
+}
+
+const failing = (why) => named(status("failed", "Failing"), prose(why));
+
+function state({ failure, has_answered, source, job_id, replicas, ready_replicas }) {
+  if (failure) return failing(failure);
+  if (job_id) return replicas ? status(ready_replicas ? "ready" : "starting", `${ready_replicas} of ${replicas} ready`) : status("asleep", "No replicas");
+  return has_answered || !["remote", "plugin"].includes(source) ? status("ready", "Served") : status("idle", "Not called yet");
 }
 
 function endpoints({ endpoints }, tenant) {
@@ -32,16 +47,17 @@ function endpoints({ endpoints }, tenant) {
     const target = { app: href(["apps", name.replace("app/", "")], { tenant }), route: href(["models"], { view: "routes", tenant }) }[source];
     return job_id ? jobLink(job_id) : target ? h("a", { href: target }, words(source)) : words(source);
   };
-  const readiness = ({ replicas, ready_replicas }) =>
-    replicas ? status(ready_replicas ? "ready" : "starting", `${ready_replicas} of ${replicas} ready`) : status("asleep", "No replicas");
   const columns = {
     Name: (each) => named(h("b", each.name), each.version),
     Task: (each) => words(each.task),
     Source: source,
-    Replicas: ofJob(readiness),
+    "~State": state,
     ">Context": endpoints.some((each) => each.context_tokens) && ((each) => count(each.context_tokens)),
     ">Answering": ofJob((each) => count(each.running_requests)),
     ">Queued": ofJob((each) => count(each.waiting_requests)),
+    ">Requests": ({ totals }) => count(totals.requests),
+    ">Tokens in": ({ totals }) => count(totals.input_tokens),
+    ">Tokens out": ({ totals }) => count(totals.output_tokens),
   };
   return h(".card", table(columns, endpoints, (each) => each.name));
 }
@@ -52,7 +68,7 @@ function routes({ routes }) {
     const answered = sum(models, (model) => model.answered);
     const columns = {
       Model: (model) => [h("b", model.name), model.spare && chip("Spare")],
-      State: (model) => (model.served ? status("ready", "Served") : status("warning", "Not served")),
+      "~State": (model) => (!model.served ? status("warning", "Not served") : model.failure ? failing(model.failure) : status("ready", "Served")),
       "Share of answers": (model) => meter(answered && model.answered / answered, "Share"),
       ">Answered": (model) => count(model.answered),
       ">Escalated": (model) => count(model.escalated),
@@ -73,7 +89,7 @@ const reference = (version) => [h("b", version.reference), version.aliases.map(c
 const added = (version) => named(date(version.created_unix_s), `by ${version.created_by}`);
 
 function registry({ versions, next_page_token }) {
-  if (!versions.length) return h(".card", empty("models", "No models are registered", "To add one:", "myriad model add NAME FOLDER"));
+  if (!versions.length) return h(".card", empty("models", "No models are registered", "To add one:", "myriad model add FOLDER --name NAME"));
   const score = ({ accuracy, eval_loss }) => (accuracy === undefined ? eval_loss && `loss ${figure(eval_loss)}` : `accuracy ${percent(accuracy, 1)}`);
   const origin = ({ tuning, remote, hub_id, base }) =>
     tuning ? named(["Tuned by ", jobLink(tuning.job_id)], [`${tuning.model} on ${tuning.dataset}`, score(tuning.metrics) && `, measured ${score(tuning.metrics)}`]) : (remote ? `${remote.model}, at a provider` : hub_id ?? base ?? "Uploaded");
@@ -89,7 +105,7 @@ function registry({ versions, next_page_token }) {
 }
 
 function datasets({ versions, next_page_token }) {
-  if (!versions.length) return h(".card", empty("knowledge", "No data sets are registered", "To add one:", "myriad dataset add NAME FILE"));
+  if (!versions.length) return h(".card", empty("knowledge", "No data sets are registered", "To add one:", "myriad dataset add FILE --name NAME"));
   const columns = {
     Version: reference,
     Form: (each) => words(each.form),
