@@ -9,7 +9,7 @@ from myriad.resources import Role
 from myriad.specs.cluster import FaultSpec
 from myriad.v1 import hardware_pb2 as pb
 from myriad.wire.messages import from_message
-from myriad_hwsim.faults import Severity, diagnose
+from myriad_hwsim.faults import Event, Severity, diagnose
 from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.jobs import visible_job
@@ -133,7 +133,7 @@ class HardwareService:
         else:
             job = visible_job(controller, subject, caller)
             about, since_s = self._chips_ever_under(job), job.start_s or 0.0
-        await self._fleet.probe(about)
+        await self._fleet.probe(about & ~self._chips_found_by_probes())
         controller.settle()
         logged = self._alarms_since(since_s)
         cabinets, reply = inventory.widened(about, "cabinet"), pb.DiagnoseResponse()
@@ -174,6 +174,15 @@ class HardwareService:
                 if key not in standing and each.alarm.severity is not Severity.OK
             ]
         return logged
+
+    def _chips_found_by_probes(self) -> ChipSet:
+        """Another probe would log each again, and count one more fault against its tray."""
+        state = self._controller.state
+        return union(
+            state.inventory.across(each.pool, each.alarm.chips)
+            for each in state.health.alarms.values()
+            if each.alarm.message_id in (Event.CHIP_STALLED, Event.CHIP_SLOW)
+        )
 
     def _chips_ever_under(self, job: JobRecord) -> ChipSet:
         """The trays that failed under a job are no longer in its placement."""

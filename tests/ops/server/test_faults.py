@@ -33,6 +33,14 @@ def test_a_fault_is_found_its_tray_replaced_and_its_part_named(client, kind, par
     assert [fault.kind for fault in client.hardware.repair("kunlun/cabinet-0")] == [kind]
 
 
+def test_diagnosing_a_hung_chip_again_and_again_logs_it_once(client):
+    since_s = client.cluster().time_s
+    client.hardware.inject_fault({"kind": "hang", "target": "kunlun/tray-9/card-1"})
+    for _ in range(3):
+        assert client.hardware.diagnose("kunlun/tray-9")[0].cause == "chip is hung"
+    assert len(client.hardware.events("kunlun/tray-9", since_s=since_s)) == 1
+
+
 def test_a_leak_empties_a_cabinet(client):
     job = running(client, gang(64))
     since_s = client.cluster().time_s
