@@ -6,6 +6,11 @@ from tests.servers import MIXED, eventually
 
 CLUSTER = MIXED | {"allow_commands": ["default"]}
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;"
+PLACES = (
+    *("", "jobs", "jobs?view=running", "jobs?view=all", "usage", "plan", "knowledge", "apps"),
+    *(f"models?view={view}" for view in ("endpoints", "routes", "registry", "datasets")),
+)
+ADMINS_PLACES = ("alarms", "alarms?view=log", "alarms?view=holds", "access", "access?view=audit")
 
 expect.set_options(timeout=120_000)
 

@@ -8,14 +8,8 @@ import pytest
 from playwright.sync_api import Error, expect
 
 from tests.browser import watched_page
-from tests.ops.console.tabs import running
+from tests.ops.console.tabs import ADMINS_PLACES, PLACES, running
 from tests.servers import gang, myriad
-
-PLACES = (
-    *("", "jobs", "jobs?view=running", "jobs?view=all", "usage", "plan", "knowledge", "apps"),
-    *(f"models?view={view}" for view in ("endpoints", "routes", "registry", "datasets")),
-)
-ADMINS_PLACES = ("alarms", "alarms?view=log", "alarms?view=holds", "access", "access?view=audit")
 
 
 def test_every_page_loads_and_fits_a_phone(admin, visit):
