@@ -30,7 +30,7 @@ def desk(live, admin, tmp_path):
     """Runs a command in a folder with the files that pages name, and with placeholders filled."""
     write_yaml(tmp_path / "job.yaml", TRAIN | {"chips": 8, "pool": "hopper"})
     write_yaml(tmp_path / "app.yaml", app("shown"))
-    route = {"name": "shown-route", "models": [{"model": "scripted"}]}
+    route = {"name": "shown-route", "models": [{"name": "scripted"}]}
     write_yaml(tmp_path / "route.yaml", route)
     (tmp_path / "notes.md").write_text("Refunds arrive within five days.")
     folder = model_folder(tmp_path / "tiny").name
