@@ -1,10 +1,11 @@
 """The base of every spec, and validation whose errors name the place and the mend."""
 
+import re
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
 from types import NoneType
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -20,7 +21,13 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from myriad.errors import InvalidInput, suggest
+from myriad.problems import problem_in, sentence
 from myriad.units import parse_bytes, parse_count, parse_duration_s
+
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
 
 T = TypeVar("T")
 Location = tuple[str | int, ...]
@@ -28,6 +35,7 @@ Location = tuple[str | int, ...]
 _LONGEST_S = 100 * 365 * 86400.0
 _MOST_ERRORS_SHOWN = 5
 _SHORT_LIST = 64
+_UNION_TAG = re.compile(r"<.*|.*\[.*|(constrained-)?(str|int|float|bool|bytes)|[A-Z]\w+")
 # Protobuf stops at 100 nested messages, and each level of a Struct takes three.
 _DEEPEST_DATA = 20
 NOT_PLAIN_DATA = "should hold only text, finite numbers, lists and `field: value` pairs"
@@ -110,7 +118,16 @@ def _most_items(field: FieldInfo) -> int:
     return min(filter(None, limits), default=sys.maxsize)
 
 
-class Spec(BaseModel):
+class _SpecClass(ModelMetaclass):
+    def __call__(cls, /, *arguments: Any, **fields: Any) -> Any:
+        """A spec that is made in Python is refused as one from a file is."""
+        try:
+            return super().__call__(*arguments, **fields)
+        except ValidationError as error:
+            raise invalid(error, fields) from None
+
+
+class Spec(BaseModel, metaclass=_SpecClass):
     """Something that people write. A field left empty takes its default."""
 
     model_config = ConfigDict(
@@ -161,12 +178,25 @@ def validate(kind: type[T], data: object, place: Callable[[Location], str] | Non
     try:
         value: T = _adapter(kind).validate_python(data)  # type: ignore[arg-type]
     except ValidationError as error:
-        found = error.errors(include_url=False)
-        lines = [_describe(details, data, place) for details in found[:_MOST_ERRORS_SHOWN]]
-        if len(found) > len(lines):
-            lines.append(f"… and {len(found) - len(lines)} more.")
-        raise InvalidInput("\n".join(lines), "INVALID_SPEC") from None
+        raise invalid(error, data, place) from None
     return value
+
+
+def invalid(
+    error: ValidationError, data: object, place: Callable[[Location], str] | None = None
+) -> InvalidInput:
+    """What pydantic found wrong with `data`, a line for each value."""
+    by_location: dict[Location, list[ErrorDetails]] = {}
+    for details in error.errors(include_url=False):
+        location = _as_written((*details["loc"], *details.get("ctx", {}).get("inner", ())), data)
+        by_location.setdefault(location, []).append(details)
+    # A list with a wrong item is also reported as too short, or as none of a union's other kinds.
+    outer = {location[:end] for location in by_location for end in range(len(location))}
+    found = [location for location in by_location if location not in outer]
+    lines = [_describe(each, by_location[each], place) for each in found[:_MOST_ERRORS_SHOWN]]
+    if len(found) > len(lines):
+        lines.append(f"… and {len(found) - len(lines)} more.")
+    return InvalidInput("\n".join(lines), "INVALID_SPEC")
 
 
 @cache
@@ -174,12 +204,12 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def _describe(details: ErrorDetails, data: object, place: Callable[[Location], str] | None) -> str:
-    location = _as_written((*details["loc"], *details.get("ctx", {}).get("inner", ())), data)
+def _describe(
+    location: Location, errors: list[ErrorDetails], place: Callable[[Location], str] | None
+) -> str:
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part!s:.80}" for part in location)
-    parts = (place(location) if place else "", path.lstrip("."), _problem(details))
-    sentence = ": ".join(part for part in parts if part)
-    return sentence if sentence.endswith((".", "?")) else f"{sentence}."
+    parts = (place(location) if place else "", path.lstrip("."), problem_in(errors))
+    return sentence(": ".join(part for part in parts if part))
 
 
 def _as_written(location: Location, data: Any) -> Location:
@@ -193,29 +223,9 @@ def _as_written(location: Location, data: Any) -> Location:
             if part in keys:
                 written.append(keys[part])
                 data = data[keys[part]]
-            elif index == len(location) - 1 and not str(part).startswith("<"):
+            elif index == len(location) - 1 and not _UNION_TAG.fullmatch(str(part)):
                 written.append(part)
-        elif isinstance(data, list | tuple) and isinstance(part, int):
+        elif isinstance(data, list | tuple) and isinstance(part, int) and part < len(data):
             written.append(part)
             data = data[part]
     return tuple(written)
-
-
-def _problem(details: ErrorDetails) -> str:
-    given = repr(details["input"])[:60]
-    match details["type"]:
-        case "missing":
-            return "missing. Add it"
-        case "field":
-            return details["msg"]
-        case "value_error":
-            return str(details["ctx"]["error"])
-        case "string_pattern_mismatch":
-            return f"{given} is not a name. Use letters, digits, '.', '_' and '-'"
-        case "model_type" | "dict_type":
-            return f"should be `field: value` pairs, not {given}"
-        case "tuple_type" | "list_type":
-            return f"should be a list, not {given}"
-        case _:
-            expected = details["msg"].removeprefix("Input ")
-            return f"{expected[0].lower()}{expected[1:]}, not {given}"

@@ -83,7 +83,7 @@ def nested(levels):
         (load_job, TRAIN | {"steps": "1000000000000.5"}, "not a whole number"),
         (load_job, TRAIN | {"model": {"name": "m", "config": nested(35)}}, "limit is 20 levels"),
         (load_cluster, {"pools": [POOL | {"pue": True}]}, "pue: should be a number"),
-        (load_cluster, {"pools": [POOL | {"nic_gbps_per_chip": 1e308}]}, "less than or equal"),
+        (load_cluster, {"pools": [POOL | {"nic_gbps_per_chip": 1e308}]}, "should be at most"),
         (load_cluster, {"pools": [POOL], "systems": [{"a": float("nan")}]}, "finite numbers"),
         (load_cluster, {"pools": [POOL], "systems": ["absent.yaml"] * 257}, "at most 256"),
         (load_cluster, {"pools": [POOL], "systems": ["a\0"]}, "no file can have that name"),

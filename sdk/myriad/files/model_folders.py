@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import from_json
-
 from myriad.errors import InvalidInput
 from myriad.files.model_code import code_field
 from myriad.files.safetensors import Shapes, read_shapes
+from myriad.problems import parse_json
 from myriad.registry import Task
 
 ADAPTER_CONFIG = "adapter_config.json"
@@ -220,9 +219,9 @@ def _read_json(name: str, path: Path, kind: type) -> Any:
         raise InvalidInput(f"{name} is too large to be a config.", "FILE_TOO_LARGE")
     try:
         # As strictly as transformers reads it, so that what registers also loads.
-        data = from_json(path.read_bytes())
+        data = parse_json(path.read_bytes(), allow_inf_nan=True)
     except ValueError as error:
-        raise InvalidInput(f"{name} is not valid JSON in plain UTF-8: {error}.") from None
+        raise InvalidInput(f"{name} is {error}. It must be plain UTF-8.") from None
     if not isinstance(data, kind):
         raise InvalidInput(f"{name} should hold a JSON {'object' if kind is dict else 'array'}.")
     return data

@@ -16,9 +16,9 @@ from pydantic import (
     StrictStr,
     model_validator,
 )
-from pydantic_core import from_json
 
 from myriad.errors import suggest
+from myriad.problems import parse_json
 from myriad.validation import NOT_PLAIN_DATA, Count, Name, Spec, field_error
 
 LARGEST_REQUEST_BYTES = 16 * 2**20
@@ -50,17 +50,13 @@ def _read_schema(schema: Any) -> Any:
     if not isinstance(schema, str):
         return schema
     try:
-        return from_json(schema, allow_inf_nan=False)
+        return parse_json(schema)
     except ValueError as error:
-        raise ValueError(f"should be a JSON Schema, but is not JSON: {error}") from None
+        raise ValueError(f"should be a JSON Schema, but is {error}") from None
 
 
 def _check_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    try:
-        text = json.dumps(schema, allow_nan=False)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"should be a JSON Schema, but is not JSON: {error}") from None
-    if len(text) > _LONGEST_SCHEMA:
+    if len(json.dumps(_check_json(schema))) > _LONGEST_SCHEMA:
         raise ValueError(f"a schema may have at most {_LONGEST_SCHEMA:,} characters")
     return schema
 

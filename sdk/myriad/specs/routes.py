@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
-from pydantic_core import from_json
 
 from myriad.errors import InvalidInput
 from myriad.files.documents import read_document
 from myriad.files.text import read_text
+from myriad.problems import parse_json
 from myriad.validation import Count, Duration, Label, Name, Spec, field_error, field_name, validate
 
 MAX_MODELS = 8
@@ -162,9 +162,9 @@ def _with_trained(fields: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 def load_trained(path: Path) -> TrainedRoute:
     """Read what `myriad route train` saved."""
     try:
-        data: Any = from_json(read_text(path, _MAX_TRAINED_BYTES))
+        data: Any = parse_json(read_text(path, _MAX_TRAINED_BYTES), allow_inf_nan=True)
     except ValueError as error:
-        raise InvalidInput(f"{path}: not a trained route, which is JSON: {error}.") from None
+        raise InvalidInput(f"{path}: not a trained route, since it is {error}.") from None
     if not isinstance(data, dict) or data.get("format") != "myriad-route":
         raise InvalidInput(f"{path}: not a trained route. Make one with `myriad route train`.")
     if data.get("version") != 1:

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from google.protobuf import json_format
+from google.protobuf import json_format, message_factory
 from google.protobuf.message import Message
 from pydantic import BaseModel
-from pydantic_core import from_json
 
-from myriad.errors import InvalidInput
-from myriad.validation import validate
+from myriad.errors import InvalidInput, suggest
+from myriad.problems import PAIRS, parse_json, shown
+from myriad.validation import NOT_PLAIN_DATA, validate
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
@@ -27,10 +27,39 @@ T = TypeVar("T")
 _SIMULATED = "simulated_"
 # For users' own data, in which a Struct would lose large integers and the order of fields.
 _JSON = "_json"
+_MISFITS = (
+    TypeError,
+    ValueError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+    SystemError,
+)
 
 
 def to_message(kind: type[M], value: BaseModel | Mapping[str, Any]) -> M:
-    return kind(**_encode(kind.DESCRIPTOR, value))
+    """Raises a `ValueError` that names the field which cannot hold its value."""
+    try:
+        return kind(**_encode(kind.DESCRIPTOR, value))
+    except _MISFITS as error:
+        raise ValueError(_misfit(kind.DESCRIPTOR, value) or NOT_PLAIN_DATA) from error
+
+
+def from_json_fields(kind: type[M], fields: Mapping[str, Any]) -> M:
+    """A message from its proto3 JSON form."""
+    try:
+        return json_format.ParseDict(dict(fields), kind())
+    except (json_format.ParseError, *_MISFITS):
+        if len(fields) > 1:
+            for name, value in fields.items():
+                from_json_fields(kind, {name: value})
+    known, (name, value) = kind.DESCRIPTOR.fields_by_name, next(iter(fields.items()))
+    if len(fields) > 1:
+        raise InvalidInput("These fields cannot be given together.")
+    if name not in known:
+        raise InvalidInput(f"{name[:80]}: unknown field. {suggest(name, known)}")
+    raise InvalidInput(f"{name}: {_problem(known[name], value)}.")
 
 
 def from_message(kind: type[T], message: Message) -> T:
@@ -62,6 +91,46 @@ def _encode(descriptor: Any, value: BaseModel | Mapping[str, Any]) -> dict[str, 
         elif given.get(field.attribute) is not None:
             encoded[field.name] = field.encode(given[field.attribute])
     return encoded
+
+
+def _misfit(descriptor: Any, value: Any) -> str | None:
+    """Protobuf does not say which field it refused, so they are tried one by one."""
+    given = value.__dict__ if isinstance(value, BaseModel) else value
+    for field in _fields(descriptor):
+        if (held := given.get(field.attribute)) is None:
+            continue
+        try:
+            message_factory.GetMessageClass(descriptor)(**{field.name: field.encode(held)})
+        except _MISFITS:
+            declared = descriptor.fields_by_name[field.name]
+            is_nested = declared.message_type and isinstance(held, BaseModel | Mapping)
+            if is_nested and (inner := _misfit(declared.message_type, held)):
+                return f"{field.attribute}.{inner}"
+            return f"{field.attribute}: {_problem(declared, held)}"
+    return None
+
+
+def _problem(field: Any, value: object) -> str:
+    is_map = field.message_type and field.message_type.GetOptions().map_entry
+    if field.name.endswith(_JSON) or (field.message_type and isinstance(value, Mapping)):
+        return "holds a field or a value of the wrong kind"
+    if field.is_repeated and not is_map:
+        return f"should be a list, of which each item is {_kind(field)}"
+    if isinstance(value, str) and field.type == field.TYPE_STRING:
+        return "holds half of a character, which UTF-8 cannot carry"
+    if type(value) is int and _kind(field) in ("a whole number", "a number"):
+        return f"cannot be {shown(value)}, which is out of range"
+    return f"should be {_kind(field)}, not {shown(value)}"
+
+
+def _kind(field: Any) -> str:
+    if field.enum_type:
+        return "one of its choices"
+    if field.message_type:
+        return "a duration" if field.message_type.name == "Duration" else PAIRS
+    kinds = {field.TYPE_STRING: "text", field.TYPE_BYTES: "bytes", field.TYPE_BOOL: "true or false"}
+    numbers = dict.fromkeys((field.TYPE_DOUBLE, field.TYPE_FLOAT), "a number")
+    return (kinds | numbers).get(field.type, "a whole number")
 
 
 Convert = Callable[[Any], Any]
@@ -128,9 +197,9 @@ def _to_json(value: Any) -> str:
 
 def _from_json(name: str, text: str) -> Any:
     try:
-        return from_json(text or "null", allow_inf_nan=False)
+        return parse_json(text or "null")
     except ValueError as error:
-        raise InvalidInput(f"{name}: not JSON: {error}.") from None
+        raise InvalidInput(f"{name}: {error}.") from None
 
 
 def _duration(seconds: float) -> dict[str, int]:

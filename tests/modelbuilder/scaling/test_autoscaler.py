@@ -110,5 +110,5 @@ def test_the_specs_read_as_people_write_them():
     assert (target.ttft, target.tpot, target.share) == (0.5, None, 0.99)
     with pytest.raises(InvalidInput, match="min_replicas: is above max_replicas"):
         validate(Autoscale, {"min_replicas": 3, "max_replicas": 2})
-    with pytest.raises(InvalidInput, match=r"share: should be less than or equal to 0\.999"):
+    with pytest.raises(InvalidInput, match=r"share: should be at most 0\.999"):
         validate(LatencyTarget, {"share": 95})

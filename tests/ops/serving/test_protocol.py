@@ -2,6 +2,7 @@
 
 import asyncio
 import http.client
+import json
 from urllib.parse import urlsplit
 
 import grpc
@@ -15,6 +16,9 @@ from myriad.v1 import inference_pb2 as pb
 from myriad.v1.inference_pb2_grpc import InferenceServiceStub
 from tests.ops.serving.callers import official, used, user
 from tests.ops.serving.provider import providing
+from tests.sdk.fuzzing import changed_values
+from tests.sdk.test_wording import CHAT
+from tests.sdk.wording import assert_plain
 
 TOOL = {"type": "function", "function": {"name": "f"}}
 LINK = {"type": "image_url", "image_url": {"url": "https://example.invalid/cat.png"}}
@@ -44,17 +48,21 @@ def error_of(response):
 @pytest.mark.parametrize(
     ("changes", "param", "words"),
     [
-        ({"messages": []}, "messages", "at least 1"),
-        ({"messages": [{"role": "boss", "content": "Hi"}]}, "messages[0].role", "'user'"),
+        ({"messages": []}, "messages", "should not be empty"),
+        (
+            {"messages": [{"role": "boss", "content": "Hi"}]},
+            "messages[0].role",
+            "Choose from: assistant",
+        ),
         ({"messages": [{"role": "user"}]}, "messages[0].content", "missing"),
         ({"messages": user(5)}, "messages[0].content", "should be a list"),
         ({"messages": [{"role": "tool", "content": "4"}]}, "messages[0].tool_call_id", "missing"),
         ({"messages": user("See", LINK)}, "messages[0].content[1].image_url", "fetches no URL"),
         ({"messages": user("Hear", {"type": "input_audio"})}, "messages[0].content[1]", "`text`"),
         ({"messages": user(*"ab" * 5001)}, "messages", "10,000 parts"),
-        ({"temperature": 3}, "temperature", "less than or equal to 2"),
-        ({"max_tokens": 0}, "max_tokens", "greater than or equal to 1"),
-        ({"top_p": 2}, "top_p", "less than or equal to 1"),
+        ({"temperature": 3}, "temperature", "at most 2"),
+        ({"max_tokens": 0}, "max_tokens", "at least 1"),
+        ({"top_p": 2}, "top_p", "at most 1"),
         ({"json_schema": {"enum": ["x" * 2**18]}}, "json_schema", "at most 262,144"),
         ({"n": 17}, "n", "16"),
         ({"top_logprobs": 2}, "top_logprobs", "needs `logprobs`"),
@@ -157,3 +165,10 @@ def test_the_async_client_asks_streams_and_lists(admin, api):
             assert await client.model_usage() == admin.model_usage(tenant="default")
 
     asyncio.run(talk())
+
+
+def test_odd_requests_are_refused_in_plain_words(raw):
+    for data in changed_values([CHAT | {"model": "absent"}], 150):
+        status, _ = error_of(refused := raw.post("chat/completions", content=json.dumps(data)))
+        assert status in (400, 404)
+        assert_plain(refused.json()["error"]["message"])

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
-from pydantic_core import from_json
 
 from myriad.errors import InvalidInput
+from myriad.problems import parse_json
 from myriad.slips import slip_of
 from myriad.specs.chat import UNSUPPORTED_FIELDS, ChatSpec, EmbedSpec, JsonSchema
 from myriad.validation import Count, Spec, field_error, field_name, validate
@@ -93,9 +93,9 @@ def read(kind: type[T], body: bytes) -> T:
             f"The body holds more than the limit of {_MOST_VALUES:,} values.", "REQUEST_TOO_LARGE"
         )
     try:
-        document = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+        document = parse_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:
-        raise InvalidInput(f"The body is not JSON: {error}.", "INVALID_JSON") from None
+        raise InvalidInput(f"The body is {error}.", "INVALID_JSON") from None
     if not isinstance(document, Mapping):
         raise InvalidInput("The body should be a JSON object.", "INVALID_JSON")
     fields = {
