@@ -24,7 +24,7 @@ services:
   myriad:
     <<: *myriad
     restart: unless-stopped
-    stop_grace_period: 1m
+    stop_grace_period: 11m
     shm_size: 256m
     ports: ["127.0.0.1:7470:7470", "127.0.0.1:7471:7471"]
     command:

@@ -14,7 +14,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 60
+      terminationGracePeriodSeconds: 660
       securityContext:
         runAsNonRoot: true
         fsGroup: 10001

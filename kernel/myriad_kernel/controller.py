@@ -2,10 +2,12 @@
 
 import asyncio
 import contextvars
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import TypeVar
 
 import structlog
@@ -13,17 +15,20 @@ import structlog
 from myriad.errors import Unavailable
 from myriad.resources import Job
 from myriad.specs.any_job import JobSpec
-from myriad.specs.real_jobs import ServedModels
+from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServedModels
 from myriad_kernel.clock import Clock
 from myriad_kernel.core import Kernel
 from myriad_kernel.decisions import Admission, NotReady, Scheduler
+from myriad_kernel.ids import number_in
 from myriad_kernel.records import JobRecord, Writes
 from myriad_kernel.state import ClusterState
 from myriad_kernel.store.records import Store
 from myriad_kernel.trays.fleet import Fleet
 from myriad_kernel.trays.messages import AlarmRaised, Report, RunEnded, TraysUp
 from myriad_kernel.views import job_view
+from myriad_kernel.work.messages import Exited, Outcome
 from myriad_kernel.work.messages import Report as WorkerReport
+from myriad_kernel.work.resuming import check_source
 from myriad_kernel.work.shift import ShiftHooks
 from myriad_kernel.work.workforce import Workforce
 
@@ -57,6 +62,8 @@ class Controller:
         self.workforce = workforce
         # Told of each turn: what it stored, or None if it could not, and the wall seconds it took.
         self.turn_observers: list[Callable[[Writes | None, float], None]] = []
+        # Raises if a tenant may not store so many more bytes. Assembly sets it.
+        self.require_storage: Callable[[str, int], None] = lambda tenant, more_bytes: None
         self._hooks = ShiftHooks(
             workforce.folders,
             workforce.roster,
@@ -70,10 +77,13 @@ class Controller:
         self._watchers: dict[int, set[asyncio.Event]] = defaultdict(set)
         self._resume_at = 0.0
         fleet.on_report = self._hear
-        workforce.folders.clear_all_but({job.id for job in state.real_jobs.values()})
+        # How real work ended, by its epoch. Nobody would report it again after a failed commit.
+        self._outcomes: dict[int, list[WorkerReport | RunEnded]] = defaultdict(list)
+        self._was_undone = False
         workforce.roster.observers.insert(0, self._hear_nodes)
         self._hear_nodes()
-        self.kernel.lose_workers(clock.now_s, workforce.adopted)
+        for outcome in workforce.earlier_outcomes:
+            self._hear_worker(outcome)
         self._brief_trays()
 
     @property
@@ -122,6 +132,7 @@ class Controller:
         self._due.clear()
         committers, self._committers = self._committers, []
         now_s = self.clock.now_s
+        self._repeat_outcomes(now_s)
         self._schedule(now_s)
         writes, orders = self.kernel.take_writes(), self.kernel.take_orders()
         try:
@@ -131,6 +142,8 @@ class Controller:
             _resolve(committers, error)
             return None
         _resolve(committers, None)
+        for epoch in self._outcomes.keys() - self.state.holder_of.keys():
+            del self._outcomes[epoch]
         if writes.spec_changed or self._fleet.is_uneven:
             self._brief_trays()
         else:
@@ -150,7 +163,23 @@ class Controller:
     def admit(self, tenant: str, spec: JobSpec, job_id: str | None = None) -> Admission:
         """For a new job, or a change to `job_id`. May raise `NotReady`."""
         self.state.account(tenant)
-        return self.kernel.admit(tenant, self.workforce.admit(tenant, spec, job_id))
+        spec, folders = self.workforce.admit(tenant, spec, job_id), self.workforce.folders
+        if isinstance(spec, CommandSpec | FinetuneSpec) and job_id is None:
+            if source_id := spec.resume_from:
+                check_source(
+                    tenant, spec, source_id, self.find(number_in(source_id, "job")), folders
+                )
+            self.require_storage(tenant, folders.sizes_bytes.get(source_id or "", 0))
+        return self.kernel.admit(tenant, spec)
+
+    def note_disk(self, is_full: bool) -> None:
+        if self.state.host and self.state.host.is_disk_full != is_full:
+            self.kernel.hear_disk(is_full)
+            self._due.set()
+
+    def stop_scheduling(self) -> None:
+        """For a server that is stopping, which must start nothing that it could not run."""
+        self._resume_at = math.inf
 
     def scale(self, job: JobRecord, replicas: int, reason: str) -> None:
         self.kernel.scale(job, replicas, reason, self.clock.now_s)
@@ -163,7 +192,8 @@ class Controller:
         waits_for = None
         if job.is_waiting or job.lacks_replicas:
             waits_for = self.kernel.scheduler.refusal(self.state, job, self.clock.now_s)
-        return job_view(job, self.confirmed_s(job), waits_for, self.workforce.ready_replicas(job))
+        ready, sizes = self.workforce.ready_replicas(job), self.workforce.folders.sizes_bytes
+        return job_view(job, self.confirmed_s(job), waits_for, ready, sizes.get(job.id, 0))
 
     def confirmed_s(self, job: JobRecord) -> float:
         return self._fleet.confirmed_s(lease.epoch for lease in job.open_leases)
@@ -200,12 +230,15 @@ class Controller:
 
     def _hear(self, report: Report) -> None:
         def hear() -> None:
+            if isinstance(report, RunEnded) and report.epoch in self.state.hosted:
+                self._outcomes[report.epoch].append(report)
             self.kernel.hear(report, self.clock.now_s)
             self._due.set()
 
         if isinstance(report, TraysUp):
             self._log_missed(report.alarms)
         if isinstance(report, RunEnded):
+            self.kernel.hear_stopping(report.epoch, self.clock.now_s)
             self.workforce.once_stopped(report.epoch, hear)
         else:
             hear()
@@ -222,8 +255,20 @@ class Controller:
             ]
 
     def _hear_worker(self, report: WorkerReport) -> None:
+        if isinstance(report, Exited | Outcome):
+            self._outcomes[report.epoch].append(report)
         self.kernel.hear_worker(report, self.clock.now_s)
         self._due.set()
+
+    def _repeat_outcomes(self, now_s: float) -> None:
+        """Only within a turn, so that between turns nobody reads what may be undone again."""
+        if self._was_undone:
+            self._was_undone = False
+            for report in chain.from_iterable(self._outcomes.values()):
+                if isinstance(report, RunEnded):
+                    self.kernel.hear(report, now_s)
+                else:
+                    self.kernel.hear_worker(report, now_s)
 
     def _hear_nodes(self) -> None:
         self.kernel.hear_nodes(self.workforce.roster.capacity, self.clock.now_s)
@@ -243,6 +288,7 @@ class Controller:
         log.error("commit_failed", error=str(error))
         if writes != Writes():
             self.kernel = Kernel(self.store.load(self.state.host)[0], self.kernel.scheduler)
+            self._was_undone = True
             self._hear_nodes()
             self._brief_trays()
             self.workforce.follow(self.state, self.state.real_jobs.values(), self._hooks)

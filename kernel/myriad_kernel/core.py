@@ -5,17 +5,17 @@ replay drives the same code in virtual time. It detects and fences faults; the s
 the recovery.
 """
 
-from collections.abc import Container
+from dataclasses import replace
 
 from myriad.errors import Conflict
 from myriad.resources import EventType, JobState
 from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import ClusterSpec, HoldSpec
-from myriad.specs.real_jobs import ServedModels, ServeSpec
-from myriad.units import counted
+from myriad.specs.real_jobs import CommandSpec, ServedModels, ServeSpec
+from myriad.units import counted, format_duration
 from myriad_kernel import decisions
 from myriad_kernel.decisions import Admission, Scheduler
-from myriad_kernel.hearing import hear_nodes, hear_tray, hear_worker
+from myriad_kernel.hearing import hear_tray
 from myriad_kernel.host import Room
 from myriad_kernel.lifecycle import Lifecycle
 from myriad_kernel.lost_gpus import requeue_without_gpus
@@ -26,6 +26,7 @@ from myriad_kernel.revisions import is_unproven_update
 from myriad_kernel.state import ClusterState
 from myriad_kernel.trays import messages as m
 from myriad_kernel.work import messages as w
+from myriad_kernel.worker_reports import hear_nodes, hear_worker
 
 _CHANGE_WHILE_SERVING = {"model", "adapters", "replicas", "autoscale", "memory"}
 
@@ -77,7 +78,10 @@ class Kernel:
         self.state.counters.job += 1
         job = JobRecord(self.state.counters.job, tenant, admission.spec, submission, now_s)
         self.state.jobs[job.number] = job
-        self._jobs.record(job, EventType.SUBMITTED, f"Submitted by {submission.by}.", now_s)
+        message, grace_wall_s = f"Submitted by {submission.by}.", self.state.grace_wall_s(job)
+        if isinstance(job.spec, CommandSpec) and grace_wall_s < job.spec.grace:
+            message += f" Its grace is capped at {format_duration(grace_wall_s)} by `max_grace`."
+        self._jobs.record(job, EventType.SUBMITTED, message, now_s)
         if admission.refusal:
             self._jobs.reject(job, admission.refusal, now_s)
         return job
@@ -96,6 +100,7 @@ class Kernel:
         if isinstance(spec, ServeSpec) and changed & {"model", "adapters"}:
             message = f"Changed by {by} to serve {spec.serves}."
         job.spec = spec
+        self.state.backoffs.pop(job.number, None)
         self.state.reserve_host(job, job.open_leases)
         self._jobs.record(job, EventType.UPDATED, message, now_s)
         if job.state is JobState.RUNNING and changed & {"replicas", "autoscale"}:
@@ -142,6 +147,9 @@ class Kernel:
         """Run one scheduling cycle. On `NotReady`, the decisions made so far stand."""
         for hold in [hold for hold in self.state.holds.values() if hold.end_s <= now_s]:
             self.remove_hold(hold)
+        for number in [n for n, (until_s, _) in self.state.backoffs.items() if until_s <= now_s]:
+            del self.state.backoffs[number]
+            self._jobs.unseen[number] = self.state.jobs[number]
         changed, self._jobs.unseen = list(self._jobs.unseen.values()), {}
         try:
             for decision in self.scheduler.decide(self.state, changed, now_s):
@@ -180,9 +188,15 @@ class Kernel:
         hear_nodes(self._jobs, capacity, now_s)
         requeue_without_gpus(self._jobs, now_s)
 
-    def lose_workers(self, now_s: float, adopted_epochs: Container[int] = ()) -> None:
-        """Others died with the last server. A replica simply starts again under its lease."""
-        for job in self.state.holders(self.state.leased):
-            is_lost = any(lease.epoch not in adopted_epochs for lease in job.working_leases)
-            if job.is_real and is_lost and not job.is_resizable:
-                self._jobs.halt(job, "the server was restarted", now_s)
+    def hear_disk(self, is_full: bool) -> None:
+        state = self.state
+        assert state.host is not None
+        state.host = replace(state.host, is_disk_full=is_full)
+        self._jobs.unseen |= {n: job for n, job in state.real_jobs.items() if job.is_waiting}
+
+    def hear_stopping(self, epoch: int, now_s: float) -> None:
+        """The trays have ended a lease, as at its time limit, and so its grace period begins."""
+        job = self.state.holder_of.get(epoch)
+        if job and job.is_real and job.lease(epoch).stop_by_s is None:
+            self._jobs.begin_grace(job, [job.lease(epoch)], now_s)
+            self._jobs.touch(job)

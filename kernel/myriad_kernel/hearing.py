@@ -1,25 +1,17 @@
-"""What the kernel makes of reports from trays and workers. It fences; the scheduler recovers."""
-
-from dataclasses import replace
+"""What the kernel makes of reports from trays. It fences; the scheduler recovers."""
 
 from myriad.resources import JobState
 from myriad.specs.cluster import HoldSpec
 from myriad.units import format_duration
 from myriad_hwsim.faults import Action
 from myriad_kernel.chipset import ChipSet, blocks_touched
-from myriad_kernel.host import Room
 from myriad_kernel.lifecycle import Lifecycle
-from myriad_kernel.lost_time import note_reloaded
 from myriad_kernel.records import JobRecord, Lease, Share
-from myriad_kernel.revisions import note_loaded
 from myriad_kernel.trays import messages as m
-from myriad_kernel.work import messages as w
 
 # A job this far behind its predicted step time has its chips probed.
 _STRAGGLING = 0.97
 _QUARANTINE_S = 86400.0
-# Workers that die this often, with nothing achieved in between, will not do better next time.
-_MOST_CRASHES = 3
 
 
 def hear_tray(jobs: Lifecycle, report: m.Report, now_s: float) -> None:
@@ -51,50 +43,6 @@ def hear_tray(jobs: Lifecycle, report: m.Report, now_s: float) -> None:
                 _heed(jobs, raised, now_s)
 
 
-def hear_worker(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
-    if (job := jobs.state.working_under(report.epoch)) is None:
-        return
-    lease = job.lease(report.epoch)
-    if not isinstance(report, w.Failed):
-        note_reloaded(job, now_s)
-    match report:
-        case w.Measured(_, step, values, progress):
-            jobs.measure(job, step, values, progress, now_s)
-        case w.Checkpointed(_, progress):
-            job.saved_progress, job.running.saved_s, job.crashes = progress, now_s, 0
-            jobs.touch(job)
-        case w.Ready(_, models):
-            note_loaded(job, models)
-            job.crashes = 0
-            jobs.touch(job)
-        case w.Finished(_, output):
-            job.output = output
-            jobs.end(job, JobState.SUCCEEDED, "", now_s)
-        case w.Failed(_, message, may_pass):
-            job.crashes += 1
-            others_serve = len(job.working_leases) > 1
-            if others_serve or (may_pass and job.crashes < _MOST_CRASHES):
-                jobs.interrupt(job, [lease], message, now_s)
-            else:
-                again = f" That has happened {job.crashes} times running." if may_pass else ""
-                jobs.end(job, JobState.FAILED, f"{message[0].upper()}{message[1:]}{again}", now_s)
-
-
-def hear_nodes(jobs: Lifecycle, capacity: Room, now_s: float) -> None:
-    """These nodes are all there are. Work on any other goes back to the queue for a new one."""
-    state = jobs.state
-    assert state.host is not None
-    state.host = replace(state.host, capacity=capacity)
-    for job in list(state.real_jobs.values()):
-        held = job.open_leases if job.is_halted else job.working_leases
-        gone = {node for lease in held for node in lease.nodes} - capacity.nodes.keys()
-        if gone and not job.is_halted:
-            struck = [lease for lease in held if gone.intersection(lease.nodes)]
-            jobs.interrupt(job, struck, f"node {min(gone)} was lost", now_s)
-        if gone and job.is_halted:
-            jobs.requeue(job, f"{job.reason} Queued again.", now_s)
-
-
 def _heed(jobs: Lifecycle, raised: m.AlarmRaised, now_s: float) -> None:
     health, alarm, inventory = jobs.state.health, raised.alarm, jobs.state.inventory
     health.note(raised, jobs.state.leased)
@@ -120,7 +68,8 @@ def _run_ended(jobs: Lifecycle, job: JobRecord, report: m.RunEnded, now_s: float
     end_s = max(report.at_s, lease.start_s)
     if job.is_resizable and report.outcome is m.Outcome.STOPPED and lease in job.working_leases:
         jobs.interrupt(job, [lease], "its trays stopped it", now_s)
-    jobs.close(job, lease, report.at_s)
+    # A real job holds its chips through its grace period, until its processes are gone.
+    jobs.close(job, lease, now_s if job.is_real else report.at_s)
     if job.is_leaving or lease.is_dropped:
         jobs.touch(job)
     elif report.outcome is m.Outcome.FINISHED:
@@ -131,7 +80,8 @@ def _run_ended(jobs: Lifecycle, job: JobRecord, report: m.RunEnded, now_s: float
     else:
         if not job.is_halted:
             jobs.halt(job, "its trays stopped it", now_s)
-        jobs.requeue(job, f"{job.reason} Queued again.", now_s)
+        if job.is_halted:
+            jobs.requeue(job, f"{job.reason} Queued again.", now_s)
 
 
 def _working_on(jobs: Lifecycle, chips: ChipSet) -> list[tuple[JobRecord, list[Lease]]]:

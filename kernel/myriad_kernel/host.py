@@ -139,6 +139,8 @@ class Host:
     capacity: Room
     # Cluster seconds in each real one. A real job's time limit is in real ones.
     speed: float = 1.0
+    # The server's disk is down to its reserve.
+    is_disk_full: bool = False
 
 
 def detect_capacity() -> Resources:

@@ -108,6 +108,8 @@ class Lifecycle:
 
     def interrupt(self, job: JobRecord, leases: Sequence[Lease], cause: str, now_s: float) -> None:
         """A fault has struck these gangs. Other replicas carry on, but other ranks cannot."""
+        if job.has_exited:
+            return
         if not job.is_resizable:
             self.halt(job, cause, now_s)
             return
@@ -136,6 +138,9 @@ class Lifecycle:
 
     def halt(self, job: JobRecord, cause: str, now_s: float) -> None:
         """Stop a running job at its latest checkpoint of any tier. It keeps its chips."""
+        if not job.may_rerun:
+            self._fail_for_good(job, f"Interrupted: {cause.rstrip('.')}.", now_s)
+            return
         attempt = job.running
         attempt.halted_s = now_s if attempt.speed else min(attempt.pace.since_s, now_s)
         self._rewind(job, now_s, keeps_chips=True)
@@ -147,8 +152,11 @@ class Lifecycle:
         self.record(job, EventType.INTERRUPTED, job.reason, now_s)
 
     def preempt(self, job: JobRecord, reason: str, now_s: float) -> None:
+        job.preemptions += not job.has_exited
+        if not (job.may_rerun or job.has_exited):
+            self._fail_for_good(job, reason, now_s)
+            return
         self._send_back(job, reason, now_s)
-        job.preemptions += 1
         self.record(job, EventType.PREEMPTED, reason, now_s)
 
     def requeue(self, job: JobRecord, reason: str, now_s: float) -> None:
@@ -228,6 +236,7 @@ class Lifecycle:
         if job.is_settled:
             del self.state.jobs[job.number]
             self.state.real_jobs.pop(job.number, None)
+            self.state.backoffs.pop(job.number, None)
         elif job.is_real:
             self.state.real_jobs[job.number] = job
 
@@ -269,6 +278,10 @@ class Lifecycle:
         self._rewind(job, now_s, keeps_chips=False)
         self._stop(job, now_s)
         job.state, job.reason = JobState.PENDING, reason
+
+    def _fail_for_good(self, job: JobRecord, reason: str, now_s: float) -> None:
+        reason = f"{reason} It has `requeue: false`, so it does not run again."
+        self.end(job, JobState.FAILED, reason, now_s)
 
     def _rewind(self, job: JobRecord, now_s: float, keeps_chips: bool) -> None:
         attempt, progress = job.running, job.progress_at(now_s)

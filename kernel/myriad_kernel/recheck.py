@@ -35,6 +35,7 @@ def recheck(state: ClusterState, decision: Decision, now_s: float) -> None:
             _require(are_replicas, job, "these are not working replicas")
         case Replace(job, gangs):
             _require(job.is_halted or job.state is JobState.RUNNING, job, "it holds no chips")
+            _require(job.may_move, job, "it may not be restarted")
             chips = _check_chips(state, job, gangs, state.free(now_s) | state.chips_of[job.number])
             held = amounts_in(lease.shares for lease in job.open_leases)
             _require(amounts_in(gangs) == held, job, "a replacement must keep to its pools")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from myriad.resources import EventType, JobState, Plan, Refusal
 from myriad.specs.any_job import TaggedJobSpec
 from myriad.specs.cluster import HoldSpec
-from myriad.specs.real_jobs import RealJobSpec, ServedModels
+from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec, ServedModels
 from myriad_hwsim.topology import Pool
 from myriad_kernel.chipset import ChipSet, Runs, span, to_runs, union
 from myriad_kernel.host import Slot
@@ -69,6 +69,14 @@ class Share:
 Gang = tuple[Share, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class Exit:
+    """How a real job's work ended by itself: with its output, or else with an error."""
+
+    output: str = ""
+    error: str | None = None
+
+
 @dataclass(slots=True)
 class Lease:
     """One gang's right to its chips. Epochs only grow, so a newer lease fences an older one."""
@@ -94,6 +102,10 @@ class Lease:
 
     # Once a real job has been told to stop: when its grace period ends.
     stop_by_s: float | None = None
+    # Set while its files are collected. No interruption makes work that has ended run again.
+    exit: Exit | None = None
+    # Whether a real replica has loaded its models.
+    has_loaded: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -286,6 +298,27 @@ class JobRecord:
     def is_resizable(self) -> bool:
         """Whether its gangs are replicas, which come and go singly while it runs."""
         return self.spec.kind == "serve" and (self.is_real or self.spec.gangs > 1)
+
+    @property
+    def has_folder(self) -> bool:
+        return isinstance(self.spec, CommandSpec | FinetuneSpec)
+
+    @property
+    def resume_from(self) -> str | None:
+        return self.spec.resume_from if isinstance(self.spec, CommandSpec | FinetuneSpec) else None
+
+    @property
+    def may_rerun(self) -> bool:
+        return not isinstance(self.spec, CommandSpec) or self.spec.requeue
+
+    @property
+    def has_exited(self) -> bool:
+        return any(lease.exit for lease in self.open_leases)
+
+    @property
+    def may_move(self) -> bool:
+        """Whether it can be restarted on other chips."""
+        return self.may_rerun and not self.has_exited
 
     @property
     def wanted_gangs(self) -> int:

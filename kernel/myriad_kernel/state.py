@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from myriad.errors import InvalidInput, suggest
-from myriad.resources import JobState
+from myriad.resources import Cause, JobState, Refusal
 from myriad.specs.cluster import ClusterSpec
 from myriad.specs.real_jobs import CommandSpec
 from myriad_kernel.accounts import Account, Amounts
@@ -14,6 +14,12 @@ from myriad_kernel.health import Health
 from myriad_kernel.host import Host, Room, Workers
 from myriad_kernel.inventory import Inventory, build_pools
 from myriad_kernel.records import Counters, Gang, HoldRecord, JobRecord, Lease
+
+_DISK_FULL = Refusal(
+    cause=Cause.HOST,
+    message="the server's disk is full, so no job that writes to it starts.",
+    suggestion="Free some space, as with `myriad delete`.",
+)
 
 
 class ClusterState:
@@ -49,6 +55,8 @@ class ClusterState:
         self.holder_of: dict[int, JobRecord] = {}
         # What each lease of a real job has reserved on its nodes, by its epoch.
         self.hosted: dict[int, Room] = {}
+        # Serving jobs whose replicas fail to load: when each may try again, and why not before.
+        self.backoffs: dict[int, tuple[float, Refusal]] = {}
         self.hold_chips = {hold.number: self._chips_under(hold) for hold in self.holds.values()}
         for job in self.jobs.values():
             for lease in job.open_leases:
@@ -103,6 +111,12 @@ class ClusterState:
     def time_limit_s(self, job: JobRecord) -> float | None:
         speed = self.host.speed if self.host and job.is_real else 1.0
         return job.spec.time_limit and job.spec.time_limit * speed
+
+    def held_back(self, job: JobRecord) -> Refusal | None:
+        """Why a job may not take chips for now, whatever is free."""
+        if job.number in self.backoffs:
+            return self.backoffs[job.number][1]
+        return _DISK_FULL if self.host and self.host.is_disk_full and job.has_folder else None
 
     def grace_wall_s(self, job: JobRecord) -> float:
         """How long its processes have between SIGTERM and SIGKILL."""

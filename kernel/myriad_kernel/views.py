@@ -11,7 +11,11 @@ from myriad_kernel.records import EventRecord, JobRecord, Share
 
 
 def job_view(
-    job: JobRecord, confirmed_s: float, waits_for: Refusal | None, ready_replicas: int = 0
+    job: JobRecord,
+    confirmed_s: float,
+    waits_for: Refusal | None,
+    ready_replicas: int = 0,
+    folder_bytes: int = 0,
 ) -> resources.Job:
     """`confirmed_s` is the time up to which the job's trays have vouched for its progress."""
     attempt = job.attempt
@@ -43,6 +47,7 @@ def job_view(
         metrics=job.metrics,
         output=job.output,
         ready_replicas=ready_replicas if job.is_real else _simulated_replicas(job),
+        folder_bytes=folder_bytes,
         submitted_by=job.submission.by,
         spec=job.spec,
     )

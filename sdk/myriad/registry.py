@@ -75,9 +75,12 @@ class DatasetVersion(Version):
 
 
 class Transfer(Resource):
-    """How far one step has come. `name` is the model, data set or file that it is for."""
+    """How far one step has come. `name` is the model, data set or file that it is for.
 
-    action: Literal["downloading", "hashing", "uploading"]
+    `total_bytes` is 0 for a step of unknown length.
+    """
+
+    action: Literal["downloading", "packing", "hashing", "uploading", "stopping", "deleting"]
     name: str
     done_bytes: int
     total_bytes: int

@@ -159,6 +159,8 @@ class Job(Resource):
     output: str = ""
     # The replicas of a serving job that are answering with its present models.
     ready_replicas: int = 0
+    # The size of its folder, as last measured. It counts against the tenant's `storage`.
+    folder_bytes: int = 0
     submitted_by: str
     spec: TaggedJobSpec
 
@@ -191,6 +193,20 @@ class JobEvent(Resource):
 class LogChunk(Resource):
     text: str
     end_offset: int
+
+
+class PulledFiles(Resource):
+    """What a pull left in `folder`, counting files that were there already."""
+
+    job_id: str
+    folder: str
+    files: int
+    size_bytes: int
+
+
+class DeletedFiles(Resource):
+    job_id: str
+    freed_bytes: int
 
 
 class StepMetrics(Resource):

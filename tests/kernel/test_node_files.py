@@ -4,7 +4,9 @@ import asyncio
 import hashlib
 import os
 import random
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +15,8 @@ from myriad_kernel.nodes import disk
 from myriad_kernel.nodes.joining import namespace_of
 from myriad_kernel.nodes.node import Node
 from myriad_kernel.work.backlog import Backlog
-from myriad_kernel.work.files import CopiedFiles
+from myriad_kernel.work.files import CopiedFiles, collect
+from tests.ops.server.commands import write
 
 
 @pytest.fixture
@@ -183,3 +186,42 @@ def test_a_backlog_gives_a_new_reader_what_the_last_had_not_dealt_with():
         return [await backlog.read(done, most=2) for done in (0, 0, 2, 0)]
 
     assert asyncio.run(read_on()) == [([1, 2], 2), ([1, 2], 2), ([3], 3), ([3], 3)]
+
+
+def test_links_and_empty_folders_go_both_ways(lease):
+    folder = asyncio.run(lease(1).folder())
+    for name in ("empty", "step-5"):
+        (folder / name).mkdir()
+    (folder / "latest").symlink_to(folder / "step-5")
+    asyncio.run(lease(1).save())
+    folder = asyncio.run(lease(2).folder())
+    assert (folder / "empty").is_dir() and (folder / "latest").resolve() == folder / "step-5"
+
+
+def test_what_every_node_wrote_is_collected_and_none_overwrites_another(lease, tmp_path):
+    write(tmp_path / "kept", {"train.py": "given", "old": "given", "shard-1": "given"})
+    copies = {0: lease(1), 2: lease(2)}
+    first, second = (asyncio.run(files.folder()) for files in copies.values())
+    write(first, {"ckpt/0": "0", "log": "first", "out": "a file"})
+    write(second, {"ckpt/2": "2", "log": "second", "shard-1": "newer", "out/x": "in a folder"})
+    (first / "old").unlink()
+    for _ in range(2):  # As when a server dies before it has stored the outcome.
+        assert asyncio.run(collect(copies)) == []
+        assert contents(tmp_path / "kept") == {
+            "train.py": b"given", "ckpt/0": b"0", "ckpt/2": b"2", "shard-1": b"newer",
+            "log": b"first", "log.rank-2": b"second",
+            "out": b"a file", "out.rank-2/x": b"in a folder",
+        }
+
+
+def test_a_folder_that_the_server_has_no_room_for_stays_on_its_node(node, lease, monkeypatch):
+    files = lease(1)
+    write(asyncio.run(files.folder()), {"model.pt": "weights"})
+    full = shutil.disk_usage(".")._replace(free=1000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
+    (problem,) = asyncio.run(collect({0: files}))
+    asyncio.run(files.close())
+    disk.remove_stale(node.folder, set(), 1, 0)
+    assert contents(Path(re.search(r"stays in (\S+) on node a", problem)[1])) == {
+        "model.pt": b"weights"
+    }

@@ -20,17 +20,16 @@ next(program.run(["sh", "-c", sys.argv[1]], pathlib.Path(), {}))
 
 
 def as_its_server(mark):
-    processes.terminate_offspring(None, mark)
-    processes.kill_offspring(None, mark)
+    told = processes.terminate_offspring(None, mark, [])
+    processes.kill_offspring(None, mark, processes.terminate_offspring(None, mark, told))
 
 
 def as_a_stray(mark):
-    processes.kill_strays(mark.partition("/")[0], lambda epoch: False)
+    processes.kill_strays(mark.partition("/")[0], lambda epoch: False, 0.1)
 
 
 @pytest.mark.parametrize("end", [as_its_server, as_a_stray])
-def test_a_dead_workers_command_leaves_no_child_behind(end, monkeypatch):
-    monkeypatch.setattr(processes, "_TERMINATE_WALL_S", 0.1)
+def test_a_dead_workers_command_leaves_no_child_behind(end):
     mark = f"test-{os.getpid()}/1/0"
     environment = os.environ | {processes.MARK_VARIABLE: mark}
     with subprocess.Popen(["sh", "-c", COMMAND], env=environment, stdout=subprocess.PIPE) as shell:

@@ -26,6 +26,7 @@ from myriad_kernel.state import ClusterState
 from myriad_kernel.views import event_view, job_view
 
 _JOB_ID = re.compile(r"\bjob-(\d{1,17})\b")
+_HIDDEN = "(hidden)"
 _LONGEST_REQUEST_ID = 128
 _PROGRESS_WALL_S = 0.25
 _STOP_WAIT_WALL_S = 2.0
@@ -178,7 +179,7 @@ class JobService:
         while True:
             job = visible_job(controller, request.id, caller)
             is_last_look = job.is_settled or not request.follow
-            while chunk := controller.workforce.folders.read(job.id, offset):
+            while chunk := controller.workforce.folders.logs.read(job.id, offset):
                 offset = chunk.end_offset
                 yield to_message(pb.LogChunk, chunk)
             if is_last_look:
@@ -250,6 +251,8 @@ class JobService:
     def _reply(self, job: JobRecord, caller: Caller) -> pb.Job:
         reply = to_message(pb.Job, self._controller.view(job))
         reply.reason = discreet(self._controller, reply.reason, caller)
+        if caller.role is Role.VIEWER and reply.spec.HasField("command"):
+            reply.spec.command.env.update(dict.fromkeys(reply.spec.command.env, _HIDDEN))
         if reply.HasField("refusal"):
             reply.refusal.message = discreet(self._controller, reply.refusal.message, caller)
         return reply

@@ -2,6 +2,7 @@
 
     cache/DIGEST        each stored file that has been sent here
     leases/EPOCH/       one lease's inputs, as hard links into the cache, and its job's folder
+    unsaved/JOB-EPOCH/  a job's folder that the server could not take
 
 So a cached file is in use exactly as long as it has a second link, and the cache needs no index.
 Ray may repeat any call, and each is written to allow that.
@@ -9,6 +10,7 @@ Ray may repeat any call, and each is written to allow that.
 
 import errno
 import hashlib
+import json
 import os
 import shutil
 import stat
@@ -16,27 +18,13 @@ from collections.abc import Collection
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
 
 from myriad_kernel.nodes.processes import kill_strays
+from myriad_kernel.nodes.tree import DRAFT_SUFFIX, Stamp, stamps
 
 VERSION = version("myriad-os")
 FOLDER_VARIABLE = "MYRIAD_NODE_FOLDER"
-# Of a file that is still arriving.
-DRAFT_SUFFIX = ".myriad-draft"
 CHUNK_BYTES = 2**22
-
-
-class Stamp(NamedTuple):
-    """Two files with the same are taken to be the same."""
-
-    size_bytes: int
-    modified_ns: int
-    mode: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
-        return cls(status.st_size, status.st_mtime_ns, status.st_mode & 0o777)
 
 
 def prepare(namespace: str, servers_version: str) -> Path:
@@ -57,18 +45,6 @@ def lease_folder(root: Path, epoch: int) -> Path:
 
 
 # Files, one at a time
-
-
-def stamps(folder: Path, part: str = "") -> dict[str, Stamp]:
-    """The plain files at or under `part`, by their path in the folder."""
-    folder.stat()  # A folder that has gone must not pass for an empty one.
-    found = {}
-    under = (Path(parent, name) for parent, _, names in os.walk(folder / part) for name in names)
-    for path in [folder / part, *under]:
-        with suppress(FileNotFoundError):
-            if stat.S_ISREG((status := path.lstat()).st_mode) and path.suffix != DRAFT_SUFFIX:
-                found[str(path.relative_to(folder))] = Stamp.of(status)
-    return found
 
 
 def draft_of(path: Path) -> Path:
@@ -93,7 +69,7 @@ def finish(path: Path, stamp: Stamp) -> None:
     if (draft := draft_of(path)).exists():
         with draft.open("rb") as file:
             os.fsync(file.fileno())
-        draft.chmod(stamp.mode)
+        draft.chmod(stat.S_IMODE(stamp.mode))
         os.utime(draft, ns=(stamp.modified_ns, stamp.modified_ns))
         draft.replace(path)
 
@@ -117,12 +93,28 @@ def let_go(link: Path) -> Stamp | None:
 
 
 def mark_filled(folder: Path) -> None:
+    """With what it then holds, so that what the job has written since can be told apart."""
     folder.mkdir(parents=True, exist_ok=True)
-    folder.with_suffix(".filled").touch()
+    draft = folder.with_suffix(".filling")
+    draft.write_text(json.dumps(stamps(folder)))
+    draft.replace(folder.with_suffix(".filled"))
 
 
 def is_filled(folder: Path) -> bool:
     return folder.with_suffix(".filled").exists()
+
+
+def filled_with(folder: Path) -> dict[str, Stamp]:
+    filled = json.loads(folder.with_suffix(".filled").read_text() or "{}")
+    return {name: Stamp(*fields) for name, fields in filled.items()}
+
+
+def set_aside(root: Path, folder: Path, name: str) -> Path:
+    """Out of the way of all clearing up but `remove_home`."""
+    (root / "unsaved").mkdir(mode=0o700, exist_ok=True)
+    with suppress(FileNotFoundError):
+        folder.rename(root / "unsaved" / name)
+    return root / "unsaved" / name
 
 
 # The cache

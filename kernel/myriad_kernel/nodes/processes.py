@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -27,8 +27,7 @@ class Birth:
     unix_s: float
 
     @classmethod
-    def own(cls) -> Self:
-        process = psutil.Process()
+    def of(cls, process: psutil.Process) -> Self:
         return cls(process.pid, process.create_time())
 
     def process(self) -> psutil.Process | None:
@@ -70,32 +69,46 @@ class Watchman:
             os.write(self._process.stdin.fileno(), f"{session or ''}\n".encode())
 
 
-def terminate_offspring(worker: Birth | None, mark: str) -> None:
-    _terminate(_offspring(worker, mark))
+def terminate_offspring(worker: Birth | None, mark: str, told: Collection[Birth]) -> list[Birth]:
+    """Send SIGTERM, and return those that have had it and still live. Repeat it with those.
+
+    What they start in order to save their work is left alone for as long as one of them lives.
+    """
+    if alive := [birth for birth in told if birth.process()]:
+        return alive
+    for process in _offspring(worker, mark):
+        with suppress(psutil.Error):
+            alive.append(Birth.of(process))
+            process.terminate()
+    return alive
 
 
-def kill_offspring(worker: Birth | None, mark: str) -> None:
+def kill_offspring(worker: Birth | None, mark: str, told: Collection[Birth]) -> None:
+    """`told` may be orphans by now, which nothing else would find."""
+    _kill([*_offspring(worker, mark), *filter(None, map(Birth.process, told))])
     # Again and again, since a process may fork between being seen and being killed.
     while children := _offspring(worker, mark):
-        _end(children, psutil.Process.kill)
+        _kill(children)
 
 
 def see_off(worker: Birth) -> None:
     """Ray has been told to kill it, and reports a death by any other hand as a fault."""
     if process := worker.process():
         _await_exit([process])
-        _end([process], psutil.Process.kill)
+        _kill([process])
 
 
-def kill_strays(namespace: str, is_live: Callable[[int], bool]) -> None:
+def kill_strays(
+    namespace: str, is_live: Callable[[int], bool], grace_wall_s: float = _TERMINATE_WALL_S
+) -> None:
     """All that was started under this home's leases, except those whose epoch is live."""
 
     def is_stray(mark: str) -> bool:
         return mark.startswith(f"{namespace}/") and not is_live(int(mark.split("/")[1]))
 
-    _terminate(marked(MARK_VARIABLE, is_stray))
+    _terminate(marked(MARK_VARIABLE, is_stray), grace_wall_s)
     while strays := marked(MARK_VARIABLE, is_stray):
-        _end(strays, psutil.Process.kill)
+        _kill(strays)
 
 
 def _offspring(worker: Birth | None, mark: str) -> list[psutil.Process]:
@@ -124,22 +137,29 @@ def _in_session(session: int) -> list[psutil.Process]:
     return list(filter(_is_alive, found))
 
 
-def _terminate(processes: Collection[psutil.Process]) -> None:
+def _terminate(
+    processes: Collection[psutil.Process], grace_wall_s: float = _TERMINATE_WALL_S
+) -> None:
     """Those that linger are killed now, since once orphaned they might not be found again."""
-    _end(processes, psutil.Process.terminate)
-    _end(list(filter(_is_alive, processes)), psutil.Process.kill)
+    _signal(processes, psutil.Process.terminate)
+    _await_exit(processes, grace_wall_s)
+    _kill(list(filter(_is_alive, processes)))
 
 
-def _end(processes: Collection[psutil.Process], signal: Callable[[psutil.Process], None]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            signal(process)
+def _kill(processes: Collection[psutil.Process]) -> None:
+    _signal(processes, psutil.Process.kill)
     _await_exit(processes)
 
 
-def _await_exit(processes: Collection[psutil.Process]) -> None:
+def _signal(processes: Iterable[psutil.Process], send: Callable[[psutil.Process], None]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            send(process)
+
+
+def _await_exit(processes: Collection[psutil.Process], wall_s: float = _TERMINATE_WALL_S) -> None:
     """By polling, since they are not our children."""
-    deadline_s = time.monotonic() + _TERMINATE_WALL_S
+    deadline_s = time.monotonic() + wall_s
     while any(map(_is_alive, processes)) and time.monotonic() < deadline_s:
         time.sleep(0.02)
 
@@ -157,7 +177,7 @@ def _end_orphans(mark: str, session: str) -> None:
 
     _terminate(orphans())
     while left := orphans():
-        _end(left, psutil.Process.kill)
+        _kill(left)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import inspect
 import os
 import sys
 import threading
+import time
 import traceback
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
@@ -22,7 +23,10 @@ from myriad_kernel.nodes.processes import Birth
 from myriad_kernel.work.backlog import Backlog
 
 _PR_SET_CHILD_SUBREAPER = 36
-_MOST_UNREAD_BYTES = 16 * 2**20
+_MOST_UNREAD_BYTES = 8 * 2**20
+# How long a writer waits for a slow server, before the oldest unread output is dropped.
+_READER_WALL_S = 10.0
+_MOST_OUTPUT_AT_ONCE_BYTES = 2**21
 _MOST_ITEMS_AT_ONCE = 256
 # How far lasting work may run ahead while no server listens.
 _MOST_UNREAD_ITEMS = 100_000
@@ -56,7 +60,7 @@ class WorkerActor:
             self._output = _Output()
         for number in [key for key in self._streams if isinstance(key, int)]:
             await self.close_stream(number)
-        return Birth.own()
+        return Birth.of(psutil.Process())
 
     async def build(self, target: str, arguments: tuple[object, ...]) -> End | None:
         """None if it already hosts something else."""
@@ -96,12 +100,14 @@ class WorkerActor:
     async def output(self, done: int) -> tuple[bytes, int]:
         """Waits for some. Empty once `flush` has been called and there is no more."""
         assert self._output is not None
-        data, position = await self._output.backlog.read(done, _MOST_UNREAD_BYTES)
+        self._output.read_wall_s = time.monotonic()
+        data, position = await self._output.backlog.read(done, _MOST_OUTPUT_AT_ONCE_BYTES)
+        self._output.read_wall_s = time.monotonic()
         return bytes(data), position
 
     async def flush(self) -> None:
         assert self._output is not None
-        self._output.finish()
+        await asyncio.to_thread(self._output.finish)
 
     async def _build(self, target: str, arguments: tuple[object, ...]) -> End:
         try:
@@ -119,7 +125,7 @@ class WorkerActor:
 
 
 class _Output:
-    """Takes over descriptors 1 and 2. A thread drains them, so that no writer ever blocks."""
+    """Takes over descriptors 1 and 2. A thread drains them, even while no server reads."""
 
     # No text holds this, so it marks how far the pipe had been written.
     _FINISH = b"\xff\xfe\xff"
@@ -127,6 +133,7 @@ class _Output:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self.backlog = Backlog(bytearray(), _MOST_UNREAD_BYTES)
+        self.read_wall_s = time.monotonic()
         source, self._sink = os.pipe()
         os.dup2(self._sink, 1)
         os.dup2(self._sink, 2)
@@ -139,10 +146,12 @@ class _Output:
     def _drain(self, source: int) -> None:
         while data := os.read(source, 2**16):
             self._loop.call_soon_threadsafe(self._take, data)
+            while self.backlog.is_full and time.monotonic() - self.read_wall_s < _READER_WALL_S:
+                time.sleep(0.01)
 
     def _take(self, data: bytes) -> None:
-        if not self.backlog.is_full:
-            self.backlog.add(data.removesuffix(self._FINISH))
+        self.backlog.add(data.removesuffix(self._FINISH))
+        self.backlog.keep_last(2 * _MOST_UNREAD_BYTES)
         if data.endswith(self._FINISH):
             self.backlog.finish()
 

@@ -25,6 +25,12 @@ class Backlog(Generic[T]):
         self._items.extend(items)
         self._changed.set()
 
+    def keep_last(self, count: int) -> None:
+        """A reader can tell from the positions how much was dropped."""
+        if (excess := len(self._items) - count) > 0:
+            del self._items[:excess]
+            self._start += excess
+
     async def put(self, item: T) -> None:
         """Waits for room."""
         while self.is_full:

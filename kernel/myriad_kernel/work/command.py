@@ -1,15 +1,16 @@
 """`kind: command`: the tenant's own program, once on each tray."""
 
 import asyncio
-import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from pathlib import Path
 from signal import Signals
 
-from myriad.errors import MyriadError, PermissionDenied
+from myriad.errors import InvalidInput, MyriadError, PermissionDenied
 from myriad.specs.real_jobs import CommandSpec
+from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.work.contract import Assignment, Worker
+from myriad_kernel.work.program import missing_secret
 
 _USUAL_MEMORY_BYTES = 10**9
 _LOOPBACK = "127.0.0.1"
@@ -19,24 +20,35 @@ _SAVE_EVERY_WALL_S = 30.0
 
 class CommandRunner:
     def __init__(
-        self, is_allowed: Callable[[str], bool], uploaded: Callable[[str, str], Path]
+        self,
+        is_allowed: Callable[[str], bool],
+        uploaded: Callable[[str, str], Path],
+        secrets: SecretStore,
     ) -> None:
         """`uploaded` finds a tenant's file by its digest."""
         self._is_allowed = is_allowed
         self._uploaded = uploaded
+        self._secrets = secrets
 
     def admit(self, tenant: str, spec: CommandSpec, job_id: str | None) -> CommandSpec:
         self._require_permission(tenant)
-        for digest in spec.files.values():
+        for name, digest in spec.files.items():
+            if name == ".":
+                raise InvalidInput("files: only a folder can go to `.`. Give this file a name.")
             self._uploaded(tenant, digest)
+        for name in spec.secrets:
+            if self._secrets.read(tenant, name) is None:
+                raise InvalidInput(f"secrets: {missing_secret(name)}", "SECRET_NOT_FOUND")
         memory = spec.memory or _USUAL_MEMORY_BYTES
         return spec.model_copy(update={"memory": memory, "gpus": spec.gpus or 0.0})
 
     async def run(self, assignment: Assignment[CommandSpec]) -> str:
-        self._require_permission(assignment.tenant)
-        for name, digest in assignment.spec.files.items():
-            source = self._uploaded(assignment.tenant, digest)
-            await asyncio.to_thread(_copy_program, source, assignment.folder / name)
+        tenant, spec = assignment.tenant, assignment.spec
+        self._require_permission(tenant)
+        uploads = {name: self._uploaded(tenant, digest) for name, digest in spec.files.items()}
+        await assignment.create_folder(uploads)
+        secrets = {name: self._secrets.read(tenant, name) for name in spec.secrets}
+        assignment.mask(filter(None, secrets.values()))
         addresses = assignment.addresses
         if len(set(addresses)) == 1:
             addresses = [_LOOPBACK] * len(addresses)
@@ -50,7 +62,7 @@ class CommandRunner:
         # The first rank to fail ends the others, which would otherwise wait for it for ever.
         async with asyncio.TaskGroup() as group:
             saving = group.create_task(_keep_saving(assignment))
-            ranks = [_run_rank(assignment, *each, master) for each in enumerate(workers)]
+            ranks = [_run_rank(assignment, *each, master, secrets) for each in enumerate(workers)]
             await asyncio.wait([group.create_task(rank) for rank in ranks])
             saving.cancel()
         return ""
@@ -65,7 +77,7 @@ class CommandRunner:
 
 
 async def _keep_saving(assignment: Assignment[CommandSpec]) -> None:
-    """The first rank's folder is the one that a later attempt gets."""
+    """So that the loss of the first rank's node costs little."""
     while True:
         await asyncio.sleep(_SAVE_EVERY_WALL_S)
         try:
@@ -75,10 +87,14 @@ async def _keep_saving(assignment: Assignment[CommandSpec]) -> None:
 
 
 async def _run_rank(
-    assignment: Assignment[CommandSpec], rank: int, worker: Worker, master: tuple[str, int]
+    assignment: Assignment[CommandSpec],
+    rank: int,
+    worker: Worker,
+    master: tuple[str, int],
+    secrets: Mapping[str, str | None],
 ) -> None:
     spec, folder = assignment.spec, await assignment.files(rank).folder()
-    variables = _variables(assignment, rank, *master) | spec.env
+    variables = {**_variables(assignment, rank, *master), **spec.env, **secrets}
     async with aclosing(worker.follow("run", spec.command, folder, variables)) as statuses:
         status = await anext(statuses)
     if status:
@@ -107,12 +123,6 @@ def _variables(
         "MYRIAD_TRAY_CHIPS": chips,
     }
     return {name: str(value) for name, value in variables.items()}
-
-
-def _copy_program(source: Path, target: Path) -> None:
-    target.unlink(missing_ok=True)  # An earlier attempt may have put a link there.
-    shutil.copyfile(source, target)
-    target.chmod(0o700)
 
 
 def _signal(number: int) -> str:

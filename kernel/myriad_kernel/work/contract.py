@@ -1,6 +1,6 @@
 """The contract between the kernel and the kinds of job that do real work."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -86,12 +86,11 @@ class Assignment(Protocol[SpecT_co]):
         """The chips on each tray, in rank order."""
 
     @property
-    def folder(self) -> Path:
-        """The job's own, on the server. It outlives attempts, and goes when the job ends."""
-
-    @property
     def addresses(self) -> Sequence[str]:
         """Of each worker's node, in rank order."""
+
+    async def create_folder(self, uploads: Mapping[str, Path]) -> None:
+        """Fill the job's folder from `resume_from` and these, unless an earlier attempt has."""
 
     def files(self, rank: int = 0) -> Files: ...
 
@@ -114,6 +113,9 @@ class Assignment(Protocol[SpecT_co]):
         """These do not load. True if the spec is about to name others, such as the former ones."""
 
     def log(self, line: str) -> None: ...
+
+    def mask(self, secrets: Iterable[str]) -> None:
+        """Keep these out of the log."""
 
 
 class Runner(Protocol[SpecT]):

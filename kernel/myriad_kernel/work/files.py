@@ -1,23 +1,21 @@
 """Gets a lease's files to its nodes and back. No file system is shared with a Ray cluster's."""
 
 import asyncio
-import errno
-import os
 import secrets
-import shutil
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import structlog
 
 from myriad.errors import MyriadError
-from myriad_kernel.nodes import disk
+from myriad_kernel.nodes import disk, tree
 from myriad_kernel.nodes.node import Node, NodeLost
+from myriad_kernel.store.disk import require_room
 
 log = structlog.get_logger()
 
-# A job's files stop short of filling the server's disk, so that the database can go on.
-_RESERVE_BYTES = 256_000_000
+Stamps = Mapping[str, tree.Stamp]
 
 
 class SharedFiles:
@@ -67,11 +65,14 @@ class CopiedFiles:
     async def folder(self) -> Path:
         async with self._mirroring:
             # One that an earlier server filled has been worked in since, and is the newer.
-            if not (self._has_copy or await self._node.call(disk.is_filled, self._copy)):
+            if not await self._is_filled():
                 self._kept.mkdir(exist_ok=True)
-                for name, stamp in (await asyncio.to_thread(disk.stamps, self._kept)).items():
-                    await self._send(self._kept / name, self._copy / name, stamp.size_bytes)
-                    await self._node.call(disk.finish, self._copy / name, stamp)
+                for name, stamp in (await asyncio.to_thread(tree.stamps, self._kept)).items():
+                    if stamp.is_file:
+                        await self._send(self._kept / name, self._copy / name, stamp.size_bytes)
+                        await self._node.call(disk.finish, self._copy / name, stamp)
+                    else:
+                        await self._node.call(tree.make, self._copy, name, stamp)
                 await self._node.call(disk.mark_filled, self._copy)
             self._has_copy = True
         return self._copy
@@ -79,16 +80,32 @@ class CopiedFiles:
     async def save(self, part: str = "") -> Path:
         async with self._mirroring:
             # An adopted lease may end before anything has asked for its folder.
-            if self._has_copy or await self._node.call(disk.is_filled, self._copy):
-                self._kept.mkdir(exist_ok=True)
-                theirs = await self._node.call(disk.stamps, self._copy, part)
-                ours = await asyncio.to_thread(disk.stamps, self._kept, part)
-                arrived = [await self._receive(n) for n in theirs if theirs[n] != ours.get(n)]
+            if await self._is_filled():
+                theirs, ours = await self._compare(part)
+                changed = {name: stamp for name, stamp in theirs.items() if stamp != ours.get(name)}
+                arrived = [await self._receive(n, stamp, n) for n, stamp in changed.items()]
                 # An old checkpoint goes only once whatever replaces it is safe.
-                for name in ours.keys() - theirs.keys() if all(arrived) else ():
-                    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-                        (self._kept / name).unlink()
+                if all(arrived):
+                    await asyncio.to_thread(self._delete_all_but, theirs, part)
         return self._kept / part
+
+    async def merge(self, rank: int) -> None:
+        """Add what was written here. Where another node wrote the same path, both are kept."""
+        async with self._mirroring:
+            if await self._is_filled():
+                theirs, ours = await self._compare("")
+                given = await self._node.call(disk.filled_with, self._copy)
+                for name, stamp in theirs.items():
+                    if stamp not in (given.get(name), ours.get(name)):
+                        await self._receive(
+                            name, stamp, _free_name(name, rank, given, theirs, ours)
+                        )
+
+    async def set_aside(self) -> str:
+        """Keep the node's copy past the end of the lease. Returns where."""
+        name = f"{self._kept.name}-{self._lease.name}"
+        folder = await self._node.call(disk.set_aside, self._root, self._copy, name)
+        return f"{folder} on node {self._node.name} ({self._node.address})"
 
     async def close(self) -> None:
         with suppress(NodeLost, MyriadError):
@@ -110,16 +127,31 @@ class CopiedFiles:
             data = await asyncio.to_thread(disk.read, source, offset)
             await self._node.call(disk.write, target, offset, data)
 
-    async def _receive(self, name: str) -> bool:
+    async def _is_filled(self) -> bool:
+        return self._has_copy or await self._node.call(disk.is_filled, self._copy)
+
+    async def _compare(self, part: str) -> tuple[Stamps, Stamps]:
+        self._kept.mkdir(exist_ok=True)
+        theirs = await self._node.call(tree.stamps, self._copy, part)
+        return theirs, await asyncio.to_thread(tree.stamps, self._kept, part)
+
+    def _delete_all_but(self, names: Container[str], part: str) -> None:
+        for name, stamp in reversed(tree.stamps(self._kept, part).items()):
+            if name not in names:
+                with suppress(OSError):
+                    (Path.rmdir if stamp == tree.FOLDER else Path.unlink)(self._kept / name)
+
+    async def _receive(self, name: str, listed: tree.Stamp, new_name: str) -> bool:
         """False if the job deleted the file, or wrote into it, meanwhile."""
-        node, target, link = self._node, self._kept / name, self._lease / secrets.token_hex(8)
+        if not listed.is_file:
+            await asyncio.to_thread(tree.make, self._kept, new_name, listed)
+            return True
+        node, link = self._node, self._lease / secrets.token_hex(8)
+        require_room(self._kept, listed.size_bytes)
         if (stamp := await node.call(disk.hold_still, self._copy / name, link)) is None:
             return False
-        await asyncio.to_thread(_make_way, self._kept, Path(name))
+        target = await asyncio.to_thread(tree.make_way, self._kept, new_name)
         try:
-            if shutil.disk_usage(self._kept).free - stamp.size_bytes < _RESERVE_BYTES:
-                await node.call(disk.let_go, link)
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             for offset in _offsets(stamp.size_bytes):
                 data = await node.call(disk.read, link, offset)
                 await asyncio.to_thread(disk.write, target, offset, data)
@@ -130,13 +162,39 @@ class CopiedFiles:
             disk.draft_of(target).unlink(missing_ok=True)
 
 
-def _make_way(folder: Path, name: Path) -> None:
-    """A job may put a file where it had a folder, or the reverse. No link is written through."""
-    for parent in (folder / each for each in reversed(name.parents[:-1])):
-        if parent.is_symlink() or parent.is_file():
-            parent.unlink()
-    if (target := folder / name).is_dir() and not target.is_symlink():
-        shutil.rmtree(target)
+async def collect(copies: Mapping[int, CopiedFiles]) -> list[str]:
+    """Bring back all that a stopped gang wrote. `copies` go by the first rank on each node.
+
+    Returns a sentence for each copy that has to stay on its node. A lost node raises `NodeLost`,
+    once the others' files are safe.
+    """
+    problems, lost = [], None
+    for rank, files in copies.items():
+        try:
+            try:
+                await (files.merge(rank) if rank else files.save())
+            except (MyriadError, OSError) as error:
+                cause = error.strerror if isinstance(error, OSError) else str(error).split(". ")[0]
+                problems.append(
+                    f"Its folder could not be copied to the server: {str(cause).rstrip('.')}. "
+                    f"It stays in {await files.set_aside()}."
+                )
+        except (NodeLost, MyriadError) as error:
+            lost = NodeLost(str(error))
+    if lost:
+        raise lost
+    return problems
+
+
+def _free_name(name: str, rank: int, given: Stamps, theirs: Stamps, ours: Stamps) -> str:
+    """The name itself, unless it or a folder above it would replace what another node wrote."""
+    steps = name.split("/")
+    for depth in range(1, len(steps) + 1):
+        path = "/".join(steps[:depth])
+        is_unchanged = ours.get(path) == given.get(path) != tree.FOLDER
+        if path in ours and ours[path] != theirs[path] and not is_unchanged:
+            return "/".join([f"{path}.rank-{rank}", *steps[depth:]])
+    return name
 
 
 def _blobs_in(stored: Path) -> dict[Path, Path]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from myriad.specs.real_jobs import ServedModels
+from myriad_kernel.records import Exit
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,14 @@ class Ready:
 
 
 @dataclass(frozen=True, slots=True)
+class Exited:
+    """The work has ended by itself. `Finished` or `Failed` follows, once its files are safe."""
+
+    epoch: int
+    exit: Exit
+
+
+@dataclass(frozen=True, slots=True)
 class Finished:
     epoch: int
     output: str
@@ -40,4 +49,16 @@ class Failed:
     may_pass: bool
 
 
-Report = Measured | Checkpointed | Ready | Finished | Failed
+@dataclass(frozen=True, slots=True)
+class Lost:
+    """The workers went with the last server."""
+
+    epoch: int
+
+
+Outcome = Finished | Failed | Lost
+Report = Measured | Checkpointed | Ready | Exited | Outcome
+
+
+def outcome_of(epoch: int, exit: Exit) -> Finished | Failed:
+    return Finished(epoch, exit.output) if exit.error is None else Failed(epoch, exit.error, False)

@@ -27,6 +27,10 @@ _INHERITED = (
 )
 
 
+def missing_secret(name: str) -> str:
+    return f"{name} is not among the tenant's secrets. `myriad secret set {name}` stores it."
+
+
 class Program:
     def __init__(self, address: str) -> None:
         """The other ranks reach this one at `address`."""
@@ -43,16 +47,21 @@ class Program:
         return self._port
 
     def run(
-        self, command: Sequence[str], folder: Path, variables: Mapping[str, str]
+        self, command: Sequence[str], folder: Path, variables: Mapping[str, str | None]
     ) -> Iterator[int]:
-        """Yields its exit status, or minus the signal that ended it."""
+        """Yields its exit status, or minus the signal that ended it.
+
+        A secret that has been deleted is None. That matters only here, to a command not yet begun.
+        """
+        if missing := [name for name, value in variables.items() if value is None]:
+            raise MyriadError(missing_secret(missing[0]), "SECRET_NOT_FOUND")
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
             # Myriad's own Python comes first, and with it torchrun.
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
             "HOME": str(folder),
             "PYTHONUNBUFFERED": "1",
             **self._interface(),
-            **variables,
+            **{name: value or "" for name, value in variables.items()},
             # Last, so that the job's `env` cannot name GPUs that are another's.
             **{name: os.environ[name] for name in VISIBILITY_VARIABLES if name in os.environ},
         }

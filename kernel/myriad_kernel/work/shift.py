@@ -1,8 +1,7 @@
 """The work done under one lease, from its first worker's start to its last one's end."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import isfinite
@@ -17,10 +16,10 @@ from myriad_kernel.inventory import part_name
 from myriad_kernel.nodes.actors import Actor
 from myriad_kernel.nodes.node import Node, NodeLost
 from myriad_kernel.nodes.roster import Roster
-from myriad_kernel.records import JobRecord, Lease
+from myriad_kernel.records import Exit, JobRecord, Lease
 from myriad_kernel.work import messages as w
 from myriad_kernel.work.contract import Files, Runner, Worker, WorkerLost
-from myriad_kernel.work.files import CopiedFiles, SharedFiles
+from myriad_kernel.work.files import CopiedFiles, SharedFiles, collect
 from myriad_kernel.work.folders import JobFolders
 from myriad_kernel.work.worker import RayWorker, start_actor
 
@@ -61,8 +60,13 @@ class Shift:
             for tray, chips in share.counts_by(share.tray_chips).items()
         }
         self.is_ending = False
-        # Whether a later attempt may want what this one leaves in the job's folder.
-        self.may_resume = True
+        self.grace_wall_s = 0.0
+        self.has_folder, self._resume_from = job.has_folder, job.resume_from
+        # Whether the runner was cancelled, and the error if that fails the job.
+        self._was_cancelled = False
+        self._error: str | None = None
+        self._creating: asyncio.Future[None] | None = None
+        self._masked: list[str] = []
         self._hooks = hooks
         self._nodes = [hooks.roster.nodes[name] for name in lease.nodes]
         self._slots = lease.slots
@@ -77,15 +81,15 @@ class Shift:
         self.done = asyncio.create_task(self._clear_up())
 
     @property
-    def folder(self) -> Path:
-        folder = self._hooks.folders.work(self.job_id)
-        folder.mkdir(exist_ok=True)
-        return folder
-
-    @property
     def is_ready(self) -> bool:
         spec = self.spec
         return isinstance(spec, ServeSpec) and self._ready_for == spec.serves and not self.is_ending
+
+    async def create_folder(self, uploads: Mapping[str, Path]) -> None:
+        create = self._hooks.folders.create
+        creating = asyncio.to_thread(create, self.job_id, self._resume_from, uploads)
+        self._creating = asyncio.ensure_future(creating)
+        await asyncio.shield(self._creating)
 
     def files(self, rank: int = 0) -> Files:
         return self._files[self._nodes[rank]]
@@ -102,7 +106,7 @@ class Shift:
                 return worker
         except BaseException:
             if not self._is_left_running:
-                worker.begin_to_stop()
+                worker.begin_to_stop(self.grace_wall_s)
             raise
         await worker.stop()
         return await self.spawn(target, *arguments, rank=rank)
@@ -128,19 +132,39 @@ class Shift:
         return self._hooks.abandon_update(self.number, models, reason)
 
     def log(self, line: str) -> None:
-        self._hooks.folders.append(self.job_id, line)
+        for secret in self._masked:
+            line = line.replace(secret, "***")
+        self._hooks.folders.logs.append(self.job_id, line)
+
+    def mask(self, secrets: Iterable[str]) -> None:
+        """Line by line, as output arrives. Lone brackets of a JSON key file give nothing away."""
+        lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+        self._masked = sorted((s for s in lines if s.strip("{}[],")), key=len, reverse=True)
 
     def revise(self, spec: RealJobSpec) -> None:
         if spec != self.spec:
             self.spec = spec
             self._changed.set()
 
-    def end(self, grace_wall_s: float = 0.0) -> None:
-        """Cancel the runner. Its workers live for `grace_wall_s` more, unless it returns first."""
+    def end(self, drain_wall_s: float = 0.0) -> None:
+        """Cancel the runner. Its workers live for `drain_wall_s` more, unless it returns first."""
         if not self.is_ending:
             self.is_ending = True
-            self._running.cancel()
-        asyncio.get_running_loop().call_later(grace_wall_s, self._stop_workers)
+            self._was_cancelled = self._running.cancel()
+        asyncio.get_running_loop().call_later(drain_wall_s, self._stop_workers)
+
+    def fail(self, error: str) -> None:
+        """End it now, without waiting for a commit."""
+        if not self.is_ending:
+            self._error = error
+            self.end()
+
+    async def kill(self) -> None:
+        """Return once its processes are gone, with no grace period."""
+        self.grace_wall_s = 0.0
+        self.end()
+        if stopping := self._stop_workers():
+            await asyncio.wait(stopping)
 
     def leave_running(self) -> None:
         """The server is stopping, and the next will adopt the workers."""
@@ -162,10 +186,10 @@ class Shift:
 
     def _log_output(self, rank: int, lines: str) -> None:
         if len(self._nodes) > 1:
-            lines = "\n".join(f"[rank {rank}] {line}" for line in lines.split("\n"))
+            lines = f"[rank {rank}] " + lines.replace("\n", f"\n[rank {rank}] ")
         self.log(lines)
 
-    async def _run(self, runner: Runner[Any], after: Sequence["Shift"]) -> w.Report:
+    async def _run(self, runner: Runner[Any], after: Sequence["Shift"]) -> w.Finished | w.Failed:
         if after:  # Two attempts must never write the same checkpoints at once.
             await asyncio.wait([shift.done for shift in after])
         try:
@@ -184,21 +208,53 @@ class Shift:
         return w.Failed(self.epoch, str(error), may_pass=not isinstance(error, MyriadError))
 
     async def _clear_up(self) -> None:
-        """The outcome is reported last, so that the log is whole by the time the job has ended."""
+        """The outcome is reported last, so that the log and the folder are whole by then."""
         await asyncio.wait([self._running])
-        was_ended, self.is_ending = self.is_ending, True
-        if stopping := self._stop_workers():
-            await asyncio.wait(stopping)
-        outcome = None if was_ended else self._running.result()
-        was_lost = isinstance(outcome, w.Failed) and outcome.may_pass
-        if was_lost:
+        self.is_ending = True
+        outcome = self._outcome()
+        if self.has_folder and (exit := _exit_of(outcome)):
+            self._hooks.report(w.Exited(self.epoch, exit))
+            await self._hooks.stored()
+        if pending := [*self._stop_workers(), *filter(None, [self._creating])]:
+            await asyncio.gather(*pending, return_exceptions=True)
+        if self.has_folder:
+            outcome = await self._collect_folder(outcome)
+        if isinstance(outcome, w.Failed) and outcome.may_pass:
             await self._hooks.roster.refresh()
-        if self.may_resume and (was_ended or was_lost):
-            with suppress(NodeLost, MyriadError, OSError):
-                await self.files().save()
         await asyncio.gather(*(files.close() for files in self._files.values()))
         if outcome:
             self._hooks.report(outcome)
 
+    def _outcome(self) -> w.Finished | w.Failed | None:
+        if not self._was_cancelled:
+            return self._running.result()
+        return w.Failed(self.epoch, self._error, may_pass=False) if self._error else None
+
+    async def _collect_folder(
+        self, outcome: w.Finished | w.Failed | None
+    ) -> w.Finished | w.Failed | None:
+        """A job has succeeded only if what it wrote has reached the server."""
+        copies = {
+            self._nodes.index(node): files
+            for node, files in self._files.items()
+            if isinstance(files, CopiedFiles)
+        }
+        try:
+            problems = await collect(copies)
+        except NodeLost as error:
+            problems = []
+            outcome = self._failure(error) if isinstance(outcome, w.Finished) else outcome
+        for problem in problems:
+            self.log(f"[{problem}]")
+        await asyncio.to_thread(self._hooks.folders.measure, self.job_id)
+        is_spoilt = problems and isinstance(outcome, w.Finished)
+        return w.Failed(self.epoch, problems[0], may_pass=False) if is_spoilt else outcome
+
     def _stop_workers(self) -> list[asyncio.Task[None]]:
-        return [worker.begin_to_stop() for worker in self._workers]
+        return [worker.begin_to_stop(self.grace_wall_s) for worker in self._workers]
+
+
+def _exit_of(outcome: w.Finished | w.Failed | None) -> Exit | None:
+    if isinstance(outcome, w.Finished):
+        return Exit(output=outcome.output)
+    return Exit(error=outcome.message) if outcome and not outcome.may_pass else None

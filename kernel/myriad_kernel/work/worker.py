@@ -2,11 +2,14 @@
 
 import asyncio
 import codecs
+import math
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from myriad.errors import MyriadError
+from myriad.units import format_bytes, format_duration
 from myriad_kernel.nodes import processes
 from myriad_kernel.nodes.actors import Actor
 from myriad_kernel.nodes.node import Node, NodeLost
@@ -14,7 +17,9 @@ from myriad_kernel.trays.janitor import delete_logs_of
 from myriad_kernel.work.actor import End, WorkerActor
 from myriad_kernel.work.contract import WorkerLost
 
-_FLUSH_WALL_S = 1.0
+_FLUSH_WALL_S = 5.0
+_POLL_WALL_S = 0.25
+_START_WALL_S = 120.0
 _LONGEST_LINE = 2**16
 _MOST_CALLS_AT_ONCE = 10_000
 
@@ -35,7 +40,9 @@ class RayWorker:
         self._how_lost = "its worker's process died, perhaps for want of memory."
         self._birth: processes.Birth | None = None
         self._relay: asyncio.Task[None] | None = None
+        self._relayed_bytes = 0
         self._stopping: asyncio.Task[None] | None = None
+        self._kill_at = math.inf
 
     @property
     def pid(self) -> int:
@@ -52,7 +59,12 @@ class RayWorker:
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "HF_HUB_DISABLE_PROGRESS_BARS": "1",
         }
-        self._birth = await self._insist("open", environment, devices)
+        try:
+            async with asyncio.timeout(_START_WALL_S):
+                self._birth = await self._insist("open", environment, devices)
+        except TimeoutError:
+            limit = format_duration(_START_WALL_S)
+            raise WorkerLost(f"its worker did not start within {limit}.") from None
         self._relay = asyncio.create_task(self._relay_output(log))
 
     async def build(self, target: str, arguments: tuple[object, ...]) -> bool:
@@ -94,23 +106,43 @@ class RayWorker:
         raise WorkerLost(self._how_lost)
 
     async def stop(self) -> None:
-        await asyncio.shield(self.begin_to_stop())
+        await asyncio.shield(self.begin_to_stop(0.0))
 
-    def begin_to_stop(self) -> asyncio.Task[None]:
+    def begin_to_stop(self, grace_wall_s: float) -> asyncio.Task[None]:
+        """What it started gets SIGTERM, and later SIGKILL. Another call can only hasten that."""
+        self._kill_at = min(self._kill_at, time.monotonic() + grace_wall_s)
         self._stopping = self._stopping or asyncio.create_task(self._stop())
         return self._stopping
 
     async def _stop(self) -> None:
-        await self._on_node(processes.terminate_offspring, self._birth, self._mark)
-        if self._relay and not self._relay.done():
-            self._actor.handle.flush.remote()
-            await asyncio.wait([self._relay], timeout=_FLUSH_WALL_S)
-        await self._on_node(processes.kill_offspring, self._birth, self._mark)
+        await self._end_offspring()
+        await self._collect_output()
         self._actor.kill()
         if self._birth:
             await self._on_node(processes.see_off, self._birth)
         if self._birth and self._node.ray_id is None:
             await self._on_node(delete_logs_of, self._birth.pid)
+
+    async def _end_offspring(self) -> None:
+        """By polling, since a node has only a few threads or processes for calls."""
+        told: list[processes.Birth] = []
+        whose, rest_wall_s = (self._birth, self._mark), 0.01
+        with suppress(NodeLost, MyriadError):
+            while told := await self._node.call(processes.terminate_offspring, *whose, told):
+                if time.monotonic() >= self._kill_at:
+                    break
+                await asyncio.sleep(rest_wall_s)
+                rest_wall_s = min(2 * rest_wall_s, _POLL_WALL_S)
+        await self._on_node(processes.kill_offspring, *whose, told)
+
+    async def _collect_output(self) -> None:
+        """For as long as more arrives, since the end of a log matters most."""
+        if self._relay and not self._relay.done():
+            self._actor.handle.flush.remote()
+            relayed = None
+            while not self._relay.done() and relayed != self._relayed_bytes:
+                relayed = self._relayed_bytes
+                await asyncio.wait([self._relay], timeout=_FLUSH_WALL_S)
 
     async def _on_node(self, function: Callable[..., None], *arguments: object) -> None:
         with suppress(NodeLost, MyriadError):
@@ -123,6 +155,9 @@ class RayWorker:
                 data, done = await self._insist("output", done)
                 if not data:
                     break
+                if self._relayed_bytes and (dropped := done - len(data) - self._relayed_bytes):
+                    unfinished += f"\n[{format_bytes(dropped)} of output is left out here.]\n"
+                self._relayed_bytes = done
                 lines, _, unfinished = (unfinished + decoder.decode(data)).rpartition("\n")
                 if len(unfinished) > _LONGEST_LINE:
                     lines, unfinished = f"{lines}\n{unfinished}".lstrip("\n"), ""

@@ -13,12 +13,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from myriad.errors import Overloaded, Unavailable
+from myriad.errors import Unavailable
 from myriad.registry import CHUNK_BYTES, StoredFile
-from myriad.units import format_bytes
-
-# Files stop short of filling the disk, so that the database can still record jobs and deletions.
-_RESERVE_BYTES = 256_000_000
+from myriad_kernel.store.disk import disk_full, flush, require_room
 
 
 @contextmanager
@@ -27,7 +24,7 @@ def disk_errors() -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise _full("The server's disk is full") from None
+            raise disk_full() from None
         raise Unavailable(
             f"The server cannot use its registry folder ({error.strerror}). "
             "Check the disk that holds MYRIAD_HOME.",
@@ -43,14 +40,6 @@ def folder_name(files: Iterable[StoredFile]) -> str:
     return fingerprint(*sorted((file.path, file.digest) for file in files))
 
 
-def flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 class Blobs:
     def __init__(self, root: Path) -> None:
         root = root.absolute()
@@ -64,10 +53,7 @@ class Blobs:
         return self._blobs / digest.removeprefix("sha256:")
 
     def require_room(self, size_bytes: int) -> None:
-        spare = max(shutil.disk_usage(self._blobs).free - _RESERVE_BYTES, 0)
-        if size_bytes > spare:
-            sizes = format_bytes(spare), format_bytes(size_bytes)
-            raise _full("The server's disk has {} to spare, and this needs {}".format(*sizes))
+        require_room(self._blobs, size_bytes)
 
     def new_draft(self) -> Path:
         """A path that nothing else has. Whatever is left there goes when the server restarts."""
@@ -117,8 +103,3 @@ class Blobs:
             for path in doomed:
                 shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         return trash
-
-
-def _full(problem: str) -> Overloaded:
-    mend = "Delete models or data sets, or free some space, and try again"
-    return Overloaded(f"{problem}. {mend}.", "DISK_FULL")

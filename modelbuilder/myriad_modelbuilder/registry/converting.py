@@ -11,7 +11,7 @@ from typing import Any
 
 from myriad.errors import InvalidInput, MyriadError
 from myriad.files.datasets import read_dataset
-from myriad_modelbuilder.registry.blobs import flush
+from myriad_kernel.store.disk import flush
 
 # Parsing holds the interpreter's lock, so in a thread a larger file would slow every call.
 _LARGEST_IN_THREAD_BYTES = 200_000

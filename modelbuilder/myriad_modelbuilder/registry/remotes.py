@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from myriad.client.connection import is_loopback
 from myriad.errors import Conflict, InvalidInput
-from myriad_modelbuilder.registry.blobs import disk_errors, flush
+from myriad_kernel.store.disk import flush
+from myriad_modelbuilder.registry.blobs import disk_errors
 
 _LONGEST_KEY = 4096
 

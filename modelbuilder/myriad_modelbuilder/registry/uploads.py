@@ -18,7 +18,8 @@ from myriad.errors import InvalidInput, NotFound, Overloaded
 from myriad.registry import DIGEST, LARGEST_FILE_BYTES, MOST_FILES, StoredFile
 from myriad.units import format_bytes
 from myriad_kernel.store.database import transaction
-from myriad_modelbuilder.registry.blobs import Blobs, disk_errors, fingerprint, flush
+from myriad_kernel.store.disk import flush
+from myriad_modelbuilder.registry.blobs import Blobs, disk_errors, fingerprint
 from myriad_modelbuilder.store.registry import files
 
 # The most bytes that a tenant may store, if there is a limit.
@@ -66,7 +67,7 @@ class Uploads:
         self._engine, self._blobs, self._folder = engine, blobs, folder
         self._quota_bytes = quota_bytes
         # What a tenant stores outside the registry, which counts towards the same quota.
-        self.other_bytes: Callable[[str], int] = lambda tenant: 0
+        self.other_bytes: list[Callable[[str], int]] = []
         self._parts: dict[Path, _Part] = {}
         with disk_errors():
             folder.mkdir(exist_ok=True)
@@ -172,13 +173,15 @@ class Uploads:
             return
         stored = select(func.sum(files.c.size_bytes)).where(files.c.tenant == tenant)
         with transaction(self._engine) as connection:
-            used = (connection.scalar(stored) or 0) + self.other_bytes(tenant)
+            used = connection.scalar(stored) or 0
+        used += sum(stored_bytes(tenant) for stored_bytes in self.other_bytes)
         used += sum(_Part(path).size_bytes for path in self._folder.glob(f"{fingerprint(tenant)}*"))
         if used + more_bytes > quota:
+            more = f", and this needs {format_bytes(more_bytes)} more" if more_bytes else ""
             raise Overloaded(
-                f"Tenant {tenant} stores {format_bytes(used)} of its {format_bytes(quota)}, and "
-                f"this needs {format_bytes(more_bytes)} more. Delete models, data sets or "
-                "knowledge bases, or ask an admin to raise its `storage`.",
+                f"Tenant {tenant} stores {format_bytes(used)} of its {format_bytes(quota)}{more}. "
+                "Delete jobs' folders (`myriad delete`), models, data sets or knowledge bases, or "
+                "ask an admin to raise its `storage`.",
                 "STORAGE_QUOTA",
             )
 

@@ -36,7 +36,7 @@ def plan_moves(scheduler: Scheduler, job: JobRecord | None, now_s: float) -> Def
     if job and case is None:
         return _nothing(job, f"Fragmentation is not what keeps {job.id} from running.")
     job = case.waiter.job if case else None
-    movable = preemptible_jobs(state)
+    movable = [each for each in preemptible_jobs(state) if each.may_move]
     homes = {each.number: board.profile_of(each).demand.option_of(each) for each in movable}
 
     def pose() -> Callable[[], Rearrangement | None]:

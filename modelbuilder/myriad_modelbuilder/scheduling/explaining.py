@@ -28,6 +28,8 @@ def explain(
     board: Board, job: JobRecord, now_s: float, may_see: Callable[[str], bool] = lambda _: True
 ) -> Explanation:
     known = Explanation(job_id=job.id, state=job.state, summary="", time_s=now_s)
+    if (job.is_waiting or job.lacks_replicas) and (held := board.state.held_back(job)):
+        return known.model_copy(update={"summary": str(held), "refusal": held})
     if (waiter := board.queue.find(job.number)) is None:
         summary = f"{job.id} is {job.state}. {job.reason}".strip()
         if job.is_halted:

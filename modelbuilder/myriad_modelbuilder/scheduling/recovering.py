@@ -51,7 +51,7 @@ class Recovery:
                 decision = self._recover(self._damaged(job), in_order[index + 1 :])
             elif job.is_resizable:
                 decision = self._leave_ailing_trays(job)
-            elif job.state is JobState.RUNNING:
+            elif job.state is JobState.RUNNING and job.may_move:
                 decision = self._improve(self._damaged(job))
             if decision:
                 yield decision

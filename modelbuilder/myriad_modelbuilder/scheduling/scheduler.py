@@ -70,6 +70,8 @@ class Scheduler:
             self._cycle_due, self._wake_s = False, self.wake_s(now_s)
 
     def refusal(self, state: ClusterState, job: JobRecord, now_s: float) -> Refusal | None:
+        if refusal := state.held_back(job):
+            return refusal
         if state is not self.board.state or not (waiter := self.board.queue.find(job.number)):
             return None
         key = (waiter.profile, waiter.expected_s)
@@ -102,7 +104,9 @@ class Scheduler:
             if board.queue.discard(number):
                 board.promises.pop(number, None)
                 self._forget_failures()
-            refusal = self._enqueue(job) if job.is_waiting or job.lacks_replicas else None
+            wants_chips = job.is_waiting or job.lacks_replicas
+            may_queue = wants_chips and not board.state.held_back(job)
+            refusal = self._enqueue(job) if may_queue else None
             if refusal and job.is_waiting:
                 yield Reject(job, refusal)
             del self._unread[number]

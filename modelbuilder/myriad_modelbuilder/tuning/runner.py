@@ -63,6 +63,7 @@ class TuningRunner:
     async def run(self, assignment: Assignment[FinetuneSpec]) -> str:
         tenant, spec = assignment.tenant, assignment.spec
         assert spec.output
+        await assignment.create_folder({})
         order = await self._order(assignment)
         finished = await _tune(assignment, order)
         result = await assignment.files().save(str(finished.folder.relative_to(order.folder)))

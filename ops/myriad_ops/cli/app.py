@@ -15,9 +15,12 @@ _SECTIONS = {
         "status": "admin.cluster",
         "console": "admin.console",
     },
-    "Jobs": dict.fromkeys(
-        ["submit", "jobs", "job", "why", "logs", "metrics", "update", "cancel"], "jobs.jobs"
-    ),
+    "Jobs": {
+        **dict.fromkeys(
+            ["submit", "jobs", "job", "why", "logs", "metrics", "update", "cancel"], "jobs.jobs"
+        ),
+        **dict.fromkeys(["pull", "delete"], "jobs.files"),
+    },
     "Models": {
         **dict.fromkeys(["model", "dataset"], "models.registry"),
         **dict.fromkeys(

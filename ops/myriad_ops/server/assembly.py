@@ -63,7 +63,7 @@ async def _serve(
     async with asyncio.TaskGroup() as tasks:
         scheduling = await Scheduling.load(settings, store, processes, ports, tasks)
         controller = scheduling.controller
-        real_work = RealWork(controller, engine, settings.home)
+        real_work = RealWork(controller, engine, settings.home, ports.secrets)
         toolkit = Toolkit(settings, engine, controller, ports, real_work)
         parts: list[Part] = [ports, scheduling, real_work, toolkit, Upkeep(engine, controller)]
         parts.append(Monitoring(engine, ports, scheduling, real_work))

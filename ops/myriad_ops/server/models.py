@@ -7,8 +7,11 @@ from sqlalchemy import Engine
 
 from myriad.home import Home
 from myriad.specs.real_jobs import ServeSpec, references_in
+from myriad_kernel.access.secrets import SecretStore
+from myriad_kernel.api.job_files import JobFileService
 from myriad_kernel.controller import Controller
 from myriad_kernel.work.command import CommandRunner
+from myriad_kernel.work.disk_guard import DiskGuard
 from myriad_modelbuilder.registry.api import RegistryService
 from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.routing.api import RouteService
@@ -20,10 +23,14 @@ from myriad_ops.server.part import Part
 
 
 class RealWork(Part):
-    def __init__(self, controller: Controller, engine: Engine, home: Home) -> None:
+    def __init__(
+        self, controller: Controller, engine: Engine, home: Home, secrets: SecretStore
+    ) -> None:
         self._controller = controller
         registry = Registry(engine, home.registry_folder, self._in_use, self._storage_bytes)
-        self.uploads = registry.uploads
+        self.uploads, self._disk = registry.uploads, DiskGuard(controller)
+        self.uploads.other_bytes.append(self._disk.stored_bytes)
+        controller.require_storage = self.uploads.require_quota
         self.serving = Serving(registry, engine, self._serving_jobs)
         self._routes = Router(engine, [self.serving.deployments, self.serving.providers])
         self.serving.gateway.add_source(self._routes)
@@ -31,7 +38,7 @@ class RealWork(Part):
         controller.workforce.runners.update(
             finetune=TuningRunner(registry),
             serve=self.serving.runner,
-            command=CommandRunner(self._may_run_commands, registry.file),
+            command=CommandRunner(self._may_run_commands, registry.file, secrets),
         )
         self.gateway = self.serving.gateway
         self.routes = self.serving.routes
@@ -39,12 +46,14 @@ class RealWork(Part):
             RegistryService(registry, self.gateway.require_free_for_remote),
             self.serving.service,
             RouteService(self._routes),
+            JobFileService(controller),
         ]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.serving.run())
             tasks.create_task(self._scaling.run())
+            tasks.create_task(self._disk.run())
 
     def _in_use(self, tenant: str) -> set[str]:
         jobs = [job for job in self._controller.state.real_jobs.values() if job.tenant == tenant]

@@ -26,6 +26,7 @@ from myriad_modelbuilder.scheduling.solver import ProcessSolver
 from myriad_ops.server.part import Part
 from myriad_ops.server.ports import Ports
 from myriad_ops.server.settings import Settings
+from myriad_ops.server.signals import next_interrupt
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,7 @@ class Scheduling(Part):
         await self.controller.briefed()
 
     async def close(self) -> None:
+        self.controller.stop_scheduling()
         self.controller.turn()
-        await self.controller.workforce.close()
+        await self.controller.workforce.close(self.controller.state, next_interrupt())
         self.controller.turn()  # For work that was just ending.

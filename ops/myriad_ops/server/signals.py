@@ -9,3 +9,10 @@ def cancel_on_signals() -> None:
     assert task is not None
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+
+
+def next_interrupt() -> asyncio.Event:
+    """Set by Ctrl-C, for a server that is stopping already."""
+    pressed = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, pressed.set)
+    return pressed

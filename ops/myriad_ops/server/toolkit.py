@@ -32,7 +32,7 @@ class Toolkit(Part):
         self._runs = Runs(engine, catalog, lambda: controller.state.spec.keep_history)
         folder, uploads = settings.home.knowledge_folder, real_work.uploads
         self._knowledge = KnowledgeService(folder, tenancy, uploads.require_quota)
-        uploads.other_bytes = self._knowledge.stored_bytes
+        uploads.other_bytes.append(self._knowledge.stored_bytes)
         ports.gate.find_guests_with(catalog.guest)
         self.services = [self._knowledge, AppService(catalog, self._runs)]
         self.routes = app_routes(catalog, self._runs)

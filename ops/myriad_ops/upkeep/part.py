@@ -60,7 +60,7 @@ class Upkeep(Part):
             # One that is still in memory has workers, which may yet write to its log.
             if settled := [number for number in old if number not in self._controller.state.jobs]:
                 for number in settled:
-                    await asyncio.to_thread(folders.forget_log, f"job-{number}")
+                    await asyncio.to_thread(folders.logs.delete, f"job-{number}")
                 await _at_leisure(retention.forget_history(self._engine, settled))
                 count += len(settled)
             await asyncio.sleep(_REST_WALL_S)

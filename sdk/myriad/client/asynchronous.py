@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from myriad import resources
 from myriad.access import Caller
 from myriad.client import calls
+from myriad.client.bridge import in_thread
 from myriad.client.connection import Backoff, Deadline
 from myriad.client.inference import AsyncInference
 from myriad.client.parts import Part
@@ -141,6 +142,34 @@ class AsyncClient(AsyncInference):
                 return
             except MyriadError as error:
                 await asyncio.sleep(backoff.delay_s(error))
+
+    async def pull(
+        self,
+        job_id: str,
+        path: str = "",
+        *,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+    ) -> resources.PulledFiles:
+        """Copy a job's folder, or a path in it, into `out`: by default a folder named for the job.
+
+        A broken pull resumes. Files in `out` that differ are kept and named, unless `overwrite`.
+        """
+        from myriad.client import job_files
+
+        return await in_thread(
+            self._transport,
+            lambda sender: job_files.pull(sender, job_id, path, out, overwrite, progress),
+        )
+
+    async def delete(
+        self, job_id: str, *, progress: Progress | None = None
+    ) -> resources.DeletedFiles:
+        """Delete an ended job's folder and log. The job and its usage stay."""
+        from myriad.client import job_files
+
+        return await in_thread(self._transport, lambda to: job_files.delete(to, job_id, progress))
 
     async def metrics(self, job_id: str) -> list[resources.StepMetrics]:
         """What a real job has measured at each step, such as its loss."""

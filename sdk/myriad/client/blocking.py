@@ -142,6 +142,29 @@ class Client(Inference):
             except MyriadError as error:
                 time.sleep(backoff.delay_s(error))
 
+    def pull(
+        self,
+        job_id: str,
+        path: str = "",
+        *,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+    ) -> resources.PulledFiles:
+        """Copy a job's folder, or a path in it, into `out`: by default a folder named for the job.
+
+        A broken pull resumes. Files in `out` that differ are kept and named, unless `overwrite`.
+        """
+        from myriad.client import job_files
+
+        return job_files.pull(self._transport, job_id, path, out, overwrite, progress)
+
+    def delete(self, job_id: str, *, progress: Progress | None = None) -> resources.DeletedFiles:
+        """Delete an ended job's folder and log. The job and its usage stay."""
+        from myriad.client import job_files
+
+        return job_files.delete(self._transport, job_id, progress)
+
     def metrics(self, job_id: str) -> list[resources.StepMetrics]:
         """What a real job has measured at each step, such as its loss."""
         return self._transport.collect(lambda token: calls.metrics(job_id, token))

@@ -1,5 +1,8 @@
 """Before a real job is submitted, whatever it names by a path or a hub id is uploaded."""
 
+import os
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from myriad.client.bridge import Sender, in_thread
@@ -36,10 +39,24 @@ def publish(
             name: models.ensure(source, base=base, **how) for name, source in spec.adapters.items()
         }
     elif isinstance(spec, CommandSpec):
-        paths = {name: local_path(p) for name, p in spec.files.items() if not DIGEST.fullmatch(p)}
-        files = upload(transport, paths, "files", spec.tenant, progress) if paths else []
-        changes["files"] = spec.files | {file.path: file.digest for file in files}
+        changes["files"] = _upload_files(transport, spec, progress)
     return spec.model_copy(update=changes) if changes else spec
+
+
+def _upload_files(sender: Sender, spec: CommandSpec, progress: Progress | None) -> dict[str, str]:
+    from myriad.client.packing import pack
+
+    sent = {name: given for name, given in spec.files.items() if DIGEST.fullmatch(given)}
+    with tempfile.TemporaryDirectory(prefix="myriad-") as scratch:
+        paths: dict[str, Path] = {}
+        for name, path in ((n, local_path(p)) for n, p in spec.files.items() if n not in sent):
+            if os.path.isdir(path):  # noqa: PTH112 (Path's raises on a long name)
+                archive = paths[f"{name.removesuffix('/')}/"] = Path(scratch, str(len(paths)))
+                pack(path, archive, progress)
+            else:
+                paths[name.removesuffix("/")] = path
+        files = upload(sender, paths, "files", spec.tenant, progress) if paths else []
+    return sent | {file.path: file.digest for file in files}
 
 
 async def publish_async(

@@ -77,7 +77,7 @@ class TenantSpec(Spec):
     pool_limit: dict[Name, Whole] = Field(default_factory=dict, max_length=MAX_POOLS)
     max_priority: Priority | None = None
     weight: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
-    # The most bytes of models, data sets and jobs' files that it may upload.
+    # The most bytes of models, data sets and jobs' files that it may store.
     storage: Memory | None = None
 
     @property

@@ -1,14 +1,16 @@
 """The kinds of job that do real work on the host, while they hold simulated chips."""
 
+import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from myriad.errors import InvalidInput
 from myriad.specs.jobs import BaseJobSpec, LoraRank, Replicas, TuningMethod
 from myriad.specs.scaling import Autoscale, LatencyTarget
-from myriad.validation import Count, Memory, Name, Seconds, Spec, Whole, field_error
+from myriad.validation import Count, Memory, Name, OneOrMore, Seconds, Spec, Whole, field_error
 
 
 def _as_written(value: Any) -> Any:
@@ -28,6 +30,24 @@ _Argument = Annotated[
     str, Field(max_length=65_536, pattern=r"^[^\x00]*$"), BeforeValidator(_as_written)
 ]
 _VariableName = Annotated[str, Field(max_length=256, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+MOST_FILES_IN_FOLDER = 100_000
+
+
+def _one_name(name: str) -> str:
+    step = name.removesuffix("/")
+    if step in ("", "..") or "/" in step or not step.isprintable() or len(step.encode()) > 255:
+        raise ValueError("should be the name of one file or folder, or `.` for the top")
+    return name
+
+
+def _job_id(text: str) -> str:
+    if not (found := re.fullmatch(r"(?:job-)?([0-9]{1,17})", text.strip().lower())):
+        raise ValueError("should be a job's id, such as job-12")
+    return f"job-{int(found[1])}"
+
+
+_FileName = Annotated[str, AfterValidator(_one_name)]
+_JobId = Annotated[str, AfterValidator(_job_id)]
 
 
 class RealJobSpec(BaseJobSpec):
@@ -67,6 +87,8 @@ class FinetuneSpec(RealJobSpec):
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
     checkpoint_steps: Count | None = None
     seed: Whole = 0
+    # An ended fine-tune with the same settings, from whose checkpoint this one goes on.
+    resume_from: _JobId | None = None
 
     @model_validator(mode="after")
     def _check_length(self) -> Self:
@@ -121,8 +143,17 @@ class CommandSpec(RealJobSpec):
     env: Annotated[dict[_VariableName, _Argument], Field(max_length=256)] = Field(
         default_factory=dict
     )
-    # Files to put in the working folder: a path from which the client reads each, by its name.
-    files: Annotated[dict[Name, Reference], Field(max_length=256)] = Field(default_factory=dict)
+    # Further variables, each with the value of the tenant's secret of that name.
+    secrets: Annotated[tuple[_VariableName, ...], Field(max_length=256), OneOrMore] = ()
+    # What to put in the working folder: the path of a file or a folder, by the name that it gets.
+    # The client sends digests instead, and a folder as a zip whose name ends with a slash.
+    files: Annotated[dict[_FileName, Reference], Field(max_length=256)] = Field(
+        default_factory=dict
+    )
+    # An ended job, with a copy of whose folder this one begins.
+    resume_from: _JobId | None = None
+    # Whether it runs again after an interruption. Otherwise it fails.
+    requeue: bool = True
     # From SIGTERM to SIGKILL, in real time. The cluster's `max_grace` caps it.
     grace: Seconds = 30.0
 
@@ -130,11 +161,24 @@ class CommandSpec(RealJobSpec):
     def _expand(cls, data: Any) -> Any:
         if isinstance(data, dict) and isinstance(data.get("command"), str):
             data["command"] = ("/bin/sh", "-c", data["command"])
+        if isinstance(data, dict) and isinstance(data.get("files"), str):
+            data["files"] = [data["files"]]
         if isinstance(data, dict) and isinstance(paths := data.get("files"), list):
-            data["files"] = {str(path).rpartition("/")[2]: path for path in paths}
+            data["files"] = {_name_for(str(path)): path for path in paths}
             if len(data["files"]) < len(paths):
                 raise field_error("files", "two have the same name. Give `name: path` pairs")
         return data
+
+    @model_validator(mode="after")
+    def _check_variables(self) -> Self:
+        if both := self.env.keys() & self.secrets:
+            raise field_error("secrets", f"{min(both)} is in env too. Keep one")
+        return self
+
+
+def _name_for(path: str) -> str:
+    name = PurePosixPath(path).name
+    return "." if name in ("", "..") else name
 
 
 def references_in(spec: Spec) -> Iterator[str]:

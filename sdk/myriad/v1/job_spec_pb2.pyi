@@ -166,7 +166,7 @@ class SimulatedServe(_message.Message):
     def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., replicas: _Optional[int] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., concurrency: _Optional[int] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., request_rate: _Optional[float] = ..., autoscale: _Optional[_Union[Autoscale, _Mapping]] = ..., target: _Optional[_Union[LatencyTarget, _Mapping]] = ...) -> None: ...
 
 class Finetune(_message.Message):
-    __slots__ = ("model", "data", "eval_data", "output", "method", "lora_rank", "epochs", "steps", "global_batch", "seq_len", "learning_rate", "checkpoint_steps", "seed")
+    __slots__ = ("model", "data", "eval_data", "output", "method", "lora_rank", "epochs", "steps", "global_batch", "seq_len", "learning_rate", "checkpoint_steps", "seed", "resume_from")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     EVAL_DATA_FIELD_NUMBER: _ClassVar[int]
@@ -180,6 +180,7 @@ class Finetune(_message.Message):
     LEARNING_RATE_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_STEPS_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
+    RESUME_FROM_FIELD_NUMBER: _ClassVar[int]
     model: str
     data: str
     eval_data: str
@@ -193,7 +194,8 @@ class Finetune(_message.Message):
     learning_rate: float
     checkpoint_steps: int
     seed: int
-    def __init__(self, model: _Optional[str] = ..., data: _Optional[str] = ..., eval_data: _Optional[str] = ..., output: _Optional[str] = ..., method: _Optional[_Union[TuningMethod, str]] = ..., lora_rank: _Optional[int] = ..., epochs: _Optional[float] = ..., steps: _Optional[int] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., learning_rate: _Optional[float] = ..., checkpoint_steps: _Optional[int] = ..., seed: _Optional[int] = ...) -> None: ...
+    resume_from: str
+    def __init__(self, model: _Optional[str] = ..., data: _Optional[str] = ..., eval_data: _Optional[str] = ..., output: _Optional[str] = ..., method: _Optional[_Union[TuningMethod, str]] = ..., lora_rank: _Optional[int] = ..., epochs: _Optional[float] = ..., steps: _Optional[int] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., learning_rate: _Optional[float] = ..., checkpoint_steps: _Optional[int] = ..., seed: _Optional[int] = ..., resume_from: _Optional[str] = ...) -> None: ...
 
 class Serve(_message.Message):
     __slots__ = ("model", "adapters", "replicas", "concurrency", "max_queue", "autoscale", "target")
@@ -241,7 +243,7 @@ class LatencyTarget(_message.Message):
     def __init__(self, ttft: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., tpot: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., share: _Optional[float] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("command", "env", "files", "grace")
+    __slots__ = ("command", "env", "files", "grace", "requeue", "secrets", "resume_from")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -260,11 +262,17 @@ class Command(_message.Message):
     ENV_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     GRACE_FIELD_NUMBER: _ClassVar[int]
+    REQUEUE_FIELD_NUMBER: _ClassVar[int]
+    SECRETS_FIELD_NUMBER: _ClassVar[int]
+    RESUME_FROM_FIELD_NUMBER: _ClassVar[int]
     command: _containers.RepeatedScalarFieldContainer[str]
     env: _containers.ScalarMap[str, str]
     files: _containers.ScalarMap[str, str]
     grace: _duration_pb2.Duration
-    def __init__(self, command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, str]] = ..., grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    requeue: bool
+    secrets: _containers.RepeatedScalarFieldContainer[str]
+    resume_from: str
+    def __init__(self, command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, str]] = ..., grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requeue: _Optional[bool] = ..., secrets: _Optional[_Iterable[str]] = ..., resume_from: _Optional[str] = ...) -> None: ...
 
 class ModelSource(_message.Message):
     __slots__ = ("name", "config")

@@ -184,7 +184,7 @@ class WatchJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., after_sequence: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "waited_s")
+    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "folder_bytes", "waited_s")
     class LostSEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -225,6 +225,7 @@ class Job(_message.Message):
     METRICS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
     READY_REPLICAS_FIELD_NUMBER: _ClassVar[int]
+    FOLDER_BYTES_FIELD_NUMBER: _ClassVar[int]
     WAITED_S_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
@@ -252,8 +253,9 @@ class Job(_message.Message):
     metrics: _containers.ScalarMap[str, float]
     output: str
     ready_replicas: int
+    folder_bytes: int
     waited_s: float
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., waited_s: _Optional[float] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., folder_bytes: _Optional[int] = ..., waited_s: _Optional[float] = ...) -> None: ...
 
 class TrayShare(_message.Message):
     __slots__ = ("tray", "domain", "cabinet", "chips", "gang", "slots")

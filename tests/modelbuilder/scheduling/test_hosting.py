@@ -175,6 +175,7 @@ def test_random_histories_never_overfill_the_host_and_drain(seed):
         leases = [(j, lease) for j in host.state.jobs.values() for lease in j.open_leases]
         assert sum(job.spec.cpus for job, _ in leases) <= 4
     while host.state.jobs:
+        host.now_s += 300  # Past any back-off.
         host.settle()
         running = [job for job in host.state.jobs.values() if job.state == "running"]
         assert running or not host.state.jobs, "jobs wait on an idle host"

@@ -100,6 +100,8 @@ def test_random_histories_overfill_no_node_and_drain(seed):
         assert all(taken[name] <= node.millicores for name, node in nodes.items())
     host.set_nodes(cores(last=6))
     while host.state.jobs:
+        host.now_s += 300  # Past any back-off.
+        host.settle()
         running = [job for job in host.state.jobs.values() if job.state == "running"]
         assert running, "jobs wait on an idle node"
         for job in running:

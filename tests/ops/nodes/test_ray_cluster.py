@@ -23,6 +23,7 @@ from myriad_ops.server.child import ChildServer
 from tests.builders import cluster
 from tests.ops.nodes.gpus import check_gpus_are_granted
 from tests.ops.nodes.ray_cluster import RayCluster
+from tests.ops.server.commands import command, output, pulled
 from tests.real_models import tiny_chat_model
 from tests.servers import eventually, gang, logged, myriad, write_yaml
 
@@ -85,17 +86,9 @@ def up(ray, tmp_path, monkeypatch):
     assert [path for node in ray.nodes.values() for path in node.folder.iterdir()] == []
 
 
-def command(line, **fields):
-    return {"kind": "command", "command": line, **fields}
-
-
 def tuning(model, **fields):
     spec = {"kind": "finetune", "model": model, "data": str(DATA), "global_batch": 1}
     return spec | {"steps": STEPS, "checkpoint_steps": 10} | fields
-
-
-def output(client, job):
-    return "".join(client.logs(job.id))
 
 
 def workers(server, job, event="worker_up"):
@@ -185,10 +178,15 @@ def test_commands_span_nodes_keep_their_folder_and_leave_no_stale_process(ray, u
     assert "which comes closest, has 2." in client.submit(command("true", cpus=3)).reason
 
     (tmp_path / "meet.py").write_text(MEET)
-    spec = command("python meet.py", chips=16, cpus=2, files=["meet.py"])
+    spec = command(
+        "python meet.py; echo $RANK | tee log > shard-$RANK", chips=16, cpus=2, files=["meet.py"]
+    )
     met = client.wait(client.submit(write_yaml(tmp_path / "job.yaml", spec)).id)
     assert "[rank 0] hello from 1" in output(client, met)
     assert all(f"in {node.folder}/" in output(client, met) for node in ray.nodes.values())
+
+    written = {"shard-0": "0\n", "shard-1": "1\n", "log": "0\n", "log.rank-1": "1\n"}
+    assert pulled(client, met, tmp_path / "out") == written | {"meet.py": MEET}
 
     # What it writes as it is stopped is there for its next attempt.
     line = "cat a/note; mkdir -p a; trap 'echo kept $MYRIAD_RESTARTS > a/note; exit' TERM; "

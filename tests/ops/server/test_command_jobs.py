@@ -7,7 +7,8 @@ import yaml
 
 from myriad import PermissionDenied
 from tests.manual import ROOT, examples
-from tests.servers import MIXED, eventually, gang, logged, myriad, write_yaml
+from tests.ops.server.commands import output
+from tests.servers import eventually, gang, logged, myriad, write_yaml
 
 ALL_REDUCE = """
 import torch, torch.distributed as dist
@@ -19,18 +20,8 @@ import time; time.sleep(600)
 """
 
 
-@pytest.fixture
-def admin(client):
-    client.apply_cluster(MIXED | {"allow_commands": ["default"]})
-    return client
-
-
 def command(line, **fields):
     return {"kind": "command", "command": line, "pool": "hopper", **fields}
-
-
-def output(client, job):
-    return "".join(client.logs(job.id))
 
 
 def processes_of(job):
@@ -85,7 +76,6 @@ def test_a_failing_rank_fails_the_job_and_ends_the_others(server, admin, tmp_pat
     assert job.reason.startswith("Rank 1 exited with status 3.")
     assert "[rank 1] no newline from 1\n" in followed.stdout
     assert processes_of(job) == []
-    eventually(lambda: not (server.home.jobs_folder / "work" / job.id).exists())
 
 
 def test_the_example_runs_on_each_tray_and_leaves_no_log_of_rays(server, admin):

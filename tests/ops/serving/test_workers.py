@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import shutil
 import socket
 import threading
 import time
@@ -166,6 +167,20 @@ def test_a_dead_tray_and_a_preemption_lose_only_the_steps_since_a_checkpoint(
     assert (job.restarts, job.preemptions) == (1, 1)
     assert "\n".join(admin.logs(job.id)).count("Before tuning") == 1
     assert (all_steps := steps()) == list(range(len(all_steps)))
+
+    with pytest.raises(myriad.InvalidInput, match="had global_batch: 1"):
+        admin.submit(spec | {"resume_from": job.id, "global_batch": 2})
+    job = admin.submit(spec | {"resume_from": job.id})
+    assert int(eventually(resumed, START_S)[0]) >= all_steps[-1] - 5
+    admin.cancel(job.id)
+
+
+def test_replicas_that_cannot_load_fail_their_job_with_the_cause(admin, folders, run):
+    shutil.copytree(folders / "tiny", folders / "broken")
+    (folders / "broken/tokenizer.json").write_text('{"model": 1}')
+    with pytest.raises(myriad.MyriadError, match=r"broken is not served: \S+ is failed.*load"):
+        run("serve", folders / "broken", "--replicas=2", "--wait")
+    assert admin.jobs()[-1].effective_time < 0.01
 
 
 @pytest.mark.parametrize("port", ["http", "grpc"])

@@ -4,7 +4,8 @@ import time
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from myriad.units import counted, format_duration, name_ranges
+from myriad.errors import MyriadError
+from myriad.units import counted, format_bytes, format_duration, name_ranges
 from myriad_ops.cli.output import console, print_fields, print_table
 from myriad_ops.cli.planning.plan_view import describe_layout, print_comparison
 
@@ -27,6 +28,7 @@ def print_job(job: "Job", show_plan: bool = True) -> None:
             ("progress", f"{job.progress:.1%}" if job.attempts and _has_end(job) else None),
             ("ready", counted(job.ready_replicas, "replica") if _is_serving(job) else None),
             ("output", job.output),
+            ("folder", format_bytes(job.folder_bytes) if job.folder_bytes else None),
             ("measured", _figures(job.metrics)),
             (
                 "waited",
@@ -131,6 +133,8 @@ def print_metrics(steps: "list[StepMetrics]") -> None:
 
 def _until_ready(client: "Client", job: "Job") -> "Job":
     while not job.state.ended and job.ready_replicas < job.spec.gangs:
+        if job.ready_replicas and job.refusal and job.refusal.cause == "software":
+            raise MyriadError(f"{job.id} serves, but not with all its replicas. {job.reason}")
         time.sleep(_POLL_S)
         job = client.job(job.id)
     return job

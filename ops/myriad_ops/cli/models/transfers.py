@@ -40,8 +40,8 @@ def transfer_bars() -> Iterator["Progress"]:
                     note(f"{title}: {format_bytes(step.total_bytes)}")
             elif not tasks:
                 stack.enter_context(bars)
-            tasks[title] = bars.add_task(title)
-        bars.update(tasks[title], completed=step.done_bytes, total=step.total_bytes)
+            tasks[title] = bars.add_task(title, total=None)
+        bars.update(tasks[title], completed=step.done_bytes, total=step.total_bytes or None)
 
     with ExitStack() as stack:
         yield show

@@ -1,0 +1,119 @@
+"""What is in a job's folder: files, links and folders. No link is ever followed."""
+
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+# Of a file that is still arriving.
+DRAFT_SUFFIX = ".myriad-draft"
+
+
+class Stamp(NamedTuple):
+    """Two entries with the same are taken to be the same."""
+
+    size_bytes: int
+    modified_ns: int
+    # With the bits that say what kind of entry it is.
+    mode: int
+    link: str = ""
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        return cls(status.st_size, status.st_mtime_ns, status.st_mode & ~0o7000)
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.mode)
+
+
+FOLDER = Stamp(0, 0, stat.S_IFDIR)
+
+
+def walk(
+    folder: Path, part: str = "", after: str = "", skip_unreadable: bool = False
+) -> Iterator[tuple[str, Stamp]]:
+    """All at or under `part` that sorts after `after`, by its path in the folder, parents first."""
+    passed = after.split("/")
+    harmless = (OSError,) if skip_unreadable else (FileNotFoundError, NotADirectoryError)
+    unread = [part] if part else sorted(_names(folder), reverse=True)
+    while unread:
+        name = unread.pop()
+        steps = name.split("/")
+        if steps < passed[: len(steps)] or name.endswith(DRAFT_SUFFIX):
+            continue
+        with suppress(*harmless):
+            if (stamp := _stamp(folder, name)) and steps > passed:
+                yield name, stamp
+            if stamp == FOLDER:
+                unread += (f"{name}/{each}" for each in sorted(_names(folder / name), reverse=True))
+
+
+def stamps(folder: Path, part: str = "") -> dict[str, Stamp]:
+    folder.stat()  # A folder that has gone must not pass for an empty one.
+    return dict(walk(folder, part))
+
+
+def size_bytes(folder: Path) -> int:
+    try:
+        return sum(stamp.size_bytes for _, stamp in walk(folder, skip_unreadable=True))
+    except OSError:
+        return 0
+
+
+def make_way(folder: Path, name: str) -> Path:
+    """For a new entry, where there may be one of another kind. No link is written through."""
+    for parent in (folder / each for each in reversed(Path(name).parents[:-1])):
+        if parent.is_symlink() or parent.is_file():
+            parent.unlink()
+    if (target := folder / name).is_dir() and not target.is_symlink():
+        remove(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target
+
+
+def make(folder: Path, name: str, stamp: Stamp) -> None:
+    """A link, or a folder. One that is there keeps what it holds."""
+    if stamp == FOLDER and (folder / name).is_dir() and not (folder / name).is_symlink():
+        return
+    (target := make_way(folder, name)).unlink(missing_ok=True)
+    target.mkdir() if stamp == FOLDER else target.symlink_to(stamp.link)
+
+
+def copy(source: Path, target: Path) -> None:
+    for name, stamp in walk(source):
+        if stamp.is_file:
+            shutil.copy2(source / name, target / name)
+        else:
+            make(target, name, stamp)
+
+
+def remove(folder: Path) -> None:
+    """Even what a job has made read-only, or nested deeper than Python can recurse."""
+    for command in (["rm", "-rf"], ["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+        if os.path.lexists(folder):
+            subprocess.run([*command, "--", folder], capture_output=True)
+
+
+def _names(folder: Path) -> list[str]:
+    return os.listdir(folder)  # noqa: PTH208 (names, not paths)
+
+
+def _stamp(folder: Path, name: str) -> Stamp | None:
+    """None for a pipe, a socket or a device, which hold nothing."""
+    path = folder / name
+    status = path.lstat()
+    if stat.S_ISDIR(status.st_mode):
+        return FOLDER
+    if not stat.S_ISLNK(status.st_mode):
+        return Stamp.of(status) if stat.S_ISREG(status.st_mode) else None
+    target = path.readlink()
+    # A link to another entry must lead to that entry in a copy too.
+    for root in (folder.absolute(), folder.resolve()):
+        if target.is_relative_to(root):
+            return Stamp(0, 0, stat.S_IFLNK, os.path.relpath(target, (root / name).parent))
+    return Stamp(0, 0, stat.S_IFLNK, str(target))

@@ -1,0 +1,99 @@
+"""Outcomes are applied once, and replicas that cannot load are not tried for ever."""
+
+import asyncio
+import random
+from unittest.mock import Mock
+
+import pytest
+
+from myriad_kernel.records import Exit
+from myriad_kernel.work import logs, worker
+from myriad_kernel.work import messages as w
+from myriad_kernel.work.contract import WorkerLost
+from tests.modelbuilder.scheduling.test_hosting import Hosted
+
+
+def report(host, lease, kind, *fields):
+    host.kernel.hear_worker(kind(lease.epoch, *fields), host.now_s)
+    host.settle()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_replicas_that_never_load_fail_their_job_after_a_few_tries(seed):
+    rng, host, tries = random.Random(seed), Hosted(), 0
+    job = host.submit("serve", replicas=rng.randint(1, 4))
+    while not job.state.ended:
+        host.now_s += rng.choice([0.1, 3, 400])
+        host.settle()
+        if job.working_leases:
+            tries += 1
+            report(host, rng.choice(job.working_leases), w.Failed, "no weights.", seed % 2)
+        assert tries <= 3 * job.spec.replicas
+    assert (job.state, job.reason[:11]) == ("failed", "No weights.")
+    assert sum(job.lost.by_cause_s.values()) == pytest.approx(job.lost.elapsed_s)
+
+
+def test_beside_a_ready_replica_one_that_cannot_load_is_tried_ever_more_slowly():
+    host = Hosted()
+    job = host.submit("serve", replicas=2)
+    report(host, job.working_leases[0], w.Ready, job.spec.serves)
+    waits_s = []
+    for _ in range(10):
+        report(host, job.working_leases[1], w.Failed, "no weights.", False)
+        assert "no weights" in host.why(job).summary
+        since_s = host.now_s
+        while job.lacks_replicas:
+            host.now_s += 1
+            host.settle()
+        waits_s.append(host.now_s - since_s)
+    assert waits_s == [2, 4, 8, 16, 32, 64, 128, 256, 300, 300]
+
+
+def test_replicas_that_had_loaded_are_replaced_at_once_however_many_die():
+    host = Hosted()
+    job = host.submit("serve", replicas=4)
+    for kind, *fields in [(w.Ready, job.spec.serves), (w.Failed, "died", True)]:
+        for lease in job.working_leases:
+            report(host, lease, kind, *fields)
+    assert (job.state, len(job.working_leases)) == ("running", 4)
+
+
+@pytest.mark.parametrize("requeue", [True, False])
+def test_a_command_that_has_exited_is_not_undone_by_a_preemption(requeue):
+    host = Hosted()
+    job = host.submit(cpus=4, requeue=requeue)
+    (lease,) = job.working_leases
+    report(host, lease, w.Exited, Exit())
+    urgent = host.submit(priority=1)
+    for _ in range(2):
+        report(host, lease, w.Finished, "")
+    assert (job.state, job.attempts, job.preemptions, urgent.state) == (
+        "succeeded",
+        1,
+        0,
+        "running",
+    )
+
+
+def test_a_worker_that_never_starts_is_given_up(monkeypatch):
+    monkeypatch.setattr(worker, "_START_WALL_S", 0.01)
+    silent = Mock(insist=lambda *_: asyncio.Event().wait())
+    with pytest.raises(WorkerLost, match="did not start within"):
+        asyncio.run(worker.RayWorker(silent, Mock(), "", Mock()).open(1, (), print))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_reader_of_a_log_misses_only_what_it_is_told_of(tmp_path, monkeypatch, seed):
+    for name in ("_START_BYTES", "_SEGMENT_BYTES", "_CHUNK_BYTES"):
+        monkeypatch.setattr(logs, name, 40)
+    rng, kept, written, offset = random.Random(seed), logs.JobLogs(tmp_path), b"", 0
+    for _ in range(60):
+        lines = "\n".join("é" * rng.randrange(9) for _ in range(rng.choice([1, 20])))
+        kept.append("job-1", lines)
+        written += f"{lines}\n".encode()
+        assert kept.size_bytes("job-1") <= 3 * (40 + 17)
+        while rng.random() < 0.8 and (chunk := kept.read("job-1", offset)):
+            is_gap = chunk.text == f"[{chunk.end_offset - offset} B of output is left out here.]\n"
+            assert is_gap or chunk.text.encode() == written[offset : chunk.end_offset]
+            offset = chunk.end_offset
+    assert kept.read("job-1", len(written) - 1).text == "\n"
