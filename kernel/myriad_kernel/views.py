@@ -1,13 +1,15 @@
 """Jobs and their events as clients see them."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from myriad import resources
-from myriad.resources import EventType, Refusal
+from myriad.resources import EventType, Plan, Refusal
 from myriad.units import counted
+from myriad_hwsim.topology import Pool
 from myriad_kernel.inventory import part_name
 from myriad_kernel.lost_time import effective_time, lost_time
-from myriad_kernel.records import EventRecord, JobRecord, Share
+from myriad_kernel.records import Attempt, EventRecord, JobRecord, Share
 
 
 def job_view(
@@ -16,10 +18,11 @@ def job_view(
     waits_for: Refusal | None,
     ready_replicas: int = 0,
     folder_bytes: int = 0,
+    pools: Mapping[str, Pool] | None = None,
 ) -> resources.Job:
     """`confirmed_s` is the time up to which the job's trays have vouched for its progress."""
     attempt = job.attempt
-    plan = attempt.plan if attempt else None
+    plan = _plan_view(attempt, pools or {}) if attempt else None
     lost = lost_time(job, confirmed_s)
     return resources.Job(
         id=job.id,
@@ -51,6 +54,23 @@ def job_view(
         submitted_by=job.submission.by,
         spec=job.spec,
     )
+
+
+def _plan_view(attempt: Attempt, pools: Mapping[str, Pool]) -> Plan | None:
+    """With the spread of the chips that it has now. The most scattered gang speaks for all."""
+    gangs = [lease.shares for lease in attempt.leases]
+    if attempt.plan is None or not gangs:
+        return attempt.plan
+    domains = (sum(len(share.counts_by(share.domain_chips)) for share in gang) for gang in gangs)
+    spread = {"domains": max(domains)}
+    if all(share.pool in pools for gang in gangs for share in gang):
+        spread["pods"] = max(sum(_pods(s, pools[s.pool]) for s in gang) for gang in gangs)
+    return attempt.plan.model_copy(update=spread)
+
+
+def _pods(share: Share, pool: Pool) -> int:
+    spans = (range(pool.pod_of(start), pool.pod_of(stop - 1) + 1) for start, stop in share.runs)
+    return len({pod for span in spans for pod in span})
 
 
 def _shortfall(job: JobRecord) -> str:

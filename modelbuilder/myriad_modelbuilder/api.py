@@ -7,6 +7,8 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api.jobs import discreet, visible_job
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
+from myriad_modelbuilder.forecasting.forecaster import Forecaster
+from myriad_modelbuilder.forecasting.simulation import Forecast, wants_chips
 from myriad_modelbuilder.scheduling.defragmenting import plan_moves
 from myriad_modelbuilder.scheduling.explaining import explain
 from myriad_modelbuilder.scheduling.scheduler import Scheduler
@@ -15,7 +17,10 @@ from myriad_modelbuilder.scheduling.scheduler import Scheduler
 class SchedulerService:
     descriptor = pb.DESCRIPTOR.services_by_name["SchedulerService"]
 
-    def __init__(self, controller: Controller, scheduler: Scheduler) -> None:
+    def __init__(
+        self, controller: Controller, scheduler: Scheduler, forecaster: Forecaster
+    ) -> None:
+        self._forecaster = forecaster
         self._controller = controller
         self._scheduler = scheduler
 
@@ -23,8 +28,11 @@ class SchedulerService:
     async def ExplainJob(self, request: pb.ExplainJobRequest, caller: Caller) -> pb.Explanation:
         controller = self._controller
         job = visible_job(controller, request.id, caller)
-        explained = explain(self._scheduler.board, job, controller.clock.now_s, caller.may_see)
-        reply = to_message(pb.Explanation, explained)
+        forecast = await self._forecaster.forecast() if wants_chips(job) else Forecast({})
+        job = visible_job(controller, request.id, caller)  # It may have started meanwhile.
+        board, now_s = self._scheduler.board, controller.clock.now_s
+        reply = to_message(pb.Explanation, explain(board, job, now_s, caller.may_see, forecast))
+        reply.sent_back = discreet(controller, reply.sent_back, caller)
         reply.summary = discreet(controller, reply.summary, caller)
         if reply.HasField("refusal"):
             reply.refusal.message = discreet(controller, reply.refusal.message, caller)

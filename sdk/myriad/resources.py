@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from myriad.specs.any_job import TaggedJobSpec
 from myriad.specs.jobs import Layout
+from myriad.units import counted
 
 
 class Resource(BaseModel):
@@ -217,16 +218,41 @@ class StepMetrics(Resource):
 
 
 class Explanation(Resource):
-    """Why a job is not running. `estimated_start_s` is None while it cannot be foreseen."""
+    """Why a job is not running, what is in its way, and when it should start."""
 
     job_id: str
     state: JobState
     summary: str
     refusal: Refusal | None = None
+    # What returned it to the queue, such as "Preempted by job-9."
+    sent_back: str = ""
+    # The jobs in the way: up to 50, a count of the rest, and those that the caller may not see.
     blocking_jobs: tuple[str, ...] = ()
+    more_blocking_jobs: int = 0
+    other_tenants_jobs: int = 0
+    other_tenants_chips: int = 0
     jobs_ahead: int = 0
     time_s: float
+    # While it waits for real jobs to stop, or is being stopped itself: when the grace period ends.
+    stop_by_s: float | None = None
+    # When it starts if the scheduler is run forward from now, or else why that is not known.
     estimated_start_s: float | None = None
+    assumptions: tuple[str, ...] = ()
+    no_estimate_reason: str = ""
+
+    @property
+    def in_the_way(self) -> str:
+        """Such as "job-2 and 1 job of another tenant (40 chips)"."""
+        parts = list(self.blocking_jobs)
+        if self.more_blocking_jobs:
+            parts.append(f"{self.more_blocking_jobs:,} more")
+        if hidden := self.other_tenants_jobs:
+            whose = "another tenant" if hidden == 1 else "other tenants"
+            chips = counted(self.other_tenants_chips, "chip")
+            parts.append(f"{counted(hidden, 'job')} of {whose} ({chips})")
+        if len(parts) > max(len(self.blocking_jobs), 1):
+            return f"{', '.join(parts[:-1])} and {parts[-1]}"
+        return ", ".join(parts)
 
 
 class Move(Resource):

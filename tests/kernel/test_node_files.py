@@ -208,9 +208,14 @@ def test_what_every_node_wrote_is_collected_and_none_overwrites_another(lease, t
     for _ in range(2):  # As when a server dies before it has stored the outcome.
         assert asyncio.run(collect(copies)) == []
         assert contents(tmp_path / "kept") == {
-            "train.py": b"given", "ckpt/0": b"0", "ckpt/2": b"2", "shard-1": b"newer",
-            "log": b"first", "log.rank-2": b"second",
-            "out": b"a file", "out.rank-2/x": b"in a folder",
+            "train.py": b"given",
+            "ckpt/0": b"0",
+            "ckpt/2": b"2",
+            "shard-1": b"newer",
+            "log": b"first",
+            "log.rank-2": b"second",
+            "out": b"a file",
+            "out.rank-2/x": b"in a folder",
         }
 
 

@@ -5,18 +5,15 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from myriad.errors import InvalidInput
 from myriad.specs.cluster import DEFAULT_TENANT
-from myriad_kernel.core import Kernel
 from myriad_kernel.records import JobRecord, Submission, Writes
 from myriad_kernel.state import ClusterState
-from myriad_kernel.trays.host import TrayHost
 from myriad_kernel.trays.messages import Inject
-from myriad_kernel.trays.racks import Racks
 from myriad_modelbuilder.replay.faults import FaultSchedule
 from myriad_modelbuilder.replay.scenario import Arrival, Scenario
+from myriad_modelbuilder.replay.virtual_cluster import VirtualCluster
 from myriad_modelbuilder.scheduling.scheduler import Scheduler
 
 _SUBMISSION = Submission("replay")
@@ -38,18 +35,15 @@ def _collecting_rarely() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-class Replay:
+class Replay(VirtualCluster):
     """The same scenario and seed always give the same result."""
 
     def __init__(self, scenario: Scenario, seed: int = 0) -> None:
         self.scenario = scenario
-        self.now_s = 0.0
         state = ClusterState(scenario.cluster)
-        self.scheduler = Scheduler(state)
-        self.kernel = Kernel(state, self.scheduler)
+        super().__init__(state, Scheduler(state))
         # Every job so far, with the arrival that made it.
         self.jobs: list[tuple[JobRecord, Arrival]] = []
-        self.trays = TrayHost(state.inventory.all, partial(Racks, state.inventory))
         self._faults = FaultSchedule(scenario, state, seed)
         self._arrivals = deque(sorted(scenario.arrivals, key=lambda arrival: arrival.at_s))
         for index, hold in enumerate(scenario.holds):
@@ -57,10 +51,6 @@ class Replay:
                 self.kernel.add_hold(hold, 0.0)
             except InvalidInput as error:
                 raise InvalidInput(f"holds[{index}]: {error}", error.reason) from None
-
-    @property
-    def state(self) -> ClusterState:
-        return self.kernel.state
 
     @_collecting_rarely()
     def run(self, *observers: Observer, until_s: float | None = None) -> None:
@@ -86,22 +76,8 @@ class Replay:
             self.inject(fault)
         while self._arrivals and self._arrivals[0].at_s <= self.now_s:
             self._submit(self._arrivals.popleft())
-        self.kernel.schedule(self.now_s)
-        while self._hear_trays():
-            self.kernel.schedule(self.now_s)
+        self._schedule()
         return self.kernel.take_writes()
-
-    def _hear_trays(self) -> bool:
-        """Pass orders down and reports up until both run dry. True if there was any report."""
-        heard = False
-        while True:
-            for order in self.kernel.take_orders():
-                self.trays.obey(order, self.now_s)
-            if not (reports := self.trays.reports(self.now_s)):
-                return heard
-            heard = True
-            for report in reports:
-                self.kernel.hear(report, self.now_s)
 
     def _submit(self, arrival: Arrival) -> None:
         tenant = arrival.spec.tenant or DEFAULT_TENANT
@@ -115,12 +91,7 @@ class Replay:
 
     def _next_s(self) -> float:
         arrival_s = self._arrivals[0].at_s if self._arrivals else math.inf
-        return min(
-            arrival_s,
-            self.trays.next_report_s,
-            self._faults.next_s,
-            self.scheduler.wake_s(self.now_s),
-        )
+        return min(arrival_s, self._faults.next_s, super()._next_s())
 
     def _is_over(self) -> bool:
         """For a replay with no end of its own. Random faults would go on for ever."""

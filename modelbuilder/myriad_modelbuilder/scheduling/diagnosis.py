@@ -1,7 +1,7 @@
 """The true cause of a wait, and the smallest change that would end it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from myriad.resources import Cause, Refusal
 from myriad.units import counted, format_duration
@@ -12,9 +12,10 @@ from myriad_modelbuilder.planning.mixed.shares import chip_shares
 from myriad_modelbuilder.planning.pools import without_spares
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Claims, Reservation
-from myriad_modelbuilder.scheduling.evicting import excesses, preemptible_jobs
-from myriad_modelbuilder.scheduling.hosting import host_refusal
+from myriad_modelbuilder.scheduling.evicting import eviction_problems, excesses, preemptible_jobs
+from myriad_modelbuilder.scheduling.hosting import has_room, host_refusal
 from myriad_modelbuilder.scheduling.queue import Waiter
+from myriad_modelbuilder.scheduling.stopping import AwaitedStops, awaited_stops
 
 _CLOSEST_TO_STARTING = (
     Cause.RESERVATION,
@@ -39,7 +40,9 @@ def closest_case(board: Board, waiter: Waiter, now_s: float) -> "Case":
 
     def distance(case: Case) -> tuple[int, int]:
         if case.refusal is None:
-            return (-1, 0)
+            return (-3, 0)
+        if case.is_being_cleared:
+            return (-2 if case.stops else -1, 0)
         return (_CLOSEST_TO_STARTING.index(case.refusal.cause), -case.refusal.available)
 
     claims = board.claims(now_s)
@@ -65,8 +68,15 @@ class Case:
     def refusal(self) -> Refusal | None:
         profile = self.waiter.profile
         account = self.board.state.accounts[profile.tenant]
+        if self.stops:
+            return self._unadvised(self.stops.cause, self.stops.message(profile.tenant))
         if self.waiter.job.number in self.board.promises:
             return None
+        if self._will_preempt:
+            when = (
+                "once others have stopped" if self.board.promises else "and they are being chosen"
+            )
+            return self._unadvised(Cause.CAPACITY, f"it may preempt jobs to make room, {when}.")
         if refusal := account.refusal(self.option.amounts, profile.preemptible):
             return self._bounded(refusal)
         if refusal := host_refusal(self.board, self.waiter, self.option):
@@ -76,6 +86,32 @@ class Case:
         if reservation := self.reservation:
             return self._reserved(reservation)
         return self._meets_hold() or self._holds_out()
+
+    @cached_property
+    def stops(self) -> AwaitedStops | None:
+        return awaited_stops(self.board, self.claims, self.waiter, self.option)
+
+    @property
+    def is_being_cleared(self) -> bool:
+        """Whether room is being made for the job, so that it needs no advice."""
+        return self.stops is not None or self._will_preempt
+
+    @cached_property
+    def _will_preempt(self) -> bool:
+        """A solver chooses the victims, and for one job at a time."""
+        board, profile = self.board, self.waiter.profile
+        if profile in board.cannot_evict or not board.might_evict(profile):
+            return False
+        if self._starts(self.option) or not has_room(board, self.waiter, self.option):
+            return False
+        return self.could_evict(profile.priority)
+
+    def could_evict(self, priority: int) -> bool:
+        """Whether preempting would start the job, if it had this priority."""
+        profile = self.waiter.profile._replace(priority=priority)
+        barred = partial(self.claims.barred_from_evicting, self.waiter)
+        problems = eviction_problems(self.board, profile, self.option, barred, self.claims.now_s)
+        return any(problem.greedy() for problem in problems)
 
     @cached_property
     def free(self) -> ChipSet:
@@ -205,13 +241,12 @@ class Case:
 
     def _refusal(self, cause: Cause, message: str, *mends: str) -> Refusal:
         offered = [mend for mend in (*mends, self._fewer_chips()) if mend]
-        return Refusal(
-            cause=cause,
-            message=message,
-            needed=self.waiter.profile.demand.chips,
-            available=self._free_count,
-            suggestion=f"To start it now, {', or '.join(offered)}." if offered else "",
-        )
+        suggestion = f"To start it now, {', or '.join(offered)}." if offered else ""
+        return self._unadvised(cause, message).model_copy(update={"suggestion": suggestion})
+
+    def _unadvised(self, cause: Cause, message: str) -> Refusal:
+        needed = self.waiter.profile.demand.chips
+        return Refusal(cause=cause, message=message, needed=needed, available=self._free_count)
 
     def _fewer_chips(self) -> str:
         if self.option.gangs > 1:

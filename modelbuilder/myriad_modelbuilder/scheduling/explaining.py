@@ -1,68 +1,135 @@
 """`myriad why`: a job's cause of waiting, the jobs in its way, and when it should start."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any
 
-from myriad.resources import Cause, Explanation, Refusal
+from myriad.resources import Cause, Explanation, JobState, Refusal
 from myriad.units import format_duration
-from myriad_kernel.chipset import ChipSet, union
-from myriad_kernel.records import JobRecord
-from myriad_modelbuilder.placement.placer import Option
+from myriad_kernel.chipset import union
+from myriad_kernel.records import JobRecord, Lease
+from myriad_modelbuilder.forecasting.in_process import forecast_in_process
+from myriad_modelbuilder.forecasting.simulation import Forecast, wants_chips
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.diagnosis import Case, closest_case
-from myriad_modelbuilder.scheduling.evicting import eviction_problems
-from myriad_modelbuilder.scheduling.forecast import UNKNOWN_S, allowed_from_s, first_opening
+from myriad_modelbuilder.scheduling.forecast import first_opening
 from myriad_modelbuilder.scheduling.hosting import hosted_jobs
 from myriad_modelbuilder.scheduling.queue import Waiter, every_waiter
-from myriad_modelbuilder.scheduling.reserving import best_opening, busy_for
+from myriad_modelbuilder.scheduling.reserving import busy_for
+from myriad_modelbuilder.scheduling.stopping import stopping_leases
 
-# Forecasting costs a placement for each job ahead, and it runs while other calls wait.
-_MOST_JOBS_FORECAST = 100
 _MOST_BLOCKERS = 50
 
 
 def explain(
-    board: Board, job: JobRecord, now_s: float, may_see: Callable[[str], bool] = lambda _: True
+    board: Board,
+    job: JobRecord,
+    now_s: float,
+    may_see: Callable[[str], bool] = lambda _: True,
+    forecast: Forecast | None = None,
 ) -> Explanation:
-    known = Explanation(job_id=job.id, state=job.state, summary="", time_s=now_s)
+    """Without a `forecast` it makes one, which a server must not wait for."""
     if (job.is_waiting or job.lacks_replicas) and (held := board.state.held_back(job)):
-        return known.model_copy(update={"summary": str(held), "refusal": held})
-    if (waiter := board.queue.find(job.number)) is None:
-        summary = f"{job.id} is {job.state}. {job.reason}".strip()
-        if job.is_halted:
-            left = format_duration(max(board.recovery_deadline_s(job) - now_s, 0.0))
-            summary += f" It waits for trays to replace those, and in {left} is queued again."
-        return known.model_copy(update={"summary": summary, "refusal": job.refusal})
-    case = closest_case(board, waiter, now_s)
+        fields: dict[str, Any] = {"summary": str(held), "refusal": held}
+    elif waiter := board.queue.find(job.number):
+        fields = _of_waiting(closest_case(board, waiter, now_s), may_see)
+    else:
+        fields = _of_unqueued(board, job, now_s)
+    if wants_chips(job) and "estimated_start_s" not in fields:
+        fields |= _start(forecast or forecast_in_process(board, now_s), job, now_s)
+    return Explanation(job_id=job.id, state=job.state, time_s=now_s, **fields)
+
+
+def _of_unqueued(board: Board, job: JobRecord, now_s: float) -> dict[str, Any]:
+    summary, stop_by_s = f"{job.id} is {job.state}. {job.reason}".strip(), None
+    if job.is_halted:
+        left = format_duration(max(board.recovery_deadline_s(job) - now_s, 0.0))
+        summary += f" It waits for trays to replace those, and in {left} is queued again."
+    elif (job.is_leaving or not job.is_resizable) and (leases := stopping_leases(job)):
+        stop_by_s = _stop_by_s(leases)
+        summary += f" It is being stopped.{_deadline(board, stop_by_s, now_s)}"
+    return {"summary": summary, "refusal": job.refusal, "stop_by_s": stop_by_s}
+
+
+def _of_waiting(case: Case, may_see: Callable[[str], bool]) -> dict[str, Any]:
+    board, job, now_s = case.board, case.waiter.job, case.claims.now_s
+    sent_back = job.reason if job.state is JobState.PENDING else ""
+    known = {"sent_back": sent_back, "jobs_ahead": _jobs_ahead(board, case.waiter, now_s)}
+    if (refusal := case.refusal) is None:
+        summary = f"{sent_back} Nothing blocks it, and it is being placed.".strip()
+        return known | {"summary": summary, "estimated_start_s": now_s}
+    stop_by_s = None
+    if case.stops:
+        stop_by_s = _stop_by_s(stop.lease for stop in case.stops.stops)
+        message = refusal.message + _deadline(board, stop_by_s, now_s)
+        refusal = refusal.model_copy(update={"message": message})
+    elif not case.is_being_cleared:
+        refusal = _with_priority(case, refusal)
+    known |= _in_the_way(board, _blockers(case, now_s), may_see)
+    summary = f"{sent_back} {refusal}".strip()
+    return known | {"summary": summary, "refusal": refusal, "stop_by_s": stop_by_s}
+
+
+def _start(forecast: Forecast, job: JobRecord, now_s: float) -> dict[str, Any]:
+    if (start_s := forecast.starts_s.get(job.number)) is not None:
+        return {"estimated_start_s": max(start_s, now_s), "assumptions": forecast.assumptions}
+    if job.number not in forecast.starts_s:
+        return {"no_estimate_reason": "The forecast is not ready. Ask again shortly."}
+    if not forecast.is_complete:
+        return {"no_estimate_reason": "The forecast does not reach so far down the queue."}
+    return {
+        "no_estimate_reason": "It waits for a job, a hold or a fault that has no known end.",
+        "assumptions": forecast.assumptions,
+    }
+
+
+def _stop_by_s(leases: Iterable[Lease]) -> float | None:
+    return max((lease.stop_by_s for lease in leases if lease.stop_by_s is not None), default=None)
+
+
+def _deadline(board: Board, stop_by_s: float | None, now_s: float) -> str:
+    if stop_by_s is None or board.state.host is None:
+        return ""
+    if stop_by_s <= now_s:
+        return " The grace period is over."
+    left = format_duration((stop_by_s - now_s) / board.state.host.speed)
+    return f" That takes at most {left} more, in real time."
+
+
+def _jobs_ahead(board: Board, waiter: Waiter, now_s: float) -> int:
     order = every_waiter(board.queue, board.ageing(), partial(board.standing, now_s))
     pools = {pool for option in waiter.profile.demand.options for pool in option.pools}
-    ahead = [
-        other
+    return sum(
+        any(pools.intersection(option.pools) for option in other.profile.demand.options)
         for other in takewhile(lambda other: other is not waiter, order)
-        if any(pools.intersection(option.pools) for option in other.profile.demand.options)
-    ]
-    refusal = case.refusal and _with_priority(case, case.refusal)
-    blockers = [blocker.id for blocker in _blockers(case, now_s) if may_see(blocker.tenant)]
-    # Nobody knows when a real job will end.
-    is_foreseeable = not (refusal and refusal.cause is Cause.HOST)
-    start_s = _start_s(board, ahead, waiter, now_s) if refusal and is_foreseeable else None
-    details = {
-        "summary": str(refusal or "Nothing blocks it, and it is being placed."),
-        "refusal": refusal,
-        "blocking_jobs": tuple(blockers[:_MOST_BLOCKERS]),
-        "jobs_ahead": len(ahead),
-        "estimated_start_s": start_s if refusal else now_s,
+    )
+
+
+def _in_the_way(
+    board: Board, blockers: list[JobRecord], may_see: Callable[[str], bool]
+) -> dict[str, Any]:
+    seen = [job.id for job in blockers if may_see(job.tenant)]
+    hidden = [job for job in blockers if not may_see(job.tenant)]
+    # One that is ahead in the queue counts what it asks for.
+    chips = (
+        board.state.chips_of.get(job.number, 0).bit_count() or job.spec.chips * job.spec.gangs
+        for job in hidden
+    )
+    return {
+        "blocking_jobs": tuple(seen[:_MOST_BLOCKERS]),
+        "more_blocking_jobs": len(seen[_MOST_BLOCKERS:]),
+        "other_tenants_jobs": len(hidden),
+        "other_tenants_chips": sum(chips),
     }
-    return known.model_copy(update=details)
 
 
 def _blockers(case: Case, now_s: float) -> list[JobRecord]:
     """The jobs that must end or start first."""
     board, state, waiter = case.board, case.board.state, case.waiter
-    if case.refusal is None:
+    if case.stops:
+        return case.stops.jobs
+    if case.refusal is None or case.is_being_cleared:
         return []
     if case.refusal.cause is Cause.HOST:
         could_fit = case.option.host and state.host_capacity.holds(case.option.host)
@@ -99,11 +166,7 @@ def _with_priority(case: Case, refusal: Refusal) -> Refusal:
                 case.reservation and case.reservation.waiter.profile.tenant == profile.tenant
             )
             return bool(same_tenant) and len(case.claims.reservations) == 1
-        raised = profile._replace(priority=priority)
-        barred = partial(case.claims.barred_from_evicting, case.waiter)
-        return any(
-            each.greedy() for each in eviction_problems(board, raised, case.option, barred, now_s)
-        )
+        return case.could_evict(priority)
 
     priority = next((p for p in steps if account.priority(p) == p and starts(p)), None)
     if priority is None:
@@ -111,51 +174,3 @@ def _with_priority(case: Case, refusal: Refusal) -> Refusal:
     opener = "Or" if refusal.suggestion else "To start it now,"
     suggestion = f"{refusal.suggestion} {opener} raise its priority to {priority}."
     return refusal.model_copy(update={"suggestion": suggestion.strip()})
-
-
-def _start_s(board: Board, ahead: list[Waiter], waiter: Waiter, now_s: float) -> float | None:
-    """Start the jobs ahead in order, each as soon as it fits. Backfill can only improve on this."""
-    if len(ahead) > _MOST_JOBS_FORECAST:
-        return None
-    started: list[_Foreseen] = []
-    for each in [*ahead, waiter]:
-        foreseen = _foresee(board, each, started, now_s)
-        if foreseen and foreseen.start_s < UNKNOWN_S:
-            started.append(foreseen)
-    return started[-1].start_s if started and started[-1].waiter is waiter else None
-
-
-class _Foreseen(NamedTuple):
-    start_s: float
-    chips: ChipSet
-    waiter: Waiter
-    option: Option
-
-    @property
-    def end_s(self) -> float:
-        return self.start_s + self.waiter.expected_s
-
-
-def _foresee(
-    board: Board, waiter: Waiter, started: list[_Foreseen], now_s: float
-) -> _Foreseen | None:
-    state, profile, found = board.state, waiter.profile, []
-    own = [
-        (each.end_s, each.option.amounts, each.waiter.profile.preemptible)
-        for each in started
-        if each.waiter.profile.tenant == profile.tenant
-    ]
-    for option in profile.demand.options:
-        account = state.accounts[profile.tenant]
-        allowed_s = allowed_from_s(state, account, option, profile.preemptible, now_s, own)
-        reach = board.placer.reach(option)
-        from_s = max([allowed_s, *(each.start_s for each in started if each.chips & reach)])
-        if from_s == math.inf:
-            continue
-        # It may hold out for a compact form, as the cycle would have it do.
-        taken = [(each.end_s, each.chips) for each in started]
-        if best := best_opening(board, waiter, option, from_s, also_busy=taken):
-            opening, form = best
-            chips = board.placer.chips_for(form, opening.free)
-            found.append(_Foreseen(opening.start_s, chips, waiter, form))
-    return min(found, key=lambda each: each.start_s, default=None)

@@ -1,13 +1,13 @@
-"""When chips and quota will come free, as far as the scheduler is allowed to know."""
+"""For reservations: when chips and quota will come free, as far as the scheduler may know."""
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 from operator import itemgetter, or_
 
-from myriad_kernel.accounts import Account, Amounts
+from myriad_kernel.accounts import Account
 from myriad_kernel.chipset import ChipSet
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState, amounts_in
@@ -86,20 +86,10 @@ def _opening(
 
 
 def allowed_from_s(
-    state: ClusterState,
-    account: Account,
-    option: Option,
-    preemptible: bool,
-    now_s: float,
-    coming: Sequence[tuple[float, Amounts, bool]] = (),
+    state: ClusterState, account: Account, option: Option, preemptible: bool, now_s: float
 ) -> float:
-    """When enough of the tenant's own jobs will have ended for it to take the option's chips.
-
-    `coming` gives the end, chips and preemptibility of jobs that are to start before it.
-    """
+    """When enough of the tenant's own jobs will have ended for it to take the option's chips."""
     later = account.after((), preemptible)
-    for _, amounts, is_preemptible in coming:
-        later.charge(amounts, is_preemptible)
     if later.allows(option.amounts, preemptible):
         return now_s
     running = [
@@ -111,7 +101,7 @@ def allowed_from_s(
         for job in state.holders(state.leased)
         if job.tenant == account.spec.name
     ]
-    for end_s, amounts, is_preemptible in sorted([*running, *coming]):
+    for end_s, amounts, is_preemptible in sorted(running):
         later.charge(amounts, is_preemptible, -1)
         if later.allows(option.amounts, preemptible):
             return max(end_s, now_s)

@@ -20,6 +20,7 @@ from myriad_kernel.trays.fleet import Fleet
 from myriad_kernel.work.folders import JobFolders
 from myriad_kernel.work.workforce import Workforce
 from myriad_modelbuilder.api import SchedulerService
+from myriad_modelbuilder.forecasting.forecaster import Forecaster
 from myriad_modelbuilder.scheduling.fair_share import recent_chips
 from myriad_modelbuilder.scheduling.scheduler import Scheduler
 from myriad_modelbuilder.scheduling.solver import ProcessSolver
@@ -68,11 +69,12 @@ class Scheduling(Part):
         self, controller: Controller, scheduler: Scheduler, fleet: Fleet, ports: Ports
     ) -> None:
         self.controller, self.scheduler, self.fleet = controller, scheduler, fleet
+        self._forecaster = Forecaster(controller, scheduler)
         self.services = [
             JobService(controller),
             ClusterService(controller, ports.tokens, ports.address, ports.http_url),
             HardwareService(controller, fleet),
-            SchedulerService(controller, scheduler),
+            SchedulerService(controller, scheduler, self._forecaster),
         ]
 
     @classmethod
@@ -106,6 +108,7 @@ class Scheduling(Part):
 
     async def close(self) -> None:
         self.controller.stop_scheduling()
+        self._forecaster.close()
         self.controller.turn()
         await self.controller.workforce.close(self.controller.state, next_interrupt())
         self.controller.turn()  # For work that was just ending.

@@ -1,5 +1,7 @@
 """Jobs as people read them."""
 
+import re
+import shlex
 import time
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -14,26 +16,45 @@ if TYPE_CHECKING:
     from myriad.resources import StepMetrics, TrayShare
 
 _POLL_S = 0.25
+_COLUMNS = (
+    "id",
+    "name",
+    "tenant",
+    "kind",
+    "state",
+    ">chips",
+    ">done",
+    ">restarts",
+    "pool",
+    "layout or cause",
+)
+_CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Control characters in another's text must not drive the reader's terminal."""
+    return _CONTROL.sub("", text)
 
 
 def print_job(job: "Job", show_plan: bool = True) -> None:
     history = [counted(job.preemptions, "preemption"), counted(job.restarts, "restart")]
+    if job.state == "failed":
+        console().print(f"{job.id} failed. {printable(job.reason)}\n", style="bold red")
     print_fields(
         [
             ("job", f"{job.id} ({job.name})" if job.name != job.id and job.id else job.name),
             ("kind", f"{job.kind}, {'real, on the host' if _is_real(job) else 'simulated'}"),
             ("tenant", job.tenant),
+            ("submitted by", job.submitted_by),
+            ("command", _command(job)),
             ("state", job.state),
-            ("reason", job.reason),
+            ("reason", "" if job.state == "failed" else printable(job.reason)),
             ("progress", f"{job.progress:.1%}" if job.attempts and _has_end(job) else None),
             ("ready", counted(job.ready_replicas, "replica") if _is_serving(job) else None),
             ("output", job.output),
             ("folder", format_bytes(job.folder_bytes) if job.folder_bytes else None),
             ("measured", _figures(job.metrics)),
-            (
-                "waited",
-                None if job.start_s is None else format_duration(job.start_s - job.submit_s),
-            ),
+            ("waited", format_duration(job.waited_s) if job.attempts or job.waited_s else None),
             ("took", _took(job)),
             ("stopped", ", ".join(history) if job.preemptions or job.restarts else None),
             ("lost time", _lost_time(job)),
@@ -51,7 +72,7 @@ def print_jobs(jobs: "list[Job]") -> None:
         console().print("No jobs.")
         return
     print_table(
-        ["id", "name", "tenant", "kind", "state", ">chips", ">done", "pool", "layout or cause"],
+        _COLUMNS,
         (
             [
                 job.id,
@@ -61,6 +82,7 @@ def print_jobs(jobs: "list[Job]") -> None:
                 job.state,
                 f"{job.spec.chips * job.spec.gangs:,}",
                 f"{job.progress:.0%}" if _has_end(job) else None,
+                job.restarts,
                 "+".join(dict.fromkeys(share.tray.partition("/")[0] for share in job.placement)),
                 _layout_or_cause(job),
             ]
@@ -78,20 +100,24 @@ def _layout_or_cause(job: "Job") -> str:
 
 
 def print_explanation(why: "Explanation") -> None:
-    if why.refusal is None or why.state.ended:
-        console().print(why.summary)
-        return
-    start = "cannot be foreseen"
+    start = why.no_estimate_reason and f"cannot be foreseen. {why.no_estimate_reason}"
     if why.estimated_start_s is not None:
         start = f"in about {format_duration(why.estimated_start_s - why.time_s)} of cluster time"
+    forecast = [("start", start), ("assuming", "\n".join(why.assumptions))]
+    if why.refusal is None or why.state.ended:
+        console().print(why.summary)
+        if why.assumptions:
+            print_fields(forecast)
+        return
     print_fields(
         [
             ("job", f"{why.job_id} is {why.state}"),
+            ("sent back", why.sent_back),
             ("cause", f"{why.refusal.cause}: {why.refusal.message}"),
-            ("in the way", ", ".join(why.blocking_jobs)),
+            ("in the way", why.in_the_way),
             ("jobs ahead", why.jobs_ahead),
-            ("start", start),
             ("advice", why.refusal.suggestion),
+            *forecast,
         ]
     )
 
@@ -138,6 +164,15 @@ def _until_ready(client: "Client", job: "Job") -> "Job":
         time.sleep(_POLL_S)
         job = client.job(job.id)
     return job
+
+
+def _command(job: "Job") -> str | None:
+    """As it was written: text for a shell, or a list."""
+    if job.spec.kind != "command":
+        return None
+    words = job.spec.command
+    is_text = len(words) == 3 and words[:2] == ("/bin/sh", "-c")
+    return printable(words[2].strip() if is_text else shlex.join(words))
 
 
 def _is_real(job: "Job") -> bool:

@@ -1,6 +1,5 @@
 """Commands about jobs."""
 
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,13 +14,13 @@ from myriad_ops.cli.jobs.job_view import (
     print_job,
     print_jobs,
     print_metrics,
+    printable,
 )
 from myriad_ops.cli.output import JsonFlag, note, print_json
 
 if TYPE_CHECKING:
     from myriad import Job
 
-_CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 JobId = Annotated[str, typer.Argument(metavar="ID", help="Such as job-12, or just 12.")]
 
 
@@ -77,7 +76,11 @@ def job(job_id: JobId, as_json: JsonFlag = False) -> None:
 def cancel(job_id: JobId, as_json: JsonFlag = False) -> None:
     """End a job."""
     with myriad.Client() as client:
-        _show(client.cancel(job_id), as_json)
+        had_ended = client.job(job_id).state.ended
+        job = client.cancel(job_id)
+    _show(job, as_json)
+    if had_ended or job.state != "cancelled":
+        note(f"{job.id} had already ended ({job.state}), so nothing was cancelled.")
 
 
 def logs(
@@ -92,8 +95,7 @@ def logs(
             print_json({"text": "".join(pieces)})
             return
         for piece in pieces:
-            # Control characters in another's output must not drive the reader's terminal.
-            print(_CONTROL.sub("", piece) if sys.stdout.isatty() else piece, end="", flush=True)
+            print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
 
 
 def metrics(job_id: JobId, as_json: JsonFlag = False) -> None:

@@ -7,16 +7,16 @@ import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { placementMap } from "../map/placement.js";
 import { bar, breakdown } from "../ui/bars.js";
-import { ask } from "../ui/dialog.js";
-import { basisBadge, card, facts, heading, jobLink, status, tile } from "../ui/parts.js";
+import { ask, tell } from "../ui/dialog.js";
+import { basisBadge, card, facts, heading, status, tile } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 import { logCard } from "./job-log.js";
 import { lossCard } from "./job-loss.js";
+import { isWaiting, waitingCard } from "./job-why.js";
 import { hasEnd } from "./jobs.js";
 import { planDetails } from "./plan-details.js";
 
 const MOST_EVENTS_SHOWN = 100;
-const MOST_BLOCKERS_SHOWN = 12;
 const LOST_TO = {
   detection: "Noticing a fault",
   waiting: "Waiting for chips",
@@ -28,25 +28,28 @@ const LOST_TO = {
 };
 
 const hasEnded = (job) => job.end_s !== undefined;
-const isWaiting = (job) => ["pending", "recovering"].includes(job.state);
 const isReal = (job) => ["finetune", "serve", "command"].includes(job.kind) && !job.spec.simulate;
 
 export function jobPage(query, id) {
   const feed = new Feed((before) => load(id, before?.events ?? []), { isFinal: ({ isWhole }) => isWhole });
   const former = h("span", "Where it last ran");
-  const placement = card({ title: "Placement", basis: "simulated", aside: former }, placementMap(feed));
+  const onMap = h("a", "Show on the map");
+  const placement = card({ title: "Placement", basis: "simulated", aside: [former, onMap] }, placementMap(feed));
   const ofRealJobs = h(".region");
   feed.watch(() => {
     const job = feed.data?.job;
     placement.hidden = !job?.placement.length;
     former.hidden = ["running", "recovering"].includes(job?.state);
+    Object.assign(onMap, { hidden: !former.hidden, href: href(["overview"], { job: job?.id }) });
     if (job && isReal(job) && !ofRealJobs.hasChildNodes()) {
       const isOver = () => !feed.data || hasEnded(feed.data.job);
       ofRealJobs.append(lossCard(id, isOver), logCard(id, isOver));
     }
   });
   return [
-    feed.show(({ job, why }) => [top(job, feed), why && waitingCard(why), job.state === "rejected" ? refusalCard(job) : tiles(job)]),
+    feed.show(({ job }) => [top(job, feed), job.state === "failed" && failureCard(job)]),
+    waitingCard(id, feed),
+    feed.showIfAny(({ job }) => (job.state === "rejected" ? refusalCard(job) : [tiles(job), job.spec.command && commandCard(job.spec.command)])),
     ofRealJobs,
     placement,
     feed.showIfAny(particulars),
@@ -60,47 +63,45 @@ function particulars({ job, events }) {
 
 async function load(id, known) {
   const job = await call("GetJob", { id });
-  const [why, { replies, may_have_more }] = await Promise.all([
-    isWaiting(job) && call("ExplainJob", { id }),
-    call("WatchJob", { id, after_sequence: known.at(-1)?.sequence }),
-  ]);
+  const { replies, may_have_more } = await call("WatchJob", { id, after_sequence: known.at(-1)?.sequence });
   const events = [...known, ...replies.filter((event) => event.type !== "progress")];
-  return { job, why, events, isWhole: hasEnded(job) && !may_have_more };
+  return { job, events, isWhole: hasEnded(job) && !may_have_more };
+}
+
+async function cancel(id, feed) {
+  const hadEnded = hasEnded(await call("GetJob", { id }));
+  const { state } = await call("CancelJob", { id });
+  await feed.refresh();
+  if (hadEnded || state !== "cancelled") tell("Nothing was cancelled", h("p", `${id} had already ended (${state}).`));
 }
 
 function top(job, feed) {
-  const cancel = () =>
+  const onclick = () =>
     ask({
       title: `Cancel ${job.name}?`,
       text: `${job.id} of the tenant ${job.tenant} will stop and give up its chips. This cannot be undone.`,
       verb: "Cancel the job",
       isDangerous: true,
-      act: () => call("CancelJob", { id: job.id }).then(() => feed.refresh()),
+      act: () => cancel(job.id, feed),
     });
+  const hasOwnCard = isWaiting(job) || ["failed", "rejected"].includes(job.state);
   return heading(job.name, {
     back: { label: "Jobs", href: href(["jobs"], { view: hasEnded(job) ? "all" : isWaiting(job) ? "waiting" : "running" }) },
     beside: [status(job.state), basisBadge(isReal(job) ? "real" : "simulated")],
-    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by}`, !job.refusal && job.reason && [h("br"), prose(sentence(job.reason))]],
-    actions: session.mayChange && !hasEnded(job) && h("button", { onclick: cancel }, "Cancel job"),
+    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by}`, !hasOwnCard && job.reason && [h("br"), prose(sentence(job.reason))]],
+    actions: session.mayChange && !hasEnded(job) && h("button", { onclick }, "Cancel job"),
   });
 }
 
-function waitingCard({ summary, refusal, blocking_jobs, jobs_ahead, estimated_start_s, time_s }) {
-  const start = estimated_start_s === undefined ? "Cannot be foreseen" : `In about ${duration(estimated_start_s - time_s)}`;
-  const more = blocking_jobs.length - MOST_BLOCKERS_SHOWN;
-  const blockers = h("span.links", blocking_jobs.slice(0, MOST_BLOCKERS_SHOWN).map((id) => jobLink(id)), more > 0 && `and ${more} more`);
-  return card(
-    { title: "Why it waits" },
-    h("p.large", sentence(refusal?.message ?? summary)),
-    refusal &&
-      facts([
-        ["Cause", words(refusal.cause)],
-        ["Jobs ahead", count(jobs_ahead)],
-        ["In the way", blocking_jobs.length > 0 && blockers],
-        ["Estimated start", start],
-        ["What would help", refusal.suggestion && prose(refusal.suggestion)],
-      ]),
-  );
+function failureCard({ reason }) {
+  return h("section.card.failed", { "aria-label": "Why it failed" }, h("header", h("h2", "Why it failed")), h("p.large.lines", prose(sentence(reason))));
+}
+
+/** As it was written: text for a shell, or a list. */
+function commandCard(words) {
+  const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
+  const isText = words.length === 3 && words[0] === "/bin/sh" && words[1] === "-c";
+  return card({ title: "Command" }, h("pre.code", { tabindex: "0" }, isText ? words[2].trim() : words.map(quoted).join(" ")));
 }
 
 function refusalCard({ refusal, reason }) {
@@ -111,7 +112,7 @@ function refusalCard({ refusal, reason }) {
 function tiles(job) {
   const endS = job.end_s ?? cluster().data?.time_s ?? NaN;
   const hasStarted = job.start_s !== undefined;
-  const since = (fromS, toS = endS) => (Number.isNaN(toS) ? NONE : duration(toS - fromS));
+  const since = (fromS) => (Number.isNaN(endS) ? NONE : duration(endS - fromS));
   const chips = sum(job.placement, (share) => share.chips) || job.spec.chips * (job.spec.replicas ?? 1);
   const done = bar([{ label: "Done", value: job.progress, colour: "accent" }], 1);
   return h(
@@ -119,7 +120,7 @@ function tiles(job) {
     hasEnd(job) && tile("Progress", percent(job.progress, 1), job.output ? `Made ${job.output}` : isReal(job) ? "Measured" : "Simulated", done),
     job.kind === "serve" && tile("Replicas ready", count(job.ready_replicas)),
     tile("Chips", count(chips), `Priority ${job.spec.priority}, ${job.spec.preemptible ? "" : "not "}preemptible`),
-    tile("Waited", since(job.submit_s, job.start_s), "In cluster time"),
+    tile("Waited", duration(job.waited_s), "In the queue, in cluster time"),
     tile(hasEnded(job) ? "Took" : "Since its start", hasStarted ? since(job.start_s) : NONE, hasStarted ? `In cluster time, ${counted(job.attempts, "attempt")}` : "It has not started"),
     tile("Effective time", hasStarted ? percent(job.effective_time, 1) : NONE, `${counted(job.restarts, "restart")}, ${counted(job.preemptions, "preemption")}`),
   );
@@ -148,11 +149,11 @@ function eventsCard(job, events) {
   return card({ title: "Events", aside }, h("ol.timeline", events.slice(-MOST_EVENTS_SHOWN).reverse().map(entry)));
 }
 
-const DURATIONS = ["duration", "time_limit", "checkpoint_interval"];
+const DURATIONS = ["duration", "time_limit", "checkpoint_interval", "grace"];
 
 function specCard({ spec }, form) {
   // A command's environment may hold keys, and a screen is often shared.
-  const { name, tenant, kind, simulate, env, files, model, ...rest } = spec;
+  const { name, tenant, kind, simulate, command, env, files, model, ...rest } = spec;
   const text = (key, value) => {
     if (DURATIONS.includes(key)) return duration(value);
     if (key === "memory") return bytes(value);

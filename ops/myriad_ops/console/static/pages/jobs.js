@@ -2,6 +2,7 @@ import { call } from "../core/api.js";
 import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
 import { ago, count, duration, sentence, words } from "../core/format.js";
+import { go, hrefWith } from "../core/place.js";
 import { session } from "../core/session.js";
 import { meter } from "../ui/bars.js";
 import { chip, filter, heading, jobLink, named, status, tabs, tenantFilter } from "../ui/parts.js";
@@ -10,27 +11,41 @@ import { pager, table } from "../ui/table.js";
 
 const STATES = ["pending", "running", "recovering", "succeeded", "failed", "cancelled", "rejected"];
 const NOTHING = { waiting: "Nothing is waiting", running: "Nothing is running", all: "No jobs" };
+const ORDER = { waiting: "Longest wait", running: "Oldest", all: "Newest" };
 
-export function jobsPage({ tenant, state, page }) {
+export function jobsPage({ tenant, state, page, q }) {
   const [view, links] = tabs({ waiting: "Queue", running: "Running", all: "History" });
-  const feed = new Feed(() => call("job-rows", { view, tenant, state: state || undefined, after: page }));
+  const search = view === "all" ? q : undefined;
+  const feed = new Feed(() => call("job-rows", { view, tenant, state: state || undefined, search, after: page }));
   const states = filter("state", "State", [["", "Any state"], ...STATES.map((each) => [each, words(each)])]);
   return [
     heading("Jobs", {
-      lead: `${view === "all" ? "Newest" : "Oldest"} first. Times are cluster time.`,
-      actions: [view === "all" && states, tenantFilter({ everyone: true })],
+      lead: `${ORDER[view]} first. Times are cluster time.`,
+      actions: [searchForm(search), view === "all" && states, tenantFilter({ everyone: true })],
     }),
     links,
-    h(".card", feed.show((found) => listed(view, found))),
+    h(".card", feed.show((found) => listed(view, found, search))),
   ];
 }
 
-function listed(view, { rows, total, skipped, next, time_s }) {
+/** It searches the history, which has the jobs that wait and run too. */
+function searchForm(value) {
+  const input = h("input", { id: "search", type: "search", value, maxlength: 256, "aria-label": "Search jobs", placeholder: "Id, name or tenant" });
+  function onsubmit(event) {
+    event.preventDefault();
+    go(hrefWith({ view: "all", q: input.value.trim(), page: null }));
+  }
+  return h("form.search", { role: "search", onsubmit }, input, h("button", "Search"));
+}
+
+function listed(view, { rows, total, skipped, next, time_s }, search) {
+  if (!rows.length && search) return [empty("jobs", `No job matches “${search}”`, next && "The next page searches older jobs."), pager(next)];
   if (!rows.length) return [empty("jobs", NOTHING[view], "To start a job:", "myriad submit job.yaml"), pager(null)];
   const columns = {
     Job: (job) => named(jobLink(job.id, job.name), `${job.id} · ${job.is_real ? "real" : "simulated"} ${job.kind}`),
     Tenant: session.isAdmin && ((job) => job.tenant),
     ">Chips": (job) => count(job.chips),
+    ">Restarts": (job) => count(job.restarts),
     ...COLUMNS[view](time_s),
   };
   const note = total && `${count(skipped + 1)}–${count(skipped + rows.length)} of ${count(total)}`;
@@ -38,11 +53,11 @@ function listed(view, { rows, total, skipped, next, time_s }) {
 }
 
 const COLUMNS = {
-  waiting: (nowS) => ({
+  waiting: () => ({
     ">Priority": (job) => job.priority,
-    ">Age": (job) => duration(nowS - job.submit_s),
+    ">Waited": (job) => duration(job.waited_s),
     Cause: (job) => (job.refusal ? chip(words(job.refusal.cause)) : status(job.state)),
-    "~Why it waits": ({ refusal, reason }) => named(sentence(refusal?.message ?? (reason || "It is being placed.")), refusal?.suggestion && prose(refusal.suggestion)),
+    "~Why it waits": (job) => named(prose(noteOn(job) || "It is being placed."), job.refusal?.suggestion && prose(job.refusal.suggestion)),
   }),
   running: (nowS) => ({
     Pool: (job) => job.pools.join(" + "),
@@ -54,9 +69,12 @@ const COLUMNS = {
     State: (job) => status(job.state),
     ">Submitted": (job) => ago(job.submit_s, nowS),
     ">Took": (job) => (job.start_s === null || job.end_s === null ? null : duration(job.end_s - job.start_s)),
-    "~Note": (job) => h("small", prose(sentence(job.refusal?.message ?? job.reason))),
+    "~Note": (job) => h(job.state === "failed" ? "span.problem" : "small", prose(noteOn(job))),
   }),
 };
+
+/** A waiting job's `reason` is what sent it back to the queue. A rejected one's repeats its refusal. */
+const noteOn = ({ state, reason, refusal }) => [state !== "rejected" && reason, refusal?.message].filter(Boolean).map(sentence).join(" ");
 
 /** Whether its progress means anything. */
 export const hasEnd = (job) => !["serve", "command"].includes(job.kind) || job.progress > 0;

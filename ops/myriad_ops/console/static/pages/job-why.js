@@ -1,0 +1,56 @@
+// Why a job waits. It is asked for apart from the job, since a forecast can take seconds.
+
+import { call } from "../core/api.js";
+import { h, prose } from "../core/dom.js";
+import { Feed } from "../core/feed.js";
+import { count, counted, duration, sentence, words } from "../core/format.js";
+import { card, facts, jobLink, named } from "../ui/parts.js";
+
+const MOST_BLOCKERS_SHOWN = 12;
+
+export const isWaiting = (job) => ["pending", "recovering"].includes(job.state);
+
+export function waitingCard(id, jobFeed) {
+  const waits = () => Boolean(jobFeed.data) && isWaiting(jobFeed.data.job);
+  const feed = new Feed(async () => (waits() ? call("ExplainJob", { id }) : undefined), { isFinal: (why) => !why });
+  const element = card({ title: "Why it waits" }, feed.show(explanation));
+  element.hidden = true;
+  jobFeed.watch(() => {
+    const begins = element.hidden && waits();
+    element.hidden = !waits();
+    if (begins) {
+      feed.data = undefined;
+      feed.refresh();
+    }
+  });
+  return element;
+}
+
+function explanation(why) {
+  const { refusal, estimated_start_s, assumptions } = why;
+  const start = estimated_start_s === undefined ? why.no_estimate_reason && named("Cannot be foreseen", why.no_estimate_reason) : `In about ${duration(estimated_start_s - why.time_s)}`;
+  return [
+    h("p.large", prose(refusal ? sentence(refusal.message) : why.summary)),
+    facts([
+      ["Sent back", refusal && why.sent_back && prose(why.sent_back)],
+      ["Cause", refusal && words(refusal.cause)],
+      ["Jobs ahead", refusal && count(why.jobs_ahead)],
+      ["In the way", inTheWay(why)],
+      ["What would help", refusal?.suggestion && prose(refusal.suggestion)],
+      ["Estimated start", start],
+      ["Assuming", assumptions.length > 0 && h("small", assumptions.join(" "))],
+    ]),
+  ];
+}
+
+function inTheWay({ blocking_jobs, more_blocking_jobs, other_tenants_jobs: hidden, other_tenants_chips }) {
+  const links = blocking_jobs.slice(0, MOST_BLOCKERS_SHOWN).map((id) => jobLink(id));
+  const more = blocking_jobs.length - links.length + more_blocking_jobs;
+  const counts = [
+    more > 0 && `${count(more)} more`,
+    hidden > 0 && `${counted(hidden, "job")} of ${hidden === 1 ? "another tenant" : "other tenants"} (${counted(other_tenants_chips, "chip")})`,
+  ].filter(Boolean);
+  const parts = [...links, ...counts];
+  const before = (index) => (counts.length && index === parts.length - 1 ? " and " : ", ");
+  return parts.length > 0 && parts.map((part, index) => [index > 0 && before(index), part]);
+}
