@@ -66,7 +66,7 @@ class Planning:
             self._asked[caller.tenant] -= 1
         if "error" in answer:
             raise InvalidInput(answer["error"], answer["reason"])
-        return _as_written(spec, list(wanted.job), model), answer
+        return _as_written(spec, wanted.job, model), answer
 
     async def _ask_child(self, question: bytes) -> Any:
         pipe = asyncio.subprocess.PIPE
@@ -89,10 +89,12 @@ class Planning:
         return json.loads(answer)
 
 
-def _as_written(spec: ModelJobSpec, given: list[str], model: ModelSource) -> dict[str, Any]:
+def _as_written(spec: ModelJobSpec, given: dict[str, Any], model: ModelSource) -> dict[str, Any]:
     """A simulated job cannot name a registered model, so the file holds that model's config."""
     fields = spec.model_dump(mode="json", exclude_unset=True)
     fields["model"] = dict(model) if model.config else model.name
+    if isinstance(given.get("tokens"), str) and not given["tokens"].isdigit():
+        fields["tokens"] = given["tokens"].strip()  # Such as 100B.
     return {name: fields[name] for name in map(field_name, given) if name in fields}
 
 

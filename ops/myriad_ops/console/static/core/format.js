@@ -10,6 +10,8 @@ const formatter = (options) => {
 export const count = formatter({ maximumFractionDigits: 0 });
 /** Three significant digits, or all that come before the point. */
 export const figure = formatter({ maximumSignificantDigits: 3, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
+/** For a prediction, whose later digits mean nothing. */
+export const estimate = formatter({ maximumSignificantDigits: 3 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -46,7 +48,9 @@ export function duration(value) {
   return `${count(Math.floor(rounded / per))}${large}${rest ? ` ${rest}${small}` : ""}`;
 }
 
-export const ago = (thenS, nowS) => (nowS - thenS < 10 ? "just now" : `${duration(nowS - thenS)} ago`);
+/** A span that is still growing: in whole seconds, and after five minutes in whole minutes. */
+export const elapsed = (value) => duration(value < 300 ? Math.round(value) : 60 * Math.round(value / 60));
+export const ago = (thenS, nowS) => (nowS - thenS < 10 ? "just now" : `${elapsed(nowS - thenS)} ago`);
 
 /** Users' data: text as itself, and anything else as indented JSON. */
 export const readable = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));

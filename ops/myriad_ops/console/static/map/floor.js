@@ -9,6 +9,8 @@ import { cabinetOf, chipsOn, findTray, trayName, traysIn } from "./pools.js";
 
 // A job that would need more is large enough to see.
 const MOST_RINGS = 48;
+// In pixels. Rings that would be closer than this are drawn as one.
+const RING_WIDTH = 9;
 
 export class Floor {
   element = h(".floor");
@@ -120,7 +122,7 @@ function ringBoxes(grid, isRinged) {
   for (const tray of pool.cabinets.flatMap((cabinet) => traysIn(pool, cabinet))) {
     if (!chipsOn(pool, tray).some((chip) => isRinged(pool, chip))) continue;
     const [box, above] = [grid.boxOf(tray), boxes.at(-1)];
-    if (above?.x === box.x && above.y + above.height + grid.slit === box.y) above.height += grid.pitch;
+    if (above?.x === box.x && box.y > above.y && box.y - above.y - above.height <= RING_WIDTH) above.height = box.y + box.height - above.y;
     else boxes.push(box);
   }
   return boxes;

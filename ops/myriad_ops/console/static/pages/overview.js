@@ -2,7 +2,7 @@ import { call } from "../core/api.js";
 import { cluster } from "../core/cluster.js";
 import { h } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { ago, bytes, count, counted, duration, figure, percent, sentence, sum } from "../core/format.js";
+import { ago, bytes, count, counted, elapsed, figure, percent, sentence, sum } from "../core/format.js";
 import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { clusterMap } from "../map/cluster-map.js";
@@ -60,7 +60,7 @@ function waiting({ rows }) {
   const columns = {
     "~Job": (job) => named(jobLink(job.id, job.name), sentence(job.refusal?.message ?? job.reason)),
     ">Chips": (job) => count(job.chips),
-    ">Waited": (job) => duration(job.waited_s),
+    ">Waited": (job) => elapsed(job.waited_s),
   };
   return table(columns, rows, (job) => job.id);
 }

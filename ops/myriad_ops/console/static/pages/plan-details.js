@@ -1,7 +1,7 @@
 // One plan: where its time goes, and what it takes. For a job's page and for the planner's.
 
 import { h } from "../core/dom.js";
-import { bytes, count, counted, layoutWords, percent, seconds } from "../core/format.js";
+import { bytes, counted, estimate, layoutWords, percent, seconds } from "../core/format.js";
 import { breakdown } from "../ui/bars.js";
 import { facts } from "../ui/parts.js";
 
@@ -34,7 +34,7 @@ export function planDetails(plan, { nowS = plan.step_s, runnerUp } = {}) {
     facts([
       ["Layout", layoutsOf(plan)],
       ["Spread", `${counted(plan.domains, "domain")}, ${counted(plan.pods, "pod")}`],
-      [isServing(plan) ? "Tokens/s a replica" : "Tokens/s", count((plan.tokens_per_s * plan.step_s) / nowS)],
+      [isServing(plan) ? "Tokens/s a replica" : "Tokens/s", estimate((plan.tokens_per_s * plan.step_s) / nowS)],
       isServing(plan) ? ["First token", seconds(plan.ttft_ms / 1000)] : ["MFU", percent((plan.mfu * plan.step_s) / nowS, 1)],
       ["Memory a chip", `${bytes(plan.memory_bytes)} of ${bytes(plan.memory_capacity_bytes)}`],
       ["Runner-up", runnerUp && [layoutsOf(runnerUp), `${seconds(runnerUp.step_s)} on ${runnerUp.pools.join(" + ")}`]],

@@ -1,5 +1,5 @@
 import { h, prose } from "../core/dom.js";
-import { bytes, count, duration, energy, money, percent, seconds, sentence } from "../core/format.js";
+import { bytes, count, duration, energy, estimate, money, percent, seconds, sentence } from "../core/format.js";
 import { bar, legend } from "../ui/bars.js";
 import { copyable } from "../ui/copyable.js";
 import { card, facts, named } from "../ui/parts.js";
@@ -26,12 +26,12 @@ function ranking(plans) {
     [serves ? "Each token" : "Step"]: (plan) => h(".meter.wide", bar(stepParts(plan), longestS), h("span", seconds(plan.step_s))),
     ">First token": serves && ((plan) => seconds(plan.ttft_ms / 1000)),
     ">At once": serves && ((plan) => count(plan.concurrency)),
-    ">Tokens/s": (plan) => count(plan.tokens_per_s),
+    ">Tokens/s": (plan) => estimate(plan.tokens_per_s),
     ">MFU": !serves && ((plan) => percent(plan.mfu, 1)),
     ">Memory": (plan) => bytes(plan.memory_bytes),
     ">Time": !serves && ((plan) => duration(plan.days && plan.days * 86400)),
     ">Energy": !serves && ((plan) => energy(plan.energy_kwh)),
-    [serves ? ">A million tokens" : ">Cost"]: (plan) => money(serves ? plan.cost_per_million_tokens : plan.cost),
+    [serves ? ">A million tokens" : ">Cost"]: (plan) => money(serves ? plan.cost_per_million_tokens : plan.cost && Number(plan.cost.toPrecision(3))),
   };
   return table(columns, plans);
 }

@@ -58,14 +58,12 @@ export const named = (first, second) => h(".named", h("", first), second && h("s
 export const chip = (text) => h("span.chip", text);
 export const jobLink = (id, label = id) => h("a", { href: href(["jobs", id]) }, label);
 
-const MOST_JOB_LINKS = 4;
-
 /** Links to the first few jobs, with the others folded away. Null if there are none. */
-export function jobLinks(ids) {
+export function jobLinks(ids, mostShown = 4) {
   const links = (some) => h(".links", some.map((id) => jobLink(id)));
-  const rest = ids.slice(MOST_JOB_LINKS);
+  const rest = ids.slice(mostShown);
   if (!ids.length) return null;
-  return [links(ids.slice(0, MOST_JOB_LINKS)), rest.length > 0 && h("details", h("summary", `${count(rest.length)} more`), links(rest))];
+  return [links(ids.slice(0, mostShown)), rest.length > 0 && h("details", h("summary", `${count(rest.length)} more`), links(rest))];
 }
 
 /** The chosen key of `labels`, from the address, and links to the others. */
