@@ -15,6 +15,7 @@ from myriad_ops.upkeep.backup import back_up
 from tests import servers
 from tests.release import surface
 from tests.release.old_client import reopened
+from tests.release.promise import words_in_docs
 from tests.release.stocking import CLUSTER, stock
 from tests.scored_tables import easy_and_hard, write_table
 
@@ -57,6 +58,7 @@ def record(release, folder):
         routes = json.loads((server.home.root / "routes.json").read_text())
     names = surface.of_product(routes)
     write_lines(release / "surface.jsonl", names.items())
+    release.with_name(f"{release.name}.words").write_text(words_in_docs())
     write_lines(release / "answers.jsonl", answers)
     (release / "tokens.json").write_text(json.dumps(tokens) + "\n")
 

@@ -1,4 +1,4 @@
-"""What programs can rely on, as facts that a later release may add to but never take back.
+"""What programs can rely on, as facts to compare between releases.
 
 A surface maps each public thing to its facts, such as `myriad.Client.submit` to `takes job`.
 """

@@ -1,7 +1,7 @@
-"""Programs that were written against a release keep working, and what it stored opens whole.
+"""What a release's user docs showed keeps working, and what it stored opens whole.
 
 Each folder here that is named for a version was made by `record.py`. If a test fails, mend the
-product or add a migration, and leave the folder as it is.
+product, add a migration or announce the break in the changelog, and leave the folder as it is.
 """
 
 import json
@@ -18,9 +18,11 @@ from myriad.home import Home
 from myriad_modelbuilder.registry.remotes import Keys
 from myriad_ops.upkeep.restore import restore
 from tests import servers
+from tests.manual import ROOT
 from tests.ops.upkeep.homes import contents, sql
 from tests.release import surface
 from tests.release.old_client import missing, reopened, unpack
+from tests.release.promise import unannounced
 
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*/"))
 
@@ -64,10 +66,12 @@ def test_the_protos_have_all_that_they_had(release):
     assert surface.breaks(surface.of_protos(protos_of(release)), now) == []
 
 
-def test_functions_commands_and_routes_have_all_that_they_had(release, opened):
+def test_what_the_docs_showed_is_there_or_has_an_upgrade_step(release, opened):
     routes = json.loads((opened[0].home.root / "routes.json").read_text())
     now = surface.of_product(routes)
-    assert surface.breaks(dict(lines(release / "surface.jsonl")), now) == []
+    broken = surface.breaks(dict(lines(release / "surface.jsonl")), now)
+    shown = set(release.with_name(f"{release.name}.words").read_text().split())
+    assert unannounced(broken, shown, (ROOT / "CHANGELOG.md").read_text("utf-8")) == []
 
 
 def test_an_old_client_reads_all_that_was_stored(opened):
@@ -176,3 +180,19 @@ def test_a_change_to_a_proto_is_a_break_and_an_addition_is_none():
 def test_a_function_may_gain_only_optional_arguments(function, is_a_break):
     then = {"submit": surface.of_function(lambda job, wait=False: None)}
     assert bool(surface.breaks(then, {"submit": surface.of_function(function)})) == is_a_break
+
+
+@pytest.mark.parametrize(
+    ("shown", "changelog", "is_a_break"),
+    [
+        ({"wait"}, "## Next\n| `--other` is gone | Gain | Step |", True),
+        ({"wait"}, "## Next\n| `--wait` is on by default | Gain | Step |", False),
+        ({"wait"}, "## Next\n| `--wait` is on by default | Gain |  |", True),
+        ({"wait"}, "## Next\n## Older\n| `--wait` is on by default | Gain | Step |", True),
+        ({"submit"}, "## Next", False),
+    ],
+)
+def test_a_default_may_change_if_the_docs_hid_it_or_users_are_told(shown, changelog, is_a_break):
+    then = {"submit": surface.of_function(lambda wait=False: None)}
+    broken = surface.breaks(then, {"submit": surface.of_function(lambda wait=True: None)})
+    assert bool(unannounced(broken, shown, changelog)) == is_a_break
