@@ -47,7 +47,7 @@ class DiskGuard:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(asyncio.to_thread(self._measure_all))
+            tasks.create_task(self._measure_all())
             due_s = 0.0
             while True:
                 free_bytes = self._free_bytes()
@@ -57,15 +57,17 @@ class DiskGuard:
                     due_s = began_s + max(_MEASURE_EVERY_WALL_S, took_s / _MOST_TIME_MEASURING)
                 await asyncio.sleep(_LOOK_EVERY_WALL_S)
 
-    def _measure_all(self) -> None:
+    async def _measure_all(self) -> None:
         for job_id in self._folders.job_ids():
-            self._folders.measure(job_id)
+            await asyncio.to_thread(self._folders.measure, job_id)
 
     async def _check(self, free_bytes: int) -> None:
         was_low, self._is_low = self._is_low, free_bytes < self._reserve_bytes
         self._controller.note_disk(is_full=self._is_low)
         jobs = self._controller.workforce.writers()
         known = {job_id: self._folders.sizes_bytes.get(job_id, 0) for job_id in jobs}
+        # A job that has just started again did not write what its earlier attempts left.
+        self._before_bytes = known | self._before_bytes
         used = await asyncio.to_thread(lambda: {job_id: self._used(job_id) for job_id in jobs})
         if self._is_low:
             await self._stop_writers(used, free_bytes, was_low)
@@ -84,7 +86,7 @@ class DiskGuard:
         if not was_low:
             log.error("disk_full", detail=f"{format_bytes(free_bytes)} is free. No job may write.")
         for job_id, size_bytes in used.items():
-            if size_bytes - self._before_bytes.get(job_id, 0) > most_bytes:
+            if size_bytes - self._before_bytes[job_id] > most_bytes:
                 reason = (
                     f"It was stopped because the server's disk is full. It has written "
                     f"{format_bytes(size_bytes)}, which `myriad delete {job_id}` frees."

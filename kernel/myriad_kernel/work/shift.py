@@ -12,6 +12,7 @@ import structlog
 
 from myriad.errors import MyriadError
 from myriad.specs.real_jobs import RealJobSpec, ServedModels, ServeSpec
+from myriad.units import format_bytes
 from myriad_kernel.inventory import part_name
 from myriad_kernel.nodes.actors import Actor
 from myriad_kernel.nodes.node import Node, NodeLost
@@ -24,6 +25,8 @@ from myriad_kernel.work.folders import JobFolders
 from myriad_kernel.work.worker import RayWorker, start_actor
 
 log = structlog.get_logger()
+
+_SLOW_COPY_BYTES = 10**8
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,11 @@ class Shift:
         return isinstance(spec, ServeSpec) and self._ready_for == spec.serves and not self.is_ending
 
     async def create_folder(self, uploads: Mapping[str, Path]) -> None:
-        create = self._hooks.folders.create
-        creating = asyncio.to_thread(create, self.job_id, self._resume_from, uploads)
+        folders = self._hooks.folders
+        size_bytes = folders.sizes_bytes.get(self._resume_from or "", 0)
+        if size_bytes >= _SLOW_COPY_BYTES and not folders.work(self.job_id).exists():
+            self.log(f"[Copying the folder of {self._resume_from}: {format_bytes(size_bytes)}.]")
+        creating = asyncio.to_thread(folders.create, self.job_id, self._resume_from, uploads)
         self._creating = asyncio.ensure_future(creating)
         await asyncio.shield(self._creating)
 
