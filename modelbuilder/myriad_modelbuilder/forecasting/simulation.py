@@ -35,7 +35,7 @@ class Forecast:
 def run_forward(
     snapshot: Snapshot, most_steps: float = math.inf, most_cpu_s: float = math.inf
 ) -> Forecast:
-    """A step is a round of the trays' reports. Only a limit on steps gives the same result every time."""
+    """A step is a round of the trays' reports. Only a limit on steps makes the result repeat."""
     budget = _Budget(most_steps)
     simulation = _Simulation(snapshot, budget)
     budget.last_cpu_s = time.process_time() + most_cpu_s
