@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
+from pydantic import Field
+
 from myriad.resources import Resource
 
 LARGEST_DOCUMENT_BYTES = 100 * 10**6
@@ -53,6 +55,8 @@ class KnowledgeBase(Resource):
     updated_unix_s: float = 0.0
     # Why its file cannot be read.
     problem: str = ""
+    # Those whose live versions search it, and so fail once it is deleted.
+    apps: tuple[str, ...] = ()
 
 
 class Document(Resource):
@@ -68,6 +72,17 @@ class Document(Resource):
     # What was left out of one that was read.
     notice: str = ""
     updated_unix_s: float = 0.0
+    # The one in which it was read, unless that is Unicode or it is not text.
+    encoding: str = ""
+    # An earlier release read it, and the next add reads it again.
+    outdated: bool = False
+
+
+def is_current(document: Document, digest: str, encoding: str | None) -> bool:
+    """Whether reading content of this digest, given this encoding, would change nothing."""
+    # A problem may have come of reading it in the wrong one.
+    differs = document.encoding not in ("", encoding) or bool(document.problem)
+    return document.digest == digest and not document.outdated and not (encoding and differs)
 
 
 class DocumentProblem(Resource):
@@ -88,7 +103,9 @@ class Indexed(Resource):
     partly_read: list[DocumentProblem]
     # Files in the folders that are in no known format.
     ignored: list[str]
+    # For each text that is not Unicode, the encoding in which it was read.
+    encodings: dict[str, str] = Field(default_factory=dict)
     # The passages that were embedded this time.
     embedded: int
-    # Why there are no vectors, or why all were made anew.
+    # That the default embedder was fetched, why there are no vectors, or why all were made anew.
     notice: str

@@ -49,7 +49,7 @@ def test_a_system_prompt_and_an_instructions_input_are_kept(tmp_path):
     [
         ("", "there are no rows"),
         ("text,label\n", "there are no rows"),
-        ('[{"text": "a", "label": "b"}]', "JSON array"),
+        ('[{"text": "a", "label": "b"}, 7]', "should be a JSON object"),
         ('Here you are:\n{"text": "a", "label": "b"}', "line 1: not valid JSON"),
         ('{"body": "a", "tag": "b"}', "line 1: a row needs .* Found: body, tag"),
         ('{"text": "a", "label": "b"}\n\n{"text": "a",', "line 3: not valid JSON at column 14"),
@@ -63,7 +63,7 @@ def test_a_system_prompt_and_an_instructions_input_are_kept(tmp_path):
         (json.dumps({"messages": [{"role": "tool"}]}), "uses a tool"),
         (json.dumps({"text": "a", "label": "b" * 201}), "name the columns `prompt`"),
         ("text,label\na,card\nb,Card\n", "line 3: the label 'Card' is 'card' above"),
-        ("text,label\na,caf\xe9\nb,cafe\u0301\n", "Spell it one way"),
+        ("text,label\na,cafe\nb,ｃafe\n", "Spell it one way"),
         ("text,label\n" + "," * 1_000_001, "line 2: more than the limit of 1,000,000"),
     ],
     ids=lambda value: value[:20],
@@ -71,6 +71,11 @@ def test_a_system_prompt_and_an_instructions_input_are_kept(tmp_path):
 def test_refusals(tmp_path, content, message):
     with pytest.raises(InvalidInput, match=message):
         read(tmp_path, content)
+
+
+def test_an_accent_is_the_same_however_it_was_composed_and_a_fence_is_no_row(tmp_path):
+    facts, _ = read(tmp_path, "```csv\ntext,label\na,caf\xe9\nb,cafe\u0301\n```\n")
+    assert (facts.rows, facts.labels) == (2, ("caf\xe9",))
 
 
 def test_several_bad_lines_are_listed_at_once(tmp_path):

@@ -39,6 +39,15 @@ def test_a_header_is_found_with_no_names_to_go_by(table):
     assert table("My runs\nx;y;z\n1;2;3\n4;5;6\n", expected=()).columns == ("x", "y", "z")
 
 
+def test_quotes_may_be_padded_and_between_tabs_may_be_plain_text(table):
+    assert [row.text("name") for row in table('name,count\n "a, b" ,1\n')] == ["a, b"]
+    assert [row.text("name") for row in table('name\tcount\n"A" team\t1\n')] == ['"A" team']
+
+
+def test_a_lone_column_has_no_comments(table):
+    assert [row.text("name") for row in table("# mine\nname\n#1 of two\n")] == ["#1 of two"]
+
+
 def test_aliases_give_way_to_the_real_name(table):
     aliases = {"count": ("gpus",)}
     assert [row.integer("count") for row in table("GPUs\n8\n", aliases=aliases)] == [8]

@@ -13,7 +13,7 @@ from myriad import InvalidInput
 from myriad.specs.apps import load_app
 from myriad_toolkit.apps.vetting import check_alone
 from myriad_toolkit.knowledge import readers
-from myriad_toolkit.knowledge.indexing import passages_of
+from myriad_toolkit.knowledge.indexing import Findings, passages_of
 from myriad_toolkit.values.inference import type_of
 from myriad_toolkit.values.rendering import Absent, Skipped, render
 from myriad_toolkit.values.types import ANY, describe, mismatch, require_fit, schema_of
@@ -173,7 +173,7 @@ def try_a_text(chance):
     name = chance.choice([*TEXTS])
     marks = re.findall(rb"\w+|\W", "".join(TEXTS.values()).encode() + b"\0\xff\r")
     pieces = re.findall(rb"\w+|\W", TEXTS[name].encode())
-    list(readers.read(name, b"".join(spliced(pieces, marks, chance))))
+    list(readers.read(name, b"".join(spliced(pieces, marks, chance)))[0])
 
 
 @pytest.mark.parametrize(
@@ -194,6 +194,6 @@ def test_pdf_and_word_files(rounds=20, seed=0):
     def attempt(chance):
         body = rezipped(letter, "word/document.xml", lambda xml: damaged(xml, chance))
         name, content = chance.choice([("a.pdf", damaged(book, chance)), ("a.docx", body)])
-        list(passages_of(name, content, []))
+        list(passages_of(name, content, Findings()))
 
     assert outcomes(attempt, rounds, seed) == {True, False}

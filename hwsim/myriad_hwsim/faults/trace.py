@@ -1,18 +1,19 @@
-"""Faults replayed from a record of a real cluster, in the InfiniteHBD trace's format."""
+"""Faults replayed from a record of a real cluster, with the InfiniteHBD trace's fields."""
 
 import heapq
 import itertools
-import json
 import math
 import random
+import re
 import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from myriad.errors import InvalidInput
-from myriad.files.text import read_text
+from myriad.files.grids import RowError
+from myriad.files.tables import Row, read_table
 from myriad_hwsim.faults.closed_form import CHIPS_PER_NODE, DAY_S
 from myriad_hwsim.faults.fault import Fault, FaultKind, Incident
 from myriad_hwsim.faults.parts import Parts
@@ -22,6 +23,8 @@ TRACED_SERVERS = 400
 """The InfiniteHBD cluster. Servers that never failed are absent from its file."""
 _MAX_BYTES = 20_000_000
 _LAST_DAY = 36_500
+_FIELDS = ("node_id", "event_time", "event_type")
+_CAUSE = {"fault_type_class": ("class",), "fault_type_desc": ("desc", "description")}
 _START, _END = "fault_start", "fault_end"
 
 # Each record is a server out of service, so each becomes a fault that stops its tray's work. The
@@ -54,7 +57,7 @@ class _Record(NamedTuple):
     starts: bool
     server: str
     cause: tuple[str, str]
-    number: int
+    line: int
 
 
 def read_fault_trace(
@@ -125,7 +128,8 @@ def _pair(records: Sequence[_Record], period_s: float, path: Path) -> list[_Outa
         elif waiting:
             spans.append((waiting.popleft(), record.time_s))
         else:
-            raise _invalid(path, f"event {record.number} ends a fault that has not started.")
+            problem = f"{path}, line {record.line}: it ends a fault that has not started."
+            raise InvalidInput(problem, "INVALID_FAULT_TRACE")
     spans += [(start, period_s) for waiting in begun.values() for start in waiting]
     return [
         _Outage(start.time_s, end_s - start.time_s, start.server, *_kind_of(*start.cause))
@@ -142,51 +146,31 @@ def _kind_of(category: str, description: str) -> tuple[FaultKind, int | None]:
 
 def _read_records(path: Path) -> list[_Record]:
     try:
-        events = json.loads(read_text(path, _MAX_BYTES))
-    except json.JSONDecodeError as error:
-        raise _invalid(path, f"line {error.lineno} is not JSON: {error.msg}.") from None
-    except (RecursionError, ValueError):
-        raise _invalid(path, "it nests too deeply, or holds too long a number.") from None
-    if not isinstance(events, list) or not events:
-        raise _invalid(path, "expected a list of events with node_id, event_time and event_type.")
-    records = []
-    for number, event in enumerate(events, 1):
-        try:
-            records.append(_read_record(event, number))
-        except ValueError as error:
-            raise _invalid(path, f"event {number}: {error}") from None
+        table = read_table(path, _FIELDS, _CAUSE, _MAX_BYTES)
+        table.require(*_FIELDS)
+        records = [_read_record(row) for row in table]
+    except RowError as error:
+        raise InvalidInput(str(error), "INVALID_FAULT_TRACE") from None
+    if not records:
+        raise InvalidInput(f"{path}: there are no events.", "INVALID_FAULT_TRACE")
     # Starts go first, so that a fault that lasts no time is open when its end comes.
     return sorted(records, key=lambda it: (it.time_s, not it.starts, it.server, it.cause))
 
 
-def _read_record(event: object, number: int) -> _Record:
-    fields = _folded(event)
-    if missing := [key for key in ("node_id", "event_time", "event_type") if key not in fields]:
-        raise ValueError(f"it lacks {', '.join(missing)}.")
-    written = str(fields["event_time"])[:40]
-    try:
-        days = float(written)
-    except ValueError:
-        days = math.nan
+def _read_record(row: Row) -> _Record:
+    written = row.text("event_time")
+    # A date is no number, and is refused below with what is wanted instead.
+    days = math.nan if re.search(r"\d[-/:]\d", written) else row.number("event_time")
     if not 0 <= days <= _LAST_DAY:
-        raise ValueError(f"event_time counts days from the start, such as 3.9, not {written!r}.")
-    event_type = _text(fields["event_type"])
+        problem = f"it counts days from the start, such as 3.9, not {written[:40]!r}."
+        raise row.error(problem, "event_time")
+    event_type = _folded(row.text("event_type"))
     if event_type not in (_START, _END):
-        raise ValueError(f"event_type is {_START} or {_END}, not {event_type[:40]!r}.")
-    details = _folded(fields.get("fault_type"))
-    cause = _text(details.get("class", "")), _text(details.get("desc", ""))
-    return _Record(days * DAY_S, event_type == _START, _text(fields["node_id"]), cause, number)
+        raise row.error(f"it is {_START} or {_END}, not {event_type[:40]!r}.", "event_type")
+    category, description = (_folded(row.optional_text(name) or "") for name in _CAUSE)
+    server = _folded(row.text("node_id"))
+    return _Record(days * DAY_S, event_type == _START, server, (category, description), row.line)
 
 
-def _folded(written: object) -> dict[str, Any]:
-    if not isinstance(written, dict):
-        return {}
-    return {_text(key): value for key, value in written.items() if value is not None}
-
-
-def _text(written: object) -> str:
-    return unicodedata.normalize("NFKC", str(written)).strip().removesuffix(".").lower()
-
-
-def _invalid(path: Path, problem: str) -> InvalidInput:
-    return InvalidInput(f"{path}: {problem}", "INVALID_FAULT_TRACE")
+def _folded(written: str) -> str:
+    return unicodedata.normalize("NFKC", written).strip().removesuffix(".").lower()

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from myriad.errors import InvalidInput
-from myriad.files.tables import Row, RowError, Table, read_table
+from myriad.files.grids import RowError
+from myriad.files.tables import Row, Table, read_table
 from myriad_hwsim.catalog import Catalog
 from myriad_hwsim.tables.collectives import COLLECTIVES
 from myriad_hwsim.tables.inference import INFERENCE
@@ -41,13 +42,18 @@ class RowEstimate:
 
 
 def estimate_table(
-    path: Path, catalog: Catalog, models: Path | None = None
+    path: Path, catalog: Catalog, models: Path | None = None, notes: list[str] | None = None
 ) -> tuple[TableKind, list[RowEstimate]]:
-    """The table's kind, told from its columns, and an estimate for each of its rows."""
+    """The table's kind, told from its columns, and an estimate for each of its rows.
+
+    `notes` is told of the columns that were ignored, since one may be a misspelt setting.
+    """
     names = {name for kind in _KINDS for name in kind.columns}
     aliases = {name: others for kind in _KINDS for name, others in kind.aliases.items()}
     table = read_table(path, {"id", "source", *names}, aliases, _MOST_BYTES)
     kind, context = _kind_of(table), Context(catalog, path, models)
+    if notes is not None:
+        notes += table.ignored_note({"id", "source", *kind.columns})
     for row in islice(table, _MOST_ROWS, None):
         raise row.error(f"over the limit of {_MOST_ROWS:,} rows. Split the table.")
     # An estimate that cannot see a row's name or results cannot lean on them.

@@ -1,10 +1,10 @@
 """Which column of a table of jobs plays which role."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from myriad.errors import InvalidInput, suggest
-from myriad.files.tables import column_key
+from myriad.files.grids import column_key
 
 UNIT_S = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 UNIT_SPELLINGS = {
@@ -29,12 +29,19 @@ _HEADINGS = {
     "submit": (
         "submit submittime submitted submittedtime submittedat submitat submitdate submission "
         "submissiontime timesubmit submittimestamp arrival arrivaltime arrivedat",
-        "queuedat createdat creationtime createtime created",
+        "queuedat createdat creationtime creationtimestamp createtime created",
         "timestamp",
         "at",
     ),
-    "start": ("start starttime started startedat timestart begin begintime",),
-    "end": ("end endtime ended endedat timeend finish finishtime finished finishedat completedat",),
+    "start": (
+        "start starttime started startedat timestart begin begintime",
+        "scheduledtime scheduledat",
+    ),
+    "end": (
+        "end endtime ended endedat timeend finish finishtime finished finishedat completedat "
+        "completiontime",
+        "deletiontime deletiontimestamp deletedat",
+    ),
     "duration": (
         "elapsedraw",
         "elapsed elapsedtime runtime runningtime runduration executiontime exectime",
@@ -53,11 +60,13 @@ _HEADINGS = {
         "numberofgpus allocgpus gpusallocated npus numnpus tpus accelerators numaccelerators",
         "reqtres reqgpus gpusrequested requestedgpus",
     ),
+    # Thousandths of each chip, as Kubernetes counts a shared GPU.
+    "share": ("gpumilli milligpu",),
     "tenant": (
         *("tenant", "account", "vc", "virtualcluster", "team", "project", "group", "namespace"),
         *("cluster", "user", "username"),
     ),
-    "state": ("state", "status", "jobstate", "finalstatus"),
+    "state": ("state", "status", "jobstate", "finalstatus", "podphase", "statusphase", "phase"),
 }
 ROLES = tuple(_HEADINGS)
 _RANKS = {
@@ -123,6 +132,12 @@ def candidates(header: Sequence[str], columns: Mapping[str, str]) -> dict[str, l
         if rank == best_ranks[role]:
             found.setdefault(role, []).append(heading)
     return found
+
+
+def ignored(header: Sequence[str], used: Iterable[Heading]) -> tuple[str, ...]:
+    positions = {heading.position for heading in used}
+    names = (text.strip()[:80] for at, text in enumerate(header) if at not in positions)
+    return tuple(dict.fromkeys(filter(None, names)))
 
 
 def squashed(heading: str) -> str:

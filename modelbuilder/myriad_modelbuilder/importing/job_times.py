@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from myriad.errors import InvalidInput
 from myriad.units import counted
 from myriad_modelbuilder.importing.clocks import Clocks, Seconds
+from myriad_modelbuilder.importing.headings import SPANS
 from myriad_modelbuilder.importing.scanning import Scan
 
 # If a wait is no part of a duration, some jobs wait for longer than they last. Where n such jobs
@@ -28,6 +29,8 @@ class JobTimes:
     duration_s: Seconds
     wait_s: Seconds
     limit_s: Seconds
+    roles: frozenset[str]
+    """Those whose columns had a part in the jobs."""
 
 
 def job_times(scan: Scan, units: Mapping[str, str], notes: list[str]) -> JobTimes:
@@ -38,10 +41,12 @@ def job_times(scan: Scan, units: Mapping[str, str], notes: list[str]) -> JobTime
     unknown = np.full(len(scan.lines), np.nan)
     sources = {role: heading.text for role, heading in scan.headings.items()}
     taken = {role: sources.get(role) for role in ("name", "submit", "chips", "tenant")}
+    roles = set(scan.headings) - set(SPANS)
 
     wait_s = unknown
     if "wait" in scan.times and (scan.headings["wait"].chosen or "start" not in moments):
         wait_s, taken["wait"] = clocks.span("wait"), sources["wait"]
+        roles.add("wait")
     elif "start" in moments and sources["start"] != sources["submit"]:
         wait_s = moments["start"] - moments["submit"]
         taken["wait"] = f"{sources['start']} minus {sources['submit']}"
@@ -61,6 +66,8 @@ def job_times(scan: Scan, units: Mapping[str, str], notes: list[str]) -> JobTime
         limit_s = unknown
     elif "limit" in scan.times:
         taken["limit"] = sources["limit"]
+        roles.add("limit")
+    taken |= {role: sources.get(role) for role in ("share", "state")}
     notes.insert(0, f"Columns: {'; '.join(f'{k} = {v}' for k, v in taken.items() if v)}.")
 
     rows = _usable_rows(scan, ("submit", *timing), moments, duration_s)
@@ -68,7 +75,8 @@ def job_times(scan: Scan, units: Mapping[str, str], notes: list[str]) -> JobTime
         notes.append(f"No wait is kept where it is negative: {counted(early, 'job')}.")
     submit_s = moments["submit"]
     rows = rows[np.argsort(submit_s[rows], kind="stable")]
-    return JobTimes(rows, submit_s - submit_s[rows].min(initial=1e300), duration_s, wait_s, limit_s)
+    submit_s = submit_s - submit_s[rows].min(initial=1e300)
+    return JobTimes(rows, submit_s, duration_s, wait_s, limit_s, frozenset({*roles, *timing}))
 
 
 def _drop_columns_of_text(scan: Scan, notes: list[str]) -> None:

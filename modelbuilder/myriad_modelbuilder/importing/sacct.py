@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median_low
 
-from myriad.files.tables import Grid
+from myriad.files.grids import Grid
 from myriad.files.text import Lines
 
 Records = Iterator[tuple[int, list[str]]]

@@ -5,14 +5,16 @@ import re
 import unicodedata
 from array import array
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 
 from myriad.errors import InvalidInput
 from myriad.files.csv_writing import unguarded
-from myriad.files.tables import NO_VALUE, AmbiguousNumber, Grid
+from myriad.files.grids import AmbiguousNumber, Grid
+from myriad.files.tables import NO_VALUE
 from myriad.units import counted
 from myriad_modelbuilder.importing import sacct, times
 from myriad_modelbuilder.importing.headings import (
@@ -41,6 +43,10 @@ _NEEDED = {
     "duration": "the run time (such as Elapsed or duration, or else Start and End)",
     "chips": "the number of chips (such as AllocTRES or num_gpus)",
 }
+
+
+class _BadShare(ValueError):
+    pass
 
 
 class TimeColumn:
@@ -176,7 +182,8 @@ class Scanner:
                     "AMBIGUOUS_UNIT",
                 ) from None
             except ValueError as error:
-                scan.skip_unreadable(line, f"in {scan.headings['chips'].text}, {error}")
+                role = "share" if isinstance(error, _BadShare) else "chips"
+                scan.skip_unreadable(line, f"in {scan.headings[role].text}, {error}")
         return scan
 
     def _take(self, line: int, cells: Sequence[str]) -> str | None:
@@ -195,6 +202,8 @@ class Scanner:
             return "never started" if is_allocation else "no chips"
         if not (chips := self._chips_in(resources)):
             return "no chips"
+        if "share" in at:
+            chips *= self._share_in(cells[at["share"]].strip())
         scan.lines.append(line)
         scan.ordinals.append(scan.rows_read - scan.skipped[UNREADABLE])
         scan.chips.append(chips)
@@ -222,13 +231,21 @@ class Scanner:
             raise ValueError(f"{text[:40]!r} is not a number of chips.")
         return chips
 
+    def _share_in(self, text: str) -> float:
+        if text.lower() in _ABSENT:
+            return 1.0
+        with suppress(ValueError):
+            if 0 <= (thousandths := self._table.parse_number(text, whole=True)) <= 1000:
+                return thousandths / 1000 or 1.0
+        raise _BadShare(f"{text[:40]!r} is not a share of a chip, from 0 to 1000.")
+
     def _choose_headings(self, columns: Mapping[str, str]) -> dict[str, Heading]:
         found = candidates(self._table.header, columns)
         has_run_time = "duration" in found or {"start", "end"} <= set(found)
         has_run_time |= "turnaround" in found and bool({"wait", "start"} & set(found))
         have = {*found, *(["duration"] if has_run_time else [])}
         if missing := [role for role in _NEEDED if role not in have]:
-            raise self._missing(missing)
+            raise self._missing(missing, found)
         for role, (first, *rivals) in found.items():
             for rival in rivals:
                 if self._differ(first, rival):
@@ -255,13 +272,20 @@ class Scanner:
             if len(cells) == len(self._table.header)
         )
 
-    def _missing(self, roles: Sequence[str]) -> InvalidInput:
+    def _missing(self, roles: Sequence[str], found: Collection[str]) -> InvalidInput:
         header = [text.strip()[:40] for text in self._table.header if text.strip()]
-        options = " ".join(f"--column {role}=NAME" for role in roles)
+        options = " ".join(f"--column {role}=NAME" for role in roles if role != "duration")
+        advice = [f"Export what is missing, or name it with {options}."] * bool(options)
+        if "duration" in roles:
+            # A moment that is given as the duration would pass for a very long run.
+            moments = " ".join(f"--column {r}=NAME" for r in ("start", "end") if r not in found)
+            advice.append(
+                f"If columns say when each job began and ended, give {moments}. "
+                "If one holds the length of the run itself, give --column duration=NAME."
+            )
         return InvalidInput(
             f"no column gives {', nor '.join(_NEEDED[role] for role in roles)}. "
-            f"Line {self._table.header_line} has: {', '.join(header[:30])}. "
-            f"Export what is missing, or name it with {options}.",
+            f"Line {self._table.header_line} has: {', '.join(header[:30])}. " + " ".join(advice),
             "MISSING_COLUMN",
         )
 

@@ -1,4 +1,4 @@
-"""A trace of jobs, read from `sacct` output or from any CSV of jobs."""
+"""A trace of jobs, read from `sacct` output or from any table of jobs in CSV or JSON."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -11,8 +11,9 @@ import numpy as np
 
 from myriad.errors import InvalidInput, suggest
 from myriad.files.csv_writing import write_csv
-from myriad.files.tables import Grid, RowError
-from myriad.files.text import open_lines
+from myriad.files.grids import RowError, ignored_note, open_grid
+from myriad.files.json_rows import holds_json
+from myriad.files.text import open_text
 from myriad.units import counted, format_duration
 from myriad_modelbuilder.importing import headings
 from myriad_modelbuilder.importing.clocks import DATE_ORDERS
@@ -50,6 +51,8 @@ class Trace:
     """Why the other rows are not jobs."""
     notes: list[str]
     """Which column and unit was taken for what, and why."""
+    ignored_columns: tuple[str, ...] = ()
+    encoding: str = "utf-8"
 
     @property
     def chip_hours(self) -> float:
@@ -62,7 +65,8 @@ class Trace:
             f"{self.chip_hours:,.0f} chip-hours, "
             f"submitted over {format_duration(self.jobs[-1].submit_s)}."
         )
-        return [used, *([f"Skipped: {_listed(self.skipped)}."] * bool(self.skipped)), *self.notes]
+        skipped = [f"Skipped: {_listed(self.skipped)}."] * bool(self.skipped)
+        return [used, *skipped, *self.notes]
 
 
 def read_trace(
@@ -75,8 +79,9 @@ def read_trace(
     `decimal` to `point` or `comma`.
     """
     units = _checked_options(columns, units)
-    lines = open_lines(path, MOST_BYTES, MOST_LINES)
-    table = SacctDump.find(path, lines) or Grid(path, lines, headings.known_headings(columns))
+    text = open_text(path, MOST_BYTES, MOST_LINES)
+    dump = None if holds_json(text) else SacctDump.find(path, text.lines)
+    table = dump or open_grid(text, headings.known_headings(columns))
     if tuple(table.header) == _CLEAN_HEADER:  # Its limits were judged when it was written.
         columns = {"limit": "time_limit_s", **columns}
     if "decimal" in units:
@@ -94,7 +99,10 @@ def read_trace(
         raise InvalidInput(f"{path}: {error}", error.reason) from None
     if scan.first_problem:
         notes.append("The first unreadable row is on line {}: {}".format(*scan.first_problem))
-    return Trace(jobs, scan.rows_read, dict((+scan.skipped).most_common()), notes)
+    ignored = headings.ignored(table.header, (scan.headings[role] for role in times.roles))
+    notes[1:1] = ignored_note(ignored)
+    skipped = dict((+scan.skipped).most_common())
+    return Trace(jobs, scan.rows_read, skipped, notes, ignored, text.encoding)
 
 
 def write_trace(trace: Trace, file: TextIO) -> None:
@@ -133,7 +141,12 @@ def _jobs(
 ) -> Iterator[TraceJob]:
     exact = np.frombuffer(scan.chips) * int(units.get("chips", 1))
     if parts := int((exact[times.rows] % 1 > 0).sum()):
-        notes.append(f"Rounded up to whole chips: {counted(parts, 'job')}.")
+        added_s = ((np.ceil(exact) - exact) * times.duration_s)[times.rows].sum()
+        share = f" (by {scan.headings['share'].text})" if "share" in scan.headings else ""
+        notes.append(
+            f"Rounded up to whole chips: {counted(parts, 'job')} with a share of one{share}, "
+            f"which adds {added_s / 3600:,.1f} chip-hours."
+        )
     columns = (times.submit_s, times.duration_s, times.limit_s, times.wait_s)
     for start in range(0, len(times.rows), _ROWS_AT_ONCE):
         rows = times.rows[start : start + _ROWS_AT_ONCE]

@@ -141,11 +141,6 @@ class Intake:
         if len(listed) != 1 or not _is_file_name(listed[0].path):
             raise InvalidInput("files: a data set is one file, named without a folder.")
         (file,) = self.uploads.described(entry.tenant, listed)
-        content = fingerprint(file.digest)
-        same = self._same(self.datasets, entry, content)
-        if same and self.blobs.path(same.files[-1].digest).exists():
-            self.uploads.settle(entry.tenant, same.files)
-            return same
         if file.size_bytes > LARGEST_DATASET_BYTES:
             limit = format_bytes(LARGEST_DATASET_BYTES)
             raise InvalidInput(f"{file.path}: larger than the limit of {limit}.", "FILE_TOO_LARGE")
@@ -154,6 +149,11 @@ class Intake:
             facts, digest = await convert(self.blobs.path(file.digest), draft, file.path)
             self.uploads.keep(entry.tenant, draft, digest)
         converted = StoredFile(path="messages.jsonl", digest=digest, size_bytes=0)
+        content = fingerprint(file.digest)
+        # A release that read this file differently made another data set of it.
+        same = self._same(self.datasets, entry, content)
+        if not same or same.files[-1].digest != digest:
+            content = fingerprint(file.digest, digest)
         return self._store(self.datasets, entry, (file, converted), facts, content)
 
     def _store(

@@ -34,7 +34,11 @@ def _convert(source: Path, target: Path) -> dict[str, Any]:
     try:
         with target.open("w", encoding="utf-8") as file:
             # As ASCII, so that no reader takes U+2028 for the end of a line.
-            facts = read_dataset(source, lambda m: file.write(json.dumps({"messages": m}) + "\n"))
+            facts = read_dataset(
+                source,
+                lambda messages: file.write(json.dumps({"messages": messages}) + "\n"),
+                quiet=True,  # The note on its encoding would put a tenant's text in the log.
+            )
         flush(target)
         with target.open("rb") as written:
             digest = hashlib.file_digest(written, "sha256").hexdigest()

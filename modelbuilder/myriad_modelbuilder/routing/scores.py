@@ -12,7 +12,8 @@ import numpy as np
 
 from myriad.errors import InvalidInput, suggest
 from myriad.files.csv_writing import unguarded, write_csv
-from myriad.files.tables import Row, Table, column_key, read_table
+from myriad.files.grids import column_key
+from myriad.files.tables import Row, Table, read_table
 from myriad.specs.routes import MAX_MODELS, ModelName
 from myriad.validation import validate
 from myriad_modelbuilder.routing.features import Floats
@@ -78,7 +79,7 @@ def read_scores(path: Path, costs: Mapping[str, float]) -> Scores:
         cells.append((scores, spent, sure))
     if not cells:
         raise InvalidInput(f"{path}: no row has a prompt and a score for every model.")
-    notes = []
+    notes = table.ignored_note({"id", "prompt", *columns.keys})
     if skipped:
         notes.append(
             f"Left out {len(skipped):,} of {len(skipped) + len(cells):,} rows for lack of a "
@@ -119,6 +120,10 @@ class _Columns:
                 self._keys[kind, model] = column_key(heading)
                 if kind == "score":
                     self._scored[model] = validate(ModelName, found[2], lambda _: self._place)
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self._keys.values())
 
     def models_named(self, given: Mapping[str, float]) -> list[str]:
         """The scored models, spelled as in `given` where they stand there."""

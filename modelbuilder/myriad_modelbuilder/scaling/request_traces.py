@@ -13,14 +13,15 @@ from types import MappingProxyType
 import numpy as np
 
 from myriad.errors import InvalidInput, suggest
-from myriad.files.tables import AmbiguousNumber, Grid, RowError
-from myriad.files.text import open_lines
+from myriad.files.grids import AmbiguousNumber, Grid, RowError, ignored_note, open_grid
+from myriad.files.text import open_text
 from myriad.units import counted, format_duration
 from myriad_modelbuilder.importing.clocks import DATE_ORDERS, Clocks
 from myriad_modelbuilder.importing.headings import (
     UNIT_S,
     UNIT_SPELLINGS,
     Heading,
+    ignored,
     read_heading,
     squashed,
 )
@@ -39,9 +40,11 @@ _HEADINGS = {
     "submit": "arrival arrivaltime arrivedat submit submittime requesttime timestamp time datetime "
     "createdat created starttime start ts at date",
     "input": "inputtokens prompttokens contexttokens requesttokens numprefilltokens prefilltokens "
-    "numprompttokens numinputtokens inputlength promptlength inputlen promptlen tokensin isl",
+    "numprompttokens numinputtokens inputlength promptlength inputlen promptlen tokensin isl "
+    "usageprompttokens usageinputtokens",
     "output": "outputtokens completiontokens generatedtokens responsetokens numdecodetokens "
-    "decodetokens numoutputtokens outputlength outputlen completionlength tokensout osl",
+    "decodetokens numoutputtokens outputlength outputlen completionlength tokensout osl "
+    "usagecompletiontokens usageoutputtokens",
 }
 _MEANINGS = {
     "submit": "the arrival time (such as timestamp)",
@@ -90,7 +93,10 @@ def read_requests(
     if "decimal" in units:
         table.decimal_mark = _DECIMAL_MARKS[units["decimal"]]
     try:
-        return _trace(*_scan(table, _choose_headings(table, columns)), units)
+        headings = _choose_headings(table, columns)
+        taken = "; ".join(f"{role} = {heading.text}" for role, heading in headings.items())
+        notes = [f"Columns: {taken}.", *ignored_note(ignored(table.header, headings.values()))]
+        return _trace(*_scan(table, headings), units, notes)
     except InvalidInput as error:
         if isinstance(error, RowError) or error.reason == "UNREADABLE_FILE":
             raise
@@ -113,7 +119,7 @@ def _checked_options(columns: Mapping[str, str], units: Mapping[str, str]) -> di
 def _grid(path: Path, columns: Mapping[str, str], max_lines: int | None = None) -> Grid:
     known = {stem: role for role, stems in _HEADINGS.items() for stem in stems.split()}
     known |= {squashed(heading): role for role, heading in columns.items()}
-    return Grid(path, open_lines(path, MOST_BYTES, max_lines), known)
+    return open_grid(open_text(path, MOST_BYTES, max_lines), known)
 
 
 def _choose_headings(table: Grid, columns: Mapping[str, str]) -> dict[str, Heading]:
@@ -139,6 +145,10 @@ def _choose_headings(table: Grid, columns: Mapping[str, str]) -> dict[str, Headi
                 f"two columns are {found[0].text!r}. Rename one.", "AMBIGUOUS_COLUMN"
             )
         chosen[role] = found[0]
+    # A spreadsheet may keep the day in a column of its own.
+    days = [it for it in headings if squashed(it.text) == "date"]
+    if days and squashed(chosen["submit"].text) == "time":
+        chosen["day"] = days[0]
     return chosen
 
 
@@ -148,10 +158,8 @@ def _scan(table: Grid, headings: dict[str, Heading]) -> tuple[Scan, "array[int]"
         headings["submit"] = replace(headings["submit"], unit=unit)
     times = TimeColumn(headings["submit"], is_moment=True, number=table.parse_number)
     scan, tokens = Scan(headings, is_slurm=False, times={"submit": times}), array("q")
-    positions, width = [it.position for it in headings.values()], len(table.header)
-    # A spreadsheet may keep the day in a column of its own.
-    keys = [squashed(text) for text in table.header]
-    day = keys.index("date") if "date" in keys and keys[positions[0]] == "time" else None
+    positions, width = [headings[role].position for role in _HEADINGS], len(table.header)
+    day = headings["day"].position if "day" in headings else None
 
     @lru_cache(maxsize=1 << 16)
     def count(role: str, text: str) -> int:
@@ -192,8 +200,9 @@ def _unit_beneath(table: Grid, heading: Heading) -> str | None:
     return UNIT_SPELLINGS.get(squashed("".join(cells[heading.position :][:1])))
 
 
-def _trace(scan: Scan, tokens: "array[int]", units: Mapping[str, str]) -> RequestTrace:
-    notes: list[str] = []
+def _trace(
+    scan: Scan, tokens: "array[int]", units: Mapping[str, str], notes: list[str]
+) -> RequestTrace:
     arrival_s = Clocks(scan, units, notes).moments()["submit"] if tokens else np.empty(0)
     if len(untimed := np.flatnonzero(np.isnan(arrival_s))):
         problem = scan.times["submit"].unreadable.get(int(untimed[0])) or "it has no time."

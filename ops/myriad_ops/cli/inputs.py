@@ -22,6 +22,25 @@ SystemFiles = Annotated[
 ]
 
 
+def _use_encoding(context: typer.Context, name: str | None) -> str | None:
+    from myriad.files.text import using_encoding
+
+    context.with_resource(using_encoding(name))
+    return name
+
+
+# Declaring it is enough: it applies to every file that the command reads.
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        "--encoding",
+        metavar="NAME",
+        callback=_use_encoding,
+        help="That of any file which is not Unicode, such as cp1252. By default it is detected.",
+    ),
+]
+
+
 def system_overrides(files: Sequence[Path] | None = None) -> list[dict[str, Any]]:
     """The system documents in `$MYRIAD_HOME/systems`, then those in `files`."""
     from myriad.files.documents import read_document

@@ -1,12 +1,17 @@
 """`client.datasets`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from myriad.client.bridge import AsyncTwin, awaitable
 from myriad.client.transfers import Meter, download, file_errors, upload
 from myriad.client.versions import Source, Versions, checked_name, is_reference, local_path
 from myriad.errors import InvalidInput
-from myriad.files.datasets import read_dataset
+from myriad.files.datasets import LARGEST_DATASET_BYTES, read_dataset
+from myriad.files.text import given_encoding, is_unicode, open_text, using_encoding
+from myriad.files.writing import replacing
 from myriad.registry import DatasetVersion, Progress
 
 # The server reads every row before it answers, which can outlast the usual deadline.
@@ -22,16 +27,22 @@ class Datasets(Versions[DatasetVersion]):
         file: Source,
         name: str | None = None,
         *,
+        encoding: str | None = None,
         tenant: str | None = None,
         progress: Progress | None = None,
     ) -> DatasetVersion:
-        """Check and upload a JSONL or CSV file. If it has not changed, no version is made."""
-        return self._add(local_path(file), name, tenant, progress)
+        """Check and upload JSON Lines, JSON or CSV. If it has not changed, no version is made.
+
+        `encoding` is that of a file which is not Unicode, and which is then stored as UTF-8.
+        """
+        with using_encoding(encoding):
+            return self._add(local_path(file), name, tenant, progress)
 
     def ensure(
         self,
         source: Source,
         *,
+        encoding: str | None = None,
         tenant: str | None = None,
         validate_only: bool = False,
         progress: Progress | None = None,
@@ -40,7 +51,8 @@ class Datasets(Versions[DatasetVersion]):
         if is_reference(source):
             return str(source)
         options = {"reuse_earlier": True, "validate_only": validate_only}
-        return self._add(local_path(source), None, tenant, progress, **options).reference
+        with using_encoding(encoding):
+            return self._add(local_path(source), None, tenant, progress, **options).reference
 
     def pull(
         self,
@@ -75,9 +87,24 @@ class Datasets(Versions[DatasetVersion]):
         name = checked_name(name, path.stem)
         read_dataset(path)
         stored_name = checked_name(None, path.stem[:50] + path.suffix)
-        files = upload(self._transport, {stored_name: path}, name, tenant, progress)
+        with _as_the_server_reads_it(path) as sent:
+            files = upload(self._transport, {stored_name: sent}, name, tenant, progress)
         fields = {"tenant": tenant, "name": name, "files": files}
         return self._send("CreateDataset", _CHECKING_S, **fields, **options)
+
+
+@contextmanager
+def _as_the_server_reads_it(path: Path) -> Iterator[Path]:
+    """The server detects an encoding as the client does, so one that was given is converted."""
+    if not given_encoding() or is_unicode(
+        (text := open_text(path, LARGEST_DATASET_BYTES)).encoding
+    ):
+        yield path
+        return
+    with TemporaryDirectory() as folder:
+        with replacing(converted := Path(folder, path.name)) as file:
+            file.writelines(text.chunks())
+        yield converted
 
 
 class AsyncDatasets(AsyncTwin):

@@ -1,17 +1,28 @@
-"""Data sets for tuning: JSONL or CSV, each row of which becomes a conversation."""
+"""Data sets for tuning, in JSON or CSV, each row of which becomes a conversation."""
 
+import csv
 import json
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from myriad.errors import InvalidInput
-from myriad.files.tables import Table, column_key
-from myriad.files.text import Lines, has_more_lines, open_lines
+from myriad.files.grids import Grid, column_key
+from myriad.files.json_rows import (
+    LONGEST_ROW,
+    BadJson,
+    filled_lines,
+    holds_json,
+    json_rows,
+    parse_json,
+    too_long,
+)
+from myriad.files.tables import Table
+from myriad.files.text import TextFile, has_more_lines, open_text
 from myriad.registry import DatasetForm
 
 LARGEST_DATASET_BYTES = 200_000_000
@@ -20,20 +31,32 @@ MOST_ROWS = 1_000_000
 Messages = list[dict[str, str]]
 _Row = Mapping[str, Any]
 
-# Parsed, a line can take thirty times its size.
-_LONGEST_LINE = 1_000_000
 _MOST_LABELS = 1000
 _LONGEST_LABEL = 200
 _MOST_ERRORS_SHOWN = 5
 _MOST_COLUMNS_NOTED = 1000
 _ROLES = ("system", "user", "assistant")
+# OpenAI's, ShareGPT's and Gemini's other names for them.
+_SPEAKERS = {"developer": "system", "human": "user"} | dict.fromkeys(
+    ("gpt", "chatgpt", "bing", "bard", "model", "ai"), "assistant"
+)
+_TOOL_SPEAKERS = ("tool", "function", "function_call", "observation")
+_MESSAGE_FIELDS = {"role", "from", "content", "value", "weight"}
 # In each, an earlier heading wins over a later one.
-_QUESTIONS = ("prompt", "instruction", "question", "text", "sentence", "input")
+_CONVERSATIONS = ("messages", "conversations", "conversation")
+_SYSTEMS = ("system", "system_prompt")
+_QUESTIONS = ("prompt", "instruction", "question", "query", "text", "sentence", "input")
+# What follows a question in the user's turn, as in Alpaca and Dolly.
+_MATERIAL = {"instruction": ("input", "context"), "question": ("context",)}
 _REPLIES: dict[DatasetForm, tuple[str, ...]] = {
     "completion": ("completion", "response", "output", "answer", "expected"),
     "label": ("label_text", "label", "category", "intent"),
 }
-_HEADINGS = ("messages", "system", *_QUESTIONS, *_REPLIES["completion"], *_REPLIES["label"])
+_HEADINGS = {
+    name.replace("_", ""): name
+    for names in (_CONVERSATIONS, _SYSTEMS, _QUESTIONS, *_REPLIES.values())
+    for name in names
+}
 
 
 @dataclass(frozen=True)
@@ -58,8 +81,9 @@ class _Columns:
 
     @classmethod
     def of(cls, row: _Row) -> "_Columns":
-        if "messages" in row:
-            return cls("messages")
+        for name in _CONVERSATIONS:
+            if (name == "messages" and name in row) or _is_list(row.get(name)):
+                return cls("messages", name, name)
         if row.keys() >= {"text", "label"} and not row.keys() & {"completion", "label_text"}:
             return cls("label", "text", "label")
         questions = [name for name in _QUESTIONS if name in row]
@@ -73,46 +97,68 @@ class _Columns:
 
     @property
     def used(self) -> set[str]:
-        return {"system", self.question, self.reply, *["input"] * (self.question == "instruction")}
+        material = _MATERIAL.get(self.question, ())
+        history = ["history"] * (self.form == "completion")
+        return {*_SYSTEMS, self.question, self.reply, *material, *history}
 
     def conversation(self, row: _Row) -> Messages:
-        system = [_message("system", _text(row, "system"))] if _filled(row.get("system")) else []
         if self.form == "messages":
-            return system + _checked_messages(row.get("messages"))
-        question, reply = _text(row, self.question), _text(row, self.reply)
-        if self.question == "instruction" and _filled(row.get("input")):
-            question += "\n\n" + _text(row, "input")
-        reply = reply.strip() if self.form == "label" else reply
-        return [*system, _message("user", question), _message("assistant", reply)]
+            messages = _messages(row.get(self.question), self.question)
+        else:
+            history = _history(row.get("history")) if self.form == "completion" else []
+            messages = [*history, *self._question(row), *self._reply(row)]
+        if messages[-1]["role"] != "assistant" or all(m["role"] != "user" for m in messages):
+            raise _BadRow("the messages should hold a user's, and end with the assistant's reply.")
+        system = [_message("system", _text(row, n)) for n in _SYSTEMS if _filled(row.get(n))][:1]
+        return messages if system == messages[:1] else system + messages
+
+    def _question(self, row: _Row) -> Messages:
+        if _holds_objects(row.get(self.question)):
+            return _messages(row[self.question], self.question)
+        material = [name for name in _MATERIAL.get(self.question, ()) if _filled(row.get(name))]
+        # Alpaca's instruction may be empty where its input is not.
+        asked = [self.question] * (_filled(row.get(self.question)) or not material)
+        return [_message("user", "\n\n".join(_text(row, name) for name in asked + material))]
+
+    def _reply(self, row: _Row) -> Messages:
+        if self.form == "label":
+            label = _text(row, self.reply).strip()
+            return [_message("assistant", unicodedata.normalize("NFC", label))]
+        if _holds_objects(row.get(self.reply)):
+            return _messages(row[self.reply], self.reply)
+        return [_message("assistant", _text(row, self.reply))]
 
 
-def read_dataset(path: Path, take: Callable[[Messages], object] | None = None) -> DatasetFacts:
+def read_dataset(
+    path: Path, take: Callable[[Messages], object] | None = None, quiet: bool = False
+) -> DatasetFacts:
     """Check every row, and hand each to `take`. The error lists the first few bad lines."""
     columns, rows = None, 0
     labels: dict[str, str] = {}
     seen: set[str] = set()
     problems: list[str] = []
-    lines = _short_lines(path)
+    text = open_text(path, LARGEST_DATASET_BYTES, quiet=quiet)
     too_many = InvalidInput(f"{path}: more than the limit of {MOST_ROWS:,} rows.", "TOO_LARGE")
     # A row may take several lines, but counting rows is still much quicker than checking them.
-    if has_more_lines(path, MOST_ROWS) and any(islice(_rows(path, lines), MOST_ROWS, None)):
+    if has_more_lines(path, MOST_ROWS) and any(islice(_rows(text), MOST_ROWS, None)):
         raise too_many
-    for line, read_row in _rows(path, lines):
+    for line, row in _rows(text):
         if (rows := rows + 1) > MOST_ROWS:
             raise too_many
         try:
-            row = read_row()
+            if isinstance(row, BadJson):
+                raise row
             columns = columns or _Columns.of(row)
             messages = columns.conversation(row)
             if columns.form == "label":
                 _add_label(labels, messages[-1]["content"])
-        except _BadRow as problem:
+        except (_BadRow, BadJson) as problem:
             problems.append(f"{path}, line {line}: {problem}")
             if columns is None or len(problems) == _MOST_ERRORS_SHOWN:
                 break
             continue
         if len(seen) < _MOST_COLUMNS_NOTED:
-            seen.update(row)
+            seen.update(row, _other_fields(row.get(columns.question), columns.question))
         if take:
             take(messages)
     if problems or columns is None:
@@ -121,64 +167,36 @@ def read_dataset(path: Path, take: Callable[[Messages], object] | None = None) -
     return DatasetFacts(columns.form, rows, tuple(sorted(labels.values())), tuple(unused))
 
 
-def _short_lines(path: Path) -> Lines:
-    whole = open_lines(path, LARGEST_DATASET_BYTES)
+def _rows(text: TextFile) -> Iterator[tuple[int, _Row | BadJson]]:
+    """The content tells JSON from CSV, since the server does not keep a file under its name."""
+    if (table := _as_table(text)) is not None:
+        for row in table:
+            yield row.line, {name: row.optional_text(name) for name in table.columns}
+        return
+    for line, fields in json_rows(text):
+        yield line, fields if isinstance(fields, BadJson) else _by_key(fields)
 
-    def lines() -> Iterator[str]:
-        for number, line in enumerate(whole(), 1):
-            if len(line) > _LONGEST_LINE:
-                raise InvalidInput(
-                    f"{path}, line {number}: more than the limit of {_LONGEST_LINE:,} characters. "
-                    "Each row goes on a line of its own.",
-                    "TOO_LARGE",
-                )
+
+def _as_table(text: TextFile) -> Table | None:
+    def short_lines() -> Iterator[str]:
+        for number, line in enumerate(text.lines(), 1):
+            if len(line) > LONGEST_ROW:
+                raise too_long(text, number)
             yield line
 
-    return lines
+    if holds_json(text) or not (head := list(islice(filled_lines(short_lines()), 3))):
+        return None
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
+    table = Table(Grid(text.path, short_lines, _HEADINGS), _HEADINGS)
+    has_header = not set(_HEADINGS.values()).isdisjoint(table.columns) and all(
+        not heading.startswith("{") for heading in table.header
+    )
+    # JSON beneath a stray first line, which is then what the error names.
+    return table if has_header or all(line[:2] != '{"' for _, line in head) else None
 
 
-def _rows(path: Path, lines: Lines) -> Iterator[tuple[int, Callable[[], _Row]]]:
-    """The content tells JSONL from CSV, since the server does not keep a file under its name."""
-    first, *more = [text for _, text in islice(_filled_lines(lines()), 3)] or ["{"]
-    if first == "[" or first.replace(" ", "").startswith(("[{", "[]")):
-        raise InvalidInput(
-            f"{path}: this is a JSON array. Write one object on each line, as `jq -c '.[]'` does.",
-            "INVALID_DATASET",
-        )
-    # After a stray first line too, which is then what the error names.
-    if first.startswith("{") or any(text.startswith('{"') for text in more):
-        for line, text in _filled_lines(lines()):
-            yield line, partial(_json_row, text)
-        return
-    table = Table(path, lines, {name.replace("_", ""): name for name in _HEADINGS})
-    for row in table:
-        yield row.line, {name: row.optional_text(name) for name in table.columns}.copy
-
-
-def _filled_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(lines, 1):
-        # Files that were joined keep a byte-order mark each.
-        if (text := line.strip().lstrip("\ufeff")) and not text.startswith(("#", "//", "```")):
-            yield number, text
-
-
-def _json_row(text: str) -> _Row:
-    if not isinstance(row := _parse(text), dict):
-        raise _BadRow("each line should hold one JSON object.")
-    return {_key(name): value for name, value in row.items()}
-
-
-def _parse(text: str) -> Any:
-    try:
-        # Numbers stay as they were written: the label 1.0 is not the label 1.
-        return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
-    except json.JSONDecodeError as error:
-        raise _BadRow(
-            f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}. "
-            "Each row goes on one line."
-        ) from None
-    except RecursionError:
-        raise _BadRow("nested too deeply.") from None
+def _by_key(fields: _Row) -> _Row:
+    return {_key(name): value for name, value in fields.items()}
 
 
 @lru_cache(maxsize=256)
@@ -186,22 +204,59 @@ def _key(name: str) -> str:
     return column_key(name[:80])
 
 
-def _checked_messages(given: Any) -> Messages:
-    given = _parse(given) if isinstance(given, str) else given
-    if not given or not isinstance(given, list) or not all(isinstance(m, dict) for m in given):
-        raise _BadRow('`messages` should be a list of {"role": …, "content": …}.')
-    messages = []
-    for number, written in enumerate(given, 1):
-        fields = {_key(name): value for name, value in written.items()}
-        role = str(fields.get("role")).strip().lower().replace("developer", "system")
-        if role == "tool" or fields.get("tool_calls"):
-            raise _BadRow(f"message {number} uses a tool, and only text can be tuned on.")
-        if role not in _ROLES:
-            raise _BadRow(f"message {number}'s role is {role[:40]!r}. Use {', '.join(_ROLES)}.")
-        messages.append(_message(role, _text(fields, "content", f"message {number}'s ")))
-    if messages[-1]["role"] != "assistant" or all(m["role"] != "user" for m in messages):
-        raise _BadRow("the messages should hold a user's, and end with the assistant's reply.")
-    return messages
+def _is_list(value: Any) -> bool:
+    """In CSV, a list is its JSON."""
+    return isinstance(value, list) or (isinstance(value, str) and value.startswith("[{"))
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _messages(given: Any, column: str) -> Messages:
+    given = parse_json(given) if isinstance(given, str) else given
+    if not given or not _holds_objects(given):
+        raise _BadRow(f'`{column}` should be a list of {{"role": …, "content": …}}.')
+    return [_checked(_by_key(each), f"message {n}") for n, each in enumerate(given, 1)]
+
+
+def _checked(fields: _Row, which: str) -> dict[str, str]:
+    role = str(fields.get("role") or fields.get("from")).strip().lower()
+    if role in _TOOL_SPEAKERS or fields.get("tool_calls") or fields.get("function_call"):
+        raise _BadRow(f"{which} uses a tool, and only text can be tuned on.")
+    if (role := _SPEAKERS.get(role, role)) not in _ROLES:
+        raise _BadRow(f"{which}'s role is {role[:40]!r}. Use {', '.join(_ROLES)}.")
+    if role == "assistant" and fields.get("weight") in ("0", "0.0"):
+        raise _BadRow(f"{which} has a weight of 0, but every reply is tuned on. Leave it out.")
+    column = "value" if "value" in fields and "content" not in fields else "content"
+    if (parts := fields.get(column)) and _holds_objects(parts):
+        if not all(isinstance(part.get("text"), str) for part in parts):
+            raise _BadRow(f"{which} has a picture or the like, and only text can be tuned on.")
+        fields = {column: "".join(part["text"] for part in parts)}
+    return _message(role, _text(fields, column, f"{which}'s "))
+
+
+def _history(given: Any) -> Messages:
+    """The turns before a row's own, as Alpaca's pairs or as messages."""
+    if not (given := parse_json(given) if isinstance(given, str) and given else given):
+        return []
+    if _holds_objects(given):
+        return _messages(given, "history")
+    if not isinstance(given, list) or not all(isinstance(p, list) and len(p) == 2 for p in given):
+        raise _BadRow("`history` should be a list of [question, reply] pairs.")
+    return [
+        _message(role, _text({"history": text}, "history", "a turn in "))
+        for pair in given
+        for role, text in zip(("user", "assistant"), pair, strict=True)
+    ]
+
+
+def _other_fields(messages: Any, column: str) -> set[str]:
+    """Such as `messages.name`, for the list of what is not tuned on."""
+    if not _holds_objects(messages):
+        return set()
+    names = {_key(name) for message in messages for name, value in message.items() if value}
+    return {f"{column}.{name}" for name in names - _MESSAGE_FIELDS}
 
 
 def _text(row: _Row, column: str, owner: str = "") -> str:

@@ -1,39 +1,16 @@
-"""CSV files, whichever person, spreadsheet or program wrote them."""
+"""Tables whose columns are known by name, and whose values have types."""
 
-import csv
-import math
-import re
-import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
-from itertools import chain, islice
 from pathlib import Path
 
 from myriad.errors import InvalidInput, suggest
-from myriad.files.text import Lines, open_lines
+from myriad.files.grids import Grid, RowError, column_key, ignored_note, open_grid
+from myriad.files.text import open_text
 
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN_ROWS = 50
-_EVIDENCE_ROWS = 2000
-_MOST_COLUMNS = 16_384  # As in a spreadsheet.
 NO_VALUE = frozenset(("-", "–", "—", "n/a", "#n/a", "na", "nan", "null", "none"))
 _FLAGS = dict.fromkeys(("true", "yes", "y", "t", "on", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "off", "0", "0.0"), False
 )
-_GROUP_SPACES = re.compile(r"(?<=\d)[ _'’\u00a0\u202f](?=\d{3}(?!\d))")
-_PLAIN_DECIMAL = re.compile(r"\d{1,20}\.(\d{1,2}|\d{4,20})")
-_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_WITH_DECIMAL_MARK = {
-    ".": re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?"),
-    ",": re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?"),
-}
-
-
-def column_key(heading: str) -> str:
-    """`Time (us)`, `TIME-US` and `timeUs` are all `time_us`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", heading.replace("µ", "u"))
-    return "_".join(re.findall(r"[^\W_]+", spaced.lower()))
 
 
 class Row:
@@ -106,121 +83,17 @@ class Row:
         if text is None or text.lower() in NO_VALUE:
             return None
         try:
-            return self._table.parse_number(text, whole)
+            return self._table.grid.parse_number(text, whole)
         except ValueError as error:
             raise self.error(str(error), column) from None
 
 
-class RowError(InvalidInput):
-    """Bad input whose message already names its line."""
+class Table:
+    """A grid whose columns are known by name. Iterating parses its rows one at a time."""
 
-    reason = "INVALID_TABLE"
-
-
-class AmbiguousNumber(ValueError):
-    """A number such as `1.234`, in a file that does not show which mark is its decimal one."""
-
-
-class Grid:
-    """The cells of a CSV file beneath its header: the row that holds the most of `names`.
-
-    `names` maps a heading's `column_key`, less its underscores, to the column that it stands for.
-    """
-
-    def __init__(self, path: Path, lines: Lines, names: Mapping[str, str]) -> None:
-        self.path = path
-        self._lines = lines
-        self._delimiter, self.header_line, self.header = self._find_header(names)
-        if len(self.header) > _MOST_COLUMNS:
-            raise RowError(f"{path}: over the limit of {_MOST_COLUMNS:,} columns.")
-
-    def records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each record's first line and cells, leaving out empty rows and repeated headers."""
-        for line, cells in self._records(self._delimiter, strict=True):
-            if line > self.header_line and cells != self.header:
-                yield line, cells
-
-    def parse_number(self, text: str, whole: bool = False) -> float:
-        """A number as this file writes them; raises `ValueError`."""
-        if text.isdecimal() and len(text) < 300:
-            return float(text)
-        if _PLAIN_DECIMAL.fullmatch(text):
-            return float(text)
-        written = _GROUP_SPACES.sub("", unicodedata.normalize("NFKC", text)).replace("−", "-")
-        marks = [mark for mark, form in _WITH_DECIMAL_MARK.items() if form.fullmatch(written)]
-        if _EITHER_WAY.fullmatch(written):
-            marks = [self.decimal_mark or self._usual_mark(written, whole)]
-        try:
-            grouping = "," if marks[0] == "." else "."
-            number = float(written.replace(grouping, "").replace(",", "."))
-        except (IndexError, ValueError):
-            number = math.nan
-        if not math.isfinite(number):
-            raise ValueError(f"{text[:40]!r} is not a number.")
-        return number
-
-    def _usual_mark(self, written: str, whole: bool) -> str:
-        # Semicolons are what spreadsheets use where a point may group thousands.
-        doubtful = self._delimiter != "," if "," in written else self._delimiter == ";"
-        if doubtful and not whole:
-            grouped, decimal = re.sub("[.,]", "", written), written.replace(",", ".")
-            raise AmbiguousNumber(
-                f"{written!r} could be {grouped} or {decimal}. Write it as {grouped} or {decimal}0."
-            )
-        return "," if doubtful and "." in written else "."
-
-    @cached_property
-    def decimal_mark(self) -> str | None:
-        """The mark that the file's unambiguous numbers use, which settles `1,234` and `1.234`."""
-        votes: Counter[str] = Counter()
-        for _, cells in islice(self.records(), _EVIDENCE_ROWS):
-            for cell in map(str.strip, cells):
-                marks = [mark for mark, form in _WITH_DECIMAL_MARK.items() if form.fullmatch(cell)]
-                if len(marks) == 1 and len(cell) > 1:
-                    votes[marks[0]] += 1
-        return votes.most_common(1)[0][0] if votes else None
-
-    def _find_header(self, names: Mapping[str, str]) -> tuple[str, int, list[str]]:
-        """The first row with the most known names; with none known, the first of full width."""
-        best: tuple[tuple[int, int], str, int, list[str]] | None = None
-        for delimiter in _DELIMITERS:
-            records = list(islice(self._records(delimiter), _HEADER_WITHIN_ROWS))
-            filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in records]
-            usual = sorted(filled)[len(filled) // 2] if filled else 0
-            for (line, cells), width in zip(records, filled, strict=True):
-                keys = (column_key(cell[:80]) for cell in cells[:_MOST_COLUMNS])
-                known = {names.get(key.replace("_", "")) for key in keys}
-                score = (len(known - {None}), min(width, usual))
-                if best is None or score[0] > best[0][0] or (not best[0][0] and score > best[0]):
-                    best = (score, delimiter, line, cells)
-        if best is None:
-            raise RowError(f"{self.path}: the file is empty. It needs a header and some rows.")
-        return best[1:]
-
-    def _records(self, delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """The records that hold anything, each with the line on which it starts."""
-        lines = chain(self._lines(), ["\0\n"])  # The NUL betrays a quote that is never closed.
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        line = 1
-        try:
-            for cells in reader:
-                if strict and reader.line_num > line and cells[-1].endswith("\n\0\n"):
-                    raise csv.Error("a quote opens here and is never closed")
-                joined = "".join(cells).strip()
-                is_comment = joined.startswith("#") and not any(cells[1:])
-                if joined and joined != "\0" and not is_comment:
-                    yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
-            if strict:
-                raise RowError(f"{self.path}, line {line}: {error}.") from None
-
-
-class Table(Grid):
-    """A table whose header has been found. Iterating parses its rows one at a time."""
-
-    def __init__(self, path: Path, lines: Lines, names: Mapping[str, str]) -> None:
-        super().__init__(path, lines, names)
+    def __init__(self, grid: Grid, names: Mapping[str, str]) -> None:
+        self.grid, self.path = grid, grid.path
+        self.header, self.header_line = grid.header, grid.header_line
         keys = [column_key(cell) for cell in self.header]
         self._index: dict[str, int] = {}
         for position, key in enumerate(keys):
@@ -228,13 +101,17 @@ class Table(Grid):
             if name != key and name in keys:
                 name = key  # The column of that very name wins over its alias.
             if name in self._index and name in names.values():
-                raise RowError(f"{path}, line {self.header_line}: two columns are {name!r}.")
+                raise RowError(f"{self.path}, line {self.header_line}: two columns are {name!r}.")
             if name:
                 self._index.setdefault(name, position)
 
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(self._index)
+
+    def ignored_note(self, used: Collection[str]) -> list[str]:
+        others = (at for name, at in self._index.items() if name not in used)
+        return ignored_note([self.header[at].strip()[:80] for at in others])
 
     def require(self, *columns: str) -> None:
         """Raise `InvalidInput` unless the table has all these columns."""
@@ -248,12 +125,9 @@ class Table(Grid):
 
     def __iter__(self) -> Iterator[Row]:
         width = len(self.header)
-        for line, cells in self.records():
+        for line, cells in self.grid.records():
             if len(cells) > width and any(cell.strip() for cell in cells[width:]):
-                raise RowError(
-                    f"{self.path}, line {line}: {len(cells)} cells under {width} headings. "
-                    f"Put quotes round any value that holds {self._delimiter!r}."
-                )
+                raise self.grid.too_wide(line, cells)
             yield Row(self, self._index, cells, line)
 
 
@@ -272,4 +146,4 @@ def read_table(
     spellings = [(other, name) for name, others in aliases.items() for other in others]
     spellings += [(name, name) for name in (*aliases, *expected)]
     names = {column_key(spelling).replace("_", ""): name for spelling, name in spellings}
-    return Table(path, open_lines(path, max_bytes), names)
+    return Table(open_grid(open_text(path, max_bytes), names), names)

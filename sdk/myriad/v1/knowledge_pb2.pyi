@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class KnowledgeBase(_message.Message):
-    __slots__ = ("name", "tenant", "documents", "passages", "embedded_passages", "embedder", "embedder_version", "size_bytes", "updated_unix_s", "problem")
+    __slots__ = ("name", "tenant", "documents", "passages", "embedded_passages", "embedder", "embedder_version", "size_bytes", "updated_unix_s", "problem", "apps")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     DOCUMENTS_FIELD_NUMBER: _ClassVar[int]
@@ -18,6 +18,7 @@ class KnowledgeBase(_message.Message):
     SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     UPDATED_UNIX_S_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    APPS_FIELD_NUMBER: _ClassVar[int]
     name: str
     tenant: str
     documents: int
@@ -28,10 +29,11 @@ class KnowledgeBase(_message.Message):
     size_bytes: int
     updated_unix_s: float
     problem: str
-    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., documents: _Optional[int] = ..., passages: _Optional[int] = ..., embedded_passages: _Optional[int] = ..., embedder: _Optional[str] = ..., embedder_version: _Optional[str] = ..., size_bytes: _Optional[int] = ..., updated_unix_s: _Optional[float] = ..., problem: _Optional[str] = ...) -> None: ...
+    apps: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., documents: _Optional[int] = ..., passages: _Optional[int] = ..., embedded_passages: _Optional[int] = ..., embedder: _Optional[str] = ..., embedder_version: _Optional[str] = ..., size_bytes: _Optional[int] = ..., updated_unix_s: _Optional[float] = ..., problem: _Optional[str] = ..., apps: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Document(_message.Message):
-    __slots__ = ("source", "origin", "digest", "size_bytes", "passages", "problem", "updated_unix_s", "notice")
+    __slots__ = ("source", "origin", "digest", "size_bytes", "passages", "problem", "updated_unix_s", "notice", "encoding", "outdated")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
@@ -40,6 +42,8 @@ class Document(_message.Message):
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     UPDATED_UNIX_S_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    OUTDATED_FIELD_NUMBER: _ClassVar[int]
     source: str
     origin: str
     digest: str
@@ -48,7 +52,9 @@ class Document(_message.Message):
     problem: str
     updated_unix_s: float
     notice: str
-    def __init__(self, source: _Optional[str] = ..., origin: _Optional[str] = ..., digest: _Optional[str] = ..., size_bytes: _Optional[int] = ..., passages: _Optional[int] = ..., problem: _Optional[str] = ..., updated_unix_s: _Optional[float] = ..., notice: _Optional[str] = ...) -> None: ...
+    encoding: str
+    outdated: bool
+    def __init__(self, source: _Optional[str] = ..., origin: _Optional[str] = ..., digest: _Optional[str] = ..., size_bytes: _Optional[int] = ..., passages: _Optional[int] = ..., problem: _Optional[str] = ..., updated_unix_s: _Optional[float] = ..., notice: _Optional[str] = ..., encoding: _Optional[str] = ..., outdated: _Optional[bool] = ...) -> None: ...
 
 class Passage(_message.Message):
     __slots__ = ("source", "place", "text", "score")
@@ -121,16 +127,18 @@ class AddDocumentsRequest(_message.Message):
     def __init__(self, base: _Optional[str] = ..., tenant: _Optional[str] = ..., documents: _Optional[_Iterable[_Union[NewDocument, _Mapping]]] = ...) -> None: ...
 
 class NewDocument(_message.Message):
-    __slots__ = ("source", "origin", "content", "digest")
+    __slots__ = ("source", "origin", "content", "digest", "encoding")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     CONTENT_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
     source: str
     origin: str
     content: bytes
     digest: str
-    def __init__(self, source: _Optional[str] = ..., origin: _Optional[str] = ..., content: _Optional[bytes] = ..., digest: _Optional[str] = ...) -> None: ...
+    encoding: str
+    def __init__(self, source: _Optional[str] = ..., origin: _Optional[str] = ..., content: _Optional[bytes] = ..., digest: _Optional[str] = ..., encoding: _Optional[str] = ...) -> None: ...
 
 class AddDocumentsResponse(_message.Message):
     __slots__ = ("documents",)

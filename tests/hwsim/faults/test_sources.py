@@ -105,13 +105,13 @@ def test_a_cluster_that_plays_only_sound_servers_has_no_faults(trace):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[{", "line 1 is not JSON"),
-        ("[" * 100_000, "nests too deeply"),
-        ("{}", "expected a list"),
-        ("[3]", "event 1: it lacks node_id"),
+        ("[{", "line 1: not valid JSON"),
+        ('[{"a":' * 100_000, "nested too deeply"),
+        ("{}", "there are no rows"),
+        ("[3]", "line 1: no column is named node_id"),
         (json.dumps([event("a", "2024-01-01", "start")]), "counts days"),
         (json.dumps([event("a", 1, "begin")]), "not 'fault_begin'"),
-        (json.dumps([event("a", 1, "start"), event("b", 2, "end")]), "event 2 ends a fault"),
+        (json.dumps([event("a", 1, "start"), event("b", 2, "end")]), "line 1: it ends a fault"),
     ],
     ids=range(7),
 )

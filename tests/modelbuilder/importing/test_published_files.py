@@ -65,7 +65,7 @@ def test_a_dump_gives_its_jobs_without_their_steps(name):
 @pytest.mark.parametrize(
     ("name", "missing"),
     [
-        ("traces/jobs/kalos_job_sizes.csv", "--column submit=NAME --column duration=NAME"),
+        ("traces/jobs/kalos_job_sizes.csv", "--column submit=NAME. If columns say when"),
         ("samples/sacct_states_steps.txt", "--column submit=NAME --column chips=NAME"),
     ],
 )

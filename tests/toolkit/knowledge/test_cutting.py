@@ -22,7 +22,7 @@ def in_context(passage):
 @given(st.lists(st.tuples(_BITS, st.integers(1, 40)), max_size=12), st.lists(_BITS, max_size=3))
 def test_passages_fit_and_lose_no_letter(runs, headings):
     text = "".join(bit * times for bit, times in runs)
-    cuts = list(cut(Section("", text, tuple(heading * 50 for heading in headings))))
+    cuts = list(cut(Section("", [text], tuple(heading * 50 for heading in headings))))
     assert all(estimated_tokens(in_context(each)) <= PASSAGE_TOKENS for each in cuts)
     kept = "".join(each.text for each in cuts)
     assert [*filter(str.isalnum, kept)] == [*filter(str.isalnum, text)]
@@ -31,8 +31,8 @@ def test_passages_fit_and_lose_no_letter(runs, headings):
 def test_a_new_sentence_changes_few_of_a_long_texts_passages():
     rng, words = random.Random(1), ["wing", "lift", "drag", "flow", "heat", "shock", "wave"]
     sentences = [" ".join(rng.choices(words, k=12)) + "." for _ in range(1000)]
-    before = set(cut(Section("", " ".join(sentences))))
-    after = set(cut(Section("", " ".join(["Here is one more sentence.", *sentences]))))
+    before = set(cut(Section("", [" ".join(sentences)])))
+    after = set(cut(Section("", [" ".join(["Here is one more sentence.", *sentences])])))
     assert len(before) > 60
     assert len(after - before) <= 4
 
@@ -48,5 +48,5 @@ def test_the_estimate_keeps_real_text_within_minilms_window():
         "chinese.txt": "顾客在收到商品7天内可以申请退款，使用GPU需要配额。".encode() * 100,
     }
     for name, content in texts.items():
-        cuts = [each for section in readers.read(name, content) for each in cut(section)]
+        cuts = [each for section in readers.read(name, content)[0] for each in cut(section)]
         assert 130 < max(len(tokenizer.encode(in_context(each)).ids) for each in cuts) <= 256

@@ -3,8 +3,7 @@ import random
 
 import pytest
 
-from myriad.files.text import decode_text, open_lines
-from myriad_toolkit.knowledge.indexing import passages_of
+from myriad_toolkit.knowledge.indexing import Findings, passages_of
 from myriad_toolkit.knowledge.sections import Unreadable
 from tests.toolkit.knowledge.documents import pdf, rezipped, with_note, word
 
@@ -12,9 +11,9 @@ CHINESE = "# 退款政策\n\n顾客在收到商品 7 天内可以申请退款。
 BODY = "word/document.xml"
 
 
-def read(name, content, notices=None):
+def read(name, content, findings=None):
     content = content.encode() if isinstance(content, str) else content
-    return [(each.place, each.text) for each in passages_of(name, content, notices)]
+    return [(each.place, each.text) for each in passages_of(name, content, findings or Findings())]
 
 
 def claiming(archive, size_bytes):
@@ -43,16 +42,16 @@ def test_html_gives_what_a_reader_sees():
       <h2>Fees</h2><table><tr><th>Size<th>Fee<tr><td>Large<td>9</table><pre>a\n  b</pre>"""
     assert read("a.HTML", page) == [
         ("Shop > Returns", "Returns\n\nFish & chips\n\nUnclosed\n\none\ntwo"),
-        ("Shop > Returns > Fees", "Fees\n\nSize | Fee\nLarge | 9\n\na\n  b"),
+        ("Shop > Returns > Fees", "Fees\n\nSize: Large | Fee: 9\n\na\n  b"),
     ]
 
 
 @pytest.mark.parametrize("password", [None, ""])
 def test_a_pdf_is_read_by_pages_unless_it_needs_a_password(password):
     content = pdf("Two\nlines", None, "", "The end", password=password)
-    passages = read("a.pdf", content, notices := [])
+    passages = read("a.pdf", content, findings := Findings())
     assert passages == [("page 1", "Two\nlines"), ("page 4", "The end")]
-    assert "1 of its 4 pages, which have pictures and no text: 2." in notices[0]
+    assert "1 of its 4 pages, which have pictures and no text: 2." in findings.notices[0]
 
 
 def test_word_gives_headings_tables_and_tracked_insertions():
@@ -60,7 +59,7 @@ def test_word_gives_headings_tables_and_tracked_insertions():
     tracked = b"<w:ins><w:r><w:t>New</w:t></w:r></w:ins><w:del><w:delText>Old</w:delText></w:del>"
     content = rezipped(content, BODY, lambda x: x.replace(b"<w:r><w:t>PLAIN</w:t></w:r>", tracked))
     assert read("a.docx", content) == [
-        ("Prices", "Prices\n\nNew\n\nSize | Fee\n大号 | 9"),
+        ("Prices", "Prices\n\nNew\n\nSize: 大号 | Fee: 9"),
         ("Prices > Tax", "Tax\n\nNone."),
     ]
 
@@ -75,6 +74,7 @@ def test_a_note_in_word_stays_with_its_sentence(kind):
 def test_each_row_of_a_table_is_a_passage(separator):
     text = 'Our FAQ\n\nID,Question,Answer\n7,Lost card?,"Call\nus"\n,,\n8,Fees?,\n9,A,B\n'
     assert read("a.csv", text.replace(",", separator)) == [
+        ("", "Our FAQ"),
         ("row 4, id 7", "ID: 7\nQuestion: Lost card?\nAnswer: Call\nus"),
         ("row 7, id 8", "ID: 8\nQuestion: Fees?"),
         ("row 8, id 9", "ID: 9\nQuestion: A\nAnswer: B"),
@@ -86,13 +86,18 @@ def test_jsonl_keeps_nested_values_and_numbers_as_written():
     assert read("a.jsonl", text) == [("row 1", "a.b: 1.50\na.b: true"), ("row 3", "just  text")]
 
 
+@pytest.mark.parametrize("text", ['[\n {"a": 1},\n {"a": 2}\n]', '# Ours\n{"a": 1}\n{"a": 2}\n```'])
+def test_jsonl_may_be_an_array_or_have_remarks(text):
+    assert [text for _, text in read("a.jsonl", text)] == ["a: 1", "a: 2"]
+
+
 def test_a_logs_colours_do_not_stick_to_its_words():
     assert read("a.txt", "\x1b[1;31mFailed\x1b[0m") == [("", "Failed")]
 
 
 def test_every_part_of_a_long_row_keeps_its_title():
     row = json.dumps({"title": "Wings", "text": "Lift rises with speed. " * 200})
-    passages = list(passages_of("a.jsonl", row.encode(), []))
+    passages = list(passages_of("a.jsonl", row.encode(), Findings()))
     assert len(passages) > 3
     assert {(each.place, each.context) for each in passages} == {("row 1", "Wings")}
 
@@ -102,17 +107,6 @@ def test_every_part_of_a_long_row_keeps_its_title():
 )
 def test_chinese_reads_the_same_in_any_encoding(encoding):
     assert read("a.md", CHINESE.replace("\n", "\r\n").encode(encoding)) == read("a.md", CHINESE)
-
-
-@pytest.mark.parametrize("text", ["Müller", "élève réservée", "informação útil", "Größe", "£5 ½"])
-def test_western_accents_are_not_taken_for_chinese(text):
-    assert decode_text(text.encode("cp1252")) == text
-
-
-def test_a_streamed_file_is_decoded_as_a_small_one_is(tmp_path, monkeypatch):
-    monkeypatch.setattr("myriad.files.text._HELD_IN_MEMORY_BYTES", 1)
-    (tmp_path / "a").write_bytes(CHINESE.encode("gb18030"))
-    assert "".join(open_lines(tmp_path / "a", 1000)()) == CHINESE
 
 
 @pytest.mark.parametrize(
@@ -130,8 +124,8 @@ def test_a_streamed_file_is_decoded_as_a_small_one_is(tmp_path, monkeypatch):
         ("a.csv", lambda: 'a,b\n1,2\n3,"open\n4,5\n', "line 3: a quote"),
         ("a.jsonl", lambda: '{"a": 1}\n{"a": \n', "line 2 is not JSON"),
         ("a.jsonl", lambda: "[" * 100_000, "Broken"),
-        ("a.txt", lambda: random.Random(0).randbytes(5000), "Not text"),
-        ("a.txt", lambda: "Политика возврата денег и товаров".encode("cp1251"), "known encoding"),
+        ("a.txt", lambda: random.Random(0).randbytes(5000), "Not a text file"),
+        ("a.jsonl", lambda: '"é"\n"it'.encode() + b'\x92s"', "Line 2 has the byte 0x92"),
     ],
 )
 def test_an_unreadable_document_gives_its_cause(name, make, cause):

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from myriad.errors import Conflict
+from myriad.files.text import codec_name
+from myriad.knowledge import Document, is_current
 from myriad.validation import Spec
 from myriad_toolkit.knowledge.base_file import Arrival, BaseFile, Embedder
 from myriad_toolkit.knowledge.indexer import Indexer, Interrupted
@@ -32,6 +34,7 @@ class NewDocument(Spec):
     origin: _Line = ""
     content: bytes = b""
     digest: str = ""
+    encoding: Annotated[str, Field(max_length=40)] = ""
 
 
 class Intake:
@@ -44,19 +47,34 @@ class Intake:
         """The document as the base then has it."""
         is_elsewhere = new.digest and not new.content
         digest = new.digest if is_elsewhere else await asyncio.to_thread(digest_of, new.content)
+        encoding = new.encoding and codec_name(new.encoding)
         async with base.writing:
             stored = await base.read(lambda file: file.document(new.source))
-            if stored and stored["digest"] == digest:
-                arrival = Arrival(new.source, new.origin, digest, stored["size_bytes"])
+            if stored and await self._stays(base, stored, new, digest, encoding):
+                size_bytes, outdated = stored["size_bytes"], stored["outdated"]
+                arrival = Arrival(new.source, new.origin, digest, size_bytes, outdated=outdated)
                 await self._note(base, arrival, stored["problem"])
             else:
                 take = partial(self._uploads.take, base.tenant, digest)
                 content = await asyncio.to_thread(take) if is_elsewhere else new.content
                 if (growth_bytes := len(content) - (stored["size_bytes"] if stored else 0)) > 0:
                     self._require_room(base.tenant, growth_bytes)
-                arrival = Arrival(new.source, new.origin, digest, len(content))
+                arrival = Arrival(new.source, new.origin, digest, len(content), encoding)
                 await self._index(base, arrival, content)
             return await base.read(lambda file: file.document(new.source))
+
+    async def _stays(
+        self, base: Base, stored: dict[str, Any], new: NewDocument, digest: str, encoding: str
+    ) -> bool:
+        """Whether its passages stay: they are current, or there is no content to read again."""
+        if stored["digest"] != digest:
+            return False
+        fields = {name: stored[name] for name in Document.model_fields}
+        if is_current(Document(**fields), digest, encoding):
+            return True
+        return not new.content and not await asyncio.to_thread(
+            self._uploads.has, base.tenant, digest
+        )
 
     async def _index(self, base: Base, arrival: Arrival, content: bytes) -> None:
         try:

@@ -1,10 +1,12 @@
 """myriad.v1.KnowledgeService."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from myriad.errors import InvalidInput
+from myriad.knowledge import KnowledgeBase
 from myriad.resources import Role
 from myriad.v1 import knowledge_pb2 as pb
 from myriad.wire.messages import from_message, to_message
@@ -36,8 +38,9 @@ class KnowledgeService:
         tenancy: Tenancy,
         require_room: RequireRoom,
         limits: ReadingLimits | None = None,
+        apps_using: Callable[[str, str], Sequence[str]] = lambda tenant, base: (),
     ) -> None:
-        self._tenancy = tenancy
+        self._tenancy, self._apps_using = tenancy, apps_using
         self._shelf, self._uploads = Shelf(folder), LargeDocuments(folder / "uploads")
         self._indexer = Indexer(limits or ReadingLimits())
         self._intake = Intake(self._indexer, self._uploads, require_room)
@@ -62,14 +65,15 @@ class KnowledgeService:
         self, request: pb.ListKnowledgeBasesRequest, caller: Caller
     ) -> pb.ListKnowledgeBasesResponse:
         bases = self._shelf.all(self._tenant(request, caller))
-        described = [await base.described_anyhow() for base in bases]
+        described = [self._with_apps(await base.described_anyhow()) for base in bases]
         return to_message(pb.ListKnowledgeBasesResponse, {"bases": described})
 
     @needs(Role.VIEWER)
     async def GetKnowledgeBase(
         self, request: pb.GetKnowledgeBaseRequest, caller: Caller
     ) -> pb.KnowledgeBase:
-        return to_message(pb.KnowledgeBase, await self._base(request, caller).described())
+        described = await self._base(request, caller).described()
+        return to_message(pb.KnowledgeBase, self._with_apps(described))
 
     @needs(Role.USER)
     async def DeleteKnowledgeBase(
@@ -80,7 +84,7 @@ class KnowledgeService:
             last = await base.described_anyhow()
             await asyncio.to_thread(base_file.delete, base.path)
         self._cache.forget(base.path)
-        return to_message(pb.KnowledgeBase, last)
+        return to_message(pb.KnowledgeBase, self._with_apps(last))
 
     @needs(Role.VIEWER)
     async def ListDocuments(
@@ -129,7 +133,7 @@ class KnowledgeService:
     ) -> pb.EmbedPassagesResponse:
         base = self._base(request, caller)
         count = await embed_some(base, self._vectors, request.embedder)
-        reply = {"knowledge_base": await base.described(), "embedded": count}
+        reply = {"knowledge_base": self._with_apps(await base.described()), "embedded": count}
         return to_message(pb.EmbedPassagesResponse, reply)
 
     @needs(Role.VIEWER)
@@ -141,6 +145,9 @@ class KnowledgeService:
             raise InvalidInput(f"limit: should be from 1 to {MOST_RESULTS}, not {limit}.")
         found = await self._searcher.search(base, request.query, limit)
         return to_message(pb.SearchPassagesResponse, {"passages": found, "notice": found.notice})
+
+    def _with_apps(self, base: KnowledgeBase) -> KnowledgeBase:
+        return base.model_copy(update={"apps": tuple(self._apps_using(base.tenant, base.name))})
 
     def _tenant(self, request: Any, caller: Caller) -> str:
         """One that exists, and so has a name that is safe in a path."""

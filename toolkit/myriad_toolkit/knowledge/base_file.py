@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from myriad.errors import Conflict, NotFound
 from myriad.knowledge import MOST_DOCUMENTS
 
-VERSION = 1
+VERSION = 2
 MOST_PASSAGES = 500_000
 # Searches hold passages in memory by blocks of consecutive ids. A block's stamp changes with
 # anything in it, so a small change to a large base costs one block's reading.
@@ -35,7 +35,9 @@ CREATE TABLE documents (
     passages INTEGER NOT NULL DEFAULT 0,
     problem TEXT NOT NULL DEFAULT '',
     notice TEXT NOT NULL DEFAULT '',
-    updated_unix_s REAL NOT NULL DEFAULT 0
+    updated_unix_s REAL NOT NULL DEFAULT 0,
+    encoding TEXT NOT NULL DEFAULT '',
+    outdated INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE passages (
     id INTEGER PRIMARY KEY,
@@ -57,6 +59,15 @@ CREATE TRIGGER deleted AFTER DELETE ON passages BEGIN {_STAMP % "old"}; END;
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+# The statements that take a file from each version to the next.
+_MIGRATIONS = {
+    1: (
+        "ALTER TABLE documents ADD encoding TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE documents ADD outdated INTEGER NOT NULL DEFAULT 0",
+        # Their tables and encodings may have been misread.
+        "UPDATE documents SET outdated = 1",
+    ),
+}
 
 
 class Embedder(NamedTuple):
@@ -80,6 +91,10 @@ class Arrival:
     origin: str
     digest: str
     size_bytes: int
+    # The one to read it in, if it is text that is not Unicode.
+    encoding: str = ""
+    # Whether its passages remain an earlier release's.
+    outdated: bool = False
 
 
 class BaseFull(Conflict):
@@ -106,7 +121,8 @@ def transaction(path: Path, writes: bool = False) -> Iterator["BaseFile"]:
         uri = f"{path.as_uri()}?mode=rw"
         with closing(sqlite3.connect(uri, _BUSY_S, uri=True, isolation_level=None)) as db:
             db.execute("PRAGMA foreign_keys = ON")
-            _check_version(path, db.execute("PRAGMA user_version").fetchone()[0])
+            if _version(db) != VERSION:
+                _migrate(path, db)
             db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             yield BaseFile(db)
             db.commit()
@@ -116,13 +132,23 @@ def transaction(path: Path, writes: bool = False) -> Iterator["BaseFile"]:
         raise Conflict(f"Cannot use {path.name}: {error}.", "KNOWLEDGE_BASE_UNUSABLE") from None
 
 
-def _check_version(path: Path, version: int) -> None:
-    if version > VERSION:
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _migrate(path: Path, db: sqlite3.Connection) -> None:
+    db.execute("BEGIN IMMEDIATE")
+    if (version := _version(db)) > VERSION:
         raise Conflict(
             f"{path.name} was written by a newer Myriad: its version is {version}, and this one "
             f"reads {VERSION}. Upgrade, or restore a backup.",
             "KNOWLEDGE_BASE_TOO_NEW",
         )
+    for step in range(max(version, 1), VERSION):
+        for statement in _MIGRATIONS[step]:
+            db.execute(statement)
+    db.execute(f"PRAGMA user_version = {VERSION}")
+    db.commit()
 
 
 class BaseFile:
@@ -159,8 +185,8 @@ class BaseFile:
         [(document,)] = self._db.execute(
             "INSERT INTO documents (source, origin, digest, size_bytes, problem, updated_unix_s)"
             " VALUES (:source, :origin, :digest, :size_bytes, :problem, :now) ON CONFLICT DO UPDATE"
-            " SET (origin, digest, size_bytes, problem, updated_unix_s)"
-            " = (:origin, :digest, :size_bytes, :problem, :now) RETURNING id",
+            " SET (origin, digest, size_bytes, problem, updated_unix_s, outdated)"
+            " = (:origin, :digest, :size_bytes, :problem, :now, :outdated) RETURNING id",
             asdict(arrival) | {"problem": problem, "now": time.time()},
         )
         return int(document)
@@ -180,8 +206,9 @@ class BaseFile:
             raise BaseFull(f"A base holds at most {MOST_PASSAGES:,} passages.")
         return count
 
-    def set_notice(self, document: int, notice: str) -> None:
-        self._db.execute("UPDATE documents SET notice = ? WHERE id = ?", (notice, document))
+    def set_findings(self, document: int, notice: str, encoding: str) -> None:
+        update = "UPDATE documents SET notice = ?, encoding = ? WHERE id = ?"
+        self._db.execute(update, (notice, encoding, document))
 
     def delete_documents(self, sources: Sequence[str]) -> list[str]:
         deletion = "DELETE FROM documents WHERE source = ?"

@@ -13,30 +13,43 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from myriad.errors import Conflict, MyriadError
+from myriad.files.text import using_encoding
 from myriad.units import format_bytes
 from myriad_toolkit.knowledge import readers
 from myriad_toolkit.knowledge.base_file import MOST_PASSAGES, Arrival, NewPassage, transaction
 from myriad_toolkit.knowledge.cutting import cut
-from myriad_toolkit.knowledge.sections import Omission, Unreadable
+from myriad_toolkit.knowledge.sections import Omission, Undecodable, Unreadable
 from myriad_toolkit.knowledge.terms import postings
+
+
+@dataclass
+class Findings:
+    """What reading a document showed, besides its passages."""
+
+    # What was left out.
+    notices: list[str] = field(default_factory=list)
+    # Unless it is Unicode.
+    encoding: str = ""
 
 
 def index(path: Path, arrival: Arrival, content: bytes) -> None:
     """An unreadable document keeps the passages that it had, and one that was emptied does not."""
     try:
-        with transaction(path, writes=True) as base:
-            document, notices = base.note(arrival, ""), list[str]()
-            passages = passages_of(arrival.source, content, notices)
+        with transaction(path, writes=True) as base, using_encoding(arrival.encoding):
+            document, findings = base.note(arrival, ""), Findings()
+            passages = passages_of(arrival.source, content, findings)
             if not base.replace_passages(document, islice(passages, MOST_PASSAGES + 1)):
                 base.note(arrival, "Empty: it has no text.")
-            base.set_notice(document, " ".join(notices))
+            base.set_findings(document, " ".join(findings.notices), findings.encoding)
         return
+    except Undecodable as error:
+        problem, arrival = str(error), replace(arrival, digest="")
     except Unreadable as error:
         problem = str(error)
     except Conflict as error:
@@ -48,14 +61,14 @@ def index(path: Path, arrival: Arrival, content: bytes) -> None:
         base.note(arrival, problem)
 
 
-def passages_of(source: str, content: bytes, notices: list[str]) -> Iterator[NewPassage]:
-    """What is left out is told in `notices`."""
+def passages_of(source: str, content: bytes, findings: Findings) -> Iterator[NewPassage]:
     # The file's name counts as keywords, but not in vectors, which then survive a new name.
     name = PurePosixPath(source).stem
     try:
-        for section in readers.read(source, content):
+        sections, findings.encoding = readers.read(source, content)
+        for section in sections:
             if isinstance(section, Omission):
-                notices.append(section.notice)
+                findings.notices.append(section.notice)
                 continue
             for each in cut(section):
                 yield NewPassage(*each, postings(f"{name}.\n{each.context}.\n{each.text}"))

@@ -44,6 +44,9 @@ class LargeDocuments:
         except OSError as error:
             raise Conflict(f"The server cannot store the upload: {error.strerror}.") from None
 
+    def has(self, tenant: str, digest: str) -> bool:
+        return self._path(tenant, digest).exists()
+
     def take(self, tenant: str, digest: str) -> bytes:
         path, content = self._path(tenant, digest), b""
         with suppress(FileNotFoundError):

@@ -156,6 +156,7 @@ class Measurements:
             )
         kind = COLLECTIVES if {"op", "time_us"} & set(table.columns) else TRAINING
         table.require(*(name for name in kind.required if name != "system"), *kind.measured)
+        self.notes += [f"{path.name}: {note}" for note in table.ignored_note(kind.columns)]
         context = Context(self.catalog, path, self.hints.models)
         steps: list[tuple[TrainingRow, float]] = []
         sweeps: defaultdict[tuple[Placement, Op], list[tuple[float, float]]] = defaultdict(list)

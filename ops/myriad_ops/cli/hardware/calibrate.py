@@ -11,7 +11,7 @@ from myriad.errors import InvalidInput
 from myriad.files.writing import refuse_to_overwrite, replacing
 from myriad.home import Home
 from myriad_ops.cli.hardware.system_files import system_paths
-from myriad_ops.cli.inputs import CALIBRATION_SUFFIX, SystemFiles
+from myriad_ops.cli.inputs import CALIBRATION_SUFFIX, Encoding, SystemFiles
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def calibrate(
         typer.Option(exists=True, file_okay=False, help="A folder with NAME.json for each model."),
     ] = None,
     system_files: SystemFiles = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Correct a system to your own measurements, and show the error before and after."""

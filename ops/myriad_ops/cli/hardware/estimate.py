@@ -9,7 +9,7 @@ import typer
 
 from myriad.units import counted
 from myriad_ops.cli.hardware.system_files import catalog_with
-from myriad_ops.cli.inputs import SystemFiles
+from myriad_ops.cli.inputs import Encoding, SystemFiles
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:
@@ -27,12 +27,16 @@ def estimate(
         typer.Option(exists=True, file_okay=False, help="A folder with NAME.json for each model."),
     ] = None,
     system_files: SystemFiles = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Predict every run in a table, and report the error where it holds results."""
     from myriad_hwsim.tables import estimate_table
 
-    kind, rows = estimate_table(table, catalog_with(system_files), models)
+    notes: list[str] = []
+    kind, rows = estimate_table(table, catalog_with(system_files), models, notes)
+    for line in notes:
+        note(line)
     if as_json:
         print_json([_document(row) for row in rows])
     else:

@@ -7,7 +7,7 @@ import typer
 
 from myriad.units import counted, format_bytes, format_duration
 from myriad_ops.cli.hardware.system_files import catalog_with
-from myriad_ops.cli.inputs import SystemFiles
+from myriad_ops.cli.inputs import Encoding, SystemFiles
 from myriad_ops.cli.output import JsonFlag, console, print_json, print_table
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def systems(
         typer.Argument(help="One system to see its sources, or several to compare them."),
     ] = None,
     system_files: SystemFiles = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List the hardware that can be simulated, or compare some of it side by side."""

@@ -12,6 +12,7 @@ import typer
 import myriad
 from myriad.errors import InvalidInput
 from myriad_ops.cli.groups import group
+from myriad_ops.cli.inputs import Encoding
 from myriad_ops.cli.models.registry_view import (
     print_dataset,
     print_datasets,
@@ -94,14 +95,17 @@ def pull_model(
 
 @dataset_commands.command("add")
 def add_dataset(
-    file: Annotated[Path, typer.Argument(help="JSONL or CSV.")],
+    file: Annotated[Path, typer.Argument(help="JSON Lines, a JSON array or CSV.")],
     name: NewName = None,
+    encoding: Encoding = None,
     tenant: Tenant = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check and upload rows of `messages`, `prompt` and `completion`, or `text` and `label`."""
+    """Check and upload conversations, prompts with completions, or texts with labels."""
     with myriad.Client() as client, transfer_bars() as progress:
-        version = client.datasets.add(file, name, tenant=tenant, progress=progress)
+        version = client.datasets.add(
+            file, name, encoding=encoding, tenant=tenant, progress=progress
+        )
     _print(version, print_dataset, as_json)
 
 

@@ -8,6 +8,7 @@ import typer
 
 import myriad
 from myriad.errors import InvalidInput
+from myriad_ops.cli.inputs import Encoding
 from myriad_ops.cli.models.route_view import print_report
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
@@ -56,6 +57,7 @@ def train(
     ] = "exact",
     max_tokens: Annotated[int, typer.Option(min=1, help="With --run, for each reply.")] = 256,
     parallel: Annotated[int, typer.Option(min=1, max=64, help="With --run, calls at once.")] = 4,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Fit a route to scored prompts, and show what it saves on held-out ones."""
@@ -88,6 +90,7 @@ def train(
 def decide(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A trained route.")],
     prompts: Annotated[Path, typer.Argument(metavar="PROMPTS.csv", help="id and prompt.")],
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Say which model a trained route gives each prompt to."""

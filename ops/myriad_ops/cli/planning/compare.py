@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from myriad_ops.cli.inputs import with_home_systems
+from myriad_ops.cli.inputs import Encoding, with_home_systems
 from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_table
 from myriad_ops.cli.planning.report_files import CsvOption, HtmlOption, ReportFiles
 
@@ -29,6 +29,7 @@ def compare(
         int | None,
         typer.Option(metavar="N", min=1, max=1024, help="Replays at once. By default one a core."),
     ] = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
     csv: CsvOption = None,
     html: HtmlOption = None,

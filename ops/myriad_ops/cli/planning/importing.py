@@ -11,7 +11,7 @@ from myriad.errors import InvalidInput
 from myriad.files.writing import refuse_to_overwrite, replacing
 from myriad.units import counted
 from myriad_ops.cli.groups import group
-from myriad_ops.cli.inputs import SystemFiles, system_overrides
+from myriad_ops.cli.inputs import Encoding, SystemFiles, system_overrides
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ ColumnOptions = Annotated[
         "--column",
         metavar="ROLE=NAME",
         help="The column of a trace that gives name, submit, start, end, duration, turnaround, "
-        "wait, limit, chips, tenant or state. With no NAME, none does. May be repeated.",
+        "wait, limit, chips, share, tenant or state. With no NAME, none does. May be repeated.",
     ),
 ]
 UnitOptions = Annotated[
@@ -62,10 +62,11 @@ def load_trace(path: Path, column: Sequence[str] | None, unit: Sequence[str] | N
 
 
 def import_jobs(
-    file: Annotated[Path, typer.Argument(help="The output of sacct, or a CSV of jobs.")],
+    file: Annotated[Path, typer.Argument(help="From sacct, or jobs in CSV or JSON Lines.")],
     out: Annotated[Path | None, typer.Option(help="Write a clean trace to this CSV file.")] = None,
     column: ColumnOptions = None,
     unit: UnitOptions = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Read a file of jobs, and say which rows were used and how."""
@@ -87,6 +88,8 @@ def import_jobs(
                 "span_s": trace.jobs[-1].submit_s,
                 "tenants": sorted({job.tenant for job in trace.jobs if job.tenant}),
                 "sizes": sizes,
+                "ignored_columns": trace.ignored_columns,
+                "encoding": trace.encoding,
                 "notes": trace.notes,
                 "out": out and str(out),
             }
@@ -133,6 +136,7 @@ def import_topology(
         bool, typer.Option("--split-islands", help="Make a pool of each tree that has no parent.")
     ] = False,
     system_files: SystemFiles = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Turn Slurm's topology.conf into a cluster file, and say what was approximated."""

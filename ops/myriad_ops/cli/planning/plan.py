@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from myriad.errors import InvalidInput
-from myriad_ops.cli.inputs import SystemFiles
+from myriad_ops.cli.inputs import Encoding, SystemFiles
 from myriad_ops.cli.output import JsonFlag, console, note, print_json
 from myriad_ops.cli.planning.fleet_view import print_fleets
 from myriad_ops.cli.planning.plan_search import (
@@ -58,6 +58,7 @@ def plan(
         ),
     ] = None,
     system_files: SystemFiles = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
     csv: CsvOption = None,
     html: HtmlOption = None,

@@ -10,7 +10,7 @@ import typer
 
 from myriad.errors import InvalidInput
 from myriad.units import format_duration
-from myriad_ops.cli.inputs import duration_option, read_cluster, with_home_systems
+from myriad_ops.cli.inputs import Encoding, duration_option, read_cluster, with_home_systems
 from myriad_ops.cli.output import JsonFlag, console, print_fields, print_json, print_table
 from myriad_ops.cli.planning.importing import ColumnOptions, UnitOptions, load_trace
 from myriad_ops.cli.planning.plan_search import read_hardware
@@ -50,6 +50,7 @@ def replay(
     ] = None,
     column: ColumnOptions = None,
     unit: UnitOptions = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
     csv: CsvOption = None,
     html: HtmlOption = None,
@@ -100,13 +101,13 @@ def read_scenario(
     column: Sequence[str] | None = None,
     unit: Sequence[str] | None = None,
 ) -> "Scenario":
-    """A YAML or JSON file is a scenario, and any other is a trace."""
+    """A YAML file or one JSON object is a scenario, and any other file is a trace."""
     from myriad_modelbuilder.replay.from_trace import trace_scenario
     from myriad_modelbuilder.replay.scenario import load_scenario
     from myriad_modelbuilder.scaling.request_traces import holds_requests
 
     spec = read_cluster(cluster) if cluster else None
-    if file.suffix.lower() in (".yaml", ".yml", ".json"):
+    if _is_scenario(file):
         _refuse({"--column": column or None, "--unit": unit or None}, "is for a trace")
         scenario = load_scenario(file, spec)
         return scenario if spec else replace(scenario, cluster=with_home_systems(scenario.cluster))
@@ -121,6 +122,16 @@ def read_scenario(
         f"{file} holds requests, not jobs. Replay it on a serving job: "
         f"myriad replay {file} --job serve.yaml --cluster FILE."
     )
+
+
+def _is_scenario(file: Path) -> bool:
+    from myriad.files.json_rows import holds_several_rows
+    from myriad.files.text import open_text
+    from myriad_modelbuilder.importing.traces import MOST_BYTES
+
+    if file.suffix.lower() == ".json" and file.is_file():
+        return not holds_several_rows(open_text(file, MOST_BYTES))
+    return file.suffix.lower() in (".yaml", ".yml", ".json")
 
 
 def _refuse(options: dict[str, object], why: str) -> None:

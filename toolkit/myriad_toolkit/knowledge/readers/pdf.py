@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from myriad_toolkit.extras import require_apps
-from myriad_toolkit.knowledge.sections import Omission, Section, Unreadable
+from myriad_toolkit.knowledge.readers.pdf_tables import TableFinder
+from myriad_toolkit.knowledge.sections import Heading, Omission, Section, Unreadable
 
 if TYPE_CHECKING:
     from pypdf import PageObject
@@ -26,7 +27,7 @@ def read(content: bytes) -> Iterator[Section | Omission]:
     # Many are encrypted only to forbid changes, and open with no password.
     if reader.is_encrypted and not reader.decrypt(""):
         raise Unreadable("Encrypted. Save a copy that has no password.")
-    has_text, scanned = False, []
+    has_text, scanned, tables = False, [], TableFinder()
     for number, page in enumerate(reader.pages, 1):
         text = page.extract_text().translate(_GLYPHS).strip()
         # A scanned page may have had its number stamped on it.
@@ -34,7 +35,8 @@ def read(content: bytes) -> Iterator[Section | Omission]:
             scanned.append(str(number))
         elif text:
             has_text = True
-            yield Section(f"page {number}", text)
+            blocks = tables.blocks(text, _layout(page))
+            yield Section(f"page {number}", [b for b in blocks if b and not isinstance(b, Heading)])
     if scanned and not has_text:
         raise Unreadable("Scanned: its pages are pictures with no text. Run OCR on it first.")
     if scanned:
@@ -43,6 +45,15 @@ def read(content: bytes) -> Iterator[Section | Omission]:
             f"Left out {len(scanned):,} of its {len(reader.pages):,} pages, which have pictures "
             f"and no text: {listed}. Run OCR on it if they are scans."
         )
+
+
+def _layout(page: "PageObject") -> str:
+    """The text at fixed widths, in which columns line up."""
+    try:
+        text = page.extract_text(extraction_mode="layout", layout_mode_strip_rotated=False)
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        return ""  # It asks more of a page's fonts than plain text does.
+    return text.translate(_GLYPHS)
 
 
 def _draws_pictures(page: "PageObject") -> bool:

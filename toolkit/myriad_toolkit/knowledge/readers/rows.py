@@ -3,17 +3,22 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from myriad.files.tables import Grid, RowError, column_key
+from myriad.files.grids import Grid, RowError, column_key
+from myriad.files.json_rows import filled_lines
 from myriad.knowledge import LARGEST_DOCUMENT_BYTES
-from myriad_toolkit.knowledge.sections import Section, Unreadable, one_line
+from myriad_toolkit.knowledge.sections import Row, Section, Unreadable, one_line
 
 _SUBJECTS = ("title", "question", "subject", "name", "标题", "问题", "名称")
 _NO_PATH = Path("table")
+# Numbers stay as they were written, which is how people will look for them.
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, strict=False)
 
 
 def read_csv(text: str) -> Iterator[Section]:
@@ -21,8 +26,15 @@ def read_csv(text: str) -> Iterator[Section]:
     try:
         grid = Grid(_NO_PATH, lambda: io.StringIO(text), {})
         names = [" ".join(name.split()) for name in grid.header]
+        titles = "".join(islice(io.StringIO(text), grid.header_line - 1))
+        yield Section("", [re.sub(r"(?m)^sep=.$|^```.*|[,;|\t]+$", "", titles)])
         for line, cells in grid.records():
-            yield _section(line, zip_longest(names, cells, fillvalue=""))
+            if any(cell.strip() for cell in cells[len(names) :]):
+                # A stray delimiter would put values under the wrong names.
+                unnamed = Row(tuple(("", cell.strip() or "–") for cell in cells))
+                yield Section(f"row {line}", [unnamed._replace(header=" | ".join(names))])
+            else:
+                yield _section(line, zip(names, cells, strict=False))
     except RowError as error:
         raise Unreadable(
             f"Broken: {str(error).removeprefix(str(_NO_PATH)).lstrip(',: ')}"
@@ -30,12 +42,15 @@ def read_csv(text: str) -> Iterator[Section]:
 
 
 def read_jsonl(text: str) -> Iterator[Section]:
-    for line, written in enumerate(io.StringIO(text), 1):
-        if not written.strip():
-            continue
+    lines = list(filled_lines(io.StringIO(text)))
+    if lines and re.match(r"\[\s*(\{|$)", lines[0][1]):  # One array, whose items are the rows.
+        with suppress(json.JSONDecodeError):
+            rows = enumerate(_DECODER.decode("\n".join(written for _, written in lines)), 1)
+            yield from (_section(number, _flattened("", row)) for number, row in rows)
+            return
+    for line, written in lines:
         try:
-            # Numbers stay as they were written, which is how people will look for them.
-            row = json.loads(written.lstrip("\ufeff"), parse_float=str, parse_int=str, strict=False)
+            row = _DECODER.decode(written)
         except json.JSONDecodeError as error:
             raise Unreadable(f"Broken: line {line} is not JSON ({error.msg}).") from None
         yield _section(line, _flattened("", row))
@@ -58,6 +73,6 @@ def _section(line: int, fields: Iterable[tuple[str, str]]) -> Section:
     subject = next((by_key[key] for key in _SUBJECTS if key in by_key), "")
     return Section(
         f"row {line}" + (f", id {one_line(by_key['id'])}" if "id" in by_key else ""),
-        "\n".join(f"{name}: {value}" if name else value for name, value in filled),
+        [Row(tuple(filled), "\n")] if filled else [],
         (one_line(subject),) if subject else (),
     )

@@ -8,12 +8,14 @@ from typing import Any
 
 from myriad.units import format_bytes
 from myriad_toolkit.extras import require_apps
-from myriad_toolkit.knowledge.sections import Heading, Section, Unreadable, under_headings
+from myriad_toolkit.knowledge.readers.tables import Cell, table_blocks
+from myriad_toolkit.knowledge.sections import Block, Heading, Section, Unreadable, under_headings
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 # A text box is there twice, for newer programs and for older ones.
 _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
 _MARKS = {f"{_W}tab": "\t", f"{_W}br": "\n", f"{_W}cr": "\n", f"{_W}noBreakHyphen": "-"}
+_CONTINUED = ("", "continue")
 _OLD_CONTAINER = b"\xd0\xcf\x11\xe0"
 _UNPACKED_BYTES = 200 * 10**6
 
@@ -69,25 +71,70 @@ def _level(style: Any) -> int | None:
     return None
 
 
-def _blocks(parent: Any, levels: Mapping[str, int | None]) -> Iterator[Heading | str]:
+def _blocks(parent: Any, levels: Mapping[str, int | None]) -> Iterator[Block]:
     for element in parent:
         if element.tag == f"{_W}p":
             level = levels.get(element.style)
             yield _text(element) if level is None else Heading(level, _text(element))
         elif element.tag == f"{_W}tbl":
-            rows = (row for row in element.iter(f"{_W}tr") if _table_of(row) is element)
-            yield "\n".join(map(_row, rows))
+            yield from table_blocks(_rows(element, levels))
         else:
             yield from _blocks(element, levels)  # Such as a content control.
 
 
-def _table_of(row: Any) -> Any:
-    return next(row.iterancestors(f"{_W}tbl"))
+def _rows(table: Any, levels: Mapping[str, int | None]) -> list[list[Cell]]:
+    """Word repeats a cell that is merged downwards, where HTML has it once, with its span."""
+    rows: list[list[Cell]] = []
+    above: dict[int, Cell] = {}
+    for row in _own(table, "tr"):
+        if _setting(row, "trPr", "del") is not None:
+            continue
+        at = _number(_setting(row, "trPr", "gridBefore"), 0)
+        cells, here = [Cell([], at)] if at else [], {}
+        is_header = _is_on(_setting(row, "trPr", "tblHeader"))
+        for written in _own(row, "tc"):
+            blocks, span = list(_blocks(written, levels)), _setting(written, "tcPr", "gridSpan")
+            cell = Cell(blocks, _number(span, 1), is_header=is_header or _is_bold(written))
+            if _setting(written, "tcPr", "hMerge") in _CONTINUED and cells and not cell.text:
+                cells[-1].columns += cell.columns
+            elif _setting(written, "tcPr", "vMerge") in _CONTINUED and at in above:
+                here[at] = above[at]
+                here[at].rows += 1
+                here[at].blocks += blocks
+            else:
+                cells.append(cell)
+                here[at] = cell
+            at += cell.columns
+        rows.append(cells)
+        above = here
+    return rows
 
 
-def _row(row: Any) -> str:
-    cells = (" ".join(_text(cell).split()) for cell in row)
-    return " | ".join(filter(None, cells))
+def _own(parent: Any, name: str) -> Iterator[Any]:
+    """Its rows or cells, also those inside content controls, but not a nested table's."""
+    for child in parent:
+        if child.tag == _W + name:
+            yield child
+        elif child.tag in (f"{_W}sdt", f"{_W}sdtContent", f"{_W}customXml"):
+            yield from _own(child, name)
+
+
+def _setting(element: Any, group: str, name: str) -> str | None:
+    """A property's value, which is empty if it is there without one."""
+    found = element.find(f"{_W}{group}/{_W}{name}")
+    return None if found is None else str(found.get(f"{_W}val", ""))
+
+
+def _number(setting: str | None, usual: int) -> int:
+    return int(setting[:6]) if setting and setting.isdecimal() else usual
+
+
+def _is_on(setting: str | None) -> bool:
+    return setting not in (None, "0", "false", "off")
+
+
+def _is_bold(cell: Any) -> bool:
+    return all(_is_on(_setting(run, "rPr", "b")) for run in cell.iter(f"{_W}r") if _text(run))
 
 
 def _text(element: Any) -> str:
