@@ -1,6 +1,7 @@
 """Wires the tool layer."""
 
 import asyncio
+from functools import partial
 
 from sqlalchemy import Engine
 
@@ -11,6 +12,7 @@ from myriad_ops.server.ports import Ports
 from myriad_ops.server.settings import Settings
 from myriad_toolkit.apps.api import AppService
 from myriad_toolkit.apps.catalog import AppCatalog
+from myriad_toolkit.apps.knowledge_use import apps_using
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.knowledge.api import KnowledgeService
 from myriad_toolkit.providers.source import PluginModels
@@ -31,7 +33,9 @@ class Toolkit(Part):
         catalog = AppCatalog(engine, settings.home.apps_folder, tenancy.rights, ports.http_url)
         self._runs = Runs(engine, catalog, lambda: controller.state.spec.keep_history)
         folder, uploads = settings.home.knowledge_folder, real_work.uploads
-        self._knowledge = KnowledgeService(folder, tenancy, uploads.require_quota)
+        self._knowledge = KnowledgeService(
+            folder, tenancy, uploads.require_quota, apps_using=partial(apps_using, catalog)
+        )
         uploads.other_bytes.append(self._knowledge.stored_bytes)
         ports.gate.find_guests_with(catalog.guest)
         self.services = [self._knowledge, AppService(catalog, self._runs)]

@@ -14,6 +14,7 @@ from myriad.client.ensuring import Served
 from myriad.client.local_documents import LocalDocuments, renamed
 from myriad.client.versions import Source
 from myriad.errors import InvalidInput, MyriadError, NotFound, Overloaded
+from myriad.files.text import given_encoding
 from myriad.knowledge import (
     FORMATS,
     LARGEST_DOCUMENT_BYTES,
@@ -21,6 +22,7 @@ from myriad.knowledge import (
     DocumentProblem,
     Indexed,
     KnowledgeBase,
+    is_current,
 )
 from myriad.registry import CHUNK_BYTES, Progress
 from myriad.units import format_bytes
@@ -31,7 +33,12 @@ OnStage = Callable[[str, int, int], None]
 _DOCUMENTS_PER_CALL = 50
 # The server bounds the time for each document, but other clients' documents may be ahead.
 _CALL_S = 3600.0
+_HUB_ANSWERS_WITHIN_S = 10.0
 _PAUSES_S = (0.2, 1, 4, 15, 45)
+_OFFLINE = (
+    f"Using keywords only: the default embedder, {DEFAULT_EMBEDDER}, could not be fetched from the "
+    "Hugging Face hub. To search by meaning too, add again when online, or with --embedder FOLDER."
+)
 
 
 class Adding:
@@ -49,6 +56,8 @@ class Adding:
         self._outcomes: dict[str, list[str]] = {"added": [], "updated": [], "unchanged": []}
         self._skipped: list[DocumentProblem] = []
         self._partly_read: list[DocumentProblem] = []
+        self._encoding = given_encoding()
+        self._encodings: dict[str, str] = {}
         self._digests: set[str] = set()
         self._embedded, self._notice = 0, ""
 
@@ -79,6 +88,7 @@ class Adding:
             skipped=sorted([*self._skipped, *local.unreadable], key=lambda each: each.source),
             partly_read=self._partly_read,
             ignored=local.ignored,
+            encodings=self._encodings,
             embedded=self._embedded,
             notice=self._notice,
             **{outcome: sorted(sources) for outcome, sources in self._outcomes.items()},
@@ -110,8 +120,8 @@ class Adding:
                 self._skipped.append(DocumentProblem(source=source, problem=str(error)))
                 continue
             digest, former = f"sha256:{hashlib.sha256(content).hexdigest()}", stored.get(source)
-            new = {"source": source, "origin": path.as_uri()}
-            if former and former.digest == digest:
+            new = {"source": source, "origin": path.as_uri(), "encoding": self._encoding}
+            if former and is_current(former, digest, self._encoding):
                 if former.origin == new["origin"]:
                     self._count(former, former)
                 else:
@@ -135,11 +145,14 @@ class Adding:
             self._partly_read.append(
                 DocumentProblem(source=document.source, problem=document.notice)
             )
+        if document.encoding:
+            self._encodings[document.source] = document.encoding
         self._digests.add(document.digest)
         if not former or not former.passages:
             self._outcomes["added"].append(document.source)
         else:
-            is_same = former.digest == document.digest
+            is_same = (former.digest, former.encoding) == (document.digest, document.encoding)
+            is_same &= former.outdated == document.outdated
             self._outcomes["unchanged" if is_same else "updated"].append(document.source)
 
     def _start_embedder(self, embedder: str | None, base: KnowledgeBase | None) -> str | None:
@@ -155,14 +168,16 @@ class Adding:
                 return self._served.start(short, embeds=True)
             if self._served.is_at_hand(DEFAULT_EMBEDDER):
                 return self._served.start(DEFAULT_EMBEDDER, embeds=True)
+            self._stage("fetching", 0, 1)
+            if not _hub_answers():
+                self._notice = _OFFLINE
+                return None
+            name = self._served.start(DEFAULT_EMBEDDER, embeds=True)
         except MyriadError as error:
             self._notice = _without_vectors(error)
             return None
-        self._notice = (
-            "Indexed for keywords only. For vectors too, add again with "
-            f"`--embedder {DEFAULT_EMBEDDER}`, which downloads 90 MB."
-        )
-        return None
+        self._notice = f"Fetched the default embedder, {DEFAULT_EMBEDDER}, for search by meaning."
+        return name
 
     def _embed(self, base: KnowledgeBase, name: str, is_required: bool) -> KnowledgeBase:
         former = base.embedder_version
@@ -191,6 +206,18 @@ class Adding:
                 return self._sender.send(call, _CALL_S)
             time.sleep(pause_s)
         return self._sender.send(call, _CALL_S)
+
+
+def _hub_answers() -> bool:
+    """Asked once, since a download would retry for half a minute at every add made offline."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        url = hf_hub_url(DEFAULT_EMBEDDER, "config.json")
+        get_hf_file_metadata(url, timeout=_HUB_ANSWERS_WITHIN_S)
+    except Exception:  # Which errors the hub's HTTP library raises varies by release.
+        return False
+    return True
 
 
 def _read(path: Path) -> bytes:

@@ -7,6 +7,7 @@ from myriad.client.adding_knowledge import Adding, OnStage
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
 from myriad.client.versions import Source
 from myriad.errors import NotFound, suggest
+from myriad.files.text import using_encoding
 from myriad.knowledge import Document, Indexed, KnowledgeBase, Passages
 from myriad.registry import Progress
 
@@ -25,6 +26,7 @@ class Knowledge:
         embedder: str | None = None,
         vectors: bool = True,
         prune: bool = False,
+        encoding: str | None = None,
         tenant: str | None = None,
         progress: Progress | None = None,
         on_stage: OnStage | None = None,
@@ -32,12 +34,14 @@ class Knowledge:
         """Index files and folders, sending only what changed. Returns when they can be searched.
 
         `embedder` is a name, a folder or a hub id, and is served if need be. By default it is the
-        base's own, or else all-MiniLM-L6-v2 if that needs no download. Files that have vanished
-        from the folders, or were renamed, are deleted. So is all else, with `prune`.
-        `progress` is told of a model's upload, and `on_stage` of `(stage, done, total)`, where
-        the stage is `reading`, `starting` (the embedder) or `embedding`.
+        base's own, or else all-MiniLM-L6-v2, which is fetched from the Hugging Face hub. Files that
+        have vanished from the folders, or were renamed, are deleted. So is all else, with `prune`.
+        `encoding` is that of any text which is not Unicode, and by default is detected.
+        `progress` is told of a model's transfer, and `on_stage` of `(stage, done, total)`, where
+        the stage is `fetching` or `starting` (the embedder), `reading` or `embedding`.
         """
-        adding = Adding(self._transport, base, tenant, progress, on_stage)
+        with using_encoding(encoding):
+            adding = Adding(self._transport, base, tenant, progress, on_stage)
         return adding.run(paths, embedder, vectors, prune)
 
     def search(
@@ -55,6 +59,7 @@ class Knowledge:
         return self._transport.collect(lambda token: calls.documents(base, tenant, token))
 
     def delete(self, base: str, *, tenant: str | None = None) -> KnowledgeBase:
+        """Returns the base as it last was. Its `apps` fail until one of that name is added."""
         return self._transport.send(calls.delete(base, tenant))
 
     def delete_documents(

@@ -59,11 +59,10 @@ def test_vectors_find_what_keywords_cannot(knowledge, docs):
     assert scores == sorted(scores, reverse=True)
 
 
-def test_nothing_is_downloaded_unasked(knowledge, docs, monkeypatch):
-    monkeypatch.setattr("myriad.client.ensuring.Served.is_at_hand", lambda *_: False)
-    added = knowledge.add("kb", docs)
-    assert (len(added.added), added.embedded) == (len(FILES), 0)
-    assert "keywords only" in added.notice and "downloads 90 MB" in added.notice
+def test_without_vectors_no_embedder_is_fetched(knowledge, docs):
+    stages = set()
+    added = knowledge.add("kb", docs, vectors=False, on_stage=lambda stage, *_: stages.add(stage))
+    assert (len(added.added), added.embedded, stages) == (len(FILES), 0, {"reading"})
 
 
 def test_an_embedder_that_knows_no_chinese_does_not_bury_a_match(knowledge, tmp_path):

@@ -9,6 +9,7 @@ import myriad
 from myriad.errors import InvalidInput
 from myriad_ops.cli.apps import knowledge_view as view
 from myriad_ops.cli.groups import group
+from myriad_ops.cli.inputs import Encoding
 from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.models.transfers import transfer_bars
 from myriad_ops.cli.output import JsonFlag, note, print_json
@@ -27,7 +28,7 @@ def add(
         typer.Option(
             metavar="MODEL",
             help="A name, a folder or a hub id, which is served if need be. By default the "
-            "base's own, or else all-MiniLM-L6-v2 if that needs no download.",
+            "base's own, or else all-MiniLM-L6-v2, which is fetched (90 MB).",
         ),
     ] = None,
     no_vectors: Annotated[
@@ -36,6 +37,7 @@ def add(
     prune: Annotated[
         bool, typer.Option("--prune", help="Delete every document that the paths do not hold.")
     ] = False,
+    encoding: Encoding = None,
     tenant: Tenant = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -47,6 +49,7 @@ def add(
             embedder=embedder,
             vectors=not no_vectors,
             prune=prune,
+            encoding=encoding,
             tenant=tenant,
             progress=progress,
             on_stage=view.StageNotes(),
@@ -109,7 +112,9 @@ def delete(
             gone = client.knowledge.delete_documents(base, sources, tenant=tenant)
             result, what = {"deleted": gone}, view.some(gone)
         else:
-            result, what = dict(client.knowledge.delete(base, tenant=tenant)), base
+            last = client.knowledge.delete(base, tenant=tenant)
+            result, what = dict(last), base
+            view.warn_of_apps(last)
     if as_json:
         print_json(result)
     else:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 _NOTE_EVERY_S = 5.0
 _NAMES_SHOWN = 5
 _STAGES = {
+    "fetching": "Fetching the default embedder, all-MiniLM-L6-v2 (90 MB), from the Hugging Face "
+    "hub. --no-vectors does without it.",
     "reading": "Reading documents: {done:,} of {total:,}",
     "starting": "Waiting for the embedder to load",
     "embedding": "Embedding passages: {done:,} of {total:,}",
@@ -26,7 +28,10 @@ class StageNotes:
         self._stage, self._noted_s = "reading", time.monotonic()
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        is_due = stage != self._stage or time.monotonic() > self._noted_s + _NOTE_EVERY_S
+        is_due = (
+            stage not in (self._stage, "reading")
+            or time.monotonic() > self._noted_s + _NOTE_EVERY_S
+        )
         if is_due and done < total:
             note(_STAGES[stage].format(done=done, total=total))
             self._stage, self._noted_s = stage, time.monotonic()
@@ -37,10 +42,21 @@ def note_troubles(indexed: "Indexed") -> None:
         note(f"Skipped {skipped.source}. {skipped.problem}")
     for partial in indexed.partly_read:
         note(f"Read only part of {partial.source}. {partial.problem}")
+    for encoding in sorted(set(indexed.encodings.values())):
+        sources = [source for source, each in indexed.encodings.items() if each == encoding]
+        note(f"Not Unicode, and read as {encoding}: {some(sources)}. If wrong, give --encoding.")
     if indexed.ignored:
         note(f"In no known format, and left out: {some(indexed.ignored)}.")
     if indexed.notice:
         note(indexed.notice)
+
+
+def warn_of_apps(deleted: "KnowledgeBase") -> None:
+    if deleted.apps:
+        note(
+            f"warning: these apps search {deleted.name}, and fail until it is added again: "
+            f"{', '.join(deleted.apps)}."
+        )
 
 
 def print_indexed(indexed: "Indexed") -> None:
@@ -70,23 +86,36 @@ def print_bases(bases: Sequence["KnowledgeBase"]) -> None:
 
 
 def print_base(base: "KnowledgeBase", documents: Sequence["Document"]) -> None:
-    print_fields([*_fields(base), ("size", format_bytes(base.size_bytes))])
+    print_fields(
+        [*_fields(base), ("size", format_bytes(base.size_bytes)), ("apps", ", ".join(base.apps))]
+    )
     console().print()
     rows = (
         [
             each.source,
             format_bytes(each.size_bytes),
             f"{each.passages:,}",
-            each.problem or each.notice,
+            _remarks(each),
         ]
         for each in sorted(documents, key=lambda each: each.source)
     )
-    print_table(["source", ">size", ">passages", "problem"], rows)
+    print_table(["source", ">size", ">passages", "notes"], rows)
 
 
 def some(names: Sequence[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _remarks(document: "Document") -> str:
+    if document.problem:
+        return document.problem + " Its earlier version is searched." * bool(document.passages)
+    remarks = (
+        document.notice,
+        document.encoding and f"Read as {document.encoding}.",
+        document.outdated and "An earlier release read it. The next add reads it again.",
+    )
+    return " ".join(remark for remark in remarks if remark)
 
 
 def _fields(base: "KnowledgeBase") -> list[tuple[str, object]]:
