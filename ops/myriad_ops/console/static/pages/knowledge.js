@@ -1,6 +1,6 @@
 import { call } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { Feed, once } from "../core/feed.js";
+import { Feed } from "../core/feed.js";
 import { bytes, count, counted, date } from "../core/format.js";
 import { go, href, hrefWith } from "../core/place.js";
 import { meter } from "../ui/bars.js";
@@ -18,6 +18,7 @@ export function knowledgePage({ tenant }) {
     ">Passages": (base) => count(base.passages),
     Embedded: (base) => (base.embedder ? meter(base.embedded_passages / (base.passages || 1), "Embedded") : "Keywords only"),
     Embedder: (base) => base.embedder || null,
+    "Used by": (base) => base.apps.join(", ") || null,
     ">Size": (base) => bytes(base.size_bytes),
     Updated: (base) => date(base.updated_unix_s),
   };
@@ -28,18 +29,41 @@ export function knowledgePage({ tenant }) {
 
 export function basePage({ tenant, page, q }, base) {
   const feed = new Feed(() => call("ListDocuments", { base, tenant, page_token: page }), { everyMs: EVERY_MS });
+  const about = new Feed(() => call("ListKnowledgeBases", { tenant }).then(({ bases }) => bases.find(({ name }) => name === base) ?? null), { everyMs: EVERY_MS });
+  const found = q && new Feed(() => call("SearchPassages", { base, tenant, query: q }), { isFinal: () => true });
+  if (found) searchAgainOnChange(about, found);
+  const refresh = () => [found, about, feed].forEach((each) => each.refresh());
   return [
     heading(base, { back: { label: "Knowledge", href: href(["knowledge"], { tenant }) } }),
-    card({ title: "Search" }, searchForm(q), q && once(() => call("SearchPassages", { base, tenant, query: q })).show(passages)),
+    about.showIfAny((each) => each && usedBy(each, tenant)),
+    card({ title: "Search" }, searchForm(q, refresh), found && found.show(passages)),
     card({ title: "Documents" }, feed.show(documents)),
   ];
 }
 
-function searchForm(value) {
+/** A search may cost a call to a provider's embedder, so it is repeated only when the base has changed. */
+function searchAgainOnChange(about, found) {
+  let seen;
+  about.watch(() => {
+    if (about.data === undefined) return;
+    const now = JSON.stringify(about.data);
+    if (seen && now !== seen) found.refresh();
+    seen = now;
+  });
+}
+
+function usedBy({ apps }, tenant) {
+  const links = apps.map((name, at) => [at > 0 && ", ", h("a", { href: href(["apps", name], { tenant }) }, name)]);
+  return apps.length > 0 && h("p.note", "Deleting this base would break the apps that search it: ", links, ".");
+}
+
+function searchForm(value, refresh) {
   const input = h("input", { id: "search", type: "search", value, required: true, "aria-label": "Question", placeholder: "Ask what an app would ask" });
   function onsubmit(event) {
     event.preventDefault();
-    go(hrefWith({ q: input.value }));
+    // The same question leaves the address as it is, which would load nothing.
+    if (input.value === value) refresh();
+    else go(hrefWith({ q: input.value }));
   }
   return h("form.search", { onsubmit }, input, h("button.primary", "Search"));
 }
@@ -49,11 +73,21 @@ function passages({ passages, notice }) {
   return [notice && h("p.note", notice), passages.length ? h("ol.passages", passages.map(entry)) : empty("knowledge", "No passage matches")];
 }
 
+function state({ problem, passages }) {
+  if (!problem) return status("ready", "Indexed");
+  return status("warning", passages ? "Earlier version" : "Skipped");
+}
+
+function remarks({ problem, passages, notice, encoding, outdated }) {
+  if (problem) return passages ? `${problem} Its earlier version is searched.` : problem;
+  return [notice, encoding && `Read as ${encoding}.`, outdated && "An earlier release read it. The next add reads it again."].filter(Boolean).join(" ");
+}
+
 function documents({ documents, next_page_token }) {
   if (!documents.length) return empty("knowledge", "It holds no documents");
   const columns = {
-    "~Source": (each) => named(each.source, each.problem || each.notice),
-    State: (each) => (each.problem ? status("warning", "Skipped") : status("ready", "Indexed")),
+    "~Source": (each) => named(each.source, remarks(each)),
+    State: state,
     ">Passages": (each) => count(each.passages),
     ">Size": (each) => bytes(each.size_bytes),
     Updated: (each) => date(each.updated_unix_s),
