@@ -46,6 +46,7 @@ def pool_view(state: ClusterState, name: str, free: ChipSet) -> PoolStatus:
         chips_out_of_service=pool.chips - chips_free - leased,
         domains=pool.domains,
         domains_free=pool.domains - sum(1 for _ in broken),
+        price_per_chip_hour=pool.price,
     )
 
 

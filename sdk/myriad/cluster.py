@@ -13,6 +13,7 @@ class PoolStatus(Resource):
     chips_out_of_service: int
     domains: int
     domains_free: int
+    price_per_chip_hour: float | None = None
 
 
 class TenantStatus(Resource):
@@ -72,4 +73,6 @@ class Usage(Resource):
     pool: str
     jobs: int
     chip_hours: float
+    # Of the hours that had a price, each at the price of its time.
     cost: float | None = None
+    unpriced_chip_hours: float = 0.0

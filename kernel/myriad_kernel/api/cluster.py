@@ -20,6 +20,7 @@ from myriad_kernel.ids import not_found, number_in
 from myriad_kernel.reconfigure import differences, successor
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
+from myriad_kernel.store.billing import bills
 
 # Every scheduling cycle goes through them all.
 _MOST_HOLDS = 10_000
@@ -134,21 +135,11 @@ class ClusterService:
     async def GetUsage(self, request: pb.GetUsageRequest, caller: Caller) -> pb.GetUsageResponse:
         controller = self._controller
         controller.settle()
-        now_s, pools = controller.clock.now_s, controller.state.inventory.pools
+        now_s = controller.clock.now_s
         until_s = min(request.until_s, now_s) if request.HasField("until_s") else now_s
-        reply = pb.GetUsageResponse()
-        for total in controller.store.usage(request.since_s, until_s):
-            if caller.may_see(total.tenant):
-                hours = total.chip_s / 3600
-                price = pools[total.pool].price if total.pool in pools else None
-                reply.usage.add(
-                    tenant=total.tenant,
-                    pool=total.pool,
-                    jobs=total.jobs,
-                    chip_hours=hours,
-                    cost=None if price is None else price * hours,
-                )
-        return reply
+        every = bills(controller.store.engine, request.since_s, until_s)
+        visible = [each for each in every if caller.may_see(each.tenant)]
+        return to_message(pb.GetUsageResponse, {"usage": visible})
 
     def _never_runs(self, state: ClusterState, job: JobRecord) -> bool:
         if not job.is_waiting:

@@ -25,6 +25,7 @@ class TokenRecord:
     created_unix_s: float
     expires_unix_s: float | None = None
     revoked_unix_s: float | None = None
+    is_suspended: bool = False
 
     @property
     def id(self) -> str:

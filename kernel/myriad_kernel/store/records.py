@@ -1,6 +1,7 @@
 """Reading and writing the kernel's records."""
 
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -15,6 +16,7 @@ from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.host import Host
 from myriad_kernel.records import Counters, EventRecord, HoldRecord, JobRecord, UsageTotal, Writes
 from myriad_kernel.state import ClusterState
+from myriad_kernel.store.billing import note_rates
 from myriad_kernel.store.database import storage_failure, transaction
 from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
 from myriad_kernel.store.schema import (
@@ -50,7 +52,10 @@ _SAVE = {table: _upsert(table) for table in (jobs, job_events, job_metrics, usag
 _SAVE_SPEC = _text(cluster.update().values(spec=bindparam("spec")))
 _SAVE_CLOCK = _text(
     cluster.update().values(
-        {name: bindparam(name) for name in ("time_s", "last_job", "last_epoch", "last_hold")}
+        {
+            name: bindparam(name)
+            for name in ("time_s", "saved_unix_s", "last_job", "last_epoch", "last_hold")
+        }
     )
 )
 _DELETE_HOLD = _text(holds.delete().where(holds.c.number == bindparam("number")))
@@ -71,12 +76,13 @@ class Store:
     """Every failure of the disk surfaces as `Unavailable`, with nothing half written."""
 
     def __init__(self, engine: Engine) -> None:
+        self.engine = engine
         self._connection = engine.connect()
         self._driver = cast(sqlite3.Connection, self._connection.connection.driver_connection)
 
     def close(self) -> None:
         self._connection.close()
-        self._connection.engine.dispose()
+        self.engine.dispose()
 
     def spec(self) -> ClusterSpec | None:
         """None in a home that has not been set up."""
@@ -107,6 +113,7 @@ class Store:
             driver.execute(_SAVE_CLOCK, _clock_row(state.counters, now_s))
             if writes.spec_changed:
                 driver.execute(_SAVE_SPEC, {"spec": state.spec.model_dump_json()})
+                note_rates(driver, state, now_s)
             for table, rows in _rows(writes).items():
                 if rows:
                     driver.executemany(_SAVE[table], rows)
@@ -157,6 +164,7 @@ class Store:
         ]
 
     def usage(self, since_s: float, until_s: float) -> list[UsageTotal]:
+        """All in cluster time, as fair share counts it. Bills are in `billing.py`."""
         start = case((usage.c.start_s > since_s, usage.c.start_s), else_=since_s)
         end = case((usage.c.end_s < until_s, usage.c.end_s), else_=until_s)
         totals = func.count(usage.c.job.distinct()), func.sum((end - start) * usage.c.chips)
@@ -214,6 +222,7 @@ def _job_numbers(state: str | None, tenant: str | None) -> Select[Any]:
 def _clock_row(counters: Counters, now_s: float) -> dict[str, Any]:
     return {
         "time_s": now_s,
+        "saved_unix_s": time.time(),
         "last_job": counters.job,
         "last_epoch": counters.epoch,
         "last_hold": counters.hold,
@@ -243,6 +252,7 @@ def _rows(writes: Writes) -> dict[Table, list[dict[str, Any]]]:
                 "chips": share.count,
                 "start_s": lease.start_s,
                 "end_s": lease.end_s,
+                "is_real": job.is_real,
             }
             for job, lease in writes.leases.values()
             for share in lease.shares

@@ -1,6 +1,6 @@
 """The tables as they are now. A change here needs a migration, and a test says so."""
 
-from sqlalchemy import Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import Boolean, Column, Double, Index, Integer, MetaData, Table, Text, false
 
 metadata = MetaData()
 
@@ -14,6 +14,10 @@ cluster = Table(
     Column("last_job", Integer, nullable=False),
     Column("last_epoch", Integer, nullable=False),
     Column("last_hold", Integer, nullable=False),
+    # The real time at which `time_s` was stored.
+    Column("saved_unix_s", Double),
+    # Until a server has looked for what tenants left that were removed under 0.1.0.
+    Column("has_unrecorded_removals", Boolean, nullable=False, server_default=false()),
 )
 
 # `record` is a whole JobRecord as JSON, leases included. The other columns are for look-ups.
@@ -65,6 +69,28 @@ usage = Table(
     Column("chips", Integer, nullable=False),
     Column("start_s", Double, nullable=False),
     Column("end_s", Double),
+    Column("is_real", Boolean, nullable=False, server_default=false()),
+)
+
+# Each holds from its `start_s` until the pool's next. `speed` is the server's.
+rates = Table(
+    "rates",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("pool", Text, nullable=False),
+    Column("start_s", Double, nullable=False),
+    Column("price_per_chip_hour", Double),
+    Column("speed", Double, nullable=False),
+)
+
+# The real time for which a lease's workers went on without a server, at cluster time `time_s`.
+downtimes = Table(
+    "downtimes",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("epoch", Integer, nullable=False),
+    Column("time_s", Double, nullable=False),
+    Column("wall_s", Double, nullable=False),
 )
 
 holds = Table(
@@ -86,6 +112,21 @@ tokens = Table(
     Column("created_unix_s", Double, nullable=False),
     Column("expires_unix_s", Double),
     Column("revoked_unix_s", Double),
+    Column("is_suspended", Boolean, nullable=False, server_default=false()),
+)
+
+# Apps' links that came from a backup, and that no admin has confirmed.
+suspended_links = Table("suspended_links", metadata, Column("hash", Text, primary_key=True))
+
+# What a removed tenant left is kept under `id`, which no tenant can be named.
+removed_tenants = Table(
+    "removed_tenants",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("removed_unix_s", Double),
+    Column("stage", Text, nullable=False),
 )
 
 audit = Table(

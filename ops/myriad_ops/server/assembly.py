@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 import structlog
 from sqlalchemy import Engine
 
+from myriad_kernel.store import billing
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
 from myriad_modelbuilder import store as modelbuilder_store
@@ -63,6 +64,7 @@ async def _serve(
     async with asyncio.TaskGroup() as tasks:
         scheduling = await Scheduling.load(settings, store, processes, ports, tasks)
         controller = scheduling.controller
+        billing.resume(engine, controller.state, controller.clock, controller.workforce.adopted)
         real_work = RealWork(controller, engine, settings.home, ports.secrets)
         toolkit = Toolkit(settings, engine, controller, ports, real_work)
         parts: list[Part] = [ports, scheduling, real_work, toolkit, Upkeep(engine, controller)]

@@ -47,7 +47,7 @@ class Cluster(_message.Message):
     def __init__(self, address: _Optional[str] = ..., http_url: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., time_s: _Optional[float] = ..., speed: _Optional[float] = ..., pools: _Optional[_Iterable[_Union[PoolStatus, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantStatus, _Mapping]]] = ..., spec: _Optional[_Union[ClusterSpec, _Mapping]] = ..., etag: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[NodeStatus, _Mapping]]] = ...) -> None: ...
 
 class PoolStatus(_message.Message):
-    __slots__ = ("name", "system", "chips", "chips_free", "chips_leased", "chips_out_of_service", "domains", "domains_free")
+    __slots__ = ("name", "system", "chips", "chips_free", "chips_leased", "chips_out_of_service", "domains", "domains_free", "price_per_chip_hour")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
@@ -56,6 +56,7 @@ class PoolStatus(_message.Message):
     CHIPS_OUT_OF_SERVICE_FIELD_NUMBER: _ClassVar[int]
     DOMAINS_FIELD_NUMBER: _ClassVar[int]
     DOMAINS_FREE_FIELD_NUMBER: _ClassVar[int]
+    PRICE_PER_CHIP_HOUR_FIELD_NUMBER: _ClassVar[int]
     name: str
     system: str
     chips: int
@@ -64,7 +65,8 @@ class PoolStatus(_message.Message):
     chips_out_of_service: int
     domains: int
     domains_free: int
-    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_out_of_service: _Optional[int] = ..., domains: _Optional[int] = ..., domains_free: _Optional[int] = ...) -> None: ...
+    price_per_chip_hour: float
+    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_out_of_service: _Optional[int] = ..., domains: _Optional[int] = ..., domains_free: _Optional[int] = ..., price_per_chip_hour: _Optional[float] = ...) -> None: ...
 
 class TenantStatus(_message.Message):
     __slots__ = ("name", "quota", "limit", "chips_leased", "chips_borrowed", "jobs_waiting")
@@ -319,15 +321,17 @@ class GetUsageResponse(_message.Message):
     def __init__(self, usage: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ...) -> None: ...
 
 class Usage(_message.Message):
-    __slots__ = ("tenant", "pool", "jobs", "chip_hours", "cost")
+    __slots__ = ("tenant", "pool", "jobs", "chip_hours", "cost", "unpriced_chip_hours")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     JOBS_FIELD_NUMBER: _ClassVar[int]
     CHIP_HOURS_FIELD_NUMBER: _ClassVar[int]
     COST_FIELD_NUMBER: _ClassVar[int]
+    UNPRICED_CHIP_HOURS_FIELD_NUMBER: _ClassVar[int]
     tenant: str
     pool: str
     jobs: int
     chip_hours: float
     cost: float
-    def __init__(self, tenant: _Optional[str] = ..., pool: _Optional[str] = ..., jobs: _Optional[int] = ..., chip_hours: _Optional[float] = ..., cost: _Optional[float] = ...) -> None: ...
+    unpriced_chip_hours: float
+    def __init__(self, tenant: _Optional[str] = ..., pool: _Optional[str] = ..., jobs: _Optional[int] = ..., chip_hours: _Optional[float] = ..., cost: _Optional[float] = ..., unpriced_chip_hours: _Optional[float] = ...) -> None: ...

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +12,9 @@ from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import duration_option, read_cluster
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
 from myriad_ops.cli.planning.report_files import CsvOption, write_sheet
+
+if TYPE_CHECKING:
+    from myriad.cluster import Usage
 
 
 def status(as_json: JsonFlag = False) -> None:
@@ -129,7 +132,7 @@ def usage(
     csv: CsvOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show chip-hours by tenant and pool."""
+    """Show chip-hours and their cost by tenant and pool."""
     with myriad.Client() as client:
         since_s = client.cluster().time_s - duration_option("--last", last) if last else 0.0
         rows = [row for row in client.usage(since_s=since_s) if tenant in (None, row.tenant)]
@@ -143,11 +146,18 @@ def usage(
             (
                 [
                     *(row.tenant, row.pool, row.jobs, f"{row.chip_hours:,.2f}"),
-                    "unknown" if row.cost is None else f"{row.cost:,.2f}",
+                    _cost(row),
                 ]
                 for row in rows
             ),
         )
+
+
+def _cost(row: "Usage") -> str:
+    if row.cost is None:
+        return "unknown"
+    unpriced = f", and {row.unpriced_chip_hours:,.2f} chip-hours without a price"
+    return f"{row.cost:,.2f}{unpriced if row.unpriced_chip_hours else ''}"
 
 
 def allow_commands(
