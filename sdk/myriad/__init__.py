@@ -23,7 +23,7 @@ from myriad.errors import (
 )
 
 if TYPE_CHECKING:
-    from myriad.access import AuditEntry, Caller, NewToken, Secret, Token, TokenState
+    from myriad.access import AuditEntry, Caller, Confirmation, NewToken, Secret, Token, TokenState
     from myriad.apps import (
         App,
         AppBlock,
@@ -42,8 +42,10 @@ if TYPE_CHECKING:
         Cluster,
         ClusterChange,
         Hold,
+        Holding,
         NodeStatus,
         PoolStatus,
+        RemovedTenant,
         TenantStatus,
         Usage,
     )
@@ -131,6 +133,7 @@ __all__ = [
     "ClusterChange",
     "ClusterSpec",
     "CommandSpec",
+    "Confirmation",
     "Conflict",
     "DatasetVersion",
     "DeadlineExceeded",
@@ -150,6 +153,7 @@ __all__ = [
     "HardwareEvent",
     "Hold",
     "HoldSpec",
+    "Holding",
     "Indexed",
     "InjectedFault",
     "InvalidInput",
@@ -181,6 +185,7 @@ __all__ = [
     "PulledFiles",
     "Refusal",
     "RemoteModel",
+    "RemovedTenant",
     "Reply",
     "Role",
     "Route",

@@ -19,12 +19,19 @@ class Caller(Resource):
     name: str
     tenant: str
     role: Role
+    token_id: str = ""
 
 
 class TokenState(StrEnum):
     ACTIVE = "active"
     EXPIRED = "expired"
     REVOKED = "revoked"
+    # It came from a backup, and no admin has confirmed it.
+    SUSPENDED = "suspended"
+
+    @property
+    def ended(self) -> bool:
+        return self in (TokenState.EXPIRED, TokenState.REVOKED)
 
 
 class Token(Resource):
@@ -45,6 +52,13 @@ class NewToken(Token):
     """A token that has just been made. `token` is the secret, which cannot be had again."""
 
     token: str = Field(repr=False)
+
+
+class Confirmation(Resource):
+    """What a restore had suspended. A link is named `TENANT/APP`."""
+
+    tokens: tuple[Token, ...] = ()
+    links: tuple[str, ...] = ()
 
 
 class AuditEntry(Resource):

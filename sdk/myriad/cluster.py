@@ -57,6 +57,8 @@ class Cluster(Resource):
 class ClusterChange(Resource):
     changes: tuple[str, ...]
     applied: bool
+    # The history that it deletes, and the guarantees that it leaves unmet.
+    warnings: tuple[str, ...] = ()
 
 
 class Hold(Resource):
@@ -76,3 +78,19 @@ class Usage(Resource):
     # Of the hours that had a price, each at the price of its time.
     cost: float | None = None
     unpriced_chip_hours: float = 0.0
+
+
+class Holding(Resource):
+    """A tenant's things of one kind, such as `job` or `knowledge base`."""
+
+    kind: str
+    count: int
+    names: tuple[str, ...] = ()
+
+
+class RemovedTenant(Resource):
+    id: str
+    name: str
+    # None for one that was removed under version 0.1.0.
+    removed_unix_s: float | None = None
+    holdings: tuple[Holding, ...] = ()

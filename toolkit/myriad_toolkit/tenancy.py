@@ -33,7 +33,9 @@ class Tenancy:
         names = [each.name for each in self._cluster().all_tenants]
         if tenant not in names:
             raise NotFound(f"Unknown tenant {tenant[:63]!r}. {suggest(tenant, names)}")
-        if tenant not in self._rights:
+        held = self._rights.get(tenant)
+        # A removed tenant's token stays revoked, since its tools may still hold it.
+        if held is None or self._gate.is_revoked(held.environment["MYRIAD_TOKEN"]):
             token = self._tokens.enter_context(self._gate.lend("apps", tenant))
             self._rights[tenant] = Rights(
                 tenant,

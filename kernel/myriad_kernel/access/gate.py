@@ -31,6 +31,7 @@ class _Holder:
     most_open_calls: float = math.inf
     expires_unix_s: float = math.inf
     is_revoked: bool = False
+    is_suspended: bool = False
     # One for each open call, which bringing it forward ends.
     cutoffs: set[asyncio.Timeout] = field(default_factory=set)
 
@@ -74,7 +75,9 @@ class Gate:
         self._find_guest: Callable[[str], Caller | None] = lambda _: None
         self._observers: list[Callable[[Call], None]] = []
         # Once set, callers of any other tenant are turned away.
-        self.tenants: Container[str] | None = None
+        self._tenants: Container[str] | None = None
+        # By their keys' hashes.
+        self.suspended_links: set[str] = set()
 
     @contextmanager
     def watching(self, call: Call) -> Iterator[None]:
@@ -122,6 +125,22 @@ class Gate:
         self._holders[hashed] = holder = self._holder(caller)
         holder.expires_unix_s = expires_unix_s or math.inf
 
+    def suspend(self, hashed: str, is_suspended: bool) -> None:
+        self._holders[hashed].is_suspended = is_suspended
+
+    def keep_to(self, tenants: Container[str]) -> None:
+        """Links and lent tokens of any other tenant end here, with their open calls."""
+        self._tenants = tenants
+        for holder in self._holders.values():
+            if holder.caller.tenant not in tenants:
+                holder.revoke()
+        for key, holder in list(self._guests.items()):
+            if holder.caller.tenant not in tenants:
+                self._guests.pop(key).revoke()
+
+    def is_revoked(self, token: str) -> bool:
+        return self._holders[token_hash(token)].is_revoked
+
     def grant(self, token: str, caller: Caller) -> None:
         self.know(token_hash(token), caller)
 
@@ -150,8 +169,15 @@ class Gate:
         call.caller = holder.caller
         if holder.is_revoked or time.time() >= holder.expires_unix_s:
             raise holder.lapse()
-        if self.tenants is not None and holder.caller.tenant not in self.tenants:
+        if self._tenants is not None and holder.caller.tenant not in self._tenants:
             raise Unauthenticated("The token's tenant has been removed.", "TOKEN_REVOKED")
+        if holder.is_suspended:
+            kind = "link" if holder.caller.guest_of else "token"
+            raise Unauthenticated(
+                f"The server was restored from a backup, and this {kind} is suspended until an "
+                "admin confirms it with `myriad token confirm`.",
+                "TOKEN_SUSPENDED",
+            )
         holder.require_room()
         return holder
 
@@ -165,6 +191,10 @@ class Gate:
         if holder := self._holders.get(token_hash(token := token.strip())):
             return holder
         if guest := self._find_guest(token):
+            if token_hash(token) in self.suspended_links:
+                return _Holder(guest, is_suspended=True)
+            if self._tenants is not None and guest.tenant not in self._tenants:
+                return _Holder(guest, is_revoked=True)
             if token not in self._guests:
                 self._dismiss_former_guests(idle_too=True)
                 self._guests[token] = self._holder(guest)

@@ -1,6 +1,5 @@
 """Tenants' secrets. Each is the file `TENANT/NAME`, so an admin may also write or mount it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,8 +55,8 @@ class SecretStore:
             folder.mkdir(mode=0o700, exist_ok=True)
             draft.unlink(missing_ok=True)
             try:
-                with open(draft, "xb", opener=lambda *how: os.open(*how, 0o600)) as file:
-                    file.write(value.encode())
+                draft.touch(mode=0o600, exist_ok=False)
+                draft.write_bytes(value.encode())
                 flush(draft)
                 draft.replace(folder / name)
             finally:

@@ -46,13 +46,13 @@ class Tokens:
         return secret, record
 
     def find(self, given: str) -> TokenRecord:
-        """By id, by secret, or by a name that only one active token has."""
+        """By id, by secret, or by a name that only one token has that has not ended."""
         for record in self.records.values():
             if given == record.id:
                 return record
         if found := self.records.get(token_hash(given)):
             return found
-        named = [record for record in self.active() if record.name == given]
+        named = [record for record in self.unended() if record.name == given]
         if len(named) > 1:
             ids = ", ".join(record.id for record in named[:20])
             raise Conflict(f"Several tokens have that name. Choose from: {ids}.", "AMBIGUOUS_NAME")
@@ -65,6 +65,24 @@ class Tokens:
 
     def active(self) -> list[TokenRecord]:
         return [each for each in self.records.values() if state_of(each) is TokenState.ACTIVE]
+
+    def unended(self) -> list[TokenRecord]:
+        """The suspended ones too."""
+        return [each for each in self.records.values() if not state_of(each).ended]
+
+    def confirm(self, records: Iterable[TokenRecord]) -> None:
+        if confirmed := [replace(each, is_suspended=False) for each in records]:
+            save_tokens(self._engine, confirmed)
+        for record in confirmed:
+            self.records[record.hash] = record
+            self._gate.suspend(record.hash, False)
+
+    def rename_tenant(self, old: str, new: str) -> None:
+        """For tokens that have ended, so that the audit log puts their attempts under `new`."""
+        if renamed := [replace(r, tenant=new) for r in self.records.values() if r.tenant == old]:
+            save_tokens(self._engine, renamed)
+        for record in renamed:
+            self._hold(record)
 
     def revoke(self, records: Iterable[TokenRecord]) -> None:
         now_s = time.time()
@@ -84,17 +102,19 @@ class Tokens:
 
     def orphaned_by(self, spec: ClusterSpec) -> list[TokenRecord]:
         tenants = {tenant.name for tenant in spec.all_tenants}
-        return [record for record in self.active() if record.tenant not in tenants]
+        return [record for record in self.unended() if record.tenant not in tenants]
 
     def follow(self, spec: ClusterSpec) -> None:
         """Revoke removed tenants' tokens, which a new tenant of that name must not inherit."""
-        self._gate.tenants = self.tenants = {tenant.name for tenant in spec.all_tenants}
+        self.tenants = {tenant.name for tenant in spec.all_tenants}
+        self._gate.keep_to(self.tenants)
         self.revoke(self.orphaned_by(spec))
 
     def _hold(self, record: TokenRecord) -> None:
         self.records[record.hash] = record
         caller = Caller(record.name, record.tenant, Role(record.role), token_id=record.id)
         self._gate.know(record.hash, caller, record.expires_unix_s)
+        self._gate.suspend(record.hash, record.is_suspended)
         if record.is_revoked:
             self._gate.revoke(record.hash)
 
@@ -102,8 +122,9 @@ class Tokens:
 def state_of(record: TokenRecord) -> TokenState:
     if record.is_revoked:
         return TokenState.REVOKED
-    has_expired = record.expires_unix_s is not None and time.time() >= record.expires_unix_s
-    return TokenState.EXPIRED if has_expired else TokenState.ACTIVE
+    if record.expires_unix_s is not None and time.time() >= record.expires_unix_s:
+        return TokenState.EXPIRED
+    return TokenState.SUSPENDED if record.is_suspended else TokenState.ACTIVE
 
 
 def token_view(record: TokenRecord) -> Token:

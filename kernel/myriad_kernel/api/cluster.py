@@ -19,6 +19,8 @@ from myriad_kernel.controller import Controller
 from myriad_kernel.ids import not_found, number_in
 from myriad_kernel.reconfigure import differences, successor
 from myriad_kernel.records import JobRecord
+from myriad_kernel.removed_tenants import RemovedTenants
+from myriad_kernel.side_effects import lost_history, unmet_quotas
 from myriad_kernel.state import ClusterState
 from myriad_kernel.store.billing import bills
 
@@ -28,6 +30,8 @@ _MOST_HOLDS = 10_000
 
 class ClusterService:
     descriptor = pb.DESCRIPTOR.services_by_name["ClusterService"]
+    # Assembly sets it, once every layer is there.
+    removed: RemovedTenants
 
     def __init__(self, controller: Controller, tokens: Tokens, address: str, http_url: str) -> None:
         self._controller = controller
@@ -68,34 +72,12 @@ class ClusterService:
     async def ApplyCluster(
         self, request: pb.ApplyClusterRequest, caller: Caller
     ) -> pb.ClusterChange:
-        controller = self._controller
         spec = from_message(ClusterSpec, request.spec)
-
-        def apply() -> list[str]:
-            state = controller.state
-            if request.etag and request.etag != cluster_views.etag(state.spec):
-                raise Conflict(
-                    "The cluster has changed since it was read. Read it again.", "STALE_ETAG"
-                )
-            changes = differences(state.spec, spec)
-            changes += [f"revoke {t.id}, {t.name}" for t in self._tokens.orphaned_by(spec)]
-            trial = successor(state, spec)
-            doomed = [job for job in trial.jobs.values() if self._never_runs(trial, job)]
-            changes += [f"reject {job.id}, which could then never run" for job in doomed[:100]]
-            if len(doomed) > 100:
-                changes.append(f"reject {len(doomed) - 100:,} more waiting jobs")
-            if spec != state.spec and not request.validate_only:
-                controller.kernel.reconfigure(spec)
-            return changes
-
-        changes = await controller.ask(apply)
-        try:
-            await controller.commit()
-            await controller.briefed()
-        finally:  # The change stands even if the caller has hung up.
-            controller.settle()
-            self._tokens.follow(controller.state.spec)
-        return pb.ClusterChange(changes=changes, applied=not request.validate_only)
+        if request.validate_only:
+            return await self._controller.ask(lambda: self._review(spec, request))
+        change = await self.removed.exclusively(self._apply(spec, request))
+        await self._controller.briefed()
+        return change
 
     @needs(Role.ADMIN)
     async def CreateHold(self, request: pb.CreateHoldRequest, caller: Caller) -> pb.Hold:
@@ -140,6 +122,58 @@ class ClusterService:
         every = bills(controller.store.engine, request.since_s, until_s)
         visible = [each for each in every if caller.may_see(each.tenant)]
         return to_message(pb.GetUsageResponse, {"usage": visible})
+
+    async def _apply(self, spec: ClusterSpec, request: pb.ApplyClusterRequest) -> pb.ClusterChange:
+        controller, names = self._controller, {tenant.name for tenant in spec.all_tenants}
+        if added := names - controller.state.accounts.keys():
+            await controller.ask(lambda: self._review(spec, request))
+            await self.removed.free(added)
+
+        def apply() -> pb.ClusterChange:
+            change = self._review(spec, request)
+            if spec != controller.state.spec:
+                self.removed.expect(controller.state.accounts.keys() - names)
+                controller.kernel.reconfigure(spec)
+            return change
+
+        try:
+            change = await controller.ask(apply)
+            await controller.commit()
+        finally:
+            controller.settle()
+            self._tokens.follow(controller.state.spec)
+            problems = await self.removed.set_aside()
+        change.warnings.extend(problems.values())
+        return change
+
+    def _review(self, spec: ClusterSpec, request: pb.ApplyClusterRequest) -> pb.ClusterChange:
+        """Says what would change, or refuses it. May raise `NotReady`."""
+        controller, state = self._controller, self._controller.state
+        if request.etag and request.etag != cluster_views.etag(state.spec):
+            raise Conflict(
+                "The cluster has changed since it was read. Read it again.", "STALE_ETAG"
+            )
+        trial = successor(state, spec)
+        changes = differences(state.spec, spec)
+        changes += [f"revoke {t.id}, {t.name}" for t in self._tokens.orphaned_by(spec)]
+        for name in sorted(state.accounts.keys() - trial.accounts.keys()):
+            changes.append(f"set aside whatever {name} has, as {self.removed.next_id(name)}")
+        doomed = [job for job in trial.jobs.values() if self._never_runs(trial, job)]
+        changes += [f"reject {job.id}, which could then never run" for job in doomed[:100]]
+        if len(doomed) > 100:
+            changes.append(f"reject {len(doomed) - 100:,} more waiting jobs")
+        warnings = [
+            *lost_history(controller.store.engine, state.spec.keep_history, spec.keep_history),
+            *unmet_quotas(state, trial, controller.clock.now_s),
+        ]
+        if warnings and not (request.confirm or request.validate_only):
+            raise Conflict(
+                f"{' '.join(warnings)} Nothing was changed. To confirm it, add --yes "
+                "(`confirm` in a program).",
+                "NEEDS_CONFIRMATION",
+            )
+        applied = not request.validate_only
+        return pb.ClusterChange(changes=changes, warnings=warnings, applied=applied)
 
     def _never_runs(self, state: ClusterState, job: JobRecord) -> bool:
         if not job.is_waiting:

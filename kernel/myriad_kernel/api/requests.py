@@ -5,7 +5,7 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 
 from myriad.errors import InvalidInput
-from myriad.v1.access_pb2 import DeleteSecretRequest, SetSecretRequest
+from myriad.v1.access_pb2 import Confirmation, DeleteSecretRequest, SetSecretRequest
 from myriad.v1.cluster_pb2 import ClusterChange, Hold
 from myriad.wire.messages import to_fields
 
@@ -32,6 +32,8 @@ def subject_of(message: Any) -> str:
         return ""  # The name may be a misplaced value. The reply has it, if it is good.
     if isinstance(message, ClusterChange):
         return "; ".join(message.changes[:20])
+    if isinstance(message, Confirmation):
+        return ", ".join([*(token.id for token in message.tokens), *message.links][:50])
     if isinstance(message, Hold):  # Its id alone says nothing once it has ended.
         spec = to_fields(message.spec)
         return f"{message.id}: {spec['mode']} {', '.join(spec['targets'][:20])}"

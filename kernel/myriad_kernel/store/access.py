@@ -1,14 +1,17 @@
 """Reading and writing tokens and the audit log."""
 
-from collections.abc import Mapping, Sequence
+import sqlite3
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Engine, func, or_, select
 
 from myriad.access import AuditEntry
 from myriad_kernel.store.database import transaction
-from myriad_kernel.store.schema import audit, tokens
+from myriad_kernel.store.schema import audit, suspended_links, tokens
 
 # Looking for rare entries goes through this many at a time, so that other calls get their turn.
 _MOST_ENTRIES_SEARCHED = 20_000
@@ -54,6 +57,36 @@ def save_tokens(engine: Engine, records: Sequence[TokenRecord]) -> None:
     with transaction(engine) as connection:
         connection.execute(tokens.delete().where(tokens.c.number.in_(r.number for r in records)))
         connection.execute(tokens.insert(), list(map(asdict, records)))
+
+
+def mark_restored(database: Path) -> None:
+    """In the file's header, which needs no migration and goes wherever the file does."""
+    with closing(sqlite3.connect(database)) as connection:
+        connection.execute("PRAGMA user_version = 1")
+
+
+def suspend_if_restored(engine: Engine, admin_hash: str, link_hashes: Collection[str]) -> bool:
+    """A backup cannot know which of its tokens and links have been withdrawn since."""
+    with transaction(engine) as connection:
+        if not connection.exec_driver_sql("PRAGMA user_version").scalar():
+            return False
+        connection.execute(tokens.update().values(is_suspended=tokens.c.hash != admin_hash))
+        connection.execute(suspended_links.delete())
+        for hashed in link_hashes:
+            connection.execute(suspended_links.insert(), {"hash": hashed})
+        connection.exec_driver_sql("PRAGMA user_version = 0")
+    return True
+
+
+def read_suspended_links(engine: Engine) -> set[str]:
+    with transaction(engine) as connection:
+        return set(connection.scalars(select(suspended_links.c.hash)))
+
+
+def confirm_links(engine: Engine, hashes: Collection[str]) -> None:
+    with transaction(engine) as connection:
+        for hashed in hashes:
+            connection.execute(suspended_links.delete().filter_by(hash=hashed))
 
 
 def save_audit_entries(engine: Engine, entries: Sequence[Mapping[str, Any]]) -> None:

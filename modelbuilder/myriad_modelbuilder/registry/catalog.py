@@ -94,6 +94,9 @@ class Catalog(Generic[V]):
     def previews(self) -> list[V]:
         return list(self._live_previews().values())
 
+    def drop_previews(self, tenant: str) -> None:
+        self._previews = {key: v for key, v in self._previews.items() if v.tenant != tenant}
+
     def sealed_key(self, version: V) -> str | None:
         with transaction(self._engine) as connection:
             query = select(versions.c.sealed_key).where(self._is(versions, version))

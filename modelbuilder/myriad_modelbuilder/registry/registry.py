@@ -11,7 +11,7 @@ from sqlalchemy import Engine
 from myriad.errors import Conflict, InvalidInput
 from myriad.registry import DatasetVersion, ModelVersion, TuningRecord
 from myriad_modelbuilder.registry.adding import Intake
-from myriad_modelbuilder.registry.blobs import Blobs, disk_errors, folder_name
+from myriad_modelbuilder.registry.blobs import Blobs, disk_errors, fingerprint, folder_name
 from myriad_modelbuilder.registry.catalog import Catalog, V
 from myriad_modelbuilder.registry.remotes import Keys
 from myriad_modelbuilder.registry.uploads import Quotas, Uploads
@@ -40,7 +40,8 @@ class Registry:
         self._keys = Keys(folder / "secret.key")
         self.models = Catalog(engine, "model", ModelVersion)
         self.datasets = Catalog(engine, "data set", DatasetVersion)
-        self.uploads = Uploads(engine, self._blobs, folder / "uploads", quota_bytes)
+        self._uploads_folder = folder / "uploads"
+        self.uploads = Uploads(engine, self._blobs, self._uploads_folder, quota_bytes)
         self.intake = Intake(self.models, self.datasets, self._blobs, self.uploads, self._keys)
 
     def model(self, tenant: str, reference: str) -> ResolvedModel:
@@ -111,6 +112,13 @@ class Registry:
         catalog.delete(doomed)
         await self.sweep()
         return references
+
+    def drop_unfinished(self, tenant: str) -> None:
+        """Its dry runs' previews, and the files that it has uploaded in part."""
+        self.models.drop_previews(tenant)
+        self.datasets.drop_previews(tenant)
+        for part in self._uploads_folder.glob(f"{fingerprint(tenant)}*"):
+            part.unlink(missing_ok=True)
 
     async def sweep(self) -> None:
         """Delete the files that no version or job holds, unless they are on their way to one."""

@@ -32,6 +32,7 @@ _SECTIONS = {
     "Running the cluster": {
         **dict.fromkeys(["cluster", "usage", "defrag"], "admin.cluster"),
         **dict.fromkeys(["token", "whoami", "audit"], "admin.access"),
+        "tenant": "admin.tenants",
         "secret": "admin.secrets",
         **dict.fromkeys(["cordon", "drain", "maintenance", "holds", "uncordon"], "admin.holds"),
         **dict.fromkeys(["backup", "restore"], "admin.backups"),

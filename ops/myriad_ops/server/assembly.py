@@ -2,11 +2,14 @@
 
 import asyncio
 from contextlib import ExitStack, closing
+from functools import partial
 
 import structlog
 from sqlalchemy import Engine
 
+from myriad_kernel.access import token_hash
 from myriad_kernel.store import billing
+from myriad_kernel.store.access import suspend_if_restored
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
 from myriad_modelbuilder import store as modelbuilder_store
@@ -15,16 +18,18 @@ from myriad_ops.monitoring.part import Monitoring
 from myriad_ops.server.garbage import collect_steadily
 from myriad_ops.server.logs import configure_logs
 from myriad_ops.server.models import RealWork
-from myriad_ops.server.ownership import owned
+from myriad_ops.server.ownership import admin_token_hash, owned
 from myriad_ops.server.part import Part
 from myriad_ops.server.ports import Claim, Ports, claimed_ports
 from myriad_ops.server.scheduling import Processes, Scheduling, started_processes
 from myriad_ops.server.settings import Settings
 from myriad_ops.server.signals import cancel_on_signals
+from myriad_ops.server.tenants import Tenants
 from myriad_ops.server.toolkit import Toolkit
 from myriad_ops.upkeep.part import Upkeep
 from myriad_ops.upkeep.schema import refuse_newer_schema
 from myriad_toolkit import store as toolkit_store
+from myriad_toolkit.store.apps import AppStore
 
 log = structlog.get_logger()
 
@@ -41,6 +46,7 @@ def serve(settings: Settings) -> None:
         modelbuilder_store.migrate(engine)
         toolkit_store.migrate(engine)
         _set_up(store, settings)
+        _suspend_restored_access(engine, settings)
         processes = stack.enter_context(started_processes(settings))
         asyncio.run(_serve(settings, engine, store, claim, processes))
 
@@ -56,11 +62,26 @@ def _set_up(store: Store, settings: Settings) -> None:
         )
 
 
+def _suspend_restored_access(engine: Engine, settings: Settings) -> None:
+    link_hashes = set(map(token_hash, _link_keys(engine).values()))
+    if suspend_if_restored(engine, admin_token_hash(settings.home), link_hashes):
+        log.warning(
+            "access_suspended",
+            detail="This home was restored, so apps' links and all tokens but its own are "
+            "suspended. `myriad token confirm --all --dry-run` lists them.",
+        )
+
+
+def _link_keys(engine: Engine) -> dict[str, str]:
+    return {f"{app.tenant}/{app.name}": app.link_key for app in AppStore(engine).apps()}
+
+
 async def _serve(
     settings: Settings, engine: Engine, store: Store, claim: Claim, processes: Processes
 ) -> None:
     cancel_on_signals()
     ports = Ports(settings, claim, engine, store)
+    ports.links.keys = partial(_link_keys, engine)
     async with asyncio.TaskGroup() as tasks:
         scheduling = await Scheduling.load(settings, store, processes, ports, tasks)
         controller = scheduling.controller
@@ -68,9 +89,12 @@ async def _serve(
         real_work = RealWork(controller, engine, settings.home, ports.secrets)
         toolkit = Toolkit(settings, engine, controller, ports, real_work)
         parts: list[Part] = [ports, scheduling, real_work, toolkit, Upkeep(engine, controller)]
-        parts.append(Monitoring(engine, ports, scheduling, real_work))
+        monitoring = Monitoring(engine, ports, scheduling, real_work)
+        tenants = Tenants(engine, settings.home, ports, scheduling, real_work, toolkit, monitoring)
+        parts += [monitoring, tenants]
         parts.append(Console(scheduling, [each for part in parts for each in part.services]))
         await scheduling.start(tasks)
+        await tenants.removed.start()
         await ports.open(parts, tasks)
         try:
             for part in parts:

@@ -18,6 +18,7 @@ from myriad_modelbuilder.routing.api import RouteService
 from myriad_modelbuilder.routing.router import Router
 from myriad_modelbuilder.scaling.live import LiveScaling
 from myriad_modelbuilder.serving.wiring import Serving
+from myriad_modelbuilder.tenant_data import ModelData
 from myriad_modelbuilder.tuning.runner import TuningRunner
 from myriad_ops.server.part import Part
 
@@ -34,6 +35,7 @@ class RealWork(Part):
         self.serving = Serving(registry, engine, self._serving_jobs)
         self._routes = Router(engine, [self.serving.deployments, self.serving.providers])
         self.serving.gateway.add_source(self._routes)
+        self.tenant_data = ModelData(engine, registry, self._routes)
         self._scaling = LiveScaling(controller, self.serving.deployments)
         controller.workforce.runners.update(
             finetune=TuningRunner(registry),

@@ -12,11 +12,16 @@ from myriad.resources import Role
 from myriad.specs.cluster import DEFAULT_TENANT
 from myriad_kernel.access import token_hash
 from myriad_kernel.access.tokens import Tokens
+from myriad_ops.server.local_disk import require_local
 
 
 @contextmanager
 def owned(home: Home, variable: str = "MYRIAD_HOME") -> Iterator[None]:
     """Hold the home's lock. The system drops it however the process ends, so none goes stale."""
+    mend = f"Set {variable} to a folder on a local disk"
+    require_local(home.root, f"{mend}, and move there whatever this one holds.")
+    for linked in (home.database, home.knowledge_folder):
+        require_local(linked, "Move it to a local disk.")
     try:
         home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = home.lock_file.open("a+")
@@ -47,9 +52,14 @@ def owned(home: Home, variable: str = "MYRIAD_HOME") -> Iterator[None]:
 
 def keep_admin_token(home: Home, tokens: Tokens) -> None:
     """Whoever can read the home is an admin: its token is replaced if missing or revoked."""
-    secret = home.token_file.read_text(errors="replace").strip() if home.token_file.exists() else ""
-    if token_hash(secret) not in {each.hash for each in tokens.active() if each.role == Role.ADMIN}:
+    admins = {each.hash for each in tokens.active() if each.role == Role.ADMIN}
+    if admin_token_hash(home) not in admins:
         write_private(home.token_file, tokens.create("admin", DEFAULT_TENANT, Role.ADMIN, "")[0])
+
+
+def admin_token_hash(home: Home) -> str:
+    file = home.token_file
+    return token_hash(file.read_text(errors="replace").strip() if file.exists() else "")
 
 
 def write_private(path: Path, line: str) -> None:

@@ -11,6 +11,7 @@ from sqlalchemy import Engine
 
 from myriad_kernel.access import Gate
 from myriad_kernel.access.audit import AuditLog
+from myriad_kernel.access.links import SuspendedLinks
 from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.access.tokens import Tokens
 from myriad_kernel.api.access import AccessService
@@ -44,15 +45,16 @@ class Ports(Part):
     def __init__(self, settings: Settings, claim: Claim, engine: Engine, store: Store) -> None:
         self._home, self._claim, tls = settings.home, claim, claim.tls
         self.gate = Gate(most_calls_per_s=settings.most_calls_per_s)
-        self._audit = AuditLog(engine)
-        self.gate.observe(self._audit.note)
+        self.audit = AuditLog(engine)
+        self.gate.observe(self.audit.note)
         self.tokens = Tokens(engine, self.gate)
         self.tokens.follow(store.spec() or settings.cluster)
         self.tokens.after_revoking = partial(keep_admin_token, settings.home, self.tokens)
         keep_admin_token(settings.home, self.tokens)
+        self.links = SuspendedLinks(engine, self.gate)
         self.secrets = SecretStore(settings.home.secrets_folder)
         self.services = [
-            AccessService(self.tokens, self._audit),
+            AccessService(self.tokens, self.links, self.audit),
             SecretService(self.secrets, self.tokens),
         ]
 
@@ -68,7 +70,7 @@ class Ports(Part):
         await self._rpc.start([service for part in parts for service in part.services])
 
     async def run(self) -> None:
-        await self._audit.run()
+        await self.audit.run()
 
     def announce(self) -> None:
         """Tell local clients that the server is ready."""
@@ -76,4 +78,4 @@ class Ports(Part):
 
     async def close(self) -> None:
         await self._rpc.stop()
-        self._audit.store()
+        self.audit.store()

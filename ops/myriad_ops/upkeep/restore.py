@@ -10,6 +10,7 @@ from pathlib import Path
 from myriad.errors import Conflict, MyriadError
 from myriad.home import Home
 from myriad.units import format_bytes
+from myriad_kernel.store.access import mark_restored
 from myriad_kernel.store.disk import flush
 from myriad_ops.server.ownership import owned
 from myriad_ops.upkeep import archive
@@ -79,6 +80,7 @@ def _unpack(reader: Reader, source: Path, staging: Path) -> None:
     try:
         if is_newer(staging / DATABASE):
             raise newer(source)
+        mark_restored(staging / DATABASE)
     except sqlite3.Error as error:
         raise archive.damaged(source, f"its database does not open ({error})") from None
     for name in sorted(reader.manifest.files.keys() - {DATABASE}):

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from myriad.client.models import AsyncModels
     from myriad.client.routes import AsyncRoutes
     from myriad.client.secrets import AsyncSecrets
+    from myriad.client.tenants import AsyncTenants
     from myriad.client.tokens import AsyncTokens
 
 
@@ -43,6 +44,7 @@ class AsyncClient(AsyncInference):
     hardware: "Part[AsyncHardware]" = Part("AsyncHardware")
     holds: "Part[AsyncHolds]" = Part("AsyncHolds")
     secrets: "Part[AsyncSecrets]" = Part("AsyncSecrets")
+    tenants: "Part[AsyncTenants]" = Part("AsyncTenants")
     tokens: "Part[AsyncTokens]" = Part("AsyncTokens")
     audit: "Part[AsyncAudit]" = Part("AsyncAudit")
 
@@ -189,11 +191,19 @@ class AsyncClient(AsyncInference):
         return await self._transport.send(calls.cluster())
 
     async def apply_cluster(
-        self, cluster: ClusterSource, *, validate_only: bool = False, etag: str | None = None
+        self,
+        cluster: ClusterSource,
+        *,
+        validate_only: bool = False,
+        etag: str | None = None,
+        confirm: bool = False,
     ) -> ClusterChange:
-        """Replace the cluster's pools, tenants and policy while jobs run."""
+        """Replace the cluster's pools, tenants and policy while jobs run.
+
+        A change that would delete history, or leave a quota unmet, is refused without `confirm`.
+        """
         return await self._transport.send(
-            calls.apply_cluster(load_cluster(cluster), validate_only, etag)
+            calls.apply_cluster(load_cluster(cluster), validate_only, etag, confirm)
         )
 
     async def usage(self, *, since_s: float = 0.0, until_s: float | None = None) -> list[Usage]:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from myriad.client.models import Models
     from myriad.client.routes import Routes
     from myriad.client.secrets import Secrets
+    from myriad.client.tenants import Tenants
     from myriad.client.tokens import Tokens
 
 
@@ -47,6 +48,7 @@ class Client(Inference):
     hardware: "Part[Hardware]" = Part("Hardware")
     holds: "Part[Holds]" = Part("Holds")
     secrets: "Part[Secrets]" = Part("Secrets")
+    tenants: "Part[Tenants]" = Part("Tenants")
     tokens: "Part[Tokens]" = Part("Tokens")
     audit: "Part[Audit]" = Part("Audit")
 
@@ -183,10 +185,20 @@ class Client(Inference):
         return self._transport.send(calls.cluster())
 
     def apply_cluster(
-        self, cluster: ClusterSource, *, validate_only: bool = False, etag: str | None = None
+        self,
+        cluster: ClusterSource,
+        *,
+        validate_only: bool = False,
+        etag: str | None = None,
+        confirm: bool = False,
     ) -> ClusterChange:
-        """Replace the cluster's pools, tenants and policy while jobs run."""
-        return self._transport.send(calls.apply_cluster(load_cluster(cluster), validate_only, etag))
+        """Replace the cluster's pools, tenants and policy while jobs run.
+
+        A change that would delete history, or leave a quota unmet, is refused without `confirm`.
+        """
+        return self._transport.send(
+            calls.apply_cluster(load_cluster(cluster), validate_only, etag, confirm)
+        )
 
     def usage(self, *, since_s: float = 0.0, until_s: float | None = None) -> list[Usage]:
         """Chip-hours by tenant and pool, over a span of cluster time."""

@@ -80,9 +80,11 @@ def cluster() -> Call[Cluster]:
     return _call("GetCluster", one(Cluster))
 
 
-def apply_cluster(spec: ClusterSpec, validate_only: bool, etag: str | None) -> Call[ClusterChange]:
-    read = one(ClusterChange)
-    return _call("ApplyCluster", read, spec=spec, validate_only=validate_only, etag=etag)
+def apply_cluster(
+    spec: ClusterSpec, validate_only: bool, etag: str | None, confirm: bool
+) -> Call[ClusterChange]:
+    fields = {"validate_only": validate_only, "etag": etag, "confirm": confirm}
+    return _call("ApplyCluster", one(ClusterChange), spec=spec, **fields)
 
 
 def usage(since_s: float, until_s: float | None) -> Call[list[Usage]]:

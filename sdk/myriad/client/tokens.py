@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from myriad.access import NewToken, Token
+from myriad.access import Confirmation, NewToken, Token
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
 from myriad.client.call import PAGE_SIZE, Methods, one, page, seconds, word
 from myriad.resources import Role
@@ -34,7 +34,7 @@ class Tokens:
         return self._transport.send(creation)
 
     def list(self, *, tenant: str | None = None, include_ended: bool = False) -> Sequence[Token]:
-        """The active tokens, oldest first. `include_ended` adds the expired and revoked ones."""
+        """Oldest first. `include_ended` adds the expired and revoked ones."""
         fields = {"tenant": tenant, "include_ended": include_ended, "page_size": PAGE_SIZE}
         return self._transport.collect(
             lambda token: _call("ListTokens", page(Token, "tokens"), page_token=token, **fields)
@@ -44,6 +44,11 @@ class Tokens:
         """Give its id, a name that only one active token has, or the secret itself."""
         return self._transport.send(_call("RevokeToken", one(Token), id=token))
 
+    def confirm(self, *ids: str, all: bool = False, validate_only: bool = False) -> Confirmation:
+        """Let tokens, and links as `TENANT/APP`, work again that a restore has suspended."""
+        fields = {"ids": ids, "all": all, "validate_only": validate_only}
+        return self._transport.send(_call("ConfirmTokens", one(Confirmation), **fields))
+
 
 class AsyncTokens(AsyncTwin):
     """`Tokens` for asyncio."""
@@ -52,6 +57,7 @@ class AsyncTokens(AsyncTwin):
     create = awaitable(Tokens.create)
     list = awaitable(Tokens.list)
     revoke = awaitable(Tokens.revoke)
+    confirm = awaitable(Tokens.confirm)
 
 
 def _new_token(reply: access_pb2.CreateTokenResponse) -> NewToken:

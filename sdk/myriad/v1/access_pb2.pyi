@@ -26,14 +26,16 @@ class GetCallerRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Caller(_message.Message):
-    __slots__ = ("name", "tenant", "role")
+    __slots__ = ("name", "tenant", "role", "token_id")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_ID_FIELD_NUMBER: _ClassVar[int]
     name: str
     tenant: str
     role: Role
-    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., role: _Optional[_Union[Role, str]] = ...) -> None: ...
+    token_id: str
+    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., role: _Optional[_Union[Role, str]] = ..., token_id: _Optional[str] = ...) -> None: ...
 
 class Token(_message.Message):
     __slots__ = ("id", "name", "tenant", "role", "state", "created_by", "created_unix_s", "expires_unix_s", "revoked_unix_s")
@@ -43,10 +45,12 @@ class Token(_message.Message):
         STATE_ACTIVE: _ClassVar[Token.State]
         STATE_EXPIRED: _ClassVar[Token.State]
         STATE_REVOKED: _ClassVar[Token.State]
+        STATE_SUSPENDED: _ClassVar[Token.State]
     STATE_UNSPECIFIED: Token.State
     STATE_ACTIVE: Token.State
     STATE_EXPIRED: Token.State
     STATE_REVOKED: Token.State
+    STATE_SUSPENDED: Token.State
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
@@ -112,6 +116,24 @@ class RevokeTokenRequest(_message.Message):
     ID_FIELD_NUMBER: _ClassVar[int]
     id: str
     def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class ConfirmTokensRequest(_message.Message):
+    __slots__ = ("ids", "all", "validate_only")
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    ALL_FIELD_NUMBER: _ClassVar[int]
+    VALIDATE_ONLY_FIELD_NUMBER: _ClassVar[int]
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    all: bool
+    validate_only: bool
+    def __init__(self, ids: _Optional[_Iterable[str]] = ..., all: _Optional[bool] = ..., validate_only: _Optional[bool] = ...) -> None: ...
+
+class Confirmation(_message.Message):
+    __slots__ = ("tokens", "links")
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
+    LINKS_FIELD_NUMBER: _ClassVar[int]
+    tokens: _containers.RepeatedCompositeFieldContainer[Token]
+    links: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., links: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class AuditEntry(_message.Message):
     __slots__ = ("sequence", "unix_s", "caller", "token_id", "tenant", "action", "subject", "outcome", "peer", "request_id", "calls")

@@ -55,6 +55,11 @@ class AccessServiceStub:
                 request_serializer=myriad_dot_v1_dot_access__pb2.RevokeTokenRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_access__pb2.Token.FromString,
                 _registered_method=True)
+        self.ConfirmTokens = channel.unary_unary(
+                '/myriad.v1.AccessService/ConfirmTokens',
+                request_serializer=myriad_dot_v1_dot_access__pb2.ConfirmTokensRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_access__pb2.Confirmation.FromString,
+                _registered_method=True)
         self.ListAuditEntries = channel.unary_unary(
                 '/myriad.v1.AccessService/ListAuditEntries',
                 request_serializer=myriad_dot_v1_dot_access__pb2.ListAuditEntriesRequest.SerializeToString,
@@ -93,6 +98,13 @@ class AccessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ConfirmTokens(self, request, context):
+        """Lets tokens and apps' links work again that a restore has suspended.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListAuditEntries(self, request, context):
         """Newest first.
         """
@@ -122,6 +134,11 @@ def add_AccessServiceServicer_to_server(servicer, server):
                     servicer.RevokeToken,
                     request_deserializer=myriad_dot_v1_dot_access__pb2.RevokeTokenRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_access__pb2.Token.SerializeToString,
+            ),
+            'ConfirmTokens': grpc.unary_unary_rpc_method_handler(
+                    servicer.ConfirmTokens,
+                    request_deserializer=myriad_dot_v1_dot_access__pb2.ConfirmTokensRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_access__pb2.Confirmation.SerializeToString,
             ),
             'ListAuditEntries': grpc.unary_unary_rpc_method_handler(
                     servicer.ListAuditEntries,
@@ -238,6 +255,33 @@ class AccessService:
             '/myriad.v1.AccessService/RevokeToken',
             myriad_dot_v1_dot_access__pb2.RevokeTokenRequest.SerializeToString,
             myriad_dot_v1_dot_access__pb2.Token.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ConfirmTokens(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.AccessService/ConfirmTokens',
+            myriad_dot_v1_dot_access__pb2.ConfirmTokensRequest.SerializeToString,
+            myriad_dot_v1_dot_access__pb2.Confirmation.FromString,
             options,
             channel_credentials,
             insecure,

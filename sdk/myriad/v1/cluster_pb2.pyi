@@ -221,22 +221,26 @@ class PolicySpec(_message.Message):
     def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., patience: _Optional[float] = ..., recovery_deadline: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., expected_failure_rate: _Optional[float] = ..., warm_spares: _Optional[bool] = ..., tiered_checkpoints: _Optional[bool] = ..., step_watchdog: _Optional[bool] = ..., early_drain: _Optional[bool] = ..., max_grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class ApplyClusterRequest(_message.Message):
-    __slots__ = ("spec", "validate_only", "etag")
+    __slots__ = ("spec", "validate_only", "etag", "confirm")
     SPEC_FIELD_NUMBER: _ClassVar[int]
     VALIDATE_ONLY_FIELD_NUMBER: _ClassVar[int]
     ETAG_FIELD_NUMBER: _ClassVar[int]
+    CONFIRM_FIELD_NUMBER: _ClassVar[int]
     spec: ClusterSpec
     validate_only: bool
     etag: str
-    def __init__(self, spec: _Optional[_Union[ClusterSpec, _Mapping]] = ..., validate_only: _Optional[bool] = ..., etag: _Optional[str] = ...) -> None: ...
+    confirm: bool
+    def __init__(self, spec: _Optional[_Union[ClusterSpec, _Mapping]] = ..., validate_only: _Optional[bool] = ..., etag: _Optional[str] = ..., confirm: _Optional[bool] = ...) -> None: ...
 
 class ClusterChange(_message.Message):
-    __slots__ = ("changes", "applied")
+    __slots__ = ("changes", "applied", "warnings")
     CHANGES_FIELD_NUMBER: _ClassVar[int]
     APPLIED_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     changes: _containers.RepeatedScalarFieldContainer[str]
     applied: bool
-    def __init__(self, changes: _Optional[_Iterable[str]] = ..., applied: _Optional[bool] = ...) -> None: ...
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, changes: _Optional[_Iterable[str]] = ..., applied: _Optional[bool] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class HoldSpec(_message.Message):
     __slots__ = ("targets", "mode", "starts_in", "duration", "note")
@@ -335,3 +339,49 @@ class Usage(_message.Message):
     cost: float
     unpriced_chip_hours: float
     def __init__(self, tenant: _Optional[str] = ..., pool: _Optional[str] = ..., jobs: _Optional[int] = ..., chip_hours: _Optional[float] = ..., cost: _Optional[float] = ..., unpriced_chip_hours: _Optional[float] = ...) -> None: ...
+
+class RemovedTenant(_message.Message):
+    __slots__ = ("id", "name", "removed_unix_s", "holdings")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    HOLDINGS_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    name: str
+    removed_unix_s: float
+    holdings: _containers.RepeatedCompositeFieldContainer[Holding]
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., removed_unix_s: _Optional[float] = ..., holdings: _Optional[_Iterable[_Union[Holding, _Mapping]]] = ...) -> None: ...
+
+class Holding(_message.Message):
+    __slots__ = ("kind", "count", "names")
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    kind: str
+    count: int
+    names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, kind: _Optional[str] = ..., count: _Optional[int] = ..., names: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ListRemovedTenantsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListRemovedTenantsResponse(_message.Message):
+    __slots__ = ("tenants",)
+    TENANTS_FIELD_NUMBER: _ClassVar[int]
+    tenants: _containers.RepeatedCompositeFieldContainer[RemovedTenant]
+    def __init__(self, tenants: _Optional[_Iterable[_Union[RemovedTenant, _Mapping]]] = ...) -> None: ...
+
+class RecoverTenantRequest(_message.Message):
+    __slots__ = ("id", "into")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    INTO_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    into: str
+    def __init__(self, id: _Optional[str] = ..., into: _Optional[str] = ...) -> None: ...
+
+class DeleteRemovedTenantRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...

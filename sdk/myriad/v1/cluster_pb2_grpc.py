@@ -315,3 +315,167 @@ class ClusterService:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class TenantServiceStub:
+    """What removed tenants have left, each under an id such as "vision~1". For admins.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.ListRemovedTenants = channel.unary_unary(
+                '/myriad.v1.TenantService/ListRemovedTenants',
+                request_serializer=myriad_dot_v1_dot_cluster__pb2.ListRemovedTenantsRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_cluster__pb2.ListRemovedTenantsResponse.FromString,
+                _registered_method=True)
+        self.RecoverTenant = channel.unary_unary(
+                '/myriad.v1.TenantService/RecoverTenant',
+                request_serializer=myriad_dot_v1_dot_cluster__pb2.RecoverTenantRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_cluster__pb2.RemovedTenant.FromString,
+                _registered_method=True)
+        self.DeleteRemovedTenant = channel.unary_unary(
+                '/myriad.v1.TenantService/DeleteRemovedTenant',
+                request_serializer=myriad_dot_v1_dot_cluster__pb2.DeleteRemovedTenantRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_cluster__pb2.RemovedTenant.FromString,
+                _registered_method=True)
+
+
+class TenantServiceServicer:
+    """What removed tenants have left, each under an id such as "vision~1". For admins.
+    """
+
+    def ListRemovedTenants(self, request, context):
+        """Oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecoverTenant(self, request, context):
+        """Gives it all to a tenant of the cluster.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteRemovedTenant(self, request, context):
+        """Its usage and audit entries stay.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_TenantServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'ListRemovedTenants': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRemovedTenants,
+                    request_deserializer=myriad_dot_v1_dot_cluster__pb2.ListRemovedTenantsRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_cluster__pb2.ListRemovedTenantsResponse.SerializeToString,
+            ),
+            'RecoverTenant': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecoverTenant,
+                    request_deserializer=myriad_dot_v1_dot_cluster__pb2.RecoverTenantRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_cluster__pb2.RemovedTenant.SerializeToString,
+            ),
+            'DeleteRemovedTenant': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteRemovedTenant,
+                    request_deserializer=myriad_dot_v1_dot_cluster__pb2.DeleteRemovedTenantRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_cluster__pb2.RemovedTenant.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'myriad.v1.TenantService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('myriad.v1.TenantService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class TenantService:
+    """What removed tenants have left, each under an id such as "vision~1". For admins.
+    """
+
+    @staticmethod
+    def ListRemovedTenants(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.TenantService/ListRemovedTenants',
+            myriad_dot_v1_dot_cluster__pb2.ListRemovedTenantsRequest.SerializeToString,
+            myriad_dot_v1_dot_cluster__pb2.ListRemovedTenantsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecoverTenant(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.TenantService/RecoverTenant',
+            myriad_dot_v1_dot_cluster__pb2.RecoverTenantRequest.SerializeToString,
+            myriad_dot_v1_dot_cluster__pb2.RemovedTenant.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteRemovedTenant(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.TenantService/DeleteRemovedTenant',
+            myriad_dot_v1_dot_cluster__pb2.DeleteRemovedTenantRequest.SerializeToString,
+            myriad_dot_v1_dot_cluster__pb2.RemovedTenant.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

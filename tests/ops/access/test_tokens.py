@@ -13,7 +13,9 @@ from myriad.home import Home
 from myriad.resources import Role
 from myriad.specs.loading import load_cluster
 from myriad_kernel.access import Caller
+from myriad_kernel.store.access import mark_restored, suspend_if_restored
 from myriad_ops.cli.app import build_app
+from myriad_ops.server.ownership import admin_token_hash
 from tests.ops.access.ports import reason, watch
 from tests.servers import MIXED
 
@@ -171,3 +173,31 @@ def test_the_commands(site):
     assert len(run("token", "list", "--all", "--json")) == 3
     assert "admin" in run("whoami") and "RevokeToken" in run("audit", "--last=1h")
     assert [entry["subject"] for entry in run("audit", "--limit=1", "--json")] == [made["id"]]
+
+
+def test_a_suspension_outlasts_a_restart_and_ends_with_its_tenant(open_ports, site, admin):
+    kept, dropped = (admin.tokens.create(tenant, "user") for tenant in ("default", "vision"))
+    site.close()
+    mark_restored(site.settings.home.database)
+    admin_hash = admin_token_hash(site.settings.home)
+    assert suspend_if_restored(site.engine, admin_hash, ())
+    again = open_ports()
+    assert reason(again.client(kept.token).whoami) == "TOKEN_SUSPENDED"
+    again.run(lambda: again.ports.tokens.follow(load_cluster(MIXED | {"tenants": []})))
+    assert [each.id for each in again.client().tokens.confirm(all=True).tokens] == [kept.id]
+    again.close()
+    assert not suspend_if_restored(site.engine, admin_hash, ())
+    site.engine.dispose()
+    last = open_ports()
+    assert last.client(kept.token).whoami().token_id == kept.id
+    assert reason(last.client(dropped.token).whoami) == "TOKEN_REVOKED"
+
+
+@pytest.mark.parametrize("by", ["id", "name", "token"])
+def test_the_command_warns_of_revoking_the_token_in_use(site, admin, monkeypatch, by):
+    own, other = (admin.tokens.create("default", "admin", name=name) for name in ("own", "other"))
+    monkeypatch.setenv("MYRIAD_TOKEN", own.token)
+    for token, is_warned in ((other, False), (own, True)):
+        result = CliRunner().invoke(build_app("token"), ["token", "revoke", getattr(token, by)])
+        assert result.exit_code == 0
+        assert ("token that you are using" in result.stderr) == is_warned

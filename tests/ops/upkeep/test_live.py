@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from operator import ge
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from myriad import InvalidInput
@@ -19,9 +20,10 @@ from myriad_ops.upkeep import backup
 from myriad_ops.upkeep.restore import restore
 from tests.builders import DAY, cluster
 from tests.model_files import model_folder
+from tests.ops.access.ports import reason
 from tests.ops.serving.provider import providing
 from tests.ops.upkeep.homes import contents, sql, write
-from tests.servers import eventually, gang, logged, start
+from tests.servers import eventually, gang, logged, myriad, start
 
 # It ends only if it finds what an earlier attempt saved.
 RESUMABLE = "sh -c 'test -f saved && exec cat saved; echo step 7 > saved; echo saving; sleep 600'"
@@ -121,7 +123,8 @@ def taken(tmp_path_factory, provider):
         write(server.home.secrets_folder / "default/WORD", "amen")
         write(folder / "gated/tools.py", TOOLS)
         client.apps.deploy(write(folder / "gated/app.yaml", GATED))
-        client.apps.deploy(ASKING)
+        it.link = client.apps.deploy(ASKING).url.partition("#key=")[2]
+        it.leaked = client.tokens.create("default", "admin", name="leaked").token
         it.waiting = client.apps.wait(client.apps.start("gated", text="So be it").id)
 
         def index(n):
@@ -185,6 +188,7 @@ def test_a_backup_taken_under_load_restores_whole(taken, restored, admin, provid
     admin.apps.approve(taken.waiting.id)
     assert admin.apps.wait(taken.waiting.id).output == "So be it amen"
 
+    admin.tokens.confirm("default-user")
     with restored.client(token=taken.token) as user:
         assert user.chat("remote", "Hello").text == "Hello there"
         assert provider.heard[-1][1] == "Bearer key-1"
@@ -193,6 +197,30 @@ def test_a_backup_taken_under_load_restores_whole(taken, restored, admin, provid
         assert "step 7\n" in "".join(user.logs(taken.resumable.id))
         assert {user.wait(job.id).state for job in taken.jobs} == {"succeeded"}
         assert user.submit(gang()).id == f"job-{len(names) + 1}"
+
+
+def test_tokens_and_links_are_suspended_until_an_admin_confirms_them(taken, restored, admin):
+    def start_by_link(key, app):
+        url, body = f"{admin.cluster().http_url}/apps/default/{app}/runs", {"inputs": {"text": "x"}}
+        headers = {"authorization": f"Bearer {key}"}
+        return httpx.post(url, json=body, headers=headers, trust_env=False, timeout=120)
+
+    with restored.client(token=taken.leaked) as holder:
+        assert reason(lambda: holder.tokens.confirm(all=True)) == "TOKEN_SUSPENDED"
+        refused = start_by_link(taken.link, "asking")
+        assert refused.status_code == 401 and "suspended" in refused.text
+        assert start_by_link(
+            admin.apps.reset_link("gated").url.partition("=")[2], "gated"
+        ).is_success
+        found = admin.tokens.confirm(all=True, validate_only=True)
+        assert found.links == ("default/asking",) and found.tokens[-1].state == "suspended"
+
+        admin.tokens.revoke("leaked")
+        assert myriad(restored.home.root, "token", "confirm").returncode == 2
+        assert "default/asking" in myriad(restored.home.root, "token", "confirm", "--all").stdout
+        assert reason(holder.whoami) == "TOKEN_REVOKED"
+    assert start_by_link(taken.link, "asking").is_success
+    assert {each.state for each in admin.tokens.list()} == {"active"}
 
 
 def test_the_stored_retention_forgets_old_history_and_what_matters_stays(taken, restored, admin):

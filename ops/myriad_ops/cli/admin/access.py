@@ -1,11 +1,16 @@
 """Commands for tokens and the audit log."""
 
+import os
+import sys
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import myriad
+from myriad.home import Home
+from myriad.units import counted
 from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import duration_option
 from myriad_ops.cli.output import JsonFlag, note, print_fields, print_json, print_table
@@ -57,8 +62,31 @@ def list_tokens(
     if as_json:
         print_json(tokens)
     else:
-        headers = ["id", "name", "tenant", "role", "state", "created", "by", "ends"]
-        print_table(headers, map(_token_row, tokens))
+        _print_tokens(tokens)
+        if any(token.state == "suspended" for token in tokens):
+            note("A restore suspended some. Revoke those that should go, and confirm the rest.")
+
+
+@token_commands.command("confirm")
+def confirm_tokens(
+    ids: Annotated[
+        list[str] | None, typer.Argument(help="Tokens by id or name, and links as TENANT/APP.")
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="All that are suspended.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list them.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Let tokens and apps' links work again after a restore."""
+    with myriad.Client() as client:
+        found = client.tokens.confirm(*ids or (), all=every, validate_only=dry_run)
+    if as_json:
+        print_json(found)
+        return
+    if found.tokens:
+        _print_tokens(found.tokens)
+    print_fields(("link", name) for name in found.links)
+    what = f"{counted(len(found.tokens), 'token')} and {counted(len(found.links), 'link')}"
+    note(f"This would confirm {what}." if dry_run else f"Confirmed {what}.")
 
 
 @token_commands.command("revoke")
@@ -68,6 +96,8 @@ def revoke_token(
 ) -> None:
     """Revoke a token, and end its open calls. Its jobs go on."""
     with myriad.Client() as client:
+        if _is_own(client, token.strip()):
+            _warn_of_own_token()
         revoked = client.tokens.revoke(token)
     if as_json:
         print_json(revoked)
@@ -115,6 +145,38 @@ def audit(
             for e in entries
         ),
     )
+
+
+def _is_own(client: "myriad.Client", given: str) -> bool:
+    caller = client.whoami()
+    if given == caller.name:
+        return [each.name for each in client.tokens.list()].count(given) == 1
+    return given in (caller.token_id, _token_in_use())
+
+
+def _token_in_use() -> str:
+    return (os.environ.get("MYRIAD_TOKEN") or _token_of_home()).strip()
+
+
+def _token_of_home() -> str:
+    file = Home.from_environment().token_file
+    return file.read_text(errors="replace").strip() if os.access(file, os.R_OK) else ""
+
+
+def _warn_of_own_token() -> None:
+    """A script is only warned, since rotating the home's token this way is documented."""
+    if _token_in_use() == _token_of_home():
+        outcome = "The server writes a new one to its home, and other copies stop working."
+    else:
+        outcome = "Your later commands will be refused until you set another MYRIAD_TOKEN."
+    note(f"warning: This is the token that you are using. {outcome}")
+    if sys.stdin.isatty():
+        typer.confirm("Revoke it?", abort=True, err=True)
+
+
+def _print_tokens(tokens: Iterable["Token"]) -> None:
+    headers = ["id", "name", "tenant", "role", "state", "created", "by", "ends"]
+    print_table(headers, map(_token_row, tokens))
 
 
 def _token_row(token: "Token") -> list[object]:

@@ -42,7 +42,11 @@ def restore(
     _tidy_up_if_terminated()
     home = Home.from_environment()
     _report(file, home, restore(home, file), as_json)
-    note("Start the server with `myriad up`.")
+    note(
+        "Start the server with `myriad up`. Apps' links and all tokens but the home's own are "
+        "suspended, since some may have been withdrawn after the backup. To let them work again: "
+        "myriad token confirm --all"
+    )
 
 
 def _tidy_up_if_terminated() -> None:

@@ -14,7 +14,8 @@ from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_j
 from myriad_ops.cli.planning.report_files import CsvOption, write_sheet
 
 if TYPE_CHECKING:
-    from myriad.cluster import Usage
+    from myriad.cluster import ClusterChange, Usage
+    from myriad.specs.cluster import ClusterSpec
 
 
 def status(as_json: JsonFlag = False) -> None:
@@ -82,18 +83,36 @@ def show(as_json: JsonFlag = False) -> None:
 def apply(
     file: Annotated[Path, typer.Argument(metavar="CLUSTER.yaml")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the changes.")] = False,
+    yes: Annotated[
+        bool,
+        typer.Option("--yes", "-y", help="Even if it deletes history or leaves a quota unmet."),
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Change pools, tenants and policy while jobs run."""
     spec = read_cluster(file)
     with myriad.Client() as client:
-        change = client.apply_cluster(spec, validate_only=dry_run)
+        change = _apply(client, spec, dry_run, yes)
     if as_json:
         print_json(change)
         return
     console().print("\n".join(change.changes) or "Nothing differs.")
     if change.changes:
         note("Applied." if change.applied else "Nothing was changed.")
+
+
+def _apply(
+    client: "myriad.Client", spec: "ClusterSpec", dry_run: bool, yes: bool
+) -> "ClusterChange":
+    if dry_run or yes or not sys.stdin.isatty():
+        change = client.apply_cluster(spec, validate_only=dry_run, confirm=yes)
+        for warning in change.warnings:
+            note(f"warning: {warning}")
+        return change
+    etag = client.cluster().etag
+    if warnings := _apply(client, spec, dry_run=True, yes=False).warnings:
+        typer.confirm("Apply it anyway?", abort=True, err=True)
+    return client.apply_cluster(spec, etag=etag, confirm=bool(warnings))
 
 
 def defrag(

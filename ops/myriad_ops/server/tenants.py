@@ -1,0 +1,52 @@
+"""Wires what every layer keeps for tenants, so that a removed one's can be set aside."""
+
+from sqlalchemy import Engine
+
+from myriad.home import Home
+from myriad_kernel.api.cluster import ClusterService
+from myriad_kernel.api.tenants import TenantService
+from myriad_kernel.removed_tenants import RemovedTenants
+from myriad_kernel.tenant_data import JobData, KernelRecords, SecretData
+from myriad_modelbuilder.tenant_data import ModelRecords
+from myriad_ops.monitoring.part import Monitoring
+from myriad_ops.monitoring.tenant_data import MetricRecords
+from myriad_ops.server.models import RealWork
+from myriad_ops.server.part import Part
+from myriad_ops.server.ports import Ports
+from myriad_ops.server.scheduling import Scheduling
+from myriad_ops.server.toolkit import Toolkit
+from myriad_toolkit.tenant_data import AppData, KnowledgeData
+
+
+class Tenants(Part):
+    def __init__(
+        self,
+        engine: Engine,
+        home: Home,
+        ports: Ports,
+        scheduling: Scheduling,
+        real_work: RealWork,
+        toolkit: Toolkit,
+        monitoring: Monitoring,
+    ) -> None:
+        controller = scheduling.controller
+        self.removed = RemovedTenants(
+            engine,
+            lambda: controller.state.accounts,
+            # Runs stop first, since they write to the rest. Secrets may be on a read-only mount.
+            data=[
+                AppData(engine, toolkit._runs),
+                JobData(engine, controller.workforce.folders),
+                real_work.tenant_data,
+                KnowledgeData(home.knowledge_folder),
+                SecretData(home.secrets_folder),
+            ],
+            records=[
+                KernelRecords(engine, ports.tokens, ports.audit),
+                ModelRecords(engine, real_work.serving.ledger),
+                MetricRecords(monitoring),
+            ],
+        )
+        self.services = [TenantService(self.removed)]
+        (cluster,) = (each for each in scheduling.services if isinstance(each, ClusterService))
+        cluster.removed = self.removed
