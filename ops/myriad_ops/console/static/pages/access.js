@@ -1,8 +1,9 @@
 import { call } from "../core/api.js";
 import { cluster } from "../core/cluster.js";
-import { h } from "../core/dom.js";
+import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
 import { count, date, words } from "../core/format.js";
+import { session, signOut } from "../core/session.js";
 import { ask, choice, field, tell } from "../ui/dialog.js";
 import { filter, heading, named, status, tabs, tenantFilter } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
@@ -10,12 +11,17 @@ import { pager, table } from "../ui/table.js";
 
 const EVERY_MS = 5000;
 const LIFETIMES_DAYS = { Never: null, "In a day": 1, "In 30 days": 30, "In a year": 365 };
+const SUSPENDED =
+  "A restore has suspended these tokens, and apps' links, since a backup cannot know what was revoked after it. " +
+  "Revoke those that should go, and let the rest work again with `myriad token confirm --all`.";
+
+const isOwn = (token) => token.id === session.caller.token_id;
 
 export function accessPage({ tenant, page, show }) {
   const [view, links] = tabs({ tokens: "Tokens", audit: "Audit log" });
   const [method, only, choices] =
     view === "tokens"
-      ? ["ListTokens", { include_ended: show === "all" }, [["", "Active"], ["all", "Ended ones too"]]]
+      ? ["ListTokens", { include_ended: show === "all" }, [["", "Not ended"], ["all", "Ended ones too"]]]
       : ["ListAuditEntries", { failed_only: show === "failed" }, [["", "All calls"], ["failed", "Refused or failed"]]];
   const feed = new Feed(() => call(method, { tenant, page_token: page, page_size: 50, ...only }), { everyMs: EVERY_MS });
   const actions = [filter("show", "Show", choices), tenantFilter({ everyone: true }), view === "tokens" && h("button.primary", { onclick: () => create(feed) }, "New token")];
@@ -24,24 +30,25 @@ export function accessPage({ tenant, page, show }) {
 
 function tokens({ tokens, next_page_token }, feed) {
   if (!tokens.length) return empty("access", "No tokens");
-  const revoke = (token) =>
-    ask({
-      title: `Revoke ${token.name}?`,
-      text: "Whoever holds it is shut out at once. This cannot be undone.",
-      verb: "Revoke the token",
-      isDangerous: true,
-      act: () => call("RevokeToken", { id: token.id }).then(() => feed.refresh()),
-    });
   const columns = {
-    Token: (token) => named(h("b", token.name), token.id),
+    Token: (token) => named(h("b", token.name), isOwn(token) ? `${token.id}, yours` : token.id),
     Tenant: (token) => token.tenant,
     Role: (token) => words(token.role),
-    State: (token) => status(token.state),
+    State: (token) => (token.state === "suspended" ? status("warning", "Suspended") : status(token.state)),
     Created: (token) => named(date(token.created_unix_s), token.created_by && `by ${token.created_by}`),
     Expires: (token) => (token.expires_unix_s ? date(token.expires_unix_s) : "Never"),
-    ">": (token) => token.state === "active" && h("button", { onclick: () => revoke(token) }, "Revoke"),
+    ">": (token) => ["active", "suspended"].includes(token.state) && h("button", { onclick: () => revoke(token, feed) }, "Revoke"),
   };
-  return [table(columns, tokens, (token) => token.id), pager(next_page_token)];
+  const notice = tokens.some((token) => token.state === "suspended") && h("p.note", prose(SUSPENDED));
+  return [table(columns, tokens, (token) => token.id), notice, pager(next_page_token)];
+}
+
+function revoke(token, feed) {
+  const [text, verb, then] = isOwn(token)
+    ? ["This is the token that you are signed in with. You will need another to come back.", "Revoke it and sign out", signOut]
+    : ["Whoever holds it is shut out at once.", "Revoke the token", () => feed.refresh()];
+  const act = () => call("RevokeToken", { id: token.id }).then(then);
+  ask({ title: `Revoke ${token.name}?`, text: `${text} This cannot be undone.`, verb, isDangerous: true, act });
 }
 
 function create(feed) {

@@ -14,14 +14,18 @@ const SPANS = [["", "All time"], ["1", "Last day"], ["7", "Last 7 days"], ["30",
 const WITHIN = { label: "Within quota", colour: "series-0" };
 const BORROWED = { label: "Borrowed", colour: "series-1" };
 const BY_POOL = "Quotas for single pools are added up here, so a tenant may borrow in one pool and still be under its total.";
+const PAST_PRICES = "Each hour costs what its pool cost at that time, so a new price leaves past bills as they were.";
+const NO_USE = "No chips were used in this period";
 
 export function usagePage({ days }) {
   const feed = new Feed(() => load(86400 * Number(days)), { everyMs: EVERY_MS });
   return [
-    heading("Tenants and usage", { lead: "Chips are counted in cluster time, and tokens in wall time.", actions: filter("days", "Period", SPANS) }),
+    heading("Tenants and usage", { lead: "Real jobs are billed in real time, and simulated ones in cluster time.", actions: filter("days", "Period", SPANS) }),
     feed.showIfAny(totals),
     card({ title: "Quotas now", basis: "simulated", aside: legend([WITHIN, BORROWED]) }, cluster().show(({ tenants }) => quotaTable(tenants)), h("p.note", BY_POOL)),
-    card({ title: "Chip-hours", basis: "simulated" }, feed.show(({ chips }) => chipHours(chips))),
+    card({ title: "Totals by tenant" }, feed.show(({ chips }) => tenantTotals(chips))),
+    card({ title: "Chip-hours" }, feed.show(({ chips }) => chipHours(chips)), h("p.note", PAST_PRICES)),
+    card({ title: "Prices now" }, cluster().show(({ pools }) => priceTable(pools))),
     card({ title: "Requests and tokens", basis: "measured" }, feed.show(({ tokens }) => tokenTable(tokens))),
   ];
 }
@@ -33,12 +37,11 @@ async function load(spanS) {
 }
 
 function totals({ chips, tokens }) {
-  const priced = chips.filter(({ cost }) => cost !== undefined);
-  const unpriced = priced.length < chips.length ? "Simulated, where a pool has a price" : "Simulated, at the pools' prices";
+  const { chip_hours, unpriced_chip_hours, cost } = added(chips);
   return h(
     ".tiles",
-    tile("Chip-hours", figure(sum(chips, (row) => row.chip_hours)), "Simulated"),
-    tile("Cost", money(priced.length ? sum(priced, (row) => row.cost) : null), unpriced),
+    tile("Chip-hours", figure(chip_hours), "Leased, on simulated chips"),
+    tile("Cost", money(cost), unpriced_chip_hours ? "Of the hours that had a price" : "At the prices of the time"),
     tile("Requests", compact(sum(tokens, (row) => row.requests)), "Measured at the gateway"),
     tile("Tokens", compact(sum(tokens, (row) => row.input_tokens + row.output_tokens)), "Measured, in and out"),
   );
@@ -58,8 +61,43 @@ export function quotaTable(tenants, { isBrief } = {}) {
   return table(columns, tenants, (tenant) => tenant.name);
 }
 
+/** The cost is null unless some row has one. */
+function added(rows) {
+  const priced = rows.filter(({ cost }) => cost !== undefined);
+  return {
+    chip_hours: sum(rows, (row) => row.chip_hours),
+    unpriced_chip_hours: sum(rows, (row) => row.unpriced_chip_hours),
+    cost: priced.length ? sum(priced, (row) => row.cost) : null,
+  };
+}
+
+function tenantTotals(rows) {
+  if (!rows.length) return empty("usage", NO_USE);
+  const whole = sum(rows, (row) => row.chip_hours);
+  const tenants = [...new Set(rows.map((row) => row.tenant))].map((tenant) => ({ tenant, ...added(rows.filter((row) => row.tenant === tenant)) }));
+  const columns = {
+    Tenant: (row) => row.tenant,
+    Share: (row) => meter(row.chip_hours / whole, "Share"),
+    ">Chip-hours": (row) => figure(row.chip_hours),
+    ">Without a price": (row) => figure(row.unpriced_chip_hours),
+    ">Cost": (row) => money(row.cost),
+  };
+  return table(columns, tenants.sort((a, b) => b.chip_hours - a.chip_hours), (row) => row.tenant);
+}
+
+const price = (value) => (value == null ? "No price" : `$${value.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 4 })}`);
+
+function priceTable(pools) {
+  const columns = {
+    Pool: (pool) => pool.name,
+    System: (pool) => pool.system,
+    ">For a chip-hour": (pool) => price(pool.price_per_chip_hour),
+  };
+  return table(columns, pools, (pool) => pool.name);
+}
+
 function chipHours(rows) {
-  if (!rows.length) return empty("usage", "No chips were used in this period");
+  if (!rows.length) return empty("usage", NO_USE);
   const whole = sum(rows, (row) => row.chip_hours);
   const columns = {
     Tenant: (row) => row.tenant,
@@ -67,6 +105,7 @@ function chipHours(rows) {
     Share: (row) => meter(row.chip_hours / whole, "Share"),
     ">Jobs": (row) => count(row.jobs),
     ">Chip-hours": (row) => figure(row.chip_hours),
+    ">Mean price": (row) => price(row.cost === undefined ? null : row.cost / (row.chip_hours - row.unpriced_chip_hours)),
     ">Cost": (row) => money(row.cost),
   };
   return table(columns, rows);
