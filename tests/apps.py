@@ -5,6 +5,7 @@ import re
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from tests.ops.serving.provider import USAGE, chunk, completion
 
@@ -12,6 +13,10 @@ from tests.ops.serving.provider import USAGE, chunk, completion
 def call(name, **arguments):
     """A reply that calls a tool."""
     return {"name": name, "arguments": json.dumps(arguments)}
+
+
+class CutOff(str):
+    """A reply that ends with the reason `length`."""
 
 
 def last_text(request):
@@ -70,7 +75,7 @@ class _Handler(BaseHTTPRequestHandler):
         pieces = (
             () if calls else re.findall(r"\s*\S+|\s+", reply) if isinstance(reply, str) else reply
         )
-        reason = "tool_calls" if calls else "stop"
+        reason = "tool_calls" if calls else "length" if isinstance(reply, CutOff) else "stop"
         if not streams:
             self._begin(200, "application/json")
             whole = completion(reason, content="".join(pieces), tool_calls=calls)
@@ -105,6 +110,15 @@ def scripted_model():
 def ask(prompt="{{ text }}", **fields):
     """A block that asks the scripted model."""
     return {"type": "model", "model": "scripted", "prompt": prompt} | fields
+
+
+def template(text, **fields):
+    return {"type": "template", "template": text} | fields
+
+
+def case(name):
+    """The file of an app in which a fault was first seen."""
+    return Path(__file__).with_name("ops") / "apps" / "cases" / f"{name}.yaml"
 
 
 def app(name="demo", fields=None, **blocks):

@@ -8,9 +8,11 @@ blocks:
     knowledge: docs
     query: "{{ text }}"
     limit: 3
+    memory: 3  # Earlier turns, for a question such as "And when does it close?"
   answer:
     type: model
     model: HuggingFaceTB/SmolLM2-360M-Instruct
     prompt: "{{ text }}"
     sources: "{{ passages }}"
+    memory: 3
     max_tokens: 150

@@ -72,7 +72,7 @@ class Turn(Resource):
 
 
 class Citation(Resource):
-    """A passage that the model was given. If it is `cited`, the text holds its `[number]`."""
+    """A passage behind the output. If it is `cited`, the output holds its `[number]`."""
 
     number: int
     source: str
@@ -96,6 +96,10 @@ class RunStep(Resource):
     end_unix_s: float | None = None
     # Its own, without that of the steps inside it.
     usage: TokenUsage = TokenUsage()
+    # `length` or `content_filter`, if that ended its model's reply before it was complete.
+    cut_off: str = ""
+    # Its model had not reported its usage when the step stopped, or has yet to.
+    usage_estimated: bool = False
 
     @property
     def awaits_decision(self) -> bool:
@@ -121,6 +125,10 @@ class Run(Resource):
     end_unix_s: float | None = None
     usage: TokenUsage = TokenUsage()
     steps: list[RunStep] = Field(default_factory=list)
+    # Set if the output rests on a reply that was cut off, as in `RunStep`.
+    cut_off: str = ""
+    # Whether the usage of any of its steps is estimated.
+    usage_estimated: bool = False
 
 
 class RunEvent(Resource):
@@ -133,3 +141,9 @@ class RunEvent(Resource):
     restart: bool = False
     step: RunStep | None = None
     run: Run | None = None
+
+
+def cut_off_notice(cause: str) -> str:
+    """What a run's or a step's `cut_off` means, for people."""
+    by = "its length limit" if cause == "length" else "its provider's content filter"
+    return f"Cut off: the model's reply was ended by {by}, so this may be incomplete."

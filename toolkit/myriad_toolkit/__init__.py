@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from myriad_toolkit.agents.builder import AgentBuilder
     from myriad_toolkit.apps.builder import AppBuilder, WorkflowBuilder
     from myriad_toolkit.apps.contract import Approval, Block, Context, Scope
-    from myriad_toolkit.providers.protocol import ModelProvider, ReplyEnd
+    from myriad_toolkit.providers.protocol import ModelProvider, Reasoning, ReplyEnd
     from myriad_toolkit.tools.marking import tool
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Block",
     "Context",
     "ModelProvider",
+    "Reasoning",
     "ReplyEnd",
     "Scope",
     "WorkflowBuilder",

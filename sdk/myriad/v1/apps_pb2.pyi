@@ -217,7 +217,7 @@ class DecideStepRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., step: _Optional[str] = ..., approve: _Optional[bool] = ..., comment: _Optional[str] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "app", "tenant", "version", "state", "reason", "inputs_json", "output_json", "text", "citations", "conversation", "started_by", "start_unix_s", "end_unix_s", "usage", "steps")
+    __slots__ = ("id", "app", "tenant", "version", "state", "reason", "inputs_json", "output_json", "text", "citations", "conversation", "started_by", "start_unix_s", "end_unix_s", "usage", "steps", "cut_off", "usage_estimated")
     ID_FIELD_NUMBER: _ClassVar[int]
     APP_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
@@ -234,6 +234,8 @@ class Run(_message.Message):
     END_UNIX_S_FIELD_NUMBER: _ClassVar[int]
     USAGE_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
+    CUT_OFF_FIELD_NUMBER: _ClassVar[int]
+    USAGE_ESTIMATED_FIELD_NUMBER: _ClassVar[int]
     id: str
     app: str
     tenant: str
@@ -250,7 +252,9 @@ class Run(_message.Message):
     end_unix_s: float
     usage: _inference_pb2.TokenUsage
     steps: _containers.RepeatedCompositeFieldContainer[RunStep]
-    def __init__(self, id: _Optional[str] = ..., app: _Optional[str] = ..., tenant: _Optional[str] = ..., version: _Optional[int] = ..., state: _Optional[_Union[RunState, str]] = ..., reason: _Optional[str] = ..., inputs_json: _Optional[str] = ..., output_json: _Optional[str] = ..., text: _Optional[str] = ..., citations: _Optional[_Iterable[_Union[Citation, _Mapping]]] = ..., conversation: _Optional[str] = ..., started_by: _Optional[str] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ..., usage: _Optional[_Union[_inference_pb2.TokenUsage, _Mapping]] = ..., steps: _Optional[_Iterable[_Union[RunStep, _Mapping]]] = ...) -> None: ...
+    cut_off: str
+    usage_estimated: bool
+    def __init__(self, id: _Optional[str] = ..., app: _Optional[str] = ..., tenant: _Optional[str] = ..., version: _Optional[int] = ..., state: _Optional[_Union[RunState, str]] = ..., reason: _Optional[str] = ..., inputs_json: _Optional[str] = ..., output_json: _Optional[str] = ..., text: _Optional[str] = ..., citations: _Optional[_Iterable[_Union[Citation, _Mapping]]] = ..., conversation: _Optional[str] = ..., started_by: _Optional[str] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ..., usage: _Optional[_Union[_inference_pb2.TokenUsage, _Mapping]] = ..., steps: _Optional[_Iterable[_Union[RunStep, _Mapping]]] = ..., cut_off: _Optional[str] = ..., usage_estimated: _Optional[bool] = ...) -> None: ...
 
 class Citation(_message.Message):
     __slots__ = ("number", "source", "place", "text", "cited")
@@ -267,7 +271,7 @@ class Citation(_message.Message):
     def __init__(self, number: _Optional[int] = ..., source: _Optional[str] = ..., place: _Optional[str] = ..., text: _Optional[str] = ..., cited: _Optional[bool] = ...) -> None: ...
 
 class RunStep(_message.Message):
-    __slots__ = ("path", "type", "state", "reason", "input_json", "output_json", "attempts", "start_unix_s", "end_unix_s", "usage")
+    __slots__ = ("path", "type", "state", "reason", "input_json", "output_json", "attempts", "start_unix_s", "end_unix_s", "usage", "cut_off", "usage_estimated")
     PATH_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -278,6 +282,8 @@ class RunStep(_message.Message):
     START_UNIX_S_FIELD_NUMBER: _ClassVar[int]
     END_UNIX_S_FIELD_NUMBER: _ClassVar[int]
     USAGE_FIELD_NUMBER: _ClassVar[int]
+    CUT_OFF_FIELD_NUMBER: _ClassVar[int]
+    USAGE_ESTIMATED_FIELD_NUMBER: _ClassVar[int]
     path: str
     type: str
     state: RunState
@@ -288,7 +294,9 @@ class RunStep(_message.Message):
     start_unix_s: float
     end_unix_s: float
     usage: _inference_pb2.TokenUsage
-    def __init__(self, path: _Optional[str] = ..., type: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., reason: _Optional[str] = ..., input_json: _Optional[str] = ..., output_json: _Optional[str] = ..., attempts: _Optional[int] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ..., usage: _Optional[_Union[_inference_pb2.TokenUsage, _Mapping]] = ...) -> None: ...
+    cut_off: str
+    usage_estimated: bool
+    def __init__(self, path: _Optional[str] = ..., type: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., reason: _Optional[str] = ..., input_json: _Optional[str] = ..., output_json: _Optional[str] = ..., attempts: _Optional[int] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ..., usage: _Optional[_Union[_inference_pb2.TokenUsage, _Mapping]] = ..., cut_off: _Optional[str] = ..., usage_estimated: _Optional[bool] = ...) -> None: ...
 
 class RunEvent(_message.Message):
     __slots__ = ("text", "restart", "step", "run")

@@ -17,7 +17,7 @@ from myriad import InvalidInput, PermissionDenied
 from myriad.apps import App
 from myriad_ops.cli.app import build_app
 from tests import servers
-from tests.apps import app, ask
+from tests.apps import app, ask, case
 from tests.surfaces import add_handbook, events, http, key_of, over_mcp, page_of, token, write_files
 
 KEY = "the-key-of-the-owner"
@@ -155,6 +155,22 @@ def test_from_a_file_it_makes_a_key_if_it_is_given_none(environment, model, tmp_
     with running(tmp_path / "out", environment, "--reset-link") as (_, relinked):
         assert key_of(relinked) != key_of(served)
     assert key.stat().st_mode & 0o077 == 0
+
+
+def test_an_exported_app_tells_of_a_rejection_and_shows_nothing_internal(
+    environment, model, tmp_path
+):
+    in_process({}, "export", case("review"), tmp_path / "out")
+    with (
+        running(tmp_path / "out", environment) as (_, served),
+        http(page_of(served), key_of(served)) as guest,
+        http(page_of(served), KEY) as owner,
+    ):
+        run = f"runs/{guest.post('runs', json={'inputs': 'hi'}).json()['id']}"
+        owner.post(f"{run}/decide", json={"approve": False})
+        told = guest.get(f"{run}/events")
+    assert list(events(told))[-1]["run"]["state"] == "rejected"
+    assert "INTERNAL" not in told.text
 
 
 def test_it_does_not_start_with_a_weak_key_or_with_tools_that_would_be_admins(

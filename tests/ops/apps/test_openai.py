@@ -150,3 +150,15 @@ def test_only_users_of_its_tenant_reach_it(admin, gpt):
     for key, refusal in refusals.items():
         with client_with(admin, key) as other, pytest.raises(refusal):
             chat(other, "parrot")
+
+
+def test_what_clients_of_thinking_models_send_is_taken_or_refused_by_name(gpt, model):
+    thought = {"role": "assistant", "content": "two", "reasoning_content": "Hmm."}
+    tools = [{"type": "function", "function": {"name": "now", "strict": True}}]
+    earlier = [{"role": "user", "content": "one"}, thought]
+
+    reply = chat(gpt, "parrot", "three", earlier, tools=tools, reasoning_effort="low")
+
+    assert said(reply) == "You said: three"
+    with pytest.raises(openai.BadRequestError, match="conversation: not supported"):
+        chat(gpt, "parrot", extra_body={"conversation": "first"})

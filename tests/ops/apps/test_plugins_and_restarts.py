@@ -23,12 +23,12 @@ from tests.toolkit.tools.boxes import has_ended
 PROVIDERS = """
 from myriad import Overloaded
 from myriad.replies import ToolCall
-from myriad_toolkit import ModelProvider, ReplyEnd
+from myriad_toolkit import ModelProvider, Reasoning, ReplyEnd
 
 
 class Acme(ModelProvider):
     def models(self, tenant):
-        chats = dict.fromkeys(["shout", "calls", "leaks", "busy", "garbles"], "chat")
+        chats = dict.fromkeys(["shout", "calls", "leaks", "busy", "garbles", "thinks"], "chat")
         return chats | {"lengths": "embedding"} if tenant == "default" else {}
 
     async def chat(self, model, request, tenant):
@@ -38,6 +38,13 @@ class Acme(ModelProvider):
             raise Overloaded("Acme is busy.")
         if model == "garbles":
             yield 42
+        if model == "thinks":
+            *earlier, _ = request["messages"]
+            yield Reasoning("Hm")
+            yield Reasoning("m.")
+            yield " ".join(each["reasoning_content"] + each["seal"] for each in earlier)
+            yield ReplyEnd(extra_fields={"seal": str(request["tools"][0]["function"]["strict"])})
+            return
         if model == "calls":
             name = request["tools"][0]["function"]["name"]
             yield ToolCall(id="1", name=name, arguments="{}", index=0)
@@ -279,6 +286,12 @@ def test_openais_client_gets_a_providers_tool_calls_and_embeddings(admin):
         "now",
     )
     assert [each.embedding for each in embedded.data] == [[1, 1], [3, 1]]
+
+
+def test_a_provider_shows_its_reasoning_and_gets_it_back(admin):
+    asked, tools = {"role": "user", "content": "Well?"}, [{"name": "now", "strict": True}]
+    first = admin.chat("acme/thinks", [asked], tools=tools)
+    assert admin.chat("acme/thinks", [first.message, asked], tools=tools).text == "Hmm.True"
 
 
 def test_a_provider_decides_which_tenant_has_which_models(admin, server):

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from myriad_toolkit import AgentBuilder
 from tests import real_models, servers
+from tests.apps import app, template
 from tests.browser import chromium, watched_page
 from tests.manual import ROOT
 from tests.toolkit.knowledge.documents import pdf, word, write
@@ -68,6 +69,34 @@ def test_two_commands_lead_to_a_page_with_cited_answers(deployed):
         expect(page.locator(".answer")).to_contain_text("Leipzig")
         expect(page.locator(".source[open] .file")).to_contain_text("shipping.md")
         expect(page.locator(".source[open] blockquote")).to_contain_text("every Tuesday")
+
+
+def test_the_example_answers_a_follow_up_about_the_same_office(myriad, deployed):
+    myriad("knowledge", "add", "docs", ROOT / "examples/ask/handbook")
+    with chromium() as browser, watched_page(browser) as page:
+        page.goto(deployed["url"])
+        for question, hour in (
+            ("When does the Old Mill office open?", "8:00"),
+            ("And when does it close?", "18:00"),
+        ):
+            page.get_by_label("Message").fill(question)
+            page.keyboard.press("Enter")
+            turn = page.locator(".turn", has_text=question)
+            expect(turn.locator(".answer[aria-busy=false]")).to_contain_text(hour)
+        turn.locator("a.mark").first.click()
+        expect(turn.locator(".source[open] blockquote")).to_contain_text("Old Mill")
+
+
+def test_a_stopped_step_has_the_tokens_that_a_model_served_here_reported(admin, deployed):
+    story = {"type": "model", "model": deployed["blocks"][-1]["uses"], "prompt": "{{ text }}"}
+    admin.apps.deploy(app("story", draft=story, reply=template("{{ draft }}!")))
+    run = admin.apps.start("story", text="Tell a very long story.")
+    servers.eventually(lambda: admin.apps.get_run(run.id).usage.output_tokens)
+
+    (step,) = admin.apps.cancel(run.id).steps
+
+    assert (step.state, step.usage_estimated) == ("cancelled", False)
+    assert step.usage.input_tokens and step.usage.output_tokens and step.usage.cpu_s
 
 
 @pytest.fixture

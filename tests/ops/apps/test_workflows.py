@@ -8,13 +8,9 @@ import pytest
 
 import myriad
 from myriad import InvalidInput, MyriadError, NotFound
-from tests.apps import app, ask, echo, last_text, scripted_model
+from tests.apps import app, ask, echo, last_text, scripted_model, template
 from tests.servers import MIXED, eventually
 from tests.surfaces import pausing
-
-
-def template(text, **fields):
-    return {"type": "template", "template": text} | fields
 
 
 def states(run):

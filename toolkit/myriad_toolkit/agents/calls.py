@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from typing import Any
 
 from pydantic_ai import ToolCallPart
 from pydantic_core import from_json
@@ -21,7 +22,7 @@ class Calls:
         # Since the last reply that changed things, after which an answer may differ.
         self._recent: set[tuple[str, str]] = set()
 
-    def admit(self, step: int, asked: Iterable[Mapping[str, str]]) -> list[ToolCallPart]:
+    def admit(self, step: int, asked: Iterable[Mapping[str, Any]]) -> list[ToolCallPart]:
         calls = {(call["name"], _canonical(call["arguments"])): call for call in asked}
         fresh = [key for key in calls if key not in self._recent][:_MOST_IN_A_REPLY]
         if any(name in self._changing for name, _ in fresh):
@@ -32,7 +33,10 @@ class Calls:
             # Ours, since a provider's need not be unique. Some accept only nine letters and digits.
             call_id = f"call{step:03}{index:02}"
             self._numbers[call_id] = f"{step}.{index}"
-            parts.append(ToolCallPart(calls[key]["name"], calls[key]["arguments"], call_id))
+            call, extra = calls[key], calls[key].get("extra_fields")
+            parts.append(
+                ToolCallPart(call["name"], call["arguments"], call_id, provider_details=extra)
+            )
         return parts
 
     def number(self, call_id: str) -> str:

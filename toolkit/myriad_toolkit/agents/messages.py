@@ -15,10 +15,12 @@ from pydantic_ai import (
 from myriad_toolkit.values.types import as_text
 
 
-def chat_messages(instructions: str, messages: Sequence[ModelMessage]) -> list[dict[str, Any]]:
+def chat_messages(
+    instructions: str, messages: Sequence[ModelMessage], model: str
+) -> list[dict[str, Any]]:
     said = [{"role": "system", "content": instructions}] if instructions else []
     for message in messages:
-        said += _asked(message) if isinstance(message, ModelRequest) else _answered(message)
+        said += _asked(message) if isinstance(message, ModelRequest) else _answered(message, model)
     return said
 
 
@@ -37,10 +39,14 @@ def _asked(request: ModelRequest) -> Iterator[dict[str, Any]]:
             yield {"role": "user", "content": as_text(part.content)}
 
 
-def _answered(response: ModelResponse) -> Iterator[dict[str, Any]]:
+def _answered(response: ModelResponse, model: str) -> Iterator[dict[str, Any]]:
+    """After a hand-off to another model, its provider would not know the first one's fields."""
+    is_own = response.model_name == model
     calls = [
         {"id": call.tool_call_id, "name": call.tool_name, "arguments": as_text(call.args) or "{}"}
+        | ({"extra_fields": call.provider_details} if is_own and call.provider_details else {})
         for call in response.tool_calls
     ]
     if response.text or calls:
-        yield {"role": "assistant", "content": response.text, "tool_calls": calls}
+        details = (is_own and response.provider_details) or {}
+        yield {"role": "assistant", "content": response.text, "tool_calls": calls} | details

@@ -1,22 +1,23 @@
 """The gateway as a model of Pydantic AI. Each call to it is a stored step."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_ai import ModelMessage, ModelResponse, ModelSettings, TextPart
 from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_core import from_json
 
 from myriad.client.inference_calls import ChatOptions
 from myriad.errors import InvalidInput
-from myriad.knowledge import Passage
+from myriad.replies import Reply
 from myriad_toolkit.agents.answers import asked_schema
 from myriad_toolkit.agents.budget import Budget
 from myriad_toolkit.agents.calls import Calls
 from myriad_toolkit.agents.messages import chat_messages, chat_tool
 from myriad_toolkit.agents.spec import AgentSpec
-from myriad_toolkit.apps.citing import Citer
+from myriad_toolkit.apps.citing import Citer, Sources
 from myriad_toolkit.apps.context import StepContext
+from myriad_toolkit.values.types import as_text
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,9 @@ class GatewayModel(Model):
     """A small model seldom stops calling tools by itself. So once it only repeats itself, and on
     its last step, it is asked with its tools put away, and the run ends in an answer."""
 
-    def __init__(
-        self, name: str, agent: AgentSpec, passages: Sequence[Passage], shared: Shared
-    ) -> None:
+    def __init__(self, name: str, agent: AgentSpec, sources: Sources, shared: Shared) -> None:
         super().__init__()
-        self._name, self._agent, self._passages, self._shared = name, agent, passages, shared
+        self._name, self._agent, self._sources, self._shared = name, agent, sources, shared
         self._schema = asked_schema(agent)
         self._is_going_in_circles = False
         self._must_call = agent.must_use_tool
@@ -57,7 +56,7 @@ class GatewayModel(Model):
     ) -> ModelResponse:
         _, parameters = self.prepare_request(model_settings, model_request_parameters)
         instructions = "\n\n".join(part.content for part in parameters.instruction_parts or ())
-        said = chat_messages(instructions, messages)
+        said = chat_messages(instructions, messages, self.model_name)
         tools = [chat_tool(tool) for tool in (*parameters.function_tools, *parameters.output_tools)]
         budget = self._shared.budget
         while True:
@@ -69,7 +68,8 @@ class GatewayModel(Model):
         if calls:
             budget.require_more()  # No tool should run if its result will never be read.
         text = [TextPart(reply["text"])] if reply["text"].strip() else []
-        return ModelResponse([*text, *calls], model_name=self.model_name)
+        details = {name: reply[name] for name in reply.keys() - {"text", "calls"}}
+        return ModelResponse([*text, *calls], model_name=self.model_name, provider_details=details)
 
     async def _step(self, said: list[dict[str, Any]], tools: list[dict[str, Any]]) -> Any:
         context, budget, agent = self._shared.context, self._shared.budget, self._agent
@@ -96,15 +96,38 @@ class GatewayModel(Model):
         may_call = options.get("tool_choice") != "none"
         offered = [tool["name"] for tool in options["tools"] if may_call]
         context.note_input({"model": self.model_name, "tools": offered, "messages": said})
-        citer = Citer(self._passages, context.say)
+        results = "\n".join(each["content"] for each in said if each["role"] == "tool")
+        citer = Citer(self._sources, context.journal.numbering, context.say, since=results)
         hear = None if self._schema else citer.feed
         reply = await context.chat(self.model_name, said, hear, **options)
         marked = citer.finish()
-        calls = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
+        calls = [
+            call.model_dump(include={"name", "arguments", "extra_fields"}, exclude_defaults=True)
+            for call in reply.tool_calls
+        ]
         if calls and may_call:
             context.journal.unsay(context.path)
-            return {"text": reply.text, "calls": calls}
+            context.journal.note_cut_off(context.path, "")  # A broken call fails in its own step.
+            return {"text": reply.text, "calls": calls} | _to_pass_back(reply)
         if reply.finish_reason == "length" and (self._schema or not reply.text.strip()):
             raise InvalidInput(f"max_tokens: the reply needs more than {self._agent.max_tokens}.")
+        text = _renumbered_json(reply.text, citer) if self._schema else marked
         context.journal.cite(context.path, citer.citations)
-        return {"text": reply.text if self._schema else marked, "calls": []}
+        return {"text": text, "calls": []} | _to_pass_back(reply)
+
+
+def _to_pass_back(reply: Reply) -> dict[str, Any]:
+    """Thinking models refuse to go on without these, so they are stored with the step."""
+    kept = {
+        "reasoning_content": reply.reasoning_content,
+        "extra_fields": reply.extra_fields.message,
+    }
+    return {name: value for name, value in kept.items() if value}
+
+
+def _renumbered_json(text: str, citer: Citer) -> str:
+    try:
+        answer = from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return text  # The model is asked again.
+    return text if (marked := citer.in_data(answer)) == answer else as_text(marked)

@@ -4,10 +4,9 @@ Pydantic AI runs the loop and keeps nothing. After a restart or an approval the 
 and each step that had ended gives its stored result at once.
 """
 
-import asyncio
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
 from typing import Any
 
 import pydantic_ai
@@ -24,6 +23,7 @@ from pydantic_ai import (
     UsageLimits,
 )
 
+from myriad.apps import Turn
 from myriad.knowledge import Passage
 from myriad.validation import validate
 from myriad_toolkit.agents.answers import Handoff, endings
@@ -32,11 +32,15 @@ from myriad_toolkit.agents.calls import Calls
 from myriad_toolkit.agents.model import GatewayModel, Shared
 from myriad_toolkit.agents.spec import AgentSpec
 from myriad_toolkit.agents.toolset import Toolset
-from myriad_toolkit.apps.citing import grounded, numbered
+from myriad_toolkit.apps.citing import Sources, without_marks
 from myriad_toolkit.apps.context import StepContext
+from myriad_toolkit.apps.retrieval import retrieve
+from myriad_toolkit.values.types import as_text
 
 # Showing its banner is also what makes Pydantic AI ask its makers' server for newer releases.
 pydantic_ai.BANNER_ENABLED = False
+
+_MOST_TURNS_SEARCHED = 3
 
 
 async def run_agent(name: str, prompt: str, context: StepContext) -> Any:
@@ -47,10 +51,13 @@ async def run_agent(name: str, prompt: str, context: StepContext) -> Any:
         agent = agents.pop(name)  # Each has one turn, so that none hands the request back.
         shared.budget.admit(name, agent)
         others = {other: agents[other] for other in agent.handoffs if other in agents}
-        passages = await _passages(agent, prompt, shared)
-        question = _question(agent, prompt, passages)
-        messages = [*_remembered(agent, context), ModelRequest.user_text_prompt(question), *work]
-        model = GatewayModel(name, agent, passages, shared)
+        turns = context.latest_turns(agent.memory)
+        turns = without_marks(turns) if agent.knowledge else turns
+        read = as_text([agent.instructions, prompt, *(each.model_dump() for each in turns)])
+        sources = Sources(await _passages(agent, prompt, shared), read)
+        turns, question = _with_passages(agent, turns, prompt, sources)
+        messages = [*_remembered(turns), ModelRequest.user_text_prompt(question), *work]
+        model = GatewayModel(name, agent, sources, shared)
         result = await _turn(model, agent, others, Toolset(agent, shared), messages)
         if not isinstance(result.output, Handoff):
             return result.output
@@ -89,11 +96,8 @@ async def _passages(agent: AgentSpec, query: str, shared: Shared) -> list[Passag
     """Found before the model is asked, since a small one would not think of searching."""
 
     async def search(context: StepContext) -> list[Passage]:
-        context.note_input({"knowledge": agent.knowledge, "query": query})
-        find = context.client.knowledge.search
-        found = await asyncio.gather(*(find(b, query, agent.passages) for b in agent.knowledge))
-        # By turns, since the scores of two bases cannot be compared.
-        return [each for each in chain(*zip_longest(*found)) if each][: agent.passages]
+        memory = min(agent.memory, _MOST_TURNS_SEARCHED)
+        return await retrieve(context, agent.knowledge, query, memory, agent.passages)
 
     if not agent.knowledge:
         return []
@@ -101,16 +105,19 @@ async def _passages(agent: AgentSpec, query: str, shared: Shared) -> list[Passag
     return validate(list[Passage], found)
 
 
-def _question(agent: AgentSpec, prompt: str, passages: list[Passage]) -> str:
-    if not (agent.tools or agent.handoffs):
-        return grounded(prompt, passages) if agent.knowledge else prompt
+def _with_passages(
+    agent: AgentSpec, turns: Sequence[Turn], prompt: str, sources: Sources
+) -> tuple[Sequence[Turn], str]:
+    if agent.knowledge and not (agent.tools or agent.handoffs):
+        return sources.grounded(turns, prompt)
     # Told to use only the passages, it would leave its tools alone.
-    return f"Passages that may help:\n\n{numbered(passages)}\n\n{prompt}" if passages else prompt
+    listed = sources.listed()
+    return turns, f"Passages that may help:\n\n{listed}\n\n{prompt}" if listed else prompt
 
 
-def _remembered(agent: AgentSpec, context: StepContext) -> list[ModelMessage]:
+def _remembered(turns: Sequence[Turn]) -> list[ModelMessage]:
     messages: list[ModelMessage] = []
-    for turn in context.history[-agent.memory :] if agent.memory else ():
+    for turn in turns:
         messages.append(ModelRequest.user_text_prompt(turn.asked))
         messages.append(ModelResponse([TextPart(turn.answered)]))
     return messages

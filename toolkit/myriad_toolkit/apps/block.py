@@ -48,6 +48,10 @@ class BaseBlock(Spec):
     # For each attempt. Waiting for a person does not count.
     timeout: Duration = 600.0
 
+    def _templates(self) -> list[Any]:
+        """The fields from which its result is made. Text with no braces is a template too."""
+        return [value for name, value in self if name not in BaseBlock.model_fields]
+
     @abstractmethod
     def check(self, scope: "BlockScope") -> Schema:
         """The JSON Schema of its result."""
@@ -70,5 +74,5 @@ class Workflow(Spec):
     blocks: Annotated[Mapping[Identifier, AnyBlock], Field(max_length=100)] = Field(
         default_factory=dict
     )
-    # By default the last block that ran, among those that no other needs.
+    # By default the last block that no other needs, or one that runs in its place.
     output: Any = None

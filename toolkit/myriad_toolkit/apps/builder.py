@@ -56,11 +56,11 @@ class WorkflowBuilder:
         query: str,
         *,
         limit: int | None = None,
+        memory: int | None = None,
         **options: Unpack[Options],
     ) -> Self:
-        return self.block(
-            name, "retrieve", knowledge=knowledge, query=query, limit=limit, **options
-        )
+        fields = {"knowledge": knowledge, "query": query, "limit": limit, "memory": memory}
+        return self.block(name, "retrieve", **fields, **options)
 
     def template(self, name: str, template: Any, **options: Unpack[Options]) -> Self:
         return self.block(name, "template", template=template, **options)

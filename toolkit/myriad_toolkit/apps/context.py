@@ -2,17 +2,18 @@
 
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from myriad import AsyncClient
 from myriad.apps import Turn
 from myriad.client.inference_calls import ChatOptions, Prompt
-from myriad.replies import Reply, ToolCall
+from myriad.replies import Reply
 from myriad_toolkit.apps.contract import Approval
 from myriad_toolkit.apps.journal import Journal
-from myriad_toolkit.values.rendering import render
+from myriad_toolkit.apps.model_call import ModelCall
+from myriad_toolkit.values.names import names_read
+from myriad_toolkit.values.rendering import Absent, render
 from myriad_toolkit.values.types import require_fit
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 # Of a conversation, a run is given this many turns at most.
 MOST_TURNS = 50
+_CUTTING_OFF = ("length", "content_filter")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,14 @@ class StepContext:
     def note_input(self, given: Any) -> None:
         self.journal.note_input(self.path, given)
 
+    def note_values(self, template: Any) -> None:
+        """Show in the trace what a template reads. A skipped block's result is null."""
+        read = ((name, self.values[name]) for name in names_read(template) if name in self.values)
+        self.note_input({n: None if isinstance(v, Absent) else v for n, v in read} or None)
+
+    def latest_turns(self, most: int) -> Sequence[Turn]:
+        return self.history[-most:] if most else ()
+
     def say(self, text: str) -> None:
         if text and self.is_output():
             self.journal.say(self.path, text)
@@ -68,15 +78,17 @@ class StepContext:
         on_text: Callable[[str], None] | None = None,
         **options: Unpack[ChatOptions],
     ) -> Reply:
-        if on_text is None or not self.is_output():
-            reply = await self.client.chat(model, messages, **options)
+        call = ModelCall(self.program, model, messages, options, self.journal.meter(self.path))
+        # A model served here reports its usage as it writes, which counts if the run is stopped.
+        if on_text and (self.is_output() or await self.program.is_served_here(model)):
+            reply = await call.streamed(on_text)
+        else:
+            reply = await call.whole()
             if on_text:
                 on_text(reply.text)
-        else:
-            reply = await self._streamed(model, messages, on_text, options)
-        usage = self.program.spec.priced(model, reply.usage)
-        self.journal.spend(self.path, usage)
-        return reply.model_copy(update={"usage": usage})
+        if reply.finish_reason in _CUTTING_OFF:
+            self.journal.note_cut_off(self.path, reply.finish_reason)
+        return reply
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> Any:
         tool = self.program.tools[name]
@@ -84,26 +96,3 @@ class StepContext:
         require_fit(arguments, tool.parameters, "arguments")
         call_id = f"{self.journal.run_id}/{self.path}"
         return await self.program.toolbox.call(tool, arguments, call_id)
-
-    async def _streamed(
-        self, model: str, messages: Prompt, on_text: Callable[[str], None], options: ChatOptions
-    ) -> Reply:
-        texts, calls = [], dict[int, ToolCall]()
-        async with aclosing(self.client.chat(model, messages, stream=True, **options)) as pieces:
-            async for piece in pieces:
-                texts.append(piece.text)
-                on_text(piece.text)
-                for part in piece.tool_calls:
-                    if begun := calls.get(part.index):
-                        whole = begun.arguments + part.arguments
-                        part = begun.model_copy(update={"arguments": whole})
-                    calls[part.index] = part
-        return Reply(
-            model=piece.model,
-            version=piece.version,
-            text="".join(texts),
-            tool_calls=list(calls.values()),
-            logprobs=[],
-            finish_reason=piece.finish_reason,
-            usage=piece.usage,
-        )

@@ -10,6 +10,7 @@ import structlog
 
 from myriad.apps import RunEvent, RunState
 from myriad.errors import MyriadError
+from myriad_toolkit.apps.citations import bracketed, for_output
 from myriad_toolkit.apps.context import StepContext
 from myriad_toolkit.apps.flow import run_workflow
 from myriad_toolkit.apps.journal import Journal, Suspended, as_stored
@@ -58,23 +59,45 @@ class Execution:
         spec, steps = self.program.spec, self.journal.steps
         inputs = dict.fromkeys(fields_of(spec.input_schema) or ()) | self.run.inputs
         context = StepContext(self.program, self.journal, self.run.history, ChainMap(inputs))
+        self.journal.numbering.reserve(bracketed(as_text(inputs)))
         try:
             output, _ = as_stored(await run_workflow(spec, context))
         except Suspended:
             asking = ", ".join([step.path for step in steps.values() if step.awaits_decision][:5])
             return {"state": RunState.WAITING, "reason": f"Waits for approval of {asking}."}
         except Skipped:
-            for step in (step for step in steps.values() if step.state is RunState.REJECTED):
-                reason = f"{step.output['by']} rejected {step.path}. {step.output['comment']}"
-                return {"state": RunState.REJECTED, "reason": reason.strip()}
-            return {"state": RunState.SUCCEEDED, "reason": "Its output was skipped."}
+            skipped = {"state": RunState.SUCCEEDED, "reason": "Its output was skipped."}
+            return self._rejection() or skipped
         except MyriadError as error:
             return {"state": RunState.FAILED, "reason": str(error)[:2000]}
         except Exception:
             log.exception("run_crashed", run=self.run.id)
             return {"state": RunState.FAILED, "reason": "The server's log has the details."}
-        found = {"output": output, "text": as_text(output), "citations": self.journal.citations}
-        return {"state": RunState.SUCCEEDED, **found}
+        # As when `output` is "{{ draft if check }}".
+        rejection = not as_text(output).strip() and self._rejection()
+        return rejection or self._success(output)
+
+    def _rejection(self) -> dict[str, Any] | None:
+        for step in self.journal.steps.values():
+            if step.state is RunState.REJECTED:
+                reason = f"{step.output['by']} rejected {step.path}. {step.output['comment']}"
+                return {"state": RunState.REJECTED, "reason": reason.strip()}
+        return None
+
+    def _success(self, output: Any) -> dict[str, Any]:
+        is_behind = self.program.is_behind_output
+        behind = [step for step in self.journal.steps.values() if is_behind(step.path)]
+        citable = (each for step in behind for each in step.citations)
+        given = (
+            c for step in behind if is_behind(step.path, verbatim=True) for c in step.citations
+        )
+        return {
+            "state": RunState.SUCCEEDED,
+            "output": output,
+            "text": as_text(output),
+            "citations": for_output(output, citable, given),
+            "cut_off": next((step.cut_off for step in behind if step.cut_off), ""),
+        }
 
     def _publish(self, event: RunEvent) -> None:
         self._events.append(event)
@@ -86,7 +109,7 @@ def conclude(
     run: RunRecord, journal: Journal, store: RunStore, state: RunState, **fields: Any
 ) -> None:
     """Store where a run has come to rest."""
-    fields = {"state": state, "reason": "", "usage": journal.usage_under("")} | fields
+    fields = {"state": state, "reason": ""} | journal.spent() | fields
     fields["end_unix_s"] = time.time() if state.ended else None
     store.save(run.model_copy(update=fields), journal.cancel_under("") if state.ended else ())
     log.info(f"run_{state}", run=run.id, app=run.app, tenant=run.tenant)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
+from myriad.apps import RunState
 from myriad.errors import (
     DeadlineExceeded,
     InvalidInput,
@@ -83,41 +84,38 @@ class _Flow:
     def __init__(self, workflow: Workflow, context: StepContext) -> None:
         self._workflow, self._context = workflow, context
         self._results = context.values.maps[0]
-        self.needs = {
-            name: context.program.needs(context.path_of(name)) for name in workflow.blocks
-        }
-        needed = {need for needs in self.needs.values() for need in needs}
-        self._last_first = [name for name in reversed(self.needs) if name not in needed]
+        self._graph = context.program.graph(context.path)
+        self.needs = self._graph.needs
+        self._skipped: set[str] = set()
+        self._rejected: set[str] = set()
 
     async def run(self, name: str) -> None:
         try:
             self._results[name] = await self._result(name, self._workflow.blocks[name])
         except Skipped:
             self._results[name] = Absent(name, was_skipped=True)
+            self._skipped.add(name)
+            step = self._context.journal.steps[self._context.path_of(name)]
+            if step.state is RunState.REJECTED:
+                self._rejected.add(name)
         except MyriadError as error:
             raise type(error)(f"{name}: {error}", error.reason) from None
 
     def output(self) -> Any:
         if self._workflow.output is not None:
             return self._context.render(self._workflow.output)
-        if (last := self._last()) is None:
-            raise Skipped(self._last_first[0])
-        return self._results[last]
-
-    def _last(self) -> str | None:
-        return next((n for n in self._last_first if not self._is_skipped(n)), None)
-
-    def _is_skipped(self, name: str) -> bool:
-        return isinstance(self._results.get(name), Absent)
+        if (answer := self._graph.answer(self._skipped, self._rejected)) is None:
+            raise Skipped(self._graph.answers[0])
+        return self._results[answer]
 
     def _is_output(self, name: str) -> bool:
         """Text that a person has yet to approve, or that a template will change, is not."""
         output = self._workflow.output
         if output is None:
-            return name == self._last()
+            return name == self._graph.answer(self._skipped, self._rejected)
         alternatives = re.fullmatch(r"\s*\{\{([\w\s]+)\}\}\s*", str(output))
         names = re.split(r"\s+or\s+", alternatives[1].strip()) if alternatives else []
-        return name == next((each for each in names if not self._is_skipped(each)), None)
+        return name == next((each for each in names if each not in self._skipped), None)
 
     async def _result(self, name: str, block: BaseBlock) -> Any:
         outer = self._context
@@ -137,7 +135,7 @@ class _Flow:
         return await _attempt(name, block, context)
 
     def _reason_to_skip(self, block: BaseBlock) -> str | None:
-        for earlier in filter(self._is_skipped, block.after):
+        for earlier in filter(self._skipped.__contains__, block.after):
             return f"It comes after {earlier}, which has no result."
         if block.when and not holds(block.when, self._context.values):
             return "Its condition does not hold."

@@ -12,9 +12,11 @@ from myriad.apps import Citation, RunEvent, RunState, RunStep
 from myriad.errors import InvalidInput, MyriadError
 from myriad.replies import TokenUsage
 from myriad.specs.apps import DEEPEST_DATA, is_within
+from myriad_toolkit.apps.citations import Numbering, bracketed
 from myriad_toolkit.apps.contract import Approval
 from myriad_toolkit.store.runs import RunRecord, RunStore, StepRecord
 from myriad_toolkit.values.rendering import Skipped
+from myriad_toolkit.values.types import as_text
 
 log = structlog.get_logger()
 
@@ -22,6 +24,9 @@ LARGEST_VALUE_BYTES = 2**20
 _LARGEST_RUN_BYTES = 16 * 2**20
 _MOST_STEPS = 5_000
 _LONGEST_NOTED_BYTES = 20_000
+# Once a run's steps have noted this much of their inputs, later ones note only the beginning.
+_MOST_NOTED_BYTES = 8 * 2**20
+_BRIEFLY_NOTED_BYTES = 500
 
 
 class Suspended(BaseException):
@@ -34,7 +39,11 @@ class Journal:
         self.steps = {step.path: step for step in store.steps(run_id)}
         self.next_decision = asyncio.Future[None]()
         self._store, self._publish = store, publish
-        self._stored_bytes = 0
+        self.numbering = Numbering()
+        self.numbering.restore(each for step in self.steps.values() for each in step.citations)
+        self._stored_bytes, self._noted_bytes = 0, 0
+        # By step, each call's usage so far, and whether that is an estimate.
+        self._readings: dict[str, list[tuple[TokenUsage, bool]]] = {}
         self._planned: dict[str, int] = {}
         self._speaker: str | None = None
         self._is_sealed = False
@@ -43,6 +52,7 @@ class Journal:
         await asyncio.sleep(0)  # Many steps never wait, and the loop has other work.
         if earlier := self.steps.get(path):
             if earlier.state is RunState.SUCCEEDED:
+                self.numbering.reserve(bracketed(as_text(earlier.output)))
                 return earlier.output
             if earlier.state is RunState.REJECTED:
                 raise Skipped(path)
@@ -65,6 +75,7 @@ class Journal:
             reason = f"{type(error).__name__}: {str(error)[:500]}"
             self._end(path, RunState.FAILED, reason=reason)
             raise MyriadError(reason, "STEP_FAILED") from None
+        self.numbering.reserve(bracketed(as_text(output)))
         self._end(path, RunState.SUCCEEDED, output=output)
         return output
 
@@ -104,13 +115,29 @@ class Journal:
 
     def note_input(self, path: str, given: Any) -> None:
         text = to_json(given, inf_nan_mode="null", fallback=str)
-        cut = f"{text[:_LONGEST_NOTED_BYTES].decode(errors='ignore')}…"
-        is_whole = len(text) <= _LONGEST_NOTED_BYTES and is_within(given, DEEPEST_DATA)
-        self._stored_bytes += min(len(text), _LONGEST_NOTED_BYTES)
+        has_room = self._noted_bytes < _MOST_NOTED_BYTES
+        most_bytes = _LONGEST_NOTED_BYTES if has_room else _BRIEFLY_NOTED_BYTES
+        cut = f"{text[:most_bytes].decode(errors='ignore')}…"
+        is_whole = len(text) <= most_bytes and is_within(given, DEEPEST_DATA)
+        self._noted_bytes += min(len(text), most_bytes)
         self._change(path, input=from_json(text) if is_whole else cut)
 
-    def spend(self, path: str, usage: TokenUsage) -> None:
-        self._change(path, usage=total([self.steps[path].usage, usage]))
+    def meter(self, path: str) -> Callable[[TokenUsage, bool], None]:
+        """For one call to a model: takes its usage so far, and whether that is an estimate."""
+        step = self.steps[path]
+        readings = self._readings.setdefault(path, [(step.usage, step.usage_estimated)])
+        index = len(readings)
+        readings.append((TokenUsage(), False))
+
+        def record(usage: TokenUsage, is_estimate: bool) -> None:
+            readings[index] = usage, is_estimate
+            usages, estimates = zip(*readings, strict=True)
+            self._change(path, usage=total(usages), usage_estimated=any(estimates))
+
+        return record
+
+    def note_cut_off(self, path: str, cause: str) -> None:
+        self._change(path, cut_off=cause)
 
     def cite(self, path: str, citations: Sequence[Citation]) -> None:
         self._change(path, citations=list(citations))
@@ -129,11 +156,10 @@ class Journal:
     def usage_under(self, path: str) -> TokenUsage:
         return total(step.usage for step in self.steps.values() if _is_under(step.path, path))
 
-    @property
-    def citations(self) -> list[Citation]:
-        """Each step numbers its own, so only the last step's can be the run's."""
-        citing = (step.citations for step in reversed(self.steps.values()) if step.citations)
-        return next(citing, [])
+    def spent(self) -> dict[str, Any]:
+        """The run's fields about its usage."""
+        is_estimate = any(step.usage_estimated for step in self.steps.values())
+        return {"usage": self.usage_under(""), "usage_estimated": is_estimate}
 
     def cancel_under(self, path: str) -> list[StepRecord]:
         """Mark the unfinished steps, for the caller to store."""
@@ -160,7 +186,8 @@ class Journal:
     def _begin(self, path: str, kind: str) -> None:
         step = self.steps.get(path) or self._add(path, kind)
         attempts = step.attempts + (step.state is not RunState.WAITING)
-        self._write(path, state=RunState.RUNNING, attempts=attempts, reason="", end_unix_s=None)
+        afresh = {"reason": "", "cut_off": "", "end_unix_s": None}
+        self._write(path, state=RunState.RUNNING, attempts=attempts, **afresh)
 
     def _end(self, path: str, state: RunState, **fields: Any) -> None:
         inner = self.cancel_under(path) if state is RunState.FAILED else []

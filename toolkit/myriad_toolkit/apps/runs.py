@@ -143,7 +143,10 @@ def _turns(runs: list[RunRecord], chat_input: str) -> list[Turn]:
     """As many of the latest as fit in the size of one value."""
     turns, room = [], LARGEST_VALUE_BYTES
     for run in reversed(runs):
-        turn = Turn(asked=as_text(run.inputs.get(chat_input, run.inputs)), answered=run.text)
+        # An earlier version may have had another name for its one text.
+        only = next(iter(run.inputs.values())) if chat_input and len(run.inputs) == 1 else None
+        asked = run.inputs.get(chat_input, only or run.inputs)
+        turn = Turn(asked=as_text(asked), answered=run.text)
         if (room := room - len(turn.asked) - len(turn.answered)) < 0:
             break
         turns.append(turn)
@@ -152,6 +155,10 @@ def _turns(runs: list[RunRecord], chat_input: str) -> list[Turn]:
 
 def _step_to_decide(run: Run, steps: list[RunStep], named: str) -> str:
     waiting = [step.path for step in steps if step.awaits_decision]
+    for step in steps:
+        if step.path == named and step.type == "approval" and step.state in _DECIDED:
+            verb = "approved" if step.state is RunState.SUCCEEDED else "rejected"
+            raise Conflict(f"{step.output['by']} has already {verb} {named}.", "NOT_WAITING")
     if not waiting:
         raise Conflict(f"{run.id} is {run.state}, and waits for no approval.", "NOT_WAITING")
     # Otherwise the second of two people who answer one question would decide the next unseen.

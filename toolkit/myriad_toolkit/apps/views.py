@@ -7,6 +7,7 @@ from myriad_toolkit.apps.journal import Journal
 from myriad_toolkit.store.runs import RunRecord
 
 _FOR_GUESTS = {
+    RunState.SUCCEEDED: "Its output was skipped.",
     RunState.WAITING: "It waits for a person's approval.",
     RunState.REJECTED: "A person rejected it.",
     RunState.CANCELLED: "It was cancelled.",
@@ -22,10 +23,10 @@ def may_see(caller: Caller, run: RunRecord) -> bool:
 def run_view(run: RunRecord, journal: Journal | None, caller: Caller) -> Run:
     fields = {name: getattr(run, name) for name in Run.model_fields}
     if caller.guest_of:
-        fields["reason"] = _FOR_GUESTS.get(run.state, "").format(id=run.id)
+        fields["reason"] = run.reason and _FOR_GUESTS.get(run.state, "").format(id=run.id)
         fields["usage"] = TokenUsage()
     elif journal:
-        fields["usage"] = journal.usage_under("")
+        fields |= journal.spent()
         fields["steps"] = [RunStep(**dict(step)) for step in journal.steps.values()]
     return Run(**fields)
 

@@ -14,6 +14,7 @@ from myriad_toolkit.drafting.conditions import (
 from myriad_toolkit.drafting.outline import Outline, Step
 
 _REMEMBERED_TURNS = 6
+_TURNS_WITH_PASSAGES = 3
 _NAMES_BY_VERB = {"summar": "summary", "translat": "translation", "repl": "reply"}
 
 
@@ -58,10 +59,13 @@ class _Composer:
             self._findings.append(self._ask("facts", self._given, told, returns=fields))
         elif step.action == "answer_from_documents":
             passages = self._name("passages")
-            self._blocks.retrieve(passages, knowledge, _value(self._given), limit=3)
+            # People ask follow-up questions about documents, whether or not the sentence says so.
+            memory = _TURNS_WITH_PASSAGES if self._given == "text" else None
+            self._blocks.retrieve(passages, knowledge, _value(self._given), limit=3, memory=memory)
             # A small model answers worse for being told what its passages already show.
             says_more = ";" in told or condition_in(told)
-            self._write("answer", self._given, told if says_more else "", sources=_value(passages))
+            given = {"sources": _value(passages), "memory": self._memory or memory}
+            self._write("answer", self._given, told if says_more else "", **given)
         else:
             asked = told.lower().partition(";")[0]
             named = (name for verb, name in _NAMES_BY_VERB.items() if verb in asked)
@@ -97,7 +101,7 @@ class _Composer:
         )
         if told and self._category:  # One of the app's own words, unlike extracted fields.
             told += f" Its category: {_value(self._category)}."
-        name = self._ask(name, subject, told, condition, memory=self._memory, **fields)
+        name = self._ask(name, subject, told, condition, **{"memory": self._memory} | fields)
         if condition:
             self._findings.append(name)
             self._conditional.add(name)

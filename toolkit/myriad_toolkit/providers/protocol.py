@@ -2,10 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pydantic import JsonValue
+
 from myriad.replies import ToolCall
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """The next piece of what a model thinks before it answers: OpenAI's `reasoning_content`."""
+
+    text: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +26,8 @@ class ReplyEnd:
     cost: float | None = None
     # By default `tool_calls` if there were any, and otherwise `stop`.
     finish_reason: Literal["stop", "length", "tool_calls", "content_filter"] | None = None
+    # Further fields of the reply's message. Callers send them back with it.
+    extra_fields: dict[str, JsonValue] = field(default_factory=dict)
 
 
 class ModelProvider(ABC):
@@ -32,7 +43,7 @@ class ModelProvider(ABC):
 
     def chat(
         self, model: str, request: dict[str, Any], tenant: str
-    ) -> AsyncIterator[str | ToolCall | ReplyEnd]:
+    ) -> AsyncIterator[str | Reasoning | ToolCall | ReplyEnd]:
         """An async generator of the reply's pieces, which is closed if the caller hangs up.
 
         `request` is the body of OpenAI's chat completions, without options left at their defaults.

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from myriad.errors import MyriadError
 from myriad.registry import Task
-from myriad.replies import Endpoint, ToolCall
+from myriad.replies import Endpoint, ExtraFields, ToolCall
 from myriad_modelbuilder.serving.backend import Backend, Capabilities, Embedded, Origin, Piece
 from myriad_modelbuilder.serving.provider_wire import chat_body
 from myriad_modelbuilder.serving.requests import (
@@ -20,7 +20,7 @@ from myriad_modelbuilder.serving.requests import (
     ToolCallDelta,
 )
 from myriad_toolkit import plugins
-from myriad_toolkit.providers.protocol import ModelProvider, ReplyEnd
+from myriad_toolkit.providers.protocol import ModelProvider, Reasoning, ReplyEnd
 
 log = structlog.get_logger()
 
@@ -81,7 +81,9 @@ class _PluginBackend:
                         yield Piece(_delta(part), self._origin)
         reason = end.finish_reason or ("tool_calls" if calls else "stop")
         usage = TokenUsage(end.input_tokens, end.output_tokens)
-        yield Piece(Delta(finish_reason=reason, usage=usage), self._origin, end.cost)
+        extra = ExtraFields(message=end.extra_fields)
+        last = Delta(finish_reason=reason, usage=usage, extra_fields=extra)
+        yield Piece(last, self._origin, end.cost)
 
     async def embed(self, texts: Sequence[str]) -> Embedded:
         with _blaming(self._plugin):
@@ -104,9 +106,11 @@ def _delta(part: object) -> Delta:
     match part:
         case str():
             return Delta(text=part)
+        case Reasoning(text=str(text)):
+            return Delta(reasoning_content=text)
         case ToolCall():
             return Delta(tool_calls=(ToolCallDelta(**part.model_dump()),))
-    raise TypeError(f"chat() should yield text, a ToolCall or a ReplyEnd, not {type(part)}")
+    raise TypeError(f"chat() should yield text, Reasoning, ToolCall or ReplyEnd, not {type(part)}")
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Apps as MCP tools."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -11,19 +11,20 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from myriad.apps import App, Run, RunState
+from myriad.apps import App, Run, RunState, cut_off_notice
 from myriad.errors import MyriadError, suggest
 from myriad_kernel.access import Caller
 from myriad_toolkit.apps.requests import NewRun
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.surfaces.conversing import attended, new_run, require_answer, sources_of
-from myriad_toolkit.values.types import BOOLEAN, INTEGER, STRING, list_of, object_of
+from myriad_toolkit.values.types import ANY, BOOLEAN, INTEGER, STRING, list_of, object_of
 
 _Context = ServerRequestContext[Any]
 
 _CITATION = object_of(
     {"number": INTEGER, "source": STRING, "place": STRING, "text": STRING, "cited": BOOLEAN}
 )
+_RESULT = {"id": STRING, "output": ANY, "citations": list_of(_CITATION), "cut_off": STRING}
 
 
 class McpExchange(Response):
@@ -65,8 +66,8 @@ class McpExchange(Response):
             # As a result, so that the calling model reads it and can mend its arguments.
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
         return types.CallToolResult(
-            content=[types.TextContent(text=run.text + sources_of(run))],
-            structured_content=run.model_dump(mode="json", include={"id", "output", "citations"}),
+            content=[types.TextContent(text=text) for text in _texts(run)],
+            structured_content=run.model_dump(mode="json", include=set(_RESULT)),
         )
 
     async def _run(self, request: NewRun, context: _Context) -> Run:
@@ -80,6 +81,12 @@ class McpExchange(Response):
         return event.run
 
 
+def _texts(run: Run) -> Iterator[str]:
+    yield run.text + sources_of(run) or run.reason
+    if run.cut_off:
+        yield cut_off_notice(run.cut_off)
+
+
 def _tool(app: App) -> types.Tool:
     # A branch or a condition may skip the output.
     output = {"anyOf": [app.output, {"type": "null"}]}
@@ -87,5 +94,5 @@ def _tool(app: App) -> types.Tool:
         name=app.name,
         description=app.description or None,
         input_schema=app.inputs,
-        output_schema=object_of({"id": STRING, "output": output, "citations": list_of(_CITATION)}),
+        output_schema=object_of(_RESULT | {"output": output}),
     )

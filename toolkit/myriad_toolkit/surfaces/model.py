@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
+from typing import cast
 
 from myriad.apps import App, Run, Turn
 from myriad.errors import InvalidInput, NotFound
@@ -9,7 +10,13 @@ from myriad.replies import Endpoint
 from myriad.resources import Role
 from myriad_kernel.access import Caller
 from myriad_modelbuilder.serving.backend import Backend, Capabilities, Embedded, Origin, Piece
-from myriad_modelbuilder.serving.requests import ChatRequest, Delta, Message, TokenUsage
+from myriad_modelbuilder.serving.requests import (
+    ChatRequest,
+    Delta,
+    FinishReason,
+    Message,
+    TokenUsage,
+)
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.context import MOST_TURNS
 from myriad_toolkit.apps.runs import Runs
@@ -83,6 +90,8 @@ class _AppBackend:
         """Only what the reply would have to hold. Clients send the other options unasked."""
         if request.tool_choice == "required":
             raise _unsupported("tool_choice", "an app calls only its own tools")
+        if request.provider_fields:
+            raise _unsupported(request.provider_fields[0][:80], "an app takes no provider's fields")
         if request.top_logprobs is not None:
             raise _unsupported("logprobs", "an app gives none")
         if request.json_schema and kind_of(self._app.output) == "string":
@@ -123,7 +132,8 @@ def _ending(run: Run, unsent: str, request: ChatRequest) -> Piece:
             raise InvalidInput(f"response_format: {error}.") from None
         require_fit(run.output, schema, f"response_format: the output of {run.id}")
     usage = TokenUsage(run.usage.input_tokens, run.usage.output_tokens, run.usage.cpu_s)
-    delta = Delta(text=unsent + sources_of(run), finish_reason="stop", usage=usage)
+    ended = cast(FinishReason, run.cut_off or "stop")
+    delta = Delta(text=unsent + sources_of(run), finish_reason=ended, usage=usage)
     return Piece(delta, _origin(run), run.usage.cost)
 
 

@@ -1,5 +1,6 @@
 """The commands of `myriad app` that are about runs."""
 
+import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -102,6 +103,8 @@ def _inputs(app: "App", text: str | None, pairs: list[str]) -> dict[str, Any]:
 
 def _follow(client: "myriad.Client", run: "Run", as_json: bool) -> None:
     """A terminal gets the text as it is written, and a pipe only the final one."""
+    from myriad.apps import cut_off_notice
+
     shown, is_live = "", sys.stdout.isatty() and not as_json
     try:
         for event in client.apps.watch(run.id, until_waiting=True):
@@ -119,11 +122,13 @@ def _follow(client: "myriad.Client", run: "Run", as_json: bool) -> None:
             print(run.text.removeprefix(shown))
         view.print_sources(run)
         view.print_questions(run)
+    if run.cut_off:
+        note(cut_off_notice(run.cut_off))
     if run.state in ("failed", "cancelled"):
         raise MyriadError(f"{run.reason}\nSee `myriad app trace {run.id}`.")
     if run.state == "waiting":
         # By name, or it would approve the run's next question if somebody had decided this one.
-        step = next((each.path for each in run.steps if each.awaits_decision), "STEP")
+        step = shlex.quote(next((each.path for each in run.steps if each.awaits_decision), "STEP"))
         note(f"{run.reason} Use `myriad app approve {run.id} --step {step}`, or `reject`.")
     elif run.reason:
         note(run.reason)

@@ -70,6 +70,7 @@ def print_runs(runs: Sequence["Run"]) -> None:
 
 
 def print_trace(run: "Run") -> None:
+    from myriad.apps import cut_off_notice
     from myriad_toolkit.values.types import as_text
 
     took, tokens, cost = _spent(run)
@@ -79,6 +80,7 @@ def print_trace(run: "Run") -> None:
             ("state", f"{run.state}. {run.reason}" if run.reason else run.state),
             ("inputs", _brief(as_text(run.inputs), 400)),
             ("output", _brief(run.text, 400)),
+            ("note", run.cut_off and cut_off_notice(run.cut_off)),
             ("time", took),
             ("tokens", tokens),
             ("cost", cost),
@@ -91,7 +93,7 @@ def print_trace(run: "Run") -> None:
             (
                 s.path,
                 s.type,
-                s.state,
+                f"{s.state}, cut off" if s.cut_off else s.state,
                 s.attempts,
                 *_spent(s),
                 _brief(s.reason or as_text(s.output), 60),
@@ -99,6 +101,9 @@ def print_trace(run: "Run") -> None:
             for s in run.steps
         ],
     )
+    if given := [s for s in run.steps if s.input is not None and not s.awaits_decision]:
+        print()
+        print_table(("step", "input"), [(s.path, _brief(as_text(s.input), 200)) for s in given])
     print_questions(run)
 
 
@@ -123,6 +128,8 @@ def _spent(work: "Run | RunStep") -> tuple[str | None, str | None, str | None]:
     usage: TokenUsage = work.usage
     took_s = work.end_unix_s and work.end_unix_s - work.start_unix_s
     tokens = f"{usage.input_tokens:,} + {usage.output_tokens:,}" if usage.input_tokens else None
+    if tokens and work.usage_estimated:
+        tokens += " (estimated)"
     cost = None if usage.cost is None else f"{usage.cost:.4g}"
     return None if took_s is None else format_duration(took_s), tokens, cost
 

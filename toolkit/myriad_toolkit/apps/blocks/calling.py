@@ -6,10 +6,11 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from myriad.validation import Count, Name
+from myriad.validation import Count, Name, Whole
 from myriad_toolkit.apps.block import BaseBlock
 from myriad_toolkit.apps.checking import BlockScope
-from myriad_toolkit.apps.context import StepContext
+from myriad_toolkit.apps.context import MOST_TURNS, StepContext
+from myriad_toolkit.apps.retrieval import retrieve
 from myriad_toolkit.values.types import NUMBER, STRING, Schema, as_text, list_of, object_of
 
 PASSAGES = list_of(object_of({"source": STRING, "place": STRING, "text": STRING, "score": NUMBER}))
@@ -22,6 +23,8 @@ class RetrieveBlock(BaseBlock):
     knowledge: Name
     query: str
     limit: Annotated[Count, Field(le=50)] = 4
+    # How many earlier turns of the conversation it also searches for.
+    memory: Annotated[Whole, Field(le=MOST_TURNS)] = 0
 
     def check(self, scope: BlockScope) -> Schema:
         scope.use_knowledge(self.knowledge)
@@ -30,8 +33,7 @@ class RetrieveBlock(BaseBlock):
 
     async def run(self, context: StepContext) -> Any:
         query = as_text(context.render(self.query))
-        context.note_input({"knowledge": self.knowledge, "query": query})
-        return list(await context.client.knowledge.search(self.knowledge, query, self.limit))
+        return await retrieve(context, [self.knowledge], query, self.memory, self.limit)
 
 
 class ToolBlock(BaseBlock):

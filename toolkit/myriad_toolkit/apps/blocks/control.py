@@ -12,6 +12,7 @@ from myriad_toolkit.apps.block import BaseBlock, Condition, Identifier, Workflow
 from myriad_toolkit.apps.checking import BlockScope
 from myriad_toolkit.apps.context import StepContext
 from myriad_toolkit.apps.flow import run_workflow, side_by_side
+from myriad_toolkit.values.parsing import as_test
 from myriad_toolkit.values.rendering import Skipped, holds
 from myriad_toolkit.values.types import (
     ANY,
@@ -34,6 +35,7 @@ class TemplateBlock(BaseBlock):
         return scope.expect("template", self.template)
 
     async def run(self, context: StepContext) -> Any:
+        context.note_values(self.template)
         return context.render(self.template)
 
 
@@ -43,12 +45,16 @@ class BranchBlock(BaseBlock):
     cases: Annotated[dict[str, Condition], Field(min_length=1, max_length=100)]
     otherwise: str = "otherwise"
 
+    def _templates(self) -> list[Any]:
+        return []
+
     def check(self, scope: BlockScope) -> Schema:
         for name, condition in self.cases.items():
             scope.expect_condition(f"cases.{name}", condition)
         return STRING | {"enum": [*{**self.cases, self.otherwise: ""}]}
 
     async def run(self, context: StepContext) -> Any:
+        context.note_values([as_test(condition) for condition in self.cases.values()])
         held = (name for name, condition in self.cases.items() if holds(condition, context.values))
         return next(held, self.otherwise)
 
@@ -62,12 +68,16 @@ class MapBlock(BaseBlock, Workflow):
     # Its blocks have their own.
     timeout: Duration = 86400.0
 
+    def _templates(self) -> list[Any]:
+        return [self.over]
+
     def check(self, scope: BlockScope) -> Schema:
         items = scope.expect("over", self.over, list_of(ANY))
         return list_of(scope.workflow(self, {self.each: item_of(items)}))
 
     async def run(self, context: StepContext) -> Any:
         items = context.render(self.over)
+        context.note_input({"over": items})
         require_fit(items, {"type": "array"}, "over")
         if len(items) > _MOST_ITEMS:
             raise InvalidInput(f"over: has {len(items):,} items, and the limit is {_MOST_ITEMS:,}.")

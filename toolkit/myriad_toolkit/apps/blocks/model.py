@@ -1,10 +1,12 @@
 """The block that asks a model."""
 
 import json
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from myriad.apps import Turn
 from myriad.client.inference_calls import ChatOptions
 from myriad.errors import InvalidInput, MyriadError
 from myriad.knowledge import Passage
@@ -12,7 +14,7 @@ from myriad.specs.chat import ModelName
 from myriad.validation import Count, Whole, validate
 from myriad_toolkit.apps.block import BaseBlock
 from myriad_toolkit.apps.checking import BlockScope
-from myriad_toolkit.apps.citing import Citer, grounded
+from myriad_toolkit.apps.citing import Citer, Sources, without_marks
 from myriad_toolkit.apps.context import MOST_TURNS, StepContext
 from myriad_toolkit.values import types
 from myriad_toolkit.values.types import STRING, Schema, Type, as_text
@@ -45,20 +47,20 @@ class ModelBlock(BaseBlock):
         return types.schema_of(self.returns)
 
     async def run(self, context: StepContext) -> Any:
-        passages, prompt = [], as_text(context.render(self.prompt))
+        prompt, instructions = map(as_text, context.render([self.prompt, self.instructions]))
+        turns = context.latest_turns(self.memory)
+        turns = without_marks(turns) if self.sources else turns
+        sources = Sources(self._passages(context), as_text(_messages(instructions, turns, prompt)))
         if self.sources:
-            found = context.render(self.sources) or []
-            types.require_fit(found, _SOURCES, "sources")
-            passages = validate(list[Passage], [{"score": 0} | each for each in found])
-            prompt = grounded(prompt, passages)
-        citer, messages = Citer(passages, context.say), self._messages(prompt, context)
+            turns, prompt = sources.grounded(turns, prompt)
+        messages = _messages(instructions, turns, prompt)
         context.note_input({"model": self.model, "messages": messages})
+        citer = Citer(sources, context.journal.numbering, context.say)
         if (schema := types.schema_of(self.returns)) == STRING:
             await context.chat(self.model, messages, citer.feed, **self._options)
             result: Any = citer.finish()
-        else:
-            result = await self._choice(messages, schema, context)
-            result = result or await self._structured(messages, schema, context)
+        elif not (result := await self._choice(messages, schema, context)):
+            result = citer.in_data(await self._structured(messages, schema, context))
         context.journal.cite(context.path, citer.citations)
         return result
 
@@ -66,12 +68,10 @@ class ModelBlock(BaseBlock):
     def _options(self) -> ChatOptions:
         return {"max_tokens": self.max_tokens, "temperature": self.temperature}
 
-    def _messages(self, prompt: str, context: StepContext) -> Messages:
-        said = [("system", as_text(context.render(self.instructions)))]
-        for turn in context.history[-self.memory :] if self.memory else ():
-            said += [("user", turn.asked), ("assistant", turn.answered)]
-        earlier = [{"role": role, "content": text} for role, text in said if text]
-        return [*earlier, {"role": "user", "content": prompt}]
+    def _passages(self, context: StepContext) -> list[Passage]:
+        found = context.render(self.sources) or []
+        types.require_fit(found, _SOURCES, "sources")
+        return validate(list[Passage], [{"score": 0} | each for each in found])
 
     async def _choice(self, messages: Messages, schema: Schema, context: StepContext) -> str | None:
         """A model tuned to classify answers with a bare label, and JSON would put it off."""
@@ -79,6 +79,7 @@ class ModelBlock(BaseBlock):
             return None
         options = self._options | {"max_tokens": min(self.max_tokens, _LONGEST_CHOICE_TOKENS)}
         said = (await context.chat(self.model, messages, **options)).text.strip(" \n.\"'").lower()
+        context.journal.note_cut_off(context.path, "")  # Only a whole label is used.
         return next((choice for choice in schema["enum"] if str(choice).lower() == said), None)
 
     async def _structured(self, messages: Messages, schema: Schema, context: StepContext) -> Any:
@@ -98,6 +99,14 @@ class ModelBlock(BaseBlock):
         except (ValueError, InvalidInput) as error:
             raise MyriadError(f"{self.model} broke `returns`: {error}", "BAD_ANSWER") from None
         return answer["answer"] if is_wrapped else answer
+
+
+def _messages(instructions: str, turns: Sequence[Turn], prompt: str) -> Messages:
+    said = [("system", instructions)]
+    for turn in turns:
+        said += [("user", turn.asked), ("assistant", turn.answered)]
+    earlier = [{"role": role, "content": text} for role, text in said if text]
+    return [*earlier, {"role": "user", "content": prompt}]
 
 
 def _request_for(schema: Schema, asked: Schema) -> str:
