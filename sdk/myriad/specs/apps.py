@@ -60,7 +60,7 @@ def with_files(spec: Mapping[str, Any], folder: Path) -> AppSource:
                 raise _too_large()
             files[path.relative_to(folder).as_posix()] = path.read_bytes()
             _check_size(files)
-    return AppSource(spec=dict(spec), files=files)
+    return AppSource(spec={str(field): value for field, value in spec.items()}, files=files)
 
 
 def check_source(source: AppSource) -> None:

@@ -8,8 +8,9 @@ import pytest
 from pydantic import BaseModel
 
 from myriad import InvalidInput, MyriadError
-from myriad_toolkit import AgentBuilder
+from myriad_toolkit import AgentBuilder, AppBuilder
 from tests.apps import call, last_text
+from tests.ops.serving.provider import USAGE, chunk, completion, providing
 from tests.toolkit.tools import shop
 
 
@@ -89,8 +90,8 @@ def test_what_a_tool_returns_stays_data_and_is_cut_to_size(run_shop, model, ledg
     ("wrong", "told"),
     [
         (call("order", number=404), "LookupError: no such order"),
-        (call("order", number="seven"), "is not of type 'integer'"),
-        (call("refund", number=7), "'ledger' is a required property"),
+        (call("order", number="seven"), "number: should be an integer, not 'seven'"),
+        (call("refund", number=7), "lacks the field 'ledger'"),
         (call("ordr", number=7), "Unknown tool"),
         ({"name": "order", "arguments": '{"number": '}, "JSON"),
         ({"name": "order", "arguments": "[7]"}, "object"),
@@ -240,7 +241,7 @@ def test_structured_output_is_checked_and_asked_for_again(admin, model):
     app = admin.apps.deploy(clerk("judge").returns(Verdict))
     model.will_say("Open, I think", '{"state": "ajar", "days": 1}', '{"state": "open", "days": 2}')
     assert admin.apps.run("judge", text="x").output == {"state": "open", "days": 2}
-    assert "'ajar' is not one of" in last_text(model.heard[2])
+    assert "not 'ajar'" in last_text(model.heard[2])
     assert model.heard[0]["response_format"]["json_schema"]["schema"] == app.output
 
     admin.apps.deploy(clerk("judge").returns(list[int]))
@@ -283,3 +284,38 @@ def test_the_answer_streams(admin, model, _shop):
 def test_an_unknown_tool_is_found_at_deployment(admin, model):
     with pytest.raises(InvalidInput, match=r"agents\.typo\.tools: .* Did you mean 'order'"):
         admin.apps.deploy(clerk("typo").tool(shop.order, "ordr"))
+
+
+def thinking(steps):
+    """Answers the nth request of a run with the nth of `steps`: a call, or text."""
+
+    def answer(body):
+        count = sum(each["role"] == "tool" for each in body["messages"])
+        step, thought = steps[count], ["Thought ", str(count)]
+        made = {"index": 0, "id": "1", "function": step, "extra_content": {"seal": count}}
+        said = {"content": step} if isinstance(step, str) else {"tool_calls": [made]}
+        if not body.get("stream"):
+            return 200, completion(reasoning_content="".join(thought), **said)
+        pieces = [chunk(reasoning_content=piece) for piece in thought]
+        return 200, [*pieces, chunk("stop", **said) | {"usage": USAGE}, b"[DONE]"]
+
+    return answer
+
+
+@pytest.mark.parametrize("is_output", [True, False])
+def test_a_thinking_model_gets_its_reasoning_back_also_after_a_wait(admin, ledger, is_output):
+    name = f"thinker-{is_output}".lower()
+    agent = AgentBuilder("clerk", name).tool(shop.order, shop.refund)
+    built = AppBuilder("thinking").agent("answer", agent, "{{ text }}")
+    with providing() as provider:
+        admin.models.add_remote(name, name, base_url=provider.url, api_key="none")
+        admin.apps.deploy(built if is_output else built.template("reply", "{{ answer }}"))
+        calls = call("order", number=7), call("refund", number=7, ledger=str(ledger))
+        provider.answer = thinking([*calls, "Refunded."])
+
+        run = admin.apps.wait(admin.apps.approve(admin.apps.run("thinking", text="Help!").id).id)
+
+    assert (run.text, len(provider.heard)) == ("Refunded.", 3)
+    own = [each for each in provider.heard[-1][2]["messages"] if each["role"] == "assistant"]
+    assert [each["reasoning_content"] for each in own] == ["Thought 0", "Thought 1"]
+    assert [each["tool_calls"][0]["extra_content"] for each in own] == [{"seal": 0}, {"seal": 1}]

@@ -13,7 +13,7 @@ from myriad import InvalidInput
 from myriad.specs.apps import is_within, lines_of, load_app
 from myriad_toolkit import Block
 from myriad_toolkit.apps.vetting import check_alone
-from tests.apps import app, ask
+from tests.apps import app, ask, template
 
 ROOT = Path(__file__).parents[3]
 APPROVAL = {"type": "approval", "question": "Go on?"}
@@ -21,10 +21,6 @@ APPROVAL = {"type": "approval", "question": "Go on?"}
 
 def check(spec):
     return check_alone(load_app(spec))
-
-
-def template(text, **fields):
-    return {"type": "template", "template": text} | fields
 
 
 def each(over, **blocks):
@@ -190,3 +186,8 @@ def test_files_stay_inside_the_apps_folder(name):
 )
 def test_the_examples_are_valid(file):
     assert check(file).spec.name == file.parent.name
+
+
+def test_a_field_that_is_no_word_is_unknown():
+    with pytest.raises(InvalidInput, match="1: unknown field"):
+        check(app(fields={1: 2}))

@@ -91,7 +91,7 @@ def test_a_files_own_public_functions_are_described_by_their_types_and_docstring
 def test_arguments_arrive_as_their_types_and_results_as_json(box):
     lines = [{"item": "tea"}, {"item": "rice", "count": 2}]
     assert box.call("book", day="2027-01-01", lines=lines) == {"item": "Friday van", "count": 3}
-    with pytest.raises(InvalidInput, match="book: day: Input should be a valid date"):
+    with pytest.raises(InvalidInput, match="book: day: should be a"):
         box.call("book", day="soon", lines=[])
 
 

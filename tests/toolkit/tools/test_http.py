@@ -143,8 +143,8 @@ def test_only_names_the_one_tool_of_an_http_entry(site, tmp_path):
         ((503, {}, b"Later"), Unavailable, "answered 503: Later"),
         ((200, {}, b"x" * 2**21), MyriadError, "larger than 1 MiB"),
         ((200, {"content-encoding": "gzip"}, b"x"), MyriadError, "compressed"),
-        ((200, {}, b"<html>"), InvalidInput, "not of type 'object'"),
-        ((200, {}, b'{"state": 1}'), InvalidInput, "state: 1 is not of type 'string'"),
+        ((200, {}, b"<html>"), InvalidInput, "should be an object"),
+        ((200, {}, b'{"state": 1}'), InvalidInput, "state: should be text, not 1"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )

@@ -82,3 +82,26 @@ def test_the_work_of_checking_a_value_is_bounded(schema, value):
     with pytest.raises(InvalidInput, match="too many parts"):
         require_fit(value, schema, "value")
     require_fit([{"a": 1, "b": 2}] * 5_000, schema_of([{"a": "int", "b": "int"}]), "value")
+
+
+@pytest.mark.parametrize(
+    ("value", "schema", "words"),
+    [
+        ({"n": "3"}, schema_of({"n": "integer"}), "x.n: should be an integer, not '3'."),
+        ({}, schema_of({"n": "integer"}), "x: lacks the field 'n'."),
+        ({"top_k": 1}, schema_of({"top_p?": "any"}), "x: has the unknown field 'top_k'. Choose"),
+        ("c", schema_of(["a", "b"]), "x: should be one of 'a', 'b', not 'c'."),
+        (True, {"anyOf": [{"type": "number"}, {"type": "null"}]}, "a number, or be null, not true"),
+        (0, {"minimum": 1}, "x: should be at least 1, not 0."),
+        ([1, 2, 3], {"maxItems": 2}, "x: should have at most 2 items, not 3."),
+    ],
+)
+def test_a_mismatch_is_put_in_plain_words(value, schema, words):
+    with pytest.raises(InvalidInput) as caught:
+        require_fit(value, schema, "x")
+    assert words in str(caught.value)
+
+
+def test_a_python_type_that_is_no_data_is_named():
+    with pytest.raises(InvalidInput, match=r"range.* is not made of JSON data"):
+        written({"span": range})

@@ -4,6 +4,7 @@ import asyncio
 import importlib.util
 import inspect
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -146,8 +147,10 @@ def _checked(function: Function, arguments: Mapping[str, Any]) -> dict[str, Any]
     try:
         values = model.model_validate_json(to_json(arguments))
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
-        raise InvalidInput(f"{'. '.join(problems)}.", "TYPE_MISMATCH") from None
+        from myriad.validation import invalid
+
+        problems = str(invalid(error, arguments)).replace("\n", " ")
+        raise InvalidInput(problems, "TYPE_MISMATCH") from None
     return {field.alias: getattr(values, name) for name, field in model.model_fields.items()}
 
 
@@ -155,7 +158,10 @@ def _offer(name: str, function: Function) -> Offer:
     try:
         parameters = _arguments_model(function).model_json_schema(schema_generator=_Untitled)
     except (PydanticUserError, NameError, TypeError) as error:
-        cause = str(error).partition("\n")[0].partition(". Set `")[0].rstrip(".")
+        cause = str(error).partition("\n")[0].rstrip(".")
+        if isinstance(error, PydanticUserError):
+            kind = re.search(r"<class '(?:[^']*\.)?(\w+)'>", cause)
+            cause = f"{kind[1] if kind else 'the type of a parameter'} is not JSON data"
         raise InvalidInput(
             f"{name} cannot be a tool: {cause}. Begin its name with _, or choose with `only`.",
             "TOOL_BROKEN",

@@ -14,6 +14,7 @@ from typing import Any
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
+from pydantic import ValidationError
 
 from myriad.errors import MyriadError, Unavailable
 from myriad_toolkit.tools.protocol import Offer, chosen, failed
@@ -117,4 +118,6 @@ def _translated(error: Exception) -> MyriadError:
 def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error, ValidationError):
+        return "Its reply does not follow the protocol."
     return f"{(str(error) or type(error).__name__).rstrip('.')}."

@@ -8,7 +8,7 @@ from operator import or_
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import AfterValidator, TypeAdapter
+from pydantic import AfterValidator, PydanticUserError, TypeAdapter
 
 from myriad.errors import InvalidInput, suggest
 
@@ -145,7 +145,13 @@ def written(kind: Any) -> Any:
             return [written(each) for each in kind]
         case Mapping():
             return dict(_written_field(name, each) for name, each in kind.items())
-    schema = TypeAdapter(kind).json_schema()
+    try:
+        schema = TypeAdapter(kind).json_schema()
+    except PydanticUserError:
+        raise InvalidInput(
+            f"{kind!r:.60} cannot be a type, since it is not made of JSON data. Use str, int, "
+            "float, bool, a list or a dict of those, or a pydantic class."
+        ) from None
     words = (*_WORDS, *(f"list[{word}]" for word in _WORDS))
     if word := next((word for word in words if _named(word, 0) == schema), None):
         return word
@@ -232,6 +238,7 @@ def describe(schema: Schema) -> str:
     if choices := schema.get("enum"):
         return f"one of {', '.join(map(str, choices[:10]))}" if choices[1:] else repr(choices[0])
     names = {"string": "text", "array": "a list", "object": "an object", "integer": "an integer"}
+    names["null"] = "null"
     kind = kind_of(schema) or "value"
     return names.get(kind, f"a {kind}")
 
@@ -240,6 +247,7 @@ def require_fit(value: Any, schema: Schema, what: str) -> None:
     """Raise `InvalidInput`, about `what`, unless the value fits a schema from this module."""
     if not schema or (schema == STRING and isinstance(value, str)):
         return
+    from myriad_toolkit.values.problems import problem_in
     from myriad_toolkit.values.validator import TooMuchWork, first_error
 
     try:
@@ -248,8 +256,7 @@ def require_fit(value: Any, schema: Schema, what: str) -> None:
         raise InvalidInput(f"{what}: has too many parts to check against its type.") from None
     if error:
         path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
-        message = error.message if len(error.message) < 300 else f"…{error.message[-300:]}"
-        raise InvalidInput(f"{what}{path}: {message}.", "TYPE_MISMATCH")
+        raise InvalidInput(f"{what}{path}: {problem_in(error)}", "TYPE_MISMATCH")
 
 
 def as_text(value: Any) -> str:
