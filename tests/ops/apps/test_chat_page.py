@@ -7,10 +7,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from tests.apps import app, ask
+from tests.apps import CutOff, app, ask, case, last_text, template
 from tests.browser import chromium, watched_page
 from tests.servers import eventually
-from tests.surfaces import APPROVED, CITING, add_handbook, page_of, pausing, token
+from tests.surfaces import APPROVED, CITING, add_handbook, page_of, pausing, token, write_files
 
 MARKUP = '<img src="/x" onerror="alert(1)"><b>bold</b> ![a](/y) [b](javascript:alert(1))'
 
@@ -40,6 +40,12 @@ def say(page, text):
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
+
+
+def decide_as(page, secret):
+    page.get_by_text("Decide with a token").click()
+    page.get_by_label("Myriad token").fill(secret)
+    page.keyboard.press("Enter")
 
 
 def test_an_answer_appears_as_it_is_written_and_survives_a_reload(page, parrot, model):
@@ -107,7 +113,7 @@ def test_lists_headings_and_code_are_set_as_such(page, parrot, model):
     expect(answer).to_contain_text("-5 e")
     assert answer.inner_html().replace(' dir="auto"', "") == (
         "<h3>Steps</h3><p>First\nof all:</p>"
-        '<ol><li value="3"><strong>a</strong>\n   more</li><li value="4"><code>b</code></li></ol>'
+        '<ol><li value="3"><strong>a</strong>\nmore</li><li value="4"><code>b</code></li></ol>'
         '<ul><li>c</li></ul><pre tabindex="0"># d</pre><p>-5 e</p>'
     )
 
@@ -161,9 +167,7 @@ def test_with_a_token_approvals_are_decided_on_the_page(admin, page):
     blocks = APPROVED["blocks"] | {"again": second}
     page.goto(admin.apps.deploy(app("twice", {"output": "{{ again.by }}"}, **blocks)).url)
     say(page, "it")
-    page.get_by_text("Decide with a token").click()
-    page.get_by_label("Myriad token").fill(secret := token(admin, "user", name="ada"))
-    page.keyboard.press("Enter")
+    decide_as(page, secret := token(admin, "user", name="ada"))
     expect(page.locator(".decision")).to_contain_text("Send it?Toit")
 
     press(page, "Approve")
@@ -233,3 +237,221 @@ def test_another_site_can_embed_it_in_a_narrow_frame(admin, page, model, tmp_pat
     expect(chat.locator("html")).to_have_css("color-scheme", "dark")
     press(chat, "Withdraw")
     eventually(lambda: admin.apps.runs("approved")[0].state == "cancelled")
+
+
+def test_the_requester_is_told_of_a_rejection_and_reads_nothing_internal(admin, page, model):
+    page.goto(admin.apps.deploy(case("review")).url)
+    say(page, "Refund me")
+
+    admin.apps.reject(page.locator(".waiting code").inner_text())
+
+    expect(page.locator(".turn")).to_have_text("Refund meRejectedA person rejected it.")
+    assert "INTERNAL" not in page.content() + str(page.context.storage_state())
+
+
+def test_clicks_in_quick_succession_decide_one_approval(admin, page):
+    page.clock.install()
+    page.goto(admin.apps.deploy(case("two_approvals")).url)
+    say(page, "40")
+    decide_as(page, token(admin, "user"))
+    approve = page.get_by_role("button", name="Approve")
+    expect(approve).to_be_enabled()
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 60"))
+
+    def second_appears():
+        page.clock.run_for(20)
+        return page.get_by_text("Finance: pay 40?").count()
+
+    approve.dblclick()
+    eventually(second_appears)
+    approve.click(force=True)  # Too soon to have read it.
+    page.clock.resume()
+    expect(approve).to_be_enabled()
+    approve.dispatch_event("click", {"detail": 2})  # The end of a very slow double click.
+
+    press(page, "Reject")
+    expect(page.locator(".rejected")).to_be_visible()
+    steps = admin.apps.get_run(admin.apps.runs("twoapp")[0].id).steps
+    assert [step.state for step in steps] == ["succeeded", "rejected", "skipped"]
+
+
+def test_a_question_that_somebody_else_has_decided_gives_way_to_the_next(admin, page):
+    page.goto(admin.apps.deploy(case("two_approvals")).url)
+    say(page, "40")
+    decide_as(page, token(admin, "user"))
+    expect(page.locator(".question")).to_have_text("Manager: OK 40?")
+    run = admin.apps.wait(admin.apps.approve(page.locator(".waiting code").inner_text()).id)
+
+    press(page, "Approve")
+
+    expect(page.locator(".waiting")).to_contain_text("admin has already approved first")
+    expect(page.locator(".question")).to_have_text("Finance: pay 40?")
+    assert admin.apps.get_run(run.id).state == "waiting"
+
+
+def opened_by(page, mark):
+    mark.click()
+    return page.locator(".source:focus-within .file")
+
+
+def test_the_marks_of_two_blocks_each_open_their_own_passage(admin, page, model, tmp_path):
+    texts = {"hr.md": "Parental leave lasts a year.", "travel.md": "Hotels are paid for travel."}
+    admin.knowledge.add("docs", write_files(tmp_path / "docs", texts), vectors=False, prune=True)
+    model.reply = lambda request: "A year [1]." if "Parental" in last_text(request) else "Paid [1]."
+    page.goto(admin.apps.deploy(case("two")).url)
+
+    say(page, "Well?")
+
+    for line, file in (("HR", "docs/hr.md"), ("Travel", "docs/travel.md")):
+        mark = page.locator(".answer p", has_text=line).locator("a.mark")
+        expect(opened_by(page, mark)).to_have_text(file)
+
+
+def test_a_documents_own_brackets_are_no_mark(admin, page, model, tmp_path):
+    ruling = "Refunds arrive within five days, as the court ruled [2]."
+    add_handbook(admin, tmp_path, {"refunds.md": ruling, "vans.md": "Parcels arrive by van."})
+    model.will_say(ruling)
+    page.goto(admin.apps.deploy(CITING).url)
+
+    say(page, "When do refunds arrive?")
+
+    expect(opened_by(page, page.locator("a.mark"))).to_have_text("handbook/refunds.md")
+    expect(page.locator(".answer")).to_have_text(f"{ruling} 1")
+
+
+def test_two_tabs_keep_each_others_waiting_turns(admin, page):
+    url, other = admin.apps.deploy(APPROVED | {"name": "tabs"}).url, page.context.new_page()
+    for tab in (page, other):
+        tab.goto(url)
+    for count, (tab, text) in enumerate(((page, "one"), (other, "two")), 1):
+        say(tab, text)
+        expect(tab.locator(".waiting")).to_have_count(count)
+
+    page.reload()
+    for run in admin.apps.runs("tabs"):
+        admin.apps.approve(run.id)
+
+    for tab in (page, other):
+        expect(tab.locator(".answer")).to_contain_text(["Sent one", "Sent two"])
+    assert len(admin.apps.runs("tabs")) == 2
+    press(other, "New chat")
+    expect(page.locator(".turn")).to_have_count(0)
+
+
+def test_a_new_chat_keeps_a_waiting_turn_and_stops_a_running_one(admin, page, model):
+    check = {"type": "approval", "question": "?", "when": "text == 'wait'"}
+    reply = ask(when="check or text != 'wait'")
+    page.goto(admin.apps.deploy(app("anew", check=check, reply=reply)).url)
+    say(page, "wait")
+    waiting = page.locator(".waiting code").inner_text()
+    model.reply = pausing("One", " two", go_on := threading.Event())
+    say(page, "count")
+    expect(page.locator(".answer").last).to_have_text("One")
+
+    press(page, "New chat")
+
+    expect(page.locator(".asked")).to_have_text(["wait"])
+    go_on.set()
+    page.reload()
+    admin.apps.approve(waiting)
+    expect(page.locator(".answer")).to_have_text(["One two"])
+    assert [run.state for run in admin.apps.runs("anew")] == ["cancelled", "succeeded"]
+
+
+def test_the_pages_own_troubles_neither_lose_a_waiting_turn_nor_file_it_twice(admin, page):
+    page.goto(admin.apps.deploy(APPROVED | {"name": "troubled"}).url)
+    page.route("**/runs", lambda route: (route.fetch(), route.fulfill(status=500)), times=1)
+    say(page, "it")
+    press(page, "Try again")
+    run_id = page.locator(".waiting code").inner_text()
+
+    page.route("**/cancel", lambda route: route.abort(), times=1)
+    press(page, "Withdraw")
+    expect(page.locator(".turn")).to_contain_text("It could not be withdrawn")
+    expect(page.get_by_text("Try again")).to_have_count(0)
+
+    page.route(f"**/{run_id}", lambda route: route.fulfill(status=500), times=1)
+    press(page, "Try again")
+    admin.apps.approve(run_id)
+    expect(page.locator(".answer")).to_contain_text(["Sent it"])
+    assert len(admin.apps.runs("troubled")) == 1
+
+
+def test_long_integers_stay_exact(admin, page, model):
+    number = 20261231180000123
+    page.goto(admin.apps.deploy(case("form")).url)
+    page.get_by_label("Customer name").fill("Ada")
+    page.get_by_label("Order id").fill(f"0{number}")
+    page.get_by_label("Urgent").select_option(label="No")
+    page.get_by_label("Items").fill('["a"]')
+    press(page, "Run")
+    for _ in range(2):
+        for place in (".asked", ".answer"):
+            expect(page.locator(place)).to_contain_text(str(number))
+        page.reload()
+    assert admin.apps.runs("form")[0].inputs["order_id"] == number
+
+    inputs = {"sum": "number", "ids": ["integer"], "kind": {"schema": {"enum": [1, number]}}}
+    page.goto(admin.apps.deploy(app("long", {"inputs": inputs}, said=template("Done"))).url)
+    page.get_by_label("Sum").fill(f"-{number}")
+    page.get_by_label("Ids").fill(f"[{number}]")
+    page.get_by_label("Kind").select_option(label=str(number))
+    press(page, "Run")
+    expect(page.locator(".answer")).to_have_text("Done")
+    assert admin.apps.runs("long")[0].inputs == {"sum": -number, "ids": [number], "kind": number}
+
+
+def test_a_reply_that_was_cut_off_is_marked(page, parrot, model):
+    model.will_say(CutOff("Once upon a"), "The end.")
+    page.goto(parrot.url)
+    for text, answer in (("Tell", "Once upon a"), ("Go on", "The end.")):
+        say(page, text)
+        expect(page.locator(".answer[aria-busy=false]").last).to_have_text(answer)
+    page.reload()
+    expect(page.locator(".turn:has(.cut-off) .asked")).to_have_text(["Tell"])
+
+
+def test_the_page_follows_the_live_version(admin, page):
+    def make_live(inputs):
+        said = template(" ".join(f"{name}={{{{ {name} }}}}" for name in inputs))
+        return admin.apps.deploy(app("moving", {"inputs": inputs}, said=said))
+
+    page.add_init_script("window.setInterval = () => {}")  # As if each message came at once.
+    page.goto(make_live({"text": "string"}).url)
+    expect(page.get_by_label("Message")).to_be_visible()
+    make_live({"question": "string"})
+    say(page, "one")
+    expect(page.locator(".answer")).to_have_text("question=one")
+
+    make_live({"question": "string", "count": "integer"})
+    say(page, "two")
+    expect(page.get_by_text("The app has changed")).to_be_visible()
+    page.get_by_label("Count").fill("2")
+    press(page, "Run")
+    expect(page.locator(".answer").first).to_have_text("question=two count=2")
+
+    admin.apps.roll_back("moving", version=1)
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(page.get_by_label("Message")).to_have_value("two")
+    press(page, "Send")
+    expect(page.locator(".answer").last).to_have_text("text=two")
+    assert len(admin.apps.runs("moving")) == 3
+
+
+def test_tables_and_lists_within_lists_are_set_as_such(page, parrot, model):
+    model.will_say(
+        "Hours:\n| Office | Opens |\n|:--|--:|\n| **Mill** | 8 \\| 9 |\n<i>a</i> | b | c\n| d |\n\n"
+        "1. One\n   - *a*\n\n     + b\n   - c\n\n   more\n\n2) Two 2*3*4\n\n---\n> x | y"
+    )
+    page.goto(parrot.url)
+
+    say(page, "When?")
+
+    answer = page.locator(".answer[aria-busy=false]")
+    expect(answer).to_contain_text("x | y")
+    rows = [row.locator("th, td").all_inner_texts() for row in answer.locator("tr").all()]
+    assert rows == [["Office", "Opens"], ["Mill", "8 | 9"], ["<i>a</i>", "b | c"], ["d", ""]]
+    assert answer.inner_html().replace(' dir="auto"', "").partition("</table></div>")[2] == (
+        '<ol><li value="1">One<ul><li><em>a</em><ul><li>b</li></ul></li><li>c</li></ul>'
+        '<p>more</p></li><li value="2">Two 2*3*4</li></ol><hr><blockquote><p>x | y</p></blockquote>'
+    )

@@ -1,9 +1,12 @@
+import threading
+
 import pytest
 from playwright.sync_api import expect
 
 from myriad_toolkit import AgentBuilder
-from tests.apps import app, ask, scripted_model
+from tests.apps import CutOff, app, ask, case, scripted_model, template
 from tests.ops.console.tabs import MARKUP
+from tests.surfaces import pausing
 
 ACCOUNT = 2**63 + 1
 PAYING = {
@@ -45,10 +48,55 @@ def test_a_run_is_traced_and_approved_with_all_that_it_asks_in_view(admin, model
     expect(tab.card("Trace").get_by_text("You said: b", exact=True)).to_be_visible()
 
     tab.press("Approve")
+    expect(tab.page.get_by_role("dialog")).to_contain_text(str(ACCOUNT))
     tab.page.get_by_label("Comment").fill("gladly")
     tab.confirm("Approve")
     expect(tab.card("Output")).to_contain_text("Paid, gladly")
     expect(tab.tile("Tokens")).to_have_text("21")
+
+
+def test_a_double_click_decides_the_one_approval_that_its_dialog_shows(admin, model, visit):
+    admin.apps.deploy(case("two_approvals"))
+    run = admin.apps.run("twoapp", text="40")
+    tab = visit(f"apps/twoapp/{run.id}")
+    tab.card("first waits for a person").get_by_role("button", name="Approve").dblclick()
+    dialog = tab.page.get_by_role("dialog")
+    expect(dialog).to_contain_text("Manager: OK 40?")
+
+    dialog.get_by_role("button", name="Approve").dblclick()
+
+    expect(tab.card("second waits for a person")).to_contain_text("Finance: pay 40?")
+    expect(dialog).to_have_count(0)
+    assert [step.state for step in admin.apps.get_run(run.id).steps] == ["succeeded", "waiting"]
+
+
+def test_the_trace_shows_exact_inputs_and_what_was_cut_off(admin, model, visit):
+    blocks = {"draft": ask("{{ account }}"), "reply": template(["{{ account }}", "{{ draft }}"])}
+    admin.apps.deploy(app("brief", {"inputs": {"account": "integer"}}, **blocks))
+    model.will_say(CutOff("Once upon a"))
+    tab = visit("apps")
+    run = admin.apps.run("brief", account=-ACCOUNT)
+    tab.row(str(-ACCOUNT)).get_by_role("link", name=run.id).click()
+
+    steps = tab.card("Trace").locator("details")
+    expect(steps.locator(".status")).to_have_text(["Cut off", "Succeeded"])
+    steps.last.locator("summary").click()
+    expect(steps.last.locator("pre").first).to_contain_text(f'"account": {-ACCOUNT}')
+    expect(tab.card("Input")).to_contain_text(str(-ACCOUNT))
+    expect(tab.card("Output")).to_contain_text("Cut off")
+
+
+def test_a_stopped_run_shows_its_tokens_as_estimated(admin, model, visit):
+    model.reply = pausing("One", " two", go_on := threading.Event())
+    admin.apps.deploy(app("halted"))
+    tab = visit(f"apps/halted/{admin.apps.start('halted', text='Count to two').id}")
+    expect(tab.tile("Tokens")).to_have_text("5")
+    tab.press("Cancel run")
+    tab.confirm("Cancel the run")
+    tab.shows("Cancelled by admin")
+    tab.shows("Partly estimated: 4 in, 1 out")
+    expect(tab.go("apps/halted").row("Count to two")).to_contain_text("about 5")
+    go_on.set()
 
 
 def test_an_agents_trace_has_its_turns(admin, model, visit):

@@ -1,5 +1,7 @@
 // The app's HTTP endpoints, which lie under the page's own path.
 
+import { parse } from "./json.js";
+
 // The server sends something every 15 s, so a stream that is silent for longer is dead.
 const LONGEST_SILENCE_MS = 45_000;
 
@@ -31,7 +33,7 @@ export class Api {
 
   async #json(path, body) {
     const response = await this.#send(path, body, AbortSignal.timeout(LONGEST_SILENCE_MS));
-    return response.json().catch(unreachable);
+    return response.text().then(parse).catch(unreachable);
   }
 
   // EventSource can send neither a token nor a body.
@@ -51,7 +53,7 @@ export class Api {
         unfinished = lines.pop();
         for (const line of lines) {
           if (line === "data: [DONE]") return;
-          const event = JSON.parse(line.slice("data: ".length));
+          const event = parse(line.slice("data: ".length));
           if (event.error) throw new ApiError(event.error.message, brokenOff(event.error));
           yield event;
         }

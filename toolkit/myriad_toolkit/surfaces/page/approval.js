@@ -6,6 +6,8 @@ import { button, element, fill, form } from "./dom.js";
 
 // A token that was typed in lasts as long as the page, and is stored nowhere.
 let decider = null;
+// A click that comes sooner after a question has appeared was meant for the one before.
+const LEAST_READING_MS = 800;
 
 export function approvalCard(turn) {
   const body = element("div", { className: "decisions" });
@@ -20,11 +22,21 @@ export function approvalCard(turn) {
       const steps = run.steps.filter((step) => step.type === "approval" && step.state === "waiting");
       if (!steps.length) return fill(body, tokenOffer(show));
       decider = api;
-      fill(body, steps.map((step) => decision(step, (made) => show(api, api.decide(run.id, made)))));
+      fill(body, steps.map((step) => decision(step, (made) => decide(api, made))));
     } catch (error) {
       problem.textContent = error.status === 401 ? "The server refuses that token." : error.message;
       if (error.status === 403) fill(body, tokenOffer(show));
     }
+  }
+
+  // Whatever comes of it, the questions that wait then are shown afresh.
+  async function decide(api, made) {
+    body.inert = true;
+    await show(api, api.decide(turn.record.runId, made));
+    const refusal = problem.textContent;
+    if (refusal && body.querySelector(".decision")) await show(api);
+    problem.textContent ||= refusal;
+    body.inert = false;
   }
 
   show(decider ?? turn.api);
@@ -64,17 +76,16 @@ function tokenOffer(use) {
 function decision(step, decide) {
   const comment = element("input", { maxLength: 2000 });
   const choose = (approve) => () => decide({ step: step.path, approve, comment: comment.value });
+  const buttons = [button("Approve", choose(true), "primary"), button("Reject", choose(false))];
+  const disable = (disabled) => buttons.forEach((each) => (each.disabled = disabled));
+  disable(true);
+  setTimeout(disable, LEAST_READING_MS, false);
   return element(
     "div",
     { className: "decision" },
     element("p", { className: "question", dir: "auto" }, step.reason),
     step.input !== null && data(step.input),
     element("label", {}, "Comment (optional)", comment),
-    element(
-      "div",
-      { className: "actions" },
-      button("Approve", choose(true), "primary"),
-      button("Reject", choose(false)),
-    ),
+    element("div", { className: "actions" }, buttons),
   );
 }

@@ -1,6 +1,9 @@
 // Where a person asks: a message box, or a form if the app needs more than one text.
 
 import { element, form, inWords } from "./dom.js";
+import { asText, parse } from "./json.js";
+
+const WHOLE = /^\s*[+\-]?\d+\s*$/;
 
 /** One button, which sends or, while a run is at work, stops it. */
 class Composer {
@@ -42,6 +45,16 @@ export class MessageBox extends Composer {
     const labels = { placeholder: `Message ${app.name}`, ariaLabel: "Message" };
     this.input = element("textarea", { rows: 1, dir: "auto", onkeydown, ...labels });
     this.element = form("message", submit, this.input, this.button);
+    this.name = app.chat_input;
+  }
+
+  get typed() {
+    return { [this.name]: this.input.value };
+  }
+
+  /** Fills in what was typed for another version of the app. */
+  takeOver(typed) {
+    this.input.value ||= asText(typed[this.name] ?? Object.values(typed)[0] ?? "");
   }
 }
 
@@ -55,6 +68,19 @@ export class InputsForm extends Composer {
     const submit = () => this.send(Object.fromEntries(fields.map((each) => each.entry())));
     this.input = fields[0]?.control ?? this.button;
     this.element = form("inputs", submit, fields.map((each) => each.label), this.button);
+    this.fields = fields;
+  }
+
+  get typed() {
+    return Object.fromEntries(this.fields.map(({ name, control }) => [name, control.value]));
+  }
+
+  takeOver(typed) {
+    for (const { name, control } of this.fields) {
+      if (control.value || typed[name] === undefined) continue;
+      control.value = asText(typed[name]);
+      control.oninput?.();
+    }
   }
 }
 
@@ -66,24 +92,31 @@ function field(name, written, required) {
   const caption = element("span", {}, inWords(name), notes && element("small", {}, ` (${notes})`));
   const label = element("label", { title: schema.description ?? "" }, caption, control);
   const entry = () => [name, control.value === "" ? undefined : read(control.value)];
-  return { label, control, entry };
+  return { name, label, control, entry };
 }
 
 function controlFor({ type, enum: choices = type === "boolean" ? [true, false] : undefined }) {
   if (choices) {
-    const named = (choice) => (typeof choice === "boolean" ? ["No", "Yes"][+choice] : `${choice}`);
-    const options = choices.map((choice, index) => new Option(named(choice), index));
-    return { control: element("select", {}, new Option("", ""), options), read: (i) => choices[i] };
+    const named = (choice) => (typeof choice === "boolean" ? ["No", "Yes"][+choice] : asText(choice));
+    const options = choices.map((choice) => new Option(named(choice), asText(choice)));
+    const read = (text) => choices.find((choice) => asText(choice) === text);
+    return { control: element("select", {}, new Option("", ""), options), read };
   }
-  if (type === "integer" || type === "number") {
-    const step = type === "integer" ? "1" : "any";
-    return { control: element("input", { type: "number", step }), read: Number };
+  // The arrow keys would round a long integer in a field for numbers.
+  if (type === "integer") {
+    const control = element("input", { pattern: WHOLE.source, title: "A whole number" });
+    return { control, read: exactly };
+  }
+  if (type === "number") {
+    return { control: element("input", { type: "number", step: "any" }), read: exactly };
   }
   const control = element("textarea", { rows: 1, dir: "auto" });
   if (type === "string") return { control, read: String };
   control.oninput = () => control.setCustomValidity(jsonProblem(control.value));
-  return { control, read: JSON.parse, hint: "JSON" };
+  return { control, read: parse, hint: "JSON" };
 }
+
+const exactly = (text) => (WHOLE.test(text) ? parse(`${BigInt(text)}`) : Number(text));
 
 function jsonProblem(text) {
   try {

@@ -10,7 +10,9 @@ export function fill(parent, ...children) {
   parent.replaceChildren(...children.flat().filter(Boolean));
 }
 
-export function button(label, onclick, className = "") {
+/** The second half of a double click does nothing, since the first may have changed the page. */
+export function button(label, act, className = "") {
+  const onclick = (event) => event.detail > 1 || act();
   return element("button", { type: "button", className, onclick }, label);
 }
 

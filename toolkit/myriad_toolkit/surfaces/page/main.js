@@ -23,6 +23,11 @@ async function describe(api) {
   }
 }
 
+function introduce({ name, description, chat_input }) {
+  document.title = document.getElementById("name").textContent = name;
+  say(name, description || (chat_input ? "What would you like to ask?" : ""));
+}
+
 async function open(api) {
   let app;
   try {
@@ -31,9 +36,7 @@ async function open(api) {
     const why = error.status === 401 ? "The key is wrong, or has been replaced." : error.message;
     return say("This link does not work", `${why} Ask the app's owner for a new link.`, tokenForm(open));
   }
-  document.title = document.getElementById("name").textContent = app.name;
-  say(app.name, app.description || (app.chat_input ? "What would you like to ask?" : ""));
-  new Chat(api, app).open();
+  new Chat(api, app, introduce).open();
 }
 
 const options = new URLSearchParams(location.hash.slice(1));

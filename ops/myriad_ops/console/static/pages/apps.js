@@ -33,7 +33,7 @@ export function runsCard({ tenant, state, page }, app) {
     "~Input": (run) => named(excerpt(run.inputs), run.reason.slice(0, LONGEST_EXCERPT)),
     Started: (run) => named(date(run.start_unix_s), `by ${run.started_by}`),
     ">Took": (run) => duration(tookS(run)),
-    ">Tokens": (run) => count(tokensOf(run)),
+    ">Tokens": (run) => tokensInWords(run),
     ">Cost": (run) => money(run.usage?.cost),
   };
   const render = ({ runs, next_page_token }) => (runs.length ? [table(columns, runs, (run) => run.id), pager(next_page_token)] : empty("jobs", "No runs"));
@@ -43,6 +43,7 @@ export function runsCard({ tenant, state, page }, app) {
 
 export const tookS = ({ start_unix_s, end_unix_s }) => (end_unix_s === undefined ? null : end_unix_s - start_unix_s);
 export const tokensOf = ({ usage }) => (usage ? usage.input_tokens + usage.output_tokens : 0);
+export const tokensInWords = (work) => `${work.usage_estimated ? "about " : ""}${count(tokensOf(work))}`;
 
 function excerpt(inputs) {
   const text = Object.values(inputs ?? {}).map(readable).join(" · ");

@@ -4,7 +4,10 @@ import { h, prose } from "../core/dom.js";
 import { count, duration, money, percent, readable } from "../core/format.js";
 import { status } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
-import { tokensOf, tookS } from "./apps.js";
+import { tokensInWords, tokensOf, tookS } from "./apps.js";
+
+const CUT_OFF_BY = { length: "its length limit", content_filter: "its provider's content filter" };
+const ESTIMATED = "Its tokens are estimated from the length of the text, since the model has not reported them.";
 
 export function trace(run) {
   if (!run.steps.length) return empty("apps", "No step has started");
@@ -16,9 +19,9 @@ export function trace(run) {
     const summary = h(
       "summary",
       h("span", { style: { paddingLeft: `${1.4 * depth}em` } }, h("b", name), h("small", ` ${step.type}`)),
-      h("span", status(step.state)),
+      h("span", step.cut_off ? status("warning", "Cut off") : status(step.state)),
       h("span.lane", h(`i.${step.state}`, { style: { left: percent(from, 2), width: percent(to - from, 2) } })),
-      [duration(step.state === "skipped" ? null : tookS(step)), count(tokensOf(step) || null), money(step.usage?.cost)].map((text) => h("span.number", text)),
+      [duration(step.state === "skipped" ? null : tookS(step)), tokensOf(step) ? tokensInWords(step) : count(null), money(step.usage?.cost)].map((text) => h("span.number", text)),
     );
     return h("details", { "data-key": step.path }, summary, workings(step));
   };
@@ -26,8 +29,11 @@ export function trace(run) {
   return h(".scroll", h(".trace", head, nested(run.steps).map(row)));
 }
 
-function workings({ reason, attempts, input, output }) {
-  const notes = [reason, attempts > 1 && `It took ${attempts} attempts.`].filter(Boolean).map((text) => h("p.note", prose(text)));
+export const cutOffNotice = (cause) => `Cut off: the model's reply was ended by ${CUT_OFF_BY[cause]}, so this may be incomplete.`;
+
+function workings({ reason, attempts, input, output, cut_off, usage_estimated }) {
+  const said = [reason, cut_off && cutOffNotice(cut_off), attempts > 1 && `It took ${attempts} attempts.`, usage_estimated && ESTIMATED];
+  const notes = said.filter(Boolean).map((text) => h("p.note", prose(text)));
   const parts = Object.entries({ Input: input, Output: output })
     .filter(([, value]) => value != null)
     .map(([label, value]) => h("", h("h3", label), h("pre.code", { tabindex: "0" }, readable(value))));

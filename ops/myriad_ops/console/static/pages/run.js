@@ -9,7 +9,7 @@ import { workflowGraph } from "../ui/graph.js";
 import { card, heading, status, tile } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 import { tokensOf, tookS } from "./apps.js";
-import { trace } from "./run-trace.js";
+import { cutOffNotice, trace } from "./run-trace.js";
 
 // Of a block that ran many times, the graph shows the first of these that any time has.
 const GRAVEST_FIRST = ["failed", "rejected", "waiting", "running", "cancelled", "succeeded", "skipped"];
@@ -44,27 +44,30 @@ function top(run, tenant, feed) {
   });
 }
 
+// The page may move on to the next question under the pointer, so the dialog repeats all of it.
 function approval(run, step, feed) {
+  const details = () => step.input != null && h("pre.code", { tabindex: "0" }, readable(step.input));
   const decide = (verb) =>
     ask({
       title: `${verb} ${step.path}?`,
       text: step.reason,
-      fields: field("Comment", h("textarea", { name: "comment", rows: 2 }), "Optional. It is kept with the run."),
+      fields: [details(), field("Comment", h("textarea", { name: "comment", rows: 2, autofocus: true }), "Optional. It is kept with the run.")],
       verb,
       isDangerous: verb === "Reject",
       act: ({ comment }) => call("DecideStep", { id: run.id, step: step.path, approve: verb === "Approve", comment }).then(() => feed.refresh()),
     });
-  const buttons = h(".buttons", h("button", { onclick: () => decide("Reject") }, "Reject"), h("button.primary", { onclick: () => decide("Approve") }, "Approve"));
-  const details = step.input != null && h("pre.code", { tabindex: "0" }, readable(step.input));
-  return card({ title: `${step.path} waits for a person`, aside: session.mayChange && buttons }, h("p.large.lines", step.reason), details);
+  const button = (kind, verb) => h(kind, { onclick: (event) => event.detail > 1 || decide(verb) }, verb);
+  const buttons = h(".buttons", { "data-key": step.path }, button("button", "Reject"), button("button.primary", "Approve"));
+  return card({ title: `${step.path} waits for a person`, aside: session.mayChange && buttons }, h("p.large.lines", step.reason), details());
 }
 
 function tiles(run) {
   const { input_tokens = 0, output_tokens = 0, cpu_s = 0, cost } = run.usage ?? {};
+  const basis = run.usage_estimated ? "Partly estimated" : "Measured";
   return h(
     ".tiles",
     tile("Took", duration(tookS(run)), hasEnded(run) ? "Measured, in wall time" : "It has not ended"),
-    tile("Tokens", count(tokensOf(run)), `Measured: ${count(input_tokens)} in, ${count(output_tokens)} out`),
+    tile("Tokens", count(tokensOf(run)), `${basis}: ${count(input_tokens)} in, ${count(output_tokens)} out`),
     tile("Cost", money(cost), cost === undefined ? "No priced model has answered" : "At its models' prices"),
     tile("Processor time", seconds(cpu_s), "Measured, of models served here"),
   );
@@ -81,8 +84,8 @@ function input({ inputs }) {
   return card({ title: "Input" }, given.length ? given : empty("apps", "It was given none"));
 }
 
-function output({ text, citations, state }) {
+function output({ text, citations, state, cut_off }) {
   const citation = ({ number, source, place, text }) => h("details", h("summary", `[${number}] ${source}`, place && `, ${place}`), h("p.note.lines", text));
   const content = text ? h("pre.code", { tabindex: "0" }, text) : empty("apps", ["running", "waiting"].includes(state) ? "None yet" : "It gave none");
-  return card({ title: "Output" }, content, citations.filter(({ cited }) => cited).map(citation));
+  return card({ title: "Output" }, content, cut_off && h("p.note", cutOffNotice(cut_off)), citations.filter(({ cited }) => cited).map(citation));
 }
