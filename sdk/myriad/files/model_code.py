@@ -1,6 +1,7 @@
 """Whether a model's configs ask for code of its own, which Myriad never runs."""
 
 import os
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -39,16 +40,15 @@ def _is_built_in(config: dict[str, Any]) -> bool:
     classes = [*(listed if isinstance(listed, list) else ()), *map(config.get, _CLASS_FIELDS)]
     if not (model_type or any(classes)):
         return False
-    if not find_spec("transformers"):  # The server checks again, and the loader runs no code.
+    # The SDK does not need transformers. The server checks again, and its loader runs no code.
+    if not find_spec("transformers"):
         return True
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import transformers
-    from transformers.models.auto.auto_mappings import CONFIG_MAPPING_NAMES
-
-    known = set(map(_plain, transformers.__all__))
+    known = set(map(_plain, import_module("transformers").__all__))
+    known_types = import_module("transformers.models.auto.auto_mappings").CONFIG_MAPPING_NAMES
     if not all(_plain(name) in known for name in classes if name):
         return False
-    return str(model_type) in CONFIG_MAPPING_NAMES if model_type else not listed
+    return str(model_type) in known_types if model_type else not listed
 
 
 def _plain(class_name: object) -> str:
