@@ -188,6 +188,8 @@ def test_a_model_that_fails_is_passed_over(site, step, stream):
     reply = site.ask(stream=stream)
     assert (reply.origin.model, reply.cost) == ("large", 100)
     assert site.router.get("default", "r").models[0].failed == 1
+    timed_out = site.router.get("default", "r").models[0].failure == "It took over 0.02 s."
+    assert timed_out != isinstance(step, Exception)
 
 
 def test_a_reply_that_breaks_off_is_replaced_unless_it_has_been_read(site):
