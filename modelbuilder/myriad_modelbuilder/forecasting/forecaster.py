@@ -87,6 +87,7 @@ class Forecaster:
             self._latest = await self._controller.ask(
                 lambda: process.answer(changes, lambda: question)
             )
+            log.info("forecast_made", jobs=len(snapshot.jobs), complete=self._latest.is_complete)
         except Exception:
             # The rest of an explanation is worth having without it.
             log.exception("forecast_failed")

@@ -1,7 +1,7 @@
 """The true cause of a wait, and the smallest change that would end it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from myriad.resources import Cause, Refusal
 from myriad.units import counted, format_duration
@@ -109,7 +109,10 @@ class Case:
     def could_evict(self, priority: int) -> bool:
         """Whether preempting would start the job, if it had this priority."""
         profile = self.waiter.profile._replace(priority=priority)
-        barred = partial(self.claims.barred_from_evicting, self.waiter)
+
+        def barred(reclaims: bool) -> ChipSet:
+            return self.claims.barred_from_evicting(self.waiter, reclaims) | self.board.promised()
+
         problems = eviction_problems(self.board, profile, self.option, barred, self.claims.now_s)
         return any(problem.greedy() for problem in problems)
 

@@ -44,20 +44,16 @@ class AwaitedStops:
             named = [job.id for job in jobs if job.tenant == tenant][:_MOST_NAMED]
             listed = f": {', '.join(named)}{' and others' * (len(named) < len(jobs))}"
             what = f"{len(jobs):,} jobs ({chips}{listed if named else ''})"
+        count = len(jobs)
         if all(stop.lease.is_dropped for stop in self.stops):
-            what = f"{counted(len(self.stops), 'replica')} of {what}"
-        was, be = (
-            ("was", "is") if len(self.stops) == 1 or _is_one_job(self.stops) else ("were", "are")
-        )
+            count = len(self.stops)
+            what = f"{counted(count, 'replica')} of {what}"
+        was, be = ("was", "is") if count == 1 else ("were", "are")
         how = f"{be} being stopped{' to make room' * self.is_preemption}"
         if all(job.state is JobState.CANCELLED for job in jobs):
             how = f"{was} cancelled and {be} being stopped"
         room = "the host room of " if self.cause is Cause.HOST else ""
         return f"it waits for {room}{what}, which {how}."
-
-
-def _is_one_job(stops: list[Stop]) -> bool:
-    return all(stop.job is stops[0].job and not stop.lease.is_dropped for stop in stops)
 
 
 def stopping_leases(job: JobRecord) -> list[Lease]:
@@ -86,16 +82,19 @@ def awaited_stops(
     for_host = _needed_for_host(board, waiter, option, stops)
     if not promise and None in (for_chips, for_limit, for_host):
         return None
-    needs = {Cause.CAPACITY: for_chips, Cause.LIMIT: for_limit, Cause.HOST: for_host}
-    needed = {stop.lease.epoch: stop for each in needs.values() for stop in each or ()}
+    needed = {s.lease.epoch: s for each in (for_chips, for_limit, for_host) for s in each or ()}
     if not needed:
         return None
-    cause = next(cause for cause, each in needs.items() if each)
-    if cause is Cause.LIMIT:
-        account = board.state.accounts[waiter.profile.tenant]
-        refusal = account.refusal(option.amounts, waiter.profile.preemptible)
-        cause = refusal.cause if refusal else cause
+    cause = _cause(board, waiter, option, claims.now_s)
     return AwaitedStops([needed[epoch] for epoch in sorted(needed)], cause, promise is not None)
+
+
+def _cause(board: Board, waiter: Waiter, option: Option, now_s: float) -> Cause:
+    state, profile = board.state, waiter.profile
+    if refusal := state.accounts[profile.tenant].refusal(option.amounts, profile.preemptible):
+        return refusal.cause
+    has_chips = board.placer.fits(option, state.free(now_s) & ~state.spares)
+    return Cause.HOST if has_chips and not has_room(board, waiter, option) else Cause.CAPACITY
 
 
 def _stops(board: Board) -> list[Stop]:

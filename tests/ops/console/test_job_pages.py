@@ -4,13 +4,25 @@ from pathlib import Path
 import yaml
 from playwright.sync_api import expect
 
-from tests.ops.console.tabs import MARKUP, running
+from tests.ops.console.tabs import CLUSTER, MARKUP, running
 from tests.real_models import tiny_chat_model
-from tests.servers import gang
+from tests.servers import eventually, gang
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 TRAINING = {"kind": "train", "model": "llama3-8b", "chips": 16, "pool": "kunlun"}
 TRAINING |= {"global_batch": 64, "seq_len": 2048, "tokens": "1T"}
+# The first and last columns of a canvas that have the colour of a job's own chips.
+_LIT_FROM_AND_TO = """async (canvas) => {
+    const { themeColour } = await import("./console/static/core/theme.js");
+    const probe = new OffscreenCanvas(1, 1).getContext("2d");
+    probe.fillStyle = themeColour("accent");
+    probe.fillRect(0, 0, 1, 1);
+    const pixels = (context, ...box) => new Uint32Array(context.getImageData(...box).data.buffer);
+    const [lit] = pixels(probe, 0, 0, 1, 1);
+    const all = pixels(canvas.getContext("2d"), 0, 0, canvas.width, canvas.height);
+    const columns = [...all.keys()].filter((at) => all[at] === lit).map((at) => at % canvas.width);
+    return [Math.min(...columns), Math.max(...columns)];
+}"""
 
 
 def test_the_queue_says_why_a_job_waits_until_what_blocks_it_is_cancelled(admin, visit):
@@ -108,3 +120,114 @@ def test_the_plan_form_gives_a_job_that_runs_as_planned(admin, visit):
     expect(tab.card("Plan 1")).to_contain_text(f"{plan.step_s:.3g} s")
 
     tab.go("plan?kind=serve&model=llama3-8b&chips=1&on=pool:hopper").shows("First token")
+
+
+def test_why_counts_other_tenants_jobs_and_states_what_its_estimate_assumes(admin, visit):
+    firm = {"pool": "hopper", "preemptible": False}
+    theirs = running(admin, gang(40, **firm))
+    own = running(admin, gang(24, tenant="vision", **firm))
+    job = admin.submit(gang(64, tenant="vision", pool="hopper"))
+    card = visit(f"jobs/{job.id}", admin.tokens.create("vision", "user").token).card("Why it waits")
+    expect(card).to_contain_text(f"{own.id} and 1 job of another tenant (40 chips)")
+    expect(card).to_contain_text(re.compile("In about (99|100)d.*AssumingNo job is submitted"))
+    expect(card).not_to_contain_text(theirs.id)
+    admin.cancel(theirs.id), admin.cancel(own.id)
+    expect(card).to_be_hidden()
+
+
+def test_a_preempted_job_says_by_what_and_has_waited_only_while_queued(admin, visit):
+    def pass_time(cluster_s):
+        until_s = admin.cluster().time_s + cluster_s
+        eventually(lambda: admin.cluster().time_s > until_s)
+
+    old = running(admin, gang(64, pool="hopper"))
+    patient = admin.submit(gang(64, pool="hopper"))
+    tab = visit(f"jobs/{old.id}")
+    pass_time(100)
+    urgent = running(admin, gang(64, pool="hopper", priority=1))
+    expect(tab.card("Why it waits")).to_contain_text(f"Sent backPreempted by {urgent.id}.")
+    expect(tab.tile("Waited")).to_have_text(re.compile(r"^\d+m"))
+    assert admin.job(old.id).waited_s < admin.job(patient.id).waited_s - 100
+
+    expect(tab.go("jobs").page.locator("tbody a")).to_have_text([patient.id, old.id])
+    expect(tab.row(f"{old.id} ·")).to_contain_text(f"Preempted by {urgent.id}.")
+    longest = tab.go("overview").card("Waiting longest").locator("tbody a")
+    expect(longest).to_have_text([patient.id, old.id])
+
+
+def test_a_moved_job_shows_its_restart_and_its_new_spread(admin, visit):
+    job = running(admin, TRAINING | {"chips": 64})
+    tab = visit(f"jobs/{job.id}")
+    expect(tab.card("Step time")).to_contain_text("Spread1 domain")
+    admin.hardware.inject_fault({"target": job.placement[0].tray})
+    expect(tab.card("Step time")).to_contain_text("Spread2 domains")
+    for view in ("running", "all"):
+        row = tab.go(f"jobs?view={view}").row(f"{job.id} ·")
+        expect(row.locator("[data-label=Restarts]")).to_have_text("1")
+    admin.hardware.repair("kunlun")
+
+
+def test_placement_lights_the_jobs_own_chips_of_a_shared_tray(admin, visit):
+    first, second = (running(admin, gang(4, pool="hopper")) for _ in range(2))
+    assert first.placement[0].tray == second.placement[0].tray
+    tab, spans = visit(), []
+    for job in (first, second):
+        card = tab.go(f"jobs/{job.id}").card("Placement")
+        expect(card).to_contain_text("4 chips on 1 tray")
+        spans.append(card.locator("canvas").evaluate(_LIT_FROM_AND_TO))
+    assert spans[0][0] < spans[0][1] < spans[1][0] < spans[1][1]
+
+    card.get_by_role("link", name="Show on the map").click()
+    expect(tab.page).to_have_url(re.compile(rf"#/overview\?job={second.id}$"))
+    expect(tab.page.locator(".outline.ring")).to_have_count(1)
+
+
+def test_a_job_that_starts_on_new_trays_is_shown_on_them(admin, visit):
+    running(admin, gang(64, pool="hopper"))
+    job = admin.submit(gang(8, pool="hopper"))
+    tab = visit(f"jobs/{job.id}")
+    kunlun, hopper = CLUSTER["pools"]
+    admin.apply_cluster(CLUSTER | {"pools": [kunlun, hopper | {"chips": 72}]})
+    expect(tab.card("Placement")).to_contain_text("hopper/tray-8")
+
+    admin.cancel(job.id)
+    eventually(lambda: admin.cluster().chips_free == 136)
+    admin.apply_cluster(CLUSTER)
+    expect(tab.card("Placement")).to_contain_text("Its trays have left the cluster")
+
+
+def test_search_finds_jobs_by_id_name_and_tenant(admin, visit):
+    def search(text):
+        tab.page.get_by_role("searchbox").fill(text)
+        tab.press("Search")
+        return tab.page.locator("tbody a")
+
+    ended = admin.cancel(admin.submit(gang(1, name="Übung 100%")).id)
+    other = running(admin, gang(1, name="übung two", tenant="vision"))
+    tab = visit("jobs")
+    expect(search(" ÜBUNG ")).to_have_text([other.name, ended.name])
+    expect(search(ended.id)).to_have_text([ended.name])
+    expect(search("visio").first).to_have_text(other.name)
+    expect(search("0%")).to_have_text([ended.name])
+    search(f"{MARKUP}?")
+    tab.shows(f"No job matches “{MARKUP}?”")
+
+    tab = visit("jobs", admin.tokens.create("vision", "user").token)
+    expect(search("übung")).to_have_text([other.name])
+    expect(search(ended.id)).to_have_count(0)
+
+
+def test_a_job_that_fails_under_the_cancel_dialog_says_so_and_why(admin, visit, tmp_path):
+    line = f"until [ -e {tmp_path}/go ]; do sleep 0.1; done; exit 3 # {MARKUP}"
+    job = running(admin, {"kind": "command", "command": line})
+    tab = visit(f"jobs/{job.id}")
+    expect(tab.card("Command").locator("pre")).to_have_text(line)
+    tab.shows("submitted by admin")
+    tab.press("Cancel job")
+    (tmp_path / "go").touch()
+    admin.wait(job.id)
+    tab.confirm("Cancel the job")
+    told = tab.page.get_by_role("dialog", name="Nothing was cancelled")
+    expect(told).to_contain_text(f"{job.id} had already ended (failed).")
+    tab.confirm("Done")
+    expect(tab.card("Why it failed")).to_contain_text("status 3")

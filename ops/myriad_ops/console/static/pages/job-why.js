@@ -1,10 +1,11 @@
 // Why a job waits. It is asked for apart from the job, since a forecast can take seconds.
 
 import { call } from "../core/api.js";
-import { h, prose } from "../core/dom.js";
+import { h, prose, update } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
 import { count, counted, duration, sentence, words } from "../core/format.js";
 import { card, facts, jobLink, named } from "../ui/parts.js";
+import { loading } from "../ui/states.js";
 
 const MOST_BLOCKERS_SHOWN = 12;
 
@@ -12,16 +13,15 @@ export const isWaiting = (job) => ["pending", "recovering"].includes(job.state);
 
 export function waitingCard(id, jobFeed) {
   const waits = () => Boolean(jobFeed.data) && isWaiting(jobFeed.data.job);
-  const feed = new Feed(async () => (waits() ? call("ExplainJob", { id }) : undefined), { isFinal: (why) => !why });
-  const element = card({ title: "Why it waits" }, feed.show(explanation));
+  const feed = new Feed(async () => (waits() ? call("ExplainJob", { id }) : null), { isFinal: (why) => !why });
+  const content = feed.show((why) => why && explanation(why));
+  const element = card({ title: "Why it waits" }, content);
   element.hidden = true;
   jobFeed.watch(() => {
-    const begins = element.hidden && waits();
+    if (element.hidden !== waits()) return;
     element.hidden = !waits();
-    if (begins) {
-      feed.data = undefined;
-      feed.refresh();
-    }
+    update(content, waits() && loading());
+    feed.refresh();
   });
   return element;
 }

@@ -120,7 +120,7 @@ function tiles(job) {
     hasEnd(job) && tile("Progress", percent(job.progress, 1), job.output ? `Made ${job.output}` : isReal(job) ? "Measured" : "Simulated", done),
     job.kind === "serve" && tile("Replicas ready", count(job.ready_replicas)),
     tile("Chips", count(chips), `Priority ${job.spec.priority}, ${job.spec.preemptible ? "" : "not "}preemptible`),
-    tile("Waited", duration(job.waited_s), "In the queue, in cluster time"),
+    tile("Waited", duration(job.waited_s), "In cluster time"),
     tile(hasEnded(job) ? "Took" : "Since its start", hasStarted ? since(job.start_s) : NONE, hasStarted ? `In cluster time, ${counted(job.attempts, "attempt")}` : "It has not started"),
     tile("Effective time", hasStarted ? percent(job.effective_time, 1) : NONE, `${counted(job.restarts, "restart")}, ${counted(job.preemptions, "preemption")}`),
   );
