@@ -1,18 +1,24 @@
 """Small builders, so that a test states only what matters. A node is a `dgx-h100` of 8 chips."""
 
-from myriad.specs.loading import load_cluster
+from myriad.specs.loading import load_cluster, load_job
 from myriad_kernel.core import Kernel
+from myriad_kernel.host import LOCAL_NODE, Host, Resources, Room
+from myriad_kernel.records import Submission
+from myriad_kernel.state import ClusterState
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
+from myriad_kernel.trays import messages as m
 from myriad_kernel.trays.host import TrayHost
 from myriad_kernel.trays.racks import Racks
+from myriad_kernel.work import messages as w
 from myriad_modelbuilder.replay.engine import Replay
 from myriad_modelbuilder.replay.scenario import load_scenario
 from myriad_modelbuilder.scheduling.explaining import explain
 from myriad_modelbuilder.scheduling.scheduler import Scheduler
-from tests.invariants import check_invariants
+from tests.invariants import check_host, check_invariants
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
+GB = 10**9
 
 
 def cluster(chips, system="dgx-h100", tenants=(), policy=None, **pool):
@@ -88,3 +94,50 @@ class Restartable(Played):
 
     def _save(self, _replay, writes):
         self.store.save(self.state, writes, self.now_s)
+
+
+class Hosted:
+    """A server's kernel with four cores and 8 GB, whose stops are confirmed when a test says so."""
+
+    def __init__(self, chips=32, gpus=0, nodes=None, **fields):
+        spec = load_cluster(cluster(chips, **fields))
+        capacity = Room(nodes or {LOCAL_NODE: Resources.of(4, 8 * GB, gpus)})
+        self.state = ClusterState(spec, host=Host(capacity))
+        self.kernel = Kernel(self.state, Scheduler(self.state))
+        self.now_s = 0.0
+
+    def submit(self, kind="command", tenant="default", **fields):
+        work = {"command": "true"} if kind == "command" else {"model": "m@1"}
+        usual = {"duration": "1000d"} if kind == "gang" else {"memory": GB, "cpus": 1} | work
+        return self.submit_spec({"kind": kind} | usual | fields, tenant)
+
+    def submit_spec(self, spec, tenant="default"):
+        admission = self.kernel.admit(tenant, load_job(spec))
+        job = self.kernel.submit(tenant, admission, Submission("test"), self.now_s)
+        self.schedule()
+        return job
+
+    def schedule(self):
+        self.kernel.schedule(self.now_s)
+        check_host(self.state)
+
+    def settle(self):
+        self.schedule()
+        for _ in range(100):
+            if not (stops := [o for o in self.kernel.take_orders() if isinstance(o, m.StopRun)]):
+                return
+            for stop in stops:
+                self.kernel.hear(m.RunEnded(stop.epoch, self.now_s, m.Outcome.STOPPED), self.now_s)
+                self.schedule()
+        raise AssertionError("jobs go on stopping each other")
+
+    def finish(self, job):
+        self.kernel.hear_worker(w.Finished(job.working_leases[0].epoch, ""), self.now_s)
+        self.settle()
+
+    def set_nodes(self, nodes):
+        self.kernel.hear_nodes(Room(nodes), self.now_s)
+        self.settle()
+
+    def why(self, job):
+        return explain(self.kernel.scheduler.board, job, self.now_s)

@@ -1,5 +1,6 @@
 """What must hold after every event. It counts chip by chip, and trusts none of the indexes."""
 
+import math
 from collections import Counter
 
 from myriad import JobState
@@ -32,6 +33,29 @@ def check_invariants(replay, _writes=None):
     for hold in state.holds.values():
         if hold.spec.mode == "maintenance" and hold.start_s <= replay.now_s < hold.end_s:
             assert not running & state.hold_chips[hold.number], f"a job runs during {hold.id}"
+
+
+def check_host(state):
+    """No node or GPU is overfull, and jobs that are not preemptible borrow nothing."""
+    taken, firm, nodes = Counter(), Counter(), state.host.capacity.nodes
+    for job in (job for job in state.jobs.values() if job.is_real):
+        gpus = job.spec.gpus or 0
+        needs = {"millicores": round(job.spec.cpus * 1000), "memory_bytes": job.spec.memory}
+        for _, devices in (slot for lease in job.working_leases for slot in lease.slots):
+            assert len(set(devices)) == math.ceil(gpus), f"{job.id} has the wrong GPUs"
+            for name, amount in (needs | {"milligpus": round(gpus * 1000)}).items():
+                firm[job.tenant, name] += amount * (not job.spec.preemptible)
+        for node, devices in (slot for lease in job.open_leases for slot in lease.slots):
+            taken.update({(node, name): amount for name, amount in needs.items()})
+            taken.update({(node, device): round(min(gpus, 1) * 1000) for device in devices})
+    for (node, what), amount in taken.items():
+        if node in nodes:
+            most = 1000 if isinstance(what, int) else getattr(nodes[node], what)
+            assert amount <= most, f"node {node} is past its {what}"
+    quotas = {tenant.name: tenant.total_quota for tenant in state.spec.all_tenants}
+    for (tenant, name), amount in firm.items():
+        whole = sum(getattr(node, name) for node in nodes.values())
+        assert amount * sum(quotas.values()) <= whole * quotas[tenant], f"{tenant} borrows {name}"
 
 
 def chips_in(share):

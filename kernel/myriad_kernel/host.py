@@ -38,6 +38,15 @@ class Resources:
     def milligpus(self) -> int:
         return sum(self.milligpus_by_device)
 
+    @property
+    def summed(self) -> "Resources":
+        """With its GPUs counted as one, as guarantees count them."""
+        in_all = sum(max(share, 0) for share in self.milligpus_by_device)
+        return replace(self, milligpus_by_device=(in_all,))
+
+    def __sub__(self, other: "Resources") -> "Resources":
+        return self + other * -1
+
     def __add__(self, other: "Resources") -> "Resources":
         pairs = zip_longest(self.milligpus_by_device, other.milligpus_by_device, fillvalue=0)
         return Resources(
@@ -100,6 +109,10 @@ class Workers:
         each = Resources.of(spec.cpus, spec.memory or 0, spec.gpus or 0)
         return cls(each, gangs * (trays if isinstance(spec, CommandSpec) else 1))
 
+    @property
+    def total(self) -> Resources:
+        return self.each.summed * self.count
+
 
 @dataclass(frozen=True, slots=True)
 class Room:
@@ -114,6 +127,10 @@ class Room:
         for node, devices in slots:
             nodes[node] = nodes.get(node, Resources()) + each.on(devices)
         return cls(nodes)
+
+    @property
+    def total(self) -> Resources:
+        return sum((resources.summed for resources in self.nodes.values()), Resources())
 
     def __add__(self, other: "Room") -> "Room":
         return self._with(other, 1)

@@ -71,6 +71,8 @@ def _check_slots(
     for _, devices in slots:
         is_right = len(devices) == len(set(devices)) == needed and min(devices, default=0) >= 0
         _require(is_right, job, "a worker does not have the GPUs that it asked for")
+    allowed = job.spec.preemptible or state.guarantee_covers(job.tenant, workers)
+    _require(allowed, job, "it is not preemptible, and would borrow room on the nodes")
     free = state.host_free.nodes
     for node, taken in Room.taken(workers.each, slots).nodes.items():
         fits = node in state.host_capacity.nodes and free[node].covers(taken)

@@ -11,7 +11,7 @@ from myriad.specs.real_jobs import CommandSpec
 from myriad_kernel.accounts import Account, Amounts
 from myriad_kernel.chipset import ChipSet, span, union
 from myriad_kernel.health import Health
-from myriad_kernel.host import Host, Room, Workers
+from myriad_kernel.host import Host, Resources, Room, Workers
 from myriad_kernel.inventory import Inventory, build_pools
 from myriad_kernel.records import Counters, Gang, HoldRecord, JobRecord, Lease
 
@@ -50,6 +50,7 @@ class ClusterState:
         self.health = Health(self.inventory)
 
         self.accounts = {tenant.name: Account(tenant) for tenant in spec.all_tenants}
+        self.total_quota = sum(tenant.total_quota for tenant in spec.all_tenants)
         self.leased: ChipSet = 0
         self.chips_of: dict[int, ChipSet] = {}
         self.holder_of: dict[int, JobRecord] = {}
@@ -107,6 +108,29 @@ class ClusterState:
     @property
     def host_free(self) -> Room:
         return self.host_capacity - sum(self.hosted.values(), Room())
+
+    def host_guarantee(self, tenant: str) -> Resources:
+        """The same part of all nodes' room as the tenant has of all quotas."""
+        whole, quota = self.host_capacity.total, self.accounts[tenant].spec.total_quota
+        cores, memory, gpus = (
+            amount * quota // max(self.total_quota, 1)
+            for amount in (whole.millicores, whole.memory_bytes, whole.milligpus)
+        )
+        return Resources(cores, memory, (gpus,))
+
+    def host_held(self, tenant: str, *, firm_only: bool = False) -> Resources:
+        """By the tenant's workers, or only by those that cannot be preempted."""
+        held = Resources()
+        for epoch, room in self.hosted.items():
+            job = self.holder_of[epoch]
+            if job.tenant == tenant and not (firm_only and job.spec.preemptible):
+                held += room.total
+        return held
+
+    def guarantee_covers(self, tenant: str, workers: Workers) -> bool:
+        """Whether the tenant may have these as further workers that cannot be preempted."""
+        left = self.host_guarantee(tenant) - self.host_held(tenant, firm_only=True)
+        return left.covers(workers.total)
 
     def time_limit_s(self, job: JobRecord) -> float | None:
         speed = self.host.speed if self.host and job.is_real else 1.0

@@ -21,7 +21,7 @@ def choose_slots(
             key=lambda name: (crowding[name], free[name].milligpus, free[name].millicores, name),
         )
         devices = _fullest_devices(free[node], workers.each)
-        free[node] += workers.each.on(devices) * -1
+        free[node] -= workers.each.on(devices)
         crowding[node] += apart_from is not None
         chosen.append(Slot(node, devices))
     return tuple(chosen)

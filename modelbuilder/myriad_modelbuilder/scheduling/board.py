@@ -14,6 +14,7 @@ from myriad_modelbuilder.placement.placer import Placer
 from myriad_modelbuilder.scheduling.claims import Claims, Promise, Reservation
 from myriad_modelbuilder.scheduling.damaged_job import DamagedJob
 from myriad_modelbuilder.scheduling.demand import Demands
+from myriad_modelbuilder.scheduling.entitlement import Entitlement, entitlement_of
 from myriad_modelbuilder.scheduling.fair_share import FairShare
 from myriad_modelbuilder.scheduling.forecast import Busy, expected_end_s
 from myriad_modelbuilder.scheduling.queue import Ageing, Profile, Queue, Waiter
@@ -39,7 +40,9 @@ class Board:
     cannot_evict: set[Profile] = field(default_factory=set)
     packings: dict[Hashable, list[ChipSet]] = field(default_factory=dict)
     # From the last whole cycle: the first job that waits for room on the nodes, and where.
-    host_kept: tuple[JobRecord, Room] | None = None
+    host_kept: tuple[Waiter, Room] | None = None
+    # And each tenant's first that is not preemptible, and waits for room within its guarantee.
+    guarantee_kept: dict[str, JobRecord] = field(default_factory=dict)
     _priority_of: dict[int, int] = field(default_factory=dict)
     _priorities: Counter[int] = field(default_factory=Counter)
 
@@ -136,11 +139,15 @@ class Board:
     def standing(self, now_s: float, waiter: Waiter, level: int) -> tuple[float, ...]:
         """Owners before borrowers; then priority, gathering chips, and fair share."""
         account = self.state.accounts[waiter.profile.tenant]
-        entitled = any(account.covers(option.amounts) for option in waiter.profile.demand.options)
         share = self.fair_share.score(account, now_s, self.state.spec.policy.fair_share_half_life)
         # Fair share would give each piece that comes free to someone else, and starve a large job.
         reservation = self.reservations.get(waiter.job.number)
-        return (not entitled, -level, not (reservation and reservation.is_gathering), share)
+        is_gathering = reservation and reservation.is_gathering
+        return (self.entitlement(waiter), -level, not is_gathering, share)
+
+    def entitlement(self, waiter: Waiter) -> Entitlement:
+        tenant, options = waiter.profile.tenant, waiter.profile.demand.options
+        return min(entitlement_of(self.state, tenant, option) for option in options)
 
     def claims(self, now_s: float) -> Claims:
         """The coming holds, with no reservation made yet."""

@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
-from myriad_kernel.chipset import ChipSet
+from myriad_kernel.chipset import ChipSet, union
 from myriad_kernel.decisions import Decision, Preempt, Shrink
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Promise
 from myriad_modelbuilder.scheduling.evicting import evict_for, eviction_problems
+from myriad_modelbuilder.scheduling.host_eviction import HostEviction, stop
 from myriad_modelbuilder.scheduling.hosting import (
-    evict_from_host,
     has_room,
+    keep_guarantee,
     keep_room,
+    may_take_room,
     will_have_room,
 )
 from myriad_modelbuilder.scheduling.queue import Line, Waiter, every_waiter, in_turn
@@ -42,7 +44,7 @@ class Cycle:
         self._look_at_free_chips()
 
     def run(self) -> Iterator[Decision]:
-        self._board.host_kept = None
+        self._board.host_kept, self._board.guarantee_kept = None, {}
         yield from self._clear_held_chips()
         if self._board.troubled or self._state.health.unusable:
             yield from Recovery(self._board, self._starter.solver, self._now_s).run()
@@ -55,7 +57,11 @@ class Cycle:
     def _serve(self, line: Line) -> Iterator[Decision]:
         """Start a line's oldest job; else evict for it; else reserve for it, and backfill."""
         head = line.head
-        if not any(has_room(self._board, head, option) for option in line.profile.demand.options):
+        if not head.is_current:
+            self._board.queue.discard(head.job.number)
+            return
+        with_room = [o for o in line.profile.demand.options if has_room(self._board, head, o)]
+        if not with_room:
             yield from self._wait_for_host(head)
             return
         if line not in self._blocked and head.job.number not in self._board.promises:
@@ -63,7 +69,7 @@ class Cycle:
                 yield from self._start(head, self._leaving_room_for_next(head, offers))
                 return
             self._blocked.add(line)
-            if preempt := self._evict_for(head):
+            if preempt := self._evict_for(head, with_room):
                 yield preempt
                 return
             self._reserve(head)
@@ -72,7 +78,7 @@ class Cycle:
                 waiter = line.oldest_within(window_s)
                 if waiter is None or waiter.job.number in self._board.promises:
                     break
-                if waiter is not head and (offers := self._offers(waiter)):
+                if waiter is not head and waiter.is_current and (offers := self._offers(waiter)):
                     yield from self._start(waiter, offers)
                     break
 
@@ -108,6 +114,7 @@ class Cycle:
         board, state = self._board, self._state
         for number, promise in list(board.promises.items()):
             job, waiter = state.jobs.get(number), board.queue.find(number)
+            waiter = waiter if waiter and waiter.is_current else None
             lapsed = (
                 job is None or job.state.ended or promise.chips & state.out_of_service(self._now_s)
             )
@@ -231,22 +238,52 @@ class Cycle:
     # When a job cannot start
 
     def _wait_for_host(self, waiter: Waiter) -> Iterator[Decision]:
-        if permitted := self._permitted(waiter):
-            if preempt := evict_from_host(self._board, waiter, permitted, self._now_s):
-                yield preempt
-                self._look_at_free_chips()
-            else:
-                keep_room(self._board, waiter)
+        board, permitted = self._board, self._permitted(waiter)
+        options = [option for option in permitted if may_take_room(board, waiter, option)]
+        if decisions := self._evict_from_host(waiter, options):
+            yield from decisions
+            self._look_at_free_chips()
+        elif options:
+            keep_room(board, waiter)
+        elif permitted:
+            keep_guarantee(board, waiter)
 
-    def _evict_for(self, waiter: Waiter) -> Preempt | None:
+    def _evict_from_host(self, waiter: Waiter, options: list[Option]) -> list[Decision]:
+        """Only if that starts the job, which may need chips from others as well."""
+        board, state, job = self._board, self._state, waiter.job
+        if board.promises or any(will_have_room(board, waiter, option) for option in options):
+            return []
+        short_of_chips = []
+        for option in options:
+            if victims := HostEviction(board, waiter, option, self._now_s).victims():
+                reclaims = state.accounts[job.tenant].covers(option.amounts)
+                chips = self._free | board.leaving() | union(each.chips for each in victims)
+                chips &= ~(state.spares | state.out_of_service(self._now_s))
+                chips &= ~self._claims.barred_from_evicting(waiter, reclaims)
+                if self._placer.fits(option, chips):
+                    promise = Promise(option, self._placer.chips_for(option, chips))
+                    board.promises[job.number] = promise
+                    return [*stop(victims, job)]
+                short_of_chips.append(option)
+        if not short_of_chips or not (preempt := self._evict_for(waiter, short_of_chips)):
+            return []
+        option = board.promises[job.number].option
+        victims = HostEviction(board, waiter, option, self._now_s, gone=preempt.jobs).victims()
+        if victims is not None:
+            return [preempt, *stop(victims, job)]
+        del board.promises[job.number]
+        board.cannot_evict.add(waiter.profile)
+        self._look_at_free_chips()
+        return []
+
+    def _evict_for(self, waiter: Waiter, options: list[Option]) -> Preempt | None:
         board, profile = self._board, waiter.profile
         if board.promises or profile in board.cannot_evict or not board.might_evict(profile):
             return None
         barred = partial(self._claims.barred_from_evicting, waiter)
         problems = [
             problem
-            for option in profile.demand.options
-            if has_room(board, waiter, option)
+            for option in options
             for problem in eviction_problems(board, profile, option, barred, self._now_s)
         ]
         preempt = evict_for(board, self._starter.solver, waiter.job, problems)

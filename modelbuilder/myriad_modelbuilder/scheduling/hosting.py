@@ -1,20 +1,16 @@
 """Real jobs need the nodes' cores, memory and GPUs as well as chips."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from myriad.resources import Cause, JobState, Refusal
-from myriad.units import counted
-from myriad_kernel.chipset import union
-from myriad_kernel.decisions import Preempt
+from myriad.units import counted, format_bytes
 from myriad_kernel.host import Resources, Room, Slot, Workers
 from myriad_kernel.records import Gang, JobRecord
-from myriad_kernel.state import workers_on
+from myriad_kernel.state import ClusterState, workers_on
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.placement.slots import choose_slots
 from myriad_modelbuilder.scheduling.board import Board
-from myriad_modelbuilder.scheduling.claims import Promise
-from myriad_modelbuilder.scheduling.evicting import covered_jobs, evictable
+from myriad_modelbuilder.scheduling.entitlement import Entitlement, entitlement_of
 from myriad_modelbuilder.scheduling.queue import Waiter
 from myriad_modelbuilder.scheduling.shortage import shortage
 
@@ -23,14 +19,28 @@ def hosted_jobs(board: Board) -> list[JobRecord]:
     return list(dict.fromkeys(map(board.state.holder_of.__getitem__, board.state.hosted)))
 
 
+def may_take_room(board: Board, waiter: Waiter, option: Option) -> bool:
+    """A job that is not preemptible cannot borrow, nor pass one that waits for its guarantee."""
+    tenant = waiter.profile.tenant
+    if option.host is None or waiter.profile.preemptible:
+        return True
+    is_next = board.guarantee_kept.get(tenant, waiter.job) is waiter.job
+    return is_next and board.state.guarantee_covers(tenant, option.host)
+
+
 def has_room(board: Board, waiter: Waiter, option: Option) -> bool:
     """Whether the nodes can take the job's workers now, without delaying a job ahead of it."""
-    return option.host is None or _room_for(board, waiter).holds(option.host)
+    if option.host is None:
+        return True
+    return may_take_room(board, waiter, option) and room_for(board, waiter).holds(option.host)
 
 
 def will_have_room(board: Board, waiter: Waiter, option: Option) -> bool:
     """The same, once the workers that have been told to stop are gone."""
-    return option.host is None or (_room_for(board, waiter) + _leaving(board)).holds(option.host)
+    if option.host is None:
+        return True
+    room = room_for(board, waiter) + leaving_room(board)
+    return may_take_room(board, waiter, option) and room.holds(option.host)
 
 
 def slots_for(board: Board, waiter: Waiter, gangs: Sequence[Gang]) -> tuple[Slot, ...]:
@@ -38,121 +48,55 @@ def slots_for(board: Board, waiter: Waiter, gangs: Sequence[Gang]) -> tuple[Slot
     if not job.is_real:
         return ()
     replicas = [node for lease in job.working_leases for node in lease.nodes]
-    room, workers = _room_for(board, waiter), workers_on(job, gangs)
+    room, workers = room_for(board, waiter), workers_on(job, gangs)
     return choose_slots(workers, room, apart_from=replicas if job.is_resizable else None)
-
-
-def beyond_capacity(capacity: Room, options: Sequence[Option]) -> Refusal | None:
-    """Why a job's workers would not fit even on idle nodes."""
-    fewest = min((o.host for o in options if o.host), key=lambda each: each.count, default=None)
-    if fewest is None or capacity.holds(fewest):
-        return None
-    return _too_little(fewest, capacity, is_all=True)
 
 
 def keep_room(board: Board, waiter: Waiter) -> None:
     """Smaller jobs must not starve the first that waits, unless only a cancel could help it."""
-    ending = (job for job in hosted_jobs(board) if job.is_leaving or not job.is_resizable)
-    free_then = sum((_held_by(board, job) for job in ending), board.state.host_free)
+    if board.host_kept:
+        return
+    free_then = sum((_held_by(board, job) for job in _ending(board)), board.state.host_free)
     fitting = (o.host for o in waiter.profile.demand.options if o.host and free_then.holds(o.host))
-    if board.host_kept is None and (needs := next(fitting, None)):
-        board.host_kept = (waiter.job, Room.taken(needs.each, choose_slots(needs, free_then)))
+    if needs := next(fitting, None):
+        board.host_kept = (waiter, Room.taken(needs.each, choose_slots(needs, free_then)))
 
 
-def evict_from_host(
-    board: Board, waiter: Waiter, options: list[Option], now_s: float
-) -> Preempt | None:
-    """By the rules for chips: the least important jobs go, and only if that starts this one."""
-    state = board.state
-    if board.promises or any(will_have_room(board, waiter, option) for option in options):
-        return None
-    for option in options:
-        victims = _victims(board, waiter, option, now_s)
-        chips = board.free(now_s) | union(state.chips_of[job.number] for job in victims)
-        chips &= ~(state.spares | state.out_of_service(now_s))
-        if victims and board.placer.fits(option, chips):
-            promise = Promise(option, board.placer.chips_for(option, chips))
-            board.promises[waiter.job.number] = promise
-            return Preempt(tuple(victims), f"Preempted by {waiter.job.id}, for room on a node.")
-    return None
+def keep_guarantee(board: Board, waiter: Waiter) -> None:
+    """The same among a tenant's jobs that are not preemptible."""
+    state, tenant = board.state, waiter.profile.tenant
+    firm = (job for job in _ending(board) if job.tenant == tenant and not job.spec.preemptible)
+    freed = sum((_held_by(board, job) for job in firm), Room()).total
+    left_then = state.host_guarantee(tenant) - state.host_held(tenant, firm_only=True) + freed
+    if any(o.host and left_then.covers(o.host.total) for o in waiter.profile.demand.options):
+        board.guarantee_kept.setdefault(tenant, waiter.job)
 
 
-def host_refusal(board: Board, waiter: Waiter, option: Option) -> Refusal | None:
-    if option.host is None or has_room(board, waiter, option):
-        return None
-    capacity = board.state.host_capacity
-    if not capacity.holds(option.host):
-        return _too_little(option.host, capacity, is_all=True)
-    if board.host_kept and board.state.host_free.holds(option.host):
-        message = f"the free room for workers is kept for {board.host_kept[0].id}, ahead of it."
-        return Refusal(cause=Cause.HOST, message=message)
-    room = _room_for(board, waiter).nodes
-    free = Room({node: room[node] for node in capacity.nodes})
-    return _too_little(option.host, free, is_all=False)
-
-
-def _too_little(workers: Workers, room: Room, *, is_all: bool) -> Refusal:
-    """It may be that the GPUs would do, if only their parts could be added up."""
-    summed = Room({name: _as_one_gpu(left) for name, left in room.nodes.items()})
-    needed, fitting = workers.each.milligpus, room.fitting(workers)
-    if not needed or not summed.holds(Workers(_as_one_gpu(workers.each), workers.count)):
-        return shortage(workers, room, is_all=is_all)
-    in_all = sum(left.milligpus for left in summed.nodes.values())
-    return Refusal(
-        cause=Cause.HOST,
-        message=(
-            f"it needs {needed / 1000:g} GPU{'s' * (needed > 1000)} for each worker. The "
-            f"{in_all / 1000:g} {'in all' if is_all else 'free'} are split among devices, and have "
-            f"room for {fitting:,} of its {counted(workers.count, 'worker')}."
-        ),
-        needed=workers.count,
-        available=fitting,
-        suggestion="Lower its `gpus`" + ("." if is_all else ", or cancel another real job."),
-    )
-
-
-def _as_one_gpu(resources: Resources) -> Resources:
-    in_all = sum(max(share, 0) for share in resources.milligpus_by_device)
-    return replace(resources, milligpus_by_device=(in_all,))
-
-
-def _victims(board: Board, waiter: Waiter, option: Option, now_s: float) -> list[JobRecord]:
-    """None unless they would make room, and none that could be spared."""
-    assert option.host is not None
-    profile, room = waiter.profile, _room_for(board, waiter) + _leaving(board)
-    reclaims = board.state.accounts[profile.tenant].covers(option.amounts)
-    jobs = [job for job in evictable(board, profile, option, reclaims, now_s) if job.is_real]
-    covered = covered_jobs(board, {job.tenant for job in jobs} - {profile.tenant})
-    victims = [job for job in jobs if job.number not in covered]
-    room = sum((_held_by(board, job) for job in victims), room)
-    if not room.holds(option.host):
-        return []
-    for job in sorted(victims, key=lambda j: (-board.priority_of(j, now_s), -j.unsaved_s(now_s))):
-        if (without := room - _held_by(board, job)).holds(option.host):
-            room = without
-            victims.remove(job)
-    return victims
-
-
-def _room_for(board: Board, waiter: Waiter) -> Room:
+def room_for(board: Board, waiter: Waiter) -> Room:
     """What is free, less what has been promised to others or is kept for one."""
-    room, promises = board.state.host_free, board.promises
-    for number, promise in promises.items():
+    return unpromised_room(board, waiter) - kept_from(board, waiter)
+
+
+def unpromised_room(board: Board, waiter: Waiter) -> Room:
+    room = board.state.host_free
+    for number, promise in board.promises.items():
         if (workers := promise.option.host) and number != waiter.job.number:
-            room -= Room.taken(workers.each, choose_slots(workers, room + _leaving(board)))
-    if board.host_kept and waiter.job.number not in promises:
-        job, kept = board.host_kept
-        if job is not waiter.job and job.number not in promises:
-            room -= kept
+            room -= Room.taken(workers.each, choose_slots(workers, room + leaving_room(board)))
     return room
 
 
-def _held_by(board: Board, job: JobRecord) -> Room:
-    leases = job.working_leases if job.state is JobState.RUNNING else job.open_leases
-    return sum((board.state.hosted[lease.epoch] for lease in leases), Room())
+def kept_from(board: Board, waiter: Waiter) -> Room:
+    """A job may ignore what is kept for another tenant's job that has a weaker claim."""
+    if board.host_kept is None:
+        return Room()
+    first, kept = board.host_kept
+    if first.job is waiter.job or board.promises.keys() & {first.job.number, waiter.job.number}:
+        return Room()
+    is_own = first.profile.tenant == waiter.profile.tenant
+    return kept if is_own or board.entitlement(first) <= board.entitlement(waiter) else Room()
 
 
-def _leaving(board: Board) -> Room:
+def leaving_room(board: Board) -> Room:
     state = board.state
     stopping = (
         needs
@@ -160,3 +104,134 @@ def _leaving(board: Board) -> Room:
         if not state.working_under(epoch) and not state.holder_of[epoch].is_halted
     )
     return sum(stopping, Room())
+
+
+def _ending(board: Board) -> list[JobRecord]:
+    return [job for job in hosted_jobs(board) if job.is_leaving or not job.is_resizable]
+
+
+def _held_by(board: Board, job: JobRecord) -> Room:
+    leases = job.working_leases if job.state is JobState.RUNNING else job.open_leases
+    return sum((board.state.hosted[lease.epoch] for lease in leases), Room())
+
+
+# Why a job's workers cannot start, now or ever
+
+
+def never_fits(
+    state: ClusterState, tenant: str, preemptible: bool, options: Sequence[Option]
+) -> Refusal | None:
+    """Why a job's workers could not start even on idle nodes."""
+    fewest = min((o.host for o in options if o.host), key=lambda each: each.count, default=None)
+    if fewest is None:
+        return None
+    if not state.host_capacity.holds(fewest):
+        return _too_little(fewest, state.host_capacity, is_all=True)
+    if preemptible or state.host_guarantee(tenant).covers(fewest.total):
+        return None
+    return _cannot_borrow(state, tenant, fewest, Resources())
+
+
+def host_refusal(board: Board, waiter: Waiter, option: Option) -> Refusal | None:
+    state, tenant, workers = board.state, waiter.profile.tenant, option.host
+    if workers is None or has_room(board, waiter, option):
+        return None
+    if not state.host_capacity.holds(workers):
+        return _too_little(workers, state.host_capacity, is_all=True)
+    if not may_take_room(board, waiter, option):
+        if state.guarantee_covers(tenant, workers):
+            return _kept("its tenant's guaranteed room", board.guarantee_kept[tenant].id)
+        return _cannot_borrow(state, tenant, workers, state.host_held(tenant, firm_only=True))
+    is_kept = board.host_kept and kept_from(board, waiter).nodes
+    if board.host_kept and is_kept and unpromised_room(board, waiter).holds(workers):
+        return _kept("the free room for workers", board.host_kept[0].job.id)
+    room = room_for(board, waiter).nodes
+    free = Room({node: room[node] for node in state.host_capacity.nodes})
+    refusal = _too_little(workers, free, is_all=False)
+    message = f"{refusal.message} {_cannot_reclaim(board, tenant, option)}".strip()
+    return refusal.model_copy(update={"message": message})
+
+
+def _kept(what: str, job_id: str) -> Refusal:
+    return Refusal(cause=Cause.HOST, message=f"{what} is kept for {job_id}, ahead of it.")
+
+
+def _cannot_borrow(state: ClusterState, tenant: str, workers: Workers, held: Resources) -> Refusal:
+    guarantee = state.host_guarantee(tenant)
+    field = _overrun(guarantee - held, workers.total)
+    in_use = f" Other such jobs hold {_text(field, held)}." if _amount(field, held) else ""
+    return Refusal(
+        cause=Cause.HOST,
+        message=(
+            f"its workers need {_text(field, workers.total)}, but a job that is not preemptible "
+            f"cannot borrow, and {_guaranteed(state, tenant, field)}.{in_use}"
+        ),
+        needed=_amount(field, workers.total),
+        available=max(_amount(field, guarantee - held), 0),
+        suggestion=f"Make it preemptible, lower its `{field}`, or raise the tenant's quota.",
+    )
+
+
+def _cannot_reclaim(board: Board, tenant: str, option: Option) -> str:
+    """Empty unless other tenants hold room, and the job would borrow it too."""
+    state = board.state
+    if option.host is None or all(job.tenant == tenant for job in hosted_jobs(board)):
+        return ""
+    entitlement, held = entitlement_of(state, tenant, option), state.host_held(tenant)
+    if entitlement is Entitlement.GUARANTEED:
+        return ""
+    if entitlement is Entitlement.BORROWS_CHIPS:
+        quota = counted(state.accounts[tenant].spec.total_quota, "chip")
+        return f"It cannot reclaim any: tenant {tenant} would be past its quota of {quota}."
+    field = _overrun(state.host_guarantee(tenant) - held, option.host.total)
+    return (
+        f"It would borrow: {_guaranteed(state, tenant, field)}, and would hold "
+        f"{_text(field, held + option.host.total)}."
+    )
+
+
+def _guaranteed(state: ClusterState, tenant: str, field: str) -> str:
+    quota = state.accounts[tenant].spec.total_quota
+    return (
+        f"tenant {tenant}, with {quota:,} of the {counted(state.total_quota, 'chip')} in quotas, "
+        f"is guaranteed {_text(field, state.host_guarantee(tenant), bare=True)} of the "
+        f"{_text(field, state.host_capacity.total)}"
+    )
+
+
+def _overrun(left: Resources, needs: Resources) -> str:
+    """The field of the spec that asks for more than is left."""
+    fields = ("gpus", "cpus", "memory")
+    return next(f for f in fields if _amount(f, needs) > max(_amount(f, left), 0))
+
+
+def _amount(field: str, of: Resources) -> int:
+    return {"cpus": of.millicores, "memory": of.memory_bytes, "gpus": of.milligpus}[field]
+
+
+def _text(field: str, of: Resources, *, bare: bool = False) -> str:
+    amount = _amount(field, of)
+    if field == "memory":
+        return format_bytes(amount) + ("" if bare else " of memory")
+    noun = f" {'core' if field == 'cpus' else 'GPU'}{'s' * (amount != 1000)}"
+    return f"{amount / 1000:g}{'' if bare else noun}"
+
+
+def _too_little(workers: Workers, room: Room, *, is_all: bool) -> Refusal:
+    """It may be that the GPUs would do, if only their parts could be added up."""
+    summed = Room({name: left.summed for name, left in room.nodes.items()})
+    if not workers.each.milligpus or not summed.holds(Workers(workers.each.summed, workers.count)):
+        return shortage(workers, room, is_all=is_all)
+    fitting = room.fitting(workers)
+    return Refusal(
+        cause=Cause.HOST,
+        message=(
+            f"it needs {_text('gpus', workers.each)} for each worker. The "
+            f"{_text('gpus', summed.total, bare=True)} {'in all' if is_all else 'free'} are split "
+            f"among devices, and have room for {fitting:,} of its "
+            f"{counted(workers.count, 'worker')}."
+        ),
+        needed=workers.count,
+        available=fitting,
+        suggestion="Lower its `gpus`" + ("." if is_all else ", or cancel another real job."),
+    )

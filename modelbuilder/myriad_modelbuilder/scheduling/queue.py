@@ -31,6 +31,11 @@ class Waiter:
     profile: Profile
     expected_s: float
 
+    @property
+    def is_current(self) -> bool:
+        """A job that waited for a replica may have been preempted whole earlier in the cycle."""
+        return self.job.is_waiting or self.job.lacks_replicas
+
 
 @dataclass(slots=True, eq=False)
 class Line:

@@ -17,7 +17,7 @@ from myriad_modelbuilder.scheduling.cycle import Cycle
 from myriad_modelbuilder.scheduling.demand import Demands
 from myriad_modelbuilder.scheduling.diagnosis import diagnose
 from myriad_modelbuilder.scheduling.fair_share import FairShare
-from myriad_modelbuilder.scheduling.hosting import beyond_capacity
+from myriad_modelbuilder.scheduling.hosting import never_fits
 from myriad_modelbuilder.scheduling.solver import Solver
 from myriad_modelbuilder.scheduling.starting import Starter
 
@@ -50,8 +50,8 @@ class Scheduler:
         spec = _with_gpus(state, resolve_model(spec))
         demand = self._demands_for(state).of(spec)
         # Judged only here: a job that has been accepted outwaits the loss of a node.
-        too_large = beyond_capacity(state.host_capacity, demand.options)
-        return Admission(spec, too_large or demand.refusal_for(account, spec.preemptible))
+        too_large = never_fits(state, tenant, spec.preemptible, demand.options)
+        return Admission(spec, demand.refusal_for(account, spec.preemptible) or too_large)
 
     def decide(
         self, state: ClusterState, changed: Sequence[JobRecord], now_s: float

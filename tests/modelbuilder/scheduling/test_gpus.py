@@ -10,7 +10,7 @@ from myriad_kernel.host import LOCAL_NODE, Host, Resources, Room, Slot
 from myriad_kernel.records import JobRecord, Safeguards, Share
 from myriad_kernel.state import ClusterState
 from myriad_modelbuilder.scheduling.scheduler import Scheduler
-from tests.modelbuilder.scheduling.test_hosting import GB, Hosted
+from tests.builders import GB, Hosted
 
 _RECORD = TypeAdapter(JobRecord)
 

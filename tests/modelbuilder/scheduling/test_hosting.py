@@ -2,56 +2,9 @@ import random
 
 import pytest
 
-from myriad.specs.loading import load_cluster, load_job
-from myriad_kernel.core import Kernel
-from myriad_kernel.host import LOCAL_NODE, Host, Resources, Room
-from myriad_kernel.records import Submission
 from myriad_kernel.revisions import rollback_target
-from myriad_kernel.state import ClusterState
-from myriad_kernel.trays import messages as m
 from myriad_kernel.work import messages as w
-from myriad_modelbuilder.scheduling.explaining import explain
-from myriad_modelbuilder.scheduling.scheduler import Scheduler
-from tests.builders import cluster
-
-GB = 10**9
-
-
-class Hosted:
-    """A kernel with four cores and 8 GB, whose stops are confirmed when the test says so."""
-
-    def __init__(self, chips=32, gpus=0, nodes=None, **fields):
-        spec = load_cluster(cluster(chips, **fields))
-        capacity = Room(nodes or {LOCAL_NODE: Resources.of(4, 8 * GB, gpus)})
-        self.state = ClusterState(spec, host=Host(capacity))
-        self.kernel = Kernel(self.state, Scheduler(self.state))
-        self.now_s = 0.0
-
-    def submit(self, kind="command", tenant="default", **fields):
-        work = {"command": "true"} if kind == "command" else {"model": "m@1"}
-        spec = load_job({"kind": kind, "memory": GB, "cpus": 1} | work | fields)
-        admission = self.kernel.admit(tenant, spec)
-        job = self.kernel.submit(tenant, admission, Submission("test"), self.now_s)
-        self.kernel.schedule(self.now_s)
-        return job
-
-    def settle(self):
-        self.kernel.schedule(self.now_s)
-        while stops := [o for o in self.kernel.take_orders() if isinstance(o, m.StopRun)]:
-            for stop in stops:
-                self.kernel.hear(m.RunEnded(stop.epoch, self.now_s, m.Outcome.STOPPED), self.now_s)
-                self.kernel.schedule(self.now_s)
-
-    def finish(self, job):
-        self.kernel.hear_worker(w.Finished(job.working_leases[0].epoch, ""), self.now_s)
-        self.settle()
-
-    def set_nodes(self, nodes):
-        self.kernel.hear_nodes(Room(nodes), self.now_s)
-        self.settle()
-
-    def why(self, job):
-        return explain(self.kernel.scheduler.board, job, self.now_s)
+from tests.builders import Hosted
 
 
 def test_memory_is_counted_for_each_tray_of_a_command():

@@ -5,7 +5,7 @@ import pytest
 
 from myriad_kernel.host import Resources, Room
 from myriad_kernel.work import messages as w
-from tests.modelbuilder.scheduling.test_hosting import GB, Hosted
+from tests.builders import GB, Hosted
 
 
 def cores(**counts):
