@@ -99,6 +99,8 @@ class Restartable(Played):
 class Hosted:
     """A server's kernel with four cores and 8 GB, whose stops are confirmed when a test says so."""
 
+    expects_errors = False
+
     def __init__(self, chips=32, gpus=0, nodes=None, **fields):
         spec = load_cluster(cluster(chips, **fields))
         capacity = Room(nodes or {LOCAL_NODE: Resources.of(4, 8 * GB, gpus)})
@@ -120,6 +122,8 @@ class Hosted:
     def schedule(self):
         self.kernel.schedule(self.now_s)
         check_host(self.state)
+        failed = filter(self.kernel.scheduler.board.backoff.has_failed, self.state.jobs.values())
+        assert self.expects_errors or not any(failed), "the scheduler hit an error"
 
     def settle(self):
         self.schedule()

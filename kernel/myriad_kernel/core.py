@@ -175,6 +175,10 @@ class Kernel:
                     self._jobs.preempt(job, reason, now_s)
             case decisions.Reject(job, refusal):
                 self._jobs.reject(job, refusal, now_s)
+            case decisions.Postpone(job, reason):
+                if job.state is not JobState.RUNNING and reason not in job.reason:
+                    job.reason = f"{job.reason} {reason}".strip()
+                self._jobs.record(job, EventType.UPDATED, reason, now_s)
 
     # What trays and workers report
 

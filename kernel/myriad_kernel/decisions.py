@@ -86,7 +86,15 @@ class Reject:
     refusal: Refusal
 
 
-Decision = Start | Grow | Shrink | Preempt | Replace | Requeue | Reject
+@dataclass(frozen=True, slots=True)
+class Postpone:
+    """The scheduler could not deal with the job, and will try again. Its owner is told why."""
+
+    job: JobRecord
+    reason: str
+
+
+Decision = Start | Grow | Shrink | Preempt | Replace | Requeue | Reject | Postpone
 
 
 class BadDecision(Exception):

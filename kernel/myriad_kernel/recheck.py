@@ -6,6 +6,7 @@ from myriad_kernel.decisions import (
     BadDecision,
     Decision,
     Grow,
+    Postpone,
     Preempt,
     Reject,
     Replace,
@@ -46,6 +47,8 @@ def recheck(state: ClusterState, decision: Decision, now_s: float) -> None:
             _require(job.is_halted, job, "it is not halted")
         case Reject(job):
             _require(job.is_waiting, job, "it is not waiting")
+        case Postpone(job):
+            _require(not job.state.ended, job, "it has ended")
         case Preempt(jobs, forced=forced):
             for job in jobs:
                 _require(job.is_halted or job.state is JobState.RUNNING, job, "it holds no chips")

@@ -11,6 +11,7 @@ from myriad_kernel.host import Room
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 from myriad_modelbuilder.placement.placer import Placer
+from myriad_modelbuilder.scheduling.backoff import Backoff
 from myriad_modelbuilder.scheduling.claims import Claims, Promise, Reservation
 from myriad_modelbuilder.scheduling.damaged_job import DamagedJob
 from myriad_modelbuilder.scheduling.demand import Demands
@@ -26,6 +27,7 @@ class Board:
     placer: Placer
     fair_share: FairShare
     demands: Demands
+    backoff: Backoff = field(default_factory=Backoff)
     queue: Queue = field(default_factory=Queue)
     promises: dict[int, Promise] = field(default_factory=dict)
     # From the last whole cycle, by job number.

@@ -6,10 +6,12 @@ from itertools import islice
 
 from myriad_kernel.chipset import ChipSet, union
 from myriad_kernel.decisions import Decision, Preempt, Shrink
+from myriad_kernel.records import JobRecord
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Promise
 from myriad_modelbuilder.scheduling.evicting import evict_for, eviction_problems
+from myriad_modelbuilder.scheduling.guarding import guarded
 from myriad_modelbuilder.scheduling.host_eviction import HostEviction, stop
 from myriad_modelbuilder.scheduling.hosting import (
     has_room,
@@ -51,7 +53,11 @@ class Cycle:
             self._look_at_free_chips()
         yield from self._keep_promises()
         for line in in_turn(self._board.queue, self._ageing, self._standing, self._matters):
-            yield from self._serve(line)
+            job = line.head.job
+            yield from guarded(self._board, job, self._serve(line), self._now_s)
+            if self._board.backoff.is_paused(job):
+                self._blocked.discard(line)
+                self._look_at_free_chips()
         self._board.reservations = {r.waiter.job.number: r for r in self._claims.reservations}
 
     def _serve(self, line: Line) -> Iterator[Decision]:
@@ -78,12 +84,20 @@ class Cycle:
                 waiter = line.oldest_within(window_s)
                 if waiter is None or waiter.job.number in self._board.promises:
                     break
-                if waiter is not head and waiter.is_current and (offers := self._offers(waiter)):
-                    yield from self._start(waiter, offers)
-                    break
+                if waiter is not head and waiter.is_current:
+                    job, epoch = waiter.job, self._state.counters.epoch
+                    yield from guarded(self._board, job, self._backfill(waiter), self._now_s)
+                    if self._state.counters.epoch > epoch or self._board.backoff.is_paused(job):
+                        break
+
+    def _backfill(self, waiter: Waiter) -> Iterator[Decision]:
+        if offers := self._offers(waiter):
+            yield from self._start(waiter, offers)
 
     def _matters(self, line: Line) -> bool:
         profile = line.profile
+        if self._board.backoff.is_line_paused(profile):
+            return False
         if profile.demand.chips <= self._free_count or self._unreserved_pools:
             return True
         account = self._state.accounts[profile.tenant]
@@ -111,23 +125,28 @@ class Cycle:
                     yield Preempt(tuple(whole), reason, forced)
 
     def _keep_promises(self) -> Iterator[Decision]:
-        board, state = self._board, self._state
+        board = self._board
         for number, promise in list(board.promises.items()):
-            job, waiter = state.jobs.get(number), board.queue.find(number)
-            waiter = waiter if waiter and waiter.is_current else None
-            lapsed = (
-                job is None or job.state.ended or promise.chips & state.out_of_service(self._now_s)
-            )
-            stopping = job is not None and (job.is_halted or job.is_leaving) and not waiter
-            if not lapsed and (stopping or (waiter and self._is_clearing(waiter, promise))):
-                continue  # Trays have yet to confirm a stop.
-            if not lapsed and waiter and promise.option in self._allowed(waiter):
+            job = self._state.jobs.get(number)
+            if job is None or job.state.ended:
+                del board.promises[number]
+            else:
+                yield from guarded(board, job, self._keep_promise(job, promise), self._now_s)
+            self._look_at_free_chips()
+
+    def _keep_promise(self, job: JobRecord, promise: Promise) -> Iterator[Decision]:
+        board, waiter = self._board, self._board.queue.find(job.number)
+        waiter = waiter if waiter and waiter.is_current else None
+        if not promise.chips & self._state.out_of_service(self._now_s):
+            stopping = (job.is_halted or job.is_leaving) and not waiter
+            if stopping or (waiter and self._is_clearing(waiter, promise)):
+                return  # Trays have yet to confirm a stop.
+            if waiter and promise.option in self._allowed(waiter):
                 # Its tenant's other jobs have had their chance. If they could now evict it, an
                 # owner and two borrowers would go on evicting each other in a circle.
-                own = (p.priority for p in board.queue.lines if p.tenant == waiter.profile.tenant)
+                own = (p.priority for p in board.queue.lines if p.tenant == job.tenant)
                 yield from self._start(waiter, [(promise.option, promise.chips)], max(own))
-            board.promises.pop(number, None)
-            self._look_at_free_chips()
+        board.promises.pop(job.number, None)
 
     def _is_clearing(self, waiter: Waiter, promise: Promise) -> bool:
         asked = (self._board, waiter, promise.option)
@@ -203,6 +222,8 @@ class Cycle:
             self._claims.reservations
             or len(board.queue.lines) < 2
             or self._placer.policy != "predicted"
+            # The error may have been another job's, in this very problem.
+            or board.backoff.has_failed(head.job)
         ):
             return offers
         if not any(is_awkward(profile.demand, self._placer) for profile in board.queue.lines):

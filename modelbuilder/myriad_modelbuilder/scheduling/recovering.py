@@ -19,6 +19,7 @@ from myriad_modelbuilder.scheduling.evicting import (
     evict_for_each,
     eviction_problem,
 )
+from myriad_modelbuilder.scheduling.guarding import guarded
 from myriad_modelbuilder.scheduling.solver import Solver
 
 
@@ -46,16 +47,26 @@ class Recovery:
             key=lambda j: (not j.is_halted, j.number not in owned, -j.running.priority, j.number),
         )
         for index, job in enumerate(in_order):
-            decision: Decision | None = None
-            if job.is_halted:
-                decision = self._recover(self._damaged(job), in_order[index + 1 :])
-            elif job.is_resizable:
-                decision = self._leave_ailing_trays(job)
-            elif job.state is JobState.RUNNING and job.may_move:
-                decision = self._improve(self._damaged(job))
-            if decision:
-                yield decision
+            if not board.backoff.is_paused(job):
+                yield from guarded(
+                    board, job, self._attend(job, in_order[index + 1 :]), self._now_s
+                )
+            overdue = job.is_halted and self._now_s >= board.recovery_deadline_s(job)
+            if overdue and board.backoff.is_paused(job):
+                yield Requeue(job, "It could not be resumed in time, so it is queued again.")
                 board.note(job, self._now_s)
+
+    def _attend(self, job: JobRecord, less_urgent: list[JobRecord]) -> Iterator[Decision]:
+        decision: Decision | None = None
+        if job.is_halted:
+            decision = self._recover(self._damaged(job), less_urgent)
+        elif job.is_resizable:
+            decision = self._leave_ailing_trays(job)
+        elif job.state is JobState.RUNNING and job.may_move:
+            decision = self._improve(self._damaged(job))
+        if decision:
+            yield decision
+            self._board.note(job, self._now_s)
 
     def _recover(self, damaged: DamagedJob, less_urgent: list[JobRecord]) -> Decision | None:
         job = damaged.job

@@ -1,22 +1,24 @@
 """The scheduler that the kernel calls: it keeps the board current, and runs cycles."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
 
 from myriad.errors import InvalidInput
 from myriad.resources import Cause, Refusal
 from myriad.specs.any_job import JobSpec
 from myriad.specs.real_jobs import RealJobSpec
-from myriad_kernel.decisions import Admission, Decision, Reject
+from myriad_kernel.decisions import Admission, Decision, NotReady, Reject
 from myriad_kernel.records import JobRecord
 from myriad_kernel.state import ClusterState
 from myriad_modelbuilder.placement.placer import Placer
 from myriad_modelbuilder.planning import resolve_model
+from myriad_modelbuilder.scheduling.backoff import REASON, Backoff
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.cycle import Cycle
 from myriad_modelbuilder.scheduling.demand import Demands
 from myriad_modelbuilder.scheduling.diagnosis import diagnose
 from myriad_modelbuilder.scheduling.fair_share import FairShare
+from myriad_modelbuilder.scheduling.guarding import guarded
 from myriad_modelbuilder.scheduling.hosting import never_fits
 from myriad_modelbuilder.scheduling.solver import Solver
 from myriad_modelbuilder.scheduling.starting import Starter
@@ -38,6 +40,7 @@ class Scheduler:
         self._fair_share = FairShare(recent_chips or {}, now_s)
         # For the cluster, and for a change to it that is being tried.
         self._demands = self._trial_demands = Demands(state, self._searcher)
+        self._backoff = Backoff()
         self._wake_s = math.inf
         # What holds, faults and nodes looked like at the last cycle.
         self._outlook: object = None
@@ -59,7 +62,11 @@ class Scheduler:
         if state is not self.board.state:
             self._adopt(state)
         self._unread.update((job.number, job) for job in changed)
-        yield from self._read_changes(now_s)
+        for number in self._backoff.resume(now_s):
+            if job := state.jobs.get(number):
+                self._unread[number] = job
+                self._forget_failures()
+        retrying = yield from self._read_changes(now_s)
         outlook = (state.out_of_service(now_s), state.health.down, state.host, *state.holds)
         if outlook != self._outlook or now_s >= self._wake_s:
             self._outlook = outlook
@@ -68,10 +75,14 @@ class Scheduler:
             self._diagnoses.clear()
             yield from Cycle(self.board, self.starter, now_s).run()
             self._cycle_due, self._wake_s = False, self.wake_s(now_s)
+        if retrying:
+            raise retrying
 
     def refusal(self, state: ClusterState, job: JobRecord, now_s: float) -> Refusal | None:
         if refusal := state.held_back(job):
             return refusal
+        if job.lacks_replicas and self._backoff.is_paused(job):  # Others have it as their reason.
+            return Refusal(cause=Cause.SOFTWARE, message=f"{REASON[0].lower()}{REASON[1:]}")
         if state is not self.board.state or not (waiter := self.board.queue.find(job.number)):
             return None
         key = (waiter.profile, waiter.expected_s)
@@ -80,36 +91,64 @@ class Scheduler:
         return self._diagnoses[key]
 
     def wake_s(self, now_s: float) -> float:
-        board = self.board
-        if not (board.troubled or board.lifted_until_s or board.state.holds):
+        board, retries_s = self.board, list(self._backoff.resumes_s())
+        if not (board.troubled or board.lifted_until_s or board.state.holds or retries_s):
             return math.inf
         jobs = (board.state.jobs[n] for n in board.troubled if n in board.state.chips_of)
         times_s = (*map(board.recovery_deadline_s, jobs), *board.lifted_until_s.values())
-        deadlines = (at_s for at_s in times_s if at_s > now_s)
+        deadlines = (at_s for at_s in (*times_s, *retries_s) if at_s > now_s)
         return min(board.state.next_hold_change_s(now_s), min(deadlines, default=math.inf))
 
     def _adopt(self, state: ClusterState) -> None:
         self._demands = self._demands_for(state)
         placer = Placer(state.inventory, state.spec.policy.placement)
-        self.board = Board(state, placer, self._fair_share, self._demands)
+        self.board = Board(state, placer, self._fair_share, self._demands, self._backoff)
         self._unread = dict(state.jobs)
         self._cycle_due = True
 
-    def _read_changes(self, now_s: float) -> Iterator[Decision]:
-        """A job stays unread until it is dealt with, so that `NotReady` loses nothing."""
-        board = self.board
+    def _read_changes(self, now_s: float) -> Generator[Decision, None, NotReady | None]:
+        """A job stays unread until it is dealt with, so that `NotReady` loses nothing.
+
+        One for a job whose planning has failed before is returned, so that it holds up no other.
+        """
+        retrying, errors = None, dict[str, Exception]()
         for number, job in list(self._unread.items()):
-            if board.note(job, now_s):
-                self._forget_failures()
-            if board.queue.discard(number):
-                board.promises.pop(number, None)
-                self._forget_failures()
-            wants_chips = job.is_waiting or job.lacks_replicas
-            may_queue = wants_chips and not board.state.held_back(job)
-            refusal = self._enqueue(job) if may_queue else None
-            if refusal and job.is_waiting:
-                yield Reject(job, refusal)
-            del self._unread[number]
+            try:
+                yield from guarded(self.board, job, self._read(job, errors, now_s), now_s)
+            except NotReady as pending:
+                if not self._backoff.has_failed(job):
+                    raise
+                retrying = pending
+            else:
+                del self._unread[number]
+        return retrying
+
+    def _read(
+        self, job: JobRecord, errors: dict[str, Exception], now_s: float
+    ) -> Iterator[Decision]:
+        """`errors` are those that planning has just met, which jobs of the same shape share."""
+        board = self.board
+        if board.note(job, now_s):
+            self._forget_failures()
+        if board.queue.discard(job.number):
+            board.promises.pop(job.number, None)
+            self._forget_failures()
+        if job.state.ended:
+            self._backoff.forget(job)
+        wants_chips = job.is_waiting or job.lacks_replicas
+        if not wants_chips or board.state.held_back(job) or self._backoff.is_paused(job):
+            return
+        if errors and (shared := errors.get(_shape(job))):
+            raise shared.with_traceback(None)
+        try:
+            refusal = self._enqueue(job)
+        except NotReady:
+            raise
+        except Exception as error:
+            errors[_shape(job)] = error
+            raise
+        if refusal and job.is_waiting:
+            yield Reject(job, refusal)
 
     def _enqueue(self, job: JobRecord) -> Refusal | None:
         """Queue the job, unless the cluster has changed so that it can never run."""
@@ -135,6 +174,10 @@ class Scheduler:
         if not self._trial_demands.is_for(state):
             self._trial_demands = Demands(state, self._searcher)
         return self._trial_demands
+
+
+def _shape(job: JobRecord) -> str:
+    return job.spec.model_dump_json(exclude={"name", "tenant", "priority"})
 
 
 def _with_gpus(state: ClusterState, spec: JobSpec) -> JobSpec:

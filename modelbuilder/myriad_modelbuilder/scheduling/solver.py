@@ -10,6 +10,7 @@ from concurrent.futures.process import BrokenProcessPool
 from importlib import import_module
 from typing import Any, TypeVar
 
+from myriad.errors import Unavailable
 from myriad_kernel.decisions import NotReady
 
 T = TypeVar("T")
@@ -42,7 +43,12 @@ class ProcessSolver(Solver):
         if not self._asked[key].done():
             raise NotReady(self._asked[key])
         future: Future[T] = self._asked.pop(key)
-        return future.result()
+        try:
+            return future.result()
+        except BrokenProcessPool as error:
+            raise Unavailable(
+                "The server's solver died, perhaps for want of memory. Try again.", "SOLVER_DIED"
+            ) from error
 
     def close(self) -> None:
         # Shutting down alone would wait for a search that nobody wants any more.

@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 
-from myriad.resources import Cause, Refusal
 from myriad_kernel.chipset import ChipSet, union
-from myriad_kernel.decisions import Grow, NotReady, Reject, Start
+from myriad_kernel.decisions import Grow, Start
 from myriad_kernel.records import Gang, JobRecord
 from myriad_kernel.uplinks import running_traffic
 from myriad_modelbuilder.placement.placer import Option
@@ -43,9 +41,7 @@ class Starter:
     solver: Solver
     record: SolverRecord = field(default_factory=SolverRecord)
 
-    def start(
-        self, board: Board, waiter: Waiter, offers: Offers, priority: int
-    ) -> Start | Grow | Reject:
+    def start(self, board: Board, waiter: Waiter, offers: Offers, priority: int) -> Start | Grow:
         job, spec, policy = waiter.job, waiter.job.spec, board.state.spec.policy
         if job.lacks_replicas:
             gang = _replica(board, job, *offers[0])
@@ -56,15 +52,7 @@ class Starter:
             whole_s, safeguards = length_s(spec, math.nan), safeguards_for(spec, None, policy)
             slots = slots_for(board, waiter, gangs)
             return Start(job, gangs, whole_s, priority, safeguards, slots=slots)
-        try:
-            choice, pools = self._choose(board, waiter, offers), board.state.inventory.pools
-        except (NotReady, BrokenProcessPool):
-            raise
-        except Exception as error:
-            # It would fail again in every cycle, and hold up every job behind it.
-            return Reject(
-                job, Refusal(cause=Cause.LAYOUT, message=f"placing it failed: {error!r}.")
-            )
+        choice, pools = self._choose(board, waiter, offers), board.state.inventory.pools
         if choice.solver_gain is not None:
             self.record.add(choice.solver_gain)
         return Start(

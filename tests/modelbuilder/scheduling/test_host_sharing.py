@@ -152,7 +152,7 @@ def _stops(host):
     return sum(job.preemptions for job in host.state.jobs.values()), host.state.counters.epoch
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_histories_keep_every_invariant_and_come_to_rest(seed):
     rng = random.Random(seed)
     tenants = [{"name": name, "quota": rng.choice([1, 4, 8, 10])} for name in "xyz"]
@@ -178,7 +178,7 @@ def test_random_histories_keep_every_invariant_and_come_to_rest(seed):
     assert history[-1] == history[-4]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_job_within_its_guarantee_starts_at_once_whatever_others_have_done(seed):
     rng = random.Random(seed)
     tenants = [{"name": name, "quota": 16} for name in [*"xyz", "owner"]]

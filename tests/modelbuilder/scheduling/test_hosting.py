@@ -124,7 +124,7 @@ def test_random_histories_never_overfill_the_host_and_drain(seed):
             host.kernel.hear_worker(w.Failed(epoch, "died", may_pass=True), host.now_s)
         elif act < 0.85:
             host.kernel.cancel(job, "test", host.now_s)
-        host.settle() if rng.random() < 0.7 else host.kernel.schedule(host.now_s)
+        host.settle() if rng.random() < 0.7 else host.schedule()
         leases = [(j, lease) for j in host.state.jobs.values() for lease in j.open_leases]
         assert sum(job.spec.cpus for job, _ in leases) <= 4
     while host.state.jobs:

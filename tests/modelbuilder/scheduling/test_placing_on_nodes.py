@@ -91,7 +91,7 @@ def test_random_histories_overfill_no_node_and_drain(seed):
             host.kernel.hear_worker(w.Failed(job.working_leases[0].epoch, "died", True), host.now_s)
         else:
             host.kernel.cancel(job, "test", host.now_s)
-        host.settle() if rng.random() < 0.7 else host.kernel.schedule(host.now_s)
+        host.settle() if rng.random() < 0.7 else host.schedule()
         taken = Counter()
         for epoch, job in host.state.holder_of.items():
             assert set(nodes_of(job)) <= set(nodes)
