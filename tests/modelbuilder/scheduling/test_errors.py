@@ -27,7 +27,7 @@ FAILED = "failed inside the server, whose log has the details. It is tried again
 
 
 @pytest.fixture
-def host():
+def host(logs):
     host = Hosted(64)
     host.expects_errors = True
     return host
