@@ -48,6 +48,9 @@ def check_host(state):
         for node, devices in (slot for lease in job.open_leases for slot in lease.slots):
             taken.update({(node, name): amount for name, amount in needs.items()})
             taken.update({(node, device): round(min(gpus, 1) * 1000) for device in devices})
+    for name, node in nodes.items():
+        free = state.host_free.nodes[name].millicores
+        assert free == node.millicores - taken[name, "millicores"], f"node {name} leaked cores"
     for (node, what), amount in taken.items():
         if node in nodes:
             most = 1000 if isinstance(what, int) else getattr(nodes[node], what)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -42,7 +43,7 @@ class Resources:
     def summed(self) -> "Resources":
         """With its GPUs counted as one, as guarantees count them."""
         in_all = sum(max(share, 0) for share in self.milligpus_by_device)
-        return replace(self, milligpus_by_device=(in_all,))
+        return Resources(self.millicores, self.memory_bytes, (in_all,))
 
     def __sub__(self, other: "Resources") -> "Resources":
         return self + other * -1
@@ -94,7 +95,7 @@ class Slot(NamedTuple):
     devices: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Workers:
     """A job's workers are all alike, and each must fit on one node."""
 
@@ -109,12 +110,12 @@ class Workers:
         each = Resources.of(spec.cpus, spec.memory or 0, spec.gpus or 0)
         return cls(each, gangs * (trays if isinstance(spec, CommandSpec) else 1))
 
-    @property
+    @cached_property
     def total(self) -> Resources:
         return self.each.summed * self.count
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Room:
     """Resources on each node: all that it offers, those that are free, or those a job holds."""
 
@@ -128,7 +129,7 @@ class Room:
             nodes[node] = nodes.get(node, Resources()) + each.on(devices)
         return cls(nodes)
 
-    @property
+    @cached_property
     def total(self) -> Resources:
         return sum((resources.summed for resources in self.nodes.values()), Resources())
 

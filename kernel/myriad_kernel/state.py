@@ -56,6 +56,9 @@ class ClusterState:
         self.holder_of: dict[int, JobRecord] = {}
         # What each lease of a real job has reserved on its nodes, by its epoch.
         self.hosted: dict[int, Room] = {}
+        # The sums of those: on each node, and by (tenant, whether it can be preempted).
+        self._host_taken = Room()
+        self._host_held: dict[tuple[str, bool], Resources] = {}
         # Serving jobs whose replicas fail to load: when each may try again, and why not before.
         self.backoffs: dict[int, tuple[float, Refusal]] = {}
         self.hold_chips = {hold.number: self._chips_under(hold) for hold in self.holds.values()}
@@ -81,7 +84,7 @@ class ClusterState:
 
     def reserve_host(self, job: JobRecord, leases: Iterable[Lease]) -> None:
         for lease in leases if job.is_real else ():
-            self.hosted[lease.epoch] = Room.taken(Workers.of(job.spec, 1).each, lease.slots)
+            self._set_hosted(job, lease, Room.taken(Workers.of(job.spec, 1).each, lease.slots))
 
     def close_lease(self, job: JobRecord, lease: Lease) -> None:
         chips = self.gang_chips(lease.shares)
@@ -89,7 +92,9 @@ class ClusterState:
         if rest := self.chips_of.pop(job.number) ^ chips:
             self.chips_of[job.number] = rest
         del self.holder_of[lease.epoch]
-        self.hosted.pop(lease.epoch, None)
+        if job.is_real:
+            self._set_hosted(job, lease, Room())
+            del self.hosted[lease.epoch]
         self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible, -1)
 
     def working_under(self, epoch: int) -> JobRecord | None:
@@ -107,7 +112,7 @@ class ClusterState:
 
     @property
     def host_free(self) -> Room:
-        return self.host_capacity - sum(self.hosted.values(), Room())
+        return self.host_capacity - self._host_taken
 
     def host_guarantee(self, tenant: str) -> Resources:
         """The same part of all nodes' room as the tenant has of all quotas."""
@@ -120,12 +125,8 @@ class ClusterState:
 
     def host_held(self, tenant: str, *, firm_only: bool = False) -> Resources:
         """By the tenant's workers, or only by those that cannot be preempted."""
-        held = Resources()
-        for epoch, room in self.hosted.items():
-            job = self.holder_of[epoch]
-            if job.tenant == tenant and not (firm_only and job.spec.preemptible):
-                held += room.total
-        return held
+        firm = self._host_held.get((tenant, False), Resources())
+        return firm if firm_only else firm + self._host_held.get((tenant, True), Resources())
 
     def guarantee_covers(self, tenant: str, workers: Workers) -> bool:
         """Whether the tenant may have these as further workers that cannot be preempted."""
@@ -167,6 +168,14 @@ class ClusterState:
 
     def holders(self, chips: ChipSet) -> list[JobRecord]:
         return [self.jobs[number] for number, held in self.chips_of.items() if held & chips]
+
+    def _set_hosted(self, job: JobRecord, lease: Lease, room: Room) -> None:
+        before, key = self.hosted.get(lease.epoch, Room()), (job.tenant, job.spec.preemptible)
+        self.hosted[lease.epoch] = room
+        self._host_held[key] = self._host_held.get(key, Resources()) + room.total - before.total
+        taken = (self._host_taken + room - before).nodes
+        # Every worker takes some of a core, so this drops only idle nodes, which may have gone.
+        self._host_taken = Room({node: each for node, each in taken.items() if each.millicores})
 
     def _chips_under(self, hold: HoldRecord) -> ChipSet:
         chips = 0

@@ -10,6 +10,7 @@ from myriad_kernel.records import JobRecord
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Promise
+from myriad_modelbuilder.scheduling.entitlement import Entitlement, Holding, holdings
 from myriad_modelbuilder.scheduling.evicting import evict_for, eviction_problems
 from myriad_modelbuilder.scheduling.guarding import guarded
 from myriad_modelbuilder.scheduling.host_eviction import HostEviction, stop
@@ -42,10 +43,17 @@ class Cycle:
         self._standing = partial(board.standing, now_s)
         self._claims = board.claims(now_s)
         self._blocked: set[Line] = set()
+        # Worked out when first needed, and true until the next decision.
+        self._holdings: dict[Holding, Entitlement] | None = None
         self._unreserved_pools = set(self._state.inventory.pools)
         self._look_at_free_chips()
 
     def run(self) -> Iterator[Decision]:
+        for decision in self._decide():
+            yield decision
+            self._holdings = None
+
+    def _decide(self) -> Iterator[Decision]:
         self._board.host_kept, self._board.guarantee_kept = None, {}
         yield from self._clear_held_chips()
         if self._board.troubled or self._state.health.unusable:
@@ -274,9 +282,10 @@ class Cycle:
         board, state, job = self._board, self._state, waiter.job
         if board.promises or any(will_have_room(board, waiter, option) for option in options):
             return []
+        held = self._holdings = holdings(state) if self._holdings is None else self._holdings
         short_of_chips = []
         for option in options:
-            if victims := HostEviction(board, waiter, option, self._now_s).victims():
+            if victims := HostEviction(board, waiter, option, self._now_s, held).victims():
                 reclaims = state.accounts[job.tenant].covers(option.amounts)
                 chips = self._free | board.leaving() | union(each.chips for each in victims)
                 chips &= ~(state.spares | state.out_of_service(self._now_s))
@@ -289,7 +298,8 @@ class Cycle:
         if not short_of_chips or not (preempt := self._evict_for(waiter, short_of_chips)):
             return []
         option = board.promises[job.number].option
-        victims = HostEviction(board, waiter, option, self._now_s, gone=preempt.jobs).victims()
+        held = holdings(state, preempt.jobs)
+        victims = HostEviction(board, waiter, option, self._now_s, held, preempt.jobs).victims()
         if victims is not None:
             return [preempt, *stop(victims, job)]
         del board.promises[job.number]

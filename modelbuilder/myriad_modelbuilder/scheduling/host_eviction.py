@@ -1,7 +1,7 @@
 """Whom to stop so that a real job's workers have room on the nodes."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from myriad.resources import JobState
 from myriad_kernel.decisions import Preempt, Shrink
@@ -13,14 +13,13 @@ from myriad_modelbuilder.scheduling.entitlement import (
     Entitlement,
     Holding,
     entitlement_of,
-    holdings,
 )
 from myriad_modelbuilder.scheduling.hosting import kept_from, leaving_room, unpromised_room
 from myriad_modelbuilder.scheduling.queue import Waiter
 
 
 class HostEviction:
-    """For one option of a waiting job, taking the jobs in `gone` as stopped already."""
+    """For one option of a waiting job. The jobs in `gone` count as stopped, and are not `held`."""
 
     def __init__(
         self,
@@ -28,13 +27,13 @@ class HostEviction:
         waiter: Waiter,
         option: Option,
         now_s: float,
+        held: Mapping[Holding, Entitlement],
         gone: Collection[JobRecord] = (),
     ) -> None:
         assert option.host is not None
         self._board, self._waiter, self._option, self._now_s = board, waiter, option, now_s
         self._workers, self._tenant = option.host, waiter.profile.tenant
-        self._held = holdings(board.state, gone)
-        self._gone = gone
+        self._held, self._gone = held, gone
 
     def victims(self) -> list[Holding] | None:
         """The weakest claims and lowest priorities, and none that could be spared.
@@ -48,6 +47,8 @@ class HostEviction:
         ]
         claim = self._claim(lesser)
         victims = [each for each in running if self._outranks(claim, each)]
+        if not victims and not self._gone:
+            return None
         room = sum((each.room for each in victims), self._room(claim))
         if not room.holds(self._workers):
             return None

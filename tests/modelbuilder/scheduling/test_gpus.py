@@ -29,7 +29,6 @@ def restart(host, gpus, without=None):
     host.state = ClusterState(host.state.spec, jobs, (), host.state.counters, Host(capacity))
     host.kernel = Kernel(host.state, Scheduler(host.state))
     host.kernel.hear_nodes(capacity, host.now_s)
-    host.kernel.lose_workers(host.now_s)
     host.settle()
     return jobs
 
