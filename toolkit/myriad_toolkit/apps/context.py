@@ -79,13 +79,15 @@ class StepContext:
         **options: Unpack[ChatOptions],
     ) -> Reply:
         call = ModelCall(self.program, model, messages, options, self.journal.meter(self.path))
-        # A model served here reports its usage as it writes, which counts if the run is stopped.
-        if on_text and (self.is_output() or await self.program.is_served_here(model)):
+        if on_text is None:
+            reply = await call.whole()
+        elif self.is_output():
             reply = await call.streamed(on_text)
         else:
-            reply = await call.whole()
-            if on_text:
-                on_text(reply.text)
+            # A model served here reports its usage as it writes, which counts if the run stops.
+            is_here = await self.program.is_served_here(model)
+            reply = await (call.streamed(lambda _: None) if is_here else call.whole())
+            on_text(reply.text)
         if reply.finish_reason in _CUTTING_OFF:
             self.journal.note_cut_off(self.path, reply.finish_reason)
         return reply

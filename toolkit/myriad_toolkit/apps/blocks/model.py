@@ -69,7 +69,8 @@ class ModelBlock(BaseBlock):
         return {"max_tokens": self.max_tokens, "temperature": self.temperature}
 
     def _passages(self, context: StepContext) -> list[Passage]:
-        found = context.render(self.sources) or []
+        if not (found := context.render(self.sources)):
+            return []
         types.require_fit(found, _SOURCES, "sources")
         return validate(list[Passage], [{"score": 0} | each for each in found])
 

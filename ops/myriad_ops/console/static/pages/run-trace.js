@@ -19,7 +19,7 @@ export function trace(run) {
     const summary = h(
       "summary",
       h("span", { style: { paddingLeft: `${1.4 * depth}em` } }, h("b", name), h("small", ` ${step.type}`)),
-      h("span", step.cut_off ? status("warning", "Cut off") : status(step.state)),
+      h("span", step.cut_off && step.state === "succeeded" ? status("warning", "Cut off") : status(step.state)),
       h("span.lane", h(`i.${step.state}`, { style: { left: percent(from, 2), width: percent(to - from, 2) } })),
       [duration(step.state === "skipped" ? null : tookS(step)), tokensOf(step) ? tokensInWords(step) : count(null), money(step.usage?.cost)].map((text) => h("span.number", text)),
     );
