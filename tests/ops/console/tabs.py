@@ -32,7 +32,7 @@ class Tab:
             })""",
             f"#/{place}",
         )
-        expect(self.page.locator(".loading, [aria-busy=true]")).to_have_count(0)
+        expect(self.page.locator(".loading:visible, [aria-busy=true]")).to_have_count(0)
         return self
 
     def card(self, title):
