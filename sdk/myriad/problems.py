@@ -37,14 +37,14 @@ _PATTERNS = {
     r"^[A-Za-z0-9_-]*$": "is not a name. Use letters, digits, '_' and '-'",
     r"^[A-Za-z_][A-Za-z0-9_]*$": "is not a name. Use letters, digits and '_', and no digit first",
 }
-# By a part of the parser's message.
+# By a part of the message of pydantic's parser, or of Python's.
 _JSON_FAULTS = {
-    "EOF": "it ends too early",
+    "EOF|Unterminated": "it ends too early",
     "trailing comma": "a comma has nothing after it",
-    "trailing characters": "there is more after its end",
-    "key must be": "a field's name needs double quotes",
-    "expected `:`": "a colon is missing",
-    "expected `,`": "a comma or a closing bracket is missing",
+    "trailing characters|Extra data": "there is more after its end",
+    "key must be|property name": "a field's name in double quotes is missing",
+    "expected `:`|':'": "a colon is missing",
+    "expected `,`|','": "a comma or a closing bracket is missing",
     "control character": "a text holds a line break or a tab",
     "escape": "a backslash is misused",
     "unicode": "it is not UTF-8",
@@ -141,14 +141,18 @@ def _wrong_choice(given: object, expected: str) -> str:
     return f"cannot be {shown(given)}. {suggest(given if isinstance(given, str) else '', choices)}"
 
 
+def json_fault(error: ValueError) -> str:
+    faults = (words for sign, words in _JSON_FAULTS.items() if re.search(sign, str(error)))
+    return next(faults, "a value is missing, or is text without double quotes")
+
+
 def parse_json(text: str | bytes, allow_inf_nan: bool = False) -> Any:
     """The value, or a `ValueError` that can follow "is", as in "not JSON: it ends too early"."""
     try:
         encoded = text.encode(errors="surrogatepass") if isinstance(text, str) else text
         return from_json(encoded, allow_inf_nan=allow_inf_nan)
     except ValueError as error:
-        faults = (words for sign, words in _JSON_FAULTS.items() if sign in str(error))
-        fault = next(faults, "a value is missing, or is text without double quotes")
+        fault = json_fault(error)
         place = re.search(r"line (\d+) column (\d+)", str(error))
         at = f" (line {place[1]}, column {max(int(place[2]), 1)})" if place else ""
         raise ValueError(f"not JSON: {fault}{at}" if text.strip() else "empty, not JSON") from None

@@ -1,17 +1,20 @@
 """Errors use users' words, and offer a choice only for a typing slip."""
 
 import inspect
+import json
 import random
 import string
 from importlib import import_module
 from pkgutil import walk_packages
 
 import pytest
+import yaml
 from google.protobuf.message_factory import GetMessageClass
 
 import myriad
 from myriad import InvalidInput
 from myriad.errors import suggest
+from myriad.files.documents import read_document
 from myriad.problems import parse_json
 from myriad.slips import slip_of
 from myriad.specs.loading import load_job
@@ -118,6 +121,25 @@ def test_every_field_of_every_request_refuses_in_plain_words():
             read = refusals(lambda data, kind=kind: from_json_fields(kind, data), given)
             for message in {*sent, *read}:
                 assert_plain(message)
+
+
+def test_damaged_yaml_is_refused_in_plain_words(tmp_path):
+    def read(text):
+        (tmp_path / "a.yaml").write_text(text)
+        read_document(tmp_path / "a.yaml")
+
+    texts = [dump(CHAT) for dump in (yaml.safe_dump, json.dumps)]
+    assert_all_plain(refusals(read, changed_texts(texts, 500)))
+
+
+def test_an_apps_values_are_refused_in_plain_words():
+    from myriad_toolkit.values.types import require_fit, schema_of
+
+    schema = schema_of({"name": "string", "state": ["open", "shut"], "size": {"rows": "integer"}})
+    schema["properties"]["name"] = {"type": "string", "maxLength": 9}
+    good = {"name": "a", "state": "open", "size": {"rows": 1}}
+    changed = changed_values([good], 300)
+    assert_all_plain(refusals(lambda value: require_fit(value, schema, "inputs"), changed))
 
 
 def test_damaged_json_is_refused_in_plain_words():

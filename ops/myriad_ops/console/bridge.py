@@ -5,13 +5,11 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, suppress
 from typing import Any
 
-from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from starlette.requests import Request
 
-from myriad.errors import InvalidInput
-from myriad.wire.messages import to_fields
+from myriad.wire.messages import from_json_fields, to_fields
 from myriad_kernel.access import Caller
 from myriad_kernel.api.http import GuardedRoute
 from myriad_kernel.api.rpc import Service, relay
@@ -48,11 +46,7 @@ def bridged_calls(services: Sequence[Service]) -> Iterator[GuardedRoute]:
 
 def _bridge(method: Any, handler: Any) -> GuardedRoute:
     async def answer(request: Request, _: Caller) -> Any:
-        message = GetMessageClass(method.input_type)()
-        try:
-            json_format.ParseDict(await read_fields(request), message)
-        except json_format.ParseError as error:
-            raise InvalidInput(str(error)[:500]) from None
+        message = from_json_fields(GetMessageClass(method.input_type), await read_fields(request))
         if method.server_streaming:
             return await _ready_now(relay(request, handler, message))
         return to_fields(await relay(request, handler, message))

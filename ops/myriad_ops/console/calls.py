@@ -3,11 +3,12 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 
 from myriad.errors import InvalidInput
+from myriad.problems import parse_json
 from myriad.resources import Role
 from myriad_kernel.access import Caller
 from myriad_kernel.api.http import GuardedRoute, read_body
@@ -31,9 +32,9 @@ def console_call(
 async def read_fields(request: Request) -> dict[str, Any]:
     body = await read_body(request, _LARGEST_BODY_BYTES)
     try:
-        fields = from_json(body or b"{}", allow_inf_nan=False)
+        fields = parse_json(body or b"{}")
     except ValueError as error:
-        raise InvalidInput(f"The request is not JSON: {error}.") from None
+        raise InvalidInput(f"The request is {error}.") from None
     if not isinstance(fields, dict):
         raise InvalidInput("The request must be a JSON object.")
     return fields

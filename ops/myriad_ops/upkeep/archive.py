@@ -22,6 +22,7 @@ from pydantic import AfterValidator, BaseModel, NonNegativeInt, PositiveInt, Val
 
 from myriad.errors import InvalidInput, MyriadError
 from myriad.home import Home
+from myriad.problems import problem_in
 from myriad_ops.upkeep.schema import newer
 
 FORMAT = 1
@@ -157,7 +158,10 @@ class Reader:
                 raise newer(self._path)
             return Manifest.model_validate_json(text)
         except ValidationError as error:
-            problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+            first = error.errors()[0]
+            is_json = first["type"] != "json_invalid"
+            where = f"{first['loc'][0]}: " if first["loc"] else ""
+            problem = where + problem_in([first]) if is_json else "it is not JSON"
             raise damaged(self._path, f"its manifest is wrong ({problem})") from None
 
     def _chunks(self, name: str, most_bytes: int) -> Iterator[bytes]:

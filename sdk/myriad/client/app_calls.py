@@ -10,7 +10,7 @@ from myriad.apps import App, AppSource, Run, RunEvent, RunState
 from myriad.client.call import Call, Methods, one
 from myriad.errors import InvalidInput, MyriadError
 from myriad.v1 import apps_pb2
-from myriad.validation import Spec, validate
+from myriad.validation import NOT_PLAIN_DATA, Spec, validate
 
 T = TypeVar("T", bound="StartOptions")
 
@@ -40,8 +40,8 @@ def split(
 def start(app: str, inputs: Mapping[str, Any], options: StartOptions) -> Call[Run]:
     try:
         data = to_jsonable_python(inputs)
-    except PydanticSerializationError as error:
-        raise InvalidInput(f"inputs: should be JSON data. {error}") from None
+    except PydanticSerializationError:
+        raise InvalidInput(f"inputs: {NOT_PLAIN_DATA}.") from None
     given = {"conversation": options.conversation, "tenant": options.tenant}
     request_id = secrets.token_hex(16)
     return call("StartRun", one(Run), app=app, inputs=data, request_id=request_id, **given)

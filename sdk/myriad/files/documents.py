@@ -30,6 +30,16 @@ _REAL = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _LOOKALIKE_INDENT = re.compile(r"^[ \u00a0]+|(?<=[:-])\u00a0", re.MULTILINE)
 # JSON escapes an emoji as two halves, which YAML forbids.
 _SURROGATE_PAIR = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
+# By a part of the parser's message.
+_FAULTS = {
+    "mapping values": "a value that holds a colon needs quotes, or the line is indented too far",
+    "expected ':'": "a colon is missing after a field's name",
+    "escape|hexdecimal": "a backslash inside double quotes must be doubled",
+    "quoted scalar": "a quote is not closed",
+    "flow (sequence|mapping|node)": "a comma or a closing bracket is missing",
+    "tab character": "a line starts with a tab",
+    "cannot start|alias|anchor|a tag|directive": "a value that starts with a symbol needs quotes",
+}
 
 _Lines = dict[str | int, tuple[int, "_Lines | None"]]
 """For each key or index, its line and the lines of whatever it holds."""
@@ -75,7 +85,9 @@ def read_document(path: Path) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         mend = _mend(text.split("\n", line)[max(line - 2, 0) : line])
-        raise InvalidInput(f"{path}:{line}: not valid YAML: {error.problem}. {mend}.") from None
+        faults = (words for sign, words in _FAULTS.items() if re.search(sign, str(error)))
+        fault = next(faults, "this line does not fit those before it")
+        raise InvalidInput(f"{path}:{line}: not valid YAML: {fault}. {mend}.") from None
     except yaml.YAMLError:
         raise InvalidInput(f"{path}: holds control characters, which YAML forbids.") from None
     if len(found) > 1:

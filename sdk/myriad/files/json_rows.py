@@ -7,6 +7,7 @@ from typing import Any
 
 from myriad.errors import InvalidInput
 from myriad.files.text import TextFile
+from myriad.problems import json_fault
 
 # Parsed, a row can take thirty times its size.
 LONGEST_ROW = 1_000_000
@@ -40,7 +41,7 @@ def parse_json(text: str) -> Any:
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
-        raise BadJson(f"not valid JSON at column {error.colno}: {_cause(error)}.") from None
+        raise BadJson(f"not valid JSON at column {error.colno}: {json_fault(error)}.") from None
     except RecursionError:
         raise BadJson("nested too deeply.") from None
 
@@ -126,8 +127,4 @@ class _Values:
         if max(error.pos - self._at, is_cut_off) > LONGEST_ROW:
             raise too_long(self._text, self._line)
         self._move_to(error.pos)
-        return self._line, BadJson(f"not valid JSON: {_cause(error)}.")
-
-
-def _cause(error: json.JSONDecodeError) -> str:
-    return error.msg.removesuffix(" at")
+        return self._line, BadJson(f"not valid JSON: {json_fault(error)}.")

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from myriad.apps import AppSource
 from myriad.errors import InvalidInput, MyriadError
 from myriad.files.documents import read_document
-from myriad.validation import field_name
+from myriad.validation import NOT_PLAIN_DATA, field_name
 
 SPEC_FILE = "app.yaml"
 # Of specs, inputs and results. JSON readers give up at 200, so a deeper one could not be read back.
@@ -68,8 +68,8 @@ def check_source(source: AppSource) -> None:
         raise _spec_too_large()
     try:
         size = len(json.dumps(source.spec, ensure_ascii=False, allow_nan=False).encode())
-    except (TypeError, ValueError) as error:
-        raise InvalidInput(f"An app's spec should be plain data: {error}.") from None
+    except (TypeError, ValueError):
+        raise InvalidInput(f"An app's spec {NOT_PLAIN_DATA}.") from None
     if size > _LARGEST_SPEC_BYTES:
         raise _spec_too_large()
     _check_size(source.files)

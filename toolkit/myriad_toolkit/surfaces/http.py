@@ -7,12 +7,12 @@ from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field, StrictBool
-from pydantic_core import from_json
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from myriad.apps import App, Run, RunEvent, RunState, Turn
 from myriad.errors import InvalidInput, NotFound
+from myriad.problems import parse_json
 from myriad.resources import Resource, Role
 from myriad.validation import Spec, validate
 from myriad_kernel.access import Caller
@@ -157,9 +157,9 @@ async def _read(request: Request) -> Any:
     """Whatever its content type says, since `curl -d` calls everything a form."""
     body = (await read_body(request, LARGEST_BODY_BYTES)).removeprefix(b"\xef\xbb\xbf")
     try:
-        return from_json(body.strip() or b"{}", allow_inf_nan=False)
+        return parse_json(body.strip() or b"{}")
     except ValueError as error:
-        raise InvalidInput(f"The body is not JSON: {error}.", "INVALID_JSON") from None
+        raise InvalidInput(f"The body is {error}.", "INVALID_JSON") from None
 
 
 def _json(resource: Resource, status: int = 200) -> Response:

@@ -1,6 +1,5 @@
 """The block that asks a model."""
 
-import json
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
@@ -10,6 +9,7 @@ from myriad.apps import Turn
 from myriad.client.inference_calls import ChatOptions
 from myriad.errors import InvalidInput, MyriadError
 from myriad.knowledge import Passage
+from myriad.problems import parse_json
 from myriad.specs.chat import ModelName
 from myriad.validation import Count, Whole, validate
 from myriad_toolkit.apps.block import BaseBlock
@@ -95,7 +95,7 @@ class ModelBlock(BaseBlock):
         if reply.finish_reason == "length":
             raise InvalidInput(f"max_tokens: the answer needs more than {self.max_tokens}.")
         try:
-            answer = json.loads(reply.text)
+            answer = parse_json(reply.text)
             types.require_fit(answer, asked, "its answer")
         except (ValueError, InvalidInput) as error:
             raise MyriadError(f"{self.model} broke `returns`: {error}", "BAD_ANSWER") from None

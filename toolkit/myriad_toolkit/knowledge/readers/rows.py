@@ -13,6 +13,7 @@ from typing import Any
 from myriad.files.grids import Grid, RowError, column_key
 from myriad.files.json_rows import filled_lines
 from myriad.knowledge import LARGEST_DOCUMENT_BYTES
+from myriad.problems import json_fault
 from myriad_toolkit.knowledge.sections import Row, Section, Unreadable, one_line
 
 _SUBJECTS = ("title", "question", "subject", "name", "标题", "问题", "名称")
@@ -52,7 +53,7 @@ def read_jsonl(text: str) -> Iterator[Section]:
         try:
             row = _DECODER.decode(written)
         except json.JSONDecodeError as error:
-            raise Unreadable(f"Broken: line {line} is not JSON ({error.msg}).") from None
+            raise Unreadable(f"Broken: line {line} is not JSON ({json_fault(error)}).") from None
         yield _section(line, _flattened("", row))
 
 
