@@ -184,6 +184,11 @@ def _with_sound_quotes(
     record = "".join(lines)
     if lines[-1] == "\0\n":
         raise csv.Error("a quote opens here and is never closed")
+    if len(lines) > 1 and _ends_at_inches(lines, delimiter, len(cells)):
+        raise csv.Error(
+            f"a quote opens here, and takes in the rows down to line {line + len(lines) - 1}. "
+            'Close it, or write it as "" inside quotes'
+        )
     sound = _SOUND_CELLS[delimiter].match(record)
     if not sound or sound.end() >= len(record) - 1 or _is_comment(cells):
         return cells
@@ -194,6 +199,13 @@ def _with_sound_quotes(
         f"a quote opens here, and closes in the middle of a value on line {closed}. "
         'Put quotes round the whole value, and write any inside it as ""'
     )
+
+
+def _ends_at_inches(lines: Sequence[str], delimiter: str, width: int) -> bool:
+    """Whole rows between a stray quote and one such as that of `27"`, which is valid CSV."""
+    rows = [text.removesuffix("\n").split(delimiter) for text in lines]
+    are_whole = all(len(row) == width and all(cell[:1].strip() for cell in row) for row in rows)
+    return width > 1 and are_whole and any(re.fullmatch(r'[^"]*\d"', cell) for cell in rows[-1])
 
 
 class JsonGrid(Grid):

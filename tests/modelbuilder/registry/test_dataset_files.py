@@ -78,6 +78,7 @@ def test_a_csv_cell_that_begins_with_a_brace_is_text(user):
     ("content", "message"),
     [
         ('text,label\na,b\n"Blue,b\nWhere?,b\nThe 27" one,c\n', "line 3: a quote .* on line 5"),
+        ('text,label\n"Blue,b\nWhere?,b\nThe 27",c\n', "line 2: a quote .* down to line 4"),
         ('text,label\n"Blue,b\n"Red, please",b\n', "line 2: a quote opens here"),
         (
             '[\n{"text": "a", "label": "b"},\n{"text": "",\n"label": "b"}]',
@@ -89,7 +90,7 @@ def test_a_csv_cell_that_begins_with_a_brace_is_text(user):
         (json.dumps({"conversations": [{"from": "observation"}]}), "uses a tool"),
         (json.dumps({"messages": [MESSAGES[2] | {"weight": 0}]}), "a weight of 0"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_would_be_misread_is_refused_with_its_line(user, content, message):
     with pytest.raises(InvalidInput, match=message):

@@ -32,7 +32,9 @@ class Searcher:
         if not any(map(str.isalnum, text)):
             return Passages()
         vector = None
-        notice = f"{_KEYWORDS_ONLY} {base.name} has no vectors. An add with --embedder makes them."
+        notice = (
+            f"{_KEYWORDS_ONLY} {base.name} has no vectors. An add without --no-vectors makes them."
+        )
         if embedder:
             try:
                 vector, notice = await self._vectors.of_query(base.tenant, embedder, text), ""
