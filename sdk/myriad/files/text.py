@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from itertools import dropwhile, islice
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -182,7 +182,8 @@ def _encoding_of(file: BinaryIO, is_json: bool) -> str:
 def _beyond_ascii(file: BinaryIO) -> bytes:
     """A sample of the bytes that depend on the encoding, which long runs of ASCII would drown."""
     file.seek(0)
-    start = b"".join(islice(dropwhile(lambda chunk: chunk.isascii(), _byte_chunks(file)), 2))
+    start = next((chunk for chunk in _byte_chunks(file) if not chunk.isascii()), b"")
+    start += file.read(_CHUNK)
     return _LONG_ASCII.sub(rb"\1\2", start)[:_SAMPLE_BYTES]
 
 
