@@ -49,6 +49,7 @@ if TYPE_CHECKING:
         TenantStatus,
         Usage,
     )
+    from myriad.files.text import using_encoding
     from myriad.hardware import Finding, HardwareEvent, InjectedFault
     from myriad.knowledge import (
         Document,
@@ -217,9 +218,11 @@ __all__ = [
     "Unauthenticated",
     "Unavailable",
     "Usage",
+    "using_encoding",
 ]
 
 _LIGHTEST_FIRST = (
+    "files.text",
     "specs.jobs",
     "specs.real_jobs",
     "specs.any_job",

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from myriad import InvalidInput
 from myriad_ops.cli.app import build_app
 from tests import servers
+from tests.release.surface import commands
 
 KOREAN = (
     "name,team,submit_time,duration_s,num_gpus\n"
@@ -53,6 +54,18 @@ def test_an_encoding_other_than_unicode_is_read_and_named(tmp_path):
     report = json.loads(done.stdout)
     assert (report["tenants"], report["encoding"]) == (["비전", "음성"], "cp949")
     assert done.stderr.count("jobs.csv: not Unicode, so read as cp949, which gives '학습") == 1
+
+
+def test_every_command_that_reads_a_spec_takes_an_encoding():
+    readers = {
+        name: [option for each in command.params for option in each.opts]
+        for name, command in commands()
+        if any(
+            ".yaml" in (each.metavar or "") or "--cluster" in each.opts for each in command.params
+        )
+    }
+    assert len(readers) > 8
+    assert [name for name, options in readers.items() if "--encoding" not in options] == []
 
 
 def test_a_given_encoding_applies_to_the_files_that_are_not_unicode():

@@ -9,7 +9,7 @@ import typer
 import myriad
 from myriad.units import counted, format_bytes, format_duration, name_ranges
 from myriad_ops.cli.groups import group
-from myriad_ops.cli.inputs import duration_option, read_cluster
+from myriad_ops.cli.inputs import Encoding, duration_option, read_cluster
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
 from myriad_ops.cli.planning.report_files import CsvOption, write_sheet
 
@@ -87,6 +87,7 @@ def apply(
         bool,
         typer.Option("--yes", "-y", help="Even if it deletes history or leaves a quota unmet."),
     ] = False,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Change pools, tenants and policy while jobs run."""

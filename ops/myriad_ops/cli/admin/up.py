@@ -27,6 +27,9 @@ def up(
         Path | None,
         typer.Option(help="Sets up an empty home. Without it, a sample mixed cluster does."),
     ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="That of a cluster file that is not Unicode.")
+    ] = None,
     host: Annotated[str, typer.Option(help="Any but a loopback address needs TLS.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="gRPC; 0 picks a free one.")] = 7470,
     http_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 7471,
@@ -64,6 +67,7 @@ def up(
     """Run the server in the foreground, with its state in MYRIAD_HOME."""
     from asyncio import CancelledError
 
+    from myriad.files.text import using_encoding
     from myriad.specs.loading import load_cluster
     from myriad.validation import Memory, validate
     from myriad_ops.server.settings import Settings
@@ -75,9 +79,11 @@ def up(
     if public_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", public_url, re.IGNORECASE):
         raise InvalidInput("--public-url: write it like https://myriad.example.com.")
     sample = {"pools": SAMPLE_POOLS}
+    with using_encoding(encoding):  # Not for the files that the server reads later.
+        spec = read_cluster(cluster) if cluster else with_home_systems(load_cluster(sample))
     settings = Settings(
         home=Home.from_environment(),
-        cluster=read_cluster(cluster) if cluster else with_home_systems(load_cluster(sample)),
+        cluster=spec,
         cluster_given=cluster is not None,
         speed=speed,
         host={"localhost": "127.0.0.1", "::1": "[::1]", "::": "[::]"}.get(host, host),

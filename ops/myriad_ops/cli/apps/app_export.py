@@ -14,6 +14,7 @@ from myriad.errors import InvalidInput
 from myriad.home import Home
 from myriad_ops.cli.apps.app_files import AppFile, read
 from myriad_ops.cli.apps.app_view import print_deployed
+from myriad_ops.cli.inputs import Encoding
 from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.output import JsonFlag, note, print_fields, print_json
 
@@ -28,6 +29,7 @@ def export(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or an empty one.")],
     version: Annotated[int, typer.Option(min=0, help="By default, the live one.")] = 0,
     tenant: Tenant = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a folder, with a Dockerfile, in which the app runs by itself."""
@@ -66,6 +68,7 @@ def serve(
     reset_link: Annotated[
         bool, typer.Option("--reset-link", help="Make a new link. The old one stops working.")
     ] = False,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run one app in the foreground, by itself, with a Myriad server's models and knowledge.

@@ -9,6 +9,7 @@ from myriad_ops.cli.apps import app_export, app_new, app_runs
 from myriad_ops.cli.apps import app_view as view
 from myriad_ops.cli.apps.app_files import AppFile, read
 from myriad_ops.cli.groups import group
+from myriad_ops.cli.inputs import Encoding
 from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.models.transfers import transfer_bars
 from myriad_ops.cli.output import JsonFlag, note, print_json
@@ -19,7 +20,7 @@ app_commands.command()(app_new.new)
 
 
 @app_commands.command()
-def check(file: AppFile, as_json: JsonFlag = False) -> None:
+def check(file: AppFile, encoding: Encoding = None, as_json: JsonFlag = False) -> None:
     """Find cycles, unknown names and type mismatches, with no server.
 
     `deploy --dry-run` also checks tools, models and knowledge bases.
@@ -36,6 +37,7 @@ def deploy(
     file: AppFile,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check it.")] = False,
     tenant: Tenant = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Make this the app's live version, serving its models first if need be."""

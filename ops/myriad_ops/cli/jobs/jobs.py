@@ -8,6 +8,7 @@ import typer
 
 import myriad
 from myriad.errors import InvalidInput, MyriadError
+from myriad_ops.cli.inputs import Encoding
 from myriad_ops.cli.jobs.job_view import (
     follow,
     print_explanation,
@@ -30,6 +31,7 @@ def submit(
         bool, typer.Option("--wait", help="Follow the job until it ends, or serves.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it; store nothing.")] = False,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Submit a job. Exits with 1 if it is rejected or, with --wait, does not succeed."""

@@ -7,6 +7,7 @@ import typer
 
 import myriad
 from myriad_ops.cli.groups import group
+from myriad_ops.cli.inputs import Encoding
 from myriad_ops.cli.models import route_training
 from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.models.route_view import print_route, print_routes
@@ -22,6 +23,7 @@ route_commands.command()(route_training.decide)
 def apply(
     file: Annotated[Path, typer.Argument(metavar="ROUTE.yaml")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check it.")] = False,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Create or replace a route, which then answers at the gateway."""

@@ -8,6 +8,7 @@ import typer
 
 import myriad
 from myriad.errors import InvalidInput
+from myriad_ops.cli.inputs import Encoding
 from myriad_ops.cli.models.deploying import Rollout, named_job
 from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_table
@@ -107,6 +108,7 @@ def chat(
     max_tokens: Annotated[int | None, typer.Option()] = None,
     temperature: Annotated[float, typer.Option(help="0 is greedy.")] = 0.0,
     tenant: Tenant = None,
+    encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Ask a served model, and print its reply as it is written."""
