@@ -16,6 +16,7 @@ from myriad.errors import Unavailable
 from myriad.resources import Job
 from myriad.specs.any_job import JobSpec
 from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServedModels
+from myriad_kernel.alarm_jobs import with_jobs_hit
 from myriad_kernel.clock import Clock
 from myriad_kernel.core import Kernel
 from myriad_kernel.decisions import Admission, NotReady, Scheduler
@@ -235,8 +236,10 @@ class Controller:
             self.kernel.hear(report, self.clock.now_s)
             self._due.set()
 
+        if isinstance(report, AlarmRaised):
+            (report,) = with_jobs_hit(self.state, [report])
         if isinstance(report, TraysUp):
-            self._log_missed(report.alarms)
+            self._log_missed(with_jobs_hit(self.state, report.alarms))
         if isinstance(report, RunEnded):
             self.kernel.hear_stopping(report.epoch, self.clock.now_s)
             self.workforce.once_stopped(report.epoch, hear)

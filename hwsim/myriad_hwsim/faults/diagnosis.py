@@ -21,6 +21,8 @@ class Finding:
     cause: str
     evidence: tuple[str, ...]
     advice: str
+    alarm_keys: tuple[str, ...] = ()
+    """The alarms that it accounts for."""
 
 
 def diagnose(
@@ -42,7 +44,13 @@ def diagnose(
             hypotheses.append(hypothesis)
     hypotheses.sort(key=lambda it: -_score(it, clues.cleared, about, latest_s))
     return [
-        Finding(it.part, it.cause, (*_summarise(it.alarms, clues.cleared), *it.notes), it.advice)
+        Finding(
+            it.part,
+            it.cause,
+            (*_summarise(it.alarms, clues.cleared), *it.notes),
+            it.advice,
+            tuple(alarm.key for alarm in it.alarms),
+        )
         for it in hypotheses
     ]
 

@@ -18,6 +18,7 @@ _ALARM = TypeAdapter(Alarm)
 def alarm_row(raised: AlarmRaised) -> dict[str, Any]:
     """An alarm's chips are always one run, so two numbers hold them."""
     alarm = raised.alarm
+    record = _ALARM.dump_python(replace(alarm, chips=0), mode="json") | {"jobs": raised.jobs}
     return {
         "sequence": None,  # SQLite hands out the next.
         "time_s": alarm.time_s,
@@ -25,13 +26,15 @@ def alarm_row(raised: AlarmRaised) -> dict[str, Any]:
         "key": alarm.key,
         "first_chip": lowest(alarm.chips),
         "end_chip": alarm.chips.bit_length(),
-        "record": _ALARM.dump_json(replace(alarm, chips=0)).decode(),
+        "record": json.dumps(record),
     }
 
 
 def read_alarm(row: Any) -> AlarmRaised:
-    chips = span(row.first_chip, row.end_chip)
-    return AlarmRaised(row.pool, replace(_ALARM.validate_json(row.record), chips=chips))
+    record = json.loads(row.record)
+    jobs = tuple(record.pop("jobs", ()))
+    alarm = _ALARM.validate_python(record | {"chips": span(row.first_chip, row.end_chip)})
+    return AlarmRaised(row.pool, alarm, jobs)
 
 
 def fault_rows(faults: Iterable[Inject]) -> list[dict[str, Any]]:

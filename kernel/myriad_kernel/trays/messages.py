@@ -104,6 +104,8 @@ class Probed:
 class AlarmRaised:
     pool: str
     alarm: "Alarm"
+    # The numbers of the jobs that it hit. Trays know only leases, so the server adds these.
+    jobs: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
