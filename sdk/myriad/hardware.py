@@ -21,6 +21,8 @@ class HardwareEvent(Resource):
     message_id: str
     message: str
     action: str
+    # Those that it stopped, slowed or had moved.
+    jobs: tuple[str, ...] = ()
 
 
 class Finding(Resource):
@@ -28,3 +30,6 @@ class Finding(Resource):
     cause: str
     evidence: tuple[str, ...]
     advice: str
+    # Those that its alarms have hit, and whether the alarms have all cleared.
+    jobs: tuple[str, ...] = ()
+    cleared: bool = False

@@ -1,7 +1,7 @@
 """myriad.v1.HardwareService."""
 
 import math
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from myriad.errors import Conflict, InvalidInput, NotFound
@@ -9,8 +9,9 @@ from myriad.resources import Role
 from myriad.specs.cluster import FaultSpec
 from myriad.v1 import hardware_pb2 as pb
 from myriad.wire.messages import from_message
-from myriad_hwsim.faults import Event, Severity, diagnose
+from myriad_hwsim.faults import Event, Finding, Severity, diagnose
 from myriad_kernel.access import Caller
+from myriad_kernel.alarm_jobs import with_jobs_hit
 from myriad_kernel.api import paging
 from myriad_kernel.api.jobs import visible_job
 from myriad_kernel.api.rpc import needs
@@ -72,6 +73,7 @@ class HardwareService:
                     message_id=alarm.message_id,
                     message=alarm.message,
                     action=alarm.action,
+                    jobs=job_ids(raised.jobs),
                 )
         if len(logged) == size:
             page.next_page_token = paging.token_after(max(logged), *filters)
@@ -139,9 +141,8 @@ class HardwareService:
         cabinets, reply = inventory.widened(about, "cabinet"), pb.DiagnoseResponse()
         for pool in inventory.pools:
             nearby, inside = inventory.within(pool, cabinets), inventory.within(pool, about)
-            alarms = [
-                each.alarm for each in logged if each.pool == pool and each.alarm.chips & nearby
-            ]
+            entries = [each for each in logged if each.pool == pool and each.alarm.chips & nearby]
+            alarms = [each.alarm for each in entries]
             if not (troubled := inventory.across(pool, union(a.chips for a in alarms) & inside)):
                 continue
             reports = [
@@ -149,9 +150,27 @@ class HardwareService:
                 for part in ("cabinet", "tray")
                 for block in islice(inventory.blocks(troubled, part), _MOST_REPORTS_READ)
             ]
-            for finding in diagnose(alarms, reports, inside):
-                reply.findings.add(**asdict(finding) | {"part": f"{pool}/{finding.part}"})
+            findings = diagnose(alarms, reports, inside)
+            reply.findings.extend(self._with_jobs(findings, pool, entries))
         return reply
+
+    def _with_jobs(
+        self, findings: Iterable[Finding], pool: str, entries: Sequence[AlarmRaised]
+    ) -> Iterator[pb.Finding]:
+        raised = {e.alarm.key: e for e in entries if e.alarm.severity is not Severity.OK}
+        latest = {each.alarm.key: each for each in entries}
+        standing = [each for each in latest.values() if each.alarm.severity is not Severity.OK]
+        raised |= {each.alarm.key: each for each in with_jobs_hit(self._controller.state, standing)}
+        for finding in findings:
+            keys = finding.alarm_keys
+            yield pb.Finding(
+                part=f"{pool}/{finding.part}",
+                cause=finding.cause,
+                evidence=finding.evidence,
+                advice=finding.advice,
+                jobs=job_ids({number for key in keys for number in raised[key].jobs}),
+                cleared=bool(keys) and all(latest[k].alarm.severity is Severity.OK for k in keys),
+            )
 
     def _alarms_since(self, since_s: float) -> list[AlarmRaised]:
         """The newest of the log, corrected by what stands now.
@@ -190,6 +209,10 @@ class HardwareService:
         shares = (share for share in job.failed_on if share.pool in state.inventory.pools)
         latest = (share for _, share in job.shares() if share.pool in state.inventory.pools)
         return state.gang_chips((*shares, *latest)) & state.inventory.all
+
+
+def job_ids(numbers: Iterable[int]) -> list[str]:
+    return [f"job-{number}" for number in sorted(numbers)]
 
 
 def _message(injected: Inject) -> pb.InjectedFault:

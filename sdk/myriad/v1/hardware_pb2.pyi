@@ -43,7 +43,7 @@ class ListHardwareEventsResponse(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[HardwareEvent, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class HardwareEvent(_message.Message):
-    __slots__ = ("sequence", "time_s", "origin", "severity", "message_id", "message", "action")
+    __slots__ = ("sequence", "time_s", "origin", "severity", "message_id", "message", "action", "jobs")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     TIME_S_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
@@ -51,6 +51,7 @@ class HardwareEvent(_message.Message):
     MESSAGE_ID_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     ACTION_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     time_s: float
     origin: str
@@ -58,7 +59,8 @@ class HardwareEvent(_message.Message):
     message_id: str
     message: str
     action: str
-    def __init__(self, sequence: _Optional[int] = ..., time_s: _Optional[float] = ..., origin: _Optional[str] = ..., severity: _Optional[str] = ..., message_id: _Optional[str] = ..., message: _Optional[str] = ..., action: _Optional[str] = ...) -> None: ...
+    jobs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, sequence: _Optional[int] = ..., time_s: _Optional[float] = ..., origin: _Optional[str] = ..., severity: _Optional[str] = ..., message_id: _Optional[str] = ..., message: _Optional[str] = ..., action: _Optional[str] = ..., jobs: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class DiagnoseRequest(_message.Message):
     __slots__ = ("subject",)
@@ -73,16 +75,20 @@ class DiagnoseResponse(_message.Message):
     def __init__(self, findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
 
 class Finding(_message.Message):
-    __slots__ = ("part", "cause", "evidence", "advice")
+    __slots__ = ("part", "cause", "evidence", "advice", "jobs", "cleared")
     PART_FIELD_NUMBER: _ClassVar[int]
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     EVIDENCE_FIELD_NUMBER: _ClassVar[int]
     ADVICE_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    CLEARED_FIELD_NUMBER: _ClassVar[int]
     part: str
     cause: str
     evidence: _containers.RepeatedScalarFieldContainer[str]
     advice: str
-    def __init__(self, part: _Optional[str] = ..., cause: _Optional[str] = ..., evidence: _Optional[_Iterable[str]] = ..., advice: _Optional[str] = ...) -> None: ...
+    jobs: _containers.RepeatedScalarFieldContainer[str]
+    cleared: bool
+    def __init__(self, part: _Optional[str] = ..., cause: _Optional[str] = ..., evidence: _Optional[_Iterable[str]] = ..., advice: _Optional[str] = ..., jobs: _Optional[_Iterable[str]] = ..., cleared: _Optional[bool] = ...) -> None: ...
 
 class InjectFaultRequest(_message.Message):
     __slots__ = ("spec",)

@@ -15,6 +15,7 @@ def test_a_diagnosis_follows_a_fault_and_its_repair(admin, visit):
     admin.hardware.repair("kunlun")
     expect(card).to_contain_text("the cabinet is forced off (cleared)")
     expect(card).not_to_contain_text("Critical")
+    expect(card.locator(".finding").filter(has_text="Coolant leak")).to_contain_text("Cleared")
 
 
 def test_a_diagnosis_follows_its_tray_out_of_the_cluster_and_back(admin, visit):

@@ -39,10 +39,16 @@ def events(
         print_json(logged)
         return
     print_table(
-        [">ago", "severity", "origin", "message"],
+        [">ago", "severity", "origin", "message", "jobs hit"],
         (
-            [format_duration(max(now_s - e.time_s, 0)), e.severity, e.origin, e.message]
-            for e in logged
+            [
+                format_duration(max(now_s - event.time_s, 0)),
+                event.severity,
+                event.origin,
+                event.message,
+                ", ".join(event.jobs) or None,
+            ]
+            for event in logged
         ),
     )
 
@@ -65,7 +71,8 @@ def diagnose(
         print_fields(
             [
                 ("also" if index else "likeliest", finding.part),
-                ("cause", finding.cause),
+                ("cause", finding.cause + " (cleared)" * finding.cleared),
+                ("jobs hit", ", ".join(finding.jobs)),
                 ("evidence", "\n".join(finding.evidence)),
                 ("advice", finding.advice),
             ]

@@ -10,6 +10,7 @@ import { pager, table } from "../ui/table.js";
 const ACTIONS = { none: "None", restart_job: "Restart the job", drain: "Drain", take_out: "Take out" };
 // Each diagnosis probes the chips and reads their sensors.
 const DIAGNOSE_EVERY_MS = 4000;
+const MOST_JOBS_IN_A_FINDING = 24;
 
 export function alarmsPage({ target, page }) {
   const [view, links] = tabs({ active: "Active", log: "Log", holds: "Holds" });
@@ -32,6 +33,7 @@ function listed(alarms, nowS) {
     Severity: ({ severity }) => status(severity === "OK" ? "cleared" : severity),
     "~Alarm": (alarm) => named(h("b", alarm.origin), alarm.message),
     ">Chips": (alarm) => count(alarm.chips),
+    "Jobs hit": (alarm) => jobLinks(alarm.jobs),
     "Called for": (alarm) => ACTIONS[alarm.action],
     ">When": (alarm) => ago(alarm.time_s, nowS),
     ">": (alarm) => h("a", { href: hrefWith({ target: alarm.source }) }, "Diagnose"),
@@ -64,8 +66,17 @@ function holds({ holds, next_page_token, time_s }) {
 }
 
 function diagnosis(target) {
-  const finding = ({ part, cause, evidence, advice }) =>
-    h(".finding", h("p.large", sentence(cause)), facts([["Part", part], ["Evidence", evidence.map((line) => h("", line))], ["Advice", advice]]));
+  const finding = ({ part, cause, evidence, advice, jobs, cleared }) =>
+    h(
+      ".finding",
+      h("p.large", sentence(cause), " ", cleared && status("cleared")),
+      facts([
+        ["Part", part],
+        ["Jobs hit", jobLinks(jobs, MOST_JOBS_IN_A_FINDING)],
+        ["Evidence", evidence.map((line) => h("", line))],
+        [cleared ? "Advice at the time" : "Advice", advice],
+      ]),
+    );
   const render = ({ findings, absence }) => {
     if (absence) return empty("warning", "The cluster has no such hardware", prose(absence));
     return findings.length ? findings.map(finding) : empty("check", "Nothing points to a fault here");

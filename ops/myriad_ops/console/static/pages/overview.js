@@ -7,7 +7,7 @@ import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { clusterMap } from "../map/cluster-map.js";
 import { bar } from "../ui/bars.js";
-import { basisBadge, card, heading, jobLink, named, status, tile } from "../ui/parts.js";
+import { basisBadge, card, heading, jobLink, jobLinks, named, status, tile } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { quotaTable } from "./usage.js";
@@ -69,10 +69,12 @@ function alarms({ active, time_s }) {
   if (!active.length) return empty("check", "No alarms", "No tray or cabinet reports a fault.");
   const columns = {
     "~Alarm": (alarm) => named(h("a", { href: href(["alarms"], { target: alarm.source }) }, alarm.origin), [alarm.message, alarm.others > 0 && `, and ${alarm.others} more like it`]),
+    "Jobs hit": (alarm) => jobLinks(alarm.jobs),
     Severity: (alarm) => status(alarm.severity),
     ">Raised": (alarm) => ago(alarm.time_s, time_s),
   };
   // One leak raises the same alarm on every tray of its cabinet.
   const alike = [...Map.groupBy(active, (alarm) => alarm.message).values()];
-  return table(columns, alike.slice(0, ROWS).map(([first, ...others]) => ({ ...first, others: others.length })));
+  const asOne = (same) => ({ ...same[0], others: same.length - 1, jobs: [...new Set(same.flatMap((alarm) => alarm.jobs))] });
+  return table(columns, alike.slice(0, ROWS).map(asOne));
 }
