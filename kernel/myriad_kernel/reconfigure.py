@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from myriad.errors import Conflict
 from myriad.specs.cluster import ClusterSpec, PoolSpec, TenantSpec
+from myriad.units import format_duration
 from myriad_hwsim.catalog import System
 from myriad_kernel.inventory import build_pools
 from myriad_kernel.state import ClusterState
@@ -70,7 +71,8 @@ def _field_differences(
 ) -> Iterator[str]:
     for name, value in new:
         if name not in skipped and value != (was := getattr(old, name)):
-            yield f"{subject}: {name} {_shown(was)} → {_shown(value)}"
+            show = format_duration if name == "keep_history" else _shown
+            yield f"{subject}: {name} {show(was)} → {show(value)}"
 
 
 def _shown(value: object) -> str:

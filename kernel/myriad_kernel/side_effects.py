@@ -43,7 +43,7 @@ def unmet_quotas(old: ClusterState, new: ClusterState, now_s: float) -> Iterator
     quotas = [f"{name} ({new.accounts[name].spec.total_quota:,})" for name in tenants]
     causes = "; ".join(after.causes(tenants, pools))
     yield (
-        f"The guarantee is unmet: the quota of {_listed(quotas)} could not be had in full, by "
+        f"The guaranteed quota of {_listed(quotas)} would fall short by "
         f"{counted(short_chips, 'chip')}. {causes[:1].upper()}{causes[1:]}."
     )
 
@@ -108,8 +108,9 @@ class _Claims:
     def causes(self, tenants: list[str], pools: list[str]) -> Iterator[str]:
         state = self._state
         chips = union(state.inventory.chips_in[pool] for pool in pools)
-        if spares := (state.spares & chips).bit_count():
-            yield f"{counted(spares, 'chip')} of {_listed(pools)} are spares"
+        for pool, spares in self._by_pool(state.spares & chips).items():
+            if spares:
+                yield f"pool {pool} keeps {counted(spares, 'spare chip')} idle"
         if holds := [hold.id for hold in self._holds if state.hold_chips[hold.number] & chips]:
             yield f"chips are out of service under {_listed(holds)}"
         if jobs := list(self._blockers(tenants, chips)):

@@ -86,10 +86,14 @@ FIRM = IN_A | {"preemptible": False}
 @pytest.mark.parametrize(
     ("job", "new", "said"),
     [
-        (None, two_pools(*HALVES, spares=8), "x (32) and y (32) could not be had in full, by 8"),
-        (None, two_pools({"quota": {"b": 32}}, {"quota": 8}, spares=8), "of x (32) could not"),
+        (None, two_pools(*HALVES, spares=8), "x (32) and y (32) would fall short by 8"),
+        (
+            None,
+            two_pools({"quota": {"b": 32}}, {"quota": 8}, spares=8),
+            "pool b keeps 8 spare chips",
+        ),
         (None, two_pools({"quota": 48, "limit": {"a": 8, "b": 8}}), "the limits of x"),
-        (None, two_pools(CONFINED, CONFINED, {"quota": 8}), "of x (24) and y (24) could not"),
+        (None, two_pools(CONFINED, CONFINED, {"quota": 8}), "of x (24) and y (24) would"),
         (FIRM, two_pools({"quota": 8}, {"quota": 56}), "job-1 (x, not preemptible)"),
         (IN_A, two_pools({"quota": 32}, {"quota": {"a": 16}}), "job-1 (x, within its quota)"),
         (IN_A, two_pools({"quota": 8}, {"quota": 56}), None),

@@ -23,8 +23,8 @@ export function usagePage({ days }) {
     heading("Tenants and usage", { lead: "Real jobs are billed in real time, and simulated ones in cluster time.", actions: filter("days", "Period", SPANS) }),
     feed.showIfAny(totals),
     card({ title: "Quotas now", basis: "simulated", aside: legend([WITHIN, BORROWED]) }, cluster().show(({ tenants }) => quotaTable(tenants)), h("p.note", BY_POOL)),
-    card({ title: "Totals by tenant" }, feed.show(({ chips }) => tenantTotals(chips))),
-    card({ title: "Chip-hours" }, feed.show(({ chips }) => chipHours(chips)), h("p.note", PAST_PRICES)),
+    card({ title: "Totals by tenant", basis: "simulated" }, feed.show(({ chips }) => tenantTotals(chips))),
+    card({ title: "Chip-hours", basis: "simulated" }, feed.show(({ chips }) => chipHours(chips)), h("p.note", PAST_PRICES)),
     card({ title: "Prices now" }, cluster().show(({ pools }) => priceTable(pools))),
     card({ title: "Requests and tokens", basis: "measured" }, feed.show(({ tokens }) => tokenTable(tokens))),
   ];
