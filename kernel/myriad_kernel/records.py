@@ -75,6 +75,8 @@ class Exit:
 
     output: str = ""
     error: str | None = None
+    # When, for work that an earlier server began, and that may have ended while none ran.
+    unix_s: float | None = None
 
 
 @dataclass(slots=True)

@@ -38,6 +38,7 @@ def hear_worker(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
             jobs.touch(job)
         case w.Exited(_, exit):
             lease.exit = exit
+            jobs.writes.leases[lease.epoch] = (job, lease)
             jobs.touch(job)
         case w.Finished(_, output):
             job.output = output

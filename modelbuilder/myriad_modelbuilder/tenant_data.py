@@ -4,11 +4,9 @@ from sqlalchemy import Engine, func, literal, select
 from sqlalchemy.dialects.sqlite import insert
 
 from myriad.cluster import Holding
-from myriad.specs.routes import RouteSpec
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.tenants import move_rows, named, tenants_in
 from myriad_modelbuilder.registry.registry import Registry
-from myriad_modelbuilder.routing.route import LiveRoute
 from myriad_modelbuilder.routing.router import Router
 from myriad_modelbuilder.serving.usage import Ledger
 from myriad_modelbuilder.store.registry import aliases, files, names, versions
@@ -48,23 +46,16 @@ class ModelData:
             connection.execute(files.delete().filter_by(tenant=old).where(files.c.digest.in_(held)))
             for table in (versions, aliases, files, routes):
                 move_rows(connection, table, old, new)
-        self._reload_routes(old, new)
+        self._router.reload(old)
+        self._router.reload(new)
         self._registry.drop_unfinished(old)
 
     async def delete(self, tenant: str) -> None:
         with transaction(self._engine) as connection:
             for table in _TABLES:
                 connection.execute(table.delete().filter_by(tenant=tenant))
-        self._reload_routes(tenant, tenant)
+        self._router.reload(tenant)
         await self._registry.sweep()
-
-    def _reload_routes(self, old: str, new: str) -> None:
-        live = self._router._routes
-        live.pop(old, None)
-        with transaction(self._engine) as connection:
-            for row in connection.execute(select(routes).filter_by(tenant=new)):
-                route = LiveRoute(new, RouteSpec.model_validate_json(row.spec), self._router._model)
-                live[new].setdefault(row.name, route)
 
 
 class ModelRecords:

@@ -45,6 +45,10 @@ def opened(release, tmp_path_factory):
     """The server, and its answers to the release's questions before any test changes it."""
     with reopened(release, tmp_path_factory.mktemp("released")) as (server, client):
         recorded = lines(release / "answers.jsonl")
+        # Its real jobs run on, in real time, so the bills are asked for up to this server's start.
+        ((start_s,),) = sql(server.home.database, "SELECT max(start_s) FROM rates")
+        for ask in (ask for name, ask, _ in recorded if name == "GetUsage"):
+            ask["until_s"] = start_s
         yield (
             server,
             [(f"{name} {ask}", then, client.ask(name, ask)) for name, ask, then in recorded],

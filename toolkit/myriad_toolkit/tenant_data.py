@@ -17,11 +17,11 @@ from myriad_kernel.access import Caller
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.disk import flush
 from myriad_kernel.store.tenants import move_rows, named, numbered, tenants_in
+from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.knowledge import base_file
 from myriad_toolkit.knowledge.shelf import Shelf
 from myriad_toolkit.store import metadata, schema
-from myriad_toolkit.store.apps import AppStore
 
 _TABLES = [table for table in metadata.sorted_tables if "tenant" in table.c]
 _REMOVER = Caller("the removal of its tenant", "", Role.ADMIN)
@@ -31,8 +31,8 @@ _LONGEST_WAIT_S = 30.0
 class AppData:
     """Apps and their runs."""
 
-    def __init__(self, engine: Engine, runs: Runs) -> None:
-        self._engine, self._runs, self._catalog = engine, runs, runs._catalog
+    def __init__(self, engine: Engine, catalog: AppCatalog, runs: Runs) -> None:
+        self._engine, self._runs, self._catalog = engine, runs, catalog
 
     def tenants(self) -> set[str]:
         return tenants_in(self._engine, _TABLES)
@@ -53,12 +53,7 @@ class AppData:
         with transaction(self._engine) as connection:
             for table in _TABLES:
                 move_rows(connection, table, old, new)
-        catalog = self._catalog
-        for app in list(catalog._apps.get(old, {}).values()):
-            catalog._forget(app)
-        for app in AppStore(self._engine).apps():
-            if app.tenant == new and app.name not in catalog._apps.get(new, {}):
-                catalog._remember(app, catalog._version(app, app.live_version))
+        self._catalog.follow_move(old, new)
 
     async def delete(self, tenant: str) -> None:
         for app in self._catalog.list(_REMOVER, tenant):

@@ -30,12 +30,18 @@ _MOST_HOLDS = 10_000
 
 class ClusterService:
     descriptor = pb.DESCRIPTOR.services_by_name["ClusterService"]
-    # Assembly sets it, once every layer is there.
-    removed: RemovedTenants
 
-    def __init__(self, controller: Controller, tokens: Tokens, address: str, http_url: str) -> None:
+    def __init__(
+        self,
+        controller: Controller,
+        tokens: Tokens,
+        removed: RemovedTenants,
+        address: str,
+        http_url: str,
+    ) -> None:
         self._controller = controller
         self._tokens = tokens
+        self._removed = removed
         self._address = address
         self._http_url = http_url
 
@@ -75,7 +81,7 @@ class ClusterService:
         spec = from_message(ClusterSpec, request.spec)
         if request.validate_only:
             return await self._controller.ask(lambda: self._review(spec, request))
-        change = await self.removed.exclusively(self._apply(spec, request))
+        change = await self._removed.exclusively(self._apply(spec, request))
         await self._controller.briefed()
         return change
 
@@ -127,12 +133,12 @@ class ClusterService:
         controller, names = self._controller, {tenant.name for tenant in spec.all_tenants}
         if added := names - controller.state.accounts.keys():
             await controller.ask(lambda: self._review(spec, request))
-            await self.removed.free(added)
+            await self._removed.free(added)
 
         def apply() -> pb.ClusterChange:
             change = self._review(spec, request)
             if spec != controller.state.spec:
-                self.removed.expect(controller.state.accounts.keys() - names)
+                self._removed.expect(controller.state.accounts.keys() - names)
                 controller.kernel.reconfigure(spec)
             return change
 
@@ -142,7 +148,7 @@ class ClusterService:
         finally:
             controller.settle()
             self._tokens.follow(controller.state.spec)
-            problems = await self.removed.set_aside()
+            problems = await self._removed.set_aside()
         change.warnings.extend(problems.values())
         return change
 
@@ -157,7 +163,7 @@ class ClusterService:
         changes = differences(state.spec, spec)
         changes += [f"revoke {t.id}, {t.name}" for t in self._tokens.orphaned_by(spec)]
         for name in sorted(state.accounts.keys() - trial.accounts.keys()):
-            changes.append(f"set aside whatever {name} has, as {self.removed.next_id(name)}")
+            changes.append(f"set aside whatever {name} has, as {self._removed.next_id(name)}")
         doomed = [job for job in trial.jobs.values() if self._never_runs(trial, job)]
         changes += [f"reject {job.id}, which could then never run" for job in doomed[:100]]
         if len(doomed) > 100:

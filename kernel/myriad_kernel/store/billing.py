@@ -13,6 +13,7 @@ from sqlalchemy import Engine, Select, and_, case, func, literal, select, union_
 
 from myriad.cluster import Usage
 from myriad_kernel.clock import Clock
+from myriad_kernel.records import Lease
 from myriad_kernel.state import ClusterState
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.schema import cluster, downtimes, rates, usage
@@ -24,6 +25,16 @@ _ADD_RATE_IF_CHANGED = """
         SELECT price_per_chip_hour, speed FROM rates WHERE pool = :pool ORDER BY number DESC LIMIT 1
     )
 """
+_END_DOWNTIMES = """
+    UPDATE downtimes SET wall_s = min(wall_s, max(:unix_s - start_unix_s, 0)) WHERE epoch = :epoch
+"""
+
+
+def note_exits(driver: sqlite3.Connection, leases: Iterable[Lease]) -> None:
+    """Work that ended while no server ran is billed only until then."""
+    for lease in leases:
+        if lease.exit and lease.exit.unix_s:
+            driver.execute(_END_DOWNTIMES, {"epoch": lease.epoch, "unix_s": lease.exit.unix_s})
 
 
 def note_rates(driver: sqlite3.Connection, state: ClusterState, now_s: float) -> None:
@@ -50,7 +61,7 @@ def resume(engine: Engine, state: ClusterState, clock: Clock, adopted: Iterable[
         down_s = now_unix_s - (connection.scalar(select(cluster.c.saved_unix_s)) or now_unix_s)
         for epoch in adopted if down_s > 0 else ():
             row = {"epoch": epoch, "time_s": clock.start_s, "wall_s": down_s}
-            connection.execute(downtimes.insert(), row)
+            connection.execute(downtimes.insert(), row | {"start_unix_s": now_unix_s - down_s})
         connection.execute(cluster.update().values(saved_unix_s=now_unix_s))
 
 

@@ -16,7 +16,7 @@ from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.host import Host
 from myriad_kernel.records import Counters, EventRecord, HoldRecord, JobRecord, UsageTotal, Writes
 from myriad_kernel.state import ClusterState
-from myriad_kernel.store.billing import note_rates
+from myriad_kernel.store.billing import note_exits, note_rates
 from myriad_kernel.store.database import storage_failure, transaction
 from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
 from myriad_kernel.store.schema import (
@@ -117,6 +117,7 @@ class Store:
             for table, rows in _rows(writes).items():
                 if rows:
                     driver.executemany(_SAVE[table], rows)
+            note_exits(driver, (lease for _, lease in writes.leases.values()))
             for job, step, values in writes.metrics:
                 # Later steps belong to an attempt that was rolled back, and will be done again.
                 driver.execute(_DELETE_LATER_METRICS, at := {"job": job, "step": step})

@@ -90,6 +90,7 @@ downtimes = Table(
     Column("number", Integer, primary_key=True),
     Column("epoch", Integer, nullable=False),
     Column("time_s", Double, nullable=False),
+    Column("start_unix_s", Double, nullable=False),
     Column("wall_s", Double, nullable=False),
 )
 

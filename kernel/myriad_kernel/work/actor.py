@@ -48,6 +48,7 @@ class WorkerActor:
         # By number, or by the method's name for one that lasts.
         self._streams: dict[int | str, tuple[asyncio.Task[None], Backlog[Any]]] = {}
         self._stream_ids = count()
+        self._ended_wall_s: float | None = None
 
     async def open(self, environment: Mapping[str, str], devices: Sequence[int]) -> Birth:
         """Prepare the process, or end the requests of a server that has gone."""
@@ -85,6 +86,11 @@ class WorkerActor:
     async def open_lasting_stream(self, method: str, arguments: tuple[object, ...]) -> None:
         if method not in self._streams:
             self._begin(method, method, arguments, _MOST_UNREAD_ITEMS)
+            self._streams[method][0].add_done_callback(self._note_end)
+
+    async def idle_wall_s(self) -> float:
+        """How long ago its lasting work ended. A span, since nodes' clocks differ."""
+        return time.monotonic() - self._ended_wall_s if self._ended_wall_s else 0.0
 
     async def pull(self, stream: int | str, done: int) -> tuple[Sequence[Any], int]:
         if stream not in self._streams:
@@ -108,6 +114,9 @@ class WorkerActor:
     async def flush(self) -> None:
         assert self._output is not None
         await asyncio.to_thread(self._output.finish)
+
+    def _note_end(self, _: object) -> None:
+        self._ended_wall_s = time.monotonic()
 
     async def _build(self, target: str, arguments: tuple[object, ...]) -> End:
         try:

@@ -1,8 +1,9 @@
 """The work done under one lease, from its first worker's start to its last one's end."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite
 from pathlib import Path
@@ -78,7 +79,7 @@ class Shift:
         self._ready_for: ServedModels | None = None
         self._workers: list[RayWorker] = []
         self._adopted = {actor.rank: self._employ(actor) for actor in adopted}
-        self._is_left_running = False
+        self._was_adopted, self._is_left_running = bool(adopted), False
         self._changed = asyncio.Event()
         self._running = asyncio.create_task(self._run(runner, after))
         self.done = asyncio.create_task(self._clear_up())
@@ -219,6 +220,9 @@ class Shift:
         self.is_ending = True
         outcome = self._outcome()
         if self.has_folder and (exit := _exit_of(outcome)):
+            if self._was_adopted:
+                idle_wall_s = min([await worker.idle_wall_s() for worker in self._workers])
+                exit = replace(exit, unix_s=time.time() - idle_wall_s)
             self._hooks.report(w.Exited(self.epoch, exit))
             await self._hooks.stored()
         if pending := [*self._stop_workers(), *filter(None, [self._creating])]:

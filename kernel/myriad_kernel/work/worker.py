@@ -100,6 +100,12 @@ class RayWorker:
                 yield item
             await self._stored()  # The next pull lets the worker forget these.
 
+    async def idle_wall_s(self) -> float:
+        with suppress(WorkerLost, TimeoutError):
+            async with asyncio.timeout(_FLUSH_WALL_S):
+                return float(await self._insist("idle_wall_s"))
+        return 0.0
+
     async def watch(self) -> None:
         assert self._relay is not None
         await asyncio.wait([self._relay])

@@ -28,9 +28,19 @@ class Router:
         self._cache = ReplyCache()
         self._routes: defaultdict[str, dict[str, LiveRoute]] = defaultdict(dict)
         with transaction(engine) as connection:
-            for tenant, name, spec in connection.execute(select(routes)):
-                stored = RouteSpec.model_validate_json(spec)
-                self._routes[tenant][name] = LiveRoute(tenant, stored, self._model)
+            tenants = set(connection.scalars(select(routes.c.tenant)))
+        for tenant in tenants:
+            self.reload(tenant)
+
+    def reload(self, tenant: str) -> None:
+        """Match the tenant's stored routes. Those that are live already keep their counts."""
+        with transaction(self._engine) as connection:
+            rows = connection.execute(select(routes).filter_by(tenant=tenant)).all()
+        live = self._routes.pop(tenant, {})
+        for row in rows:
+            spec = RouteSpec.model_validate_json(row.spec)
+            route = live.get(row.name) or LiveRoute(tenant, spec, self._model)
+            self._routes[tenant][row.name] = route
 
     def backend(self, tenant: str, name: str) -> RouteBackend | None:
         route = self._of(tenant).get(name)

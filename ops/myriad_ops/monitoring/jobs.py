@@ -3,6 +3,7 @@
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator
 from itertools import islice, product
+from typing import Any
 
 from prometheus_client import Metric
 
@@ -62,6 +63,12 @@ class JobMetrics:
         yield counter("job_setbacks", "Preemptions, and faults' events.", "tenant kind", setbacks)
         yield from self._time.collect(state, now_s)
 
+    def rename_tenant(self, old: str, new: str) -> None:
+        """Its counts are moved and not dropped, since the cluster's totals must never fall."""
+        _rename(self._ended, old, new)
+        _rename(self._setbacks, old, new)
+        self._time.rename_tenant(old, new)
+
     def _move(self, job: JobRecord, now_s: float) -> None:
         if (former := self._states.pop(job.number, None)) is not None:
             self._counts[job.tenant, former] -= 1
@@ -72,6 +79,11 @@ class JobMetrics:
             self._waits[job.tenant].setdefault(job.number, _queued_s(job, now_s))
         else:
             self._waits[job.tenant].pop(job.number, None)
+
+
+def _rename(counts: dict[tuple[str, Any], Any], old: str, new: str) -> None:
+    for key in [key for key in counts if key[0] == old]:
+        counts[new, key[1]] += counts.pop(key)
 
 
 def _queued_s(job: JobRecord, now_s: float) -> float:
@@ -109,6 +121,10 @@ class _ChipTime:
         yield counter("lost_chip_seconds", "What of it was lost.", "tenant cause", lost)
         yield counter("cluster_job_chip_seconds", "Over all tenants.", "", totals[0])
         yield counter("cluster_lost_chip_seconds", "Over all tenants.", "", totals[1])
+
+    def rename_tenant(self, old: str, new: str) -> None:
+        _rename(self._lost_s, old, new)
+        self._elapsed_s[new] += self._elapsed_s.pop(old, 0.0)
 
     def _count(self, job: JobRecord, account: LostTime) -> None:
         """A stall is found late and rewrites the account, but a counter must never fall."""

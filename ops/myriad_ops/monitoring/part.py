@@ -17,6 +17,7 @@ from myriad_ops.monitoring.hardware import HardwareMetrics
 from myriad_ops.monitoring.jobs import JobMetrics
 from myriad_ops.monitoring.server import ServerMetrics
 from myriad_ops.monitoring.serving import ServingMetrics
+from myriad_ops.monitoring.tenant_data import MetricRecords
 from myriad_ops.server.models import RealWork
 from myriad_ops.server.part import Part
 from myriad_ops.server.ports import Ports
@@ -35,6 +36,7 @@ class Monitoring(Part):
         self._hardware = HardwareMetrics()
         self._jobs = JobMetrics(controller.state, controller.clock.now_s)
         self._serving = ServingMetrics(controller, real_work.serving)
+        self.tenant_records = MetricRecords(self._jobs, self._serving)
         self._server = ServerMetrics(Path(str(engine.url.database)))
         controller.turn_observers.append(self._note_turn)
         ports.gate.observe(self._server.note_call)

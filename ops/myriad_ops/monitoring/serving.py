@@ -35,6 +35,9 @@ class ServingMetrics:
     def finished(self, job_id: str, usage: TokenUsage, decoding_s: float) -> None:
         pass
 
+    def forget_tenant(self, tenant: str) -> None:
+        self._first_token_s.remove(tenant)
+
     def collect(self) -> Iterator[Metric]:
         yield from self._deployments()
         counted, tenants = self._serving.ledger.counted, self._controller.state.accounts

@@ -83,7 +83,7 @@ async def _serve(
     ports = Ports(settings, claim, engine, store)
     ports.links.keys = partial(_link_keys, engine)
     async with asyncio.TaskGroup() as tasks:
-        scheduling = await Scheduling.load(settings, store, processes, ports, tasks)
+        scheduling = await Scheduling.load(settings, store, processes, tasks)
         controller = scheduling.controller
         billing.resume(engine, controller.state, controller.clock, controller.workforce.adopted)
         real_work = RealWork(controller, engine, settings.home, ports.secrets)

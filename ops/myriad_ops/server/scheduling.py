@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Self
 
-from myriad_kernel.api.cluster import ClusterService
 from myriad_kernel.api.hardware import HardwareService
 from myriad_kernel.api.jobs import JobService
 from myriad_kernel.clock import Clock
@@ -25,7 +24,6 @@ from myriad_modelbuilder.scheduling.fair_share import recent_chips
 from myriad_modelbuilder.scheduling.scheduler import Scheduler
 from myriad_modelbuilder.scheduling.solver import ProcessSolver
 from myriad_ops.server.part import Part
-from myriad_ops.server.ports import Ports
 from myriad_ops.server.settings import Settings
 from myriad_ops.server.signals import next_interrupt
 
@@ -65,14 +63,11 @@ def _nodes(settings: Settings) -> Iterator[Roster]:
 
 
 class Scheduling(Part):
-    def __init__(
-        self, controller: Controller, scheduler: Scheduler, fleet: Fleet, ports: Ports
-    ) -> None:
+    def __init__(self, controller: Controller, scheduler: Scheduler, fleet: Fleet) -> None:
         self.controller, self.scheduler, self.fleet = controller, scheduler, fleet
         self._forecaster = Forecaster(controller, scheduler)
         self.services = [
             JobService(controller),
-            ClusterService(controller, ports.tokens, ports.address, ports.http_url),
             HardwareService(controller, fleet),
             SchedulerService(controller, scheduler, self._forecaster),
         ]
@@ -83,7 +78,6 @@ class Scheduling(Part):
         settings: Settings,
         store: Store,
         processes: Processes,
-        ports: Ports,
         tasks: asyncio.TaskGroup,
     ) -> Self:
         roster = processes.roster
@@ -99,7 +93,7 @@ class Scheduling(Part):
         # Cluster time resumes only now, with everything ready to follow it.
         clock = Clock(stored_s, settings.speed)
         controller = Controller(state, scheduler, store, fleet, workforce, clock)
-        return cls(controller, scheduler, fleet, ports)
+        return cls(controller, scheduler, fleet)
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Return once the trays have said how they are."""

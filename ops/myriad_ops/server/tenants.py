@@ -1,4 +1,4 @@
-"""Wires what every layer keeps for tenants, so that a removed one's can be set aside."""
+"""Wires changes to the cluster, which set aside what every layer keeps for a removed tenant."""
 
 from sqlalchemy import Engine
 
@@ -9,13 +9,12 @@ from myriad_kernel.removed_tenants import RemovedTenants
 from myriad_kernel.tenant_data import JobData, KernelRecords, SecretData
 from myriad_modelbuilder.tenant_data import ModelRecords
 from myriad_ops.monitoring.part import Monitoring
-from myriad_ops.monitoring.tenant_data import MetricRecords
 from myriad_ops.server.models import RealWork
 from myriad_ops.server.part import Part
 from myriad_ops.server.ports import Ports
 from myriad_ops.server.scheduling import Scheduling
 from myriad_ops.server.toolkit import Toolkit
-from myriad_toolkit.tenant_data import AppData, KnowledgeData
+from myriad_toolkit.tenant_data import KnowledgeData
 
 
 class Tenants(Part):
@@ -35,7 +34,7 @@ class Tenants(Part):
             lambda: controller.state.accounts,
             # Runs stop first, since they write to the rest. Secrets may be on a read-only mount.
             data=[
-                AppData(engine, toolkit._runs),
+                toolkit.tenant_data,
                 JobData(engine, controller.workforce.folders),
                 real_work.tenant_data,
                 KnowledgeData(home.knowledge_folder),
@@ -44,9 +43,10 @@ class Tenants(Part):
             records=[
                 KernelRecords(engine, ports.tokens, ports.audit),
                 ModelRecords(engine, real_work.serving.ledger),
-                MetricRecords(monitoring),
+                monitoring.tenant_records,
             ],
         )
-        self.services = [TenantService(self.removed)]
-        (cluster,) = (each for each in scheduling.services if isinstance(each, ClusterService))
-        cluster.removed = self.removed
+        self.services = [
+            ClusterService(controller, ports.tokens, self.removed, ports.address, ports.http_url),
+            TenantService(self.removed),
+        ]

@@ -18,6 +18,7 @@ from myriad_toolkit.knowledge.api import KnowledgeService
 from myriad_toolkit.providers.source import PluginModels
 from myriad_toolkit.surfaces import AppModels, app_routes
 from myriad_toolkit.tenancy import Tenancy
+from myriad_toolkit.tenant_data import AppData
 
 
 class Toolkit(Part):
@@ -38,6 +39,7 @@ class Toolkit(Part):
         )
         uploads.other_bytes.append(self._knowledge.stored_bytes)
         ports.gate.find_guests_with(catalog.guest)
+        self.tenant_data = AppData(engine, catalog, self._runs)
         self.services = [self._knowledge, AppService(catalog, self._runs)]
         self.routes = app_routes(catalog, self._runs)
         real_work.gateway.add_source(PluginModels())

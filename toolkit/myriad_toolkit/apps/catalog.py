@@ -95,6 +95,14 @@ class AppCatalog:
         self.on_delete(app.tenant, app.name)
         return last
 
+    def follow_move(self, old: str, new: str) -> None:
+        """The stored apps of the tenant `old` have been given to `new`."""
+        for app in [*self._apps.get(old, {}).values()]:
+            self._forget(app)
+        for app in self._store.apps():
+            if app.tenant == new and app.name not in self._apps.get(new, {}):
+                self._remember(app, self._version(app, app.live_version))
+
     def get(self, caller: Caller, name: str, tenant: str | None = None, version: int = 0) -> App:
         app = self.find(caller, name, tenant)
         if caller.guest_of:
