@@ -10,10 +10,10 @@ from myriad_kernel.records import JobRecord
 from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Promise
-from myriad_modelbuilder.scheduling.entitlement import Entitlement, Holding, holdings
+from myriad_modelbuilder.scheduling.entitlement import Entitlement, Holding, holdings, parts_of
 from myriad_modelbuilder.scheduling.evicting import evict_for, eviction_problems
 from myriad_modelbuilder.scheduling.guarding import guarded
-from myriad_modelbuilder.scheduling.host_eviction import HostEviction, stop
+from myriad_modelbuilder.scheduling.host_eviction import HostEviction, starts_a_circle, stop
 from myriad_modelbuilder.scheduling.hosting import (
     has_room,
     keep_guarantee,
@@ -264,6 +264,11 @@ class Cycle:
         self._free = self._board.free(self._now_s)
         self._free_count = self._free.bit_count()
 
+    def _held(self) -> dict[Holding, Entitlement]:
+        if self._holdings is None:
+            self._holdings = holdings(self._state)
+        return self._holdings
+
     # When a job cannot start
 
     def _wait_for_host(self, waiter: Waiter) -> Iterator[Decision]:
@@ -282,10 +287,10 @@ class Cycle:
         board, state, job = self._board, self._state, waiter.job
         if board.promises or any(will_have_room(board, waiter, option) for option in options):
             return []
-        held = self._holdings = holdings(state) if self._holdings is None else self._holdings
-        short_of_chips = []
+        held, short_of_chips = self._held(), []
         for option in options:
-            if victims := HostEviction(board, waiter, option, self._now_s, held).victims():
+            victims = HostEviction(board, waiter, option, self._now_s, held).victims()
+            if victims and not starts_a_circle(board, waiter, option, victims, held):
                 reclaims = state.accounts[job.tenant].covers(option.amounts)
                 chips = self._free | board.leaving() | union(each.chips for each in victims)
                 chips &= ~(state.spares | state.out_of_service(self._now_s))
@@ -318,6 +323,12 @@ class Cycle:
             for problem in eviction_problems(board, profile, option, barred, self._now_s)
         ]
         preempt = evict_for(board, self._starter.solver, waiter.job, problems)
+        if preempt and any(job.is_real for job in preempt.jobs):
+            victims = [each for job in preempt.jobs for each in parts_of(self._state, job)]
+            option = board.promises[waiter.job.number].option
+            if starts_a_circle(board, waiter, option, victims, self._held()):
+                del board.promises[waiter.job.number]
+                preempt = None
         if preempt is None:
             board.cannot_evict.add(profile)
         self._look_at_free_chips()

@@ -78,7 +78,7 @@ def holdings(state: ClusterState, gone: Collection[JobRecord] = ()) -> dict[Hold
         jobs = (job for job in state.holders(state.leased) if job.tenant == tenant)
         staying = [job for job in jobs if not job.is_leaving and job not in gone]
         staying.sort(key=lambda job: (job.spec.preemptible, -job.spec.priority, job.number))
-        found |= _graded(state, tenant, [each for job in staying for each in _parts(state, job)])
+        found |= _graded(state, tenant, [each for job in staying for each in parts_of(state, job)])
     return found
 
 
@@ -98,7 +98,7 @@ def _graded(state: ClusterState, tenant: str, parts: list[Holding]) -> dict[Hold
     return graded
 
 
-def _parts(state: ClusterState, job: JobRecord) -> Iterator[Holding]:
+def parts_of(state: ClusterState, job: JobRecord) -> Iterator[Holding]:
     is_split = job.is_real and job.is_resizable
     for leases in zip(job.working_leases) if is_split else [tuple(job.open_leases)]:
         room = sum((state.hosted.get(lease.epoch, Room()) for lease in leases), Room())

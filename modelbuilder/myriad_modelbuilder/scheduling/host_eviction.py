@@ -15,7 +15,7 @@ from myriad_modelbuilder.scheduling.entitlement import (
     entitlement_of,
 )
 from myriad_modelbuilder.scheduling.hosting import kept_from, leaving_room, unpromised_room
-from myriad_modelbuilder.scheduling.queue import Waiter
+from myriad_modelbuilder.scheduling.queue import Profile, Waiter
 
 
 class HostEviction:
@@ -97,6 +97,34 @@ class HostEviction:
     def _dearest_first(self, holding: Holding) -> tuple[float, ...]:
         job, now_s = holding.job, self._now_s
         return (self._held[holding], -self._board.priority_of(job, now_s), -job.unsaved_s(now_s))
+
+
+def starts_a_circle(
+    board: Board,
+    waiter: Waiter,
+    option: Option,
+    victims: Sequence[Holding],
+    held: Mapping[Holding, Entitlement],
+) -> bool:
+    """Whether the job would evict its tenant's stronger claim, while a rival outranks its own.
+
+    The rival would evict the job, the victim would evict the rival, and so on for ever.
+    """
+    state, profile = board.state, waiter.profile
+    own = [each for each in victims if each.job.tenant == profile.tenant]
+    claim = entitlement_of(state, profile.tenant, option, own)
+    epochs = {lease.epoch for each in own for lease in each.leases}
+    if all(claim <= held[each] for each in held if each.leases[0].epoch in epochs):
+        return False
+
+    def outranks(rival: Profile, option: Option) -> bool:
+        theirs = (each for each in held if each.job.tenant == rival.tenant)
+        lesser = [each for each in theirs if each.job.spec.priority < rival.priority]
+        at_best = entitlement_of(state, rival.tenant, option, lesser)
+        return (at_best, -rival.priority) < (claim, -profile.priority)
+
+    rivals = (rival for rival in board.queue.lines if rival.tenant != profile.tenant)
+    return any(outranks(rival, o) for rival in rivals for o in rival.demand.options if o.host)
 
 
 def stop(victims: Sequence[Holding], for_job: JobRecord) -> Iterator[Preempt | Shrink]:

@@ -89,6 +89,16 @@ def test_an_owner_reclaims_chips_from_one_borrower_and_cores_from_another():
     assert states(cores, chips, owner) == ["pending", "pending", "running"]
 
 
+def test_an_owner_and_two_borrowers_do_not_evict_each_other_in_a_circle():
+    host = Hosted(16, tenants=[{"name": "y", "quota": 4}])
+    owner = host.submit(tenant="y")
+    host.submit(cpus=4, priority=2), host.submit("gang", "y", chips=16, priority=1)
+    for _ in range(4):
+        host.now_s += 30_000
+        host.settle()
+    assert (owner.state, owner.preemptions) == ("running", 0)
+
+
 def test_a_job_that_is_not_preemptible_cannot_borrow():
     host = Hosted(tenants=HALVES)
     refused = host.submit(tenant="x", cpus=3, preemptible=False)
@@ -152,7 +162,8 @@ def _stops(host):
     return sum(job.preemptions for job in host.state.jobs.values()), host.state.counters.epoch
 
 
-@pytest.mark.parametrize("seed", range(12))
+# In the later ones, an owner and two borrowers could evict each other in a circle.
+@pytest.mark.parametrize("seed", [*range(8), 197, 566, 583, 768, 775, 880])
 def test_random_histories_keep_every_invariant_and_come_to_rest(seed):
     rng = random.Random(seed)
     tenants = [{"name": name, "quota": rng.choice([1, 4, 8, 10])} for name in "xyz"]
