@@ -194,7 +194,8 @@ class Controller:
         if job.is_waiting or job.lacks_replicas:
             waits_for = self.kernel.scheduler.refusal(self.state, job, self.clock.now_s)
         ready, sizes = self.workforce.ready_replicas(job), self.workforce.folders.sizes_bytes
-        return job_view(job, self.confirmed_s(job), waits_for, ready, sizes.get(job.id, 0))
+        pools = self.state.inventory.pools
+        return job_view(job, self.confirmed_s(job), waits_for, ready, sizes.get(job.id, 0), pools)
 
     def confirmed_s(self, job: JobRecord) -> float:
         return self._fleet.confirmed_s(lease.epoch for lease in job.open_leases)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.ops.server.commands import run, started
-from tests.servers import eventually, gang, logged, myriad
+from tests.servers import MIXED, eventually, gang, logged, myriad
 
 
 @pytest.fixture
@@ -98,3 +98,17 @@ def test_jobs_lists_restarts_and_only_a_second_cancel_says_that_it_had_ended(ser
     assert dict(zip(header.split(), row.split(), strict=False))["restarts"] == "1"
     assert "already" not in myriad(server.home.root, "cancel", job.id).stderr
     assert "already ended (cancelled)" in myriad(server.home.root, "cancel", job.id).stderr
+
+
+def test_a_job_that_is_moved_to_another_pod_reports_its_new_spread(admin):
+    kunlun, hopper = MIXED["pools"]
+    admin.apply_cluster(MIXED | {"pools": [kunlun | {"chips_per_pod": 64}, hopper]})
+    shape = {"global_batch": 64, "seq_len": 2048, "tokens": "1T"}
+    job = admin.submit(
+        {"kind": "train", "model": "llama3-8b", "chips": 64, "pool": "kunlun"} | shape
+    )
+    job = eventually(lambda: (now := admin.job(job.id)).state == "running" and now)
+    assert (job.plan.domains, job.plan.pods) == (1, 1)
+    admin.hardware.inject_fault({"target": job.placement[0].tray})
+    job = eventually(lambda: (now := admin.job(job.id)).restarts and now.state == "running" and now)
+    assert (job.plan.domains, job.plan.pods) == (2, 2)
