@@ -89,9 +89,10 @@ def _graded(state: ClusterState, tenant: str, parts: list[Holding]) -> dict[Hold
             account.charge(holding.amounts, preemptible=True)
         if holding.job.is_real:
             graded[holding] = Entitlement.BORROWS_HOST if is_covered else Entitlement.BORROWS_CHIPS
-    held = Resources()
-    for entitlement, bound in host_bounds(state, tenant).items():
-        for holding in [each for each in graded if graded[each] is Entitlement.BORROWS_HOST]:
+    # The wider bound first, or a lesser job in the guarantee could push a greater one out of both.
+    for entitlement, bound in reversed(host_bounds(state, tenant).items()):
+        held = Resources()
+        for holding in [each for each in graded if graded[each] == entitlement + 1]:
             if not holding.job.spec.preemptible or (bound - held).covers(holding.room.total):
                 held += holding.room.total
                 graded[holding] = entitlement

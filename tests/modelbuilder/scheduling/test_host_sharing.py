@@ -162,8 +162,8 @@ def _stops(host):
     return sum(job.preemptions for job in host.state.jobs.values()), host.state.counters.epoch
 
 
-# In the later ones, an owner and two borrowers could evict each other in a circle.
-@pytest.mark.parametrize("seed", [*range(8), 197, 566, 583, 768, 775, 880])
+# In the later ones, jobs come close to evicting each other in a circle.
+@pytest.mark.parametrize("seed", [*range(8), 197, 566, 583, 768, 775, 880, 1277])
 def test_random_histories_keep_every_invariant_and_come_to_rest(seed):
     rng = random.Random(seed)
     tenants = [{"name": name, "quota": rng.choice([1, 4, 8, 10])} for name in "xyz"]
