@@ -106,14 +106,20 @@ def starts_a_circle(
     victims: Sequence[Holding],
     held: Mapping[Holding, Entitlement],
 ) -> bool:
-    """Whether the job would evict its tenant's stronger claim, while a rival outranks its own.
+    """Whether a victim would come straight back, and all begin again.
 
-    The rival would evict the job, the victim would evict the rival, and so on for ever.
+    It would if it outranked the job once the other victims of its tenant had gone. So would one
+    with a stronger claim, by evicting a rival that had evicted the job.
     """
     state, profile = board.state, waiter.profile
     own = [each for each in victims if each.job.tenant == profile.tenant]
     claim = entitlement_of(state, profile.tenant, option, own)
-    epochs = {lease.epoch for each in own for lease in each.leases}
+    for job in {each.job for each in victims if each.job.is_real and each not in own}:
+        gone = [each for each in victims if each.job.tenant == job.tenant]
+        options = board.profile_of(job).demand.options
+        if any(entitlement_of(state, job.tenant, each, gone) < claim for each in options):
+            return True
+    epochs = {lease.epoch for each in victims for lease in each.leases}
     if all(claim <= held[each] for each in held if each.leases[0].epoch in epochs):
         return False
 
