@@ -6,7 +6,9 @@ from unittest.mock import Mock
 
 import pytest
 
+from myriad.specs.cluster import HoldSpec
 from myriad_kernel.records import Exit
+from myriad_kernel.trays import messages as m
 from myriad_kernel.work import logs, worker
 from myriad_kernel.work import messages as w
 from myriad_kernel.work.contract import WorkerLost
@@ -97,3 +99,23 @@ def test_a_reader_of_a_log_misses_only_what_it_is_told_of(tmp_path, monkeypatch,
             assert is_gap or chunk.text.encode() == written[offset : chunk.end_offset]
             offset = chunk.end_offset
     assert kept.read("job-1", len(written) - 1).text == "\n"
+
+
+@pytest.mark.parametrize(("mode", "state"), [("drain", "running"), ("maintenance", "failed")])
+def test_a_job_that_may_not_run_again_is_left_to_finish_by_a_drain(mode, state):
+    host = Hosted()
+    job = host.submit(requeue=False)
+    host.kernel.add_hold(HoldSpec(targets=["a"], mode=mode), host.now_s)
+    host.settle()
+    assert job.state == state
+
+
+def test_a_job_that_stops_first_cannot_take_back_the_limit_that_it_was_evicted_for():
+    host = Hosted(tenants=[{"name": "t", "limit": 16}])
+    quick, slow = (host.submit(tenant="t", chips=8) for _ in range(2))
+    urgent = host.submit(tenant="t", chips=16, priority=1)
+    for job in (quick, slow):
+        (lease,) = job.open_leases
+        host.kernel.hear(m.RunEnded(lease.epoch, 0.0, m.Outcome.STOPPED), 0.0)
+        host.kernel.schedule(0.0)
+    assert (urgent.state, quick.attempts) == ("running", 1)

@@ -80,7 +80,7 @@ class Forecaster:
             await self._copy_jobs()
             changes, now_s = self._changes, self._controller.clock.now_s
             scheduler = self._scheduler
-            snapshot = Snapshot.of(scheduler.board, now_s, self._copies, scheduler._cycle_due)
+            snapshot = Snapshot.of(scheduler.board, now_s, self._copies, scheduler.is_cycle_due)
             question = partial(run_forward, snapshot, most_cpu_s=_MOST_CPU_S)
             # Most servers are never asked, so the process starts only now.
             process = self._process = self._process or ProcessSolver(simulation.__name__)

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from myriad.resources import JobState
+from myriad_kernel.accounts import Account
 from myriad_kernel.chipset import ChipSet, union
 from myriad_kernel.host import Room
 from myriad_kernel.records import JobRecord
@@ -17,7 +18,7 @@ from myriad_modelbuilder.scheduling.damaged_job import DamagedJob
 from myriad_modelbuilder.scheduling.demand import Demands
 from myriad_modelbuilder.scheduling.entitlement import Entitlement, entitlement_of
 from myriad_modelbuilder.scheduling.fair_share import FairShare
-from myriad_modelbuilder.scheduling.forecast import Busy, expected_end_s
+from myriad_modelbuilder.scheduling.openings import Busy, expected_end_s
 from myriad_modelbuilder.scheduling.queue import Ageing, Profile, Queue, Waiter
 
 
@@ -134,6 +135,17 @@ class Board:
 
     def promised(self) -> ChipSet:
         return union(promise.chips for promise in self.promises.values())
+
+    def account_after_promises(self, waiter: Waiter) -> Account:
+        """So that a job which was evicted for room under a limit cannot take that room back."""
+        account = self.state.accounts[waiter.profile.tenant]
+        if waiter.job.number in self.promises:
+            return account
+        for number, promise in self.promises.items():
+            job = self.state.jobs.get(number)
+            if job and job.tenant == waiter.profile.tenant and not job.is_halted:
+                account = account.after(promise.option.amounts, job.spec.preemptible)
+        return account
 
     def ageing(self) -> Ageing:
         return Ageing(self.queue, self.state.spec.policy.ageing)

@@ -120,7 +120,7 @@ class Cycle:
                 jobs = tuple(
                     job
                     for job in self._state.holders(self._state.hold_chips[hold.number])
-                    if not job.is_leaving and (forced or job.spec.preemptible)
+                    if not job.is_leaving and (forced or (job.spec.preemptible and job.may_rerun))
                 )
                 reason, whole = f"Stopped for {hold.id} ({hold.spec.mode}).", []
                 for job in jobs:
@@ -191,10 +191,11 @@ class Cycle:
 
     def _permitted(self, waiter: Waiter) -> list[Option]:
         account = self._state.accounts[waiter.profile.tenant]
+        promised = self._board.account_after_promises(waiter)
         return [
             option
             for option in waiter.profile.demand.options
-            if account.allows(option.amounts, waiter.profile.preemptible)
+            if promised.allows(option.amounts, waiter.profile.preemptible)
             and not self._claims.crowded_out(waiter, option, account)
         ]
 

@@ -13,8 +13,8 @@ from myriad_modelbuilder.forecasting.in_process import forecast_in_process
 from myriad_modelbuilder.forecasting.simulation import Forecast, wants_chips
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.diagnosis import Case, closest_case
-from myriad_modelbuilder.scheduling.forecast import first_opening
 from myriad_modelbuilder.scheduling.hosting import hosted_jobs
+from myriad_modelbuilder.scheduling.openings import first_opening
 from myriad_modelbuilder.scheduling.queue import Waiter, every_waiter
 from myriad_modelbuilder.scheduling.reserving import busy_for
 from myriad_modelbuilder.scheduling.stopping import stopping_leases

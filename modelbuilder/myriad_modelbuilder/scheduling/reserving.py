@@ -1,7 +1,6 @@
 """Making a blocked job's reservation."""
 
 import math
-from collections.abc import Sequence
 
 from myriad_kernel.accounts import Account
 from myriad_kernel.chipset import ChipSet
@@ -9,7 +8,7 @@ from myriad_modelbuilder.placement.placer import Option
 from myriad_modelbuilder.scheduling.board import Board
 from myriad_modelbuilder.scheduling.claims import Reservation
 from myriad_modelbuilder.scheduling.evicting import covered_jobs, evictable
-from myriad_modelbuilder.scheduling.forecast import (
+from myriad_modelbuilder.scheduling.openings import (
     UNKNOWN_S,
     Busy,
     Opening,
@@ -56,10 +55,9 @@ def best_opening(
     option: Option,
     now_s: float,
     awaited: ChipSet = 0,
-    also_busy: Sequence[Busy] = (),
 ) -> tuple[Opening, Option] | None:
     """The option's first opening, or that of its compact form if it follows soon enough."""
-    busy = [*busy_for(board, waiter, option, now_s, awaited), *also_busy]
+    busy = busy_for(board, waiter, option, now_s, awaited)
 
     def opening(form: Option) -> Opening | None:
         return first_opening(board.placer, form, board.state, busy, now_s, waiter.expected_s)

@@ -44,7 +44,7 @@ class Scheduler:
         self._wake_s = math.inf
         # What holds, faults and nodes looked like at the last cycle.
         self._outlook: object = None
-        self._cycle_due = True
+        self.is_cycle_due = True
         self._diagnoses: dict[Hashable, Refusal | None] = {}
         self._adopt(state)
 
@@ -71,10 +71,10 @@ class Scheduler:
         if outlook != self._outlook or now_s >= self._wake_s:
             self._outlook = outlook
             self._forget_failures()
-        if self._cycle_due:
+        if self.is_cycle_due:
             self._diagnoses.clear()
             yield from Cycle(self.board, self.starter, now_s).run()
-            self._cycle_due, self._wake_s = False, self.wake_s(now_s)
+            self.is_cycle_due, self._wake_s = False, self.wake_s(now_s)
         if retrying:
             raise retrying
 
@@ -104,7 +104,7 @@ class Scheduler:
         placer = Placer(state.inventory, state.spec.policy.placement)
         self.board = Board(state, placer, self._fair_share, self._demands, self._backoff)
         self._unread = dict(state.jobs)
-        self._cycle_due = True
+        self.is_cycle_due = True
 
     def _read_changes(self, now_s: float) -> Generator[Decision, None, NotReady | None]:
         """A job stays unread until it is dealt with, so that `NotReady` loses nothing.
@@ -160,13 +160,13 @@ class Scheduler:
             return Refusal(cause=Cause.CAPACITY, message=str(error), needed=spec.chips)
         if refusal := waiter.profile.demand.refusal_for(account, spec.preemptible):
             return refusal
-        self._cycle_due |= self.board.queue.add(waiter)
+        self.is_cycle_due |= self.board.queue.add(waiter)
         return None
 
     def _forget_failures(self) -> None:
         self.board.cannot_evict.clear()
         self.board.packings.clear()
-        self._cycle_due = True
+        self.is_cycle_due = True
 
     def _demands_for(self, state: ClusterState) -> Demands:
         if self._demands.is_for(state):

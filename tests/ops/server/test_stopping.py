@@ -26,7 +26,8 @@ def test_a_preempted_job_keeps_its_chips_until_its_checkpoint_is_written(admin, 
     eventually(lambda: admin.cluster().time_s > until_s)
     why = admin.why(urgent.id)
     (tmp_path / "go").touch()
-    assert why.state == "pending"
+    assert (why.state, why.blocking_jobs) == ("pending", (job.id,))
+    assert job.id in why.summary and why.stop_by_s > why.time_s
     assert admin.wait(urgent.id).state == "succeeded"
     # Its exit status of 0 was no success.
     eventually(lambda: output(admin, job).count("up") == 2)
