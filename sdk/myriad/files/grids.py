@@ -36,6 +36,8 @@ _WITH_DECIMAL_MARK = {
     ",": re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?"),
 }
 
+_Record = tuple[int, list[str]]
+
 
 def column_key(heading: str) -> str:
     """`Time (us)`, `TIME-US` and `timeUs` are all `time_us`."""
@@ -128,22 +130,25 @@ class Grid:
         return votes.most_common(1)[0][0] if votes else None
 
     def _find_header(self, names: Mapping[str, str]) -> tuple[str, int, list[str]]:
-        """The first row with the most known names; with none known, the first of full width."""
-        best: tuple[tuple[int, int], str, int, list[str]] | None = None
+        """The first row with the most known names; with none known, the first that is no title."""
+        tops = {}
         for delimiter in _DELIMITERS:
             rows = (row for row in self._records(delimiter) if not _is_comment(row[1]))
-            records = list(islice(rows, _HEADER_WITHIN_ROWS))
-            filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in records]
-            usual = sorted(filled)[len(filled) // 2] if filled else 0
-            for (line, cells), width in zip(records, filled, strict=True):
-                keys = (column_key(cell[:80]) for cell in cells[:_MOST_COLUMNS])
-                known = {names.get(key.replace("_", "")) for key in keys}
-                score = (len(known - {None}), min(width, usual))
-                if best is None or score[0] > best[0][0] or (not best[0][0] and score > best[0]):
-                    best = (score, delimiter, line, cells)
-        if best is None:
+            if top := list(islice(rows, _HEADER_WITHIN_ROWS)):
+                tops[delimiter] = top
+        if not tops:
             raise RowError(f"{self.path}: the file is empty. It needs a header and some rows.")
-        return best[1:]
+
+        def known(cells: Sequence[str]) -> int:
+            keys = (column_key(cell[:80]) for cell in cells[:_MOST_COLUMNS])
+            return len({names.get(key.replace("_", "")) for key in keys} - {None})
+
+        found = ((delimiter, *row) for delimiter, top in tops.items() for row in top)
+        if known((best := max(found, key=lambda each: known(each[2])))[2]):
+            return best
+        # Commas are the likeliest to be part of the values, so they lose a tie.
+        delimiter = max(tops, key=lambda mark: (_evenness(tops[mark]), mark in ";\t"))
+        return delimiter, *_beneath_titles(tops[delimiter])
 
     def _records(self, delimiter: str, header_line: int = 0) -> Iterator[tuple[int, list[str]]]:
         """The records that hold anything, each with the line on which it starts.
@@ -171,6 +176,26 @@ class Grid:
         except csv.Error as error:
             if header_line:
                 raise RowError(f"{self.path}, line {line}: {error}.") from None
+
+
+def _evenness(records: Sequence[_Record]) -> float:
+    """The share of rows that are split into the usual number of cells, if that is several."""
+    ((width, count),) = Counter(len(cells) for _, cells in reversed(records)).most_common(1)
+    return count / len(records) if width > 1 else 0.0
+
+
+def _beneath_titles(records: Sequence[_Record]) -> _Record:
+    """A header may have gaps, as in the corner of a cross-table. A title fills far less."""
+    filled = [[cell.strip() for cell in cells if cell.strip()] for _, cells in records]
+    usual = sorted(map(len, filled))[len(filled) // 2]
+    widest = max(map(len, filled))
+    for (line, cells), texts in zip(records, filled, strict=True):
+        is_label = len(texts) < widest and "".join(texts[:1]).endswith((":", "："))
+        is_corner = not cells[0].strip() and len(texts) >= min(usual - 1, 2)
+        is_filled = len(texts) >= max(usual / 2, min(usual, 2))
+        if len(cells) >= usual and (is_corner or is_filled) and not is_label:
+            return line, cells
+    return records[0]
 
 
 def _is_comment(cells: Sequence[str]) -> bool:

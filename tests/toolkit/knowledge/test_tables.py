@@ -7,7 +7,7 @@ import re
 import pytest
 
 from myriad_toolkit.knowledge.cutting import PASSAGE_TOKENS, estimated_tokens
-from tests.toolkit.knowledge.documents import pdf, word, write
+from tests.toolkit.knowledge.documents import pdf, rezipped, word, write
 
 HEADER = ["Region", "Grade", "Hotel", "Meals"]
 RATES = [
@@ -43,6 +43,12 @@ def markdown(rows):
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
+def ruled(rows, bar="  ", rule="  "):
+    """As in reStructuredText, or in what a database prints."""
+    lines = [bar.join(cell.ljust(10) for cell in row) for row in rows]
+    return "\n".join([lines[0], rule.join(["=" * 10] * len(rows[0])), *lines[1:]])
+
+
 def drawn(rows):
     """A PDF with 30 rows to a page, and the header on the first only."""
     from pypdf import PdfWriter
@@ -66,6 +72,8 @@ WRITERS = {
     "md": markdown,
     "csv": lambda rows: "\n".join(map(",".join, rows)),
     "pdf": drawn,
+    "rst": ruled,
+    "txt": lambda rows: ruled(rows, "|", "+").replace("=", "-"),
 }
 
 
@@ -127,11 +135,80 @@ def test_each_part_of_a_long_cell_keeps_its_column_and_its_row(passages, suffix)
             "<tr><td>Night desk<td><table><tr><th>Site<th>Line<tr><td>Quay<td>4471</table>",
             "Night desk\n\nSite: Quay | Line: 4471",
         ),
+        (
+            "<tr><th>City<th>Fee<tr><th>All<th>3<tr><td>Oslo<td>1",
+            "City: All | Fee: 3\nCity: Oslo | Fee: 1",
+        ),
+        ("<tr><th>City<th>Fee<tr><th>North<td><tr><td>Oslo<td>1", "North | City: Oslo | Fee: 1"),
+        (
+            "<tr><th>City<th>Fee<tr><td>Oslo<td>1<tr><th>Car<th>Km<tr><td>Van<td>2",
+            "City: Oslo | Fee: 1\nCar: Van | Km: 2",
+        ),
+        (
+            "<tr><th>CPU<td>x86<th>OS<td>BSD<tr><th>Bus<td>PCI<th>Disk<td>SSD",
+            "CPU | x86 | OS | BSD\nBus | PCI | Disk | SSD",
+        ),
+        (
+            "<tr><td rowspan=2>N<td>a<td>b<tr><td>c<td>d<tr><td>S<td>e<td>f",
+            "N | a | b\nN | c | d\nS | e | f",
+        ),
+        (
+            "<tr><th colspan=2>Site<th>Air<tr><td>N<td>a<td>b<tr><td>S<td>c<td>d",
+            "Site: N | Site: a | Air: b\nSite: S | Site: c | Air: d",
+        ),
     ],
-    ids=["header of two rows", "names down the side", "no header", "years", "nested"],
+    ids=[
+        *("header of two rows", "names down the side", "no header", "years", "nested"),
+        *("totals first", "subheading", "second header", "pairs", "merged data", "wide heading"),
+    ],
 )
 def test_a_header_is_taken_only_where_there_is_one(passages, table, text):
     assert passages("html", f"<table>{table}</table>") == [text]
+
+
+def test_a_cell_says_what_a_reader_sees_in_it(passages):
+    cells = ["<img alt=yes>", "190<sup>1</sup>", "<del>9</del>8", "<span hidden>00</span>7"]
+    assert passages("html", html([list("ABCD"), cells])) == ["A: yes | B: 190^1 | C: 8 | D: 7"]
+
+
+def test_a_tick_and_a_raised_digit_in_word_keep_their_meaning(passages):
+    tick = b'<w:sym w:font="Wingdings" w:char="F0FC"/>'
+    raised = (
+        b'<w:t>190</w:t></w:r><w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>1</w:t>'
+    )
+    content = rezipped(
+        word([["Plan", "Audit", "Fee"], ["Pro", "TICK", "FEE"]]),
+        "word/document.xml",
+        lambda xml: xml.replace(b"<w:t>TICK</w:t>", tick).replace(b"<w:t>FEE</w:t>", raised),
+    )
+    assert passages("docx", content) == ["Plan: Pro | Audit: ✓ | Fee: 190^1"]
+
+
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        (",City,Hotel\n0,Oslo,190\n1,Rome,120\n", "0\nCity: Oslo\nHotel: 190"),
+        (",Hotel\nOslo,190\nRome,120\n", "Oslo\nHotel: 190"),
+        ("City;Hotel\nOslo;190,50\nRome;120,00\n", "City: Oslo\nHotel: 190,50"),
+        ("Q\tA\nx, y, z\tb, c\nk, l, m\td, e\n", "Q: x, y, z\nA: b, c"),
+        ("Made:,today,\nCity,Hotel,Note\nOslo,190,\nRome,120,\n", "City: Oslo\nHotel: 190"),
+        (",A,,B,\nCity,x,y,x,y\nOslo,1,2,3,4\n", "City: Oslo\nA x: 1\nA y: 2\nB x: 3\nB y: 4"),
+        ("Oslo,190,47\nRome,120,40\n", "Oslo | 190 | 47\nRome | 120 | 40"),
+    ],
+    ids=["index", "corner", "decimal commas", "tabs", "label", "two rows", "no header"],
+)
+def test_a_csvs_header_and_delimiter_are_never_taken_from_its_values(passages, content, row):
+    assert row in passages("csv", content)
+
+
+def test_a_table_in_a_list_keeps_its_columns(passages):
+    assert passages("md", "1. | A | B |\n   |---|---|\n   | 3 | 4 |\n") == ["A: 3 | B: 4"]
+
+
+def test_a_grid_in_text_joins_the_lines_of_a_cell_and_leaves_other_text_alone(passages):
+    grid = "+---+-----+\n| A | B   |\n+===+=====+\n| 1 | two |\n|   | too |\n+---+-----+"
+    other = "Title\n-----\nText | more\n\nOne two\n--- --\nruns across"
+    assert passages("rst", f"{other}\n\n{grid}\n") == [f"{other}\n\nA: 1 | B: two too"]
 
 
 def test_without_a_sure_header_every_passage_has_the_first_row(passages):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from myriad.files.text import NotText, decode, is_unicode
 from myriad.knowledge import format_of
-from myriad_toolkit.knowledge.readers import html, markdown, pdf, rows, word
+from myriad_toolkit.knowledge.readers import html, markdown, pdf, rows, text, word
 from myriad_toolkit.knowledge.sections import Omission, Section, Undecodable
 
 _OF_BYTES: dict[str, Callable[[bytes], Iterator[Section | Omission]]] = {
@@ -12,6 +12,7 @@ _OF_BYTES: dict[str, Callable[[bytes], Iterator[Section | Omission]]] = {
     "word": word.read,
 }
 _OF_TEXT = {
+    "text": text.read,
     "markdown": markdown.read,
     "html": html.read,
     "csv": rows.read_csv,
@@ -25,8 +26,8 @@ def read(source: str, content: bytes) -> tuple[Iterator[Section | Omission], str
     if form in _OF_BYTES and content:
         return _OF_BYTES[form](content), ""
     try:
-        text, encoding = decode(content, is_json=form == "jsonl")
+        decoded, encoding = decode(content, is_json=form == "jsonl")
     except NotText as error:
         raise Undecodable(str(error)[0].upper() + str(error)[1:]) from None
-    sections = _OF_TEXT[form](text) if form in _OF_TEXT and text.strip() else [Section("", [text])]
-    return iter(sections), "" if is_unicode(encoding) else encoding
+    sections = _OF_TEXT[form if form in _OF_TEXT and decoded.strip() else "text"](decoded)
+    return sections, "" if is_unicode(encoding) else encoding

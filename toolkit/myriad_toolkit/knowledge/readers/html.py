@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 from myriad_toolkit.knowledge.readers.tables import Cell, table_blocks
 from myriad_toolkit.knowledge.sections import Block, Heading, Section, under_headings
 
-_UNSEEN = re.compile("script|style|template|svg|nav|select")
+_UNSEEN = re.compile("script|style|template|svg|nav|select|del")
 _LEVELS = {"title": 0} | {f"h{level}": level for level in range(1, 7)}
 _PARAGRAPH = re.compile(
     "p|div|section|article|main|aside|header|footer|blockquote|pre|[uod]l|figure|form|hr|body"
@@ -90,10 +90,14 @@ class _Page(HTMLParser):
         self._in_pre = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if _UNSEEN.fullmatch(tag):
+        if _UNSEEN.fullmatch(tag) or tag in self._unseen or self._is_sort_key(tag, dict(attrs)):
             self._unseen.append(tag)
         elif self._unseen:
             return
+        elif tag == "img" and self._tables:  # Such as a tick, which is all that its cell says.
+            self._pieces.append(f" {dict(attrs).get('alt') or ''} ")
+        elif tag == "sup" and "".join(self._pieces[-1:])[-1:].isdigit():
+            self._pieces.append("^")  # Or 190 with a first footnote would be 1901.
         elif tag == "table":
             self._end_block()
             is_layout = dict(attrs).get("role") in ("presentation", "none")
@@ -136,6 +140,12 @@ class _Page(HTMLParser):
         self._end_block()
         while self._tables:
             self._tables.pop().finish()
+
+    def _is_sort_key(self, tag: str, attributes: Mapping[str, str | None]) -> bool:
+        """Other hidden text, such as that of a closed tab, is still there to be read."""
+        style = (attributes.get("style") or "").replace(" ", "")
+        is_hidden = "hidden" in attributes or "display:none" in style
+        return tag == "span" and bool(self._tables) and is_hidden
 
     def _place(self) -> list[Block]:
         if not self._tables:

@@ -10,6 +10,7 @@ from myriad_toolkit.knowledge.sections import Block, Heading, Section, under_hea
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(\w[\w-]*:.*?\n)---[ \t]*(?:\n|\Z)", re.DOTALL)
 _TITLE = re.compile(r"^title:[ \t]*(.*)\n", re.MULTILINE)
 _BAR = re.compile(r"(?<!\\)\|")
+_LIST_MARK = re.compile(r"^[>\s]*(?:[-*+]|\d+[.)])\s+")
 _HTML_TABLE = re.compile(r"<(/?)table\b", re.IGNORECASE)
 
 
@@ -35,7 +36,8 @@ def _blocks(text: str) -> Iterator[Block]:
         if token.type == "heading_open" and token.level == 0:
             found = [Heading(int(token.tag[1]), tokens[number + 1].content)]
         elif token.type == "table_open":
-            rows = [_cells(lines[first], True), *(_cells(x, False) for x in lines[first + 2 : end])]
+            top = _LIST_MARK.sub("", lines[first]) if token.level else lines[first]
+            rows = [_cells(top, True), *(_cells(x, False) for x in lines[first + 2 : end])]
             found = list(table_blocks(rows))
         elif token.type == "html_block" and _HTML_TABLE.search(token.content):
             end = _end_of_tables(lines, first, end)

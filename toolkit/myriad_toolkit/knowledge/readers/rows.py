@@ -4,9 +4,9 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,32 +14,55 @@ from myriad.files.grids import Grid, RowError, column_key
 from myriad.files.json_rows import filled_lines
 from myriad.knowledge import LARGEST_DOCUMENT_BYTES
 from myriad.problems import json_fault
+from myriad_toolkit.knowledge.readers.tables import is_number
 from myriad_toolkit.knowledge.sections import Row, Section, Unreadable, one_line
 
 _SUBJECTS = ("title", "question", "subject", "name", "标题", "问题", "名称")
 _NO_PATH = Path("table")
+_PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 # Numbers stay as they were written, which is how people will look for them.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, strict=False)
+
+_Record = tuple[int, list[str]]
 
 
 def read_csv(text: str) -> Iterator[Section]:
     csv.field_size_limit(LARGEST_DOCUMENT_BYTES)
     try:
         grid = Grid(_NO_PATH, lambda: io.StringIO(text), {})
-        names = [" ".join(name.split()) for name in grid.header]
         titles = "".join(islice(io.StringIO(text), grid.header_line - 1))
         yield Section("", [re.sub(r"(?m)^sep=.$|^```.*|[,;|\t]+$", "", titles)])
-        for line, cells in grid.records():
-            if any(cell.strip() for cell in cells[len(names) :]):
-                # A stray delimiter would put values under the wrong names.
+        names, records = _names(grid.header, grid.records())
+        # Numbers are more likely a first row than names, so each row is shown beneath them.
+        is_header = not any(_PLAIN_NUMBER.fullmatch(name) and is_number(name) for name in names)
+        if not is_header:
+            yield Section(f"row {grid.header_line}", [" | ".join(names)])
+        for line, cells in records:
+            # A stray delimiter would put values under the wrong names.
+            if is_header and not any(cell.strip() for cell in cells[len(names) :]):
+                yield _section(line, zip(names, cells, strict=False))
+            else:
                 unnamed = Row(tuple(("", cell.strip() or "–") for cell in cells))
                 yield Section(f"row {line}", [unnamed._replace(header=" | ".join(names))])
-            else:
-                yield _section(line, zip(names, cells, strict=False))
     except RowError as error:
         raise Unreadable(
             f"Broken: {str(error).removeprefix(str(_NO_PATH)).lstrip(',: ')}"
         ) from None
+
+
+def _names(
+    header: Sequence[str], records: Iterator[_Record]
+) -> tuple[list[str], Iterator[_Record]]:
+    """With the records beneath them. A spreadsheet saves a merged heading in its first column."""
+    names, top = [" ".join(name.split()) for name in header], list(islice(records, 2))
+    gaps = [at for at, name in enumerate(names) if at and not name]
+    if gaps and len(top) == 2 and len(top[0][1]) == len(names):
+        second, third = ([cell.strip() for cell in cells] for _, cells in top)
+        has_names = not any(map(is_number, second)) and all(second[at] for at in gaps)
+        if has_names and any(is_number(text) for at, text in enumerate(third) if at in gaps):
+            above = accumulate(names, lambda left, name: name or left)
+            names, top = [f"{a} {b}".strip() for a, b in zip(above, second, strict=True)], top[1:]
+    return names, chain(top, records)
 
 
 def read_jsonl(text: str) -> Iterator[Section]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
 
 from myriad_toolkit.knowledge.sections import Block, Heading, Row
 
@@ -47,9 +47,10 @@ def table_blocks(rows: Sequence[Cells]) -> Iterator[Block]:
     titles = [row[0].text for row in takewhile(_is_banner, grid)]
     yield from titles
     grid = grid[len(titles) :]
-    if grid:
-        count = _header_rows(grid)
-        yield from _named(grid[:count], grid[count:]) if count else _unnamed(grid)
+    starts = [at for at in range(len(grid)) if not at or _begins_another(grid, at)]
+    for part in (grid[start:end] for start, end in pairwise([*starts, len(grid)])):
+        count = _header_rows(part)
+        yield from _named(part[:count], part[count:]) if count else _unnamed(part)
 
 
 def is_number(text: str) -> bool:
@@ -91,38 +92,67 @@ def _is_marked(row: Cells) -> bool:
     return all(cell.is_header for cell in row if cell.text) and not _is_banner(row)
 
 
+def _is_subheading(row: Cells) -> bool:
+    return row[0].is_header and not any(cell.text for cell in row[1:])
+
+
+def _has_numbers(cells: Iterable[Cell]) -> bool:
+    return any(is_number(cell.text) for cell in cells)
+
+
+def _begins_another(grid: Sequence[Cells], at: int) -> bool:
+    """Whether a row of headings, between rows of numbers, gives the columns new names."""
+    above, row, below = grid[at - 1], grid[at], grid[at + 1 : at + 2]
+    is_header = _is_marked(row) and not _is_subheading(row) and not _has_numbers(row)
+    is_between = _has_numbers(above) and not _is_marked(above) and any(map(_has_numbers, below))
+    return is_header and is_between and not _shares_cells(above, row)
+
+
 def _header_rows(grid: Sequence[Cells]) -> int:
     if len(grid) < 2:
         return 0
-    count = len(list(takewhile(_is_marked, grid)))
-    if count == len(grid) or not count:  # Bold throughout marks nothing.
-        count = int(_looks_like_names(grid))
-    while 0 < count < min(_MOST_HEADER_ROWS, len(grid) - 1) and _continues(grid, count):
+    # Bold throughout marks nothing.
+    is_marked = _is_marked(grid[0]) and not all(map(_is_marked, grid))
+    count = int(is_marked or _looks_like_names(grid))
+    while 0 < count < min(_MOST_HEADER_ROWS, len(grid) - 1) and _continues(grid, count, is_marked):
         count += 1
     return count
 
 
 def _looks_like_names(grid: Sequence[Cells]) -> bool:
     """Two columns of words are as likely a list of facts, with their names down the side."""
-    texts = [cell.text for cell in grid[0]]
-    if any(is_number(text) or text.endswith((":", "：")) for text in texts):
+    first, second = grid[:2]
+    if _has_numbers(first) or any(cell.text.endswith((":", "：")) for cell in first):
         return False
-    if len(texts) > 2:
-        return True
-    beneath = [row[1].text for row in grid[1:] if row[1].text]
-    is_sideways = grid[0][0].is_header and not grid[0][1].is_header
-    return all(map(is_number, beneath)) and not is_sideways
+    if first[0].is_header and not _is_marked(first):
+        return False
+    if _shares_cells(first, second) and not _divided(first, second):
+        return False
+    return len(first) > 2 or all(is_number(row[1].text) for row in grid[1:] if row[1].text)
 
 
-def _continues(grid: Sequence[Cells], count: int) -> bool:
-    """Whether the row after `count` names the columns that a heading above it spans."""
-    above, row = grid[count - 1], grid[count]
-    if any(upper is lower for upper, lower in zip(above, row, strict=True)):
+def _continues(grid: Sequence[Cells], count: int, is_marked: bool) -> bool:
+    """Whether the row after `count` is part of the header, and no row of data or of totals."""
+    above, row, below = grid[count - 1 : count + 2]
+    divided = _divided(above, row)
+    if _shares_cells(above, row):
         return True
-    divides = any(
-        above[at] is above[at - 1] and row[at] is not row[at - 1] for at in range(1, len(row))
-    )
-    return divides and not any(is_number(cell.text) for cell in row)
+    if _is_marked(row) and is_marked:
+        has_gaps = not row[0].text or not all(cell.text for cell in above[1:])
+        is_total = row[0].text and above[0].text and _has_numbers(row)
+        return bool((divided or has_gaps) and not is_total and not _is_subheading(row))
+    names_numbers = _has_numbers(below[at] for at in divided)
+    return bool(divided) and not _has_numbers(row) and (names_numbers or not row[0].text)
+
+
+def _shares_cells(above: Cells, row: Cells) -> bool:
+    return any(upper is lower for upper, lower in zip(above, row, strict=True))
+
+
+def _divided(above: Cells, row: Cells) -> list[int]:
+    """The columns in which this row begins a cell beneath the middle of one above."""
+    columns = range(1, len(row))
+    return [at for at in columns if above[at] is above[at - 1] and row[at] is not row[at - 1]]
 
 
 def _named(header: Sequence[Cells], body: Sequence[Cells]) -> Iterator[Block]:
@@ -132,10 +162,10 @@ def _named(header: Sequence[Cells], body: Sequence[Cells]) -> Iterator[Block]:
     group: list[tuple[str, str]] = []
     used: set[str] = set()
     for number, row in enumerate(body):
-        if _is_banner(row):
+        if _is_banner(row) or _is_subheading(row):
             # It heads the rows beneath it, if there are any.
             group = [("", row[0].text)]
-            if all(map(_is_banner, body[number + 1 : number + 2])):
+            if all(_is_banner(r) or _is_subheading(r) for r in body[number + 1 : number + 2]):
                 yield row[0].text
         elif [cell.text for cell in row] not in ([c.text for c in each] for each in header):
             fields = []

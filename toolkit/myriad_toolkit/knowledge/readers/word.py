@@ -15,6 +15,11 @@ _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 # A text box is there twice, for newer programs and for older ones.
 _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
 _MARKS = {f"{_W}tab": "\t", f"{_W}br": "\n", f"{_W}cr": "\n", f"{_W}noBreakHyphen": "-"}
+# The ticks and boxes of Insert > Symbol, which are often all that a cell says.
+_SYMBOLS = {
+    ("Wingdings", code): symbol
+    for code, symbol in {"FC": "✓", "FB": "✗", "FE": "☑", "FD": "☒", "A8": "☐", "6F": "☐"}.items()
+}
 _CONTINUED = ("", "continue")
 _OLD_CONTAINER = b"\xd0\xcf\x11\xe0"
 _UNPACKED_BYTES = 200 * 10**6
@@ -139,6 +144,13 @@ def _is_bold(cell: Any) -> bool:
 
 def _text(element: Any) -> str:
     """Unlike python-docx's own, this has tracked insertions, fields' results and text boxes."""
-    marks = _MARKS | {f"{_W}p": "\n"}
-    nodes = element.iter(f"{_W}t", *marks)
-    return "".join(marks.get(node.tag) or node.text or "" for node in nodes).strip()
+    marks, text = _MARKS | {f"{_W}p": "\n"}, ""
+    was_raised = False
+    for node in element.iter(f"{_W}t", f"{_W}sym", *marks):
+        is_raised = _setting(node.getparent(), "rPr", "vertAlign") == "superscript"
+        if is_raised and not was_raised and text[-1:].isdigit() and (node.text or "")[:1].isdigit():
+            text += "^"  # Or 190 with a first footnote would be 1901.
+        symbol = _SYMBOLS.get((node.get(f"{_W}font"), node.get(f"{_W}char", "").upper()[-2:]))
+        text += marks.get(node.tag) or symbol or node.text or ""
+        was_raised = is_raised
+    return text.strip()
