@@ -1,12 +1,15 @@
 """Data sets for tuning, in JSON or CSV, each row of which becomes a conversation."""
 
+import ast
 import csv
 import json
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -36,18 +39,28 @@ _LONGEST_LABEL = 200
 _MOST_ERRORS_SHOWN = 5
 _MOST_COLUMNS_NOTED = 1000
 _ROLES = ("system", "user", "assistant")
-# OpenAI's, ShareGPT's and Gemini's other names for them.
+# OpenAI's, ShareGPT's, Gemini's and Cohere's other names for them.
 _SPEAKERS = {"developer": "system", "human": "user"} | dict.fromkeys(
-    ("gpt", "chatgpt", "bing", "bard", "model", "ai"), "assistant"
+    ("gpt", "chatgpt", "bing", "bard", "model", "ai", "chatbot"), "assistant"
 )
 _TOOL_SPEAKERS = ("tool", "function", "function_call", "observation")
-_MESSAGE_FIELDS = {"role", "from", "content", "value", "weight"}
+_CONTENTS = ("content", "value", "parts")
+# Each says of a reply, with 0 or false, that it is not to be learnt.
+_SWITCHES = ("weight", "train", "training", "loss")
+# A question and its reply as one item of a conversation: Qianfan's, XTuner's and Firefly's.
+_TURNS = (("prompt", "response"), ("input", "output"), ("human", "assistant"))
+_MESSAGE_FIELDS = {"role", "from", "system", *_CONTENTS, *_SWITCHES, *chain(*_TURNS)}
+_LIST_OF_OBJECTS = re.compile(r"\[\s*\{")
 # In each, an earlier heading wins over a later one.
-_CONVERSATIONS = ("messages", "conversations", "conversation")
-_SYSTEMS = ("system", "system_prompt")
+_CONVERSATIONS = ("messages", "conversations", "conversation", "contents")
+_SYSTEMS = ("system", "system_prompt", "system_instruction")
 _QUESTIONS = ("prompt", "instruction", "question", "query", "text", "sentence", "input")
 # What follows a question in the user's turn, as in Alpaca and Dolly.
-_MATERIAL = {"instruction": ("input", "context"), "question": ("context",)}
+_MATERIAL = {
+    "instruction": ("input", "question", "context"),
+    "prompt": ("input",),
+    "question": ("context",),
+}
 _REPLIES: dict[DatasetForm, tuple[str, ...]] = {
     "completion": ("completion", "response", "output", "answer", "expected"),
     "label": ("label_text", "label", "category", "intent"),
@@ -87,6 +100,9 @@ class _Columns:
         if row.keys() >= {"text", "label"} and not row.keys() & {"completion", "label_text"}:
             return cls("label", "text", "label")
         questions = [name for name in _QUESTIONS if name in row]
+        if row.keys() >= {"instruction", "output"}:
+            # Beside Alpaca's columns, `prompt` is a filled template, which often holds the answer.
+            questions = ["instruction"]
         replies = [(form, n) for form, names in _REPLIES.items() for n in names if n in row]
         if not questions or not replies:
             raise _BadRow(
@@ -98,18 +114,19 @@ class _Columns:
     @property
     def used(self) -> set[str]:
         material = _MATERIAL.get(self.question, ())
-        history = ["history"] * (self.form == "completion")
+        history = ["history"] * (self.form != "label")
         return {*_SYSTEMS, self.question, self.reply, *material, *history}
 
     def conversation(self, row: _Row) -> Messages:
+        history = _history(row.get("history")) if self.form != "label" else []
         if self.form == "messages":
-            messages = _messages(row.get(self.question), self.question)
+            messages = history + _messages(row.get(self.question), self.question)
         else:
-            history = _history(row.get("history")) if self.form == "completion" else []
             messages = [*history, *self._question(row), *self._reply(row)]
-        if messages[-1]["role"] != "assistant" or all(m["role"] != "user" for m in messages):
+        if all(m["role"] != "user" for m in messages) or messages[-1]["role"] != "assistant":
             raise _BadRow("the messages should hold a user's, and end with the assistant's reply.")
-        system = [_message("system", _text(row, n)) for n in _SYSTEMS if _filled(row.get(n))][:1]
+        system = [_message("system", _content(row, n)) for n in _SYSTEMS if row.get(n)][:1]
+        system = [message for message in system if message["content"]]
         return messages if system == messages[:1] else system + messages
 
     def _question(self, row: _Row) -> Messages:
@@ -126,7 +143,8 @@ class _Columns:
             return [_message("assistant", unicodedata.normalize("NFC", label))]
         if _holds_objects(row.get(self.reply)):
             return _messages(row[self.reply], self.reply)
-        return [_message("assistant", _text(row, self.reply))]
+        reply = {self.reply: _unwrapped(row[self.reply])} if self.reply in row else {}
+        return [_message("assistant", _text(reply, self.reply))]
 
 
 def read_dataset(
@@ -171,9 +189,9 @@ def _rows(text: TextFile) -> Iterator[tuple[int, _Row | BadJson]]:
     """The content tells JSON from CSV, since the server does not keep a file under its name."""
     if (table := _as_table(text)) is not None:
         for row in table:
-            yield row.line, {name: row.optional_text(name) for name in table.columns}
+            yield row.line, _with_lists({name: row.optional_text(name) for name in table.columns})
         return
-    for line, fields in json_rows(text):
+    for line, fields in json_rows(text, list_field="messages"):
         yield line, fields if isinstance(fields, BadJson) else _by_key(fields)
 
 
@@ -195,6 +213,28 @@ def _as_table(text: TextFile) -> Table | None:
     return table if has_header or all(line[:2] != '{"' for _, line in head) else None
 
 
+def _with_lists(cells: dict[str, str | None]) -> _Row:
+    """Where a CSV's prompt is a list of messages, so may its reply be. Other cells are text."""
+    with suppress(BadJson):
+        asked = _parsed(cells["prompt"]) if _is_list(cells.get("prompt")) else None
+        if asked and _holds_objects(asked) and all("role" in message for message in asked):
+            replies = (name for name in _REPLIES["completion"] if _is_list(cells.get(name)))
+            return cells | {name: _parsed(cells[name]) for name in ("prompt", *replies)}
+    return cells
+
+
+def _parsed(value: Any) -> Any:
+    """A list in a CSV cell: in JSON, or as pandas writes it."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return parse_json(value)
+    except BadJson:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse_json(json.dumps(ast.literal_eval(value)))
+        raise
+
+
 def _by_key(fields: _Row) -> _Row:
     return {_key(name): value for name, value in fields.items()}
 
@@ -206,7 +246,9 @@ def _key(name: str) -> str:
 
 def _is_list(value: Any) -> bool:
     """In CSV, a list is its JSON."""
-    return isinstance(value, list) or (isinstance(value, str) and value.startswith("[{"))
+    return isinstance(value, list) or (
+        isinstance(value, str) and bool(_LIST_OF_OBJECTS.match(value))
+    )
 
 
 def _holds_objects(value: Any) -> bool:
@@ -214,31 +256,69 @@ def _holds_objects(value: Any) -> bool:
 
 
 def _messages(given: Any, column: str) -> Messages:
-    given = parse_json(given) if isinstance(given, str) else given
-    if not given or not _holds_objects(given):
+    if not (given := _parsed(given)) or not _holds_objects(given):
         raise _BadRow(f'`{column}` should be a list of {{"role": …, "content": …}}.')
-    return [_checked(_by_key(each), f"message {n}") for n, each in enumerate(given, 1)]
+    messages = [
+        _checked(fields, f"message {number}")
+        for number, each in enumerate(given, 1)
+        for fields in _spoken(_by_key(each))
+    ]
+    return [message for message in messages if message["content"]]
+
+
+def _spoken(item: _Row) -> list[_Row]:
+    """An item of a conversation is one message, or a whole turn."""
+    turn = next((names for names in _TURNS if item.keys() >= set(names)), None)
+    if turn is None or "role" in item:
+        return [item]
+    question, reply = (item[name] for name in turn)
+    return [
+        {"role": "system", "content": item.get("system")},
+        {"role": "user", "content": question},
+        {**item, "role": "assistant", "content": _unwrapped(reply)},
+    ]
+
+
+def _unwrapped(reply: Any) -> Any:
+    """Qianfan writes a reply as [["text"]]."""
+    match reply:
+        case [[str(text)]]:
+            return text
+    return reply
 
 
 def _checked(fields: _Row, which: str) -> dict[str, str]:
-    role = str(fields.get("role") or fields.get("from")).strip().lower()
+    if not (speaker := fields.get("role") or fields.get("from")):
+        raise _BadRow(f"{which} has no `role`. Found: {', '.join(fields)[:200] or 'nothing'}.")
+    role = str(speaker).strip().lower()
     if role in _TOOL_SPEAKERS or fields.get("tool_calls") or fields.get("function_call"):
         raise _BadRow(f"{which} uses a tool, and only text can be tuned on.")
     if (role := _SPEAKERS.get(role, role)) not in _ROLES:
         raise _BadRow(f"{which}'s role is {role[:40]!r}. Use {', '.join(_ROLES)}.")
-    if role == "assistant" and fields.get("weight") in ("0", "0.0"):
-        raise _BadRow(f"{which} has a weight of 0, but every reply is tuned on. Leave it out.")
-    column = "value" if "value" in fields and "content" not in fields else "content"
-    if (parts := fields.get(column)) and _holds_objects(parts):
+    off = [name for name in _SWITCHES if fields.get(name) in ("0", "0.0", False)]
+    if role == "assistant" and off:
+        said = "a weight of 0" if off[0] == "weight" else f"`{off[0]}` turned off"
+        raise _BadRow(f"{which} has {said}, but every reply is tuned on. Leave it out.")
+    column = next((name for name in _CONTENTS if name in fields), "content")
+    return _message(role, _content(fields, column, f"{which}'s ", may_be_empty=role == "system"))
+
+
+def _content(fields: _Row, column: str, owner: str = "", may_be_empty: bool = True) -> str:
+    """Text, which may be given in parts."""
+    value = fields.get(column)
+    if (parts := value.get("parts") if isinstance(value, dict) else value) and _holds_objects(
+        parts
+    ):
         if not all(isinstance(part.get("text"), str) for part in parts):
-            raise _BadRow(f"{which} has a picture or the like, and only text can be tuned on.")
+            problem = "has a picture or the like, and only text can be tuned on"
+            raise _BadRow(f"{owner}`{column}` {problem}.")
         fields = {column: "".join(part["text"] for part in parts)}
-    return _message(role, _text(fields, column, f"{which}'s "))
+    return "" if may_be_empty and not _filled(fields.get(column)) else _text(fields, column, owner)
 
 
 def _history(given: Any) -> Messages:
     """The turns before a row's own, as Alpaca's pairs or as messages."""
-    if not (given := parse_json(given) if isinstance(given, str) and given else given):
+    if not (given := _parsed(given) if given else given):
         return []
     if _holds_objects(given):
         return _messages(given, "history")

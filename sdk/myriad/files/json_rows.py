@@ -18,9 +18,10 @@ _REMARKS = ("#", "//", "```")
 # Files that were joined keep a byte-order mark each.
 _BLANK = r"(?:[\s\ufeff]++|(?:#|//|```)[^\n]*+\n?)*+"
 _BETWEEN = re.compile(_BLANK)
-_ROWS = re.compile(_BLANK + r"(?:\{|\[\s*+(?:[{\]]|\Z))")
+_ROWS = re.compile(_BLANK + r"(?:\{|\[\s*+(?:\[\s*+)?(?:[{\]]|\Z))")
 _SEVERAL = re.compile(_BLANK + r"(?:\[|\{.*\}[ \t]*+\n\s*+\{)")
 _ONE_ON_EACH_LINE = re.compile(_BLANK + r"\{[ \t]*+\S")
+_LIST_ON_EACH_LINE = re.compile(_BLANK + r"\[[ \t]*+\{.*\][ \t]*+\n\s*+\[")
 
 
 class BadJson(Exception):
@@ -46,11 +47,19 @@ def parse_json(text: str) -> Any:
         raise BadJson("nested too deeply.") from None
 
 
-def json_rows(text: TextFile) -> Iterator[tuple[int, dict[str, Any] | BadJson]]:
-    """Each row's first line, and its fields or what is wrong with it. Numbers are text."""
+def json_rows(
+    text: TextFile, list_field: str | None = None
+) -> Iterator[tuple[int, dict[str, Any] | BadJson]]:
+    """Each row's first line, and its fields or what is wrong with it. Numbers are text.
+
+    With `list_field`, a row may be a list, which becomes the value of that field.
+    """
     head = next(text.chunks(), "")
     is_spread = _ROWS.match(head) and not _ONE_ON_EACH_LINE.match(head)
+    if list_field and _LIST_ON_EACH_LINE.match(head):
+        is_spread = False
     for line, row in _Values(text).rows() if is_spread else _one_on_each_line(text):
+        row = {list_field: row} if list_field and isinstance(row, list) else row
         is_row = isinstance(row, dict | BadJson)
         yield line, row if is_row else BadJson("each row should be a JSON object.")
 

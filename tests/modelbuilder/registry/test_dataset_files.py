@@ -24,6 +24,19 @@ FORMATS = {
     "ShareGPT with a system column": {"system": SYSTEM, "conversations": SHARED[1:]},
     "OpenAI": {"messages": MESSAGES},
     "OpenAI with parts": {"messages": PARTS},
+    "OpenAI with an empty system message": {"messages": [MESSAGES[0] | {"content": ""}, *MESSAGES]},
+    "OpenAI with a history": {
+        "system": SYSTEM,
+        "history": [[FIRST, OPENS]],
+        "messages": MESSAGES[3:],
+    },
+    "TRL": {"prompt": MESSAGES[:-1], "completion": MESSAGES[-1:]},
+    "XTuner": {
+        "conversation": [
+            {"system": SYSTEM, "input": FIRST, "output": OPENS},
+            {"input": SECOND, "output": NEVER},
+        ]
+    },
 }
 
 
@@ -57,9 +70,34 @@ def test_every_chat_format_is_read_whole_from_every_container(user):
         for container, write in CONTAINERS.items():
             version, rows = added(user, write([row, row]))
             assert (rows, version.unused_columns) == ([MESSAGES] * 2, ()), (name, container)
-    assert added(user, json.dumps({"prompt": MESSAGES[:-1], "completion": MESSAGES[-1:]}))[1] == [
-        MESSAGES
+
+
+def test_conversations_in_parts_or_as_bare_lists_are_read_whole(user):
+    parts = [{"role": m["role"], "parts": [{"text": m["content"]}]} for m in MESSAGES]
+    gemini = {"systemInstruction": parts[0], "contents": parts[1:]}
+    bedrock = {"system": parts[0]["parts"], "messages": PARTS[1:]}
+    qianfan = [
+        {"system": SYSTEM, "prompt": FIRST, "response": [[OPENS]]},
+        {"prompt": SECOND, "response": NEVER},
     ]
+    for row in (gemini, bedrock, qianfan, MESSAGES):
+        for container in CONTAINERS.keys() - {"csv"}:
+            version, rows = added(user, CONTAINERS[container]([row, row]))
+            assert (rows, version.unused_columns) == ([MESSAGES] * 2, ()), (row, container)
+    assert added(user, as_csv([{"messages": repr(MESSAGES)}]))[1] == [MESSAGES]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "Translate", "input": "Hallo", "output": "Hello"},
+        {"instruction": "Translate", "question": "Hallo", "answer": "Hello"},
+        {"instruction": "Translate", "input": "Hallo", "output": "Hello", "prompt": "### Hello"},
+    ],
+)
+def test_the_user_says_all_of_the_question_and_none_of_the_answer(user, row):
+    (messages,) = added(user, json.dumps(row))[1]
+    assert [message["content"] for message in messages] == ["Translate\n\nHallo", "Hello"]
 
 
 def test_an_array_on_one_line_may_be_longer_than_any_row(user):
@@ -89,8 +127,9 @@ def test_a_csv_cell_that_begins_with_a_brace_is_text(user):
         (json.dumps(ALPACA | {"history": [[FIRST]]}), "`history` should be a list of"),
         (json.dumps({"conversations": [{"from": "observation"}]}), "uses a tool"),
         (json.dumps({"messages": [MESSAGES[2] | {"weight": 0}]}), "a weight of 0"),
+        (json.dumps({"messages": [MESSAGES[2] | {"train": False}]}), "`train` turned off"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_would_be_misread_is_refused_with_its_line(user, content, message):
     with pytest.raises(InvalidInput, match=message):
