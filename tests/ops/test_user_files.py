@@ -160,3 +160,13 @@ def test_a_bad_row_of_json_is_refused_with_its_line():
     Path("jobs.jsonl").write_text(JSON_FORMS["rows.jsonl"](JOBS) + '\n{"id": "c", "submit_s"')
     with pytest.raises(InvalidInput, match=r"jobs\.jsonl, line 4: not valid JSON"):
         myriad("import jobs jobs.jsonl")
+
+
+def test_following_the_advice_about_chips_gives_the_right_total():
+    Path("pods.csv").write_text(
+        "submit_s,duration_s,gpu_milli,status\n0,3600,2000,done\n9,3600,1000,in_progress\n"
+    )
+    with pytest.raises(InvalidInput, match="must count all of a job's"):
+        myriad("import jobs pods.csv")
+    report, _ = myriad("import jobs pods.csv --column chips=gpu_milli")
+    assert (report["chip_hours"], report["skipped"]) == (2, {"still running": 1})

@@ -22,6 +22,8 @@ UNIT_SPELLINGS = {
 }
 MOMENTS = ("submit", "start", "end")
 SPANS = ("duration", "turnaround", "wait", "limit")
+# Of a chip, as Kubernetes counts a shared GPU.
+THOUSANDTHS = ("gpumilli", "milligpu")
 
 # Each role's headings, from the likeliest to the least. Those in one string rank alike.
 _HEADINGS = {
@@ -60,8 +62,7 @@ _HEADINGS = {
         "numberofgpus allocgpus gpusallocated npus numnpus tpus accelerators numaccelerators",
         "reqtres reqgpus gpusrequested requestedgpus",
     ),
-    # Thousandths of each chip, as Kubernetes counts a shared GPU.
-    "share": ("gpumilli milligpu",),
+    "share": (" ".join(THOUSANDTHS),),
     "tenant": (
         *("tenant", "account", "vc", "virtualcluster", "team", "project", "group", "namespace"),
         *("cluster", "user", "username"),

@@ -20,6 +20,7 @@ from myriad_modelbuilder.importing import sacct, times
 from myriad_modelbuilder.importing.headings import (
     MOMENTS,
     SPANS,
+    THOUSANDTHS,
     UNIT_SPELLINGS,
     Heading,
     candidates,
@@ -35,8 +36,10 @@ _LARGEST_NUMBER = 1e30  # No time in any unit, and safe to add up.
 _ABSENT = NO_VALUE | {"", "unknown", "nat", "invalid", "unlimited", "infinite", "partition_limit"}
 _TOTALS = frozenset(("total", "totals", "total:", "subtotal", "grand total"))
 _UNFINISHED = {
-    **dict.fromkeys(("pending", "pd", "queued"), "never started"),
-    **dict.fromkeys(("running", "r", "suspended"), "still running"),
+    **dict.fromkeys(("pending", "pd", "queued", "waiting", "containercreating"), "never started"),
+    **dict.fromkeys(
+        ("running", "r", "suspended", "in_progress", "inprogress", "in progress"), "still running"
+    ),
 }
 _NEEDED = {
     "submit": "the submission time (such as Submit or submit_time)",
@@ -202,6 +205,8 @@ class Scanner:
             return "never started" if is_allocation else "no chips"
         if not (chips := self._chips_in(resources)):
             return "no chips"
+        if scan.headings["chips"].stem in THOUSANDTHS:
+            chips /= 1000
         if "share" in at:
             chips *= self._share_in(cells[at["share"]].strip())
         scan.lines.append(line)
@@ -276,6 +281,11 @@ class Scanner:
         header = [text.strip()[:40] for text in self._table.header if text.strip()]
         options = " ".join(f"--column {role}=NAME" for role in roles if role != "duration")
         advice = [f"Export what is missing, or name it with {options}."] * bool(options)
+        if "chips" in roles:
+            advice.append(
+                "The column of chips must count all of a job's, not a percentage or one node's. "
+                "If it counts nodes, add --unit chips=N for the chips in each."
+            )
         if "duration" in roles:
             # A moment that is given as the duration would pass for a very long run.
             moments = " ".join(f"--column {r}=NAME" for r in ("start", "end") if r not in found)
