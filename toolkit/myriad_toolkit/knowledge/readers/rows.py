@@ -60,7 +60,7 @@ def _names(
         second, third = ([cell.strip() for cell in cells] for _, cells in top)
         has_names = not any(map(is_number, second)) and all(second[at] for at in gaps)
         if has_names and any(is_number(text) for at, text in enumerate(third) if at in gaps):
-            above = accumulate(names, lambda left, name: name or left)
+            above: Iterator[str] = accumulate(names, lambda left, name: name or left)
             names, top = [f"{a} {b}".strip() for a, b in zip(above, second, strict=True)], top[1:]
     return names, chain(top, records)
 
