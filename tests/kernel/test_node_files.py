@@ -219,6 +219,17 @@ def test_what_every_node_wrote_is_collected_and_none_overwrites_another(lease, t
         }
 
 
+@pytest.mark.parametrize("half_deleted", [0, 2])
+def test_a_server_that_died_while_clearing_the_nodes_loses_nothing(lease, tmp_path, half_deleted):
+    folders = {rank: asyncio.run(lease(rank).folder()) for rank in (0, 2)}
+    for rank, folder in folders.items():
+        write(folder, {f"shard-{rank}": "weights"})
+    asyncio.run(collect({rank: lease(rank) for rank in folders}))
+    (folders[half_deleted] / f"shard-{half_deleted}").unlink()
+    assert asyncio.run(collect({rank: lease(rank) for rank in folders})) == []
+    assert contents(tmp_path / "kept") == {"shard-0": b"weights", "shard-2": b"weights"}
+
+
 def test_a_folder_that_the_server_has_no_room_for_stays_on_its_node(node, lease, monkeypatch):
     files = lease(1)
     write(asyncio.run(files.folder()), {"model.pt": "weights"})

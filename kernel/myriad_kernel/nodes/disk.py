@@ -100,6 +100,10 @@ def mark_filled(folder: Path) -> None:
     draft.replace(folder.with_suffix(".filled"))
 
 
+def unmark_filled(folder: Path) -> None:
+    folder.with_suffix(".filled").unlink(missing_ok=True)
+
+
 def is_filled(folder: Path) -> bool:
     return folder.with_suffix(".filled").exists()
 

@@ -89,6 +89,15 @@ class CopiedFiles:
                     await asyncio.to_thread(self._delete_all_but, theirs, part)
         return self._kept / part
 
+    async def save_last(self) -> None:
+        """After this the copy counts for nothing, even to the next server.
+
+        That one may find it half deleted, and must not then delete the same from the job's folder.
+        """
+        await self.save()
+        self._has_copy = False
+        await self._node.call(disk.unmark_filled, self._copy)
+
     async def merge(self, rank: int) -> None:
         """Add what was written here. Where another node wrote the same path, both are kept."""
         async with self._mirroring:
@@ -172,7 +181,7 @@ async def collect(copies: Mapping[int, CopiedFiles]) -> list[str]:
     for rank, files in copies.items():
         try:
             try:
-                await (files.merge(rank) if rank else files.save())
+                await (files.merge(rank) if rank else files.save_last())
             except (MyriadError, OSError) as error:
                 cause = error.strerror if isinstance(error, OSError) else str(error).split(". ")[0]
                 problems.append(
