@@ -1,6 +1,7 @@
 """`kind: command`: the tenant's own program, once on each tray."""
 
 import asyncio
+import math
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from pathlib import Path
@@ -117,6 +118,8 @@ def _variables(
         "RANK": rank,
         "WORLD_SIZE": ranks,
         "LOCAL_RANK": 0,
+        # Or torchrun would kill its workers 30 s after SIGTERM, whatever the job's grace.
+        "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": math.ceil(assignment.spec.grace),
         "MYRIAD_JOB_ID": assignment.job_id,
         "MYRIAD_RESTARTS": assignment.restarts,
         "MYRIAD_TRAY": tray,

@@ -82,7 +82,7 @@ class Shift:
         self._was_adopted, self._is_left_running = bool(adopted), False
         self._changed = asyncio.Event()
         self._running = asyncio.create_task(self._run(runner, after))
-        self.done = asyncio.create_task(self._clear_up())
+        self.done = asyncio.create_task(self._clear_up(after))
 
     @property
     def is_ready(self) -> bool:
@@ -214,7 +214,7 @@ class Shift:
             error = MyriadError("Running it failed inside the server, whose log has the details.")
         return w.Failed(self.epoch, str(error), may_pass=not isinstance(error, MyriadError))
 
-    async def _clear_up(self) -> None:
+    async def _clear_up(self, after: Sequence["Shift"]) -> None:
         """The outcome is reported last, so that the log and the folder are whole by then."""
         await asyncio.wait([self._running])
         self.is_ending = True
@@ -227,6 +227,9 @@ class Shift:
             await self._hooks.stored()
         if pending := [*self._stop_workers(), *filter(None, [self._creating])]:
             await asyncio.gather(*pending, return_exceptions=True)
+        # A job that was moved has only this lease, though its last attempt may still be saving.
+        if earlier := [shift.done for shift in after if shift.job_id == self.job_id]:
+            await asyncio.wait(earlier)
         if self.has_folder:
             outcome = await self._collect_folder(outcome)
         if isinstance(outcome, w.Failed) and outcome.may_pass:

@@ -4,7 +4,7 @@ import resource
 import signal
 
 from tests.builders import cluster
-from tests.ops.server.commands import command, output, pulled, run, started, write
+from tests.ops.server.commands import command, contents, output, pulled, run, started, write
 from tests.servers import MIXED, eventually, logged, start
 
 STUBBORN = "trap 'echo told' TERM"
@@ -42,6 +42,20 @@ def test_a_time_limit_gives_the_grace_period_too_and_it_is_billed(admin, tmp_pat
     assert (job.state, pulled(admin, job, tmp_path)) == ("failed", {"ckpt": "whole\n"})
     (usage,) = (each for each in admin.usage(since_s=since_s) if each.tenant == "vision")
     assert usage.chip_hours * 3600 >= 5 + 3
+
+
+def test_a_job_cancelled_as_it_moves_is_not_over_until_its_checkpoint_is(admin, tmp_path):
+    job = started(admin, saving_once(tmp_path / "go"), pool="kunlun", grace="5m")
+    admin.hardware.inject_fault({"target": admin.job(job.id).placement[0].tray})
+    eventually(lambda: (now := admin.job(job.id)).restarts and now.state == "running")
+    admin.cancel(job.id)
+    admin.pull(job.id, out=tmp_path / "out", progress=lambda _: (tmp_path / "go").touch())
+    assert contents(tmp_path / "out") == {"ckpt": "whole\n"}
+
+
+def test_torchrun_is_told_to_wait_out_the_grace_period(admin):
+    config = "from torch.distributed.launcher import LaunchConfig as C; print(C(1, 1, 1))"
+    assert "shutdown_timeout=120" in output(admin, run(admin, ["python", "-c", config], grace="2m"))
 
 
 def test_the_admin_caps_the_grace_period(admin):
