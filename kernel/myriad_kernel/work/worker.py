@@ -19,6 +19,7 @@ from myriad_kernel.work.contract import WorkerLost
 
 _FLUSH_WALL_S = 5.0
 _POLL_WALL_S = 0.25
+_REDRAW_WALL_S = 3.0
 _START_WALL_S = 120.0
 _LONGEST_LINE = 2**16
 _MOST_CALLS_AT_ONCE = 10_000
@@ -156,6 +157,7 @@ class RayWorker:
 
     async def _relay_output(self, log: Callable[[str], None]) -> None:
         decoder, unfinished, done = codecs.getincrementaldecoder("utf-8")("replace"), "", 0
+        logged_s = time.monotonic()
         with suppress(WorkerLost):
             while True:
                 data, done = await self._insist("output", done)
@@ -165,10 +167,18 @@ class RayWorker:
                     unfinished += f"\n[{format_bytes(dropped)} of output is left out here.]\n"
                 self._relayed_bytes = done
                 lines, _, unfinished = (unfinished + decoder.decode(data)).rpartition("\n")
-                if len(unfinished) > _LONGEST_LINE:
-                    lines, unfinished = f"{lines}\n{unfinished}".lstrip("\n"), ""
                 if lines:
                     log(lines)
+                    logged_s = time.monotonic()
+                # A progress bar redraws its line after each \r, and may not end it for hours.
+                is_due = time.monotonic() - logged_s > _REDRAW_WALL_S
+                if (is_due or len(unfinished) > _LONGEST_LINE) and "\r" in unfinished[1:-1]:
+                    drawn = unfinished[:-1].rpartition("\r")[0]
+                    log(drawn)
+                    unfinished, logged_s = unfinished[len(drawn) :], time.monotonic()
+                if len(unfinished) > _LONGEST_LINE:
+                    log(unfinished)
+                    unfinished = ""
         if unfinished:
             log(unfinished)
 

@@ -210,6 +210,13 @@ def test_a_long_log_keeps_its_start_and_its_end(admin):
     assert admin.delete(job.id).freed_bytes > 40 * 10**6
 
 
+def test_a_progress_bar_shows_before_its_line_ends(admin):
+    job = admin.submit(command("while :; do printf '\\rstep 1'; sleep 0.2; done"))
+    text = eventually(lambda: output(admin, job), wall_s=60)
+    admin.cancel(job.id)
+    assert set(text.split("\r")) <= {"", "step 1", "step 1\n"}
+
+
 def test_secrets_reach_the_command_and_no_call_shows_them(server, admin):
     with pytest.raises(InvalidInput, match="myriad secret set JOB_KEY"):
         admin.submit(command("true", secrets=["JOB_KEY"]))
