@@ -81,6 +81,8 @@ class Controller:
         # How real work ended, by its epoch. Nobody would report it again after a failed commit.
         self._outcomes: dict[int, list[WorkerReport | RunEnded]] = defaultdict(list)
         self._was_undone = False
+        # Who cancelled each job, by its number.
+        self._unstored_cancels: dict[int, str] = {}
         workforce.roster.observers.insert(0, self._hear_nodes)
         self._hear_nodes()
         for outcome in workforce.earlier_outcomes:
@@ -110,6 +112,23 @@ class Controller:
         self._committers.append(asyncio.get_running_loop().create_future())
         self._due.set()
         await self._committers[-1]
+
+    async def cancel(self, job: JobRecord, by: str) -> None:
+        """A job that may be what fills the disk is stopped even if that cannot be stored yet."""
+        self.kernel.cancel(job, by, self.clock.now_s)
+        try:
+            await self.commit()
+        except Unavailable as error:
+            is_disk_full = self.state.host and self.state.host.is_disk_full
+            if not (is_disk_full and job.id in self.workforce.writers()):
+                raise
+            self._unstored_cancels[job.number] = by
+            self.workforce.end(job.id)
+            raise Unavailable(
+                f"The server's disk is full. {job.id} is being stopped, and shows as cancelled "
+                "once there is room to store that.",
+                error.reason,
+            ) from None
 
     async def briefed(self) -> None:
         """Return once the trays have said how they are. Nothing is scheduled before that."""
@@ -143,6 +162,7 @@ class Controller:
             _resolve(committers, error)
             return None
         _resolve(committers, None)
+        self._unstored_cancels.clear()
         for epoch in self._outcomes.keys() - self.state.holder_of.keys():
             del self._outcomes[epoch]
         if writes.spec_changed or self._fleet.is_uneven:
@@ -266,6 +286,9 @@ class Controller:
 
     def _repeat_outcomes(self, now_s: float) -> None:
         """Only within a turn, so that between turns nobody reads what may be undone again."""
+        for number, by in self._unstored_cancels.items():
+            if job := self.state.jobs.get(number):
+                self.kernel.cancel(job, by, now_s)
         if self._was_undone:
             self._was_undone = False
             for report in chain.from_iterable(self._outcomes.values()):

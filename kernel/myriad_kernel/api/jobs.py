@@ -133,8 +133,7 @@ class JobService:
     async def CancelJob(self, request: pb.CancelJobRequest, caller: Caller) -> pb.Job:
         controller = self._controller
         job = visible_job(controller, request.id, caller)
-        controller.kernel.cancel(job, caller.name, controller.clock.now_s)
-        await controller.commit()
+        await controller.cancel(job, caller.name)
         # The caller's next move is often to use the chips, so give the trays a moment to let go.
         with controller.changes_to(job.number) as changed, suppress(TimeoutError):
             async with asyncio.timeout(_STOP_WAIT_WALL_S):

@@ -1,7 +1,8 @@
 """Keeps real jobs within their tenants' `storage`, and off the last of the server's disk.
 
 Jobs write straight to the disk, so one can fill it between two looks. A ballast file is then given
-up piece by piece, so that the database can still store outcomes, cancels and deletes.
+up piece by piece, so that the database can still store outcomes, cancels and deletes. A job
+that writes outside its folder may take those pieces too, so the last is kept until a job ends.
 """
 
 import asyncio
@@ -36,6 +37,7 @@ class DiskGuard:
         # What a job may still write once the disk is down to its reserve, such as a few lines.
         self._slack_bytes = self._reserve_bytes // 32
         self._is_low = False
+        self._writers: set[str] = set()
         # What each job had, and the disk had free, at the last measuring before that.
         self._before_bytes: dict[str, int] = {}
         self._free_before_bytes = 0
@@ -74,7 +76,8 @@ class DiskGuard:
         if not (self._is_low and was_low):
             self._before_bytes, self._free_before_bytes = used, free_bytes
         with suppress(OSError):
-            self._adjust_ballast()
+            self._adjust_ballast(has_job_ended=not jobs or bool(self._writers - jobs.keys()))
+        self._writers = set(jobs)
         for job_id, tenant in jobs.items():
             if self._folders.sizes_bytes.get(job_id, 0) > known[job_id]:
                 self._stop_if_over_storage(job_id, tenant)
@@ -101,11 +104,14 @@ class DiskGuard:
         except MyriadError:  # The database cannot be read just now.
             pass
 
-    def _adjust_ballast(self) -> None:
+    def _adjust_ballast(self, has_job_ended: bool) -> None:
         whole_bytes, free_bytes = self._piece_bytes * _BALLAST_PIECES, self._free_bytes()
         with self._ballast.open("ab") as ballast:
             if free_bytes < self._piece_bytes // 2:
-                ballast.truncate(max(ballast.tell() - self._piece_bytes, 0))
+                if (left_bytes := ballast.tell()) > self._piece_bytes:
+                    ballast.truncate(max(left_bytes - self._piece_bytes, self._piece_bytes))
+                elif has_job_ended:
+                    ballast.truncate(left_bytes // 2)
             elif ballast.tell() < whole_bytes < free_bytes - self._reserve_bytes:
                 os.posix_fallocate(ballast.fileno(), 0, whole_bytes)
 

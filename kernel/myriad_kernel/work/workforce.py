@@ -122,6 +122,10 @@ class Workforce:
         """The jobs that may be writing to their folders, with their tenants."""
         return {shift.job_id: shift.tenant for shift in self._shifts.values() if shift.has_folder}
 
+    def end(self, job_id: str) -> None:
+        for shift in self._shifts_of(job_id):
+            shift.end()
+
     def fail(self, job_id: str, error: str) -> None:
         for shift in self._shifts_of(job_id):
             shift.fail(error)

@@ -74,3 +74,23 @@ def test_jobs_can_be_cancelled_on_a_disk_that_something_else_has_filled(small):
     client.delete(job.id)
     (home / "filler").unlink()
     assert run(client, "true").state == "succeeded"
+
+
+def test_a_job_that_keeps_filling_the_disk_outside_its_folder_can_be_cancelled(small):
+    client, home = small
+    eventually(lambda: (home / "jobs/ballast").stat().st_size > 3_000_000)
+    job = client.submit(command("while :; do cat /dev/zero >> ../../out 2>&-; done"))
+    eventually(lambda: (home / "jobs/ballast").stat().st_size < 1_000_000)
+
+    def is_refused():
+        with suppress(Unavailable):
+            client.cancel(client.submit(gang()).id)
+            return False
+        return True
+
+    eventually(is_refused)
+    with suppress(Unavailable):
+        client.cancel(job.id)
+    eventually(lambda: client.job(job.id).state == "cancelled", wall_s=60)
+    (home / "jobs/out").unlink()
+    assert run(client, "true").state == "succeeded"
