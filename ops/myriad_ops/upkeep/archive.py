@@ -5,12 +5,13 @@ is refused before a byte is unpacked. Its members also need not know their size 
 """
 
 import hashlib
+import json
 import os
 import stat
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -18,7 +19,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import IO, Annotated
 
-from pydantic import AfterValidator, BaseModel, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from myriad.errors import InvalidInput, MyriadError
 from myriad.home import Home
@@ -39,11 +40,15 @@ _FOLDERS = (
 )
 # In the order of restoring: a home that has its database has everything.
 KEPT = (*_FOLDERS, LAYOUT.token_file, LAYOUT.database)
+# Those that hold jobs' folders.
+JOBS_FOLDERS = (LAYOUT.jobs_folder / "work", LAYOUT.jobs_folder / "unclaimed")
 LONGEST_NAME_BYTES = 1024
 
 _CHUNK_BYTES = 2**20
 # Enough for about a million files.
 _LARGEST_MANIFEST_BYTES = 2**28
+# What the manifest holds for an entry, besides its name.
+_MOST_ENTRY_BYTES = 170
 # A server's commit may have to wait for whatever else is on its way to the same disk.
 _MOST_UNFLUSHED_BYTES = 2**24
 # What the zipfile module raises on bytes that are not as it wrote them.
@@ -61,10 +66,25 @@ def _inside_home(name: str) -> str:
     return name
 
 
+def _inside_a_job(name: str) -> str:
+    """The server trusts the rest of its home, so no link may stand there."""
+    path = Path(_inside_home(name))
+    if not any(folder in path.parents[1:] for folder in JOBS_FOLDERS):
+        raise ValueError(f"{name[:100]!r} is not in a job's folder")
+    return name
+
+
+_Name = Annotated[str, AfterValidator(_inside_home)]
+_Nanoseconds = Annotated[int, Field(gt=-(2**63), lt=2**63)]
+_LinkTarget = Annotated[str, Field(pattern=r"^[^\x00]+$")]
+
+
 class Member(BaseModel):
     sha256: str
     size_bytes: NonNegativeInt
     executable: bool = False
+    # Programs go by it to find their newest checkpoint.
+    modified_ns: _Nanoseconds | None = None
 
 
 class _Heading(BaseModel):
@@ -76,7 +96,10 @@ class _Heading(BaseModel):
 class Manifest(_Heading):
     myriad_version: str
     created: datetime
-    files: dict[Annotated[str, AfterValidator(_inside_home)], Member]
+    files: dict[_Name, Member]
+    # These two are for what jobs' folders hold, and have no member in the zip.
+    folders: dict[_Name, _Nanoseconds] = {}
+    links: dict[Annotated[str, AfterValidator(_inside_a_job)], _LinkTarget] = {}
 
     @property
     def size_bytes(self) -> int:
@@ -101,10 +124,22 @@ class Writer:
                 if self._file.tell() > self._flushed_bytes + _MOST_UNFLUSHED_BYTES:
                     self._flushed_bytes = self._file.tell()
                     _flush(self._file)
-        executable = bool(status.st_mode & stat.S_IXUSR)
-        member = Member(sha256=hasher.hexdigest(), size_bytes=size_bytes, executable=executable)
-        self.manifest.files[name] = member
+        member = self.manifest.files[name] = Member(
+            sha256=hasher.hexdigest(),
+            size_bytes=size_bytes,
+            executable=bool(status.st_mode & stat.S_IXUSR),
+            modified_ns=status.st_mtime_ns,
+        )
         return member
+
+    @property
+    def manifest_room_bytes(self) -> int:
+        return _LARGEST_MANIFEST_BYTES - len(self.manifest.model_dump_json().encode())
+
+
+def manifest_bytes(names: Iterable[str]) -> int:
+    """The most that these entries take in a manifest."""
+    return sum(len(json.dumps(name)) + _MOST_ENTRY_BYTES for name in names)
 
 
 @contextmanager
@@ -117,7 +152,7 @@ def writing(path: Path) -> Iterator[Writer]:
             if len(manifest) > _LARGEST_MANIFEST_BYTES:
                 raise MyriadError(
                     f"No backup was made: {len(writer.manifest.files):,} files are too many to "
-                    "restore. Delete some from the jobs' folders.",
+                    "restore. Delete some models, data sets or ended jobs.",
                     "STORAGE_FAILED",
                 )
             archive.writestr(_header(MANIFEST, True), manifest)
@@ -132,22 +167,34 @@ class Reader:
             raise damaged(path, "it has no database")
         if sorted(archive.namelist()) != sorted([MANIFEST, *self.manifest.files]):
             raise damaged(path, "its files are not those of its manifest")
-        by_path = sorted(f"{name}/" for name in self.manifest.files)
-        if any(later.startswith(name) for name, later in pairwise(by_path)):
+        # A folder is given a child, so that only files and links can begin another's path.
+        paths = [f"{name}/" for name in (*self.manifest.files, *self.manifest.links)]
+        paths += (f"{name}//" for name in self.manifest.folders)
+        if any(later.startswith(name) for name, later in pairwise(sorted(paths))):
             raise damaged(path, "one name is both a file and a folder")
 
     def extract(self, name: str, root: Path) -> None:
         """Always as a plain file, whatever the zip says, so that no link can lead out of `root`."""
         member, hasher = self.manifest.files[name], hashlib.sha256()
-        for folder in reversed(Path(name).parents):
-            (root / folder).mkdir(mode=0o700, exist_ok=True)
+        _make_folders(root, Path(name).parent)
         with _private(root / name, 0o700 if member.executable else 0o600) as target:
             for chunk in self._chunks(name, member.size_bytes):
                 hasher.update(chunk)
                 target.write(chunk)
-            _flush(target)
         if hasher.hexdigest() != member.sha256:
             raise damaged(self._path, f"{name} does not match its digest")
+        if member.modified_ns is not None:
+            os.utime(root / name, ns=(member.modified_ns,) * 2)
+
+    def make_folders_and_links(self, root: Path) -> None:
+        """After every file. All folders precede all links, so nothing is made through a link."""
+        folders, links = self.manifest.folders, self.manifest.links
+        for folder in (*map(Path, folders), *(Path(name).parent for name in links)):
+            _make_folders(root, folder)
+        for name, target in links.items():
+            (root / name).symlink_to(target)
+        for name, modified_ns in folders.items():
+            os.utime(root / name, ns=(modified_ns,) * 2)
 
     def _read_manifest(self) -> Manifest:
         if MANIFEST not in self._archive.namelist():
@@ -202,6 +249,12 @@ def _header(name: str, compress: bool) -> zipfile.ZipInfo:
     header = zipfile.ZipInfo(name, time.localtime()[:6])
     header.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
     return header
+
+
+def _make_folders(root: Path, folder: Path) -> None:
+    if not (root / folder).is_dir():
+        for each in (*reversed(folder.parents), folder):
+            (root / each).mkdir(mode=0o700, exist_ok=True)
 
 
 def _private(path: Path, mode: int = 0o600) -> IO[bytes]:

@@ -3,16 +3,18 @@
 import os
 import sqlite3
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
 from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound
 from myriad.home import Home
+from myriad.units import counted
 from myriad_kernel.access.secrets import DRAFT
 from myriad_kernel.store.disk import flush
 from myriad_ops.upkeep import archive
-from myriad_ops.upkeep.archive import LONGEST_NAME_BYTES, Manifest, Writer
+from myriad_ops.upkeep.archive import JOBS_FOLDERS, Manifest, Writer, manifest_bytes
+from myriad_ops.upkeep.listing import Listing, list_folder, unreadable, unstorable
 from myriad_ops.upkeep.pins import Pins
 from myriad_ops.upkeep.schema import refuse_newer_schema
 from myriad_ops.upkeep.sqlite import read_only, snapshot
@@ -67,7 +69,10 @@ def _may_replace(path: Path) -> bool:
 class _Backup:
     def __init__(self, home: Home, writer: Writer, pins: Pins, copy: Path) -> None:
         self._home, self._writer, self._pins, self._copy = home, writer, pins, copy
-        self._blobs, self._work = home.registry_folder / "blobs", home.jobs_folder / "work"
+        self._blobs = home.registry_folder / "blobs"
+        self._ended = _ended_jobs(home.database)
+        # The latest of each folder that a job may still change.
+        self._changing: dict[str, Listing] = {}
         self._problems: list[str] = []
 
     def run(self) -> list[str]:
@@ -87,12 +92,10 @@ class _Backup:
                 self._writer.add(self._name(path), file)
         for log in _files_in(home.jobs_folder / "logs"):
             self._add(log, compress=True)
-        held = [path for path in self._pins.held if path.is_relative_to(self._work)]
-        for path in sorted({*held, *self._work_files()}):
-            self._add(path)
         for blob in blobs:
             if self._add(blob) != blob.name:
                 self._problems.append(f"{self._name(blob)} is lost or damaged. Upload it again.")
+        self._add_job_folders()
         return self._problems
 
     def _take_snapshot(self) -> list[Path]:
@@ -102,13 +105,15 @@ class _Backup:
         and went in between. One that two copies in a row lack had been lost already.
         """
         lacking: set[Path] = set()
-        self._pins.pin([*_files_in(self._blobs), *self._work_files()])
+        self._pins.pin(_files_in(self._blobs))
+        self._pin_changing_folders()
         for _ in range(_MOST_SNAPSHOTS):
             snapshot(self._home.database, self._copy)
             with read_only(self._copy) as connection:
                 digests = connection.execute("SELECT DISTINCT digest FROM registry_files")
                 blobs = sorted(self._blobs / row[0].removeprefix("sha256:") for row in digests)
-            self._pins.pin([*blobs, *self._work_files()])
+            self._pins.pin(blobs)
+            self._pin_changing_folders()
             formerly = lacking
             lacking = {blob for blob in blobs if blob not in self._pins.held and not blob.exists()}
             if lacking <= formerly:
@@ -131,51 +136,80 @@ class _Backup:
         with self._copy.open("rb") as file:
             self._writer.add(self._name(database), file, compress=True)
 
+    def _job_folders(self) -> list[Path]:
+        parents = (self._home.root / each for each in JOBS_FOLDERS)
+        found = (path for parent in parents for path in sorted(parent.glob("*")))
+        return [path for path in found if path.is_dir() and not path.is_symlink()]
+
+    def _pin_changing_folders(self) -> None:
+        """Each is pinned as soon as it is listed, so that its links lead to saved files."""
+        root = self._home.root
+        for name in (self._name(f) for f in self._job_folders() if f.name not in self._ended):
+            listing, former = list_folder(root, name), self._changing.get(name, Listing())
+            self._pins.pin(root / each for each in listing.files)
+            # The database's copy may count on a checkpoint that has been deleted since.
+            listing.files += _still_fitting(former.files, listing)
+            self._changing[name] = listing
+
+    def _add_job_folders(self) -> None:
+        """The smallest first, so that one of a million files costs no other its place."""
+        root, manifest = self._home.root, self._writer.manifest
+        ended = (self._name(path) for path in self._job_folders() if path.name in self._ended)
+        listings = {name: list_folder(root, name) for name in ended} | self._changing
+        room_bytes = self._writer.manifest_room_bytes
+        for name, listing in sorted(listings.items(), key=lambda each: len(each[1].names)):
+            room_bytes -= manifest_bytes([*listing.names, *listing.links.values()])
+            if room_bytes < 0:
+                self._problems.append(
+                    f"{name} is left out, since a backup has no room for its "
+                    f"{counted(len(listing.files), 'file')}. Pack them into fewer, or delete them."
+                )
+                continue
+            self._problems += listing.problems
+            manifest.folders |= listing.folders
+            manifest.links |= listing.links
+            for file in sorted(listing.files):
+                self._add(root / file)
+
     def _add(self, path: Path, compress: bool = False) -> str | None:
         """Returns the digest. None for a file that has gone, or that is no plain file."""
         name = self._name(path)
-        if name.encode(errors="replace").decode() != name:
-            self._problems.append(f"{name!a} is left out, since its name is not UTF-8.")
-            return None
-        if len(name.encode()) > LONGEST_NAME_BYTES:
-            self._problems.append(f"{name[:100]!a}… is left out, since its name is too long.")
+        if problem := unstorable(name):
+            self._problems.append(problem)
             return None
         try:
             file = self._pins.take(path)
-        except PermissionError as error:
-            self._leave_out(error)
+        except PermissionError:
+            self._problems.append(unreadable(name))
             return None
         if file is None:
             return None
         with file:
             return self._writer.add(name, file, compress).sha256
 
-    def _work_files(self) -> list[Path]:
-        return list(_files_in(self._work, refused=self._leave_out))
-
-    def _leave_out(self, error: PermissionError) -> None:
-        """A job may lock what it likes in its folder, and that must not cost everyone's backup."""
-        problem = f"{self._name(Path(error.filename))!a} is left out, since it cannot be read."
-        if problem not in self._problems:
-            self._problems.append(problem)
-
     def _name(self, path: Path) -> str:
         return path.relative_to(self._home.root).as_posix()
 
 
-def _files_in(
-    folder: Path,
-    follow_links: bool = False,
-    refused: Callable[[PermissionError], None] | None = None,
-) -> Iterator[Path]:
+def _ended_jobs(database: Path) -> set[str]:
+    """Their folders need no pins. A damaged database is reported later, and still saved."""
+    with suppress(sqlite3.DatabaseError), read_only(database) as connection:
+        rows = connection.execute("SELECT number FROM jobs WHERE settled")
+        return {f"job-{number}" for (number,) in rows}
+    return set()
+
+
+def _still_fitting(files: list[str], listing: Listing) -> list[str]:
+    """Those that the listing lacks, unless it has something else in their place."""
+    taken, leaves = set(listing.names), {*listing.files, *listing.links}
+    lacking = (name for name in files if name not in taken)
+    return [name for name in lacking if leaves.isdisjoint(map(str, Path(name).parents))]
+
+
+def _files_in(folder: Path, follow_links: bool = False) -> Iterator[Path]:
     def unless_gone(error: OSError) -> None:
-        if refused and isinstance(error, PermissionError):
-            refused(error)
-        elif not isinstance(error, FileNotFoundError | NotADirectoryError):
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
             raise error
 
-    for parent, folders, names in os.walk(folder, onerror=unless_gone, followlinks=follow_links):
-        if len(parent) > len(str(folder)) + LONGEST_NAME_BYTES:
-            names += folders  # They are reported, since a walk cannot go ever deeper.
-            folders.clear()
+    for parent, _, names in os.walk(folder, onerror=unless_gone, followlinks=follow_links):
         yield from (Path(parent, name) for name in sorted(names))

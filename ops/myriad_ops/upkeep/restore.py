@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from myriad.errors import Conflict, MyriadError
@@ -19,6 +20,7 @@ from myriad_ops.upkeep.schema import is_newer, newer
 
 # Inside the home, which may be a volume of its own.
 _STAGING = ".restoring"
+_FLUSHES_AT_ONCE = 32
 
 
 def restore(home: Home, source: Path) -> Manifest:
@@ -87,8 +89,11 @@ def _unpack(reader: Reader, source: Path, staging: Path) -> None:
         reader.extract(name, staging)
     for blob in Home(staging).registry_folder.glob("blobs/*"):
         blob.chmod(0o444)
-    for folder, _, _ in os.walk(staging):
-        flush(Path(folder))
+    reader.make_folders_and_links(staging)
+    folders = [Path(folder) for folder, _, _ in os.walk(staging)]
+    # Side by side, they share the file system's commits.
+    with ThreadPool(_FLUSHES_AT_ONCE) as threads:
+        threads.map(flush, [*(staging / name for name in reader.manifest.files), *folders])
 
 
 def _move_in(staging: Path, home: Home) -> None:

@@ -26,6 +26,7 @@ from tests.servers import myriad
 KEPT = ("registry/secret.key", "jobs/logs/job-1.log", "jobs/work/job-2/a b/点.pt", "systems/s.yaml")
 KEPT += ("secrets/vision/API_KEY",)
 LEFT_OUT = ("ray/token", "apps/a/app.py", "registry/uploads/half", "registry/blobs/orphan")
+ADD_JOB = "INSERT INTO jobs (number, tenant, state, settled, record) VALUES (?, 'a', '', ?, '')"
 
 
 @pytest.fixture(scope="module")
@@ -102,9 +103,83 @@ def test_a_jobs_links_and_pipes_are_not_followed(home, empty, tmp_path):
     write(work / os.fsdecode(b"caf\xe9"), "")
     _, problems = back_up(home, tmp_path / "backup.zip")
     restore(empty, tmp_path / "backup.zip")
-    assert contents(empty.jobs_folder / "work/job-2").keys() == {"run.sh", "a b/点.pt"}
+    restored = empty.jobs_folder / "work/job-2"
+    assert sorted(path.name for path in restored.iterdir()) == ["a b", "file", "folder", "run.sh"]
+    assert (restored / "file").readlink() == secret
+    with zipfile.ZipFile(tmp_path / "backup.zip") as saved:
+        assert b"secret" not in map(saved.read, saved.namelist())
     assert mode(empty.jobs_folder / "work/job-2/run.sh") == 0o700
     assert ["not UTF-8" in problem for problem in problems] == [True]
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_jobs_folder_keeps_its_links_empty_folders_and_times(home, empty, tmp_path, has_ended):
+    sql(home.database, ADD_JOB, 2, has_ended)
+    work, times_ns = home.jobs_folder / "work/job-2", {"step-9": 10**18, "step-10": 11 * 10**17}
+    for name, time_ns in times_ns.items():
+        for path in (write(work / name / "weights", name), work / name):
+            os.utime(path, ns=(time_ns, time_ns))
+    (work / "empty/inner").mkdir(parents=True)
+    links = {"latest": "step-10", "best": work / "step-9", "empty/lost": "nowhere"}
+    links["base"] = write(home.jobs_folder / "work/job-1/weights", "base")
+    for name, target in links.items():
+        (work / name).symlink_to(target)
+    write(home.jobs_folder / "unclaimed/ab/job-7/weights", "unclaimed")
+    assert myriad(home.root, "backup", tmp_path / "backup.zip").returncode == 0
+    shutil.rmtree(home.root)
+    assert myriad(empty.root, "restore", tmp_path / "backup.zip").returncode == 0
+
+    work = empty.jobs_folder / "work/job-2"
+    read = [(work / name).read_text() for name in ("latest/weights", "best/weights", "base")]
+    assert read == ["step-10", "step-9", "base"]
+    assert (work / "empty/inner").is_dir() and (work / "empty/lost").is_symlink()
+    for name, time_ns in times_ns.items():
+        assert {(work / each).stat().st_mtime_ns for each in (name, f"{name}/weights")} == {time_ns}
+    assert (empty.jobs_folder / "unclaimed/ab/job-7/weights").exists()
+
+
+def test_nothing_is_restored_through_a_link(file, empty, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    link = {"jobs/work/job-2/out": str(outside)}
+    inside = "jobs/work/job-2/out/inner"
+    for more in (
+        {"files": {inside: b""}, "links": link},
+        {"folders": {inside: 0}, "links": link},
+        {"folders": {"jobs/work/job-2/out": 0}, "links": link},
+        {"links": link | {inside: "anywhere"}},
+    ):
+        assert "both a file and a folder" in str(refusal(empty, rewritten(file, **more)))
+    for name in ("jobs/work/job-3", "jobs/logs/job-3/log", "secrets/speech", "registry/blobs/a"):
+        forged = rewritten(file, links={name: str(outside)})
+        assert "not in a job's folder" in str(refusal(empty, forged))
+    for target in ("", "a\0b"):
+        forged = rewritten(file, links=dict.fromkeys(link, target))
+        assert refusal(empty, forged).reason == "DAMAGED_BACKUP"
+    assert not list(outside.iterdir())
+
+
+def test_a_folder_that_becomes_a_link_during_a_backup_still_restores(home, empty, monkeypatch):
+    take, work = backup.snapshot, home.jobs_folder / "work/job-2"
+
+    def snapshot_amid_a_rename(database, copy):
+        take(database, copy)
+        (work / "a b").rename(work / "new")
+        (work / "a b").symlink_to("new")
+
+    monkeypatch.setattr(backup, "snapshot", snapshot_amid_a_rename)
+    back_up(home, home.root / "backup.zip")
+    restore(empty, home.root / "backup.zip")
+    assert (empty.jobs_folder / "work/job-2/a b/点.pt").exists()
+
+
+def test_a_folder_of_too_many_files_is_named_and_the_rest_is_saved(home, empty, monkeypatch):
+    monkeypatch.setattr(archive, "_LARGEST_MANIFEST_BYTES", 10_000)
+    for number in range(100):
+        write(home.jobs_folder / f"work/job-1/{number}.jpg", "")
+    _, (problem,) = back_up(home, home.root / "backup.zip")
+    restore(empty, home.root / "backup.zip")
+    assert problem.startswith("jobs/work/job-1 is left out") and "100 files" in problem
+    assert contents(empty.jobs_folder / "work").keys() == {"job-2/a b/点.pt"}
 
 
 def test_what_a_job_has_locked_is_named_and_the_rest_is_saved(home, empty, tmp_path, monkeypatch):

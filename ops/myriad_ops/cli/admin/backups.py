@@ -60,7 +60,8 @@ def _report(
     if as_json:
         places = {"file": file.absolute(), "home": home.root}
         sizes = {"files": len(manifest.files), "size_bytes": manifest.size_bytes}
-        print_json(places | manifest.model_dump(exclude={"files"}) | sizes | {"warnings": warnings})
+        heading = manifest.model_dump(exclude={"files", "folders", "links"})
+        print_json(places | heading | sizes | {"warnings": warnings})
     else:
         taken = f"{manifest.created.astimezone():%F %T %Z}, by Myriad {manifest.myriad_version}"
         holds = f"{counted(len(manifest.files), 'file')}, {format_bytes(manifest.size_bytes)}"
