@@ -4,11 +4,24 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, cast
 
 from pydantic import TypeAdapter
-from sqlalchemy import ClauseElement, Engine, Select, Table, bindparam, case, func, select
+from sqlalchemy import (
+    JSON,
+    ClauseElement,
+    Engine,
+    Select,
+    Table,
+    bindparam,
+    case,
+    func,
+    select,
+    tuple_,
+    type_coerce,
+)
 from sqlalchemy.dialects import sqlite
 
 from myriad.resources import StepMetrics
@@ -70,6 +83,8 @@ _JOB_BY_REQUEST = _text(
         jobs.c.tenant == bindparam("tenant"), jobs.c.request_id == bindparam("request_id")
     )
 )
+# Reading only this field is many times faster than parsing whole records.
+_JOB_NAME = type_coerce(jobs.c.record, JSON)["spec", "name"].as_string()
 
 
 class Store:
@@ -150,6 +165,17 @@ class Store:
         query = _job_numbers(state, tenant).where(jobs.c.number < before)
         return [row.number for row in self._read(query.order_by(jobs.c.number.desc()).limit(most))]
 
+    def matching_job_numbers(self, numbers: list[int], text: str) -> list[int]:
+        """Those whose id is `text`, or whose name or tenant holds it in any case. Newest first."""
+        wanted = text.casefold()
+        query = select(jobs.c.number, jobs.c.tenant, _JOB_NAME).where(jobs.c.number.in_(numbers))
+        return [
+            number
+            for number, tenant, name in self._read(query.order_by(jobs.c.number.desc()))
+            if wanted in (f"job-{number}", str(number))
+            or any(wanted in label.casefold() for label in (tenant, name or ""))
+        ]
+
     def events(self, job: int, after: int, most: int | None = None) -> list[EventRecord]:
         query = select(job_events).where(job_events.c.job == job, job_events.c.sequence > after)
         rows = self._read(query.order_by(job_events.c.sequence).limit(most))
@@ -182,6 +208,15 @@ class Store:
         query = select(alarms).where(alarms.c.time_s >= since_s)
         rows = self._read(query.order_by(alarms.c.sequence.desc()).limit(most))
         return [read_alarm(row) for row in reversed(rows)]
+
+    def with_logged_jobs(self, standing: Sequence[AlarmRaised]) -> list[AlarmRaised]:
+        """Trays that restart repeat their alarms, and know nothing of the jobs that those hit."""
+        keys = [(each.pool, each.alarm.key) for each in standing]
+        columns = alarms.c.pool, alarms.c.key
+        newest = select(func.max(alarms.c.sequence)).where(tuple_(*columns).in_(keys))
+        rows = self._read(select(alarms).where(alarms.c.sequence.in_(newest.group_by(*columns))))
+        hit = {(row.pool, row.key): read_alarm(row).jobs for row in rows}
+        return [replace(each, jobs=hit.get((each.pool, each.alarm.key), ())) for each in standing]
 
     def is_logged(self, raised: AlarmRaised) -> bool:
         """Whether the log has this alarm, and has not cleared it since."""

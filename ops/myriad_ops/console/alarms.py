@@ -7,7 +7,6 @@ from myriad_hwsim.faults import Severity
 from myriad_kernel.alarm_jobs import with_jobs_hit
 from myriad_kernel.api.hardware import job_ids
 from myriad_kernel.controller import Controller
-from myriad_kernel.store.alarm_jobs import with_logged_jobs
 from myriad_kernel.trays.messages import AlarmRaised
 
 _MOST_SHOWN = 100
@@ -17,7 +16,7 @@ def alarms(controller: Controller) -> dict[str, Any]:
     controller.settle()
     active = controller.state.health.alarms.values()
     gravest = heapq.nlargest(_MOST_SHOWN, active, key=_gravity)
-    gravest = with_jobs_hit(controller.state, with_logged_jobs(controller.store, gravest))
+    gravest = with_jobs_hit(controller.state, controller.store.with_logged_jobs(gravest))
     return {
         "active": list(map(_row, gravest)),
         "active_count": len(active),

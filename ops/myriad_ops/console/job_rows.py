@@ -14,7 +14,6 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api.jobs import discreet
 from myriad_kernel.controller import Controller
 from myriad_kernel.records import JobRecord
-from myriad_kernel.store.job_search import matching_job_numbers
 from myriad_kernel.store.records import Store
 
 _STATES_IN = {"waiting": (JobState.PENDING, JobState.RECOVERING), "running": (JobState.RUNNING,)}
@@ -90,7 +89,7 @@ async def _stored_page(store: Store, wanted: RowsWanted, tenant: str | None) -> 
     found: list[int] = []
     for _ in range(_MOST_JOBS_SEARCHED // _JOBS_IN_A_SLICE):
         numbers = store.newest_job_numbers(before, wanted.state, tenant, _JOBS_IN_A_SLICE)
-        found += matching_job_numbers(store, numbers, text) if text else numbers
+        found += store.matching_job_numbers(numbers, text) if text else numbers
         if len(found) > wanted.size:
             return _Page(found[: wanted.size], found[wanted.size - 1])
         if len(numbers) < _JOBS_IN_A_SLICE:
