@@ -4,10 +4,12 @@ from sqlalchemy import Engine, func, literal, select
 from sqlalchemy.dialects.sqlite import insert
 
 from myriad.cluster import Holding
+from myriad_kernel.controller import Controller
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.tenants import move_rows, named, tenants_in
 from myriad_modelbuilder.registry.registry import Registry
 from myriad_modelbuilder.routing.router import Router
+from myriad_modelbuilder.scheduling.fair_share import FairShare
 from myriad_modelbuilder.serving.usage import Ledger
 from myriad_modelbuilder.store.registry import aliases, files, names, versions
 from myriad_modelbuilder.store.routing import routes
@@ -78,3 +80,17 @@ class ModelRecords:
         with transaction(self._engine) as connection:
             connection.execute(copy.on_conflict_do_update(model_usage.primary_key, set_=added))
             connection.execute(model_usage.delete().filter_by(tenant=old))
+
+
+class RecentUse:
+    """Fair share's memory of stored usage, which has to go wherever that goes."""
+
+    def __init__(self, controller: Controller, fair_share: FairShare) -> None:
+        self._controller, self._fair_share = controller, fair_share
+
+    def tenants(self) -> set[str]:
+        return set()
+
+    async def move(self, old: str, new: str) -> None:
+        half_life_s = self._controller.state.spec.policy.fair_share_half_life
+        self._fair_share.move(old, new, self._controller.clock.now_s, half_life_s)

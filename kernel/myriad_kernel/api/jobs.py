@@ -51,8 +51,12 @@ def discreet(controller: Controller, text: str, caller: Caller) -> str:
     """The scheduler's words, as in `Preempted by job-12`, without other tenants' ids."""
 
     def mention(found: re.Match[str]) -> str:
-        job = controller.find(int(found[1]))
-        return found[0] if job is None or caller.may_see(job.tenant) else "another tenant's job"
+        number = int(found[1])
+        if job := controller.find(number):
+            is_hidden = not caller.may_see(job.tenant)
+        else:  # Only a removed tenant's records are ever deleted.
+            is_hidden = 0 < number <= controller.state.counters.job
+        return "another tenant's job" if is_hidden else found[0]
 
     return text if caller.role is Role.ADMIN else _JOB_ID.sub(mention, text)
 

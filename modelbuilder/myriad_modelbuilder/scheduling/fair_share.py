@@ -30,6 +30,13 @@ class FairShare:
         mean_chips = self._mean_chips(account.spec.name, now_s, half_life_s)
         return (mean_chips + account.leased.total()) / account.spec.weight
 
+    def move(self, old: str, new: str, now_s: float, half_life_s: float) -> None:
+        """Add the use of a tenant that holds no chips to another's, and forget it."""
+        mean_chips = sum(self._mean_chips(each, now_s, half_life_s) for each in (old, new))
+        if self._use.pop(old, None):
+            chips = self._use[new].chips if new in self._use else 0
+            self._use[new] = _Use(now_s, mean_chips, chips)
+
     def _mean_chips(self, tenant: str, now_s: float, half_life_s: float) -> float:
         if (use := self._use.get(tenant)) is None:
             return 0.0

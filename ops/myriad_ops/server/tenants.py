@@ -7,7 +7,7 @@ from myriad_kernel.api.cluster import ClusterService
 from myriad_kernel.api.tenants import TenantService
 from myriad_kernel.removed_tenants import RemovedTenants
 from myriad_kernel.tenant_data import JobData, KernelRecords, SecretData
-from myriad_modelbuilder.tenant_data import ModelRecords
+from myriad_modelbuilder.tenant_data import ModelRecords, RecentUse
 from myriad_ops.monitoring.part import Monitoring
 from myriad_ops.server.models import RealWork
 from myriad_ops.server.part import Part
@@ -43,6 +43,7 @@ class Tenants(Part):
             records=[
                 KernelRecords(engine, ports.tokens, ports.audit),
                 ModelRecords(engine, real_work.serving.ledger),
+                RecentUse(controller, scheduling.scheduler.board.fair_share),
                 monitoring.tenant_records,
             ],
         )

@@ -25,6 +25,7 @@ HUSH = "hush7f3"
 RELEASE = Path(__file__).parents[2] / "release/0.1.0"
 GATED = {"name": "gated", "blocks": {"check": {"type": "approval", "question": HUSH}}}
 ASKING = {"name": "asking", "blocks": {"a": {"type": "model", "model": "remote", "prompt": "Hi"}}}
+OWNER = {"name": "wasps", "quota": 64}
 KINDS = ["app", "run", "job", "model", "data set", "route", "knowledge base", "secret"]
 
 
@@ -196,6 +197,44 @@ def test_a_removal_by_mistake_is_undone_and_deleting_leaves_only_the_bills(
         if sql(home.database, f"SELECT 1 FROM {table} WHERE tenant LIKE 'fish%'")
     }
     assert holding == {"usage", "model_usage", "audit", "tokens"}
+
+
+def test_the_id_of_a_job_stays_hidden_once_its_tenant_is_deleted(server, admin):
+    admin.apply_cluster(servers.MIXED | {"tenants": [{"name": "ants"}, OWNER]})
+    with newcomer(server, admin, "ants") as user:
+        victim = user.submit(servers.gang(64, pool="hopper"))
+        urgent = admin.submit(servers.gang(64, pool="hopper", tenant="wasps"))
+        servers.eventually(lambda: user.job(victim.id).preemptions)
+        admin.cancel(urgent.id)
+        user.cancel(victim.id)
+        servers.eventually(lambda: admin.cluster().chips_free == 192)
+        admin.apply_cluster(cluster("ants"))
+        admin.tenants.delete("wasps~1")
+        told = " ".join(event.message for event in user.watch(victim.id))
+    assert "another tenant's job" in told and urgent.id not in told
+
+
+@pytest.mark.parametrize("is_recovered", [False, True])
+def test_past_use_counts_against_a_name_only_once_it_is_recovered(admin, is_recovered):
+    heavy, light = f"heavy{is_recovered:d}", f"light{is_recovered:d}"
+
+    def submit(tenant, chips, duration="100d"):
+        return admin.submit(servers.gang(chips, duration, pool="hopper", tenant=tenant))
+
+    admin.apply_cluster(cluster(heavy, light))
+    for tenant, chips in ((heavy, 56), (light, 1)):
+        admin.wait(submit(tenant, chips, "20s").id)
+    servers.eventually(lambda: admin.cluster().chips_free == 192)
+    admin.apply_cluster(cluster(light))
+    admin.apply_cluster(cluster(heavy, light))
+    if is_recovered:
+        admin.tenants.recover(f"{heavy}~1")
+    submit("default", 64)
+    jobs = {tenant: submit(tenant, 64) for tenant in (light, heavy)}
+    assert admin.why(jobs[heavy].id).jobs_ahead == is_recovered
+    for job in jobs.values():
+        admin.cancel(job.id)
+    servers.eventually(lambda: admin.cluster().jobs_waiting == 0)
 
 
 def test_a_name_stays_taken_until_all_is_set_aside(server, admin, tmp_path):
