@@ -13,10 +13,15 @@ VISIBILITY_VARIABLES = (_CUDA, _HIP)
 # These decide which GPU a number in those lists means.
 NUMBERING_VARIABLES = ("CUDA_DEVICE_ORDER", "ROCR_VISIBLE_DEVICES")
 _DEVICE_FILES = Path("/dev")
+# AMD's driver, and that of WSL, have one file for all GPUs. There the admin lists them.
+_UNNUMBERED_DEVICES = ("kfd", "dxg")
 
 
 def count_gpus() -> int:
     """Those that this process may use."""
+    listed = _names(os.environ.get(_HIP) or os.environ.get(_CUDA, ""))
+    if listed and any((_DEVICE_FILES / name).exists() for name in _UNNUMBERED_DEVICES):
+        return len(listed)
     installed = len(list(_DEVICE_FILES.glob("nvidia[0-9]*")))
     return min(installed, len(_names(os.environ[_CUDA]))) if _CUDA in os.environ else installed
 
