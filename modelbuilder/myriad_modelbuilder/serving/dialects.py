@@ -56,6 +56,9 @@ class _Option:
     is_helped: Callable[[str], object] = bool
     # Whether to try its other forms after a refusal that names nothing.
     is_guessed: bool = False
+    # Whether a refusal shows that later requests need another form too, and whether all have.
+    is_proof: Callable[[str], object] = lambda why: True
+    is_proven: bool = True
     # The index of the form in use, and of those that no refusal has named.
     form: int = 0
     open_forms: Sequence[int] = ()
@@ -100,7 +103,8 @@ class Negotiation:
 
     def accepted(self) -> None:
         for option in self._options:
-            self._dialect.remember(option.key, option.form)
+            if option.is_proven or option.form == 0:
+                self._dialect.remember(option.key, option.form)
 
     def is_about_a_form(self, error: Error) -> bool:
         return bool(self._named_by(error))
@@ -115,6 +119,7 @@ class Negotiation:
             if option.is_helped(words) and len(option.open_forms) > 1:
                 option.open_forms = [form for form in option.open_forms if form != option.form]
                 option.form = option.open_forms[0]
+                option.is_proven &= bool(option.is_proof(words))
                 return True
         is_explained = named or _names_any(error, self._asked.keys() - {"model"})
         return may_guess and not is_explained and self._guess()
@@ -128,6 +133,7 @@ class Negotiation:
         for option in (option for option in self._options if option.is_guessed):
             place = (option.open_forms.index(option.form) + 1) % len(option.open_forms)
             option.form = option.open_forms[place]
+            option.is_proven &= bool(option.is_proof(""))
             if place:
                 return True
         return False
@@ -142,9 +148,7 @@ def _options(body: Body) -> Iterator[_Option]:
     # What a model accepts can depend on whether it is asked to think.
     mode = hash(json.dumps({k: v for k, v in body.items() if "think" in k or "reason" in k}))
     if "max_tokens" in body:
-        # Some providers ignore the name that they do not know, so at first both are sent.
-        limits = [partial(_with_limit, names) for names in (_LIMITS, _LIMITS[1:], _LIMITS[:1])]
-        yield _Option("limit", _LIMITS, limits, lambda why: not _TOO_LARGE.search(why), True)
+        yield _limit(body["max_tokens"])
     for name in sorted(HINTS & body.keys()):
         key = name, hash(json.dumps(body[name])), "tools" in body
         yield _Option(key, [name], [dict, partial(_without, name)])
@@ -165,7 +169,30 @@ def _options(body: Body) -> Iterator[_Option]:
         values = dict.fromkeys([asked, min(max(asked, _LEAST_TEMPERATURE), 1.0)])
         forms = [partial(_with_temperature, value) for value in values]
         forms.append(partial(_without, "temperature"))
-        yield _Option(("temperature", asked, mode), ["temperature"], forms, is_guessed=True)
+        key = "temperature", asked, mode, "top_p" in body  # Some take either, but not both.
+        yield _Option(key, ["temperature"], forms, is_guessed=True)
+
+
+def _limit(tokens: int) -> _Option:
+    """Some providers ignore the name that they do not know, so at first both are sent.
+
+    One name alone is also accepted where the other's value was too high and this one is ignored.
+    That request is bounded by the provider's lower limit, but later ones would have none.
+    So one name is remembered only if the provider has clearly refused the other.
+    """
+
+    def names_both(why: str) -> bool:
+        return all(name in why for name in _LIMITS)
+
+    def is_helped(why: str) -> bool:
+        return names_both(why) or not _TOO_LARGE.search(why)
+
+    def is_proof(why: str) -> bool:
+        is_about_value = _TOO_LARGE.search(why) or re.search(rf"value|\b{tokens}\b", why)
+        return bool(names_both(why) or _UNKNOWN.search(why)) and not is_about_value
+
+    forms = [partial(_with_limit, names) for names in (_LIMITS, _LIMITS[1:], _LIMITS[:1])]
+    return _Option("limit", _LIMITS, forms, is_helped, is_guessed=True, is_proof=is_proof)
 
 
 def _with_limit(names: Sequence[str], body: Body) -> Body:

@@ -30,6 +30,8 @@ _LONGEST_QUOTE = 500
 _MOST_MODELS_KNOWN = 4096
 # What the end of a stream means, where no chunk has given a reason.
 _STOPPED = b'{"choices": [{"finish_reason": "stop"}]}'
+# OpenAI may answer 400 instead of `length`, when thinking has taken all the tokens.
+_RAN_OUT = "max_tokens or model output limit was reached"
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,10 @@ class _AtProvider:
                 return
             except _Refused as refused:
                 status, error = refused.status, refused.error
+                if _RAN_OUT in error.message:
+                    negotiation.accepted()
+                    yield Delta(finish_reason="length")
+                    return
                 # Some providers send an error as a success, and some proxies as their own.
                 may_pass = not begun and status in (200, 400, 422, 500)
                 if not negotiation.is_about_a_form(error):

@@ -55,7 +55,6 @@ def options_of(heard):
         (rules.deepseek, BOTH | {"temperature": 0}),
         (rules.mistral, {"max_tokens": 512, "temperature": 0}),
         (behind_a_wrapping_proxy(rules.openai_reasoning), NEWER),
-        (behind_a_silent_proxy(rules.openai_reasoning), NEWER),
         (behind_a_silent_proxy(rules.qianfan), BOTH | {"temperature": 0.01}),
     ],
 )
@@ -119,6 +118,71 @@ def test_a_limit_that_is_too_high_is_not_sent_under_an_ignored_name(admin, provi
     with pytest.raises(myriad.InvalidInput, match=r"range of max_tokens is \[1, 8192\]"):
         admin.chat(model_with(rules.deepseek), "Hi", max_tokens=10_000)
     assert len(provider.heard) == 1
+
+
+REFUSALS = {
+    "no words": (400, b"Bad Request"),
+    "422": (422, {"detail": "Validation failed"}),
+    "vague": rules.refusal("参数错误"),
+    "another name": rules.refusal("maxOutputTokens is out of bounds"),
+    "only the name": rules.refusal("Invalid parameter", "max_tokens"),
+    "its value": rules.refusal("Unsupported value: max_tokens does not support 10000"),
+}
+
+
+@pytest.mark.parametrize("refused", REFUSALS.values(), ids=REFUSALS)
+@pytest.mark.parametrize("read", sorted(rules.LIMITS))
+def test_an_unclear_refusal_costs_no_later_request_its_limit(
+    admin, provider, model_with, read, refused
+):
+    name = model_with(lambda body: body.get(read, 0) > 8192 and refused)
+    admin.chat(name, "Hi", max_tokens=10_000)
+    admin.chat(name, "Hi", max_tokens=20)
+    assert options_of(provider.heard[-1])[read] == 20
+
+
+def test_a_refusal_that_does_not_recur_costs_no_later_request_its_limit(
+    admin, provider, model_with
+):
+    refusals = iter([REFUSALS["no words"]])
+    name = model_with(lambda body: next(refusals, None))
+    for _ in range(2):
+        admin.chat(name, "Hi", max_tokens=512)
+    assert options_of(provider.heard[-1]) == BOTH
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("wording", ["no words", "422", "vague"])
+@pytest.mark.parametrize(
+    ("its_rules", "accepted"),
+    [
+        (rules.openai_reasoning, NEWER),
+        (rules.qianfan, BOTH | {"temperature": 0.01}),
+        (rules.mistral, {"max_tokens": 512, "temperature": 0}),
+    ],
+)
+def test_refusals_that_say_little_are_enough(
+    admin, provider, model_with, its_rules, accepted, wording, stream
+):
+    name = model_with(lambda body: its_rules(body) and REFUSALS[wording])
+    for _ in range(2):
+        reply = admin.chat(name, "Hi", max_tokens=512, temperature=0, stream=stream)
+        assert ("".join(reply) if stream else reply.text) == "Hello there"
+        assert options_of(provider.heard[-1]) == accepted
+
+
+def test_a_refusal_may_explain_the_other_name(admin, provider, model_with):
+    refused = rules.refusal("max_tokens is retired. Set the maximum as max_completion_tokens.")
+    admin.chat(model_with(lambda body: "max_tokens" in body and refused), "Hi", max_tokens=512)
+    assert options_of(provider.heard[-1]) == NEWER
+
+
+def test_a_temperature_that_top_p_rules_out_is_still_sent_without_it(admin, provider, model_with):
+    refused = rules.refusal("`temperature` and `top_p` cannot both be specified.")
+    name = model_with(lambda body: body.keys() >= {"temperature", "top_p"} and refused)
+    admin.chat(name, "Hi", temperature=0.3, top_p=0.5)
+    admin.chat(name, "Hi", temperature=0.3)
+    assert options_of(provider.heard[-1]) == {"temperature": 0.3}
 
 
 def test_a_bad_request_gets_its_own_error_and_changes_nothing(admin, provider, model_with):
