@@ -15,4 +15,3 @@ blocks:
     prompt: "{{ text }}"
     sources: "{{ passages }}"
     memory: 3
-    max_tokens: 150

@@ -79,7 +79,7 @@ class Citer:
         self, sources: Sources, numbering: Numbering, show: Callable[[str], None], since: str = ""
     ) -> None:
         """`since` is what the model has read after its sources, such as the results of tools."""
-        self._numbering, self._show, self._shown = numbering, show, list[str]()
+        self._numbering, self._show = numbering, show
         foreign = sources.in_passages | bracketed(since)
         numbering.reserve(sources.in_context | foreign)
         numbers = {label: numbering.number(each) for label, each in sources.by_label.items()}
@@ -88,7 +88,11 @@ class Citer:
         self._terms = {number: _terms(each.text) for number, each in self._passages.items()}
         # Marks that earlier blocks made, which the model may repeat.
         self._carried = sources.in_context - foreign
-        self._cited: set[int] = set()
+        self.begin()
+
+    def begin(self) -> None:
+        """Forgets any text so far."""
+        self._shown, self._cited = list[str](), set[int]()
         # What may be the start of a mark, and the backticks that opened the code being written.
         self._held, self._code_opener = "", ""
         # The sentence being written, and how much of it has been passed on.

@@ -31,6 +31,8 @@ class Program:
         self._graphs = dict(_graphs(self.spec, "", needs))
         self._behind = {each: blocks_behind(self._graphs, each) for each in (False, True)}
         self._served_here: set[str] | None = None
+        # Those that have used up the default limit on tokens by thinking.
+        self.thinking_models: set[str] = set()
 
     def graph(self, path: str) -> Graph:
         """Of the app, or of the map whose item has this path."""

@@ -16,6 +16,7 @@ from myriad_toolkit.apps.block import BaseBlock
 from myriad_toolkit.apps.checking import BlockScope
 from myriad_toolkit.apps.citing import Citer, Sources, without_marks
 from myriad_toolkit.apps.context import MOST_TURNS, StepContext
+from myriad_toolkit.apps.token_limit import chat_within_limit, out_of_tokens
 from myriad_toolkit.values import types
 from myriad_toolkit.values.types import STRING, Schema, Type, as_text
 
@@ -36,7 +37,7 @@ class ModelBlock(BaseBlock):
     # How many earlier turns of the conversation it sees.
     memory: Annotated[Whole, Field(le=MOST_TURNS)] = 0
     returns: Type = "string"
-    max_tokens: Count = 512
+    max_tokens: Count | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
 
     def check(self, scope: BlockScope) -> Schema:
@@ -57,7 +58,9 @@ class ModelBlock(BaseBlock):
         context.note_input({"model": self.model, "messages": messages})
         citer = Citer(sources, context.journal.numbering, context.say)
         if (schema := types.schema_of(self.returns)) == STRING:
-            await context.chat(self.model, messages, citer.feed, **self._options)
+            reply = await chat_within_limit(context, self.model, messages, self._options, citer)
+            if reply.finish_reason == "length" and not reply.text.strip():
+                raise out_of_tokens(reply, self.max_tokens)
             result: Any = citer.finish()
         elif not (result := await self._choice(messages, schema, context)):
             result = citer.in_data(await self._structured(messages, schema, context))
@@ -78,7 +81,10 @@ class ModelBlock(BaseBlock):
         """A model tuned to classify answers with a bare label, and JSON would put it off."""
         if types.kind_of(schema) != "string" or "enum" not in schema:
             return None
-        options = self._options | {"max_tokens": min(self.max_tokens, _LONGEST_CHOICE_TOKENS)}
+        if self.model in context.program.thinking_models:
+            return None  # It would not reach the label.
+        most = min(self.max_tokens or _LONGEST_CHOICE_TOKENS, _LONGEST_CHOICE_TOKENS)
+        options = self._options | {"max_tokens": most}
         said = (await context.chat(self.model, messages, **options)).text.strip(" \n.\"'").lower()
         context.journal.note_cut_off(context.path, "")  # Only a whole label is used.
         return next((choice for choice in schema["enum"] if str(choice).lower() == said), None)
@@ -91,9 +97,9 @@ class ModelBlock(BaseBlock):
         *earlier, last = messages
         asking = last | {"content": f"{last['content']}\n\n{_request_for(schema, asked)}"}
         options = self._options | {"schema": asked}
-        reply = await context.chat(self.model, [*earlier, asking], **options)
+        reply = await chat_within_limit(context, self.model, [*earlier, asking], options, None)
         if reply.finish_reason == "length":
-            raise InvalidInput(f"max_tokens: the answer needs more than {self.max_tokens}.")
+            raise out_of_tokens(reply, self.max_tokens)
         try:
             answer = parse_json(reply.text)
             types.require_fit(answer, asked, "its answer")

@@ -15,4 +15,3 @@ blocks:
     prompt: "{{ text }}"
     sources: "{{ passages }}"  # It answers from these, and cites them.
     memory: 3
-    max_tokens: 150

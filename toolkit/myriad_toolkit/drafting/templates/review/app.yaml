@@ -14,7 +14,6 @@ blocks:
     model: HuggingFaceTB/SmolLM2-360M-Instruct
     instructions: Write a short, polite reply to the customer.
     prompt: "{{ text }}"
-    max_tokens: 120
 
   check:
     type: approval
