@@ -69,6 +69,8 @@ def test_a_rejection_is_told_and_no_other_blocks_text_is(admin, model, cli):
         app(check=CHECK, reply=template("{% if check %}Sent{% endif %}")),
         app(check=CHECK, note=ask(when="not check"), reply=ask(after="check")),
         app(check=CHECK, pay=ask(after="check"), reply=template("Paid")),
+        app(fields={"output": {"reply": "{{ text if check }}"}}, check=CHECK),
+        app(each={"type": "map", "over": [1], "blocks": {"a": CHECK, "b": ask(after="a")}}),
     ],
 )
 def test_a_rejection_that_the_answer_does_not_tell_rejects_the_run(admin, model, spec):

@@ -2,8 +2,9 @@ import random
 
 import pytest
 
+from myriad.apps import Citation
 from myriad.knowledge import Passage
-from myriad_toolkit.apps.citations import Numbering
+from myriad_toolkit.apps.citations import Numbering, for_output
 from myriad_toolkit.apps.citing import Citer, Sources
 
 PASSAGES = [
@@ -71,3 +72,10 @@ def test_sentences_are_marked_however_the_text_is_cut_into_pieces(said, given, s
         cuts = sorted(random.Random(seed).sample(range(len(said)), 4))
         pieces = [said[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
         assert marked(*pieces, **given) == (shown, cited)
+
+
+def test_a_number_that_stored_steps_gave_to_two_passages_opens_neither():
+    numbered = zip((1, 1, 2, 2), [*PASSAGES, PASSAGES[2]], strict=True)
+    stored = [Citation(number=n, cited=True, **each.model_dump()) for n, each in numbered]
+    shown = for_output("Leave [1], hotels [1] and laptops [2]", stored, stored)
+    assert [(each.number, each.source) for each in shown] == [(2, "设备.txt")]

@@ -24,7 +24,7 @@ class Numbering:
 
     def restore(self, citations: Iterable[Citation]) -> None:
         for each in citations:
-            self._numbers[each.source, each.place, each.text] = each.number
+            self._numbers[passage_key(each)] = each.number
             self._given.add(each.number)
 
     def reserve(self, numbers: Iterable[int]) -> None:
@@ -34,7 +34,7 @@ class Numbering:
         return number in self._given
 
     def number(self, passage: Passage) -> int:
-        key = (passage.source, passage.place, passage.text)
+        key = passage_key(passage)
         if key not in self._numbers:
             free = (n for n in self._unused if n not in self._reserved and n not in self._given)
             self._numbers[key] = next(free)
@@ -55,10 +55,19 @@ def for_output(
 ) -> list[Citation]:
     """The passages whose marks are in the output, and the others that its writers were `given`."""
     marked = {number for text in _texts(output) for number in bracketed(text)}
-    cited = {each.number: each for each in citable if each.number in marked}
+    cited, unclear = dict[int, Citation](), set[int]()
+    for each in citable:
+        if each.number in marked and passage_key(
+            cited.setdefault(each.number, each)
+        ) != passage_key(each):
+            unclear.add(each.number)  # Steps that 0.1.0 stored each counted from 1.
     uncited = {each.number: each for each in given if each.number not in marked}
     kept = cited | dict(islice(uncited.items(), _MOST_UNCITED))
-    return [kept[number].model_copy(update={"cited": number in cited}) for number in sorted(kept)]
+    return [kept[n].model_copy(update={"cited": n in cited}) for n in sorted(kept.keys() - unclear)]
+
+
+def passage_key(passage: Passage | Citation) -> tuple[str, str, str]:
+    return passage.source, passage.place, passage.text
 
 
 def _texts(value: Any) -> Iterator[str]:

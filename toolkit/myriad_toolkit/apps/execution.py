@@ -73,8 +73,8 @@ class Execution:
         except Exception:
             log.exception("run_crashed", run=self.run.id)
             return {"state": RunState.FAILED, "reason": "The server's log has the details."}
-        # As when `output` is "{{ draft if check }}".
-        rejection = not as_text(output).strip() and self._rejection()
+        # As when `output` is "{{ draft if check }}", or every item of a map was rejected.
+        rejection = _is_empty(output) and self._rejection()
         return rejection or self._success(output)
 
     def _rejection(self) -> dict[str, Any] | None:
@@ -103,6 +103,12 @@ class Execution:
         self._events.append(event)
         self._changed.set()
         self._changed = asyncio.Event()
+
+
+def _is_empty(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_empty, value.values() if isinstance(value, dict) else value))
+    return not as_text(value).strip()
 
 
 def conclude(

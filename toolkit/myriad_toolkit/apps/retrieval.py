@@ -8,6 +8,7 @@ from itertools import chain, zip_longest
 from myriad import AsyncClient
 from myriad.apps import Turn
 from myriad.knowledge import Passage
+from myriad_toolkit.apps.citations import passage_key
 from myriad_toolkit.apps.citing import without_marks
 from myriad_toolkit.apps.context import StepContext
 
@@ -52,16 +53,12 @@ async def _search(
     rankings = await asyncio.gather(*(client.knowledge.search(base, q, depth) for q in queries))
     sums = defaultdict[tuple[str, str, str], float](float)
     for passage in chain(*rankings):
-        sums[_key(passage)] += passage.score**_POWER
+        sums[passage_key(passage)] += passage.score**_POWER
     best = sorted(sums, key=sums.__getitem__, reverse=True)
-    firsts = [_key(ranking[0]) for ranking in rankings if ranking and limit > 1]
+    firsts = [passage_key(ranking[0]) for ranking in rankings if ranking and limit > 1]
     chosen = sorted(list(dict.fromkeys([*firsts, *best]))[:limit], key=best.index)
     scores = ((sums[key] / len(queries)) ** (1 / _POWER) for key in chosen)
     return [
         Passage(source=source, place=place, text=text, score=score)
         for (source, place, text), score in zip(chosen, scores, strict=True)
     ]
-
-
-def _key(passage: Passage) -> tuple[str, str, str]:
-    return passage.source, passage.place, passage.text
