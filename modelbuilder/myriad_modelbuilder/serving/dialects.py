@@ -152,9 +152,12 @@ def _options(body: Body) -> Iterator[_Option]:
     for name in sorted(HINTS & body.keys()):
         key = name, hash(json.dumps(body[name])), "tools" in body
         yield _Option(key, [name], [dict, partial(_without, name)])
+    if "stream_options" in body:
+        forms: list[Form] = [dict, partial(_without, "stream_options")]
+        yield _Option("usage", ["stream_options", "include_usage"], forms)
     nested = {name for field in ("messages", "tools") for name in _names_in(body.get(field))}
     for name in sorted(nested - _COMMON_FIELDS)[:_MOST_NESTED_FIELDS]:
-        forms: list[Form] = [dict, partial(_without_nested, name)]
+        forms = [dict, partial(_without_nested, name)]
         yield _Option(("nested", name), [name], forms, _UNKNOWN.search)
     if any("name" in message for message in body["messages"]):
         yield _Option("speaker", ["name"], [dict, _without_speakers], _UNKNOWN.search)
@@ -169,8 +172,8 @@ def _options(body: Body) -> Iterator[_Option]:
         values = dict.fromkeys([asked, min(max(asked, _LEAST_TEMPERATURE), 1.0)])
         forms = [partial(_with_temperature, value) for value in values]
         forms.append(partial(_without, "temperature"))
-        key = "temperature", asked, mode, "top_p" in body  # Some take either, but not both.
-        yield _Option(key, ["temperature"], forms, is_guessed=True)
+        case = asked, mode, "top_p" in body  # Some take either, but not both.
+        yield _Option(("temperature", case), ["temperature"], forms, is_guessed=True)
 
 
 def _limit(tokens: int) -> _Option:

@@ -171,6 +171,12 @@ def test_refusals_that_say_little_are_enough(
         assert options_of(provider.heard[-1]) == accepted
 
 
+def test_a_stream_is_asked_for_without_the_options_that_a_provider_refuses(admin, model_with):
+    problem = {"loc": ["body", "stream_options"], "msg": "Extra inputs are not permitted"}
+    name = model_with(lambda body: "stream_options" in body and (422, {"detail": [problem]}))
+    assert "".join(admin.chat(name, "Hi", stream=True)) == "Hello there"
+
+
 def test_a_refusal_may_explain_the_other_name(admin, provider, model_with):
     refused = rules.refusal("max_tokens is retired. Set the maximum as max_completion_tokens.")
     admin.chat(model_with(lambda body: "max_tokens" in body and refused), "Hi", max_tokens=512)
