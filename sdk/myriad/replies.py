@@ -133,6 +133,21 @@ class Reply(Resource):
         thought = {"reasoning_content": self.reasoning_content} if self.reasoning_content else {}
         return self.extra_fields.message | message | thought
 
+    @property
+    def ran_out_thinking(self) -> bool:
+        """Whether it was cut off at its limit, having spent tokens that are not in the answer."""
+        if self.finish_reason != "length":
+            return False
+        details = self.extra_fields.usage.get("completion_tokens_details")
+        is_counted = isinstance(details, dict) and details.get("reasoning_tokens")
+        if is_counted or self.reasoning_content or self.extra_fields.message.get("reasoning"):
+            return True
+        if self.usage.cpu_s:  # The built-in engine withholds only a call that is not whole.
+            return False
+        # Some providers neither show thinking nor count it apart. A token is at least one byte.
+        said = self.text + "".join(call.name + call.arguments for call in self.tool_calls)
+        return len(said.encode()) < max(self.usage.output_tokens, 1)
+
 
 class Piece(str):
     """The next text of a streamed reply. The last piece has a `finish_reason`, and may be empty."""

@@ -119,6 +119,10 @@ class Scorer:
             if error.reason != "CONTEXT_LENGTH_EXCEEDED":
                 raise
             return 0.0, self.costs.get(model, 0.0), 0.0 if self.with_confidence else math.nan
+        if reply.ran_out_thinking:  # Scored as wrong, the best model would look like the worst.
+            raise InvalidInput(
+                f"--max-tokens: {model} used up {self.max_tokens:,} tokens by thinking. Give more."
+            )
         return (
             float(MATCHES[self.match](reply.text, row[-1]["content"])),
             self.costs.get(model, reply.usage.cpu_s),

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from myriad import MyriadError
+from myriad_modelbuilder.routing.scoring import Scorer
 from myriad_toolkit.drafting.asking import outline_by_model
 from myriad_toolkit.drafting.rules import outline_by_rules
 from tests.apps import CutOff, app, ask
@@ -128,6 +129,14 @@ def test_a_model_that_only_talks_too_long_is_cut_off(admin, model):
     admin.apps.deploy(app("talker"))
     assert admin.apps.run("talker", text="Go").cut_off == "length"
     assert [body["max_tokens"] for body in model.heard] == [512]
+
+
+def test_route_training_does_not_score_it_as_wrong(admin, _thinker):
+    _thinker.answer = thinking()
+    scorer = Scorer(admin, ["thinker"], {"thinker": 1})
+    row = [{"role": "user", "content": "When?"}, {"role": "assistant", "content": ANSWER}]
+    with pytest.raises(MyriadError, match="--max-tokens: thinker used up 256 tokens by thinking"):
+        list(scorer.results([row]))
 
 
 def test_it_drafts_an_app(admin, _thinker):

@@ -5,7 +5,6 @@ from myriad.errors import InvalidInput
 from myriad.replies import Reply
 from myriad_toolkit.apps.citing import Citer
 from myriad_toolkit.apps.context import StepContext
-from myriad_toolkit.thinking import ran_out_thinking
 
 _DEFAULT_TOKENS = 512
 _THINKING_TOKENS = 32_768
@@ -26,7 +25,8 @@ async def chat_within_limit(
     if given := options.get("max_tokens"):
         return await chat(given)
     if model not in context.program.thinking_models:
-        if not ran_out_thinking(reply := await chat(_DEFAULT_TOKENS)):
+        reply = await chat(_DEFAULT_TOKENS)
+        if not reply.ran_out_thinking:
             return reply
         if reply.model == model:  # A route may choose a model that does not think next time.
             context.program.thinking_models.add(model)
@@ -42,7 +42,7 @@ async def chat_within_limit(
 
 def out_of_tokens(reply: Reply, max_tokens: int | None) -> InvalidInput:
     """For a reply that was cut off before it was of any use."""
-    if not ran_out_thinking(reply):
+    if not reply.ran_out_thinking:
         return InvalidInput(
             f"max_tokens: the reply needs more than {max_tokens or _DEFAULT_TOKENS}."
         )

@@ -4,7 +4,6 @@ from myriad import Client
 from myriad.errors import MyriadError
 from myriad_toolkit.drafting.outline import Outline
 from myriad_toolkit.drafting.rules import outline_by_rules
-from myriad_toolkit.thinking import ran_out_thinking
 
 _INSTRUCTIONS = """\
 Turn the description of an app into its steps, as JSON. Add no step that it does not ask for.
@@ -31,7 +30,7 @@ def outline_by_model(sentence: str, client: Client, model: str) -> Outline:
         )
     messages.append({"role": "user", "content": sentence})
     reply = client.chat(model, messages, schema=Outline, temperature=0, max_tokens=600)
-    if ran_out_thinking(reply):
+    if reply.ran_out_thinking:
         reply = client.chat(model, messages, schema=Outline, temperature=0)
     if not isinstance(reply.parsed, Outline):
         raise MyriadError(f"{model} gave no outline. Try a larger model, or none.", "BAD_ANSWER")
