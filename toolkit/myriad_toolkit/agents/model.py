@@ -16,7 +16,7 @@ from myriad_toolkit.agents.messages import chat_messages, chat_tool
 from myriad_toolkit.agents.spec import AgentSpec
 from myriad_toolkit.apps.citing import Citer, Sources
 from myriad_toolkit.apps.context import StepContext
-from myriad_toolkit.apps.token_limit import chat_within_limit, out_of_tokens
+from myriad_toolkit.apps.token_limit import TokenLimit
 from myriad_toolkit.values.types import as_text
 
 
@@ -75,7 +75,6 @@ class GatewayModel(Model):
         context, budget, agent = self._shared.context, self._shared.budget, self._agent
         budget.require_more()
         options: ChatOptions = {
-            "max_tokens": agent.max_tokens,
             "temperature": agent.temperature,
             "schema": self._schema,
             "tools": tools,
@@ -98,8 +97,8 @@ class GatewayModel(Model):
         context.note_input({"model": self.model_name, "tools": offered, "messages": said})
         results = "\n".join(each["content"] for each in said if each["role"] == "tool")
         citer = Citer(self._sources, context.journal.numbering, context.say, since=results)
-        hearer = None if self._schema else citer
-        reply = await chat_within_limit(context, self.model_name, said, options, hearer)
+        limit, hearer = TokenLimit.of(self._agent), None if self._schema else citer
+        reply = await limit.chat(context, self.model_name, said, options, hearer)
         marked = citer.finish()
         calls = [
             call.model_dump(include={"name", "arguments", "extra_fields"}, exclude_defaults=True)
@@ -110,7 +109,7 @@ class GatewayModel(Model):
             context.journal.note_cut_off(context.path, "")  # A broken call fails in its own step.
             return {"text": reply.text, "calls": calls} | _to_pass_back(reply)
         if reply.finish_reason == "length" and (self._schema or not reply.text.strip()):
-            raise out_of_tokens(reply, self._agent.max_tokens)
+            raise limit.exceeded_by(reply)
         text = _renumbered_json(reply.text, citer) if self._schema else marked
         context.journal.cite(context.path, citer.citations)
         return {"text": text, "calls": []} | _to_pass_back(reply)

@@ -40,7 +40,7 @@ class AgentSpec(Spec):
     max_total_tokens: Count | None = None
 
     # For each reply.
-    max_tokens: Count | None = None
+    max_tokens: Count = 512
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
     # The model reads no more of a tool's result. The trace has all of it.
     max_result_chars: Count = 8000

@@ -16,7 +16,7 @@ from myriad_toolkit.apps.block import BaseBlock
 from myriad_toolkit.apps.checking import BlockScope
 from myriad_toolkit.apps.citing import Citer, Sources, without_marks
 from myriad_toolkit.apps.context import MOST_TURNS, StepContext
-from myriad_toolkit.apps.token_limit import chat_within_limit, out_of_tokens
+from myriad_toolkit.apps.token_limit import TokenLimit
 from myriad_toolkit.values import types
 from myriad_toolkit.values.types import STRING, Schema, Type, as_text
 
@@ -37,7 +37,7 @@ class ModelBlock(BaseBlock):
     # How many earlier turns of the conversation it sees.
     memory: Annotated[Whole, Field(le=MOST_TURNS)] = 0
     returns: Type = "string"
-    max_tokens: Count | None = None
+    max_tokens: Count = 512
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
 
     def check(self, scope: BlockScope) -> Schema:
@@ -58,9 +58,9 @@ class ModelBlock(BaseBlock):
         context.note_input({"model": self.model, "messages": messages})
         citer = Citer(sources, context.journal.numbering, context.say)
         if (schema := types.schema_of(self.returns)) == STRING:
-            reply = await chat_within_limit(context, self.model, messages, self._options, citer)
+            reply = await self._limit.chat(context, self.model, messages, self._options, citer)
             if reply.finish_reason == "length" and not reply.text.strip():
-                raise out_of_tokens(reply, self.max_tokens)
+                raise self._limit.exceeded_by(reply)
             result: Any = citer.finish()
         elif not (result := await self._choice(messages, schema, context)):
             result = citer.in_data(await self._structured(messages, schema, context))
@@ -69,7 +69,11 @@ class ModelBlock(BaseBlock):
 
     @property
     def _options(self) -> ChatOptions:
-        return {"max_tokens": self.max_tokens, "temperature": self.temperature}
+        return {"temperature": self.temperature}
+
+    @property
+    def _limit(self) -> TokenLimit:
+        return TokenLimit.of(self)
 
     def _passages(self, context: StepContext) -> list[Passage]:
         if not (found := context.render(self.sources)):
@@ -83,8 +87,7 @@ class ModelBlock(BaseBlock):
             return None
         if self.model in context.program.thinking_models:
             return None  # It would not reach the label.
-        most = min(self.max_tokens or _LONGEST_CHOICE_TOKENS, _LONGEST_CHOICE_TOKENS)
-        options = self._options | {"max_tokens": most}
+        options = self._options | {"max_tokens": min(self.max_tokens, _LONGEST_CHOICE_TOKENS)}
         said = (await context.chat(self.model, messages, **options)).text.strip(" \n.\"'").lower()
         context.journal.note_cut_off(context.path, "")  # Only a whole label is used.
         return next((choice for choice in schema["enum"] if str(choice).lower() == said), None)
@@ -97,9 +100,9 @@ class ModelBlock(BaseBlock):
         *earlier, last = messages
         asking = last | {"content": f"{last['content']}\n\n{_request_for(schema, asked)}"}
         options = self._options | {"schema": asked}
-        reply = await chat_within_limit(context, self.model, [*earlier, asking], options, None)
+        reply = await self._limit.chat(context, self.model, [*earlier, asking], options)
         if reply.finish_reason == "length":
-            raise out_of_tokens(reply, self.max_tokens)
+            raise self._limit.exceeded_by(reply)
         try:
             answer = parse_json(reply.text)
             types.require_fit(answer, asked, "its answer")
