@@ -219,6 +219,16 @@ def test_what_every_node_wrote_is_collected_and_none_overwrites_another(lease, t
         }
 
 
+def test_files_of_one_name_size_and_time_on_two_nodes_are_both_kept(lease, tmp_path):
+    copies = {0: lease(1), 1: lease(2)}
+    for rank, files in copies.items():
+        folder = write(asyncio.run(files.folder()), {"shard": str(rank), "same": "x"})
+        for path in folder.iterdir():
+            os.utime(path, (1, 1))
+    asyncio.run(collect(copies))
+    assert contents(tmp_path / "kept") == {"shard": b"0", "shard.rank-1": b"1", "same": b"x"}
+
+
 @pytest.mark.parametrize("half_deleted", [0, 2])
 def test_a_server_that_died_while_clearing_the_nodes_loses_nothing(lease, tmp_path, half_deleted):
     folders = {rank: asyncio.run(lease(rank).folder()) for rank in (0, 2)}

@@ -57,6 +57,11 @@ def read(path: Path, offset: int) -> bytes:
         return file.read(CHUNK_BYTES)
 
 
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def write(path: Path, offset: int, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with draft_of(path).open("r+b" if offset else "wb") as draft:

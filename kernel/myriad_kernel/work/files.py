@@ -106,9 +106,10 @@ class CopiedFiles:
                 given = await self._node.call(disk.filled_with, self._copy)
                 for name, stamp in theirs.items():
                     if stamp not in (given.get(name), ours.get(name)):
-                        await self._receive(
-                            name, stamp, _free_name(name, rank, given, theirs, ours)
-                        )
+                        free_name = _free_name(name, rank, given, theirs, ours)
+                        await self._receive(name, stamp, free_name)
+                    elif stamp != given.get(name) and stamp.is_file and await self._differs(name):
+                        await self._receive(name, stamp, f"{name}.rank-{rank}")
 
     async def set_aside(self) -> str:
         """Keep the node's copy past the end of the lease. Returns where."""
@@ -138,6 +139,11 @@ class CopiedFiles:
 
     async def _is_filled(self) -> bool:
         return self._has_copy or await self._node.call(disk.is_filled, self._copy)
+
+    async def _differs(self, name: str) -> bool:
+        """Ranks in step write files of one size within one tick of the clock."""
+        theirs = await self._node.call(disk.digest_of, self._copy / name)
+        return theirs != await asyncio.to_thread(disk.digest_of, self._kept / name)
 
     async def _compare(self, part: str) -> tuple[Stamps, Stamps]:
         self._kept.mkdir(exist_ok=True)
