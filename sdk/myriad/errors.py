@@ -22,6 +22,10 @@ class InvalidInput(MyriadError):
     reason = "INVALID_INPUT"
 
 
+class InvalidValue(InvalidInput, ValueError):
+    """From a spec's constructor, where Python and pydantic expect a `ValueError`."""
+
+
 class NotFound(MyriadError):
     """The thing does not exist, or the caller may not know that it does."""
 

@@ -20,7 +20,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from myriad.errors import InvalidInput, suggest
+from myriad.errors import InvalidInput, InvalidValue, suggest
 from myriad.problems import problem_in, sentence
 from myriad.units import parse_bytes, parse_count, parse_duration_s
 
@@ -124,7 +124,7 @@ class _SpecClass(ModelMetaclass):
         try:
             return super().__call__(*arguments, **fields)
         except ValidationError as error:
-            raise invalid(error, fields) from None
+            raise InvalidValue(str(invalid(error, fields)), "INVALID_SPEC") from None
 
 
 class Spec(BaseModel, metaclass=_SpecClass):

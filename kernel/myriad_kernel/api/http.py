@@ -21,6 +21,7 @@ ErrorShape = Callable[[errors.MyriadError, int], Mapping[str, Any]]
 
 _STATUSES: dict[type[errors.MyriadError] | str, int] = {
     errors.InvalidInput: 400,
+    errors.InvalidValue: 400,
     errors.Unauthenticated: 401,
     errors.PermissionDenied: 403,
     errors.NotFound: 404,

@@ -34,7 +34,8 @@ def to_status(
     error: errors.MyriadError,
 ) -> tuple[grpc.StatusCode, str, tuple[tuple[str, bytes], ...]]:
     """The code, message and trailing metadata with which a server aborts a call."""
-    code = _CODES.get(type(error), grpc.StatusCode.INTERNAL)
+    known = (code for kind, code in _CODES.items() if isinstance(error, kind))
+    code = next(known, grpc.StatusCode.INTERNAL)
     message = str(error).encode()[:_LONGEST_MESSAGE_BYTES].decode(errors="ignore")
     status = status_pb2.Status(code=code.value[0], message=message)
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain="myriad"))
