@@ -4,10 +4,12 @@ import logging
 import os
 import secrets
 import site
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +79,7 @@ def embedded_ray(folder: Path, gpus: int = 0) -> Iterator[None]:
         import ray
 
         try:
+            _detach_from_terminal()
             _start(scratch, gpus)
             yield
         finally:
@@ -98,6 +101,14 @@ def leave_out_unused_services() -> None:
         return start_process([*command, *(_NO_AGENTS if kind == "raylet" else ())], kind, **options)
 
     setattr(services, "start_ray_process", start_without_agents)  # noqa: B010
+
+
+def _detach_from_terminal() -> None:
+    """Ctrl-C goes to the whole process group, and Ray must outlast the jobs' grace periods."""
+    from ray._private import services
+
+    detached = partial(subprocess.Popen, start_new_session=True)
+    setattr(services, "ConsolePopen", detached)  # noqa: B010
 
 
 def _start(scratch: Path, gpus: int) -> None:

@@ -1,7 +1,12 @@
 """How commands are stopped: grace periods, `requeue`, and the server's own end."""
 
+import os
 import resource
 import signal
+import time
+from contextlib import suppress
+
+import psutil
 
 from tests.builders import cluster
 from tests.ops.server.commands import command, contents, output, pulled, run, started, write
@@ -14,6 +19,15 @@ def saving_once(go):
     """On SIGTERM it writes a checkpoint, which takes until the file `go` exists."""
     wait = f"until [ -e {go} ]; do sleep 0.1; done"
     return f"trap 'echo saving; {wait}; echo whole >> ckpt; exit 0' TERM"
+
+
+def press_ctrl_c(server):
+    """A terminal signals all of the server's process group."""
+    root = psutil.Process(server.process.pid)
+    for process in (*root.children(recursive=True), root):
+        with suppress(ProcessLookupError, psutil.Error):
+            if os.getpgid(process.pid) == os.getpgid(root.pid):
+                process.send_signal(signal.SIGINT)
 
 
 def test_a_preempted_job_keeps_its_chips_until_its_checkpoint_is_written(admin, tmp_path):
@@ -87,9 +101,10 @@ def test_a_server_that_stops_gives_grace_and_says_what_it_interrupts(tmp_path):
         once = started(client, "true", cpus=1, requeue=False)
         stubborn = started(client, STUBBORN, cpus=1, grace="10m")
         waiting = client.submit(command("echo ran", cpus=1, requeue=False))
-        server.process.terminate()
+        press_ctrl_c(server)
         (said,) = eventually(lambda: logged(server, "interrupting_jobs"))
         assert f"{again.id} starts again with the next server; {once.id} fails" in said["detail"]
+        time.sleep(4)  # A command that had lost its worker would be killed by now.
         (tmp_path / "go").touch()
         eventually((server.home.jobs_folder / "work" / again.id / "ckpt").exists)
         assert server.process.poll() is None
