@@ -6,6 +6,7 @@ from functools import partial
 
 import structlog
 
+from myriad.errors import Unavailable
 from myriad_kernel.controller import Controller
 from myriad_kernel.records import Writes
 from myriad_modelbuilder.forecasting import simulation
@@ -28,7 +29,7 @@ class Forecaster:
         self._scheduler = scheduler
         # Not one of the scheduler's own, where it would delay admissions or starts.
         self._process: ProcessSolver | None = None
-        self._running: asyncio.Task[None] | None = None
+        self._running: asyncio.Task[bool] | None = None
         self._copies: dict[int, bytes] = {}
         self._state = controller.state
         self._hardware: object = None
@@ -49,7 +50,8 @@ class Forecaster:
                         # It serves every caller, so it is not logged under this one.
                         context = contextvars.Context()
                         self._running = asyncio.create_task(self._renew(), context=context)
-                    await asyncio.shield(self._running)
+                    if not await asyncio.shield(self._running):
+                        return Forecast({})
         except TimeoutError:
             return Forecast({})
         return self._latest
@@ -74,7 +76,8 @@ class Forecaster:
             self._hardware = hardware
             self._changes += 1
 
-    async def _renew(self) -> None:
+    async def _renew(self) -> bool:
+        """False if its process died. The next caller then tries again."""
         changes = self._changes
         try:
             await self._copy_jobs()
@@ -88,11 +91,15 @@ class Forecaster:
                 lambda: process.answer(changes, lambda: question)
             )
             log.info("forecast_made", jobs=len(snapshot.jobs), complete=self._latest.is_complete)
+        except Unavailable as error:
+            log.warning("forecast_failed", detail=str(error))
+            return False
         except Exception:
             # The rest of an explanation is worth having without it.
             log.exception("forecast_failed")
             self._latest = Forecast({})
         self._changes_seen = changes
+        return True
 
     async def _copy_jobs(self) -> None:
         """A slice at a time, until so few have changed since that a snapshot can copy them."""

@@ -191,7 +191,7 @@ class Case:
         firm = sum(each.firm[pool] for each in state.accounts.values())
         held = f"; jobs that are not preemptible hold {firm:,}" if firm else ""
         tried = profile in self.board.cannot_evict and (reclaimable or profile.priority > 0)
-        evicting = " Evicting the jobs that it may would not clear room for it." if tried else ""
+        evicting = " Preempting would not make enough room." if tried else ""
         return self._refusal(Cause.CAPACITY, f"{problem}{held}.{evicting}")
 
     def _scattered(self) -> Refusal:

@@ -1,0 +1,36 @@
+import asyncio
+import os
+from types import SimpleNamespace
+
+from myriad_kernel.controller import Controller
+from myriad_modelbuilder.forecasting import forecaster
+from myriad_modelbuilder.forecasting.forecaster import Forecaster
+from tests.builders import HOUR, Played, cluster, gang
+
+
+def die(*_, **__):
+    os._exit(1)
+
+
+def test_a_forecast_whose_process_dies_is_made_for_the_next_caller(monkeypatch):
+    played = Played(cluster(8), [gang("first", 8), gang("second", 8, at=1)], until=2)
+    controller = SimpleNamespace(
+        state=played.state,
+        clock=SimpleNamespace(now_s=2.0),
+        turn_observers=[],
+        settle=lambda: None,
+        ask=lambda question: Controller.ask(controller, question),
+    )
+
+    async def ask_twice():
+        forecasts = Forecaster(controller, played.kernel.scheduler)
+        try:
+            with monkeypatch.context() as patch:
+                patch.setattr(forecaster, "run_forward", die)
+                lost = await forecasts.forecast()
+            return lost.starts_s, (await forecasts.forecast()).starts_s
+        finally:
+            forecasts.close()
+
+    monkeypatch.setattr(forecaster, "_LONGEST_WAIT_WALL_S", 180)
+    assert asyncio.run(ask_twice()) == ({}, {played["second"].number: HOUR})
