@@ -1,6 +1,6 @@
 import pytest
 
-from tests.servers import MIXED, gang
+from tests.servers import MIXED, eventually, gang, myriad
 
 KUNLUN, HOPPER = MIXED["pools"]
 
@@ -38,3 +38,13 @@ def test_neither_a_new_price_nor_removing_the_pool_rewrites_a_bill(client):
     unpriced, cheap, dear = (each.chip_hours for each in bills)
     assert (bills[0].cost, bill().unpriced_chip_hours) == (None, unpriced)
     assert bill().cost == pytest.approx(2 * (cheap - unpriced) + 5 * (dear - cheap))
+
+
+def test_usage_says_where_the_bill_of_a_removed_or_misspelt_tenant_is(server, client):
+    client.apply_cluster(MIXED | {"tenants": [{"name": "owls"}]})
+    client.wait(client.submit(gang(8, "10s", tenant="owls")).id)
+    eventually(lambda: client.cluster().chips_free == 192)
+    client.apply_cluster(MIXED)
+    client.tenants.delete("owls~1")
+    told = [myriad(server.home.root, "usage", "--tenant", name) for name in ("owls", "visoin")]
+    assert "is under owls~1" in told[0].stderr and "vision" in told[1].stderr

@@ -14,7 +14,7 @@ from myriad_kernel.side_effects import lost_history, unmet_quotas
 from myriad_kernel.store.database import open_database
 from tests import builders
 from tests.builders import DAY, Played
-from tests.ops.upkeep.homes import sql
+from tests.ops.upkeep.homes import sql, write
 from tests.servers import MIXED, eventually, gang, write_yaml
 from tests.servers import myriad as command
 
@@ -128,3 +128,13 @@ def test_the_history_that_would_go_at_once_is_counted(tmp_path):
     assert "2 jobs, 0 hardware events and 1 audited call" in found
     assert list(lost_history(engine, DAY, 2 * DAY)) == []
     engine.dispose()
+
+
+def test_a_terminal_is_told_of_a_tenant_that_cannot_be_set_aside(server, client, tmp_path):
+    client.apply_cluster(MIXED | {"tenants": [{"name": "moths"}]})
+    client.secrets.set("KEY", "k", tenant="moths")
+    obstacle = write(server.home.secrets_folder / "moths~1", "not a folder")
+    done = at_a_terminal(server, "", "cluster", "apply", write_yaml(tmp_path / "c.yaml", MIXED))
+    obstacle.unlink()
+    client.tenants.delete("moths~1")
+    assert (done.returncode, done.stderr.count("no tenant can take that name yet")) == (0, 1)

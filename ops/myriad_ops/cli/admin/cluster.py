@@ -1,12 +1,14 @@
 """Commands about the cluster as a whole."""
 
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import myriad
+from myriad.errors import suggest
 from myriad.units import counted, format_bytes, format_duration, name_ranges
 from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import Encoding, duration_option, read_cluster
@@ -106,14 +108,17 @@ def _apply(
     client: "myriad.Client", spec: "ClusterSpec", dry_run: bool, yes: bool
 ) -> "ClusterChange":
     if dry_run or yes or not sys.stdin.isatty():
-        change = client.apply_cluster(spec, validate_only=dry_run, confirm=yes)
-        for warning in change.warnings:
-            note(f"warning: {warning}")
-        return change
+        return _warned(client.apply_cluster(spec, validate_only=dry_run, confirm=yes))
     etag = client.cluster().etag
-    if warnings := _apply(client, spec, dry_run=True, yes=False).warnings:
+    if warnings := _warned(client.apply_cluster(spec, validate_only=True)).warnings:
         typer.confirm("Apply it anyway?", abort=True, err=True)
-    return client.apply_cluster(spec, etag=etag, confirm=bool(warnings))
+    return _warned(client.apply_cluster(spec, etag=etag, confirm=bool(warnings)), warnings)
+
+
+def _warned(change: "ClusterChange", shown: Collection[str] = ()) -> "ClusterChange":
+    for warning in (each for each in change.warnings if each not in shown):
+        note(f"warning: {warning}")
+    return change
 
 
 def defrag(
@@ -155,7 +160,10 @@ def usage(
     """Show chip-hours and their cost by tenant and pool."""
     with myriad.Client() as client:
         since_s = client.cluster().time_s - duration_option("--last", last) if last else 0.0
-        rows = [row for row in client.usage(since_s=since_s) if tenant in (None, row.tenant)]
+        every = client.usage(since_s=since_s)
+        rows = [row for row in every if tenant in (None, row.tenant)]
+        if tenant:
+            _note_other_names(client, tenant, {row.tenant for row in every})
     if csv:
         write_sheet(csv, (list(myriad.Usage.model_fields), [[*dict(row).values()] for row in rows]))
     if as_json:
@@ -171,6 +179,15 @@ def usage(
                 for row in rows
             ),
         )
+
+
+def _note_other_names(client: "myriad.Client", tenant: str, billed: set[str]) -> None:
+    """Or a misspelt or removed tenant would seem to owe nothing."""
+    known = billed | {each.name for each in client.cluster().tenants}
+    if former := sorted(name for name in billed if name.startswith(f"{tenant}~")):
+        note(f"Usage from before {tenant} was removed is under {' and '.join(former)}.")
+    elif tenant not in known:
+        note(f"warning: You can see no tenant {tenant!r}. {suggest(tenant, known)}")
 
 
 def _cost(row: "Usage") -> str:
