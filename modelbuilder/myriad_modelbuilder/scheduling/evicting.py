@@ -29,13 +29,19 @@ def evictable(
 
     Borrowers yield to any job that `reclaims` its own quota, and otherwise to higher priorities.
     """
-    lent = excesses(board.state, profile.tenant, option)
+    state, lent = board.state, excesses(board.state, profile.tenant, option)
+
+    def borrows(job: JobRecord) -> bool:
+        """With a quota for each pool, a tenant may borrow in one and be within it in another."""
+        pools = (share.pool for _, share in job.shares() if share.pool in option.pools)
+        return job.tenant in lent and any(state.accounts[job.tenant].excess(p) > 0 for p in pools)
+
     return [
         job
-        for job in preemptible_jobs(board.state)
-        if (job.tenant in lent and reclaims)
+        for job in preemptible_jobs(state)
+        if (reclaims and borrows(job))
         or (
-            (job.tenant in lent or job.tenant == profile.tenant)
+            (job.tenant == profile.tenant or borrows(job))
             and board.priority_of(job, now_s) < profile.priority
         )
     ]

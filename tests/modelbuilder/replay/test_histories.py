@@ -121,7 +121,8 @@ def test_tenants_and_priorities_never_evict_each_other_in_a_circle(seed):
         assert played.preempted() == settled
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+# In 51 and 77 a tenant borrows in one pool and not in the other. In 135 it is at its limit.
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), 51, 77, 135}))
 def test_a_history_keeps_every_invariant_and_drains(seed):
     played = Played(**random_scenario(random.Random(seed)), until=6 * HOUR)
     for job in list(played.state.jobs.values()):
