@@ -25,6 +25,8 @@ from myriad_kernel.state import ClusterState, workers_on
 from myriad_kernel.trays.messages import Order, SetPace, StartRun, StopRun
 from myriad_kernel.uplinks import running_traffic, shares_of
 
+_MOST_MOVES_KEPT = 8
+
 
 class Lifecycle:
     def __init__(self, state: ClusterState) -> None:
@@ -251,6 +253,7 @@ class Lifecycle:
         attempt, counters = job.running, self.state.counters
         attempt.is_reloading = job.is_real and (job.attempts > 1 or bool(attempt.leases))
         dealt, per_gang = iter(slots), workers_on(job, gangs[:1]).count
+        earlier = [epoch for each in attempt.leases for epoch in (*each.earlier_epochs, each.epoch)]
         attempt.leases = tuple(
             _lease(counters.epoch + 1 + index, gang, list(islice(dealt, per_gang)), now_s)
             for index, gang in enumerate(gangs)
@@ -262,6 +265,7 @@ class Lifecycle:
         )
         job.state, job.reason = JobState.RUNNING, ""
         for lease in attempt.leases:
+            lease.earlier_epochs = tuple(earlier[-_MOST_MOVES_KEPT:]) if job.has_folder else ()
             self._open(job, lease, now_s)
         self.traffic_changed |= attempt.traffic is not None
 

@@ -106,6 +106,8 @@ class Lease:
     stop_by_s: float | None = None
     # Set while its files are collected. No interruption makes work that has ended run again.
     exit: Exit | None = None
+    # The leases from which a real job was moved to this one. Their workers may still be saving.
+    earlier_epochs: tuple[int, ...] = ()
     # Whether a real replica has loaded its models.
     has_loaded: bool = False
 

@@ -68,6 +68,7 @@ class JobFileService:
                 raise Conflict(f"{other.id} has yet to resume from {job.id}.", "IN_USE")
         if _is_stopping(job):
             return pb.DeletedJobFiles(job_id=job.id, is_stopping=True)
+        self._folders.being_deleted.add(job.id)
         freed_bytes = await asyncio.to_thread(self._folders.delete, job.id)
         if self._folders.work(job.id).exists():
             raise Conflict(f"The server may not delete all of {job.id}'s folder.", "STORAGE_FAILED")

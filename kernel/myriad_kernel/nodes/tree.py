@@ -59,10 +59,14 @@ def stamps(folder: Path, part: str = "") -> dict[str, Stamp]:
 
 
 def size_bytes(folder: Path) -> int:
-    try:
-        return sum(stamp.size_bytes for _, stamp in walk(folder, skip_unreadable=True))
-    except OSError:
-        return 0
+    """A file with several names counts once, and a sparse one for what it takes."""
+    sizes_bytes = {}
+    with suppress(OSError):
+        for name in (name for name, stamp in walk(folder, skip_unreadable=True) if stamp.is_file):
+            with suppress(OSError):
+                status = (folder / name).lstat()
+                sizes_bytes[status.st_ino] = min(status.st_size, status.st_blocks * 512)
+    return sum(sizes_bytes.values())
 
 
 def make_way(folder: Path, name: str) -> Path:

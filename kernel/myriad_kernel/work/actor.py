@@ -48,6 +48,7 @@ class WorkerActor:
         # By number, or by the method's name for one that lasts.
         self._streams: dict[int | str, tuple[asyncio.Task[None], Backlog[Any]]] = {}
         self._stream_ids = count()
+        self._secrets: set[str] = set()
         self._ended_wall_s: float | None = None
 
     async def open(self, environment: Mapping[str, str], devices: Sequence[int]) -> Birth:
@@ -62,6 +63,11 @@ class WorkerActor:
         for number in [key for key in self._streams if isinstance(key, int)]:
             await self.close_stream(number)
         return Birth.of(psutil.Process())
+
+    async def remember(self, secrets: Sequence[str]) -> set[str]:
+        """With those of earlier servers, since its output may hold one that has been replaced."""
+        self._secrets.update(secrets)
+        return self._secrets
 
     async def build(self, target: str, arguments: tuple[object, ...]) -> End | None:
         """None if it already hosts something else."""

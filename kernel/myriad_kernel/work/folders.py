@@ -28,6 +28,8 @@ class JobFolders:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # As last measured, by job id.
         self.sizes_bytes: dict[str, int] = {}
+        # No job may resume from what is left of these.
+        self.being_deleted: set[str] = set()
 
     def work(self, job_id: str) -> Path:
         return self._work / job_id
@@ -65,9 +67,12 @@ class JobFolders:
 
     def delete(self, job_id: str) -> int:
         """Slow. Deletes the log too. Returns the bytes that this frees."""
-        size_bytes = self.measure(job_id) + self.logs.size_bytes(job_id)
-        tree.remove(self.work(job_id))
-        self.logs.delete(job_id)
+        try:
+            size_bytes = self.measure(job_id) + self.logs.size_bytes(job_id)
+            tree.remove(self.work(job_id))
+            self.logs.delete(job_id)
+        finally:
+            self.being_deleted.discard(job_id)
         return size_bytes - self.measure(job_id)
 
     def set_aside_after(self, last_job: int) -> list[Path]:

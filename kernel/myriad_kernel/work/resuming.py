@@ -21,7 +21,7 @@ def check_source(
         problem = f"tenant {tenant} has no job {source_id}"
     elif not source.state.ended:
         problem = f"{source_id} is {source.state}. Cancel it first, or wait for it to end"
-    elif not folders.work(source_id).exists():
+    elif source_id in folders.being_deleted or not folders.work(source_id).exists():
         problem = f"{source_id} has no folder. It never had one, or it has been deleted"
     elif not isinstance(spec, FinetuneSpec):
         return

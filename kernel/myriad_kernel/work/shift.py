@@ -70,7 +70,7 @@ class Shift:
         self._was_cancelled = False
         self._error: str | None = None
         self._creating: asyncio.Future[None] | None = None
-        self._masked: list[str] = []
+        self._masked: set[str] = set()
         self._hooks = hooks
         self._nodes = [hooks.roster.nodes[name] for name in lease.nodes]
         self._slots = lease.slots
@@ -106,7 +106,9 @@ class Shift:
         worker = adopted or self._employ(start_actor(self.epoch, rank, node))
         try:
             threads = max(int(self.spec.cpus), 1)
-            await worker.open(threads, self._slots[rank].devices, partial(self._log_output, rank))
+            await worker.open(
+                threads, self._slots[rank].devices, self._masked, partial(self._log_output, rank)
+            )
             event = "worker_adopted" if adopted else "worker_up"
             log.info(event, job=self.job_id, pid=worker.pid, node=node.name, trays=list(self.trays))
             if await worker.build(target, arguments):
@@ -139,14 +141,14 @@ class Shift:
         return self._hooks.abandon_update(self.number, models, reason)
 
     def log(self, line: str) -> None:
-        for secret in self._masked:
+        for secret in sorted(self._masked, key=len, reverse=True):
             line = line.replace(secret, "***")
         self._hooks.folders.logs.append(self.job_id, line)
 
     def mask(self, secrets: Iterable[str]) -> None:
         """Line by line, as output arrives. Lone brackets of a JSON key file give nothing away."""
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-        self._masked = sorted((s for s in lines if s.strip("{}[],")), key=len, reverse=True)
+        self._masked |= {line for line in lines if line.strip("{}[],")}
 
     def revise(self, spec: RealJobSpec) -> None:
         if spec != self.spec:

@@ -49,7 +49,10 @@ class RayWorker:
     def pid(self) -> int:
         return self._birth.pid if self._birth else 0
 
-    async def open(self, threads: int, devices: Sequence[int], log: Callable[[str], None]) -> None:
+    async def open(
+        self, threads: int, devices: Sequence[int], secrets: set[str], log: Callable[[str], None]
+    ) -> None:
+        """`secrets` gains those that an earlier server gave it, before any output is logged."""
         environment = {
             processes.MARK_VARIABLE: self._mark,
             "OMP_NUM_THREADS": str(threads),
@@ -63,6 +66,7 @@ class RayWorker:
         try:
             async with asyncio.timeout(_START_WALL_S):
                 self._birth = await self._insist("open", environment, devices)
+                secrets |= await self._insist("remember", list(secrets))
         except TimeoutError:
             limit = format_duration(_START_WALL_S)
             raise WorkerLost(f"its worker did not start within {limit}.") from None

@@ -159,16 +159,10 @@ class Workforce:
 
     async def _wind_up(self, state: ClusterState, job: JobRecord, lease: Lease) -> w.Outcome:
         """Stop what is left of a lease that is not adopted, and collect what it wrote."""
-        copies, kept, roster = {}, self.folders.work(job.id), self.roster
-        for name in dict.fromkeys(lease.nodes):
-            if (node := roster.nodes.get(name)) and node.folder:
-                files = CopiedFiles(kept, node, lease.epoch, roster.cache_bytes)
-                copies[lease.nodes.index(name)] = files
-                others = partial(operator.ne, lease.epoch)
-                with suppress(NodeLost, MyriadError):
-                    await node.call(kill_strays, roster.namespace, others, state.grace_wall_s(job))
+        problems = []
         try:
-            problems = await collect(copies)
+            for epoch in (*lease.earlier_epochs, lease.epoch):
+                problems += await self._collect(job, lease, epoch, state.grace_wall_s(job))
         except NodeLost:
             return w.Lost(lease.epoch)
         for problem in problems:
@@ -176,6 +170,18 @@ class Workforce:
         if lease.exit is None:
             return w.Lost(lease.epoch)
         return w.outcome_of(lease.epoch, Exit(error=problems[0]) if problems else lease.exit)
+
+    async def _collect(
+        self, job: JobRecord, lease: Lease, epoch: int, grace_wall_s: float
+    ) -> list[str]:
+        copies, kept, roster = {}, self.folders.work(job.id), self.roster
+        for name in dict.fromkeys(lease.nodes):
+            if (node := roster.nodes.get(name)) and node.folder:
+                copies[lease.nodes.index(name)] = CopiedFiles(kept, node, epoch, roster.cache_bytes)
+                others = partial(operator.ne, epoch)
+                with suppress(NodeLost, MyriadError):
+                    await node.call(kill_strays, roster.namespace, others, grace_wall_s)
+        return await collect(copies)
 
     async def _tidy(self, node: Node, live_epochs: set[int], last_epoch: int) -> None:
         if node.folder:

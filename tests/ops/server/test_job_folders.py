@@ -199,6 +199,12 @@ def test_folders_count_against_storage(admin, tmp_path):
     assert run(admin, "true", tenant="vision").state == "succeeded"
 
 
+def test_sparse_files_and_hard_links_count_for_what_they_take(admin):
+    job = run(admin, "truncate -s 1T sparse; head -c 8192 /dev/urandom > a; ln a b")
+    assert job.folder_bytes == 8192
+    admin.delete(job.id)
+
+
 def test_a_long_log_keeps_its_start_and_its_end(admin):
     script = "echo first; yes 0123456789012345678901234567890é | head -c 102000000; echo Traceback"
     job = run(admin, f"{script}; exit 1")
