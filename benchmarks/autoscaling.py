@@ -8,11 +8,11 @@ from benchmarks.harness import Figure, Inputs, Target, at_least, simulated
 from myriad.specs.scaling import Autoscale, LatencyTarget
 from myriad_hwsim import Pool, ServingLayout, ServingLoad, load_catalog
 from myriad_hwsim.models import builtin_shape
-from myriad_modelbuilder.scaling.design import ReplicaDesign
-from myriad_modelbuilder.scaling.fleet import Fleet, Stage, simulate
-from myriad_modelbuilder.scaling.replays import smallest_fixed_fleet
-from myriad_modelbuilder.scaling.request_traces import read_requests
-from myriad_modelbuilder.scaling.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.design import ReplicaDesign
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, Stage, simulate
+from myriad_modelbuilder.whatif.serving.replays import smallest_fixed_fleet
+from myriad_modelbuilder.whatif.serving.request_traces import read_requests
+from myriad_modelbuilder.whatif.serving.traffic import Traffic
 
 TARGET = LatencyTarget(ttft=10, share=0.95)
 BOUNDS = Autoscale(min_replicas=0, max_replicas=64)

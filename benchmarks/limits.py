@@ -24,11 +24,11 @@ from myriad_hwsim import load_catalog
 from myriad_hwsim.calibration.site.measurements import Hints, Measurements
 from myriad_hwsim.faults.trace import read_fault_trace
 from myriad_hwsim.tables import estimate_table
-from myriad_modelbuilder.importing.topology_conf import read_wiring
-from myriad_modelbuilder.importing.traces import read_trace
-from myriad_modelbuilder.replay.scenario import load_scenario
-from myriad_modelbuilder.routing.scores import read_scores
-from myriad_modelbuilder.scaling.request_traces import read_requests
+from myriad_modelbuilder.models.routing.scores import read_scores
+from myriad_modelbuilder.whatif.importers.topology_conf import read_wiring
+from myriad_modelbuilder.whatif.importers.traces import read_trace
+from myriad_modelbuilder.whatif.replay.scenario import load_scenario
+from myriad_modelbuilder.whatif.serving.request_traces import read_requests
 
 CATALOG = load_catalog()
 MOST_BYTES, MOST_CPU_S = 10**9, 30

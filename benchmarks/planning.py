@@ -12,12 +12,12 @@ from myriad_hwsim.catalog import load_catalog
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import TrainingRun
 from myriad_hwsim.training.mixed import BatchSplit
-from myriad_modelbuilder.planning import Workload, shortlist
-from myriad_modelbuilder.planning.ideal import IdealChips
-from myriad_modelbuilder.planning.mixed.job import MixedJob
-from myriad_modelbuilder.planning.ranking import rank_plans
-from myriad_modelbuilder.planning.search import LayoutSearch
-from myriad_modelbuilder.planning.space import LayoutSpace
+from myriad_modelbuilder.scheduler.planning import Workload, shortlist
+from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
+from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
+from myriad_modelbuilder.scheduler.planning.search import LayoutSearch
+from myriad_modelbuilder.scheduler.planning.space import LayoutSpace
 
 CATALOG = load_catalog()
 SEARCHES = (

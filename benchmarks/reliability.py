@@ -19,8 +19,8 @@ from benchmarks.harness import (
 )
 from benchmarks.support.clusters import Fields, kunlun
 from myriad_hwsim.faults import closed_form, timings
-from myriad_modelbuilder.replay.results import run_replay
-from myriad_modelbuilder.replay.scenario import load_scenario
+from myriad_modelbuilder.whatif.replay.results import run_replay
+from myriad_modelbuilder.whatif.replay.scenario import load_scenario
 
 CHIPS, SPARES, DAYS = 10_240, 128, 30
 SEEDS, FEWER_SEEDS = 20, 5

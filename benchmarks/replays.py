@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from benchmarks.harness import Figure, Inputs, at_most, measured
 from myriad.specs.loading import load_cluster
-from myriad_kernel.records import Writes
-from myriad_modelbuilder.importing.traces import TraceJob, read_trace
-from myriad_modelbuilder.replay.engine import Replay
-from myriad_modelbuilder.replay.from_trace import trace_scenario
-from myriad_modelbuilder.replay.results import run_replay
+from myriad_kernel.core.records import Writes
+from myriad_modelbuilder.whatif.importers.traces import TraceJob, read_trace
+from myriad_modelbuilder.whatif.replay.engine import Replay
+from myriad_modelbuilder.whatif.replay.from_trace import trace_scenario
+from myriad_modelbuilder.whatif.replay.results import run_replay
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:

@@ -15,13 +15,13 @@ from benchmarks.support.clusters import kunlun
 from myriad import TrainSpec
 from myriad.specs.loading import load_cluster, load_job
 from myriad_hwsim import Layout
-from myriad_kernel.inventory import build_pools
-from myriad_kernel.records import Writes
-from myriad_modelbuilder.planning import Workload, resolve_model, shortlist
-from myriad_modelbuilder.planning.plan_fields import plan_layout
-from myriad_modelbuilder.replay.engine import Replay
-from myriad_modelbuilder.replay.results import run_replay
-from myriad_modelbuilder.replay.scenario import Arrival, Scenario
+from myriad_kernel.core.inventory import build_pools
+from myriad_kernel.core.records import Writes
+from myriad_modelbuilder.scheduler.planning import Workload, resolve_model, shortlist
+from myriad_modelbuilder.scheduler.planning.plan_fields import plan_layout
+from myriad_modelbuilder.whatif.replay.engine import Replay
+from myriad_modelbuilder.whatif.replay.results import run_replay
+from myriad_modelbuilder.whatif.replay.scenario import Arrival, Scenario
 
 CHIPS = 10_240
 SEEDS = 5

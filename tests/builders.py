@@ -1,20 +1,20 @@
 """Small builders, so that a test states only what matters. A node is a `dgx-h100` of 8 chips."""
 
 from myriad.specs.loading import load_cluster, load_job
-from myriad_kernel.core import Kernel
-from myriad_kernel.host import LOCAL_NODE, Host, Resources, Room
-from myriad_kernel.records import Submission
-from myriad_kernel.state import ClusterState
+from myriad_kernel.core import task_messages as w
+from myriad_kernel.core import tray_messages as m
+from myriad_kernel.core.host import LOCAL_NODE, Host, NodeResources, Resources
+from myriad_kernel.core.kernel import Kernel
+from myriad_kernel.core.records import Submission
+from myriad_kernel.core.state import ClusterState
+from myriad_kernel.drivers.simulated.host import TrayHost
+from myriad_kernel.drivers.simulated.racks import Racks
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
-from myriad_kernel.trays import messages as m
-from myriad_kernel.trays.host import TrayHost
-from myriad_kernel.trays.racks import Racks
-from myriad_kernel.work import messages as w
-from myriad_modelbuilder.replay.engine import Replay
-from myriad_modelbuilder.replay.scenario import load_scenario
-from myriad_modelbuilder.scheduling.explaining import explain
-from myriad_modelbuilder.scheduling.scheduler import Scheduler
+from myriad_modelbuilder.scheduler.explanation import explain
+from myriad_modelbuilder.scheduler.scheduler import Scheduler
+from myriad_modelbuilder.whatif.replay.engine import Replay
+from myriad_modelbuilder.whatif.replay.scenario import load_scenario
 from tests.invariants import check_host, check_invariants
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -90,7 +90,7 @@ class Restartable(Played):
         booted = self.trays.boot([f for f in self._injected if f.repair_at_s > now_s], now_s)
         for order in self.kernel.orders_in_force(now_s):
             self.trays.obey(order, now_s)
-        self.kernel.hear(booted, now_s)
+        self.kernel.handle_tray_report(booted, now_s)
 
     def _save(self, _replay, writes):
         self.store.save(self.state, writes, self.now_s)
@@ -103,7 +103,7 @@ class Hosted:
 
     def __init__(self, chips=32, gpus=0, nodes=None, **fields):
         spec = load_cluster(cluster(chips, **fields))
-        capacity = Room(nodes or {LOCAL_NODE: Resources.of(4, 8 * GB, gpus)})
+        capacity = NodeResources(nodes or {LOCAL_NODE: Resources.of(4, 8 * GB, gpus)})
         self.state = ClusterState(spec, host=Host(capacity))
         self.kernel = Kernel(self.state, Scheduler(self.state))
         self.now_s = 0.0
@@ -131,16 +131,18 @@ class Hosted:
             if not (stops := [o for o in self.kernel.take_orders() if isinstance(o, m.StopRun)]):
                 return
             for stop in stops:
-                self.kernel.hear(m.RunEnded(stop.epoch, self.now_s, m.Outcome.STOPPED), self.now_s)
+                self.kernel.handle_tray_report(
+                    m.RunEnded(stop.epoch, self.now_s, m.Outcome.STOPPED), self.now_s
+                )
                 self.schedule()
         raise AssertionError("jobs go on stopping each other")
 
     def finish(self, job):
-        self.kernel.hear_worker(w.Finished(job.working_leases[0].epoch, ""), self.now_s)
+        self.kernel.handle_task_report(w.Finished(job.working_leases[0].epoch, ""), self.now_s)
         self.settle()
 
     def set_nodes(self, nodes):
-        self.kernel.hear_nodes(Room(nodes), self.now_s)
+        self.kernel.handle_nodes(NodeResources(nodes), self.now_s)
         self.settle()
 
     def why(self, job):

@@ -4,7 +4,7 @@ import csv
 
 import numpy as np
 
-from myriad_modelbuilder.routing.scores import Scores
+from myriad_modelbuilder.models.routing.scores import Scores
 
 TOPICS = (
     ("greet", "thank", "weather", "hello", "colour", "capital", "spell"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from myriad_modelbuilder.routing.scores import Scores, read_scores
+from myriad_modelbuilder.models.routing.scores import Scores, read_scores
 
 MMLU, GSM8K = "routing_mmlu.csv", "routing_gsm8k.csv"
 

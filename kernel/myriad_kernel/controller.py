@@ -16,22 +16,22 @@ from myriad.errors import Unavailable
 from myriad.resources import Job
 from myriad.specs.any_job import JobSpec
 from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServedModels
-from myriad_kernel.alarm_jobs import with_jobs_hit
-from myriad_kernel.clock import Clock
-from myriad_kernel.core import Kernel
-from myriad_kernel.decisions import Admission, NotReady, Scheduler
-from myriad_kernel.ids import number_in
-from myriad_kernel.records import JobRecord, Writes
-from myriad_kernel.state import ClusterState
+from myriad_kernel.core.alarm_jobs import with_jobs_hit
+from myriad_kernel.core.clock import Clock
+from myriad_kernel.core.decisions import Admission, NotReady, Scheduler
+from myriad_kernel.core.ids import number_in
+from myriad_kernel.core.kernel import Kernel
+from myriad_kernel.core.records import JobRecord, Writes
+from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.task_messages import Exited, Outcome
+from myriad_kernel.core.task_messages import Report as WorkerReport
+from myriad_kernel.core.tray_messages import AlarmRaised, Report, RunEnded, TraysUp
+from myriad_kernel.core.views import job_view
+from myriad_kernel.drivers.simulated.fleet import Fleet
+from myriad_kernel.drivers.tasks.reconciler import Reconciler
+from myriad_kernel.drivers.tasks.resuming import check_source
+from myriad_kernel.drivers.tasks.runner import RunnerHooks
 from myriad_kernel.store.records import Store
-from myriad_kernel.trays.fleet import Fleet
-from myriad_kernel.trays.messages import AlarmRaised, Report, RunEnded, TraysUp
-from myriad_kernel.views import job_view
-from myriad_kernel.work.messages import Exited, Outcome
-from myriad_kernel.work.messages import Report as WorkerReport
-from myriad_kernel.work.resuming import check_source
-from myriad_kernel.work.shift import ShiftHooks
-from myriad_kernel.work.workforce import Workforce
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -54,22 +54,22 @@ class Controller:
         scheduler: Scheduler,
         store: Store,
         fleet: Fleet,
-        workforce: Workforce,
+        reconciler: Reconciler,
         clock: Clock,
     ) -> None:
         self.kernel = Kernel(state, scheduler)
         self.store = store
         self.clock = clock
-        self.workforce = workforce
+        self.reconciler = reconciler
         # Told of each turn: what it stored, or None if it could not, and the wall seconds it took.
         self.turn_observers: list[Callable[[Writes | None, float], None]] = []
         # Raises if a tenant may not store so many more bytes. Assembly sets it.
         self.require_storage: Callable[[str, int], None] = lambda tenant, more_bytes: None
-        self._hooks = ShiftHooks(
-            workforce.folders,
-            workforce.roster,
+        self._hooks = RunnerHooks(
+            reconciler.folders,
+            reconciler.registry,
             self._stored,
-            self._hear_worker,
+            self._handle_task_report,
             self._abandon_update,
         )
         self._fleet = fleet
@@ -77,16 +77,16 @@ class Controller:
         self._committers: list[asyncio.Future[None]] = []
         self._watchers: dict[int, set[asyncio.Event]] = defaultdict(set)
         self._resume_at = 0.0
-        fleet.on_report = self._hear
+        fleet.on_report = self._handle
         # How real work ended, by its epoch. Nobody would report it again after a failed commit.
         self._outcomes: dict[int, list[WorkerReport | RunEnded]] = defaultdict(list)
         self._was_undone = False
         # Who cancelled each job, by its number.
         self._unstored_cancels: dict[int, str] = {}
-        workforce.roster.observers.insert(0, self._hear_nodes)
-        self._hear_nodes()
-        for outcome in workforce.earlier_outcomes:
-            self._hear_worker(outcome)
+        reconciler.registry.observers.insert(0, self._handle_nodes)
+        self._handle_nodes()
+        for outcome in reconciler.earlier_outcomes:
+            self._handle_task_report(outcome)
         self._brief_trays()
 
     @property
@@ -94,7 +94,7 @@ class Controller:
         return self.kernel.state
 
     async def run(self) -> None:
-        self.workforce.follow(self.state, self.state.real_jobs.values(), self._hooks)
+        self.reconciler.follow(self.state, self.state.real_jobs.values(), self._hooks)
         while True:
             started = time.monotonic()
             if not self.turn():
@@ -120,10 +120,10 @@ class Controller:
             await self.commit()
         except Unavailable as error:
             is_disk_full = self.state.host and self.state.host.is_disk_full
-            if not (is_disk_full and job.id in self.workforce.writers()):
+            if not (is_disk_full and job.id in self.reconciler.writers()):
                 raise
             self._unstored_cancels[job.number] = by
-            self.workforce.end(job.id)
+            self.reconciler.end(job.id)
             raise Unavailable(
                 f"The server's disk is full. {job.id} is being stopped, and shows as cancelled "
                 "once there is room to store that.",
@@ -169,7 +169,7 @@ class Controller:
             self._brief_trays()
         else:
             self._fleet.send(orders)
-        self.workforce.follow(self.state, writes.jobs.values(), self._hooks)
+        self.reconciler.follow(self.state, writes.jobs.values(), self._hooks)
         self._publish(writes)
         return writes
 
@@ -184,7 +184,7 @@ class Controller:
     def admit(self, tenant: str, spec: JobSpec, job_id: str | None = None) -> Admission:
         """For a new job, or a change to `job_id`. May raise `NotReady`."""
         self.state.account(tenant)
-        spec, folders = self.workforce.admit(tenant, spec, job_id), self.workforce.folders
+        spec, folders = self.reconciler.admit(tenant, spec, job_id), self.reconciler.folders
         if isinstance(spec, CommandSpec | FinetuneSpec) and job_id is None:
             if source_id := spec.resume_from:
                 check_source(
@@ -195,7 +195,7 @@ class Controller:
 
     def note_disk(self, is_full: bool) -> None:
         if self.state.host and self.state.host.is_disk_full != is_full:
-            self.kernel.hear_disk(is_full)
+            self.kernel.handle_disk(is_full)
             self._due.set()
 
     def stop_scheduling(self) -> None:
@@ -213,7 +213,7 @@ class Controller:
         waits_for = None
         if job.is_waiting or job.lacks_replicas:
             waits_for = self.kernel.scheduler.refusal(self.state, job, self.clock.now_s)
-        ready, sizes = self.workforce.ready_replicas(job), self.workforce.folders.sizes_bytes
+        ready, sizes = self.reconciler.ready_replicas(job), self.reconciler.folders.sizes_bytes
         pools = self.state.inventory.pools
         return job_view(job, self.confirmed_s(job), waits_for, ready, sizes.get(job.id, 0), pools)
 
@@ -250,11 +250,11 @@ class Controller:
             future.exception()  # The scheduler raises it when it collects the answer.
         self._due.set()
 
-    def _hear(self, report: Report) -> None:
-        def hear() -> None:
+    def _handle(self, report: Report) -> None:
+        def handle_tray_report() -> None:
             if isinstance(report, RunEnded) and report.epoch in self.state.hosted:
                 self._outcomes[report.epoch].append(report)
-            self.kernel.hear(report, self.clock.now_s)
+            self.kernel.handle_tray_report(report, self.clock.now_s)
             self._due.set()
 
         if isinstance(report, AlarmRaised):
@@ -262,10 +262,10 @@ class Controller:
         if isinstance(report, TraysUp):
             self._log_missed(with_jobs_hit(self.state, report.alarms))
         if isinstance(report, RunEnded):
-            self.kernel.hear_stopping(report.epoch, self.clock.now_s)
-            self.workforce.once_stopped(report.epoch, hear)
+            self.kernel.handle_stopping(report.epoch, self.clock.now_s)
+            self.reconciler.once_stopped(report.epoch, handle_tray_report)
         else:
-            hear()
+            handle_tray_report()
 
     def _log_missed(self, standing: Iterable[AlarmRaised]) -> None:
         """Of the alarms that trays start with, some were raised while nobody listened."""
@@ -278,10 +278,10 @@ class Controller:
                 if (each.pool, each.alarm.key) not in heard and not self.store.is_logged(each)
             ]
 
-    def _hear_worker(self, report: WorkerReport) -> None:
+    def _handle_task_report(self, report: WorkerReport) -> None:
         if isinstance(report, Exited | Outcome):
             self._outcomes[report.epoch].append(report)
-        self.kernel.hear_worker(report, self.clock.now_s)
+        self.kernel.handle_task_report(report, self.clock.now_s)
         self._due.set()
 
     def _repeat_outcomes(self, now_s: float) -> None:
@@ -293,13 +293,13 @@ class Controller:
             self._was_undone = False
             for report in chain.from_iterable(self._outcomes.values()):
                 if isinstance(report, RunEnded):
-                    self.kernel.hear(report, now_s)
+                    self.kernel.handle_tray_report(report, now_s)
                 else:
-                    self.kernel.hear_worker(report, now_s)
+                    self.kernel.handle_task_report(report, now_s)
 
-    def _hear_nodes(self) -> None:
-        self.kernel.hear_nodes(self.workforce.roster.capacity, self.clock.now_s)
-        self.workforce.tidy_new_nodes(self.state.hosted, self.state.counters.epoch)
+    def _handle_nodes(self) -> None:
+        self.kernel.handle_nodes(self.reconciler.registry.capacity, self.clock.now_s)
+        self.reconciler.tidy_new_nodes(self.state.hosted, self.state.counters.epoch)
         self._due.set()
 
     async def _stored(self) -> None:
@@ -316,9 +316,9 @@ class Controller:
         if writes != Writes():
             self.kernel = Kernel(self.store.load(self.state.host)[0], self.kernel.scheduler)
             self._was_undone = True
-            self._hear_nodes()
+            self._handle_nodes()
             self._brief_trays()
-            self.workforce.follow(self.state, self.state.real_jobs.values(), self._hooks)
+            self.reconciler.follow(self.state, self.state.real_jobs.values(), self._hooks)
 
     def _brief_trays(self) -> None:
         orders = self.kernel.orders_in_force(self.clock.now_s)

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from myriad.specs.loading import load_cluster
-from myriad_kernel.clock import Clock
-from myriad_kernel.host import Host, Room
-from myriad_kernel.records import Writes
-from myriad_kernel.state import ClusterState
+from myriad_kernel.core.clock import Clock
+from myriad_kernel.core.host import Host, NodeResources
+from myriad_kernel.core.records import Writes
+from myriad_kernel.core.state import ClusterState
 from myriad_kernel.store import billing
 from myriad_kernel.store.database import open_database, transaction
 from myriad_kernel.store.records import Store
@@ -33,7 +33,7 @@ def test_bills_match_a_meter_that_is_read_at_every_change(tmp_path, monkeypatch,
     speed, leases, meter, readings = 1.0, {}, Counter(), []
 
     def state():
-        return ClusterState(priced(price), host=Host(Room(), speed))
+        return ClusterState(priced(price), host=Host(NodeResources(), speed))
 
     def pass_time(wall_s, cluster_s):
         hours = sum(8 * (wall_s if is_real else cluster_s) for is_real in leases.values()) / 3600

@@ -16,16 +16,16 @@ from myriad_kernel.access import Call, Caller, Gate
 from myriad_kernel.api import cluster as cluster_api
 from myriad_kernel.api import hardware, jobs, paging
 from myriad_kernel.api.requests import parsed, subject_of
-from myriad_kernel.clock import Clock
 from myriad_kernel.controller import Controller
-from myriad_kernel.decisions import Admission
-from myriad_kernel.host import Host, Resources
-from myriad_kernel.ids import number_in
-from myriad_kernel.nodes.roster import Roster
+from myriad_kernel.core.clock import Clock
+from myriad_kernel.core.decisions import Admission
+from myriad_kernel.core.host import Host, Resources
+from myriad_kernel.core.ids import number_in
+from myriad_kernel.drivers.node.registry import NodeRegistry
+from myriad_kernel.drivers.tasks.folders import JobFolders
+from myriad_kernel.drivers.tasks.reconciler import Reconciler
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
-from myriad_kernel.work.folders import JobFolders
-from myriad_kernel.work.workforce import Workforce
 from tests.builders import cluster
 from tests.servers import gang
 
@@ -38,13 +38,13 @@ def serve(tmp_path):
     """Runs `use(controller)`. Nothing is scheduled, since the trays never report."""
 
     async def run(use):
-        roster = Roster.embedded(Resources())
-        state, _ = store.load(Host(roster.capacity))
+        registry = NodeRegistry.embedded(Resources())
+        state, _ = store.load(Host(registry.capacity))
         scheduler = Mock(admit=lambda state, tenant, spec: Admission(spec), wake_s=lambda _: 1e9)
         scheduler.refusal.return_value = None
         trays = Mock(is_briefed=False, is_uneven=False, down=0, confirmed_s=lambda _: 0.0)
-        workforce = Workforce(JobFolders(tmp_path), roster)
-        controller = Controller(state, scheduler, store, trays, workforce, Clock(0, 1))
+        reconciler = Reconciler(JobFolders(tmp_path), registry)
+        controller = Controller(state, scheduler, store, trays, reconciler, Clock(0, 1))
         turning = asyncio.create_task(controller.run())
         await use(controller)
         turning.cancel()

@@ -6,16 +6,16 @@ from alembic.migration import MigrationContext
 
 from myriad import Conflict, HoldSpec
 from myriad.specs.loading import load_cluster, load_job
-from myriad_kernel.core import Kernel
-from myriad_kernel.decisions import Admission, BadDecision, Preempt, Start
-from myriad_kernel.pace import Pace
-from myriad_kernel.records import Safeguards, Share, Submission
-from myriad_kernel.state import ClusterState
+from myriad_kernel.core.decisions import Admission, BadDecision, Preempt, Start
+from myriad_kernel.core.kernel import Kernel
+from myriad_kernel.core.progress import ProgressRate
+from myriad_kernel.core.records import CheckpointPolicy, Share, Submission
+from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.tray_messages import Outcome, RunEnded, StartRun
+from myriad_kernel.drivers.simulated.host import TrayHost
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
 from myriad_kernel.store.schema import metadata
-from myriad_kernel.trays.host import TrayHost
-from myriad_kernel.trays.messages import Outcome, RunEnded, StartRun
 from tests.builders import cluster
 from tests.servers import gang
 
@@ -32,7 +32,7 @@ def submit(kernel, chips=8, **fields):
 
 def start(kernel, job, chips):
     share = Share.of(kernel.state.inventory.pools["a"], chips)
-    kernel.commit(Start(job, ((share,),), 100.0, 0, Safeguards(600)), 0)
+    kernel.commit(Start(job, ((share,),), 100.0, 0, CheckpointPolicy(600)), 0)
     return job
 
 
@@ -67,7 +67,7 @@ def test_chips_stay_leased_until_the_trays_confirm(kernel):
     kernel.cancel(job, "test", 1)
     assert (job.state, kernel.state.leased) == ("cancelled", 0xFF)
     for _ in range(2):
-        kernel.hear(RunEnded(job.attempt.leases[0].epoch, 2, Outcome.FINISHED), 2)
+        kernel.handle_tray_report(RunEnded(job.attempt.leases[0].epoch, 2, Outcome.FINISHED), 2)
     assert (job.state, kernel.state.leased, kernel.state.jobs) == ("cancelled", 0, {})
 
 
@@ -75,7 +75,7 @@ def test_chips_stay_leased_until_the_trays_confirm(kernel):
 def test_a_newer_epoch_fences_an_older_one(epochs):
     host = TrayHost(0b11, make_racks=None)
     for epoch in epochs:
-        host.obey(StartRun(epoch, 0b11, Pace(0, 0, 10), 99, 600), 0)
+        host.obey(StartRun(epoch, 0b11, ProgressRate(0, 0, 10), 99, 600), 0)
     ended = [(report.epoch, report.outcome) for report in host.reports(10)]
     assert ended == [(1, Outcome.STOPPED), (2, Outcome.FINISHED)]
 

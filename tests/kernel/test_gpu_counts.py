@@ -1,6 +1,6 @@
 import pytest
 
-from myriad_kernel import gpus
+from myriad_kernel.core import gpus
 
 
 @pytest.mark.parametrize(

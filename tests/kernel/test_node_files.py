@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from myriad_kernel.host import Resources
-from myriad_kernel.nodes import disk
-from myriad_kernel.nodes.joining import namespace_of
-from myriad_kernel.nodes.node import Node
-from myriad_kernel.work.backlog import Backlog
-from myriad_kernel.work.files import CopiedFiles, collect
+from myriad_kernel.core.host import Resources
+from myriad_kernel.drivers.node import disk
+from myriad_kernel.drivers.node.joining import namespace_of
+from myriad_kernel.drivers.node.node import Node
+from myriad_kernel.drivers.tasks.backlog import Backlog
+from myriad_kernel.drivers.tasks.files import CopiedFiles, collect
 from tests.ops.server.commands import write
 
 

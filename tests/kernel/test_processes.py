@@ -5,15 +5,15 @@ import sys
 import psutil
 import pytest
 
-from myriad_kernel.nodes import processes
-from myriad_kernel.trays.janitor import OWNER_VARIABLE
+from myriad_kernel.drivers.node import processes
+from myriad_kernel.drivers.node.janitor import OWNER_VARIABLE
 from tests.servers import eventually
 
 # The child has no mark, ignores SIGTERM, and is orphaned when its parent obeys it.
 COMMAND = """env -i sh -c 'trap "" TERM; echo $$; exec sleep 600' & wait"""
 WORKER = """
 import pathlib, sys
-from myriad_kernel.work.program import Program
+from myriad_kernel.drivers.tasks.program import Program
 program = Program("127.0.0.1")
 next(program.run(["sh", "-c", sys.argv[1]], pathlib.Path(), {}))
 """

@@ -9,16 +9,16 @@ from unittest.mock import AsyncMock, Mock
 import pytest
 
 from myriad import Unavailable
-from myriad_kernel.host import Resources
-from myriad_kernel.nodes.actors import Actor
-from myriad_kernel.nodes.node import Node
-from myriad_kernel.pace import Pace
-from myriad_kernel.trays import embedded_ray
-from myriad_kernel.trays.actor import Briefing, TrayActor
-from myriad_kernel.trays.messages import Outcome, RunEnded, StartRun
-from myriad_kernel.work.actor import End
-from myriad_kernel.work.contract import WorkerLost
-from myriad_kernel.work.worker import RayWorker
+from myriad_kernel.core.host import Resources
+from myriad_kernel.core.progress import ProgressRate
+from myriad_kernel.core.tray_messages import Outcome, RunEnded, StartRun
+from myriad_kernel.drivers.node import embedded_ray
+from myriad_kernel.drivers.node.actors import Actor
+from myriad_kernel.drivers.node.node import Node
+from myriad_kernel.drivers.simulated.actor import Briefing, TrayActor
+from myriad_kernel.drivers.tasks.actor import End
+from myriad_kernel.drivers.tasks.contract import WorkerLost
+from myriad_kernel.drivers.tasks.worker import RayWorker
 
 
 class Dropped(Exception):
@@ -48,10 +48,10 @@ def test_trays_whose_answer_was_lost_give_it_again(monkeypatch):
             raise Dropped
         return answers[-1]
 
-    run = StartRun(1, 0b1, Pace(0, 0, 91), 999, 600)
+    run = StartRun(1, 0b1, ProgressRate(0, 0, 91), 999, 600)
     trays.exchange("server", 1, 0, Briefing(0b1, b"", []), [run])
     actor = Actor(0, 0, "a", "", Mock(**{"exchange.remote": exchange}))
-    heartbeat = asyncio.run(actor.insist("exchange", "server", 2, 100, None, []))
+    heartbeat = asyncio.run(actor.retry("exchange", "server", 2, 100, None, []))
     assert heartbeat.reports == [RunEnded(1, 91, Outcome.FINISHED)]
 
 

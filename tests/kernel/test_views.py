@@ -1,4 +1,4 @@
-from myriad_kernel.views import job_view
+from myriad_kernel.core.views import job_view
 from tests.builders import HOUR, Played, cluster, gang, train
 
 

@@ -7,16 +7,16 @@ from unittest.mock import Mock
 import pytest
 
 from myriad.specs.cluster import HoldSpec
-from myriad_kernel.records import Exit
-from myriad_kernel.trays import messages as m
-from myriad_kernel.work import logs, worker
-from myriad_kernel.work import messages as w
-from myriad_kernel.work.contract import WorkerLost
+from myriad_kernel.core import task_messages as w
+from myriad_kernel.core import tray_messages as m
+from myriad_kernel.core.records import Exit
+from myriad_kernel.drivers.tasks import logs, worker
+from myriad_kernel.drivers.tasks.contract import WorkerLost
 from tests.modelbuilder.scheduling.test_hosting import Hosted
 
 
 def report(host, lease, kind, *fields):
-    host.kernel.hear_worker(kind(lease.epoch, *fields), host.now_s)
+    host.kernel.handle_task_report(kind(lease.epoch, *fields), host.now_s)
     host.settle()
 
 
@@ -79,7 +79,7 @@ def test_a_command_that_has_exited_is_not_undone_by_a_preemption(requeue):
 
 def test_a_worker_that_never_starts_is_given_up(monkeypatch):
     monkeypatch.setattr(worker, "_START_WALL_S", 0.01)
-    silent = Mock(insist=lambda *_: asyncio.Event().wait())
+    silent = Mock(retry=lambda *_: asyncio.Event().wait())
     with pytest.raises(WorkerLost, match="did not start within"):
         asyncio.run(worker.RayWorker(silent, Mock(), "", Mock()).open(1, (), set(), print))
 
@@ -116,6 +116,6 @@ def test_a_job_that_stops_first_cannot_take_back_the_limit_that_it_was_evicted_f
     urgent = host.submit(tenant="t", chips=16, priority=1)
     for job in (quick, slow):
         (lease,) = job.open_leases
-        host.kernel.hear(m.RunEnded(lease.epoch, 0.0, m.Outcome.STOPPED), 0.0)
+        host.kernel.handle_tray_report(m.RunEnded(lease.epoch, 0.0, m.Outcome.STOPPED), 0.0)
         host.kernel.schedule(0.0)
     assert (urgent.state, quick.attempts) == ("running", 1)

@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from myriad_modelbuilder.comparing.comparison import load_comparison
-from myriad_modelbuilder.comparing.findings import run_trial
+from myriad_modelbuilder.whatif.compare.comparison import load_comparison
+from myriad_modelbuilder.whatif.compare.findings import run_trial
 from tests.servers import eventually, gang, myriad, write_yaml
 
 ROOT = Path(__file__).parents[2]

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 from myriad.errors import InvalidInput
 from myriad.v1 import cluster_pb2
 from myriad.wire.messages import from_message, to_message
-from myriad_kernel.inventory import build_pools
-from myriad_modelbuilder.importing.traces import read_trace
+from myriad_kernel.core.inventory import build_pools
+from myriad_modelbuilder.whatif.importers.traces import read_trace
 from myriad_ops.cli.app import build_app
 from myriad_ops.cli.inputs import read_cluster
 

@@ -15,7 +15,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 import myriad
 from myriad.home import Home
-from myriad_modelbuilder.registry.remotes import Keys
+from myriad_modelbuilder.models.registry.remotes import Keys
 from myriad_ops.upkeep.restore import restore
 from tests import servers
 from tests.manual import ROOT

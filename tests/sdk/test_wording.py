@@ -27,9 +27,9 @@ from tests.sdk.wording import assert_plain
 
 SPEC_MODULES = (
     "myriad_kernel.api.access",
-    "myriad_modelbuilder.comparing.comparison",
-    "myriad_modelbuilder.registry.api",
-    "myriad_modelbuilder.serving.openai_api.bodies",
+    "myriad_modelbuilder.whatif.compare.comparison",
+    "myriad_modelbuilder.models.registry.api",
+    "myriad_modelbuilder.models.serving.openai_api.bodies",
     "myriad_ops.console.job_rows",
     "myriad_ops.console.planning",
     "myriad_toolkit.apps.spec",
@@ -101,7 +101,7 @@ def test_every_field_of_every_spec_refuses_in_plain_words():
 
 
 def test_whole_specs_with_odd_values_are_refused_in_plain_words():
-    from myriad_modelbuilder.serving.openai_api.bodies import ChatBody
+    from myriad_modelbuilder.models.serving.openai_api.bodies import ChatBody
 
     for kind, samples in (myriad.ClusterSpec, [CLUSTER]), (ChatBody, [CHAT]):
         validate(kind, samples[0])

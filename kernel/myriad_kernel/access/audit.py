@@ -13,7 +13,7 @@ from myriad.errors import Unavailable
 from myriad.resources import Role
 from myriad_kernel.access.caller import Caller
 from myriad_kernel.access.calls import OK, Call
-from myriad_kernel.access.pacing import Allowance
+from myriad_kernel.access.rate_limiter import RateLimiter
 from myriad_kernel.store.access import save_audit_entries
 
 Entry = dict[str, Any]
@@ -36,8 +36,8 @@ class AuditLog:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._unstored: deque[Entry] = deque(maxlen=_MOST_UNSTORED)
-        self._allowances: dict[Caller | None, Allowance] = defaultdict(
-            lambda: Allowance(_FAILURES_PER_S, _FAILURES_BURST)
+        self._allowances: dict[Caller | None, RateLimiter] = defaultdict(
+            lambda: RateLimiter(_FAILURES_PER_S, _FAILURES_BURST)
         )
         # The first of each kind of failure that is only being counted.
         self._floods: dict[tuple[Caller | None, str], Entry] = {}

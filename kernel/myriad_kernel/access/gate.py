@@ -15,7 +15,7 @@ from myriad.errors import MyriadError, Overloaded, Unauthenticated
 from myriad.resources import Role
 from myriad_kernel.access.caller import Caller
 from myriad_kernel.access.calls import CANCELLED, Call
-from myriad_kernel.access.pacing import Allowance
+from myriad_kernel.access.rate_limiter import RateLimiter
 
 TOKEN_PREFIX = "myriad_"
 _BURST_S = 5.0
@@ -27,7 +27,7 @@ _GUESTS_SHARE = 0.1
 @dataclass(eq=False)
 class _Holder:
     caller: Caller
-    allowance: Allowance | None = None
+    allowance: RateLimiter | None = None
     most_open_calls: float = math.inf
     expires_unix_s: float = math.inf
     is_revoked: bool = False
@@ -215,7 +215,9 @@ class Gate:
             return _Holder(caller)
         share = _GUESTS_SHARE if caller.guest_of else 1.0
         per_s = self._most_calls_per_s * share
-        return _Holder(caller, Allowance(per_s, max(per_s * _BURST_S, 1)), _MOST_OPEN_CALLS * share)
+        return _Holder(
+            caller, RateLimiter(per_s, max(per_s * _BURST_S, 1)), _MOST_OPEN_CALLS * share
+        )
 
 
 def new_token() -> str:

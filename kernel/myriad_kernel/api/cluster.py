@@ -10,19 +10,18 @@ from myriad.resources import Cause, JobState, Role
 from myriad.specs.cluster import ClusterSpec, HoldSpec
 from myriad.v1 import cluster_pb2 as pb
 from myriad.wire.messages import from_message, to_message
-from myriad_kernel import cluster_views
 from myriad_kernel.access import Caller
 from myriad_kernel.access.tokens import Tokens
-from myriad_kernel.api import paging
+from myriad_kernel.api import cluster_views, paging
 from myriad_kernel.api.rpc import needs
+from myriad_kernel.api.side_effects import lost_history, unmet_quotas
 from myriad_kernel.controller import Controller
-from myriad_kernel.ids import not_found, number_in
-from myriad_kernel.reconfigure import differences, successor
-from myriad_kernel.records import JobRecord
-from myriad_kernel.removed_tenants import RemovedTenants
-from myriad_kernel.side_effects import lost_history, unmet_quotas
-from myriad_kernel.state import ClusterState
+from myriad_kernel.core.ids import not_found, number_in
+from myriad_kernel.core.reconfigure import differences, successor
+from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.state import ClusterState
 from myriad_kernel.store.billing import bills
+from myriad_kernel.tenants.removed import RemovedTenants
 
 # Every scheduling cycle goes through them all.
 _MOST_HOLDS = 10_000
@@ -53,7 +52,7 @@ class ClusterService:
         states = Counter(job.state for job in state.jobs.values())
         tenants = tuple(tenant for tenant in state.spec.tenants if caller.may_see(tenant.name))
         allowed = tuple(filter(caller.may_see, state.spec.allow_commands))
-        nodes = self._controller.workforce.roster.nodes
+        nodes = self._controller.reconciler.registry.nodes
         addresses = {name: node.address for name, node in nodes.items()}
         cluster = Cluster(
             address=self._address,

@@ -11,16 +11,16 @@ from myriad.v1 import hardware_pb2 as pb
 from myriad.wire.messages import from_message
 from myriad_hwsim.faults import Event, Finding, Severity, diagnose
 from myriad_kernel.access import Caller
-from myriad_kernel.alarm_jobs import with_jobs_hit
 from myriad_kernel.api import paging
 from myriad_kernel.api.jobs import visible_job
 from myriad_kernel.api.rpc import needs
-from myriad_kernel.chipset import ChipSet, union
 from myriad_kernel.controller import Controller
-from myriad_kernel.records import JobRecord
-from myriad_kernel.trays.fleet import Fleet
-from myriad_kernel.trays.injecting import chips_struck, injection
-from myriad_kernel.trays.messages import AlarmRaised, Inject, Repair
+from myriad_kernel.core.alarm_jobs import with_jobs_hit
+from myriad_kernel.core.chipset import ChipSet, union
+from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.tray_messages import AlarmRaised, Inject, Repair
+from myriad_kernel.drivers.simulated.fleet import Fleet
+from myriad_kernel.drivers.simulated.injecting import chips_struck, injection
 
 _MOST_ALARMS_WEIGHED = 2000
 _MOST_REPORTS_READ = 4

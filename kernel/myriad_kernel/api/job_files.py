@@ -16,8 +16,8 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api.jobs import visible_job
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
-from myriad_kernel.nodes import tree
-from myriad_kernel.records import JobRecord
+from myriad_kernel.core.records import JobRecord
+from myriad_kernel.drivers.node import tree
 
 _MOST_IN_PAGE = 2000
 # With room for the longest paths within one message.
@@ -31,7 +31,7 @@ class JobFileService:
 
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
-        self._folders = controller.workforce.folders
+        self._folders = controller.reconciler.folders
 
     @needs(Role.USER, audited=False)
     async def ListJobFiles(

@@ -18,12 +18,12 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
-from myriad_kernel.decisions import Admission
-from myriad_kernel.ids import not_found, number_in
-from myriad_kernel.records import EventRecord, JobRecord, Submission
-from myriad_kernel.revisions import rollback_target
-from myriad_kernel.state import ClusterState
-from myriad_kernel.views import event_view, job_view
+from myriad_kernel.core.decisions import Admission
+from myriad_kernel.core.ids import not_found, number_in
+from myriad_kernel.core.records import EventRecord, JobRecord, Submission
+from myriad_kernel.core.revisions import rollback_target
+from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.views import event_view, job_view
 
 _JOB_ID = re.compile(r"\bjob-(\d{1,17})\b")
 _HIDDEN = "(hidden)"
@@ -47,7 +47,7 @@ def visible_job(controller: Controller, job_id: str, caller: Caller) -> JobRecor
     return job
 
 
-def discreet(controller: Controller, text: str, caller: Caller) -> str:
+def redact(controller: Controller, text: str, caller: Caller) -> str:
     """The scheduler's words, as in `Preempted by job-12`, without other tenants' ids."""
 
     def mention(found: re.Match[str]) -> str:
@@ -164,7 +164,7 @@ class JobService:
                 for event in events or self._progress_beyond(job, progress):
                     sequence, progress = event.sequence, event.progress
                     reply = to_message(pb.JobEvent, event_view(job, event))
-                    reply.message = discreet(controller, reply.message, caller)
+                    reply.message = redact(controller, reply.message, caller)
                     yield reply
                 if len(events) == _MOST_EVENTS_AT_ONCE:
                     continue
@@ -182,7 +182,7 @@ class JobService:
         while True:
             job = visible_job(controller, request.id, caller)
             is_last_look = job.is_settled or not request.follow
-            while chunk := controller.workforce.folders.logs.read(job.id, offset):
+            while chunk := controller.reconciler.folders.logs.read(job.id, offset):
                 offset = chunk.end_offset
                 yield to_message(pb.LogChunk, chunk)
             if is_last_look:
@@ -253,11 +253,11 @@ class JobService:
 
     def _reply(self, job: JobRecord, caller: Caller) -> pb.Job:
         reply = to_message(pb.Job, self._controller.view(job))
-        reply.reason = discreet(self._controller, reply.reason, caller)
+        reply.reason = redact(self._controller, reply.reason, caller)
         if caller.role is Role.VIEWER and reply.spec.HasField("command"):
             reply.spec.command.env.update(dict.fromkeys(reply.spec.command.env, _HIDDEN))
         if reply.HasField("refusal"):
-            reply.refusal.message = discreet(self._controller, reply.refusal.message, caller)
+            reply.refusal.message = redact(self._controller, reply.refusal.message, caller)
         return reply
 
 

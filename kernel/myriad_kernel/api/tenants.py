@@ -5,7 +5,7 @@ from myriad.v1 import cluster_pb2 as pb
 from myriad.wire.messages import to_message
 from myriad_kernel.access import Caller
 from myriad_kernel.api.rpc import needs
-from myriad_kernel.removed_tenants import RemovedTenants
+from myriad_kernel.tenants.removed import RemovedTenants
 
 
 class TenantService:

@@ -12,9 +12,9 @@ from typing import Any
 from sqlalchemy import Engine, Select, and_, case, func, literal, select, union_all
 
 from myriad.cluster import Usage
-from myriad_kernel.clock import Clock
-from myriad_kernel.records import Lease
-from myriad_kernel.state import ClusterState
+from myriad_kernel.core.clock import Clock
+from myriad_kernel.core.records import Lease
+from myriad_kernel.core.state import ClusterState
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.schema import cluster, downtimes, rates, usage
 

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from myriad_hwsim.faults import Alarm, Fault
-from myriad_kernel.chipset import lowest, span
-from myriad_kernel.trays.messages import AlarmRaised, Inject
+from myriad_kernel.core.chipset import lowest, span
+from myriad_kernel.core.tray_messages import AlarmRaised, Inject
 
 _ALARM = TypeAdapter(Alarm)
 

@@ -26,9 +26,17 @@ from sqlalchemy.dialects import sqlite
 
 from myriad.resources import StepMetrics
 from myriad.specs.cluster import ClusterSpec
-from myriad_kernel.host import Host
-from myriad_kernel.records import Counters, EventRecord, HoldRecord, JobRecord, UsageTotal, Writes
-from myriad_kernel.state import ClusterState
+from myriad_kernel.core.host import Host
+from myriad_kernel.core.records import (
+    Counters,
+    EventRecord,
+    HoldRecord,
+    JobRecord,
+    UsageTotal,
+    Writes,
+)
+from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.tray_messages import AlarmRaised, Inject
 from myriad_kernel.store.billing import note_exits, note_rates
 from myriad_kernel.store.database import storage_failure, transaction
 from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
@@ -42,7 +50,6 @@ from myriad_kernel.store.schema import (
     jobs,
     usage,
 )
-from myriad_kernel.trays.messages import AlarmRaised, Inject
 
 _JOB = TypeAdapter(JobRecord)
 _EVENT = TypeAdapter(EventRecord)

@@ -62,7 +62,7 @@ def read_cluster(path: Path) -> "ClusterSpec":
     """A cluster file, checked against the hardware catalogue."""
     from myriad.files.documents import read_document
     from myriad.specs.loading import load_cluster
-    from myriad_kernel.inventory import build_pools
+    from myriad_kernel.core.inventory import build_pools
 
     spec = with_home_systems(load_cluster(path))
     try:

@@ -4,10 +4,10 @@ import heapq
 from typing import Any
 
 from myriad_hwsim.faults import Severity
-from myriad_kernel.alarm_jobs import with_jobs_hit
 from myriad_kernel.api.hardware import job_ids
 from myriad_kernel.controller import Controller
-from myriad_kernel.trays.messages import AlarmRaised
+from myriad_kernel.core.alarm_jobs import with_jobs_hit
+from myriad_kernel.core.tray_messages import AlarmRaised
 
 _MOST_SHOWN = 100
 

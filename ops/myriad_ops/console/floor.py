@@ -12,10 +12,10 @@ import numpy as np
 
 from myriad.resources import Role
 from myriad_kernel.access import Caller
-from myriad_kernel.chipset import ChipSet, union
 from myriad_kernel.controller import Controller
-from myriad_kernel.records import JobRecord
-from myriad_kernel.state import ClusterState
+from myriad_kernel.core.chipset import ChipSet, union
+from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.state import ClusterState
 
 # The others are known by their ids until one is opened.
 _MOST_JOBS_NAMED = 300

@@ -11,9 +11,9 @@ from pydantic import Field
 from myriad.resources import JobState, Role
 from myriad.validation import Name, Spec
 from myriad_kernel.access import Caller
-from myriad_kernel.api.jobs import discreet
+from myriad_kernel.api.jobs import redact
 from myriad_kernel.controller import Controller
-from myriad_kernel.records import JobRecord
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.store.records import Store
 
 _STATES_IN = {"waiting": (JobState.PENDING, JobState.RECOVERING), "running": (JobState.RUNNING,)}
@@ -111,12 +111,12 @@ def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, An
         "kind": job.spec.kind,
         "is_real": job.is_real,
         "state": job.state,
-        "reason": discreet(controller, job.reason, caller),
+        "reason": redact(controller, job.reason, caller),
         "refusal": refusal
         and {
             "cause": refusal.cause,
-            "message": discreet(controller, refusal.message, caller),
-            "suggestion": discreet(controller, refusal.suggestion, caller),
+            "message": redact(controller, refusal.message, caller),
+            "suggestion": redact(controller, refusal.suggestion, caller),
         },
         "chips": job.spec.chips * job.wanted_gangs,
         "pools": list(dict.fromkeys(share.pool for _, share in job.shares())),

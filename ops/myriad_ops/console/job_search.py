@@ -11,7 +11,7 @@ from myriad.validation import Spec
 from myriad_kernel.access import Caller
 from myriad_kernel.api.jobs import visible_job
 from myriad_kernel.controller import Controller
-from myriad_kernel.records import JobRecord
+from myriad_kernel.core.records import JobRecord
 
 _MOST_LISTED = 10
 

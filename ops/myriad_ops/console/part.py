@@ -11,10 +11,10 @@ from myriad.validation import validate
 from myriad_hwsim.catalog import load_catalog
 from myriad_hwsim.models import builtin_names
 from myriad_kernel.access import Caller
+from myriad_kernel.api.cluster_views import etag
 from myriad_kernel.api.http import OpenRoute
 from myriad_kernel.api.pages import page_files
 from myriad_kernel.api.rpc import Service
-from myriad_kernel.cluster_views import etag
 from myriad_ops.console.alarms import alarms
 from myriad_ops.console.bridge import bridged_calls
 from myriad_ops.console.calls import console_call, read_fields

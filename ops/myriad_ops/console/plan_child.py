@@ -27,7 +27,7 @@ _NICENESS = 10
 
 
 def _answer(question: dict[str, Any]) -> dict[str, Any]:
-    from myriad_modelbuilder.planning import resolve_model
+    from myriad_modelbuilder.scheduler.planning import resolve_model
 
     spec = resolve_model(validate(JOB_SPEC, question["job"]))
     assert isinstance(spec, ModelJobSpec)

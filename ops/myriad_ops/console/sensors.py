@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from myriad_kernel.trays.fleet import Fleet
+from myriad_kernel.drivers.simulated.fleet import Fleet
 
 _FRESH_WALL_S = 2.0
 

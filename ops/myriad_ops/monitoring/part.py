@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from myriad.resources import Role
 from myriad_kernel.access import Caller
 from myriad_kernel.api.http import GuardedRoute, OpenRoute
-from myriad_kernel.records import Writes
+from myriad_kernel.core.records import Writes
 from myriad_ops.monitoring.families import exposition
 from myriad_ops.monitoring.hardware import HardwareMetrics
 from myriad_ops.monitoring.jobs import JobMetrics

@@ -9,7 +9,7 @@ import psutil
 from prometheus_client import Histogram, Metric, ProcessCollector
 
 from myriad_kernel.access import Call
-from myriad_kernel.clock import Clock
+from myriad_kernel.core.clock import Clock
 from myriad_ops.monitoring.families import counter, gauge
 
 _BUCKETS_S = (0.002, 0.01, 0.05, 0.25, 1, 5, 30)

@@ -5,8 +5,8 @@ from dataclasses import astuple, dataclass, fields
 from typing import NamedTuple
 
 from myriad.units import counted, format_duration
-from myriad_modelbuilder.comparing.findings import Findings, VariantFindings
-from myriad_modelbuilder.comparing.statistics import Difference, Figure
+from myriad_modelbuilder.whatif.compare.findings import Findings, VariantFindings
+from myriad_modelbuilder.whatif.compare.statistics import Difference, Figure
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Interval, Key, Plot, Series, colour
 from myriad_ops.reports.page import Cell, Notes, Page, Section, Sheet, Table, Text, Tile, Tone

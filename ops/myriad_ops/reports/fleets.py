@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from myriad.resources import Refusal
 from myriad.specs.jobs import SimulatedServeSpec
 from myriad.units import counted
-from myriad_modelbuilder.planning.fleet_plans import FleetPlan
+from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
 from myriad_ops.cli.planning.fleet_view import describe_demand, fleet_notes, fleet_tables
 from myriad_ops.cli.planning.plan_view import format_figure
 from myriad_ops.reports.page import Notes, Page, Section, Sheet, Table, Tile

@@ -7,11 +7,11 @@ from statistics import fmean
 from typing import Any
 
 from myriad.units import counted
-from myriad_kernel.records import JobRecord
-from myriad_modelbuilder.replay.metrics import AgainstRecord, Metrics, Waits
-from myriad_modelbuilder.replay.results import ReplayResult
-from myriad_modelbuilder.replay.scenario import Scenario
-from myriad_modelbuilder.replay.timeline import Timeline
+from myriad_kernel.core.records import JobRecord
+from myriad_modelbuilder.whatif.replay.metrics import AgainstRecord, Metrics, Waits
+from myriad_modelbuilder.whatif.replay.results import ReplayResult
+from myriad_modelbuilder.whatif.replay.scenario import Scenario
+from myriad_modelbuilder.whatif.replay.timeline import Timeline
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Bar, Key, Plot, Series, colour, steps
 from myriad_ops.reports.page import Cell, Notes, Page, Section, Sheet, Table, Tile

@@ -3,9 +3,9 @@
 import numpy as np
 
 from myriad.units import counted
-from myriad_modelbuilder.planning.fleet_plans import stage_plan
-from myriad_modelbuilder.scaling.outcome import Outcome, quantile
-from myriad_modelbuilder.scaling.replays import RequestReplay, summary
+from myriad_modelbuilder.whatif.serving.outcome import Outcome, quantile
+from myriad_modelbuilder.whatif.serving.replays import RequestReplay, summary
+from myriad_modelbuilder.whatif.sizing.fleet_plans import stage_plan
 from myriad_ops.cli.planning.fleet_view import STAGE_COLUMNS, describe_target
 from myriad_ops.cli.planning.plan_view import format_figure
 from myriad_ops.reports.charts import Axis, Key, Plot, Series, steps

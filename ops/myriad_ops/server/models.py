@@ -10,16 +10,16 @@ from myriad.specs.real_jobs import ServeSpec, references_in
 from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.api.job_files import JobFileService
 from myriad_kernel.controller import Controller
-from myriad_kernel.work.command import CommandRunner
-from myriad_kernel.work.disk_guard import DiskGuard
-from myriad_modelbuilder.registry.api import RegistryService
-from myriad_modelbuilder.registry.registry import Registry
-from myriad_modelbuilder.routing.api import RouteService
-from myriad_modelbuilder.routing.router import Router
-from myriad_modelbuilder.scaling.live import LiveScaling
-from myriad_modelbuilder.serving.wiring import Serving
-from myriad_modelbuilder.tenant_data import ModelData
-from myriad_modelbuilder.tuning.runner import TuningRunner
+from myriad_kernel.disk_guard import DiskGuard
+from myriad_kernel.drivers.tasks.command import CommandRunner
+from myriad_modelbuilder.models.autoscaling.live import LiveScaling
+from myriad_modelbuilder.models.registry.api import RegistryService
+from myriad_modelbuilder.models.registry.registry import Registry
+from myriad_modelbuilder.models.routing.api import RouteService
+from myriad_modelbuilder.models.routing.router import Router
+from myriad_modelbuilder.models.serving.wiring import Serving
+from myriad_modelbuilder.models.tenant_data import ModelData
+from myriad_modelbuilder.models.tuning.runner import TuningRunner
 from myriad_ops.server.part import Part
 
 
@@ -37,7 +37,7 @@ class RealWork(Part):
         self.serving.gateway.add_source(self._routes)
         self.tenant_data = ModelData(engine, registry, self._routes)
         self._scaling = LiveScaling(controller, self.serving.deployments)
-        controller.workforce.runners.update(
+        controller.reconciler.kinds.update(
             finetune=TuningRunner(registry),
             serve=self.serving.runner,
             command=CommandRunner(self._may_run_commands, registry.file, secrets),

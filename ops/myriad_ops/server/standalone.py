@@ -23,8 +23,8 @@ from myriad.resources import Role
 from myriad_kernel.access import Caller, Gate, new_token
 from myriad_kernel.api.http import OpenRoute, application
 from myriad_kernel.store.database import open_database
-from myriad_modelbuilder.serving.gateway import Gateway
-from myriad_modelbuilder.serving.openai_api.app import OpenAiApi
+from myriad_modelbuilder.models.serving.gateway import Gateway
+from myriad_modelbuilder.models.serving.openai_api.app import OpenAiApi
 from myriad_ops.server.garbage import collect_steadily
 from myriad_ops.server.http import HttpServer, listen
 from myriad_ops.server.logs import configure_logs

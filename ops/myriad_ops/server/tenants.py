@@ -5,9 +5,10 @@ from sqlalchemy import Engine
 from myriad.home import Home
 from myriad_kernel.api.cluster import ClusterService
 from myriad_kernel.api.tenants import TenantService
-from myriad_kernel.removed_tenants import RemovedTenants
-from myriad_kernel.tenant_data import JobData, KernelRecords, SecretData
-from myriad_modelbuilder.tenant_data import ModelRecords, RecentUse
+from myriad_kernel.tenants.data import JobData, KernelRecords, SecretData
+from myriad_kernel.tenants.removed import RemovedTenants
+from myriad_modelbuilder.models.tenant_data import ModelRecords
+from myriad_modelbuilder.scheduler.tenant_data import RecentUse
 from myriad_ops.monitoring.part import Monitoring
 from myriad_ops.server.models import RealWork
 from myriad_ops.server.part import Part
@@ -35,7 +36,7 @@ class Tenants(Part):
             # Runs stop first, since they write to the rest. Secrets may be on a read-only mount.
             data=[
                 toolkit.tenant_data,
-                JobData(engine, controller.workforce.folders),
+                JobData(engine, controller.reconciler.folders),
                 real_work.tenant_data,
                 KnowledgeData(home.knowledge_folder),
                 SecretData(home.secrets_folder),

@@ -53,7 +53,7 @@ class Upkeep(Part):
             log.info("history_forgotten", **counts)
 
     async def _forget_jobs(self, before_s: float) -> int:
-        folders, count = self._controller.workforce.folders, 0
+        folders, count = self._controller.reconciler.folders, 0
         for first in range(1, self._controller.state.counters.job + 1, _JOBS_AT_ONCE):
             numbers = range(first, first + _JOBS_AT_ONCE)
             old = retention.jobs_with_old_history(self._engine, numbers, before_s)

@@ -3,7 +3,7 @@ import random
 import pytest
 import yaml
 
-from myriad_modelbuilder.comparing.comparison import load_comparison
+from myriad_modelbuilder.whatif.compare.comparison import load_comparison
 
 
 @pytest.fixture

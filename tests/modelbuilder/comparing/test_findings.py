@@ -3,8 +3,8 @@ import random
 import pytest
 from scipy.stats import ttest_rel
 
-from myriad_modelbuilder.comparing.findings import findings_of, run_trial
-from myriad_modelbuilder.comparing.statistics import figure
+from myriad_modelbuilder.whatif.compare.findings import findings_of, run_trial
+from myriad_modelbuilder.whatif.compare.statistics import figure
 
 
 def find(comparison, seeds=5):

@@ -24,6 +24,6 @@ def plain(tiny):
 
 @pytest.fixture(scope="session")
 def replica(tiny):
-    from myriad_modelbuilder.serving.engine.worker import ServingWorker
+    from myriad_modelbuilder.models.serving.engine.worker import ServingWorker
 
     return ServingWorker(tiny, "chat", 4)

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from myriad_modelbuilder.serving.requests import ChatRequest, Message, Tool
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Message, Tool
 
 WEATHER = Tool(
     "get_weather",

@@ -5,9 +5,9 @@ import time
 import pytest
 
 from myriad.errors import InvalidInput, NotFound
-from myriad_modelbuilder.serving.engine.batcher import PROMPT_TOKENS_PER_STEP
-from myriad_modelbuilder.serving.engine.readers import BatchReader
-from myriad_modelbuilder.serving.requests import Image
+from myriad_modelbuilder.models.serving.engine.batcher import PROMPT_TOKENS_PER_STEP
+from myriad_modelbuilder.models.serving.engine.readers import BatchReader
+from myriad_modelbuilder.models.serving.requests import Image
 from tests.modelbuilder.engine.talking import (
     answer,
     ask,

@@ -8,8 +8,8 @@ from safetensors.torch import save_file
 from torch.nn.functional import normalize
 
 from myriad.errors import InvalidInput
-from myriad_modelbuilder.serving.engine.encoder import Encoder
-from myriad_modelbuilder.serving.engine.worker import ServingWorker
+from myriad_modelbuilder.models.serving.engine.encoder import Encoder
+from myriad_modelbuilder.models.serving.engine.worker import ServingWorker
 from tests.modelbuilder.engine.talking import answer, ask
 from tests.real_models import EMBEDDING, hub_folder
 

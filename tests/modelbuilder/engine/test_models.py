@@ -9,10 +9,10 @@ import transformers
 
 from myriad.errors import MyriadError
 from myriad.files.model_folders import check_model, choose_files, names_in
-from myriad_modelbuilder.serving.engine import packing
-from myriad_modelbuilder.serving.engine.prompts import FALLBACK_TEMPLATE
-from myriad_modelbuilder.serving.engine.readers import Context, best_reader
-from myriad_modelbuilder.serving.engine.worker import ServingWorker
+from myriad_modelbuilder.models.serving.engine import packing
+from myriad_modelbuilder.models.serving.engine.prompts import FALLBACK_TEMPLATE
+from myriad_modelbuilder.models.serving.engine.readers import Context, best_reader
+from myriad_modelbuilder.models.serving.engine.worker import ServingWorker
 from tests.modelbuilder.engine.talking import ask, plain_greedy, replies
 
 SMALL = {"vocab_size": 200, "hidden_size": 32, "num_hidden_layers": 2, "initializer_range": 0.2}

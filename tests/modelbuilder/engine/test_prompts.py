@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from myriad.errors import InvalidInput
-from myriad_modelbuilder.serving.engine.call_syntax import TAUGHT, CallSyntax
-from myriad_modelbuilder.serving.engine.prompts import Prompts
-from myriad_modelbuilder.serving.requests import ChatRequest, Message, ToolCall
+from myriad_modelbuilder.models.serving.engine.call_syntax import TAUGHT, CallSyntax
+from myriad_modelbuilder.models.serving.engine.prompts import Prompts
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Message, ToolCall
 from tests.modelbuilder.engine.talking import WEATHER, ask
 
 OSLO = '{"city": "Oslo"}'

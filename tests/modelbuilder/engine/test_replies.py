@@ -6,13 +6,13 @@ import random
 import pytest
 import torch
 
-from myriad_modelbuilder.serving.engine.call_syntax import TAUGHT, CallSyntax
-from myriad_modelbuilder.serving.engine.generation import Generation
-from myriad_modelbuilder.serving.engine.metering import Account
-from myriad_modelbuilder.serving.engine.readers import Context
-from myriad_modelbuilder.serving.engine.replies import Lookout
-from myriad_modelbuilder.serving.engine.sampling import Sampler
-from myriad_modelbuilder.serving.engine.vocabulary import Vocabulary
+from myriad_modelbuilder.models.serving.engine.call_syntax import TAUGHT, CallSyntax
+from myriad_modelbuilder.models.serving.engine.generation import Generation
+from myriad_modelbuilder.models.serving.engine.metering import Account
+from myriad_modelbuilder.models.serving.engine.readers import Context
+from myriad_modelbuilder.models.serving.engine.replies import Lookout
+from myriad_modelbuilder.models.serving.engine.sampling import Sampler
+from myriad_modelbuilder.models.serving.engine.vocabulary import Vocabulary
 from tests.modelbuilder.engine.talking import LAMP, WEATHER, Reply, ask
 
 OSLO = ("get_weather", '{"city": "Oslo"}')

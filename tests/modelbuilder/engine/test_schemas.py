@@ -5,7 +5,7 @@ import json
 import jsonschema
 import pytest
 
-from myriad_modelbuilder.serving.requests import Tool
+from myriad_modelbuilder.models.serving.requests import Tool
 from tests.modelbuilder.engine.talking import LAMP, ask, replies
 
 WORD = {"type": "string", "maxLength": 6}

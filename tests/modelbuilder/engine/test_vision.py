@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from myriad.errors import InvalidInput
-from myriad_modelbuilder.serving.engine.worker import ServingWorker
-from myriad_modelbuilder.serving.requests import Image
+from myriad_modelbuilder.models.serving.engine.worker import ServingWorker
+from myriad_modelbuilder.models.serving.requests import Image
 from tests.modelbuilder.engine.talking import answer, ask, replies
 from tests.real_models import picture_bytes, tiny_vision_model
 

@@ -3,8 +3,8 @@ import os
 from types import SimpleNamespace
 
 from myriad_kernel.controller import Controller
-from myriad_modelbuilder.forecasting import forecaster
-from myriad_modelbuilder.forecasting.forecaster import Forecaster
+from myriad_modelbuilder.scheduler.forecast import forecaster
+from myriad_modelbuilder.scheduler.forecast.forecaster import Forecaster
 from tests.builders import HOUR, Played, cluster, gang
 
 

@@ -6,13 +6,13 @@ import random
 import pytest
 
 from myriad.specs.cluster import HoldSpec
-from myriad_modelbuilder.forecasting.simulation import run_forward
-from myriad_modelbuilder.forecasting.snapshot import Snapshot
-from myriad_modelbuilder.importing.traces import TraceJob
-from myriad_modelbuilder.replay.engine import Replay
-from myriad_modelbuilder.replay.from_trace import trace_scenario
-from myriad_modelbuilder.replay.scenario import load_scenario
-from myriad_modelbuilder.scheduling.explaining import explain
+from myriad_modelbuilder.scheduler.explanation import explain
+from myriad_modelbuilder.scheduler.forecast.simulation import run_forward
+from myriad_modelbuilder.scheduler.forecast.snapshot import Snapshot
+from myriad_modelbuilder.whatif.importers.traces import TraceJob
+from myriad_modelbuilder.whatif.replay.engine import Replay
+from myriad_modelbuilder.whatif.replay.from_trace import trace_scenario
+from myriad_modelbuilder.whatif.replay.scenario import load_scenario
 from tests.builders import HOUR, MINUTE, Played, cluster, gang, train
 from tests.modelbuilder.replay.test_histories import random_scenario
 

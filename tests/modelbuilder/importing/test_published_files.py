@@ -7,9 +7,9 @@ from datetime import datetime
 import pytest
 
 from myriad.errors import InvalidInput
-from myriad_modelbuilder.importing.clusters import Site, cluster_for
-from myriad_modelbuilder.importing.topology_conf import read_wiring
-from myriad_modelbuilder.importing.traces import read_trace
+from myriad_modelbuilder.whatif.importers.clusters import Site, cluster_for
+from myriad_modelbuilder.whatif.importers.topology_conf import read_wiring
+from myriad_modelbuilder.whatif.importers.traces import read_trace
 from tests.published import published
 
 

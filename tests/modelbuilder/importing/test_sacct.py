@@ -1,8 +1,8 @@
 import pytest
 
 from myriad.errors import InvalidInput
-from myriad_modelbuilder.importing.sacct import chips_in_resources
-from myriad_modelbuilder.importing.traces import TraceJob, read_trace
+from myriad_modelbuilder.whatif.importers.sacct import chips_in_resources
+from myriad_modelbuilder.whatif.importers.traces import TraceJob, read_trace
 
 DAY = "2024-05-06T"
 DUMP = f"""\

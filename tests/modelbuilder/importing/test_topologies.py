@@ -4,15 +4,15 @@ from hypothesis import strategies as st
 
 from myriad.errors import InvalidInput
 from myriad_hwsim import Pool, load_catalog
-from myriad_kernel.chipset import span
-from myriad_kernel.inventory import Inventory
-from myriad_kernel.records import Traffic
-from myriad_kernel.uplinks import shares_of
-from myriad_modelbuilder.importing.clusters import Site, cluster_for
-from myriad_modelbuilder.importing.hostlists import expand
-from myriad_modelbuilder.importing.topology_conf import read_wiring
-from myriad_modelbuilder.placement.greedy import best_fit
-from myriad_modelbuilder.placement.room import Want
+from myriad_kernel.core.chipset import span
+from myriad_kernel.core.inventory import Inventory
+from myriad_kernel.core.records import Traffic
+from myriad_kernel.core.uplinks import shares_of
+from myriad_modelbuilder.scheduler.placement.greedy import best_fit
+from myriad_modelbuilder.scheduler.placement.room import Want
+from myriad_modelbuilder.whatif.importers.clusters import Site, cluster_for
+from myriad_modelbuilder.whatif.importers.hostlists import expand
+from myriad_modelbuilder.whatif.importers.topology_conf import read_wiring
 
 FUZZ = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 TREE = """\

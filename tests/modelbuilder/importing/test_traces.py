@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from myriad.errors import InvalidInput
 from myriad.files import text as text_files
-from myriad_modelbuilder.importing.traces import Trace, TraceJob, read_trace, write_trace
+from myriad_modelbuilder.whatif.importers.traces import Trace, TraceJob, read_trace, write_trace
 
 FUZZ = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 CLEAN = """\

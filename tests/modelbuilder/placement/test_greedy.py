@@ -6,11 +6,11 @@ import pytest
 
 from myriad_hwsim.catalog import load_catalog
 from myriad_hwsim.topology import Pool
-from myriad_kernel.chipset import set_of
-from myriad_modelbuilder.placement.greedy import best_fit, first_fit
-from myriad_modelbuilder.placement.packing import pack_in_order
-from myriad_modelbuilder.placement.room import FreeChips, Want, fits
-from myriad_modelbuilder.placement.spanning import solve_spanning
+from myriad_kernel.core.chipset import set_of
+from myriad_modelbuilder.scheduler.placement.greedy import best_fit, first_fit
+from myriad_modelbuilder.scheduler.placement.packing import pack_in_order
+from myriad_modelbuilder.scheduler.placement.room import FreeChips, Want, fits
+from myriad_modelbuilder.scheduler.placement.spanning import solve_spanning
 
 CATALOG = load_catalog()
 

@@ -1,8 +1,8 @@
 import pytest
 
-from myriad_kernel.chipset import set_of
-from myriad_modelbuilder.placement.greedy import best_fit
-from myriad_modelbuilder.placement.room import Want
+from myriad_kernel.core.chipset import set_of
+from myriad_modelbuilder.scheduler.placement.greedy import best_fit
+from myriad_modelbuilder.scheduler.placement.room import Want
 from tests.builders import MINUTE, Played, cluster, gang, train
 from tests.invariants import chips_in
 

@@ -4,13 +4,13 @@ import pytest
 
 from myriad.specs.jobs import SimulatedServeSpec
 from myriad_hwsim import Pool, load_catalog
-from myriad_modelbuilder.planning.fleets import rank_fleets
-from myriad_modelbuilder.planning.replica_designs import designs_on
-from myriad_modelbuilder.planning.sizing import cheapest_stages
-from myriad_modelbuilder.planning.workload import Workload
-from myriad_modelbuilder.scaling.fleet import simulate
-from myriad_modelbuilder.scaling.replays import smallest_fixed_fleet
-from myriad_modelbuilder.scaling.traffic import Traffic
+from myriad_modelbuilder.scheduler.planning.workload import Workload
+from myriad_modelbuilder.whatif.serving.fleet import simulate
+from myriad_modelbuilder.whatif.serving.replays import smallest_fixed_fleet
+from myriad_modelbuilder.whatif.serving.traffic import Traffic
+from myriad_modelbuilder.whatif.sizing.fleets import rank_fleets
+from myriad_modelbuilder.whatif.sizing.replica_designs import designs_on
+from myriad_modelbuilder.whatif.sizing.sizing import cheapest_stages
 
 CATALOG = load_catalog()
 POOLS = {

@@ -4,7 +4,7 @@ import pytest
 
 from myriad_hwsim.models import builtin_shape
 from myriad_hwsim.training import Layout, TrainingRun, split_layers
-from myriad_modelbuilder.planning.megatron import megatron_launch
+from myriad_modelbuilder.scheduler.planning.megatron import megatron_launch
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import random
 import numpy as np
 import pytest
 
-from myriad_modelbuilder.planning import Workload, evaluate, shortlist
-from myriad_modelbuilder.planning.mixed.shares import chip_shares, in_proportion
-from myriad_modelbuilder.planning.mixed.solver import Portion, divide
-from myriad_modelbuilder.planning.ranking import rank_plans
+from myriad_modelbuilder.scheduler.planning import Workload, evaluate, shortlist
+from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares, in_proportion
+from myriad_modelbuilder.scheduler.planning.mixed.solver import Portion, divide
+from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
 
 
 @pytest.fixture(scope="module")

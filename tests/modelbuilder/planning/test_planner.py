@@ -6,9 +6,15 @@ import numpy as np
 import pytest
 
 from myriad.errors import InvalidInput
-from myriad_modelbuilder.planning import Workload, evaluate, resolve_model, shortlist, with_totals
-from myriad_modelbuilder.planning.ideal import IdealChips
-from myriad_modelbuilder.planning.ranking import rank_plans
+from myriad_modelbuilder.scheduler.planning import (
+    Workload,
+    evaluate,
+    resolve_model,
+    shortlist,
+    with_totals,
+)
+from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
 
 
 def best_plan(spec, pool):
@@ -16,7 +22,7 @@ def best_plan(spec, pool):
 
 
 def test_importing_planning_loads_no_solver():
-    check = "import sys, myriad_modelbuilder.planning; sys.exit('ortools' in sys.modules)"
+    check = "import sys, myriad_modelbuilder.scheduler.planning; sys.exit('ortools' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 
 

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from myriad.resources import Refusal
-from myriad_modelbuilder.planning import Workload, shortlist
-from myriad_modelbuilder.planning.ranking import rank_plans
+from myriad_modelbuilder.scheduler.planning import Workload, shortlist
+from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
 
 
 def answer(spec, *pools):

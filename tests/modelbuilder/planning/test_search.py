@@ -6,9 +6,9 @@ import pytest
 from myriad.specs.jobs import Layout as Pins
 from myriad_hwsim.models import builtin_shape
 from myriad_hwsim.training import TrainingRun, estimate_step, memory_per_chip
-from myriad_modelbuilder.planning.ideal import IdealChips
-from myriad_modelbuilder.planning.search import LayoutSearch
-from myriad_modelbuilder.planning.space import LayoutSpace, split_of
+from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.search import LayoutSearch
+from myriad_modelbuilder.scheduler.planning.space import LayoutSpace, split_of
 
 
 def exhaustive(space, chips):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from myriad import InvalidInput
-from myriad_modelbuilder.registry import adding
+from myriad_modelbuilder.models.registry import adding
 
 TURNS = ["Be brief.", "When do you open?", "At seven.", "And on Sundays?", "Never."]
 SYSTEM, FIRST, OPENS, SECOND, NEVER = TURNS

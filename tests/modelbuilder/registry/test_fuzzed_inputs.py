@@ -10,13 +10,13 @@ from myriad import InvalidInput
 from myriad.files.datasets import read_dataset
 from myriad.files.model_folders import check_fit, check_model
 from myriad.specs.routes import load_route
-from myriad_modelbuilder.routing.choosing import Chooser
-from myriad_modelbuilder.routing.members import members_of
-from myriad_modelbuilder.routing.scores import read_scores
-from myriad_modelbuilder.routing.training import Trainer
-from myriad_modelbuilder.scaling.request_traces import read_requests
-from myriad_modelbuilder.serving import gateway, provider_wire
-from myriad_modelbuilder.serving.openai_api.bodies import ChatBody, EmbedBody, read
+from myriad_modelbuilder.models.routing.choosing import Chooser
+from myriad_modelbuilder.models.routing.members import members_of
+from myriad_modelbuilder.models.routing.scores import read_scores
+from myriad_modelbuilder.models.routing.training import Trainer
+from myriad_modelbuilder.models.serving import gateway, provider_wire
+from myriad_modelbuilder.models.serving.openai_api.bodies import ChatBody, EmbedBody, read
+from myriad_modelbuilder.whatif.serving.request_traces import read_requests
 from tests.model_files import adapter_folder, model_folder
 from tests.scored_tables import easy_and_hard
 

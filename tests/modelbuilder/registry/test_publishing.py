@@ -47,7 +47,7 @@ def test_a_dry_run_resolves_for_a_while_and_stores_no_version(site, user, monkey
     assert (resolved.base_reference, resolved.parameters) == (spec.model, 64)
     with pytest.raises(InvalidInput, match="no weights in the registry"):
         user.models.add("cards", base=spec.model)
-    monkeypatch.setattr("myriad_modelbuilder.registry.catalog._PREVIEW_S", -1)
+    monkeypatch.setattr("myriad_modelbuilder.models.registry.catalog._PREVIEW_S", -1)
     with pytest.raises(NotFound, match="only for a dry run"):
         user.models.get(spec.model)
 

@@ -144,7 +144,7 @@ def test_unclaimed_files_go_after_a_day(site, user, monkeypatch):
     site.in_use.add(digest_of(b"a job's"))
     site.run(site.registry.sweep)
     assert (len(site.stored()), len(site.stored("uploads"))) == (4, 1)
-    monkeypatch.setattr("myriad_modelbuilder.registry.registry._UNCLAIMED_S", -1)
+    monkeypatch.setattr("myriad_modelbuilder.models.registry.registry._UNCLAIMED_S", -1)
     site.run(site.registry.sweep)
     assert {f"sha256:{path.name}" for path in site.stored()} == kept | site.in_use
     assert site.stored("uploads") == []

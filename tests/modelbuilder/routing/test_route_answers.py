@@ -13,13 +13,13 @@ from myriad.specs.chat import ChatSpec
 from myriad.specs.routes import load_route
 from myriad_kernel.store.database import open_database
 from myriad_modelbuilder import store
-from myriad_modelbuilder.routing.cache import ReplyCache
-from myriad_modelbuilder.routing.router import Router
-from myriad_modelbuilder.routing.training import Trainer
-from myriad_modelbuilder.serving.backend import Capabilities, Origin, Piece, joined
-from myriad_modelbuilder.serving.gateway import Gateway
-from myriad_modelbuilder.serving.requests import Delta, TokenLogprob, TokenUsage
-from myriad_modelbuilder.serving.usage import Ledger
+from myriad_modelbuilder.models.routing.cache import ReplyCache
+from myriad_modelbuilder.models.routing.router import Router
+from myriad_modelbuilder.models.routing.training import Trainer
+from myriad_modelbuilder.models.serving.backend import Capabilities, Chunk, Origin, joined
+from myriad_modelbuilder.models.serving.gateway import Gateway
+from myriad_modelbuilder.models.serving.requests import Delta, TokenLogprob, TokenUsage
+from myriad_modelbuilder.models.serving.usage import Ledger
 from tests.scored_tables import easy_and_hard
 
 EASY, HARD = "please greet and thank me now", "please translate the essay for me now"
@@ -53,7 +53,7 @@ class Model:
                 logprobs = (TokenLogprob("x", math.log(step), b"x"),) if told else ()
                 finish = "stop" if count == len(self.steps) else None
                 delta = Delta(f"{self.name} ", (), logprobs, finish, TokenUsage(10, count))
-                yield Piece(delta, Origin(self.name, self.capabilities.version))
+                yield Chunk(delta, Origin(self.name, self.capabilities.version))
         finally:
             self.running -= 1
 
@@ -252,12 +252,12 @@ def test_a_cached_reply_goes_when_its_model_is_updated(site):
 
 
 def test_the_cache_forgets_what_is_old_or_least_used():
-    clock, reply = [0], Piece(Delta("Hi"), Origin("m"))
+    clock, reply = [0], Chunk(Delta("Hi"), Origin("m"))
     cache = ReplyCache(20_500, lambda: clock[0])
     for key in range(100):
         cache.put(bytes([key]), reply, 10)
         assert cache.get(b"\0")
-    cache.put(b"huge", Piece(Delta("x" * 1000), Origin("m")), 10)
+    cache.put(b"huge", Chunk(Delta("x" * 1000), Origin("m")), 10)
     assert [key for key in range(100) if cache.get(bytes([key]))] == [0, *range(81, 100)]
     clock[0] = 10
     assert not cache.get(b"\0")

@@ -7,9 +7,9 @@ import numpy as np
 from myriad.specs.scaling import Autoscale, LatencyTarget
 from myriad_hwsim import Pool, ServingLayout, ServingLoad, load_catalog
 from myriad_hwsim.models import builtin_shape
-from myriad_modelbuilder.scaling.design import ReplicaDesign
-from myriad_modelbuilder.scaling.fleet import Fleet, Stage, simulate
-from myriad_modelbuilder.scaling.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.design import ReplicaDesign
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, Stage, simulate
+from myriad_modelbuilder.whatif.serving.traffic import Traffic
 
 TARGET = LatencyTarget()
 

@@ -6,11 +6,11 @@ import pytest
 from myriad.errors import InvalidInput
 from myriad.specs.scaling import Autoscale, LatencyTarget
 from myriad.validation import validate
-from myriad_modelbuilder.scaling.autoscaler import Autoscaler
-from myriad_modelbuilder.scaling.observation import Observation
-from myriad_modelbuilder.scaling.replays import smallest_fixed_fleet
-from myriad_modelbuilder.scaling.request_traces import read_requests
-from myriad_modelbuilder.scaling.traffic import Traffic
+from myriad_modelbuilder.models.autoscaling.autoscaler import Autoscaler
+from myriad_modelbuilder.models.autoscaling.observation import Observation
+from myriad_modelbuilder.whatif.serving.replays import smallest_fixed_fleet
+from myriad_modelbuilder.whatif.serving.request_traces import read_requests
+from myriad_modelbuilder.whatif.serving.traffic import Traffic
 from tests.modelbuilder.scaling.fleets import TARGET, at_rates, autoscaled, design, fixed
 from tests.published import published
 

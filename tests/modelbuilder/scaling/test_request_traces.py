@@ -1,8 +1,8 @@
 import pytest
 
 from myriad.errors import InvalidInput
-from myriad_modelbuilder.scaling import request_traces
-from myriad_modelbuilder.scaling.request_traces import holds_requests, read_requests
+from myriad_modelbuilder.whatif.serving import request_traces
+from myriad_modelbuilder.whatif.serving.request_traces import holds_requests, read_requests
 
 HEADER = "timestamp,input_tokens,output_tokens\n"
 

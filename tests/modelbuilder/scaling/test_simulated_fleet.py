@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from myriad_hwsim import Ranks, estimate_serving
-from myriad_modelbuilder.scaling.fleet import Fleet, Stage, simulate
-from myriad_modelbuilder.scaling.replays import fewest, smallest_fixed_fleet
-from myriad_modelbuilder.scaling.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, Stage, simulate
+from myriad_modelbuilder.whatif.serving.replays import fewest, smallest_fixed_fleet
+from myriad_modelbuilder.whatif.serving.traffic import Traffic
 from tests.modelbuilder.scaling.fleets import TARGET, at_rates, autoscaled, design, fixed, requests
 
 KINDS = [{}, {"pp": 2}, {"model": "qwen3-235b-a22b", "tp": 8, "ep": 8, "precision": "fp8"}]

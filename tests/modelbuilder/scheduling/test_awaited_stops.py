@@ -5,9 +5,9 @@ from concurrent.futures import Future
 import pytest
 
 from myriad import Cause
-from myriad_kernel.decisions import NotReady
-from myriad_modelbuilder.scheduling.explaining import explain
-from myriad_modelbuilder.scheduling.solver import Solver
+from myriad_kernel.core.decisions import NotReady
+from myriad_modelbuilder.scheduler.explanation import explain
+from myriad_modelbuilder.scheduler.solver import Solver
 from tests.builders import Played, cluster, gang
 from tests.modelbuilder.scheduling.test_hosting import Hosted
 
@@ -105,7 +105,7 @@ def test_a_time_limit_is_followed_by_the_grace_period():
     holder, waiting = host.submit(cpus=3, time_limit="1h", grace="1m"), host.submit(cpus=3)
     assert host.why(waiting).estimated_start_s == 3660
     host.now_s = 3600.0
-    host.kernel.hear_stopping(holder.open_leases[0].epoch, host.now_s)
+    host.kernel.handle_stopping(holder.open_leases[0].epoch, host.now_s)
     why = host.why(waiting)
     assert f"{holder.id} (1 chip), which is being stopped" in why.summary
     assert why.stop_by_s == why.estimated_start_s == 3660

@@ -10,17 +10,17 @@ import pytest
 from structlog.testing import capture_logs
 
 from myriad.errors import Unavailable
-from myriad_kernel.decisions import NotReady
-from myriad_kernel.host import Host
-from myriad_kernel.trays import messages as m
-from myriad_kernel.views import job_view
-from myriad_modelbuilder.placement.eviction import Eviction
-from myriad_modelbuilder.placement.predicted import Chooser
-from myriad_modelbuilder.scheduling import demand
-from myriad_modelbuilder.scheduling.damaged_job import DamagedJob
-from myriad_modelbuilder.scheduling.scheduler import Scheduler
-from myriad_modelbuilder.scheduling.solver import ProcessSolver, Solver
-from myriad_modelbuilder.scheduling.starting import Starter
+from myriad_kernel.core import tray_messages as m
+from myriad_kernel.core.decisions import NotReady
+from myriad_kernel.core.host import Host
+from myriad_kernel.core.views import job_view
+from myriad_modelbuilder.scheduler.placement.eviction import Eviction
+from myriad_modelbuilder.scheduler.placement.predicted import Chooser
+from myriad_modelbuilder.scheduler.queue import demand
+from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob
+from myriad_modelbuilder.scheduler.queue.starting import Starter
+from myriad_modelbuilder.scheduler.scheduler import Scheduler
+from myriad_modelbuilder.scheduler.solver import ProcessSolver, Solver
 from tests.builders import Hosted, Played, cluster, train
 
 FAILED = "failed inside the server, whose log has the details. It is tried again."
@@ -138,7 +138,7 @@ def test_an_error_in_planning_after_a_restart_is_met_once_for_each_shape(host, l
 def test_a_job_whose_recovery_fails_keeps_its_chips_until_the_deadline(host, monkeypatch, passes):
     job = host.submit("gang", chips=16)
     monkeypatch.setattr(DamagedJob, "best", broken)
-    host.kernel.hear(m.TraysDown(0xFF, 0.0, "it went dark"), 0.0)
+    host.kernel.handle_tray_report(m.TraysDown(0xFF, 0.0, "it went dark"), 0.0)
     assert host.submit().state == "running"
     assert (job.state, FAILED in job.reason) == ("recovering", True)
     if passes:

@@ -1,5 +1,5 @@
 from myriad import Cause
-from myriad_modelbuilder.scheduling.defragmenting import plan_moves
+from myriad_modelbuilder.scheduler.defragmentation import plan_moves
 from tests.builders import HOUR, MINUTE, Played, cluster, gang
 
 

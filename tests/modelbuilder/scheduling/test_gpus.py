@@ -3,13 +3,13 @@ import json
 import pytest
 from pydantic import TypeAdapter
 
-from myriad_kernel.core import Kernel
-from myriad_kernel.decisions import BadDecision, Start
-from myriad_kernel.gpus import visibility
-from myriad_kernel.host import LOCAL_NODE, Host, Resources, Room, Slot
-from myriad_kernel.records import JobRecord, Safeguards, Share
-from myriad_kernel.state import ClusterState
-from myriad_modelbuilder.scheduling.scheduler import Scheduler
+from myriad_kernel.core.decisions import BadDecision, Start
+from myriad_kernel.core.gpus import visibility
+from myriad_kernel.core.host import LOCAL_NODE, Host, NodeResources, Resources, Slot
+from myriad_kernel.core.kernel import Kernel
+from myriad_kernel.core.records import CheckpointPolicy, JobRecord, Share
+from myriad_kernel.core.state import ClusterState
+from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from tests.builders import GB, Hosted
 
 _RECORD = TypeAdapter(JobRecord)
@@ -25,10 +25,10 @@ def restart(host, gpus, without=None):
     for lease in (lease for record in records for lease in record["attempt"]["leases"]):
         lease.pop(without, None)
     jobs = [_RECORD.validate_json(json.dumps(record)) for record in records]
-    capacity = Room({LOCAL_NODE: Resources.of(4, 8 * GB, gpus)})
+    capacity = NodeResources({LOCAL_NODE: Resources.of(4, 8 * GB, gpus)})
     host.state = ClusterState(host.state.spec, jobs, (), host.state.counters, Host(capacity))
     host.kernel = Kernel(host.state, Scheduler(host.state))
-    host.kernel.hear_nodes(capacity, host.now_s)
+    host.kernel.handle_nodes(capacity, host.now_s)
     host.settle()
     return jobs
 
@@ -66,7 +66,7 @@ def test_the_kernel_refuses_gpus_that_are_taken_missing_or_too_few(devices):
     host.submit(gpus=0.25)
     job = host.submit(gpus=2)
     gang = (Share.of(host.state.inventory.pools["a"], [8]),)
-    start = Start(job, (gang,), None, 0, Safeguards(600), slots=(Slot(LOCAL_NODE, devices),))
+    start = Start(job, (gang,), None, 0, CheckpointPolicy(600), slots=(Slot(LOCAL_NODE, devices),))
     with pytest.raises(BadDecision, match=r"GPUs|no room"):
         host.kernel.commit(start, 0)
 

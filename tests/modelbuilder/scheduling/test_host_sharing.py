@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from myriad_kernel.decisions import BadDecision, Start
-from myriad_kernel.host import LOCAL_NODE, Resources, Slot
-from myriad_kernel.records import Safeguards, Share
-from myriad_kernel.work import messages as w
+from myriad_kernel.core import task_messages as w
+from myriad_kernel.core.decisions import BadDecision, Start
+from myriad_kernel.core.host import LOCAL_NODE, Resources, Slot
+from myriad_kernel.core.records import CheckpointPolicy, Share
 from tests.builders import GB, Hosted
 
 HALVES = [{"name": "x", "quota": 16}, {"name": "y", "quota": 16}]
@@ -114,7 +114,9 @@ def test_a_job_that_is_not_preemptible_cannot_borrow():
 
     gang = (Share.of(host.state.inventory.pools["a"], [8]),)
     with pytest.raises(BadDecision, match="would borrow"):
-        host.kernel.commit(Start(large, (gang,), None, 0, Safeguards(1), slots=(Slot("local"),)), 0)
+        host.kernel.commit(
+            Start(large, (gang,), None, 0, CheckpointPolicy(1), slots=(Slot("local"),)), 0
+        )
     host.finish(first)
     assert states(large, small) == ["running", "pending"]
 
@@ -176,7 +178,9 @@ def test_random_histories_keep_every_invariant_and_come_to_rest(seed):
         if job is None or act < 0.6:
             _submit_at_random(rng, host)
         elif act < 0.7 and job.is_real and job.working_leases:
-            host.kernel.hear_worker(w.Failed(job.working_leases[0].epoch, "died", True), host.now_s)
+            host.kernel.handle_task_report(
+                w.Failed(job.working_leases[0].epoch, "died", True), host.now_s
+            )
         else:
             host.kernel.cancel(job, "test", host.now_s)
         host.settle() if rng.random() < 0.7 else host.schedule()

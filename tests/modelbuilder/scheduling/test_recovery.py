@@ -4,9 +4,9 @@ import pytest
 
 from myriad import Cause, InvalidInput
 from myriad_hwsim.faults import closed_form, timings
-from myriad_kernel.lost_time import lost_time
-from myriad_modelbuilder.replay.results import run_replay
-from myriad_modelbuilder.replay.scenario import load_scenario
+from myriad_kernel.core.lost_time import lost_time
+from myriad_modelbuilder.whatif.replay.results import run_replay
+from myriad_modelbuilder.whatif.replay.scenario import load_scenario
 from tests.builders import DAY, HOUR, MINUTE, Played, cluster, gang, train
 
 LONG = {"steps": 10**7, "global_batch": 256, "seq_len": 8192}

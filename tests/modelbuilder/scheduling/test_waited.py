@@ -6,7 +6,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from myriad import JobState
-from myriad_kernel.records import JobRecord
+from myriad_kernel.core.records import JobRecord
 from tests.builders import HOUR, MINUTE, Played, cluster, gang
 from tests.invariants import check_invariants
 

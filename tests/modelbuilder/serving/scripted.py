@@ -9,10 +9,10 @@ from sqlalchemy import create_engine
 
 from myriad import InvalidInput, NotFound, ServeSpec
 from myriad.specs.chat import ChatSpec
-from myriad_kernel.work.contract import WorkerLost
-from myriad_modelbuilder.registry.versions import ModelFiles, ResolvedModel
-from myriad_modelbuilder.serving.requests import Delta, TokenUsage
-from myriad_modelbuilder.serving.wiring import Serving
+from myriad_kernel.drivers.tasks.contract import WorkerLost
+from myriad_modelbuilder.models.registry.versions import ModelFiles, ResolvedModel
+from myriad_modelbuilder.models.serving.requests import Delta, TokenUsage
+from myriad_modelbuilder.models.serving.wiring import Serving
 from myriad_modelbuilder.store.serving import model_usage
 
 PROMPT_TOKENS = 7

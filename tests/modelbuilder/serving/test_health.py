@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from myriad import Endpoint, Unavailable
 from myriad.specs.chat import ChatSpec
-from myriad_modelbuilder.serving.backend import Capabilities, Origin, Piece
-from myriad_modelbuilder.serving.gateway import Gateway
-from myriad_modelbuilder.serving.requests import Delta
+from myriad_modelbuilder.models.serving.backend import Capabilities, Chunk, Origin
+from myriad_modelbuilder.models.serving.gateway import Gateway
+from myriad_modelbuilder.models.serving.requests import Delta
 
 
 class Plugin:
@@ -23,7 +23,7 @@ class Plugin:
     async def chat(self, request, stream):
         if not self.works:
             raise Unavailable("It is down.")
-        yield Piece(Delta(text="Hi", finish_reason="stop"), Origin("own/model"))
+        yield Chunk(Delta(text="Hi", finish_reason="stop"), Origin("own/model"))
 
 
 def test_a_plugins_model_is_failing_until_it_answers():

@@ -5,8 +5,8 @@ from contextlib import aclosing
 import pytest
 
 from myriad import MyriadError, NotFound, Overloaded, Unavailable
-from myriad_modelbuilder.serving import deployment
-from myriad_modelbuilder.serving.pool import Load
+from myriad_modelbuilder.models.serving import deployment
+from myriad_modelbuilder.models.serving.pool import Load
 from tests.modelbuilder.serving.scripted import PROMPT_TOKENS, in_a_loop, serving, ticks, until
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from myriad import Unavailable
 from myriad_kernel.store.database import open_database
-from myriad_modelbuilder.serving.requests import TokenUsage
-from myriad_modelbuilder.serving.usage import Ledger
+from myriad_modelbuilder.models.serving.requests import TokenUsage
+from myriad_modelbuilder.models.serving.usage import Ledger
 from myriad_modelbuilder.store import migrate
 
 

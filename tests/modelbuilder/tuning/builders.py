@@ -4,9 +4,9 @@ import json
 from types import SimpleNamespace
 
 from myriad.specs.real_jobs import FinetuneSpec
-from myriad_modelbuilder.registry.versions import ModelFiles, ResolvedDataset, ResolvedModel
-from myriad_modelbuilder.tuning.messages import Measured, Noted, Order
-from myriad_modelbuilder.tuning.runner import TuningRunner
+from myriad_modelbuilder.models.registry.versions import ModelFiles, ResolvedDataset, ResolvedModel
+from myriad_modelbuilder.models.tuning.messages import Measured, Noted, Order
+from myriad_modelbuilder.models.tuning.runner import TuningRunner
 
 PETS = "cat dog owl fox hen ant bee elk yak eel ram cod".split()  # noqa: SIM905
 

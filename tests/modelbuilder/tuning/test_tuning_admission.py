@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from myriad import InvalidInput
-from myriad_modelbuilder.registry.versions import Remote
+from myriad_modelbuilder.models.registry.versions import Remote
 from tests.model_files import write_json
 from tests.modelbuilder.tuning.builders import ROWS, admit, dataset, local
 
@@ -61,5 +61,5 @@ def test_an_adapters_rank_is_checked_before_it_is_stored(tiny, data, tmp_path, r
 
 
 def test_the_servers_side_loads_no_torch():
-    code = "import sys, myriad_modelbuilder.tuning.runner; sys.exit('torch' in sys.modules)"
+    code = "import sys, myriad_modelbuilder.models.tuning.runner; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

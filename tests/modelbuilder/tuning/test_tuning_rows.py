@@ -5,9 +5,9 @@ from transformers import AutoTokenizer
 
 from myriad import InvalidInput
 from myriad.specs.real_jobs import FinetuneSpec
-from myriad_modelbuilder.tuning.encoding import RowEncoder
-from myriad_modelbuilder.tuning.rows import Row, split
-from myriad_modelbuilder.tuning.schedule import Schedule
+from myriad_modelbuilder.models.tuning.encoding import RowEncoder
+from myriad_modelbuilder.models.tuning.rows import Row, split
+from myriad_modelbuilder.models.tuning.schedule import Schedule
 from tests.modelbuilder.tuning.builders import chat, dataset
 
 TALK = chat("Hi", "Hello.", "Who won?", " Nobody 赢了")

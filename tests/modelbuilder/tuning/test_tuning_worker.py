@@ -11,8 +11,8 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from myriad import Conflict, InvalidInput
-from myriad_modelbuilder.tuning import checkpoints, worker
-from myriad_modelbuilder.tuning.messages import Checkpointed, Measured
+from myriad_modelbuilder.models.tuning import checkpoints, worker
+from myriad_modelbuilder.models.tuning.messages import Checkpointed, Measured
 from tests.modelbuilder.tuning.builders import ROWS, chat, log, measured, order
 
 load_tokenizer = cache(worker.load_tokenizer)

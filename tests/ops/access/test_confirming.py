@@ -9,8 +9,8 @@ import pytest
 
 import myriad
 from myriad.specs.loading import load_cluster
-from myriad_kernel.reconfigure import successor
-from myriad_kernel.side_effects import lost_history, unmet_quotas
+from myriad_kernel.api.side_effects import lost_history, unmet_quotas
+from myriad_kernel.core.reconfigure import successor
 from myriad_kernel.store.database import open_database
 from tests import builders
 from tests.builders import DAY, Played

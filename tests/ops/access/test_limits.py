@@ -12,7 +12,7 @@ from myriad.client.connection import CHANNEL_OPTIONS
 from myriad.resources import Role
 from myriad.v1 import jobs_pb2
 from myriad_kernel.access import Caller, calls, gate
-from myriad_kernel.access.pacing import Allowance
+from myriad_kernel.access.rate_limiter import RateLimiter
 from myriad_ops.server import http
 from tests.ops.access.ports import reason, watch
 from tests.servers import eventually
@@ -48,7 +48,7 @@ def test_each_token_has_one_rate_for_both_ports_and_admins_and_apps_have_none(
 
 def test_the_sdk_waits_for_its_turn(open_ports, monkeypatch):
     turns = itertools.cycle([False, True])
-    monkeypatch.setattr(Allowance, "spend", lambda its: its.per_s != 30 or next(turns))
+    monkeypatch.setattr(RateLimiter, "spend", lambda its: its.per_s != 30 or next(turns))
     site, outcomes = open_ports(most_calls_per_s=30), []
     user = site.client(site.client().tokens.create("vision", "user").token)
     site.ports.gate.observe(lambda call: outcomes.append(call.outcome))

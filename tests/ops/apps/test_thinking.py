@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from myriad import MyriadError
-from myriad_modelbuilder.routing.scoring import Scorer
+from myriad_modelbuilder.models.routing.scoring import Scorer
 from myriad_toolkit.drafting.asking import outline_by_model
 from myriad_toolkit.drafting.rules import outline_by_rules
 from tests.apps import CutOff, app, ask

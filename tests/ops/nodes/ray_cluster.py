@@ -11,9 +11,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from myriad_kernel.nodes.disk import FOLDER_VARIABLE
-from myriad_kernel.trays.embedded_ray import PRIVATE_RAY, leave_out_unused_services
-from myriad_kernel.trays.janitor import janitor
+from myriad_kernel.drivers.node.disk import FOLDER_VARIABLE
+from myriad_kernel.drivers.node.embedded_ray import PRIVATE_RAY, leave_out_unused_services
+from myriad_kernel.drivers.node.janitor import janitor
 
 _SMALL = {"object_store_memory": 80 * 2**20, "memory": 8 * 10**9}
 

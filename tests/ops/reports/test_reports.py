@@ -10,8 +10,8 @@ import yaml
 from typer.testing import CliRunner
 
 from myriad.errors import InvalidInput
-from myriad_modelbuilder.comparing.comparison import load_comparison
-from myriad_modelbuilder.comparing.findings import findings_of, run_trial
+from myriad_modelbuilder.whatif.compare.comparison import load_comparison
+from myriad_modelbuilder.whatif.compare.findings import findings_of, run_trial
 from myriad_ops.cli.app import build_app
 from myriad_ops.cli.planning.report_files import ReportFiles
 from myriad_ops.reports.charts import Axis

@@ -10,9 +10,15 @@ from pydantic import TypeAdapter
 from myriad.errors import MyriadError
 from myriad.registry import Task
 from myriad.replies import Endpoint, ExtraFields, ToolCall
-from myriad_modelbuilder.serving.backend import Backend, Capabilities, Embedded, Origin, Piece
-from myriad_modelbuilder.serving.provider_wire import chat_body
-from myriad_modelbuilder.serving.requests import (
+from myriad_modelbuilder.models.serving.backend import (
+    Backend,
+    Capabilities,
+    Chunk,
+    Embedded,
+    Origin,
+)
+from myriad_modelbuilder.models.serving.provider_wire import chat_body
+from myriad_modelbuilder.models.serving.requests import (
     ChatRequest,
     Delta,
     Embeddings,
@@ -67,9 +73,9 @@ class _PluginBackend:
         self._provider, self._tenant, self._origin = provider, tenant, Origin(name)
         self._plugin, _, self._model = name.partition("/")
 
-    async def chat(self, request: ChatRequest, stream: bool) -> AsyncGenerator[Piece, None]:
+    async def chat(self, request: ChatRequest, stream: bool) -> AsyncGenerator[Chunk, None]:
         body, end, calls = chat_body(self._model, request, stream=False), ReplyEnd(), False
-        yield Piece(Delta(), self._origin)
+        yield Chunk(Delta(), self._origin)
         with _blaming(self._plugin):
             reply = self._provider.chat(self._model, body, self._tenant)
             async with aclosing(cast(AsyncGenerator[object, None], reply)) as parts:
@@ -78,12 +84,12 @@ class _PluginBackend:
                         end = _END.validate_python(vars(part))
                     else:
                         calls |= isinstance(part, ToolCall)
-                        yield Piece(_delta(part), self._origin)
+                        yield Chunk(_delta(part), self._origin)
         reason = end.finish_reason or ("tool_calls" if calls else "stop")
         usage = TokenUsage(end.input_tokens, end.output_tokens)
         extra = ExtraFields(message=end.extra_fields)
         last = Delta(finish_reason=reason, usage=usage, extra_fields=extra)
-        yield Piece(last, self._origin, end.cost)
+        yield Chunk(last, self._origin, end.cost)
 
     async def embed(self, texts: Sequence[str]) -> Embedded:
         with _blaming(self._plugin):

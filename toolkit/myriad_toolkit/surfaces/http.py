@@ -18,8 +18,8 @@ from myriad.validation import Spec, validate
 from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.http import GuardedRoute, read_body
-from myriad_modelbuilder.serving.concurrency import first_of
-from myriad_modelbuilder.serving.openai_api.exchange import Exchange
+from myriad_modelbuilder.models.serving.concurrency import first_of
+from myriad_modelbuilder.models.serving.openai_api.exchange import Exchange
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.surfaces.conversing import inputs_from, new_run

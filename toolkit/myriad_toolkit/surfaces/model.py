@@ -9,8 +9,14 @@ from myriad.errors import InvalidInput, NotFound
 from myriad.replies import Endpoint
 from myriad.resources import Role
 from myriad_kernel.access import Caller
-from myriad_modelbuilder.serving.backend import Backend, Capabilities, Embedded, Origin, Piece
-from myriad_modelbuilder.serving.requests import (
+from myriad_modelbuilder.models.serving.backend import (
+    Backend,
+    Capabilities,
+    Chunk,
+    Embedded,
+    Origin,
+)
+from myriad_modelbuilder.models.serving.requests import (
     ChatRequest,
     Delta,
     FinishReason,
@@ -63,7 +69,7 @@ class _AppBackend:
     def __init__(self, app: App, runs: Runs) -> None:
         self._app, self._runs = app, runs
 
-    async def chat(self, request: ChatRequest, stream: bool) -> AsyncGenerator[Piece, None]:
+    async def chat(self, request: ChatRequest, stream: bool) -> AsyncGenerator[Chunk, None]:
         app = self._app
         self._refuse_unsupported(request)
         history, message = _conversation(request.messages)
@@ -71,14 +77,14 @@ class _AppBackend:
         # Sent text cannot be taken back. Prose survives a false start, but JSON would not.
         streams = stream and kind_of(app.output) in ("string", None) and not request.json_schema
         sent, gap = "", ""
-        yield Piece(Delta(), _origin(app))
+        yield Chunk(Delta(), _origin(app))
         caller = Caller(request.caller, app.tenant, Role.USER)
         async with aclosing(attended(self._runs, caller, asked)) as events:
             async for event in events:
                 if event.restart and sent:
                     sent, gap = "", _BREAK
                 if event.text and streams:
-                    yield Piece(Delta(text=gap + event.text), _origin(app))
+                    yield Chunk(Delta(text=gap + event.text), _origin(app))
                     sent, gap = sent + event.text, ""
         assert event.run
         yield _ending(event.run, _unsent(event.run.text, sent, gap), request)
@@ -123,7 +129,7 @@ def _unsent(text: str, sent: str, gap: str) -> str:
     return gap + text.removeprefix(sent) if text.startswith(sent) else _BREAK + text
 
 
-def _ending(run: Run, unsent: str, request: ChatRequest) -> Piece:
+def _ending(run: Run, unsent: str, request: ChatRequest) -> Chunk:
     require_answer(run)
     if request.json_schema:
         try:
@@ -134,7 +140,7 @@ def _ending(run: Run, unsent: str, request: ChatRequest) -> Piece:
     usage = TokenUsage(run.usage.input_tokens, run.usage.output_tokens, run.usage.cpu_s)
     ended = cast(FinishReason, run.cut_off or "stop")
     delta = Delta(text=unsent + sources_of(run), finish_reason=ended, usage=usage)
-    return Piece(delta, _origin(run), run.usage.cost)
+    return Chunk(delta, _origin(run), run.usage.cost)
 
 
 def _origin(of: App | Run) -> Origin:

@@ -110,7 +110,7 @@ def leave_ray(
     as_json: JsonFlag = False,
 ) -> None:
     """Remove this home's actors, processes and files from a Ray cluster. Stop the server first."""
-    from myriad_kernel.nodes.leaving import leave
+    from myriad_kernel.drivers.node.leaving import leave
     from myriad_ops.server.logs import configure_logs
     from myriad_ops.server.ownership import owned
 

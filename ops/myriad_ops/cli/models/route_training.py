@@ -13,8 +13,8 @@ from myriad_ops.cli.models.route_view import print_report
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:
-    from myriad_modelbuilder.routing.scores import Scores
-    from myriad_modelbuilder.routing.scoring import Scorer
+    from myriad_modelbuilder.models.routing.scores import Scores
+    from myriad_modelbuilder.models.routing.scoring import Scorer
 
 
 def train(
@@ -62,8 +62,8 @@ def train(
 ) -> None:
     """Fit a route to scored prompts, and show what it saves on held-out ones."""
     from myriad.files.writing import refuse_to_overwrite, replacing
-    from myriad_modelbuilder.routing.scores import read_scores
-    from myriad_modelbuilder.routing.training import Trainer
+    from myriad_modelbuilder.models.routing.scores import read_scores
+    from myriad_modelbuilder.models.routing.training import Trainer
 
     wanted = _share("--quality", quality, 0.01, 1)
     sureness = _share("--confidence", confidence, 0.5, 0.9999)
@@ -71,7 +71,7 @@ def train(
     refuse_to_overwrite(out, [table])
     with replacing(out) as file:
         if run:
-            from myriad_modelbuilder.routing.scoring import Scorer
+            from myriad_modelbuilder.models.routing.scoring import Scorer
 
             with myriad.Client() as client:
                 scorer = Scorer(client, run, costs, match, max_tokens, cascade, parallel)
@@ -95,8 +95,8 @@ def decide(
 ) -> None:
     """Say which model a trained route gives each prompt to."""
     from myriad.specs.routes import load_trained
-    from myriad_modelbuilder.routing.choosing import Chooser
-    from myriad_modelbuilder.routing.scores import read_prompts
+    from myriad_modelbuilder.models.routing.choosing import Chooser
+    from myriad_modelbuilder.models.routing.scores import read_prompts
 
     route = load_trained(file)
     chooser = Chooser(route)
@@ -116,7 +116,7 @@ def _score(scorer: "Scorer", dataset: Path, keep_in: Path) -> "Scores":
     """Running the models costs time or money, so their scores are saved even after a failure."""
     from myriad.files.datasets import Messages, read_dataset
     from myriad.files.writing import replacing
-    from myriad_modelbuilder.routing.scores import write_scores
+    from myriad_modelbuilder.models.routing.scores import write_scores
 
     rows: list[Messages] = []
     read_dataset(dataset, rows.append)

@@ -8,7 +8,7 @@ from myriad_ops.cli.output import console, note, print_fields, print_table
 
 if TYPE_CHECKING:
     from myriad.routes import Route, RouteModelStatus
-    from myriad_modelbuilder.routing.report import Report
+    from myriad_modelbuilder.models.routing.report import Report
 
 _CURVE_ROWS = 10
 

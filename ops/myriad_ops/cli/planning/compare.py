@@ -13,7 +13,7 @@ from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_tab
 from myriad_ops.cli.planning.report_files import CsvOption, HtmlOption, ReportFiles
 
 if TYPE_CHECKING:
-    from myriad_modelbuilder.comparing.findings import Findings
+    from myriad_modelbuilder.whatif.compare.findings import Findings
 
 _BAR_WIDTH = 20
 _FULL_TABLE_WIDTH = 100
@@ -35,9 +35,9 @@ def compare(
     html: HtmlOption = None,
 ) -> None:
     """Replay variants of one workload, and say how each differs from the baseline."""
-    from myriad_modelbuilder.comparing.comparison import load_comparison
-    from myriad_modelbuilder.comparing.findings import findings_of
-    from myriad_modelbuilder.comparing.parallel import run_trials
+    from myriad_modelbuilder.whatif.compare.comparison import load_comparison
+    from myriad_modelbuilder.whatif.compare.findings import findings_of
+    from myriad_modelbuilder.whatif.compare.parallel import run_trials
     from myriad_ops.reports.comparison import comparison_page, comparison_sheet
 
     comparison, files = load_comparison(file, with_home_systems), ReportFiles(csv, html)

@@ -10,7 +10,7 @@ from myriad_ops.cli.planning.plan_view import describe_layout, format_figure
 if TYPE_CHECKING:
     from myriad.specs.jobs import SimulatedServeSpec
     from myriad.specs.scaling import LatencyTarget
-    from myriad_modelbuilder.planning.fleet_plans import FleetPlan, StagePlan
+    from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan, StagePlan
 
 STAGE_COLUMNS: dict[str, Callable[["StagePlan"], str]] = {
     "does": lambda stage: stage.role,

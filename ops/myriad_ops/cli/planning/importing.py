@@ -15,7 +15,7 @@ from myriad_ops.cli.inputs import Encoding, SystemFiles, system_overrides
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:
-    from myriad_modelbuilder.importing.traces import Trace
+    from myriad_modelbuilder.whatif.importers.traces import Trace
 
 ColumnOptions = Annotated[
     list[str] | None,
@@ -51,7 +51,7 @@ def parse_assignments(option: str, texts: Sequence[str] | None) -> dict[str, str
 
 def load_trace(path: Path, column: Sequence[str] | None, unit: Sequence[str] | None) -> "Trace":
     """Read a trace as the options say, and tell the person what was taken from it."""
-    from myriad_modelbuilder.importing.traces import read_trace
+    from myriad_modelbuilder.whatif.importers.traces import read_trace
 
     trace = read_trace(
         path, parse_assignments("--column", column), parse_assignments("--unit", unit)
@@ -70,7 +70,7 @@ def import_jobs(
     as_json: JsonFlag = False,
 ) -> None:
     """Read a file of jobs, and say which rows were used and how."""
-    from myriad_modelbuilder.importing.traces import write_trace
+    from myriad_modelbuilder.whatif.importers.traces import write_trace
 
     refuse_to_overwrite(out, [file])
     trace = load_trace(file, column, unit)
@@ -142,8 +142,8 @@ def import_topology(
     """Turn Slurm's topology.conf into a cluster file, and say what was approximated."""
     import yaml
 
-    from myriad_modelbuilder.importing.clusters import Site, cluster_for
-    from myriad_modelbuilder.importing.topology_conf import read_wiring
+    from myriad_modelbuilder.whatif.importers.clusters import Site, cluster_for
+    from myriad_modelbuilder.whatif.importers.topology_conf import read_wiring
 
     refuse_to_overwrite(out, [file])
     if out and out.is_file() and (settings := _settings_in(out)):

@@ -25,8 +25,8 @@ from myriad_ops.cli.planning.report_files import CsvOption, HtmlOption, ReportFi
 if TYPE_CHECKING:
     from myriad.resources import Plan
     from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
-    from myriad_modelbuilder.planning.fleet_plans import FleetPlan
-    from myriad_modelbuilder.planning.megatron import Launch
+    from myriad_modelbuilder.scheduler.planning.megatron import Launch
+    from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
 
 _MOST_PLANS = 100
 

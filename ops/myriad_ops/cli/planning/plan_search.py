@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from myriad.specs.cluster import ClusterSpec
     from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
     from myriad_hwsim.topology import Pool
-    from myriad_modelbuilder.planning.fleets import PlannedFleet
-    from myriad_modelbuilder.planning.megatron import Launch
+    from myriad_modelbuilder.scheduler.planning.megatron import Launch
+    from myriad_modelbuilder.whatif.sizing.fleets import PlannedFleet
 
 _USUAL_TOP = 5
 
@@ -45,7 +45,7 @@ def best_layouts(
     comparing: bool = False,
 ) -> tuple[list["Plan"], Refusals]:
     """Fastest first."""
-    from myriad_modelbuilder.planning.ranking import rank_plans
+    from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
 
     each = top or (1 if comparing else _USUAL_TOP)
     rankings = [rank_plans(spec, *hardware, each) for spec in specs]
@@ -58,8 +58,8 @@ def rank_for_rate(
     job_file: Path, specs: Sequence["SimulatedServeSpec"], hardware: Hardware, any_size: bool
 ) -> tuple[list["PlannedFleet"], Refusals]:
     """Cheapest first."""
-    from myriad_modelbuilder.planning.fleet_plans import running_cost
-    from myriad_modelbuilder.planning.fleets import rank_fleets
+    from myriad_modelbuilder.whatif.sizing.fleet_plans import running_cost
+    from myriad_modelbuilder.whatif.sizing.fleets import rank_fleets
 
     with _blaming(job_file), console(stderr=True).status("Sizing fleets"):
         rankings = [rank_fleets(spec, *hardware, any_size=any_size) for spec in specs]
@@ -71,9 +71,9 @@ def rank_for_rate(
 def launch_of(spec: "ModelJobSpec", best: "Plan", pools: Mapping[str, "Pool"]) -> "Launch | None":
     """Megatron-LM trains on one kind of chip, so other plans have no flags."""
     from myriad_hwsim.training import TrainingRun
-    from myriad_modelbuilder.planning import Workload
-    from myriad_modelbuilder.planning.megatron import megatron_launch
-    from myriad_modelbuilder.planning.space import training_layout
+    from myriad_modelbuilder.scheduler.planning import Workload
+    from myriad_modelbuilder.scheduler.planning.megatron import megatron_launch
+    from myriad_modelbuilder.scheduler.planning.space import training_layout
 
     run = Workload.of(spec).task
     if len(best.pools) > 1 or not isinstance(run, TrainingRun):
@@ -111,8 +111,8 @@ def read_hardware(
 
 
 def cluster_hardware(spec: "ClusterSpec") -> Hardware:
-    from myriad_kernel.inventory import build_pools
-    from myriad_modelbuilder.planning.pools import without_spares
+    from myriad_kernel.core.inventory import build_pools
+    from myriad_modelbuilder.scheduler.planning.pools import without_spares
 
     pools = without_spares(spec, build_pools(spec))
     return Hardware(pools, spec.between_pools_gbytes_per_s_per_chip * 1e9)
@@ -125,7 +125,7 @@ def roomy_hardware(
     from myriad.specs.cluster import ClusterSpec
     from myriad_hwsim.catalog import load_catalog
     from myriad_hwsim.topology import MAX_CHIPS
-    from myriad_modelbuilder.planning.ranking import roomy_pool
+    from myriad_modelbuilder.scheduler.planning.ranking import roomy_pool
 
     catalog = load_catalog(overrides)
     most = max(spec.gangs * spec.chips for spec in specs)

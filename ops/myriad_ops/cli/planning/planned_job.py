@@ -21,7 +21,7 @@ def read_planned_job(path: Path) -> PlannedJob:
     from myriad.specs.jobs import ModelJobSpec
     from myriad.specs.loading import JOB_SPEC, with_model_config
     from myriad.validation import field_name, validate
-    from myriad_modelbuilder.planning import resolve_model
+    from myriad_modelbuilder.scheduler.planning import resolve_model
 
     document = read_document(path)
     given = {field_name(key): value for key, value in document.data.items() if value is not None}

@@ -18,10 +18,10 @@ from myriad_ops.cli.planning.report_files import CsvOption, HtmlOption, ReportFi
 from myriad_ops.cli.planning.request_replay import load_requests, replay_on_job, show_replay
 
 if TYPE_CHECKING:
-    from myriad_modelbuilder.replay.engine import Observer
-    from myriad_modelbuilder.replay.metrics import Metrics
-    from myriad_modelbuilder.replay.results import ReplayResult
-    from myriad_modelbuilder.replay.scenario import Scenario
+    from myriad_modelbuilder.whatif.replay.engine import Observer
+    from myriad_modelbuilder.whatif.replay.metrics import Metrics
+    from myriad_modelbuilder.whatif.replay.results import ReplayResult
+    from myriad_modelbuilder.whatif.replay.scenario import Scenario
 
 _MOST_JOBS_SHOWN = 40
 _START_UP = "60s"
@@ -60,8 +60,8 @@ def replay(
     With --job, run a trace of requests on that serving job. Its columns have the roles submit,
     input and output.
     """
-    from myriad_modelbuilder.replay.metrics import measured_replay
-    from myriad_modelbuilder.replay.scenario import MOST_FAILURE_RATE
+    from myriad_modelbuilder.whatif.replay.metrics import measured_replay
+    from myriad_modelbuilder.whatif.replay.scenario import MOST_FAILURE_RATE
     from myriad_ops.reports.replay import replay_page, replay_sheet
 
     files = ReportFiles(csv, html)
@@ -102,9 +102,9 @@ def read_scenario(
     unit: Sequence[str] | None = None,
 ) -> "Scenario":
     """A YAML file or one JSON object is a scenario, and any other file is a trace."""
-    from myriad_modelbuilder.replay.from_trace import trace_scenario
-    from myriad_modelbuilder.replay.scenario import load_scenario
-    from myriad_modelbuilder.scaling.request_traces import holds_requests
+    from myriad_modelbuilder.whatif.replay.from_trace import trace_scenario
+    from myriad_modelbuilder.whatif.replay.scenario import load_scenario
+    from myriad_modelbuilder.whatif.serving.request_traces import holds_requests
 
     spec = read_cluster(cluster) if cluster else None
     if _is_scenario(file):
@@ -127,7 +127,7 @@ def read_scenario(
 def _is_scenario(file: Path) -> bool:
     from myriad.files.json_rows import holds_several_rows
     from myriad.files.text import open_text
-    from myriad_modelbuilder.importing.traces import MOST_BYTES
+    from myriad_modelbuilder.whatif.importers.traces import MOST_BYTES
 
     if file.suffix.lower() == ".json" and file.is_file():
         return not holds_several_rows(open_text(file, MOST_BYTES))

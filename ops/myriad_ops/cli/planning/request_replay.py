@@ -15,15 +15,15 @@ from myriad_ops.cli.planning.report_files import ReportFiles
 
 if TYPE_CHECKING:
     from myriad.specs.jobs import SimulatedServeSpec
-    from myriad_modelbuilder.scaling.fleet import Fleet
-    from myriad_modelbuilder.scaling.replays import RequestReplay
-    from myriad_modelbuilder.scaling.traffic import Traffic
+    from myriad_modelbuilder.whatif.serving.fleet import Fleet
+    from myriad_modelbuilder.whatif.serving.replays import RequestReplay
+    from myriad_modelbuilder.whatif.serving.traffic import Traffic
 
 
 def load_requests(
     path: Path, column: Sequence[str] | None, unit: Sequence[str] | None
 ) -> "Traffic":
-    from myriad_modelbuilder.scaling.request_traces import read_requests
+    from myriad_modelbuilder.whatif.serving.request_traces import read_requests
 
     columns, units = parse_assignments("--column", column), parse_assignments("--unit", unit)
     trace = read_requests(path, columns, units)
@@ -36,8 +36,8 @@ def replay_on_job(
     traffic: "Traffic", job_file: Path, hardware: Hardware, rank: int, start_up_s: float
 ) -> tuple["SimulatedServeSpec", "RequestReplay"]:
     from myriad.specs.jobs import SimulatedServeSpec
-    from myriad_modelbuilder.planning.job_fleets import autoscaled
-    from myriad_modelbuilder.scaling.replays import replay_requests
+    from myriad_modelbuilder.whatif.serving.replays import replay_requests
+    from myriad_modelbuilder.whatif.sizing.job_fleets import autoscaled
 
     spec, has_chips = read_planned_job(job_file)
     if not isinstance(spec, SimulatedServeSpec):
@@ -59,8 +59,8 @@ def show_replay(
     as_json: bool,
     files: ReportFiles,
 ) -> None:
-    from myriad_modelbuilder.planning.fleet_plans import stage_plan
-    from myriad_modelbuilder.scaling.replays import REQUEST_COLUMNS, request_rows, summary
+    from myriad_modelbuilder.whatif.serving.replays import REQUEST_COLUMNS, request_rows, summary
+    from myriad_modelbuilder.whatif.sizing.fleet_plans import stage_plan
     from myriad_ops.reports import requests as report
 
     fleet, outcome, fixed = replay
@@ -108,7 +108,7 @@ def _fleets(
     job_file: Path, spec: "SimulatedServeSpec", hardware: Hardware, has_chips: bool
 ) -> list["Fleet"]:
     """In the order in which `myriad plan` lists them."""
-    from myriad_modelbuilder.planning.job_fleets import given_fleet
+    from myriad_modelbuilder.whatif.sizing.job_fleets import given_fleet
 
     if spec.request_rate:
         choices, refusals = rank_for_rate(job_file, [spec], hardware, any_size=not has_chips)

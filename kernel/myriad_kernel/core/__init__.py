@@ -1,0 +1,1 @@
+"""The state machine: state, records, jobs' transitions, and validating and applying decisions."""

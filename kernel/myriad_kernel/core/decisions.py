@@ -1,0 +1,138 @@
+"""The contract between the kernel and a scheduler: the scheduler proposes, the kernel commits."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from myriad.resources import Plan, Refusal
+from myriad.specs.any_job import JobSpec
+from myriad_kernel.core.host import Slot
+from myriad_kernel.core.records import CheckpointPolicy, Gang, JobRecord, Lease, Traffic
+from myriad_kernel.core.state import ClusterState
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    job: JobRecord
+    gangs: tuple[Gang, ...]
+    # How long the whole job takes on these chips; None if it runs until it is cancelled.
+    whole_s: float | None
+    priority: int
+    safeguards: CheckpointPolicy
+    startup_s: float = 0.0
+    plan: Plan | None = None
+    runner_up: Plan | None = None
+    traffic: Traffic | None = None
+    # For a real job, where each worker runs, gang after gang.
+    slots: tuple[Slot, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Grow:
+    """Give a running job one of the replicas that it lacks."""
+
+    job: JobRecord
+    gang: Gang
+    slots: tuple[Slot, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Shrink:
+    """Stop some of a job's replicas. It then lacks them, and waits for other chips."""
+
+    job: JobRecord
+    leases: tuple[Lease, ...]
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Preempt:
+    """Stop all of these jobs, or none. Each returns to the queue with its last checkpoint."""
+
+    jobs: tuple[JobRecord, ...]
+    reason: str
+    # Maintenance stops even jobs that are not preemptible.
+    forced: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Replace:
+    """Restart a halted or running job on these chips, most of which it already holds.
+
+    A real job keeps its nodes and GPUs.
+    """
+
+    job: JobRecord
+    gangs: tuple[Gang, ...]
+    startup_s: float
+    reason: str
+    displacement: float = 1.0
+    idle: Gang = ()
+    active_share: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Requeue:
+    """Give up on mending a halted job. It lets go of its chips and waits for new ones."""
+
+    job: JobRecord
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    job: JobRecord
+    refusal: Refusal
+
+
+@dataclass(frozen=True, slots=True)
+class Postpone:
+    """The scheduler could not deal with the job, and will try again. Its owner is told why."""
+
+    job: JobRecord
+    reason: str
+
+
+Decision = Start | Grow | Shrink | Preempt | Replace | Requeue | Reject | Postpone
+
+
+class BadDecision(Exception):
+    """The kernel found a decision invalid, and nothing was changed."""
+
+
+class NotReady(Exception):
+    """An answer is being worked out elsewhere. Ask again once `future` is done."""
+
+    def __init__(self, future: Future[Any]) -> None:
+        self.future = future
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    """A spec as it will be stored, and why it can never run if that is so."""
+
+    spec: JobSpec
+    refusal: Refusal | None = None
+
+
+class Scheduler(Protocol):
+    """Reads the state and never changes it. `admit` and `decide` may raise `NotReady`."""
+
+    def admit(self, state: ClusterState, tenant: str, spec: JobSpec) -> Admission:
+        """Judge a job against the installed hardware. A wrong spec raises `InvalidInput`."""
+
+    def decide(
+        self, state: ClusterState, changed: Sequence[JobRecord], now_s: float
+    ) -> Iterator[Decision]:
+        """Yield decisions, each of which is committed before the next is asked for.
+
+        `changed` holds the jobs that changed since the last call. A `state` that has not been
+        seen before replaces the old one whole.
+        """
+
+    def wake_s(self, now_s: float) -> float:
+        """When `decide` should next be called even if nothing has changed."""
+
+    def refusal(self, state: ClusterState, job: JobRecord, now_s: float) -> Refusal | None:
+        """Why a waiting job is not running."""

@@ -1,0 +1,206 @@
+"""The kernel's state machine: from an event and a time to writes and orders.
+
+It is synchronous and reads no clock. The server drives it with asyncio, a database and Ray, and a
+replay drives the same code in virtual time. It detects and fences faults; the scheduler chooses
+the recovery.
+"""
+
+from dataclasses import replace
+
+from myriad.errors import Conflict
+from myriad.resources import EventType, JobState
+from myriad.specs.any_job import JobSpec
+from myriad.specs.cluster import ClusterSpec, HoldSpec
+from myriad.specs.real_jobs import CommandSpec, ServedModels, ServeSpec
+from myriad.units import counted, format_duration
+from myriad_kernel.core import decisions
+from myriad_kernel.core import task_messages as w
+from myriad_kernel.core import tray_messages as m
+from myriad_kernel.core.decisions import Admission, Scheduler
+from myriad_kernel.core.host import NodeResources
+from myriad_kernel.core.lifecycle import Lifecycle
+from myriad_kernel.core.lost_gpus import requeue_without_gpus
+from myriad_kernel.core.reconfigure import successor
+from myriad_kernel.core.records import HoldRecord, JobRecord, Submission, Writes
+from myriad_kernel.core.revisions import is_unproven_update
+from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.tray_reports import handle_tray_report
+from myriad_kernel.core.validation import validate_decision
+from myriad_kernel.core.worker_reports import handle_nodes, handle_task_report
+
+_CHANGE_WHILE_SERVING = {"model", "adapters", "replicas", "autoscale", "memory"}
+
+
+class Kernel:
+    def __init__(self, state: ClusterState, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+        self._jobs = Lifecycle(state)
+
+    @property
+    def state(self) -> ClusterState:
+        return self._jobs.state
+
+    @property
+    def writes(self) -> Writes:
+        """What has changed and is not yet stored."""
+        return self._jobs.writes
+
+    def take_writes(self) -> Writes:
+        writes, self._jobs.writes = self._jobs.writes, Writes()
+        return writes
+
+    def take_orders(self) -> list[m.Order]:
+        orders, self._jobs.orders = self._jobs.orders, []
+        return orders
+
+    def orders_in_force(self, now_s: float) -> list[m.Order]:
+        """What trays that know nothing must be told, in order to match the state."""
+        orders: list[m.Order] = []
+        for job in self.state.holders(self.state.leased):
+            # If it is still slow or stalled, they will say so.
+            if job.state is JobState.RUNNING and job.running.speed < 1:
+                self._jobs.observe(job, 1.0, now_s)
+            for lease in job.open_leases:
+                lease.is_stalled = False
+                orders.append(self._jobs.start_order(job, lease, now_s))
+                if job.is_leaving or lease.is_dropped:
+                    orders.append(m.StopRun(lease.epoch))
+        return orders
+
+    # What users and admins do
+
+    def admit(self, tenant: str, spec: JobSpec) -> Admission:
+        return self.scheduler.admit(self.state, tenant, spec)
+
+    def submit(
+        self, tenant: str, admission: Admission, submission: Submission, now_s: float
+    ) -> JobRecord:
+        self.state.counters.job += 1
+        job = JobRecord(self.state.counters.job, tenant, admission.spec, submission, now_s)
+        self.state.jobs[job.number] = job
+        message, grace_wall_s = f"Submitted by {submission.by}.", self.state.grace_wall_s(job)
+        if isinstance(job.spec, CommandSpec) and grace_wall_s < job.spec.grace:
+            message += f" Its grace is capped at {format_duration(grace_wall_s)} by `max_grace`."
+        self._jobs.record(job, EventType.SUBMITTED, message, now_s)
+        if admission.refusal:
+            self._jobs.reject(job, admission.refusal, now_s)
+        return job
+
+    def update(self, job: JobRecord, admission: Admission, by: str, now_s: float) -> None:
+        spec = admission.spec
+        changed = {name for name, value in spec if value != getattr(job.spec, name)}
+        is_live_change = job.is_real and job.is_resizable and changed <= _CHANGE_WHILE_SERVING
+        if job.state.ended or not (job.is_waiting or is_live_change):
+            raise Conflict(
+                f"{job.id} is {job.state}; only a waiting job can change so.", "NOT_WAITING"
+            )
+        if admission.refusal:
+            raise Conflict(f"{job.id} could then never run. {admission.refusal}", "WOULD_NEVER_RUN")
+        message = f"Changed by {by}."
+        if isinstance(spec, ServeSpec) and changed & {"model", "adapters"}:
+            message = f"Changed by {by} to serve {spec.serves}."
+        job.spec = spec
+        self.state.backoffs.pop(job.number, None)
+        self.state.reserve_host(job, job.open_leases)
+        self._jobs.record(job, EventType.UPDATED, message, now_s)
+        if job.state is JobState.RUNNING and changed & {"replicas", "autoscale"}:
+            job.running.scaled_to = None
+            self._jobs.shed_surplus(job, "Scaled down.", now_s)
+
+    def abandon_update(self, job: JobRecord, failed: ServedModels, why: str, now_s: float) -> bool:
+        """These models do not load. Whether the job has others to go on with."""
+        assert isinstance(job.spec, ServeSpec)
+        if job.spec.serves != failed:
+            return True
+        if job.state.ended or not is_unproven_update(job):
+            return False
+        job.spec = job.spec.model_copy(update=dict(job.served[-1]))
+        self._jobs.record(job, EventType.UPDATED, f"Rolled back to {job.served[-1]}. {why}", now_s)
+        return True
+
+    def scale(self, job: JobRecord, replicas: int, reason: str, now_s: float) -> None:
+        """Missing replicas wait in the queue, at the job's priority. Surplus ones drain."""
+        if job.state is JobState.RUNNING and job.is_resizable and replicas != job.wanted_gangs:
+            job.running.scaled_to = replicas
+            message = f"Scaling to {counted(replicas, 'replica')}. {reason}".strip()
+            self._jobs.record(job, EventType.UPDATED, message, now_s)
+            self._jobs.shed_surplus(job, "Scaled down.", now_s)
+
+    def cancel(self, job: JobRecord, by: str, now_s: float) -> None:
+        if not job.state.ended:
+            self._jobs.end(job, JobState.CANCELLED, f"Cancelled by {by}.", now_s)
+
+    def add_hold(self, spec: HoldSpec, now_s: float) -> HoldRecord:
+        return self._jobs.add_hold(spec, now_s)
+
+    def remove_hold(self, hold: HoldRecord) -> None:
+        self._jobs.remove_hold(hold)
+
+    def reconfigure(self, spec: ClusterSpec) -> None:
+        """The trays must then start afresh, and report their health again."""
+        self._jobs.state = successor(self.state, spec)
+        self.writes.spec_changed = self._jobs.traffic_changed = True
+
+    # What the scheduler decides
+
+    def schedule(self, now_s: float) -> None:
+        """Run one scheduling cycle. On `NotReady`, the decisions made so far stand."""
+        for hold in [hold for hold in self.state.holds.values() if hold.end_s <= now_s]:
+            self.remove_hold(hold)
+        for number in [n for n, (until_s, _) in self.state.backoffs.items() if until_s <= now_s]:
+            del self.state.backoffs[number]
+            self._jobs.unseen[number] = self.state.jobs[number]
+        changed, self._jobs.unseen = list(self._jobs.unseen.values()), {}
+        try:
+            for decision in self.scheduler.decide(self.state, changed, now_s):
+                self.commit(decision, now_s)
+        finally:
+            self._jobs.share_uplinks(now_s)
+
+    def commit(self, decision: decisions.Decision, now_s: float) -> None:
+        validate_decision(self.state, decision, now_s)
+        match decision:
+            case decisions.Start():
+                self._jobs.start(decision, now_s)
+            case decisions.Grow(job, gang, slots):
+                self._jobs.grow(job, gang, slots, now_s)
+            case decisions.Shrink(job, leases, reason):
+                self._jobs.shrink(job, leases, reason, now_s)
+            case decisions.Replace():
+                self._jobs.replace(decision, now_s)
+            case decisions.Requeue(job, reason):
+                self._jobs.requeue(job, f"{job.reason} {reason}", now_s)
+            case decisions.Preempt(jobs, reason):
+                for job in jobs:
+                    self._jobs.preempt(job, reason, now_s)
+            case decisions.Reject(job, refusal):
+                self._jobs.reject(job, refusal, now_s)
+            case decisions.Postpone(job, reason):
+                if job.state is not JobState.RUNNING and reason not in job.reason:
+                    job.reason = f"{job.reason} {reason}".strip()
+                self._jobs.record(job, EventType.UPDATED, reason, now_s)
+
+    # What trays and workers report
+
+    def handle_tray_report(self, report: m.Report, now_s: float) -> None:
+        handle_tray_report(self._jobs, report, now_s)
+
+    def handle_task_report(self, report: w.Report, now_s: float) -> None:
+        handle_task_report(self._jobs, report, now_s)
+
+    def handle_nodes(self, capacity: NodeResources, now_s: float) -> None:
+        handle_nodes(self._jobs, capacity, now_s)
+        requeue_without_gpus(self._jobs, now_s)
+
+    def handle_disk(self, is_full: bool) -> None:
+        state = self.state
+        assert state.host is not None
+        state.host = replace(state.host, is_disk_full=is_full)
+        self._jobs.unseen |= {n: job for n, job in state.real_jobs.items() if job.is_waiting}
+
+    def handle_stopping(self, epoch: int, now_s: float) -> None:
+        """The trays have ended a lease, as at its time limit, and so its grace period begins."""
+        job = self.state.holder_of.get(epoch)
+        if job and job.is_real and job.lease(epoch).stop_by_s is None:
+            self._jobs.begin_grace(job, [job.lease(epoch)], now_s)
+            self._jobs.touch(job)

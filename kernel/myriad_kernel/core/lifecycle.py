@@ -1,0 +1,329 @@
+"""A job's transitions. Each changes the state, and notes what to store and what to tell trays."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+
+from myriad.resources import EventType, JobState, Refusal
+from myriad.specs.cluster import HoldSpec
+from myriad.units import counted
+from myriad_kernel.core.chipset import blocks_touched, union
+from myriad_kernel.core.decisions import Replace, Start
+from myriad_kernel.core.host import LOCAL_NODE, Slot
+from myriad_kernel.core.lost_time import charge, lost_time
+from myriad_kernel.core.progress import ProgressRate
+from myriad_kernel.core.records import (
+    Attempt,
+    EventRecord,
+    Gang,
+    HoldRecord,
+    JobRecord,
+    Lease,
+    Share,
+    Writes,
+)
+from myriad_kernel.core.state import ClusterState, workers_on
+from myriad_kernel.core.tray_messages import Order, SetRate, StartRun, StopRun
+from myriad_kernel.core.uplinks import running_traffic, shares_of
+
+_MOST_MOVES_KEPT = 8
+
+
+class Lifecycle:
+    def __init__(self, state: ClusterState) -> None:
+        self.state = state
+        self.writes = Writes()
+        # To be sent to the trays only once `writes` are stored.
+        self.orders: list[Order] = []
+        # Changed since the scheduler last looked.
+        self.unseen: dict[int, JobRecord] = {}
+        self.traffic_changed = False
+
+    def start(self, start: Start, now_s: float) -> None:
+        job, ready_s = start.job, now_s + start.startup_s
+        job.lost = lost_time(job, now_s)
+        job.attempt = Attempt(
+            leases=(),
+            start_s=now_s,
+            start_progress=job.saved_progress,
+            planned_s=start.whole_s,
+            pace=ProgressRate(ready_s, job.saved_progress, None),
+            priority=start.priority,
+            safeguards=start.safeguards,
+            plan=start.plan,
+            runner_up=start.runner_up,
+            traffic=start.traffic,
+            time_limit_s=self.state.time_limit_s(job),
+        )
+        job.attempts += 1
+        _leave_queue(job, now_s)
+        job.start_s = now_s if job.start_s is None else job.start_s
+        self._launch(job, start.gangs, start.slots, ready_s, now_s)
+        chips = counted(job.spec.chips * job.spec.gangs, "chip")
+        pools = " and ".join(share.pool for share in start.gangs[0])
+        message = f"Attempt {job.attempts} on {chips} of {pools}{_working_on(start.slots)}."
+        self.record(job, EventType.STARTED, message, now_s)
+
+    def replace(self, change: Replace, now_s: float) -> None:
+        """A simulated job that was still running checkpoints first, and so loses no work."""
+        job, attempt = change.job, change.job.running
+        job.lost = lost_time(job, now_s)
+        if job.is_real:
+            self._rewind(job, now_s, keeps_chips=True)
+        else:
+            job.saved_progress = attempt.resumed_progress = job.progress_at(now_s)
+        if attempt.time_limit_s and attempt.halted_s is not None:
+            attempt.time_limit_s += now_s - attempt.halted_s  # It limits running time.
+        self._note_trouble(job, job.open_leases)
+        attempt.home = attempt.home or tuple(lease.shares for lease in attempt.leases)
+        # No need to wait for these stops: the new epochs fence whatever still runs.
+        for lease in job.open_leases:
+            self.orders.append(StopRun(lease.epoch))
+            self.close(job, lease, now_s)
+        attempt.displacement, attempt.speed, attempt.halted_s = change.displacement, 1.0, None
+        attempt.idle, attempt.active_share = change.idle, change.active_share
+        slots = [slot for lease in attempt.leases for slot in lease.slots]
+        self._launch(job, change.gangs, slots, now_s + change.startup_s, now_s)
+        self.record(job, EventType.RESUMED, change.reason, now_s)
+
+    def grow(self, job: JobRecord, gang: Gang, slots: Sequence[Slot], now_s: float) -> None:
+        self.state.counters.epoch += 1
+        lease = _lease(self.state.counters.epoch, gang, slots, now_s)
+        job.running.leases += (lease,)
+        self._open(job, lease, now_s)
+        self._resized(job, f"Gained a replica{_working_on(slots)}.", now_s)
+
+    def shrink(self, job: JobRecord, leases: Sequence[Lease], reason: str, now_s: float) -> None:
+        """Their chips stay leased until the trays confirm."""
+        self._note_trouble(job, leases)
+        self.begin_grace(job, leases, now_s)
+        for lease in leases:
+            lease.is_dropped = True
+            self.orders.append(StopRun(lease.epoch))
+        self._resized(job, reason, now_s)
+
+    def shed_surplus(self, job: JobRecord, reason: str, now_s: float) -> None:
+        """The newest replicas go, since they are the likeliest to be still starting."""
+        if surplus := job.working_leases[job.wanted_gangs :]:
+            for lease in surplus:
+                lease.is_draining = True
+            self.shrink(job, surplus, reason, now_s)
+
+    def interrupt(self, job: JobRecord, leases: Sequence[Lease], cause: str, now_s: float) -> None:
+        """A fault has struck these gangs. Other replicas carry on, but other ranks cannot."""
+        if job.has_exited:
+            return
+        if not job.is_resizable:
+            self.halt(job, cause, now_s)
+            return
+        job.restarts += 1
+        if len(leases) < len(job.working_leases):
+            lost = counted(len(leases), "replica")
+            self.shrink(job, leases, f"Lost {lost}: {cause.rstrip('.')}.", now_s)
+        else:
+            self.requeue(job, f"Lost its last replica: {cause.rstrip('.')}.", now_s)
+
+    def measure(
+        self, job: JobRecord, step: int, values: Mapping[str, float], progress: float, now_s: float
+    ) -> None:
+        job.metrics |= values
+        job.measured_step = step
+        job.running.pace = ProgressRate(now_s, min(max(progress, 0.0), 1.0), None)
+        self.writes.metrics.append((job.number, step, values))
+        self.touch(job)
+
+    def observe(self, job: JobRecord, speed: float, since_s: float) -> None:
+        attempt = job.running
+        job.lost = lost_time(job, since_s)
+        attempt.speed = speed
+        attempt.pace = attempt.pace.changed(since_s, attempt.healthy_s, speed)
+        self.touch(job)
+
+    def halt(self, job: JobRecord, cause: str, now_s: float) -> None:
+        """Stop a running job at its latest checkpoint of any tier. It keeps its chips."""
+        if not job.may_rerun:
+            self._fail_for_good(job, f"Interrupted: {cause.rstrip('.')}.", now_s)
+            return
+        attempt = job.running
+        attempt.halted_s = now_s if attempt.speed else min(attempt.pace.since_s, now_s)
+        self._rewind(job, now_s, keeps_chips=True)
+        self.begin_grace(job, job.open_leases, now_s)
+        job.restarts += 1
+        job.state, job.reason = JobState.RECOVERING, f"Halted: {cause.rstrip('.')}."
+        self.orders += [SetRate(lease.epoch, None) for lease in job.open_leases]
+        self.traffic_changed |= attempt.traffic is not None
+        self.record(job, EventType.INTERRUPTED, job.reason, now_s)
+
+    def preempt(self, job: JobRecord, reason: str, now_s: float) -> None:
+        job.preemptions += not job.has_exited
+        if not (job.may_rerun or job.has_exited):
+            self._fail_for_good(job, reason, now_s)
+            return
+        self._send_back(job, reason, now_s)
+        self.record(job, EventType.PREEMPTED, reason, now_s)
+
+    def requeue(self, job: JobRecord, reason: str, now_s: float) -> None:
+        """After a fault, so that its wait counts as lost time."""
+        self._send_back(job, reason, now_s)
+        job.requeued_s = now_s
+        self.record(job, EventType.INTERRUPTED, reason, now_s)
+
+    def reject(self, job: JobRecord, refusal: Refusal, now_s: float) -> None:
+        job.refusal = refusal
+        self.end(job, JobState.REJECTED, str(refusal), now_s)
+
+    def end(self, job: JobRecord, state: JobState, reason: str, end_s: float) -> None:
+        job.lost = lost_time(job, end_s)
+        _leave_queue(job, end_s)
+        job.saved_progress = 1.0 if state is JobState.SUCCEEDED else job.progress_at(end_s)
+        if job.attempt and not job.is_leaving:
+            self._stop(job, end_s)
+        job.state, job.reason, job.end_s = state, reason, end_s
+        self.record(job, EventType.ENDED, reason or "Finished.", end_s)
+
+    def begin_grace(self, job: JobRecord, leases: Sequence[Lease], now_s: float) -> None:
+        if job.is_real and (host := self.state.host):
+            for lease in (lease for lease in leases if lease.stop_by_s is None):
+                lease.stop_by_s = now_s + self.state.grace_wall_s(job) * host.speed
+
+    def close(self, job: JobRecord, lease: Lease, end_s: float) -> None:
+        lease.end_s = max(end_s, lease.start_s)
+        self.state.close_lease(job, lease)
+        self.writes.leases[lease.epoch] = (job, lease)
+        if lease.is_dropped:
+            job.running.leases = tuple(each for each in job.running.leases if each is not lease)
+
+    def add_hold(self, spec: HoldSpec, now_s: float) -> HoldRecord:
+        chips = union(self.state.inventory.find(target) for target in spec.targets)
+        self.state.counters.hold += 1
+        hold = HoldRecord(self.state.counters.hold, spec, now_s + spec.starts_in)
+        self.state.holds[hold.number] = self.writes.holds[hold.number] = hold
+        self.state.hold_chips[hold.number] = chips
+        return hold
+
+    def remove_hold(self, hold: HoldRecord) -> None:
+        del self.state.holds[hold.number], self.state.hold_chips[hold.number]
+        self.writes.holds[hold.number] = None
+
+    def share_uplinks(self, now_s: float) -> None:
+        """Jobs that share an uplink slow each other, and speed up again when one leaves."""
+        if not self.traffic_changed:
+            return
+        self.traffic_changed = False
+        traffic = running_traffic(self.state)
+        for number, share in shares_of(traffic, self.state.inventory.pools).items():
+            job = self.state.jobs[number]
+            if share != (attempt := job.running).uplink_share:
+                attempt.uplink_share = share
+                attempt.pace = attempt.pace.changed(now_s, attempt.healthy_s, attempt.speed)
+                self.orders += [SetRate(lease.epoch, attempt.healthy_s) for lease in attempt.leases]
+                self.touch(job)
+
+    def start_order(self, job: JobRecord, lease: Lease, now_s: float) -> StartRun:
+        attempt = job.running
+        chips = self.state.gang_chips(lease.shares) & ~self.state.gang_chips(attempt.idle)
+        pace = attempt.pace.changed(now_s, attempt.healthy_s, float(job.state is JobState.RUNNING))
+        return StartRun(lease.epoch, chips, pace, job.deadline_s, attempt.safeguards.watch_s)
+
+    def record(self, job: JobRecord, kind: EventType, message: str, time_s: float) -> None:
+        job.events += 1
+        self.writes.events.append(
+            EventRecord(
+                job.number, job.events, kind, job.state, time_s, job.saved_progress, message
+            )
+        )
+        self.touch(job)
+
+    def touch(self, job: JobRecord) -> None:
+        self.writes.jobs[job.number] = self.unseen[job.number] = job
+        if job.is_settled:
+            del self.state.jobs[job.number]
+            self.state.real_jobs.pop(job.number, None)
+            self.state.backoffs.pop(job.number, None)
+        elif job.is_real:
+            self.state.real_jobs[job.number] = job
+
+    def _launch(
+        self,
+        job: JobRecord,
+        gangs: tuple[Gang, ...],
+        slots: Sequence[Slot],
+        ready_s: float,
+        now_s: float,
+    ) -> None:
+        attempt, counters = job.running, self.state.counters
+        attempt.is_reloading = job.is_real and (job.attempts > 1 or bool(attempt.leases))
+        dealt, per_gang = iter(slots), workers_on(job, gangs[:1]).count
+        earlier = [epoch for each in attempt.leases for epoch in (*each.earlier_epochs, each.epoch)]
+        attempt.leases = tuple(
+            _lease(counters.epoch + 1 + index, gang, list(islice(dealt, per_gang)), now_s)
+            for index, gang in enumerate(gangs)
+        )
+        counters.epoch += len(gangs)
+        attempt.ready_s, attempt.pace = (
+            ready_s,
+            ProgressRate(ready_s, job.saved_progress, attempt.healthy_s),
+        )
+        job.state, job.reason = JobState.RUNNING, ""
+        for lease in attempt.leases:
+            lease.earlier_epochs = tuple(earlier[-_MOST_MOVES_KEPT:]) if job.has_folder else ()
+            self._open(job, lease, now_s)
+        self.traffic_changed |= attempt.traffic is not None
+
+    def _open(self, job: JobRecord, lease: Lease, now_s: float) -> None:
+        self.state.open_lease(job, lease)
+        self.writes.leases[lease.epoch] = (job, lease)
+        self.orders.append(self.start_order(job, lease, now_s))
+
+    def _resized(self, job: JobRecord, reason: str, now_s: float) -> None:
+        has = f"It has {len(job.working_leases):,} of {job.wanted_gangs:,}."
+        self.record(job, EventType.RESIZED, f"{reason} {has}", now_s)
+
+    def _send_back(self, job: JobRecord, reason: str, now_s: float) -> None:
+        self._rewind(job, now_s, keeps_chips=False)
+        self._stop(job, now_s)
+        job.state, job.reason = JobState.PENDING, reason
+
+    def _fail_for_good(self, job: JobRecord, reason: str, now_s: float) -> None:
+        reason = f"{reason} It has `requeue: false`, so it does not run again."
+        self.end(job, JobState.FAILED, reason, now_s)
+
+    def _rewind(self, job: JobRecord, now_s: float, keeps_chips: bool) -> None:
+        attempt, progress = job.running, job.progress_at(now_s)
+        job.lost = lost_time(job, now_s)
+        if job.is_real:  # Its workers have said where its checkpoints are.
+            repeated_s = job.unsaved_s(now_s) if job.state is JobState.RUNNING else 0.0
+        else:
+            job.saved_progress = attempt.checkpoint(progress, keeps_chips)
+            repeated_s = (progress - job.saved_progress) * (attempt.planned_s or 0.0)
+        charge(job.lost, "repeated_work", repeated_s)
+
+    def _note_trouble(self, job: JobRecord, left: Sequence[Lease]) -> None:
+        """Trays that are merely ailing stop nothing, so no alarm has been laid at its door."""
+        inventory, health = self.state.inventory, self.state.health
+        for share in (share for lease in left for share in lease.shares):
+            if bad := share.chips & inventory.within(share.pool, health.ailing | health.unpowered):
+                pool = inventory.pools[share.pool]
+                job.note_failure([Share.of(pool, list(blocks_touched(bad, 1)))])
+
+    def _stop(self, job: JobRecord, now_s: float) -> None:
+        """Its chips stay leased until the trays confirm."""
+        job.running.halted_s = None
+        self.begin_grace(job, job.open_leases, now_s)
+        self.orders += [StopRun(lease.epoch) for lease in job.open_leases]
+        self.traffic_changed |= job.running.traffic is not None
+
+
+def _leave_queue(job: JobRecord, now_s: float) -> None:
+    if job.requeued_s is not None:
+        job.waited_after_faults_s += now_s - job.requeued_s
+        job.requeued_s = None
+
+
+def _lease(epoch: int, gang: Gang, slots: Sequence[Slot], now_s: float) -> Lease:
+    nodes, devices = tuple(slot.node for slot in slots), tuple(slot.devices for slot in slots)
+    return Lease(epoch, gang, now_s, nodes=nodes, devices=devices)
+
+
+def _working_on(slots: Sequence[Slot]) -> str:
+    names = list(dict.fromkeys(slot.node for slot in slots if slot.node != LOCAL_NODE))
+    return f", working on node{'s' * (len(names) > 1)} {', '.join(names)}" if names else ""

@@ -1,0 +1,452 @@
+"""What the kernel remembers about jobs and holds. These classes are the stored format."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from myriad.resources import EventType, JobState, Plan, Refusal
+from myriad.specs.any_job import TaggedJobSpec
+from myriad.specs.cluster import HoldSpec
+from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec, ServedModels
+from myriad_hwsim.topology import Pool
+from myriad_kernel.core.chipset import ChipSet, Runs, span, to_runs, union
+from myriad_kernel.core.host import Slot
+from myriad_kernel.core.progress import ProgressRate
+from myriad_kernel.core.tray_messages import AlarmRaised
+
+_MOST_FAILURES_KEPT = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """A gang's chips in one pool, in rank order and in the pool's own numbering."""
+
+    pool: str
+    runs: Runs
+    # The pool's geometry, so that a past placement can be shown after the pool has changed.
+    tray_chips: int
+    cabinet_chips: int
+    domain_chips: int
+
+    @classmethod
+    def of(cls, pool: Pool, chips: Sequence[int] | NDArray[np.int64]) -> "Share":
+        system = pool.system
+        geometry = (system.chips_per_tray, system.chips_per_cabinet, system.chips_per_domain)
+        if not isinstance(chips, np.ndarray):
+            return cls(pool.name, to_runs(chips), *geometry)
+        breaks = np.flatnonzero(np.diff(chips) != 1)
+        starts, lasts = chips[np.r_[0, breaks + 1]], chips[np.r_[breaks, -1]]
+        return cls(
+            pool.name, tuple(zip(starts.tolist(), (lasts + 1).tolist(), strict=True)), *geometry
+        )
+
+    @property
+    def count(self) -> int:
+        return sum(stop - start for start, stop in self.runs)
+
+    @property
+    def ranks(self) -> list[int]:
+        return [chip for start, stop in self.runs for chip in range(start, stop)]
+
+    @property
+    def chips(self) -> ChipSet:
+        return union(span(start, stop) for start, stop in self.runs)
+
+    def counts_by(self, block_chips: int) -> dict[int, int]:
+        """How many chips lie in each tray or domain, in rank order."""
+        counts: dict[int, int] = {}
+        for start, stop in self.runs:
+            for block in range(start // block_chips, (stop - 1) // block_chips + 1):
+                inside = min(stop, (block + 1) * block_chips) - max(start, block * block_chips)
+                counts[block] = counts.get(block, 0) + inside
+        return counts
+
+
+Gang = tuple[Share, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    """How a real job's work ended by itself: with its output, or else with an error."""
+
+    output: str = ""
+    error: str | None = None
+    # When, for work that an earlier server began, and that may have ended while none ran.
+    unix_s: float | None = None
+
+
+@dataclass(slots=True)
+class Lease:
+    """One gang's right to its chips. Epochs only grow, so a newer lease fences an older one."""
+
+    epoch: int
+    shares: Gang
+    start_s: float
+    # Set once the trays have confirmed that the gang has stopped.
+    end_s: float | None = None
+    is_stalled: bool = False
+    # A replica that has been told to stop while its job goes on, and whether it may finish its
+    # requests first.
+    is_dropped: bool = False
+    is_draining: bool = False
+    # For a real job, the node of each worker, in rank order.
+    nodes: tuple[str, ...] = ()
+    # And the GPUs of each, by their place among its node's. Leases stored by 0.1.0 have none.
+    devices: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return tuple(map(Slot, self.nodes, self.devices or repeat(())))
+
+    # Once a real job has been told to stop: when its grace period ends.
+    stop_by_s: float | None = None
+    # Set while its files are collected. No interruption makes work that has ended run again.
+    exit: Exit | None = None
+    # The leases from which a real job was moved to this one. Their workers may still be saving.
+    earlier_epochs: tuple[int, ...] = ()
+    # Whether a real replica has loaded its models.
+    has_loaded: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    """What a job sends through pod uplinks, and how much it suffers when it must share them."""
+
+    # (pool, pod, mean bytes a second)
+    loads: tuple[tuple[str, int, float], ...]
+    # Step time over its uncontended value, with 1/2, 1/4, 1/8 … of the uplinks' bandwidth.
+    slowdowns: tuple[float, ...]
+
+    def slowdown(self, uplink_share: float) -> float:
+        """Time on a link is linear in 1/share, so that is the axis to interpolate on."""
+        points = (1.0, *self.slowdowns)
+        index = min(int(math.log2(1 / uplink_share)), len(points) - 2)
+        along = 1 / uplink_share / 2.0**index - 1
+        return points[index] + along * (points[index + 1] - points[index])
+
+
+@dataclass(frozen=True, slots=True)
+class CheckpointPolicy:
+    """How an attempt is protected from faults. Intervals are seconds of the job's own work."""
+
+    # How long it may be off its pace before its trays say so.
+    watch_s: float
+    # Between checkpoints on storage, and in peers' host memory, which a requeue loses. With
+    # neither, the job loses no work.
+    durable_s: float | None = None
+    memory_s: float | None = None
+    # The time spent on checkpoints for each second of work.
+    overhead: float = 0.0
+
+
+@dataclass(slots=True)
+class Attempt:
+    """A stay on the cluster. Failed trays are replaced within one; a requeue begins another."""
+
+    leases: tuple[Lease, ...]
+    start_s: float
+    start_progress: float
+    # How long the whole job would take as planned: healthy, and with the network to itself.
+    planned_s: float | None
+    pace: ProgressRate
+    # The priority at which it started, which ageing may have lifted above its own.
+    priority: int
+    safeguards: CheckpointPolicy
+    plan: Plan | None = None
+    runner_up: Plan | None = None
+    traffic: Traffic | None = None
+    uplink_share: float = 1.0
+    # Until then it is starting up.
+    ready_s: float = 0.0
+    # A real job that starts again is ready only when its worker first reports.
+    is_reloading: bool = False
+    # Once trays have been replaced: the planned chips, and the step time over the planned one.
+    home: tuple[Gang, ...] = ()
+    displacement: float = 1.0
+    # The chips of an elastic job's replicas that are sitting out, and the share that still works.
+    idle: Gang = ()
+    active_share: float = 1.0
+    # What its steps have shown of the hardware's speed.
+    speed: float = 1.0
+    halted_s: float | None = None
+    # In cluster seconds, which for a real job may differ from its spec's.
+    time_limit_s: float | None = None
+    # Its progress when it last went on from a checkpoint, after a fault or a move.
+    resumed_progress: float = 0.0
+    # When a real job last wrote a checkpoint.
+    saved_s: float = 0.0
+    # The replicas that autoscaling wants.
+    scaled_to: int | None = None
+
+    @property
+    def slowdown(self) -> float:
+        """From other jobs' traffic."""
+        return self.traffic.slowdown(self.uplink_share) if self.traffic else 1.0
+
+    @property
+    def step_s(self) -> float | None:
+        stretch = self.slowdown * self.displacement / (self.speed or 1.0)
+        return self.plan.step_s * stretch if self.plan else None
+
+    @property
+    def healthy_s(self) -> float | None:
+        """How long the whole job would take as things stand, if every running chip were well."""
+        stretch = self.slowdown * self.displacement * (1 + self.safeguards.overhead)
+        return self.planned_s and self.planned_s * stretch / self.active_share
+
+    def checkpoint(self, progress: float, keeps_chips: bool) -> float:
+        """The last one at or before `progress`. Those in host memory go with the chips."""
+        tiers = self.safeguards
+        latest = [self._written(progress, tiers.durable_s)]
+        if keeps_chips or tiers.memory_s is None:
+            latest += [
+                self.resumed_progress,
+                self._written(progress, tiers.memory_s or tiers.durable_s),
+            ]
+        return min(max(latest), progress)
+
+    def _written(self, progress: float, interval_s: float | None) -> float:
+        if interval_s is None or self.planned_s is None:
+            return progress
+        stride = interval_s / self.planned_s
+        # The allowance keeps a stop exactly on a checkpoint from rounding down to the one before.
+        written = math.floor((progress - self.start_progress) / stride + 1e-9)
+        return min(self.start_progress + written * stride, progress)
+
+
+@dataclass(slots=True)
+class LostTime:
+    """Up to `until_s`: the time spent running or recovering, and what of it was lost to what."""
+
+    until_s: float = 0.0
+    elapsed_s: float = 0.0
+    by_cause_s: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    """Who asked for a job, and how to recognise a retry of that request."""
+
+    by: str
+    request_id: str | None = None
+    digest: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class JobRecord:
+    number: int
+    tenant: str
+    spec: TaggedJobSpec
+    submission: Submission
+    submit_s: float
+    state: JobState = JobState.PENDING
+    reason: str = ""
+    refusal: Refusal | None = None
+    # What the next attempt would start from.
+    saved_progress: float = 0.0
+    attempt: Attempt | None = None
+    start_s: float | None = None
+    end_s: float | None = None
+    attempts: int = 0
+    preemptions: int = 0
+    restarts: int = 0
+    events: int = 0
+    # When a fault sent it back to the queue, until it starts again.
+    requeued_s: float | None = None
+    # The length of such waits that are over.
+    waited_after_faults_s: float = 0.0
+    # The latest chips whose faults stopped or moved it, for diagnosis.
+    failed_on: Gang = ()
+    lost: LostTime = field(default_factory=LostTime)
+    # A replayed trace knows how long a job took, but the scheduler must not.
+    duration_hidden: bool = False
+    # Real jobs. `crashes` counts workers lost since it last achieved anything.
+    metrics: dict[str, float] = field(default_factory=dict)
+    measured_step: int | None = None
+    output: str = ""
+    crashes: int = 0
+    # The last two sets of models that a replica has loaded, the latest last.
+    served: tuple[ServedModels, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return f"job-{self.number}"
+
+    @property
+    def running(self) -> Attempt:
+        assert self.attempt is not None, f"{self.id} has never started"
+        return self.attempt
+
+    @property
+    def open_leases(self) -> list[Lease]:
+        return [lease for lease in self._leases() if lease.end_s is None]
+
+    @property
+    def working_leases(self) -> list[Lease]:
+        if self.state is not JobState.RUNNING:
+            return []
+        return [lease for lease in self.open_leases if not lease.is_dropped]
+
+    def lease(self, epoch: int) -> Lease:
+        return next(lease for lease in self._leases() if lease.epoch == epoch)
+
+    @property
+    def is_real(self) -> bool:
+        return isinstance(self.spec, RealJobSpec)
+
+    @property
+    def is_resizable(self) -> bool:
+        """Whether its gangs are replicas, which come and go singly while it runs."""
+        return self.spec.kind == "serve" and (self.is_real or self.spec.gangs > 1)
+
+    @property
+    def has_folder(self) -> bool:
+        return isinstance(self.spec, CommandSpec | FinetuneSpec)
+
+    @property
+    def resume_from(self) -> str | None:
+        return self.spec.resume_from if isinstance(self.spec, CommandSpec | FinetuneSpec) else None
+
+    @property
+    def may_rerun(self) -> bool:
+        return not isinstance(self.spec, CommandSpec) or self.spec.requeue
+
+    @property
+    def has_exited(self) -> bool:
+        return any(lease.exit for lease in self.open_leases)
+
+    @property
+    def may_move(self) -> bool:
+        """Whether it can be restarted on other chips."""
+        return self.may_rerun and not self.has_exited
+
+    @property
+    def wanted_gangs(self) -> int:
+        scaled_to = self.running.scaled_to if self.state is JobState.RUNNING else None
+        return self.spec.gangs if scaled_to is None else scaled_to
+
+    @property
+    def lacks_replicas(self) -> bool:
+        is_running = self.state is JobState.RUNNING
+        return is_running and self.is_resizable and len(self.working_leases) < self.wanted_gangs
+
+    @property
+    def stops(self) -> int:
+        return self.preemptions + self.restarts
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it could be started: it wants chips, and has let go of its old ones."""
+        return self.state is JobState.PENDING and not self.open_leases
+
+    @property
+    def is_settled(self) -> bool:
+        return self.state.ended and not self.open_leases
+
+    @property
+    def deadline_s(self) -> float:
+        """When the attempt's time limit runs out."""
+        return self.running.start_s + (self.running.time_limit_s or math.inf)
+
+    def progress_at(self, time_s: float) -> float:
+        if self.state is JobState.RUNNING:
+            return self.running.pace.progress_at(time_s)
+        return self.saved_progress
+
+    @property
+    def is_halted(self) -> bool:
+        """Stopped by a fault, and keeping its chips while the failed ones are replaced."""
+        return self.state is JobState.RECOVERING
+
+    @property
+    def is_leaving(self) -> bool:
+        """For a job that holds chips: whether its trays have been told to stop."""
+        return self.state is not JobState.RUNNING and not self.is_halted
+
+    def unsaved_s(self, time_s: float) -> float:
+        """The work, in seconds, that a requeue at `time_s` would lose."""
+        attempt, progress = self.running, self.progress_at(time_s)
+        if self.is_real and not self.is_resizable:
+            return max(time_s - max(attempt.saved_s, attempt.ready_s), 0.0)
+        unsaved = progress - attempt.checkpoint(progress, keeps_chips=False)
+        return unsaved * (attempt.planned_s or 0.0)
+
+    def waited_s(self, now_s: float) -> float:
+        """Its time in the queue: before its first start, and after each preemption or requeue."""
+        until_s = now_s if self.state is JobState.PENDING else self.lost.until_s
+        # `lost.elapsed_s` is all the rest of its life, but takes in its waits after faults too.
+        waited_s = until_s - self.submit_s - self.lost.elapsed_s + self.waited_after_faults_s
+        return max(round(waited_s, 6), 0.0)
+
+    def note_failure(self, shares: Iterable[Share]) -> None:
+        self.failed_on = (*self.failed_on, *shares)[-_MOST_FAILURES_KEPT:]
+
+    def shares(self) -> Iterator[tuple[int, Share]]:
+        """The latest placement, as (gang, share)."""
+        for gang, lease in enumerate(self._leases()):
+            for share in lease.shares:
+                yield gang, share
+
+    def _leases(self) -> tuple[Lease, ...]:
+        return self.attempt.leases if self.attempt else ()
+
+
+@dataclass(frozen=True)
+class EventRecord:
+    job: int
+    sequence: int
+    type: EventType
+    state: JobState
+    time_s: float
+    progress: float
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class HoldRecord:
+    number: int
+    spec: HoldSpec
+    start_s: float
+
+    @property
+    def id(self) -> str:
+        return f"hold-{self.number}"
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + (self.spec.duration or math.inf)
+
+
+@dataclass(frozen=True, slots=True)
+class UsageTotal:
+    tenant: str
+    pool: str
+    jobs: int
+    chip_s: float
+
+
+@dataclass(slots=True)
+class Counters:
+    """The last number handed out, of each kind."""
+
+    job: int = 0
+    epoch: int = 0
+    hold: int = 0
+
+
+@dataclass(slots=True)
+class Writes:
+    """What has changed since the last commit. A hold of None has been deleted."""
+
+    jobs: dict[int, JobRecord] = field(default_factory=dict)
+    leases: dict[int, tuple[JobRecord, Lease]] = field(default_factory=dict)
+    events: list[EventRecord] = field(default_factory=list)
+    holds: dict[int, HoldRecord | None] = field(default_factory=dict)
+    # (job, step, values)
+    metrics: list[tuple[int, int, Mapping[str, float]]] = field(default_factory=list)
+    alarms: list[AlarmRaised] = field(default_factory=list)
+    spec_changed: bool = False

@@ -1,0 +1,213 @@
+"""The cluster at one moment. Only `Kernel` changes it; everything else reads."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from myriad.errors import InvalidInput, suggest
+from myriad.resources import Cause, JobState, Refusal
+from myriad.specs.cluster import ClusterSpec
+from myriad.specs.real_jobs import CommandSpec
+from myriad_kernel.core.accounts import Account, Amounts
+from myriad_kernel.core.chipset import ChipSet, span, union
+from myriad_kernel.core.health import Health
+from myriad_kernel.core.host import Host, NodeResources, Resources, Workers
+from myriad_kernel.core.inventory import Inventory, build_pools
+from myriad_kernel.core.records import Counters, Gang, HoldRecord, JobRecord, Lease
+
+_DISK_FULL = Refusal(
+    cause=Cause.HOST,
+    message="the server's disk is full, so no job that writes to it starts.",
+    suggestion="Free some space, as with `myriad delete`.",
+)
+
+
+class ClusterState:
+    """The stored records, and indexes that are rebuilt from them."""
+
+    def __init__(
+        self,
+        spec: ClusterSpec,
+        jobs: Iterable[JobRecord] = (),
+        holds: Iterable[HoldRecord] = (),
+        counters: Counters | None = None,
+        host: Host | None = None,
+    ) -> None:
+        self.spec = spec
+        self.inventory = Inventory(build_pools(spec))
+        # None in a replay, which does no real work.
+        self.host = host
+        self.counters = counters or Counters()
+        # A job leaves memory once it has ended and let go of its chips.
+        self.jobs = {job.number: job for job in jobs}
+        self.real_jobs = {job.number: job for job in self.jobs.values() if job.is_real}
+        self.holds = {hold.number: hold for hold in holds}
+        # Kept idle, to replace trays that fail.
+        self.spares = union(
+            self.inventory.across(pool.name, span(pool.chips - pool.spares, pool.chips))
+            for pool in spec.pools
+        )
+        self.health = Health(self.inventory)
+
+        self.accounts = {tenant.name: Account(tenant) for tenant in spec.all_tenants}
+        self.total_quota = sum(tenant.total_quota for tenant in spec.all_tenants)
+        self.leased: ChipSet = 0
+        self.chips_of: dict[int, ChipSet] = {}
+        self.holder_of: dict[int, JobRecord] = {}
+        # What each lease of a real job has reserved on its nodes, by its epoch.
+        self.hosted: dict[int, NodeResources] = {}
+        # The sums of those: on each node, and by (tenant, whether it can be preempted).
+        self._host_taken = NodeResources()
+        self._host_held: dict[tuple[str, bool], Resources] = {}
+        # Serving jobs whose replicas fail to load: when each may try again, and why not before.
+        self.backoffs: dict[int, tuple[float, Refusal]] = {}
+        self.hold_chips = {hold.number: self._chips_under(hold) for hold in self.holds.values()}
+        for job in self.jobs.values():
+            for lease in job.open_leases:
+                self.open_lease(job, lease)
+
+    def account(self, tenant: str) -> Account:
+        """For a name that a user gave."""
+        if tenant not in self.accounts:
+            hint = suggest(tenant, self.accounts)
+            raise InvalidInput(f"tenant: unknown tenant {tenant!r}. {hint}", "UNKNOWN_TENANT")
+        return self.accounts[tenant]
+
+    def open_lease(self, job: JobRecord, lease: Lease) -> None:
+        chips = self.gang_chips(lease.shares)
+        assert not chips & self.leased, f"{job.id} was leased chips that another job holds"
+        self.leased |= chips
+        self.chips_of[job.number] = self.chips_of.get(job.number, 0) | chips
+        self.holder_of[lease.epoch] = job
+        self.reserve_host(job, [lease])
+        self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible)
+
+    def reserve_host(self, job: JobRecord, leases: Iterable[Lease]) -> None:
+        for lease in leases if job.is_real else ():
+            self._set_hosted(
+                job, lease, NodeResources.taken(Workers.of(job.spec, 1).each, lease.slots)
+            )
+
+    def close_lease(self, job: JobRecord, lease: Lease) -> None:
+        chips = self.gang_chips(lease.shares)
+        self.leased ^= chips
+        if rest := self.chips_of.pop(job.number) ^ chips:
+            self.chips_of[job.number] = rest
+        del self.holder_of[lease.epoch]
+        if job.is_real:
+            self._set_hosted(job, lease, NodeResources())
+            del self.hosted[lease.epoch]
+        self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible, -1)
+
+    def working_under(self, epoch: int) -> JobRecord | None:
+        """The job of a lease, unless that lease has been halted or told to stop."""
+        job = self.holder_of.get(epoch)
+        is_working = job and job.state is JobState.RUNNING and not job.lease(epoch).is_dropped
+        return job if is_working else None
+
+    def leases_on(self, job: JobRecord, chips: ChipSet) -> list[Lease]:
+        return [lease for lease in job.working_leases if self.gang_chips(lease.shares) & chips]
+
+    @property
+    def host_capacity(self) -> NodeResources:
+        return self.host.capacity if self.host else NodeResources()
+
+    @property
+    def host_free(self) -> NodeResources:
+        return self.host_capacity - self._host_taken
+
+    def host_guarantee(self, tenant: str) -> Resources:
+        """The same part of all nodes' room as the tenant has of all quotas."""
+        whole, quota = self.host_capacity.total, self.accounts[tenant].spec.total_quota
+        cores, memory, gpus = (
+            amount * quota // max(self.total_quota, 1)
+            for amount in (whole.millicores, whole.memory_bytes, whole.milligpus)
+        )
+        return Resources(cores, memory, (gpus,))
+
+    def host_held(self, tenant: str, *, firm_only: bool = False) -> Resources:
+        """By the tenant's workers, or only by those that cannot be preempted."""
+        firm = self._host_held.get((tenant, False), Resources())
+        return firm if firm_only else firm + self._host_held.get((tenant, True), Resources())
+
+    def guarantee_covers(self, tenant: str, workers: Workers) -> bool:
+        """Whether the tenant may have these as further workers that cannot be preempted."""
+        left = self.host_guarantee(tenant) - self.host_held(tenant, firm_only=True)
+        return left.covers(workers.total)
+
+    def time_limit_s(self, job: JobRecord) -> float | None:
+        speed = self.host.speed if self.host and job.is_real else 1.0
+        return job.spec.time_limit and job.spec.time_limit * speed
+
+    def held_back(self, job: JobRecord) -> Refusal | None:
+        """Why a job may not take chips for now, whatever is free."""
+        if job.number in self.backoffs:
+            return self.backoffs[job.number][1]
+        return _DISK_FULL if self.host and self.host.is_disk_full and job.has_folder else None
+
+    def grace_wall_s(self, job: JobRecord) -> float:
+        """How long its processes have between SIGTERM and SIGKILL."""
+        asked_s = job.spec.grace if isinstance(job.spec, CommandSpec) else 0.0
+        return min(asked_s, self.spec.policy.max_grace)
+
+    def gang_chips(self, gang: Gang) -> ChipSet:
+        return union(self.inventory.across(share.pool, share.chips) for share in gang)
+
+    def out_of_service(self, now_s: float) -> ChipSet:
+        held = (
+            self.hold_chips[hold.number]
+            for hold in self.holds.values()
+            if hold.start_s <= now_s < hold.end_s
+        )
+        return self.health.unusable | union(held)
+
+    def next_hold_change_s(self, now_s: float) -> float:
+        edges = (edge for hold in self.holds.values() for edge in (hold.start_s, hold.end_s))
+        return min((edge for edge in edges if edge > now_s), default=math.inf)
+
+    def free(self, now_s: float) -> ChipSet:
+        return self.inventory.all & ~(self.leased | self.out_of_service(now_s))
+
+    def holders(self, chips: ChipSet) -> list[JobRecord]:
+        return [self.jobs[number] for number, held in self.chips_of.items() if held & chips]
+
+    def _set_hosted(self, job: JobRecord, lease: Lease, room: NodeResources) -> None:
+        before, key = (
+            self.hosted.get(lease.epoch, NodeResources()),
+            (job.tenant, job.spec.preemptible),
+        )
+        self.hosted[lease.epoch] = room
+        self._host_held[key] = self._host_held.get(key, Resources()) + room.total - before.total
+        taken = (self._host_taken + room - before).nodes
+        # Every worker takes some of a core, so this drops only idle nodes, which may have gone.
+        self._host_taken = NodeResources(
+            {node: each for node, each in taken.items() if each.millicores}
+        )
+
+    def _chips_under(self, hold: HoldRecord) -> ChipSet:
+        chips = 0
+        for target in hold.spec.targets:
+            # A hold outlives the hardware that was drained in order to be removed.
+            with suppress(InvalidInput):
+                chips |= self.inventory.find(target, clip=True)
+        return chips
+
+
+def amounts_in(gangs: Iterable[Gang]) -> Amounts:
+    amounts: dict[str, int] = {}
+    for gang in gangs:
+        for share in gang:
+            amounts[share.pool] = amounts.get(share.pool, 0) + share.count
+    return tuple(amounts.items())
+
+
+def workers_on(job: JobRecord, gangs: Sequence[Gang]) -> Workers:
+    if not job.is_real:
+        return Workers.of(job.spec, 0)
+    trays = sum(len(share.counts_by(share.tray_chips)) for share in gangs[0])
+    return Workers.of(job.spec, trays, len(gangs))
+
+
+def keeps_workers(job: JobRecord, gangs: Sequence[Gang]) -> bool:
+    """Whether the slots that a job holds would do for it on these chips."""
+    return workers_on(job, gangs).count <= sum(len(lease.nodes) for lease in job.open_leases)

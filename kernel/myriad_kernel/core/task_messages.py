@@ -1,0 +1,64 @@
+"""What the workers under a lease report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from myriad.specs.real_jobs import ServedModels
+from myriad_kernel.core.records import Exit
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    epoch: int
+    step: int
+    values: Mapping[str, float]
+    progress: float
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpointed:
+    epoch: int
+    progress: float
+
+
+@dataclass(frozen=True, slots=True)
+class Ready:
+    epoch: int
+    models: ServedModels
+
+
+@dataclass(frozen=True, slots=True)
+class Exited:
+    """The work has ended by itself. `Finished` or `Failed` follows, once its files are safe."""
+
+    epoch: int
+    exit: Exit
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    epoch: int
+    output: str
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    epoch: int
+    message: str
+    # A process that died may have been killed from outside, so it is worth another try.
+    may_pass: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Lost:
+    """The workers went with the last server."""
+
+    epoch: int
+
+
+Outcome = Finished | Failed | Lost
+Report = Measured | Checkpointed | Ready | Exited | Outcome
+
+
+def outcome_of(epoch: int, exit: Exit) -> Finished | Failed:
+    return Finished(epoch, exit.output) if exit.error is None else Failed(epoch, exit.error, False)

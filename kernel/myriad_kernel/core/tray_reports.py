@@ -1,0 +1,94 @@
+"""What the kernel makes of reports from trays. It fences; the scheduler recovers."""
+
+from myriad.resources import JobState
+from myriad.specs.cluster import HoldSpec
+from myriad.units import format_duration
+from myriad_hwsim.faults import Action
+from myriad_kernel.core import tray_messages as m
+from myriad_kernel.core.chipset import ChipSet, blocks_touched
+from myriad_kernel.core.lifecycle import Lifecycle
+from myriad_kernel.core.records import JobRecord, Lease, Share
+
+# A job this far behind its predicted step time has its chips probed.
+_STRAGGLING = 0.97
+_QUARANTINE_S = 86400.0
+
+
+def handle_tray_report(jobs: Lifecycle, report: m.Report, now_s: float) -> None:
+    state = jobs.state
+    match report:
+        case m.RunEnded(epoch) if job := state.holder_of.get(epoch):
+            _run_ended(jobs, job, report, now_s)
+        case m.SpeedSeen(epoch, since_s, speed) if job := state.working_under(epoch):
+            job.lease(epoch).is_stalled = not speed
+            if not job.is_resizable:
+                jobs.observe(job, speed, since_s)
+            if speed < _STRAGGLING:
+                jobs.orders.append(m.Probe(epoch))
+        case m.Probed(epoch) if (job := state.working_under(epoch)) and job.lease(epoch).is_stalled:
+            cause = "it made no progress, and no chip stood out"
+            jobs.interrupt(job, [job.lease(epoch)], cause, now_s)
+        case m.AlarmRaised():
+            jobs.writes.alarms.append(report)
+            _heed(jobs, report, now_s)
+        case m.TraysDown(chips, last_heard_s, cause):
+            state.health.lose_contact(chips)
+            for job, leases in _working_on(jobs, chips):
+                if not job.is_resizable:
+                    jobs.observe(job, 0.0, last_heard_s)
+                jobs.interrupt(job, leases, cause, now_s)
+        case m.TraysUp(chips, alarms):
+            state.health.forget(chips)
+            for raised in alarms:
+                _heed(jobs, raised, now_s)
+
+
+def _heed(jobs: Lifecycle, raised: m.AlarmRaised, now_s: float) -> None:
+    health, alarm, inventory = jobs.state.health, raised.alarm, jobs.state.inventory
+    health.note(raised, jobs.state.leased)
+    if alarm.action not in (Action.TAKE_OUT, Action.RESTART_JOB):
+        return
+    trays, chips = health.trays_of(raised), inventory.across(raised.pool, alarm.chips)
+    is_fatal = alarm.action is Action.TAKE_OUT
+    for job, leases in _working_on(jobs, trays if is_fatal else chips):
+        # A crash concerns the run that crashed, not one that has started there since.
+        if struck := [lease for lease in leases if is_fatal or lease.is_stalled]:
+            part = Share.of(inventory.pools[raised.pool], list(blocks_touched(alarm.chips, 1)))
+            job.note_failure([part])
+            jobs.interrupt(job, struck, f"{raised.pool}/{alarm.origin}: {alarm.message}", now_s)
+    names = inventory.tray_names(trays)
+    watched = jobs.state.spec.policy.early_drain and len(names) == 1
+    if watched and health.is_repeat_offender(trays, now_s):
+        hold = HoldSpec(targets=names, duration=_QUARANTINE_S, note="Failed repeatedly.")
+        jobs.add_hold(hold, now_s)
+
+
+def _run_ended(jobs: Lifecycle, job: JobRecord, report: m.RunEnded, now_s: float) -> None:
+    lease = job.lease(report.epoch)
+    end_s = max(report.at_s, lease.start_s)
+    if job.is_resizable and report.outcome is m.Outcome.STOPPED and lease in job.working_leases:
+        jobs.interrupt(job, [lease], "its trays stopped it", now_s)
+    # A real job holds its chips through its grace period, until its processes are gone.
+    jobs.close(job, lease, now_s if job.is_real else report.at_s)
+    if job.is_leaving or lease.is_dropped:
+        jobs.touch(job)
+    elif report.outcome is m.Outcome.FINISHED:
+        jobs.end(job, JobState.SUCCEEDED, "", end_s)
+    elif report.outcome is m.Outcome.TIMED_OUT and not job.is_halted:
+        limit = format_duration(job.spec.time_limit or 0)
+        jobs.end(job, JobState.FAILED, f"It reached its time limit of {limit}.", end_s)
+    else:
+        if not job.is_halted:
+            jobs.halt(job, "its trays stopped it", now_s)
+        if job.is_halted:
+            jobs.requeue(job, f"{job.reason} Queued again.", now_s)
+
+
+def _working_on(jobs: Lifecycle, chips: ChipSet) -> list[tuple[JobRecord, list[Lease]]]:
+    """The running gangs that use these chips, and do not just hold them for idle replicas."""
+    state, found = jobs.state, []
+    for job in state.holders(chips):
+        used = chips & ~state.gang_chips(job.running.idle)
+        if leases := state.leases_on(job, used):
+            found.append((job, leases))
+    return found

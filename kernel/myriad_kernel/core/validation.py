@@ -1,0 +1,110 @@
+"""The kernel's own check of each decision, so that no scheduler can break an invariant."""
+
+from myriad.resources import JobState
+from myriad_kernel.core.chipset import ChipSet, union
+from myriad_kernel.core.decisions import (
+    BadDecision,
+    Decision,
+    Grow,
+    Postpone,
+    Preempt,
+    Reject,
+    Replace,
+    Requeue,
+    Shrink,
+    Start,
+)
+from myriad_kernel.core.host import NodeResources, Slot
+from myriad_kernel.core.records import Gang, JobRecord
+from myriad_kernel.core.state import ClusterState, amounts_in, keeps_workers, workers_on
+
+
+def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> None:
+    match decision:
+        case Start(job, gangs):
+            _require(job.is_waiting, job, "it is not waiting")
+            _require(len(gangs) == job.spec.gangs, job, "the chips are not the whole job")
+            _check_taking(state, job, gangs, now_s)
+            _check_slots(state, job, gangs, decision.slots)
+        case Grow(job, gang, slots):
+            _require(job.lacks_replicas, job, "it lacks no replica")
+            _check_taking(state, job, (gang,), now_s)
+            _check_slots(state, job, (gang,), slots)
+        case Shrink(job, leases):
+            working = job.working_leases
+            are_replicas = job.is_resizable and all(lease in working for lease in leases)
+            _require(are_replicas, job, "these are not working replicas")
+        case Replace(job, gangs):
+            _require(job.is_halted or job.state is JobState.RUNNING, job, "it holds no chips")
+            _require(job.may_move, job, "it may not be restarted")
+            chips = _check_chips(state, job, gangs, state.free(now_s) | state.chips_of[job.number])
+            held = amounts_in(lease.shares for lease in job.open_leases)
+            _require(amounts_in(gangs) == held, job, "a replacement must keep to its pools")
+            active = chips & ~state.gang_chips(decision.idle)
+            _require(not active & state.health.down, job, "some of the chips are down")
+            _require(keeps_workers(job, gangs), job, "it would have more workers than slots")
+        case Requeue(job):
+            _require(job.is_halted, job, "it is not halted")
+        case Reject(job):
+            _require(job.is_waiting, job, "it is not waiting")
+        case Postpone(job):
+            _require(not job.state.ended, job, "it has ended")
+        case Preempt(jobs, forced=forced):
+            for job in jobs:
+                _require(job.is_halted or job.state is JobState.RUNNING, job, "it holds no chips")
+                _require(forced or job.spec.preemptible, job, "it is not preemptible")
+
+
+def _check_taking(
+    state: ClusterState, job: JobRecord, gangs: tuple[Gang, ...], now_s: float
+) -> None:
+    _check_chips(state, job, gangs, state.free(now_s))
+    allowed = state.accounts[job.tenant].allows(amounts_in(gangs), job.spec.preemptible)
+    _require(allowed, job, "its tenant may not take the chips")
+
+
+def _check_slots(
+    state: ClusterState, job: JobRecord, gangs: tuple[Gang, ...], slots: tuple[Slot, ...]
+) -> None:
+    workers = workers_on(job, gangs)
+    _require(len(slots) == workers.count, job, "not every worker has a node")
+    if not slots:
+        return
+    needed = len(workers.each.milligpus_by_device)
+    for _, devices in slots:
+        is_right = len(devices) == len(set(devices)) == needed and min(devices, default=0) >= 0
+        _require(is_right, job, "a worker does not have the GPUs that it asked for")
+    allowed = job.spec.preemptible or state.guarantee_covers(job.tenant, workers)
+    _require(allowed, job, "it is not preemptible, and would borrow room on the nodes")
+    free = state.host_free.nodes
+    for node, taken in NodeResources.taken(workers.each, slots).nodes.items():
+        fits = node in state.host_capacity.nodes and free[node].covers(taken)
+        _require(fits, job, f"node {node} has no room for its workers")
+
+
+def _check_chips(
+    state: ClusterState, job: JobRecord, gangs: tuple[Gang, ...], usable: ChipSet
+) -> ChipSet:
+    spec, chips = job.spec, union(map(state.gang_chips, gangs))
+    _require(not chips & ~usable, job, "some of the chips are not free")
+    _require(chips.bit_count() == spec.chips * len(gangs), job, "the chips are not the whole job")
+    for gang in gangs:
+        _require(sum(share.count for share in gang) == spec.chips, job, "a gang is uneven")
+        _require(_keeps_segments(gang, spec.segment), job, "a segment spans domains")
+        pools = {share.pool for share in gang}
+        right_pools = pools == set(spec.named_pools) if spec.named_pools else len(pools) == 1
+        _require(right_pools, job, "these are not its pools")
+    return chips
+
+
+def _keeps_segments(gang: Gang, segment: int | None) -> bool:
+    return segment is None or all(
+        count % segment == 0
+        for share in gang
+        for count in share.counts_by(share.domain_chips).values()
+    )
+
+
+def _require(condition: bool, job: JobRecord, problem: str) -> None:
+    if not condition:
+        raise BadDecision(f"{job.id}: {problem}")

@@ -1,0 +1,120 @@
+"""Jobs and their events as clients see them."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from myriad import resources
+from myriad.resources import EventType, Plan, Refusal
+from myriad.units import counted
+from myriad_hwsim.topology import Pool
+from myriad_kernel.core.inventory import part_name
+from myriad_kernel.core.lost_time import effective_time, lost_time
+from myriad_kernel.core.records import Attempt, EventRecord, JobRecord, Share
+
+
+def job_view(
+    job: JobRecord,
+    confirmed_s: float,
+    waits_for: Refusal | None,
+    ready_replicas: int = 0,
+    folder_bytes: int = 0,
+    pools: Mapping[str, Pool] | None = None,
+) -> resources.Job:
+    """`confirmed_s` is the time up to which the job's trays have vouched for its progress."""
+    attempt = job.attempt
+    plan = _plan_view(attempt, pools or {}) if attempt else None
+    lost = lost_time(job, confirmed_s)
+    return resources.Job(
+        id=job.id,
+        name=job.spec.name or job.id,
+        kind=job.spec.kind,
+        tenant=job.tenant,
+        state=job.state,
+        reason=f"{_shortfall(job) or job.reason} {waits_for or ''}".strip(),
+        refusal=job.refusal or waits_for,
+        placement=placement_view(job),
+        layout=plan.layout if plan else None,
+        step_s=attempt.step_s if attempt else None,
+        plan=plan,
+        runner_up=attempt.runner_up if attempt else None,
+        progress=job.progress_at(confirmed_s),
+        submit_s=job.submit_s,
+        start_s=job.start_s,
+        end_s=job.end_s,
+        waited_s=job.waited_s(confirmed_s),
+        attempts=job.attempts,
+        preemptions=job.preemptions,
+        restarts=job.restarts,
+        lost_s=lost.by_cause_s,
+        effective_time=effective_time([(lost, 1)]),
+        metrics=job.metrics,
+        output=job.output,
+        ready_replicas=ready_replicas if job.is_real else _simulated_replicas(job),
+        folder_bytes=folder_bytes,
+        submitted_by=job.submission.by,
+        spec=job.spec,
+    )
+
+
+def _plan_view(attempt: Attempt, pools: Mapping[str, Pool]) -> Plan | None:
+    """With the spread of the chips that it has now. The most scattered gang speaks for all."""
+    gangs = [lease.shares for lease in attempt.leases]
+    if attempt.plan is None or not gangs:
+        return attempt.plan
+    domains = (sum(len(share.counts_by(share.domain_chips)) for share in gang) for gang in gangs)
+    spread = {"domains": max(domains)}
+    if all(share.pool in pools for gang in gangs for share in gang):
+        spread["pods"] = max(sum(_pods(s, pools[s.pool]) for s in gang) for gang in gangs)
+    return attempt.plan.model_copy(update=spread)
+
+
+def _pods(share: Share, pool: Pool) -> int:
+    spans = (range(pool.pod_of(start), pool.pod_of(stop - 1) + 1) for start, stop in share.runs)
+    return len({pod for span in spans for pod in span})
+
+
+def _shortfall(job: JobRecord) -> str:
+    if not job.lacks_replicas:
+        return ""
+    return f"It has {len(job.working_leases):,} of {counted(job.wanted_gangs, 'replica')}."
+
+
+def _simulated_replicas(job: JobRecord) -> int:
+    return len(job.working_leases) if job.spec.kind == "serve" else 0
+
+
+def placement_view(job: JobRecord) -> list[resources.TrayShare]:
+    return [
+        resources.TrayShare(
+            tray=part_name(share.pool, "tray", tray),
+            domain=part_name(share.pool, "domain", tray * share.tray_chips // share.domain_chips),
+            cabinet=part_name(
+                share.pool, "cabinet", tray * share.tray_chips // share.cabinet_chips
+            ),
+            chips=len(slots),
+            gang=gang,
+            slots=tuple(slots),
+        )
+        for gang, share in job.shares()
+        for tray, slots in _slots_by_tray(share).items()
+    ]
+
+
+def _slots_by_tray(share: Share) -> dict[int, list[int]]:
+    slots = defaultdict(list)
+    for chip in share.ranks:
+        slots[chip // share.tray_chips].append(chip % share.tray_chips)
+    return slots
+
+
+def event_view(job: JobRecord, event: EventRecord) -> resources.JobEvent:
+    return resources.JobEvent(
+        sequence=event.sequence,
+        job_id=job.id,
+        type=event.type,
+        state=event.state,
+        time_s=event.time_s,
+        progress=event.progress,
+        message=event.message,
+        metrics=job.metrics if event.type is EventType.PROGRESS else {},
+    )

@@ -1,0 +1,198 @@
+"""A home's folder on a node, and what the server has the node do with it.
+
+    cache/DIGEST        each stored file that has been sent here
+    leases/EPOCH/       one lease's inputs, as hard links into the cache, and its job's folder
+    unsaved/JOB-EPOCH/  a job's folder that the server could not take
+
+So a cached file is in use exactly as long as it has a second link, and the cache needs no index.
+Ray may repeat any call, and each is written to allow that.
+"""
+
+import errno
+import hashlib
+import json
+import os
+import shutil
+import stat
+from collections.abc import Collection
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from myriad_kernel.drivers.node.processes import kill_strays
+from myriad_kernel.drivers.node.tree import DRAFT_SUFFIX, Stamp, stamps
+
+VERSION = version("myriad-os")
+FOLDER_VARIABLE = "MYRIAD_NODE_FOLDER"
+CHUNK_BYTES = 2**22
+
+
+def prepare(namespace: str, servers_version: str) -> Path:
+    if servers_version != VERSION:
+        raise ValueError(f"it has Myriad {VERSION}, and the server {servers_version}")
+    parent = Path(os.environ.get(FOLDER_VARIABLE) or "~/.cache/myriad").expanduser().absolute()
+    root = parent / namespace
+    try:
+        for folder in (root, root / "cache", root / "leases"):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ValueError(f"cannot use {parent} ({error.strerror}); set {FOLDER_VARIABLE}") from None
+    return root
+
+
+def lease_folder(root: Path, epoch: int) -> Path:
+    return root / "leases" / str(epoch)
+
+
+# Files, one at a time
+
+
+def draft_of(path: Path) -> Path:
+    return path.with_name(f"{hashlib.sha256(bytes(path)).hexdigest()[:16]}{DRAFT_SUFFIX}")
+
+
+def read(path: Path, offset: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(offset)
+        return file.read(CHUNK_BYTES)
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write(path: Path, offset: int, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with draft_of(path).open("r+b" if offset else "wb") as draft:
+        draft.seek(offset)
+        draft.write(data)
+
+
+def finish(path: Path, stamp: Stamp) -> None:
+    """Put what has been written in the file's place, whole."""
+    if (draft := draft_of(path)).exists():
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.chmod(stat.S_IMODE(stamp.mode))
+        os.utime(draft, ns=(stamp.modified_ns, stamp.modified_ns))
+        draft.replace(path)
+
+
+def hold_still(path: Path, link: Path) -> Stamp | None:
+    """A link keeps this version readable while the job replaces it. None if it has gone."""
+    link.unlink(missing_ok=True)
+    try:
+        link.hardlink_to(path)
+    except FileNotFoundError:
+        return None
+    return Stamp.of(link.stat())
+
+
+def let_go(link: Path) -> Stamp | None:
+    with suppress(FileNotFoundError):
+        stamp = Stamp.of(link.stat())
+        link.unlink()
+        return stamp
+    return None
+
+
+def mark_filled(folder: Path) -> None:
+    """With what it then holds, so that what the job has written since can be told apart."""
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder.with_suffix(".filling")
+    draft.write_text(json.dumps(stamps(folder)))
+    draft.replace(folder.with_suffix(".filled"))
+
+
+def unmark_filled(folder: Path) -> None:
+    folder.with_suffix(".filled").unlink(missing_ok=True)
+
+
+def is_filled(folder: Path) -> bool:
+    return folder.with_suffix(".filled").exists()
+
+
+def filled_with(folder: Path) -> dict[str, Stamp]:
+    filled = json.loads(folder.with_suffix(".filled").read_text() or "{}")
+    return {name: Stamp(*fields) for name, fields in filled.items()}
+
+
+def set_aside(root: Path, folder: Path, name: str) -> Path:
+    """Out of the way of all clearing up but `remove_home`."""
+    (root / "unsaved").mkdir(mode=0o700, exist_ok=True)
+    with suppress(FileNotFoundError):
+        folder.rename(root / "unsaved" / name)
+    return root / "unsaved" / name
+
+
+# The cache
+
+
+def link_cached(root: Path, digest: str, path: Path) -> bool:
+    """False if the file has yet to be sent."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with suppress(FileExistsError):
+            path.hardlink_to(root / "cache" / digest)
+    except FileNotFoundError:
+        return False
+    os.utime(path)
+    return True
+
+
+def add_to_cache(root: Path, digest: str, path: Path) -> None:
+    """Check what has been written, and keep it."""
+    if (draft := draft_of(path)).exists():
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+            if hashlib.file_digest(file, "sha256").hexdigest() != digest:
+                raise OSError(errno.EIO, f"the copy of {path.name} does not match its digest")
+        draft.chmod(0o444)
+        draft.replace(path)
+    with suppress(FileExistsError):
+        (root / "cache" / digest).hardlink_to(path)
+
+
+def trim_cache(root: Path, most_bytes: int) -> None:
+    """Delete the files that have gone unused the longest, and never one that is in use."""
+    cached = {}
+    for path in (root / "cache").iterdir():
+        with suppress(FileNotFoundError):
+            cached[path] = path.stat()
+    excess_bytes = sum(status.st_size for status in cached.values()) - most_bytes
+    for path, status in sorted(cached.items(), key=lambda each: each[1].st_mtime_ns):
+        if excess_bytes > 0 and status.st_nlink == 1:
+            path.unlink(missing_ok=True)
+            excess_bytes -= status.st_size
+
+
+# Clearing up
+
+
+def remove(root: Path, folder: Path, cache_bytes: int) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    trim_cache(root, cache_bytes)
+
+
+def remove_stale(
+    root: Path, live_epochs: Collection[int], last_epoch: int, cache_bytes: int
+) -> None:
+    """The processes and files of leases that are over. Those after `last_epoch` are new."""
+
+    def is_live(epoch: int) -> bool:
+        return epoch in live_epochs or epoch > last_epoch
+
+    kill_strays(root.name, is_live)
+    for folder in (root / "leases").iterdir():
+        if folder.name.isdecimal() and not is_live(int(folder.name)):
+            shutil.rmtree(folder, ignore_errors=True)
+    trim_cache(root, cache_bytes)
+
+
+def remove_home(root: Path) -> int:
+    """Returns the bytes that this frees."""
+    kill_strays(root.name, lambda _: False)
+    sizes = {(s := path.lstat()).st_ino: s.st_size for path in root.rglob("*") if path.is_file()}
+    shutil.rmtree(root, ignore_errors=True)
+    return sum(sizes.values())

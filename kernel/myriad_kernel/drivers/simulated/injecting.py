@@ -1,0 +1,35 @@
+"""From a fault as an admin or a scenario writes it to one that the simulator takes."""
+
+import math
+
+from myriad.errors import InvalidInput
+from myriad.specs.cluster import FaultSpec
+from myriad_hwsim.faults import fault_at
+from myriad_hwsim.faults.parts import Parts
+from myriad_kernel.core.chipset import ChipSet
+from myriad_kernel.core.inventory import Inventory
+from myriad_kernel.core.tray_messages import Inject
+
+
+def injection(inventory: Inventory, spec: FaultSpec, now_s: float) -> Inject:
+    pool, _, part = spec.target.strip().partition("/")
+    inventory.find(pool)
+    fault = fault_at(
+        inventory.pools[pool],
+        spec.kind,
+        part,
+        xid=spec.xid,
+        speed=spec.speed,
+        warning_s=spec.warning,
+    )
+    repair_s = math.inf if spec.repair is None else spec.warning + spec.repair
+    return Inject(pool, fault, now_s, now_s + (0.0 if fault.clears_itself else repair_s))
+
+
+def chips_struck(inventory: Inventory, injected: Inject) -> ChipSet:
+    """Empty for a fault in hardware that has since been removed."""
+    try:
+        parts = Parts(inventory.pools[injected.pool])
+        return inventory.across(injected.pool, parts.chips_of(parts.checked(injected.fault)))
+    except (KeyError, InvalidInput):
+        return 0

@@ -1,0 +1,132 @@
+"""`kind: command`: the tenant's own program, once on each tray."""
+
+import asyncio
+import math
+from collections.abc import Callable, Mapping
+from contextlib import aclosing
+from pathlib import Path
+from signal import Signals
+
+from myriad.errors import InvalidInput, MyriadError, PermissionDenied
+from myriad.specs.real_jobs import CommandSpec
+from myriad_kernel.access.secrets import SecretStore
+from myriad_kernel.drivers.tasks.contract import Assignment, Worker
+from myriad_kernel.drivers.tasks.program import missing_secret
+
+_USUAL_MEMORY_BYTES = 10**9
+_LOOPBACK = "127.0.0.1"
+_PROGRAM = "myriad_kernel.drivers.tasks.program:Program"
+_SAVE_EVERY_WALL_S = 30.0
+
+
+class CommandRunner:
+    def __init__(
+        self,
+        is_allowed: Callable[[str], bool],
+        uploaded: Callable[[str, str], Path],
+        secrets: SecretStore,
+    ) -> None:
+        """`uploaded` finds a tenant's file by its digest."""
+        self._is_allowed = is_allowed
+        self._uploaded = uploaded
+        self._secrets = secrets
+
+    def admit(self, tenant: str, spec: CommandSpec, job_id: str | None) -> CommandSpec:
+        self._require_permission(tenant)
+        for name, digest in spec.files.items():
+            if name == ".":
+                raise InvalidInput("files: only a folder can go to `.`. Give this file a name.")
+            self._uploaded(tenant, digest)
+        for name in spec.secrets:
+            if self._secrets.read(tenant, name) is None:
+                raise InvalidInput(f"secrets: {missing_secret(name)}", "SECRET_NOT_FOUND")
+        memory = spec.memory or _USUAL_MEMORY_BYTES
+        return spec.model_copy(update={"memory": memory, "gpus": spec.gpus or 0.0})
+
+    async def run(self, assignment: Assignment[CommandSpec]) -> str:
+        tenant, spec = assignment.tenant, assignment.spec
+        self._require_permission(tenant)
+        uploads = {name: self._uploaded(tenant, digest) for name, digest in spec.files.items()}
+        await assignment.create_folder(uploads)
+        secrets = {name: self._secrets.read(tenant, name) for name in spec.secrets}
+        assignment.mask(filter(None, secrets.values()))
+        addresses = assignment.addresses
+        if len(set(addresses)) == 1:
+            addresses = [_LOOPBACK] * len(addresses)
+        async with asyncio.TaskGroup() as group:
+            spawning = [
+                group.create_task(assignment.spawn(_PROGRAM, address, rank=rank))
+                for rank, address in enumerate(addresses)
+            ]
+        workers = [task.result() for task in spawning]
+        master = addresses[0], await workers[0].call("port")
+        # The first rank to fail ends the others, which would otherwise wait for it for ever.
+        async with asyncio.TaskGroup() as group:
+            saving = group.create_task(_keep_saving(assignment))
+            ranks = [_run_rank(assignment, *each, master, secrets) for each in enumerate(workers)]
+            await asyncio.wait([group.create_task(rank) for rank in ranks])
+            saving.cancel()
+        return ""
+
+    def _require_permission(self, tenant: str) -> None:
+        if not self._is_allowed(tenant):
+            raise PermissionDenied(
+                f"Tenant {tenant} may not run commands, which have no sandbox. "
+                f"An admin can allow it: myriad cluster allow-commands {tenant}",
+                "COMMANDS_NOT_ALLOWED",
+            )
+
+
+async def _keep_saving(assignment: Assignment[CommandSpec]) -> None:
+    """So that the loss of the first rank's node costs little."""
+    while True:
+        await asyncio.sleep(_SAVE_EVERY_WALL_S)
+        try:
+            await assignment.files().save()
+        except (OSError, MyriadError) as error:
+            assignment.log(f"[The working folder could not be copied to the server: {error}]")
+
+
+async def _run_rank(
+    assignment: Assignment[CommandSpec],
+    rank: int,
+    worker: Worker,
+    master: tuple[str, int],
+    secrets: Mapping[str, str | None],
+) -> None:
+    spec, folder = assignment.spec, await assignment.files(rank).folder()
+    variables = {**_variables(assignment, rank, *master), **spec.env, **secrets}
+    async with aclosing(worker.follow("run", spec.command, folder, variables)) as statuses:
+        status = await anext(statuses)
+    if status:
+        how = f"exited with status {status}" if status > 0 else f"was ended by {_signal(-status)}"
+        hint = f"`myriad logs {assignment.job_id}` has its output."
+        who = f"rank {rank}" if len(assignment.trays) > 1 else "The command"
+        raise MyriadError(f"{who} {how}. {hint}", "COMMAND_FAILED")
+
+
+def _variables(
+    assignment: Assignment[CommandSpec], rank: int, address: str, port: int
+) -> dict[str, str]:
+    tray, chips = list(assignment.trays.items())[rank]
+    ranks = len(assignment.trays)
+    # torchrun reads its options from these, under the prefix PET_.
+    rendezvous = {"MASTER_ADDR": address, "MASTER_PORT": port, "NNODES": ranks, "NODE_RANK": rank}
+    variables = {
+        **rendezvous,
+        **{f"PET_{name}": value for name, value in rendezvous.items()},
+        "RANK": rank,
+        "WORLD_SIZE": ranks,
+        "LOCAL_RANK": 0,
+        # Or torchrun would kill its workers 30 s after SIGTERM, whatever the job's grace.
+        "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": math.ceil(assignment.spec.grace),
+        "MYRIAD_JOB_ID": assignment.job_id,
+        "MYRIAD_RESTARTS": assignment.restarts,
+        "MYRIAD_TRAY": tray,
+        "MYRIAD_TRAY_CHIPS": chips,
+    }
+    return {name: str(value) for name, value in variables.items()}
+
+
+def _signal(number: int) -> str:
+    return next((each.name for each in Signals if each == number), f"signal {number}")

@@ -1,0 +1,136 @@
+"""The contract between the kernel and the kinds of job that do real work."""
+
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from myriad.specs.real_jobs import RealJobSpec, ServedModels
+
+SpecT = TypeVar("SpecT", bound=RealJobSpec)
+SpecT_co = TypeVar("SpecT_co", bound=RealJobSpec, covariant=True)
+
+
+class WorkerLost(Exception):
+    """A worker's process died. Left uncaught, it interrupts the gang, as a fault would."""
+
+
+class Worker(Protocol):
+    """An object in a Ray actor of its own, whose output goes to the job's log.
+
+    Its async methods share one event loop, and each plain one runs in a thread. A `MyriadError`
+    arrives as it was raised, and any other exception as a `MyriadError` that names it.
+    """
+
+    @property
+    def pid(self) -> int: ...
+
+    async def call(self, method: str, *arguments: object) -> Any: ...
+
+    def stream(self, method: str, *arguments: object) -> AsyncGenerator[Any, None]:
+        """What a generator method yields. Closing this closes that generator too."""
+
+    def follow(self, method: str, *arguments: object) -> AsyncGenerator[Any, None]:
+        """The same for the job's own work, which begins once and goes on without a server.
+
+        After a restart it yields what was missed, and perhaps the last few items again.
+        """
+
+    async def watch(self) -> None:
+        """Raise `WorkerLost` once the process has died."""
+
+    async def stop(self) -> None:
+        """End it, and all that it started. The end of its lease does that too."""
+
+
+class Files(Protocol):
+    """A gang's files on one node."""
+
+    async def fetch(self, stored: Path) -> Path:
+        """Bring a registry's file, whose name is its SHA-256, or its folder of links to such."""
+
+    async def discard(self, fetched: Path) -> None:
+        """This folder is needed no more. The end of the lease says that of all."""
+
+    async def folder(self) -> Path:
+        """The job's folder as the workers here see it."""
+
+    async def save(self, part: str = "") -> Path:
+        """Bring that folder, or a path in it, back to the server. Returns where it is there."""
+
+    async def close(self) -> None: ...
+
+
+class Assignment(Protocol[SpecT_co]):
+    """One gang of a real job, for as long as it holds its lease."""
+
+    @property
+    def job_id(self) -> str: ...
+
+    @property
+    def tenant(self) -> str: ...
+
+    @property
+    def spec(self) -> SpecT_co:
+        """As it is now. A serving job's changes while it runs."""
+
+    @property
+    def restarts(self) -> int:
+        """How often the job has been stopped before, by a fault or a preemption."""
+
+    @property
+    def measured_step(self) -> int | None:
+        """The last step that the job had figures for when this began."""
+
+    @property
+    def trays(self) -> Mapping[str, int]:
+        """The chips on each tray, in rank order."""
+
+    @property
+    def addresses(self) -> Sequence[str]:
+        """Of each worker's node, in rank order."""
+
+    async def create_folder(self, uploads: Mapping[str, Path]) -> None:
+        """Fill the job's folder from `resume_from` and these, unless an earlier attempt has."""
+
+    def files(self, rank: int = 0) -> Files: ...
+
+    async def spawn(self, target: str, *arguments: object, rank: int = 0) -> Worker:
+        """Make a `module:Class` in a new process, unless an earlier server has left the same."""
+
+    async def spec_changed(self, seen: RealJobSpec) -> None:
+        """Return once `spec` is no longer `seen`."""
+
+    def measured(self, step: int, values: Mapping[str, float], progress: float) -> None:
+        """Record figures. They join any at that step, and replace those at later steps."""
+
+    def checkpointed(self, progress: float) -> None:
+        """A later attempt would start from here."""
+
+    def set_ready(self, models: ServedModels | None) -> None:
+        """What this replica answers with, or None while it is changing that."""
+
+    def abandon(self, models: ServedModels, reason: str) -> bool:
+        """These do not load. True if the spec is about to name others, such as the former ones."""
+
+    def log(self, line: str) -> None: ...
+
+    def mask(self, secrets: Iterable[str]) -> None:
+        """Keep these out of the log."""
+
+
+class TaskKind(Protocol[SpecT]):
+    """Assembly registers one for each kind of real job."""
+
+    def admit(self, tenant: str, spec: SpecT, job_id: str | None) -> SpecT:
+        """The spec with its references pinned and `memory` filled in, or a `MyriadError`.
+
+        It changes nothing. An update comes with the id of its job.
+        """
+
+    async def run(self, assignment: Assignment[SpecT]) -> str:
+        """Do one gang's work, and return the job's `output`. A `MyriadError` fails the job.
+
+        It is cancelled when the lease ends. Its workers are then stopped at once, except those of
+        a surplus replica, which live until it returns so that it can finish its requests. On a Ray
+        cluster, the next server runs it again for the same workers.
+        """

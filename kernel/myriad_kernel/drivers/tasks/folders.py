@@ -1,0 +1,130 @@
+"""Real jobs' folders. Each stays until a person deletes it."""
+
+import re
+import secrets
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from myriad.errors import InvalidInput, NotFound
+from myriad.specs.real_jobs import MOST_FILES_IN_FOLDER
+from myriad_kernel.drivers.node import tree
+from myriad_kernel.drivers.tasks.logs import JobLogs
+from myriad_kernel.store.disk import require_room
+
+_JOB_ID = re.compile(r"job-(\d+)")
+
+
+class JobFolders:
+    """Methods that are marked slow belong in a thread."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.logs = root, JobLogs(root / "logs")
+        self._work, self._drafts = root / "work", root / "drafts"
+        tree.remove(self._drafts)
+        for folder in (self._work, self._drafts):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # As last measured, by job id.
+        self.sizes_bytes: dict[str, int] = {}
+        # No job may resume from what is left of these.
+        self.being_deleted: set[str] = set()
+
+    def work(self, job_id: str) -> Path:
+        return self._work / job_id
+
+    def job_ids(self) -> list[str]:
+        return [path.name for path in self._work.iterdir() if _JOB_ID.fullmatch(path.name)]
+
+    def measure(self, job_id: str) -> int:
+        """Slow."""
+        size_bytes = self.sizes_bytes[job_id] = tree.size_bytes(self.work(job_id))
+        if not self.work(job_id).exists():
+            self.sizes_bytes.pop(job_id, None)
+        return size_bytes
+
+    def create(self, job_id: str, copy_of: str | None, uploads: Mapping[str, Path]) -> None:
+        """Slow. Only the first attempt fills it, so that none overwrites what the job has changed.
+
+        An upload whose name ends with a slash is a zip of that folder.
+        """
+        if self.work(job_id).exists():
+            return
+        if copy_of and not self.work(copy_of).exists():
+            raise NotFound(f"resume_from: the folder of {copy_of} has gone.", "NO_FILES")
+        size_bytes = sum(path.stat().st_size for path in uploads.values())
+        require_room(self.root, size_bytes + (self.measure(copy_of) if copy_of else 0))
+        draft = Path(tempfile.mkdtemp(dir=self._drafts))
+        try:
+            if copy_of:
+                tree.copy(self.work(copy_of), draft)
+            for name, upload in sorted(uploads.items(), key=lambda each: each[0][-1] != "/"):
+                (_unpack if name.endswith("/") else _copy_program)(upload, draft, name)
+            draft.rename(self.work(job_id))
+        finally:
+            tree.remove(draft)
+
+    def delete(self, job_id: str) -> int:
+        """Slow. Deletes the log too. Returns the bytes that this frees."""
+        try:
+            size_bytes = self.measure(job_id) + self.logs.size_bytes(job_id)
+            tree.remove(self.work(job_id))
+            self.logs.delete(job_id)
+        finally:
+            self.being_deleted.discard(job_id)
+        return size_bytes - self.measure(job_id)
+
+    def set_aside_after(self, last_job: int) -> list[Path]:
+        """A backup can hold the files of jobs that are newer than its database.
+
+        Their ids will be given out again, perhaps to other tenants.
+        """
+        moved, aside = [], self.root / "unclaimed" / secrets.token_hex(4)
+        for path in (*self._work.iterdir(), *self.logs.folder.iterdir()):
+            if (found := _JOB_ID.match(path.name)) and int(found[1]) > last_job:
+                aside.mkdir(mode=0o700, parents=True, exist_ok=True)
+                moved.append(path.rename(aside / path.name))
+        return moved
+
+
+def check_archive(path: Path, name: str) -> None:
+    """It may unpack to no more than its own size, and only into its folder."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeError):
+        raise InvalidInput(f"files: {name} is not a zip of a folder.") from None
+    is_bounded = sum(member.file_size for member in members) <= path.stat().st_size
+    if not is_bounded or any(m.compress_type != zipfile.ZIP_STORED for m in members):
+        raise InvalidInput(f"files: {name} must be a zip without compression.")
+    if len(members) > MOST_FILES_IN_FOLDER:
+        raise InvalidInput(f"files: {name} holds more than {MOST_FILES_IN_FOLDER:,} entries.")
+    for member in members:
+        if {"", ".", ".."}.intersection(member.filename.removesuffix("/").split("/")):
+            raise InvalidInput(f"files: {name} holds the path {member.filename[:200]!r}.")
+
+
+def _unpack(upload: Path, folder: Path, name: str) -> None:
+    check_archive(upload, name)
+    try:
+        with zipfile.ZipFile(upload) as archive:
+            for member in archive.infolist():
+                inside = str(Path(name, member.filename))
+                if member.is_dir():
+                    tree.make(folder, inside, tree.FOLDER)
+                    continue
+                (target := tree.make_way(folder, inside)).unlink(missing_ok=True)
+                with archive.open(member) as source, target.open("xb") as file:
+                    shutil.copyfileobj(source, file)
+                target.chmod(0o700 if member.external_attr >> 16 & 0o100 else 0o600)
+    except zipfile.BadZipFile:
+        raise InvalidInput(f"files: the zip of {name} is damaged.") from None
+    if name != "./":
+        tree.make(folder, name.removesuffix("/"), tree.FOLDER)
+
+
+def _copy_program(upload: Path, folder: Path, name: str) -> None:
+    (target := tree.make_way(folder, name)).unlink(missing_ok=True)
+    shutil.copyfile(upload, target)
+    target.chmod(0o700)

@@ -1,0 +1,225 @@
+"""Keeps the workers that run in step with the stored leases."""
+
+import asyncio
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import structlog
+
+from myriad.errors import MyriadError
+from myriad.specs.any_job import JobSpec
+from myriad.specs.real_jobs import RealJobSpec
+from myriad.units import counted, format_duration
+from myriad_kernel.core import task_messages as w
+from myriad_kernel.core.records import Exit, JobRecord, Lease
+from myriad_kernel.core.state import ClusterState
+from myriad_kernel.drivers.node import disk
+from myriad_kernel.drivers.node.actors import Actor, left_behind
+from myriad_kernel.drivers.node.node import Node, NodeLost
+from myriad_kernel.drivers.node.processes import kill_strays
+from myriad_kernel.drivers.node.registry import NodeRegistry
+from myriad_kernel.drivers.tasks.contract import TaskKind
+from myriad_kernel.drivers.tasks.files import CopiedFiles, collect
+from myriad_kernel.drivers.tasks.folders import JobFolders
+from myriad_kernel.drivers.tasks.runner import RunnerHooks, TaskRunner
+
+log = structlog.get_logger()
+
+# How long a replica that is merely surplus has to finish its requests.
+_DRAIN_WALL_S = 120.0
+
+
+class Reconciler:
+    def __init__(self, folders: JobFolders, registry: NodeRegistry) -> None:
+        self.folders, self.registry = folders, registry
+        # By the kind of job. Assembly fills it.
+        self.kinds: dict[str, TaskKind[Any]] = {}
+        # The workers that the last server left, by their epoch, until their runners begin.
+        self.adopted: dict[int, list[Actor]] = {}
+        # How the last server's other work ended.
+        self.earlier_outcomes: list[w.Outcome] = []
+        self._runners: dict[int, TaskRunner] = {}
+        # Leases whose work is over. They stay open until that is stored, and must not run again.
+        self._ended: set[int] = set()
+        self._is_closed = False
+        self._tidying: dict[str, asyncio.Task[None]] = {}
+
+    async def adopt(self, state: ClusterState) -> None:
+        """Keep the workers of leases that still work and have them all. End whatever else runs."""
+        for path in self.folders.set_aside_after(state.counters.job):
+            log.warning("files_set_aside", detail=f"{path} belongs to no stored job.")
+        found = defaultdict(list)
+        for actor in left_behind("worker"):
+            found[actor.number].append(actor)
+        for epoch, actors in found.items():
+            job = state.working_under(epoch)
+            wanted = list(enumerate(job.lease(epoch).nodes)) if job else []
+            is_whole = wanted == sorted((each.rank, each.node) for each in actors)
+            if job and is_whole and not job.has_exited:
+                self.adopted[epoch] = actors
+        for epoch in state.hosted.keys() - self.adopted.keys():
+            if (job := state.holder_of[epoch]).has_folder:
+                self.earlier_outcomes.append(await self._wind_up(state, job, job.lease(epoch)))
+                self._ended.add(epoch)
+        for epoch in found.keys() - self.adopted.keys():
+            for actor in found[epoch]:
+                actor.kill()
+        self.tidy_new_nodes(self.adopted, state.counters.epoch)
+        await asyncio.gather(*self._tidying.values())
+
+    def tidy_new_nodes(self, live_epochs: Collection[int], last_epoch: int) -> None:
+        """A machine that comes back may still hold the files and processes of old leases."""
+        for name in self._tidying.keys() - self.registry.nodes.keys():
+            self._tidying.pop(name).cancel()
+        for name in self.registry.nodes.keys() - self._tidying.keys():
+            tidying = self._tidy(self.registry.nodes[name], set(live_epochs), last_epoch)
+            self._tidying[name] = asyncio.create_task(tidying)
+
+    def admit(self, tenant: str, spec: JobSpec, job_id: str | None) -> JobSpec:
+        if not isinstance(spec, RealJobSpec):
+            return spec
+        admitted: JobSpec = self.kinds[spec.kind].admit(tenant, spec, job_id)
+        return admitted
+
+    def follow(self, state: ClusterState, changed: Iterable[JobRecord], hooks: RunnerHooks) -> None:
+        """End the runners whose leases no longer work, and begin those of the changed jobs."""
+        if self._is_closed:
+            return
+        self._ended &= state.holder_of.keys()
+        for epoch, runner in self._runners.items():
+            if job := state.working_under(epoch):
+                assert isinstance(job.spec, RealJobSpec)
+                runner.revise(job.spec)
+                if not runner.is_ending:
+                    runner.grace_wall_s = state.grace_wall_s(job)
+            elif not runner.is_ending or not _may_drain(state, epoch):
+                runner.end(_DRAIN_WALL_S * _may_drain(state, epoch))
+        for job in (job for job in changed if job.is_real):
+            for lease in job.working_leases:
+                if lease.epoch not in self._runners and lease.epoch not in self._ended:
+                    self._begin(state, job, lease, hooks)
+        while self.adopted:  # Their leases ended while the server was starting.
+            for actor in self.adopted.popitem()[1]:
+                actor.kill()
+
+    def once_stopped(self, epoch: int, then: Callable[[], None]) -> None:
+        """Trays have let go of a lease. It is over only when its workers are gone too."""
+        if runner := self._runners.get(epoch):
+            if not runner.is_ending:
+                runner.end()
+            runner.done.add_done_callback(lambda _: then())
+        else:
+            then()
+
+    def ready_replicas(self, job: JobRecord) -> int:
+        return sum(runner.is_ready for runner in self._runners_of(job.id)) if job.is_real else 0
+
+    def writers(self) -> dict[str, str]:
+        """The jobs that may be writing to their folders, with their tenants."""
+        return {
+            runner.job_id: runner.tenant for runner in self._runners.values() if runner.has_folder
+        }
+
+    def end(self, job_id: str) -> None:
+        for runner in self._runners_of(job_id):
+            runner.end()
+
+    def fail(self, job_id: str, error: str) -> None:
+        for runner in self._runners_of(job_id):
+            runner.fail(error)
+
+    async def kill(self, job_id: str, error: str) -> None:
+        self.fail(job_id, error)
+        await asyncio.gather(*(runner.kill() for runner in self._runners_of(job_id)))
+
+    async def close(self, state: ClusterState, hurry: asyncio.Event) -> None:
+        """Work that cannot outlive the server gets its grace period, unless `hurry` is set."""
+        self._is_closed = True
+        runners, interrupted = list(self._runners.values()), []
+        for runner in runners:
+            if self.registry.outlives_server and not runner.is_ending:
+                runner.leave_running()
+                continue
+            if not runner.is_ending and (job := state.working_under(runner.epoch)):
+                interrupted.append(job)
+            runner.end()
+        if interrupted:
+            _announce(interrupted, max(runner.grace_wall_s for runner in runners))
+
+        async def kill_if_hurried() -> None:
+            await hurry.wait()
+            await asyncio.gather(*(runner.kill() for runner in runners if runner.is_ending))
+
+        killing = asyncio.create_task(kill_if_hurried())
+        if runners:
+            await asyncio.wait([runner.done for runner in runners])
+        killing.cancel()
+
+    async def _wind_up(self, state: ClusterState, job: JobRecord, lease: Lease) -> w.Outcome:
+        """Stop what is left of a lease that is not adopted, and collect what it wrote."""
+        problems = []
+        try:
+            for epoch in (*lease.earlier_epochs, lease.epoch):
+                problems += await self._collect(job, lease, epoch, state.grace_wall_s(job))
+        except NodeLost:
+            return w.Lost(lease.epoch)
+        for problem in problems:
+            self.folders.logs.append(job.id, f"[{problem}]")
+        if lease.exit is None:
+            return w.Lost(lease.epoch)
+        return w.outcome_of(lease.epoch, Exit(error=problems[0]) if problems else lease.exit)
+
+    async def _collect(
+        self, job: JobRecord, lease: Lease, epoch: int, grace_wall_s: float
+    ) -> list[str]:
+        copies, kept, registry = {}, self.folders.work(job.id), self.registry
+        for name in dict.fromkeys(lease.nodes):
+            if (node := registry.nodes.get(name)) and node.folder:
+                copies[lease.nodes.index(name)] = CopiedFiles(
+                    kept, node, epoch, registry.cache_bytes
+                )
+                others = partial(operator.ne, epoch)
+                with suppress(NodeLost, MyriadError):
+                    await node.call(kill_strays, registry.namespace, others, grace_wall_s)
+        return await collect(copies)
+
+    async def _tidy(self, node: Node, live_epochs: set[int], last_epoch: int) -> None:
+        if node.folder:
+            with suppress(NodeLost, MyriadError):
+                limit = self.registry.cache_bytes
+                await node.call(disk.remove_stale, node.folder, live_epochs, last_epoch, limit)
+
+    def _begin(self, state: ClusterState, job: JobRecord, lease: Lease, hooks: RunnerHooks) -> None:
+        earlier = [] if job.is_resizable else self._runners_of(job.id, job.resume_from)
+        kind, adopted = self.kinds[job.spec.kind], self.adopted.pop(lease.epoch, ())
+        runner = self._runners[lease.epoch] = TaskRunner(job, lease, kind, hooks, earlier, adopted)
+        runner.grace_wall_s = state.grace_wall_s(job)
+
+        def forget(_: object) -> None:
+            del self._runners[lease.epoch]
+            self._ended.add(lease.epoch)
+
+        runner.done.add_done_callback(forget)
+
+    def _runners_of(self, *job_ids: str | None) -> list[TaskRunner]:
+        return [runner for runner in self._runners.values() if runner.job_id in job_ids]
+
+
+def _announce(interrupted: list[JobRecord], grace_wall_s: float) -> None:
+    fates = {
+        job.id: "starts again with the next server" if job.may_rerun else "fails (requeue: false)"
+        for job in interrupted
+    }
+    listed = "; ".join(f"{job_id} {fate}" for job_id, fate in fates.items())
+    wait = f" Commands have up to {format_duration(grace_wall_s)} to stop; Ctrl-C kills them now."
+    detail = f"Interrupting {counted(len(fates), 'job')}: {listed}.{wait * bool(grace_wall_s)}"
+    log.warning("interrupting_jobs", detail=detail)
+
+
+def _may_drain(state: ClusterState, epoch: int) -> bool:
+    job = state.holder_of.get(epoch)
+    return job is not None and not job.is_leaving and job.lease(epoch).is_draining

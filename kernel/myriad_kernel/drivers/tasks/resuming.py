@@ -1,0 +1,35 @@
+"""Which job's folder another may begin with."""
+
+from myriad.errors import InvalidInput
+from myriad.specs.any_job import JobSpec
+from myriad.specs.real_jobs import FinetuneSpec, RealJobSpec
+from myriad_kernel.core.records import JobRecord
+from myriad_kernel.drivers.tasks.folders import JobFolders
+
+# A checkpoint holds the state of one schedule over one data set.
+_TUNING_FIELDS = (
+    FinetuneSpec.model_fields.keys()
+    - RealJobSpec.model_fields.keys()
+    - {"output", "checkpoint_steps", "resume_from"}
+)
+
+
+def check_source(
+    tenant: str, spec: JobSpec, source_id: str, source: JobRecord | None, folders: JobFolders
+) -> None:
+    if source is None or source.tenant != tenant:
+        problem = f"tenant {tenant} has no job {source_id}"
+    elif not source.state.ended:
+        problem = f"{source_id} is {source.state}. Cancel it first, or wait for it to end"
+    elif source_id in folders.being_deleted or not folders.work(source_id).exists():
+        problem = f"{source_id} has no folder. It never had one, or it has been deleted"
+    elif not isinstance(spec, FinetuneSpec):
+        return
+    elif not isinstance(source.spec, FinetuneSpec):
+        problem = f"{source_id} is not a fine-tune"
+    elif changed := [n for n in _TUNING_FIELDS if getattr(spec, n) != getattr(source.spec, n)]:
+        was = getattr(source.spec, min(changed))
+        problem = f"{source_id} had {min(changed)}: {was}, and its checkpoint fits nothing else"
+    else:
+        return
+    raise InvalidInput(f"resume_from: {problem}.", "CANNOT_RESUME")

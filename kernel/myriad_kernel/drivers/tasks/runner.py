@@ -1,0 +1,277 @@
+"""The work done under one lease, from its first worker's start to its last one's end."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+from myriad.errors import MyriadError
+from myriad.specs.real_jobs import RealJobSpec, ServedModels, ServeSpec
+from myriad.units import format_bytes
+from myriad_kernel.core import task_messages as w
+from myriad_kernel.core.inventory import part_name
+from myriad_kernel.core.records import Exit, JobRecord, Lease
+from myriad_kernel.drivers.node.actors import Actor
+from myriad_kernel.drivers.node.node import Node, NodeLost
+from myriad_kernel.drivers.node.registry import NodeRegistry
+from myriad_kernel.drivers.tasks.contract import Files, TaskKind, Worker, WorkerLost
+from myriad_kernel.drivers.tasks.files import CopiedFiles, SharedFiles, collect
+from myriad_kernel.drivers.tasks.folders import JobFolders
+from myriad_kernel.drivers.tasks.worker import RayWorker, start_actor
+
+log = structlog.get_logger()
+
+_SLOW_COPY_BYTES = 10**8
+
+
+@dataclass(frozen=True)
+class RunnerHooks:
+    """What runners need of the controller."""
+
+    folders: JobFolders
+    registry: NodeRegistry
+    stored: Callable[[], Awaitable[None]]
+    report: Callable[[w.Report], None]
+    abandon_update: Callable[[int, ServedModels, str], bool]
+
+
+class TaskRunner:
+    """The `Assignment` that a `TaskKind` is given."""
+
+    def __init__(
+        self,
+        job: JobRecord,
+        lease: Lease,
+        kind: TaskKind[Any],
+        hooks: RunnerHooks,
+        after: Sequence["TaskRunner"],
+        adopted: Sequence[Actor],
+    ) -> None:
+        assert isinstance(job.spec, RealJobSpec)
+        self.job_id, self.tenant = job.id, job.tenant
+        self.spec: RealJobSpec = job.spec
+        self.number, self.epoch, self.restarts = job.number, lease.epoch, job.stops
+        self.measured_step = job.measured_step
+        self.trays = {
+            part_name(share.pool, "tray", tray): chips
+            for share in lease.shares
+            for tray, chips in share.counts_by(share.tray_chips).items()
+        }
+        self.is_ending = False
+        self.grace_wall_s = 0.0
+        self.has_folder, self._resume_from = job.has_folder, job.resume_from
+        # Whether its work was cancelled, and the error if that fails the job.
+        self._was_cancelled = False
+        self._error: str | None = None
+        self._creating: asyncio.Future[None] | None = None
+        self._masked: set[str] = set()
+        self._hooks = hooks
+        self._nodes = [hooks.registry.nodes[name] for name in lease.nodes]
+        self._slots = lease.slots
+        self.addresses = [node.address for node in self._nodes]
+        self._files = {node: self._files_on(node) for node in self._nodes}
+        self._ready_for: ServedModels | None = None
+        self._workers: list[RayWorker] = []
+        self._adopted = {actor.rank: self._employ(actor) for actor in adopted}
+        self._was_adopted, self._is_left_running = bool(adopted), False
+        self._changed = asyncio.Event()
+        self._running = asyncio.create_task(self._run(kind, after))
+        self.done = asyncio.create_task(self._clear_up(after))
+
+    @property
+    def is_ready(self) -> bool:
+        spec = self.spec
+        return isinstance(spec, ServeSpec) and self._ready_for == spec.serves and not self.is_ending
+
+    async def create_folder(self, uploads: Mapping[str, Path]) -> None:
+        folders = self._hooks.folders
+        size_bytes = folders.sizes_bytes.get(self._resume_from or "", 0)
+        if size_bytes >= _SLOW_COPY_BYTES and not folders.work(self.job_id).exists():
+            self.log(f"[Copying the folder of {self._resume_from}: {format_bytes(size_bytes)}.]")
+        creating = asyncio.to_thread(folders.create, self.job_id, self._resume_from, uploads)
+        self._creating = asyncio.ensure_future(creating)
+        await asyncio.shield(self._creating)
+
+    def files(self, rank: int = 0) -> Files:
+        return self._files[self._nodes[rank]]
+
+    async def spawn(self, target: str, *arguments: object, rank: int = 0) -> Worker:
+        node, adopted = self._nodes[rank], self._adopted.pop(rank, None)
+        worker = adopted or self._employ(start_actor(self.epoch, rank, node))
+        try:
+            threads = max(int(self.spec.cpus), 1)
+            await worker.open(
+                threads, self._slots[rank].devices, self._masked, partial(self._log_output, rank)
+            )
+            event = "worker_adopted" if adopted else "worker_up"
+            log.info(event, job=self.job_id, pid=worker.pid, node=node.name, trays=list(self.trays))
+            if await worker.build(target, arguments):
+                return worker
+        except BaseException:
+            if not self._is_left_running:
+                worker.begin_to_stop(self.grace_wall_s)
+            raise
+        await worker.stop()
+        return await self.spawn(target, *arguments, rank=rank)
+
+    async def spec_changed(self, seen: RealJobSpec) -> None:
+        while self.spec == seen:
+            self._changed.clear()
+            await self._changed.wait()
+
+    def measured(self, step: int, values: Mapping[str, float], progress: float) -> None:
+        finite = {name: float(value) for name, value in values.items() if isfinite(value)}
+        self._hooks.report(w.Measured(self.epoch, step, finite, progress))
+
+    def checkpointed(self, progress: float) -> None:
+        self._hooks.report(w.Checkpointed(self.epoch, progress))
+
+    def set_ready(self, models: ServedModels | None) -> None:
+        self._ready_for = models
+        if models:
+            self._hooks.report(w.Ready(self.epoch, models))
+
+    def abandon(self, models: ServedModels, reason: str) -> bool:
+        return self._hooks.abandon_update(self.number, models, reason)
+
+    def log(self, line: str) -> None:
+        for secret in sorted(self._masked, key=len, reverse=True):
+            line = line.replace(secret, "***")
+        self._hooks.folders.logs.append(self.job_id, line)
+
+    def mask(self, secrets: Iterable[str]) -> None:
+        """Line by line, as output arrives. Lone brackets of a JSON key file give nothing away."""
+        lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+        self._masked |= {line for line in lines if line.strip("{}[],")}
+
+    def revise(self, spec: RealJobSpec) -> None:
+        if spec != self.spec:
+            self.spec = spec
+            self._changed.set()
+
+    def end(self, drain_wall_s: float = 0.0) -> None:
+        """Cancel its work. Its workers live for `drain_wall_s` more, unless it returns first."""
+        if not self.is_ending:
+            self.is_ending = True
+            self._was_cancelled = self._running.cancel()
+        asyncio.get_running_loop().call_later(drain_wall_s, self._stop_workers)
+
+    def fail(self, error: str) -> None:
+        """End it now, without waiting for a commit."""
+        if not self.is_ending:
+            self._error = error
+            self.end()
+
+    async def kill(self) -> None:
+        """Return once its processes are gone, with no grace period."""
+        self.grace_wall_s = 0.0
+        self.end()
+        if stopping := self._stop_workers():
+            await asyncio.wait(stopping)
+
+    def leave_running(self) -> None:
+        """The server is stopping, and the next will adopt the workers."""
+        self._is_left_running = True
+        self.done.cancel()
+        self._running.cancel()
+
+    def _employ(self, actor: Actor) -> RayWorker:
+        hooks = self._hooks
+        worker = RayWorker(actor, self._nodes[actor.rank], hooks.registry.namespace, hooks.stored)
+        self._workers.append(worker)
+        return worker
+
+    def _files_on(self, node: Node) -> Files:
+        kept = self._hooks.folders.work(self.job_id)
+        if node.folder is None:
+            return SharedFiles(kept)
+        return CopiedFiles(kept, node, self.epoch, self._hooks.registry.cache_bytes)
+
+    def _log_output(self, rank: int, lines: str) -> None:
+        if len(self._nodes) > 1:
+            lines = f"[rank {rank}] " + lines.replace("\n", f"\n[rank {rank}] ")
+        self.log(lines)
+
+    async def _run(
+        self, kind: TaskKind[Any], after: Sequence["TaskRunner"]
+    ) -> w.Finished | w.Failed:
+        if after:  # Two attempts must never write the same checkpoints at once.
+            await asyncio.wait([runner.done for runner in after])
+        try:
+            return w.Finished(self.epoch, await kind.run(self))
+        except Exception as error:
+            return self._failure(error)
+
+    def _failure(self, error: BaseException) -> w.Failed:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, OSError):
+            error = MyriadError(f"The server could not use its files: {error.strerror}.")
+        if not isinstance(error, MyriadError | WorkerLost | NodeLost):
+            log.error("runner_failed", job=self.job_id, exc_info=error)
+            error = MyriadError("Running it failed inside the server, whose log has the details.")
+        return w.Failed(self.epoch, str(error), may_pass=not isinstance(error, MyriadError))
+
+    async def _clear_up(self, after: Sequence["TaskRunner"]) -> None:
+        """The outcome is reported last, so that the log and the folder are whole by then."""
+        await asyncio.wait([self._running])
+        self.is_ending = True
+        outcome = self._outcome()
+        if self.has_folder and (exit := _exit_of(outcome)):
+            if self._was_adopted:
+                idle_wall_s = min([await worker.idle_wall_s() for worker in self._workers])
+                exit = replace(exit, unix_s=time.time() - idle_wall_s)
+            self._hooks.report(w.Exited(self.epoch, exit))
+            await self._hooks.stored()
+        if pending := [*self._stop_workers(), *filter(None, [self._creating])]:
+            await asyncio.gather(*pending, return_exceptions=True)
+        # A job that was moved has only this lease, though its last attempt may still be saving.
+        if earlier := [runner.done for runner in after if runner.job_id == self.job_id]:
+            await asyncio.wait(earlier)
+        if self.has_folder:
+            outcome = await self._collect_folder(outcome)
+        if isinstance(outcome, w.Failed) and outcome.may_pass:
+            await self._hooks.registry.refresh()
+        await asyncio.gather(*(files.close() for files in self._files.values()))
+        if outcome:
+            self._hooks.report(outcome)
+
+    def _outcome(self) -> w.Finished | w.Failed | None:
+        if not self._was_cancelled:
+            return self._running.result()
+        return w.Failed(self.epoch, self._error, may_pass=False) if self._error else None
+
+    async def _collect_folder(
+        self, outcome: w.Finished | w.Failed | None
+    ) -> w.Finished | w.Failed | None:
+        """A job has succeeded only if what it wrote has reached the server."""
+        copies = {
+            self._nodes.index(node): files
+            for node, files in self._files.items()
+            if isinstance(files, CopiedFiles)
+        }
+        try:
+            problems = await collect(copies)
+        except NodeLost as error:
+            problems = []
+            outcome = self._failure(error) if isinstance(outcome, w.Finished) else outcome
+        for problem in problems:
+            self.log(f"[{problem}]")
+        await asyncio.to_thread(self._hooks.folders.measure, self.job_id)
+        is_spoilt = problems and isinstance(outcome, w.Finished)
+        return w.Failed(self.epoch, problems[0], may_pass=False) if is_spoilt else outcome
+
+    def _stop_workers(self) -> list[asyncio.Task[None]]:
+        return [worker.begin_to_stop(self.grace_wall_s) for worker in self._workers]
+
+
+def _exit_of(outcome: w.Finished | w.Failed | None) -> Exit | None:
+    if isinstance(outcome, w.Finished):
+        return Exit(output=outcome.output)
+    return Exit(error=outcome.message) if outcome and not outcome.may_pass else None

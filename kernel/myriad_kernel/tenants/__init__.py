@@ -1,0 +1,1 @@
+"""Setting aside, recovering and deleting a removed tenant's data."""

@@ -1,0 +1,1 @@
+"""Real models: their registry, tuning, serving and routing."""

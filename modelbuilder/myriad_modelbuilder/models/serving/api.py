@@ -1,0 +1,75 @@
+"""myriad.v1.InferenceService."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import asdict
+from typing import Any
+
+from myriad.resources import Role
+from myriad.specs.chat import ChatSpec, EmbedSpec
+from myriad.v1 import inference_pb2 as pb
+from myriad.wire.messages import from_message, to_fields, to_message
+from myriad_kernel.access import Caller
+from myriad_kernel.api.rpc import needs
+from myriad_modelbuilder.models.serving.backend import Chunk
+from myriad_modelbuilder.models.serving.gateway import Gateway
+from myriad_modelbuilder.models.serving.usage import Ledger
+
+
+class InferenceService:
+    descriptor = pb.DESCRIPTOR.services_by_name["InferenceService"]
+
+    def __init__(self, gateway: Gateway, ledger: Ledger) -> None:
+        self._gateway = gateway
+        self._ledger = ledger
+
+    @needs(Role.USER, audited=False)
+    async def Chat(self, request: pb.ChatRequest, caller: Caller) -> pb.ChatReply:
+        spec = from_message(ChatSpec, request)
+        tenant = caller.acting_for(spec.tenant)
+        pieces = self._gateway.chat(tenant, spec, stream=False, caller=caller.name)
+        (whole,) = [piece async for piece in pieces]
+        return _reply(whole)
+
+    @needs(Role.USER, audited=False)
+    async def StreamChat(
+        self, request: pb.ChatRequest, caller: Caller
+    ) -> AsyncIterator[pb.ChatReply]:
+        spec = from_message(ChatSpec, request)
+        tenant = caller.acting_for(spec.tenant)
+        pieces = self._gateway.chat(tenant, spec, stream=True, caller=caller.name)
+        async with aclosing(pieces):
+            async for piece in pieces:
+                yield _reply(piece)
+
+    @needs(Role.USER, audited=False)
+    async def Embed(self, request: pb.EmbedRequest, caller: Caller) -> pb.EmbedResponse:
+        spec = from_message(EmbedSpec, request)
+        embedded = await self._gateway.embed(caller.acting_for(spec.tenant), spec)
+        return pb.EmbedResponse(
+            **asdict(embedded.origin),
+            embeddings=[pb.Embedding(values=vector) for vector in embedded.embeddings.vectors],
+            usage=pb.TokenUsage(**asdict(embedded.embeddings.usage), cost=embedded.cost),
+        )
+
+    @needs(Role.VIEWER)
+    async def ListEndpoints(
+        self, request: pb.ListEndpointsRequest, caller: Caller
+    ) -> pb.ListEndpointsResponse:
+        endpoints = self._gateway.models(caller.acting_for(request.tenant))
+        return to_message(pb.ListEndpointsResponse, {"endpoints": endpoints})
+
+    @needs(Role.VIEWER)
+    async def GetModelUsage(
+        self, request: pb.GetModelUsageRequest, caller: Caller
+    ) -> pb.GetModelUsageResponse:
+        everyone = caller.role is Role.ADMIN and not request.tenant
+        tenant = None if everyone else caller.acting_for(request.tenant)
+        usage = self._ledger.totals(tenant, to_fields(request).get("last"))
+        return to_message(pb.GetModelUsageResponse, {"usage": usage})
+
+
+def _reply(piece: Chunk) -> pb.ChatReply:
+    fields: dict[str, Any] = asdict(piece.delta) | asdict(piece.origin)
+    fields["usage"]["cost"] = piece.cost
+    return to_message(pb.ChatReply, fields)

@@ -1,0 +1,176 @@
+"""One serving job as its callers see it: a bounded queue, and another try when a replica dies."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from myriad.errors import MyriadError, NotFound, Overloaded, Unavailable
+from myriad.specs.real_jobs import ServeSpec
+from myriad_kernel.drivers.tasks.contract import WorkerLost
+from myriad_modelbuilder.models.serving.backend import (
+    Backend,
+    Capabilities,
+    Chunk,
+    Embedded,
+    joined,
+)
+from myriad_modelbuilder.models.serving.pool import ReplicaPool
+from myriad_modelbuilder.models.serving.requests import ChatRequest, TokenUsage
+
+# A request that itself kills replicas must not kill them for ever.
+_MOST_TRIES = 3
+_LONGEST_WAIT_S = 300.0
+# With no replica even starting: for a job that has just been submitted, and for a replacement.
+_FIRST_REPLICA_S = 5.0
+_REPLACEMENT_S = 120.0
+
+
+class Observer(Protocol):
+    """Is told of requests as they happen, in the event loop."""
+
+    def arrived(self, job_id: str) -> None:
+        """Also for a request that the full queue refuses."""
+
+    def first_token(self, job_id: str, since_arrival_s: float, since_dispatch_s: float) -> None: ...
+
+    def finished(self, job_id: str, usage: TokenUsage, decoding_s: float) -> None: ...
+
+
+class Deployment:
+    def __init__(
+        self, job_id: str, tenant: str, spec: ServeSpec, observers: Sequence[Observer]
+    ) -> None:
+        self.job_id, self.tenant, self.spec = job_id, tenant, spec
+        self.observers = observers
+        self.pool = ReplicaPool(spec.concurrency)
+        self.ended = False
+        # Held by the one replica that is changing its models.
+        self.updating = asyncio.Lock()
+
+    @asynccontextmanager
+    async def seat(self, name: str, attempt: int) -> AsyncIterator[Backend]:
+        if attempt == 0:
+            self._admit()
+        if refusal := self.refusal(name, 0.0):
+            raise refusal
+        seat = await self.pool.acquire(name, first=attempt > 0)
+        try:
+            yield seat.backend
+        except WorkerLost:
+            # Its gang may not have noticed yet, and the next try must go elsewhere.
+            if seat.backend in seat.replica.backends.values():
+                self.pool.offer(seat.replica, {})
+            raise
+        finally:
+            self.pool.release(seat)
+
+    def _admit(self) -> None:
+        """A replica that is away lends its seats to the queue, so that an update refuses nobody."""
+        for observer in self.observers:
+            observer.arrived(self.job_id)
+        load, spec = self.pool.load, self.spec
+        seats = spec.concurrency * max(spec.gangs, self.pool.size)
+        if load.waiting + load.running >= seats + spec.max_queue:
+            raise Overloaded(
+                f"The queue of {spec.name} is full. Try again shortly, or add replicas.",
+                "QUEUE_FULL",
+            )
+
+    def refusal(self, name: str, waited_s: float) -> MyriadError | None:
+        """Why a request should wait no longer."""
+        if self.ended or (name != self.spec.name and name not in self.spec.adapters):
+            return NotFound(f"model: {name} is no longer served.", "MODEL_NOT_FOUND")
+        if waited_s > _LONGEST_WAIT_S or self._is_deserted(waited_s):
+            return Unavailable(
+                f"No replica of {name} could take the request. See `myriad why {self.job_id}`.",
+                "NO_REPLICA",
+            )
+        return None
+
+    def _is_deserted(self, waited_s: float) -> bool:
+        if self.pool.size or self.spec.autoscale:
+            return False
+        if self.pool.vacated_s is None:
+            return waited_s > _FIRST_REPLICA_S
+        return time.monotonic() - self.pool.vacated_s > _REPLACEMENT_S
+
+
+@dataclass(frozen=True)
+class Deployed:
+    """The backend for one of a deployment's names."""
+
+    deployment: Deployment
+    name: str
+    capabilities: Capabilities
+
+    async def chat(self, request: ChatRequest, stream: bool) -> AsyncGenerator[Chunk, None]:
+        watch, begun = _Stopwatch(self.deployment), False
+        for attempt in range(_MOST_TRIES):
+            held: list[Chunk] = []
+            try:
+                async with (
+                    self.deployment.seat(self.name, attempt) as backend,
+                    aclosing(backend.chat(request, stream)) as pieces,
+                ):
+                    watch.dispatched()
+                    async for piece in pieces:
+                        watch.saw(piece.delta.usage, last=bool(piece.delta.finish_reason))
+                        if stream:
+                            begun = begun or not piece.is_progress
+                            yield piece
+                        else:
+                            held.append(piece)
+                            yield piece.as_progress()
+            except WorkerLost:
+                if begun:
+                    break
+            else:
+                if held:
+                    yield joined(held)
+                return
+        raise self._lost()
+
+    async def embed(self, texts: Sequence[str]) -> Embedded:
+        watch = _Stopwatch(self.deployment)
+        for attempt in range(_MOST_TRIES):
+            try:
+                async with self.deployment.seat(self.name, attempt) as backend:
+                    watch.dispatched()
+                    embedded = await backend.embed(texts)
+            except WorkerLost:
+                continue
+            watch.saw(embedded.embeddings.usage, last=True)
+            return embedded
+        raise self._lost()
+
+    def _lost(self) -> Unavailable:
+        return Unavailable(
+            f"A replica of {self.name} stopped while it was answering. Ask again.", "REPLICA_LOST"
+        )
+
+
+class _Stopwatch:
+    """Times one request for the observers."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._job_id, self._observers = deployment.job_id, deployment.observers
+        self._arrived_s = self._dispatched_s = time.monotonic()
+        self._first_token_s: float | None = None
+
+    def dispatched(self) -> None:
+        self._dispatched_s = time.monotonic()
+
+    def saw(self, usage: TokenUsage | None, last: bool) -> None:
+        now_s = time.monotonic()
+        if self._first_token_s is None and (last or usage is None or usage.output_tokens):
+            self._first_token_s = now_s
+            for observer in self._observers:
+                observer.first_token(
+                    self._job_id, now_s - self._arrived_s, now_s - self._dispatched_s
+                )
+        if last and self._first_token_s is not None:
+            for observer in self._observers:
+                observer.finished(self._job_id, usage or TokenUsage(0), now_s - self._first_token_s)

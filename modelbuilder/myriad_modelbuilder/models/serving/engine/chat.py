@@ -1,0 +1,123 @@
+"""A language model, with or without eyes: checks each request and hands it to the batcher."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from myriad.errors import InvalidInput, MyriadError
+from myriad_modelbuilder.models.serving.engine import loading
+from myriad_modelbuilder.models.serving.engine.adapters import Adapter, read_adapter
+from myriad_modelbuilder.models.serving.engine.batcher import Batcher
+from myriad_modelbuilder.models.serving.engine.generation import Generation
+from myriad_modelbuilder.models.serving.engine.metering import Account, CpuMeter
+from myriad_modelbuilder.models.serving.engine.prompts import Prompts
+from myriad_modelbuilder.models.serving.engine.readers import Context, best_reader
+from myriad_modelbuilder.models.serving.engine.sampling import Sampler
+from myriad_modelbuilder.models.serving.engine.vision import Eyes
+from myriad_modelbuilder.models.serving.engine.vocabulary import Vocabulary, check_text
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Image
+
+# For a model that states no limit, as a recurrent one has none.
+_DEFAULT_CONTEXT_TOKENS = 8192
+
+
+class ChatModel:
+    def __init__(self, folder: Path, concurrency: int, *, vision: bool) -> None:
+        loading.check_folder(folder)
+        tokenizer = loading.load_tokenizer(folder)
+        kind = "AutoModelForImageTextToText" if vision else "AutoModelForCausalLM"
+        self._reader = best_reader(lambda: loading.load_model(folder, getattr(transformers, kind)))
+        model = self._reader.model
+        self._eyes = Eyes(folder, model) if vision else None
+        if self._eyes and self._eyes.chat_template:
+            tokenizer.chat_template = self._eyes.chat_template
+        self._prompts = Prompts(tokenizer, typed_parts=vision)
+
+        config = model.config.get_text_config()
+        ends = loading.end_tokens(model, tokenizer)
+        self._vocabulary = Vocabulary(tokenizer, config.vocab_size, ends)
+        self._context_tokens = _context_tokens(config)
+        self._most_characters = self._context_tokens * max(map(len, tokenizer.get_vocab()))
+        self._repetition = model.generation_config.repetition_penalty or 1.0
+        self._meter = CpuMeter()
+        # Pictures take seconds and much memory: one request's at a time, beside the steps.
+        self._picture_thread = ThreadPoolExecutor(1, "pictures")
+        self._batcher = Batcher(self._reader, concurrency, self._meter)
+
+    def read_adapter(self, folder: Path) -> Adapter:
+        like = self._reader.model.get_input_embeddings().weight
+        return read_adapter(folder, self._reader.shapes, like)
+
+    async def chat(
+        self, request: ChatRequest, adapter: Adapter | None
+    ) -> AsyncGenerator[Delta, None]:
+        images = [part for m in request.messages for part in m.parts if isinstance(part, Image)]
+        if images and not self._eyes:
+            raise InvalidInput("This model reads text only. Send images to a vision model.")
+        generation = await asyncio.get_running_loop().run_in_executor(
+            self._picture_thread if images else None, self._prepare, request, images, adapter
+        )
+        async with aclosing(self._batcher.stream(generation)) as deltas:
+            async for delta in deltas:
+                yield delta
+
+    def _prepare(
+        self, request: ChatRequest, images: list[Image], adapter: Adapter | None
+    ) -> Generation:
+        account, vocabulary = Account(), self._vocabulary
+        with self._meter.charging({account: 1}):
+            tokens, pixels = self._tokenize(self._prompts.render(request), images)
+            context = Context(tokens, adapter)
+            generation = Generation(
+                replace(request, stop=(*request.stop, *self._prompts.stops)),
+                context,
+                account,
+                max_tokens=self._room_for_reply(len(tokens), request.max_tokens),
+                sampler=Sampler(request, tokens, vocabulary.size, self._repetition),
+                vocabulary=vocabulary,
+                syntax=self._prompts.syntax,
+            )
+            # Last, so that a bad request is refused before the slow part.
+            if images and self._eyes:
+                context.embeddings = self._eyes.embed(tokens, pixels, adapter)
+        return generation
+
+    def _tokenize(self, prompt: str, images: list[Image]) -> tuple[list[int], dict[str, Any]]:
+        if len(prompt) > self._most_characters:
+            raise self._too_long(f"the messages have {len(prompt):,} characters")
+        check_text(prompt)
+        if images and self._eyes:
+            return self._eyes.look(prompt, images)
+        if not (tokens := self._vocabulary.encode(prompt)):
+            raise InvalidInput("The messages are empty.")
+        return tokens, {}
+
+    def _room_for_reply(self, prompt_tokens: int, wanted: int | None) -> int:
+        room = self._context_tokens - prompt_tokens
+        if room < 1:
+            raise self._too_long(f"the messages take {prompt_tokens:,}")
+        if wanted is None:
+            return room
+        if wanted > room:
+            raise self._too_long(
+                f"the messages take {prompt_tokens:,}, which leaves {room:,} for a reply "
+                f"of up to {wanted:,}"
+            )
+        return wanted
+
+    def _too_long(self, cause: str) -> MyriadError:
+        return InvalidInput(
+            f"This model's maximum context length is {self._context_tokens:,} tokens, but {cause}.",
+            "CONTEXT_LENGTH_EXCEEDED",
+        )
+
+
+def _context_tokens(config: Any) -> int:
+    stated = (getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len"))
+    return next((int(limit) for limit in stated if limit and limit > 0), _DEFAULT_CONTEXT_TOKENS)

@@ -1,0 +1,219 @@
+"""The one way to every model. The HTTP and gRPC ports only translate to this."""
+
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable, Collection
+from contextlib import aclosing
+from dataclasses import replace
+
+import numpy as np
+
+from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound, suggest
+from myriad.replies import Endpoint
+from myriad.specs.chat import ChatMessage, ChatSpec, EmbedSpec
+from myriad_modelbuilder.models.serving.backend import Backend, Chunk, Embedded, Source, joined
+from myriad_modelbuilder.models.serving.concurrency import merged
+from myriad_modelbuilder.models.serving.health import Health
+from myriad_modelbuilder.models.serving.requests import (
+    ChatRequest,
+    Image,
+    Message,
+    TokenUsage,
+    Tool,
+    ToolCall,
+)
+from myriad_modelbuilder.models.serving.usage import Ledger
+
+_OWNERS = {"route": "a route", "app": "an app", "plugin": "a plug-in"}
+
+
+class Gateway:
+    def __init__(self, ledger: Ledger | None = None) -> None:
+        self._ledger = ledger
+        self._sources: list[Source] = []
+        # By tenant and name. Only plug-ins' is shown, since the other sources know better.
+        self._health: defaultdict[tuple[str, str], Health] = defaultdict(Health)
+
+    def add_source(self, source: Source) -> None:
+        """Later sources are asked first. The first is the registry's, where a miss is slow."""
+        self._sources.insert(0, source)
+
+    def models(self, tenant: str) -> list[Endpoint]:
+        listed = (each for source in reversed(self._sources) for each in source.endpoints(tenant))
+        by_name = {
+            each.name: self._health[tenant, each.name].added_to(each)
+            if each.source == "plugin"
+            else each
+            for each in listed
+        }
+        return [by_name[name] for name in sorted(by_name)]
+
+    def require_free(
+        self, tenant: str, names: Collection[str], is_own: Callable[[Endpoint], bool]
+    ) -> None:
+        """A name has one owner in its tenant, among all the sources."""
+        for taken in self.models(tenant):
+            if taken.name in names and not is_own(taken):
+                owner = taken.job_id or _OWNERS.get(taken.source, "a remote model")
+                raise Conflict(
+                    f"The name {taken.name} already belongs to {owner}. Choose another.",
+                    "NAME_TAKEN",
+                )
+
+    def require_free_for_remote(self, tenant: str, name: str) -> None:
+        self.require_free(tenant, [name], lambda its: its.source == "remote")
+
+    def backend(self, tenant: str, name: str) -> Backend:
+        """For a backend that stands for others. What it asks of them is not counted again."""
+        for source in self._sources:
+            if backend := source.backend(tenant, name):
+                return backend
+        raise self.not_found(tenant, name)
+
+    def not_found(self, tenant: str, name: str) -> NotFound:
+        names = [endpoint.name for endpoint in self.models(tenant)]
+        mend = suggest(name, names) if names else "Start one with `myriad serve`."
+        return NotFound(f"model: nothing answers as {name[:256]!r}. {mend}", "MODEL_NOT_FOUND")
+
+    async def chat(
+        self, tenant: str, spec: ChatSpec, stream: bool, choices: int = 1, caller: str = ""
+    ) -> AsyncGenerator[Chunk, None]:
+        """Pieces as they come or, without `stream`, one whole piece for each choice.
+
+        A piece's usage and cost are the totals so far, over all choices. Closing stops the model.
+        """
+        backend = self.backend(tenant, spec.model)
+        if backend.capabilities.task == "embedding":
+            raise InvalidInput(f"model: {spec.model} makes embeddings, not chat.", "WRONG_TASK")
+        request = _request(spec, caller)
+        if backend.capabilities.is_builtin and (unknown := request.provider_fields):
+            why = f"{spec.model} is served here, and only a provider's model takes further fields"
+            raise InvalidInput(f"{unknown[0][:80]}: unknown field. {why}.", "INVALID_SPEC")
+        replies = [backend.chat(_variant(request, choice), stream) for choice in range(choices)]
+        held: list[list[Chunk]] = [[] for _ in replies]
+        totals, health = _Totals(), self._health[tenant, spec.model]
+        try:
+            async with aclosing(merged(replies)) as pieces:
+                async for choice, piece in pieces:
+                    totals.note(choice, piece)
+                    if piece.delta.finish_reason:
+                        health.answered()
+                    if piece.is_progress:
+                        continue
+                    if stream:
+                        yield totals.stamped(choice, piece)
+                    else:
+                        held[choice].append(piece)
+        except MyriadError as error:
+            health.failed(error)
+            raise
+        finally:
+            if totals.usage:
+                self._count(tenant, spec.model, backend, totals.usage)
+        if not stream:
+            for choice, reply in enumerate(held):
+                yield totals.stamped(choice, joined(reply))
+
+    async def embed(self, tenant: str, spec: EmbedSpec) -> Embedded:
+        backend = self.backend(tenant, spec.model)
+        if backend.capabilities.task != "embedding":
+            raise InvalidInput(f"model: {spec.model} is for chat, not embeddings.", "WRONG_TASK")
+        health = self._health[tenant, spec.model]
+        with health.noting_failure():
+            embedded = await backend.embed(spec.input)
+        health.answered()
+        self._count(tenant, spec.model, backend, embedded.embeddings.usage)
+        if spec.dimensions is None:
+            return embedded
+        vectors = _shortened(embedded.embeddings.vectors, spec.dimensions)
+        return replace(embedded, embeddings=replace(embedded.embeddings, vectors=vectors))
+
+    def _count(self, tenant: str, name: str, backend: Backend, usage: TokenUsage) -> None:
+        if self._ledger:
+            own = usage if backend.capabilities.counts_tokens else TokenUsage(0)
+            self._ledger.count(tenant, name, own)
+
+
+class _Totals:
+    """What all the choices of a request have used. They share a prompt, which counts once."""
+
+    def __init__(self) -> None:
+        self._usages: dict[int, TokenUsage] = {}
+        self._costs: dict[int, float] = {}
+
+    def note(self, choice: int, piece: Chunk) -> None:
+        self._usages[choice] = piece.delta.usage or self._usages.get(choice, TokenUsage(0))
+        if piece.cost is not None:
+            self._costs[choice] = piece.cost
+
+    @property
+    def usage(self) -> TokenUsage | None:
+        """None until a model has taken the request."""
+        if not (usages := self._usages.values()):
+            return None
+        return TokenUsage(
+            max(usage.input_tokens for usage in usages),
+            sum(usage.output_tokens for usage in usages),
+            sum(usage.cpu_s for usage in usages),
+        )
+
+    def stamped(self, choice: int, piece: Chunk) -> Chunk:
+        cost = sum(self._costs.values()) if self._costs else None
+        delta = replace(piece.delta, usage=self.usage)
+        if len(self._usages) > 1:  # A provider's details are of one call.
+            delta = replace(delta, extra_fields=delta.extra_fields.model_copy(update={"usage": {}}))
+        return Chunk(delta, piece.origin, cost, choice)
+
+
+def _request(spec: ChatSpec, caller: str) -> ChatRequest:
+    return ChatRequest(
+        messages=tuple(map(_message, spec.messages)),
+        tools=tuple(
+            Tool(tool.name, tool.description, tool.parameters, tool.strict, tool.extra_fields)
+            for tool in spec.tools
+            if not spec.allowed_tools or tool.name in spec.allowed_tools
+        ),
+        tool_choice=spec.tool_choice,
+        parallel_tool_calls=spec.parallel_tool_calls,
+        json_schema=spec.json_schema,
+        strict=spec.strict,
+        max_tokens=spec.max_tokens,
+        temperature=spec.temperature,
+        top_p=spec.top_p,
+        frequency_penalty=spec.frequency_penalty,
+        presence_penalty=spec.presence_penalty,
+        logit_bias=spec.logit_bias,
+        seed=spec.seed,
+        stop=spec.stop,
+        top_logprobs=spec.top_logprobs if spec.logprobs else None,
+        extra_body=spec.extra_body,
+        caller=caller,
+    )
+
+
+def _message(message: ChatMessage) -> Message:
+    return Message(
+        message.role,
+        tuple(Image(part.image) if part.image else part.text or "" for part in message.content),
+        tuple(ToolCall(c.id, c.name, c.arguments, c.extra_fields) for c in message.tool_calls),
+        message.tool_call_id,
+        message.reasoning_content,
+        message.extra_fields,
+        {at: part.extra_fields for at, part in enumerate(message.content) if part.extra_fields},
+    )
+
+
+def _variant(request: ChatRequest, choice: int) -> ChatRequest:
+    """With one seed, all choices would be the same."""
+    if choice == 0:
+        return request
+    seed = None if request.seed is None else (request.seed + choice) % 2**63
+    return replace(request, seed=seed, choice=choice)
+
+
+def _shortened(vectors: list[list[float]], dimensions: int) -> list[list[float]]:
+    if dimensions > len(vectors[0]):
+        raise InvalidInput(f"dimensions: this model has only {len(vectors[0])}.")
+    kept = np.array([vector[:dimensions] for vector in vectors])
+    lengths = np.linalg.norm(kept, axis=1, keepdims=True)
+    shortened: list[list[float]] = (kept / np.where(lengths > 0, lengths, 1)).tolist()
+    return shortened

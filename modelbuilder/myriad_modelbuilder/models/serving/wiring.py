@@ -1,0 +1,49 @@
+"""Serving, put together for a server."""
+
+import asyncio
+
+import structlog
+from sqlalchemy import Engine
+
+from myriad.errors import Unavailable
+from myriad_modelbuilder.models.registry.registry import Registry
+from myriad_modelbuilder.models.serving.api import InferenceService
+from myriad_modelbuilder.models.serving.deployments import Deployments, ServingJobs
+from myriad_modelbuilder.models.serving.gateway import Gateway
+from myriad_modelbuilder.models.serving.openai_api.app import OpenAiApi
+from myriad_modelbuilder.models.serving.remote import Providers
+from myriad_modelbuilder.models.serving.runner import ServeRunner
+from myriad_modelbuilder.models.serving.usage import Ledger
+
+log = structlog.get_logger()
+
+_CHORES_EVERY_S = 1.0
+
+
+class Serving:
+    def __init__(self, registry: Registry, engine: Engine, serving_jobs: ServingJobs) -> None:
+        self.ledger = Ledger(engine)
+        self.providers = Providers(registry)
+        self.deployments = Deployments(registry, serving_jobs, self.providers)
+        self.gateway = Gateway(self.ledger)
+        self.gateway.add_source(self.providers)
+        self.gateway.add_source(self.deployments)
+        self.runner = ServeRunner(registry, self.gateway, self.deployments, self.providers)
+        self.service = InferenceService(self.gateway, self.ledger)
+        self.routes = OpenAiApi(self.gateway).routes
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await asyncio.sleep(_CHORES_EVERY_S)
+                self.deployments.end_hopeless_waits()
+                self._store_usage()
+        finally:
+            self._store_usage()
+            await self.providers.close()
+
+    def _store_usage(self) -> None:
+        try:
+            self.ledger.store()
+        except Unavailable as error:
+            log.warning("model_usage_unstored", detail=str(error))

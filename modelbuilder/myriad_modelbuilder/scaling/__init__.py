@@ -1,1 +1,0 @@
-"""Scaling a serving job: one autoscaler, for live replicas and for a simulated fleet."""

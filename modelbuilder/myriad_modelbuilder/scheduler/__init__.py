@@ -1,0 +1,1 @@
+"""What runs where, and when. It proposes, and the kernel commits."""

@@ -1,0 +1,156 @@
+"""Runs a snapshot forward in virtual time, and notes when each waiting job starts."""
+
+import heapq
+import math
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import TypeVar
+
+from myriad.resources import JobState
+from myriad_kernel.core.decisions import NotReady
+from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.tray_messages import Order, Report, RunEnded, StartRun
+from myriad_modelbuilder.scheduler.forecast.snapshot import Snapshot
+from myriad_modelbuilder.scheduler.forecast.virtual_cluster import VirtualCluster
+from myriad_modelbuilder.scheduler.solver import Solver
+
+T = TypeVar("T")
+
+# About how many steps take as long as one question to a solver.
+_STEPS_FOR_A_SOLVE = 10
+
+
+@dataclass(frozen=True)
+class Forecast:
+    # For each job that was waiting. None if it had not started when the run ended.
+    starts_s: dict[int, float | None]
+    # Whether the run went on until nothing more could happen, or all of them had started.
+    is_complete: bool = False
+    assumptions: tuple[str, ...] = ()
+
+
+def run_forward(
+    snapshot: Snapshot, most_steps: float = math.inf, most_cpu_s: float = math.inf
+) -> Forecast:
+    """A step is a round of the trays' reports. Only a limit on steps makes the result repeat."""
+    budget = _Budget(most_steps)
+    simulation = _Simulation(snapshot, budget)
+    budget.last_cpu_s = time.process_time() + most_cpu_s
+    return simulation.run(snapshot.is_cycle_due)
+
+
+def wants_chips(job: JobRecord) -> bool:
+    return job.state is JobState.PENDING or job.lacks_replicas
+
+
+class _Budget(Solver):
+    """Ends the run in the one way that the scheduler expects to be interrupted."""
+
+    def __init__(self, steps: float) -> None:
+        self.steps = steps
+        self.last_cpu_s = math.inf
+
+    def spend(self, steps: int) -> None:
+        self.steps -= steps
+        if self.steps < 0 or time.process_time() > self.last_cpu_s:
+            raise NotReady(Future())
+
+    def answer(self, key: Hashable, pose: Callable[[], Callable[[], T]]) -> T:
+        self.spend(_STEPS_FOR_A_SOLVE)
+        return super().answer(key, pose)
+
+
+class _Simulation(VirtualCluster):
+    def __init__(self, snapshot: Snapshot, budget: _Budget) -> None:
+        scheduler = snapshot.restore(budget)
+        super().__init__(scheduler.board.state, scheduler, snapshot.now_s)
+        self._budget = budget
+        # A heap of the reports that are held back, by the end of their grace periods.
+        self._stopping: list[tuple[float, int, RunEnded]] = []
+        self._order = count()
+        self._assumptions = self._assume()
+        self._waiting = {job.number for job in self.state.jobs.values() if wants_chips(job)}
+        self._starts_s: dict[int, float | None] = dict.fromkeys(self._waiting)
+        self._last_old_epoch = self.state.counters.epoch
+        self._resume_runs()
+
+    def run(self, is_due: bool) -> Forecast:
+        """`is_due` says whether to begin with a cycle, rather than wait for the first event."""
+        try:
+            while self._waiting and self.now_s < math.inf:
+                # A cycle that the real scheduler will not run could decide something else.
+                if self._handle_tray_reports() or is_due:
+                    self._schedule()
+                self._note_starts()
+                self.now_s, is_due = max(self._next_s(), self.now_s), True
+        except NotReady:
+            self._note_starts()
+            return Forecast(self._starts_s, False, self._assumptions)
+        return Forecast(self._starts_s, True, self._assumptions)
+
+    def _resume_runs(self) -> None:
+        """Trays that start afresh take every run for healthy, but a slowed one stays slow."""
+        running = (job for job in self.state.holders(self.state.leased) if job.working_leases)
+        slowed = {job: job.running.pace for job in running if 0 < job.running.speed < 1}
+        for order in self.kernel.orders_in_force(self.now_s):
+            if isinstance(order, StartRun) and (job := self.state.holder_of[order.epoch]) in slowed:
+                job.running.pace = slowed[job]
+                order = replace(order, pace=slowed[job])
+            self._send(order)
+        self.kernel.take_writes()
+
+    def _note_starts(self) -> None:
+        for epoch, (job, lease) in self.kernel.take_writes().leases.items():
+            if epoch > self._last_old_epoch and job.number in self._waiting:
+                self._waiting.remove(job.number)
+                self._starts_s[job.number] = lease.start_s
+
+    def _next_s(self) -> float:
+        stop_s = self._stopping[0][0] if self._stopping else math.inf
+        retries_s = (until_s for until_s, _ in self.state.backoffs.values())
+        return min(super()._next_s(), stop_s, *retries_s)
+
+    def _send(self, order: Order) -> None:
+        if isinstance(order, StartRun) and (job := self.state.holder_of.get(order.epoch)):
+            if job.has_exited:
+                order = replace(order, deadline_s=self.now_s)
+            elif job.duration_hidden:
+                order = replace(order, pace=replace(order.pace, whole_s=None))
+        super()._send(order)
+
+    def _reports(self) -> list[Report]:
+        """The end of a real job's run is heard only once its grace period is over."""
+        self._budget.spend(1)
+        reports = []
+        for report in super()._reports():
+            if isinstance(report, RunEnded) and (stop_by_s := self._stop_by_s(report.epoch)):
+                heapq.heappush(self._stopping, (stop_by_s, next(self._order), report))
+            else:
+                reports.append(report)
+        while self._stopping and self._stopping[0][0] <= self.now_s:
+            reports.append(heapq.heappop(self._stopping)[-1])
+        return reports
+
+    def _stop_by_s(self, epoch: int) -> float | None:
+        self.kernel.handle_stopping(epoch, self.now_s)
+        job = self.state.holder_of.get(epoch)
+        return job.lease(epoch).stop_by_s if job and not job.has_exited else None
+
+    def _assume(self) -> tuple[str, ...]:
+        jobs = self.state.jobs.values()
+        has_real_jobs = any(job.is_real for job in jobs)
+        applying = {
+            "No job is submitted, changed or cancelled.": True,
+            "No hardware fails or is repaired, and holds keep to their times.": True,
+            "Simulated jobs run at their present or predicted speed.": any(
+                not (job.is_real or job.duration_hidden) for job in jobs
+            ),
+            "A job of unknown length runs until its time limit, or for ever if it has none.": (
+                has_real_jobs or any(job.duration_hidden for job in jobs)
+            ),
+            "A real job that is stopped uses all of its grace period.": has_real_jobs,
+        }
+        return tuple(assumption for assumption, applies in applying.items() if applies)

@@ -1,0 +1,211 @@
+"""Choosing a model job's pool, layout and chips by the speed that each would give."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from myriad.resources import Plan
+from myriad_hwsim.fabric.masks import whole_blocks
+from myriad_hwsim.topology import Pool
+from myriad_kernel.core.chipset import ChipSet, set_of, union
+from myriad_kernel.core.records import Gang, Share, Traffic
+from myriad_kernel.core.uplinks import shares_of
+from myriad_modelbuilder.scheduler.placement.placer import Option, Placer, place_gangs
+from myriad_modelbuilder.scheduler.placement.room import FreeChips, Want
+from myriad_modelbuilder.scheduler.planning import Candidate, Evaluation, Workload, evaluate
+
+# A job gives up this share of its speed rather than break as many whole domains as it has chips.
+_WHOLE_DOMAIN_WORTH = 0.02
+# Running this far behind the fastest, a plan cannot win on contention or on domains spared.
+_HOPELESS = 1.5
+_UPLINK_SHARES_TIMED = (1 / 2, 1 / 4, 1 / 8)
+_NEWCOMER = 0  # No job has this number.
+
+# For each of an option's pools, each gang's chips in rank order.
+_Ranks = tuple[list[list[int]], ...]
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """The running jobs that use uplinks, by job number."""
+
+    traffic: Mapping[int, Traffic]
+    chips: Mapping[int, int]
+
+
+@dataclass(frozen=True)
+class Choice:
+    gangs: tuple[Gang, ...]
+    plan: Plan
+    runner_up: Plan | None
+    traffic: Traffic | None
+    # How much CP-SAT's placement scored above the best greedy one; None if it was not needed.
+    solver_gain: float | None
+
+
+@dataclass(frozen=True)
+class _Trial:
+    option: Option
+    candidate: Candidate
+    ranks: _Ranks
+    by_solver: bool
+    evaluation: Evaluation
+
+    @property
+    def plan(self) -> Plan:
+        return self.evaluation.plan
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """All that one choice needs, so that it can be made in another process."""
+
+    placer: Placer
+    workload: Workload
+    # Options that fit, each with the chips that it may use.
+    offers: Sequence[tuple[Option, ChipSet]]
+    neighbours: Neighbours
+
+    def choose(self) -> Choice:
+        trials = [trial for option, free in self.offers for trial in self._trials(option, free)]
+        trials.sort(key=lambda trial: -trial.plan.tokens_per_s)
+        fastest = trials[0].plan.tokens_per_s
+        contenders = [t for t in trials if t.plan.tokens_per_s * _HOPELESS > fastest]
+        if self.placer.policy != "predicted":
+            contenders = trials[:1]
+        best, best_traffic, best_score, greedy_score = trials[0], None, 0.0, 0.0
+        for trial in contenders:
+            if trial.plan.tokens_per_s <= (greedy_score if not trial.by_solver else best_score):
+                continue  # A score never exceeds the speed, so this one need not be priced.
+            traffic = self._traffic(trial)
+            score = self._score(trial, traffic)
+            greedy_score = greedy_score if trial.by_solver else max(greedy_score, score)
+            if score > best_score:
+                best, best_traffic, best_score = trial, traffic, score
+        rivals = (t.plan for t in trials if t.candidate != best.candidate)
+        solved = greedy_score and any(trial.by_solver for trial in trials)
+        gain = best_score / greedy_score - 1 if solved else None
+        return Choice(self._gangs(best), best.plan, next(rivals, None), best_traffic, gain)
+
+    def _trials(self, option: Option, free: ChipSet) -> Iterator[_Trial]:
+        placements: dict[tuple[int, ...], list[tuple[_Ranks, bool]]] = {}
+        for candidate in option.candidates:
+            if candidate.grains not in placements:
+                placements[candidate.grains] = self._placements(option, free, candidate.grains)
+            for ranks, by_solver in placements[candidate.grains]:
+                evaluation = self._evaluate(option, candidate, ranks)
+                yield _Trial(option, candidate, ranks, by_solver, evaluation)
+
+    def _placements(
+        self, option: Option, free: ChipSet, grains: tuple[int, ...]
+    ) -> list[tuple[_Ranks, bool]]:
+        """The greedy placement and, unless that is provably best, the solver's."""
+        greedy, solved = [], []
+        for (name, want), grain in zip(option.wants, grains, strict=True):
+            pool, inside = self._pool(name), self.placer.inventory.within(name, free)
+            shapes = (want.tighter(grain), want) if self.placer.policy == "predicted" else (want,)
+            for shape in shapes:
+                if gangs := place_gangs(pool, inside, shape, option.gangs, self.placer.strategy):
+                    break
+            assert gangs is not None
+            greedy.append(gangs)
+            solved.append(self._improved(pool, inside, shape, gangs))
+        if all(ours is theirs for ours, theirs in zip(solved, greedy, strict=True)):
+            return [(tuple(greedy), False)]
+        return [(tuple(greedy), False), (tuple(solved), True)]
+
+    def _improved(
+        self, pool: Pool, free: ChipSet, want: Want, gangs: list[list[int]]
+    ) -> list[list[int]]:
+        """`gangs`, with each that spans domains placed again by CP-SAT."""
+        spanning = [i for i, ranks in enumerate(gangs) if _domains(pool, ranks) > 1]
+        if not spanning or pool.system.fabric.slice_sizes or self.placer.policy != "predicted":
+            return gangs
+        from myriad_modelbuilder.scheduler.placement.spanning import solve_spanning
+
+        gangs = list(gangs)
+        for index in spanning[:8]:
+            others = union(set_of(ranks) for i, ranks in enumerate(gangs) if i != index)
+            room, loads = FreeChips(pool, free & ~others), self._uplink_loads[pool.name]
+            gangs[index] = solve_spanning(room, want, loads, gangs[index]) or gangs[index]
+        return gangs
+
+    def _evaluate(
+        self, option: Option, candidate: Candidate, ranks: _Ranks, uplink_share: float = 1.0
+    ) -> Evaluation:
+        """Of several gangs, the most scattered one speaks for the job."""
+        placement = [
+            (pool, np.array(max(gangs, key=lambda chips: _domains(pool, chips)), np.int64))
+            for pool, gangs in zip(map(self._pool, option.pools), ranks, strict=True)
+        ]
+        return evaluate(self.workload, candidate, placement, uplink_share)
+
+    def _traffic(self, trial: _Trial) -> Traffic | None:
+        loads = trial.evaluation.uplink_bytes_per_s
+        if trial.plan.tpot_ms is not None or not any(loads.values()):
+            return None
+        slowed = (
+            self._evaluate(trial.option, trial.candidate, trial.ranks, share).plan.step_s
+            for share in _UPLINK_SHARES_TIMED
+        )
+        return Traffic(
+            loads=tuple((pool, pod, load) for (pool, pod), load in loads.items() if load),
+            slowdowns=tuple(max(step_s / trial.plan.step_s, 1.0) for step_s in slowed),
+        )
+
+    def _score(self, trial: _Trial, traffic: Traffic | None) -> float:
+        """Tokens a second among its neighbours, marked down for what it costs other jobs."""
+        chips = sum(count for _, count in trial.option.amounts)
+        slowdown, cost_chips = 1.0, _WHOLE_DOMAIN_WORTH * min(self._chips_broken(trial), 2 * chips)
+        if traffic:
+            others = self.neighbours.traffic
+            shares = shares_of({**others, _NEWCOMER: traffic}, self.placer.inventory.pools)
+            slowdown = traffic.slowdown(shares[_NEWCOMER])
+            for job, its in others.items():
+                lost = 1 / its.slowdown(self._shares[job]) - 1 / its.slowdown(shares[job])
+                cost_chips += max(lost, 0.0) * self.neighbours.chips[job]
+        return trial.plan.tokens_per_s / slowdown / (1 + cost_chips / chips)
+
+    def _chips_broken(self, trial: _Trial) -> int:
+        """Chips in the domains that were wholly free, and would no longer be."""
+        free = next(free for option, free in self.offers if option is trial.option)
+        broken = 0
+        for name, gangs in zip(trial.option.pools, trial.ranks, strict=True):
+            pool, before = self._pool(name), self.placer.inventory.within(name, free)
+            after = before ^ union(map(set_of, gangs))
+            size = pool.system.chips_per_domain
+            lost = whole_blocks(before, size, pool.chips) ^ whole_blocks(after, size, pool.chips)
+            broken += lost.bit_count() * size
+        return broken
+
+    def _gangs(self, trial: _Trial) -> tuple[Gang, ...]:
+        by_pool = (
+            [Share.of(self._pool(name), ranks) for ranks in gangs]
+            for name, gangs in zip(trial.option.pools, trial.ranks, strict=True)
+        )
+        return tuple(zip(*by_pool, strict=True))
+
+    def _pool(self, name: str) -> Pool:
+        return self.placer.inventory.pools[name]
+
+    @cached_property
+    def _shares(self) -> dict[int, float]:
+        return shares_of(self.neighbours.traffic, self.placer.inventory.pools)
+
+    @cached_property
+    def _uplink_loads(self) -> dict[str, dict[int, float]]:
+        loads: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+        for traffic in self.neighbours.traffic.values():
+            for pool, pod, bytes_per_s in traffic.loads:
+                if pod < self._pool(pool).pods:
+                    loads[pool][pod] += bytes_per_s / self._pool(pool).uplink_bytes_per_s[pod]
+        return loads
+
+
+def _domains(pool: Pool, ranks: list[int]) -> int:
+    return len(
+        {chip // pool.system.chips_per_domain for chip in ranks[:: pool.system.chips_per_tray]}
+    )

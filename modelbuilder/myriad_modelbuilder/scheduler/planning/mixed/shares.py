@@ -1,0 +1,80 @@
+"""How a job's chips and batch divide among the pools that it spans."""
+
+import math
+from collections.abc import Sequence
+
+from myriad_hwsim.topology import Pool
+from myriad_modelbuilder.scheduler.planning.ideal import room_in
+
+# A pool's part may be this far from its proportion, if that makes it a rounder number.
+_LEEWAY = 0.1
+
+
+def chip_shares(chips: int, pools: Sequence[Pool], segment: int | None = None) -> list[int]:
+    """About in proportion to the pools' sizes, in whole trays and segments if `chips` allows.
+
+    Every pool gets some, so `chips` must hold a segment for each. Pools are asked for more than
+    they have only when they lack the room together.
+    """
+    segment = segment or 1
+    if len(pools) > 1 and (shares := _around_a_torus(chips, pools, segment)):
+        return shares
+    units = [math.lcm(pool.system.chips_per_tray, segment) for pool in pools]
+    rooms = [room_in(pool, segment) for pool in pools]
+    parts = [chips * pool.chips / sum(pool.chips for pool in pools) for pool in pools]
+    # A count such as 472, which is 8 × 59, has few layouts, and none of them is good.
+    unit = math.lcm(*units)
+    for round_unit in (unit << power for power in reversed(range(chips.bit_length()))):
+        if chips % round_unit == 0 and round_unit * len(pools) <= chips:
+            shares = [round_unit * n for n in in_proportion(chips // round_unit, parts)]
+            if all(
+                share <= room and abs(share - part) <= _LEEWAY * part
+                for share, room, part in zip(shares, rooms, parts, strict=True)
+            ):
+                return shares
+    return _dealt(chips, units if sum(units) <= chips else [segment] * len(pools), parts, rooms)
+
+
+def _around_a_torus(chips: int, pools: Sequence[Pool], segment: int) -> list[int] | None:
+    """A torus grants only valid slices, so it takes the nearest and the others share the rest."""
+    at = next((at for at, pool in enumerate(pools) if pool.system.fabric.slice_sizes), None)
+    if at is None:
+        return None
+    torus, others = pools[at], [*pools[:at], *pools[at + 1 :]]
+    fair = chips * torus.chips / sum(pool.chips for pool in pools)
+    least, most = chips - sum(pool.chips for pool in others), chips - segment * len(others)
+    sizes = torus.system.fabric.slice_sizes or ()
+    valid = [n for n in sizes if least <= n <= min(most, torus.chips) and n % segment == 0]
+    if not valid:
+        return None
+    size = min(valid, key=lambda size: abs(size - fair))
+    rest = chip_shares(chips - size, others, segment)
+    return [*rest[:at], size, *rest[at:]]
+
+
+def _dealt(chips: int, units: list[int], parts: list[float], rooms: list[int]) -> list[int]:
+    """A unit at a time, to the pool with room that is furthest from its part."""
+    shares = list(units)
+    while left := chips - sum(shares):
+        steps = [min(unit, left) for unit in units]
+        index = max(
+            range(len(units)),
+            key=lambda i: (
+                shares[i] + steps[i] <= rooms[i],
+                left % units[i] == 0 or left > max(units),
+                parts[i] - shares[i] - steps[i] / 2,
+            ),
+        )
+        shares[index] += steps[index]
+    return shares
+
+
+def in_proportion(total: int, weights: Sequence[float]) -> list[int]:
+    """Whole numbers of at least 1 that add up to `total`, if it has one for each weight."""
+    fair = [total * weight / sum(weights) for weight in weights]
+    parts = [max(1, int(share)) for share in fair]
+    while sum(parts) < total:
+        parts[max(range(len(parts)), key=lambda i: fair[i] - parts[i])] += 1
+    while sum(parts) > max(total, len(parts)):
+        parts[parts.index(max(parts))] -= 1
+    return parts

@@ -1,0 +1,84 @@
+"""The two questions that scheduling asks: how could this run, and how fast on these chips?"""
+
+from myriad.resources import Refusal
+from myriad_hwsim.collectives import Conditions
+from myriad_hwsim.inference import ServingLoad
+from myriad_hwsim.topology import Pool
+from myriad_hwsim.training import Layout, Ranks, TrainingRun, estimate_step
+from myriad_modelbuilder.scheduler.planning.candidate import (
+    Candidate,
+    Evaluation,
+    MixedDesign,
+    Placement,
+    ServingDesign,
+)
+from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
+from myriad_modelbuilder.scheduler.planning.mixed.plans import evaluate_mixed, shortlist_mixed
+from myriad_modelbuilder.scheduler.planning.mixed.refusals import span_refusal, split_refusal
+from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
+from myriad_modelbuilder.scheduler.planning.refusals import fit_refusal, pool_refusal
+from myriad_modelbuilder.scheduler.planning.serving import evaluate_serving, shortlist_serving
+from myriad_modelbuilder.scheduler.planning.space import LayoutSpace
+from myriad_modelbuilder.scheduler.planning.training import evaluate_training, shortlist_training
+from myriad_modelbuilder.scheduler.planning.workload import Workload
+
+
+def shortlist(
+    workload: Workload,
+    pools: tuple[Pool, ...],
+    between_pools_bytes_per_s: float,
+    rivals: int = 3,
+) -> tuple[Candidate, ...] | Refusal:
+    """Ways to run the workload across exactly these pools, best first on ideal chips.
+
+    They are the `rivals` best that really differ, then the best for each of a few smaller grains.
+    """
+    if len(pools) > 1:
+        return _shortlist_across(workload, pools, between_pools_bytes_per_s, rivals)
+    (pool,), task = pools, workload.task
+    if refusal := pool_refusal(workload, pool, workload.chips):
+        return refusal
+    chips = IdealChips(pool, workload.chips, workload.segment)
+    if isinstance(task, ServingLoad):
+        found = shortlist_serving(task, workload.pins, chips, rivals)
+    else:
+        found = shortlist_training(LayoutSpace(task, workload.chips, workload.pins), chips, rivals)
+    return tuple(found) or fit_refusal(workload, pool)
+
+
+def evaluate(
+    workload: Workload, candidate: Candidate, ranks: Placement, uplink_share: float = 1.0
+) -> Evaluation:
+    """One of the workload's candidates on these chips, with this share of their pods' uplinks."""
+    task, design = workload.task, candidate.design
+    sides = [Ranks(pool, chips, Conditions(uplink_share)) for pool, chips in ranks]
+    if isinstance(design, ServingDesign):
+        assert isinstance(task, ServingLoad)
+        return evaluate_serving(task, design, sides[0])
+    assert isinstance(task, TrainingRun)
+    if isinstance(design, MixedDesign):
+        return evaluate_mixed(task, design, sides)
+    return evaluate_training(task, design, sides[0])
+
+
+def step_s_on(workload: Workload, candidate: Candidate, ranks: Placement) -> float:
+    """The step time that `evaluate` gives, at less cost for a plain training job."""
+    if isinstance(workload.task, TrainingRun) and isinstance(candidate.design, Layout):
+        return estimate_step(workload.task, candidate.design, Ranks(*ranks[0])).step_s
+    return evaluate(workload, candidate, ranks).plan.step_s
+
+
+def _shortlist_across(
+    workload: Workload, pools: tuple[Pool, ...], bridge_bytes_per_s: float, rivals: int
+) -> tuple[Candidate, ...] | Refusal:
+    if refusal := span_refusal(workload, pools):
+        return refusal
+    assert isinstance(workload.task, TrainingRun)
+    counts = chip_shares(workload.chips, pools, workload.segment)
+    sides = tuple(IdealChips(p, n, workload.segment) for p, n in zip(pools, counts, strict=True))
+    for side in sides:
+        if refusal := pool_refusal(workload, side.pool, side.count):
+            return refusal
+    job = MixedJob(workload.task, sides, workload.pins, bridge_bytes_per_s)
+    return tuple(shortlist_mixed(job, rivals)) or split_refusal(workload, sides)

@@ -1,0 +1,59 @@
+"""Plans for a job on an empty cluster, as `myriad plan` shows them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from myriad.resources import Plan, Refusal
+from myriad.specs.jobs import ModelJobSpec
+from myriad_hwsim.catalog import System
+from myriad_hwsim.topology import MAX_CHIPS, Pool
+from myriad_modelbuilder.scheduler.planning.candidate import Candidate
+from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.planner import evaluate, shortlist
+from myriad_modelbuilder.scheduler.planning.pools import group_refusal, pool_groups
+from myriad_modelbuilder.scheduler.planning.totals import with_totals
+from myriad_modelbuilder.scheduler.planning.workload import Workload
+
+
+class Ranking(NamedTuple):
+    plans: list[Plan]  # best first
+    refusals: dict[str, Refusal]  # by pool
+
+
+def rank_plans(
+    spec: ModelJobSpec,
+    pools: Mapping[str, Pool],
+    between_pools_bytes_per_s: float = 5e9,
+    each: int = 3,
+) -> Ranking:
+    """The best `each` plans on the pools that the job names or, if none, on every single pool."""
+    workload, plans, refusals = Workload.of(spec), [], {}
+    for group in pool_groups(spec, pools):
+        found = group_refusal(spec, group) or shortlist(
+            workload, group, between_pools_bytes_per_s, each
+        )
+        if isinstance(found, Refusal):
+            refusals["+".join(pool.name for pool in group)] = found
+            continue
+        # A serving layout may be listed again with a smaller grain.
+        designs = [candidate.design for candidate in found]
+        for index, candidate in enumerate(found):
+            if candidate.design not in designs[:index]:
+                plans.append(with_totals(_ideal_plan(workload, candidate, group), spec, pools))
+    plans.sort(key=lambda plan: -plan.tokens_per_s)
+    return Ranking(plans, refusals)
+
+
+def roomy_pool(system: System, chips: int) -> Pool:
+    """A pool of the system with so much room that it never constrains a job of `chips` chips."""
+    domain = system.chips_per_domain
+    domains = min(-(-2 * chips // domain), MAX_CHIPS // domain)
+    return Pool(system.name, system, domains * domain)
+
+
+def _ideal_plan(workload: Workload, candidate: Candidate, pools: Sequence[Pool]) -> Plan:
+    placement = [
+        (pool, IdealChips(pool, count, workload.segment).chips(grain))
+        for pool, (_, count), grain in zip(pools, candidate.shares, candidate.grains, strict=True)
+    ]
+    return evaluate(workload, candidate, placement).plan

@@ -1,0 +1,169 @@
+"""What the scheduler carries from one cycle to the next. None of it needs to be stored."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from myriad.resources import JobState
+from myriad_kernel.core.accounts import Account
+from myriad_kernel.core.chipset import ChipSet, union
+from myriad_kernel.core.host import NodeResources
+from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.state import ClusterState
+from myriad_modelbuilder.scheduler.placement.placer import Placer
+from myriad_modelbuilder.scheduler.queue.backoff import Backoff
+from myriad_modelbuilder.scheduler.queue.claims import Claims, Promise, Reservation
+from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob
+from myriad_modelbuilder.scheduler.queue.demand import Demands
+from myriad_modelbuilder.scheduler.queue.entitlement import Entitlement, entitlement_of
+from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
+from myriad_modelbuilder.scheduler.queue.lines import Ageing, Profile, Queue, Waiter
+from myriad_modelbuilder.scheduler.queue.openings import Busy, expected_end_s
+
+
+@dataclass
+class Board:
+    state: ClusterState
+    placer: Placer
+    fair_share: FairShare
+    demands: Demands
+    backoff: Backoff = field(default_factory=Backoff)
+    queue: Queue = field(default_factory=Queue)
+    promises: dict[int, Promise] = field(default_factory=dict)
+    # From the last whole cycle, by job number.
+    reservations: dict[int, Reservation] = field(default_factory=dict)
+    # Each job that holds chips, oldest attempt first.
+    busy: dict[int, Busy] = field(default_factory=dict)
+    # Jobs that are halted, short of replicas or displaced, and what is known of their damage.
+    troubled: set[int] = field(default_factory=set)
+    damage: dict[int, DamagedJob] = field(default_factory=dict)
+    lifted_until_s: dict[int, float] = field(default_factory=dict)
+    # Since chips last came free: the lines that no eviction helps, and the joint placements found.
+    cannot_evict: set[Profile] = field(default_factory=set)
+    packings: dict[Hashable, list[ChipSet]] = field(default_factory=dict)
+    # From the last whole cycle: the first job that waits for room on the nodes, and where.
+    host_kept: tuple[Waiter, NodeResources] | None = None
+    # And each tenant's first that is not preemptible, and waits for room within its guarantee.
+    guarantee_kept: dict[str, JobRecord] = field(default_factory=dict)
+    _priority_of: dict[int, int] = field(default_factory=dict)
+    _priorities: Counter[int] = field(default_factory=Counter)
+
+    def note(self, job: JobRecord, now_s: float) -> bool:
+        """Take in a job's present leases. True if they are not what they were."""
+        before, chips = self.busy.get(job.number), self.state.chips_of.get(job.number)
+        self.troubled.discard(job.number)
+        if chips is None:
+            self.busy.pop(job.number, None)
+            self.damage.pop(job.number, None)
+        else:
+            self.busy[job.number] = (expected_end_s(job), chips)
+            attempt = job.running
+            if job.is_halted or attempt.active_share < 1 or attempt.displacement > 1:
+                self.troubled.add(job.number)
+        if self.busy.get(job.number) == before and not job.is_halted:
+            return False
+        self.lifted_until_s.pop(job.number, None)
+        if job.number in self._priority_of:
+            priority = self._priority_of.pop(job.number)
+            self._priorities[priority] -= 1
+            if not self._priorities[priority]:
+                del self._priorities[priority]
+        if job.state is JobState.RUNNING and job.spec.preemptible:
+            priority = self._priority_of[job.number] = self.priority_of(job, math.inf)
+            self._priorities[priority] += 1
+            if job.running.priority > priority:
+                self.lifted_until_s[job.number] = (
+                    job.running.start_s + self.state.spec.policy.ageing
+                )
+        half_life_s = self.state.spec.policy.fair_share_half_life
+        self.fair_share.observe(self.state.accounts[job.tenant], now_s, half_life_s)
+        return True
+
+    def priority_of(self, job: JobRecord, now_s: float) -> int:
+        """Of a running job. One that ageing lifted keeps that level for one step of ageing."""
+        own = self.state.accounts[job.tenant].priority(job.spec.priority)
+        is_lifted = now_s < job.running.start_s + self.state.spec.policy.ageing
+        return max(own, job.running.priority) if is_lifted else own
+
+    def might_evict(self, profile: Profile) -> bool:
+        """A quick test that never says no wrongly."""
+        if not self._priorities:
+            return False
+        if min(self._priorities) < profile.priority:
+            return True
+        accounts = self.state.accounts
+        if profile.demand.chips > accounts[profile.tenant].spec.total_quota:
+            return False
+        account = accounts[profile.tenant]
+        return len(accounts) > 1 and any(account.covers(o.amounts) for o in profile.demand.options)
+
+    @property
+    def patience(self) -> float:
+        policy = self.state.spec.policy
+        return policy.patience if policy.placement == "predicted" else 0.0
+
+    def profile_of(self, job: JobRecord) -> Profile:
+        priority = self.state.accounts[job.tenant].priority(job.spec.priority)
+        return Profile(job.tenant, priority, job.spec.preemptible, self.demands.of(job.spec))
+
+    def waiter_for(self, job: JobRecord) -> Waiter:
+        """A job that waits for all its chips or, if it is running, for one more replica."""
+        profile = self.profile_of(job)
+        if job.lacks_replicas:
+            profile = profile._replace(demand=self.demands.of_replica(job))
+        is_possible = bool(profile.demand.options)
+        expected_s = profile.demand.expected_s(self.state, job) if is_possible else math.inf
+        return Waiter(job, profile, expected_s)
+
+    def recovery_deadline_s(self, job: JobRecord) -> float:
+        halted_s = job.running.halted_s
+        return math.inf if halted_s is None else halted_s + self.state.spec.policy.recovery_deadline
+
+    def free(self, now_s: float) -> ChipSet:
+        """The chips on which a job from the queue may start."""
+        return self.state.free(now_s) & ~(self.state.spares | self.promised())
+
+    def leaving(self) -> ChipSet:
+        """Chips whose trays have yet to confirm a stop."""
+        state = self.state
+        return union(
+            state.gang_chips(job.lease(epoch).shares)
+            for epoch, job in state.holder_of.items()
+            if job.is_leaving or (job.is_resizable and not state.working_under(epoch))
+        )
+
+    def promised(self) -> ChipSet:
+        return union(promise.chips for promise in self.promises.values())
+
+    def account_after_promises(self, waiter: Waiter) -> Account:
+        """So that a job which was evicted for room under a limit cannot take that room back."""
+        account = self.state.accounts[waiter.profile.tenant]
+        if waiter.job.number in self.promises:
+            return account
+        for number, promise in self.promises.items():
+            job = self.state.jobs.get(number)
+            if job and job.tenant == waiter.profile.tenant and not job.is_halted:
+                account = account.after(promise.option.amounts, job.spec.preemptible)
+        return account
+
+    def ageing(self) -> Ageing:
+        return Ageing(self.queue, self.state.spec.policy.ageing)
+
+    def standing(self, now_s: float, waiter: Waiter, level: int) -> tuple[float, ...]:
+        """Owners before borrowers; then priority, gathering chips, and fair share."""
+        account = self.state.accounts[waiter.profile.tenant]
+        share = self.fair_share.score(account, now_s, self.state.spec.policy.fair_share_half_life)
+        # Fair share would give each piece that comes free to someone else, and starve a large job.
+        reservation = self.reservations.get(waiter.job.number)
+        is_gathering = reservation and reservation.is_gathering
+        return (self.entitlement(waiter), -level, not is_gathering, share)
+
+    def entitlement(self, waiter: Waiter) -> Entitlement:
+        tenant, options = waiter.profile.tenant, waiter.profile.demand.options
+        return min(entitlement_of(self.state, tenant, option) for option in options)
+
+    def claims(self, now_s: float) -> Claims:
+        """The coming holds, with no reservation made yet."""
+        coming = (hold for hold in self.state.holds.values() if hold.start_s > now_s)
+        return Claims(now_s, [(hold, self.state.hold_chips[hold.number]) for hold in coming])

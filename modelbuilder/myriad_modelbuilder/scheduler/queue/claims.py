@@ -1,0 +1,96 @@
+"""What a cycle has set aside: chips for blocked jobs and coming holds, and room under limits."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from myriad_kernel.core.accounts import Account
+from myriad_kernel.core.chipset import ChipSet, union
+from myriad_kernel.core.records import HoldRecord
+from myriad_modelbuilder.scheduler.placement.placer import Option
+from myriad_modelbuilder.scheduler.queue.lines import Waiter
+
+# Lets a job that ends exactly when a claim begins use its chips, whatever the rounding.
+_SLACK_S = 1e-6
+
+
+@dataclass(slots=True)
+class Reservation:
+    """Keeps later jobs from delaying `waiter`: they may take only what it leaves, or end first."""
+
+    waiter: Waiter
+    option: Option
+    # Later jobs must be gone by then. It never moves later, so overruns cannot starve the job.
+    start_s: float
+    # Whether the job needs no borrowed chips: now, and once its tenant's other jobs have ended.
+    entitled: bool
+    could_be_entitled: bool
+    # The chips that it will take, out of those that will be free. Empty for a job that only waits
+    # for room under its tenant's limit, and so stands in no other tenant's way.
+    chips: ChipSet = 0
+    free_then: ChipSet = 0
+    # Whether it takes more than one job's end to free the chips.
+    is_gathering: bool = False
+    # Whether its tenant's other jobs may go past it.
+    frees_quota: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Promise:
+    """Chips that are being cleared for a job. Nobody else may take them."""
+
+    option: Option
+    chips: ChipSet
+
+
+@dataclass(slots=True)
+class Claims:
+    now_s: float
+    holds: list[tuple[HoldRecord, ChipSet]]
+    reservations: list[Reservation] = field(default_factory=list)
+
+    def in_the_way(self, waiter: Waiter, by_right: bool = False) -> Iterator[Reservation]:
+        """The reservations that the job would run into.
+
+        A job that is within its quota may go `by_right`, past other tenants' jobs that borrow.
+        """
+        end_s = self.now_s + waiter.expected_s - _SLACK_S
+        for reservation in self.reservations:
+            if end_s > reservation.start_s and reservation.waiter is not waiter:
+                same_tenant = reservation.waiter.profile.tenant == waiter.profile.tenant
+                if same_tenant and reservation.frees_quota:
+                    continue
+                if same_tenant or reservation.entitled or not by_right:
+                    yield reservation
+
+    def holds_met(self, waiter: Waiter) -> Iterator[tuple[HoldRecord, ChipSet]]:
+        # A job of unknown length would meet every hold there will ever be, so it takes its chance.
+        if waiter.expected_s < math.inf or not waiter.profile.preemptible:
+            end_s = self.now_s + waiter.expected_s - _SLACK_S
+            yield from (each for each in self.holds if each[0].start_s < end_s)
+
+    def barred(self, waiter: Waiter, by_right: bool = False) -> ChipSet:
+        reserved = union(reservation.chips for reservation in self.in_the_way(waiter, by_right))
+        return reserved | union(held for _, held in self.holds_met(waiter))
+
+    def barred_from_evicting(self, waiter: Waiter, reclaims: bool) -> ChipSet:
+        """A tenant's own job that will have to borrow does not hold up the reclaim of its quota."""
+        ahead = self.in_the_way(waiter, by_right=reclaims)
+        reserved = union(r.chips for r in ahead if r.could_be_entitled or not reclaims)
+        return reserved | union(held for _, held in self.holds_met(waiter))
+
+    def crowded_out(self, waiter: Waiter, option: Option, account: Account) -> Reservation | None:
+        """An earlier job of the same tenant that this one would leave no room for."""
+        for reservation in self.in_the_way(waiter):
+            profile = reservation.waiter.profile
+            if profile.tenant == waiter.profile.tenant and account.is_bounded(profile.preemptible):
+                after = account.after(option.amounts, waiter.profile.preemptible)
+                competes = account.is_bounded(True) or not waiter.profile.preemptible
+                if competes and not after.allows(reservation.option.amounts, profile.preemptible):
+                    return reservation
+        return None
+
+    def windows_s(self) -> list[float]:
+        """The lengths at which a job stops running into one more claim, longest first."""
+        starts = {r.start_s for r in self.reservations} | {hold.start_s for hold, _ in self.holds}
+        return [s - self.now_s + _SLACK_S for s in sorted(starts, reverse=True) if s > self.now_s]

@@ -1,0 +1,211 @@
+"""Admission: what a job needs of this cluster, or why it can never have it."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from myriad.errors import InvalidInput
+from myriad.resources import Cause, Refusal
+from myriad.specs.any_job import JobSpec
+from myriad.specs.jobs import ModelJobSpec, TrainingSpec
+from myriad.specs.real_jobs import RealJobSpec
+from myriad.units import counted
+from myriad_hwsim.topology import Pool
+from myriad_kernel.core.accounts import Account
+from myriad_kernel.core.chipset import span
+from myriad_kernel.core.host import Workers
+from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.state import ClusterState
+from myriad_modelbuilder.scheduler.placement.placer import Option, fits_gangs
+from myriad_modelbuilder.scheduler.placement.room import Want, fits, largest_fit
+from myriad_modelbuilder.scheduler.planning import Workload, shortlist
+from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
+from myriad_modelbuilder.scheduler.planning.pools import group_refusal, pool_groups, without_spares
+from myriad_modelbuilder.scheduler.queue.checkpoint_policy import startup_s
+from myriad_modelbuilder.scheduler.solver import Solver
+
+# Before it has chips, a job is taken to run this much slower than on ideal ones.
+_ESTIMATE_MARGIN = 1.1
+_MOST_REMEMBERED = 4096
+# When pools refuse for different causes, the one that came closest to running the job speaks.
+_CLOSEST_FIRST = (Cause.MEMORY, Cause.LAYOUT, Cause.TOPOLOGY, Cause.CAPACITY, Cause.SOFTWARE)
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """Jobs of one shape share one of these. It has options or a refusal, never both."""
+
+    chips: int
+    options: tuple[Option, ...]
+    workload: Workload | None = None
+    refusal: Refusal | None = None
+
+    def refusal_for(self, account: Account, preemptible: bool) -> Refusal | None:
+        """Why a job could not run even if its tenant had the cluster to itself."""
+        if self.options and not account.is_bounded(preemptible):
+            return None
+        idle = Account(account.spec)
+        if any(idle.allows(option.amounts, preemptible) for option in self.options):
+            return None
+        return self.refusal or idle.refusal(self.options[0].amounts, preemptible)
+
+    def option_of(self, job: JobRecord) -> Option:
+        """The option that a job with chips is running in."""
+        gang, segment = job.open_leases[0].shares, job.spec.segment or 1
+        wants = tuple((share.pool, Want(share.count, segment)) for share in gang)
+        # The cluster may have changed so that it would no longer be given this option.
+        same = (option for option in self.options if option.wants == wants)
+        return next(same, Option(wants, job.spec.gangs))
+
+    def expected_s(self, state: ClusterState, job: JobRecord) -> float:
+        """How long a waiting job would hold its chips; infinite if nobody knows."""
+        if time_limit_s := state.time_limit_s(job):
+            return time_limit_s
+        step_s = max(o.candidates[0].step_s if o.candidates else 0.0 for o in self.options)
+        whole_s = None if job.duration_hidden else length_s(job.spec, step_s * _ESTIMATE_MARGIN)
+        return math.inf if whole_s is None else startup_s(job) + whole_s * (1 - job.saved_progress)
+
+
+def length_s(spec: JobSpec, step_s: float) -> float | None:
+    if isinstance(spec, RealJobSpec):
+        return None
+    return spec.total_steps * step_s if isinstance(spec, TrainingSpec) else spec.duration
+
+
+class Demands:
+    """Remembers each shape's demand, for as long as the hardware stays the same."""
+
+    def __init__(self, state: ClusterState, searcher: Solver) -> None:
+        self._spec = state.spec
+        self._pools = without_spares(state.spec, state.inventory.pools)
+        self._bridge_bytes_per_s = state.spec.between_pools_gbytes_per_s_per_chip * 1e9
+        self._is_replay = state.host is None
+        self._searcher = searcher
+        self._known: dict[Hashable, Demand] = {}
+
+    def is_for(self, state: ClusterState) -> bool:
+        hardware = ("pools", "systems", "between_pools_gbytes_per_s_per_chip")
+        return state.spec is self._spec or all(
+            getattr(state.spec, name) == getattr(self._spec, name) for name in hardware
+        )
+
+    def of(self, spec: JobSpec) -> Demand:
+        return self._recall(spec, Workload.of(spec) if isinstance(spec, ModelJobSpec) else None)
+
+    def of_replica(self, job: JobRecord) -> Demand:
+        """One more for a running job. A simulated one keeps its layout, and so its pool."""
+        changes: dict[str, object] = {"replicas": 1, "autoscale": None}
+        if plan := job.running.plan:
+            changes |= {"pool": None, "pools": plan.pools}
+        return self._recall(job.spec.model_copy(update=changes), None)
+
+    def _recall(self, spec: JobSpec, workload: Workload | None) -> Demand:
+        workers = (spec.kind, Workers.of(spec, 1)) if isinstance(spec, RealJobSpec) else None
+        shape = (spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)
+        key = (workload, workers, *shape)
+        demand = self._known.pop(key, None) or self._work_out(key, spec, workload)
+        self._known[key] = demand
+        if len(self._known) > _MOST_REMEMBERED:
+            del self._known[next(iter(self._known))]
+        return demand
+
+    def _work_out(self, key: Hashable, spec: JobSpec, workload: Workload | None) -> Demand:
+        choices = pool_groups(spec, self._pools)
+        question = partial(_options, spec, workload, choices, self._bridge_bytes_per_s)
+        if workload is None:
+            found = question()
+        else:
+            found = self._searcher.answer((key, *choices), lambda: question)
+        if isinstance(spec, RealJobSpec):
+            found = [self._hosted(spec, o) if isinstance(o, Option) else o for o in found]
+        options = tuple(each for each in found if isinstance(each, Option))
+        refusals = [each for each in found if isinstance(each, Refusal) and not options]
+        closest = min(
+            refusals, key=lambda r: (_CLOSEST_FIRST.index(r.cause), -r.available), default=None
+        )
+        return Demand(spec.chips * spec.gangs, options, workload, closest)
+
+    def _hosted(self, spec: JobSpec, option: Option) -> Option:
+        if self._is_replay:
+            mend = "Use a gang" if spec.kind == "command" else "Add `simulate: true`"
+            raise InvalidInput(f"kind: a replay does no real work. {mend}.", "NOT_SIMULATED")
+        trays = sum(
+            -(-want.chips // self._pools[pool].system.chips_per_tray) for pool, want in option.wants
+        )
+        return replace(option, host=Workers.of(spec, trays, option.gangs))
+
+
+def _options(
+    spec: JobSpec,
+    workload: Workload | None,
+    choices: Sequence[tuple[Pool, ...]],
+    bridge_bytes_per_s: float,
+) -> list[Option | Refusal]:
+    return [_option(spec, workload, pools, bridge_bytes_per_s) for pools in choices]
+
+
+def _option(
+    spec: JobSpec, workload: Workload | None, pools: tuple[Pool, ...], bridge_bytes_per_s: float
+) -> Option | Refusal:
+    if refusal := group_refusal(spec, pools):
+        return refusal
+    whole = Want(spec.chips, spec.segment or 1)
+    if len(pools) == 1 and (refusal := _shape_refusal(pools[0], whole, spec.gangs)):
+        return refusal
+    candidates = shortlist(workload, pools, bridge_bytes_per_s) if workload else ()
+    if isinstance(candidates, Refusal):
+        return candidates
+    if candidates:
+        shares = [chips for _, chips in candidates[0].shares]
+    else:
+        shares = chip_shares(spec.chips, pools, spec.segment) if len(pools) > 1 else [spec.chips]
+    wants = [(pool, replace(whole, chips=chips)) for pool, chips in zip(pools, shares, strict=True)]
+    for pool, want in wants:
+        if refusal := _shape_refusal(pool, want, spec.gangs):
+            return refusal
+    option = Option(tuple((pool.name, want) for pool, want in wants), spec.gangs, candidates)
+    return _with_compact(option, pools[0]) if isinstance(spec, TrainingSpec) else option
+
+
+def _with_compact(option: Option, pool: Pool) -> Option:
+    name, want = option.wants[0]
+    thin_uplinks = pool.oversubscription > 1 and pool.pods > 1
+    if len(option.wants) > 1 or not thin_uplinks or want.chips <= pool.system.chips_per_tray:
+        return option
+    want = want.tighter(option.candidates[0].grain)
+    shapes = (replace(want, most_pods=pods) for pods in range(1, pool.pods + 1))
+    fewest = next((shape for shape in shapes if fits(pool, span(0, pool.chips), shape)), None)
+    return replace(option, compact=replace(option, wants=((name, fewest),))) if fewest else option
+
+
+def _shape_refusal(pool: Pool, want: Want, gangs: int) -> Refusal | None:
+    everything, system = span(0, pool.chips), pool.system
+    if fits_gangs(pool, everything, want, gangs):
+        return None
+    most = largest_fit(pool, want, partial(fits, pool, everything))
+    domain = min(system.chips_per_domain, pool.chips)
+    if want.segment > domain:
+        problem = f"a segment of {want.segment:,} chips cannot fit a domain of {domain:,}"
+        mend, most = f"Use a segment of at most {domain:,}.", domain
+    elif fits_gangs(pool, everything, want, 1):
+        problem = f"{gangs:,} replicas of {counted(want.chips, 'chip')} do not fit its trays"
+        mend = "Ask for fewer replicas."
+    elif sizes := system.fabric.slice_sizes:
+        problem = f"{counted(want.chips, 'chip')} make no valid slice of {system.name}"
+        above = [size for size in sizes if want.chips < size <= pool.chips][:1]
+        mend = f"Ask for {' or '.join(f'{n:,}' for n in [most, *above] if n)} chips."
+    else:
+        problem = (
+            f"{counted(want.chips, 'chip')} in segments of {want.segment:,} do not fit "
+            f"{counted(pool.domains, 'domain')} of {domain:,}, "
+            f"in whole trays of {system.chips_per_tray}"
+        )
+        mend = f"Ask for at most {most:,}, or use another segment."
+    return Refusal(
+        cause=Cause.TOPOLOGY,
+        message=f"in pool {pool.name}, {problem}.",
+        needed=want.chips * gangs,
+        available=most,
+        suggestion=mend,
+    )

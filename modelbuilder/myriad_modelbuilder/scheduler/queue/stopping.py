@@ -1,0 +1,161 @@
+"""Jobs that have been told to stop and still hold chips, and the jobs that wait for them."""
+
+from dataclasses import dataclass
+
+from myriad.resources import Cause, JobState
+from myriad.units import counted
+from myriad_kernel.core.chipset import ChipSet, union
+from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.state import amounts_in
+from myriad_modelbuilder.scheduler.placement.placer import Option
+from myriad_modelbuilder.scheduler.queue.cache import Board
+from myriad_modelbuilder.scheduler.queue.claims import Claims, Promise
+from myriad_modelbuilder.scheduler.queue.hosting import has_room, hosted_jobs, will_have_room
+from myriad_modelbuilder.scheduler.queue.lines import Waiter
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Stop:
+    job: JobRecord
+    lease: Lease
+    chips: ChipSet
+
+
+@dataclass(frozen=True)
+class AwaitedStops:
+    """All that stands between a waiting job and its start."""
+
+    stops: list[Stop]
+    cause: Cause
+    is_preemption: bool
+
+    @property
+    def jobs(self) -> list[JobRecord]:
+        return list(dict.fromkeys(stop.job for stop in self.stops))
+
+    def message(self, tenant: str) -> str:
+        """For a job of this tenant. It has no time in it, since it is kept until the next cycle."""
+        jobs = self.jobs
+        chips = counted(sum(stop.chips.bit_count() for stop in self.stops), "chip")
+        what = f"{jobs[0].id} ({chips})"
+        if len(jobs) > 1:
+            named = [job.id for job in jobs if job.tenant == tenant][:_MOST_NAMED]
+            listed = f": {', '.join(named)}{' and others' * (len(named) < len(jobs))}"
+            what = f"{len(jobs):,} jobs ({chips}{listed if named else ''})"
+        count = len(jobs)
+        if all(stop.lease.is_dropped for stop in self.stops):
+            count = len(self.stops)
+            what = f"{counted(count, 'replica')} of {what}"
+        was, be = ("was", "is") if count == 1 else ("were", "are")
+        how = f"{be} being stopped{' to make room' * self.is_preemption}"
+        if all(job.state is JobState.CANCELLED for job in jobs):
+            how = f"{was} cancelled and {be} being stopped"
+        room = "the host room of " if self.cause is Cause.HOST else ""
+        return f"it waits for {room}{what}, which {how}."
+
+
+def stopping_leases(job: JobRecord) -> list[Lease]:
+    """A real job is still running in the grace period that follows its time limit."""
+    return [
+        lease
+        for lease in job.open_leases
+        if job.is_leaving or lease.is_dropped or (lease.stop_by_s is not None and not job.is_halted)
+    ]
+
+
+def awaited_stops(
+    board: Board, claims: Claims, waiter: Waiter, option: Option
+) -> AwaitedStops | None:
+    """None unless the job lacks something now that it will have once they have stopped."""
+    if not (stops := _stops(board)):
+        return None
+    promise = _promise_to_line(board, waiter)
+    option = promise.option if promise else option
+    for_chips = (
+        [stop for stop in stops if stop.chips & promise.chips]
+        if promise
+        else _needed_for_chips(board, claims, waiter, option, stops)
+    )
+    for_limit = _needed_for_limit(board, waiter, option, stops)
+    for_host = _needed_for_host(board, waiter, option, stops)
+    if not promise and None in (for_chips, for_limit, for_host):
+        return None
+    needed = {s.lease.epoch: s for each in (for_chips, for_limit, for_host) for s in each or ()}
+    if not needed:
+        return None
+    cause = _cause(board, waiter, option, claims.now_s)
+    return AwaitedStops([needed[epoch] for epoch in sorted(needed)], cause, promise is not None)
+
+
+def _cause(board: Board, waiter: Waiter, option: Option, now_s: float) -> Cause:
+    state, profile = board.state, waiter.profile
+    if refusal := state.accounts[profile.tenant].refusal(option.amounts, profile.preemptible):
+        return refusal.cause
+    has_chips = board.placer.fits(option, state.free(now_s) & ~state.spares)
+    return Cause.HOST if has_chips and not has_room(board, waiter, option) else Cause.CAPACITY
+
+
+def _stops(board: Board) -> list[Stop]:
+    """Without asking each of thousands of running jobs."""
+    state = board.state
+    leaving = (state.jobs.get(number) for number, (end_s, _) in board.busy.items() if not end_s)
+    return [
+        Stop(job, lease, state.gang_chips(lease.shares))
+        for job in dict.fromkeys([*filter(None, leaving), *hosted_jobs(board)])
+        for lease in stopping_leases(job)
+    ]
+
+
+def _promise_to_line(board: Board, waiter: Waiter) -> Promise | None:
+    """The job's own, or else that of one like it, behind which it stands."""
+    for number in (waiter.job.number, *board.promises):
+        other = board.queue.find(number)
+        if other and other.profile == waiter.profile and number in board.promises:
+            return board.promises[number]
+    return None
+
+
+# Each of these gives None if the stops would not be enough.
+
+
+def _needed_for_chips(
+    board: Board, claims: Claims, waiter: Waiter, option: Option, stops: list[Stop]
+) -> list[Stop] | None:
+    state, barred = board.state, claims.barred(waiter)
+    free = board.free(claims.now_s) & ~barred
+    if board.placer.fits(option, free):
+        return []
+    barred |= state.out_of_service(claims.now_s) | state.spares | board.promised()
+    free_then = free | union(stop.chips for stop in stops) & ~barred
+    if not board.placer.fits(option, free_then):
+        return None
+    taken = board.placer.chips_for(option, free_then)
+    return [stop for stop in stops if stop.chips & taken]
+
+
+def _needed_for_limit(
+    board: Board, waiter: Waiter, option: Option, stops: list[Stop]
+) -> list[Stop] | None:
+    account, preemptible = board.state.accounts[waiter.profile.tenant], waiter.profile.preemptible
+    if account.allows(option.amounts, preemptible):
+        return []
+    own = [stop for stop in stops if stop.job.tenant == waiter.profile.tenant]
+    for stop in own:
+        account = account.after(amounts_in([stop.lease.shares]), stop.job.spec.preemptible, -1)
+    return own if account.allows(option.amounts, preemptible) else None
+
+
+def _needed_for_host(
+    board: Board, waiter: Waiter, option: Option, stops: list[Stop]
+) -> list[Stop] | None:
+    if has_room(board, waiter, option):
+        return []
+    state, real = board.state, [stop for stop in stops if stop.job.is_real]
+    if will_have_room(board, waiter, option):
+        return real
+    # The scheduler does not count on the room of a job that has only just reached its time limit.
+    timed_out = [stop for stop in real if state.working_under(stop.lease.epoch)]
+    free_then = sum((state.hosted[stop.lease.epoch] for stop in timed_out), state.host_free)
+    return timed_out if timed_out and option.host and free_then.holds(option.host) else None

@@ -1,0 +1,188 @@
+"""The scheduler that the kernel calls: it keeps the board current, and runs cycles."""
+
+import math
+from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+
+from myriad.errors import InvalidInput
+from myriad.resources import Cause, Refusal
+from myriad.specs.any_job import JobSpec
+from myriad.specs.real_jobs import RealJobSpec
+from myriad_kernel.core.decisions import Admission, Decision, NotReady, Reject
+from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.state import ClusterState
+from myriad_modelbuilder.scheduler.cycle import Cycle
+from myriad_modelbuilder.scheduler.placement.placer import Placer
+from myriad_modelbuilder.scheduler.planning import resolve_model
+from myriad_modelbuilder.scheduler.queue.backoff import REASON, Backoff
+from myriad_modelbuilder.scheduler.queue.cache import Board
+from myriad_modelbuilder.scheduler.queue.demand import Demands
+from myriad_modelbuilder.scheduler.queue.diagnosis import diagnose
+from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
+from myriad_modelbuilder.scheduler.queue.guarding import guarded
+from myriad_modelbuilder.scheduler.queue.hosting import never_fits
+from myriad_modelbuilder.scheduler.queue.starting import Starter
+from myriad_modelbuilder.scheduler.solver import Solver
+
+
+class Scheduler:
+    """`searcher` lists layouts and `solver` places, so that a slow search delays no start."""
+
+    def __init__(
+        self,
+        state: ClusterState,
+        now_s: float = 0.0,
+        recent_chips: Mapping[str, float] | None = None,
+        searcher: Solver | None = None,
+        solver: Solver | None = None,
+    ) -> None:
+        self.starter = Starter(solver or Solver())
+        self._searcher = searcher or Solver()
+        self._fair_share = FairShare(recent_chips or {}, now_s)
+        # For the cluster, and for a change to it that is being tried.
+        self._demands = self._trial_demands = Demands(state, self._searcher)
+        self._backoff = Backoff()
+        self._wake_s = math.inf
+        # What holds, faults and nodes looked like at the last cycle.
+        self._outlook: object = None
+        self.is_cycle_due = True
+        self._diagnoses: dict[Hashable, Refusal | None] = {}
+        self._adopt(state)
+
+    def admit(self, state: ClusterState, tenant: str, spec: JobSpec) -> Admission:
+        account = state.account(tenant)
+        spec = _with_gpus(state, resolve_model(spec))
+        demand = self._demands_for(state).of(spec)
+        # Judged only here: a job that has been accepted outwaits the loss of a node.
+        too_large = never_fits(state, tenant, spec.preemptible, demand.options)
+        return Admission(spec, demand.refusal_for(account, spec.preemptible) or too_large)
+
+    def decide(
+        self, state: ClusterState, changed: Sequence[JobRecord], now_s: float
+    ) -> Iterator[Decision]:
+        if state is not self.board.state:
+            self._adopt(state)
+        self._unread.update((job.number, job) for job in changed)
+        for number in self._backoff.resume(now_s):
+            if job := state.jobs.get(number):
+                self._unread[number] = job
+                self._forget_failures()
+        retrying = yield from self._read_changes(now_s)
+        outlook = (state.out_of_service(now_s), state.health.down, state.host, *state.holds)
+        if outlook != self._outlook or now_s >= self._wake_s:
+            self._outlook = outlook
+            self._forget_failures()
+        if self.is_cycle_due:
+            self._diagnoses.clear()
+            yield from Cycle(self.board, self.starter, now_s).run()
+            self.is_cycle_due, self._wake_s = False, self.wake_s(now_s)
+        if retrying:
+            raise retrying
+
+    def refusal(self, state: ClusterState, job: JobRecord, now_s: float) -> Refusal | None:
+        if refusal := state.held_back(job):
+            return refusal
+        if job.lacks_replicas and self._backoff.is_paused(job):  # Others have it as their reason.
+            return Refusal(cause=Cause.SOFTWARE, message=f"{REASON[0].lower()}{REASON[1:]}")
+        if state is not self.board.state or not (waiter := self.board.queue.find(job.number)):
+            return None
+        key = (waiter.profile, waiter.expected_s)
+        if key not in self._diagnoses:
+            self._diagnoses[key] = diagnose(self.board, waiter, now_s)
+        return self._diagnoses[key]
+
+    def wake_s(self, now_s: float) -> float:
+        board, retries_s = self.board, list(self._backoff.resumes_s())
+        if not (board.troubled or board.lifted_until_s or board.state.holds or retries_s):
+            return math.inf
+        jobs = (board.state.jobs[n] for n in board.troubled if n in board.state.chips_of)
+        times_s = (*map(board.recovery_deadline_s, jobs), *board.lifted_until_s.values())
+        deadlines = (at_s for at_s in (*times_s, *retries_s) if at_s > now_s)
+        return min(board.state.next_hold_change_s(now_s), min(deadlines, default=math.inf))
+
+    def _adopt(self, state: ClusterState) -> None:
+        self._demands = self._demands_for(state)
+        placer = Placer(state.inventory, state.spec.policy.placement)
+        self.board = Board(state, placer, self._fair_share, self._demands, self._backoff)
+        self._unread = dict(state.jobs)
+        self.is_cycle_due = True
+
+    def _read_changes(self, now_s: float) -> Generator[Decision, None, NotReady | None]:
+        """A job stays unread until it is dealt with, so that `NotReady` loses nothing.
+
+        One for a job whose planning has failed before is returned, so that it holds up no other.
+        """
+        retrying, errors = None, dict[str, Exception]()
+        for number, job in list(self._unread.items()):
+            try:
+                yield from guarded(self.board, job, self._read(job, errors, now_s), now_s)
+            except NotReady as pending:
+                if not self._backoff.has_failed(job):
+                    raise
+                retrying = pending
+            else:
+                del self._unread[number]
+        return retrying
+
+    def _read(
+        self, job: JobRecord, errors: dict[str, Exception], now_s: float
+    ) -> Iterator[Decision]:
+        """`errors` are those that planning has just met, which jobs of the same shape share."""
+        board = self.board
+        if board.note(job, now_s):
+            self._forget_failures()
+        if board.queue.discard(job.number):
+            board.promises.pop(job.number, None)
+            self._forget_failures()
+        if job.state.ended:
+            self._backoff.forget(job)
+        wants_chips = job.is_waiting or job.lacks_replicas
+        if not wants_chips or board.state.held_back(job) or self._backoff.is_paused(job):
+            return
+        if errors and (shared := errors.get(_shape(job))):
+            raise shared.with_traceback(None)
+        try:
+            refusal = self._enqueue(job)
+        except NotReady:
+            raise
+        except Exception as error:
+            errors[_shape(job)] = error
+            raise
+        if refusal and job.is_waiting:
+            yield Reject(job, refusal)
+
+    def _enqueue(self, job: JobRecord) -> Refusal | None:
+        """Queue the job, unless the cluster has changed so that it can never run."""
+        state, spec = self.board.state, job.spec
+        account = state.accounts[job.tenant]
+        try:
+            waiter = self.board.waiter_for(job)
+        except InvalidInput as error:
+            return Refusal(cause=Cause.CAPACITY, message=str(error), needed=spec.chips)
+        if refusal := waiter.profile.demand.refusal_for(account, spec.preemptible):
+            return refusal
+        self.is_cycle_due |= self.board.queue.add(waiter)
+        return None
+
+    def _forget_failures(self) -> None:
+        self.board.cannot_evict.clear()
+        self.board.packings.clear()
+        self.is_cycle_due = True
+
+    def _demands_for(self, state: ClusterState) -> Demands:
+        if self._demands.is_for(state):
+            return self._demands
+        if not self._trial_demands.is_for(state):
+            self._trial_demands = Demands(state, self._searcher)
+        return self._trial_demands
+
+
+def _shape(job: JobRecord) -> str:
+    return job.spec.model_dump_json(exclude={"name", "tenant", "priority"})
+
+
+def _with_gpus(state: ClusterState, spec: JobSpec) -> JobSpec:
+    """Models run on a GPU where there is one: a fine-tune by itself, and replicas four to one."""
+    if not isinstance(spec, RealJobSpec) or spec.gpus is not None:
+        return spec
+    has_gpu = any(node.milligpus for node in state.host_capacity.nodes.values())
+    return spec.model_copy(update={"gpus": has_gpu * (0.25 if spec.kind == "serve" else 1.0)})

@@ -1,0 +1,86 @@
+"""Where slow questions are answered: at once in a replay, in another process in a server."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from importlib import import_module
+from typing import Any, TypeVar
+
+from myriad.errors import Unavailable
+from myriad_kernel.core.decisions import NotReady
+
+T = TypeVar("T")
+
+_MOST_UNCOLLECTED = 1024
+
+
+class Solver:
+    def answer(self, key: Hashable, pose: Callable[[], Callable[[], T]]) -> T:
+        """The answer to the question that `pose` builds.
+
+        A solver that needs time raises `NotReady`, and gives its answer when asked again with the
+        same key. By then the state may have moved on, so the asker must check it.
+        """
+        return pose()()
+
+
+class ProcessSolver(Solver):
+    """A thread would not do: one busy Python thread starves the gRPC server of the GIL."""
+
+    def __init__(self, preload: str) -> None:
+        self._preload = preload
+        self._asked: dict[Hashable, Future[Any]] = {}
+        self._start()
+
+    def answer(self, key: Hashable, pose: Callable[[], Callable[[], T]]) -> T:
+        if key not in self._asked:
+            self._forget_uncollected()
+            self._asked[key] = self._submit(pose())
+        if not self._asked[key].done():
+            raise NotReady(self._asked[key])
+        future: Future[T] = self._asked.pop(key)
+        try:
+            return future.result()
+        except BrokenProcessPool as error:
+            raise Unavailable(
+                "The server's solver died, perhaps for want of memory. Try again.", "SOLVER_DIED"
+            ) from error
+
+    def close(self) -> None:
+        # Shutting down alone would wait for a search that nobody wants any more.
+        for process in list((self._executor._processes or {}).values()):
+            process.kill()
+        self._executor.shutdown(cancel_futures=True)
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._executor = ProcessPoolExecutor(1, context, _begin_worker, (self._preload,))
+        self.ready = self._executor.submit(os.getpid)
+
+    def _submit(self, question: Callable[[], T]) -> Future[T]:
+        try:
+            return self._executor.submit(question)
+        except BrokenProcessPool:
+            self._start()
+            return self._executor.submit(question)
+
+    def _forget_uncollected(self) -> None:
+        if len(self._asked) > _MOST_UNCOLLECTED:
+            self._asked = {key: future for key, future in self._asked.items() if not future.done()}
+
+
+def _begin_worker(preload: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends us.
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    import_module(preload)
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

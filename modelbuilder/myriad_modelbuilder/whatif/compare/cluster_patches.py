@@ -1,0 +1,151 @@
+"""A variant's changes to the cluster: merged by name, then checked as a cluster file would be."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, repeat
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from myriad.errors import InvalidInput, suggest
+from myriad.specs.cluster import ClusterSpec, PolicySpec, PoolSpec, TenantSpec
+from myriad.units import counted, format_duration
+from myriad.validation import Count, Spec, field_name, validate
+from myriad_hwsim.catalog import load_catalog
+from myriad_hwsim.topology import MAX_CHIPS
+from myriad_kernel.core.inventory import build_pools
+from myriad_modelbuilder.whatif.compare.spec import Patch
+from myriad_modelbuilder.whatif.replay.scenario import Place, within
+
+Named = TypeVar("Named", PoolSpec, TenantSpec)
+
+# These describe one system's hardware, and say nothing true of another's.
+_OF_THE_OLD_SYSTEM = ("chips_per_pod", "pod_sizes", "nic_gbps_per_chip", "price_per_chip_hour")
+_DURATIONS = ("ageing", "fair_share_half_life", "recovery_deadline")
+
+
+class _Growth(Spec):
+    add_chips: Count | None = None
+    add_cabinets: Count | None = None
+
+
+def patched_cluster(cluster: ClusterSpec, patch: Patch, place: Place) -> ClusterSpec:
+    pools = {pool.name: pool for pool in cluster.pools}
+    for index, written in enumerate(patch.pools):
+        pool = _pool(cluster, pools, _by_field(written), within(place, "pools", index))
+        pools[pool.name] = pool
+    tenants = {tenant.name: tenant for tenant in cluster.tenants}
+    for index, written in enumerate(patch.tenants):
+        here, fields = within(place, "tenants", index), _by_field(written)
+        known = {tenant.name: tenant for tenant in cluster.all_tenants} | tenants
+        old = _find(known, fields, "tenant", here)
+        # A total replaces a figure for each pool, and the other way round.
+        replaced = {f"{prefix}{field}" for field in fields for prefix in ("", "pool_")}
+        kept = old.model_dump(exclude=replaced, exclude_defaults=True)
+        tenants[old.name] = validate(TenantSpec, kept | fields | {"name": old.name}, here)
+    policy = cluster.policy.model_dump() | _by_field(patch.policy)
+    merged = dict(cluster) | {
+        "pools": tuple(pools.values()),
+        "tenants": tuple(tenants.values()),
+        "policy": validate(PolicySpec, policy, within(place, "policy")),
+    }
+    result = validate(ClusterSpec, merged, lambda _: place(()))
+    try:
+        build_pools(result)
+    except InvalidInput as error:
+        raise InvalidInput(f"{place(('pools',))}: {error}", error.reason) from None
+    return result
+
+
+def differences(old: ClusterSpec, new: ClusterSpec) -> Iterator[str]:
+    """Such as `pool main: chips 512 → 640`."""
+    yield from _named_differences("pool", old.pools, new.pools)
+    if old.tenants or new.tenants:
+        yield from _named_differences("tenant", old.all_tenants, new.all_tenants)
+    if changed := _changed_fields(old.policy, new.policy):
+        yield f"policy: {changed}"
+    if old.systems != new.systems:
+        yield "other system files"
+
+
+def _by_field(written: Mapping[str, Any]) -> dict[str, Any]:
+    return {field_name(key): value for key, value in written.items()}
+
+
+def _find(known: Mapping[str, Named], fields: Mapping[str, Any], noun: str, place: Place) -> Named:
+    if fields.get("name") is None:
+        if len(known) == 1:
+            return next(iter(known.values()))
+        raise InvalidInput(f"{place(())}: name: missing. Say which {noun}. {suggest('', known)}")
+    if (name := str(fields["name"])) not in known:
+        raise InvalidInput(f"{place(())}: unknown {noun} {name[:80]!r}. {suggest(name, known)}")
+    return known[name]
+
+
+def _pool(
+    cluster: ClusterSpec, pools: Mapping[str, PoolSpec], fields: dict[str, Any], place: Place
+) -> PoolSpec:
+    added = {key: fields.pop(key) for key in list(fields) if key.startswith("add_")}
+    growth = validate(_Growth, added, place)
+    is_new = {"name", "system", "chips"} <= fields.keys() and str(fields["name"]) not in pools
+    old = validate(PoolSpec, fields, place) if is_new else _find(pools, fields, "pool", place)
+    dropped = set(_OF_THE_OLD_SYSTEM)
+    if str(fields.get("system", old.system)).lower() == old.system:
+        dropped = {"pod_sizes"} if "chips_per_pod" in fields else set()
+    merged = old.model_dump(exclude=dropped) | fields | {"name": old.name}
+    # Spares are checked against the chips that the pool ends up with.
+    pool = validate(PoolSpec, {key: merged[key] for key in merged if key != "spares"}, place)
+    try:
+        cabinet_chips = load_catalog(cluster.systems)[pool.system].chips_per_cabinet
+    except InvalidInput as error:
+        raise InvalidInput(f"{place(('system',))}: {error}", error.reason) from None
+    chips = pool.chips + (growth.add_chips or 0) + (growth.add_cabinets or 0) * cabinet_chips
+    pods = pool.pod_sizes if "pod_sizes" in fields else _resized(pool.pod_sizes, chips)
+    return validate(PoolSpec, merged | {"chips": chips, "pod_sizes": pods}, place)
+
+
+def _resized(pod_sizes: Sequence[int], chips: int) -> tuple[int, ...]:
+    """Pods go from the end. Growth fills the last, then adds more, each as large as the largest."""
+    if not pod_sizes or chips > MAX_CHIPS:
+        return ()
+    sizes: list[int] = []
+    for size in chain(pod_sizes[:-1], repeat(max(pod_sizes))):
+        sizes.append(min(size, chips))
+        if not (chips := chips - sizes[-1]):
+            break
+    return tuple(sizes)
+
+
+def _named_differences(noun: str, old: Sequence[Named], new: Sequence[Named]) -> Iterator[str]:
+    before = {item.name: item for item in old}
+    for item in new:
+        if item.name not in before:
+            fields = item.model_dump(exclude={"name"}, exclude_defaults=True)
+            listed = ", ".join(f"{field} {_shown(field, value)}" for field, value in fields.items())
+            yield f"new {noun} {item.name}: {listed}"
+        elif changed := _changed_fields(before.pop(item.name), item):
+            yield f"{noun} {item.name}: {changed}"
+    yield from (f"no {noun} {name}" for name in before)
+
+
+def _changed_fields(old: BaseModel, new: BaseModel) -> str:
+    before = dict(old)
+    return ", ".join(
+        f"{field} {_shown(field, before[field])} → {_shown(field, value)}"
+        for field, value in new
+        if value != before[field]
+    )
+
+
+def _shown(field: str, value: object) -> str:
+    match value:
+        case None | () | {} if not value:
+            return "none"
+        case bool():
+            return str(value).lower()
+        case float() if field in _DURATIONS:
+            return format_duration(value)
+        case int() | float():
+            return f"{value:,g}"
+        case tuple():
+            return counted(len(value), "pod") if field == "pod_sizes" else str(list(value))
+    return str(value)

@@ -1,0 +1,126 @@
+"""From each variant's replays to its figures, and their differences from the baseline."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from myriad.resources import JobState
+from myriad.units import counted
+from myriad_modelbuilder.whatif.compare.comparison import Comparison, Variant
+from myriad_modelbuilder.whatif.compare.statistics import CONFIDENCE, Figure, figure
+from myriad_modelbuilder.whatif.replay.metrics import AgainstRecord, Metrics, measured_replay
+from myriad_modelbuilder.whatif.replay.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One variant at one seed."""
+
+    summary: dict[str, Any]
+    metrics: Metrics
+
+
+@dataclass(frozen=True)
+class VariantFindings:
+    name: str
+    chips: int
+    changes: tuple[str, ...]
+    caveats: tuple[str, ...]
+    figures: dict[str, Figure]
+    mean_wait_s_by_size: dict[str, Figure]
+    mean_wait_s_by_tenant: dict[str, Figure]
+    lost_chip_s: dict[str, Figure]
+    # These two are the first seed's.
+    timeline: Timeline
+    against_record: AgainstRecord | None
+
+
+@dataclass(frozen=True)
+class Findings:
+    title: str
+    jobs: int
+    seeds: int
+    varied: list[str]
+    # The baseline comes first.
+    variants: list[VariantFindings]
+    confidence: float = CONFIDENCE
+    simulated: bool = True
+
+
+def run_trial(comparison: Comparison, variant: int, seed: int) -> Trial:
+    result, metrics = measured_replay(comparison.scenario(comparison.variants[variant], seed), seed)
+    return Trial(result.summary(), metrics)
+
+
+def findings_of(comparison: Comparison, trials: Sequence[Sequence[Trial]]) -> Findings:
+    """`trials` has a row for each variant, and a column for each seed."""
+    exact = not comparison.varied
+    # A summary leaves out the causes that cost nothing, and those are zeros here.
+    causes = sorted({cause for trial in chain(*trials) for cause in trial.summary["lost_chip_s"]})
+    variants = [
+        _findings_for(variant, own, trials[0] if index else None, causes, exact)
+        for index, (variant, own) in enumerate(zip(comparison.variants, trials, strict=True))
+    ]
+    jobs = len(comparison.variants[0].scenario.arrivals)
+    return Findings(comparison.title, jobs, len(trials[0]), comparison.varied, variants)
+
+
+def _findings_for(
+    variant: Variant,
+    trials: Sequence[Trial],
+    baseline: Sequence[Trial] | None,
+    causes: Sequence[str],
+    exact: bool,
+) -> VariantFindings:
+    def figures(read: Callable[[Trial], Mapping[str, float | None]]) -> dict[str, Figure]:
+        own, base = [read(trial) for trial in trials], [read(trial) for trial in baseline or ()]
+
+        def of(key: str) -> Figure:
+            values, bases = ([row.get(key) for row in rows] for rows in (own, base))
+            return figure(values, bases or None, exact)
+
+        return {key: of(key) for key in dict.fromkeys(chain(*own, *base))}
+
+    return VariantFindings(
+        name=variant.name,
+        chips=variant.scenario.cluster.chips,
+        changes=variant.changes,
+        caveats=(*variant.caveats, *_left_out(trials)),
+        figures=figures(_headline),
+        mean_wait_s_by_size=figures(
+            lambda trial: {key: w.mean_s for key, w in trial.metrics.waits_by_size.items()}
+        ),
+        mean_wait_s_by_tenant=figures(
+            lambda trial: {key: w.mean_s for key, w in trial.metrics.waits_by_tenant.items()}
+        ),
+        lost_chip_s=figures(
+            lambda trial: dict.fromkeys(causes, 0.0) | trial.summary["lost_chip_s"]
+        ),
+        timeline=trials[0].metrics.timeline,
+        against_record=trials[0].metrics.against_record,
+    )
+
+
+def _headline(trial: Trial) -> dict[str, float | None]:
+    summary, metrics = trial.summary, trial.metrics
+    return {
+        "mean_wait_s": metrics.waits.mean_s,
+        "p95_wait_s": metrics.waits.p95_s,
+        "mean_turnaround_s": metrics.mean_turnaround_s,
+        "utilization": summary["utilization"],
+        "fragmentation": metrics.fragmentation,
+        "effective_training_time": summary["effective_training_time"],
+        "work_done": metrics.work_done,
+        "preemptions": summary["preemptions"],
+        "restarts": summary["restarts"],
+        "unfinished_jobs": summary["jobs"] - summary["states"].get(JobState.SUCCEEDED, 0),
+    }
+
+
+def _left_out(trials: Sequence[Trial]) -> Iterator[str]:
+    """A variant that turns its hardest jobs away would otherwise seem to have shortened waits."""
+    if most := max(trial.metrics.waits.jobs - trial.metrics.waits.started for trial in trials):
+        rejected = max(trial.summary["states"].get(JobState.REJECTED, 0) for trial in trials)
+        why = f", of which {rejected:,} could never run" if rejected else ""
+        yield f"The waits leave out up to {counted(most, 'job')} that never started{why}."

@@ -1,0 +1,1 @@
+"""A serving fleet in virtual time."""

@@ -1,0 +1,1 @@
+"""The cheapest serving fleet that meets a latency target."""

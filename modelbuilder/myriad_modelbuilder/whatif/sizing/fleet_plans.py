@@ -1,0 +1,133 @@
+"""A fleet as a plan: what it delivers at the job's request rate, and what it costs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from myriad.resources import Plan, PoolShare, Resource
+from myriad.specs.jobs import Layout, SimulatedServeSpec
+from myriad_hwsim.inference import Elapsed, estimate_serving
+from myriad_hwsim.training import Ranks
+from myriad_modelbuilder.scheduler.planning.serving import serving_plan_layout
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, Role, Stage
+from myriad_modelbuilder.whatif.serving.outcome import quantile
+from myriad_modelbuilder.whatif.sizing.sizing import trial
+
+_HOUR_S = 3600
+
+
+class StagePlan(Resource):
+    """Like replicas. `chips` and `concurrency` are those of one."""
+
+    role: Role
+    pool: str
+    system: str
+    replicas: int
+    chips: int
+    layout: Layout
+    attention_dp: int
+    # None is as many as fit.
+    concurrency: int | None
+
+
+class FleetPlan(Plan):
+    """Rates, energy and costs are the whole fleet's at `request_rate`, and times are means.
+
+    The layout, the step and the memory are those of the replicas that decode.
+    """
+
+    stages: tuple[StagePlan, ...]
+    replicas: int
+    chips: int
+    request_rate: float
+    # What the target's share of requests stays within.
+    ttft_tail_ms: float
+    tpot_tail_ms: float
+    kv_transfer_ms: float | None = None
+    power_kw: float
+    cost_per_hour: float | None = None
+
+
+def stage_plan(stage: Stage) -> StagePlan:
+    design = stage.design
+    return StagePlan(
+        role=stage.role,
+        pool=design.pool.name,
+        system=design.pool.system.name,
+        replicas=stage.replicas,
+        chips=design.layout.chips,
+        layout=serving_plan_layout(design.layout),
+        attention_dp=design.memory.attention_dp,
+        concurrency=design.load.concurrency,
+    )
+
+
+def running_cost(stages: Sequence[Stage]) -> tuple[float, float]:
+    """Dollars an hour, infinite without a price for every pool, and watts at the wall."""
+    held = [(stage.design.pool, stage.chips) for stage in stages]
+    return (
+        sum(math.inf if pool.price is None else chips * pool.price for pool, chips in held),
+        sum(chips * pool.system.watts_per_chip * pool.pue for pool, chips in held),
+    )
+
+
+def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
+    rate, share, last = spec.request_rate or 0.0, spec.target.share, fleet.stages[-1]
+    design, is_split = last.design, len(fleet.stages) > 1
+    trials = [trial(stage, rate) for stage in fleet.stages]
+    transfer_s = fleet.transfer_s(spec.input_tokens) if is_split else 0.0
+    # Only the first stage has a front end.
+    between_s = transfer_s - design.timer.constants.front_end_s * is_split
+    tpot_s = float(trials[-1].tpot_s.mean())
+    running = max(1, round(rate / last.replicas * tpot_s * spec.output_tokens))
+    load = replace(design.load, concurrency=running)
+    estimate = estimate_serving(load, design.layout, Ranks(design.pool, design.chips))
+    parts = Elapsed(estimate.compute_s, estimate.communication_s, estimate.bubble_s)
+    if is_split:
+        parts = design.elapsed(running, load.mean_decode_context)
+    step_s = tpot_s or parts.total_s
+    spread = estimate.tpot_ms_high / estimate.tpot_ms
+    stages, memory = tuple(map(stage_plan, fleet.stages)), design.memory
+    cached_bytes = memory.kv_bytes_per_request * -(-design.concurrency // memory.attention_dp)
+    peak_flops_per_s = sum(it.chips * it.design.timer.peak_flops_per_s for it in fleet.stages)
+    return FleetPlan(
+        pools=tuple(dict.fromkeys(stage.pool for stage in stages)),
+        shares=tuple(PoolShare(**dict(stage)) for stage in stages),
+        stages=stages,
+        layout=stages[-1].layout,
+        replicas=sum(stage.replicas for stage in stages),
+        chips=fleet.chips,
+        request_rate=rate,
+        step_s=step_s,
+        step_s_low=step_s / spread,
+        step_s_high=step_s * spread,
+        **{name: part_s * step_s / parts.total_s for name, part_s in parts._asdict().items()},
+        tokens_per_s=rate * spec.output_tokens,
+        mfu=rate * load.flops_per_request / peak_flops_per_s,
+        memory_bytes=int(memory.weights_bytes + memory.runtime_bytes + cached_bytes),
+        memory_capacity_bytes=round(memory.capacity_bytes),
+        domains=len({design.pool.domain_of(chip) for chip in design.chips}),
+        pods=len({design.pool.pod_of(chip) for chip in design.chips}),
+        # No measured run has prefill and decode apart.
+        basis="datasheet" if is_split else estimate.basis,
+        ttft_ms=1e3 * (sum(float(it.ttft_s.mean()) for it in trials) + between_s),
+        ttft_tail_ms=1e3 * (sum(quantile(it.ttft_s, share) for it in trials) + between_s),
+        tpot_ms=1e3 * step_s,
+        tpot_tail_ms=1e3 * quantile(trials[-1].tpot_s, share),
+        kv_transfer_ms=1e3 * transfer_s if is_split else None,
+        concurrency=design.concurrency,
+        **_totals(fleet, rate * spec.output_tokens, spec.duration),
+    )
+
+
+def _totals(fleet: Fleet, tokens_per_s: float, duration_s: float | None) -> dict[str, Any]:
+    hourly, watts = running_cost(fleet.stages)
+    totals = {"power_kw": watts / 1e3}
+    if hourly < math.inf:
+        per_million = hourly / (tokens_per_s * _HOUR_S / 1e6)
+        totals |= {"cost_per_hour": hourly, "cost_per_million_tokens": per_million}
+    if hours := (duration_s or 0) / _HOUR_S:
+        totals |= {"days": hours / 24, "energy_kwh": hours * watts / 1e3}
+        totals |= {"cost": hours * hourly} if hourly < math.inf else {}
+    return totals
