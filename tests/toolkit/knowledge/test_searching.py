@@ -154,7 +154,7 @@ def test_a_failed_embedding_keeps_the_keywords_and_a_later_add_goes_on(site, kno
 def test_scores_across_blocks_are_those_of_plain_bm25():
     rng, words = random.Random(0), [f"w{number}" for number in range(30)]
     texts = [rng.choices(words, range(30, 0, -1), k=rng.randint(1, 40)) for _ in range(200)]
-    rows = [(number, postings(" ".join(text)), None) for number, text in enumerate(texts)]
+    rows = [(number, postings("", "", " ".join(text)), None) for number, text in enumerate(texts)]
     asked, mean = ["w0", "w7", "w29"], sum(map(len, texts)) / len(texts)
     having = {word: sum(word in text for text in texts) for word in asked}
 
@@ -177,7 +177,7 @@ def test_the_cache_reads_only_changed_blocks_and_keeps_within_its_size(tmp_path)
 
     def put(source, count):
         with base_file.transaction(path, writes=True) as file:
-            passages = [NewPassage("", "", "text", postings("text"))] * count
+            passages = [NewPassage("", "", "text", postings("", "", "text"))] * count
             file.replace_passages(file.note(Arrival(source, "", "", 0), ""), passages)
 
     def blocks(cache):

@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -11,8 +12,9 @@ from typing import Any, NamedTuple
 
 from myriad.errors import Conflict, NotFound
 from myriad.knowledge import MOST_DOCUMENTS
+from myriad_toolkit.knowledge.terms import postings
 
-VERSION = 2
+VERSION = 3
 MOST_PASSAGES = 500_000
 # Searches hold passages in memory by blocks of consecutive ids. A block's stamp changes with
 # anything in it, so a small change to a large base costs one block's reading.
@@ -67,7 +69,14 @@ _MIGRATIONS = {
         # Their tables and encodings may have been misread.
         "UPDATE documents SET outdated = 1",
     ),
+    # From Porter's stems to Snowball's.
+    2: (
+        "UPDATE passages SET postings"
+        " = postings((SELECT source FROM documents WHERE id = document), context, text)",
+    ),
 }
+# Migrating a large base takes longer than SQLite lets another thread wait.
+_MIGRATING = threading.Lock()
 
 
 class Embedder(NamedTuple):
@@ -122,7 +131,8 @@ def transaction(path: Path, writes: bool = False) -> Iterator["BaseFile"]:
         with closing(sqlite3.connect(uri, _BUSY_S, uri=True, isolation_level=None)) as db:
             db.execute("PRAGMA foreign_keys = ON")
             if _version(db) != VERSION:
-                _migrate(path, db)
+                with _MIGRATING:
+                    _migrate(path, db)
             db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             yield BaseFile(db)
             db.commit()
@@ -144,6 +154,7 @@ def _migrate(path: Path, db: sqlite3.Connection) -> None:
             f"reads {VERSION}. Upgrade, or restore a backup.",
             "KNOWLEDGE_BASE_TOO_NEW",
         )
+    db.create_function("postings", 3, postings)
     for step in range(max(version, 1), VERSION):
         for statement in _MIGRATIONS[step]:
             db.execute(statement)

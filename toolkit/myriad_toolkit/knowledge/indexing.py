@@ -15,7 +15,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from myriad.errors import Conflict, MyriadError
@@ -62,8 +62,6 @@ def index(path: Path, arrival: Arrival, content: bytes) -> None:
 
 
 def passages_of(source: str, content: bytes, findings: Findings) -> Iterator[NewPassage]:
-    # The file's name counts as keywords, but not in vectors, which then survive a new name.
-    name = PurePosixPath(source).stem
     try:
         sections, findings.encoding = readers.read(source, content)
         for section in sections:
@@ -71,7 +69,7 @@ def passages_of(source: str, content: bytes, findings: Findings) -> Iterator[New
                 findings.notices.append(section.notice)
                 continue
             for each in cut(section):
-                yield NewPassage(*each, postings(f"{name}.\n{each.context}.\n{each.text}"))
+                yield NewPassage(*each, postings(source, each.context, each.text))
     except MyriadError:
         raise
     except MemoryError:

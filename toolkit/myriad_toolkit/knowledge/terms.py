@@ -1,18 +1,20 @@
 """The terms by which keywords match: stems of words, and Chinese characters alone and in pairs.
 
-Stored bases depend on every rule here: change one, and raise the file's version.
+Stored bases depend on every rule here, and on Snowball's. A change needs a migration in
+`base_file.py` that computes the postings again.
 """
 
 import hashlib
 import re
-import sqlite3
 import struct
-import threading
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
+from pathlib import PurePosixPath
+
+import snowballstemmer
 
 QUERY_TERMS = 200
 # A term's key, and how often a passage has it.
@@ -41,7 +43,9 @@ _FUNCTION_WORDS = frozenset(
 )
 
 
-def postings(text: str) -> bytes:
+def postings(source: str, context: str, text: str) -> bytes:
+    # The file's name counts as keywords, but not in vectors, which then survive a new name.
+    text = f"{PurePosixPath(source).stem}.\n{context}.\n{text}"
     # Nothing tells "self-service" from "hand-book" at a line's end, so both readings count.
     text += "".join(f" {start}{end}" for start, end in _HYPHENATED.findall(text))
     counts = Counter(_key(term) for term, _ in _terms(text))
@@ -81,27 +85,6 @@ def _key(term: str) -> int:
     """With 64 bits, no base needs a table of its terms."""
     # Stemmed, "its" would match "IT".
     if 2 < len(term) < 40 and term.isascii() and term.isalpha() and term not in _FUNCTION_WORDS:
-        term = _stemmer().stem(term)
+        # A stemmer has state, so threads cannot share one.
+        term = snowballstemmer.stemmer("english").stemWord(term)
     return int.from_bytes(hashlib.blake2b(term.encode(), digest_size=8).digest())
-
-
-class _Stemmer:
-    """Porter's stemmer, which SQLite has but shows only through an index."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        self._db.executescript(
-            "CREATE VIRTUAL TABLE words USING fts5(word, tokenize='porter ascii', content='');"
-            "CREATE VIRTUAL TABLE stems USING fts5vocab(words, row);"
-        )
-
-    def stem(self, word: str) -> str:
-        with self._lock:
-            self._db.execute("INSERT INTO words (rowid, word) VALUES (1, ?)", [word])
-            [(stem,)] = self._db.execute("SELECT term FROM stems")
-            self._db.rollback()
-        return str(stem)
-
-
-_stemmer = cache(_Stemmer)
