@@ -20,11 +20,12 @@ import myriad.v1
 from myriad.client.app_calls import RunOptions
 from myriad.validation import Spec
 from myriad_ops.cli.app import build_app
-from myriad_toolkit.agents.spec import AgentSpec
-from myriad_toolkit.apps import blocks
-from myriad_toolkit.apps.spec import AppSpec, Price
+from myriad_toolkit.apps.spec import AppSpec
+from myriad_toolkit.blocks import registry as blocks
 from myriad_toolkit.tools.spec import ToolSpec
 from myriad_toolkit.values.filters import FILTERS
+from myriad_toolkit.workflows.agent_spec import AgentSpec
+from myriad_toolkit.workflows.spec import Price
 from tests.manual import ROOT
 
 PACKAGES = "myriad", "myriad_hwsim", "myriad_toolkit"

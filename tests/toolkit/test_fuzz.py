@@ -11,7 +11,7 @@ import yaml
 
 from myriad import InvalidInput
 from myriad.specs.apps import load_app
-from myriad_toolkit.apps.vetting import check_alone
+from myriad_toolkit.apps.validation import check_alone
 from myriad_toolkit.knowledge import readers
 from myriad_toolkit.knowledge.indexing import Findings, passages_of
 from myriad_toolkit.values.inference import type_of

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from myriad_toolkit.agents.builder import AgentBuilder
-    from myriad_toolkit.apps.builder import AppBuilder, WorkflowBuilder
-    from myriad_toolkit.apps.contract import Approval, Block, Context, Scope
+    from myriad_toolkit.builders.agent import AgentBuilder
+    from myriad_toolkit.builders.app import AppBuilder, WorkflowBuilder
     from myriad_toolkit.providers.protocol import ModelProvider, Reasoning, ReplyEnd
     from myriad_toolkit.tools.marking import tool
+    from myriad_toolkit.workflows.plugin_api import Approval, Block, Context, Scope
 
 __all__ = [
     "AgentBuilder",
@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 # Imported when first used, so that a tool's process loads `tool` and nothing else.
-_LIGHTEST_FIRST = ("tools.marking", "providers.protocol", "apps.builder", "apps.contract")
+_LIGHTEST_FIRST = ("tools.marking", "providers.protocol", "builders.app", "workflows.plugin_api")
 
 
 def __getattr__(name: str) -> Any:

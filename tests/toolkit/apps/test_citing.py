@@ -4,8 +4,8 @@ import pytest
 
 from myriad.apps import Citation
 from myriad.knowledge import Passage
-from myriad_toolkit.apps.citations import Numbering, for_output
-from myriad_toolkit.apps.citing import Citer, Sources
+from myriad_toolkit.workflows.citations import Numbering, for_output
+from myriad_toolkit.workflows.sources import Citer, Sources
 
 PASSAGES = [
     Passage(source="leave.md", place="", score=1, text="Staff get 28 days of paid leave a year."),

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from myriad import InvalidInput
 from myriad.specs.apps import load_app
 from myriad_ops.cli.app import build_app
-from myriad_toolkit.apps.vetting import check_alone
+from myriad_toolkit.apps.validation import check_alone
 from myriad_toolkit.drafting.composing import compose
 from myriad_toolkit.drafting.folders import from_spec, write_folder
 from myriad_toolkit.drafting.outline import Outline, Step

@@ -6,9 +6,9 @@ from itertools import product
 import pytest
 
 from myriad.specs.apps import load_app
-from myriad_toolkit.apps.outputs import Graph
-from myriad_toolkit.apps.vetting import check_alone
+from myriad_toolkit.apps.validation import check_alone
 from myriad_toolkit.values.rendering import holds
+from myriad_toolkit.workflows.graph import Graph
 from tests.apps import app, ask, template
 
 INPUTS = {"inputs": {"text": "string", "n": "integer", "m": "integer", "note?": "string"}}

@@ -8,8 +8,8 @@ from pydantic_ai import ModelRetry, TextOutput, ToolOutput
 from pydantic_core import from_json
 
 from myriad.errors import InvalidInput
-from myriad_toolkit.agents.spec import AgentSpec, handoff_tool
 from myriad_toolkit.values.types import STRING, Schema, kind_of, object_of, require_fit, schema_of
+from myriad_toolkit.workflows.agent_spec import AgentSpec, handoff_tool
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from myriad.errors import MyriadError
 from myriad.replies import TokenUsage
-from myriad_toolkit.agents.spec import AgentSpec
+from myriad_toolkit.workflows.agent_spec import AgentSpec
 
 
 @dataclass

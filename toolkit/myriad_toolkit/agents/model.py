@@ -13,11 +13,11 @@ from myriad_toolkit.agents.answers import asked_schema
 from myriad_toolkit.agents.budget import Budget
 from myriad_toolkit.agents.calls import Calls
 from myriad_toolkit.agents.messages import chat_messages, chat_tool
-from myriad_toolkit.agents.spec import AgentSpec
-from myriad_toolkit.apps.citing import Citer, Sources
-from myriad_toolkit.apps.context import StepContext
-from myriad_toolkit.apps.token_limit import TokenLimit
 from myriad_toolkit.values.types import as_text
+from myriad_toolkit.workflows.agent_spec import AgentSpec
+from myriad_toolkit.workflows.context import StepContext
+from myriad_toolkit.workflows.sources import Citer, Sources
+from myriad_toolkit.workflows.token_limit import TokenLimit
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,10 @@ class GatewayModel(Model):
         context.note_input({"model": self.model_name, "tools": offered, "messages": said})
         results = "\n".join(each["content"] for each in said if each["role"] == "tool")
         citer = Citer(self._sources, context.journal.numbering, context.say, since=results)
-        limit, hearer = TokenLimit.of(self._agent), None if self._schema else citer
-        reply = await limit.chat(context, self.model_name, said, options, hearer)
+        limit = TokenLimit(self._agent.max_tokens, "max_tokens" in self._agent.model_fields_set)
+        reply = await limit.chat(
+            context, self.model_name, said, options, None if self._schema else citer
+        )
         marked = citer.finish()
         calls = [
             call.model_dump(include={"name", "arguments", "extra_fields"}, exclude_defaults=True)

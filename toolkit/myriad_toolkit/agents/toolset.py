@@ -20,10 +20,10 @@ from pydantic_core import SchemaValidator, core_schema
 from myriad.apps import RunState
 from myriad.errors import InvalidInput, MyriadError
 from myriad_toolkit.agents.model import Shared
-from myriad_toolkit.agents.spec import AgentSpec
-from myriad_toolkit.apps.journal import Suspended
 from myriad_toolkit.tools.spec import Tool
 from myriad_toolkit.values.types import as_text, require_fit
+from myriad_toolkit.workflows.agent_spec import AgentSpec
+from myriad_toolkit.workflows.journal import Suspended
 
 # The rest is checked inside the step, so that a wrong call shows in the trace.
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())

@@ -1,1 +1,1 @@
-"""Apps: workflows of blocks, their versions, and their runs."""
+"""Deployed apps: their specs, their versions and their runs."""

@@ -15,7 +15,7 @@ from myriad.resources import Role
 from myriad_kernel.access import Caller, token_hash
 from myriad_toolkit.apps.programs import Programs
 from myriad_toolkit.apps.spec import chat_input
-from myriad_toolkit.apps.vetting import digest, refuse_recursion, vet
+from myriad_toolkit.apps.validation import digest, refuse_recursion, vet
 from myriad_toolkit.store.apps import AppRecord, AppStore, VersionRecord
 from myriad_toolkit.tenancy import Rights
 

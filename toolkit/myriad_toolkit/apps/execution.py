@@ -10,14 +10,14 @@ import structlog
 
 from myriad.apps import RunEvent, RunState
 from myriad.errors import MyriadError
-from myriad_toolkit.apps.citations import bracketed, for_output
-from myriad_toolkit.apps.context import StepContext
-from myriad_toolkit.apps.flow import run_workflow
-from myriad_toolkit.apps.journal import Journal, Suspended, as_stored
-from myriad_toolkit.apps.programs import Program
 from myriad_toolkit.store.runs import RunRecord, RunStore
 from myriad_toolkit.values.rendering import Skipped
 from myriad_toolkit.values.types import as_text, fields_of
+from myriad_toolkit.workflows.citations import bracketed, for_output
+from myriad_toolkit.workflows.context import StepContext
+from myriad_toolkit.workflows.flow import run_workflow
+from myriad_toolkit.workflows.journal import Journal, Suspended, as_stored
+from myriad_toolkit.workflows.program import Program
 
 log = structlog.get_logger()
 

@@ -10,8 +10,8 @@ from myriad.apps import Turn
 from myriad.errors import InvalidInput, suggest
 from myriad.specs.apps import DEEPEST_DATA, is_within
 from myriad.validation import Label, Spec, field_error
-from myriad_toolkit.apps.journal import LARGEST_VALUE_BYTES
 from myriad_toolkit.values.types import Schema, fields_of, require_fit
+from myriad_toolkit.workflows.journal import LARGEST_VALUE_BYTES
 
 _OPTIONS = ("conversation", "tenant", "timeout_s")
 _OPTION_HINT = 'An option goes beside the inputs, as in run(APP, {"text": …}, conversation=…).'

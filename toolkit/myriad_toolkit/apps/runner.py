@@ -13,8 +13,8 @@ from myriad.apps import RunState
 from myriad.errors import MyriadError, Unavailable
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.execution import Execution, conclude
-from myriad_toolkit.apps.journal import Journal
 from myriad_toolkit.store.runs import RunRecord, RunStore
+from myriad_toolkit.workflows.journal import Journal
 
 log = structlog.get_logger()
 

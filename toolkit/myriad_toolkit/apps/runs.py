@@ -11,15 +11,15 @@ from myriad.errors import Conflict, InvalidInput, NotFound, Overloaded, Permissi
 from myriad_kernel.access import Caller
 from myriad_toolkit.apps import views
 from myriad_toolkit.apps.catalog import AppCatalog
-from myriad_toolkit.apps.context import MOST_TURNS
-from myriad_toolkit.apps.contract import Approval
 from myriad_toolkit.apps.execution import conclude
-from myriad_toolkit.apps.journal import LARGEST_VALUE_BYTES
 from myriad_toolkit.apps.requests import NewRun, fitted
 from myriad_toolkit.apps.runner import Runner
 from myriad_toolkit.apps.spec import chat_input
 from myriad_toolkit.store.runs import RunRecord, RunStore
 from myriad_toolkit.values.types import as_text
+from myriad_toolkit.workflows.context import MOST_TURNS
+from myriad_toolkit.workflows.journal import LARGEST_VALUE_BYTES
+from myriad_toolkit.workflows.plugin_api import Approval
 
 # For each tenant.
 _MOST_RUNNING = 128

@@ -3,8 +3,8 @@
 from myriad.apps import Run, RunEvent, RunState, RunStep
 from myriad.replies import TokenUsage
 from myriad_kernel.access import Caller
-from myriad_toolkit.apps.journal import Journal
 from myriad_toolkit.store.runs import RunRecord
+from myriad_toolkit.workflows.journal import Journal
 
 _FOR_GUESTS = {
     RunState.SUCCEEDED: "Its output was skipped.",

@@ -4,7 +4,7 @@ import re
 from itertools import count
 from typing import Any
 
-from myriad_toolkit.apps.builder import AppBuilder, WorkflowBuilder
+from myriad_toolkit.builders.app import AppBuilder, WorkflowBuilder
 from myriad_toolkit.drafting.conditions import (
     ONLY_ONCE_APPROVED,
     condition_in,

@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from myriad.apps import AppSource
 from myriad.errors import InvalidInput
 from myriad.specs.apps import SPEC_FILE, unpack
-from myriad_toolkit.apps.vetting import check_alone
+from myriad_toolkit.apps.validation import check_alone
 from myriad_toolkit.drafting.folders import from_spec
 from myriad_toolkit.exporting.keys import secrets_of, without_keys
 

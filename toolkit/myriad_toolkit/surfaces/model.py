@@ -24,9 +24,8 @@ from myriad_modelbuilder.models.serving.requests import (
     TokenUsage,
 )
 from myriad_toolkit.apps.catalog import AppCatalog
-from myriad_toolkit.apps.context import MOST_TURNS
 from myriad_toolkit.apps.runs import Runs
-from myriad_toolkit.apps.vetting import MODEL_PREFIX
+from myriad_toolkit.apps.validation import MODEL_PREFIX
 from myriad_toolkit.surfaces.conversing import (
     attended,
     inputs_from,
@@ -36,6 +35,7 @@ from myriad_toolkit.surfaces.conversing import (
     without_sources,
 )
 from myriad_toolkit.values.types import kind_of, plain_schema, require_fit
+from myriad_toolkit.workflows.context import MOST_TURNS
 
 _BREAK = "\n\n"
 

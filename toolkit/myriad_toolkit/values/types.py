@@ -247,8 +247,7 @@ def require_fit(value: Any, schema: Schema, what: str) -> None:
     """Raise `InvalidInput`, about `what`, unless the value fits a schema from this module."""
     if not schema or (schema == STRING and isinstance(value, str)):
         return
-    from myriad_toolkit.values.problems import problem_in
-    from myriad_toolkit.values.validator import TooMuchWork, first_error
+    from myriad_toolkit.values.validator import TooMuchWork, first_error, problem_in
 
     try:
         error = first_error(value, schema)
@@ -256,7 +255,7 @@ def require_fit(value: Any, schema: Schema, what: str) -> None:
         raise InvalidInput(f"{what}: has too many parts to check against its type.") from None
     if error:
         path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
-        raise InvalidInput(f"{what}{path}: {problem_in(error)}", "TYPE_MISMATCH")
+        raise InvalidInput(f"{what}{path}: {problem_in(error, describe)}", "TYPE_MISMATCH")
 
 
 def as_text(value: Any) -> str:

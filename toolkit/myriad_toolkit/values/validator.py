@@ -1,5 +1,9 @@
-"""JSON Schema validation with a budget of work, since the server's event loop waits for it."""
+"""JSON Schema validation, with its errors in the words that specs use.
 
+It has a budget of work, since the server's event loop waits for it.
+"""
+
+import json
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -7,12 +11,30 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 
+from myriad.errors import suggest
+
 # About half a second. It is a count and not a time, so that a replay decides as the first run did.
 _MOST_CHECKS = 200_000
 # An error quotes its value. Writing this much of it costs as much as a check.
 _CHARACTERS_A_CHECK = 100
 
+_Describe = Callable[[dict[str, Any]], str]
 _Keyword = Callable[[Any, Any, Any, Any], Any]
+_BOUNDS = {
+    "minimum": "be at least {}",
+    "maximum": "be at most {}",
+    "exclusiveMinimum": "be more than {}",
+    "exclusiveMaximum": "be less than {}",
+    "multipleOf": "be a multiple of {}",
+}
+_SIZES = {
+    "minLength": "at least {} characters",
+    "maxLength": "at most {} characters",
+    "minItems": "at least {} items",
+    "maxItems": "at most {} items",
+    "minProperties": "at least {} fields",
+    "maxProperties": "at most {} fields",
+}
 
 
 @dataclass
@@ -54,3 +76,51 @@ _Validator = validators.extend(  # type: ignore[no-untyped-call]
 def first_error(value: Any, schema: dict[str, Any]) -> ValidationError | None:
     _budget.set(_Budget())
     return next(_Validator(schema).iter_errors(value), None)
+
+
+def problem_in(error: ValidationError, describe: _Describe) -> str:
+    """A sentence about the value at the error's path. `describe` puts a type in words."""
+    keyword, value = str(error.validator), error.instance
+    rule: Any = error.validator_value
+    schema: Any = error.schema
+    if schema is False:
+        return f"should not hold {_brief(value)}."
+    if keyword == "required" and isinstance(value, dict):
+        return f"lacks the field {next(name for name in rule if name not in value)!r}."
+    if keyword == "additionalProperties" and isinstance(value, dict):
+        known = schema.get("properties", {})
+        name = next(name for name in value if name not in known)
+        return f"has the unknown field {name[:63]!r}. {suggest(name, known)}"
+    if keyword in _SIZES and isinstance(value, str | list | dict):
+        return f"should have {_SIZES[keyword].format(rule)}, not {len(value):,}."
+    return f"should {_wanted(error, describe)}, not {_brief(value)}."
+
+
+def _wanted(error: ValidationError, describe: _Describe) -> str:
+    keyword = str(error.validator)
+    rule: Any = error.validator_value
+    match keyword:
+        case "type":
+            kinds = [rule] if isinstance(rule, str) else rule
+            return f"be {' or '.join(describe({'type': kind}) for kind in kinds)}"
+        case "enum" | "const":
+            choices = rule if keyword == "enum" else [rule]
+            listed = ", ".join(map(_brief, choices[:40])) + ", …" * (len(choices) > 40)
+            return f"be {'one of ' * (len(choices) > 1)}{listed}"
+        case "anyOf" | "oneOf" if error.context and not any(e.path for e in error.context):
+            each = (_wanted(e, describe) for e in error.context[:5])
+            return ", or ".join(dict.fromkeys(each))
+    return (
+        _BOUNDS[keyword].format(rule)
+        if keyword in _BOUNDS
+        else f"fit {_brief({keyword: rule}, 200)}"
+    )
+
+
+def _brief(value: Any, most: int = 60) -> str:
+    text = (
+        repr(value)
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False, default=str)
+    )
+    return text if len(text) <= most else f"{text[: most - 1]}…"

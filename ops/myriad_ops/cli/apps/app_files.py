@@ -7,14 +7,14 @@ import typer
 
 if TYPE_CHECKING:
     from myriad.apps import AppSource
-    from myriad_toolkit.apps.checking import Checked
+    from myriad_toolkit.workflows.scope import Checked
 
 AppFile = Annotated[Path, typer.Argument(metavar="APP.yaml", help="Or the folder that holds it.")]
 
 
 def read(file: Path) -> tuple["AppSource", "Checked"]:
     from myriad.specs.apps import lines_of, load_app, spec_file
-    from myriad_toolkit.apps.vetting import check_alone
+    from myriad_toolkit.apps.validation import check_alone
 
     source = load_app(file)
     with lines_of(spec_file(file)):

@@ -11,11 +11,11 @@ from myriad.apps import AppSource
 from myriad.errors import InvalidInput, NotFound, suggest
 from myriad.specs.apps import check_source, unpack
 from myriad.validation import validate
-from myriad_toolkit.apps.checking import Checked, check_app
 from myriad_toolkit.apps.spec import AppSpec
 from myriad_toolkit.extras import require_apps
 from myriad_toolkit.tenancy import Rights
 from myriad_toolkit.tools.toolbox import Toolbox
+from myriad_toolkit.workflows.scope import Checked, check_app
 
 MODEL_PREFIX = "app/"
 

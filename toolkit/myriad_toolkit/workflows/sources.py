@@ -7,7 +7,7 @@ from typing import Any
 
 from myriad.apps import Citation, Turn
 from myriad.knowledge import Passage
-from myriad_toolkit.apps.citations import MARK, Numbering, bracketed, numbers_in
+from myriad_toolkit.workflows.citations import MARK, Numbering, bracketed, numbers_in
 
 # The share of a sentence's terms that a passage must hold to be cited for it.
 _LEAST_OVERLAP = 0.5

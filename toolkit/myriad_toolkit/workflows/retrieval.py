@@ -8,9 +8,9 @@ from itertools import chain, zip_longest
 from myriad import AsyncClient
 from myriad.apps import Turn
 from myriad.knowledge import Passage
-from myriad_toolkit.apps.citations import passage_key
-from myriad_toolkit.apps.citing import without_marks
-from myriad_toolkit.apps.context import StepContext
+from myriad_toolkit.workflows.citations import passage_key
+from myriad_toolkit.workflows.context import StepContext
+from myriad_toolkit.workflows.sources import without_marks
 
 _LEAST_DEPTH = 20
 # Scores fall slowly with rank, so a plain mean would favour what is middling for every query.

@@ -12,13 +12,13 @@ from myriad.knowledge import Passage
 from myriad.problems import parse_json
 from myriad.specs.chat import ModelName
 from myriad.validation import Count, Whole, validate
-from myriad_toolkit.apps.block import BaseBlock
-from myriad_toolkit.apps.checking import BlockScope
-from myriad_toolkit.apps.citing import Citer, Sources, without_marks
-from myriad_toolkit.apps.context import MOST_TURNS, StepContext
-from myriad_toolkit.apps.token_limit import TokenLimit
 from myriad_toolkit.values import types
 from myriad_toolkit.values.types import STRING, Schema, Type, as_text
+from myriad_toolkit.workflows.block import BaseBlock
+from myriad_toolkit.workflows.context import MOST_TURNS, StepContext
+from myriad_toolkit.workflows.scope import BlockScope
+from myriad_toolkit.workflows.sources import Citer, Sources, without_marks
+from myriad_toolkit.workflows.token_limit import TokenLimit
 
 _SOURCES = types.list_of({"type": "object", "required": ["source", "text"]})
 _LONGEST_CHOICE_TOKENS = 24
@@ -73,7 +73,7 @@ class ModelBlock(BaseBlock):
 
     @property
     def _limit(self) -> TokenLimit:
-        return TokenLimit.of(self)
+        return TokenLimit(self.max_tokens, "max_tokens" in self.model_fields_set)
 
     def _passages(self, context: StepContext) -> list[Passage]:
         if not (found := context.render(self.sources)):

@@ -10,8 +10,8 @@ from myriad.apps import Turn
 from myriad.client.inference_calls import ChatOptions, Prompt
 from myriad.errors import InvalidInput
 from myriad.replies import Reply
-from myriad_toolkit.apps.block import BaseBlock
 from myriad_toolkit.values.types import ANY, Schema
+from myriad_toolkit.workflows.block import BaseBlock
 
 
 @dataclass(frozen=True)

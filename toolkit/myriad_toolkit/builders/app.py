@@ -1,12 +1,12 @@
-"""Apps written in Python. A builder gives the same spec as the YAML file would."""
+"""The builders of apps and of maps."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
 from myriad.apps import AppSource
 from myriad.errors import InvalidInput
-from myriad_toolkit.agents.builder import AgentBuilder
-from myriad_toolkit.apps import parts
+from myriad_toolkit.builders import parts
+from myriad_toolkit.builders.agent import AgentBuilder
 from myriad_toolkit.values.types import written
 
 
@@ -147,7 +147,7 @@ class AppBuilder(WorkflowBuilder):
 
     def build(self) -> AppSource:
         """Raises `InvalidInput` for a cycle, an unknown name or a type mismatch."""
-        from myriad_toolkit.apps.vetting import check_alone
+        from myriad_toolkit.apps.validation import check_alone
 
         check_alone(source := parts.combined([AppSource(spec=self._spec), *self._brought]))
         return source

@@ -1,17 +1,12 @@
 """The limit on a reply's tokens, which a reasoning model's thinking also counts towards."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
 
 from myriad.client.inference_calls import ChatOptions, Prompt
 from myriad.errors import InvalidInput
 from myriad.replies import Reply
-from myriad_toolkit.agents.spec import AgentSpec
-from myriad_toolkit.apps.citing import Citer
-from myriad_toolkit.apps.context import StepContext
-
-if TYPE_CHECKING:
-    from myriad_toolkit.apps.blocks.model import ModelBlock
+from myriad_toolkit.workflows.context import StepContext
+from myriad_toolkit.workflows.sources import Citer
 
 _THINKING_TOKENS = 32_768
 
@@ -21,10 +16,6 @@ class TokenLimit:
     tokens: int
     # Whether the app's author wrote it. Only the default is raised for a model that thinks.
     is_given: bool
-
-    @classmethod
-    def of(cls, spec: "ModelBlock | AgentSpec") -> Self:
-        return cls(spec.max_tokens, "max_tokens" in spec.model_fields_set)
 
     async def chat(
         self,

@@ -4,21 +4,19 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from myriad.apps import AppBlock
 from myriad.errors import InvalidInput, suggest
 from myriad.specs.apps import DEEPEST_DATA, is_within
-from myriad_toolkit.agents.spec import agent_problems, answer_type
-from myriad_toolkit.apps.block import BaseBlock, Workflow
-from myriad_toolkit.apps.contract import Block
 from myriad_toolkit.tools.spec import Tool
 from myriad_toolkit.values.inference import LookUp, either, type_of
 from myriad_toolkit.values.parsing import as_test
 from myriad_toolkit.values.types import ANY, Schema, fields_of, mismatch, plain_schema
-
-if TYPE_CHECKING:
-    from myriad_toolkit.apps.spec import AppSpec
+from myriad_toolkit.workflows.agent_spec import agent_problems, answer_type
+from myriad_toolkit.workflows.block import BaseBlock, Workflow
+from myriad_toolkit.workflows.plugin_api import Block
+from myriad_toolkit.workflows.spec import BaseAppSpec
 
 _DEEPEST_MAP = 3
 _MOST_TYPE_PARTS = 5_000
@@ -31,7 +29,7 @@ _NEVER_WORDS = ("output", "over", "query", "sources")
 class Checked:
     """What an app turned out to be. Models and knowledge bases come with where each is named."""
 
-    spec: "AppSpec"
+    spec: BaseAppSpec
     # None where they have not been asked what they offer.
     tools: Mapping[str, Tool] | None
     output: Schema = field(default_factory=dict)
@@ -40,7 +38,7 @@ class Checked:
     knowledge: dict[str, str] = field(default_factory=dict)
 
 
-def check_app(spec: "AppSpec", tools: Mapping[str, Tool] | None) -> Checked:
+def check_app(spec: BaseAppSpec, tools: Mapping[str, Tool] | None) -> Checked:
     checked = Checked(spec, tools)
     for location, problem in agent_problems(spec.agents, tools):
         raise _error(".".join(map(str, ("agents", *location))), problem)
@@ -65,7 +63,7 @@ class _UnknownName(Exception):
 
 
 class BlockScope:
-    """The `Scope` of `contract.py`, with what only built-in blocks need."""
+    """The `Scope` of `plugin_api.py`, with what only built-in blocks need."""
 
     def __init__(self, checked: Checked, place: str, name: str, look_up: LookUp) -> None:
         self._checked, self._place, self._name, self._look_up = checked, place, name, look_up

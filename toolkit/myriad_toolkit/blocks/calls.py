@@ -7,11 +7,11 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from myriad.validation import Count, Name, Whole
-from myriad_toolkit.apps.block import BaseBlock
-from myriad_toolkit.apps.checking import BlockScope
-from myriad_toolkit.apps.context import MOST_TURNS, StepContext
-from myriad_toolkit.apps.retrieval import retrieve
 from myriad_toolkit.values.types import NUMBER, STRING, Schema, as_text, list_of, object_of
+from myriad_toolkit.workflows.block import BaseBlock
+from myriad_toolkit.workflows.context import MOST_TURNS, StepContext
+from myriad_toolkit.workflows.retrieval import retrieve
+from myriad_toolkit.workflows.scope import BlockScope
 
 PASSAGES = list_of(object_of({"source": STRING, "place": STRING, "text": STRING, "score": NUMBER}))
 _NOT_NULL = ("string", "integer", "number", "boolean", "array", "object")
@@ -73,7 +73,7 @@ class AgentBlock(BaseBlock):
 
     async def run(self, context: StepContext) -> Any:
         # Pydantic AI takes over a second to load, which the server's other callers would feel.
-        running = await asyncio.to_thread(import_module, "myriad_toolkit.agents.running")
+        running = await asyncio.to_thread(import_module, "myriad_toolkit.agents.loop")
         prompt = as_text(context.render(self.prompt))
         context.note_input({"agent": self.agent, "prompt": prompt})
         return await running.run_agent(self.agent, prompt, context)

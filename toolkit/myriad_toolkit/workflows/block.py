@@ -4,16 +4,12 @@ import keyword
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from myriad.validation import AnyCase, Duration, OneOrMore, Spec, Whole
 from myriad_toolkit.values.types import Schema
-
-if TYPE_CHECKING:
-    from myriad_toolkit.apps.checking import BlockScope
-    from myriad_toolkit.apps.context import StepContext
 
 _RESERVED = ("true", "false", "none", "loop", "self")
 
@@ -35,7 +31,11 @@ Condition = Annotated[str, BeforeValidator(_as_condition)]
 
 
 class BaseBlock(Spec):
-    """A step of a workflow. It waits for the blocks that its templates name."""
+    """A step of a workflow. It waits for the blocks that its templates name.
+
+    A built-in block is given a `BlockScope` and a `StepContext`, and a plug-in's block the
+    narrower `Scope` and `Context`.
+    """
 
     # Retries for when `retries` is not given. They cover only a model that is busy or away.
     _default_retries: ClassVar[int] = 0
@@ -53,26 +53,17 @@ class BaseBlock(Spec):
         return [value for name, value in self if name not in BaseBlock.model_fields]
 
     @abstractmethod
-    def check(self, scope: "BlockScope") -> Schema:
+    def check(self, scope: Any) -> Schema:
         """The JSON Schema of its result."""
 
     @abstractmethod
-    async def run(self, context: "StepContext") -> Any:
+    async def run(self, context: Any) -> Any:
         """The result, as JSON data."""
 
 
-def _as_its_type(data: Any) -> Any:
-    from myriad_toolkit.apps.blocks import block_class
-
-    return block_class(data).model_validate(data) if isinstance(data, Mapping) else data
-
-
-AnyBlock = Annotated[BaseBlock, BeforeValidator(_as_its_type)]
-
-
 class Workflow(Spec):
-    blocks: Annotated[Mapping[Identifier, AnyBlock], Field(max_length=100)] = Field(
-        default_factory=dict
-    )
+    """An app or a map."""
+
+    blocks: Mapping[str, BaseBlock]
     # By default the last block that no other needs, or one that runs in its place.
     output: Any = None

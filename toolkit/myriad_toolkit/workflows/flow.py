@@ -19,10 +19,10 @@ from myriad.errors import (
     Unavailable,
 )
 from myriad.units import format_duration
-from myriad_toolkit.apps.block import BaseBlock, Workflow
-from myriad_toolkit.apps.context import StepContext
-from myriad_toolkit.apps.journal import Journal, Suspended
 from myriad_toolkit.values.rendering import Absent, Skipped, holds
+from myriad_toolkit.workflows.block import BaseBlock, Workflow
+from myriad_toolkit.workflows.context import StepContext
+from myriad_toolkit.workflows.journal import Journal, Suspended
 
 K = TypeVar("K")
 

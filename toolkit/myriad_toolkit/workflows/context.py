@@ -3,21 +3,19 @@
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from myriad import AsyncClient
 from myriad.apps import Turn
 from myriad.client.inference_calls import ChatOptions, Prompt
 from myriad.replies import Reply
-from myriad_toolkit.apps.contract import Approval
-from myriad_toolkit.apps.journal import Journal
-from myriad_toolkit.apps.model_call import ModelCall
 from myriad_toolkit.values.names import names_read
 from myriad_toolkit.values.rendering import Absent, render
 from myriad_toolkit.values.types import require_fit
-
-if TYPE_CHECKING:
-    from myriad_toolkit.apps.programs import Program
+from myriad_toolkit.workflows.journal import Journal
+from myriad_toolkit.workflows.model_call import ModelCall
+from myriad_toolkit.workflows.plugin_api import Approval
+from myriad_toolkit.workflows.program import Program
 
 # Of a conversation, a run is given this many turns at most.
 MOST_TURNS = 50
@@ -26,9 +24,9 @@ _CUTTING_OFF = ("length", "content_filter")
 
 @dataclass(frozen=True)
 class StepContext:
-    """The `Context` of `contract.py`, with what only built-in blocks need."""
+    """The `Context` of `plugin_api.py`, with what only built-in blocks need."""
 
-    program: "Program"
+    program: Program
     journal: Journal
     history: Sequence[Turn]
     # What templates may name.

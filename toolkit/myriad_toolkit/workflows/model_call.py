@@ -4,14 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from myriad.client.inference_calls import ChatOptions, Prompt
 from myriad.errors import MyriadError
 from myriad.replies import Piece, Reply, TokenUsage
-
-if TYPE_CHECKING:
-    from myriad_toolkit.apps.programs import Program
+from myriad_toolkit.workflows.program import Program
 
 # Providers report usage only with the end of a reply. Until then it is estimated at this rate.
 _BYTES_PER_TOKEN = 4
@@ -19,7 +16,7 @@ _BYTES_PER_TOKEN = 4
 
 @dataclass
 class ModelCall:
-    program: "Program"
+    program: Program
     model: str
     messages: Prompt
     options: ChatOptions

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from graphlib import TopologicalSorter
 
-from myriad_toolkit.apps.block import Workflow
-from myriad_toolkit.apps.exclusion import Exclusion
 from myriad_toolkit.values.names import names_shown
+from myriad_toolkit.workflows.block import Workflow
+from myriad_toolkit.workflows.exclusion import Exclusion
 
 # Their results hold none of the text that they were given.
 _OPAQUE = ("approval", "branch", "retrieve")

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 from jinja2 import nodes
 
-from myriad_toolkit.apps.block import BaseBlock
 from myriad_toolkit.values.names import trees
 from myriad_toolkit.values.parsing import as_test, parse
+from myriad_toolkit.workflows.block import BaseBlock
 
 _MOST_CASES = 128
 # Some tenths of a second, once for each version. A branch of 100 cases takes about a quarter.

@@ -30,12 +30,12 @@ from myriad_toolkit.agents.answers import Handoff, endings
 from myriad_toolkit.agents.budget import Budget
 from myriad_toolkit.agents.calls import Calls
 from myriad_toolkit.agents.model import GatewayModel, Shared
-from myriad_toolkit.agents.spec import AgentSpec
 from myriad_toolkit.agents.toolset import Toolset
-from myriad_toolkit.apps.citing import Sources, without_marks
-from myriad_toolkit.apps.context import StepContext
-from myriad_toolkit.apps.retrieval import retrieve
 from myriad_toolkit.values.types import as_text
+from myriad_toolkit.workflows.agent_spec import AgentSpec
+from myriad_toolkit.workflows.context import StepContext
+from myriad_toolkit.workflows.retrieval import retrieve
+from myriad_toolkit.workflows.sources import Sources, without_marks
 
 # Showing its banner is also what makes Pydantic AI ask its makers' server for newer releases.
 pydantic_ai.BANNER_ENABLED = False

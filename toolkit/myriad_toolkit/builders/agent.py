@@ -1,10 +1,10 @@
-"""Agents written in Python. A builder gives the same spec as the YAML file would."""
+"""The builder of agents."""
 
 from collections.abc import Callable
 from typing import Any, Self
 
 from myriad.apps import AppSource
-from myriad_toolkit.apps import parts
+from myriad_toolkit.builders import parts
 from myriad_toolkit.values.types import written
 
 
@@ -81,7 +81,7 @@ class AgentBuilder:
 
     def build(self) -> AppSource:
         """An app of this agent, by its name. Raises `InvalidInput` for what is wrong with it."""
-        from myriad_toolkit.apps.vetting import check_alone
+        from myriad_toolkit.apps.validation import check_alone
 
         own = {"name": self._name} | {k: v for k, v in self._spec.items() if k == "description"}
         check_alone(source := parts.combined([AppSource(spec=own), self._source()]))

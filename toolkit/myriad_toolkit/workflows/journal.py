@@ -12,11 +12,11 @@ from myriad.apps import Citation, RunEvent, RunState, RunStep
 from myriad.errors import InvalidInput, MyriadError
 from myriad.replies import TokenUsage
 from myriad.specs.apps import DEEPEST_DATA, is_within
-from myriad_toolkit.apps.citations import Numbering, bracketed
-from myriad_toolkit.apps.contract import Approval
 from myriad_toolkit.store.runs import RunRecord, RunStore, StepRecord
 from myriad_toolkit.values.rendering import Skipped
 from myriad_toolkit.values.types import as_text
+from myriad_toolkit.workflows.citations import Numbering, bracketed
+from myriad_toolkit.workflows.plugin_api import Approval
 
 log = structlog.get_logger()
 

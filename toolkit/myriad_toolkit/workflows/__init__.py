@@ -1,0 +1,1 @@
+"""Checks and runs a workflow of blocks, without knowing their types."""
