@@ -9,10 +9,10 @@ from myriad.specs.scaling import Autoscale, LatencyTarget
 from myriad_hwsim import Pool, ServingLayout, ServingLoad, load_catalog
 from myriad_hwsim.models import builtin_shape
 from myriad_modelbuilder.whatif.serving.design import ReplicaDesign
-from myriad_modelbuilder.whatif.serving.fleet import Fleet, Stage, simulate
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage, simulate
 from myriad_modelbuilder.whatif.serving.replays import smallest_fixed_fleet
 from myriad_modelbuilder.whatif.serving.request_traces import read_requests
-from myriad_modelbuilder.whatif.serving.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.traffic import Requests
 
 TARGET = LatencyTarget(ttft=10, share=0.95)
 BOUNDS = Autoscale(min_replicas=0, max_replicas=64)
@@ -28,14 +28,14 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     yield from compare("Steady", scaled(steady), {WARM_S: None, COLD_S: None})
 
 
-def scaled(traffic: Traffic, from_s: float = 0) -> Traffic:
+def scaled(traffic: Requests, from_s: float = 0) -> Requests:
     """Each request is repeated at its own moment, which keeps the shape of every burst."""
     rows = np.flatnonzero(traffic.arrival_s >= from_s).repeat(LOAD)
     arrival_s = traffic.arrival_s[rows] - traffic.arrival_s[rows[0]]
-    return Traffic(arrival_s, traffic.input_tokens[rows], traffic.output_tokens[rows])
+    return Requests(arrival_s, traffic.input_tokens[rows], traffic.output_tokens[rows])
 
 
-def compare(trace: str, traffic: Traffic, start_ups: dict[int, Target | None]) -> Iterator[Figure]:
+def compare(trace: str, traffic: Requests, start_ups: dict[int, Target | None]) -> Iterator[Figure]:
     """The autoscaled fleet begins with one replica, and knows neither capacity nor start-up."""
     tokens = round(traffic.input_tokens.mean()), round(traffic.output_tokens.mean())
     load = ServingLoad(builtin_shape("llama3-70b"), *tokens, precision="bf16")
@@ -44,7 +44,7 @@ def compare(trace: str, traffic: Traffic, start_ups: dict[int, Target | None]) -
     fixed = smallest_fixed_fleet(design, traffic, TARGET, guess=8)
     assert fixed, "no fixed fleet meets the target"
     for start_up_s, target in start_ups.items():
-        fleet = Fleet((Stage(design, 1),), autoscale=BOUNDS, start_up_s=start_up_s)
+        fleet = Fleet((FleetStage(design, 1),), autoscale=BOUNDS, start_up_s=start_up_s)
         auto, case = simulate(fleet, traffic, TARGET), f"{trace}, {start_up_s} s start"
         saved = 1 - auto.chip_hours / fixed.chip_hours
         detail = f"against {len(fixed.lifetimes)} fixed replicas; {auto.starts:,} starts"

@@ -13,7 +13,7 @@ from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import TrainingRun
 from myriad_hwsim.training.mixed import BatchSplit
 from myriad_modelbuilder.scheduler.planning import Workload, shortlist
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
 from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
 from myriad_modelbuilder.scheduler.planning.search import LayoutSearch

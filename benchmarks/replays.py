@@ -9,8 +9,8 @@ from myriad.specs.loading import load_cluster
 from myriad_kernel.core.records import Writes
 from myriad_modelbuilder.whatif.importers.traces import TraceJob, read_trace
 from myriad_modelbuilder.whatif.replay.engine import Replay
-from myriad_modelbuilder.whatif.replay.from_trace import trace_scenario
 from myriad_modelbuilder.whatif.replay.results import run_replay
+from myriad_modelbuilder.whatif.replay.trace_scenario import trace_scenario
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:

@@ -21,7 +21,7 @@ from myriad_modelbuilder.scheduler.planning import Workload, resolve_model, shor
 from myriad_modelbuilder.scheduler.planning.plan_fields import plan_layout
 from myriad_modelbuilder.whatif.replay.engine import Replay
 from myriad_modelbuilder.whatif.replay.results import run_replay
-from myriad_modelbuilder.whatif.replay.scenario import Arrival, Scenario
+from myriad_modelbuilder.whatif.replay.scenario import JobArrival, Scenario
 
 CHIPS = 10_240
 SEEDS = 5
@@ -91,7 +91,7 @@ def ideal(model: str, chips: int) -> tuple[dict[str, Any], Any, float]:
     return fields, plan_layout(found[0].design), found[0].step_s
 
 
-def arrivals(sizes_file: Path, seed: int, load: float, same_layouts: bool) -> list[Arrival]:
+def arrivals(sizes_file: Path, seed: int, load: float, same_layouts: bool) -> list[JobArrival]:
     with sizes_file.open() as file:
         rows = [
             (int(r["gpu_num"]), int(r["jobs"]), int(r["gpu_seconds"])) for r in csv.DictReader(file)
@@ -108,7 +108,7 @@ def arrivals(sizes_file: Path, seed: int, load: float, same_layouts: bool) -> li
             fields, layout, step_s = ideal(rng.choice(pair), -(-chips // 32) * 32)
             spec = fields | {"steps": max(round(length_s / step_s), 1)}
             spec |= {"layout": layout} if same_layouts else {}
-        made.append(Arrival(at_s, load_job(spec)))
+        made.append(JobArrival(at_s, load_job(spec)))
     return made
 
 

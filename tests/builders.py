@@ -52,7 +52,7 @@ class Played(Replay):
         return job
 
     def why(self, name):
-        return explain(self.scheduler.board, self[name], self.now_s)
+        return explain(self.scheduler.cache, self[name], self.now_s)
 
     def domains(self, name):
         """The job's chips in each domain."""
@@ -122,7 +122,7 @@ class Hosted:
     def schedule(self):
         self.kernel.schedule(self.now_s)
         check_host(self.state)
-        failed = filter(self.kernel.scheduler.board.backoff.has_failed, self.state.jobs.values())
+        failed = filter(self.kernel.scheduler.cache.backoff.has_failed, self.state.jobs.values())
         assert self.expects_errors or not any(failed), "the scheduler hit an error"
 
     def settle(self):
@@ -146,4 +146,4 @@ class Hosted:
         self.settle()
 
     def why(self, job):
-        return explain(self.kernel.scheduler.board, job, self.now_s)
+        return explain(self.kernel.scheduler.cache, job, self.now_s)

@@ -30,8 +30,8 @@ class SchedulerService:
         job = visible_job(controller, request.id, caller)
         forecast = await self._forecaster.forecast() if wants_chips(job) else Forecast({})
         job = visible_job(controller, request.id, caller)  # It may have started meanwhile.
-        board, now_s = self._scheduler.board, controller.clock.now_s
-        reply = to_message(pb.Explanation, explain(board, job, now_s, caller.may_see, forecast))
+        cache, now_s = self._scheduler.cache, controller.clock.now_s
+        reply = to_message(pb.Explanation, explain(cache, job, now_s, caller.may_see, forecast))
         reply.sent_back = redact(controller, reply.sent_back, caller)
         reply.summary = redact(controller, reply.summary, caller)
         if reply.HasField("refusal"):
@@ -49,7 +49,7 @@ class SchedulerService:
             if request.validate_only or plan.preempt is None:
                 return plan.report
             controller.kernel.commit(plan.preempt, controller.clock.now_s)
-            self._scheduler.board.promises.update(plan.promises)
+            self._scheduler.cache.nominations.update(plan.nominations)
             return plan.report.model_copy(update={"applied": True})
 
         report = await controller.ask(defragment)

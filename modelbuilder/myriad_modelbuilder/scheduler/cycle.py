@@ -8,27 +8,39 @@ from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.decisions import Decision, Preempt, Shrink
 from myriad_kernel.core.records import JobRecord
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.queue.cache import Board
-from myriad_modelbuilder.scheduler.queue.claims import Promise
-from myriad_modelbuilder.scheduler.queue.entitlement import Entitlement, Holding, holdings, parts_of
-from myriad_modelbuilder.scheduler.queue.evicting import evict_for, eviction_problems
-from myriad_modelbuilder.scheduler.queue.guarding import guarded
-from myriad_modelbuilder.scheduler.queue.host_eviction import HostEviction, starts_a_circle, stop
-from myriad_modelbuilder.scheduler.queue.hosting import (
+from myriad_modelbuilder.scheduler.queue.backfill import (
+    best_opening,
+    reserve_chips,
+    reserve_under_limit,
+)
+from myriad_modelbuilder.scheduler.queue.buckets import (
+    Bucket,
+    PendingJob,
+    buckets_in_order,
+    jobs_in_order,
+)
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
+from myriad_modelbuilder.scheduler.queue.claims import Nomination
+from myriad_modelbuilder.scheduler.queue.entitlement import (
+    Allocation,
+    Entitlement,
+    allocations,
+    allocations_of,
+)
+from myriad_modelbuilder.scheduler.queue.node_preemption import (
+    NodeEviction,
+    causes_eviction_loop,
+    stop,
+)
+from myriad_modelbuilder.scheduler.queue.node_room import (
     has_room,
     keep_guarantee,
     keep_room,
     may_take_room,
     will_have_room,
 )
-from myriad_modelbuilder.scheduler.queue.lines import Line, Waiter, every_waiter, in_turn
-from myriad_modelbuilder.scheduler.queue.reserving import (
-    best_opening,
-    reserve_allowance,
-    reserve_chips,
-)
-from myriad_modelbuilder.scheduler.queue.starting import Offers, Starter
-from myriad_modelbuilder.scheduler.queue.together import is_awkward, place_together
+from myriad_modelbuilder.scheduler.queue.preemption import evict_for, eviction_problems
+from myriad_modelbuilder.scheduler.queue.starter import Offers, Starter, packs_badly, place_together
 from myriad_modelbuilder.scheduler.recovery import Recovery
 
 _MOST_SOLVED_TOGETHER = 8
@@ -37,83 +49,85 @@ _MOST_SOLVED_TOGETHER = 8
 class Cycle:
     """Each decision that it yields is committed before it goes on."""
 
-    def __init__(self, board: Board, starter: Starter, now_s: float) -> None:
-        self._board = board
+    def __init__(self, cache: SchedulerCache, starter: Starter, now_s: float) -> None:
+        self._cache = cache
         self._starter = starter
         self._now_s = now_s
-        self._state = board.state
-        self._placer = board.placer
-        self._ageing = board.ageing()
-        self._standing = partial(board.standing, now_s)
-        self._claims = board.claims(now_s)
-        self._blocked: set[Line] = set()
+        self._state = cache.state
+        self._placer = cache.placer
+        self._ageing = cache.ageing()
+        self._sort_key = partial(cache.sort_key, now_s)
+        self._claims = cache.claims(now_s)
+        self._blocked: set[Bucket] = set()
         # Worked out when first needed, and true until the next decision.
-        self._holdings: dict[Holding, Entitlement] | None = None
+        self._allocations: dict[Allocation, Entitlement] | None = None
         self._unreserved_pools = set(self._state.inventory.pools)
         self._look_at_free_chips()
 
     def run(self) -> Iterator[Decision]:
         for decision in self._decide():
             yield decision
-            self._holdings = None
+            self._allocations = None
 
     def _decide(self) -> Iterator[Decision]:
-        self._board.host_kept, self._board.guarantee_kept = None, {}
+        self._cache.host_kept, self._cache.guarantee_kept = None, {}
         yield from self._clear_held_chips()
-        if self._board.troubled or self._state.health.unusable:
-            yield from Recovery(self._board, self._starter.solver, self._now_s).run()
+        if self._cache.degraded or self._state.health.unusable:
+            yield from Recovery(self._cache, self._starter.solver, self._now_s).run()
             self._look_at_free_chips()
-        yield from self._keep_promises()
-        for line in in_turn(self._board.queue, self._ageing, self._standing, self._matters):
-            job = line.head.job
-            yield from guarded(self._board, job, self._serve(line), self._now_s)
-            if self._board.backoff.is_paused(job):
-                self._blocked.discard(line)
+        yield from self._resolve_nominations()
+        for bucket in buckets_in_order(
+            self._cache.queue, self._ageing, self._sort_key, self._matters
+        ):
+            job = bucket.head.job
+            yield from with_backoff(self._cache, job, self._serve(bucket), self._now_s)
+            if self._cache.backoff.is_paused(job):
+                self._blocked.discard(bucket)
                 self._look_at_free_chips()
-        self._board.reservations = {r.waiter.job.number: r for r in self._claims.reservations}
+        self._cache.reservations = {r.pending.job.number: r for r in self._claims.reservations}
 
-    def _serve(self, line: Line) -> Iterator[Decision]:
-        """Start a line's oldest job; else evict for it; else reserve for it, and backfill."""
-        head = line.head
+    def _serve(self, bucket: Bucket) -> Iterator[Decision]:
+        """Start a bucket's oldest job; else evict for it; else reserve for it, and backfill."""
+        head = bucket.head
         if not head.is_current:
-            self._board.queue.discard(head.job.number)
+            self._cache.queue.discard(head.job.number)
             return
-        with_room = [o for o in line.profile.demand.options if has_room(self._board, head, o)]
+        with_room = [o for o in bucket.profile.demand.options if has_room(self._cache, head, o)]
         if not with_room:
             yield from self._wait_for_host(head)
             return
-        if line not in self._blocked and head.job.number not in self._board.promises:
+        if bucket not in self._blocked and head.job.number not in self._cache.nominations:
             if offers := self._offers(head):
                 yield from self._start(head, self._leaving_room_for_next(head, offers))
                 return
-            self._blocked.add(line)
+            self._blocked.add(bucket)
             if preempt := self._evict_for(head, with_room):
                 yield preempt
                 return
             self._reserve(head)
-        if line.profile.demand.chips <= self._free_count:
+        if bucket.profile.demand.chips <= self._free_count:
             for window_s in self._claims.windows_s():
-                waiter = line.oldest_within(window_s)
-                if waiter is None or waiter.job.number in self._board.promises:
+                pending = bucket.oldest_within(window_s)
+                if pending is None or pending.job.number in self._cache.nominations:
                     break
-                if waiter is not head and waiter.is_current:
-                    job, epoch = waiter.job, self._state.counters.epoch
-                    yield from guarded(self._board, job, self._backfill(waiter), self._now_s)
-                    if self._state.counters.epoch > epoch or self._board.backoff.is_paused(job):
+                if pending is not head and pending.is_current:
+                    job, epoch = pending.job, self._state.counters.epoch
+                    yield from with_backoff(self._cache, job, self._backfill(pending), self._now_s)
+                    if self._state.counters.epoch > epoch or self._cache.backoff.is_paused(job):
                         break
 
-    def _backfill(self, waiter: Waiter) -> Iterator[Decision]:
-        if offers := self._offers(waiter):
-            yield from self._start(waiter, offers)
+    def _backfill(self, pending: PendingJob) -> Iterator[Decision]:
+        if offers := self._offers(pending):
+            yield from self._start(pending, offers)
 
-    def _matters(self, line: Line) -> bool:
-        profile = line.profile
-        if self._board.backoff.is_line_paused(profile):
+    def _matters(self, bucket: Bucket) -> bool:
+        profile = bucket.profile
+        if self._cache.backoff.is_bucket_paused(profile):
             return False
         if profile.demand.chips <= self._free_count or self._unreserved_pools:
             return True
         account = self._state.accounts[profile.tenant]
-        return account.is_bounded(profile.preemptible) or self._board.might_evict(profile)
+        return account.is_bounded(profile.preemptible) or self._cache.might_evict(profile)
 
     # Before the queue
 
@@ -136,219 +150,221 @@ class Cycle:
                 if whole:
                     yield Preempt(tuple(whole), reason, forced)
 
-    def _keep_promises(self) -> Iterator[Decision]:
-        board = self._board
-        for number, promise in list(board.promises.items()):
+    def _resolve_nominations(self) -> Iterator[Decision]:
+        cache = self._cache
+        for number, nomination in list(cache.nominations.items()):
             job = self._state.jobs.get(number)
             if job is None or job.state.ended:
-                del board.promises[number]
+                del cache.nominations[number]
             else:
-                yield from guarded(board, job, self._keep_promise(job, promise), self._now_s)
+                yield from with_backoff(cache, job, self._resolve(job, nomination), self._now_s)
             self._look_at_free_chips()
 
-    def _keep_promise(self, job: JobRecord, promise: Promise) -> Iterator[Decision]:
-        board, waiter = self._board, self._board.queue.find(job.number)
-        waiter = waiter if waiter and waiter.is_current else None
-        if not promise.chips & self._state.out_of_service(self._now_s):
-            stopping = (job.is_halted or job.is_leaving) and not waiter
-            if stopping or (waiter and self._is_clearing(waiter, promise)):
+    def _resolve(self, job: JobRecord, nomination: Nomination) -> Iterator[Decision]:
+        cache, pending = self._cache, self._cache.queue.find(job.number)
+        pending = pending if pending and pending.is_current else None
+        if not nomination.chips & self._state.out_of_service(self._now_s):
+            stopping = (job.is_halted or job.is_leaving) and not pending
+            if stopping or (pending and self._is_clearing(pending, nomination)):
                 return  # Trays have yet to confirm a stop.
-            if waiter and promise.option in self._allowed(waiter):
+            if pending and nomination.option in self._allowed(pending):
                 # Its tenant's other jobs have had their chance. If they could now evict it, an
                 # owner and two borrowers would go on evicting each other in a circle.
-                own = (p.priority for p in board.queue.lines if p.tenant == job.tenant)
-                yield from self._start(waiter, [(promise.option, promise.chips)], max(own))
-        board.promises.pop(job.number, None)
+                own = (p.priority for p in cache.queue.buckets if p.tenant == job.tenant)
+                yield from self._start(pending, [(nomination.option, nomination.chips)], max(own))
+        cache.nominations.pop(job.number, None)
 
-    def _is_clearing(self, waiter: Waiter, promise: Promise) -> bool:
-        asked = (self._board, waiter, promise.option)
-        return bool(promise.chips & self._state.leased) or will_have_room(*asked) > has_room(*asked)
+    def _is_clearing(self, pending: PendingJob, nomination: Nomination) -> bool:
+        asked = (self._cache, pending, nomination.option)
+        return bool(nomination.chips & self._state.leased) or will_have_room(*asked) > has_room(
+            *asked
+        )
 
     # Starting
 
-    def _offers(self, waiter: Waiter) -> Offers:
+    def _offers(self, pending: PendingJob) -> Offers:
         """Where the job can start now. It borrows only if it cannot start within its quota."""
-        if waiter.profile.demand.chips > self._free_count:
+        if pending.profile.demand.chips > self._free_count:
             return []
-        account = self._state.accounts[waiter.profile.tenant]
+        account = self._state.accounts[pending.profile.tenant]
         owned: list[tuple[Option, ChipSet]] = []
         borrowed: list[tuple[Option, ChipSet]] = []
-        for option in self._allowed(waiter):
+        for option in self._allowed(pending):
             if self._placer.fits(option, self._free):
                 entitled = account.covers(option.amounts)
-                form = self._form(waiter, option)
-                if chips := self._usable(waiter, form, entitled):
+                form = self._form(pending, option)
+                if chips := self._usable(pending, form, entitled):
                     (owned if entitled else borrowed).append((form, chips))
         return owned or borrowed
 
-    def _form(self, waiter: Waiter, option: Option) -> Option:
+    def _form(self, pending: PendingJob, option: Option) -> Option:
         """Scattered chips slow a job and its neighbours for its whole run, so it may hold out."""
-        if not (self._board.patience and option.compact):
+        if not (self._cache.patience and option.compact):
             return option
         if not self._unreserved_pools.issuperset(option.pools):
             return option.compact  # It is going out of turn, so it loses nothing by waiting.
-        found = best_opening(self._board, waiter, option, self._now_s)
+        found = best_opening(self._cache, pending, option, self._now_s)
         return found[1] if found else option
 
-    def _allowed(self, waiter: Waiter) -> list[Option]:
-        return [each for each in self._permitted(waiter) if has_room(self._board, waiter, each)]
+    def _allowed(self, pending: PendingJob) -> list[Option]:
+        return [each for each in self._permitted(pending) if has_room(self._cache, pending, each)]
 
-    def _permitted(self, waiter: Waiter) -> list[Option]:
-        account = self._state.accounts[waiter.profile.tenant]
-        promised = self._board.account_after_promises(waiter)
+    def _permitted(self, pending: PendingJob) -> list[Option]:
+        account = self._state.accounts[pending.profile.tenant]
+        nominated = self._cache.account_after_nominations(pending)
         return [
             option
-            for option in waiter.profile.demand.options
-            if promised.allows(option.amounts, waiter.profile.preemptible)
-            and not self._claims.crowded_out(waiter, option, account)
+            for option in pending.profile.demand.options
+            if nominated.allows(option.amounts, pending.profile.preemptible)
+            and not self._claims.crowded_out(pending, option, account)
         ]
 
-    def _usable(self, waiter: Waiter, option: Option, entitled: bool) -> ChipSet:
+    def _usable(self, pending: PendingJob, option: Option, entitled: bool) -> ChipSet:
         """Free chips that hold the option without delaying anyone ahead, or none."""
-        chips = self._free & ~self._claims.barred(waiter)
+        chips = self._free & ~self._claims.barred(pending)
         if self._placer.fits(option, chips):
             return chips
         if not self._placer.fits(option, self._free):
             return 0
-        self._shift_reservation(waiter, option)
-        chips = self._free & ~self._claims.barred(waiter)
+        self._shift_reservation(pending, option)
+        chips = self._free & ~self._claims.barred(pending)
         if entitled and not self._placer.fits(option, chips):
-            chips = self._free & ~self._claims.barred(waiter, by_right=True)
+            chips = self._free & ~self._claims.barred(pending, by_right=True)
         return chips if self._placer.fits(option, chips) else 0
 
-    def _shift_reservation(self, waiter: Waiter, option: Option) -> None:
+    def _shift_reservation(self, pending: PendingJob, option: Option) -> None:
         """A reserved job can often take other chips at the same moment, and leave these."""
-        for reservation in self._claims.in_the_way(waiter):
+        for reservation in self._claims.in_the_way(pending):
             spare = reservation.free_then.bit_count() - reservation.chips.bit_count()
             if (
                 reservation.chips & self._placer.reach(option)
-                and waiter.profile.demand.chips <= spare
+                and pending.profile.demand.chips <= spare
             ):
                 rest = reservation.free_then & ~self._placer.chips_for(option, self._free)
                 if self._placer.fits(reservation.option, rest):
                     reservation.chips = self._placer.chips_for(reservation.option, rest)
 
-    def _leaving_room_for_next(self, head: Waiter, offers: Offers) -> Offers:
+    def _leaving_room_for_next(self, head: PendingJob, offers: Offers) -> Offers:
         """Narrow the offers if placing this job greedily would block the jobs behind it."""
-        board = self._board
+        cache = self._cache
         if (
             self._claims.reservations
-            or len(board.queue.lines) < 2
+            or len(cache.queue.buckets) < 2
             or self._placer.policy != "predicted"
             # The error may have been another job's, in this very problem.
-            or board.backoff.has_failed(head.job)
+            or cache.backoff.has_failed(head.job)
         ):
             return offers
-        if not any(is_awkward(profile.demand, self._placer) for profile in board.queue.lines):
+        if not any(packs_badly(profile.demand, self._placer) for profile in cache.queue.buckets):
             return offers
         behind = (
-            w for w in every_waiter(board.queue, self._ageing, self._standing) if w is not head
+            w for w in jobs_in_order(cache.queue, self._ageing, self._sort_key) if w is not head
         )
         batch = [(head, [option for option, _ in offers])]
         batch += [(w, self._allowed(w)) for w in islice(behind, _MOST_SOLVED_TOGETHER - 1)]
-        return place_together(board, self._starter.solver, batch, offers[0][1]) or offers
+        return place_together(cache, self._starter.solver, batch, offers[0][1]) or offers
 
     def _start(
-        self, waiter: Waiter, offers: Offers, level: int | None = None
+        self, pending: PendingJob, offers: Offers, level: int | None = None
     ) -> Iterator[Decision]:
         # A job that ageing has lifted keeps that level a while, or those it passed would evict it.
-        job, aged = waiter.job, self._ageing.level(waiter)
+        job, aged = pending.job, self._ageing.level(pending)
         level = aged if level is None else max(level, aged)
         while offers:
-            yield self._starter.start(self._board, waiter, offers, level)
-            self._board.note(job, self._now_s)
-            self._board.promises.pop(job.number, None)
+            yield self._starter.start(self._cache, pending, offers, level)
+            self._cache.update(job, self._now_s)
+            self._cache.nominations.pop(job.number, None)
             self._look_at_free_chips()
-            for reservation in self._claims.in_the_way(waiter):
+            for reservation in self._claims.in_the_way(pending):
                 reservation.free_then &= ~self._state.chips_of.get(job.number, 0)
-            offers = self._offers(waiter) if job.lacks_replicas else []
+            offers = self._offers(pending) if job.lacks_replicas else []
         if not job.lacks_replicas:
-            self._board.queue.discard(job.number)
+            self._cache.queue.discard(job.number)
 
     def _look_at_free_chips(self) -> None:
-        self._free = self._board.free(self._now_s)
+        self._free = self._cache.free(self._now_s)
         self._free_count = self._free.bit_count()
 
-    def _held(self) -> dict[Holding, Entitlement]:
-        if self._holdings is None:
-            self._holdings = holdings(self._state)
-        return self._holdings
+    def _held(self) -> dict[Allocation, Entitlement]:
+        if self._allocations is None:
+            self._allocations = allocations(self._state)
+        return self._allocations
 
     # When a job cannot start
 
-    def _wait_for_host(self, waiter: Waiter) -> Iterator[Decision]:
-        board, permitted = self._board, self._permitted(waiter)
-        options = [option for option in permitted if may_take_room(board, waiter, option)]
-        if decisions := self._evict_from_host(waiter, options):
+    def _wait_for_host(self, pending: PendingJob) -> Iterator[Decision]:
+        cache, permitted = self._cache, self._permitted(pending)
+        options = [option for option in permitted if may_take_room(cache, pending, option)]
+        if decisions := self._evict_from_host(pending, options):
             yield from decisions
             self._look_at_free_chips()
         elif options:
-            keep_room(board, waiter)
+            keep_room(cache, pending)
         elif permitted:
-            keep_guarantee(board, waiter)
+            keep_guarantee(cache, pending)
 
-    def _evict_from_host(self, waiter: Waiter, options: list[Option]) -> list[Decision]:
+    def _evict_from_host(self, pending: PendingJob, options: list[Option]) -> list[Decision]:
         """Only if that starts the job, which may need chips from others as well."""
-        board, state, job = self._board, self._state, waiter.job
-        if board.promises or any(will_have_room(board, waiter, option) for option in options):
+        cache, state, job = self._cache, self._state, pending.job
+        if cache.nominations or any(will_have_room(cache, pending, option) for option in options):
             return []
         held, short_of_chips = self._held(), []
         for option in options:
-            victims = HostEviction(board, waiter, option, self._now_s, held).victims()
-            if victims and not starts_a_circle(board, waiter, option, victims, held):
+            victims = NodeEviction(cache, pending, option, self._now_s, held).victims()
+            if victims and not causes_eviction_loop(cache, pending, option, victims, held):
                 reclaims = state.accounts[job.tenant].covers(option.amounts)
-                chips = self._free | board.leaving() | union(each.chips for each in victims)
+                chips = self._free | cache.leaving() | union(each.chips for each in victims)
                 chips &= ~(state.spares | state.out_of_service(self._now_s))
-                chips &= ~self._claims.barred_from_evicting(waiter, reclaims)
+                chips &= ~self._claims.barred_from_evicting(pending, reclaims)
                 if self._placer.fits(option, chips):
-                    promise = Promise(option, self._placer.chips_for(option, chips))
-                    board.promises[job.number] = promise
+                    nomination = Nomination(option, self._placer.chips_for(option, chips))
+                    cache.nominations[job.number] = nomination
                     return [*stop(victims, job)]
                 short_of_chips.append(option)
-        if not short_of_chips or not (preempt := self._evict_for(waiter, short_of_chips)):
+        if not short_of_chips or not (preempt := self._evict_for(pending, short_of_chips)):
             return []
-        option = board.promises[job.number].option
-        held = holdings(state, preempt.jobs)
-        victims = HostEviction(board, waiter, option, self._now_s, held, preempt.jobs).victims()
+        option = cache.nominations[job.number].option
+        held = allocations(state, preempt.jobs)
+        victims = NodeEviction(cache, pending, option, self._now_s, held, preempt.jobs).victims()
         if victims is not None:
             return [preempt, *stop(victims, job)]
-        del board.promises[job.number]
-        board.cannot_evict.add(waiter.profile)
+        del cache.nominations[job.number]
+        cache.cannot_evict.add(pending.profile)
         self._look_at_free_chips()
         return []
 
-    def _evict_for(self, waiter: Waiter, options: list[Option]) -> Preempt | None:
-        board, profile = self._board, waiter.profile
-        if board.promises or profile in board.cannot_evict or not board.might_evict(profile):
+    def _evict_for(self, pending: PendingJob, options: list[Option]) -> Preempt | None:
+        cache, profile = self._cache, pending.profile
+        if cache.nominations or profile in cache.cannot_evict or not cache.might_evict(profile):
             return None
-        barred = partial(self._claims.barred_from_evicting, waiter)
+        barred = partial(self._claims.barred_from_evicting, pending)
         problems = [
             problem
             for option in options
-            for problem in eviction_problems(board, profile, option, barred, self._now_s)
+            for problem in eviction_problems(cache, profile, option, barred, self._now_s)
         ]
-        preempt = evict_for(board, self._starter.solver, waiter.job, problems)
+        preempt = evict_for(cache, self._starter.solver, pending.job, problems)
         if preempt and any(job.is_real for job in preempt.jobs):
-            victims = [each for job in preempt.jobs for each in parts_of(self._state, job)]
-            option = board.promises[waiter.job.number].option
-            if starts_a_circle(board, waiter, option, victims, self._held()):
-                del board.promises[waiter.job.number]
+            victims = [each for job in preempt.jobs for each in allocations_of(self._state, job)]
+            option = cache.nominations[pending.job.number].option
+            if causes_eviction_loop(cache, pending, option, victims, self._held()):
+                del cache.nominations[pending.job.number]
                 preempt = None
         if preempt is None:
-            board.cannot_evict.add(profile)
+            cache.cannot_evict.add(profile)
         self._look_at_free_chips()
         return preempt
 
-    def _reserve(self, waiter: Waiter) -> None:
+    def _reserve(self, pending: PendingJob) -> None:
         """Each pool keeps chips for its first blocked job, and each tenant room for its own."""
-        tenant, allowed = waiter.profile.tenant, self._allowed(waiter)
+        tenant, allowed = pending.profile.tenant, self._allowed(pending)
         reservation = None
         if options := [o for o in allowed if self._unreserved_pools.issuperset(o.pools)]:
-            reservation = reserve_chips(self._board, waiter, options, self._now_s)
+            reservation = reserve_chips(self._cache, pending, options, self._now_s)
         elif not allowed and all(
-            r.waiter.profile.tenant != tenant for r in self._claims.reservations
+            r.pending.profile.tenant != tenant for r in self._claims.reservations
         ):
-            reservation = reserve_allowance(self._board, waiter, self._now_s)
+            reservation = reserve_under_limit(self._cache, pending, self._now_s)
         if reservation:
             self._claims.reservations.append(reservation)
             self._unreserved_pools -= set(reservation.option.pools if reservation.chips else ())

@@ -9,75 +9,79 @@ from myriad.units import counted
 from myriad_kernel.core.chipset import blocks_touched
 from myriad_kernel.core.decisions import Preempt
 from myriad_kernel.core.records import JobRecord
+from myriad_modelbuilder.scheduler.placement.defragmenter import Defragmenter, MovePlan
 from myriad_modelbuilder.scheduler.placement.eviction import Eviction
-from myriad_modelbuilder.scheduler.placement.moves import Defragmenter, Rearrangement
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.queue.cache import Board
-from myriad_modelbuilder.scheduler.queue.claims import Promise
-from myriad_modelbuilder.scheduler.queue.diagnosis import Case, closest_case
-from myriad_modelbuilder.scheduler.queue.evicting import as_victims, lost_chip_s, preemptible_jobs
-from myriad_modelbuilder.scheduler.queue.lines import every_waiter
+from myriad_modelbuilder.scheduler.queue.buckets import jobs_in_order
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
+from myriad_modelbuilder.scheduler.queue.claims import Nomination
+from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnose
+from myriad_modelbuilder.scheduler.queue.preemption import as_victims, lost_chip_s, preemptible_jobs
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 
 
 @dataclass(frozen=True)
-class Defragmenting:
+class Proposal:
     """What to tell the admin, and what it takes to carry it out."""
 
     report: Defragmentation
     preempt: Preempt | None = None
-    promises: tuple[tuple[int, Promise], ...] = ()
+    nominations: tuple[tuple[int, Nomination], ...] = ()
 
 
-def plan_moves(scheduler: Scheduler, job: JobRecord | None, now_s: float) -> Defragmenting:
+def plan_moves(scheduler: Scheduler, job: JobRecord | None, now_s: float) -> Proposal:
     """Make room for `job`, else for the first job that fragmentation blocks, else free domains."""
-    board, state = scheduler.board, scheduler.board.state
-    case = _fragmented_case(board, job, now_s)
-    if job and case is None:
+    cache, state = scheduler.cache, scheduler.cache.state
+    wait = _fragmented_wait(cache, job, now_s)
+    if job and wait is None:
         return _nothing(job, f"Fragmentation is not what keeps {job.id} from running.")
-    job = case.waiter.job if case else None
+    job = wait.pending.job if wait else None
     movable = [each for each in preemptible_jobs(state) if each.may_move]
-    homes = {each.number: board.profile_of(each).demand.option_of(each) for each in movable}
+    homes = {each.number: cache.profile_of(each).demand.option_of(each) for each in movable}
 
-    def pose() -> Callable[[], Rearrangement | None]:
+    def build() -> Callable[[], MovePlan | None]:
         problem = Eviction(
-            board.placer,
-            case.option if case else Option(()),
+            cache.placer,
+            wait.option if wait else Option(()),
             state.free(now_s),
-            as_victims(board, movable, now_s),
-            barred=state.out_of_service(now_s) | state.spares | board.promised(),
+            as_victims(cache, movable, now_s),
+            barred=state.out_of_service(now_s) | state.spares | cache.nominated(),
         )
         defragmenter = Defragmenter(problem, homes)
-        return defragmenter.make_room if case else defragmenter.free_domains
+        return defragmenter.make_room if wait else defragmenter.free_domains
 
     # On a busy cluster the state moves on during the solve, so the answer is checked, not keyed.
     while True:
-        way = scheduler.starter.solver.answer(("defragment", job), pose)
+        way = scheduler.starter.solver.answer(("defragment", job), build)
         if way is None:
             goal = f"make room for {job.id}" if job else "free another whole domain"
             return _nothing(job, f"No moves of preemptible jobs were found that would {goal}.")
-        if _still_possible(board, way, now_s):
+        if _still_possible(cache, way, now_s):
             break
-    promises = [(v.number, Promise(homes[v.number], chips)) for v, chips in way.moves.items()]
-    if case:
-        promises.append((case.waiter.job.number, Promise(case.option, way.cleared)))
+    nominations = [(v.number, Nomination(homes[v.number], chips)) for v, chips in way.moves.items()]
+    if wait:
+        nominations.append((wait.pending.job.number, Nomination(wait.option, way.cleared)))
     moved = tuple(state.jobs[victim.number] for victim in way.moves)
     preempt = Preempt(moved, "Moved to gather free chips.")
-    return Defragmenting(_report(board, job, way, now_s), preempt, tuple(promises))
+    return Proposal(_report(cache, job, way, now_s), preempt, tuple(nominations))
 
 
-def _fragmented_case(board: Board, job: JobRecord | None, now_s: float) -> Case | None:
+def _fragmented_wait(
+    cache: SchedulerCache, job: JobRecord | None, now_s: float
+) -> WaitDiagnosis | None:
     if job:
-        waiters = [waiter for waiter in [board.queue.find(job.number)] if waiter]
+        queued = [pending for pending in [cache.queue.find(job.number)] if pending]
     else:
-        order = every_waiter(board.queue, board.ageing(), partial(board.standing, now_s))
-        waiters = [waiter for waiter in order if waiter is board.queue.lines[waiter.profile].head]
-    cases = (closest_case(board, waiter, now_s) for waiter in waiters)
-    return next((c for c in cases if c.refusal and c.refusal.cause is Cause.TOPOLOGY), None)
+        order = jobs_in_order(cache.queue, cache.ageing(), partial(cache.sort_key, now_s))
+        queued = [
+            pending for pending in order if pending is cache.queue.buckets[pending.profile].head
+        ]
+    waits = (diagnose(cache, pending, now_s) for pending in queued)
+    return next((c for c in waits if c.refusal and c.refusal.cause is Cause.TOPOLOGY), None)
 
 
-def _still_possible(board: Board, way: Rearrangement, now_s: float) -> bool:
-    state = board.state
+def _still_possible(cache: SchedulerCache, way: MovePlan, now_s: float) -> bool:
+    state = cache.state
     vacated = 0
     for victim in way.moves:
         if state.chips_of.get(victim.number) != victim.chips:
@@ -85,18 +89,18 @@ def _still_possible(board: Board, way: Rearrangement, now_s: float) -> bool:
         if state.jobs[victim.number].state is not JobState.RUNNING:
             return False
         vacated |= victim.chips
-    usable = (state.free(now_s) | vacated) & ~board.promised()
+    usable = (state.free(now_s) | vacated) & ~cache.nominated()
     return not any(chips & ~usable for chips in (way.cleared, *way.moves.values()))
 
 
-def _nothing(job: JobRecord | None, summary: str) -> Defragmenting:
-    return Defragmenting(Defragmentation(job_id=job.id if job else "", summary=summary))
+def _nothing(job: JobRecord | None, summary: str) -> Proposal:
+    return Proposal(Defragmentation(job_id=job.id if job else "", summary=summary))
 
 
 def _report(
-    board: Board, job: JobRecord | None, way: Rearrangement, now_s: float
+    cache: SchedulerCache, job: JobRecord | None, way: MovePlan, now_s: float
 ) -> Defragmentation:
-    state, inventory = board.state, board.state.inventory
+    state, inventory = cache.state, cache.state.inventory
     moves = tuple(
         Move(
             job_id=state.jobs[victim.number].id,

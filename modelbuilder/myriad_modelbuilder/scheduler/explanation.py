@@ -11,62 +11,62 @@ from myriad_kernel.core.chipset import union
 from myriad_kernel.core.records import JobRecord, Lease
 from myriad_modelbuilder.scheduler.forecast.in_process import forecast_in_process
 from myriad_modelbuilder.scheduler.forecast.simulation import Forecast, wants_chips
-from myriad_modelbuilder.scheduler.queue.cache import Board
-from myriad_modelbuilder.scheduler.queue.diagnosis import Case, closest_case
-from myriad_modelbuilder.scheduler.queue.hosting import hosted_jobs
-from myriad_modelbuilder.scheduler.queue.lines import Waiter, every_waiter
+from myriad_modelbuilder.scheduler.queue.awaited_stops import stopping_leases
+from myriad_modelbuilder.scheduler.queue.backfill import busy_for
+from myriad_modelbuilder.scheduler.queue.buckets import PendingJob, jobs_in_order
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
+from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnose
+from myriad_modelbuilder.scheduler.queue.node_room import jobs_on_nodes
 from myriad_modelbuilder.scheduler.queue.openings import first_opening
-from myriad_modelbuilder.scheduler.queue.reserving import busy_for
-from myriad_modelbuilder.scheduler.queue.stopping import stopping_leases
 
 _MOST_BLOCKERS = 50
 
 
 def explain(
-    board: Board,
+    cache: SchedulerCache,
     job: JobRecord,
     now_s: float,
     may_see: Callable[[str], bool] = lambda _: True,
     forecast: Forecast | None = None,
 ) -> Explanation:
     """Without a `forecast` it makes one, which a server must not wait for."""
-    if (job.is_waiting or job.lacks_replicas) and (held := board.state.held_back(job)):
+    if (job.is_waiting or job.lacks_replicas) and (held := cache.state.held_back(job)):
         fields: dict[str, Any] = {"summary": str(held), "refusal": held}
-    elif waiter := board.queue.find(job.number):
-        fields = _of_waiting(closest_case(board, waiter, now_s), may_see)
+    elif pending := cache.queue.find(job.number):
+        fields = _of_waiting(diagnose(cache, pending, now_s), may_see)
     else:
-        fields = _of_unqueued(board, job, now_s)
+        fields = _of_unqueued(cache, job, now_s)
     if wants_chips(job) and "estimated_start_s" not in fields:
-        fields |= _start(forecast or forecast_in_process(board, now_s), job, now_s)
+        fields |= _start(forecast or forecast_in_process(cache, now_s), job, now_s)
     return Explanation(job_id=job.id, state=job.state, time_s=now_s, **fields)
 
 
-def _of_unqueued(board: Board, job: JobRecord, now_s: float) -> dict[str, Any]:
+def _of_unqueued(cache: SchedulerCache, job: JobRecord, now_s: float) -> dict[str, Any]:
     summary, stop_by_s = f"{job.id} is {job.state}. {job.reason}".strip(), None
     if job.is_halted:
-        left = format_duration(max(board.recovery_deadline_s(job) - now_s, 0.0))
+        left = format_duration(max(cache.recovery_deadline_s(job) - now_s, 0.0))
         summary += f" It waits for trays to replace those, and in {left} is queued again."
     elif (job.is_leaving or not job.is_resizable) and (leases := stopping_leases(job)):
         stop_by_s = _stop_by_s(leases)
-        summary += f" It is being stopped.{_deadline(board, stop_by_s, now_s)}"
+        summary += f" It is being stopped.{_deadline(cache, stop_by_s, now_s)}"
     return {"summary": summary, "refusal": job.refusal, "stop_by_s": stop_by_s}
 
 
-def _of_waiting(case: Case, may_see: Callable[[str], bool]) -> dict[str, Any]:
-    board, job, now_s = case.board, case.waiter.job, case.claims.now_s
+def _of_waiting(wait: WaitDiagnosis, may_see: Callable[[str], bool]) -> dict[str, Any]:
+    cache, job, now_s = wait.cache, wait.pending.job, wait.claims.now_s
     sent_back = job.reason if job.state is JobState.PENDING else ""
-    known = {"sent_back": sent_back, "jobs_ahead": _jobs_ahead(board, case.waiter, now_s)}
-    if (refusal := case.refusal) is None:
+    known = {"sent_back": sent_back, "jobs_ahead": _jobs_ahead(cache, wait.pending, now_s)}
+    if (refusal := wait.refusal) is None:
         summary = f"{sent_back} Nothing blocks it, and it is being placed.".strip()
         return known | {"summary": summary, "estimated_start_s": now_s}
     stop_by_s = None
-    if case.stops:
-        stop_by_s = _stop_by_s(stop.lease for stop in case.stops.stops)
-        message = refusal.message + _deadline(board, stop_by_s, now_s)
+    if wait.stops:
+        stop_by_s = _stop_by_s(stop.lease for stop in wait.stops.stops)
+        message = refusal.message + _deadline(cache, stop_by_s, now_s)
         refusal = refusal.model_copy(update={"message": message})
-    elif not case.is_being_cleared:
-        refusal = _with_priority(case, refusal)
-    known |= _in_the_way(board, _blockers(case, now_s), may_see)
+    elif not wait.is_being_cleared:
+        refusal = _with_priority(wait, refusal)
+    known |= _in_the_way(cache, _blockers(wait, now_s), may_see)
     summary = f"{sent_back} {refusal}".strip()
     return known | {"summary": summary, "refusal": refusal, "stop_by_s": stop_by_s}
 
@@ -88,32 +88,32 @@ def _stop_by_s(leases: Iterable[Lease]) -> float | None:
     return max((lease.stop_by_s for lease in leases if lease.stop_by_s is not None), default=None)
 
 
-def _deadline(board: Board, stop_by_s: float | None, now_s: float) -> str:
-    if stop_by_s is None or board.state.host is None:
+def _deadline(cache: SchedulerCache, stop_by_s: float | None, now_s: float) -> str:
+    if stop_by_s is None or cache.state.host is None:
         return ""
     if stop_by_s <= now_s:
         return " The grace period is over."
-    left = format_duration((stop_by_s - now_s) / board.state.host.speed)
+    left = format_duration((stop_by_s - now_s) / cache.state.host.speed)
     return f" That takes at most {left} more, in real time."
 
 
-def _jobs_ahead(board: Board, waiter: Waiter, now_s: float) -> int:
-    order = every_waiter(board.queue, board.ageing(), partial(board.standing, now_s))
-    pools = {pool for option in waiter.profile.demand.options for pool in option.pools}
+def _jobs_ahead(cache: SchedulerCache, pending: PendingJob, now_s: float) -> int:
+    order = jobs_in_order(cache.queue, cache.ageing(), partial(cache.sort_key, now_s))
+    pools = {pool for option in pending.profile.demand.options for pool in option.pools}
     return sum(
         any(pools.intersection(option.pools) for option in other.profile.demand.options)
-        for other in takewhile(lambda other: other is not waiter, order)
+        for other in takewhile(lambda other: other is not pending, order)
     )
 
 
 def _in_the_way(
-    board: Board, blockers: list[JobRecord], may_see: Callable[[str], bool]
+    cache: SchedulerCache, blockers: list[JobRecord], may_see: Callable[[str], bool]
 ) -> dict[str, Any]:
     seen = [job.id for job in blockers if may_see(job.tenant)]
     hidden = [job for job in blockers if not may_see(job.tenant)]
     # One that is ahead in the queue counts what it asks for.
     chips = (
-        board.state.chips_of.get(job.number, 0).bit_count() or job.spec.chips * job.spec.gangs
+        cache.state.chips_of.get(job.number, 0).bit_count() or job.spec.chips * job.spec.gangs
         for job in hidden
     )
     return {
@@ -124,49 +124,49 @@ def _in_the_way(
     }
 
 
-def _blockers(case: Case, now_s: float) -> list[JobRecord]:
+def _blockers(wait: WaitDiagnosis, now_s: float) -> list[JobRecord]:
     """The jobs that must end or start first."""
-    board, state, waiter = case.board, case.board.state, case.waiter
-    if case.stops:
-        return case.stops.jobs
-    if case.refusal is None or case.is_being_cleared:
+    cache, state, pending = wait.cache, wait.cache.state, wait.pending
+    if wait.stops:
+        return wait.stops.jobs
+    if wait.refusal is None or wait.is_being_cleared:
         return []
-    if case.refusal.cause is Cause.HOST:
-        could_fit = case.option.host and state.host_capacity.holds(case.option.host)
-        return hosted_jobs(board) if could_fit else []
-    if case.refusal.cause is Cause.RESERVATION and case.reservation:
-        return [case.reservation.waiter.job]
-    if not state.accounts[waiter.profile.tenant].allows(
-        case.option.amounts, waiter.profile.preemptible
+    if wait.refusal.cause is Cause.HOST:
+        could_fit = wait.option.workers and state.host_capacity.holds(wait.option.workers)
+        return jobs_on_nodes(cache) if could_fit else []
+    if wait.refusal.cause is Cause.RESERVATION and wait.reservation:
+        return [wait.reservation.pending.job]
+    if not state.accounts[pending.profile.tenant].allows(
+        wait.option.amounts, pending.profile.preemptible
     ):
-        own = [job for job in state.holders(state.leased) if job.tenant == waiter.profile.tenant]
-        return [job for job in own if case.refusal.cause is Cause.LIMIT or not job.spec.preemptible]
-    busy = busy_for(board, waiter, case.option, now_s)
-    opening = first_opening(board.placer, case.option, state, busy, now_s, waiter.expected_s)
-    wanted = board.placer.reach(case.option)
+        own = [job for job in state.holders(state.leased) if job.tenant == pending.profile.tenant]
+        return [job for job in own if wait.refusal.cause is Cause.LIMIT or not job.spec.preemptible]
+    busy = busy_for(cache, pending, wait.option, now_s)
+    opening = first_opening(cache.placer, wait.option, state, busy, now_s, pending.expected_s)
+    wanted = cache.placer.reach(wait.option)
     if opening:
-        wanted = board.placer.chips_for(case.option, opening.free)
+        wanted = cache.placer.chips_for(wait.option, opening.free)
     unyielding = union(chips for _, chips in busy)
     return state.holders(wanted & unyielding) or state.holders(wanted)
 
 
-def _with_priority(case: Case, refusal: Refusal) -> Refusal:
+def _with_priority(wait: WaitDiagnosis, refusal: Refusal) -> Refusal:
     """Adds the lowest priority that would start the job now, if there is one."""
-    board, profile, now_s = case.board, case.waiter.profile, case.claims.now_s
-    state, account = board.state, board.state.accounts[profile.tenant]
-    if refusal.cause is Cause.RESERVATION and case.reservation:
-        steps = [board.ageing().level(case.reservation.waiter) + 1]
+    cache, profile, now_s = wait.cache, wait.pending.profile, wait.claims.now_s
+    state, account = cache.state, cache.state.accounts[profile.tenant]
+    if refusal.cause is Cause.RESERVATION and wait.reservation:
+        steps = [cache.ageing().level(wait.reservation.pending) + 1]
     else:
-        running = {board.priority_of(job, now_s) + 1 for job in state.holders(state.leased)}
+        running = {cache.priority_of(job, now_s) + 1 for job in state.holders(state.leased)}
         steps = sorted(priority for priority in running if priority > profile.priority)[:8]
 
     def starts(priority: int) -> bool:
         if refusal.cause is Cause.RESERVATION:
             same_tenant = (
-                case.reservation and case.reservation.waiter.profile.tenant == profile.tenant
+                wait.reservation and wait.reservation.pending.profile.tenant == profile.tenant
             )
-            return bool(same_tenant) and len(case.claims.reservations) == 1
-        return case.could_evict(priority)
+            return bool(same_tenant) and len(wait.claims.reservations) == 1
+        return wait.could_evict(priority)
 
     priority = next((p for p in steps if account.priority(p) == p and starts(p)), None)
     if priority is None:

@@ -9,54 +9,53 @@ from myriad_kernel.core.decisions import Decision, Preempt, Requeue, Shrink
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import keeps_workers
 from myriad_modelbuilder.scheduler.placement.eviction import Eviction
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.placement.room import Want
-from myriad_modelbuilder.scheduler.queue.cache import Board
-from myriad_modelbuilder.scheduler.queue.damaged_job import Arrangement, DamagedJob
-from myriad_modelbuilder.scheduler.queue.evicting import (
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
+from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob, Repair
+from myriad_modelbuilder.scheduler.queue.preemption import (
     covered_jobs,
     evict_for,
     evict_for_each,
     eviction_problem,
 )
-from myriad_modelbuilder.scheduler.queue.guarding import guarded
 from myriad_modelbuilder.scheduler.solver import Solver
 
 
 class Recovery:
-    def __init__(self, board: Board, solver: Solver, now_s: float) -> None:
-        self._board = board
-        self._state = board.state
+    def __init__(self, cache: SchedulerCache, solver: Solver, now_s: float) -> None:
+        self._cache = cache
+        self._state = cache.state
         self._solver = solver
         self._now_s = now_s
-        # More urgent jobs that nothing can mend, and that so give way to any that they could.
+        # More urgent jobs that nothing can repair, and that so give way to any that they could.
         self._stuck: list[JobRecord] = []
 
     def run(self) -> Iterator[Decision]:
         """Halted jobs go first: owners before borrowers, then by priority and age."""
-        board, state = self._board, self._state
+        cache, state = self._cache, self._state
         ailing = state.health.ailing | state.health.unpowered
         jobs = {
-            *map(state.jobs.__getitem__, board.troubled),
+            *map(state.jobs.__getitem__, cache.degraded),
             *(state.holders(ailing) if ailing else ()),
         }
         halted = [job for job in jobs if job.is_halted]
-        owned = covered_jobs(board, {job.tenant for job in halted}) if halted[1:] else set()
+        owned = covered_jobs(cache, {job.tenant for job in halted}) if halted[1:] else set()
         in_order = sorted(
             jobs,
             key=lambda j: (not j.is_halted, j.number not in owned, -j.running.priority, j.number),
         )
         for index, job in enumerate(in_order):
-            if not board.backoff.is_paused(job):
-                yield from guarded(
-                    board, job, self._attend(job, in_order[index + 1 :]), self._now_s
+            if not cache.backoff.is_paused(job):
+                yield from with_backoff(
+                    cache, job, self._handle(job, in_order[index + 1 :]), self._now_s
                 )
-            overdue = job.is_halted and self._now_s >= board.recovery_deadline_s(job)
-            if overdue and board.backoff.is_paused(job):
+            overdue = job.is_halted and self._now_s >= cache.recovery_deadline_s(job)
+            if overdue and cache.backoff.is_paused(job):
                 yield Requeue(job, "It could not be resumed in time, so it is queued again.")
-                board.note(job, self._now_s)
+                cache.update(job, self._now_s)
 
-    def _attend(self, job: JobRecord, less_urgent: list[JobRecord]) -> Iterator[Decision]:
+    def _handle(self, job: JobRecord, less_urgent: list[JobRecord]) -> Iterator[Decision]:
         decision: Decision | None = None
         if job.is_halted:
             decision = self._recover(self._damaged(job), less_urgent)
@@ -66,7 +65,7 @@ class Recovery:
             decision = self._improve(self._damaged(job))
         if decision:
             yield decision
-            self._board.note(job, self._now_s)
+            self._cache.update(job, self._now_s)
 
     def _recover(self, damaged: DamagedJob, less_urgent: list[JobRecord]) -> Decision | None:
         job = damaged.job
@@ -74,7 +73,7 @@ class Recovery:
             return Requeue(job, "Queued again.")
         if replace := self._replace_what_failed(damaged):
             return replace
-        overdue = self._now_s >= self._board.recovery_deadline_s(job)
+        overdue = self._now_s >= self._cache.recovery_deadline_s(job)
         if not overdue and self._awaits_stops(damaged):
             return None
         return (
@@ -87,14 +86,14 @@ class Recovery:
         free = self._free(damaged.job) if self._state.spec.policy.warm_spares else 0
         if not (best := damaged.best(free)).rate:
             return None
-        self._board.promises.pop(damaged.job.number, None)
+        self._cache.nominations.pop(damaged.job.number, None)
         replace = damaged.decision(best)
         if keeps_workers(damaged.job, replace.gangs):
             return replace
         return Requeue(damaged.job, "Queued again, since it would need more workers.")
 
     def _awaits_stops(self, damaged: DamagedJob) -> bool:
-        """Whether chips whose trays have yet to confirm a stop would mend it."""
+        """Whether chips whose trays have yet to confirm a stop would repair it."""
         leaving = self._leaving()
         return bool(leaving and damaged.best(self._free(damaged.job) | leaving).rate)
 
@@ -110,7 +109,7 @@ class Recovery:
         if not overdue and not self._waiting_is_pointless(damaged):
             self._stuck.append(damaged.job)
             return None
-        self._board.promises.pop(damaged.job.number, None)
+        self._cache.nominations.pop(damaged.job.number, None)
         why = "No trays came free in time" if overdue else "Waiting for trays would not help"
         return Requeue(damaged.job, f"{why}, so it is queued again.")
 
@@ -119,31 +118,31 @@ class Recovery:
         job, attempt, state = damaged.job, damaged.job.running, self._state
         if not state.spec.policy.warm_spares or not attempt.speed:
             return None
-        free, troubled = self._free(job), damaged.chips & state.health.unusable
+        free, unusable = self._free(job), damaged.chips & state.health.unusable
         home = union(map(state.gang_chips, attempt.home))
-        circumstances = (damaged.chips, troubled, free if troubled else free & home)
+        circumstances = (damaged.chips, unusable, free if unusable else free & home)
         if damaged.seen == circumstances:
             return None
         damaged.seen = circumstances
         best = damaged.best(free)
         before, after = ((it.chips & damaged.ailing).bit_count() for it in (damaged, best))
-        if best.rate and (after < before or self._pays(damaged, best)):
+        if best.rate and (after < before or self._is_worth_its_pause(damaged, best)):
             replace = damaged.decision(best)
             return replace if keeps_workers(job, replace.gangs) else None
         return None
 
     def _leave_ailing_trays(self, job: JobRecord) -> Decision | None:
         """One replica at a time, and only while there are chips for it to come back on."""
-        board, health = self._board, self._state.health
+        cache, health = self._cache, self._state.health
         leases = self._state.leases_on(job, health.ailing | health.unpowered)
         if not leases or job.lacks_replicas:
             return None
-        options = board.demands.of_replica(job).options
-        if any(board.placer.fits(option, board.free(self._now_s)) for option in options):
+        options = cache.demands.of_replica(job).options
+        if any(cache.placer.fits(option, cache.free(self._now_s)) for option in options):
             return Shrink(job, (leases[0],), "Moving a replica off a failing tray.")
         return None
 
-    def _pays(self, damaged: DamagedJob, best: Arrangement) -> bool:
+    def _is_worth_its_pause(self, damaged: DamagedJob, best: Repair) -> bool:
         """The gain lasts until the job ends, or until the next fault restarts it anyway."""
         job, attempt = damaged.job, damaged.job.running
         gain = best.rate * attempt.displacement / attempt.active_share - 1
@@ -152,49 +151,49 @@ class Recovery:
 
     def _evict_for(self, damaged: DamagedJob) -> Preempt | None:
         """Clear trays in the domains that lost them, or room elsewhere for whole groups."""
-        board, inventory, job = self._board, self._state.inventory, damaged.job
+        cache, inventory, job = self._cache, self._state.inventory, damaged.job
         down = damaged.chips & self._state.health.down
         pools = [pool for pool in damaged.option.pools if inventory.within(pool, down)]
-        profile = board.profile_of(job)
+        profile = cache.profile_of(job)
         reclaims = all(self._state.accounts[job.tenant].excess(pool) <= 0 for pool in pools)
 
-        def problem(wants: Iterable[tuple[str, Want]], within: ChipSet) -> Eviction | None:
+        def problem(wants: Iterable[tuple[str, ChipRequest]], within: ChipSet) -> Eviction | None:
             barred = inventory.all & ~within
             return eviction_problem(
-                board, profile, Option(tuple(wants)), reclaims, barred, self._now_s
+                cache, profile, Option(tuple(wants)), reclaims, barred, self._now_s
             )
 
         anywhere = problem(
             ((p, want) for p in pools if (want := damaged.missing(p))), inventory.all
         )
         at_home = [
-            problem([(pool, Want((down & domain).bit_count()))], domain)
+            problem([(pool, ChipRequest((down & domain).bit_count()))], domain)
             for pool in pools
             for domain in inventory.blocks(down & inventory.chips_in[pool], "domain")
             if (self._free(job) & domain).bit_count() < (down & domain).bit_count()
         ]
         if len(at_home) > 1 and all(at_home):
-            return evict_for_each(board, self._solver, job, list(filter(None, at_home)))
+            return evict_for_each(cache, self._solver, job, list(filter(None, at_home)))
         ways = [anywhere, *at_home] if len(at_home) == 1 else [anywhere]
-        return evict_for(board, self._solver, job, list(filter(None, ways)))
+        return evict_for(cache, self._solver, job, list(filter(None, ways)))
 
     def _waiting_is_pointless(self, damaged: DamagedJob) -> bool:
         """It could start afresh at once, or others wait and no job will end in time to help."""
-        board, job = self._board, damaged.job
+        cache, job = self._cache, damaged.job
         own = damaged.chips & ~self._state.out_of_service(self._now_s)
         usable = (self._free(job) | own) & ~self._state.spares
         if any(
-            board.placer.fits(option, usable) for option in board.profile_of(job).demand.options
+            cache.placer.fits(option, usable) for option in cache.profile_of(job).demand.options
         ):
             return True
-        deadline_s = board.recovery_deadline_s(job)
-        ending = (end_s for number, (end_s, _) in board.busy.items() if number != job.number)
-        return bool(board.queue.lines) and all(end_s > deadline_s for end_s in ending)
+        deadline_s = cache.recovery_deadline_s(job)
+        ending = (end_s for number, (end_s, _) in cache.busy.items() if number != job.number)
+        return bool(cache.queue.buckets) and all(end_s > deadline_s for end_s in ending)
 
     def _damaged(self, job: JobRecord) -> DamagedJob:
-        damage = self._board.damage
+        damage = self._cache.damage
         if job.number not in damage:
-            demand = self._board.profile_of(job).demand
+            demand = self._cache.profile_of(job).demand
             damage[job.number] = DamagedJob(
                 self._state, job, demand.option_of(job), demand.workload
             )
@@ -202,8 +201,8 @@ class Recovery:
 
     def _free(self, job: JobRecord) -> ChipSet:
         """Spares included, and whatever is reserved: a recovery goes before any start."""
-        others = (p.chips for number, p in self._board.promises.items() if number != job.number)
+        others = (p.chips for number, p in self._cache.nominations.items() if number != job.number)
         return self._state.free(self._now_s) & ~union(others)
 
     def _leaving(self) -> ChipSet:
-        return self._board.leaving() & ~self._state.out_of_service(self._now_s)
+        return self._cache.leaving() & ~self._state.out_of_service(self._now_s)

@@ -1,4 +1,4 @@
-"""The scheduler that the kernel calls: it keeps the board current, and runs cycles."""
+"""The scheduler that the kernel calls: it keeps the cache current, and runs cycles."""
 
 import math
 from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
@@ -13,14 +13,13 @@ from myriad_kernel.core.state import ClusterState
 from myriad_modelbuilder.scheduler.cycle import Cycle
 from myriad_modelbuilder.scheduler.placement.placer import Placer
 from myriad_modelbuilder.scheduler.planning import resolve_model
-from myriad_modelbuilder.scheduler.queue.backoff import REASON, Backoff
-from myriad_modelbuilder.scheduler.queue.cache import Board
+from myriad_modelbuilder.scheduler.queue.backoff import REASON, JobBackoff
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
 from myriad_modelbuilder.scheduler.queue.demand import Demands
 from myriad_modelbuilder.scheduler.queue.diagnosis import diagnose
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
-from myriad_modelbuilder.scheduler.queue.guarding import guarded
-from myriad_modelbuilder.scheduler.queue.hosting import never_fits
-from myriad_modelbuilder.scheduler.queue.starting import Starter
+from myriad_modelbuilder.scheduler.queue.node_room import never_fits
+from myriad_modelbuilder.scheduler.queue.starter import Starter
 from myriad_modelbuilder.scheduler.solver import Solver
 
 
@@ -40,10 +39,10 @@ class Scheduler:
         self._fair_share = FairShare(recent_chips or {}, now_s)
         # For the cluster, and for a change to it that is being tried.
         self._demands = self._trial_demands = Demands(state, self._searcher)
-        self._backoff = Backoff()
+        self._backoff = JobBackoff()
         self._wake_s = math.inf
         # What holds, faults and nodes looked like at the last cycle.
-        self._outlook: object = None
+        self._last_hardware: object = None
         self.is_cycle_due = True
         self._diagnoses: dict[Hashable, Refusal | None] = {}
         self._adopt(state)
@@ -59,21 +58,21 @@ class Scheduler:
     def decide(
         self, state: ClusterState, changed: Sequence[JobRecord], now_s: float
     ) -> Iterator[Decision]:
-        if state is not self.board.state:
+        if state is not self.cache.state:
             self._adopt(state)
         self._unread.update((job.number, job) for job in changed)
         for number in self._backoff.resume(now_s):
             if job := state.jobs.get(number):
                 self._unread[number] = job
-                self._forget_failures()
+                self._invalidate()
         retrying = yield from self._read_changes(now_s)
-        outlook = (state.out_of_service(now_s), state.health.down, state.host, *state.holds)
-        if outlook != self._outlook or now_s >= self._wake_s:
-            self._outlook = outlook
-            self._forget_failures()
+        hardware = (state.out_of_service(now_s), state.health.down, state.host, *state.holds)
+        if hardware != self._last_hardware or now_s >= self._wake_s:
+            self._last_hardware = hardware
+            self._invalidate()
         if self.is_cycle_due:
             self._diagnoses.clear()
-            yield from Cycle(self.board, self.starter, now_s).run()
+            yield from Cycle(self.cache, self.starter, now_s).run()
             self.is_cycle_due, self._wake_s = False, self.wake_s(now_s)
         if retrying:
             raise retrying
@@ -83,26 +82,26 @@ class Scheduler:
             return refusal
         if job.lacks_replicas and self._backoff.is_paused(job):  # Others have it as their reason.
             return Refusal(cause=Cause.SOFTWARE, message=f"{REASON[0].lower()}{REASON[1:]}")
-        if state is not self.board.state or not (waiter := self.board.queue.find(job.number)):
+        if state is not self.cache.state or not (pending := self.cache.queue.find(job.number)):
             return None
-        key = (waiter.profile, waiter.expected_s)
+        key = (pending.profile, pending.expected_s)
         if key not in self._diagnoses:
-            self._diagnoses[key] = diagnose(self.board, waiter, now_s)
+            self._diagnoses[key] = diagnose(self.cache, pending, now_s).refusal
         return self._diagnoses[key]
 
     def wake_s(self, now_s: float) -> float:
-        board, retries_s = self.board, list(self._backoff.resumes_s())
-        if not (board.troubled or board.lifted_until_s or board.state.holds or retries_s):
+        cache, retries_s = self.cache, list(self._backoff.resumes_s())
+        if not (cache.degraded or cache.lifted_until_s or cache.state.holds or retries_s):
             return math.inf
-        jobs = (board.state.jobs[n] for n in board.troubled if n in board.state.chips_of)
-        times_s = (*map(board.recovery_deadline_s, jobs), *board.lifted_until_s.values())
+        jobs = (cache.state.jobs[n] for n in cache.degraded if n in cache.state.chips_of)
+        times_s = (*map(cache.recovery_deadline_s, jobs), *cache.lifted_until_s.values())
         deadlines = (at_s for at_s in (*times_s, *retries_s) if at_s > now_s)
-        return min(board.state.next_hold_change_s(now_s), min(deadlines, default=math.inf))
+        return min(cache.state.next_hold_change_s(now_s), min(deadlines, default=math.inf))
 
     def _adopt(self, state: ClusterState) -> None:
         self._demands = self._demands_for(state)
         placer = Placer(state.inventory, state.spec.policy.placement)
-        self.board = Board(state, placer, self._fair_share, self._demands, self._backoff)
+        self.cache = SchedulerCache(state, placer, self._fair_share, self._demands, self._backoff)
         self._unread = dict(state.jobs)
         self.is_cycle_due = True
 
@@ -114,11 +113,11 @@ class Scheduler:
         retrying, errors = None, dict[str, Exception]()
         for number, job in list(self._unread.items()):
             try:
-                yield from guarded(self.board, job, self._read(job, errors, now_s), now_s)
-            except NotReady as pending:
+                yield from with_backoff(self.cache, job, self._read(job, errors, now_s), now_s)
+            except NotReady as not_ready:
                 if not self._backoff.has_failed(job):
                     raise
-                retrying = pending
+                retrying = not_ready
             else:
                 del self._unread[number]
         return retrying
@@ -127,16 +126,16 @@ class Scheduler:
         self, job: JobRecord, errors: dict[str, Exception], now_s: float
     ) -> Iterator[Decision]:
         """`errors` are those that planning has just met, which jobs of the same shape share."""
-        board = self.board
-        if board.note(job, now_s):
-            self._forget_failures()
-        if board.queue.discard(job.number):
-            board.promises.pop(job.number, None)
-            self._forget_failures()
+        cache = self.cache
+        if cache.update(job, now_s):
+            self._invalidate()
+        if cache.queue.discard(job.number):
+            cache.nominations.pop(job.number, None)
+            self._invalidate()
         if job.state.ended:
             self._backoff.forget(job)
         wants_chips = job.is_waiting or job.lacks_replicas
-        if not wants_chips or board.state.held_back(job) or self._backoff.is_paused(job):
+        if not wants_chips or cache.state.held_back(job) or self._backoff.is_paused(job):
             return
         if errors and (shared := errors.get(_shape(job))):
             raise shared.with_traceback(None)
@@ -152,20 +151,20 @@ class Scheduler:
 
     def _enqueue(self, job: JobRecord) -> Refusal | None:
         """Queue the job, unless the cluster has changed so that it can never run."""
-        state, spec = self.board.state, job.spec
+        state, spec = self.cache.state, job.spec
         account = state.accounts[job.tenant]
         try:
-            waiter = self.board.waiter_for(job)
+            pending = self.cache.pending_job(job)
         except InvalidInput as error:
             return Refusal(cause=Cause.CAPACITY, message=str(error), needed=spec.chips)
-        if refusal := waiter.profile.demand.refusal_for(account, spec.preemptible):
+        if refusal := pending.profile.demand.refusal_for(account, spec.preemptible):
             return refusal
-        self.is_cycle_due |= self.board.queue.add(waiter)
+        self.is_cycle_due |= self.cache.queue.add(pending)
         return None
 
-    def _forget_failures(self) -> None:
-        self.board.cannot_evict.clear()
-        self.board.packings.clear()
+    def _invalidate(self) -> None:
+        self.cache.cannot_evict.clear()
+        self.cache.packings.clear()
         self.is_cycle_due = True
 
     def _demands_for(self, state: ClusterState) -> Demands:

@@ -19,13 +19,13 @@ _MOST_UNCOLLECTED = 1024
 
 
 class Solver:
-    def answer(self, key: Hashable, pose: Callable[[], Callable[[], T]]) -> T:
-        """The answer to the question that `pose` builds.
+    def answer(self, key: Hashable, build: Callable[[], Callable[[], T]]) -> T:
+        """The answer to the question that `build` returns.
 
         A solver that needs time raises `NotReady`, and gives its answer when asked again with the
         same key. By then the state may have moved on, so the asker must check it.
         """
-        return pose()()
+        return build()()
 
 
 class ProcessSolver(Solver):
@@ -36,10 +36,10 @@ class ProcessSolver(Solver):
         self._asked: dict[Hashable, Future[Any]] = {}
         self._start()
 
-    def answer(self, key: Hashable, pose: Callable[[], Callable[[], T]]) -> T:
+    def answer(self, key: Hashable, build: Callable[[], Callable[[], T]]) -> T:
         if key not in self._asked:
             self._forget_uncollected()
-            self._asked[key] = self._submit(pose())
+            self._asked[key] = self._submit(build())
         if not self._asked[key].done():
             raise NotReady(self._asked[key])
         future: Future[T] = self._asked.pop(key)

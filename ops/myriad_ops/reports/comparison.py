@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from myriad.units import counted, format_duration
 from myriad_modelbuilder.whatif.compare.findings import Findings, VariantFindings
-from myriad_modelbuilder.whatif.compare.statistics import Difference, Figure
+from myriad_modelbuilder.whatif.compare.statistics import Difference, VariantFigure
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Interval, Key, Plot, Series, colour
 from myriad_ops.reports.page import Cell, Notes, Page, Section, Sheet, Table, Text, Tile, Tone
@@ -167,7 +167,7 @@ def _reach(findings: Findings, key: str) -> float:
     return max(abs(end or 0) for gap in gaps if gap for end in (gap.low, gap.high))
 
 
-def _mean(figure: Figure | None, unit: _Unit) -> str:
+def _mean(figure: VariantFigure | None, unit: _Unit) -> str:
     return "–" if figure is None or figure.mean is None else unit.value(figure.mean)
 
 
@@ -205,7 +205,7 @@ def _tile(variant: VariantFindings, key: str) -> Tile:
     return Tile(variant.name, _mean(figure, measure.unit), f"{measure.label}\n{finding}")
 
 
-def _cell(figure: Figure | None, measure: _Measure) -> Cell:
+def _cell(figure: VariantFigure | None, measure: _Measure) -> Cell:
     gap = figure.difference if figure else None
     if gap is None:
         return _mean(figure, measure.unit)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from myriad.units import counted
-from myriad_modelbuilder.whatif.serving.outcome import Outcome, quantile
+from myriad_modelbuilder.whatif.serving.outcome import FleetOutcome, quantile
 from myriad_modelbuilder.whatif.serving.replays import RequestReplay, summary
 from myriad_modelbuilder.whatif.sizing.fleet_plans import stage_plan
 from myriad_ops.cli.planning.fleet_view import STAGE_COLUMNS, describe_target
@@ -68,7 +68,7 @@ def requests_page(title: str, subtitle: str, replay: RequestReplay) -> Page:
     return Page("Replay", title, subtitle, tiles, sections)
 
 
-def _figures(outcome: Outcome) -> dict[str, str]:
+def _figures(outcome: FleetOutcome) -> dict[str, str]:
     it, tail = summary(outcome), f"p{outcome.target.share * 100:g}"
     first, later = it["ttft_s"] or {}, it["tpot_s"] or {}
     return {

@@ -41,7 +41,7 @@ def started_processes(settings: Settings) -> Iterator[Processes]:
     with ExitStack() as stack:
         searcher, solver = (
             stack.enter_context(closing(ProcessSolver(f"myriad_modelbuilder.scheduler.{preload}")))
-            for preload in ("queue.demand", "placement.spanning")
+            for preload in ("queue.demand", "placement.domain_selection")
         )
         yield Processes(searcher, solver, stack.enter_context(_nodes(settings)))
 

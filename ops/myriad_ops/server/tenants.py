@@ -44,7 +44,7 @@ class Tenants(Part):
             records=[
                 KernelRecords(engine, ports.tokens, ports.audit),
                 ModelRecords(engine, real_work.serving.ledger),
-                RecentUse(controller, scheduling.scheduler.board.fair_share),
+                RecentUse(controller, scheduling.scheduler.cache.fair_share),
                 monitoring.tenant_records,
             ],
         )

@@ -8,11 +8,11 @@ import pytest
 from myriad.specs.cluster import HoldSpec
 from myriad_modelbuilder.scheduler.explanation import explain
 from myriad_modelbuilder.scheduler.forecast.simulation import run_forward
-from myriad_modelbuilder.scheduler.forecast.snapshot import Snapshot
+from myriad_modelbuilder.scheduler.forecast.snapshot import ClusterSnapshot
 from myriad_modelbuilder.whatif.importers.traces import TraceJob
 from myriad_modelbuilder.whatif.replay.engine import Replay
-from myriad_modelbuilder.whatif.replay.from_trace import trace_scenario
 from myriad_modelbuilder.whatif.replay.scenario import load_scenario
+from myriad_modelbuilder.whatif.replay.trace_scenario import trace_scenario
 from tests.builders import HOUR, MINUTE, Played, cluster, gang, train
 from tests.modelbuilder.replay.test_histories import random_scenario
 
@@ -80,22 +80,24 @@ def test_model_jobs_slowed_and_halted_ones_are_followed_too():
 
 def test_a_forecast_changes_nothing():
     def everything():
-        board = played.scheduler.board
-        return pickle.dumps((played.state, board))
+        cache = played.scheduler.cache
+        return pickle.dumps((played.state, cache))
 
     played = Played(**random_scenario(random.Random(1)), until=8 * HOUR)
     before = everything()
-    assert any(run_forward(Snapshot.of(played.scheduler.board, played.now_s)).starts_s.values())
+    assert any(
+        run_forward(ClusterSnapshot.of(played.scheduler.cache, played.now_s)).starts_s.values()
+    )
     assert everything() == before
 
 
 @pytest.mark.parametrize("limit", [{"most_steps": 20}, {"most_cpu_s": 0}])
 def test_work_is_bounded_and_jobs_beyond_it_are_told_so(limit):
     played = Played(cluster(8), [gang(f"j{n}", 8) for n in range(40)], until=0)
-    board = played.scheduler.board
-    forecast = run_forward(Snapshot.of(board, 0), **limit)
+    cache = played.scheduler.cache
+    forecast = run_forward(ClusterSnapshot.of(cache, 0), **limit)
     assert all(start_s in (None, (n - 1) * HOUR) for n, start_s in forecast.starts_s.items())
-    why = explain(board, played["j39"], 0, forecast=forecast)
+    why = explain(cache, played["j39"], 0, forecast=forecast)
     assert why.estimated_start_s is None
     assert "so far down the queue" in why.no_estimate_reason
 
@@ -104,6 +106,6 @@ def test_a_traces_durations_are_hidden_from_the_forecast_as_from_the_scheduler()
     jobs = [TraceJob(name, 0, 1000, 8, None, None, None) for name in ("first", "second")]
     replay = Replay(trace_scenario(jobs, load_scenario({"cluster": cluster(8)}).cluster))
     replay.run(until_s=1)
-    why = explain(replay.scheduler.board, replay.jobs[1][0], replay.now_s)
+    why = explain(replay.scheduler.cache, replay.jobs[1][0], replay.now_s)
     assert why.estimated_start_s is None
     assert "no known end" in why.no_estimate_reason

@@ -7,10 +7,10 @@ import pytest
 from myriad_hwsim.catalog import load_catalog
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import set_of
+from myriad_modelbuilder.scheduler.placement.domain_selection import solve_spanning
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, FreeChips, fits
 from myriad_modelbuilder.scheduler.placement.greedy import best_fit, first_fit
 from myriad_modelbuilder.scheduler.placement.packing import pack_in_order
-from myriad_modelbuilder.scheduler.placement.room import FreeChips, Want, fits
-from myriad_modelbuilder.scheduler.placement.spanning import solve_spanning
 
 CATALOG = load_catalog()
 
@@ -24,7 +24,7 @@ def random_case(rng):
     for first in range(0, chips, tray):
         free |= rng.choice([2**tray - 1, 2**tray - 1, 0, rng.getrandbits(tray)]) << first
     segment = rng.choice([1, 1, 2, 3, 4, 6, 8, 12, 16])
-    return pool, free, Want(segment * rng.randint(1, max(1, chips // segment // 2)), segment)
+    return pool, free, ChipRequest(segment * rng.randint(1, max(1, chips // segment // 2)), segment)
 
 
 def is_legal(pool, chips, want):
@@ -73,21 +73,23 @@ def test_every_placer_succeeds_exactly_when_a_legal_placement_exists(seed):
 
 def test_segments_keep_to_consecutive_ranks():
     pool = Pool("p", CATALOG["gb200-nvl72"], 216)
-    ranks = best_fit(pool, 2**216 - 1, Want(120, 6))
+    ranks = best_fit(pool, 2**216 - 1, ChipRequest(120, 6))
     assert all(len({pool.domain_of(c) for c in ranks[i : i + 6]}) == 1 for i in range(0, 120, 6))
 
 
 def test_a_small_gang_takes_the_tightest_tray():
     pool = Pool("p", CATALOG["dgx-h100"], 24)
-    assert best_fit(pool, 0x07_3F_FF, Want(3)) == [16, 17, 18]
+    assert best_fit(pool, 0x07_3F_FF, ChipRequest(3)) == [16, 17, 18]
 
 
 def test_a_gang_stays_in_one_pod_when_one_can_hold_it():
     pool = Pool("p", CATALOG["dgx-h100"], 64, chips_per_pod=32)
-    assert {pool.pod_of(chip) for chip in best_fit(pool, 0xFFFFFF00_FFFF0000, Want(24))} == {1}
+    assert {pool.pod_of(chip) for chip in best_fit(pool, 0xFFFFFF00_FFFF0000, ChipRequest(24))} == {
+        1
+    }
 
 
 def test_the_solver_avoids_a_pod_whose_uplink_is_busy():
     pool = Pool("p", CATALOG["kunlun-64"], 768)
-    ranks = solve_spanning(FreeChips(pool, 2**768 - 1), Want(512), {0: 0.9}, range(512))
+    ranks = solve_spanning(FreeChips(pool, 2**768 - 1), ChipRequest(512), {0: 0.9}, range(512))
     assert {pool.pod_of(chip) for chip in ranks} == {1, 2}

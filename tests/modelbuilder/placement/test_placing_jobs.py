@@ -1,8 +1,8 @@
 import pytest
 
 from myriad_kernel.core.chipset import set_of
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 from myriad_modelbuilder.scheduler.placement.greedy import best_fit
-from myriad_modelbuilder.scheduler.placement.room import Want
 from tests.builders import MINUTE, Played, cluster, gang, train
 from tests.invariants import chips_in
 
@@ -29,8 +29,8 @@ def test_cp_sat_places_waiting_jobs_that_greedy_cannot():
 
     pool, free = played.state.inventory.pools["a"], played.state.free(played.now_s)
     for chips in sizes[:2]:
-        free ^= set_of(best_fit(pool, free, Want(chips, chips)))
-    assert best_fit(pool, free, Want(20, 20)) is None
+        free ^= set_of(best_fit(pool, free, ChipRequest(chips, chips)))
+    assert best_fit(pool, free, ChipRequest(20, 20)) is None
 
 
 def test_500_small_jobs_start_together_and_fill_whole_domains():

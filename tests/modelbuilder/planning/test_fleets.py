@@ -7,10 +7,10 @@ from myriad_hwsim import Pool, load_catalog
 from myriad_modelbuilder.scheduler.planning.workload import Workload
 from myriad_modelbuilder.whatif.serving.fleet import simulate
 from myriad_modelbuilder.whatif.serving.replays import smallest_fixed_fleet
-from myriad_modelbuilder.whatif.serving.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.traffic import Requests
 from myriad_modelbuilder.whatif.sizing.fleets import rank_fleets
+from myriad_modelbuilder.whatif.sizing.replica_counts import cheapest_stages
 from myriad_modelbuilder.whatif.sizing.replica_designs import designs_on
-from myriad_modelbuilder.whatif.sizing.sizing import cheapest_stages
 
 CATALOG = load_catalog()
 POOLS = {
@@ -42,7 +42,7 @@ def choices(name):
 
 def steady(spec, requests=3000):
     """Another seed and a longer run than the planner's own trials."""
-    return Traffic.steady(spec.request_rate, requests, spec.input_tokens, spec.output_tokens, 7)
+    return Requests.steady(spec.request_rate, requests, spec.input_tokens, spec.output_tokens, 7)
 
 
 @pytest.mark.parametrize("name", JOBS)

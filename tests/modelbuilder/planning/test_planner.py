@@ -13,7 +13,7 @@ from myriad_modelbuilder.scheduler.planning import (
     shortlist,
     with_totals,
 )
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
 
 
@@ -72,8 +72,8 @@ def test_a_shortlist_is_ordered_varied_repeatable_and_picklable(train, pool):
     assert 2 <= len(found) <= 6
     assert [it.step_s for it in found] == sorted(it.step_s for it in found)
     assert len({(it.design.tp, it.design.cp, it.design.pp) for it in found}) == len(found)
-    assert min(it.grain for it in found) <= pools[0].system.chips_per_tray
-    assert all(64 % it.grain == 0 and it.shares == (("kunlun-64", 64),) for it in found)
+    assert min(it.group_size for it in found) <= pools[0].system.chips_per_tray
+    assert all(64 % it.group_size == 0 and it.shares == (("kunlun-64", 64),) for it in found)
     assert pickle.loads(pickle.dumps(found)) == shortlist(
         *pickle.loads(pickle.dumps((workload, pools))), 5e9
     )
@@ -135,10 +135,10 @@ def test_ideal_groups_skip_the_end_of_a_domain_that_they_do_not_divide(pool):
     assert (domains == domains[:, :1]).all()
 
 
-def test_a_grain_is_one_that_the_pool_and_the_segment_allow(pool):
-    assert IdealChips(pool("gb200-nvl72", 144), 144).grain(16) == 8
-    assert IdealChips(pool("gb200-nvl72", 288), 192, segment=48).grain(8, 32) == 8
-    assert IdealChips(pool(), 32).grain(16) == 8
+def test_a_group_size_is_one_that_the_pool_and_the_segment_allow(pool):
+    assert IdealChips(pool("gb200-nvl72", 144), 144).group_size(16) == 8
+    assert IdealChips(pool("gb200-nvl72", 288), 192, segment=48).group_size(8, 32) == 8
+    assert IdealChips(pool(), 32).group_size(16) == 8
 
 
 def test_totals_follow_from_length_power_and_price(train, pool):
@@ -173,8 +173,8 @@ def test_lora_fits_where_full_fine_tuning_does_not(train, pool):
 
 def test_a_replica_asks_for_one_domain_and_can_also_run_on_lone_trays(serve, pool):
     found = shortlist(Workload.of(serve(chips=16)), (pool("kunlun-64"),), 5e9)
-    assert found[0].grain == 16
-    assert found[-1].grain == 4
+    assert found[0].group_size == 16
+    assert found[-1].group_size == 4
 
 
 def test_serving_layouts_are_compared_under_one_interactive_load(serve, pool):

@@ -6,7 +6,7 @@ import pytest
 from myriad.specs.jobs import Layout as Pins
 from myriad_hwsim.models import builtin_shape
 from myriad_hwsim.training import TrainingRun, estimate_step, memory_per_chip
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.search import LayoutSearch
 from myriad_modelbuilder.scheduler.planning.space import LayoutSpace, split_of
 
@@ -51,7 +51,7 @@ def test_the_random_cases_mostly_have_something_to_find(pool):
     assert sum(LayoutSearch(*case).next_fastest() is not None for case in cases) >= 10
 
 
-def test_varied_layouts_are_the_best_of_each_split_and_of_smaller_grains(pool):
+def test_varied_layouts_are_the_best_of_each_split_and_of_smaller_group_sizes(pool):
     run = TrainingRun(builtin_shape("llama3-70b"), 8192, 4)
     space, chips = LayoutSpace(run, 32, Pins(micro_batch=1)), IdealChips(pool("kunlun-64", 64), 32)
     everything = exhaustive(space, chips)

@@ -145,7 +145,7 @@ def test_no_job_starves_while_others_keep_the_cluster_full(seed):
     big = gang("big", 32, at=HOUR, tenant=rng.choice("xy"))
     played = Played(cluster(32, tenants=tenants), [*stream, big], until=2 * DAY)
     assert played["big"].state == "succeeded"
-    assert played.scheduler.board.queue.lines
+    assert played.scheduler.cache.queue.buckets
 
 
 def test_the_same_scenario_gives_the_same_result():

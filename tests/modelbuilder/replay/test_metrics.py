@@ -5,10 +5,10 @@ import pytest
 
 from myriad.specs.loading import load_cluster
 from myriad_modelbuilder.whatif.importers.traces import TraceJob
-from myriad_modelbuilder.whatif.replay.from_trace import trace_scenario
 from myriad_modelbuilder.whatif.replay.metrics import measured_replay
 from myriad_modelbuilder.whatif.replay.results import run_replay
 from myriad_modelbuilder.whatif.replay.scenario import load_scenario
+from myriad_modelbuilder.whatif.replay.trace_scenario import trace_scenario
 
 
 def cluster(chips=16, system="dgx-h100", **fields):

@@ -8,8 +8,8 @@ from myriad.specs.scaling import Autoscale, LatencyTarget
 from myriad_hwsim import Pool, ServingLayout, ServingLoad, load_catalog
 from myriad_hwsim.models import builtin_shape
 from myriad_modelbuilder.whatif.serving.design import ReplicaDesign
-from myriad_modelbuilder.whatif.serving.fleet import Fleet, Stage, simulate
-from myriad_modelbuilder.whatif.serving.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage, simulate
+from myriad_modelbuilder.whatif.serving.traffic import Requests
 
 TARGET = LatencyTarget()
 
@@ -24,7 +24,7 @@ def design(model="llama3-70b", tp=4, pp=1, ep=1, concurrency=None, precision="bf
 def requests(*rows):
     """Each row is an arrival, and tokens in and out."""
     arrival_s, prompts, replies = zip(*rows, strict=True)
-    return Traffic(np.array(arrival_s, dtype=float), np.array(prompts), np.array(replies))
+    return Requests(np.array(arrival_s, dtype=float), np.array(prompts), np.array(replies))
 
 
 def at_rates(*spells, tokens=(2048, 16), seed=0):
@@ -37,10 +37,10 @@ def at_rates(*spells, tokens=(2048, 16), seed=0):
 
 
 def fixed(traffic, replicas=1, kind=None, target=TARGET):
-    return simulate(Fleet((Stage(kind or design(), replicas),)), traffic, target)
+    return simulate(Fleet((FleetStage(kind or design(), replicas),)), traffic, target)
 
 
 def autoscaled(traffic, first=1, start_up_s=10, kind=None, target=TARGET, **bounds):
     bounds = Autoscale(**{"max_replicas": 32} | bounds)
-    fleet = Fleet((Stage(kind or design(), first),), autoscale=bounds, start_up_s=start_up_s)
+    fleet = Fleet((FleetStage(kind or design(), first),), autoscale=bounds, start_up_s=start_up_s)
     return simulate(fleet, traffic, target)

@@ -10,7 +10,7 @@ from myriad_modelbuilder.models.autoscaling.autoscaler import Autoscaler
 from myriad_modelbuilder.models.autoscaling.observation import Observation
 from myriad_modelbuilder.whatif.serving.replays import smallest_fixed_fleet
 from myriad_modelbuilder.whatif.serving.request_traces import read_requests
-from myriad_modelbuilder.whatif.serving.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.traffic import Requests
 from tests.modelbuilder.scaling.fleets import TARGET, at_rates, autoscaled, design, fixed
 from tests.published import published
 
@@ -98,7 +98,7 @@ def test_whatever_it_is_told_it_keeps_its_bounds_and_serves_those_who_wait(seed)
 
 def test_on_the_bursty_azure_trace_it_holds_the_target_with_fewer_chip_hours():
     trace = read_requests(published("traces/requests/azure_code.csv")).traffic
-    traffic = Traffic(*(column.repeat(2) for column in vars(trace).values()))
+    traffic = Requests(*(column.repeat(2) for column in vars(trace).values()))
     outcome, baseline = autoscaled(traffic), smallest_fixed_fleet(design(), traffic, TARGET, 4)
     assert len(baseline.lifetimes) >= 4
     assert outcome.meets_target

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from myriad_hwsim import Ranks, estimate_serving
-from myriad_modelbuilder.whatif.serving.fleet import Fleet, Stage, simulate
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage, simulate
 from myriad_modelbuilder.whatif.serving.replays import fewest, smallest_fixed_fleet
-from myriad_modelbuilder.whatif.serving.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.traffic import Requests
 from tests.modelbuilder.scaling.fleets import TARGET, at_rates, autoscaled, design, fixed, requests
 
 KINDS = [{}, {"pp": 2}, {"model": "qwen3-235b-a22b", "tp": 8, "ep": 8, "precision": "fp8"}]
@@ -15,7 +15,7 @@ def estimated(kind):
 
 
 def split(link_bytes_per_s):
-    stages = Stage(design(), 1, "prefill"), Stage(design(), 1, "decode")
+    stages = FleetStage(design(), 1, "prefill"), FleetStage(design(), 1, "decode")
     return Fleet(stages, link_bytes_per_s)
 
 
@@ -32,7 +32,7 @@ def test_a_lone_request_takes_what_the_estimator_says(fields):
 def test_a_full_replica_delivers_what_the_estimator_says(fields, concurrency):
     kind = design(concurrency=concurrency, **fields)
     tokens_per_s = estimated(kind).output_tokens_per_s
-    traffic = Traffic.steady(1.3 * tokens_per_s / 256, 10 * concurrency, 1024, 256)
+    traffic = Requests.steady(1.3 * tokens_per_s / 256, 10 * concurrency, 1024, 256)
     delivered = len(traffic) * 256 / fixed(traffic, kind=kind).elapsed_s
     assert delivered == pytest.approx(tokens_per_s, rel=0.16 if fields else 0.05)
 
@@ -93,7 +93,7 @@ def test_every_request_is_answered_in_order_of_cause(seed):
     random = np.random.default_rng(seed)
     gaps_s = random.exponential(random.choice([0.01, 0.2, 20], 150))
     sizes = random.integers(1, [20_000, 200], (150, 2))
-    traffic = Traffic(gaps_s.cumsum(), sizes[:, 0], sizes[:, 1])
+    traffic = Requests(gaps_s.cumsum(), sizes[:, 0], sizes[:, 1])
     kind = design(concurrency=[None, 3][seed % 2], **KINDS[seed % 3])
     scaled = autoscaled(traffic, kind=kind, start_up_s=seed * 3, idle=5, max_replicas=4)
     for outcome in (scaled, simulate(split(1e9), traffic, TARGET)):

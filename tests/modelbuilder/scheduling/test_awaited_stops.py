@@ -125,6 +125,6 @@ def test_every_job_in_the_way_is_listed_or_counted(own, others, ending):
     jobs = [gang(f"j{n}", 1, tenant="x" if n < own else "y") for n in range(own + others)]
     tenants = [{"name": "x"}, {"name": "y"}]
     played = Played(cluster(64, tenants=tenants), [*jobs, gang("waits", 64, tenant="x")], until=0)
-    why = explain(played.scheduler.board, played["waits"], 0, lambda tenant: tenant == "x")
+    why = explain(played.scheduler.cache, played["waits"], 0, lambda tenant: tenant == "x")
     assert why.in_the_way.endswith(ending)
     assert len(why.blocking_jobs) + why.more_blocking_jobs == own

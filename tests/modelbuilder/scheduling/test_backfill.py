@@ -2,9 +2,9 @@ import pytest
 
 from myriad import Cause, HoldSpec
 from myriad_modelbuilder.whatif.importers.traces import TraceJob
-from myriad_modelbuilder.whatif.replay.from_trace import trace_scenario
 from myriad_modelbuilder.whatif.replay.results import run_replay
 from myriad_modelbuilder.whatif.replay.scenario import load_scenario
+from myriad_modelbuilder.whatif.replay.trace_scenario import trace_scenario
 from tests.builders import HOUR, MINUTE, Played, cluster, gang
 
 

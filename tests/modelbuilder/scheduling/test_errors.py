@@ -14,11 +14,11 @@ from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.decisions import NotReady
 from myriad_kernel.core.host import Host
 from myriad_kernel.core.views import job_view
+from myriad_modelbuilder.scheduler.placement.chooser import PlacementChooser
 from myriad_modelbuilder.scheduler.placement.eviction import Eviction
-from myriad_modelbuilder.scheduler.placement.predicted import Chooser
 from myriad_modelbuilder.scheduler.queue import demand
 from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob
-from myriad_modelbuilder.scheduler.queue.starting import Starter
+from myriad_modelbuilder.scheduler.queue.starter import Starter
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from myriad_modelbuilder.scheduler.solver import ProcessSolver, Solver
 from tests.builders import Hosted, Played, cluster, train
@@ -66,7 +66,7 @@ def test_a_half_done_job_outlasts_errors_in_placement(host, logs, monkeypatch):
     urgent = host.submit(priority=1)
     host.settle()
     with monkeypatch.context() as patch:
-        patch.setattr(Chooser, "choose", broken)
+        patch.setattr(PlacementChooser, "choose", broken)
         host.finish(urgent)
         assert (job.state, FAILED in reason(host, job)) == ("pending", True)
         behind = host.submit()
@@ -81,17 +81,17 @@ def test_a_half_done_job_outlasts_errors_in_placement(host, logs, monkeypatch):
 
 def test_pauses_are_in_real_seconds(host, monkeypatch):
     host.state.host = Host(host.state.host.capacity, speed=1000)
-    monkeypatch.setattr(Chooser, "choose", broken)
+    monkeypatch.setattr(PlacementChooser, "choose", broken)
     submit_training(host)
     assert [wake(host), wake(host)] == [1000, 2000]
 
 
-def test_a_decision_that_the_kernel_would_refuse_holds_up_no_job_of_its_line(host, monkeypatch):
+def test_a_decision_that_the_kernel_would_refuse_holds_up_no_job_of_its_bucket(host, monkeypatch):
     start = Starter.start
 
-    def careless(self, board, waiter, *rest):
-        decision = start(self, board, waiter, *rest)
-        return replace(decision, slots=()) if waiter.job.spec.name == "bad" else decision
+    def careless(self, cache, pending, *rest):
+        decision = start(self, cache, pending, *rest)
+        return replace(decision, slots=()) if pending.job.spec.name == "bad" else decision
 
     monkeypatch.setattr(Starter, "start", careless)
     full = host.submit(cpus=4)
@@ -104,7 +104,7 @@ def test_many_jobs_that_fail_alike_are_not_all_tried_at_once(host, logs, monkeyp
     full = host.submit(chips=64, cpus=0.1)
     jobs, other = [submit_training(host) for _ in range(20)], host.submit("gang", chips=8)
     with monkeypatch.context() as patch:
-        patch.setattr(Chooser, "choose", broken)
+        patch.setattr(PlacementChooser, "choose", broken)
         host.finish(full)
     assert (other.state, len(logs)) == ("running", 2)
     wake(host)
@@ -184,6 +184,6 @@ def test_a_job_outlasts_a_solver_that_dies(host, logs):
 
 
 def test_a_replay_raises_the_error_and_gives_no_figures(monkeypatch):
-    monkeypatch.setattr(Chooser, "choose", broken)
+    monkeypatch.setattr(PlacementChooser, "choose", broken)
     with pytest.raises(RuntimeError, match="a bug"):
         Played(cluster(8), [train("t", 8)])

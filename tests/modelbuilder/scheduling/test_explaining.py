@@ -15,7 +15,7 @@ def three_ragged_nodes(**fields):
 
 def apply(played, plan):
     played.kernel.commit(plan.preempt, played.now_s)
-    played.scheduler.board.promises.update(plan.promises)
+    played.scheduler.cache.nominations.update(plan.nominations)
     played.go(until=played.now_s)
 
 

@@ -11,8 +11,8 @@ from myriad_kernel.controller import Controller
 from myriad_kernel.core.records import Writes
 from myriad_modelbuilder.scheduler.forecast import simulation
 from myriad_modelbuilder.scheduler.forecast.simulation import Forecast, run_forward
-from myriad_modelbuilder.scheduler.forecast.snapshot import Snapshot, copy_job
-from myriad_modelbuilder.scheduler.queue.stopping import stopping_leases
+from myriad_modelbuilder.scheduler.forecast.snapshot import ClusterSnapshot, copy_job
+from myriad_modelbuilder.scheduler.queue.awaited_stops import stopping_leases
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from myriad_modelbuilder.scheduler.solver import ProcessSolver
 
@@ -83,7 +83,9 @@ class Forecaster:
             await self._copy_jobs()
             changes, now_s = self._changes, self._controller.clock.now_s
             scheduler = self._scheduler
-            snapshot = Snapshot.of(scheduler.board, now_s, self._copies, scheduler.is_cycle_due)
+            snapshot = ClusterSnapshot.of(
+                scheduler.cache, now_s, self._copies, scheduler.is_cycle_due
+            )
             question = partial(run_forward, snapshot, most_cpu_s=_MOST_CPU_S)
             # Most servers are never asked, so the process starts only now.
             process = self._process = self._process or ProcessSolver(simulation.__name__)

@@ -13,7 +13,7 @@ from myriad.resources import JobState
 from myriad_kernel.core.decisions import NotReady
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.tray_messages import Order, Report, RunEnded, StartRun
-from myriad_modelbuilder.scheduler.forecast.snapshot import Snapshot
+from myriad_modelbuilder.scheduler.forecast.snapshot import ClusterSnapshot
 from myriad_modelbuilder.scheduler.forecast.virtual_cluster import VirtualCluster
 from myriad_modelbuilder.scheduler.solver import Solver
 
@@ -33,7 +33,7 @@ class Forecast:
 
 
 def run_forward(
-    snapshot: Snapshot, most_steps: float = math.inf, most_cpu_s: float = math.inf
+    snapshot: ClusterSnapshot, most_steps: float = math.inf, most_cpu_s: float = math.inf
 ) -> Forecast:
     """A step is a round of the trays' reports. Only a limit on steps makes the result repeat."""
     budget = _Budget(most_steps)
@@ -58,15 +58,15 @@ class _Budget(Solver):
         if self.steps < 0 or time.process_time() > self.last_cpu_s:
             raise NotReady(Future())
 
-    def answer(self, key: Hashable, pose: Callable[[], Callable[[], T]]) -> T:
+    def answer(self, key: Hashable, build: Callable[[], Callable[[], T]]) -> T:
         self.spend(_STEPS_FOR_A_SOLVE)
-        return super().answer(key, pose)
+        return super().answer(key, build)
 
 
 class _Simulation(VirtualCluster):
-    def __init__(self, snapshot: Snapshot, budget: _Budget) -> None:
+    def __init__(self, snapshot: ClusterSnapshot, budget: _Budget) -> None:
         scheduler = snapshot.restore(budget)
-        super().__init__(scheduler.board.state, scheduler, snapshot.now_s)
+        super().__init__(scheduler.cache.state, scheduler, snapshot.now_s)
         self._budget = budget
         # A heap of the reports that are held back, by the end of their grace periods.
         self._stopping: list[tuple[float, int, RunEnded]] = []
@@ -122,7 +122,7 @@ class _Simulation(VirtualCluster):
         super()._send(order)
 
     def _reports(self) -> list[Report]:
-        """The end of a real job's run is heard only once its grace period is over."""
+        """The end of a real job's run is reported only once its grace period is over."""
         self._budget.spend(1)
         reports = []
         for report in super()._reports():

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
-from myriad_modelbuilder.scheduler.queue.cache import Board
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from myriad_modelbuilder.scheduler.solver import Solver
 
-# The rest of the board follows from the jobs.
-_REMEMBERED = ("fair_share", "demands", "promises", "reservations")
+# The rest of the cache follows from the jobs.
+_REMEMBERED = ("fair_share", "demands", "nominations", "reservations")
 
 
 def copy_job(job: JobRecord) -> bytes:
@@ -21,7 +21,7 @@ def copy_job(job: JobRecord) -> bytes:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class ClusterSnapshot:
     now_s: float
     jobs: list[bytes]
     rest: bytes
@@ -31,34 +31,34 @@ class Snapshot:
     @classmethod
     def of(
         cls,
-        board: Board,
+        cache: SchedulerCache,
         now_s: float,
         copies: Mapping[int, bytes] | None = None,
         is_cycle_due: bool = False,
     ) -> Self:
         """`copies` are of jobs that have not changed since `copy_job` made them."""
-        state, copies = board.state, copies or {}
+        state, copies = cache.state, copies or {}
         # The order in which jobs took their chips breaks the scheduler's ties.
         numbers = state.chips_of | state.jobs
         jobs = [copies.get(number) or copy_job(state.jobs[number]) for number in numbers]
         cluster = (state.spec, list(state.holds.values()), state.counters, state.host)
         unstored = (state.health, state.backoffs)
-        memory = {name: getattr(board, name) for name in _REMEMBERED}
+        memory = {name: getattr(cache, name) for name in _REMEMBERED}
         rest = io.BytesIO()
-        _Pickler(rest).dump((cluster, unstored, memory, list(board.busy)))
+        _Pickler(rest).dump((cluster, unstored, memory, list(cache.busy)))
         return cls(now_s, jobs, rest.getvalue(), is_cycle_due)
 
     def restore(self, solver: Solver) -> Scheduler:
-        """A new scheduler, with a new state on its board, that asks `solver` its questions."""
+        """A new scheduler, with a new state in its cache, that asks `solver` its questions."""
         unpickler = _Unpickler(io.BytesIO(self.rest), solver)
         (spec, holds, counters, host), unstored, memory, busy = unpickler.load()
         state = ClusterState(spec, map(pickle.loads, self.jobs), holds, counters, host)
         state.health, state.backoffs = unstored
         scheduler = Scheduler(state, self.now_s, searcher=solver, solver=solver)
         for name, value in memory.items():
-            setattr(scheduler.board, name, value)
+            setattr(scheduler.cache, name, value)
         for number in filter(state.jobs.__contains__, busy):
-            scheduler.board.note(state.jobs[number], self.now_s)
+            scheduler.cache.update(state.jobs[number], self.now_s)
         return scheduler
 
 

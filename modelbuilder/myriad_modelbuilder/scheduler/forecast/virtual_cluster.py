@@ -32,13 +32,13 @@ class VirtualCluster:
 
     def _handle_tray_reports(self) -> bool:
         """Pass orders down and reports up until both run dry. True if there was any report."""
-        heard = False
+        reported = False
         while True:
             for order in self.kernel.take_orders():
                 self._send(order)
             if not (reports := self._reports()):
-                return heard
-            heard = True
+                return reported
+            reported = True
             for report in reports:
                 self.kernel.handle_tray_report(report, self.now_s)
 

@@ -7,22 +7,22 @@ import numpy as np
 
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet
-from myriad_modelbuilder.scheduler.placement.room import (
+from myriad_modelbuilder.scheduler.placement.feasibility import (
+    ChipRequest,
     Counts,
     FreeChips,
-    Want,
     pick,
     pick_slices,
-    tail_hosts,
+    tail_domains,
 )
 
 # Chips in rank order, or None when the gang does not fit.
-Strategy: TypeAlias = Callable[[Pool, ChipSet, Want], list[int] | None]
+Strategy: TypeAlias = Callable[[Pool, ChipSet, ChipRequest], list[int] | None]
 
 _NEVER = np.iinfo(np.int64).max
 
 
-def best_fit(pool: Pool, free: ChipSet, want: Want) -> list[int] | None:
+def best_fit(pool: Pool, free: ChipSet, want: ChipRequest) -> list[int] | None:
     """The tightest tray, domain or pod that holds the gang, else the fewest pods and domains."""
     if pool.system.fabric.slice_sizes:
         return pick_slices(pool, free, want)
@@ -32,7 +32,7 @@ def best_fit(pool: Pool, free: ChipSet, want: Want) -> list[int] | None:
     return _across_domains(room, want, _fewest)
 
 
-def first_fit(pool: Pool, free: ChipSet, want: Want) -> list[int] | None:
+def first_fit(pool: Pool, free: ChipSet, want: ChipRequest) -> list[int] | None:
     """The lowest-numbered trays that keep the rules. A baseline that knows no topology."""
     if pool.system.fabric.slice_sizes:
         return pick_slices(pool, free, want)
@@ -64,11 +64,11 @@ def _tightest_domain(room: FreeChips, chips: int) -> int | None:
 
 
 def _across_domains(
-    room: FreeChips, want: Want, take: Callable[[Counts, int], dict[int, int]]
+    room: FreeChips, want: ChipRequest, take: Callable[[Counts, int], dict[int, int]]
 ) -> list[int] | None:
     unit = want.unit(room.pool)
     units, tail = divmod(want.chips, unit)
-    hosts = np.flatnonzero(tail_hosts(room, unit, units, tail))
+    hosts = np.flatnonzero(tail_domains(room, unit, units, tail))
     if not len(hosts):
         return None
     have = room.units(unit)

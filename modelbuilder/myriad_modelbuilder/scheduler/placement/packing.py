@@ -17,7 +17,7 @@ from myriad_hwsim.fabric.masks import bits, whole_blocks
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet, blocks_touched, set_of, span, union
 from myriad_modelbuilder.scheduler.cpsat import solve
-from myriad_modelbuilder.scheduler.placement.room import Want
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 
 _MOST_VARIABLES = 8_000
 _BUDGET_S = 0.3
@@ -32,7 +32,7 @@ class Packed:
 
 @dataclass(frozen=True)
 class _Gang:
-    want: Want
+    want: ChipRequest
     # By domain: whole trays, and whether its remainder takes a fresh tray there.
     trays: dict[int, Any]
     fresh: dict[int, Any]
@@ -44,7 +44,11 @@ class Packing:
     """Callers add constraints and an objective on `removed` and `placed`, then call `solve`."""
 
     def __init__(
-        self, pool: Pool, free: ChipSet, wants: Sequence[Want], occupants: Sequence[ChipSet] = ()
+        self,
+        pool: Pool,
+        free: ChipSet,
+        wants: Sequence[ChipRequest],
+        occupants: Sequence[ChipSet] = (),
     ) -> None:
         self.model = cp_model.CpModel()
         self.removed = [self.model.new_bool_var("") for _ in occupants]
@@ -92,7 +96,9 @@ class Packing:
                     shared[tray] += count * present
         return whole, shared
 
-    def _add_gang(self, want: Want, placed: Any, domains: list[int], shared: list[int]) -> _Gang:
+    def _add_gang(
+        self, want: ChipRequest, placed: Any, domains: list[int], shared: list[int]
+    ) -> _Gang:
         model = self.model
         whole, rest = divmod(want.chips, self._tray)
         most = min(whole, self._trays_per_domain)
@@ -145,7 +151,7 @@ class Packing:
         return Packed(removed, chips)
 
 
-def pack_in_order(pool: Pool, free: ChipSet, wants: Sequence[Want]) -> list[ChipSet]:
+def pack_in_order(pool: Pool, free: ChipSet, wants: Sequence[ChipRequest]) -> list[ChipSet]:
     """Chips for as many of the first wants as can be placed together."""
     packing = Packing(pool, free, wants)
     for earlier, later in zip(packing.placed, packing.placed[1:], strict=False):

@@ -9,8 +9,8 @@ from myriad_kernel.core.chipset import ChipSet, blocks_touched, set_of, span, un
 from myriad_kernel.core.host import Workers
 from myriad_kernel.core.inventory import Inventory
 from myriad_kernel.core.records import Gang, Share
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, fits
 from myriad_modelbuilder.scheduler.placement.greedy import Strategy, best_fit, first_fit
-from myriad_modelbuilder.scheduler.placement.room import Want, fits
 from myriad_modelbuilder.scheduler.planning import Candidate
 
 
@@ -19,14 +19,14 @@ class Option:
     """One pool, or one set of pools, in which a job could run."""
 
     # What each gang takes from each pool.
-    wants: tuple[tuple[str, Want], ...]
+    wants: tuple[tuple[str, ChipRequest], ...]
     gangs: int = 1
     # The layouts worth trying there, for a job that runs a model.
     candidates: tuple[Candidate, ...] = ()
     # The same in as few pods as can hold it, where thin uplinks make that worth a wait.
     compact: "Option | None" = None
     # A real job's workers, which need room on the nodes.
-    host: Workers | None = None
+    workers: Workers | None = None
 
     @cached_property
     def amounts(self) -> Amounts:
@@ -68,10 +68,10 @@ class Placer:
         return tuple(zip(*by_pool, strict=True))
 
     def chips_for(self, option: Option, free: ChipSet) -> ChipSet:
-        """Chips to set aside for an option that fits, in the grain of its best layout if it can."""
+        """Chips to set aside for an option that fits, keeping its best layout's groups whole."""
         if option.candidates and self.policy == "predicted":
-            grains = option.candidates[0].grains
-            wants = zip(option.wants, grains, strict=True)
+            group_sizes = option.candidates[0].group_sizes
+            wants = zip(option.wants, group_sizes, strict=True)
             ideal = Option(tuple((p, want.tighter(g)) for (p, want), g in wants), option.gangs)
             option = ideal if self.fits(ideal, free) else option
         return union(self.chips_of(gang) for gang in self.place(option, free))
@@ -80,17 +80,17 @@ class Placer:
         return union(self.inventory.across(share.pool, share.chips) for share in gang)
 
 
-def fits_gangs(pool: Pool, free: ChipSet, want: Want, gangs: int) -> bool:
+def fits_gangs(pool: Pool, free: ChipSet, want: ChipRequest, gangs: int) -> bool:
     if gangs == 1:
         return fits(pool, free, want)
     if want.chips % want.unit(pool) == 0 and not pool.system.fabric.slice_sizes:
-        return fits(pool, free, Want(want.chips * gangs, want.segment))
+        return fits(pool, free, ChipRequest(want.chips * gangs, want.segment))
     enough = free.bit_count() >= want.chips * gangs
     return enough and _one_by_one(pool, free, want, gangs, best_fit) is not None
 
 
 def place_gangs(
-    pool: Pool, free: ChipSet, want: Want, gangs: int, strategy: Strategy
+    pool: Pool, free: ChipSet, want: ChipRequest, gangs: int, strategy: Strategy
 ) -> list[list[int]] | None:
     if gangs == 1:
         return _one_by_one(pool, free, want, 1, strategy)
@@ -101,7 +101,7 @@ def place_gangs(
 
 
 def _one_by_one(
-    pool: Pool, free: ChipSet, want: Want, gangs: int, strategy: Strategy
+    pool: Pool, free: ChipSet, want: ChipRequest, gangs: int, strategy: Strategy
 ) -> list[list[int]] | None:
     placed: list[list[int]] = []
     while len(placed) < gangs:
@@ -113,7 +113,7 @@ def _one_by_one(
 
 
 def _spread(
-    pool: Pool, free: ChipSet, want: Want, gangs: int, strategy: Strategy
+    pool: Pool, free: ChipSet, want: ChipRequest, gangs: int, strategy: Strategy
 ) -> list[list[int]] | None:
     """Each replica inside one domain where it can be, and in a cabinet that has the fewest."""
     cabinet, tray = pool.system.chips_per_cabinet, pool.system.chips_per_tray

@@ -8,29 +8,29 @@ from numpy.typing import NDArray
 
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet, blocks_touched, set_of, span, union
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, pick
 from myriad_modelbuilder.scheduler.placement.greedy import best_fit
-from myriad_modelbuilder.scheduler.placement.room import Want, pick
 
-Ranks = NDArray[np.int64]
+_Chips = NDArray[np.int64]
 
 
-class Moves(NamedTuple):
+class MoveSizes(NamedTuple):
     """The runs of ranks that may go to another domain together."""
 
     sizes: Sequence[int]  # largest first
-    grain: int  # the shortest run that keeps every layer's traffic inside its domain
+    group_size: int  # the shortest run that keeps every layer's traffic inside its domain
     stage: int  # the ranks in a pipeline stage, which exchange gradients; 0 without a model
 
 
-class Mender:
-    """Mends one pool's gangs in turn, each from the chips that the last one left in `free`."""
+class ChipReplacer:
+    """Repairs one pool's gangs in turn, each from the chips that the last one left in `free`."""
 
     def __init__(self, pool: Pool, free: ChipSet, unfit: ChipSet) -> None:
         self.free = free & ~unfit
         self._pool = pool
         self._unfit = unfit
 
-    def mend(self, ranks: Ranks, bad: ChipSet, moves: Moves) -> None:
+    def replace(self, ranks: _Chips, bad: ChipSet, moves: MoveSizes) -> None:
         """Replace as many of the `bad` chips in `ranks` as can be.
 
         A tray of the same domain changes nothing for the job. Failing that, the run of ranks around
@@ -49,24 +49,24 @@ class Mender:
                 first = int(places[0]) // size * size
                 group = np.arange(first, min(first + size, len(ranks)))
                 if free.bit_count() >= len(group) and (
-                    chips := best_fit(self._pool, free, Want(len(group), len(group)))
+                    chips := best_fit(self._pool, free, ChipRequest(len(group), len(group)))
                 ):
                     self._move(ranks, group, chips)
                     break
 
-    def _tries(self, ranks: Ranks, place: int, moves: Moves) -> list[tuple[int, ChipSet]]:
+    def _tries(self, ranks: _Chips, place: int, moves: MoveSizes) -> list[tuple[int, ChipSet]]:
         """How many ranks to move, and onto which chips, the most desirable first."""
         if self._pool.system.fabric.slice_sizes:
             return [(len(ranks), self.free)]
         anywhere = [(size, self.free) for size in moves.sizes]
-        if not (moves.stage and moves.grain in moves.sizes):
+        if not (moves.stage and moves.group_size in moves.sizes):
             return anywhere
         # Beside others of its stage, a group shares their NICs and needs to take no neighbour.
         first, size = place // moves.stage * moves.stage, self._pool.system.chips_per_domain
-        domains = set((ranks[first : first + moves.stage : moves.grain] // size).tolist())
+        domains = set((ranks[first : first + moves.stage : moves.group_size] // size).tolist())
         beside = union(span(domain * size, (domain + 1) * size) for domain in domains)
-        return [(moves.grain, self.free & beside), *anywhere]
+        return [(moves.group_size, self.free & beside), *anywhere]
 
-    def _move(self, ranks: Ranks, places: Ranks, chips: list[int]) -> None:
+    def _move(self, ranks: _Chips, places: _Chips, chips: list[int]) -> None:
         self.free = self.free ^ set_of(chips) | set_of(ranks[places].tolist()) & ~self._unfit
         ranks[places] = chips

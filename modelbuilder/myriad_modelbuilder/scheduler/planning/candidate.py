@@ -42,14 +42,14 @@ class Candidate:
 
     shares: tuple[tuple[str, int], ...]  # each pool's name and chips
     # For each share, the run of consecutive ranks that should stay inside one scale-up domain.
-    grains: tuple[int, ...]
+    group_sizes: tuple[int, ...]
     step_s: float  # on ideal chips
     design: Layout | ServingDesign | MixedDesign
 
     @property
-    def grain(self) -> int:
-        """One grain that suits every share."""
-        return math.gcd(*self.grains)
+    def group_size(self) -> int:
+        """One group size that suits every share."""
+        return math.gcd(*self.group_sizes)
 
 
 @dataclass(frozen=True)

@@ -23,14 +23,14 @@ _PRECISIONS = {
 _SHARDING_STRATEGIES = {"zero2": "optim_grads", "fsdp": "optim_grads_params"}
 
 
-class Launch(NamedTuple):
+class MegatronLaunch(NamedTuple):
     """The flags that a layout decides. The model's own, the data's and the optimiser's are not."""
 
     flags: list[str]
     notes: list[str]
 
 
-def megatron_launch(run: TrainingRun, layout: Layout, system: System) -> Launch:
+def megatron_launch(run: TrainingRun, layout: Layout, system: System) -> MegatronLaunch:
     framework, notes = framework_of(run, system), []
     batch = micro_batches(run, layout) * layout.dp * layout.micro_batch
     if batch != run.global_batch:
@@ -56,7 +56,7 @@ def megatron_launch(run: TrainingRun, layout: Layout, system: System) -> Launch:
         *_sharding_flags(run, layout, overlap="dp" in framework.overlaps),
         *_recompute_flags(run, layout),
     ]
-    return Launch(flags, notes)
+    return MegatronLaunch(flags, notes)
 
 
 def _expert_flags(run: TrainingRun, layout: Layout) -> list[str]:

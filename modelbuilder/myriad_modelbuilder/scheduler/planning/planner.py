@@ -12,7 +12,7 @@ from myriad_modelbuilder.scheduler.planning.candidate import (
     Placement,
     ServingDesign,
 )
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
 from myriad_modelbuilder.scheduler.planning.mixed.plans import evaluate_mixed, shortlist_mixed
 from myriad_modelbuilder.scheduler.planning.mixed.refusals import span_refusal, split_refusal
@@ -32,7 +32,7 @@ def shortlist(
 ) -> tuple[Candidate, ...] | Refusal:
     """Ways to run the workload across exactly these pools, best first on ideal chips.
 
-    They are the `rivals` best that really differ, then the best for each of a few smaller grains.
+    They are the `rivals` best that really differ, then the best at a few smaller group sizes.
     """
     if len(pools) > 1:
         return _shortlist_across(workload, pools, between_pools_bytes_per_s, rivals)

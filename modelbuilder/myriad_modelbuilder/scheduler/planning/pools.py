@@ -63,15 +63,15 @@ def size_refusal(
     if needed <= installed:
         return None
     where = f"pool {pools[0].name} has" if len(pools) == 1 else "its pools have"
-    mend = f"Ask for at most {counted(installed, 'chip')}"
+    advice = f"Ask for at most {counted(installed, 'chip')}"
     if chips <= installed:
-        mend = f"Set replicas to {installed // chips:,}"
+        advice = f"Set replicas to {installed // chips:,}"
     return Refusal(
         cause=Cause.CAPACITY,
         message=f"it needs {counted(needed, 'chip')}, but {where} {installed:,} for jobs.",
         needed=needed,
         available=installed,
-        suggestion=f"{mend}{', or list several `pools` for it to span' * may_span}.",
+        suggestion=f"{advice}{', or list several `pools` for it to span' * may_span}.",
     )
 
 

@@ -8,14 +8,14 @@ from myriad.specs.jobs import ModelJobSpec
 from myriad_hwsim.catalog import System
 from myriad_hwsim.topology import MAX_CHIPS, Pool
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.planner import evaluate, shortlist
 from myriad_modelbuilder.scheduler.planning.pools import group_refusal, pool_groups
 from myriad_modelbuilder.scheduler.planning.totals import with_totals
 from myriad_modelbuilder.scheduler.planning.workload import Workload
 
 
-class Ranking(NamedTuple):
+class PlanRanking(NamedTuple):
     plans: list[Plan]  # best first
     refusals: dict[str, Refusal]  # by pool
 
@@ -25,7 +25,7 @@ def rank_plans(
     pools: Mapping[str, Pool],
     between_pools_bytes_per_s: float = 5e9,
     each: int = 3,
-) -> Ranking:
+) -> PlanRanking:
     """The best `each` plans on the pools that the job names or, if none, on every single pool."""
     workload, plans, refusals = Workload.of(spec), [], {}
     for group in pool_groups(spec, pools):
@@ -35,13 +35,13 @@ def rank_plans(
         if isinstance(found, Refusal):
             refusals["+".join(pool.name for pool in group)] = found
             continue
-        # A serving layout may be listed again with a smaller grain.
+        # A serving layout may be listed again with a smaller group size.
         designs = [candidate.design for candidate in found]
         for index, candidate in enumerate(found):
             if candidate.design not in designs[:index]:
                 plans.append(with_totals(_ideal_plan(workload, candidate, group), spec, pools))
     plans.sort(key=lambda plan: -plan.tokens_per_s)
-    return Ranking(plans, refusals)
+    return PlanRanking(plans, refusals)
 
 
 def roomy_pool(system: System, chips: int) -> Pool:
@@ -53,7 +53,9 @@ def roomy_pool(system: System, chips: int) -> Pool:
 
 def _ideal_plan(workload: Workload, candidate: Candidate, pools: Sequence[Pool]) -> Plan:
     placement = [
-        (pool, IdealChips(pool, count, workload.segment).chips(grain))
-        for pool, (_, count), grain in zip(pools, candidate.shares, candidate.grains, strict=True)
+        (pool, IdealChips(pool, count, workload.segment).chips(group_size))
+        for pool, (_, count), group_size in zip(
+            pools, candidate.shares, candidate.group_sizes, strict=True
+        )
     ]
     return evaluate(workload, candidate, placement).plan

@@ -18,7 +18,7 @@ from myriad_hwsim.training import (
     memory_per_chip,
     supports_precision,
 )
-from myriad_modelbuilder.scheduler.planning.ideal import room_in
+from myriad_modelbuilder.scheduler.planning.ideal_chips import room_in
 from myriad_modelbuilder.scheduler.planning.pools import size_refusal, software_refusal
 from myriad_modelbuilder.scheduler.planning.serving import (
     serving_layouts,

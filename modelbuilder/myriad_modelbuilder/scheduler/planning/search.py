@@ -25,10 +25,10 @@ from myriad_hwsim.training import (
 )
 from myriad_hwsim.training.estimate import step_time
 from myriad_hwsim.training.layout import distinct_stages
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.space import LayoutSpace, split_of
 
-_SMALLER_GRAINS = 3
+_SMALLER_GROUP_SIZES = 3
 
 
 class TimedLayout(NamedTuple):
@@ -77,7 +77,7 @@ class LayoutSearch:
         return list(itertools.islice(iter(self.next_fastest, None), count))
 
     def varied(self, splits: int) -> list[TimedLayout]:
-        """The best layout of each of the best `splits` splits, then the best at smaller grains.
+        """The best layout of each of the best `splits` splits, then the best with smaller groups.
 
         A busy cluster may have only scattered trays to offer, so the last of those suits them.
         """
@@ -87,8 +87,8 @@ class LayoutSearch:
         ):
             found[split_of(best.layout)] = best
         timed, tray = list(found.values()), self._system.chips_per_tray
-        for tries_left in reversed(range(_SMALLER_GRAINS)):
-            smallest = min((self._grain(layout) for layout, _ in timed), default=tray)
+        for tries_left in reversed(range(_SMALLER_GROUP_SIZES)):
+            smallest = min((self._group_size(layout) for layout, _ in timed), default=tray)
             if smallest <= tray:
                 break
             if (best := self._fastest_within(smallest - 1 if tries_left else tray)) is None:
@@ -96,8 +96,8 @@ class LayoutSearch:
             timed.append(best)
         return timed
 
-    def _fastest_within(self, grain: int) -> TimedLayout | None:
-        return self.next_fastest(lambda layout: self._grain(layout) <= grain)
+    def _fastest_within(self, group_size: int) -> TimedLayout | None:
+        return self.next_fastest(lambda layout: self._group_size(layout) <= group_size)
 
     def _open_split(self, split: Layout) -> None:
         """Bound each micro-batch by its arithmetic alone, with the least recomputation."""
@@ -155,8 +155,8 @@ class LayoutSearch:
     def _ranks(self, layout: Layout) -> Ranks:
         return self._chips.training_ranks(self._run.shape, layout)
 
-    def _grain(self, layout: Layout) -> int:
-        return self._chips.training_grain(self._run.shape, layout)
+    def _group_size(self, layout: Layout) -> int:
+        return self._chips.training_group_size(self._run.shape, layout)
 
     def _fits(self, layout: Layout) -> bool:
         return memory_per_chip(self._run, layout, self._system).fits

@@ -16,7 +16,7 @@ from myriad_hwsim.inference import (
 )
 from myriad_hwsim.training import Layout, Ranks
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate, Evaluation, ServingDesign
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.plan_fields import footprint, plan_layout, pool_share
 from myriad_modelbuilder.scheduler.planning.space import allowed, divisors
 
@@ -24,7 +24,7 @@ _UNSPLIT = Layout(sharding="none")
 # Assumed for a job that gives no concurrency: 20 tokens a second for each reader or, where
 # that is out of reach, half the speed that a lone request gets.
 _USUAL_TPOT_MS = 50.0
-_SLOW_MODEL_ALLOWANCE = 2
+_SLOW_MODEL_FACTOR = 2
 
 
 def training_only_pins(pins: Pins) -> list[str]:
@@ -66,15 +66,15 @@ def shortlist_serving(
     estimates = {layout: _on_ideal_chips(load, layout, chips) for layout in layouts}
     layouts.sort(key=lambda layout: -estimates[layout].output_tokens_per_s)
 
-    def candidate(layout: ServingLayout, grain: int) -> Candidate:
+    def candidate(layout: ServingLayout, group_size: int) -> Candidate:
         shares, step_s = ((chips.pool.name, chips.count),), estimates[layout].tpot_ms / 1e3
-        return Candidate(shares, (grain,), step_s, ServingDesign(layout, concurrency))
+        return Candidate(shares, (group_size,), step_s, ServingDesign(layout, concurrency))
 
-    found = [candidate(it, chips.grain(it.tp, chips.count)) for it in layouts[:rivals]]
+    found = [candidate(it, chips.group_size(it.tp, chips.count)) for it in layouts[:rivals]]
     tray = system.chips_per_tray
-    if min(it.grain for it in found) > tray:
+    if min(it.group_size for it in found) > tray:
         on_trays = [layout for layout in layouts if layout.tp <= tray] or layouts
-        found.append(candidate(on_trays[0], chips.grain(min(on_trays[0].tp, tray))))
+        found.append(candidate(on_trays[0], chips.group_size(min(on_trays[0].tp, tray))))
     return found
 
 
@@ -118,7 +118,7 @@ def _usual_concurrency(load: ServingLoad, layouts: list[ServingLayout], chips: I
     def tpot_ms(layout: ServingLayout, concurrency: int) -> float:
         return _on_ideal_chips(replace(load, concurrency=concurrency), layout, chips).tpot_ms
 
-    limit_ms = max(_USUAL_TPOT_MS, _SLOW_MODEL_ALLOWANCE * min(tpot_ms(it, 1) for it in layouts))
+    limit_ms = max(_USUAL_TPOT_MS, _SLOW_MODEL_FACTOR * min(tpot_ms(it, 1) for it in layouts))
 
     def most(layout: ServingLayout) -> int:
         counts = range(1, _on_ideal_chips(load, layout, chips).concurrency + 1)
@@ -128,4 +128,6 @@ def _usual_concurrency(load: ServingLoad, layouts: list[ServingLayout], chips: I
 
 
 def _on_ideal_chips(load: ServingLoad, layout: ServingLayout, chips: IdealChips) -> ServingEstimate:
-    return estimate_serving(load, layout, Ranks(chips.pool, chips.chips(chips.grain(layout.tp))))
+    return estimate_serving(
+        load, layout, Ranks(chips.pool, chips.chips(chips.group_size(layout.tp)))
+    )

@@ -23,7 +23,7 @@ from myriad_hwsim.training import (
 
 _MICRO_BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 
-Choice = TypeVar("Choice")
+T = TypeVar("T")
 
 
 @lru_cache(maxsize=4096)
@@ -32,7 +32,7 @@ def divisors(number: int) -> tuple[int, ...]:
     return tuple(sorted({*small, *(number // low for low in small)}))
 
 
-def allowed(pinned: Choice | None, choices: Iterable[Choice]) -> list[Choice]:
+def allowed(pinned: T | None, choices: Iterable[T]) -> list[T]:
     """Those of `choices` that agree with what the user pinned."""
     return [choice for choice in choices if pinned in (None, choice)]
 

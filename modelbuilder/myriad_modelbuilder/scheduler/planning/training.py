@@ -3,7 +3,7 @@
 from myriad.resources import Plan
 from myriad_hwsim.training import Layout, Ranks, TrainingRun, estimate_step, split_layers
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate, Evaluation
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.plan_fields import (
     footprint,
     plan_layout,
@@ -21,7 +21,7 @@ def shortlist_training(space: LayoutSpace, chips: IdealChips, rivals: int) -> li
         found = LayoutSearch(space, chips).fastest(rivals)
     shares = ((chips.pool.name, chips.count),)
     return [
-        Candidate(shares, (chips.training_grain(space.run.shape, layout),), step_s, layout)
+        Candidate(shares, (chips.training_group_size(space.run.shape, layout),), step_s, layout)
         for layout, step_s in found
     ]
 

@@ -2,57 +2,59 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from myriad.resources import JobState
 from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet, union
+from myriad_kernel.core.decisions import Decision, Grow, NotReady, Postpone, Replace, Start
 from myriad_kernel.core.host import NodeResources
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.validation import validate_decision
 from myriad_modelbuilder.scheduler.placement.placer import Placer
-from myriad_modelbuilder.scheduler.queue.backoff import Backoff
-from myriad_modelbuilder.scheduler.queue.claims import Claims, Promise, Reservation
+from myriad_modelbuilder.scheduler.queue.backoff import REASON, JobBackoff
+from myriad_modelbuilder.scheduler.queue.buckets import Ageing, JobProfile, PendingJob, Queue
+from myriad_modelbuilder.scheduler.queue.claims import Claims, Nomination, Reservation
 from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob
 from myriad_modelbuilder.scheduler.queue.demand import Demands
 from myriad_modelbuilder.scheduler.queue.entitlement import Entitlement, entitlement_of
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
-from myriad_modelbuilder.scheduler.queue.lines import Ageing, Profile, Queue, Waiter
 from myriad_modelbuilder.scheduler.queue.openings import Busy, expected_end_s
 
 
 @dataclass
-class Board:
+class SchedulerCache:
     state: ClusterState
     placer: Placer
     fair_share: FairShare
     demands: Demands
-    backoff: Backoff = field(default_factory=Backoff)
+    backoff: JobBackoff = field(default_factory=JobBackoff)
     queue: Queue = field(default_factory=Queue)
-    promises: dict[int, Promise] = field(default_factory=dict)
+    nominations: dict[int, Nomination] = field(default_factory=dict)
     # From the last whole cycle, by job number.
     reservations: dict[int, Reservation] = field(default_factory=dict)
     # Each job that holds chips, oldest attempt first.
     busy: dict[int, Busy] = field(default_factory=dict)
     # Jobs that are halted, short of replicas or displaced, and what is known of their damage.
-    troubled: set[int] = field(default_factory=set)
+    degraded: set[int] = field(default_factory=set)
     damage: dict[int, DamagedJob] = field(default_factory=dict)
     lifted_until_s: dict[int, float] = field(default_factory=dict)
-    # Since chips last came free: the lines that no eviction helps, and the joint placements found.
-    cannot_evict: set[Profile] = field(default_factory=set)
+    # Since chips last came free: the buckets that no eviction helps, and joint placements found.
+    cannot_evict: set[JobProfile] = field(default_factory=set)
     packings: dict[Hashable, list[ChipSet]] = field(default_factory=dict)
     # From the last whole cycle: the first job that waits for room on the nodes, and where.
-    host_kept: tuple[Waiter, NodeResources] | None = None
+    host_kept: tuple[PendingJob, NodeResources] | None = None
     # And each tenant's first that is not preemptible, and waits for room within its guarantee.
     guarantee_kept: dict[str, JobRecord] = field(default_factory=dict)
     _priority_of: dict[int, int] = field(default_factory=dict)
     _priorities: Counter[int] = field(default_factory=Counter)
 
-    def note(self, job: JobRecord, now_s: float) -> bool:
-        """Take in a job's present leases. True if they are not what they were."""
+    def update(self, job: JobRecord, now_s: float) -> bool:
+        """Record a job's present leases. True if they are not what they were."""
         before, chips = self.busy.get(job.number), self.state.chips_of.get(job.number)
-        self.troubled.discard(job.number)
+        self.degraded.discard(job.number)
         if chips is None:
             self.busy.pop(job.number, None)
             self.damage.pop(job.number, None)
@@ -60,7 +62,7 @@ class Board:
             self.busy[job.number] = (expected_end_s(job), chips)
             attempt = job.running
             if job.is_halted or attempt.active_share < 1 or attempt.displacement > 1:
-                self.troubled.add(job.number)
+                self.degraded.add(job.number)
         if self.busy.get(job.number) == before and not job.is_halted:
             return False
         self.lifted_until_s.pop(job.number, None)
@@ -86,7 +88,7 @@ class Board:
         is_lifted = now_s < job.running.start_s + self.state.spec.policy.ageing
         return max(own, job.running.priority) if is_lifted else own
 
-    def might_evict(self, profile: Profile) -> bool:
+    def might_evict(self, profile: JobProfile) -> bool:
         """A quick test that never says no wrongly."""
         if not self._priorities:
             return False
@@ -103,18 +105,18 @@ class Board:
         policy = self.state.spec.policy
         return policy.patience if policy.placement == "predicted" else 0.0
 
-    def profile_of(self, job: JobRecord) -> Profile:
+    def profile_of(self, job: JobRecord) -> JobProfile:
         priority = self.state.accounts[job.tenant].priority(job.spec.priority)
-        return Profile(job.tenant, priority, job.spec.preemptible, self.demands.of(job.spec))
+        return JobProfile(job.tenant, priority, job.spec.preemptible, self.demands.of(job.spec))
 
-    def waiter_for(self, job: JobRecord) -> Waiter:
+    def pending_job(self, job: JobRecord) -> PendingJob:
         """A job that waits for all its chips or, if it is running, for one more replica."""
         profile = self.profile_of(job)
         if job.lacks_replicas:
             profile = profile._replace(demand=self.demands.of_replica(job))
         is_possible = bool(profile.demand.options)
         expected_s = profile.demand.expected_s(self.state, job) if is_possible else math.inf
-        return Waiter(job, profile, expected_s)
+        return PendingJob(job, profile, expected_s)
 
     def recovery_deadline_s(self, job: JobRecord) -> float:
         halted_s = job.running.halted_s
@@ -122,7 +124,7 @@ class Board:
 
     def free(self, now_s: float) -> ChipSet:
         """The chips on which a job from the queue may start."""
-        return self.state.free(now_s) & ~(self.state.spares | self.promised())
+        return self.state.free(now_s) & ~(self.state.spares | self.nominated())
 
     def leaving(self) -> ChipSet:
         """Chips whose trays have yet to confirm a stop."""
@@ -133,37 +135,67 @@ class Board:
             if job.is_leaving or (job.is_resizable and not state.working_under(epoch))
         )
 
-    def promised(self) -> ChipSet:
-        return union(promise.chips for promise in self.promises.values())
+    def nominated(self) -> ChipSet:
+        return union(nomination.chips for nomination in self.nominations.values())
 
-    def account_after_promises(self, waiter: Waiter) -> Account:
+    def account_after_nominations(self, pending: PendingJob) -> Account:
         """So that a job which was evicted for room under a limit cannot take that room back."""
-        account = self.state.accounts[waiter.profile.tenant]
-        if waiter.job.number in self.promises:
+        account = self.state.accounts[pending.profile.tenant]
+        if pending.job.number in self.nominations:
             return account
-        for number, promise in self.promises.items():
+        for number, nomination in self.nominations.items():
             job = self.state.jobs.get(number)
-            if job and job.tenant == waiter.profile.tenant and not job.is_halted:
-                account = account.after(promise.option.amounts, job.spec.preemptible)
+            if job and job.tenant == pending.profile.tenant and not job.is_halted:
+                account = account.after(nomination.option.amounts, job.spec.preemptible)
         return account
 
     def ageing(self) -> Ageing:
         return Ageing(self.queue, self.state.spec.policy.ageing)
 
-    def standing(self, now_s: float, waiter: Waiter, level: int) -> tuple[float, ...]:
+    def sort_key(self, now_s: float, pending: PendingJob, level: int) -> tuple[float, ...]:
         """Owners before borrowers; then priority, gathering chips, and fair share."""
-        account = self.state.accounts[waiter.profile.tenant]
+        account = self.state.accounts[pending.profile.tenant]
         share = self.fair_share.score(account, now_s, self.state.spec.policy.fair_share_half_life)
         # Fair share would give each piece that comes free to someone else, and starve a large job.
-        reservation = self.reservations.get(waiter.job.number)
+        reservation = self.reservations.get(pending.job.number)
         is_gathering = reservation and reservation.is_gathering
-        return (self.entitlement(waiter), -level, not is_gathering, share)
+        return (self.entitlement(pending), -level, not is_gathering, share)
 
-    def entitlement(self, waiter: Waiter) -> Entitlement:
-        tenant, options = waiter.profile.tenant, waiter.profile.demand.options
+    def entitlement(self, pending: PendingJob) -> Entitlement:
+        tenant, options = pending.profile.tenant, pending.profile.demand.options
         return min(entitlement_of(self.state, tenant, option) for option in options)
 
     def claims(self, now_s: float) -> Claims:
         """The coming holds, with no reservation made yet."""
         coming = (hold for hold in self.state.holds.values() if hold.start_s > now_s)
         return Claims(now_s, [(hold, self.state.hold_chips[hold.number]) for hold in coming])
+
+
+def with_backoff(
+    cache: SchedulerCache, job: JobRecord, decisions: Iterator[Decision], now_s: float
+) -> Iterator[Decision]:
+    """The decisions for a job. Should making them fail, it steps out of the queue for a pause.
+
+    A replay raises the error instead: it would only meet it again, and its figures would be wrong.
+    """
+    if cache.state.host is None:
+        yield from decisions
+        return
+    try:
+        for decision in decisions:
+            # The kernel's own refusal would end the whole cycle, and every later one at this job.
+            validate_decision(cache.state, decision, now_s)
+            yield decision
+            if isinstance(decision, Start | Grow | Replace):
+                cache.backoff.forget(decision.job)
+    except NotReady:
+        raise
+    except Exception as error:
+        pending = cache.queue.find(job.number)
+        cache.queue.discard(job.number)
+        cache.nominations.pop(job.number, None)
+        cache.damage.pop(job.number, None)
+        bucket = pending and pending.profile
+        is_first = cache.backoff.record(job, bucket, error, now_s, cache.state.host.speed)
+        if is_first and not job.state.ended:
+            yield Postpone(job, REASON)

@@ -15,7 +15,7 @@ _OVERDUE_STEPS = 2
 _SHORTEST_WATCH_S = 40.0
 
 
-def safeguards_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) -> CheckpointPolicy:
+def checkpoint_policy_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) -> CheckpointPolicy:
     if isinstance(spec, GangSpec) or plan is None:
         return CheckpointPolicy(timings.HANG_TIMEOUT_S, getattr(spec, "checkpoint_interval", None))
     watch_s = max(_OVERDUE_STEPS * plan.step_s, _SHORTEST_WATCH_S)

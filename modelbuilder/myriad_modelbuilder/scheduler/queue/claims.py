@@ -1,4 +1,4 @@
-"""What a cycle has set aside: chips for blocked jobs and coming holds, and room under limits."""
+"""What a cycle has reserved: chips for blocked jobs and coming holds, and room under limits."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.records import HoldRecord
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.queue.lines import Waiter
+from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
 
 # Lets a job that ends exactly when a claim begins use its chips, whatever the rounding.
 _SLACK_S = 1e-6
@@ -16,9 +16,9 @@ _SLACK_S = 1e-6
 
 @dataclass(slots=True)
 class Reservation:
-    """Keeps later jobs from delaying `waiter`: they may take only what it leaves, or end first."""
+    """Keeps later jobs from delaying `pending`: they may take only what it leaves, or end first."""
 
-    waiter: Waiter
+    pending: PendingJob
     option: Option
     # Later jobs must be gone by then. It never moves later, so overruns cannot starve the job.
     start_s: float
@@ -36,8 +36,8 @@ class Reservation:
 
 
 @dataclass(frozen=True, slots=True)
-class Promise:
-    """Chips that are being cleared for a job. Nobody else may take them."""
+class Nomination:
+    """Chips that are being cleared for a job, like a pod's nominated node, and for it alone."""
 
     option: Option
     chips: ChipSet
@@ -49,43 +49,45 @@ class Claims:
     holds: list[tuple[HoldRecord, ChipSet]]
     reservations: list[Reservation] = field(default_factory=list)
 
-    def in_the_way(self, waiter: Waiter, by_right: bool = False) -> Iterator[Reservation]:
+    def in_the_way(self, pending: PendingJob, by_right: bool = False) -> Iterator[Reservation]:
         """The reservations that the job would run into.
 
         A job that is within its quota may go `by_right`, past other tenants' jobs that borrow.
         """
-        end_s = self.now_s + waiter.expected_s - _SLACK_S
+        end_s = self.now_s + pending.expected_s - _SLACK_S
         for reservation in self.reservations:
-            if end_s > reservation.start_s and reservation.waiter is not waiter:
-                same_tenant = reservation.waiter.profile.tenant == waiter.profile.tenant
+            if end_s > reservation.start_s and reservation.pending is not pending:
+                same_tenant = reservation.pending.profile.tenant == pending.profile.tenant
                 if same_tenant and reservation.frees_quota:
                     continue
                 if same_tenant or reservation.entitled or not by_right:
                     yield reservation
 
-    def holds_met(self, waiter: Waiter) -> Iterator[tuple[HoldRecord, ChipSet]]:
+    def holds_met(self, pending: PendingJob) -> Iterator[tuple[HoldRecord, ChipSet]]:
         # A job of unknown length would meet every hold there will ever be, so it takes its chance.
-        if waiter.expected_s < math.inf or not waiter.profile.preemptible:
-            end_s = self.now_s + waiter.expected_s - _SLACK_S
+        if pending.expected_s < math.inf or not pending.profile.preemptible:
+            end_s = self.now_s + pending.expected_s - _SLACK_S
             yield from (each for each in self.holds if each[0].start_s < end_s)
 
-    def barred(self, waiter: Waiter, by_right: bool = False) -> ChipSet:
-        reserved = union(reservation.chips for reservation in self.in_the_way(waiter, by_right))
-        return reserved | union(held for _, held in self.holds_met(waiter))
+    def barred(self, pending: PendingJob, by_right: bool = False) -> ChipSet:
+        reserved = union(reservation.chips for reservation in self.in_the_way(pending, by_right))
+        return reserved | union(held for _, held in self.holds_met(pending))
 
-    def barred_from_evicting(self, waiter: Waiter, reclaims: bool) -> ChipSet:
+    def barred_from_evicting(self, pending: PendingJob, reclaims: bool) -> ChipSet:
         """A tenant's own job that will have to borrow does not hold up the reclaim of its quota."""
-        ahead = self.in_the_way(waiter, by_right=reclaims)
+        ahead = self.in_the_way(pending, by_right=reclaims)
         reserved = union(r.chips for r in ahead if r.could_be_entitled or not reclaims)
-        return reserved | union(held for _, held in self.holds_met(waiter))
+        return reserved | union(held for _, held in self.holds_met(pending))
 
-    def crowded_out(self, waiter: Waiter, option: Option, account: Account) -> Reservation | None:
+    def crowded_out(
+        self, pending: PendingJob, option: Option, account: Account
+    ) -> Reservation | None:
         """An earlier job of the same tenant that this one would leave no room for."""
-        for reservation in self.in_the_way(waiter):
-            profile = reservation.waiter.profile
-            if profile.tenant == waiter.profile.tenant and account.is_bounded(profile.preemptible):
-                after = account.after(option.amounts, waiter.profile.preemptible)
-                competes = account.is_bounded(True) or not waiter.profile.preemptible
+        for reservation in self.in_the_way(pending):
+            profile = reservation.pending.profile
+            if profile.tenant == pending.profile.tenant and account.is_bounded(profile.preemptible):
+                after = account.after(option.amounts, pending.profile.preemptible)
+                competes = account.is_bounded(True) or not pending.profile.preemptible
                 if competes and not after.allows(reservation.option.amounts, profile.preemptible):
                     return reservation
         return None

@@ -15,9 +15,9 @@ from myriad_kernel.core.chipset import ChipSet, blocks_touched, set_of, union
 from myriad_kernel.core.decisions import Replace
 from myriad_kernel.core.records import Gang, JobRecord, Share
 from myriad_kernel.core.state import ClusterState
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.placement.repair import Mender, Moves
-from myriad_modelbuilder.scheduler.placement.room import Want
+from myriad_modelbuilder.scheduler.placement.repair import ChipReplacer, MoveSizes
 from myriad_modelbuilder.scheduler.planning import Candidate, Workload, evaluate
 from myriad_modelbuilder.scheduler.planning.candidate import Placement
 from myriad_modelbuilder.scheduler.planning.planner import step_s_on
@@ -31,7 +31,7 @@ _MOST_TIMINGS_KEPT = 256
 
 
 @dataclass(frozen=True)
-class Arrangement:
+class Repair:
     """A job's chips, some of which may still be down."""
 
     gangs: tuple[Gang, ...]
@@ -67,23 +67,23 @@ class DamagedJob:
         health = self.state.health
         return health.unpowered | (health.ailing if self.state.spec.policy.early_drain else 0)
 
-    def best(self, free: ChipSet) -> Arrangement:
-        """The arrangement that moves least, unless moving more makes the job faster.
+    def best(self, free: ChipSet) -> Repair:
+        """The repair that moves least, unless moving more makes the job faster.
 
         One group alone in a domain must carry its replicas' whole gradient through its own NICs,
-        so taking its neighbours along, or sending earlier strays home, can pay.
+        so taking its neighbours along, or moving displaced ranks back, can pay.
         """
         attempt, sizes = self.job.running, self._sizes_to_try
         held = tuple(lease.shares for lease in attempt.leases)
         tries = list(dict.fromkeys(product((held, attempt.home or held), sizes)))
-        best = self._mended(held, free, sizes[0])
+        best = self._repaired(held, free, sizes[0])
         for gangs, size in tries[1:]:
             if best.displacement <= _WORTH_MOVING_MORE:
                 break
-            best = _better(best, self._mended(gangs, free, size))
+            best = _better(best, self._repaired(gangs, free, size))
         if self._replicas > 1 and best.displacement > self._replicas / (self._replicas - 1):
             # A group that is split between domains slows every replica. It can sit out instead.
-            best = _better(best, self._mended(held, free, sizes[0], whole_groups=True))
+            best = _better(best, self._repaired(held, free, sizes[0], whole_groups=True))
         return best
 
     @cached_property
@@ -95,35 +95,35 @@ class DamagedJob:
         few = [size for power in range(4) if (size := groups[0] << power) <= most]
         return few or [math.lcm(groups[-1], (plan and plan.layout.tp) or 1)]
 
-    def decision(self, arrangement: Arrangement) -> Replace:
-        names, added = self.state.inventory.tray_names, arrangement.chips & ~self.chips
+    def decision(self, repair: Repair) -> Replace:
+        names, added = self.state.inventory.tray_names, repair.chips & ~self.chips
         reason = "Restarted in place."
         if added:
-            left = self.chips & ~arrangement.chips
+            left = self.chips & ~repair.chips
             reason = f"Moved from {name_ranges(names(left))} to {name_ranges(names(added))}."
-        elif arrangement.active_share > self.job.running.active_share:
+        elif repair.active_share > self.job.running.active_share:
             reason = "Its missing replicas are back."
-        if arrangement.active_share < 1:
-            reason = f"Carrying on with {arrangement.active_share:.1%} of its replicas."
+        if repair.active_share < 1:
+            reason = f"Carrying on with {repair.active_share:.1%} of its replicas."
         return Replace(
             self.job,
-            arrangement.gangs,
-            self.pause_s(arrangement),
+            repair.gangs,
+            self.pause_s(repair),
             reason,
-            arrangement.displacement,
-            arrangement.idle,
-            arrangement.active_share,
+            repair.displacement,
+            repair.idle,
+            repair.active_share,
         )
 
-    def pause_s(self, arrangement: Arrangement) -> float:
+    def pause_s(self, repair: Repair) -> float:
         """How long the change stops the job, or for an elastic job the work that it costs."""
-        attempt, added = self.job.running, arrangement.chips & ~self.chips
+        attempt, added = self.job.running, repair.chips & ~self.chips
         full_s = restart_s(self.job, moves=bool(added))
         if self._replicas == 1 or attempt.plan is None:
             return full_s
         # The others lose a step to regroup, and work on while the replicas concerned restart.
-        moved = self._idle_ranks(arrangement.gangs[0][0], added).mean()
-        rejoining = max(moved, arrangement.active_share - attempt.active_share, 1 / self._replicas)
+        moved = self._idle_ranks(repair.gangs[0][0], added).mean()
+        rejoining = max(moved, repair.active_share - attempt.active_share, 1 / self._replicas)
         return min(attempt.plan.step_s + float(rejoining) * full_s, full_s)
 
     def groups(self, pool: str) -> list[int]:
@@ -132,10 +132,10 @@ class DamagedJob:
         unit = math.lcm(self.job.spec.segment or 1, tray)
         sizes = [unit]
         if (layout := self._layout_in(pool)) and self._candidate:
-            sizes += [self._candidate.grains[self.option.pools.index(pool)], layout.tp or 1]
+            sizes += [self._candidate.group_sizes[self.option.pools.index(pool)], layout.tp or 1]
         return sorted({math.lcm(size, unit) for size in sizes}, reverse=True)
 
-    def missing(self, pool: str) -> Want | None:
+    def missing(self, pool: str) -> ChipRequest | None:
         """The least that would have to come free, anywhere in the pool, to replace what is down."""
         size = self.groups(pool)[-1]
         down = self.state.inventory.within(pool, self.state.health.down)
@@ -148,18 +148,18 @@ class DamagedJob:
             if set_of(group) & down
         ]
         if len(hit) == 1:  # It may be the last group, which can be short.
-            return Want(hit[0], hit[0])
-        return Want(size * len(hit), size) if hit else None
+            return ChipRequest(hit[0], hit[0])
+        return ChipRequest(size * len(hit), size) if hit else None
 
-    def _mended(
+    def _repaired(
         self, gangs: tuple[Gang, ...], free: ChipSet, most_ranks: int, whole_groups: bool = False
-    ) -> Arrangement:
+    ) -> Repair:
         state, inventory = self.state, self.state.inventory
         wanted, usable = union(map(state.gang_chips, gangs)), self.chips | free
         lost = wanted & (state.health.down | ~usable)
         unfit = state.health.unusable | lost
-        menders = {
-            name: Mender(
+        replacers = {
+            name: ChipReplacer(
                 inventory.pools[name],
                 inventory.within(name, usable & ~wanted),
                 inventory.within(name, unfit),
@@ -172,34 +172,34 @@ class DamagedJob:
                 for share, its in zip(gang, gang_ranks, strict=True):
                     if here := inventory.within(share.pool, bad) & share.chips:
                         moves = self._moves(share, most_ranks, whole_groups and bad is lost)
-                        menders[share.pool].mend(its, here, moves)
+                        replacers[share.pool].replace(its, here, moves)
         pools = [inventory.pools[name] for name in self.option.pools]
-        mended = tuple(tuple(map(Share.of, pools, its)) for its in ranks)
-        return self._arrangement(mended, usable)
+        repaired = tuple(tuple(map(Share.of, pools, its)) for its in ranks)
+        return self._repair_on(repaired, usable)
 
-    def _moves(self, share: Share, most_ranks: int, whole_groups: bool) -> Moves:
+    def _moves(self, share: Share, most_ranks: int, whole_groups: bool) -> MoveSizes:
         groups, layout = self.groups(share.pool), self._layout_in(share.pool)
         sizes = [groups[0] << power for power in (3, 2, 1, 0)]
         sizes += [] if whole_groups else groups[1:]
         allowed = [size for size in sizes if size <= max(most_ranks, groups[-1])]
-        return Moves(allowed, groups[0], share.count // (layout.pp or 1) if layout else 0)
+        return MoveSizes(allowed, groups[0], share.count // (layout.pp or 1) if layout else 0)
 
     def _layout_in(self, pool: str) -> Layout | None:
         if (plan := self.job.running.plan) is None:
             return None
         return plan.shares[self.option.pools.index(pool)].layout or plan.layout
 
-    def _arrangement(self, gangs: tuple[Gang, ...], usable: ChipSet) -> Arrangement:
+    def _repair_on(self, gangs: tuple[Gang, ...], usable: ChipSet) -> Repair:
         chips = union(map(self.state.gang_chips, gangs))
         if chips & ~usable:  # It set out from chips that are no longer to be had.
-            return Arrangement(gangs, chips, 1.0, (), 0.0)
+            return Repair(gangs, chips, 1.0, (), 0.0)
         if not (down := chips & self.state.health.down):
-            return Arrangement(gangs, chips, self._displacement(gangs), (), 1.0)
+            return Repair(gangs, chips, self._displacement(gangs), (), 1.0)
         share = gangs[0][0]
         if self._replicas == 1 or (out := self._idle_ranks(share, down)).all():
-            return Arrangement(gangs, chips, 1.0, (), 0.0)
+            return Repair(gangs, chips, 1.0, (), 0.0)
         idle = Share.of(self.state.inventory.pools[share.pool], _numbers(share)[out])
-        return Arrangement(gangs, chips, self._displacement(gangs), (idle,), 1 - float(out.mean()))
+        return Repair(gangs, chips, self._displacement(gangs), (idle,), 1 - float(out.mean()))
 
     def _idle_ranks(self, share: Share, chips: ChipSet) -> NDArray[np.bool_]:
         """For each rank, whether its replica has any of `chips`. Ranks go by tp, cp, dp, pp."""
@@ -247,7 +247,7 @@ class DamagedJob:
         )
 
 
-def _better(first: Arrangement, other: Arrangement) -> Arrangement:
+def _better(first: Repair, other: Repair) -> Repair:
     return other if other.rate > first.rate * _WORTH_MOVING_MORE else first
 
 

@@ -17,8 +17,8 @@ from myriad_kernel.core.chipset import span
 from myriad_kernel.core.host import Workers
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, fits, largest_fit
 from myriad_modelbuilder.scheduler.placement.placer import Option, fits_gangs
-from myriad_modelbuilder.scheduler.placement.room import Want, fits, largest_fit
 from myriad_modelbuilder.scheduler.planning import Workload, shortlist
 from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
 from myriad_modelbuilder.scheduler.planning.pools import group_refusal, pool_groups, without_spares
@@ -53,7 +53,7 @@ class Demand:
     def option_of(self, job: JobRecord) -> Option:
         """The option that a job with chips is running in."""
         gang, segment = job.open_leases[0].shares, job.spec.segment or 1
-        wants = tuple((share.pool, Want(share.count, segment)) for share in gang)
+        wants = tuple((share.pool, ChipRequest(share.count, segment)) for share in gang)
         # The cluster may have changed so that it would no longer be given this option.
         same = (option for option in self.options if option.wants == wants)
         return next(same, Option(wants, job.spec.gangs))
@@ -91,26 +91,26 @@ class Demands:
         )
 
     def of(self, spec: JobSpec) -> Demand:
-        return self._recall(spec, Workload.of(spec) if isinstance(spec, ModelJobSpec) else None)
+        return self._cached(spec, Workload.of(spec) if isinstance(spec, ModelJobSpec) else None)
 
     def of_replica(self, job: JobRecord) -> Demand:
         """One more for a running job. A simulated one keeps its layout, and so its pool."""
         changes: dict[str, object] = {"replicas": 1, "autoscale": None}
         if plan := job.running.plan:
             changes |= {"pool": None, "pools": plan.pools}
-        return self._recall(job.spec.model_copy(update=changes), None)
+        return self._cached(job.spec.model_copy(update=changes), None)
 
-    def _recall(self, spec: JobSpec, workload: Workload | None) -> Demand:
+    def _cached(self, spec: JobSpec, workload: Workload | None) -> Demand:
         workers = (spec.kind, Workers.of(spec, 1)) if isinstance(spec, RealJobSpec) else None
         shape = (spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)
         key = (workload, workers, *shape)
-        demand = self._known.pop(key, None) or self._work_out(key, spec, workload)
+        demand = self._known.pop(key, None) or self._compute(key, spec, workload)
         self._known[key] = demand
         if len(self._known) > _MOST_REMEMBERED:
             del self._known[next(iter(self._known))]
         return demand
 
-    def _work_out(self, key: Hashable, spec: JobSpec, workload: Workload | None) -> Demand:
+    def _compute(self, key: Hashable, spec: JobSpec, workload: Workload | None) -> Demand:
         choices = pool_groups(spec, self._pools)
         question = partial(_options, spec, workload, choices, self._bridge_bytes_per_s)
         if workload is None:
@@ -118,7 +118,7 @@ class Demands:
         else:
             found = self._searcher.answer((key, *choices), lambda: question)
         if isinstance(spec, RealJobSpec):
-            found = [self._hosted(spec, o) if isinstance(o, Option) else o for o in found]
+            found = [self._with_workers(spec, o) if isinstance(o, Option) else o for o in found]
         options = tuple(each for each in found if isinstance(each, Option))
         refusals = [each for each in found if isinstance(each, Refusal) and not options]
         closest = min(
@@ -126,14 +126,14 @@ class Demands:
         )
         return Demand(spec.chips * spec.gangs, options, workload, closest)
 
-    def _hosted(self, spec: JobSpec, option: Option) -> Option:
+    def _with_workers(self, spec: JobSpec, option: Option) -> Option:
         if self._is_replay:
-            mend = "Use a gang" if spec.kind == "command" else "Add `simulate: true`"
-            raise InvalidInput(f"kind: a replay does no real work. {mend}.", "NOT_SIMULATED")
+            advice = "Use a gang" if spec.kind == "command" else "Add `simulate: true`"
+            raise InvalidInput(f"kind: a replay does no real work. {advice}.", "NOT_SIMULATED")
         trays = sum(
             -(-want.chips // self._pools[pool].system.chips_per_tray) for pool, want in option.wants
         )
-        return replace(option, host=Workers.of(spec, trays, option.gangs))
+        return replace(option, workers=Workers.of(spec, trays, option.gangs))
 
 
 def _options(
@@ -150,7 +150,7 @@ def _option(
 ) -> Option | Refusal:
     if refusal := group_refusal(spec, pools):
         return refusal
-    whole = Want(spec.chips, spec.segment or 1)
+    whole = ChipRequest(spec.chips, spec.segment or 1)
     if len(pools) == 1 and (refusal := _shape_refusal(pools[0], whole, spec.gangs)):
         return refusal
     candidates = shortlist(workload, pools, bridge_bytes_per_s) if workload else ()
@@ -173,13 +173,13 @@ def _with_compact(option: Option, pool: Pool) -> Option:
     thin_uplinks = pool.oversubscription > 1 and pool.pods > 1
     if len(option.wants) > 1 or not thin_uplinks or want.chips <= pool.system.chips_per_tray:
         return option
-    want = want.tighter(option.candidates[0].grain)
+    want = want.tighter(option.candidates[0].group_size)
     shapes = (replace(want, most_pods=pods) for pods in range(1, pool.pods + 1))
     fewest = next((shape for shape in shapes if fits(pool, span(0, pool.chips), shape)), None)
     return replace(option, compact=replace(option, wants=((name, fewest),))) if fewest else option
 
 
-def _shape_refusal(pool: Pool, want: Want, gangs: int) -> Refusal | None:
+def _shape_refusal(pool: Pool, want: ChipRequest, gangs: int) -> Refusal | None:
     everything, system = span(0, pool.chips), pool.system
     if fits_gangs(pool, everything, want, gangs):
         return None
@@ -187,25 +187,25 @@ def _shape_refusal(pool: Pool, want: Want, gangs: int) -> Refusal | None:
     domain = min(system.chips_per_domain, pool.chips)
     if want.segment > domain:
         problem = f"a segment of {want.segment:,} chips cannot fit a domain of {domain:,}"
-        mend, most = f"Use a segment of at most {domain:,}.", domain
+        advice, most = f"Use a segment of at most {domain:,}.", domain
     elif fits_gangs(pool, everything, want, 1):
         problem = f"{gangs:,} replicas of {counted(want.chips, 'chip')} do not fit its trays"
-        mend = "Ask for fewer replicas."
+        advice = "Ask for fewer replicas."
     elif sizes := system.fabric.slice_sizes:
         problem = f"{counted(want.chips, 'chip')} make no valid slice of {system.name}"
         above = [size for size in sizes if want.chips < size <= pool.chips][:1]
-        mend = f"Ask for {' or '.join(f'{n:,}' for n in [most, *above] if n)} chips."
+        advice = f"Ask for {' or '.join(f'{n:,}' for n in [most, *above] if n)} chips."
     else:
         problem = (
             f"{counted(want.chips, 'chip')} in segments of {want.segment:,} do not fit "
             f"{counted(pool.domains, 'domain')} of {domain:,}, "
             f"in whole trays of {system.chips_per_tray}"
         )
-        mend = f"Ask for at most {most:,}, or use another segment."
+        advice = f"Ask for at most {most:,}, or use another segment."
     return Refusal(
         cause=Cause.TOPOLOGY,
         message=f"in pool {pool.name}, {problem}.",
         needed=want.chips * gangs,
         available=most,
-        suggestion=mend,
+        suggestion=advice,
     )

@@ -6,20 +6,20 @@ from functools import cached_property
 from myriad.resources import Cause, Refusal
 from myriad.units import counted, format_duration
 from myriad_kernel.core.chipset import ChipSet
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, largest_fit
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.placement.room import Want, largest_fit
 from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
 from myriad_modelbuilder.scheduler.planning.pools import without_spares
-from myriad_modelbuilder.scheduler.queue.cache import Board
+from myriad_modelbuilder.scheduler.queue.awaited_stops import AwaitedStops, awaited_stops
+from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Claims, Reservation
-from myriad_modelbuilder.scheduler.queue.evicting import (
+from myriad_modelbuilder.scheduler.queue.node_room import has_room, host_refusal
+from myriad_modelbuilder.scheduler.queue.preemption import (
     eviction_problems,
     excesses,
     preemptible_jobs,
 )
-from myriad_modelbuilder.scheduler.queue.hosting import has_room, host_refusal
-from myriad_modelbuilder.scheduler.queue.lines import Waiter
-from myriad_modelbuilder.scheduler.queue.stopping import AwaitedStops, awaited_stops
 
 _CLOSEST_TO_STARTING = (
     Cause.RESERVATION,
@@ -34,56 +34,55 @@ _CLOSEST_TO_STARTING = (
 )
 
 
-def diagnose(board: Board, waiter: Waiter, now_s: float) -> Refusal | None:
-    """None for a job that nothing blocks, and that is about to start."""
-    return closest_case(board, waiter, now_s).refusal
-
-
-def closest_case(board: Board, waiter: Waiter, now_s: float) -> "Case":
+def diagnose(cache: SchedulerCache, pending: PendingJob, now_s: float) -> "WaitDiagnosis":
     """Of the job's options, the one that comes closest to starting it."""
 
-    def distance(case: Case) -> tuple[int, int]:
-        if case.refusal is None:
+    def distance(wait: WaitDiagnosis) -> tuple[int, int]:
+        if wait.refusal is None:
             return (-3, 0)
-        if case.is_being_cleared:
-            return (-2 if case.stops else -1, 0)
-        return (_CLOSEST_TO_STARTING.index(case.refusal.cause), -case.refusal.available)
+        if wait.is_being_cleared:
+            return (-2 if wait.stops else -1, 0)
+        return (_CLOSEST_TO_STARTING.index(wait.refusal.cause), -wait.refusal.available)
 
-    claims = board.claims(now_s)
-    for reservation in board.reservations.values():
-        if reservation.waiter.job is waiter.job:
+    claims = cache.claims(now_s)
+    for reservation in cache.reservations.values():
+        if reservation.pending.job is pending.job:
             break  # Those made after its own are behind it.
         claims.reservations.append(reservation)
     return min(
-        (Case(board, claims, waiter, o) for o in waiter.profile.demand.options), key=distance
+        (WaitDiagnosis(cache, claims, pending, o) for o in pending.profile.demand.options),
+        key=distance,
     )
 
 
 @dataclass(frozen=True)
-class Case:
+class WaitDiagnosis:
     """A waiting job against one of its options."""
 
-    board: Board
+    cache: SchedulerCache
     claims: Claims
-    waiter: Waiter
+    pending: PendingJob
     option: Option
 
     @cached_property
     def refusal(self) -> Refusal | None:
-        profile = self.waiter.profile
-        account = self.board.state.accounts[profile.tenant]
+        """None for a job that nothing blocks, and that is about to start."""
+        profile = self.pending.profile
+        account = self.cache.state.accounts[profile.tenant]
         if self.stops:
             return self._unadvised(self.stops.cause, self.stops.message(profile.tenant))
-        if self.waiter.job.number in self.board.promises:
+        if self.pending.job.number in self.cache.nominations:
             return None
         if self._will_preempt:
             when = (
-                "once others have stopped" if self.board.promises else "and they are being chosen"
+                "once others have stopped"
+                if self.cache.nominations
+                else "and they are being chosen"
             )
             return self._unadvised(Cause.CAPACITY, f"it may preempt jobs to make room, {when}.")
         if refusal := account.refusal(self.option.amounts, profile.preemptible):
             return self._bounded(refusal)
-        if refusal := host_refusal(self.board, self.waiter, self.option):
+        if refusal := host_refusal(self.cache, self.pending, self.option):
             return refusal
         if not self._fits(self.free):
             return self._out_of_service() or self._too_few() or self._scattered()
@@ -93,7 +92,7 @@ class Case:
 
     @cached_property
     def stops(self) -> AwaitedStops | None:
-        return awaited_stops(self.board, self.claims, self.waiter, self.option)
+        return awaited_stops(self.cache, self.claims, self.pending, self.option)
 
     @property
     def is_being_cleared(self) -> bool:
@@ -103,53 +102,55 @@ class Case:
     @cached_property
     def _will_preempt(self) -> bool:
         """A solver chooses the victims, and for one job at a time."""
-        board, profile = self.board, self.waiter.profile
-        if profile in board.cannot_evict or not board.might_evict(profile):
+        cache, profile = self.cache, self.pending.profile
+        if profile in cache.cannot_evict or not cache.might_evict(profile):
             return False
-        if self._starts(self.option) or not has_room(board, self.waiter, self.option):
+        if self._starts(self.option) or not has_room(cache, self.pending, self.option):
             return False
         return self.could_evict(profile.priority)
 
     def could_evict(self, priority: int) -> bool:
         """Whether preempting would start the job, if it had this priority."""
-        profile = self.waiter.profile._replace(priority=priority)
+        profile = self.pending.profile._replace(priority=priority)
 
         def barred(reclaims: bool) -> ChipSet:
-            return self.claims.barred_from_evicting(self.waiter, reclaims) | self.board.promised()
+            return self.claims.barred_from_evicting(self.pending, reclaims) | self.cache.nominated()
 
-        problems = eviction_problems(self.board, profile, self.option, barred, self.claims.now_s)
+        problems = eviction_problems(self.cache, profile, self.option, barred, self.claims.now_s)
         return any(problem.greedy() for problem in problems)
 
     @cached_property
     def free(self) -> ChipSet:
-        return self.board.free(self.claims.now_s)
+        return self.cache.free(self.claims.now_s)
 
     @cached_property
     def reservation(self) -> Reservation | None:
         """The one that keeps the job from chips that are free."""
-        account = self.board.state.accounts[self.waiter.profile.tenant]
-        if crowded_out := self.claims.crowded_out(self.waiter, self.option, account):
+        account = self.cache.state.accounts[self.pending.profile.tenant]
+        if crowded_out := self.claims.crowded_out(self.pending, self.option, account):
             return crowded_out
         free = self.free
-        for reservation in self.claims.in_the_way(self.waiter, account.covers(self.option.amounts)):
+        for reservation in self.claims.in_the_way(
+            self.pending, account.covers(self.option.amounts)
+        ):
             free &= ~reservation.chips
             if not self._fits(free):
                 return reservation
         return None
 
     def _bounded(self, refusal: Refusal) -> Refusal:
-        mend = refusal.suggestion[0].lower() + refusal.suggestion[1:-1]
+        advice = refusal.suggestion[0].lower() + refusal.suggestion[1:-1]
         has_chips = self._fits(self._usable)
         message = refusal.message + ("" if has_chips else " Chips are short as well.")
-        bounded = self._refusal(refusal.cause, message, mend * has_chips)
+        bounded = self._refusal(refusal.cause, message, advice * has_chips)
         return bounded.model_copy(update={"needed": refusal.needed, "available": refusal.available})
 
     def _out_of_service(self) -> Refusal | None:
-        state = self.board.state
-        idle = state.inventory.all & ~(state.leased | state.spares | self.board.promised())
+        state = self.cache.state
+        idle = state.inventory.all & ~(state.leased | state.spares | self.cache.nominated())
         if not self._fits(idle):
             return None
-        out = idle & ~self.free & self.board.placer.reach(self.option)
+        out = idle & ~self.free & self.cache.placer.reach(self.option)
         if self._fits(self.free | out & state.health.unpowered):
             unfed = out & state.health.unpowered
             message = (
@@ -167,7 +168,7 @@ class Case:
         )
 
     def _too_few(self) -> Refusal | None:
-        state, profile = self.board.state, self.waiter.profile
+        state, profile = self.cache.state, self.pending.profile
         free = {
             pool: state.inventory.within(pool, self.free).bit_count() for pool in self.option.pools
         }
@@ -183,24 +184,24 @@ class Case:
         reclaimable = sum(min(chips, state.accounts[t].leased[pool]) for t, chips in lent.items())
         if not account.covers(self.option.amounts) and free[pool] + reclaimable >= needed:
             more = account.excess(pool) + needed
-            unpromised = state.inventory.count - sum(
+            unassigned = state.inventory.count - sum(
                 a.spec.total_quota for a in state.accounts.values()
             )
             return self._refusal(
                 Cause.QUOTA,
                 f"{problem}. Others have borrowed {reclaimable:,}, but it cannot reclaim them: "
                 f"tenant {profile.tenant} would itself be past its quota.",
-                f"raise the quota by {more:,}" * (more <= unpromised),
+                f"raise the quota by {more:,}" * (more <= unassigned),
             )
         firm = sum(each.firm[pool] for each in state.accounts.values())
         held = f"; jobs that are not preemptible hold {firm:,}" if firm else ""
-        tried = profile in self.board.cannot_evict and (reclaimable or profile.priority > 0)
+        tried = profile in self.cache.cannot_evict and (reclaimable or profile.priority > 0)
         evicting = " Preempting would not make enough room." if tried else ""
         return self._refusal(Cause.CAPACITY, f"{problem}{held}.{evicting}")
 
     def _scattered(self) -> Refusal:
         _, want = self.option.wants[0]
-        pool = self.board.state.inventory.pools[self.option.pools[0]]
+        pool = self.cache.state.inventory.pools[self.option.pools[0]]
         if pool.system.fabric.slice_sizes:
             shape = "make no valid slice"
         elif want.chips <= pool.system.chips_per_tray:
@@ -209,11 +210,11 @@ class Case:
             shape = f"domains cannot hold it in segments of {want.segment:,}"
         else:
             shape = "too few trays are wholly free"
-        state, reach = self.board.state, self.board.placer.reach(self.option)
+        state, reach = self.cache.state, self.cache.placer.reach(self.option)
         movable = any(state.chips_of[job.number] & reach for job in preemptible_jobs(state))
         refusal = self._refusal(
             Cause.TOPOLOGY,
-            f"fragmentation. It needs {counted(self.waiter.profile.demand.chips, 'chip')} and "
+            f"fragmentation. It needs {counted(self.pending.profile.demand.chips, 'chip')} and "
             f"{self._where} has {self._free_count:,} free, but {shape}.",
             self._smaller_segment(),
         )
@@ -222,13 +223,13 @@ class Case:
 
     def _reserved(self, reservation: Reservation) -> Refusal:
         what = "the free chips are" if reservation.chips & self.free else "its tenant's room is"
-        message = f"{what} kept for {reservation.waiter.job.id}, which is ahead of it."
+        message = f"{what} kept for {reservation.pending.job.id}, which is ahead of it."
         return self._refusal(Cause.RESERVATION, message, self._shorter(reservation.start_s))
 
     def _meets_hold(self) -> Refusal | None:
-        if self._fits(self.free & ~self.claims.barred(self.waiter, by_right=True)):
+        if self._fits(self.free & ~self.claims.barred(self.pending, by_right=True)):
             return None
-        met = (hold for hold, _ in self.claims.holds_met(self.waiter))
+        met = (hold for hold, _ in self.claims.holds_met(self.pending))
         if (hold := min(met, key=lambda hold: hold.start_s, default=None)) is None:
             return None
         message = f"it would still be running when {hold.id} ({hold.spec.mode}) takes the chips."
@@ -236,7 +237,7 @@ class Case:
 
     def _holds_out(self) -> Refusal | None:
         compact = self.option.compact
-        if not self.board.patience or not compact or self.board.placer.fits(compact, self._usable):
+        if not self.cache.patience or not compact or self.cache.placer.fits(compact, self._usable):
             return None
         pods = counted(compact.wants[0][1].most_pods or 1, "pod")
         return self._refusal(
@@ -246,32 +247,32 @@ class Case:
             "set the cluster's policy.patience to 0",
         )
 
-    def _refusal(self, cause: Cause, message: str, *mends: str) -> Refusal:
-        offered = [mend for mend in (*mends, self._fewer_chips()) if mend]
+    def _refusal(self, cause: Cause, message: str, *changes: str) -> Refusal:
+        offered = [change for change in (*changes, self._fewer_chips()) if change]
         suggestion = f"To start it now, {', or '.join(offered)}." if offered else ""
         return self._unadvised(cause, message).model_copy(update={"suggestion": suggestion})
 
     def _unadvised(self, cause: Cause, message: str) -> Refusal:
-        needed = self.waiter.profile.demand.chips
+        needed = self.pending.profile.demand.chips
         return Refusal(cause=cause, message=message, needed=needed, available=self._free_count)
 
     def _fewer_chips(self) -> str:
         if self.option.gangs > 1:
             return ""
         (name, want), *others = self.option.wants
-        pool = self.board.state.inventory.pools[name]
+        pool = self.cache.state.inventory.pools[name]
         most = self._fewer_across() if others else largest_fit(pool, want, self._would_start)
         if_it_fits = " if the model fits on so few" if self.option.candidates else ""
         return f"ask for {counted(most, 'chip')}{if_it_fits}" if most else ""
 
     def _fewer_across(self) -> int:
         """Only round sizes are tried, since each is shared among the pools in its own way."""
-        state, spec = self.board.state, self.waiter.job.spec
+        state, spec = self.cache.state, self.pending.job.spec
         for_jobs = without_spares(state.spec, state.inventory.pools)
         pools, segment = [for_jobs[name] for name in self.option.pools], spec.segment or 1
         step = segment << max((spec.chips // segment).bit_length() - 5, 0)
         for chips in range((spec.chips - 1) // step * step, len(pools) * segment - 1, -step):
-            wants = (Want(share, segment) for share in chip_shares(chips, pools, segment))
+            wants = (ChipRequest(share, segment) for share in chip_shares(chips, pools, segment))
             if self._starts(
                 replace(self.option, wants=tuple(zip(self.option.pools, wants, strict=True)))
             ):
@@ -281,7 +282,7 @@ class Case:
     def _smaller_segment(self) -> str:
         _, want = self.option.wants[0]
         smaller = (size for size in range(want.segment // 2, 0, -1) if want.chips % size == 0)
-        size = next((s for s in smaller if self._would_start(Want(want.chips, s))), None)
+        size = next((s for s in smaller if self._would_start(ChipRequest(want.chips, s))), None)
         return f"use a segment of {size}" if size else ""
 
     def _shorter(self, by_s: float) -> str:
@@ -290,38 +291,38 @@ class Case:
             f"give it a time limit of at most {format_duration(window_s)}" if window_s > 0 else ""
         )
 
-    def _would_start(self, first_want: Want) -> bool:
+    def _would_start(self, first_want: ChipRequest) -> bool:
         return self._starts(self._with(first_want))
 
     def _starts(self, option: Option) -> bool:
-        profile = self.waiter.profile
-        account = self.board.state.accounts[profile.tenant]
+        profile = self.pending.profile
+        account = self.cache.state.accounts[profile.tenant]
         return (
             account.allows(option.amounts, profile.preemptible)
-            and not self.claims.crowded_out(self.waiter, option, account)
-            and self.board.placer.fits(option, self._usable)
+            and not self.claims.crowded_out(self.pending, option, account)
+            and self.cache.placer.fits(option, self._usable)
         )
 
-    def _fits(self, chips: ChipSet, first_want: Want | None = None) -> bool:
-        return self.board.placer.fits(self._with(first_want) if first_want else self.option, chips)
+    def _fits(self, chips: ChipSet, first_want: ChipRequest | None = None) -> bool:
+        return self.cache.placer.fits(self._with(first_want) if first_want else self.option, chips)
 
-    def _with(self, first_want: Want) -> Option:
+    def _with(self, first_want: ChipRequest) -> Option:
         wants = ((self.option.pools[0], first_want), *self.option.wants[1:])
         return replace(self.option, wants=wants)
 
     @cached_property
     def _usable(self) -> ChipSet:
-        return self.free & ~self.claims.barred(self.waiter)
+        return self.free & ~self.claims.barred(self.pending)
 
     @property
     def _free_count(self) -> int:
-        return (self.free & self.board.placer.reach(self.option)).bit_count()
+        return (self.free & self.cache.placer.reach(self.option)).bit_count()
 
     @property
     def _where(self) -> str:
-        return self._holding(self.board.placer.reach(self.option))
+        return self._holding(self.cache.placer.reach(self.option))
 
     def _holding(self, chips: ChipSet) -> str:
-        chips_in = self.board.state.inventory.chips_in
+        chips_in = self.cache.state.inventory.chips_in
         names = [name for name in self.option.pools if chips_in[name] & chips]
         return f"pool{'s' * (len(names) > 1)} {' and '.join(names)}"

@@ -26,7 +26,7 @@ class Entitlement(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Holding:
+class Allocation:
     """What is stopped as one: a replica, or else a whole job."""
 
     job: JobRecord
@@ -40,21 +40,21 @@ class Holding:
 
 
 def entitlement_of(
-    state: ClusterState, tenant: str, option: Option, without: Sequence[Holding] = ()
+    state: ClusterState, tenant: str, option: Option, without: Sequence[Allocation] = ()
 ) -> Entitlement:
     """Of a waiting job, on top of what its tenant holds apart from `without`."""
     account = state.accounts[tenant]
-    for holding in without:
-        account = account.after(holding.amounts, preemptible=True, sign=-1)
+    for allocation in without:
+        account = account.after(allocation.amounts, preemptible=True, sign=-1)
     if not account.covers(option.amounts):
         return Entitlement.BORROWS_CHIPS
-    if option.host is None:
+    if option.workers is None:
         return Entitlement.GUARANTEED
     held = state.host_held(tenant) - sum((each.room for each in without), NodeResources()).total
     fitting = (
         entitlement
         for entitlement, bound in host_bounds(state, tenant).items()
-        if (bound - held).covers(option.host.total)
+        if (bound - held).covers(option.workers.total)
     )
     return next(fitting, Entitlement.BORROWS_HOST)
 
@@ -70,39 +70,47 @@ def host_bounds(state: ClusterState, tenant: str) -> dict[Entitlement, Resources
     return {Entitlement.GUARANTEED: guarantee, Entitlement.MINIMUM: minimum}
 
 
-def holdings(state: ClusterState, gone: Collection[JobRecord] = ()) -> dict[Holding, Entitlement]:
+def allocations(
+    state: ClusterState, gone: Collection[JobRecord] = ()
+) -> dict[Allocation, Entitlement]:
     """The real work that is staying. A tenant's bounds cover its most important first."""
     tenants = {state.holder_of[epoch].tenant for epoch in state.hosted}
-    found: dict[Holding, Entitlement] = {}
+    found: dict[Allocation, Entitlement] = {}
     for tenant in sorted(tenants):
         jobs = (job for job in state.holders(state.leased) if job.tenant == tenant)
         staying = [job for job in jobs if not job.is_leaving and job not in gone]
         staying.sort(key=lambda job: (job.spec.preemptible, -job.spec.priority, job.number))
-        found |= _graded(state, tenant, [each for job in staying for each in parts_of(state, job)])
+        found |= _graded(
+            state, tenant, [each for job in staying for each in allocations_of(state, job)]
+        )
     return found
 
 
-def _graded(state: ClusterState, tenant: str, parts: list[Holding]) -> dict[Holding, Entitlement]:
+def _graded(
+    state: ClusterState, tenant: str, parts: list[Allocation]
+) -> dict[Allocation, Entitlement]:
     account, graded = Account(state.accounts[tenant].spec), {}
-    for holding in parts:
-        if is_covered := account.covers(holding.amounts):
-            account.charge(holding.amounts, preemptible=True)
-        if holding.job.is_real:
-            graded[holding] = Entitlement.BORROWS_HOST if is_covered else Entitlement.BORROWS_CHIPS
+    for allocation in parts:
+        if is_covered := account.covers(allocation.amounts):
+            account.charge(allocation.amounts, preemptible=True)
+        if allocation.job.is_real:
+            graded[allocation] = (
+                Entitlement.BORROWS_HOST if is_covered else Entitlement.BORROWS_CHIPS
+            )
     # The wider bound first, or a lesser job in the guarantee could push a greater one out of both.
     for entitlement, bound in reversed(host_bounds(state, tenant).items()):
         held = Resources()
-        for holding in [each for each in graded if graded[each] == entitlement + 1]:
-            if not holding.job.spec.preemptible or (bound - held).covers(holding.room.total):
-                held += holding.room.total
-                graded[holding] = entitlement
+        for allocation in [each for each in graded if graded[each] == entitlement + 1]:
+            if not allocation.job.spec.preemptible or (bound - held).covers(allocation.room.total):
+                held += allocation.room.total
+                graded[allocation] = entitlement
     return graded
 
 
-def parts_of(state: ClusterState, job: JobRecord) -> Iterator[Holding]:
+def allocations_of(state: ClusterState, job: JobRecord) -> Iterator[Allocation]:
     is_split = job.is_real and job.is_resizable
     for leases in zip(job.working_leases) if is_split else [tuple(job.open_leases)]:
         room = sum(
             (state.hosted.get(lease.epoch, NodeResources()) for lease in leases), NodeResources()
         )
-        yield Holding(job, leases, room, union(state.gang_chips(each.shares) for each in leases))
+        yield Allocation(job, leases, room, union(state.gang_chips(each.shares) for each in leases))

@@ -15,7 +15,6 @@ from myriad_modelbuilder.whatif.compare.cluster_patches import differences, patc
 from myriad_modelbuilder.whatif.compare.draws import Draws
 from myriad_modelbuilder.whatif.compare.spec import BASELINE, ComparisonSpec, JobPatch, Patch
 from myriad_modelbuilder.whatif.importers.traces import read_trace
-from myriad_modelbuilder.whatif.replay.from_trace import trace_scenario, with_tenants
 from myriad_modelbuilder.whatif.replay.scenario import (
     Place,
     Scenario,
@@ -23,6 +22,7 @@ from myriad_modelbuilder.whatif.replay.scenario import (
     within,
     written_cluster,
 )
+from myriad_modelbuilder.whatif.replay.trace_scenario import trace_scenario, with_tenants
 
 # A trace's jitter: enough to reorder neighbours, and too little to move a day's load.
 _USUAL_JITTER_S = 600.0
@@ -167,8 +167,8 @@ def _job_change(workload: Scenario, patch: JobPatch, place: Place) -> str:
     if not selected:
         tenants = {job.tenant or DEFAULT_TENANT for job in jobs}
         unknown = patch.where.tenant and patch.where.tenant not in tenants
-        mend = suggest(patch.where.tenant or "", tenants) if unknown else "Widen it."
-        raise InvalidInput(f"{place(())}: where: selects no job. {mend}")
+        advice = suggest(patch.where.tenant or "", tenants) if unknown else "Widen it."
+        raise InvalidInput(f"{place(())}: where: selects no job. {advice}")
     if patch.speedup and not any(isinstance(job, GangSpec) for job in selected):
         raise InvalidInput(
             f"{place(())}: speedup: applies to gangs, and these jobs run models, "

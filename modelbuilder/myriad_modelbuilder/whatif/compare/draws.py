@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from myriad.units import format_duration
-from myriad_modelbuilder.whatif.replay.scenario import Arrival
+from myriad_modelbuilder.whatif.replay.scenario import JobArrival
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Draws:
     jitter_s: float = 0.0
     block_s: float | None = None
 
-    def arrivals(self, recorded: Sequence[Arrival], seed: int) -> Sequence[Arrival]:
+    def arrivals(self, recorded: Sequence[JobArrival], seed: int) -> Sequence[JobArrival]:
         # Seeded with text, so as not to echo the faults that the same seed draws.
         rng = random.Random(f"arrivals {seed}")
         arrivals = _resampled(recorded, self.block_s, rng) if self.block_s else recorded
@@ -36,9 +36,11 @@ class Draws:
         return phrases
 
 
-def _resampled(recorded: Sequence[Arrival], block_s: float, rng: random.Random) -> list[Arrival]:
+def _resampled(
+    recorded: Sequence[JobArrival], block_s: float, rng: random.Random
+) -> list[JobArrival]:
     """A block bootstrap, which keeps the bursts within a block and loses those longer than one."""
-    blocks: defaultdict[int, list[Arrival]] = defaultdict(list)
+    blocks: defaultdict[int, list[JobArrival]] = defaultdict(list)
     for arrival in recorded:
         blocks[int(arrival.at_s // block_s)].append(arrival)
     count = max(blocks) + 1

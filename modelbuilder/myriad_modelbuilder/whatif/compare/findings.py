@@ -8,7 +8,7 @@ from typing import Any
 from myriad.resources import JobState
 from myriad.units import counted
 from myriad_modelbuilder.whatif.compare.comparison import Comparison, Variant
-from myriad_modelbuilder.whatif.compare.statistics import CONFIDENCE, Figure, figure
+from myriad_modelbuilder.whatif.compare.statistics import CONFIDENCE, VariantFigure, figure
 from myriad_modelbuilder.whatif.replay.metrics import AgainstRecord, Metrics, measured_replay
 from myriad_modelbuilder.whatif.replay.timeline import Timeline
 
@@ -27,10 +27,10 @@ class VariantFindings:
     chips: int
     changes: tuple[str, ...]
     caveats: tuple[str, ...]
-    figures: dict[str, Figure]
-    mean_wait_s_by_size: dict[str, Figure]
-    mean_wait_s_by_tenant: dict[str, Figure]
-    lost_chip_s: dict[str, Figure]
+    figures: dict[str, VariantFigure]
+    mean_wait_s_by_size: dict[str, VariantFigure]
+    mean_wait_s_by_tenant: dict[str, VariantFigure]
+    lost_chip_s: dict[str, VariantFigure]
     # These two are the first seed's.
     timeline: Timeline
     against_record: AgainstRecord | None
@@ -73,10 +73,10 @@ def _findings_for(
     causes: Sequence[str],
     exact: bool,
 ) -> VariantFindings:
-    def figures(read: Callable[[Trial], Mapping[str, float | None]]) -> dict[str, Figure]:
+    def figures(read: Callable[[Trial], Mapping[str, float | None]]) -> dict[str, VariantFigure]:
         own, base = [read(trial) for trial in trials], [read(trial) for trial in baseline or ()]
 
-        def of(key: str) -> Figure:
+        def of(key: str) -> VariantFigure:
             values, bases = ([row.get(key) for row in rows] for rows in (own, base))
             return figure(values, bases or None, exact)
 

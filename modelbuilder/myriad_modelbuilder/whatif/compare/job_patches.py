@@ -10,10 +10,12 @@ from myriad.specs.cluster import DEFAULT_TENANT
 from myriad.specs.jobs import GangSpec, SimulatedServeSpec
 from myriad.units import counted, format_duration
 from myriad_modelbuilder.whatif.compare.spec import JobFilter, JobPatch
-from myriad_modelbuilder.whatif.replay.scenario import Arrival
+from myriad_modelbuilder.whatif.replay.scenario import JobArrival
 
 
-def patched_arrivals(arrivals: Sequence[Arrival], patches: Sequence[JobPatch]) -> Sequence[Arrival]:
+def patched_arrivals(
+    arrivals: Sequence[JobArrival], patches: Sequence[JobPatch]
+) -> Sequence[JobArrival]:
     for patch in patches:
         arrivals = [
             replace(arrival, spec=arrival.spec.model_copy(update=_changes(patch, arrival.spec)))

@@ -28,7 +28,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Figure:
+class VariantFigure:
     """One figure over the seeds. A seed has None where it has no such figure."""
 
     mean: float | None
@@ -39,10 +39,10 @@ class Figure:
 
 def figure(
     values: Sequence[float | None], baseline: Sequence[float | None] | None, exact: bool = False
-) -> Figure:
+) -> VariantFigure:
     """`exact` says that nothing was drawn at random, so that one seed settles the matter."""
     known = [value for value in values if value is not None]
-    return Figure(
+    return VariantFigure(
         mean=fmean(known) if known else None,
         sd=stdev(known) if len(known) > 1 else None,
         by_seed=list(values),

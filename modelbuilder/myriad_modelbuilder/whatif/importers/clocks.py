@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from myriad.errors import InvalidInput
 from myriad.units import format_duration
 from myriad_modelbuilder.whatif.importers.headings import MOMENTS, UNIT_S
-from myriad_modelbuilder.whatif.importers.scanning import Scan, TimeColumn
+from myriad_modelbuilder.whatif.importers.scanner import Scan, TimeColumn
 
 Seconds = NDArray[np.float64]
 DATE_ORDERS = ("dmy", "mdy", "ymd")

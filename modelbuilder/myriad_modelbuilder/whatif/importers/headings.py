@@ -80,7 +80,7 @@ _SLURM_UNITS = {"elapsedraw": "s", "timelimitraw": "min"}
 
 
 @dataclass(frozen=True, slots=True)
-class Heading:
+class ColumnHeading:
     text: str
     position: int
     stem: str
@@ -90,7 +90,7 @@ class Heading:
     """Whether the user named this column, so that no rule may overrule it."""
 
 
-def read_heading(text: str, position: int, chosen: bool = False) -> Heading:
+def read_heading(text: str, position: int, chosen: bool = False) -> ColumnHeading:
     words = column_key(text[:200]).split("_")
     if len(words) > 1 and words[-1] == "utc":
         words.pop()
@@ -98,7 +98,7 @@ def read_heading(text: str, position: int, chosen: bool = False) -> Heading:
     if unit:
         words = words[:-2] if words[-2] == "in" else words[:-1]
     stem = "".join(words)
-    return Heading(text.strip(), position, stem, unit or _SLURM_UNITS.get(stem), chosen)
+    return ColumnHeading(text.strip(), position, stem, unit or _SLURM_UNITS.get(stem), chosen)
 
 
 def known_headings(columns: Mapping[str, str]) -> dict[str, str]:
@@ -108,10 +108,10 @@ def known_headings(columns: Mapping[str, str]) -> dict[str, str]:
     return known | {squashed(heading): role for role, heading in columns.items() if heading}
 
 
-def candidates(header: Sequence[str], columns: Mapping[str, str]) -> dict[str, list[Heading]]:
+def candidates(header: Sequence[str], columns: Mapping[str, str]) -> dict[str, list[ColumnHeading]]:
     """For each role, the columns with the best claim to it. `columns` overrules the headings."""
     keys = [squashed(text) for text in header]
-    found: dict[str, list[Heading]] = {}
+    found: dict[str, list[ColumnHeading]] = {}
     for role, wanted in columns.items():
         if wanted and squashed(wanted) not in keys:
             hint = suggest(wanted, filter(None, header))
@@ -135,7 +135,7 @@ def candidates(header: Sequence[str], columns: Mapping[str, str]) -> dict[str, l
     return found
 
 
-def ignored(header: Sequence[str], used: Iterable[Heading]) -> tuple[str, ...]:
+def ignored(header: Sequence[str], used: Iterable[ColumnHeading]) -> tuple[str, ...]:
     positions = {heading.position for heading in used}
     names = (text.strip()[:80] for at, text in enumerate(header) if at not in positions)
     return tuple(dict.fromkeys(filter(None, names)))

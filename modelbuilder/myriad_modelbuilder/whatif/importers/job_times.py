@@ -10,7 +10,7 @@ from myriad.errors import InvalidInput
 from myriad.units import counted
 from myriad_modelbuilder.whatif.importers.clocks import Clocks, Seconds
 from myriad_modelbuilder.whatif.importers.headings import SPANS
-from myriad_modelbuilder.whatif.importers.scanning import Scan
+from myriad_modelbuilder.whatif.importers.scanner import Scan
 
 # If a wait is no part of a duration, some jobs wait for longer than they last. Where n such jobs
 # are expected and there are none, the odds of chance are about e^-n.

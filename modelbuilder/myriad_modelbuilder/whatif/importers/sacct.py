@@ -59,7 +59,7 @@ class SacctDump(Grid):
         return None
 
     def records(self) -> Records:
-        """Each record's first line and cells. One that cannot be mended has the wrong width."""
+        """Each record's first line and cells. One that cannot be repaired has the wrong width."""
         body = enumerate(self._lines(), start=1)
         numbered = (
             (number, line.rstrip("\n"))
@@ -107,7 +107,7 @@ class SacctDump(Grid):
             yield first_line, broken
 
     def _narrowed(self, cells: list[str]) -> list[str]:
-        """A record whose text holds the delimiter can be mended if only one field is free text."""
+        """A record whose text holds the delimiter is repaired if only one field is free text."""
         if (at := self._only_free_text) is None:
             return cells
         end = at + len(cells) - len(self.header) + 1

@@ -19,7 +19,7 @@ from myriad_modelbuilder.whatif.importers import headings
 from myriad_modelbuilder.whatif.importers.clocks import DATE_ORDERS
 from myriad_modelbuilder.whatif.importers.job_times import JobTimes, job_times
 from myriad_modelbuilder.whatif.importers.sacct import SacctDump
-from myriad_modelbuilder.whatif.importers.scanning import MOST_LINES, UNREADABLE, Scan, Scanner
+from myriad_modelbuilder.whatif.importers.scanner import MOST_LINES, UNREADABLE, Scan, Scanner
 
 MOST_BYTES = 8_000_000_000
 

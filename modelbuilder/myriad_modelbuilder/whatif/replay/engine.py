@@ -14,7 +14,7 @@ from myriad_kernel.core.tray_messages import Inject
 from myriad_modelbuilder.scheduler.forecast.virtual_cluster import VirtualCluster
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from myriad_modelbuilder.whatif.replay.faults import FaultSchedule
-from myriad_modelbuilder.whatif.replay.scenario import Arrival, Scenario
+from myriad_modelbuilder.whatif.replay.scenario import JobArrival, Scenario
 
 _SUBMISSION = Submission("replay")
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -43,7 +43,7 @@ class Replay(VirtualCluster):
         state = ClusterState(scenario.cluster)
         super().__init__(state, Scheduler(state))
         # Every job so far, with the arrival that made it.
-        self.jobs: list[tuple[JobRecord, Arrival]] = []
+        self.jobs: list[tuple[JobRecord, JobArrival]] = []
         self._faults = FaultSchedule(scenario, state, seed)
         self._arrivals = deque(sorted(scenario.arrivals, key=lambda arrival: arrival.at_s))
         for index, hold in enumerate(scenario.holds):
@@ -79,7 +79,7 @@ class Replay(VirtualCluster):
         self._schedule()
         return self.kernel.take_writes()
 
-    def _submit(self, arrival: Arrival) -> None:
+    def _submit(self, arrival: JobArrival) -> None:
         tenant = arrival.spec.tenant or DEFAULT_TENANT
         try:
             admission = self.kernel.admit(tenant, arrival.spec)

@@ -12,7 +12,7 @@ from myriad.resources import JobState
 from myriad_kernel.core.records import JobRecord
 from myriad_modelbuilder.whatif.replay.engine import Observer
 from myriad_modelbuilder.whatif.replay.results import ReplayResult, run_replay
-from myriad_modelbuilder.whatif.replay.scenario import Arrival, Scenario
+from myriad_modelbuilder.whatif.replay.scenario import JobArrival, Scenario
 from myriad_modelbuilder.whatif.replay.timeline import Recorder, Timeline
 
 T = TypeVar("T")
@@ -101,7 +101,7 @@ def _waits(jobs: Sequence[JobRecord]) -> Waits:
     return Waits.of([None if job.start_s is None else job.start_s - job.submit_s for job in jobs])
 
 
-def _against_record(jobs: Sequence[tuple[JobRecord, Arrival]]) -> AgainstRecord | None:
+def _against_record(jobs: Sequence[tuple[JobRecord, JobArrival]]) -> AgainstRecord | None:
     known = [
         (_size_class(job), arrival.recorded_wait_s, job.start_s - job.submit_s)
         for job, arrival in jobs

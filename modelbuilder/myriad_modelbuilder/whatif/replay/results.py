@@ -11,7 +11,7 @@ from myriad_kernel.core.records import JobRecord, Writes
 from myriad_kernel.core.views import placement_view
 from myriad_modelbuilder.scheduler.explanation import explain
 from myriad_modelbuilder.whatif.replay.engine import Observer, Replay
-from myriad_modelbuilder.whatif.replay.scenario import Arrival, Scenario
+from myriad_modelbuilder.whatif.replay.scenario import JobArrival, Scenario
 
 # Forecasting a start costs a placement for each job ahead, so only the first few get one.
 _MOST_JOBS_EXPLAINED = 100
@@ -76,7 +76,7 @@ class ReplayResult:
         explained = set(waiting[:_MOST_JOBS_EXPLAINED])
         return [self._job(job, arrival, job in explained) for job, arrival in self.replay.jobs]
 
-    def _job(self, job: JobRecord, arrival: Arrival, explained: bool) -> dict[str, Any]:
+    def _job(self, job: JobRecord, arrival: JobArrival, explained: bool) -> dict[str, Any]:
         replay, attempt = self.replay, job.attempt
         plan = attempt.plan if attempt else None
         refusal = replay.scheduler.refusal(replay.state, job, replay.now_s)
@@ -101,7 +101,7 @@ class ReplayResult:
         if arrival.recorded_wait_s is not None:
             row["recorded_wait_s"] = arrival.recorded_wait_s
         if explained:
-            row["why"] = explain(replay.scheduler.board, job, replay.now_s)
+            row["why"] = explain(replay.scheduler.cache, job, replay.now_s)
         return row
 
 

@@ -22,7 +22,7 @@ Place = Callable[[Location], str]
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
+class JobArrival:
     at_s: float
     spec: JobSpec
     # Where it was written, for error messages.
@@ -49,7 +49,7 @@ class PlannedFault(FaultSpec):
 @dataclass(frozen=True)
 class Scenario:
     cluster: ClusterSpec
-    arrivals: Sequence[Arrival]
+    arrivals: Sequence[JobArrival]
     # Booked at time 0, so `starts_in` is when each begins.
     holds: Sequence[HoldSpec] = ()
     until_s: float | None = None
@@ -119,14 +119,14 @@ def written_cluster(written: str | dict[str, Any], folder: Path, place: Place) -
     return validate(ClusterSpec, with_system_files(written, folder), within(place, "cluster"))
 
 
-def _arrival(fields: dict[str, Any], folder: Path, place: Place) -> Arrival:
+def _arrival(fields: dict[str, Any], folder: Path, place: Place) -> JobArrival:
     timing = {key: value for key, value in fields.items() if field_name(key) == "at"}
     spec = validate(JOB_SPEC, {k: v for k, v in fields.items() if k not in timing}, place)
     try:
         spec = with_model_config(spec, folder)
     except InvalidInput as error:
         raise InvalidInput(f"{place(('model',))}: {error}", error.reason) from None
-    return Arrival(validate(_Timed, timing, place).at, spec, place(()))
+    return JobArrival(validate(_Timed, timing, place).at, spec, place(()))
 
 
 def _plain_place(location: Location) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.records import Writes
-from myriad_modelbuilder.scheduler.queue.cache import Board
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.whatif.replay.engine import Replay
 
 _STEPS = 200
@@ -34,11 +34,11 @@ class Recorder:
         self._moments = array("d")
 
     def __call__(self, replay: Replay, writes: Writes) -> None:
-        state, board = replay.state, replay.scheduler.board
+        state, cache = replay.state, replay.scheduler.cache
         leased, free = state.leased.bit_count(), state.free(replay.now_s) & ~state.spares
         withheld = state.inventory.count - leased - free.bit_count()
-        queued = sum(p.demand.chips * len(line.waiters) for p, line in board.queue.lines.items())
-        stranded = _stranded(board, free) if queued and free else 0
+        queued = sum(p.demand.chips * len(bucket.jobs) for p, bucket in cache.queue.buckets.items())
+        stranded = _stranded(cache, free) if queued and free else 0
         self._moments.extend((replay.now_s, leased, stranded, withheld, queued))
 
     def timeline(self, end_s: float) -> Timeline:
@@ -54,16 +54,18 @@ class Recorder:
         return Timeline(step_s, *means)
 
 
-def _stranded(board: Board, free: ChipSet) -> int:
+def _stranded(cache: SchedulerCache, free: ChipSet) -> int:
     """The free chips that waiting jobs would take, largest first, if shape did not matter."""
-    state, lines, most = board.state, board.queue.lines, free.bit_count()
-    small_enough = {profile.demand for profile in lines if profile.demand.chips <= most}
-    misfits = {d for d in small_enough if not any(board.placer.fits(o, free) for o in d.options)}
+    state, buckets, most = cache.state, cache.queue.buckets, free.bit_count()
+    small_enough = {profile.demand for profile in buckets if profile.demand.chips <= most}
+    misfits = {d for d in small_enough if not any(cache.placer.fits(o, free) for o in d.options)}
     if not misfits:
         return 0
     left = {pool: (free & own).bit_count() for pool, own in state.inventory.chips_in.items()}
-    for profile in sorted((p for p in lines if p.demand in misfits), key=lambda p: -p.demand.chips):
-        jobs = len(lines[profile].waiters)
+    for profile in sorted(
+        (p for p in buckets if p.demand in misfits), key=lambda p: -p.demand.chips
+    ):
+        jobs = len(buckets[profile].jobs)
         for option in profile.demand.options:
             if state.accounts[profile.tenant].allows(option.amounts, profile.preemptible):
                 taken = min(jobs, *(left[pool] // chips for pool, chips in option.amounts))

@@ -16,15 +16,15 @@ from myriad.specs.scaling import Autoscale, LatencyTarget
 from myriad_modelbuilder.models.autoscaling.autoscaler import Autoscaler
 from myriad_modelbuilder.models.autoscaling.observation import PERIOD_S, Tally
 from myriad_modelbuilder.whatif.serving.design import ReplicaDesign, transfer_s
-from myriad_modelbuilder.whatif.serving.outcome import Lifetime, Outcome
+from myriad_modelbuilder.whatif.serving.outcome import FleetOutcome, Lifetime
 from myriad_modelbuilder.whatif.serving.replica import Request, SimulatedReplica
-from myriad_modelbuilder.whatif.serving.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.traffic import Requests
 
 Role = Literal["both", "prefill", "decode"]
 _HELD = attrgetter("held")
 
 
-class Stage(NamedTuple):
+class FleetStage(NamedTuple):
     """Like replicas behind one queue."""
 
     design: ReplicaDesign
@@ -40,7 +40,7 @@ class Stage(NamedTuple):
 class Fleet:
     """One stage, or one for prefill and one for decode. The replicas are ready at time zero."""
 
-    stages: tuple[Stage, ...]
+    stages: tuple[FleetStage, ...]
     # The most that a chip can send to the other stage or receive from it, if its NIC is faster.
     link_bytes_per_s: float = math.inf
     # For a fleet of one stage.
@@ -56,7 +56,7 @@ class Fleet:
         return transfer_s(prefill, decode, input_tokens, self.link_bytes_per_s)
 
 
-def simulate(fleet: Fleet, traffic: Traffic, target: LatencyTarget) -> Outcome:
+def simulate(fleet: Fleet, traffic: Requests, target: LatencyTarget) -> FleetOutcome:
     """Run until the last request is answered."""
     return _Simulation(fleet, target).run(traffic)
 
@@ -64,7 +64,7 @@ def simulate(fleet: Fleet, traffic: Traffic, target: LatencyTarget) -> Outcome:
 class _Station:
     """A stage at work. The queue is first come, first served, by the least busy replica."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: FleetStage) -> None:
         self.design, self.role = stage.design, stage.role
         self.queue: deque[Request] = deque()
         self.all = [SimulatedReplica(stage.design, 0.0, 0.0) for _ in range(stage.replicas)]
@@ -100,7 +100,7 @@ class _Simulation:
         self._touched: dict[SimulatedReplica, _Station] = {}
         self._prefilled_on: dict[Request, SimulatedReplica] = {}
 
-    def run(self, traffic: Traffic) -> Outcome:
+    def run(self, traffic: Requests) -> FleetOutcome:
         columns = traffic.arrival_s, traffic.input_tokens, traffic.output_tokens
         requests = [
             Request(index, arrival_s, prompt, reply, unread_tokens=prompt)
@@ -222,7 +222,7 @@ class _Simulation:
             self._front.starting.remove(replica)
             self._front.ready.append(replica)
 
-    def _outcome(self, traffic: Traffic, requests: list[Request]) -> Outcome:
+    def _outcome(self, traffic: Requests, requests: list[Request]) -> FleetOutcome:
         lifetimes = [
             Lifetime(stage, it.ordered_s, min(it.ready_s, stopped_s), stopped_s)
             for stage, station in enumerate(self._stations)
@@ -232,4 +232,6 @@ class _Simulation:
         first_token_s = np.array([request.first_token_s for request in requests])
         end_s = np.array([request.end_s for request in requests])
         designs = tuple(station.design for station in self._stations)
-        return Outcome(traffic, self._target, first_token_s, end_s, designs, lifetimes, self._now_s)
+        return FleetOutcome(
+            traffic, self._target, first_token_s, end_s, designs, lifetimes, self._now_s
+        )

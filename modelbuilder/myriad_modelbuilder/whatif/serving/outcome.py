@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from myriad.specs.scaling import LatencyTarget
 from myriad_modelbuilder.whatif.serving.design import ReplicaDesign
-from myriad_modelbuilder.whatif.serving.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.traffic import Requests
 
 Seconds = NDArray[np.float64]
 _HOUR_S = 3600
@@ -26,10 +26,10 @@ class Lifetime(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FleetOutcome:
     """Times are infinite for a request that was refused."""
 
-    traffic: Traffic
+    traffic: Requests
     target: LatencyTarget
     first_token_s: Seconds
     end_s: Seconds

@@ -9,18 +9,18 @@ import numpy as np
 
 from myriad.specs.scaling import MOST_REPLICAS, LatencyTarget
 from myriad_modelbuilder.whatif.serving.design import ReplicaDesign
-from myriad_modelbuilder.whatif.serving.fleet import Fleet, Stage, simulate
-from myriad_modelbuilder.whatif.serving.outcome import Outcome, Seconds, quantile
-from myriad_modelbuilder.whatif.serving.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage, simulate
+from myriad_modelbuilder.whatif.serving.outcome import FleetOutcome, Seconds, quantile
+from myriad_modelbuilder.whatif.serving.traffic import Requests
 
 REQUEST_COLUMNS = ("arrival_s", "input_tokens", "output_tokens", "ttft_s", "tpot_s", "on_target")
 
 
 class RequestReplay(NamedTuple):
     fleet: Fleet
-    outcome: Outcome
+    outcome: FleetOutcome
     # None for a split fleet, and where no fleet in the pool is large enough.
-    smallest_fixed: Outcome | None
+    smallest_fixed: FleetOutcome | None
 
     @property
     def saving(self) -> float | None:
@@ -30,7 +30,7 @@ class RequestReplay(NamedTuple):
         return 1 - self.outcome.chip_hours / self.smallest_fixed.chip_hours
 
 
-def replay_requests(fleet: Fleet, traffic: Traffic, target: LatencyTarget) -> RequestReplay:
+def replay_requests(fleet: Fleet, traffic: Requests, target: LatencyTarget) -> RequestReplay:
     outcome = simulate(fleet, traffic, target)
     # A request that is too long for one replica is too long for any number.
     if len(fleet.stages) > 1 or outcome.answered.mean() < target.share:
@@ -41,13 +41,13 @@ def replay_requests(fleet: Fleet, traffic: Traffic, target: LatencyTarget) -> Re
 
 
 def smallest_fixed_fleet(
-    design: ReplicaDesign, traffic: Traffic, target: LatencyTarget, guess: int = 1
-) -> Outcome | None:
+    design: ReplicaDesign, traffic: Requests, target: LatencyTarget, guess: int = 1
+) -> FleetOutcome | None:
     """It is chosen with hindsight, and pays for no start-up."""
 
     @cache
-    def outcome(replicas: int) -> Outcome:
-        return simulate(Fleet((Stage(design, replicas),)), traffic, target)
+    def outcome(replicas: int) -> FleetOutcome:
+        return simulate(Fleet((FleetStage(design, replicas),)), traffic, target)
 
     replicas = fewest(lambda count: outcome(count).meets_target, guess, most_replicas(design))
     return outcome(replicas) if replicas else None
@@ -71,7 +71,7 @@ def fewest(suffices: Callable[[int], bool], guess: int, most: int, stride: int =
     return enough if enough <= most else None
 
 
-def summary(outcome: Outcome) -> dict[str, Any]:
+def summary(outcome: FleetOutcome) -> dict[str, Any]:
     """Latencies are those of the requests that were answered."""
     answered, share = outcome.answered, outcome.target.share
     has_more = answered & (outcome.traffic.output_tokens > 1)
@@ -93,7 +93,7 @@ def summary(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def request_rows(outcome: Outcome) -> Iterator[list[Any]]:
+def request_rows(outcome: FleetOutcome) -> Iterator[list[Any]]:
     """Under `REQUEST_COLUMNS`. A refused request has no times."""
     traffic, times_s = outcome.traffic, (outcome.ttft_s.round(6), outcome.tpot_s.round(6))
     columns = traffic.arrival_s, traffic.input_tokens, traffic.output_tokens, *times_s

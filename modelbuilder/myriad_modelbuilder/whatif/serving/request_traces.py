@@ -20,13 +20,13 @@ from myriad_modelbuilder.whatif.importers.clocks import DATE_ORDERS, Clocks
 from myriad_modelbuilder.whatif.importers.headings import (
     UNIT_S,
     UNIT_SPELLINGS,
-    Heading,
+    ColumnHeading,
     ignored,
     read_heading,
     squashed,
 )
-from myriad_modelbuilder.whatif.importers.scanning import UNREADABLE, Scan, TimeColumn
-from myriad_modelbuilder.whatif.serving.traffic import Traffic
+from myriad_modelbuilder.whatif.importers.scanner import UNREADABLE, Scan, TimeColumn
+from myriad_modelbuilder.whatif.serving.traffic import Requests
 
 MOST_BYTES = 200_000_000
 MOST_LINES = 2_000_000
@@ -55,7 +55,7 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class RequestTrace:
-    traffic: Traffic
+    traffic: Requests
     """Times count from the first arrival."""
     rows_read: int
     skipped: Mapping[str, int]
@@ -122,7 +122,7 @@ def _grid(path: Path, columns: Mapping[str, str], max_lines: int | None = None) 
     return open_grid(open_text(path, MOST_BYTES, max_lines), known)
 
 
-def _choose_headings(table: Grid, columns: Mapping[str, str]) -> dict[str, Heading]:
+def _choose_headings(table: Grid, columns: Mapping[str, str]) -> dict[str, ColumnHeading]:
     headings = [read_heading(text, position) for position, text in enumerate(table.header)]
     chosen = {}
     for role, stems in _HEADINGS.items():
@@ -152,7 +152,7 @@ def _choose_headings(table: Grid, columns: Mapping[str, str]) -> dict[str, Headi
     return chosen
 
 
-def _scan(table: Grid, headings: dict[str, Heading]) -> tuple[Scan, "array[int]"]:
+def _scan(table: Grid, headings: dict[str, ColumnHeading]) -> tuple[Scan, "array[int]"]:
     """The rows that hold requests, and their tokens in pairs."""
     if unit := _unit_beneath(table, headings["submit"]):
         headings["submit"] = replace(headings["submit"], unit=unit)
@@ -184,8 +184,8 @@ def _scan(table: Grid, headings: dict[str, Heading]) -> tuple[Scan, "array[int]"
                 continue
             times.append(time if day is None else f"{cells[day].strip()} {time}")
         except AmbiguousNumber as error:
-            mend = "Or give --unit decimal=comma or decimal=point."
-            raise InvalidInput(f"on line {line}, {error} {mend}", "AMBIGUOUS_UNIT") from None
+            advice = "Or give --unit decimal=comma or decimal=point."
+            raise InvalidInput(f"on line {line}, {error} {advice}", "AMBIGUOUS_UNIT") from None
         except ValueError as error:
             scan.skip_unreadable(line, str(error))
         else:
@@ -194,7 +194,7 @@ def _scan(table: Grid, headings: dict[str, Heading]) -> tuple[Scan, "array[int]"
     return scan, tokens
 
 
-def _unit_beneath(table: Grid, heading: Heading) -> str | None:
+def _unit_beneath(table: Grid, heading: ColumnHeading) -> str | None:
     """From a row of units just beneath the header, if there is one."""
     _, cells = next(table.records(), (0, []))
     return UNIT_SPELLINGS.get(squashed("".join(cells[heading.position :][:1])))
@@ -217,7 +217,7 @@ def _trace(
     if not len(rows):
         raise InvalidInput("no row is a request with a prompt.", "NO_REQUESTS")
     pairs = np.frombuffer(tokens, dtype=np.int64).reshape(-1, 2)[rows]
-    traffic = Traffic((arrival_s[rows] - arrival_s[rows[0]]).round(6), pairs[:, 0], pairs[:, 1])
+    traffic = Requests((arrival_s[rows] - arrival_s[rows[0]]).round(6), pairs[:, 0], pairs[:, 1])
     if traffic.span_s > LONGEST_S:
         raise InvalidInput(
             f"lines {scan.lines[rows[0]]} and {scan.lines[rows[-1]]} are more than the limit of "

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
-class Traffic:
+class Requests:
     """One entry for each request, in order of arrival."""
 
     arrival_s: NDArray[np.float64]

@@ -10,9 +10,9 @@ from myriad.specs.jobs import Layout, SimulatedServeSpec
 from myriad_hwsim.inference import Elapsed, estimate_serving
 from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning.serving import serving_plan_layout
-from myriad_modelbuilder.whatif.serving.fleet import Fleet, Role, Stage
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage, Role
 from myriad_modelbuilder.whatif.serving.outcome import quantile
-from myriad_modelbuilder.whatif.sizing.sizing import trial
+from myriad_modelbuilder.whatif.sizing.replica_counts import trial
 
 _HOUR_S = 3600
 
@@ -49,7 +49,7 @@ class FleetPlan(Plan):
     cost_per_hour: float | None = None
 
 
-def stage_plan(stage: Stage) -> StagePlan:
+def stage_plan(stage: FleetStage) -> StagePlan:
     design = stage.design
     return StagePlan(
         role=stage.role,
@@ -63,7 +63,7 @@ def stage_plan(stage: Stage) -> StagePlan:
     )
 
 
-def running_cost(stages: Sequence[Stage]) -> tuple[float, float]:
+def running_cost(stages: Sequence[FleetStage]) -> tuple[float, float]:
     """Dollars an hour, infinite without a price for every pool, and watts at the wall."""
     held = [(stage.design.pool, stage.chips) for stage in stages]
     return (

@@ -19,14 +19,14 @@ from myriad_modelbuilder.scheduler.planning.pools import pool_groups
 from myriad_modelbuilder.scheduler.planning.refusals import fit_refusal, pool_refusal
 from myriad_modelbuilder.scheduler.planning.workload import Workload
 from myriad_modelbuilder.whatif.serving.design import ReplicaDesign, transfer_s
-from myriad_modelbuilder.whatif.serving.fleet import Fleet, Stage
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage
 from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan, fleet_plan, running_cost
+from myriad_modelbuilder.whatif.sizing.replica_counts import can_meet, cheapest_stages
 from myriad_modelbuilder.whatif.sizing.replica_designs import (
     designs_on,
     lone_prefill_s,
     lone_tpot_s,
 )
-from myriad_modelbuilder.whatif.sizing.sizing import can_meet, cheapest_stages
 
 # Of the time to the first token, what a split fleet sets aside for waiting for room to decode.
 _DECODE_WAIT_SHARE = 0.1
@@ -142,12 +142,14 @@ class _Search:
             suggestion="Add chips, loosen the target, or lower request_rate.",
         )
 
-    def _decoders(self, designs: Sequence[ReplicaDesign], link_bytes_per_s: float) -> list[Stage]:
+    def _decoders(
+        self, designs: Sequence[ReplicaDesign], link_bytes_per_s: float
+    ) -> list[FleetStage]:
         target = self._part(_DECODE_WAIT_SHARE * self._target.ttft)
         return cheapest_stages(designs, "decode", self._rate, lambda _: target, 1, link_bytes_per_s)
 
     def _with_prefill(
-        self, decode: Stage, designs: Sequence[ReplicaDesign], link_bytes_per_s: float
+        self, decode: FleetStage, designs: Sequence[ReplicaDesign], link_bytes_per_s: float
     ) -> list[Fleet]:
         def target_for(design: ReplicaDesign) -> LatencyTarget:
             sent_s = transfer_s(design, decode.design, self._spec.input_tokens, link_bytes_per_s)

@@ -7,7 +7,7 @@ from myriad.resources import Plan
 from myriad.specs.jobs import SimulatedServeSpec
 from myriad_hwsim.topology import Pool
 from myriad_modelbuilder.scheduler.planning.workload import Workload
-from myriad_modelbuilder.whatif.serving.fleet import Fleet, Stage
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage
 from myriad_modelbuilder.whatif.serving.replays import most_replicas
 from myriad_modelbuilder.whatif.sizing.replica_designs import designs_on, estimate
 
@@ -18,7 +18,7 @@ def given_fleet(spec: SimulatedServeSpec, plan: Plan, pools: Mapping[str, Pool])
     design = designs_on(pools[plan.pools[0]], workload, any_size=False)[0]
     if spec.target.tpot:
         design = design.limited_to(estimate(design, "both", spec.target.tpot).concurrency)
-    return Fleet((Stage(design, spec.replicas),))
+    return Fleet((FleetStage(design, spec.replicas),))
 
 
 def autoscaled(fleet: Fleet, spec: SimulatedServeSpec, start_up_s: float) -> Fleet:

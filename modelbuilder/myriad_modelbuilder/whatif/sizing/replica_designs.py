@@ -14,7 +14,7 @@ from myriad_hwsim.inference import (
 )
 from myriad_hwsim.inference.batching import CHUNK_TOKENS
 from myriad_hwsim.topology import Pool
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.refusals import pool_refusal
 from myriad_modelbuilder.scheduler.planning.serving import serving_layouts
 from myriad_modelbuilder.scheduler.planning.workload import Workload
@@ -48,7 +48,7 @@ def designs_on(pool: Pool, workload: Workload, any_size: bool) -> list[ReplicaDe
         layouts = serving_layouts(load, count, workload.pins)
         for layout in (rival for it in layouts for rival in _with_rivals(load, it, pool)):
             if serving_memory(load, layout, pool.system).fits:
-                ranks = chips.chips(chips.grain(layout.tp)).tolist()
+                ranks = chips.chips(chips.group_size(layout.tp)).tolist()
                 found.append(ReplicaDesign(load, layout, pool, ranks))
     return found
 

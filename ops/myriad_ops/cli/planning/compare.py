@@ -37,7 +37,7 @@ def compare(
     """Replay variants of one workload, and say how each differs from the baseline."""
     from myriad_modelbuilder.whatif.compare.comparison import load_comparison
     from myriad_modelbuilder.whatif.compare.findings import findings_of
-    from myriad_modelbuilder.whatif.compare.parallel import run_trials
+    from myriad_modelbuilder.whatif.compare.runner import run_trials
     from myriad_ops.reports.comparison import comparison_page, comparison_sheet
 
     comparison, files = load_comparison(file, with_home_systems), ReportFiles(csv, html)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from myriad.specs.cluster import ClusterSpec
     from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
     from myriad_hwsim.topology import Pool
-    from myriad_modelbuilder.scheduler.planning.megatron import Launch
+    from myriad_modelbuilder.scheduler.planning.megatron import MegatronLaunch
     from myriad_modelbuilder.whatif.sizing.fleets import PlannedFleet
 
 _USUAL_TOP = 5
@@ -68,7 +68,9 @@ def rank_for_rate(
     return sorted(choices, key=lambda choice: running_cost(choice.fleet.stages)), refusals
 
 
-def launch_of(spec: "ModelJobSpec", best: "Plan", pools: Mapping[str, "Pool"]) -> "Launch | None":
+def launch_of(
+    spec: "ModelJobSpec", best: "Plan", pools: Mapping[str, "Pool"]
+) -> "MegatronLaunch | None":
     """Megatron-LM trains on one kind of chip, so other plans have no flags."""
     from myriad_hwsim.training import TrainingRun
     from myriad_modelbuilder.scheduler.planning import Workload

@@ -102,8 +102,8 @@ def read_scenario(
     unit: Sequence[str] | None = None,
 ) -> "Scenario":
     """A YAML file or one JSON object is a scenario, and any other file is a trace."""
-    from myriad_modelbuilder.whatif.replay.from_trace import trace_scenario
     from myriad_modelbuilder.whatif.replay.scenario import load_scenario
+    from myriad_modelbuilder.whatif.replay.trace_scenario import trace_scenario
     from myriad_modelbuilder.whatif.serving.request_traces import holds_requests
 
     spec = read_cluster(cluster) if cluster else None

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from myriad.specs.jobs import SimulatedServeSpec
     from myriad_modelbuilder.whatif.serving.fleet import Fleet
     from myriad_modelbuilder.whatif.serving.replays import RequestReplay
-    from myriad_modelbuilder.whatif.serving.traffic import Traffic
+    from myriad_modelbuilder.whatif.serving.traffic import Requests
 
 
 def load_requests(
     path: Path, column: Sequence[str] | None, unit: Sequence[str] | None
-) -> "Traffic":
+) -> "Requests":
     from myriad_modelbuilder.whatif.serving.request_traces import read_requests
 
     columns, units = parse_assignments("--column", column), parse_assignments("--unit", unit)
@@ -33,7 +33,7 @@ def load_requests(
 
 
 def replay_on_job(
-    traffic: "Traffic", job_file: Path, hardware: Hardware, rank: int, start_up_s: float
+    traffic: "Requests", job_file: Path, hardware: Hardware, rank: int, start_up_s: float
 ) -> tuple["SimulatedServeSpec", "RequestReplay"]:
     from myriad.specs.jobs import SimulatedServeSpec
     from myriad_modelbuilder.whatif.serving.replays import replay_requests
@@ -93,7 +93,7 @@ def show_replay(
     console().print(f"\n{report.verdict(replay)}")
 
 
-def _for_the_mean(spec: "SimulatedServeSpec", traffic: "Traffic") -> "SimulatedServeSpec":
+def _for_the_mean(spec: "SimulatedServeSpec", traffic: "Requests") -> "SimulatedServeSpec":
     means = {
         "request_rate": float(f"{len(traffic) / max(traffic.span_s, 1):.3g}"),
         "input_tokens": round(traffic.input_tokens.mean()),

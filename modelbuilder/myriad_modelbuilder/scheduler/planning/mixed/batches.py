@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from myriad_hwsim.training import Layout, layout_problem
 from myriad_hwsim.training.mixed import BatchSplit, Replicas
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
 from myriad_modelbuilder.scheduler.planning.mixed.shares import in_proportion
 from myriad_modelbuilder.scheduler.planning.mixed.solver import Portion, divide

@@ -8,7 +8,7 @@ from myriad.specs.jobs import Layout as Pins
 from myriad_hwsim.training import Layout, Ranks, TrainingRun
 from myriad_hwsim.training.mixed import BatchSplit, Bridge, LayerSplit, estimate_mixed
 from myriad_modelbuilder.scheduler.planning.candidate import Alone
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.search import LayoutSearch
 from myriad_modelbuilder.scheduler.planning.space import LayoutSpace
 
@@ -29,9 +29,9 @@ class MixedJob:
         pairs = zip(self.sides, layouts, strict=True)
         return [side.training_ranks(self.run.shape, layout) for side, layout in pairs]
 
-    def grains(self, layouts: Sequence[Layout]) -> tuple[int, ...]:
+    def group_sizes(self, layouts: Sequence[Layout]) -> tuple[int, ...]:
         pairs = zip(self.sides, layouts, strict=True)
-        return tuple(side.training_grain(self.run.shape, layout) for side, layout in pairs)
+        return tuple(side.training_group_size(self.run.shape, layout) for side, layout in pairs)
 
     def suits_lone_trays(self, layouts: Sequence[Layout]) -> bool:
         pairs = zip(self.sides, layouts, strict=True)

@@ -24,7 +24,7 @@ from myriad_hwsim.training import (
     stage_memory,
 )
 from myriad_hwsim.training.mixed import LayerSplit, Pipeline
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
 from myriad_modelbuilder.scheduler.planning.mixed.solver import Portion, divide
 from myriad_modelbuilder.scheduler.planning.space import LayoutSpace, allowed, divisors

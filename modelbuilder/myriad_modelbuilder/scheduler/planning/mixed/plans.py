@@ -49,7 +49,7 @@ def shortlist_mixed(job: MixedJob, rivals: int) -> list[Candidate]:
     return [
         Candidate(
             tuple((side.pool.name, side.count) for side in job.sides),
-            job.grains(split.layouts),
+            job.group_sizes(split.layouts),
             step_s[split],
             MixedDesign(split, job.bridge_bytes_per_s, alone),
         )

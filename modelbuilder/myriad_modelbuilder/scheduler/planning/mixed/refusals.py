@@ -6,7 +6,7 @@ from myriad.resources import Cause, Refusal
 from myriad.units import counted
 from myriad_hwsim.inference import ServingLoad
 from myriad_hwsim.topology import Pool
-from myriad_modelbuilder.scheduler.planning.ideal import IdealChips
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.pools import size_refusal
 from myriad_modelbuilder.scheduler.planning.refusals import fit_refusal, fits
 from myriad_modelbuilder.scheduler.planning.workload import Workload
@@ -31,8 +31,8 @@ def split_refusal(workload: Workload, sides: Sequence[IdealChips]) -> Refusal:
     if not fits(workload, tightest.system):
         refusal = fit_refusal(workload, tightest)
         suggestion = f"Going by {tightest.system.name} alone: {refusal.suggestion}"
-        mend = {"message": f"{message[:-1]}: {refusal.message}", "suggestion": suggestion}
-        return refusal.model_copy(update=mend)
+        update = {"message": f"{message[:-1]}: {refusal.message}", "suggestion": suggestion}
+        return refusal.model_copy(update=update)
     pinned = workload.pins.model_dump(exclude_none=True)
     change = f"Leave {', '.join(pinned)} out of the layout" if pinned else "Raise global_batch"
     return Refusal(cause=Cause.LAYOUT, message=message, suggestion=f"{change}, or name one pool.")

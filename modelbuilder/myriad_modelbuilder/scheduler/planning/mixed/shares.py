@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from myriad_hwsim.topology import Pool
-from myriad_modelbuilder.scheduler.planning.ideal import room_in
+from myriad_modelbuilder.scheduler.planning.ideal_chips import room_in
 
 # A pool's part may be this far from its proportion, if that makes it a rounder number.
 _LEEWAY = 0.1

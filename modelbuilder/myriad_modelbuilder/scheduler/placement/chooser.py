@@ -13,8 +13,8 @@ from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet, set_of, union
 from myriad_kernel.core.records import Gang, Share, Traffic
 from myriad_kernel.core.uplinks import shares_of
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, FreeChips
 from myriad_modelbuilder.scheduler.placement.placer import Option, Placer, place_gangs
-from myriad_modelbuilder.scheduler.placement.room import FreeChips, Want
 from myriad_modelbuilder.scheduler.planning import Candidate, Evaluation, Workload, evaluate
 
 # A job gives up this share of its speed rather than break as many whole domains as it has chips.
@@ -37,7 +37,7 @@ class Neighbours:
 
 
 @dataclass(frozen=True)
-class Choice:
+class PlacementChoice:
     gangs: tuple[Gang, ...]
     plan: Plan
     runner_up: Plan | None
@@ -60,7 +60,7 @@ class _Trial:
 
 
 @dataclass(frozen=True)
-class Chooser:
+class PlacementChooser:
     """All that one choice needs, so that it can be made in another process."""
 
     placer: Placer
@@ -69,7 +69,7 @@ class Chooser:
     offers: Sequence[tuple[Option, ChipSet]]
     neighbours: Neighbours
 
-    def choose(self) -> Choice:
+    def choose(self) -> PlacementChoice:
         trials = [trial for option, free in self.offers for trial in self._trials(option, free)]
         trials.sort(key=lambda trial: -trial.plan.tokens_per_s)
         fastest = trials[0].plan.tokens_per_s
@@ -88,25 +88,29 @@ class Chooser:
         rivals = (t.plan for t in trials if t.candidate != best.candidate)
         solved = greedy_score and any(trial.by_solver for trial in trials)
         gain = best_score / greedy_score - 1 if solved else None
-        return Choice(self._gangs(best), best.plan, next(rivals, None), best_traffic, gain)
+        return PlacementChoice(self._gangs(best), best.plan, next(rivals, None), best_traffic, gain)
 
     def _trials(self, option: Option, free: ChipSet) -> Iterator[_Trial]:
         placements: dict[tuple[int, ...], list[tuple[_Ranks, bool]]] = {}
         for candidate in option.candidates:
-            if candidate.grains not in placements:
-                placements[candidate.grains] = self._placements(option, free, candidate.grains)
-            for ranks, by_solver in placements[candidate.grains]:
+            if candidate.group_sizes not in placements:
+                placements[candidate.group_sizes] = self._placements(
+                    option, free, candidate.group_sizes
+                )
+            for ranks, by_solver in placements[candidate.group_sizes]:
                 evaluation = self._evaluate(option, candidate, ranks)
                 yield _Trial(option, candidate, ranks, by_solver, evaluation)
 
     def _placements(
-        self, option: Option, free: ChipSet, grains: tuple[int, ...]
+        self, option: Option, free: ChipSet, group_sizes: tuple[int, ...]
     ) -> list[tuple[_Ranks, bool]]:
         """The greedy placement and, unless that is provably best, the solver's."""
         greedy, solved = [], []
-        for (name, want), grain in zip(option.wants, grains, strict=True):
+        for (name, want), group_size in zip(option.wants, group_sizes, strict=True):
             pool, inside = self._pool(name), self.placer.inventory.within(name, free)
-            shapes = (want.tighter(grain), want) if self.placer.policy == "predicted" else (want,)
+            shapes = (
+                (want.tighter(group_size), want) if self.placer.policy == "predicted" else (want,)
+            )
             for shape in shapes:
                 if gangs := place_gangs(pool, inside, shape, option.gangs, self.placer.strategy):
                     break
@@ -118,13 +122,13 @@ class Chooser:
         return [(tuple(greedy), False), (tuple(solved), True)]
 
     def _improved(
-        self, pool: Pool, free: ChipSet, want: Want, gangs: list[list[int]]
+        self, pool: Pool, free: ChipSet, want: ChipRequest, gangs: list[list[int]]
     ) -> list[list[int]]:
         """`gangs`, with each that spans domains placed again by CP-SAT."""
         spanning = [i for i, ranks in enumerate(gangs) if _domains(pool, ranks) > 1]
         if not spanning or pool.system.fabric.slice_sizes or self.placer.policy != "predicted":
             return gangs
-        from myriad_modelbuilder.scheduler.placement.spanning import solve_spanning
+        from myriad_modelbuilder.scheduler.placement.domain_selection import solve_spanning
 
         gangs = list(gangs)
         for index in spanning[:8]:

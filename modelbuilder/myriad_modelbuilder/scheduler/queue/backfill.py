@@ -5,10 +5,9 @@ import math
 from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.queue.cache import Board
+from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Reservation
-from myriad_modelbuilder.scheduler.queue.evicting import covered_jobs, evictable
-from myriad_modelbuilder.scheduler.queue.lines import Waiter
 from myriad_modelbuilder.scheduler.queue.openings import (
     UNKNOWN_S,
     Busy,
@@ -16,64 +15,67 @@ from myriad_modelbuilder.scheduler.queue.openings import (
     allowed_from_s,
     first_opening,
 )
+from myriad_modelbuilder.scheduler.queue.preemption import covered_jobs, evictable
 
 
 def reserve_chips(
-    board: Board, waiter: Waiter, options: list[Option], now_s: float
+    cache: SchedulerCache, pending: PendingJob, options: list[Option], now_s: float
 ) -> Reservation | None:
     """Chips in the option that opens first. None if no option ever will."""
-    earlier = board.reservations.get(waiter.job.number)
+    earlier = cache.reservations.get(pending.job.number)
     awaited = earlier.chips if earlier else 0
     openings = [
         found
         for option in options
-        if (found := best_opening(board, waiter, option, now_s, awaited))
+        if (found := best_opening(cache, pending, option, now_s, awaited))
     ]
     if not openings:
         return None
     opening, option = min(openings, key=lambda each: each[0].start_s)
-    account = board.state.accounts[waiter.profile.tenant]
+    account = cache.state.accounts[pending.profile.tenant]
     rights = account.covers(option.amounts), Account(account.spec).covers(option.amounts)
-    start_s = _deadline_s(board, waiter, opening.start_s, now_s)
-    if not board.state.spec.policy.backfill:
-        return Reservation(waiter, option, now_s, *rights, board.placer.reach(option))
+    start_s = _deadline_s(cache, pending, opening.start_s, now_s)
+    if not cache.state.spec.policy.backfill:
+        return Reservation(pending, option, now_s, *rights, cache.placer.reach(option))
     # While nothing is known, keep what has been gathered, so that the wait can only shrink.
     if earlier and earlier.option is option and not earlier.chips & ~opening.free:
         chips = earlier.chips
     else:
-        chips = board.placer.chips_for(option, opening.free)
-    is_gathering = chips not in (chips & held for _, held in board.busy.values())
-    frees_quota = _frees_quota(board, waiter, now_s)
+        chips = cache.placer.chips_for(option, opening.free)
+    is_gathering = chips not in (chips & held for _, held in cache.busy.values())
+    frees_quota = _frees_quota(cache, pending, now_s)
     return Reservation(
-        waiter, option, start_s, *rights, chips, opening.free, is_gathering, frees_quota
+        pending, option, start_s, *rights, chips, opening.free, is_gathering, frees_quota
     )
 
 
 def best_opening(
-    board: Board,
-    waiter: Waiter,
+    cache: SchedulerCache,
+    pending: PendingJob,
     option: Option,
     now_s: float,
     awaited: ChipSet = 0,
 ) -> tuple[Opening, Option] | None:
     """The option's first opening, or that of its compact form if it follows soon enough."""
-    busy = busy_for(board, waiter, option, now_s, awaited)
+    busy = busy_for(cache, pending, option, now_s, awaited)
 
     def opening(form: Option) -> Opening | None:
-        return first_opening(board.placer, form, board.state, busy, now_s, waiter.expected_s)
+        return first_opening(cache.placer, form, cache.state, busy, now_s, pending.expected_s)
 
     if (first := opening(option)) is None:
         return None
-    if board.patience and option.compact and (compact := opening(option.compact)):
-        worth_s = board.patience * waiter.expected_s
+    if cache.patience and option.compact and (compact := opening(option.compact)):
+        worth_s = cache.patience * pending.expected_s
         if compact.start_s <= first.start_s + worth_s and compact.start_s < UNKNOWN_S:
             return compact, option.compact
     return first, option
 
 
-def reserve_allowance(board: Board, waiter: Waiter, now_s: float) -> Reservation | None:
+def reserve_under_limit(
+    cache: SchedulerCache, pending: PendingJob, now_s: float
+) -> Reservation | None:
     """For a job that its tenant's limit blocks: the room that the tenant's own jobs will leave."""
-    state, profile = board.state, waiter.profile
+    state, profile = cache.state, pending.profile
     account = state.accounts[profile.tenant]
     times = {
         index: allowed_from_s(state, account, option, profile.preemptible, now_s)
@@ -82,47 +84,47 @@ def reserve_allowance(board: Board, waiter: Waiter, now_s: float) -> Reservation
     first = min(times, key=times.__getitem__)
     if times[first] == math.inf:
         return None
-    start_s = _deadline_s(board, waiter, times[first], now_s)
+    start_s = _deadline_s(cache, pending, times[first], now_s)
     return Reservation(
-        waiter, profile.demand.options[first], start_s, entitled=False, could_be_entitled=False
+        pending, profile.demand.options[first], start_s, entitled=False, could_be_entitled=False
     )
 
 
 def busy_for(
-    board: Board, waiter: Waiter, option: Option, now_s: float, awaited: ChipSet = 0
+    cache: SchedulerCache, pending: PendingJob, option: Option, now_s: float, awaited: ChipSet = 0
 ) -> list[Busy]:
     """The chips that the job must wait for, which leaves out those that it could take by force.
 
     Among jobs of unknown length, those already `awaited` come first, then the youngest, since a
     job that has run for long tends to run for longer still.
     """
-    entries = board.busy
-    if board.might_evict(waiter.profile):
-        reclaims = board.state.accounts[waiter.profile.tenant].covers(option.amounts)
-        jobs = evictable(board, waiter.profile, option, reclaims, now_s)
-        covered = covered_jobs(board, {job.tenant for job in jobs} - {waiter.profile.tenant})
+    entries = cache.busy
+    if cache.might_evict(pending.profile):
+        reclaims = cache.state.accounts[pending.profile.tenant].covers(option.amounts)
+        jobs = evictable(cache, pending.profile, option, reclaims, now_s)
+        covered = covered_jobs(cache, {job.tenant for job in jobs} - {pending.profile.tenant})
         yielding = {job.number for job in jobs} - covered
         entries = {number: busy for number, busy in entries.items() if number not in yielding}
     busy = list(reversed(entries.values()))
     if awaited:
         busy.sort(key=lambda entry: not entry[1] & awaited)
-    return [*busy, *((UNKNOWN_S, promise.chips) for promise in board.promises.values())]
+    return [*busy, *((UNKNOWN_S, nomination.chips) for nomination in cache.nominations.values())]
 
 
-def _frees_quota(board: Board, waiter: Waiter, now_s: float) -> bool:
+def _frees_quota(cache: SchedulerCache, pending: PendingJob, now_s: float) -> bool:
     """A job that filled its tenant's quota and failed to recover must not leave it unusable.
 
     That holds for one step of ageing, so that a stream of small jobs cannot starve it.
     """
-    state, requeued_s = board.state, waiter.job.requeued_s
-    quota = state.accounts[waiter.profile.tenant].spec.total_quota
+    state, requeued_s = cache.state, pending.job.requeued_s
+    quota = state.accounts[pending.profile.tenant].spec.total_quota
     is_recent = requeued_s is not None and now_s < requeued_s + state.spec.policy.ageing
-    return is_recent and 0 < quota <= waiter.profile.demand.chips
+    return is_recent and 0 < quota <= pending.profile.demand.chips
 
 
-def _deadline_s(board: Board, waiter: Waiter, start_s: float, now_s: float) -> float:
-    """Nothing can be promised to end before an unknown time, so that counts as now."""
+def _deadline_s(cache: SchedulerCache, pending: PendingJob, start_s: float, now_s: float) -> float:
+    """Nothing is sure to end before an unknown time, so that counts as now."""
     if start_s >= UNKNOWN_S:
         return now_s
-    earlier = board.reservations.get(waiter.job.number)
+    earlier = cache.reservations.get(pending.job.number)
     return min(start_s, earlier.start_s) if earlier else start_s

@@ -9,99 +9,110 @@ from myriad_kernel.core.records import Gang, JobRecord
 from myriad_kernel.core.state import ClusterState, workers_on
 from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.placement.slots import choose_slots
-from myriad_modelbuilder.scheduler.queue.cache import Board
+from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.entitlement import Entitlement, entitlement_of
-from myriad_modelbuilder.scheduler.queue.lines import Waiter
-from myriad_modelbuilder.scheduler.queue.shortage import shortage
+from myriad_modelbuilder.scheduler.queue.node_refusals import shortage
 
 
-def hosted_jobs(board: Board) -> list[JobRecord]:
-    return list(dict.fromkeys(map(board.state.holder_of.__getitem__, board.state.hosted)))
+def jobs_on_nodes(cache: SchedulerCache) -> list[JobRecord]:
+    return list(dict.fromkeys(map(cache.state.holder_of.__getitem__, cache.state.hosted)))
 
 
-def may_take_room(board: Board, waiter: Waiter, option: Option) -> bool:
+def may_take_room(cache: SchedulerCache, pending: PendingJob, option: Option) -> bool:
     """A job that is not preemptible cannot borrow, nor pass one that waits for its guarantee."""
-    tenant = waiter.profile.tenant
-    if option.host is None or waiter.profile.preemptible:
+    tenant = pending.profile.tenant
+    if option.workers is None or pending.profile.preemptible:
         return True
-    is_next = board.guarantee_kept.get(tenant, waiter.job) is waiter.job
-    return is_next and board.state.guarantee_covers(tenant, option.host)
+    is_next = cache.guarantee_kept.get(tenant, pending.job) is pending.job
+    return is_next and cache.state.guarantee_covers(tenant, option.workers)
 
 
-def has_room(board: Board, waiter: Waiter, option: Option) -> bool:
+def has_room(cache: SchedulerCache, pending: PendingJob, option: Option) -> bool:
     """Whether the nodes can take the job's workers now, without delaying a job ahead of it."""
-    if option.host is None:
+    if option.workers is None:
         return True
-    return may_take_room(board, waiter, option) and room_for(board, waiter).holds(option.host)
+    return may_take_room(cache, pending, option) and room_for(cache, pending).holds(option.workers)
 
 
-def will_have_room(board: Board, waiter: Waiter, option: Option) -> bool:
+def will_have_room(cache: SchedulerCache, pending: PendingJob, option: Option) -> bool:
     """The same, once the workers that have been told to stop are gone."""
-    if option.host is None:
+    if option.workers is None:
         return True
-    room = room_for(board, waiter) + leaving_room(board)
-    return may_take_room(board, waiter, option) and room.holds(option.host)
+    room = room_for(cache, pending) + leaving_room(cache)
+    return may_take_room(cache, pending, option) and room.holds(option.workers)
 
 
-def slots_for(board: Board, waiter: Waiter, gangs: Sequence[Gang]) -> tuple[Slot, ...]:
-    job = waiter.job
+def slots_for(
+    cache: SchedulerCache, pending: PendingJob, gangs: Sequence[Gang]
+) -> tuple[Slot, ...]:
+    job = pending.job
     if not job.is_real:
         return ()
     replicas = [node for lease in job.working_leases for node in lease.nodes]
-    room, workers = room_for(board, waiter), workers_on(job, gangs)
+    room, workers = room_for(cache, pending), workers_on(job, gangs)
     return choose_slots(workers, room, apart_from=replicas if job.is_resizable else None)
 
 
-def keep_room(board: Board, waiter: Waiter) -> None:
+def keep_room(cache: SchedulerCache, pending: PendingJob) -> None:
     """Smaller jobs must not starve the first that waits, unless only a cancel could help it."""
-    if board.host_kept:
+    if cache.host_kept:
         return
-    free_then = sum((_held_by(board, job) for job in _ending(board)), board.state.host_free)
-    fitting = (o.host for o in waiter.profile.demand.options if o.host and free_then.holds(o.host))
+    free_then = sum((_held_by(cache, job) for job in _ending(cache)), cache.state.host_free)
+    fitting = (
+        o.workers
+        for o in pending.profile.demand.options
+        if o.workers and free_then.holds(o.workers)
+    )
     if needs := next(fitting, None):
-        board.host_kept = (waiter, NodeResources.taken(needs.each, choose_slots(needs, free_then)))
+        cache.host_kept = (pending, NodeResources.taken(needs.each, choose_slots(needs, free_then)))
 
 
-def keep_guarantee(board: Board, waiter: Waiter) -> None:
+def keep_guarantee(cache: SchedulerCache, pending: PendingJob) -> None:
     """The same among a tenant's jobs that are not preemptible."""
-    state, tenant = board.state, waiter.profile.tenant
-    firm = (job for job in _ending(board) if job.tenant == tenant and not job.spec.preemptible)
-    freed = sum((_held_by(board, job) for job in firm), NodeResources()).total
+    state, tenant = cache.state, pending.profile.tenant
+    firm = (job for job in _ending(cache) if job.tenant == tenant and not job.spec.preemptible)
+    freed = sum((_held_by(cache, job) for job in firm), NodeResources()).total
     left_then = state.host_guarantee(tenant) - state.host_held(tenant, firm_only=True) + freed
-    if any(o.host and left_then.covers(o.host.total) for o in waiter.profile.demand.options):
-        board.guarantee_kept.setdefault(tenant, waiter.job)
+    if any(o.workers and left_then.covers(o.workers.total) for o in pending.profile.demand.options):
+        cache.guarantee_kept.setdefault(tenant, pending.job)
 
 
-def room_for(board: Board, waiter: Waiter) -> NodeResources:
-    """What is free, less what has been promised to others or is kept for one."""
-    return unpromised_room(board, waiter) - kept_from(board, waiter)
+def room_for(cache: SchedulerCache, pending: PendingJob) -> NodeResources:
+    """What is free, less what is nominated for other jobs or kept for one."""
+    return unnominated_room(cache, pending) - kept_from(cache, pending)
 
 
-def unpromised_room(board: Board, waiter: Waiter) -> NodeResources:
-    room = board.state.host_free
-    for number, promise in board.promises.items():
-        if (workers := promise.option.host) and number != waiter.job.number:
+def unnominated_room(cache: SchedulerCache, pending: PendingJob) -> NodeResources:
+    room = cache.state.host_free
+    for number, nomination in cache.nominations.items():
+        if (workers := nomination.option.workers) and number != pending.job.number:
             room -= NodeResources.taken(
-                workers.each, choose_slots(workers, room + leaving_room(board))
+                workers.each, choose_slots(workers, room + leaving_room(cache))
             )
     return room
 
 
-def kept_from(board: Board, waiter: Waiter) -> NodeResources:
+def kept_from(cache: SchedulerCache, pending: PendingJob) -> NodeResources:
     """A job may ignore what is kept for another tenant's job that has a weaker claim."""
-    if board.host_kept is None:
+    if cache.host_kept is None:
         return NodeResources()
-    first, kept = board.host_kept
-    if first.job is waiter.job or board.promises.keys() & {first.job.number, waiter.job.number}:
+    first, kept = cache.host_kept
+    if first.job is pending.job or cache.nominations.keys() & {
+        first.job.number,
+        pending.job.number,
+    }:
         return NodeResources()
-    is_own = first.profile.tenant == waiter.profile.tenant
+    is_own = first.profile.tenant == pending.profile.tenant
     return (
-        kept if is_own or board.entitlement(first) <= board.entitlement(waiter) else NodeResources()
+        kept
+        if is_own or cache.entitlement(first) <= cache.entitlement(pending)
+        else NodeResources()
     )
 
 
-def leaving_room(board: Board) -> NodeResources:
-    state = board.state
+def leaving_room(cache: SchedulerCache) -> NodeResources:
+    state = cache.state
     stopping = (
         needs
         for epoch, needs in state.hosted.items()
@@ -110,13 +121,13 @@ def leaving_room(board: Board) -> NodeResources:
     return sum(stopping, NodeResources())
 
 
-def _ending(board: Board) -> list[JobRecord]:
-    return [job for job in hosted_jobs(board) if job.is_leaving or not job.is_resizable]
+def _ending(cache: SchedulerCache) -> list[JobRecord]:
+    return [job for job in jobs_on_nodes(cache) if job.is_leaving or not job.is_resizable]
 
 
-def _held_by(board: Board, job: JobRecord) -> NodeResources:
+def _held_by(cache: SchedulerCache, job: JobRecord) -> NodeResources:
     leases = job.working_leases if job.state is JobState.RUNNING else job.open_leases
-    return sum((board.state.hosted[lease.epoch] for lease in leases), NodeResources())
+    return sum((cache.state.hosted[lease.epoch] for lease in leases), NodeResources())
 
 
 # Why a job's workers cannot start, now or ever
@@ -126,7 +137,9 @@ def never_fits(
     state: ClusterState, tenant: str, preemptible: bool, options: Sequence[Option]
 ) -> Refusal | None:
     """Why a job's workers could not start even on idle nodes."""
-    fewest = min((o.host for o in options if o.host), key=lambda each: each.count, default=None)
+    fewest = min(
+        (o.workers for o in options if o.workers), key=lambda each: each.count, default=None
+    )
     if fewest is None:
         return None
     if not state.host_capacity.holds(fewest):
@@ -136,23 +149,23 @@ def never_fits(
     return _cannot_borrow(state, tenant, fewest, Resources())
 
 
-def host_refusal(board: Board, waiter: Waiter, option: Option) -> Refusal | None:
-    state, tenant, workers = board.state, waiter.profile.tenant, option.host
-    if workers is None or has_room(board, waiter, option):
+def host_refusal(cache: SchedulerCache, pending: PendingJob, option: Option) -> Refusal | None:
+    state, tenant, workers = cache.state, pending.profile.tenant, option.workers
+    if workers is None or has_room(cache, pending, option):
         return None
     if not state.host_capacity.holds(workers):
         return _too_little(workers, state.host_capacity, is_all=True)
-    if not may_take_room(board, waiter, option):
+    if not may_take_room(cache, pending, option):
         if state.guarantee_covers(tenant, workers):
-            return _kept("its tenant's guaranteed room", board.guarantee_kept[tenant].id)
+            return _kept("its tenant's guaranteed room", cache.guarantee_kept[tenant].id)
         return _cannot_borrow(state, tenant, workers, state.host_held(tenant, firm_only=True))
-    is_kept = board.host_kept and kept_from(board, waiter).nodes
-    if board.host_kept and is_kept and unpromised_room(board, waiter).holds(workers):
-        return _kept("the free room for workers", board.host_kept[0].job.id)
-    room = room_for(board, waiter).nodes
+    is_kept = cache.host_kept and kept_from(cache, pending).nodes
+    if cache.host_kept and is_kept and unnominated_room(cache, pending).holds(workers):
+        return _kept("the free room for workers", cache.host_kept[0].job.id)
+    room = room_for(cache, pending).nodes
     free = NodeResources({node: room[node] for node in state.host_capacity.nodes})
     refusal = _too_little(workers, free, is_all=False)
-    message = f"{refusal.message} {_cannot_reclaim(board, tenant, option)}".strip()
+    message = f"{refusal.message} {_cannot_reclaim(cache, tenant, option)}".strip()
     return refusal.model_copy(update={"message": message})
 
 
@@ -176,10 +189,10 @@ def _cannot_borrow(state: ClusterState, tenant: str, workers: Workers, held: Res
     )
 
 
-def _cannot_reclaim(board: Board, tenant: str, option: Option) -> str:
+def _cannot_reclaim(cache: SchedulerCache, tenant: str, option: Option) -> str:
     """Empty unless other tenants hold room, and the job would borrow it too."""
-    state = board.state
-    if option.host is None or all(job.tenant == tenant for job in hosted_jobs(board)):
+    state = cache.state
+    if option.workers is None or all(job.tenant == tenant for job in jobs_on_nodes(cache)):
         return ""
     entitlement, held = entitlement_of(state, tenant, option), state.host_held(tenant)
     if entitlement is Entitlement.GUARANTEED:
@@ -187,10 +200,10 @@ def _cannot_reclaim(board: Board, tenant: str, option: Option) -> str:
     if entitlement is Entitlement.BORROWS_CHIPS:
         quota = counted(state.accounts[tenant].spec.total_quota, "chip")
         return f"It cannot reclaim any: tenant {tenant} would be past its quota of {quota}."
-    field = _overrun(state.host_guarantee(tenant) - held, option.host.total)
+    field = _overrun(state.host_guarantee(tenant) - held, option.workers.total)
     return (
         f"It would borrow: {_guaranteed(state, tenant, field)}, and would hold "
-        f"{_text(field, held + option.host.total)}."
+        f"{_text(field, held + option.workers.total)}."
     )
 
 

@@ -8,34 +8,34 @@ from myriad_kernel.core.decisions import Preempt, Shrink
 from myriad_kernel.core.host import NodeResources
 from myriad_kernel.core.records import JobRecord, Lease
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.queue.cache import Board
+from myriad_modelbuilder.scheduler.queue.buckets import JobProfile, PendingJob
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.entitlement import (
+    Allocation,
     Entitlement,
-    Holding,
     entitlement_of,
 )
-from myriad_modelbuilder.scheduler.queue.hosting import kept_from, leaving_room, unpromised_room
-from myriad_modelbuilder.scheduler.queue.lines import Profile, Waiter
+from myriad_modelbuilder.scheduler.queue.node_room import kept_from, leaving_room, unnominated_room
 
 
-class HostEviction:
+class NodeEviction:
     """For one option of a waiting job. The jobs in `gone` count as stopped, and are not `held`."""
 
     def __init__(
         self,
-        board: Board,
-        waiter: Waiter,
+        cache: SchedulerCache,
+        pending: PendingJob,
         option: Option,
         now_s: float,
-        held: Mapping[Holding, Entitlement],
+        held: Mapping[Allocation, Entitlement],
         gone: Collection[JobRecord] = (),
     ) -> None:
-        assert option.host is not None
-        self._board, self._waiter, self._option, self._now_s = board, waiter, option, now_s
-        self._workers, self._tenant = option.host, waiter.profile.tenant
+        assert option.workers is not None
+        self._cache, self._waiter, self._option, self._now_s = cache, pending, option, now_s
+        self._workers, self._tenant = option.workers, pending.profile.tenant
         self._held, self._gone = held, gone
 
-    def victims(self) -> list[Holding] | None:
+    def victims(self) -> list[Allocation] | None:
         """The weakest claims and lowest priorities, and none that could be spared.
 
         None if even all that the job may evict would not make room.
@@ -53,92 +53,92 @@ class HostEviction:
         if not room.holds(self._workers):
             return None
         # Its tenant's own jobs come round again, since only the claim may have needed them.
-        for holding in [*sorted(victims, key=self._dearest_first), *lesser]:
-            rest = [each for each in victims if each is not holding]
-            spared = room - holding.room
-            if holding in victims and spared.holds(self._workers) and self._may_evict(rest):
+        for allocation in [*sorted(victims, key=self._dearest_first), *lesser]:
+            rest = [each for each in victims if each is not allocation]
+            spared = room - allocation.room
+            if allocation in victims and spared.holds(self._workers) and self._may_evict(rest):
                 room, victims = spared, rest
         return victims
 
     def _room(self, claim: Entitlement) -> NodeResources:
         """A tenant's own job that will have to borrow does not hold up a reclaim."""
-        board, waiter = self._board, self._waiter
-        room = unpromised_room(board, waiter) + leaving_room(board)
+        cache, pending = self._cache, self._waiter
+        room = unnominated_room(cache, pending) + leaving_room(cache)
         for lease in (lease for job in self._gone if job.is_real for lease in job.working_leases):
-            room += board.state.hosted[lease.epoch]
-        if board.host_kept is None:
+            room += cache.state.hosted[lease.epoch]
+        if cache.host_kept is None:
             return room
-        first = board.host_kept[0]
+        first = cache.host_kept[0]
         own = [each for each in self._held if each.job.tenant == first.profile.tenant]
         at_best = min(
-            entitlement_of(board.state, first.profile.tenant, option, own)
+            entitlement_of(cache.state, first.profile.tenant, option, own)
             for option in first.profile.demand.options
         )
-        return room if claim < at_best else room - kept_from(board, waiter)
+        return room if claim < at_best else room - kept_from(cache, pending)
 
-    def _may_evict(self, victims: Sequence[Holding]) -> bool:
+    def _may_evict(self, victims: Sequence[Allocation]) -> bool:
         claim = self._claim(victims)
         return all(self._outranks(claim, each) for each in victims)
 
-    def _claim(self, victims: Sequence[Holding]) -> Entitlement:
+    def _claim(self, victims: Sequence[Allocation]) -> Entitlement:
         own = [each for each in victims if each.job.tenant == self._tenant]
-        return entitlement_of(self._board.state, self._tenant, self._option, own)
+        return entitlement_of(self._cache.state, self._tenant, self._option, own)
 
-    def _outranks(self, claim: Entitlement, holding: Holding) -> bool:
-        if holding.job.tenant == self._tenant:
-            return self._is_lesser(holding)
-        theirs = self._held[holding]
+    def _outranks(self, claim: Entitlement, allocation: Allocation) -> bool:
+        if allocation.job.tenant == self._tenant:
+            return self._is_lesser(allocation)
+        theirs = self._held[allocation]
         are_both_borrowing = claim is theirs is not Entitlement.GUARANTEED
-        return claim < theirs or (are_both_borrowing and self._is_lesser(holding))
+        return claim < theirs or (are_both_borrowing and self._is_lesser(allocation))
 
-    def _is_lesser(self, holding: Holding) -> bool:
-        return self._board.priority_of(holding.job, self._now_s) < self._waiter.profile.priority
+    def _is_lesser(self, allocation: Allocation) -> bool:
+        return self._cache.priority_of(allocation.job, self._now_s) < self._waiter.profile.priority
 
-    def _dearest_first(self, holding: Holding) -> tuple[float, ...]:
-        job, now_s = holding.job, self._now_s
-        return (self._held[holding], -self._board.priority_of(job, now_s), -job.unsaved_s(now_s))
+    def _dearest_first(self, allocation: Allocation) -> tuple[float, ...]:
+        job, now_s = allocation.job, self._now_s
+        return (self._held[allocation], -self._cache.priority_of(job, now_s), -job.unsaved_s(now_s))
 
 
-def starts_a_circle(
-    board: Board,
-    waiter: Waiter,
+def causes_eviction_loop(
+    cache: SchedulerCache,
+    pending: PendingJob,
     option: Option,
-    victims: Sequence[Holding],
-    held: Mapping[Holding, Entitlement],
+    victims: Sequence[Allocation],
+    held: Mapping[Allocation, Entitlement],
 ) -> bool:
     """Whether a victim would come straight back, and all begin again.
 
     It would if it outranked the job once the other victims of its tenant had gone. So would one
     with a stronger claim, by evicting a rival that had evicted the job.
     """
-    state, profile = board.state, waiter.profile
+    state, profile = cache.state, pending.profile
     own = [each for each in victims if each.job.tenant == profile.tenant]
     claim = entitlement_of(state, profile.tenant, option, own)
     for job in {each.job for each in victims if each.job.is_real and each not in own}:
         gone = [each for each in victims if each.job.tenant == job.tenant]
-        options = board.profile_of(job).demand.options
+        options = cache.profile_of(job).demand.options
         if any(entitlement_of(state, job.tenant, each, gone) < claim for each in options):
             return True
     epochs = {lease.epoch for each in victims for lease in each.leases}
     if all(claim <= held[each] for each in held if each.leases[0].epoch in epochs):
         return False
 
-    def outranks(rival: Profile, option: Option) -> bool:
+    def outranks(rival: JobProfile, option: Option) -> bool:
         theirs = (each for each in held if each.job.tenant == rival.tenant)
         lesser = [each for each in theirs if each.job.spec.priority < rival.priority]
         at_best = entitlement_of(state, rival.tenant, option, lesser)
         return (at_best, -rival.priority) < (claim, -profile.priority)
 
-    rivals = (rival for rival in board.queue.lines if rival.tenant != profile.tenant)
-    return any(outranks(rival, o) for rival in rivals for o in rival.demand.options if o.host)
+    rivals = (rival for rival in cache.queue.buckets if rival.tenant != profile.tenant)
+    return any(outranks(rival, o) for rival in rivals for o in rival.demand.options if o.workers)
 
 
-def stop(victims: Sequence[Holding], for_job: JobRecord) -> Iterator[Preempt | Shrink]:
+def stop(victims: Sequence[Allocation], for_job: JobRecord) -> Iterator[Preempt | Shrink]:
     """A serving job goes on with the replicas that it keeps."""
     reason = f"Preempted by {for_job.id}, for room on a node."
     leases: dict[JobRecord, list[Lease]] = defaultdict(list)
-    for holding in victims:
-        leases[holding.job] += holding.leases
+    for allocation in victims:
+        leases[allocation.job] += allocation.leases
     whole = tuple(job for job in leases if len(leases[job]) == len(job.working_leases))
     if whole:
         yield Preempt(whole, reason)

@@ -11,10 +11,10 @@ from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState, amounts_in
 from myriad_modelbuilder.scheduler.placement.eviction import Eviction, Victim, cheapest_eviction
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.queue.cache import Board
+from myriad_modelbuilder.scheduler.queue.buckets import JobProfile
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import startup_s
-from myriad_modelbuilder.scheduler.queue.claims import Promise
-from myriad_modelbuilder.scheduler.queue.lines import Profile
+from myriad_modelbuilder.scheduler.queue.claims import Nomination
 from myriad_modelbuilder.scheduler.solver import Solver
 
 # Where equal work is lost, prefer lower priorities, then fewer chips, then fewer jobs.
@@ -23,13 +23,13 @@ _JOB_COST = 0.001
 
 
 def evictable(
-    board: Board, profile: Profile, option: Option, reclaims: bool, now_s: float
+    cache: SchedulerCache, profile: JobProfile, option: Option, reclaims: bool, now_s: float
 ) -> list[JobRecord]:
     """A job may evict its own tenant's lower priorities, and other tenants' borrowing.
 
     Borrowers yield to any job that `reclaims` its own quota, and otherwise to higher priorities.
     """
-    state, lent = board.state, excesses(board.state, profile.tenant, option)
+    state, lent = cache.state, excesses(cache.state, profile.tenant, option)
 
     def borrows(job: JobRecord) -> bool:
         """With a quota for each pool, a tenant may borrow in one and be within it in another."""
@@ -42,14 +42,14 @@ def evictable(
         if (reclaims and borrows(job))
         or (
             (job.tenant == profile.tenant or borrows(job))
-            and board.priority_of(job, now_s) < profile.priority
+            and cache.priority_of(job, now_s) < profile.priority
         )
     ]
 
 
-def covered_jobs(board: Board, tenants: Collection[str]) -> set[int]:
+def covered_jobs(cache: SchedulerCache, tenants: Collection[str]) -> set[int]:
     """Each tenant's quota covers its jobs in order of importance, skipping those too large."""
-    state, covered = board.state, set()
+    state, covered = cache.state, set()
     accounts = {tenant: Account(state.accounts[tenant].spec) for tenant in tenants}
     jobs = (job for job in map(state.jobs.__getitem__, state.chips_of) if job.tenant in accounts)
     for job in sorted(jobs, key=lambda job: (job.spec.preemptible, -job.spec.priority, job.number)):
@@ -81,13 +81,13 @@ def lost_chip_s(job: JobRecord, now_s: float) -> float:
 
 
 def as_victims(
-    board: Board, jobs: list[JobRecord], now_s: float, covered: Collection[int] = ()
+    cache: SchedulerCache, jobs: list[JobRecord], now_s: float, covered: Collection[int] = ()
 ) -> list[Victim]:
-    priorities = {job.number: board.priority_of(job, now_s) for job in jobs}
+    priorities = {job.number: cache.priority_of(job, now_s) for job in jobs}
     ranks = {priority: rank for rank, priority in enumerate(sorted(set(priorities.values())))}
     victims = []
     for job in jobs:
-        chips = board.state.chips_of[job.number]
+        chips = cache.state.chips_of[job.number]
         tie_break = chips.bit_count() * _CHIP_COST * (1 + ranks[priorities[job.number]]) + _JOB_COST
         cost = lost_chip_s(job, now_s) + tie_break
         victims.append(Victim(job.number, job.tenant, chips, cost, job.number in covered))
@@ -95,14 +95,18 @@ def as_victims(
 
 
 def eviction_problems(
-    board: Board, profile: Profile, option: Option, barred: Callable[[bool], ChipSet], now_s: float
+    cache: SchedulerCache,
+    profile: JobProfile,
+    option: Option,
+    barred: Callable[[bool], ChipSet],
+    now_s: float,
 ) -> Iterator[Eviction]:
     """The ways in which evictions might start a waiting job.
 
     It reclaims if it is within its quota, or would be without some of its tenant's lesser jobs.
     `barred` gives the chips that it must leave alone, when it reclaims and when it does not.
     """
-    state, account = board.state, board.state.accounts[profile.tenant]
+    state, account = cache.state, cache.state.accounts[profile.tenant]
     if not _has_firm_room(account, profile, option):
         return
     could_reclaim = Account(account.spec).covers(option.amounts)
@@ -111,14 +115,14 @@ def eviction_problems(
         shortfalls = account.shortfalls(option.amounts, within_quota=reclaims)
         off_limits = barred(reclaims) | state.spares
         if problem := eviction_problem(
-            board, profile, option, reclaims, off_limits, now_s, shortfalls
+            cache, profile, option, reclaims, off_limits, now_s, shortfalls
         ):
             yield problem
 
 
 def eviction_problem(
-    board: Board,
-    profile: Profile,
+    cache: SchedulerCache,
+    profile: JobProfile,
     option: Option,
     reclaims: bool,
     barred: ChipSet,
@@ -126,8 +130,8 @@ def eviction_problem(
     shortfalls: Sequence[tuple[str | None, int]] = (),
 ) -> Eviction | None:
     """None when evicting everyone that the job may evict would still not start it."""
-    state, placer, inventory = board.state, board.placer, board.state.inventory
-    jobs = evictable(board, profile, option, reclaims, now_s)
+    state, placer, inventory = cache.state, cache.placer, cache.state.inventory
+    jobs = evictable(cache, profile, option, reclaims, now_s)
     own = union(state.chips_of[job.number] for job in jobs if job.tenant == profile.tenant)
     deficits = [
         (own & inventory.chips_in.get(pool or "", own), count) for pool, count in shortfalls
@@ -137,23 +141,23 @@ def eviction_problem(
     if not jobs or any(scope.bit_count() < count for scope, count in deficits):
         return None
     barred |= state.out_of_service(now_s)
-    free = state.free(now_s) | board.leaving()
+    free = state.free(now_s) | cache.leaving()
     at_most = free | union(state.chips_of[job.number] for job in jobs)
     if not placer.fits(option, at_most & ~barred):
         return None
     lent = excesses(state, profile.tenant, option)
-    victims = as_victims(board, jobs, now_s, covered_jobs(board, lent))
+    victims = as_victims(cache, jobs, now_s, covered_jobs(cache, lent))
     return Eviction(placer, option, free, victims, barred, lent, deficits)
 
 
 def evict_for(
-    board: Board, solver: Solver, job: JobRecord, problems: Sequence[Eviction]
+    cache: SchedulerCache, solver: Solver, job: JobRecord, problems: Sequence[Eviction]
 ) -> Preempt | None:
-    """Solve the cheapest of the problems, and promise the job the chips that it clears."""
+    """Solve the cheapest of the problems, and nominate the chips that it clears for the job."""
     # One eviction at a time: until its job starts, the accounts do not show what it is owed.
-    if board.promises or not problems:
+    if cache.nominations or not problems:
         return None
-    state = board.state
+    state = cache.state
     while True:
         found = solver.answer(("evict", job.number), lambda: partial(cheapest_eviction, problems))
         if not found:
@@ -164,17 +168,17 @@ def evict_for(
             victims = [victim for victim in problem.victims if victim.number in numbers]
             if victims and problem.works(victims):
                 freed = (problem.free | union(v.chips for v in victims)) & ~problem.barred
-                chips = board.placer.chips_for(problem.option, freed)
-                board.promises[job.number] = Promise(problem.option, chips)
+                chips = cache.placer.chips_for(problem.option, freed)
+                cache.nominations[job.number] = Nomination(problem.option, chips)
                 jobs = tuple(state.jobs[victim.number] for victim in victims)
                 return Preempt(jobs, f"Preempted by {job.id}.")
 
 
 def evict_for_each(
-    board: Board, solver: Solver, job: JobRecord, problems: Sequence[Eviction]
+    cache: SchedulerCache, solver: Solver, job: JobRecord, problems: Sequence[Eviction]
 ) -> Preempt | None:
     """The same for problems that must all be solved, each in a domain of its own."""
-    while not board.promises:
+    while not cache.nominations:
         found = solver.answer(
             ("evict each", job.number), lambda: partial(_cheapest_of_each, problems)
         )
@@ -183,9 +187,9 @@ def evict_for_each(
         victims = _numbered(problems, found)
         if all(problem.works(victims) for problem in problems):
             freed = problems[0].free | union(victim.chips for victim in victims)
-            chips = union(board.placer.chips_for(p.option, freed & ~p.barred) for p in problems)
-            board.promises[job.number] = Promise(problems[0].option, chips)
-            jobs = tuple(board.state.jobs[victim.number] for victim in victims)
+            chips = union(cache.placer.chips_for(p.option, freed & ~p.barred) for p in problems)
+            cache.nominations[job.number] = Nomination(problems[0].option, chips)
+            jobs = tuple(cache.state.jobs[victim.number] for victim in victims)
             return Preempt(jobs, f"Preempted by {job.id}.")
     return None
 
@@ -202,7 +206,7 @@ def _numbered(problems: Sequence[Eviction], numbers: set[int]) -> list[Victim]:
     return list({victim.number: victim for victim in each if victim.number in numbers}.values())
 
 
-def _has_firm_room(account: Account, profile: Profile, option: Option) -> bool:
+def _has_firm_room(account: Account, profile: JobProfile, option: Option) -> bool:
     """Evictions free no room among the tenant's jobs that are not preemptible."""
     firm_only = Account(account.spec, account.firm, account.firm)
     return firm_only.allows(option.amounts, profile.preemptible)

@@ -22,7 +22,7 @@ Counts: TypeAlias = NDArray[np.int64]
 
 
 @dataclass(frozen=True, slots=True)
-class Want:
+class ChipRequest:
     """`chips` chips, of which every domain holds a multiple of `segment`."""
 
     chips: int
@@ -33,8 +33,8 @@ class Want:
         """All domains but one hold a multiple of this. That one has the tail as well."""
         return math.lcm(self.segment, pool.system.chips_per_tray)
 
-    def tighter(self, grain: int) -> "Want":
-        return Want(self.chips, math.lcm(self.segment, grain), self.most_pods)
+    def tighter(self, group_size: int) -> "ChipRequest":
+        return ChipRequest(self.chips, math.lcm(self.segment, group_size), self.most_pods)
 
 
 class FreeChips:
@@ -99,7 +99,7 @@ def pick(pool: Pool, free: ChipSet, domain: int, count: int) -> list[int] | None
     return picked and [domain * size + chip for chip in picked]
 
 
-def fits(pool: Pool, free: ChipSet, want: Want) -> bool:
+def fits(pool: Pool, free: ChipSet, want: ChipRequest) -> bool:
     """Whether `best_fit` would find the gang a place."""
     if free.bit_count() < want.chips:
         return False
@@ -114,10 +114,10 @@ def fits(pool: Pool, free: ChipSet, want: Want) -> bool:
         return _fits_trays(pool, free, want.chips)
     room, unit = FreeChips(pool, free), want.unit(pool)
     units, tail = divmod(want.chips, unit)
-    return bool(tail_hosts(room, unit, units, tail).any())
+    return bool(tail_domains(room, unit, units, tail).any())
 
 
-def tail_hosts(room: FreeChips, unit: int, units: int, tail: int) -> NDArray[np.bool_]:
+def tail_domains(room: FreeChips, unit: int, units: int, tail: int) -> NDArray[np.bool_]:
     """The domains that can take the tail and still leave enough units in the pool."""
     have, left = room.units(unit), room.trays_left_by(tail)
     lost = have - left // (unit // room.tray_chips)
@@ -135,7 +135,7 @@ def _fits_trays(pool: Pool, free: ChipSet, chips: int) -> bool:
     return bool(tightest_block(free ^ whole * span(0, tray), rest, tray))
 
 
-def slice_size(pool: Pool, want: Want) -> int | None:
+def slice_size(pool: Pool, want: ChipRequest) -> int | None:
     """A torus grants one valid slice or, past its largest, equal slices in several domains."""
     sizes = pool.system.fabric.slice_sizes or ()
     allowed = sizes[::-1] if want.chips > sizes[-1] else sizes[bisect_left(sizes, want.chips) :][:1]
@@ -144,7 +144,7 @@ def slice_size(pool: Pool, want: Want) -> int | None:
     return size if size and (size == want.chips or size % pool.system.chips_per_tray == 0) else None
 
 
-def pick_slices(pool: Pool, free: ChipSet, want: Want) -> list[int] | None:
+def pick_slices(pool: Pool, free: ChipSet, want: ChipRequest) -> list[int] | None:
     if (size := slice_size(pool, want)) is None:
         return None
     per_domain = pool.system.chips_per_domain
@@ -160,9 +160,11 @@ def pick_slices(pool: Pool, free: ChipSet, want: Want) -> list[int] | None:
     return None
 
 
-def largest_fit(pool: Pool, want: Want, works: Callable[[Want], bool]) -> int:
+def largest_fit(pool: Pool, want: ChipRequest, works: Callable[[ChipRequest], bool]) -> int:
     """The most chips, fewer than `want` asks and with its segment, that would work."""
     sizes = pool.system.fabric.slice_sizes or range(want.segment, want.chips, want.segment)
     smaller = [size for size in sizes if size < want.chips and size % want.segment == 0]
-    first_misfit = bisect_left(smaller, True, key=lambda size: not works(Want(size, want.segment)))
+    first_misfit = bisect_left(
+        smaller, True, key=lambda size: not works(ChipRequest(size, want.segment))
+    )
     return smaller[first_misfit - 1] if first_misfit else 0

@@ -11,8 +11,8 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from myriad_modelbuilder.scheduler.cpsat import solve
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, FreeChips
 from myriad_modelbuilder.scheduler.placement.greedy import ranks_for
-from myriad_modelbuilder.scheduler.placement.room import FreeChips, Want
 
 # Costs, in parts of a further domain. They only shape the proposal; the estimator judges it.
 _DOMAIN = 10
@@ -24,7 +24,7 @@ _BUDGET_S = 0.02
 
 
 def solve_spanning(
-    room: FreeChips, want: Want, uplink_load: Mapping[int, float], hint: Sequence[int]
+    room: FreeChips, want: ChipRequest, uplink_load: Mapping[int, float], hint: Sequence[int]
 ) -> list[int] | None:
     """Chips in rank order. `uplink_load` is each pod's present load, 1 being saturated."""
     unit = want.unit(room.pool)

@@ -8,10 +8,10 @@ from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.records import JobRecord, Lease
 from myriad_kernel.core.state import amounts_in
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.queue.cache import Board
-from myriad_modelbuilder.scheduler.queue.claims import Claims, Promise
-from myriad_modelbuilder.scheduler.queue.hosting import has_room, hosted_jobs, will_have_room
-from myriad_modelbuilder.scheduler.queue.lines import Waiter
+from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
+from myriad_modelbuilder.scheduler.queue.claims import Claims, Nomination
+from myriad_modelbuilder.scheduler.queue.node_room import has_room, jobs_on_nodes, will_have_room
 
 _MOST_NAMED = 5
 
@@ -66,54 +66,54 @@ def stopping_leases(job: JobRecord) -> list[Lease]:
 
 
 def awaited_stops(
-    board: Board, claims: Claims, waiter: Waiter, option: Option
+    cache: SchedulerCache, claims: Claims, pending: PendingJob, option: Option
 ) -> AwaitedStops | None:
     """None unless the job lacks something now that it will have once they have stopped."""
-    if not (stops := _stops(board)):
+    if not (stops := _stops(cache)):
         return None
-    promise = _promise_to_line(board, waiter)
-    option = promise.option if promise else option
+    nomination = _nomination_in_bucket(cache, pending)
+    option = nomination.option if nomination else option
     for_chips = (
-        [stop for stop in stops if stop.chips & promise.chips]
-        if promise
-        else _needed_for_chips(board, claims, waiter, option, stops)
+        [stop for stop in stops if stop.chips & nomination.chips]
+        if nomination
+        else _needed_for_chips(cache, claims, pending, option, stops)
     )
-    for_limit = _needed_for_limit(board, waiter, option, stops)
-    for_host = _needed_for_host(board, waiter, option, stops)
-    if not promise and None in (for_chips, for_limit, for_host):
+    for_limit = _needed_for_limit(cache, pending, option, stops)
+    for_host = _needed_for_host(cache, pending, option, stops)
+    if not nomination and None in (for_chips, for_limit, for_host):
         return None
     needed = {s.lease.epoch: s for each in (for_chips, for_limit, for_host) for s in each or ()}
     if not needed:
         return None
-    cause = _cause(board, waiter, option, claims.now_s)
-    return AwaitedStops([needed[epoch] for epoch in sorted(needed)], cause, promise is not None)
+    cause = _cause(cache, pending, option, claims.now_s)
+    return AwaitedStops([needed[epoch] for epoch in sorted(needed)], cause, nomination is not None)
 
 
-def _cause(board: Board, waiter: Waiter, option: Option, now_s: float) -> Cause:
-    state, profile = board.state, waiter.profile
+def _cause(cache: SchedulerCache, pending: PendingJob, option: Option, now_s: float) -> Cause:
+    state, profile = cache.state, pending.profile
     if refusal := state.accounts[profile.tenant].refusal(option.amounts, profile.preemptible):
         return refusal.cause
-    has_chips = board.placer.fits(option, state.free(now_s) & ~state.spares)
-    return Cause.HOST if has_chips and not has_room(board, waiter, option) else Cause.CAPACITY
+    has_chips = cache.placer.fits(option, state.free(now_s) & ~state.spares)
+    return Cause.HOST if has_chips and not has_room(cache, pending, option) else Cause.CAPACITY
 
 
-def _stops(board: Board) -> list[Stop]:
+def _stops(cache: SchedulerCache) -> list[Stop]:
     """Without asking each of thousands of running jobs."""
-    state = board.state
-    leaving = (state.jobs.get(number) for number, (end_s, _) in board.busy.items() if not end_s)
+    state = cache.state
+    leaving = (state.jobs.get(number) for number, (end_s, _) in cache.busy.items() if not end_s)
     return [
         Stop(job, lease, state.gang_chips(lease.shares))
-        for job in dict.fromkeys([*filter(None, leaving), *hosted_jobs(board)])
+        for job in dict.fromkeys([*filter(None, leaving), *jobs_on_nodes(cache)])
         for lease in stopping_leases(job)
     ]
 
 
-def _promise_to_line(board: Board, waiter: Waiter) -> Promise | None:
+def _nomination_in_bucket(cache: SchedulerCache, pending: PendingJob) -> Nomination | None:
     """The job's own, or else that of one like it, behind which it stands."""
-    for number in (waiter.job.number, *board.promises):
-        other = board.queue.find(number)
-        if other and other.profile == waiter.profile and number in board.promises:
-            return board.promises[number]
+    for number in (pending.job.number, *cache.nominations):
+        other = cache.queue.find(number)
+        if other and other.profile == pending.profile and number in cache.nominations:
+            return cache.nominations[number]
     return None
 
 
@@ -121,41 +121,41 @@ def _promise_to_line(board: Board, waiter: Waiter) -> Promise | None:
 
 
 def _needed_for_chips(
-    board: Board, claims: Claims, waiter: Waiter, option: Option, stops: list[Stop]
+    cache: SchedulerCache, claims: Claims, pending: PendingJob, option: Option, stops: list[Stop]
 ) -> list[Stop] | None:
-    state, barred = board.state, claims.barred(waiter)
-    free = board.free(claims.now_s) & ~barred
-    if board.placer.fits(option, free):
+    state, barred = cache.state, claims.barred(pending)
+    free = cache.free(claims.now_s) & ~barred
+    if cache.placer.fits(option, free):
         return []
-    barred |= state.out_of_service(claims.now_s) | state.spares | board.promised()
+    barred |= state.out_of_service(claims.now_s) | state.spares | cache.nominated()
     free_then = free | union(stop.chips for stop in stops) & ~barred
-    if not board.placer.fits(option, free_then):
+    if not cache.placer.fits(option, free_then):
         return None
-    taken = board.placer.chips_for(option, free_then)
+    taken = cache.placer.chips_for(option, free_then)
     return [stop for stop in stops if stop.chips & taken]
 
 
 def _needed_for_limit(
-    board: Board, waiter: Waiter, option: Option, stops: list[Stop]
+    cache: SchedulerCache, pending: PendingJob, option: Option, stops: list[Stop]
 ) -> list[Stop] | None:
-    account, preemptible = board.state.accounts[waiter.profile.tenant], waiter.profile.preemptible
+    account, preemptible = cache.state.accounts[pending.profile.tenant], pending.profile.preemptible
     if account.allows(option.amounts, preemptible):
         return []
-    own = [stop for stop in stops if stop.job.tenant == waiter.profile.tenant]
+    own = [stop for stop in stops if stop.job.tenant == pending.profile.tenant]
     for stop in own:
         account = account.after(amounts_in([stop.lease.shares]), stop.job.spec.preemptible, -1)
     return own if account.allows(option.amounts, preemptible) else None
 
 
 def _needed_for_host(
-    board: Board, waiter: Waiter, option: Option, stops: list[Stop]
+    cache: SchedulerCache, pending: PendingJob, option: Option, stops: list[Stop]
 ) -> list[Stop] | None:
-    if has_room(board, waiter, option):
+    if has_room(cache, pending, option):
         return []
-    state, real = board.state, [stop for stop in stops if stop.job.is_real]
-    if will_have_room(board, waiter, option):
+    state, real = cache.state, [stop for stop in stops if stop.job.is_real]
+    if will_have_room(cache, pending, option):
         return real
     # The scheduler does not count on the room of a job that has only just reached its time limit.
     timed_out = [stop for stop in real if state.working_under(stop.lease.epoch)]
     free_then = sum((state.hosted[stop.lease.epoch] for stop in timed_out), state.host_free)
-    return timed_out if timed_out and option.host and free_then.holds(option.host) else None
+    return timed_out if timed_out and option.workers and free_then.holds(option.workers) else None

@@ -17,46 +17,46 @@ class IdealChips:
     def __init__(self, pool: Pool, count: int, segment: int | None = None) -> None:
         self.pool, self.count, self._segment = pool, count, segment or 1
         self._ranks: dict[int, Ranks] = {}
-        self._grains: dict[tuple[int, ...], int] = {}
+        self._group_sizes: dict[tuple[int, ...], int] = {}
 
-    def grain(self, *groups: int) -> int:
+    def group_size(self, *groups: int) -> int:
         """The longest of these runs of ranks that the pool can keep inside domains.
 
         If it can keep none, that is the largest equal part of the first.
         """
-        if groups not in self._grains:
+        if groups not in self._group_sizes:
             sizes = (*groups, *divisors(groups[0]))
-            self._grains[groups] = max(filter(self._has_room, sizes), default=1)
-        return self._grains[groups]
+            self._group_sizes[groups] = max(filter(self._has_room, sizes), default=1)
+        return self._group_sizes[groups]
 
-    def training_grain(self, shape: ModelShape, layout: Layout) -> int:
+    def training_group_size(self, shape: ModelShape, layout: Layout) -> int:
         """Of the groups that talk in every layer."""
         sequence, experts = layout.tp * layout.cp, layout.ep * expert_tp(shape, layout)
-        return self.grain(layout.tp, sequence, experts, math.lcm(sequence, experts))
+        return self.group_size(layout.tp, sequence, experts, math.lcm(sequence, experts))
 
     def suits_lone_trays(self, shape: ModelShape, layout: Layout) -> bool:
-        return self.training_grain(shape, layout) <= self.pool.system.chips_per_tray
+        return self.training_group_size(shape, layout) <= self.pool.system.chips_per_tray
 
     def training_ranks(self, shape: ModelShape, layout: Layout) -> Ranks:
-        grain = self.training_grain(shape, layout)
-        used = self._used_per_domain(grain)
+        group_size = self.training_group_size(shape, layout)
+        used = self._used_per_domain(group_size)
         if used not in self._ranks:
-            self._ranks[used] = Ranks(self.pool, self.chips(grain))
+            self._ranks[used] = Ranks(self.pool, self.chips(group_size))
         return self._ranks[used]
 
-    def chips(self, grain: int) -> NDArray[np.int64]:
+    def chips(self, group_size: int) -> NDArray[np.int64]:
         """The pool's first chips, skipping the end of a domain where a run would straddle it."""
         ranks = np.arange(self.count, dtype=np.int64)
-        domains, places = np.divmod(ranks, self._used_per_domain(grain))
+        domains, places = np.divmod(ranks, self._used_per_domain(group_size))
         chips: NDArray[np.int64] = domains * self.pool.system.chips_per_domain + places
         return chips
 
-    def _has_room(self, grain: int) -> bool:
-        return room_in(self.pool, math.lcm(grain, self._segment)) >= self.count
+    def _has_room(self, group_size: int) -> bool:
+        return room_in(self.pool, math.lcm(group_size, self._segment)) >= self.count
 
-    def _used_per_domain(self, grain: int) -> int:
-        domain, unit = self.pool.system.chips_per_domain, math.lcm(grain, self._segment)
-        return domain // unit * unit if self._has_room(grain) else domain
+    def _used_per_domain(self, group_size: int) -> int:
+        domain, unit = self.pool.system.chips_per_domain, math.lcm(group_size, self._segment)
+        return domain // unit * unit if self._has_room(group_size) else domain
 
 
 def room_in(pool: Pool, unit: int) -> int:

@@ -7,7 +7,7 @@ from myriad.errors import InvalidInput
 from myriad.specs.cluster import ClusterSpec, TenantSpec
 from myriad.specs.jobs import GangSpec
 from myriad_modelbuilder.whatif.importers.traces import TraceJob
-from myriad_modelbuilder.whatif.replay.scenario import Arrival, Scenario
+from myriad_modelbuilder.whatif.replay.scenario import JobArrival, Scenario
 
 _SHORTEST_S = 0.001
 _MOST_TENANTS = 1000
@@ -24,7 +24,7 @@ def trace_scenario(jobs: Sequence[TraceJob], cluster: ClusterSpec) -> Scenario:
     names = {name: _tenant_name(name) for name in written}
     gang = partial(GangSpec.model_construct, kind="gang")
     arrivals = [
-        Arrival(
+        JobArrival(
             job.submit_s,
             gang(
                 name=job.name,

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from myriad_hwsim.fabric.masks import whole_blocks
 from myriad_kernel.core.chipset import ChipSet, span, union
 from myriad_modelbuilder.scheduler.placement.eviction import Eviction, Victim, cost_of, scaled_cost
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.placement.room import Want
 
 _MOST_JOBS_SOLVED = 24
 _MOST_DOMAINS_FREED = 8
 
 
 @dataclass(frozen=True)
-class Rearrangement:
+class MovePlan:
     # Each job that moves, and where to. All stop at once, so one may take another's place.
     moves: Mapping[Victim, ChipSet]
     # The chips that this clears.
@@ -28,7 +28,7 @@ class Defragmenter:
     problem: Eviction
     homes: Mapping[int, Option]
 
-    def make_room(self) -> Rearrangement | None:
+    def make_room(self) -> MovePlan | None:
         # A job as large as the hole would only need another hole like it.
         size = sum(chips for _, chips in self.problem.option.amounts)
         smaller = [victim for victim in self.problem.victims if victim.chips.bit_count() < size]
@@ -37,13 +37,13 @@ class Defragmenter:
         found = filter(None, (self._rehome(evicted), solved))
         return min(found, key=lambda way: cost_of(way.moves), default=None)
 
-    def free_domains(self) -> Rearrangement | None:
+    def free_domains(self) -> MovePlan | None:
         """Empty one domain after another, without breaking into any that is already whole."""
         problem, moves, cleared = self.problem, dict[Victim, ChipSet](), 0
         inventory = problem.placer.inventory
         for name, pool in inventory.pools.items():
             size = pool.system.chips_per_domain
-            option = Option(((name, Want(size, size)),))
+            option = Option(((name, ChipRequest(size, size)),))
             for _ in range(_MOST_DOMAINS_FREED):
                 inside = inventory.within(name, problem.free)
                 scattered = inside ^ whole_blocks(inside, size, pool.chips) * span(0, size)
@@ -62,9 +62,9 @@ class Defragmenter:
                 )
                 unmoved = [victim for victim in problem.victims if victim not in moves]
                 problem = replace(problem, free=free, victims=unmoved)
-        return Rearrangement(moves, cleared) if moves else None
+        return MovePlan(moves, cleared) if moves else None
 
-    def _rehome(self, evicted: list[Victim]) -> Rearrangement | None:
+    def _rehome(self, evicted: list[Victim]) -> MovePlan | None:
         placer = self.problem.placer
         free = (self.problem.free | union(v.chips for v in evicted)) & ~self.problem.barred
         largest_first = sorted(evicted, key=lambda victim: -victim.chips.bit_count())
@@ -74,9 +74,9 @@ class Defragmenter:
                 return None
             chips.append(placer.chips_for(option, free))
             free ^= chips[-1]
-        return Rearrangement(dict(zip(largest_first, chips[1:], strict=True)), chips[0])
+        return MovePlan(dict(zip(largest_first, chips[1:], strict=True)), chips[0])
 
-    def _solve(self, victims: list[Victim]) -> Rearrangement | None:
+    def _solve(self, victims: list[Victim]) -> MovePlan | None:
         problem, inventory = self.problem, self.problem.placer.inventory
         if len(problem.option.wants) > 1 or problem.option.gangs > 1:
             return None
@@ -100,4 +100,4 @@ class Defragmenter:
         if (packed := packing.solve()) is None:
             return None
         cleared, *targets = (inventory.across(name, chips) for chips in packed.chips)
-        return Rearrangement({victims[index]: targets[index] for index in packed.removed}, cleared)
+        return MovePlan({victims[index]: targets[index] for index in packed.removed}, cleared)

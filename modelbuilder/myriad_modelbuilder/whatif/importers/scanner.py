@@ -22,7 +22,7 @@ from myriad_modelbuilder.whatif.importers.headings import (
     SPANS,
     THOUSANDTHS,
     UNIT_SPELLINGS,
-    Heading,
+    ColumnHeading,
     candidates,
     squashed,
 )
@@ -55,7 +55,9 @@ class _BadShare(ValueError):
 class TimeColumn:
     """A column of times. Each row has either `seconds` or a bare number of some unit, or NaN."""
 
-    def __init__(self, heading: Heading, is_moment: bool, number: Callable[[str], float]) -> None:
+    def __init__(
+        self, heading: ColumnHeading, is_moment: bool, number: Callable[[str], float]
+    ) -> None:
         self.heading = heading
         self.values = array("d")
         self.is_bare = bytearray()
@@ -120,7 +122,7 @@ class TimeColumn:
 class Scan:
     """The rows that may be jobs, by column, and a count of those that are not."""
 
-    headings: dict[str, Heading]
+    headings: dict[str, ColumnHeading]
     is_slurm: bool
     times: dict[str, TimeColumn]
     lines: "array[int]" = field(default_factory=lambda: array("q"))
@@ -244,7 +246,7 @@ class Scanner:
                 return thousandths / 1000 or 1.0
         raise _BadShare(f"{text[:40]!r} is not a share of a chip, from 0 to 1000.")
 
-    def _choose_headings(self, columns: Mapping[str, str]) -> dict[str, Heading]:
+    def _choose_headings(self, columns: Mapping[str, str]) -> dict[str, ColumnHeading]:
         found = candidates(self._table.header, columns)
         has_run_time = "duration" in found or {"start", "end"} <= set(found)
         has_run_time |= "turnaround" in found and bool({"wait", "start"} & set(found))
@@ -261,7 +263,7 @@ class Scanner:
                     )
         return {role: headings[0] for role, headings in found.items()}
 
-    def _row_of_units(self, headings: Mapping[str, Heading]) -> dict[str, str] | None:
+    def _row_of_units(self, headings: Mapping[str, ColumnHeading]) -> dict[str, str] | None:
         """The units in a row such as `-,(min),(s)` just beneath the header, if there is one."""
         _, cells = next(self._table.records(), (0, []))
         if re.search(r"\d", "".join(cells)):
@@ -270,7 +272,7 @@ class Scanner:
         found = {role: unit for role, at in headings.items() if (unit := units.get(at.position))}
         return found if found or not any(map(squashed, cells)) else None
 
-    def _differ(self, first: Heading, second: Heading) -> bool:
+    def _differ(self, first: ColumnHeading, second: ColumnHeading) -> bool:
         return any(
             cells[first.position].strip() != cells[second.position].strip()
             for _, cells in islice(self._table.records(), _SAMPLE_ROWS)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from myriad.specs.scaling import MOST_REPLICAS, LatencyTarget
 from myriad_hwsim.inference.batching import CHUNK_TOKENS
 from myriad_modelbuilder.whatif.serving.design import ReplicaDesign
-from myriad_modelbuilder.whatif.serving.fleet import Fleet, Role, Stage, simulate
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage, Role, simulate
 from myriad_modelbuilder.whatif.serving.outcome import Seconds
 from myriad_modelbuilder.whatif.serving.replays import fewest
-from myriad_modelbuilder.whatif.serving.traffic import Traffic
+from myriad_modelbuilder.whatif.serving.traffic import Requests
 from myriad_modelbuilder.whatif.sizing.replica_designs import (
     Throughput,
     estimate,
@@ -47,7 +47,7 @@ def cheapest_stages(
     target_for: Callable[[ReplicaDesign], LatencyTarget],
     each: int = 1,
     link_bytes_per_s: float | None = None,
-) -> list[Stage]:
+) -> list[FleetStage]:
     """The `each` stages with the fewest chips, of designs on one pool.
 
     A stage of a split fleet has a link, and a share of the target that may depend on its design.
@@ -62,7 +62,7 @@ def cheapest_stages(
         chips = it.design.layout.chips
         return _guess(it, rate) * chips, chips / it.requests_per_s
 
-    found: list[Stage] = []
+    found: list[FleetStage] = []
     trials = 0
     for it in sorted(estimates, key=rank):
         chips = it.design.layout.chips
@@ -87,7 +87,7 @@ def can_meet(design: ReplicaDesign, role: Role, target: LatencyTarget) -> bool:
     return role == "decode" or lone_prefill_s(design) <= target.ttft
 
 
-def trial(stage: Stage, rate: float) -> Latencies:
+def trial(stage: FleetStage, rate: float) -> Latencies:
     """A stage by itself, under requests that arrive at random."""
     design, load = stage.design, stage.design.load
     slots = design.lanes if stage.role == "prefill" else design.concurrency
@@ -97,7 +97,7 @@ def trial(stage: Stage, rate: float) -> Latencies:
     lifetime_s = _busy_step_s(design, stage.role) * (1 + load.output_tokens)
     held = min(replicas * slots, math.ceil(rate * lifetime_s))
     requests = max(_TRIAL_REQUESTS, _TRIAL_FILLS * held)
-    traffic = Traffic.steady(rate, requests, load.input_tokens, load.output_tokens)
+    traffic = Requests.steady(rate, requests, load.input_tokens, load.output_tokens)
     outcome = simulate(Fleet((stage._replace(replicas=replicas),)), traffic, LatencyTarget())
     # The last requests share their replicas with fewer others.
     is_warm = traffic.arrival_s >= _WARM_UP * traffic.span_s
@@ -113,7 +113,7 @@ def _best_batched(
     target: LatencyTarget,
     most: int,
     link_bytes_per_s: float | None,
-) -> Stage | None:
+) -> FleetStage | None:
     """Batches are seldom full, so a limit above the estimate's may hold with fewer replicas."""
     stage, load = _sized(it, role, rate, target, most, link_bytes_per_s), it.design.load
     room = min(it.design.concurrency, it.design.memory.max_concurrency)
@@ -134,7 +134,7 @@ def _sized(
     target: LatencyTarget,
     most: int,
     link_bytes_per_s: float | None,
-) -> Stage | None:
+) -> FleetStage | None:
     design = it.design.limited_to(it.concurrency)
     unqueued_s = 2 * _busy_step_s(design, role) + lone_prefill_s(design) * (role != "decode")
 
@@ -142,7 +142,7 @@ def _sized(
     def holds(replicas: int) -> bool:
         if replicas * _link_requests_per_s(design, link_bytes_per_s) < HEADROOM * rate:
             return False
-        ttft_s, tpot_s, span_s = trial(Stage(design, replicas, role), HEADROOM * rate)
+        ttft_s, tpot_s, span_s = trial(FleetStage(design, replicas, role), HEADROOM * rate)
         # A trial is short. A queue that grows faster than the headroom explains would never end.
         stable_s = unqueued_s + span_s * (HEADROOM - 1) / 2
         late = (ttft_s > min(target.ttft, stable_s)).mean()
@@ -150,7 +150,7 @@ def _sized(
 
     guess = _guess(it, rate)
     replicas = fewest(holds, guess, most, stride=max(1, guess // 16))
-    return Stage(design, replicas, role) if replicas else None
+    return FleetStage(design, replicas, role) if replicas else None
 
 
 def _busy_step_s(design: ReplicaDesign, role: Role) -> float:
