@@ -47,7 +47,9 @@ def test_plans_for_a_rate_keep_the_shape_of_a_plan_and_can_each_be_replayed(run)
 def test_plans_for_a_rate_as_tables_and_files(run):
     options = "--system dgx-h100 --chips 1 --top 2 --csv plans.csv --html plans.html"
     text = run(f"plan job.yaml {options}", RATED, name="<b>")
-    assert all(words in text for words in ("simulated", "95% within 1s", "prefill", "KV transfer"))
+    assert "simulated" in text and "95% of requests within 1s for the first token" in text
+    assert all(heading in text for heading in ("prefill+decode", "TTFT p95", "KV transfer"))
+    assert "TTFT is the time to the first token" in text and "Prefill reads" in text
     ranks = [row["rank"] for row in csv.DictReader(Path("plans.csv").read_text().splitlines())]
     assert (len(ranks), set(ranks)) == (3, {"1", "2"})
     assert "&lt;b&gt;" in Path("plans.html").read_text()

@@ -95,10 +95,11 @@ def comparison_page(findings: Findings, notes: Sequence[str]) -> Page:
 
 
 _READING = (
-    "A difference is the variant less the baseline at the same seed. Its spread is the standard "
-    "deviation between seeds, and its interval is Student's t interval of the mean.",
-    '"No difference found" means that the interval holds zero. More seeds may find a small one; '
-    "and where there is none, one figure in twenty will show one by chance.",
+    "A seed is one replay with its own random draws. A difference is variant minus baseline at the "
+    "same seed, averaged over the seeds. Std dev is its standard deviation between seeds, and the "
+    "interval is Student's t confidence interval for that average.",
+    '"No difference found" means that the interval includes zero. More seeds may find a small '
+    "difference. About one figure in twenty shows a difference by chance alone.",
     "The intervals cover what the seeds vary, and not the error of the simulation itself.",
     f"Waits: {words.WAITS.lower()} Turnaround: the mean time from submission to the end, "
     "over those that succeeded. Unfinished jobs were rejected, failed, or had not ended. "
@@ -120,7 +121,7 @@ def method(findings: Findings) -> str:
             "Nothing is drawn at random, so one run gives these exact figures. "
             "To see whether they hold when jobs arrive a little differently, add `jitter`."
         )
-    return f"Each seed {' and '.join(findings.varied)}. The variants share the seeds."
+    return f"Each seed {' and '.join(findings.varied)}. Every variant is run with the same seeds."
 
 
 def changes(variant: VariantFindings) -> Sequence[str]:
@@ -149,7 +150,7 @@ def differences_table(findings: Findings, variant: VariantFindings) -> Table:
         rows.append([*row, Text(_verdict(gap), tone=_tone(gap, measure))])
     interval = f">{findings.confidence:.0%} interval"
     return Table(
-        ["", ">baseline", ">variant", ">difference", ">spread", interval, "", "finding"],
+        ["", ">baseline", ">variant", ">difference", ">std dev", interval, "", "finding"],
         rows,
         even=True,
     )

@@ -6,11 +6,18 @@ from myriad.resources import Refusal
 from myriad.specs.jobs import SimulatedServeSpec
 from myriad.units import counted
 from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
-from myriad_ops.cli.planning.fleet_view import describe_demand, fleet_notes, fleet_tables
+from myriad_ops.cli.planning.fleet_view import (
+    PHASES,
+    describe_demand,
+    fleet_notes,
+    fleet_tables,
+    latency_legend,
+)
 from myriad_ops.cli.planning.plan_view import format_figure
 from myriad_ops.reports.page import Notes, Page, Section, Sheet, Table, Tile
 from myriad_ops.reports.words import duration
 
+_ARRIVALS = "The requests are all of one size, and arrive at random."
 _STAGE = ("role", "pool", "system", "replicas", "chips", "concurrency")
 _LAYOUT = ("tp", "pp", "ep")
 _FIGURES = (
@@ -44,14 +51,14 @@ def fleets_page(
     stages, speed, cost = (Table(*table) for table in fleet_tables(plans, spec.target.share))
     tiles = [
         Tile("Cheapest", counted(best.chips, "chip"), " + ".join(best.pools)),
-        Tile("An hour", format_figure(best.cost_per_hour, "unknown", "$")),
+        Tile("Cost per hour", format_figure(best.cost_per_hour, "unknown", "$")),
         Tile("First token", duration(best.ttft_tail_ms / 1e3), share),
-        Tile("Each token", duration(best.tpot_tail_ms / 1e3), share),
+        Tile("Each later token", duration(best.tpot_tail_ms / 1e3), share),
     ]
     sections = [
-        Section("Plans, cheapest first", " ".join(fleet_notes(plans)), [stages]),
-        Section("Latency", "Under like requests that arrive at random.", [speed]),
-        Section("Cost", "Of the whole fleet, and by output tokens.", [cost]),
+        Section("Plans, cheapest first", " ".join([PHASES, *fleet_notes(plans)]), [stages]),
+        Section("Latency", f"{_ARRIVALS} {latency_legend(spec.target.share)}", [speed]),
+        Section("Cost", "Of all replicas together. Only output tokens are counted.", [cost]),
     ]
     if refusals:
         refused = Notes([f"{pool}: {refusal}" for pool, refusal in refusals])

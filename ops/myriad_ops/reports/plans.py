@@ -68,7 +68,7 @@ def _money(dollars: float) -> str:
 
 def _tiles(best: Plan) -> list[Tile]:
     low, high = map(format_duration, (best.step_s_low, best.step_s_high))
-    step = "Step" if best.tpot_ms is None else "Each token"
+    step = "Step" if best.tpot_ms is None else "Each later token"
     rate = best.cost_per_million_tokens
     tiles = [
         Tile(
@@ -83,9 +83,9 @@ def _tiles(best: Plan) -> list[Tile]:
         tiles.append(Tile("Whole job", format_duration(best.days * 86400), "no faults or queueing"))
     if rate is not None:
         whole = "" if best.cost is None else f"{_money(best.cost)} for the whole job"
-        tiles.append(Tile("A million tokens", _money(rate), whole))
+        tiles.append(Tile("Cost per 1M tokens", _money(rate), whole))
     capacity = f"of {format_bytes(best.memory_capacity_bytes)}"
-    return [*tiles, Tile("Memory a chip", format_bytes(best.memory_bytes), capacity)]
+    return [*tiles, Tile("Memory per chip", format_bytes(best.memory_bytes), capacity)]
 
 
 def _time_breakdown(plans: Sequence[Plan], table: Table) -> Section:
@@ -137,5 +137,5 @@ def _cost_against_speed(plans: Sequence[Plan], totals: Table) -> Section:
     if not priced:
         text += " No plan has a price, so cost is in chip-hours."
     if unpriced:
-        text += f" Left out for want of a `price_per_chip_hour`: plan {', '.join(unpriced)}."
+        text += f" Not shown, having no `price_per_chip_hour`: plan {', '.join(unpriced)}."
     return Section("Cost against speed", text, [plot, totals])

@@ -105,7 +105,7 @@ def record_section(record: AgainstRecord, whose: str = "The replay's") -> Sectio
         "Replayed against recorded waits",
         f"{whose} waits beside those in the trace. The replay runs Myriad's scheduler, starts "
         "empty, and knows nothing of dependencies, outages or jobs that the trace leaves out. "
-        "So the gap shows how far to trust its waits; it is no measure of a gain.",
+        "So the gap shows how far to trust the replay, and not what Myriad would gain you.",
         [Plot(Axis.waits(longest_s), started, series), record_table(record)],
     )
 

@@ -22,7 +22,7 @@ def verdict(replay: RequestReplay) -> str:
         text += f" Too long for a replica's KV cache: {counted(refused, 'request')}."
     if fixed is None:
         is_whole = len(replay.fleet.stages) == 1
-        return text + " No fixed fleet of such replicas in this pool meets it." * is_whole
+        return text + " No fixed number of these replicas in this pool meets it." * is_whole
     smallest = counted(len(fixed.lifetimes), "replica")
     if saving is None:
         return f"{text} The smallest fixed fleet that meets it has {smallest}."
@@ -72,13 +72,13 @@ def _figures(outcome: FleetOutcome) -> dict[str, str]:
     it, tail = summary(outcome), f"p{outcome.target.share * 100:g}"
     first, later = it["ttft_s"] or {}, it["tpot_s"] or {}
     return {
-        "on target": percent(it["share_on_target"]),
+        "requests on target": percent(it["share_on_target"]),
         "first token, median": duration(first.get("median")),
         f"first token, {tail}": duration(first.get("tail")),
-        "each token, median": duration(later.get("median")),
-        f"each token, {tail}": duration(later.get("tail")),
+        "each later token, median": duration(later.get("median")),
+        f"each later token, {tail}": duration(later.get("tail")),
         "replicas, mean": amount(it["mean_replicas"]),
-        "replicas, most": f"{it['most_replicas']:,}",
+        "replicas, peak": f"{it['most_replicas']:,}",
         "replicas started": f"{it['starts']:,}",
         "chip-hours": amount(it["chip_hours"]),
         "  starting up": amount(it["start_up_chip_hours"]),

@@ -3,9 +3,9 @@
 from myriad.units import format_duration
 
 FRAGMENTATION = (
-    "A free chip is stranded while a waiting job would take it but for its shape: the pool has "
-    "enough chips free, but not as whole trays or within the job's segments. Fragmentation is "
-    "stranded over installed chip-time."
+    "Free chips are stranded when there are enough of them for a waiting job, but they are too "
+    "scattered to give it whole trays or whole segments. Fragmentation is the share of all "
+    "chip-time that was stranded."
 )
 WAITS = "From submission to first start, over the jobs that started."
 

@@ -32,7 +32,10 @@ def status(as_json: JsonFlag = False) -> None:
             ("server", f"{cluster.address} (gRPC), {cluster.http_url}"),
             ("chips", f"{cluster.chips_free:,} free of {cluster.chips:,}, simulated"),
             ("jobs", f"{cluster.jobs_running:,} running, {cluster.jobs_waiting:,} waiting"),
-            ("cluster time", f"{format_duration(cluster.time_s)}, at speed {cluster.speed:g}"),
+            (
+                "cluster time",
+                f"{format_duration(cluster.time_s)}, at {cluster.speed:,.8g}× real time",
+            ),
         ]
     )
     console().print()
@@ -56,7 +59,7 @@ def status(as_json: JsonFlag = False) -> None:
             ),
         )
     if cluster.nodes:
-        console().print()
+        console().print("\nReal machines, which run commands, fine-tunes and models:")
         print_table(
             ["node", "address", ">free cores", ">free memory", ">free GPUs"],
             (

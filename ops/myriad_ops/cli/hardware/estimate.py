@@ -82,11 +82,13 @@ def _summary(kind: "TableKind", rows: Sequence["RowEstimate"]) -> list[str]:
 
     lines = [f"{counted(len(rows), 'row')} of {kind.name}, simulated."]
     if guessed := sum(row.estimate.get("basis") == "datasheet" for row in rows):
-        lines.append(f"From datasheets alone, with no measurement of the system: {guessed:,}.")
+        lines.append(f"Rows that rest on datasheets alone, with no measurements: {guessed:,}.")
     noted = [f"Row {row.id}: {row.estimate['note']}" for row in rows if row.estimate.get("note")]
     lines += noted[:_MOST_NOTES]
     if noted[_MOST_NOTES:]:
         lines.append(f"… and {len(noted) - _MOST_NOTES:,} more notes, which --json gives.")
+    if any(row.errors for row in rows):
+        lines.append("A row's error is predicted ÷ measured − 1. Averages ignore its sign.")
     for name in kind.measured:
         errors = [(row.source or "", abs(row.errors[name])) for row in rows if name in row.errors]
         if errors:

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from myriad_hwsim import System
 
 _LEGEND = (
-    "Rates are dense, per chip and per direction. * rests on a guess. "
-    "Basis: calibrated against measurements, or from datasheets alone."
+    "A domain is the chips that one fast scale-up fabric, such as NVLink, joins.\n"
+    "Rates and prices are per chip. TFLOP/s are without sparsity, GB/s one way.\n"
+    "Basis: calibrated against measurements, or from datasheets alone.\n"
+    "* rests on a guess."
 )
 _SAMPLE_CHIPS = 64
 _SAMPLE_BYTES = 2**30
@@ -79,7 +81,10 @@ def _document(system: "System", with_figures: bool) -> dict[str, Any]:
 
 def _print_list(chosen: Sequence["System"]) -> None:
     print_table(
-        ("system", "fabric", ">domain", ">GB/s", ">BF16 TF", ">memory", ">$/h", "basis"),
+        (
+            *("system", "fabric", ">domain\nchips", ">fabric\nGB/s", ">BF16\nTFLOP/s"),
+            *(">chip\nmemory", ">$ per\nhour", "basis"),
+        ),
         (
             (
                 system.name,
@@ -109,8 +114,9 @@ def _print_side_by_side(chosen: Sequence["System"]) -> None:
         ("Memory", lambda s: format_bytes(s.chip.memory_bytes), "chip.memory"),
         ("Memory rate", lambda s: _rate(s.chip.memory_bytes_per_s), "chip.memory_bandwidth"),
         ("Topology", lambda s: s.fabric.summary, "fabric.shape fabric.levels fabric.switches"),
-        ("Largest domain", lambda s: f"{s.chips_per_domain:,}", "chips_per_domain"),
-        ("Its memory", _domain_memory, "chips_per_domain chip.memory"),
+        ("Chips per tray", lambda s: f"{s.chips_per_tray:,}", "chips_per_tray"),
+        ("Chips per domain", lambda s: f"{s.chips_per_domain:,}", "chips_per_domain"),
+        ("Domain memory", _domain_memory, "chips_per_domain chip.memory"),
         ("Scale-up rate", lambda s: _rate(s.fabric.bytes_per_s), "fabric.bandwidth"),
         ("Bisection", lambda s: _rate(s.fabric.bisection_bytes_per_s), "fabric.bandwidth"),
         (
@@ -119,8 +125,8 @@ def _print_side_by_side(chosen: Sequence["System"]) -> None:
             "fabric.shape fabric.levels",
         ),
         ("Scale-out NIC", lambda s: f"{s.nic_gbps_per_chip:,.0f} Gb/s", "nic_per_chip"),
-        ("Power, all in", lambda s: f"{s.watts_per_chip:,.0f} W", "power_per_chip"),
-        ("$ a chip-hour", lambda s: _price(s) or "unknown", "price_per_chip_hour"),
+        ("Power at the wall", lambda s: f"{s.watts_per_chip:,.0f} W", "power_per_chip"),
+        ("$ per chip-hour", lambda s: _price(s) or "unknown", "price_per_chip_hour"),
         ("All-reduce †", lambda s: _sample_time(s, "all_reduce"), ""),
         ("All-to-all †", lambda s: _sample_time(s, "all_to_all"), ""),
         ("Basis", lambda s: s.basis, ""),

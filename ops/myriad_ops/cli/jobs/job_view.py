@@ -112,7 +112,7 @@ def print_explanation(why: "Explanation") -> None:
     print_fields(
         [
             ("job", f"{why.job_id} is {why.state}"),
-            ("sent back", why.sent_back),
+            ("requeued", why.sent_back),
             ("cause", f"{why.refusal.cause}: {why.refusal.message}"),
             ("in the way", why.in_the_way),
             ("jobs ahead", why.jobs_ahead),
@@ -220,10 +220,10 @@ def _lost_time(job: "Job") -> str | None:
         return None
     causes = sorted(job.lost_s.items(), key=lambda cause: -cause[1])
     listed = ", ".join(f"{name.replace('_', ' ')} {format_duration(s)}" for name, s in causes)
-    return f"{listed or 'none'}; {job.effective_time:.2%} effective"
+    return f"{listed or 'none'}; {job.effective_time:.2%} of its time was useful"
 
 
 def _slowed(job: "Job") -> str | None:
     if not job.plan or not job.step_s or job.step_s < 1.001 * job.plan.step_s:
         return None
-    return f"a step takes {format_duration(job.step_s)}, from shared uplinks or faulty hardware"
+    return f"to {format_duration(job.step_s)} a step, by shared uplinks or faulty hardware"

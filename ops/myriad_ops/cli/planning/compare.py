@@ -87,9 +87,9 @@ def _print(findings: "Findings") -> None:
     out.print(f"{subtitle(findings)}\n{method(findings)}")
     without: tuple[str, ...] = ()
     if findings.seeds == 1:
-        without = (">spread", ">95% interval")
+        without = (">std dev", ">95% interval")
     elif out.width < _FULL_TABLE_WIDTH:
-        without = (">difference", ">spread")
+        without = (">difference", ">std dev")
     baseline, *variants = findings.variants
     for line in (*baseline.changes, *baseline.caveats):
         out.print(f"Baseline: {line}")

@@ -12,28 +12,28 @@ if TYPE_CHECKING:
     from myriad.specs.scaling import LatencyTarget
     from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan, StagePlan
 
+PHASES = "Prefill reads a request's prompt, and decode writes the reply."
 STAGE_COLUMNS: dict[str, Callable[["StagePlan"], str]] = {
-    "does": lambda stage: stage.role,
+    "phase": lambda stage: "prefill+decode" if stage.role == "both" else stage.role,
     "pool": lambda stage: stage.pool,
     ">replicas": lambda stage: f"{stage.replicas:,}",
     ">chips each": lambda stage: f"{stage.chips:,}",
     "layout": lambda stage: describe_layout(stage.layout),
-    ">at once": lambda stage: f"{stage.concurrency:,}" if stage.concurrency else "all that fit",
+    ">concurrency": lambda stage: f"{stage.concurrency:,}" if stage.concurrency else "all that fit",
 }
 
 
 def describe_target(target: "LatencyTarget") -> str:
     later = f" and {format_duration(target.tpot)} for each later one" if target.tpot else ""
-    return (
-        f"{target.share * 100:g}% within {format_duration(target.ttft)} to the first token{later}"
-    )
+    first = f"{format_duration(target.ttft)} for the first token"
+    return f"{target.share * 100:g}% of requests within {first}{later}"
 
 
 def describe_demand(spec: "SimulatedServeSpec") -> str:
     return (
         f"{spec.model.name}, {spec.precision}: {spec.request_rate:,g} requests a second of "
-        f"{spec.input_tokens:,} tokens in and {spec.output_tokens:,} out, "
-        f"{describe_target(spec.target)}."
+        f"{spec.input_tokens:,} tokens in and {spec.output_tokens:,} out. "
+        f"The target is {describe_target(spec.target)}."
     )
 
 
@@ -43,8 +43,14 @@ def print_fleets(spec: "SimulatedServeSpec", plans: Sequence["FleetPlan"]) -> No
     for table in fleet_tables(plans, spec.target.share):
         out.print()
         print_table(*table)
-    if notes := fleet_notes(plans):
-        out.print("", *notes, sep="\n")
+    out.print("", PHASES, latency_legend(spec.target.share), *fleet_notes(plans), sep="\n")
+
+
+def latency_legend(share: float) -> str:
+    return (
+        "TTFT is the time to the first token, and TPOT the time for each later one. "
+        f"{share * 100:g}% of requests take no longer than the p{share * 100:g}."
+    )
 
 
 def fleet_tables(
@@ -53,19 +59,19 @@ def fleet_tables(
     """Numbered tables of how each plan runs, how fast it answers, and what it costs."""
     tail = f"p{share * 100:g}"
     speed: dict[str, Callable[[FleetPlan], str]] = {
-        ">first token": lambda plan: _ms(plan.ttft_ms),
-        f">its {tail}": lambda plan: _ms(plan.ttft_tail_ms),
+        ">TTFT mean": lambda plan: _ms(plan.ttft_ms),
+        f">TTFT {tail}": lambda plan: _ms(plan.ttft_tail_ms),
         ">KV transfer": lambda plan: _ms(plan.kv_transfer_ms),
-        ">each token": lambda plan: _ms(plan.tpot_ms),
-        f">their {tail}": lambda plan: _ms(plan.tpot_tail_ms),
+        ">TPOT mean": lambda plan: _ms(plan.tpot_ms),
+        f">TPOT {tail}": lambda plan: _ms(plan.tpot_tail_ms),
         "basis": lambda plan: plan.basis,
     }
     cost: dict[str, Callable[[FleetPlan], str]] = {
         ">chips": lambda plan: f"{plan.chips:,}",
         ">MFU": lambda plan: f"{plan.mfu:.1%}",
         ">kW": lambda plan: format_figure(plan.power_kw),
-        ">an hour": lambda plan: format_figure(plan.cost_per_hour, "unknown", "$"),
-        ">a million tokens": lambda p: format_figure(p.cost_per_million_tokens, "unknown", "$"),
+        ">cost/hour": lambda plan: format_figure(plan.cost_per_hour, "unknown", "$"),
+        ">cost/1M tokens": lambda p: format_figure(p.cost_per_million_tokens, "unknown", "$"),
     }
     stages = [
         ["" if index else str(rank), *(cell(stage) for cell in STAGE_COLUMNS.values())]
@@ -86,11 +92,13 @@ def fleet_notes(plans: Sequence["FleetPlan"]) -> list[str]:
     notes = []
     if any(plan.cost_per_hour is None for plan in plans):
         notes.append(
-            "Plans without a price come last, in the order of their power. "
+            "Plans without a price come last, the lowest power draw first. "
             "Give each pool a price_per_chip_hour to compare them."
         )
     if any(len(plan.stages) > 1 for plan in plans):
-        notes.append("A plan with prefill and decode apart can be replayed, but not submitted.")
+        notes.append(
+            "A plan with separate prefill and decode replicas can be replayed, but not submitted."
+        )
     return notes
 
 

@@ -99,7 +99,7 @@ def import_jobs(
         [f"{size['chips_up_to']:,}", f"{size['jobs']:,}", f"{size['chip_hours']:,.1f}"]
         for size in sizes
     )
-    print_table([">chips up to", ">jobs", ">chip-hours"], rows)
+    print_table([">job size, chips up to", ">jobs", ">chip-hours"], rows)
     note(f"Wrote {out}." if out else "Nothing was written. To keep a clean trace, give --out.")
 
 
@@ -130,7 +130,7 @@ def import_topology(
         int, typer.Option(min=1, help="The highest level of switch that is not oversubscribed.")
     ] = 1,
     oversubscription: Annotated[
-        float | None, typer.Option(min=1, help="How many times thinner the links above it are.")
+        float | None, typer.Option(min=1, help="Bandwidth below that level ÷ above it.")
     ] = None,
     split_islands: Annotated[
         bool, typer.Option("--split-islands", help="Make a pool of each tree that has no parent.")

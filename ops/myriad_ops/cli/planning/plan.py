@@ -18,7 +18,7 @@ from myriad_ops.cli.planning.plan_search import (
     rank_layouts,
     read_hardware,
 )
-from myriad_ops.cli.planning.plan_view import explain_choice, print_ranking
+from myriad_ops.cli.planning.plan_view import explain_choice, print_ranking, ranking_legend
 from myriad_ops.cli.planning.planned_job import read_planned_job
 from myriad_ops.cli.planning.report_files import CsvOption, HtmlOption, ReportFiles
 
@@ -112,7 +112,7 @@ def _show_layouts(
     elif plans:
         _print(spec, plans, launch)
         for pool, refusal in refusals:
-            note(f"Not on {pool}: {refusal}")
+            note(f"No plan on {pool}: {refusal}")
     if not plans:
         raise cannot_run(job_file, refusals)
     title, work = spec.name or job_file.name, f"{spec.model.name}, {_describe_work(spec)}."
@@ -136,7 +136,7 @@ def _show_fleets(
     elif plans:
         print_fleets(spec, plans)
         for pool, refusal in refusals:
-            note(f"Not whole on {pool}: {refusal}")
+            note(f"No prefill+decode plan on {pool}: {refusal}")
     if not plans:
         raise cannot_run(job_file, refusals)
     title = spec.name or job_file.name
@@ -158,6 +158,7 @@ def _print(spec: "ModelJobSpec", plans: Sequence["Plan"], launch: "MegatronLaunc
     print_ranking(plans)
     if len({sum(share.chips for share in it.shares) for it in plans}) == 1 < len(plans):
         out.print(f"\n{explain_choice(plans[0], plans[1])}")
+    out.print(f"\n{ranking_legend(plans)}", style="dim")
     if launch:
         out.print("\nMegatron-LM flags for plan 1:", style="bold")
         print(" \\\n".join(f"  {flag}" for flag in launch.flags))
@@ -175,4 +176,5 @@ def _describe_work(spec: "ModelJobSpec") -> str:
         return f"{spec.precision}, {replicas}, {tokens}"
     assert isinstance(spec, TrainingSpec)
     steps = counted(spec.total_steps, "step")
-    return f"{spec.precision}, {steps} of {spec.global_batch:,} × {spec.seq_len:,} tokens"
+    batch = counted(spec.global_batch, "sequence")
+    return f"{spec.precision}, {steps}, each of {batch} of {spec.seq_len:,} tokens"

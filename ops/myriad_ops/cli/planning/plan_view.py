@@ -13,6 +13,15 @@ if TYPE_CHECKING:
 
 # Below this share of the step, a lead is not worth explaining.
 _LEVEL = 0.0005
+_LAYOUT_TERMS = {
+    "tp": "tensor parallel",
+    "cp": "context parallel",
+    "pp": "pipeline parallel",
+    "dp": "data parallel",
+    "ep": "expert parallel",
+    "vp": "virtual pipeline stages",
+    "mb": "micro-batch size",
+}
 
 
 def describe_layout(layout: "Layout | None") -> str:
@@ -67,6 +76,17 @@ def print_ranking(plans: Sequence["Plan"]) -> None:
         console().print(f"\n{_describe_efficiency(plans[0])}")
 
 
+def ranking_legend(plans: Sequence["Plan"]) -> str:
+    """What the abbreviations in these plans' tables stand for."""
+    shown = {word[:2] for plan in plans for word in _layouts(plan).split()}
+    terms = [f"{short}: {name}." for short, name in _LAYOUT_TERMS.items() if short in shown]
+    return (
+        f"{' '.join(terms)}\n"
+        "comms: communication that compute does not hide. bubble: pipeline idle time.\n"
+        "MFU: the share of the chips' peak FLOP/s that the model uses."
+    ).lstrip()
+
+
 def explain_choice(plan: "Plan", runner_up: "Plan | None") -> str:
     """One sentence on why `plan` came before `runner_up`."""
     if runner_up is None:
@@ -78,7 +98,7 @@ def explain_choice(plan: "Plan", runner_up: "Plan | None") -> str:
             "but the chosen placement leaves more of the cluster to other jobs."
         )
     if lead < _LEVEL:
-        return "The chosen plan and the runner-up are level, within a twentieth of a percent."
+        return f"The chosen plan and the runner-up are equally fast, to within {_LEVEL:.2%}."
     if plan.tpot_ms is not None:
         gain = _serving_gain(plan, runner_up)
         return f"The chosen plan serves {lead:.1%} more tokens a second: {gain}."
@@ -110,12 +130,12 @@ def _serving_gain(plan: "Plan", other: "Plan") -> str:
 
 def _describe_efficiency(plan: "Plan") -> str:
     if plan.efficiency is None:
-        return "Not every pool's share could run the model alone, so there is no efficiency."
+        return "Efficiency is unknown: one pool's chips could not run the model by themselves."
     alone = " and ".join(
         f"{share.pool} {share.alone_tokens_per_s:,.0f} tokens/s at a batch of {share.alone_batch:,}"
         for share in plan.shares
     )
-    return f"Plan 1 reaches {plan.efficiency:.1%} of what its pools do alone: {alone}."
+    return f"Plan 1 reaches {plan.efficiency:.1%} of its pools' separate speeds added up: {alone}."
 
 
 def _memory(plan: "Plan") -> str:
@@ -169,15 +189,15 @@ _Rows = dict[str, Callable[["Plan"], str]]
 _WHERE: _Rows = {
     "pool": _pools,
     "layout": _layouts,
-    "spread": lambda plan: f"{counted(plan.domains, 'domain')}, {counted(plan.pods, 'pod')}",
-    "memory a chip": _memory,
+    "spans": lambda plan: f"{counted(plan.domains, 'domain')}, {counted(plan.pods, 'pod')}",
+    "memory per chip": _memory,
 }
 _TRAINING_ROWS: _Rows = {
     **_WHERE,
     "step time": lambda plan: _time(plan.step_s, digits=4),
     "  compute": lambda plan: _part(plan, plan.compute_s),
     "  communication": lambda plan: _part(plan, plan.communication_s),
-    "  bubble": lambda plan: _part(plan, plan.bubble_s),
+    "  pipeline bubble": lambda plan: _part(plan, plan.bubble_s),
     "tokens/s": lambda plan: f"{plan.tokens_per_s:,.0f}",
     "MFU": lambda plan: f"{plan.mfu:.1%}",
 }
@@ -186,7 +206,7 @@ _SERVING_ROWS: _Rows = {
     "time to first token": lambda plan: _time((plan.ttft_ms or 0) / 1e3),
     "time per token": lambda plan: _time((plan.tpot_ms or 0) / 1e3),
     "requests at once": lambda plan: f"{plan.concurrency or 1:,}",
-    "tokens/s a replica": lambda plan: f"{plan.tokens_per_s:,.0f}",
+    "tokens/s per replica": lambda plan: f"{plan.tokens_per_s:,.0f}",
 }
 
 _PLACE: _Rows = {
@@ -199,7 +219,7 @@ _BREAKDOWN: _Rows = {
     ">compute": lambda plan: _time(plan.compute_s),
     ">comms": lambda plan: _time(plan.communication_s),
     ">bubble": lambda plan: _time(plan.bubble_s),
-    ">memory a chip": _memory,
+    ">memory per chip": _memory,
     "basis": lambda plan: plan.basis,
 }
 _TOTALS: _Rows = {
@@ -208,15 +228,15 @@ _TOTALS: _Rows = {
     ">days": lambda plan: format_figure(plan.days),
     ">energy kWh": lambda plan: format_figure(plan.energy_kwh),
     ">cost": _cost,
-    ">a million tokens": lambda plan: format_figure(plan.cost_per_million_tokens, "unknown", "$"),
+    ">cost/1M tokens": lambda plan: format_figure(plan.cost_per_million_tokens, "unknown", "$"),
 }
 _TRAINING_TABLES = ({**_PLACE, ">step": _TRAINING_ROWS["step time"]}, _BREAKDOWN, _TOTALS)
 _SERVING_TABLES = (
     {
         **_PLACE,
-        ">at once": _SERVING_ROWS["requests at once"],
+        ">concurrency": _SERVING_ROWS["requests at once"],
         ">first token": _SERVING_ROWS["time to first token"],
-        ">each token": _SERVING_ROWS["time per token"],
+        ">each later token": _SERVING_ROWS["time per token"],
     },
     _BREAKDOWN,
     _TOTALS,

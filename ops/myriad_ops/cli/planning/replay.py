@@ -186,9 +186,15 @@ def _print_summary(summary: dict[str, Any], fragmentation: float) -> None:
             ("jobs", f"{summary['jobs']:,}: {states}" if states else "none"),
             ("utilisation", f"{summary['utilization']:.1%}"),
             ("  while jobs wait", None if busy is None else f"{busy:.1%}"),
-            ("fragmentation", f"{fragmentation:.2%}"),
+            (
+                "fragmentation",
+                f"{fragmentation:.2%} of chip-time was free but too scattered to use",
+            ),
             ("mean wait", format_duration(summary["mean_wait_s"])),
-            ("effective time", f"{summary['effective_training_time']:.2%}"),
+            (
+                "effective time",
+                f"{summary['effective_training_time']:.2%} of jobs' time was useful",
+            ),
             ("preemptions", summary["preemptions"] or None),
             ("restarts", summary["restarts"] or None),
         ]
@@ -201,7 +207,7 @@ def _print_jobs(jobs: list[dict[str, Any]]) -> None:
 
     console().print()
     print_table(
-        ["job", "tenant", ">chips", "state", ">submitted", ">started", ">ended", ">stops"],
+        ["job", "tenant", ">chips", "state", ">submitted", ">started", ">ended", ">interrupted"],
         (
             [
                 *(job["name"], job["tenant"], job["chips"], job["state"]),
