@@ -16,7 +16,7 @@ from benchmarks.support.models import EMBEDDER, rows_of
 from benchmarks.support.servers import running, wall_s
 from myriad import Client
 from myriad_toolkit.knowledge.base_file import transaction
-from myriad_toolkit.knowledge.cutting import PASSAGE_TOKENS, estimated_tokens
+from myriad_toolkit.knowledge.chunking import PASSAGE_TOKENS, estimated_tokens
 
 PASSAGES, PASSAGES_PER_FILE = 100_000, 1000
 DIMENSIONS = 384

@@ -11,7 +11,7 @@ from benchmarks.support.bases import DOCUMENTS, QUERIES, file_of
 from benchmarks.support.models import EMBEDDER, rows_of, workers_of
 from benchmarks.support.servers import cpu_s, running
 from myriad_toolkit.knowledge.base_file import transaction
-from myriad_toolkit.knowledge.blocks import BlockCache
+from myriad_toolkit.knowledge.block_cache import BlockCache
 from myriad_toolkit.knowledge.ranking import MOST_RESULTS, Query, rank
 from myriad_toolkit.knowledge.terms import query_weights
 

@@ -24,8 +24,7 @@ from myriad_toolkit.apps.spec import AppSpec
 from myriad_toolkit.blocks import registry as blocks
 from myriad_toolkit.tools.spec import ToolSpec
 from myriad_toolkit.values.filters import FILTERS
-from myriad_toolkit.workflows.agent_spec import AgentSpec
-from myriad_toolkit.workflows.spec import Price
+from myriad_toolkit.workflows.spec import AgentSpec, Price
 from tests.manual import ROOT
 
 PACKAGES = "myriad", "myriad_hwsim", "myriad_toolkit"

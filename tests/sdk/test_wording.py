@@ -33,8 +33,8 @@ SPEC_MODULES = (
     "myriad_ops.console.job_rows",
     "myriad_ops.console.planning",
     "myriad_toolkit.apps.spec",
-    "myriad_toolkit.knowledge.adding",
-    "myriad_toolkit.surfaces.http",
+    "myriad_toolkit.knowledge.ingestion",
+    "myriad_toolkit.endpoints.http",
 )
 CHAT = {
     "model": "m",

@@ -11,9 +11,9 @@ import yaml
 
 from myriad import InvalidInput
 from myriad.specs.apps import load_app
-from myriad_toolkit.apps.validation import check_alone
+from myriad_toolkit.apps.validation import check_offline
 from myriad_toolkit.knowledge import readers
-from myriad_toolkit.knowledge.indexing import Findings, passages_of
+from myriad_toolkit.knowledge.indexer_process import ReadReport, passages_of
 from myriad_toolkit.values.inference import type_of
 from myriad_toolkit.values.rendering import Absent, Skipped, render
 from myriad_toolkit.values.types import ANY, describe, mismatch, require_fit, schema_of
@@ -128,7 +128,7 @@ SPECS = specs()
 
 
 def try_a_spec(chance):
-    check_alone(load_app(mutated(chance.choice(SPECS), chance)))
+    check_offline(load_app(mutated(chance.choice(SPECS), chance)))
 
 
 def try_a_type(chance):
@@ -136,9 +136,9 @@ def try_a_type(chance):
     shown = chance.choice(["given", "given.a[0]", "given.size == 's'", "given.parts | first"])
     spec["blocks"] = {"shown": {"type": "template", "template": f"{{{{ {shown} }}}}"}}
     with suppress(InvalidInput):
-        check_alone(load_app(spec))
+        check_offline(load_app(spec))
     spec["blocks"]["shown"]["template"] = "x"
-    schema = check_alone(load_app(spec)).spec.input_schema["properties"]["given"]
+    schema = check_offline(load_app(spec)).spec.input_schema["properties"]["given"]
     assert describe(schema)
     mismatch(schema, schema_of(chance.choice(TYPES)))
     mismatch(schema_of(chance.choice(TYPES)), schema)
@@ -194,6 +194,6 @@ def test_pdf_and_word_files(rounds=20, seed=0):
     def attempt(chance):
         body = rezipped(letter, "word/document.xml", lambda xml: damaged(xml, chance))
         name, content = chance.choice([("a.pdf", damaged(book, chance)), ("a.docx", body)])
-        list(passages_of(name, content, Findings()))
+        list(passages_of(name, content, ReadReport()))
 
     assert outcomes(attempt, rounds, seed) == {True, False}

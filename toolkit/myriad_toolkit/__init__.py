@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from myriad_toolkit.builders.agent import AgentBuilder
     from myriad_toolkit.builders.app import AppBuilder, WorkflowBuilder
     from myriad_toolkit.providers.protocol import ModelProvider, Reasoning, ReplyEnd
-    from myriad_toolkit.tools.marking import tool
+    from myriad_toolkit.tools.decorator import tool
     from myriad_toolkit.workflows.plugin_api import Approval, Block, Context, Scope
 
 __all__ = [
@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 # Imported when first used, so that a tool's process loads `tool` and nothing else.
-_LIGHTEST_FIRST = ("tools.marking", "providers.protocol", "builders.app", "workflows.plugin_api")
+_LIGHTEST_FIRST = ("tools.decorator", "providers.protocol", "builders.app", "workflows.plugin_api")
 
 
 def __getattr__(name: str) -> Any:

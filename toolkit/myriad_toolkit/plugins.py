@@ -15,8 +15,8 @@ def installed(group: str) -> dict[str, EntryPoint]:
 
 def load(group: str, name: str) -> Any:
     if (entry := installed(group).get(name)) is None:
-        mend = suggest(name, installed(group))
-        raise InvalidInput(f"No package on the server adds {name[:63]!r} to {group}. {mend}")
+        hint = suggest(name, installed(group))
+        raise InvalidInput(f"No package on the server adds {name[:63]!r} to {group}. {hint}")
     try:
         return entry.load()
     except Exception as error:

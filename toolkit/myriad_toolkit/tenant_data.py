@@ -20,7 +20,7 @@ from myriad_kernel.store.tenants import move_rows, named, numbered, tenants_in
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.knowledge import base_file
-from myriad_toolkit.knowledge.shelf import Shelf
+from myriad_toolkit.knowledge.store import BaseStore
 from myriad_toolkit.store import metadata, schema
 
 _TABLES = [table for table in metadata.sorted_tables if "tenant" in table.c]
@@ -62,7 +62,7 @@ class AppData:
 
 class KnowledgeData:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._bases = folder, Shelf(folder)
+        self._folder, self._bases = folder, BaseStore(folder)
 
     def tenants(self) -> set[str]:
         return {path.name.partition("@")[0] for path in self._folder.glob("*@*.db")}

@@ -33,11 +33,11 @@ from myriad_ops.server.signals import cancel_on_signals
 from myriad_toolkit import store as toolkit_store
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
-from myriad_toolkit.apps.spec import AppSpec
+from myriad_toolkit.endpoints import AppModels, app_routes
 from myriad_toolkit.store.apps import AppStore
-from myriad_toolkit.surfaces import AppModels, app_routes
 from myriad_toolkit.tenancy import Rights
 from myriad_toolkit.tools.urls import host_of
+from myriad_toolkit.workflows.spec import BaseAppSpec
 
 log = structlog.get_logger()
 
@@ -50,7 +50,7 @@ _KEEP_RUNS_S = 90 * 86400
 @dataclass(frozen=True, kw_only=True)
 class Standalone:
     source: AppSource
-    spec: AppSpec
+    spec: BaseAppSpec
     # That of the spec's file.
     folder: Path
     state: Home
@@ -132,7 +132,7 @@ def _key(settings: Standalone) -> str:
     return file.read_text().strip()
 
 
-def _rights(client: myriad.Client, spec: AppSpec) -> Rights:
+def _rights(client: myriad.Client, spec: BaseAppSpec) -> Rights:
     """Whoever starts the app has chosen its tools, so they need no admin's permission."""
     holder, found = client.whoami(), Connection.find(None, None, Home.from_environment())
     hosts = tuple(host_of(tool.url) for tool in spec.tools.values() if tool.url)

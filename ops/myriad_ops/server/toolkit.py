@@ -11,12 +11,11 @@ from myriad_ops.server.part import Part
 from myriad_ops.server.ports import Ports
 from myriad_ops.server.settings import Settings
 from myriad_toolkit.apps.api import AppService
-from myriad_toolkit.apps.catalog import AppCatalog
-from myriad_toolkit.apps.knowledge_use import apps_using
+from myriad_toolkit.apps.catalog import AppCatalog, apps_using
 from myriad_toolkit.apps.runs import Runs
+from myriad_toolkit.endpoints import AppModels, app_routes
 from myriad_toolkit.knowledge.api import KnowledgeService
 from myriad_toolkit.providers.source import PluginModels
-from myriad_toolkit.surfaces import AppModels, app_routes
 from myriad_toolkit.tenancy import Tenancy
 from myriad_toolkit.tenant_data import AppData
 

@@ -10,8 +10,8 @@ from myriad import Conflict
 from myriad_toolkit import AgentBuilder
 from tests import servers
 from tests.apps import CutOff, app, ask, case, echo, last_text, template
+from tests.endpoints import add_handbook, events, http, key_of, over_mcp, page_of, pausing, token
 from tests.manual import ROOT
-from tests.surfaces import add_handbook, events, http, key_of, over_mcp, page_of, pausing, token
 
 ASIDE = app("aside", note=ask("INTERNAL {{ text }}"), reply=ask(when="text == 'please'"))
 CHECK = {"type": "approval", "question": "Send it?"}

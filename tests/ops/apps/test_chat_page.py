@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 from tests.apps import CutOff, app, ask, case, last_text, template
 from tests.browser import chromium, watched_page
+from tests.endpoints import APPROVED, CITING, add_handbook, page_of, pausing, token, write_files
 from tests.servers import eventually
-from tests.surfaces import APPROVED, CITING, add_handbook, page_of, pausing, token, write_files
 
 MARKUP = '<img src="/x" onerror="alert(1)"><b>bold</b> ![a](/y) [b](javascript:alert(1))'
 

@@ -18,7 +18,16 @@ from myriad.apps import App
 from myriad_ops.cli.app import build_app
 from tests import servers
 from tests.apps import app, ask, case
-from tests.surfaces import add_handbook, events, http, key_of, over_mcp, page_of, token, write_files
+from tests.endpoints import (
+    add_handbook,
+    events,
+    http,
+    key_of,
+    over_mcp,
+    page_of,
+    token,
+    write_files,
+)
 
 KEY = "the-key-of-the-owner"
 TOOLS = '''

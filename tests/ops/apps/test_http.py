@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from tests.apps import app, ask
+from tests.endpoints import APPROVED, events, http, key_of, page_of, pausing, token
 from tests.servers import eventually
-from tests.surfaces import APPROVED, events, http, key_of, page_of, pausing, token
 
 
 @pytest.fixture(scope="module")

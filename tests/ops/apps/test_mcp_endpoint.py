@@ -4,7 +4,7 @@ import pytest
 from mcp import MCPError
 
 from tests.apps import app, ask
-from tests.surfaces import APPROVED, CITING, add_handbook, http, key_of, over_mcp, page_of, token
+from tests.endpoints import APPROVED, CITING, add_handbook, http, key_of, over_mcp, page_of, token
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ import pytest
 from pydantic import BaseModel
 
 from tests.apps import app, ask
+from tests.endpoints import APPROVED, CITING, add_handbook, key_of, pausing, token
 from tests.servers import eventually
-from tests.surfaces import APPROVED, CITING, add_handbook, key_of, pausing, token
 
 
 def client_with(admin, key):

@@ -13,9 +13,9 @@ from myriad import InvalidInput, MyriadError, NotFound
 from myriad_toolkit import AgentBuilder
 from tests import plugins, servers
 from tests.apps import app, ask, call, last_text, scripted_model
+from tests.endpoints import token
 from tests.manual import examples
 from tests.servers import eventually
-from tests.surfaces import token
 from tests.toolkit.knowledge.documents import write
 from tests.toolkit.tools import library_server, shop
 from tests.toolkit.tools.boxes import has_ended

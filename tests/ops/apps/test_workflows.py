@@ -9,8 +9,8 @@ import pytest
 import myriad
 from myriad import InvalidInput, MyriadError, NotFound
 from tests.apps import app, ask, echo, last_text, scripted_model, template
+from tests.endpoints import pausing
 from tests.servers import MIXED, eventually
-from tests.surfaces import pausing
 
 
 def states(run):

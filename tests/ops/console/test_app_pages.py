@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 
 from myriad_toolkit import AgentBuilder
 from tests.apps import CutOff, app, ask, case, scripted_model, template
+from tests.endpoints import pausing
 from tests.ops.console.tabs import MARKUP
-from tests.surfaces import pausing
 
 ACCOUNT = 2**63 + 1
 PAYING = {

@@ -13,11 +13,11 @@ from myriad import Client, NotFound
 from tests import servers
 from tests.apps import app, scripted_model
 from tests.browser import watched_page
+from tests.endpoints import pausing
 from tests.model_files import model_folder
 from tests.ops.access.test_tls import LOOPBACK, issue
 from tests.ops.console.nginx import free_ports, needs_nginx, nginx
 from tests.ops.console.tabs import Tab
-from tests.surfaces import pausing
 
 pytestmark = needs_nginx
 

@@ -11,7 +11,7 @@ from myriad.specs.apps import load_app
 from myriad.validation import validate
 from myriad_toolkit import AgentBuilder, AppBuilder
 from myriad_toolkit.tools.spec import Tool
-from myriad_toolkit.workflows.agent_spec import AgentSpec, agent_problems
+from myriad_toolkit.workflows.spec import AgentSpec, agent_problems
 from tests.manual import examples
 from tests.toolkit.tools import shop
 

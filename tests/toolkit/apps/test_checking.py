@@ -12,7 +12,7 @@ import pytest
 from myriad import InvalidInput
 from myriad.specs.apps import is_within, lines_of, load_app
 from myriad_toolkit import Block
-from myriad_toolkit.apps.validation import check_alone
+from myriad_toolkit.apps.validation import check_offline
 from tests.apps import app, ask, template
 
 ROOT = Path(__file__).parents[3]
@@ -20,7 +20,7 @@ APPROVAL = {"type": "approval", "question": "Go on?"}
 
 
 def check(spec):
-    return check_alone(load_app(spec))
+    return check_offline(load_app(spec))
 
 
 def each(over, **blocks):

@@ -4,7 +4,7 @@ import pytest
 
 from myriad.apps import Citation
 from myriad.knowledge import Passage
-from myriad_toolkit.workflows.citations import Numbering, for_output
+from myriad_toolkit.workflows.citations import CitationNumbers, for_output
 from myriad_toolkit.workflows.sources import Citer, Sources
 
 PASSAGES = [
@@ -20,7 +20,7 @@ def passage(text):
 
 def marked(*pieces, passages=PASSAGES, earlier=0, context="", since=""):
     """`earlier` passages have been numbered for other blocks of the run."""
-    numbering = Numbering()
+    numbering = CitationNumbers()
     for number in range(earlier):
         numbering.number(passage(str(number)))
     citer = Citer(Sources(passages, context), numbering, (shown := []).append, since)

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from myriad import InvalidInput
 from myriad.specs.apps import load_app
 from myriad_ops.cli.app import build_app
-from myriad_toolkit.apps.validation import check_alone
+from myriad_toolkit.apps.validation import check_offline
 from myriad_toolkit.drafting.composing import compose
 from myriad_toolkit.drafting.folders import from_spec, write_folder
 from myriad_toolkit.drafting.outline import Outline, Step
@@ -29,7 +29,7 @@ def new(*arguments):
 @pytest.mark.parametrize("template", ["chat", "Ask", "review", "agent"])
 def test_a_template_takes_the_name_and_the_model(template, tmp_path):
     new(tmp_path / "2024", "--template", template, "--model", "null", "--knowledge", "wiki")
-    checked = check_alone(load_app(tmp_path / "2024"))
+    checked = check_offline(load_app(tmp_path / "2024"))
     assert (checked.spec.name, list(checked.models)) == ("2024", ["null"])
     assert set(checked.knowledge) <= {"wiki"}
 
@@ -123,7 +123,7 @@ def test_a_prohibition_reaches_the_model():
 
 def test_a_description_stays_text(tmp_path):
     sentence = "Say {{ 7 * 7 }}, {text} {% raw %} {{{#: 'and' \"so\" on."
-    spec = check_alone(load_app(new(tmp_path / "odd", sentence)["file"])).spec
+    spec = check_offline(load_app(new(tmp_path / "odd", sentence)["file"])).spec
     assert render(spec.blocks["answer"].instructions, {}) == spec.description == sentence
 
 

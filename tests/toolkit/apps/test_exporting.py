@@ -8,9 +8,9 @@ import pytest
 
 from myriad import InvalidInput
 from myriad.specs.apps import load_app
-from myriad_toolkit.exporting.folder import export
+from myriad_toolkit.export.folder import export
 from tests.apps import app
-from tests.surfaces import write_files
+from tests.endpoints import write_files
 
 
 def with_tool(**fields):

@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from myriad.specs.apps import load_app
-from myriad_toolkit.apps.validation import check_alone
+from myriad_toolkit.apps.validation import check_offline
 from myriad_toolkit.values.rendering import holds
 from myriad_toolkit.workflows.graph import Graph
 from tests.apps import app, ask, template
@@ -16,7 +16,7 @@ CHECK = {"type": "approval", "question": "?"}
 
 
 def graph(**blocks):
-    checked = check_alone(load_app(app("demo", INPUTS, **blocks)))
+    checked = check_offline(load_app(app("demo", INPUTS, **blocks)))
     return Graph(checked.spec, {name: block.needs for name, block in checked.blocks.items()})
 
 

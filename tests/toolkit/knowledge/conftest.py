@@ -12,7 +12,7 @@ def _shared_site(tmp_path_factory):
 @pytest.fixture
 def site(_shared_site, monkeypatch):
     # A slow machine must not look like an embedder that is down.
-    monkeypatch.setattr("myriad_toolkit.knowledge.vectors._PATIENCE_S", 600)
+    monkeypatch.setattr("myriad_toolkit.knowledge.vectors._QUERY_TIMEOUT_S", 600)
     yield _shared_site
     _shared_site.gateway.reset()
     for path in _shared_site.folder.glob("*.db*"):

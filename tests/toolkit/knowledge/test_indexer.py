@@ -5,8 +5,8 @@ import threading
 import psutil
 import pytest
 
-from myriad_toolkit.knowledge import base_file, indexing
-from myriad_toolkit.knowledge.base_file import Arrival
+from myriad_toolkit.knowledge import base_file, indexer_process
+from myriad_toolkit.knowledge.base_file import DocumentVersion
 from myriad_toolkit.knowledge.indexer import ReadingLimits
 from tests.servers import eventually
 from tests.toolkit.knowledge import sites
@@ -16,7 +16,7 @@ from tests.toolkit.knowledge.documents import pdf, write
 def readers(parent=None):
     def is_reader(process):
         try:
-            return "myriad_toolkit.knowledge.indexing" in process.cmdline()
+            return "myriad_toolkit.knowledge.indexer_process" in process.cmdline()
         except psutil.Error:
             return False
 
@@ -74,9 +74,10 @@ def test_a_busy_reader_ends_with_its_server(tmp_path):
     base_file.create(tmp_path / "a.db")
     script = """
 import asyncio, pathlib, sys
-from myriad_toolkit.knowledge.indexer import Arrival, Indexer, ReadingLimits
+from myriad_toolkit.knowledge.indexer import DocumentVersion, Indexer, ReadingLimits
 content, path = b'"new"\\n' * 400_000, pathlib.Path(sys.argv[1])
-asyncio.run(Indexer(ReadingLimits()).index(path, Arrival("a.jsonl", "", "", len(content)), content))
+version = DocumentVersion("a.jsonl", "", "", len(content))
+asyncio.run(Indexer(ReadingLimits()).index(path, version, content))
 """
     with subprocess.Popen([sys.executable, "-c", script, tmp_path / "a.db"]) as server:
         eventually((tmp_path / "a.db-wal").exists)
@@ -104,7 +105,7 @@ def _is_alive(process):
 def test_what_may_work_later_is_sent_again(tmp_path, monkeypatch, setting, value, name, cause):
     monkeypatch.setattr(setting, value)
     base_file.create(path := tmp_path / "a.db")
-    indexing.index(path, Arrival(name, "", "sha256:0", 7), b'"a"\n"b"')
+    indexer_process.index(path, DocumentVersion(name, "", "sha256:0", 7), b'"a"\n"b"')
     with base_file.transaction(path) as file:
         document = file.document(name)
     assert (document["digest"], document["passages"]) == ("", 0)

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from myriad_toolkit.knowledge.indexing import Findings, passages_of
+from myriad_toolkit.knowledge.indexer_process import ReadReport, passages_of
 from myriad_toolkit.knowledge.sections import Unreadable
 from tests.toolkit.knowledge.documents import pdf, rezipped, with_note, word
 
@@ -11,9 +11,9 @@ CHINESE = "# 退款政策\n\n顾客在收到商品 7 天内可以申请退款。
 BODY = "word/document.xml"
 
 
-def read(name, content, findings=None):
+def read(name, content, report=None):
     content = content.encode() if isinstance(content, str) else content
-    return [(each.place, each.text) for each in passages_of(name, content, findings or Findings())]
+    return [(each.place, each.text) for each in passages_of(name, content, report or ReadReport())]
 
 
 def claiming(archive, size_bytes):
@@ -49,9 +49,9 @@ def test_html_gives_what_a_reader_sees():
 @pytest.mark.parametrize("password", [None, ""])
 def test_a_pdf_is_read_by_pages_unless_it_needs_a_password(password):
     content = pdf("Two\nlines", None, "", "The end", password=password)
-    passages = read("a.pdf", content, findings := Findings())
+    passages = read("a.pdf", content, report := ReadReport())
     assert passages == [("page 1", "Two\nlines"), ("page 4", "The end")]
-    assert "1 of its 4 pages, which have pictures and no text: 2." in findings.notices[0]
+    assert "1 of its 4 pages, which have pictures and no text: 2." in report.notices[0]
 
 
 def test_word_gives_headings_tables_and_tracked_insertions():
@@ -97,7 +97,7 @@ def test_a_logs_colours_do_not_stick_to_its_words():
 
 def test_every_part_of_a_long_row_keeps_its_title():
     row = json.dumps({"title": "Wings", "text": "Lift rises with speed. " * 200})
-    passages = list(passages_of("a.jsonl", row.encode(), Findings()))
+    passages = list(passages_of("a.jsonl", row.encode(), ReadReport()))
     assert len(passages) > 3
     assert {(each.place, each.context) for each in passages} == {("row 1", "Wings")}
 

@@ -7,8 +7,8 @@ import pytest
 from myriad import AsyncClient
 from myriad.errors import InvalidInput, MyriadError, NotFound, Overloaded, Unavailable
 from myriad_toolkit.knowledge import base_file, ranking
-from myriad_toolkit.knowledge.base_file import Arrival, NewPassage
-from myriad_toolkit.knowledge.blocks import BlockCache, PassageBlock
+from myriad_toolkit.knowledge.base_file import DocumentVersion, NewPassage
+from myriad_toolkit.knowledge.block_cache import BlockCache, PassageBlock
 from myriad_toolkit.knowledge.terms import postings, query_weights
 from tests.toolkit.knowledge.documents import write
 
@@ -178,7 +178,9 @@ def test_the_cache_reads_only_changed_blocks_and_keeps_within_its_size(tmp_path)
     def put(source, count):
         with base_file.transaction(path, writes=True) as file:
             passages = [NewPassage("", "", "text", postings("", "", "text"))] * count
-            file.replace_passages(file.note(Arrival(source, "", "", 0), ""), passages)
+            file.replace_passages(
+                file.record_version(DocumentVersion(source, "", "", 0), ""), passages
+            )
 
     def blocks(cache):
         with base_file.transaction(path) as file:

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from myriad_toolkit.knowledge.cutting import PASSAGE_TOKENS, estimated_tokens
+from myriad_toolkit.knowledge.chunking import PASSAGE_TOKENS, estimated_tokens
 from tests.toolkit.knowledge.documents import pdf, rezipped, word, write
 
 HEADER = ["Region", "Grade", "Hotel", "Meals"]

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from myriad.errors import InvalidInput
 from myriad_toolkit.values.types import STRING, Schema, kind_of, object_of, require_fit, schema_of
-from myriad_toolkit.workflows.agent_spec import AgentSpec, handoff_tool
+from myriad_toolkit.workflows.spec import AgentSpec, handoff_tool
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Handoff:
     to: str
 
 
-def endings(agent: AgentSpec, others: Mapping[str, AgentSpec]) -> list[Any]:
+def output_types(agent: AgentSpec, others: Mapping[str, AgentSpec]) -> list[Any]:
     """As Pydantic AI's output types."""
     return [_answer(agent), *(_handoff(name, other) for name, other in others.items())]
 

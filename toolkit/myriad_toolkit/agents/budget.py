@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from myriad.errors import MyriadError
 from myriad.replies import TokenUsage
-from myriad_toolkit.workflows.agent_spec import AgentSpec
+from myriad_toolkit.workflows.spec import AgentSpec
 
 
 @dataclass
-class _Account:
-    """Of an agent and those that came after it."""
+class _Tally:
+    """What an agent, and those that it handed off to, have used."""
 
     name: str
     agent: AgentSpec
@@ -18,44 +18,44 @@ class _Account:
     cost: float = 0.0
 
 
-class Budget:
+class RunBudget:
     """Counts stored steps again as they are replayed, so a replay decides as the first run did."""
 
     def __init__(self) -> None:
-        self._accounts: list[_Account] = []
+        self._tallies: list[_Tally] = []
         self.steps = 0
 
     def admit(self, name: str, agent: AgentSpec) -> None:
         """From now on, this agent's limits hold too."""
-        self._accounts.append(_Account(name, agent))
+        self._tallies.append(_Tally(name, agent))
 
     @property
     def steps_left(self) -> int:
-        return min(each.agent.max_steps - each.steps for each in self._accounts)
+        return min(each.agent.max_steps - each.steps for each in self._tallies)
 
     def spend(self, model: str, usage: TokenUsage) -> None:
         self.steps += 1
-        for account in self._accounts:
-            account.steps += 1
-            account.tokens += usage.input_tokens + usage.output_tokens
-            account.cost += usage.cost or 0.0
-            if usage.cost is None and account.agent.max_cost is not None:
+        for tally in self._tallies:
+            tally.steps += 1
+            tally.tokens += usage.input_tokens + usage.output_tokens
+            tally.cost += usage.cost or 0.0
+            if usage.cost is None and tally.agent.max_cost is not None:
                 raise MyriadError(
-                    f"{account.name} has a `max_cost`, but the model {model} has no price. "
+                    f"{tally.name} has a `max_cost`, but the model {model} has no price. "
                     "Give it one under `prices`.",
                     "PRICE_MISSING",
                 )
 
     def require_more(self) -> None:
-        for account in self._accounts:
+        for tally in self._tallies:
             for limit, used in (
-                ("max_steps", account.steps),
-                ("max_cost", account.cost),
-                ("max_total_tokens", account.tokens),
+                ("max_steps", tally.steps),
+                ("max_cost", tally.cost),
+                ("max_total_tokens", tally.tokens),
             ):
-                if (most := getattr(account.agent, limit)) is not None and used >= most:
+                if (most := getattr(tally.agent, limit)) is not None and used >= most:
                     raise MyriadError(
-                        f"{account.name} was stopped before it had an answer. "
+                        f"{tally.name} was stopped before it had an answer. "
                         f"Its `{limit}` is {most:,.10g}, and it has used {used:,.10g}.",
                         "LIMIT_REACHED",
                     )

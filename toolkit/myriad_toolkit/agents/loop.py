@@ -26,16 +26,16 @@ from pydantic_ai import (
 from myriad.apps import Turn
 from myriad.knowledge import Passage
 from myriad.validation import validate
-from myriad_toolkit.agents.answers import Handoff, endings
-from myriad_toolkit.agents.budget import Budget
-from myriad_toolkit.agents.calls import Calls
-from myriad_toolkit.agents.model import GatewayModel, Shared
+from myriad_toolkit.agents.answers import Handoff, output_types
+from myriad_toolkit.agents.budget import RunBudget
+from myriad_toolkit.agents.messages import ToolCalls
+from myriad_toolkit.agents.model import AgentRun, GatewayModel
 from myriad_toolkit.agents.toolset import Toolset
 from myriad_toolkit.values.types import as_text
-from myriad_toolkit.workflows.agent_spec import AgentSpec
 from myriad_toolkit.workflows.context import StepContext
 from myriad_toolkit.workflows.retrieval import retrieve
 from myriad_toolkit.workflows.sources import Sources, without_marks
+from myriad_toolkit.workflows.spec import AgentSpec
 
 # Showing its banner is also what makes Pydantic AI ask its makers' server for newer releases.
 pydantic_ai.BANNER_ENABLED = False
@@ -44,21 +44,21 @@ _MOST_TURNS_SEARCHED = 3
 
 
 async def run_agent(name: str, prompt: str, context: StepContext) -> Any:
-    agents = dict(context.program.spec.agents)
-    shared = Shared(context, Budget(), Calls(context.program.tools))
+    agents = dict(context.app.spec.agents)
+    run = AgentRun(context, RunBudget(), ToolCalls(context.app.tools))
     work: list[ModelMessage] = []
     while True:
         agent = agents.pop(name)  # Each has one turn, so that none hands the request back.
-        shared.budget.admit(name, agent)
+        run.budget.admit(name, agent)
         others = {other: agents[other] for other in agent.handoffs if other in agents}
         turns = context.latest_turns(agent.memory)
         turns = without_marks(turns) if agent.knowledge else turns
         read = as_text([agent.instructions, prompt, *(each.model_dump() for each in turns)])
-        sources = Sources(await _passages(agent, prompt, shared), read)
+        sources = Sources(await _passages(agent, prompt, run), read)
         turns, question = _with_passages(agent, turns, prompt, sources)
         messages = [*_remembered(turns), ModelRequest.user_text_prompt(question), *work]
-        model = GatewayModel(name, agent, sources, shared)
-        result = await _turn(model, agent, others, Toolset(agent, shared), messages)
+        model = GatewayModel(name, agent, sources, run)
+        result = await _turn(model, agent, others, Toolset(agent, run), messages)
         if not isinstance(result.output, Handoff):
             return result.output
         name, work = result.output.to, _work_in(result.all_messages(), context)
@@ -75,7 +75,7 @@ async def _turn(
         model,
         name="agent",
         instructions=agent.instructions,
-        output_type=[*endings(agent, others), DeferredToolRequests],
+        output_type=[*output_types(agent, others), DeferredToolRequests],
         toolsets=[toolset],
         retries=sys.maxsize,  # The budget ends the run.
     )
@@ -92,7 +92,7 @@ async def _turn(
         messages, decisions = result.all_messages(), toolset.decisions(result.output)
 
 
-async def _passages(agent: AgentSpec, query: str, shared: Shared) -> list[Passage]:
+async def _passages(agent: AgentSpec, query: str, run: AgentRun) -> list[Passage]:
     """Found before the model is asked, since a small one would not think of searching."""
 
     async def search(context: StepContext) -> list[Passage]:
@@ -101,7 +101,7 @@ async def _passages(agent: AgentSpec, query: str, shared: Shared) -> list[Passag
 
     if not agent.knowledge:
         return []
-    found = await shared.context.step(f"{shared.budget.steps + 1}.0-search", "retrieve", search)
+    found = await run.context.step(f"{run.budget.steps + 1}.0-search", "retrieve", search)
     return validate(list[Passage], found)
 
 
@@ -128,7 +128,7 @@ def _work_in(messages: list[ModelMessage], context: StepContext) -> list[ModelMe
 
     def is_work(part: object) -> bool:
         is_exchange = isinstance(part, ToolCallPart | ToolReturnPart)
-        return is_exchange and getattr(part, "tool_name") in context.program.tools  # noqa: B009
+        return is_exchange and getattr(part, "tool_name") in context.app.tools  # noqa: B009
 
     kept: list[Any] = [(message, list(filter(is_work, message.parts))) for message in messages]
     return [replace(message, parts=parts) for message, parts in kept if parts]

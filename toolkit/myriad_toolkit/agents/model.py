@@ -10,34 +10,33 @@ from pydantic_core import from_json
 from myriad.client.inference_calls import ChatOptions
 from myriad.replies import Reply
 from myriad_toolkit.agents.answers import asked_schema
-from myriad_toolkit.agents.budget import Budget
-from myriad_toolkit.agents.calls import Calls
-from myriad_toolkit.agents.messages import chat_messages, chat_tool
+from myriad_toolkit.agents.budget import RunBudget
+from myriad_toolkit.agents.messages import ToolCalls, chat_messages, chat_tool
 from myriad_toolkit.values.types import as_text
-from myriad_toolkit.workflows.agent_spec import AgentSpec
 from myriad_toolkit.workflows.context import StepContext
 from myriad_toolkit.workflows.sources import Citer, Sources
+from myriad_toolkit.workflows.spec import AgentSpec
 from myriad_toolkit.workflows.token_limit import TokenLimit
 
 
 @dataclass(frozen=True)
-class Shared:
+class AgentRun:
     """What the agents of one run have in common."""
 
     context: StepContext
-    budget: Budget
-    calls: Calls
+    budget: RunBudget
+    calls: ToolCalls
 
 
 class GatewayModel(Model):
     """A small model seldom stops calling tools by itself. So once it only repeats itself, and on
-    its last step, it is asked with its tools put away, and the run ends in an answer."""
+    its last step, it is asked without tools, and the run ends in an answer."""
 
-    def __init__(self, name: str, agent: AgentSpec, sources: Sources, shared: Shared) -> None:
+    def __init__(self, name: str, agent: AgentSpec, sources: Sources, run: AgentRun) -> None:
         super().__init__()
-        self._name, self._agent, self._sources, self._shared = name, agent, sources, shared
+        self._name, self._agent, self._sources, self._run = name, agent, sources, run
         self._schema = asked_schema(agent)
-        self._is_going_in_circles = False
+        self._is_repeating = False
         self._must_call = agent.must_use_tool
 
     @property
@@ -58,13 +57,13 @@ class GatewayModel(Model):
         instructions = "\n\n".join(part.content for part in parameters.instruction_parts or ())
         said = chat_messages(instructions, messages, self.model_name)
         tools = [chat_tool(tool) for tool in (*parameters.function_tools, *parameters.output_tools)]
-        budget = self._shared.budget
+        budget = self._run.budget
         while True:
             reply = await self._step(said, tools)
-            calls = self._shared.calls.admit(budget.steps, reply["calls"])
+            calls = self._run.calls.admit(budget.steps, reply["calls"])
             if calls or not reply["calls"]:
                 break
-            self._is_going_in_circles = True
+            self._is_repeating = True
         if calls:
             budget.require_more()  # No tool should run if its result will never be read.
         text = [TextPart(reply["text"])] if reply["text"].strip() else []
@@ -72,14 +71,14 @@ class GatewayModel(Model):
         return ModelResponse([*text, *calls], model_name=self.model_name, provider_details=details)
 
     async def _step(self, said: list[dict[str, Any]], tools: list[dict[str, Any]]) -> Any:
-        context, budget, agent = self._shared.context, self._shared.budget, self._agent
+        context, budget, agent = self._run.context, self._run.budget, self._agent
         budget.require_more()
         options: ChatOptions = {
             "temperature": agent.temperature,
             "schema": self._schema,
             "tools": tools,
         }
-        if tools and (self._is_going_in_circles or budget.steps_left == 1):
+        if tools and (self._is_repeating or budget.steps_left == 1):
             options["tool_choice"] = "none"
         elif tools and self._must_call:
             options["tool_choice"] = "required"
@@ -107,7 +106,7 @@ class GatewayModel(Model):
             for call in reply.tool_calls
         ]
         if calls and may_call:
-            context.journal.unsay(context.path)
+            context.journal.retract_text(context.path)
             context.journal.note_cut_off(context.path, "")  # A broken call fails in its own step.
             return {"text": reply.text, "calls": calls} | _to_pass_back(reply)
         if reply.finish_reason == "length" and (self._schema or not reply.text.strip()):

@@ -19,20 +19,20 @@ from pydantic_core import SchemaValidator, core_schema
 
 from myriad.apps import RunState
 from myriad.errors import InvalidInput, MyriadError
-from myriad_toolkit.agents.model import Shared
+from myriad_toolkit.agents.model import AgentRun
 from myriad_toolkit.tools.spec import Tool
 from myriad_toolkit.values.types import as_text, require_fit
-from myriad_toolkit.workflows.agent_spec import AgentSpec
 from myriad_toolkit.workflows.journal import Suspended
+from myriad_toolkit.workflows.spec import AgentSpec
 
 # The rest is checked inside the step, so that a wrong call shows in the trace.
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
 
 
 class Toolset(AbstractToolset[None]):
-    def __init__(self, agent: AgentSpec, shared: Shared) -> None:
-        self._agent, self._context, self._calls = agent, shared.context, shared.calls
-        self._tools = agent.chosen_from(shared.context.program.tools)
+    def __init__(self, agent: AgentSpec, run: AgentRun) -> None:
+        self._agent, self._context, self._calls = agent, run.context, run.calls
+        self._tools = agent.chosen_from(run.context.app.tools)
 
     @property
     def id(self) -> None:

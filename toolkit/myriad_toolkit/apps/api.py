@@ -12,8 +12,7 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
 from myriad_toolkit.apps.catalog import AppCatalog
-from myriad_toolkit.apps.requests import NewRun
-from myriad_toolkit.apps.runs import Runs
+from myriad_toolkit.apps.runs import NewRun, Runs
 
 # Large inputs and outputs end a page early.
 _LARGEST_PAGE_BYTES = 2 * 2**20

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -12,10 +12,11 @@ from sqlalchemy import Engine
 from myriad.apps import App, AppSource, AppVersion
 from myriad.errors import Conflict, NotFound, suggest
 from myriad.resources import Role
+from myriad.validation import field_name
 from myriad_kernel.access import Caller, token_hash
-from myriad_toolkit.apps.programs import Programs
+from myriad_toolkit.apps.loaded_apps import LoadedApps
 from myriad_toolkit.apps.spec import chat_input
-from myriad_toolkit.apps.validation import digest, refuse_recursion, vet
+from myriad_toolkit.apps.validation import digest, refuse_recursion, validate_app
 from myriad_toolkit.store.apps import AppRecord, AppStore, VersionRecord
 from myriad_toolkit.tenancy import Rights
 
@@ -28,11 +29,11 @@ class AppCatalog:
     ) -> None:
         self._store = AppStore(engine)
         self._folder, self._rights, self._base_url = folder, rights, base_url
-        self.programs = Programs(self._store, folder, rights)
+        self.loaded_apps = LoadedApps(self._store, folder, rights)
         self._apps: dict[str, dict[str, AppRecord]] = {}
         self._live: dict[AppRecord, VersionRecord] = {}
         self._by_link: dict[str, AppRecord] = {}
-        # Told the tenant and the name of each app that is deleted.
+        # Called with the tenant and the name of each app that is deleted.
         self.on_delete: Callable[[str, str], None] = lambda tenant, name: None
         for app in self._store.apps():
             self._remember(app, self._version(app, app.live_version))
@@ -45,7 +46,7 @@ class AppCatalog:
         validate_only: bool = False,
     ) -> App:
         tenant = caller.acting_for(tenant)
-        checked = await vet(source, self._rights(tenant), self._folder)
+        checked = await validate_app(source, self._rights(tenant), self._folder)
         name, others = checked.spec.name, self._apps.get(tenant, {})
         if (former := others.get(name)) is None and len(others) >= _MOST_APPS:
             raise Conflict(f"A tenant may have {_MOST_APPS} apps. Delete one.", "TOO_MANY_APPS")
@@ -128,8 +129,8 @@ class AppCatalog:
     def find(self, caller: Caller, name: str, tenant: str | None = None) -> AppRecord:
         apps = self._visible(caller, tenant)
         if name not in apps:
-            mend = suggest(name, apps) if apps else "Deploy one with `myriad app deploy`."
-            raise NotFound(f"There is no app {name[:63]!r}. {mend}", "APP_NOT_FOUND")
+            hint = suggest(name, apps) if apps else "Deploy one with `myriad app deploy`."
+            raise NotFound(f"There is no app {name[:63]!r}. {hint}", "APP_NOT_FOUND")
         return apps[name]
 
     def record(self, tenant: str, name: str) -> AppRecord:
@@ -175,7 +176,7 @@ class AppCatalog:
     def _forget(self, app: AppRecord) -> None:
         del self._apps[app.tenant][app.name], self._live[app]
         del self._by_link[token_hash(app.link_key)]
-        self.programs.retire(app)
+        self.loaded_apps.retire(app)
 
     def _view(self, caller: Caller, app: AppRecord, version: VersionRecord) -> App:
         page = f"{self._base_url}/apps/{quote(app.tenant)}/{quote(app.name)}"
@@ -200,3 +201,18 @@ def _is_same(one: VersionRecord, other: VersionRecord) -> bool:
 
 def _new_key() -> str:
     return f"link_{secrets.token_urlsafe(24)}"
+
+
+def apps_using(catalog: AppCatalog, tenant: str, base: str) -> list[str]:
+    """The tenant's apps whose live versions name the base, in a block or in an agent."""
+    names = (app.name for app in catalog.list(Caller("knowledge", tenant, Role.VIEWER)))
+    return [name for name in names if base in _bases(catalog.live(catalog.record(tenant, name)))]
+
+
+def _bases(version: VersionRecord) -> Iterator[str]:
+    """Read from the record, since validating a spec needs its plug-ins to be installed."""
+    yield from (block.uses for block in version.blocks if block.type == "retrieve")
+    spec = {field_name(key): value for key, value in version.spec.items()}
+    for agent in (spec.get("agents") or {}).values():
+        named = {field_name(key): value for key, value in agent.items()}.get("knowledge") or ()
+        yield from map(str, named if isinstance(named, list | tuple) else [named])

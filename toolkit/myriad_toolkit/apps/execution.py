@@ -1,4 +1,4 @@
-"""A run at work: from its start, a restart or a decision, until it ends or must wait."""
+"""One execution of a run: from its start, a restart or a decision, until it ends or must wait."""
 
 import asyncio
 import time
@@ -17,14 +17,14 @@ from myriad_toolkit.workflows.citations import bracketed, for_output
 from myriad_toolkit.workflows.context import StepContext
 from myriad_toolkit.workflows.flow import run_workflow
 from myriad_toolkit.workflows.journal import Journal, Suspended, as_stored
-from myriad_toolkit.workflows.program import Program
+from myriad_toolkit.workflows.loaded_app import LoadedApp
 
 log = structlog.get_logger()
 
 
 class Execution:
-    def __init__(self, run: RunRecord, program: Program, store: RunStore) -> None:
-        self.run, self.program, self._store = run, program, store
+    def __init__(self, run: RunRecord, app: LoadedApp, store: RunStore) -> None:
+        self.run, self.app, self._store = run, app, store
         self.journal = Journal(run.id, store, self._publish)
         # Watchers share them and keep only a position, so a slow one piles nothing up.
         self._events: list[RunEvent] = []
@@ -32,12 +32,12 @@ class Execution:
         self._is_over = False
 
     async def proceed(self) -> None:
-        """If this is cancelled, the run stays stored as running, and is taken up again later."""
+        """If this is cancelled, the run stays stored as running, and is resumed later."""
         outcome = await self._outcome()
         if self._is_over:
             return  # A block has swallowed the cancellation.
         if outcome["state"] is not RunState.SUCCEEDED:
-            self.journal.unsay("")
+            self.journal.retract_text("")
         conclude(self.run, self.journal, self._store, **outcome)
 
     def close(self) -> None:
@@ -56,9 +56,9 @@ class Execution:
             position += 1
 
     async def _outcome(self) -> dict[str, Any]:
-        spec, steps = self.program.spec, self.journal.steps
+        spec, steps = self.app.spec, self.journal.steps
         inputs = dict.fromkeys(fields_of(spec.input_schema) or ()) | self.run.inputs
-        context = StepContext(self.program, self.journal, self.run.history, ChainMap(inputs))
+        context = StepContext(self.app, self.journal, self.run.history, ChainMap(inputs))
         self.journal.numbering.reserve(bracketed(as_text(inputs)))
         try:
             output, _ = as_stored(await run_workflow(spec, context))
@@ -85,7 +85,7 @@ class Execution:
         return None
 
     def _success(self, output: Any) -> dict[str, Any]:
-        is_behind = self.program.is_behind_output
+        is_behind = self.app.is_behind_output
         behind = [step for step in self.journal.steps.values() if is_behind(step.path)]
         citable = (each for step in behind for each in step.citations)
         given = (

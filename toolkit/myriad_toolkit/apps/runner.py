@@ -1,4 +1,4 @@
-"""Keeps every run that is stored as running at work, also after a restart."""
+"""Executes each run whose stored state is `running`, also after a restart."""
 
 import asyncio
 import contextvars
@@ -18,8 +18,8 @@ from myriad_toolkit.workflows.journal import Journal
 
 log = structlog.get_logger()
 
-_CHORES_EVERY_S = 2.0
-_MOST_FORGOTTEN_AT_ONCE = 100
+_SWEEP_EVERY_S = 2.0
+_MOST_DELETED_AT_ONCE = 100
 
 
 class Runner:
@@ -34,13 +34,15 @@ class Runner:
     async def run(self) -> None:
         try:
             while True:
-                self._do_chores()
-                await self._catalog.programs.tidy([e.program for e in self.executions.values()])
-                await asyncio.sleep(_CHORES_EVERY_S)
+                self._sweep()
+                await self._catalog.loaded_apps.close_retired(
+                    [e.app for e in self.executions.values()]
+                )
+                await asyncio.sleep(_SWEEP_EVERY_S)
         finally:
             self.halt()
             await asyncio.gather(*self._tasks.values(), return_exceptions=True)
-            await self._catalog.programs.close()
+            await self._catalog.loaded_apps.close()
 
     def halt(self) -> None:
         """Leave all runs to the next server."""
@@ -48,15 +50,15 @@ class Runner:
         for run_id in list(self.executions):
             self.stop(run_id)
 
-    def take_up(self, run: RunRecord) -> None:
+    def resume(self, run: RunRecord) -> None:
         if not (run.id in self.executions or self._is_halted):
             self._begin(run)
-            self._tell_watchers(run.id)
+            self._notify_watchers(run.id)
 
     def stop(self, run_id: str) -> None:
         if run_id in self.executions:
             self._tasks[run_id].cancel()
-        self._let_go(run_id)
+        self._release(run_id)
 
     def journal(self, run: RunRecord) -> Journal:
         execution = self.executions.get(run.id)
@@ -64,7 +66,7 @@ class Runner:
 
     @contextmanager
     def changes_to(self, run_id: str) -> Iterator[asyncio.Event]:
-        """A flag that is set whenever the run is taken up or let go."""
+        """A flag that is set whenever the run starts or stops executing."""
         self._watchers[run_id].add(changed := asyncio.Event())
         try:
             yield changed
@@ -73,20 +75,20 @@ class Runner:
             if not self._watchers[run_id]:
                 del self._watchers[run_id]
 
-    def _do_chores(self) -> None:
+    def _sweep(self) -> None:
         try:
-            # Left so by an earlier server, or by a disk that was full when they ended.
+            # An earlier server left these unfinished, or the disk was full when they ended.
             for run_id in self._store.running():
                 if run_id not in self.executions and (run := self._store.get(run_id)):
-                    self.take_up(run)
-            self._store.forget(time.time() - self._keep_s(), _MOST_FORGOTTEN_AT_ONCE)
+                    self.resume(run)
+            self._store.delete_ended(time.time() - self._keep_s(), _MOST_DELETED_AT_ONCE)
         except Unavailable as error:
             log.warning("runs_unstored", detail=str(error))
 
     def _begin(self, run: RunRecord) -> None:
         try:
             app = self._catalog.record(run.tenant, run.app)
-            execution = Execution(run, self._catalog.programs.get(app, run.version), self._store)
+            execution = Execution(run, self._catalog.loaded_apps.get(app, run.version), self._store)
         except (MyriadError, OSError) as error:
             conclude(run, self.journal(run), self._store, RunState.FAILED, reason=str(error))
             return
@@ -103,20 +105,20 @@ class Runner:
             await execution.proceed()
         except Unavailable as error:
             log.warning("run_unstored", detail=str(error))
-        self._let_go(execution.run.id)
+        self._release(execution.run.id)
 
-    def _let_go(self, run_id: str) -> None:
+    def _release(self, run_id: str) -> None:
         if execution := self.executions.pop(run_id, None):
             execution.close()
-        self._tell_watchers(run_id)
+        self._notify_watchers(run_id)
 
     def _drop(self, tenant: str, app: str) -> None:
         for run_id, execution in list(self.executions.items()):
             if (execution.run.tenant, execution.run.app) == (tenant, app):
                 self.stop(run_id)
         for run_id in self._watchers:
-            self._tell_watchers(run_id)
+            self._notify_watchers(run_id)
 
-    def _tell_watchers(self, run_id: str) -> None:
+    def _notify_watchers(self, run_id: str) -> None:
         for changed in self._watchers.get(run_id, ()):
             changed.set()

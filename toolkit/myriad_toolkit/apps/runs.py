@@ -2,30 +2,76 @@
 
 import secrets
 import time
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from typing import Any, Self
 
+from pydantic import Field, model_validator
+from pydantic_core import PydanticSerializationError, to_json
 from sqlalchemy import Engine
 
 from myriad.apps import Run, RunEvent, RunState, RunStep, Turn
-from myriad.errors import Conflict, InvalidInput, NotFound, Overloaded, PermissionDenied
+from myriad.errors import Conflict, InvalidInput, NotFound, Overloaded, PermissionDenied, suggest
+from myriad.replies import TokenUsage
+from myriad.specs.apps import DEEPEST_DATA, is_within
+from myriad.validation import Label, Spec, field_error
 from myriad_kernel.access import Caller
-from myriad_toolkit.apps import views
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.execution import conclude
-from myriad_toolkit.apps.requests import NewRun, fitted
 from myriad_toolkit.apps.runner import Runner
 from myriad_toolkit.apps.spec import chat_input
 from myriad_toolkit.store.runs import RunRecord, RunStore
-from myriad_toolkit.values.types import as_text
+from myriad_toolkit.values.types import Schema, as_text, fields_of, require_fit
 from myriad_toolkit.workflows.context import MOST_TURNS
-from myriad_toolkit.workflows.journal import LARGEST_VALUE_BYTES
+from myriad_toolkit.workflows.journal import LARGEST_VALUE_BYTES, Journal
 from myriad_toolkit.workflows.plugin_api import Approval
 
+_OPTIONS = ("conversation", "tenant", "timeout_s")
+_OPTION_HINT = 'An option goes beside the inputs, as in run(APP, {"text": …}, conversation=…).'
 # For each tenant.
 _MOST_RUNNING = 128
 _MOST_WAITING = 10_000
 _LONGEST_COMMENT = 2_000
 _DECIDED = (RunState.SUCCEEDED, RunState.REJECTED)
+_FOR_GUESTS = {
+    RunState.SUCCEEDED: "Its output was skipped.",
+    RunState.WAITING: "It waits for a person's approval.",
+    RunState.REJECTED: "A person rejected it.",
+    RunState.CANCELLED: "It was cancelled.",
+    RunState.FAILED: "It failed. The app's owners can see why in the trace of {id}.",
+}
+
+
+class NewRun(Spec):
+    app: str
+    tenant: str | None = None
+    inputs: dict[str, Any] = Field(default_factory=dict)
+    conversation: Label = ""
+    history: tuple[Turn, ...] = ()
+    request_id: Label = ""
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        for name in ("inputs", "history"):
+            try:
+                size = len(to_json(getattr(self, name)))
+            except PydanticSerializationError:
+                raise field_error(name, "should be JSON data") from None
+            if size > LARGEST_VALUE_BYTES or not is_within(getattr(self, name), DEEPEST_DATA):
+                raise field_error(name, f"may take at most 1 MiB, and nest {DEEPEST_DATA} deep")
+        return self
+
+
+def checked_inputs(inputs: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
+    """The inputs, checked against the app's. One that is null counts as not given."""
+    given = {name: value for name, value in inputs.items() if value is not None}
+    known = fields_of(schema) or {}
+    for name in given.keys() - known.keys():
+        hint = _OPTION_HINT if name in _OPTIONS else suggest(name, known)
+        raise InvalidInput(f"The app has no input {name[:63]!r}. {hint}")
+    if missing := [name for name in schema.get("required", ()) if name not in given]:
+        raise InvalidInput(f"The app needs the input {missing[0]!r}.")
+    require_fit(given, schema, "inputs")
+    return given
 
 
 class Runs:
@@ -37,7 +83,7 @@ class Runs:
         await self._runner.run()
 
     def halt(self) -> None:
-        """Call before the ports close, or runs would fail for want of their models."""
+        """Call before the ports close, or runs would fail to reach their models."""
         self._runner.halt()
 
     def start(self, caller: Caller, request: NewRun) -> Run:
@@ -47,7 +93,7 @@ class Runs:
             earlier := self._store.requested(app.tenant, app.name, request.request_id, by_guest)
         ):
             return self.get(caller, earlier)
-        inputs = fitted(request.inputs, schema)
+        inputs = checked_inputs(request.inputs, schema)
         self._require_room(app.tenant)
         history = list(request.history[-MOST_TURNS:])
         if request.conversation and not history:
@@ -67,12 +113,12 @@ class Runs:
             by_guest=by_guest,
         )
         self._store.add(run, request.request_id)
-        self._runner.take_up(run)
+        self._runner.resume(run)
         return self.get(caller, run.id)
 
     def get(self, caller: Caller, run_id: str) -> Run:
         run = self._find(caller, run_id)
-        return views.run_view(run, self._runner.journal(run), caller)
+        return run_view(run, self._runner.journal(run), caller)
 
     def page(
         self, caller: Caller, tenant: str, app: str, state: str | None, before: int, most: int
@@ -81,7 +127,7 @@ class Runs:
         if app:
             self._catalog.find(caller, app, tenant)
         for number, run_id in self._store.page(caller.acting_for(tenant), app, state, before, most):
-            yield number, views.run_view(self._find(caller, run_id), None, caller)
+            yield number, run_view(self._find(caller, run_id), None, caller)
 
     def decide(self, caller: Caller, run_id: str, step: str, approve: bool, comment: str) -> Run:
         run = self._find(caller, run_id)
@@ -92,7 +138,7 @@ class Runs:
         journal = self._runner.journal(run)
         path = _step_to_decide(run, list(journal.steps.values()), step)
         journal.decide(run, path, Approval(approve, caller.name, comment))
-        self._runner.take_up(run)
+        self._runner.resume(run)
         return self.get(caller, run_id)
 
     def cancel(self, caller: Caller, run_id: str) -> Run:
@@ -110,7 +156,7 @@ class Runs:
             while True:
                 if execution := self._runner.executions.get(run_id):
                     async for event in execution.events():
-                        yield views.event_view(event, caller)
+                        yield event_view(event, caller)
                 changed.clear()
                 run = self.get(caller, run_id)
                 if run.state is not RunState.RUNNING:
@@ -127,7 +173,7 @@ class Runs:
 
     def _find(self, caller: Caller, run_id: str) -> RunRecord:
         run = self._store.get(run_id)
-        if run is None or not views.may_see(caller, run):
+        if run is None or not may_see(caller, run):
             raise NotFound(f"There is no run {run_id[:63]!r}.", "RUN_NOT_FOUND")
         return run
 
@@ -166,3 +212,26 @@ def _step_to_decide(run: Run, steps: list[RunStep], named: str) -> str:
     if named in waiting or (not named and len(waiting) == 1 and is_first):
         return named or waiting[0]
     raise Conflict(f"Name one of the steps that wait: {', '.join(waiting[:20])}.", "NOT_WAITING")
+
+
+def may_see(caller: Caller, run: RunRecord) -> bool:
+    is_theirs = not caller.guest_of or (run.by_guest and caller.guest_of == run.app)
+    return caller.may_see(run.tenant) and is_theirs
+
+
+def run_view(run: RunRecord, journal: Journal | None, caller: Caller) -> Run:
+    """The holder of a link sees the answer, and no steps or usage."""
+    fields = {name: getattr(run, name) for name in Run.model_fields}
+    if caller.guest_of:
+        fields["reason"] = run.reason and _FOR_GUESTS.get(run.state, "").format(id=run.id)
+        fields["usage"] = TokenUsage()
+    elif journal:
+        fields |= journal.spent()
+        fields["steps"] = [RunStep(**dict(step)) for step in journal.steps.values()]
+    return Run(**fields)
+
+
+def event_view(event: RunEvent, caller: Caller) -> RunEvent:
+    if not (caller.guest_of and event.step):
+        return event
+    return RunEvent(step=event.step.model_copy(update={"reason": "", "usage": TokenUsage()}))

@@ -15,20 +15,20 @@ from myriad_toolkit.apps.spec import AppSpec
 from myriad_toolkit.extras import require_apps
 from myriad_toolkit.tenancy import Rights
 from myriad_toolkit.tools.toolbox import Toolbox
-from myriad_toolkit.workflows.scope import Checked, check_app
+from myriad_toolkit.workflows.scope import CheckedApp, check_app
 
 MODEL_PREFIX = "app/"
 
 
-def check_alone(source: AppSource) -> Checked:
-    """What can be told with no server, and without running any of the app's code."""
+def check_offline(source: AppSource) -> CheckedApp:
+    """The checks that need no server, and run none of the app's code."""
     check_source(source)
     spec = validate(AppSpec, source.spec)
     return check_app(spec, None if spec.tools else {})
 
 
-async def vet(source: AppSource, rights: Rights, scratch: Path) -> Checked:
-    spec = (await asyncio.to_thread(check_alone, source)).spec
+async def validate_app(source: AppSource, rights: Rights, scratch: Path) -> CheckedApp:
+    spec = (await asyncio.to_thread(check_offline, source)).spec
     if spec.agents:
         require_apps("An agent", "pydantic_ai")
     with TemporaryDirectory(dir=scratch) as folder:
@@ -62,17 +62,17 @@ def refuse_recursion(
             pending += models_of(model.removeprefix(MODEL_PREFIX))
 
 
-async def _check_models(checked: Checked, rights: Rights) -> None:
+async def _check_models(checked: CheckedApp, rights: Rights) -> None:
     tasks = {endpoint.name: endpoint.task for endpoint in await rights.client.endpoints()}
     for model, place in checked.models.items():
         if model not in tasks:
-            mend = suggest(model, tasks) if tasks else "Start it with `myriad serve`."
-            raise NotFound(f"{place}: nothing answers as {model!r}. {mend}", "MODEL_NOT_FOUND")
+            hint = suggest(model, tasks) if tasks else "Start it with `myriad serve`."
+            raise NotFound(f"{place}: nothing answers as {model!r}. {hint}", "MODEL_NOT_FOUND")
         if tasks[model] == "embedding":
             raise InvalidInput(f"{place}: {model} makes embeddings, not chat.", "WRONG_TASK")
 
 
-async def _check_knowledge(checked: Checked, rights: Rights) -> None:
+async def _check_knowledge(checked: CheckedApp, rights: Rights) -> None:
     for base, place in checked.knowledge.items():
         try:
             await rights.client.knowledge.get(base)

@@ -50,7 +50,7 @@ class ToolBlock(BaseBlock):
         arguments = context.render(self.arguments)
         if isinstance(arguments, dict):
             # An optional input that was left out is null, and the tool's own default should hold.
-            unset = _refusing_null(context.program.tools[self.tool].parameters)
+            unset = _refusing_null(context.app.tools[self.tool].parameters)
             arguments = {k: v for k, v in arguments.items() if v is not None or k not in unset}
         return await context.call_tool(self.tool, arguments)
 

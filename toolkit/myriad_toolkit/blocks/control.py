@@ -56,7 +56,7 @@ class ApprovalBlock(BaseBlock):
     details: Any = None
 
     @model_validator(mode="after")
-    def _check_patience(self) -> Self:
+    def _refuse_limits(self) -> Self:
         for name in {"timeout", "retries"} & self.model_fields_set:
             raise field_error(name, "an approval waits until it is decided or the run is cancelled")
         return self

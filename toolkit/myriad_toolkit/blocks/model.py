@@ -85,7 +85,7 @@ class ModelBlock(BaseBlock):
         """A model tuned to classify answers with a bare label, and JSON would put it off."""
         if types.kind_of(schema) != "string" or "enum" not in schema:
             return None
-        if self.model in context.program.thinking_models:
+        if self.model in context.app.thinking_models:
             return None  # It would not reach the label.
         options = self._options | {"max_tokens": min(self.max_tokens, _LONGEST_CHOICE_TOKENS)}
         said = (await context.chat(self.model, messages, **options)).text.strip(" \n.\"'").lower()

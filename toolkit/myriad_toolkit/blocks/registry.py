@@ -18,7 +18,7 @@ from myriad_toolkit.values.rendering import Skipped
 from myriad_toolkit.values.types import ANY, Schema, item_of, list_of, require_fit
 from myriad_toolkit.workflows.block import BaseBlock, Identifier, Workflow
 from myriad_toolkit.workflows.context import StepContext
-from myriad_toolkit.workflows.flow import run_workflow, side_by_side
+from myriad_toolkit.workflows.flow import run_concurrently, run_workflow
 from myriad_toolkit.workflows.plugin_api import Block
 from myriad_toolkit.workflows.scope import BlockScope
 
@@ -68,7 +68,7 @@ class MapBlock(BaseBlock, Workflow):
                 outputs[index] = await run_workflow(self, inner)
 
         needs = dict.fromkeys(range(len(items)), ())
-        await side_by_side(run_item, needs, self.parallel, context.journal)
+        await run_concurrently(run_item, needs, self.parallel, context.journal)
         return [outputs[index] for index in sorted(outputs)]
 
 
@@ -89,8 +89,8 @@ def _block_class(fields: Mapping[str, Any]) -> type[BaseBlock]:
     if name in _BUILT_IN:
         return _BUILT_IN[name]
     if name not in plugins.installed(_GROUP):
-        mend = suggest(name, [*_BUILT_IN, *plugins.installed(_GROUP)])
-        raise field_error("type", f"{f'unknown type {name[:63]!r}' if name else 'missing'}. {mend}")
+        hint = suggest(name, [*_BUILT_IN, *plugins.installed(_GROUP)])
+        raise field_error("type", f"{f'unknown type {name[:63]!r}' if name else 'missing'}. {hint}")
     try:
         added = plugins.load(_GROUP, name)
     except InvalidInput as error:

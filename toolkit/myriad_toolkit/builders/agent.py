@@ -81,10 +81,10 @@ class AgentBuilder:
 
     def build(self) -> AppSource:
         """An app of this agent, by its name. Raises `InvalidInput` for what is wrong with it."""
-        from myriad_toolkit.apps.validation import check_alone
+        from myriad_toolkit.apps.validation import check_offline
 
         own = {"name": self._name} | {k: v for k, v in self._spec.items() if k == "description"}
-        check_alone(source := parts.combined([AppSource(spec=own), self._source()]))
+        check_offline(source := parts.combined([AppSource(spec=own), self._source()]))
         return source
 
     def _source(self) -> AppSource:

@@ -147,7 +147,7 @@ class AppBuilder(WorkflowBuilder):
 
     def build(self) -> AppSource:
         """Raises `InvalidInput` for a cycle, an unknown name or a type mismatch."""
-        from myriad_toolkit.apps.validation import check_alone
+        from myriad_toolkit.apps.validation import check_offline
 
-        check_alone(source := parts.combined([AppSource(spec=self._spec), *self._brought]))
+        check_offline(source := parts.combined([AppSource(spec=self._spec), *self._brought]))
         return source

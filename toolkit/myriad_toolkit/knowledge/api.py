@@ -14,13 +14,13 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
 from myriad_toolkit.knowledge import base_file
-from myriad_toolkit.knowledge.adding import Intake, NewDocument, RequireRoom, embed_some
-from myriad_toolkit.knowledge.blocks import BlockCache
+from myriad_toolkit.knowledge.block_cache import BlockCache
 from myriad_toolkit.knowledge.indexer import Indexer, ReadingLimits
+from myriad_toolkit.knowledge.ingestion import Ingester, NewDocument, RequireStorage, embed_some
 from myriad_toolkit.knowledge.ranking import MOST_RESULTS
-from myriad_toolkit.knowledge.searching import Searcher
-from myriad_toolkit.knowledge.shelf import Base, Shelf
-from myriad_toolkit.knowledge.uploads import LargeDocuments
+from myriad_toolkit.knowledge.search import Searcher
+from myriad_toolkit.knowledge.store import Base, BaseStore
+from myriad_toolkit.knowledge.uploads import Uploads
 from myriad_toolkit.knowledge.vectors import Vectors
 from myriad_toolkit.tenancy import Tenancy
 
@@ -36,19 +36,19 @@ class KnowledgeService:
         self,
         folder: Path,
         tenancy: Tenancy,
-        require_room: RequireRoom,
+        require_storage: RequireStorage,
         limits: ReadingLimits | None = None,
         apps_using: Callable[[str, str], Sequence[str]] = lambda tenant, base: (),
     ) -> None:
         self._tenancy, self._apps_using = tenancy, apps_using
-        self._shelf, self._uploads = Shelf(folder), LargeDocuments(folder / "uploads")
+        self._store, self._uploads = BaseStore(folder), Uploads(folder / "uploads")
         self._indexer = Indexer(limits or ReadingLimits())
-        self._intake = Intake(self._indexer, self._uploads, require_room)
+        self._ingester = Ingester(self._indexer, self._uploads, require_storage)
         self._vectors, self._cache = Vectors(tenancy), BlockCache()
         self._searcher = Searcher(self._vectors, self._cache)
 
     def stored_bytes(self, tenant: str) -> int:
-        return self._shelf.size_bytes(tenant)
+        return self._store.size_bytes(tenant)
 
     async def run(self) -> None:
         """Work in the background, until the server stops."""
@@ -64,8 +64,8 @@ class KnowledgeService:
     async def ListKnowledgeBases(
         self, request: pb.ListKnowledgeBasesRequest, caller: Caller
     ) -> pb.ListKnowledgeBasesResponse:
-        bases = self._shelf.all(self._tenant(request, caller))
-        described = [self._with_apps(await base.described_anyhow()) for base in bases]
+        bases = self._store.all(self._tenant(request, caller))
+        described = [self._with_apps(await base.described_or_broken()) for base in bases]
         return to_message(pb.ListKnowledgeBasesResponse, {"bases": described})
 
     @needs(Role.VIEWER)
@@ -81,7 +81,7 @@ class KnowledgeService:
     ) -> pb.KnowledgeBase:
         base = self._base(request, caller)
         async with base.writing:
-            last = await base.described_anyhow()
+            last = await base.described_or_broken()
             await asyncio.to_thread(base_file.delete, base.path)
         self._cache.forget(base.path)
         return to_message(pb.KnowledgeBase, self._with_apps(last))
@@ -106,8 +106,8 @@ class KnowledgeService:
         tenant = self._tenant(request, caller)
         _check_count("documents", len(request.documents))
         documents = [from_message(NewDocument, each) for each in request.documents]
-        base = await self._shelf.get_or_create(tenant, request.base)
-        added = [await self._intake.add(base, document) for document in documents]
+        base = await self._store.get_or_create(tenant, request.base)
+        added = [await self._ingester.add(base, document) for document in documents]
         return to_message(pb.AddDocumentsResponse, {"documents": added})
 
     @needs(Role.USER, audited=False)
@@ -154,7 +154,7 @@ class KnowledgeService:
         return self._tenancy.rights(caller.acting_for(request.tenant)).tenant
 
     def _base(self, request: Any, caller: Caller) -> Base:
-        return self._shelf.get(self._tenant(request, caller), request.base)
+        return self._store.get(self._tenant(request, caller), request.base)
 
 
 def _check_count(field: str, count: int) -> None:

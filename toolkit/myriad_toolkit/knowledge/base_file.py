@@ -1,4 +1,4 @@
-"""A base's SQLite file, which is whole after every transaction. All of this blocks."""
+"""A base's SQLite file, which is consistent after every transaction. Every call blocks."""
 
 import hashlib
 import sqlite3
@@ -79,7 +79,7 @@ _MIGRATIONS = {
 _MIGRATING = threading.Lock()
 
 
-class Embedder(NamedTuple):
+class EmbedderRecord(NamedTuple):
     name: str
     version: str
     knows_chinese: bool
@@ -93,7 +93,7 @@ class NewPassage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Arrival:
+class DocumentVersion:
     """One version of a document."""
 
     source: str
@@ -188,9 +188,9 @@ class BaseFile:
             "SELECT * FROM documents WHERE id > ? ORDER BY id LIMIT ?", after, most
         )
 
-    def note(self, arrival: Arrival, problem: str) -> int:
+    def record_version(self, version: DocumentVersion, problem: str) -> int:
         """Record a document's latest version, leaving its passages. Returns its id."""
-        is_new = not self.document(arrival.source)
+        is_new = not self.document(version.source)
         if is_new and self._value("SELECT count(*) FROM documents") >= MOST_DOCUMENTS:
             raise BaseFull(f"A base holds at most {MOST_DOCUMENTS:,} documents.")
         [(document,)] = self._db.execute(
@@ -198,7 +198,7 @@ class BaseFile:
             " VALUES (:source, :origin, :digest, :size_bytes, :problem, :now) ON CONFLICT DO UPDATE"
             " SET (origin, digest, size_bytes, problem, updated_unix_s, outdated)"
             " = (:origin, :digest, :size_bytes, :problem, :now, :outdated) RETURNING id",
-            asdict(arrival) | {"problem": problem, "now": time.time()},
+            asdict(version) | {"problem": problem, "now": time.time()},
         )
         return int(document)
 
@@ -217,7 +217,7 @@ class BaseFile:
             raise BaseFull(f"A base holds at most {MOST_PASSAGES:,} passages.")
         return count
 
-    def set_findings(self, document: int, notice: str, encoding: str) -> None:
+    def set_read_report(self, document: int, notice: str, encoding: str) -> None:
         update = "UPDATE documents SET notice = ?, encoding = ? WHERE id = ?"
         self._db.execute(update, (notice, encoding, document))
 
@@ -225,11 +225,11 @@ class BaseFile:
         deletion = "DELETE FROM documents WHERE source = ?"
         return [source for source in sources if self._db.execute(deletion, [source]).rowcount]
 
-    def embedder(self) -> Embedder | None:
+    def embedder(self) -> EmbedderRecord | None:
         row = self._db.execute("SELECT * FROM embedder").fetchone()
-        return Embedder(row[0], row[1], bool(row[2])) if row else None
+        return EmbedderRecord(row[0], row[1], bool(row[2])) if row else None
 
-    def set_embedder(self, embedder: Embedder) -> None:
+    def set_embedder(self, embedder: EmbedderRecord) -> None:
         former = self.embedder()
         if former and former.version != embedder.version:
             self._db.execute("UPDATE passages SET vector = NULL WHERE vector IS NOT NULL")

@@ -1,4 +1,4 @@
-"""Has documents read in a child process, one at a time, within limits on time and memory."""
+"""Reads documents in a child process, one at a time, within limits on time and memory."""
 
 import asyncio
 import json
@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from myriad.errors import Conflict
-from myriad_toolkit.knowledge.base_file import Arrival
+from myriad_toolkit.knowledge.base_file import DocumentVersion
 from myriad_toolkit.knowledge.sections import Unreadable
 
 # A process that only waits uses no processor time, so there is a limit on real time too.
@@ -37,10 +37,10 @@ class Indexer:
         self._process: Process | None = None
         self._dismissal: asyncio.TimerHandle | None = None
 
-    async def index(self, path: Path, arrival: Arrival, content: bytes) -> None:
+    async def index(self, path: Path, version: DocumentVersion, content: bytes) -> None:
         """Raises `Unreadable` if the process ended, and so could not record the cause itself."""
         cpu_s = self._limits.cpu_s + self._limits.cpu_s_per_megabyte * len(content) / 1e6
-        request = {"path": str(path), "arrival": asdict(arrival), "cpu_s": cpu_s}
+        request = {"path": str(path), "version": asdict(version), "cpu_s": cpu_s}
         async with self._turn:
             process, reply = await self._started(), b""
             try:
@@ -53,13 +53,13 @@ class Indexer:
             if not reply:
                 raise _cause(process.returncode, cpu_s)
             loop = asyncio.get_running_loop()
-            self._dismissal = loop.call_later(self._limits.idle_s, self._dismiss)
+            self._dismissal = loop.call_later(self._limits.idle_s, self._stop)
         if failure := json.loads(reply):
             raise Conflict(failure["error"], failure["reason"])
 
     async def close(self) -> None:
         if process := self._process:
-            self._dismiss()
+            self._stop()
             try:
                 await asyncio.wait_for(process.wait(), 1.0)
             except TimeoutError:
@@ -67,7 +67,7 @@ class Indexer:
                     process.kill()  # It is deep in a library's C.
                 await process.wait()
 
-    def _dismiss(self) -> None:
+    def _stop(self) -> None:
         """The process ends as soon as its input does, which also happens if the server dies."""
         if self._process and (pipe := self._process.stdin) and not pipe.is_closing():
             pipe.transport.abort()
@@ -78,7 +78,7 @@ class Indexer:
             self._dismissal.cancel()
         if self._process is None or self._process.returncode is not None:
             self._process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "myriad_toolkit.knowledge.indexing"),
+                *(sys.executable, "-P", "-m", "myriad_toolkit.knowledge.indexer_process"),
                 str(self._limits.memory_bytes),
                 stdin=PIPE,
                 stdout=PIPE,

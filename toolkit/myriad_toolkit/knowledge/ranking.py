@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from myriad_toolkit.knowledge.blocks import Array, PassageBlock
+from myriad_toolkit.knowledge.block_cache import Array, PassageBlock
 
 MOST_RESULTS = 100
 

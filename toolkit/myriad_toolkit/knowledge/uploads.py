@@ -18,7 +18,7 @@ def digest_of(content: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
-class LargeDocuments:
+class Uploads:
     """All of this blocks."""
 
     def __init__(self, folder: Path) -> None:

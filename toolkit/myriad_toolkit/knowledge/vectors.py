@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from myriad.errors import Conflict, MyriadError, Unavailable
-from myriad_toolkit.knowledge.base_file import Embedder
-from myriad_toolkit.knowledge.blocks import Array
+from myriad_toolkit.knowledge.base_file import EmbedderRecord
+from myriad_toolkit.knowledge.block_cache import Array
 from myriad_toolkit.tenancy import Tenancy
 
 # The most that some providers take in a request.
@@ -16,7 +16,7 @@ BATCH_TEXTS = 16
 
 # How long a query waits for its vector: while no replica is ready, and while one is.
 _PROMPT_S = 0.25
-_PATIENCE_S = 5.0
+_QUERY_TIMEOUT_S = 5.0
 # After a failure that was slow to show, searches do not ask again for this long.
 _REST_S = 10.0
 
@@ -37,7 +37,9 @@ class Vectors:
         self._tenancy = tenancy
         self._resting: dict[tuple[str, str], tuple[float, str]] = {}
 
-    async def identify(self, tenant: str, name: str, known: Embedder | None) -> Embedder:
+    async def identify(
+        self, tenant: str, name: str, known: EmbedderRecord | None
+    ) -> EmbedderRecord:
         """What answers under `name` now. One that is `known` and unchanged is not examined."""
         client = self._tenancy.rights(tenant).client
         if known and (name, known.version) in [
@@ -48,16 +50,16 @@ class Vectors:
         vectors = _of_length_one(reply.vectors, name)
         nearest = np.argmax(vectors[::2] @ vectors[1::2].T, axis=1)
         paired = int(np.sum(nearest == np.arange(len(nearest))))
-        return Embedder(name, reply.version, knows_chinese=paired >= len(nearest) - 2)
+        return EmbedderRecord(name, reply.version, knows_chinese=paired >= len(nearest) - 2)
 
-    async def of_texts(self, tenant: str, embedder: Embedder, texts: Sequence[str]) -> Array:
+    async def of_texts(self, tenant: str, embedder: EmbedderRecord, texts: Sequence[str]) -> Array:
         reply = await self._tenancy.rights(tenant).client.embed(embedder.name, texts)
         self._resting.pop((tenant, embedder.name), None)
         if reply.version != embedder.version:
             raise changed(embedder, reply.version)
         return _of_length_one(reply.vectors, embedder.name)
 
-    async def of_query(self, tenant: str, embedder: Embedder, query: str) -> Array:
+    async def of_query(self, tenant: str, embedder: EmbedderRecord, query: str) -> Array:
         """Fails soon when the embedder is down, where the gateway would wait for a replica."""
         began_s, key = time.monotonic(), (tenant, embedder.name)
         until_s, trouble = self._resting.get(key, (0.0, ""))
@@ -68,18 +70,16 @@ class Vectors:
             await asyncio.wait([asking], timeout=_PROMPT_S)
             if not asking.done() and not await self._is_ready(tenant, embedder.name):
                 raise Unavailable(f"No replica of {embedder.name} is ready.")
-            return await self._within_patience(asking, key)
+            return await self._with_timeout(asking, key)
         finally:
             if not asking.cancel() and not asking.cancelled():
                 asking.exception()
 
-    async def _within_patience(
-        self, asking: "asyncio.Future[Array]", key: tuple[str, str]
-    ) -> Array:
+    async def _with_timeout(self, asking: "asyncio.Future[Array]", key: tuple[str, str]) -> Array:
         try:
-            vector: Array = (await asyncio.wait_for(asking, _PATIENCE_S))[0]
+            vector: Array = (await asyncio.wait_for(asking, _QUERY_TIMEOUT_S))[0]
         except (TimeoutError, Unavailable) as error:
-            trouble = str(error) or f"{key[1]} did not answer within {_PATIENCE_S:.0f} s."
+            trouble = str(error) or f"{key[1]} did not answer within {_QUERY_TIMEOUT_S:.0f} s."
             self._resting[key] = time.monotonic() + _REST_S, trouble
             raise Unavailable(trouble) from None
         return vector
@@ -89,7 +89,7 @@ class Vectors:
         return not any(e.name == name and e.job_id and not e.ready_replicas for e in endpoints)
 
 
-def changed(embedder: Embedder, now: str) -> Conflict:
+def changed(embedder: EmbedderRecord, now: str) -> Conflict:
     return Conflict(
         f"The base's vectors are from {embedder.version}, and {embedder.name} is now {now}. "
         "Add the documents again to make them anew.",

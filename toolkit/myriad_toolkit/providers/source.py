@@ -63,7 +63,7 @@ class PluginModels:
         return _PluginBackend(self._providers[provider], name, task, tenant)
 
     def _models(self, provider: str, tenant: str) -> dict[str, Task]:
-        with _blaming(provider):
+        with _plugin_errors(provider):
             return _MODELS.validate_python(self._providers[provider].models(tenant))
 
 
@@ -76,7 +76,7 @@ class _PluginBackend:
     async def chat(self, request: ChatRequest, stream: bool) -> AsyncGenerator[Chunk, None]:
         body, end, calls = chat_body(self._model, request, stream=False), ReplyEnd(), False
         yield Chunk(Delta(), self._origin)
-        with _blaming(self._plugin):
+        with _plugin_errors(self._plugin):
             reply = self._provider.chat(self._model, body, self._tenant)
             async with aclosing(cast(AsyncGenerator[object, None], reply)) as parts:
                 async for part in parts:
@@ -92,7 +92,7 @@ class _PluginBackend:
         yield Chunk(last, self._origin, end.cost)
 
     async def embed(self, texts: Sequence[str]) -> Embedded:
-        with _blaming(self._plugin):
+        with _plugin_errors(self._plugin):
             given = await self._provider.embed(self._model, texts, self._tenant)
             vectors = _VECTORS.validate_python(given)
             if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1:
@@ -120,7 +120,7 @@ def _delta(part: object) -> Delta:
 
 
 @contextmanager
-def _blaming(plugin: str) -> Iterator[None]:
+def _plugin_errors(plugin: str) -> Iterator[None]:
     try:
         yield
     except MyriadError:

@@ -85,7 +85,7 @@ class RunStore:
     def page(
         self, tenant: str, app: str, state: str | None, before: int, most: int
     ) -> list[tuple[int, str]]:
-        """Numbers and ids, the newest first. Zero is before nothing."""
+        """Numbers and ids, the newest first. If `before` is zero, there is no bound."""
         query = select(runs.c.number, runs.c.id).where(runs.c.tenant == tenant)
         query = query.where(runs.c.app == app) if app else query
         query = query.where(runs.c.state == state) if state else query
@@ -103,7 +103,7 @@ class RunStore:
         )
         return int(self._scalars(query)[0])
 
-    def forget(self, ended_before_unix_s: float, most: int) -> int:
+    def delete_ended(self, ended_before_unix_s: float, most: int) -> int:
         old = self._scalars(
             select(runs.c.id).where(runs.c.end_unix_s < ended_before_unix_s).limit(most)
         )

@@ -1,1 +1,1 @@
-"""Tools: Python functions, MCP servers and HTTP calls, behind one face."""
+"""Tools: Python functions, MCP servers and HTTP calls, behind one interface."""

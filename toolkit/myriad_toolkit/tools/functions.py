@@ -26,8 +26,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import from_json, to_json
 
 from myriad.errors import InvalidInput
-from myriad_toolkit.tools.marking import mark_of
-from myriad_toolkit.tools.protocol import Offer, chosen, failed
+from myriad_toolkit.tools.decorator import mark_of
+from myriad_toolkit.tools.protocol import ToolDescription, chosen, failed
 
 PLUGIN_GROUP = "myriad.tools"
 # A parameter of this name is filled by Myriad, and the model never sees it.
@@ -53,8 +53,8 @@ class Functions:
         self._functions = {name: functions[name] for name in chosen(functions, only)}
         self._threads = ThreadPoolExecutor(_AT_ONCE)
 
-    async def offers(self) -> list[Offer]:
-        return [_offer(name, function) for name, function in self._functions.items()]
+    async def offers(self) -> list[ToolDescription]:
+        return [_description(name, function) for name, function in self._functions.items()]
 
     async def call(self, name: str, arguments: Mapping[str, Any], key: str) -> Any:
         if (function := self._functions.get(name)) is None:
@@ -154,7 +154,7 @@ def _checked(function: Function, arguments: Mapping[str, Any]) -> dict[str, Any]
     return {field.alias: getattr(values, name) for name, field in model.model_fields.items()}
 
 
-def _offer(name: str, function: Function) -> Offer:
+def _description(name: str, function: Function) -> ToolDescription:
     try:
         parameters = _arguments_model(function).model_json_schema(schema_generator=_Untitled)
     except (PydanticUserError, NameError, TypeError) as error:
@@ -171,7 +171,7 @@ def _offer(name: str, function: Function) -> Offer:
     for field, schema in parameters["properties"].items():
         if field in notes:
             schema.setdefault("description", notes[field])
-    return Offer(
+    return ToolDescription(
         name=name,
         description=description,
         parameters=parameters,

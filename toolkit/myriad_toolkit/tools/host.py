@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NoReturn
 
 from myriad.errors import InvalidInput, MyriadError, Unavailable
 from myriad_toolkit.tools import protocol
-from myriad_toolkit.tools.protocol import Offer, ToolSource
+from myriad_toolkit.tools.protocol import ToolDescription, ToolSource
 
 _LONGEST_REQUEST_BYTES = 2**25
 _LONGEST_TEXT = 2000
@@ -78,7 +78,7 @@ def _source(settings: Mapping[str, Any]) -> AbstractAsyncContextManager[ToolSour
     return nullcontext(functions.in_plugin(settings["plugin"], settings["only"]))
 
 
-def _plain(offer: Offer) -> Offer:
+def _plain(offer: ToolDescription) -> ToolDescription:
     from myriad_toolkit.values.types import plain_schema
 
     try:

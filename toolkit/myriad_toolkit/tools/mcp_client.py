@@ -17,7 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from pydantic import ValidationError
 
 from myriad.errors import MyriadError, Unavailable
-from myriad_toolkit.tools.protocol import Offer, chosen, failed
+from myriad_toolkit.tools.protocol import ToolDescription, chosen, failed
 from myriad_toolkit.tools.tether import tethered
 
 _MOST_PAGES = 50
@@ -29,7 +29,7 @@ class McpTools:
     def __init__(self, client: Client, only: Sequence[str]) -> None:
         self._client, self._only = client, only
 
-    async def offers(self) -> list[Offer]:
+    async def offers(self) -> list[ToolDescription]:
         tools, cursor = dict[str, types.Tool](), None
         try:
             for _ in range(_MOST_PAGES):
@@ -39,7 +39,7 @@ class McpTools:
                     break
         except Exception as error:
             raise _translated(error) from None
-        return [_offer(tools[name]) for name in chosen(tools, self._only)]
+        return [_description(tools[name]) for name in chosen(tools, self._only)]
 
     async def call(self, name: str, arguments: Mapping[str, Any], key: str) -> Any:
         meta: Any = {"myriad/idempotency_key": key}
@@ -90,12 +90,12 @@ def _remote(url: str, headers: Mapping[str, str]) -> Any:
     return streamable_http_client(url, http_client=http)
 
 
-def _offer(tool: types.Tool) -> Offer:
+def _description(tool: types.Tool) -> ToolDescription:
     returns = tool.output_schema or {}
     # MCP allows only objects, so servers wrap any other result.
     if list(fields := returns.get("properties", ())) == ["result"]:
         returns = {"$defs": returns.get("$defs", {}), **fields["result"]}
-    return Offer(
+    return ToolDescription(
         name=tool.name,
         description=tool.description or tool.title or "",
         parameters=tool.input_schema,

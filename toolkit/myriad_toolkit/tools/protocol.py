@@ -2,7 +2,7 @@
 
 The server's first line is the process's settings. Each later one is a request with an `id`, to `do`
 one of `call`, `list` and `nothing`. Replies come in any order, each with that `id` and a `result`,
-or an `error` and its `reason`. One without an `id` is the process's last word, and answers all.
+or an `error` and its `reason`. One without an `id` is the process's last, and answers all requests.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -14,7 +14,7 @@ from myriad.errors import InvalidInput, MyriadError, suggest
 LARGEST_RESULT_BYTES = 2**20
 
 
-class Offer(TypedDict):
+class ToolDescription(TypedDict):
     name: str
     description: str
     parameters: dict[str, Any]
@@ -25,7 +25,7 @@ class Offer(TypedDict):
 class ToolSource(Protocol):
     """What a tool's process serves."""
 
-    async def offers(self) -> list[Offer]: ...
+    async def offers(self) -> list[ToolDescription]: ...
 
     async def call(self, name: str, arguments: Mapping[str, Any], key: str) -> Any: ...
 

@@ -15,7 +15,7 @@ _SHORTEST_HIDDEN = 6
 
 
 class Secrets:
-    """A tenant's. Each is a file on the server, which is read at every use."""
+    """A tenant's secrets. Each is a file on the server, which is read at every use."""
 
     def __init__(self, tenant: str) -> None:
         self._tenant = tenant

@@ -15,8 +15,8 @@ from myriad.units import format_duration
 from myriad_toolkit.extras import require_apps
 from myriad_toolkit.tenancy import Rights
 from myriad_toolkit.tools import urls
-from myriad_toolkit.tools.child import Child, Launch
-from myriad_toolkit.tools.protocol import Offer, chosen
+from myriad_toolkit.tools.process import ProcessSpec, ToolProcess
+from myriad_toolkit.tools.protocol import ToolDescription, chosen
 from myriad_toolkit.tools.secrets import Secrets
 from myriad_toolkit.tools.spec import Tool, ToolSpec
 from myriad_toolkit.values.types import schema_of
@@ -33,9 +33,9 @@ class Toolbox:
         """`folder` holds the app's files."""
         self._specs, self._folder, self._rights = specs, folder, rights
         self._secrets = Secrets(rights.tenant)
-        self._children: dict[str, Child] = {}
+        self._children: dict[str, ToolProcess] = {}
         # These include the ones that have been replaced, and are finishing their calls.
-        self._living: set[Child] = set()
+        self._living: set[ToolProcess] = set()
 
     async def discover(self) -> list[Tool]:
         """Check the tenant's permissions, and ask each entry what it offers."""
@@ -102,11 +102,11 @@ class Toolbox:
                 "COMMANDS_NOT_ALLOWED",
             )
 
-    async def _offers(self, entry: str, spec: ToolSpec) -> list[Offer]:
+    async def _offers(self, entry: str, spec: ToolSpec) -> list[ToolDescription]:
         if not spec.http:
             require_apps("This tool", "mcp" if spec.mcp else "griffe")
             return await self._child(entry).offers()
-        offer = Offer(
+        offer = ToolDescription(
             name=entry,
             description=spec.description,
             parameters=spec.http_parameters,
@@ -115,17 +115,17 @@ class Toolbox:
         )
         return [offer] if chosen([entry], spec.only) else []
 
-    def _child(self, entry: str) -> Child:
+    def _child(self, entry: str) -> ToolProcess:
         launch, child = self._launch(self._specs[entry]), self._children.get(entry)
         if child and child.launch != launch:  # A secret has changed.
             child.retire()
         if child is None or child.retired:
-            fresh = child = self._children[entry] = Child(launch)
+            fresh = child = self._children[entry] = ToolProcess(launch)
             self._living.add(fresh)
             fresh.life.add_done_callback(lambda _: self._living.discard(fresh))
         return child
 
-    def _launch(self, spec: ToolSpec) -> Launch:
+    def _launch(self, spec: ToolSpec) -> ProcessSpec:
         rights, secrets = self._rights, self._secrets
         settings = spec.model_dump(include={"python", "mcp", "plugin", "only"}, exclude_none=True)
         environment = _bare_environment() | secrets.in_values(spec.env)
@@ -137,7 +137,7 @@ class Toolbox:
             secrets.hide(rights.environment.get("MYRIAD_TOKEN", ""), "MYRIAD_TOKEN")
         # Uploaded files stay out of the way of a process that is not meant to run them.
         folder = self._folder if spec.runs_code else Path("/")
-        return Launch(rights.tenant, settings, folder, environment)
+        return ProcessSpec(rights.tenant, settings, folder, environment)
 
 
 def _bare_environment() -> dict[str, str]:
@@ -150,7 +150,7 @@ def _bare_environment() -> dict[str, str]:
     return environment | {"PATH": path, "MYRIAD_HOME": "/nonexistent", "PYTHONUTF8": "1"}
 
 
-def _tools_of(entry: str, spec: ToolSpec, offers: list[Offer]) -> list[Tool]:
+def _tools_of(entry: str, spec: ToolSpec, offers: list[ToolDescription]) -> list[Tool]:
     if not offers:
         raise InvalidInput("It offers no tools.")
     names, ruling = [offer["name"] for offer in offers], spec.changes_things

@@ -138,8 +138,8 @@ class _Inference:
             for word in getattr(node, "items", [node]) if schema.get("enum") else ():
                 is_word = isinstance(word, nodes.Const) and isinstance(word.value, str)
                 if is_word and right.op in ("eq", "ne", "in") and word.value not in schema["enum"]:
-                    mend = suggest(word.value, map(str, schema["enum"]))
-                    raise InvalidInput(f"that value is never {word.value!r}. {mend}")
+                    hint = suggest(word.value, map(str, schema["enum"]))
+                    raise InvalidInput(f"that value is never {word.value!r}. {hint}")
 
     def _filtered(self, node: nodes.Filter) -> Schema:
         assert node.node is not None
@@ -148,8 +148,8 @@ class _Inference:
                 raise InvalidInput("`default` takes one value")
             return either(self._each(node.node, *node.args))
         if (known := FILTERS.get(node.name)) is None:
-            mend = suggest(node.name, [*FILTERS, "default"])
-            raise InvalidInput(f"unknown filter {node.name!r}. {mend}")
+            hint = suggest(node.name, [*FILTERS, "default"])
+            raise InvalidInput(f"unknown filter {node.name!r}. {hint}")
         given = self._of_kind(node.node, known.takes, f"`{node.name}`")
         if attribute := self._arguments(node, signature(known.apply)).get("attribute"):
             is_fixed = isinstance(attribute, nodes.Const)

@@ -44,7 +44,7 @@ TESTS: dict[str, Callable[[Any], bool]] = {
 
 
 class Skipped(BaseException):
-    """Something needs a block that was skipped. It is no error, so blocks must let it pass."""
+    """Something needs a block that was skipped. It is not an error, so blocks must not catch it."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class _Evaluation:
         yield from self._texts(() if items else node.else_)
 
     def _used(self, node: nodes.Node) -> Any:
-        """A value that is there, and paid for by its size."""
+        """A value that must be present. Its size is charged to the budget."""
         if isinstance(value := self._value(node), Absent):
             raise (
                 Skipped(value.what) if value.was_skipped else ValueError(f"it has no {value.what}")

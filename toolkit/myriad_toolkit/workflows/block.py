@@ -65,5 +65,5 @@ class Workflow(Spec):
     """An app or a map."""
 
     blocks: Mapping[str, BaseBlock]
-    # By default the last block that no other needs, or one that runs in its place.
+    # By default, the result of the last block that no other needs, or of one that runs instead.
     output: Any = None

@@ -13,7 +13,7 @@ MARK = re.compile(r"\[([1-9][0-9]{0,4}(?:, ?[1-9][0-9]{0,4}){0,9})\]")
 _MOST_UNCITED = 50
 
 
-class Numbering:
+class CitationNumbers:
     """A number that a user, a document or a tool has written in brackets is given to no passage."""
 
     def __init__(self) -> None:

@@ -9,24 +9,24 @@ from myriad import AsyncClient
 from myriad.apps import Turn
 from myriad.client.inference_calls import ChatOptions, Prompt
 from myriad.replies import Reply
-from myriad_toolkit.values.names import names_read
+from myriad_toolkit.values.parsing import names_read
 from myriad_toolkit.values.rendering import Absent, render
 from myriad_toolkit.values.types import require_fit
 from myriad_toolkit.workflows.journal import Journal
+from myriad_toolkit.workflows.loaded_app import LoadedApp
 from myriad_toolkit.workflows.model_call import ModelCall
 from myriad_toolkit.workflows.plugin_api import Approval
-from myriad_toolkit.workflows.program import Program
 
 # Of a conversation, a run is given this many turns at most.
 MOST_TURNS = 50
-_CUTTING_OFF = ("length", "content_filter")
+_CUT_OFF_REASONS = ("length", "content_filter")
 
 
 @dataclass(frozen=True)
 class StepContext:
     """The `Context` of `plugin_api.py`, with what only built-in blocks need."""
 
-    program: Program
+    app: LoadedApp
     journal: Journal
     history: Sequence[Turn]
     # What templates may name.
@@ -37,7 +37,7 @@ class StepContext:
 
     @property
     def client(self) -> AsyncClient:
-        return self.program.rights.client
+        return self.app.rights.client
 
     def render(self, template: Any) -> Any:
         return render(template, self.values)
@@ -76,23 +76,23 @@ class StepContext:
         on_text: Callable[[str], None] | None = None,
         **options: Unpack[ChatOptions],
     ) -> Reply:
-        call = ModelCall(self.program, model, messages, options, self.journal.meter(self.path))
+        call = ModelCall(self.app, model, messages, options, self.journal.meter(self.path))
         if on_text is None:
             reply = await call.whole()
         elif self.is_output():
             reply = await call.streamed(on_text)
         else:
             # A model served here reports its usage as it writes, which counts if the run stops.
-            is_here = await self.program.is_served_here(model)
+            is_here = await self.app.is_served_here(model)
             reply = await (call.streamed(lambda _: None) if is_here else call.whole())
             on_text(reply.text)
-        if reply.finish_reason in _CUTTING_OFF:
+        if reply.finish_reason in _CUT_OFF_REASONS:
             self.journal.note_cut_off(self.path, reply.finish_reason)
         return reply
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        tool = self.program.tools[name]
+        tool = self.app.tools[name]
         self.note_input({"tool": name, "arguments": arguments})
         require_fit(arguments, tool.parameters, "arguments")
         call_id = f"{self.journal.run_id}/{self.path}"
-        return await self.program.toolbox.call(tool, arguments, call_id)
+        return await self.app.toolbox.call(tool, arguments, call_id)

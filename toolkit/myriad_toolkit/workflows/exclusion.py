@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import nodes
 
-from myriad_toolkit.values.names import trees
-from myriad_toolkit.values.parsing import as_test, parse
+from myriad_toolkit.values.parsing import as_test, parse, trees
 from myriad_toolkit.workflows.block import BaseBlock
 
 _MOST_CASES = 128

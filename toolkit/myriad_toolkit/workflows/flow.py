@@ -33,11 +33,11 @@ _LONGEST_RETRY_S = 15.0
 async def run_workflow(workflow: Workflow, context: StepContext) -> Any:
     """Its output. Raises `Skipped` if it has none, and `Suspended` if only people can go on."""
     flow = _Flow(workflow, replace(context, values=context.values.new_child()))
-    await side_by_side(flow.run, flow.needs, len(workflow.blocks), context.journal)
+    await run_concurrently(flow.run, flow.needs, len(workflow.blocks), context.journal)
     return flow.output()
 
 
-async def side_by_side(
+async def run_concurrently(
     work: Callable[[K], Coroutine[Any, Any, None]],
     needs: Mapping[K, Sequence[K]],
     most: int,
@@ -84,7 +84,7 @@ class _Flow:
     def __init__(self, workflow: Workflow, context: StepContext) -> None:
         self._workflow, self._context = workflow, context
         self._results = context.values.maps[0]
-        self._graph = context.program.graph(context.path)
+        self._graph = context.app.graph(context.path)
         self.needs = self._graph.needs
         self._skipped: set[str] = set()
         self._rejected: set[str] = set()
@@ -130,7 +130,7 @@ class _Flow:
             except MyriadError as error:
                 if not _is_worth_retrying(error, block):
                     raise
-            outer.journal.unsay(outer.path_of(name))
+            outer.journal.retract_text(outer.path_of(name))
             await asyncio.sleep(min(_FIRST_RETRY_S * 2**attempt, _LONGEST_RETRY_S))
         return await _attempt(name, block, context)
 

@@ -1,9 +1,9 @@
-"""Which blocks make a workflow's output. All others are the app's own business."""
+"""The graph of a workflow's blocks, and which of them make its output."""
 
 from collections.abc import Collection, Mapping, Sequence
 from graphlib import TopologicalSorter
 
-from myriad_toolkit.values.names import names_shown
+from myriad_toolkit.values.parsing import names_shown
 from myriad_toolkit.workflows.block import Workflow
 from myriad_toolkit.workflows.exclusion import Exclusion
 
@@ -24,13 +24,13 @@ class Graph:
     def answer(self, skipped: Collection[str], rejected: Collection[str]) -> str | None:
         """The block whose result is the output, where the workflow names none.
 
-        After a rejection, only the first of the `answers` to wait for that approval may speak.
+        After a rejection, only the first of the `answers` that waits for that approval counts.
         """
         for name in self.answers:
-            heard_of = self._upstream[name].intersection(rejected)
+            awaited = self._upstream[name].intersection(rejected)
             if name not in skipped:
-                return name if len(heard_of) == len(rejected) else None
-            if heard_of:
+                return name if len(awaited) == len(rejected) else None
+            if awaited:
                 return None
         return None
 

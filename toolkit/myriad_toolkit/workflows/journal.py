@@ -15,7 +15,7 @@ from myriad.specs.apps import DEEPEST_DATA, is_within
 from myriad_toolkit.store.runs import RunRecord, RunStore, StepRecord
 from myriad_toolkit.values.rendering import Skipped
 from myriad_toolkit.values.types import as_text
-from myriad_toolkit.workflows.citations import Numbering, bracketed
+from myriad_toolkit.workflows.citations import CitationNumbers, bracketed
 from myriad_toolkit.workflows.plugin_api import Approval
 
 log = structlog.get_logger()
@@ -30,7 +30,7 @@ _BRIEFLY_NOTED_BYTES = 500
 
 
 class Suspended(BaseException):
-    """A person must decide. It is no error, so blocks must let it pass."""
+    """A person must decide. It is not an error, so blocks must not catch it."""
 
 
 class Journal:
@@ -39,7 +39,7 @@ class Journal:
         self.steps = {step.path: step for step in store.steps(run_id)}
         self.next_decision = asyncio.Future[None]()
         self._store, self._publish = store, publish
-        self.numbering = Numbering()
+        self.numbering = CitationNumbers()
         self.numbering.restore(each for step in self.steps.values() for each in step.citations)
         self._stored_bytes, self._noted_bytes = 0, 0
         # By step, each call's usage so far, and whether that is an estimate.
@@ -144,11 +144,11 @@ class Journal:
 
     def say(self, path: str, text: str) -> None:
         if self._speaker != path:
-            self.unsay("")
+            self.retract_text("")
         self._speaker = path
         self._publish(RunEvent(text=text))
 
-    def unsay(self, path: str) -> None:
+    def retract_text(self, path: str) -> None:
         if self._speaker is not None and _is_under(self._speaker, path):
             self._speaker = None
             self._publish(RunEvent(restart=True))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from myriad.client.inference_calls import ChatOptions, Prompt
 from myriad.errors import MyriadError
 from myriad.replies import Piece, Reply, TokenUsage
-from myriad_toolkit.workflows.program import Program
+from myriad_toolkit.workflows.loaded_app import LoadedApp
 
 # Providers report usage only with the end of a reply. Until then it is estimated at this rate.
 _BYTES_PER_TOKEN = 4
@@ -16,7 +16,7 @@ _BYTES_PER_TOKEN = 4
 
 @dataclass
 class ModelCall:
-    program: Program
+    app: LoadedApp
     model: str
     messages: Prompt
     options: ChatOptions
@@ -27,12 +27,12 @@ class ModelCall:
 
     async def whole(self) -> Reply:
         with self._under_way():
-            reply = await self.program.rights.client.chat(self.model, self.messages, **self.options)
+            reply = await self.app.rights.client.chat(self.model, self.messages, **self.options)
         return self._ended(reply)
 
     async def streamed(self, on_text: Callable[[str], None]) -> Reply:
         pieces, written_bytes = list[Piece](), 0
-        client = self.program.rights.client
+        client = self.app.rights.client
         with self._under_way():
             call = client.chat(self.model, self.messages, stream=True, **self.options)
             async with aclosing(call) as stream:
@@ -70,7 +70,7 @@ class ModelCall:
         self._count(usage, is_estimate=True)
 
     def _count(self, usage: TokenUsage, is_estimate: bool) -> TokenUsage:
-        priced = self.program.spec.priced(self.model, usage)
+        priced = self.app.spec.priced(self.model, usage)
         self.meter(priced, is_estimate)
         return priced
 

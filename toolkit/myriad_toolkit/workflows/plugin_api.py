@@ -64,7 +64,7 @@ class Context(Protocol):
         """Do `work` once under this name, as a step of the trace, and return its JSON data."""
 
     def approval(self, name: str, question: str, details: Any = None) -> Approval:
-        """A person's decision. Until there is one, it raises what must be left to pass."""
+        """A person's decision. Until there is one, it raises an exception. Do not catch it."""
 
     def note_input(self, given: Any) -> None:
         """Show in the trace what this step works on."""

@@ -1,4 +1,4 @@
-"""Searching for a question that may lean on the conversation, as "And when does it close?" does."""
+"""Search for a question that may depend on earlier turns, such as "And when does it close?"."""
 
 import asyncio
 from collections import defaultdict
@@ -27,7 +27,7 @@ async def retrieve(
     noted = {"knowledge": bases if bases[1:] else bases[0], "query": question}
     context.note_input(noted | ({"with_conversation": queries[1:]} if queries[1:] else {}))
     found = await asyncio.gather(*(_search(context.client, b, queries, limit) for b in bases))
-    # By turns, since the scores of two bases cannot be compared.
+    # Interleaved, since the scores of two bases cannot be compared.
     return [each for each in chain(*zip_longest(*found)) if each][:limit]
 
 

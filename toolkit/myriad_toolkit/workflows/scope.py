@@ -13,20 +13,19 @@ from myriad_toolkit.tools.spec import Tool
 from myriad_toolkit.values.inference import LookUp, either, type_of
 from myriad_toolkit.values.parsing import as_test
 from myriad_toolkit.values.types import ANY, Schema, fields_of, mismatch, plain_schema
-from myriad_toolkit.workflows.agent_spec import agent_problems, answer_type
 from myriad_toolkit.workflows.block import BaseBlock, Workflow
 from myriad_toolkit.workflows.plugin_api import Block
-from myriad_toolkit.workflows.spec import BaseAppSpec
+from myriad_toolkit.workflows.spec import BaseAppSpec, agent_problems, answer_type
 
 _DEEPEST_MAP = 3
 _MOST_TYPE_PARTS = 5_000
 _SINGLE_BRACES = re.compile(r"(?<!\{)\{(\w+)\}")
-# Nobody means a fixed word here that is also the name of a value.
+# In these fields, a value's bare name is surely a template whose braces were forgotten.
 _NEVER_WORDS = ("output", "over", "query", "sources")
 
 
 @dataclass
-class Checked:
+class CheckedApp:
     """What an app turned out to be. Models and knowledge bases come with where each is named."""
 
     spec: BaseAppSpec
@@ -38,8 +37,8 @@ class Checked:
     knowledge: dict[str, str] = field(default_factory=dict)
 
 
-def check_app(spec: BaseAppSpec, tools: Mapping[str, Tool] | None) -> Checked:
-    checked = Checked(spec, tools)
+def check_app(spec: BaseAppSpec, tools: Mapping[str, Tool] | None) -> CheckedApp:
+    checked = CheckedApp(spec, tools)
     for location, problem in agent_problems(spec.agents, tools):
         raise _error(".".join(map(str, ("agents", *location))), problem)
     for name, agent in spec.agents.items():
@@ -65,7 +64,7 @@ class _UnknownName(Exception):
 class BlockScope:
     """The `Scope` of `plugin_api.py`, with what only built-in blocks need."""
 
-    def __init__(self, checked: Checked, place: str, name: str, look_up: LookUp) -> None:
+    def __init__(self, checked: CheckedApp, place: str, name: str, look_up: LookUp) -> None:
         self._checked, self._place, self._name, self._look_up = checked, place, name, look_up
         self._uses = ""
 
@@ -73,8 +72,8 @@ class BlockScope:
         try:
             given = type_of(template, self._look_up)
         except _UnknownName as error:
-            mend = suggest(error.name, error.known)
-            raise self.error(field, f"unknown name {error.name[:63]!r}. {mend}") from None
+            hint = suggest(error.name, error.known)
+            raise self.error(field, f"unknown name {error.name[:63]!r}. {hint}") from None
         except InvalidInput as error:
             raise self.error(field, str(error)) from None
         if name := next(filter(self._knows, _unbraced(field, template)), None):
@@ -171,8 +170,8 @@ class BlockScope:
         named, full_name = list(block.after), f"{self._name}{name}"
         scope = self._inner(f"blocks.{name}.", f"{name}/", known, named)
         for earlier in set(block.after).difference(workflow.blocks):
-            mend = suggest(earlier, workflow.blocks)
-            raise scope.error("after", f"no block beside this one is named {earlier!r}. {mend}")
+            hint = suggest(earlier, workflow.blocks)
+            raise scope.error("after", f"no block beside this one is named {earlier!r}. {hint}")
         if block.when:
             scope.expect_condition("when", block.when)
         node = AppBlock(name=full_name, type=block.type, needs=[], when=block.when or "")

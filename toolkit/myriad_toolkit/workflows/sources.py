@@ -7,7 +7,7 @@ from typing import Any
 
 from myriad.apps import Citation, Turn
 from myriad.knowledge import Passage
-from myriad_toolkit.workflows.citations import MARK, Numbering, bracketed, numbers_in
+from myriad_toolkit.workflows.citations import MARK, CitationNumbers, bracketed, numbers_in
 
 # The share of a sentence's terms that a passage must hold to be cited for it.
 _LEAST_OVERLAP = 0.5
@@ -63,7 +63,7 @@ class Sources:
 
 
 def without_marks(turns: Sequence[Turn]) -> list[Turn]:
-    """They stood for another run's passages, and a model would copy them."""
+    """The marks refer to another run's passages, and a model would copy them."""
     return [
         Turn(asked=each.asked, answered=_EARLIER_MARKS.sub("", each.answered)) for each in turns
     ]
@@ -76,7 +76,11 @@ class Citer:
     """
 
     def __init__(
-        self, sources: Sources, numbering: Numbering, show: Callable[[str], None], since: str = ""
+        self,
+        sources: Sources,
+        numbering: CitationNumbers,
+        show: Callable[[str], None],
+        since: str = "",
     ) -> None:
         """`since` is what the model has read after its sources, such as the results of tools."""
         self._numbering, self._show = numbering, show

@@ -31,14 +31,14 @@ class TokenLimit:
             limited = options | {"max_tokens": max_tokens}
             return await context.chat(model, messages, citer.feed if citer else None, **limited)
 
-        if self.is_given or model not in context.program.thinking_models:
+        if self.is_given or model not in context.app.thinking_models:
             reply = await ask(self.tokens)
             if self.is_given or not reply.ran_out_thinking:
                 return reply
             if reply.model == model:  # A route may choose a model that does not think next time.
-                context.program.thinking_models.add(model)
+                context.app.thinking_models.add(model)
             context.journal.note_cut_off(context.path, "")
-            context.journal.unsay(context.path)
+            context.journal.retract_text(context.path)
             if citer:
                 citer.begin()
         try:
@@ -50,5 +50,5 @@ class TokenLimit:
         """For a reply that was cut off before it was of any use."""
         if not reply.ran_out_thinking:
             return InvalidInput(f"max_tokens: the reply needs more than {self.tokens}.")
-        mend = "Raise it, or leave it out" if self.is_given else f"Give over {_THINKING_TOKENS:,}"
-        return InvalidInput(f"max_tokens: {reply.model} used up its tokens by thinking. {mend}.")
+        hint = "Raise it, or leave it out" if self.is_given else f"Give over {_THINKING_TOKENS:,}"
+        return InvalidInput(f"max_tokens: {reply.model} used up its tokens by thinking. {hint}.")

@@ -33,7 +33,7 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a folder, with a Dockerfile, in which the app runs by itself."""
-    from myriad_toolkit.exporting.folder import export
+    from myriad_toolkit.export.folder import export
 
     if "/" in app or app.startswith(".") or app.lower().endswith((".yaml", ".yml", ".json")):
         if version or tenant:

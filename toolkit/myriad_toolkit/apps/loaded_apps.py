@@ -10,26 +10,26 @@ from myriad.validation import validate
 from myriad_toolkit.apps.spec import AppSpec
 from myriad_toolkit.store.apps import AppRecord, AppStore
 from myriad_toolkit.tenancy import Rights
-from myriad_toolkit.workflows.program import Program
+from myriad_toolkit.workflows.loaded_app import LoadedApp
 
 
-class Programs:
+class LoadedApps:
     def __init__(self, store: AppStore, folder: Path, rights: Callable[[str], Rights]) -> None:
         self._store, self._folder, self._rights = store, folder, rights
-        self._loaded: dict[tuple[str, str, int], Program] = {}
-        self._retired: list[Program] = []
+        self._loaded: dict[tuple[str, str, int], LoadedApp] = {}
+        self._retired: list[LoadedApp] = []
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    def get(self, app: AppRecord, version: int) -> Program:
+    def get(self, app: AppRecord, version: int) -> LoadedApp:
         key = (app.tenant, app.name, version)
         if key not in self._loaded:
             record, rights = self._store.version(app, version), self._rights(app.tenant)
             assert record is not None, "a version is kept while it is live or has unfinished runs"
             spec = validate(AppSpec, record.spec)
-            program = Program(spec, record, Path(mkdtemp(dir=self._folder)), rights)
-            unpack(self._store.files(app, version), program.folder)
-            self._loaded[key] = program
+            loaded = LoadedApp(spec, record, Path(mkdtemp(dir=self._folder)), rights)
+            unpack(self._store.files(app, version), loaded.folder)
+            self._loaded[key] = loaded
         return self._loaded[key]
 
     def retire(self, app: AppRecord) -> None:
@@ -37,14 +37,14 @@ class Programs:
         for key in [key for key in self._loaded if key[:2] == (app.tenant, app.name)]:
             self._retired.append(self._loaded.pop(key))
 
-    async def tidy(self, in_use: Collection[Program]) -> None:
-        idle = [program for program in self._retired if program not in in_use]
-        self._retired = [program for program in self._retired if program in in_use]
-        for program in idle:
-            await program.toolbox.close()
-            shutil.rmtree(program.folder, ignore_errors=True)
+    async def close_retired(self, in_use: Collection[LoadedApp]) -> None:
+        idle = [loaded for loaded in self._retired if loaded not in in_use]
+        self._retired = [loaded for loaded in self._retired if loaded in in_use]
+        for loaded in idle:
+            await loaded.toolbox.close()
+            shutil.rmtree(loaded.folder, ignore_errors=True)
 
     async def close(self) -> None:
         self._retired += self._loaded.values()
         self._loaded.clear()
-        await self.tidy(())
+        await self.close_retired(())

@@ -1,4 +1,4 @@
-"""Cuts sections into passages that fit an embedder's window."""
+"""Splits sections into passages that fit an embedder's window."""
 
 import re
 import zlib
@@ -29,7 +29,7 @@ _BREAKS = [
 _UNPRINTABLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-class Cut(NamedTuple):
+class Chunk(NamedTuple):
     """A passage. Its `context` is the headings above it, which are searched with it."""
 
     place: str
@@ -37,17 +37,17 @@ class Cut(NamedTuple):
     text: str
 
 
-class _Part(NamedTuple):
+class _Fragment(NamedTuple):
     """Text that fits a passage, and is not cut again."""
 
     text: str
-    # What parts it from the one before.
+    # What separates it from the one before.
     separator: str
     # What goes before it when it begins a passage.
     lead: str = ""
 
 
-def cut(section: Section) -> Iterator[Cut]:
+def chunk(section: Section) -> Iterator[Chunk]:
     headings = section.headings
     while estimated_tokens(context := _printable("\n".join(headings))) > _HEADING_TOKENS:
         headings = headings[1:] or (headings[0][:_HEADING_TOKENS],)
@@ -57,31 +57,31 @@ def cut(section: Section) -> Iterator[Cut]:
     has_rows = any(isinstance(block, Row) for block in section.body)
     for text in _packed(parts, tokens) if has_rows else (part.text for part in parts):
         if any(map(str.isalnum, text)):
-            yield Cut(place, context, text)
+            yield Chunk(place, context, text)
 
 
 def estimated_tokens(text: str) -> int:
     return len(_TOKEN.findall(text))
 
 
-def _parts(section: Section, tokens: int) -> Iterator[_Part]:
+def _parts(section: Section, tokens: int) -> Iterator[_Fragment]:
     for is_text, blocks in groupby(section.body, lambda block: isinstance(block, str)):
         if is_text:
             text = _printable("\n\n".join(map(str, blocks)))
-            yield from (_Part(piece, "\n\n") for piece in _pieces(text, tokens))
+            yield from (_Fragment(piece, "\n\n") for piece in _pieces(text, tokens))
         else:
             for number, row in enumerate(block for block in blocks if isinstance(block, Row)):
                 first, *others = _row_parts(row, tokens)
                 yield from (first._replace(separator="\n" if number else "\n\n"), *others)
 
 
-def _row_parts(row: Row, tokens: int) -> Iterator[_Part]:
+def _row_parts(row: Row, tokens: int) -> Iterator[_Fragment]:
     """The whole row if it fits. If not, each part has its column's name and the first value."""
     header = _printable(f"{row.header}\n") if row.header else ""
     if not _fits(header, tokens // 2):
         header = ""
     if _fits(header + row.text, tokens):
-        yield _Part(_printable(row.text), "\n", header)
+        yield _Fragment(_printable(row.text), "\n", header)
         return
     first = _printable(row._replace(fields=row.fields[:1]).text + row.separator)
     lead = first if _fits(first, _REPEATED_TOKENS) else ""
@@ -91,11 +91,11 @@ def _row_parts(row: Row, tokens: int) -> Iterator[_Part]:
             label, value = "", label + value
         before = lead if number else ""
         pieces = _pieces(_printable(value), tokens - estimated_tokens(before + label))
-        yield _Part(label + next(pieces), row.separator, before)
-        yield from (_Part(piece, " ", before + label) for piece in pieces)
+        yield _Fragment(label + next(pieces), row.separator, before)
+        yield from (_Fragment(piece, " ", before + label) for piece in pieces)
 
 
-def _packed(parts: Sequence[_Part], tokens: int) -> Iterator[str]:
+def _packed(parts: Sequence[_Fragment], tokens: int) -> Iterator[str]:
     """Neighbours together where they fit. As in `_break`, their words decide where to halve."""
     rest = "".join(part.separator + part.text for part in parts[1:])
     text = parts[0].lead + parts[0].text + rest

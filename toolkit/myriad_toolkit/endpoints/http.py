@@ -22,7 +22,7 @@ from myriad_modelbuilder.models.serving.concurrency import first_of
 from myriad_modelbuilder.models.serving.openai_api.exchange import Exchange
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
-from myriad_toolkit.surfaces.conversing import inputs_from, new_run
+from myriad_toolkit.endpoints.conversation import inputs_from, new_run
 
 LARGEST_BODY_BYTES = 2 * 2**20
 # Proxies close a stream that stays silent, and a run may wait for days.

@@ -22,14 +22,19 @@ from myriad.errors import Conflict, MyriadError
 from myriad.files.text import using_encoding
 from myriad.units import format_bytes
 from myriad_toolkit.knowledge import readers
-from myriad_toolkit.knowledge.base_file import MOST_PASSAGES, Arrival, NewPassage, transaction
-from myriad_toolkit.knowledge.cutting import cut
+from myriad_toolkit.knowledge.base_file import (
+    MOST_PASSAGES,
+    DocumentVersion,
+    NewPassage,
+    transaction,
+)
+from myriad_toolkit.knowledge.chunking import chunk
 from myriad_toolkit.knowledge.sections import Omission, Undecodable, Unreadable
 from myriad_toolkit.knowledge.terms import postings
 
 
 @dataclass
-class Findings:
+class ReadReport:
     """What reading a document showed, besides its passages."""
 
     # What was left out.
@@ -38,37 +43,37 @@ class Findings:
     encoding: str = ""
 
 
-def index(path: Path, arrival: Arrival, content: bytes) -> None:
+def index(path: Path, version: DocumentVersion, content: bytes) -> None:
     """An unreadable document keeps the passages that it had, and one that was emptied does not."""
     try:
-        with transaction(path, writes=True) as base, using_encoding(arrival.encoding):
-            document, findings = base.note(arrival, ""), Findings()
-            passages = passages_of(arrival.source, content, findings)
+        with transaction(path, writes=True) as base, using_encoding(version.encoding):
+            document, report = base.record_version(version, ""), ReadReport()
+            passages = passages_of(version.source, content, report)
             if not base.replace_passages(document, islice(passages, MOST_PASSAGES + 1)):
-                base.note(arrival, "Empty: it has no text.")
-            base.set_findings(document, " ".join(findings.notices), findings.encoding)
+                base.record_version(version, "Empty: it has no text.")
+            base.set_read_report(document, " ".join(report.notices), report.encoding)
         return
     except Undecodable as error:
-        problem, arrival = str(error), replace(arrival, digest="")
+        problem, version = str(error), replace(version, digest="")
     except Unreadable as error:
         problem = str(error)
     except Conflict as error:
         if error.reason not in ("EXTRA_MISSING", "KNOWLEDGE_BASE_FULL"):
             raise
-        # The same content may fare better next time.
-        problem, arrival = str(error), replace(arrival, digest="")
+        # The same content may be readable next time.
+        problem, version = str(error), replace(version, digest="")
     with transaction(path, writes=True) as base:
-        base.note(arrival, problem)
+        base.record_version(version, problem)
 
 
-def passages_of(source: str, content: bytes, findings: Findings) -> Iterator[NewPassage]:
+def passages_of(source: str, content: bytes, report: ReadReport) -> Iterator[NewPassage]:
     try:
-        sections, findings.encoding = readers.read(source, content)
+        sections, report.encoding = readers.read(source, content)
         for section in sections:
             if isinstance(section, Omission):
-                findings.notices.append(section.notice)
+                report.notices.append(section.notice)
                 continue
-            for each in cut(section):
+            for each in chunk(section):
                 yield NewPassage(*each, postings(source, each.context, each.text))
     except MyriadError:
         raise
@@ -81,11 +86,11 @@ def passages_of(source: str, content: bytes, findings: Findings) -> Iterator[New
 
 
 def _answer(request: dict[str, Any]) -> dict[str, str]:
-    arrival = Arrival(**request["arrival"])
-    content = sys.stdin.buffer.read(arrival.size_bytes)
+    version = DocumentVersion(**request["version"])
+    content = sys.stdin.buffer.read(version.size_bytes)
     signal.setitimer(signal.ITIMER_PROF, request["cpu_s"])
     try:
-        index(Path(request["path"]), arrival, content)
+        index(Path(request["path"]), version, content)
     except MyriadError as error:
         return {"error": str(error), "reason": error.reason}
     finally:

@@ -18,7 +18,7 @@ import structlog
 from pydantic_core import from_json, to_json
 
 from myriad.errors import InvalidInput, MyriadError, Overloaded, Unavailable
-from myriad_toolkit.tools.protocol import LARGEST_RESULT_BYTES, Offer, failed
+from myriad_toolkit.tools.protocol import LARGEST_RESULT_BYTES, ToolDescription, failed
 from myriad_toolkit.tools.tether import tethered
 
 log = structlog.get_logger()
@@ -29,21 +29,21 @@ _KEPT_OUTPUT_BYTES = 1000
 _LAST_OUTPUT_S = 1.0
 _HOST = [sys.executable, "-P", "-m", "myriad_toolkit.tools.host"]
 
-_living: defaultdict[str, set["Child"]] = defaultdict(set)
+_living: defaultdict[str, set["ToolProcess"]] = defaultdict(set)
 
 
 @dataclass(frozen=True)
-class Launch:
+class ProcessSpec:
     tenant: str
     settings: dict[str, Any] = field(repr=False)
     folder: Path
     environment: dict[str, str] = field(repr=False)
 
 
-class Child:
+class ToolProcess:
     """One process. Once it is `retired` it takes no more requests, and ends after the last."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: ProcessSpec) -> None:
         _make_room(launch.tenant)
         self.launch, self.retired = launch, False
         self.idle_since: float | None = None
@@ -62,8 +62,8 @@ class Child:
         if not self._has_answered:
             await self._ask(do="nothing")
 
-    async def offers(self) -> list[Offer]:
-        offers: list[Offer] = await self._ask(do="list")
+    async def offers(self) -> list[ToolDescription]:
+        offers: list[ToolDescription] = await self._ask(do="list")
         return offers
 
     async def call(self, name: str, arguments: Mapping[str, Any], key: str) -> Any:
@@ -86,7 +86,7 @@ class Child:
         try:
             return await reply
         except asyncio.CancelledError:
-            # Nothing short of ending its process stops a function.
+            # A function can be stopped only by ending its process.
             self.retired = True
             raise
         finally:

@@ -1,4 +1,4 @@
-"""Where the bases lie, and the way to each from the event loop."""
+"""The folder of knowledge bases, and access to each from the event loop."""
 
 import asyncio
 from collections.abc import Callable
@@ -32,27 +32,27 @@ class Base:
     writing: asyncio.Lock
 
     async def read(self, work: Callable[[BaseFile], T]) -> T:
-        return await asyncio.to_thread(self.within, work)
+        return await asyncio.to_thread(self.in_transaction, work)
 
     async def write(self, work: Callable[[BaseFile], T]) -> T:
         async with self.writing:
-            return await asyncio.to_thread(self.within, work, True)
+            return await asyncio.to_thread(self.in_transaction, work, True)
 
-    def within(self, work: Callable[[BaseFile], T], writes: bool = False) -> T:
+    def in_transaction(self, work: Callable[[BaseFile], T], writes: bool = False) -> T:
         with base_file.transaction(self.path, writes) as file:
             return work(file)
 
     async def described(self) -> KnowledgeBase:
         return KnowledgeBase(name=self.name, tenant=self.tenant, **await self.read(BaseFile.totals))
 
-    async def described_anyhow(self) -> KnowledgeBase:
+    async def described_or_broken(self) -> KnowledgeBase:
         try:
             return await self.described()
         except (Conflict, NotFound) as error:
             return KnowledgeBase(name=self.name, tenant=self.tenant, problem=str(error))
 
 
-class Shelf:
+class BaseStore:
     """Each base is `TENANT@NAME.db`. No name has `@` or `/`, or begins with a dot."""
 
     def __init__(self, folder: Path) -> None:
@@ -74,8 +74,8 @@ class Shelf:
         if (base := self._checked(tenant, name)).path.exists():
             return base
         names = [each.name for each in self.all(tenant)]
-        mend = suggest(name, names) if names else "Make one with `myriad knowledge add`."
-        raise NotFound(f"Unknown knowledge base {name!r}. {mend}", "KNOWLEDGE_BASE_NOT_FOUND")
+        hint = suggest(name, names) if names else "Make one with `myriad knowledge add`."
+        raise NotFound(f"Unknown knowledge base {name!r}. {hint}", "KNOWLEDGE_BASE_NOT_FOUND")
 
     async def get_or_create(self, tenant: str, name: str) -> Base:
         base = self._checked(tenant, name)

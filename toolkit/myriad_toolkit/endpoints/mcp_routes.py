@@ -13,8 +13,8 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api.http import GuardedRoute, read_body
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
+from myriad_toolkit.endpoints.http import LARGEST_BODY_BYTES
 from myriad_toolkit.extras import require_apps
-from myriad_toolkit.surfaces.http import LARGEST_BODY_BYTES
 
 
 def mcp_routes(catalog: AppCatalog, runs: Runs) -> list[GuardedRoute]:
@@ -32,8 +32,8 @@ def mcp_routes(catalog: AppCatalog, runs: Runs) -> list[GuardedRoute]:
         body = await read_body(request, LARGEST_BODY_BYTES)
         require_apps("Calling an app over MCP", "mcp")
         # The first import takes over a second, for which the event loop must not stand still.
-        await asyncio.to_thread(import_module, "myriad_toolkit.surfaces.mcp_tools")
-        from myriad_toolkit.surfaces.mcp_tools import McpExchange
+        await asyncio.to_thread(import_module, "myriad_toolkit.endpoints.mcp_tools")
+        from myriad_toolkit.endpoints.mcp_tools import McpExchange
 
         return McpExchange(body, apps, runs, caller)
 

@@ -11,8 +11,7 @@ from myriad.apps import App, Run, RunEvent, RunState
 from myriad.errors import Conflict, InvalidInput, MyriadError
 from myriad.validation import validate
 from myriad_kernel.access import Caller
-from myriad_toolkit.apps.requests import NewRun
-from myriad_toolkit.apps.runs import Runs
+from myriad_toolkit.apps.runs import NewRun, Runs
 
 _SOURCES_HEADING = "\n\nSources:"
 _SOURCE_LINES = re.compile(r"(?:\n\[\d+\] .*)+")
@@ -40,8 +39,8 @@ def new_run(app: App, inputs: Any, **options: Any) -> NewRun:
     return validate(NewRun, fields | options)
 
 
-async def attended(runs: Runs, caller: Caller, request: NewRun) -> AsyncGenerator[RunEvent, None]:
-    """The events of a new run, until it ends or waits. Leaving before then cancels it."""
+async def run_events(runs: Runs, caller: Caller, request: NewRun) -> AsyncGenerator[RunEvent, None]:
+    """The events of a new run, until it ends or waits. Closing it early cancels the run."""
     run = runs.start(caller, request)
     try:
         async with aclosing(runs.watch(caller, run.id, True)) as events:

@@ -14,9 +14,8 @@ from starlette.types import Message, Receive, Scope, Send
 from myriad.apps import App, Run, RunState, cut_off_notice
 from myriad.errors import MyriadError, suggest
 from myriad_kernel.access import Caller
-from myriad_toolkit.apps.requests import NewRun
-from myriad_toolkit.apps.runs import Runs
-from myriad_toolkit.surfaces.conversing import attended, new_run, require_answer, sources_of
+from myriad_toolkit.apps.runs import NewRun, Runs
+from myriad_toolkit.endpoints.conversation import new_run, require_answer, run_events, sources_of
 from myriad_toolkit.values.types import ANY, BOOLEAN, INTEGER, STRING, list_of, object_of
 
 _Context = ServerRequestContext[Any]
@@ -63,7 +62,7 @@ class McpExchange(Response):
             run = await self._run(new_run(app, call.arguments), context)
             require_answer(run)
         except MyriadError as error:
-            # As a result, so that the calling model reads it and can mend its arguments.
+            # As a result, so that the calling model reads it and can correct its arguments.
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
         return types.CallToolResult(
             content=[types.TextContent(text=text) for text in _texts(run)],
@@ -72,7 +71,7 @@ class McpExchange(Response):
 
     async def _run(self, request: NewRun, context: _Context) -> Run:
         begun = 0
-        async with aclosing(attended(self._runs, self._caller, request)) as events:
+        async with aclosing(run_events(self._runs, self._caller, request)) as events:
             async for event in events:
                 if event.step and event.step.state is RunState.RUNNING:
                     begun += 1

@@ -9,9 +9,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from myriad.apps import AppSource
 from myriad.errors import InvalidInput
 from myriad.specs.apps import SPEC_FILE, unpack
-from myriad_toolkit.apps.validation import check_alone
+from myriad_toolkit.apps.validation import check_offline
 from myriad_toolkit.drafting.folders import from_spec
-from myriad_toolkit.exporting.keys import secrets_of, without_keys
+from myriad_toolkit.export.keys import secrets_of, without_keys
 
 # Of the spec and its files, so that none of those can clash with the export's own.
 APP_FOLDER = "app"
@@ -39,7 +39,7 @@ class Export:
 
 def export(source: AppSource, folder: Path) -> Export:
     """`folder` must be new or empty."""
-    checked = check_alone(source)
+    checked = check_offline(source)
     source, replaced = without_keys(source)
     spec = {SPEC_FILE: from_spec(source.spec)[SPEC_FILE].encode()}
     files = {f"{APP_FOLDER}/{name}": content for name, content in (source.files | spec).items()}

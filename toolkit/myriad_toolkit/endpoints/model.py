@@ -26,11 +26,11 @@ from myriad_modelbuilder.models.serving.requests import (
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.apps.validation import MODEL_PREFIX
-from myriad_toolkit.surfaces.conversing import (
-    attended,
+from myriad_toolkit.endpoints.conversation import (
     inputs_from,
     new_run,
     require_answer,
+    run_events,
     sources_of,
     without_sources,
 )
@@ -79,7 +79,7 @@ class _AppBackend:
         sent, gap = "", ""
         yield Chunk(Delta(), _origin(app))
         caller = Caller(request.caller, app.tenant, Role.USER)
-        async with aclosing(attended(self._runs, caller, asked)) as events:
+        async with aclosing(run_events(self._runs, caller, asked)) as events:
             async for event in events:
                 if event.restart and sent:
                     sent, gap = "", _BREAK

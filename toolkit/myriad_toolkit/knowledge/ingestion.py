@@ -1,4 +1,4 @@
-"""Brings documents into a base, and then gives their passages vectors."""
+"""Adds documents to a base, and then embeds their passages."""
 
 import asyncio
 import time
@@ -13,15 +13,15 @@ from myriad.errors import Conflict
 from myriad.files.text import codec_name
 from myriad.knowledge import Document, is_current
 from myriad.validation import Spec
-from myriad_toolkit.knowledge.base_file import Arrival, BaseFile, Embedder
+from myriad_toolkit.knowledge.base_file import BaseFile, DocumentVersion, EmbedderRecord
 from myriad_toolkit.knowledge.indexer import Indexer, Interrupted
 from myriad_toolkit.knowledge.sections import Unreadable
-from myriad_toolkit.knowledge.shelf import Base
-from myriad_toolkit.knowledge.uploads import LargeDocuments, digest_of
+from myriad_toolkit.knowledge.store import Base
+from myriad_toolkit.knowledge.uploads import Uploads, digest_of
 from myriad_toolkit.knowledge.vectors import BATCH_TEXTS, Vectors, changed
 
 # Raises unless the tenant's `storage` has this many bytes to spare.
-RequireRoom = Callable[[str, int], None]
+RequireStorage = Callable[[str, int], None]
 _Line = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 
 _STEP_S = 2.0
@@ -37,11 +37,9 @@ class NewDocument(Spec):
     encoding: Annotated[str, Field(max_length=40)] = ""
 
 
-class Intake:
-    def __init__(
-        self, indexer: Indexer, uploads: LargeDocuments, require_room: RequireRoom
-    ) -> None:
-        self._indexer, self._uploads, self._require_room = indexer, uploads, require_room
+class Ingester:
+    def __init__(self, indexer: Indexer, uploads: Uploads, require_storage: RequireStorage) -> None:
+        self._indexer, self._uploads, self._require_storage = indexer, uploads, require_storage
 
     async def add(self, base: Base, new: NewDocument) -> dict[str, Any] | None:
         """The document as the base then has it."""
@@ -52,15 +50,17 @@ class Intake:
             stored = await base.read(lambda file: file.document(new.source))
             if stored and await self._stays(base, stored, new, digest, encoding):
                 size_bytes, outdated = stored["size_bytes"], stored["outdated"]
-                arrival = Arrival(new.source, new.origin, digest, size_bytes, outdated=outdated)
-                await self._note(base, arrival, stored["problem"])
+                version = DocumentVersion(
+                    new.source, new.origin, digest, size_bytes, outdated=outdated
+                )
+                await self._record_version(base, version, stored["problem"])
             else:
                 take = partial(self._uploads.take, base.tenant, digest)
                 content = await asyncio.to_thread(take) if is_elsewhere else new.content
                 if (growth_bytes := len(content) - (stored["size_bytes"] if stored else 0)) > 0:
-                    self._require_room(base.tenant, growth_bytes)
-                arrival = Arrival(new.source, new.origin, digest, len(content), encoding)
-                await self._index(base, arrival, content)
+                    self._require_storage(base.tenant, growth_bytes)
+                version = DocumentVersion(new.source, new.origin, digest, len(content), encoding)
+                await self._index(base, version, content)
             return await base.read(lambda file: file.document(new.source))
 
     async def _stays(
@@ -76,16 +76,18 @@ class Intake:
             self._uploads.has, base.tenant, digest
         )
 
-    async def _index(self, base: Base, arrival: Arrival, content: bytes) -> None:
+    async def _index(self, base: Base, version: DocumentVersion, content: bytes) -> None:
         try:
-            await self._indexer.index(base.path, arrival, content)
+            await self._indexer.index(base.path, version, content)
         except Interrupted as error:
-            await self._note(base, replace(arrival, digest=""), str(error))
+            await self._record_version(base, replace(version, digest=""), str(error))
         except Unreadable as error:
-            await self._note(base, arrival, str(error))
+            await self._record_version(base, version, str(error))
 
-    async def _note(self, base: Base, arrival: Arrival, problem: str) -> None:
-        await asyncio.to_thread(base.within, lambda file: file.note(arrival, problem), True)
+    async def _record_version(self, base: Base, version: DocumentVersion, problem: str) -> None:
+        await asyncio.to_thread(
+            base.in_transaction, lambda file: file.record_version(version, problem), True
+        )
 
 
 async def embed_some(base: Base, vectors: Vectors, name: str) -> int:
@@ -107,7 +109,7 @@ async def embed_some(base: Base, vectors: Vectors, name: str) -> int:
 
 
 async def _embedded(
-    base: Base, vectors: Vectors, embedder: Embedder, texts: dict[bytes, str]
+    base: Base, vectors: Vectors, embedder: EmbedderRecord, texts: dict[bytes, str]
 ) -> dict[bytes, bytes]:
     ordered = list(texts.values())
     batches = (ordered[at : at + BATCH_TEXTS] for at in range(0, len(ordered), BATCH_TEXTS))
@@ -115,7 +117,7 @@ async def _embedded(
     return dict(zip(texts, (row.tobytes() for reply in replies for row in reply), strict=True))
 
 
-def _store(embedder: Embedder, made: dict[bytes, bytes], file: BaseFile) -> int:
+def _store(embedder: EmbedderRecord, made: dict[bytes, bytes], file: BaseFile) -> int:
     if (now := file.embedder()) is None or now.version != embedder.version:
         raise Conflict("Another add has changed the base's embedder.", "EMBEDDER_CHANGED")
     if len({file.vector_bytes(), *map(len, made.values())} - {None}) > 1:

@@ -6,10 +6,10 @@ from functools import partial
 
 from myriad.errors import MyriadError, NotFound
 from myriad.knowledge import Passage, Passages
-from myriad_toolkit.knowledge.base_file import BaseFile, Embedder
-from myriad_toolkit.knowledge.blocks import Array, BlockCache
+from myriad_toolkit.knowledge.base_file import BaseFile, EmbedderRecord
+from myriad_toolkit.knowledge.block_cache import Array, BlockCache
 from myriad_toolkit.knowledge.ranking import Query, rank
-from myriad_toolkit.knowledge.shelf import Base
+from myriad_toolkit.knowledge.store import Base
 from myriad_toolkit.knowledge.terms import has_chinese, query_weights
 from myriad_toolkit.knowledge.vectors import Vectors
 
@@ -43,7 +43,9 @@ class Searcher:
             except MyriadError as error:
                 notice = f"{_KEYWORDS_ONLY} {error}"
         find = partial(self._find, base, text, limit, embedder, vector, notice)
-        return await asyncio.get_running_loop().run_in_executor(self._threads, base.within, find)
+        return await asyncio.get_running_loop().run_in_executor(
+            self._threads, base.in_transaction, find
+        )
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -53,7 +55,7 @@ class Searcher:
         base: Base,
         text: str,
         limit: int,
-        embedder: Embedder | None,
+        embedder: EmbedderRecord | None,
         vector: Array | None,
         notice: str,
         file: BaseFile,

@@ -12,7 +12,7 @@ from myriad_toolkit.workflows.graph import Graph, blocks_behind
 from myriad_toolkit.workflows.spec import BaseAppSpec
 
 
-class Program:
+class LoadedApp:
     """`folder` holds its files."""
 
     def __init__(
@@ -28,7 +28,7 @@ class Program:
         self._graphs = dict(_graphs(self.spec, "", needs))
         self._behind = {each: blocks_behind(self._graphs, each) for each in (False, True)}
         self._served_here: set[str] | None = None
-        # Those that have used up the default limit on tokens by thinking.
+        # Models that have used up the default limit on tokens by thinking.
         self.thinking_models: set[str] = set()
 
     def graph(self, path: str) -> Graph:
