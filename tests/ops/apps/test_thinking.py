@@ -7,8 +7,7 @@ import pytest
 
 from myriad import MyriadError
 from myriad_modelbuilder.models.routing.scoring import Scorer
-from myriad_toolkit.drafting.asking import outline_by_model
-from myriad_toolkit.drafting.rules import outline_by_rules
+from myriad_toolkit.drafting.outline import outline_by_model, outline_by_rules
 from tests.apps import CutOff, app, ask
 from tests.ops.serving import stand_ins
 from tests.ops.serving.provider import chunk, completion, providing

@@ -11,10 +11,9 @@ from myriad import InvalidInput
 from myriad.specs.apps import load_app
 from myriad_ops.cli.app import build_app
 from myriad_toolkit.apps.validation import check_offline
-from myriad_toolkit.drafting.composing import compose
+from myriad_toolkit.drafting.composer import compose
 from myriad_toolkit.drafting.folders import from_spec, write_folder
-from myriad_toolkit.drafting.outline import Outline, Step
-from myriad_toolkit.drafting.rules import outline_by_rules
+from myriad_toolkit.drafting.outline import Outline, Step, outline_by_rules
 from myriad_toolkit.values.rendering import Absent, holds, render
 
 CATEGORIES = ["billing", "bugs", "praise"]
@@ -63,6 +62,10 @@ def test_a_template_takes_the_name_and_the_model(template, tmp_path):
         ("Tag an article with up to five words, e.g. sports or politics", ["write"]),
         ("Draft a reply and don't ask for approval", ["write"]),
         ("Draft a reply without approval", ["write"]),
+        ("Draft a reply, no approval needed", ["write"]),
+        ("Draft a reply and save it once approved", ["write", "ask_approval"]),
+        ("Draft a reply. Nothing goes out without approval", ["write", "ask_approval"]),
+        ("Extract the name of the buyer and a date", ["extract name of the buyer|date"]),
         ("Draft a reply, but don't send it without approval", ["write", "ask_approval"]),
         ("Draft a reply and send it only if a manager approves", ["write", "ask_approval"]),
         ("Answer questions, and never use the documents", ["write"]),

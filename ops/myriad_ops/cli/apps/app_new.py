@@ -62,10 +62,9 @@ def new(
 
 
 def _drafted(sentence: str, drafter: str | None, settings: dict[str, str]) -> dict[str, str]:
-    from myriad_toolkit.drafting.asking import outline_by_model
-    from myriad_toolkit.drafting.composing import compose
+    from myriad_toolkit.drafting.composer import compose
     from myriad_toolkit.drafting.folders import from_spec
-    from myriad_toolkit.drafting.rules import outline_by_rules
+    from myriad_toolkit.drafting.outline import outline_by_model, outline_by_rules
 
     if len(sentence) > _LONGEST_DESCRIPTION or not sentence.isprintable():
         raise InvalidInput(f"Describe it in at most {_LONGEST_DESCRIPTION:,} printable characters.")
