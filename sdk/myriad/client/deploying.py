@@ -5,19 +5,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from myriad.apps import App, AppSource
 from myriad.client import app_calls
 from myriad.client.bridge import Sender
 from myriad.client.ensuring import Served
+from myriad.client.inference import Inference
 from myriad.errors import MyriadError, NotFound
 from myriad.registry import Progress
 from myriad.specs.apps import GivenApp, entry, lines_of, load_app, spec_file
 from myriad.validation import field_name
-
-if TYPE_CHECKING:
-    from myriad.client.blocking import Client
 
 # The server starts each tool's process, to ask what it offers.
 _DEPLOY_S = 300.0
@@ -39,21 +37,19 @@ def deploy(
             # Models are checked last, so nothing is downloaded for an app that is wrong anyway.
             if error.reason != "MODEL_NOT_FOUND" or validate_only:
                 raise
-        spec = deepcopy(source.spec)
-        _serve_models(spec, path.parent if path else Path(), Served(sender, tenant, progress))
-        source = source.model_copy(update={"spec": spec})
+        folder = path.parent if path else Path()
+        source = _serve_models(source, folder, Served(sender, tenant, progress))
         return sender.send(app_calls.deploy(source, tenant, False), _DEPLOY_S)
 
 
-def with_served_models(client: "Client", source: AppSource, folder: Path) -> AppSource:
+def with_served_models(client: Inference, source: AppSource, folder: Path) -> AppSource:
     """For an app that runs elsewhere, and uses this server's models."""
+    return _serve_models(source, folder, Served(client._transport, None, None))
+
+
+def _serve_models(source: AppSource, folder: Path, served: Served) -> AppSource:
+    """Returns the app with the names under which its models answer."""
     spec = deepcopy(source.spec)
-    _serve_models(spec, folder, Served(client._transport, None, None))
-    return source.model_copy(update={"spec": spec})
-
-
-def _serve_models(spec: dict[str, Any], folder: Path, served: Served) -> None:
-    """Also rewrites the spec, with the names under which they answer."""
     names = {name: name for name in served.endpoints()}
     started = []
     for place, fields, key in _model_fields(spec):
@@ -70,6 +66,7 @@ def _serve_models(spec: dict[str, Any], folder: Path, served: Served) -> None:
             prices[names.get(given, given)] = prices.pop(given)
     for name in started:
         served.wait(name)
+    return source.model_copy(update={"spec": spec})
 
 
 def _model_fields(holder: Any, place: str = "") -> Iterator[tuple[str, dict[str, Any], str]]:
