@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 import structlog
+from httpx_sse import EventSource
 from pydantic import ValidationError
 
 from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound, Overloaded, Unavailable
@@ -32,6 +33,7 @@ log = structlog.get_logger()
 _TIMEOUT_S = httpx.Timeout(600.0, connect=10.0, pool=10.0)
 _MOST_CONNECTIONS = 256
 _LARGEST_REPLY_BYTES = 256 * 2**20
+_EVENT_STREAM = "text/event-stream"
 _LONGEST_QUOTE = 500
 _MOST_MODELS_KNOWN = 4096
 # What the end of a stream means, where no chunk has given a reason.
@@ -240,23 +242,25 @@ class _AtProvider:
 
 async def _documents(response: httpx.Response) -> AsyncGenerator[bytes, None]:
     """Each event of a stream, or else the one body: some providers stream only if they can."""
-    if "text/event-stream" not in response.headers.get("content-type", ""):
+    if _EVENT_STREAM not in response.headers.get("content-type", ""):
         yield await _body(response)
         return
-    unfinished, data = b"", []
+    # httpx-sse reads a response without any limit, so it gets one whose body is limited.
+    headers = {"content-type": _EVENT_STREAM}
+    limited = httpx.Response(200, headers=headers, content=_event_bytes(response))
+    async with aclosing(EventSource(limited).aiter_sse()) as events:
+        async for event in events:
+            if (data := event.data.strip()) == "[DONE]":
+                yield _STOPPED
+                return
+            if data:
+                yield data.encode()
+
+
+async def _event_bytes(response: httpx.Response) -> AsyncIterator[bytes]:
     async for chunk in _chunks(response):
-        # Lines of text would also break at U+2028, which JSON may hold as it is.
-        *lines, unfinished = (unfinished + chunk).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                data.append(line[5:].strip())
-                if data == [b"[DONE]"]:
-                    yield _STOPPED
-                    return
-            elif not line.strip():
-                if any(data):
-                    yield b"\n".join(data)
-                data = []
+        yield chunk
+    yield b"\n"  # Some providers leave out the blank line that ends their last event.
 
 
 async def _body(response: httpx.Response) -> bytes:
