@@ -137,21 +137,6 @@ def check_model(files: Mapping[str, Path]) -> ModelFacts:
     return ModelFacts(False, task, architecture, _context_tokens(config), shapes=shapes)
 
 
-def check_fit(adapter: ModelFacts, base: ModelFacts) -> None:
-    """Refuse an adapter whose matrices are of other sizes than the base's layers."""
-    for key, down in adapter.shapes.items():
-        layer = key.removeprefix("base_model.model.").removesuffix(".lora_A.weight")
-        up = adapter.shapes.get(key.replace(".lora_A.", ".lora_B."), ())
-        # Checkpoints name some layers otherwise than the loaded model does; those go unchecked.
-        weight = base.shapes.get(f"{layer}.weight", ())
-        if len(weight) == len(down) == len(up) == 2 and sorted(weight) != sorted((up[0], down[1])):
-            raise InvalidInput(
-                f"the adapter was made for another base: its {layer} is {up[0]} × {down[1]}, "
-                f"and the base's is {weight[0]} × {weight[1]}.",
-                "WRONG_BASE",
-            )
-
-
 def _adapter_facts(config: dict[str, Any], names: Collection[str], shapes: Shapes) -> ModelFacts:
     if (method := _text(config.get("peft_type"))) != "LORA":
         raise InvalidInput(f"{ADAPTER_CONFIG}: peft_type is {method}, and only LORA is supported.")

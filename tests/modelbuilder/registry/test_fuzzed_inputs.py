@@ -8,8 +8,9 @@ import pytest
 
 from myriad import InvalidInput
 from myriad.files.datasets import read_dataset
-from myriad.files.model_folders import check_fit, check_model
+from myriad.files.model_folders import check_model
 from myriad.specs.routes import load_route
+from myriad_modelbuilder.models.registry.adding import check_fit
 from myriad_modelbuilder.models.routing.choosing import Chooser
 from myriad_modelbuilder.models.routing.members import members_of
 from myriad_modelbuilder.models.routing.scores import read_scores

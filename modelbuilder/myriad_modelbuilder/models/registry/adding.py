@@ -11,7 +11,7 @@ from typing import Any
 from myriad.errors import Conflict, InvalidInput
 from myriad.files import model_folders
 from myriad.files.datasets import LARGEST_DATASET_BYTES
-from myriad.files.model_folders import ModelFacts, check_fit, check_model
+from myriad.files.model_folders import ModelFacts, check_model
 from myriad.registry import (
     MOST_FILES,
     DatasetVersion,
@@ -223,3 +223,18 @@ def _beside_weights(version: ModelVersion, have: Sequence[str]) -> list[StoredFi
 def _is_file_name(name: str) -> bool:
     plain = name.isprintable() and "/" not in name and "\\" not in name
     return plain and 0 < len(name.encode()) <= 255 and name not in (".", "..")
+
+
+def check_fit(adapter: ModelFacts, base: ModelFacts) -> None:
+    """Refuse an adapter whose matrices are of other sizes than the base's layers."""
+    for key, down in adapter.shapes.items():
+        layer = key.removeprefix("base_model.model.").removesuffix(".lora_A.weight")
+        up = adapter.shapes.get(key.replace(".lora_A.", ".lora_B."), ())
+        # Checkpoints name some layers otherwise than the loaded model does; those go unchecked.
+        weight = base.shapes.get(f"{layer}.weight", ())
+        if len(weight) == len(down) == len(up) == 2 and sorted(weight) != sorted((up[0], down[1])):
+            raise InvalidInput(
+                f"the adapter was made for another base: its {layer} is {up[0]} × {down[1]}, "
+                f"and the base's is {weight[0]} × {weight[1]}.",
+                "WRONG_BASE",
+            )

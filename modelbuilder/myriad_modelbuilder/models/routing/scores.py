@@ -11,12 +11,12 @@ from typing import Self, TextIO
 import numpy as np
 
 from myriad.errors import InvalidInput, suggest
-from myriad.files.csv_writing import unguarded, write_csv
 from myriad.files.grids import column_key
 from myriad.files.tables import Row, Table, read_table
 from myriad.specs.routes import MAX_MODELS, ModelName
 from myriad.validation import validate
 from myriad_modelbuilder.models.routing.features import Floats
+from myriad_modelbuilder.safe_csv import unguarded, write_csv
 
 MAX_ROWS = 200_000
 _MAX_CELL_CHARACTERS = 16_000_000

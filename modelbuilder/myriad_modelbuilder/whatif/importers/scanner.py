@@ -12,10 +12,10 @@ from functools import lru_cache
 from itertools import islice
 
 from myriad.errors import InvalidInput
-from myriad.files.csv_writing import unguarded
 from myriad.files.grids import AmbiguousNumber, Grid
 from myriad.files.tables import NO_VALUE
 from myriad.units import counted
+from myriad_modelbuilder.safe_csv import unguarded
 from myriad_modelbuilder.whatif.importers import sacct, times
 from myriad_modelbuilder.whatif.importers.headings import (
     MOMENTS,

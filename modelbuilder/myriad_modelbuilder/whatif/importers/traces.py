@@ -10,11 +10,11 @@ from typing import TextIO
 import numpy as np
 
 from myriad.errors import InvalidInput, suggest
-from myriad.files.csv_writing import write_csv
 from myriad.files.grids import RowError, ignored_note, open_grid
 from myriad.files.json_rows import holds_json
 from myriad.files.text import open_text
 from myriad.units import counted, format_duration
+from myriad_modelbuilder.safe_csv import write_csv
 from myriad_modelbuilder.whatif.importers import headings
 from myriad_modelbuilder.whatif.importers.clocks import DATE_ORDERS
 from myriad_modelbuilder.whatif.importers.job_times import JobTimes, job_times

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from myriad.errors import InvalidInput
-from myriad.files.csv_writing import write_csv
 from myriad.files.writing import replacing
+from myriad_modelbuilder.safe_csv import write_csv
 from myriad_ops.cli.output import note
 
 if TYPE_CHECKING:
