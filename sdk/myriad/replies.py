@@ -29,6 +29,23 @@ class ToolCall(Resource):
     extra_fields: dict[str, Any] = Field(default_factory=dict)
 
 
+def joined_calls(stream: Iterable[ToolCall]) -> list[ToolCall]:
+    """The whole calls that the parts in a stream add up to."""
+    by_index: dict[int, list[ToolCall]] = {}
+    for part in stream:
+        by_index.setdefault(part.index, []).append(part)
+    return [
+        ToolCall(
+            id=parts[0].id,
+            name=parts[0].name,
+            arguments="".join(part.arguments for part in parts),
+            index=index,
+            extra_fields=latest(part.extra_fields for part in parts),
+        )
+        for index, parts in by_index.items()
+    ]
+
+
 class ExtraFields(Resource):
     """A provider's own fields, by where they stood in its reply."""
 
@@ -98,23 +115,11 @@ class Reply(Resource):
     @classmethod
     def from_pieces(cls, pieces: Sequence["Piece"]) -> Self:
         """The reply that a whole stream adds up to."""
-        parts: dict[int, list[ToolCall]] = {}
-        for call in (call for piece in pieces for call in piece.tool_calls):
-            parts.setdefault(call.index, []).append(call)
         return cls(
             model=pieces[-1].model,
             version=pieces[-1].version,
             text="".join(pieces),
-            tool_calls=[
-                ToolCall(
-                    id=call[0].id,
-                    name=call[0].name,
-                    arguments="".join(part.arguments for part in call),
-                    index=index,
-                    extra_fields=latest(part.extra_fields for part in call),
-                )
-                for index, call in parts.items()
-            ],
+            tool_calls=joined_calls(call for piece in pieces for call in piece.tool_calls),
             logprobs=[token for piece in pieces for token in piece.logprobs],
             finish_reason=pieces[-1].finish_reason,
             usage=pieces[-1].usage,

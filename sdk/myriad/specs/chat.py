@@ -164,7 +164,7 @@ def _read_data_url(url: str) -> bytes:
         raise field_error("image_url", "what follows the comma is not base64") from None
 
 
-class ToolCall(_Item):
+class ToolCallSpec(_Item):
     id: _Text
     name: _Text
     arguments: StrictStr = "{}"
@@ -173,7 +173,7 @@ class ToolCall(_Item):
 class ChatMessage(_Item):
     role: Literal["system", "user", "assistant", "tool"]
     content: Annotated[tuple[ContentPart, ...], _OneOrMore] = ()
-    tool_calls: tuple[ToolCall, ...] = ()
+    tool_calls: tuple[ToolCallSpec, ...] = ()
     tool_call_id: str = ""
     reasoning_content: StrictStr | None = None
 
@@ -194,7 +194,7 @@ class ChatMessage(_Item):
         return self
 
 
-class Tool(_Item):
+class ToolSpec(_Item):
     name: Annotated[str, Field(pattern=r"^[\w.-]+$", max_length=128)]
     description: str = ""
     parameters: JsonSchema = Field(default_factory=lambda: {"type": "object", "properties": {}})
@@ -205,7 +205,7 @@ class ChatSpec(Spec):
     model: ModelName
     tenant: Name | None = None
     messages: Annotated[tuple[ChatMessage, ...], Field(min_length=1, max_length=_MOST_MESSAGES)]
-    tools: Annotated[tuple[Tool, ...], Field(max_length=128)] = ()
+    tools: Annotated[tuple[ToolSpec, ...], Field(max_length=128)] = ()
     tool_choice: Literal["auto", "none", "required"] = "auto"
     allowed_tools: Annotated[tuple[str, ...], Field(max_length=128)] = ()
     parallel_tool_calls: bool = True

@@ -4,9 +4,10 @@ from dataclasses import replace
 import pytest
 
 from myriad.errors import InvalidInput
+from myriad.replies import ToolCall
 from myriad_modelbuilder.models.serving.engine.call_syntax import TAUGHT, CallSyntax
 from myriad_modelbuilder.models.serving.engine.prompts import Prompts
-from myriad_modelbuilder.models.serving.requests import ChatRequest, Message, ToolCall
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Message
 from tests.modelbuilder.engine.talking import WEATHER, ask
 
 OSLO = '{"city": "Oslo"}'
@@ -14,7 +15,14 @@ HISTORY = ChatRequest(
     (
         Message("system", ("Be brief.",)),
         Message("user", ("Weather?",)),
-        Message("assistant", (), tuple(ToolCall(n, "get_weather", OSLO) for n in "ab")),
+        Message(
+            "assistant",
+            (),
+            tuple(
+                ToolCall(id=id, name="get_weather", arguments=OSLO, index=at)
+                for at, id in enumerate("ab")
+            ),
+        ),
         Message("tool", ("Snow",), tool_call_id="a"),
         Message("tool", ("Sleet",), tool_call_id="b"),
     ),

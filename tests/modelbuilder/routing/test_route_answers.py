@@ -8,17 +8,23 @@ from dataclasses import dataclass, field
 import pytest
 
 from myriad import Conflict, InvalidInput, NotFound, Overloaded, Unavailable
-from myriad.replies import Endpoint
+from myriad.replies import Endpoint, ToolCall
 from myriad.specs.chat import ChatSpec
 from myriad.specs.routes import load_route
 from myriad_kernel.store.database import open_database
 from myriad_modelbuilder import store
-from myriad_modelbuilder.models.routing.cache import ReplyCache
+from myriad_modelbuilder.models.routing.cache import ReplyCache, cache_key
 from myriad_modelbuilder.models.routing.router import Router
 from myriad_modelbuilder.models.routing.training import Trainer
 from myriad_modelbuilder.models.serving.backend import Capabilities, Chunk, Origin, joined
 from myriad_modelbuilder.models.serving.gateway import Gateway
-from myriad_modelbuilder.models.serving.requests import Delta, TokenLogprob, TokenUsage
+from myriad_modelbuilder.models.serving.requests import (
+    ChatRequest,
+    Delta,
+    Message,
+    TokenLogprob,
+    TokenUsage,
+)
 from myriad_modelbuilder.models.serving.usage import Ledger
 from tests.scored_tables import easy_and_hard
 
@@ -287,3 +293,11 @@ def test_a_bad_route_leaves_the_stored_one(site):
         site.apply(name="large")
     site.router.apply("default", load_route({"name": "r", "models": ["eyes"]}), validate_only=True)
     assert site.who() == "small"
+
+
+def test_the_cache_tells_conversations_apart_by_their_tool_calls():
+    def key(arguments):
+        call = ToolCall(id="1", name="weather", arguments=arguments, index=0)
+        return cache_key("route", ChatRequest((Message("assistant", tool_calls=(call,)),)))
+
+    assert key("{}") == key("{}") != key('{"in": "Oslo"}')

@@ -23,7 +23,6 @@ from myriad_modelbuilder.models.serving.requests import (
     Delta,
     Embeddings,
     TokenUsage,
-    ToolCallDelta,
 )
 from myriad_toolkit import plugins
 from myriad_toolkit.providers.protocol import ModelProvider, Reasoning, ReplyEnd
@@ -115,7 +114,7 @@ def _delta(part: object) -> Delta:
         case Reasoning(text=str(text)):
             return Delta(reasoning_content=text)
         case ToolCall():
-            return Delta(tool_calls=(ToolCallDelta(**part.model_dump()),))
+            return Delta(tool_calls=(part,))
     raise TypeError(f"chat() should yield text, Reasoning, ToolCall or ReplyEnd, not {type(part)}")
 
 

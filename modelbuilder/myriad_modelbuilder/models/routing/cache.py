@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from myriad.replies import ToolCall
 from myriad_modelbuilder.models.serving.backend import Chunk
 from myriad_modelbuilder.models.serving.requests import ChatRequest
 
@@ -61,6 +62,8 @@ def cache_key(route_identity: str, request: ChatRequest) -> bytes:
 def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return hashlib.sha256(value).hexdigest()
+    if isinstance(value, ToolCall):
+        return vars(value)
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 

@@ -4,14 +4,9 @@ from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from myriad.replies import Endpoint, ExtraFields, latest
+from myriad.replies import Endpoint, ExtraFields, joined_calls
 from myriad_modelbuilder.models.registry.versions import ResolvedModel, Task
-from myriad_modelbuilder.models.serving.requests import (
-    ChatRequest,
-    Delta,
-    Embeddings,
-    ToolCallDelta,
-)
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Embeddings
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,19 +91,9 @@ class Source(Protocol):
 def joined(pieces: Sequence[Chunk]) -> Chunk:
     """The pieces of one reply, as one piece."""
     deltas = [piece.delta for piece in pieces]
-    parts: dict[int, list[ToolCallDelta]] = {}
-    for call in (call for delta in deltas for call in delta.tool_calls):
-        parts.setdefault(call.index, []).append(call)
     whole = Delta(
         text="".join(delta.text for delta in deltas),
-        tool_calls=tuple(
-            replace(
-                call[0],
-                arguments="".join(part.arguments for part in call),
-                extra_fields=latest(part.extra_fields for part in call),
-            )
-            for call in parts.values()
-        ),
+        tool_calls=tuple(joined_calls(call for delta in deltas for call in delta.tool_calls)),
         logprobs=tuple(token for delta in deltas for token in delta.logprobs),
         finish_reason=deltas[-1].finish_reason,
         usage=next((delta.usage for delta in reversed(deltas) if delta.usage), None),

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound, suggest
-from myriad.replies import Endpoint
+from myriad.replies import Endpoint, ToolCall
 from myriad.specs.chat import ChatMessage, ChatSpec, EmbedSpec
 from myriad_modelbuilder.models.serving.backend import Backend, Chunk, Embedded, Source, joined
 from myriad_modelbuilder.models.serving.concurrency import merged
@@ -19,7 +19,6 @@ from myriad_modelbuilder.models.serving.requests import (
     Message,
     TokenUsage,
     Tool,
-    ToolCall,
 )
 from myriad_modelbuilder.models.serving.usage import Ledger
 
@@ -194,7 +193,7 @@ def _message(message: ChatMessage) -> Message:
     return Message(
         message.role,
         tuple(Image(part.image) if part.image else part.text or "" for part in message.content),
-        tuple(ToolCall(c.id, c.name, c.arguments, c.extra_fields) for c in message.tool_calls),
+        tuple(ToolCall(index=at, **vars(call)) for at, call in enumerate(message.tool_calls)),
         message.tool_call_id,
         message.reasoning_content,
         message.extra_fields,

@@ -6,14 +6,13 @@ from typing import Annotated, Any, ClassVar, TypeVar, cast, get_args
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import from_json, to_json
 
-from myriad.replies import ExtraFields
+from myriad.replies import ExtraFields, ToolCall
 from myriad_modelbuilder.models.serving.requests import (
     NO_EXTRA_FIELDS,
     Delta,
     FinishReason,
     TokenLogprob,
     TokenUsage,
-    ToolCallDelta,
 )
 
 
@@ -106,10 +105,11 @@ class _ToolCall(_Read):
     id: str = ""
     function: _Function = Field(default_factory=_Function)
 
-    def delta(self, index: int) -> ToolCallDelta:
+    def delta(self, index: int) -> ToolCall:
         inner = self.function.extra
         extra = self.extra | ({"function": inner} if inner else {})
-        return ToolCallDelta(index, self.id, self.function.name, self.function.arguments, extra)
+        name, arguments = self.function.name, self.function.arguments
+        return ToolCall(id=self.id, name=name, arguments=arguments, index=index, extra_fields=extra)
 
 
 class _Message(_Read):

@@ -4,14 +4,8 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
-from myriad_modelbuilder.models.serving.requests import (
-    ChatRequest,
-    Image,
-    Message,
-    Tool,
-    ToolCall,
-    ToolCallDelta,
-)
+from myriad.replies import ToolCall
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, Message, Tool
 
 ANY_OBJECT = {"type": "object"}
 _DEFAULTS = ChatRequest(messages=())
@@ -36,7 +30,7 @@ def chat_body(model: str, request: ChatRequest, stream: bool) -> dict[str, Any]:
     return body
 
 
-def function_call(call: ToolCall | ToolCallDelta) -> dict[str, Any]:
+def function_call(call: ToolCall) -> dict[str, Any]:
     function = {"name": call.name, "arguments": call.arguments}
     return with_extra({"id": call.id, "type": "function", "function": function}, call.extra_fields)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from myriad.replies import ExtraFields
+from myriad.replies import ExtraFields, ToolCall
 
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
 # Fields of `extra_body` that change nothing a reply must hold, so a model may pass them over.
@@ -27,15 +27,6 @@ class Image:
     """An encoded picture, such as a PNG or a JPEG."""
 
     data: bytes = field(repr=False)
-
-
-@dataclass(frozen=True, slots=True)
-class ToolCall:
-    id: str
-    name: str
-    # JSON text.
-    arguments: str
-    extra_fields: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,17 +92,6 @@ class TokenLogprob:
 
 
 @dataclass(frozen=True, slots=True)
-class ToolCallDelta:
-    """A call's first delta has its id and name. Joined, the deltas' arguments are JSON text."""
-
-    index: int
-    id: str = ""
-    name: str = ""
-    arguments: str = ""
-    extra_fields: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, slots=True)
 class TokenUsage:
     input_tokens: int
     output_tokens: int = 0
@@ -124,7 +104,7 @@ class Delta:
     """A piece of a reply. `usage` is the total so far, and the last has a `finish_reason`."""
 
     text: str = ""
-    tool_calls: tuple[ToolCallDelta, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
     logprobs: tuple[TokenLogprob, ...] = ()
     finish_reason: FinishReason | None = None
     usage: TokenUsage | None = None

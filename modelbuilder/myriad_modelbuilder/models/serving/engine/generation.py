@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from myriad.replies import ToolCall
 from myriad_modelbuilder.models.serving.engine.call_syntax import CallSyntax
 from myriad_modelbuilder.models.serving.engine.grammars import constraint_for
 from myriad_modelbuilder.models.serving.engine.metering import Account
@@ -16,7 +17,6 @@ from myriad_modelbuilder.models.serving.requests import (
     FinishReason,
     TokenLogprob,
     TokenUsage,
-    ToolCallDelta,
 )
 
 # JSON has no infinity, and this is what OpenAI gives in its place.
@@ -56,7 +56,7 @@ class Generation:
         self._markup = syntax.opening + syntax.middle + syntax.closing + (syntax.separator or "")
 
         self._text = ""
-        self._new_calls: list[ToolCallDelta] = []
+        self._new_calls: list[ToolCall] = []
         self._logprobs: list[TokenLogprob] = []
         self._finish: FinishReason | None = None
 

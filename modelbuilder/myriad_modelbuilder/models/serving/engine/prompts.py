@@ -9,9 +9,10 @@ from typing import Any
 from jinja2 import TemplateError
 
 from myriad.errors import InvalidInput
+from myriad.replies import ToolCall
 from myriad_modelbuilder.models.serving.engine import tool_prompts
 from myriad_modelbuilder.models.serving.engine.call_syntax import TAUGHT, syntax_of_template
-from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, Message, Tool, ToolCall
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, Message, Tool
 
 # For a base model, which has no template. A reply ends with its end-of-text token, so that
 # tuning teaches it to stop.

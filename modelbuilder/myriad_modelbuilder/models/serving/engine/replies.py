@@ -4,8 +4,8 @@ import json
 import secrets
 from collections.abc import Sequence
 
+from myriad.replies import ToolCall
 from myriad_modelbuilder.models.serving.engine.call_syntax import CallSyntax
-from myriad_modelbuilder.models.serving.requests import ToolCallDelta
 
 
 class Lookout:
@@ -54,14 +54,15 @@ class CallReader:
     def any(self) -> bool:
         return bool(self._calls)
 
-    def add(self, text: str) -> list[ToolCallDelta]:
+    def add(self, text: str) -> list[ToolCall]:
         self._text += text
         deltas = []
         while "}" in text and not self.repeated and (call := self._take()):
             self.repeated = call in self._calls
             if not self.repeated:
                 call_id = f"call_{secrets.token_hex(12)}"
-                deltas.append(ToolCallDelta(len(self._calls), call_id, *call))
+                (name, arguments), index = call, len(self._calls)
+                deltas.append(ToolCall(id=call_id, name=name, arguments=arguments, index=index))
                 self._calls.append(call)
         return deltas
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from myriad.replies import ToolCall
 from myriad_modelbuilder.models.serving.engine.call_syntax import TAUGHT
-from myriad_modelbuilder.models.serving.requests import Image, Message, Tool, ToolCall
+from myriad_modelbuilder.models.serving.requests import Image, Message, Tool
 
 RULE = (
     "You cannot see or do anything yourself. If a tool could help, reply with <tool_call>. "
@@ -22,7 +23,8 @@ def _example_tool(name: str, description: str, **types: str) -> Tool:
 
 
 def _example_call(name: str, **arguments: object) -> Message:
-    return Message("assistant", tool_calls=(ToolCall(name, name, json.dumps(arguments)),))
+    call = ToolCall(id=name, name=name, arguments=json.dumps(arguments), index=0)
+    return Message("assistant", tool_calls=(call,))
 
 
 def _example_use(name: str, result: str, answer: str, **arguments: object) -> tuple[Message, ...]:

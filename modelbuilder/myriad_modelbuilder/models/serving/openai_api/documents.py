@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from myriad.replies import Endpoint
+from myriad.replies import Endpoint, ToolCall
 from myriad_modelbuilder.models.serving.backend import Chunk, Embedded
 from myriad_modelbuilder.models.serving.openai_api.bodies import ChatBody
 from myriad_modelbuilder.models.serving.provider_wire import function_call, with_extra
-from myriad_modelbuilder.models.serving.requests import Delta, TokenLogprob, ToolCallDelta
+from myriad_modelbuilder.models.serving.requests import Delta, TokenLogprob
 
 Document = dict[str, Any]
 
@@ -119,7 +119,7 @@ def _with_reasoning(message: Document, delta: Delta) -> Document:
     return with_extra(message | thought, delta.extra_fields.message)
 
 
-def _call_delta(call: ToolCallDelta) -> Document:
+def _call_delta(call: ToolCall) -> Document:
     if call.id or call.name:
         return {"index": call.index} | function_call(call)
     continued = {"index": call.index, "function": {"arguments": call.arguments}}
