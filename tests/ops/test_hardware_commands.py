@@ -36,6 +36,11 @@ def test_systems_lists_what_scripts_rely_on(myriad):
     assert all(name in myriad("systems") for name in ("helios-ring", "tpu-v7"))
 
 
+def test_the_list_of_systems_fits_a_terminal_and_says_what_a_domain_is(myriad):
+    text = myriad("systems")
+    assert max(map(len, text.splitlines())) <= 80 and "A domain is the chips" in text
+
+
 def test_systems_compares_several_and_cites_one(myriad):
     compared = myriad("systems kunlun-64 tpu-v7 cerebras-cs3")
     assert all(text in compared for text in ("3D torus", "200 GB/s*", "unknown", "xla"))

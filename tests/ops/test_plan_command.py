@@ -62,6 +62,12 @@ def test_the_table_fits_a_terminal_and_answers_every_question(plan):
     assert max(len(line) for line in text.splitlines() if "──" in line) <= 80
 
 
+def test_the_legend_explains_only_the_abbreviations_that_are_shown(plan):
+    text = plan("--cluster cluster.yaml --top 1", layout={"tp": 2, "pp": 1, "cp": 1})
+    assert "tp: tensor parallel. dp: data parallel." in text and "MFU: the share" in text
+    assert "pp:" not in text
+
+
 def test_a_mixed_plan_states_the_batch_behind_its_efficiency(plan):
     text = plan("--cluster cluster.yaml --top 1", chips=24, pools=["kunlun", "hopper"])
     assert "at a batch of 21" in text
