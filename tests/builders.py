@@ -90,7 +90,7 @@ class Restartable(Played):
         booted = self.trays.boot([f for f in self._injected if f.repair_at_s > now_s], now_s)
         for order in self.kernel.orders_in_force(now_s):
             self.trays.obey(order, now_s)
-        self.kernel.handle_tray_report(booted, now_s)
+        self.kernel.handle(booted, now_s)
 
     def _save(self, _replay, writes):
         self.store.save(self.state, writes, self.now_s)
@@ -131,18 +131,18 @@ class Hosted:
             if not (stops := [o for o in self.kernel.take_orders() if isinstance(o, m.StopRun)]):
                 return
             for stop in stops:
-                self.kernel.handle_tray_report(
+                self.kernel.handle(
                     m.RunEnded(stop.epoch, self.now_s, m.Outcome.STOPPED), self.now_s
                 )
                 self.schedule()
         raise AssertionError("jobs go on stopping each other")
 
     def finish(self, job):
-        self.kernel.handle_task_report(w.Finished(job.working_leases[0].epoch, ""), self.now_s)
+        self.kernel.handle(w.Finished(job.working_leases[0].epoch, ""), self.now_s)
         self.settle()
 
     def set_nodes(self, nodes):
-        self.kernel.handle_nodes(NodeResources(nodes), self.now_s)
+        self.kernel.handle(w.Nodes(NodeResources(nodes)), self.now_s)
         self.settle()
 
     def why(self, job):

@@ -7,7 +7,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
 from typing import TypeVar
 
 import structlog
@@ -15,22 +14,21 @@ import structlog
 from myriad.errors import Unavailable
 from myriad.resources import Job
 from myriad.specs.any_job import JobSpec
-from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServedModels
+from myriad.specs.real_jobs import ServedModels
 from myriad_kernel.core.alarm_jobs import with_jobs_hit
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.decisions import Admission, NotReady, Scheduler
 from myriad_kernel.core.ids import number_in
-from myriad_kernel.core.kernel import Kernel
+from myriad_kernel.core.kernel import Event, Kernel
 from myriad_kernel.core.records import JobRecord, Writes
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.core.task_messages import Exited, Outcome
-from myriad_kernel.core.task_messages import Report as WorkerReport
-from myriad_kernel.core.tray_messages import AlarmRaised, Report, RunEnded, TraysUp
+from myriad_kernel.core.tasks import tasks_of
+from myriad_kernel.core.tray_messages import AlarmRaised, RunEnded, TraysUp
+from myriad_kernel.core.tray_messages import Report as TrayReport
 from myriad_kernel.core.views import job_view
-from myriad_kernel.drivers.simulated.fleet import Fleet
-from myriad_kernel.drivers.tasks.reconciler import Reconciler
+from myriad_kernel.drivers.protocol import Driver
+from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.resuming import check_source
-from myriad_kernel.drivers.tasks.runner import RunnerHooks
 from myriad_kernel.store.records import Store
 
 T = TypeVar("T")
@@ -53,48 +51,36 @@ class Controller:
         state: ClusterState,
         scheduler: Scheduler,
         store: Store,
-        fleet: Fleet,
-        reconciler: Reconciler,
+        driver: Driver,
+        folders: JobFolders,
         clock: Clock,
     ) -> None:
         self.kernel = Kernel(state, scheduler)
-        self.store = store
-        self.clock = clock
-        self.reconciler = reconciler
+        self.store, self.driver, self.folders, self.clock = store, driver, folders, clock
         # Told of each turn: what it stored, or None if it could not, and the wall seconds it took.
         self.turn_observers: list[Callable[[Writes | None, float], None]] = []
         # Raises if a tenant may not store so many more bytes. Assembly sets it.
         self.require_storage: Callable[[str, int], None] = lambda tenant, more_bytes: None
-        self._hooks = RunnerHooks(
-            reconciler.folders,
-            reconciler.registry,
-            self._stored,
-            self._handle_task_report,
-            self._abandon_update,
-        )
-        self._fleet = fleet
         self._due = asyncio.Event()
         self._committers: list[asyncio.Future[None]] = []
         self._watchers: dict[int, set[asyncio.Event]] = defaultdict(set)
         self._resume_at = 0.0
-        fleet.on_report = self._handle
-        # How real work ended, by its epoch. Nobody would report it again after a failed commit.
-        self._outcomes: dict[int, list[WorkerReport | RunEnded]] = defaultdict(list)
+        # Since the last commit: the events that nobody would send again if the next one failed.
+        self._unstored_events: list[Event] = []
         self._was_undone = False
         # Who cancelled each job, by its number.
         self._unstored_cancels: dict[int, str] = {}
-        reconciler.registry.observers.insert(0, self._handle_nodes)
-        self._handle_nodes()
-        for outcome in reconciler.earlier_outcomes:
-            self._handle_task_report(outcome)
-        self._brief_trays()
 
     @property
     def state(self) -> ClusterState:
         return self.kernel.state
 
+    def start(self) -> None:
+        """Bring the driver in line with the stored state, once every kind of task is known."""
+        self.driver.connect(self)
+        self._recover()
+
     async def run(self) -> None:
-        self.reconciler.follow(self.state, self.state.real_jobs.values(), self._hooks)
         while True:
             started = time.monotonic()
             if not self.turn():
@@ -120,19 +106,15 @@ class Controller:
             await self.commit()
         except Unavailable as error:
             is_disk_full = self.state.host and self.state.host.is_disk_full
-            if not (is_disk_full and job.id in self.reconciler.writers()):
+            if not (is_disk_full and job.id in self.driver.writers()):
                 raise
             self._unstored_cancels[job.number] = by
-            self.reconciler.end(job.id)
+            self.driver.stop(job.id)
             raise Unavailable(
                 f"The server's disk is full. {job.id} is being stopped, and shows as cancelled "
                 "once there is room to store that.",
                 error.reason,
             ) from None
-
-    async def briefed(self) -> None:
-        """Return once the trays have said how they are. Nothing is scheduled before that."""
-        await self._fleet.briefed()
 
     def settle(self) -> None:
         """Store any changes now, so that what is read next can never be undone."""
@@ -152,7 +134,7 @@ class Controller:
         self._due.clear()
         committers, self._committers = self._committers, []
         now_s = self.clock.now_s
-        self._repeat_outcomes(now_s)
+        self._redo(now_s)
         self._schedule(now_s)
         writes, orders = self.kernel.take_writes(), self.kernel.take_orders()
         try:
@@ -163,13 +145,11 @@ class Controller:
             return None
         _resolve(committers, None)
         self._unstored_cancels.clear()
-        for epoch in self._outcomes.keys() - self.state.holder_of.keys():
-            del self._outcomes[epoch]
-        if writes.spec_changed or self._fleet.is_uneven:
-            self._brief_trays()
+        self._unstored_events.clear()
+        if writes.spec_changed or self.driver.needs_recovery:
+            self._recover()
         else:
-            self._fleet.send(orders)
-        self.reconciler.follow(self.state, writes.jobs.values(), self._hooks)
+            self.driver.apply(self.state, writes.jobs.values(), orders)
         self._publish(writes)
         return writes
 
@@ -184,12 +164,11 @@ class Controller:
     def admit(self, tenant: str, spec: JobSpec, job_id: str | None = None) -> Admission:
         """For a new job, or a change to `job_id`. May raise `NotReady`."""
         self.state.account(tenant)
-        spec, folders = self.reconciler.admit(tenant, spec, job_id), self.reconciler.folders
-        if isinstance(spec, CommandSpec | FinetuneSpec) and job_id is None:
-            if source_id := spec.resume_from:
-                check_source(
-                    tenant, spec, source_id, self.find(number_in(source_id, "job")), folders
-                )
+        spec, folders = self.driver.admit(tenant, spec, job_id), self.folders
+        if (tasks := tasks_of(spec)) and tasks.has_folder and job_id is None:
+            if source_id := tasks.resume_from:
+                source = self.find(number_in(source_id, "job"))
+                check_source(tenant, spec, source_id, source, folders)
             self.require_storage(tenant, folders.sizes_bytes.get(source_id or "", 0))
         return self.kernel.admit(tenant, spec)
 
@@ -213,12 +192,11 @@ class Controller:
         waits_for = None
         if job.is_waiting or job.lacks_replicas:
             waits_for = self.kernel.scheduler.refusal(self.state, job, self.clock.now_s)
-        ready, sizes = self.reconciler.ready_replicas(job), self.reconciler.folders.sizes_bytes
+        ready, sizes = self.driver.ready_replicas(job), self.folders.sizes_bytes
         pools = self.state.inventory.pools
-        return job_view(job, self.confirmed_s(job), waits_for, ready, sizes.get(job.id, 0), pools)
-
-    def confirmed_s(self, job: JobRecord) -> float:
-        return self._fleet.confirmed_s(lease.epoch for lease in job.open_leases)
+        return job_view(
+            job, self.driver.confirmed_s(job), waits_for, ready, sizes.get(job.id, 0), pools
+        )
 
     @contextmanager
     def changes_to(self, number: int) -> Iterator[asyncio.Event]:
@@ -234,7 +212,7 @@ class Controller:
 
     def _schedule(self, now_s: float) -> None:
         loop = asyncio.get_running_loop()
-        if loop.time() < self._resume_at or not self._fleet.is_briefed:
+        if loop.time() < self._resume_at or not self.driver.is_ready:
             return
         try:
             self.kernel.schedule(now_s)
@@ -250,22 +228,31 @@ class Controller:
             future.exception()  # The scheduler raises it when it collects the answer.
         self._due.set()
 
-    def _handle(self, report: Report) -> None:
-        def handle_tray_report() -> None:
-            if isinstance(report, RunEnded) and report.epoch in self.state.hosted:
-                self._outcomes[report.epoch].append(report)
-            self.kernel.handle_tray_report(report, self.clock.now_s)
-            self._due.set()
+    # The driver's listener
 
-        if isinstance(report, AlarmRaised):
-            (report,) = with_jobs_hit(self.state, [report])
-        if isinstance(report, TraysUp):
-            self._log_missed(with_jobs_hit(self.state, report.alarms))
-        if isinstance(report, RunEnded):
-            self.kernel.handle_stopping(report.epoch, self.clock.now_s)
-            self.reconciler.once_stopped(report.epoch, handle_tray_report)
-        else:
-            handle_tray_report()
+    def handle(self, event: Event) -> None:
+        if isinstance(event, AlarmRaised):
+            (event,) = with_jobs_hit(self.state, [event])
+        if isinstance(event, TraysUp):
+            self._log_missed(with_jobs_hit(self.state, event.alarms))
+        # Trays report afresh after a failed commit, but tasks that have ended cannot.
+        is_kept = not isinstance(event, TrayReport) or (
+            isinstance(event, RunEnded) and event.epoch in self.state.hosted
+        )
+        if is_kept:
+            self._unstored_events.append(event)
+        if not (is_kept and self._was_undone):  # It must not overtake those that were undone.
+            self.kernel.handle(event, self.clock.now_s)
+        self._due.set()
+
+    async def stored(self) -> None:
+        with suppress(Unavailable):
+            await self.commit()
+
+    def abandon_update(self, number: int, failed: ServedModels, reason: str) -> bool:
+        self._due.set()
+        job = self.state.jobs.get(number)
+        return bool(job and self.kernel.abandon_update(job, failed, reason, self.clock.now_s))
 
     def _log_missed(self, standing: Iterable[AlarmRaised]) -> None:
         """Of the alarms that trays start with, some were raised while nobody listened."""
@@ -278,52 +265,28 @@ class Controller:
                 if (each.pool, each.alarm.key) not in heard and not self.store.is_logged(each)
             ]
 
-    def _handle_task_report(self, report: WorkerReport) -> None:
-        if isinstance(report, Exited | Outcome):
-            self._outcomes[report.epoch].append(report)
-        self.kernel.handle_task_report(report, self.clock.now_s)
-        self._due.set()
-
-    def _repeat_outcomes(self, now_s: float) -> None:
-        """Only within a turn, so that between turns nobody reads what may be undone again."""
-        for number, by in self._unstored_cancels.items():
-            if job := self.state.jobs.get(number):
-                self.kernel.cancel(job, by, now_s)
-        if self._was_undone:
-            self._was_undone = False
-            for report in chain.from_iterable(self._outcomes.values()):
-                if isinstance(report, RunEnded):
-                    self.kernel.handle_tray_report(report, now_s)
-                else:
-                    self.kernel.handle_task_report(report, now_s)
-
-    def _handle_nodes(self) -> None:
-        self.kernel.handle_nodes(self.reconciler.registry.capacity, self.clock.now_s)
-        self.reconciler.tidy_new_nodes(self.state.hosted, self.state.counters.epoch)
-        self._due.set()
-
-    async def _stored(self) -> None:
-        with suppress(Unavailable):  # A full disk costs a job its figures, and no more.
-            await self.commit()
-
-    def _abandon_update(self, number: int, failed: ServedModels, reason: str) -> bool:
-        self._due.set()
-        job = self.state.jobs.get(number)
-        return bool(job and self.kernel.abandon_update(job, failed, reason, self.clock.now_s))
+    # After a failed commit
 
     def _undo(self, error: Unavailable, writes: Writes) -> None:
         log.error("commit_failed", error=str(error))
         if writes != Writes():
             self.kernel = Kernel(self.store.load(self.state.host)[0], self.kernel.scheduler)
             self._was_undone = True
-            self._handle_nodes()
-            self._brief_trays()
-            self.reconciler.follow(self.state, self.state.real_jobs.values(), self._hooks)
+            self._recover()
 
-    def _brief_trays(self) -> None:
-        orders = self.kernel.orders_in_force(self.clock.now_s)
-        self._fleet.reset(self.state.inventory, self.clock, orders)
-        self.state.health.lose_contact(self._fleet.down)
+    def _redo(self, now_s: float) -> None:
+        """Only within a turn, so that between turns nobody reads what may be undone again."""
+        for number, by in self._unstored_cancels.items():
+            if job := self.state.jobs.get(number):
+                self.kernel.cancel(job, by, now_s)
+        if self._was_undone:
+            self._was_undone = False
+            for event in self._unstored_events:
+                self.kernel.handle(event, now_s)
+
+    def _recover(self) -> None:
+        self.driver.recover(self.state, self.clock, self.kernel.orders_in_force(self.clock.now_s))
+        self.state.health.lose_contact(self.driver.unreachable)
 
     def _publish(self, writes: Writes) -> None:
         for event in writes.events:

@@ -23,7 +23,6 @@ from myriad_kernel.core.host import Host, Resources
 from myriad_kernel.core.ids import number_in
 from myriad_kernel.drivers.node.registry import NodeRegistry
 from myriad_kernel.drivers.tasks.folders import JobFolders
-from myriad_kernel.drivers.tasks.reconciler import Reconciler
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
 from tests.builders import cluster
@@ -42,9 +41,9 @@ def serve(tmp_path):
         state, _ = store.load(Host(registry.capacity))
         scheduler = Mock(admit=lambda state, tenant, spec: Admission(spec), wake_s=lambda _: 1e9)
         scheduler.refusal.return_value = None
-        trays = Mock(is_briefed=False, is_uneven=False, down=0, confirmed_s=lambda _: 0.0)
-        reconciler = Reconciler(JobFolders(tmp_path), registry)
-        controller = Controller(state, scheduler, store, trays, reconciler, Clock(0, 1))
+        driver = Mock(is_ready=False, needs_recovery=False, admit=lambda tenant, spec, job_id: spec)
+        driver.confirmed_s.return_value = driver.ready_replicas.return_value = 0
+        controller = Controller(state, scheduler, store, driver, JobFolders(tmp_path), Clock(0, 1))
         turning = asyncio.create_task(controller.run())
         await use(controller)
         turning.cancel()

@@ -67,7 +67,7 @@ def test_chips_stay_leased_until_the_trays_confirm(kernel):
     kernel.cancel(job, "test", 1)
     assert (job.state, kernel.state.leased) == ("cancelled", 0xFF)
     for _ in range(2):
-        kernel.handle_tray_report(RunEnded(job.attempt.leases[0].epoch, 2, Outcome.FINISHED), 2)
+        kernel.handle(RunEnded(job.attempt.leases[0].epoch, 2, Outcome.FINISHED), 2)
     assert (job.state, kernel.state.leased, kernel.state.jobs) == ("cancelled", 0, {})
 
 

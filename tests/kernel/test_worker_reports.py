@@ -16,7 +16,7 @@ from tests.modelbuilder.scheduling.test_hosting import Hosted
 
 
 def report(host, lease, kind, *fields):
-    host.kernel.handle_task_report(kind(lease.epoch, *fields), host.now_s)
+    host.kernel.handle(kind(lease.epoch, *fields), host.now_s)
     host.settle()
 
 
@@ -116,6 +116,6 @@ def test_a_job_that_stops_first_cannot_take_back_the_limit_that_it_was_evicted_f
     urgent = host.submit(tenant="t", chips=16, priority=1)
     for job in (quick, slow):
         (lease,) = job.open_leases
-        host.kernel.handle_tray_report(m.RunEnded(lease.epoch, 0.0, m.Outcome.STOPPED), 0.0)
+        host.kernel.handle(m.RunEnded(lease.epoch, 0.0, m.Outcome.STOPPED), 0.0)
         host.kernel.schedule(0.0)
     assert (urgent.state, quick.attempts) == ("running", 1)

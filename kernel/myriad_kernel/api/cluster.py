@@ -52,8 +52,7 @@ class ClusterService:
         states = Counter(job.state for job in state.jobs.values())
         tenants = tuple(tenant for tenant in state.spec.tenants if caller.may_see(tenant.name))
         allowed = tuple(filter(caller.may_see, state.spec.allow_commands))
-        nodes = self._controller.reconciler.registry.nodes
-        addresses = {name: node.address for name, node in nodes.items()}
+        addresses = self._controller.driver.node_addresses
         cluster = Cluster(
             address=self._address,
             http_url=self._http_url,
@@ -81,7 +80,7 @@ class ClusterService:
         if request.validate_only:
             return await self._controller.ask(lambda: self._review(spec, request))
         change = await self._removed.exclusively(self._apply(spec, request))
-        await self._controller.briefed()
+        await self._controller.driver.ready()
         return change
 
     @needs(Role.ADMIN)

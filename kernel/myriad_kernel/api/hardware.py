@@ -19,8 +19,8 @@ from myriad_kernel.core.alarm_jobs import with_jobs_hit
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.tray_messages import AlarmRaised, Inject, Repair
-from myriad_kernel.drivers.simulated.fleet import Fleet
-from myriad_kernel.drivers.simulated.injecting import chips_struck, injection
+from myriad_kernel.drivers.simulated.faults import chips_struck, injection
+from myriad_kernel.drivers.simulated.trays import Trays
 
 _MOST_ALARMS_WEIGHED = 2000
 _MOST_REPORTS_READ = 4
@@ -31,9 +31,9 @@ _MOST_FAULTS = 1000
 class HardwareService:
     descriptor = pb.DESCRIPTOR.services_by_name["HardwareService"]
 
-    def __init__(self, controller: Controller, fleet: Fleet) -> None:
+    def __init__(self, controller: Controller, trays: Trays) -> None:
         self._controller = controller
-        self._fleet = fleet
+        self._trays = trays
 
     @needs(Role.ADMIN, audited=False)
     async def InspectHardware(
@@ -46,7 +46,7 @@ class HardwareService:
             raise InvalidInput(
                 f"Name one tray or cabinet, such as {pool}/tray-0 or {pool}/cabinet-0."
             )
-        return pb.InspectHardwareResponse(report=await self._fleet.read(part, chips))
+        return pb.InspectHardwareResponse(report=await self._trays.read(part, chips))
 
     @needs(Role.ADMIN, audited=False)
     async def ListHardwareEvents(
@@ -96,13 +96,13 @@ class HardwareService:
     async def InjectFault(self, request: pb.InjectFaultRequest, caller: Caller) -> pb.InjectedFault:
         controller, spec = self._controller, from_message(FaultSpec, request.spec)
         injected = injection(controller.state.inventory, spec, controller.clock.now_s)
-        if len(faults := self._fleet.unrepaired()) >= _MOST_FAULTS:
+        if len(faults := self._trays.unrepaired()) >= _MOST_FAULTS:
             raise Conflict(
                 f"{_MOST_FAULTS:,} injected faults stand, which is the most. Repair some.",
                 "TOO_MANY_FAULTS",
             )
         controller.store.save_faults([*faults, injected])
-        self._fleet.simulate(injected)
+        self._trays.simulate(injected)
         return _message(injected)
 
     @needs(Role.ADMIN)
@@ -116,7 +116,7 @@ class HardwareService:
                 return f"{injected.pool}/{injected.fault.part}/".startswith(f"{target}/")
             return not chips_struck(inventory, injected) & ~chips
 
-        faults = self._fleet.unrepaired()
+        faults = self._trays.unrepaired()
         if not (repaired := list(filter(is_inside, faults))):
             raise NotFound(
                 f"Nothing is broken in {target}. `myriad diagnose {target}` looks around it.",
@@ -124,7 +124,7 @@ class HardwareService:
             )
         self._controller.store.save_faults([each for each in faults if each not in repaired])
         for each in repaired:
-            self._fleet.simulate(Repair(each.pool, each.fault))
+            self._trays.simulate(Repair(each.pool, each.fault))
         return pb.RepairResponse(repaired=map(_message, repaired))
 
     async def _diagnose(self, subject: str, caller: Caller) -> pb.DiagnoseResponse:
@@ -135,7 +135,7 @@ class HardwareService:
         else:
             job = visible_job(controller, subject, caller)
             about, since_s = self._chips_ever_under(job), job.start_s or 0.0
-        await self._fleet.probe(about & ~self._chips_found_by_probes())
+        await self._trays.probe(about & ~self._chips_found_by_probes())
         controller.settle()
         logged = self._alarms_since(since_s)
         cabinets, reply = inventory.widened(about, "cabinet"), pb.DiagnoseResponse()
@@ -146,7 +146,7 @@ class HardwareService:
             if not (troubled := inventory.across(pool, union(a.chips for a in alarms) & inside)):
                 continue
             reports = [
-                await self._fleet.read(part, block)
+                await self._trays.read(part, block)
                 for part in ("cabinet", "tray")
                 for block in islice(inventory.blocks(troubled, part), _MOST_REPORTS_READ)
             ]
@@ -186,7 +186,7 @@ class HardwareService:
             for key, each in standing.items()
             if key not in latest and each.alarm.time_s >= since_s
         ]
-        if self._fleet.is_briefed:
+        if self._trays.is_briefed:
             logged += [
                 AlarmRaised(each.pool, each.alarm.cleared(controller.clock.now_s))
                 for key, each in latest.items()

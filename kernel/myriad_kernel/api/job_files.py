@@ -31,7 +31,7 @@ class JobFileService:
 
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
-        self._folders = controller.reconciler.folders
+        self._folders = controller.folders
 
     @needs(Role.USER, audited=False)
     async def ListJobFiles(
@@ -62,7 +62,7 @@ class JobFileService:
         job = visible_job(self._controller, request.id, caller)
         if not job.state.ended:
             raise Conflict(f"{job.id} is {job.state}. Cancel it first, or wait.", "NOT_ENDED")
-        for other in self._controller.state.real_jobs.values():
+        for other in self._controller.state.jobs_with_tasks.values():
             is_uncopied = other.resume_from == job.id and not self._folders.work(other.id).exists()
             if is_uncopied and not other.state.ended:
                 raise Conflict(f"{other.id} has yet to resume from {job.id}.", "IN_USE")

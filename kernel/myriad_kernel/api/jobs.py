@@ -182,7 +182,7 @@ class JobService:
         while True:
             job = visible_job(controller, request.id, caller)
             is_last_look = job.is_settled or not request.follow
-            while chunk := controller.reconciler.folders.logs.read(job.id, offset):
+            while chunk := controller.folders.logs.read(job.id, offset):
                 offset = chunk.end_offset
                 yield to_message(pb.LogChunk, chunk)
             if is_last_look:
@@ -221,7 +221,7 @@ class JobService:
         return self._reply(job, caller)
 
     def _progress_beyond(self, job: JobRecord, shown: float) -> list[EventRecord]:
-        time_s = self._controller.confirmed_s(job)
+        time_s = self._controller.driver.confirmed_s(job)
         progress = job.progress_at(time_s)
         if job.state is not JobState.RUNNING or progress <= shown:
             return []

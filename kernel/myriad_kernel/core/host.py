@@ -9,8 +9,6 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from myriad.specs.any_job import JobSpec
-from myriad.specs.real_jobs import CommandSpec, RealJobSpec
 from myriad_kernel.core.gpus import count_gpus
 
 # The only node of a server whose Ray is embedded.
@@ -101,14 +99,6 @@ class Workers:
 
     each: Resources
     count: int
-
-    @classmethod
-    def of(cls, spec: JobSpec, trays: int, gangs: int = 1) -> "Workers":
-        """A command has one on each tray, and any other real job one for a whole gang."""
-        if not isinstance(spec, RealJobSpec):
-            return cls(Resources(), 0)
-        each = Resources.of(spec.cpus, spec.memory or 0, spec.gpus or 0)
-        return cls(each, gangs * (trays if isinstance(spec, CommandSpec) else 1))
 
     @cached_property
     def total(self) -> Resources:

@@ -11,24 +11,24 @@ from myriad.errors import Conflict
 from myriad.resources import EventType, JobState
 from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import ClusterSpec, HoldSpec
-from myriad.specs.real_jobs import CommandSpec, ServedModels, ServeSpec
+from myriad.specs.real_jobs import ServedModels, ServeSpec
 from myriad.units import counted, format_duration
 from myriad_kernel.core import decisions
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.decisions import Admission, Scheduler
-from myriad_kernel.core.host import NodeResources
 from myriad_kernel.core.lifecycle import Lifecycle
-from myriad_kernel.core.lost_gpus import requeue_without_gpus
 from myriad_kernel.core.reconfigure import successor
 from myriad_kernel.core.records import HoldRecord, JobRecord, Submission, Writes
 from myriad_kernel.core.revisions import is_unproven_update
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_reports import handle_tray_report
 from myriad_kernel.core.validation import validate_decision
-from myriad_kernel.core.worker_reports import handle_nodes, handle_task_report
+from myriad_kernel.core.worker_reports import handle_nodes, handle_stopping, handle_task_report
 
 _CHANGE_WHILE_SERVING = {"model", "adapters", "replicas", "autoscale", "memory"}
+
+Event = m.Report | w.Report | w.Nodes | w.Stopping
 
 
 class Kernel:
@@ -79,7 +79,7 @@ class Kernel:
         job = JobRecord(self.state.counters.job, tenant, admission.spec, submission, now_s)
         self.state.jobs[job.number] = job
         message, grace_wall_s = f"Submitted by {submission.by}.", self.state.grace_wall_s(job)
-        if isinstance(job.spec, CommandSpec) and grace_wall_s < job.spec.grace:
+        if (tasks := job.tasks) and grace_wall_s < tasks.grace_wall_s:
             message += f" Its grace is capped at {format_duration(grace_wall_s)} by `max_grace`."
         self._jobs.record(job, EventType.SUBMITTED, message, now_s)
         if admission.refusal:
@@ -89,7 +89,7 @@ class Kernel:
     def update(self, job: JobRecord, admission: Admission, by: str, now_s: float) -> None:
         spec = admission.spec
         changed = {name for name, value in spec if value != getattr(job.spec, name)}
-        is_live_change = job.is_real and job.is_resizable and changed <= _CHANGE_WHILE_SERVING
+        is_live_change = job.tasks and job.is_resizable and changed <= _CHANGE_WHILE_SERVING
         if job.state.ended or not (job.is_waiting or is_live_change):
             raise Conflict(
                 f"{job.id} is {job.state}; only a waiting job can change so.", "NOT_WAITING"
@@ -180,27 +180,21 @@ class Kernel:
                     job.reason = f"{job.reason} {reason}".strip()
                 self._jobs.record(job, EventType.UPDATED, reason, now_s)
 
-    # What trays and workers report
+    # What drivers report
 
-    def handle_tray_report(self, report: m.Report, now_s: float) -> None:
-        handle_tray_report(self._jobs, report, now_s)
-
-    def handle_task_report(self, report: w.Report, now_s: float) -> None:
-        handle_task_report(self._jobs, report, now_s)
-
-    def handle_nodes(self, capacity: NodeResources, now_s: float) -> None:
-        handle_nodes(self._jobs, capacity, now_s)
-        requeue_without_gpus(self._jobs, now_s)
+    def handle(self, event: Event, now_s: float) -> None:
+        jobs = self._jobs
+        if isinstance(event, m.Report):
+            handle_tray_report(jobs, event, now_s)
+        elif isinstance(event, w.Nodes):
+            handle_nodes(jobs, event.capacity, now_s)
+        elif isinstance(event, w.Stopping):
+            handle_stopping(jobs, event.epoch, now_s)
+        else:
+            handle_task_report(jobs, event, now_s)
 
     def handle_disk(self, is_full: bool) -> None:
         state = self.state
         assert state.host is not None
         state.host = replace(state.host, is_disk_full=is_full)
-        self._jobs.unseen |= {n: job for n, job in state.real_jobs.items() if job.is_waiting}
-
-    def handle_stopping(self, epoch: int, now_s: float) -> None:
-        """The trays have ended a lease, as at its time limit, and so its grace period begins."""
-        job = self.state.holder_of.get(epoch)
-        if job and job.is_real and job.lease(epoch).stop_by_s is None:
-            self._jobs.begin_grace(job, [job.lease(epoch)], now_s)
-            self._jobs.touch(job)
+        self._jobs.unseen |= {n: job for n, job in state.jobs_with_tasks.items() if job.is_waiting}

@@ -67,7 +67,7 @@ class Lifecycle:
         """A simulated job that was still running checkpoints first, and so loses no work."""
         job, attempt = change.job, change.job.running
         job.lost = lost_time(job, now_s)
-        if job.is_real:
+        if job.tasks:
             self._rewind(job, now_s, keeps_chips=True)
         else:
             job.saved_progress = attempt.resumed_progress = job.progress_at(now_s)
@@ -181,7 +181,7 @@ class Lifecycle:
         self.record(job, EventType.ENDED, reason or "Finished.", end_s)
 
     def begin_grace(self, job: JobRecord, leases: Sequence[Lease], now_s: float) -> None:
-        if job.is_real and (host := self.state.host):
+        if job.tasks and (host := self.state.host):
             for lease in (lease for lease in leases if lease.stop_by_s is None):
                 lease.stop_by_s = now_s + self.state.grace_wall_s(job) * host.speed
 
@@ -237,10 +237,10 @@ class Lifecycle:
         self.writes.jobs[job.number] = self.unseen[job.number] = job
         if job.is_settled:
             del self.state.jobs[job.number]
-            self.state.real_jobs.pop(job.number, None)
+            self.state.jobs_with_tasks.pop(job.number, None)
             self.state.backoffs.pop(job.number, None)
-        elif job.is_real:
-            self.state.real_jobs[job.number] = job
+        elif job.tasks:
+            self.state.jobs_with_tasks[job.number] = job
 
     def _launch(
         self,
@@ -251,7 +251,7 @@ class Lifecycle:
         now_s: float,
     ) -> None:
         attempt, counters = job.running, self.state.counters
-        attempt.is_reloading = job.is_real and (job.attempts > 1 or bool(attempt.leases))
+        attempt.is_reloading = bool(job.tasks) and (job.attempts > 1 or bool(attempt.leases))
         dealt, per_gang = iter(slots), workers_on(job, gangs[:1]).count
         earlier = [epoch for each in attempt.leases for epoch in (*each.earlier_epochs, each.epoch)]
         attempt.leases = tuple(
@@ -290,7 +290,7 @@ class Lifecycle:
     def _rewind(self, job: JobRecord, now_s: float, keeps_chips: bool) -> None:
         attempt, progress = job.running, job.progress_at(now_s)
         job.lost = lost_time(job, now_s)
-        if job.is_real:  # Its workers have said where its checkpoints are.
+        if job.tasks:  # Its workers have said where its checkpoints are.
             repeated_s = job.unsaved_s(now_s) if job.state is JobState.RUNNING else 0.0
         else:
             job.saved_progress = attempt.checkpoint(progress, keeps_chips)

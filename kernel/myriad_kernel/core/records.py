@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from myriad.resources import EventType, JobState, Plan, Refusal
 from myriad.specs.any_job import TaggedJobSpec
 from myriad.specs.cluster import HoldSpec
-from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec, ServedModels
+from myriad.specs.real_jobs import ServedModels
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet, Runs, span, to_runs, union
 from myriad_kernel.core.host import Slot
 from myriad_kernel.core.progress import ProgressRate
+from myriad_kernel.core.tasks import Tasks, has_replicas, tasks_of
 from myriad_kernel.core.tray_messages import AlarmRaised
 
 _MOST_FAILURES_KEPT = 8
@@ -295,25 +296,25 @@ class JobRecord:
         return next(lease for lease in self._leases() if lease.epoch == epoch)
 
     @property
-    def is_real(self) -> bool:
-        return isinstance(self.spec, RealJobSpec)
+    def tasks(self) -> Tasks | None:
+        return tasks_of(self.spec)
 
     @property
     def is_resizable(self) -> bool:
         """Whether its gangs are replicas, which come and go singly while it runs."""
-        return self.spec.kind == "serve" and (self.is_real or self.spec.gangs > 1)
+        return has_replicas(self.spec)
 
     @property
     def has_folder(self) -> bool:
-        return isinstance(self.spec, CommandSpec | FinetuneSpec)
+        return bool((tasks := self.tasks) and tasks.has_folder)
 
     @property
     def resume_from(self) -> str | None:
-        return self.spec.resume_from if isinstance(self.spec, CommandSpec | FinetuneSpec) else None
+        return tasks.resume_from if (tasks := self.tasks) else None
 
     @property
     def may_rerun(self) -> bool:
-        return not isinstance(self.spec, CommandSpec) or self.spec.requeue
+        return (tasks := self.tasks) is None or tasks.may_rerun
 
     @property
     def has_exited(self) -> bool:
@@ -370,7 +371,7 @@ class JobRecord:
     def unsaved_s(self, time_s: float) -> float:
         """The work, in seconds, that a requeue at `time_s` would lose."""
         attempt, progress = self.running, self.progress_at(time_s)
-        if self.is_real and not self.is_resizable:
+        if self.has_folder:
             return max(time_s - max(attempt.saved_s, attempt.ready_s), 0.0)
         unsaved = progress - attempt.checkpoint(progress, keeps_chips=False)
         return unsaved * (attempt.planned_s or 0.0)

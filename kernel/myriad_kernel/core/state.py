@@ -7,13 +7,13 @@ from contextlib import suppress
 from myriad.errors import InvalidInput, suggest
 from myriad.resources import Cause, JobState, Refusal
 from myriad.specs.cluster import ClusterSpec
-from myriad.specs.real_jobs import CommandSpec
 from myriad_kernel.core.accounts import Account, Amounts
 from myriad_kernel.core.chipset import ChipSet, span, union
 from myriad_kernel.core.health import Health
 from myriad_kernel.core.host import Host, NodeResources, Resources, Workers
 from myriad_kernel.core.inventory import Inventory, build_pools
 from myriad_kernel.core.records import Counters, Gang, HoldRecord, JobRecord, Lease
+from myriad_kernel.core.tasks import workers_of
 
 _DISK_FULL = Refusal(
     cause=Cause.HOST,
@@ -40,7 +40,7 @@ class ClusterState:
         self.counters = counters or Counters()
         # A job leaves memory once it has ended and let go of its chips.
         self.jobs = {job.number: job for job in jobs}
-        self.real_jobs = {job.number: job for job in self.jobs.values() if job.is_real}
+        self.jobs_with_tasks = {job.number: job for job in self.jobs.values() if job.tasks}
         self.holds = {hold.number: hold for hold in holds}
         # Kept idle, to replace trays that fail.
         self.spares = union(
@@ -83,9 +83,9 @@ class ClusterState:
         self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible)
 
     def reserve_host(self, job: JobRecord, leases: Iterable[Lease]) -> None:
-        for lease in leases if job.is_real else ():
+        for lease in leases if job.tasks else ():
             self._set_hosted(
-                job, lease, NodeResources.taken(Workers.of(job.spec, 1).each, lease.slots)
+                job, lease, NodeResources.taken(workers_of(job.spec, 1).each, lease.slots)
             )
 
     def close_lease(self, job: JobRecord, lease: Lease) -> None:
@@ -94,7 +94,7 @@ class ClusterState:
         if rest := self.chips_of.pop(job.number) ^ chips:
             self.chips_of[job.number] = rest
         del self.holder_of[lease.epoch]
-        if job.is_real:
+        if job.tasks:
             self._set_hosted(job, lease, NodeResources())
             del self.hosted[lease.epoch]
         self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible, -1)
@@ -136,7 +136,7 @@ class ClusterState:
         return left.covers(workers.total)
 
     def time_limit_s(self, job: JobRecord) -> float | None:
-        speed = self.host.speed if self.host and job.is_real else 1.0
+        speed = self.host.speed if self.host and job.tasks else 1.0
         return job.spec.time_limit and job.spec.time_limit * speed
 
     def held_back(self, job: JobRecord) -> Refusal | None:
@@ -147,7 +147,7 @@ class ClusterState:
 
     def grace_wall_s(self, job: JobRecord) -> float:
         """How long its processes have between SIGTERM and SIGKILL."""
-        asked_s = job.spec.grace if isinstance(job.spec, CommandSpec) else 0.0
+        asked_s = tasks.grace_wall_s if (tasks := job.tasks) else 0.0
         return min(asked_s, self.spec.policy.max_grace)
 
     def gang_chips(self, gang: Gang) -> ChipSet:
@@ -202,10 +202,10 @@ def amounts_in(gangs: Iterable[Gang]) -> Amounts:
 
 
 def workers_on(job: JobRecord, gangs: Sequence[Gang]) -> Workers:
-    if not job.is_real:
-        return Workers.of(job.spec, 0)
+    if not job.tasks:
+        return workers_of(job.spec, 0)
     trays = sum(len(share.counts_by(share.tray_chips)) for share in gangs[0])
-    return Workers.of(job.spec, trays, len(gangs))
+    return workers_of(job.spec, trays, len(gangs))
 
 
 def keeps_workers(job: JobRecord, gangs: Sequence[Gang]) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from myriad.specs.real_jobs import ServedModels
+from myriad_kernel.core.host import NodeResources
 from myriad_kernel.core.records import Exit
 
 
@@ -54,6 +55,20 @@ class Lost:
     """The workers went with the last server."""
 
     epoch: int
+
+
+@dataclass(frozen=True, slots=True)
+class Stopping:
+    """The lease is ending with no order from the kernel, and so its grace period begins."""
+
+    epoch: int
+
+
+@dataclass(frozen=True, slots=True)
+class Nodes:
+    """These are all the nodes that there are."""
+
+    capacity: NodeResources
 
 
 Outcome = Finished | Failed | Lost

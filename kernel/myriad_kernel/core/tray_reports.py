@@ -69,7 +69,7 @@ def _run_ended(jobs: Lifecycle, job: JobRecord, report: m.RunEnded, now_s: float
     if job.is_resizable and report.outcome is m.Outcome.STOPPED and lease in job.working_leases:
         jobs.interrupt(job, [lease], "its trays stopped it", now_s)
     # A real job holds its chips through its grace period, until its processes are gone.
-    jobs.close(job, lease, now_s if job.is_real else report.at_s)
+    jobs.close(job, lease, now_s if job.tasks else report.at_s)
     if job.is_leaving or lease.is_dropped:
         jobs.touch(job)
     elif report.outcome is m.Outcome.FINISHED:

@@ -20,7 +20,7 @@ def job_view(
     folder_bytes: int = 0,
     pools: Mapping[str, Pool] | None = None,
 ) -> resources.Job:
-    """`confirmed_s` is the time up to which the job's trays have vouched for its progress."""
+    """Progress advances to `confirmed_s`, the time of its trays' last heartbeat."""
     attempt = job.attempt
     plan = _plan_view(attempt, pools or {}) if attempt else None
     lost = lost_time(job, confirmed_s)
@@ -49,7 +49,7 @@ def job_view(
         effective_time=effective_time([(lost, 1)]),
         metrics=job.metrics,
         output=job.output,
-        ready_replicas=ready_replicas if job.is_real else _simulated_replicas(job),
+        ready_replicas=ready_replicas,
         folder_bytes=folder_bytes,
         submitted_by=job.submission.by,
         spec=job.spec,
@@ -77,10 +77,6 @@ def _shortfall(job: JobRecord) -> str:
     if not job.lacks_replicas:
         return ""
     return f"It has {len(job.working_leases):,} of {counted(job.wanted_gangs, 'replica')}."
-
-
-def _simulated_replicas(job: JobRecord) -> int:
-    return len(job.working_leases) if job.spec.kind == "serve" else 0
 
 
 def placement_view(job: JobRecord) -> list[resources.TrayShare]:

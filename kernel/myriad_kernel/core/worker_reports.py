@@ -10,6 +10,7 @@ from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.lost_time import charge, lost_time, note_reloaded
 from myriad_kernel.core.records import JobRecord, Lease
 from myriad_kernel.core.revisions import note_loaded
+from myriad_kernel.core.tasks import workers_of
 
 # Workers that die this often, with nothing achieved in between, will not do better next time.
 _MOST_CRASHES = 3
@@ -62,7 +63,7 @@ def handle_nodes(jobs: Lifecycle, capacity: NodeResources, now_s: float) -> None
     state = jobs.state
     assert state.host is not None
     state.host = replace(state.host, capacity=capacity)
-    for job in list(state.real_jobs.values()):
+    for job in list(state.jobs_with_tasks.values()):
         held = job.open_leases if job.is_halted else job.working_leases
         gone = {node for lease in held for node in lease.nodes} - capacity.nodes.keys()
         if gone and not job.is_halted:
@@ -72,6 +73,35 @@ def handle_nodes(jobs: Lifecycle, capacity: NodeResources, now_s: float) -> None
             jobs.interrupt(job, struck, f"node {min(gone)} was lost", now_s)
         if gone and job.is_halted:
             jobs.requeue(job, f"{job.reason} Queued again.", now_s)
+    _requeue_without_gpus(jobs, now_s)
+
+
+def handle_stopping(jobs: Lifecycle, epoch: int, now_s: float) -> None:
+    job = jobs.state.holder_of.get(epoch)
+    if job and job.tasks and job.lease(epoch).stop_by_s is None:
+        jobs.begin_grace(job, [job.lease(epoch)], now_s)
+        jobs.touch(job)
+
+
+def _requeue_without_gpus(jobs: Lifecycle, now_s: float) -> None:
+    """A host may come back with fewer GPUs, and a lease stored by 0.1.0 names none."""
+    capacity = jobs.state.host_capacity
+    for job in list(jobs.state.jobs_with_tasks.values()):
+        held = job.open_leases if job.is_halted else job.working_leases
+        struck = [lease for lease in held if not _has_gpus(job, lease, capacity)]
+        if struck and not job.is_halted:
+            jobs.interrupt(job, struck, "it must be given its GPUs anew", now_s)
+        if struck and job.is_halted:
+            jobs.requeue(job, f"{job.reason} Queued again.", now_s)
+
+
+def _has_gpus(job: JobRecord, lease: Lease, capacity: NodeResources) -> bool:
+    needed = len(workers_of(job.spec, 1).each.milligpus_by_device)
+    return all(
+        len(slot.devices) == needed
+        and max(slot.devices, default=-1) < len(capacity.nodes[slot.node].milligpus_by_device)
+        for slot in lease.slots
+    )
 
 
 def _replica_failed(

@@ -295,7 +295,7 @@ def _rows(writes: Writes) -> dict[Table, list[dict[str, Any]]]:
                 "chips": share.count,
                 "start_s": lease.start_s,
                 "end_s": lease.end_s,
-                "is_real": job.is_real,
+                "is_real": job.tasks is not None,
             }
             for job, lease in writes.leases.values()
             for share in lease.shares

@@ -109,7 +109,7 @@ def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, An
         "name": job.spec.name or job.id,
         "tenant": job.tenant,
         "kind": job.spec.kind,
-        "is_real": job.is_real,
+        "is_real": job.tasks is not None,
         "state": job.state,
         "reason": redact(controller, job.reason, caller),
         "refusal": refusal
@@ -121,7 +121,7 @@ def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, An
         "chips": job.spec.chips * job.wanted_gangs,
         "pools": list(dict.fromkeys(share.pool for _, share in job.shares())),
         "priority": job.spec.priority,
-        "progress": job.progress_at(controller.confirmed_s(job)),
+        "progress": job.progress_at(controller.driver.confirmed_s(job)),
         "submit_s": job.submit_s,
         "start_s": job.start_s,
         "end_s": job.end_s,

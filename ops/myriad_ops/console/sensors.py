@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from myriad_kernel.drivers.simulated.fleet import Fleet
+from myriad_kernel.drivers.simulated.trays import Trays
 
 _FRESH_WALL_S = 2.0
 
@@ -14,8 +14,8 @@ _FRESH_WALL_S = 2.0
 class Sensors:
     """However many pages are open, the actors are asked once in a while, and never with none."""
 
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+    def __init__(self, trays: Trays) -> None:
+        self._trays = trays
         self._lock = asyncio.Lock()
         self._read_at = -math.inf
         self._readings: dict[str, list[dict[str, Any]]] = {}
@@ -25,7 +25,7 @@ class Sensors:
         async with self._lock:
             if time.monotonic() > self._read_at + _FRESH_WALL_S:
                 readings = defaultdict(list)
-                for by_pool in await self._fleet.survey():
+                for by_pool in await self._trays.survey():
                     for pool, survey in by_pool.items():
                         readings[pool].append(survey._asdict())
                 self._readings, self._read_at = readings, time.monotonic()

@@ -31,7 +31,7 @@ class Monitoring(Part):
         self, engine: Engine, ports: Ports, scheduling: Scheduling, real_work: RealWork
     ) -> None:
         self._controller = controller = scheduling.controller
-        self._fleet = scheduling.fleet
+        self._trays = scheduling.trays
         self._is_storing = True
         self._hardware = HardwareMetrics()
         self._jobs = JobMetrics(controller.state, controller.clock.now_s)
@@ -58,8 +58,8 @@ class Monitoring(Part):
         every_chip = self._controller.state.inventory.all
         checks = {
             "The database cannot be written.": self._is_storing,
-            "The trays have not reported.": self._fleet.is_briefed
-            and self._fleet.down != every_chip,
+            "The trays have not reported.": self._trays.is_briefed
+            and self._trays.down != every_chip,
         }
         return [problem for problem, is_well in checks.items() if not is_well]
 

@@ -85,8 +85,8 @@ async def _serve(
     async with asyncio.TaskGroup() as tasks:
         scheduling = await Scheduling.load(settings, store, processes, tasks)
         controller = scheduling.controller
-        billing.resume(engine, controller.state, controller.clock, controller.reconciler.adopted)
-        real_work = RealWork(controller, engine, settings.home, ports.secrets)
+        billing.resume(engine, controller.state, controller.clock, scheduling.adopted_epochs)
+        real_work = RealWork(scheduling, engine, settings.home, ports.secrets)
         toolkit = Toolkit(settings, engine, controller, ports, real_work)
         parts: list[Part] = [ports, scheduling, real_work, toolkit, Upkeep(engine, controller)]
         monitoring = Monitoring(engine, ports, scheduling, real_work)

@@ -9,7 +9,6 @@ from myriad.home import Home
 from myriad.specs.real_jobs import ServeSpec, references_in
 from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.api.job_files import JobFileService
-from myriad_kernel.controller import Controller
 from myriad_kernel.disk_guard import DiskGuard
 from myriad_kernel.drivers.tasks.command import CommandRunner
 from myriad_modelbuilder.models.autoscaling.live import LiveScaling
@@ -21,13 +20,14 @@ from myriad_modelbuilder.models.serving.wiring import Serving
 from myriad_modelbuilder.models.tenant_data import ModelData
 from myriad_modelbuilder.models.tuning.runner import TuningRunner
 from myriad_ops.server.part import Part
+from myriad_ops.server.scheduling import Scheduling
 
 
 class RealWork(Part):
     def __init__(
-        self, controller: Controller, engine: Engine, home: Home, secrets: SecretStore
+        self, scheduling: Scheduling, engine: Engine, home: Home, secrets: SecretStore
     ) -> None:
-        self._controller = controller
+        self._controller = controller = scheduling.controller
         registry = Registry(engine, home.registry_folder, self._in_use, self._storage_bytes)
         self.uploads, self._disk = registry.uploads, DiskGuard(controller)
         self.uploads.other_bytes.append(self._disk.stored_bytes)
@@ -37,7 +37,7 @@ class RealWork(Part):
         self.serving.gateway.add_source(self._routes)
         self.tenant_data = ModelData(engine, registry, self._routes)
         self._scaling = LiveScaling(controller, self.serving.deployments)
-        controller.reconciler.kinds.update(
+        scheduling.task_kinds.update(
             finetune=TuningRunner(registry),
             serve=self.serving.runner,
             command=CommandRunner(self._may_run_commands, registry.file, secrets),
@@ -58,7 +58,9 @@ class RealWork(Part):
             tasks.create_task(self._disk.run())
 
     def _in_use(self, tenant: str) -> set[str]:
-        jobs = [job for job in self._controller.state.real_jobs.values() if job.tenant == tenant]
+        jobs = [
+            job for job in self._controller.state.jobs_with_tasks.values() if job.tenant == tenant
+        ]
         specs = (spec for job in jobs for spec in (job.spec, *job.served))
         return {reference for spec in specs for reference in references_in(spec)}
 
@@ -67,7 +69,7 @@ class RealWork(Part):
         return account.spec.storage if account else None
 
     def _serving_jobs(self) -> Iterator[tuple[str, str, ServeSpec]]:
-        for job in self._controller.state.real_jobs.values():
+        for job in self._controller.state.jobs_with_tasks.values():
             if isinstance(job.spec, ServeSpec) and not job.state.ended:
                 yield job.id, job.tenant, job.spec
 

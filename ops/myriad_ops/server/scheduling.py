@@ -1,7 +1,7 @@
 """Wires the kernel, the scheduler and Ray."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Self
@@ -11,10 +11,13 @@ from myriad_kernel.api.jobs import JobService
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.host import Host
+from myriad_kernel.drivers.in_process import InProcessTrays
 from myriad_kernel.drivers.node.embedded_ray import embedded_ray
 from myriad_kernel.drivers.node.joining import joined_ray, namespace_of, note_cluster
 from myriad_kernel.drivers.node.registry import NodeLimits, NodeRegistry, RayNodeRegistry
-from myriad_kernel.drivers.simulated.fleet import Fleet
+from myriad_kernel.drivers.simulated.actor_trays import ActorTrays
+from myriad_kernel.drivers.simulated.driver import SimulatedDriver
+from myriad_kernel.drivers.simulated.trays import Trays
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.reconciler import Reconciler
 from myriad_kernel.store.records import Store
@@ -63,12 +66,20 @@ def _nodes(settings: Settings) -> Iterator[NodeRegistry]:
 
 
 class Scheduling(Part):
-    def __init__(self, controller: Controller, scheduler: Scheduler, fleet: Fleet) -> None:
-        self.controller, self.scheduler, self.fleet = controller, scheduler, fleet
+    def __init__(
+        self,
+        controller: Controller,
+        scheduler: Scheduler,
+        driver: SimulatedDriver,
+        adopted_epochs: Sequence[int],
+    ) -> None:
+        self.controller, self.scheduler = controller, scheduler
+        self.trays, self.task_kinds = driver.trays, driver.tasks.kinds
+        self.adopted_epochs = adopted_epochs
         self._forecaster = Forecaster(controller, scheduler)
         self.services = [
             JobService(controller),
-            HardwareService(controller, fleet),
+            HardwareService(controller, self.trays),
             SchedulerService(controller, scheduler, self._forecaster),
         ]
 
@@ -85,24 +96,28 @@ class Scheduling(Part):
         state, stored_s = store.load(Host(registry.capacity, settings.speed))
         recent = recent_chips(store.usage, stored_s, state.spec.policy.fair_share_half_life)
         scheduler = Scheduler(state, stored_s, recent, processes.searcher, processes.solver)
-        fleet = Fleet(settings.tray_actors, registry, tasks, store.faults())
-        reconciler = Reconciler(JobFolders(settings.home.jobs_folder), registry)
-        await asyncio.gather(fleet.start(state.inventory, stored_s), reconciler.adopt(state))
+        trays: Trays = InProcessTrays(store.faults())
+        if settings.tray_actors:
+            trays = ActorTrays(settings.tray_actors, registry, tasks, store.faults())
+        folders = JobFolders(settings.home.jobs_folder)
+        driver = SimulatedDriver(trays, Reconciler(folders, registry))
+        adopted_epochs = await driver.adopt(state, stored_s)
         for solver in (processes.searcher, processes.solver):
             await asyncio.wrap_future(solver.ready)
         # Cluster time resumes only now, with everything ready to follow it.
         clock = Clock(stored_s, settings.speed)
-        controller = Controller(state, scheduler, store, fleet, reconciler, clock)
-        return cls(controller, scheduler, fleet)
+        controller = Controller(state, scheduler, store, driver, folders, clock)
+        return cls(controller, scheduler, driver, adopted_epochs)
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Return once the trays have said how they are."""
+        self.controller.start()
         tasks.create_task(self.controller.run())
-        await self.controller.briefed()
+        await self.controller.driver.ready()
 
     async def close(self) -> None:
         self.controller.stop_scheduling()
         self._forecaster.close()
         self.controller.turn()
-        await self.controller.reconciler.close(self.controller.state, next_interrupt())
+        await self.controller.driver.close(self.controller.state, next_interrupt())
         self.controller.turn()  # For work that was just ending.

@@ -36,7 +36,7 @@ class Tenants(Part):
             # Runs stop first, since they write to the rest. Secrets may be on a read-only mount.
             data=[
                 toolkit.tenant_data,
-                JobData(engine, controller.reconciler.folders),
+                JobData(engine, controller.folders),
                 real_work.tenant_data,
                 KnowledgeData(home.knowledge_folder),
                 SecretData(home.secrets_folder),

@@ -44,7 +44,7 @@ class Upkeep(Part):
         counts = {"audit_entries": await _at_leisure(self._forget_audit(before_unix_s))}
         if (before_s := retention.cluster_time_by(engine, before_unix_s)) is not None:
             counts["jobs"] = await self._forget_jobs(before_s)
-            await controller.briefed()
+            await controller.driver.ready()
             standing = set(controller.state.health.alarms)
             counts["alarms"] = await _at_leisure(
                 retention.forget_alarms(engine, before_s, standing)
@@ -53,7 +53,7 @@ class Upkeep(Part):
             log.info("history_forgotten", **counts)
 
     async def _forget_jobs(self, before_s: float) -> int:
-        folders, count = self._controller.reconciler.folders, 0
+        folders, count = self._controller.folders, 0
         for first in range(1, self._controller.state.counters.job + 1, _JOBS_AT_ONCE):
             numbers = range(first, first + _JOBS_AT_ONCE)
             old = retention.jobs_with_old_history(self._engine, numbers, before_s)

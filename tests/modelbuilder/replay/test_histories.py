@@ -10,7 +10,7 @@ from myriad import FaultSpec, InvalidInput
 from myriad.specs.loading import load_cluster
 from myriad_hwsim.faults import FaultKind
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.drivers.simulated.injecting import injection
+from myriad_kernel.drivers.simulated.faults import injection
 from myriad_modelbuilder.whatif.replay.results import run_replay
 from myriad_modelbuilder.whatif.replay.scenario import load_scenario
 from tests.builders import DAY, HOUR, Played, Restartable, cluster, gang, train

@@ -5,6 +5,7 @@ from concurrent.futures import Future
 import pytest
 
 from myriad import Cause
+from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.decisions import NotReady
 from myriad_modelbuilder.scheduler.explanation import explain
 from myriad_modelbuilder.scheduler.solver import Solver
@@ -105,7 +106,7 @@ def test_a_time_limit_is_followed_by_the_grace_period():
     holder, waiting = host.submit(cpus=3, time_limit="1h", grace="1m"), host.submit(cpus=3)
     assert host.why(waiting).estimated_start_s == 3660
     host.now_s = 3600.0
-    host.kernel.handle_stopping(holder.open_leases[0].epoch, host.now_s)
+    host.kernel.handle(w.Stopping(holder.open_leases[0].epoch), host.now_s)
     why = host.why(waiting)
     assert f"{holder.id} (1 chip), which is being stopped" in why.summary
     assert why.stop_by_s == why.estimated_start_s == 3660

@@ -138,7 +138,7 @@ def test_an_error_in_planning_after_a_restart_is_met_once_for_each_shape(host, l
 def test_a_job_whose_recovery_fails_keeps_its_chips_until_the_deadline(host, monkeypatch, passes):
     job = host.submit("gang", chips=16)
     monkeypatch.setattr(DamagedJob, "best", broken)
-    host.kernel.handle_tray_report(m.TraysDown(0xFF, 0.0, "it went dark"), 0.0)
+    host.kernel.handle(m.TraysDown(0xFF, 0.0, "it went dark"), 0.0)
     assert host.submit().state == "running"
     assert (job.state, FAILED in job.reason) == ("recovering", True)
     if passes:

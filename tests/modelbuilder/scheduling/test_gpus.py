@@ -3,6 +3,7 @@ import json
 import pytest
 from pydantic import TypeAdapter
 
+from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.decisions import BadDecision, Start
 from myriad_kernel.core.gpus import visibility
 from myriad_kernel.core.host import LOCAL_NODE, Host, NodeResources, Resources, Slot
@@ -28,7 +29,7 @@ def restart(host, gpus, without=None):
     capacity = NodeResources({LOCAL_NODE: Resources.of(4, 8 * GB, gpus)})
     host.state = ClusterState(host.state.spec, jobs, (), host.state.counters, Host(capacity))
     host.kernel = Kernel(host.state, Scheduler(host.state))
-    host.kernel.handle_nodes(capacity, host.now_s)
+    host.kernel.handle(w.Nodes(capacity), host.now_s)
     host.settle()
     return jobs
 

@@ -177,10 +177,8 @@ def test_random_histories_keep_every_invariant_and_come_to_rest(seed):
         job, act = rng.choice([*host.state.holder_of.values(), None]), rng.random()
         if job is None or act < 0.6:
             _submit_at_random(rng, host)
-        elif act < 0.7 and job.is_real and job.working_leases:
-            host.kernel.handle_task_report(
-                w.Failed(job.working_leases[0].epoch, "died", True), host.now_s
-            )
+        elif act < 0.7 and job.tasks and job.working_leases:
+            host.kernel.handle(w.Failed(job.working_leases[0].epoch, "died", True), host.now_s)
         else:
             host.kernel.cancel(job, "test", host.now_s)
         host.settle() if rng.random() < 0.7 else host.schedule()

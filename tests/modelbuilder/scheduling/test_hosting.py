@@ -45,7 +45,7 @@ def test_loading_a_model_again_is_lost_time_and_the_first_load_is_not(stop):
 
     def report(after_s, kind, *fields):
         host.now_s += after_s
-        host.kernel.handle_task_report(kind(job.working_leases[0].epoch, *fields), host.now_s)
+        host.kernel.handle(kind(job.working_leases[0].epoch, *fields), host.now_s)
         host.settle()
 
     report(20, w.Checkpointed, 0.1)
@@ -95,9 +95,7 @@ def test_only_models_that_have_loaded_are_rolled_back_to():
         admission = host.kernel.admit("default", job.spec.model_copy(update={"model": model}))
         host.kernel.update(job, admission, "test", 0.0)
         if loads:
-            host.kernel.handle_task_report(
-                w.Ready(job.working_leases[0].epoch, job.spec.serves), 0.0
-            )
+            host.kernel.handle(w.Ready(job.working_leases[0].epoch, job.spec.serves), 0.0)
 
     assert not host.kernel.abandon_update(job, job.spec.serves, "", 0.0)
     for model, loads in (("a@1", True), ("b@1", True), ("bad@1", False), ("bad@2", False)):
@@ -123,7 +121,7 @@ def test_random_histories_never_overfill_the_host_and_drain(seed):
             host.kernel.scale(job, rng.randrange(4), "", host.now_s)
         elif act < 0.7 and job.working_leases:
             epoch = rng.choice(job.working_leases).epoch
-            host.kernel.handle_task_report(w.Failed(epoch, "died", may_pass=True), host.now_s)
+            host.kernel.handle(w.Failed(epoch, "died", may_pass=True), host.now_s)
         elif act < 0.85:
             host.kernel.cancel(job, "test", host.now_s)
         host.settle() if rng.random() < 0.7 else host.schedule()

@@ -81,16 +81,14 @@ def test_random_histories_overfill_no_node_and_drain(seed):
         if act < 0.15:
             staying = rng.sample(sorted(nodes), min(len(nodes), 2))
             nodes = {name: nodes[name] for name in staying} | cores(**{f"n{turn}": turn % 4})
-            host.kernel.handle_nodes(NodeResources(nodes), host.now_s)
+            host.kernel.handle(w.Nodes(NodeResources(nodes)), host.now_s)
         elif job is None or act < 0.55:
             kind = rng.choice(["command", "serve"])
             size = {"replicas": rng.randint(1, 3)} if kind == "serve" else {"chips": 8 << turn % 2}
             cpus = rng.choice([0.5, 1, 2])
             host.submit(kind, rng.choice("xy"), priority=rng.randrange(3), cpus=cpus, **size)
         elif act < 0.75 and job.working_leases:
-            host.kernel.handle_task_report(
-                w.Failed(job.working_leases[0].epoch, "died", True), host.now_s
-            )
+            host.kernel.handle(w.Failed(job.working_leases[0].epoch, "died", True), host.now_s)
         else:
             host.kernel.cancel(job, "test", host.now_s)
         host.settle() if rng.random() < 0.7 else host.schedule()

@@ -30,7 +30,7 @@ class Briefing:
 
 @dataclass(frozen=True, slots=True)
 class Heartbeat:
-    """Vouches that every run of which it says nothing has kept its pace until `time_s`."""
+    """Progress advances to `time_s` for every run of which it says nothing."""
 
     time_s: float
     reports: list[Report]

@@ -22,10 +22,11 @@ from myriad_kernel.drivers.node.actors import Actor, left_behind
 from myriad_kernel.drivers.node.node import Node, NodeLost
 from myriad_kernel.drivers.node.processes import kill_strays
 from myriad_kernel.drivers.node.registry import NodeRegistry
+from myriad_kernel.drivers.protocol import Listener
 from myriad_kernel.drivers.tasks.contract import TaskKind
 from myriad_kernel.drivers.tasks.files import CopiedFiles, collect
 from myriad_kernel.drivers.tasks.folders import JobFolders
-from myriad_kernel.drivers.tasks.runner import RunnerHooks, TaskRunner
+from myriad_kernel.drivers.tasks.runner import TaskRunner
 
 log = structlog.get_logger()
 
@@ -34,8 +35,16 @@ _DRAIN_WALL_S = 120.0
 
 
 class Reconciler:
-    def __init__(self, folders: JobFolders, registry: NodeRegistry) -> None:
-        self.folders, self.registry = folders, registry
+    # Its driver sets it before anything runs.
+    listener: Listener
+
+    def __init__(
+        self,
+        folders: JobFolders,
+        registry: NodeRegistry,
+        left_workers: Callable[[], list[Actor]] = lambda: left_behind("worker"),
+    ) -> None:
+        self.folders, self.registry, self._left_workers = folders, registry, left_workers
         # By the kind of job. Assembly fills it.
         self.kinds: dict[str, TaskKind[Any]] = {}
         # The workers that the last server left, by their epoch, until their runners begin.
@@ -53,7 +62,7 @@ class Reconciler:
         for path in self.folders.set_aside_after(state.counters.job):
             log.warning("files_set_aside", detail=f"{path} belongs to no stored job.")
         found = defaultdict(list)
-        for actor in left_behind("worker"):
+        for actor in self._left_workers():
             found[actor.number].append(actor)
         for epoch, actors in found.items():
             job = state.working_under(epoch)
@@ -85,7 +94,7 @@ class Reconciler:
         admitted: JobSpec = self.kinds[spec.kind].admit(tenant, spec, job_id)
         return admitted
 
-    def follow(self, state: ClusterState, changed: Iterable[JobRecord], hooks: RunnerHooks) -> None:
+    def follow(self, state: ClusterState, changed: Iterable[JobRecord]) -> None:
         """End the runners whose leases no longer work, and begin those of the changed jobs."""
         if self._is_closed:
             return
@@ -98,10 +107,12 @@ class Reconciler:
                     runner.grace_wall_s = state.grace_wall_s(job)
             elif not runner.is_ending or not _may_drain(state, epoch):
                 runner.end(_DRAIN_WALL_S * _may_drain(state, epoch))
-        for job in (job for job in changed if job.is_real):
+        for job in (job for job in changed if job.tasks):
             for lease in job.working_leases:
-                if lease.epoch not in self._runners and lease.epoch not in self._ended:
-                    self._begin(state, job, lease, hooks)
+                is_new = lease.epoch not in self._runners and lease.epoch not in self._ended
+                # The loss of its node may have yet to be stored.
+                if is_new and self.registry.nodes.keys() >= set(lease.nodes):
+                    self._begin(state, job, lease)
         while self.adopted:  # Their leases ended while the server was starting.
             for actor in self.adopted.popitem()[1]:
                 actor.kill()
@@ -116,7 +127,7 @@ class Reconciler:
             then()
 
     def ready_replicas(self, job: JobRecord) -> int:
-        return sum(runner.is_ready for runner in self._runners_of(job.id)) if job.is_real else 0
+        return sum(runner.is_ready for runner in self._runners_of(job.id))
 
     def writers(self) -> dict[str, str]:
         """The jobs that may be writing to their folders, with their tenants."""
@@ -124,16 +135,12 @@ class Reconciler:
             runner.job_id: runner.tenant for runner in self._runners.values() if runner.has_folder
         }
 
-    def end(self, job_id: str) -> None:
+    def stop(self, job_id: str, error: str | None) -> None:
         for runner in self._runners_of(job_id):
-            runner.end()
-
-    def fail(self, job_id: str, error: str) -> None:
-        for runner in self._runners_of(job_id):
-            runner.fail(error)
+            runner.fail(error) if error else runner.end()
 
     async def kill(self, job_id: str, error: str) -> None:
-        self.fail(job_id, error)
+        self.stop(job_id, error)
         await asyncio.gather(*(runner.kill() for runner in self._runners_of(job_id)))
 
     async def close(self, state: ClusterState, hurry: asyncio.Event) -> None:
@@ -193,10 +200,12 @@ class Reconciler:
                 limit = self.registry.cache_bytes
                 await node.call(disk.remove_stale, node.folder, live_epochs, last_epoch, limit)
 
-    def _begin(self, state: ClusterState, job: JobRecord, lease: Lease, hooks: RunnerHooks) -> None:
+    def _begin(self, state: ClusterState, job: JobRecord, lease: Lease) -> None:
         earlier = [] if job.is_resizable else self._runners_of(job.id, job.resume_from)
         kind, adopted = self.kinds[job.spec.kind], self.adopted.pop(lease.epoch, ())
-        runner = self._runners[lease.epoch] = TaskRunner(job, lease, kind, hooks, earlier, adopted)
+        runner = self._runners[lease.epoch] = TaskRunner(
+            job, lease, kind, self.folders, self.registry, self.listener, earlier, adopted
+        )
         runner.grace_wall_s = state.grace_wall_s(job)
 
         def forget(_: object) -> None:

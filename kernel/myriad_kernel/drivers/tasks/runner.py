@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from math import isfinite
 from pathlib import Path
@@ -20,6 +20,7 @@ from myriad_kernel.core.records import Exit, JobRecord, Lease
 from myriad_kernel.drivers.node.actors import Actor
 from myriad_kernel.drivers.node.node import Node, NodeLost
 from myriad_kernel.drivers.node.registry import NodeRegistry
+from myriad_kernel.drivers.protocol import Listener
 from myriad_kernel.drivers.tasks.contract import Files, TaskKind, Worker, WorkerLost
 from myriad_kernel.drivers.tasks.files import CopiedFiles, SharedFiles, collect
 from myriad_kernel.drivers.tasks.folders import JobFolders
@@ -30,17 +31,6 @@ log = structlog.get_logger()
 _SLOW_COPY_BYTES = 10**8
 
 
-@dataclass(frozen=True)
-class RunnerHooks:
-    """What runners need of the controller."""
-
-    folders: JobFolders
-    registry: NodeRegistry
-    stored: Callable[[], Awaitable[None]]
-    report: Callable[[w.Report], None]
-    abandon_update: Callable[[int, ServedModels, str], bool]
-
-
 class TaskRunner:
     """The `Assignment` that a `TaskKind` is given."""
 
@@ -49,7 +39,9 @@ class TaskRunner:
         job: JobRecord,
         lease: Lease,
         kind: TaskKind[Any],
-        hooks: RunnerHooks,
+        folders: JobFolders,
+        registry: NodeRegistry,
+        listener: Listener,
         after: Sequence["TaskRunner"],
         adopted: Sequence[Actor],
     ) -> None:
@@ -71,8 +63,8 @@ class TaskRunner:
         self._error: str | None = None
         self._creating: asyncio.Future[None] | None = None
         self._masked: set[str] = set()
-        self._hooks = hooks
-        self._nodes = [hooks.registry.nodes[name] for name in lease.nodes]
+        self._folders, self._registry, self._listener = folders, registry, listener
+        self._nodes = [self._registry.nodes[name] for name in lease.nodes]
         self._slots = lease.slots
         self.addresses = [node.address for node in self._nodes]
         self._files = {node: self._files_on(node) for node in self._nodes}
@@ -90,7 +82,7 @@ class TaskRunner:
         return isinstance(spec, ServeSpec) and self._ready_for == spec.serves and not self.is_ending
 
     async def create_folder(self, uploads: Mapping[str, Path]) -> None:
-        folders = self._hooks.folders
+        folders = self._folders
         size_bytes = folders.sizes_bytes.get(self._resume_from or "", 0)
         if size_bytes >= _SLOW_COPY_BYTES and not folders.work(self.job_id).exists():
             self.log(f"[Copying the folder of {self._resume_from}: {format_bytes(size_bytes)}.]")
@@ -127,23 +119,23 @@ class TaskRunner:
 
     def measured(self, step: int, values: Mapping[str, float], progress: float) -> None:
         finite = {name: float(value) for name, value in values.items() if isfinite(value)}
-        self._hooks.report(w.Measured(self.epoch, step, finite, progress))
+        self._listener.handle(w.Measured(self.epoch, step, finite, progress))
 
     def checkpointed(self, progress: float) -> None:
-        self._hooks.report(w.Checkpointed(self.epoch, progress))
+        self._listener.handle(w.Checkpointed(self.epoch, progress))
 
     def set_ready(self, models: ServedModels | None) -> None:
         self._ready_for = models
         if models:
-            self._hooks.report(w.Ready(self.epoch, models))
+            self._listener.handle(w.Ready(self.epoch, models))
 
     def abandon(self, models: ServedModels, reason: str) -> bool:
-        return self._hooks.abandon_update(self.number, models, reason)
+        return self._listener.abandon_update(self.number, models, reason)
 
     def log(self, line: str) -> None:
         for secret in sorted(self._masked, key=len, reverse=True):
             line = line.replace(secret, "***")
-        self._hooks.folders.logs.append(self.job_id, line)
+        self._folders.logs.append(self.job_id, line)
 
     def mask(self, secrets: Iterable[str]) -> None:
         """Line by line, as output arrives. Lone brackets of a JSON key file give nothing away."""
@@ -182,16 +174,17 @@ class TaskRunner:
         self._running.cancel()
 
     def _employ(self, actor: Actor) -> RayWorker:
-        hooks = self._hooks
-        worker = RayWorker(actor, self._nodes[actor.rank], hooks.registry.namespace, hooks.stored)
+        worker = RayWorker(
+            actor, self._nodes[actor.rank], self._registry.namespace, self._listener.stored
+        )
         self._workers.append(worker)
         return worker
 
     def _files_on(self, node: Node) -> Files:
-        kept = self._hooks.folders.work(self.job_id)
+        kept = self._folders.work(self.job_id)
         if node.folder is None:
             return SharedFiles(kept)
-        return CopiedFiles(kept, node, self.epoch, self._hooks.registry.cache_bytes)
+        return CopiedFiles(kept, node, self.epoch, self._registry.cache_bytes)
 
     def _log_output(self, rank: int, lines: str) -> None:
         if len(self._nodes) > 1:
@@ -227,8 +220,8 @@ class TaskRunner:
             if self._was_adopted:
                 idle_wall_s = min([await worker.idle_wall_s() for worker in self._workers])
                 exit = replace(exit, unix_s=time.time() - idle_wall_s)
-            self._hooks.report(w.Exited(self.epoch, exit))
-            await self._hooks.stored()
+            self._listener.handle(w.Exited(self.epoch, exit))
+            await self._listener.stored()
         if pending := [*self._stop_workers(), *filter(None, [self._creating])]:
             await asyncio.gather(*pending, return_exceptions=True)
         # A job that was moved has only this lease, though its last attempt may still be saving.
@@ -237,10 +230,10 @@ class TaskRunner:
         if self.has_folder:
             outcome = await self._collect_folder(outcome)
         if isinstance(outcome, w.Failed) and outcome.may_pass:
-            await self._hooks.registry.refresh()
+            await self._registry.refresh()
         await asyncio.gather(*(files.close() for files in self._files.values()))
         if outcome:
-            self._hooks.report(outcome)
+            self._listener.handle(outcome)
 
     def _outcome(self) -> w.Finished | w.Failed | None:
         if not self._was_cancelled:
@@ -263,7 +256,7 @@ class TaskRunner:
             outcome = self._failure(error) if isinstance(outcome, w.Finished) else outcome
         for problem in problems:
             self.log(f"[{problem}]")
-        await asyncio.to_thread(self._hooks.folders.measure, self.job_id)
+        await asyncio.to_thread(self._folders.measure, self.job_id)
         is_spoilt = problems and isinstance(outcome, w.Finished)
         return w.Failed(self.epoch, problems[0], may_pass=False) if is_spoilt else outcome
 

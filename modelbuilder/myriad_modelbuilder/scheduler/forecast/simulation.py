@@ -10,6 +10,7 @@ from itertools import count
 from typing import TypeVar
 
 from myriad.resources import JobState
+from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.decisions import NotReady
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.tray_messages import Order, Report, RunEnded, StartRun
@@ -135,18 +136,18 @@ class _Simulation(VirtualCluster):
         return reports
 
     def _stop_by_s(self, epoch: int) -> float | None:
-        self.kernel.handle_stopping(epoch, self.now_s)
+        self.kernel.handle(w.Stopping(epoch), self.now_s)
         job = self.state.holder_of.get(epoch)
         return job.lease(epoch).stop_by_s if job and not job.has_exited else None
 
     def _assume(self) -> tuple[str, ...]:
         jobs = self.state.jobs.values()
-        has_real_jobs = any(job.is_real for job in jobs)
+        has_real_jobs = any(job.tasks for job in jobs)
         applying = {
             "No job is submitted, changed or cancelled.": True,
             "No hardware fails or is repaired, and holds keep to their times.": True,
             "Simulated jobs run at their present or predicted speed.": any(
-                not (job.is_real or job.duration_hidden) for job in jobs
+                not (job.tasks or job.duration_hidden) for job in jobs
             ),
             "A job of unknown length runs until its time limit, or for ever if it has none.": (
                 has_real_jobs or any(job.duration_hidden for job in jobs)

@@ -40,7 +40,7 @@ class VirtualCluster:
                 return reported
             reported = True
             for report in reports:
-                self.kernel.handle_tray_report(report, self.now_s)
+                self.kernel.handle(report, self.now_s)
 
     def _send(self, order: Order) -> None:
         self.trays.obey(order, self.now_s)

@@ -152,7 +152,7 @@ def _needed_for_host(
 ) -> list[Stop] | None:
     if has_room(cache, pending, option):
         return []
-    state, real = cache.state, [stop for stop in stops if stop.job.is_real]
+    state, real = cache.state, [stop for stop in stops if stop.job.tasks]
     if will_have_room(cache, pending, option):
         return real
     # The scheduler does not count on the room of a job that has only just reached its time limit.

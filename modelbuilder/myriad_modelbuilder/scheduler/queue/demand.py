@@ -14,9 +14,9 @@ from myriad.units import counted
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import span
-from myriad_kernel.core.host import Workers
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.tasks import workers_of
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, fits, largest_fit
 from myriad_modelbuilder.scheduler.placement.placer import Option, fits_gangs
 from myriad_modelbuilder.scheduler.planning import Workload, shortlist
@@ -101,7 +101,7 @@ class Demands:
         return self._cached(job.spec.model_copy(update=changes), None)
 
     def _cached(self, spec: JobSpec, workload: Workload | None) -> Demand:
-        workers = (spec.kind, Workers.of(spec, 1)) if isinstance(spec, RealJobSpec) else None
+        workers = (spec.kind, workers_of(spec, 1)) if isinstance(spec, RealJobSpec) else None
         shape = (spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)
         key = (workload, workers, *shape)
         demand = self._known.pop(key, None) or self._compute(key, spec, workload)
@@ -133,7 +133,7 @@ class Demands:
         trays = sum(
             -(-want.chips // self._pools[pool].system.chips_per_tray) for pool, want in option.wants
         )
-        return replace(option, workers=Workers.of(spec, trays, option.gangs))
+        return replace(option, workers=workers_of(spec, trays, option.gangs))
 
 
 def _options(

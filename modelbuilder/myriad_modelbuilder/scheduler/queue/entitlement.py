@@ -93,7 +93,7 @@ def _graded(
     for allocation in parts:
         if is_covered := account.covers(allocation.amounts):
             account.charge(allocation.amounts, preemptible=True)
-        if allocation.job.is_real:
+        if allocation.job.tasks:
             graded[allocation] = (
                 Entitlement.BORROWS_HOST if is_covered else Entitlement.BORROWS_CHIPS
             )
@@ -108,7 +108,7 @@ def _graded(
 
 
 def allocations_of(state: ClusterState, job: JobRecord) -> Iterator[Allocation]:
-    is_split = job.is_real and job.is_resizable
+    is_split = job.tasks and job.is_resizable
     for leases in zip(job.working_leases) if is_split else [tuple(job.open_leases)]:
         room = sum(
             (state.hosted.get(lease.epoch, NodeResources()) for lease in leases), NodeResources()

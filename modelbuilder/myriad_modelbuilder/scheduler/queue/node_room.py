@@ -47,7 +47,7 @@ def slots_for(
     cache: SchedulerCache, pending: PendingJob, gangs: Sequence[Gang]
 ) -> tuple[Slot, ...]:
     job = pending.job
-    if not job.is_real:
+    if not job.tasks:
         return ()
     replicas = [node for lease in job.working_leases for node in lease.nodes]
     room, workers = room_for(cache, pending), workers_on(job, gangs)

@@ -36,7 +36,7 @@ def expected_end_s(job: JobRecord) -> float:
     if job.spec.time_limit:
         return job.deadline_s
     attempt = job.running
-    if job.duration_hidden or (job.is_real and not job.is_resizable):
+    if job.duration_hidden or (job.tasks and not job.is_resizable):
         return UNKNOWN_S
     if attempt.speed:
         return attempt.pace.finish_s

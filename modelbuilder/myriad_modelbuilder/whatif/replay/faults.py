@@ -12,7 +12,7 @@ from myriad_kernel.core.chipset import union
 from myriad_kernel.core.inventory import part_name
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import Inject
-from myriad_kernel.drivers.simulated.injecting import chips_struck, injection
+from myriad_kernel.drivers.simulated.faults import chips_struck, injection
 from myriad_modelbuilder.whatif.replay.scenario import PlannedFault, Scenario
 
 _MOST_DRAWN = 250_000

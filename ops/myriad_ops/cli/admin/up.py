@@ -51,7 +51,10 @@ def up(
         str | None, typer.Option(help="HOST:PORT of a Ray cluster. By default Ray is embedded.")
     ] = None,
     tray_actors: Annotated[
-        int, typer.Option(min=1, max=256, help="The most Ray actors to host the trays.")
+        int,
+        typer.Option(
+            min=0, max=256, help="The most Ray actors to host the trays. With 0, the server does."
+        ),
     ] = 16,
     cpus: Annotated[
         float | None,

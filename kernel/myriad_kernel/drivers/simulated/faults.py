@@ -8,7 +8,7 @@ from myriad_hwsim.faults import fault_at
 from myriad_hwsim.faults.parts import Parts
 from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.inventory import Inventory
-from myriad_kernel.core.tray_messages import Inject
+from myriad_kernel.core.tray_messages import Inject, Repair
 
 
 def injection(inventory: Inventory, spec: FaultSpec, now_s: float) -> Inject:
@@ -24,6 +24,27 @@ def injection(inventory: Inventory, spec: FaultSpec, now_s: float) -> Inject:
     )
     repair_s = math.inf if spec.repair is None else spec.warning + spec.repair
     return Inject(pool, fault, now_s, now_s + (0.0 if fault.clears_itself else repair_s))
+
+
+class Faults:
+    """Those that have been injected, which trays must be given whenever they start afresh."""
+
+    def __init__(self, injected: list[Inject]) -> None:
+        self._injected = injected
+
+    def note(self, change: Inject | Repair) -> None:
+        if isinstance(change, Inject):
+            self._injected.append(change)
+        else:
+            repaired = change.pool, change.fault
+            self._injected = [f for f in self._injected if (f.pool, f.fault) != repaired]
+
+    def unrepaired(self, now_s: float) -> list[Inject]:
+        self._injected = [each for each in self._injected if each.repair_at_s > now_s]
+        return list(self._injected)
+
+    def keep_within(self, inventory: Inventory) -> None:
+        self._injected = [each for each in self._injected if chips_struck(inventory, each)]
 
 
 def chips_struck(inventory: Inventory, injected: Inject) -> ChipSet:

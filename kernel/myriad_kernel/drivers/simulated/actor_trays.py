@@ -17,7 +17,7 @@ from myriad_kernel.drivers.node.actors import Actor, left_behind
 from myriad_kernel.drivers.node.node import Node
 from myriad_kernel.drivers.node.registry import NodeRegistry
 from myriad_kernel.drivers.simulated.actor import Briefing
-from myriad_kernel.drivers.simulated.injecting import chips_struck
+from myriad_kernel.drivers.simulated.faults import Faults
 from myriad_kernel.drivers.simulated.link import TrayLink
 
 
@@ -30,7 +30,7 @@ class _Run:
     speeds: dict[TrayLink, float] = field(default_factory=dict)
 
 
-class Fleet:
+class ActorTrays:
     """One actor a tray up to `most_actors`; past that, each hosts a range of trays."""
 
     def __init__(
@@ -41,8 +41,7 @@ class Fleet:
         faults: list[m.Inject],
     ) -> None:
         self.on_report: Callable[[m.Report], None] = lambda report: None
-        # The injected faults, which a new actor must be given. The kernel never sees them.
-        self._faults = faults
+        self._faults = Faults(faults)
         self._clock = Clock(0.0, 1.0)
         self._most_actors = most_actors
         self._tasks = tasks
@@ -69,7 +68,7 @@ class Fleet:
     def reset(self, inventory: Inventory, clock: Clock, orders: Iterable[m.Order]) -> None:
         """Deal the trays out afresh, and have them run `orders` and nothing else."""
         self._inventory, self._pickled, self._clock = inventory, pickle.dumps(inventory), clock
-        self._faults = [each for each in self._faults if chips_struck(inventory, each)]
+        self._faults.keep_within(inventory)
         ranges = _deal(inventory, self._most_actors)
         while len(self._links) < len(ranges):
             self._add_link()
@@ -83,9 +82,7 @@ class Fleet:
         self.send(orders)
 
     def unrepaired(self) -> list[m.Inject]:
-        """The injected faults, of which those that are over are forgotten."""
-        self._faults = [each for each in self._faults if each.repair_at_s > self._clock.now_s]
-        return list(self._faults)
+        return self._faults.unrepaired(self._clock.now_s)
 
     @property
     def down(self) -> ChipSet:
@@ -118,23 +115,17 @@ class Fleet:
 
     def simulate(self, change: m.Inject | m.Repair) -> None:
         """Each actor simulates the whole of a fault, since a cabinet may span several."""
-        if isinstance(change, m.Inject):
-            self._faults.append(change)
-        else:
-            mended = change.pool, change.fault
-            self._faults = [each for each in self._faults if (each.pool, each.fault) != mended]
+        self._faults.note(change)
         for link in self._links:
             if link.chips & self._inventory.chips_in[change.pool]:
                 link.send(change)
 
     async def read(self, part: str, chips: ChipSet) -> dict[str, Any]:
-        """The report of the `tray` or `cabinet` that holds the first of `chips`."""
         first = chips & -chips
         link = next(link for link in self._links if link.chips & first)
         return dict(await link.ask("read", part, first))
 
     async def survey(self) -> list[dict[str, Survey]]:
-        """Power and temperature by pool, from each actor that answers."""
         links = (link for link in self._links if link.chips and not link.is_down)
         return list(await asyncio.gather(*(link.ask("survey", link.chips) for link in links)))
 
@@ -143,7 +134,6 @@ class Fleet:
         await asyncio.gather(*(link.ask("probe", chips) for link in links))
 
     def confirmed_s(self, epochs: Iterable[int]) -> float:
-        """The time up to which every tray under these leases has vouched for its progress."""
         runs = (self._runs[epoch] for epoch in epochs if epoch in self._runs)
         heard = (link.heard_s for run in runs for link in run.awaited)
         return min(heard, default=self._clock.now_s)

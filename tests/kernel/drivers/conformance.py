@@ -1,0 +1,293 @@
+"""What every driver must do, checked through a real controller, store and scheduler.
+
+Run as a program, it checks the simulated driver on a private Ray, which needs a process of its own.
+"""
+
+import asyncio
+import json
+import sys
+import traceback
+from collections import Counter
+from contextlib import asynccontextmanager
+from itertools import count
+from pathlib import Path
+
+from myriad.errors import MyriadError
+from myriad.specs.cluster import FaultSpec
+from myriad.specs.loading import load_cluster, load_job
+from myriad_kernel.controller import Controller
+from myriad_kernel.core.clock import Clock
+from myriad_kernel.core.host import Host, Resources
+from myriad_kernel.core.records import Submission, Writes
+from myriad_kernel.drivers.in_process import InProcessTrays
+from myriad_kernel.drivers.node.embedded_ray import embedded_ray
+from myriad_kernel.drivers.node.registry import NodeRegistry
+from myriad_kernel.drivers.simulated.actor_trays import ActorTrays
+from myriad_kernel.drivers.simulated.driver import SimulatedDriver
+from myriad_kernel.drivers.simulated.faults import injection
+from myriad_kernel.drivers.tasks.folders import JobFolders
+from myriad_kernel.drivers.tasks.reconciler import Reconciler
+from myriad_kernel.store.database import open_database, storage_failure
+from myriad_kernel.store.records import Store
+from myriad_modelbuilder.scheduler.scheduler import Scheduler
+
+CLUSTER = {"pools": [{"name": "a", "system": "dgx-h100", "chips": 16}]}
+SPEED = 1000
+GANG = {"kind": "gang", "chips": 8, "duration": 50}
+
+
+def in_process(registry, folders, background):
+    return SimulatedDriver(InProcessTrays([]), Reconciler(folders, registry, list))
+
+
+def simulated(registry, folders, background):
+    return SimulatedDriver(ActorTrays(2, registry, background, []), Reconciler(folders, registry))
+
+
+def task(script, **fields):
+    return {"kind": "command", "command": [script], "chips": 8, "memory": "1MB", **fields}
+
+
+class Scripts:
+    """Tasks that start no process, so that a check can decide when each ends."""
+
+    def __init__(self):
+        self.runs, self.told_to_stop, self.may_stop = Counter(), asyncio.Event(), asyncio.Event()
+
+    def admit(self, tenant, spec, job_id):
+        return spec
+
+    async def run(self, assignment):
+        self.runs[assignment.job_id] += 1
+        await assignment.create_folder({})
+        assignment.measured(1, {"loss": 2.0}, 0.5)
+        if assignment.spec.command == ("fail",):
+            raise MyriadError("It broke.")
+        if assignment.spec.command == ("linger",):
+            try:
+                await asyncio.Event().wait()
+            finally:
+                self.told_to_stop.set()
+                await self.may_stop.wait()
+        return "result"
+
+
+class Crash(BaseException):
+    """As `kill -9`: nothing is stored or tidied afterwards."""
+
+
+class Site:
+    """One home, and its servers one after another."""
+
+    def __init__(self, make_driver, folder):
+        folder.mkdir()
+        self._make_driver, self._folder = make_driver, folder
+        self.scripts = Scripts()
+        self.store = Store(open_database(folder / "db"))
+        self.store.create(load_cluster(CLUSTER))
+
+    @asynccontextmanager
+    async def server(self):
+        registry = NodeRegistry.embedded(Resources.of(4, 10**9, 0))
+        state, now_s = self.store.load(Host(registry.capacity, SPEED))
+        folders, before = JobFolders(self._folder), asyncio.all_tasks()
+        try:
+            async with asyncio.TaskGroup() as background, asyncio.timeout(120):
+                self.driver = self._make_driver(registry, folders, background)
+                self.driver.tasks.kinds["command"] = self.scripts
+                await self.driver.adopt(state, now_s)
+                parts = Scheduler(state, now_s), self.store, self.driver, folders
+                self.controller = Controller(state, *parts, Clock(now_s, SPEED))
+                self.controller.start()
+                background.create_task(self.controller.run())
+                await self.driver.ready()
+                yield self.controller
+                raise Crash
+        except* Crash:
+            self.scripts.may_stop.set()
+            for left in asyncio.all_tasks() - before:
+                left.cancel()
+
+    async def submit(self, fields):
+        controller = self.controller
+        admission = controller.admit("default", load_job(fields))
+        job = controller.kernel.submit("default", admission, Submission(""), controller.clock.now_s)
+        await controller.commit()
+        return job.number
+
+    async def until(self, condition):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+
+    async def settled(self, number):
+        """The job as it is stored, once it has ended and let go."""
+        await self.until(lambda: self.store.job(number).is_settled)
+        assert [e.type for e in self.store.events(number, 0, 99)].count("ended") == 1
+        return self.store.job(number)
+
+    def at_commit(self, step, mishap):
+        """From now on, the commit of that number that changes anything goes to `mishap`."""
+        save, steps = Store.save.__get__(self.store), count()
+        self.has_struck = False
+
+        def saving(state, writes, now_s):
+            if writes != Writes() and next(steps) == step:
+                self.has_struck = True
+                mishap(lambda: save(state, writes, now_s))
+            save(state, writes, now_s)
+
+        self.store.save = saving
+
+
+async def a_job_runs_to_its_end_and_frees_its_chips(new_site):
+    site = new_site()
+    async with site.server() as controller:
+        numbers = [await site.submit(each) for each in (GANG, task("succeed"), task("fail"))]
+        jobs = [await site.settled(number) for number in numbers]
+        assert [job.state for job in jobs] == ["succeeded", "succeeded", "failed"]
+        assert (jobs[1].output, jobs[2].reason, controller.state.leased) == (
+            "result",
+            "It broke.",
+            0,
+        )
+
+
+async def chips_stay_leased_until_a_stopped_task_has_gone(new_site):
+    site = new_site()
+    async with site.server() as controller:
+        slow = await site.submit(task("linger", chips=16))
+        await site.until(lambda: site.scripts.runs)
+        await site.until(lambda: site.store.job(slow).metrics)
+        urgent = await site.submit(GANG | {"priority": 1})
+        await site.scripts.told_to_stop.wait()
+        await site.driver.ready()
+        await controller.commit()
+        assert site.store.job(urgent).state == "pending"
+        site.scripts.may_stop.set()
+        assert (await site.settled(urgent)).state == "succeeded"
+
+
+async def a_time_limit_holds_though_the_trays_say_nothing(new_site):
+    site = new_site()
+    site.scripts.may_stop.set()
+    async with site.server():
+        site.driver.trays.on_report = lambda report: None
+        job = await site.settled(await site.submit(task("linger", time_limit=0.2)))
+        assert (job.state, job.restarts, "time limit" in job.reason) == ("failed", 0, True)
+
+
+async def a_fault_is_reported_and_its_job_goes_on_elsewhere(new_site):
+    site = new_site()
+    async with site.server() as controller:
+        number = await site.submit(GANG | {"duration": "100d"})
+        held = controller.state.chips_of[number]
+        fault = FaultSpec(target=f"{controller.state.inventory.tray_names(held)[0]}/card-0")
+        site.driver.trays.simulate(
+            injection(controller.state.inventory, fault, controller.clock.now_s)
+        )
+        await site.until(lambda: controller.state.chips_of.get(number, held) != held)
+        assert controller.state.health.unusable & held
+
+
+async def a_repeated_event_is_applied_once(new_site):
+    site = new_site()
+    async with site.server() as controller:
+        handle, seen = controller.handle, []
+
+        def with_all_earlier_ones(event):
+            seen.append(event)
+            for each in (event, *seen):
+                handle(each)
+
+        controller.handle = with_all_earlier_ones
+        for fields in (GANG, task("succeed"), task("fail")):
+            job = await site.settled(await site.submit(fields))
+            assert (job.attempts, job.restarts, job.events) == (1, 0, 3)
+        assert len(seen) > 6 and set(site.scripts.runs.values()) == {1}
+
+
+async def a_failed_commit_at_any_step_loses_no_outcome_and_repeats_no_task(new_site):
+    def fail(save):
+        raise storage_failure("the disk is full")
+
+    site = new_site()
+    async with site.server():
+        for fields in (GANG, task("succeed")):
+            for step in count(1):
+                site.at_commit(step, fail)
+                job = await site.settled(await site.submit(fields))
+                assert (job.state, job.attempts, job.restarts) == ("succeeded", 1, 0)
+                assert not job.tasks or (site.scripts.runs[job.id], job.metrics) == (1, {"loss": 2})
+                if not site.has_struck:
+                    assert step > 1
+                    break
+
+
+async def a_restart_at_any_step_repeats_no_task_that_may_run_only_once(new_site):
+    def before_storing(save):
+        raise Crash
+
+    def before_the_driver_hears(save):
+        """The acknowledgement is lost."""
+        save()
+        raise Crash
+
+    outcomes = set()
+    for mishap in (before_storing, before_the_driver_hears):
+        for step in count(1):
+            site = new_site()
+            async with site.server():
+                gang = await site.submit(GANG | {"duration": "100d"})
+                site.at_commit(step, mishap)
+                await site.settled(await site.submit(task("succeed", requeue=False)))
+            has_struck = site.has_struck
+            site.at_commit(-1, None)
+            was_stored = site.store.job(gang + 1).has_exited
+            async with site.server() as controller:
+                job = await site.settled(gang + 1)
+                assert site.scripts.runs[job.id] == 1
+                assert job.state == "succeeded" or ("restarted" in job.reason and not was_stored)
+                assert (controller.find(gang).restarts, controller.state.leased.bit_count()) == (
+                    0,
+                    8,
+                )
+                outcomes.add(job.state)
+            if not has_struck:
+                break
+    assert outcomes == {"succeeded", "failed"}
+
+
+CHECKS = [
+    a_job_runs_to_its_end_and_frees_its_chips,
+    chips_stay_leased_until_a_stopped_task_has_gone,
+    a_time_limit_holds_though_the_trays_say_nothing,
+    a_fault_is_reported_and_its_job_goes_on_elsewhere,
+    a_repeated_event_is_applied_once,
+    a_failed_commit_at_any_step_loses_no_outcome_and_repeats_no_task,
+    a_restart_at_any_step_repeats_no_task_that_may_run_only_once,
+]
+
+
+def run(check, make_driver, folder):
+    sites = []
+
+    def new_site():
+        sites.append(Site(make_driver, folder / f"{check.__name__}-{len(sites)}"))
+        return sites[-1]
+
+    try:
+        asyncio.run(check(new_site))
+    finally:
+        for site in sites:
+            site.store.close()
+
+
+if __name__ == "__main__":
+    scratch, failures = Path(sys.argv[1]), {}
+    with embedded_ray(scratch / "ray"):
+        for each in CHECKS:
+            try:
+                failures[each.__name__] = run(each, simulated, scratch)
+            except Exception:
+                failures[each.__name__] = traceback.format_exc()
+    (scratch / "failures.json").write_text(json.dumps(failures))

@@ -1,0 +1,26 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.kernel.drivers import conformance
+
+each_check = pytest.mark.parametrize("check", conformance.CHECKS)
+
+
+@each_check
+def test_the_in_process_driver(check, tmp_path):
+    conformance.run(check, conformance.in_process, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def failures(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated")
+    subprocess.run([sys.executable, conformance.__file__, folder], check=True)
+    return json.loads((folder / "failures.json").read_text())
+
+
+@each_check
+def test_the_simulated_driver(check, failures):
+    assert not (failure := failures[check.__name__]), failure
