@@ -6,7 +6,8 @@ import psutil
 import pytest
 
 from myriad_kernel.drivers.node import processes
-from myriad_kernel.drivers.node.janitor import OWNER_VARIABLE
+from myriad_kernel.drivers.node.processes import MARK_VARIABLE, OWNER_VARIABLE
+from myriad_kernel.drivers.node.supervisor import Supervisor
 from tests.servers import eventually
 
 # The child has no mark, ignores SIGTERM, and is orphaned when its parent obeys it.
@@ -25,7 +26,7 @@ def as_its_server(mark):
 
 
 def as_a_stray(mark):
-    processes.kill_strays(mark.partition("/")[0], lambda epoch: False, 0.1)
+    processes.kill_leftovers(mark.partition("/")[0], lambda epoch: False, 0.1)
 
 
 @pytest.mark.parametrize("end", [as_its_server, as_a_stray])
@@ -47,8 +48,8 @@ def test_a_child_without_a_mark_is_ended_though_its_parent_was_killed_first():
     eventually(lambda: not processes._is_alive(child), wall_s=60)
 
 
-def test_the_janitor_spares_a_watchman(monkeypatch):
+def test_one_supervisor_spares_another(monkeypatch):
     tag = f"test-{os.getpid()}/3/0"
     monkeypatch.setenv(OWNER_VARIABLE, tag)
-    with processes.run_after_us(processes.__name__, tag):
+    with Supervisor(MARK_VARIABLE, tag, 0.0):
         assert processes.marked(OWNER_VARIABLE, lambda found: found == tag) == []

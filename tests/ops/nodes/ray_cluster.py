@@ -12,8 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from myriad_kernel.drivers.node.disk import FOLDER_VARIABLE
-from myriad_kernel.drivers.node.embedded_ray import PRIVATE_RAY, leave_out_unused_services
-from myriad_kernel.drivers.node.janitor import janitor
+from myriad_kernel.drivers.node.embedded_ray import (
+    PRIVATE_RAY,
+    leave_out_unused_services,
+    supervised,
+)
 
 _SMALL = {"object_store_memory": 80 * 2**20, "memory": 8 * 10**9}
 
@@ -100,5 +103,5 @@ def _serve():
 
 
 if __name__ == "__main__":
-    with janitor(Path(os.environ["RAY_TMPDIR"])):
+    with supervised(Path(os.environ["RAY_TMPDIR"])):
         _serve()

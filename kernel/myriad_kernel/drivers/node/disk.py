@@ -19,7 +19,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from myriad_kernel.drivers.node.processes import kill_strays
+from myriad_kernel.drivers.node.processes import kill_leftovers
 from myriad_kernel.drivers.node.tree import DRAFT_SUFFIX, Stamp, stamps
 
 VERSION = version("myriad-os")
@@ -183,7 +183,7 @@ def remove_stale(
     def is_live(epoch: int) -> bool:
         return epoch in live_epochs or epoch > last_epoch
 
-    kill_strays(root.name, is_live)
+    kill_leftovers(root.name, is_live)
     for folder in (root / "leases").iterdir():
         if folder.name.isdecimal() and not is_live(int(folder.name)):
             shutil.rmtree(folder, ignore_errors=True)
@@ -192,7 +192,7 @@ def remove_stale(
 
 def remove_home(root: Path) -> int:
     """Returns the bytes that this frees."""
-    kill_strays(root.name, lambda _: False)
+    kill_leftovers(root.name, lambda _: False)
     sizes = {(s := path.lstat()).st_ino: s.st_size for path in root.rglob("*") if path.is_file()}
     shutil.rmtree(root, ignore_errors=True)
     return sum(sizes.values())

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from myriad.errors import Unavailable
-from myriad_kernel.drivers.node.janitor import janitor
+from myriad_kernel.drivers.node.processes import OWNER_VARIABLE
+from myriad_kernel.drivers.node.supervisor import Supervisor
 
 QUIET_RAY = {
     # Despite its name, this keeps Ray on 127.0.0.1 on Linux too. Without it, Ray finds its own
@@ -75,7 +76,7 @@ def embedded_ray(folder: Path, gpus: int = 0) -> Iterator[None]:
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
     os.environ.update(PRIVATE_RAY, HOME=str(folder), PYTHONUSERBASE=site.getuserbase())
     scratch = _make_scratch(folder / "scratch")
-    with janitor(scratch):
+    with supervised(scratch):
         import ray
 
         try:
@@ -84,6 +85,21 @@ def embedded_ray(folder: Path, gpus: int = 0) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+def supervised(scratch: Path) -> Supervisor:
+    """Ray's daemons die with the server, but its folder would stay, and so would a stuck worker."""
+    supervisor = Supervisor(OWNER_VARIABLE, str(scratch), 0.0, scratch)
+    # Ray's workers would otherwise write their titles over their environment.
+    os.environ.update({OWNER_VARIABLE: str(scratch), "SPT_NOENV": "1"})
+    return supervisor
+
+
+def delete_logs_of(pid: int) -> None:
+    """Ray would keep three files for every worker that there has been."""
+    if scratch := os.environ.get(OWNER_VARIABLE):
+        for file in Path(scratch).glob(f"session_latest/logs/*worker-*[-_]{pid}.*"):
+            file.unlink(missing_ok=True)
 
 
 def leave_out_unused_services() -> None:

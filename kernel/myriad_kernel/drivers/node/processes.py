@@ -1,8 +1,6 @@
 """Ends a worker's processes. All of it runs on the worker's own node."""
 
 import os
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -13,10 +11,10 @@ import psutil
 
 # Set in all that a worker starts, as `namespace/epoch/nonce`, so that its orphans can be found.
 MARK_VARIABLE = "MYRIAD_WORKER"
+# The same for all that a server with a private Ray starts. It names that Ray's folder.
+OWNER_VARIABLE = "MYRIAD_SCRATCH"
 
-_TERMINATE_WALL_S = 1.5
-# In a subshell, because Ray kills a dying worker's children, and only those.
-_RUN_ONCE_INPUT_ENDS = '(last=; while read -r line; do last=$line; done; exec "$@" "$last"); :'
+BRIEF_GRACE_WALL_S = 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,37 +34,6 @@ class Birth:
             if abs(process.create_time() - self.unix_s) < 2 and _is_alive(process):
                 return process
         return None
-
-
-def run_after_us(module: str, argument: str) -> "subprocess.Popen[bytes]":
-    """Run a module once this process has closed the result, dropped it or died, even by `kill -9`.
-
-    It has a session of its own, so that a signal to our whole group leaves it working. Its second
-    argument is the last line that was written to it.
-    """
-    return subprocess.Popen(
-        ["sh", "-c", _RUN_ONCE_INPUT_ENDS, "myriad", sys.executable, "-Pm", module, argument],
-        # Unmarked, or another that clears up might end it before its own work is done.
-        env={name: value for name, value in os.environ.items() if not name.startswith("MYRIAD_")},
-        stdin=subprocess.PIPE,
-        start_new_session=True,
-    )
-
-
-class Watchman:
-    """Ends all that this worker has started, should the worker die or drop this.
-
-    A server cannot: the node's Ray may have died too, while its machine lives on.
-    """
-
-    def __init__(self) -> None:
-        self._process = run_after_us(__name__, os.environ[MARK_VARIABLE])
-
-    def watch_session(self, session: int | None) -> None:
-        """An orphan that was given no environment can be known only by its session."""
-        assert self._process.stdin
-        with suppress(BrokenPipeError):
-            os.write(self._process.stdin.fileno(), f"{session or ''}\n".encode())
 
 
 def terminate_offspring(worker: Birth | None, mark: str, told: Collection[Birth]) -> list[Birth]:
@@ -91,24 +58,22 @@ def kill_offspring(worker: Birth | None, mark: str, told: Collection[Birth]) -> 
         _kill(children)
 
 
-def see_off(worker: Birth) -> None:
+def ensure_gone(worker: Birth) -> None:
     """Ray has been told to kill it, and reports a death by any other hand as a fault."""
     if process := worker.process():
         _await_exit([process])
         _kill([process])
 
 
-def kill_strays(
-    namespace: str, is_live: Callable[[int], bool], grace_wall_s: float = _TERMINATE_WALL_S
+def kill_leftovers(
+    namespace: str, is_live: Callable[[int], bool], grace_wall_s: float = BRIEF_GRACE_WALL_S
 ) -> None:
     """All that was started under this home's leases, except those whose epoch is live."""
 
-    def is_stray(mark: str) -> bool:
+    def is_leftover(mark: str) -> bool:
         return mark.startswith(f"{namespace}/") and not is_live(int(mark.split("/")[1]))
 
-    _terminate(marked(MARK_VARIABLE, is_stray), grace_wall_s)
-    while strays := marked(MARK_VARIABLE, is_stray):
-        _kill(strays)
+    end_all(lambda: marked(MARK_VARIABLE, is_leftover), grace_wall_s)
 
 
 def _offspring(worker: Birth | None, mark: str) -> list[psutil.Process]:
@@ -129,7 +94,7 @@ def marked(variable: str, is_wanted: Callable[[str], bool]) -> list[psutil.Proce
     return list(filter(_is_alive, found))
 
 
-def _in_session(session: int) -> list[psutil.Process]:
+def in_session(session: int) -> list[psutil.Process]:
     found = []
     for process in psutil.process_iter():
         with suppress(OSError):
@@ -137,13 +102,14 @@ def _in_session(session: int) -> list[psutil.Process]:
     return list(filter(_is_alive, found))
 
 
-def _terminate(
-    processes: Collection[psutil.Process], grace_wall_s: float = _TERMINATE_WALL_S
-) -> None:
-    """Those that linger are killed now, since once orphaned they might not be found again."""
-    _signal(processes, psutil.Process.terminate)
-    _await_exit(processes, grace_wall_s)
-    _kill(list(filter(_is_alive, processes)))
+def end_all(find: Callable[[], Collection[psutil.Process]], grace_wall_s: float) -> None:
+    """Those that linger after SIGTERM are killed, even if they could not be found again."""
+    if (found := find()) and grace_wall_s:
+        _signal(found, psutil.Process.terminate)
+        _await_exit(found, grace_wall_s)
+    _kill(list(filter(_is_alive, found)))
+    while left := find():
+        _kill(left)
 
 
 def _kill(processes: Collection[psutil.Process]) -> None:
@@ -157,7 +123,7 @@ def _signal(processes: Iterable[psutil.Process], send: Callable[[psutil.Process]
             send(process)
 
 
-def _await_exit(processes: Collection[psutil.Process], wall_s: float = _TERMINATE_WALL_S) -> None:
+def _await_exit(processes: Collection[psutil.Process], wall_s: float = BRIEF_GRACE_WALL_S) -> None:
     """By polling, since they are not our children."""
     deadline_s = time.monotonic() + wall_s
     while any(map(_is_alive, processes)) and time.monotonic() < deadline_s:
@@ -169,16 +135,3 @@ def _is_alive(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
-
-
-def _end_orphans(mark: str, session: str) -> None:
-    def orphans() -> set[psutil.Process]:
-        return {*_offspring(None, mark), *(_in_session(int(session)) if session else ())}
-
-    _terminate(orphans())
-    while left := orphans():
-        _kill(left)
-
-
-if __name__ == "__main__":
-    _end_orphans(*sys.argv[1:])

@@ -11,8 +11,8 @@ import psutil
 
 from myriad.errors import MyriadError
 from myriad_kernel.core.gpus import NUMBERING_VARIABLES, VISIBILITY_VARIABLES
-from myriad_kernel.drivers.node.janitor import OWNER_VARIABLE
-from myriad_kernel.drivers.node.processes import MARK_VARIABLE, Watchman
+from myriad_kernel.drivers.node.processes import BRIEF_GRACE_WALL_S, MARK_VARIABLE, OWNER_VARIABLE
+from myriad_kernel.drivers.node.supervisor import Supervisor
 
 # All that a command sees of its node's environment, which may hold tokens and keys.
 _INHERITED = (
@@ -36,7 +36,8 @@ class Program:
         """The other ranks reach this one at `address`."""
         self._address = address
         self._port = 0
-        self._watchman = Watchman()
+        # Should this worker die, no server can help: the node's Ray may have died too.
+        self._supervisor = Supervisor(MARK_VARIABLE, os.environ[MARK_VARIABLE], BRIEF_GRACE_WALL_S)
 
     async def port(self) -> int:
         """A free one, and the same however often it is asked for."""
@@ -77,10 +78,10 @@ class Program:
             raise MyriadError(
                 f"Cannot run {command[0][:200]!r}: {error.strerror}.", "COMMAND_FAILED"
             ) from None
-        self._watchman.watch_session(process.pid)
+        self._supervisor.watch_session(process.pid)
         # Its id may then go to another. After a signal it is kept, since this worker may be dying.
         if (status := process.wait()) >= 0:
-            self._watchman.watch_session(None)
+            self._supervisor.watch_session(None)
         yield status
 
     def _interface(self) -> dict[str, str]:

@@ -20,7 +20,7 @@ from myriad_kernel.core.state import ClusterState
 from myriad_kernel.drivers.node import disk
 from myriad_kernel.drivers.node.actors import Actor, left_behind
 from myriad_kernel.drivers.node.node import Node, NodeLost
-from myriad_kernel.drivers.node.processes import kill_strays
+from myriad_kernel.drivers.node.processes import kill_leftovers
 from myriad_kernel.drivers.node.registry import NodeRegistry
 from myriad_kernel.drivers.protocol import Listener
 from myriad_kernel.drivers.tasks.contract import TaskKind
@@ -191,7 +191,7 @@ class Reconciler:
                 )
                 others = partial(operator.ne, epoch)
                 with suppress(NodeLost, MyriadError):
-                    await node.call(kill_strays, registry.namespace, others, grace_wall_s)
+                    await node.call(kill_leftovers, registry.namespace, others, grace_wall_s)
         return await collect(copies)
 
     async def _tidy(self, node: Node, live_epochs: set[int], last_epoch: int) -> None:

@@ -12,7 +12,7 @@ from myriad.errors import MyriadError
 from myriad.units import format_bytes, format_duration
 from myriad_kernel.drivers.node import processes
 from myriad_kernel.drivers.node.actors import Actor
-from myriad_kernel.drivers.node.janitor import delete_logs_of
+from myriad_kernel.drivers.node.embedded_ray import delete_logs_of
 from myriad_kernel.drivers.node.node import Node, NodeLost
 from myriad_kernel.drivers.tasks.actor import End, WorkerActor
 from myriad_kernel.drivers.tasks.contract import WorkerLost
@@ -130,7 +130,7 @@ class RayWorker:
         await self._collect_output()
         self._actor.kill()
         if self._birth:
-            await self._on_node(processes.see_off, self._birth)
+            await self._on_node(processes.ensure_gone, self._birth)
         if self._birth and self._node.ray_id is None:
             await self._on_node(delete_logs_of, self._birth.pid)
 
