@@ -9,7 +9,7 @@ from benchmarks.support.models import LARGE, SMALL, TEST, TRAIN, register_tuned,
 from benchmarks.support.servers import cpu_s, running
 from myriad import Client
 from myriad.files.datasets import Messages, read_dataset
-from myriad_modelbuilder.models.routing.choosing import Chooser
+from myriad_modelbuilder.models.routing.choosing import ModelChooser
 from myriad_modelbuilder.models.routing.scoring import Scorer
 from myriad_modelbuilder.models.routing.training import Trainer
 from myriad_ops.server.child import ChildServer
@@ -39,7 +39,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
             others = table.of_rows(np.flatnonzero(folds != fold).tolist())
             trained = Trainer(others, "cascade").route(QUALITY, CONFIDENCE, len(rows))[0]
             client.routes.apply({"name": f"cascade-{fold}", "trained": trained})
-            choosers.append(Chooser(trained))
+            choosers.append(ModelChooser(trained))
         names = {name: [name] * TIMED_ROWS for name in BASES}
         names["cascade"] = [f"cascade-{fold}" for fold in folds]
         times_s = side_by_side(server, client, rows[:TIMED_ROWS], names)

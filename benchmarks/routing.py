@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.harness import Figure, Inputs, at_least, measured, shown
 from benchmarks.support.scores import GSM8K, MMLU, read_table, split
 from myriad.specs.routes import TrainedRoute
-from myriad_modelbuilder.models.routing.choosing import Chooser
-from myriad_modelbuilder.models.routing.predictor import Predictor
+from myriad_modelbuilder.models.routing.choosing import ModelChooser
+from myriad_modelbuilder.models.routing.predictor import ScorePredictor
 from myriad_modelbuilder.models.routing.scores import Scores
 from myriad_modelbuilder.models.routing.training import Trainer
 
@@ -56,7 +56,7 @@ def measure(name: str, table: Scores) -> Iterator[Figure]:
 
 def judge(route: TrainedRoute, test: Scores) -> tuple[float, float]:
     """The share of strong-model calls saved, and the quality kept."""
-    chooser = Chooser(route)
+    chooser = ModelChooser(route)
     to_weak = np.array([chooser.for_prompt(prompt) == "weak" for prompt in test.prompts])
     weak, strong = test.scores.T
     return to_weak.mean(), np.where(to_weak, weak, strong).mean() / strong.mean()
@@ -66,7 +66,7 @@ def apgr(route: TrainedRoute, test: Scores) -> float:
     """The mean, over every share of strong-model calls, of the part of the gap recovered."""
     if route.predictor is None:
         return float("nan")
-    predictor = Predictor.from_arrays(route.predictor, 1)
+    predictor = ScorePredictor.from_arrays(route.predictor, 1)
     neediest_first = np.argsort([predictor.gains(prompt)[0] for prompt in test.prompts])
     gaps = np.diff(test.scores[neediest_first]).ravel()
     return float(np.trapezoid(np.cumsum([0, *gaps]) / gaps.sum(), dx=1 / len(gaps)))

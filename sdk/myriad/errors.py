@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from myriad.slips import slip_of
+from myriad.slips import typo_of
 
 
 class MyriadError(Exception):
@@ -71,7 +71,7 @@ class DeadlineExceeded(MyriadError):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice which was mistyped, or else lists the choices."""
     shown = sorted(choices)
-    if meant := slip_of(word, shown):
+    if meant := typo_of(word, shown):
         return f"Did you mean {meant!r}?"
     if not shown:
         return "There are none to choose from."

@@ -1,4 +1,4 @@
-"""Tells a typing slip from another word that only looks alike, as `top_k` does beside `top_p`."""
+"""Tells a typo from another word that only looks alike, as `top_k` does beside `top_p`."""
 
 import re
 from collections.abc import Iterable
@@ -21,16 +21,16 @@ _REAL_WORDS = frozenset(
 )
 
 
-def slip_of(typed: str, choices: Iterable[str]) -> str | None:
-    """The choice that `typed` is a slip for, if there is one."""
+def typo_of(typed: str, choices: Iterable[str]) -> str | None:
+    """The choice that `typed` is a typo for, if there is one."""
     if not typed or len(typed) > _LONGEST:
         return None
-    counted = ((_slips(typed.lower(), choice.lower()), choice) for choice in choices)
-    near = [(slips, choice) for slips, choice in counted if slips is not None]
+    counted = ((_typos(typed.lower(), choice.lower()), choice) for choice in choices)
+    near = [(typos, choice) for typos, choice in counted if typos is not None]
     return min(near)[1] if near else None
 
 
-def _slips(typed: str, meant: str) -> int | None:
+def _typos(typed: str, meant: str) -> int | None:
     typed_words, meant_words = re.findall(r"[^\W_]+", typed), re.findall(r"[^\W_]+", meant)
     if "".join(typed_words) == "".join(meant_words):
         return 0
@@ -39,10 +39,10 @@ def _slips(typed: str, meant: str) -> int | None:
     if len(typed_words) != len(meant_words):
         return None
     wrong = [pair for pair in zip(typed_words, meant_words, strict=True) if pair[0] != pair[1]]
-    return len(wrong) if len(wrong) <= 2 and all(_is_slip(*pair) for pair in wrong) else None
+    return len(wrong) if len(wrong) <= 2 and all(_is_typo(*pair) for pair in wrong) else None
 
 
-def _is_slip(typed: str, meant: str) -> bool:
+def _is_typo(typed: str, meant: str) -> bool:
     if min(len(typed), len(meant)) > 2 and (typed == f"{meant}s" or meant == f"{typed}s"):
         return True
     at = _shared_start(typed, meant)

@@ -1,4 +1,4 @@
-"""The base of every spec, and validation whose errors name the place and the mend."""
+"""The base of every spec, and validation whose errors name the place and the fix."""
 
 import re
 import sys

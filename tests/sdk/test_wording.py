@@ -16,7 +16,7 @@ from myriad import InvalidInput
 from myriad.errors import suggest
 from myriad.files.documents import read_document
 from myriad.problems import parse_json
-from myriad.slips import slip_of
+from myriad.slips import typo_of
 from myriad.specs.loading import load_job
 from myriad.validation import Spec, validate
 from myriad.wire.messages import from_json_fields, to_message
@@ -207,7 +207,7 @@ def test_a_word_of_another_meaning_is_not_offered(typed, other):
 
 def test_no_field_is_offered_for_a_field_of_another_spec():
     names = {name for kind in all_specs() for name in kind.model_fields}
-    offers = {(name, slip_of(name, names - {name})) for name in names}
+    offers = {(name, typo_of(name, names - {name})) for name in names}
     plain = {(a.replace("_", ""), b.replace("_", "")) for a, b in offers if b}
     assert [(a, b) for a, b in plain if a.removesuffix("s") != b.removesuffix("s")] == []
 
@@ -221,4 +221,4 @@ def test_slips_in_any_field_of_a_job_are_offered_that_field():
             continue
         wrong = draw.choice(string.ascii_lowercase)
         for slip in (tail[1:], tail[0] + tail, tail[1::-1] + tail[2:], wrong + tail[1:]):
-            assert slip_of(head + slip, fields) == name, head + slip
+            assert typo_of(head + slip, fields) == name, head + slip

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from myriad.problems import problem_in, sentence
-from myriad.slips import slip_of
+from myriad.slips import typo_of
 
 _UNKNOWN_COMMAND = re.compile(r"No such command '(.*?)'\.")
 
@@ -24,4 +24,4 @@ def reworded(error: Any) -> Any:
 
 
 def _offer(typed: str, choices: list[str]) -> str:
-    return f" Did you mean {meant!r}?" if (meant := slip_of(typed, choices)) else ""
+    return f" Did you mean {meant!r}?" if (meant := typo_of(typed, choices)) else ""

@@ -10,7 +10,7 @@ from typing import Any
 
 from myriad.client import knowledge_calls as calls
 from myriad.client.bridge import Sender
-from myriad.client.ensuring import Served
+from myriad.client.ensuring import ModelLauncher
 from myriad.client.local_documents import LocalDocuments, renamed
 from myriad.client.versions import Source
 from myriad.errors import InvalidInput, MyriadError, NotFound, Overloaded
@@ -41,7 +41,7 @@ _OFFLINE = (
 )
 
 
-class Adding:
+class KnowledgeUpload:
     def __init__(
         self,
         sender: Sender,
@@ -51,7 +51,7 @@ class Adding:
         on_stage: OnStage | None,
     ) -> None:
         self._sender, self._base, self._tenant = sender, base, tenant
-        self._served = Served(sender, tenant, progress)
+        self._served = ModelLauncher(sender, tenant, progress)
         self._stage = on_stage or (lambda *_: None)
         self._outcomes: dict[str, list[str]] = {"added": [], "updated": [], "unchanged": []}
         self._skipped: list[DocumentProblem] = []

@@ -12,8 +12,8 @@ from myriad.client import calls
 from myriad.client.bridge import in_thread
 from myriad.client.connection import Backoff, Deadline
 from myriad.client.inference import AsyncInference
-from myriad.client.parts import Part
-from myriad.client.transport import AsyncTransport, Settings
+from myriad.client.parts import LazyPart
+from myriad.client.transport import AsyncTransport, ClientSettings
 from myriad.cluster import Cluster, ClusterChange, Usage
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
@@ -36,17 +36,17 @@ if TYPE_CHECKING:
 class AsyncClient(AsyncInference):
     """`Client`, for asyncio. Use it within one event loop."""
 
-    models: "Part[AsyncModels]" = Part("AsyncModels")
-    datasets: "Part[AsyncDatasets]" = Part("AsyncDatasets")
-    routes: "Part[AsyncRoutes]" = Part("AsyncRoutes")
-    apps: "Part[AsyncApps]" = Part("AsyncApps")
-    knowledge: "Part[AsyncKnowledge]" = Part("AsyncKnowledge")
-    hardware: "Part[AsyncHardware]" = Part("AsyncHardware")
-    holds: "Part[AsyncHolds]" = Part("AsyncHolds")
-    secrets: "Part[AsyncSecrets]" = Part("AsyncSecrets")
-    tenants: "Part[AsyncTenants]" = Part("AsyncTenants")
-    tokens: "Part[AsyncTokens]" = Part("AsyncTokens")
-    audit: "Part[AsyncAudit]" = Part("AsyncAudit")
+    models: "LazyPart[AsyncModels]" = LazyPart("AsyncModels")
+    datasets: "LazyPart[AsyncDatasets]" = LazyPart("AsyncDatasets")
+    routes: "LazyPart[AsyncRoutes]" = LazyPart("AsyncRoutes")
+    apps: "LazyPart[AsyncApps]" = LazyPart("AsyncApps")
+    knowledge: "LazyPart[AsyncKnowledge]" = LazyPart("AsyncKnowledge")
+    hardware: "LazyPart[AsyncHardware]" = LazyPart("AsyncHardware")
+    holds: "LazyPart[AsyncHolds]" = LazyPart("AsyncHolds")
+    secrets: "LazyPart[AsyncSecrets]" = LazyPart("AsyncSecrets")
+    tenants: "LazyPart[AsyncTenants]" = LazyPart("AsyncTenants")
+    tokens: "LazyPart[AsyncTokens]" = LazyPart("AsyncTokens")
+    audit: "LazyPart[AsyncAudit]" = LazyPart("AsyncAudit")
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class AsyncClient(AsyncInference):
         retry_s: float = 2.0,
         reconnect_s: float = 60.0,
     ) -> None:
-        settings = Settings(address, token, ca_file, timeout_s, retry_s, reconnect_s)
+        settings = ClientSettings(address, token, ca_file, timeout_s, retry_s, reconnect_s)
         self._transport = AsyncTransport(settings)
 
     async def submit(
@@ -130,7 +130,7 @@ class AsyncClient(AsyncInference):
         return await self.job(job_id)
 
     async def logs(self, job_id: str, *, follow: bool = False) -> AsyncGenerator[str, None]:
-        """Yield what a real job has printed, in pieces. With `follow`, until it ends."""
+        """Yield what a real job has printed, in chunks. With `follow`, until it ends."""
         offset, backoff = 0, Backoff(self._transport.settings.reconnect_s)
         await self.job(job_id)
         while True:

@@ -10,8 +10,8 @@ from myriad.access import Caller
 from myriad.client import calls
 from myriad.client.connection import Backoff, Deadline
 from myriad.client.inference import Inference
-from myriad.client.parts import Part
-from myriad.client.transport import Settings, Transport
+from myriad.client.parts import LazyPart
+from myriad.client.transport import ClientSettings, Transport
 from myriad.cluster import Cluster, ClusterChange, Usage
 from myriad.errors import DeadlineExceeded, MyriadError
 from myriad.registry import Progress
@@ -40,17 +40,17 @@ class Client(Inference):
     certificates to trust, where the server's is not from a public authority.
     """
 
-    models: "Part[Models]" = Part("Models")
-    datasets: "Part[Datasets]" = Part("Datasets")
-    routes: "Part[Routes]" = Part("Routes")
-    apps: "Part[Apps]" = Part("Apps")
-    knowledge: "Part[Knowledge]" = Part("Knowledge")
-    hardware: "Part[Hardware]" = Part("Hardware")
-    holds: "Part[Holds]" = Part("Holds")
-    secrets: "Part[Secrets]" = Part("Secrets")
-    tenants: "Part[Tenants]" = Part("Tenants")
-    tokens: "Part[Tokens]" = Part("Tokens")
-    audit: "Part[Audit]" = Part("Audit")
+    models: "LazyPart[Models]" = LazyPart("Models")
+    datasets: "LazyPart[Datasets]" = LazyPart("Datasets")
+    routes: "LazyPart[Routes]" = LazyPart("Routes")
+    apps: "LazyPart[Apps]" = LazyPart("Apps")
+    knowledge: "LazyPart[Knowledge]" = LazyPart("Knowledge")
+    hardware: "LazyPart[Hardware]" = LazyPart("Hardware")
+    holds: "LazyPart[Holds]" = LazyPart("Holds")
+    secrets: "LazyPart[Secrets]" = LazyPart("Secrets")
+    tenants: "LazyPart[Tenants]" = LazyPart("Tenants")
+    tokens: "LazyPart[Tokens]" = LazyPart("Tokens")
+    audit: "LazyPart[Audit]" = LazyPart("Audit")
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class Client(Inference):
         retry_s: float = 2.0,
         reconnect_s: float = 60.0,
     ) -> None:
-        settings = Settings(address, token, ca_file, timeout_s, retry_s, reconnect_s)
+        settings = ClientSettings(address, token, ca_file, timeout_s, retry_s, reconnect_s)
         self._transport = Transport(settings)
 
     def submit(
@@ -131,7 +131,7 @@ class Client(Inference):
         return self.job(job_id)
 
     def logs(self, job_id: str, *, follow: bool = False) -> Iterator[str]:
-        """Yield what a real job has printed, in pieces. With `follow`, until it ends."""
+        """Yield what a real job has printed, in chunks. With `follow`, until it ends."""
         offset, backoff = 0, Backoff(self._transport.settings.reconnect_s)
         self.job(job_id)
         while True:

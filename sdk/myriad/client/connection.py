@@ -27,7 +27,7 @@ _PRIVATE_SOCKET = re.compile(r"unix-abstract:[\w-]+")
 
 
 @dataclass(frozen=True)
-class Tls:
+class ClientTls:
     # The name that the server's certificate must have.
     host: str
     # PEM. Without them, the public authorities are trusted.
@@ -38,7 +38,7 @@ class Tls:
 class Connection:
     address: str
     token: str = field(repr=False)
-    tls: Tls | None = None
+    tls: ClientTls | None = None
 
     @classmethod
     def find(
@@ -67,7 +67,9 @@ class Connection:
         host, ca_file = parts["host"], ca_file or os.environ.get("MYRIAD_CA_FILE")
         # A token never leaves this machine in the clear.
         needs_tls = parts["tls"] or (given and ca_file) or not is_loopback(host)
-        tls = Tls(host, _authorities(Path(ca_file)) if ca_file else None) if needs_tls else None
+        tls = (
+            ClientTls(host, _authorities(Path(ca_file)) if ca_file else None) if needs_tls else None
+        )
         return cls(f"{'127.0.0.1' if host == 'localhost' else host}:{parts['port']}", token, tls)
 
     @property

@@ -10,7 +10,7 @@ from typing import Any
 from myriad.apps import App, AppSource
 from myriad.client import app_calls
 from myriad.client.bridge import Sender
-from myriad.client.ensuring import Served
+from myriad.client.ensuring import ModelLauncher
 from myriad.client.inference import Inference
 from myriad.errors import MyriadError, NotFound
 from myriad.registry import Progress
@@ -38,25 +38,27 @@ def deploy(
             if error.reason != "MODEL_NOT_FOUND" or validate_only:
                 raise
         folder = path.parent if path else Path()
-        source = _serve_models(source, folder, Served(sender, tenant, progress))
+        source = _serve_models(source, folder, ModelLauncher(sender, tenant, progress))
         return sender.send(app_calls.deploy(source, tenant, False), _DEPLOY_S)
 
 
 def with_served_models(client: Inference, source: AppSource, folder: Path) -> AppSource:
     """For an app that runs elsewhere, and uses this server's models."""
-    return _serve_models(source, folder, Served(client._transport, None, None))
+    return _serve_models(source, folder, ModelLauncher(client._transport, None, None))
 
 
-def _serve_models(source: AppSource, folder: Path, served: Served) -> AppSource:
+def _serve_models(source: AppSource, folder: Path, launcher: ModelLauncher) -> AppSource:
     """Returns the app with the names under which its models answer."""
     spec = deepcopy(source.spec)
-    names = {name: name for name in served.endpoints()}
+    names = {name: name for name in launcher.endpoints()}
     started = []
     for place, fields, key in _model_fields(spec):
         if (given := fields[key]) not in names and not given.startswith("app/"):
             is_here = "/" in given and os.path.isdir(folder / given)  # noqa: PTH112
             try:
-                names[given] = served.start(str((folder / given).absolute()) if is_here else given)
+                names[given] = launcher.start(
+                    str((folder / given).absolute()) if is_here else given
+                )
             except MyriadError as error:
                 raise type(error)(f"{place}: {error}", error.reason) from None
             started.append(names[given])
@@ -65,7 +67,7 @@ def _serve_models(source: AppSource, folder: Path, served: Served) -> AppSource:
         for given in list(prices):
             prices[names.get(given, given)] = prices.pop(given)
     for name in started:
-        served.wait(name)
+        launcher.wait(name)
     return source.model_copy(update={"spec": spec})
 
 

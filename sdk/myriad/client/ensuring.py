@@ -22,7 +22,7 @@ _LOADING_S = 900.0
 _EMBEDDER_CPUS = 0.25
 
 
-class Served:
+class ModelLauncher:
     def __init__(self, sender: Sender, tenant: str | None, progress: Progress | None) -> None:
         self._sender, self._tenant, self._progress = sender, tenant, progress
         self._models = Models(sender)

@@ -40,7 +40,7 @@ class Hardware:
         return self._transport.send(_call("InjectFault", one(InjectedFault), False, spec=spec))
 
     def repair(self, target: str) -> Sequence[InjectedFault]:
-        """Returns the faults that it mended."""
+        """Returns the faults that it repaired."""
         read = many(InjectedFault, "repaired")
         return self._transport.send(_call("Repair", read, False, target=target))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from myriad.client import knowledge_calls as calls
-from myriad.client.adding_knowledge import Adding, OnStage
+from myriad.client.adding_knowledge import KnowledgeUpload, OnStage
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
 from myriad.client.versions import Source
 from myriad.errors import NotFound, suggest
@@ -41,7 +41,7 @@ class Knowledge:
         the stage is `fetching` or `starting` (the embedder), `reading` or `embedding`.
         """
         with using_encoding(encoding):
-            adding = Adding(self._transport, base, tenant, progress, on_stage)
+            adding = KnowledgeUpload(self._transport, base, tenant, progress, on_stage)
         return adding.run(paths, embedder, vectors, prune)
 
     def search(
@@ -67,13 +67,13 @@ class Knowledge:
     ) -> Sequence[str]:
         """Delete documents, or folders of them, by their sources. Returns what was deleted."""
         stored = [document.source for document in self.documents(base, tenant=tenant)]
-        doomed: set[str] = set()
+        to_delete: set[str] = set()
         for given in [sources] if isinstance(sources, str) else sources:
             folder = given.rstrip("/") + "/"
             if not (named := {each for each in stored if each == given or each.startswith(folder)}):
                 raise NotFound(f"{base} has no document {given!r}. {suggest(given, stored[:2000])}")
-            doomed |= named
-        return calls.delete_documents(self._transport, base, tenant, sorted(doomed))
+            to_delete |= named
+        return calls.delete_documents(self._transport, base, tenant, sorted(to_delete))
 
 
 class AsyncKnowledge(AsyncTwin):

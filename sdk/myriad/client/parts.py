@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 
-class Part(Generic[T]):
+class LazyPart(Generic[T]):
     """A class in the module that has this attribute's name.
 
     It is imported on first use, since a command needs one part and should start quickly.

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Settings:
+class ClientSettings:
     address: str | None
     token: str | None = field(repr=False)
     ca_file: str | Path | None
@@ -30,7 +30,7 @@ class Settings:
 
 
 class _Channels:
-    def __init__(self, settings: Settings, stack: Any) -> None:
+    def __init__(self, settings: ClientSettings, stack: Any) -> None:
         self.settings = settings
         self._stack = stack
         self._channels: dict[str, Any] = {}
@@ -70,7 +70,7 @@ class _Channels:
 
 
 class Transport(_Channels):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ClientSettings) -> None:
         super().__init__(settings, grpc)
 
     def collect(self, page_call: Callable[[str], Call[Page[T]]]) -> list[T]:
@@ -111,7 +111,7 @@ class Transport(_Channels):
 
 
 class AsyncTransport(_Channels):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ClientSettings) -> None:
         super().__init__(settings, grpc.aio)
 
     async def collect(self, page_call: Callable[[str], Call[Page[T]]]) -> list[T]:

@@ -84,10 +84,10 @@ def read_document(path: Path) -> Document:
         found = builder.documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        mend = _mend(text.split("\n", line)[max(line - 2, 0) : line])
+        hint = _hint(text.split("\n", line)[max(line - 2, 0) : line])
         faults = (words for sign, words in _FAULTS.items() if re.search(sign, str(error)))
         fault = next(faults, "this line does not fit those before it")
-        raise InvalidInput(f"{path}:{line}: not valid YAML: {fault}. {mend}.") from None
+        raise InvalidInput(f"{path}:{line}: not valid YAML: {fault}. {hint}.") from None
     except yaml.YAMLError:
         raise InvalidInput(f"{path}: holds control characters, which YAML forbids.") from None
     if len(found) > 1:
@@ -97,7 +97,7 @@ def read_document(path: Path) -> Document:
     return Document(path, found[0].value, found[0].lines or {})
 
 
-def _mend(lines: list[str]) -> str:
+def _hint(lines: list[str]) -> str:
     """Advice on the line at which the parser gave up, given with the one before it."""
     if any(line.lstrip().startswith("```") for line in lines):
         return "Remove the ``` lines around it"
@@ -163,8 +163,8 @@ class _Builder:
         depth = 0
         while not isinstance(key := next(self._events), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):
-                mend = "Put quotes around a value that starts with {{"
-                raise self._error(key, f"a field's name must be plain text. {mend}")
+                hint = "Put quotes around a value that starts with {{"
+                raise self._error(key, f"a field's name must be plain text. {hint}")
             if key.value in entries:
                 raise self._error(key, f"{key.value!r:.80} is given twice. Keep one")
             self._values += len(key.value) // _CHARACTERS_PER_VALUE

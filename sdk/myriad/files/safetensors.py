@@ -17,7 +17,7 @@ _BITS = {
     **dict.fromkeys(("U32", "I32", "F32"), 32),
     **dict.fromkeys(("U64", "I64", "F64"), 64),
 }
-_IMPOSTORS = {
+_OTHER_FORMATS = {
     b"PK\x03\x04": "it is a pickle archive from torch.save, which can run code",
     b"version https://git-lfs": "it is a Git LFS pointer. Run `git lfs pull` in its folder",
     b"GGUF": "it is GGUF",
@@ -31,7 +31,7 @@ def read_shapes(path: Path, name: str) -> Shapes:
         length = int.from_bytes(start[:8], "little")
         data_bytes = path.stat().st_size - 8 - length
         if start[8:9] != b"{" or length > _LARGEST_HEADER_BYTES:
-            known = (why for mark, why in _IMPOSTORS.items() if start.startswith(mark))
+            known = (why for mark, why in _OTHER_FORMATS.items() if start.startswith(mark))
             raise _refusal(name, next(known, "it does not start with a header"))
         file.seek(8)
         raw = file.read(length)

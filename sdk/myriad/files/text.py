@@ -79,7 +79,7 @@ class TextFile:
     _longest_line: int
 
     def chunks(self) -> Iterator[str]:
-        """The text with plain newlines, in pieces that may end anywhere."""
+        """The text with plain newlines, in chunks that may end anywhere."""
         try:
             with self._open() as file:
                 yield from _decoded(file, self.encoding)

@@ -246,8 +246,8 @@ class ChatSpec(Spec):
         if twice := [name for name, count in names.items() if count > 1]:
             raise field_error("tools", f"two are named {twice[0]!r}")
         if unknown := [name for name in self.allowed_tools if name not in names]:
-            mend = suggest(unknown[0], names)
-            raise field_error("tool_choice", f"no tool is named {unknown[0][:128]!r}. {mend}")
+            hint = suggest(unknown[0], names)
+            raise field_error("tool_choice", f"no tool is named {unknown[0][:128]!r}. {hint}")
         if self.tool_choice == "required" and not names:
             raise field_error("tool_choice", "a call is required, but there are no tools")
         if self.top_logprobs and not self.logprobs:

@@ -65,7 +65,7 @@ def _unreachable(address: str, details: str) -> errors.Unavailable:
     for sign, problem in _TLS_PROBLEMS.items():
         if sign in details:
             return errors.Unavailable(f"The server at {address} {problem}.", "TLS_FAILED")
-    mend = "Start one with `myriad up`, or check MYRIAD_ADDRESS"
+    hint = "Start one with `myriad up`, or check MYRIAD_ADDRESS"
     if "failed to connect" in details and "Socket closed" in details:
-        mend = f"If it has TLS, set MYRIAD_CA_FILE or write tls://{address}"
-    return errors.Unavailable(f"No server answers at {address}. {mend}.", "SERVER_UNREACHABLE")
+        hint = f"If it has TLS, set MYRIAD_CA_FILE or write tls://{address}"
+    return errors.Unavailable(f"No server answers at {address}. {hint}.", "SERVER_UNREACHABLE")

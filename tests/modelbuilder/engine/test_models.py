@@ -11,7 +11,7 @@ from myriad.errors import MyriadError
 from myriad.files.model_folders import check_model, choose_files, names_in
 from myriad_modelbuilder.models.serving.engine import packing
 from myriad_modelbuilder.models.serving.engine.prompts import FALLBACK_TEMPLATE
-from myriad_modelbuilder.models.serving.engine.readers import Context, best_reader
+from myriad_modelbuilder.models.serving.engine.readers import TokenContext, best_reader
 from myriad_modelbuilder.models.serving.engine.worker import ServingWorker
 from tests.modelbuilder.engine.talking import ask, plain_greedy, replies
 
@@ -44,7 +44,7 @@ def test_any_architecture_gives_the_logits_of_plain_transformers(family, fields,
         return transformers.AutoModelForCausalLM.from_config(config).eval()
 
     reader, plain = best_reader(load), load()
-    contexts = [Context(list(range(start, start + 30))) for start in (10, 90)]
+    contexts = [TokenContext(list(range(start, start + 30))) for start in (10, 90)]
 
     assert reader.batches == batches
     for counts in [(9, 2), (1, 11), (8, 1), (1, 1)]:

@@ -8,9 +8,9 @@ import torch
 
 from myriad_modelbuilder.models.serving.engine.call_syntax import TAUGHT, CallSyntax
 from myriad_modelbuilder.models.serving.engine.generation import Generation
-from myriad_modelbuilder.models.serving.engine.metering import Account
-from myriad_modelbuilder.models.serving.engine.readers import Context
-from myriad_modelbuilder.models.serving.engine.replies import Lookout
+from myriad_modelbuilder.models.serving.engine.metering import CpuAccount
+from myriad_modelbuilder.models.serving.engine.readers import TokenContext
+from myriad_modelbuilder.models.serving.engine.replies import MarkFinder
 from myriad_modelbuilder.models.serving.engine.sampling import Sampler
 from myriad_modelbuilder.models.serving.engine.vocabulary import Vocabulary
 from tests.modelbuilder.engine.talking import LAMP, WEATHER, Reply, ask
@@ -32,11 +32,11 @@ def play(tokenizer):
     guide = vocabulary.guide
 
     def played(script, syntax=TAUGHT, max_tokens=200, **fields):
-        request, context, deltas = ask("", **fields), Context([]), []
+        request, context, deltas = ask("", **fields), TokenContext([]), []
         generation = Generation(
             request,
             context,
-            Account(),
+            CpuAccount(),
             max_tokens=max_tokens,
             sampler=Sampler(request, [], vocabulary.size, 1.0),
             vocabulary=vocabulary,
@@ -85,15 +85,15 @@ def test_stop_strings_may_span_tokens(play, stop, fields, text, finish):
     assert (got.text, got.finish) == (text, finish)
 
 
-def test_a_lookout_passes_the_same_text_however_it_is_cut():
+def test_a_finder_passes_the_same_text_however_it_is_cut():
     draw = random.Random(0)
     for _ in range(500):
         text, mark = ("".join(draw.choices("ab", k=k)) for k in (14, draw.randint(1, 5)))
         cuts = [0, *sorted(draw.sample(range(14), 4)), 14]
-        lookout = Lookout([mark])
-        passed = [lookout.add(text[cuts[n] : cuts[n + 1]]) for n in range(5)]
+        finder = MarkFinder([mark])
+        passed = [finder.add(text[cuts[n] : cuts[n + 1]]) for n in range(5)]
 
-        assert "".join(passed) + lookout.rest() == text.partition(mark)[0], (text, mark, cuts)
+        assert "".join(passed) + finder.rest() == text.partition(mark)[0], (text, mark, cuts)
 
 
 @pytest.mark.parametrize("choice", ["auto", "required"])

@@ -11,7 +11,7 @@ from myriad.files.datasets import read_dataset
 from myriad.files.model_folders import check_model
 from myriad.specs.routes import load_route
 from myriad_modelbuilder.models.registry.adding import check_fit
-from myriad_modelbuilder.models.routing.choosing import Chooser
+from myriad_modelbuilder.models.routing.choosing import ModelChooser
 from myriad_modelbuilder.models.routing.members import members_of
 from myriad_modelbuilder.models.routing.scores import read_scores
 from myriad_modelbuilder.models.routing.training import Trainer
@@ -137,7 +137,7 @@ def test_safetensors_headers_are_refused_unless_the_real_library_reads_them(save
 def test_scored_tables(saved):
     def reader(data):
         route, _ = Trainer(read_scores(saved(data), {}), "cascade").route(0.5)
-        assert Chooser(route).for_confidences([0.5] * (len(route.models) - 1))
+        assert ModelChooser(route).for_confidences([0.5] * (len(route.models) - 1))
 
     rows = "".join(f"q{n},{n % 2},1,0.{n % 2}5,1,9\n" for n in range(32))
     fuzz(f"prompt,score:a,score:b,confidence:a,cost:a,cost:b\n{rows}", reader)
@@ -159,7 +159,7 @@ def test_route_files(saved):
         saved(data, name)
         spec = load_route("route.yaml")
         assert members_of(spec) and type(spec).model_validate_json(spec.model_dump_json()) == spec
-        assert not spec.trained or Chooser(spec.trained).for_prompt("please greet me")
+        assert not spec.trained or ModelChooser(spec.trained).for_prompt("please greet me")
 
     trained = Trainer(easy_and_hard(100)).route(0.5)[0].model_dump(mode="json")
     saved(b"{name: r, trained: route.json}", "route.yaml")

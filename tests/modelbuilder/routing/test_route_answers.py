@@ -83,13 +83,13 @@ class Site:
         defaults = {"name": "r"} | ({} if "trained" in fields else {"models": PRICED})
         return self.router.apply(tenant, load_route(defaults | fields))
 
-    def pieces(self, prompt=EASY, stream=True, tenant="default", **options):
+    def chunks(self, prompt=EASY, stream=True, tenant="default", **options):
         spec = ChatSpec(model="r", messages=[{"role": "user", "content": prompt}], **options)
         return self.gateway.chat(tenant, spec, stream)
 
     def ask(self, prompt=EASY, stream=False, **options):
         async def whole():
-            return joined([piece async for piece in self.pieces(prompt, stream, **options)])
+            return joined([chunk async for chunk in self.chunks(prompt, stream, **options)])
 
         reply = asyncio.run(whole())
         assert set(reply.delta.text.split()) == {reply.origin.model}
@@ -225,8 +225,8 @@ def test_when_all_fail_the_error_quotes_each(site, first, second, raised):
 
 def test_a_client_that_hangs_up_stops_the_model_and_leaves_nothing_cached(site):
     async def hang_up():
-        async with aclosing(site.pieces()) as pieces:
-            await anext(pieces)
+        async with aclosing(site.chunks()) as chunks:
+            await anext(chunks)
         assert (site.small.running, site.small.tokens) == (0, 1)
 
     site.apply(cache="1h")

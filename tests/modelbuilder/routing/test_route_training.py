@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from myriad import InvalidInput
-from myriad_modelbuilder.models.routing.choosing import Chooser, confidence_of
+from myriad_modelbuilder.models.routing.choosing import ModelChooser, confidence_of
 from myriad_modelbuilder.models.routing.ridge import cross_fit
 from myriad_modelbuilder.models.routing.scores import read_scores
 from myriad_modelbuilder.models.routing.training import Trainer
@@ -15,7 +15,7 @@ from tests.scored_tables import TOPICS, easy_and_hard, scored
 
 def judged(route, table):
     """The cost and quality of a route on a table, as shares of the last model's."""
-    chooser = Chooser(route)
+    chooser = ModelChooser(route)
     if route.strategy == "cascade":
         names = [chooser.for_confidences(row[:-1]) for row in table.confidences]
     else:
@@ -66,7 +66,7 @@ def test_three_models_each_get_their_own_prompts_and_a_dominated_one_is_dropped(
         "large": (0.95, 0.95, 0.9),
     }
     route, report = Trainer(scored(1500, chances, (1, 5, 3, 20))).route(0.93)
-    chooser = Chooser(route)
+    chooser = ModelChooser(route)
     asked = [chooser.for_prompt(f"please {' '.join(topic[:2])} for me now") for topic in TOPICS]
     assert asked == ["small", "medium", "large"]
     assert report.notes == ["Dropped overpriced: medium costs no more and scores no less."]
@@ -116,7 +116,7 @@ def test_a_cascade_pays_for_both_calls():
     route, report = Trainer(self_aware(2000, small_cost=0.95), "cascade").route(0.99)
     assert route.threshold is None
     assert "no threshold both keeps this quality and costs less" in report.notes[0]
-    assert Chooser(route).for_confidences([1.0]) == "large"
+    assert ModelChooser(route).for_confidences([1.0]) == "large"
 
 
 @pytest.mark.parametrize(
@@ -133,13 +133,13 @@ def test_it_says_when_routing_saves_nothing(table, said):
     route, report = Trainer(table).route(0.99)
     assert (report.saving, route.predictor) == (0, None)
     assert said in report.notes[-1]
-    assert Chooser(route).for_prompt("hello") == report.best
+    assert ModelChooser(route).for_prompt("hello") == report.best
 
 
 def test_a_cheap_model_that_is_good_enough_gets_everything():
     route, report = Trainer(scored(500, {"small": (0.8,), "large": (0.9,)}, (1, 9))).route(0.5)
     assert "no route is needed" in report.notes[0]
-    assert Chooser(route).for_prompt("please greet me " * 500) == "small"
+    assert ModelChooser(route).for_prompt("please greet me " * 500) == "small"
 
 
 def test_tables_that_cannot_teach_are_refused():
@@ -151,13 +151,13 @@ def test_tables_that_cannot_teach_are_refused():
 
 
 def test_any_text_gets_a_decision():
-    chooser = Chooser(Trainer(easy_and_hard(400)).route(0.9)[0])
+    chooser = ModelChooser(Trainer(easy_and_hard(400)).route(0.9)[0])
     for prompt in ("", " ", "\ud800", "\0", "ﷺ" * 5000, "9" * 10**6):
         assert chooser.for_prompt(prompt) in ("small", "large")
 
 
 def test_a_prompt_unlike_any_in_the_table_goes_to_the_best_model():
-    chooser = Chooser(Trainer(easy_and_hard(400)).route(0.7)[0])
+    chooser = ModelChooser(Trainer(easy_and_hard(400)).route(0.7)[0])
     assert chooser.for_prompt("hello, what is the weather like?") == "small"
     assert chooser.for_prompt("Докажите, что простых чисел бесконечно много") == "large"
 

@@ -154,7 +154,7 @@ class Cluster:
 
         await until(caught_up)
 
-    def pieces(self, name="m", tokens=3, stream=True, choices=1):
+    def chunks(self, name="m", tokens=3, stream=True, choices=1):
         spec = ChatSpec(model=name, messages=[{"role": "user", "content": "Hi"}], max_tokens=tokens)
         return self.serving.gateway.chat("default", spec, stream, choices)
 
@@ -162,7 +162,7 @@ class Cluster:
         """A task, whose result is the reply's words."""
 
         async def words():
-            texts = [piece.delta.text async for piece in self.pieces(name, tokens, stream)]
+            texts = [chunk.delta.text async for chunk in self.chunks(name, tokens, stream)]
             return "".join(texts).split()
 
         return asyncio.create_task(words())

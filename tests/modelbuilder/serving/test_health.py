@@ -33,7 +33,7 @@ def test_a_plugins_model_is_failing_until_it_answers():
     async def state_after_a_call():
         spec = ChatSpec(model="own/model", messages=[{"role": "user", "content": "Hi"}])
         with suppress(Unavailable):
-            _ = [piece async for piece in gateway.chat("a", spec, stream=False)]
+            _ = [chunk async for chunk in gateway.chat("a", spec, stream=False)]
         return gateway.models("a")[0].state
 
     assert asyncio.run(state_after_a_call()) == "failing"

@@ -33,7 +33,7 @@ async def test_requests_go_to_the_least_loaded_replica_and_then_queue_up_to_the_
 
 
 @in_a_loop
-async def test_hanging_up_frees_a_seat_or_a_place_and_counts_the_tokens_so_far():
+async def test_hanging_up_frees_a_slot_or_a_place_and_counts_the_tokens_so_far():
     async with serving(concurrency=1) as cluster:
         cluster.flowing = False
         running, queued = cluster.ask(), cluster.ask()
@@ -49,8 +49,8 @@ async def test_hanging_up_frees_a_seat_or_a_place_and_counts_the_tokens_so_far()
 @in_a_loop
 async def test_closing_one_of_several_choices_closes_all():
     async with serving(concurrency=2) as cluster:
-        async with aclosing(cluster.pieces(tokens=1000, choices=3)) as pieces:
-            await anext(pieces)
+        async with aclosing(cluster.chunks(tokens=1000, choices=3)) as chunks:
+            await anext(chunks)
             assert (cluster.load.waiting, cluster.load.running) == (1, 2)
         assert (cluster.load.waiting, cluster.load.running) == (0, 0)
 
@@ -136,7 +136,7 @@ async def test_observers_hear_of_each_request():
 
 @pytest.mark.parametrize("seed", range(20))
 @in_a_loop
-async def test_whatever_happens_a_reply_comes_whole_from_one_model_and_no_seat_leaks(
+async def test_whatever_happens_a_reply_comes_whole_from_one_model_and_no_slot_leaks(
     seed, monkeypatch
 ):
     monkeypatch.setattr(deployment, "_MOST_TRIES", 100)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from myriad.specs.real_jobs import FinetuneSpec
 from myriad_modelbuilder.models.registry.versions import ModelFiles, ResolvedDataset, ResolvedModel
-from myriad_modelbuilder.models.tuning.messages import Measured, Noted, Order
+from myriad_modelbuilder.models.tuning.messages import LogLine, StepMeasured, TuningRequest
 from myriad_modelbuilder.models.tuning.runner import TuningRunner
 
 PETS = "cat dog owl fox hen ant bee elk yak eel ram cod".split()  # noqa: SIM905
@@ -46,13 +46,13 @@ def order(folder, base, rows=ROWS, eval_rows=None, adapter=None, measured_step=N
     model, data = local(base, adapter), dataset(folder / "data.jsonl", rows)
     eval_data = dataset(folder / "eval.jsonl", eval_rows) if eval_rows else None
     spec = admit(model, data, eval_data, **fields)
-    return Order(spec, model, data, eval_data, folder, measured_step)
+    return TuningRequest(spec, model, data, eval_data, folder, measured_step)
 
 
 def measured(events, name):
-    figures = (event for event in events if isinstance(event, Measured))
+    figures = (event for event in events if isinstance(event, StepMeasured))
     return {event.step: event.values[name] for event in figures if name in event.values}
 
 
 def log(events):
-    return "\n".join(event.line for event in events if isinstance(event, Noted))
+    return "\n".join(event.line for event in events if isinstance(event, LogLine))

@@ -6,7 +6,7 @@ from transformers import AutoTokenizer
 from myriad import InvalidInput
 from myriad.specs.real_jobs import FinetuneSpec
 from myriad_modelbuilder.models.tuning.encoding import RowEncoder
-from myriad_modelbuilder.models.tuning.rows import Row, split
+from myriad_modelbuilder.models.tuning.rows import DataRow, split
 from myriad_modelbuilder.models.tuning.schedule import Schedule
 from tests.modelbuilder.tuning.builders import chat, dataset
 
@@ -23,7 +23,7 @@ def encode(tokenizer, *rows, seq_len=1024, template=None):
         tokenizer = copy.copy(tokenizer)
         tokenizer.chat_template = template
     encoder = RowEncoder(tokenizer, [tokenizer.eos_token_id], seq_len)
-    return encoder.encode(Row(f"d@1, row {n}", row) for n, row in enumerate(rows, 1))
+    return encoder.encode(DataRow(f"d@1, row {n}", row) for n, row in enumerate(rows, 1))
 
 
 def answers(tokenizer, example):

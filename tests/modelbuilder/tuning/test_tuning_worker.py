@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from myriad import Conflict, InvalidInput
 from myriad_modelbuilder.models.tuning import checkpoints, worker
-from myriad_modelbuilder.models.tuning.messages import Checkpointed, Measured
+from myriad_modelbuilder.models.tuning.messages import CheckpointSaved, StepMeasured
 from tests.modelbuilder.tuning.builders import ROWS, chat, log, measured, order
 
 load_tokenizer = cache(worker.load_tokenizer)
@@ -90,7 +90,7 @@ def test_an_interrupted_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, t
     broken = order(tmp_path / "broken", base, **fields)
     for last in 2, 5:
         events = worker.TuningWorker().tune(broken)
-        next(event for event in events if isinstance(event, Measured) and event.step == last)
+        next(event for event in events if isinstance(event, StepMeasured) and event.step == last)
     resumed = list(worker.TuningWorker().tune(replace(broken, measured_step=5)))
 
     assert list(measured(resumed, "loss")) == [4, 5, 6, 7]
@@ -104,7 +104,7 @@ def test_an_interrupted_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, t
 def test_figures_that_died_with_a_worker_come_from_its_checkpoint(tmp_path, tiny):
     def figures(measured_step):
         events = tune(tmp_path, tiny, eval_rows=ROWS[:2], measured_step=measured_step, steps=4)
-        return [event for event in events if isinstance(event, Measured)]
+        return [event for event in events if isinstance(event, StepMeasured)]
 
     first = figures(None)
     assert [each.step for each in first] == [0, 1, 2, 3, 4, 4]
@@ -117,9 +117,9 @@ def test_figures_that_died_with_a_worker_come_from_its_checkpoint(tmp_path, tiny
 def test_a_checkpoint_that_fails_half_written_leaves_the_last_one(tmp_path, tiny, monkeypatch):
     monkeypatch.setattr(worker, "_CHECKPOINT_EVERY_S", 0)
     events = worker.TuningWorker().tune(order(tmp_path, tiny, steps=3))
-    assert list(measured(takewhile(lambda e: not isinstance(e, Checkpointed), events), "loss")) == [
-        1
-    ]
+    assert list(
+        measured(takewhile(lambda e: not isinstance(e, CheckpointSaved), events), "loss")
+    ) == [1]
 
     def fill_the_disk(_, path, metadata):
         path.write_bytes(b"half")

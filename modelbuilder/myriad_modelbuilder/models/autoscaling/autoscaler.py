@@ -123,9 +123,9 @@ class Autoscaler:
         """With no capacity known, shrink until there is strain to measure it by."""
         replicas = seen.ready + seen.starting
         if self._capacity.has_backlog and seen.in_flight:  # Of requests too long to have ended yet.
-            seated = math.ceil(seen.ready * (1 + seen.queued / seen.in_flight))
+            with_queue = math.ceil(seen.ready * (1 + seen.queued / seen.in_flight))
             return Decision(
-                max(replicas, seated), f"{counted(seen.queued, 'request')} in the queue"
+                max(replicas, with_queue), f"{counted(seen.queued, 'request')} in the queue"
             )
         if seen.now_s - self._settled_s >= _STEADY_S:
             return Decision(max(1, replicas * 3 // 4), "no request waits")

@@ -24,8 +24,8 @@ class _Watch:
     def arrived(self) -> None:
         self.tally.arrived()
         load, spec = self._deployment.pool.load, self._deployment.spec
-        has_no_seat = load.running >= load.ready * spec.concurrency
-        self._turned_away += has_no_seat and load.waiting >= spec.max_queue
+        has_no_slot = load.running >= load.ready * spec.concurrency
+        self._turned_away += has_no_slot and load.waiting >= spec.max_queue
 
     def decide(self, now_s: float, bounds: Autoscale, wanted: int) -> Decision:
         """A short queue must not hide demand, so those that it turned away count as waiting."""

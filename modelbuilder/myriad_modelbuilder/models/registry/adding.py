@@ -24,7 +24,7 @@ from myriad.registry import (
 from myriad.specs.real_jobs import is_preview
 from myriad.units import format_bytes
 from myriad_modelbuilder.models.registry.blobs import Blobs, disk_errors, fingerprint, folder_name
-from myriad_modelbuilder.models.registry.catalog import Catalog, V
+from myriad_modelbuilder.models.registry.catalog import V, VersionCatalog
 from myriad_modelbuilder.models.registry.converting import convert
 from myriad_modelbuilder.models.registry.remotes import Keys, checked_url
 from myriad_modelbuilder.models.registry.uploads import Uploads
@@ -42,9 +42,9 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Intake:
-    models: Catalog[ModelVersion]
-    datasets: Catalog[DatasetVersion]
+class Registrar:
+    models: VersionCatalog[ModelVersion]
+    datasets: VersionCatalog[DatasetVersion]
     blobs: Blobs
     uploads: Uploads
     keys: Keys
@@ -158,7 +158,7 @@ class Intake:
 
     def _store(
         self,
-        catalog: Catalog[V],
+        catalog: VersionCatalog[V],
         entry: Entry,
         files: Sequence[StoredFile],
         fields: Mapping[str, Any],
@@ -174,7 +174,7 @@ class Intake:
         self.uploads.settle(entry.tenant, version.files)
         return version
 
-    def _same(self, catalog: Catalog[V], entry: Entry, content: str) -> V | None:
+    def _same(self, catalog: VersionCatalog[V], entry: Entry, content: str) -> V | None:
         return catalog.with_fingerprint(entry.tenant, entry.name, content, entry.reuse_earlier)
 
     async def _check(self, files: Sequence[StoredFile]) -> ModelFacts:

@@ -21,7 +21,7 @@ from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
 from myriad_modelbuilder.models.registry.adding import Entry
 from myriad_modelbuilder.models.registry.blobs import disk_errors
-from myriad_modelbuilder.models.registry.catalog import Catalog
+from myriad_modelbuilder.models.registry.catalog import VersionCatalog
 from myriad_modelbuilder.models.registry.registry import Registry
 
 _SWEEP_EVERY_S = 3600.0
@@ -79,8 +79,8 @@ class RegistryService:
     async def CreateModel(self, request: pb.CreateModelRequest, caller: Caller) -> pb.ModelVersion:
         entry, given = _creation(request, caller)
         origin = {"hub_id": given.hub_id, "hub_commit": given.hub_commit}
-        intake = self._registry.intake
-        version = await intake.add_model(entry, given.files, given.task, given.base, **origin)
+        registrar = self._registry.registrar
+        version = await registrar.add_model(entry, given.files, given.task, given.base, **origin)
         return to_message(pb.ModelVersion, version)
 
     @needs(Role.ADMIN)  # It makes the server call an address.
@@ -89,7 +89,7 @@ class RegistryService:
     ) -> pb.ModelVersion:
         entry, given = _creation(request, caller)
         self._require_free(entry.tenant, entry.name)
-        version = self._registry.intake.add_remote(
+        version = self._registry.registrar.add_remote(
             entry, request.base_url, given.model, request.api_key, given.task or "chat"
         )
         return to_message(pb.ModelVersion, version)
@@ -120,7 +120,7 @@ class RegistryService:
         self, request: pb.CreateDatasetRequest, caller: Caller
     ) -> pb.DatasetVersion:
         entry, given = _creation(request, caller)
-        version = await self._registry.intake.add_dataset(entry, given.files)
+        version = await self._registry.registrar.add_dataset(entry, given.files)
         return to_message(pb.DatasetVersion, version)
 
     @needs(Role.VIEWER)
@@ -147,7 +147,7 @@ class RegistryService:
         return await self._delete(self._registry.datasets, request, caller)
 
     async def _delete(
-        self, catalog: Catalog[Any], request: pb.DeleteVersionsRequest, caller: Caller
+        self, catalog: VersionCatalog[Any], request: pb.DeleteVersionsRequest, caller: Caller
     ) -> pb.DeleteVersionsResponse:
         deleted = await self._registry.delete(
             catalog, _tenant(request, caller), request.reference, request.all_versions
@@ -164,12 +164,14 @@ def _creation(request: Any, caller: Caller) -> tuple[Entry, _Creation]:
     return Entry(tenant, given.name, caller.name, given.reuse_earlier, given.validate_only), given
 
 
-def _set_alias(catalog: Catalog[Any], request: pb.SetAliasRequest, caller: Caller) -> Any:
+def _set_alias(catalog: VersionCatalog[Any], request: pb.SetAliasRequest, caller: Caller) -> Any:
     tenant = _tenant(request, caller)
     return catalog.set_alias(tenant, request.reference, request.alias, request.remove)
 
 
-def _page(catalog: Catalog[Any], request: pb.ListVersionsRequest, caller: Caller) -> dict[str, Any]:
+def _page(
+    catalog: VersionCatalog[Any], request: pb.ListVersionsRequest, caller: Caller
+) -> dict[str, Any]:
     everyone = caller.role is Role.ADMIN and not request.tenant
     filters = None if everyone else _tenant(request, caller), request.name or None
     after, size = paging.position(request.page_token, *filters), paging.page_size(request.page_size)

@@ -92,14 +92,16 @@ class Blobs:
 
     def discard_others(self, digests: Collection[str], folders: Collection[str]) -> Path:
         """Move all else into a draft for the caller to delete, since deleting is slow."""
-        doomed = [path for path in self._folders.iterdir() if path.name not in folders]
-        doomed += [path for path in self._blobs.iterdir() if f"sha256:{path.name}" not in digests]
+        to_delete = [path for path in self._folders.iterdir() if path.name not in folders]
+        to_delete += [
+            path for path in self._blobs.iterdir() if f"sha256:{path.name}" not in digests
+        ]
         trash = self.new_draft()
         try:
             trash.mkdir()
-            for path in doomed:
+            for path in to_delete:
                 path.rename(trash / path.name)
         except OSError:  # On a disk with no room even for that, deleting matters more than speed.
-            for path in doomed:
+            for path in to_delete:
                 shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         return trash

@@ -28,7 +28,7 @@ _RECORDS = select(
 )
 
 
-class Catalog(Generic[V]):
+class VersionCatalog(Generic[V]):
     def __init__(self, engine: Engine, kind: str, record: type[V]) -> None:
         self._engine, self.kind, self._record = engine, kind, record
         self._previews: dict[tuple[str, str], V] = {}
@@ -126,9 +126,9 @@ class Catalog(Generic[V]):
                 connection.execute(aliases.insert(), row | {"version": version.version})
         return self.get(tenant, version.reference)
 
-    def delete(self, doomed: Sequence[V]) -> None:
+    def delete(self, to_delete: Sequence[V]) -> None:
         with transaction(self._engine) as connection:
-            for version in doomed:
+            for version in to_delete:
                 for table in (aliases, versions):
                     connection.execute(table.delete().where(self._is(table, version)))
 

@@ -10,9 +10,9 @@ from sqlalchemy import Engine
 
 from myriad.errors import Conflict, InvalidInput
 from myriad.registry import DatasetVersion, ModelVersion, TuningRecord
-from myriad_modelbuilder.models.registry.adding import Intake
+from myriad_modelbuilder.models.registry.adding import Registrar
 from myriad_modelbuilder.models.registry.blobs import Blobs, disk_errors, fingerprint, folder_name
-from myriad_modelbuilder.models.registry.catalog import Catalog, V
+from myriad_modelbuilder.models.registry.catalog import V, VersionCatalog
 from myriad_modelbuilder.models.registry.remotes import Keys
 from myriad_modelbuilder.models.registry.uploads import Quotas, Uploads
 from myriad_modelbuilder.models.registry.versions import (
@@ -38,11 +38,13 @@ class Registry:
         self._in_use = in_use
         self._blobs = Blobs(folder)
         self._keys = Keys(folder / "secret.key")
-        self.models = Catalog(engine, "model", ModelVersion)
-        self.datasets = Catalog(engine, "data set", DatasetVersion)
+        self.models = VersionCatalog(engine, "model", ModelVersion)
+        self.datasets = VersionCatalog(engine, "data set", DatasetVersion)
         self._uploads_folder = folder / "uploads"
         self.uploads = Uploads(engine, self._blobs, self._uploads_folder, quota_bytes)
-        self.intake = Intake(self.models, self.datasets, self._blobs, self.uploads, self._keys)
+        self.registrar = Registrar(
+            self.models, self.datasets, self._blobs, self.uploads, self._keys
+        )
 
     def model(self, tenant: str, reference: str) -> ResolvedModel:
         version = self.models.get(tenant, reference)
@@ -90,10 +92,10 @@ class Registry:
     ) -> str:
         """Copy in the adapter or weights that a job made from `base`. A job gets one version."""
         tuning = TuningRecord(job_id=job_id, model=base, dataset=dataset, metrics=dict(metrics))
-        return (await self.intake.add_tuned(tenant, name, folder, tuning)).reference
+        return (await self.registrar.add_tuned(tenant, name, folder, tuning)).reference
 
     async def delete(
-        self, catalog: Catalog[V], tenant: str, reference: str, all_versions: bool
+        self, catalog: VersionCatalog[V], tenant: str, reference: str, all_versions: bool
     ) -> list[str]:
         """Delete one version, or all of a name's, and the files that nothing else needs."""
         found = catalog.get(tenant, reference)
@@ -103,13 +105,13 @@ class Registry:
                 f"Give one version, such as {found.reference}, or for them all the bare name "
                 "with --all (`all_versions` in a program)."
             )
-        doomed = list(catalog.page(tenant, found.name).values()) if all_versions else [found]
-        references = [version.reference for version in doomed]
+        to_delete = list(catalog.page(tenant, found.name).values()) if all_versions else [found]
+        references = [version.reference for version in to_delete]
         if busy := set(references).intersection(self._in_use(tenant)):
             raise Conflict(f"An unfinished job uses {min(busy)}. Cancel it, or wait.", "IN_USE")
         if isinstance(found, ModelVersion):
             self._refuse_to_orphan_adapters(tenant, references)
-        catalog.delete(doomed)
+        catalog.delete(to_delete)
         await self.sweep()
         return references
 

@@ -203,7 +203,7 @@ class Uploads:
         query = select(files).where(files.c.tenant == tenant, files.c.digest.in_(digests))
         with transaction(self._engine) as connection:
             rows = connection.execute(query).all()
-        # A file that has gone from the disk can be mended by uploading it again.
+        # A file that has gone from the disk can be restored by uploading it again.
         return {row.digest: row.size_bytes for row in rows if self._blobs.path(row.digest).exists()}
 
 

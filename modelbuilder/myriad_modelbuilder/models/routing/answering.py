@@ -11,14 +11,14 @@ from myriad.errors import InvalidInput, MyriadError, Overloaded, Unavailable
 from myriad_modelbuilder.models.routing.bill import Bill
 from myriad_modelbuilder.models.routing.cache import ReplyCache, cache_key
 from myriad_modelbuilder.models.routing.choosing import confidence_of
-from myriad_modelbuilder.models.routing.members import Member, Served
-from myriad_modelbuilder.models.routing.route import Attempt, LiveRoute
+from myriad_modelbuilder.models.routing.members import RouteMember, ServedMember
+from myriad_modelbuilder.models.routing.route import LiveRoute, ModelAttempt
 from myriad_modelbuilder.models.serving.backend import Capabilities, Chunk, Embedded, joined
 from myriad_modelbuilder.models.serving.requests import ChatRequest, TokenUsage
 
 log = structlog.get_logger()
 
-Pieces = AsyncGenerator[Chunk, None]
+Chunks = AsyncGenerator[Chunk, None]
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class RouteBackend:
     async def embed(self, texts: Sequence[str]) -> Embedded:
         raise InvalidInput(f"model: {self.route.name} is for chat, not embeddings.", "WRONG_TASK")
 
-    def chat(self, request: ChatRequest, stream: bool) -> Pieces:
+    def chat(self, request: ChatRequest, stream: bool) -> Chunks:
         if self.route.cache_s:
             return self._remembered(request, stream, self.route.cache_s)
         return self._answer(request, stream)
 
-    async def _remembered(self, request: ChatRequest, stream: bool, keep_s: float) -> Pieces:
+    async def _remembered(self, request: ChatRequest, stream: bool, keep_s: float) -> Chunks:
         key = cache_key(self.route.identity, request)
         if (reply := self.cache.get(key)) and self.route.still_serves(reply.origin):
             self.route.cache_hits += 1
@@ -45,26 +45,26 @@ class RouteBackend:
             yield replace(reply, delta=unpaid, cost=0.0)
             return
         said = []
-        async with aclosing(self._answer(request, stream)) as pieces:
-            async for piece in pieces:
-                said.append(piece)
-                if piece.delta.finish_reason:
+        async with aclosing(self._answer(request, stream)) as chunks:
+            async for chunk in chunks:
+                said.append(chunk)
+                if chunk.delta.finish_reason:
                     self.cache.put(key, joined(said), keep_s)
-                yield piece
+                yield chunk
 
-    async def _answer(self, request: ChatRequest, stream: bool) -> Pieces:
+    async def _answer(self, request: ChatRequest, stream: bool) -> Chunks:
         bill = Bill()
-        failures: dict[Member, MyriadError] = {}
+        failures: dict[RouteMember, MyriadError] = {}
         for attempt in self.route.attempts(request):
             member, begun = attempt.served.member, False
             if member in failures:
                 continue
             try:
                 async with aclosing(_reply(attempt, request, stream, bill)) as reply:
-                    async for piece in reply:
-                        begun = begun or not piece.is_progress
-                        member.answered += piece.delta.finish_reason is not None
-                        yield piece
+                    async for chunk in reply:
+                        begun = begun or not chunk.is_progress
+                        member.answered += chunk.delta.finish_reason is not None
+                        yield chunk
             except MyriadError as error:
                 member.failed += 1
                 if begun:
@@ -79,7 +79,7 @@ class RouteBackend:
         raise _all_failed(self.route.name, failures)
 
 
-def _reply(attempt: Attempt, request: ChatRequest, stream: bool, bill: Bill) -> Pieces:
+def _reply(attempt: ModelAttempt, request: ChatRequest, stream: bool, bill: Bill) -> Chunks:
     if attempt.least_confidence is not None:
         return _if_sure(attempt.served, request, attempt.least_confidence, bill)
     reply = _call(attempt.served, request, bill, stream=stream, shown=stream)
@@ -87,9 +87,9 @@ def _reply(attempt: Attempt, request: ChatRequest, stream: bool, bill: Bill) -> 
 
 
 async def _call(
-    served: Served, request: ChatRequest, bill: Bill, *, stream: bool, shown: bool
-) -> Pieces:
-    """One model's pieces. Its timeout runs until a client is `shown` one, or else to the end."""
+    served: ServedMember, request: ChatRequest, bill: Bill, *, stream: bool, shown: bool
+) -> Chunks:
+    """One model's chunks. Its timeout runs until a client is `shown` one, or else to the end."""
     timeout_s = served.member.spec.timeout
     deadline = timeout_s and asyncio.get_running_loop().time() + timeout_s
     taken = False
@@ -97,50 +97,50 @@ async def _call(
         while True:
             try:
                 async with asyncio.timeout_at(deadline):
-                    piece = await anext(reply, None)
+                    chunk = await anext(reply, None)
             except TimeoutError:
                 served.member.timed_out = f"It took over {timeout_s:g} s."
                 raise Unavailable(served.member.timed_out, "MODEL_TIMED_OUT") from None
-            if piece is None:
+            if chunk is None:
                 served.member.timed_out = ""
                 return
             if not taken:
                 taken = True
                 bill.open(served.member)
-            if shown and not piece.is_progress:
+            if shown and not chunk.is_progress:
                 deadline = None
-            yield bill.stamped(piece)
+            yield bill.stamped(chunk)
 
 
-async def _if_whole(reply: Pieces) -> Pieces:
+async def _if_whole(reply: Chunks) -> Chunks:
     """Progress, and then the whole reply, so that one which breaks off can be replaced."""
-    pieces = []
+    chunks = []
     async with aclosing(reply):
-        async for piece in reply:
-            pieces.append(piece)
-            yield piece.as_progress()
-    yield joined(pieces)
+        async for chunk in reply:
+            chunks.append(chunk)
+            yield chunk.as_progress()
+    yield joined(chunks)
 
 
-async def _if_sure(served: Served, request: ChatRequest, least: float, bill: Bill) -> Pieces:
+async def _if_sure(served: ServedMember, request: ChatRequest, least: float, bill: Bill) -> Chunks:
     """Progress, and then the whole reply only if its least likely token was likely enough."""
     with_logprobs = replace(request, top_logprobs=request.top_logprobs or 0)
-    pieces, doubted = [], False
+    chunks, doubted = [], False
     async with aclosing(_call(served, with_logprobs, bill, stream=True, shown=False)) as reply:
-        async for piece in reply:
-            pieces.append(piece)
-            yield piece.as_progress()
-            tokens = piece.delta.logprobs
+        async for chunk in reply:
+            chunks.append(chunk)
+            yield chunk.as_progress()
+            tokens = chunk.delta.logprobs
             doubted |= bool(tokens) and confidence_of(t.logprob for t in tokens) < least
             if doubted and bill.is_itemised:
-                return  # No later token can mend it, so none is paid for.
-    whole = joined(pieces)
+                return  # No later token can raise it, so none is paid for.
+    whole = joined(chunks)
     if confidence_of(token.logprob for token in whole.delta.logprobs) >= least:
         wanted = whole.delta.logprobs if request.top_logprobs is not None else ()
         yield replace(whole, delta=replace(whole.delta, logprobs=wanted))
 
 
-def _all_failed(route: str, failures: dict[Member, MyriadError]) -> MyriadError:
+def _all_failed(route: str, failures: dict[RouteMember, MyriadError]) -> MyriadError:
     """The request is at fault only if every model says so."""
     said = " ".join(f"{member.spec.name}: {error}" for member, error in failures.items())
     message, errors = f"No model of {route} could answer. {said}", list(failures.values())

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from myriad.specs.routes import TrainedRoute
 from myriad_modelbuilder.models.routing.features import Floats
-from myriad_modelbuilder.models.routing.predictor import Predictor
+from myriad_modelbuilder.models.routing.predictor import ScorePredictor
 
 Choices = NDArray[np.intp]
 
@@ -37,16 +37,16 @@ def confidence_of(logprobs: Iterable[float]) -> float:
     return math.exp(min(0.0, min(logprobs, default=-math.inf)))
 
 
-class Chooser:
+class ModelChooser:
     """A trained route, unpacked and checked."""
 
     def __init__(self, route: TrainedRoute) -> None:
         self._names = [model.name for model in route.models]
         self._costs = np.array([model.cost for model in route.models])
         self._threshold = route.threshold
-        self._predictor: Predictor | None = None
+        self._predictor: ScorePredictor | None = None
         if route.predictor:
-            self._predictor = Predictor.from_arrays(route.predictor, len(route.models) - 1)
+            self._predictor = ScorePredictor.from_arrays(route.predictor, len(route.models) - 1)
 
     def for_prompt(self, prompt: str) -> str:
         """The model that a learned route asks."""

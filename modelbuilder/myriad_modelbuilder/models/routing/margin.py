@@ -12,7 +12,7 @@ MIN_ROWS = 30
 
 
 @dataclass(frozen=True)
-class Promise:
+class QualityTarget:
     """With this `confidence`, the next `sample` prompts get `quality` of the best model's score.
 
     Both the table and the sample are draws from the traffic, so the luck of both is allowed for.

@@ -13,7 +13,7 @@ _BYTES_PER_TOKEN = 4
 
 
 @dataclass(eq=False)
-class Member:
+class RouteMember:
     spec: RouteModel
     # None where the route has no prices.
     call_price: float | None
@@ -32,10 +32,10 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Served:
+class ServedMember:
     """A member, and what stands behind its name for this request."""
 
-    member: Member
+    member: RouteMember
     backend: Backend
 
     @property
@@ -53,7 +53,7 @@ class Served:
         return self.member.spec.context_tokens or self.backend.capabilities.context_tokens
 
 
-def members_of(spec: RouteSpec) -> list[Member]:
+def members_of(spec: RouteSpec) -> list[RouteMember]:
     """The trained models from the cheapest to the best, and then the others as they are listed.
 
     A route that lists no price goes by the costs that it was trained with.
@@ -62,7 +62,7 @@ def members_of(spec: RouteSpec) -> list[Member]:
     priced = any({m.input_price, m.output_price, m.call_price} != {None} for m in spec.members)
     by_name = {model.trained_as or model.name: model for model in spec.members}
     return [
-        Member(
+        RouteMember(
             by_name[name],
             call_price=(by_name[name].call_price or 0.0) if priced else costs.get(name),
             spare=bool(costs) and name not in costs,
@@ -90,10 +90,10 @@ class Needs:
             provider_fields=request.provider_fields,
         )
 
-    def are_met_by(self, model: Served) -> bool:
+    def are_met_by(self, model: ServedMember) -> bool:
         return self._understood_by(model) and (model.context_tokens or self.tokens) >= self.tokens
 
-    def able_among(self, served: Sequence[Served], route: str) -> list[Served]:
+    def able_among(self, served: Sequence[ServedMember], route: str) -> list[ServedMember]:
         if not served:
             raise Unavailable(
                 f"None of the models of {route} is served. See `myriad route show {route}`.",
@@ -109,7 +109,7 @@ class Needs:
         wanted = " with ".join(["tools"] * self.tools + ["images"] * self.images + fields)
         raise InvalidInput(f"model: no served model of {route} takes {wanted}.", "NO_CAPABLE_MODEL")
 
-    def _understood_by(self, model: Served) -> bool:
+    def _understood_by(self, model: ServedMember) -> bool:
         if self.provider_fields and model.backend.capabilities.is_builtin:
             return False
         return (model.takes_tools or not self.tools) and (model.takes_images or not self.images)

@@ -13,7 +13,7 @@ from myriad_modelbuilder.models.routing.features import Floats, KnownTerms, fami
 
 
 @dataclass(frozen=True)
-class Predictor:
+class ScorePredictor:
     vocabulary: KnownTerms
     # A row for each feature, and a column for each cheaper model.
     weights: Floats

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from myriad.specs.routes import Strategy
 from myriad_modelbuilder.models.routing.curve import Point
-from myriad_modelbuilder.models.routing.margin import MIN_ROWS, Promise
+from myriad_modelbuilder.models.routing.margin import MIN_ROWS, QualityTarget
 
 # A saving smaller than this is not worth a word.
 _SLIGHT = 0.01
@@ -24,7 +24,7 @@ class Report:
     strategy: Strategy
     rows: int
     distinct_prompts: int
-    promise: Promise
+    promise: QualityTarget
     best: str
     models: list[ModelSummary]
     chosen: Point

@@ -15,7 +15,7 @@ from myriad_modelbuilder.models.routing.features import (
     familiarity,
     terms_of,
 )
-from myriad_modelbuilder.models.routing.predictor import Predictor
+from myriad_modelbuilder.models.routing.predictor import ScorePredictor
 
 _FOLDS = 10
 # Tried in this order, until the held-out error rises.
@@ -28,7 +28,7 @@ _MAX_ITERATIONS = 100
 Block = NDArray[np.float32]
 
 
-def cross_fit(prompts: Sequence[str], gains: Floats) -> tuple[Predictor, Floats]:
+def cross_fit(prompts: Sequence[str], gains: Floats) -> tuple[ScorePredictor, Floats]:
     """The mean of the folds' predictors, and each row's gains as predicted without its fold."""
     terms = [terms_of(prompt) for prompt in prompts]
     vocabulary = _vocabulary(terms[:: len(terms) // _VOCABULARY_PROMPTS + 1])
@@ -63,7 +63,7 @@ def cross_fit(prompts: Sequence[str], gains: Floats) -> tuple[Predictor, Floats]
     familiar = list(map(familiarity, terms, np.diff(features.indptr)))
     # Far below nearly every row, so that it leaves traffic like the table's as it was measured.
     least_familiar = float(np.quantile(familiar, 0.01)) / 4
-    return Predictor(vocabulary, mean, mean_gains - centre @ mean, least_familiar), held_out
+    return ScorePredictor(vocabulary, mean, mean_gains - centre @ mean, least_familiar), held_out
 
 
 def _vocabulary(terms: Sequence[Terms]) -> KnownTerms:

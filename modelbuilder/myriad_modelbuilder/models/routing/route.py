@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from myriad.specs.routes import RouteSpec
-from myriad_modelbuilder.models.routing.choosing import Chooser
-from myriad_modelbuilder.models.routing.members import Member, Needs, Served, members_of
+from myriad_modelbuilder.models.routing.choosing import ModelChooser
+from myriad_modelbuilder.models.routing.members import Needs, RouteMember, ServedMember, members_of
 from myriad_modelbuilder.models.serving.backend import Backend, Origin
 from myriad_modelbuilder.models.serving.requests import ChatRequest
 
@@ -15,8 +15,8 @@ FindModel = Callable[[str, str], Backend | None]
 
 
 @dataclass(frozen=True)
-class Attempt:
-    served: Served
+class ModelAttempt:
+    served: ServedMember
     # With it, the reply is held back, and is shown only if it is at least this sure.
     least_confidence: float | None = None
 
@@ -34,10 +34,10 @@ class LiveRoute:
         self.strategy = trained.strategy if trained else untrained
         self.threshold = trained.threshold if trained else spec.escalate_below
         self.quality = trained.quality if trained else None
-        self._chooser = Chooser(trained) if trained else None
+        self._chooser = ModelChooser(trained) if trained else None
         self._trained_names = [model.name for model in trained.models] if trained else []
 
-    def served(self) -> list[Served]:
+    def served(self) -> list[ServedMember]:
         return list(filter(None, map(self._look_up, self.members)))
 
     def still_serves(self, origin: Origin) -> bool:
@@ -45,33 +45,33 @@ class LiveRoute:
         backend = self._find(self.tenant, origin.model)
         return backend is not None and backend.capabilities.version == origin.version
 
-    def attempts(self, request: ChatRequest) -> Iterator[Attempt]:
+    def attempts(self, request: ChatRequest) -> Iterator[ModelAttempt]:
         """Whom to ask, until one answers. After the first choice, better comes before cheaper."""
         needs = Needs.of(request)
         if self.strategy == "cascade" and self.threshold is not None:
             regular, spares = self._able(needs)
             hopeful = [each for each in regular[:-1] if each.backend.capabilities.logprobs]
-            yield from (Attempt(each, self.threshold) for each in hopeful)
+            yield from (ModelAttempt(each, self.threshold) for each in hopeful)
             # If the last model fails, an unsure reply is better than none.
-            yield from map(Attempt, [*reversed(regular), *spares])
+            yield from map(ModelAttempt, [*reversed(regular), *spares])
             return
         place = self._first_choice(request)
         # Finding a remote model reads the database, so the others are found only if needed.
         if (first := self._look_up(self.members[place])) and needs.are_met_by(first):
-            yield Attempt(first)
+            yield ModelAttempt(first)
         regular, spares = self._able(needs)
         cheaper = [each for each in regular if each.member in self.members[:place]]
-        yield from map(Attempt, [*regular[len(cheaper) :], *reversed(cheaper), *spares])
+        yield from map(ModelAttempt, [*regular[len(cheaper) :], *reversed(cheaper), *spares])
 
-    def _able(self, needs: Needs) -> tuple[list[Served], list[Served]]:
+    def _able(self, needs: Needs) -> tuple[list[ServedMember], list[ServedMember]]:
         able = needs.able_among(self.served(), self.name)
         return [m for m in able if not m.member.spare], [m for m in able if m.member.spare]
 
-    def _look_up(self, member: Member) -> Served | None:
+    def _look_up(self, member: RouteMember) -> ServedMember | None:
         backend = self._find(self.tenant, member.spec.name)
         if backend is None or backend.capabilities.task == "embedding":
             return None
-        return Served(member, backend)
+        return ServedMember(member, backend)
 
     def _first_choice(self, request: ChatRequest) -> int:
         if self._chooser is None:

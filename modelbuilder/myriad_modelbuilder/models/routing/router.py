@@ -12,7 +12,7 @@ from myriad.specs.routes import RouteSpec
 from myriad_kernel.store.database import transaction
 from myriad_modelbuilder.models.routing.answering import RouteBackend
 from myriad_modelbuilder.models.routing.cache import ReplyCache
-from myriad_modelbuilder.models.routing.members import Member
+from myriad_modelbuilder.models.routing.members import RouteMember
 from myriad_modelbuilder.models.routing.route import LiveRoute
 from myriad_modelbuilder.models.serving.backend import Backend, Source
 from myriad_modelbuilder.store.routing import routes
@@ -147,5 +147,5 @@ class Router:
         )
 
 
-def _failure(member: Member, failures: dict[str, str]) -> str:
+def _failure(member: RouteMember, failures: dict[str, str]) -> str:
     return failures.get(member.spec.name) or member.timed_out

@@ -11,8 +11,8 @@ from myriad.specs.routes import Strategy, TrainedModel, TrainedRoute
 from myriad_modelbuilder.models.routing.choosing import Choices, by_confidence, by_prediction
 from myriad_modelbuilder.models.routing.curve import Point, RandomRouting, outcomes
 from myriad_modelbuilder.models.routing.features import Floats
-from myriad_modelbuilder.models.routing.margin import DEFAULT_CONFIDENCE, MIN_ROWS, Promise
-from myriad_modelbuilder.models.routing.predictor import Predictor
+from myriad_modelbuilder.models.routing.margin import DEFAULT_CONFIDENCE, MIN_ROWS, QualityTarget
+from myriad_modelbuilder.models.routing.predictor import ScorePredictor
 from myriad_modelbuilder.models.routing.report import ModelSummary, Report, findings
 from myriad_modelbuilder.models.routing.ridge import cross_fit
 from myriad_modelbuilder.models.routing.scores import Scores
@@ -27,7 +27,7 @@ class _Rule:
 
     thresholds: list[float]
     choose: Callable[[float], Choices]
-    predictor: Predictor | None = None
+    predictor: ScorePredictor | None = None
 
 
 class Trainer:
@@ -50,7 +50,7 @@ class Trainer:
         self, quality: float, confidence: float = DEFAULT_CONFIDENCE, sample: int | None = None
     ) -> tuple[TrainedRoute, Report]:
         """The cheapest route that keeps `quality`. By default `sample` is a quarter of the rows."""
-        promise = Promise(quality, confidence, sample or max(1, self._distinct // 4))
+        promise = QualityTarget(quality, confidence, sample or max(1, self._distinct // 4))
         rule, best = self._rule, self._table.models[-1]
         curve = [self._point(t, rule.choose(t), promise) for t in rule.thresholds] if rule else []
         # Stopping at the first threshold that fails, as a fixed sequence of tests does, keeps a
@@ -84,7 +84,7 @@ class Trainer:
         )
         return route, replace(report, notes=[*self._table.notes, *findings(report)])
 
-    def _point(self, threshold: float, choices: Choices, promise: Promise) -> Point:
+    def _point(self, threshold: float, choices: Choices, promise: QualityTarget) -> Point:
         table, best = self._table, self._table.scores[:, -1]
         scores, costs = outcomes(table, choices, self._strategy == "cascade")
         cost = float(costs.mean() / table.costs[:, -1].mean())

@@ -27,8 +27,8 @@ class InferenceService:
     async def Chat(self, request: pb.ChatRequest, caller: Caller) -> pb.ChatReply:
         spec = from_message(ChatSpec, request)
         tenant = caller.acting_for(spec.tenant)
-        pieces = self._gateway.chat(tenant, spec, stream=False, caller=caller.name)
-        (whole,) = [piece async for piece in pieces]
+        chunks = self._gateway.chat(tenant, spec, stream=False, caller=caller.name)
+        (whole,) = [chunk async for chunk in chunks]
         return _reply(whole)
 
     @needs(Role.USER, audited=False)
@@ -37,10 +37,10 @@ class InferenceService:
     ) -> AsyncIterator[pb.ChatReply]:
         spec = from_message(ChatSpec, request)
         tenant = caller.acting_for(spec.tenant)
-        pieces = self._gateway.chat(tenant, spec, stream=True, caller=caller.name)
-        async with aclosing(pieces):
-            async for piece in pieces:
-                yield _reply(piece)
+        chunks = self._gateway.chat(tenant, spec, stream=True, caller=caller.name)
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                yield _reply(chunk)
 
     @needs(Role.USER, audited=False)
     async def Embed(self, request: pb.EmbedRequest, caller: Caller) -> pb.EmbedResponse:
@@ -69,7 +69,7 @@ class InferenceService:
         return to_message(pb.GetModelUsageResponse, {"usage": usage})
 
 
-def _reply(piece: Chunk) -> pb.ChatReply:
-    fields: dict[str, Any] = asdict(piece.delta) | asdict(piece.origin)
-    fields["usage"]["cost"] = piece.cost
+def _reply(chunk: Chunk) -> pb.ChatReply:
+    fields: dict[str, Any] = asdict(chunk.delta) | asdict(chunk.origin)
+    fields["usage"]["cost"] = chunk.cost
     return to_message(pb.ChatReply, fields)

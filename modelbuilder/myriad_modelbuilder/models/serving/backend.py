@@ -71,7 +71,7 @@ class Backend(Protocol):
     def capabilities(self) -> Capabilities: ...
 
     def chat(self, request: ChatRequest, stream: bool) -> AsyncGenerator[Chunk, None]:
-        """A reply, whose last piece has a finish reason. Closing it stops the work.
+        """A reply, whose last chunk has a finish reason. Closing it stops the work.
 
         Without `stream` nobody reads before the end, so a backend may hold text back in order
         to start again. It still yields progress, by which a caller who hangs up is counted.
@@ -88,9 +88,9 @@ class Source(Protocol):
     def backend(self, tenant: str, name: str) -> Backend | None: ...
 
 
-def joined(pieces: Sequence[Chunk]) -> Chunk:
-    """The pieces of one reply, as one piece."""
-    deltas = [piece.delta for piece in pieces]
+def joined(chunks: Sequence[Chunk]) -> Chunk:
+    """The chunks of one reply, as one chunk."""
+    deltas = [chunk.delta for chunk in chunks]
     whole = Delta(
         text="".join(delta.text for delta in deltas),
         tool_calls=tuple(joined_calls(call for delta in deltas for call in delta.tool_calls)),
@@ -100,4 +100,4 @@ def joined(pieces: Sequence[Chunk]) -> Chunk:
         reasoning_content="".join(delta.reasoning_content for delta in deltas),
         extra_fields=ExtraFields.joined([delta.extra_fields for delta in deltas]),
     )
-    return replace(pieces[-1], delta=whole)
+    return replace(chunks[-1], delta=whole)

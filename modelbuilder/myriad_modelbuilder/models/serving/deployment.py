@@ -51,29 +51,29 @@ class Deployment:
         self.updating = asyncio.Lock()
 
     @asynccontextmanager
-    async def seat(self, name: str, attempt: int) -> AsyncIterator[Backend]:
+    async def slot(self, name: str, attempt: int) -> AsyncIterator[Backend]:
         if attempt == 0:
             self._admit()
         if refusal := self.refusal(name, 0.0):
             raise refusal
-        seat = await self.pool.acquire(name, first=attempt > 0)
+        slot = await self.pool.acquire(name, first=attempt > 0)
         try:
-            yield seat.backend
+            yield slot.backend
         except WorkerLost:
             # Its gang may not have noticed yet, and the next try must go elsewhere.
-            if seat.backend in seat.replica.backends.values():
-                self.pool.offer(seat.replica, {})
+            if slot.backend in slot.replica.backends.values():
+                self.pool.offer(slot.replica, {})
             raise
         finally:
-            self.pool.release(seat)
+            self.pool.release(slot)
 
     def _admit(self) -> None:
-        """A replica that is away lends its seats to the queue, so that an update refuses nobody."""
+        """A replica that is away lends its slots to the queue, so that an update refuses nobody."""
         for observer in self.observers:
             observer.arrived(self.job_id)
         load, spec = self.pool.load, self.spec
-        seats = spec.concurrency * max(spec.gangs, self.pool.size)
-        if load.waiting + load.running >= seats + spec.max_queue:
+        slots = spec.concurrency * max(spec.gangs, self.pool.size)
+        if load.waiting + load.running >= slots + spec.max_queue:
             raise Overloaded(
                 f"The queue of {spec.name} is full. Try again shortly, or add replicas.",
                 "QUEUE_FULL",
@@ -99,7 +99,7 @@ class Deployment:
 
 
 @dataclass(frozen=True)
-class Deployed:
+class DeploymentBackend:
     """The backend for one of a deployment's names."""
 
     deployment: Deployment
@@ -112,18 +112,18 @@ class Deployed:
             held: list[Chunk] = []
             try:
                 async with (
-                    self.deployment.seat(self.name, attempt) as backend,
-                    aclosing(backend.chat(request, stream)) as pieces,
+                    self.deployment.slot(self.name, attempt) as backend,
+                    aclosing(backend.chat(request, stream)) as chunks,
                 ):
                     watch.dispatched()
-                    async for piece in pieces:
-                        watch.saw(piece.delta.usage, last=bool(piece.delta.finish_reason))
+                    async for chunk in chunks:
+                        watch.saw(chunk.delta.usage, last=bool(chunk.delta.finish_reason))
                         if stream:
-                            begun = begun or not piece.is_progress
-                            yield piece
+                            begun = begun or not chunk.is_progress
+                            yield chunk
                         else:
-                            held.append(piece)
-                            yield piece.as_progress()
+                            held.append(chunk)
+                            yield chunk.as_progress()
             except WorkerLost:
                 if begun:
                     break
@@ -137,7 +137,7 @@ class Deployed:
         watch = _Stopwatch(self.deployment)
         for attempt in range(_MOST_TRIES):
             try:
-                async with self.deployment.seat(self.name, attempt) as backend:
+                async with self.deployment.slot(self.name, attempt) as backend:
                     watch.dispatched()
                     embedded = await backend.embed(texts)
             except WorkerLost:

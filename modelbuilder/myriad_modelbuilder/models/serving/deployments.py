@@ -7,7 +7,7 @@ from myriad.replies import Endpoint
 from myriad.specs.real_jobs import ServeSpec
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.serving.backend import Backend, Capabilities
-from myriad_modelbuilder.models.serving.deployment import Deployed, Deployment, Observer
+from myriad_modelbuilder.models.serving.deployment import Deployment, DeploymentBackend, Observer
 from myriad_modelbuilder.models.serving.remote import Providers
 
 # The id, tenant and spec of each unfinished serving job.
@@ -40,7 +40,7 @@ class Deployments:
     def backend(self, tenant: str, name: str) -> Backend | None:
         for deployment in self._of(tenant):
             if pinned := deployment.spec.models_by_name.get(name):
-                return Deployed(deployment, name, self._capabilities(tenant, pinned))
+                return DeploymentBackend(deployment, name, self._capabilities(tenant, pinned))
         return None
 
     def endpoints(self, tenant: str) -> Iterator[Endpoint]:

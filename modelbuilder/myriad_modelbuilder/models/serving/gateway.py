@@ -12,7 +12,7 @@ from myriad.replies import Endpoint, ToolCall
 from myriad.specs.chat import ChatMessage, ChatSpec, EmbedSpec
 from myriad_modelbuilder.models.serving.backend import Backend, Chunk, Embedded, Source, joined
 from myriad_modelbuilder.models.serving.concurrency import merged
-from myriad_modelbuilder.models.serving.health import Health
+from myriad_modelbuilder.models.serving.health import CallHealth
 from myriad_modelbuilder.models.serving.requests import (
     ChatRequest,
     Image,
@@ -30,7 +30,7 @@ class Gateway:
         self._ledger = ledger
         self._sources: list[Source] = []
         # By tenant and name. Only plug-ins' is shown, since the other sources know better.
-        self._health: defaultdict[tuple[str, str], Health] = defaultdict(Health)
+        self._health: defaultdict[tuple[str, str], CallHealth] = defaultdict(CallHealth)
 
     def add_source(self, source: Source) -> None:
         """Later sources are asked first. The first is the registry's, where a miss is slow."""
@@ -70,15 +70,15 @@ class Gateway:
 
     def not_found(self, tenant: str, name: str) -> NotFound:
         names = [endpoint.name for endpoint in self.models(tenant)]
-        mend = suggest(name, names) if names else "Start one with `myriad serve`."
-        return NotFound(f"model: nothing answers as {name[:256]!r}. {mend}", "MODEL_NOT_FOUND")
+        hint = suggest(name, names) if names else "Start one with `myriad serve`."
+        return NotFound(f"model: nothing answers as {name[:256]!r}. {hint}", "MODEL_NOT_FOUND")
 
     async def chat(
         self, tenant: str, spec: ChatSpec, stream: bool, choices: int = 1, caller: str = ""
     ) -> AsyncGenerator[Chunk, None]:
-        """Pieces as they come or, without `stream`, one whole piece for each choice.
+        """Chunks as they come or, without `stream`, one whole chunk for each choice.
 
-        A piece's usage and cost are the totals so far, over all choices. Closing stops the model.
+        A chunk's usage and cost are the totals so far, over all choices. Closing stops the model.
         """
         backend = self.backend(tenant, spec.model)
         if backend.capabilities.task == "embedding":
@@ -91,17 +91,17 @@ class Gateway:
         held: list[list[Chunk]] = [[] for _ in replies]
         totals, health = _Totals(), self._health[tenant, spec.model]
         try:
-            async with aclosing(merged(replies)) as pieces:
-                async for choice, piece in pieces:
-                    totals.note(choice, piece)
-                    if piece.delta.finish_reason:
+            async with aclosing(merged(replies)) as chunks:
+                async for choice, chunk in chunks:
+                    totals.note(choice, chunk)
+                    if chunk.delta.finish_reason:
                         health.answered()
-                    if piece.is_progress:
+                    if chunk.is_progress:
                         continue
                     if stream:
-                        yield totals.stamped(choice, piece)
+                        yield totals.stamped(choice, chunk)
                     else:
-                        held[choice].append(piece)
+                        held[choice].append(chunk)
         except MyriadError as error:
             health.failed(error)
             raise
@@ -139,10 +139,10 @@ class _Totals:
         self._usages: dict[int, TokenUsage] = {}
         self._costs: dict[int, float] = {}
 
-    def note(self, choice: int, piece: Chunk) -> None:
-        self._usages[choice] = piece.delta.usage or self._usages.get(choice, TokenUsage(0))
-        if piece.cost is not None:
-            self._costs[choice] = piece.cost
+    def note(self, choice: int, chunk: Chunk) -> None:
+        self._usages[choice] = chunk.delta.usage or self._usages.get(choice, TokenUsage(0))
+        if chunk.cost is not None:
+            self._costs[choice] = chunk.cost
 
     @property
     def usage(self) -> TokenUsage | None:
@@ -155,12 +155,12 @@ class _Totals:
             sum(usage.cpu_s for usage in usages),
         )
 
-    def stamped(self, choice: int, piece: Chunk) -> Chunk:
+    def stamped(self, choice: int, chunk: Chunk) -> Chunk:
         cost = sum(self._costs.values()) if self._costs else None
-        delta = replace(piece.delta, usage=self.usage)
+        delta = replace(chunk.delta, usage=self.usage)
         if len(self._usages) > 1:  # A provider's details are of one call.
             delta = replace(delta, extra_fields=delta.extra_fields.model_copy(update={"usage": {}}))
-        return Chunk(delta, piece.origin, cost, choice)
+        return Chunk(delta, chunk.origin, cost, choice)
 
 
 def _request(spec: ChatSpec, caller: str) -> ChatRequest:

@@ -10,7 +10,7 @@ from myriad.replies import Endpoint
 _MOST_REFUSALS = 3
 
 
-class Health:
+class CallHealth:
     def __init__(self) -> None:
         self.failure = ""
         self._has_answered = False

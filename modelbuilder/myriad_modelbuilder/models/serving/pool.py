@@ -27,7 +27,7 @@ class Replica:
     """One gang's place in the pool. It takes requests for the names in `backends`."""
 
     backends: Mapping[str, Backend] = field(default_factory=dict)
-    seats: set["RequestSlot"] = field(default_factory=set)
+    slots: set["RequestSlot"] = field(default_factory=set)
     last_turn: int = 0
     leaving: bool = False
 
@@ -45,7 +45,7 @@ class RequestSlot:
 class _Waiter:
     name: str
     since_s: float
-    seat: "asyncio.Future[RequestSlot | MyriadError]"
+    slot: "asyncio.Future[RequestSlot | MyriadError]"
 
 
 class ReplicaPool:
@@ -65,7 +65,7 @@ class ReplicaPool:
     def load(self) -> Load:
         staying = [replica for replica in self._replicas if not replica.leaving]
         ready = sum(bool(replica.backends) for replica in staying)
-        running = sum(len(replica.seats) for replica in self._replicas)
+        running = sum(len(replica.slots) for replica in self._replicas)
         return Load(len(self._queue), running, ready, len(staying) - ready)
 
     @contextmanager
@@ -86,27 +86,27 @@ class ReplicaPool:
         self._dispatch()
 
     async def acquire(self, name: str, *, first: bool = False) -> RequestSlot:
-        """Wait for a seat at the least loaded replica that has `name`. `first` jumps the queue."""
-        if seat := self._free_seat(name):
-            return seat
+        """Wait for a slot on the least loaded replica that has `name`. `first` jumps the queue."""
+        if slot := self._free_slot(name):
+            return slot
         waiter = _Waiter(name, time.monotonic(), asyncio.get_running_loop().create_future())
         (self._queue.appendleft if first else self._queue.append)(waiter)
         try:
             # Shielded, so that a waiter is in the queue exactly as long as it has no answer.
-            outcome = await asyncio.shield(waiter.seat)
+            outcome = await asyncio.shield(waiter.slot)
         except asyncio.CancelledError:
-            if not waiter.seat.done():
+            if not waiter.slot.done():
                 self._queue.remove(waiter)
-            elif isinstance(unused := waiter.seat.result(), RequestSlot):
+            elif isinstance(unused := waiter.slot.result(), RequestSlot):
                 self.release(unused)
             raise
         if isinstance(outcome, MyriadError):
             raise outcome
         return outcome
 
-    def release(self, seat: RequestSlot) -> None:
-        seat.replica.seats.remove(seat)
-        seat.released.set()
+    def release(self, slot: RequestSlot) -> None:
+        slot.replica.slots.remove(slot)
+        slot.released.set()
         self._dispatch()
 
     def turn_away(self, refusal: Callable[[str, float], MyriadError | None]) -> None:
@@ -114,7 +114,7 @@ class ReplicaPool:
         now_s, staying = time.monotonic(), deque[_Waiter]()
         for waiter in self._queue:
             if error := refusal(waiter.name, now_s - waiter.since_s):
-                waiter.seat.set_result(error)
+                waiter.slot.set_result(error)
             else:
                 staying.append(waiter)
         self._queue = staying
@@ -124,21 +124,21 @@ class ReplicaPool:
         skipped: list[_Waiter] = []
         while self._queue and any(map(self._has_room, self._replicas)):
             waiter = self._queue.popleft()
-            if seat := self._free_seat(waiter.name):
-                waiter.seat.set_result(seat)
+            if slot := self._free_slot(waiter.name):
+                waiter.slot.set_result(slot)
             else:
                 skipped.append(waiter)
         self._queue.extendleft(reversed(skipped))
 
     def _has_room(self, replica: Replica) -> bool:
-        return bool(replica.backends) and len(replica.seats) < self._concurrency
+        return bool(replica.backends) and len(replica.slots) < self._concurrency
 
-    def _free_seat(self, name: str) -> RequestSlot | None:
+    def _free_slot(self, name: str) -> RequestSlot | None:
         able = [each for each in self._replicas if name in each.backends and self._has_room(each)]
         if not able:
             return None
-        replica = min(able, key=lambda each: (len(each.seats), each.last_turn))
+        replica = min(able, key=lambda each: (len(each.slots), each.last_turn))
         replica.last_turn = next(self._turns)
-        seat = RequestSlot(replica, replica.backends[name])
-        replica.seats.add(seat)
-        return seat
+        slot = RequestSlot(replica, replica.backends[name])
+        replica.slots.add(slot)
+        return slot

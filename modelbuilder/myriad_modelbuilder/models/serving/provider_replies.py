@@ -71,7 +71,7 @@ class _Usage(_Read):
         return TokenUsage(self.prompt_tokens, self.completion_tokens)
 
 
-class Reply(_Read):
+class ProviderReply(_Read):
     error: Error | None = None
 
     @property
@@ -80,14 +80,14 @@ class Reply(_Read):
         return not self.model_fields_set & type(self).model_fields.keys()
 
 
-R = TypeVar("R", bound=Reply)
+R = TypeVar("R", bound=ProviderReply)
 
 
 def error_in(body: bytes) -> Error | None:
     if body.startswith(b"["):  # Google lists its one error.
         body = body.strip()[1:-1]
     try:
-        error = Reply.model_validate_json(body).error or Error.model_validate_json(body)
+        error = ProviderReply.model_validate_json(body).error or Error.model_validate_json(body)
     except ValidationError:
         return None
     return error if error.message else None
@@ -146,7 +146,7 @@ class _Choice(_Read):
     finish_reason: str = ""
 
 
-class Completion(Reply):
+class Completion(ProviderReply):
     """A whole completion, or one chunk of a stream."""
 
     _own = ("id", "object", "created", "model", "system_fingerprint", "obfuscation")
@@ -215,6 +215,6 @@ class _Embedding(_Read):
     embedding: Annotated[list[float], Field(min_length=1)]
 
 
-class EmbeddingList(Reply):
+class EmbeddingList(ProviderReply):
     data: list[_Embedding] = []
     usage: _Usage = Field(default_factory=_Usage)

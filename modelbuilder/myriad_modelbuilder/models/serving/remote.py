@@ -24,7 +24,7 @@ from myriad_modelbuilder.models.serving.backend import (
     Origin,
 )
 from myriad_modelbuilder.models.serving.dialects import Dialect, Negotiation
-from myriad_modelbuilder.models.serving.health import Health
+from myriad_modelbuilder.models.serving.health import CallHealth
 from myriad_modelbuilder.models.serving.provider_wire import chat_body
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Embeddings
 
@@ -47,7 +47,7 @@ class _Known:
     """What calls have shown of one model, at one address and with one key."""
 
     dialect: Dialect = field(default_factory=Dialect)
-    health: Health = field(default_factory=Health)
+    health: CallHealth = field(default_factory=CallHealth)
 
 
 class _Refused(Exception):
@@ -154,7 +154,7 @@ class _AtProvider:
                 if not negotiation.is_about_a_form(error):
                     unexplained = refused
                 if not (may_pass and negotiation.try_another(error, status in (400, 422))):
-                    # A form that was only a guess is not what the caller has to mend.
+                    # A form that was only a guess is not what the caller has to fix.
                     raise self._refusal(
                         unexplained if may_pass and unexplained else refused
                     ) from None

@@ -115,7 +115,7 @@ class ReplicaController:
         if models[spec.name].base_reference != self._base:
             await self._replace_base(models[spec.name], spec.concurrency)
         await self._load_adapters(models.values())
-        earlier = set(self._replica.seats)
+        earlier = set(self._replica.slots)
         self._offer({name: self._backend(name, model) for name, model in models.items()})
         self._serving = wanted
         self._assignment.log(f"Serving {', '.join(f'{v} as {n}' for n, v in wanted.items())}.")
@@ -165,14 +165,14 @@ class ReplicaController:
 
     async def _drain(self) -> None:
         self._offer({})
-        await _finished(set(self._replica.seats))
+        await _finished(set(self._replica.slots))
 
     def _offer(self, backends: Mapping[str, Backend]) -> None:
         self._deployment.pool.offer(self._replica, backends)
 
 
-async def _finished(seats: Collection[RequestSlot]) -> None:
+async def _finished(slots: Collection[RequestSlot]) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(_LONGEST_DRAIN_S):
-            for seat in seats:
-                await seat.released.wait()
+            for slot in slots:
+                await slot.released.wait()

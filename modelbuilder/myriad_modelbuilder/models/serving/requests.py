@@ -101,7 +101,7 @@ class TokenUsage:
 
 @dataclass(frozen=True, slots=True)
 class Delta:
-    """A piece of a reply. `usage` is the total so far, and the last has a `finish_reason`."""
+    """A chunk of a reply. `usage` is the total so far, and the last has a `finish_reason`."""
 
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()

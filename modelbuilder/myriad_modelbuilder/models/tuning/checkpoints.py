@@ -19,12 +19,12 @@ _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
 @dataclass
-class Standing:
+class TrainingState:
     """How far a run has come."""
 
     # The evaluation before the first step.
     before: dict[str, float]
-    # Of every step, since a worker may die before the server has heard of the last ones.
+    # Of every step, since a worker may die before the server has been told of the last ones.
     losses: list[float] = field(default_factory=list)
 
     @property
@@ -41,20 +41,20 @@ class Checkpoints:
         shutil.rmtree(self.drafts, ignore_errors=True)
         self.drafts.mkdir()
 
-    def save(self, standing: Standing) -> None:
-        tensors = {"losses": torch.tensor(standing.losses, dtype=torch.float64)}
+    def save(self, state: TrainingState) -> None:
+        tensors = {"losses": torch.tensor(state.losses, dtype=torch.float64)}
         # Before the first step, the weights follow from the seed.
-        for name, weight in self._learner.weights.items() if standing.step else ():
+        for name, weight in self._learner.weights.items() if state.step else ():
             tensors[name] = weight.detach().contiguous()
             for moment, value in self._learner.optimizer.state.get(weight, {}).items():
                 tensors[f"{name}/{moment}"] = value.contiguous()
         draft = self.drafts / self._path.name
-        save_file(tensors, draft, {"version": _VERSION, "before": json.dumps(standing.before)})
+        save_file(tensors, draft, {"version": _VERSION, "before": json.dumps(state.before)})
         with draft.open("rb") as file:
             os.fsync(file.fileno())
         draft.replace(self._path)
 
-    def restore(self) -> Standing | None:
+    def restore(self) -> TrainingState | None:
         if not self._path.exists():
             return None
         with safe_open(self._path, framework="pt") as file:
@@ -74,4 +74,4 @@ class Checkpoints:
                         for moment in _MOMENTS
                     }
             before = json.loads(file.metadata()["before"])
-            return Standing(before, file.get_tensor("losses").tolist())
+            return TrainingState(before, file.get_tensor("losses").tolist())

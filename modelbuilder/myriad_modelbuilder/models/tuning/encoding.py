@@ -10,7 +10,7 @@ from myriad.errors import InvalidInput
 from myriad_modelbuilder.models.serving.engine.prompts import Prompts
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Message
 from myriad_modelbuilder.models.tuning.packing import Example
-from myriad_modelbuilder.models.tuning.rows import Row
+from myriad_modelbuilder.models.tuning.rows import DataRow
 
 
 @dataclass
@@ -37,7 +37,7 @@ class RowEncoder:
         self._end_tokens = end_tokens
         self._seq_len = seq_len
 
-    def encode(self, rows: Iterable[Row], most_tokens: float = math.inf) -> Encoded:
+    def encode(self, rows: Iterable[DataRow], most_tokens: float = math.inf) -> Encoded:
         """Stops at the row that reaches `most_tokens`."""
         encoded, tokens = Encoded(), 0
         for row in rows:
@@ -67,7 +67,7 @@ class RowEncoder:
             examples.append(Example(tokens, answers, len(prompt) + len(answer) > len(tokens)))
         return examples
 
-    def _turns(self, row: Row) -> Iterator[tuple[list[int], list[int]]]:
+    def _turns(self, row: DataRow) -> Iterator[tuple[list[int], list[int]]]:
         """The prompt and the answer of each of the assistant's turns, but for an opening one."""
         for index, message in enumerate(row.messages):
             if not index or message["role"] != "assistant":
@@ -90,7 +90,7 @@ class RowEncoder:
         """For a template that does not continue its own prompt, or does not end the turn."""
         return [*self._tokens(text, split_special_tokens=True), self._end_tokens[0]]
 
-    def _render(self, row: Row, count: int) -> str:
+    def _render(self, row: DataRow, count: int) -> str:
         messages = (Message(each["role"], (each["content"],)) for each in row.messages[:count])
         try:
             return self._prompts.render(ChatRequest(tuple(messages)))

@@ -12,7 +12,7 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class TuningRequest:
     """`spec` has been admitted, so its defaults are filled in. Paths are the node's."""
 
     spec: FinetuneSpec
@@ -25,26 +25,26 @@ class Order:
 
 
 @dataclass(frozen=True, slots=True)
-class Noted:
+class LogLine:
     line: str
 
 
 @dataclass(frozen=True, slots=True)
-class Measured:
+class StepMeasured:
     step: int
     values: Mapping[str, float]
     progress: float
 
 
 @dataclass(frozen=True, slots=True)
-class Checkpointed:
+class CheckpointSaved:
     progress: float
 
 
 @dataclass(frozen=True, slots=True)
-class Finished:
+class TuningFinished:
     folder: Path
     metrics: Mapping[str, float]
 
 
-Event = Noted | Measured | Checkpointed | Finished
+Event = LogLine | StepMeasured | CheckpointSaved | TuningFinished

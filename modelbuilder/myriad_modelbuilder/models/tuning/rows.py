@@ -15,7 +15,7 @@ _MOST_EVAL_ROWS = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class DataRow:
     # For messages, such as `tickets@2, row 7`.
     place: str
     messages: list[dict[str, Any]]
@@ -29,7 +29,7 @@ class Row:
 
 def split(
     data: ResolvedDataset, eval_data: ResolvedDataset | None
-) -> tuple[Iterator[Row], list[Row]]:
+) -> tuple[Iterator[DataRow], list[DataRow]]:
     """The rows to train on, and those to evaluate on in an order that is fair to cut short."""
     if eval_data:
         return _read(data), heapq.nsmallest(_MOST_EVAL_ROWS, _read(eval_data), lambda r: r.lot)
@@ -40,7 +40,7 @@ def split(
     return (row for row in _read(data) if row.lot not in held), [held[n] for n in sorted(held)]
 
 
-def _read(data: ResolvedDataset) -> Iterator[Row]:
+def _read(data: ResolvedDataset) -> Iterator[DataRow]:
     with data.path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            yield Row(f"{data.reference}, row {number:,}", json.loads(line)["messages"])
+            yield DataRow(f"{data.reference}, row {number:,}", json.loads(line)["messages"])

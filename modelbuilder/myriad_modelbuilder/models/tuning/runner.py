@@ -18,11 +18,11 @@ from myriad_modelbuilder.models.serving.engine import startup
 from myriad_modelbuilder.models.tuning.memory import peak_bytes
 from myriad_modelbuilder.models.tuning.messages import (
     CHECKPOINT_FILE,
-    Checkpointed,
-    Finished,
-    Measured,
-    Noted,
-    Order,
+    CheckpointSaved,
+    LogLine,
+    StepMeasured,
+    TuningFinished,
+    TuningRequest,
 )
 
 _WORKER = "myriad_modelbuilder.models.tuning.worker:TuningWorker"
@@ -79,7 +79,7 @@ class TuningRunner:
         assignment.log(f"Registered {output}.")
         return output
 
-    async def _order(self, assignment: Assignment[FinetuneSpec]) -> Order:
+    async def _order(self, assignment: Assignment[FinetuneSpec]) -> TuningRequest:
         tenant, spec, files = assignment.tenant, assignment.spec, assignment.files()
 
         async def fetched(reference: str) -> ResolvedDataset:
@@ -90,7 +90,7 @@ class TuningRunner:
         assert model.files
         base = await files.fetch(model.files.base)
         adapter = await files.fetch(model.files.adapter) if model.files.adapter else None
-        return Order(
+        return TuningRequest(
             spec=spec,
             model=replace(model, files=ModelFiles(base, adapter)),
             data=await fetched(spec.data),
@@ -100,19 +100,19 @@ class TuningRunner:
         )
 
 
-async def _tune(assignment: Assignment[FinetuneSpec], order: Order) -> Finished:
+async def _tune(assignment: Assignment[FinetuneSpec], order: TuningRequest) -> TuningFinished:
     worker, written = await assignment.spawn(startup.TARGET, _WORKER), asyncio.Queue[float]()
     async with asyncio.TaskGroup() as tasks, aclosing(worker.follow("tune", order)) as events:
         saving = tasks.create_task(_save_checkpoints(assignment, written))
         async for event in events:
             match event:
-                case Noted(line):
+                case LogLine(line):
                     assignment.log(line)
-                case Measured(step, values, progress):
+                case StepMeasured(step, values, progress):
                     assignment.measured(step, values, progress)
-                case Checkpointed(progress):
+                case CheckpointSaved(progress):
                     written.put_nowait(progress)
-                case Finished():
+                case TuningFinished():
                     saving.cancel()
                     return event
         raise MyriadError("The tuning worker ended without a result.")

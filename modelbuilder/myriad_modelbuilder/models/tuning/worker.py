@@ -14,17 +14,17 @@ from myriad_modelbuilder.models.serving.engine.loading import (
     explaining_failure,
     load_tokenizer,
 )
-from myriad_modelbuilder.models.tuning.checkpoints import Checkpoints, Standing
+from myriad_modelbuilder.models.tuning.checkpoints import Checkpoints, TrainingState
 from myriad_modelbuilder.models.tuning.encoding import Encoded, RowEncoder
 from myriad_modelbuilder.models.tuning.evaluation import evaluate, has_short_answers
 from myriad_modelbuilder.models.tuning.learner import Learner
 from myriad_modelbuilder.models.tuning.messages import (
-    Checkpointed,
+    CheckpointSaved,
     Event,
-    Finished,
-    Measured,
-    Noted,
-    Order,
+    LogLine,
+    StepMeasured,
+    TuningFinished,
+    TuningRequest,
 )
 from myriad_modelbuilder.models.tuning.rows import FEWEST_ROWS_TO_SPLIT, split
 from myriad_modelbuilder.models.tuning.schedule import Schedule
@@ -37,7 +37,7 @@ _LOGGED_STEPS = 20
 
 
 class TuningWorker:
-    def tune(self, order: Order) -> Iterator[Event]:
+    def tune(self, order: TuningRequest) -> Iterator[Event]:
         # Callers ask for each event from any thread, and every thread that ran torch would keep
         # a heap and an OpenMP team of its own.
         with ThreadPoolExecutor(1) as thread:
@@ -47,7 +47,7 @@ class TuningWorker:
 
 
 class _Attempt:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: TuningRequest) -> None:
         assert order.model.files
         self._order, self._spec = order, order.spec
         with explaining_failure():
@@ -65,49 +65,51 @@ class _Attempt:
 
     def events(self) -> Iterator[Event]:
         steps = self._schedule.steps
-        if standing := self._checkpoints.restore():
-            yield Noted(f"Resuming after step {standing.step:,} of {steps:,}.")
-            yield from self._unreported(standing)
-            yield Checkpointed(standing.step / steps)
+        if state := self._checkpoints.restore():
+            yield LogLine(f"Resuming after step {state.step:,} of {steps:,}.")
+            yield from self._unreported(state)
+            yield CheckpointSaved(state.step / steps)
         else:
-            yield from map(Noted, self._introduction())
-            standing = Standing(before=(yield from self._evaluate("Before", 0)))
-            self._checkpoints.save(standing)
-        yield from self._train(standing)
+            yield from map(LogLine, self._introduction())
+            state = TrainingState(before=(yield from self._evaluate("Before", 0)))
+            self._checkpoints.save(state)
+        yield from self._train(state)
         after = yield from self._evaluate("After", steps)
         result = self._checkpoints.drafts / "result"
         self._learner.save(result, self._tokenizer, self._order.model.base_reference)
-        yield Finished(result, self._summary(standing, after))
+        yield TuningFinished(result, self._summary(state, after))
 
-    def _unreported(self, standing: Standing) -> Iterator[Measured]:
+    def _unreported(self, state: TrainingState) -> Iterator[StepMeasured]:
         known = self._order.measured_step
-        if known is None and standing.before:
-            yield Measured(0, standing.before, 0.0)
-        for step in range((known or 0) + 1, standing.step + 1):
-            yield self._figures(standing, step)
+        if known is None and state.before:
+            yield StepMeasured(0, state.before, 0.0)
+        for step in range((known or 0) + 1, state.step + 1):
+            yield self._figures(state, step)
 
-    def _figures(self, standing: Standing, step: int) -> Measured:
-        loss, rate = standing.losses[step - 1], self._schedule.learning_rate_at(step)
-        return Measured(step, {"loss": loss, "learning_rate": rate}, step / self._schedule.steps)
+    def _figures(self, state: TrainingState, step: int) -> StepMeasured:
+        loss, rate = state.losses[step - 1], self._schedule.learning_rate_at(step)
+        return StepMeasured(
+            step, {"loss": loss, "learning_rate": rate}, step / self._schedule.steps
+        )
 
-    def _train(self, standing: Standing) -> Iterator[Event]:
+    def _train(self, state: TrainingState) -> Iterator[Event]:
         schedule, every = self._schedule, self._spec.checkpoint_steps
         due_s = time.monotonic() + _CHECKPOINT_EVERY_S
-        for step in range(standing.step + 1, schedule.steps + 1):
+        for step in range(state.step + 1, schedule.steps + 1):
             rate, progress = schedule.learning_rate_at(step), step / schedule.steps
             batch = [each for row in schedule.rows_at(step) for each in self._training.rows[row]]
             loss = self._finite(self._learner.learn(batch, step, rate), step)
-            standing.losses.append(loss)
-            yield self._figures(standing, step)
+            state.losses.append(loss)
+            yield self._figures(state, step)
             last = step == schedule.steps
             if last or step % math.ceil(schedule.steps / _LOGGED_STEPS) == 0:
-                yield Noted(f"Step {step:,} of {schedule.steps:,}: loss {loss:.4g}")
+                yield LogLine(f"Step {step:,} of {schedule.steps:,}: loss {loss:.4g}")
             began_s = time.monotonic()
             if last or (step % every == 0 if every else began_s >= due_s):
-                self._checkpoints.save(standing)
+                self._checkpoints.save(state)
                 took_s = time.monotonic() - began_s
                 due_s = began_s + max(_CHECKPOINT_EVERY_S, took_s / _CHECKPOINT_SHARE)
-                yield Checkpointed(progress)
+                yield CheckpointSaved(progress)
 
     def _evaluate(self, when: str, step: int) -> Generator[Event, None, dict[str, float]]:
         if not (examples := self._held_out.examples):
@@ -117,10 +119,10 @@ class _Attempt:
             self._learner, examples, exact=bool(labelled) or has_short_answers(examples)
         )
         self._finite(values["eval_loss"], step)
-        yield Measured(step, values, step / self._schedule.steps)
+        yield StepMeasured(step, values, step / self._schedule.steps)
         accuracy = f", accuracy {values['accuracy']:.1%}" if "accuracy" in values else ""
         rows = counted(len(self._held_out.rows), "held-out row")
-        yield Noted(f"{when} tuning, on {rows}: loss {values['eval_loss']:.4g}{accuracy}")
+        yield LogLine(f"{when} tuning, on {rows}: loss {values['eval_loss']:.4g}{accuracy}")
         return values
 
     def _introduction(self) -> Iterator[str]:
@@ -147,15 +149,15 @@ class _Attempt:
                 "different rows, of which some are then held out."
             )
 
-    def _summary(self, standing: Standing, after: Mapping[str, float]) -> dict[str, float]:
+    def _summary(self, state: TrainingState, after: Mapping[str, float]) -> dict[str, float]:
         lost = {"rows_cut": self._training.cut, "rows_skipped": self._training.skipped}
         return {
-            "steps": standing.step,
+            "steps": state.step,
             "rows": len(self._training.rows),
             **{name: rows for name, rows in lost.items() if rows},
-            "loss": standing.losses[-1],
+            "loss": state.losses[-1],
             "eval_rows": len(self._held_out.rows),
-            **{f"{name}_before": value for name, value in standing.before.items()},
+            **{f"{name}_before": value for name, value in state.before.items()},
             **after,
         }
 

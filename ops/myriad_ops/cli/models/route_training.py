@@ -95,11 +95,11 @@ def decide(
 ) -> None:
     """Say which model a trained route gives each prompt to."""
     from myriad.specs.routes import load_trained
-    from myriad_modelbuilder.models.routing.choosing import Chooser
+    from myriad_modelbuilder.models.routing.choosing import ModelChooser
     from myriad_modelbuilder.models.routing.scores import read_prompts
 
     route = load_trained(file)
-    chooser = Chooser(route)
+    chooser = ModelChooser(route)
     escalates = route.strategy == "cascade" and route.threshold is not None
     asked = [model.name for model in route.models[:-1]] if escalates else []
     decisions = [

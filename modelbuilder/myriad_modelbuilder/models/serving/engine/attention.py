@@ -1,7 +1,7 @@
 """Attention over sequences laid end to end in one row, each with a cache of its own.
 
 Nothing is padded, so a sequence joins or leaves a batch for free, and one step can hold both a
-piece of a prompt and the next tokens of other replies.
+chunk of a prompt and the next tokens of other replies.
 """
 
 from collections.abc import Iterator, Sequence
@@ -87,9 +87,9 @@ def _attend(
     layer, scale = module.layer_idx, options.get("scaling")
     window = windows[layer]
     counts = [span.count for span in spans]
-    pieces = (states.split_with_sizes(counts, 2) for states in (queries, keys, values))
+    parts = (states.split_with_sizes(counts, 2) for states in (queries, keys, values))
     outputs = []
-    for span, query, new_keys, new_values in zip(spans, *pieces, strict=True):
+    for span, query, new_keys, new_values in zip(spans, *parts, strict=True):
         seen_keys, seen_values = span.cache.write(layer, span.start, new_keys, new_values)
         if window and (hidden := span.start + 1 - window) > 0:
             seen_keys, seen_values = seen_keys[:, :, hidden:], seen_values[:, :, hidden:]

@@ -1,4 +1,4 @@
-"""A language model, with or without eyes: checks each request and hands it to the batcher."""
+"""A language model, which may also read images: checks each request and hands it to the batcher."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -15,11 +15,11 @@ from myriad_modelbuilder.models.serving.engine import loading
 from myriad_modelbuilder.models.serving.engine.adapters import Adapter, read_adapter
 from myriad_modelbuilder.models.serving.engine.batcher import Batcher
 from myriad_modelbuilder.models.serving.engine.generation import Generation
-from myriad_modelbuilder.models.serving.engine.metering import Account, CpuMeter
+from myriad_modelbuilder.models.serving.engine.metering import CpuAccount, CpuMeter
 from myriad_modelbuilder.models.serving.engine.prompts import Prompts
-from myriad_modelbuilder.models.serving.engine.readers import Context, best_reader
+from myriad_modelbuilder.models.serving.engine.readers import TokenContext, best_reader
 from myriad_modelbuilder.models.serving.engine.sampling import Sampler
-from myriad_modelbuilder.models.serving.engine.vision import Eyes
+from myriad_modelbuilder.models.serving.engine.vision import ImageEncoder
 from myriad_modelbuilder.models.serving.engine.vocabulary import Vocabulary, check_text
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Image
 
@@ -34,9 +34,9 @@ class ChatModel:
         kind = "AutoModelForImageTextToText" if vision else "AutoModelForCausalLM"
         self._reader = best_reader(lambda: loading.load_model(folder, getattr(transformers, kind)))
         model = self._reader.model
-        self._eyes = Eyes(folder, model) if vision else None
-        if self._eyes and self._eyes.chat_template:
-            tokenizer.chat_template = self._eyes.chat_template
+        self._image_encoder = ImageEncoder(folder, model) if vision else None
+        if self._image_encoder and self._image_encoder.chat_template:
+            tokenizer.chat_template = self._image_encoder.chat_template
         self._prompts = Prompts(tokenizer, typed_parts=vision)
 
         config = model.config.get_text_config()
@@ -58,7 +58,7 @@ class ChatModel:
         self, request: ChatRequest, adapter: Adapter | None
     ) -> AsyncGenerator[Delta, None]:
         images = [part for m in request.messages for part in m.parts if isinstance(part, Image)]
-        if images and not self._eyes:
+        if images and not self._image_encoder:
             raise InvalidInput("This model reads text only. Send images to a vision model.")
         generation = await asyncio.get_running_loop().run_in_executor(
             self._picture_thread if images else None, self._prepare, request, images, adapter
@@ -70,10 +70,10 @@ class ChatModel:
     def _prepare(
         self, request: ChatRequest, images: list[Image], adapter: Adapter | None
     ) -> Generation:
-        account, vocabulary = Account(), self._vocabulary
+        account, vocabulary = CpuAccount(), self._vocabulary
         with self._meter.charging({account: 1}):
             tokens, pixels = self._tokenize(self._prompts.render(request), images)
-            context = Context(tokens, adapter)
+            context = TokenContext(tokens, adapter)
             generation = Generation(
                 replace(request, stop=(*request.stop, *self._prompts.stops)),
                 context,
@@ -84,16 +84,16 @@ class ChatModel:
                 syntax=self._prompts.syntax,
             )
             # Last, so that a bad request is refused before the slow part.
-            if images and self._eyes:
-                context.embeddings = self._eyes.embed(tokens, pixels, adapter)
+            if images and self._image_encoder:
+                context.embeddings = self._image_encoder.embed(tokens, pixels, adapter)
         return generation
 
     def _tokenize(self, prompt: str, images: list[Image]) -> tuple[list[int], dict[str, Any]]:
         if len(prompt) > self._most_characters:
             raise self._too_long(f"the messages have {len(prompt):,} characters")
         check_text(prompt)
-        if images and self._eyes:
-            return self._eyes.look(prompt, images)
+        if images and self._image_encoder:
+            return self._image_encoder.look(prompt, images)
         if not (tokens := self._vocabulary.encode(prompt)):
             raise InvalidInput("The messages are empty.")
         return tokens, {}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from myriad.errors import InvalidInput
 from myriad_modelbuilder.models.serving.engine.encoder import Encoder
-from myriad_modelbuilder.models.serving.engine.metering import Account, CpuMeter
+from myriad_modelbuilder.models.serving.engine.metering import CpuAccount, CpuMeter
 from myriad_modelbuilder.models.serving.requests import Embeddings, TokenUsage
 
 _TOKENS_PER_ROUND = 1024
@@ -19,11 +19,11 @@ _LEAST_FILL = 0.7
 @dataclass(eq=False, slots=True)
 class _Text:
     tokens: list[int]
-    account: Account
+    account: CpuAccount
     vector: asyncio.Future[list[float]]
 
 
-class Embedder:
+class EmbeddingModel:
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
         self._meter = CpuMeter()
@@ -32,7 +32,7 @@ class Embedder:
         self._working: asyncio.Task[None] | None = None
 
     async def embed(self, texts: Sequence[str]) -> Embeddings:
-        loop, account = asyncio.get_running_loop(), Account()
+        loop, account = asyncio.get_running_loop(), CpuAccount()
         rows = await loop.run_in_executor(self._thread, self._tokenize, texts, account)
         call = [_Text(row, account, loop.create_future()) for row in rows]
         self._calls.append(sorted(call, key=_length))
@@ -41,7 +41,7 @@ class Embedder:
         vectors = await asyncio.gather(*(text.vector for text in call))
         return Embeddings(vectors, TokenUsage(sum(map(len, rows)), cpu_s=account.cpu_s))
 
-    def _tokenize(self, texts: Sequence[str], account: Account) -> list[list[int]]:
+    def _tokenize(self, texts: Sequence[str], account: CpuAccount) -> list[list[int]]:
         with self._meter.charging({account: 1}):
             rows = self._encoder.tokenize(texts)
         if not all(rows):

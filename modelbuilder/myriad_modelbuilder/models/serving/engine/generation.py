@@ -1,4 +1,4 @@
-"""One request's reply, from each step's logits to the pieces that its reader gets."""
+"""One request's reply, from each step's logits to the chunks that its reader gets."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 from myriad.replies import ToolCall
 from myriad_modelbuilder.models.serving.engine.call_syntax import CallSyntax
 from myriad_modelbuilder.models.serving.engine.grammars import constraint_for
-from myriad_modelbuilder.models.serving.engine.metering import Account
-from myriad_modelbuilder.models.serving.engine.readers import Context
-from myriad_modelbuilder.models.serving.engine.replies import CallReader, Lookout
+from myriad_modelbuilder.models.serving.engine.metering import CpuAccount
+from myriad_modelbuilder.models.serving.engine.readers import TokenContext
+from myriad_modelbuilder.models.serving.engine.replies import CallReader, MarkFinder
 from myriad_modelbuilder.models.serving.engine.sampling import Sampler
 from myriad_modelbuilder.models.serving.engine.vocabulary import Detokenizer, Vocabulary
 from myriad_modelbuilder.models.serving.requests import (
@@ -27,8 +27,8 @@ class Generation:
     def __init__(
         self,
         request: ChatRequest,
-        context: Context,
-        account: Account,
+        context: TokenContext,
+        account: CpuAccount,
         *,
         max_tokens: int,
         sampler: Sampler,
@@ -49,9 +49,9 @@ class Generation:
         # Left to choose, the model writes freely until it starts a call.
         self._free = request.tool_choice != "required" and request.json_schema is None
         triggers = syntax.triggers(tool.name for tool in tools) if tools else ()
-        self._trigger = Lookout(triggers, only_at_start=not self._free)
+        self._trigger = MarkFinder(triggers, only_at_start=not self._free)
         self._calls = CallReader(syntax)
-        self._stop = Lookout(request.stop)
+        self._stop = MarkFinder(request.stop)
         self._words = Detokenizer(vocabulary, controls=bool(tools))
         self._markup = syntax.opening + syntax.middle + syntax.closing + (syntax.separator or "")
 

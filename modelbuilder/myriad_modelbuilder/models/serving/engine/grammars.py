@@ -95,12 +95,12 @@ def _literal(text: str, vocabulary: Vocabulary) -> str:
         for token, added in vocabulary.tokenizer.added_tokens_decoder.items()
         if added.content in text and vocabulary.guide.is_special_token(token)
     }
-    pieces = re.split(f"({'|'.join(map(re.escape, controls))})", text) if controls else [text]
+    parts = re.split(f"({'|'.join(map(re.escape, controls))})", text) if controls else [text]
     # A character at a time: the lexer takes the longest match and never goes back, so it would
     # be lost where one literal begins with another, as the separator does with the closing.
     return " ".join(
-        f"<[{controls[piece]}]>" if piece in controls else " ".join(map(_quoted, piece))
-        for piece in pieces
+        f"<[{controls[part]}]>" if part in controls else " ".join(map(_quoted, part))
+        for part in parts
     )
 
 

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 
 
 @dataclass(eq=False, slots=True)
-class Account:
+class CpuAccount:
     cpu_s: float = 0.0
 
 
 class CpuMeter:
-    """Pieces of work that overlap share the time equally, so none of it is charged twice."""
+    """Spans of work that overlap share the time equally, so none of it is charged twice."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._working: dict[object, Mapping[Account, float]] = {}
+        self._working: dict[object, Mapping[CpuAccount, float]] = {}
         self._settled_s = 0.0
 
     @contextmanager
-    def charging(self, weights: Mapping[Account, float]) -> Iterator[None]:
+    def charging(self, weights: Mapping[CpuAccount, float]) -> Iterator[None]:
         work = object()
         with self._lock:
             self._settle()

@@ -16,7 +16,7 @@ log = structlog.get_logger()
 
 
 @dataclass(eq=False, slots=True)
-class Context:
+class TokenContext:
     """A sequence's tokens, and what the model remembers of the first `read` of them."""
 
     tokens: list[int]
@@ -31,14 +31,14 @@ class Context:
         return len(self.tokens) - self.read
 
 
-class Reader(Protocol):
+class TokenReader(Protocol):
     model: Any
     # The inputs and outputs of each layer that an adapter may change.
     shapes: dict[str, tuple[int, int]]
     # If not, give it one context at a time, with all its unread tokens.
     batches: bool
 
-    def read(self, work: Sequence[tuple[Context, int]]) -> Any:
+    def read(self, work: Sequence[tuple[TokenContext, int]]) -> Any:
         """Read so many more tokens of each context, and return a row of logits for each."""
 
 
@@ -54,7 +54,7 @@ class BatchReader:
         self.shapes = projections.take_over(model, pack=True)
         config._attn_implementation = attention.IMPLEMENTATION
 
-    def read(self, work: Sequence[tuple[Context, int]]) -> Any:
+    def read(self, work: Sequence[tuple[TokenContext, int]]) -> Any:
         for context, _ in work:
             context.cache = context.cache or KvCache()
         spans = [Span(context.cache, context.read, count) for context, count in work]
@@ -87,14 +87,14 @@ class TurnReader:
         self._last_only = {"logits_to_keep": 1} if "logits_to_keep" in takes else {}
         self._cache_name = next((name for name in _CACHE_NAMES if name in takes), None)
 
-    def read(self, work: Sequence[tuple[Context, int]]) -> Any:
+    def read(self, work: Sequence[tuple[TokenContext, int]]) -> Any:
         [(context, count)] = work
         # Like `generate`: the prompt whole and then a token at a time, as some caches require.
-        for piece in [1] * count if context.read else [count]:
-            logits = self._read(context, piece)
+        for size in [1] * count if context.read else [count]:
+            logits = self._read(context, size)
         return logits
 
-    def _read(self, context: Context, count: int) -> Any:
+    def _read(self, context: TokenContext, count: int) -> Any:
         if self._cache_name is None:
             count, context.read = context.read + count, 0
         memory = {self._cache_name: context.cache, "use_cache": True} if self._cache_name else {}
@@ -109,7 +109,7 @@ class TurnReader:
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 
 
-def _inputs(model: Any, work: Sequence[tuple[Context, int]]) -> dict[str, Any]:
+def _inputs(model: Any, work: Sequence[tuple[TokenContext, int]]) -> dict[str, Any]:
     tokens = [t for context, n in work for t in context.tokens[context.read : context.read + n]]
     ids = torch.tensor([tokens], device=model.device)
     if all(context.embeddings is None for context, _ in work):
@@ -136,8 +136,8 @@ def _windows(config: Any) -> list[int | None]:
 
 
 def _probe(model: Any) -> BatchReader:
-    """Batch two sequences, in two pieces each, and demand the logits of the untouched model."""
-    first, second = Context([11, 12, 13, 14, 15]), Context([21, 22, 23, 24])
+    """Batch two sequences, in two chunks each, and demand the logits of the untouched model."""
+    first, second = TokenContext([11, 12, 13, 14, 15]), TokenContext([21, 22, 23, 24])
     expected = [
         model(input_ids=torch.tensor([context.tokens], device=model.device)).logits[0, -1]
         for context in (first, second)
@@ -151,7 +151,7 @@ def _probe(model: Any) -> BatchReader:
     return reader
 
 
-def best_reader(load: Callable[[], Any]) -> Reader:
+def best_reader(load: Callable[[], Any]) -> TokenReader:
     model = load()
     try:
         with torch.inference_mode():

@@ -8,7 +8,7 @@ from myriad.replies import ToolCall
 from myriad_modelbuilder.models.serving.engine.call_syntax import CallSyntax
 
 
-class Lookout:
+class MarkFinder:
     """Passes text on up to the first of some marks, holding back what may be the start of one."""
 
     def __init__(self, marks: Sequence[str], *, only_at_start: bool = False) -> None:

@@ -26,7 +26,7 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
 _FAMILIES = ("idefics3", "smolvlm", "llava")
 
 
-class Eyes:
+class ImageEncoder:
     def __init__(self, folder: Path, model: Any) -> None:
         if model.config.model_type not in _FAMILIES:
             raise cannot_load(

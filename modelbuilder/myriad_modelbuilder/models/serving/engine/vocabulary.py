@@ -65,7 +65,7 @@ class Detokenizer:
     def __init__(self, vocabulary: Vocabulary, *, controls: bool = False) -> None:
         self._vocabulary = vocabulary
         self._controls = controls
-        # The text of a token can depend on the one before, so the last piece is decoded again.
+        # The text of a token can depend on the one before, so the last chunk is decoded again.
         self._given: list[int] = []
         self._held: list[int] = []
 

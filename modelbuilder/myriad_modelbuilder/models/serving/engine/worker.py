@@ -8,7 +8,7 @@ from pathlib import Path
 from myriad.errors import InvalidInput, NotFound
 from myriad_modelbuilder.models.serving.engine.adapters import Adapter
 from myriad_modelbuilder.models.serving.engine.chat import ChatModel
-from myriad_modelbuilder.models.serving.engine.embedding import Embedder
+from myriad_modelbuilder.models.serving.engine.embedding import EmbeddingModel
 from myriad_modelbuilder.models.serving.engine.encoder import Encoder
 from myriad_modelbuilder.models.serving.engine.loading import explaining_failure
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Embeddings
@@ -18,10 +18,10 @@ class ServingWorker:
     def __init__(self, base: Path, task: str, concurrency: int) -> None:
         """`concurrency` replies are written at once, and any more wait their turn."""
         self._adapters: dict[str, Adapter] = {}
-        self._model: ChatModel | Embedder
+        self._model: ChatModel | EmbeddingModel
         with explaining_failure():
             if task == "embedding":
-                self._model = Embedder(Encoder(base))
+                self._model = EmbeddingModel(Encoder(base))
             else:
                 self._model = ChatModel(base, concurrency, vision=task == "vision")
 
@@ -47,7 +47,7 @@ class ServingWorker:
                 yield delta
 
     async def embed(self, texts: Sequence[str]) -> Embeddings:
-        if not isinstance(self._model, Embedder):
+        if not isinstance(self._model, EmbeddingModel):
             raise InvalidInput("This is a chat model, which makes no embeddings.")
         return await self._model.embed(texts)
 

@@ -39,15 +39,15 @@ class OpenAiApi:
 
     async def _answer_chat(self, caller: Caller, body: ChatBody, exchange: Exchange) -> None:
         tenant, completion = caller.acting_for(body.tenant), documents.Completion(body)
-        pieces = self._gateway.chat(tenant, body.spec(), body.stream, body.n, caller.name)
-        async with aclosing(pieces):
+        chunks = self._gateway.chat(tenant, body.spec(), body.stream, body.n, caller.name)
+        async with aclosing(chunks):
             if not body.stream:
-                await exchange.reply(completion.whole([piece async for piece in pieces]))
+                await exchange.reply(completion.whole([chunk async for chunk in chunks]))
                 return
-            async for piece in pieces:
-                await exchange.emit(*completion.chunks(piece))
+            async for chunk in chunks:
+                await exchange.emit(*completion.chunks(chunk))
         if body.stream_options.include_usage:
-            await exchange.emit(completion.usage_chunk(piece))
+            await exchange.emit(completion.usage_chunk(chunk))
         await exchange.end_stream()
 
     async def _embed(self, request: Request, caller: Caller) -> Response:

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from myriad.errors import InvalidInput
 from myriad.problems import parse_json
-from myriad.slips import slip_of
+from myriad.slips import typo_of
 from myriad.specs.chat import UNSUPPORTED_FIELDS, ChatSpec, EmbedSpec, JsonSchema
 from myriad.validation import Count, Spec, field_error, field_name, validate
 from myriad_modelbuilder.models.serving.provider_wire import ANY_OBJECT
@@ -68,7 +68,7 @@ class ChatBody(ChatSpec):
         extra = {
             name: value
             for name, value in data.items()
-            if field_name(name) not in known and not slip_of(field_name(name), known)
+            if field_name(name) not in known and not typo_of(field_name(name), known)
         }
         own = {name: value for name, value in data.items() if name not in extra}
         if isinstance(given := own.get("extra_body", {}), dict):

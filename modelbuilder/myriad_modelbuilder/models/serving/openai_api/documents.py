@@ -20,7 +20,7 @@ Document = dict[str, Any]
 _LOWEST_LOGPROB = -9999.0
 
 
-class Completion:
+class CompletionWriter:
     """Writes one reply, whole or in chunks."""
 
     def __init__(self, body: ChatBody) -> None:
@@ -31,30 +31,30 @@ class Completion:
     def whole(self, choices: Sequence[Chunk]) -> Document:
         written = [
             with_extra(
-                self._choice(piece, message=_message(piece)), piece.delta.extra_fields.choice
+                self._choice(chunk, message=_message(chunk)), chunk.delta.extra_fields.choice
             )
-            for piece in choices
+            for chunk in choices
         ]
         head = self._head("chat.completion", choices[-1])
         document = head | {"choices": written, "usage": _usage(choices[-1])}
         return with_extra(document, choices[0].delta.extra_fields.body)
 
-    def chunks(self, piece: Chunk) -> Iterator[Document]:
+    def chunks(self, chunk: Chunk) -> Iterator[Document]:
         """As OpenAI does, this gives the role and the finish reason chunks of their own."""
-        delta = piece.delta
-        if piece.choice not in self._begun:
-            self._begun.add(piece.choice)
+        delta = chunk.delta
+        if chunk.choice not in self._begun:
+            self._begun.add(chunk.choice)
             opening = {"role": "assistant", "content": None if delta.tool_calls else ""}
-            yield self._chunk(piece, delta=opening, logprobs=None, finish_reason=None)
+            yield self._chunk(chunk, delta=opening, logprobs=None, finish_reason=None)
         said: Document = {"content": delta.text} if delta.text or delta.logprobs else {}
         if delta.tool_calls:
             said["tool_calls"] = list(map(_call_delta, delta.tool_calls))
-        chunks = []
+        documents = []
         if said := _with_reasoning(said, delta):
-            chunks.append(self._chunk(piece, delta=said, finish_reason=None))
+            documents.append(self._chunk(chunk, delta=said, finish_reason=None))
         if delta.finish_reason:
-            chunks.append(self._chunk(piece, delta={}, logprobs=None))
-        *earlier, last = chunks
+            documents.append(self._chunk(chunk, delta={}, logprobs=None))
+        *earlier, last = documents
         yield from earlier
         last["choices"] = [with_extra(last["choices"][0], delta.extra_fields.choice)]
         yield with_extra(last, delta.extra_fields.body)
@@ -62,26 +62,26 @@ class Completion:
     def usage_chunk(self, last: Chunk) -> Document:
         return self._head("chat.completion.chunk", last) | {"choices": [], "usage": _usage(last)}
 
-    def _chunk(self, piece: Chunk, **fields: Any) -> Document:
-        chunk = self._head("chat.completion.chunk", piece)
-        chunk["choices"] = [self._choice(piece, **fields)]
-        return chunk | ({"usage": None} if self._body.stream_options.include_usage else {})
+    def _chunk(self, chunk: Chunk, **fields: Any) -> Document:
+        document = self._head("chat.completion.chunk", chunk)
+        document["choices"] = [self._choice(chunk, **fields)]
+        return document | ({"usage": None} if self._body.stream_options.include_usage else {})
 
-    def _choice(self, piece: Chunk, **fields: Any) -> Document:
-        logprobs = {"content": list(map(_token, piece.delta.logprobs)), "refusal": None}
+    def _choice(self, chunk: Chunk, **fields: Any) -> Document:
+        logprobs = {"content": list(map(_token, chunk.delta.logprobs)), "refusal": None}
         return {
-            "index": piece.choice,
+            "index": chunk.choice,
             "logprobs": logprobs if self._body.logprobs else None,
-            "finish_reason": piece.delta.finish_reason,
+            "finish_reason": chunk.delta.finish_reason,
         } | fields
 
-    def _head(self, kind: str, piece: Chunk) -> Document:
+    def _head(self, kind: str, chunk: Chunk) -> Document:
         return {
             "id": self._id,
             "object": kind,
             "created": self._created,
-            "model": piece.origin.model,
-            "system_fingerprint": piece.origin.version or None,
+            "model": chunk.origin.model,
+            "system_fingerprint": chunk.origin.version or None,
         }
 
 
@@ -105,8 +105,8 @@ def model(endpoint: Endpoint, created: int) -> Document:
     return {"id": endpoint.name, "object": "model", "created": created, "owned_by": endpoint.tenant}
 
 
-def _message(piece: Chunk) -> Document:
-    delta = piece.delta
+def _message(chunk: Chunk) -> Document:
+    delta = chunk.delta
     message: Document = {"role": "assistant", "content": delta.text, "refusal": None}
     if delta.tool_calls:
         calls = list(map(function_call, delta.tool_calls))
@@ -135,15 +135,15 @@ def _candidate(token: TokenLogprob) -> Document:
     return {"token": token.token, "logprob": logprob, "bytes": list(token.token_bytes)}
 
 
-def _usage(piece: Chunk) -> Document:
-    usage = piece.delta.usage
+def _usage(chunk: Chunk) -> Document:
+    usage = chunk.delta.usage
     assert usage is not None
     totals = {
         "prompt_tokens": usage.input_tokens,
         "completion_tokens": usage.output_tokens,
         "total_tokens": usage.input_tokens + usage.output_tokens,
     }
-    return with_extra(totals | _cost(piece.cost), piece.delta.extra_fields.usage)
+    return with_extra(totals | _cost(chunk.cost), chunk.delta.extra_fields.usage)
 
 
 def _cost(cost: float | None) -> Document:
