@@ -9,9 +9,9 @@ from benchmarks.support.models import LARGE, SMALL, TEST, TRAIN, register_tuned,
 from benchmarks.support.servers import cpu_s, running
 from myriad import Client
 from myriad.files.datasets import Messages, read_dataset
-from myriad_modelbuilder.models.routing.choosing import ModelChooser
-from myriad_modelbuilder.models.routing.scoring import Scorer
-from myriad_modelbuilder.models.routing.training import Trainer
+from myriad_modelbuilder.models.routing.chooser import ModelChooser
+from myriad_modelbuilder.models.routing.scorer import Scorer
+from myriad_modelbuilder.models.routing.trainer import Trainer
 from myriad_ops.server.child import ChildServer
 
 BASES = {"small": SMALL, "large": LARGE}

@@ -9,7 +9,7 @@ from statistics import median
 from benchmarks.harness import Figure, Inputs, at_most, measured
 from benchmarks.support.scores import MMLU, read_table, split
 from benchmarks.support.servers import running, wall_s
-from myriad_modelbuilder.models.routing.training import Trainer
+from myriad_modelbuilder.models.routing.trainer import Trainer
 
 REQUESTS, LONG_REQUESTS = 500, 200
 LONG_CHARACTERS = 100_000

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from myriad.slips import typo_of
+from myriad.typos import typo_of
 
 
 class MyriadError(Exception):

@@ -16,8 +16,8 @@ from myriad import InvalidInput
 from myriad.errors import suggest
 from myriad.files.documents import read_document
 from myriad.problems import parse_json
-from myriad.slips import typo_of
 from myriad.specs.loading import load_job
+from myriad.typos import typo_of
 from myriad.validation import Spec, validate
 from myriad.wire.messages import from_json_fields, to_message
 from tests import servers

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from myriad.problems import problem_in, sentence
-from myriad.slips import typo_of
+from myriad.typos import typo_of
 
 _UNKNOWN_COMMAND = re.compile(r"No such command '(.*?)'\.")
 

@@ -15,8 +15,8 @@ from starlette.responses import JSONResponse, Response
 
 import myriad
 from myriad.apps import App, AppSource
+from myriad.client.app_deployment import with_served_models
 from myriad.client.connection import Connection
-from myriad.client.deploying import with_served_models
 from myriad.errors import Conflict, InvalidInput, PermissionDenied
 from myriad.home import Home
 from myriad.resources import Role

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from myriad.apps import App, AppSource, Run, RunEvent, RunState
-from myriad.client.call import Call, Methods, one
+from myriad.client.rpc import Call, Methods, one
 from myriad.errors import InvalidInput, MyriadError
 from myriad.v1 import apps_pb2
 from myriad.validation import NOT_PLAIN_DATA, Spec, validate

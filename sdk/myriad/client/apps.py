@@ -9,10 +9,10 @@ from typing import Any
 from myriad.apps import App, AppSource, Run, RunEvent, RunState
 from myriad.client import app_calls as calls
 from myriad.client.app_calls import RunOptions, StartOptions, call
+from myriad.client.app_deployment import deploy
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
-from myriad.client.call import many, one, page, word
 from myriad.client.connection import Backoff, Deadline
-from myriad.client.deploying import deploy
+from myriad.client.rpc import many, one, page, word
 from myriad.client.transport import Transport
 from myriad.errors import MyriadError
 from myriad.registry import Progress

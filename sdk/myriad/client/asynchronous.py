@@ -73,7 +73,7 @@ class AsyncClient(AsyncInference):
 
         Whatever a real job names by a path or a hub id is uploaded first, and `progress` is told.
         """
-        from myriad.client.publishing import publish_async
+        from myriad.client.job_inputs import publish_async
 
         spec = await asyncio.to_thread(load_job, job)  # It may read a file or the hub.
         spec = await publish_async(self._transport, spec, validate_only, progress)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from myriad.access import AuditEntry
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
-from myriad.client.call import PAGE_SIZE, Methods, page, seconds
+from myriad.client.rpc import PAGE_SIZE, Methods, page, seconds
 from myriad.v1 import access_pb2
 
 _call = Methods(access_pb2).call

@@ -77,7 +77,7 @@ class Client(Inference):
 
         Whatever a real job names by a path or a hub id is uploaded first, and `progress` is told.
         """
-        from myriad.client.publishing import publish
+        from myriad.client.job_inputs import publish
 
         spec = publish(self._transport, load_job(job), validate_only, progress)
         return self._transport.send(calls.submit(spec, request_id, validate_only))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from myriad.client.call import Call, Page
+from myriad.client.rpc import Call, Page
 from myriad.client.transport import AsyncTransport
 
 P = ParamSpec("P")

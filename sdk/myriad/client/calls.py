@@ -6,7 +6,7 @@ from typing import Any
 
 from myriad import resources
 from myriad.access import Caller
-from myriad.client.call import PAGE_SIZE, Call, Methods, Page, many, one, page, word
+from myriad.client.rpc import PAGE_SIZE, Call, Methods, Page, many, one, page, word
 from myriad.cluster import Cluster, ClusterChange, Usage
 from myriad.specs.any_job import JobChanges, JobSpec
 from myriad.specs.cluster import ClusterSpec

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
-from myriad.client.call import PAGE_SIZE, Methods, many, one, page
+from myriad.client.rpc import PAGE_SIZE, Methods, many, one, page
 from myriad.hardware import Finding, HardwareEvent, InjectedFault
 from myriad.specs.cluster import FaultSpec
 from myriad.v1 import hardware_pb2

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
-from myriad.client.call import PAGE_SIZE, Methods, one, page
+from myriad.client.rpc import PAGE_SIZE, Methods, one, page
 from myriad.cluster import Hold
 from myriad.specs.cluster import HoldSpec
 from myriad.v1 import cluster_pb2

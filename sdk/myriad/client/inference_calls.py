@@ -8,7 +8,7 @@ from typing import Any, TypedDict, TypeVar
 
 from pydantic import BaseModel
 
-from myriad.client.call import Call, Methods, many, one
+from myriad.client.rpc import Call, Methods, many, one
 from myriad.errors import InvalidInput
 from myriad.replies import Embeddings, Endpoint, ModelUsage, Piece, Reply, TokenUsage
 from myriad.specs.chat import LARGEST_REQUEST_BYTES, ChatSpec, EmbedSpec

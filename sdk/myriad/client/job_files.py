@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from myriad.client.bridge import Sender
-from myriad.client.call import Methods
+from myriad.client.rpc import Methods
 from myriad.client.transfers import Meter, file_errors
 from myriad.client.versions import local_path
 from myriad.errors import Conflict, MyriadError

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from myriad.client import knowledge_calls as calls
-from myriad.client.adding_knowledge import KnowledgeUpload, OnStage
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
+from myriad.client.knowledge_upload import KnowledgeUpload, OnStage
 from myriad.client.versions import Source
 from myriad.errors import NotFound, suggest
 from myriad.files.text import using_encoding

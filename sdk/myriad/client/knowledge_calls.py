@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from myriad.client.bridge import Sender
-from myriad.client.call import PAGE_SIZE, Call, Methods, Page, many, one, page
+from myriad.client.rpc import PAGE_SIZE, Call, Methods, Page, many, one, page
 from myriad.knowledge import Document, KnowledgeBase, Passage, Passages
 from myriad.v1 import knowledge_pb2 as pb
 

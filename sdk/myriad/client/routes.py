@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
-from myriad.client.call import Methods, many, one
+from myriad.client.rpc import Methods, many, one
 from myriad.routes import Route
 from myriad.specs.routes import RouteSource, load_route
 from myriad.v1 import routes_pb2

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from myriad.access import Secret, check_secret, check_secret_name
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
-from myriad.client.call import Methods, many, one
+from myriad.client.rpc import Methods, many, one
 from myriad.v1 import access_pb2
 
 _call = Methods(access_pb2).call

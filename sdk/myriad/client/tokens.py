@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from myriad.access import Confirmation, NewToken, Token
 from myriad.client.bridge import AsyncTwin, Sender, awaitable
-from myriad.client.call import PAGE_SIZE, Methods, one, page, seconds, word
+from myriad.client.rpc import PAGE_SIZE, Methods, one, page, seconds, word
 from myriad.resources import Role
 from myriad.v1 import access_pb2
 from myriad.validation import validate

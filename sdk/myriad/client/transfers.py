@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from myriad.client.bridge import Sender
-from myriad.client.call import Methods
+from myriad.client.rpc import Methods
 from myriad.errors import InvalidInput, MyriadError
 from myriad.registry import CHUNK_BYTES, LARGEST_FILE_BYTES, Progress, StoredFile, Transfer
 from myriad.units import format_bytes

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import grpc
 
-from myriad.client.call import Call, Page
 from myriad.client.connection import CHANNEL_OPTIONS, Backoff, Connection, Deadline
+from myriad.client.rpc import Call, Page
 from myriad.errors import MyriadError, Unauthenticated, Unavailable
 from myriad.home import Home
 from myriad.wire.status import from_status

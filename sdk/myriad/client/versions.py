@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from myriad.client.bridge import Sender
-from myriad.client.call import PAGE_SIZE, one, page
+from myriad.client.rpc import PAGE_SIZE, one, page
 from myriad.client.transfers import call
 from myriad.registry import Version
 from myriad.validation import Name, validate

@@ -9,7 +9,7 @@ import transformers
 
 from myriad.errors import MyriadError
 from myriad.files.model_folders import check_model, choose_files, names_in
-from myriad_modelbuilder.models.serving.engine import packing
+from myriad_modelbuilder.models.serving.engine import packed_weights
 from myriad_modelbuilder.models.serving.engine.prompts import FALLBACK_TEMPLATE
 from myriad_modelbuilder.models.serving.engine.readers import TokenContext, best_reader
 from myriad_modelbuilder.models.serving.engine.worker import ServingWorker
@@ -96,7 +96,7 @@ def test_packing_changes_no_weight(saved_as):
     spread = 10 ** torch.linspace(-7, 3, 40)[:, None]
     weight = (torch.randn(40, 24, generator=draws) * spread).to(saved_as).float()
     weight[3] = 0
-    if not (product := packing.packed(weight, None)):
+    if not (product := packed_weights.packed(weight, None)):
         pytest.skip("this build of torch has no packed products")
 
     assert torch.equal(product(torch.eye(24)), weight.T)

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from myriad_modelbuilder.models.serving.engine.call_syntax import TAUGHT, CallSyntax
+from myriad_modelbuilder.models.serving.engine.cpu_meter import CpuAccount
 from myriad_modelbuilder.models.serving.engine.generation import Generation
-from myriad_modelbuilder.models.serving.engine.metering import CpuAccount
 from myriad_modelbuilder.models.serving.engine.readers import TokenContext
 from myriad_modelbuilder.models.serving.engine.replies import MarkFinder
-from myriad_modelbuilder.models.serving.engine.sampling import Sampler
+from myriad_modelbuilder.models.serving.engine.sampler import Sampler
 from myriad_modelbuilder.models.serving.engine.vocabulary import Vocabulary
 from tests.modelbuilder.engine.talking import LAMP, WEATHER, Reply, ask
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from myriad.errors import MyriadError
-from myriad_modelbuilder.models.serving.engine.sampling import Sampler
+from myriad_modelbuilder.models.serving.engine.sampler import Sampler
 from tests.modelbuilder.engine.talking import answer, ask, replies
 
 CHANCES = torch.tensor([0.15, 0.5, 0.05, 0.3])

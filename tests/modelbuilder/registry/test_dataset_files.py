@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from myriad import InvalidInput
-from myriad_modelbuilder.models.registry import adding
+from myriad_modelbuilder.models.registry import registrar
 
 TURNS = ["Be brief.", "When do you open?", "At seven.", "And on Sundays?", "Never."]
 SYSTEM, FIRST, OPENS, SECOND, NEVER = TURNS
@@ -146,13 +146,13 @@ def test_the_server_reads_a_legacy_file_as_it_was_detected_or_as_it_was_given(us
 
 
 def test_a_file_that_an_earlier_release_misread_makes_a_new_version(user, tmp_path, monkeypatch):
-    convert, fingerprint = adding.convert, adding.fingerprint
+    convert, fingerprint = registrar.convert, registrar.fingerprint
 
     (without_history := tmp_path / "plain").write_text(json.dumps(ALPACA))
     content = json.dumps(FORMATS["Alpaca"])
     with monkeypatch.context() as earlier:
-        earlier.setattr(adding, "convert", lambda _, *more: convert(without_history, *more))
-        earlier.setattr(adding, "fingerprint", lambda digest, *_: fingerprint(digest))
+        earlier.setattr(registrar, "convert", lambda _, *more: convert(without_history, *more))
+        earlier.setattr(registrar, "fingerprint", lambda digest, *_: fingerprint(digest))
         assert len(added(user, content)[1][0]) == 3
 
     for _ in range(2):

@@ -10,12 +10,12 @@ from myriad import InvalidInput
 from myriad.files.datasets import read_dataset
 from myriad.files.model_folders import check_model
 from myriad.specs.routes import load_route
-from myriad_modelbuilder.models.registry.adding import check_fit
-from myriad_modelbuilder.models.routing.choosing import ModelChooser
+from myriad_modelbuilder.models.registry.registrar import check_fit
+from myriad_modelbuilder.models.routing.chooser import ModelChooser
 from myriad_modelbuilder.models.routing.members import members_of
 from myriad_modelbuilder.models.routing.scores import read_scores
-from myriad_modelbuilder.models.routing.training import Trainer
-from myriad_modelbuilder.models.serving import gateway, provider_wire
+from myriad_modelbuilder.models.routing.trainer import Trainer
+from myriad_modelbuilder.models.serving import gateway, provider_requests
 from myriad_modelbuilder.models.serving.openai_api.bodies import ChatBody, EmbedBody, read
 from myriad_modelbuilder.whatif.serving.request_traces import read_requests
 from tests.model_files import adapter_folder, model_folder
@@ -172,7 +172,7 @@ def test_route_files(saved):
 def test_openai_bodies():
     def reader(data):
         request = gateway._request(read(ChatBody, data).spec(), "")
-        assert json.dumps(provider_wire.chat_body("m", request, True), allow_nan=False)
+        assert json.dumps(provider_requests.chat_body("m", request, True), allow_nan=False)
 
     function = {"name": "f", "parameters": {"type": "object"}, "arguments": "{}"}
     tool = {"type": "function", "id": "c", "function": function}

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from myriad import InvalidInput, NotFound
-from myriad.client.publishing import publish
+from myriad.client.job_inputs import publish
 from myriad.specs.loading import load_job
 from tests.model_files import adapter_folder, model_folder, rows_file
 

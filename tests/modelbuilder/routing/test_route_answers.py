@@ -15,7 +15,7 @@ from myriad_kernel.store.database import open_database
 from myriad_modelbuilder import store
 from myriad_modelbuilder.models.routing.cache import ReplyCache, cache_key
 from myriad_modelbuilder.models.routing.router import Router
-from myriad_modelbuilder.models.routing.training import Trainer
+from myriad_modelbuilder.models.routing.trainer import Trainer
 from myriad_modelbuilder.models.serving.backend import Capabilities, Chunk, Origin, joined
 from myriad_modelbuilder.models.serving.gateway import Gateway
 from myriad_modelbuilder.models.serving.requests import (

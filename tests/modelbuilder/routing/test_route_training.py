@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from myriad import InvalidInput
-from myriad_modelbuilder.models.routing.choosing import ModelChooser, confidence_of
+from myriad_modelbuilder.models.routing.chooser import ModelChooser, confidence_of
 from myriad_modelbuilder.models.routing.ridge import cross_fit
 from myriad_modelbuilder.models.routing.scores import read_scores
-from myriad_modelbuilder.models.routing.training import Trainer
+from myriad_modelbuilder.models.routing.trainer import Trainer
 from tests.published import published
 from tests.scored_tables import TOPICS, easy_and_hard, scored
 

@@ -8,7 +8,7 @@ import transformers
 from myriad.specs.real_jobs import FinetuneSpec
 from myriad_modelbuilder.models.registry.versions import ModelFiles
 from myriad_modelbuilder.models.tuning.learner import Learner
-from myriad_modelbuilder.models.tuning.packing import PACK_TOKENS, Example, packed
+from myriad_modelbuilder.models.tuning.packs import PACK_TOKENS, Example, packed
 
 SIZES = {"vocab_size": 50, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 SIZES |= {"bos_token_id": 0, "eos_token_id": 0, "initializer_range": 0.2}

@@ -5,8 +5,7 @@ from transformers import AutoTokenizer
 
 from myriad import InvalidInput
 from myriad.specs.real_jobs import FinetuneSpec
-from myriad_modelbuilder.models.tuning.encoding import RowEncoder
-from myriad_modelbuilder.models.tuning.rows import DataRow, split
+from myriad_modelbuilder.models.tuning.rows import DataRow, RowEncoder, split
 from myriad_modelbuilder.models.tuning.schedule import Schedule
 from tests.modelbuilder.tuning.builders import chat, dataset
 

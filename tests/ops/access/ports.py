@@ -11,7 +11,7 @@ import pytest
 from starlette.responses import JSONResponse, StreamingResponse
 
 from myriad import Client, MyriadError
-from myriad.client.call import Methods
+from myriad.client.rpc import Methods
 from myriad.home import Home
 from myriad.resources import Role
 from myriad.specs.loading import load_cluster

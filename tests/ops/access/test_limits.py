@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 import grpc
 import pytest
 
-from myriad.client.call import Call
 from myriad.client.connection import CHANNEL_OPTIONS
+from myriad.client.rpc import Call
 from myriad.resources import Role
 from myriad.v1 import jobs_pb2
 from myriad_kernel.access import Caller, calls, gate

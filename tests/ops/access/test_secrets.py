@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import myriad
 from myriad import InvalidInput
-from myriad.client.call import Methods
+from myriad.client.rpc import Methods
 from myriad.v1 import access_pb2
 from myriad_kernel.access.secrets import SecretStore
 from myriad_ops.cli.app import build_app

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from myriad import MyriadError
-from myriad_modelbuilder.models.routing.scoring import Scorer
+from myriad_modelbuilder.models.routing.scorer import Scorer
 from myriad_toolkit.drafting.outline import outline_by_model, outline_by_rules
 from tests.apps import CutOff, app, ask
 from tests.ops.serving import stand_ins

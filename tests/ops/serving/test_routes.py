@@ -9,8 +9,8 @@ import pytest
 
 import myriad
 from myriad import Conflict
-from myriad_modelbuilder.models.routing.scoring import MATCHES
-from myriad_modelbuilder.models.routing.training import Trainer
+from myriad_modelbuilder.models.routing.scorer import MATCHES
+from myriad_modelbuilder.models.routing.trainer import Trainer
 from tests.model_files import model_folder
 from tests.ops.serving.callers import command, used, user
 from tests.ops.serving.provider import completion, providing

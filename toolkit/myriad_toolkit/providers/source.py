@@ -17,7 +17,7 @@ from myriad_modelbuilder.models.serving.backend import (
     Embedded,
     Origin,
 )
-from myriad_modelbuilder.models.serving.provider_wire import chat_body
+from myriad_modelbuilder.models.serving.provider_requests import chat_body
 from myriad_modelbuilder.models.serving.requests import (
     ChatRequest,
     Delta,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from myriad.specs.scaling import Autoscale, LatencyTarget
 from myriad.units import counted, format_duration
-from myriad_modelbuilder.models.autoscaling.learning import Arrivals, Capacity, StartUps
+from myriad_modelbuilder.models.autoscaling.estimates import Arrivals, Capacity, StartUps
 from myriad_modelbuilder.models.autoscaling.observation import PERIOD_S, Observation
 
 _STEADY_S = 30.0

@@ -19,9 +19,9 @@ from myriad.wire.messages import from_message, to_message
 from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
-from myriad_modelbuilder.models.registry.adding import Entry
 from myriad_modelbuilder.models.registry.blobs import disk_errors
 from myriad_modelbuilder.models.registry.catalog import VersionCatalog
+from myriad_modelbuilder.models.registry.registrar import Entry
 from myriad_modelbuilder.models.registry.registry import Registry
 
 _SWEEP_EVERY_S = 3600.0

@@ -10,9 +10,9 @@ from sqlalchemy import Engine
 
 from myriad.errors import Conflict, InvalidInput
 from myriad.registry import DatasetVersion, ModelVersion, TuningRecord
-from myriad_modelbuilder.models.registry.adding import Registrar
 from myriad_modelbuilder.models.registry.blobs import Blobs, disk_errors, fingerprint, folder_name
 from myriad_modelbuilder.models.registry.catalog import V, VersionCatalog
+from myriad_modelbuilder.models.registry.registrar import Registrar
 from myriad_modelbuilder.models.registry.remotes import Keys
 from myriad_modelbuilder.models.registry.uploads import Quotas, Uploads
 from myriad_modelbuilder.models.registry.versions import (

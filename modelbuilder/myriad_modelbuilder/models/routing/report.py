@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from myriad.specs.routes import Strategy
-from myriad_modelbuilder.models.routing.curve import Point
-from myriad_modelbuilder.models.routing.margin import MIN_ROWS, QualityTarget
+from myriad_modelbuilder.models.routing.curve import MIN_ROWS, Point, QualityTarget
 
 # A saving smaller than this is not worth a word.
 _SLIGHT = 0.01

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from myriad.specs.routes import RouteSpec
-from myriad_modelbuilder.models.routing.choosing import ModelChooser
+from myriad_modelbuilder.models.routing.chooser import ModelChooser
 from myriad_modelbuilder.models.routing.members import Needs, RouteMember, ServedMember, members_of
 from myriad_modelbuilder.models.serving.backend import Backend, Origin
 from myriad_modelbuilder.models.serving.requests import ChatRequest

@@ -1,15 +1,18 @@
-"""One serving job as its callers see it: a bounded queue, and another try when a replica dies."""
+"""Serving jobs as callers see them: names, a bounded queue, and a retry when a replica dies."""
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol
 
 from myriad.errors import MyriadError, NotFound, Overloaded, Unavailable
+from myriad.replies import Endpoint
 from myriad.specs.real_jobs import ServeSpec
 from myriad_kernel.drivers.tasks.contract import WorkerLost
+from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.serving.backend import (
     Backend,
     Capabilities,
@@ -18,6 +21,7 @@ from myriad_modelbuilder.models.serving.backend import (
     joined,
 )
 from myriad_modelbuilder.models.serving.pool import ReplicaPool
+from myriad_modelbuilder.models.serving.remote import Providers
 from myriad_modelbuilder.models.serving.requests import ChatRequest, TokenUsage
 
 # A request that itself kills replicas must not kill them for ever.
@@ -26,6 +30,8 @@ _LONGEST_WAIT_S = 300.0
 # With no replica even starting: for a job that has just been submitted, and for a replacement.
 _FIRST_REPLICA_S = 5.0
 _REPLACEMENT_S = 120.0
+# The id, tenant and spec of each unfinished serving job.
+ServingJobs = Callable[[], Iterable[tuple[str, str, ServeSpec]]]
 
 
 class Observer(Protocol):
@@ -174,3 +180,62 @@ class _Stopwatch:
         if last and self._first_token_s is not None:
             for observer in self._observers:
                 observer.finished(self._job_id, usage or TokenUsage(0), now_s - self._first_token_s)
+
+
+class Deployments:
+    def __init__(self, registry: Registry, serving_jobs: ServingJobs, providers: Providers) -> None:
+        self.observers: list[Observer] = []
+        self._serving_jobs, self._providers = serving_jobs, providers
+        self._deployments: dict[str, Deployment] = {}
+        # A pinned version never changes.
+        self._capabilities = lru_cache(maxsize=4096)(
+            lambda tenant, pinned: Capabilities.of(registry.model(tenant, pinned))
+        )
+
+    def by_job(self) -> dict[str, Deployment]:
+        """Those of the unfinished jobs, each with its job's present spec."""
+        return {job[0]: self._of_job(*job) for job in self._serving_jobs()}
+
+    def end_hopeless_waits(self) -> None:
+        """Also forgets the jobs that have ended."""
+        known = self._deployments
+        if known:
+            self._deployments = self.by_job()
+        for job_id, deployment in known.items():
+            deployment.ended = job_id not in self._deployments
+            deployment.pool.turn_away(deployment.refusal)
+
+    def backend(self, tenant: str, name: str) -> Backend | None:
+        for deployment in self._of(tenant):
+            if pinned := deployment.spec.models_by_name.get(name):
+                return DeploymentBackend(deployment, name, self._capabilities(tenant, pinned))
+        return None
+
+    def endpoints(self, tenant: str) -> Iterator[Endpoint]:
+        for deployment in self._of(tenant):
+            load, spec = deployment.pool.load, deployment.spec
+            for name, pinned in spec.models_by_name.items():
+                capabilities = self._capabilities(tenant, pinned)
+                endpoint = Endpoint(
+                    name=name,
+                    tenant=tenant,
+                    source="job",
+                    task=capabilities.task,
+                    version=pinned,
+                    context_tokens=capabilities.context_tokens,
+                    job_id=deployment.job_id,
+                    replicas=load.ready + load.starting if spec.autoscale else spec.gangs,
+                    ready_replicas=load.ready,
+                    running_requests=load.running,
+                    waiting_requests=load.waiting,
+                )
+                yield endpoint if capabilities.is_builtin else self._providers.with_health(endpoint)
+
+    def _of_job(self, job_id: str, tenant: str, spec: ServeSpec) -> Deployment:
+        if job_id not in self._deployments:
+            self._deployments[job_id] = Deployment(job_id, tenant, spec, self.observers)
+        self._deployments[job_id].spec = spec
+        return self._deployments[job_id]
+
+    def _of(self, tenant: str) -> list[Deployment]:
+        return [each for each in self.by_job().values() if each.tenant == tenant]

@@ -25,7 +25,7 @@ from myriad_modelbuilder.models.serving.backend import (
 )
 from myriad_modelbuilder.models.serving.dialects import Dialect, Negotiation
 from myriad_modelbuilder.models.serving.health import CallHealth
-from myriad_modelbuilder.models.serving.provider_wire import chat_body
+from myriad_modelbuilder.models.serving.provider_requests import chat_body
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Embeddings
 
 log = structlog.get_logger()

@@ -9,7 +9,7 @@ from myriad_kernel.drivers.tasks.contract import Assignment
 from myriad_modelbuilder.models.extras import require_models
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.registry.versions import ResolvedModel
-from myriad_modelbuilder.models.serving.deployments import Deployments
+from myriad_modelbuilder.models.serving.deployment import Deployments
 from myriad_modelbuilder.models.serving.gateway import Gateway
 from myriad_modelbuilder.models.serving.remote import Providers
 from myriad_modelbuilder.models.serving.replica_controller import ReplicaController

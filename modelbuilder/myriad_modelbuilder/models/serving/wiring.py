@@ -8,7 +8,7 @@ from sqlalchemy import Engine
 from myriad.errors import Unavailable
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.serving.api import InferenceService
-from myriad_modelbuilder.models.serving.deployments import Deployments, ServingJobs
+from myriad_modelbuilder.models.serving.deployment import Deployments, ServingJobs
 from myriad_modelbuilder.models.serving.gateway import Gateway
 from myriad_modelbuilder.models.serving.openai_api.app import OpenAiApi
 from myriad_modelbuilder.models.serving.remote import Providers

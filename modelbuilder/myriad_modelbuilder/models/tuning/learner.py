@@ -1,4 +1,4 @@
-"""The model that is being tuned, with its optimizer."""
+"""The model that is being tuned, with its optimizer and its evaluation."""
 
 import inspect
 import math
@@ -13,14 +13,16 @@ from transformers import AutoModelForCausalLM
 
 from myriad.specs.real_jobs import FinetuneSpec
 from myriad_modelbuilder.models.registry.versions import ModelFiles
-from myriad_modelbuilder.models.serving.engine.loading import check_folder, load_model
-from myriad_modelbuilder.models.tuning.packing import PACK_TOKENS, Example, Pack, packed
+from myriad_modelbuilder.models.serving.engine.loader import check_folder, load_model
+from myriad_modelbuilder.models.tuning.packs import PACK_TOKENS, Example, Pack, packed
 
 # With a fixed alpha, the best learning rate hardly depends on the rank.
 _LORA_ALPHA = 32
 _MOST_GRADIENT_NORM = 1.0
 # Where configs limit how far a token looks back. A pack's own mask would override that.
 _WINDOWS = ("sliding_window", "window_size", "attention_chunk_size", "max_position_embeddings")
+# Longer answers have many good wordings, so an exact match would say nothing.
+_SHORT_ANSWER_TOKENS = 32
 
 
 class Learner:
@@ -138,3 +140,26 @@ def _trainable_model(files: ModelFiles, spec: FinetuneSpec) -> Any:
         task_type="CAUSAL_LM", r=spec.lora_rank, lora_alpha=_LORA_ALPHA, target_modules="all-linear"
     )
     return get_peft_model(model, config)
+
+
+def has_short_answers(examples: Sequence[Example]) -> bool:
+    return all(len(example.answers[-1]) <= _SHORT_ANSWER_TOKENS for example in examples)
+
+
+def evaluate(learner: Learner, examples: Sequence[Example], *, exact: bool) -> dict[str, float]:
+    """`accuracy` is the share of answers that greedy generation would give, token for token.
+
+    That needs no generation. It gives an answer just when each of its tokens, the end of the turn
+    included, is the likeliest after those before it.
+    """
+    loss, right, answers = 0.0, 0, 0
+    for example, its_loss, hits in learner.score(examples):
+        loss += its_loss
+        start = 0
+        for answer in example.answers:
+            whole = not (example.cut and answer is example.answers[-1])
+            right += whole and all(hits[start : start + len(answer)])
+            start += len(answer)
+        answers += len(example.answers)
+    values = {"eval_loss": loss / sum(example.answer_tokens for example in examples)}
+    return values | {"accuracy": right / answers} if exact else values

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from myriad.specs.real_jobs import FinetuneSpec
 from myriad_hwsim.models.fields import Fields
 from myriad_modelbuilder.models.registry.versions import ResolvedDataset, ResolvedModel
-from myriad_modelbuilder.models.tuning.packing import PACK_TOKENS
+from myriad_modelbuilder.models.tuning.packs import PACK_TOKENS
 
 _FLOAT_BYTES = 4
 # Python with Ray, torch, transformers and a tokenizer.

@@ -1,13 +1,19 @@
-"""Reads a checked data set, and chooses the rows to evaluate on."""
+"""A data set's rows: which to evaluate on, and their tokens, with each prompt as it is served."""
 
 import hashlib
 import heapq
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from myriad.errors import InvalidInput
 from myriad_modelbuilder.models.registry.versions import ResolvedDataset
+from myriad_modelbuilder.models.serving.engine.prompts import Prompts
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Message
+from myriad_modelbuilder.models.tuning.packs import Example
 
 FEWEST_ROWS_TO_SPLIT = 10
 _HELD_OUT_SHARE = 0.1
@@ -44,3 +50,93 @@ def _read(data: ResolvedDataset) -> Iterator[DataRow]:
     with data.path.open("rb") as file:
         for number, line in enumerate(file, 1):
             yield DataRow(f"{data.reference}, row {number:,}", json.loads(line)["messages"])
+
+
+@dataclass
+class Encoded:
+    # For each row that has anything to learn. It takes several examples where the template
+    # rewrites earlier turns, as those of reasoning models do.
+    rows: list[list[Example]] = field(default_factory=list)
+    # Rows that lost part of their answers to `seq_len`, and rows that lost all.
+    cut: int = 0
+    skipped: int = 0
+    longest_tokens: int = 0
+
+    @property
+    def examples(self) -> list[Example]:
+        return [example for row in self.rows for example in row]
+
+
+class RowEncoder:
+    def __init__(self, tokenizer: Any, end_tokens: Sequence[int], seq_len: int) -> None:
+        if not end_tokens:
+            raise InvalidInput("The model has no token that ends a reply.", "NOT_TUNABLE")
+        self._prompts = Prompts(tokenizer)
+        self._tokenizer = tokenizer
+        self._end_tokens = end_tokens
+        self._seq_len = seq_len
+
+    def encode(self, rows: Iterable[DataRow], most_tokens: float = math.inf) -> Encoded:
+        """Stops at the row that reaches `most_tokens`."""
+        encoded, tokens = Encoded(), 0
+        for row in rows:
+            turns = list(self._turns(row))
+            longest = max(len(prompt) + len(answer) for prompt, answer in turns)
+            encoded.longest_tokens = max(encoded.longest_tokens, longest)
+            if examples := self._examples(turns):
+                encoded.rows.append(examples)
+                encoded.cut += longest > self._seq_len
+            else:
+                encoded.skipped += 1
+            tokens += sum(len(example.tokens) for example in examples)
+            if tokens >= most_tokens:
+                break
+        return encoded
+
+    def _examples(self, turns: list[tuple[list[int], list[int]]]) -> list[Example]:
+        examples: list[Example] = []
+        for prompt, answer in turns:
+            # A prompt is never cut, since its answer would then no longer follow from it.
+            if not 0 < len(prompt) < self._seq_len:
+                continue
+            tokens = array("i", prompt + answer)[: self._seq_len]
+            answers: tuple[range, ...] = (range(len(prompt), len(tokens)),)
+            if examples and prompt[: len(examples[-1].tokens)] == examples[-1].tokens.tolist():
+                answers = examples.pop().answers + answers
+            examples.append(Example(tokens, answers, len(prompt) + len(answer) > len(tokens)))
+        return examples
+
+    def _turns(self, row: DataRow) -> Iterator[tuple[list[int], list[int]]]:
+        """The prompt and the answer of each of the assistant's turns, but for an opening one."""
+        for index, message in enumerate(row.messages):
+            if not index or message["role"] != "assistant":
+                continue
+            before, after = self._render(row, index), self._render(row, index + 1)
+            prompt, whole = self._tokens(before), self._tokens(after)
+            if whole[: len(prompt)] == prompt:
+                rest = whole[len(prompt) :]
+            else:
+                # A token straddles the two, and the model will be given the prompt's own.
+                rest = self._tokens(after[len(before) :]) if after.startswith(before) else []
+            yield prompt, self._through_end(rest) or self._bare_answer(message["content"])
+
+    def _through_end(self, tokens: list[int]) -> list[int]:
+        """Up to where generation would stop, or nothing if it would not."""
+        ends = (at + 1 for at, token in enumerate(tokens) if token in self._end_tokens)
+        return tokens[: next(ends, 0)]
+
+    def _bare_answer(self, text: str) -> list[int]:
+        """For a template that does not continue its own prompt, or does not end the turn."""
+        return [*self._tokens(text, split_special_tokens=True), self._end_tokens[0]]
+
+    def _render(self, row: DataRow, count: int) -> str:
+        messages = (Message(each["role"], (each["content"],)) for each in row.messages[:count])
+        try:
+            return self._prompts.render(ChatRequest(tuple(messages)))
+        except InvalidInput as error:
+            raise InvalidInput(f"{row.place}: {error}", "INVALID_DATASET") from None
+
+    def _tokens(self, text: str, **options: bool) -> list[int]:
+        return list(
+            self._tokenizer.encode(text, add_special_tokens=False, verbose=False, **options)
+        )

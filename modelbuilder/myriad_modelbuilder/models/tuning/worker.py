@@ -9,15 +9,13 @@ import torch
 
 from myriad.errors import InvalidInput
 from myriad.units import counted
-from myriad_modelbuilder.models.serving.engine.loading import (
+from myriad_modelbuilder.models.serving.engine.loader import (
     end_tokens,
     explaining_failure,
     load_tokenizer,
 )
 from myriad_modelbuilder.models.tuning.checkpoints import Checkpoints, TrainingState
-from myriad_modelbuilder.models.tuning.encoding import Encoded, RowEncoder
-from myriad_modelbuilder.models.tuning.evaluation import evaluate, has_short_answers
-from myriad_modelbuilder.models.tuning.learner import Learner
+from myriad_modelbuilder.models.tuning.learner import Learner, evaluate, has_short_answers
 from myriad_modelbuilder.models.tuning.messages import (
     CheckpointSaved,
     Event,
@@ -26,7 +24,7 @@ from myriad_modelbuilder.models.tuning.messages import (
     TuningFinished,
     TuningRequest,
 )
-from myriad_modelbuilder.models.tuning.rows import FEWEST_ROWS_TO_SPLIT, split
+from myriad_modelbuilder.models.tuning.rows import FEWEST_ROWS_TO_SPLIT, Encoded, RowEncoder, split
 from myriad_modelbuilder.models.tuning.schedule import Schedule
 
 _MOST_EVAL_TOKENS = 65_536

@@ -13,8 +13,8 @@ from myriad_ops.cli.models.route_view import print_report
 from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
 
 if TYPE_CHECKING:
+    from myriad_modelbuilder.models.routing.scorer import Scorer
     from myriad_modelbuilder.models.routing.scores import Scores
-    from myriad_modelbuilder.models.routing.scoring import Scorer
 
 
 def train(
@@ -63,7 +63,7 @@ def train(
     """Fit a route to scored prompts, and show what it saves on held-out ones."""
     from myriad.files.writing import refuse_to_overwrite, replacing
     from myriad_modelbuilder.models.routing.scores import read_scores
-    from myriad_modelbuilder.models.routing.training import Trainer
+    from myriad_modelbuilder.models.routing.trainer import Trainer
 
     wanted = _share("--quality", quality, 0.01, 1)
     sureness = _share("--confidence", confidence, 0.5, 0.9999)
@@ -71,7 +71,7 @@ def train(
     refuse_to_overwrite(out, [table])
     with replacing(out) as file:
         if run:
-            from myriad_modelbuilder.models.routing.scoring import Scorer
+            from myriad_modelbuilder.models.routing.scorer import Scorer
 
             with myriad.Client() as client:
                 scorer = Scorer(client, run, costs, match, max_tokens, cascade, parallel)
@@ -95,7 +95,7 @@ def decide(
 ) -> None:
     """Say which model a trained route gives each prompt to."""
     from myriad.specs.routes import load_trained
-    from myriad_modelbuilder.models.routing.choosing import ModelChooser
+    from myriad_modelbuilder.models.routing.chooser import ModelChooser
     from myriad_modelbuilder.models.routing.scores import read_prompts
 
     route = load_trained(file)

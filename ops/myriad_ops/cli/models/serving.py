@@ -9,8 +9,8 @@ import typer
 import myriad
 from myriad.errors import InvalidInput
 from myriad_ops.cli.inputs import Encoding
-from myriad_ops.cli.models.deploying import Rollout, named_job
 from myriad_ops.cli.models.registry import Tenant
+from myriad_ops.cli.models.rollout import Rollout, named_job
 from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_table
 
 if TYPE_CHECKING:

@@ -11,14 +11,14 @@ from typing import Any
 import transformers
 
 from myriad.errors import InvalidInput, MyriadError
-from myriad_modelbuilder.models.serving.engine import loading
+from myriad_modelbuilder.models.serving.engine import loader
 from myriad_modelbuilder.models.serving.engine.adapters import Adapter, read_adapter
 from myriad_modelbuilder.models.serving.engine.batcher import Batcher
+from myriad_modelbuilder.models.serving.engine.cpu_meter import CpuAccount, CpuMeter
 from myriad_modelbuilder.models.serving.engine.generation import Generation
-from myriad_modelbuilder.models.serving.engine.metering import CpuAccount, CpuMeter
 from myriad_modelbuilder.models.serving.engine.prompts import Prompts
 from myriad_modelbuilder.models.serving.engine.readers import TokenContext, best_reader
-from myriad_modelbuilder.models.serving.engine.sampling import Sampler
+from myriad_modelbuilder.models.serving.engine.sampler import Sampler
 from myriad_modelbuilder.models.serving.engine.vision import ImageEncoder
 from myriad_modelbuilder.models.serving.engine.vocabulary import Vocabulary, check_text
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Image
@@ -29,10 +29,10 @@ _DEFAULT_CONTEXT_TOKENS = 8192
 
 class ChatModel:
     def __init__(self, folder: Path, concurrency: int, *, vision: bool) -> None:
-        loading.check_folder(folder)
-        tokenizer = loading.load_tokenizer(folder)
+        loader.check_folder(folder)
+        tokenizer = loader.load_tokenizer(folder)
         kind = "AutoModelForImageTextToText" if vision else "AutoModelForCausalLM"
-        self._reader = best_reader(lambda: loading.load_model(folder, getattr(transformers, kind)))
+        self._reader = best_reader(lambda: loader.load_model(folder, getattr(transformers, kind)))
         model = self._reader.model
         self._image_encoder = ImageEncoder(folder, model) if vision else None
         if self._image_encoder and self._image_encoder.chat_template:
@@ -40,7 +40,7 @@ class ChatModel:
         self._prompts = Prompts(tokenizer, typed_parts=vision)
 
         config = model.config.get_text_config()
-        ends = loading.end_tokens(model, tokenizer)
+        ends = loader.end_tokens(model, tokenizer)
         self._vocabulary = Vocabulary(tokenizer, config.vocab_size, ends)
         self._context_tokens = _context_tokens(config)
         self._most_characters = self._context_tokens * max(map(len, tokenizer.get_vocab()))

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from myriad.errors import InvalidInput
+from myriad_modelbuilder.models.serving.engine.cpu_meter import CpuAccount, CpuMeter
 from myriad_modelbuilder.models.serving.engine.encoder import Encoder
-from myriad_modelbuilder.models.serving.engine.metering import CpuAccount, CpuMeter
 from myriad_modelbuilder.models.serving.requests import Embeddings, TokenUsage
 
 _TOKENS_PER_ROUND = 1024

@@ -10,7 +10,7 @@ import transformers
 from safetensors.torch import load_file
 from torch.nn.functional import linear, normalize
 
-from myriad_modelbuilder.models.serving.engine import loading
+from myriad_modelbuilder.models.serving.engine import loader
 from myriad_modelbuilder.models.serving.engine.vocabulary import check_text
 
 # In the order in which their results are joined, by the names of the older and newer files.
@@ -33,9 +33,9 @@ class Encoder:
     def __init__(self, folder: Path) -> None:
         first, *later = _json(folder / "modules.json") or [{"path": ""}]
         inner = _inside(folder, first["path"])
-        loading.check_folder(inner)
-        self._tokenizer = loading.load_tokenizer(inner)
-        self._model = loading.load_model(inner, transformers.AutoModel)
+        loader.check_folder(inner)
+        self._tokenizer = loader.load_tokenizer(inner)
+        self._model = loader.load_model(inner, transformers.AutoModel)
         settings = _json(inner / "sentence_bert_config.json")
         positions = getattr(self._model.config, "max_position_embeddings", 512)
         longest = min(self._tokenizer.model_max_length, positions)
@@ -53,13 +53,13 @@ class Encoder:
         if kind == "Pooling":
             self._poolings = _poolings(config)
             if self._prompt and not config.get("include_prompt", True):
-                raise loading.cannot_load("pooling that leaves out the prompt is not supported.")
+                raise loader.cannot_load("pooling that leaves out the prompt is not supported.")
         elif kind == "Dense":
             self._layers += _dense(folder, config)
         elif kind == "Normalize":
             self._layers.append(normalize)
         else:
-            raise loading.cannot_load(f"its {kind} module is not supported.")
+            raise loader.cannot_load(f"its {kind} module is not supported.")
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text is cut to the model's length."""
@@ -110,14 +110,14 @@ def _poolings(config: Mapping[str, Any]) -> list[str]:
     named = config.get("pooling_mode") or flagged
     poolings = [named] if isinstance(named, str) else list(named)
     if not poolings or not set(poolings) <= set(_POOLINGS.values()):
-        raise loading.cannot_load("its pooling is missing, or of an unknown kind.")
+        raise loader.cannot_load("its pooling is missing, or of an unknown kind.")
     return poolings
 
 
 def _dense(folder: Path, config: Mapping[str, Any]) -> list[Callable[[Any], Any]]:
     activation = config.get("activation_function", "Tanh").rpartition(".")[2]
     if activation not in _ACTIVATIONS:
-        raise loading.cannot_load(f"its {activation} activation is not supported.")
+        raise loader.cannot_load(f"its {activation} activation is not supported.")
     weights = {name: w.float() for name, w in load_file(folder / "model.safetensors").items()}
     weight, bias = weights["linear.weight"], weights.get("linear.bias")
     return [lambda vectors: linear(vectors, weight, bias), getattr(torch.nn, activation)()]
@@ -125,7 +125,7 @@ def _dense(folder: Path, config: Mapping[str, Any]) -> list[Callable[[Any], Any]
 
 def _inside(folder: Path, name: str) -> Path:
     if Path(name).is_absolute() or ".." in Path(name).parts:
-        raise loading.cannot_load("its modules.json points outside its folder.")
+        raise loader.cannot_load("its modules.json points outside its folder.")
     return folder / name
 
 

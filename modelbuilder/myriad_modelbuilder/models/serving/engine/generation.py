@@ -5,11 +5,11 @@ from typing import Any
 
 from myriad.replies import ToolCall
 from myriad_modelbuilder.models.serving.engine.call_syntax import CallSyntax
+from myriad_modelbuilder.models.serving.engine.cpu_meter import CpuAccount
 from myriad_modelbuilder.models.serving.engine.grammars import constraint_for
-from myriad_modelbuilder.models.serving.engine.metering import CpuAccount
 from myriad_modelbuilder.models.serving.engine.readers import TokenContext
 from myriad_modelbuilder.models.serving.engine.replies import CallReader, MarkFinder
-from myriad_modelbuilder.models.serving.engine.sampling import Sampler
+from myriad_modelbuilder.models.serving.engine.sampler import Sampler
 from myriad_modelbuilder.models.serving.engine.vocabulary import Detokenizer, Vocabulary
 from myriad_modelbuilder.models.serving.requests import (
     ChatRequest,

@@ -11,7 +11,7 @@ from transformers.pytorch_utils import Conv1D
 
 from myriad_kernel.heap import return_freed_memory
 from myriad_modelbuilder.models.serving.engine.adapters import Adapter
-from myriad_modelbuilder.models.serving.engine.packing import Product, packed
+from myriad_modelbuilder.models.serving.engine.packed_weights import Product, packed
 
 _Routes = list[tuple[Adapter, slice]]
 # For the layers that see every token, and for the output layer, which sees each sequence's last.

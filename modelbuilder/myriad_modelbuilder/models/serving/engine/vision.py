@@ -14,7 +14,7 @@ import transformers
 from myriad.errors import InvalidInput
 from myriad_modelbuilder.models.serving.engine import projections
 from myriad_modelbuilder.models.serving.engine.adapters import Adapter
-from myriad_modelbuilder.models.serving.engine.loading import LOCAL_ONLY, cannot_load
+from myriad_modelbuilder.models.serving.engine.loader import LOCAL_ONLY, cannot_load
 from myriad_modelbuilder.models.serving.requests import Image
 
 MOST_IMAGES = 8

@@ -10,7 +10,7 @@ from myriad_modelbuilder.models.serving.engine.adapters import Adapter
 from myriad_modelbuilder.models.serving.engine.chat import ChatModel
 from myriad_modelbuilder.models.serving.engine.embedding import EmbeddingModel
 from myriad_modelbuilder.models.serving.engine.encoder import Encoder
-from myriad_modelbuilder.models.serving.engine.loading import explaining_failure
+from myriad_modelbuilder.models.serving.engine.loader import explaining_failure
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Embeddings
 
 

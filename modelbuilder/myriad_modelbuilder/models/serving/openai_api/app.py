@@ -38,7 +38,7 @@ class OpenAiApi:
         return Exchange(partial(self._answer_chat, caller, body))
 
     async def _answer_chat(self, caller: Caller, body: ChatBody, exchange: Exchange) -> None:
-        tenant, completion = caller.acting_for(body.tenant), documents.Completion(body)
+        tenant, completion = caller.acting_for(body.tenant), documents.CompletionWriter(body)
         chunks = self._gateway.chat(tenant, body.spec(), body.stream, body.n, caller.name)
         async with aclosing(chunks):
             if not body.stream:

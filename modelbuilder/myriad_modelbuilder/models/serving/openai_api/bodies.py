@@ -8,10 +8,10 @@ from pydantic import Field, model_validator
 
 from myriad.errors import InvalidInput
 from myriad.problems import parse_json
-from myriad.slips import typo_of
 from myriad.specs.chat import UNSUPPORTED_FIELDS, ChatSpec, EmbedSpec, JsonSchema
+from myriad.typos import typo_of
 from myriad.validation import Count, Spec, field_error, field_name, validate
-from myriad_modelbuilder.models.serving.provider_wire import ANY_OBJECT
+from myriad_modelbuilder.models.serving.provider_requests import ANY_OBJECT
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ import numpy as np
 from myriad.replies import Endpoint, ToolCall
 from myriad_modelbuilder.models.serving.backend import Chunk, Embedded
 from myriad_modelbuilder.models.serving.openai_api.bodies import ChatBody
-from myriad_modelbuilder.models.serving.provider_wire import function_call, with_extra
+from myriad_modelbuilder.models.serving.provider_requests import function_call, with_extra
 from myriad_modelbuilder.models.serving.requests import Delta, TokenLogprob
 
 Document = dict[str, Any]

@@ -25,7 +25,7 @@ from myriad.specs.real_jobs import is_preview
 from myriad.units import format_bytes
 from myriad_modelbuilder.models.registry.blobs import Blobs, disk_errors, fingerprint, folder_name
 from myriad_modelbuilder.models.registry.catalog import V, VersionCatalog
-from myriad_modelbuilder.models.registry.converting import convert
+from myriad_modelbuilder.models.registry.converter import convert
 from myriad_modelbuilder.models.registry.remotes import Keys, checked_url
 from myriad_modelbuilder.models.registry.uploads import Uploads
 

@@ -44,7 +44,7 @@ def publish(
 
 
 def _upload_files(sender: Sender, spec: CommandSpec, progress: Progress | None) -> dict[str, str]:
-    from myriad.client.packing import pack
+    from myriad.client.archives import pack
 
     sent = {name: given for name, given in spec.files.items() if DIGEST.fullmatch(given)}
     with tempfile.TemporaryDirectory(prefix="myriad-") as scratch:

@@ -10,8 +10,8 @@ from typing import Any
 
 from myriad.client import knowledge_calls as calls
 from myriad.client.bridge import Sender
-from myriad.client.ensuring import ModelLauncher
 from myriad.client.local_documents import LocalDocuments, renamed
+from myriad.client.model_launcher import ModelLauncher
 from myriad.client.versions import Source
 from myriad.errors import InvalidInput, MyriadError, NotFound, Overloaded
 from myriad.files.text import given_encoding

@@ -15,7 +15,7 @@ from myriad import Client
 from myriad.errors import InvalidInput, NotFound, suggest
 from myriad.files.datasets import Messages
 from myriad.specs.routes import MAX_MODELS
-from myriad_modelbuilder.models.routing.choosing import confidence_of
+from myriad_modelbuilder.models.routing.chooser import confidence_of
 from myriad_modelbuilder.models.routing.scores import Scores
 
 _ROUNDS_A_TURN = 4

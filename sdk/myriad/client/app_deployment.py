@@ -10,8 +10,8 @@ from typing import Any
 from myriad.apps import App, AppSource
 from myriad.client import app_calls
 from myriad.client.bridge import Sender
-from myriad.client.ensuring import ModelLauncher
 from myriad.client.inference import Inference
+from myriad.client.model_launcher import ModelLauncher
 from myriad.errors import MyriadError, NotFound
 from myriad.registry import Progress
 from myriad.specs.apps import GivenApp, entry, lines_of, load_app, spec_file

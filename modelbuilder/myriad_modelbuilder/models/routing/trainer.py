@@ -8,10 +8,16 @@ import numpy as np
 
 from myriad.errors import InvalidInput
 from myriad.specs.routes import Strategy, TrainedModel, TrainedRoute
-from myriad_modelbuilder.models.routing.choosing import Choices, by_confidence, by_prediction
-from myriad_modelbuilder.models.routing.curve import Point, RandomRouting, outcomes
+from myriad_modelbuilder.models.routing.chooser import Choices, by_confidence, by_prediction
+from myriad_modelbuilder.models.routing.curve import (
+    DEFAULT_CONFIDENCE,
+    MIN_ROWS,
+    Point,
+    QualityTarget,
+    RandomRouting,
+    outcomes,
+)
 from myriad_modelbuilder.models.routing.features import Floats
-from myriad_modelbuilder.models.routing.margin import DEFAULT_CONFIDENCE, MIN_ROWS, QualityTarget
 from myriad_modelbuilder.models.routing.predictor import ScorePredictor
 from myriad_modelbuilder.models.routing.report import ModelSummary, Report, findings
 from myriad_modelbuilder.models.routing.ridge import cross_fit
