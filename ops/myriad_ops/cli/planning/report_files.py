@@ -10,7 +10,6 @@ import typer
 
 from myriad.errors import InvalidInput
 from myriad.files.writing import replacing
-from myriad_modelbuilder.safe_csv import write_csv
 from myriad_ops.cli.output import note
 
 if TYPE_CHECKING:
@@ -54,6 +53,8 @@ class ReportFiles:
 
 
 def write_sheet(path: Path, sheet: "Sheet") -> None:
+    from myriad_modelbuilder.safe_csv import write_csv
+
     with replacing(path) as file:
         write_csv(file, *sheet)
     note(f"Wrote {path}.")
