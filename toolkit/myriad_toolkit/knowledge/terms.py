@@ -14,7 +14,7 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import PurePosixPath
 
-import snowballstemmer  # type: ignore[import-untyped]
+import snowballstemmer
 
 QUERY_TERMS = 200
 # A term's key, and how often a passage has it.
