@@ -78,3 +78,9 @@ def test_every_script_parses(page):
             compile(text, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
         elif kind == "sh":
             assert subprocess.run(["bash", "-nc", text]).returncode == 0, text
+
+
+def test_every_file_that_the_architecture_names_exists():
+    named = re.findall(r"`([\w/]+\.py)`", prose(ROOT / "docs/architecture.md"))
+    files = [f"/{path}" for path in ROOT.glob("[!.]*/**/*.py")]
+    assert [name for name in named if not any(f.endswith(f"/{name}") for f in files)] == []
