@@ -344,7 +344,7 @@ class Cycle:
             for problem in eviction_problems(cache, profile, option, barred, self._now_s)
         ]
         preempt = evict_for(cache, self._starter.solver, pending.job, problems)
-        if preempt and any(job.tasks for job in preempt.jobs):
+        if preempt and self._state.hosted:
             victims = [each for job in preempt.jobs for each in allocations_of(self._state, job)]
             option = cache.nominations[pending.job.number].option
             if causes_eviction_loop(cache, pending, option, victims, self._held()):

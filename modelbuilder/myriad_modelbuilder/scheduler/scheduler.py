@@ -6,7 +6,6 @@ from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
 from myriad.errors import InvalidInput
 from myriad.resources import Cause, Refusal
 from myriad.specs.any_job import JobSpec
-from myriad.specs.real_jobs import RealJobSpec
 from myriad_kernel.core.decisions import Admission, Decision, NotReady, Reject
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
@@ -15,7 +14,7 @@ from myriad_modelbuilder.scheduler.placement.placer import Placer
 from myriad_modelbuilder.scheduler.planning import resolve_model
 from myriad_modelbuilder.scheduler.queue.backoff import REASON, JobBackoff
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
-from myriad_modelbuilder.scheduler.queue.demand import Demands
+from myriad_modelbuilder.scheduler.queue.demand import Demands, with_default_gpus
 from myriad_modelbuilder.scheduler.queue.diagnosis import diagnose
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
 from myriad_modelbuilder.scheduler.queue.node_room import never_fits
@@ -49,7 +48,7 @@ class Scheduler:
 
     def admit(self, state: ClusterState, tenant: str, spec: JobSpec) -> Admission:
         account = state.account(tenant)
-        spec = _with_gpus(state, resolve_model(spec))
+        spec = with_default_gpus(state, resolve_model(spec))
         demand = self._demands_for(state).of(spec)
         # Judged only here: a job that has been accepted outwaits the loss of a node.
         too_large = never_fits(state, tenant, spec.preemptible, demand.options)
@@ -177,11 +176,3 @@ class Scheduler:
 
 def _shape(job: JobRecord) -> str:
     return job.spec.model_dump_json(exclude={"name", "tenant", "priority"})
-
-
-def _with_gpus(state: ClusterState, spec: JobSpec) -> JobSpec:
-    """Models run on a GPU where there is one: a fine-tune by itself, and replicas four to one."""
-    if not isinstance(spec, RealJobSpec) or spec.gpus is not None:
-        return spec
-    has_gpu = any(node.milligpus for node in state.host_capacity.nodes.values())
-    return spec.model_copy(update={"gpus": has_gpu * (0.25 if spec.kind == "serve" else 1.0)})

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from myriad.resources import Plan
-from myriad.specs.jobs import BaseJobSpec, SimulatedServeSpec, TrainingSpec
+from myriad.specs.jobs import BaseJobSpec
 from myriad_hwsim.topology import Pool
+from myriad_modelbuilder.scheduler.planning.workload import length_s
 
 _HOUR_S = 3600
 
@@ -23,15 +24,9 @@ def with_totals(plan: Plan, spec: BaseJobSpec, pools: Mapping[str, Pool]) -> Pla
     totals: dict[str, float] = {}
     if hourly is not None:
         totals["cost_per_million_tokens"] = hourly / (plan.tokens_per_s * _HOUR_S / 1e6)
-    if (length_s := _length_s(plan, spec)) is not None:
-        gang_hours = spec.gangs * length_s / _HOUR_S
-        totals |= {"days": length_s / (24 * _HOUR_S), "energy_kwh": gang_hours * watts / 1e3}
+    if (whole_s := length_s(spec, plan.step_s)) is not None:
+        gang_hours = spec.gangs * whole_s / _HOUR_S
+        totals |= {"days": whole_s / (24 * _HOUR_S), "energy_kwh": gang_hours * watts / 1e3}
         if hourly is not None:
             totals["cost"] = gang_hours * hourly
     return plan.model_copy(update=totals)
-
-
-def _length_s(plan: Plan, spec: BaseJobSpec) -> float | None:
-    if isinstance(spec, TrainingSpec):
-        return spec.total_steps * plan.step_s
-    return spec.duration if isinstance(spec, SimulatedServeSpec) else None

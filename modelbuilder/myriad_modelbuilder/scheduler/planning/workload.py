@@ -50,6 +50,13 @@ def resolve_model(spec: AnyJobSpec) -> AnyJobSpec:
     return spec.model_copy(update={"model": ModelSource(name=spec.model.name, config=config)})
 
 
+def length_s(spec: BaseJobSpec, step_s: float) -> float | None:
+    """None for a job whose spec gives it no end."""
+    if isinstance(spec, TrainingSpec):
+        return spec.total_steps * step_s
+    return getattr(spec, "duration", None)
+
+
 def _task_of(spec: ModelJobSpec) -> TrainingRun | ServingLoad:
     shape = _shape_of(spec.model)
     if isinstance(spec, SimulatedServeSpec):

@@ -152,10 +152,10 @@ def _needed_for_host(
 ) -> list[Stop] | None:
     if has_room(cache, pending, option):
         return []
-    state, real = cache.state, [stop for stop in stops if stop.job.tasks]
+    state, on_nodes = cache.state, [stop for stop in stops if stop.lease.nodes]
     if will_have_room(cache, pending, option):
-        return real
+        return on_nodes
     # The scheduler does not count on the room of a job that has only just reached its time limit.
-    timed_out = [stop for stop in real if state.working_under(stop.lease.epoch)]
+    timed_out = [stop for stop in on_nodes if state.working_under(stop.lease.epoch)]
     free_then = sum((state.hosted[stop.lease.epoch] for stop in timed_out), state.host_free)
     return timed_out if timed_out and option.workers and free_then.holds(option.workers) else None

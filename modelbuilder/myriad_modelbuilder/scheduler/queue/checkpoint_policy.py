@@ -3,7 +3,7 @@
 from myriad.resources import Plan
 from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import PolicySpec
-from myriad.specs.jobs import GangSpec, ModelJobSpec, TrainingSpec
+from myriad.specs.jobs import TrainingSpec
 from myriad_hwsim.faults import closed_form, timings
 from myriad_hwsim.faults.timings import Tier
 from myriad_kernel.core.records import CheckpointPolicy, JobRecord
@@ -16,7 +16,7 @@ _SHORTEST_WATCH_S = 40.0
 
 
 def checkpoint_policy_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) -> CheckpointPolicy:
-    if isinstance(spec, GangSpec) or plan is None:
+    if plan is None:
         return CheckpointPolicy(timings.HANG_TIMEOUT_S, getattr(spec, "checkpoint_interval", None))
     watch_s = max(_OVERDUE_STEPS * plan.step_s, _SHORTEST_WATCH_S)
     watch_s = watch_s if policy.step_watchdog else max(watch_s, timings.HANG_TIMEOUT_S)
@@ -43,15 +43,9 @@ def checkpoint_policy_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) 
 
 
 def startup_s(job: JobRecord) -> float:
-    """A job's first start is not timed. Later ones load a checkpoint into new processes."""
-    resumes = job.attempts and isinstance(job.spec, ModelJobSpec)
+    """A job's first start is not timed. Later ones load its model into new processes."""
+    resumes = job.attempt and job.attempt.plan
     return timings.requeue_s(job.spec.chips) if resumes else 0.0
-
-
-def restart_s(job: JobRecord, moves: bool) -> float:
-    if not isinstance(job.spec, ModelJobSpec):
-        return 0.0
-    return (timings.onto_spare_s if moves else timings.restart_in_place_s)(job.spec.chips)
 
 
 def replica_count(plan: Plan) -> int:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from myriad.specs.jobs import Layout, TrainingSpec
 from myriad.units import name_ranges
+from myriad_hwsim.faults.timings import onto_spare_s, restart_in_place_s
 from myriad_kernel.core.chipset import ChipSet, blocks_touched, set_of, union
 from myriad_kernel.core.decisions import Replace
 from myriad_kernel.core.records import Gang, JobRecord, Share
@@ -21,7 +22,7 @@ from myriad_modelbuilder.scheduler.placement.repair import ChipReplacer, MoveSiz
 from myriad_modelbuilder.scheduler.planning import Candidate, Workload, evaluate
 from myriad_modelbuilder.scheduler.planning.candidate import Placement
 from myriad_modelbuilder.scheduler.planning.planner import step_s_on
-from myriad_modelbuilder.scheduler.queue.checkpoint_policy import replica_count, restart_s
+from myriad_modelbuilder.scheduler.queue.checkpoint_policy import replica_count
 
 # Healthy neighbours move only for a step time that is better by more than this, and only where
 # they are no more than this share of the job.
@@ -118,8 +119,10 @@ class DamagedJob:
     def pause_s(self, repair: Repair) -> float:
         """How long the change stops the job, or for an elastic job the work that it costs."""
         attempt, added = self.job.running, repair.chips & ~self.chips
-        full_s = restart_s(self.job, moves=bool(added))
-        if self._replicas == 1 or attempt.plan is None:
+        if attempt.plan is None:
+            return 0.0
+        full_s = (onto_spare_s if added else restart_in_place_s)(self.job.spec.chips)
+        if self._replicas == 1:
             return full_s
         # The others lose a step to regroup, and work on while the replicas concerned restart.
         moved = self._idle_ranks(repair.gangs[0][0], added).mean()

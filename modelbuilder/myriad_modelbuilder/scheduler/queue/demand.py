@@ -22,6 +22,7 @@ from myriad_modelbuilder.scheduler.placement.placer import Option, fits_gangs
 from myriad_modelbuilder.scheduler.planning import Workload, shortlist
 from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
 from myriad_modelbuilder.scheduler.planning.pools import group_refusal, pool_groups, without_spares
+from myriad_modelbuilder.scheduler.planning.workload import length_s
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import startup_s
 from myriad_modelbuilder.scheduler.solver import Solver
 
@@ -67,10 +68,12 @@ class Demand:
         return math.inf if whole_s is None else startup_s(job) + whole_s * (1 - job.saved_progress)
 
 
-def length_s(spec: JobSpec, step_s: float) -> float | None:
-    if isinstance(spec, RealJobSpec):
-        return None
-    return spec.total_steps * step_s if isinstance(spec, TrainingSpec) else spec.duration
+def with_default_gpus(state: ClusterState, spec: JobSpec) -> JobSpec:
+    """Models run on a GPU where there is one: a fine-tune by itself, and replicas four to one."""
+    if not isinstance(spec, RealJobSpec) or spec.gpus is not None:
+        return spec
+    has_gpu = any(node.milligpus for node in state.host_capacity.nodes.values())
+    return spec.model_copy(update={"gpus": has_gpu * (0.25 if spec.kind == "serve" else 1.0)})
 
 
 class Demands:

@@ -73,7 +73,7 @@ def host_bounds(state: ClusterState, tenant: str) -> dict[Entitlement, Resources
 def allocations(
     state: ClusterState, gone: Collection[JobRecord] = ()
 ) -> dict[Allocation, Entitlement]:
-    """The real work that is staying. A tenant's bounds cover its most important first."""
+    """What is staying on the nodes. A tenant's bounds cover its most important first."""
     tenants = {state.holder_of[epoch].tenant for epoch in state.hosted}
     found: dict[Allocation, Entitlement] = {}
     for tenant in sorted(tenants):
@@ -93,7 +93,7 @@ def _graded(
     for allocation in parts:
         if is_covered := account.covers(allocation.amounts):
             account.charge(allocation.amounts, preemptible=True)
-        if allocation.job.tasks:
+        if allocation.room.nodes:
             graded[allocation] = (
                 Entitlement.BORROWS_HOST if is_covered else Entitlement.BORROWS_CHIPS
             )
@@ -108,7 +108,8 @@ def _graded(
 
 
 def allocations_of(state: ClusterState, job: JobRecord) -> Iterator[Allocation]:
-    is_split = job.tasks and job.is_resizable
+    # Replicas are stopped singly only for their room on the nodes.
+    is_split = job.is_resizable and any(lease.nodes for lease in job.open_leases)
     for leases in zip(job.working_leases) if is_split else [tuple(job.open_leases)]:
         room = sum(
             (state.hosted.get(lease.epoch, NodeResources()) for lease in leases), NodeResources()

@@ -1,4 +1,4 @@
-"""Whom to stop so that a real job's workers have room on the nodes."""
+"""Whom to stop so that a job's workers have room on the nodes."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -64,8 +64,8 @@ class NodeEviction:
         """A tenant's own job that will have to borrow does not hold up a reclaim."""
         cache, pending = self._cache, self._waiter
         room = unnominated_room(cache, pending) + leaving_room(cache)
-        for lease in (lease for job in self._gone if job.tasks for lease in job.working_leases):
-            room += cache.state.hosted[lease.epoch]
+        for lease in (lease for job in self._gone for lease in job.working_leases):
+            room += cache.state.hosted.get(lease.epoch, NodeResources())
         if cache.host_kept is None:
             return room
         first = cache.host_kept[0]
@@ -114,7 +114,7 @@ def causes_eviction_loop(
     state, profile = cache.state, pending.profile
     own = [each for each in victims if each.job.tenant == profile.tenant]
     claim = entitlement_of(state, profile.tenant, option, own)
-    for job in {each.job for each in victims if each.job.tasks and each not in own}:
+    for job in {each.job for each in victims if each.room.nodes and each not in own}:
         gone = [each for each in victims if each.job.tenant == job.tenant]
         options = cache.profile_of(job).demand.options
         if any(entitlement_of(state, job.tenant, each, gone) < claim for each in options):

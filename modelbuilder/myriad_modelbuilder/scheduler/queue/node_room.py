@@ -1,4 +1,4 @@
-"""Real jobs need the nodes' cores, memory and GPUs as well as chips."""
+"""The nodes' cores, memory and GPUs that a job's workers may take. With no workers, it fits."""
 
 from collections.abc import Sequence
 
@@ -47,11 +47,10 @@ def slots_for(
     cache: SchedulerCache, pending: PendingJob, gangs: Sequence[Gang]
 ) -> tuple[Slot, ...]:
     job = pending.job
-    if not job.tasks:
+    if not (workers := workers_on(job, gangs)).count:
         return ()
     replicas = [node for lease in job.working_leases for node in lease.nodes]
-    room, workers = room_for(cache, pending), workers_on(job, gangs)
-    return choose_slots(workers, room, apart_from=replicas if job.is_resizable else None)
+    return choose_slots(workers, room_for(cache, pending), replicas if job.is_resizable else None)
 
 
 def keep_room(cache: SchedulerCache, pending: PendingJob) -> None:

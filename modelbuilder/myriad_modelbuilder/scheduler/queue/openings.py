@@ -36,7 +36,8 @@ def expected_end_s(job: JobRecord) -> float:
     if job.spec.time_limit:
         return job.deadline_s
     attempt = job.running
-    if job.duration_hidden or (job.tasks and not job.is_resizable):
+    is_unpredicted = attempt.planned_s is None and attempt.plan is None
+    if job.duration_hidden or (is_unpredicted and not job.is_resizable):
         return UNKNOWN_S
     if attempt.speed:
         return attempt.pace.finish_s

@@ -19,10 +19,11 @@ from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, fit
 from myriad_modelbuilder.scheduler.placement.greedy import best_fit
 from myriad_modelbuilder.scheduler.placement.placer import Option, Placer
 from myriad_modelbuilder.scheduler.planning import with_totals
+from myriad_modelbuilder.scheduler.planning.workload import length_s
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import checkpoint_policy_for, startup_s
-from myriad_modelbuilder.scheduler.queue.demand import Demand, length_s
+from myriad_modelbuilder.scheduler.queue.demand import Demand
 from myriad_modelbuilder.scheduler.queue.node_room import slots_for
 from myriad_modelbuilder.scheduler.solver import Solver
 
