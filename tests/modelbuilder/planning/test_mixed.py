@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning import Workload, evaluate, shortlist
 from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares, in_proportion
 from myriad_modelbuilder.scheduler.planning.mixed.solver import Portion, divide
@@ -93,7 +94,7 @@ def test_candidates_repeat_and_are_timed_on_real_chips(spec, pools):
     found = shortlist(workload, both, 5e9, rivals=1)
     assert pickle.loads(pickle.dumps(found)) == shortlist(workload, both, 5e9, rivals=1)
     for candidate in found:
-        evaluation = evaluate(workload, candidate, [(pool, np.arange(16)) for pool in both])
+        evaluation = evaluate(workload, candidate, [Ranks(pool, np.arange(16)) for pool in both])
         assert evaluation.plan.step_s == pytest.approx(candidate.step_s)
         assert min(evaluation.uplink_bytes_per_s[name, 0] for name in pools) > 0
 

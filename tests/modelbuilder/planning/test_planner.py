@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from myriad.errors import InvalidInput
+from myriad_hwsim.collectives import Conditions
+from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning import (
     Workload,
     evaluate,
@@ -108,7 +110,7 @@ def test_awkward_counts_use_every_chip_and_stay_efficient(train, pool, chips, ba
 def test_a_plan_adds_up_and_matches_its_candidate(train, pool):
     workload, hardware = Workload.of(train(chips=32)), pool(chips_per_pod=16, oversubscription=4)
     candidate = shortlist(workload, (hardware,), 5e9)[0]
-    placement = [(hardware, np.arange(32))]
+    placement = [Ranks(hardware, np.arange(32))]
 
     evaluation = evaluate(workload, candidate, placement)
 
@@ -119,14 +121,18 @@ def test_a_plan_adds_up_and_matches_its_candidate(train, pool):
     assert plan.memory_bytes <= plan.memory_capacity_bytes
     assert (plan.domains, plan.pods) == (4, 2)
     assert evaluation.uplink_bytes_per_s.keys() == {("dgx-h100", 0), ("dgx-h100", 1)}
-    assert evaluate(workload, candidate, placement, uplink_share=0.1).plan.step_s > plan.step_s
+    crowded = [Ranks(hardware, np.arange(32), Conditions(uplink_share=0.1))]
+    assert evaluate(workload, candidate, crowded).plan.step_s > plan.step_s
 
 
 def test_a_scattered_tensor_group_is_slower(train, pool):
     workload, hardware = Workload.of(train(layout={"tp": 8})), pool("kunlun-64")
     candidate = shortlist(workload, (hardware,), 5e9)[0]
     trays = np.concatenate([64 * domain + np.arange(4) for domain in range(4)])
-    assert evaluate(workload, candidate, [(hardware, trays)]).plan.step_s > 1.05 * candidate.step_s
+    assert (
+        evaluate(workload, candidate, [Ranks(hardware, trays)]).plan.step_s
+        > 1.05 * candidate.step_s
+    )
 
 
 def test_ideal_groups_skip_the_end_of_a_domain_that_they_do_not_divide(pool):

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-
-import numpy as np
+from functools import cached_property, partial
 
 from myriad.resources import Plan
+from myriad_hwsim.collectives import Conditions
 from myriad_hwsim.fabric.masks import whole_blocks
 from myriad_hwsim.topology import Pool
+from myriad_hwsim.training import Ranks
 from myriad_kernel.core.chipset import ChipSet, set_of, union
 from myriad_kernel.core.records import Gang, Share, Traffic
 from myriad_kernel.core.uplinks import shares_of
@@ -25,7 +25,7 @@ _UPLINK_SHARES_TIMED = (1 / 2, 1 / 4, 1 / 8)
 _NEWCOMER = 0  # No job has this number.
 
 # For each of an option's pools, each gang's chips in rank order.
-_Ranks = tuple[list[list[int]], ...]
+_Gangs = tuple[list[list[int]], ...]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class PlacementChoice:
 class _Trial:
     option: Option
     candidate: Candidate
-    ranks: _Ranks
+    ranks: _Gangs
     by_solver: bool
     evaluation: Evaluation
 
@@ -91,7 +91,7 @@ class PlacementChooser:
         return PlacementChoice(self._gangs(best), best.plan, next(rivals, None), best_traffic, gain)
 
     def _trials(self, option: Option, free: ChipSet) -> Iterator[_Trial]:
-        placements: dict[tuple[int, ...], list[tuple[_Ranks, bool]]] = {}
+        placements: dict[tuple[int, ...], list[tuple[_Gangs, bool]]] = {}
         for candidate in option.candidates:
             if candidate.group_sizes not in placements:
                 placements[candidate.group_sizes] = self._placements(
@@ -103,7 +103,7 @@ class PlacementChooser:
 
     def _placements(
         self, option: Option, free: ChipSet, group_sizes: tuple[int, ...]
-    ) -> list[tuple[_Ranks, bool]]:
+    ) -> list[tuple[_Gangs, bool]]:
         """The greedy placement and, unless that is provably best, the solver's."""
         greedy, solved = [], []
         for (name, want), group_size in zip(option.wants, group_sizes, strict=True):
@@ -138,14 +138,14 @@ class PlacementChooser:
         return gangs
 
     def _evaluate(
-        self, option: Option, candidate: Candidate, ranks: _Ranks, uplink_share: float = 1.0
+        self, option: Option, candidate: Candidate, ranks: _Gangs, uplink_share: float = 1.0
     ) -> Evaluation:
         """Of several gangs, the most scattered one speaks for the job."""
         placement = [
-            (pool, np.array(max(gangs, key=lambda chips: _domains(pool, chips)), np.int64))
+            Ranks(pool, max(gangs, key=partial(_domains, pool)), Conditions(uplink_share))
             for pool, gangs in zip(map(self._pool, option.pools), ranks, strict=True)
         ]
-        return evaluate(self.workload, candidate, placement, uplink_share)
+        return evaluate(self.workload, candidate, placement)
 
     def _traffic(self, trial: _Trial) -> Traffic | None:
         loads = trial.evaluation.uplink_bytes_per_s

@@ -1,21 +1,13 @@
 """What planning hands to scheduling."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from myriad.resources import Plan
 from myriad_hwsim.inference import ServingLayout
-from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Layout
 from myriad_hwsim.training.mixed import BatchSplit, LayerSplit
-
-# For each of a candidate's shares, the pool and its chips in rank order.
-Placement: TypeAlias = Sequence[tuple[Pool, NDArray[np.int64]]]
 
 
 class ServingDesign(NamedTuple):

@@ -1,7 +1,8 @@
 """The two questions that scheduling asks: how could this run, and how fast on these chips?"""
 
+from collections.abc import Sequence
+
 from myriad.resources import Refusal
-from myriad_hwsim.collectives import Conditions
 from myriad_hwsim.inference import ServingLoad
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Layout, Ranks, TrainingRun, estimate_step
@@ -9,7 +10,6 @@ from myriad_modelbuilder.scheduler.planning.candidate import (
     Candidate,
     Evaluation,
     MixedDesign,
-    Placement,
     ServingDesign,
 )
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
@@ -47,12 +47,9 @@ def shortlist(
     return tuple(found) or fit_refusal(workload, pool)
 
 
-def evaluate(
-    workload: Workload, candidate: Candidate, ranks: Placement, uplink_share: float = 1.0
-) -> Evaluation:
-    """One of the workload's candidates on these chips, with this share of their pods' uplinks."""
+def evaluate(workload: Workload, candidate: Candidate, sides: Sequence[Ranks]) -> Evaluation:
+    """One of the workload's candidates on these chips, which are given for each of its pools."""
     task, design = workload.task, candidate.design
-    sides = [Ranks(pool, chips, Conditions(uplink_share)) for pool, chips in ranks]
     if isinstance(design, ServingDesign):
         assert isinstance(task, ServingLoad)
         return evaluate_serving(task, design, sides[0])
@@ -62,11 +59,11 @@ def evaluate(
     return evaluate_training(task, design, sides[0])
 
 
-def step_s_on(workload: Workload, candidate: Candidate, ranks: Placement) -> float:
+def step_s_on(workload: Workload, candidate: Candidate, sides: Sequence[Ranks]) -> float:
     """The step time that `evaluate` gives, at less cost for a plain training job."""
     if isinstance(workload.task, TrainingRun) and isinstance(candidate.design, Layout):
-        return estimate_step(workload.task, candidate.design, Ranks(*ranks[0])).step_s
-    return evaluate(workload, candidate, ranks).plan.step_s
+        return estimate_step(workload.task, candidate.design, sides[0]).step_s
+    return evaluate(workload, candidate, sides).plan.step_s
 
 
 def _shortlist_across(

@@ -7,6 +7,7 @@ from myriad.resources import Plan, Refusal
 from myriad.specs.jobs import ModelJobSpec
 from myriad_hwsim.catalog import System
 from myriad_hwsim.topology import MAX_CHIPS, Pool
+from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.planner import evaluate, shortlist
@@ -53,7 +54,7 @@ def roomy_pool(system: System, chips: int) -> Pool:
 
 def _ideal_plan(workload: Workload, candidate: Candidate, pools: Sequence[Pool]) -> Plan:
     placement = [
-        (pool, IdealChips(pool, count, workload.segment).chips(group_size))
+        Ranks(pool, IdealChips(pool, count, workload.segment).chips(group_size))
         for pool, (_, count), group_size in zip(
             pools, candidate.shares, candidate.group_sizes, strict=True
         )

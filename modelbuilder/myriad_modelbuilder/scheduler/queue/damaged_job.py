@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from myriad.specs.jobs import Layout, TrainingSpec
 from myriad.units import name_ranges
 from myriad_hwsim.faults.timings import onto_spare_s, restart_in_place_s
+from myriad_hwsim.training import Ranks
 from myriad_kernel.core.chipset import ChipSet, blocks_touched, set_of, union
 from myriad_kernel.core.decisions import Replace
 from myriad_kernel.core.records import Gang, JobRecord, Share
@@ -20,7 +21,6 @@ from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.placement.repair import ChipReplacer, MoveSizes
 from myriad_modelbuilder.scheduler.planning import Candidate, Workload, evaluate
-from myriad_modelbuilder.scheduler.planning.candidate import Placement
 from myriad_modelbuilder.scheduler.planning.planner import step_s_on
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import replica_count
 
@@ -228,8 +228,8 @@ class DamagedJob:
             self._timed[gang] = step_s_on(self.workload, self._candidate, self._placement(gang))
         return self._timed[gang]
 
-    def _placement(self, gang: Gang) -> Placement:
-        return [(self.state.inventory.pools[share.pool], _numbers(share)) for share in gang]
+    def _placement(self, gang: Gang) -> list[Ranks]:
+        return [Ranks(self.state.inventory.pools[share.pool], _numbers(share)) for share in gang]
 
     @cached_property
     def _candidate(self) -> Candidate | None:
