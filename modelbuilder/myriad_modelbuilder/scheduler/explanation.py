@@ -9,15 +9,17 @@ from myriad.resources import Cause, Explanation, JobState, Refusal
 from myriad.units import format_duration
 from myriad_kernel.core.chipset import union
 from myriad_kernel.core.records import JobRecord, Lease
-from myriad_modelbuilder.scheduler.forecast.in_process import forecast_in_process
-from myriad_modelbuilder.scheduler.forecast.simulation import Forecast, wants_chips
+from myriad_modelbuilder.scheduler.forecast.simulation import (
+    Forecast,
+    forecast_in_process,
+    wants_chips,
+)
 from myriad_modelbuilder.scheduler.queue.awaited_stops import stopping_leases
-from myriad_modelbuilder.scheduler.queue.backfill import busy_for
+from myriad_modelbuilder.scheduler.queue.backfill import busy_for, first_opening
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob, jobs_in_order
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnose
 from myriad_modelbuilder.scheduler.queue.node_room import jobs_on_nodes
-from myriad_modelbuilder.scheduler.queue.openings import first_opening
 
 _MOST_BLOCKERS = 50
 

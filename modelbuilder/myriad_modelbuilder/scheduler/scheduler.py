@@ -17,7 +17,7 @@ from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backo
 from myriad_modelbuilder.scheduler.queue.demand import Demands, with_default_gpus
 from myriad_modelbuilder.scheduler.queue.diagnosis import diagnose
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
-from myriad_modelbuilder.scheduler.queue.node_room import never_fits
+from myriad_modelbuilder.scheduler.queue.node_refusals import never_fits
 from myriad_modelbuilder.scheduler.queue.starter import Starter
 from myriad_modelbuilder.scheduler.solver import Solver
 

@@ -5,23 +5,29 @@ import math
 import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from itertools import count
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from myriad.resources import JobState
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.decisions import NotReady
 from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import Order, Report, RunEnded, StartRun
 from myriad_modelbuilder.scheduler.forecast.snapshot import ClusterSnapshot
 from myriad_modelbuilder.scheduler.forecast.virtual_cluster import VirtualCluster
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.solver import Solver
 
 T = TypeVar("T")
 
 # About how many steps take as long as one question to a solver.
 _STEPS_FOR_A_SOLVE = 10
+_MOST_STEPS = 4_000
+# A replay's result explains many jobs at one moment.
+_latest: WeakKeyDictionary[ClusterState, tuple[object, "Forecast"]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,17 @@ def run_forward(
     simulation = _Simulation(snapshot, budget)
     budget.last_cpu_s = time.process_time() + most_cpu_s
     return simulation.run(snapshot.is_cycle_due)
+
+
+def forecast_in_process(cache: SchedulerCache, now_s: float) -> Forecast:
+    """For a replay, which has no other process and must give the same result each time."""
+    state = cache.state
+    events = sum(job.events for job in state.jobs.values())
+    hardware = (state.leased, state.health.unusable, state.host, *state.holds)
+    moment = (now_s, astuple(state.counters), events, hardware)
+    if state not in _latest or _latest[state][0] != moment:
+        _latest[state] = moment, run_forward(ClusterSnapshot.of(cache, now_s), _MOST_STEPS)
+    return _latest[state][1]
 
 
 def wants_chips(job: JobRecord) -> bool:

@@ -15,9 +15,13 @@ from myriad_modelbuilder.scheduler.planning.candidate import (
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
 from myriad_modelbuilder.scheduler.planning.mixed.plans import evaluate_mixed, shortlist_mixed
-from myriad_modelbuilder.scheduler.planning.mixed.refusals import span_refusal, split_refusal
 from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
-from myriad_modelbuilder.scheduler.planning.refusals import fit_refusal, pool_refusal
+from myriad_modelbuilder.scheduler.planning.refusals import (
+    fit_refusal,
+    pool_refusal,
+    span_refusal,
+    split_refusal,
+)
 from myriad_modelbuilder.scheduler.planning.serving import evaluate_serving, shortlist_serving
 from myriad_modelbuilder.scheduler.planning.space import LayoutSpace
 from myriad_modelbuilder.scheduler.planning.training import evaluate_training, shortlist_training

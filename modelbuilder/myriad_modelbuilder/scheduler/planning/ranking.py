@@ -10,9 +10,9 @@ from myriad_hwsim.topology import MAX_CHIPS, Pool
 from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
+from myriad_modelbuilder.scheduler.planning.plan_fields import with_totals
 from myriad_modelbuilder.scheduler.planning.planner import evaluate, shortlist
 from myriad_modelbuilder.scheduler.planning.pools import group_refusal, pool_groups
-from myriad_modelbuilder.scheduler.planning.totals import with_totals
 from myriad_modelbuilder.scheduler.planning.workload import Workload
 
 

@@ -1,9 +1,9 @@
-"""Why a workload cannot run on a pool, and the smallest change that would let it."""
+"""Why a workload cannot run on its pools, and the smallest change that would let it."""
 
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from myriad.resources import Cause, Refusal
@@ -18,7 +18,7 @@ from myriad_hwsim.training import (
     memory_per_chip,
     supports_precision,
 )
-from myriad_modelbuilder.scheduler.planning.ideal_chips import room_in
+from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips, room_in
 from myriad_modelbuilder.scheduler.planning.pools import size_refusal, software_refusal
 from myriad_modelbuilder.scheduler.planning.serving import (
     serving_layouts,
@@ -216,3 +216,29 @@ def _nearest_chips(workload: Workload, system: System) -> int | None:
     counts = [count for count in near + fewer if count % (workload.segment or 1) == 0]
     counts = [count for count in counts if count in (system.fabric.slice_sizes or counts)]
     return next((n for n in counts if fits(replace(workload, chips=n), system)), None)
+
+
+def span_refusal(workload: Workload, pools: Sequence[Pool]) -> Refusal | None:
+    """What is wrong before the chips are even shared out."""
+    if isinstance(workload.task, ServingLoad):
+        return Refusal(
+            cause=Cause.LAYOUT,
+            message="a serving replica cannot span pools.",
+            suggestion="Name one pool, or none.",
+        )
+    return size_refusal(pools, workload.chips, workload.segment)
+
+
+def split_refusal(workload: Workload, sides: Sequence[IdealChips]) -> Refusal:
+    """For a workload whose batch and layers both defy division among these shares."""
+    shares = " and ".join(f"{counted(side.count, 'chip')} of {side.pool.name}" for side in sides)
+    message = f"no split of the batch or of the layers suits {shares}."
+    tightest = min((side.pool for side in sides), key=lambda pool: pool.system.chip.memory_bytes)
+    if not fits(workload, tightest.system):
+        refusal = fit_refusal(workload, tightest)
+        suggestion = f"Going by {tightest.system.name} alone: {refusal.suggestion}"
+        update = {"message": f"{message[:-1]}: {refusal.message}", "suggestion": suggestion}
+        return refusal.model_copy(update=update)
+    pinned = workload.pins.model_dump(exclude_none=True)
+    change = f"Leave {', '.join(pinned)} out of the layout" if pinned else "Raise global_batch"
+    return Refusal(cause=Cause.LAYOUT, message=message, suggestion=f"{change}, or name one pool.")

@@ -1,21 +1,33 @@
-"""Making a blocked job's reservation."""
+"""Backfill: when chips and quota will come free for a blocked job, and its reservation of them."""
 
 import math
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+from operator import itemgetter, or_
 
 from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet
-from myriad_modelbuilder.scheduler.placement.placer import Option
+from myriad_kernel.core.state import ClusterState, amounts_in
+from myriad_modelbuilder.scheduler.placement.placer import Option, Placer
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
-from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
-from myriad_modelbuilder.scheduler.queue.claims import Reservation
-from myriad_modelbuilder.scheduler.queue.openings import (
+from myriad_modelbuilder.scheduler.queue.cache import (
     UNKNOWN_S,
     Busy,
-    Opening,
-    allowed_from_s,
-    first_opening,
+    SchedulerCache,
+    expected_end_s,
 )
+from myriad_modelbuilder.scheduler.queue.claims import Reservation
 from myriad_modelbuilder.scheduler.queue.preemption import covered_jobs, evictable
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """The first moment at which an option fits, and the chips that are free then."""
+
+    start_s: float
+    free: ChipSet
 
 
 def reserve_chips(
@@ -78,7 +90,7 @@ def reserve_under_limit(
     state, profile = cache.state, pending.profile
     account = state.accounts[profile.tenant]
     times = {
-        index: allowed_from_s(state, account, option, profile.preemptible, now_s)
+        index: _allowed_from_s(state, account, option, profile.preemptible, now_s)
         for index, option in enumerate(profile.demand.options)
     }
     first = min(times, key=times.__getitem__)
@@ -128,3 +140,68 @@ def _deadline_s(cache: SchedulerCache, pending: PendingJob, start_s: float, now_
         return now_s
     earlier = cache.reservations.get(pending.job.number)
     return min(start_s, earlier.start_s) if earlier else start_s
+
+
+def first_opening(
+    placer: Placer,
+    option: Option,
+    state: ClusterState,
+    busy: Iterable[Busy],
+    not_before_s: float,
+    run_s: float,
+) -> Opening | None:
+    """None if the option never fits. Among equal ends, chips come free in the order given."""
+    busy = list(busy)
+    healthy = state.inventory.all & ~(state.health.unusable | state.spares)
+    ahead = {}
+    for hold in state.holds.values():
+        if hold.start_s <= not_before_s:
+            busy.append((hold.end_s, state.hold_chips[hold.number]))
+        else:
+            ahead[hold.number] = hold
+    while opening := _opening(placer, option, healthy, busy, not_before_s):
+        end_s = opening.start_s + run_s
+        met = [hold for hold in ahead.values() if hold.start_s < end_s < UNKNOWN_S]
+        if not met:
+            break
+        # The run would meet these holds, so wait them out or find chips elsewhere.
+        busy += [(ahead.pop(h.number).end_s, state.hold_chips[h.number]) for h in met]
+    return opening
+
+
+def _opening(
+    placer: Placer, option: Option, healthy: ChipSet, busy: list[Busy], not_before_s: float
+) -> Opening | None:
+    busy = sorted(busy, key=itemgetter(0))
+    # still_taken[k]: the chips that are taken once the first k entries have ended.
+    still_taken = [*accumulate(map(itemgetter(1), reversed(busy)), or_, initial=0)][::-1]
+    ended = bisect_left(still_taken, True, key=lambda taken: placer.fits(option, healthy & ~taken))
+    start_s = max(busy[ended - 1][0], not_before_s) if 0 < ended <= len(busy) else not_before_s
+    if ended > len(busy) or start_s == math.inf:
+        return None
+    while ended < len(busy) and busy[ended][0] <= start_s < UNKNOWN_S:
+        ended += 1
+    return Opening(start_s, healthy & ~still_taken[ended])
+
+
+def _allowed_from_s(
+    state: ClusterState, account: Account, option: Option, preemptible: bool, now_s: float
+) -> float:
+    """When enough of the tenant's own jobs will have ended for it to take the option's chips."""
+    later = account.after((), preemptible)
+    if later.allows(option.amounts, preemptible):
+        return now_s
+    running = [
+        (
+            expected_end_s(job),
+            amounts_in(each.shares for each in job.open_leases),
+            job.spec.preemptible,
+        )
+        for job in state.holders(state.leased)
+        if job.tenant == account.spec.name
+    ]
+    for end_s, amounts, is_preemptible in sorted(running):
+        later.charge(amounts, is_preemptible, -1)
+        if later.allows(option.amounts, preemptible):
+            return max(end_s, now_s)
+    return math.inf

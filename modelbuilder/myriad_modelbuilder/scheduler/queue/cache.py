@@ -21,7 +21,13 @@ from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob
 from myriad_modelbuilder.scheduler.queue.demand import Demands
 from myriad_modelbuilder.scheduler.queue.entitlement import Entitlement, entitlement_of
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
-from myriad_modelbuilder.scheduler.queue.openings import Busy, expected_end_s
+
+# The end of a job that will end, at a time that nobody knows. It sorts after every known end, and
+# before the infinity of a job that never ends.
+UNKNOWN_S = 1e30
+
+# Chips, and the time until which they are taken.
+Busy = tuple[float, ChipSet]
 
 
 @dataclass
@@ -169,6 +175,21 @@ class SchedulerCache:
         """The coming holds, with no reservation made yet."""
         coming = (hold for hold in self.state.holds.values() if hold.start_s > now_s)
         return Claims(now_s, [(hold, self.state.hold_chips[hold.number]) for hold in coming])
+
+
+def expected_end_s(job: JobRecord) -> float:
+    """For a job that holds chips. Its time limit counts if it has one, as it does for backfill."""
+    if job.is_leaving:
+        return 0.0
+    if job.spec.time_limit:
+        return job.deadline_s
+    attempt = job.running
+    is_unpredicted = attempt.planned_s is None and attempt.plan is None
+    if job.duration_hidden or (is_unpredicted and not job.is_resizable):
+        return UNKNOWN_S
+    if attempt.speed:
+        return attempt.pace.finish_s
+    return attempt.pace.changed(attempt.pace.since_s, attempt.healthy_s).finish_s
 
 
 def with_backoff(

@@ -14,7 +14,8 @@ from myriad_modelbuilder.scheduler.queue.awaited_stops import AwaitedStops, awai
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Claims, Reservation
-from myriad_modelbuilder.scheduler.queue.node_room import has_room, host_refusal
+from myriad_modelbuilder.scheduler.queue.node_refusals import node_refusal
+from myriad_modelbuilder.scheduler.queue.node_room import has_room
 from myriad_modelbuilder.scheduler.queue.preemption import (
     eviction_problems,
     excesses,
@@ -82,7 +83,7 @@ class WaitDiagnosis:
             return self._unadvised(Cause.CAPACITY, f"it may preempt jobs to make room, {when}.")
         if refusal := account.refusal(self.option.amounts, profile.preemptible):
             return self._bounded(refusal)
-        if refusal := host_refusal(self.cache, self.pending, self.option):
+        if refusal := node_refusal(self.cache, self.pending, self.option):
             return refusal
         if not self._fits(self.free):
             return self._out_of_service() or self._too_few() or self._scattered()

@@ -10,9 +10,14 @@ from myriad.specs.cluster import DEFAULT_TENANT, ClusterSpec
 from myriad.specs.jobs import GangSpec
 from myriad.units import counted, format_duration
 from myriad.validation import field_name
-from myriad_modelbuilder.whatif.compare import job_patches
-from myriad_modelbuilder.whatif.compare.cluster_patches import differences, patched_cluster
 from myriad_modelbuilder.whatif.compare.draws import Draws
+from myriad_modelbuilder.whatif.compare.patches import (
+    describe,
+    differences,
+    patched_arrivals,
+    patched_cluster,
+    selects,
+)
 from myriad_modelbuilder.whatif.compare.spec import BASELINE, ComparisonSpec, JobPatch, Patch
 from myriad_modelbuilder.whatif.importers.traces import read_trace
 from myriad_modelbuilder.whatif.replay.scenario import (
@@ -62,7 +67,7 @@ class Comparison:
 
     def scenario(self, variant: Variant, seed: int) -> Scenario:
         drawn = self.draws.arrivals(variant.scenario.arrivals, seed)
-        arrivals = job_patches.patched_arrivals(drawn, variant.job_patches)
+        arrivals = patched_arrivals(drawn, variant.job_patches)
         return replace(variant.scenario, arrivals=arrivals)
 
 
@@ -163,7 +168,7 @@ def _fault_changes(old: Scenario, new: Scenario) -> Iterator[str]:
 
 def _job_change(workload: Scenario, patch: JobPatch, place: Place) -> str:
     jobs = [arrival.spec for arrival in workload.arrivals]
-    selected = [job for job in jobs if job_patches.selects(patch.where, job)]
+    selected = [job for job in jobs if selects(patch.where, job)]
     if not selected:
         tenants = {job.tenant or DEFAULT_TENANT for job in jobs}
         unknown = patch.where.tenant and patch.where.tenant not in tenants
@@ -174,7 +179,7 @@ def _job_change(workload: Scenario, patch: JobPatch, place: Place) -> str:
             f"{place(())}: speedup: applies to gangs, and these jobs run models, "
             "which are timed on the variant's own hardware. Leave it out."
         )
-    return job_patches.describe(patch, len(selected))
+    return describe(patch, len(selected))
 
 
 def _caveats(

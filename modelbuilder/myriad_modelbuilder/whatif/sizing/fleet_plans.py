@@ -1,18 +1,22 @@
-"""A fleet as a plan: what it delivers at the job's request rate, and what it costs."""
+"""A fleet as a plan, with what it delivers and costs, and the fleet that a plan stands for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from myriad.resources import Plan, PoolShare, Resource
 from myriad.specs.jobs import Layout, SimulatedServeSpec
 from myriad_hwsim.inference import Elapsed, estimate_serving
+from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning.serving import serving_plan_layout
+from myriad_modelbuilder.scheduler.planning.workload import Workload
 from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage, Role
 from myriad_modelbuilder.whatif.serving.outcome import quantile
+from myriad_modelbuilder.whatif.serving.replays import most_replicas
 from myriad_modelbuilder.whatif.sizing.replica_counts import trial
+from myriad_modelbuilder.whatif.sizing.replica_designs import designs_on, estimate
 
 _HOUR_S = 3600
 
@@ -131,3 +135,24 @@ def _totals(fleet: Fleet, tokens_per_s: float, duration_s: float | None) -> dict
         totals |= {"days": hours / 24, "energy_kwh": hours * watts / 1e3}
         totals |= {"cost": hours * hourly} if hourly < math.inf else {}
     return totals
+
+
+def given_fleet(spec: SimulatedServeSpec, plan: Plan, pools: Mapping[str, Pool]) -> Fleet:
+    """The job's own replicas. They take as many requests as fit and as its target allows."""
+    workload = replace(Workload.of(spec), pins=plan.layout)
+    design = designs_on(pools[plan.pools[0]], workload, any_size=False)[0]
+    if spec.target.tpot:
+        design = design.limited_to(estimate(design, "both", spec.target.tpot).concurrency)
+    return Fleet((FleetStage(design, spec.replicas),))
+
+
+def autoscaled(fleet: Fleet, spec: SimulatedServeSpec, start_up_s: float) -> Fleet:
+    """The fleet under the job's bounds, or as far as its pool allows."""
+    if spec.autoscale is None:
+        return fleet
+    (stage,) = fleet.stages
+    most = min(spec.autoscale.max_replicas, most_replicas(stage.design))
+    least = min(spec.autoscale.min_replicas, most)
+    bounds = spec.autoscale.model_copy(update={"min_replicas": least, "max_replicas": most})
+    first = stage._replace(replicas=bounds.clamp(stage.replicas))
+    return Fleet((first,), autoscale=bounds, start_up_s=start_up_s)

@@ -37,7 +37,7 @@ def replay_on_job(
 ) -> tuple["SimulatedServeSpec", "RequestReplay"]:
     from myriad.specs.jobs import SimulatedServeSpec
     from myriad_modelbuilder.whatif.serving.replays import replay_requests
-    from myriad_modelbuilder.whatif.sizing.job_fleets import autoscaled
+    from myriad_modelbuilder.whatif.sizing.fleet_plans import autoscaled
 
     spec, has_chips = read_planned_job(job_file)
     if not isinstance(spec, SimulatedServeSpec):
@@ -108,7 +108,7 @@ def _fleets(
     job_file: Path, spec: "SimulatedServeSpec", hardware: Hardware, has_chips: bool
 ) -> list["Fleet"]:
     """In the order in which `myriad plan` lists them."""
-    from myriad_modelbuilder.whatif.sizing.job_fleets import given_fleet
+    from myriad_modelbuilder.whatif.sizing.fleet_plans import given_fleet
 
     if spec.request_rate:
         choices, refusals = rank_for_rate(job_file, [spec], hardware, any_size=not has_chips)
