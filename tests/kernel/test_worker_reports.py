@@ -12,7 +12,7 @@ from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.records import Exit
 from myriad_kernel.drivers.tasks import logs, worker
 from myriad_kernel.drivers.tasks.contract import WorkerLost
-from tests.modelbuilder.scheduling.test_hosting import Hosted
+from tests.builders import Hosted
 
 
 def report(host, lease, kind, *fields):

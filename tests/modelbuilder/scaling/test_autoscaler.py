@@ -11,7 +11,7 @@ from myriad_modelbuilder.models.autoscaling.observation import Observation
 from myriad_modelbuilder.whatif.serving.replays import smallest_fixed_fleet
 from myriad_modelbuilder.whatif.serving.request_traces import read_requests
 from myriad_modelbuilder.whatif.serving.traffic import Requests
-from tests.modelbuilder.scaling.fleets import TARGET, at_rates, autoscaled, design, fixed
+from tests.modelbuilder.whatif.serving.builders import TARGET, at_rates, autoscaled, design, fixed
 from tests.published import published
 
 

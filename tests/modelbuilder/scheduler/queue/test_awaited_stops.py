@@ -9,8 +9,7 @@ from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.decisions import NotReady
 from myriad_modelbuilder.scheduler.explanation import explain
 from myriad_modelbuilder.scheduler.solver import Solver
-from tests.builders import Played, cluster, gang
-from tests.modelbuilder.scheduling.test_hosting import Hosted
+from tests.builders import Hosted, Played, cluster, gang
 
 
 def reason(host, job):

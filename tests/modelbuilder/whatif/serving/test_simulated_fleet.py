@@ -5,7 +5,14 @@ from myriad_hwsim import Ranks, estimate_serving
 from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage, simulate
 from myriad_modelbuilder.whatif.serving.replays import fewest, smallest_fixed_fleet
 from myriad_modelbuilder.whatif.serving.traffic import Requests
-from tests.modelbuilder.scaling.fleets import TARGET, at_rates, autoscaled, design, fixed, requests
+from tests.modelbuilder.whatif.serving.builders import (
+    TARGET,
+    at_rates,
+    autoscaled,
+    design,
+    fixed,
+    requests,
+)
 
 KINDS = [{}, {"pp": 2}, {"model": "qwen3-235b-a22b", "tp": 8, "ep": 8, "precision": "fp8"}]
 

@@ -14,7 +14,7 @@ from myriad_modelbuilder.whatif.replay.engine import Replay
 from myriad_modelbuilder.whatif.replay.scenario import load_scenario
 from myriad_modelbuilder.whatif.replay.trace_scenario import trace_scenario
 from tests.builders import HOUR, MINUTE, Played, cluster, gang, train
-from tests.modelbuilder.replay.test_histories import random_scenario
+from tests.modelbuilder.whatif.replay.test_histories import random_scenario
 
 
 def estimates_and_events(played):
