@@ -186,11 +186,8 @@ class PlacementChooser:
         return broken
 
     def _gangs(self, trial: _Trial) -> tuple[Gang, ...]:
-        by_pool = (
-            [Share.of(self._pool(name), ranks) for ranks in gangs]
-            for name, gangs in zip(trial.option.pools, trial.ranks, strict=True)
-        )
-        return tuple(zip(*by_pool, strict=True))
+        pools = [self._pool(name) for name in trial.option.pools]
+        return tuple(tuple(map(Share.of, pools, gang)) for gang in zip(*trial.ranks, strict=True))
 
     def _pool(self, name: str) -> Pool:
         return self.placer.inventory.pools[name]

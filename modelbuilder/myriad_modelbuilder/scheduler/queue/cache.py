@@ -100,11 +100,10 @@ class SchedulerCache:
             return False
         if min(self._priorities) < profile.priority:
             return True
-        accounts = self.state.accounts
-        if profile.demand.chips > accounts[profile.tenant].spec.total_quota:
+        account = self.state.accounts[profile.tenant]
+        if profile.demand.chips > account.spec.total_quota or len(self.state.accounts) == 1:
             return False
-        account = accounts[profile.tenant]
-        return len(accounts) > 1 and any(account.covers(o.amounts) for o in profile.demand.options)
+        return any(account.covers(o.amounts) for o in profile.demand.options)
 
     @property
     def patience(self) -> float:

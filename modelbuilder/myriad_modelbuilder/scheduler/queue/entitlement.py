@@ -94,9 +94,8 @@ def _graded(
         if is_covered := account.covers(allocation.amounts):
             account.charge(allocation.amounts, preemptible=True)
         if allocation.room.nodes:
-            graded[allocation] = (
-                Entitlement.BORROWS_HOST if is_covered else Entitlement.BORROWS_CHIPS
-            )
+            borrows = Entitlement.BORROWS_HOST if is_covered else Entitlement.BORROWS_CHIPS
+            graded[allocation] = borrows
     # The wider bound first, or a lesser job in the guarantee could push a greater one out of both.
     for entitlement, bound in reversed(host_bounds(state, tenant).items()):
         held = Resources()

@@ -31,7 +31,7 @@ class NodeEviction:
         gone: Collection[JobRecord] = (),
     ) -> None:
         assert option.workers is not None
-        self._cache, self._waiter, self._option, self._now_s = cache, pending, option, now_s
+        self._cache, self._pending, self._option, self._now_s = cache, pending, option, now_s
         self._workers, self._tenant = option.workers, pending.profile.tenant
         self._held, self._gone = held, gone
 
@@ -62,7 +62,7 @@ class NodeEviction:
 
     def _room(self, claim: Entitlement) -> NodeResources:
         """A tenant's own job that will have to borrow does not hold up a reclaim."""
-        cache, pending = self._cache, self._waiter
+        cache, pending = self._cache, self._pending
         room = unnominated_room(cache, pending) + leaving_room(cache)
         for lease in (lease for job in self._gone for lease in job.working_leases):
             room += cache.state.hosted.get(lease.epoch, NodeResources())
@@ -92,7 +92,7 @@ class NodeEviction:
         return claim < theirs or (are_both_borrowing and self._is_lesser(allocation))
 
     def _is_lesser(self, allocation: Allocation) -> bool:
-        return self._cache.priority_of(allocation.job, self._now_s) < self._waiter.profile.priority
+        return self._cache.priority_of(allocation.job, self._now_s) < self._pending.profile.priority
 
     def _dearest_first(self, allocation: Allocation) -> tuple[float, ...]:
         job, now_s = allocation.job, self._now_s

@@ -44,10 +44,11 @@ def slots_for(
     cache: SchedulerCache, pending: PendingJob, gangs: Sequence[Gang]
 ) -> tuple[Slot, ...]:
     job = pending.job
-    if not (workers := workers_on(job, gangs)).count:
+    if not job.tasks:
         return ()
     replicas = [node for lease in job.working_leases for node in lease.nodes]
-    return choose_slots(workers, room_for(cache, pending), replicas if job.is_resizable else None)
+    room, workers = room_for(cache, pending), workers_on(job, gangs)
+    return _choose_slots(workers, room, apart_from=replicas if job.is_resizable else None)
 
 
 def keep_room(cache: SchedulerCache, pending: PendingJob) -> None:
@@ -61,7 +62,10 @@ def keep_room(cache: SchedulerCache, pending: PendingJob) -> None:
         if o.workers and free_then.holds(o.workers)
     )
     if needs := next(fitting, None):
-        cache.host_kept = (pending, NodeResources.taken(needs.each, choose_slots(needs, free_then)))
+        cache.host_kept = (
+            pending,
+            NodeResources.taken(needs.each, _choose_slots(needs, free_then)),
+        )
 
 
 def keep_guarantee(cache: SchedulerCache, pending: PendingJob) -> None:
@@ -84,7 +88,7 @@ def unnominated_room(cache: SchedulerCache, pending: PendingJob) -> NodeResource
     for number, nomination in cache.nominations.items():
         if (workers := nomination.option.workers) and number != pending.job.number:
             room -= NodeResources.taken(
-                workers.each, choose_slots(workers, room + leaving_room(cache))
+                workers.each, _choose_slots(workers, room + leaving_room(cache))
             )
     return room
 
@@ -126,7 +130,7 @@ def _held_by(cache: SchedulerCache, job: JobRecord) -> NodeResources:
     return sum((cache.state.hosted[lease.epoch] for lease in leases), NodeResources())
 
 
-def choose_slots(
+def _choose_slots(
     workers: Workers, room: NodeResources, apart_from: Iterable[str] | None = None
 ) -> tuple[Slot, ...]:
     """Each on the fullest node that holds it, which keeps large gaps and GPUs for those in need.

@@ -157,21 +157,16 @@ def evict_for(
     # One eviction at a time: until its job starts, the accounts do not show what it is owed.
     if cache.nominations or not problems:
         return None
-    state = cache.state
-    while True:
-        found = solver.answer(("evict", job.number), lambda: partial(cheapest_eviction, problems))
-        if not found:
-            return None
+    while found := solver.answer(
+        ("evict", job.number), lambda: partial(cheapest_eviction, problems)
+    ):
         # The state may have moved on during the solve. If the victims no longer do, ask again.
         numbers = {victim.number for victim in found}
         for problem in problems:
             victims = [victim for victim in problem.victims if victim.number in numbers]
             if victims and problem.works(victims):
-                freed = (problem.free | union(v.chips for v in victims)) & ~problem.barred
-                chips = cache.placer.chips_for(problem.option, freed)
-                cache.nominations[job.number] = Nomination(problem.option, chips)
-                jobs = tuple(state.jobs[victim.number] for victim in victims)
-                return Preempt(jobs, f"Preempted by {job.id}.")
+                return _nominate(cache, job, [problem], victims)
+    return None
 
 
 def evict_for_each(
@@ -186,12 +181,18 @@ def evict_for_each(
             return None
         victims = _numbered(problems, found)
         if all(problem.works(victims) for problem in problems):
-            freed = problems[0].free | union(victim.chips for victim in victims)
-            chips = union(cache.placer.chips_for(p.option, freed & ~p.barred) for p in problems)
-            cache.nominations[job.number] = Nomination(problems[0].option, chips)
-            jobs = tuple(cache.state.jobs[victim.number] for victim in victims)
-            return Preempt(jobs, f"Preempted by {job.id}.")
+            return _nominate(cache, job, problems, victims)
     return None
+
+
+def _nominate(
+    cache: SchedulerCache, job: JobRecord, problems: Sequence[Eviction], victims: list[Victim]
+) -> Preempt:
+    freed = problems[0].free | union(victim.chips for victim in victims)
+    chips = union(cache.placer.chips_for(p.option, freed & ~p.barred) for p in problems)
+    cache.nominations[job.number] = Nomination(problems[0].option, chips)
+    jobs = tuple(cache.state.jobs[victim.number] for victim in victims)
+    return Preempt(jobs, f"Preempted by {job.id}.")
 
 
 def _cheapest_of_each(problems: Sequence[Eviction]) -> set[int]:

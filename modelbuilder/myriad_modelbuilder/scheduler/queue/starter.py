@@ -60,12 +60,9 @@ class Starter:
         if pending.profile.demand.workload is None:
             placements = (cache.placer.place(option, chips) for option, chips in offers)
             gangs = min(placements, key=_domains) if len(offers) > 1 else next(placements)
-            whole_s, checkpoints = (
-                length_s(spec, math.nan),
-                checkpoint_policy_for(spec, None, policy),
-            )
+            checkpoints = checkpoint_policy_for(spec, None, policy)
             slots = slots_for(cache, pending, gangs)
-            return Start(job, gangs, whole_s, priority, checkpoints, slots=slots)
+            return Start(job, gangs, length_s(spec, math.nan), priority, checkpoints, slots=slots)
         choice, pools = self._choose(cache, pending, offers), cache.state.inventory.pools
         if choice.solver_gain is not None:
             self.record.add(choice.solver_gain)
@@ -90,9 +87,8 @@ class Starter:
             assert workload is not None
             traffic = running_traffic(state)
             chips = {number: state.chips_of[number].bit_count() for number in traffic}
-            return PlacementChooser(
-                cache.placer, workload, offers, Neighbours(traffic, chips)
-            ).choose
+            neighbours = Neighbours(traffic, chips)
+            return PlacementChooser(cache.placer, workload, offers, neighbours).choose
 
         # An answer that was worked out before other jobs took the chips is asked for again.
         allowed = union(chips & cache.placer.reach(option) for option, chips in offers)
