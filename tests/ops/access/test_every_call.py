@@ -50,7 +50,7 @@ APP = {
 def estate(tmp_path_factory):
     folder = tmp_path_factory.mktemp("estate")
     cluster = servers.write_yaml(folder / "cluster.yaml", CLUSTER)
-    options = f"--cluster={cluster}", "--tray-actors=1", "--cpus=8", "--rate-limit=0"
+    options = f"--cluster={cluster}", "--tray-actors=0", "--cpus=8", "--rate-limit=0"
     with (
         TellingServer(folder / "home", *options) as server,
         server.client() as admin,

@@ -270,7 +270,7 @@ def test_the_next_server_sets_aside_what_0_1_0_or_a_crash_left(tmp_path):
     def having(*names):
         return load_cluster(spec | {"tenants": [*spec["tenants"], *({"name": n} for n in names)]})
 
-    options = "--speed=0.000001", "--tray-actors=1", "--cpus=0.001"
+    options = "--speed=0.000001", "--tray-actors=0", "--cpus=0.001"
     with ChildServer(home.root, *options) as server, server.client() as admin:
         left = {t.id: [held.kind for held in t.holdings] for t in admin.tenants.removed()}
         assert left == {"gone~1": ["job", "model", "knowledge base"], "keyed~1": ["secret"]}

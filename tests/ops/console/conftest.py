@@ -10,7 +10,7 @@ from tests.ops.console.tabs import CLUSTER, Tab
 
 @pytest.fixture(scope="package")
 def live(tmp_path_factory):
-    with servers.start(tmp_path_factory.mktemp("console"), CLUSTER) as started:
+    with servers.start(tmp_path_factory.mktemp("console"), CLUSTER, actors=0) as started:
         yield started
     for event in ("request_failed", "rpc_failed"):
         assert not servers.logged(started, event)

@@ -145,7 +145,7 @@ def test_a_preempted_job_says_by_what_and_has_waited_only_while_queued(admin, vi
     tab = visit(f"jobs/{old.id}")
     pass_time(100)
     urgent = running(admin, gang(64, pool="hopper", priority=1))
-    expect(tab.card("Why it waits")).to_contain_text(f"Sent backPreempted by {urgent.id}.")
+    expect(tab.card("Why it waits")).to_contain_text(f"RequeuedPreempted by {urgent.id}.")
     expect(tab.tile("Waited")).to_have_text(re.compile(r"^\d+m"))
     assert admin.job(old.id).waited_s < admin.job(patient.id).waited_s - 100
 

@@ -42,7 +42,7 @@ def restored(live, tmp_path_factory):
         client.tokens.create("vision", "user", name="from-before")
     back_up(live.home, folder / "backup.zip")
     restore(Home(folder / "home"), folder / "backup.zip")
-    with ChildServer(folder / "home", "--tray-actors=1") as server, server.client() as client:
+    with ChildServer(folder / "home", "--tray-actors=0") as server, server.client() as client:
         yield client
 
 

@@ -25,7 +25,7 @@ def small(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
     (home := folder / "home").mkdir()
     file = write_yaml(folder / "cluster.yaml", cluster(16) | {"allow_commands": ["default"]})
-    up = ["up", "--port=0", "--http-port=0", "--tray-actors=1", "--cpus=4", f"--cluster={file}"]
+    up = ["up", "--port=0", "--http-port=0", "--tray-actors=0", "--cpus=4", f"--cluster={file}"]
     script = 'mount -t tmpfs -o size=200m small "$MYRIAD_HOME" && exec "$@"'
     with (
         (folder / "log").open("w") as log,

@@ -105,7 +105,7 @@ def taken(tmp_path_factory, provider):
     """What had been acknowledged when the backup began."""
     folder, it = tmp_path_factory.mktemp("backed-up"), SimpleNamespace()
     spec = cluster(32) | {"allow_commands": ["default"], "keep_history": "7d"}
-    with start(folder, spec, actors=1) as server, server.client(retry_s=0) as client:
+    with start(folder, spec, actors=0) as server, server.client(retry_s=0) as client:
         it.token, it.file = client.tokens.create("default", "user").token, folder / "backup.zip"
         client.models.add_remote("remote", "m", base_url=provider.url, api_key="key-1")
         client.hardware.inject_fault({"target": "a/tray-3/card-1"})
@@ -155,7 +155,7 @@ def restored(taken, tmp_path_factory):
     restore(home, taken.file)
     sql(home.database, "INSERT INTO time_marks VALUES (?, ?)", then_unix_s, taken.old_until_s)
     sql(home.database, "UPDATE audit SET unix_s = ? WHERE action = 'CreateToken'", then_unix_s)
-    with ChildServer(home.root, "--speed=1000", "--tray-actors=1", "--cpus=8") as server:
+    with ChildServer(home.root, "--speed=1000", "--tray-actors=0", "--cpus=8") as server:
         yield server
     assert not logged(server, "retention_failed")
 

@@ -32,7 +32,7 @@ function explanation(why) {
   return [
     h("p.large", prose(refusal ? sentence(refusal.message) : why.summary)),
     facts([
-      ["Sent back", refusal && why.sent_back && prose(why.sent_back)],
+      ["Requeued", refusal && why.sent_back && prose(why.sent_back)],
       ["Cause", refusal && words(refusal.cause)],
       ["Jobs ahead", refusal && count(why.jobs_ahead)],
       ["In the way", inTheWay(why)],

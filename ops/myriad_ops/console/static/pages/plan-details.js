@@ -36,7 +36,7 @@ export function planDetails(plan, { nowS = plan.step_s, runnerUp } = {}) {
       ["Spread", `${counted(plan.domains, "domain")}, ${counted(plan.pods, "pod")}`],
       [isServing(plan) ? "Tokens/s a replica" : "Tokens/s", estimate((plan.tokens_per_s * plan.step_s) / nowS)],
       isServing(plan) ? ["First token", seconds(plan.ttft_ms / 1000)] : ["MFU", percent((plan.mfu * plan.step_s) / nowS, 1)],
-      ["Memory a chip", `${bytes(plan.memory_bytes)} of ${bytes(plan.memory_capacity_bytes)}`],
+      ["Memory per chip", `${bytes(plan.memory_bytes)} of ${bytes(plan.memory_capacity_bytes)}`],
       ["Runner-up", runnerUp && [layoutsOf(runnerUp), `${seconds(runnerUp.step_s)} on ${runnerUp.pools.join(" + ")}`]],
       ["Basis", BASES[plan.basis]],
     ]),

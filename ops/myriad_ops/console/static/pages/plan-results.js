@@ -31,7 +31,7 @@ function ranking(plans) {
     ">Memory": (plan) => bytes(plan.memory_bytes),
     ">Time": !serves && ((plan) => duration(plan.days && plan.days * 86400)),
     ">Energy": !serves && ((plan) => energy(plan.energy_kwh)),
-    [serves ? ">A million tokens" : ">Cost"]: (plan) => money(serves ? plan.cost_per_million_tokens : plan.cost && Number(plan.cost.toPrecision(3))),
+    [serves ? ">Per million tokens" : ">Cost"]: (plan) => money(serves ? plan.cost_per_million_tokens : plan.cost && Number(plan.cost.toPrecision(3))),
   };
   return table(columns, plans);
 }
