@@ -17,7 +17,6 @@ from myriad_modelbuilder.scheduler.queue.buckets import (
     Bucket,
     PendingJob,
     buckets_in_order,
-    jobs_in_order,
 )
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
 from myriad_modelbuilder.scheduler.queue.claims import Nomination
@@ -257,11 +256,9 @@ class Cycle:
             return offers
         if not any(packs_badly(profile.demand, self._placer) for profile in cache.queue.buckets):
             return offers
-        behind = (
-            w for w in jobs_in_order(cache.queue, self._ageing, self._sort_key) if w is not head
-        )
+        behind = (p for p in cache.jobs_in_order(self._ageing, self._now_s) if p is not head)
         batch = [(head, [option for option, _ in offers])]
-        batch += [(w, self._allowed(w)) for w in islice(behind, _MOST_SOLVED_TOGETHER - 1)]
+        batch += [(p, self._allowed(p)) for p in islice(behind, _MOST_SOLVED_TOGETHER - 1)]
         return place_together(cache, self._starter.solver, batch, offers[0][1]) or offers
 
     def _start(

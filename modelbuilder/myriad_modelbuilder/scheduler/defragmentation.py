@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from myriad.resources import Cause, Defragmentation, JobState, Move
 from myriad.units import counted
@@ -12,7 +11,6 @@ from myriad_kernel.core.records import JobRecord
 from myriad_modelbuilder.scheduler.placement.defragmenter import Defragmenter, MovePlan
 from myriad_modelbuilder.scheduler.placement.eviction import Eviction
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.queue.buckets import jobs_in_order
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Nomination
 from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnose
@@ -72,7 +70,7 @@ def _fragmented_wait(
     if job:
         queued = [pending for pending in [cache.queue.find(job.number)] if pending]
     else:
-        order = jobs_in_order(cache.queue, cache.ageing(), partial(cache.sort_key, now_s))
+        order = cache.jobs_in_order(cache.ageing(), now_s)
         queued = [
             pending for pending in order if pending is cache.queue.buckets[pending.profile].head
         ]

@@ -1,7 +1,6 @@
 """`myriad why`: a job's cause of waiting, the jobs in its way, and when it should start."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -16,7 +15,7 @@ from myriad_modelbuilder.scheduler.forecast.simulation import (
 )
 from myriad_modelbuilder.scheduler.queue.awaited_stops import stopping_leases
 from myriad_modelbuilder.scheduler.queue.backfill import busy_for, first_opening
-from myriad_modelbuilder.scheduler.queue.buckets import PendingJob, jobs_in_order
+from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnose
 from myriad_modelbuilder.scheduler.queue.node_room import jobs_on_nodes
@@ -100,7 +99,7 @@ def _deadline(cache: SchedulerCache, stop_by_s: float | None, now_s: float) -> s
 
 
 def _jobs_ahead(cache: SchedulerCache, pending: PendingJob, now_s: float) -> int:
-    order = jobs_in_order(cache.queue, cache.ageing(), partial(cache.sort_key, now_s))
+    order = cache.jobs_in_order(cache.ageing(), now_s)
     pools = {pool for option in pending.profile.demand.options for pool in option.pools}
     return sum(
         any(pools.intersection(option.pools) for option in other.profile.demand.options)

@@ -1,5 +1,6 @@
 """The parts of a `Plan` that every kind of job fills in alike: where it runs, and its totals."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,27 +45,31 @@ def uplink_rates(
     }
 
 
+def with_totals(plan: Plan, spec: BaseJobSpec, pools: Mapping[str, Pool]) -> Plan:
+    """Without faults or checkpoints, and with chips at rated power."""
+    rates = cost_and_power([(pools[share.pool], share.chips) for share in plan.shares])
+    whole_s = length_s(spec, plan.step_s)
+    return plan.model_copy(update=totals(*rates, plan.tokens_per_s, whole_s, spec.gangs))
+
+
+def cost_and_power(held: Sequence[tuple[Pool, int]]) -> tuple[float, float]:
+    """Dollars an hour, infinite without a price for every pool, and watts at the wall."""
+    return (
+        sum(math.inf if pool.price is None else chips * pool.price for pool, chips in held),
+        sum(chips * pool.system.watts_per_chip * pool.pue for pool, chips in held),
+    )
+
+
+def totals(
+    hourly: float, watts: float, tokens_per_s: float, whole_s: float | None, gangs: int = 1
+) -> dict[str, Any]:
+    """The rates are those of one gang. Unknown figures are left out."""
+    found = {"cost_per_million_tokens": hourly / (tokens_per_s * _HOUR_S / 1e6)}
+    if whole_s is not None:
+        hours, days = gangs * whole_s / _HOUR_S, whole_s / (24 * _HOUR_S)
+        found |= {"days": days, "energy_kwh": hours * watts / 1e3, "cost": hours * hourly}
+    return {name: value for name, value in found.items() if math.isfinite(value)}
+
+
 def _distinct(numbers: NDArray[np.int64]) -> int:
     return int(np.count_nonzero(np.bincount(numbers)))
-
-
-def with_totals(plan: Plan, spec: BaseJobSpec, pools: Mapping[str, Pool]) -> Plan:
-    """The plan with its totals, without faults or checkpoints and with chips at rated power.
-
-    Cost is unknown unless every pool has a price, and a job with no end has only a rate.
-    """
-    held = [(pools[share.pool], share.chips) for share in plan.shares]
-    watts = sum(chips * pool.system.watts_per_chip * pool.pue for pool, chips in held)
-    hourly = None
-    if all(pool.price is not None for pool, _ in held):
-        hourly = sum(chips * (pool.price or 0) for pool, chips in held)
-
-    totals: dict[str, float] = {}
-    if hourly is not None:
-        totals["cost_per_million_tokens"] = hourly / (plan.tokens_per_s * _HOUR_S / 1e6)
-    if (whole_s := length_s(spec, plan.step_s)) is not None:
-        gang_hours = spec.gangs * whole_s / _HOUR_S
-        totals |= {"days": whole_s / (24 * _HOUR_S), "energy_kwh": gang_hours * watts / 1e3}
-        if hourly is not None:
-            totals["cost"] = gang_hours * hourly
-    return plan.model_copy(update=totals)

@@ -128,6 +128,5 @@ def _usual_concurrency(load: ServingLoad, layouts: list[ServingLayout], chips: I
 
 
 def _on_ideal_chips(load: ServingLoad, layout: ServingLayout, chips: IdealChips) -> ServingEstimate:
-    return estimate_serving(
-        load, layout, Ranks(chips.pool, chips.chips(chips.group_size(layout.tp)))
-    )
+    ranks = Ranks(chips.pool, chips.chips(chips.group_size(layout.tp)))
+    return estimate_serving(load, layout, ranks)

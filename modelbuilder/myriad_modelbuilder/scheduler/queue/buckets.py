@@ -151,17 +151,3 @@ def buckets_in_order(
         if 0 < len(bucket.jobs) < length:
             heapq.heappush(own[tenant], (-ageing.level(bucket.head), bucket.by_age[0], bucket))
         enter(tenant)
-
-
-def jobs_in_order(
-    queue: Queue, ageing: Ageing, sort_key: Callable[[PendingJob, int], tuple[float, ...]]
-) -> Iterator[PendingJob]:
-    """All waiting jobs, in the order that they would take if the tenants' sort keys stayed."""
-    own: dict[str, list[Iterator[PendingJob]]] = defaultdict(list)
-    for profile, bucket in queue.buckets.items():
-        own[profile.tenant].append(map(bucket.jobs.__getitem__, bucket.by_age))
-    by_tenant = (
-        heapq.merge(*buckets, key=lambda w: (-ageing.level(w), w.job.number))
-        for buckets in own.values()
-    )
-    return heapq.merge(*by_tenant, key=lambda w: (sort_key(w, ageing.level(w)), w.job.number))

@@ -1,9 +1,11 @@
 """What the scheduler carries from one cycle to the next. None of it needs to be stored."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from heapq import merge
 
 from myriad.resources import JobState
 from myriad_kernel.core.accounts import Account
@@ -71,6 +73,7 @@ class SchedulerCache:
                 self.degraded.add(job.number)
         if self.busy.get(job.number) == before and not job.is_halted:
             return False
+        policy = self.state.spec.policy
         self.lifted_until_s.pop(job.number, None)
         if job.number in self._priority_of:
             priority = self._priority_of.pop(job.number)
@@ -81,11 +84,8 @@ class SchedulerCache:
             priority = self._priority_of[job.number] = self.priority_of(job, math.inf)
             self._priorities[priority] += 1
             if job.running.priority > priority:
-                self.lifted_until_s[job.number] = (
-                    job.running.start_s + self.state.spec.policy.ageing
-                )
-        half_life_s = self.state.spec.policy.fair_share_half_life
-        self.fair_share.observe(self.state.accounts[job.tenant], now_s, half_life_s)
+                self.lifted_until_s[job.number] = job.running.start_s + policy.ageing
+        self.fair_share.observe(self.state.accounts[job.tenant], now_s, policy.fair_share_half_life)
         return True
 
     def priority_of(self, job: JobRecord, now_s: float) -> int:
@@ -165,6 +165,15 @@ class SchedulerCache:
         reservation = self.reservations.get(pending.job.number)
         is_gathering = reservation and reservation.is_gathering
         return (self.entitlement(pending), -level, not is_gathering, share)
+
+    def jobs_in_order(self, ageing: Ageing, now_s: float) -> Iterator[PendingJob]:
+        """All waiting jobs, in the order that they would take if the tenants' sort keys stayed."""
+        own: dict[str, list[Iterator[PendingJob]]] = defaultdict(list)
+        for profile, bucket in self.queue.buckets.items():
+            own[profile.tenant].append(map(bucket.jobs.__getitem__, bucket.by_age))
+        level, sort_key = ageing.level, partial(self.sort_key, now_s)
+        by_tenant = (merge(*its, key=lambda p: (-level(p), p.job.number)) for its in own.values())
+        return merge(*by_tenant, key=lambda p: (sort_key(p, level(p)), p.job.number))
 
     def entitlement(self, pending: PendingJob) -> Entitlement:
         tenant, options = pending.profile.tenant, pending.profile.demand.options

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from myriad.resources import Plan, PoolShare, Resource
 from myriad.specs.jobs import Layout, SimulatedServeSpec
 from myriad_hwsim.inference import Elapsed, estimate_serving
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Ranks
+from myriad_modelbuilder.scheduler.planning.plan_fields import cost_and_power, totals
 from myriad_modelbuilder.scheduler.planning.serving import serving_plan_layout
 from myriad_modelbuilder.scheduler.planning.workload import Workload
 from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage, Role
@@ -17,8 +17,6 @@ from myriad_modelbuilder.whatif.serving.outcome import quantile
 from myriad_modelbuilder.whatif.serving.replays import most_replicas
 from myriad_modelbuilder.whatif.sizing.replica_counts import trial
 from myriad_modelbuilder.whatif.sizing.replica_designs import designs_on, estimate
-
-_HOUR_S = 3600
 
 
 class StagePlan(Resource):
@@ -68,12 +66,7 @@ def stage_plan(stage: FleetStage) -> StagePlan:
 
 
 def running_cost(stages: Sequence[FleetStage]) -> tuple[float, float]:
-    """Dollars an hour, infinite without a price for every pool, and watts at the wall."""
-    held = [(stage.design.pool, stage.chips) for stage in stages]
-    return (
-        sum(math.inf if pool.price is None else chips * pool.price for pool, chips in held),
-        sum(chips * pool.system.watts_per_chip * pool.pue for pool, chips in held),
-    )
+    return cost_and_power([(stage.design.pool, stage.chips) for stage in stages])
 
 
 def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
@@ -95,6 +88,7 @@ def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
     stages, memory = tuple(map(stage_plan, fleet.stages)), design.memory
     cached_bytes = memory.kv_bytes_per_request * -(-design.concurrency // memory.attention_dp)
     peak_flops_per_s = sum(it.chips * it.design.timer.peak_flops_per_s for it in fleet.stages)
+    hourly, watts = running_cost(fleet.stages)
     return FleetPlan(
         pools=tuple(dict.fromkeys(stage.pool for stage in stages)),
         shares=tuple(PoolShare(**dict(stage)) for stage in stages),
@@ -121,20 +115,10 @@ def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
         tpot_tail_ms=1e3 * quantile(trials[-1].tpot_s, share),
         kv_transfer_ms=1e3 * transfer_s if is_split else None,
         concurrency=design.concurrency,
-        **_totals(fleet, rate * spec.output_tokens, spec.duration),
+        power_kw=watts / 1e3,
+        cost_per_hour=hourly if hourly < math.inf else None,
+        **totals(hourly, watts, rate * spec.output_tokens, spec.duration),
     )
-
-
-def _totals(fleet: Fleet, tokens_per_s: float, duration_s: float | None) -> dict[str, Any]:
-    hourly, watts = running_cost(fleet.stages)
-    totals = {"power_kw": watts / 1e3}
-    if hourly < math.inf:
-        per_million = hourly / (tokens_per_s * _HOUR_S / 1e6)
-        totals |= {"cost_per_hour": hourly, "cost_per_million_tokens": per_million}
-    if hours := (duration_s or 0) / _HOUR_S:
-        totals |= {"days": hours / 24, "energy_kwh": hours * watts / 1e3}
-        totals |= {"cost": hours * hourly} if hourly < math.inf else {}
-    return totals
 
 
 def given_fleet(spec: SimulatedServeSpec, plan: Plan, pools: Mapping[str, Pool]) -> Fleet:
