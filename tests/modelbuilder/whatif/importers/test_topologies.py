@@ -8,7 +8,7 @@ from myriad_kernel.core.chipset import span
 from myriad_kernel.core.inventory import Inventory
 from myriad_kernel.core.records import Traffic
 from myriad_kernel.core.uplinks import shares_of
-from myriad_modelbuilder.scheduler.placement.feasibility import Want
+from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 from myriad_modelbuilder.scheduler.placement.greedy import best_fit
 from myriad_modelbuilder.whatif.importers.clusters import Site, cluster_for
 from myriad_modelbuilder.whatif.importers.hostlists import expand
@@ -127,7 +127,7 @@ def test_smaller_nodes_make_a_variant_of_the_system(cluster):
 
 def test_placement_and_part_names_follow_uneven_pods():
     pool = Pool("a", load_catalog()["dgx-h100"], 104, pod_sizes=(64, 8, 32))
-    assert {pool.pod_of(chip) for chip in best_fit(pool, span(0, 104), Want(24))} == {2}
+    assert {pool.pod_of(chip) for chip in best_fit(pool, span(0, 104), ChipRequest(24))} == {2}
     assert Inventory({"a": pool}).find("a/pod-1..2") == span(64, 104)
 
 
