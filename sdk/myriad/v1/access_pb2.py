@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/access.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -76,4 +76,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACCESSSERVICE']._serialized_end=2376
   _globals['_SECRETSERVICE']._serialized_start=2379
   _globals['_SECRETSERVICE']._serialized_end=2600
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/apps.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -82,4 +82,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNEVENT']._serialized_end=2428
   _globals['_APPSERVICE']._serialized_start=2636
   _globals['_APPSERVICE']._serialized_end=3409
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/cluster.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -102,4 +102,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLUSTERSERVICE']._serialized_end=4769
   _globals['_TENANTSERVICE']._serialized_start=4772
   _globals['_TENANTSERVICE']._serialized_end=5050
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

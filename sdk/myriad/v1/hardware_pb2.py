@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/hardware.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -61,4 +61,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REPAIRRESPONSE']._serialized_end=1246
   _globals['_HARDWARESERVICE']._serialized_start=1249
   _globals['_HARDWARESERVICE']._serialized_end=1659
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/inference.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -80,4 +80,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MODELUSAGE']._serialized_end=2962
   _globals['_INFERENCESERVICE']._serialized_start=3366
   _globals['_INFERENCESERVICE']._serialized_end=3728
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

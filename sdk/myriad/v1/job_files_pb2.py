@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/job_files.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -49,4 +49,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DELETEDJOBFILES']._serialized_end=669
   _globals['_JOBFILESERVICE']._serialized_start=672
   _globals['_JOBFILESERVICE']._serialized_end=930
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/job_spec.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -77,4 +77,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LAYOUT_SHARDING']._serialized_end=4243
   _globals['_LAYOUT_RECOMPUTE']._serialized_start=4245
   _globals['_LAYOUT_RECOMPUTE']._serialized_end=4348
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

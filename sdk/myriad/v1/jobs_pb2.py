@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/jobs.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -100,4 +100,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBEVENT_TYPE']._serialized_end=3314
   _globals['_JOBSERVICE']._serialized_start=3525
   _globals['_JOBSERVICE']._serialized_end=4111
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

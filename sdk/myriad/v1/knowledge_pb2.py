@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/knowledge.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -73,4 +73,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SEARCHPASSAGESRESPONSE']._serialized_end=1774
   _globals['_KNOWLEDGESERVICE']._serialized_start=1777
   _globals['_KNOWLEDGESERVICE']._serialized_end=2589
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/plan.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -38,4 +38,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PLAN_BASIS']._serialized_end=703
   _globals['_POOLSHARE']._serialized_start=822
   _globals['_POOLSHARE']._serialized_end=1095
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

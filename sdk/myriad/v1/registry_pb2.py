@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/registry.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -79,4 +79,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DATASETVERSION']._serialized_end=2578
   _globals['_REGISTRYSERVICE']._serialized_start=2581
   _globals['_REGISTRYSERVICE']._serialized_end=3663
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/routes.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -58,4 +58,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ROUTEMODELSTATUS']._serialized_end=1690
   _globals['_ROUTESERVICE']._serialized_start=1693
   _globals['_ROUTESERVICE']._serialized_end=1966
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)

@@ -17,7 +17,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
     '',
     'myriad/v1/scheduler.proto'
 )
-# protoc_insertion_point(imports)
+# @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
 
@@ -44,4 +44,4 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MOVE']._serialized_end=799
   _globals['_SCHEDULERSERVICE']._serialized_start=802
   _globals['_SCHEDULERSERVICE']._serialized_end=960
-# protoc_insertion_point(module_scope)
+# @@protoc_insertion_point(module_scope)
