@@ -23,13 +23,13 @@ from myriad_kernel.core.kernel import Event, Kernel
 from myriad_kernel.core.records import JobRecord, Writes
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tasks import tasks_of
-from myriad_kernel.core.tray_messages import AlarmRaised, RunEnded, TraysUp
-from myriad_kernel.core.tray_messages import Report as TrayReport
+from myriad_kernel.core.tray_messages import AlarmRaised, TraysUp
 from myriad_kernel.core.views import job_view
 from myriad_kernel.drivers.protocol import Driver
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.resuming import check_source
 from myriad_kernel.store.records import Store
+from myriad_kernel.unstored_events import UnstoredEvents
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -65,9 +65,7 @@ class Controller:
         self._committers: list[asyncio.Future[None]] = []
         self._watchers: dict[int, set[asyncio.Event]] = defaultdict(set)
         self._resume_at = 0.0
-        # Since the last commit: the events that nobody would send again if the next one failed.
-        self._unstored_events: list[Event] = []
-        self._was_undone = False
+        self._unstored_events = UnstoredEvents()
         # Who cancelled each job, by its number.
         self._unstored_cancels: dict[int, str] = {}
 
@@ -145,11 +143,11 @@ class Controller:
             return None
         _resolve(committers, None)
         self._unstored_cancels.clear()
-        self._unstored_events.clear()
+        self._unstored_events.acknowledge()
         if writes.spec_changed or self.driver.needs_recovery:
             self._recover()
         else:
-            self.driver.apply(self.state, writes.jobs.values(), orders)
+            self.driver.apply(writes.jobs.values(), orders)
         self._publish(writes)
         return writes
 
@@ -235,13 +233,7 @@ class Controller:
             (event,) = with_jobs_hit(self.state, [event])
         if isinstance(event, TraysUp):
             self._log_missed(with_jobs_hit(self.state, event.alarms))
-        # Trays report afresh after a failed commit, but tasks that have ended cannot.
-        is_kept = not isinstance(event, TrayReport) or (
-            isinstance(event, RunEnded) and event.epoch in self.state.hosted
-        )
-        if is_kept:
-            self._unstored_events.append(event)
-        if not (is_kept and self._was_undone):  # It must not overtake those that were undone.
+        if self._unstored_events.add(event, self.state):
             self.kernel.handle(event, self.clock.now_s)
         self._due.set()
 
@@ -271,7 +263,7 @@ class Controller:
         log.error("commit_failed", error=str(error))
         if writes != Writes():
             self.kernel = Kernel(self.store.load(self.state.host)[0], self.kernel.scheduler)
-            self._was_undone = True
+            self._unstored_events.undo()
             self._recover()
 
     def _redo(self, now_s: float) -> None:
@@ -279,10 +271,8 @@ class Controller:
         for number, by in self._unstored_cancels.items():
             if job := self.state.jobs.get(number):
                 self.kernel.cancel(job, by, now_s)
-        if self._was_undone:
-            self._was_undone = False
-            for event in self._unstored_events:
-                self.kernel.handle(event, now_s)
+        for event in self._unstored_events.take_undone():
+            self.kernel.handle(event, now_s)
 
     def _recover(self) -> None:
         self.driver.recover(self.state, self.clock, self.kernel.orders_in_force(self.clock.now_s))

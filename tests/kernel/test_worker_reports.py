@@ -12,6 +12,7 @@ from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.records import Exit
 from myriad_kernel.drivers.tasks import logs, worker
 from myriad_kernel.drivers.tasks.contract import WorkerLost
+from myriad_kernel.unstored_events import UnstoredEvents
 from tests.builders import Hosted
 
 
@@ -119,3 +120,31 @@ def test_a_job_that_stops_first_cannot_take_back_the_limit_that_it_was_evicted_f
         host.kernel.handle(m.RunEnded(lease.epoch, 0.0, m.Outcome.STOPPED), 0.0)
         host.kernel.schedule(0.0)
     assert (urgent.state, quick.attempts) == ("running", 1)
+
+
+def test_a_command_whose_server_dies_in_the_grace_period_of_its_time_limit_runs_no_more():
+    host = Hosted()
+    job = host.submit(time_limit=60)
+    host.now_s += 61
+    report(host, job.working_leases[0], w.Lost)
+    assert (job.state, job.attempts, job.reason) == (
+        "failed",
+        1,
+        "It reached its time limit of 1m.",
+    )
+
+
+def test_after_a_failed_commit_no_fault_overtakes_an_exit_and_no_ending_piles_up():
+    host, unstored = Hosted(), UnstoredEvents()
+    epoch = host.submit().working_leases[0].epoch
+    exited, down = w.Exited(epoch, Exit()), m.TraysDown(0xFF, 0.0, "it went dark")
+    ends = [m.RunEnded(epoch, at_s, m.Outcome.STOPPED) for at_s in (1.0, 2.0)]
+    assert unstored.add(exited, host.state)
+    unstored.undo()
+    assert not any(unstored.add(event, host.state) for event in (down, *ends))
+    assert unstored.take_undone() == [exited, down, *ends]
+    unstored.undo()
+    assert unstored.take_undone() == [exited, ends[0]]
+    unstored.acknowledge()
+    unstored.undo()
+    assert unstored.take_undone() == []

@@ -5,7 +5,7 @@ from itertools import islice
 
 from myriad.resources import EventType, JobState, Refusal
 from myriad.specs.cluster import HoldSpec
-from myriad.units import counted
+from myriad.units import counted, format_duration
 from myriad_kernel.core.chipset import blocks_touched, union
 from myriad_kernel.core.decisions import Replace, Start
 from myriad_kernel.core.host import LOCAL_NODE, Slot
@@ -166,6 +166,10 @@ class Lifecycle:
         self._send_back(job, reason, now_s)
         job.requeued_s = now_s
         self.record(job, EventType.INTERRUPTED, reason, now_s)
+
+    def time_out(self, job: JobRecord, end_s: float) -> None:
+        limit = format_duration(job.spec.time_limit or 0)
+        self.end(job, JobState.FAILED, f"It reached its time limit of {limit}.", end_s)
 
     def reject(self, job: JobRecord, refusal: Refusal, now_s: float) -> None:
         job.refusal = refusal

@@ -2,7 +2,6 @@
 
 from myriad.resources import JobState
 from myriad.specs.cluster import HoldSpec
-from myriad.units import format_duration
 from myriad_hwsim.faults import Action
 from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.chipset import ChipSet, blocks_touched
@@ -75,8 +74,7 @@ def _run_ended(jobs: Lifecycle, job: JobRecord, report: m.RunEnded, now_s: float
     elif report.outcome is m.Outcome.FINISHED:
         jobs.end(job, JobState.SUCCEEDED, "", end_s)
     elif report.outcome is m.Outcome.TIMED_OUT and not job.is_halted:
-        limit = format_duration(job.spec.time_limit or 0)
-        jobs.end(job, JobState.FAILED, f"It reached its time limit of {limit}.", end_s)
+        jobs.time_out(job, end_s)
     else:
         if not job.is_halted:
             jobs.halt(job, "its trays stopped it", now_s)

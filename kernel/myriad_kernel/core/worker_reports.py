@@ -54,7 +54,9 @@ def handle_task_report(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
                 jobs.halt(job, message, now_s)
         case w.Lost():
             lease.exit = None
-            if job.state is JobState.RUNNING:
+            if job.state is JobState.RUNNING and now_s >= job.deadline_s:
+                jobs.time_out(job, job.deadline_s)
+            elif job.state is JobState.RUNNING:
                 jobs.halt(job, "the server was restarted", now_s)
 
 

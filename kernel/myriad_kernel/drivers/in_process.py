@@ -1,7 +1,4 @@
-"""The in-process driver, for tests: one plain object as the trays, and no Ray.
-
-Its tasks run as usual, but cannot start worker processes.
-"""
+"""Trays as one plain object in the server. With these, only tasks' workers need Ray."""
 
 import asyncio
 import math

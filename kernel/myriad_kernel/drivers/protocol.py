@@ -28,10 +28,10 @@ class Listener(Protocol):
 
 
 class Driver(Protocol):
-    """It is given only stored state, and never changes it.
+    """It never changes the state, and starts tasks only under leases that are stored.
 
-    A lease ends with one `RunEnded`, which comes after its tasks' outcome and only once its
-    processes are gone. Tasks never run twice under one lease.
+    A lease ends with the first `RunEnded`, which comes after its tasks' outcome and only once its
+    processes are gone. A task that has a folder never runs twice under one lease.
     """
 
     # Inventory and health
@@ -60,10 +60,11 @@ class Driver(Protocol):
     def recover(self, state: ClusterState, clock: Clock, orders: Iterable[Order]) -> None:
         """Match the whole state: at the start, after a failed commit, and for a new cluster."""
 
-    def apply(
-        self, state: ClusterState, changed: Iterable[JobRecord], orders: Iterable[Order]
-    ) -> None:
-        """Carry out one commit. Tasks that are stopped get their grace period."""
+    def apply(self, changed: Iterable[JobRecord], orders: Iterable[Order]) -> None:
+        """Carry out one commit to the state of the last `recover`.
+
+        Tasks that are stopped get their grace period.
+        """
 
     @property
     def needs_recovery(self) -> bool:

@@ -19,6 +19,7 @@ from myriad_kernel.controller import Controller
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.host import Host, Resources
 from myriad_kernel.core.records import Submission, Writes
+from myriad_kernel.core.tray_messages import RunEnded
 from myriad_kernel.drivers.in_process import InProcessTrays
 from myriad_kernel.drivers.node.embedded_ray import embedded_ray
 from myriad_kernel.drivers.node.registry import NodeRegistry
@@ -176,6 +177,20 @@ async def a_time_limit_holds_though_the_trays_say_nothing(new_site):
         assert (job.state, job.restarts, "time limit" in job.reason) == ("failed", 0, True)
 
 
+async def a_run_that_timed_out_leaves_trays_that_started_afresh_meanwhile(new_site):
+    site, reports = new_site(), []
+    async with site.server() as controller:
+        number = await site.submit(task("linger", time_limit=1))
+        await site.scripts.told_to_stop.wait()
+        controller.kernel.reconfigure(controller.state.spec)
+        await controller.commit()
+        await site.driver.ready()
+        site.driver.trays.on_report = reports.append
+        site.scripts.may_stop.set()
+        await site.settled(number)
+        await site.until(lambda: any(isinstance(each, RunEnded) for each in reports))
+
+
 async def a_fault_is_reported_and_its_job_goes_on_elsewhere(new_site):
     site = new_site()
     async with site.server() as controller:
@@ -261,6 +276,7 @@ CHECKS = [
     a_job_runs_to_its_end_and_frees_its_chips,
     chips_stay_leased_until_a_stopped_task_has_gone,
     a_time_limit_holds_though_the_trays_say_nothing,
+    a_run_that_timed_out_leaves_trays_that_started_afresh_meanwhile,
     a_fault_is_reported_and_its_job_goes_on_elsewhere,
     a_repeated_event_is_applied_once,
     a_failed_commit_at_any_step_loses_no_outcome_and_repeats_no_task,

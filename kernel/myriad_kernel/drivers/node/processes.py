@@ -15,6 +15,8 @@ MARK_VARIABLE = "MYRIAD_WORKER"
 OWNER_VARIABLE = "MYRIAD_SCRATCH"
 
 BRIEF_GRACE_WALL_S = 1.5
+# A process may fork before it is killed, but one that is stuck in a system call never dies.
+_MOST_KILLS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +110,9 @@ def end_all(find: Callable[[], Collection[psutil.Process]], grace_wall_s: float)
         _signal(found, psutil.Process.terminate)
         _await_exit(found, grace_wall_s)
     _kill(list(filter(_is_alive, found)))
-    while left := find():
+    for _ in range(_MOST_KILLS):
+        if not (left := find()):
+            return
         _kill(left)
 
 

@@ -57,9 +57,7 @@ class SimulatedDriver:
         self.trays.reset(state.inventory, clock, list(self._for_trays(orders)))
         self._follow(state.jobs_with_tasks.values())
 
-    def apply(
-        self, state: ClusterState, changed: Iterable[JobRecord], orders: Iterable[m.Order]
-    ) -> None:
+    def apply(self, changed: Iterable[JobRecord], orders: Iterable[m.Order]) -> None:
         self.trays.send(self._for_trays(orders))
         self._follow(changed)
 
@@ -94,6 +92,8 @@ class SimulatedDriver:
         self.tasks.follow(self._state, changed)
         for epoch in self._time_limits.keys() - self._state.hosted.keys():
             self._time_limits.pop(epoch).cancel()
+            # Trays that started afresh during its grace period were given its run again.
+            self.trays.send([m.StopRun(epoch)])
 
     def _for_trays(self, orders: Iterable[m.Order]) -> Iterator[m.Order]:
         for order in orders:
