@@ -36,6 +36,14 @@ def cluster(*names):
 
 
 @pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Its own, since the usage and audit entries of removed tenants stay for good."""
+    with servers.start(tmp_path_factory.mktemp("removals"), actors=0) as started:
+        yield started
+    assert not servers.logged(started, "rpc_failed")
+
+
+@pytest.fixture(scope="module")
 def provider():
     with providing() as started:
         yield started

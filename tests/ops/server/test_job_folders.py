@@ -187,16 +187,16 @@ def test_another_clients_zip_unpacks_only_within_bounds(admin, tmp_path, member,
 
 
 def test_folders_count_against_storage(admin, tmp_path):
-    tenants = [MIXED["tenants"][0], {"name": "vision", "quota": 64, "storage": "5MB"}]
-    spec = MIXED | {"tenants": tenants, "allow_commands": ["vision"]}
-    admin.apply_cluster(spec)
-    job = run(admin, "head -c 6000000 /dev/zero > big; sleep 600", tenant="vision")
+    """With a tenant of its own, since other tests on this server store things too."""
+    tenants = [*MIXED["tenants"], {"name": "thrifty", "storage": "5MB"}]
+    admin.apply_cluster(MIXED | {"tenants": tenants, "allow_commands": ["thrifty"]})
+    job = run(admin, "head -c 6000000 /dev/zero > big; sleep 600", tenant="thrifty")
     assert (job.state, job.folder_bytes) == ("failed", 6_000_000)
     assert "of its 5 MB" in job.reason
     with pytest.raises(Overloaded, match="myriad delete"):
-        admin.submit(command("true", tenant="vision"))
+        admin.submit(command("true", tenant="thrifty"))
     admin.delete(job.id)
-    assert run(admin, "true", tenant="vision").state == "succeeded"
+    assert run(admin, "true", tenant="thrifty").state == "succeeded"
 
 
 def test_sparse_files_and_hard_links_count_for_what_they_take(admin):

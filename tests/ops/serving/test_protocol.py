@@ -152,7 +152,7 @@ def test_names_and_usage_are_each_tenants_own(admin, server, api):
         with pytest.raises(myriad.PermissionDenied):
             vision.chat("echo", "Hi", tenant="default")
     assert used(admin, "theirs", "vision") == (2, 10, 4)
-    assert {usage.tenant for usage in admin.model_usage()} == {"default", "vision"}
+    assert {usage.tenant for usage in admin.model_usage()} >= {"default", "vision"}
 
 
 def test_the_async_client_asks_streams_and_lists(admin, api):
