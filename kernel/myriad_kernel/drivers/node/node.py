@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from myriad.errors import MyriadError
 from myriad_kernel.core.host import Resources
+from myriad_kernel.drivers.node.devices import Machine
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -34,6 +35,8 @@ class Node:
     # Both None with embedded Ray, whose one node is the server's machine and shares its files.
     ray_id: str | None = None
     folder: Path | None = None
+    # Set for a machine that has joined a real pool, of which it is a tray.
+    machine: Machine | None = None
     _sending: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     _calls: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_MOST_CALLS_AT_ONCE)

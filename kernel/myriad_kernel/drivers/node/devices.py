@@ -1,0 +1,54 @@
+"""What a machine brings to a real pool, and the part of it that one worker is granted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Device:
+    """One chip: an accelerator, or a core of a machine that has none."""
+
+    # As the vendor's variable lists it.
+    id: str
+    name: str = ""
+    memory_bytes: int = 0
+    # Those in /dev that belong to it alone.
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Grant:
+    # They name its devices. A job cannot change them.
+    variables: Mapping[str, str]
+    cores: tuple[int, ...]
+    memory_bytes: int
+    devices: tuple[Device, ...]
+
+
+@dataclass(frozen=True)
+class Machine:
+    pool: str
+    # In the order of the tray's chips.
+    devices: tuple[Device, ...]
+    cores: tuple[int, ...]
+    memory_bytes: int
+    # The variables that choose devices, from the catalogue. Cores have none.
+    device_variables: tuple[str, ...] = ()
+    # The site's settings that jobs inherit, such as `NCCL_SOCKET_IFNAME`.
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+    def grant(self, chips: Sequence[int]) -> Grant:
+        """Each chip comes with an equal part of the cores and the memory."""
+        devices, count = tuple(self.devices[chip] for chip in chips), len(self.devices)
+        listed = ",".join(device.id for device in devices)
+        cores = {core for chip in chips for core in self._cores_of(chip)}
+        return Grant(
+            dict.fromkeys(self.device_variables, listed),
+            tuple(sorted(cores)),
+            self.memory_bytes * len(chips) // count,
+            devices,
+        )
+
+    def _cores_of(self, chip: int) -> tuple[int, ...]:
+        first, end = (len(self.cores) * edge // len(self.devices) for edge in (chip, chip + 1))
+        return self.cores[first : max(end, first + 1)]
