@@ -93,6 +93,7 @@ if TYPE_CHECKING:
         PulledFiles,
         Refusal,
         Role,
+        StagePlan,
         StepMetrics,
         TrayShare,
     )
@@ -112,6 +113,7 @@ if TYPE_CHECKING:
         ModelSource,
         SimulatedFinetuneSpec,
         SimulatedServeSpec,
+        Speculation,
         TrainSpec,
     )
     from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServeSpec
@@ -201,6 +203,8 @@ __all__ = [
     "ServeSpec",
     "SimulatedFinetuneSpec",
     "SimulatedServeSpec",
+    "Speculation",
+    "StagePlan",
     "StepMetrics",
     "StoredFile",
     "TenantSpec",

@@ -80,6 +80,24 @@ class PoolShare(Resource):
     alone_tokens_per_s: float | None = None
 
 
+class StagePlan(Resource):
+    """Like instances of a serving engine. `chips` and `concurrency` are those of one."""
+
+    role: Literal["both", "prefill", "decode"]
+    pool: str
+    system: str
+    replicas: int
+    chips: int
+    layout: Layout
+    # Groups within the layout's `tp` that each attend for their own requests.
+    attention_dp: int
+    # None is as many as fit.
+    concurrency: int | None = None
+    # Of the weights, and of the KV cache.
+    precision: str
+    kv_precision: str
+
+
 class Plan(Resource):
     """One way to run a model, with its predicted speed and cost.
 
@@ -114,6 +132,11 @@ class Plan(Resource):
     ttft_ms: float | None = None
     tpot_ms: float | None = None
     concurrency: int | None = None
+    # Serving: one stage, or one for prefill and then one for decode.
+    stages: tuple[StagePlan, ...] = ()
+    kv_transfer_ms: float | None = None
+    # What may keep the plan from starting, such as a thin margin of memory.
+    warnings: tuple[str, ...] = ()
 
 
 class TrayShare(Resource):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from myriad.specs.scaling import Autoscale, LatencyTarget, RequestRate
+from myriad.specs.scaling import Autoscale, LatencyTarget, RequestRate, Share
 from myriad.validation import (
     AnyCase,
     Count,
@@ -144,6 +144,13 @@ class SimulatedFinetuneSpec(TrainingSpec):
     lora_rank: LoraRank = 16
 
 
+class Speculation(Spec):
+    """Each step drafts `tokens` more. Each is kept with chance `acceptance`, up to a first miss."""
+
+    tokens: Annotated[Count, Field(le=16)] = 1
+    acceptance: Share
+
+
 class SimulatedServeSpec(ModelJobSpec):
     """Simulated serving on `replicas` sets of `chips`, until cancelled or for `duration`."""
 
@@ -153,6 +160,14 @@ class SimulatedServeSpec(ModelJobSpec):
     input_tokens: Count = 1024
     output_tokens: Count = 256
     concurrency: Count | None = None
+    kv_precision: Annotated[Precision, AnyCase] | None = None
+    # Groups within `tp` that each attend for their own requests.
+    attention_dp: Count | None = None
+    speculative: Speculation | None = None
+    # The share of each prompt that is found in the cache.
+    prefix_reuse: Share = 0.0
+    # Whether prefill and decode run on different chips.
+    disaggregated: bool | None = None
     duration: Duration | None = None
     # Only `myriad plan` and `myriad replay` read these three.
     request_rate: RequestRate | None = None

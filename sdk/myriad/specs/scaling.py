@@ -20,6 +20,7 @@ def _from_percent(value: Any) -> Any:
 
 # Requests a second.
 RequestRate = Annotated[float, Field(ge=0.001, le=1e6)]
+Share = Annotated[float, BeforeValidator(_from_percent), Field(ge=0, le=1)]
 
 
 class LatencyTarget(Spec):

@@ -138,7 +138,7 @@ class SimulatedFinetune(_message.Message):
     def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., steps: _Optional[int] = ..., tokens: _Optional[int] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., elastic: _Optional[bool] = ..., method: _Optional[_Union[TuningMethod, str]] = ..., lora_rank: _Optional[int] = ...) -> None: ...
 
 class SimulatedServe(_message.Message):
-    __slots__ = ("model", "precision", "layout", "framework", "replicas", "input_tokens", "output_tokens", "concurrency", "duration", "request_rate", "autoscale", "target")
+    __slots__ = ("model", "precision", "layout", "framework", "replicas", "input_tokens", "output_tokens", "concurrency", "duration", "request_rate", "autoscale", "target", "kv_precision", "attention_dp", "speculative", "prefix_reuse", "disaggregated")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
@@ -151,6 +151,11 @@ class SimulatedServe(_message.Message):
     REQUEST_RATE_FIELD_NUMBER: _ClassVar[int]
     AUTOSCALE_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
+    KV_PRECISION_FIELD_NUMBER: _ClassVar[int]
+    ATTENTION_DP_FIELD_NUMBER: _ClassVar[int]
+    SPECULATIVE_FIELD_NUMBER: _ClassVar[int]
+    PREFIX_REUSE_FIELD_NUMBER: _ClassVar[int]
+    DISAGGREGATED_FIELD_NUMBER: _ClassVar[int]
     model: ModelSource
     precision: Precision
     layout: Layout
@@ -163,7 +168,20 @@ class SimulatedServe(_message.Message):
     request_rate: float
     autoscale: Autoscale
     target: LatencyTarget
-    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., replicas: _Optional[int] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., concurrency: _Optional[int] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., request_rate: _Optional[float] = ..., autoscale: _Optional[_Union[Autoscale, _Mapping]] = ..., target: _Optional[_Union[LatencyTarget, _Mapping]] = ...) -> None: ...
+    kv_precision: Precision
+    attention_dp: int
+    speculative: Speculation
+    prefix_reuse: float
+    disaggregated: bool
+    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., replicas: _Optional[int] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., concurrency: _Optional[int] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., request_rate: _Optional[float] = ..., autoscale: _Optional[_Union[Autoscale, _Mapping]] = ..., target: _Optional[_Union[LatencyTarget, _Mapping]] = ..., kv_precision: _Optional[_Union[Precision, str]] = ..., attention_dp: _Optional[int] = ..., speculative: _Optional[_Union[Speculation, _Mapping]] = ..., prefix_reuse: _Optional[float] = ..., disaggregated: _Optional[bool] = ...) -> None: ...
+
+class Speculation(_message.Message):
+    __slots__ = ("tokens", "acceptance")
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
+    ACCEPTANCE_FIELD_NUMBER: _ClassVar[int]
+    tokens: int
+    acceptance: float
+    def __init__(self, tokens: _Optional[int] = ..., acceptance: _Optional[float] = ...) -> None: ...
 
 class Finetune(_message.Message):
     __slots__ = ("model", "data", "eval_data", "output", "method", "lora_rank", "epochs", "steps", "global_batch", "seq_len", "learning_rate", "checkpoint_steps", "seed", "resume_from")

@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Plan(_message.Message):
-    __slots__ = ("pools", "shares", "layout", "step_s", "step_s_low", "step_s_high", "compute_s", "communication_s", "bubble_s", "tokens_per_s", "mfu", "memory_bytes", "memory_capacity_bytes", "domains", "pods", "basis", "days", "energy_kwh", "cost", "cost_per_million_tokens", "efficiency", "ttft_ms", "tpot_ms", "concurrency")
+    __slots__ = ("pools", "shares", "layout", "step_s", "step_s_low", "step_s_high", "compute_s", "communication_s", "bubble_s", "tokens_per_s", "mfu", "memory_bytes", "memory_capacity_bytes", "domains", "pods", "basis", "days", "energy_kwh", "cost", "cost_per_million_tokens", "efficiency", "ttft_ms", "tpot_ms", "concurrency", "stages", "kv_transfer_ms", "warnings")
     class Basis(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         BASIS_UNSPECIFIED: _ClassVar[Plan.Basis]
@@ -42,6 +42,9 @@ class Plan(_message.Message):
     TTFT_MS_FIELD_NUMBER: _ClassVar[int]
     TPOT_MS_FIELD_NUMBER: _ClassVar[int]
     CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
+    STAGES_FIELD_NUMBER: _ClassVar[int]
+    KV_TRANSFER_MS_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     pools: _containers.RepeatedScalarFieldContainer[str]
     shares: _containers.RepeatedCompositeFieldContainer[PoolShare]
     layout: _job_spec_pb2.Layout
@@ -66,7 +69,44 @@ class Plan(_message.Message):
     ttft_ms: float
     tpot_ms: float
     concurrency: int
-    def __init__(self, pools: _Optional[_Iterable[str]] = ..., shares: _Optional[_Iterable[_Union[PoolShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., step_s_low: _Optional[float] = ..., step_s_high: _Optional[float] = ..., compute_s: _Optional[float] = ..., communication_s: _Optional[float] = ..., bubble_s: _Optional[float] = ..., tokens_per_s: _Optional[float] = ..., mfu: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., memory_capacity_bytes: _Optional[int] = ..., domains: _Optional[int] = ..., pods: _Optional[int] = ..., basis: _Optional[_Union[Plan.Basis, str]] = ..., days: _Optional[float] = ..., energy_kwh: _Optional[float] = ..., cost: _Optional[float] = ..., cost_per_million_tokens: _Optional[float] = ..., efficiency: _Optional[float] = ..., ttft_ms: _Optional[float] = ..., tpot_ms: _Optional[float] = ..., concurrency: _Optional[int] = ...) -> None: ...
+    stages: _containers.RepeatedCompositeFieldContainer[StagePlan]
+    kv_transfer_ms: float
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, pools: _Optional[_Iterable[str]] = ..., shares: _Optional[_Iterable[_Union[PoolShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., step_s_low: _Optional[float] = ..., step_s_high: _Optional[float] = ..., compute_s: _Optional[float] = ..., communication_s: _Optional[float] = ..., bubble_s: _Optional[float] = ..., tokens_per_s: _Optional[float] = ..., mfu: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., memory_capacity_bytes: _Optional[int] = ..., domains: _Optional[int] = ..., pods: _Optional[int] = ..., basis: _Optional[_Union[Plan.Basis, str]] = ..., days: _Optional[float] = ..., energy_kwh: _Optional[float] = ..., cost: _Optional[float] = ..., cost_per_million_tokens: _Optional[float] = ..., efficiency: _Optional[float] = ..., ttft_ms: _Optional[float] = ..., tpot_ms: _Optional[float] = ..., concurrency: _Optional[int] = ..., stages: _Optional[_Iterable[_Union[StagePlan, _Mapping]]] = ..., kv_transfer_ms: _Optional[float] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class StagePlan(_message.Message):
+    __slots__ = ("role", "pool", "system", "replicas", "chips", "layout", "attention_dp", "concurrency", "precision", "kv_precision")
+    class Role(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        ROLE_UNSPECIFIED: _ClassVar[StagePlan.Role]
+        ROLE_BOTH: _ClassVar[StagePlan.Role]
+        ROLE_PREFILL: _ClassVar[StagePlan.Role]
+        ROLE_DECODE: _ClassVar[StagePlan.Role]
+    ROLE_UNSPECIFIED: StagePlan.Role
+    ROLE_BOTH: StagePlan.Role
+    ROLE_PREFILL: StagePlan.Role
+    ROLE_DECODE: StagePlan.Role
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    SYSTEM_FIELD_NUMBER: _ClassVar[int]
+    REPLICAS_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    ATTENTION_DP_FIELD_NUMBER: _ClassVar[int]
+    CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    KV_PRECISION_FIELD_NUMBER: _ClassVar[int]
+    role: StagePlan.Role
+    pool: str
+    system: str
+    replicas: int
+    chips: int
+    layout: _job_spec_pb2.Layout
+    attention_dp: int
+    concurrency: int
+    precision: str
+    kv_precision: str
+    def __init__(self, role: _Optional[_Union[StagePlan.Role, str]] = ..., pool: _Optional[str] = ..., system: _Optional[str] = ..., replicas: _Optional[int] = ..., chips: _Optional[int] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., attention_dp: _Optional[int] = ..., concurrency: _Optional[int] = ..., precision: _Optional[str] = ..., kv_precision: _Optional[str] = ...) -> None: ...
 
 class PoolShare(_message.Message):
     __slots__ = ("pool", "system", "chips", "layout", "layers", "batch", "stage_layers", "alone_batch", "alone_tokens_per_s")

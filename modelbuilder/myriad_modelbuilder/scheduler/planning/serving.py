@@ -3,8 +3,9 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Literal
 
-from myriad.resources import Plan
+from myriad.resources import Plan, StagePlan
 from myriad.specs.jobs import Layout as Pins
 from myriad_hwsim.inference import (
     ServingEstimate,
@@ -14,6 +15,8 @@ from myriad_hwsim.inference import (
     serving_layout_problem,
     serving_memory,
 )
+from myriad_hwsim.inference.shard import formats_for
+from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Layout, Ranks
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate, Evaluation, ServingDesign
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
@@ -82,6 +85,28 @@ def serving_plan_layout(layout: ServingLayout) -> Pins:
     return plan_layout(replace(_UNSPLIT, tp=layout.tp, pp=layout.pp, ep=layout.ep))
 
 
+def serving_stage(
+    role: Literal["both", "prefill", "decode"],
+    replicas: int,
+    load: ServingLoad,
+    layout: ServingLayout,
+    pool: Pool,
+) -> StagePlan:
+    formats = formats_for(load.precision, pool.system.chip)
+    return StagePlan(
+        role=role,
+        pool=pool.name,
+        system=pool.system.name,
+        replicas=replicas,
+        chips=layout.chips,
+        layout=serving_plan_layout(layout),
+        attention_dp=serving_memory(load, layout, pool.system).attention_dp,
+        concurrency=load.concurrency,
+        precision=load.precision,
+        kv_precision="fp8" if formats.kv_bytes == 1 else "bf16",
+    )
+
+
 def evaluate_serving(load: ServingLoad, design: ServingDesign, ranks: Ranks) -> Evaluation:
     layout, load = design.layout, replace(load, concurrency=design.concurrency)
     estimate = estimate_serving(load, layout, ranks)
@@ -104,6 +129,7 @@ def evaluate_serving(load: ServingLoad, design: ServingDesign, ranks: Ranks) -> 
         ttft_ms=estimate.ttft_ms,
         tpot_ms=estimate.tpot_ms,
         concurrency=estimate.concurrency,
+        stages=(serving_stage("both", 1, load, layout, ranks.pool),),
         **footprint([ranks]),
     )
     return Evaluation(plan, {})

@@ -4,33 +4,19 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from myriad.resources import Plan, PoolShare, Resource
-from myriad.specs.jobs import Layout, SimulatedServeSpec
+from myriad.resources import Plan, PoolShare, StagePlan
+from myriad.specs.jobs import SimulatedServeSpec
 from myriad_hwsim.inference import Elapsed, estimate_serving
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning.plan_fields import cost_and_power, totals
-from myriad_modelbuilder.scheduler.planning.serving import serving_plan_layout
+from myriad_modelbuilder.scheduler.planning.serving import serving_stage
 from myriad_modelbuilder.scheduler.planning.workload import Workload
-from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage, Role
+from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage
 from myriad_modelbuilder.whatif.serving.outcome import quantile
 from myriad_modelbuilder.whatif.serving.replays import most_replicas
 from myriad_modelbuilder.whatif.sizing.replica_counts import trial
 from myriad_modelbuilder.whatif.sizing.replica_designs import designs_on, estimate
-
-
-class StagePlan(Resource):
-    """Like replicas. `chips` and `concurrency` are those of one."""
-
-    role: Role
-    pool: str
-    system: str
-    replicas: int
-    chips: int
-    layout: Layout
-    attention_dp: int
-    # None is as many as fit.
-    concurrency: int | None
 
 
 class FleetPlan(Plan):
@@ -39,30 +25,19 @@ class FleetPlan(Plan):
     The layout, the step and the memory are those of the replicas that decode.
     """
 
-    stages: tuple[StagePlan, ...]
     replicas: int
     chips: int
     request_rate: float
     # What the target's share of requests stays within.
     ttft_tail_ms: float
     tpot_tail_ms: float
-    kv_transfer_ms: float | None = None
     power_kw: float
     cost_per_hour: float | None = None
 
 
 def stage_plan(stage: FleetStage) -> StagePlan:
     design = stage.design
-    return StagePlan(
-        role=stage.role,
-        pool=design.pool.name,
-        system=design.pool.system.name,
-        replicas=stage.replicas,
-        chips=design.layout.chips,
-        layout=serving_plan_layout(design.layout),
-        attention_dp=design.memory.attention_dp,
-        concurrency=design.load.concurrency,
-    )
+    return serving_stage(stage.role, stage.replicas, design.load, design.layout, design.pool)
 
 
 def running_cost(stages: Sequence[FleetStage]) -> tuple[float, float]:

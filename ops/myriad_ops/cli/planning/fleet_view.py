@@ -8,9 +8,10 @@ from myriad_ops.cli.output import console, print_table
 from myriad_ops.cli.planning.plan_view import describe_layout, format_figure
 
 if TYPE_CHECKING:
+    from myriad.resources import StagePlan
     from myriad.specs.jobs import SimulatedServeSpec
     from myriad.specs.scaling import LatencyTarget
-    from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan, StagePlan
+    from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
 
 PHASES = "Prefill reads a request's prompt, and decode writes the reply."
 STAGE_COLUMNS: dict[str, Callable[["StagePlan"], str]] = {
