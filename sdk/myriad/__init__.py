@@ -116,7 +116,7 @@ if TYPE_CHECKING:
         Speculation,
         TrainSpec,
     )
-    from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServeSpec
+    from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealTrainSpec, ServeSpec
     from myriad.specs.routes import RouteModel, RouteSpec
     from myriad.specs.scaling import Autoscale, LatencyTarget
 
@@ -186,6 +186,7 @@ __all__ = [
     "PoolSpec",
     "PoolStatus",
     "PulledFiles",
+    "RealTrainSpec",
     "Refusal",
     "RemoteModel",
     "RemovedTenant",

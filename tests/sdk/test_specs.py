@@ -86,6 +86,8 @@ def test_quotas_cannot_promise_more_than_there_is():
         {"kind": "finetune", "model": "m", "data": "d@2", "method": "full", "memory": "3GB"},
         {"kind": "serve", "model": "m", "adapters": {"a": "b"}, "autoscale": {"max_replicas": 2}},
         {"kind": "command", "command": "echo é", "env": {"A": 1}, "gpus": 0},
+        TRAINING | {"kind": "train", "model": MODEL, "Command": "x", "files": ["a"], "cpus": 2},
+        TRAINING | {"kind": "train", "model": MODEL, "command": None, "env": None},
     ],
 )
 def test_a_job_spec_survives_the_wire(fields):
@@ -117,8 +119,24 @@ def test_models_and_protos_have_the_same_fields():
     common = set(messages["JobSpec"].fields_by_name) - {kind.name for kind in kinds}
     for kind in kinds:
         fields = set(models[f"{kind.message_type.name}Spec"].model_fields) - {"kind", "simulate"}
-        assert fields - common == set(kind.message_type.fields_by_name), kind.name
+        assert fields - common == set(kind.message_type.fields_by_name) - {"program"}, kind.name
         assert common - fields <= {"cpus", "memory", "gpus"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"files": ["a"]}, "files: only a real job has this. Add a `command`"),
+        ({"command": "x", "chips": None}, "chips: missing"),
+        ({"command": "x", "elastic": True}, "elastic: only a simulated job"),
+        ({"command": "x", "pools": ["a", "b"]}, "pools: a program is given one layout"),
+        ({"command": "x", "steps": None, "tokens": None}, "steps: missing"),
+        ({"command": "x", "env": {"A": "b"}, "secrets": "A"}, "secrets: A is in env too"),
+    ],
+)
+def test_a_train_job_with_a_command_is_checked_as_both(fields, message):
+    with pytest.raises(myriad.InvalidInput, match=message):
+        load_job(TRAINING | {"kind": "train", "model": MODEL} | fields)
 
 
 def test_the_two_clients_have_the_same_methods():

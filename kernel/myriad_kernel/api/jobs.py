@@ -254,8 +254,9 @@ class JobService:
     def _reply(self, job: JobRecord, caller: Caller) -> pb.Job:
         reply = to_message(pb.Job, self._controller.view(job))
         reply.reason = redact(self._controller, reply.reason, caller)
-        if caller.role is Role.VIEWER and reply.spec.HasField("command"):
-            reply.spec.command.env.update(dict.fromkeys(reply.spec.command.env, _HIDDEN))
+        for program in (reply.spec.command, reply.spec.train.program):
+            if caller.role is Role.VIEWER and program.env:
+                program.env.update(dict.fromkeys(program.env, _HIDDEN))
         if reply.HasField("refusal"):
             reply.refusal.message = redact(self._controller, reply.refusal.message, caller)
         return reply

@@ -45,7 +45,8 @@ class Lifecycle:
             leases=(),
             start_s=now_s,
             start_progress=job.saved_progress,
-            planned_s=start.whole_s,
+            # Only its processes say how far it is, and when it has ended.
+            planned_s=None if job.has_folder else start.whole_s,
             pace=ProgressRate(ready_s, job.saved_progress, None),
             priority=start.priority,
             safeguards=start.safeguards,

@@ -37,10 +37,12 @@ class RealWork(Part):
         self.serving.gateway.add_source(self._routes)
         self.tenant_data = ModelData(engine, registry, self._routes)
         self._scaling = LiveScaling(controller, self.serving.deployments)
+        commands = CommandRunner(self._may_run_commands, registry.file, secrets)
         scheduling.task_kinds.update(
             finetune=TuningRunner(registry),
             serve=self.serving.runner,
-            command=CommandRunner(self._may_run_commands, registry.file, secrets),
+            command=commands,
+            train=commands,
         )
         self.gateway = self.serving.gateway
         self.routes = self.serving.routes

@@ -14,7 +14,7 @@ from myriad.specs.jobs import (
     SimulatedServeSpec,
     TrainSpec,
 )
-from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServedModels, ServeSpec
+from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealTrainSpec, ServedModels, ServeSpec
 from myriad.specs.scaling import Autoscale
 from myriad.validation import Count, Duration, Name, Spec, field_error, field_name
 
@@ -40,7 +40,17 @@ def _with_plain_kind(data: Any) -> Any:
     plain: dict[str, Any] = {"kind": kind}
     if kind in _REAL_AND_SIMULATED:
         plain["simulate"] = _simulates(kind, data.get(keys.get("simulate")), keys)
+    if kind == "train" and data.get(keys.get("command")) is None:
+        data = _without_program(data, keys)
     return {k: v for k, v in data.items() if k not in map(keys.get, plain)} | plain
+
+
+def _without_program(data: Mapping[Any, Any], keys: Mapping[str, Any]) -> dict[Any, Any]:
+    program = RealTrainSpec.model_fields.keys() - TrainSpec.model_fields.keys()
+    for name, key in keys.items():
+        if name in program and data[key] is not None:
+            raise field_error(key, "only a real job has this. Add a `command`, or leave it out")
+    return {key: value for key, value in data.items() if field_name(key) not in program}
 
 
 def _simulates(kind: str, flag: object, keys: Mapping[str, Any]) -> bool:
@@ -61,6 +71,8 @@ def _simulates(kind: str, flag: object, keys: Mapping[str, Any]) -> bool:
 
 def _kind_tag(data: Any) -> str:
     fields = data if isinstance(data, Mapping) else getattr(data, "__dict__", {})
+    if fields.get("kind") == "train" and "command" in map(field_name, fields):
+        return "<real train>"
     return f"<{'simulated ' * bool(fields.get('simulate'))}{fields.get('kind', 'gang')}>"
 
 
@@ -72,6 +84,7 @@ JobSpec = (
     | FinetuneSpec
     | ServeSpec
     | CommandSpec
+    | RealTrainSpec
 )
 # The same union, for pydantic: it picks the class by `kind`, so that errors speak of one kind only.
 TaggedJobSpec = Annotated[
@@ -81,7 +94,8 @@ TaggedJobSpec = Annotated[
     | Annotated[SimulatedServeSpec, Tag("<simulated serve>")]
     | Annotated[FinetuneSpec, Tag("<finetune>")]
     | Annotated[ServeSpec, Tag("<serve>")]
-    | Annotated[CommandSpec, Tag("<command>")],
+    | Annotated[CommandSpec, Tag("<command>")]
+    | Annotated[RealTrainSpec, Tag("<real train>")],
     Discriminator(_kind_tag),
     BeforeValidator(_with_plain_kind),
 ]

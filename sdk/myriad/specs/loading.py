@@ -11,7 +11,7 @@ from myriad.files.documents import read_document
 from myriad.specs.any_job import JobSpec, TaggedJobSpec
 from myriad.specs.cluster import MAX_SYSTEMS, ClusterSpec
 from myriad.specs.jobs import BaseJobSpec, ModelJobSpec, ModelSource
-from myriad.specs.real_jobs import REFERENCE_FIELDS, RealJobSpec
+from myriad.specs.real_jobs import RealJobSpec, reference_fields
 from myriad.validation import field_name, validate
 
 JobSource = JobSpec | Mapping[str, Any] | str | os.PathLike[str]
@@ -82,7 +82,7 @@ def _with_absolute_paths(spec: JobSpec, folder: Path) -> JobSpec:
 
     if not isinstance(spec, RealJobSpec):
         return spec
-    given = {name: value for name, value in spec if name in REFERENCE_FIELDS and value}
+    given = reference_fields(spec)
     return spec.model_copy(update={name: located(value) for name, value in given.items()})
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from myriad.errors import InvalidInput
-from myriad.specs.jobs import BaseJobSpec, LoraRank, Replicas, TuningMethod
+from myriad.specs.jobs import BaseJobSpec, LoraRank, Replicas, TrainingSpec, TuningMethod
 from myriad.specs.scaling import Autoscale, LatencyTarget
 from myriad.validation import Count, Memory, Name, OneOrMore, Seconds, Spec, Whole, field_error
 
@@ -176,16 +176,36 @@ class CommandSpec(RealJobSpec):
         return self
 
 
+class RealTrainSpec(CommandSpec, TrainingSpec):
+    """`kind: train` with a `command`: planned as training is, and run as a command is."""
+
+    kind: Literal["train"] = "train"  # type: ignore[assignment]
+    chips: Count = Field()
+
+    @model_validator(mode="after")
+    def _check_one_layout(self) -> Self:
+        if self.elastic:
+            raise field_error("elastic", "only a simulated job has this. Leave it out")
+        if len(self.pools) > 1:
+            raise field_error("pools", "a program is given one layout, so it runs in one pool")
+        return self
+
+
 def _name_for(path: str) -> str:
     name = PurePosixPath(path).name
     return "." if name in ("", "..") else name
 
 
+def reference_fields(spec: Spec) -> dict[str, Any]:
+    """A `train` job's model is no reference, but only a shape to plan for."""
+    given = ((name, value) for name, value in spec if name in REFERENCE_FIELDS and value)
+    return {name: value for name, value in given if not isinstance(value, Spec)}
+
+
 def references_in(spec: Spec) -> Iterator[str]:
     """The models, data sets and files that a real job names."""
-    for name, value in spec:
-        if name in REFERENCE_FIELDS and value:
-            yield from value.values() if isinstance(value, dict) else [value]
+    for value in reference_fields(spec).values():
+        yield from value.values() if isinstance(value, dict) else [value]
 
 
 def is_preview(reference: str) -> bool:

@@ -78,7 +78,7 @@ class JobSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., chips: _Optional[int] = ..., pool: _Optional[str] = ..., pools: _Optional[_Iterable[str]] = ..., segment: _Optional[int] = ..., priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requires: _Optional[str] = ..., cpus: _Optional[float] = ..., memory: _Optional[int] = ..., gpus: _Optional[float] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., gang: _Optional[_Union[Gang, _Mapping]] = ..., simulated_finetune: _Optional[_Union[SimulatedFinetune, _Mapping]] = ..., simulated_serve: _Optional[_Union[SimulatedServe, _Mapping]] = ..., finetune: _Optional[_Union[Finetune, _Mapping]] = ..., serve: _Optional[_Union[Serve, _Mapping]] = ..., command: _Optional[_Union[Command, _Mapping]] = ...) -> None: ...
 
 class Train(_message.Message):
-    __slots__ = ("model", "precision", "layout", "framework", "global_batch", "seq_len", "steps", "tokens", "checkpoint_interval", "elastic")
+    __slots__ = ("model", "precision", "layout", "framework", "global_batch", "seq_len", "steps", "tokens", "checkpoint_interval", "elastic", "program")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +89,7 @@ class Train(_message.Message):
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_INTERVAL_FIELD_NUMBER: _ClassVar[int]
     ELASTIC_FIELD_NUMBER: _ClassVar[int]
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
     model: ModelSource
     precision: Precision
     layout: Layout
@@ -99,7 +100,8 @@ class Train(_message.Message):
     tokens: int
     checkpoint_interval: _duration_pb2.Duration
     elastic: bool
-    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., steps: _Optional[int] = ..., tokens: _Optional[int] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., elastic: _Optional[bool] = ...) -> None: ...
+    program: Command
+    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., steps: _Optional[int] = ..., tokens: _Optional[int] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., elastic: _Optional[bool] = ..., program: _Optional[_Union[Command, _Mapping]] = ...) -> None: ...
 
 class Gang(_message.Message):
     __slots__ = ("duration", "checkpoint_interval")

@@ -2,7 +2,7 @@
 
 The proto's descriptor drives both directions: enums are lower-case words, durations are seconds,
 the text in `x_json` is the value `x`, and the fields of a `oneof kind` lie flat beside the others,
-with `kind` naming the one in use.
+with `kind` naming the one in use. So do those of a `program`, where there is a `command`.
 """
 
 import json
@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 # `simulated_serve` is `kind: serve` with `simulate: true`.
 _SIMULATED = "simulated_"
+_PROGRAM = "program"
 # For users' own data, in which a Struct would lose large integers and the order of fields.
 _JSON = "_json"
 _MISFITS = (
@@ -76,6 +77,8 @@ def to_fields(message: Message) -> dict[str, Any]:
         if field.is_kind:
             fields |= value | {"kind": field.name.removeprefix(_SIMULATED)}
             fields |= {"simulate": True} if field.name.startswith(_SIMULATED) else {}
+        elif field.name == _PROGRAM:
+            fields |= value
         elif value is not None:
             fields[field.attribute] = value
     return fields
@@ -88,6 +91,8 @@ def _encode(descriptor: Any, value: BaseModel | Mapping[str, Any]) -> dict[str, 
         if field.is_kind:
             if field.name == _SIMULATED * given.get("simulate", False) + given["kind"]:
                 encoded[field.name] = field.encode(given)
+        elif field.name == _PROGRAM and given.get("command") is not None:
+            encoded[field.name] = field.encode(given)
         elif given.get(field.attribute) is not None:
             encoded[field.name] = field.encode(given[field.attribute])
     return encoded

@@ -7,6 +7,7 @@ from myriad.specs.jobs import TrainingSpec
 from myriad_hwsim.faults import closed_form, timings
 from myriad_hwsim.faults.timings import Tier
 from myriad_kernel.core.records import CheckpointPolicy, JobRecord
+from myriad_kernel.core.tasks import workers_of
 
 # Assumed. Only a requeue falls back on these, and each is uploaded from a copy in host memory.
 _DURABLE_INTERVAL_S = 1800.0
@@ -16,6 +17,8 @@ _SHORTEST_WATCH_S = 40.0
 
 
 def checkpoint_policy_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) -> CheckpointPolicy:
+    if plan and workers_of(spec, 1).count:  # Its program writes its own checkpoints.
+        return CheckpointPolicy(timings.HANG_TIMEOUT_S)
     if plan is None:
         return CheckpointPolicy(timings.HANG_TIMEOUT_S, getattr(spec, "checkpoint_interval", None))
     watch_s = max(_OVERDUE_STEPS * plan.step_s, _SHORTEST_WATCH_S)
@@ -44,7 +47,7 @@ def checkpoint_policy_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) 
 
 def startup_s(job: JobRecord) -> float:
     """A job's first start is not timed. Later ones load its model into new processes."""
-    resumes = job.attempt and job.attempt.plan
+    resumes = job.attempt and job.attempt.plan and not job.has_folder
     return timings.requeue_s(job.spec.chips) if resumes else 0.0
 
 

@@ -76,6 +76,7 @@ class Starter:
             plan=with_totals(choice.plan, spec, pools),
             runner_up=choice.runner_up and with_totals(choice.runner_up, spec, pools),
             traffic=choice.traffic,
+            slots=slots_for(cache, pending, choice.gangs),
         )
 
     def _choose(
