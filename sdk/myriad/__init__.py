@@ -36,8 +36,7 @@ if TYPE_CHECKING:
         RunStep,
         Turn,
     )
-    from myriad.client.asynchronous import AsyncClient
-    from myriad.client.blocking import Client
+    from myriad.client.clients import AsyncClient, Client
     from myriad.cluster import (
         Cluster,
         ClusterChange,
@@ -242,8 +241,7 @@ _LIGHTEST_FIRST = (
     "knowledge",
     "specs.routes",
     "routes",
-    "client.blocking",
-    "client.asynchronous",
+    "client.clients",
 )
 
 

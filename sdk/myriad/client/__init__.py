@@ -1,1 +1,1 @@
-"""The SDK's clients. `calls` says what to send; the two clients differ only in how they wait."""
+"""The SDK's clients. Each method is written once, and the two differ only in how they wait."""

@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from myriad.apps import App, AppSource
-from myriad.client import app_calls
-from myriad.client.bridge import Sender
-from myriad.client.inference import Inference
+from myriad.client.inference_calls import Inference
 from myriad.client.model_launcher import ModelLauncher
+from myriad.client.parts import Sender
+from myriad.client.rpc import Methods, one
 from myriad.errors import MyriadError, NotFound
 from myriad.registry import Progress
 from myriad.specs.apps import GivenApp, entry, lines_of, load_app, spec_file
+from myriad.v1 import apps_pb2
 from myriad.validation import field_name
 
+_call = Methods(apps_pb2).call
 # The server starts each tool's process, to ask what it offers.
 _DEPLOY_S = 300.0
 
@@ -28,21 +30,24 @@ def deploy(
     validate_only: bool,
     progress: Progress | None,
 ) -> App:
+    def send(source: AppSource) -> App:
+        fields = {"source": source, "tenant": tenant, "validate_only": validate_only}
+        return sender.send(_call("DeployApp", one(App), **fields).within(_DEPLOY_S))
+
     source = load_app(app)
     path = spec_file(app) if isinstance(app, str | os.PathLike) else None
     with lines_of(path) if path else nullcontext():
         try:
-            return sender.send(app_calls.deploy(source, tenant, validate_only), _DEPLOY_S)
+            return send(source)
         except NotFound as error:
             # Models are checked last, so nothing is downloaded for an app that is wrong anyway.
             if error.reason != "MODEL_NOT_FOUND" or validate_only:
                 raise
         folder = path.parent if path else Path()
-        source = _serve_models(source, folder, ModelLauncher(sender, tenant, progress))
-        return sender.send(app_calls.deploy(source, tenant, False), _DEPLOY_S)
+        return send(_serve_models(source, folder, ModelLauncher(sender, tenant, progress)))
 
 
-def with_served_models(client: Inference, source: AppSource, folder: Path) -> AppSource:
+def with_served_models(client: Inference[Sender], source: AppSource, folder: Path) -> AppSource:
     """For an app that runs elsewhere, and uses this server's models."""
     return _serve_models(source, folder, ModelLauncher(client._transport, None, None))
 

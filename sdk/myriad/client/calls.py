@@ -1,100 +1,150 @@
-"""The calls about jobs and the cluster, for both clients."""
+"""The calls about jobs and the cluster."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from myriad import resources
 from myriad.access import Caller
-from myriad.client.rpc import PAGE_SIZE, Call, Methods, Page, many, one, page, word
+from myriad.client.inference_calls import Inference
+from myriad.client.parts import Sender, Via, one_call, several_calls
+from myriad.client.rpc import Call, Methods, many, one, word
+from myriad.client.transport import Resume
 from myriad.cluster import Cluster, ClusterChange, Usage
+from myriad.errors import DeadlineExceeded
+from myriad.registry import Progress
+from myriad.resources import Job, JobEvent, LogChunk
 from myriad.specs.any_job import JobChanges, JobSpec
-from myriad.specs.cluster import ClusterSpec
+from myriad.specs.loading import ClusterSource, load_cluster
 from myriad.v1 import access_pb2, cluster_pb2, jobs_pb2, scheduler_pb2
 from myriad.validation import validate
 
-_call = Methods(jobs_pb2, cluster_pb2, scheduler_pb2, access_pb2).call
+_methods = Methods(jobs_pb2, cluster_pb2, scheduler_pb2, access_pb2)
+_call, _pages = _methods.call, _methods.pages
 
 
-def submit(spec: JobSpec, request_id: str | None, validate_only: bool) -> Call[resources.Job]:
-    return _call(
-        "SubmitJob",
-        one(resources.Job),
-        spec=spec,
-        request_id=request_id or str(uuid.uuid4()),
-        validate_only=validate_only,
+class Calls(Inference[Via]):
+    @one_call
+    def job(self, job_id: str) -> Call[Job]:
+        return _call("GetJob", one(Job), id=job_id)
+
+    @one_call
+    def jobs(self, *, state: str | None = None, tenant: str | None = None) -> Call[list[Job]]:
+        """The jobs that the caller may see, oldest first."""
+        state = word("state", state, resources.JobState) if state else None
+        return _pages("ListJobs", Job, "jobs", state=state, tenant=tenant)
+
+    @one_call
+    def update(self, /, job_id: str, **changes: Any) -> Call[Job]:
+        """Change a serving job's `replicas`, `autoscale`, or the model and adapters it `serves`.
+
+        Admins may change a waiting job's priority, preemptible, time_limit, pool, chips or segment.
+        """
+        return _call("UpdateJob", one(Job), id=job_id, changes=validate(JobChanges, changes))
+
+    @one_call
+    def roll_back(self, job_id: str) -> Call[Job]:
+        """Return a serving job to what it served before its last update."""
+        return _call("RollBackJob", one(Job), False, id=job_id)
+
+    @one_call
+    def cancel(self, job_id: str) -> Call[Job]:
+        return _call("CancelJob", one(Job), id=job_id)
+
+    @several_calls
+    def pull(
+        self: "Calls[Sender]",
+        job_id: str,
+        path: str = "",
+        *,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+    ) -> resources.PulledFiles:
+        """Copy a job's folder, or a path in it, into `out`: by default a folder named for the job.
+
+        A broken pull resumes. Files in `out` that differ are kept and named, unless `overwrite`.
+        """
+        from myriad.client import job_files
+
+        return job_files.pull(self._transport, job_id, path, out, overwrite, progress)
+
+    @several_calls
+    def delete(
+        self: "Calls[Sender]", job_id: str, *, progress: Progress | None = None
+    ) -> resources.DeletedFiles:
+        """Delete an ended job's folder and log. The job and its usage stay."""
+        from myriad.client import job_files
+
+        return job_files.delete(self._transport, job_id, progress)
+
+    @one_call
+    def metrics(self, job_id: str) -> Call[list[resources.StepMetrics]]:
+        """What a real job has measured at each step, such as its loss."""
+        return _pages("ListJobMetrics", resources.StepMetrics, "steps", id=job_id)
+
+    @one_call
+    def why(self, job_id: str) -> Call[resources.Explanation]:
+        """Why a job is not running, what is in its way, and what would start it."""
+        return _call("ExplainJob", one(resources.Explanation), id=job_id)
+
+    @one_call
+    def defragment(
+        self, job_id: str | None = None, *, apply: bool = False
+    ) -> Call[resources.Defragmentation]:
+        """The cheapest moves that gather scattered free chips. `apply` makes them."""
+        read = one(resources.Defragmentation)
+        return _call("Defragment", read, not apply, job_id=job_id, validate_only=not apply)
+
+    @one_call
+    def cluster(self) -> Call[Cluster]:
+        return _call("GetCluster", one(Cluster))
+
+    @one_call
+    def apply_cluster(
+        self,
+        cluster: ClusterSource,
+        *,
+        validate_only: bool = False,
+        etag: str | None = None,
+        confirm: bool = False,
+    ) -> Call[ClusterChange]:
+        """Replace the cluster's pools, tenants and policy while jobs run.
+
+        A change that would delete history, or leave a quota unmet, is refused without `confirm`.
+        """
+        fields = {"validate_only": validate_only, "etag": etag, "confirm": confirm}
+        return _call("ApplyCluster", one(ClusterChange), spec=load_cluster(cluster), **fields)
+
+    @one_call
+    def usage(self, *, since_s: float = 0.0, until_s: float | None = None) -> Call[list[Usage]]:
+        """Chip-hours by tenant and pool, over a span of cluster time."""
+        return _call("GetUsage", many(Usage, "usage"), since_s=since_s, until_s=until_s)
+
+    @one_call
+    def whoami(self) -> Call[Caller]:
+        """The holder of this client's token."""
+        return _call("GetCaller", one(Caller))
+
+
+def submit(spec: JobSpec, request_id: str | None, validate_only: bool) -> Call[Job]:
+    fields = {"request_id": request_id or str(uuid.uuid4()), "validate_only": validate_only}
+    return _call("SubmitJob", one(Job), spec=spec, **fields)
+
+
+def log(job_id: str, follow: bool) -> Resume[LogChunk]:
+    return lambda last: _call(
+        "ReadJobLog", one(LogChunk), id=job_id, offset=last and last.end_offset, follow=follow
     )
 
 
-def job(job_id: str) -> Call[resources.Job]:
-    return _call("GetJob", one(resources.Job), id=job_id)
-
-
-def jobs(state: str | None, tenant: str | None, token: str) -> Call[Page[resources.Job]]:
-    return _call(
-        "ListJobs",
-        page(resources.Job, "jobs"),
-        state=word("state", state, resources.JobState) if state else None,
-        tenant=tenant,
-        page_size=PAGE_SIZE,
-        page_token=token,
-    )
-
-
-def update(job_id: str, changes: Mapping[str, Any]) -> Call[resources.Job]:
-    checked = validate(JobChanges, changes)
-    return _call("UpdateJob", one(resources.Job), id=job_id, changes=checked)
-
-
-def roll_back(job_id: str) -> Call[resources.Job]:
-    return _call("RollBackJob", one(resources.Job), False, id=job_id)
-
-
-def log(job_id: str, offset: int, follow: bool) -> Call[resources.LogChunk]:
-    return _call("ReadJobLog", one(resources.LogChunk), id=job_id, offset=offset, follow=follow)
-
-
-def metrics(job_id: str, token: str) -> Call[Page[resources.StepMetrics]]:
-    read = page(resources.StepMetrics, "steps")
-    return _call("ListJobMetrics", read, id=job_id, page_size=PAGE_SIZE, page_token=token)
-
-
-def cancel(job_id: str) -> Call[resources.Job]:
-    return _call("CancelJob", one(resources.Job), id=job_id)
-
-
-def watch(job_id: str, after_sequence: int) -> Call[resources.JobEvent]:
-    return _call("WatchJob", one(resources.JobEvent), id=job_id, after_sequence=after_sequence)
-
-
-def why(job_id: str) -> Call[resources.Explanation]:
-    return _call("ExplainJob", one(resources.Explanation), id=job_id)
-
-
-def defragment(job_id: str | None, apply: bool) -> Call[resources.Defragmentation]:
-    read = one(resources.Defragmentation)
-    return _call("Defragment", read, not apply, job_id=job_id, validate_only=not apply)
-
-
-def cluster() -> Call[Cluster]:
-    return _call("GetCluster", one(Cluster))
-
-
-def apply_cluster(
-    spec: ClusterSpec, validate_only: bool, etag: str | None, confirm: bool
-) -> Call[ClusterChange]:
-    fields = {"validate_only": validate_only, "etag": etag, "confirm": confirm}
-    return _call("ApplyCluster", one(ClusterChange), spec=spec, **fields)
-
-
-def usage(since_s: float, until_s: float | None) -> Call[list[Usage]]:
-    return _call(
-        "GetUsage",
-        many(Usage, "usage"),
-        since_s=since_s,
-        until_s=until_s,
-    )
-
-
-def whoami() -> Call[Caller]:
-    return _call("GetCaller", one(Caller))
+@contextmanager
+def watching(job_id: str, after: int, timeout_s: float | None) -> Iterator[Resume[JobEvent]]:
+    try:
+        yield lambda last: _call(
+            "WatchJob", one(JobEvent), id=job_id, after_sequence=last.sequence if last else after
+        )
+    except DeadlineExceeded:
+        raise DeadlineExceeded(f"{job_id} had not ended after {timeout_s} s.") from None

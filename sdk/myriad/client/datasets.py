@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from myriad.client.bridge import AsyncTwin, awaitable
-from myriad.client.transfers import Meter, download, file_errors, upload
+from myriad.client.parts import Sender, Via, several_calls
+from myriad.client.rpc import one
+from myriad.client.transfers import Meter, call, download, file_errors, upload
 from myriad.client.versions import Source, Versions, checked_name, is_reference, local_path
 from myriad.errors import InvalidInput
 from myriad.files.datasets import LARGEST_DATASET_BYTES, read_dataset
@@ -18,12 +19,13 @@ from myriad.registry import DatasetVersion, Progress
 _CHECKING_S = 600.0
 
 
-class Datasets(Versions[DatasetVersion]):
+class Datasets(Versions[Via, DatasetVersion]):
     _noun = "Dataset"
     _record = DatasetVersion
 
+    @several_calls
     def add(
-        self,
+        self: "Datasets[Sender]",
         file: Source,
         name: str | None = None,
         *,
@@ -38,8 +40,9 @@ class Datasets(Versions[DatasetVersion]):
         with using_encoding(encoding):
             return self._add(local_path(file), name, tenant, progress)
 
+    @several_calls
     def ensure(
-        self,
+        self: "Datasets[Sender]",
         source: Source,
         *,
         encoding: str | None = None,
@@ -54,8 +57,9 @@ class Datasets(Versions[DatasetVersion]):
         with using_encoding(encoding):
             return self._add(local_path(source), None, tenant, progress, **options).reference
 
+    @several_calls
     def pull(
-        self,
+        self: "Datasets[Sender]",
         reference: str,
         file: Source | None = None,
         *,
@@ -77,7 +81,7 @@ class Datasets(Versions[DatasetVersion]):
             return draft.replace(path)
 
     def _add(
-        self,
+        self: "Datasets[Sender]",
         path: Path,
         name: str | None,
         tenant: str | None,
@@ -90,7 +94,8 @@ class Datasets(Versions[DatasetVersion]):
         with _as_the_server_reads_it(path) as sent:
             files = upload(self._transport, {stored_name: sent}, name, tenant, progress)
         fields = {"tenant": tenant, "name": name, "files": files}
-        return self._send("CreateDataset", _CHECKING_S, **fields, **options)
+        creation = call("CreateDataset", one(DatasetVersion), **fields, **options)
+        return self._transport.send(creation.within(_CHECKING_S))
 
 
 @contextmanager
@@ -105,16 +110,3 @@ def _as_the_server_reads_it(path: Path) -> Iterator[Path]:
         with replacing(converted := Path(folder, path.name)) as file:
             file.writelines(text.chunks())
         yield converted
-
-
-class AsyncDatasets(AsyncTwin):
-    """`Datasets` for asyncio. `progress` is called from another thread."""
-
-    _blocking = Datasets
-    add = awaitable(Datasets.add)
-    ensure = awaitable(Datasets.ensure)
-    get = awaitable(Datasets.get)
-    list = awaitable(Datasets.list)
-    alias = awaitable(Datasets.alias)
-    pull = awaitable(Datasets.pull)
-    delete = awaitable(Datasets.delete)

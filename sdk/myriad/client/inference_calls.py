@@ -1,14 +1,16 @@
-"""The calls to the gateway, for both clients."""
+"""The calls to the gateway."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
+from myriad.client.parts import Part, Via, one_call
 from myriad.client.rpc import Call, Methods, many, one
+from myriad.client.transport import AsyncTransport, Transport
 from myriad.errors import InvalidInput
 from myriad.replies import Embeddings, Endpoint, ModelUsage, Piece, Reply, TokenUsage
 from myriad.specs.chat import LARGEST_REQUEST_BYTES, ChatSpec, EmbedSpec
@@ -21,6 +23,8 @@ Prompt = str | Sequence[Mapping[str, Any]]
 Schema = Mapping[str, Any] | type[BaseModel]
 
 _call = Methods(inference_pb2).call
+# A request may wait for a replica to start, and a CPU then writes a few tokens a second.
+_GENERATION_S = 900.0
 
 
 class ChatOptions(TypedDict, total=False):
@@ -51,46 +55,110 @@ class ChatOptions(TypedDict, total=False):
     extra_body: Mapping[str, Any]
 
 
-def chat(model: str, prompt: Prompt, options: ChatOptions) -> Call[Reply]:
-    def read(message: inference_pb2.ChatReply) -> Reply:
-        reply = one(Reply)(message)
-        return reply.model_copy(update={"parsed": _parsed(reply, options.get("schema"))})
+class Inference(Part[Via]):
+    @overload
+    def chat(
+        self: "Inference[Transport]",
+        model: str,
+        messages: Prompt,
+        *,
+        stream: Literal[False] = ...,
+        timeout_s: float = ...,
+        **options: Unpack[ChatOptions],
+    ) -> Reply: ...
 
-    return _bounded("Chat", read, _chat_fields(model, prompt, options))
+    @overload
+    def chat(
+        self: "Inference[Transport]",
+        model: str,
+        messages: Prompt,
+        *,
+        stream: Literal[True],
+        timeout_s: float = ...,
+        **options: Unpack[ChatOptions],
+    ) -> Generator[Piece, None, None]: ...
+
+    @overload
+    def chat(
+        self: "Inference[AsyncTransport]",
+        model: str,
+        messages: Prompt,
+        *,
+        stream: Literal[False] = ...,
+        timeout_s: float = ...,
+        **options: Unpack[ChatOptions],
+    ) -> Coroutine[Any, Any, Reply]: ...
+
+    @overload
+    def chat(
+        self: "Inference[AsyncTransport]",
+        model: str,
+        messages: Prompt,
+        *,
+        stream: Literal[True],
+        timeout_s: float = ...,
+        **options: Unpack[ChatOptions],
+    ) -> AsyncGenerator[Piece, None]: ...
+
+    def chat(
+        self: "Inference[Any]",
+        model: str,
+        messages: Prompt,
+        *,
+        stream: bool = False,
+        timeout_s: float = _GENERATION_S,
+        **options: Unpack[ChatOptions],
+    ) -> Any:
+        """Ask a model. With `stream` it yields pieces, and closing it stops the model."""
+
+        def read(message: inference_pb2.ChatReply) -> Reply:
+            reply = one(Reply)(message)
+            return reply.model_copy(update={"parsed": _parsed(reply, options.get("schema"))})
+
+        fields = _chat_fields(model, messages, options)
+        if stream:
+            return self._transport.stream(_bounded("StreamChat", _piece, fields), timeout_s)
+        return self._transport.send(_bounded("Chat", read, fields).within(timeout_s))
+
+    @one_call
+    def embed(
+        self,
+        model: str,
+        texts: str | Sequence[str],
+        *,
+        dimensions: int | None = None,
+        tenant: str | None = None,
+        timeout_s: float = _GENERATION_S,
+    ) -> Call[Embeddings]:
+        given = {"model": model, "input": texts, "dimensions": dimensions, "tenant": tenant}
+        fields = validate(EmbedSpec, given).model_dump()
+        return _bounded("Embed", _embeddings, fields).within(timeout_s)
+
+    @one_call
+    def endpoints(self, *, tenant: str | None = None) -> Call[list[Endpoint]]:
+        """The names that answer at the gateway."""
+        return _call("ListEndpoints", many(Endpoint, "endpoints"), tenant=tenant)
+
+    @one_call
+    def model_usage(
+        self, *, tenant: str | None = None, last: str | float | None = None
+    ) -> Call[list[ModelUsage]]:
+        """Requests and tokens by tenant and model: ever, or in the `last` span, such as `24h`."""
+        last_s = None if last is None else validate(Duration, last)
+        return _call("GetModelUsage", many(ModelUsage, "usage"), tenant=tenant, last=last_s)
 
 
-def stream_chat(model: str, prompt: Prompt, options: ChatOptions) -> Call[Piece]:
-    def read(message: inference_pb2.ChatReply) -> Piece:
-        part = one(Reply)(message)
-        piece = Piece(part.text)
-        vars(piece).update((name, getattr(part, name)) for name in Piece.__annotations__)
-        return piece
-
-    return _bounded("StreamChat", read, _chat_fields(model, prompt, options))
+def _piece(message: inference_pb2.ChatReply) -> Piece:
+    part = one(Reply)(message)
+    piece = Piece(part.text)
+    vars(piece).update((name, getattr(part, name)) for name in Piece.__annotations__)
+    return piece
 
 
-def embed(
-    model: str, texts: str | Sequence[str], dimensions: int | None, tenant: str | None
-) -> Call[Embeddings]:
-    def read(reply: inference_pb2.EmbedResponse) -> Embeddings:
-        return Embeddings(
-            model=reply.model,
-            version=reply.version,
-            vectors=[list(embedding.values) for embedding in reply.embeddings],
-            usage=one(TokenUsage)(reply.usage),
-        )
-
-    given = {"model": model, "input": texts, "dimensions": dimensions, "tenant": tenant}
-    return _bounded("Embed", read, validate(EmbedSpec, given).model_dump())
-
-
-def endpoints(tenant: str | None) -> Call[list[Endpoint]]:
-    return _call("ListEndpoints", many(Endpoint, "endpoints"), tenant=tenant)
-
-
-def model_usage(tenant: str | None, last: str | float | None) -> Call[list[ModelUsage]]:
-    last_s = None if last is None else validate(Duration, last)
-    return _call("GetModelUsage", many(ModelUsage, "usage"), tenant=tenant, last=last_s)
+def _embeddings(reply: inference_pb2.EmbedResponse) -> Embeddings:
+    vectors = [list(embedding.values) for embedding in reply.embeddings]
+    usage = one(TokenUsage)(reply.usage)
+    return Embeddings(model=reply.model, version=reply.version, vectors=vectors, usage=usage)
 
 
 def _bounded(method: str, read: Callable[[Any], T], fields: dict[str, Any]) -> Call[T]:

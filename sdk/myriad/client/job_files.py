@@ -11,8 +11,8 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from myriad.client.bridge import Sender
-from myriad.client.rpc import Methods
+from myriad.client.parts import Sender
+from myriad.client.rpc import Methods, raw
 from myriad.client.transfers import Meter, file_errors
 from myriad.client.versions import local_path
 from myriad.errors import Conflict, MyriadError
@@ -201,4 +201,4 @@ def _wait_for_stop(job_id: str, progress: Progress | None) -> None:
 
 
 def _send(sender: Sender, method: str, timeout_s: float | None = None, **fields: Any) -> Any:
-    return sender.send(_call(method, lambda reply: reply, **fields), timeout_s)
+    return sender.send(_call(method, raw, **fields).within(timeout_s))

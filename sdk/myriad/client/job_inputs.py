@@ -5,15 +5,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from myriad.client.bridge import Sender, in_thread
 from myriad.client.datasets import Datasets
 from myriad.client.models import Models
+from myriad.client.parts import Sender
 from myriad.client.transfers import upload
-from myriad.client.transport import AsyncTransport
 from myriad.client.versions import local_path
 from myriad.registry import DIGEST, Progress
 from myriad.specs.any_job import JobSpec
-from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec, ServeSpec
+from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServeSpec
 
 
 def publish(
@@ -57,11 +56,3 @@ def _upload_files(sender: Sender, spec: CommandSpec, progress: Progress | None) 
                 paths[name.removesuffix("/")] = path
         files = upload(sender, paths, "files", spec.tenant, progress) if paths else []
     return sent | {file.path: file.digest for file in files}
-
-
-async def publish_async(
-    transport: AsyncTransport, spec: JobSpec, validate_only: bool, progress: Progress | None = None
-) -> JobSpec:
-    if not isinstance(spec, RealJobSpec):
-        return spec
-    return await in_thread(transport, lambda sender: publish(sender, spec, validate_only, progress))

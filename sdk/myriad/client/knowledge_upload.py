@@ -1,4 +1,4 @@
-"""What `client.knowledge.add` does: send what changed, drop what vanished, and embed the rest."""
+"""`client.knowledge`, whose `add` sends what changed, drops what vanished, and embeds the rest."""
 
 import hashlib
 import os
@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from myriad.client import knowledge_calls as calls
-from myriad.client.bridge import Sender
 from myriad.client.local_documents import LocalDocuments, renamed
 from myriad.client.model_launcher import ModelLauncher
+from myriad.client.parts import Sender, Via, several_calls
 from myriad.client.versions import Source
 from myriad.errors import InvalidInput, MyriadError, NotFound, Overloaded
-from myriad.files.text import given_encoding
+from myriad.files.text import given_encoding, using_encoding
 from myriad.knowledge import (
     FORMATS,
     LARGEST_DOCUMENT_BYTES,
@@ -41,7 +41,38 @@ _OFFLINE = (
 )
 
 
-class KnowledgeUpload:
+class Knowledge(calls.Bases[Via]):
+    """Documents, cut into passages that are searched by keywords and by vectors."""
+
+    @several_calls
+    def add(
+        self: "Knowledge[Sender]",
+        base: str,
+        paths: Source | Iterable[Source],
+        *,
+        embedder: str | None = None,
+        vectors: bool = True,
+        prune: bool = False,
+        encoding: str | None = None,
+        tenant: str | None = None,
+        progress: Progress | None = None,
+        on_stage: OnStage | None = None,
+    ) -> Indexed:
+        """Index files and folders, sending only what changed. Returns when they can be searched.
+
+        `embedder` is a name, a folder or a hub id, and is served if need be. By default it is the
+        base's own, or else all-MiniLM-L6-v2, which is fetched from the Hugging Face hub. Files that
+        have vanished from the folders, or were renamed, are deleted. So is all else, with `prune`.
+        `encoding` is that of any text which is not Unicode, and by default is detected.
+        `progress` is told of a model's transfer, and `on_stage` of `(stage, done, total)`, where
+        the stage is `fetching` or `starting` (the embedder), `reading` or `embedding`.
+        """
+        with using_encoding(encoding):
+            adding = _Upload(self._transport, base, tenant, progress, on_stage)
+        return adding.run(paths, embedder, vectors, prune)
+
+
+class _Upload:
     def __init__(
         self,
         sender: Sender,
@@ -51,6 +82,7 @@ class KnowledgeUpload:
         on_stage: OnStage | None,
     ) -> None:
         self._sender, self._base, self._tenant = sender, base, tenant
+        self._bases = calls.Bases(sender)
         self._served = ModelLauncher(sender, tenant, progress)
         self._stage = on_stage or (lambda *_: None)
         self._outcomes: dict[str, list[str]] = {"added": [], "updated": [], "unchanged": []}
@@ -79,7 +111,7 @@ class KnowledgeUpload:
         # Only now, so that a file which was renamed has found its vectors.
         gone = sorted({*gone, *renamed(stored, self._digests)} - files.keys())
         deleted = calls.delete_documents(self._sender, self._base, self._tenant, gone)
-        base = self._sender.send(calls.get(self._base, self._tenant))
+        base = self._bases.get(self._base, tenant=self._tenant)
         if name and base.passages:
             base = self._embed(base, name, is_required=bool(embedder))
         return Indexed(
@@ -96,16 +128,16 @@ class KnowledgeUpload:
 
     def _stored(self) -> tuple[KnowledgeBase | None, list[Document]]:
         try:
-            base = self._sender.send(calls.get(self._base, self._tenant))
+            base = self._bases.get(self._base, tenant=self._tenant)
         except NotFound as error:
             if error.reason != "KNOWLEDGE_BASE_NOT_FOUND":
                 raise
             return None, []
-        return base, self._sender.collect(lambda at: calls.documents(self._base, self._tenant, at))
+        return base, self._bases.documents(self._base, tenant=self._tenant)
 
     def _send(self, files: Mapping[str, Path], stored: Mapping[str, Document]) -> None:
         for batch in _batches(self._changes(files, stored)):
-            reply = self._sender.send(calls.add(self._base, self._tenant, batch), _CALL_S)
+            reply = self._sender.send(calls.add(self._base, self._tenant, batch).within(_CALL_S))
             for document in reply:
                 self._count(document, stored.get(document.source))
 
@@ -200,12 +232,12 @@ class KnowledgeUpload:
 
     def _embed_some(self, name: str) -> tuple[KnowledgeBase, int]:
         """A provider's limit on requests, or a full queue, is waited out."""
-        call = calls.embed(self._base, self._tenant, name)
+        call = calls.embed(self._base, self._tenant, name).within(_CALL_S)
         for pause_s in _PAUSES_S:
             with suppress(Overloaded):
-                return self._sender.send(call, _CALL_S)
+                return self._sender.send(call)
             time.sleep(pause_s)
-        return self._sender.send(call, _CALL_S)
+        return self._sender.send(call)
 
 
 def _hub_answers() -> bool:

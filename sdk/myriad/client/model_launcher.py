@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from myriad.client import calls, hub, inference_calls
-from myriad.client.bridge import Sender
+from myriad.client import calls, hub
 from myriad.client.models import Models
+from myriad.client.parts import Sender
 from myriad.client.versions import looks_like_file
 from myriad.errors import Conflict, DeadlineExceeded, InvalidInput, NotFound, suggest
 from myriad.registry import ModelVersion, Progress
@@ -25,10 +25,10 @@ _EMBEDDER_CPUS = 0.25
 class ModelLauncher:
     def __init__(self, sender: Sender, tenant: str | None, progress: Progress | None) -> None:
         self._sender, self._tenant, self._progress = sender, tenant, progress
-        self._models = Models(sender)
+        self._calls, self._models = calls.Calls(sender), Models(sender)
 
     def endpoints(self) -> dict[str, Endpoint]:
-        return {e.name: e for e in self._sender.send(inference_calls.endpoints(self._tenant))}
+        return {e.name: e for e in self._calls.endpoints(tenant=self._tenant)}
 
     def is_at_hand(self, hub_id: str) -> bool:
         """Whether it could be served without a download."""
@@ -57,7 +57,7 @@ class ModelLauncher:
             raise Conflict(f"{name} is no longer served. `myriad jobs` says why.", "NOT_SERVED")
         began_s = moving_s = time.monotonic()
         while endpoint.job_id:
-            job = self._sender.send(calls.job(endpoint.job_id))
+            job = self._calls.job(endpoint.job_id)
             if job.state.ended:
                 raise _not_served(name, f"{job.id} is {job.state}. {job.reason}")
             # One that has scaled to zero wakes at its next request.

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from myriad.client import hub
-from myriad.client.bridge import AsyncTwin, Sender, awaitable
-from myriad.client.rpc import word
-from myriad.client.transfers import Meter, download, file_errors, upload
+from myriad.client.parts import Sender, Via, one_call, several_calls
+from myriad.client.rpc import Call, one, word
+from myriad.client.transfers import Meter, call, download, file_errors, upload
 from myriad.client.versions import (
     Source,
     Versions,
@@ -39,12 +39,13 @@ class Provider(NamedTuple):
 PROVIDERS = {"qianfan": Provider("https://qianfan.baidubce.com/v2", "QIANFAN_API_KEY")}
 
 
-class Models(Versions[ModelVersion]):
+class Models(Versions[Via, ModelVersion]):
     _noun = "Model"
     _record = ModelVersion
 
+    @several_calls
     def add(
-        self,
+        self: "Models[Sender]",
         source: Source,
         name: str | None = None,
         *,
@@ -61,6 +62,7 @@ class Models(Versions[ModelVersion]):
         task = task and word("task", task, get_args(Task))
         return self._add(source, name, base, revision, tenant, progress, task=task)
 
+    @one_call
     def add_remote(
         self,
         name: str,
@@ -71,7 +73,7 @@ class Models(Versions[ModelVersion]):
         api_key: str | None = None,
         task: str = "chat",
         tenant: str | None = None,
-    ) -> ModelVersion:
+    ) -> Call[ModelVersion]:
         """Register `model` at an OpenAI-compatible address. For admins.
 
         A `provider` gives the address, and the environment variable that has the key.
@@ -84,10 +86,11 @@ class Models(Versions[ModelVersion]):
         if not base_url:
             raise InvalidInput(f"Give a base URL, or a provider: {', '.join(PROVIDERS)}.")
         fields = {"base_url": base_url, "model": model, "api_key": api_key, "task": task}
-        return self._send("CreateRemoteModel", tenant=tenant, name=name, **fields)
+        return call("CreateRemoteModel", one(ModelVersion), tenant=tenant, name=name, **fields)
 
+    @several_calls
     def ensure(
-        self,
+        self: "Models[Sender]",
         source: Source,
         *,
         base: Source | None = None,
@@ -101,8 +104,9 @@ class Models(Versions[ModelVersion]):
         options = {"reuse_earlier": True, "validate_only": validate_only}
         return self._add(source, None, base, None, tenant, progress, **options).reference
 
+    @several_calls
     def pull(
-        self,
+        self: "Models[Sender]",
         reference: str,
         folder: Source | None = None,
         *,
@@ -124,7 +128,7 @@ class Models(Versions[ModelVersion]):
         return path
 
     def _add(
-        self,
+        self: "Models[Sender]",
         source: Source,
         name: str | None,
         base: Source | None,
@@ -154,21 +158,8 @@ class Models(Versions[ModelVersion]):
             dry = fields.get("validate_only", False)
             fields["base"] = self.ensure(base, tenant=tenant, validate_only=dry, progress=progress)
         files = upload(self._transport, paths, name, tenant, progress)
-        return self._send("CreateModel", tenant=tenant, name=name, files=files, **fields)
-
-
-class AsyncModels(AsyncTwin):
-    """`Models` for asyncio. `progress` is called from another thread."""
-
-    _blocking = Models
-    add = awaitable(Models.add)
-    add_remote = awaitable(Models.add_remote)
-    ensure = awaitable(Models.ensure)
-    get = awaitable(Models.get)
-    list = awaitable(Models.list)
-    alias = awaitable(Models.alias)
-    pull = awaitable(Models.pull)
-    delete = awaitable(Models.delete)
+        fields |= {"tenant": tenant, "name": name, "files": files}
+        return self._transport.send(call("CreateModel", one(ModelVersion), **fields))
 
 
 def _read_folder(folder: Path) -> tuple[dict[str, Path], ModelFacts]:

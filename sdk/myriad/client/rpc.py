@@ -1,7 +1,8 @@
 """A call as data: its method, its request, and how to read its reply."""
 
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
@@ -23,15 +24,15 @@ PAGE_SIZE = 200
 class Call(Generic[T]):
     path: str
     request: bytes
-    read: Callable[[bytes], T]
+    # Gives the result or, where there is more to fetch, the call that goes on.
+    read: Callable[[bytes], "T | Call[T]"]
     # Whether the call may be repeated when it is unknown whether the server acted on it.
     repeatable: bool
+    # In place of the client's own.
+    timeout_s: float | None = None
 
-
-@dataclass(frozen=True)
-class Page(Generic[T]):
-    items: list[T]
-    next_token: str
+    def within(self, timeout_s: float | None) -> "Call[T]":
+        return replace(self, timeout_s=timeout_s)
 
 
 class Methods:
@@ -57,9 +58,27 @@ class Methods:
         return Call(
             f"/{method.containing_service.full_name}/{name}",
             request.SerializeToString(),
-            lambda raw: read(reply.FromString(raw)),
+            lambda data: read(reply.FromString(data)),
             repeatable,
         )
+
+    def pages(
+        self, name: str, kind: type[R], field: str, limit: int = sys.maxsize, /, **fields: Any
+    ) -> Call[list[R]]:
+        """The items in `field` of every page, up to `limit`."""
+        items: list[R] = []
+
+        def read(reply: Any) -> Any:
+            items.extend(many(kind, field)(reply))
+            if reply.next_page_token and len(items) < limit:
+                return page(reply.next_page_token)
+            return items[: max(limit, 0)]
+
+        def page(token: str) -> Call[list[R]]:
+            size = max(min(limit - len(items), PAGE_SIZE), 1)
+            return self.call(name, read, page_size=size, page_token=token, **fields)
+
+        return page("")
 
 
 def one(kind: type[R]) -> Callable[[Message], R]:
@@ -70,8 +89,8 @@ def many(kind: type[R], field: str) -> Callable[[Any], list[R]]:
     return lambda reply: list(map(one(kind), getattr(reply, field)))
 
 
-def page(kind: type[R], field: str) -> Callable[[Any], Page[R]]:
-    return lambda reply: Page(many(kind, field)(reply), reply.next_page_token)
+def raw(reply: Any) -> Any:
+    return reply
 
 
 def word(name: str, given: str, choices: Any) -> str:

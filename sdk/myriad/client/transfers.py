@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from myriad.client.bridge import Sender
-from myriad.client.rpc import Methods
+from myriad.client.parts import Sender
+from myriad.client.rpc import Methods, raw
 from myriad.errors import InvalidInput, MyriadError
 from myriad.registry import CHUNK_BYTES, LARGEST_FILE_BYTES, Progress, StoredFile, Transfer
 from myriad.units import format_bytes
 from myriad.v1 import registry_pb2
 
-call = Methods(registry_pb2).call
+_methods = Methods(registry_pb2)
+call, pages = _methods.call, _methods.pages
 
 
 @dataclass
@@ -59,7 +60,7 @@ def upload(
         for stored, path in paths.items()
     ]
     digests = [file.digest for file in files]
-    states = sender.send(call("CheckUploads", _same, tenant=tenant, digests=digests)).uploads
+    states = sender.send(call("CheckUploads", raw, tenant=tenant, digests=digests)).uploads
     meter = Meter(progress, "uploading", name, meter.total_bytes)
     meter.done_bytes = sum(state.received_bytes for state in states)
     for file, state in zip(files, states, strict=True):
@@ -70,7 +71,7 @@ def upload(
                 if not data and offset < file.size_bytes:
                     raise InvalidInput(f"{source.name} changed while it was being uploaded.")
                 chunk = {"digest": file.digest, "size_bytes": file.size_bytes, "offset": offset}
-                state = sender.send(call("UploadChunk", _same, tenant=tenant, data=data, **chunk))
+                state = sender.send(call("UploadChunk", raw, tenant=tenant, data=data, **chunk))
                 meter.add(state.received_bytes - offset)
     return files
 
@@ -85,7 +86,7 @@ def download(sender: Sender, tenant: str, file: StoredFile, path: Path, meter: M
             meter.add(target.tell())
             while (offset := target.tell()) < file.size_bytes:
                 wanted = {"tenant": tenant, "digest": file.digest, "offset": offset}
-                if not (data := sender.send(call("DownloadChunk", _same, **wanted)).data):
+                if not (data := sender.send(call("DownloadChunk", raw, **wanted)).data):
                     break
                 hasher.update(data)
                 meter.add(target.write(data))
@@ -112,7 +113,3 @@ def _digest(path: Path, meter: Meter) -> str:
             hasher.update(chunk)
             meter.add(len(chunk))
     return f"sha256:{hasher.hexdigest()}"
-
-
-def _same(reply: Any) -> Any:
-    return reply

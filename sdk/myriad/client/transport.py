@@ -2,20 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import grpc
 
 from myriad.client.connection import CHANNEL_OPTIONS, Backoff, Connection, Deadline
-from myriad.client.rpc import Call, Page
-from myriad.errors import MyriadError, Unauthenticated, Unavailable
+from myriad.client.rpc import Call
+from myriad.errors import DeadlineExceeded, MyriadError, Unauthenticated, Unavailable
 from myriad.home import Home
 from myriad.wire.status import from_status
 
 T = TypeVar("T")
+# The call for what follows an item of a stream, or for all of it after None.
+Resume = Callable[[T | None], Call[T]]
+
+_TOO_LATE = "The server did not answer in time."
 
 
 @dataclass(frozen=True)
@@ -59,8 +64,8 @@ class _Channels:
             self._connection = None  # The home may name another port by now, or another token.
         return error
 
-    def _patience(self, call: Call[T], timeout_s: float | None) -> tuple[Deadline, Backoff]:
-        timeout_s, retry_s = timeout_s or self.settings.timeout_s, self.settings.retry_s
+    def _patience(self, call: Call[T]) -> tuple[Deadline, Backoff]:
+        timeout_s, retry_s = call.timeout_s or self.settings.timeout_s, self.settings.retry_s
         return Deadline(timeout_s), Backoff(retry_s * call.repeatable, retry_s and timeout_s)
 
     def _stream_patience(self, timeout_s: float | None) -> tuple[Deadline, Backoff]:
@@ -73,21 +78,16 @@ class Transport(_Channels):
     def __init__(self, settings: ClientSettings) -> None:
         super().__init__(settings, grpc)
 
-    def collect(self, page_call: Callable[[str], Call[Page[T]]]) -> list[T]:
-        page = self.send(page_call(""))
-        items = page.items
-        while page.next_token:
-            page = self.send(page_call(page.next_token))
-            items += page.items
-        return items
-
-    def send(self, call: Call[T], timeout_s: float | None = None) -> T:
-        deadline, backoff = self._patience(call, timeout_s)
+    def send(self, call: Call[T]) -> T:
+        deadline, backoff = self._patience(call)
         while True:
             connection, channel = self._connect()
             method = channel.unary_unary(call.path)
             try:
-                return call.read(method(call.request, deadline.left_s, connection.metadata))
+                result = call.read(method(call.request, deadline.left_s, connection.metadata))
+                if not isinstance(result, Call):
+                    return result
+                call, (deadline, backoff) = result, self._patience(result)
             except grpc.RpcError as failure:
                 time.sleep(backoff.delay_s(self._error(failure, connection)))
 
@@ -98,12 +98,29 @@ class Transport(_Channels):
             method = channel.unary_stream(call.path)
             replies = method(call.request, deadline.left_s, connection.metadata)
             try:
-                yield from map(call.read, replies)
+                yield from cast("Iterator[T]", map(call.read, replies))
                 return
             except grpc.RpcError as failure:
                 time.sleep(backoff.delay_s(self._error(failure, connection)))
             finally:
                 replies.cancel()
+
+    def follow(
+        self, resume: Resume[T], timeout_s: float | None, gap: T | None = None
+    ) -> Generator[T, None, None]:
+        """A stream that outlasts a restart of the server. `gap` is yielded where it broke."""
+        deadline, backoff, item = Deadline(timeout_s), Backoff(self.settings.reconnect_s), None
+        while deadline.left_s != 0:
+            try:
+                for item in self.stream(resume(item), deadline.left_s):  # noqa: B020
+                    backoff.succeeded()
+                    yield item
+                return
+            except MyriadError as error:
+                time.sleep(backoff.delay_s(error))
+            if gap:
+                yield gap
+        raise DeadlineExceeded(_TOO_LATE)
 
     def close(self) -> None:
         while self._channels:
@@ -114,22 +131,16 @@ class AsyncTransport(_Channels):
     def __init__(self, settings: ClientSettings) -> None:
         super().__init__(settings, grpc.aio)
 
-    async def collect(self, page_call: Callable[[str], Call[Page[T]]]) -> list[T]:
-        page = await self.send(page_call(""))
-        items = page.items
-        while page.next_token:
-            page = await self.send(page_call(page.next_token))
-            items += page.items
-        return items
-
-    async def send(self, call: Call[T], timeout_s: float | None = None) -> T:
-        deadline, backoff = self._patience(call, timeout_s)
+    async def send(self, call: Call[T]) -> T:
+        deadline, backoff = self._patience(call)
         while True:
             connection, channel = self._connect()
             method = channel.unary_unary(call.path)
             try:
                 reply = method(call.request, timeout=deadline.left_s, metadata=connection.metadata)
-                return call.read(await reply)
+                if not isinstance(result := call.read(await reply), Call):
+                    return result
+                call, (deadline, backoff) = result, self._patience(result)
             except grpc.RpcError as failure:
                 await asyncio.sleep(backoff.delay_s(self._error(failure, connection)))
 
@@ -141,12 +152,29 @@ class AsyncTransport(_Channels):
             replies = method(call.request, timeout=deadline.left_s, metadata=connection.metadata)
             try:
                 async for reply in replies:
-                    yield call.read(reply)
+                    yield cast(T, call.read(reply))
                 return
             except grpc.RpcError as failure:
                 await asyncio.sleep(backoff.delay_s(self._error(failure, connection)))
             finally:
                 replies.cancel()
+
+    async def follow(
+        self, resume: Resume[T], timeout_s: float | None, gap: T | None = None
+    ) -> AsyncGenerator[T, None]:
+        deadline, backoff, item = Deadline(timeout_s), Backoff(self.settings.reconnect_s), None
+        while deadline.left_s != 0:
+            try:
+                async with aclosing(self.stream(resume(item), deadline.left_s)) as items:
+                    async for item in items:
+                        backoff.succeeded()
+                        yield item
+                return
+            except MyriadError as error:
+                await asyncio.sleep(backoff.delay_s(error))
+            if gap:
+                yield gap
+        raise DeadlineExceeded(_TOO_LATE)
 
     async def close(self) -> None:
         while self._channels:

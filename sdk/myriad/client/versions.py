@@ -2,13 +2,12 @@
 
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
-from myriad.client.bridge import Sender
-from myriad.client.rpc import PAGE_SIZE, one, page
-from myriad.client.transfers import call
+from myriad.client.parts import Part, Via, one_call
+from myriad.client.rpc import Call, one
+from myriad.client.transfers import call, pages
 from myriad.registry import Version
 from myriad.validation import Name, validate
 
@@ -43,38 +42,33 @@ def checked_name(given: str | None, fallback: str) -> str:
     return validate(Name, made if given is None else given, lambda _: "name")
 
 
-class Versions(Generic[V]):
+class Versions(Part[Via], Generic[Via, V]):
     """A reference is `name` for the latest version, `name@3` or `name@alias`."""
 
     _noun: ClassVar[str]
     _record: type[V]
 
-    def __init__(self, transport: Sender) -> None:
-        self._transport = transport
+    @one_call
+    def get(self, reference: str, *, tenant: str | None = None) -> Call[V]:
+        return call(f"Get{self._noun}", one(self._record), reference=reference, tenant=tenant)
 
-    def get(self, reference: str, *, tenant: str | None = None) -> V:
-        return self._send(f"Get{self._noun}", reference=reference, tenant=tenant)
-
-    def list(self, name: str | None = None, *, tenant: str | None = None) -> Sequence[V]:
-        """Every version that the caller may see, oldest first, without its `files`."""
-        method, read = f"List{self._noun}s", page(self._record, "versions")
-        filters = {"name": name, "tenant": tenant, "page_size": PAGE_SIZE}
-        return self._transport.collect(lambda at: call(method, read, page_token=at, **filters))
-
+    @one_call
     def alias(
         self, reference: str, alias: str, *, remove: bool = False, tenant: str | None = None
-    ) -> V:
+    ) -> Call[V]:
         """Make `name@alias` mean this version, or with `remove` nothing."""
         fields = {"reference": reference, "alias": alias, "remove": remove, "tenant": tenant}
-        return self._send(f"Set{self._noun}Alias", **fields)
+        return call(f"Set{self._noun}Alias", one(self._record), **fields)
 
+    @one_call
     def delete(
         self, reference: str, *, all_versions: bool = False, tenant: str | None = None
-    ) -> Sequence[str]:
+    ) -> Call[list[str]]:
         """Delete one version, or with `all_versions` a bare name's. Returns what was deleted."""
         fields = {"reference": reference, "all_versions": all_versions, "tenant": tenant}
-        deletion = call(f"Delete{self._noun}", lambda reply: [*reply.references], False, **fields)
-        return self._transport.send(deletion)
+        return call(f"Delete{self._noun}", lambda reply: [*reply.references], False, **fields)
 
-    def _send(self, method: str, timeout_s: float | None = None, /, **fields: Any) -> V:
-        return self._transport.send(call(method, one(self._record), **fields), timeout_s)
+    @one_call
+    def list(self, name: str | None = None, *, tenant: str | None = None) -> Call[list[V]]:
+        """Every version that the caller may see, oldest first, without its `files`."""
+        return pages(f"List{self._noun}s", self._record, "versions", name=name, tenant=tenant)

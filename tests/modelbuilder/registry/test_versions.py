@@ -60,7 +60,7 @@ def test_references_and_aliases_survive_a_restart(site, user):
 
 
 def test_lists_come_in_pages(user, monkeypatch):
-    monkeypatch.setattr("myriad.client.versions.PAGE_SIZE", 2)
+    monkeypatch.setattr("myriad.client.rpc.PAGE_SIZE", 2)
     added = [user.datasets.add(rows_file("rows.jsonl", seed=seed)) for seed in range(5)]
     assert [each.reference for each in user.datasets.list()] == [each.reference for each in added]
     assert user.datasets.list("other") == []

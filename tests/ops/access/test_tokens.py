@@ -59,7 +59,7 @@ def test_bad_requests_say_what_to_mend(admin):
 
 
 def test_many_tokens_come_in_pages(admin, monkeypatch):
-    monkeypatch.setattr("myriad.client.tokens.PAGE_SIZE", 2)
+    monkeypatch.setattr("myriad.client.rpc.PAGE_SIZE", 2)
     made = [admin.tokens.create("vision", "viewer").id for _ in range(5)]
     assert [token.id for token in admin.tokens.list(tenant="vision")] == made
 
