@@ -63,7 +63,8 @@ def search_speed() -> Iterator[Figure]:
         found = shortlist(workload, (hardware,), 0)
         search_s = time.perf_counter() - began_s
         assert isinstance(found, tuple), found
-        size = sum(1 for _ in LayoutSpace(training_run(spec), chips, Pins()).layouts())
+        space = LayoutSpace(training_run(spec), hardware.system, chips, Pins())
+        size = sum(1 for _ in space.layouts())
         what = f"Search for `{model}` on {chips:,} `{system}`"
         yield measured(what, search_s, "s", target, f"{size:,} layouts")
 
@@ -103,7 +104,10 @@ def even_split_tokens_per_s(spec: TrainSpec, pools: list[Pool]) -> float:
     """Each pool takes half of the batch, in its own best layout for that half."""
     task, sides = training_run(spec), tuple(IdealChips(pool, pool.chips) for pool in pools)
     half = replace(task, global_batch=task.global_batch // 2)
-    searches = (LayoutSearch(LayoutSpace(half, side.count, Pins()), side) for side in sides)
+    searches = (
+        LayoutSearch(LayoutSpace(half, side.pool.system, side.count, Pins()), side)
+        for side in sides
+    )
     layouts = tuple(search.fastest(1)[0].layout for search in searches)
     split = BatchSplit(layouts, (half.global_batch, half.global_batch))
     return task.tokens_per_step / MixedJob(task, sides, Pins(), 5e9).step_s(split)

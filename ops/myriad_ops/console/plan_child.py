@@ -43,7 +43,7 @@ def _answer(question: dict[str, Any]) -> dict[str, Any]:
         "plans": plans,
         "refusals": [{"pool": pool, **dict(refusal)} for pool, refusal in refusals],
         "explanation": explain_choice(plans[0], plans[1]) if plans[1:] else "",
-        "megatron": launch and launch._asdict(),
+        "megatron": launch and launch.document(),
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from myriad.resources import Plan, Refusal
 from myriad.specs.jobs import Layout
 from myriad.units import format_bytes, format_duration
-from myriad_modelbuilder.scheduler.planning.megatron import MegatronLaunch
+from myriad_modelbuilder.scheduler.planning.launch.settings import Launch
 from myriad_ops.cli.planning.plan_view import describe_layout, explain_choice, ranking_tables
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Bar, Dot, Key, Plot, colour
@@ -36,7 +36,7 @@ def plans_page(
     subtitle: str,
     plans: Sequence[Plan],
     refusals: Sequence[tuple[str, Refusal]],
-    launch: MegatronLaunch | None,
+    launch: Launch | None,
 ) -> Page:
     places, breakdown, totals = (Table(*table) for table in ranking_tables(plans))
     alike = len({_chips(plan) for plan in plans}) == 1 < len(plans)

@@ -47,7 +47,8 @@ def shortlist(
     if isinstance(task, ServingLoad):
         found = shortlist_serving(task, workload.pins, chips, rivals)
     else:
-        found = shortlist_training(LayoutSpace(task, workload.chips, workload.pins), chips, rivals)
+        space = LayoutSpace(task, pool.system, workload.chips, workload.pins)
+        found = shortlist_training(space, chips, rivals)
     return tuple(found) or fit_refusal(workload, pool)
 
 

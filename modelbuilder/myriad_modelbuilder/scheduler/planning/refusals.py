@@ -18,6 +18,7 @@ from myriad_hwsim.training import (
     memory_per_chip,
     supports_precision,
 )
+from myriad_modelbuilder.scheduler.planning.framework_rules import has_framework
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips, room_in
 from myriad_modelbuilder.scheduler.planning.pools import size_refusal, software_refusal
 from myriad_modelbuilder.scheduler.planning.serving import (
@@ -42,6 +43,13 @@ def pool_refusal(workload: Workload, pool: Pool, chips: int) -> Refusal | None:
             cause=Cause.SOFTWARE,
             message=f"pool {pool.name} ({system.name}) has no {precision} arithmetic.",
             suggestion=f"Set precision to {' or '.join(system.chip.flops_per_s)}.",
+        )
+    if isinstance(workload.task, TrainingRun) and not has_framework(workload.task, system):
+        return Refusal(
+            cause=Cause.SOFTWARE,
+            message=f"{workload.task.framework} does not run on pool {pool.name}, whose software "
+            f"is {system.stack}.",
+            suggestion="Leave out `framework`.",
         )
     if refusal := size_refusal([pool], chips, workload.segment):
         return refusal
@@ -73,7 +81,9 @@ def fit_refusal(workload: Workload, pool: Pool) -> Refusal:
     needed, capacity = min(_memory_needs(workload, system), default=None), system.chip.memory_bytes
     suggestion = _smallest_change(workload, pool, short_of_memory=needed is not None)
     if needed is None:
-        return Refusal(cause=Cause.LAYOUT, message=_layout_fault(workload), suggestion=suggestion)
+        return Refusal(
+            cause=Cause.LAYOUT, message=_layout_fault(workload, system), suggestion=suggestion
+        )
     return Refusal(
         cause=Cause.MEMORY,
         message=f"on {workload.chips:,} × {system.name}, the leanest layout"
@@ -92,7 +102,7 @@ def _memory_needs(workload: Workload, system: System) -> Iterator[float]:
         for layout in serving_layouts(task, workload.chips, workload.pins):
             yield serving_memory(task, layout, system).needed_bytes
     else:
-        for split in LayoutSpace(task, workload.chips, workload.pins).splits():
+        for split in LayoutSpace(task, system, workload.chips, workload.pins).splits():
             yield memory_per_chip(task, split, system).total_bytes
 
 
@@ -104,7 +114,7 @@ def _pinned(workload: Workload) -> dict[str, object]:
     return workload.pins.model_dump(exclude_none=True)
 
 
-def _layout_fault(workload: Workload) -> str:
+def _layout_fault(workload: Workload, system: System) -> str:
     task, chips, pins = workload.task, workload.chips, workload.pins
     serving = isinstance(task, ServingLoad)
     if serving and (fields := training_only_pins(pins)):
@@ -116,7 +126,8 @@ def _layout_fault(workload: Workload) -> str:
         factors = " × ".join(f"{axis} {degree}" for axis, degree in degrees.items())
         verb = "equal" if complete else "divide"
         return f"the layout's {factors} must {verb} the job's {counted(chips, 'chip')}."
-    if _pinned(workload) and (problems := _problems(workload)):
+    problems = _problems(workload, system)
+    if problems and (_pinned(workload) or _only_framework_objects(workload, system)):
         # What is wrong with most splits is the user's doing; the rest is the planner's.
         return Counter(problems).most_common(1)[0][0]
     batch = "" if isinstance(task, ServingLoad) else f" and a batch of {task.global_batch:,}"
@@ -126,12 +137,22 @@ def _layout_fault(workload: Workload) -> str:
     )
 
 
-def _problems(workload: Workload) -> list[str]:
+def _problems(workload: Workload, system: System) -> list[str]:
     task, chips, pins = workload.task, workload.chips, workload.pins
     if isinstance(task, ServingLoad):
         tried = tried_serving_layouts(task, chips, pins)
         return [f"{serving_layout_problem(task, layout)}." for layout in tried]
-    return [layout_problem(task, it) or "" for it in LayoutSpace(task, chips, pins).tried_splits()]
+    space = LayoutSpace(task, system, chips, pins)
+    splits = list(space.tried_splits())
+    possible = [split for split in splits if not layout_problem(task, split)]
+    return [space.problem(split) or "" for split in possible or splits]
+
+
+def _only_framework_objects(workload: Workload, system: System) -> bool:
+    if not isinstance(run := workload.task, TrainingRun):
+        return False
+    splits = LayoutSpace(run, system, workload.chips, workload.pins).tried_splits()
+    return not all(layout_problem(run, split) for split in splits)
 
 
 def _smallest_change(workload: Workload, pool: Pool, short_of_memory: bool) -> str:

@@ -128,7 +128,7 @@ class LayoutSearch:
             self._open_family(replace(family, recompute=more[0]))
 
     def _open_shardings(self, leanest: Layout) -> None:
-        for sharding in self._space.shardings():
+        for sharding in self._space.shardings(leanest):
             layout = replace(leanest, sharding=sharding)
             if self._fits(layout):
                 self.layouts_timed += 1

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from myriad.specs.jobs import Layout as Pins
+from myriad_hwsim.catalog import System
 from myriad_hwsim.training import (
     RECOMPUTES,
     SHARDINGS,
@@ -19,6 +20,10 @@ from myriad_hwsim.training import (
     TrainingRun,
     layout_problem,
     split_layers,
+)
+from myriad_modelbuilder.scheduler.planning.framework_rules import (
+    framework_problem,
+    pipeline_shardings,
 )
 
 _MICRO_BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
@@ -49,13 +54,19 @@ def training_layout(run: TrainingRun, tp: int, cp: int, **fields: Any) -> Layout
 
 @dataclass(frozen=True)
 class LayoutSpace:
+    """Only layouts that the run's framework can start on the system."""
+
     run: TrainingRun
+    system: System
     chips: int
     pins: Pins
 
+    def problem(self, layout: Layout) -> str | None:
+        return layout_problem(self.run, layout) or framework_problem(self.run, layout, self.system)
+
     def splits(self) -> Iterator[Layout]:
         """Every possible split, each with the settings that need least memory."""
-        return (split for split in self.tried_splits() if not layout_problem(self.run, split))
+        return (split for split in self.tried_splits() if not self.problem(split))
 
     def tried_splits(self) -> Iterator[Layout]:
         """Every way to factor the chips that agrees with the pins, possible or not."""
@@ -87,8 +98,16 @@ class LayoutSpace:
         fullest = max(stage.layers for stage in split_layers(self.run, pp))
         return _fewest_chunks(fullest, (self.run.shape.layers + 2) // pp)
 
-    def shardings(self) -> list[str]:
-        return allowed(self.pins.sharding, SHARDINGS)
+    def shardings(self, split: Layout) -> list[str]:
+        """Leanest last. If the framework can start none, one is kept, whose `problem` says why."""
+        usual = pipeline_shardings(self.run, self.system) if split.pp > 1 else SHARDINGS
+        wanted = [self.pins.sharding] if self.pins.sharding else usual
+        startable = [
+            sharding
+            for sharding in wanted
+            if not framework_problem(self.run, replace(split, sharding=sharding), self.system)
+        ]
+        return startable or [wanted[0]]
 
     def layouts(self) -> Iterator[Layout]:
         """The whole space, whether or not it fits in memory."""
@@ -97,19 +116,19 @@ class LayoutSpace:
                 self.micro_batches(split.dp),
                 self.recomputes(),
                 self.interleavings(split.pp),
-                self.shardings(),
+                self.shardings(split),
             ):
                 layout = replace(
                     split, micro_batch=micro_batch, recompute=recompute, vp=vp, sharding=sharding
                 )
-                if not layout_problem(self.run, layout):
+                if not self.problem(layout):
                     yield layout
 
     def _with_experts(self, tp: int, cp: int, pp: int, dp: int) -> Iterator[Layout]:
         pins, experts = self.pins, self.run.shape.experts
         groups = divisors(math.gcd(experts.count, tp * cp * dp)) if experts else (1,)
         for ep in [pins.ep] if pins.ep else groups:
-            yield training_layout(
+            split = training_layout(
                 self.run,
                 tp=tp,
                 pp=pp,
@@ -118,9 +137,9 @@ class LayoutSpace:
                 ep=ep,
                 vp=pins.vp or 1,
                 micro_batch=pins.micro_batch or 1,
-                sharding=pins.sharding or "fsdp",
                 recompute=pins.recompute or "full",
             )
+            yield replace(split, sharding=self.shardings(split)[-1])
 
 
 @lru_cache(maxsize=1024)

@@ -35,7 +35,7 @@ class Workload:
 
     @classmethod
     def of(cls, spec: ModelJobSpec) -> Self:
-        return cls(_task_of(spec), spec.chips, spec.layout, spec.segment, spec.requires)
+        return cls(task_of(spec), spec.chips, spec.layout, spec.segment, spec.requires)
 
 
 def resolve_model(spec: AnyJobSpec) -> AnyJobSpec:
@@ -57,7 +57,7 @@ def length_s(spec: BaseJobSpec, step_s: float) -> float | None:
     return getattr(spec, "duration", None)
 
 
-def _task_of(spec: ModelJobSpec) -> TrainingRun | ServingLoad:
+def task_of(spec: ModelJobSpec) -> TrainingRun | ServingLoad:
     shape = _shape_of(spec.model)
     if isinstance(spec, SimulatedServeSpec):
         tokens = spec.input_tokens, spec.output_tokens

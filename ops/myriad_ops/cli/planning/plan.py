@@ -25,7 +25,7 @@ from myriad_ops.cli.planning.report_files import CsvOption, HtmlOption, ReportFi
 if TYPE_CHECKING:
     from myriad.resources import Plan
     from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
-    from myriad_modelbuilder.scheduler.planning.megatron import MegatronLaunch
+    from myriad_modelbuilder.scheduler.planning.launch.settings import Launch
     from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
 
 _MOST_PLANS = 100
@@ -88,11 +88,9 @@ def plan(
         _show_layouts(job_file, spec, plans, refusals, launch, as_json, files)
 
 
-def _print_document(
-    plans: Sequence["Plan"], refusals: Refusals, launch: "MegatronLaunch | None"
-) -> None:
+def _print_document(plans: Sequence["Plan"], refusals: Refusals, launch: "Launch | None") -> None:
     refused = [{"pool": pool, **refusal.model_dump(mode="json")} for pool, refusal in refusals]
-    megatron = launch._asdict() if launch else None
+    megatron = launch.document() if launch else None
     print_json({"plans": plans, "refusals": refused, "megatron": megatron, "simulated": True})
 
 
@@ -101,7 +99,7 @@ def _show_layouts(
     spec: "ModelJobSpec",
     plans: Sequence["Plan"],
     refusals: Refusals,
-    launch: "MegatronLaunch | None",
+    launch: "Launch | None",
     as_json: bool,
     files: ReportFiles,
 ) -> None:
@@ -152,7 +150,7 @@ def _with_chips(spec: "ModelJobSpec", chips: str) -> "ModelJobSpec":
         raise InvalidInput(f"--chips {chips[:40]}: {error}") from None
 
 
-def _print(spec: "ModelJobSpec", plans: Sequence["Plan"], launch: "MegatronLaunch | None") -> None:
+def _print(spec: "ModelJobSpec", plans: Sequence["Plan"], launch: "Launch | None") -> None:
     out = console()
     out.print(f"{spec.model.name}, {_describe_work(spec)}. All figures are simulated.\n")
     print_ranking(plans)

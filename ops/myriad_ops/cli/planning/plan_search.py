@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from myriad.specs.cluster import ClusterSpec
     from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
     from myriad_hwsim.topology import Pool
-    from myriad_modelbuilder.scheduler.planning.megatron import MegatronLaunch
+    from myriad_modelbuilder.scheduler.planning.launch.settings import Launch
     from myriad_modelbuilder.whatif.sizing.fleets import PlannedFleet
 
 _USUAL_TOP = 5
@@ -68,20 +68,14 @@ def rank_for_rate(
     return sorted(choices, key=lambda choice: running_cost(choice.fleet.stages)), refusals
 
 
-def launch_of(
-    spec: "ModelJobSpec", best: "Plan", pools: Mapping[str, "Pool"]
-) -> "MegatronLaunch | None":
+def launch_of(spec: "ModelJobSpec", best: "Plan", pools: Mapping[str, "Pool"]) -> "Launch | None":
     """Megatron-LM trains on one kind of chip, so other plans have no flags."""
-    from myriad_hwsim.training import TrainingRun
-    from myriad_modelbuilder.scheduler.planning import Workload
-    from myriad_modelbuilder.scheduler.planning.megatron import megatron_launch
-    from myriad_modelbuilder.scheduler.planning.space import training_layout
+    from myriad.specs.jobs import TrainingSpec
+    from myriad_modelbuilder.scheduler.planning import megatron_launch
 
-    run = Workload.of(spec).task
-    if len(best.pools) > 1 or not isinstance(run, TrainingRun):
+    if not isinstance(spec, TrainingSpec):
         return None
-    layout = training_layout(run, **best.layout.model_dump())
-    return megatron_launch(run, layout, pools[best.pools[0]].system)
+    return megatron_launch(spec, best, pools[best.pools[0]].system)
 
 
 def cannot_run(job_file: Path, refusals: Refusals) -> MyriadError:

@@ -1,17 +1,30 @@
 import re
+import subprocess
+from types import SimpleNamespace
 
 import pytest
 
-from myriad_hwsim.models import builtin_shape
+from myriad_hwsim.models import builtin_config, builtin_shape
 from myriad_hwsim.training import Layout, TrainingRun, split_layers
-from myriad_modelbuilder.scheduler.planning.megatron import megatron_launch
+from myriad_modelbuilder.scheduler.planning import megatron_launch
+from myriad_modelbuilder.scheduler.planning.plan_fields import plan_layout
+from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
 
 
 @pytest.fixture
-def launch(pool):
-    def flags(model, layout, batch=256, **fields):
-        run = TrainingRun(builtin_shape(model), 8192, batch, **fields)
-        found = megatron_launch(run, layout, pool().system)
+def launch_of(pool, train):
+    def build(model, layout, batch=256, **fields):
+        spec = train(model=model, seq_len=8192, global_batch=batch, **fields)
+        plan = SimpleNamespace(shares=[None], layout=plan_layout(layout))
+        return megatron_launch(spec, plan, pool().system)
+
+    return build
+
+
+@pytest.fixture
+def launch(launch_of):
+    def flags(*arguments, **fields):
+        found = launch_of(*arguments, **fields)
         return dict(flag.partition(" ")[::2] for flag in found.flags), found.notes
 
     return flags
@@ -36,7 +49,7 @@ def test_an_even_layout(launch):
         "--use-distributed-optimizer": "",
     }.items() <= flags.items()
     assert "--recompute-granularity" not in flags
-    assert not notes
+    assert not [note for note in notes if "batch" in note]
 
 
 @pytest.mark.parametrize(
@@ -78,3 +91,64 @@ def test_experts_sharding_recomputation_and_precision(launch):
 def test_no_overlap_is_asked_for_where_none_was_timed(launch):
     flags, _ = launch("llama3-8b", Layout(tp=2, dp=4), framework="megatron-lm")
     assert not [flag for flag in flags if "overlap" in flag]
+
+
+def test_the_model_is_described_from_its_config(launch):
+    scaling = {"rope_type": "llama3", "factor": 32.0}
+    config = builtin_config("llama3-8b") | {"rope_theta": 5e5, "rope_scaling": scaling}
+    flags, notes = launch({"name": "ours", "config": config | {"rms_norm_eps": 1e-6}}, Layout())
+    assert {
+        "--num-layers": "32",
+        "--ffn-hidden-size": "14336",
+        "--num-query-groups": "8",
+        "--rotary-base": "500000",
+        "--rope-scaling-factor": "32.0",
+        "--norm-epsilon": "1e-06",
+        "--swiglu": "",
+        "--disable-bias-linear": "",
+        "--untie-embeddings-and-output-weights": "",
+        "--train-iters": "100",
+    }.items() <= flags.items()
+    assert not notes
+
+
+def test_no_text_of_a_config_reaches_the_arguments(launch_of):
+    fields = ("rope_theta", "rms_norm_eps", "routed_scaling_factor", "n_group", "rope_scaling")
+    config = builtin_config("deepseek-v3") | dict.fromkeys(fields, "$(words)")
+    assert "words" not in " ".join(launch_of({"name": "words", "config": config}, Layout()).arguments)
+
+
+def test_a_shell_expands_the_arguments_from_one_variable(launch_of, tmp_path):
+    arguments = launch_of("deepseek-v3-mtp", Layout(pp=8, vp=2, recompute="selective")).arguments
+    printed = subprocess.check_output(
+        ["/bin/sh", "-c", 'printf "%s\\n" $ARGS'], env={"ARGS": " ".join(arguments)}, cwd=tmp_path
+    )
+    assert printed.decode().splitlines() == arguments
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"layout": {"pp": 2, "sharding": "fsdp"}}, "FSDP has no pipeline"),
+        ({"layout": {"tp": 2, "pp": 1, "sharding": "zero2"}}, "CUDA_DEVICE_MAX_CONNECTIONS"),
+        ({"model": "qwen3-30b-a3b", "precision": "fp16", "layout": {"ep": 8}}, "in fp16"),
+        ({"model": "gpt-oss-20b", "layout": {"tp": 2, "ep": 1}}, "have biases"),
+        ({"framework": "torch-fsdp", "layout": {"tp": 16}}, "8 KV heads"),
+    ],
+)
+def test_a_layout_that_the_framework_would_refuse_is_refused(pool, train, fields, words):
+    refusal = rank_plans(train(**fields), {"a": pool(name="a")}).refusals["a"]
+    assert refusal.cause == "layout"
+    assert words in refusal.message
+    assert refusal.suggestion.startswith("Leave")
+
+
+def test_the_rules_follow_the_framework_and_the_chip(pool, train):
+    pools = {name: pool(name, 64) for name in ("dgx-h100", "dgx-b200", "tpu-v5p")}
+
+    def planned_on(framework):
+        spec = train(framework=framework, layout={"tp": 2, "sharding": "fsdp"})
+        return {plan.pools[0] for plan in rank_plans(spec, pools, each=1).plans}
+
+    assert planned_on("megatron-core") == {"dgx-b200"}
+    assert planned_on("torch-fsdp") == set(pools)

@@ -35,7 +35,8 @@ def random_case(seed, pool):
     )
     pins = rng.choice([{}, {}, {"vp": 2}, {"recompute": "full"}, {"sharding": "zero1"}])
     count = rng.choice([6, 8, 12, 16, 24])
-    return LayoutSpace(run, count, Pins(**pins)), IdealChips(pool(system, 144), count)
+    hardware = pool(system, 144)
+    return LayoutSpace(run, hardware.system, count, Pins(**pins)), IdealChips(hardware, count)
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -53,7 +54,8 @@ def test_the_random_cases_mostly_have_something_to_find(pool):
 
 def test_varied_layouts_are_the_best_of_each_split_and_of_smaller_group_sizes(pool):
     run = TrainingRun(builtin_shape("llama3-70b"), 8192, 4)
-    space, chips = LayoutSpace(run, 32, Pins(micro_batch=1)), IdealChips(pool("kunlun-64", 64), 32)
+    chips = IdealChips(pool("kunlun-64", 64), 32)
+    space = LayoutSpace(run, chips.pool.system, 32, Pins(micro_batch=1))
     everything = exhaustive(space, chips)
     best_of_split = {}
     for step_s, layout in everything:
@@ -71,7 +73,7 @@ def test_varied_layouts_are_the_best_of_each_split_and_of_smaller_group_sizes(po
 
 def test_times_few_of_a_large_space(pool):
     run = TrainingRun(builtin_shape("gpt3-175b"), 2048, 1536)
-    space = LayoutSpace(run, 512, Pins())
+    space = LayoutSpace(run, pool("dgx-a100-80g").system, 512, Pins())
     search = LayoutSearch(space, IdealChips(pool("dgx-a100-80g", 512), 512))
     assert search.next_fastest() is not None
     assert len(list(itertools.islice(space.layouts(), 20 * search.layouts_timed))) == (
@@ -79,7 +81,7 @@ def test_times_few_of_a_large_space(pool):
     )
 
 
-def test_a_sequence_that_tp_does_not_divide_turns_sequence_parallelism_off():
+def test_a_sequence_that_tp_does_not_divide_turns_sequence_parallelism_off(pool):
     run = TrainingRun(builtin_shape("llama3-8b"), 1001, 8)
-    splits = list(LayoutSpace(run, 8, Pins(tp=8)).splits())
+    splits = list(LayoutSpace(run, pool().system, 8, Pins(tp=8)).splits())
     assert [(split.tp, split.sequence_parallel) for split in splits] == [(8, False)]

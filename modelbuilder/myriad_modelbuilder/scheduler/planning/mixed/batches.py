@@ -67,7 +67,7 @@ def _menu(job: MixedJob, side: IdealChips, batch: int) -> dict[Layout, float]:
         if rest:
             return {}
         pins = pins.model_copy(update={"dp": dp})
-    space = LayoutSpace(replace(job.run, global_batch=batch), side.count, pins)
+    space = LayoutSpace(replace(job.run, global_batch=batch), side.pool.system, side.count, pins)
     timed = LayoutSearch(space, side, per_sequence=True).varied(_LAYOUTS_OFFERED)
     return {layout: batch / step_s for layout, step_s in timed}
 

@@ -43,5 +43,7 @@ class MixedJob:
 
     def alone(self, side: IdealChips, batch: int) -> Alone | None:
         run = replace(self.run, global_batch=batch)
-        best = LayoutSearch(LayoutSpace(run, side.count, Pins()), side).next_fastest()
+        best = LayoutSearch(
+            LayoutSpace(run, side.pool.system, side.count, Pins()), side
+        ).next_fastest()
         return None if best is None else Alone(batch, run.tokens_per_step / best.step_s)

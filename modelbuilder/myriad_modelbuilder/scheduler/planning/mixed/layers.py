@@ -18,12 +18,12 @@ from myriad_hwsim.training import (
     Stage,
     StageTimer,
     activation_bytes,
-    layout_problem,
     machine_for,
     micro_batches,
     stage_memory,
 )
 from myriad_hwsim.training.mixed import LayerSplit, Pipeline
+from myriad_modelbuilder.scheduler.planning.framework_rules import pipeline_shardings
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
 from myriad_modelbuilder.scheduler.planning.mixed.solver import Portion, divide
@@ -47,6 +47,9 @@ class _Section(NamedTuple):
 
 def layer_splits(job: MixedJob, speeds: Sequence[float], count: int) -> list[LayerSplit]:
     """Up to `count` fast pipelines that fit. `speeds` is a first guess at each pool's part."""
+    if any("fsdp" not in pipeline_shardings(job.run, side.pool.system) for side in job.sides):
+        sharding = job.pins.sharding or "zero1"
+        job = replace(job, pins=job.pins.model_copy(update={"sharding": sharding}))
     screened = heapq.nsmallest(_PIPELINES_TRIED, _screen(job, speeds), key=lambda pair: pair[0])
     deals = (_best_deal(job, [section.layout for section in it]) for _, it in screened)
     dealt = itertools.islice(filter(None, deals), _PIPELINES_DEALT)
@@ -80,7 +83,7 @@ def _sections(
     Those with room for `layers`, the pool's likely part of the model, come before the others.
     """
     own = {"dp": dp, "micro_batch": micro_batch, "pp": None, "vp": None}
-    space = LayoutSpace(job.run, side.count, job.pins.model_copy(update=own))
+    space = LayoutSpace(job.run, side.pool.system, side.count, job.pins.model_copy(update=own))
 
     def rank(section: _Section) -> tuple[float, float]:
         pp = section.layout.pp
@@ -142,11 +145,13 @@ def _best_deal(job: MixedJob, layouts: Sequence[Layout]) -> "_Deal | None":
     run, pins, depth = job.run, job.pins, sum(layout.pp for layout in layouts)
     recompute, sharding = pins.recompute or "full", pins.sharding or "fsdp"
     leanest = [replace(layout, recompute=recompute, sharding=sharding) for layout in layouts]
+    spaces = [LayoutSpace(run, side.pool.system, job.bridge.chips, pins) for side in job.sides]
     for tried in (layouts, leanest):
         deals = []
-        for vp in LayoutSpace(run, job.bridge.chips, pins).interleavings(depth):
+        for vp in spaces[0].interleavings(depth):
             interleaved = [replace(layout, vp=vp) for layout in tried]
-            possible = not layout_problem(run, replace(interleaved[0], pp=depth))
+            whole = [replace(layout, pp=depth) for layout in interleaved]
+            possible = not any(map(LayoutSpace.problem, spaces, whole))
             if possible and (deal := _Deal(job, interleaved)).fits:
                 deals.append(deal)
         if deals:

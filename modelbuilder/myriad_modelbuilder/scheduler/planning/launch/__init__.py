@@ -1,0 +1,1 @@
+"""A plan as the settings that start it, in each framework's own terms."""
