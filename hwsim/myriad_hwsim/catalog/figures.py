@@ -77,7 +77,8 @@ def parse_figure(written: object, measure: str) -> Figure:
     source, guess, note = (
         None if fields.get(key) in (None, False) else str(fields[key]) for key in _KEYS[2:]
     )
-    stated = " × ".join(map(str, value)) if measure == "shape" else str(fields["value"])
+    joint = {"shape": " × ", "names": ", "}.get(measure)
+    stated = joint.join(map(str, value)) if joint else str(fields["value"])
     used = value / 2 if direction == "summed" else value
     return Figure(used, stated, direction, source, guess, note)
 
@@ -90,6 +91,9 @@ def _parse_value(written: Any, measure: str) -> Any:
             if len(written) > _LONGEST_TEXT:
                 raise ValueError(f"longer than the limit of {_LONGEST_TEXT} characters.")
             return " ".join(written.split())
+        case "names":
+            names = written if isinstance(written, list | tuple) else [written]
+            return tuple(_parse_value(name, "text") for name in names)
         case "flag":
             if not isinstance(written, bool):
                 raise ValueError(f"expected true or false, not {written!r:.60}.")

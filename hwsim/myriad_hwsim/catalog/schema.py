@@ -51,6 +51,8 @@ _MEASURES = {
     **_REQUIRED,
     "title": "text",
     "basis": "text",
+    "device_names": "names",
+    "device_variable": "text",
     "chip.architecture": "text",
     "chip.fp8": "flops",
     "chip.fp4": "flops",
@@ -84,6 +86,8 @@ def merge(base: Figures, document: Mapping[str, Any]) -> dict[str, Figure]:
             kept.pop(place, None)
     if any(place.startswith(_AFFECT_SPEED) for place in changes):
         kept.pop("basis", None)  # The measurements were of other hardware.
+    if "chip.name" in changes:
+        kept.pop("device_names", None)  # They were another chip's.
     if any(place in changes for place in _AFFECT_LOAD):
         kept.pop("cabinet.supply_power", None)  # The supplies were sized for another load.
     return {place: figure for place, figure in (kept | changes).items() if figure is not None}
@@ -99,6 +103,8 @@ def build(name: str, figures: Figures) -> System:
     basis = values.get("basis", "datasheet").lower()
     if basis not in ("calibrated", "datasheet"):
         raise ValueError(f"basis: expected calibrated or datasheet, not {basis!r}.")
+    if not (variable := values.get("device_variable", "_")).isidentifier():
+        raise ValueError(f"device_variable: expected the name of a variable, not {variable!r}.")
     chips_per_cabinet = values.get("chips_per_cabinet", values["chips_per_domain"])
     for place in ("chips_per_domain", "chips_per_cabinet"):
         if values.get(place, 0) % values["chips_per_tray"]:
@@ -129,6 +135,8 @@ def build(name: str, figures: Figures) -> System:
             *(values.get(f"corrections.{n}", 1.0) for n in Corrections._fields)
         ),
         figures=figures,
+        device_names=values.get("device_names", ()),
+        device_variable=values.get("device_variable"),
     )
 
 

@@ -59,6 +59,10 @@ class System:
     corrections: Corrections
     figures: Mapping[str, Figure] = field(compare=False, repr=False)
     """By their place in the file, such as `chip.memory`."""
+    device_names: tuple[str, ...] = ()
+    """Patterns such as `*L40S*` for what a machine calls the chip. With none, any name will do."""
+    device_variable: str | None = None
+    """The variable that lists a process's devices, where it is not the usual one of `stack`."""
 
     def __hash__(self) -> int:
         # Systems are cache keys in the layout search, and names rarely repeat.

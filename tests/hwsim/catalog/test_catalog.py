@@ -13,7 +13,7 @@ NAMES = """
     kunlun-32 kunlun-64 x-man-4 x-man-5 dgx-a100-40g dgx-a100-80g dgx-h100 dgx-h200 dgx-b200
     gb200-nvl72 gb300-nvl72 vera-rubin-nvl72 groq-lpx tpu-v5p tpu-v6e tpu-v7 ascend-910b
     cloudmatrix-384 atlas-950 mi300x mi325x mi350x mi355x helios helios-ring gaudi3 cerebras-cs3
-    cambricon-mlu590 hygon-k100 inspur-sd200
+    cambricon-mlu590 hygon-k100 inspur-sd200 a100-pcie l40s rtx-4090 cpu
 """
 
 
@@ -24,12 +24,12 @@ def test_every_promised_system_is_there():
 @pytest.mark.parametrize("system", CATALOG, ids=lambda system: system.name)
 def test_a_system_cites_its_figures_and_runs_collectives(system):
     for place, figure in system.figures.items():
-        if not isinstance(figure.value, str):
+        if not isinstance(figure.value, str) and place != "device_names":
             assert figure.guess or describe_source(figure.source) != figure.source, place
     assert system.watts_per_chip >= system.chip.watts
     assert {system: 1}[pickle.loads(pickle.dumps(system))]
     time_s = Communicator(Pool("p", system, 64), range(64)).time_s(Op.ALL_REDUCE, 2**30)
-    assert 1e-3 < time_s < 0.1
+    assert 1e-3 < time_s < (0.1 if system.nic_gbps_per_chip >= 50 else 5)
 
 
 def test_only_measured_systems_are_called_calibrated():

@@ -3,6 +3,7 @@ title: Huawei Ascend 910B server
 vendor: Huawei
 stack: cann
 basis: calibrated
+device_names: ["*910B*"]
 chip:
   name: Ascend 910B
   architecture: ascend-910

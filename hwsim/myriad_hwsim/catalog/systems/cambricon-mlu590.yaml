@@ -3,6 +3,7 @@ title: Cambricon MLU590 server
 vendor: Cambricon
 stack: neuware
 basis: datasheet
+device_names: ["*MLU590*"]
 chip:
   name: MLU590
   architecture: mlu-5

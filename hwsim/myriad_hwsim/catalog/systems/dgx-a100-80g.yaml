@@ -3,6 +3,7 @@ title: NVIDIA DGX A100 80 GB
 vendor: NVIDIA
 stack: cuda
 basis: calibrated
+device_names: ["*A100*SXM*80GB*"]
 chip:
   name: A100 80G
   architecture: ampere

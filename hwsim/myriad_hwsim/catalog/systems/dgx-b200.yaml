@@ -3,6 +3,7 @@ title: NVIDIA DGX B200
 vendor: NVIDIA
 stack: cuda
 basis: calibrated
+device_names: ["* B200"]
 chip:
   name: B200
   architecture: blackwell

@@ -3,6 +3,7 @@ title: NVIDIA DGX H100
 vendor: NVIDIA
 stack: cuda
 basis: calibrated
+device_names: ["*H100*HBM3*"]
 chip:
   name: H100 SXM
   architecture: hopper

@@ -3,6 +3,7 @@ title: Intel Gaudi 3 server
 vendor: Intel
 stack: synapse
 basis: datasheet
+device_names: ["*Gaudi*3*"]
 chip:
   name: Gaudi 3
   architecture: gaudi-3

@@ -3,6 +3,7 @@ title: NVIDIA GB200 NVL72
 vendor: NVIDIA
 stack: cuda
 basis: calibrated
+device_names: ["*GB200*"]
 chip:
   name: GB200
   architecture: blackwell

@@ -2,6 +2,7 @@ name: gb300-nvl72
 title: NVIDIA GB300 NVL72
 extends: gb200-nvl72
 basis: calibrated
+device_names: ["*GB300*"]
 chip:
   name: GB300
   architecture: blackwell-ultra

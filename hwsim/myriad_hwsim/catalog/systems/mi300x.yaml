@@ -3,6 +3,7 @@ title: AMD Instinct MI300X server
 vendor: AMD
 stack: rocm
 basis: calibrated
+device_names: ["*MI300X*"]
 chip:
   name: MI300X
   architecture: cdna3

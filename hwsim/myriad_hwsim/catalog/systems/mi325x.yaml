@@ -2,6 +2,7 @@ name: mi325x
 title: AMD Instinct MI325X server
 extends: mi300x
 basis: calibrated
+device_names: ["*MI325X*"]
 chip:
   name: MI325X
   memory: {value: 256 GB, source: ml-engineering}

@@ -2,6 +2,7 @@ name: mi350x
 title: AMD Instinct MI350X server
 extends: mi355x
 basis: datasheet
+device_names: ["*MI350X*"]
 chip:
   name: MI350X
   bf16: {value: 2300 TFLOP/s, source: ml-engineering}

@@ -3,6 +3,7 @@ title: AMD Instinct MI355X server
 vendor: AMD
 stack: rocm
 basis: datasheet
+device_names: ["*MI355X*"]
 chip:
   name: MI355X
   architecture: cdna4
