@@ -1,6 +1,6 @@
 import pytest
 
-from myriad_kernel.core import gpus
+from myriad_kernel.drivers.node import gpus
 
 
 @pytest.mark.parametrize(

@@ -1,21 +1,13 @@
 """The machines on which real work runs, and what each worker takes of them."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
-from pathlib import Path
 from typing import NamedTuple
-
-from myriad_kernel.core.gpus import count_gpus
 
 # The only node of a server whose Ray is embedded.
 LOCAL_NODE = "local"
-# The rest is left to the server, Ray and the system.
-_WORKERS_SHARE_OF_MEMORY = 0.85
-_CGROUP = Path("/sys/fs/cgroup")
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,15 +141,3 @@ class Host:
     speed: float = 1.0
     # The server's disk is down to its reserve.
     is_disk_full: bool = False
-
-
-def detect_capacity() -> Resources:
-    """What this process may use, also inside a container."""
-    cpus: float = len(os.sched_getaffinity(0))
-    memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with suppress(OSError, ValueError):
-        quota_us, period_us = map(int, (_CGROUP / "cpu.max").read_text().split())
-        cpus = min(cpus, quota_us / period_us)
-    with suppress(OSError, ValueError):
-        memory_bytes = min(memory_bytes, int((_CGROUP / "memory.max").read_text()))
-    return Resources.of(cpus, int(memory_bytes * _WORKERS_SHARE_OF_MEMORY), count_gpus())

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from myriad_kernel.drivers.node.gpus import NO_GPUS
+
 
 @dataclass(frozen=True)
 class Device:
@@ -43,7 +45,8 @@ class Machine:
         listed = ",".join(device.id for device in devices)
         cores = {core for chip in chips for core in self._cores_of(chip)}
         return Grant(
-            dict.fromkeys(self.device_variables, listed),
+            # A machine that offers only its cores may have GPUs too.
+            dict.fromkeys(self.device_variables, listed) or NO_GPUS,
             tuple(sorted(cores)),
             self.memory_bytes * len(chips) // count,
             devices,

@@ -18,7 +18,7 @@ from typing import Any
 import psutil
 
 from myriad.errors import MyriadError
-from myriad_kernel.core.gpus import visibility
+from myriad_kernel.drivers.node.gpus import visibility
 from myriad_kernel.drivers.node.processes import Birth
 from myriad_kernel.drivers.tasks.backlog import Backlog
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from myriad.errors import MyriadError
-from myriad_kernel.core.gpus import NUMBERING_VARIABLES, VISIBILITY_VARIABLES
+from myriad_kernel.drivers.node.gpus import NUMBERING_VARIABLES, VISIBILITY_VARIABLES
 from myriad_kernel.drivers.node.processes import BRIEF_GRACE_WALL_S, MARK_VARIABLE, OWNER_VARIABLE
 from myriad_kernel.drivers.node.supervisor import Supervisor
 

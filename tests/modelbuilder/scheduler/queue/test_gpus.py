@@ -5,11 +5,11 @@ from pydantic import TypeAdapter
 
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.decisions import BadDecision, Start
-from myriad_kernel.core.gpus import visibility
 from myriad_kernel.core.host import LOCAL_NODE, Host, NodeResources, Resources, Slot
 from myriad_kernel.core.kernel import Kernel
 from myriad_kernel.core.records import CheckpointPolicy, JobRecord, Share
 from myriad_kernel.core.state import ClusterState
+from myriad_kernel.drivers.node.gpus import visibility
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from tests.builders import GB, Hosted
 
