@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 MAX_CHIPS = 131_072
 _USUAL_POD_CHIPS = 256  # Eight 64-port leaves, each with half of its ports facing down.
+_YEAR_HOURS = 8760
+_ASSUMED_LIFE_YEARS, _ASSUMED_PRICE_PER_KWH = 4.0, 0.1
 
 Chips = TypeVar("Chips", int, NDArray[np.int64])
 
@@ -44,6 +46,10 @@ class Pool:
     price_per_chip_hour: float | None = None
     pue: float = 1.2
     pod_sizes: tuple[int, ...] = ()
+    # For hardware that is owned.
+    purchase_price_per_chip: float | None = None
+    life_years: float | None = None
+    price_per_kwh: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.system, System):
@@ -61,6 +67,9 @@ class Pool:
             ("nic_gbps_per_chip", self.nic_gbps_per_chip, 0.001),
             ("price_per_chip_hour", self.price_per_chip_hour, 0.0),
             ("pue", self.pue, 1.0),
+            ("purchase_price_per_chip", self.purchase_price_per_chip, 0.0),
+            ("life_years", self.life_years, 0.1),
+            ("price_per_kwh", self.price_per_kwh, 0.0),
         ):
             if value is not None and not least <= value < math.inf:
                 raise self._invalid(f"{field} must be {least:g} or more, not {value:g}.")
@@ -108,8 +117,24 @@ class Pool:
         return tuple(chips * self.nic_bytes_per_s / self.oversubscription for chips in sizes)
 
     @property
+    def facility_watts_per_chip(self) -> float:
+        """Rated, with the facility's share."""
+        return self.system.watts_per_chip * self.pue
+
+    @property
+    def years_in_use(self) -> float:
+        return self.life_years or _ASSUMED_LIFE_YEARS
+
+    @property
+    def electricity_price(self) -> float:
+        return _ASSUMED_PRICE_PER_KWH if self.price_per_kwh is None else self.price_per_kwh
+
+    @property
     def price(self) -> float | None:
         """For one chip and one hour, if anybody has named one."""
+        if self.purchase_price_per_chip is not None:
+            written_off = self.purchase_price_per_chip / (self.years_in_use * _YEAR_HOURS)
+            return written_off + self.facility_watts_per_chip / 1e3 * self.electricity_price
         own = self.price_per_chip_hour
         return self.system.price_per_chip_hour if own is None else own
 

@@ -78,6 +78,8 @@ class PoolShare(Resource):
     # The baseline behind a mixed plan's efficiency: this pool by itself, at this batch.
     alone_batch: int | None = None
     alone_tokens_per_s: float | None = None
+    price_per_chip_hour: float | None = None
+    price_source: str = ""
 
 
 class StagePlan(Resource):
@@ -122,9 +124,20 @@ class Plan(Resource):
     domains: int
     pods: int
     basis: Literal["calibrated", "datasheet"]
+    # Over all its pools. For serving, those of one replica.
+    chips: int | None = None
+    # For the whole job, with faults and checkpoints.
     days: float | None = None
+    days_low: float | None = None
+    days_high: float | None = None
+    # Training: the share of `days` that is left for new steps.
+    effective_time: float | None = None
     energy_kwh: float | None = None
     cost: float | None = None
+    cost_low: float | None = None
+    cost_high: float | None = None
+    # Of the job's chips, where they are owned. `cost` has only the part that the job wears out.
+    purchase_price: float | None = None
     cost_per_million_tokens: float | None = None
     # Mixed pools: throughput over the sum of what each pool reaches alone.
     efficiency: float | None = None

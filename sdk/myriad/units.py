@@ -53,6 +53,15 @@ def parse_count(text: str) -> int:
     )
 
 
+def parse_amount(text: str) -> float:
+    """Read money: `2.50`, `$30,000` or `5M`."""
+    if amount := _COUNT.fullmatch(_ungrouped(text.strip().removeprefix("$"))):
+        return float(Fraction(amount[1]) * _COUNT_SCALE[amount[2]])
+    raise ValueError(
+        f"{text[:_LONGEST_TEXT]!r} is not an amount of dollars. Write it like 2.50, 30k or 5M"
+    )
+
+
 def parse_bytes(text: str, *, bare_is_binary: bool = False) -> int:
     """Read `4GB`, `512 MiB` or bare bytes. A bare `2G` is decimal, unless `bare_is_binary`."""
     if size := _SIZE.fullmatch(_ungrouped(text)):

@@ -22,7 +22,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 
 from myriad.errors import InvalidInput, InvalidValue, suggest
 from myriad.problems import problem_in, sentence
-from myriad.units import parse_bytes, parse_count, parse_duration_s
+from myriad.units import parse_amount, parse_bytes, parse_count, parse_duration_s
 
 if TYPE_CHECKING:
     from pydantic._internal._model_construction import ModelMetaclass
@@ -82,6 +82,7 @@ LargeCount = Annotated[int, _number_from(parse_count), Field(ge=1, le=10**18)]
 Memory = Annotated[int, _number_from(parse_bytes), Field(le=10**18), AfterValidator(_enough_memory)]
 Seconds = Annotated[float, _number_from(parse_duration_s), Field(ge=0, le=_LONGEST_S)]
 Duration = Annotated[float, _number_from(parse_duration_s), Field(ge=0.001, le=_LONGEST_S)]
+Amount = Annotated[float, _number_from(parse_amount), Field(ge=0, le=1e15)]
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=63)]
 Label = Annotated[str, Field(max_length=256), BeforeValidator(_printable)]
 # The content of another file, such as a model's config, which travels as it is.

@@ -10,6 +10,7 @@ from myriad.errors import suggest
 from myriad.specs.jobs import MAX_POOLS, Priority
 from myriad.units import format_duration
 from myriad.validation import (
+    Amount,
     AnyCase,
     Count,
     Duration,
@@ -56,6 +57,10 @@ class PoolSpec(Spec):
     oversubscription: Annotated[float, Field(ge=1, le=1000)] = 1.0
     nic_gbps_per_chip: Annotated[float, Field(ge=0.001, le=1e6)] | None = None
     price_per_chip_hour: Annotated[float, Field(ge=0, le=1e9)] | None = None
+    # In place of that, for hardware that is owned. A chip's price includes its part of the rest.
+    purchase_price_per_chip: Amount | None = None
+    life_years: Annotated[float, Field(ge=0.1, le=50)] | None = None
+    price_per_kwh: Annotated[float, Field(ge=0, le=1000)] | None = None
     pue: Annotated[float, Field(ge=1, le=10)] = 1.2
     # The pool's last chips, which only replace failed ones.
     spares: Whole = 0
@@ -64,6 +69,16 @@ class PoolSpec(Spec):
     def _check_spares(self) -> Self:
         if self.spares >= self.chips:
             raise field_error("spares", f"must be fewer than the pool's {self.chips:,} chips")
+        return self
+
+    @model_validator(mode="after")
+    def _check_prices(self) -> Self:
+        if self.purchase_price_per_chip is None:
+            for field in ("life_years", "price_per_kwh"):
+                if getattr(self, field) is not None:
+                    raise field_error(field, "is for owned hardware. Add purchase_price_per_chip")
+        elif self.price_per_chip_hour is not None:
+            raise field_error("price_per_chip_hour", "give this or a purchase price, not both")
         return self
 
 

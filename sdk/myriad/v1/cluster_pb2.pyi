@@ -125,7 +125,7 @@ class ClusterSpec(_message.Message):
     def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ..., allow_commands: _Optional[_Iterable[str]] = ..., allow_hosts: _Optional[_Iterable[str]] = ..., keep_history: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class PoolSpec(_message.Message):
-    __slots__ = ("name", "system", "chips", "chips_per_pod", "oversubscription", "nic_gbps_per_chip", "price_per_chip_hour", "pue", "spares", "pod_sizes")
+    __slots__ = ("name", "system", "chips", "chips_per_pod", "oversubscription", "nic_gbps_per_chip", "price_per_chip_hour", "purchase_price_per_chip", "life_years", "price_per_kwh", "pue", "spares", "pod_sizes")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
@@ -133,6 +133,9 @@ class PoolSpec(_message.Message):
     OVERSUBSCRIPTION_FIELD_NUMBER: _ClassVar[int]
     NIC_GBPS_PER_CHIP_FIELD_NUMBER: _ClassVar[int]
     PRICE_PER_CHIP_HOUR_FIELD_NUMBER: _ClassVar[int]
+    PURCHASE_PRICE_PER_CHIP_FIELD_NUMBER: _ClassVar[int]
+    LIFE_YEARS_FIELD_NUMBER: _ClassVar[int]
+    PRICE_PER_KWH_FIELD_NUMBER: _ClassVar[int]
     PUE_FIELD_NUMBER: _ClassVar[int]
     SPARES_FIELD_NUMBER: _ClassVar[int]
     POD_SIZES_FIELD_NUMBER: _ClassVar[int]
@@ -143,10 +146,13 @@ class PoolSpec(_message.Message):
     oversubscription: float
     nic_gbps_per_chip: float
     price_per_chip_hour: float
+    purchase_price_per_chip: float
+    life_years: float
+    price_per_kwh: float
     pue: float
     spares: int
     pod_sizes: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_per_pod: _Optional[int] = ..., oversubscription: _Optional[float] = ..., nic_gbps_per_chip: _Optional[float] = ..., price_per_chip_hour: _Optional[float] = ..., pue: _Optional[float] = ..., spares: _Optional[int] = ..., pod_sizes: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_per_pod: _Optional[int] = ..., oversubscription: _Optional[float] = ..., nic_gbps_per_chip: _Optional[float] = ..., price_per_chip_hour: _Optional[float] = ..., purchase_price_per_chip: _Optional[float] = ..., life_years: _Optional[float] = ..., price_per_kwh: _Optional[float] = ..., pue: _Optional[float] = ..., spares: _Optional[int] = ..., pod_sizes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class TenantSpec(_message.Message):
     __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight", "storage")

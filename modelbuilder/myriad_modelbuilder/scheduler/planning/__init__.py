@@ -5,8 +5,8 @@ Everything here is a deterministic function of values that can be pickled.
 
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate, Evaluation
 from myriad_modelbuilder.scheduler.planning.launch.megatron import megatron_launch
-from myriad_modelbuilder.scheduler.planning.plan_fields import with_totals
 from myriad_modelbuilder.scheduler.planning.planner import evaluate, shortlist
+from myriad_modelbuilder.scheduler.planning.totals import with_totals
 from myriad_modelbuilder.scheduler.planning.workload import Workload, resolve_model
 
 __all__ = [

@@ -1,24 +1,23 @@
-"""The parts of a `Plan` that every kind of job fills in alike: where it runs, and its totals."""
+"""The parts of a `Plan` that every kind of job fills in alike: where it runs, and how."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from myriad.resources import Plan, PoolShare
-from myriad.specs.jobs import BaseJobSpec
-from myriad.specs.jobs import Layout as PlanLayout
-from myriad_hwsim.topology import Pool
-from myriad_hwsim.training import Layout, Ranks
-from myriad_modelbuilder.scheduler.planning.workload import length_s
+from myriad.resources import PoolShare
+from myriad.specs import jobs
+from myriad.units import format_bytes
+from myriad_hwsim.training import Layout, MemoryUse, Ranks
 
-_HOUR_S = 3600
+# Assumed: about the error of an estimate of memory.
+THIN_MARGIN = 0.05
 
 
-def plan_layout(layout: Layout) -> PlanLayout:
-    return PlanLayout(**{name: getattr(layout, name) for name in PlanLayout.model_fields})
+def plan_layout(layout: Layout) -> jobs.Layout:
+    """As a job's spec would pin it. `training_layout` is the way back."""
+    return jobs.Layout(**{name: getattr(layout, name) for name in jobs.Layout.model_fields})
 
 
 def pool_share(ranks: Ranks, **work: Any) -> PoolShare:
@@ -45,30 +44,14 @@ def uplink_rates(
     }
 
 
-def with_totals(plan: Plan, spec: BaseJobSpec, pools: Mapping[str, Pool]) -> Plan:
-    """Without faults or checkpoints, and with chips at rated power."""
-    rates = cost_and_power([(pools[share.pool], share.chips) for share in plan.shares])
-    whole_s = length_s(spec, plan.step_s)
-    return plan.model_copy(update=totals(*rates, plan.tokens_per_s, whole_s, spec.gangs))
-
-
-def cost_and_power(held: Sequence[tuple[Pool, int]]) -> tuple[float, float]:
-    """Dollars an hour, infinite without a price for every pool, and watts at the wall."""
+def memory_warnings(memory: MemoryUse) -> tuple[str, ...]:
+    spare_bytes = memory.capacity_bytes - memory.total_bytes
+    if spare_bytes >= THIN_MARGIN * memory.capacity_bytes:
+        return ()
     return (
-        sum(math.inf if pool.price is None else chips * pool.price for pool, chips in held),
-        sum(chips * pool.system.watts_per_chip * pool.pue for pool, chips in held),
+        f"Thin memory margin: the fullest chip has only {format_bytes(max(spare_bytes, 0))} "
+        f"({spare_bytes / memory.capacity_bytes:.1%}) to spare, so the run may not fit.",
     )
-
-
-def totals(
-    hourly: float, watts: float, tokens_per_s: float, whole_s: float | None, gangs: int = 1
-) -> dict[str, Any]:
-    """The rates are those of one gang. Unknown figures are left out."""
-    found = {"cost_per_million_tokens": hourly / (tokens_per_s * _HOUR_S / 1e6)}
-    if whole_s is not None:
-        hours, days = gangs * whole_s / _HOUR_S, whole_s / (24 * _HOUR_S)
-        found |= {"days": days, "energy_kwh": hours * watts / 1e3, "cost": hours * hourly}
-    return {name: value for name, value in found.items() if math.isfinite(value)}
 
 
 def _distinct(numbers: NDArray[np.int64]) -> int:

@@ -10,9 +10,9 @@ from myriad_hwsim.topology import MAX_CHIPS, Pool
 from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
-from myriad_modelbuilder.scheduler.planning.plan_fields import with_totals
 from myriad_modelbuilder.scheduler.planning.planner import evaluate, shortlist
 from myriad_modelbuilder.scheduler.planning.pools import group_refusal, pool_groups
+from myriad_modelbuilder.scheduler.planning.totals import USUAL_FAILURE_RATE, with_totals
 from myriad_modelbuilder.scheduler.planning.workload import Workload
 
 
@@ -26,6 +26,7 @@ def rank_plans(
     pools: Mapping[str, Pool],
     between_pools_bytes_per_s: float = 5e9,
     each: int = 3,
+    failure_rate: float = USUAL_FAILURE_RATE,
 ) -> PlanRanking:
     """The best `each` plans on the pools that the job names or, if none, on every single pool."""
     workload, plans, refusals = Workload.of(spec), [], {}
@@ -40,7 +41,8 @@ def rank_plans(
         designs = [candidate.design for candidate in found]
         for index, candidate in enumerate(found):
             if candidate.design not in designs[:index]:
-                plans.append(with_totals(_ideal_plan(workload, candidate, group), spec, pools))
+                plan = _ideal_plan(workload, candidate, group)
+                plans.append(with_totals(plan, spec, pools, failure_rate))
     plans.sort(key=lambda plan: -plan.tokens_per_s)
     return PlanRanking(plans, refusals)
 

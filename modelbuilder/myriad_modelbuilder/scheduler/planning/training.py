@@ -6,6 +6,7 @@ from myriad_modelbuilder.scheduler.planning.candidate import Candidate, Evaluati
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.plan_fields import (
     footprint,
+    memory_warnings,
     plan_layout,
     pool_share,
     uplink_rates,
@@ -43,6 +44,7 @@ def evaluate_training(run: TrainingRun, layout: Layout, ranks: Ranks) -> Evaluat
         memory_bytes=round(estimate.memory.total_bytes),
         memory_capacity_bytes=round(estimate.memory.capacity_bytes),
         basis="calibrated" if estimate.basis == "calibrated" else "datasheet",
+        warnings=memory_warnings(estimate.memory),
         **footprint([ranks]),
     )
     return Evaluation(plan, uplink_rates([ranks], [estimate.uplink_bytes_per_step], plan.step_s))

@@ -66,6 +66,7 @@ class Starter:
         choice, pools = self._choose(cache, pending, offers), cache.state.inventory.pools
         if choice.solver_gain is not None:
             self.record.add(choice.solver_gain)
+        rate = policy.expected_failure_rate
         return Start(
             job,
             choice.gangs,
@@ -73,8 +74,8 @@ class Starter:
             priority,
             checkpoint_policy_for(spec, choice.plan, policy),
             startup_s(job),
-            plan=with_totals(choice.plan, spec, pools),
-            runner_up=choice.runner_up and with_totals(choice.runner_up, spec, pools),
+            plan=with_totals(choice.plan, spec, pools, rate),
+            runner_up=choice.runner_up and with_totals(choice.runner_up, spec, pools, rate),
             traffic=choice.traffic,
             slots=slots_for(cache, pending, choice.gangs),
         )

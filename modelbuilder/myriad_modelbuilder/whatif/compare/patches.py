@@ -23,7 +23,10 @@ from myriad_modelbuilder.whatif.replay.scenario import JobArrival, Place, within
 Named = TypeVar("Named", PoolSpec, TenantSpec)
 
 # These describe one system's hardware, and say nothing true of another's.
-_OF_THE_OLD_SYSTEM = ("chips_per_pod", "pod_sizes", "nic_gbps_per_chip", "price_per_chip_hour")
+_OF_THE_OLD_SYSTEM = (
+    *("chips_per_pod", "pod_sizes", "nic_gbps_per_chip", "price_per_chip_hour"),
+    *("purchase_price_per_chip", "life_years", "price_per_kwh"),
+)
 _DURATIONS = ("ageing", "fair_share_half_life", "recovery_deadline")
 
 

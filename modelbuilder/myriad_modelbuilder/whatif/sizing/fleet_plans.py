@@ -9,8 +9,8 @@ from myriad.specs.jobs import SimulatedServeSpec
 from myriad_hwsim.inference import Elapsed, estimate_serving
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Ranks
-from myriad_modelbuilder.scheduler.planning.plan_fields import cost_and_power, totals
 from myriad_modelbuilder.scheduler.planning.serving import serving_stage
+from myriad_modelbuilder.scheduler.planning.totals import Span, cost_and_power, totals, with_price
 from myriad_modelbuilder.scheduler.planning.workload import Workload
 from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage
 from myriad_modelbuilder.whatif.serving.outcome import quantile
@@ -41,7 +41,11 @@ def stage_plan(stage: FleetStage) -> StagePlan:
 
 
 def running_cost(stages: Sequence[FleetStage]) -> tuple[float, float]:
-    return cost_and_power([(stage.design.pool, stage.chips) for stage in stages])
+    return cost_and_power(_held(stages))
+
+
+def _held(stages: Sequence[FleetStage]) -> list[tuple[Pool, int]]:
+    return [(stage.design.pool, stage.chips) for stage in stages]
 
 
 def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
@@ -64,9 +68,13 @@ def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
     cached_bytes = memory.kv_bytes_per_request * -(-design.concurrency // memory.attention_dp)
     peak_flops_per_s = sum(it.chips * it.design.timer.peak_flops_per_s for it in fleet.stages)
     hourly, watts = running_cost(fleet.stages)
+    span = Span(spec.duration, spec.duration, spec.duration) if spec.duration else None
     return FleetPlan(
         pools=tuple(dict.fromkeys(stage.pool for stage in stages)),
-        shares=tuple(PoolShare(**dict(stage)) for stage in stages),
+        shares=tuple(
+            with_price(PoolShare(**dict(plan)), stage.design.pool)
+            for plan, stage in zip(stages, fleet.stages, strict=True)
+        ),
         stages=stages,
         layout=stages[-1].layout,
         replicas=sum(stage.replicas for stage in stages),
@@ -92,7 +100,7 @@ def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
         concurrency=design.concurrency,
         power_kw=watts / 1e3,
         cost_per_hour=hourly if hourly < math.inf else None,
-        **totals(hourly, watts, rate * spec.output_tokens, spec.duration),
+        **totals(_held(fleet.stages), rate * spec.output_tokens, span),
     )
 
 

@@ -115,7 +115,9 @@ def test_the_model_is_described_from_its_config(launch):
 def test_no_text_of_a_config_reaches_the_arguments(launch_of):
     fields = ("rope_theta", "rms_norm_eps", "routed_scaling_factor", "n_group", "rope_scaling")
     config = builtin_config("deepseek-v3") | dict.fromkeys(fields, "$(words)")
-    assert "words" not in " ".join(launch_of({"name": "words", "config": config}, Layout()).arguments)
+    assert "words" not in " ".join(
+        launch_of({"name": "words", "config": config}, Layout()).arguments
+    )
 
 
 def test_a_shell_expands_the_arguments_from_one_variable(launch_of, tmp_path):

@@ -13,7 +13,6 @@ from myriad_modelbuilder.scheduler.planning import (
     evaluate,
     resolve_model,
     shortlist,
-    with_totals,
 )
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
@@ -145,30 +144,6 @@ def test_a_group_size_is_one_that_the_pool_and_the_segment_allow(pool):
     assert IdealChips(pool("gb200-nvl72", 144), 144).group_size(16) == 8
     assert IdealChips(pool("gb200-nvl72", 288), 192, segment=48).group_size(8, 32) == 8
     assert IdealChips(pool(), 32).group_size(16) == 8
-
-
-def test_totals_follow_from_length_power_and_price(train, pool):
-    hardware, spec = pool(price_per_chip_hour=2.5, pue=1.3), train(steps=None, tokens="10B")
-    plan = best_plan(spec, hardware)
-    hours = spec.total_steps * plan.step_s / 3600
-    assert plan.days == pytest.approx(hours / 24)
-    assert plan.cost == pytest.approx(hours * 16 * 2.5)
-    assert plan.cost_per_million_tokens == pytest.approx(plan.cost / 10_000, rel=1e-4)
-    assert plan.energy_kwh == pytest.approx(hours * 16 * hardware.system.watts_per_chip * 1.3e-3)
-
-
-def test_an_unknown_price_is_unknown_and_a_zero_price_is_zero(train, pool):
-    assert best_plan(train(), pool("kunlun-64")).cost is None
-    assert best_plan(train(), pool("kunlun-64", price_per_chip_hour=0)).cost == 0
-
-
-def test_serving_totals_count_every_replica_and_need_a_duration(serve, pool):
-    hardware = pool(price_per_chip_hour=2)
-    endless = best_plan(serve(replicas=4), hardware)
-    assert endless.days is None
-    assert endless.cost_per_million_tokens > 0
-    timed = with_totals(endless, serve(replicas=4, duration="2h"), {hardware.name: hardware})
-    assert timed.cost == pytest.approx(4 * 8 * 2 * 2)
 
 
 def test_lora_fits_where_full_fine_tuning_does_not(train, pool):

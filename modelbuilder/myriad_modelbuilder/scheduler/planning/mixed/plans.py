@@ -26,6 +26,7 @@ from myriad_modelbuilder.scheduler.planning.mixed.layers import layer_splits
 from myriad_modelbuilder.scheduler.planning.mixed.shares import in_proportion
 from myriad_modelbuilder.scheduler.planning.plan_fields import (
     footprint,
+    memory_warnings,
     plan_layout,
     pool_share,
     uplink_rates,
@@ -85,6 +86,7 @@ def evaluate_mixed(run: TrainingRun, design: MixedDesign, sides: Sequence[Ranks]
         memory_capacity_bytes=round(fullest.capacity_bytes),
         basis="datasheet",
         efficiency=tokens_per_s / apart if all(design.alone) else None,
+        warnings=memory_warnings(fullest),
         **footprint(sides),
     )
     return Evaluation(plan, uplink_rates(sides, uplinks, step_s))
