@@ -21,6 +21,7 @@ from myriad.errors import (
     Unauthenticated,
     Unavailable,
 )
+from myriad.reporting import report
 
 if TYPE_CHECKING:
     from myriad.access import AuditEntry, Caller, Confirmation, NewToken, Secret, Token, TokenState
@@ -222,6 +223,7 @@ __all__ = [
     "Unauthenticated",
     "Unavailable",
     "Usage",
+    "report",
     "using_encoding",
 ]
 
