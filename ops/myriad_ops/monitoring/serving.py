@@ -6,9 +6,9 @@ from itertools import product
 
 from prometheus_client import Histogram, Metric
 
+from myriad.replies import TokenUsage
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.ids import number_in
-from myriad_modelbuilder.models.serving.requests import TokenUsage
 from myriad_modelbuilder.models.serving.wiring import Serving
 from myriad_ops.monitoring.families import counter, gauge
 

@@ -3,17 +3,18 @@
 import asyncio
 from dataclasses import dataclass
 
-from myriad_modelbuilder.models.serving.requests import ChatRequest, Message, Tool
+from myriad.specs.chat import ToolSpec
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Message
 
-WEATHER = Tool(
-    "get_weather",
-    "Get the weather in a city.",
-    {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
+WEATHER = ToolSpec(
+    name="get_weather",
+    description="Get the weather in a city.",
+    parameters={"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
 )
-LAMP = Tool(
-    "set_lamp",
-    "Switch the lamp.",
-    {"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"]},
+LAMP = ToolSpec(
+    name="set_lamp",
+    description="Switch the lamp.",
+    parameters={"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"]},
 )
 
 

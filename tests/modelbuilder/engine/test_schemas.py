@@ -5,7 +5,7 @@ import json
 import jsonschema
 import pytest
 
-from myriad_modelbuilder.models.serving.requests import Tool
+from myriad.specs.chat import ToolSpec
 from tests.modelbuilder.engine.talking import LAMP, ask, replies
 
 WORD = {"type": "string", "maxLength": 6}
@@ -32,7 +32,7 @@ SCHEMAS = [
 @pytest.mark.parametrize("schema", SCHEMAS)
 def test_answers_and_arguments_are_valid(replica, schema):
     schema = {"type": "object", **schema}
-    tools = {"tools": (Tool("set", "", schema),), "tool_choice": "required"}
+    tools = {"tools": (ToolSpec(name="set", parameters=schema),), "tool_choice": "required"}
     sampled = {"temperature": 1.5, "max_tokens": 150, "parallel_tool_calls": False}
 
     *answers, called = replies(
@@ -49,7 +49,7 @@ def test_answers_and_arguments_are_valid(replica, schema):
 
 
 def test_a_tool_may_take_nothing_and_its_name_may_begin_anothers(replica):
-    tools = (Tool("set", "", {}), LAMP)
+    tools = (ToolSpec(name="set", parameters={}), LAMP)
     fields = {"tool_choice": "required", "parallel_tool_calls": False, "max_tokens": 60}
     requests = [ask("Go", tools=tools, temperature=50, seed=seed, **fields) for seed in range(12)]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from myriad import Conflict, InvalidInput, NotFound, Overloaded, Unavailable
-from myriad.replies import Endpoint, ToolCall
+from myriad.replies import Endpoint, TokenLogprob, TokenUsage, ToolCall
 from myriad.specs.chat import ChatSpec
 from myriad.specs.routes import load_route
 from myriad_kernel.store.database import open_database
@@ -18,13 +18,7 @@ from myriad_modelbuilder.models.routing.router import Router
 from myriad_modelbuilder.models.routing.trainer import Trainer
 from myriad_modelbuilder.models.serving.backend import Capabilities, Chunk, Origin, joined
 from myriad_modelbuilder.models.serving.gateway import Gateway
-from myriad_modelbuilder.models.serving.requests import (
-    ChatRequest,
-    Delta,
-    Message,
-    TokenLogprob,
-    TokenUsage,
-)
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Message
 from myriad_modelbuilder.models.serving.usage import Ledger
 from tests.scored_tables import easy_and_hard
 
@@ -56,9 +50,19 @@ class Model:
                     raise step
                 self.tokens += 1
                 told = step and request.top_logprobs is not None
-                logprobs = (TokenLogprob("x", math.log(step), b"x"),) if told else ()
+                logprobs = (
+                    (TokenLogprob(token="x", logprob=math.log(step), token_bytes=b"x", top=[]),)
+                    if told
+                    else ()
+                )
                 finish = "stop" if count == len(self.steps) else None
-                delta = Delta(f"{self.name} ", (), logprobs, finish, TokenUsage(10, count))
+                delta = Delta(
+                    f"{self.name} ",
+                    (),
+                    logprobs,
+                    finish,
+                    TokenUsage(input_tokens=10, output_tokens=count),
+                )
                 yield Chunk(delta, Origin(self.name, self.capabilities.version))
         finally:
             self.running -= 1
@@ -125,7 +129,7 @@ def test_a_learned_route_asks_one_model_and_outlives_the_server(site, engine, le
     site.apply(trained=learned)
     assert (site.who(EASY), site.who(HARD)) == ("small", "large")
     assert (site.small.calls, site.large.calls) == (1, 1)
-    assert (site.ask(EASY).cost, site.ask(HARD).cost) == (1, 10)
+    assert (site.ask(EASY).delta.usage.cost, site.ask(HARD).delta.usage.cost) == (1, 10)
     restarted = Site(engine)
     assert (restarted.who(EASY), restarted.who(HARD)) == ("small", "large")
 
@@ -150,13 +154,20 @@ def test_models_stand_in_for_trained_ones_and_others_are_spares(site, learned):
 def test_a_cascade_shows_only_the_reply_that_it_accepts_and_bills_both(site, stream):
     site.apply(escalate_below=0.8)
     sure = site.ask(stream=stream)
-    assert (sure.origin.model, sure.cost, sure.delta.logprobs) == ("small", 10 + 2 * 3, ())
+    assert (sure.origin.model, sure.delta.usage.cost, sure.delta.logprobs) == (
+        "small",
+        10 + 2 * 3,
+        (),
+    )
     assert len(site.ask(stream=stream, logprobs=True).delta.logprobs) == 3
 
     site.small.steps, site.small.tokens = (0.9, 0.5, *[0.9] * 50), 0
     unsure = site.ask(stream=stream)
-    assert (unsure.origin.model, unsure.cost) == ("large", 10 + 2 * 2 + 100)
-    assert (unsure.delta.usage, site.small.tokens) == (TokenUsage(20, 5), 2)
+    assert (unsure.origin.model, unsure.delta.usage.cost) == ("large", 10 + 2 * 2 + 100)
+    assert (unsure.delta.usage, site.small.tokens) == (
+        TokenUsage(input_tokens=20, output_tokens=5, cost=114),
+        2,
+    )
     small, large = site.router.get("default", "r").models
     assert (small.answered, small.escalated, small.cost, large.cost) == (2, 1, 46, 100)
 
@@ -176,7 +187,7 @@ def test_a_request_goes_only_to_a_model_that_can_take_it(site):
     assert site.who(tools=[TOOL]) == site.who("word " * 2000) == "large"
     assert site.who(max_tokens=4000) == "large"
     assert site.who(picture) == site.who("word " * 8000) == "eyes"
-    assert (site.small.calls, site.ask().cost) == (1, None)
+    assert (site.small.calls, site.ask().delta.usage.cost) == (1, None)
 
     site.apply()
     assert site.who("word " * 8000) == "large"
@@ -192,7 +203,7 @@ def test_a_model_that_fails_is_passed_over(site, step, stream):
     site.apply(models=[{"name": "small", "call_price": 1, "timeout": 0.02}, PRICED[1]])
     site.small.steps = (step,)
     reply = site.ask(stream=stream)
-    assert (reply.origin.model, reply.cost) == ("large", 100)
+    assert (reply.origin.model, reply.delta.usage.cost) == ("large", 100)
     assert site.router.get("default", "r").models[0].failed == 1
     timed_out = site.router.get("default", "r").models[0].failure == "It took over 0.02 s."
     assert timed_out != isinstance(step, Exception)
@@ -202,7 +213,7 @@ def test_a_reply_that_breaks_off_is_replaced_unless_it_has_been_read(site):
     site.apply()
     site.small.steps = (0.9, Unavailable("Lost."))
     reply = site.ask()
-    assert (reply.origin.model, reply.cost) == ("large", 112)
+    assert (reply.origin.model, reply.delta.usage.cost) == ("large", 112)
     with pytest.raises(Unavailable, match="Lost"):
         site.ask(stream=True)
 
@@ -238,7 +249,7 @@ def test_only_an_exact_repeat_within_a_tenant_is_cached(site):
     site.apply(cache="1h", models=["eyes"])
     site.apply("vision", cache="1h", models=["eyes"])
     first, again = site.ask(stream=True), site.ask()
-    assert (again.delta.text, again.cost, again.delta.usage) == (first.delta.text, 0, TokenUsage(0))
+    assert (again.delta.text, again.delta.usage) == (first.delta.text, TokenUsage(cost=0))
     site.ask(tenant="vision")
     site.ask(seed=1)
     site.ask([{"image": b"one"}])

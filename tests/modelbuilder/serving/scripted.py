@@ -8,10 +8,11 @@ from pathlib import Path
 from sqlalchemy import create_engine
 
 from myriad import InvalidInput, NotFound, ServeSpec
+from myriad.replies import TokenUsage
 from myriad.specs.chat import ChatSpec
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_modelbuilder.models.registry.versions import ModelFiles, ResolvedModel
-from myriad_modelbuilder.models.serving.requests import Delta, TokenUsage
+from myriad_modelbuilder.models.serving.requests import Delta
 from myriad_modelbuilder.models.serving.wiring import Serving
 from myriad_modelbuilder.store.serving import model_usage
 
@@ -59,7 +60,7 @@ class Worker:
                     await self._step()
                 assert adapter is None or adapter in self.adapters
                 finish = "length" if count == request.max_tokens else None
-                usage = TokenUsage(PROMPT_TOKENS, count)
+                usage = TokenUsage(input_tokens=PROMPT_TOKENS, output_tokens=count)
                 yield Delta(f"{adapter or self.base} ", finish_reason=finish, usage=usage)
         finally:
             self.running -= 1

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from myriad import Unavailable
+from myriad.replies import TokenUsage
 from myriad_kernel.store.database import open_database
-from myriad_modelbuilder.models.serving.requests import TokenUsage
 from myriad_modelbuilder.models.serving.usage import Ledger
 from myriad_modelbuilder.store import migrate
 
@@ -27,7 +27,9 @@ def test_batches_add_up_and_outlive_the_server(engine, monkeypatch):
     ledger, now_s = Ledger(engine), time.time()
     for hours_ago, tenant in [(30, "a"), (0, "a"), (0, "a"), (0, "b")]:
         monkeypatch.setattr(time, "time", lambda hours=hours_ago: now_s - hours * 3600)
-        ledger.count(tenant, "m", TokenUsage(10, 0 if tenant == "b" else 3))
+        ledger.count(
+            tenant, "m", TokenUsage(input_tokens=10, output_tokens=0 if tenant == "b" else 3)
+        )
         ledger.store()
 
     restarted = Ledger(engine)
@@ -37,7 +39,7 @@ def test_batches_add_up_and_outlive_the_server(engine, monkeypatch):
 
 def test_counts_wait_out_a_database_that_cannot_be_written(engine):
     ledger = Ledger(engine)
-    ledger.count("a", "m", TokenUsage(10, 3))
+    ledger.count("a", "m", TokenUsage(input_tokens=10, output_tokens=3))
     with closing(sqlite3.connect(engine.url.database)) as other:
         other.execute("BEGIN IMMEDIATE")
         with pytest.raises(Unavailable):

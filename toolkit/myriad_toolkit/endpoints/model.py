@@ -16,13 +16,7 @@ from myriad_modelbuilder.models.serving.backend import (
     Embedded,
     Origin,
 )
-from myriad_modelbuilder.models.serving.requests import (
-    ChatRequest,
-    Delta,
-    FinishReason,
-    Message,
-    TokenUsage,
-)
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, FinishReason, Message
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.apps.validation import MODEL_PREFIX
@@ -137,10 +131,9 @@ def _ending(run: Run, unsent: str, request: ChatRequest) -> Chunk:
         except ValueError as error:
             raise InvalidInput(f"response_format: {error}.") from None
         require_fit(run.output, schema, f"response_format: the output of {run.id}")
-    usage = TokenUsage(run.usage.input_tokens, run.usage.output_tokens, run.usage.cpu_s)
     ended = cast(FinishReason, run.cut_off or "stop")
-    delta = Delta(text=unsent + sources_of(run), finish_reason=ended, usage=usage)
-    return Chunk(delta, _origin(run), run.usage.cost)
+    delta = Delta(text=unsent + sources_of(run), finish_reason=ended, usage=run.usage)
+    return Chunk(delta, _origin(run))
 
 
 def _origin(of: App | Run) -> Origin:

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from myriad.errors import MyriadError
 from myriad.registry import Task
-from myriad.replies import Endpoint, ExtraFields, ToolCall
+from myriad.replies import Endpoint, ExtraFields, TokenUsage, ToolCall
 from myriad_modelbuilder.models.serving.backend import (
     Backend,
     Capabilities,
@@ -18,12 +18,7 @@ from myriad_modelbuilder.models.serving.backend import (
     Origin,
 )
 from myriad_modelbuilder.models.serving.provider_requests import chat_body
-from myriad_modelbuilder.models.serving.requests import (
-    ChatRequest,
-    Delta,
-    Embeddings,
-    TokenUsage,
-)
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Embeddings
 from myriad_toolkit import plugins
 from myriad_toolkit.providers.protocol import ModelProvider, Reasoning, ReplyEnd
 
@@ -85,10 +80,12 @@ class _PluginBackend:
                         calls |= isinstance(part, ToolCall)
                         yield Chunk(_delta(part), self._origin)
         reason = end.finish_reason or ("tool_calls" if calls else "stop")
-        usage = TokenUsage(end.input_tokens, end.output_tokens)
+        usage = TokenUsage(
+            input_tokens=end.input_tokens, output_tokens=end.output_tokens, cost=end.cost
+        )
         extra = ExtraFields(message=end.extra_fields)
         last = Delta(finish_reason=reason, usage=usage, extra_fields=extra)
-        yield Chunk(last, self._origin, end.cost)
+        yield Chunk(last, self._origin)
 
     async def embed(self, texts: Sequence[str]) -> Embedded:
         with _plugin_errors(self._plugin):
@@ -96,7 +93,7 @@ class _PluginBackend:
             vectors = _VECTORS.validate_python(given)
             if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1:
                 raise ValueError("embed() should return a vector of one length for each text")
-        return Embedded(Embeddings(vectors, TokenUsage(0)), self._origin)
+        return Embedded(Embeddings(vectors, TokenUsage()), self._origin)
 
 
 def _made(name: str) -> ModelProvider:

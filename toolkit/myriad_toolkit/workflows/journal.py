@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import structlog
@@ -12,6 +12,7 @@ from myriad.apps import Citation, RunEvent, RunState, RunStep
 from myriad.errors import InvalidInput, MyriadError
 from myriad.replies import TokenUsage
 from myriad.specs.apps import DEEPEST_DATA, is_within
+from myriad_modelbuilder.models.serving.requests import total_usage
 from myriad_toolkit.store.runs import RunRecord, RunStore, StepRecord
 from myriad_toolkit.values.rendering import Skipped
 from myriad_toolkit.values.types import as_text
@@ -132,7 +133,7 @@ class Journal:
         def record(usage: TokenUsage, is_estimate: bool) -> None:
             readings[index] = usage, is_estimate
             usages, estimates = zip(*readings, strict=True)
-            self._change(path, usage=total(usages), usage_estimated=any(estimates))
+            self._change(path, usage=total_usage(usages), usage_estimated=any(estimates))
 
         return record
 
@@ -154,7 +155,7 @@ class Journal:
             self._publish(RunEvent(restart=True))
 
     def usage_under(self, path: str) -> TokenUsage:
-        return total(step.usage for step in self.steps.values() if _is_under(step.path, path))
+        return total_usage([s.usage for s in self.steps.values() if _is_under(s.path, path)])
 
     def spent(self) -> dict[str, Any]:
         """The run's fields about its usage."""
@@ -224,17 +225,6 @@ def as_stored(value: Any) -> tuple[Any, int]:
         if len(text) <= LARGEST_VALUE_BYTES:
             return from_json(text), len(text)
     raise InvalidInput(f"A result may take 1 MiB, and nest {DEEPEST_DATA} deep.", "RUN_TOO_LARGE")
-
-
-def total(usages: Iterable[TokenUsage]) -> TokenUsage:
-    parts = list(usages)
-    costs = [part.cost for part in parts if part.cost is not None]
-    return TokenUsage(
-        input_tokens=sum(part.input_tokens for part in parts),
-        output_tokens=sum(part.output_tokens for part in parts),
-        cpu_s=sum(part.cpu_s for part in parts),
-        cost=sum(costs) if costs else None,
-    )
 
 
 def _too_many_steps() -> InvalidInput:

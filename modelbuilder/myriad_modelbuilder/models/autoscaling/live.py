@@ -3,12 +3,12 @@
 import asyncio
 import time
 
+from myriad.replies import TokenUsage
 from myriad.specs.scaling import Autoscale
 from myriad_kernel.controller import Controller
 from myriad_modelbuilder.models.autoscaling.autoscaler import Autoscaler, Decision
 from myriad_modelbuilder.models.autoscaling.observation import PERIOD_S, Tally
 from myriad_modelbuilder.models.serving.deployment import Deployment, Deployments
-from myriad_modelbuilder.models.serving.requests import TokenUsage
 
 
 class _Watch:

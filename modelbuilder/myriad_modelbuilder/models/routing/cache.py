@@ -8,13 +8,14 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from myriad.replies import ToolCall
+from pydantic import BaseModel
+
 from myriad_modelbuilder.models.serving.backend import Chunk
 from myriad_modelbuilder.models.serving.requests import ChatRequest
 
 _CAPACITY_BYTES = 64 * 2**20
 # Roughly what Python takes for an entry, a character and a token's log-probability.
-_ENTRY_BYTES, _CHARACTER_BYTES, _LOGPROB_BYTES = 1000, 4, 250
+_ENTRY_BYTES, _CHARACTER_BYTES, _LOGPROB_BYTES = 1000, 4, 700
 
 
 class _Entry(NamedTuple):
@@ -62,7 +63,7 @@ def cache_key(route_identity: str, request: ChatRequest) -> bytes:
 def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return hashlib.sha256(value).hexdigest()
-    if isinstance(value, ToolCall):
+    if isinstance(value, BaseModel):
         return vars(value)
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from myriad.errors import InvalidInput, Unavailable
+from myriad.replies import TokenUsage
 from myriad.specs.routes import RouteModel, RouteSpec
 from myriad_modelbuilder.models.serving.backend import Backend
-from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, TokenUsage
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Image
 
 # The server has no tokenizer. A model that this guess overfills says so, and the next is asked.
 _BYTES_PER_TOKEN = 4

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 import structlog
 
 from myriad.errors import InvalidInput, MyriadError, Overloaded, Unavailable
+from myriad.replies import TokenUsage
 from myriad_modelbuilder.models.routing.cache import ReplyCache, cache_key
 from myriad_modelbuilder.models.routing.chooser import confidence_of
 from myriad_modelbuilder.models.routing.members import RouteMember, ServedMember
 from myriad_modelbuilder.models.routing.route import LiveRoute, ModelAttempt
 from myriad_modelbuilder.models.serving.backend import Capabilities, Chunk, Embedded, joined
-from myriad_modelbuilder.models.serving.requests import ChatRequest, TokenUsage
+from myriad_modelbuilder.models.serving.requests import ChatRequest, total_usage
 
 log = structlog.get_logger()
 
@@ -27,7 +28,7 @@ class Bill:
         self._calls: list[tuple[RouteMember, TokenUsage]] = []
 
     def open(self, member: RouteMember) -> None:
-        self._calls.append((member, TokenUsage(0)))
+        self._calls.append((member, TokenUsage()))
         member.spent += member.call_price or 0
 
     def stamped(self, chunk: Chunk) -> Chunk:
@@ -36,15 +37,10 @@ class Bill:
         if chunk.delta.usage:
             self._calls[-1] = member, chunk.delta.usage
             member.spent += member.cost_of(chunk.delta.usage) - member.cost_of(before)
-        usages = [usage for _, usage in self._calls]
-        total = TokenUsage(
-            sum(usage.input_tokens for usage in usages),
-            sum(usage.output_tokens for usage in usages),
-            sum(usage.cpu_s for usage in usages),
-        )
         priced = all(member.call_price is not None for member, _ in self._calls)
         cost = sum(member.cost_of(usage) for member, usage in self._calls) if priced else None
-        return Chunk(replace(chunk.delta, usage=total), chunk.origin, cost)
+        total = total_usage([usage for _, usage in self._calls]).model_copy(update={"cost": cost})
+        return Chunk(replace(chunk.delta, usage=total), chunk.origin)
 
     @property
     def is_itemised(self) -> bool:
@@ -72,8 +68,8 @@ class RouteBackend:
         if (reply := self.cache.get(key)) and self.route.still_serves(reply.origin):
             self.route.cache_hits += 1
             extra = reply.delta.extra_fields.model_copy(update={"usage": {}})
-            unpaid = replace(reply.delta, usage=TokenUsage(0), extra_fields=extra)
-            yield replace(reply, delta=unpaid, cost=0.0)
+            unpaid = replace(reply.delta, usage=TokenUsage(cost=0.0), extra_fields=extra)
+            yield replace(reply, delta=unpaid)
             return
         said = []
         async with aclosing(self._answer(request, stream)) as chunks:

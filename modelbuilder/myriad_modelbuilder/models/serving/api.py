@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import asdict
-from typing import Any
 
 from myriad.resources import Role
 from myriad.specs.chat import ChatSpec, EmbedSpec
@@ -49,7 +48,7 @@ class InferenceService:
         return pb.EmbedResponse(
             **asdict(embedded.origin),
             embeddings=[pb.Embedding(values=vector) for vector in embedded.embeddings.vectors],
-            usage=pb.TokenUsage(**asdict(embedded.embeddings.usage), cost=embedded.cost),
+            usage=to_message(pb.TokenUsage, embedded.embeddings.usage),
         )
 
     @needs(Role.VIEWER)
@@ -70,6 +69,4 @@ class InferenceService:
 
 
 def _reply(chunk: Chunk) -> pb.ChatReply:
-    fields: dict[str, Any] = asdict(chunk.delta) | asdict(chunk.origin)
-    fields["usage"]["cost"] = chunk.cost
-    return to_message(pb.ChatReply, fields)
+    return to_message(pb.ChatReply, asdict(chunk.origin) | vars(chunk.delta))

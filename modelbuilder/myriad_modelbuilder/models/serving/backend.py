@@ -41,11 +41,10 @@ class Origin:
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
-    """A delta, and who wrote it. Like its usage, `cost` is the total so far."""
+    """A delta, and who wrote it."""
 
     delta: Delta
     origin: Origin
-    cost: float | None = None
     # Which reply it belongs to, when several were asked for.
     choice: int = 0
 
@@ -61,7 +60,6 @@ class Chunk:
 class Embedded:
     embeddings: Embeddings
     origin: Origin
-    cost: float | None = None
 
 
 class Backend(Protocol):

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Protocol
 
 from myriad.errors import MyriadError, NotFound, Overloaded, Unavailable
-from myriad.replies import Endpoint
+from myriad.replies import Endpoint, TokenUsage
 from myriad.specs.real_jobs import ServeSpec
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_modelbuilder.models.registry.registry import Registry
@@ -22,7 +22,7 @@ from myriad_modelbuilder.models.serving.backend import (
 )
 from myriad_modelbuilder.models.serving.pool import ReplicaPool
 from myriad_modelbuilder.models.serving.remote import Providers
-from myriad_modelbuilder.models.serving.requests import ChatRequest, TokenUsage
+from myriad_modelbuilder.models.serving.requests import ChatRequest
 
 # A request that itself kills replicas must not kill them for ever.
 _MOST_TRIES = 3
@@ -179,7 +179,7 @@ class _Stopwatch:
                 )
         if last and self._first_token_s is not None:
             for observer in self._observers:
-                observer.finished(self._job_id, usage or TokenUsage(0), now_s - self._first_token_s)
+                observer.finished(self._job_id, usage or TokenUsage(), now_s - self._first_token_s)
 
 
 class Deployments:

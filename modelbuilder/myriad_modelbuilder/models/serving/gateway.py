@@ -8,21 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound, suggest
-from myriad.replies import Endpoint, ToolCall
+from myriad.replies import Endpoint, TokenUsage, ToolCall
 from myriad.specs.chat import ChatMessage, ChatSpec, EmbedSpec
 from myriad_modelbuilder.models.serving.backend import Backend, Chunk, Embedded, Source, joined
 from myriad_modelbuilder.models.serving.concurrency import merged
 from myriad_modelbuilder.models.serving.health import CallHealth
-from myriad_modelbuilder.models.serving.requests import (
-    ChatRequest,
-    Image,
-    Message,
-    TokenUsage,
-    Tool,
-)
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, Message, total_usage
 from myriad_modelbuilder.models.serving.usage import Ledger
 
 _OWNERS = {"route": "a route", "app": "an app", "plugin": "a plug-in"}
+_NO_USAGE = TokenUsage()
 
 
 class Gateway:
@@ -128,7 +123,7 @@ class Gateway:
 
     def _count(self, tenant: str, name: str, backend: Backend, usage: TokenUsage) -> None:
         if self._ledger:
-            own = usage if backend.capabilities.counts_tokens else TokenUsage(0)
+            own = usage if backend.capabilities.counts_tokens else _NO_USAGE
             self._ledger.count(tenant, name, own)
 
 
@@ -137,39 +132,30 @@ class _Totals:
 
     def __init__(self) -> None:
         self._usages: dict[int, TokenUsage] = {}
-        self._costs: dict[int, float] = {}
 
     def note(self, choice: int, chunk: Chunk) -> None:
-        self._usages[choice] = chunk.delta.usage or self._usages.get(choice, TokenUsage(0))
-        if chunk.cost is not None:
-            self._costs[choice] = chunk.cost
+        self._usages[choice] = chunk.delta.usage or self._usages.get(choice, _NO_USAGE)
 
     @property
     def usage(self) -> TokenUsage | None:
         """None until a model has taken the request."""
-        if not (usages := self._usages.values()):
-            return None
-        return TokenUsage(
-            max(usage.input_tokens for usage in usages),
-            sum(usage.output_tokens for usage in usages),
-            sum(usage.cpu_s for usage in usages),
-        )
+        if len(usages := self._usages.values()) < 2:
+            return next(iter(usages), None)
+        prompt_tokens = max(usage.input_tokens for usage in usages)
+        return total_usage(usages).model_copy(update={"input_tokens": prompt_tokens})
 
     def stamped(self, choice: int, chunk: Chunk) -> Chunk:
-        cost = sum(self._costs.values()) if self._costs else None
         delta = replace(chunk.delta, usage=self.usage)
         if len(self._usages) > 1:  # A provider's details are of one call.
             delta = replace(delta, extra_fields=delta.extra_fields.model_copy(update={"usage": {}}))
-        return Chunk(delta, chunk.origin, cost, choice)
+        return Chunk(delta, chunk.origin, choice)
 
 
 def _request(spec: ChatSpec, caller: str) -> ChatRequest:
     return ChatRequest(
         messages=tuple(map(_message, spec.messages)),
         tools=tuple(
-            Tool(tool.name, tool.description, tool.parameters, tool.strict, tool.extra_fields)
-            for tool in spec.tools
-            if not spec.allowed_tools or tool.name in spec.allowed_tools
+            tool for tool in spec.tools if not spec.allowed_tools or tool.name in spec.allowed_tools
         ),
         tool_choice=spec.tool_choice,
         parallel_tool_calls=spec.parallel_tool_calls,

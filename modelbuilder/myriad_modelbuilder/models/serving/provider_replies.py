@@ -6,14 +6,8 @@ from typing import Annotated, Any, ClassVar, TypeVar, cast, get_args
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import from_json, to_json
 
-from myriad.replies import ExtraFields, ToolCall
-from myriad_modelbuilder.models.serving.requests import (
-    NO_EXTRA_FIELDS,
-    Delta,
-    FinishReason,
-    TokenLogprob,
-    TokenUsage,
-)
+from myriad.replies import ExtraFields, TokenLogprob, TokenUsage, ToolCall
+from myriad_modelbuilder.models.serving.requests import NO_EXTRA_FIELDS, Delta, FinishReason
 
 
 class _Read(BaseModel):
@@ -68,7 +62,7 @@ class _Usage(_Read):
     completion_tokens: Annotated[int, Field(ge=0, lt=2**31)] = 0
 
     def tokens(self) -> TokenUsage:
-        return TokenUsage(self.prompt_tokens, self.completion_tokens)
+        return TokenUsage(input_tokens=self.prompt_tokens, output_tokens=self.completion_tokens)
 
 
 class ProviderReply(_Read):
@@ -129,8 +123,8 @@ class _Token(_Read):
 
     def read(self) -> TokenLogprob:
         encoded = self.token.encode() if self.bytes is None else bytes(self.bytes)
-        top = tuple(token.read() for token in self.top_logprobs)
-        return TokenLogprob(self.token, self.logprob, encoded, top)
+        top = [token.read() for token in self.top_logprobs]
+        return TokenLogprob(token=self.token, logprob=self.logprob, token_bytes=encoded, top=top)
 
 
 class _Logprobs(_Read):

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from myriad.replies import ToolCall
-from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, Message, Tool
+from myriad.specs.chat import ToolSpec
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, Message
 
 ANY_OBJECT = {"type": "object"}
 _DEFAULTS = ChatRequest(messages=())
@@ -70,7 +71,7 @@ def _part(part: str | Image) -> dict[str, Any]:
     return {"type": "image_url", "image_url": {"url": url}}
 
 
-def _tool(tool: Tool) -> dict[str, Any]:
+def _tool(tool: ToolSpec) -> dict[str, Any]:
     function: dict[str, Any] = {
         "name": tool.name,
         "description": tool.description,

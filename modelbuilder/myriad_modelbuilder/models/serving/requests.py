@@ -1,10 +1,11 @@
 """What the gateway asks of a model, once the specs have checked it, and what it gets back."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from myriad.replies import ExtraFields, ToolCall
+from myriad.replies import ExtraFields, TokenLogprob, TokenUsage, ToolCall
+from myriad.specs.chat import ToolSpec
 
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
 # Fields of `extra_body` that change nothing a reply must hold, so a model may pass them over.
@@ -42,19 +43,10 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
-class Tool:
-    name: str
-    description: str
-    parameters: Mapping[str, Any]
-    strict: bool | None = None
-    extra_fields: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, slots=True)
 class ChatRequest:
     messages: tuple[Message, ...]
     # To force one tool, offer it alone and require a call.
-    tools: tuple[Tool, ...] = ()
+    tools: tuple[ToolSpec, ...] = ()
     tool_choice: Literal["auto", "none", "required"] = "auto"
     parallel_tool_calls: bool = True
     json_schema: Mapping[str, Any] | None = None
@@ -83,23 +75,7 @@ class ChatRequest:
         return [name for name in self.extra_body if name not in HINTS]
 
 
-@dataclass(frozen=True, slots=True)
-class TokenLogprob:
-    token: str
-    logprob: float
-    token_bytes: bytes
-    top: tuple["TokenLogprob", ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class TokenUsage:
-    input_tokens: int
-    output_tokens: int = 0
-    # This request's share of its replica's processor time, measured. Zero for a remote model.
-    cpu_s: float = 0.0
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Delta:
     """A chunk of a reply. `usage` is the total so far, and the last has a `finish_reason`."""
 
@@ -122,3 +98,14 @@ class Delta:
 class Embeddings:
     vectors: list[list[float]]
     usage: TokenUsage
+
+
+def total_usage(usages: Collection[TokenUsage]) -> TokenUsage:
+    """Its cost is that of those which have one."""
+    costs = [usage.cost for usage in usages if usage.cost is not None]
+    return TokenUsage(
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cpu_s=sum(usage.cpu_s for usage in usages),
+        cost=sum(costs) if costs else None,
+    )

@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 from sqlalchemy import Engine, func, select
 from sqlalchemy.dialects.sqlite import insert
 
-from myriad.replies import ModelUsage
+from myriad.replies import ModelUsage, TokenUsage
 from myriad_kernel.store.database import transaction
-from myriad_modelbuilder.models.serving.requests import TokenUsage
 from myriad_modelbuilder.store.serving import COUNTS, model_usage
 
 

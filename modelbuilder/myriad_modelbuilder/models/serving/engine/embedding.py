@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from myriad.errors import InvalidInput
+from myriad.replies import TokenUsage
 from myriad_modelbuilder.models.serving.engine.cpu_meter import CpuAccount, CpuMeter
 from myriad_modelbuilder.models.serving.engine.encoder import Encoder
-from myriad_modelbuilder.models.serving.requests import Embeddings, TokenUsage
+from myriad_modelbuilder.models.serving.requests import Embeddings
 
 _TOKENS_PER_ROUND = 1024
 # Texts share a batch while the shortest is at least this share of the longest.
@@ -39,7 +40,9 @@ class EmbeddingModel:
         if self._working is None or self._working.done():
             self._working = asyncio.create_task(self._run())
         vectors = await asyncio.gather(*(text.vector for text in call))
-        return Embeddings(vectors, TokenUsage(sum(map(len, rows)), cpu_s=account.cpu_s))
+        return Embeddings(
+            vectors, TokenUsage(input_tokens=sum(map(len, rows)), cpu_s=account.cpu_s)
+        )
 
     def _tokenize(self, texts: Sequence[str], account: CpuAccount) -> list[list[int]]:
         with self._meter.charging({account: 1}):

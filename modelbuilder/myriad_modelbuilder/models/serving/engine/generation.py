@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from myriad.replies import ToolCall
+from myriad.replies import TokenLogprob, TokenUsage, ToolCall
 from myriad_modelbuilder.models.serving.engine.call_syntax import CallSyntax
 from myriad_modelbuilder.models.serving.engine.cpu_meter import CpuAccount
 from myriad_modelbuilder.models.serving.engine.grammars import constraint_for
@@ -11,13 +11,7 @@ from myriad_modelbuilder.models.serving.engine.readers import TokenContext
 from myriad_modelbuilder.models.serving.engine.replies import CallReader, MarkFinder
 from myriad_modelbuilder.models.serving.engine.sampler import Sampler
 from myriad_modelbuilder.models.serving.engine.vocabulary import Detokenizer, Vocabulary
-from myriad_modelbuilder.models.serving.requests import (
-    ChatRequest,
-    Delta,
-    FinishReason,
-    TokenLogprob,
-    TokenUsage,
-)
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, FinishReason
 
 # JSON has no infinity, and this is what OpenAI gives in its place.
 _LEAST_LOGPROB = -9999.0
@@ -62,7 +56,11 @@ class Generation:
 
     @property
     def usage(self) -> TokenUsage:
-        return TokenUsage(self._input_tokens, self.output_tokens, self.account.cpu_s)
+        return TokenUsage(
+            input_tokens=self._input_tokens,
+            output_tokens=self.output_tokens,
+            cpu_s=self.account.cpu_s,
+        )
 
     def advance(self, logits: Any) -> Delta:
         binding = None if self._free else self._constraint
@@ -129,9 +127,10 @@ class Generation:
     def _logprob(self, logprobs: Any, token: int) -> TokenLogprob:
         """By the model alone: before temperature, penalties, biases and constraints."""
 
-        def entry(token: int, top: tuple[TokenLogprob, ...] = ()) -> TokenLogprob:
+        def entry(token: int, top: Sequence[TokenLogprob] = ()) -> TokenLogprob:
             data = self._vocabulary.bytes_of(token)
             logprob = max(float(logprobs[token]), _LEAST_LOGPROB)
-            return TokenLogprob(data.decode(errors="replace"), logprob, data, top)
+            text = data.decode(errors="replace")
+            return TokenLogprob(token=text, logprob=logprob, token_bytes=data, top=list(top))
 
         return entry(token, tuple(map(entry, logprobs.topk(self._top_logprobs).indices.tolist())))

@@ -10,9 +10,10 @@ from jinja2 import TemplateError
 
 from myriad.errors import InvalidInput
 from myriad.replies import ToolCall
+from myriad.specs.chat import ToolSpec
 from myriad_modelbuilder.models.serving.engine import tool_prompts
 from myriad_modelbuilder.models.serving.engine.call_syntax import TAUGHT, syntax_of_template
-from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, Message, Tool
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, Message
 
 # For a base model, which has no template. A reply ends with its end-of-text token, so that
 # tuning teaches it to stop.
@@ -62,7 +63,7 @@ class Prompts:
                 f"The model's chat template refuses these messages: {error}"
             ) from None
 
-    def _render_taught(self, messages: Sequence[Message], tools: Sequence[Tool]) -> str:
+    def _render_taught(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
         taught = tool_prompts.with_lesson(messages, tools)
         # Some templates refuse a second system message, and some leave it out.
         with suppress(TemplateError):
@@ -70,7 +71,7 @@ class Prompts:
                 return text
         return self._render(tool_prompts.without_system_role(taught))
 
-    def _render(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
+    def _render(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> str:
         offered = [{"type": "function", "function": tool_prompts.described(t)} for t in tools]
         turns = [self._turn(message) for message in messages]
         return self._apply(self._as_text(turns), self._as_text(offered), True)

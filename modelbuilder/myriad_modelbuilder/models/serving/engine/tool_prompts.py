@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from myriad.replies import ToolCall
+from myriad.specs.chat import ToolSpec
 from myriad_modelbuilder.models.serving.engine.call_syntax import TAUGHT
-from myriad_modelbuilder.models.serving.requests import Image, Message, Tool
+from myriad_modelbuilder.models.serving.requests import Image, Message
 
 RULE = (
     "You cannot see or do anything yourself. If a tool could help, reply with <tool_call>. "
@@ -16,10 +17,10 @@ RULE = (
 _CLOSING = "Answer me in words, from this result."
 
 
-def _example_tool(name: str, description: str, **types: str) -> Tool:
+def _example_tool(name: str, description: str, **types: str) -> ToolSpec:
     properties = {parameter: {"type": kind} for parameter, kind in types.items()}
     parameters = {"type": "object", "properties": properties, "required": [*types][:1]}
-    return Tool(name, description, parameters)
+    return ToolSpec(name=name, description=description, parameters=parameters)
 
 
 def _example_call(name: str, **arguments: object) -> Message:
@@ -33,7 +34,7 @@ def _example_use(name: str, result: str, answer: str, **arguments: object) -> tu
 
 
 _HOUSE_TOOLS = (
-    Tool("list_alarms", "List the alarms that are on.", {"type": "object", "properties": {}}),
+    ToolSpec(name="list_alarms", description="List the alarms that are on."),
     _example_tool("fix_heater", "Explain why a heater is cold.", room="string"),
 )
 _HOUSE_TALK = (
@@ -64,7 +65,7 @@ def text_of(message: Message) -> str:
     return "\n".join(part for part in message.parts if isinstance(part, str))
 
 
-def described(tool: Tool) -> dict[str, Any]:
+def described(tool: ToolSpec) -> dict[str, Any]:
     return {"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)}
 
 
@@ -106,7 +107,7 @@ def without_calls(messages: Sequence[Message]) -> list[Message]:
     return turns
 
 
-def with_lesson(messages: Sequence[Message], tools: Sequence[Tool]) -> list[Message]:
+def with_lesson(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[Message]:
     """Two worked examples with other tools, and then the real ones in the system message.
 
     A small model follows an example where it ignores a rule. Without the first, which has
@@ -135,12 +136,12 @@ def without_system_role(messages: Sequence[Message]) -> list[Message]:
     return turns
 
 
-def _offer(tools: Sequence[Tool], *instructions: str | Image) -> Message:
+def _offer(tools: Sequence[ToolSpec], *instructions: str | Image) -> Message:
     listing = "\n".join(json.dumps(_briefly(tool), ensure_ascii=False) for tool in tools)
     return Message("system", (*instructions, f"You have these tools:\n{listing}\n{RULE}"))
 
 
-def _briefly(tool: Tool) -> dict[str, Any]:
+def _briefly(tool: ToolSpec) -> dict[str, Any]:
     """The name follows the description, since a small model copies what follows the words that it
     recognises. The grammar allows no other arguments, so that need not be said."""
     kept = {k: v for k, v in tool.parameters.items() if (k, v) != ("additionalProperties", False)}

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from myriad.replies import Endpoint, ToolCall
+from myriad.replies import Endpoint, TokenLogprob, ToolCall
 from myriad_modelbuilder.models.serving.backend import Chunk, Embedded
 from myriad_modelbuilder.models.serving.openai_api.bodies import ChatBody
 from myriad_modelbuilder.models.serving.provider_requests import function_call, with_extra
-from myriad_modelbuilder.models.serving.requests import Delta, TokenLogprob
+from myriad_modelbuilder.models.serving.requests import Delta
 
 Document = dict[str, Any]
 
@@ -97,7 +97,7 @@ def embedding_list(embedded: Embedded, as_base64: bool) -> Document:
             for index, vector in enumerate(vectors)
         ],
         "model": embedded.origin.model,
-        "usage": {"prompt_tokens": tokens, "total_tokens": tokens} | _cost(embedded.cost),
+        "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
     }
 
 
@@ -143,8 +143,5 @@ def _usage(chunk: Chunk) -> Document:
         "completion_tokens": usage.output_tokens,
         "total_tokens": usage.input_tokens + usage.output_tokens,
     }
-    return with_extra(totals | _cost(chunk.cost), chunk.delta.extra_fields.usage)
-
-
-def _cost(cost: float | None) -> Document:
-    return {} if cost is None else {"cost": cost}
+    cost = {} if usage.cost is None else {"cost": usage.cost}
+    return with_extra(totals | cost, chunk.delta.extra_fields.usage)
