@@ -9,8 +9,7 @@ import numpy as np
 from benchmarks.harness import Figure, Inputs, at_least, measured, shown
 from benchmarks.support.scores import GSM8K, MMLU, read_table, split
 from myriad.specs.routes import TrainedRoute
-from myriad_modelbuilder.models.routing.chooser import ModelChooser
-from myriad_modelbuilder.models.routing.predictor import ScorePredictor
+from myriad_modelbuilder.models.routing.chooser import ModelChooser, ScorePredictor
 from myriad_modelbuilder.models.routing.scores import Scores
 from myriad_modelbuilder.models.routing.trainer import Trainer
 

@@ -7,6 +7,7 @@
 Names are imported on first use, so that code which needs only a spec does not load gRPC.
 """
 
+# ruff: noqa: F403, F405
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -23,102 +24,24 @@ from myriad.errors import (
 )
 from myriad.reporting import report
 
-if TYPE_CHECKING:
-    from myriad.access import AuditEntry, Caller, Confirmation, NewToken, Secret, Token, TokenState
-    from myriad.apps import (
-        App,
-        AppBlock,
-        AppSource,
-        AppVersion,
-        Citation,
-        Run,
-        RunEvent,
-        RunState,
-        RunStep,
-        Turn,
-    )
-    from myriad.client.clients import AsyncClient, Client
-    from myriad.cluster import (
-        Cluster,
-        ClusterChange,
-        Hold,
-        Holding,
-        NodeStatus,
-        PoolStatus,
-        RemovedTenant,
-        TenantStatus,
-        Usage,
-    )
+if TYPE_CHECKING:  # `__all__` says which of their names are public.
+    from myriad.access import *
+    from myriad.apps import *
+    from myriad.client.clients import *
+    from myriad.cluster import *
     from myriad.files.text import using_encoding
-    from myriad.hardware import Finding, HardwareEvent, InjectedFault
-    from myriad.knowledge import (
-        Document,
-        DocumentProblem,
-        Indexed,
-        KnowledgeBase,
-        Passage,
-        Passages,
-    )
-    from myriad.registry import (
-        DatasetVersion,
-        ModelVersion,
-        RemoteModel,
-        StoredFile,
-        Transfer,
-        TuningRecord,
-    )
-    from myriad.replies import (
-        Embeddings,
-        Endpoint,
-        ExtraFields,
-        ModelUsage,
-        Piece,
-        Reply,
-        TokenLogprob,
-        TokenUsage,
-        ToolCall,
-    )
-    from myriad.resources import (
-        Cause,
-        Defragmentation,
-        DeletedFiles,
-        EventType,
-        Explanation,
-        Job,
-        JobEvent,
-        JobState,
-        Move,
-        Plan,
-        PoolShare,
-        PulledFiles,
-        Refusal,
-        Role,
-        StagePlan,
-        StepMetrics,
-        TrayShare,
-    )
-    from myriad.routes import Route, RouteModelStatus
-    from myriad.specs.any_job import JobSpec
-    from myriad.specs.cluster import (
-        ClusterSpec,
-        FaultSpec,
-        HoldSpec,
-        PolicySpec,
-        PoolSpec,
-        TenantSpec,
-    )
-    from myriad.specs.jobs import (
-        GangSpec,
-        Layout,
-        ModelSource,
-        SimulatedFinetuneSpec,
-        SimulatedServeSpec,
-        Speculation,
-        TrainSpec,
-    )
-    from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealTrainSpec, ServeSpec
-    from myriad.specs.routes import RouteModel, RouteSpec
-    from myriad.specs.scaling import Autoscale, LatencyTarget
+    from myriad.hardware import *
+    from myriad.knowledge import *
+    from myriad.registry import *
+    from myriad.replies import *
+    from myriad.resources import *
+    from myriad.routes import *
+    from myriad.specs.any_job import *
+    from myriad.specs.cluster import *
+    from myriad.specs.jobs import *
+    from myriad.specs.real_jobs import *
+    from myriad.specs.routes import *
+    from myriad.specs.scaling import *
 
 __all__ = [
     "App",

@@ -5,8 +5,12 @@ from dataclasses import astuple, dataclass, fields
 from typing import NamedTuple
 
 from myriad.units import counted, format_duration
-from myriad_modelbuilder.whatif.compare.findings import Findings, VariantFindings
-from myriad_modelbuilder.whatif.compare.statistics import Difference, VariantFigure
+from myriad_modelbuilder.whatif.compare.findings import (
+    Difference,
+    Findings,
+    VariantFigure,
+    VariantFindings,
+)
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Interval, Key, Plot, Series, colour
 from myriad_ops.reports.page import Cell, Notes, Page, Section, Sheet, Table, Text, Tile, Tone

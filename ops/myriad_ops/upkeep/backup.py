@@ -14,10 +14,8 @@ from myriad_kernel.access.secrets import DRAFT
 from myriad_kernel.store.disk import flush
 from myriad_ops.upkeep import archive
 from myriad_ops.upkeep.archive import JOBS_FOLDERS, Manifest, Writer, manifest_bytes
-from myriad_ops.upkeep.listing import Listing, list_folder, unreadable, unstorable
-from myriad_ops.upkeep.pins import Pins
-from myriad_ops.upkeep.schema import refuse_newer_schema
-from myriad_ops.upkeep.sqlite import read_only, snapshot
+from myriad_ops.upkeep.listing import Listing, Pins, list_folder, unreadable, unstorable
+from myriad_ops.upkeep.schema import read_only, refuse_newer_schema, snapshot
 
 _MOST_SNAPSHOTS = 10
 

@@ -1,14 +1,16 @@
-"""Whether this Myriad knows a database's tables, asked before any layer migrates its own."""
+"""Reading a database that a server may be writing, and whether this Myriad knows its tables."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
 
 from alembic.script import ScriptDirectory
 
 from myriad.errors import Conflict, MyriadError
-from myriad_ops.upkeep.sqlite import read_only
 
+_BUSY_S = 30.0
 # Each layer's version table, and the package that holds its migrations.
 CHAINS = {
     "alembic_version": "myriad_kernel.store",
@@ -21,7 +23,26 @@ _VERSION_TABLES = """
 """
 
 
+@contextmanager
+def read_only(database: Path) -> Iterator[sqlite3.Connection]:
+    uri = f"{database.absolute().as_uri()}?mode=ro"
+    try:
+        with closing(sqlite3.connect(uri, _BUSY_S, uri=True)) as connection:
+            yield connection
+    except UnicodeDecodeError:  # SQLite's own complaint quotes the damaged bytes.
+        raise sqlite3.DatabaseError("malformed database schema") from None
+
+
+def snapshot(database: Path, copy: Path) -> None:
+    """Copy in one step, which is one read transaction. With a WAL, that holds up no writer."""
+    copy.unlink(missing_ok=True)
+    with read_only(database) as source, closing(sqlite3.connect(copy)) as target:
+        target.execute("PRAGMA synchronous=OFF")
+        source.backup(target)
+
+
 def refuse_newer_schema(database: Path) -> None:
+    """Asked before any layer migrates its own tables."""
     try:
         if not database.exists() or not is_newer(database):
             return

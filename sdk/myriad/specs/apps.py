@@ -91,13 +91,6 @@ def is_within(data: Any, deepest: int, most_parts: float = math.inf) -> bool:
     return False
 
 
-def unpack(files: Mapping[str, bytes], folder: Path) -> None:
-    """Write files that have passed `check_source`."""
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-
-
 @contextmanager
 def lines_of(path: Path) -> Iterator[None]:
     """Put the file and the line before each error that starts with the path of a field."""

@@ -12,7 +12,7 @@ from myriad.files.model_folders import check_model
 from myriad.specs.routes import load_route
 from myriad_modelbuilder.models.registry.registrar import check_fit
 from myriad_modelbuilder.models.routing.chooser import ModelChooser
-from myriad_modelbuilder.models.routing.members import members_of
+from myriad_modelbuilder.models.routing.route import members_of
 from myriad_modelbuilder.models.routing.scores import read_scores
 from myriad_modelbuilder.models.routing.trainer import Trainer
 from myriad_modelbuilder.models.serving import gateway, provider_requests

@@ -14,7 +14,7 @@ from myriad import Conflict, InvalidInput, MyriadError, NotFound
 from myriad.home import Home
 from myriad_ops.server import assembly
 from myriad_ops.server.ownership import owned
-from myriad_ops.upkeep import archive, backup, pins
+from myriad_ops.upkeep import archive, backup, listing
 from myriad_ops.upkeep.backup import back_up
 from myriad_ops.upkeep.restore import restore
 from myriad_ops.upkeep.schema import CHAINS
@@ -234,7 +234,7 @@ def test_what_the_server_deletes_around_the_snapshot_is_still_whole(home, empty,
 
 def test_more_files_than_can_be_held_open_are_all_saved(home, tmp_path, monkeypatch):
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    monkeypatch.setattr(pins, "_SPARE_DESCRIPTORS", most - 2)
+    monkeypatch.setattr(listing, "_SPARE_DESCRIPTORS", most - 2)
     blobs = {f"registry/blobs/{add_blob(home, str(n)).name}" for n in range(5)}
     manifest, problems = back_up(home, tmp_path / "backup.zip")
     assert (problems, manifest.files.keys() >= {*blobs, *KEPT}) == ([], True)

@@ -26,10 +26,9 @@ from pydantic_ai import (
 from myriad.apps import Turn
 from myriad.knowledge import Passage
 from myriad.validation import validate
-from myriad_toolkit.agents.answers import Handoff, output_types
 from myriad_toolkit.agents.budget import RunBudget
 from myriad_toolkit.agents.messages import ToolCalls
-from myriad_toolkit.agents.model import AgentRun, GatewayModel
+from myriad_toolkit.agents.model import AgentRun, GatewayModel, Handoff, output_types
 from myriad_toolkit.agents.toolset import Toolset
 from myriad_toolkit.values.types import as_text
 from myriad_toolkit.workflows.context import StepContext

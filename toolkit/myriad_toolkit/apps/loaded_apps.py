@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from tempfile import mkdtemp
 
-from myriad.specs.apps import unpack
 from myriad.validation import validate
 from myriad_toolkit.apps.spec import AppSpec
+from myriad_toolkit.apps.validation import unpack
 from myriad_toolkit.store.apps import AppRecord, AppStore
 from myriad_toolkit.tenancy import Rights
 from myriad_toolkit.workflows.loaded_app import LoadedApp

@@ -3,13 +3,13 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from myriad.apps import AppSource
 from myriad.errors import InvalidInput, NotFound, suggest
-from myriad.specs.apps import check_source, unpack
+from myriad.specs.apps import check_source
 from myriad.validation import validate
 from myriad_toolkit.apps.spec import AppSpec
 from myriad_toolkit.extras import require_apps
@@ -78,3 +78,10 @@ async def _check_knowledge(checked: CheckedApp, rights: Rights) -> None:
             await rights.client.knowledge.get(base)
         except NotFound as error:
             raise NotFound(f"{place}: {error}", error.reason) from None
+
+
+def unpack(files: Mapping[str, bytes], folder: Path) -> None:
+    """Write files that have passed `check_source`."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)

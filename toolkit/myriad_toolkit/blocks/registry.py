@@ -11,8 +11,14 @@ from pydantic import BeforeValidator, Field
 from myriad.errors import InvalidInput, suggest
 from myriad.validation import Count, Duration, field_error, field_name
 from myriad_toolkit import plugins
-from myriad_toolkit.blocks.calls import AgentBlock, RetrieveBlock, ToolBlock
-from myriad_toolkit.blocks.control import ApprovalBlock, BranchBlock, TemplateBlock
+from myriad_toolkit.blocks.basic import (
+    AgentBlock,
+    ApprovalBlock,
+    BranchBlock,
+    RetrieveBlock,
+    TemplateBlock,
+    ToolBlock,
+)
 from myriad_toolkit.blocks.model import ModelBlock
 from myriad_toolkit.values.rendering import Skipped
 from myriad_toolkit.values.types import ANY, Schema, item_of, list_of, require_fit

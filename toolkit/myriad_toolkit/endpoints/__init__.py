@@ -6,8 +6,7 @@ from myriad_kernel.api.http import HttpRoute, OpenRoute
 from myriad_kernel.api.pages import page_files
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
-from myriad_toolkit.endpoints.http import AppApi
-from myriad_toolkit.endpoints.mcp_routes import mcp_routes
+from myriad_toolkit.endpoints.http import AppApi, mcp_routes
 from myriad_toolkit.endpoints.model import AppModels
 
 __all__ = ["AppModels", "app_routes"]

@@ -1,9 +1,10 @@
-"""An app's runs as JSON and server-sent events, under /apps/TENANT/NAME."""
+"""An app's runs as JSON and server-sent events, under /apps/TENANT/NAME, and its MCP paths."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
+from importlib import import_module
 from typing import Annotated, Any
 
 from pydantic import Field, StrictBool
@@ -23,6 +24,7 @@ from myriad_modelbuilder.models.serving.openai_api.exchange import Exchange
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.endpoints.conversation import inputs_from, new_run
+from myriad_toolkit.extras import require_apps
 
 LARGEST_BODY_BYTES = 2 * 2**20
 # Proxies close a stream that stays silent, and a run may wait for days.
@@ -164,3 +166,31 @@ async def _read(request: Request) -> Any:
 
 def _json(resource: Resource, status: int = 200) -> Response:
     return JSONResponse(resource.model_dump(mode="json"), status)
+
+
+def mcp_routes(catalog: AppCatalog, runs: Runs) -> list[GuardedRoute]:
+    """Only a call to one of these loads the MCP library."""
+
+    async def one_app(request: Request, caller: Caller) -> Response:
+        app = catalog.get(caller, request.path_params["name"], request.path_params["tenant"])
+        return await answer(request, caller, lambda: [app])
+
+    async def all_apps(request: Request, caller: Caller) -> Response:
+        tenant = caller.acting_for(request.query_params.get("tenant"))
+        return await answer(request, caller, lambda: catalog.list(caller, tenant))
+
+    async def answer(
+        request: Request, caller: Caller, apps: Callable[[], Sequence[App]]
+    ) -> Response:
+        body = await read_body(request, LARGEST_BODY_BYTES)
+        require_apps("Calling an app over MCP", "mcp")
+        # The first import takes over a second, for which the event loop must not stand still.
+        await asyncio.to_thread(import_module, "myriad_toolkit.endpoints.mcp_tools")
+        from myriad_toolkit.endpoints.mcp_tools import McpExchange
+
+        return McpExchange(body, apps, runs, caller)
+
+    return [
+        GuardedRoute("POST", "/apps/{tenant}/{name}/mcp", Role.USER, one_app, guests=True),
+        GuardedRoute("POST", "/mcp", Role.USER, all_apps),
+    ]

@@ -11,9 +11,10 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from myriad.apps import App, Run, RunState, cut_off_notice
+from myriad.apps import App, Run, RunState
 from myriad.errors import MyriadError, suggest
 from myriad_kernel.access import Caller
+from myriad_toolkit.apps import cut_off_notice
 from myriad_toolkit.apps.runs import NewRun, Runs
 from myriad_toolkit.endpoints.conversation import new_run, require_answer, run_events, sources_of
 from myriad_toolkit.values.types import ANY, BOOLEAN, INTEGER, STRING, list_of, object_of

@@ -8,8 +8,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from myriad.apps import AppSource
 from myriad.errors import InvalidInput
-from myriad.specs.apps import SPEC_FILE, unpack
-from myriad_toolkit.apps.validation import check_offline
+from myriad.specs.apps import SPEC_FILE
+from myriad_toolkit.apps.validation import check_offline, unpack
 from myriad_toolkit.drafting.folders import from_spec
 from myriad_toolkit.export.keys import secrets_of, without_keys
 

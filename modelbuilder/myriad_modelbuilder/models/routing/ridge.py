@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from myriad_modelbuilder.models.routing.chooser import ScorePredictor
 from myriad_modelbuilder.models.routing.features import (
     Floats,
     KnownTerms,
@@ -15,7 +16,6 @@ from myriad_modelbuilder.models.routing.features import (
     familiarity,
     terms_of,
 )
-from myriad_modelbuilder.models.routing.predictor import ScorePredictor
 
 _FOLDS = 10
 # Tried in this order, until the held-out error rises.

@@ -11,8 +11,12 @@ from myriad.errors import InvalidInput, MyriadError, Overloaded, Unavailable
 from myriad.replies import TokenUsage
 from myriad_modelbuilder.models.routing.cache import ReplyCache, cache_key
 from myriad_modelbuilder.models.routing.chooser import confidence_of
-from myriad_modelbuilder.models.routing.members import RouteMember, ServedMember
-from myriad_modelbuilder.models.routing.route import LiveRoute, ModelAttempt
+from myriad_modelbuilder.models.routing.route import (
+    LiveRoute,
+    ModelAttempt,
+    RouteMember,
+    ServedMember,
+)
 from myriad_modelbuilder.models.serving.backend import Capabilities, Chunk, Embedded, joined
 from myriad_modelbuilder.models.serving.requests import ChatRequest, total_usage
 

@@ -11,8 +11,7 @@ from myriad.routes import Route, RouteModelStatus
 from myriad.specs.routes import RouteSpec
 from myriad_kernel.store.database import transaction
 from myriad_modelbuilder.models.routing.cache import ReplyCache
-from myriad_modelbuilder.models.routing.members import RouteMember
-from myriad_modelbuilder.models.routing.route import LiveRoute
+from myriad_modelbuilder.models.routing.route import LiveRoute, RouteMember
 from myriad_modelbuilder.models.routing.route_backend import RouteBackend
 from myriad_modelbuilder.models.serving.backend import Backend, Source
 from myriad_modelbuilder.store.routing import routes

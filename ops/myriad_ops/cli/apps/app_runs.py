@@ -103,7 +103,7 @@ def _inputs(app: "App", text: str | None, pairs: list[str]) -> dict[str, Any]:
 
 def _follow(client: "myriad.Client", run: "Run", as_json: bool) -> None:
     """A terminal gets the text as it is written, and a pipe only the final one."""
-    from myriad.apps import cut_off_notice
+    from myriad_toolkit.apps import cut_off_notice
 
     shown, is_live = "", sys.stdout.isatty() and not as_json
     try:

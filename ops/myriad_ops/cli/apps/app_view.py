@@ -70,7 +70,7 @@ def print_runs(runs: Sequence["Run"]) -> None:
 
 
 def print_trace(run: "Run") -> None:
-    from myriad.apps import cut_off_notice
+    from myriad_toolkit.apps import cut_off_notice
     from myriad_toolkit.values.types import as_text
 
     took, tokens, cost = _spent(run)

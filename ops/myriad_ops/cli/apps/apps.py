@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 import myriad
-from myriad_ops.cli.apps import app_export, app_new, app_runs
+from myriad_ops.cli.apps import app_export, app_runs
 from myriad_ops.cli.apps import app_view as view
-from myriad_ops.cli.apps.app_files import AppFile, read
+from myriad_ops.cli.apps.app_files import AppFile, new, read
 from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import Encoding
 from myriad_ops.cli.models.registry import Tenant
@@ -16,7 +16,7 @@ from myriad_ops.cli.output import JsonFlag, note, print_json
 
 app_commands = group("Build, deploy and run apps and agents.")
 
-app_commands.command()(app_new.new)
+app_commands.command()(new)
 
 
 @app_commands.command()

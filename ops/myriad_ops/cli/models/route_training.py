@@ -9,12 +9,14 @@ import typer
 import myriad
 from myriad.errors import InvalidInput
 from myriad_ops.cli.inputs import Encoding
-from myriad_ops.cli.models.route_view import print_report
-from myriad_ops.cli.output import JsonFlag, note, print_json, print_table
+from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
 
 if TYPE_CHECKING:
     from myriad_modelbuilder.models.routing.scorer import Scorer
     from myriad_modelbuilder.models.routing.scores import Scores
+    from myriad_modelbuilder.models.routing.trainer import Report
+
+_CURVE_ROWS = 10
 
 
 def train(
@@ -84,7 +86,7 @@ def train(
     if as_json:
         print_json(report)
     else:
-        print_report(report)
+        _print_report(report)
 
 
 def decide(
@@ -165,3 +167,49 @@ def _costs(pairs: list[str]) -> dict[str, float]:
             raise InvalidInput(f"--cost: {name} is given twice.")
         costs[name] = _number(amount)
     return costs
+
+
+def _print_report(report: "Report") -> None:
+    chosen, promise = report.chosen, report.promise
+    print_table(
+        ["model", ">cost", ">score", ">answers"],
+        (
+            [
+                model.name,
+                f"{model.cost:.4g}",
+                f"{model.score:.4g}",
+                "dropped" if model.dropped_for else f"{chosen.shares.get(model.name, 0):.1%}",
+            ]
+            for model in report.models
+        ),
+    )
+    if report.curve:
+        shown = [*report.curve[:: -max(1, len(report.curve) // _CURVE_ROWS)], chosen]
+        console().print()
+        print_table(
+            [">cost", ">quality", ">less margin", ">at random", ""],
+            (
+                [
+                    *(f"{x:.1%}" for x in (p.cost, p.quality, p.quality_low, p.random_quality)),
+                    "chosen" if p is chosen else "",
+                ]
+                for p in sorted({id(p): p for p in shown}.values(), key=lambda p: p.cost)
+            ),
+            f"As shares of {report.best} alone, measured on {report.rows:,} held-out prompts",
+        )
+    console().print()
+    if chosen.threshold is not None:
+        kept = (
+            f"{chosen.quality:.1%}; at least {promise.quality:.1%} over the next "
+            f"{promise.sample:,} prompts, with {promise.confidence:.1%} confidence"
+        )
+        print_fields(
+            [
+                ("saving", f"{report.saving:.1%} (at random: {report.random_saving:.1%})"),
+                ("quality", kept),
+                ("threshold", f"{chosen.threshold:.4g}"),
+                ("APGR", f"{report.apgr:.3f}"),
+            ]
+        )
+    for line in report.notes:
+        console().print(line)

@@ -3,8 +3,7 @@ import random
 import pytest
 from scipy.stats import ttest_rel
 
-from myriad_modelbuilder.whatif.compare.findings import findings_of, run_trial
-from myriad_modelbuilder.whatif.compare.statistics import figure
+from myriad_modelbuilder.whatif.compare.findings import figure, findings_of, run_trial
 
 
 def find(comparison, seeds=5):

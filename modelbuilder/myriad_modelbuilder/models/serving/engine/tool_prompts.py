@@ -20,7 +20,7 @@ _CLOSING = "Answer me in words, from this result."
 def _example_tool(name: str, description: str, **types: str) -> ToolSpec:
     properties = {parameter: {"type": kind} for parameter, kind in types.items()}
     parameters = {"type": "object", "properties": properties, "required": [*types][:1]}
-    return ToolSpec(name=name, description=description, parameters=parameters)
+    return ToolSpec(name=name, description=description, parameters=parameters, extra_fields={})
 
 
 def _example_call(name: str, **arguments: object) -> Message:
@@ -34,7 +34,7 @@ def _example_use(name: str, result: str, answer: str, **arguments: object) -> tu
 
 
 _HOUSE_TOOLS = (
-    ToolSpec(name="list_alarms", description="List the alarms that are on."),
+    ToolSpec(name="list_alarms", description="List the alarms that are on.", extra_fields={}),
     _example_tool("fix_heater", "Explain why a heater is cold.", room="string"),
 )
 _HOUSE_TALK = (

@@ -1,14 +1,16 @@
-"""Blocks that call a knowledge base, a tool or an agent."""
+"""The small blocks: those that call a knowledge base, a tool or an agent, or steer the run."""
 
 import asyncio
 from importlib import import_module
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from myriad.validation import Count, Name, Whole
+from myriad.validation import Count, Name, Whole, field_error
+from myriad_toolkit.values.parsing import as_test
+from myriad_toolkit.values.rendering import holds
 from myriad_toolkit.values.types import NUMBER, STRING, Schema, as_text, list_of, object_of
-from myriad_toolkit.workflows.block import BaseBlock
+from myriad_toolkit.workflows.block import BaseBlock, Condition
 from myriad_toolkit.workflows.context import MOST_TURNS, StepContext
 from myriad_toolkit.workflows.retrieval import retrieve
 from myriad_toolkit.workflows.scope import BlockScope
@@ -77,3 +79,57 @@ class AgentBlock(BaseBlock):
         prompt = as_text(context.render(self.prompt))
         context.note_input({"agent": self.agent, "prompt": prompt})
         return await running.run_agent(self.agent, prompt, context)
+
+
+class TemplateBlock(BaseBlock):
+    template: Any
+
+    def check(self, scope: BlockScope) -> Schema:
+        return scope.expect("template", self.template)
+
+    async def run(self, context: StepContext) -> Any:
+        context.note_values(self.template)
+        return context.render(self.template)
+
+
+class BranchBlock(BaseBlock):
+    """Gives the name of the first case that holds, for other blocks' `when`."""
+
+    cases: Annotated[dict[str, Condition], Field(min_length=1, max_length=100)]
+    otherwise: str = "otherwise"
+
+    def _templates(self) -> list[Any]:
+        return []
+
+    def check(self, scope: BlockScope) -> Schema:
+        for name, condition in self.cases.items():
+            scope.expect_condition(f"cases.{name}", condition)
+        return STRING | {"enum": [*{**self.cases, self.otherwise: ""}]}
+
+    async def run(self, context: StepContext) -> Any:
+        context.note_values([as_test(condition) for condition in self.cases.values()])
+        held = (name for name, condition in self.cases.items() if holds(condition, context.values))
+        return next(held, self.otherwise)
+
+
+class ApprovalBlock(BaseBlock):
+    """Waits for a person. If they reject it, it counts as skipped."""
+
+    question: str
+    details: Any = None
+
+    @model_validator(mode="after")
+    def _refuse_limits(self) -> Self:
+        for name in {"timeout", "retries"} & self.model_fields_set:
+            raise field_error(name, "an approval waits until it is decided or the run is cancelled")
+        return self
+
+    def check(self, scope: BlockScope) -> Schema:
+        scope.expect("question", self.question)
+        scope.expect("details", self.details)
+        return object_of({"by": STRING, "comment": STRING})
+
+    async def run(self, context: StepContext) -> Any:
+        """Only asks. The decision becomes this step's result, so it is never run again."""
+        question = as_text(context.render(self.question))
+        context.journal.approval(context.path, question, context.render(self.details))
