@@ -23,6 +23,7 @@ ml-engineering: "Third party, https://github.com/stas00/ml-engineering/tree/744d
 nccl-tuning: "NCCL's tuning constants, https://github.com/NVIDIA/nccl/blob/5067397c/src/graph/tuning.cc"
 nvidia-aiconfigurator: "NVIDIA's system definitions, https://github.com/ai-dynamo/aiconfigurator/tree/095f58a51/aic-core/src/aiconfigurator_core/systems"
 nvidia-aiconfigurator-pcie: "NVIDIA's a100_pcie.yaml (at e2cd9f348) and l40s.yaml (at a0cac5107), https://github.com/ai-dynamo/aiconfigurator"
+nvidia-b300: "NVIDIA's definition of the B300 system, in aiconfigurator-core 0.12.0 on PyPI"
 nvidia-gb200-guide: "DGX GB200 user guide, https://docs.nvidia.com/dgx/dgxgb200-user-guide/hardware.html"
 nvidia-rubin-blog: "NVIDIA developer blog on the Rubin platform, January 2026"
 nvl72-notes: "Third-party notes on NVIDIA's NVL72 reference architecture (no address)"

@@ -7,12 +7,20 @@ from typing import Any
 from myriad.errors import InvalidInput, suggest
 from myriad_hwsim.models.families import FAMILIES, REFUSED, Family
 from myriad_hwsim.models.fields import Fields
-from myriad_hwsim.models.shape import Experts, LatentAttention, ModelShape
+from myriad_hwsim.models.quantization import read_quantization
+from myriad_hwsim.models.recurrent import RECURRENT_LAYER_TYPES, block_pattern, read_recurrent
+from myriad_hwsim.models.shape import Experts, LatentAttention, ModelShape, SparseAttention
 
 _UNSUPPORTED = "UNSUPPORTED_ARCHITECTURE"
 _NESTED_SECTIONS = ("text_config", "llm_config", "language_config")
 _STATE_SPACE_FIELDS = ("ssm_cfg", "state_size", "mamba_d_state", "hybrid_override_pattern")
 _WINDOW_LAYER_TYPES = ("sliding_attention", "chunked_attention")
+_FULL_LAYER_TYPES = (
+    "full_attention",
+    "attention",
+    "indexed_attention",
+    "deepseek_sparse_attention",
+)
 
 
 def read_shape(config: Mapping[str, Any], name: str) -> ModelShape:
@@ -21,13 +29,15 @@ def read_shape(config: Mapping[str, Any], name: str) -> ModelShape:
         raise InvalidInput(f"Model {name!r}: its config must be a JSON object of fields.")
     outer = Fields(config, name)
     fields, family = _language_model(outer)
-    layers, hidden = fields.count("num_hidden_layers"), fields.count("hidden_size")
-    heads = fields.count("num_attention_heads")
+    pattern = block_pattern(fields) if family.lists_blocks else ""
+    layers = pattern.count("-") + pattern.count("E") or fields.count("num_hidden_layers")
+    hidden, heads = fields.count("hidden_size"), fields.count("num_attention_heads")
     latent = _latent_attention(fields)
     head_dim, value_dim = _head_sizes(fields, hidden, heads, latent)
-    window, window_layers = _sliding_window(fields, family, layers)
+    window, window_layers = (0, 0) if family.mixer else _sliding_window(fields, family, layers)
     gated_mlp = fields.flag("gated_mlp", family.gated_mlp)
-    experts = _experts(fields, family, layers)
+    experts = _experts(fields, family, layers, pattern)
+    quantized = outer.section("quantization_config") or fields.section("quantization_config")
     positions = fields.count("max_position_embeddings", 0) if family.learned_positions else 0
     shape = ModelShape(
         name=name,
@@ -49,6 +59,12 @@ def read_shape(config: Mapping[str, Any], name: str) -> ModelShape:
         window_layers=window_layers,
         prediction_layers=fields.count("num_nextn_predict_layers", 0, minimum=0),
         learned_positions=positions,
+        gated_attention=family.gated_attention,
+        recurrent=read_recurrent(fields, family.mixer, layers, pattern) if family.mixer else None,
+        sparse=_sparse_attention(fields, layers, latent),
+        quantization=read_quantization(quantized) if quantized else None,
+        wide_attention=family.wide_attention,
+        context_tokens=_context_tokens(fields),
     )
     return replace(
         shape,
@@ -83,12 +99,14 @@ def _language_model(outer: Fields) -> tuple[Fields, Family]:
 
 def _refuse_other_architectures(outer: Fields, fields: Fields, model_type: str) -> None:
     layer_types = fields.items("layer_types")
-    strange = [kind for kind in layer_types if kind not in ("full_attention", *_WINDOW_LAYER_TYPES)]
+    is_hybrid = model_type in FAMILIES and FAMILIES[model_type].mixer
+    known = _FULL_LAYER_TYPES + (RECURRENT_LAYER_TYPES if is_hybrid else _WINDOW_LAYER_TYPES)
+    strange = [kind for kind in layer_types if kind not in known]
     if model_type in REFUSED:
         kind = REFUSED[model_type]
     elif outer.flag("is_encoder_decoder", False):
         kind = "an encoder-decoder model"
-    elif any(map(fields.has, _STATE_SPACE_FIELDS)):
+    elif not is_hybrid and any(map(fields.has, _STATE_SPACE_FIELDS)):
         kind = "a model with state-space layers"
     elif strange:
         kind = f"a model with {strange[0]!r:.40} layers"
@@ -96,7 +114,7 @@ def _refuse_other_architectures(outer: Fields, fields: Fields, model_type: str) 
         return
     raise fields.invalid(
         f"{model_type or 'it'} is {kind}, which Myriad cannot model. "
-        "Only decoder-only transformers, dense or with experts, can be estimated.",
+        "Only decoder-only transformers, and the hybrids that it knows, can be estimated.",
         _UNSUPPORTED,
     )
 
@@ -109,6 +127,35 @@ def _latent_attention(fields: Fields) -> LatentAttention | None:
         kv_rank=fields.count("kv_lora_rank"),
         rope_dim=fields.count("qk_rope_head_dim", minimum=0),
     )
+
+
+def _sparse_attention(
+    fields: Fields, layers: int, latent: LatentAttention | None
+) -> SparseAttention | None:
+    if not fields.has("index_topk"):
+        return None
+    hidden = fields.count("hidden_size")
+    heads, head_dim = fields.count("index_n_heads"), fields.count("index_head_dim")
+    query_rank = (latent.query_rank if latent else 0) or hidden
+    return SparseAttention(
+        top_k=fields.count("index_topk"),
+        layers=layers - fields.items("indexer_types")[:layers].count("shared"),
+        heads=heads,
+        head_dim=head_dim,
+        parameters=query_rank * heads * head_dim + hidden * (head_dim + heads),
+    )
+
+
+def _context_tokens(fields: Fields) -> int:
+    """Rope scaling may stretch the positions that a config states, or be counted in them."""
+    positions = fields.count("max_position_embeddings", 0, minimum=0)
+    rope = fields.section("rope_scaling")
+    if not (positions and rope) or fields.flag("positions_are_scaled", False):
+        return positions
+    if rope.raw("rope_type") not in ("yarn", "linear", "dynamic"):
+        return positions
+    original = rope.count("original_max_position_embeddings", positions)
+    return max(positions, int(original * rope.ratio("factor", 1, most=2**20)))
 
 
 def _head_sizes(
@@ -141,7 +188,11 @@ def _mlp_width(fields: Fields, gated_mlp: bool) -> int:
         return fields.count("intermediate_size_mlp")
     # Only the GPT tradition has a customary width; a gated MLP's is anyone's choice.
     customary = round(fields.count("hidden_size") * fields.ratio("expansion_ratio", 4))
-    return fields.count("intermediate_size", None if gated_mlp else customary)
+    width = fields.count("intermediate_size", None if gated_mlp else customary)
+    if fields.flag("block_auto_adjust_ff_dim", False):
+        unit = fields.count("block_multiple_of", 256)
+        return unit * -(-int(2 * width // 3 * fields.ratio("block_ffn_dim_multiplier", 1)) // unit)
+    return width
 
 
 def _sliding_window(fields: Fields, family: Family, layers: int) -> tuple[int, int]:
@@ -158,9 +209,11 @@ def _sliding_window(fields: Fields, family: Family, layers: int) -> tuple[int, i
     return (window, windowed) if window and windowed else (0, 0)
 
 
-def _experts(fields: Fields, family: Family, layers: int) -> Experts | None:
+def _experts(fields: Fields, family: Family, layers: int, pattern: str) -> Experts | None:
     count = fields.count("num_experts", None if family.has_experts else 0, minimum=0)
-    if count <= 1 or not (expert_layers := _expert_layers(fields, layers)):
+    if count <= 1:
+        return None
+    if not (expert_layers := pattern.count("E") if pattern else _expert_layers(fields, layers)):
         return None
     active = fields.count("num_experts_per_tok")
     if active > count:
@@ -169,7 +222,8 @@ def _experts(fields: Fields, family: Family, layers: int) -> Experts | None:
     width = fields.count("moe_intermediate_size" if named_apart else "intermediate_size")
     shared = width * fields.count("n_shared_experts", 0, minimum=0)
     shared_width = fields.count("shared_expert_intermediate_size", shared, minimum=0)
-    return Experts(count, active, width, shared_width, expert_layers)
+    latent_size = fields.count("moe_latent_size", 0)
+    return Experts(count, active, width, shared_width, expert_layers, latent_size)
 
 
 def _expert_layers(fields: Fields, layers: int) -> int:

@@ -15,6 +15,13 @@ class Family:
     # With a sliding window, every nth layer still attends to everything; 0 means that none does.
     full_attention_every: int = 0
     has_experts: bool = False
+    # The kind of layer that a hybrid has between its attention layers.
+    mixer: str = ""
+    # Whether its config lists mixers and MLPs as layers of their own.
+    lists_blocks: bool = False
+    gated_attention: bool = False
+    # Whether its published 4-bit checkpoints leave attention in 16 bits.
+    wide_attention: bool = False
     # Values of fields that a config may leave out.
     defaults: Mapping[str, int | bool] = field(default_factory=dict)
     # A nested text_config is saved without any size that equals the library's default.
@@ -40,9 +47,15 @@ _GEMMA3 = replace(
     _GEMMA,
     norms_per_layer=4,
     full_attention_every=6,
+    defaults={**_GEMMA.defaults, "positions_are_scaled": True},
     nested_defaults={"num_attention_heads": 8, "num_key_value_heads": 4, "vocab_size": 262208},
 )
 _ERNIE_MOE = replace(_MOE, tied_embeddings=True, defaults={"moe_layer_start_index": 1})
+_DEEPSEEK = replace(_MOE, wide_attention=True)
+_QWEN3_NEXT = Family(
+    mixer="gated delta", gated_attention=True, defaults={"full_attention_interval": 4}
+)
+_MINIMAX = replace(_MOE, mixer="lightning", defaults={"full_attention_interval": 2})
 
 FAMILIES: Mapping[str, Family] = {
     "gpt2": _GPT,
@@ -85,12 +98,35 @@ FAMILIES: Mapping[str, Family] = {
     "qwen3_moe": _QWEN3_MOE,
     "qwen3_vl_moe_text": _QWEN3_MOE,
     "deepseek": _MOE,
-    "deepseek_v2": _MOE,
-    "deepseek_v3": _MOE,
-    "kimi_k2": _MOE,
+    "deepseek_v2": _DEEPSEEK,
+    "deepseek_v3": _DEEPSEEK,
+    "deepseek_v32": _DEEPSEEK,
+    "kimi_k2": _DEEPSEEK,
     "glm4_moe": _MOE,
+    "glm4_moe_lite": _DEEPSEEK,
+    "glm_moe_dsa": _DEEPSEEK,
+    "minimax_m2": _MOE,
     "gpt_oss": replace(
-        _MOE, biases=("qkv", "output"), full_attention_every=2, defaults={"head_dim": 64}
+        _MOE,
+        biases=("qkv", "output"),
+        full_attention_every=2,
+        wide_attention=True,
+        defaults={"head_dim": 64},
+    ),
+    "qwen3_next": replace(_QWEN3_NEXT, has_experts=True),
+    "qwen3_5_text": _QWEN3_NEXT,
+    "qwen3_5_moe_text": replace(_QWEN3_NEXT, has_experts=True),
+    "kimi_linear": replace(_DEEPSEEK, mixer="kimi delta"),
+    "minimax": _MINIMAX,
+    "minimax_m1": _MINIMAX,
+    "minimax_text_01": _MINIMAX,
+    "nemotron_h": Family(gated_mlp=False, mixer="mamba2", lists_blocks=True),
+    "bamba": Family(mixer="mamba2"),
+    "granitemoehybrid": Family(mixer="mamba2"),
+    "falcon_h1": Family(mixer="mamba2", defaults={"mixers_side_by_side": True}),
+    "jamba": Family(mixer="mamba"),
+    "lfm2": Family(
+        tied_embeddings=True, mixer="short convolution", defaults={"block_auto_adjust_ff_dim": True}
     ),
     "ernie4_5": Family(tied_embeddings=True, defaults={"head_dim": 128}),
     "ernie4_5_moe": _ERNIE_MOE,
@@ -101,16 +137,14 @@ FAMILIES: Mapping[str, Family] = {
 
 _REFUSED = {
     "a state-space or recurrent model": "mamba mamba2 falcon_mamba rwkv rwkv5 rwkv6 rwkv7 xlstm",
-    "a hybrid of attention with state-space, recurrent or linear-attention layers": (
-        "jamba zamba zamba2 bamba falcon_h1 nemotron_h granitemoehybrid recurrent_gemma lfm2"
-        " qwen3_next qwen3_5_text qwen3_5_moe_text minimax minimax_text_01 kimi_linear"
-    ),
+    "a hybrid whose layers share their attention": "zamba zamba2",
+    "a hybrid with gated linear recurrences": "recurrent_gemma",
     "an encoder": (
         "bert roberta xlm-roberta distilbert albert electra deberta deberta-v2 modernbert mpnet"
         " ernie ernie_m vit clip"
     ),
     "an encoder-decoder model": "t5 mt5 umt5 bart mbart marian pegasus whisper switch_transformers",
-    "a model with learned sparse attention": "deepseek_v32 glm_moe_dsa",
+    "a model with compressed attention": "deepseek_v4",
     "a model whose layers differ in shape": "nemotron-nas deci openelm gemma3n_text",
     "a model with cross-attention layers": "mllama mllama_text_model",
 }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from myriad.errors import InvalidInput
 from myriad_hwsim.arguments import require_choice, require_counts
 from myriad_hwsim.models import ModelShape
 from myriad_hwsim.training.frameworks import framework_named
@@ -47,6 +48,12 @@ class TrainingRun:
         require_counts(self, "seq_len", "global_batch", "lora_rank")
         require_choice("precision", self.precision, PRECISIONS)
         require_choice("method", self.method, METHODS)
+        if self.shape.recurrent or self.shape.sparse:
+            raise InvalidInput(
+                f"Model {self.shape.name!r} has recurrent layers or sparse attention. Myriad can "
+                "estimate serving it, but not training it.",
+                "UNSUPPORTED_ARCHITECTURE",
+            )
         if self.framework is not None:
             framework_named(self.framework)
 

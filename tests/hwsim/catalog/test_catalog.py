@@ -10,6 +10,7 @@ from myriad_hwsim.catalog import describe_source
 
 CATALOG = load_catalog()
 NAMES = """
+    dgx-b300 dgx-h800 hgx-h20
     kunlun-32 kunlun-64 x-man-4 x-man-5 dgx-a100-40g dgx-a100-80g dgx-h100 dgx-h200 dgx-b200
     gb200-nvl72 gb300-nvl72 vera-rubin-nvl72 groq-lpx tpu-v5p tpu-v6e tpu-v7 ascend-910b
     cloudmatrix-384 atlas-950 mi300x mi325x mi350x mi355x helios helios-ring gaudi3 cerebras-cs3

@@ -89,13 +89,13 @@ def test_an_unknown_family_is_read_once_it_states_its_mlp():
     ("change", "words"),
     [
         ({"model_type": "mamba", "gated_mlp": True}, "mamba is a state-space"),
-        ({"model_type": "nemotron_h"}, "nemotron_h is a hybrid"),
+        ({"model_type": "zamba2"}, "zamba2 is a hybrid"),
         ({"model_type": "bert"}, "bert is an encoder"),
         ({"model_type": "t5"}, "t5 is an encoder-decoder"),
         ({"layer_types": ["linear_attention"]}, "'linear_attention' layers"),
         ({"model_type": "lama"}, "'lama' is unknown.*Did you mean 'llama'"),
         ({"model_type": None}, "no model_type"),
-        ({"text_config": {"model_type": "qwen3_next"}}, "qwen3_next is a hybrid"),
+        ({"text_config": {"model_type": "zamba"}}, "zamba is a hybrid"),
     ],
 )
 def test_other_architectures_are_refused_by_name(change, words):
