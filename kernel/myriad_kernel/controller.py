@@ -5,8 +5,9 @@ import contextvars
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 
 import structlog
@@ -14,10 +15,12 @@ import structlog
 from myriad.errors import Unavailable
 from myriad.resources import Job
 from myriad.specs.any_job import JobSpec
-from myriad.specs.real_jobs import ServedModels
+from myriad.specs.real_jobs import ServedModels, combinations_in
+from myriad.units import name_ranges
 from myriad_kernel.core.alarm_jobs import with_jobs_hit
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.decisions import Admission, NotReady, Scheduler
+from myriad_kernel.core.dependencies import predecessors
 from myriad_kernel.core.ids import number_in
 from myriad_kernel.core.kernel import Event, Kernel
 from myriad_kernel.core.records import JobRecord, Writes
@@ -61,6 +64,8 @@ class Controller:
         self.turn_observers: list[Callable[[Writes | None, float], None]] = []
         # Raises if a tenant may not store so many more bytes. Assembly sets it.
         self.require_storage: Callable[[str, int], None] = lambda tenant, more_bytes: None
+        # Raises if a tenant may not have that URL called. The caller of webhooks sets it.
+        self.check_webhook: Callable[[str, str], None] = lambda tenant, url: None
         self._due = asyncio.Event()
         self._committers: list[asyncio.Future[None]] = []
         self._watchers: dict[int, set[asyncio.Event]] = defaultdict(set)
@@ -97,20 +102,23 @@ class Controller:
         self._due.set()
         await self._committers[-1]
 
-    async def cancel(self, job: JobRecord, by: str) -> None:
+    async def cancel(self, jobs: Sequence[JobRecord], by: str) -> None:
         """A job that may be what fills the disk is stopped even if that cannot be stored yet."""
-        self.kernel.cancel(job, by, self.clock.now_s)
+        for job in reversed(jobs):  # Or the later would give the earlier's end as their reason.
+            self.kernel.cancel(job, by, self.clock.now_s)
         try:
             await self.commit()
         except Unavailable as error:
-            is_disk_full = self.state.host and self.state.host.is_disk_full
-            if not (is_disk_full and job.id in self.driver.writers()):
+            writers = self.driver.writers()
+            stopped = [job for job in jobs if job.id in writers]
+            if not (stopped and self.state.host and self.state.host.is_disk_full):
                 raise
-            self._unstored_cancels[job.number] = by
-            self.driver.stop(job.id)
+            self._unstored_cancels |= {job.number: by for job in jobs}
+            for job in stopped:
+                self.driver.stop(job.id)
             raise Unavailable(
-                f"The server's disk is full. {job.id} is being stopped, and shows as cancelled "
-                "once there is room to store that.",
+                f"The server's disk is full. {name_ranges(job.id for job in stopped)} is being "
+                "stopped, and shows as cancelled once there is room to store that.",
                 error.reason,
             ) from None
 
@@ -163,12 +171,18 @@ class Controller:
         """For a new job, or a change to `job_id`. May raise `NotReady`."""
         self.state.account(tenant)
         spec, folders = self.driver.admit(tenant, spec, job_id), self.folders
-        if (tasks := tasks_of(spec)) and tasks.has_folder and job_id is None:
+        if job_id is not None:
+            return self.kernel.admit(tenant, spec)
+        if spec.webhook:
+            self.check_webhook(tenant, spec.webhook)
+        after = predecessors(tenant, spec.after, self.find_latest)
+        if (tasks := tasks_of(spec)) and tasks.has_folder:
             if source_id := tasks.resume_from:
-                source = self.find(number_in(source_id, "job"))
-                check_source(tenant, spec, source_id, source, folders)
-            self.require_storage(tenant, folders.sizes_bytes.get(source_id or "", 0))
-        return self.kernel.admit(tenant, spec)
+                source = self.find_latest(number := number_in(source_id, "job"))
+                check_source(tenant, spec, source_id, source, folders, after.awaits(number))
+            copies = len(combinations_in(spec))
+            self.require_storage(tenant, copies * folders.sizes_bytes.get(source_id or "", 0))
+        return replace(self.kernel.admit(tenant, spec), after=after)
 
     def note_disk(self, is_full: bool) -> None:
         if self.state.host and self.state.host.is_disk_full != is_full:
@@ -185,6 +199,10 @@ class Controller:
 
     def find(self, number: int) -> JobRecord | None:
         return self.state.jobs.get(number) or self.store.job(number)
+
+    def find_latest(self, number: int) -> JobRecord | None:
+        """For a change that shares the next commit. A job may have left memory since the last."""
+        return self.kernel.writes.jobs.get(number) or self.find(number)
 
     def view(self, job: JobRecord) -> Job:
         waits_for = None

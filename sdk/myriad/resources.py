@@ -44,6 +44,7 @@ class Cause(StrEnum):
     MEMORY = "memory"
     LAYOUT = "layout"
     SOFTWARE = "software"
+    DEPENDENCY = "dependency"
 
 
 class Role(StrEnum):
@@ -200,6 +201,35 @@ class Job(Resource):
     folder_bytes: int = 0
     submitted_by: str
     spec: TaggedJobSpec
+    # The id of its sweep, and the values that the sweep gave it.
+    sweep: str = ""
+    variables: dict[str, str] = {}
+    # How many of its `retries` it has used.
+    retried: int = 0
+    # Of a program that ended by itself, as a shell gives it: 128 + N after signal N.
+    exit_status: int | None = None
+    # What came of the latest call to its `webhook`.
+    webhook_result: str = ""
+
+
+class JobSummary(Resource):
+    id: str
+    name: str
+    tenant: str
+    state: JobState
+
+
+class Cancellation(Resource):
+    """The jobs that were cancelled or, unless `applied`, would be. States are as they were."""
+
+    jobs: list[JobSummary]
+    # Cancelled with them, since they were to start after them.
+    dependents: list[JobSummary]
+    # Of the jobs that were named singly.
+    already_ended: list[JobSummary]
+    # How many more matched a range or a filter, and were spared since they are not the caller's.
+    others_jobs: int
+    applied: bool
 
 
 class EventType(StrEnum):
@@ -211,6 +241,7 @@ class EventType(StrEnum):
     INTERRUPTED = "interrupted"
     RESUMED = "resumed"
     RESIZED = "resized"
+    RETRYING = "retrying"
     ENDED = "ended"
 
 

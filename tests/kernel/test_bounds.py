@@ -14,7 +14,7 @@ from myriad.v1 import cluster_pb2, hardware_pb2, jobs_pb2
 from myriad.wire.messages import to_message
 from myriad_kernel.access import Call, Caller, Gate
 from myriad_kernel.api import cluster as cluster_api
-from myriad_kernel.api import hardware, jobs, paging
+from myriad_kernel.api import hardware, jobs, paging, submitting
 from myriad_kernel.api.requests import parsed, subject_of
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.clock import Clock
@@ -58,7 +58,7 @@ def submission(tenant="default"):
 
 
 def test_a_tenant_with_too_many_jobs_holds_up_no_other(serve, monkeypatch):
-    monkeypatch.setattr(jobs, "_MOST_JOBS_OF_TENANT", 2)
+    monkeypatch.setattr(submitting, "_MOST_JOBS_OF_TENANT", 2)
 
     async def use(controller):
         service = jobs.JobService(controller)

@@ -1,41 +1,39 @@
 """myriad.v1.JobService."""
 
 import asyncio
-import hashlib
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 
 from myriad.errors import Conflict, InvalidInput
 from myriad.resources import EventType, JobState, Role
 from myriad.specs.any_job import JobChanges
+from myriad.specs.jobs import HIDDEN
 from myriad.specs.loading import JOB_SPEC
-from myriad.specs.real_jobs import refuse_previews
+from myriad.specs.real_jobs import is_sweep, refuse_previews
 from myriad.v1 import jobs_pb2 as pb
 from myriad.validation import validate
 from myriad.wire.messages import from_message, to_fields, to_message
 from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
+from myriad_kernel.api.job_selection import selected, stored_numbers, to_cancel
 from myriad_kernel.api.rpc import needs
+from myriad_kernel.api.submitting import admissions, submission_of, submit
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.decisions import Admission
 from myriad_kernel.core.ids import not_found, number_in
 from myriad_kernel.core.records import EventRecord, JobRecord, Submission
 from myriad_kernel.core.revisions import rollback_target
-from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.views import event_view, job_view
+from myriad_kernel.store.webhooks import webhook_result
 
 _JOB_ID = re.compile(r"\bjob-(\d{1,17})\b")
-_HIDDEN = "(hidden)"
-_LONGEST_REQUEST_ID = 128
 _PROGRESS_WALL_S = 0.25
 _STOP_WAIT_WALL_S = 2.0
 # Building a page holds up every other call, so very large placements end it early.
 _MOST_TRAYS_IN_PAGE = 2_000
 # What a watcher that has stopped reading keeps in memory.
 _MOST_EVENTS_AT_ONCE = 100
-# Each is held in memory until it has ended.
-_MOST_JOBS_OF_TENANT = 50_000
 
 
 def visible_job(controller: Controller, job_id: str, caller: Caller) -> JobRecord:
@@ -69,25 +67,13 @@ class JobService:
 
     @needs(Role.USER)
     async def SubmitJob(self, request: pb.SubmitJobRequest, caller: Caller) -> pb.Job:
-        controller = self._controller
-        spec = from_message(JOB_SPEC, request.spec)
-        tenant = caller.acting_for(spec.tenant)
-        submission = _submission(request, caller)
-        if request.validate_only:
-            admission = await controller.ask(lambda: controller.admit(tenant, spec))
-            return self._preview(tenant, admission, submission)
-        refuse_previews(spec)
+        (job,) = await self._submit(request, caller, as_sweep=False)
+        return job
 
-        def submit() -> JobRecord:
-            if earlier := self._earlier(tenant, submission):
-                return earlier
-            _require_room_in_queue(controller.state, tenant)
-            admission = controller.admit(tenant, spec)
-            return controller.kernel.submit(tenant, admission, submission, controller.clock.now_s)
-
-        job = await controller.ask(submit)
-        await controller.commit()
-        return self._reply(job, caller)
+    @needs(Role.USER)
+    async def SubmitSweep(self, request: pb.SubmitJobRequest, caller: Caller) -> pb.Sweep:
+        jobs = await self._submit(request, caller, as_sweep=True)
+        return pb.Sweep(id=jobs[0].sweep, jobs=jobs)
 
     @needs(Role.VIEWER)
     async def GetJob(self, request: pb.GetJobRequest, caller: Caller) -> pb.Job:
@@ -101,16 +87,21 @@ class JobService:
             to_fields(request).get("state"),
             None if everyone else caller.acting_for(request.tenant),
         )
+        asked = (*filters, *request.ids)
         after, size = (
-            paging.position(request.page_token, *filters),
+            paging.position(request.page_token, *asked),
             paging.page_size(request.page_size),
         )
-        controller.settle()
-        numbers = controller.store.job_numbers(after, *filters, most=size + 1)
+        among = selected(controller, request.ids, caller).all
+        numbers: Iterable[int] = (
+            stored_numbers(controller, among, after, *filters, most=size + 1)
+            if request.ids
+            else controller.store.job_numbers(after, *filters, most=size + 1)
+        )
         page, trays = pb.ListJobsResponse(), 0
         for number in numbers:
             if len(page.jobs) == size or trays > _MOST_TRAYS_IN_PAGE:
-                page.next_page_token = paging.token_after(after, *filters)
+                page.next_page_token = paging.token_after(after, *asked)
                 break
             if job := controller.find(number):
                 page.jobs.append(self._reply(job, caller))
@@ -137,7 +128,7 @@ class JobService:
     async def CancelJob(self, request: pb.CancelJobRequest, caller: Caller) -> pb.Job:
         controller = self._controller
         job = visible_job(controller, request.id, caller)
-        await controller.cancel(job, caller.name)
+        await controller.cancel([job], caller.name)
         # The caller's next move is often to use the chips, so give the trays a moment to let go.
         with controller.changes_to(job.number) as changed, suppress(TimeoutError):
             async with asyncio.timeout(_STOP_WAIT_WALL_S):
@@ -145,6 +136,13 @@ class JobService:
                     await changed.wait()
                     changed.clear()
         return self._reply(job, caller)
+
+    @needs(Role.USER)
+    async def CancelJobs(self, request: pb.CancelJobsRequest, caller: Caller) -> pb.Cancellation:
+        jobs, cancellation = to_cancel(self._controller, request, caller)
+        if jobs and not request.validate_only:
+            await self._controller.cancel(jobs, caller.name)
+        return to_message(pb.Cancellation, cancellation)
 
     @needs(Role.VIEWER)
     async def WatchJob(
@@ -203,6 +201,22 @@ class JobService:
         page = {"steps": steps[:size], "next_page_token": token}
         return to_message(pb.ListJobMetricsResponse, page)
 
+    async def _submit(
+        self, request: pb.SubmitJobRequest, caller: Caller, as_sweep: bool
+    ) -> list[pb.Job]:
+        controller = self._controller
+        spec = from_message(JOB_SPEC, request.spec)
+        if is_sweep(spec) != as_sweep:
+            raise InvalidInput("sweep: a spec with one goes to SubmitSweep, and no other does.")
+        tenant = caller.acting_for(spec.tenant)
+        submission = submission_of(request, caller.name)
+        if request.validate_only:
+            admitted = await controller.ask(lambda: admissions(controller, tenant, spec))
+            return [self._preview(tenant, submission, *each) for each in admitted]
+        jobs = await controller.ask(lambda: submit(controller, tenant, spec, submission))
+        await controller.commit()
+        return [self._reply(job, caller) for job in jobs]
+
     async def _change(
         self, job_id: str, caller: Caller, changes_to: Callable[[JobRecord], JobChanges]
     ) -> pb.Job:
@@ -228,52 +242,34 @@ class JobService:
         kind = EventType.PROGRESS
         return [EventRecord(job.number, job.events, kind, job.state, time_s, progress, "")]
 
-    def _earlier(self, tenant: str, submission: Submission) -> JobRecord | None:
-        """The job that an earlier request with this id made, stored or about to be."""
-        if submission.request_id is None:
-            return None
-        key = tenant, submission.request_id
-        unstored = self._controller.kernel.writes.jobs.values()
-        job = next((j for j in unstored if (j.tenant, j.submission.request_id) == key), None)
-        if job is None and (number := self._controller.store.job_number_for(*key)):
-            job = self._controller.find(number)
-        if job and job.submission.digest != submission.digest:
-            raise InvalidInput(
-                f"request_id: already used for {job.id}, whose spec differs. Use a new id.",
-                "REQUEST_ID_REUSED",
-            )
-        return job
-
-    def _preview(self, tenant: str, admission: Admission, submission: Submission) -> pb.Job:
+    def _preview(
+        self, tenant: str, submission: Submission, admission: Admission, variables: dict[str, str]
+    ) -> pb.Job:
         job = JobRecord(0, tenant, admission.spec, submission, self._controller.clock.now_s)
         if admission.refusal:
             job.state = JobState.REJECTED
+        elif admission.after.failure:
+            job.state, job.reason = JobState.CANCELLED, admission.after.failure
         view = job_view(job, job.submit_s, admission.refusal)
-        return to_message(pb.Job, view.model_copy(update={"id": "", "name": job.spec.name}))
+        unnamed = {"id": "", "name": job.spec.name, "variables": variables}
+        return to_message(pb.Job, view.model_copy(update=unnamed))
 
     def _reply(self, job: JobRecord, caller: Caller) -> pb.Job:
         reply = to_message(pb.Job, self._controller.view(job))
         reply.reason = redact(self._controller, reply.reason, caller)
-        for program in (reply.spec.command, reply.spec.train.program):
-            if caller.role is Role.VIEWER and program.env:
-                program.env.update(dict.fromkeys(program.env, _HIDDEN))
+        if job.spec.webhook and job.state.ended:
+            reply.webhook_result = webhook_result(self._controller.store.engine, job.number)
+        if caller.role is Role.VIEWER:
+            _hide_values(reply)
         if reply.HasField("refusal"):
             reply.refusal.message = redact(self._controller, reply.refusal.message, caller)
         return reply
 
 
-def _require_room_in_queue(state: ClusterState, tenant: str) -> None:
-    jobs, most = state.jobs.values(), _MOST_JOBS_OF_TENANT
-    if len(jobs) >= most and sum(job.tenant == tenant for job in jobs) >= most:
-        raise Conflict(
-            f"Tenant {tenant} has {most:,} jobs that have not ended, and may have no more. "
-            "Cancel some, or wait for them.",
-            "TOO_MANY_JOBS",
-        )
-
-
-def _submission(request: pb.SubmitJobRequest, caller: Caller) -> Submission:
-    if len(request.request_id) > _LONGEST_REQUEST_ID:
-        raise InvalidInput(f"request_id: at most {_LONGEST_REQUEST_ID} characters.")
-    digest = hashlib.sha256(request.spec.SerializeToString(deterministic=True)).hexdigest()[:32]
-    return Submission(caller.name, request.request_id or None, digest)
+def _hide_values(job: pb.Job) -> None:
+    """Any of these may hold a key."""
+    for values in (job.spec.command.env, job.spec.train.program.env, job.variables):
+        if values:  # Or the mere write would change the spec's kind.
+            values.update(dict.fromkeys(values, HIDDEN))
+    if job.spec.webhook:
+        job.spec.webhook = HIDDEN

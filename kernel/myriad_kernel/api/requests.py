@@ -5,8 +5,10 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 
 from myriad.errors import InvalidInput
+from myriad.units import name_ranges
 from myriad.v1.access_pb2 import Confirmation, DeleteSecretRequest, SetSecretRequest
 from myriad.v1.cluster_pb2 import ClusterChange, Hold
+from myriad.v1.jobs_pb2 import Cancellation
 from myriad.wire.messages import to_fields
 
 # Only these are read, so that no prompt, key or document can reach the audit log.
@@ -34,6 +36,8 @@ def subject_of(message: Any) -> str:
         return "; ".join(message.changes[:20])
     if isinstance(message, Confirmation):
         return ", ".join([*(token.id for token in message.tokens), *message.links][:50])
+    if isinstance(message, Cancellation):
+        return name_ranges(job.id for job in message.jobs)
     if isinstance(message, Hold):  # Its id alone says nothing once it has ended.
         spec = to_fields(message.spec)
         return f"{message.id}: {spec['mode']} {', '.join(spec['targets'][:20])}"

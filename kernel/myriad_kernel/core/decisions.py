@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from myriad.resources import Plan, Refusal
 from myriad.specs.any_job import JobSpec
+from myriad_kernel.core.dependencies import Predecessors
 from myriad_kernel.core.host import Slot
 from myriad_kernel.core.records import CheckpointPolicy, Gang, JobRecord, Lease, Traffic
 from myriad_kernel.core.state import ClusterState
@@ -114,6 +115,7 @@ class Admission:
 
     spec: JobSpec
     refusal: Refusal | None = None
+    after: Predecessors = field(default_factory=Predecessors)
 
 
 class Scheduler(Protocol):

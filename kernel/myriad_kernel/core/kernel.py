@@ -19,7 +19,7 @@ from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.decisions import Admission, Scheduler
 from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.reconfigure import successor
-from myriad_kernel.core.records import HoldRecord, JobRecord, Submission, Writes
+from myriad_kernel.core.records import HoldRecord, JobRecord, Submission, SweepMember, Writes
 from myriad_kernel.core.revisions import is_unproven_update
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_reports import handle_tray_report
@@ -73,17 +73,26 @@ class Kernel:
         return self.scheduler.admit(self.state, tenant, spec)
 
     def submit(
-        self, tenant: str, admission: Admission, submission: Submission, now_s: float
+        self,
+        tenant: str,
+        admission: Admission,
+        submission: Submission,
+        now_s: float,
+        sweep: SweepMember | None = None,
     ) -> JobRecord:
         self.state.counters.job += 1
         job = JobRecord(self.state.counters.job, tenant, admission.spec, submission, now_s)
         self.state.jobs[job.number] = job
+        job.sweep, job.after = sweep, admission.after.unended
+        self.state.dependencies.add(job)
         message, grace_wall_s = f"Submitted by {submission.by}.", self.state.grace_wall_s(job)
         if (tasks := job.tasks) and grace_wall_s < tasks.grace_wall_s:
             message += f" Its grace is capped at {format_duration(grace_wall_s)} by `max_grace`."
         self._jobs.record(job, EventType.SUBMITTED, message, now_s)
         if admission.refusal:
             self._jobs.reject(job, admission.refusal, now_s)
+        elif admission.after.failure:
+            self._jobs.end(job, JobState.CANCELLED, admission.after.failure, now_s)
         return job
 
     def update(self, job: JobRecord, admission: Admission, by: str, now_s: float) -> None:

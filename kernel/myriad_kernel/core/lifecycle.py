@@ -8,6 +8,7 @@ from myriad.specs.cluster import HoldSpec
 from myriad.units import counted, format_duration
 from myriad_kernel.core.chipset import blocks_touched, union
 from myriad_kernel.core.decisions import Replace, Start
+from myriad_kernel.core.dependencies import failure_of
 from myriad_kernel.core.host import LOCAL_NODE, Slot
 from myriad_kernel.core.lost_time import charge, lost_time
 from myriad_kernel.core.progress import ProgressRate
@@ -168,6 +169,15 @@ class Lifecycle:
         job.requeued_s = now_s
         self.record(job, EventType.INTERRUPTED, reason, now_s)
 
+    def retry(self, job: JobRecord, cause: str, now_s: float) -> None:
+        """Its program has exited with an error. It may have been preempted since."""
+        job.retried += 1
+        reason = f"{cause} Queued for retry {job.retried} of {job.tasks.retries}."
+        if not job.is_leaving:
+            self._send_back(job, reason, now_s)
+        job.reason = reason
+        self.record(job, EventType.RETRYING, reason, now_s)
+
     def time_out(self, job: JobRecord, end_s: float) -> None:
         limit = format_duration(job.spec.time_limit or 0)
         self.end(job, JobState.FAILED, f"It reached its time limit of {limit}.", end_s)
@@ -177,6 +187,21 @@ class Lifecycle:
         self.end(job, JobState.REJECTED, str(refusal), now_s)
 
     def end(self, job: JobRecord, state: JobState, reason: str, end_s: float) -> None:
+        """The jobs that wait for it are released or, down the whole chain, cancelled."""
+        self._end_one(job, state, reason, end_s)
+        ended = [job]
+        while ended:
+            for dependent in self.state.dependencies.remove(last := ended.pop()):
+                at_s = max(end_s, dependent.submit_s)
+                if last.state is JobState.SUCCEEDED:
+                    dependent.after, dependent.released_s = (), at_s
+                    message = "The jobs in its `after` have succeeded."
+                    self.record(dependent, EventType.UPDATED, message, at_s)
+                else:
+                    self._end_one(dependent, JobState.CANCELLED, failure_of(last), at_s)
+                    ended.append(dependent)
+
+    def _end_one(self, job: JobRecord, state: JobState, reason: str, end_s: float) -> None:
         job.lost = lost_time(job, end_s)
         _leave_queue(job, end_s)
         job.saved_progress = 1.0 if state is JobState.SUCCEEDED else job.progress_at(end_s)

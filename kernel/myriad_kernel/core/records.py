@@ -78,6 +78,8 @@ class Exit:
     error: str | None = None
     # When, for work that an earlier server began, and that may have ended while none ran.
     unix_s: float | None = None
+    # If the error is the program's own exit.
+    status: int | None = None
 
 
 @dataclass(slots=True)
@@ -237,6 +239,23 @@ class Submission:
     digest: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class SweepMember:
+    """A sweep's jobs have consecutive numbers, and it takes that of its first."""
+
+    first: int
+    size: int
+    variables: dict[str, str]
+
+    @property
+    def id(self) -> str:
+        return f"sweep-{self.first}"
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first, self.first + self.size)
+
+
 @dataclass(slots=True, eq=False)
 class JobRecord:
     number: int
@@ -272,6 +291,12 @@ class JobRecord:
     crashes: int = 0
     # The last two sets of models that a replica has loaded, the latest last.
     served: tuple[ServedModels, ...] = ()
+    retried: int = 0
+    exit_status: int | None = None
+    sweep: SweepMember | None = None
+    # The numbers of the jobs that it was submitted to wait for, until all have succeeded.
+    after: Runs = ()
+    released_s: float | None = None
 
     @property
     def id(self) -> str:
@@ -345,6 +370,20 @@ class JobRecord:
         return self.state is JobState.PENDING and not self.open_leases
 
     @property
+    def is_blocked(self) -> bool:
+        """Whether it waits for other jobs, and so stands in no queue."""
+        return bool(self.after) and not self.state.ended
+
+    @property
+    def queued_s(self) -> float:
+        """When it first stood in the queue, from which it ages."""
+        return self.submit_s if self.released_s is None else self.released_s
+
+    @property
+    def begins_sweep(self) -> bool:
+        return self.sweep is not None and self.sweep.first == self.number
+
+    @property
     def is_settled(self) -> bool:
         return self.state.ended and not self.open_leases
 
@@ -378,9 +417,11 @@ class JobRecord:
 
     def waited_s(self, now_s: float) -> float:
         """Its time in the queue: before its first start, and after each preemption or requeue."""
+        if self.after:
+            return 0.0
         until_s = now_s if self.state is JobState.PENDING else self.lost.until_s
         # `lost.elapsed_s` is all the rest of its life, but takes in its waits after faults too.
-        waited_s = until_s - self.submit_s - self.lost.elapsed_s + self.waited_after_faults_s
+        waited_s = until_s - self.queued_s - self.lost.elapsed_s + self.waited_after_faults_s
         return max(round(waited_s, 6), 0.0)
 
     def note_failure(self, shares: Iterable[Share]) -> None:
@@ -451,3 +492,8 @@ class Writes:
     metrics: list[tuple[int, int, Mapping[str, float]]] = field(default_factory=list)
     alarms: list[AlarmRaised] = field(default_factory=list)
     spec_changed: bool = False
+
+    @property
+    def owing_webhooks(self) -> list[JobRecord]:
+        ended = (self.jobs[event.job] for event in self.events if event.type is EventType.ENDED)
+        return [job for job in ended if job.spec.webhook]

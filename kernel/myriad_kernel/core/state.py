@@ -9,6 +9,7 @@ from myriad.resources import Cause, JobState, Refusal
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.core.accounts import Account, Amounts
 from myriad_kernel.core.chipset import ChipSet, span, union
+from myriad_kernel.core.dependencies import Dependencies
 from myriad_kernel.core.health import Health
 from myriad_kernel.core.host import Host, NodeResources, Resources, Workers
 from myriad_kernel.core.inventory import Inventory, build_pools
@@ -41,6 +42,7 @@ class ClusterState:
         # A job leaves memory once it has ended and let go of its chips.
         self.jobs = {job.number: job for job in jobs}
         self.jobs_with_tasks = {job.number: job for job in self.jobs.values() if job.tasks}
+        self.dependencies = Dependencies(self.jobs)
         self.holds = {hold.number: hold for hold in holds}
         # Kept idle, to replace trays that fail.
         self.spares = union(
@@ -141,6 +143,8 @@ class ClusterState:
 
     def held_back(self, job: JobRecord) -> Refusal | None:
         """Why a job may not take chips for now, whatever is free."""
+        if job.is_blocked:
+            return self.dependencies.refusal(job)
         if job.number in self.backoffs:
             return self.backoffs[job.number][1]
         return _DISK_FULL if self.host and self.host.is_disk_full and job.has_folder else None

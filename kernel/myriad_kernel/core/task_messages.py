@@ -48,6 +48,8 @@ class Failed:
     message: str
     # A process that died may have been killed from outside, so it is worth another try.
     may_pass: bool
+    # If it is the program's own exit, which `retries` is for.
+    status: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,4 +78,6 @@ Report = Measured | Checkpointed | Ready | Exited | Outcome
 
 
 def outcome_of(epoch: int, exit: Exit) -> Finished | Failed:
-    return Finished(epoch, exit.output) if exit.error is None else Failed(epoch, exit.error, False)
+    if exit.error is None:
+        return Finished(epoch, exit.output)
+    return Failed(epoch, exit.error, False, exit.status)

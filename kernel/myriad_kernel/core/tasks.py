@@ -18,6 +18,8 @@ class Tasks:
     # The job whose folder this one's begins as.
     resume_from: str | None = None
     may_rerun: bool = True
+    # Further runs after the program has exited with an error.
+    retries: int = 0
     grace_wall_s: float = 0.0
 
 
@@ -33,6 +35,7 @@ def tasks_of(spec: JobSpec) -> Tasks | None:
             has_folder=True,
             resume_from=spec.resume_from,
             may_rerun=spec.requeue,
+            retries=spec.retries,
             grace_wall_s=spec.grace,
         )
     if isinstance(spec, FinetuneSpec):

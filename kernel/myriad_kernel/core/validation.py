@@ -23,6 +23,7 @@ def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> 
     match decision:
         case Start(job, gangs):
             _require(job.is_waiting, job, "it is not waiting")
+            _require(not job.is_blocked, job, "a job in its `after` has yet to succeed")
             _require(len(gangs) == job.spec.gangs, job, "the chips are not the whole job")
             _check_taking(state, job, gangs, now_s)
             _check_slots(state, job, gangs, decision.slots)

@@ -53,6 +53,10 @@ def job_view(
         folder_bytes=folder_bytes,
         submitted_by=job.submission.by,
         spec=job.spec,
+        sweep=job.sweep.id if job.sweep else "",
+        variables=job.sweep.variables if job.sweep else {},
+        retried=job.retried,
+        exit_status=job.exit_status,
     )
 
 

@@ -42,10 +42,13 @@ def handle_task_report(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
             jobs.writes.leases[lease.epoch] = (job, lease)
             jobs.touch(job)
         case w.Finished(_, output):
-            job.output = output
+            job.output, job.exit_status = output, 0
             jobs.end(job, JobState.SUCCEEDED, "", now_s)
         case w.Failed() if job.is_resizable:
             _replica_failed(jobs, job, lease, report, now_s)
+        case w.Failed(_, message, _, int()) if job.retried < job.tasks.retries:
+            lease.exit = None
+            jobs.retry(job, _sentence(message), now_s)
         case w.Failed(_, message, may_pass):
             job.crashes, lease.exit = job.crashes + 1, None
             if not may_pass or job.crashes >= _MOST_CRASHES:
@@ -145,5 +148,11 @@ def _back_off(jobs: Lifecycle, job: JobRecord, cause: str, now_s: float) -> None
 
 def _give_up(jobs: Lifecycle, job: JobRecord, report: w.Failed, now_s: float) -> None:
     again = f" That has happened {job.crashes} times running." if report.may_pass else ""
-    message = f"{report.message[0].upper()}{report.message[1:]}{again}"
-    jobs.end(job, JobState.FAILED, message, now_s)
+    if report.status is not None and job.retried:
+        again = " It has no retry left."
+    job.exit_status = report.status
+    jobs.end(job, JobState.FAILED, _sentence(report.message) + again, now_s)
+
+
+def _sentence(message: str) -> str:
+    return f"{message[0].upper()}{message[1:]}"

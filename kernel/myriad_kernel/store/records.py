@@ -49,6 +49,7 @@ from myriad_kernel.store.schema import (
     job_metrics,
     jobs,
     usage,
+    webhooks,
 )
 
 _JOB = TypeAdapter(JobRecord)
@@ -69,6 +70,7 @@ def _upsert(table: Table) -> str:
 
 # These are on the path of every request, where SQLAlchemy would take longer than SQLite does.
 _SAVE = {table: _upsert(table) for table in (jobs, job_events, job_metrics, usage, holds, alarms)}
+_SAVE[webhooks] = _upsert(webhooks)
 _SAVE_SPEC = _text(cluster.update().values(spec=bindparam("spec")))
 _SAVE_CLOCK = _text(
     cluster.update().values(
@@ -299,6 +301,10 @@ def _rows(writes: Writes) -> dict[Table, list[dict[str, Any]]]:
             }
             for job, lease in writes.leases.values()
             for share in lease.shares
+        ],
+        webhooks: [
+            {"job": job.number, "tries": 0, "is_due": True, "result": ""}
+            for job in writes.owing_webhooks
         ],
         alarms: list(map(alarm_row, writes.alarms)),
         holds: [

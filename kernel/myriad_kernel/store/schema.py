@@ -94,6 +94,16 @@ downtimes = Table(
     Column("wall_s", Double, nullable=False),
 )
 
+# One row for each ended job that has a `webhook`.
+webhooks = Table(
+    "webhooks",
+    metadata,
+    Column("job", Integer, primary_key=True),
+    Column("tries", Integer, nullable=False),
+    Column("is_due", Boolean, nullable=False),
+    Column("result", Text, nullable=False),
+)
+
 holds = Table(
     "holds",
     metadata,

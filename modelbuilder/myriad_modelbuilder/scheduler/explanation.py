@@ -33,6 +33,8 @@ def explain(
     """Without a `forecast` it makes one, which a server must not wait for."""
     if (job.is_waiting or job.lacks_replicas) and (held := cache.state.held_back(job)):
         fields: dict[str, Any] = {"summary": str(held), "refusal": held}
+        if job.is_blocked:
+            fields |= _in_the_way(cache, cache.state.dependencies.awaited_by(job), may_see)
     elif pending := cache.queue.find(job.number):
         fields = _of_waiting(diagnose(cache, pending, now_s), may_see)
     else:

@@ -16,9 +16,8 @@ _SECTIONS = {
         "console": "admin.console",
     },
     "Jobs": {
-        **dict.fromkeys(
-            ["submit", "jobs", "job", "why", "logs", "metrics", "update", "cancel"], "jobs.jobs"
-        ),
+        **dict.fromkeys(["submit", "jobs", "job", "why", "logs", "metrics", "update"], "jobs.jobs"),
+        **dict.fromkeys(["wait", "cancel"], "jobs.many"),
         **dict.fromkeys(["pull", "delete"], "jobs.files"),
     },
     "Models": {

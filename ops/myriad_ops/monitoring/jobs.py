@@ -75,7 +75,7 @@ class JobMetrics:
         if not job.state.ended:
             self._states[job.number] = job.state
             self._counts[job.tenant, job.state] += 1
-        if job.state is JobState.PENDING:
+        if job.state is JobState.PENDING and not job.is_blocked:
             self._waits[job.tenant].setdefault(job.number, _queued_s(job, now_s))
         else:
             self._waits[job.tenant].pop(job.number, None)
@@ -89,7 +89,7 @@ def _rename(counts: dict[tuple[str, Any], Any], old: str, new: str) -> None:
 def _queued_s(job: JobRecord, now_s: float) -> float:
     """A job that was sent back keeps its age in the queue, but has not starved while it ran."""
     if job.attempt is None:
-        return job.submit_s
+        return job.queued_s
     ends_s = (now_s if lease.end_s is None else lease.end_s for lease in job.attempt.leases)
     return max(ends_s, default=now_s)
 

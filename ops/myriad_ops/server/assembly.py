@@ -8,6 +8,7 @@ import structlog
 from sqlalchemy import Engine
 
 from myriad_kernel.access import token_hash
+from myriad_kernel.api.webhooks import Webhooks
 from myriad_kernel.store import billing
 from myriad_kernel.store.access import suspend_if_restored
 from myriad_kernel.store.database import open_database
@@ -92,6 +93,7 @@ async def _serve(
         monitoring = Monitoring(engine, ports, scheduling, real_work)
         tenants = Tenants(engine, settings.home, ports, scheduling, real_work, toolkit, monitoring)
         parts += [monitoring, tenants]
+        webhooks = Webhooks(controller, ports.secrets)
         parts.append(Console(scheduling, [each for part in parts for each in part.services]))
         await scheduling.start(tasks)
         await tenants.removed.start()
@@ -99,6 +101,7 @@ async def _serve(
         try:
             for part in parts:
                 tasks.create_task(part.run())
+            tasks.create_task(webhooks.run())
             tasks.create_task(collect_steadily())
             ports.announce()
             chips = controller.state.inventory.count

@@ -20,6 +20,7 @@ from myriad.client.connection import Connection
 from myriad.errors import Conflict, InvalidInput, PermissionDenied
 from myriad.home import Home
 from myriad.resources import Role
+from myriad.urls import host_of
 from myriad_kernel.access import Caller, Gate, new_token
 from myriad_kernel.api.http import OpenRoute, application
 from myriad_kernel.store.database import open_database
@@ -36,7 +37,6 @@ from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.endpoints import AppModels, app_routes
 from myriad_toolkit.store.apps import AppStore
 from myriad_toolkit.tenancy import Rights
-from myriad_toolkit.tools.urls import host_of
 from myriad_toolkit.workflows.spec import BaseAppSpec
 
 log = structlog.get_logger()

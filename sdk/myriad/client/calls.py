@@ -18,6 +18,7 @@ from myriad.registry import Progress
 from myriad.resources import Job, JobEvent, LogChunk
 from myriad.specs.any_job import JobChanges, JobSpec
 from myriad.specs.loading import ClusterSource, load_cluster
+from myriad.specs.real_jobs import is_sweep
 from myriad.v1 import access_pb2, cluster_pb2, jobs_pb2, scheduler_pb2
 from myriad.validation import validate
 
@@ -31,10 +32,15 @@ class Calls(Inference[Via]):
         return _call("GetJob", one(Job), id=job_id)
 
     @one_call
-    def jobs(self, *, state: str | None = None, tenant: str | None = None) -> Call[list[Job]]:
-        """The jobs that the caller may see, oldest first."""
+    def jobs(
+        self, *ids: str, state: str | None = None, tenant: str | None = None
+    ) -> Call[list[Job]]:
+        """The jobs that the caller may see, oldest first.
+
+        `ids` keeps to some jobs, ranges and sweeps, such as `job-7`, `12..20` and `sweep-30`.
+        """
         state = word("state", state, resources.JobState) if state else None
-        return _pages("ListJobs", Job, "jobs", state=state, tenant=tenant)
+        return _pages("ListJobs", Job, "jobs", ids=ids, state=state, tenant=tenant)
 
     @one_call
     def update(self, /, job_id: str, **changes: Any) -> Call[Job]:
@@ -52,6 +58,28 @@ class Calls(Inference[Via]):
     @one_call
     def cancel(self, job_id: str) -> Call[Job]:
         return _call("CancelJob", one(Job), id=job_id)
+
+    @one_call
+    def cancel_many(
+        self,
+        *ids: str,
+        state: str | None = None,
+        name: str | None = None,
+        tenant: str | None = None,
+        all: bool = False,
+        everyone: bool = False,
+        validate_only: bool = False,
+    ) -> Call[resources.Cancellation]:
+        """Cancel the jobs that match all that is given, in one step. `name` may hold `*` and `?`.
+
+        `ids` are as for `jobs`. Ranges, filters and `all` reach only jobs of one tenant, and only
+        those that a token of this one's name submitted, unless `everyone` is set.
+        """
+        state = word("state", state, resources.JobState) if state else None
+        fields = {"ids": ids, "state": state, "name": name, "tenant": tenant, "all": all}
+        fields |= {"everyone": everyone, "validate_only": validate_only}
+        # Repeated, it would also reach jobs that have come to match since.
+        return _call("CancelJobs", one(resources.Cancellation), validate_only, **fields)
 
     @several_calls
     def pull(
@@ -129,8 +157,10 @@ class Calls(Inference[Via]):
         return _call("GetCaller", one(Caller))
 
 
-def submit(spec: JobSpec, request_id: str | None, validate_only: bool) -> Call[Job]:
+def submit(spec: JobSpec, request_id: str | None, validate_only: bool) -> Call[Any]:
     fields = {"request_id": request_id or str(uuid.uuid4()), "validate_only": validate_only}
+    if is_sweep(spec):
+        return _call("SubmitSweep", many(Job, "jobs"), spec=spec, **fields)
     return _call("SubmitJob", one(Job), spec=spec, **fields)
 
 

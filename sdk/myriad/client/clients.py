@@ -70,9 +70,10 @@ class Client(_Client[Transport]):
         request_id: str | None = None,
         validate_only: bool = False,
         progress: Progress | None = None,
-    ) -> Job:
+    ) -> Job | Any:
         """Submit a file, a dict or a spec. A job that can never run comes back `rejected`.
 
+        A spec with a `sweep` gives a list of jobs, which are stored all together or not at all.
         Whatever a real job names by a path or a hub id is uploaded first, and `progress` is told.
         """
         from myriad.client.job_inputs import publish
@@ -123,7 +124,7 @@ class AsyncClient(_Client[AsyncTransport]):
         request_id: str | None = None,
         validate_only: bool = False,
         progress: Progress | None = None,
-    ) -> Job:
+    ) -> Job | Any:
         from myriad.client.job_inputs import publish
 
         spec = await asyncio.to_thread(load_job, job)  # It may read a file or the hub.

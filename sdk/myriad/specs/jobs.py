@@ -1,10 +1,12 @@
 """What all jobs have in common, and the simulated kinds."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from myriad.specs.scaling import Autoscale, LatencyTarget, RequestRate, Share
+from myriad.urls import check_url
 from myriad.validation import (
     AnyCase,
     Count,
@@ -18,6 +20,8 @@ from myriad.validation import (
 )
 
 MAX_POOLS = 64
+# What viewers get in place of a value that may be a key.
+HIDDEN = "(hidden)"
 
 Precision = Literal["bf16", "fp16", "fp8", "fp4"]
 Sharding = Literal["none", "zero1", "zero2", "fsdp"]
@@ -26,6 +30,25 @@ Priority = Annotated[int, Field(ge=-1_000_000_000, le=1_000_000_000)]
 TuningMethod = Annotated[Literal["lora", "full"], AnyCase]
 LoraRank = Annotated[Count, Field(le=4096)]
 Replicas = Annotated[Count, Field(le=1024)]
+
+
+def _job_or_sweep(text: str) -> str:
+    if not (found := re.fullmatch(r"(?:(job|sweep)-)?([0-9]{1,17})", text.strip().lower())):
+        raise ValueError("should be the id of a job or a sweep, such as job-12 or sweep-12")
+    return f"{found[1] or 'job'}-{int(found[2])}"
+
+
+def _webhook(url: str) -> str:
+    if url != HIDDEN:
+        check_url(url, "A secret may stand after the host, as ${NAME}")
+    return url
+
+
+_Predecessors = Annotated[
+    tuple[Annotated[str, AfterValidator(_job_or_sweep)], ...],
+    Field(max_length=1000),
+    BeforeValidator(lambda given: (given,) if isinstance(given, str | int) else given),
+]
 
 
 class ModelSource(Spec):
@@ -66,6 +89,10 @@ class BaseJobSpec(Spec):
     preemptible: bool = True
     time_limit: Duration | None = None
     requires: Annotated[Name, AnyCase] | None = None
+    # It starts once these jobs and sweeps have succeeded, and is cancelled if one has not.
+    after: _Predecessors = ()
+    # Told when the job ends. `${NAME}` stands for the tenant's secret of that name.
+    webhook: Annotated[str, Field(max_length=2048), AfterValidator(_webhook)] | None = None
 
     @property
     def named_pools(self) -> tuple[str, ...]:

@@ -1,9 +1,11 @@
 """The kinds of job that do real work on the host, while they hold simulated chips."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import product
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -31,6 +33,9 @@ _Argument = Annotated[
 ]
 _VariableName = Annotated[str, Field(max_length=256, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 MOST_FILES_IN_FOLDER = 100_000
+MOST_JOBS_IN_SWEEP = 1_000
+_MOST_VARIABLES = 256
+_SpecT = TypeVar("_SpecT", bound=BaseJobSpec)
 
 
 def _one_name(name: str) -> str:
@@ -46,6 +51,18 @@ def _job_id(text: str) -> str:
     return f"job-{int(found[1])}"
 
 
+def _values(given: Any) -> Any:
+    values = given if isinstance(given, list | tuple) else [given]
+    if given is None or not values:
+        raise ValueError("has no values. List them, as in [1, 2, 3]")
+    if len(values) > MOST_JOBS_IN_SWEEP:
+        raise ValueError(
+            f"has {len(values):,} values, and the limit is {MOST_JOBS_IN_SWEEP:,} jobs"
+        )
+    return values
+
+
+_Values = Annotated[tuple[_Argument, ...], BeforeValidator(_values)]
 _FileName = Annotated[str, AfterValidator(_one_name)]
 _JobId = Annotated[str, AfterValidator(_job_id)]
 
@@ -140,7 +157,7 @@ class CommandSpec(RealJobSpec):
 
     kind: Literal["command"] = "command"
     command: Annotated[tuple[_Argument, ...], Field(min_length=1, max_length=4096)]
-    env: Annotated[dict[_VariableName, _Argument], Field(max_length=256)] = Field(
+    env: Annotated[dict[_VariableName, _Argument], Field(max_length=_MOST_VARIABLES)] = Field(
         default_factory=dict
     )
     # Further variables, each with the value of the tenant's secret of that name.
@@ -150,7 +167,13 @@ class CommandSpec(RealJobSpec):
     files: Annotated[dict[_FileName, Reference], Field(max_length=256)] = Field(
         default_factory=dict
     )
-    # An ended job, with a copy of whose folder this one begins.
+    # A job for each combination of these values, as further variables.
+    sweep: Annotated[dict[_VariableName, _Values], Field(max_length=32)] = Field(
+        default_factory=dict
+    )
+    # Further runs, in the same folder, after the program has exited with an error.
+    retries: Annotated[Whole, Field(le=100)] = 0
+    # A job that has ended or is in `after`, with a copy of whose folder this one begins.
     resume_from: _JobId | None = None
     # Whether it runs again after an interruption. Otherwise it fails.
     requeue: bool = True
@@ -173,6 +196,14 @@ class CommandSpec(RealJobSpec):
     def _check_variables(self) -> Self:
         if both := self.env.keys() & self.secrets:
             raise field_error("secrets", f"{min(both)} is in env too. Keep one")
+        if both := self.sweep.keys() & {*self.env, *self.secrets}:
+            raise field_error("sweep", f"{min(both)} is in env or secrets too. Keep one")
+        if len(self.env) + len(self.sweep) > _MOST_VARIABLES:
+            raise field_error("sweep", f"with env, it has more than {_MOST_VARIABLES} variables")
+        if (jobs := math.prod(map(len, self.sweep.values()))) > MOST_JOBS_IN_SWEEP:
+            raise field_error(
+                "sweep", f"makes {jobs:,} jobs, and the limit is {MOST_JOBS_IN_SWEEP:,}. Split it"
+            )
         return self
 
 
@@ -189,6 +220,23 @@ class RealTrainSpec(CommandSpec, TrainingSpec):
         if len(self.pools) > 1:
             raise field_error("pools", "a program is given one layout, so it runs in one pool")
         return self
+
+
+def is_sweep(spec: BaseJobSpec) -> bool:
+    return isinstance(spec, CommandSpec) and bool(spec.sweep)
+
+
+def combinations_in(spec: BaseJobSpec) -> list[dict[str, str]]:
+    """The variables of each job that a spec makes, with the last changing fastest."""
+    sweep = spec.sweep if isinstance(spec, CommandSpec) else {}
+    return [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
+
+
+def with_variables(spec: _SpecT, variables: Mapping[str, str]) -> _SpecT:
+    """One of a sweep's jobs."""
+    if isinstance(spec, CommandSpec) and spec.sweep:
+        return spec.model_copy(update={"sweep": {}, "env": {**spec.env, **variables}})
+    return spec
 
 
 def _name_for(path: str) -> str:

@@ -34,7 +34,7 @@ PRECISION_FP8: Precision
 PRECISION_FP4: Precision
 
 class JobSpec(_message.Message):
-    __slots__ = ("name", "tenant", "chips", "pool", "pools", "segment", "priority", "preemptible", "time_limit", "requires", "cpus", "memory", "gpus", "train", "gang", "simulated_finetune", "simulated_serve", "finetune", "serve", "command")
+    __slots__ = ("name", "tenant", "chips", "pool", "pools", "segment", "priority", "preemptible", "time_limit", "requires", "cpus", "memory", "gpus", "after", "webhook", "train", "gang", "simulated_finetune", "simulated_serve", "finetune", "serve", "command")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
@@ -48,6 +48,8 @@ class JobSpec(_message.Message):
     CPUS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_FIELD_NUMBER: _ClassVar[int]
     GPUS_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    WEBHOOK_FIELD_NUMBER: _ClassVar[int]
     TRAIN_FIELD_NUMBER: _ClassVar[int]
     GANG_FIELD_NUMBER: _ClassVar[int]
     SIMULATED_FINETUNE_FIELD_NUMBER: _ClassVar[int]
@@ -68,6 +70,8 @@ class JobSpec(_message.Message):
     cpus: float
     memory: int
     gpus: float
+    after: _containers.RepeatedScalarFieldContainer[str]
+    webhook: str
     train: Train
     gang: Gang
     simulated_finetune: SimulatedFinetune
@@ -75,7 +79,7 @@ class JobSpec(_message.Message):
     finetune: Finetune
     serve: Serve
     command: Command
-    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., chips: _Optional[int] = ..., pool: _Optional[str] = ..., pools: _Optional[_Iterable[str]] = ..., segment: _Optional[int] = ..., priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requires: _Optional[str] = ..., cpus: _Optional[float] = ..., memory: _Optional[int] = ..., gpus: _Optional[float] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., gang: _Optional[_Union[Gang, _Mapping]] = ..., simulated_finetune: _Optional[_Union[SimulatedFinetune, _Mapping]] = ..., simulated_serve: _Optional[_Union[SimulatedServe, _Mapping]] = ..., finetune: _Optional[_Union[Finetune, _Mapping]] = ..., serve: _Optional[_Union[Serve, _Mapping]] = ..., command: _Optional[_Union[Command, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., chips: _Optional[int] = ..., pool: _Optional[str] = ..., pools: _Optional[_Iterable[str]] = ..., segment: _Optional[int] = ..., priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requires: _Optional[str] = ..., cpus: _Optional[float] = ..., memory: _Optional[int] = ..., gpus: _Optional[float] = ..., after: _Optional[_Iterable[str]] = ..., webhook: _Optional[str] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., gang: _Optional[_Union[Gang, _Mapping]] = ..., simulated_finetune: _Optional[_Union[SimulatedFinetune, _Mapping]] = ..., simulated_serve: _Optional[_Union[SimulatedServe, _Mapping]] = ..., finetune: _Optional[_Union[Finetune, _Mapping]] = ..., serve: _Optional[_Union[Serve, _Mapping]] = ..., command: _Optional[_Union[Command, _Mapping]] = ...) -> None: ...
 
 class Train(_message.Message):
     __slots__ = ("model", "precision", "layout", "framework", "global_batch", "seq_len", "steps", "tokens", "checkpoint_interval", "elastic", "program")
@@ -263,7 +267,7 @@ class LatencyTarget(_message.Message):
     def __init__(self, ttft: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., tpot: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., share: _Optional[float] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("command", "env", "files", "grace", "requeue", "secrets", "resume_from")
+    __slots__ = ("command", "env", "files", "grace", "requeue", "secrets", "sweep", "retries", "resume_from")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -284,6 +288,8 @@ class Command(_message.Message):
     GRACE_FIELD_NUMBER: _ClassVar[int]
     REQUEUE_FIELD_NUMBER: _ClassVar[int]
     SECRETS_FIELD_NUMBER: _ClassVar[int]
+    SWEEP_FIELD_NUMBER: _ClassVar[int]
+    RETRIES_FIELD_NUMBER: _ClassVar[int]
     RESUME_FROM_FIELD_NUMBER: _ClassVar[int]
     command: _containers.RepeatedScalarFieldContainer[str]
     env: _containers.ScalarMap[str, str]
@@ -291,8 +297,18 @@ class Command(_message.Message):
     grace: _duration_pb2.Duration
     requeue: bool
     secrets: _containers.RepeatedScalarFieldContainer[str]
+    sweep: _containers.RepeatedCompositeFieldContainer[SweepVariable]
+    retries: int
     resume_from: str
-    def __init__(self, command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, str]] = ..., grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requeue: _Optional[bool] = ..., secrets: _Optional[_Iterable[str]] = ..., resume_from: _Optional[str] = ...) -> None: ...
+    def __init__(self, command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, str]] = ..., grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requeue: _Optional[bool] = ..., secrets: _Optional[_Iterable[str]] = ..., sweep: _Optional[_Iterable[_Union[SweepVariable, _Mapping]]] = ..., retries: _Optional[int] = ..., resume_from: _Optional[str] = ...) -> None: ...
+
+class SweepVariable(_message.Message):
+    __slots__ = ("name", "values")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    values: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ModelSource(_message.Message):
     __slots__ = ("name", "config")

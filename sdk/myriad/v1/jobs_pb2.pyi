@@ -41,6 +41,14 @@ class SubmitJobRequest(_message.Message):
     validate_only: bool
     def __init__(self, spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., request_id: _Optional[str] = ..., validate_only: _Optional[bool] = ...) -> None: ...
 
+class Sweep(_message.Message):
+    __slots__ = ("id", "jobs")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    jobs: _containers.RepeatedCompositeFieldContainer[Job]
+    def __init__(self, id: _Optional[str] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ...) -> None: ...
+
 class GetJobRequest(_message.Message):
     __slots__ = ("id",)
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -48,16 +56,18 @@ class GetJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ...) -> None: ...
 
 class ListJobsRequest(_message.Message):
-    __slots__ = ("page_size", "page_token", "state", "tenant")
+    __slots__ = ("page_size", "page_token", "state", "tenant", "ids")
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
     page_size: int
     page_token: str
     state: JobState
     tenant: str
-    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., tenant: _Optional[str] = ...) -> None: ...
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., tenant: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ListJobsResponse(_message.Message):
     __slots__ = ("jobs", "next_page_token")
@@ -175,6 +185,50 @@ class CancelJobRequest(_message.Message):
     id: str
     def __init__(self, id: _Optional[str] = ...) -> None: ...
 
+class CancelJobsRequest(_message.Message):
+    __slots__ = ("ids", "state", "name", "all", "tenant", "everyone", "validate_only")
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ALL_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    EVERYONE_FIELD_NUMBER: _ClassVar[int]
+    VALIDATE_ONLY_FIELD_NUMBER: _ClassVar[int]
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    state: JobState
+    name: str
+    all: bool
+    tenant: str
+    everyone: bool
+    validate_only: bool
+    def __init__(self, ids: _Optional[_Iterable[str]] = ..., state: _Optional[_Union[JobState, str]] = ..., name: _Optional[str] = ..., all: _Optional[bool] = ..., tenant: _Optional[str] = ..., everyone: _Optional[bool] = ..., validate_only: _Optional[bool] = ...) -> None: ...
+
+class Cancellation(_message.Message):
+    __slots__ = ("jobs", "dependents", "already_ended", "others_jobs", "applied")
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    DEPENDENTS_FIELD_NUMBER: _ClassVar[int]
+    ALREADY_ENDED_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_JOBS_FIELD_NUMBER: _ClassVar[int]
+    APPLIED_FIELD_NUMBER: _ClassVar[int]
+    jobs: _containers.RepeatedCompositeFieldContainer[JobSummary]
+    dependents: _containers.RepeatedCompositeFieldContainer[JobSummary]
+    already_ended: _containers.RepeatedCompositeFieldContainer[JobSummary]
+    others_jobs: int
+    applied: bool
+    def __init__(self, jobs: _Optional[_Iterable[_Union[JobSummary, _Mapping]]] = ..., dependents: _Optional[_Iterable[_Union[JobSummary, _Mapping]]] = ..., already_ended: _Optional[_Iterable[_Union[JobSummary, _Mapping]]] = ..., others_jobs: _Optional[int] = ..., applied: _Optional[bool] = ...) -> None: ...
+
+class JobSummary(_message.Message):
+    __slots__ = ("id", "name", "tenant", "state")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    name: str
+    tenant: str
+    state: JobState
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ...) -> None: ...
+
 class WatchJobRequest(_message.Message):
     __slots__ = ("id", "after_sequence")
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -184,7 +238,7 @@ class WatchJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., after_sequence: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "folder_bytes", "waited_s")
+    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "folder_bytes", "waited_s", "sweep", "variables", "retried", "exit_status", "webhook_result")
     class LostSEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -199,6 +253,13 @@ class Job(_message.Message):
         key: str
         value: float
         def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class VariablesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -227,6 +288,11 @@ class Job(_message.Message):
     READY_REPLICAS_FIELD_NUMBER: _ClassVar[int]
     FOLDER_BYTES_FIELD_NUMBER: _ClassVar[int]
     WAITED_S_FIELD_NUMBER: _ClassVar[int]
+    SWEEP_FIELD_NUMBER: _ClassVar[int]
+    VARIABLES_FIELD_NUMBER: _ClassVar[int]
+    RETRIED_FIELD_NUMBER: _ClassVar[int]
+    EXIT_STATUS_FIELD_NUMBER: _ClassVar[int]
+    WEBHOOK_RESULT_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     kind: str
@@ -255,7 +321,12 @@ class Job(_message.Message):
     ready_replicas: int
     folder_bytes: int
     waited_s: float
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., folder_bytes: _Optional[int] = ..., waited_s: _Optional[float] = ...) -> None: ...
+    sweep: str
+    variables: _containers.ScalarMap[str, str]
+    retried: int
+    exit_status: int
+    webhook_result: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., folder_bytes: _Optional[int] = ..., waited_s: _Optional[float] = ..., sweep: _Optional[str] = ..., variables: _Optional[_Mapping[str, str]] = ..., retried: _Optional[int] = ..., exit_status: _Optional[int] = ..., webhook_result: _Optional[str] = ...) -> None: ...
 
 class TrayShare(_message.Message):
     __slots__ = ("tray", "domain", "cabinet", "chips", "gang", "slots")
@@ -290,6 +361,7 @@ class Refusal(_message.Message):
         CAUSE_POWER: _ClassVar[Refusal.Cause]
         CAUSE_HOST: _ClassVar[Refusal.Cause]
         CAUSE_FAULT: _ClassVar[Refusal.Cause]
+        CAUSE_DEPENDENCY: _ClassVar[Refusal.Cause]
     CAUSE_UNSPECIFIED: Refusal.Cause
     CAUSE_QUOTA: Refusal.Cause
     CAUSE_LIMIT: Refusal.Cause
@@ -303,6 +375,7 @@ class Refusal(_message.Message):
     CAUSE_POWER: Refusal.Cause
     CAUSE_HOST: Refusal.Cause
     CAUSE_FAULT: Refusal.Cause
+    CAUSE_DEPENDENCY: Refusal.Cause
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     NEEDED_FIELD_NUMBER: _ClassVar[int]
@@ -329,6 +402,7 @@ class JobEvent(_message.Message):
         TYPE_ENDED: _ClassVar[JobEvent.Type]
         TYPE_RESUMED: _ClassVar[JobEvent.Type]
         TYPE_RESIZED: _ClassVar[JobEvent.Type]
+        TYPE_RETRYING: _ClassVar[JobEvent.Type]
     TYPE_UNSPECIFIED: JobEvent.Type
     TYPE_SUBMITTED: JobEvent.Type
     TYPE_UPDATED: JobEvent.Type
@@ -339,6 +413,7 @@ class JobEvent(_message.Message):
     TYPE_ENDED: JobEvent.Type
     TYPE_RESUMED: JobEvent.Type
     TYPE_RESIZED: JobEvent.Type
+    TYPE_RETRYING: JobEvent.Type
     class MetricsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]

@@ -39,6 +39,11 @@ class JobServiceStub:
                 request_serializer=myriad_dot_v1_dot_jobs__pb2.SubmitJobRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_jobs__pb2.Job.FromString,
                 _registered_method=True)
+        self.SubmitSweep = channel.unary_unary(
+                '/myriad.v1.JobService/SubmitSweep',
+                request_serializer=myriad_dot_v1_dot_jobs__pb2.SubmitJobRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_jobs__pb2.Sweep.FromString,
+                _registered_method=True)
         self.GetJob = channel.unary_unary(
                 '/myriad.v1.JobService/GetJob',
                 request_serializer=myriad_dot_v1_dot_jobs__pb2.GetJobRequest.SerializeToString,
@@ -64,6 +69,11 @@ class JobServiceStub:
                 request_serializer=myriad_dot_v1_dot_jobs__pb2.CancelJobRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_jobs__pb2.Job.FromString,
                 _registered_method=True)
+        self.CancelJobs = channel.unary_unary(
+                '/myriad.v1.JobService/CancelJobs',
+                request_serializer=myriad_dot_v1_dot_jobs__pb2.CancelJobsRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_jobs__pb2.Cancellation.FromString,
+                _registered_method=True)
         self.WatchJob = channel.unary_stream(
                 '/myriad.v1.JobService/WatchJob',
                 request_serializer=myriad_dot_v1_dot_jobs__pb2.WatchJobRequest.SerializeToString,
@@ -86,6 +96,13 @@ class JobServiceServicer:
 
     def SubmitJob(self, request, context):
         """Stores a job. One that can never run is stored too, as rejected.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SubmitSweep(self, request, context):
+        """Stores a job for each combination in the spec's `sweep`, at most 1,000: all of them, or none.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -126,6 +143,13 @@ class JobServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CancelJobs(self, request, context):
+        """Ends all the jobs that match, in one step. If an id is unknown, it ends none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def WatchJob(self, request, context):
         """Streams a job's events, past ones first, until it ends.
         """
@@ -155,6 +179,11 @@ def add_JobServiceServicer_to_server(servicer, server):
                     request_deserializer=myriad_dot_v1_dot_jobs__pb2.SubmitJobRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_jobs__pb2.Job.SerializeToString,
             ),
+            'SubmitSweep': grpc.unary_unary_rpc_method_handler(
+                    servicer.SubmitSweep,
+                    request_deserializer=myriad_dot_v1_dot_jobs__pb2.SubmitJobRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_jobs__pb2.Sweep.SerializeToString,
+            ),
             'GetJob': grpc.unary_unary_rpc_method_handler(
                     servicer.GetJob,
                     request_deserializer=myriad_dot_v1_dot_jobs__pb2.GetJobRequest.FromString,
@@ -179,6 +208,11 @@ def add_JobServiceServicer_to_server(servicer, server):
                     servicer.CancelJob,
                     request_deserializer=myriad_dot_v1_dot_jobs__pb2.CancelJobRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_jobs__pb2.Job.SerializeToString,
+            ),
+            'CancelJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelJobs,
+                    request_deserializer=myriad_dot_v1_dot_jobs__pb2.CancelJobsRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_jobs__pb2.Cancellation.SerializeToString,
             ),
             'WatchJob': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchJob,
@@ -223,6 +257,33 @@ class JobService:
             '/myriad.v1.JobService/SubmitJob',
             myriad_dot_v1_dot_jobs__pb2.SubmitJobRequest.SerializeToString,
             myriad_dot_v1_dot_jobs__pb2.Job.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SubmitSweep(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.JobService/SubmitSweep',
+            myriad_dot_v1_dot_jobs__pb2.SubmitJobRequest.SerializeToString,
+            myriad_dot_v1_dot_jobs__pb2.Sweep.FromString,
             options,
             channel_credentials,
             insecure,
@@ -358,6 +419,33 @@ class JobService:
             '/myriad.v1.JobService/CancelJob',
             myriad_dot_v1_dot_jobs__pb2.CancelJobRequest.SerializeToString,
             myriad_dot_v1_dot_jobs__pb2.Job.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.JobService/CancelJobs',
+            myriad_dot_v1_dot_jobs__pb2.CancelJobsRequest.SerializeToString,
+            myriad_dot_v1_dot_jobs__pb2.Cancellation.FromString,
             options,
             channel_credentials,
             insecure,

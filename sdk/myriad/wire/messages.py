@@ -168,6 +168,11 @@ def _fields(descriptor: Any) -> tuple[_Field, ...]:
 def _converters(field: Any) -> tuple[Convert, Convert]:
     if field.message_type and field.message_type.GetOptions().map_entry:
         return dict, dict
+    if field.message_type and field.message_type.name == "SweepVariable":  # A map has no order.
+        return (
+            lambda sweep: [{"name": name, "values": values} for name, values in sweep.items()],
+            _from_sweep,
+        )
     encode, decode = _item_converters(field)
     if field.is_repeated:
         return lambda items: list(map(encode, items)), lambda items: list(map(decode, items))
@@ -190,6 +195,12 @@ def _item_converters(field: Any) -> tuple[Convert, Convert]:
     if field.message_type.full_name == "google.protobuf.Struct":
         return _same, _from_struct
     return lambda value: _encode(field.message_type, value), to_fields
+
+
+def _from_sweep(variables: Any) -> dict[str, list[str]]:
+    if len(sweep := {each.name: list(each.values) for each in variables}) < len(variables):
+        raise InvalidInput("sweep: names a variable twice.")
+    return sweep
 
 
 def _same(value: T) -> T:

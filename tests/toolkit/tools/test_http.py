@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from myriad.errors import Conflict, InvalidInput, MyriadError, PermissionDenied, Unavailable
+from myriad.urls import require_allowed
 from myriad.validation import validate
 from myriad_toolkit.tools import urls
 from myriad_toolkit.tools.spec import ToolSpec
@@ -100,10 +101,10 @@ def test_only_allowed_hosts_are_reached_and_redirects_are_not_followed(site, tmp
 )
 def test_patterns_of_hosts(pattern, url, is_allowed):
     if is_allowed:
-        assert urls.require_allowed(url, [pattern]) is None
+        assert require_allowed(url, [pattern]) is None
     else:
         with pytest.raises(PermissionDenied):
-            urls.require_allowed(url, [pattern])
+            require_allowed(url, [pattern])
 
 
 @pytest.mark.parametrize(

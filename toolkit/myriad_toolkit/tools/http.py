@@ -11,6 +11,7 @@ import httpx
 from pydantic_core import from_json
 
 from myriad.errors import MyriadError, Unavailable
+from myriad.urls import host_of
 from myriad_toolkit.tools import urls
 from myriad_toolkit.tools.protocol import LARGEST_RESULT_BYTES, failed, too_large
 from myriad_toolkit.tools.secrets import Secrets
@@ -21,7 +22,7 @@ _LONGEST_COMPLAINT = 500
 
 
 async def call(spec: ToolSpec, arguments: Mapping[str, Any], key: str, secrets: Secrets) -> Any:
-    host = urls.host_of(spec.http or "")
+    host = host_of(spec.http or "")
     try:
         request = _request(spec, arguments, key, secrets)
         # A bare transport follows no redirect, keeps no cookie and uses no proxy.

@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from myriad.errors import Conflict
 from myriad.home import Home
+from myriad.urls import SECRET_MENTION
 from myriad_kernel.access.secrets import SecretStore
 
-_MENTION = re.compile(r"\$\{(\w{1,100})\}", re.ASCII)
 # Hiding a shorter one would mangle ordinary text.
 _SHORTEST_HIDDEN = 6
 
@@ -52,7 +52,7 @@ class Secrets:
             self.hide(escape(secret), mention[1])
             return escape(secret)
 
-        return _MENTION.sub(reveal, text)
+        return SECRET_MENTION.sub(reveal, text)
 
     def _read(self, name: str) -> str:
         store = SecretStore(Home.from_environment().secrets_folder)

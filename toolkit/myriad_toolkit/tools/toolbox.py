@@ -12,9 +12,9 @@ from typing import Any
 
 from myriad.errors import DeadlineExceeded, InvalidInput, MyriadError, PermissionDenied, suggest
 from myriad.units import format_duration
+from myriad.urls import require_allowed
 from myriad_toolkit.extras import require_apps
 from myriad_toolkit.tenancy import Rights
-from myriad_toolkit.tools import urls
 from myriad_toolkit.tools.process import ProcessSpec, ToolProcess
 from myriad_toolkit.tools.protocol import ToolDescription, chosen
 from myriad_toolkit.tools.secrets import Secrets
@@ -93,7 +93,7 @@ class Toolbox:
 
     def _require_rights(self, spec: ToolSpec) -> None:
         if spec.url:
-            urls.require_allowed(spec.url, self._rights.allowed_hosts())
+            require_allowed(spec.url, self._rights.allowed_hosts())
         elif spec.runs_code and not self._rights.may_run_code():
             tenant = self._rights.tenant
             raise PermissionDenied(

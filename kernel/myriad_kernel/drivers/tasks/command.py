@@ -10,7 +10,7 @@ from signal import Signals
 from myriad.errors import InvalidInput, MyriadError, PermissionDenied
 from myriad.specs.real_jobs import CommandSpec
 from myriad_kernel.access.secrets import SecretStore
-from myriad_kernel.drivers.tasks.contract import Assignment, Worker
+from myriad_kernel.drivers.tasks.contract import Assignment, ProgramFailed, Worker
 from myriad_kernel.drivers.tasks.program import missing_secret
 
 _USUAL_MEMORY_BYTES = 10**9
@@ -102,7 +102,7 @@ async def _run_rank(
         how = f"exited with status {status}" if status > 0 else f"was ended by {_signal(-status)}"
         hint = f"`myriad logs {assignment.job_id}` has its output."
         who = f"rank {rank}" if len(assignment.trays) > 1 else "The command"
-        raise MyriadError(f"{who} {how}. {hint}", "COMMAND_FAILED")
+        raise ProgramFailed(f"{who} {how}. {hint}", status if status > 0 else 128 - status)
 
 
 def _variables(

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from myriad.errors import MyriadError
 from myriad.specs.real_jobs import RealJobSpec, ServedModels
 
 SpecT = TypeVar("SpecT", bound=RealJobSpec)
@@ -12,6 +13,16 @@ SpecT_co = TypeVar("SpecT_co", bound=RealJobSpec, covariant=True)
 
 class WorkerLost(Exception):
     """A worker's process died. Left uncaught, it interrupts the gang, as a fault would."""
+
+
+class ProgramFailed(MyriadError):
+    """The user's program has exited with an error, as a shell would give it."""
+
+    reason = "COMMAND_FAILED"
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Worker(Protocol):

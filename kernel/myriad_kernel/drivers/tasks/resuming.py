@@ -15,13 +15,19 @@ _TUNING_FIELDS = (
 
 
 def check_source(
-    tenant: str, spec: JobSpec, source_id: str, source: JobRecord | None, folders: JobFolders
+    tenant: str,
+    spec: JobSpec,
+    source_id: str,
+    source: JobRecord | None,
+    folders: JobFolders,
+    is_awaited: bool,
 ) -> None:
+    """One that is awaited will have ended, and left its folder, before the new job starts."""
     if source is None or source.tenant != tenant:
         problem = f"tenant {tenant} has no job {source_id}"
-    elif not source.state.ended:
-        problem = f"{source_id} is {source.state}. Cancel it first, or wait for it to end"
-    elif source_id in folders.being_deleted or not folders.work(source_id).exists():
+    elif not (source.state.ended or is_awaited):
+        problem = f"{source_id} is {source.state}. Cancel it first, or add `after: [{source_id}]`"
+    elif not (source.has_folder if is_awaited else _has_folder(source_id, folders)):
         problem = f"{source_id} has no folder. It never had one, or it has been deleted"
     elif not isinstance(spec, FinetuneSpec):
         return
@@ -33,3 +39,7 @@ def check_source(
     else:
         return
     raise InvalidInput(f"resume_from: {problem}.", "CANNOT_RESUME")
+
+
+def _has_folder(job_id: str, folders: JobFolders) -> bool:
+    return job_id not in folders.being_deleted and folders.work(job_id).exists()

@@ -21,7 +21,7 @@ from myriad_kernel.drivers.node.actors import Actor
 from myriad_kernel.drivers.node.node import Node, NodeLost
 from myriad_kernel.drivers.node.registry import NodeRegistry
 from myriad_kernel.drivers.protocol import Listener
-from myriad_kernel.drivers.tasks.contract import Files, TaskKind, Worker, WorkerLost
+from myriad_kernel.drivers.tasks.contract import Files, ProgramFailed, TaskKind, Worker, WorkerLost
 from myriad_kernel.drivers.tasks.files import CopiedFiles, SharedFiles, collect
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.worker import RayWorker, start_actor
@@ -209,7 +209,8 @@ class TaskRunner:
         if not isinstance(error, MyriadError | WorkerLost | NodeLost):
             log.error("runner_failed", job=self.job_id, exc_info=error)
             error = MyriadError("Running it failed inside the server, whose log has the details.")
-        return w.Failed(self.epoch, str(error), may_pass=not isinstance(error, MyriadError))
+        status = error.status if isinstance(error, ProgramFailed) else None
+        return w.Failed(self.epoch, str(error), not isinstance(error, MyriadError), status)
 
     async def _clear_up(self, after: Sequence["TaskRunner"]) -> None:
         """The outcome is reported last, so that the log and the folder are whole by then."""
@@ -267,4 +268,6 @@ class TaskRunner:
 def _exit_of(outcome: w.Finished | w.Failed | None) -> Exit | None:
     if isinstance(outcome, w.Finished):
         return Exit(output=outcome.output)
-    return Exit(error=outcome.message) if outcome and not outcome.may_pass else None
+    if outcome and not outcome.may_pass:
+        return Exit(error=outcome.message, status=outcome.status)
+    return None

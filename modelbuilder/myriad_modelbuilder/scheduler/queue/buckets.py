@@ -110,7 +110,7 @@ class Ageing:
         return max(pending.profile.priority, self._priorities[passed])
 
     def _lateness(self, pending: PendingJob) -> float:
-        return pending.job.submit_s / self._step_s - pending.profile.priority
+        return pending.job.queued_s / self._step_s - pending.profile.priority
 
 
 def buckets_in_order(

@@ -5,9 +5,11 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from myriad.errors import InvalidInput
 from myriad.specs.cluster import DEFAULT_TENANT
+from myriad_kernel.core.dependencies import predecessors
 from myriad_kernel.core.records import JobRecord, Submission, Writes
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import Inject
@@ -83,11 +85,16 @@ class Replay(VirtualCluster):
         tenant = arrival.spec.tenant or DEFAULT_TENANT
         try:
             admission = self.kernel.admit(tenant, arrival.spec)
+            if after := arrival.spec.after:
+                admission = replace(admission, after=predecessors(tenant, after, self._find))
         except InvalidInput as error:
             raise InvalidInput(f"{arrival.place}: {error}", error.reason) from None
         job = self.kernel.submit(tenant, admission, _SUBMISSION, self.now_s)
         job.duration_hidden = arrival.from_trace
         self.jobs.append((job, arrival))
+
+    def _find(self, number: int) -> JobRecord | None:
+        return self.jobs[number - 1][0] if 0 < number <= len(self.jobs) else None
 
     def _next_s(self) -> float:
         arrival_s = self._arrivals[0].at_s if self._arrivals else math.inf

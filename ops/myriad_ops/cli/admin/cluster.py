@@ -214,7 +214,7 @@ def allow_host(
     revoke: Annotated[bool, typer.Option("--revoke")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Let every tenant's apps call a host, from HTTP tools and remote MCP servers."""
+    """Let every tenant's webhooks, HTTP tools and remote MCP servers call a host."""
     _allow("allow_hosts", host.lower(), revoke, "apps may call", as_json)
 
 

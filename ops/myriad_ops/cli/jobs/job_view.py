@@ -47,6 +47,7 @@ def print_job(job: "Job", show_plan: bool = True) -> None:
             ("tenant", job.tenant),
             ("submitted by", job.submitted_by),
             ("command", _command(job)),
+            *_workflow_fields(job),
             ("state", job.state),
             ("reason", "" if job.state == "failed" else printable(job.reason)),
             ("progress", f"{job.progress:.1%}" if job.attempts and _has_end(job) else None),
@@ -173,6 +174,16 @@ def _command(job: "Job") -> str | None:
     words = job.spec.command
     is_text = len(words) == 3 and words[:2] == ("/bin/sh", "-c")
     return printable(words[2].strip() if is_text else shlex.join(words))
+
+
+def _workflow_fields(job: "Job") -> list[tuple[str, object]]:
+    values = " ".join(f"{name}={value}" for name, value in sorted(job.variables.items()))
+    return [
+        ("sweep", job.sweep and printable(f"{job.sweep}, with {values}")),
+        ("after", ", ".join(job.spec.after)),
+        ("retried", (job.retried and counted(job.retried, "time")) or None),
+        ("webhook", job.webhook_result),
+    ]
 
 
 def _is_real(job: "Job") -> bool:

@@ -8,7 +8,9 @@ import typer
 
 import myriad
 from myriad.errors import InvalidInput, MyriadError
+from myriad.units import counted, name_ranges
 from myriad_ops.cli.inputs import Encoding
+from myriad_ops.cli.jobs import many
 from myriad_ops.cli.jobs.job_view import (
     follow,
     print_explanation,
@@ -20,7 +22,7 @@ from myriad_ops.cli.jobs.job_view import (
 from myriad_ops.cli.output import JsonFlag, note, print_json
 
 if TYPE_CHECKING:
-    from myriad import Job
+    from myriad import Client, Job
 
 JobId = Annotated[str, typer.Argument(metavar="ID", help="Such as job-12, or just 12.")]
 
@@ -34,7 +36,7 @@ def submit(
     encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Submit a job. Exits with 1 if it is rejected or, with --wait, does not succeed."""
+    """Submit a job or a sweep. Exits with 1 if it is rejected or, with --wait, fails."""
     from myriad.specs.loading import load_job
     from myriad_ops.cli.models.transfers import transfer_bars
 
@@ -45,6 +47,9 @@ def submit(
                 job = client.submit(spec, validate_only=dry_run, progress=progress)
         except InvalidInput as error:
             raise InvalidInput(f"{_place(file, error)}: {error}", error.reason) from None
+        if isinstance(job, list):
+            _show_sweep(client, job, wait and not dry_run, as_json)
+            return
         if wait and not dry_run and not job.state.ended:
             try:
                 job = follow(client, job)
@@ -59,30 +64,24 @@ def submit(
 
 
 def jobs(
+    ids: many.AnyIds = None,
     state: Annotated[str | None, typer.Option(help="Such as pending or running.")] = None,
     tenant: Annotated[str | None, typer.Option()] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List jobs, oldest first."""
     with myriad.Client() as client:
-        found = client.jobs(state=state, tenant=tenant)
-    (print_json if as_json else print_jobs)(found)
+        found = client.jobs(*ids or (), state=state, tenant=tenant)
+    if ids:
+        many.show_several(found, as_json)
+    else:
+        (print_json if as_json else print_jobs)(found)
 
 
 def job(job_id: JobId, as_json: JsonFlag = False) -> None:
     """Show a job: where it runs, how fast, and the plan that came second."""
     with myriad.Client() as client:
         _show(client.job(job_id), as_json)
-
-
-def cancel(job_id: JobId, as_json: JsonFlag = False) -> None:
-    """End a job."""
-    with myriad.Client() as client:
-        had_ended = client.job(job_id).state.ended
-        job = client.cancel(job_id)
-    _show(job, as_json)
-    if had_ended or job.state != "cancelled":
-        note(f"{job.id} had already ended ({job.state}), so nothing was cancelled.")
 
 
 def logs(
@@ -100,11 +99,25 @@ def logs(
             print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
 
 
-def metrics(job_id: JobId, as_json: JsonFlag = False) -> None:
-    """Show what a real job has measured at each step, such as its loss."""
+def metrics(
+    ids: many.SomeIds,
+    sort: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Lowest first, or highest as in --sort=-acc.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what a job has measured at each step, or compare several by their last figures."""
     with myriad.Client() as client:
-        steps = client.metrics(job_id)
-    (print_json if as_json else print_metrics)(steps)
+        if many.is_one_job(ids) and not sort:
+            (print_json if as_json else print_metrics)(client.metrics(ids[0]))
+            return
+        found = client.jobs(*ids)
+    found = many.ranked(found, sort) if sort else found
+    if as_json:
+        shown = {"id", "name", "state", "variables", "metrics"}
+        print_json([job.model_dump(include=shown) for job in found])
+    else:
+        many.print_side_by_side(found)
 
 
 def why(job_id: JobId, as_json: JsonFlag = False) -> None:
@@ -140,6 +153,22 @@ def update(
 
 def _show(job: "Job", as_json: bool) -> None:
     (print_json if as_json else print_job)(job)
+
+
+def _show_sweep(client: "Client", jobs: "list[Job]", wait: bool, as_json: bool) -> None:
+    sweep, size = jobs[0].sweep, counted(len(jobs), "job")
+    if sweep:
+        note(f"{sweep} has {size}: {name_ranges(job.id for job in jobs)}.")
+    if wait:
+        try:
+            jobs = many.wait_for(client, [sweep])
+        except KeyboardInterrupt:
+            note(f"{sweep} goes on. To end it: myriad cancel {sweep}")
+            raise
+    many.show_several(jobs, as_json)
+    many.require_success(jobs)
+    if not sweep:
+        note(f"The sweep is valid, and its {size} can run on this cluster. Nothing was stored.")
 
 
 def _place(file: Path, error: InvalidInput) -> str:

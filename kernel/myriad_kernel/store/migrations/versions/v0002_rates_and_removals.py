@@ -33,6 +33,13 @@ def upgrade() -> None:
         Column("wall_s", Double, nullable=False),
     )
     op.create_table(
+        "webhooks",
+        Column("job", Integer, primary_key=True),
+        Column("tries", Integer, nullable=False),
+        Column("is_due", Boolean, nullable=False),
+        Column("result", Text, nullable=False),
+    )
+    op.create_table(
         "removed_tenants",
         Column("number", Integer, primary_key=True),
         Column("id", Text, nullable=False),

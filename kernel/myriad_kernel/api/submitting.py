@@ -1,0 +1,92 @@
+"""Turning a request into jobs: one, or a whole sweep."""
+
+import hashlib
+from dataclasses import replace
+
+from myriad.errors import Conflict, InvalidInput
+from myriad.specs.any_job import JobSpec
+from myriad.specs.real_jobs import combinations_in, refuse_previews, with_variables
+from myriad.units import counted, format_bytes
+from myriad.v1 import jobs_pb2 as pb
+from myriad_kernel.controller import Controller
+from myriad_kernel.core.decisions import Admission
+from myriad_kernel.core.records import JobRecord, Submission, SweepMember
+from myriad_kernel.core.state import ClusterState
+
+_LONGEST_REQUEST_ID = 128
+# Each is held in memory until it has ended.
+_MOST_JOBS_OF_TENANT = 50_000
+# Every job of a sweep has its own copy of the spec, in the commit and in the reply.
+_MOST_SWEEP_BYTES = 32 * 10**6
+
+
+def submission_of(request: pb.SubmitJobRequest, by: str) -> Submission:
+    if len(request.request_id) > _LONGEST_REQUEST_ID:
+        raise InvalidInput(f"request_id: at most {_LONGEST_REQUEST_ID} characters.")
+    digest = hashlib.sha256(request.spec.SerializeToString(deterministic=True)).hexdigest()[:32]
+    return Submission(by, request.request_id or None, digest)
+
+
+def admissions(
+    controller: Controller, tenant: str, spec: JobSpec
+) -> list[tuple[Admission, dict[str, str]]]:
+    """Each job with its variables. They differ in nothing else, so one verdict serves for all."""
+    combinations = combinations_in(spec)
+    _require_room(controller.state, tenant, len(combinations))
+    if combinations[1:]:
+        each_bytes = len(with_variables(spec, {}).model_dump_json().encode())
+        variables_bytes = sum(len(value) for each in combinations for value in each.values())
+        if each_bytes * len(combinations) + variables_bytes > _MOST_SWEEP_BYTES:
+            raise InvalidInput(
+                f"sweep: its jobs' specs would take more than {format_bytes(_MOST_SWEEP_BYTES)} "
+                "together. Move long text from `command` and `env` to `files`."
+            )
+    admission = controller.admit(tenant, spec)
+    return [
+        (replace(admission, spec=with_variables(admission.spec, variables)), variables)
+        for variables in combinations
+    ]
+
+
+def submit(
+    controller: Controller, tenant: str, spec: JobSpec, submission: Submission
+) -> list[JobRecord]:
+    """It changes nothing until nothing more can fail, and the next commit stores all the jobs."""
+    refuse_previews(spec)
+    if first := _earlier(controller, tenant, submission):
+        numbers = first.sweep.numbers if first.sweep else [first.number]
+        return list(filter(None, map(controller.find_latest, numbers)))
+    admitted, jobs = admissions(controller, tenant, spec), []
+    first_number, now_s = controller.state.counters.job + 1, controller.clock.now_s
+    for admission, variables in admitted:
+        member = SweepMember(first_number, len(admitted), variables) if variables else None
+        jobs.append(controller.kernel.submit(tenant, admission, submission, now_s, member))
+        submission = replace(submission, request_id=None)  # The first job answers for the rest.
+    return jobs
+
+
+def _earlier(controller: Controller, tenant: str, submission: Submission) -> JobRecord | None:
+    """The job that an earlier request with this id made, stored or about to be."""
+    if submission.request_id is None:
+        return None
+    key = tenant, submission.request_id
+    unstored = controller.kernel.writes.jobs.values()
+    job = next((j for j in unstored if (j.tenant, j.submission.request_id) == key), None)
+    if job is None and (number := controller.store.job_number_for(*key)):
+        job = controller.find(number)
+    if job and job.submission.digest != submission.digest:
+        raise InvalidInput(
+            f"request_id: already used for {job.id}, whose spec differs. Use a new id.",
+            "REQUEST_ID_REUSED",
+        )
+    return job
+
+
+def _require_room(state: ClusterState, tenant: str, more: int) -> None:
+    jobs, most = state.jobs.values(), _MOST_JOBS_OF_TENANT
+    if len(jobs) + more > most and (has := sum(job.tenant == tenant for job in jobs)) + more > most:
+        raise Conflict(
+            f"Tenant {tenant} has {counted(has, 'job')} that have not ended, and may have no more "
+            f"than {most:,}. Cancel some, or wait for them.",
+            "TOO_MANY_JOBS",
+        )
