@@ -192,4 +192,4 @@ def test_the_cache_reads_only_changed_blocks_and_keeps_within_its_size(tmp_path)
     assert [old is new for old, new in zip(before, blocks(cache), strict=True)] == [1, 1, 0]
     small = BlockCache(before[1].size_bytes)
     assert sum(len(block.ids) for block in blocks(small)) == 2 * base_file.BLOCK_PASSAGES + 1
-    assert small.size_bytes <= before[1].size_bytes
+    assert small._held.currsize <= before[1].size_bytes

@@ -5,12 +5,13 @@ search may when a query's words are in most of 100,000 passages.
 """
 
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from myriad_toolkit.knowledge.base_file import BaseFile
@@ -60,35 +61,25 @@ class BlockCache:
     """Shared by all bases. The blocks that were searched longest ago make room."""
 
     def __init__(self, most_bytes: int = CACHE_BYTES) -> None:
-        self._most_bytes = most_bytes
         self._lock = threading.Lock()
-        self._held: OrderedDict[tuple[Path, int], tuple[int, PassageBlock | None]] = OrderedDict()
-        self.size_bytes = 0
+        # By file and number, each with its stamp.
+        self._held = LRUCache[tuple[Path, int], tuple[int, PassageBlock | None]](
+            most_bytes, lambda held: held[1].size_bytes if held[1] else 0
+        )
 
     def blocks(self, path: Path, base: BaseFile) -> Iterator[PassageBlock]:
         """As the base's transaction sees them."""
         for number, stamp in base.stamps():
-            held_stamp, block = self._held.get((path, number), (None, None))
+            with self._lock:
+                held_stamp, block = self._held.get((path, number), (None, None))
             if held_stamp != stamp:
-                rows = base.block(number)
-                block = PassageBlock(rows) if rows else None
-            self._keep((path, number), stamp, block)
+                block = PassageBlock(rows) if (rows := base.block(number)) else None
+                with self._lock, suppress(ValueError):  # It alone is larger than the cache.
+                    self._held[path, number] = stamp, block
             if block:
                 yield block
 
     def forget(self, path: Path) -> None:
         with self._lock:
             for key in [key for key in self._held if key[0] == path]:
-                self._drop(key)
-
-    def _keep(self, key: tuple[Path, int], stamp: int, block: PassageBlock | None) -> None:
-        with self._lock:
-            self._drop(key)
-            self._held[key] = stamp, block
-            self.size_bytes += block.size_bytes if block else 0
-            while self.size_bytes > self._most_bytes:
-                self._drop(next(iter(self._held)))
-
-    def _drop(self, key: tuple[Path, int]) -> None:
-        _, block = self._held.pop(key, (None, None))
-        self.size_bytes -= block.size_bytes if block else 0
+                del self._held[key]

@@ -4,10 +4,10 @@ import dataclasses
 import hashlib
 import json
 import time
-from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
+from cachetools import TLRUCache
 from pydantic import BaseModel
 
 from myriad_modelbuilder.models.serving.backend import Chunk
@@ -18,41 +18,24 @@ _CAPACITY_BYTES = 64 * 2**20
 _ENTRY_BYTES, _CHARACTER_BYTES, _LOGPROB_BYTES = 1000, 4, 700
 
 
-class _Entry(NamedTuple):
-    reply: Chunk
-    expires_s: float
-    size_bytes: int
-
-
 class ReplyCache:
     def __init__(
         self, capacity_bytes: int = _CAPACITY_BYTES, now_s: Callable[[], float] = time.monotonic
     ) -> None:
-        self._capacity_bytes, self._now_s = capacity_bytes, now_s
-        self._entries: OrderedDict[bytes, _Entry] = OrderedDict()
-        self._held_bytes = 0
+        # Each reply with the seconds for which it is kept.
+        self._kept = TLRUCache[bytes, tuple[Chunk, float]](
+            capacity_bytes, lambda _, kept, at_s: at_s + kept[1], now_s, lambda k: _size_bytes(k[0])
+        )
 
     def get(self, key: bytes) -> Chunk | None:
-        entry = self._entries.get(key)
-        if entry is None or entry.expires_s <= self._now_s():
-            self._forget(key)
-            return None
-        self._entries.move_to_end(key)
-        return entry.reply
+        kept = self._kept.get(key)
+        return kept[0] if kept else None
 
     def put(self, key: bytes, reply: Chunk, keep_s: float) -> None:
-        self._forget(key)
+        self._kept.pop(key, None)
         # One huge reply must not push out all the others.
-        if (size_bytes := _size_bytes(reply)) > self._capacity_bytes // 16:
-            return
-        self._entries[key] = _Entry(reply, self._now_s() + keep_s, size_bytes)
-        self._held_bytes += size_bytes
-        while self._held_bytes > self._capacity_bytes:
-            self._forget(next(iter(self._entries)))
-
-    def _forget(self, key: bytes) -> None:
-        if entry := self._entries.pop(key, None):
-            self._held_bytes -= entry.size_bytes
+        if _size_bytes(reply) <= self._kept.maxsize // 16:
+            self._kept[key] = reply, keep_s
 
 
 def cache_key(route_identity: str, request: ChatRequest) -> bytes:

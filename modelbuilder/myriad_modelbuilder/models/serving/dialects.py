@@ -6,12 +6,12 @@ the model's name tells whose rules apply, and the rules change with each model, 
 
 import json
 import re
-import time
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+from cachetools import TTLCache
 
 from myriad_modelbuilder.models.serving.provider_replies import Error
 from myriad_modelbuilder.models.serving.requests import HINTS
@@ -64,22 +64,11 @@ class _Option:
     open_forms: Sequence[int] = ()
 
 
-class Dialect:
-    """The forms that one model at one provider has accepted."""
+class Dialect(TTLCache[Hashable, int]):
+    """The form of each option that one model at one provider has accepted."""
 
     def __init__(self) -> None:
-        self._accepted: OrderedDict[Hashable, tuple[int, float]] = OrderedDict()
-
-    def form_of(self, key: Hashable) -> int | None:
-        form, expires_s = self._accepted.get(key, (None, 0.0))
-        return form if time.monotonic() < expires_s else None
-
-    def remember(self, key: Hashable, form: int) -> None:
-        if self.form_of(key) != form:
-            self._accepted[key] = form, time.monotonic() + _REMEMBERED_S
-        self._accepted.move_to_end(key)
-        if len(self._accepted) > _MOST_REMEMBERED:
-            self._accepted.popitem(last=False)
+        super().__init__(_MOST_REMEMBERED, _REMEMBERED_S)
 
 
 class Negotiation:
@@ -89,7 +78,7 @@ class Negotiation:
         self._dialect, self._asked, self._tries = dialect, body, 1
         self._options = list(_options(body))
         for option in self._options:
-            known = dialect.form_of(option.key)
+            known = dialect.get(option.key)
             option.form, option.is_guessed = known or 0, option.is_guessed and known is None
             others = (form for form in range(len(option.forms)) if form != option.form)
             option.open_forms = [option.form, *others]
@@ -103,8 +92,9 @@ class Negotiation:
 
     def accepted(self) -> None:
         for option in self._options:
-            if option.is_proven or option.form == 0:
-                self._dialect.remember(option.key, option.form)
+            is_news = self._dialect.get(option.key) != option.form  # Or it would never expire.
+            if is_news and (option.is_proven or option.form == 0):
+                self._dialect[option.key] = option.form
 
     def is_about_a_form(self, error: Error) -> bool:
         return bool(self._named_by(error))
