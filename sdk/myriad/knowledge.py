@@ -63,7 +63,7 @@ class Document(Resource):
     """One with a `problem` was skipped, and keeps the passages of its last readable version."""
 
     source: str
-    # Where the client found it, as a URI.
+    # Where the client found it, as a URI with its host's name.
     origin: str = ""
     digest: str = ""
     size_bytes: int = 0
@@ -107,5 +107,6 @@ class Indexed(Resource):
     encodings: dict[str, str] = Field(default_factory=dict)
     # The passages that were embedded this time.
     embedded: int
-    # That the default embedder was fetched, why there are no vectors, or why all were made anew.
+    # That other machines' documents of the same names were kept, that the default embedder was
+    # fetched, why there are no vectors, or why all were made anew.
     notice: str

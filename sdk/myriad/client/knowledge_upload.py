@@ -1,6 +1,5 @@
 """`client.knowledge`, whose `add` sends what changed, drops what vanished, and embeds the rest."""
 
-import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from myriad.client import knowledge_calls as calls
-from myriad.client.local_documents import LocalDocuments, renamed
+from myriad.client.local_documents import LocalDocuments, origin_of, read, renamed
 from myriad.client.model_launcher import ModelLauncher
 from myriad.client.parts import Sender, Via, several_calls
 from myriad.client.versions import Source
@@ -17,7 +16,6 @@ from myriad.errors import InvalidInput, MyriadError, NotFound, Overloaded
 from myriad.files.text import given_encoding, using_encoding
 from myriad.knowledge import (
     FORMATS,
-    LARGEST_DOCUMENT_BYTES,
     Document,
     DocumentProblem,
     Indexed,
@@ -25,7 +23,7 @@ from myriad.knowledge import (
     is_current,
 )
 from myriad.registry import CHUNK_BYTES, Progress
-from myriad.units import format_bytes
+from myriad.units import counted
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 OnStage = Callable[[str, int, int], None]
@@ -100,7 +98,7 @@ class _Upload:
             raise InvalidInput("Either name an embedder or do without vectors, not both.")
         local = LocalDocuments.under([paths] if isinstance(paths, str | os.PathLike) else paths)
         before, stored = self._stored()
-        files = local.by_source(stored)
+        files = local.by_source(stored, prune)
         gone = [each.source for each in stored] if prune else local.vanished(stored)
         if not files and (prune or not gone):
             suffixes = ", ".join(suffixes[0] for suffixes in FORMATS.values())
@@ -122,7 +120,7 @@ class _Upload:
             ignored=local.ignored,
             encodings=self._encodings,
             embedded=self._embedded,
-            notice=self._notice,
+            notice=f"{_about_namesakes(local.namesakes)} {self._notice}".strip(),
             **{outcome: sorted(sources) for outcome, sources in self._outcomes.items()},
         )
 
@@ -147,12 +145,12 @@ class _Upload:
         for done, (source, path) in enumerate(files.items()):
             self._stage("reading", done, len(files))
             try:
-                content = _read(path)
+                content, digest = read(path)
             except InvalidInput as error:
                 self._skipped.append(DocumentProblem(source=source, problem=str(error)))
                 continue
-            digest, former = f"sha256:{hashlib.sha256(content).hexdigest()}", stored.get(source)
-            new = {"source": source, "origin": path.as_uri(), "encoding": self._encoding}
+            former = stored.get(source)
+            new = {"source": source, "origin": origin_of(path), "encoding": self._encoding}
             if former and is_current(former, digest, self._encoding):
                 if former.origin == new["origin"]:
                     self._count(former, former)
@@ -252,17 +250,6 @@ def _hub_answers() -> bool:
     return True
 
 
-def _read(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > LARGEST_DOCUMENT_BYTES:
-            raise InvalidInput(f"Larger than the limit of {format_bytes(LARGEST_DOCUMENT_BYTES)}.")
-        if not path.is_file():
-            raise InvalidInput("Not a plain file.")
-        return path.read_bytes()
-    except OSError as error:
-        raise InvalidInput(f"{error.strerror}.") from None
-
-
 def _batches(changes: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
     """At least one, which creates the base. An uploaded document is not kept waiting."""
     batch, size_bytes = [], 0
@@ -273,6 +260,15 @@ def _batches(changes: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]
             yield batch
             batch, size_bytes = [], 0
     yield batch
+
+
+def _about_namesakes(sources: list[str]) -> str:
+    if not sources:
+        return ""
+    return (
+        f"Kept {counted(len(sources), 'document')} from another machine, such as {sources[0]}, "
+        "and added yours under longer names. Delete theirs if yours replace them."
+    )
 
 
 def _without_vectors(error: MyriadError) -> str:

@@ -117,6 +117,40 @@ def test_a_moved_folder_takes_its_old_place(knowledge, tmp_path):
     assert knowledge.add("kb", docs, vectors=False).deleted == ["docs/a.md"]
 
 
+@pytest.mark.parametrize("place", ["home", "other-home"])
+def test_another_machines_documents_stay_unless_pruned(knowledge, tmp_path, monkeypatch, place):
+    def add(host, home, files, **options):
+        monkeypatch.setattr("socket.gethostname", lambda: host)
+        docs = write(tmp_path / home / "docs", files)
+        indexed = knowledge.add("kb", docs, vectors=False, **options)
+        shutil.rmtree(docs)
+        return indexed
+
+    add("one", "home", {"a.md": "apples", "b.md": "beans", "c.md": "shared"})
+    second = add("two", place, {"a.md": "pears", "c.md": "shared"})
+    assert (second.added, second.unchanged) == ([f"{place}/docs/a.md"], ["docs/c.md"])
+    assert (second.updated, second.deleted) == ([], [])
+    assert "1 document from another machine, such as docs/a.md" in second.notice
+    assert [each.source for each in knowledge.search("kb", "apples")] == ["docs/a.md"]
+
+    again = add("two", place, {"a.md": "plums", "c.md": "shared"})
+    assert (again.updated, again.notice) == ([f"{place}/docs/a.md"], "")
+    assert add("three", place, {"a.md": "figs"}, prune=True).updated == ["docs/a.md"]
+    assert sources(knowledge) == ["docs/a.md"]
+
+
+def test_an_origin_without_a_host_is_of_this_machine(site, knowledge, tmp_path):
+    docs = write(tmp_path / "docs", {"a.md": "edited"})
+    as_released = [
+        {"source": f"docs/{name}", "origin": (docs / name).as_uri(), "content": name.encode()}
+        for name in ("a.md", "b.md")
+    ]
+    with site.client() as client:
+        client._transport.send(calls.add("kb", None, as_released))
+    again = knowledge.add("kb", docs, vectors=False)
+    assert (again.updated, again.deleted) == (["docs/a.md"], ["docs/b.md"])
+
+
 def test_a_renamed_folder_or_file_leaves_no_twin_but_a_copy_does(knowledge, tmp_path):
     write(tmp_path, {"docs/a.md": "one", "b.md": "two", "c.md": "three"})
     knowledge.add("kb", tmp_path.iterdir(), embedder="bag")
