@@ -82,7 +82,7 @@ def test_a_worker_that_never_starts_is_given_up(monkeypatch):
     monkeypatch.setattr(worker, "_START_WALL_S", 0.01)
     silent = Mock(retry=lambda *_: asyncio.Event().wait())
     with pytest.raises(WorkerLost, match="did not start within"):
-        asyncio.run(worker.RayWorker(silent, Mock(), "", Mock()).open(1, (), set(), print))
+        asyncio.run(worker.RayWorker(silent, Mock(), "", Mock()).open(Mock(), set(), print))
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -78,12 +78,9 @@ def test_a_failing_rank_fails_the_job_and_ends_the_others(server, admin, tmp_pat
     assert processes_of(job) == []
 
 
-def test_the_example_runs_on_each_tray_and_leaves_no_log_of_rays(server, admin):
+def test_the_example_runs_on_each_tray(admin):
     job = admin.wait(admin.submit(ROOT / "examples/command.yaml").id)
     assert f"rank 1 of 2, on {job.placement[1].tray}" in output(admin, job)
-    logs = server.home.ray_folder / "scratch/session_latest/logs"
-    assert logs.is_dir()
-    assert not [file for pid in worker_pids(server, job) for file in logs.glob(f"*[-_]{pid}.*")]
 
 
 def test_a_list_is_run_without_a_shell_and_a_missing_program_is_named(admin):

@@ -2,22 +2,30 @@
 
 import asyncio
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 from myriad_kernel.drivers.node.disk import VERSION
-from myriad_kernel.drivers.node.node import Node
 
-Duty = Literal["trays", "worker"]
+Duty = Literal["trays", "worker", "agent"]
 
 _RETRY_WALL_S = 0.05
 
 
+class _Node(Protocol):
+    name: str
+    ray_id: str | None
+
+    @property
+    def placement(self) -> dict[str, Any]: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Actor:
-    # Which range of trays it hosts, or the epoch of its lease.
+    # Which range of trays it hosts, the epoch of its lease, or the id of its node.
     number: int
     rank: int
     node: str
@@ -27,7 +35,7 @@ class Actor:
 
     @classmethod
     def start(
-        cls, kind: type, duty: Duty, number: int, rank: int, node: Node, **options: object
+        cls, kind: type, duty: Duty, number: int, rank: int, node: _Node, **options: object
     ) -> Self:
         nonce = secrets.token_hex(8)
         options |= node.placement | {
@@ -51,25 +59,25 @@ class Actor:
         ray.kill(self.handle)
 
 
-def left_behind(duty: Duty) -> list[Actor]:
+def left_behind(duty: Duty, number: int | None = None) -> list[Actor]:
     """By earlier servers of this home. Those of another version are killed instead."""
     import ray
 
+    for handle in _named(lambda name: not name.startswith(f"{VERSION}/")).values():
+        ray.kill(handle)
+    prefix = f"{VERSION}/{duty}/" + ("" if number is None else f"{number}/")
     found = []
-    for name, handle in _named().items():
-        if not name.startswith(f"{VERSION}/"):
-            ray.kill(handle)
-        elif name.startswith(f"{VERSION}/{duty}/"):
-            number, rank, node, nonce = name.split("/")[2:]
-            found.append(Actor(int(number), int(rank), node, nonce, handle))
+    for name, handle in _named(lambda name: name.startswith(prefix)).items():
+        its_number, rank, node, nonce = name.split("/")[2:]
+        found.append(Actor(int(its_number), int(rank), node, nonce, handle))
     return found
 
 
-def kill_all() -> int:
+def kill_all(but: Duty | None = None) -> int:
     """Every actor of this home. Returns how many there were."""
     import ray
 
-    handles = _named().values()
+    handles = _named(lambda name: not name.startswith(f"{VERSION}/{but}/")).values()
     for handle in handles:
         ray.kill(handle)
     return len(handles)
@@ -83,11 +91,11 @@ def _remote(kind: type) -> Any:
     return ray.remote(kind)
 
 
-def _named() -> dict[str, Any]:
+def _named(is_wanted: Callable[[str], bool]) -> dict[str, Any]:
     import ray
 
     handles = {}
-    for name in ray.util.list_named_actors():
+    for name in filter(is_wanted, ray.util.list_named_actors()):
         with suppress(ValueError):  # It has just died.
             handles[name] = ray.get_actor(name)
     return handles

@@ -89,7 +89,7 @@ def embedded_ray(folder: Path, gpus: int = 0) -> Iterator[None]:
 
 def supervised(scratch: Path) -> Supervisor:
     """Ray's daemons die with the server, but its folder would stay, and so would a stuck worker."""
-    supervisor = Supervisor(OWNER_VARIABLE, str(scratch), 0.0, scratch)
+    supervisor = Supervisor(mark=f"{OWNER_VARIABLE}={scratch}", scratch=scratch)
     # Ray's workers would otherwise write their titles over their environment.
     os.environ.update({OWNER_VARIABLE: str(scratch), "SPT_NOENV": "1"})
     return supervisor

@@ -21,11 +21,13 @@ class Removed(NamedTuple):
 def leave(address: str, ray_folder: Path) -> Removed:
     registry = RayNodeRegistry(namespace_of(ray_folder), NodeLimits(None, None, 0))
     with joined_ray(address, registry.namespace):
-        actors = kill_all()
+        actors = kill_all(but="agent")
         try:
             sizes_bytes = asyncio.run(_empty_nodes(registry))
         except NodeLost as error:
             raise Unavailable(f"Not all is gone, since {error}. Run this again.") from None
+        finally:
+            kill_all()
     (ray_folder / JOINED_FILE).unlink(missing_ok=True)
     return Removed(actors, len(sizes_bytes), sum(sizes_bytes))
 

@@ -1,25 +1,28 @@
 """One machine, as the server sees it."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import os
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
 from weakref import WeakValueDictionary
 
 from myriad.errors import MyriadError
 from myriad_kernel.core.host import Resources
+from myriad_kernel.drivers.node.actors import Actor, left_behind
+from myriad_kernel.drivers.node.agent import Agent
 from myriad_kernel.drivers.node.devices import Machine
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-# On a Ray node, each call in progress takes a process.
-_MOST_CALLS_AT_ONCE = 8
-# Calls wait for processes to end, which must not hold up the threads that serve users.
-_LOCAL_CALLS = ThreadPoolExecutor(32, "node")
+# Each may carry a chunk of a file.
+_MOST_CALLS_AT_ONCE = 16
+# An agent has a few waiting for each command.
+_MOST_REQUESTS_AT_ONCE = 100_000
+_MOST_AGENTS_FOR_ONE_REQUEST = 3
 
 
 class NodeLost(Exception):
@@ -41,6 +44,12 @@ class Node:
     _calls: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_MOST_CALLS_AT_ONCE)
     )
+    _agent: Actor | None = None
+
+    @property
+    def outlives_server(self) -> bool:
+        """Whether its work goes on when the server stops."""
+        return self.ray_id is not None
 
     @property
     def placement(self) -> dict[str, Any]:
@@ -55,22 +64,53 @@ class Node:
         return self._sending.setdefault(digest, asyncio.Lock())
 
     async def call(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        """Run a function on the machine. Ray may repeat it, if its process dies."""
+        """Run a function on the machine. It may be repeated, if the process that ran it dies."""
+        answer: T
+        if self.ray_id and self.folder is None:
+            # Until it has been prepared, it may have another Myriad or none, and so no agent.
+            task = _task().options(**self.placement)
+            answer = await self._answer(task.remote(function, *arguments))
+        else:
+            async with self._calls:
+                answer = await self.ask("call", function, arguments)
+        return answer
+
+    async def ask(self, method: str, *arguments: object) -> Any:
+        """Call a method of its `Agent`. That too may be repeated, and then with a new agent."""
         if self.ray_id is None:
-            return await asyncio.get_running_loop().run_in_executor(
-                _LOCAL_CALLS, function, *arguments
+            return await getattr(self._own_agent, method)(*arguments)
+        return await self._answer(self._ask_actor(int(self.ray_id[:12], 16), method, arguments))
+
+    @cached_property
+    def _own_agent(self) -> Agent:
+        return Agent(os.environ)
+
+    async def _ask_actor(self, number: int, method: str, arguments: tuple[object, ...]) -> Any:
+        import ray
+
+        for attempt in range(_MOST_AGENTS_FOR_ONE_REQUEST):
+            if self._agent is None and not attempt:
+                self._agent = next(iter(left_behind("agent", number)), None)
+            agent = self._agent = self._agent or Actor.start(
+                Agent, "agent", number, 0, self, max_concurrency=_MOST_REQUESTS_AT_ONCE
             )
+            try:
+                return await agent.retry(method, *arguments)
+            except (ray.exceptions.RayActorError, ray.exceptions.ActorUnschedulableError):
+                if self._agent is agent:
+                    self._agent = None
+        raise NodeLost(f"node {self.name} did not answer")
+
+    async def _answer(self, reference: Awaitable[Any]) -> Any:
         import ray
 
         try:
-            async with self._calls:
-                answer: T = await _task().options(**self.placement).remote(function, *arguments)
+            return await reference
         except ray.exceptions.RayTaskError as error:
             cause = getattr(error.cause, "strerror", None) or str(error.cause).splitlines()[-1]
             raise MyriadError(f"Node {self.name} failed: {cause}.", "NODE_FAILED") from None
         except ray.exceptions.RayError:
             raise NodeLost(f"node {self.name} did not answer") from None
-        return answer
 
 
 @cache

@@ -1,8 +1,8 @@
-"""Ends a worker's processes. All of it runs on the worker's own node."""
+"""Finds and ends processes that have no supervisor, or have lost it. It runs on their node."""
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -14,7 +14,7 @@ MARK_VARIABLE = "MYRIAD_WORKER"
 # The same for all that a server with a private Ray starts. It names that Ray's folder.
 OWNER_VARIABLE = "MYRIAD_SCRATCH"
 
-BRIEF_GRACE_WALL_S = 1.5
+_EXIT_WALL_S = 1.5
 # A process may fork before it is killed, but one that is stuck in a system call never dies.
 _MOST_KILLS = 10
 
@@ -38,26 +38,21 @@ class Birth:
         return None
 
 
-def terminate_offspring(worker: Birth | None, mark: str, told: Collection[Birth]) -> list[Birth]:
-    """Send SIGTERM, and return those that have had it and still live. Repeat it with those.
+def kill_offspring(worker: Birth | None, mark: str) -> None:
+    """Its descendants, which once it has died are known only by their mark."""
 
-    What they start in order to save their work is left alone for as long as one of them lives.
-    """
-    if alive := [birth for birth in told if birth.process()]:
-        return alive
-    for process in _offspring(worker, mark):
+    def find() -> list[psutil.Process]:
         with suppress(psutil.Error):
-            alive.append(Birth.of(process))
-            process.terminate()
-    return alive
+            if process := worker and worker.process():
+                return list(filter(_is_alive, process.children(recursive=True)))
+        return marked(MARK_VARIABLE, mark.__eq__)
+
+    _kill_all(find)
 
 
-def kill_offspring(worker: Birth | None, mark: str, told: Collection[Birth]) -> None:
-    """`told` may be orphans by now, which nothing else would find."""
-    _kill([*_offspring(worker, mark), *filter(None, map(Birth.process, told))])
-    # Again and again, since a process may fork between being seen and being killed.
-    while children := _offspring(worker, mark):
-        _kill(children)
+def kill_orphans(mark: str, session: int | None) -> None:
+    """One that was given no environment can be known only by its session."""
+    _kill_all(lambda: {*marked(MARK_VARIABLE, mark.__eq__), *_in_session(session)})
 
 
 def ensure_gone(worker: Birth) -> None:
@@ -67,23 +62,13 @@ def ensure_gone(worker: Birth) -> None:
         _kill([process])
 
 
-def kill_leftovers(
-    namespace: str, is_live: Callable[[int], bool], grace_wall_s: float = BRIEF_GRACE_WALL_S
-) -> None:
+def kill_leftovers(namespace: str, is_live: Callable[[int], bool]) -> None:
     """All that was started under this home's leases, except those whose epoch is live."""
 
     def is_leftover(mark: str) -> bool:
         return mark.startswith(f"{namespace}/") and not is_live(int(mark.split("/")[1]))
 
-    end_all(lambda: marked(MARK_VARIABLE, is_leftover), grace_wall_s)
-
-
-def _offspring(worker: Birth | None, mark: str) -> list[psutil.Process]:
-    """Its descendants, which once it has died are known only by their mark."""
-    with suppress(psutil.Error):
-        if process := worker and worker.process():
-            return list(filter(_is_alive, process.children(recursive=True)))
-    return marked(MARK_VARIABLE, lambda found: found == mark)
+    _kill_all(lambda: marked(MARK_VARIABLE, is_leftover))
 
 
 def marked(variable: str, is_wanted: Callable[[str], bool]) -> list[psutil.Process]:
@@ -96,7 +81,7 @@ def marked(variable: str, is_wanted: Callable[[str], bool]) -> list[psutil.Proce
     return list(filter(_is_alive, found))
 
 
-def in_session(session: int) -> list[psutil.Process]:
+def _in_session(session: int | None) -> list[psutil.Process]:
     found = []
     for process in psutil.process_iter():
         with suppress(OSError):
@@ -104,12 +89,7 @@ def in_session(session: int) -> list[psutil.Process]:
     return list(filter(_is_alive, found))
 
 
-def end_all(find: Callable[[], Collection[psutil.Process]], grace_wall_s: float) -> None:
-    """Those that linger after SIGTERM are killed, even if they could not be found again."""
-    if (found := find()) and grace_wall_s:
-        _signal(found, psutil.Process.terminate)
-        _await_exit(found, grace_wall_s)
-    _kill(list(filter(_is_alive, found)))
+def _kill_all(find: Callable[[], Collection[psutil.Process]]) -> None:
     for _ in range(_MOST_KILLS):
         if not (left := find()):
             return
@@ -117,19 +97,15 @@ def end_all(find: Callable[[], Collection[psutil.Process]], grace_wall_s: float)
 
 
 def _kill(processes: Collection[psutil.Process]) -> None:
-    _signal(processes, psutil.Process.kill)
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
     _await_exit(processes)
 
 
-def _signal(processes: Iterable[psutil.Process], send: Callable[[psutil.Process], None]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            send(process)
-
-
-def _await_exit(processes: Collection[psutil.Process], wall_s: float = BRIEF_GRACE_WALL_S) -> None:
+def _await_exit(processes: Collection[psutil.Process]) -> None:
     """By polling, since they are not our children."""
-    deadline_s = time.monotonic() + wall_s
+    deadline_s = time.monotonic() + _EXIT_WALL_S
     while any(map(_is_alive, processes)) and time.monotonic() < deadline_s:
         time.sleep(0.02)
 

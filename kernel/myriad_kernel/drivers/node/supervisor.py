@@ -1,64 +1,166 @@
-"""A small process that clears up after this one, however this one ends."""
+"""A small process that starts others for this one, and ends them however this one ends."""
 
+import asyncio
+import json
 import os
-import shutil
+import socket
 import subprocess
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Self
 
-from myriad_kernel.drivers.node import processes
+PROGRAM = Path(__file__).with_name("supervisor_main.py")
+# A shell stays in between, because Ray kills a dying actor's children, and only those.
+_UNCONFINED = ("/bin/sh", "-c", '"$@"; exit', "myriad")
+# Enough for the server's API to go first.
+_NICENESS = 5
 
-# In a subshell, because Ray kills a dying worker's children, and only those. It is a shell that
-# waits, since a Python for each worker would cost memory.
-_RUN_ONCE_INPUT_ENDS = '(last=; while read -r line; do last=$line; done; exec "$@" "$last"); :'
+
+class SupervisorGone(Exception):
+    """It was killed, or never started."""
+
+
+class CannotRun(Exception):
+    """With the system's reason."""
+
+
+@dataclass(frozen=True)
+class Child:
+    number: int
+    # Its exit status, or minus the signal that ended it.
+    status: asyncio.Future[int]
 
 
 class Supervisor:
-    """Ends all processes with `variable=value` in their environment, and their descendants.
+    """Kills all its descendants once this process has closed it, dropped it or died.
 
-    It does so once this process has closed it, dropped it or died, even by `kill -9`, and then
+    It does the same to processes that have `mark`, a `NAME=value`, in their environment, and then
     deletes `scratch`. It has a session of its own, so a signal to our whole group misses it.
     """
 
     def __init__(
-        self, variable: str, value: str, grace_wall_s: float, scratch: Path | None = None
+        self,
+        *,
+        mark: str = "",
+        scratch: Path | None = None,
+        sandbox: Sequence[str] = (),
+        sandbox_descriptors: Sequence[int] = (),
+        cores: Sequence[int] = (),
+        memory_bytes: int = 0,
+        errors: int | None = None,
     ) -> None:
-        arguments = variable, value, str(grace_wall_s), str(scratch or "")
-        program = sys.executable, "-Pm", __name__, *arguments
-        self._process = subprocess.Popen(
-            ["sh", "-c", _RUN_ONCE_INPUT_ENDS, "myriad", *program],
-            # Unmarked, or another supervisor might end it before its own work is done.
-            env={name: text for name, text in os.environ.items() if not name.startswith("MYRIAD_")},
-            stdin=subprocess.PIPE,
-            start_new_session=True,
-        )
-
-    def watch_session(self, session: int | None) -> None:
-        """An orphan that was given no environment can be known only by its session."""
-        assert self._process.stdin
-        with suppress(BrokenPipeError):
-            os.write(self._process.stdin.fileno(), f"{session or ''}\n".encode())
+        """`sandbox` is the command that confines it. Its complaints go to `errors`."""
+        settings = {"mark": mark, "scratch": scratch and str(scratch), "niceness": _NICENESS}
+        program = json.dumps({**settings, "cores": cores, "memory_bytes": memory_bytes})
+        self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        python = sys.executable, "-ISXutf8", PROGRAM
+        with theirs:
+            self._process = subprocess.Popen(
+                [*(sandbox or _UNCONFINED), *python, str(theirs.fileno()), program],
+                # It bears no mark, or another supervisor might end it before its work is done.
+                env={name: os.environ[name] for name in {"LD_LIBRARY_PATH"} & os.environ.keys()},
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=errors,
+                pass_fds=[theirs.fileno(), *sandbox_descriptors],
+                start_new_session=True,
+            )
+        # Of the process above it, whose only child it is.
+        self.session = self._process.pid
+        self.ran_out_of_memory = False
+        self._numbers = count()
+        self._children: dict[int, asyncio.Future[int]] = {}
+        self._ready = asyncio.Event()
+        self._listening: asyncio.Task[None] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._process.communicate()
+        self._socket.close()
+        self._process.wait()
 
+    async def ready(self) -> None:
+        """Call it before starting anything."""
+        self._listening = self._listening or asyncio.create_task(self._listen())
+        await self._ready.wait()
+        if self._socket.fileno() < 0:
+            raise SupervisorGone
 
-def _clear_up(variable: str, value: str, grace_wall_s: str, scratch: str, session: str) -> None:
-    processes.end_all(
-        lambda: {
-            *processes.marked(variable, value.__eq__),
-            *(processes.in_session(int(session)) if session else ()),
-        },
-        float(grace_wall_s),
-    )
-    if scratch:
-        shutil.rmtree(scratch, ignore_errors=True)
+    def start(
+        self,
+        command: Sequence[str],
+        folder: Path,
+        environment: Mapping[str, str],
+        streams: tuple[int, int, int],
+        has_terminal: bool = False,
+    ) -> Child:
+        """`streams` are its stdin, stdout and stderr, which the caller may close at once."""
+        child = Child(next(self._numbers), asyncio.get_running_loop().create_future())
+        child.status.add_done_callback(lambda status: status.cancelled() or status.exception())
+        wanted = {"command": command, "folder": str(folder), "environment": dict(environment)}
+        # It may be too long for a packet, and holds secrets, which a command line would show.
+        with os.fdopen(os.memfd_create("command"), "w") as description:
+            json.dump({**wanted, "has_terminal": has_terminal}, description)
+            description.flush()
+            if self._send({"start": child.number}, description.fileno(), *streams):
+                self._children[child.number] = child.status
+            else:
+                child.status.set_exception(SupervisorGone())
+        return child
 
+    def signal(self, child: Child, number: int) -> None:
+        self._send({"signal": number, "process": child.number})
 
-if __name__ == "__main__":
-    _clear_up(*sys.argv[1:])
+    async def stop(self, grace_wall_s: float) -> None:
+        """SIGTERM for all, and later SIGKILL. Returns once they and the supervisor are gone."""
+        self._send({"stop": grace_wall_s})
+        await self.gone()
+
+    async def gone(self) -> bool:
+        """Wait for its end. False if it was killed, and so may have left processes behind."""
+        self._listening = self._listening or asyncio.create_task(self._listen())
+        await asyncio.shield(self._listening)
+        return self._process.returncode == 0
+
+    def _send(self, message: Mapping[str, float], *descriptors: int) -> bool:
+        with suppress(OSError):
+            return bool(socket.send_fds(self._socket, [json.dumps(message).encode()], descriptors))
+        return False
+
+    async def _listen(self) -> None:
+        self._socket.setblocking(False)
+        try:
+            while (packet := await self._receive()) != b"":
+                self._handle(packet)
+        finally:
+            self._socket.close()
+            self._ready.set()
+            for status in self._children.values():
+                if not status.done():
+                    status.set_exception(SupervisorGone())
+        await asyncio.to_thread(self._process.wait)
+
+    async def _receive(self) -> bytes:
+        try:
+            return await asyncio.get_running_loop().sock_recv(self._socket, 4096)
+        except ConnectionResetError:
+            # It left a message unread. That is reported once, and before its own last ones.
+            return await self._receive()
+
+    def _handle(self, packet: bytes) -> None:
+        match json.loads(packet):
+            case {"ready": True}:
+                self._ready.set()
+            case {"out_of_memory": True}:
+                self.ran_out_of_memory = True
+            case {"process": number, **end} if not (status := self._children.pop(number)).done():
+                if "error" in end:
+                    status.set_exception(CannotRun(end["error"]))
+                else:
+                    status.set_result(end["status"])

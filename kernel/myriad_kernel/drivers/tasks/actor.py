@@ -1,15 +1,14 @@
-"""What Ray runs for each worker. It hosts one object, and collects the process's output."""
+"""What Ray runs for each worker of a model. It hosts one object, and collects its output."""
 
 import asyncio
 import ctypes
 import inspect
 import os
 import sys
-import threading
 import time
 import traceback
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from itertools import count
 from pkgutil import resolve_name
@@ -18,15 +17,14 @@ from typing import Any
 import psutil
 
 from myriad.errors import MyriadError
-from myriad_kernel.drivers.node.gpus import visibility
+from myriad_kernel.drivers.node.backlog import Backlog
+from myriad_kernel.drivers.node.launch import Allocation
+from myriad_kernel.drivers.node.output import Output
 from myriad_kernel.drivers.node.processes import Birth
-from myriad_kernel.drivers.tasks.backlog import Backlog
+from myriad_kernel.drivers.node.supervisor_main import use_more_than
 
 _PR_SET_CHILD_SUBREAPER = 36
-_MOST_UNREAD_BYTES = 8 * 2**20
-# How long a writer waits for a slow server, before the oldest unread output is dropped.
-_READER_WALL_S = 10.0
-_MOST_OUTPUT_AT_ONCE_BYTES = 2**21
+_MEASURE_EVERY_WALL_S = 1.0
 _MOST_ITEMS_AT_ONCE = 256
 # How far lasting work may run ahead while no server listens.
 _MOST_UNREAD_ITEMS = 100_000
@@ -43,31 +41,42 @@ class WorkerActor:
     """It may outlive its server. The next one makes the same calls, and finds them done."""
 
     def __init__(self) -> None:
-        self._output: _Output | None = None
+        self._output: Output | None = None
         self._built: tuple[object, asyncio.Task[End]] | None = None
         # By number, or by the method's name for one that lasts.
         self._streams: dict[int | str, tuple[asyncio.Task[None], Backlog[Any]]] = {}
         self._stream_ids = count()
-        self._secrets: set[str] = set()
         self._ended_wall_s: float | None = None
 
-    async def open(self, environment: Mapping[str, str], devices: Sequence[int]) -> Birth:
+    async def open(self, environment: Mapping[str, str], allocation: Allocation) -> Birth:
         """Prepare the process, or end the requests of a server that has gone."""
         if self._output is None:
-            os.environ.update(environment)
+            os.environ.update({**allocation.site, **environment})
             # The parent is the node's Ray, which may have blanked the list of GPUs in this process.
-            os.environ.update(visibility(devices, psutil.Process(os.getppid()).environ()))
+            os.environ.update(allocation.device_variables(psutil.Process(os.getppid()).environ()))
+            _keep_to(allocation.cores)
             # Whatever it starts stays its descendant, even after a double fork.
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-            self._output = _Output()
+            self._output = Output()
+            for descriptor in (1, 2):
+                os.dup2(self._output.sink, descriptor)
         for number in [key for key in self._streams if isinstance(key, int)]:
             await self.close_stream(number)
         return Birth.of(psutil.Process())
 
     async def remember(self, secrets: Sequence[str]) -> set[str]:
-        """With those of earlier servers, since its output may hold one that has been replaced."""
-        self._secrets.update(secrets)
-        return self._secrets
+        assert self._output is not None
+        return self._output.remember(secrets)
+
+    async def outgrow(self, memory_bytes: int) -> None:
+        """Return once it uses more, with all that it has started."""
+
+        def is_over() -> bool:
+            family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+            return use_more_than([process.pid for process in family], memory_bytes)
+
+        while not await asyncio.to_thread(is_over):  # noqa: ASYNC110
+            await asyncio.sleep(_MEASURE_EVERY_WALL_S)
 
     async def build(self, target: str, arguments: tuple[object, ...]) -> End | None:
         """None if it already hosts something else."""
@@ -112,14 +121,12 @@ class WorkerActor:
     async def output(self, done: int) -> tuple[bytes, int]:
         """Waits for some. Empty once `flush` has been called and there is no more."""
         assert self._output is not None
-        self._output.read_wall_s = time.monotonic()
-        data, position = await self._output.backlog.read(done, _MOST_OUTPUT_AT_ONCE_BYTES)
-        self._output.read_wall_s = time.monotonic()
-        return bytes(data), position
+        return await self._output.read(done)
 
     async def flush(self) -> None:
         assert self._output is not None
-        await asyncio.to_thread(self._output.finish)
+        await asyncio.to_thread(sys.stdout.flush)
+        await self._output.finish()
 
     def _note_end(self, _: object) -> None:
         self._ended_wall_s = time.monotonic()
@@ -139,36 +146,11 @@ class WorkerActor:
         self._streams[key] = (asyncio.create_task(_pump(source, backlog)), backlog)
 
 
-class _Output:
-    """Takes over descriptors 1 and 2. A thread drains them, even while no server reads."""
-
-    # No text holds this, so it marks how far the pipe had been written.
-    _FINISH = b"\xff\xfe\xff"
-
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self.backlog = Backlog(bytearray(), _MOST_UNREAD_BYTES)
-        self.read_wall_s = time.monotonic()
-        source, self._sink = os.pipe()
-        os.dup2(self._sink, 1)
-        os.dup2(self._sink, 2)
-        threading.Thread(target=self._drain, args=[source], daemon=True).start()
-
-    def finish(self) -> None:
-        sys.stdout.flush()
-        os.write(self._sink, self._FINISH)
-
-    def _drain(self, source: int) -> None:
-        while data := os.read(source, 2**16):
-            self._loop.call_soon_threadsafe(self._take, data)
-            while self.backlog.is_full and time.monotonic() - self.read_wall_s < _READER_WALL_S:
-                time.sleep(0.01)
-
-    def _take(self, data: bytes) -> None:
-        self.backlog.add(data.removesuffix(self._FINISH))
-        self.backlog.keep_last(2 * _MOST_UNREAD_BYTES)
-        if data.endswith(self._FINISH):
-            self.backlog.finish()
+def _keep_to(cores: Sequence[int]) -> None:
+    """Each thread has an affinity of its own."""
+    for thread in psutil.Process().threads() if cores else ():
+        with suppress(OSError):
+            os.sched_setaffinity(thread.id, cores)
 
 
 async def _pump(source: AsyncGenerator[Any, None], items: Backlog[Any]) -> None:

@@ -2,20 +2,19 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping
-from contextlib import aclosing
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from signal import Signals
 
 from myriad.errors import InvalidInput, MyriadError, PermissionDenied
 from myriad.specs.real_jobs import CommandSpec
+from myriad.units import format_bytes
 from myriad_kernel.access.secrets import SecretStore
-from myriad_kernel.drivers.tasks.contract import Assignment, ProgramFailed, Worker
-from myriad_kernel.drivers.tasks.program import missing_secret
+from myriad_kernel.drivers.node.launch import Ending, Launch
+from myriad_kernel.drivers.tasks.contract import Assignment, Program, ProgramFailed
 
 _USUAL_MEMORY_BYTES = 10**9
 _LOOPBACK = "127.0.0.1"
-_PROGRAM = "myriad_kernel.drivers.tasks.program:Program"
 _SAVE_EVERY_WALL_S = 30.0
 
 
@@ -39,7 +38,7 @@ class CommandRunner:
             self._uploaded(tenant, digest)
         for name in spec.secrets:
             if self._secrets.read(tenant, name) is None:
-                raise InvalidInput(f"secrets: {missing_secret(name)}", "SECRET_NOT_FOUND")
+                raise InvalidInput(f"secrets: {_missing_secret(name)}", "SECRET_NOT_FOUND")
         memory = spec.memory or _USUAL_MEMORY_BYTES
         return spec.model_copy(update={"memory": memory, "gpus": spec.gpus or 0.0})
 
@@ -54,16 +53,16 @@ class CommandRunner:
         if len(set(addresses)) == 1:
             addresses = [_LOOPBACK] * len(addresses)
         async with asyncio.TaskGroup() as group:
-            spawning = [
-                group.create_task(assignment.spawn(_PROGRAM, address, rank=rank))
-                for rank, address in enumerate(addresses)
-            ]
-        workers = [task.result() for task in spawning]
-        master = addresses[0], await workers[0].call("port")
+            opening = [group.create_task(assignment.program(n)) for n in range(len(addresses))]
+        programs = [task.result() for task in opening]
+        port = await programs[0].port(addresses[0])
         # The first rank to fail ends the others, which would otherwise wait for it for ever.
         async with asyncio.TaskGroup() as group:
             saving = group.create_task(_keep_saving(assignment))
-            ranks = [_run_rank(assignment, *each, master, secrets) for each in enumerate(workers)]
+            ranks = [
+                _run_rank(assignment, rank, program, addresses, port, secrets)
+                for rank, program in enumerate(programs)
+            ]
             await asyncio.wait([group.create_task(rank) for rank in ranks])
             saving.cancel()
         return ""
@@ -90,19 +89,42 @@ async def _keep_saving(assignment: Assignment[CommandSpec]) -> None:
 async def _run_rank(
     assignment: Assignment[CommandSpec],
     rank: int,
-    worker: Worker,
-    master: tuple[str, int],
+    program: Program,
+    addresses: Sequence[str],
+    port: int,
     secrets: Mapping[str, str | None],
 ) -> None:
-    spec, folder = assignment.spec, await assignment.files(rank).folder()
-    variables = {**_variables(assignment, rank, *master), **spec.env, **secrets}
-    async with aclosing(worker.follow("run", spec.command, folder, variables)) as statuses:
-        status = await anext(statuses)
-    if status:
-        how = f"exited with status {status}" if status > 0 else f"was ended by {_signal(-status)}"
-        hint = f"`myriad logs {assignment.job_id}` has its output."
-        who = f"rank {rank}" if len(assignment.trays) > 1 else "The command"
-        raise ProgramFailed(f"{who} {how}. {hint}", status if status > 0 else 128 - status)
+    async def prepare() -> Launch:
+        # That matters only to a command that has yet to begin.
+        if missing := [name for name, value in secrets.items() if value is None]:
+            raise MyriadError(_missing_secret(missing[0]), "SECRET_NOT_FOUND")
+        spec, folder = assignment.spec, await assignment.files(rank).folder()
+        variables = {**_variables(assignment, rank, addresses[0], port), **spec.env}
+        variables |= {name: value or "" for name, value in secrets.items()}
+        return Launch(spec.command, folder, variables, addresses[rank])
+
+    ending = await program.run(prepare)
+    if ending.error:
+        raise MyriadError(ending.error, "COMMAND_FAILED")
+    if status := ending.status:
+        problem = _problem(assignment, rank, ending)
+        raise ProgramFailed(problem, status if status > 0 else 128 - status)
+
+
+def _problem(assignment: Assignment[CommandSpec], rank: int, ending: Ending) -> str:
+    status = ending.status
+    how = f"exited with status {status}" if status > 0 else f"was ended by {_signal(-status)}"
+    if ending.outgrown_bytes:
+        how = (
+            f"was killed for using more than its {format_bytes(ending.outgrown_bytes)} of memory. "
+            "Ask for more `memory`, or on a real pool for more chips"
+        )
+    who = f"rank {rank}" if len(assignment.trays) > 1 else "The command"
+    return f"{who} {how}. `myriad logs {assignment.job_id}` has its output."
+
+
+def _missing_secret(name: str) -> str:
+    return f"{name} is not among the tenant's secrets. `myriad secret set {name}` stores it."
 
 
 def _variables(

@@ -1,11 +1,12 @@
 """The contract between the kernel and the kinds of job that do real work."""
 
-from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from myriad.errors import MyriadError
 from myriad.specs.real_jobs import RealJobSpec, ServedModels
+from myriad_kernel.drivers.node.launch import Ending, Launch
 
 SpecT = TypeVar("SpecT", bound=RealJobSpec)
 SpecT_co = TypeVar("SpecT_co", bound=RealJobSpec, covariant=True)
@@ -51,6 +52,16 @@ class Worker(Protocol):
 
     async def stop(self) -> None:
         """End it, and all that it started. The end of its lease does that too."""
+
+
+class Program(Protocol):
+    """One rank of a command: a child of its node's agent, whose output goes to the job's log."""
+
+    async def port(self, address: str) -> int:
+        """A free one on its node, and the same however often it is asked for."""
+
+    async def run(self, prepare: Callable[[], Awaitable[Launch]]) -> Ending:
+        """Start it, unless an earlier server has, and wait for its first process to end."""
 
 
 class Files(Protocol):
@@ -107,6 +118,9 @@ class Assignment(Protocol[SpecT_co]):
 
     async def spawn(self, target: str, *arguments: object, rank: int = 0) -> Worker:
         """Make a `module:Class` in a new process, unless an earlier server has left the same."""
+
+    async def program(self, rank: int) -> Program:
+        """Make ready to run a command on that rank's node."""
 
     async def spec_changed(self, seen: RealJobSpec) -> None:
         """Return once `spec` is no longer `seen`."""

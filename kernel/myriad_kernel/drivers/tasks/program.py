@@ -1,92 +1,103 @@
-"""Runs one rank of a command, inside its worker."""
+"""The server's end of one rank of a command, which its node's agent runs."""
 
-import os
-import socket
-import subprocess
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
-import psutil
+import structlog
 
 from myriad.errors import MyriadError
-from myriad_kernel.drivers.node.gpus import NUMBERING_VARIABLES, VISIBILITY_VARIABLES
-from myriad_kernel.drivers.node.processes import BRIEF_GRACE_WALL_S, MARK_VARIABLE, OWNER_VARIABLE
-from myriad_kernel.drivers.node.supervisor import Supervisor
+from myriad_kernel.drivers.node.agent import RankId, Unknown
+from myriad_kernel.drivers.node.launch import Allocation, Ending, Launch
+from myriad_kernel.drivers.node.node import Node, NodeLost
+from myriad_kernel.drivers.tasks.contract import WorkerLost
+from myriad_kernel.drivers.tasks.relay import FLUSH_WALL_S, Relay
 
-# All that a command sees of its node's environment, which may hold tokens and keys.
-_INHERITED = (
-    "LANG",
-    "LC_ALL",
-    "TZ",
-    "LD_LIBRARY_PATH",
-    *NUMBERING_VARIABLES,
-    "OMP_NUM_THREADS",
-    MARK_VARIABLE,
-    OWNER_VARIABLE,
-)
+log = structlog.get_logger()
+
+_DIED = "its worker's process died, perhaps for want of memory."
 
 
-def missing_secret(name: str) -> str:
-    return f"{name} is not among the tenant's secrets. `myriad secret set {name}` stores it."
+@dataclass(frozen=True)
+class LeftRank:
+    """One that an earlier server left with an agent."""
+
+    rank: int
+    node: str
 
 
-class Program:
-    def __init__(self, address: str) -> None:
-        """The other ranks reach this one at `address`."""
-        self._address = address
-        self._port = 0
-        # Should this worker die, no server can help: the node's Ray may have died too.
-        self._supervisor = Supervisor(MARK_VARIABLE, os.environ[MARK_VARIABLE], BRIEF_GRACE_WALL_S)
+class AgentProgram:
+    def __init__(
+        self, job_id: str, id: RankId, node: Node, namespace: str, is_adopted: bool
+    ) -> None:
+        self._job_id, self._id, self._node, self._is_adopted = job_id, id, node, is_adopted
+        self._mark = f"{namespace}/{id.epoch}/{id.rank}"
+        self._opening: asyncio.Future[None] | None = None
+        self._relay: Relay | None = None
+        self._stopping: asyncio.Task[None] | None = None
+        self._stops: dict[float, asyncio.Task[None]] = {}
 
-    async def port(self) -> int:
-        """A free one, and the same however often it is asked for."""
-        if not self._port:
-            family = socket.AF_INET6 if ":" in self._address else socket.AF_INET
-            with socket.create_server((self._address, 0), family=family) as listener:
-                self._port = listener.getsockname()[1]
-        return self._port
-
-    def run(
-        self, command: Sequence[str], folder: Path, variables: Mapping[str, str | None]
-    ) -> Iterator[int]:
-        """Yields its exit status, or minus the signal that ended it.
-
-        A secret that has been deleted is None. That matters only here, to a command not yet begun.
-        """
-        if missing := [name for name, value in variables.items() if value is None]:
-            raise MyriadError(missing_secret(missing[0]), "SECRET_NOT_FOUND")
-        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
-            # Myriad's own Python comes first, and with it torchrun.
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
-            "HOME": str(folder),
-            "PYTHONUNBUFFERED": "1",
-            **self._interface(),
-            **{name: value or "" for name, value in variables.items()},
-            # Last, so that the job's `env` cannot name GPUs that are another's.
-            **{name: os.environ[name] for name in VISIBILITY_VARIABLES if name in os.environ},
-        }
-        try:
-            process = subprocess.Popen(
-                command,
-                cwd=folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                start_new_session=True,
+    async def open(
+        self, allocation: Allocation, secrets: set[str], write: Callable[[str], None]
+    ) -> None:
+        """`secrets` gains those that an earlier server gave it, before any output is logged."""
+        if not self._is_adopted:
+            self._opening = asyncio.ensure_future(
+                self._node.ask("open", self._id, self._mark, allocation)
             )
-        except OSError as error:
-            raise MyriadError(
-                f"Cannot run {command[0][:200]!r}: {error.strerror}.", "COMMAND_FAILED"
-            ) from None
-        self._supervisor.watch_session(process.pid)
-        # Its id may then go to another. After a signal it is kept, since this worker may be dying.
-        if (status := process.wait()) >= 0:
-            self._supervisor.watch_session(None)
-        yield status
+            await asyncio.shield(self._opening)
+        secrets |= await self._node.ask("remember", self._id, list(secrets))
+        self._relay = Relay(lambda done: self.ask("read", done), write)
 
-    def _interface(self) -> dict[str, str]:
-        """Gloo would otherwise go by the host's name, which others may not be able to look up."""
-        for name, addresses in psutil.net_if_addrs().items():
-            if any(each.address == self._address for each in addresses):
-                return {"GLOO_SOCKET_IFNAME": name}
-        return {}
+    async def port(self, address: str) -> int:
+        return int(await self.ask("port", address))
+
+    async def run(self, prepare: Callable[[], Awaitable[Launch]]) -> Ending:
+        event = "worker_adopted"
+        if not self._is_adopted or (pid := await self.ask("start", None)) is None:
+            event, pid = "worker_up", await self.ask("start", await prepare())
+        log.info(event, job=self._job_id, pid=pid, node=self._node.name)
+        if (ending := await self.ask("wait")) is None:
+            raise WorkerLost(_DIED)
+        assert isinstance(ending, Ending)
+        return ending
+
+    async def ask(self, method: str, *arguments: object) -> Any:
+        """Call a method of its `Rank`."""
+        try:
+            answer = await self._node.ask("ask", self._id, method, *arguments)
+        except NodeLost:
+            raise WorkerLost(_DIED) from None
+        if isinstance(answer, Unknown):
+            raise WorkerLost(_DIED)
+        return answer
+
+    async def idle_wall_s(self) -> float:
+        with suppress(WorkerLost, TimeoutError):
+            async with asyncio.timeout(FLUSH_WALL_S):
+                return float(await self.ask("idle_wall_s"))
+        return 0.0
+
+    def begin_to_stop(self, grace_wall_s: float) -> asyncio.Task[None]:
+        """Its processes get SIGTERM, and later SIGKILL. Another call can only hasten that."""
+        if grace_wall_s not in self._stops:
+            self._stops[grace_wall_s] = asyncio.create_task(self._stop(grace_wall_s))
+        self._stopping = self._stopping or asyncio.create_task(
+            self._clear_up(self._stops[grace_wall_s])
+        )
+        return self._stopping
+
+    async def _stop(self, grace_wall_s: float) -> None:
+        with suppress(WorkerLost, NodeLost, MyriadError):
+            if self._opening:
+                await self._opening
+            await self.ask("stop", grace_wall_s)
+
+    async def _clear_up(self, stopping: asyncio.Task[None]) -> None:
+        await stopping
+        if self._relay:
+            await self._relay.finish()
+        with suppress(NodeLost, MyriadError):
+            await self._node.ask("forget", self._id)

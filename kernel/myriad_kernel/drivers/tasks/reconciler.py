@@ -3,7 +3,7 @@
 import asyncio
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -20,12 +20,12 @@ from myriad_kernel.core.state import ClusterState
 from myriad_kernel.drivers.node import disk
 from myriad_kernel.drivers.node.actors import Actor, left_behind
 from myriad_kernel.drivers.node.node import Node, NodeLost
-from myriad_kernel.drivers.node.processes import kill_leftovers
 from myriad_kernel.drivers.node.registry import NodeRegistry
 from myriad_kernel.drivers.protocol import Listener
 from myriad_kernel.drivers.tasks.contract import TaskKind
 from myriad_kernel.drivers.tasks.files import CopiedFiles, collect
 from myriad_kernel.drivers.tasks.folders import JobFolders
+from myriad_kernel.drivers.tasks.program import LeftRank
 from myriad_kernel.drivers.tasks.runner import TaskRunner
 
 log = structlog.get_logger()
@@ -48,7 +48,7 @@ class Reconciler:
         # By the kind of job. Assembly fills it.
         self.kinds: dict[str, TaskKind[Any]] = {}
         # The workers that the last server left, by their epoch, until their runners begin.
-        self.adopted: dict[int, list[Actor]] = {}
+        self.adopted: dict[int, list[Actor | LeftRank]] = {}
         # How the last server's other work ended.
         self.earlier_outcomes: list[w.Outcome] = []
         self._runners: dict[int, TaskRunner] = {}
@@ -56,27 +56,25 @@ class Reconciler:
         self._ended: set[int] = set()
         self._is_closed = False
         self._tidying: dict[str, asyncio.Task[None]] = {}
+        self._dismissals: list[asyncio.Task[None]] = []
 
     async def adopt(self, state: ClusterState) -> None:
         """Keep the workers of leases that still work and have them all. End whatever else runs."""
         for path in self.folders.set_aside_after(state.counters.job):
             log.warning("files_set_aside", detail=f"{path} belongs to no stored job.")
-        found = defaultdict(list)
-        for actor in self._left_workers():
-            found[actor.number].append(actor)
-        for epoch, actors in found.items():
+        found = await self._left_behind()
+        for epoch, workers in found.items():
             job = state.working_under(epoch)
             wanted = list(enumerate(job.lease(epoch).nodes)) if job else []
-            is_whole = wanted == sorted((each.rank, each.node) for each in actors)
+            is_whole = wanted == sorted((each.rank, each.node) for each in workers)
             if job and is_whole and not job.has_exited:
-                self.adopted[epoch] = actors
+                self.adopted[epoch] = workers
         for epoch in state.hosted.keys() - self.adopted.keys():
             if (job := state.holder_of[epoch]).has_folder:
                 self.earlier_outcomes.append(await self._wind_up(state, job, job.lease(epoch)))
                 self._ended.add(epoch)
         for epoch in found.keys() - self.adopted.keys():
-            for actor in found[epoch]:
-                actor.kill()
+            self._dismiss(epoch, found[epoch])
         self.tidy_new_nodes(self.adopted, state.counters.epoch)
         await asyncio.gather(*self._tidying.values())
 
@@ -114,8 +112,7 @@ class Reconciler:
                 if is_new and self.registry.nodes.keys() >= set(lease.nodes):
                     self._begin(state, job, lease)
         while self.adopted:  # Their leases ended while the server was starting.
-            for actor in self.adopted.popitem()[1]:
-                actor.kill()
+            self._dismiss(*self.adopted.popitem())
 
     def once_stopped(self, epoch: int, then: Callable[[], None]) -> None:
         """Trays have let go of a lease. It is over only when its workers are gone too."""
@@ -148,7 +145,7 @@ class Reconciler:
         self._is_closed = True
         runners, interrupted = list(self._runners.values()), []
         for runner in runners:
-            if self.registry.outlives_server and not runner.is_ending:
+            if runner.outlives_server and not runner.is_ending:
                 runner.leave_running()
                 continue
             if not runner.is_ending and (job := state.working_under(runner.epoch)):
@@ -165,6 +162,27 @@ class Reconciler:
         if runners:
             await asyncio.wait([runner.done for runner in runners])
         killing.cancel()
+
+    async def _left_behind(self) -> dict[int, list[Actor | LeftRank]]:
+        found: dict[int, list[Actor | LeftRank]] = defaultdict(list)
+        for actor in self._left_workers():
+            found[actor.number].append(actor)
+
+        async def ask(node: Node) -> None:
+            with suppress(NodeLost, MyriadError):
+                for epoch, rank in await node.ask("ranks"):
+                    found[epoch].append(LeftRank(rank, node.name))
+
+        await asyncio.gather(*map(ask, self.registry.nodes.values()))
+        return found
+
+    def _dismiss(self, epoch: int, workers: Sequence[Actor | LeftRank]) -> None:
+        for worker in workers:
+            if isinstance(worker, Actor):
+                worker.kill()
+            elif node := self.registry.nodes.get(worker.node):
+                ending = _end_commands(node, partial(operator.eq, epoch), 0.0)
+                self._dismissals.append(asyncio.create_task(ending))
 
     async def _wind_up(self, state: ClusterState, job: JobRecord, lease: Lease) -> w.Outcome:
         """Stop what is left of a lease that is not adopted, and collect what it wrote."""
@@ -189,13 +207,12 @@ class Reconciler:
                 copies[lease.nodes.index(name)] = CopiedFiles(
                     kept, node, epoch, registry.cache_bytes
                 )
-                others = partial(operator.ne, epoch)
-                with suppress(NodeLost, MyriadError):
-                    await node.call(kill_leftovers, registry.namespace, others, grace_wall_s)
+                await _end_commands(node, partial(operator.eq, epoch), grace_wall_s)
         return await collect(copies)
 
     async def _tidy(self, node: Node, live_epochs: set[int], last_epoch: int) -> None:
         if node.folder:
+            await _end_commands(node, lambda e: e not in live_epochs and e <= last_epoch, 0.0)
             with suppress(NodeLost, MyriadError):
                 limit = self.registry.cache_bytes
                 await node.call(disk.remove_stale, node.folder, live_epochs, last_epoch, limit)
@@ -216,6 +233,11 @@ class Reconciler:
 
     def _runners_of(self, *job_ids: str | None) -> list[TaskRunner]:
         return [runner for runner in self._runners.values() if runner.job_id in job_ids]
+
+
+async def _end_commands(node: Node, is_over: Callable[[int], bool], grace_wall_s: float) -> None:
+    with suppress(NodeLost, MyriadError):
+        await node.ask("end", is_over, grace_wall_s)
 
 
 def _announce(interrupted: list[JobRecord], grace_wall_s: float) -> None:

@@ -18,12 +18,22 @@ from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.inventory import part_name
 from myriad_kernel.core.records import Exit, JobRecord, Lease
 from myriad_kernel.drivers.node.actors import Actor
+from myriad_kernel.drivers.node.agent import RankId
+from myriad_kernel.drivers.node.launch import Allocation
 from myriad_kernel.drivers.node.node import Node, NodeLost
 from myriad_kernel.drivers.node.registry import NodeRegistry
 from myriad_kernel.drivers.protocol import Listener
-from myriad_kernel.drivers.tasks.contract import Files, ProgramFailed, TaskKind, Worker, WorkerLost
+from myriad_kernel.drivers.tasks.contract import (
+    Files,
+    Program,
+    ProgramFailed,
+    TaskKind,
+    Worker,
+    WorkerLost,
+)
 from myriad_kernel.drivers.tasks.files import CopiedFiles, SharedFiles, collect
 from myriad_kernel.drivers.tasks.folders import JobFolders
+from myriad_kernel.drivers.tasks.program import AgentProgram, LeftRank
 from myriad_kernel.drivers.tasks.worker import RayWorker, start_actor
 
 log = structlog.get_logger()
@@ -43,7 +53,7 @@ class TaskRunner:
         registry: NodeRegistry,
         listener: Listener,
         after: Sequence["TaskRunner"],
-        adopted: Sequence[Actor],
+        adopted: Sequence[Actor | LeftRank],
     ) -> None:
         assert isinstance(job.spec, RealJobSpec)
         self.job_id, self.tenant = job.id, job.tenant
@@ -69,8 +79,13 @@ class TaskRunner:
         self.addresses = [node.address for node in self._nodes]
         self._files = {node: self._files_on(node) for node in self._nodes}
         self._ready_for: ServedModels | None = None
-        self._workers: list[RayWorker] = []
-        self._adopted = {actor.rank: self._employ(actor) for actor in adopted}
+        self._workers: list[RayWorker | AgentProgram] = []
+        self._adopted = {a.rank: self._employ(a) for a in adopted if isinstance(a, Actor)}
+        self._programs = {
+            left.rank: self._program_for(left.rank, is_adopted=True)
+            for left in adopted
+            if isinstance(left, LeftRank)
+        }
         self._was_adopted, self._is_left_running = bool(adopted), False
         self._changed = asyncio.Event()
         self._running = asyncio.create_task(self._run(kind, after))
@@ -80,6 +95,10 @@ class TaskRunner:
     def is_ready(self) -> bool:
         spec = self.spec
         return isinstance(spec, ServeSpec) and self._ready_for == spec.serves and not self.is_ending
+
+    @property
+    def outlives_server(self) -> bool:
+        return all(node.outlives_server for node in self._nodes)
 
     async def create_folder(self, uploads: Mapping[str, Path]) -> None:
         folders = self._folders
@@ -97,10 +116,7 @@ class TaskRunner:
         node, adopted = self._nodes[rank], self._adopted.pop(rank, None)
         worker = adopted or self._employ(start_actor(self.epoch, rank, node))
         try:
-            threads = max(int(self.spec.cpus), 1)
-            await worker.open(
-                threads, self._slots[rank].devices, self._masked, partial(self._log_output, rank)
-            )
+            await worker.open(self._allocation(rank), self._masked, partial(self._log_output, rank))
             event = "worker_adopted" if adopted else "worker_up"
             log.info(event, job=self.job_id, pid=worker.pid, node=node.name, trays=list(self.trays))
             if await worker.build(target, arguments):
@@ -111,6 +127,11 @@ class TaskRunner:
             raise
         await worker.stop()
         return await self.spawn(target, *arguments, rank=rank)
+
+    async def program(self, rank: int) -> Program:
+        program = self._programs[rank] = self._programs.get(rank) or self._program_for(rank)
+        await program.open(self._allocation(rank), self._masked, partial(self._log_output, rank))
+        return program
 
     async def spec_changed(self, seen: RealJobSpec) -> None:
         while self.spec == seen:
@@ -179,6 +200,19 @@ class TaskRunner:
         )
         self._workers.append(worker)
         return worker
+
+    def _program_for(self, rank: int, is_adopted: bool = False) -> AgentProgram:
+        id, node = RankId(self.epoch, rank), self._nodes[rank]
+        program = AgentProgram(self.job_id, id, node, self._registry.namespace, is_adopted)
+        self._workers.append(program)
+        return program
+
+    def _allocation(self, rank: int) -> Allocation:
+        devices, machine = self._slots[rank].devices, self._nodes[rank].machine
+        if machine is None:
+            return Allocation(max(int(self.spec.cpus), 1), devices)
+        grant = machine.grant(devices)
+        return Allocation(len(grant.cores), (), grant, machine.environment, grant.memory_bytes)
 
     def _files_on(self, node: Node) -> Files:
         kept = self._folders.work(self.job_id)

@@ -1,10 +1,7 @@
 """The server's end of one worker actor."""
 
 import asyncio
-import codecs
-import math
-import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,15 +10,13 @@ from myriad.units import format_bytes, format_duration
 from myriad_kernel.drivers.node import processes
 from myriad_kernel.drivers.node.actors import Actor
 from myriad_kernel.drivers.node.embedded_ray import delete_logs_of
+from myriad_kernel.drivers.node.launch import Allocation
 from myriad_kernel.drivers.node.node import Node, NodeLost
 from myriad_kernel.drivers.tasks.actor import End, WorkerActor
 from myriad_kernel.drivers.tasks.contract import WorkerLost
+from myriad_kernel.drivers.tasks.relay import FLUSH_WALL_S, Relay
 
-_FLUSH_WALL_S = 5.0
-_POLL_WALL_S = 0.25
-_REDRAW_WALL_S = 3.0
 _START_WALL_S = 120.0
-_LONGEST_LINE = 2**16
 _MOST_CALLS_AT_ONCE = 10_000
 
 
@@ -40,23 +35,22 @@ class RayWorker:
         self._mark = f"{namespace}/{actor.number}/{actor.nonce}"
         self._how_lost = "its worker's process died, perhaps for want of memory."
         self._birth: processes.Birth | None = None
-        self._relay: asyncio.Task[None] | None = None
-        self._relayed_bytes = 0
+        self._relay: Relay | None = None
+        self._capping: asyncio.Task[None] | None = None
         self._stopping: asyncio.Task[None] | None = None
-        self._kill_at = math.inf
 
     @property
     def pid(self) -> int:
         return self._birth.pid if self._birth else 0
 
     async def open(
-        self, threads: int, devices: Sequence[int], secrets: set[str], log: Callable[[str], None]
+        self, allocation: Allocation, secrets: set[str], log: Callable[[str], None]
     ) -> None:
         """`secrets` gains those that an earlier server gave it, before any output is logged."""
         environment = {
             processes.MARK_VARIABLE: self._mark,
-            "OMP_NUM_THREADS": str(threads),
-            "MKL_NUM_THREADS": str(threads),
+            "OMP_NUM_THREADS": str(allocation.threads),
+            "MKL_NUM_THREADS": str(allocation.threads),
             "TOKENIZERS_PARALLELISM": "false",
             # Models come from the registry's folders, never from a hub.
             "HF_HUB_OFFLINE": "1",
@@ -65,12 +59,14 @@ class RayWorker:
         }
         try:
             async with asyncio.timeout(_START_WALL_S):
-                self._birth = await self._retry("open", environment, devices)
+                self._birth = await self._retry("open", environment, allocation)
                 secrets |= await self._retry("remember", list(secrets))
         except TimeoutError:
             limit = format_duration(_START_WALL_S)
             raise WorkerLost(f"its worker did not start within {limit}.") from None
-        self._relay = asyncio.create_task(self._relay_output(log))
+        self._relay = Relay(lambda done: self._retry("output", done), log)
+        if allocation.memory_bytes:
+            self._capping = asyncio.create_task(self._cap(allocation.memory_bytes))
 
     async def build(self, target: str, arguments: tuple[object, ...]) -> bool:
         """False if an earlier server made it host something else."""
@@ -107,84 +103,46 @@ class RayWorker:
 
     async def idle_wall_s(self) -> float:
         with suppress(WorkerLost, TimeoutError):
-            async with asyncio.timeout(_FLUSH_WALL_S):
+            async with asyncio.timeout(FLUSH_WALL_S):
                 return float(await self._retry("idle_wall_s"))
         return 0.0
 
     async def watch(self) -> None:
         assert self._relay is not None
-        await asyncio.wait([self._relay])
+        await asyncio.wait([self._relay.task])
         raise WorkerLost(self._how_lost)
 
     async def stop(self) -> None:
         await asyncio.shield(self.begin_to_stop(0.0))
 
     def begin_to_stop(self, grace_wall_s: float) -> asyncio.Task[None]:
-        """What it started gets SIGTERM, and later SIGKILL. Another call can only hasten that."""
-        self._kill_at = min(self._kill_at, time.monotonic() + grace_wall_s)
+        """A model's worker has no grace period."""
         self._stopping = self._stopping or asyncio.create_task(self._stop())
         return self._stopping
 
     async def _stop(self) -> None:
-        await self._end_offspring()
-        await self._collect_output()
+        await self._on_node(processes.kill_offspring, self._birth, self._mark)
+        if self._relay and not self._relay.task.done():
+            self._actor.handle.flush.remote()
+            await self._relay.finish()
         self._actor.kill()
         if self._birth:
             await self._on_node(processes.ensure_gone, self._birth)
         if self._birth and self._node.ray_id is None:
             await self._on_node(delete_logs_of, self._birth.pid)
 
-    async def _end_offspring(self) -> None:
-        """By polling, since a node has only a few threads or processes for calls."""
-        told: list[processes.Birth] = []
-        whose, rest_wall_s = (self._birth, self._mark), 0.01
-        with suppress(NodeLost, MyriadError):
-            while told := await self._node.call(processes.terminate_offspring, *whose, told):
-                if time.monotonic() >= self._kill_at:
-                    break
-                await asyncio.sleep(rest_wall_s)
-                rest_wall_s = min(2 * rest_wall_s, _POLL_WALL_S)
-        await self._on_node(processes.kill_offspring, *whose, told)
-
-    async def _collect_output(self) -> None:
-        """For as long as more arrives, since the end of a log matters most."""
-        if self._relay and not self._relay.done():
-            self._actor.handle.flush.remote()
-            relayed = None
-            while not self._relay.done() and relayed != self._relayed_bytes:
-                relayed = self._relayed_bytes
-                await asyncio.wait([self._relay], timeout=_FLUSH_WALL_S)
+    async def _cap(self, memory_bytes: int) -> None:
+        with suppress(WorkerLost):
+            await self._retry("outgrow", memory_bytes)
+            self._how_lost = (
+                f"its worker was killed for using more than the {format_bytes(memory_bytes)} of "
+                "memory that come with its chips."
+            )
+            self._actor.kill()
 
     async def _on_node(self, function: Callable[..., None], *arguments: object) -> None:
         with suppress(NodeLost, MyriadError):
             await self._node.call(function, *arguments)
-
-    async def _relay_output(self, log: Callable[[str], None]) -> None:
-        decoder, unfinished, done = codecs.getincrementaldecoder("utf-8")("replace"), "", 0
-        logged_s = time.monotonic()
-        with suppress(WorkerLost):
-            while True:
-                data, done = await self._retry("output", done)
-                if not data:
-                    break
-                if self._relayed_bytes and (dropped := done - len(data) - self._relayed_bytes):
-                    unfinished += f"\n[{format_bytes(dropped)} of output is left out here.]\n"
-                self._relayed_bytes = done
-                lines, _, unfinished = (unfinished + decoder.decode(data)).rpartition("\n")
-                if lines:
-                    log(lines)
-                    logged_s = time.monotonic()
-                # A progress bar redraws its line after each \r, and may not end it for hours.
-                is_due = time.monotonic() - logged_s > _REDRAW_WALL_S
-                if (is_due or len(unfinished) > _LONGEST_LINE) and "\r" in unfinished[1:-1]:
-                    drawn = unfinished[:-1].rpartition("\r")[0]
-                    log(drawn)
-                    unfinished, logged_s = unfinished[len(drawn) :], time.monotonic()
-                if len(unfinished) > _LONGEST_LINE:
-                    log(unfinished)
-                    unfinished = ""
-        if unfinished:
-            log(unfinished)
 
     async def _retry(self, method: str, *arguments: object) -> Any:
         return await self._answer(self._actor.retry(method, *arguments))
