@@ -13,7 +13,7 @@ import pytest
 from myriad_kernel.core.host import Resources
 from myriad_kernel.drivers.node import disk
 from myriad_kernel.drivers.node.backlog import Backlog
-from myriad_kernel.drivers.node.joining import namespace_of
+from myriad_kernel.drivers.node.external_ray import namespace_of
 from myriad_kernel.drivers.node.node import Node
 from myriad_kernel.drivers.tasks.files import CopiedFiles, collect
 from tests.ops.server.commands import write

@@ -8,11 +8,9 @@ from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from myriad import Unavailable
 from myriad_kernel.core.host import Resources
 from myriad_kernel.core.progress import ProgressRate
 from myriad_kernel.core.tray_messages import Outcome, RunEnded, StartRun
-from myriad_kernel.drivers.node import embedded_ray
 from myriad_kernel.drivers.node.actors import Actor
 from myriad_kernel.drivers.node.node import Node
 from myriad_kernel.drivers.simulated.actor import Briefing, TrayActor
@@ -68,10 +66,3 @@ def test_a_worker_that_is_silent_on_a_request_is_ended_and_not_said_to_have_died
     with pytest.raises(WorkerLost, match="stopped answering"):
         asyncio.run(worker_with(call=Dropped).call("embed"))
     assert ray.kill.called
-
-
-def test_a_ray_that_does_not_start_is_explained(ray, monkeypatch, tmp_path):
-    monkeypatch.setattr(embedded_ray, "leave_out_unused_services", lambda: None)
-    ray.init.side_effect = Exception("The current node timed out during startup.")
-    with pytest.raises(Unavailable, match=r"did not start: .* timed out .* Check that"):
-        embedded_ray._start(tmp_path, gpus=0)

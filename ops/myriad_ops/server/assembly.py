@@ -48,7 +48,9 @@ def serve(settings: Settings) -> None:
         toolkit_store.migrate(engine)
         _set_up(store, settings)
         _suspend_restored_access(engine, settings)
-        processes = stack.enter_context(started_processes(settings))
+        processes = stack.enter_context(
+            started_processes(settings, claim.tls.hosts if claim.tls else ())
+        )
         asyncio.run(_serve(settings, engine, store, claim, processes))
 
 

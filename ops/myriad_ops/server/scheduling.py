@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from myriad_kernel.api.hardware import HardwareService
@@ -12,9 +13,10 @@ from myriad_kernel.controller import Controller
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.host import Host
 from myriad_kernel.drivers.in_process import InProcessTrays
-from myriad_kernel.drivers.node.embedded_ray import embedded_ray
-from myriad_kernel.drivers.node.joining import joined_ray, namespace_of, note_cluster
-from myriad_kernel.drivers.node.registry import NodeLimits, NodeRegistry, RayNodeRegistry
+from myriad_kernel.drivers.node.addresses import advertised
+from myriad_kernel.drivers.node.embedded_ray import EmbeddedRay
+from myriad_kernel.drivers.node.external_ray import joined_ray, namespace_of, note_cluster
+from myriad_kernel.drivers.node.registry import NodeLimits, RayNodeRegistry, local_node
 from myriad_kernel.drivers.simulated.actor_trays import ActorTrays
 from myriad_kernel.drivers.simulated.driver import SimulatedDriver
 from myriad_kernel.drivers.simulated.trays import Trays
@@ -35,34 +37,33 @@ from myriad_ops.server.signals import next_interrupt
 class Processes:
     searcher: ProcessSolver
     solver: ProcessSolver
-    registry: NodeRegistry
+    registry: RayNodeRegistry
 
 
 @contextmanager
-def started_processes(settings: Settings) -> Iterator[Processes]:
-    """The solvers and Ray. They fork, so they come before the event loop and gRPC."""
+def started_processes(settings: Settings, names: Sequence[str]) -> Iterator[Processes]:
+    """The solvers fork, so they come before the event loop and gRPC. `names` are the server's."""
     with ExitStack() as stack:
         searcher, solver = (
             stack.enter_context(closing(ProcessSolver(f"myriad_modelbuilder.scheduler.{preload}")))
             for preload in ("queue.demand", "placement.domain_selection")
         )
-        yield Processes(searcher, solver, stack.enter_context(_nodes(settings)))
+        yield Processes(searcher, solver, stack.enter_context(_nodes(settings, names)))
 
 
 @contextmanager
-def _nodes(settings: Settings) -> Iterator[NodeRegistry]:
-    folder = settings.home.ray_folder
-    if settings.ray_address is None:
-        note_cluster(folder, None)
-        with embedded_ray(folder, settings.capacity.milligpus // 1000):
-            yield NodeRegistry.embedded(settings.capacity)
-        return
+def _nodes(settings: Settings, names: Sequence[str]) -> Iterator[RayNodeRegistry]:
+    folder, address = settings.home.ray_folder, settings.ray_address
+    namespace = namespace_of(folder)
     limits = NodeLimits(settings.cpus, settings.memory_bytes, settings.node_cache_bytes)
-    registry = RayNodeRegistry(namespace_of(folder), limits)
-    with joined_ray(settings.ray_address, registry.namespace):
-        asyncio.run(registry.start())
-        note_cluster(folder, settings.ray_address)
-        yield registry
+    if address:
+        with joined_ray(address, namespace) as cluster:
+            note_cluster(folder, address)
+            yield RayNodeRegistry(cluster, namespace, limits)
+        return
+    note_cluster(folder, None)
+    with EmbeddedRay(folder, namespace, partial(advertised, settings.host, names)) as own:
+        yield RayNodeRegistry(own, namespace, limits, local_node(settings.capacity))
 
 
 class Scheduling(Part):
@@ -92,6 +93,9 @@ class Scheduling(Part):
         tasks: asyncio.TaskGroup,
     ) -> Self:
         registry = processes.registry
+        if settings.tray_actors:
+            await registry.need_ray()
+        await registry.start()
         tasks.create_task(registry.watch())
         state, stored_s = store.load(Host(registry.capacity, settings.speed))
         recent = recent_chips(store.usage, stored_s, state.spec.policy.fair_share_half_life)

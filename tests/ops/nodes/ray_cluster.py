@@ -12,11 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from myriad_kernel.drivers.node.disk import FOLDER_VARIABLE
-from myriad_kernel.drivers.node.embedded_ray import (
-    PRIVATE_RAY,
-    leave_out_unused_services,
-    supervised,
-)
+from myriad_kernel.drivers.node.processes import OWNER_VARIABLE
+from myriad_kernel.drivers.node.ray_access import PRIVATE_RAY
+from myriad_kernel.drivers.node.ray_daemon import leave_out_unused_services
+from myriad_kernel.drivers.node.supervisor import Supervisor
 
 _SMALL = {"object_store_memory": 80 * 2**20, "memory": 8 * 10**9}
 
@@ -103,5 +102,7 @@ def _serve():
 
 
 if __name__ == "__main__":
-    with supervised(Path(os.environ["RAY_TMPDIR"])):
+    scratch = os.environ["RAY_TMPDIR"]
+    with Supervisor(mark=f"{OWNER_VARIABLE}={scratch}", scratch=Path(scratch)):
+        os.environ.update({OWNER_VARIABLE: scratch, "SPT_NOENV": "1"})
         _serve()

@@ -18,7 +18,7 @@ import psutil
 import pytest
 
 from myriad import InvalidInput, Unavailable
-from myriad_kernel.drivers.node.joining import JOINED_FILE, joined_ray
+from myriad_kernel.drivers.node.external_ray import JOINED_FILE, joined_ray
 from myriad_ops.server.child import ChildServer
 from tests.builders import cluster
 from tests.ops.nodes.gpus import check_gpus_are_granted

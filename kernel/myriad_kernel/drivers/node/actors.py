@@ -2,12 +2,14 @@
 
 import asyncio
 import secrets
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, Protocol, Self
 
+from myriad_kernel.core.host import LOCAL_NODE
 from myriad_kernel.drivers.node.disk import VERSION
 
 Duty = Literal["trays", "worker", "agent"]
@@ -61,6 +63,8 @@ class Actor:
 
 def left_behind(duty: Duty, number: int | None = None) -> list[Actor]:
     """By earlier servers of this home. Those of another version are killed instead."""
+    if "ray" not in sys.modules:  # Any Ray that was left running has been attached to by now.
+        return []
     import ray
 
     for handle in _named(lambda name: not name.startswith(f"{VERSION}/")).values():
@@ -70,7 +74,8 @@ def left_behind(duty: Duty, number: int | None = None) -> list[Actor]:
     for name, handle in _named(lambda name: name.startswith(prefix)).items():
         its_number, rank, node, nonce = name.split("/")[2:]
         found.append(Actor(int(its_number), int(rank), node, nonce, handle))
-    return found
+    # Those on the server's own node are dying with the server that started them.
+    return [actor for actor in found if actor.node != LOCAL_NODE]
 
 
 def kill_all(but: Duty | None = None) -> int:

@@ -1,9 +1,14 @@
 """What a machine brings to a real pool, and the part of it that one worker is granted."""
 
+import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from myriad_kernel.drivers.node.gpus import NO_GPUS
+
+# `myriad join` describes its machine here, to all that runs under its Ray.
+MACHINE_VARIABLE = "MYRIAD_MACHINE"
 
 
 @dataclass(frozen=True)
@@ -55,3 +60,10 @@ class Machine:
     def _cores_of(self, chip: int) -> tuple[int, ...]:
         first, end = (len(self.cores) * edge // len(self.devices) for edge in (chip, chip + 1))
         return self.cores[first : max(end, first + 1)]
+
+
+def this_machine() -> Machine:
+    fields = json.loads(os.environ[MACHINE_VARIABLE])
+    devices = (Device(**each | {"files": tuple(each["files"])}) for each in fields["devices"])
+    tuples = {name: tuple(fields[name]) for name in ("cores", "device_variables")}
+    return Machine(**fields | tuples | {"devices": tuple(devices)})

@@ -14,6 +14,7 @@ import json
 import os
 import shutil
 import stat
+import sysconfig
 from collections.abc import Collection
 from contextlib import suppress
 from importlib.metadata import version
@@ -23,6 +24,8 @@ from myriad_kernel.drivers.node.processes import kill_leftovers
 from myriad_kernel.drivers.node.tree import DRAFT_SUFFIX, Stamp, stamps
 
 VERSION = version("myriad-os")
+# What all machines of one cluster must have in common.
+VERSIONS = f"Myriad {VERSION}, Ray {version('ray')} and Python {sysconfig.get_python_version()}"
 FOLDER_VARIABLE = "MYRIAD_NODE_FOLDER"
 CHUNK_BYTES = 2**22
 

@@ -1,159 +1,191 @@
-"""A private Ray that dies with the server, and that talks to nothing but loopback."""
+"""A server's own Ray, which starts when something first needs it."""
 
+import json
 import logging
 import os
 import secrets
-import site
-import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+
+import psutil
+import structlog
 
 from myriad.errors import Unavailable
-from myriad_kernel.drivers.node.processes import OWNER_VARIABLE
+from myriad_kernel.drivers.node.disk import VERSIONS
+from myriad_kernel.drivers.node.processes import OWNER_VARIABLE, Birth
+from myriad_kernel.drivers.node.ray_access import (
+    HOME_LABEL,
+    LOOPBACK,
+    PRIVATE_RAY,
+    RayKeys,
+    split_address,
+    write_secret,
+)
+from myriad_kernel.drivers.node.ray_daemon import (
+    QUICK_HEALTH_CHECKS,
+    Plan,
+    RayDaemon,
+    Started,
+    owning,
+)
 from myriad_kernel.drivers.node.supervisor import Supervisor
 
-QUIET_RAY = {
-    # Despite its name, this keeps Ray on 127.0.0.1 on Linux too. Without it, Ray finds its own
-    # address by opening a socket towards a public DNS server.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "disabled",
-}
-PRIVATE_RAY = QUIET_RAY | {
-    # Trays are tiny, so killing one under memory pressure would cost a job and free nothing.
-    "RAY_memory_monitor_refresh_ms": "0",
-    # Enough for the API to go first. At Ray's 15, any other busy program would starve a replica.
-    "RAY_worker_niceness": "5",
-    # With no dashboard, nobody reads these, and every call to an actor would pay for them.
-    "RAY_enable_metrics_collection": "0",
-    "RAY_enable_timeline": "0",
-    "RAY_event_stats": "0",
-    "RAY_task_events_report_interval_ms": "0",
-    # Workers would be started in advance, one for each core, and most never used.
-    "RAY_prestart_worker_first_driver": "0",
-    # Ray warns of a fault once it has four times this many workers, and the trays alone take 16.
-    "RAY_worker_maximum_startup_concurrency": str(max(os.cpu_count() or 1, 8)),
-    # By default Ray remembers 100,000 dead actors, and lets each log grow to 3 GB.
-    "RAY_maximum_gcs_destroyed_actor_cached_count": "100",
-    "RAY_ROTATION_MAX_BYTES": str(10**7),
-    "RAY_ROTATION_BACKUP_COUNT": "1",
-    # No autoscaler wants to know the load.
-    "RAY_gcs_pull_resource_loads_period_milliseconds": "60000",
-    # The agents' stand-ins then read a pipe from the raylet, and end with it.
-    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",
-}
-# The raylet insists on two agents, and waits to learn any of their ports that it is not given.
-_NO_AGENTS = (
-    "--dashboard_agent_command=sh -c cat",
-    "--runtime_env_agent_command=sh -c cat",
-    "--metrics-agent-port=-1",
-    "--metrics_export_port=-1",
-    "--dashboard_agent_listen_port=-1",
-    "--runtime_env_agent_port=-1",
-)
-# Ray's sockets lie some 70 characters below this folder, and a socket's path may have 107.
-_LONGEST_SCRATCH_PARENT = 16
-_SMALLEST_OBJECT_STORE_BYTES = 80 * 2**20
+log = structlog.get_logger()
+
+_HEAD_FILE = "head.json"
+# Set in the server, for `delete_logs_of`.
+_SCRATCH_VARIABLE = "MYRIAD_RAY_SCRATCH"
 
 
-@contextmanager
-def embedded_ray(folder: Path, gpus: int = 0) -> Iterator[None]:
-    """Run Ray with `folder` as its HOME.
+class EmbeddedRay:
+    """It ends with the server, even after `kill -9`, unless machines have joined it."""
 
-    Enter on the main thread, whose end Ray's processes follow, and before anything uses gRPC,
-    whose threads do not survive the forks.
-    """
-    assert "ray" not in sys.modules, "Ray reads its settings on import, so they must come first"
-    (folder / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
-    (folder / ".ray/auth_token").touch(mode=0o600)
-    (folder / ".ray/auth_token").write_text(secrets.token_hex(32))
-    # Without this file, Ray's dashboard would ask the cloud metadata addresses where it is.
-    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
-    os.environ.update(PRIVATE_RAY, HOME=str(folder), PYTHONUSERBASE=site.getuserbase())
-    scratch = _make_scratch(folder / "scratch")
-    with supervised(scratch):
+    def __init__(
+        self,
+        folder: Path,
+        namespace: str | None = None,
+        public_host: Callable[[], str] = lambda: LOOPBACK,
+    ) -> None:
+        """`public_host` finds the address at which other machines reach the server."""
+        assert "ray" not in sys.modules, "Ray reads its settings on import, so they must come first"
+        self._folder, self._namespace = folder.absolute(), namespace
+        self._public_host = public_host
+        self.is_up = False
+        self._head: Started | None = None
+        self._keys = RayKeys("", "")
+        self._starting = threading.Lock()
+        self._stack = ExitStack()
+
+    def __enter__(self) -> "EmbeddedRay":
+        self._stack.enter_context(owning(self._folder))
+        for name in [name for name in os.environ if name.startswith("RAY_")]:
+            del os.environ[name]  # They are for some other cluster.
+        # Whatever else the server starts must not outlive it either.
+        mark = secrets.token_hex(8)
+        self._stack.enter_context(Supervisor(mark=f"{OWNER_VARIABLE}={mark}"))
+        os.environ.update(PRIVATE_RAY | {OWNER_VARIABLE: mark})
+        self._find_head()
+        if self._head:
+            self.start()
+            self._say_where()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._starting, self._stack:
+            machines = self._detach() if self.is_up else None
+            if machines:
+                detail = "Their jobs go on. Ray ends by itself once they have all left."
+                log.info("ray_stays_for_machines", machines=machines, detail=detail)
+            elif machines == 0:
+                self._end_head()
+
+    @property
+    def access(self) -> tuple[str, RayKeys]:
+        assert self._head
+        return self._head.head, self._keys
+
+    def start(self, expects_machines: bool = False) -> None:
+        """Blocks for seconds the first time. Any thread may call it."""
+        with self._starting:
+            if not self.is_up:
+                if not (self._head and self._head.birth.process()):
+                    self._start_head(expects_machines)
+                self._attach()
+                self.is_up = True
+
+    def _find_head(self) -> None:
+        """The last server's, which machines have kept alive."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            stored = json.loads((self._folder / _HEAD_FILE).read_bytes())
+            head = Started(**stored["head"] | {"birth": Birth(**stored["head"]["birth"])})
+            if head.birth.process():
+                self._head, self._keys = head, RayKeys(**stored["keys"])
+                if stored["versions"] != VERSIONS:
+                    detail = f"It ran {stored['versions']}. Its machines must join again."
+                    log.warning("ray_replaced", detail=detail)
+                    self._end_head()
+
+    def _say_where(self) -> None:
+        """It is kept even if --host has changed, since to end it would end the machines' jobs."""
+        address = self.access[0]
+        log.info("ray_adopted", address=address)
+        if split_address(address)[0] != self._public_host():
+            detail = "That follows an earlier --host. Stop all machines and the server to move it."
+            log.warning("ray_listens_elsewhere", address=address, detail=detail)
+
+    def _start_head(self, expects_machines: bool) -> None:
+        host = self._public_host() if expects_machines else LOOPBACK
+        self._keys = RayKeys.new(host)
+        variables = self._keys.install(self._folder, host)
+        # They would also give up the head's own node, and so the server, if the machine stalled.
+        checks = QUICK_HEALTH_CHECKS if expects_machines else {}
+        daemon = RayDaemon(self._folder, Plan(host), variables | checks)
+        os.environ.update(variables)
+        import ray  # noqa: F401 (while the daemon does the same)
+
+        self._head = daemon.started()
+        if host != LOOPBACK:
+            log.info("ray_listens", address=self._head.head)
+        stored = {"head": asdict(self._head), "keys": asdict(self._keys), "versions": VERSIONS}
+        write_secret(self._folder / _HEAD_FILE, json.dumps(stored).encode())
+
+    def _attach(self) -> None:
+        assert self._head
+        host = split_address(self._head.head)[0]
+        os.environ.update(self._keys.install(self._folder, host))
+        os.environ[_SCRATCH_VARIABLE] = self._head.scratch
         import ray
 
         try:
-            _detach_from_terminal()
-            _start(scratch, gpus)
-            yield
+            ray.init(
+                self._head.head,
+                namespace=self._namespace,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _node_ip_address=host,
+            )
+        except Exception as error:
+            cause = " ".join(str(error).split())[:300].rstrip(".")
+            self._end_head()
+            raise Unavailable(f"Ray does not answer: {cause}.", "RAY_UNREACHABLE") from None
+
+    def _detach(self) -> int:
+        """Returns how many machines have joined."""
+        import ray
+
+        try:
+            return sum(each["Alive"] and HOME_LABEL in each["Labels"] for each in ray.nodes())
         finally:
             ray.shutdown()
 
+    def _end_head(self) -> None:
+        head, self._head = self._head, None
+        if head and (process := head.birth.process()):
+            with suppress(psutil.Error):
+                process.terminate()
+            while head.birth.process():
+                time.sleep(0.02)
+        (self._folder / _HEAD_FILE).unlink(missing_ok=True)
 
-def supervised(scratch: Path) -> Supervisor:
-    """Ray's daemons die with the server, but its folder would stay, and so would a stuck worker."""
-    supervisor = Supervisor(mark=f"{OWNER_VARIABLE}={scratch}", scratch=scratch)
-    # Ray's workers would otherwise write their titles over their environment.
-    os.environ.update({OWNER_VARIABLE: str(scratch), "SPT_NOENV": "1"})
-    return supervisor
+
+@contextmanager
+def embedded_ray(folder: Path) -> Iterator[None]:
+    """A Ray on loopback, started at once."""
+    with EmbeddedRay(folder) as ray:
+        ray.start()
+        yield
 
 
 def delete_logs_of(pid: int) -> None:
-    """Ray would keep three files for every worker that there has been."""
-    if scratch := os.environ.get(OWNER_VARIABLE):
+    """Ray would keep three files for every worker that there has been.
+
+    In the server, or under a daemon. No other Ray's logs are touched.
+    """
+    if scratch := os.environ.get(_SCRATCH_VARIABLE) or os.environ.get(OWNER_VARIABLE):
         for file in Path(scratch).glob(f"session_latest/logs/*worker-*[-_]{pid}.*"):
             file.unlink(missing_ok=True)
-
-
-def leave_out_unused_services() -> None:
-    """Ray has no option against five Python processes that take longer to start than all the rest.
-
-    They are its autoscaler, log monitor, dashboard and two agents.
-    """
-    from ray._private import node, services
-
-    for name in ("start_monitor", "start_log_monitor", "start_api_server"):
-        setattr(node.Node, name, lambda *_, **__: None)
-    start_process = services.start_ray_process
-
-    def start_without_agents(command: list[str], kind: str, **options: Any) -> Any:
-        return start_process([*command, *(_NO_AGENTS if kind == "raylet" else ())], kind, **options)
-
-    setattr(services, "start_ray_process", start_without_agents)  # noqa: B010
-
-
-def _detach_from_terminal() -> None:
-    """Ctrl-C goes to the whole process group, and Ray must outlast the jobs' grace periods."""
-    from ray._private import services
-
-    detached = partial(subprocess.Popen, start_new_session=True)
-    setattr(services, "ConsolePopen", detached)  # noqa: B010
-
-
-def _start(scratch: Path, gpus: int) -> None:
-    import ray
-
-    leave_out_unused_services()
-    try:
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            num_gpus=gpus,
-            object_store_memory=_SMALLEST_OBJECT_STORE_BYTES,
-            log_to_driver=False,
-            logging_level=logging.ERROR,
-            _temp_dir=str(scratch),
-        )
-    except Exception as error:  # Ray raises a plain one when it times out.
-        cause = " ".join(str(error).split())[:300].rstrip(".")
-        raise Unavailable(
-            f"Ray did not start: {cause}. Check that the machine has memory and cores to spare, "
-            f"and room in {scratch.parent}.",
-            "RAY_UNREACHABLE",
-        ) from None
-
-
-def _make_scratch(link: Path) -> Path:
-    """A folder with a short path for Ray's sockets and logs, which admins find through `link`."""
-    parent = tempfile.gettempdir()
-    short_parent = parent if len(parent) <= _LONGEST_SCRATCH_PARENT else "/tmp"
-    link.unlink(missing_ok=True)
-    link.symlink_to(tempfile.mkdtemp(prefix="myriad-ray-", dir=short_parent))
-    return link.readlink()

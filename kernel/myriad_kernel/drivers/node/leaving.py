@@ -7,7 +7,7 @@ from typing import NamedTuple
 from myriad.errors import Unavailable
 from myriad_kernel.drivers.node import disk
 from myriad_kernel.drivers.node.actors import kill_all
-from myriad_kernel.drivers.node.joining import JOINED_FILE, joined_ray, namespace_of
+from myriad_kernel.drivers.node.external_ray import JOINED_FILE, joined_ray, namespace_of
 from myriad_kernel.drivers.node.node import NodeLost
 from myriad_kernel.drivers.node.registry import NodeLimits, RayNodeRegistry
 
@@ -19,8 +19,8 @@ class Removed(NamedTuple):
 
 
 def leave(address: str, ray_folder: Path) -> Removed:
-    registry = RayNodeRegistry(namespace_of(ray_folder), NodeLimits(None, None, 0))
-    with joined_ray(address, registry.namespace):
+    with joined_ray(address, namespace := namespace_of(ray_folder)) as ray:
+        registry = RayNodeRegistry(ray, namespace, NodeLimits(None, None, 0))
         actors = kill_all(but="agent")
         try:
             sizes_bytes = asyncio.run(_empty_nodes(registry))

@@ -54,9 +54,11 @@ class Node:
     @property
     def placement(self) -> dict[str, Any]:
         """Ray's options for running something here or nowhere. The kernel counts cores itself."""
+        import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        here = self.ray_id and NodeAffinitySchedulingStrategy(self.ray_id, soft=False)
+        ray_id = self.ray_id or ray.get_runtime_context().get_node_id()
+        here = NodeAffinitySchedulingStrategy(ray_id, soft=False)
         return {"num_cpus": 0, "scheduling_strategy": here}
 
     def sending(self, digest: str) -> asyncio.Lock:

@@ -58,7 +58,7 @@ def kill_orphans(mark: str, session: int | None) -> None:
 def ensure_gone(worker: Birth) -> None:
     """Ray has been told to kill it, and reports a death by any other hand as a fault."""
     if process := worker.process():
-        _await_exit([process])
+        await_exit([process])
         _kill([process])
 
 
@@ -100,10 +100,10 @@ def _kill(processes: Collection[psutil.Process]) -> None:
     for process in processes:
         with suppress(psutil.Error):
             process.kill()
-    _await_exit(processes)
+    await_exit(processes)
 
 
-def _await_exit(processes: Collection[psutil.Process]) -> None:
+def await_exit(processes: Collection[psutil.Process]) -> None:
     """By polling, since they are not our children."""
     deadline_s = time.monotonic() + _EXIT_WALL_S
     while any(map(_is_alive, processes)) and time.monotonic() < deadline_s:

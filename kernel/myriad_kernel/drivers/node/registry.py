@@ -4,27 +4,32 @@ import asyncio
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import structlog
 
-from myriad.errors import MyriadError, Unavailable
+from myriad.errors import Conflict, MyriadError, Unavailable
 from myriad_kernel.core.host import LOCAL_NODE, NodeResources, Resources
 from myriad_kernel.drivers.node import disk
+from myriad_kernel.drivers.node.devices import this_machine
 from myriad_kernel.drivers.node.node import Node, NodeLost
+from myriad_kernel.drivers.node.ray_access import (
+    HOME_LABEL,
+    IDENTITY_LABEL,
+    LOOPBACK,
+    NAME_LABEL,
+    RayKeys,
+)
 
 log = structlog.get_logger()
 
-_LOOK_EVERY_WALL_S = 2.0
+_LOOK_EVERY_WALL_S = 1.0
 _GREETING_WALL_S = 120.0
 _GREET_AGAIN_WALL_S = 10.0
 
 
 class NodeRegistry:
-    """By itself, the one node of embedded Ray."""
-
-    # Whether work goes on when the server stops.
-    outlives_server = False
+    """By itself, a fixed list of nodes."""
 
     def __init__(self, nodes: list[Node], namespace: str = "", cache_bytes: int = 0) -> None:
         self.nodes = {node.name: node for node in nodes}
@@ -35,23 +40,30 @@ class NodeRegistry:
 
     @staticmethod
     def embedded(capacity: Resources) -> "NodeRegistry":
-        return NodeRegistry([Node(LOCAL_NODE, "127.0.0.1", capacity)])
+        return NodeRegistry([local_node(capacity)])
 
     @property
     def working(self) -> list[Node]:
-        """As is Ray's custom, a node that was started with no cores takes no work."""
-        nodes = self.nodes.values()
+        """For simulated pools. As is Ray's custom, a node with no cores takes no work."""
+        nodes = (node for node in self.nodes.values() if node.machine is None)
         return [node for node in nodes if node.capacity.millicores or node.name == LOCAL_NODE]
 
     @property
     def capacity(self) -> NodeResources:
         return NodeResources({node.name: node.capacity for node in self.working})
 
+    async def need_ray(self) -> None:
+        """Await this before starting an actor."""
+
     async def watch(self) -> None:
         """Follow the nodes as they come and go."""
 
     async def refresh(self) -> None:
         """An actor has died: find out whether its node has, before anything is put there."""
+
+
+def local_node(capacity: Resources) -> Node:
+    return Node(LOCAL_NODE, LOOPBACK, capacity)
 
 
 @dataclass(frozen=True)
@@ -63,36 +75,62 @@ class NodeLimits:
     cache_bytes: int
 
 
+class Ray(Protocol):
+    @property
+    def is_up(self) -> bool: ...
+
+    @property
+    def access(self) -> tuple[str, RayKeys]:
+        """The head's address, and its keys."""
+
+    def start(self, expects_machines: bool) -> None: ...
+
+
 class RayNodeRegistry(NodeRegistry):
-    """The nodes of a Ray cluster that can run this version of Myriad."""
+    """The machines that have joined, and either `local` or the nodes of somebody's Ray cluster."""
 
-    outlives_server = True
-
-    def __init__(self, namespace: str, limits: NodeLimits) -> None:
-        super().__init__([], namespace, limits.cache_bytes)
-        self._limits = limits
+    def __init__(
+        self, ray: Ray, namespace: str, limits: NodeLimits, local: Node | None = None
+    ) -> None:
+        super().__init__([local] if local else [], namespace, limits.cache_bytes)
+        self.ray, self._limits, self._is_embedded = ray, limits, local is not None
+        self.has_ray_pool: Callable[[], bool] = lambda: False
         self._looking = asyncio.Lock()
+        self._may_change = asyncio.Event()
+        # These go by Ray's id. A greeting gives the reason for a refusal.
         self._alive: dict[str, dict[str, Any]] = {}
-        self._problem = ""
+        self._greetings: dict[str, asyncio.Task[MyriadError | None]] = {}
 
     async def start(self) -> None:
         """Return once every node has joined or been refused."""
         await self.refresh()
-        await asyncio.gather(*map(self._greet, self._alive))
+        problems = await asyncio.gather(*map(self._greeting, self._alive))
         if not self.nodes:
-            raise Unavailable(f"No node of the Ray cluster can run Myriad. {self._problem}")
+            cause = next(filter(None, problems), "")
+            raise Unavailable(f"No node of the Ray cluster can run Myriad. {cause}")
+        if self._alive:
+            self._may_change.set()
+
+    async def need_ray(self) -> None:
+        if not self.ray.is_up:
+            await asyncio.to_thread(self.ray.start, self.has_ray_pool())
+
+    async def expect_machines(self) -> None:
+        await self.need_ray()
+        self._may_change.set()
+        await self.refresh()
 
     async def watch(self) -> None:
-        greeted = {node.ray_id for node in self.nodes.values()}
-        async with asyncio.TaskGroup() as greetings:
-            while True:
-                await asyncio.sleep(_LOOK_EVERY_WALL_S)
-                await self.refresh()
-                for ray_id in self._alive.keys() - greeted:
-                    greeted.add(ray_id)
-                    greetings.create_task(self._greet_until_it_joins(ray_id))
+        await self._may_change.wait()
+        while True:
+            await asyncio.sleep(_LOOK_EVERY_WALL_S)
+            await self.refresh()
+            for ray_id in self._alive:
+                self._greeting(ray_id)
 
     async def refresh(self) -> None:
+        if not self.ray.is_up:
+            return
         import ray
 
         async with self._looking:
@@ -101,33 +139,80 @@ class RayNodeRegistry(NodeRegistry):
             except ray.exceptions.RayError as error:
                 log.warning("ray_head_silent", detail=str(error)[:500])
                 return
-            self._alive = {entry["NodeID"]: entry for entry in listed if entry["Alive"]}
-            lost = [node for node in self.nodes.values() if node.ray_id not in self._alive]
+            self._alive = {entry["NodeID"]: entry for entry in listed if self._is_ours(entry)}
+            for ray_id in self._greetings.keys() - self._alive.keys():
+                del self._greetings[ray_id]
+            lost = [n for n in self.nodes.values() if n.ray_id and n.ray_id not in self._alive]
             for node in lost:
                 log.warning("node_lost", node=node.name, address=node.address)
                 del self.nodes[node.name]
             if lost:
                 self._announce()
 
-    async def _greet_until_it_joins(self, ray_id: str) -> None:
-        while ray_id in self._alive and not await self._greet(ray_id):  # noqa: ASYNC110
-            await asyncio.sleep(_GREET_AGAIN_WALL_S)
+    def require_free(self, name: str, identity: str) -> None:
+        """`identity` tells a machine that comes back from another of the same name."""
+        if (node := self.nodes.get(name)) is None:
+            return
+        if self._alive.get(node.ray_id or "", {}).get("Labels", {}).get(IDENTITY_LABEL) == identity:
+            raise Unavailable(f"The server has yet to notice that {name} left.", "NODE_LEAVING")
+        raise Conflict(
+            f"A node named {name} has joined already, from {node.address}. "
+            "Choose another name with --name.",
+            "NAME_IN_USE",
+        )
 
-    async def _greet(self, ray_id: str) -> bool:
-        entry = self._alive[ray_id]
-        node = Node(ray_id[:8], entry["NodeManagerAddress"], self._capacity_of(entry), ray_id)
+    async def admitted(self, ray_id: str) -> Node:
+        """Return once a machine whose Ray has started is a node, or raise the reason why not."""
+        await self.refresh()
+        if ray_id in self._alive and (problem := await asyncio.shield(self._greeting(ray_id))):
+            raise problem
+        for node in self.nodes.values():
+            if node.ray_id == ray_id:
+                return node
+        raise Unavailable("Ray's head has lost this machine.", "NODE_UNREACHABLE")
+
+    def _is_ours(self, entry: dict[str, Any]) -> bool:
+        """Another server's machines may have joined the same cluster."""
+        home = entry["Labels"].get(HOME_LABEL)
+        return bool(entry["Alive"]) and (home == self.namespace if home else not self._is_embedded)
+
+    def _greeting(self, ray_id: str) -> asyncio.Task[MyriadError | None]:
+        if ray_id not in self._greetings:
+            self._greetings[ray_id] = asyncio.create_task(self._greet(self._alive[ray_id]))
+        return self._greetings[ray_id]
+
+    async def _greet(self, entry: dict[str, Any]) -> MyriadError | None:
+        ray_id, labels = entry["NodeID"], entry["Labels"]
+        name = labels.get(NAME_LABEL, ray_id[:8])
+        node = Node(name, entry["NodeManagerAddress"], self._capacity_of(entry), ray_id)
+        try:
+            await self._prepare(node, has_joined=NAME_LABEL in labels)
+            self.require_free(name, labels.get(IDENTITY_LABEL, ""))
+        except MyriadError as error:
+            log.warning("node_refused", node=name, address=node.address, detail=str(error))
+            loop = asyncio.get_running_loop()
+            loop.call_later(_GREET_AGAIN_WALL_S, self._greetings.pop, ray_id, None)
+            return error
+        if ray_id in self._alive:
+            cores = node.capacity.millicores / 1000
+            log.info("node_joined", node=name, address=node.address, cpus=cores)
+            self.nodes[name] = node
+            self._announce()
+        return None
+
+    async def _prepare(self, node: Node, has_joined: bool) -> None:
         try:
             async with asyncio.timeout(_GREETING_WALL_S):
                 node.folder = await node.call(disk.prepare, self.namespace, disk.VERSION)
-        except (MyriadError, NodeLost, TimeoutError) as error:
-            self._problem = str(error) or f"Node {node.name} does not answer."
-            log.warning("node_refused", node=node.name, address=node.address, detail=self._problem)
-            return False
-        cores = node.capacity.millicores / 1000
-        log.info("node_joined", node=node.name, address=node.address, cpus=cores)
-        self.nodes[node.name] = node
-        self._announce()
-        return True
+                if has_joined:
+                    machine = node.machine = await node.call(this_machine)
+                    node.capacity = Resources.of(len(machine.cores), machine.memory_bytes, 0)
+        except (NodeLost, TimeoutError):
+            raise Unavailable(
+                f"Node {node.name} does not answer at {node.address}. The server must be able to "
+                "reach every TCP port there.",
+                "NODE_UNREACHABLE",
+            ) from None
 
     def _capacity_of(self, entry: dict[str, Any]) -> Resources:
         has, limits = entry["Resources"], self._limits

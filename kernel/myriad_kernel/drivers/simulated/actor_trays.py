@@ -148,9 +148,8 @@ class ActorTrays:
     def _actors_by_node(self) -> dict[Node, int]:
         """For the nodes that take work. While none does, trays make do with the others."""
         counts = Counter(link.node for link in self._links)
-        return {
-            node: counts[node] for node in self._registry.working or self._registry.nodes.values()
-        }
+        others = [node for node in self._registry.nodes.values() if node.machine is None]
+        return {node: counts[node] for node in self._registry.working or others}
 
     def _emptiest_node(self) -> Node:
         counts = self._actors_by_node()
@@ -165,7 +164,7 @@ class ActorTrays:
     def _leave_lost_nodes(self) -> None:
         """All of a node's trays go down together, so that no job is moved from one to another."""
         for link in self._links:
-            if link.node.name not in self._registry.nodes and self._registry.nodes:
+            if link.node.name not in self._registry.nodes and self._actors_by_node():
                 lost, link.node = link.node, self._emptiest_node()
                 link.lose(f"node {lost.name}, which hosted {link.label}, was lost")
 

@@ -113,6 +113,7 @@ class TaskRunner:
         return self._files[self._nodes[rank]]
 
     async def spawn(self, target: str, *arguments: object, rank: int = 0) -> Worker:
+        await self._registry.need_ray()
         node, adopted = self._nodes[rank], self._adopted.pop(rank, None)
         worker = adopted or self._employ(start_actor(self.epoch, rank, node))
         try:

@@ -16,7 +16,7 @@ import psutil
 import structlog
 
 from myriad.errors import InvalidInput, Unavailable
-from myriad_kernel.drivers.node.embedded_ray import QUIET_RAY
+from myriad_kernel.drivers.node.ray_access import QUIET_RAY, RayKeys
 
 log = structlog.get_logger()
 
@@ -51,8 +51,28 @@ def note_cluster(folder: Path, address: str | None) -> None:
         file.write_text(f"{address}\n")
 
 
+class ExternalRay:
+    is_up = True
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+
+    @property
+    def access(self) -> tuple[str, RayKeys]:
+        """The token that this server was given goes to the machines that join it."""
+        from ray._private.authentication.authentication_utils import is_token_auth_enabled
+        from ray._raylet import AuthenticationTokenLoader
+
+        has_token = is_token_auth_enabled()
+        token = AuthenticationTokenLoader.instance().get_raw_token() if has_token else ""
+        return self._address, RayKeys(token, "")
+
+    def start(self, expects_machines: bool) -> None:
+        pass
+
+
 @contextmanager
-def joined_ray(address: str, namespace: str) -> Iterator[None]:
+def joined_ray(address: str, namespace: str) -> Iterator[ExternalRay]:
     """Become a driver of the cluster at `HOST:PORT`. Detached actors outlive this."""
     _require_head(address)
     _require_local_node(address)
@@ -68,7 +88,7 @@ def joined_ray(address: str, namespace: str) -> Iterator[None]:
             f"Cannot join the Ray cluster at {address}: {_explain(error)}", "RAY_UNREACHABLE"
         ) from None
     try:
-        yield
+        yield ExternalRay(address)
     finally:
         ray.shutdown()
 
