@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 # Each command's module, by section of the help. A command is the function of its name there, or
-# the group `NAME_commands`.
+# the group `NAME_commands`. `NAME_settings` are those of its parser.
 _SECTIONS = {
     "Start": {
         "demo": "demo",
@@ -16,7 +16,9 @@ _SECTIONS = {
         "console": "admin.console",
     },
     "Jobs": {
-        **dict.fromkeys(["submit", "jobs", "job", "why", "logs", "metrics", "update"], "jobs.jobs"),
+        "submit": "jobs.jobs",
+        "run": "jobs.run",
+        **dict.fromkeys(["jobs", "job", "why", "logs", "metrics", "update"], "jobs.jobs"),
         **dict.fromkeys(["wait", "cancel"], "jobs.many"),
         **dict.fromkeys(["pull", "delete"], "jobs.files"),
     },
@@ -70,7 +72,8 @@ def build_app(wanted: str = "") -> typer.Typer:
         if group := getattr(module, f"{name}_commands", None):
             app.add_typer(group, name=name)
         else:
-            app.command(name)(getattr(module, name.replace("-", "_")))
+            settings = getattr(module, f"{name}_settings", None)
+            app.command(name, context_settings=settings)(getattr(module, name.replace("-", "_")))
     return app
 
 

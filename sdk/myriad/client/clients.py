@@ -1,6 +1,5 @@
 """The client for ordinary Python code, and the one for asyncio."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from pathlib import Path
@@ -78,7 +77,7 @@ class Client(_Client[Transport]):
         """
         from myriad.client.job_inputs import publish
 
-        spec = publish(self._transport, load_job(job), validate_only, progress)
+        spec = publish(self._transport, load_job(job, self), validate_only, progress)
         return self._transport.send(calls.submit(spec, request_id, validate_only))
 
     def watch(
@@ -127,7 +126,8 @@ class AsyncClient(_Client[AsyncTransport]):
     ) -> Job | Any:
         from myriad.client.job_inputs import publish
 
-        spec = await asyncio.to_thread(load_job, job)  # It may read a file or the hub.
+        # It may read a file or the hub.
+        spec = await in_thread(self._transport, lambda sender: load_job(job, calls.Calls(sender)))
         if isinstance(spec, RealJobSpec):
             spec = await in_thread(
                 self._transport, lambda sender: publish(sender, spec, validate_only, progress)

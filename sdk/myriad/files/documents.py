@@ -76,7 +76,12 @@ class Document:
 
 def read_document(path: Path) -> Document:
     """Read a file that holds one YAML or JSON mapping."""
-    text = _LOOKALIKE_INDENT.sub(lambda m: " " * len(m[0]), read_text(path, _MAX_BYTES))
+    return parse_document(path, read_text(path, _MAX_BYTES))
+
+
+def parse_document(path: Path, text: str) -> Document:
+    """`path` is only for messages."""
+    text = _LOOKALIKE_INDENT.sub(lambda m: " " * len(m[0]), text)
     if text.lstrip().startswith("{"):
         text = _SURROGATE_PAIR.sub(lambda m: json.loads(f'"{m[1]}"') if m[1] else m[0], text)
     builder = _Builder(path, yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))

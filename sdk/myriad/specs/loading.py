@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from myriad.errors import InvalidInput, Unavailable
 from myriad.files.documents import read_document
@@ -14,6 +15,9 @@ from myriad.specs.jobs import BaseJobSpec, ModelJobSpec, ModelSource
 from myriad.specs.real_jobs import RealJobSpec, reference_fields
 from myriad.validation import field_name, validate
 
+if TYPE_CHECKING:
+    from myriad.sbatch.directives import Server
+
 JobSource = JobSpec | Mapping[str, Any] | str | os.PathLike[str]
 ClusterSource = ClusterSpec | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -22,19 +26,37 @@ _DATA_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def load_job(source: JobSource) -> JobSpec:
-    """A job spec from a file, a mapping or a spec, with its model's config read in."""
+def load_job(source: JobSource, server: "Server | None" = None) -> JobSpec:
+    """A job spec from a file, a mapping or a spec, with its model's config read in.
+
+    `server` is asked what a batch script's partition and dependencies stand for.
+    """
     if isinstance(source, BaseJobSpec):
         return with_model_config(source, Path())
     if isinstance(source, Mapping):
         return with_model_config(validate(JOB_SPEC, source), Path())
-    document = read_document(Path(source))
+    if is_batch_script(path := Path(source)):
+        from myriad.sbatch.reading import read_batch_script
+
+        return _with_absolute_paths(read_batch_script(path, server), path.parent)
+    document = read_document(path)
     spec = document.validate(JOB_SPEC)
     spec = _with_absolute_paths(spec, document.path.parent)
     try:
         return with_model_config(spec, document.path.parent)
     except InvalidInput as error:
         raise InvalidInput(f"{document.place(('model',))}: {error}", error.reason) from None
+
+
+def is_batch_script(path: Path) -> bool:
+    """Sites name them in many ways. Only a regular file is looked into, as a pipe reads once."""
+    if (suffix := path.suffix.lower()) in (".sbatch", ".slurm", ".sh"):
+        return True
+    if suffix in (".yaml", ".yml", ".json") or not os.path.isfile(path):  # noqa: PTH113
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return b"\n#SBATCH" in file.read(4096)
+    return False
 
 
 def load_cluster(source: ClusterSource) -> ClusterSpec:

@@ -172,6 +172,8 @@ def _command(job: "Job") -> str | None:
     if job.spec.kind != "command":
         return None
     words = job.spec.command
+    if "myriad.sbatch.launcher" in words:
+        return "a Slurm batch script"
     is_text = len(words) == 3 and words[:2] == ("/bin/sh", "-c")
     return printable(words[2].strip() if is_text else shlex.join(words))
 

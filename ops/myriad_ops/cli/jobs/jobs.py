@@ -22,13 +22,19 @@ from myriad_ops.cli.jobs.job_view import (
 from myriad_ops.cli.output import JsonFlag, note, print_json
 
 if TYPE_CHECKING:
-    from myriad import Client, Job
+    from myriad import Client, Job, JobSpec
 
 JobId = Annotated[str, typer.Argument(metavar="ID", help="Such as job-12, or just 12.")]
 
 
 def submit(
-    file: Annotated[Path, typer.Argument(metavar="JOB.yaml")],
+    file: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="Or a Slurm batch script.")],
+    after: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID", help="A job or a sweep that must succeed first. May be repeated."
+        ),
+    ] = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Follow the job until it ends, or serves.")
     ] = False,
@@ -37,28 +43,38 @@ def submit(
     as_json: JsonFlag = False,
 ) -> None:
     """Submit a job or a sweep. Exits with 1 if it is rejected or, with --wait, fails."""
-    from myriad.specs.loading import load_job
+    from myriad.specs.loading import JOB_SPEC, load_job
+    from myriad.validation import validate
+
+    with myriad.Client() as client:
+        spec = load_job(file, client)
+        if after:
+            spec = validate(JOB_SPEC, spec.model_dump() | {"after": [*spec.after, *after]})
+        submit_and_show(client, spec, file, wait, dry_run, as_json)
+
+
+def submit_and_show(
+    client: "Client", spec: "JobSpec", file: Path | None, wait: bool, dry_run: bool, as_json: bool
+) -> None:
     from myriad_ops.cli.models.transfers import transfer_bars
 
-    spec = load_job(file)
-    with myriad.Client() as client:
+    try:
+        with transfer_bars() as progress:
+            job = client.submit(spec, validate_only=dry_run, progress=progress)
+    except InvalidInput as error:
+        raise InvalidInput(f"{_place(file, error)}{error}", error.reason) from None
+    if isinstance(job, list):
+        _show_sweep(client, job, wait and not dry_run, as_json)
+        return
+    if wait and not dry_run and not job.state.ended:
         try:
-            with transfer_bars() as progress:
-                job = client.submit(spec, validate_only=dry_run, progress=progress)
-        except InvalidInput as error:
-            raise InvalidInput(f"{_place(file, error)}: {error}", error.reason) from None
-        if isinstance(job, list):
-            _show_sweep(client, job, wait and not dry_run, as_json)
-            return
-        if wait and not dry_run and not job.state.ended:
-            try:
-                job = follow(client, job)
-            except KeyboardInterrupt:
-                note(f"{job.id} goes on. To end it: myriad cancel {job.id}")
-                raise
+            job = follow(client, job)
+        except KeyboardInterrupt:
+            note(f"{job.id} goes on. To end it: myriad cancel {job.id}")
+            raise
     _show(job, as_json)
     if job.state.ended and job.state != "succeeded":
-        raise MyriadError(f"{job.id or file} is {job.state}. {job.reason}")
+        raise MyriadError(f"{job.id or file or 'The job'} is {job.state}. {job.reason}")
     if dry_run:
         note("The job is valid, and can run on this cluster. Nothing was stored.")
 
@@ -171,8 +187,11 @@ def _show_sweep(client: "Client", jobs: "list[Job]", wait: bool, as_json: bool) 
         note(f"The sweep is valid, and its {size} can run on this cluster. Nothing was stored.")
 
 
-def _place(file: Path, error: InvalidInput) -> str:
+def _place(file: Path | None, error: InvalidInput) -> str:
     """The server knows no files, but its errors start with the field's name."""
     from myriad.files.documents import read_document
+    from myriad.specs.loading import is_batch_script
 
-    return read_document(file).place((str(error).partition(":")[0],))
+    if file is None or is_batch_script(file):
+        return f"{file}: " if file else ""
+    return f"{read_document(file).place((str(error).partition(':')[0],))}: "
