@@ -105,6 +105,17 @@ def format_bytes(count: float) -> str:
     return f"{count:.0f} B"
 
 
+def format_amount(dollars: float) -> str:
+    """Money to three digits, such as `$0.214`, `$8,450` or `$4.21M`."""
+    rounded = float(f"{dollars:.3g}")
+    for unit, scale in (("B", 1e9), ("M", 1e6)):
+        if rounded >= scale:
+            return f"${rounded / scale:,.{max(0, 2 - int(math.log10(rounded / scale)))}f}{unit}"
+    if 0 < rounded < 1:
+        return f"${rounded:.{min(9, 2 - math.floor(math.log10(rounded)))}f}"
+    return f"${rounded:,.0f}" if rounded >= 100 else f"${dollars:.2f}"
+
+
 def counted(count: int, noun: str) -> str:
     """`1 chip`, `1,024 chips`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -32,7 +32,7 @@ async def job_file(
             obstacles[f"This cluster has no pool of {system}."] = None
         for pool in pools:
             layout = {name: value for name, value in plan["layout"].items() if value is not None}
-            fields = {**job, "pool": pool, "layout": layout}
+            fields = {**job, "chips": plan["chips"], "pool": pool, "layout": layout}
             admit = partial(controller.admit, tenant, validate(JOB_SPEC, fields))
             if (refusal := (await controller.ask(admit)).refusal) is None:
                 text = yaml.safe_dump(fields, sort_keys=False, allow_unicode=True)

@@ -14,13 +14,18 @@ from myriad.specs.cluster import ClusterSpec
 from myriad.specs.jobs import ModelJobSpec
 from myriad.specs.loading import JOB_SPEC
 from myriad.validation import validate
+from myriad_modelbuilder.whatif.sizing.chip_counts import Limits
+from myriad_ops.cli.planning.plan_advice import Advice
 from myriad_ops.cli.planning.plan_search import (
     best_layouts,
     cluster_hardware,
     launch_of,
     roomy_hardware,
+    sized_plans,
 )
+from myriad_ops.cli.planning.plan_terms import read_limits
 from myriad_ops.cli.planning.plan_view import explain_choice
+from myriad_ops.cli.planning.planned_job import with_target
 
 # The scheduler and the API come first.
 _NICENESS = 10
@@ -32,17 +37,24 @@ def _answer(question: dict[str, Any]) -> dict[str, Any]:
     spec = resolve_model(validate(JOB_SPEC, question["job"]))
     assert isinstance(spec, ModelJobSpec)
     cluster, systems = ClusterSpec.model_validate(question["cluster"]), question["systems"]
+    limits = read_limits(question["deadline"], question["budget"])
     if systems:
         spec = spec.model_copy(update={"pool": None, "pools": ()})
-        hardware = roomy_hardware(systems, cluster.systems, [spec])
+        hardware = roomy_hardware(systems, cluster.systems, [spec], any_size=bool(limits))
     else:
         hardware = cluster_hardware(cluster)
-    plans, refusals = best_layouts([spec], hardware, comparing=len(systems) > 1)
+    if limits:
+        plans, refusals = sized_plans(spec, hardware, limits)
+    else:
+        plans, refusals = best_layouts([spec], hardware, comparing=len(systems) > 1)
+    assumes_tpot = with_target(spec, has_chips=True).assumes_tpot
+    advice = Advice(spec, plans, refusals, limits or Limits(), hardware.failure_rate, assumes_tpot)
     launch = launch_of(spec, plans[0], hardware.pools) if plans else None
-    return {
-        "plans": plans,
-        "refusals": [{"pool": pool, **dict(refusal)} for pool, refusal in refusals],
-        "explanation": explain_choice(plans[0], plans[1]) if plans[1:] else "",
+    return advice.document() | {
+        "is_by_cost": advice.is_by_cost,
+        "explanation": explain_choice(plans[0], plans[1]) if plans[1:] and not limits else "",
+        "warnings": advice.warnings(),
+        "prices": advice.prices(),
         "megatron": launch and launch.document(),
     }
 

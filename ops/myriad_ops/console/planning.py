@@ -15,7 +15,7 @@ from myriad.specs.cluster import ClusterSpec
 from myriad.specs.jobs import ModelJobSpec, ModelSource
 from myriad.specs.loading import JOB_SPEC
 from myriad.v1 import registry_pb2 as pb
-from myriad.validation import Name, Spec, field_name, validate
+from myriad.validation import Label, Name, Spec, field_name, validate
 from myriad_hwsim.models import builtin_names
 from myriad_kernel.access import Caller
 
@@ -29,6 +29,9 @@ class PlanWanted(Spec):
     job: dict[str, Any]
     # Systems to compare. With none, the cluster's own pools.
     systems: Annotated[tuple[Name, ...], Field(max_length=4)] = ()
+    # As `myriad plan` takes them. With either, the planner chooses the job's chips.
+    deadline: Label | None = None
+    budget: Label | None = None
 
 
 class Planning:
@@ -41,7 +44,9 @@ class Planning:
         self, wanted: PlanWanted, cluster: ClusterSpec, caller: Caller
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The job's fields as a file would give them, and the planner's answer."""
-        spec = validate(JOB_SPEC, wanted.job)
+        is_sized = bool(wanted.deadline or wanted.budget)
+        fields = (wanted.job | {"chips": 1}) if is_sized else wanted.job
+        spec = validate(JOB_SPEC, fields)
         if not isinstance(spec, ModelJobSpec):
             raise InvalidInput("Plan a train job, or a finetune or serve job with simulate: true.")
         if spec.model.config is not None or spec.pools or getattr(spec, "request_rate", None):
@@ -53,6 +58,8 @@ class Planning:
         question = {
             "job": spec.model_copy(update={"model": model}),
             "systems": wanted.systems,
+            "deadline": wanted.deadline or None,
+            "budget": wanted.budget or None,
             "cluster": cluster,
             "most_wall_s": _MOST_WALL_S,
         }
@@ -66,7 +73,7 @@ class Planning:
             self._asked[caller.tenant] -= 1
         if "error" in answer:
             raise InvalidInput(answer["error"], answer["reason"])
-        return _as_written(spec, wanted.job, model), answer
+        return _as_written(spec, fields, model), answer
 
     async def _ask_child(self, question: bytes) -> Any:
         pipe = asyncio.subprocess.PIPE

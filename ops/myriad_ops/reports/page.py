@@ -33,6 +33,7 @@ class Table:
     keys: Sequence[Key] = ()
     # Fixed columns, so that a run of such tables lines up.
     even: bool = False
+    narrow_pictures: bool = False
 
     def plain(self, without: Collection[str] = ()) -> tuple[list[str], list[list[object]]]:
         """For a terminal. The columns of pictures are those without a header."""
@@ -52,7 +53,7 @@ class Tile:
 @dataclass(frozen=True)
 class Notes:
     lines: Sequence[str]
-    style: Literal["list", "tags", "warning", "code"] = "list"
+    style: Literal["list", "tags", "warning", "answer"] = "list"
 
 
 Block = Table | Plot | Notes

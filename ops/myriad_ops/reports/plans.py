@@ -1,17 +1,27 @@
-"""The report of one job's plans."""
+"""One job's plans in detail, for a sheet or a report."""
 
 from collections.abc import Sequence
 
-from myriad.resources import Plan, Refusal
+from myriad.resources import Plan
 from myriad.specs.jobs import Layout
-from myriad.units import format_bytes, format_duration
-from myriad_modelbuilder.scheduler.planning.launch.settings import Launch
-from myriad_ops.cli.planning.plan_view import describe_layout, explain_choice, ranking_tables
+from myriad_ops.cli.planning.plan_view import (
+    describe_layout,
+    explain_choice,
+    ranking_legend,
+    ranking_tables,
+)
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Bar, Dot, Key, Plot, colour
-from myriad_ops.reports.page import Notes, Page, Section, Sheet, Table, Tile
+from myriad_ops.reports.page import Section, Sheet, Table
 
-_FIGURES = [name for name in Plan.model_fields if name not in ("pools", "shares", "layout")]
+# The first release's columns keep their places, and later ones follow.
+_FIGURES = (
+    *("step_s", "step_s_low", "step_s_high", "compute_s", "communication_s", "bubble_s"),
+    *("tokens_per_s", "mfu", "memory_bytes", "memory_capacity_bytes", "domains", "pods", "basis"),
+    *("days", "energy_kwh", "cost", "cost_per_million_tokens", "efficiency", "ttft_ms", "tpot_ms"),
+    *("concurrency", "days_low", "days_high", "cost_low", "cost_high", "effective_time"),
+    "purchase_price",
+)
 _PARTS = {
     "compute_s": Key("compute", "c0"),
     "communication_s": Key("communication", "c1"),
@@ -25,33 +35,26 @@ def plans_sheet(plans: Sequence[Plan]) -> Sheet:
         [
             *(rank, "+".join(plan.pools), "+".join(share.system for share in plan.shares)),
             *(_chips(plan), *dict(plan.layout).values(), *(getattr(plan, n) for n in _FIGURES)),
+            getattr(plan, "safe_chips", None),
+            "; ".join(dict.fromkeys(share.price_source for share in plan.shares)),
+            " ".join(plan.warnings),
         ]
         for rank, plan in enumerate(plans, 1)
     )
-    return ["rank", "pools", "systems", "chips", *Layout.model_fields, *_FIGURES], rows
+    first = ["rank", "pools", "systems", "chips", *Layout.model_fields]
+    return [*first, *_FIGURES, "safe_chips", "price_source", "warnings"], rows
 
 
-def plans_page(
-    title: str,
-    subtitle: str,
-    plans: Sequence[Plan],
-    refusals: Sequence[tuple[str, Refusal]],
-    launch: Launch | None,
-) -> Page:
+def plan_sections(plans: Sequence[Plan], explains: bool) -> list[Section]:
     places, breakdown, totals = (Table(*table) for table in ranking_tables(plans))
-    alike = len({_chips(plan) for plan in plans}) == 1 < len(plans)
-    sections = [
-        Section("Plans, fastest first", explain_choice(*plans[:2]) if alike else "", [places]),
+    about = ranking_legend(plans)
+    if explains and len({plan.chips for plan in plans}) == 1 < len(plans):
+        about = f"{explain_choice(*plans[:2])} {about}"
+    return [
+        Section("For engineers: how each plan runs", about, [places]),
         _time_breakdown(plans, breakdown),
         _cost_against_speed(plans, totals),
     ]
-    if refusals:
-        refused = Notes([f"{pool}: {refusal}" for pool, refusal in refusals])
-        sections.append(Section("Where it cannot run", "", [refused]))
-    if launch:
-        flags = [Notes(launch.flags, "code"), Notes(launch.notes)]
-        sections.append(Section("Megatron-LM flags for plan 1", "", flags))
-    return Page("Plan", title, subtitle, _tiles(plans[0]), sections)
 
 
 def _chips(plan: Plan) -> int:
@@ -64,28 +67,6 @@ def _hardware(plan: Plan) -> str:
 
 def _money(dollars: float) -> str:
     return f"${dollars:.2f}" if 0.1 <= dollars < 100 else f"${words.amount(dollars)}"
-
-
-def _tiles(best: Plan) -> list[Tile]:
-    low, high = map(format_duration, (best.step_s_low, best.step_s_high))
-    step = "Step" if best.tpot_ms is None else "Each later token"
-    rate = best.cost_per_million_tokens
-    tiles = [
-        Tile(
-            "Fastest",
-            f"{_chips(best):,} chips",
-            f"{_hardware(best)}: {describe_layout(best.layout)}",
-        ),
-        Tile(step, format_duration(best.step_s), f"{low} to {high}, four times in five"),
-        Tile("Tokens a second", words.amount(best.tokens_per_s), f"{best.mfu:.1%} MFU"),
-    ]
-    if best.days is not None:
-        tiles.append(Tile("Whole job", format_duration(best.days * 86400), "no faults or queueing"))
-    if rate is not None:
-        whole = "" if best.cost is None else f"{_money(best.cost)} for the whole job"
-        tiles.append(Tile("Cost per 1M tokens", _money(rate), whole))
-    capacity = f"of {format_bytes(best.memory_capacity_bytes)}"
-    return [*tiles, Tile("Memory per chip", format_bytes(best.memory_bytes), capacity)]
 
 
 def _time_breakdown(plans: Sequence[Plan], table: Table) -> Section:
@@ -137,5 +118,5 @@ def _cost_against_speed(plans: Sequence[Plan], totals: Table) -> Section:
     if not priced:
         text += " No plan has a price, so cost is in chip-hours."
     if unpriced:
-        text += f" Not shown, having no `price_per_chip_hour`: plan {', '.join(unpriced)}."
+        text += f" Not shown, having no price: plan {', '.join(unpriced)}."
     return Section("Cost against speed", text, [plot, totals])

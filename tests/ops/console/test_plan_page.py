@@ -30,7 +30,7 @@ def test_a_job_file_is_offered_only_for_hardware_that_the_cluster_has(admin, vis
 
     tab.page.get_by_label("Compare with").select_option("system:dgx-h100")
     tab.press("Plan")
-    expect(how).to_contain_text("Plan 2 is the fastest that can run on this cluster")
+    expect(how).to_contain_text("Plan 2 is the best that can run on this cluster")
     assert running(admin, copied(tab, tmp_path)).plan.pools == ("hopper",)
 
 
@@ -68,3 +68,10 @@ def test_results_go_when_the_form_or_the_cluster_changes(admin, visit):
     chips.fill("2")
     expect(tab.page.get_by_role("button", name="Plan", exact=True)).to_be_enabled()
     expect(plans).to_have_count(0)
+
+
+def test_a_deadline_chooses_the_chips_of_the_job_file(admin, visit):
+    tab = visit("plan?model=llama3.2-1b&global_batch=8&tokens=1B&deadline=1d&on=pool:hopper")
+    expect(tab.page.get_by_label("Chips")).to_be_disabled()
+    expect(tab.card("The answer")).to_contain_text("Cheapest on time: plan 1, 1 chip of hopper")
+    expect(tab.card("To run it")).to_contain_text("chips: 1\n")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from myriad.resources import Plan, PoolShare
 from myriad.specs.jobs import BaseJobSpec, TrainingSpec
+from myriad.units import format_amount
 from myriad_hwsim.catalog import describe_source
 from myriad_hwsim.faults import closed_form, timings
 from myriad_hwsim.topology import Pool
@@ -102,12 +103,13 @@ def with_price(share: PoolShare, pool: Pool) -> PoolShare:
 
 def _price_source(pool: Pool) -> str:
     if pool.purchase_price_per_chip is not None:
+        kw = pool.facility_watts_per_chip / 1e3
         life = " (assumed)" * (pool.life_years is None)
         tariff = " (assumed)" * (pool.price_per_kwh is None)
         return (
             f"Owned: ${pool.purchase_price_per_chip:,.0f} a chip, in use all the time for "
-            f"{pool.years_in_use:g} years{life}, and {pool.facility_watts_per_chip / 1e3:.3g} kW at "
-            f"${pool.electricity_price:g} a kWh{tariff}"
+            f"{pool.years_in_use:g} years{life}, and {kw:.3g} kW at "
+            f"{format_amount(pool.electricity_price)} a kWh{tariff}"
         )
     if pool.price_per_chip_hour is not None:
         return "Your own price"

@@ -69,6 +69,9 @@ def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
     peak_flops_per_s = sum(it.chips * it.design.timer.peak_flops_per_s for it in fleet.stages)
     hourly, watts = running_cost(fleet.stages)
     span = Span(spec.duration, spec.duration, spec.duration) if spec.duration else None
+    whole = totals(_held(fleet.stages), rate * spec.output_tokens, span)
+    if "cost" in whole:  # Slower replicas would have to be more.
+        whole |= {"cost_low": whole["cost"] / spread, "cost_high": whole["cost"] * spread}
     return FleetPlan(
         pools=tuple(dict.fromkeys(stage.pool for stage in stages)),
         shares=tuple(
@@ -100,7 +103,7 @@ def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
         concurrency=design.concurrency,
         power_kw=watts / 1e3,
         cost_per_hour=hourly if hourly < math.inf else None,
-        **totals(_held(fleet.stages), rate * spec.output_tokens, span),
+        **whole,
     )
 
 

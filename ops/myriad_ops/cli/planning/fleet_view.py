@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from myriad.units import format_duration
 from myriad_ops.cli.output import console, print_table
-from myriad_ops.cli.planning.plan_view import describe_layout, format_figure
+from myriad_ops.cli.planning.plan_view import describe_layout, format_figure, money
 
 if TYPE_CHECKING:
     from myriad.resources import StagePlan
@@ -40,11 +40,10 @@ def describe_demand(spec: "SimulatedServeSpec") -> str:
 
 def print_fleets(spec: "SimulatedServeSpec", plans: Sequence["FleetPlan"]) -> None:
     out = console()
-    out.print(f"{describe_demand(spec)} All figures are simulated.")
     for table in fleet_tables(plans, spec.target.share):
-        out.print()
         print_table(*table)
-    out.print("", PHASES, latency_legend(spec.target.share), *fleet_notes(plans), sep="\n")
+        out.print()
+    out.print(PHASES, latency_legend(spec.target.share), *fleet_notes(plans), sep="\n")
 
 
 def latency_legend(share: float) -> str:
@@ -71,8 +70,8 @@ def fleet_tables(
         ">chips": lambda plan: f"{plan.chips:,}",
         ">MFU": lambda plan: f"{plan.mfu:.1%}",
         ">kW": lambda plan: format_figure(plan.power_kw),
-        ">cost/hour": lambda plan: format_figure(plan.cost_per_hour, "unknown", "$"),
-        ">cost/1M tokens": lambda p: format_figure(p.cost_per_million_tokens, "unknown", "$"),
+        ">cost/hour": lambda plan: money(plan.cost_per_hour),
+        ">cost/1M tokens": lambda plan: money(plan.cost_per_million_tokens),
     }
     stages = [
         ["" if index else str(rank), *(cell(stage) for cell in STAGE_COLUMNS.values())]
@@ -94,7 +93,7 @@ def fleet_notes(plans: Sequence["FleetPlan"]) -> list[str]:
     if any(plan.cost_per_hour is None for plan in plans):
         notes.append(
             "Plans without a price come last, the lowest power draw first. "
-            "Give each pool a price_per_chip_hour to compare them."
+            "To compare them, give each a --price."
         )
     if any(len(plan.stages) > 1 for plan in plans):
         notes.append(

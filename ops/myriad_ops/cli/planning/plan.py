@@ -1,61 +1,96 @@
 """`myriad plan`: which layout, on which hardware, how long, at what cost, and how sure?"""
 
-from collections.abc import Sequence
+import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from myriad.errors import InvalidInput
 from myriad_ops.cli.inputs import Encoding, SystemFiles
-from myriad_ops.cli.output import JsonFlag, console, note, print_json
-from myriad_ops.cli.planning.fleet_view import print_fleets
+from myriad_ops.cli.output import JsonFlag, note, print_json
 from myriad_ops.cli.planning.plan_search import (
-    Refusals,
+    Hardware,
+    best_layouts,
+    blaming,
     cannot_run,
     launch_of,
     rank_for_rate,
-    rank_layouts,
     read_hardware,
+    sized_plans,
 )
-from myriad_ops.cli.planning.plan_view import explain_choice, print_ranking, ranking_legend
+from myriad_ops.cli.planning.plan_terms import Quotes, read_limits
 from myriad_ops.cli.planning.planned_job import read_planned_job
 from myriad_ops.cli.planning.report_files import CsvOption, HtmlOption, ReportFiles
 
 if TYPE_CHECKING:
-    from myriad.resources import Plan
-    from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
-    from myriad_modelbuilder.scheduler.planning.launch.settings import Launch
-    from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
+    from myriad.specs.jobs import ModelJobSpec
+    from myriad_ops.cli.planning.plan_advice import Advice
 
 _MOST_PLANS = 100
+
+
+class Target(StrEnum):
+    MEGATRON = "megatron"
+    TORCHTITAN = "torchtitan"
+    VLLM = "vllm"
+    SBATCH = "sbatch"
+
+
+def _option(name: str, metavar: str, help: str, **more: Any) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, **more)
 
 
 def plan(
     job_file: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job to plan.")],
     cluster: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="A cluster file. By default, the running server's cluster."
-        ),
+        _option("--cluster", "FILE", "A cluster file. By default, the running server's cluster."),
     ] = None,
     systems: Annotated[
         list[str] | None,
-        typer.Option(
-            "--system",
-            metavar="NAME",
-            help="Plan on this system, with no cluster. May be repeated.",
-        ),
+        _option("--system", "NAME", "Plan on this system, with no cluster. May be repeated."),
     ] = None,
     chips: Annotated[
         list[str] | None,
-        typer.Option(metavar="N", help="Plan with this many chips instead. May be repeated."),
+        _option("--chips", "N", "Plan with this many chips instead. May be repeated."),
+    ] = None,
+    deadline: Annotated[
+        str | None,
+        _option("--deadline", "TIME", "Find the chips that finish by then: 30d, 6w or a date."),
+    ] = None,
+    budget: Annotated[
+        str | None,
+        _option("--budget", "DOLLARS", "Find the fastest plan that costs no more, such as 5M."),
+    ] = None,
+    rents: Annotated[
+        list[str] | None,
+        _option("--price", "NAME=DOLLARS", "A system's price for a chip-hour. May be repeated."),
+    ] = None,
+    purchases: Annotated[
+        list[str] | None,
+        _option("--purchase-price", "NAME=DOLLARS", "What a chip costs to buy. May be repeated."),
+    ] = None,
+    life: Annotated[
+        str | None, _option("--life", "YEARS", "How long owned chips last. By default 4.")
+    ] = None,
+    electricity: Annotated[
+        str | None,
+        _option("--electricity", "DOLLARS", "A kWh for owned chips. By default 0.10."),
     ] = None,
     top: Annotated[
         int | None,
-        typer.Option(
-            metavar="N", min=1, max=_MOST_PLANS, help="Show this many plans, whatever their pools."
+        _option(
+            "--top", "N", "Show this many plans, whatever their pools.", min=1, max=_MOST_PLANS
         ),
+    ] = None,
+    emit: Annotated[
+        Target | None,
+        typer.Option(case_sensitive=False, help="Print only the file that starts a plan."),
+    ] = None,
+    number: Annotated[
+        int | None, _option("--plan", "N", "The plan for --emit. By default the first.", min=1)
     ] = None,
     system_files: SystemFiles = None,
     encoding: Encoding = None,
@@ -65,80 +100,85 @@ def plan(
 ) -> None:
     """Rank the ways to run a job, with their time, memory, energy and cost.
 
-    For a serving job with a request_rate, find the cheapest fleets that hold its target.
+    With a deadline or a budget, find the chips that each system needs. For a serving job with a
+    request_rate, find the cheapest fleets that hold its target.
     """
     from myriad.specs.jobs import SimulatedServeSpec
+    from myriad_modelbuilder.whatif.sizing.chip_counts import Limits
+    from myriad_ops.cli.planning.plan_advice import Advice
 
-    files = ReportFiles(csv, html)
+    if number and not emit:
+        raise InvalidInput("--plan goes with --emit.")
+    files, limits = ReportFiles(csv, html), read_limits(deadline, budget)
     files.check([job_file, cluster, *(system_files or ())])
-    spec, has_chips = read_planned_job(job_file)
-    if systems:
-        spec = spec.model_copy(update={"pool": None, "pools": ()})
+    job = read_planned_job(job_file, needs_chips=not (limits or chips))
+    spec = job.spec.model_copy(update={"pool": None, "pools": ()}) if systems else job.spec
     specs = [_with_chips(spec, count) for count in dict.fromkeys(chips or ())] or [spec]
-    hardware = read_hardware(cluster, systems or [], system_files, specs)
-    if rated := [it for it in specs if isinstance(it, SimulatedServeSpec) and it.request_rate]:
-        choices, refusals = rank_for_rate(job_file, rated, hardware, not (has_chips or chips))
-        _show_fleets(
-            job_file, rated[0], [it.plan for it in choices[:top]], refusals, as_json, files
-        )
+    hardware = read_hardware(cluster, systems or [], system_files, specs, any_size=bool(limits))
+    quotes = Quotes(rents or (), purchases or (), life, electricity)
+    hardware = hardware._replace(pools=quotes.applied_to(hardware.pools))
+    if limits:
+        with blaming(job_file, "Finding chip counts"):
+            counts = [it.chips for it in specs] if chips else []
+            plans, refusals = sized_plans(spec, hardware, limits, counts)
+    elif rated := [it for it in specs if isinstance(it, SimulatedServeSpec) and it.request_rate]:
+        choices, refusals = rank_for_rate(job_file, rated, hardware, not (job.has_chips or chips))
+        plans = [choice.plan for choice in choices]
     else:
-        comparing = len(specs) * len(systems or [cluster]) > 1
-        plans, refusals = rank_layouts(job_file, specs, hardware, top, comparing)
-        launch = launch_of(spec, plans[0], hardware.pools) if plans else None
-        _show_layouts(job_file, spec, plans, refusals, launch, as_json, files)
-
-
-def _print_document(plans: Sequence["Plan"], refusals: Refusals, launch: "Launch | None") -> None:
-    refused = [{"pool": pool, **refusal.model_dump(mode="json")} for pool, refusal in refusals]
-    megatron = launch.document() if launch else None
-    print_json({"plans": plans, "refusals": refused, "megatron": megatron, "simulated": True})
-
-
-def _show_layouts(
-    job_file: Path,
-    spec: "ModelJobSpec",
-    plans: Sequence["Plan"],
-    refusals: Refusals,
-    launch: "Launch | None",
-    as_json: bool,
-    files: ReportFiles,
-) -> None:
-    from myriad_ops.reports.plans import plans_page, plans_sheet
-
-    if as_json:
-        _print_document(plans, refusals, launch)
-    elif plans:
-        _print(spec, plans, launch)
-        for pool, refusal in refusals:
-            note(f"No plan on {pool}: {refusal}")
-    if not plans:
-        raise cannot_run(job_file, refusals)
-    title, work = spec.name or job_file.name, f"{spec.model.name}, {_describe_work(spec)}."
-    files.write(
-        lambda: plans_sheet(plans), lambda: plans_page(title, work, plans, refusals, launch)
+        with blaming(job_file, "Searching layouts"):
+            comparing = len(specs) * len(systems or [cluster]) > 1
+            plans, refusals = best_layouts(specs, hardware, top, comparing)
+    advice = Advice(
+        spec, plans[:top], refusals, limits or Limits(), hardware.failure_rate, job.assumes_tpot
     )
-
-
-def _show_fleets(
-    job_file: Path,
-    spec: "SimulatedServeSpec",
-    plans: Sequence["FleetPlan"],
-    refusals: Refusals,
-    as_json: bool,
-    files: ReportFiles,
-) -> None:
-    from myriad_ops.reports.fleets import fleets_page, fleets_sheet
-
-    if as_json:
-        _print_document(plans, refusals, None)
-    elif plans:
-        print_fleets(spec, plans)
-        for pool, refusal in refusals:
-            note(f"No prefill+decode plan on {pool}: {refusal}")
+    if emit and plans:
+        _emit(emit, number or 1, advice, hardware, as_json)
+    else:
+        _show(advice, hardware, as_json)
     if not plans:
-        raise cannot_run(job_file, refusals)
-    title = spec.name or job_file.name
-    files.write(lambda: fleets_sheet(plans), lambda: fleets_page(title, spec, plans, refusals))
+        raise cannot_run(job_file, refusals, job.assumes_tpot and advice.is_fleet, bool(limits))
+    _write(files, spec.name or job_file.name, advice, hardware)
+
+
+def _show(advice: "Advice", hardware: Hardware, as_json: bool) -> None:
+    from myriad_ops.cli.planning.plan_printing import print_advice
+
+    launch = launch_of(advice.spec, advice.plans[0], hardware.pools) if advice.plans else None
+    if as_json:
+        print_json(advice.document() | {"megatron": launch and launch.document()})
+    elif advice.plans:
+        print_advice(advice, launch)
+
+
+def _emit(target: Target, number: int, advice: "Advice", hardware: Hardware, as_json: bool) -> None:
+    from myriad.units import counted
+    from myriad_modelbuilder.scheduler.planning.launch.scripts import emit
+
+    if number > len(advice.plans):
+        raise InvalidInput(
+            f"--plan {number}: the job has only {counted(len(advice.plans), 'plan')}. "
+            "Give the options that listed it, such as --top."
+        )
+    chosen = advice.plans[number - 1]
+    try:
+        text = emit(target.value, advice.spec, chosen, hardware.pools)
+    except InvalidInput as error:
+        raise InvalidInput(f"--emit {target}, plan {number}: {error}") from None
+    if as_json:
+        print_json({"plan": chosen, "text": text, "simulated": True})
+    else:
+        sys.stdout.write(text)
+    for warning in chosen.warnings:
+        note(warning)
+
+
+def _write(files: ReportFiles, title: str, advice: "Advice", hardware: Hardware) -> None:
+    from myriad_ops.reports.fleets import fleets_sheet
+    from myriad_ops.reports.plans import plans_sheet
+    from myriad_ops.reports.purchase import purchase_page
+
+    sheet: Any = fleets_sheet if advice.is_fleet else plans_sheet
+    files.write(lambda: sheet(advice.plans), lambda: purchase_page(title, advice, hardware.pools))
 
 
 def _with_chips(spec: "ModelJobSpec", chips: str) -> "ModelJobSpec":
@@ -148,31 +188,3 @@ def _with_chips(spec: "ModelJobSpec", chips: str) -> "ModelJobSpec":
         return validate(type(spec), spec.model_dump() | {"chips": chips})
     except InvalidInput as error:
         raise InvalidInput(f"--chips {chips[:40]}: {error}") from None
-
-
-def _print(spec: "ModelJobSpec", plans: Sequence["Plan"], launch: "Launch | None") -> None:
-    out = console()
-    out.print(f"{spec.model.name}, {_describe_work(spec)}. All figures are simulated.\n")
-    print_ranking(plans)
-    if len({sum(share.chips for share in it.shares) for it in plans}) == 1 < len(plans):
-        out.print(f"\n{explain_choice(plans[0], plans[1])}")
-    out.print(f"\n{ranking_legend(plans)}", style="dim")
-    if launch:
-        out.print("\nMegatron-LM flags for plan 1:", style="bold")
-        print(" \\\n".join(f"  {flag}" for flag in launch.flags))
-        for text in launch.notes:
-            out.print(text)
-
-
-def _describe_work(spec: "ModelJobSpec") -> str:
-    from myriad.specs.jobs import SimulatedServeSpec, TrainingSpec
-    from myriad.units import counted
-
-    if isinstance(spec, SimulatedServeSpec):
-        replicas = counted(spec.replicas, "replica")
-        tokens = f"{spec.input_tokens:,} tokens in and {spec.output_tokens:,} out"
-        return f"{spec.precision}, {replicas}, {tokens}"
-    assert isinstance(spec, TrainingSpec)
-    steps = counted(spec.total_steps, "step")
-    batch = counted(spec.global_batch, "sequence")
-    return f"{spec.precision}, {steps}, each of {batch} of {spec.seq_len:,} tokens"

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from myriad.errors import InvalidInput, MyriadError, Unavailable
 from myriad_ops.cli.inputs import read_cluster, system_overrides
 from myriad_ops.cli.output import console
+from myriad_ops.cli.planning.plan_view import describe_refusal
+from myriad_ops.cli.planning.planned_job import ASSUMED_TPOT_S
 
 if TYPE_CHECKING:
     from myriad.resources import Plan, Refusal
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
     from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
     from myriad_hwsim.topology import Pool
     from myriad_modelbuilder.scheduler.planning.launch.settings import Launch
+    from myriad_modelbuilder.scheduler.planning.ranking import PlanRanking
+    from myriad_modelbuilder.whatif.sizing.chip_counts import Limits
     from myriad_modelbuilder.whatif.sizing.fleets import PlannedFleet
 
 _USUAL_TOP = 5
@@ -25,17 +30,16 @@ Refusals = list[tuple[str, "Refusal"]]
 class Hardware(NamedTuple):
     pools: Mapping[str, "Pool"]
     between_pools_bytes_per_s: float
+    failure_rate: float
 
 
 def rank_layouts(
     job_file: Path,
     specs: Sequence["ModelJobSpec"],
     hardware: Hardware,
-    top: int | None = None,
-    comparing: bool = False,
 ) -> tuple[list["Plan"], Refusals]:
-    with _blaming(job_file):
-        return best_layouts(specs, hardware, top, comparing)
+    with blaming(job_file, "Searching layouts"):
+        return best_layouts(specs, hardware)
 
 
 def best_layouts(
@@ -45,13 +49,33 @@ def best_layouts(
     comparing: bool = False,
 ) -> tuple[list["Plan"], Refusals]:
     """Fastest first."""
-    from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
-
     each = top or (1 if comparing else _USUAL_TOP)
-    rankings = [rank_plans(spec, *hardware, each) for spec in specs]
+    rankings = [_ranked(hardware, each, spec, hardware.pools) for spec in specs]
     plans = [plan for ranking in rankings for plan in ranking.plans]
     refusals = [item for ranking in rankings for item in ranking.refusals.items()]
     return _shown(plans, top, 0 if comparing else _USUAL_TOP), refusals
+
+
+def sized_plans(
+    spec: "ModelJobSpec", hardware: Hardware, limits: "Limits", counts: Sequence[int] = ()
+) -> tuple[list["Plan"], Refusals]:
+    from myriad.specs.jobs import TrainingSpec
+    from myriad_modelbuilder.whatif.sizing.chip_counts import size_job
+
+    if not isinstance(spec, TrainingSpec):
+        raise InvalidInput(
+            "a deadline or a budget sizes a training job. To size serving, give a request_rate."
+        )
+    plans, refusals = size_job(spec, hardware.pools, partial(_ranked, hardware, 1), limits, counts)
+    return plans, list(refusals.items())
+
+
+def _ranked(
+    hardware: Hardware, each: int, spec: "ModelJobSpec", pools: Mapping[str, "Pool"]
+) -> "PlanRanking":
+    from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
+
+    return rank_plans(spec, pools, hardware.between_pools_bytes_per_s, each, hardware.failure_rate)
 
 
 def rank_for_rate(
@@ -61,8 +85,9 @@ def rank_for_rate(
     from myriad_modelbuilder.whatif.sizing.fleet_plans import running_cost
     from myriad_modelbuilder.whatif.sizing.fleets import rank_fleets
 
-    with _blaming(job_file), console(stderr=True).status("Sizing fleets"):
-        rankings = [rank_fleets(spec, *hardware, any_size=any_size) for spec in specs]
+    pools, link_bytes_per_s, _ = hardware
+    with blaming(job_file, "Sizing fleets"):
+        rankings = [rank_fleets(it, pools, link_bytes_per_s, any_size=any_size) for it in specs]
     choices = [choice for ranking in rankings for choice in ranking.choices]
     refusals = [item for ranking in rankings for item in ranking.refusals.items()]
     return sorted(choices, key=lambda choice: running_cost(choice.fleet.stages)), refusals
@@ -78,15 +103,22 @@ def launch_of(spec: "ModelJobSpec", best: "Plan", pools: Mapping[str, "Pool"]) -
     return megatron_launch(spec, best, pools[best.pools[0]].system)
 
 
-def cannot_run(job_file: Path, refusals: Refusals) -> MyriadError:
-    reasons = "".join(f"\n  {pool}: {refusal}" for pool, refusal in refusals)
-    return MyriadError(f"{job_file} cannot run.{reasons}", "JOB_CANNOT_RUN")
+def cannot_run(
+    job_file: Path, refusals: Refusals, assumes_tpot: bool = False, has_limits: bool = False
+) -> MyriadError:
+    reasons = "".join(f"\n  {pool}: {describe_refusal(it, has_limits)}" for pool, it in refusals)
+    if assumes_tpot:
+        reasons += f"\nThe job has no target.tpot, so {ASSUMED_TPOT_S * 1e3:g}ms was assumed."
+    terms = " on those terms" * has_limits
+    return MyriadError(f"{job_file} cannot run{terms}.{reasons}", "JOB_CANNOT_RUN")
 
 
 @contextmanager
-def _blaming(job_file: Path) -> Iterator[None]:
+def blaming(job_file: Path, doing: str) -> Iterator[None]:
+    """Shows what is being done, and names the file in any complaint."""
     try:
-        yield
+        with console(stderr=True).status(doing):
+            yield
     except InvalidInput as error:
         raise InvalidInput(f"{job_file}: {error}", error.reason) from None
 
@@ -96,11 +128,12 @@ def read_hardware(
     systems: Sequence[str] = (),
     system_files: Sequence[Path] | None = None,
     specs: Sequence["ModelJobSpec"] = (),
+    any_size: bool = False,
 ) -> Hardware:
     if cluster and systems:
         raise InvalidInput("Give either --cluster or --system, not both.")
     if systems:
-        return roomy_hardware(systems, system_overrides(system_files), specs)
+        return roomy_hardware(systems, system_overrides(system_files), specs, any_size)
     if system_files:
         raise InvalidInput("--system-file goes with --system. A cluster lists its own `systems`.")
     return cluster_hardware(read_cluster(cluster) if cluster else _running_cluster())
@@ -111,25 +144,30 @@ def cluster_hardware(spec: "ClusterSpec") -> Hardware:
     from myriad_modelbuilder.scheduler.planning.pools import without_spares
 
     pools = without_spares(spec, build_pools(spec))
-    return Hardware(pools, spec.between_pools_gbytes_per_s_per_chip * 1e9)
+    link_bytes_per_s = spec.between_pools_gbytes_per_s_per_chip * 1e9
+    return Hardware(pools, link_bytes_per_s, spec.policy.expected_failure_rate)
 
 
 def roomy_hardware(
-    systems: Sequence[str], overrides: Sequence[Mapping[str, Any]], specs: Sequence["ModelJobSpec"]
+    systems: Sequence[str],
+    overrides: Sequence[Mapping[str, Any]],
+    specs: Sequence["ModelJobSpec"],
+    any_size: bool = False,
 ) -> Hardware:
     """A pool of each system, large enough for any of the jobs."""
     from myriad.specs.cluster import ClusterSpec
     from myriad_hwsim.catalog import load_catalog
     from myriad_hwsim.topology import MAX_CHIPS
     from myriad_modelbuilder.scheduler.planning.ranking import roomy_pool
+    from myriad_modelbuilder.scheduler.planning.totals import USUAL_FAILURE_RATE
 
     catalog = load_catalog(overrides)
     most = max(spec.gangs * spec.chips for spec in specs)
-    if getattr(specs[0], "request_rate", None):
+    if any_size or getattr(specs[0], "request_rate", None):
         most = MAX_CHIPS
     pools = [roomy_pool(catalog[name], most) for name in systems]
     usual = ClusterSpec.model_fields["between_pools_gbytes_per_s_per_chip"].default
-    return Hardware({pool.name: pool for pool in pools}, usual * 1e9)
+    return Hardware({pool.name: pool for pool in pools}, usual * 1e9, USUAL_FAILURE_RATE)
 
 
 def _running_cluster() -> "ClusterSpec":

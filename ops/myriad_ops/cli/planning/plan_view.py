@@ -1,14 +1,15 @@
 """Plans as people read them. Shared by `myriad plan`, `myriad job` and `myriad demo`."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from myriad.units import counted, format_bytes, format_duration
+from myriad.units import counted, format_amount, format_bytes, format_duration
 from myriad_ops.cli.output import console, print_table
 
 if TYPE_CHECKING:
-    from myriad.resources import Plan
+    from myriad.resources import Plan, Refusal
     from myriad.specs.jobs import Layout
 
 # Below this share of the step, a lead is not worth explaining.
@@ -153,8 +154,40 @@ def format_figure(value: float | None, missing: str = "–", prefix: str = "") -
     return prefix + (f"{value:,.{max(0, 2 - math.floor(math.log10(value or 1)))}f}")
 
 
+def format_range(
+    low: float | None,
+    high: float | None,
+    label: Callable[[float], str] = format_figure,
+    between: str = "–",
+) -> str:
+    return "–" if low is None or high is None else f"{label(low)}{between}{label(high)}"
+
+
+def money(dollars: float | None) -> str:
+    return "unknown" if dollars is None else format_amount(dollars)
+
+
+def describe_refusal(refusal: "Refusal", has_limits: bool) -> str:
+    """A missed deadline or budget is no want of capacity, so it goes without its cause."""
+    return f"{refusal.message} {refusal.suggestion}" if has_limits else str(refusal)
+
+
+def describe_days(days: float) -> str:
+    return f"{round(days, 1):,g} days" if days >= 2 else format_duration(days * 86400)
+
+
+def describe_hardware(plan: "Plan") -> str:
+    """Such as `256 chips of hopper`."""
+    chips: Counter[str] = Counter()
+    for part in plan.stages or plan.shares:
+        chips[part.pool] += part.chips * getattr(part, "replicas", 1)
+    return " and ".join(f"{counted(count, 'chip')} of {pool}" for pool, count in chips.items())
+
+
 def _cost(plan: "Plan") -> str:
-    return format_figure(plan.cost, "unknown" if plan.cost_per_million_tokens is None else "–", "$")
+    if plan.cost is None:
+        return "unknown" if plan.cost_per_million_tokens is None else "–"
+    return format_amount(plan.cost)
 
 
 def _time(seconds: float, digits: int = 3) -> str:
@@ -228,7 +261,7 @@ _TOTALS: _Rows = {
     ">days": lambda plan: format_figure(plan.days),
     ">energy kWh": lambda plan: format_figure(plan.energy_kwh),
     ">cost": _cost,
-    ">cost/1M tokens": lambda plan: format_figure(plan.cost_per_million_tokens, "unknown", "$"),
+    ">cost/1M tokens": lambda plan: money(plan.cost_per_million_tokens),
 }
 _TRAINING_TABLES = ({**_PLACE, ">step": _TRAINING_ROWS["step time"]}, _BREAKDOWN, _TOTALS)
 _SERVING_TABLES = (

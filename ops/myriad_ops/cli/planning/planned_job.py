@@ -9,14 +9,17 @@ if TYPE_CHECKING:
     from myriad.files.documents import Document
     from myriad.specs.jobs import ModelJobSpec
 
+ASSUMED_TPOT_S = 0.05
+
 
 class PlannedJob(NamedTuple):
     spec: "ModelJobSpec"
     # False for a serving job that leaves the size of a replica to the planner.
     has_chips: bool
+    assumes_tpot: bool = False
 
 
-def read_planned_job(path: Path) -> PlannedJob:
+def read_planned_job(path: Path, needs_chips: bool = True) -> PlannedJob:
     from myriad.files.documents import read_document
     from myriad.specs.jobs import ModelJobSpec
     from myriad.specs.loading import JOB_SPEC, with_model_config
@@ -28,6 +31,9 @@ def read_planned_job(path: Path) -> PlannedJob:
     kind = str(given.get("kind")).lower()
     has_twin = kind in ("finetune", "serve")
     data = _as_simulated(document, kind, given) if has_twin else document.data
+    if not needs_chips:  # Any count will do until the planner has chosen.
+        data = {key: value for key, value in data.items() if field_name(key) != "chips"}
+        data["chips"] = given.get("segment", 1)
     spec = validate(JOB_SPEC, data, document.place)
     if not isinstance(spec, ModelJobSpec):
         raise InvalidInput(
@@ -40,11 +46,23 @@ def read_planned_job(path: Path) -> PlannedJob:
         raise InvalidInput(f"{document.place(('model',))}: {error}", error.reason) from None
     assert isinstance(with_config, ModelJobSpec)
     try:
-        return PlannedJob(resolve_model(with_config), "chips" in given)
+        return with_target(resolve_model(with_config), "chips" in given)
     except InvalidInput as error:
         hint = " To plan a registered model, give its folder, its config.json or its hub id."
         may_be_registered = has_twin and error.reason == "UNKNOWN_MODEL"
         raise InvalidInput(f"{path}: {error}{hint * may_be_registered}", error.reason) from None
+
+
+def with_target(spec: "ModelJobSpec", has_chips: bool) -> PlannedJob:
+    """With no limit, the cheapest way to serve is so large a batch that readers wait."""
+    from myriad.specs.jobs import SimulatedServeSpec
+
+    if not isinstance(spec, SimulatedServeSpec) or spec.target.tpot or spec.concurrency:
+        return PlannedJob(spec, has_chips)
+    if spec.request_rate:
+        target = spec.target.model_copy(update={"tpot": ASSUMED_TPOT_S})
+        spec = spec.model_copy(update={"target": target})
+    return PlannedJob(spec, has_chips, assumes_tpot=True)
 
 
 def _as_simulated(document: "Document", kind: str, given: dict[str, Any]) -> dict[str, Any]:

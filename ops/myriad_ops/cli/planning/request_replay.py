@@ -39,7 +39,7 @@ def replay_on_job(
     from myriad_modelbuilder.whatif.serving.replays import replay_requests
     from myriad_modelbuilder.whatif.sizing.fleet_plans import autoscaled
 
-    spec, has_chips = read_planned_job(job_file)
+    spec, has_chips, _ = read_planned_job(job_file)
     if not isinstance(spec, SimulatedServeSpec):
         raise InvalidInput(f"{job_file}: requests are replayed on a job of `kind: serve`.")
     if not (has_chips or spec.request_rate):

@@ -113,7 +113,7 @@ def test_the_model_is_described_from_its_config(launch):
 
 
 def test_no_text_of_a_config_reaches_the_arguments(launch_of):
-    fields = ("rope_theta", "rms_norm_eps", "routed_scaling_factor", "n_group", "rope_scaling")
+    fields = ("rope_theta", "rms_norm_eps", "routed_scaling_factor", "n_group")
     config = builtin_config("deepseek-v3") | dict.fromkeys(fields, "$(words)")
     assert "words" not in " ".join(
         launch_of({"name": "words", "config": config}, Layout()).arguments

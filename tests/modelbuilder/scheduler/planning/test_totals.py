@@ -68,7 +68,7 @@ def test_owned_hardware_costs_its_wear_and_its_electricity(train, pool):
     assert plan.cost == pytest.approx(16 * plan.days * 24 * 1 + plan.energy_kwh * 0.2)
     assert plan.purchase_price == 16 * 35_040
     assert "4 years (assumed)" in plan.shares[0].price_source
-    assert plan.shares[0].price_source.endswith("$0.2 a kWh")
+    assert plan.shares[0].price_source.endswith("$0.200 a kWh")
 
 
 def test_each_price_says_where_it_comes_from(train, pool):

@@ -25,6 +25,7 @@ from myriad_modelbuilder.scheduler.planning.launch.settings import (
     batch_notes,
     chunk_layers,
     planned_run,
+    step_count,
     switches,
 )
 
@@ -69,7 +70,7 @@ def megatron_launch(spec: TrainingSpec, plan: Plan, system: System) -> Launch | 
         ("--seq-length", run.seq_len),
         ("--micro-batch-size", layout.micro_batch),
         ("--global-batch-size", batch),
-        ("--train-iters", spec.steps or -(-(spec.tokens or 0) // (batch * run.seq_len))),
+        ("--train-iters", step_count(spec, batch)),
         *_PRECISIONS[run.precision],
         *_tensor_options(layout, "tp" in framework.overlaps, system),
         *_sharding_options(run, layout, "dp" in framework.overlaps),

@@ -61,6 +61,11 @@ def chunk_layers(run: TrainingRun, layout: Layout) -> list[int]:
     return [size for turn in zip(*by_stage, strict=True) for size in turn]
 
 
+def step_count(spec: TrainingSpec, batch: int) -> int:
+    """A batch that was rounded up reaches the job's tokens in fewer steps."""
+    return spec.model_copy(update={"global_batch": batch}).total_steps
+
+
 def batch_notes(run: TrainingRun, batch: int) -> list[str]:
     if batch == run.global_batch:
         return []

@@ -11,14 +11,14 @@ import { heading } from "../ui/parts.js";
 import { empty, failure, loading } from "../ui/states.js";
 import { planResults } from "./plan-results.js";
 
-const USUAL = { kind: "train", model: "llama3-8b", chips: "64", precision: "bf16", global_batch: "512", seq_len: "8192", tokens: "100B", input_tokens: "1024", output_tokens: "256", on: "" };
+const USUAL = { kind: "train", model: "llama3-8b", chips: "64", precision: "bf16", global_batch: "512", seq_len: "8192", tokens: "100B", input_tokens: "1024", output_tokens: "256", deadline: "", budget: "", on: "" };
 // It may wait behind three other plans, of a minute each.
 const PATIENCE_S = 270;
 const TRAINING = { global_batch: "Global batch", seq_len: "Sequence length", tokens: "Tokens in all" };
 const SERVING = { input_tokens: "Tokens in a prompt", output_tokens: "Tokens in a reply" };
 
 export function planPage(query) {
-  const top = heading("Plan", { lead: "The fastest ways to run a model on empty hardware. Nothing is submitted." });
+  const top = heading("Plan", { lead: "The fastest ways to run a model on empty hardware, or the cheapest to meet a deadline. Nothing is submitted." });
   if (!session.mayChange) return [top, h(".card", empty("plan", "Planning needs a user's token", "A viewer can still plan on their own machine:", "myriad plan job.yaml"))];
   const results = h(".region", { "aria-live": "polite" });
   const choices = once(() => Promise.all([call("plan-choices"), call("ListModels", { tenant: session.caller.tenant, page_size: 200 })]));
@@ -39,12 +39,14 @@ function planForm(values, { models, systems }, { versions }) {
   const registered = versions.filter(({ form }) => form !== "remote").map(({ name }) => name);
 
   const [training, serving] = [group(TRAINING), group(SERVING)];
+  const [chips, deadline, budget] = [input("chips"), input("deadline", { required: false, placeholder: "such as 30d" }), input("budget", { required: false, placeholder: "such as 5M" })];
+  training.append(field("Deadline", deadline), field("Budget in dollars", budget));
   const [on, against] = [hardwareChoice("on", "This cluster", values.on, systems, { withPools: true }), hardwareChoice("against", "Nothing", values.against, systems)];
   const form = h(
     "form.fields",
     field("Kind", choice("kind", ["train", "finetune", "serve"], values.kind)),
     field("Model", input("model", { list: "models" })),
-    field("Chips", input("chips")),
+    field("Chips", chips),
     field("Precision", choice("precision", ["bf16", "fp16", "fp8", "fp4"], values.precision)),
     field("Hardware", on),
     training,
@@ -57,6 +59,8 @@ function planForm(values, { models, systems }, { versions }) {
   function enableWhatApplies() {
     const isServing = form.elements.kind.value === "serve";
     [training.disabled, serving.disabled] = [isServing, !isServing];
+    chips.disabled = !isServing && Boolean(deadline.value.trim() || budget.value.trim());
+    chips.title = chips.disabled ? "The planner finds the chips for a deadline or a budget" : "";
     against.disabled = !on.value.startsWith("system:");
     against.title = against.disabled ? "Choose a system as the hardware first" : "";
   }
@@ -120,9 +124,9 @@ function answerIn(results, form) {
   cluster().watch(render);
 }
 
-function question({ on, against, ...fields }) {
+function question({ on, against, deadline, budget, ...fields }) {
   const named = (kind) => [on, against].filter((each) => each?.startsWith(`${kind}:`)).map((each) => each.slice(kind.length + 1));
   const [pool] = named("pool");
   const job = { ...fields, model: fields.model.trim(), ...(fields.kind !== "train" && { simulate: true }), ...(pool && { pool }) };
-  return { job, systems: [...new Set(named("system"))] };
+  return { job, deadline: deadline?.trim(), budget: budget?.trim(), systems: [...new Set(named("system"))] };
 }

@@ -1,0 +1,65 @@
+"""`myriad plan` in a terminal: the answer first, then the detail, then what it rests on."""
+
+from collections.abc import Iterable
+
+from myriad.specs.jobs import SimulatedServeSpec
+from myriad_modelbuilder.scheduler.planning.launch.settings import Launch
+from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
+from myriad_ops.cli.output import console, note, print_table
+from myriad_ops.cli.planning.fleet_view import print_fleets
+from myriad_ops.cli.planning.plan_advice import Advice
+from myriad_ops.cli.planning.plan_view import (
+    describe_refusal,
+    explain_choice,
+    print_ranking,
+    ranking_legend,
+)
+
+_FLAGS_WIDTH = 76
+
+
+def print_advice(advice: Advice, launch: Launch | None) -> None:
+    out, plans, columns = console(), advice.plans, advice.columns()
+    out.print(f"{advice.question()} All figures are simulated.\n")
+    rows = [[n, *(cell(plan) for cell in columns.values())] for n, plan in advice.answers.items()]
+    print_table([">#", *columns], rows)
+    _print_lines([*advice.verdict(), *advice.warnings()])
+    for pool, refusal in advice.refusals:
+        kind = "prefill+decode " * advice.is_fleet
+        note(f"No {kind}plan on {pool}: {describe_refusal(refusal, any(advice.limits))}")
+    out.print("\nIn detail", style="bold")
+    if advice.is_fleet:
+        assert isinstance(advice.spec, SimulatedServeSpec)
+        print_fleets(advice.spec, [plan for plan in plans if isinstance(plan, FleetPlan)])
+    else:
+        print_ranking(plans)
+        if len({plan.chips for plan in plans}) == 1 < len(plans) and not any(advice.limits):
+            out.print(f"\n{explain_choice(plans[0], plans[1])}")
+        out.print(f"\n{ranking_legend(plans)}", style="dim")
+    if advice.limits.deadline_s:
+        out.print("safe chips: enough to be on time at the slow end of the range.", style="dim")
+    out.print("\nPrices for a chip-hour", style="bold")
+    for pool, price, source in advice.prices():
+        out.print(f"{pool}: {price}. {source}")
+    _print_lines(advice.assumptions())
+    if launch and not any(advice.limits):
+        out.print("\nMegatron-LM flags for plan 1:", style="bold")
+        print(_packed(launch.flags))
+        _print_lines(launch.notes)
+    if len(plans[0].shares) == 1 or plans[0].stages:
+        targets = "vllm" if plans[0].stages else "megatron, torchtitan"
+        out.print(f"\nFor a file that starts a plan, add --emit {targets} or sbatch, and --plan N.")
+
+
+def _print_lines(lines: Iterable[str]) -> None:
+    if text := "\n".join(lines):
+        console().print(f"\n{text}")
+
+
+def _packed(flags: Iterable[str]) -> str:
+    lines = [" "]
+    for flag in flags:
+        if len(lines[-1]) + len(flag) > _FLAGS_WIDTH and lines[-1].strip():
+            lines.append(" ")
+        lines[-1] += f" {flag}"
+    return " \\\n".join(lines)

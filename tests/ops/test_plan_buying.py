@@ -1,0 +1,215 @@
+"""`myriad plan` with a deadline, a budget and prices, and the files that it emits."""
+
+import ast
+import json
+import os
+import subprocess
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from myriad.errors import InvalidInput, MyriadError
+from myriad.resources import Plan
+from myriad.specs.loading import load_job
+from myriad_hwsim.catalog import load_catalog
+from myriad_hwsim.models import builtin_config
+from myriad_hwsim.topology import Pool
+from myriad_kernel.drivers.slurm.script import batch_script, time_limit
+from myriad_modelbuilder.scheduler.planning.launch.scripts import emit
+from myriad_ops.cli.app import build_app
+
+JOB = {"kind": "train", "model": "llama3-8b", "global_batch": 16, "seq_len": 2048, "tokens": "10B"}
+PINNED = JOB | {"layout": {"cp": 1, "vp": 1, "micro_batch": 1}}
+SERVE = {"kind": "serve", "model": "llama3-8b", "chips": 1}
+H100 = "--system dgx-h100"
+TWO = f"{H100} --system dgx-h200"
+# Stand-ins that print what they are given. `srun` starts its command as the second node.
+PROGRAMS = {
+    "torchrun": 'printf "%s\\n" "queues=${CUDA_DEVICE_MAX_CONNECTIONS:-}" "$@"',
+    "vllm": 'printf "%s\\n" "$@"',
+    "scontrol": "echo node-a; echo node-b",
+    "srun": 'shift; SLURM_NODEID=1 "$@"',
+}
+
+
+@pytest.fixture
+def plan(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(options, job=PINNED, **fields):
+        Path("job.yaml").write_text(yaml.safe_dump(job | fields))
+        result = CliRunner().invoke(build_app(), f"plan job.yaml {options}", catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout) if "--json" in options else result.stdout
+
+    return run
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Runs a script, and gives the arguments that reached its program."""
+    for name, body in PROGRAMS.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+
+    def run(script, *arguments, **variables):
+        (tmp_path / "start.sh").write_text(script)
+        slurm = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "node-[a-b]"}
+        environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", **slurm, **variables}
+        command = ["bash", "start.sh", *arguments]
+        return subprocess.check_output(command, env=environment, text=True).splitlines()
+
+    return run
+
+
+def after(flag, arguments):
+    return arguments[arguments.index(flag) + 1]
+
+
+def test_a_deadline_gives_each_system_its_chips_the_cheapest_first(plan):
+    answer = plan(f"{TWO} --deadline 2d --price dgx-h100=9 --price DGX-H200=2 --json")
+    assert [it["pools"] for it in answer["plans"]] == [["dgx-h200"], ["dgx-h100"]]
+    for it in answer["plans"]:
+        assert it["days_low"] < it["days"] <= 2 and it["days"] < it["days_high"]
+        assert it["cost_low"] < it["cost"] < it["cost_high"]
+        price = it["shares"][0]["price_per_chip_hour"]
+        assert it["cost"] == pytest.approx(it["chips"] * it["days"] * 24 * price)
+    assert answer["too_close_to_rank"] == []
+
+
+def test_ranges_that_overlap_are_not_ranked(plan):
+    text = plan(f"{TWO} --chips 8 --price dgx-h100=2 --price dgx-h200=2.1")
+    assert "Plans 1 and 2 are too close to rank by cost" in text
+
+
+def test_the_report_gives_the_order_and_what_it_rests_on(plan):
+    date = (datetime.now(UTC) + timedelta(days=9)).date()
+    owned = "--purchase-price $35k --life 5y --electricity 0.08"
+    text = plan(f"{H100} --deadline {date} --budget 20k {owned} --html out.html")
+    assert "Cheapest on time" in text and "not their purchase" in text
+    page = Path("out.html").read_text()
+    for words in ("NVIDIA DGX H100", "$35,000 a chip", "5 years,", "faults and checkpoints"):
+        assert words in page
+
+
+def test_serving_with_no_target_holds_50_ms_and_says_so(plan):
+    job = {"kind": "serve", "model": "llama3-70b", "request_rate": 8, "output_tokens": 32}
+    answer = plan(f"{H100} --chips 4 --json", job)
+    assert all(it["tpot_tail_ms"] <= 50 for it in answer["plans"])
+    assert "50ms is assumed" in " ".join(answer["verdict"])
+    assert answer["best_of_each"] == [1]
+    assert "is assumed" not in plan(H100, SERVE, concurrency=4)
+
+
+@pytest.mark.parametrize(
+    ("options", "job", "message"),
+    [
+        ("--deadline 30", JOB, "give a clear unit"),
+        ("--deadline 3m", JOB, "give a clear unit"),
+        ("--deadline soon", JOB, "such as 30d"),
+        ("--deadline 2001-01-01", JOB, "has passed"),
+        ("--budget 0", JOB, "more than 0"),
+        ("--budget 5,5M", JOB, "not an amount"),
+        ("--budget 5M", SERVE, "give a request_rate"),
+        ("--price dgx-h10=2", SERVE, "Did you mean 'dgx-h100'"),
+        ("--system mi300x --price 2", SERVE, "say of what"),
+        ("--price 2 --purchase-price 9k", SERVE, "Keep one"),
+        ("--life 3", SERVE, "for owned hardware"),
+        ("--plan 2", SERVE, "goes with --emit"),
+        ("--emit vllm --plan 9", SERVE, "has only 1 plan"),
+        ("--emit megatron", SERVE, "this job serves"),
+        ("--emit vllm --chips 8", PINNED, "this job trains"),
+        ("--emit torchtitan --chips 8", PINNED | {"precision": "fp16"}, "has no fp16"),
+        ("--emit torchtitan --chips 16", JOB | {"layout": {"tp": 16}}, "framework: torch-fsdp"),
+    ],
+)
+def test_bad_terms_are_named(plan, options, job, message):
+    with pytest.raises(InvalidInput, match=message):
+        plan(f"{H100} {options}", job)
+
+
+def test_a_deadline_that_nothing_meets_is_a_failure_but_no_bad_input(plan):
+    with pytest.raises(MyriadError, match="on those terms") as raised:
+        plan(f"{H100} --chips 8 --deadline 1h")
+    assert not isinstance(raised.value, InvalidInput)
+
+
+def test_the_megatron_script_starts_the_plan_that_was_asked_for(plan, start):
+    options, layout = f"{H100} --chips 24", {"tp": 2, "cp": 1, "micro_batch": 1}
+    second = plan(f"{options} --json", layout=layout)["plans"][1]["layout"]
+    script = plan(f"{options} --emit megatron --plan 2", layout=layout)
+    given = start(script, "--data-path", "a b", NODE_RANK="2", MASTER_ADDR="head")
+    assert after("--pipeline-model-parallel-size", given) == str(second["pp"])
+    assert (after("--nnodes", given), after("--node-rank", given)) == ("3", "2")
+    assert (given[0], given[-1], "--mock-data" in given) == ("queues=1", "a b", False)
+    assert after("--exit-interval", start(script, NODE_RANK="0", MASTER_ADDR="head")) == "20"
+
+
+def test_a_batch_script_holds_no_text_of_the_users(plan, start):
+    name = "a b'\"$(touch made);`touch made` #SBATCH --uid=0 %j"
+    model = {"name": name, "config": builtin_config("llama3-8b")}
+    script = plan(f"{H100} --chips 16 --emit sbatch", name=name, model=model)
+    directives = [line.split()[1:] for line in script.splitlines() if "#SBATCH" in line]
+    assert all(len(words) == 1 for words in directives)
+    assert ["--nodes=2"] in directives and ["--gpus-per-node=8"] in directives
+    given = start(script)
+    assert (after("--node-rank", given), after("--master-addr", given)) == ("1", "node-a")
+    start(plan(f"{H100} --emit sbatch", SERVE, name=name, model=model), MODEL="weights")
+    assert not Path("made").exists()
+
+
+def test_a_directive_takes_only_plain_values():
+    assert time_limit(90_001) == "1-01:01:00"
+    with pytest.raises(ValueError, match="cannot stand"):
+        batch_script({"partition": "a\n#SBATCH --uid=0"}, "")
+
+
+def test_the_torchtitan_recipe_has_the_layout_and_every_layer(plan, start):
+    job = JOB | {"framework": "torch-fsdp", "layout": {"tp": 2, "cp": 2, "pp": 3, "vp": 2}}
+    recipe = ast.parse(plan(f"{H100} --chips 24 --emit torchtitan", job))
+    settings = {it.arg: it.value for it in ast.walk(recipe) if isinstance(it, ast.keyword)}
+    degrees = [it.value for name, it in settings.items() if name.endswith("_degree")]
+    assert sorted(degrees) == [1, 1, 2, 2, 2, 3]
+    parts = ast.literal_eval(settings["pipeline_parallel_module_fqns_per_model_part"])
+    modules = ["tok_embeddings", *(f"layers.{n}" for n in range(32)), "norm", "lm_head"]
+    assert (len(parts), [name for part in parts for name in part]) == (6, modules)
+
+    given = start(plan(f"{H100} --chips 24 --emit sbatch", job), HF_ASSETS="a", DATASET="b")
+    written = Path(f"{after('--module', given)}.py").read_text()
+    assert ast.dump(ast.parse(written)) == ast.dump(recipe)
+
+
+def test_the_vllm_script_has_the_jobs_serving_settings(plan, start):
+    job = SERVE | {"model": "deepseek-v3-mtp", "chips": 16, "precision": "fp8", "concurrency": 64}
+    job |= {"layout": {"tp": 16, "ep": 16}}
+    job |= {"speculative": {"tokens": 2, "acceptance": 0.8}, "disaggregated": False}
+    (found,) = plan("--system dgx-h200 --top 1 --json", job)["plans"]
+    found["stages"][0] |= {"attention_dp": 16, "kv_precision": "bf16"}
+    pools = {"dgx-h200": Pool("dgx-h200", load_catalog()["dgx-h200"], 16)}
+    script = emit("vllm", load_job(job | {"simulate": True}), Plan(**found), pools)
+    given = start(script, MODEL="weights", NODE_RANK="1", MASTER_ADDR="head")
+    wanted = {
+        "serve": "weights",
+        "--tensor-parallel-size": "1",
+        "--data-parallel-size": "16",
+        "--max-num-seqs": "4",
+        "--max-model-len": "1280",
+        "--kv-cache-dtype": "auto",
+        "--nnodes": "2",
+        "--speculative-config": '{"method":"mtp","num_speculative_tokens":2}',
+    }
+    assert {flag: after(flag, given) for flag in wanted} == wanted
+    assert {"--enable-expert-parallel", "--headless"} <= set(given)
+
+
+def test_a_split_fleet_has_a_command_for_each_phase(plan, start):
+    job = SERVE | {"request_rate": 5, "output_tokens": 16}
+    plans = plan(f"{H100} --json", job)["plans"]
+    rank = next(n for n, it in enumerate(plans, 1) if len(it["stages"]) == 2)
+    script = plan(f"{H100} --emit vllm --plan {rank}", job)
+    for role, kv_role in (("prefill", "kv_producer"), ("decode", "kv_consumer")):
+        transfer = after("--kv-transfer-config", start(script, role, MODEL="weights"))
+        assert json.loads(transfer)["kv_role"] == kv_role
