@@ -38,7 +38,7 @@ def check_invariants(replay, _writes=None):
 def check_host(state):
     """No node or GPU is overfull, and jobs that are not preemptible borrow nothing."""
     taken, firm, nodes = Counter(), Counter(), state.host.capacity.nodes
-    for job in (job for job in state.jobs.values() if job.tasks):
+    for job in (job for job in state.jobs.values() if hasattr(job.spec, "cpus")):
         gpus = job.spec.gpus or 0
         needs = {"millicores": round(job.spec.cpus * 1000), "memory_bytes": job.spec.memory}
         for _, devices in (slot for lease in job.working_leases for slot in lease.slots):

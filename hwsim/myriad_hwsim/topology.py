@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from myriad.errors import InvalidInput
+from myriad.specs.cluster import NodeSpec
 from myriad_hwsim.catalog import System
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ class Pool:
     pod has one leaf switch. The leaves' uplinks to the spine are `oversubscription` times thinner
     than the NICs below them. Options left as None take the system's figure.
 
-    Pods hold `chips_per_pod` each, or else `pod_sizes` gives the chips of every one.
+    Pods hold `chips_per_pod` each, or else `pod_sizes` gives the chips of every one. Where the
+    trays are real machines, `nodes` names them, and a small one lacks its tray's last chips.
     """
 
     name: str
@@ -50,6 +52,7 @@ class Pool:
     purchase_price_per_chip: float | None = None
     life_years: float | None = None
     price_per_kwh: float | None = None
+    nodes: tuple[NodeSpec, ...] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.system, System):
@@ -73,6 +76,17 @@ class Pool:
         ):
             if value is not None and not least <= value < math.inf:
                 raise self._invalid(f"{field} must be {least:g} or more, not {value:g}.")
+
+    @cached_property
+    def installed(self) -> int:
+        """The chips that exist, as bits."""
+        if self.nodes is None:
+            return (1 << self.chips) - 1
+        size = self.system.chips_per_tray
+        return sum((1 << node.chips) - 1 << tray * size for tray, node in enumerate(self.nodes))
+
+    def tray_name(self, tray: int) -> str:
+        return self.nodes[tray].name if self.nodes and tray < len(self.nodes) else f"tray-{tray}"
 
     @property
     def pod_chips(self) -> int:

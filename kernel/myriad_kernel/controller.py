@@ -26,9 +26,9 @@ from myriad_kernel.core.kernel import Event, Kernel
 from myriad_kernel.core.records import JobRecord, Writes
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tasks import tasks_of
-from myriad_kernel.core.tray_messages import AlarmRaised, TraysUp
+from myriad_kernel.core.tray_messages import AlarmRaised, TraysDown, TraysUp
 from myriad_kernel.core.views import job_view
-from myriad_kernel.drivers.protocol import Driver
+from myriad_kernel.drivers.dispatcher import Dispatcher
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.resuming import check_source
 from myriad_kernel.store.records import Store
@@ -40,6 +40,7 @@ log = structlog.get_logger()
 # An idle server still stores its clock this often, which bounds what a crash takes from a job.
 _IDLE_TURN_WALL_S = 1.0
 _LONGEST_REST_WALL_S = 0.01
+_ABOUT_CHIPS = (AlarmRaised, TraysDown, TraysUp)
 
 
 class Controller:
@@ -54,7 +55,7 @@ class Controller:
         state: ClusterState,
         scheduler: Scheduler,
         store: Store,
-        driver: Driver,
+        driver: Dispatcher,
         folders: JobFolders,
         clock: Clock,
     ) -> None:
@@ -109,13 +110,13 @@ class Controller:
         try:
             await self.commit()
         except Unavailable as error:
-            writers = self.driver.writers()
+            writers = self.driver.tasks.writers()
             stopped = [job for job in jobs if job.id in writers]
             if not (stopped and self.state.host and self.state.host.is_disk_full):
                 raise
             self._unstored_cancels |= {job.number: by for job in jobs}
             for job in stopped:
-                self.driver.stop(job.id)
+                self.driver.tasks.stop(job.id, None)
             raise Unavailable(
                 f"The server's disk is full. {name_ranges(job.id for job in stopped)} is being "
                 "stopped, and shows as cancelled once there is room to store that.",
@@ -170,13 +171,13 @@ class Controller:
     def admit(self, tenant: str, spec: JobSpec, job_id: str | None = None) -> Admission:
         """For a new job, or a change to `job_id`. May raise `NotReady`."""
         self.state.account(tenant)
-        spec, folders = self.driver.admit(tenant, spec, job_id), self.folders
+        spec, folders = self.driver.tasks.admit(tenant, spec, job_id), self.folders
         if job_id is not None:
             return self.kernel.admit(tenant, spec)
         if spec.webhook:
             self.check_webhook(tenant, spec.webhook)
         after = predecessors(tenant, spec.after, self.find_latest)
-        if (tasks := tasks_of(spec)) and tasks.has_folder:
+        if (tasks := tasks_of(spec)).has_folder:
             if source_id := tasks.resume_from:
                 source = self.find_latest(number := number_in(source_id, "job"))
                 check_source(tenant, spec, source_id, source, folders, after.awaits(number))
@@ -208,7 +209,7 @@ class Controller:
         waits_for = None
         if job.is_waiting or job.lacks_replicas:
             waits_for = self.kernel.scheduler.refusal(self.state, job, self.clock.now_s)
-        ready, sizes = self.driver.ready_replicas(job), self.folders.sizes_bytes
+        ready, sizes = self.driver.tasks.ready_replicas(job), self.folders.sizes_bytes
         pools = self.state.inventory.pools
         return job_view(
             job, self.driver.confirmed_s(job), waits_for, ready, sizes.get(job.id, 0), pools
@@ -230,6 +231,9 @@ class Controller:
         loop = asyncio.get_running_loop()
         if loop.time() < self._resume_at or not self.driver.is_ready:
             return
+        if self.kernel.writes.spec_changed:  # The drivers have yet to report on the new cluster.
+            self._due.set()
+            return
         try:
             self.kernel.schedule(now_s)
         except NotReady as pending:
@@ -244,9 +248,11 @@ class Controller:
             future.exception()  # The scheduler raises it when it collects the answer.
         self._due.set()
 
-    # The driver's listener
+    # The drivers' listener
 
     def handle(self, event: Event) -> None:
+        if self.kernel.writes.spec_changed and isinstance(event, _ABOUT_CHIPS):
+            return  # Chips may have new numbers. The drivers report again after the commit.
         if isinstance(event, AlarmRaised):
             (event,) = with_jobs_hit(self.state, [event])
         if isinstance(event, TraysUp):
@@ -258,6 +264,13 @@ class Controller:
     async def stored(self) -> None:
         with suppress(Unavailable):
             await self.commit()
+
+    async def check_hardware(self, epoch: int) -> None:
+        self.settle()
+        if job := self.state.holder_of.get(epoch):
+            chips = self.state.gang_chips(job.lease(epoch).shares)
+            await asyncio.gather(*(d.check(its) for d, its in self.driver.split(chips).items()))
+            self.settle()
 
     def abandon_update(self, number: int, failed: ServedModels, reason: str) -> bool:
         self._due.set()

@@ -66,7 +66,7 @@ class DiskGuard:
     async def _check(self, free_bytes: int) -> None:
         was_low, self._is_low = self._is_low, free_bytes < self._reserve_bytes
         self._controller.note_disk(is_full=self._is_low)
-        jobs = self._controller.driver.writers()
+        jobs = self._controller.driver.tasks.writers()
         known = {job_id: self._folders.sizes_bytes.get(job_id, 0) for job_id in jobs}
         # A job that has just started again did not write what its earlier attempts left.
         self._before_bytes = known | self._before_bytes
@@ -94,13 +94,15 @@ class DiskGuard:
                     f"It was stopped because the server's disk is full. It has written "
                     f"{format_bytes(size_bytes)}, which `myriad delete {job_id}` frees."
                 )
-                await self._controller.driver.kill(job_id, reason)
+                await self._controller.driver.tasks.kill(job_id, reason)
 
     def _stop_if_over_storage(self, job_id: str, tenant: str) -> None:
         try:
             self._controller.require_storage(tenant, 0)
         except Overloaded as error:
-            self._controller.driver.stop(job_id, f"It was stopped as its folder grew. {error}")
+            self._controller.driver.tasks.stop(
+                job_id, f"It was stopped as its folder grew. {error}"
+            )
         except MyriadError:  # The database cannot be read just now.
             pass
 

@@ -20,7 +20,7 @@ class UnstoredEvents:
 
     def add(self, event: Event, state: ClusterState) -> bool:
         """Whether to apply it now. None may overtake those that have been undone."""
-        is_kept = not isinstance(event, m.Report)
+        is_kept = not isinstance(event, m.Report | w.NodeJoined)
         if isinstance(event, m.RunEnded | w.Stopping) and event.epoch in state.hosted:
             is_kept = (type(event), event.epoch) not in self._endings
             self._endings.add((type(event), event.epoch))

@@ -14,6 +14,7 @@ class PoolStatus(Resource):
     domains: int
     domains_free: int
     price_per_chip_hour: float | None = None
+    driver: str = "simulated"
 
 
 class TenantStatus(Resource):
@@ -36,6 +37,12 @@ class NodeStatus(Resource):
     memory_free_bytes: int
     gpus: float
     gpus_free: float
+    # Empty for a machine that runs the jobs of simulated pools.
+    pool: str = ""
+    # Or `held`, `degraded` with a chip out of service, or `unknown` while it is silent.
+    state: str = "up"
+    chips: int = 0
+    chips_free: int = 0
 
 
 class Cluster(Resource):

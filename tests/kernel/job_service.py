@@ -50,7 +50,7 @@ class Programs:
 
 class Site(conformance.Site):
     def __init__(self, folder):
-        super().__init__(conformance.in_process, folder)
+        super().__init__(conformance.InProcess(), folder)
         self.scripts = Programs()
 
     @asynccontextmanager
@@ -58,7 +58,9 @@ class Site(conformance.Site):
         async with super().server() as controller:
             self.scripts.may_stop.clear()
             tenants = [{"name": "default", "quota": 12}, {"name": "other", "quota": 4}]
-            spec = conformance.load_cluster(conformance.CLUSTER | {"tenants": tenants} | cluster)
+            spec = conformance.load_cluster(
+                {"pools": [dict(self.rig.pool)], "tenants": tenants} | cluster
+            )
             if spec != controller.state.spec:
                 controller.kernel.reconfigure(spec)
                 await controller.commit()

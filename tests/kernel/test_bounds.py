@@ -41,8 +41,9 @@ def serve(tmp_path):
         state, _ = store.load(Host(registry.capacity))
         scheduler = Mock(admit=lambda state, tenant, spec: Admission(spec), wake_s=lambda _: 1e9)
         scheduler.refusal.return_value = None
-        driver = Mock(is_ready=False, needs_recovery=False, admit=lambda tenant, spec, job_id: spec)
-        driver.confirmed_s.return_value = driver.ready_replicas.return_value = 0
+        driver = Mock(is_ready=False, needs_recovery=False)
+        driver.tasks.admit = lambda tenant, spec, job_id: spec
+        driver.confirmed_s.return_value = driver.tasks.ready_replicas.return_value = 0
         controller = Controller(state, scheduler, store, driver, JobFolders(tmp_path), Clock(0, 1))
         turning = asyncio.create_task(controller.run())
         await use(controller)
@@ -83,7 +84,7 @@ def test_holds_and_injected_faults_are_limited(serve, monkeypatch):
         with pytest.raises(Conflict, match="holds at most"):
             await service.CreateHold(HOLD, ADMIN)
 
-        broken = hardware.HardwareService(controller, Mock(unrepaired=lambda: [None] * 1000))
+        broken = hardware.HardwareService(controller, Mock(unrepaired=lambda: [None] * 1000), None)
         request = hardware_pb2.InjectFaultRequest(spec={"target": "a/tray-0"})
         with pytest.raises(Conflict, match="Repair some"):
             await broken.InjectFault(request, ADMIN)

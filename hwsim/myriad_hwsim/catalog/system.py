@@ -1,12 +1,12 @@
 """A system: one kind of chip, and how those chips are packed and wired."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from myriad_hwsim.catalog.cabinet import Cabinet
 from myriad_hwsim.catalog.figures import Figure
-from myriad_hwsim.fabric import Fabric
+from myriad_hwsim.fabric import Fabric, Switch
 
 Basis = Literal["calibrated", "datasheet"]
 
@@ -76,3 +76,22 @@ class System:
     def chips_per_domain(self) -> int:
         """The chips that the scale-up fabric joins."""
         return self.fabric.chips
+
+    def with_trays_of(self, chips: int) -> "System":
+        """The same system, in machines that hold another number of its chips."""
+        if chips == self.chips_per_tray:
+            return self
+        trays = self.chips_per_domain // self.chips_per_tray
+        if isinstance(old := self.fabric, Switch):
+            fabric = replace(old, chips=chips * trays, chips_per_tray=chips)
+        else:
+            # Assumed: each chip keeps only its links to the chips that are there.
+            kept = min(max(chips * trays - 1, 1) / max(old.chips - 1, 1), 1.0)
+            fabric = Switch(
+                chips=chips * trays,
+                chips_per_tray=chips,
+                bytes_per_s=old.bytes_per_s * kept,
+                latency_s=old.latency_s,
+            )
+        in_cabinet = self.chips_per_cabinet // self.chips_per_tray * chips
+        return replace(self, fabric=fabric, chips_per_cabinet=in_cabinet)

@@ -176,6 +176,19 @@ def _device(clues: Clues) -> Hypotheses:
             yield Hypothesis(first.origin, "NIC is unreachable", advice, 0.9, seen)
 
 
+def _machine(clues: Clues) -> Hypotheses:
+    """All that a real machine tells of itself comes from its cards, or from its silence."""
+    for alarm in clues.find(Event.UNREACHABLE, where=lambda it: it.origin == it.source):
+        advice = "Check its power and its network, and that `myriad join` runs there."
+        yield Hypothesis(alarm.origin, "machine does not answer", advice, 0.9, [alarm])
+    for event, cause, advice in (
+        (Event.HOT, "card is too hot", "Check its fan, and the air that reaches it."),
+        (Event.POWER_CAPPED, "power is short", "Check the machine's power supplies and cables."),
+    ):
+        for alarm in clues.find(event, where=lambda it: "/card-" in it.origin):
+            yield Hypothesis(alarm.origin, cause, advice, 0.7, [alarm])
+
+
 def _outlier(clues: Clues) -> Hypotheses:
     for alarm in clues.find(Event.CHIP_STALLED):
         advice = "Reset the card, and test it before it takes another job."
@@ -242,6 +255,7 @@ RULES: tuple[Callable[[Clues], Hypotheses], ...] = (
     _link,
     _host,
     _device,
+    _machine,
     _outlier,
     _software,
     _unexplained,

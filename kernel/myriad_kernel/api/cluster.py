@@ -17,7 +17,7 @@ from myriad_kernel.api.rpc import needs
 from myriad_kernel.api.side_effects import lost_history, unmet_quotas
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.ids import not_found, number_in
-from myriad_kernel.core.reconfigure import differences, successor
+from myriad_kernel.core.reconfigure import differences, successor, without_node
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.store.billing import bills
@@ -52,7 +52,9 @@ class ClusterService:
         states = Counter(job.state for job in state.jobs.values())
         tenants = tuple(tenant for tenant in state.spec.tenants if caller.may_see(tenant.name))
         allowed = tuple(filter(caller.may_see, state.spec.allow_commands))
-        addresses = self._controller.driver.node_addresses
+        addresses = {
+            n.name: n.address for n in self._controller.driver.tasks.registry.nodes.values()
+        }
         cluster = Cluster(
             address=self._address,
             http_url=self._http_url,
@@ -66,7 +68,9 @@ class ClusterService:
                 cluster_views.pool_view(state, name, free) for name in state.inventory.pools
             ),
             tenants=cluster_views.tenant_views(state, caller),
-            nodes=cluster_views.node_views(state, addresses) if caller.role is Role.ADMIN else (),
+            nodes=cluster_views.node_views(state, addresses, clock.now_s)
+            if caller.role is Role.ADMIN
+            else (),
             spec=state.spec.model_copy(update={"tenants": tenants, "allow_commands": allowed}),
             etag=cluster_views.etag(state.spec),
         )
@@ -82,6 +86,23 @@ class ClusterService:
         change = await self._removed.exclusively(self._apply(spec, request))
         await self._controller.driver.ready()
         return change
+
+    @needs(Role.ADMIN)
+    async def RemoveNode(self, request: pb.RemoveNodeRequest, caller: Caller) -> Empty:
+        controller = self._controller
+        controller.settle()
+        inventory, target = controller.state.inventory, request.name
+        chips = inventory.find(target)
+        names = [name for (_, name), its in inventory.nodes.items() if its == chips]
+        if not names or inventory.full_name(target).count("/") != 1:
+            raise InvalidInput(f"{target[:60]!r} is not a machine of a real pool.", "UNKNOWN_NODE")
+        if names[0] in controller.driver.tasks.registry.nodes:
+            raise Conflict(
+                f"{names[0]} is still joined. Stop `myriad join` there first.", "NODE_UP"
+            )
+        controller.kernel.reconfigure(without_node(controller.state.spec, names[0]))
+        await controller.commit()
+        return Empty()
 
     @needs(Role.ADMIN)
     async def CreateHold(self, request: pb.CreateHoldRequest, caller: Caller) -> pb.Hold:
@@ -135,9 +156,9 @@ class ClusterService:
 
         def apply() -> pb.ClusterChange:
             change = self._review(spec, request)
-            if spec != controller.state.spec:
+            if (whole := spec.with_nodes_of(controller.state.spec)) != controller.state.spec:
                 self._removed.expect(controller.state.accounts.keys() - names)
-                controller.kernel.reconfigure(spec)
+                controller.kernel.reconfigure(whole)
             return change
 
         try:
@@ -157,6 +178,7 @@ class ClusterService:
             raise Conflict(
                 "The cluster has changed since it was read. Read it again.", "STALE_ETAG"
             )
+        spec = spec.with_nodes_of(state.spec)
         trial = successor(state, spec)
         changes = differences(state.spec, spec)
         changes += [f"revoke {t.id}, {t.name}" for t in self._tokens.orphaned_by(spec)]

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from myriad.cluster import Hold, NodeStatus, PoolStatus, TenantStatus
 from myriad.resources import JobState
@@ -12,6 +12,7 @@ from myriad_kernel.access import Caller
 from myriad_kernel.core.chipset import ChipSet, blocks_touched
 from myriad_kernel.core.records import HoldRecord
 from myriad_kernel.core.state import ClusterState
+from myriad_kernel.drivers.node.stacks import STACKS, Stack
 
 _WAITING = (JobState.PENDING, JobState.RECOVERING)
 
@@ -36,16 +37,19 @@ def pool_view(state: ClusterState, name: str, free: ChipSet) -> PoolStatus:
     pool, inventory = state.inventory.pools[name], state.inventory
     chips_free = inventory.within(name, free).bit_count()
     leased = inventory.within(name, state.leased).bit_count()
-    broken = blocks_touched(inventory.within(name, ~free), pool.system.chips_per_domain)
+    chips, taken = pool.installed.bit_count(), inventory.within(name, inventory.all & ~free)
+    broken = blocks_touched(taken, pool.system.chips_per_domain)
+    domains = pool.domains if chips else 0
     return PoolStatus(
         name=name,
         system=pool.system.name,
-        chips=pool.chips,
+        driver=next(each.driver for each in state.spec.pools if each.name == name),
+        chips=chips,
         chips_free=chips_free,
         chips_leased=leased,
-        chips_out_of_service=pool.chips - chips_free - leased,
-        domains=pool.domains,
-        domains_free=pool.domains - sum(1 for _ in broken),
+        chips_out_of_service=chips - chips_free - leased,
+        domains=domains,
+        domains_free=domains - sum(1 for _ in broken),
         price_per_chip_hour=pool.price,
     )
 
@@ -66,9 +70,47 @@ def tenant_views(state: ClusterState, caller: Caller) -> tuple[TenantStatus, ...
     )
 
 
-def node_views(state: ClusterState, addresses: Mapping[str, str]) -> tuple[NodeStatus, ...]:
+def node_views(
+    state: ClusterState, addresses: Mapping[str, str], now_s: float
+) -> tuple[NodeStatus, ...]:
+    return (*_machines(state, addresses, now_s), *_hosts(state, addresses))
+
+
+def _machines(
+    state: ClusterState, addresses: Mapping[str, str], now_s: float
+) -> Iterator[NodeStatus]:
+    health, free, out = state.health, state.free(now_s), state.out_of_service(now_s)
+    silent = {(pool, each.alarm.origin) for (pool, _), each in health.alarms.items()}
+    for pool in state.spec.pools:
+        for node in pool.nodes:
+            chips = state.inventory.nodes[pool.name, node.name]
+            states = {
+                "unknown": (pool.name, node.name) in silent or chips & health.silent,
+                "degraded": chips & health.unusable,
+                "held": chips & out,
+            }
+            chips_free = (chips & free).bit_count()
+            has_gpus = STACKS.get(state.inventory.pools[pool.name].system.stack, Stack()).gpus
+            yield NodeStatus(
+                name=node.name,
+                pool=pool.name,
+                state=next((name for name, applies in states.items() if applies), "up"),
+                address=addresses.get(node.name, ""),
+                chips=node.chips,
+                chips_free=chips_free,
+                cpus=node.cpus,
+                cpus_free=node.cpus * chips_free / node.chips,
+                memory_bytes=node.memory,
+                memory_free_bytes=node.memory * chips_free // node.chips,
+                gpus=node.chips * has_gpus,
+                gpus_free=chips_free * has_gpus,
+            )
+
+
+def _hosts(state: ClusterState, addresses: Mapping[str, str]) -> Iterator[NodeStatus]:
+    """Those that run the workers of simulated pools' jobs, if there are such pools."""
     free = state.host_free.nodes
-    return tuple(
+    return (
         NodeStatus(
             name=name,
             address=addresses[name],
@@ -80,6 +122,7 @@ def node_views(state: ClusterState, addresses: Mapping[str, str]) -> tuple[NodeS
             gpus_free=max(free[name].milligpus, 0) / 1000,
         )
         for name, offered in state.host_capacity.nodes.items()
+        if state.inventory.simulated
     )
 
 

@@ -15,7 +15,7 @@ def with_jobs_hit(state: ClusterState, alarms: Sequence[AlarmRaised]) -> list[Al
 
     A new alarm needs this before the kernel acts on it, since its jobs then move elsewhere.
     """
-    nearby = state.holders(union(map(state.health.trays_of, alarms)))
+    nearby = state.holders(union(map(state.health.chips_out, alarms)))
     working = [job for job in nearby if not job.is_leaving]
     named = []
     for raised in alarms:
@@ -33,7 +33,7 @@ def _jobs_hit(state: ClusterState, raised: AlarmRaised, jobs: Iterable[JobRecord
     is_exit = alarm.action is Action.RESTART_JOB or alarm.message_id is Event.RANK_EXITED
     chips = state.inventory.across(raised.pool, alarm.chips)
     if alarm.action in (Action.TAKE_OUT, Action.DRAIN):
-        chips = state.health.trays_of(raised)
+        chips = state.health.chips_out(raised)
     elif alarm.severity is Severity.OK or not (is_exit or alarm.message_id is Event.POWER_CAPPED):
         return []
     return [

@@ -16,6 +16,8 @@ class Health:
     def __init__(self, inventory: Inventory) -> None:
         # Trays that cannot run anything.
         self.down: ChipSet = 0
+        # Those of them that do not answer.
+        self.silent: ChipSet = 0
         # Trays that still work, but show signs of failing.
         self.ailing: ChipSet = 0
         # Trays that their cabinet's remaining power supplies cannot feed.
@@ -23,7 +25,6 @@ class Health:
         # Those that have not cleared, by pool and key.
         self.alarms: dict[tuple[str, str], AlarmRaised] = {}
         self._inventory = inventory
-        self._silent: ChipSet = 0
         self._condemned: dict[tuple[str, str], tuple[Action, ChipSet]] = {}
         self._strikes_s: dict[ChipSet, list[float]] = defaultdict(list)
 
@@ -31,9 +32,11 @@ class Health:
     def unusable(self) -> ChipSet:
         return self.down | self.ailing | self.unpowered
 
-    def trays_of(self, raised: AlarmRaised) -> ChipSet:
-        chips = self._inventory.across(raised.pool, raised.alarm.chips)
-        return self._inventory.widened(chips, "tray")
+    def chips_out(self, raised: AlarmRaised) -> ChipSet:
+        """A simulated tray is replaced whole, but a machine's other cards go on working."""
+        inventory = self._inventory
+        chips = inventory.across(raised.pool, raised.alarm.chips)
+        return inventory.widened(chips, "tray") if chips & inventory.simulated else chips
 
     def note(self, raised: AlarmRaised, leased: ChipSet) -> None:
         alarm, key = raised.alarm, (raised.pool, raised.alarm.key)
@@ -42,18 +45,18 @@ class Health:
             del self.alarms[key]
             self._condemned.pop(key, None)
         elif alarm.action in (Action.TAKE_OUT, Action.DRAIN):
-            self._condemned[key] = (alarm.action, self.trays_of(raised))
+            self._condemned[key] = (alarm.action, self.chips_out(raised))
         self._tally()
         if alarm.admitted_chips is not None:
-            self._ration(self.trays_of(raised), alarm.admitted_chips, leased)
+            self._ration(self.chips_out(raised), alarm.admitted_chips, leased)
 
     def lose_contact(self, chips: ChipSet) -> None:
-        self._silent |= chips
+        self.silent |= chips
         self._tally()
 
     def forget(self, chips: ChipSet) -> None:
         """These trays answer again, and will repeat the alarms that they report."""
-        self._silent &= ~chips
+        self.silent &= ~chips
         self.alarms = {
             key: raised
             for key, raised in self.alarms.items()
@@ -86,5 +89,5 @@ class Health:
 
     def _tally(self) -> None:
         condemned = self._condemned.values()
-        self.down = self._silent | union(t for action, t in condemned if action is Action.TAKE_OUT)
+        self.down = self.silent | union(t for action, t in condemned if action is Action.TAKE_OUT)
         self.ailing = union(trays for action, trays in condemned if action is Action.DRAIN)

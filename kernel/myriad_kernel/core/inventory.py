@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Literal
 
 from myriad.errors import InvalidInput, suggest
-from myriad.specs.cluster import ClusterSpec
-from myriad_hwsim.catalog import load_catalog
+from myriad.specs.cluster import ClusterSpec, PoolSpec
+from myriad_hwsim.catalog import System, load_catalog
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet, blocks_touched, span, union
+from myriad_kernel.core.tray_messages import AlarmRaised
 
 _PART = re.compile(r"(tray|cabinet|domain|pod)-(\d{1,9})(?:\.\.(\d{1,9}))?")
+_CARD = re.compile(r"card-(\d{1,9})")
 
 
 def build_pools(spec: ClusterSpec) -> dict[str, Pool]:
@@ -18,13 +22,22 @@ def build_pools(spec: ClusterSpec) -> dict[str, Pool]:
     pools = {}
     for index, pool in enumerate(spec.pools):
         try:
-            fields = pool.model_dump(exclude={"system", "spares"})
-            pools[pool.name] = Pool(system=catalog[pool.system], **fields)
+            pools[pool.name] = _build_pool(pool, catalog[pool.system])
             if pool.spares % (tray := catalog[pool.system].chips_per_tray):
                 raise InvalidInput(f"spares must be whole trays of {tray}, not {pool.spares:,}.")
         except InvalidInput as error:
             raise InvalidInput(f"pools[{index}]: {error}", error.reason) from None
     return pools
+
+
+def _build_pool(spec: PoolSpec, system: System) -> Pool:
+    fields = spec.model_dump(exclude={"system", "spares", "driver", "nodes"})
+    if spec.is_simulated:
+        return Pool(system=system, **fields)
+    # A tray is as large as the largest machine. With none yet, the pool is one empty tray.
+    tray_chips = max((node.chips for node in spec.nodes), default=system.chips_per_tray)
+    fields["chips"] = max(len(spec.nodes), 1) * tray_chips
+    return Pool(system=system.with_trays_of(tray_chips), nodes=spec.nodes, **fields)
 
 
 def part_name(pool: str, part: str, index: int) -> str:
@@ -41,12 +54,22 @@ class Inventory:
         self.pools = pools
         self.chips_in: dict[str, ChipSet] = {}
         self._first_chip: dict[str, int] = {}
-        self.count = 0
+        end = 0
         for name, pool in pools.items():
-            self._first_chip[name] = self.count
-            self.chips_in[name] = span(self.count, self.count + pool.chips)
-            self.count += pool.chips
-        self.all = span(0, self.count)
+            self._first_chip[name] = end
+            self.chips_in[name] = span(end, end + pool.chips)
+            end += pool.chips
+        # Without the places that small machines leave empty.
+        self.all = union(self.across(name, pool.installed) for name, pool in pools.items())
+        self.count = self.all.bit_count()
+        self.simulated = union(self.chips_in[n] for n, p in pools.items() if p.nodes is None)
+        # Real pools' machines, by pool and name.
+        self.nodes = {
+            (name, node.name): self.across(name, span(0, node.chips) << tray * size)
+            for name, pool in pools.items()
+            for size in [pool.system.chips_per_tray]
+            for tray, node in enumerate(pool.nodes or ())
+        }
 
     def within(self, pool: str, chips: ChipSet) -> ChipSet:
         """Those of `chips` that are in `pool`, in the pool's own numbering."""
@@ -68,7 +91,7 @@ class Inventory:
 
     def tray_names(self, chips: ChipSet) -> tuple[str, ...]:
         return tuple(
-            part_name(name, "tray", tray)
+            f"{name}/{pool.tray_name(tray)}"
             for name, pool in self.pools.items()
             for tray in blocks_touched(self.within(name, chips), pool.system.chips_per_tray)
         )
@@ -76,16 +99,20 @@ class Inventory:
     def find(self, target: str, clip: bool = False) -> ChipSet:
         """The chips of `kunlun`, `kunlun/cabinet-2` or `kunlun/tray-4..7`.
 
+        A real pool also has `lab/gpu07`, which is `gpu07` for short, and `lab/gpu07/card-2`.
         With `clip`, a range that runs past the end of the pool is cut short rather than refused.
         """
-        name, slash, part = target.strip().partition("/")
+        name, slash, part = self.full_name(target).partition("/")
         if name not in self.pools:
-            raise InvalidInput(
-                f"Unknown pool {name!r}. {suggest(name, self.pools)}", "UNKNOWN_POOL"
-            )
+            what = "pool or node" if self.nodes else "pool"
+            hint = suggest(name, [*self.pools, *(node for _, node in self.nodes)])
+            raise InvalidInput(f"Unknown {what} {name!r}. {hint}", "UNKNOWN_POOL")
         if not slash:
-            return self.chips_in[name]
-        if not (found := _PART.fullmatch(part.lower())):
+            return self.chips_in[name] & self.all
+        found = _PART.fullmatch(part.lower())
+        if not found and self.pools[name].nodes is not None:
+            return self._find_on_node(name, part)
+        if not found:
             raise InvalidInput(
                 f"{target!r} names no hardware. Write it like {name}/tray-3, {name}/tray-4..7, "
                 f"{name}/cabinet-0, {name}/domain-0 or {name}/pod-0."
@@ -102,4 +129,34 @@ class Inventory:
         if first > min(last, highest) or (last > highest and not clip):
             raise InvalidInput(f"{target!r}: the {found[1]}s of {name} are 0..{highest}.")
         end = starts[last + 1] if last < highest else pool.chips
-        return self.across(name, span(starts[first], end))
+        return self.across(name, span(starts[first], end)) & self.all
+
+    def full_name(self, target: str) -> str:
+        """With its pool, if it begins with the name of a node."""
+        first = (target := target.strip()).partition("/")[0]
+        if first in self.pools:
+            return target
+        pools = (pool for pool, node in self.nodes if node.lower() == first.lower())
+        return next((f"{pool}/{target}" for pool in pools), target)
+
+    def renumbered(self, raised: AlarmRaised) -> AlarmRaised:
+        """A machine's alarm is about the part that it names, whose chips may have new numbers."""
+        if raised.pool not in self.pools or self.pools[raised.pool].nodes is None:
+            return raised
+        chips = 0
+        with suppress(InvalidInput):
+            chips = self.within(raised.pool, self._find_on_node(raised.pool, raised.alarm.origin))
+        return replace(raised, alarm=replace(raised.alarm, chips=chips))
+
+    def _find_on_node(self, pool: str, part: str) -> ChipSet:
+        name, slash, card = part.partition("/")
+        nodes = {node.lower(): chips for (its, node), chips in self.nodes.items() if its == pool}
+        if not (chips := nodes.get(name.lower())):
+            hint = suggest(name, nodes) if nodes else "None has joined it."
+            raise InvalidInput(f"Pool {pool} has no node {name[:60]!r}. {hint}", "UNKNOWN_NODE")
+        if not slash:
+            return chips
+        found, last = _CARD.fullmatch(card.lower()), chips.bit_count() - 1
+        if not found or int(found[1]) > last:
+            raise InvalidInput(f"{part[:100]!r}: the cards of {name} are card-0 to card-{last}.")
+        return (chips & -chips) << int(found[1])

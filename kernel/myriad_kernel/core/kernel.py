@@ -5,6 +5,7 @@ replay drives the same code in virtual time. It detects and fences faults; the s
 the recovery.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 from myriad.errors import Conflict
@@ -18,7 +19,7 @@ from myriad_kernel.core import task_messages as w
 from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.decisions import Admission, Scheduler
 from myriad_kernel.core.lifecycle import Lifecycle
-from myriad_kernel.core.reconfigure import successor
+from myriad_kernel.core.reconfigure import successor, with_node
 from myriad_kernel.core.records import HoldRecord, JobRecord, Submission, SweepMember, Writes
 from myriad_kernel.core.revisions import is_unproven_update
 from myriad_kernel.core.state import ClusterState
@@ -26,9 +27,7 @@ from myriad_kernel.core.tray_reports import handle_tray_report
 from myriad_kernel.core.validation import validate_decision
 from myriad_kernel.core.worker_reports import handle_nodes, handle_stopping, handle_task_report
 
-_CHANGE_WHILE_SERVING = {"model", "adapters", "replicas", "autoscale", "memory"}
-
-Event = m.Report | w.Report | w.Nodes | w.Stopping
+Event = m.Report | w.Report | w.Nodes | w.NodeJoined | w.Stopping
 
 
 class Kernel:
@@ -82,11 +81,11 @@ class Kernel:
     ) -> JobRecord:
         self.state.counters.job += 1
         job = JobRecord(self.state.counters.job, tenant, admission.spec, submission, now_s)
-        self.state.jobs[job.number] = job
+        self.state.add_job(job)
         job.sweep, job.after = sweep, admission.after.unended
         self.state.dependencies.add(job)
         message, grace_wall_s = f"Submitted by {submission.by}.", self.state.grace_wall_s(job)
-        if (tasks := job.tasks) and grace_wall_s < tasks.grace_wall_s:
+        if grace_wall_s < job.tasks.grace_wall_s:
             message += f" Its grace is capped at {format_duration(grace_wall_s)} by `max_grace`."
         self._jobs.record(job, EventType.SUBMITTED, message, now_s)
         if admission.refusal:
@@ -98,7 +97,7 @@ class Kernel:
     def update(self, job: JobRecord, admission: Admission, by: str, now_s: float) -> None:
         spec = admission.spec
         changed = {name for name, value in spec if value != getattr(job.spec, name)}
-        is_live_change = job.tasks and job.is_resizable and changed <= _CHANGE_WHILE_SERVING
+        is_live_change = changed <= job.tasks.live_fields and bool(job.tasks.live_fields)
         if job.state.ended or not (job.is_waiting or is_live_change):
             raise Conflict(
                 f"{job.id} is {job.state}; only a waiting job can change so.", "NOT_WAITING"
@@ -147,7 +146,9 @@ class Kernel:
 
     def reconfigure(self, spec: ClusterSpec) -> None:
         """The trays must then start afresh, and report their health again."""
-        self._jobs.state = successor(self.state, spec)
+        self._jobs.state = successor(self.state, spec, is_trial=False)
+        renumbered = self.state.holders(self.state.leased & ~self.state.inventory.simulated)
+        self.writes.jobs |= {job.number: job for job in renumbered}
         self.writes.spec_changed = self._jobs.traffic_changed = True
 
     # What the scheduler decides
@@ -197,6 +198,11 @@ class Kernel:
             handle_tray_report(jobs, event, now_s)
         elif isinstance(event, w.Nodes):
             handle_nodes(jobs, event.capacity, now_s)
+        elif isinstance(event, w.NodeJoined):
+            # One that has lost chips joins once the leases on those have closed.
+            with suppress(Conflict):
+                if (spec := with_node(self.state.spec, event.pool, event.node)) != self.state.spec:
+                    self.reconfigure(spec)
         elif isinstance(event, w.Stopping):
             handle_stopping(jobs, event.epoch, now_s)
         else:

@@ -22,6 +22,7 @@ from myriad_kernel.core.records import (
     Share,
     Writes,
 )
+from myriad_kernel.core.shared_chips import chip_part
 from myriad_kernel.core.state import ClusterState, workers_on
 from myriad_kernel.core.tray_messages import Order, SetRate, StartRun, StopRun
 from myriad_kernel.core.uplinks import running_traffic, shares_of
@@ -62,14 +63,14 @@ class Lifecycle:
         self._launch(job, start.gangs, start.slots, ready_s, now_s)
         chips = counted(job.spec.chips * job.spec.gangs, "chip")
         pools = " and ".join(share.pool for share in start.gangs[0])
-        message = f"Attempt {job.attempts} on {chips} of {pools}{_working_on(start.slots)}."
+        message = f"Attempt {job.attempts} on {chips} of {pools}{_working_on(job.attempt.leases)}."
         self.record(job, EventType.STARTED, message, now_s)
 
     def replace(self, change: Replace, now_s: float) -> None:
         """A simulated job that was still running checkpoints first, and so loses no work."""
         job, attempt = change.job, change.job.running
         job.lost = lost_time(job, now_s)
-        if job.tasks:
+        if job.tasks.reports_progress:
             self._rewind(job, now_s, keeps_chips=True)
         else:
             job.saved_progress = attempt.resumed_progress = job.progress_at(now_s)
@@ -89,10 +90,10 @@ class Lifecycle:
 
     def grow(self, job: JobRecord, gang: Gang, slots: Sequence[Slot], now_s: float) -> None:
         self.state.counters.epoch += 1
-        lease = _lease(self.state.counters.epoch, gang, slots, now_s)
+        lease = self._lease(job, self.state.counters.epoch, gang, slots, now_s)
         job.running.leases += (lease,)
         self._open(job, lease, now_s)
-        self._resized(job, f"Gained a replica{_working_on(slots)}.", now_s)
+        self._resized(job, f"Gained a replica{_working_on([lease])}.", now_s)
 
     def shrink(self, job: JobRecord, leases: Sequence[Lease], reason: str, now_s: float) -> None:
         """Their chips stay leased until the trays confirm."""
@@ -211,8 +212,8 @@ class Lifecycle:
         self.record(job, EventType.ENDED, reason or "Finished.", end_s)
 
     def begin_grace(self, job: JobRecord, leases: Sequence[Lease], now_s: float) -> None:
-        if job.tasks and (host := self.state.host):
-            for lease in (lease for lease in leases if lease.stop_by_s is None):
+        if host := self.state.host:
+            for lease in (lease for lease in leases if lease.nodes and lease.stop_by_s is None):
                 lease.stop_by_s = now_s + self.state.grace_wall_s(job) * host.speed
 
     def close(self, job: JobRecord, lease: Lease, end_s: float) -> None:
@@ -223,7 +224,9 @@ class Lifecycle:
             job.running.leases = tuple(each for each in job.running.leases if each is not lease)
 
     def add_hold(self, spec: HoldSpec, now_s: float) -> HoldRecord:
-        chips = union(self.state.inventory.find(target) for target in spec.targets)
+        inventory = self.state.inventory
+        chips = union(map(inventory.find, spec.targets))
+        spec = spec.model_copy(update={"targets": tuple(map(inventory.full_name, spec.targets))})
         self.state.counters.hold += 1
         hold = HoldRecord(self.state.counters.hold, spec, now_s + spec.starts_in)
         self.state.holds[hold.number] = self.writes.holds[hold.number] = hold
@@ -269,8 +272,6 @@ class Lifecycle:
             del self.state.jobs[job.number]
             self.state.jobs_with_tasks.pop(job.number, None)
             self.state.backoffs.pop(job.number, None)
-        elif job.tasks:
-            self.state.jobs_with_tasks[job.number] = job
 
     def _launch(
         self,
@@ -281,11 +282,13 @@ class Lifecycle:
         now_s: float,
     ) -> None:
         attempt, counters = job.running, self.state.counters
-        attempt.is_reloading = bool(job.tasks) and (job.attempts > 1 or bool(attempt.leases))
+        attempt.is_reloading = job.tasks.reports_progress and (
+            job.attempts > 1 or bool(attempt.leases)
+        )
         dealt, per_gang = iter(slots), workers_on(job, gangs[:1]).count
         earlier = [epoch for each in attempt.leases for epoch in (*each.earlier_epochs, each.epoch)]
         attempt.leases = tuple(
-            _lease(counters.epoch + 1 + index, gang, list(islice(dealt, per_gang)), now_s)
+            self._lease(job, counters.epoch + 1 + index, gang, list(islice(dealt, per_gang)), now_s)
             for index, gang in enumerate(gangs)
         )
         counters.epoch += len(gangs)
@@ -298,6 +301,21 @@ class Lifecycle:
             lease.earlier_epochs = tuple(earlier[-_MOST_MOVES_KEPT:]) if job.has_folder else ()
             self._open(job, lease, now_s)
         self.traffic_changed |= attempt.traffic is not None
+
+    def _lease(
+        self, job: JobRecord, epoch: int, gang: Gang, slots: Sequence[Slot], now_s: float
+    ) -> Lease:
+        """In a real pool, the workers run where the chips are."""
+        if gang[0].nodes:
+            slots = [
+                Slot(node, tuple(places))
+                for share in gang
+                for node, places in zip(share.nodes, share.by_tray.values(), strict=True)
+            ]
+            del slots[job.tasks.workers(len(slots)).count :]
+        nodes, devices = tuple(slot.node for slot in slots), tuple(slot.devices for slot in slots)
+        part = chip_part(job, self.state.inventory.pools[gang[0].pool])
+        return Lease(epoch, gang, now_s, nodes=nodes, devices=devices, chip_part=part)
 
     def _open(self, job: JobRecord, lease: Lease, now_s: float) -> None:
         self.state.open_lease(job, lease)
@@ -320,7 +338,7 @@ class Lifecycle:
     def _rewind(self, job: JobRecord, now_s: float, keeps_chips: bool) -> None:
         attempt, progress = job.running, job.progress_at(now_s)
         job.lost = lost_time(job, now_s)
-        if job.tasks:  # Its workers have said where its checkpoints are.
+        if job.tasks.reports_progress:
             repeated_s = job.unsaved_s(now_s) if job.state is JobState.RUNNING else 0.0
         else:
             job.saved_progress = attempt.checkpoint(progress, keeps_chips)
@@ -349,11 +367,6 @@ def _leave_queue(job: JobRecord, now_s: float) -> None:
         job.requeued_s = None
 
 
-def _lease(epoch: int, gang: Gang, slots: Sequence[Slot], now_s: float) -> Lease:
-    nodes, devices = tuple(slot.node for slot in slots), tuple(slot.devices for slot in slots)
-    return Lease(epoch, gang, now_s, nodes=nodes, devices=devices)
-
-
-def _working_on(slots: Sequence[Slot]) -> str:
-    names = list(dict.fromkeys(slot.node for slot in slots if slot.node != LOCAL_NODE))
+def _working_on(leases: Sequence[Lease]) -> str:
+    names = list(dict.fromkeys(n for lease in leases for n in lease.nodes if n != LOCAL_NODE))
     return f", working on node{'s' * (len(names) > 1)} {', '.join(names)}" if names else ""

@@ -1,19 +1,26 @@
 """Changing the cluster's spec while jobs run."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 
 from pydantic import BaseModel
 
 from myriad.errors import Conflict
-from myriad.specs.cluster import ClusterSpec, PoolSpec, TenantSpec
+from myriad.specs.cluster import ClusterSpec, NodeSpec, PoolSpec, TenantSpec
 from myriad.units import format_duration
 from myriad_hwsim.catalog import System
+from myriad_hwsim.topology import Pool
 from myriad_kernel.core.inventory import build_pools
+from myriad_kernel.core.records import JobRecord, Share
 from myriad_kernel.core.state import ClusterState
 
 
-def successor(state: ClusterState, spec: ClusterSpec) -> ClusterState:
-    """The state under `spec`, or `Conflict` if the change would pull the ground from a job."""
+def successor(state: ClusterState, spec: ClusterSpec, is_trial: bool = True) -> ClusterState:
+    """The state under `spec`, or `Conflict` if the change would pull the ground from a job.
+
+    Unless `is_trial`, the jobs are its own from now on, and `state` is of no more use.
+    """
+    jobs, renumbered = dict(state.jobs), []
     pools, tenants = build_pools(spec), {tenant.name for tenant in spec.all_tenants}
     for job in state.jobs.values():
         if job.tenant not in tenants:
@@ -22,15 +29,64 @@ def successor(state: ClusterState, spec: ClusterSpec) -> ClusterState:
                 "Cancel its jobs, or let them end.",
                 "TENANT_IN_USE",
             )
-        for share in (share for lease in job.open_leases for share in lease.shares):
-            new, old = pools.get(share.pool), state.inventory.pools[share.pool]
-            if new is None or not _same_chips(new.system, old.system) or share.chips >> new.chips:
-                raise Conflict(
-                    f"{job.id} runs on hardware of pool {share.pool} that this would remove or "
-                    "replace. Drain it first, with `myriad drain`.",
-                    "POOL_IN_USE",
-                )
-    return ClusterState(spec, state.jobs.values(), state.holds.values(), state.counters, state.host)
+        for lease in job.open_leases:
+            old, gang = state.inventory.pools, lease.shares
+            if (
+                new := tuple(_carried_over(job, each, old[each.pool], pools) for each in gang)
+            ) != gang:
+                renumbered.append((job.number, lease.epoch, new))
+    for number, epoch, gang in renumbered:
+        if is_trial and jobs[number] is state.jobs[number]:
+            jobs[number] = deepcopy(jobs[number])
+        jobs[number].lease(epoch).shares = gang
+    return ClusterState(spec, jobs.values(), state.holds.values(), state.counters, state.host)
+
+
+def with_node(spec: ClusterSpec, pool_name: str, node: NodeSpec) -> ClusterSpec:
+    """A machine keeps its place in its pool, and is in no other."""
+
+    def joined(pool: PoolSpec) -> PoolSpec:
+        nodes = {each.name: each for each in pool.nodes} | {node.name: node}
+        return pool.with_nodes(nodes.values())
+
+    pools = (
+        joined(pool)
+        if pool.name == pool_name and not pool.is_simulated
+        else _without(pool, node.name)
+        for pool in spec.pools
+    )
+    return spec.model_copy(update={"pools": tuple(pools)})
+
+
+def without_node(spec: ClusterSpec, name: str) -> ClusterSpec:
+    return spec.model_copy(update={"pools": tuple(_without(pool, name) for pool in spec.pools)})
+
+
+def _without(pool: PoolSpec, name: str) -> PoolSpec:
+    return pool if pool.is_simulated else pool.with_nodes(n for n in pool.nodes if n.name != name)
+
+
+def _carried_over(job: JobRecord, share: Share, old: Pool, pools: Mapping[str, Pool]) -> Share:
+    """The same chips in the new pool. A machine's have new numbers when others come and go."""
+    new = pools.get(share.pool)
+    if new and not share.nodes:
+        if (
+            new.nodes is None
+            and _same_chips(new.system, old.system)
+            and not share.chips >> new.chips
+        ):
+            return share
+    elif new and new.nodes and new.system.name == old.system.name:
+        nodes = {node.name: (tray, node.chips) for tray, node in enumerate(new.nodes)}
+        wanted = list(zip(share.nodes, share.by_tray.values(), strict=True))
+        if all(name in nodes and max(places) < nodes[name][1] for name, places in wanted):
+            size = new.system.chips_per_tray
+            return Share.of(new, [nodes[n][0] * size + at for n, places in wanted for at in places])
+    raise Conflict(
+        f"{job.id} runs on hardware of pool {share.pool} that this would remove or replace. "
+        "Drain it first, with `myriad drain`.",
+        "POOL_IN_USE",
+    )
 
 
 def _same_chips(new: System, old: System) -> bool:
@@ -58,9 +114,11 @@ def _list_differences(
     before = {item.name: item for item in old}
     for item in new:
         if item.name in before:
-            yield from _field_differences(f"{noun} {item.name}", before.pop(item.name), item)
+            yield from _field_differences(
+                f"{noun} {item.name}", before.pop(item.name), item, ("nodes",)
+            )
         else:
-            fields = item.model_dump(exclude={"name"}, exclude_defaults=True)
+            fields = item.model_dump(exclude={"name", "nodes"}, exclude_defaults=True)
             details = "".join(f", {name} {_shown(value)}" for name, value in fields.items())
             yield f"add {noun} {item.name}{details}"
     yield from (f"remove {noun} {name}" for name in before)

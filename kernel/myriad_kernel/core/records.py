@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 
 import numpy as np
@@ -32,18 +32,23 @@ class Share:
     tray_chips: int
     cabinet_chips: int
     domain_chips: int
+    # In a real pool, the machine that each of its trays is, in rank order.
+    nodes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, pool: Pool, chips: Sequence[int] | NDArray[np.int64]) -> "Share":
         system = pool.system
         geometry = (system.chips_per_tray, system.chips_per_cabinet, system.chips_per_domain)
-        if not isinstance(chips, np.ndarray):
-            return cls(pool.name, to_runs(chips), *geometry)
-        breaks = np.flatnonzero(np.diff(chips) != 1)
-        starts, lasts = chips[np.r_[0, breaks + 1]], chips[np.r_[breaks, -1]]
-        return cls(
-            pool.name, tuple(zip(starts.tolist(), (lasts + 1).tolist(), strict=True)), *geometry
-        )
+        if isinstance(chips, np.ndarray):
+            breaks = np.flatnonzero(np.diff(chips) != 1)
+            starts, lasts = chips[np.r_[0, breaks + 1]], chips[np.r_[breaks, -1]]
+            runs = tuple(zip(starts.tolist(), (lasts + 1).tolist(), strict=True))
+        else:
+            runs = to_runs(chips)
+        share = cls(pool.name, runs, *geometry)
+        if pool.nodes:
+            return replace(share, nodes=tuple(map(pool.tray_name, share.by_tray)))
+        return share
 
     @property
     def count(self) -> int:
@@ -56,6 +61,19 @@ class Share:
     @property
     def chips(self) -> ChipSet:
         return union(span(start, stop) for start, stop in self.runs)
+
+    @property
+    def by_tray(self) -> dict[int, list[int]]:
+        """The places of its chips on each tray, in rank order."""
+        places: dict[int, list[int]] = {}
+        for chip in self.ranks:
+            places.setdefault(chip // self.tray_chips, []).append(chip % self.tray_chips)
+        return places
+
+    @property
+    def tray_names(self) -> list[str]:
+        numbered = (f"tray-{tray}" for tray in self.counts_by(self.tray_chips))
+        return [f"{self.pool}/{name}" for name in self.nodes or numbered]
 
     def counts_by(self, block_chips: int) -> dict[int, int]:
         """How many chips lie in each tray or domain, in rank order."""
@@ -100,11 +118,8 @@ class Lease:
     nodes: tuple[str, ...] = ()
     # And the GPUs of each, by their place among its node's. Leases stored by 0.1.0 have none.
     devices: tuple[tuple[int, ...], ...] = ()
-
-    @property
-    def slots(self) -> tuple[Slot, ...]:
-        return tuple(map(Slot, self.nodes, self.devices or repeat(())))
-
+    # The part of its one chip that it takes, where it shares that with other jobs.
+    chip_part: float = 1.0
     # Once a real job has been told to stop: when its grace period ends.
     stop_by_s: float | None = None
     # Set while its files are collected. No interruption makes work that has ended run again.
@@ -113,6 +128,15 @@ class Lease:
     earlier_epochs: tuple[int, ...] = ()
     # Whether a real replica has loaded its models.
     has_loaded: bool = False
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return tuple(map(Slot, self.nodes, self.devices or repeat(())))
+
+    @property
+    def is_on_machines(self) -> bool:
+        """Whether its chips are its workers' own devices, so that neither can change alone."""
+        return bool(self.shares[0].nodes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -321,7 +345,7 @@ class JobRecord:
         return next(lease for lease in self._leases() if lease.epoch == epoch)
 
     @property
-    def tasks(self) -> Tasks | None:
+    def tasks(self) -> Tasks:
         return tasks_of(self.spec)
 
     @property
@@ -331,15 +355,15 @@ class JobRecord:
 
     @property
     def has_folder(self) -> bool:
-        return bool((tasks := self.tasks) and tasks.has_folder)
+        return self.tasks.has_folder
 
     @property
     def resume_from(self) -> str | None:
-        return tasks.resume_from if (tasks := self.tasks) else None
+        return self.tasks.resume_from
 
     @property
     def may_rerun(self) -> bool:
-        return (tasks := self.tasks) is None or tasks.may_rerun
+        return self.tasks.may_rerun
 
     @property
     def has_exited(self) -> bool:

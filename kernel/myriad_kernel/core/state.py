@@ -14,7 +14,7 @@ from myriad_kernel.core.health import Health
 from myriad_kernel.core.host import Host, NodeResources, Resources, Workers
 from myriad_kernel.core.inventory import Inventory, build_pools
 from myriad_kernel.core.records import Counters, Gang, HoldRecord, JobRecord, Lease
-from myriad_kernel.core.tasks import workers_of
+from myriad_kernel.core.shared_chips import SharedChips
 
 _DISK_FULL = Refusal(
     cause=Cause.HOST,
@@ -34,20 +34,23 @@ class ClusterState:
         counters: Counters | None = None,
         host: Host | None = None,
     ) -> None:
-        self.spec = spec
+        self.spec = spec = spec.with_nodes_of(spec)
         self.inventory = Inventory(build_pools(spec))
         # None in a replay, which does no real work.
         self.host = host
         self.counters = counters or Counters()
         # A job leaves memory once it has ended and let go of its chips.
-        self.jobs = {job.number: job for job in jobs}
-        self.jobs_with_tasks = {job.number: job for job in self.jobs.values() if job.tasks}
+        self.jobs: dict[int, JobRecord] = {}
+        self.jobs_with_tasks: dict[int, JobRecord] = {}
+        for job in jobs:
+            self.add_job(job)
         self.dependencies = Dependencies(self.jobs)
         self.holds = {hold.number: hold for hold in holds}
         # Kept idle, to replace trays that fail.
         self.spares = union(
             self.inventory.across(pool.name, span(pool.chips - pool.spares, pool.chips))
             for pool in spec.pools
+            if pool.spares
         )
         self.health = Health(self.inventory)
 
@@ -56,7 +59,8 @@ class ClusterState:
         self.leased: ChipSet = 0
         self.chips_of: dict[int, ChipSet] = {}
         self.holder_of: dict[int, JobRecord] = {}
-        # What each lease of a real job has reserved on its nodes, by its epoch.
+        self.shared = SharedChips()
+        # For each lease with workers, by its epoch: the room that they take beside its chips.
         self.hosted: dict[int, NodeResources] = {}
         # The sums of those: on each node, and by (tenant, whether it can be preempted).
         self._host_taken = NodeResources()
@@ -75,31 +79,37 @@ class ClusterState:
             raise InvalidInput(f"tenant: unknown tenant {tenant!r}. {hint}", "UNKNOWN_TENANT")
         return self.accounts[tenant]
 
+    def add_job(self, job: JobRecord) -> None:
+        self.jobs[job.number] = job
+        if job.tasks.workers().count:
+            self.jobs_with_tasks[job.number] = job
+
     def open_lease(self, job: JobRecord, lease: Lease) -> None:
         chips = self.gang_chips(lease.shares)
-        assert not chips & self.leased, f"{job.id} was leased chips that another job holds"
-        self.leased |= chips
+        if self.shared.add(chips, job, lease):
+            assert not chips & self.leased, f"{job.id} was leased chips that another job holds"
+            self.leased |= chips
+            self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible)
         self.chips_of[job.number] = self.chips_of.get(job.number, 0) | chips
         self.holder_of[lease.epoch] = job
         self.reserve_host(job, [lease])
-        self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible)
 
     def reserve_host(self, job: JobRecord, leases: Iterable[Lease]) -> None:
-        for lease in leases if job.tasks else ():
-            self._set_hosted(
-                job, lease, NodeResources.taken(workers_of(job.spec, 1).each, lease.slots)
-            )
+        for lease in (lease for lease in leases if lease.nodes):
+            slots = () if lease.is_on_machines else lease.slots
+            self._set_hosted(job, lease, NodeResources.taken(job.tasks.each, slots))
 
     def close_lease(self, job: JobRecord, lease: Lease) -> None:
         chips = self.gang_chips(lease.shares)
-        self.leased ^= chips
+        if self.shared.remove(chips, lease):
+            self.leased ^= chips
+            self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible, -1)
         if rest := self.chips_of.pop(job.number) ^ chips:
             self.chips_of[job.number] = rest
         del self.holder_of[lease.epoch]
-        if job.tasks:
+        if lease.epoch in self.hosted:
             self._set_hosted(job, lease, NodeResources())
             del self.hosted[lease.epoch]
-        self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible, -1)
 
     def working_under(self, epoch: int) -> JobRecord | None:
         """The job of a lease, unless that lease has been halted or told to stop."""
@@ -138,7 +148,7 @@ class ClusterState:
         return left.covers(workers.total)
 
     def time_limit_s(self, job: JobRecord) -> float | None:
-        speed = self.host.speed if self.host and job.tasks else 1.0
+        speed = self.host.speed if self.host and job.tasks.keeps_real_time else 1.0
         return job.spec.time_limit and job.spec.time_limit * speed
 
     def held_back(self, job: JobRecord) -> Refusal | None:
@@ -151,8 +161,7 @@ class ClusterState:
 
     def grace_wall_s(self, job: JobRecord) -> float:
         """How long its processes have between SIGTERM and SIGKILL."""
-        asked_s = tasks.grace_wall_s if (tasks := job.tasks) else 0.0
-        return min(asked_s, self.spec.policy.max_grace)
+        return min(job.tasks.grace_wall_s, self.spec.policy.max_grace)
 
     def gang_chips(self, gang: Gang) -> ChipSet:
         return union(self.inventory.across(share.pool, share.chips) for share in gang)
@@ -206,10 +215,11 @@ def amounts_in(gangs: Iterable[Gang]) -> Amounts:
 
 
 def workers_on(job: JobRecord, gangs: Sequence[Gang]) -> Workers:
-    if not job.tasks:
-        return workers_of(job.spec, 0)
+    """Those that need room on the nodes. In a real pool, their chips bring it."""
+    if not job.tasks.workers().count or gangs[0][0].nodes:
+        return job.tasks.workers(gangs=0)
     trays = sum(len(share.counts_by(share.tray_chips)) for share in gangs[0])
-    return workers_of(job.spec, trays, len(gangs))
+    return job.tasks.workers(trays, len(gangs))
 
 
 def keeps_workers(job: JobRecord, gangs: Sequence[Gang]) -> bool:

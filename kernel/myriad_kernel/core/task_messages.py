@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from myriad.specs.cluster import NodeSpec
 from myriad.specs.real_jobs import ServedModels
 from myriad_kernel.core.host import NodeResources
 from myriad_kernel.core.records import Exit
@@ -71,6 +72,14 @@ class Nodes:
     """These are all the nodes that there are."""
 
     capacity: NodeResources
+
+
+@dataclass(frozen=True, slots=True)
+class NodeJoined:
+    """A machine is new to a real pool, or has other hardware than it had."""
+
+    pool: str
+    node: NodeSpec
 
 
 Outcome = Finished | Failed | Lost

@@ -1,18 +1,34 @@
 """The processes that a job runs. This is the kernel's one reading of the kinds of spec."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
+from myriad.errors import InvalidInput
 from myriad.specs.any_job import JobSpec
 from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec
 from myriad_kernel.core.host import Resources, Workers
 
+_SERVING_FIELDS = frozenset({"model", "adapters", "replicas", "autoscale", "memory"})
+_USUAL_GPUS = {"finetune": 1.0, "serve": 0.25}
+_USUAL_MEMORY_BYTES = 10**9
+
 
 @dataclass(frozen=True, slots=True)
 class Tasks:
+    """By default there are none, as for a job that only holds chips."""
+
     # What each worker reserves on its node.
-    each: Resources
-    # Otherwise a gang has one worker.
-    one_for_each_tray: bool = False
+    each: Resources = field(default_factory=Resources)
+    # What each needs of its device's memory, as far as that is known.
+    device_memory_bytes: int = 0
+    # Whether it has asked for only a part of a real chip.
+    shares_chip: bool = False
+    workers_per_gang: int = 0
+    workers_per_tray: int = 0
+    # Its progress and its checkpoints are what its workers report, not what was predicted.
+    reports_progress: bool = False
+    # Its time limit and its bill are in real time, however fast the cluster's runs.
+    keeps_real_time: bool = False
     # Without a folder, they serve until they are stopped.
     has_folder: bool = False
     # The job whose folder this one's begins as.
@@ -21,32 +37,52 @@ class Tasks:
     # Further runs after the program has exited with an error.
     retries: int = 0
     grace_wall_s: float = 0.0
+    # The fields of its spec whose changes its workers follow while they run.
+    live_fields: frozenset[str] = frozenset()
+
+    def workers(self, trays: int = 1, gangs: int = 1) -> Workers:
+        return Workers(self.each, gangs * (self.workers_per_gang + trays * self.workers_per_tray))
 
 
-def tasks_of(spec: JobSpec) -> Tasks | None:
-    """None for a job that only holds chips."""
+_NO_TASKS = Tasks()
+
+
+def tasks_of(spec: JobSpec) -> Tasks:
     if not isinstance(spec, RealJobSpec):
-        return None
+        return _NO_TASKS
     each = Resources.of(spec.cpus, spec.memory or 0, spec.gpus or 0)
+    tasks = partial(Tasks, each, reports_progress=True, keeps_real_time=True)
     if isinstance(spec, CommandSpec):
-        return Tasks(
-            each,
-            one_for_each_tray=True,
+        return tasks(
+            device_memory_bytes=spec.gpu_memory or 0,
+            shares_chip=0 < each.milligpus < 1000 or bool(spec.gpu_memory and not spec.gpus),
+            workers_per_tray=1,
             has_folder=True,
             resume_from=spec.resume_from,
             may_rerun=spec.requeue,
             retries=spec.retries,
             grace_wall_s=spec.grace,
         )
+    # A model's `memory` is that of its weights and caches, which go to the device.
+    tasks = partial(
+        tasks, device_memory_bytes=each.memory_bytes, shares_chip=0 < each.milligpus < 1000
+    )
     if isinstance(spec, FinetuneSpec):
-        return Tasks(each, has_folder=True, resume_from=spec.resume_from)
-    return Tasks(each)
+        return tasks(workers_per_gang=1, has_folder=True, resume_from=spec.resume_from)
+    return tasks(workers_per_gang=1, live_fields=_SERVING_FIELDS)
 
 
-def workers_of(spec: JobSpec, trays: int, gangs: int = 1) -> Workers:
-    if (tasks := tasks_of(spec)) is None:
-        return Workers(Resources(), 0)
-    return Workers(tasks.each, gangs * (trays if tasks.one_for_each_tray else 1))
+def with_host_defaults(spec: JobSpec, has_gpu: bool) -> JobSpec:
+    """What workers reserve beside simulated chips. A real chip brings its own part of a machine.
+
+    Models run on a GPU where there is one: a fine-tune by itself, and replicas four to one.
+    """
+    if not isinstance(spec, RealJobSpec):
+        return spec
+    if getattr(spec, "gpu_memory", None):
+        raise InvalidInput("gpu_memory: only a real pool counts it. Give `gpus`, such as 0.25.")
+    gpus = has_gpu * _USUAL_GPUS.get(spec.kind, 0.0) if spec.gpus is None else spec.gpus
+    return spec.model_copy(update={"gpus": gpus, "memory": spec.memory or _USUAL_MEMORY_BYTES})
 
 
 def has_replicas(spec: JobSpec) -> bool:

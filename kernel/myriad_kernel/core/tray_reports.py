@@ -30,9 +30,11 @@ def handle_tray_report(jobs: Lifecycle, report: m.Report, now_s: float) -> None:
         case m.AlarmRaised():
             jobs.writes.alarms.append(report)
             _heed(jobs, report, now_s)
+            _quarantine_repeat_offender(jobs, report, now_s)
         case m.TraysDown(chips, last_heard_s, cause):
             state.health.lose_contact(chips)
             for job, leases in _working_on(jobs, chips):
+                job.note_failure(share for each in leases for share in each.shares if share.nodes)
                 if not job.is_resizable:
                     jobs.observe(job, 0.0, last_heard_s)
                 jobs.interrupt(job, leases, cause, now_s)
@@ -47,7 +49,7 @@ def _heed(jobs: Lifecycle, raised: m.AlarmRaised, now_s: float) -> None:
     health.note(raised, jobs.state.leased)
     if alarm.action not in (Action.TAKE_OUT, Action.RESTART_JOB):
         return
-    trays, chips = health.trays_of(raised), inventory.across(raised.pool, alarm.chips)
+    trays, chips = health.chips_out(raised), inventory.across(raised.pool, alarm.chips)
     is_fatal = alarm.action is Action.TAKE_OUT
     for job, leases in _working_on(jobs, trays if is_fatal else chips):
         # A crash concerns the run that crashed, not one that has started there since.
@@ -55,7 +57,18 @@ def _heed(jobs: Lifecycle, raised: m.AlarmRaised, now_s: float) -> None:
             part = Share.of(inventory.pools[raised.pool], list(blocks_touched(alarm.chips, 1)))
             job.note_failure([part])
             jobs.interrupt(job, struck, f"{raised.pool}/{alarm.origin}: {alarm.message}", now_s)
-    names = inventory.tray_names(trays)
+
+
+def _quarantine_repeat_offender(jobs: Lifecycle, raised: m.AlarmRaised, now_s: float) -> None:
+    health, alarm, inventory = jobs.state.health, raised.alarm, jobs.state.inventory
+    if alarm.action not in (Action.TAKE_OUT, Action.RESTART_JOB):
+        return
+    trays = health.chips_out(raised)
+    is_whole = trays & inventory.simulated
+    # A real job's own mistakes raise Xids too, and must not cost others the card.
+    if not is_whole and alarm.action is Action.RESTART_JOB:
+        return
+    names = inventory.tray_names(trays) if is_whole else (f"{raised.pool}/{alarm.origin}",)
     watched = jobs.state.spec.policy.early_drain and len(names) == 1
     if watched and health.is_repeat_offender(trays, now_s):
         hold = HoldSpec(targets=names, duration=_QUARANTINE_S, note="Failed repeatedly.")
@@ -67,8 +80,8 @@ def _run_ended(jobs: Lifecycle, job: JobRecord, report: m.RunEnded, now_s: float
     end_s = max(report.at_s, lease.start_s)
     if job.is_resizable and report.outcome is m.Outcome.STOPPED and lease in job.working_leases:
         jobs.interrupt(job, [lease], "its trays stopped it", now_s)
-    # A real job holds its chips through its grace period, until its processes are gone.
-    jobs.close(job, lease, now_s if job.tasks else report.at_s)
+    # Workers hold their chips through the grace period, until their processes are gone.
+    jobs.close(job, lease, now_s if lease.nodes else report.at_s)
     if job.is_leaving or lease.is_dropped:
         jobs.touch(job)
     elif report.outcome is m.Outcome.FINISHED:

@@ -16,6 +16,7 @@ from myriad_kernel.core.decisions import (
 )
 from myriad_kernel.core.host import NodeResources, Slot
 from myriad_kernel.core.records import Gang, JobRecord
+from myriad_kernel.core.shared_chips import chip_part
 from myriad_kernel.core.state import ClusterState, amounts_in, keeps_workers, workers_on
 
 
@@ -38,6 +39,7 @@ def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> 
         case Replace(job, gangs):
             _require(job.is_halted or job.state is JobState.RUNNING, job, "it holds no chips")
             _require(job.may_move, job, "it may not be restarted")
+            _require(not job.open_leases[0].is_on_machines, job, "it runs where its chips are")
             chips = _check_chips(state, job, gangs, state.free(now_s) | state.chips_of[job.number])
             held = amounts_in(lease.shares for lease in job.open_leases)
             _require(amounts_in(gangs) == held, job, "a replacement must keep to its pools")
@@ -59,8 +61,12 @@ def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> 
 def _check_taking(
     state: ClusterState, job: JobRecord, gangs: tuple[Gang, ...], now_s: float
 ) -> None:
-    _check_chips(state, job, gangs, state.free(now_s))
-    allowed = state.accounts[job.tenant].allows(amounts_in(gangs), job.spec.preemptible)
+    usable, new = state.free(now_s), gangs
+    if state.shared and (part := chip_part(job, state.inventory.pools[gangs[0][0].pool])) < 1:
+        usable |= state.shared.with_room(job, part) & ~state.out_of_service(now_s)
+        new = tuple(gang for gang in gangs if not state.gang_chips(gang) & state.leased)
+    _check_chips(state, job, gangs, usable)
+    allowed = not new or state.accounts[job.tenant].allows(amounts_in(new), job.spec.preemptible)
     _require(allowed, job, "its tenant may not take the chips")
 
 

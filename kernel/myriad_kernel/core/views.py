@@ -1,6 +1,5 @@
 """Jobs and their events as clients see them."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 from myriad import resources
@@ -86,7 +85,7 @@ def _shortfall(job: JobRecord) -> str:
 def placement_view(job: JobRecord) -> list[resources.TrayShare]:
     return [
         resources.TrayShare(
-            tray=part_name(share.pool, "tray", tray),
+            tray=name,
             domain=part_name(share.pool, "domain", tray * share.tray_chips // share.domain_chips),
             cabinet=part_name(
                 share.pool, "cabinet", tray * share.tray_chips // share.cabinet_chips
@@ -96,15 +95,8 @@ def placement_view(job: JobRecord) -> list[resources.TrayShare]:
             slots=tuple(slots),
         )
         for gang, share in job.shares()
-        for tray, slots in _slots_by_tray(share).items()
+        for name, (tray, slots) in zip(share.tray_names, share.by_tray.items(), strict=True)
     ]
-
-
-def _slots_by_tray(share: Share) -> dict[int, list[int]]:
-    slots = defaultdict(list)
-    for chip in share.ranks:
-        slots[chip // share.tray_chips].append(chip % share.tray_chips)
-    return slots
 
 
 def event_view(job: JobRecord, event: EventRecord) -> resources.JobEvent:

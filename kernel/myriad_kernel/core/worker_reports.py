@@ -10,7 +10,6 @@ from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.lost_time import charge, lost_time, note_reloaded
 from myriad_kernel.core.records import JobRecord, Lease
 from myriad_kernel.core.revisions import note_loaded
-from myriad_kernel.core.tasks import workers_of
 
 # Workers that die this often, with nothing achieved in between, will not do better next time.
 _MOST_CRASHES = 3
@@ -69,7 +68,7 @@ def handle_nodes(jobs: Lifecycle, capacity: NodeResources, now_s: float) -> None
     assert state.host is not None
     state.host = replace(state.host, capacity=capacity)
     for job in list(state.jobs_with_tasks.values()):
-        held = job.open_leases if job.is_halted else job.working_leases
+        held = _beside_simulated_chips(job)
         gone = {node for lease in held for node in lease.nodes} - capacity.nodes.keys()
         if gone and not job.is_halted:
             struck = [lease for lease in held if gone.intersection(lease.nodes)]
@@ -83,7 +82,7 @@ def handle_nodes(jobs: Lifecycle, capacity: NodeResources, now_s: float) -> None
 
 def handle_stopping(jobs: Lifecycle, epoch: int, now_s: float) -> None:
     job = jobs.state.holder_of.get(epoch)
-    if job and job.tasks and job.lease(epoch).stop_by_s is None:
+    if job and epoch in jobs.state.hosted and job.lease(epoch).stop_by_s is None:
         jobs.begin_grace(job, [job.lease(epoch)], now_s)
         jobs.touch(job)
 
@@ -92,7 +91,7 @@ def _requeue_without_gpus(jobs: Lifecycle, now_s: float) -> None:
     """A host may come back with fewer GPUs, and a lease stored by 0.1.0 names none."""
     capacity = jobs.state.host_capacity
     for job in list(jobs.state.jobs_with_tasks.values()):
-        held = job.open_leases if job.is_halted else job.working_leases
+        held = _beside_simulated_chips(job)
         struck = [lease for lease in held if not _has_gpus(job, lease, capacity)]
         if struck and not job.is_halted:
             jobs.interrupt(job, struck, "it must be given its GPUs anew", now_s)
@@ -100,8 +99,14 @@ def _requeue_without_gpus(jobs: Lifecycle, now_s: float) -> None:
             jobs.requeue(job, f"{job.reason} Queued again.", now_s)
 
 
+def _beside_simulated_chips(job: JobRecord) -> list[Lease]:
+    """A real pool's machines are trays, and its driver reports their loss as such."""
+    held = job.open_leases if job.is_halted else job.working_leases
+    return [lease for lease in held if not lease.is_on_machines]
+
+
 def _has_gpus(job: JobRecord, lease: Lease, capacity: NodeResources) -> bool:
-    needed = len(workers_of(job.spec, 1).each.milligpus_by_device)
+    needed = len(job.tasks.each.milligpus_by_device)
     return all(
         len(slot.devices) == needed
         and max(slot.devices, default=-1) < len(capacity.nodes[slot.node].milligpus_by_device)

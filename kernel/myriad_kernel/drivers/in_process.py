@@ -11,6 +11,7 @@ from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.inventory import Inventory
+from myriad_kernel.core.task_messages import NodeJoined
 from myriad_kernel.drivers.simulated.faults import Faults
 from myriad_kernel.drivers.simulated.host import TrayHost
 from myriad_kernel.drivers.simulated.racks import Racks
@@ -19,25 +20,25 @@ from myriad_kernel.drivers.simulated.racks import Racks
 class InProcessTrays:
     """They report on a later turn of the event loop, as trays in actors do."""
 
-    is_uneven, down = False, 0
+    needs_recovery, unreachable = False, 0
 
     def __init__(self, faults: list[m.Inject]) -> None:
-        self.on_report: Callable[[m.Report], None] = lambda report: None
+        self.on_report: Callable[[m.Report | NodeJoined], None] = lambda report: None
         self._faults = Faults(faults)
         self._unsent: list[m.Report] = []
         self._timer: asyncio.TimerHandle | None = None
 
     @property
-    def is_briefed(self) -> bool:
+    def is_ready(self) -> bool:
         return not self._unsent
 
     async def start(self, inventory: Inventory, now_s: float) -> None:
         """There is nothing to take over."""
 
-    def reset(self, inventory: Inventory, clock: Clock, orders: Iterable[m.Order]) -> None:
+    def recover(self, inventory: Inventory, clock: Clock, orders: Iterable[m.Order]) -> None:
         self._inventory, self._clock = inventory, clock
         self._faults.keep_within(inventory)
-        self._host = TrayHost(inventory.all, partial(Racks, inventory))
+        self._host = TrayHost(inventory.simulated, partial(Racks, inventory))
         self._unsent = [self._host.boot(self.unrepaired(), clock.now_s)]
         self.send(orders)
 
@@ -46,7 +47,7 @@ class InProcessTrays:
             self._host.obey(order, self._clock.now_s)
         self._plan_report()
 
-    async def briefed(self) -> None:
+    async def ready(self) -> None:
         self._report()
 
     def confirmed_s(self, epochs: Iterable[int]) -> float:
@@ -65,7 +66,10 @@ class InProcessTrays:
 
     async def survey(self) -> list[dict[str, Survey]]:
         self._report()
-        return [self._host.racks.survey(self._inventory.all, self._clock.now_s)]
+        return [self._host.racks.survey(self._inventory.simulated, self._clock.now_s)]
+
+    async def check(self, chips: ChipSet) -> None:
+        """No simulated fault can have ended a real process."""
 
     async def probe(self, chips: ChipSet) -> None:
         self._report()

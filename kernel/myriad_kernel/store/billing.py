@@ -95,7 +95,8 @@ def _parts(since_s: float, until_s: float) -> tuple[Select[Any], Select[Any]]:
         func.min(func.coalesce(next_s, until), until).label("end_s"),
     ).cte()
     period, lease, down = periods.c, usage.c, downtimes.c
-    columns = lease.tenant, lease.pool, lease.job, lease.chips, period.price
+    chips = (lease.chips * lease.chip_part).label("chips")
+    columns = lease.tenant, lease.pool, lease.job, chips, period.price
 
     end_s = func.min(func.coalesce(lease.end_s, until), period.end_s)
     overlap_s = end_s - func.max(lease.start_s, period.start_s)

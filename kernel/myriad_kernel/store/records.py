@@ -297,7 +297,8 @@ def _rows(writes: Writes) -> dict[Table, list[dict[str, Any]]]:
                 "chips": share.count,
                 "start_s": lease.start_s,
                 "end_s": lease.end_s,
-                "is_real": job.tasks is not None,
+                "is_real": job.tasks.keeps_real_time,
+                "chip_part": lease.chip_part,
             }
             for job, lease in writes.leases.values()
             for share in lease.shares

@@ -70,6 +70,7 @@ usage = Table(
     Column("start_s", Double, nullable=False),
     Column("end_s", Double),
     Column("is_real", Boolean, nullable=False, server_default=false()),
+    Column("chip_part", Double, nullable=False, server_default="1"),
 )
 
 # Each holds from its `start_s` until the pool's next. `speed` is the server's.

@@ -39,6 +39,7 @@ from myriad_modelbuilder.scheduler.queue.node_room import (
     will_have_room,
 )
 from myriad_modelbuilder.scheduler.queue.preemption import evict_for, eviction_problems
+from myriad_modelbuilder.scheduler.queue.real_pools import shareable
 from myriad_modelbuilder.scheduler.queue.starter import Offers, Starter, packs_badly, place_together
 from myriad_modelbuilder.scheduler.recovery import Recovery
 
@@ -91,6 +92,9 @@ class Cycle:
         if not head.is_current:
             self._cache.queue.discard(head.job.number)
             return
+        if self._state.shared and (offers := self._shared_offers(head)):
+            yield from self._start(head, offers)
+            return
         with_room = [o for o in bucket.profile.demand.options if has_room(self._cache, head, o)]
         if not with_room:
             yield from self._wait_for_host(head)
@@ -123,7 +127,7 @@ class Cycle:
         profile = bucket.profile
         if self._cache.backoff.is_bucket_paused(profile):
             return False
-        if profile.demand.chips <= self._free_count or self._unreserved_pools:
+        if profile.demand.chips <= self._free_count or self._unreserved_pools or self._state.shared:
             return True
         account = self._state.accounts[profile.tenant]
         return account.is_bounded(profile.preemptible) or self._cache.might_evict(profile)
@@ -195,6 +199,16 @@ class Cycle:
                 if chips := self._usable(pending, form, entitled):
                     (owned if entitled else borrowed).append((form, chips))
         return owned or borrowed
+
+    def _shared_offers(self, pending: PendingJob) -> Offers:
+        """Chips that its tenant already holds cost it no quota, but may be promised to others."""
+        if pending.job.number in self._cache.nominations:
+            return []
+        barred = self._claims.barred(pending) | self._cache.nominated()
+        barred |= self._state.out_of_service(self._now_s)
+        options = pending.profile.demand.options
+        offers = ((o, shareable(self._state, pending.job, o) & ~barred) for o in options)
+        return [(option, chips) for option, chips in offers if self._placer.fits(option, chips)]
 
     def _form(self, pending: PendingJob, option: Option) -> Option:
         """Scattered chips slow a job and its neighbours for its whole run, so it may hold out."""
@@ -274,7 +288,9 @@ class Cycle:
             self._look_at_free_chips()
             for reservation in self._claims.in_the_way(pending):
                 reservation.free_then &= ~self._state.chips_of.get(job.number, 0)
-            offers = self._offers(pending) if job.lacks_replicas else []
+            if not job.lacks_replicas:
+                break
+            offers = self._shared_offers(pending) or self._offers(pending)
         if not job.lacks_replicas:
             self._cache.queue.discard(job.number)
 

@@ -57,7 +57,10 @@ class Recovery:
 
     def _handle(self, job: JobRecord, less_urgent: list[JobRecord]) -> Iterator[Decision]:
         decision: Decision | None = None
-        if job.is_halted:
+        if not job.is_resizable and any(lease.is_on_machines for lease in job.open_leases):
+            # Its processes must start again anyway, and so may start anywhere.
+            decision = Requeue(job, "Queued again.") if job.is_halted else None
+        elif job.is_halted:
             decision = self._recover(self._damaged(job), less_urgent)
         elif job.is_resizable:
             decision = self._leave_ailing_trays(job)

@@ -14,7 +14,7 @@ from myriad_modelbuilder.scheduler.placement.placer import Placer
 from myriad_modelbuilder.scheduler.planning import resolve_model
 from myriad_modelbuilder.scheduler.queue.backoff import REASON, JobBackoff
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
-from myriad_modelbuilder.scheduler.queue.demand import Demands, with_default_gpus
+from myriad_modelbuilder.scheduler.queue.demand import Demands
 from myriad_modelbuilder.scheduler.queue.diagnosis import diagnose
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
 from myriad_modelbuilder.scheduler.queue.node_refusals import never_fits
@@ -48,8 +48,9 @@ class Scheduler:
 
     def admit(self, state: ClusterState, tenant: str, spec: JobSpec) -> Admission:
         account = state.account(tenant)
-        spec = with_default_gpus(state, resolve_model(spec))
-        demand = self._demands_for(state).of(spec)
+        demands = self._demands_for(state)
+        spec = demands.completed(state, resolve_model(spec))
+        demand = demands.of(spec)
         # Judged only here: a job that has been accepted outwaits the loss of a node.
         too_large = never_fits(state, tenant, spec.preemptible, demand.options)
         return Admission(spec, demand.refusal_for(account, spec.preemptible) or too_large)

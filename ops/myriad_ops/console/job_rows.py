@@ -109,7 +109,7 @@ def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, An
         "name": job.spec.name or job.id,
         "tenant": job.tenant,
         "kind": job.spec.kind,
-        "is_real": job.tasks is not None,
+        "is_real": job.tasks.keeps_real_time,
         "state": job.state,
         "reason": redact(controller, job.reason, caller),
         "refusal": refusal

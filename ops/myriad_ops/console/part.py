@@ -32,7 +32,7 @@ class Console(Part):
     def __init__(self, scheduling: Scheduling, services: Sequence[Service]) -> None:
         registry = next(each for each in services if each.descriptor.name == "RegistryService")
         self._controller = scheduling.controller
-        self._sensors = Sensors(scheduling.trays)
+        self._sensors = Sensors(scheduling.controller.driver)
         self._planning = Planning(registry)
         files = page_files(Path(__file__).with_name("static"))
         self.routes = [

@@ -1,4 +1,4 @@
-"""Every tray's power and temperature, asked of the tray actors."""
+"""Every tray's power and temperature, asked of the drivers."""
 
 import asyncio
 import math
@@ -6,16 +6,16 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from myriad_kernel.drivers.simulated.trays import Trays
+from myriad_kernel.drivers.dispatcher import Dispatcher
 
 _FRESH_WALL_S = 2.0
 
 
 class Sensors:
-    """However many pages are open, the actors are asked once in a while, and never with none."""
+    """However many pages are open, they are asked once in a while, and never with none."""
 
-    def __init__(self, trays: Trays) -> None:
-        self._trays = trays
+    def __init__(self, drivers: Dispatcher) -> None:
+        self._drivers = drivers
         self._lock = asyncio.Lock()
         self._read_at = -math.inf
         self._readings: dict[str, list[dict[str, Any]]] = {}
@@ -25,7 +25,7 @@ class Sensors:
         async with self._lock:
             if time.monotonic() > self._read_at + _FRESH_WALL_S:
                 readings = defaultdict(list)
-                for by_pool in await self._trays.survey():
+                for by_pool in await self._drivers.survey():
                     for pool, survey in by_pool.items():
                         readings[pool].append(survey._asdict())
                 self._readings, self._read_at = readings, time.monotonic()

@@ -42,6 +42,7 @@ def _chips(state: ClusterState, now_s: float) -> dict[tuple[str, str], int]:
     }
     counts = {}
     for pool, left in inventory.chips_in.items():
+        left &= inventory.all
         for name, chips in states.items():
             counts[pool, name] = (left & chips).bit_count()
             left &= ~chips

@@ -31,7 +31,6 @@ class Monitoring(Part):
         self, engine: Engine, ports: Ports, scheduling: Scheduling, real_work: RealWork
     ) -> None:
         self._controller = controller = scheduling.controller
-        self._trays = scheduling.trays
         self._is_storing = True
         self._hardware = HardwareMetrics()
         self._jobs = JobMetrics(controller.state, controller.clock.now_s)
@@ -55,11 +54,12 @@ class Monitoring(Part):
 
     def _problems(self) -> list[str]:
         """Some trays down is the cluster's trouble, which the server is there to handle."""
-        every_chip = self._controller.state.inventory.all
+        drivers, simulated = self._controller.driver, self._controller.state.inventory.simulated
+        # Machines could never join a server that was unready for want of them.
+        is_silent = simulated and not simulated & ~drivers.unreachable
         checks = {
             "The database cannot be written.": self._is_storing,
-            "The trays have not reported.": self._trays.is_briefed
-            and self._trays.down != every_chip,
+            "The trays have not reported.": drivers.is_ready and not is_silent,
         }
         return [problem for problem, is_well in checks.items() if not is_well]
 

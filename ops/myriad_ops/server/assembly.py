@@ -57,7 +57,7 @@ def serve(settings: Settings) -> None:
 def _set_up(store: Store, settings: Settings) -> None:
     if (stored := store.spec()) is None:
         store.create(settings.cluster)
-    elif settings.cluster_given and stored != settings.cluster:
+    elif settings.cluster_given and stored != settings.cluster.with_nodes_of(stored):
         log.warning(
             "cluster_file_ignored",
             detail="The stored cluster differs, and wins. Change it with `myriad cluster apply`, "

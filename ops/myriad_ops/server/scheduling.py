@@ -12,14 +12,15 @@ from myriad_kernel.api.jobs import JobService
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.host import Host
+from myriad_kernel.drivers.dispatcher import Dispatcher
 from myriad_kernel.drivers.in_process import InProcessTrays
 from myriad_kernel.drivers.node.addresses import advertised
 from myriad_kernel.drivers.node.embedded_ray import EmbeddedRay
 from myriad_kernel.drivers.node.external_ray import joined_ray, namespace_of, note_cluster
 from myriad_kernel.drivers.node.registry import NodeLimits, RayNodeRegistry, local_node
+from myriad_kernel.drivers.ray.driver import RayDriver
 from myriad_kernel.drivers.simulated.actor_trays import ActorTrays
-from myriad_kernel.drivers.simulated.driver import SimulatedDriver
-from myriad_kernel.drivers.simulated.trays import Trays
+from myriad_kernel.drivers.simulated.trays import SimulatedDriver
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.reconciler import Reconciler
 from myriad_kernel.store.records import Store
@@ -71,16 +72,16 @@ class Scheduling(Part):
         self,
         controller: Controller,
         scheduler: Scheduler,
-        driver: SimulatedDriver,
+        hardware: HardwareService,
         adopted_epochs: Sequence[int],
     ) -> None:
         self.controller, self.scheduler = controller, scheduler
-        self.trays, self.task_kinds = driver.trays, driver.tasks.kinds
+        self.task_kinds = controller.driver.tasks.kinds
         self.adopted_epochs = adopted_epochs
         self._forecaster = Forecaster(controller, scheduler)
         self.services = [
             JobService(controller),
-            HardwareService(controller, self.trays),
+            hardware,
             SchedulerService(controller, scheduler, self._forecaster),
         ]
 
@@ -100,18 +101,21 @@ class Scheduling(Part):
         state, stored_s = store.load(Host(registry.capacity, settings.speed))
         recent = recent_chips(store.usage, stored_s, state.spec.policy.fair_share_half_life)
         scheduler = Scheduler(state, stored_s, recent, processes.searcher, processes.solver)
-        trays: Trays = InProcessTrays(store.faults())
+        trays: SimulatedDriver = InProcessTrays(store.faults())
         if settings.tray_actors:
             trays = ActorTrays(settings.tray_actors, registry, tasks, store.faults())
         folders = JobFolders(settings.home.jobs_folder)
-        driver = SimulatedDriver(trays, Reconciler(folders, registry))
+        machines = RayDriver(registry, tasks)
+        driver = Dispatcher({"simulated": trays, "ray": machines}, Reconciler(folders, registry))
         adopted_epochs = await driver.adopt(state, stored_s)
         for solver in (processes.searcher, processes.solver):
             await asyncio.wrap_future(solver.ready)
         # Cluster time resumes only now, with everything ready to follow it.
         clock = Clock(stored_s, settings.speed)
         controller = Controller(state, scheduler, store, driver, folders, clock)
-        return cls(controller, scheduler, driver, adopted_epochs)
+        return cls(
+            controller, scheduler, HardwareService(controller, trays, machines), adopted_epochs
+        )
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Return once the trays have said how they are."""
@@ -123,5 +127,5 @@ class Scheduling(Part):
         self.controller.stop_scheduling()
         self._forecaster.close()
         self.controller.turn()
-        await self.controller.driver.close(self.controller.state, next_interrupt())
+        await self.controller.driver.tasks.close(self.controller.state, next_interrupt())
         self.controller.turn()  # For work that was just ending.

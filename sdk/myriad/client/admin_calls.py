@@ -161,3 +161,8 @@ class Hardware(Part[Via]):
     def repair(self, target: str) -> Call[list[InjectedFault]]:
         """Returns the faults that it repaired."""
         return _call("Repair", many(InjectedFault, "repaired"), False, target=target)
+
+    @one_call
+    def remove_node(self, name: str) -> Call[None]:
+        """Take a machine that has left for good out of its pool."""
+        return _call("RemoveNode", lambda _: None, False, name=name)

@@ -1,7 +1,7 @@
 """The cluster's spec: its pools of hardware, its tenants and its scheduling policy."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -45,12 +45,35 @@ def _check_host(host: str) -> str:
 _HostPattern = Annotated[str, AnyCase, AfterValidator(_check_host)]
 
 
+def _check_node_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,252}", name):
+        raise ValueError(f"{name[:60]!r} is not a host's name. Use letters, digits, ., _ and -")
+    if re.fullmatch(r"(tray|cabinet|domain|pod)-\d+(\.\.\d+)?|local", name.lower()):
+        raise ValueError(f"{name!r} means something else in Myriad. Choose another name")
+    return name
+
+
+NodeName = Annotated[str, AfterValidator(_check_node_name)]
+
+
+class NodeSpec(Spec):
+    """A machine of a real pool, and what it offers. Its chips are its devices, or its cores."""
+
+    name: NodeName
+    chips: Annotated[Count, Field(le=1024)]
+    cpus: Count
+    memory: Memory
+
+
 class PoolSpec(Spec):
     """Chips of one system on one network."""
 
     name: Name
+    driver: Annotated[Literal["simulated", "ray"], AnyCase] = "simulated"
     system: Annotated[Name, AnyCase]
-    chips: Count
+    # In a real pool, the server keeps these two up to date as machines join.
+    chips: Whole = 0
+    nodes: Annotated[tuple[NodeSpec, ...], Field(max_length=32_768)] = ()
     chips_per_pod: Count | None = None
     # The chips in each pod, where they differ.
     pod_sizes: Annotated[tuple[Count, ...], Field(max_length=32_768)] = ()
@@ -65,9 +88,27 @@ class PoolSpec(Spec):
     # The pool's last chips, which only replace failed ones.
     spares: Whole = 0
 
+    @property
+    def is_simulated(self) -> bool:
+        return self.driver == "simulated"
+
+    def with_nodes(self, nodes: Iterable[NodeSpec]) -> Self:
+        nodes = tuple(nodes)
+        return self.model_copy(update={"nodes": nodes, "chips": sum(n.chips for n in nodes)})
+
     @model_validator(mode="after")
-    def _check_spares(self) -> Self:
-        if self.spares >= self.chips:
+    def _check_size(self) -> Self:
+        if not self.is_simulated:
+            for field in ("spares", "chips_per_pod", "pod_sizes"):
+                if getattr(self, field):
+                    raise field_error(field, "only a simulated pool has this. Leave it out")
+            _check_unique("nodes", self.nodes)
+        elif self.nodes:
+            raise field_error("nodes", "only a real pool has these. Add `driver: ray`")
+        elif not self.chips:
+            problem = "should be at least 1" if "chips" in self.model_fields_set else "missing"
+            raise field_error("chips", f"{problem}. Give a number, or `driver: ray` for machines")
+        elif self.spares >= self.chips:
             raise field_error("spares", f"must be fewer than the pool's {self.chips:,} chips")
         return self
 
@@ -166,6 +207,17 @@ class ClusterSpec(Spec):
         default = TenantSpec(name=DEFAULT_TENANT, quota=0 if self.tenants else self.chips)
         return (default, *self.tenants)
 
+    def with_nodes_of(self, known: "ClusterSpec") -> Self:
+        """Machines join by themselves, so no cluster file adds one to a pool or takes one away."""
+        nodes = {(pool.name, pool.driver): pool.nodes for pool in known.pools}
+        pools = tuple(
+            pool
+            if pool.is_simulated
+            else pool.with_nodes(nodes.get((pool.name, pool.driver), pool.nodes))
+            for pool in self.pools
+        )
+        return self.model_copy(update={"pools": pools})
+
     @model_validator(mode="after")
     def _check_references(self) -> Self:
         _check_unique("pools", self.pools)
@@ -179,18 +231,21 @@ class ClusterSpec(Spec):
                 for pool in by_pool.keys() - chips.keys():
                     problem = f"unknown pool {pool!r}. {suggest(pool, chips)}"
                     raise field_error(("tenants", index, field), problem)
-        for pool, installed in chips.items():
-            promised = sum(tenant.pool_quota.get(pool, 0) for tenant in self.tenants)
-            _check_promise(promised, installed, f"pool {pool!r}")
-        _check_promise(sum(t.total_quota for t in self.tenants), self.chips, "the cluster")
+        # A real pool's machines may have yet to join.
+        for each in filter(lambda each: each.is_simulated, self.pools):
+            promised = sum(tenant.pool_quota.get(each.name, 0) for tenant in self.tenants)
+            _check_promise(promised, each.chips, f"pool {each.name!r}")
+        if all(each.is_simulated for each in self.pools):
+            _check_promise(sum(t.total_quota for t in self.tenants), self.chips, "the cluster")
         return self
 
 
-def _check_unique(field: str, items: Sequence[PoolSpec | TenantSpec]) -> None:
-    names = [item.name for item in items]
-    for index, name in enumerate(names):
-        if name in names[:index]:
-            raise field_error((field, index, "name"), f"{name!r} is used twice")
+def _check_unique(field: str, items: Sequence[NodeSpec | PoolSpec | TenantSpec]) -> None:
+    seen = set()
+    for index, item in enumerate(items):
+        if item.name in seen:
+            raise field_error((field, index, "name"), f"{item.name!r} is used twice")
+        seen.add(item.name)
 
 
 def _check_promise(promised: int, installed: int, where: str) -> None:

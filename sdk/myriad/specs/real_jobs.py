@@ -167,6 +167,8 @@ class CommandSpec(RealJobSpec):
     files: Annotated[dict[_FileName, Reference], Field(max_length=256)] = Field(
         default_factory=dict
     )
+    # In a real pool it then shares its device, and is counted as taking this much of it.
+    gpu_memory: Memory | None = None
     # A job for each combination of these values, as further variables.
     sweep: Annotated[dict[_VariableName, _Values], Field(max_length=32)] = Field(
         default_factory=dict

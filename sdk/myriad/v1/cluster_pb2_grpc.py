@@ -45,6 +45,11 @@ class ClusterServiceStub:
                 request_serializer=myriad_dot_v1_dot_cluster__pb2.ApplyClusterRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_cluster__pb2.ClusterChange.FromString,
                 _registered_method=True)
+        self.RemoveNode = channel.unary_unary(
+                '/myriad.v1.ClusterService/RemoveNode',
+                request_serializer=myriad_dot_v1_dot_cluster__pb2.RemoveNodeRequest.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
         self.CreateHold = channel.unary_unary(
                 '/myriad.v1.ClusterService/CreateHold',
                 request_serializer=myriad_dot_v1_dot_cluster__pb2.CreateHoldRequest.SerializeToString,
@@ -78,6 +83,13 @@ class ClusterServiceServicer:
 
     def ApplyCluster(self, request, context):
         """Replaces the cluster's spec while jobs run. For admins.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveNode(self, request, context):
+        """Takes a machine that has left for good out of its pool.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -122,6 +134,11 @@ def add_ClusterServiceServicer_to_server(servicer, server):
                     servicer.ApplyCluster,
                     request_deserializer=myriad_dot_v1_dot_cluster__pb2.ApplyClusterRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_cluster__pb2.ClusterChange.SerializeToString,
+            ),
+            'RemoveNode': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveNode,
+                    request_deserializer=myriad_dot_v1_dot_cluster__pb2.RemoveNodeRequest.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
             'CreateHold': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateHold,
@@ -198,6 +215,33 @@ class ClusterService:
             '/myriad.v1.ClusterService/ApplyCluster',
             myriad_dot_v1_dot_cluster__pb2.ApplyClusterRequest.SerializeToString,
             myriad_dot_v1_dot_cluster__pb2.ClusterChange.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveNode(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.ClusterService/RemoveNode',
+            myriad_dot_v1_dot_cluster__pb2.RemoveNodeRequest.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,
             insecure,

@@ -20,11 +20,14 @@ from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.host import Host, Resources
 from myriad_kernel.core.records import Submission, Writes
 from myriad_kernel.core.tray_messages import RunEnded
+from myriad_kernel.drivers.dispatcher import Dispatcher
 from myriad_kernel.drivers.in_process import InProcessTrays
+from myriad_kernel.drivers.node.devices import Device, Machine
 from myriad_kernel.drivers.node.embedded_ray import embedded_ray
+from myriad_kernel.drivers.node.node import Node
 from myriad_kernel.drivers.node.registry import NodeRegistry
+from myriad_kernel.drivers.ray.driver import RayDriver
 from myriad_kernel.drivers.simulated.actor_trays import ActorTrays
-from myriad_kernel.drivers.simulated.driver import SimulatedDriver
 from myriad_kernel.drivers.simulated.faults import injection
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.reconciler import Reconciler
@@ -32,17 +35,56 @@ from myriad_kernel.store.database import open_database, storage_failure
 from myriad_kernel.store.records import Store
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 
-CLUSTER = {"pools": [{"name": "a", "system": "dgx-h100", "chips": 16}]}
 SPEED = 1000
 GANG = {"kind": "gang", "chips": 8, "duration": 50}
 
 
-def in_process(registry, folders, background):
-    return SimulatedDriver(InProcessTrays([]), Reconciler(folders, registry, list))
+class InProcess:
+    """How a driver is set up for the checks, and how its hardware is broken."""
+
+    pool = (("name", "a"), ("system", "dgx-h100"), ("chips", 16))
+
+    def nodes(self, folder):
+        return NodeRegistry.embedded(Resources.of(4, 10**9, 0))
+
+    def simulated(self, registry, background):
+        return InProcessTrays([])
+
+    def left_workers(self):
+        return []
+
+    def break_tray(self, site, tray):
+        fault = FaultSpec(target=f"{tray}/card-0")
+        state, now_s = site.controller.state, site.controller.clock.now_s
+        site.trays.simulate(injection(state.inventory, fault, now_s))
 
 
-def simulated(registry, folders, background):
-    return SimulatedDriver(ActorTrays(2, registry, background, []), Reconciler(folders, registry))
+class InActors(InProcess):
+    def simulated(self, registry, background):
+        return ActorTrays(2, registry, background, [])
+
+
+class Machines(InProcess):
+    """The `ray` driver, with two machines whose calls are served in this process."""
+
+    pool = (("name", "a"), ("system", "dgx-h100"), ("driver", "ray"))
+
+    def nodes(self, folder):
+        return NodeRegistry([machine(name, folder) for name in ("gpu01", "gpu02")])
+
+    def break_tray(self, site, tray):
+        registry = site.driver.tasks.registry
+        del registry.nodes[tray.partition("/")[2]]
+        for observe in registry.observers:
+            observe()
+
+
+def machine(name, folder, chips=8, pool="a"):
+    for part in ("cache", "leases"):
+        (folder / name / part).mkdir(parents=True, exist_ok=True)
+    devices = tuple(Device(f"{name}-{number}") for number in range(chips))
+    offers = Machine(pool, devices, tuple(range(chips)), 10**10, ("CUDA_VISIBLE_DEVICES",))
+    return Node(name, "127.0.0.1", Resources(), folder=folder / name, machine=offers)
 
 
 def task(script, **fields):
@@ -80,21 +122,27 @@ class Crash(BaseException):
 class Site:
     """One home, and its servers one after another."""
 
-    def __init__(self, make_driver, folder):
+    def __init__(self, rig, folder):
         folder.mkdir()
-        self._make_driver, self._folder = make_driver, folder
+        self.rig, self._folder = rig, folder
         self.scripts = Scripts()
         self.store = Store(open_database(folder / "db"))
-        self.store.create(load_cluster(CLUSTER))
+        self.store.create(load_cluster({"pools": [dict(rig.pool)]}))
 
     @asynccontextmanager
     async def server(self):
-        registry = NodeRegistry.embedded(Resources.of(4, 10**9, 0))
+        registry = self.rig.nodes(self._folder)
         state, now_s = self.store.load(Host(registry.capacity, SPEED))
         folders, before = JobFolders(self._folder), asyncio.all_tasks()
         try:
             async with asyncio.TaskGroup() as background, asyncio.timeout(120):
-                self.driver = self._make_driver(registry, folders, background)
+                drivers = {
+                    "simulated": self.rig.simulated(registry, background),
+                    "ray": RayDriver(registry, background),
+                }
+                self.trays = drivers[state.spec.pools[0].driver]
+                tasks = Reconciler(folders, registry, self.rig.left_workers)
+                self.driver = Dispatcher(drivers, tasks)
                 self.driver.tasks.kinds["command"] = self.scripts
                 await self.driver.adopt(state, now_s)
                 parts = Scheduler(state, now_s), self.store, self.driver, folders
@@ -102,6 +150,8 @@ class Site:
                 self.controller.start()
                 background.create_task(self.controller.run())
                 await self.driver.ready()
+                await self.until(lambda: self.controller.state.inventory.count)
+                await self.controller.commit()
                 yield self.controller
                 raise Crash
         except* Crash:
@@ -172,7 +222,7 @@ async def a_time_limit_holds_though_the_trays_say_nothing(new_site):
     site = new_site()
     site.scripts.may_stop.set()
     async with site.server():
-        site.driver.trays.on_report = lambda report: None
+        site.trays.on_report = lambda report: None
         job = await site.settled(await site.submit(task("linger", time_limit=0.2)))
         assert (job.state, job.restarts, "time limit" in job.reason) == ("failed", 0, True)
 
@@ -185,7 +235,7 @@ async def a_run_that_timed_out_leaves_trays_that_started_afresh_meanwhile(new_si
         controller.kernel.reconfigure(controller.state.spec)
         await controller.commit()
         await site.driver.ready()
-        site.driver.trays.on_report = reports.append
+        site.trays.on_report = reports.append
         site.scripts.may_stop.set()
         await site.settled(number)
         await site.until(lambda: any(isinstance(each, RunEnded) for each in reports))
@@ -196,10 +246,7 @@ async def a_fault_is_reported_and_its_job_goes_on_elsewhere(new_site):
     async with site.server() as controller:
         number = await site.submit(GANG | {"duration": "100d"})
         held = controller.state.chips_of[number]
-        fault = FaultSpec(target=f"{controller.state.inventory.tray_names(held)[0]}/card-0")
-        site.driver.trays.simulate(
-            injection(controller.state.inventory, fault, controller.clock.now_s)
-        )
+        site.rig.break_tray(site, controller.state.inventory.tray_names(held)[0])
         await site.until(lambda: controller.state.chips_of.get(number, held) != held)
         assert controller.state.health.unusable & held
 
@@ -232,7 +279,10 @@ async def a_failed_commit_at_any_step_loses_no_outcome_and_repeats_no_task(new_s
                 site.at_commit(step, fail)
                 job = await site.settled(await site.submit(fields))
                 assert (job.state, job.attempts, job.restarts) == ("succeeded", 1, 0)
-                assert not job.tasks or (site.scripts.runs[job.id], job.metrics) == (1, {"loss": 2})
+                assert fields is GANG or (site.scripts.runs[job.id], job.metrics) == (
+                    1,
+                    {"loss": 2},
+                )
                 if not site.has_struck:
                     assert step > 1
                     break
@@ -284,11 +334,11 @@ CHECKS = [
 ]
 
 
-def run(check, make_driver, folder):
+def run(check, rig, folder):
     sites = []
 
     def new_site():
-        sites.append(Site(make_driver, folder / f"{check.__name__}-{len(sites)}"))
+        sites.append(Site(rig, folder / f"{check.__name__}-{len(sites)}"))
         return sites[-1]
 
     try:
@@ -303,7 +353,7 @@ if __name__ == "__main__":
     with embedded_ray(scratch / "ray"):
         for each in CHECKS:
             try:
-                failures[each.__name__] = run(each, simulated, scratch)
+                failures[each.__name__] = run(each, InActors(), scratch)
             except Exception:
                 failures[each.__name__] = traceback.format_exc()
     (scratch / "failures.json").write_text(json.dumps(failures))

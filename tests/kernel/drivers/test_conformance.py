@@ -11,7 +11,12 @@ each_check = pytest.mark.parametrize("check", conformance.CHECKS)
 
 @each_check
 def test_the_in_process_driver(check, tmp_path):
-    conformance.run(check, conformance.in_process, tmp_path)
+    conformance.run(check, conformance.InProcess(), tmp_path)
+
+
+@each_check
+def test_the_ray_driver(check, tmp_path):
+    conformance.run(check, conformance.Machines(), tmp_path)
 
 
 @pytest.fixture(scope="module")

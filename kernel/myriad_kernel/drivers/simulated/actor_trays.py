@@ -6,13 +6,15 @@ import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 from myriad_hwsim.rack.survey import Survey
 from myriad_kernel.core import tray_messages as m
-from myriad_kernel.core.chipset import ChipSet, span, union
+from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.inventory import Inventory
+from myriad_kernel.core.task_messages import NodeJoined
 from myriad_kernel.drivers.node.actors import Actor, left_behind
 from myriad_kernel.drivers.node.node import Node
 from myriad_kernel.drivers.node.registry import NodeRegistry
@@ -40,7 +42,7 @@ class ActorTrays:
         tasks: asyncio.TaskGroup,
         faults: list[m.Inject],
     ) -> None:
-        self.on_report: Callable[[m.Report], None] = lambda report: None
+        self.on_report: Callable[[m.Report | NodeJoined], None] = lambda report: None
         self._faults = Faults(faults)
         self._clock = Clock(0.0, 1.0)
         self._most_actors = most_actors
@@ -56,16 +58,16 @@ class ActorTrays:
         found = left_behind("trays")
         self._adoptable = {each.number: each for each in found if each.node in self._registry.nodes}
         offered = set(self._adoptable.values())
-        self.reset(inventory, Clock(now_s, 1.0), ())
+        self.recover(inventory, Clock(now_s, 1.0), ())
         for actor in set(found) - offered | set(self._adoptable.values()):
             actor.kill()
         self._adoptable.clear()
-        await self.briefed()
+        await self.ready()
 
-    async def briefed(self) -> None:
+    async def ready(self) -> None:
         await asyncio.gather(*(link.next_heartbeat() for link in self._links))
 
-    def reset(self, inventory: Inventory, clock: Clock, orders: Iterable[m.Order]) -> None:
+    def recover(self, inventory: Inventory, clock: Clock, orders: Iterable[m.Order]) -> None:
         """Deal the trays out afresh, and have them run `orders` and nothing else."""
         self._inventory, self._pickled, self._clock = inventory, pickle.dumps(inventory), clock
         self._faults.keep_within(inventory)
@@ -85,16 +87,16 @@ class ActorTrays:
         return self._faults.unrepaired(self._clock.now_s)
 
     @property
-    def down(self) -> ChipSet:
+    def unreachable(self) -> ChipSet:
         return union(link.chips for link in self._links if link.is_down)
 
     @property
-    def is_uneven(self) -> bool:
-        """Whether a node has joined that should take some actors. `reset` moves them."""
+    def needs_recovery(self) -> bool:
+        """Whether a node has joined that should take some actors. `recover` moves them."""
         return len(self._registry.nodes) > 1 and self._misplaced() is not None
 
     @property
-    def is_briefed(self) -> bool:
+    def is_ready(self) -> bool:
         """Whether the health of every tray is known."""
         return all(link.is_briefed or link.is_down for link in self._links)
 
@@ -128,6 +130,9 @@ class ActorTrays:
     async def survey(self) -> list[dict[str, Survey]]:
         links = (link for link in self._links if link.chips and not link.is_down)
         return list(await asyncio.gather(*(link.ask("survey", link.chips) for link in links)))
+
+    async def check(self, chips: ChipSet) -> None:
+        """No simulated fault can have ended a real process."""
 
     async def probe(self, chips: ChipSet) -> None:
         links = (link for link in self._links if link.chips & chips and not link.is_down)
@@ -207,14 +212,10 @@ class ActorTrays:
 
 def _deal(inventory: Inventory, most: int) -> list[ChipSet]:
     """Consecutive ranges of whole trays, as even as they can be."""
-    edges = [0]
-    for pool in inventory.pools.values():
-        tray_chips = pool.system.chips_per_tray
-        edges += range(edges[-1] + tray_chips, edges[-1] + pool.chips + 1, tray_chips)
-    trays = len(edges) - 1
-    count = min(most, trays)
-    cuts = [edges[index * trays // count] for index in range(count + 1)]
-    return [span(cuts[index], cuts[index + 1]) for index in range(count)]
+    trays = list(inventory.blocks(inventory.simulated, "tray"))
+    count = min(most, len(trays))
+    cuts = [index * len(trays) // count for index in range(count + 1)] if count else []
+    return [union(trays[first:end]) for first, end in pairwise(cuts)]
 
 
 def _label(inventory: Inventory, chips: ChipSet) -> str:

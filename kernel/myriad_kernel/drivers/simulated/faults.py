@@ -12,8 +12,10 @@ from myriad_kernel.core.tray_messages import Inject, Repair
 
 
 def injection(inventory: Inventory, spec: FaultSpec, now_s: float) -> Inject:
-    pool, _, part = spec.target.strip().partition("/")
+    pool, _, part = inventory.full_name(spec.target).partition("/")
     inventory.find(pool)
+    if inventory.pools[pool].nodes is not None:
+        raise InvalidInput(f"Pool {pool} is real, so no fault can be injected.", "NOT_SIMULATED")
     fault = fault_at(
         inventory.pools[pool],
         spec.kind,
@@ -51,6 +53,7 @@ def chips_struck(inventory: Inventory, injected: Inject) -> ChipSet:
     """Empty for a fault in hardware that has since been removed."""
     try:
         parts = Parts(inventory.pools[injected.pool])
-        return inventory.across(injected.pool, parts.chips_of(parts.checked(injected.fault)))
+        chips = inventory.across(injected.pool, parts.chips_of(parts.checked(injected.fault)))
+        return chips & inventory.simulated
     except (KeyError, InvalidInput):
         return 0

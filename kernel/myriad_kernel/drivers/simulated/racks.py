@@ -18,14 +18,14 @@ from myriad_kernel.core.tray_messages import AlarmRaised, Inject
 class Racks:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
-        self._plants = {name: Plant(pool) for name, pool in inventory.pools.items()}
+        self._plants = {n: Plant(pool) for n, pool in inventory.pools.items() if pool.nodes is None}
         self._repairs: list[tuple[float, int, str, Fault]] = []
         self._arrival = count()
 
     @property
     def next_change_s(self) -> float:
         repair_s = self._repairs[0][0] if self._repairs else math.inf
-        return min(repair_s, *(plant.next_change_s for plant in self._plants.values()))
+        return min([repair_s, *(plant.next_change_s for plant in self._plants.values())])
 
     def inject(self, order: Inject) -> None:
         self._plants[order.pool].inject(order.fault, order.at_s)

@@ -13,7 +13,6 @@ from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.drivers.node.launch import Ending, Launch
 from myriad_kernel.drivers.tasks.contract import Assignment, Program, ProgramFailed
 
-_USUAL_MEMORY_BYTES = 10**9
 _LOOPBACK = "127.0.0.1"
 _SAVE_EVERY_WALL_S = 30.0
 
@@ -39,8 +38,7 @@ class CommandRunner:
         for name in spec.secrets:
             if self._secrets.read(tenant, name) is None:
                 raise InvalidInput(f"secrets: {_missing_secret(name)}", "SECRET_NOT_FOUND")
-        memory = spec.memory or _USUAL_MEMORY_BYTES
-        return spec.model_copy(update={"memory": memory, "gpus": spec.gpus or 0.0})
+        return spec
 
     async def run(self, assignment: Assignment[CommandSpec]) -> str:
         tenant, spec = assignment.tenant, assignment.spec

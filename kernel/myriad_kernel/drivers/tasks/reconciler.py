@@ -105,8 +105,8 @@ class Reconciler:
                     runner.grace_wall_s = state.grace_wall_s(job)
             elif not runner.is_ending or not _may_drain(state, epoch):
                 runner.end(_DRAIN_WALL_S * _may_drain(state, epoch))
-        for job in (job for job in changed if job.tasks):
-            for lease in job.working_leases:
+        for job in changed:
+            for lease in (lease for lease in job.working_leases if lease.nodes):
                 is_new = lease.epoch not in self._runners and lease.epoch not in self._ended
                 # The loss of its node may have yet to be stored.
                 if is_new and self.registry.nodes.keys() >= set(lease.nodes):
@@ -124,7 +124,9 @@ class Reconciler:
             then()
 
     def ready_replicas(self, job: JobRecord) -> int:
-        return sum(runner.is_ready for runner in self._runners_of(job.id))
+        if job.tasks.workers().count:
+            return sum(runner.is_ready for runner in self._runners_of(job.id))
+        return len(job.working_leases) if job.spec.kind == "serve" else 0
 
     def writers(self) -> dict[str, str]:
         """The jobs that may be writing to their folders, with their tenants."""

@@ -15,7 +15,6 @@ from myriad.errors import MyriadError
 from myriad.specs.real_jobs import RealJobSpec, ServedModels, ServeSpec
 from myriad.units import format_bytes
 from myriad_kernel.core import task_messages as w
-from myriad_kernel.core.inventory import part_name
 from myriad_kernel.core.records import Exit, JobRecord, Lease
 from myriad_kernel.drivers.node.actors import Actor
 from myriad_kernel.drivers.node.agent import RankId
@@ -61,9 +60,9 @@ class TaskRunner:
         self.number, self.epoch, self.restarts = job.number, lease.epoch, job.stops
         self.measured_step = job.measured_step
         self.trays = {
-            part_name(share.pool, "tray", tray): chips
+            name: len(places)
             for share in lease.shares
-            for tray, chips in share.counts_by(share.tray_chips).items()
+            for name, places in zip(share.tray_names, share.by_tray.values(), strict=True)
         }
         self.is_ending = False
         self.grace_wall_s = 0.0
@@ -252,6 +251,8 @@ class TaskRunner:
         await asyncio.wait([self._running])
         self.is_ending = True
         outcome = self._outcome()
+        if isinstance(outcome, w.Failed):  # A job that a bad card has killed must run again.
+            await self._listener.check_hardware(self.epoch)
         if self.has_folder and (exit := _exit_of(outcome)):
             if self._was_adopted:
                 idle_wall_s = min([await worker.idle_wall_s() for worker in self._workers])

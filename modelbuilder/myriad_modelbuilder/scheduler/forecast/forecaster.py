@@ -120,5 +120,6 @@ class Forecaster:
 def _could_move_a_start(writes: Writes) -> bool:
     """A real job's steps do not, since its end is never judged by them."""
     return bool(writes.events or writes.leases or writes.holds) or any(
-        not job.tasks or job.has_exited or stopping_leases(job) for job in writes.jobs.values()
+        not job.tasks.reports_progress or job.has_exited or stopping_leases(job)
+        for job in writes.jobs.values()
     )

@@ -159,12 +159,12 @@ class _Simulation(VirtualCluster):
 
     def _assume(self) -> tuple[str, ...]:
         jobs = self.state.jobs.values()
-        has_real_jobs = any(job.tasks for job in jobs)
+        has_real_jobs = bool(self.state.jobs_with_tasks)
         applying = {
             "No job is submitted, changed or cancelled.": True,
             "No hardware fails or is repaired, and holds keep to their times.": True,
             "Simulated jobs run at their present or predicted speed.": any(
-                not (job.tasks or job.duration_hidden) for job in jobs
+                not (job.tasks.reports_progress or job.duration_hidden) for job in jobs
             ),
             "A job of unknown length runs until its time limit, or for ever if it has none.": (
                 has_real_jobs or any(job.duration_hidden for job in jobs)

@@ -14,7 +14,7 @@ from myriad_hwsim.topology import Pool
 
 def without_spares(cluster: ClusterSpec, pools: Mapping[str, Pool]) -> dict[str, Pool]:
     """The chips on which jobs may start."""
-    return {it.name: _shortened(pools[it.name], it.chips - it.spares) for it in cluster.pools}
+    return {it.name: _without_last(pools[it.name], it.spares) for it in cluster.pools}
 
 
 def pool_groups(spec: BaseJobSpec, pools: Mapping[str, Pool]) -> list[tuple[Pool, ...]]:
@@ -59,12 +59,14 @@ def size_refusal(
             available=chips,
             suggestion=f"Ask for at least {fewest:,}, or for fewer pools.",
         )
-    needed, installed = chips * gangs, sum(pool.chips for pool in pools)
+    needed, installed = chips * gangs, sum(pool.installed.bit_count() for pool in pools)
     if needed <= installed:
         return None
     where = f"pool {pools[0].name} has" if len(pools) == 1 else "its pools have"
     advice = f"Ask for at most {counted(installed, 'chip')}"
-    if chips <= installed:
+    if not installed:
+        advice, may_span = f"Add a machine with `myriad join ADDRESS --pool {pools[0].name}`", False
+    elif chips <= installed:
         advice = f"Set replicas to {installed // chips:,}"
     return Refusal(
         cause=Cause.CAPACITY,
@@ -75,7 +77,8 @@ def size_refusal(
     )
 
 
-def _shortened(pool: Pool, chips: int) -> Pool:
+def _without_last(pool: Pool, spares: int) -> Pool:
+    chips = pool.chips - spares
     edges = [min(edge, chips) for edge in pool.pod_edges] if pool.pod_sizes else []
     sizes = tuple(end - start for start, end in pairwise(edges) if end > start)
     return replace(pool, chips=chips, pod_sizes=sizes)

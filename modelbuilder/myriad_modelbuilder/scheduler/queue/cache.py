@@ -134,7 +134,7 @@ class SchedulerCache:
     def leaving(self) -> ChipSet:
         """Chips whose trays have yet to confirm a stop."""
         state = self.state
-        return union(
+        return ~state.shared.staying & union(
             state.gang_chips(job.lease(epoch).shares)
             for epoch, job in state.holder_of.items()
             if job.is_leaving or (job.is_resizable and not state.working_under(epoch))

@@ -7,7 +7,7 @@ from myriad.specs.jobs import TrainingSpec
 from myriad_hwsim.faults import closed_form, timings
 from myriad_hwsim.faults.timings import Tier
 from myriad_kernel.core.records import CheckpointPolicy, JobRecord
-from myriad_kernel.core.tasks import workers_of
+from myriad_kernel.core.tasks import tasks_of
 
 # Assumed. Only a requeue falls back on these, and each is uploaded from a copy in host memory.
 _DURABLE_INTERVAL_S = 1800.0
@@ -17,7 +17,7 @@ _SHORTEST_WATCH_S = 40.0
 
 
 def checkpoint_policy_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) -> CheckpointPolicy:
-    if plan and workers_of(spec, 1).count:  # Its program writes its own checkpoints.
+    if plan and tasks_of(spec).reports_progress:  # Its program writes its own checkpoints.
         return CheckpointPolicy(timings.HANG_TIMEOUT_S)
     if plan is None:
         return CheckpointPolicy(timings.HANG_TIMEOUT_S, getattr(spec, "checkpoint_interval", None))

@@ -9,28 +9,34 @@ from myriad.errors import InvalidInput
 from myriad.resources import Cause, Refusal
 from myriad.specs.any_job import JobSpec
 from myriad.specs.jobs import ModelJobSpec, TrainingSpec
-from myriad.specs.real_jobs import RealJobSpec
 from myriad.units import counted
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.accounts import Account
-from myriad_kernel.core.chipset import span
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.core.tasks import workers_of
+from myriad_kernel.core.tasks import tasks_of, with_host_defaults
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, fits, largest_fit
 from myriad_modelbuilder.scheduler.placement.placer import Option, fits_gangs
 from myriad_modelbuilder.scheduler.planning import Workload, shortlist
 from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
-from myriad_modelbuilder.scheduler.planning.pools import group_refusal, pool_groups, without_spares
+from myriad_modelbuilder.scheduler.planning.pools import group_refusal, without_spares
 from myriad_modelbuilder.scheduler.planning.workload import length_s
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import startup_s
+from myriad_modelbuilder.scheduler.queue.real_pools import eligible_groups, machine_refusal
 from myriad_modelbuilder.scheduler.solver import Solver
 
 # Before it has chips, a job is taken to run this much slower than on ideal ones.
 _ESTIMATE_MARGIN = 1.1
 _MOST_REMEMBERED = 4096
 # When pools refuse for different causes, the one that came closest to running the job speaks.
-_CLOSEST_FIRST = (Cause.MEMORY, Cause.LAYOUT, Cause.TOPOLOGY, Cause.CAPACITY, Cause.SOFTWARE)
+_CLOSEST_FIRST = (
+    Cause.HOST,
+    Cause.MEMORY,
+    Cause.LAYOUT,
+    Cause.TOPOLOGY,
+    Cause.CAPACITY,
+    Cause.SOFTWARE,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +74,6 @@ class Demand:
         return math.inf if whole_s is None else startup_s(job) + whole_s * (1 - job.saved_progress)
 
 
-def with_default_gpus(state: ClusterState, spec: JobSpec) -> JobSpec:
-    """Models run on a GPU where there is one: a fine-tune by itself, and replicas four to one."""
-    if not isinstance(spec, RealJobSpec) or spec.gpus is not None:
-        return spec
-    has_gpu = any(node.milligpus for node in state.host_capacity.nodes.values())
-    return spec.model_copy(update={"gpus": has_gpu * (0.25 if spec.kind == "serve" else 1.0)})
-
-
 class Demands:
     """Remembers each shape's demand, for as long as the hardware stays the same."""
 
@@ -93,6 +91,13 @@ class Demands:
             getattr(state.spec, name) == getattr(self._spec, name) for name in hardware
         )
 
+    def completed(self, state: ClusterState, spec: JobSpec) -> JobSpec:
+        """With what its workers reserve filled in, if it runs beside simulated chips."""
+        if eligible_groups(spec, self._pools, False)[0][0].nodes is not None:
+            return spec
+        has_gpu = any(node.milligpus for node in state.host_capacity.nodes.values())
+        return with_host_defaults(spec, has_gpu)
+
     def of(self, spec: JobSpec) -> Demand:
         return self._cached(spec, Workload.of(spec) if isinstance(spec, ModelJobSpec) else None)
 
@@ -104,7 +109,8 @@ class Demands:
         return self._cached(job.spec.model_copy(update=changes), None)
 
     def _cached(self, spec: JobSpec, workload: Workload | None) -> Demand:
-        workers = (spec.kind, workers_of(spec, 1)) if isinstance(spec, RealJobSpec) else None
+        tasks = tasks_of(spec)
+        workers = (tasks.workers_per_tray, tasks.workers())
         shape = (spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)
         key = (workload, workers, *shape)
         demand = self._known.pop(key, None) or self._compute(key, spec, workload)
@@ -114,14 +120,13 @@ class Demands:
         return demand
 
     def _compute(self, key: Hashable, spec: JobSpec, workload: Workload | None) -> Demand:
-        choices = pool_groups(spec, self._pools)
+        choices = eligible_groups(spec, self._pools, workload is not None)
         question = partial(_options, spec, workload, choices, self._bridge_bytes_per_s)
         if workload is None:
             found = question()
         else:
             found = self._searcher.answer((key, *choices), lambda: question)
-        if isinstance(spec, RealJobSpec):
-            found = [self._with_workers(spec, o) if isinstance(o, Option) else o for o in found]
+        found = [self._with_workers(spec, o) if isinstance(o, Option) else o for o in found]
         options = tuple(each for each in found if isinstance(each, Option))
         refusals = [each for each in found if isinstance(each, Refusal) and not options]
         closest = min(
@@ -129,14 +134,17 @@ class Demands:
         )
         return Demand(spec.chips * spec.gangs, options, workload, closest)
 
-    def _with_workers(self, spec: JobSpec, option: Option) -> Option:
-        if self._is_replay:
+    def _with_workers(self, spec: JobSpec, option: Option) -> Option | Refusal:
+        tasks, pools = tasks_of(spec), self._pools
+        if tasks.workers().count and self._is_replay:
             advice = "Use a gang" if spec.kind == "command" else "Add `simulate: true`"
             raise InvalidInput(f"kind: a replay does no real work. {advice}.", "NOT_SIMULATED")
-        trays = sum(
-            -(-want.chips // self._pools[pool].system.chips_per_tray) for pool, want in option.wants
-        )
-        return replace(option, workers=workers_of(spec, trays, option.gangs))
+        trays = sum(-(-want.chips // pools[p].system.chips_per_tray) for p, want in option.wants)
+        workers = tasks.workers(trays, option.gangs)
+        if not workers.count or pools[option.pools[0]].nodes is not None:
+            return machine_refusal(tasks, option, pools) or option
+        compact = option.compact and replace(option.compact, workers=workers)
+        return replace(option, workers=workers, compact=compact)
 
 
 def _options(
@@ -178,12 +186,12 @@ def _with_compact(option: Option, pool: Pool) -> Option:
         return option
     want = want.tighter(option.candidates[0].group_size)
     shapes = (replace(want, most_pods=pods) for pods in range(1, pool.pods + 1))
-    fewest = next((shape for shape in shapes if fits(pool, span(0, pool.chips), shape)), None)
+    fewest = next((shape for shape in shapes if fits(pool, pool.installed, shape)), None)
     return replace(option, compact=replace(option, wants=((name, fewest),))) if fewest else option
 
 
 def _shape_refusal(pool: Pool, want: ChipRequest, gangs: int) -> Refusal | None:
-    everything, system = span(0, pool.chips), pool.system
+    everything, system = pool.installed, pool.system
     if fits_gangs(pool, everything, want, gangs):
         return None
     most = largest_fit(pool, want, partial(fits, pool, everything))
@@ -194,6 +202,12 @@ def _shape_refusal(pool: Pool, want: ChipRequest, gangs: int) -> Refusal | None:
     elif fits_gangs(pool, everything, want, 1):
         problem = f"{gangs:,} replicas of {counted(want.chips, 'chip')} do not fit its trays"
         advice = "Ask for fewer replicas."
+    elif len({node.chips for node in pool.nodes or ()}) > 1:
+        problem = (
+            f"a job that spans machines takes whole ones of the largest size, "
+            f"{counted(system.chips_per_tray, 'chip')}, and a part of only one other"
+        )
+        advice = f"Ask for at most {most:,}, or give each size of machine a pool of its own."
     elif sizes := system.fabric.slice_sizes:
         problem = f"{counted(want.chips, 'chip')} make no valid slice of {system.name}"
         above = [size for size in sizes if want.chips < size <= pool.chips][:1]

@@ -13,7 +13,8 @@ from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 
 
 def jobs_on_nodes(cache: SchedulerCache) -> list[JobRecord]:
-    return list(dict.fromkeys(map(cache.state.holder_of.__getitem__, cache.state.hosted)))
+    state = cache.state
+    return list(dict.fromkeys(state.holder_of[e] for e, room in state.hosted.items() if room.nodes))
 
 
 def may_take_room(cache: SchedulerCache, pending: PendingJob, option: Option) -> bool:
@@ -44,10 +45,10 @@ def slots_for(
     cache: SchedulerCache, pending: PendingJob, gangs: Sequence[Gang]
 ) -> tuple[Slot, ...]:
     job = pending.job
-    if not job.tasks:
+    if not (workers := workers_on(job, gangs)).count:
         return ()
     replicas = [node for lease in job.working_leases for node in lease.nodes]
-    room, workers = room_for(cache, pending), workers_on(job, gangs)
+    room = room_for(cache, pending)
     return _choose_slots(workers, room, apart_from=replicas if job.is_resizable else None)
 
 

@@ -75,6 +75,10 @@ def excesses(state: ClusterState, tenant: str, option: Option) -> dict[str, int]
     return {name: chips for name, chips in excess.items() if chips > 0}
 
 
+def _own_chips(state: ClusterState, job: JobRecord) -> ChipSet:
+    return state.chips_of[job.number] & ~state.shared.led_by_others(job)
+
+
 def lost_chip_s(job: JobRecord, now_s: float) -> float:
     """What stopping a running job costs: its unsaved work, and starting it again."""
     return job.spec.chips * job.spec.gangs * (job.unsaved_s(now_s) + startup_s(job))
@@ -87,7 +91,7 @@ def as_victims(
     ranks = {priority: rank for rank, priority in enumerate(sorted(set(priorities.values())))}
     victims = []
     for job in jobs:
-        chips = cache.state.chips_of[job.number]
+        chips = _own_chips(cache.state, job)
         tie_break = chips.bit_count() * _CHIP_COST * (1 + ranks[priorities[job.number]]) + _JOB_COST
         cost = lost_chip_s(job, now_s) + tie_break
         victims.append(Victim(job.number, job.tenant, chips, cost, job.number in covered))
@@ -137,12 +141,12 @@ def eviction_problem(
         (own & inventory.chips_in.get(pool or "", own), count) for pool, count in shortfalls
     ]
     useful = placer.reach(option) | union(scope for scope, _ in deficits)
-    jobs = [job for job in jobs if state.chips_of[job.number] & useful]
+    jobs = [job for job in jobs if _own_chips(state, job) & useful]
     if not jobs or any(scope.bit_count() < count for scope, count in deficits):
         return None
     barred |= state.out_of_service(now_s)
     free = state.free(now_s) | cache.leaving()
-    at_most = free | union(state.chips_of[job.number] for job in jobs)
+    at_most = free | union(_own_chips(state, job) for job in jobs)
     if not placer.fits(option, at_most & ~barred):
         return None
     lent = excesses(state, profile.tenant, option)
@@ -191,8 +195,9 @@ def _nominate(
     freed = problems[0].free | union(victim.chips for victim in victims)
     chips = union(cache.placer.chips_for(p.option, freed & ~p.barred) for p in problems)
     cache.nominations[job.number] = Nomination(problems[0].option, chips)
-    jobs = tuple(cache.state.jobs[victim.number] for victim in victims)
-    return Preempt(jobs, f"Preempted by {job.id}.")
+    jobs = [cache.state.jobs[victim.number] for victim in victims]
+    jobs += cache.state.shared.working_on(union(victim.chips for victim in victims))
+    return Preempt(tuple(dict.fromkeys(jobs)), f"Preempted by {job.id}.")
 
 
 def _cheapest_of_each(problems: Sequence[Eviction]) -> set[int]:

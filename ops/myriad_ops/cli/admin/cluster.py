@@ -1,7 +1,7 @@
 """Commands about the cluster as a whole."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +16,7 @@ from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_j
 from myriad_ops.cli.planning.report_files import CsvOption, write_sheet
 
 if TYPE_CHECKING:
-    from myriad.cluster import ClusterChange, Usage
+    from myriad.cluster import ClusterChange, NodeStatus, Usage
     from myriad.specs.cluster import ClusterSpec
 
 
@@ -27,10 +27,12 @@ def status(as_json: JsonFlag = False) -> None:
     if as_json:
         print_json(cluster)
         return
+    drivers = {pool.driver == "simulated" for pool in cluster.pools}
+    basis = "real and simulated" if len(drivers) > 1 else "simulated" if all(drivers) else "real"
     print_fields(
         [
             ("server", f"{cluster.address} (gRPC), {cluster.http_url}"),
-            ("chips", f"{cluster.chips_free:,} free of {cluster.chips:,}, simulated"),
+            ("chips", f"{cluster.chips_free:,} free of {cluster.chips:,}, {basis}"),
             ("jobs", f"{cluster.jobs_running:,} running, {cluster.jobs_waiting:,} waiting"),
             (
                 "cluster time",
@@ -58,8 +60,24 @@ def status(as_json: JsonFlag = False) -> None:
                 for t in cluster.tenants
             ),
         )
-    if cluster.nodes:
-        console().print("\nReal machines, which run commands, fine-tunes and models:")
+    _print_nodes(cluster.nodes)
+
+
+def _print_nodes(nodes: "Sequence[NodeStatus]") -> None:
+    if machines := [node for node in nodes if node.pool]:
+        console().print()
+        print_table(
+            ["node", "pool", "state", "address", ">free chips", ">cores", ">memory"],
+            (
+                [
+                    *(n.name, n.pool, n.state, n.address or None, f"{n.chips_free} of {n.chips}"),
+                    *(f"{n.cpus:g}", format_bytes(n.memory_bytes)),
+                ]
+                for n in machines
+            ),
+        )
+    if hosts := [node for node in nodes if not node.pool]:
+        console().print("\nMachines that run commands, fine-tunes and models for simulated pools:")
         print_table(
             ["node", "address", ">free cores", ">free memory", ">free GPUs"],
             (
@@ -68,7 +86,7 @@ def status(as_json: JsonFlag = False) -> None:
                     f"{format_bytes(n.memory_free_bytes)} of {format_bytes(n.memory_bytes)}",
                     f"{n.gpus_free:g} of {n.gpus:g}" if n.gpus else None,
                 ]
-                for n in cluster.nodes
+                for n in hosts
             ),
         )
 
@@ -231,10 +249,23 @@ def _allow(field: str, entry: str, revoke: bool, label: str, as_json: bool) -> N
         note(f"If you keep a cluster file, change its `{field}` too, or `apply` will undo this.")
 
 
+def remove_node(
+    node: Annotated[str, typer.Argument(help="Such as gpu07.")], as_json: JsonFlag = False
+) -> None:
+    """Take a machine that has left for good out of its pool."""
+    with myriad.Client() as client:
+        client.hardware.remove_node(node)
+    if as_json:
+        print_json({"removed": node})
+    else:
+        console().print(f"Removed {node}. It comes back if it joins again.")
+
+
 cluster_commands = group(
     "Show or change pools, tenants and policy.",
     show=show,
     apply=apply,
     allow_commands=allow_commands,
     allow_host=allow_host,
+    remove_node=remove_node,
 )

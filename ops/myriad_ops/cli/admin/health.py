@@ -6,7 +6,7 @@ import typer
 
 import myriad
 from myriad.units import format_duration
-from myriad_ops.cli.admin.rack_view import print_cabinet, print_tray
+from myriad_ops.cli.admin.rack_view import print_cabinet, print_node, print_tray
 from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import duration_option
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
@@ -15,13 +15,15 @@ _MOST_FINDINGS_SHOWN = 5
 
 
 def inspect(
-    target: Annotated[str, typer.Argument(help="Such as kunlun/cabinet-0 or kunlun/tray-3.")],
+    target: Annotated[
+        str, typer.Argument(help="Such as kunlun/cabinet-0, kunlun/tray-3 or gpu07.")
+    ],
     as_json: JsonFlag = False,
 ) -> None:
     """Show a cabinet's or a tray's power, heat and parts."""
     with myriad.Client() as client:
         report = client.hardware.inspect(target)
-    show = print_tray if "/tray-" in target.lower() else print_cabinet
+    show = {"Sled": print_tray, "Rack": print_cabinet}.get(report["ChassisType"], print_node)
     (print_json if as_json else show)(report)
 
 
@@ -104,7 +106,7 @@ def repair(
     target: Annotated[str, typer.Argument(help="A part, a tray, a cabinet or a pool.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """Repair every injected fault in some hardware."""
+    """Put mended hardware back: repair its injected faults, or forget its cards' past errors."""
     with myriad.Client() as client:
         repaired = client.hardware.repair(target)
     if as_json:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _MOST_JOBS_NAMED = 3
 
 _Targets = Annotated[
-    list[str], typer.Argument(help="Such as kunlun, kunlun/cabinet-2 or kunlun/tray-4..7.")
+    list[str], typer.Argument(help="Such as kunlun, kunlun/cabinet-2, kunlun/tray-4..7 or gpu07.")
 ]
 _Note = Annotated[str, typer.Option(help="Why, for other admins.")]
 
@@ -56,7 +56,12 @@ def uncordon(
 ) -> None:
     """End a cordon, a drain or a maintenance window."""
     with myriad.Client() as client:
-        ended = [h for h in client.holds.list() if hold == h.id or h.spec.targets == (hold,)]
+        names = {hold, *(f"{pool.name}/{hold}" for pool in client.cluster().pools)}
+        ended = [
+            each
+            for each in client.holds.list()
+            if hold == each.id or (len(each.spec.targets) == 1 and each.spec.targets[0] in names)
+        ]
         if not ended:
             raise NotFound(f"No hold has the id or the target {hold!r}. `myriad holds` lists them.")
         for each in ended:

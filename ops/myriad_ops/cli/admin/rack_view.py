@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from myriad.units import counted
+from myriad.units import counted, format_bytes
 from myriad_ops.cli.output import print_fields, print_table
 
 Document = Mapping[str, Any]
@@ -44,6 +44,37 @@ def print_tray(document: Document) -> None:
         ),
     )
     _print_conditions(document)
+
+
+def print_node(document: Document) -> None:
+    """A real machine, with what each of its devices tells."""
+    oem = document["Oem"]
+    print_fields(
+        [
+            ("node", f"{oem['Pool']}/{document['Id']}"),
+            ("address", oem["Address"]),
+            ("model", document["Model"]),
+            ("health", document["Status"]["HealthRollup"]),
+        ]
+    )
+    if cards := document["Processors"]:
+        print()
+        headings = ["card", "device", "health", ">busy", ">memory used", ">watts", ">°C"]
+        print_table([*headings, ">corrected errors"], map(_device_row, cards))
+    _print_conditions(document)
+
+
+def _device_row(card: Document) -> list[str | None]:
+    oem, sensors = card["Oem"], card["EnvironmentMetrics"]
+    figures = (
+        (card["Metrics"]["BandwidthPercent"], "{:.0f}%".format),
+        (oem["MemoryUsedBytes"], lambda used: format_bytes(int(used))),
+        (sensors["PowerWatts"]["Reading"], "{:,.0f}".format),
+        (sensors["TemperatureCelsius"]["Reading"], "{:.0f}".format),
+        (oem["CorrectableErrorCount"], "{:,.0f}".format),
+    )
+    shown = (None if value is None else text(value) for value, text in figures)
+    return [_leaf(card), card["Model"], card["Status"]["Health"], *shown]
 
 
 def print_cabinet(document: Document) -> None:

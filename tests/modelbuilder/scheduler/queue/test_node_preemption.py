@@ -177,7 +177,7 @@ def test_random_histories_keep_every_invariant_and_come_to_rest(seed):
         job, act = rng.choice([*host.state.holder_of.values(), None]), rng.random()
         if job is None or act < 0.6:
             _submit_at_random(rng, host)
-        elif act < 0.7 and job.tasks and job.working_leases:
+        elif act < 0.7 and job.spec.kind != "gang" and job.working_leases:
             host.kernel.handle(w.Failed(job.working_leases[0].epoch, "died", True), host.now_s)
         else:
             host.kernel.cancel(job, "test", host.now_s)

@@ -15,6 +15,7 @@ def upgrade() -> None:
         ("tokens", "is_suspended"),
     ):
         op.add_column(table, Column(flag, Boolean, nullable=False, server_default=false()))
+    op.add_column("usage", Column("chip_part", Double, nullable=False, server_default="1"))
     op.execute("UPDATE cluster SET has_unrecorded_removals = 1")
     op.create_table(
         "rates",
