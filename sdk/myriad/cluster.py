@@ -1,5 +1,7 @@
 """What the server reports about its pools, tenants, nodes, holds and usage."""
 
+from pydantic import Field
+
 from myriad.resources import Resource
 from myriad.specs.cluster import ClusterSpec, HoldSpec
 
@@ -43,6 +45,24 @@ class NodeStatus(Resource):
     state: str = "up"
     chips: int = 0
     chips_free: int = 0
+
+
+class JoinTicket(Resource):
+    """How a machine reaches the server's Ray, and what the catalogue says of its pool's devices."""
+
+    ray_address: str
+    ray_token: str = Field(repr=False)
+    ray_authority: str = Field(repr=False)
+    namespace: str
+    system: str
+    stack: str
+    device_variable: str | None = None
+    device_names: tuple[str, ...] = ()
+
+
+class JoinedNode(Resource):
+    name: str
+    address: str
 
 
 class Cluster(Resource):

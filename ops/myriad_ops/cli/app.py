@@ -37,6 +37,7 @@ _SECTIONS = {
         "secret": "admin.secrets",
         **dict.fromkeys(["cordon", "drain", "maintenance", "holds", "uncordon"], "admin.holds"),
         **dict.fromkeys(["backup", "restore"], "admin.backups"),
+        "join": "admin.machines",
         "leave-ray": "admin.up",
     },
     "Racks and faults": dict.fromkeys(

@@ -9,6 +9,7 @@ from typing import Self
 
 from myriad_kernel.api.hardware import HardwareService
 from myriad_kernel.api.jobs import JobService
+from myriad_kernel.api.nodes import NodeService
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.host import Host
@@ -67,6 +68,10 @@ def _nodes(settings: Settings, names: Sequence[str]) -> Iterator[RayNodeRegistry
         yield RayNodeRegistry(own, namespace, limits, local_node(settings.capacity))
 
 
+def _has_ray_pool(store: Store) -> bool:
+    return (spec := store.spec()) is not None and any(pool.driver == "ray" for pool in spec.pools)
+
+
 class Scheduling(Part):
     def __init__(
         self,
@@ -74,12 +79,14 @@ class Scheduling(Part):
         scheduler: Scheduler,
         hardware: HardwareService,
         adopted_epochs: Sequence[int],
+        registry: RayNodeRegistry,
     ) -> None:
         self.controller, self.scheduler = controller, scheduler
         self.task_kinds = controller.driver.tasks.kinds
         self.adopted_epochs = adopted_epochs
         self._forecaster = Forecaster(controller, scheduler)
         self.services = [
+            NodeService(registry, lambda: controller.state.spec),
             JobService(controller),
             hardware,
             SchedulerService(controller, scheduler, self._forecaster),
@@ -94,6 +101,7 @@ class Scheduling(Part):
         tasks: asyncio.TaskGroup,
     ) -> Self:
         registry = processes.registry
+        registry.has_ray_pool = partial(_has_ray_pool, store)
         if settings.tray_actors:
             await registry.need_ray()
         await registry.start()
@@ -113,9 +121,8 @@ class Scheduling(Part):
         # Cluster time resumes only now, with everything ready to follow it.
         clock = Clock(stored_s, settings.speed)
         controller = Controller(state, scheduler, store, driver, folders, clock)
-        return cls(
-            controller, scheduler, HardwareService(controller, trays, machines), adopted_epochs
-        )
+        hardware = HardwareService(controller, trays, machines)
+        return cls(controller, scheduler, hardware, adopted_epochs, registry)
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Return once the trays have said how they are."""

@@ -1,4 +1,4 @@
-"""The clients' small parts: tokens, secrets, the audit log, holds, tenants and hardware."""
+"""The clients' small parts: tokens, secrets, the audit log, holds, tenants, nodes and hardware."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,15 +7,15 @@ from myriad import access
 from myriad.access import AuditEntry, Confirmation, NewToken, Secret, Token
 from myriad.client.parts import Part, Via, one_call
 from myriad.client.rpc import Call, Methods, many, one, seconds, word
-from myriad.cluster import Hold, RemovedTenant
+from myriad.cluster import Hold, JoinedNode, JoinTicket, RemovedTenant
 from myriad.hardware import Finding, HardwareEvent, InjectedFault
 from myriad.resources import Role
 from myriad.specs.cluster import FaultSpec, HoldSpec
-from myriad.v1 import access_pb2, cluster_pb2, hardware_pb2
+from myriad.v1 import access_pb2, cluster_pb2, hardware_pb2, nodes_pb2
 from myriad.validation import validate
 from myriad.wire.messages import to_fields
 
-_methods = Methods(access_pb2, cluster_pb2, hardware_pb2)
+_methods = Methods(access_pb2, cluster_pb2, hardware_pb2, nodes_pb2)
 _call, _pages = _methods.call, _methods.pages
 
 
@@ -132,6 +132,22 @@ class Tenants(Part[Via]):
     def delete(self, removed_id: str) -> Call[RemovedTenant]:
         """Delete it for good. Its usage and audit entries stay."""
         return _call("DeleteRemovedTenant", one(RemovedTenant), False, id=removed_id)
+
+
+class Nodes(Part[Via]):
+    """The two steps of `myriad join`, between which the machine starts its Ray. For admins."""
+
+    @one_call
+    def join(
+        self, pool: str, name: str, *, versions: str, identity: str, network_id: str
+    ) -> Call[JoinTicket]:
+        fields = {"versions": versions, "identity": identity, "network_id": network_id}
+        return _call("JoinNode", one(JoinTicket), pool=pool, name=name, **fields)
+
+    @one_call
+    def confirm(self, ray_id: str) -> Call[JoinedNode]:
+        """Returns once the server has reached the machine."""
+        return _call("ConfirmNode", one(JoinedNode), ray_id=ray_id)
 
 
 class Hardware(Part[Via]):

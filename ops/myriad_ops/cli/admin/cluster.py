@@ -10,6 +10,7 @@ import typer
 import myriad
 from myriad.errors import suggest
 from myriad.units import counted, format_bytes, format_duration, name_ranges
+from myriad_ops.cli.admin.machines import discover
 from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import Encoding, duration_option, read_cluster
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
@@ -265,6 +266,7 @@ cluster_commands = group(
     "Show or change pools, tenants and policy.",
     show=show,
     apply=apply,
+    discover=discover,
     allow_commands=allow_commands,
     allow_host=allow_host,
     remove_node=remove_node,

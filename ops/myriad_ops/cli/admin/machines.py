@@ -1,0 +1,81 @@
+"""`myriad join` and `myriad cluster discover`."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import myriad
+from myriad.errors import InvalidInput
+from myriad_ops.cli.inputs import system_overrides
+from myriad_ops.cli.output import JsonFlag, note, print_json
+
+# The server may first have to start Ray, and then waits for a worker on this machine.
+_CALL_WALL_S = 180.0
+
+
+def join(
+    address: Annotated[str, typer.Argument(help="HOST:PORT of the Myriad server.")],
+    pool: Annotated[str, typer.Option(metavar="NAME", help="One that has `driver: ray`.")],
+    name: Annotated[
+        str | None, typer.Option(metavar="NODE", help="By default, the host's name.")
+    ] = None,
+    folder: Annotated[
+        Path,
+        typer.Option(envvar="MYRIAD_NODE_FOLDER", help="Jobs' files go in its subfolder NODE."),
+    ] = Path("~/.cache/myriad"),
+    cpus: Annotated[int | None, typer.Option(min=1, help="Offer only this many cores.")] = None,
+    memory: Annotated[
+        str | None, typer.Option(help="For jobs, such as 64GB. By default, 85% of the machine's.")
+    ] = None,
+) -> None:
+    """Make this machine a node of a pool, in the foreground. MYRIAD_TOKEN must be an admin's."""
+    import socket
+
+    import structlog
+
+    from myriad.specs.cluster import NodeName
+    from myriad.validation import Memory, validate
+    from myriad_kernel.drivers.node.discovery import offered
+    from myriad_kernel.drivers.node.membership import Membership, Offer
+    from myriad_ops.server.logs import configure_logs
+
+    name = socket.gethostname().partition(".")[0] if name is None else name
+    node = validate(NodeName, name, lambda _: "--name")
+    memory_bytes = None if memory is None else validate(Memory, memory, lambda _: "--memory")
+    if not address.strip():
+        raise InvalidInput("Give the server's address, such as head.example.com:7470.")
+    offer = Offer(pool, node, folder.expanduser().absolute() / node, *offered(cpus, memory_bytes))
+    configure_logs()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        Membership(lambda: myriad.Client(address, timeout_s=_CALL_WALL_S, retry_s=0), offer).run()
+    structlog.get_logger().info("left", tray=f"{pool}/{node}")
+
+
+def discover(
+    ray_address: Annotated[
+        str | None, typer.Option(help="HOST:PORT of a Ray cluster that this machine is in.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print a cluster file for this machine, or for all of its Ray cluster."""
+    import yaml
+
+    from myriad_hwsim.catalog import load_catalog
+    from myriad_kernel.drivers.node import survey
+
+    ray_address = ray_address or os.environ.get("RAY_ADDRESS")
+    hosts = survey.hosts_of(ray_address) if ray_address else [survey.this_host()]
+    cluster, notes = survey.cluster_for(hosts, load_catalog(system_overrides()))
+    if as_json:
+        print_json(cluster)
+    else:
+        yaml.safe_dump(cluster, sys.stdout, sort_keys=False, allow_unicode=True)
+    note("\n".join(notes))

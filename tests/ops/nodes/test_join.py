@@ -1,0 +1,86 @@
+"""`myriad join`, on one machine."""
+
+import json
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from myriad import Conflict
+from myriad_kernel.drivers.node.addresses import network_id
+from myriad_kernel.drivers.node.disk import VERSIONS
+from tests.ops.nodes.cards import Cards
+from tests.ops.nodes.machines import Lab
+from tests.servers import eventually, logged
+
+
+def all_gone(processes):
+    def is_gone(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    eventually(lambda: all(map(is_gone, processes)))
+
+
+def head_of(server):
+    stored = json.loads((server.home.ray_folder / "head.json").read_text())
+    daemon = psutil.Process(stored["head"]["birth"]["pid"])
+    return [daemon, *daemon.children(recursive=True)]
+
+
+def test_a_machine_joins_and_comes_back_by_itself(tmp_path):
+    with Lab(tmp_path) as lab:
+        assert "/ray/" not in Path(f"/proc/{lab.server.process.pid}/maps").read_text()
+        machine = lab.join("gpu01", "gpus", cards=4, CUDA_VISIBLE_DEVICES="3,1")
+        assert logged(machine, "joined")[0]["chips"] == "2 × NVIDIA L40S"
+        head = head_of(lab.server)
+        for process in (*head, *machine.processes()):
+            for connection in process.net_connections():
+                assert connection.laddr.ip.endswith("127.0.0.1"), process.cmdline()
+
+        # The head outlives its server, and the machine notices nothing.
+        lab.server.process.kill()
+        lab.stop_server()
+        lab.start_server()
+        assert head_of(lab.server)[0] == head[0]
+        assert [each["node"] for each in logged(lab.server, "node_joined")] == ["gpu01"] * 2
+        assert not logged(machine, "connection_lost")
+
+        lab.stop_server()
+        head[0].send_signal(signal.SIGKILL)
+        all_gone(head)
+        lab.start_server()
+        machine.wait_until_joined(times=2)
+
+        # With neither a server nor a machine, nothing is left.
+        left = [*head_of(lab.server), *machine.processes()]
+        lab.stop_server()
+        machine.process.kill()
+        all_gone(left)
+
+
+def test_each_mistake_is_explained(tmp_path):
+    with Lab(tmp_path) as lab:
+        lab.join("cpu01", "cores", "--cpus=1")
+        user = lab.client.tokens.create("default", "user").token
+        other_cards = Cards(tmp_path / "cards", 1, "NVIDIA RTX A2000")
+        for name, pool, given, status, message in [
+            ("cpu01", "cores", {}, 1, "A node named cpu01 has joined already"),
+            ("b", "core", {}, 2, "Did you mean 'cores'"),
+            ("b", "gpus", {"cards": other_cards}, 2, "l40s, which has no NVIDIA RTX A2000"),
+            ("b", "cores", {"MYRIAD_TOKEN": user}, 1, "admin"),
+        ]:
+            its_status, said = lab.join(name, pool, wait=False, **given).refusal()
+            assert (its_status, message in said) == (status, True), said
+
+        asked = {"versions": VERSIONS, "identity": "x", "network_id": network_id()}
+        for wrong, message in [
+            ({"versions": "Myriad 0.0.1"}, f"has Myriad 0.0.1, and the server has {VERSIONS}"),
+            ({"network_id": "another machine's"}, "listens on loopback"),
+        ]:
+            with pytest.raises(Conflict, match=message):
+                lab.client.nodes.join("cores", "b", **asked | wrong)
+        assert len(logged(lab.server, "node_joined")) == 1
