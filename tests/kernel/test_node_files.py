@@ -1,34 +1,80 @@
-"""Files on their way to a node and back, with the node's half run in threads."""
+"""Files on their way to a node and back, with the node's half run in this process."""
 
 import asyncio
 import hashlib
+import math
 import os
 import random
 import re
+import secrets
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from myriad_kernel.core.host import Resources
-from myriad_kernel.drivers.node import disk
+from myriad_kernel.drivers.node import copies, disk
 from myriad_kernel.drivers.node.backlog import Backlog
 from myriad_kernel.drivers.node.external_ray import namespace_of
-from myriad_kernel.drivers.node.node import Node
-from myriad_kernel.drivers.tasks.files import CopiedFiles, collect
+from myriad_kernel.drivers.node.node import Node, NodeLost
+from myriad_kernel.drivers.tasks.files import CopiedFiles
+from myriad_kernel.drivers.tasks.mirror import RECOVERED, FolderMirror
 from tests.ops.server.commands import write
 
 
+class CountedNode(Node):
+    calls, calls_left = 0, math.inf
+
+    async def call(self, function, *arguments):
+        self.calls += 1
+        if self.calls > self.calls_left:
+            raise NodeLost(self.name)
+        return function(*arguments)
+
+
 @pytest.fixture
-def node(tmp_path, monkeypatch):
+def nodes(tmp_path, monkeypatch):
+    """By their first ranks."""
     monkeypatch.setattr(disk, "CHUNK_BYTES", 7)
-    monkeypatch.setenv(disk.FOLDER_VARIABLE, str(tmp_path / "node"))
-    return Node("a", "127.0.0.1", Resources(), folder=disk.prepare("home", disk.VERSION))
+
+    def prepared(name):
+        monkeypatch.setenv(disk.FOLDER_VARIABLE, str(tmp_path / name))
+        folder = disk.prepare(f"home-{secrets.token_hex(4)}", disk.VERSION)
+        return CountedNode(name, "127.0.0.1", Resources(), folder=folder)
+
+    return {0: prepared("a"), 2: prepared("b")}
+
+
+@pytest.fixture
+def node(nodes):
+    return nodes[0]
+
+
+@pytest.fixture
+def log():
+    return []
+
+
+@pytest.fixture
+def gang(nodes, tmp_path, log):
+    """Gives a lease's mirror, and its filled folders."""
+
+    def filled(epoch=1):
+        mirror = FolderMirror(tmp_path / "kept", epoch, nodes, log.append)
+        asyncio.run(mirror.fill())
+        return mirror, *(copy.folder for copy in mirror.copies.values())
+
+    return filled
 
 
 @pytest.fixture
 def lease(node, tmp_path):
-    return lambda epoch, cache_bytes=1000: CopiedFiles(tmp_path / "kept", node, epoch, cache_bytes)
+    def files(epoch, cache_bytes=1000):
+        mirror = FolderMirror(tmp_path / "kept", epoch, {0: node}, print, is_result=False)
+        return CopiedFiles(tmp_path / "kept", mirror, 0, cache_bytes)
+
+    return files
 
 
 def blob(folder, data):
@@ -159,7 +205,7 @@ def test_a_lease_that_ends_as_soon_as_it_is_adopted_is_saved(lease):
 def test_only_leases_that_are_over_are_tidied_away(node, lease):
     for epoch in (1, 2, 3):
         asyncio.run(lease(epoch).folder())
-    disk.remove_stale(node.folder, {1}, 2, 0)
+    copies.remove_stale(node.folder, {1}, 2, 0)
     assert sorted(path.name for path in (node.folder / "leases").iterdir()) == ["1", "3"]
 
 
@@ -198,15 +244,15 @@ def test_links_and_empty_folders_go_both_ways(lease):
     assert (folder / "empty").is_dir() and (folder / "latest").resolve() == folder / "step-5"
 
 
-def test_what_every_node_wrote_is_collected_and_none_overwrites_another(lease, tmp_path):
+def test_what_every_node_wrote_is_collected_and_none_overwrites_another(gang, tmp_path):
     write(tmp_path / "kept", {"train.py": "given", "old": "given", "shard-1": "given"})
-    copies = {0: lease(1), 2: lease(2)}
-    first, second = (asyncio.run(files.folder()) for files in copies.values())
-    write(first, {"ckpt/0": "0", "log": "first", "out": "a file"})
+    mirror, first, second = gang()
     write(second, {"ckpt/2": "2", "log": "second", "shard-1": "newer", "out/x": "in a folder"})
+    asyncio.run(mirror.save())
+    write(first, {"ckpt/0": "0", "log": "first", "out": "a file"})
     (first / "old").unlink()
     for _ in range(2):  # As when a server dies before it has stored the outcome.
-        assert asyncio.run(collect(copies)) == []
+        assert asyncio.run(mirror.collect()) == []
         assert contents(tmp_path / "kept") == {
             "train.py": b"given",
             "ckpt/0": b"0",
@@ -219,35 +265,109 @@ def test_what_every_node_wrote_is_collected_and_none_overwrites_another(lease, t
         }
 
 
-def test_files_of_one_name_size_and_time_on_two_nodes_are_both_kept(lease, tmp_path):
-    copies = {0: lease(1), 1: lease(2)}
-    for rank, files in copies.items():
-        folder = write(asyncio.run(files.folder()), {"shard": str(rank), "same": "x"})
-        for path in folder.iterdir():
+def test_files_of_one_name_size_and_time_on_two_nodes_are_both_kept(gang, tmp_path):
+    mirror, *folders = gang()
+    for rank, folder in enumerate(folders):
+        for path in write(folder, {"shard": str(rank), "same": "x"}).iterdir():
             os.utime(path, (1, 1))
-    asyncio.run(collect(copies))
-    assert contents(tmp_path / "kept") == {"shard": b"0", "shard.rank-1": b"1", "same": b"x"}
+    asyncio.run(mirror.collect())
+    assert contents(tmp_path / "kept") == {"shard": b"0", "shard.rank-2": b"1", "same": b"x"}
 
 
-@pytest.mark.parametrize("half_deleted", [0, 2])
-def test_a_server_that_died_while_clearing_the_nodes_loses_nothing(lease, tmp_path, half_deleted):
-    folders = {rank: asyncio.run(lease(rank).folder()) for rank in (0, 2)}
-    for rank, folder in folders.items():
-        write(folder, {f"shard-{rank}": "weights"})
-    asyncio.run(collect({rank: lease(rank) for rank in folders}))
-    (folders[half_deleted] / f"shard-{half_deleted}").unlink()
-    assert asyncio.run(collect({rank: lease(rank) for rank in folders})) == []
-    assert contents(tmp_path / "kept") == {"shard-0": b"weights", "shard-2": b"weights"}
+@pytest.mark.parametrize("cleared", [0, 2])
+def test_a_server_that_died_while_clearing_the_nodes_loses_nothing(gang, nodes, tmp_path, cleared):
+    mirror, *folders = gang()
+    for rank, folder in enumerate(folders):
+        write(folder, {f"shard-{rank}": "weights", "log": "x" * rank})
+    asyncio.run(mirror.collect())
+    collected = contents(tmp_path / "kept")
+    asyncio.run(mirror.remove(cleared, 0))
+    assert asyncio.run(FolderMirror(tmp_path / "kept", 1, nodes, print).collect()) == []
+    assert (contents(tmp_path / "kept"), len(collected)) == (collected, 4)
 
 
-def test_a_folder_that_the_server_has_no_room_for_stays_on_its_node(node, lease, monkeypatch):
-    files = lease(1)
-    write(asyncio.run(files.folder()), {"model.pt": "weights"})
+@pytest.mark.parametrize("lost", [0, 2])
+@pytest.mark.parametrize("calls_left", range(8))
+def test_a_node_that_is_lost_at_any_call_leaves_a_whole_checkpoint_and_loses_no_file(
+    gang, nodes, tmp_path, log, lost, calls_left
+):
+    kept, (mirror, *folders) = tmp_path / "kept", gang()
+
+    def checkpoint(step):
+        for rank, folder in enumerate(folders):
+            shutil.rmtree(folder / f"step-{step - 1}", ignore_errors=True)
+            write(
+                folder, {f"step-{step}/{rank}": str(step) * 9, f"latest-{rank}": str(step) * step}
+            )
+
+    checkpoint(1)
+    asyncio.run(mirror.save())
+    checkpoint(2)
+    nodes[lost].calls_left = nodes[lost].calls + calls_left
+    with suppress(NodeLost):
+        asyncio.run(mirror.save())
+    checkpoint(3)
+    nodes[lost].calls_left = 0
+    with pytest.raises(NodeLost):
+        asyncio.run(mirror.collect())
+    for rank in nodes:
+        asyncio.run(mirror.remove(rank, 0))
+
+    resumed = contents(kept)
+    step = len(resumed["latest-0"])
+    assert resumed["latest-1"] == resumed["latest-0"]
+    assert resumed[f"step-{step}/0"] == resumed[f"step-{step}/1"] == str(step).encode() * 9
+
+    nodes[lost].calls_left = math.inf
+    assert copies.remove_stale(nodes[lost].folder, set(), 1, 0) == {1: "kept"}
+    asyncio.run(FolderMirror(kept, 1, {0: nodes[lost]}, log.append).recover())
+    for rank, name in enumerate("ab"):
+        last = {f"step-3/{rank}": b"3" * 9, f"latest-{rank}": b"333"}
+        assert contents(kept / RECOVERED / f"{name}-1") == last
+        assert f"{RECOVERED}/{name}-1" in "".join(log)
+    assert not (gang(2)[1] / RECOVERED).exists()
+
+
+def test_old_shards_go_a_turn_after_their_successors_came(gang, tmp_path):
+    write(tmp_path / "kept", {"1/a": "a", "1/b": "b"})
+    mirror, first, second = gang()
+    shutil.rmtree(write(second, {"2/b": "b"}) / "1")
+    asyncio.run(mirror.save())
+    assert contents(tmp_path / "kept").keys() == {"1/a", "1/b", "2/b"}
+    write(first, {"2/a": "a"})
+    asyncio.run(mirror.save())
+    assert contents(tmp_path / "kept").keys() == {"2/a", "2/b"}
+
+
+def test_a_small_folder_takes_three_calls_in_all(node, tmp_path, monkeypatch):
+    monkeypatch.setattr(disk, "CHUNK_BYTES", 2**22)
+    kept = write(tmp_path / "kept", {f"code/{number}.py": "pass" for number in range(20)})
+    mirror = FolderMirror(kept, 1, {0: node}, print)
+    asyncio.run(mirror.fill())
+    write(mirror.copies[0].folder, {f"out/{number}": "result" for number in range(20)})
+    asyncio.run(mirror.collect())
+    asyncio.run(mirror.remove(0, 0))
+    assert (node.calls, len(contents(kept)), contents(node.folder)) == (3, 40, {})
+
+
+def test_a_job_cannot_have_a_file_outside_its_folder_saved(gang, tmp_path):
+    mirror, folder, _ = gang()
+    outside = write(tmp_path / "outside", {"key": "secret"})
+    # As if it had put these in place of a file and a folder that had just been listed.
+    (folder / "file").symlink_to(outside / "key")
+    (folder / "folder").symlink_to(outside)
+    assert copies.hold(mirror.copies[0].lease, ["file", "folder/key"]) == {}
+
+
+def test_a_folder_that_the_server_has_no_room_for_stays_on_its_node(node, tmp_path, monkeypatch):
+    mirror = FolderMirror(tmp_path / "kept", 1, {0: node}, print)
+    asyncio.run(mirror.fill())
+    write(mirror.copies[0].folder, {"model.pt": "weights"})
     full = shutil.disk_usage(".")._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
-    (problem,) = asyncio.run(collect({0: files}))
-    asyncio.run(files.close())
-    disk.remove_stale(node.folder, set(), 1, 0)
+    (problem,) = asyncio.run(mirror.collect())
+    asyncio.run(mirror.remove(0, 0))
+    copies.remove_stale(node.folder, set(), 1, 0)
     assert contents(Path(re.search(r"stays in (\S+) on node a", problem)[1])) == {
         "model.pt": b"weights"
     }

@@ -5,23 +5,21 @@
     unsaved/JOB-EPOCH/  a job's folder that the server could not take
 
 So a cached file is in use exactly as long as it has a second link, and the cache needs no index.
-Ray may repeat any call, and each is written to allow that.
+Any call may be repeated, and each is written to allow that.
 """
 
 import errno
 import hashlib
-import json
 import os
 import shutil
 import stat
 import sysconfig
-from collections.abc import Collection
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from myriad_kernel.drivers.node.processes import kill_leftovers
-from myriad_kernel.drivers.node.tree import DRAFT_SUFFIX, Stamp, stamps
+from myriad_kernel.drivers.node.tree import DRAFT_SUFFIX, Stamp
 
 VERSION = version("myriad-os")
 # What all machines of one cluster must have in common.
@@ -60,11 +58,6 @@ def read(path: Path, offset: int) -> bytes:
         return file.read(CHUNK_BYTES)
 
 
-def digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def write(path: Path, offset: int, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with draft_of(path).open("r+b" if offset else "wb") as draft:
@@ -77,56 +70,13 @@ def finish(path: Path, stamp: Stamp) -> None:
     if (draft := draft_of(path)).exists():
         with draft.open("rb") as file:
             os.fsync(file.fileno())
-        draft.chmod(stat.S_IMODE(stamp.mode))
-        os.utime(draft, ns=(stamp.modified_ns, stamp.modified_ns))
+        set_stamp(draft, stamp)
         draft.replace(path)
 
 
-def hold_still(path: Path, link: Path) -> Stamp | None:
-    """A link keeps this version readable while the job replaces it. None if it has gone."""
-    link.unlink(missing_ok=True)
-    try:
-        link.hardlink_to(path)
-    except FileNotFoundError:
-        return None
-    return Stamp.of(link.stat())
-
-
-def let_go(link: Path) -> Stamp | None:
-    with suppress(FileNotFoundError):
-        stamp = Stamp.of(link.stat())
-        link.unlink()
-        return stamp
-    return None
-
-
-def mark_filled(folder: Path) -> None:
-    """With what it then holds, so that what the job has written since can be told apart."""
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder.with_suffix(".filling")
-    draft.write_text(json.dumps(stamps(folder)))
-    draft.replace(folder.with_suffix(".filled"))
-
-
-def unmark_filled(folder: Path) -> None:
-    folder.with_suffix(".filled").unlink(missing_ok=True)
-
-
-def is_filled(folder: Path) -> bool:
-    return folder.with_suffix(".filled").exists()
-
-
-def filled_with(folder: Path) -> dict[str, Stamp]:
-    filled = json.loads(folder.with_suffix(".filled").read_text() or "{}")
-    return {name: Stamp(*fields) for name, fields in filled.items()}
-
-
-def set_aside(root: Path, folder: Path, name: str) -> Path:
-    """Out of the way of all clearing up but `remove_home`."""
-    (root / "unsaved").mkdir(mode=0o700, exist_ok=True)
-    with suppress(FileNotFoundError):
-        folder.rename(root / "unsaved" / name)
-    return root / "unsaved" / name
+def set_stamp(path: Path, stamp: Stamp) -> None:
+    path.chmod(stat.S_IMODE(stamp.mode))
+    os.utime(path, ns=(stamp.modified_ns, stamp.modified_ns))
 
 
 # The cache
@@ -175,21 +125,6 @@ def trim_cache(root: Path, most_bytes: int) -> None:
 
 def remove(root: Path, folder: Path, cache_bytes: int) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    trim_cache(root, cache_bytes)
-
-
-def remove_stale(
-    root: Path, live_epochs: Collection[int], last_epoch: int, cache_bytes: int
-) -> None:
-    """The processes and files of leases that are over. Those after `last_epoch` are new."""
-
-    def is_live(epoch: int) -> bool:
-        return epoch in live_epochs or epoch > last_epoch
-
-    kill_leftovers(root.name, is_live)
-    for folder in (root / "leases").iterdir():
-        if folder.name.isdecimal() and not is_live(int(folder.name)):
-            shutil.rmtree(folder, ignore_errors=True)
     trim_cache(root, cache_bytes)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from signal import Signals
@@ -14,7 +15,8 @@ from myriad_kernel.drivers.node.launch import Ending, Launch
 from myriad_kernel.drivers.tasks.contract import Assignment, Program, ProgramFailed
 
 _LOOPBACK = "127.0.0.1"
-_SAVE_EVERY_WALL_S = 30.0
+# Between two saves of the folder: ten times as long as the last took, within these.
+_SAVE_AFTER_WALL_S = 3.0, 30.0
 
 
 class CommandRunner:
@@ -75,13 +77,20 @@ class CommandRunner:
 
 
 async def _keep_saving(assignment: Assignment[CommandSpec]) -> None:
-    """So that the loss of the first rank's node costs little."""
+    """So that the loss of a node costs little."""
+    (least_s, most_s), took_s, told = _SAVE_AFTER_WALL_S, 0.0, ""
     while True:
-        await asyncio.sleep(_SAVE_EVERY_WALL_S)
+        await asyncio.sleep(min(max(10 * took_s, least_s), most_s))
+        began_s = time.monotonic()
         try:
             await assignment.files().save()
         except (OSError, MyriadError) as error:
-            assignment.log(f"[The working folder could not be copied to the server: {error}]")
+            if (kind := getattr(error, "reason", "OS")) != told:
+                assignment.log(f"[The working folder could not be copied to the server: {error}]")
+            told = kind
+        else:
+            told = ""
+        took_s = time.monotonic() - began_s
 
 
 async def _run_rank(

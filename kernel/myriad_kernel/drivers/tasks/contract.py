@@ -77,7 +77,7 @@ class Files(Protocol):
         """The job's folder as the workers here see it."""
 
     async def save(self, part: str = "") -> Path:
-        """Bring that folder, or a path in it, back to the server. Returns where it is there."""
+        """Bring that folder, or a path in it, back from all the gang's nodes. Returns where to."""
 
     async def close(self) -> None: ...
 

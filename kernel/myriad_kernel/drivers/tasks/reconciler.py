@@ -3,7 +3,7 @@
 import asyncio
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -17,14 +17,14 @@ from myriad.units import counted, format_duration
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.records import Exit, JobRecord, Lease
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.drivers.node import disk
+from myriad_kernel.drivers.node import copies
 from myriad_kernel.drivers.node.actors import Actor, left_behind
 from myriad_kernel.drivers.node.node import Node, NodeLost
 from myriad_kernel.drivers.node.registry import NodeRegistry
 from myriad_kernel.drivers.protocol import Listener
 from myriad_kernel.drivers.tasks.contract import TaskKind
-from myriad_kernel.drivers.tasks.files import CopiedFiles, collect
 from myriad_kernel.drivers.tasks.folders import JobFolders
+from myriad_kernel.drivers.tasks.mirror import FolderMirror
 from myriad_kernel.drivers.tasks.program import LeftRank
 from myriad_kernel.drivers.tasks.runner import TaskRunner
 
@@ -83,7 +83,9 @@ class Reconciler:
         for name in self._tidying.keys() - self.registry.nodes.keys():
             self._tidying.pop(name).cancel()
         for name in self.registry.nodes.keys() - self._tidying.keys():
-            tidying = self._tidy(self.registry.nodes[name], set(live_epochs), last_epoch)
+            # A runner that is still winding up knows only the node that was lost.
+            live = set(live_epochs) - self._runners.keys()
+            tidying = self._tidy(self.registry.nodes[name], live, last_epoch)
             self._tidying[name] = asyncio.create_task(tidying)
 
     def admit(self, tenant: str, spec: JobSpec, job_id: str | None) -> JobSpec:
@@ -194,8 +196,6 @@ class Reconciler:
                 problems += await self._collect(job, lease, epoch, state.grace_wall_s(job))
         except NodeLost:
             return w.Lost(lease.epoch)
-        for problem in problems:
-            self.folders.logs.append(job.id, f"[{problem}]")
         if lease.exit is None:
             return w.Lost(lease.epoch)
         return w.outcome_of(lease.epoch, Exit(error=problems[0]) if problems else lease.exit)
@@ -203,21 +203,32 @@ class Reconciler:
     async def _collect(
         self, job: JobRecord, lease: Lease, epoch: int, grace_wall_s: float
     ) -> list[str]:
-        copies, kept, registry = {}, self.folders.work(job.id), self.registry
-        for name in dict.fromkeys(lease.nodes):
-            if (node := registry.nodes.get(name)) and node.folder:
-                copies[lease.nodes.index(name)] = CopiedFiles(
-                    kept, node, epoch, registry.cache_bytes
-                )
-                await _end_commands(node, partial(operator.eq, epoch), grace_wall_s)
-        return await collect(copies)
+        found = {lease.nodes.index(name): self.registry.nodes.get(name) for name in lease.nodes}
+        nodes = {rank: node for rank, node in found.items() if node is None or node.folder}
+        for node in filter(None, nodes.values()):
+            await _end_commands(node, partial(operator.eq, epoch), grace_wall_s)
+        return await self._mirror(job.id, epoch, nodes).collect()
 
     async def _tidy(self, node: Node, live_epochs: set[int], last_epoch: int) -> None:
         if node.folder:
             await _end_commands(node, lambda e: e not in live_epochs and e <= last_epoch, 0.0)
             with suppress(NodeLost, MyriadError):
-                limit = self.registry.cache_bytes
-                await node.call(disk.remove_stale, node.folder, live_epochs, last_epoch, limit)
+                stale = node.folder, live_epochs, last_epoch, self.registry.cache_bytes
+                for epoch, job_id in (await node.call(copies.remove_stale, *stale)).items():
+                    await self._recover(node, job_id, epoch)
+
+    async def _recover(self, node: Node, job_id: str, epoch: int) -> None:
+        """What a job wrote on a node that was lost is brought back, unless it has been deleted."""
+        mirror = self._mirror(job_id, epoch, {0: node})
+        if self.folders.work(job_id).exists() and job_id not in self.folders.being_deleted:
+            await mirror.recover()
+            await asyncio.to_thread(self.folders.measure, job_id)
+        copy = mirror.copies[0]
+        await node.call(copies.remove, copy.root, copy.lease, self.registry.cache_bytes)
+
+    def _mirror(self, job_id: str, epoch: int, nodes: Mapping[int, Node | None]) -> FolderMirror:
+        log_line = partial(self.folders.logs.append, job_id)
+        return FolderMirror(self.folders.work(job_id), epoch, nodes, log_line)
 
     def _begin(self, state: ClusterState, job: JobRecord, lease: Lease) -> None:
         earlier = [] if job.is_resizable else self._runners_of(job.id, job.resume_from)

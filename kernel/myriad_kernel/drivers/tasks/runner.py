@@ -30,8 +30,9 @@ from myriad_kernel.drivers.tasks.contract import (
     Worker,
     WorkerLost,
 )
-from myriad_kernel.drivers.tasks.files import CopiedFiles, SharedFiles, collect
+from myriad_kernel.drivers.tasks.files import CopiedFiles, SharedFiles
 from myriad_kernel.drivers.tasks.folders import JobFolders
+from myriad_kernel.drivers.tasks.mirror import FolderMirror
 from myriad_kernel.drivers.tasks.program import AgentProgram, LeftRank
 from myriad_kernel.drivers.tasks.worker import RayWorker, start_actor
 
@@ -76,6 +77,10 @@ class TaskRunner:
         self._nodes = [self._registry.nodes[name] for name in lease.nodes]
         self._slots = lease.slots
         self.addresses = [node.address for node in self._nodes]
+        remote = {self._nodes.index(node): node for node in self._nodes if node.folder}
+        self._mirror = FolderMirror(
+            folders.work(job.id), lease.epoch, remote, self.log, is_result=job.has_folder
+        )
         self._files = {node: self._files_on(node) for node in self._nodes}
         self._ready_for: ServedModels | None = None
         self._workers: list[RayWorker | AgentProgram] = []
@@ -218,7 +223,7 @@ class TaskRunner:
         kept = self._folders.work(self.job_id)
         if node.folder is None:
             return SharedFiles(kept)
-        return CopiedFiles(kept, node, self.epoch, self._registry.cache_bytes)
+        return CopiedFiles(kept, self._mirror, self._nodes.index(node), self._registry.cache_bytes)
 
     def _log_output(self, rank: int, lines: str) -> None:
         if len(self._nodes) > 1:
@@ -281,18 +286,11 @@ class TaskRunner:
         self, outcome: w.Finished | w.Failed | None
     ) -> w.Finished | w.Failed | None:
         """A job has succeeded only if what it wrote has reached the server."""
-        copies = {
-            self._nodes.index(node): files
-            for node, files in self._files.items()
-            if isinstance(files, CopiedFiles)
-        }
         try:
-            problems = await collect(copies)
+            problems = await self._mirror.collect()
         except NodeLost as error:
             problems = []
             outcome = self._failure(error) if isinstance(outcome, w.Finished) else outcome
-        for problem in problems:
-            self.log(f"[{problem}]")
         await asyncio.to_thread(self._folders.measure, self.job_id)
         is_spoilt = problems and isinstance(outcome, w.Finished)
         return w.Failed(self.epoch, problems[0], may_pass=False) if is_spoilt else outcome
