@@ -172,7 +172,8 @@ def test_the_torchtitan_recipe_has_the_layout_and_every_layer(plan, start):
     recipe = ast.parse(plan(f"{H100} --chips 24 --emit torchtitan", job))
     settings = {it.arg: it.value for it in ast.walk(recipe) if isinstance(it, ast.keyword)}
     degrees = [it.value for name, it in settings.items() if name.endswith("_degree")]
-    assert sorted(degrees) == [1, 1, 2, 2, 2, 3]
+    assert sorted(degrees) == [1, 1, 2, 2, 3]
+    assert "context_parallel_degree = 2" in ast.unparse(recipe)
     parts = ast.literal_eval(settings["pipeline_parallel_module_fqns_per_model_part"])
     modules = ["tok_embeddings", *(f"layers.{n}" for n in range(32)), "norm", "lm_head"]
     assert (len(parts), [name for part in parts for name in part]) == (6, modules)

@@ -52,6 +52,7 @@ _REMATS = {
 _CONTEXT_TRANSFORM = """transform.ContextParallelTransform(
             inner_attention_map={
                 attention.FlexInnerAttention: cp_attention.AllGatherKVFlexInnerAttention,
+                mla.MLAAttention: cp_mla.AllGatherKVMLAFlexAttention,
                 attention.SlidingWindowFlexInnerAttention: (
                     cp_attention.AllGatherKVSlidingWindowFlexInnerAttention
                 ),
@@ -69,7 +70,7 @@ from torchtitan.config import TrainingConfig, transform
 from torchtitan.config.parallelism import ParallelismConfig
 from torchtitan.distributed import activation_remat, context_parallel
 from torchtitan.models.common import attention
-from torchtitan.models.common.attention import cp_attention
+from torchtitan.models.common.attention import cp_attention, cp_mla, mla
 from torchtitan.trainer import Trainer
 
 from {package} import build_model_config
@@ -100,6 +101,9 @@ def plan() -> Trainer.Config:
         ),
         checkpointer=CheckpointManager.Config(interval={checkpoint_steps}),
     )
+    # torchtitan accepts this only together with the transform of attention.
+    parallelism.context_parallel_degree = {cp}
+    parallelism.context_parallel_load_balancer = {balancer}
     transforms = [{transforms}]
     return transform.apply_transforms(config, transforms)
 """
@@ -123,6 +127,8 @@ def torchtitan_recipe(
             "torchtitan has no model of this shape. Write it in my_model.py, with a "
             "build_model_config like that of torchtitan.models.llama3."
         )
+    if run.precision in _QUANTISED:
+        notes.append(f"{_QUANTISED[run.precision]} needs a recent build of torchao.")
     if not runs_torchtitan(run, system):
         notes.append(
             f"The times are for {framework_of(run, system).name}. For torchtitan's, plan with "
@@ -143,6 +149,8 @@ def torchtitan_recipe(
         model=f'"{flavor}",\n        {_arguments(_model_settings(run, layout), 8)}',
         training=_arguments(training, 12),
         remat=_REMATS[layout.recompute],
+        cp=layout.cp,
+        balancer="context_parallel.HeadTailCPLoadBalancer.Config()" if layout.cp > 1 else None,
         vocab=run.shape.vocab,
         checkpoint_steps=checkpoint_steps,
         transforms="".join(f"\n        {it}," for it in transforms) + "\n    " * bool(transforms),
@@ -177,16 +185,12 @@ def _parallelism(run: TrainingRun, layout: Layout) -> dict[str, object]:
         "data_parallel_replicate_degree": layout.dp if is_replicated else 1,
         "data_parallel_shard_degree": 1 if is_replicated else layout.dp,
         "tensor_parallel_degree": layout.tp,
-        "context_parallel_degree": layout.cp,
         "pipeline_parallel_degree": layout.pp,
         "expert_parallel_degree": layout.ep,
         "enable_sequence_parallel": layout.sequence_parallel,
         "fsdp_reshard_after_forward": '"always"' if layout.sharding == "fsdp" else '"never"',
         "fsdp_defer_gradient_reduction": layout.sharding in ("none", "zero1"),
     }
-    if layout.cp > 1:
-        balancer = "context_parallel.HeadTailCPLoadBalancer.Config()"
-        settings["context_parallel_load_balancer"] = balancer
     if layout.pp > 1:
         settings |= {
             "pipeline_parallel_schedule": '"Interleaved1F1B"' if layout.vp > 1 else '"1F1B"',
