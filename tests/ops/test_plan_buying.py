@@ -95,6 +95,21 @@ def test_the_report_gives_the_order_and_what_it_rests_on(plan):
         assert words in page
 
 
+def test_a_thin_margin_comes_with_a_layout_that_has_room(plan):
+    needed = plan(f"{H100} --chips 8 --top 1 --json")["plans"][0]["memory_bytes"]
+    tight = {
+        "name": "tight",
+        "extends": "dgx-h100",
+        "chip": {"memory": f"{needed / 0.99e9:.2f} GB"},
+    }
+    Path("tight.yaml").write_text(yaml.safe_dump(tight))
+    options = "--system tight --system-file tight.yaml --chips 8 --top 1"
+    text = " ".join(plan(options).split())
+    assert "Plan 1: Thin memory margin" in text
+    layout = yaml.safe_load(text.split("`layout: ")[1].split("`")[0])
+    assert not plan(f"{options} --json", layout=layout)["plans"][0]["warnings"]
+
+
 def test_serving_with_no_target_holds_50_ms_and_says_so(plan):
     job = {"kind": "serve", "model": "llama3-70b", "request_rate": 8, "output_tokens": 32}
     answer = plan(f"{H100} --chips 4 --json", job)
@@ -118,6 +133,7 @@ def test_serving_with_no_target_holds_50_ms_and_says_so(plan):
         ("--system mi300x --price 2", SERVE, "say of what"),
         ("--price 2 --purchase-price 9k", SERVE, "Keep one"),
         ("--life 3", SERVE, "for owned hardware"),
+        ("", JOB, "or give --deadline"),
         ("--plan 2", SERVE, "goes with --emit"),
         ("--emit vllm --plan 9", SERVE, "has only 1 plan"),
         ("--emit megatron", SERVE, "this job serves"),

@@ -14,8 +14,7 @@ from myriad.specs.cluster import ClusterSpec
 from myriad.specs.jobs import ModelJobSpec
 from myriad.specs.loading import JOB_SPEC
 from myriad.validation import validate
-from myriad_modelbuilder.whatif.sizing.chip_counts import Limits
-from myriad_ops.cli.planning.plan_advice import Advice
+from myriad_ops.cli.planning.plan_advice import advise
 from myriad_ops.cli.planning.plan_search import (
     best_layouts,
     cluster_hardware,
@@ -48,7 +47,7 @@ def _answer(question: dict[str, Any]) -> dict[str, Any]:
     else:
         plans, refusals = best_layouts([spec], hardware, comparing=len(systems) > 1)
     assumes_tpot = with_target(spec, has_chips=True).assumes_tpot
-    advice = Advice(spec, plans, refusals, limits or Limits(), hardware.failure_rate, assumes_tpot)
+    advice = advise(spec, plans, refusals, hardware, limits, assumes_tpot)
     launch = launch_of(spec, plans[0], hardware.pools) if plans else None
     return advice.document() | {
         "is_by_cost": advice.is_by_cost,

@@ -1,6 +1,7 @@
 """Plans for a job on an empty cluster, as `myriad plan` shows them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from myriad.resources import Plan, Refusal
@@ -10,6 +11,7 @@ from myriad_hwsim.topology import MAX_CHIPS, Pool
 from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
+from myriad_modelbuilder.scheduler.planning.plan_fields import THIN_MARGIN
 from myriad_modelbuilder.scheduler.planning.planner import evaluate, shortlist
 from myriad_modelbuilder.scheduler.planning.pools import group_refusal, pool_groups
 from myriad_modelbuilder.scheduler.planning.totals import USUAL_FAILURE_RATE, with_totals
@@ -45,6 +47,16 @@ def rank_plans(
                 plans.append(with_totals(plan, spec, pools, failure_rate))
     plans.sort(key=lambda plan: -plan.tokens_per_s)
     return PlanRanking(plans, refusals)
+
+
+def with_less_memory(pools: Mapping[str, Pool]) -> dict[str, Pool]:
+    """What fits on these has no thin margin on the real ones."""
+
+    def smaller(system: System) -> System:
+        memory_bytes = (1 - THIN_MARGIN) * system.chip.memory_bytes
+        return replace(system, chip=replace(system.chip, memory_bytes=memory_bytes))
+
+    return {name: replace(pool, system=smaller(pool.system)) for name, pool in pools.items()}
 
 
 def roomy_pool(system: System, chips: int) -> Pool:

@@ -23,6 +23,7 @@ _COUNTS_IN_A_DOUBLING = 8
 _LEAST_SPEED_UP = 1.2
 # A count between two powers of two is taken to be at most this much more efficient than they are.
 _LEEWAY = 0.97
+_WORTHWHILE_SAVING = 0.05
 # Where the search starts. It walks either way from there.
 _FIRST_MFU, _FIRST_LENGTH_S = 0.5, 30 * _DAY_S
 
@@ -118,7 +119,7 @@ class _Search:
         return SizedPlan(**dict(plan), **extra)
 
     def _cheapest_on_time(self) -> Plan | None:
-        """The fewest chips or, where they are rented, the next power of two if it costs less."""
+        """The fewest chips or, where they are rented, the next power of two if it saves much."""
         if (fewest := self._fewest(_days)) is None:
             return None
         if not self._limits.affords(fewest):  # More chips may need less recomputation.
@@ -127,7 +128,8 @@ class _Search:
         rounder = self._at(next(n for n in self._doublings if n >= _chips(fewest)))
         if fewest.purchase_price or not rounder or not self._limits.are_met_by(rounder):
             return fewest
-        return min(fewest, rounder, key=_by_cost)
+        saving = 1 - _chips(rounder) * _days(rounder) / (_chips(fewest) * _days(fewest))
+        return rounder if saving >= _WORTHWHILE_SAVING else fewest
 
     def _fewest(self, days_of: Callable[[Plan], float], least: int = 0) -> Plan | None:
         def meets(plan: Plan | None) -> bool:

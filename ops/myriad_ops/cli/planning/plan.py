@@ -104,8 +104,7 @@ def plan(
     request_rate, find the cheapest fleets that hold its target.
     """
     from myriad.specs.jobs import SimulatedServeSpec
-    from myriad_modelbuilder.whatif.sizing.chip_counts import Limits
-    from myriad_ops.cli.planning.plan_advice import Advice
+    from myriad_ops.cli.planning.plan_advice import advise
 
     if number and not emit:
         raise InvalidInput("--plan goes with --emit.")
@@ -128,9 +127,7 @@ def plan(
         with blaming(job_file, "Searching layouts"):
             comparing = len(specs) * len(systems or [cluster]) > 1
             plans, refusals = best_layouts(specs, hardware, top, comparing)
-    advice = Advice(
-        spec, plans[:top], refusals, limits or Limits(), hardware.failure_rate, job.assumes_tpot
-    )
+    advice = advise(spec, plans[:top], refusals, hardware, limits, job.assumes_tpot)
     if emit and plans:
         _emit(emit, number or 1, advice, hardware, as_json)
     else:

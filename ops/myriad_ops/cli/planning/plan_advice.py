@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from myriad.resources import Plan, Refusal
 from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec, TrainingSpec
 from myriad.units import counted, format_amount, format_duration
-from myriad_modelbuilder.scheduler.planning.totals import STALL_S, USUAL_FAILURE_RATE, down_s
+from myriad_modelbuilder.scheduler.planning.totals import STALL_S, down_s
 from myriad_modelbuilder.whatif.sizing.chip_counts import Limits, SizedPlan
 from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
 from myriad_ops.cli.planning.fleet_view import describe_demand
+from myriad_ops.cli.planning.plan_search import Hardware, Refusals, roomier_plan
 from myriad_ops.cli.planning.plan_view import (
     describe_days,
     describe_hardware,
@@ -40,10 +41,11 @@ class Span(NamedTuple):
 class Advice:
     spec: ModelJobSpec
     plans: Sequence[Plan]  # best first
-    refusals: Sequence[tuple[str, Refusal]] = ()
-    limits: Limits = Limits()  # noqa: RUF009 (a tuple)
-    failure_rate: float = USUAL_FAILURE_RATE
-    assumes_tpot: bool = False
+    refusals: Sequence[tuple[str, Refusal]]
+    limits: Limits
+    failure_rate: float
+    assumes_tpot: bool
+    roomier: Plan | None  # to fall back on, if the first plan has little memory to spare
 
     @cached_property
     def answers(self) -> dict[int, Plan]:
@@ -117,6 +119,9 @@ class Advice:
         if not self.plans:
             return []
         lines = [self._headline(), *self._closeness(), *self._other_way(), *self._risks()]
+        unpriced = [rank for rank, plan in self.answers.items() if not cost_span(plan)]
+        if 0 < len(unpriced) < len(self.answers):
+            lines.append(f"Cost is not compared for {_named(unpriced)}, for want of a price.")
         if self.assumes_tpot:
             lines.insert(
                 1,
@@ -147,19 +152,18 @@ class Advice:
             for warning in plan.warnings:
                 ranks[warning.partition(":")[0].rstrip(".")].append(rank)
         lines = [f"Plan 1: {warning}" for warning in self.plans[0].warnings]
-        if lines and not self.is_fleet:
+        if lines and self.plans[0].effective_time and not self.plans[0].shares[1:]:
             lines[-1] += f" {self._fallback()}"
         lines += [f"{_named(it).capitalize()}: {text}." for text, it in ranks.items()]
         return lines + self._changed_batch()
 
     def _fallback(self) -> str:
-        best = self.plans[0]
-        for rank, plan in enumerate(self.plans, 1):
-            if (plan.pools, plan.chips) == (best.pools, best.chips) and not plan.warnings:
-                slower = best.tokens_per_s / plan.tokens_per_s - 1
-                return f"Plan {rank} has more room, and takes {slower:.1%} longer."
-        alone = " alone, with no deadline or budget," * any(self.limits)
-        return f"For other layouts, plan this hardware{alone} with `--chips {best.chips} --top 10`."
+        if self.roomier is None:
+            return "No layout of these chips has more room."
+        slower = max(0, self.roomier.step_s / self.plans[0].step_s - 1)
+        fields = self.roomier.layout.model_dump(exclude_none=True)
+        layout = ", ".join(f"{name}: {value}" for name, value in fields.items())
+        return f"`layout: {{{layout}}}` has more room, and takes {slower:.1%} longer."
 
     def _changed_batch(self) -> list[str]:
         spec, best = self.spec, self.plans[0]
@@ -222,10 +226,13 @@ class Advice:
                 "ranges overlap too much. Time a short run of each, or choose on other grounds."
             ]
         span = cost_span if self.is_by_cost else _time_span
-        rivals = [rank for rank, plan in self.answers.items() if rank > 1 and span(plan)]
+        best, plans = self.plans[0], self.answers.items()
+        rivals = [rank for rank, plan in plans if plan.pools != best.pools and span(plan)]
         if not rivals:
             return []
-        return [f"Its lead in {by} over {_named(rivals)} is wider than the ranges."]
+        return [
+            f"Its lead in {by} over {_named(rivals)} is clear: no estimate lies in the other's range."
+        ]
 
     def _other_way(self) -> list[str]:
         """Of plans that are ranked by speed, the cheapest."""
@@ -244,6 +251,7 @@ class Advice:
             sure = "No size that was tried meets it even then."
             if best.safe_chips:
                 cost = "" if best.safe_cost is None else f", for {format_amount(best.safe_cost)}"
+                cost += ", which is also less" * ((best.safe_cost or 0) < (best.cost or 0))
                 sure = f"To be on time even then, take {counted(best.safe_chips, 'chip')}{cost}."
             slowest = describe_days(best.days_high or 0)
             lines.append(f"At the slow end of its range plan 1 is late, at {slowest}. {sure}")
@@ -257,6 +265,18 @@ class Advice:
         if best.basis in ("datasheet", "extrapolated"):
             lines.append(f"No measured run is like plan 1 ({best.basis}), so its range is wide.")
         return lines
+
+
+def advise(
+    spec: ModelJobSpec,
+    plans: Sequence[Plan],
+    refusals: Refusals,
+    hardware: Hardware,
+    limits: Limits | None,
+    assumes_tpot: bool,
+) -> Advice:
+    rate, roomier = hardware.failure_rate, roomier_plan(spec, plans, hardware)
+    return Advice(spec, plans, refusals, limits or Limits(), rate, assumes_tpot, roomier)
 
 
 def _time_span(plan: Plan) -> Span:
@@ -282,7 +302,12 @@ def _as_wide_as_step(plan: Plan, likely: float) -> Span:
 def _level_with(
     rank: int, plans: dict[int, Plan], span_of: Callable[[Plan], Span | None]
 ) -> list[int]:
-    spans = {number: span for number, plan in plans.items() if (span := span_of(plan))}
+    """Two sizes of one system err alike, so their ranges say nothing of their order."""
+    own = plans.get(rank)
+    rivals = {
+        n: it for n, it in plans.items() if own and (it.pools != own.pools or it.chips == own.chips)
+    }
+    spans = {number: span for number, plan in rivals.items() if (span := span_of(plan))}
     level = [n for n, span in spans.items() if rank in spans and span.is_close_to(spans[rank])]
     return level if len(level) > 1 else []
 

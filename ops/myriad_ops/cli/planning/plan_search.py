@@ -70,6 +70,21 @@ def sized_plans(
     return plans, list(refusals.items())
 
 
+def roomier_plan(
+    spec: "ModelJobSpec", plans: Sequence["Plan"], hardware: Hardware
+) -> "Plan | None":
+    """If the best plan has little memory to spare, the fastest on its chips that has more."""
+    from myriad.specs.jobs import TrainingSpec
+    from myriad_modelbuilder.scheduler.planning.ranking import with_less_memory
+
+    if not (isinstance(spec, TrainingSpec) and plans and plans[0].warnings) or plans[0].shares[1:]:
+        return None
+    (share,) = plans[0].shares
+    same_chips = spec.model_copy(update={"chips": share.chips})
+    pools = with_less_memory({share.pool: hardware.pools[share.pool]})
+    return next(iter(_ranked(hardware, 1, same_chips, pools).plans), None)
+
+
 def _ranked(
     hardware: Hardware, each: int, spec: "ModelJobSpec", pools: Mapping[str, "Pool"]
 ) -> "PlanRanking":

@@ -34,6 +34,8 @@ def read_planned_job(path: Path, needs_chips: bool = True) -> PlannedJob:
     if not needs_chips:  # Any count will do until the planner has chosen.
         data = {key: value for key, value in data.items() if field_name(key) != "chips"}
         data["chips"] = given.get("segment", 1)
+    elif kind == "train" and "chips" not in given:
+        raise InvalidInput(f"{path}: chips: missing. Add it, or give --deadline or --budget.")
     spec = validate(JOB_SPEC, data, document.place)
     if not isinstance(spec, ModelJobSpec):
         raise InvalidInput(
