@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from myriad.client import calls
+from myriad.client.connection import Deadline
 from myriad.client.parts import LazyPart, Via, in_thread
 from myriad.client.transport import AsyncTransport, ClientSettings, Transport
 from myriad.registry import Progress
@@ -95,6 +96,14 @@ class Client(_Client[Transport]):
             pass
         return self.job(job_id)
 
+    def wait_all(self, *ids: str, timeout_s: float | None = None) -> list[Job]:
+        """The same for jobs, ranges and sweeps, as `jobs` takes them."""
+        deadline = Deadline(timeout_s)
+        return [
+            job if job.state.ended else self.wait(job.id, timeout_s=deadline.left_s)
+            for job in (self.jobs(*ids) if ids else ())
+        ]
+
     def logs(self, job_id: str, *, follow: bool = False) -> Iterator[str]:
         """Yield what a real job has printed, in chunks. With `follow`, until it ends."""
         self.job(job_id)
@@ -148,6 +157,13 @@ class AsyncClient(_Client[AsyncTransport]):
         async for _ in self.watch(job_id, timeout_s=timeout_s):
             pass
         return await self.job(job_id)
+
+    async def wait_all(self, *ids: str, timeout_s: float | None = None) -> list[Job]:
+        deadline = Deadline(timeout_s)
+        return [
+            job if job.state.ended else await self.wait(job.id, timeout_s=deadline.left_s)
+            for job in (await self.jobs(*ids) if ids else ())
+        ]
 
     async def logs(self, job_id: str, *, follow: bool = False) -> AsyncGenerator[str, None]:
         await self.job(job_id)

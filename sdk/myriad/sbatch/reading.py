@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 _LONGEST_SCRIPT_BYTES = 64_000
 _LAUNCHER = ("python3", "-E", "-P", "-m", "myriad.sbatch.launcher")
 _ABSENT_COMMAND = re.compile(
-    r"(?:^|[;&|(`])\s*(module|mpirun|mpiexec|sbatch|sbcast|scancel|squeue|sacct|sinfo"
+    r"(?:^|[;&|(`])[ \t]*(module|mpirun|mpiexec|sbatch|sbcast|scancel|squeue|sacct|sinfo"
     r"|scontrol(?! +show +hostname))\s",
     re.MULTILINE,
 )
@@ -38,7 +38,7 @@ def read_batch_script(path: Path, server: Server | None = None) -> CommandSpec:
     if len(script.encode()) > _LONGEST_SCRIPT_BYTES:
         problem = "longer than the limit of 64 kB. Move some of it to a file that it runs"
         raise InvalidInput(f"{path}: {problem}.", "FILE_TOO_LARGE")
-    commands = re.sub(r"^\s*#.*", "", script, flags=re.MULTILINE)
+    commands = re.sub(r"^[ \t]*#.*", "", script, flags=re.MULTILINE)
     if not commands.strip() or "\0" in script:
         raise InvalidInput(f"{path}: this is not a script with a command to run.", "INVALID_SPEC")
     given = Directives(path, script)
@@ -73,7 +73,7 @@ def _what_it_lacks(path: Path, commands: str) -> Iterator[str]:
     if absent := sorted(set(_ABSENT_COMMAND.findall(commands))):
         yield f"{path}: not translated, and so run as the node has them: {', '.join(absent)}."
     used, assigned = (
-        set(re.findall(pattern, commands)) for pattern in (r"\$\{?(SLURMD?_\w+)", r"(SLURM\w+)=")
+        set(re.findall(pattern, commands)) for pattern in (r"\$\{?(SLURMD?_\w+)", r"\b(SLURM\w+)=")
     )
     if unset := sorted(used - assigned - SET_VARIABLES):
         yield f"{path}: not translated, and so not set: {', '.join(unset)}."

@@ -7,13 +7,18 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
+from myriad.errors import DeadlineExceeded
 from myriad_ops.cli.jobs.many import print_side_by_side, ranked
 from tests.ops.server.commands import command, output
 from tests.servers import eventually, gang, myriad, write_yaml
 
 
 def test_a_sweep_is_submitted_compared_and_followed_by_another_job(server, admin, tmp_path, capsys):
-    (tmp_path / "try.sh").write_text("[ -e tried ] || { touch tried; [ $LR = 0.1 ] || exit 3; }")
+    (tmp_path / "try.sh").write_text(
+        "[ -e tried -a $MYRIAD_RESTARTS = 1 ] || { touch tried; [ $LR = 0.1 ] || exit 3; }"
+    )
     spec = command("sh try.sh", files=["try.sh"], sweep={"LR": ["0.2", "0.1"]}, retries=1)
     file = write_yaml(tmp_path / "sweep.yaml", spec)
     done = myriad(server.home.root, "submit", file, "--wait", "--json")
@@ -39,6 +44,9 @@ def test_cancel_takes_a_range_and_a_dry_run_ends_nothing(server, admin):
     assert len(admin.cancel_many(ids).jobs) == 2
     assert [job.state for job in admin.jobs(ids, last.id)] == ["cancelled", "cancelled", "running"]
     assert myriad(server.home.root, "cancel").returncode == 2
+    assert [job.id for job in admin.wait_all(ids)] == [first.id, second.id]
+    with pytest.raises(DeadlineExceeded, match=last.id):
+        admin.wait_all(ids, last.id, timeout_s=0.01)
 
 
 def test_at_a_terminal_a_second_ctrl_c_cancels_a_run(server, admin):

@@ -97,7 +97,7 @@ class Assignment(Protocol[SpecT_co]):
 
     @property
     def restarts(self) -> int:
-        """How often the job has been stopped before, by a fault or a preemption."""
+        """How often the job has been stopped before, by a fault or a preemption, or retried."""
 
     @property
     def measured_step(self) -> int | None:

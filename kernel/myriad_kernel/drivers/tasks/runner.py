@@ -58,7 +58,7 @@ class TaskRunner:
         assert isinstance(job.spec, RealJobSpec)
         self.job_id, self.tenant = job.id, job.tenant
         self.spec: RealJobSpec = job.spec
-        self.number, self.epoch, self.restarts = job.number, lease.epoch, job.stops
+        self.number, self.epoch, self.restarts = job.number, lease.epoch, job.stops + job.retried
         self.measured_step = job.measured_step
         self.trays = {
             name: len(places)
