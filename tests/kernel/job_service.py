@@ -64,6 +64,7 @@ class Site(conformance.Site):
             if spec != controller.state.spec:
                 controller.kernel.reconfigure(spec)
                 await controller.commit()
+                await self.driver.ready()
             self.service = JobService(controller)
             yield controller
 

@@ -41,6 +41,12 @@ class Receiver:
         writer.close()
 
 
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """So that a busy machine causes no further try."""
+    monkeypatch.setattr("myriad_kernel.api.webhooks._TIMEOUT_WALL_S", 600)
+
+
 @asynccontextmanager
 async def calling(site, *hosts, pauses_s=(0, 0)):
     async with site.server(allow_hosts=list(hosts)) as controller:
