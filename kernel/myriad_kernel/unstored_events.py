@@ -2,7 +2,7 @@
 
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core import tray_messages as m
-from myriad_kernel.core.kernel import Event
+from myriad_kernel.core.kernel import DriverEvent, Event
 from myriad_kernel.core.state import ClusterState
 
 # Past this, a disk that stays full costs jobs their figures, and no more.
@@ -20,7 +20,7 @@ class UnstoredEvents:
 
     def add(self, event: Event, state: ClusterState) -> bool:
         """Whether to apply it now. None may overtake those that have been undone."""
-        is_kept = not isinstance(event, m.Report | w.NodeJoined)
+        is_kept = not isinstance(event, DriverEvent)
         if isinstance(event, m.RunEnded | w.Stopping) and event.epoch in state.hosted:
             is_kept = (type(event), event.epoch) not in self._endings
             self._endings.add((type(event), event.epoch))

@@ -17,6 +17,8 @@ class PoolStatus(Resource):
     domains_free: int
     price_per_chip_hour: float | None = None
     driver: str = "simulated"
+    # By the jobs of others, in a pool such as Slurm's.
+    chips_occupied: int = 0
 
 
 class TenantStatus(Resource):

@@ -45,6 +45,7 @@ class Cause(StrEnum):
     LAYOUT = "layout"
     SOFTWARE = "software"
     DEPENDENCY = "dependency"
+    QUEUE = "queue"
 
 
 class Role(StrEnum):

@@ -22,6 +22,7 @@ _SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])(i?))?(b?)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,_ ]\d{3})+(?![\d,_])")
 _COUNT_SCALE = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 _LONGEST_TEXT = 64
+_NUMBERED = re.compile(r"((?:.*/)?(?:tray|cabinet|domain|pod|job))-(\d+)")
 _MOST_RANGES_SHOWN = 6
 
 
@@ -122,9 +123,10 @@ def counted(count: int, noun: str) -> str:
 
 
 def name_ranges(names: Iterable[str]) -> str:
-    """`a/tray-0..3, a/tray-8`, in the form that `myriad cordon` takes."""
-    parts = sorted({(stem, int(index)) for stem, _, index in (n.rpartition("-") for n in names)})
-    ranges = []
+    """`a/tray-0..3, a/tray-8`, in the form that `myriad cordon` takes. Machines go by name."""
+    found = {name: _NUMBERED.fullmatch(name) for name in names}
+    parts = sorted({(each[1], int(each[2])) for each in found.values() if each})
+    ranges = [name for name, each in found.items() if not each]
     for (stem, _), run in groupby(
         enumerate(parts), lambda each: (each[1][0], each[1][1] - each[0])
     ):

@@ -31,6 +31,13 @@ def lowest(chips: ChipSet) -> int:
     return (chips & -chips).bit_length() - 1
 
 
+def highest_of(chips: ChipSet, count: int) -> ChipSet:
+    """So many of them, or all if there are fewer."""
+    for _ in range(chips.bit_count() - count):
+        chips &= chips - 1
+    return chips
+
+
 def to_runs(chips: Iterable[int]) -> Runs:
     runs: list[list[int]] = []
     for chip in chips:

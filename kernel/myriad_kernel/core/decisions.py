@@ -10,6 +10,7 @@ from myriad.specs.any_job import JobSpec
 from myriad_kernel.core.dependencies import Predecessors
 from myriad_kernel.core.host import Slot
 from myriad_kernel.core.records import CheckpointPolicy, Gang, JobRecord, Lease, Traffic
+from myriad_kernel.core.requests import Request
 from myriad_kernel.core.state import ClusterState
 
 
@@ -27,6 +28,14 @@ class Start:
     traffic: Traffic | None = None
     # For a real job, where each worker runs, gang after gang.
     slots: tuple[Slot, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """Put a job in a pool's own queue. It is started once that has granted it nodes."""
+
+    job: JobRecord
+    request: Request
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +104,7 @@ class Postpone:
     reason: str
 
 
-Decision = Start | Grow | Shrink | Preempt | Replace | Requeue | Reject | Postpone
+Decision = Start | Ask | Grow | Shrink | Preempt | Replace | Requeue | Reject | Postpone
 
 
 class BadDecision(Exception):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from typing import Literal
 
 from myriad.errors import InvalidInput, suggest
@@ -31,13 +32,17 @@ def build_pools(spec: ClusterSpec) -> dict[str, Pool]:
 
 
 def _build_pool(spec: PoolSpec, system: System) -> Pool:
-    fields = spec.model_dump(exclude={"system", "spares", "driver", "nodes"})
+    fields = spec.model_dump(include=Pool.__dataclass_fields__.keys() - {"system", "nodes"})
     if spec.is_simulated:
         return Pool(system=system, **fields)
     # A tray is as large as the largest machine. With none yet, the pool is one empty tray.
     tray_chips = max((node.chips for node in spec.nodes), default=system.chips_per_tray)
     fields["chips"] = max(len(spec.nodes), 1) * tray_chips
-    return Pool(system=system.with_trays_of(tray_chips), nodes=spec.nodes, **fields)
+    system = system.with_trays_of(tray_chips)
+    pods = [len(list(nodes)) * tray_chips for _, nodes in groupby(n.switch for n in spec.nodes)]
+    if pods[1:] and not any(size % system.chips_per_domain for size in pods[:-1]):
+        fields["pod_sizes"] = tuple(pods)
+    return Pool(system=system, nodes=spec.nodes, **fields)
 
 
 def part_name(pool: str, part: str, index: int) -> str:

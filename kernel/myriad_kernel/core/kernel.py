@@ -15,11 +15,13 @@ from myriad.specs.cluster import ClusterSpec, HoldSpec
 from myriad.specs.real_jobs import ServedModels, ServeSpec
 from myriad.units import counted, format_duration
 from myriad_kernel.core import decisions
+from myriad_kernel.core import requests as q
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.decisions import Admission, Scheduler
 from myriad_kernel.core.lifecycle import Lifecycle
-from myriad_kernel.core.reconfigure import successor, with_node
+from myriad_kernel.core.queue_reports import handle_queue_report
+from myriad_kernel.core.reconfigure import successor, with_node, with_nodes
 from myriad_kernel.core.records import HoldRecord, JobRecord, Submission, SweepMember, Writes
 from myriad_kernel.core.revisions import is_unproven_update
 from myriad_kernel.core.state import ClusterState
@@ -27,7 +29,8 @@ from myriad_kernel.core.tray_reports import handle_tray_report
 from myriad_kernel.core.validation import validate_decision
 from myriad_kernel.core.worker_reports import handle_nodes, handle_stopping, handle_task_report
 
-Event = m.Report | w.Report | w.Nodes | w.NodeJoined | w.Stopping
+DriverEvent = m.Report | w.NodeJoined | q.Report | q.Listed
+Event = w.Report | w.Nodes | w.Stopping | DriverEvent
 
 
 class Kernel:
@@ -54,7 +57,8 @@ class Kernel:
 
     def orders_in_force(self, now_s: float) -> list[m.Order]:
         """What trays that know nothing must be told, in order to match the state."""
-        orders: list[m.Order] = []
+        asking = ((job, job.request) for job in self.state.requests.values())
+        orders: list[m.Order] = [q.Submit(it.pool, job.id, it) for job, it in asking if it]
         for job in self.state.holders(self.state.leased):
             # If it is still slow or stalled, they will say so.
             if job.state is JobState.RUNNING and job.running.speed < 1:
@@ -107,6 +111,7 @@ class Kernel:
         message = f"Changed by {by}."
         if isinstance(spec, ServeSpec) and changed & {"model", "adapters"}:
             message = f"Changed by {by} to serve {spec.serves}."
+        self._jobs.withdraw(job)
         job.spec = spec
         self.state.backoffs.pop(job.number, None)
         self.state.reserve_host(job, job.open_leases)
@@ -172,6 +177,8 @@ class Kernel:
         match decision:
             case decisions.Start():
                 self._jobs.start(decision, now_s)
+            case decisions.Ask(job, request):
+                self._jobs.ask(job, request, now_s)
             case decisions.Grow(job, gang, slots):
                 self._jobs.grow(job, gang, slots, now_s)
             case decisions.Shrink(job, leases, reason):
@@ -199,10 +206,11 @@ class Kernel:
         elif isinstance(event, w.Nodes):
             handle_nodes(jobs, event.capacity, now_s)
         elif isinstance(event, w.NodeJoined):
-            # One that has lost chips joins once the leases on those have closed.
-            with suppress(Conflict):
-                if (spec := with_node(self.state.spec, event.pool, event.node)) != self.state.spec:
-                    self.reconfigure(spec)
+            self._follow_nodes(with_node(self.state.spec, event.pool, event.node))
+        elif isinstance(event, q.Listed):
+            self._follow_nodes(with_nodes(self.state.spec, event.pool, event.nodes))
+        elif isinstance(event, q.Report):
+            handle_queue_report(jobs, event, now_s)
         elif isinstance(event, w.Stopping):
             handle_stopping(jobs, event.epoch, now_s)
         else:
@@ -213,3 +221,9 @@ class Kernel:
         assert state.host is not None
         state.host = replace(state.host, is_disk_full=is_full)
         self._jobs.unseen |= {n: job for n, job in state.jobs_with_tasks.items() if job.is_waiting}
+
+    def _follow_nodes(self, spec: ClusterSpec) -> None:
+        """A change that takes away leased chips waits until its driver reports it again."""
+        if spec != self.state.spec:
+            with suppress(Conflict):
+                self.reconfigure(spec)

@@ -5,7 +5,7 @@ from itertools import islice
 
 from myriad.resources import EventType, JobState, Refusal
 from myriad.specs.cluster import HoldSpec
-from myriad.units import counted, format_duration
+from myriad.units import counted, format_duration, name_ranges
 from myriad_kernel.core.chipset import blocks_touched, union
 from myriad_kernel.core.decisions import Replace, Start
 from myriad_kernel.core.dependencies import failure_of
@@ -22,6 +22,7 @@ from myriad_kernel.core.records import (
     Share,
     Writes,
 )
+from myriad_kernel.core.requests import Request, Submit, Withdraw
 from myriad_kernel.core.shared_chips import chip_part
 from myriad_kernel.core.state import ClusterState, workers_on
 from myriad_kernel.core.tray_messages import Order, SetRate, StartRun, StopRun
@@ -58,13 +59,32 @@ class Lifecycle:
             time_limit_s=self.state.time_limit_s(job),
         )
         job.attempts += 1
+        if granted := job.request:
+            self.state.close_request(job, granted)
         _leave_queue(job, now_s)
         job.start_s = now_s if job.start_s is None else job.start_s
-        self._launch(job, start.gangs, start.slots, ready_s, now_s)
+        self._launch(
+            job, start.gangs, start.slots, ready_s, now_s, granted.number if granted else None
+        )
         chips = counted(job.spec.chips * job.spec.gangs, "chip")
         pools = " and ".join(share.pool for share in start.gangs[0])
         message = f"Attempt {job.attempts} on {chips} of {pools}{_working_on(job.attempt.leases)}."
         self.record(job, EventType.STARTED, message, now_s)
+
+    def ask(self, job: JobRecord, request: Request, now_s: float) -> None:
+        self.state.counters.epoch += 1
+        request.number = self.state.counters.epoch
+        self.state.open_request(job, request)
+        self.orders.append(Submit(request.pool, job.id, request))
+        nodes = name_ranges(request.wanted) or counted(request.nodes, "node")
+        self.record(
+            job, EventType.UPDATED, f"Asked the queue of {request.pool} for {nodes}.", now_s
+        )
+
+    def withdraw(self, job: JobRecord) -> None:
+        if request := job.request:
+            self.state.close_request(job, request)
+            self.orders.append(Withdraw(request.pool, request.number))
 
     def replace(self, change: Replace, now_s: float) -> None:
         """A simulated job that was still running checkpoints first, and so loses no work."""
@@ -203,6 +223,7 @@ class Lifecycle:
                     ended.append(dependent)
 
     def _end_one(self, job: JobRecord, state: JobState, reason: str, end_s: float) -> None:
+        self.withdraw(job)
         job.lost = lost_time(job, end_s)
         _leave_queue(job, end_s)
         job.saved_progress = 1.0 if state is JobState.SUCCEEDED else job.progress_at(end_s)
@@ -255,7 +276,9 @@ class Lifecycle:
         attempt = job.running
         chips = self.state.gang_chips(lease.shares) & ~self.state.gang_chips(attempt.idle)
         pace = attempt.pace.changed(now_s, attempt.healthy_s, float(job.state is JobState.RUNNING))
-        return StartRun(lease.epoch, chips, pace, job.deadline_s, attempt.safeguards.watch_s)
+        return StartRun(
+            lease.epoch, chips, pace, job.deadline_s, attempt.safeguards.watch_s, lease.request
+        )
 
     def record(self, job: JobRecord, kind: EventType, message: str, time_s: float) -> None:
         job.events += 1
@@ -280,6 +303,7 @@ class Lifecycle:
         slots: Sequence[Slot],
         ready_s: float,
         now_s: float,
+        request: int | None = None,
     ) -> None:
         attempt, counters = job.running, self.state.counters
         attempt.is_reloading = job.tasks.reports_progress and (
@@ -299,6 +323,7 @@ class Lifecycle:
         job.state, job.reason = JobState.RUNNING, ""
         for lease in attempt.leases:
             lease.earlier_epochs = tuple(earlier[-_MOST_MOVES_KEPT:]) if job.has_folder else ()
+            lease.request = request
             self._open(job, lease, now_s)
         self.traffic_changed |= attempt.traffic is not None
 

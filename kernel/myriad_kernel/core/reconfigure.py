@@ -29,6 +29,11 @@ def successor(state: ClusterState, spec: ClusterSpec, is_trial: bool = True) -> 
                 "Cancel its jobs, or let them end.",
                 "TENANT_IN_USE",
             )
+        if job.request and not any(p.has_queue for p in spec.pools if p.name == job.request.pool):
+            raise Conflict(
+                f"{job.id} waits in the queue of pool {job.request.pool}. Cancel it first.",
+                "POOL_IN_USE",
+            )
         for lease in job.open_leases:
             old, gang = state.inventory.pools, lease.shares
             if (
@@ -58,12 +63,19 @@ def with_node(spec: ClusterSpec, pool_name: str, node: NodeSpec) -> ClusterSpec:
     return spec.model_copy(update={"pools": tuple(pools)})
 
 
+def with_nodes(spec: ClusterSpec, pool_name: str, nodes: Sequence[NodeSpec]) -> ClusterSpec:
+    pools = (pool.with_nodes(nodes) if pool.name == pool_name else pool for pool in spec.pools)
+    return spec.model_copy(update={"pools": tuple(pools)})
+
+
 def without_node(spec: ClusterSpec, name: str) -> ClusterSpec:
     return spec.model_copy(update={"pools": tuple(_without(pool, name) for pool in spec.pools)})
 
 
 def _without(pool: PoolSpec, name: str) -> PoolSpec:
-    return pool if pool.is_simulated else pool.with_nodes(n for n in pool.nodes if n.name != name)
+    if pool.is_simulated or pool.has_queue:
+        return pool
+    return pool.with_nodes(node for node in pool.nodes if node.name != name)
 
 
 def _carried_over(job: JobRecord, share: Share, old: Pool, pools: Mapping[str, Pool]) -> Share:

@@ -16,6 +16,7 @@ from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet, Runs, span, to_runs, union
 from myriad_kernel.core.host import Slot
 from myriad_kernel.core.progress import ProgressRate
+from myriad_kernel.core.requests import Request
 from myriad_kernel.core.tasks import Tasks, has_replicas, tasks_of
 from myriad_kernel.core.tray_messages import AlarmRaised
 
@@ -120,6 +121,8 @@ class Lease:
     devices: tuple[tuple[int, ...], ...] = ()
     # The part of its one chip that it takes, where it shares that with other jobs.
     chip_part: float = 1.0
+    # In a pool with a queue of its own, the number of the request that was granted.
+    request: int | None = None
     # Once a real job has been told to stop: when its grace period ends.
     stop_by_s: float | None = None
     # Set while its files are collected. No interruption makes work that has ended run again.
@@ -293,6 +296,7 @@ class JobRecord:
     # What the next attempt would start from.
     saved_progress: float = 0.0
     attempt: Attempt | None = None
+    request: Request | None = None
     start_s: float | None = None
     end_s: float | None = None
     attempts: int = 0

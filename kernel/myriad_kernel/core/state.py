@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from myriad.errors import InvalidInput, suggest
 from myriad.resources import Cause, JobState, Refusal
@@ -11,11 +12,13 @@ from myriad_kernel.core.accounts import Account, Amounts
 from myriad_kernel.core.chipset import ChipSet, span, union
 from myriad_kernel.core.dependencies import Dependencies
 from myriad_kernel.core.health import Health
-from myriad_kernel.core.host import Host, NodeResources, Resources, Workers
+from myriad_kernel.core.host import LOCAL_NODE, Host, NodeResources, Resources, Workers
 from myriad_kernel.core.inventory import Inventory, build_pools
 from myriad_kernel.core.records import Counters, Gang, HoldRecord, JobRecord, Lease
+from myriad_kernel.core.requests import Request
 from myriad_kernel.core.shared_chips import SharedChips
 
+_BEING_QUEUED = Refusal(cause=Cause.QUEUE, message="it is being put in its pool's own queue.")
 _DISK_FULL = Refusal(
     cause=Cause.HOST,
     message="the server's disk is full, so no job that writes to it starts.",
@@ -57,6 +60,10 @@ class ClusterState:
         self.accounts = {tenant.name: Account(tenant) for tenant in spec.all_tenants}
         self.total_quota = sum(tenant.total_quota for tenant in spec.all_tenants)
         self.leased: ChipSet = 0
+        # The pools with a queue of their own, what others' jobs hold there, and our jobs in it.
+        self.queueing_pools = {pool.name for pool in spec.pools if pool.has_queue}
+        self.occupied: ChipSet = 0
+        self.requests: dict[int, JobRecord] = {}
         self.chips_of: dict[int, ChipSet] = {}
         self.holder_of: dict[int, JobRecord] = {}
         self.shared = SharedChips()
@@ -71,6 +78,8 @@ class ClusterState:
         for job in self.jobs.values():
             for lease in job.open_leases:
                 self.open_lease(job, lease)
+            if job.request:
+                self.open_request(job, job.request)
 
     def account(self, tenant: str) -> Account:
         """For a name that a user gave."""
@@ -83,6 +92,20 @@ class ClusterState:
         self.jobs[job.number] = job
         if job.tasks.workers().count:
             self.jobs_with_tasks[job.number] = job
+
+    def open_request(self, job: JobRecord, request: Request) -> None:
+        job.request, self.requests[request.number] = request, job
+        self.accounts[job.tenant].charge(((request.pool, request.chips),), job.spec.preemptible)
+
+    def close_request(self, job: JobRecord, request: Request) -> None:
+        job.request = None
+        del self.requests[request.number]
+        self.accounts[job.tenant].charge(((request.pool, request.chips),), job.spec.preemptible, -1)
+
+    def granted_chips(self, request: Request) -> ChipSet:
+        """Those of its nodes that no lease holds. The queue has found room, whatever we believe."""
+        nodes = (self.inventory.nodes.get((request.pool, name), 0) for name in request.granted)
+        return union(nodes) & ~self.leased
 
     def open_lease(self, job: JobRecord, lease: Lease) -> None:
         chips = self.gang_chips(lease.shares)
@@ -122,7 +145,13 @@ class ClusterState:
 
     @property
     def host_capacity(self) -> NodeResources:
-        return self.host.capacity if self.host else NodeResources()
+        if self.host is None:
+            return NodeResources()
+        nodes = self.host.capacity.nodes
+        if LOCAL_NODE in nodes and nodes[LOCAL_NODE].milligpus and self.inventory.nodes:
+            # The server's own machine may have joined a pool, whose jobs its GPUs then serve.
+            return NodeResources({LOCAL_NODE: replace(nodes[LOCAL_NODE], milligpus_by_device=())})
+        return self.host.capacity
 
     @property
     def host_free(self) -> NodeResources:
@@ -155,6 +184,8 @@ class ClusterState:
         """Why a job may not take chips for now, whatever is free."""
         if job.is_blocked:
             return self.dependencies.refusal(job)
+        if job.request:
+            return job.request.refusal or _BEING_QUEUED
         if job.number in self.backoffs:
             return self.backoffs[job.number][1]
         return _DISK_FULL if self.host and self.host.is_disk_full and job.has_folder else None
@@ -179,7 +210,7 @@ class ClusterState:
         return min((edge for edge in edges if edge > now_s), default=math.inf)
 
     def free(self, now_s: float) -> ChipSet:
-        return self.inventory.all & ~(self.leased | self.out_of_service(now_s))
+        return self.inventory.all & ~(self.leased | self.occupied | self.out_of_service(now_s))
 
     def holders(self, chips: ChipSet) -> list[JobRecord]:
         return [self.jobs[number] for number, held in self.chips_of.items() if held & chips]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.progress import ProgressRate
+from myriad_kernel.core.requests import Submit, Withdraw
 
 if TYPE_CHECKING:
     from myriad_hwsim.faults import Alarm, Fault
@@ -20,6 +21,8 @@ class StartRun:
     deadline_s: float
     # How long the run may be off that pace before the trays say so.
     watch_s: float
+    # In a pool with a queue of its own, the number of the request whose nodes it takes.
+    request: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +43,8 @@ class StopRun:
     epoch: int
 
 
-Order = StartRun | SetRate | Probe | StopRun
+RunOrder = StartRun | SetRate | Probe | StopRun
+Order = RunOrder | Submit | Withdraw
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from myriad.resources import JobState
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.decisions import (
+    Ask,
     BadDecision,
     Decision,
     Grow,
@@ -22,6 +23,14 @@ from myriad_kernel.core.state import ClusterState, amounts_in, keeps_workers, wo
 
 def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> None:
     match decision:
+        case Ask(job, request):
+            _require(job.is_waiting and not job.request, job, "it is not waiting")
+            _require(request.pool in state.queueing_pools, job, "that pool has no queue")
+            amounts, account = ((request.pool, request.chips),), state.accounts[job.tenant]
+            _require(account.allows(amounts, job.spec.preemptible), job, "its tenant may not ask")
+        case Start(job, gangs) if job.request:
+            _require(job.is_waiting and len(gangs) == 1, job, "it is not waiting")
+            _check_chips(state, job, gangs, state.granted_chips(job.request))
         case Start(job, gangs):
             _require(job.is_waiting, job, "it is not waiting")
             _require(not job.is_blocked, job, "a job in its `after` has yet to succeed")
@@ -62,6 +71,7 @@ def _check_taking(
     state: ClusterState, job: JobRecord, gangs: tuple[Gang, ...], now_s: float
 ) -> None:
     usable, new = state.free(now_s), gangs
+    _require(gangs[0][0].pool not in state.queueing_pools, job, "it has not been granted nodes")
     if state.shared and (part := chip_part(job, state.inventory.pools[gangs[0][0].pool])) < 1:
         usable |= state.shared.with_room(job, part) & ~state.out_of_service(now_s)
         new = tuple(gang for gang in gangs if not state.gang_chips(gang) & state.leased)

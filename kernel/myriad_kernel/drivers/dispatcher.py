@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from myriad_hwsim.rack.survey import Survey
+from myriad_kernel.core import requests as q
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.clock import Clock
+from myriad_kernel.core.kernel import DriverEvent
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.drivers.protocol import Driver, Listener
@@ -34,7 +36,7 @@ class Dispatcher:
     async def adopt(self, state: ClusterState, now_s: float) -> Sequence[int]:
         """Take over from the last server. Returns the epochs whose tasks went on without one."""
         self._follow_state(state)
-        starting = (driver.start(state.inventory, now_s) for driver in self.drivers.values())
+        starting = (driver.start(state, now_s) for driver in self.drivers.values())
         await asyncio.gather(*starting, self.tasks.adopt(state))
         return list(self.tasks.adopted)
 
@@ -54,7 +56,7 @@ class Dispatcher:
         self._follow_state(state)
         self._clock = clock
         for driver, its_orders in self._by_driver(orders).items():
-            driver.recover(state.inventory, clock, its_orders)
+            driver.recover(state, clock, its_orders)
         self._follow(state.jobs_with_tasks.values())
 
     def apply(self, changed: Iterable[JobRecord], orders: Iterable[m.Order]) -> None:
@@ -116,7 +118,9 @@ class Dispatcher:
         dealt: dict[Driver, list[m.Order]] = {driver: [] for driver in self.drivers.values()}
         for order in orders:
             drivers: Iterable[Driver] = dealt  # A lease that has closed no longer names its pool.
-            if isinstance(order, m.StartRun):
+            if isinstance(order, q.Order):
+                drivers = [self._of_pool[order.pool]] if order.pool in self._of_pool else []
+            elif isinstance(order, m.StartRun):
                 drivers, order = self.split(order.chips), self._without_time_limit(order)
             elif job := self._state.holder_of.get(order.epoch):
                 drivers = [self._of_pool[job.lease(order.epoch).shares[0].pool]]
@@ -138,7 +142,7 @@ class Dispatcher:
         self._report(m.RunEnded(run.epoch, run.deadline_s, m.Outcome.TIMED_OUT))
         self._send([m.StopRun(run.epoch)])
 
-    def _report(self, report: m.Report | w.NodeJoined) -> None:
+    def _report(self, report: DriverEvent) -> None:
         if isinstance(report, m.RunEnded) and report.epoch in self._state.hosted:
             self._listener.handle(w.Stopping(report.epoch))
             self.tasks.once_stopped(report.epoch, lambda: self._listener.handle(report))

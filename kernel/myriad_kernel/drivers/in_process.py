@@ -10,8 +10,8 @@ from myriad_hwsim.rack.survey import Survey
 from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.clock import Clock
-from myriad_kernel.core.inventory import Inventory
-from myriad_kernel.core.task_messages import NodeJoined
+from myriad_kernel.core.kernel import DriverEvent
+from myriad_kernel.core.state import ClusterState
 from myriad_kernel.drivers.simulated.faults import Faults
 from myriad_kernel.drivers.simulated.host import TrayHost
 from myriad_kernel.drivers.simulated.racks import Racks
@@ -23,7 +23,7 @@ class InProcessTrays:
     needs_recovery, unreachable = False, 0
 
     def __init__(self, faults: list[m.Inject]) -> None:
-        self.on_report: Callable[[m.Report | NodeJoined], None] = lambda report: None
+        self.on_report: Callable[[DriverEvent], None] = lambda report: None
         self._faults = Faults(faults)
         self._unsent: list[m.Report] = []
         self._timer: asyncio.TimerHandle | None = None
@@ -32,10 +32,11 @@ class InProcessTrays:
     def is_ready(self) -> bool:
         return not self._unsent
 
-    async def start(self, inventory: Inventory, now_s: float) -> None:
+    async def start(self, state: ClusterState, now_s: float) -> None:
         """There is nothing to take over."""
 
-    def recover(self, inventory: Inventory, clock: Clock, orders: Iterable[m.Order]) -> None:
+    def recover(self, state: ClusterState, clock: Clock, orders: Iterable[m.Order]) -> None:
+        inventory = state.inventory
         self._inventory, self._clock = inventory, clock
         self._faults.keep_within(inventory)
         self._host = TrayHost(inventory.simulated, partial(Racks, inventory))

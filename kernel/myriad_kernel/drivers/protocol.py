@@ -8,9 +8,8 @@ from myriad_hwsim.rack.survey import Survey
 from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.clock import Clock
-from myriad_kernel.core.inventory import Inventory
-from myriad_kernel.core.kernel import Event
-from myriad_kernel.core.task_messages import NodeJoined
+from myriad_kernel.core.kernel import DriverEvent, Event
+from myriad_kernel.core.state import ClusterState
 
 
 class Listener(Protocol):
@@ -30,19 +29,19 @@ class Listener(Protocol):
 
 
 class Driver(Protocol):
-    """The trays of all pools of one kind. It gets only orders that have been stored.
+    """The trays of all pools of one kind. It only reads the state, and gets stored orders.
 
     It answers each `StartRun` and each `StopRun` with a `RunEnded`, on a later turn of the loop.
     """
 
-    on_report: Callable[[m.Report | NodeJoined], None]
+    on_report: Callable[[DriverEvent], None]
 
     # Starting and stopping
 
-    async def start(self, inventory: Inventory, now_s: float) -> None:
+    async def start(self, state: ClusterState, now_s: float) -> None:
         """Take over from the last server."""
 
-    def recover(self, inventory: Inventory, clock: Clock, orders: Iterable[m.Order]) -> None:
+    def recover(self, state: ClusterState, clock: Clock, orders: Iterable[m.Order]) -> None:
         """Run `orders` and nothing else, and report all health afresh.
 
         It is called at the start, after a failed commit, and for a changed cluster.

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 
 from myriad_kernel.core.chipset import ChipSet, union
-from myriad_kernel.core.decisions import Decision, Preempt, Shrink
+from myriad_kernel.core.decisions import Ask, Decision, Preempt, Shrink
 from myriad_kernel.core.records import JobRecord
 from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.queue.backfill import (
@@ -40,6 +40,7 @@ from myriad_modelbuilder.scheduler.queue.node_room import (
 )
 from myriad_modelbuilder.scheduler.queue.preemption import evict_for, eviction_problems
 from myriad_modelbuilder.scheduler.queue.real_pools import shareable
+from myriad_modelbuilder.scheduler.queue.requesting import ask, start_granted
 from myriad_modelbuilder.scheduler.queue.starter import Offers, Starter, packs_badly, place_together
 from myriad_modelbuilder.scheduler.recovery import Recovery
 
@@ -76,6 +77,9 @@ class Cycle:
             yield from Recovery(self._cache, self._starter.solver, self._now_s).run()
             self._look_at_free_chips()
         yield from self._resolve_nominations()
+        for job in list(self._state.requests.values()):
+            if job.request and job.request.granted and not self._cache.backoff.is_paused(job):
+                yield from with_backoff(self._cache, job, self._start_granted(job), self._now_s)
         for bucket in buckets_in_order(
             self._cache.queue, self._ageing, self._sort_key, self._matters
         ):
@@ -95,7 +99,13 @@ class Cycle:
         if self._state.shared and (offers := self._shared_offers(head)):
             yield from self._start(head, offers)
             return
-        with_room = [o for o in bucket.profile.demand.options if has_room(self._cache, head, o)]
+        queues = self._state.queueing_pools
+        if queues and (asking := self._ask(head)):
+            yield asking
+            self._cache.queue.discard(head.job.number)
+            return
+        options = (o for o in bucket.profile.demand.options if o.pools[0] not in queues)
+        with_room = [option for option in options if has_room(self._cache, head, option)]
         if not with_room:
             yield from self._wait_for_host(head)
             return
@@ -177,6 +187,11 @@ class Cycle:
                 yield from self._start(pending, [(nomination.option, nomination.chips)], max(own))
         cache.nominations.pop(job.number, None)
 
+    def _start_granted(self, job: JobRecord) -> Iterator[Decision]:
+        if start := start_granted(self._cache, self._starter, self._cache.pending_job(job)):
+            yield start
+            self._cache.update(job, self._now_s)
+
     def _is_clearing(self, pending: PendingJob, nomination: Nomination) -> bool:
         asked = (self._cache, pending, nomination.option)
         return bool(nomination.chips & self._state.leased) or will_have_room(*asked) > has_room(
@@ -219,8 +234,17 @@ class Cycle:
         found = best_opening(self._cache, pending, option, self._now_s)
         return found[1] if found else option
 
+    def _ask(self, pending: PendingJob) -> Ask | None:
+        """Another queue takes its place in ours, unless the job can start here at once."""
+        queues = self._state.queueing_pools
+        options = [option for option in self._permitted(pending) if option.pools[0] in queues]
+        if not options or pending.job.number in self._cache.nominations or self._offers(pending):
+            return None
+        return ask(self._cache, self._starter, pending, options, self._now_s)
+
     def _allowed(self, pending: PendingJob) -> list[Option]:
-        return [each for each in self._permitted(pending) if has_room(self._cache, pending, each)]
+        own = (o for o in self._permitted(pending) if o.pools[0] not in self._state.queueing_pools)
+        return [each for each in own if has_room(self._cache, pending, each)]
 
     def _permitted(self, pending: PendingJob) -> list[Option]:
         account = self._state.accounts[pending.profile.tenant]

@@ -127,7 +127,7 @@ class Scheduler:
     ) -> Iterator[Decision]:
         """`errors` are those that planning has just met, which jobs of the same shape share."""
         cache = self.cache
-        if cache.update(job, now_s):
+        if cache.update(job, now_s) or cache.state.queueing_pools:
             self._invalidate()
         if cache.queue.discard(job.number):
             cache.nominations.pop(job.number, None)

@@ -34,21 +34,29 @@ class ProcessSolver(Solver):
     def __init__(self, preload: str) -> None:
         self._preload = preload
         self._asked: dict[Hashable, Future[Any]] = {}
+        # Those that are asked again if the process dies, which may be no fault of theirs.
+        self._first_tries: dict[Hashable, Callable[[], Any]] = {}
         self._start()
 
     def answer(self, key: Hashable, build: Callable[[], Callable[[], T]]) -> T:
         if key not in self._asked:
             self._forget_uncollected()
-            self._asked[key] = self._submit(build())
+            self._first_tries[key] = build()
+            self._asked[key] = self._submit(self._first_tries[key])
         if not self._asked[key].done():
             raise NotReady(self._asked[key])
         future: Future[T] = self._asked.pop(key)
+        question = self._first_tries.pop(key, None)
         try:
             return future.result()
         except BrokenProcessPool as error:
-            raise Unavailable(
-                "The server's solver died, perhaps for want of memory. Try again.", "SOLVER_DIED"
-            ) from error
+            if question is None:
+                raise Unavailable(
+                    "The server's solver died, perhaps for want of memory. Try again.",
+                    "SOLVER_DIED",
+                ) from error
+        self._asked[key] = self._submit(question)
+        raise NotReady(self._asked[key])
 
     def close(self) -> None:
         # Shutting down alone would wait for a search that nobody wants any more.
@@ -71,6 +79,8 @@ class ProcessSolver(Solver):
     def _forget_uncollected(self) -> None:
         if len(self._asked) > _MOST_UNCOLLECTED:
             self._asked = {key: future for key, future in self._asked.items() if not future.done()}
+            tries = self._first_tries.items()
+            self._first_tries = {key: question for key, question in tries if key in self._asked}
 
 
 def _begin_worker(preload: str) -> None:

@@ -63,13 +63,15 @@ class NodeSpec(Spec):
     chips: Annotated[Count, Field(le=1024)]
     cpus: Count
     memory: Memory
+    # The leaf switch above it, where that is known. Those under one switch are a pod.
+    switch: Label = ""
 
 
 class PoolSpec(Spec):
     """Chips of one system on one network."""
 
     name: Name
-    driver: Annotated[Literal["simulated", "ray"], AnyCase] = "simulated"
+    driver: Annotated[Literal["simulated", "ray", "slurm"], AnyCase] = "simulated"
     system: Annotated[Name, AnyCase]
     # In a real pool, the server keeps these two up to date as machines join.
     chips: Whole = 0
@@ -91,6 +93,11 @@ class PoolSpec(Spec):
     @property
     def is_simulated(self) -> bool:
         return self.driver == "simulated"
+
+    @property
+    def has_queue(self) -> bool:
+        """Whether another scheduler has the last word on what runs there."""
+        return self.driver == "slurm"
 
     def with_nodes(self, nodes: Iterable[NodeSpec]) -> Self:
         nodes = tuple(nodes)

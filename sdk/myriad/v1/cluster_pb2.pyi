@@ -47,7 +47,7 @@ class Cluster(_message.Message):
     def __init__(self, address: _Optional[str] = ..., http_url: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., time_s: _Optional[float] = ..., speed: _Optional[float] = ..., pools: _Optional[_Iterable[_Union[PoolStatus, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantStatus, _Mapping]]] = ..., spec: _Optional[_Union[ClusterSpec, _Mapping]] = ..., etag: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[NodeStatus, _Mapping]]] = ...) -> None: ...
 
 class PoolStatus(_message.Message):
-    __slots__ = ("name", "system", "chips", "chips_free", "chips_leased", "chips_out_of_service", "domains", "domains_free", "price_per_chip_hour", "driver")
+    __slots__ = ("name", "system", "chips", "chips_free", "chips_leased", "chips_out_of_service", "domains", "domains_free", "price_per_chip_hour", "driver", "chips_occupied")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
@@ -58,6 +58,7 @@ class PoolStatus(_message.Message):
     DOMAINS_FREE_FIELD_NUMBER: _ClassVar[int]
     PRICE_PER_CHIP_HOUR_FIELD_NUMBER: _ClassVar[int]
     DRIVER_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_OCCUPIED_FIELD_NUMBER: _ClassVar[int]
     name: str
     system: str
     chips: int
@@ -68,7 +69,8 @@ class PoolStatus(_message.Message):
     domains_free: int
     price_per_chip_hour: float
     driver: str
-    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_out_of_service: _Optional[int] = ..., domains: _Optional[int] = ..., domains_free: _Optional[int] = ..., price_per_chip_hour: _Optional[float] = ..., driver: _Optional[str] = ...) -> None: ...
+    chips_occupied: int
+    def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_out_of_service: _Optional[int] = ..., domains: _Optional[int] = ..., domains_free: _Optional[int] = ..., price_per_chip_hour: _Optional[float] = ..., driver: _Optional[str] = ..., chips_occupied: _Optional[int] = ...) -> None: ...
 
 class TenantStatus(_message.Message):
     __slots__ = ("name", "quota", "limit", "chips_leased", "chips_borrowed", "jobs_waiting")
@@ -175,16 +177,18 @@ class PoolSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_per_pod: _Optional[int] = ..., oversubscription: _Optional[float] = ..., nic_gbps_per_chip: _Optional[float] = ..., price_per_chip_hour: _Optional[float] = ..., purchase_price_per_chip: _Optional[float] = ..., life_years: _Optional[float] = ..., price_per_kwh: _Optional[float] = ..., pue: _Optional[float] = ..., spares: _Optional[int] = ..., pod_sizes: _Optional[_Iterable[int]] = ..., driver: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[NodeSpec, _Mapping]]] = ...) -> None: ...
 
 class NodeSpec(_message.Message):
-    __slots__ = ("name", "chips", "cpus", "memory")
+    __slots__ = ("name", "chips", "cpus", "memory", "switch")
     NAME_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
     CPUS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_FIELD_NUMBER: _ClassVar[int]
+    SWITCH_FIELD_NUMBER: _ClassVar[int]
     name: str
     chips: int
     cpus: int
     memory: int
-    def __init__(self, name: _Optional[str] = ..., chips: _Optional[int] = ..., cpus: _Optional[int] = ..., memory: _Optional[int] = ...) -> None: ...
+    switch: str
+    def __init__(self, name: _Optional[str] = ..., chips: _Optional[int] = ..., cpus: _Optional[int] = ..., memory: _Optional[int] = ..., switch: _Optional[str] = ...) -> None: ...
 
 class TenantSpec(_message.Message):
     __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight", "storage")

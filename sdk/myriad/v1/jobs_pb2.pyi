@@ -362,6 +362,7 @@ class Refusal(_message.Message):
         CAUSE_HOST: _ClassVar[Refusal.Cause]
         CAUSE_FAULT: _ClassVar[Refusal.Cause]
         CAUSE_DEPENDENCY: _ClassVar[Refusal.Cause]
+        CAUSE_QUEUE: _ClassVar[Refusal.Cause]
     CAUSE_UNSPECIFIED: Refusal.Cause
     CAUSE_QUOTA: Refusal.Cause
     CAUSE_LIMIT: Refusal.Cause
@@ -376,6 +377,7 @@ class Refusal(_message.Message):
     CAUSE_HOST: Refusal.Cause
     CAUSE_FAULT: Refusal.Cause
     CAUSE_DEPENDENCY: Refusal.Cause
+    CAUSE_QUEUE: Refusal.Cause
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     NEEDED_FIELD_NUMBER: _ClassVar[int]

@@ -12,7 +12,8 @@ from myriad_hwsim.rack.survey import Survey
 from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.chipset import ChipSet, blocks_touched, lowest, union
 from myriad_kernel.core.clock import Clock
-from myriad_kernel.core.inventory import Inventory
+from myriad_kernel.core.kernel import DriverEvent
+from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.task_messages import NodeJoined
 from myriad_kernel.drivers.node.registry import NodeRegistry
 from myriad_kernel.drivers.ray.alarms import silence
@@ -27,7 +28,7 @@ class RayDriver:
     needs_recovery, is_ready = False, True
 
     def __init__(self, registry: NodeRegistry, background: asyncio.TaskGroup) -> None:
-        self.on_report: Callable[[m.Report | NodeJoined], None] = lambda report: None
+        self.on_report: Callable[[DriverEvent], None] = lambda report: None
         self._registry, self._background = registry, background
         self._monitors: dict[_Tray, tuple[NodeMonitor, asyncio.Task[None]]] = {}
         # What the kernel has been told: the monitor of each tray that is up, and all alarms.
@@ -37,15 +38,16 @@ class RayDriver:
         self._endings: dict[int, asyncio.TimerHandle] = {}
         self._clock: Clock | None = None
 
-    async def start(self, inventory: Inventory, now_s: float) -> None:
-        self._inventory = inventory
+    async def start(self, state: ClusterState, now_s: float) -> None:
         self._registry.observers.append(self._follow_nodes)
         self._follow_nodes()
         await asyncio.gather(*(monitor.read() for monitor, _ in self._monitors.values()))
 
-    def recover(self, inventory: Inventory, clock: Clock, orders: Iterable[m.Order]) -> None:
-        self._inventory, self._clock, self._up = inventory, clock, {}
-        self._alarms = {tray: its for tray, its in self._alarms.items() if tray in inventory.nodes}
+    def recover(self, state: ClusterState, clock: Clock, orders: Iterable[m.Order]) -> None:
+        self._inventory, self._clock, self._up = state.inventory, clock, {}
+        self._pools = {pool.name for pool in state.spec.pools if pool.driver == "ray"}
+        self._trays = {t: its for t, its in state.inventory.nodes.items() if t[0] in self._pools}
+        self._alarms = {tray: its for tray, its in self._alarms.items() if tray in self._trays}
         while self._endings:
             self._endings.popitem()[1].cancel()
         self.send(orders)
@@ -70,7 +72,7 @@ class RayDriver:
 
     @property
     def unreachable(self) -> ChipSet:
-        return union(chips for tray, chips in self._inventory.nodes.items() if not self._up[tray])
+        return union(chips for tray, chips in self._trays.items() if not self._up[tray])
 
     async def check(self, chips: ChipSet) -> None:
         await asyncio.gather(*(monitor.read() for monitor, _ in self._monitors_of(chips)))
@@ -86,7 +88,7 @@ class RayDriver:
         return [raised for raised in before if raised.alarm.key not in left]
 
     async def read(self, part: str, chips: ChipSet) -> dict[str, Any]:
-        tray = next(tray for tray, own in self._inventory.nodes.items() if own & chips & -chips)
+        tray = next(tray for tray, own in self._trays.items() if own & chips & -chips)
         if part != "tray":
             raise InvalidInput(f"Real pools have no cabinets. Name a machine, such as {tray[1]}.")
         alarms = list(self._alarms.get(tray, {}).values())
@@ -141,18 +143,18 @@ class RayDriver:
             self.on_report(replace(raised, alarm=raised.alarm.cleared(self._now_s)))
 
     def _report_all(self) -> None:
-        for tray in dict.fromkeys([*self._inventory.nodes, *self._monitors]) if self._clock else ():
+        for tray in dict.fromkeys([*self._trays, *self._monitors]) if self._clock else ():
             self._report(tray)
 
     def _report(self, tray: _Tray) -> None:
         """Whatever has changed for one machine."""
         monitor, pool = self._monitors.get(tray, [None])[0], self._inventory.pools.get(tray[0])
-        if pool is None or pool.nodes is None:
+        if tray[0] not in self._pools or pool is None or pool.nodes is None:
             return
         if monitor and not monitor.has_answered:
             monitor = None
         is_new = monitor is not None and monitor.spec not in pool.nodes
-        if chips := self._inventory.nodes.get(tray):
+        if chips := self._trays.get(tray):
             self._report_health(tray, chips, None if is_new else monitor)
         if monitor and is_new:
             self.on_report(NodeJoined(tray[0], monitor.spec))
@@ -188,8 +190,8 @@ class RayDriver:
         return [it for it in alarms if self._inventory.across(it.pool, it.alarm.chips) & chips]
 
     def _monitors_of(self, chips: ChipSet) -> list[tuple[NodeMonitor, ChipSet]]:
-        trays = self._inventory.nodes.items()
+        trays = self._trays.items()
         return [(monitor, own) for t, own in trays if own & chips and (monitor := self._up.get(t))]
 
     def _within_pool(self, tray: _Tray) -> ChipSet:
-        return self._inventory.within(tray[0], self._inventory.nodes[tray])
+        return self._inventory.within(tray[0], self._trays[tray])

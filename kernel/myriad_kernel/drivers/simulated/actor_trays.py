@@ -14,7 +14,8 @@ from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.inventory import Inventory
-from myriad_kernel.core.task_messages import NodeJoined
+from myriad_kernel.core.kernel import DriverEvent
+from myriad_kernel.core.state import ClusterState
 from myriad_kernel.drivers.node.actors import Actor, left_behind
 from myriad_kernel.drivers.node.node import Node
 from myriad_kernel.drivers.node.registry import NodeRegistry
@@ -42,7 +43,7 @@ class ActorTrays:
         tasks: asyncio.TaskGroup,
         faults: list[m.Inject],
     ) -> None:
-        self.on_report: Callable[[m.Report | NodeJoined], None] = lambda report: None
+        self.on_report: Callable[[DriverEvent], None] = lambda report: None
         self._faults = Faults(faults)
         self._clock = Clock(0.0, 1.0)
         self._most_actors = most_actors
@@ -53,12 +54,12 @@ class ActorTrays:
         self._adoptable: dict[int, Actor] = {}
         registry.observers.append(self._leave_lost_nodes)
 
-    async def start(self, inventory: Inventory, now_s: float) -> None:
+    async def start(self, state: ClusterState, now_s: float) -> None:
         """Return once every actor has answered. Those that the last server left are used again."""
         found = left_behind("trays")
         self._adoptable = {each.number: each for each in found if each.node in self._registry.nodes}
         offered = set(self._adoptable.values())
-        self.recover(inventory, Clock(now_s, 1.0), ())
+        self.recover(state, Clock(now_s, 1.0), ())
         for actor in set(found) - offered | set(self._adoptable.values()):
             actor.kill()
         self._adoptable.clear()
@@ -67,8 +68,9 @@ class ActorTrays:
     async def ready(self) -> None:
         await asyncio.gather(*(link.next_heartbeat() for link in self._links))
 
-    def recover(self, inventory: Inventory, clock: Clock, orders: Iterable[m.Order]) -> None:
+    def recover(self, state: ClusterState, clock: Clock, orders: Iterable[m.Order]) -> None:
         """Deal the trays out afresh, and have them run `orders` and nothing else."""
+        inventory = state.inventory
         self._inventory, self._pickled, self._clock = inventory, pickle.dumps(inventory), clock
         self._faults.keep_within(inventory)
         ranges = _deal(inventory, self._most_actors)
@@ -108,7 +110,7 @@ class ActorTrays:
                 for link in links:
                     link.send(replace(order, chips=order.chips & link.chips))
                 self._tell_neighbours(order.chips, busy=True)
-            elif run := self._runs.get(order.epoch):
+            elif isinstance(order, m.RunOrder) and (run := self._runs.get(order.epoch)):
                 if isinstance(order, m.StopRun):
                     self._tell_neighbours(run.chips, busy=False)
                     run.chips = 0

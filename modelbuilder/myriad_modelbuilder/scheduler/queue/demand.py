@@ -81,6 +81,7 @@ class Demands:
         self._spec = state.spec
         self._pools = without_spares(state.spec, state.inventory.pools)
         self._bridge_bytes_per_s = state.spec.between_pools_gbytes_per_s_per_chip * 1e9
+        self._queueing = state.queueing_pools
         self._is_replay = state.host is None
         self._searcher = searcher
         self._known: dict[Hashable, Demand] = {}
@@ -93,7 +94,7 @@ class Demands:
 
     def completed(self, state: ClusterState, spec: JobSpec) -> JobSpec:
         """With what its workers reserve filled in, if it runs beside simulated chips."""
-        if eligible_groups(spec, self._pools, False)[0][0].nodes is not None:
+        if eligible_groups(spec, self._pools, self._queueing, False)[0][0].nodes is not None:
             return spec
         has_gpu = any(node.milligpus for node in state.host_capacity.nodes.values())
         return with_host_defaults(spec, has_gpu)
@@ -110,7 +111,7 @@ class Demands:
 
     def _cached(self, spec: JobSpec, workload: Workload | None) -> Demand:
         tasks = tasks_of(spec)
-        workers = (tasks.workers_per_tray, tasks.workers())
+        workers = (tasks.workers_per_tray, tasks.workers(), tasks.device_memory_bytes)
         shape = (spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)
         key = (workload, workers, *shape)
         demand = self._known.pop(key, None) or self._compute(key, spec, workload)
@@ -120,7 +121,7 @@ class Demands:
         return demand
 
     def _compute(self, key: Hashable, spec: JobSpec, workload: Workload | None) -> Demand:
-        choices = eligible_groups(spec, self._pools, workload is not None)
+        choices = eligible_groups(spec, self._pools, self._queueing, workload is not None)
         question = partial(_options, spec, workload, choices, self._bridge_bytes_per_s)
         if workload is None:
             found = question()

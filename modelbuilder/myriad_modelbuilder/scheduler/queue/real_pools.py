@@ -1,6 +1,6 @@
 """Which jobs go to real pools, and what a job must fit there."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from myriad.errors import InvalidInput
 from myriad.resources import Cause, Refusal
@@ -17,12 +17,21 @@ from myriad_modelbuilder.scheduler.planning.pools import pool_groups
 
 
 def eligible_groups(
-    spec: JobSpec, pools: Mapping[str, Pool], has_workload: bool
+    spec: JobSpec, pools: Mapping[str, Pool], queueing: Collection[str], has_workload: bool
 ) -> list[tuple[Pool, ...]]:
     """Unless it names its pools, a job with workers goes to machines, and any other does not."""
     groups, has_workers = pool_groups(spec, pools), bool(tasks_of(spec).workers().count)
     if len({pool.nodes is None for pool in groups[0]}) > 1:
         raise InvalidInput("pools: a job cannot span real and simulated pools.", "MIXED_DRIVERS")
+    tasks = tasks_of(spec)
+    if (has_workers and not tasks.workers_per_tray) or tasks.shares_chip or groups[0][1:]:
+        groups = [group for group in groups if not any(pool.name in queueing for pool in group)]
+    if not groups:
+        raise InvalidInput(
+            "A pool with a queue of its own runs only jobs with a `command`, on whole chips of "
+            "that one pool.",
+            "NOT_FOR_THIS_DRIVER",
+        )
     groups = [group for group in groups if (group[0].nodes is not None) == has_workers] or groups
     if groups[0][0].nodes is not None and has_workload and not has_workers:
         raise InvalidInput(

@@ -42,6 +42,12 @@ class Replay(VirtualCluster):
 
     def __init__(self, scenario: Scenario, seed: int = 0) -> None:
         self.scenario = scenario
+        if real := [pool.name for pool in scenario.cluster.pools if not pool.is_simulated]:
+            raise InvalidInput(
+                f"Pool {real[0]} is real, and a replay simulates all hardware. In a copy of the "
+                "cluster file, replace its `driver` and `nodes` with a number of `chips`.",
+                "NOT_SIMULATED",
+            )
         state = ClusterState(scenario.cluster)
         super().__init__(state, Scheduler(state))
         # Every job so far, with the arrival that made it.

@@ -1,0 +1,92 @@
+"""Jobs for a pool with a queue of its own. That queue says when; we say where, if we can."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from myriad_hwsim.topology import Pool
+from myriad_kernel.core.chipset import ChipSet, highest_of, union
+from myriad_kernel.core.decisions import Ask, Start
+from myriad_kernel.core.requests import Request
+from myriad_kernel.core.state import ClusterState
+from myriad_modelbuilder.scheduler.placement.placer import Option
+from myriad_modelbuilder.scheduler.planning.workload import length_s
+from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
+from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
+from myriad_modelbuilder.scheduler.queue.starter import Starter
+
+
+def ask(
+    cache: SchedulerCache,
+    starter: Starter,
+    pending: PendingJob,
+    options: Sequence[Option],
+    now_s: float,
+) -> Ask:
+    """For the best nodes that are idle, or else for any in the pool that is fastest for it."""
+    state, job = cache.state, pending.job
+    idle = state.free(now_s) & ~_spoken_for(state)
+    offers = ((option, _in_its_shape(state, option, idle)) for option in options)
+    if fitting := [(option, chips) for option, chips in offers if cache.placer.fits(option, chips)]:
+        start = starter.start(cache, pending, fitting, pending.profile.priority)
+        assert isinstance(start, Start)
+        ((share,),) = start.gangs
+        option = next(option for option, _ in fitting if option.pools == (share.pool,))
+        wanted = share.nodes
+    else:
+        option, wanted = min(options, key=_ideal_step_s), ()
+    ((name, want),) = option.wants
+    held = state.out_of_service(now_s) & ~state.health.unusable
+    excluded = tuple(
+        n for (pool, n), its in state.inventory.nodes.items() if pool == name and its & held
+    )
+    request = Request(
+        name, want.chips, *_shape(state.inventory.pools[name], want.chips), wanted, excluded
+    )
+    if option.compact and cache.patience:
+        request.most_pods = option.compact.wants[0][1].most_pods
+        request.patience_wall_s = cache.patience * (length_s(job.spec, _ideal_step_s(option)) or 0)
+    return Ask(job, request)
+
+
+def start_granted(cache: SchedulerCache, starter: Starter, pending: PendingJob) -> Start | None:
+    """Its layout and rank order are chosen for the nodes that it got.
+
+    None while the leases of its forerunners there have yet to close.
+    """
+    state, request = cache.state, pending.job.request
+    assert request is not None
+    chips = state.granted_chips(request)
+    for option in pending.profile.demand.options:
+        if option.pools == (request.pool,) and cache.placer.fits(option, chips):
+            start = starter.start(cache, pending, [(option, chips)], pending.profile.priority)
+            assert isinstance(start, Start)
+            return start
+    return None
+
+
+def _shape(pool: Pool, chips: int) -> tuple[int, int]:
+    """The nodes, and the chips on each. A queue gives all of a job's nodes the same."""
+    per_node = min(chips, pool.system.chips_per_tray)
+    return math.ceil(chips / per_node), per_node
+
+
+def _in_its_shape(state: ClusterState, option: Option, idle: ChipSet) -> ChipSet:
+    ((name, want),) = option.wants
+    if _shape(state.inventory.pools[name], want.chips)[0] == 1:
+        return idle
+    return idle & ~state.inventory.widened(state.inventory.chips_in[name] & ~idle, "tray")
+
+
+def _spoken_for(state: ClusterState) -> ChipSet:
+    """What earlier requests have asked for by name, or have been granted."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for request in filter(None, (job.request for job in state.requests.values())):
+        for node in request.granted or request.wanted:
+            counts[request.pool, node] += request.chips_per_node
+    idle, nodes = ~(state.leased | state.occupied), state.inventory.nodes
+    return union(highest_of(nodes.get(node, 0) & idle, count) for node, count in counts.items())
+
+
+def _ideal_step_s(option: Option) -> float:
+    return option.candidates[0].step_s if option.candidates else 0.0
