@@ -72,6 +72,6 @@ def test_results_go_when_the_form_or_the_cluster_changes(admin, visit):
 
 def test_a_deadline_chooses_the_chips_of_the_job_file(admin, visit):
     tab = visit("plan?model=llama3.2-1b&global_batch=8&tokens=1B&deadline=1d&on=pool:hopper")
-    expect(tab.page.get_by_label("Chips")).to_be_disabled()
+    expect(tab.page.get_by_label("Chips")).to_be_hidden()
     expect(tab.card("The answer")).to_contain_text("Cheapest on time: plan 1, 1 chip of hopper")
     expect(tab.card("To run it")).to_contain_text("chips: 1\n")

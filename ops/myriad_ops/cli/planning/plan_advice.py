@@ -230,9 +230,7 @@ class Advice:
         rivals = [rank for rank, plan in plans if plan.pools != best.pools and span(plan)]
         if not rivals:
             return []
-        return [
-            f"Its lead in {by} over {_named(rivals)} is clear: no estimate lies in the other's range."
-        ]
+        return [f"Its lead in {by} over {_named(rivals)} is clear, even with the ranges."]
 
     def _other_way(self) -> list[str]:
         """Of plans that are ranked by speed, the cheapest."""

@@ -54,7 +54,7 @@ def print_comparison(plan: "Plan", runner_up: "Plan | None") -> None:
         ["simulated", "chosen", "runner-up"][: 1 + len(plans)],
         [[label, *map(cell, plans)] for label, cell in rows.items()],
     )
-    console().print(explain_choice(plan, runner_up))
+    console().print(explain_choice(plan, runner_up), *plan.warnings, sep="\n")
 
 
 def ranking_tables(plans: Sequence["Plan"]) -> list[tuple[list[str], list[list[str]]]]:

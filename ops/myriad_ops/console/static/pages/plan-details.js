@@ -1,7 +1,7 @@
 // One plan: where its time goes, and what it takes. For a job's page and for the planner's.
 
 import { h } from "../core/dom.js";
-import { bytes, counted, estimate, layoutWords, percent, seconds } from "../core/format.js";
+import { bytes, counted, energy, estimate, layoutWords, percent, seconds } from "../core/format.js";
 import { breakdown } from "../ui/bars.js";
 import { facts } from "../ui/parts.js";
 
@@ -37,6 +37,8 @@ export function planDetails(plan, { nowS = plan.step_s, runnerUp } = {}) {
       [isServing(plan) ? "Tokens/s a replica" : "Tokens/s", estimate((plan.tokens_per_s * plan.step_s) / nowS)],
       isServing(plan) ? ["First token", seconds(plan.ttft_ms / 1000)] : ["MFU", percent((plan.mfu * plan.step_s) / nowS, 1)],
       ["Memory per chip", `${bytes(plan.memory_bytes)} of ${bytes(plan.memory_capacity_bytes)}`],
+      ["Energy in all", plan.energy_kwh && energy(plan.energy_kwh)],
+      ["Warning", plan.warnings?.join(" ")],
       ["Runner-up", runnerUp && [layoutsOf(runnerUp), `${seconds(runnerUp.step_s)} on ${runnerUp.pools.join(" + ")}`]],
       ["Basis", BASES[plan.basis]],
     ]),

@@ -1,5 +1,5 @@
 import { h, prose } from "../core/dom.js";
-import { bytes, count, duration, energy, estimate, money, percent, seconds, sentence } from "../core/format.js";
+import { bytes, count, duration, estimate, money, percent, seconds, sentence } from "../core/format.js";
 import { bar, legend } from "../ui/bars.js";
 import { copyable } from "../ui/copyable.js";
 import { card, facts, named } from "../ui/parts.js";
@@ -41,7 +41,6 @@ function ranking(plans) {
     ">MFU": !serves && ((plan) => percent(plan.mfu, 1)),
     ">Memory": (plan) => bytes(plan.memory_bytes),
     ">Time": !serves && ((plan) => ranged(plan, "days", length)),
-    ">Energy": !serves && ((plan) => energy(plan.energy_kwh)),
     [serves ? ">Per million tokens" : ">Cost"]: (plan) => (serves ? money(plan.cost_per_million_tokens) : ranged(plan, "cost", rounded)),
   };
   return table(columns, plans);

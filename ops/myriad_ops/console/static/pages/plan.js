@@ -60,7 +60,7 @@ function planForm(values, { models, systems }, { versions }) {
     const isServing = form.elements.kind.value === "serve";
     [training.disabled, serving.disabled] = [isServing, !isServing];
     chips.disabled = !isServing && Boolean(deadline.value.trim() || budget.value.trim());
-    chips.title = chips.disabled ? "The planner finds the chips for a deadline or a budget" : "";
+    chips.closest("label").hidden = chips.disabled; // The planner finds them.
     against.disabled = !on.value.startsWith("system:");
     against.title = against.disabled ? "Choose a system as the hardware first" : "";
   }
