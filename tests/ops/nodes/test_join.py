@@ -84,3 +84,4 @@ def test_each_mistake_is_explained(tmp_path):
             with pytest.raises(Conflict, match=message):
                 lab.client.nodes.join("cores", "b", **asked | wrong)
         assert len(logged(lab.server, "node_joined")) == 1
+    assert (lab.server.process.returncode, "SIGTERM" in lab.server.log.read_text()) == (0, False)

@@ -22,6 +22,7 @@ from myriad_kernel.drivers.node.external_ray import JOINED_FILE, joined_ray
 from myriad_ops.server.child import ChildServer
 from tests.builders import cluster
 from tests.ops.nodes.gpus import check_gpus_are_granted
+from tests.ops.nodes.machines import JoinedMachine
 from tests.ops.nodes.ray_cluster import RayCluster
 from tests.ops.server.commands import command, output, pulled
 from tests.real_models import tiny_chat_model
@@ -282,3 +283,20 @@ def test_workers_see_only_the_gpus_that_the_kernel_granted_on_their_node(ray, up
     node = ray.add_node(cpus=8, gpus=2, environment=environment)
     check_gpus_are_granted(up()[1], "GPU-a", "GPU-b")
     ray.kill_node(node.name)
+
+
+def test_a_machine_joins_beside_the_clusters_own_nodes(ray, up, tmp_path):
+    server, client = up("--tray-actors=0")
+    found = myriad(tmp_path, "cluster", "discover", f"--ray-address={ray.address}", "--json")
+    (pool,) = json.loads(found.stdout)["pools"]
+    client.apply_cluster({"pools": [pool | {"system": "cpu"}], "allow_commands": ["default"]})
+    joining = sys.executable, "-m", "myriad_ops", "join", client.cluster().address
+    # It is given Myriad's token alone.
+    own = {"MYRIAD_TOKEN": server.home.token_file.read_text(), "RAY_AUTH_TOKEN": ""}
+    machine = JoinedMachine(tmp_path / "gpu07", [*joining, "--pool", pool["name"], "--name=n"], own)
+    try:
+        machine.wait_until_joined()
+        job = client.wait(client.submit({"kind": "command", "command": "echo $MYRIAD_TRAY"}).id)
+        assert f"{pool['name']}/n" in output(client, job)
+    finally:
+        machine.stop()

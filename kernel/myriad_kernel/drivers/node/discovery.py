@@ -78,9 +78,13 @@ def accelerators(stack: Stack) -> list[Device]:
     if not stack.found_by:
         return [Device(entry) for entry in dict.fromkeys(listed)]
     installed = _through_nvml() if stack.found_by == "nvml" else _through_ray(stack.found_by)
-    if variable is None or not installed:
-        return installed
-    return list(dict.fromkeys(_named_by(entry, installed, variable) for entry in listed))
+    chosen = installed
+    if variable and installed:
+        chosen = list(dict.fromkeys(_named_by(entry, installed, variable) for entry in listed))
+    for silent in (device for device in chosen if not device.id):
+        advice = f"To go without it, list the others in {stack.variables[0]}."
+        raise InvalidInput(f"{silent.name}. {advice}", "DEVICE_FAILED")
+    return chosen
 
 
 def is_known_as(device_name: str, patterns: Sequence[str]) -> bool:
@@ -103,15 +107,11 @@ def _named_by(entry: str, installed: Sequence[Device], variable: str) -> Device:
 
 
 def _through_nvml() -> list[Device]:
+    """One that does not answer has no id, and the error for a name."""
     import pynvml
 
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError:
-        return []
-    devices = []
-    try:
-        for number in range(pynvml.nvmlDeviceGetCount()):
+    def described(number: int) -> Device:
+        try:
             card = pynvml.nvmlDeviceGetHandleByIndex(number)
             device = Device(pynvml.nvmlDeviceGetUUID(card), pynvml.nvmlDeviceGetName(card))
             with suppress(pynvml.NVMLError_NotSupported):
@@ -119,15 +119,18 @@ def _through_nvml() -> list[Device]:
             with suppress(pynvml.NVMLError_NotSupported):
                 minor = pynvml.nvmlDeviceGetMinorNumber(card)
                 device = replace(device, files=(f"/dev/nvidia{minor}",))
-            devices.append(device)
-    except pynvml.NVMLError as error:
-        raise InvalidInput(
-            f"GPU {len(devices)} of this machine does not answer: {error}. See `nvidia-smi`.",
-            "DEVICE_FAILED",
-        ) from None
+        except pynvml.NVMLError as error:
+            return Device("", f"GPU {number} of this machine does not answer: {error}")
+        return device
+
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return []
+    try:
+        return list(map(described, range(pynvml.nvmlDeviceGetCount())))
     finally:
         pynvml.nvmlShutdown()
-    return devices
 
 
 def _through_ray(detector: str) -> list[Device]:

@@ -69,6 +69,8 @@ class EmbeddedRay:
         mark = secrets.token_hex(8)
         self._stack.enter_context(Supervisor(mark=f"{OWNER_VARIABLE}={mark}"))
         os.environ.update(PRIVATE_RAY | {OWNER_VARIABLE: mark})
+        # Ray would take SIGTERM from a server that is already running, and treat it as a crash.
+        os.environ["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"
         self._find_head()
         if self._head:
             self.start()
