@@ -18,7 +18,7 @@ FROM python:3.11-slim-bookworm
 # Unless ray_bootstrap_config.yaml exists, `ray start` asks which cloud it is on.
 # KubeRay may start Ray from a login shell, which resets PATH.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends openssl tini \
+    && apt-get install --yes --no-install-recommends bubblewrap openssl tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home myriad \
     && install -d -o myriad -g myriad -m 700 /var/lib/myriad /etc/myriad/tls \

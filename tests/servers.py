@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 
 import yaml
@@ -17,6 +18,10 @@ MIXED = {
     ],
     "tenants": [{"name": "default", "quota": 128}, {"name": "vision", "quota": 64}],
 }
+# For programs that tell a test their process ids, or write to its files.
+UNSANDBOXED = {"allow_commands": ["default"], "allow_unsandboxed": ["default"]}
+# With this in its cluster, a command that has `mounts: [tmp_path]` can wait for a test's file.
+TEMPORARY_MOUNTS = {"allow_mounts": [{"path": tempfile.gettempdir(), "writable": True}]}
 
 
 def write_yaml(path, data):

@@ -1,13 +1,17 @@
 """How the tool layer acts for a tenant: through the SDK, and with no more than a user's rights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from myriad import AsyncClient
 from myriad.errors import NotFound, suggest
 from myriad.specs.cluster import ClusterSpec
+from myriad.specs.mounts import MountSpec
 from myriad_kernel.access import Gate
+from myriad_kernel.drivers.node.sandbox import Sandbox
+from myriad_kernel.drivers.tasks.mounts import sandbox_for
 
 
 @dataclass(frozen=True)
@@ -21,11 +25,20 @@ class Rights:
     # Asked at every use, since an admin may withdraw them.
     may_run_code: Callable[[], bool]
     allowed_hosts: Callable[[], tuple[str, ...]]
+    # Where its code runs, with these mounts.
+    sandbox: Callable[[Sequence[MountSpec]], Sandbox]
 
 
 class Tenancy:
-    def __init__(self, gate: Gate, address: str, cluster: Callable[[], ClusterSpec]) -> None:
+    def __init__(
+        self,
+        gate: Gate,
+        address: str,
+        cluster: Callable[[], ClusterSpec],
+        private: Sequence[Path] = (),
+    ) -> None:
         self._gate, self._address, self._cluster = gate, address, cluster
+        self._private = private
         self._tokens = ExitStack()
         self._rights: dict[str, Rights] = {}
 
@@ -43,5 +56,6 @@ class Tenancy:
                 {"MYRIAD_ADDRESS": self._address, "MYRIAD_TOKEN": token},
                 lambda: tenant in self._cluster().allow_commands,
                 lambda: self._cluster().allow_hosts,
+                lambda mounts: sandbox_for(self._cluster(), tenant, mounts, self._private),
             )
         return self._rights[tenant]

@@ -51,7 +51,6 @@ class ClusterService:
         free = state.free(clock.now_s)
         states = Counter(job.state for job in state.jobs.values())
         tenants = tuple(tenant for tenant in state.spec.tenants if caller.may_see(tenant.name))
-        allowed = tuple(filter(caller.may_see, state.spec.allow_commands))
         addresses = {
             n.name: n.address for n in self._controller.driver.tasks.registry.nodes.values()
         }
@@ -71,7 +70,7 @@ class ClusterService:
             nodes=cluster_views.node_views(state, addresses, clock.now_s)
             if caller.role is Role.ADMIN
             else (),
-            spec=state.spec.model_copy(update={"tenants": tenants, "allow_commands": allowed}),
+            spec=state.spec.model_copy(update={"tenants": tenants, **_allowed(state.spec, caller)}),
             etag=cluster_views.etag(state.spec),
         )
         return to_message(pb.Cluster, cluster)
@@ -210,3 +209,17 @@ class ClusterService:
             return True
         # A job that has been accepted outwaits a lack of room on the host.
         return admission.refusal is not None and admission.refusal.cause is not Cause.HOST
+
+
+def _allowed(spec: ClusterSpec, caller: Caller) -> dict[str, object]:
+    """Without the names of other tenants."""
+    mounts = [
+        mount.model_copy(update={"tenants": seen})
+        for mount in spec.allow_mounts
+        if (seen := tuple(filter(caller.may_see, mount.tenants))) or not mount.tenants
+    ]
+    return {
+        "allow_commands": tuple(filter(caller.may_see, spec.allow_commands)),
+        "allow_unsandboxed": tuple(filter(caller.may_see, spec.allow_unsandboxed)),
+        "allow_mounts": tuple(mounts),
+    }

@@ -89,7 +89,7 @@ async def _serve(
         scheduling = await Scheduling.load(settings, store, processes, tasks)
         controller = scheduling.controller
         billing.resume(engine, controller.state, controller.clock, scheduling.adopted_epochs)
-        real_work = RealWork(scheduling, engine, settings.home, ports.secrets)
+        real_work = RealWork(scheduling, engine, settings, ports.secrets)
         toolkit = Toolkit(settings, engine, controller, ports, real_work)
         parts: list[Part] = [ports, scheduling, real_work, toolkit, Upkeep(engine, controller)]
         monitoring = Monitoring(engine, ports, scheduling, real_work)

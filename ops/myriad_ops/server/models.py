@@ -2,10 +2,13 @@
 
 import asyncio
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 from sqlalchemy import Engine
 
-from myriad.home import Home
+from myriad.errors import InvalidInput
+from myriad.specs.mounts import MountSpec
 from myriad.specs.real_jobs import ServeSpec, references_in
 from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.api.job_files import JobFileService
@@ -21,14 +24,16 @@ from myriad_modelbuilder.models.tenant_data import ModelData
 from myriad_modelbuilder.models.tuning.runner import TuningRunner
 from myriad_ops.server.part import Part
 from myriad_ops.server.scheduling import Scheduling
+from myriad_ops.server.settings import Settings
 
 
 class RealWork(Part):
     def __init__(
-        self, scheduling: Scheduling, engine: Engine, home: Home, secrets: SecretStore
+        self, scheduling: Scheduling, engine: Engine, settings: Settings, secrets: SecretStore
     ) -> None:
         self._controller = controller = scheduling.controller
-        registry = Registry(engine, home.registry_folder, self._in_use, self._storage_bytes)
+        folder = settings.home.registry_folder
+        registry = Registry(engine, folder, self._in_use, self._storage_bytes)
         self.uploads, self._disk = registry.uploads, DiskGuard(controller)
         self.uploads.other_bytes.append(self._disk.stored_bytes)
         controller.require_storage = self.uploads.require_quota
@@ -37,7 +42,13 @@ class RealWork(Part):
         self.serving.gateway.add_source(self._routes)
         self.tenant_data = ModelData(engine, registry, self._routes)
         self._scaling = LiveScaling(controller, self.serving.deployments)
-        commands = CommandRunner(self._may_run_commands, registry.file, secrets)
+        commands = CommandRunner(
+            lambda: controller.state.spec,
+            registry.file,
+            partial(_registered, registry),
+            secrets,
+            settings.private_paths,
+        )
         scheduling.task_kinds.update(
             finetune=TuningRunner(registry),
             serve=self.serving.runner,
@@ -75,5 +86,13 @@ class RealWork(Part):
             if isinstance(job.spec, ServeSpec) and not job.state.ended:
                 yield job.id, job.tenant, job.spec
 
-    def _may_run_commands(self, tenant: str) -> bool:
-        return tenant in self._controller.state.spec.allow_commands
+
+def _registered(registry: Registry, tenant: str, mount: MountSpec) -> tuple[MountSpec, Path]:
+    if mount.dataset:
+        dataset = registry.dataset(tenant, mount.dataset)
+        return mount.model_copy(update={"dataset": dataset.reference}), dataset.path
+    model = registry.model(tenant, str(mount.model))
+    if model.files is None:
+        raise InvalidInput(f"mounts: {model.reference} is remote, and has no files.", "BAD_MOUNT")
+    folder = model.files.adapter or model.files.base
+    return mount.model_copy(update={"model": model.reference}), folder

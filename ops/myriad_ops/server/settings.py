@@ -36,6 +36,11 @@ class Settings:
     # The most that a Ray node keeps of models and data sets that are not in use.
     node_cache_bytes: int
 
+    @property
+    def private_paths(self) -> tuple[Path, ...]:
+        """No sandbox shows these."""
+        return self.home.root, *([self.tls_key.absolute()] if self.tls_key else [])
+
     @cached_property
     def capacity(self) -> Resources:
         """What this machine offers real jobs."""

@@ -23,6 +23,7 @@ from myriad.resources import Role
 from myriad.urls import host_of
 from myriad_kernel.access import Caller, Gate, new_token
 from myriad_kernel.api.http import OpenRoute, application
+from myriad_kernel.drivers.node.sandbox import Sandbox
 from myriad_kernel.store.database import open_database
 from myriad_modelbuilder.models.serving.gateway import Gateway
 from myriad_modelbuilder.models.serving.openai_api.app import OpenAiApi
@@ -147,7 +148,12 @@ def _rights(client: myriad.Client, spec: BaseAppSpec) -> Rights:
     environment = {"MYRIAD_ADDRESS": address, "MYRIAD_TOKEN": found.token}
     if ca_file := os.environ.get("MYRIAD_CA_FILE"):
         environment["MYRIAD_CA_FILE"] = str(Path(ca_file).expanduser().absolute())
-    return Rights(holder.tenant, myriad.AsyncClient(), environment, lambda: True, lambda: hosts)
+    # Whoever runs an exported app runs their own code, as their own user.
+    unconfined = Sandbox(is_on=False)
+    client = myriad.AsyncClient()
+    return Rights(
+        holder.tenant, client, environment, lambda: True, lambda: hosts, lambda _: unconfined
+    )
 
 
 def _refuse_other_apps(engine: Engine, tenant: str, settings: Standalone) -> None:

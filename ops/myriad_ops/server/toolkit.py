@@ -29,7 +29,9 @@ class Toolkit(Part):
         ports: Ports,
         real_work: RealWork,
     ) -> None:
-        tenancy = Tenancy(ports.gate, ports.local_address, lambda: controller.state.spec)
+        tenancy = Tenancy(
+            ports.gate, ports.local_address, lambda: controller.state.spec, settings.private_paths
+        )
         catalog = AppCatalog(engine, settings.home.apps_folder, tenancy.rights, ports.http_url)
         self._runs = Runs(engine, catalog, lambda: controller.state.spec.keep_history)
         folder, uploads = settings.home.knowledge_folder, real_work.uploads

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from myriad.errors import suggest
 from myriad.specs.jobs import MAX_POOLS, Priority
+from myriad.specs.mounts import AllowedMountSpec
 from myriad.units import format_duration
 from myriad.validation import (
     Amount,
@@ -195,8 +196,11 @@ class ClusterSpec(Spec):
     # Additions to the hardware catalogue, each as a system file would give it.
     systems: Annotated[tuple[PlainData, ...], Field(max_length=MAX_SYSTEMS)] = ()
     between_pools_gbytes_per_s_per_chip: Annotated[float, Field(ge=0.001, le=1e6)] = 5.0
-    # The tenants that may run their own programs on the server, with no sandbox.
+    # The tenants that may run their own programs, and those of them that have no sandbox.
     allow_commands: Annotated[tuple[Name, ...], Field(max_length=_MAX_TENANTS)] = ()
+    allow_unsandboxed: Annotated[tuple[Name, ...], Field(max_length=_MAX_TENANTS)] = ()
+    # What their programs may mount of the nodes' folders.
+    allow_mounts: Annotated[tuple[AllowedMountSpec, ...], Field(max_length=1000)] = ()
     # What apps' HTTP tools and remote MCP servers may reach.
     allow_hosts: Annotated[tuple[_HostPattern, ...], Field(max_length=1000)] = ()
     # How long events, logs, finished runs and the audit log are kept, in real time.
@@ -232,6 +236,10 @@ class ClusterSpec(Spec):
         names = [tenant.name for tenant in self.all_tenants]
         for name in set(self.allow_commands).difference(names):
             raise field_error("allow_commands", f"unknown tenant {name!r}. {suggest(name, names)}")
+        for name in set(self.allow_unsandboxed).difference(self.allow_commands):
+            raise field_error("allow_unsandboxed", f"{name!r} must be in allow_commands too")
+        for name in {name for each in self.allow_mounts for name in each.tenants}.difference(names):
+            raise field_error("allow_mounts", f"unknown tenant {name!r}. {suggest(name, names)}")
         chips = {pool.name: pool.chips for pool in self.pools}
         for index, tenant in enumerate(self.tenants):
             for field, by_pool in (("quota", tenant.pool_quota), ("limit", tenant.pool_limit)):

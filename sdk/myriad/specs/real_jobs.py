@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from myriad.errors import InvalidInput
 from myriad.specs.jobs import BaseJobSpec, LoraRank, Replicas, TrainingSpec, TuningMethod
+from myriad.specs.mounts import Mounts
 from myriad.specs.scaling import Autoscale, LatencyTarget
 from myriad.validation import Count, Memory, Name, OneOrMore, Seconds, Spec, Whole, field_error
 
@@ -31,6 +32,7 @@ Cpus = Annotated[float, Field(ge=0.01, le=4096)]
 _Argument = Annotated[
     str, Field(max_length=65_536, pattern=r"^[^\x00]*$"), BeforeValidator(_as_written)
 ]
+_Requirement = Annotated[str, Field(min_length=1, max_length=2048, pattern=r"^[^\x00\n]*$")]
 _VariableName = Annotated[str, Field(max_length=256, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 MOST_FILES_IN_FOLDER = 100_000
 MOST_JOBS_IN_SWEEP = 1_000
@@ -169,6 +171,11 @@ class CommandSpec(RealJobSpec):
     )
     # In a real pool it then shares its device, and is counted as taking this much of it.
     gpu_memory: Memory | None = None
+    mounts: Mounts = ()
+    # What pip installs first: lines of a requirements file, or the name of such a file.
+    requirements: Annotated[tuple[_Requirement, ...], Field(max_length=1024), OneOrMore] = ()
+    # A shell script that runs after that. Each node keeps what the two have made.
+    setup: _Argument | None = None
     # A job for each combination of these values, as further variables.
     sweep: Annotated[dict[_VariableName, _Values], Field(max_length=32)] = Field(
         default_factory=dict
@@ -192,7 +199,9 @@ class CommandSpec(RealJobSpec):
             data["files"] = {_name_for(str(path)): path for path in paths}
             if len(data["files"]) < len(paths):
                 raise field_error("files", "two have the same name. Give `name: path` pairs")
-        return data
+        if isinstance(data, dict) and isinstance(lines := data.get("setup"), list):
+            data["setup"] = "\n".join(lines) if all(type(x) is str for x in lines) else lines
+        return _with_requirements_file(data) if isinstance(data, dict) else data
 
     @model_validator(mode="after")
     def _check_variables(self) -> Self:
@@ -241,6 +250,16 @@ def with_variables(spec: _SpecT, variables: Mapping[str, str]) -> _SpecT:
     return spec
 
 
+def _with_requirements_file(data: dict[str, Any]) -> dict[str, Any]:
+    """One that lies beside the job's file is sent without being listed again."""
+    given, files = data.get("requirements"), data.get("files", {})
+    if isinstance(files, dict) and not files.keys() & {".", "./"}:
+        for name in given if isinstance(given, list | tuple) else [given]:
+            if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*\.txt", name):
+                files = data["files"] = {name: name} | files
+    return data
+
+
 def _name_for(path: str) -> str:
     name = PurePosixPath(path).name
     return "." if name in ("", "..") else name
@@ -256,6 +275,8 @@ def references_in(spec: Spec) -> Iterator[str]:
     """The models, data sets and files that a real job names."""
     for value in reference_fields(spec).values():
         yield from value.values() if isinstance(value, dict) else [value]
+    for mount in spec.mounts if isinstance(spec, CommandSpec) else ():
+        yield from filter(None, [mount.dataset, mount.model])
 
 
 def is_preview(reference: str) -> bool:

@@ -123,7 +123,7 @@ class NodeStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., address: _Optional[str] = ..., cpus: _Optional[float] = ..., cpus_free: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., memory_free_bytes: _Optional[int] = ..., gpus: _Optional[float] = ..., gpus_free: _Optional[float] = ..., pool: _Optional[str] = ..., state: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ...) -> None: ...
 
 class ClusterSpec(_message.Message):
-    __slots__ = ("pools", "tenants", "policy", "systems", "between_pools_gbytes_per_s_per_chip", "allow_commands", "allow_hosts", "keep_history")
+    __slots__ = ("pools", "tenants", "policy", "systems", "between_pools_gbytes_per_s_per_chip", "allow_commands", "allow_hosts", "keep_history", "allow_unsandboxed", "allow_mounts")
     POOLS_FIELD_NUMBER: _ClassVar[int]
     TENANTS_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
@@ -132,6 +132,8 @@ class ClusterSpec(_message.Message):
     ALLOW_COMMANDS_FIELD_NUMBER: _ClassVar[int]
     ALLOW_HOSTS_FIELD_NUMBER: _ClassVar[int]
     KEEP_HISTORY_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_UNSANDBOXED_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_MOUNTS_FIELD_NUMBER: _ClassVar[int]
     pools: _containers.RepeatedCompositeFieldContainer[PoolSpec]
     tenants: _containers.RepeatedCompositeFieldContainer[TenantSpec]
     policy: PolicySpec
@@ -140,7 +142,19 @@ class ClusterSpec(_message.Message):
     allow_commands: _containers.RepeatedScalarFieldContainer[str]
     allow_hosts: _containers.RepeatedScalarFieldContainer[str]
     keep_history: _duration_pb2.Duration
-    def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ..., allow_commands: _Optional[_Iterable[str]] = ..., allow_hosts: _Optional[_Iterable[str]] = ..., keep_history: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    allow_unsandboxed: _containers.RepeatedScalarFieldContainer[str]
+    allow_mounts: _containers.RepeatedCompositeFieldContainer[AllowedMount]
+    def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ..., allow_commands: _Optional[_Iterable[str]] = ..., allow_hosts: _Optional[_Iterable[str]] = ..., keep_history: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., allow_unsandboxed: _Optional[_Iterable[str]] = ..., allow_mounts: _Optional[_Iterable[_Union[AllowedMount, _Mapping]]] = ...) -> None: ...
+
+class AllowedMount(_message.Message):
+    __slots__ = ("path", "writable", "tenants")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    WRITABLE_FIELD_NUMBER: _ClassVar[int]
+    TENANTS_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    writable: bool
+    tenants: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, path: _Optional[str] = ..., writable: _Optional[bool] = ..., tenants: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class PoolSpec(_message.Message):
     __slots__ = ("name", "system", "chips", "chips_per_pod", "oversubscription", "nic_gbps_per_chip", "price_per_chip_hour", "purchase_price_per_chip", "life_years", "price_per_kwh", "pue", "spares", "pod_sizes", "driver", "nodes")

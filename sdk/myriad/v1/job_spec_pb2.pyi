@@ -267,7 +267,7 @@ class LatencyTarget(_message.Message):
     def __init__(self, ttft: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., tpot: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., share: _Optional[float] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("command", "env", "files", "grace", "requeue", "secrets", "sweep", "retries", "resume_from", "gpu_memory")
+    __slots__ = ("command", "env", "files", "grace", "requeue", "secrets", "sweep", "retries", "resume_from", "gpu_memory", "mounts", "requirements", "setup")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -292,6 +292,9 @@ class Command(_message.Message):
     RETRIES_FIELD_NUMBER: _ClassVar[int]
     RESUME_FROM_FIELD_NUMBER: _ClassVar[int]
     GPU_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    MOUNTS_FIELD_NUMBER: _ClassVar[int]
+    REQUIREMENTS_FIELD_NUMBER: _ClassVar[int]
+    SETUP_FIELD_NUMBER: _ClassVar[int]
     command: _containers.RepeatedScalarFieldContainer[str]
     env: _containers.ScalarMap[str, str]
     files: _containers.ScalarMap[str, str]
@@ -302,7 +305,24 @@ class Command(_message.Message):
     retries: int
     resume_from: str
     gpu_memory: int
-    def __init__(self, command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, str]] = ..., grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requeue: _Optional[bool] = ..., secrets: _Optional[_Iterable[str]] = ..., sweep: _Optional[_Iterable[_Union[SweepVariable, _Mapping]]] = ..., retries: _Optional[int] = ..., resume_from: _Optional[str] = ..., gpu_memory: _Optional[int] = ...) -> None: ...
+    mounts: _containers.RepeatedCompositeFieldContainer[Mount]
+    requirements: _containers.RepeatedScalarFieldContainer[str]
+    setup: str
+    def __init__(self, command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, str]] = ..., grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requeue: _Optional[bool] = ..., secrets: _Optional[_Iterable[str]] = ..., sweep: _Optional[_Iterable[_Union[SweepVariable, _Mapping]]] = ..., retries: _Optional[int] = ..., resume_from: _Optional[str] = ..., gpu_memory: _Optional[int] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., requirements: _Optional[_Iterable[str]] = ..., setup: _Optional[str] = ...) -> None: ...
+
+class Mount(_message.Message):
+    __slots__ = ("path", "dataset", "model", "at", "writable")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    DATASET_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    AT_FIELD_NUMBER: _ClassVar[int]
+    WRITABLE_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    dataset: str
+    model: str
+    at: str
+    writable: bool
+    def __init__(self, path: _Optional[str] = ..., dataset: _Optional[str] = ..., model: _Optional[str] = ..., at: _Optional[str] = ..., writable: _Optional[bool] = ...) -> None: ...
 
 class SweepVariable(_message.Message):
     __slots__ = ("name", "values")

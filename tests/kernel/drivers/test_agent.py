@@ -5,90 +5,44 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import asynccontextmanager
 
 import psutil
 import pytest
 
-from myriad_kernel.core.host import Resources
 from myriad_kernel.drivers.node import processes
-from myriad_kernel.drivers.node.agent import RankId
 from myriad_kernel.drivers.node.devices import Device, Machine
-from myriad_kernel.drivers.node.launch import Allocation, Launch
-from myriad_kernel.drivers.node.node import Node
+from myriad_kernel.drivers.node.launch import Allocation
+from myriad_kernel.drivers.node.sandbox import Sandbox
 from myriad_kernel.drivers.node.supervisor import Supervisor
 from myriad_kernel.drivers.tasks.contract import WorkerLost
-from myriad_kernel.drivers.tasks.program import AgentProgram
+from tests.kernel.drivers.ranks import finished, local_node, running
 from tests.servers import eventually
 
 # The child has no mark, ignores SIGTERM, and is orphaned when its parent obeys it.
 STUBBORN = """env -i sh -c 'trap "" TERM; echo up; exec sleep 600' & wait"""
-
-
-class Running:
-    def __init__(self, node, folder, line, is_adopted=False, **launch):
-        self.program = AgentProgram("job-1", RankId(1, 0), node, f"t{os.getpid()}", is_adopted)
-        self.lines, self.launch = [], Launch(("sh", "-c", line), folder, **launch)
-
-    async def begin(self, allocation):
-        async def prepare():
-            return self.launch
-
-        await self.program.open(allocation, set(), lambda t: self.lines.extend(t.splitlines()))
-        self.ending = asyncio.create_task(self.program.run(prepare))
-        return self
-
-    async def said(self, line, times=1):
-        async with asyncio.timeout(120):
-            while self.lines.count(line) < times:
-                assert not self.ending.done() or not self.ending.result().error
-                await asyncio.sleep(0.01)
-
-    async def family(self):
-        supervisor = psutil.Process(await self.program.ask("start", None))
-        return [supervisor, *supervisor.children(recursive=True)]
-
-
-def local_node():
-    return Node("local", "127.0.0.1", Resources())
-
-
-@asynccontextmanager
-async def running(folder, line, allocation=None, node=None, **launch):
-    run = Running(node or local_node(), folder, line, **launch)
-    try:
-        yield await run.begin(allocation or Allocation())
-    finally:
-        await run.program.begin_to_stop(0.0)
-
-
-def finished(folder, line, allocation=None, **launch):
-    """How it ended, and what it printed."""
-
-    async def main():
-        async with running(folder, line, allocation, **launch) as run:
-            ending = await run.ending
-        return ending, run.lines
-
-    return asyncio.run(main())
+each_way = pytest.mark.parametrize("sandbox", [Sandbox(), Sandbox(is_on=False)], ids=["in", "out"])
 
 
 def any_alive(family):
     return any(map(processes._is_alive, family))
 
 
-def test_the_status_and_all_the_output_arrive(tmp_path):
-    ending, lines = finished(tmp_path, "seq 50000; echo last >&2; exit 3")
+@each_way
+def test_the_status_and_all_the_output_arrive(tmp_path, sandbox):
+    ending, lines = finished(tmp_path, "seq 50000; echo last >&2; exit 3", sandbox=sandbox)
     assert (ending.status, len(lines), lines[-1]) == (3, 50001, "last")
-    assert finished(tmp_path, "kill -9 0")[0].status == -signal.SIGKILL
-    assert finished(tmp_path, "yes | head -1")[1] == ["y"]
+    assert finished(tmp_path, "kill -9 0", sandbox=sandbox)[0].status == -signal.SIGKILL
+    assert finished(tmp_path, "yes | head -1", sandbox=sandbox)[1] == ["y"]
 
 
-def test_a_daemon_gets_sigterm_and_its_grace_though_the_command_has_ended(tmp_path):
+@each_way
+def test_a_daemon_gets_sigterm_and_its_grace_though_the_command_has_ended(tmp_path, sandbox):
     daemon = "trap 'sleep 0.2; echo saved; exit' TERM; echo up; while :; do sleep 9 & wait; done"
 
     async def main():
-        async with running(tmp_path, f'env -i setsid sh -c "{daemon}" & exit 0') as run:
+        async with running(
+            tmp_path, f'env -i setsid sh -c "{daemon}" & exit 0', sandbox=sandbox
+        ) as run:
             assert (await run.ending).status == 0
             await run.said("up")
             family = await run.family()
@@ -110,9 +64,10 @@ def test_a_second_stop_hastens_the_first(tmp_path):
     asyncio.run(main())
 
 
-def test_a_killed_supervisor_is_a_lost_worker_and_leaves_nothing(tmp_path):
+@each_way
+def test_a_killed_supervisor_is_a_lost_worker_and_leaves_nothing(tmp_path, sandbox):
     async def main():
-        async with running(tmp_path, STUBBORN) as run:
+        async with running(tmp_path, STUBBORN, sandbox=sandbox) as run:
             await run.said("up")
             family = await run.family()
             family[0].kill()
@@ -167,16 +122,18 @@ def test_memory_is_capped_and_shared_pages_count_once(tmp_path):
 
 OWNER = """
 import asyncio, pathlib, sys
-from myriad_kernel.drivers.node.supervisor import Supervisor
+from myriad_kernel.drivers.node.sandbox import Contents, Sandbox, supervised
 async def main():
-    await (supervisor := Supervisor()).ready()
+    supervisor = await supervised(Sandbox(is_on=sys.argv[2] == "True"), Contents())
     await supervisor.start(["sh", "-c", sys.argv[1]], pathlib.Path("/"), {}, (0, 1, 2)).status
 asyncio.run(main())
 """
 
 
-def test_nothing_outlives_an_owner_that_is_killed():
-    with subprocess.Popen([sys.executable, "-c", OWNER, STUBBORN], stdout=subprocess.PIPE) as owner:
+@each_way
+def test_nothing_outlives_an_owner_that_is_killed(sandbox):
+    command = [sys.executable, "-c", OWNER, STUBBORN, str(sandbox.is_on)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as owner:
         owner.stdout.readline()
         family = psutil.Process(owner.pid).children(recursive=True)
         owner.kill()

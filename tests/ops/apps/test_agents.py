@@ -11,6 +11,7 @@ from myriad import InvalidInput, MyriadError
 from myriad_toolkit import AgentBuilder, AppBuilder
 from tests.apps import call, last_text
 from tests.ops.serving.provider import USAGE, chunk, completion, providing
+from tests.servers import MIXED, UNSANDBOXED
 from tests.toolkit.tools import shop
 
 
@@ -44,6 +45,11 @@ def run_shop(admin, model, _shop):
         return admin.apps.run("shop", text="Help!")
 
     return run
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _tools_may_write_ledgers(admin):
+    admin.apply_cluster(MIXED | UNSANDBOXED)
 
 
 @pytest.fixture

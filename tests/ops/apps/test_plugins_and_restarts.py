@@ -184,7 +184,7 @@ def size_bytes(path):
 def work(tmp_path_factory):
     """What was begun on the first of three servers on one home. The third is still up."""
     folder, may_finish = tmp_path_factory.mktemp("restarts"), threading.Event()
-    cluster = servers.MIXED | {"allow_commands": ["default"]}
+    cluster = servers.MIXED | servers.UNSANDBOXED
     with pytest.MonkeyPatch.context() as patch, scripted_model() as model:
         patch.setenv("PYTHONPATH", install_plugins(folder / "site"), prepend=os.pathsep)
         model.reply = script(str(folder / "ledger"), may_finish)

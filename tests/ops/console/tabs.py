@@ -2,9 +2,9 @@
 
 from playwright.sync_api import expect
 
-from tests.servers import MIXED, eventually
+from tests.servers import MIXED, TEMPORARY_MOUNTS, eventually
 
-CLUSTER = MIXED | {"allow_commands": ["default"]}
+CLUSTER = MIXED | TEMPORARY_MOUNTS | {"allow_commands": ["default"]}
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;"
 PLACES = (
     *("", "jobs", "jobs?view=running", "jobs?view=all", "usage", "plan", "knowledge", "apps"),

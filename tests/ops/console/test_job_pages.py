@@ -219,7 +219,7 @@ def test_search_finds_jobs_by_id_name_and_tenant(admin, visit):
 
 def test_a_job_that_fails_under_the_cancel_dialog_says_so_and_why(admin, visit, tmp_path):
     line = f"until [ -e {tmp_path}/go ]; do sleep 0.1; done; exit 3 # {MARKUP}"
-    job = running(admin, {"kind": "command", "command": line})
+    job = running(admin, {"kind": "command", "command": line, "mounts": str(tmp_path)})
     tab = visit(f"jobs/{job.id}")
     expect(tab.card("Command").locator("pre")).to_have_text(line)
     tab.shows("submitted by admin")

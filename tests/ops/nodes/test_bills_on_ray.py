@@ -9,9 +9,8 @@ def test_jobs_that_outlive_their_server_are_billed_for_as_long_as_they_ran(up, t
     server, client = up("--speed=1000")
     submitted_s = time.monotonic()
     job = client.submit(command("echo begun; sleep 600"))
-    client.apply_cluster(
-        cluster(32, tenants=[{"name": "t"}]) | {"allow_commands": ["default", "t"]}
-    )
+    allowed = dict.fromkeys(("allow_commands", "allow_unsandboxed"), ("default", "t"))
+    client.apply_cluster(cluster(32, tenants=[{"name": "t"}]) | allowed)
     line = f"echo begun; until [ -e {tmp_path}/go ]; do sleep 0.1; done; touch {tmp_path}/done"
     short = client.submit(command(line, tenant="t"))
     eventually(lambda: all("begun" in output(client, each) for each in (job, short)))

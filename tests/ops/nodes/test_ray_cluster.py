@@ -26,7 +26,7 @@ from tests.ops.nodes.machines import JoinedMachine
 from tests.ops.nodes.ray_cluster import RayCluster
 from tests.ops.server.commands import command, output, pulled
 from tests.real_models import tiny_chat_model
-from tests.servers import eventually, gang, logged, myriad, write_yaml
+from tests.servers import UNSANDBOXED, eventually, gang, logged, myriad, write_yaml
 
 DATA = Path(__file__).parents[3] / "examples/support/train.jsonl"
 STEPS = 100
@@ -62,7 +62,7 @@ def up(ray, tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     while len(ray.nodes) < 2:
         ray.add_node()
-    file = write_yaml(tmp_path / "cluster.yaml", cluster(32) | {"allow_commands": ["default"]})
+    file = write_yaml(tmp_path / "cluster.yaml", cluster(32) | UNSANDBOXED)
     options = f"--ray-address={ray.address}", f"--cluster={file}", "--tray-actors=2"
     homes = set()
 

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.servers import MIXED
+from tests.servers import MIXED, TEMPORARY_MOUNTS
 
 
 @pytest.fixture
 def admin(client):
-    client.apply_cluster(MIXED | {"allow_commands": ["default", "vision"]})
+    client.apply_cluster(MIXED | TEMPORARY_MOUNTS | {"allow_commands": ["default", "vision"]})
     return client

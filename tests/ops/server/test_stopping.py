@@ -10,7 +10,7 @@ import psutil
 
 from tests.builders import cluster
 from tests.ops.server.commands import command, contents, output, pulled, run, started, write
-from tests.servers import MIXED, eventually, logged, start
+from tests.servers import MIXED, TEMPORARY_MOUNTS, eventually, logged, start
 
 STUBBORN = "trap 'echo told' TERM"
 
@@ -31,7 +31,14 @@ def press_ctrl_c(server):
 
 
 def test_a_preempted_job_keeps_its_chips_until_its_checkpoint_is_written(admin, tmp_path):
-    job = started(admin, saving_once(tmp_path / "go"), chips=8, pool="hopper", grace="5m")
+    job = started(
+        admin,
+        saving_once(tmp_path / "go"),
+        chips=8,
+        pool="hopper",
+        grace="5m",
+        mounts=str(tmp_path),
+    )
     urgent = admin.submit(
         {"kind": "gang", "chips": 64, "pool": "hopper", "duration": 1, "priority": 1}
     )
@@ -59,7 +66,9 @@ def test_a_time_limit_gives_the_grace_period_too_and_it_is_billed(admin, tmp_pat
 
 
 def test_a_job_cancelled_as_it_moves_is_not_over_until_its_checkpoint_is(admin, tmp_path):
-    job = started(admin, saving_once(tmp_path / "go"), pool="kunlun", grace="5m")
+    job = started(
+        admin, saving_once(tmp_path / "go"), pool="kunlun", grace="5m", mounts=str(tmp_path)
+    )
     admin.hardware.inject_fault({"target": admin.job(job.id).placement[0].tray})
     eventually(lambda: (now := admin.job(job.id)).restarts and now.state == "running")
     admin.cancel(job.id)
@@ -95,9 +104,11 @@ def test_without_requeue_a_preemption_or_a_fault_fails_the_job(admin):
 
 
 def test_a_server_that_stops_gives_grace_and_says_what_it_interrupts(tmp_path):
-    spec = cluster(16) | {"allow_commands": ["default"]}
+    spec = cluster(16) | TEMPORARY_MOUNTS | {"allow_commands": ["default"]}
     with start(tmp_path, spec, actors=1, cpus=3) as server, server.client() as client:
-        again = started(client, saving_once(tmp_path / "go"), cpus=1, grace="5m")
+        again = started(
+            client, saving_once(tmp_path / "go"), cpus=1, grace="5m", mounts=str(tmp_path)
+        )
         once = started(client, "true", cpus=1, requeue=False)
         stubborn = started(client, STUBBORN, cpus=1, grace="10m")
         waiting = client.submit(command("echo ran", cpus=1, requeue=False))
@@ -122,15 +133,17 @@ def test_a_server_that_stops_gives_grace_and_says_what_it_interrupts(tmp_path):
         assert pulled(client, again, tmp_path / "out") == {"ckpt": "whole\n"}
         assert output(client, run(client, "ls")) == ""
         assert len(list(server.home.jobs_folder.glob("unclaimed/*/job-5*"))) == 2
-        check_outcomes_are_held_until_stored(server, client, tmp_path)
+        check_outcomes_are_held_until_stored(server, client, tmp_path / "shared")
         server.process.kill()
 
 
 def check_outcomes_are_held_until_stored(server, client, folder):
+    folder.mkdir()
+    small = {"cpus": 0.3, "mounts": [{"path": str(folder), "writable": True}]}
     runs, go = folder / "runs", folder / "end"
     line = f"echo run >> {runs}; until [ -e {go} ]; do sleep 0.1; done; exit $STATUS"
-    jobs = [client.submit(command(line, env={"STATUS": n}, cpus=0.3)) for n in (0, 1)]
-    jobs.append(client.submit(command(f"echo run >> {runs}; sleep 600", time_limit=15, cpus=0.3)))
+    jobs = [client.submit(command(line, env={"STATUS": n}, **small)) for n in (0, 1)]
+    jobs.append(client.submit(command(f"echo run >> {runs}; sleep 600", time_limit=15, **small)))
     eventually(lambda: runs.exists() and runs.read_text() == "run\n" * 3)
     deadline_s = client.job(jobs[2].id).start_s + 20 * client.cluster().speed
     limits = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)

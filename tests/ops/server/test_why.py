@@ -61,7 +61,9 @@ def test_callers_share_a_forecast_until_something_changes(server, admin):
 def test_both_sides_of_a_preemption_are_told_but_not_each_others_ids(admin, user, tmp_path):
     wait = f"until [ -e {tmp_path / 'go'} ]; do sleep 0.1; done"
     line = f"trap '{wait}; exit' TERM"
-    victim = started(user, line, chips=8, pool="hopper", grace="10m", name="secret")
+    victim = started(
+        user, line, chips=8, pool="hopper", grace="10m", name="secret", mounts=str(tmp_path)
+    )
     filler = user.submit(gang(64, pool="kunlun", priority=1))
     urgent = admin.submit(gang(64, pool="hopper"))
     assert "ask for" not in urgent.reason

@@ -6,22 +6,35 @@ from contextlib import contextmanager
 
 import psutil
 
+from myriad.specs.loading import load_cluster
 from myriad.validation import validate
+from myriad_kernel.drivers.tasks.mounts import sandbox_for
 from myriad_toolkit.tenancy import Rights
 from myriad_toolkit.tools.spec import ToolSpec
 from myriad_toolkit.tools.toolbox import Toolbox
 
 TOKEN = "the-tenants-token"
+CLUSTER = {
+    "pools": [{"name": "a", "system": "dgx-h100", "chips": 8}],
+    "tenants": [{"name": "acme"}],
+    "allow_commands": ["acme"],
+}
 
 
 class Box:
     def __init__(self, runner, folder, entries):
         self.may_run_code, self.hosts, self.wait_for = True, ("127.0.0.1",), runner.run
+        self.cluster = {}
         environment = {"MYRIAD_TOKEN": TOKEN}
-        rights = Rights("acme", None, environment, lambda: self.may_run_code, lambda: self.hosts)
-        self.specs = validate(dict[str, ToolSpec], entries)
+        rights = Rights(
+            "acme", None, environment, lambda: self.may_run_code, lambda: self.hosts, self._sandbox
+        )
+        self.folder, self.specs = folder, validate(dict[str, ToolSpec], entries)
         self.toolbox = Toolbox(self.specs, folder, rights)
         self.tools = {}
+
+    def _sandbox(self, mounts):
+        return sandbox_for(load_cluster(CLUSTER | self.cluster), "acme", mounts, ())
 
     def discover(self):
         self.tools = {tool.name: tool for tool in self.wait_for(self.toolbox.discover())}
@@ -47,9 +60,14 @@ def opened(folder, files=(), **entries):
             runner.run(box.toolbox.close())
 
 
-def has_ended(pid):
+def working_in(folder):
+    """The processes of an app's tools, whose own ids mean nothing outside their sandbox."""
+    return [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(folder)]
+
+
+def has_ended(process):
     try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
 

@@ -12,7 +12,7 @@ from myriad_toolkit.tools.spec import ToolSpec
 from tests import plugins
 from tests.manual import examples
 from tests.servers import eventually
-from tests.toolkit.tools.boxes import has_ended, keep_secret, opened
+from tests.toolkit.tools.boxes import has_ended, keep_secret, opened, working_in
 
 SOURCE = '''
     import asyncio, datetime, os, subprocess, sys, threading, time
@@ -25,6 +25,7 @@ SOURCE = '''
     from myriad_toolkit import tool
 
     print("Loading")
+    _BORN = os.urandom(8).hex()
     _both = threading.Barrier(2, timeout=60)
 
     class Line(BaseModel):
@@ -50,8 +51,9 @@ SOURCE = '''
     def variables() -> dict[str, str]:
         return dict(os.environ)
 
-    def processes() -> list[int]:
-        return [os.getpid(), subprocess.Popen(["sleep", "600"]).pid]
+    def processes() -> str:
+        subprocess.Popen(["sleep", "600"], start_new_session=True)
+        return _BORN
 
     def misbehave(how: str):
         print("Last words", flush=True)
@@ -119,10 +121,10 @@ def test_calls_run_side_by_side(box):
     ],
 )
 def test_a_failure_is_explained_and_the_process_goes_on(box, how, message):
-    before = box.call("processes")[0]
+    before = box.call("processes")
     with pytest.raises(MyriadError, match=message):
         box.call("misbehave", how=how)
-    assert box.call("processes")[0] == before != os.getpid()
+    assert box.call("processes") == before
 
 
 def test_a_process_that_dies_is_replaced(box):
@@ -132,7 +134,9 @@ def test_a_process_that_dies_is_replaced(box):
 
 
 def test_a_time_out_ends_the_process_and_all_that_it_started(box, monkeypatch):
-    processes = box.call("processes")
+    box.call("processes")
+    processes = working_in(box.folder)
+    assert len(processes) >= 2
     with monkeypatch.context() as patch, pytest.raises(DeadlineExceeded, match="No answer in"):
         patch.setitem(box.specs, "mine", ToolSpec(python="tools.py", timeout=0.1))
         box.call("misbehave", how="hang")
@@ -151,7 +155,7 @@ def test_a_process_gets_its_own_secrets_and_none_of_the_servers(tmp_path, monkey
 
         before = box.call("processes")
         keep_secret(tmp_path / "home", monkeypatch, "SHOP", "second-secret")
-        assert box.call("processes")[0] != before[0]
+        assert box.call("processes") != before
 
 
 @pytest.mark.parametrize(
@@ -191,6 +195,32 @@ def test_without_the_permission_no_code_runs(tmp_path, entry):
         with pytest.raises(PermissionDenied, match="allow-commands acme"):
             box.discover()
     assert not (tmp_path / "ran").exists()
+
+
+FILING = """
+    from pathlib import Path
+    def read(path: str) -> str: return Path(path).read_text()
+    def write(path: str) -> int: return Path(path).write_text("new")
+"""
+
+
+def test_a_tool_has_only_its_folder_and_its_mounts_unless_the_admin_trusts_it(tmp_path):
+    for name in ("app", "prices", "other"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "file").write_text(name)
+    entry = {"python": "t.py", "mounts": [str(tmp_path / "prices")]}
+    with opened(tmp_path / "app", {"t.py": FILING}, mine=entry) as box:
+        with pytest.raises(PermissionDenied, match="myriad cluster allow-mount"):
+            box.discover()
+        box.cluster["allow_mounts"] = entry["mounts"]
+        assert box.call("read", path=f"{tmp_path}/prices/file") == "prices"
+        assert box.call("write", path="file") == box.call("write", path="/tmp/file") == 3
+        with pytest.raises(MyriadError, match="Read-only"):
+            box.call("write", path=f"{tmp_path}/prices/file")
+        with pytest.raises(MyriadError, match="No such file"):
+            box.call("read", path=f"{tmp_path}/other/file")
+        box.cluster["allow_unsandboxed"] = ["acme"]
+        assert box.call("read", path=f"{tmp_path}/other/file") == "other"
 
 
 def test_a_plug_in_needs_no_permission_and_sees_none_of_the_apps_files(tmp_path, monkeypatch):

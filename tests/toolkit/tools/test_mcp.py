@@ -1,20 +1,19 @@
 """Real MCP servers, which the tests start."""
 
-import os
-import signal
+from pathlib import Path
 
 import pytest
 
 from myriad.errors import MyriadError, Unavailable
-from tests.servers import eventually
 from tests.toolkit.tools import library_server
-from tests.toolkit.tools.boxes import has_ended, keep_secret, opened
+from tests.toolkit.tools.boxes import has_ended, keep_secret, opened, working_in
 from tests.toolkit.tools.sites import running_site
 
 
 def test_a_local_server(tmp_path):
-    entry = {"mcp": ["python", library_server.__file__], "env": {"BRANCH": "north"}}
-    with opened(tmp_path, books=entry) as box:
+    entry = {"mcp": ["python", "server.py"], "env": {"BRANCH": "north"}}
+    files = {"server.py": Path(library_server.__file__).read_text()}
+    with opened(tmp_path, files, books=entry) as box:
         changing = {name: tool.changes_things for name, tool in box.discover().items()}
         assert changing == {"shelf": False, "loans_add": True, "process_id": False}
         assert box.tools["shelf"].returns["type"] == "integer"
@@ -23,12 +22,12 @@ def test_a_local_server(tmp_path):
         with pytest.raises(MyriadError, match="A title is needed"):
             box.call("shelf", title="")
 
-        os.kill(first := box.call("process_id"), signal.SIGKILL)
+        next(each for each in working_in(tmp_path) if "server.py" in each.cmdline()).kill()
         with pytest.raises(Unavailable, match="does not answer"):
             box.call("process_id")
-        second = box.call("process_id")
-    assert second != first
-    eventually(lambda: has_ended(second))
+        assert box.call("shelf", title="Emma") == 4
+        second = working_in(tmp_path)
+    assert second and all(map(has_ended, second))
 
 
 def test_a_command_that_is_no_server_is_explained(tmp_path):

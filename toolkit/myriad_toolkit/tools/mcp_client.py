@@ -6,6 +6,7 @@ This runs in a tool's process too. The client is slow to import, and reads messa
 import logging
 import os
 import resource
+import shutil
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -18,10 +19,8 @@ from pydantic import ValidationError
 
 from myriad.errors import MyriadError, Unavailable
 from myriad_toolkit.tools.protocol import ToolDescription, chosen, failed
-from myriad_toolkit.tools.tether import tethered
 
 _MOST_PAGES = 50
-_GRACE_S = 2.0
 _MEMORY_FOR_REMOTE_BYTES = 2**29
 
 
@@ -74,8 +73,9 @@ async def connected(
 
 def _local(command: Sequence[str]) -> Any:
     program = sys.executable if command[0] in ("python", "python3") else command[0]
-    first, *rest = tethered([program, *command[1:]], _GRACE_S)
-    return StdioServerParameters(command=first, args=rest, env=dict(os.environ))
+    if shutil.which(program) is None:
+        raise FileNotFoundError(f"Cannot run {program}: it finds no such program")
+    return StdioServerParameters(command=program, args=list(command[1:]), env=dict(os.environ))
 
 
 def _remote(url: str, headers: Mapping[str, str]) -> Any:

@@ -6,10 +6,9 @@ import os
 import signal
 import sys
 import time
-from asyncio.subprocess import PIPE, Process
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,10 @@ import structlog
 from pydantic_core import from_json, to_json
 
 from myriad.errors import InvalidInput, MyriadError, Overloaded, Unavailable
+from myriad_kernel.drivers.node import pipes
+from myriad_kernel.drivers.node.sandbox import Contents, Mount, Sandbox, supervised
+from myriad_kernel.drivers.node.supervisor import Supervisor, SupervisorGone
 from myriad_toolkit.tools.protocol import LARGEST_RESULT_BYTES, ToolDescription, failed
-from myriad_toolkit.tools.tether import tethered
 
 log = structlog.get_logger()
 
@@ -27,6 +28,8 @@ IDLE_S = 300.0
 MOST_A_TENANT = 32
 _KEPT_OUTPUT_BYTES = 1000
 _LAST_OUTPUT_S = 1.0
+# For a local MCP server to exit, once its input has ended.
+_GRACE_S = 2.0
 _HOST = [sys.executable, "-P", "-m", "myriad_toolkit.tools.host"]
 
 _living: defaultdict[str, set["ToolProcess"]] = defaultdict(set)
@@ -38,6 +41,9 @@ class ProcessSpec:
     settings: dict[str, Any] = field(repr=False)
     folder: Path
     environment: dict[str, str] = field(repr=False)
+    sandbox: Sandbox
+    # What it needs of the server's files, besides Myriad's own.
+    software: tuple[Path, ...]
 
 
 class ToolProcess:
@@ -109,56 +115,59 @@ class ToolProcess:
                 reply.set_exception(type(cause)(str(cause), cause.reason))
 
     async def _live(self) -> None:
+        launch = self.launch
+        folder = Mount(launch.folder, launch.folder, writable=True)
         try:
-            process = await asyncio.create_subprocess_exec(
-                *tethered(_HOST, grace_s=0),
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=PIPE,
-                cwd=self.launch.folder,
-                env=self.launch.environment,
-                limit=2 * LARGEST_RESULT_BYTES,
-                start_new_session=True,
-            )
-        except OSError as error:
-            self.end(Unavailable(f"The tool's process does not start: {error.strerror}."))
-            return
-        try:
-            await self._serve(process)
+            supervisor = await supervised(launch.sandbox, Contents([folder], (), launch.software))
+            try:
+                await self._run(supervisor)
+            finally:
+                await supervisor.stop(0.0)
+        except MyriadError as error:
+            self.end(Unavailable(str(error), error.reason))
+        except (OSError, SupervisorGone) as error:
+            self.end(Unavailable(f"The tool's process does not start: {error}."))
         finally:
             self.end()
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            # Its pipes may be held open by a process that it started, so they are closed here.
-            await asyncio.wait([asyncio.ensure_future(process.wait())], timeout=_LAST_OUTPUT_S)
-            process._transport.close()  # type: ignore[attr-defined]
 
-    async def _serve(self, process: Process) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            output = tasks.create_task(self._keep_output(process))
-            others = [self._send(process), self._receive(process, output)]
-            running = [output, *map(tasks.create_task, others)]
-            await self._over.wait()
-            for task in running:
-                task.cancel()
+    async def _run(self, supervisor: Supervisor) -> None:
+        (stdin, requests), (replies, stdout), (printed, stderr) = os.pipe(), os.pipe(), os.pipe()
+        launch = self.launch
+        host = supervisor.start(_HOST, launch.folder, launch.environment, (stdin, stdout, stderr))
+        for descriptor in (stdin, stdout, stderr):
+            os.close(descriptor)
+        with ExitStack() as stack:
+            writer = await pipes.writing(requests)
+            stack.callback(writer.close)
+            lines, transport = await pipes.reading(replies, 2 * LARGEST_RESULT_BYTES)
+            stack.callback(transport.close)
+            errors, transport = await pipes.reading(printed)
+            stack.callback(transport.close)
+            async with asyncio.TaskGroup() as tasks:
+                output = tasks.create_task(self._keep_output(errors))
+                others = [self._send(writer), self._receive(lines, output)]
+                running = [output, *map(tasks.create_task, others)]
+                await self._over.wait()
+                supervisor.signal(host, signal.SIGKILL)
+                if "mcp" in launch.settings:
+                    await asyncio.wait([output], timeout=_GRACE_S)
+                for task in running:
+                    task.cancel()
 
-    async def _send(self, process: Process) -> None:
-        assert process.stdin
+    async def _send(self, requests: asyncio.StreamWriter) -> None:
         with suppress(ConnectionError):
             while True:
-                process.stdin.write(await self._outbox.get() + b"\n")
-                await process.stdin.drain()
+                requests.write(await self._outbox.get() + b"\n")
+                await requests.drain()
 
-    async def _keep_output(self, process: Process) -> None:
-        assert process.stderr
-        while piece := await process.stderr.read(2**16):
+    async def _keep_output(self, printed: asyncio.StreamReader) -> None:
+        while piece := await printed.read(2**16):
             self._output = (self._output + piece)[-_KEPT_OUTPUT_BYTES:]
             await asyncio.sleep(0.01)  # A tool that prints without end slows only itself.
 
-    async def _receive(self, process: Process, output: asyncio.Task[None]) -> None:
-        assert process.stdout
+    async def _receive(self, replies: asyncio.StreamReader, output: asyncio.Task[None]) -> None:
         try:
-            async for line in process.stdout:
+            async for line in replies:
                 reply = from_json(line)
                 if "id" not in reply:
                     await asyncio.wait([output], timeout=_LAST_OUTPUT_S)
@@ -166,9 +175,11 @@ class ToolProcess:
                 self._settle(reply)
         except (ValueError, TypeError, KeyError):
             return self.end(failed("The tool's process sent something that is no reply."))
+        if self._over.is_set():
+            return None
         self.retired = True
         await asyncio.wait([output], timeout=_LAST_OUTPUT_S)
-        log.warning("tool_process_died", tenant=self.launch.tenant, status=process.returncode)
+        log.warning("tool_process_died", tenant=self.launch.tenant)
         return self.end(self._with_output(Unavailable("The tool's process died.", "TOOL_DIED")))
 
     def _settle(self, reply: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
+from myriad.specs.mounts import Mounts
 from myriad.validation import Duration, Name, OneOrMore, Spec, field_error
 from myriad_toolkit.tools import urls
 from myriad_toolkit.values.types import STRING, Schema, Type, kind_of, object_of, schema_of
@@ -36,6 +37,7 @@ class ToolSpec(Spec):
     changes_things: bool | dict[str, bool] | None = None
     timeout: Duration = 60.0
     env: _Texts = Field(default_factory=dict)
+    mounts: Mounts = ()
     headers: _Texts = Field(default_factory=dict)
 
     method: Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE"], _Upper] = "GET"
@@ -98,6 +100,8 @@ class ToolSpec(Spec):
         # A variable such as LD_PRELOAD would let a tenant run code that it may not.
         if self.env and not self.runs_code:
             raise field_error("env", "is for Python tools and local MCP servers only")
+        if self.mounts and not (self.runs_code and all(mount.path for mount in self.mounts)):
+            raise field_error("mounts", "takes paths, for Python tools and local MCP servers only")
         if self.headers and self.url is None:
             raise field_error("headers", "are for HTTP tools and remote MCP servers only")
         for name, value in self.env.items():

@@ -13,6 +13,7 @@ from typing import Any
 from myriad.errors import DeadlineExceeded, InvalidInput, MyriadError, PermissionDenied, suggest
 from myriad.units import format_duration
 from myriad.urls import require_allowed
+from myriad_kernel.drivers.node.sandbox import Sandbox
 from myriad_toolkit.extras import require_apps
 from myriad_toolkit.tenancy import Rights
 from myriad_toolkit.tools.process import ProcessSpec, ToolProcess
@@ -24,6 +25,8 @@ from myriad_toolkit.values.types import schema_of
 _START_S = 120.0
 _LONGEST_NAME = 64
 _INHERITED = ("HOME", "LANG", "LC_ALL", "TMPDIR", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR")
+# A sandbox shows what these name.
+_LOCATING = ("PYTHONPATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
 class Toolbox:
@@ -128,7 +131,10 @@ class Toolbox:
     def _launch(self, spec: ToolSpec) -> ProcessSpec:
         rights, secrets = self._rights, self._secrets
         settings = spec.model_dump(include={"python", "mcp", "plugin", "only"}, exclude_none=True)
-        environment = _bare_environment() | secrets.in_values(spec.env)
+        # A plug-in is the admin's own, and a remote server's client is Myriad's.
+        sandbox = rights.sandbox(spec.mounts) if spec.runs_code else Sandbox(is_on=False)
+        bare = _bare_environment() | ({"HOME": "/tmp", "TMPDIR": "/tmp"} if sandbox.is_on else {})
+        environment = bare | secrets.in_values(spec.env)
         if spec.url:
             headers = secrets.in_values(spec.headers)
             settings |= {"mcp": [secrets.in_url(spec.url)], "headers": headers}
@@ -137,7 +143,8 @@ class Toolbox:
             secrets.hide(rights.environment.get("MYRIAD_TOKEN", ""), "MYRIAD_TOKEN")
         # Uploaded files stay out of the way of a process that is not meant to run them.
         folder = self._folder if spec.runs_code else Path("/")
-        return ProcessSpec(rights.tenant, settings, folder, environment)
+        software = [Path(p) for name in _LOCATING for p in bare.get(name, "").split(os.pathsep)]
+        return ProcessSpec(rights.tenant, settings, folder, environment, sandbox, tuple(software))
 
 
 def _bare_environment() -> dict[str, str]:

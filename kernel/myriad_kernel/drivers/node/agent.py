@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from myriad_kernel.drivers.node.launch import Allocation
-from myriad_kernel.drivers.node.rank import Rank
+from myriad_kernel.drivers.node.rank import Rank, Surroundings
 
 # Calls may wait for processes to end, which must not hold up the threads that serve users.
 _CALLS = ThreadPoolExecutor(32, "node")
@@ -31,7 +31,7 @@ class Unknown:
 class Agent:
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         # An actor's parent is the node's Ray, which may have blanked the list of GPUs in its child.
-        self._environment = environment or psutil.Process(os.getppid()).environ()
+        self._node = Surroundings(environment or psutil.Process(os.getppid()).environ())
         self._ranks: dict[RankId, Rank] = {}
 
     async def call(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
@@ -44,7 +44,7 @@ class Agent:
     async def open(self, id: RankId, mark: str, allocation: Allocation) -> None:
         """Starting is a call of its own, so that repeating either never runs a command twice."""
         if id not in self._ranks:
-            self._ranks[id] = Rank(mark, allocation, self._environment)
+            self._ranks[id] = Rank(mark, allocation, self._node)
 
     async def remember(self, id: RankId, secrets: Collection[str]) -> set[str]:
         return self._ranks[id].output.remember(secrets) if id in self._ranks else set()

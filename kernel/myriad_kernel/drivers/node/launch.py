@@ -1,11 +1,18 @@
 """What the server asks a node to run, and how that ends."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from myriad_kernel.drivers.node.devices import Grant
-from myriad_kernel.drivers.node.gpus import visibility
+from myriad_kernel.drivers.node.gpus import NO_GPUS, visibility
+from myriad_kernel.drivers.node.sandbox import Sandbox
+from myriad_kernel.drivers.node.stacks import STACKS
+
+_DEVICE_FILES = Path("/dev")
+# Ranks reach each other through these, whatever their chips are.
+_NETWORK_DEVICES = "infiniband"
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,35 @@ class Allocation:
     def device_variables(self, node_environment: Mapping[str, str]) -> dict[str, str]:
         return dict(self.grant.variables) if self.grant else visibility(self.gpus, node_environment)
 
+    def device_files(self) -> list[Path]:
+        """Where it is not known which are its devices' own, it gets those of all devices."""
+        devices, patterns = self.grant.devices if self.grant else (), [_NETWORK_DEVICES]
+        if self.gpus or (self.grant and self.grant.variables != NO_GPUS):
+            patterns += [name for stack in STACKS.values() for name in (stack.shared, *stack.needs)]
+            if not (devices and all(device.files for device in devices)):
+                patterns += [stack.files for stack in STACKS.values()]
+        shared = {path for each in filter(None, patterns) for path in _DEVICE_FILES.glob(each)}
+        return sorted(shared.union(Path(file) for device in devices for file in device.files))
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A script that prepares for a command, with all that it is given."""
+
+    # The tenant's folder of setups on the node.
+    cache: Path
+    script: str
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # The targets of those of the command's mounts that it gets, and what each of them is.
+    mounts: tuple[Path, ...] = ()
+    versions: tuple[str, ...] = ()
+
+    def digest(self, *more: str) -> str:
+        files = {name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()}
+        content = self.script, sorted(files.items()), sorted(self.variables.items()), self.versions
+        return hashlib.sha256(ascii((content, more)).encode()).hexdigest()[:32]
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -43,6 +79,8 @@ class Launch:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     # The other ranks reach this one there.
     address: str = "127.0.0.1"
+    sandbox: Sandbox = field(default_factory=Sandbox)
+    setup: Setup | None = None
 
 
 @dataclass(frozen=True)

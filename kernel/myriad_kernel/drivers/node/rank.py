@@ -4,33 +4,55 @@ import asyncio
 import os
 import socket
 import sys
+import tempfile
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import psutil
 
-from myriad_kernel.drivers.node import processes
+from myriad.errors import MyriadError
+from myriad.units import format_bytes
+from myriad_kernel.drivers.node import processes, tree
 from myriad_kernel.drivers.node.gpus import NUMBERING_VARIABLES
 from myriad_kernel.drivers.node.launch import Allocation, Ending, Launch
 from myriad_kernel.drivers.node.output import Output
-from myriad_kernel.drivers.node.supervisor import CannotRun, Supervisor, SupervisorGone
+from myriad_kernel.drivers.node.sandbox import Contents, Mount, Sandbox, supervised
+from myriad_kernel.drivers.node.setups import Setups, variables_for
+from myriad_kernel.drivers.node.supervisor import CannotRun, Child, Supervisor, SupervisorGone
 
 # All that a command sees of its node's environment, which may hold tokens and keys.
-_INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", *NUMBERING_VARIABLES)
+_INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")
+
+
+class Surroundings:
+    """What the ranks on a node share."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self.environment, self.setups = environment, Setups()
+
+    @cached_property
+    def scratch(self) -> Path:
+        """It holds each rank's /tmp, and goes when this process does."""
+        folder = Path(tempfile.mkdtemp(prefix="myriad-jobs-"))
+        self._supervisor = Supervisor(mark=f"{processes.OWNER_VARIABLE}={folder}", scratch=folder)
+        return folder
 
 
 class Rank:
     """Every call may be repeated, by this server or by the next."""
 
-    def __init__(
-        self, mark: str, allocation: Allocation, node_environment: Mapping[str, str]
-    ) -> None:
+    def __init__(self, mark: str, allocation: Allocation, node: Surroundings) -> None:
         self.output = Output()
-        self._mark, self._allocation, self._node_environment = mark, allocation, node_environment
-        self._port = self._pid = 0
+        self._mark, self._allocation, self._node = mark, allocation, node
+        self._port = 0
+        # That of the command itself, and not of its setup.
         self._supervisor: Supervisor | None = None
+        # What it needs until its last process has gone.
+        self._held = AsyncExitStack()
         self._has_begun = asyncio.Event()
         self._running: asyncio.Task[Ending | None] | None = None
         self._ended_wall_s: float | None = None
@@ -52,14 +74,17 @@ class Rank:
         """Returns the id of its first process. With no `launch`, None if it has yet to start."""
         if launch and not (self._running or self._stopping):
             self._running = asyncio.create_task(self._run(launch))
+            self._running.add_done_callback(self._note_end)
         if self._running is None:
             return None
         await self._has_begun.wait()
-        return self._pid
+        return self._supervisor.pid if self._supervisor else 0
 
     async def wait(self) -> Ending | None:
         """None if its supervisor died."""
-        return await asyncio.shield(self._running) if self._running else None
+        if self._running:
+            await asyncio.wait([self._running])
+        return self._running.result() if self._running and not self._running.cancelled() else None
 
     async def read(self, done: int) -> tuple[bytes, int]:
         return await self.output.read(done)
@@ -73,39 +98,95 @@ class Rank:
         self._stopping = self._stopping or asyncio.create_task(self._clear_up())
         if self._supervisor:
             await self._supervisor.stop(grace_wall_s)
+        elif self._running and not self._running.cancelling():
+            self._running.cancel()
         await asyncio.shield(self._stopping)
 
     async def _run(self, launch: Launch) -> Ending | None:
         try:
-            return await self._run_supervised(launch)
-        except SupervisorGone:
-            assert self._supervisor
-            await asyncio.to_thread(processes.kill_orphans, self._mark, self._supervisor.session)
-            return None
-        except (CannotRun, OSError) as error:
-            cause = getattr(error, "strerror", error)
-            return Ending(error=f"Cannot run {launch.command[0][:200]!r}: {cause}.")
-        finally:
-            self._ended_wall_s = time.monotonic()
+            folders, environment = await self._prepare(launch)
+            supervisor = self._supervisor = await self._supervised(launch.sandbox, folders)
+            child = self._start(supervisor, launch.command, launch.folder, environment)
             self._has_begun.set()
-
-    async def _run_supervised(self, launch: Launch) -> Ending | None:
-        if self._stopping:
+            status = await child.status
+        except SupervisorGone:
+            session = self._supervisor.session if self._supervisor else None
+            await asyncio.to_thread(processes.kill_orphans, self._mark, session)
             return None
-        allocation, sink = self._allocation, self.output.sink
-        supervisor = self._supervisor = Supervisor(
-            cores=allocation.cores, memory_bytes=allocation.memory_bytes, errors=sink
+        except CannotRun as error:
+            return Ending(error=f"Cannot run {launch.command[0][:200]!r}: {error}.")
+        except OSError as error:
+            return Ending(error=f"It could not be prepared: {error.strerror}.")
+        except MyriadError as error:
+            return Ending(error=str(error))
+        outgrown_bytes = self._allocation.memory_bytes * supervisor.ran_out_of_memory
+        return Ending(status, outgrown_bytes=outgrown_bytes)
+
+    async def _prepare(self, launch: Launch) -> tuple[list[Mount], dict[str, str]]:
+        """Its folders and its variables."""
+        folders = [Mount(launch.folder, launch.folder, writable=True)]
+        variables = {**_interface(launch.address), **self._allocation.site, **launch.variables}
+        environment = self._environment(launch.folder, variables)
+        if launch.setup:
+            using = self._node.setups.using(launch.setup, partial(self._set_up, launch))
+            folder = await self._held.enter_async_context(using)
+            folders.append(Mount(folder, folder))
+            environment |= variables_for(folder, environment)
+        return folders, environment
+
+    async def _set_up(self, launch: Launch, folder: Path) -> None:
+        """In a sandbox of its own, since later jobs rely on what it leaves in `folder`."""
+        setup = launch.setup
+        assert setup
+        mounts = tuple(mount for mount in launch.sandbox.mounts if mount.target in setup.mounts)
+        # pip would otherwise ask after its own newest version, and keep each download twice.
+        quiet = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_CACHE_DIR": "1"}
+        environment = self._environment(folder, {**quiet, **setup.variables})
+        environment |= variables_for(folder, environment)
+        supervisor = await self._supervised(
+            replace(launch.sandbox, mounts=mounts), [Mount(folder, folder, writable=True)]
         )
-        await supervisor.ready()
-        self._pid = await asyncio.to_thread(_only_child, supervisor.session)
-        with Path(os.devnull).open() as nothing:  # noqa: ASYNC230
-            streams = nothing.fileno(), sink, sink
-            child = supervisor.start(
-                launch.command, launch.folder, self._environment(launch), streams
-            )
+        try:
+            script = f"echo '[Running the setup, which this node then keeps.]'\n{setup.script}"
+            status = await self._start(
+                supervisor, ("/bin/sh", "-ec", script), folder, environment
+            ).status
+        finally:
+            await supervisor.stop(0.0)
+        if status:
+            how = f"exited with status {status if status > 0 else 128 - status}"
+            if supervisor.ran_out_of_memory:
+                how = f"used more than its {format_bytes(self._allocation.memory_bytes)} of memory"
+            raise MyriadError(f"Its setup {how}, so the command did not run. The log says more.")
+
+    async def _supervised(self, sandbox: Sandbox, folders: Sequence[Mount]) -> Supervisor:
+        allocation, node = self._allocation, self._node
+        if sandbox.is_on:
+            temporary = Path(tempfile.mkdtemp(dir=node.scratch))
+            self._held.push_async_callback(asyncio.to_thread, _remove, temporary)
+            folders = [Mount(temporary, Path("/tmp"), writable=True), *folders]
+        return await supervised(
+            replace(sandbox, private=(*sandbox.private, node.scratch)),
+            Contents(folders, allocation.device_files()),
+            node.environment,
+            allocation.cores,
+            allocation.memory_bytes,
+        )
+
+    def _start(
+        self,
+        supervisor: Supervisor,
+        command: Sequence[str],
+        folder: Path,
+        environment: Mapping[str, str],
+    ) -> Child:
+        with Path(os.devnull).open() as nothing:
+            streams = nothing.fileno(), self.output.sink, self.output.sink
+            return supervisor.start(command, folder, environment, streams)
+
+    def _note_end(self, _: object) -> None:
+        self._ended_wall_s = time.monotonic()
         self._has_begun.set()
-        status = await child.status
-        return Ending(status, outgrown_bytes=allocation.memory_bytes * supervisor.ran_out_of_memory)
 
     async def _clear_up(self) -> None:
         if self._running:
@@ -113,23 +194,31 @@ class Rank:
         if self._supervisor and not await self._supervisor.gone():
             await asyncio.to_thread(processes.kill_orphans, self._mark, None)
         os.close(self.output.sink)
+        await self._held.aclose()
 
-    def _environment(self, launch: Launch) -> dict[str, str]:
-        allocation, node = self._allocation, self._node_environment
+    def _environment(self, home: Path, variables: Mapping[str, str]) -> dict[str, str]:
+        allocation, node = self._allocation, self._node.environment
         return {
             **{name: node[name] for name in _INHERITED if name in node},
             # Myriad's own Python comes first, and with it torchrun.
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path(node)]),
-            "HOME": str(launch.folder),
+            "HOME": str(home),
             "PYTHONUNBUFFERED": "1",
             **_parallelism(allocation),
-            **_interface(launch.address),
-            **allocation.site,
-            **launch.variables,
+            **variables,
             # Last, so that the job's `env` cannot name devices that are another's.
+            **{name: node[name] for name in NUMBERING_VARIABLES if name in node},
             **allocation.device_variables(node),
             processes.MARK_VARIABLE: self._mark,
+            processes.OWNER_VARIABLE: str(self._node.scratch),
         }
+
+
+def _remove(folder: Path) -> None:
+    try:
+        folder.rmdir()
+    except OSError:
+        tree.remove(folder)
 
 
 def _parallelism(allocation: Allocation) -> dict[str, str]:
@@ -146,9 +235,3 @@ def _interface(address: str) -> dict[str, str]:
         if any(each.address == address for each in addresses):
             return {"GLOO_SOCKET_IFNAME": name}
     return {}
-
-
-def _only_child(pid: int) -> int:
-    with suppress(psutil.Error, IndexError):
-        return psutil.Process(pid).children()[0].pid
-    return pid

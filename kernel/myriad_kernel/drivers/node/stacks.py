@@ -16,6 +16,7 @@ class Stack:
     numbering: Sequence[str] = ()
     files: str = ""
     shared: str = ""
+    needs: Sequence[str] = ()
     found_by: str = ""
     gpus: bool = False
 

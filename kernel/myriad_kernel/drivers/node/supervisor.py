@@ -13,6 +13,10 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
+import psutil
+
+from myriad_kernel.drivers.node import cgroups
+
 PROGRAM = Path(__file__).with_name("supervisor_main.py")
 # A shell stays in between, because Ray kills a dying actor's children, and only those.
 _UNCONFINED = ("/bin/sh", "-c", '"$@"; exit', "myriad")
@@ -21,7 +25,7 @@ _NICENESS = 5
 
 
 class SupervisorGone(Exception):
-    """It was killed, or never started."""
+    """It was killed or, if there is a message, it could not start."""
 
 
 class CannotRun(Exception):
@@ -51,12 +55,12 @@ class Supervisor:
         sandbox_descriptors: Sequence[int] = (),
         cores: Sequence[int] = (),
         memory_bytes: int = 0,
-        errors: int | None = None,
     ) -> None:
-        """`sandbox` is the command that confines it. Its complaints go to `errors`."""
+        """`sandbox` is the command that confines it."""
         settings = {"mark": mark, "scratch": scratch and str(scratch), "niceness": _NICENESS}
         program = json.dumps({**settings, "cores": cores, "memory_bytes": memory_bytes})
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._errors = os.fdopen(os.memfd_create("errors"), "rb")
         python = sys.executable, "-ISXutf8", PROGRAM
         with theirs:
             self._process = subprocess.Popen(
@@ -66,16 +70,16 @@ class Supervisor:
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                stderr=errors,
+                stderr=self._errors,
                 pass_fds=[theirs.fileno(), *sandbox_descriptors],
                 start_new_session=True,
             )
-        # Of the process above it, whose only child it is.
-        self.session = self._process.pid
+        self.pid, self.session = 0, self._process.pid
         self.ran_out_of_memory = False
+        self._caps, self._cgroup = (memory_bytes, cores), cgroups.NONE
         self._numbers = count()
         self._children: dict[int, asyncio.Future[int]] = {}
-        self._ready = asyncio.Event()
+        self._ready, self._complaint = asyncio.Event(), ""
         self._listening: asyncio.Task[None] | None = None
 
     def __enter__(self) -> Self:
@@ -83,6 +87,7 @@ class Supervisor:
 
     def __exit__(self, *exception: object) -> None:
         self._socket.close()
+        self._errors.close()
         self._process.wait()
 
     async def ready(self) -> None:
@@ -90,7 +95,9 @@ class Supervisor:
         self._listening = self._listening or asyncio.create_task(self._listen())
         await self._ready.wait()
         if self._socket.fileno() < 0:
-            raise SupervisorGone
+            await self.gone()
+            raise SupervisorGone(self._complaint)
+        await asyncio.to_thread(self._cap)
 
     def start(
         self,
@@ -128,6 +135,11 @@ class Supervisor:
         await asyncio.shield(self._listening)
         return self._process.returncode == 0
 
+    def _cap(self) -> None:
+        with suppress(psutil.Error, IndexError):
+            self.pid = psutil.Process(self.session).children()[0].pid
+            self._cgroup = cgroups.capped(self.pid, *self._caps)
+
     def _send(self, message: Mapping[str, float], *descriptors: int) -> bool:
         with suppress(OSError):
             return bool(socket.send_fds(self._socket, [json.dumps(message).encode()], descriptors))
@@ -145,6 +157,9 @@ class Supervisor:
                 if not status.done():
                     status.set_exception(SupervisorGone())
         await asyncio.to_thread(self._process.wait)
+        self._cgroup.remove()
+        with self._errors as errors:
+            self._complaint = os.pread(errors.fileno(), 500, 0).decode(errors="replace").strip()
 
     async def _receive(self) -> bytes:
         try:
@@ -163,4 +178,5 @@ class Supervisor:
                 if "error" in end:
                     status.set_exception(CannotRun(end["error"]))
                 else:
+                    self.ran_out_of_memory |= self._cgroup.ran_out_of_memory()
                     status.set_result(end["status"])

@@ -3,16 +3,23 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from signal import Signals
 
 from myriad.errors import InvalidInput, MyriadError, PermissionDenied
+from myriad.specs.cluster import ClusterSpec
+from myriad.specs.mounts import MountSpec
 from myriad.specs.real_jobs import CommandSpec
 from myriad.units import format_bytes
 from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.drivers.node.launch import Ending, Launch
+from myriad_kernel.drivers.node.sandbox import Mount, Sandbox
 from myriad_kernel.drivers.tasks.contract import Assignment, Program, ProgramFailed
+from myriad_kernel.drivers.tasks.mounts import sandbox_for
+from myriad_kernel.drivers.tasks.setup import setup_of
 
 _LOOPBACK = "127.0.0.1"
 # Between two saves of the folder: ten times as long as the last took, within these.
@@ -22,14 +29,17 @@ _SAVE_AFTER_WALL_S = 3.0, 30.0
 class CommandRunner:
     def __init__(
         self,
-        is_allowed: Callable[[str], bool],
+        cluster: Callable[[], ClusterSpec],
         uploaded: Callable[[str, str], Path],
+        registered: Callable[[str, MountSpec], tuple[MountSpec, Path]],
         secrets: SecretStore,
+        private: Sequence[Path],
     ) -> None:
-        """`uploaded` finds a tenant's file by its digest."""
-        self._is_allowed = is_allowed
-        self._uploaded = uploaded
-        self._secrets = secrets
+        """`uploaded` finds a tenant's file by its digest, and `registered` a data set or a model,
+        with the mount pinned to its version. No sandbox shows what is `private`.
+        """
+        self._cluster, self._uploaded, self._registered = cluster, uploaded, registered
+        self._secrets, self._private = secrets, private
 
     def admit(self, tenant: str, spec: CommandSpec, job_id: str | None) -> CommandSpec:
         self._require_permission(tenant)
@@ -40,7 +50,9 @@ class CommandRunner:
         for name in spec.secrets:
             if self._secrets.read(tenant, name) is None:
                 raise InvalidInput(f"secrets: {_missing_secret(name)}", "SECRET_NOT_FOUND")
-        return spec
+        sandbox_for(self._cluster(), tenant, spec.mounts, ())
+        mounts = (each if each.path else self._registered(tenant, each)[0] for each in spec.mounts)
+        return spec.model_copy(update={"mounts": tuple(mounts)})
 
     async def run(self, assignment: Assignment[CommandSpec]) -> str:
         tenant, spec = assignment.tenant, assignment.spec
@@ -59,18 +71,52 @@ class CommandRunner:
         # The first rank to fail ends the others, which would otherwise wait for it for ever.
         async with asyncio.TaskGroup() as group:
             saving = group.create_task(_keep_saving(assignment))
+            launch = partial(self._launch, assignment, uploads, secrets, addresses, port)
             ranks = [
-                _run_rank(assignment, rank, program, addresses, port, secrets)
+                _run_rank(assignment, rank, program, partial(launch, rank))
                 for rank, program in enumerate(programs)
             ]
             await asyncio.wait([group.create_task(rank) for rank in ranks])
             saving.cancel()
         return ""
 
+    async def _launch(
+        self,
+        assignment: Assignment[CommandSpec],
+        uploads: Mapping[str, Path],
+        secrets: Mapping[str, str | None],
+        addresses: Sequence[str],
+        port: int,
+        rank: int,
+    ) -> Launch:
+        """Only for a rank that has yet to begin. One that runs needs no secret or mount again."""
+        if missing := [name for name, value in secrets.items() if value is None]:
+            raise MyriadError(_missing_secret(missing[0]), "SECRET_NOT_FOUND")
+        spec, folder = assignment.spec, await assignment.files(rank).folder()
+        values, setup = {name: value or "" for name, value in secrets.items()}, None
+        if spec.setup or spec.requirements:
+            cache = assignment.node_folder(rank) / "setups" / assignment.tenant
+            setup = await asyncio.to_thread(setup_of, spec, uploads, values, cache)
+        variables = {**_variables(assignment, rank, addresses[0], port), **spec.env, **values}
+        sandbox = await self._sandbox(assignment, rank)
+        return Launch(spec.command, folder, variables, addresses[rank], sandbox, setup)
+
+    async def _sandbox(self, assignment: Assignment[CommandSpec], rank: int) -> Sandbox:
+        tenant, mounts = assignment.tenant, assignment.spec.mounts
+        private = *self._private, assignment.node_folder(rank)
+        sandbox = sandbox_for(self._cluster(), tenant, mounts, private)
+        fetch = assignment.files(rank).fetch
+        fetched = [
+            Mount(await fetch(self._registered(tenant, each)[1]), Path(each.target))
+            for each in mounts
+            if not each.path
+        ]
+        return replace(sandbox, mounts=(*sandbox.mounts, *fetched))
+
     def _require_permission(self, tenant: str) -> None:
-        if not self._is_allowed(tenant):
+        if tenant not in self._cluster().allow_commands:
             raise PermissionDenied(
-                f"Tenant {tenant} may not run commands, which have no sandbox. "
+                f"Tenant {tenant} may not run commands. "
                 f"An admin can allow it: myriad cluster allow-commands {tenant}",
                 "COMMANDS_NOT_ALLOWED",
             )
@@ -97,19 +143,8 @@ async def _run_rank(
     assignment: Assignment[CommandSpec],
     rank: int,
     program: Program,
-    addresses: Sequence[str],
-    port: int,
-    secrets: Mapping[str, str | None],
+    prepare: Callable[[], Awaitable[Launch]],
 ) -> None:
-    async def prepare() -> Launch:
-        # That matters only to a command that has yet to begin.
-        if missing := [name for name, value in secrets.items() if value is None]:
-            raise MyriadError(_missing_secret(missing[0]), "SECRET_NOT_FOUND")
-        spec, folder = assignment.spec, await assignment.files(rank).folder()
-        variables = {**_variables(assignment, rank, addresses[0], port), **spec.env}
-        variables |= {name: value or "" for name, value in secrets.items()}
-        return Launch(spec.command, folder, variables, addresses[rank])
-
     ending = await program.run(prepare)
     if ending.error:
         raise MyriadError(ending.error, "COMMAND_FAILED")

@@ -116,6 +116,9 @@ class Assignment(Protocol[SpecT_co]):
 
     def files(self, rank: int = 0) -> Files: ...
 
+    def node_folder(self, rank: int) -> Path:
+        """Where that rank's node keeps what outlasts a lease."""
+
     async def spawn(self, target: str, *arguments: object, rank: int = 0) -> Worker:
         """Make a `module:Class` in a new process, unless an earlier server has left the same."""
 

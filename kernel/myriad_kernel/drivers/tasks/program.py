@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import structlog
@@ -62,6 +62,8 @@ class AgentProgram:
         if (ending := await self.ask("wait")) is None:
             raise WorkerLost(_DIED)
         assert isinstance(ending, Ending)
+        if ending.error and self._node.outlives_server:
+            return replace(ending, error=f"On node {self._node.name}: {ending.error}")
         return ending
 
     async def ask(self, method: str, *arguments: object) -> Any:

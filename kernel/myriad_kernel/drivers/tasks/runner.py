@@ -12,7 +12,7 @@ from typing import Any
 import structlog
 
 from myriad.errors import MyriadError
-from myriad.specs.real_jobs import RealJobSpec, ServedModels, ServeSpec
+from myriad.specs.real_jobs import CommandSpec, RealJobSpec, ServedModels, ServeSpec
 from myriad.units import format_bytes
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.records import Exit, JobRecord, Lease
@@ -116,6 +116,9 @@ class TaskRunner:
     def files(self, rank: int = 0) -> Files:
         return self._files[self._nodes[rank]]
 
+    def node_folder(self, rank: int) -> Path:
+        return self._nodes[rank].folder or self._folders.root
+
     async def spawn(self, target: str, *arguments: object, rank: int = 0) -> Worker:
         await self._registry.need_ray()
         node, adopted = self._nodes[rank], self._adopted.pop(rank, None)
@@ -215,7 +218,9 @@ class TaskRunner:
     def _allocation(self, rank: int) -> Allocation:
         devices, machine = self._slots[rank].devices, self._nodes[rank].machine
         if machine is None:
-            return Allocation(max(int(self.spec.cpus), 1), devices)
+            # What a model needs is only estimated, and a command's default is only a guess.
+            cap_bytes = self.spec.memory if isinstance(self.spec, CommandSpec) else None
+            return Allocation(max(int(self.spec.cpus), 1), devices, memory_bytes=cap_bytes or 0)
         grant = machine.grant(devices)
         return Allocation(len(grant.cores), (), grant, machine.environment, grant.memory_bytes)
 

@@ -1,7 +1,8 @@
 """Commands about the cluster as a whole."""
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -222,10 +223,50 @@ def _cost(row: "Usage") -> str:
 def allow_commands(
     tenant: Annotated[str, typer.Argument()],
     revoke: Annotated[bool, typer.Option("--revoke", help="Running commands go on.")] = False,
+    no_sandbox: Annotated[
+        bool, typer.Option("--no-sandbox", help="They can then read the admin's token.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Let a tenant run its own programs. They have no sandbox, and can read all of the home."""
-    _allow("allow_commands", tenant, revoke, "may run commands", as_json)
+    """Let a tenant run its own programs, in a sandbox."""
+    with _changing(as_json) as (spec, changes):
+        allowed = changes["allow_commands"] = _listing(spec.allow_commands, tenant, not revoke)
+        trusted = _listing(spec.allow_unsandboxed, tenant, no_sandbox and not revoke)
+        if trusted != list(spec.allow_unsandboxed):
+            changes["allow_unsandboxed"] = trusted
+    if not as_json:
+        rows = {"may run commands": allowed, "with no sandbox": trusted}
+        print_fields([(label, ", ".join(names) or "none") for label, names in rows.items()])
+
+
+def allow_mount(
+    path: Annotated[str, typer.Argument(help="A folder on the nodes.")],
+    tenants: Annotated[
+        list[str] | None, typer.Option("--tenant", help="All of them by default.")
+    ] = None,
+    writable: Annotated[bool, typer.Option("--writable")] = False,
+    revoke: Annotated[bool, typer.Option("--revoke", help="Running commands go on.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Let commands and apps' tools mount a folder, or anything in it."""
+    from myriad.specs.mounts import AllowedMountSpec
+    from myriad.validation import validate
+
+    given = validate(AllowedMountSpec, {"path": path, "writable": writable, "tenants": tenants})
+    with _changing(as_json) as (spec, changes):
+        mounts = []
+        for mount in spec.allow_mounts:
+            others = tuple(name for name in mount.tenants if name not in given.tenants)
+            if mount.path != given.path or (given.tenants and not mount.tenants):
+                mounts.append(mount)
+            elif others and (given.tenants or not revoke):
+                mounts.append(mount.model_copy(update={"tenants": others}))
+        mounts += [] if revoke else [given]
+        changes["allow_mounts"] = [mount.model_dump(mode="json") for mount in mounts]
+    if not as_json:
+        rights = {False: "read", True: "read and write"}
+        rows = [(m.path, f"{rights[m.writable]}: {', '.join(m.tenants) or 'all'}") for m in mounts]
+        print_fields(rows or [("may be mounted", "nothing")])
 
 
 def allow_host(
@@ -234,20 +275,29 @@ def allow_host(
     as_json: JsonFlag = False,
 ) -> None:
     """Let every tenant's webhooks, HTTP tools and remote MCP servers call a host."""
-    _allow("allow_hosts", host.lower(), revoke, "apps may call", as_json)
+    with _changing(as_json) as (spec, changes):
+        hosts = changes["allow_hosts"] = _listing(spec.allow_hosts, host.lower(), not revoke)
+    if not as_json:
+        print_fields([("apps may call", ", ".join(hosts) or "none")])
 
 
-def _allow(field: str, entry: str, revoke: bool, label: str, as_json: bool) -> None:
+def _listing(entries: Sequence[str], entry: str, is_listed: bool) -> list[str]:
+    return [each for each in entries if each != entry] + [entry] * is_listed
+
+
+@contextmanager
+def _changing(as_json: bool) -> Iterator[tuple["ClusterSpec", dict[str, object]]]:
+    """Applies the fields that are put in the dictionary."""
+    changes: dict[str, object] = {}
     with myriad.Client() as client:
         cluster = client.cluster()
-        allowed = [each for each in getattr(cluster.spec, field) if each != entry]
-        allowed += [] if revoke else [entry]
-        client.apply_cluster(cluster.spec.model_dump() | {field: allowed}, etag=cluster.etag)
+        yield cluster.spec, changes
+        client.apply_cluster(cluster.spec.model_dump() | changes, etag=cluster.etag)
     if as_json:
-        print_json({field: allowed})
+        print_json(changes)
     else:
-        print_fields([(label, ", ".join(allowed) or "none")])
-        note(f"If you keep a cluster file, change its `{field}` too, or `apply` will undo this.")
+        fields = " and ".join(f"`{field}`" for field in changes)
+        note(f"If you keep a cluster file, change its {fields} too, or `apply` will undo this.")
 
 
 def remove_node(
@@ -268,6 +318,7 @@ cluster_commands = group(
     apply=apply,
     discover=discover,
     allow_commands=allow_commands,
+    allow_mount=allow_mount,
     allow_host=allow_host,
     remove_node=remove_node,
 )
