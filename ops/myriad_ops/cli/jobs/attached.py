@@ -40,7 +40,8 @@ async def run_attached(spec: JobSpec, out: Path | None, as_json: bool) -> int:
     if attachment.signal and job.state == "cancelled":
         return 128 + attachment.signal
     if job.exit_status is None:
-        raise MyriadError(f"{job.id} is {job.state}. {printable(job.reason)}")
+        fate = "failed" if job.state == "failed" else f"was {job.state}"
+        raise MyriadError(f"{job.id} {fate}. {printable(job.reason)}")
     return job.exit_status
 
 
