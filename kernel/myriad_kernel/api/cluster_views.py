@@ -82,12 +82,12 @@ def _machines(
     state: ClusterState, addresses: Mapping[str, str], now_s: float
 ) -> Iterator[NodeStatus]:
     health, free, out = state.health, state.free(now_s), state.out_of_service(now_s)
-    silent = {(pool, each.alarm.origin) for (pool, _), each in health.alarms.items()}
+    unknown = health.unknown
     for pool in state.spec.pools:
         for node in pool.nodes:
             chips = state.inventory.nodes[pool.name, node.name]
             states = {
-                "unknown": (pool.name, node.name) in silent or chips & health.silent,
+                "unknown": chips & unknown,
                 "degraded": chips & health.unusable,
                 "held": chips & out,
             }

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from myriad_hwsim.faults import Action, Severity
+from myriad_hwsim.faults import Action, Event, Severity
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.inventory import Inventory
 from myriad_kernel.core.tray_messages import AlarmRaised
@@ -16,8 +16,6 @@ class Health:
     def __init__(self, inventory: Inventory) -> None:
         # Trays that cannot run anything.
         self.down: ChipSet = 0
-        # Those of them that do not answer.
-        self.silent: ChipSet = 0
         # Trays that still work, but show signs of failing.
         self.ailing: ChipSet = 0
         # Trays that their cabinet's remaining power supplies cannot feed.
@@ -25,12 +23,24 @@ class Health:
         # Those that have not cleared, by pool and key.
         self.alarms: dict[tuple[str, str], AlarmRaised] = {}
         self._inventory = inventory
+        self._silent: ChipSet = 0
         self._condemned: dict[tuple[str, str], tuple[Action, ChipSet]] = {}
         self._strikes_s: dict[ChipSet, list[float]] = defaultdict(list)
 
     @property
     def unusable(self) -> ChipSet:
         return self.down | self.ailing | self.unpowered
+
+    @property
+    def unknown(self) -> ChipSet:
+        """Those of real machines that do not answer, whether or not they are known to be lost."""
+        inventory = self._inventory
+        about_all = (
+            inventory.nodes.get((it.pool, it.alarm.origin), 0)
+            for it in self.alarms.values()
+            if it.alarm.message_id is Event.UNREACHABLE
+        )
+        return union(about_all) | self._silent & ~inventory.simulated
 
     def chips_out(self, raised: AlarmRaised) -> ChipSet:
         """A simulated tray is replaced whole, but a machine's other cards go on working."""
@@ -51,12 +61,12 @@ class Health:
             self._ration(self.chips_out(raised), alarm.admitted_chips, leased)
 
     def lose_contact(self, chips: ChipSet) -> None:
-        self.silent |= chips
+        self._silent |= chips
         self._tally()
 
     def forget(self, chips: ChipSet) -> None:
         """These trays answer again, and will repeat the alarms that they report."""
-        self.silent &= ~chips
+        self._silent &= ~chips
         self.alarms = {
             key: raised
             for key, raised in self.alarms.items()
@@ -89,5 +99,5 @@ class Health:
 
     def _tally(self) -> None:
         condemned = self._condemned.values()
-        self.down = self.silent | union(t for action, t in condemned if action is Action.TAKE_OUT)
+        self.down = self._silent | union(t for action, t in condemned if action is Action.TAKE_OUT)
         self.ailing = union(trays for action, trays in condemned if action is Action.DRAIN)

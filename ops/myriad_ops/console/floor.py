@@ -50,7 +50,12 @@ async def floor_plan(controller: Controller, caller: Caller) -> dict[str, Any]:
 
 
 def _conditions(state: ClusterState, now_s: float, caller: Caller) -> dict[str, ChipSet]:
-    known = {"leased": state.leased, "spare": state.spares, "out": state.out_of_service(now_s)}
+    known = {
+        "leased": state.leased | state.occupied,
+        "spare": state.spares,
+        "out": state.out_of_service(now_s),
+        "absent": union(state.inventory.chips_in.values()) & ~state.inventory.all,
+    }
     if caller.role is not Role.ADMIN:
         return known
     health = state.health
@@ -58,6 +63,7 @@ def _conditions(state: ClusterState, now_s: float, caller: Caller) -> dict[str, 
         state.inventory.across(it.pool, it.alarm.chips) for it in health.alarms.values()
     )
     return known | {
+        "unknown": health.unknown,
         "down": health.down,
         "ailing": health.ailing,
         "unpowered": health.unpowered,
@@ -73,6 +79,8 @@ def _pool(state: ClusterState, name: str, conditions: dict[str, ChipSet]) -> dic
         "chips": pool.chips,
         "tray_chips": pool.system.chips_per_tray,
         "cabinet_chips": pool.system.chips_per_cabinet,
+        # The name of each tray, in a real pool.
+        "nodes": None if pool.nodes is None else [node.name for node in pool.nodes],
         "full_tray_watts": pool.system.chips_per_tray * pool.system.watts_per_chip,
         "sets": {key: edges(state.inventory.within(name, it)) for key, it in conditions.items()},
         # Four numbers for each run: its first chip, its length, its job and its tenant.

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from myriad.units import parse_duration_s
 from myriad_ops.console.floor import edges
-from tests.ops.console.tabs import MARKUP, resize, running
+from tests.ops.console.tabs import CLUSTER, MARKUP, resize, running
 from tests.servers import eventually, gang
 
 _COLOUR_UNDER_CHOICE = """() => {
@@ -138,3 +138,14 @@ def test_waiting_longest_counts_only_time_in_the_queue(admin, visit):
         parse_duration_s(text) for text in card.locator("[data-label=Waited]").all_inner_texts()
     ]
     assert waits[0] > waits[1]
+
+
+def test_machines_go_by_name_and_are_unknown_while_they_are_silent(admin, visit):
+    nodes = [{"name": f"gpu0{n}", "chips": n, "cpus": 8, "memory": "64GB"} for n in (2, 4)]
+    lab = {"name": "lab", "driver": "ray", "system": "dgx-h100", "nodes": nodes}
+    admin.apply_cluster(CLUSTER | {"pools": [*CLUSTER["pools"], lab]})
+    tab = visit()
+    expect(tab.legend("Unknown")).to_have_text("6")
+    expect(tab.card("Cabinets and trays")).to_contain_text("Real and simulated")
+    expect(tab.card("Cabinets and trays")).to_contain_text("6 chips on 2 machines")
+    tab.go("alarms?target=lab/gpu04").shows("achine does not answer")

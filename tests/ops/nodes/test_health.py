@@ -48,7 +48,9 @@ def node(client, name="gpu01"):
 
 
 def cli(lab, *arguments):
-    result = CliRunner().invoke(build_app(), arguments, env={"MYRIAD_HOME": str(lab.server.home.root)})
+    result = CliRunner().invoke(
+        build_app(), arguments, env={"MYRIAD_HOME": str(lab.server.home.root)}
+    )
     assert result.exit_code == 0, result.output
     return result.output
 

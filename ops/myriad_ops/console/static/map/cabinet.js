@@ -7,7 +7,7 @@ import { session } from "../core/session.js";
 import { swatch } from "../ui/bars.js";
 import { icon } from "../ui/icons.js";
 import { jobLink, named } from "../ui/parts.js";
-import { cabinetOf, chipsOn, trayName, traysIn } from "./pools.js";
+import { cabinetOf, chipsOn, placeOf, trayName, traysIn } from "./pools.js";
 import { VIEWS } from "./views.js";
 
 export function trayFacts(floor, pool, tray) {
@@ -45,15 +45,15 @@ export function cabinetPanel(floor, view, { pool, tray }, choose) {
     h(
       "button",
       { "aria-pressed": String(each === tray), tabindex: "-1", onclick: () => choose(trayName(pool, each)) },
-      h("small", each),
+      h("small", pool.nodes?.[each] ?? each),
       h("span.chips", chipsOn(pool, each).map((chip) => h("i", { style: paintOf(view.colour(pool, chip)) }))),
       h("span", view.label(pool, each).text),
     );
-  const target = `${pool.name}/cabinet-${cabinet}`;
+  const target = placeOf(pool, tray);
   return h(
     ".cabinet",
     h("", { "aria-live": "polite" }, panelHeader(trayName(pool, tray), () => choose(null)), trayFacts(floor, pool, tray)),
-    h("h3", `cabinet-${cabinet}`, session.isAdmin && h("a", { href: href(["alarms"], { target }) }, "Diagnose")),
+    h("h3", target.split("/")[1], session.isAdmin && h("a", { href: href(["alarms"], { target }) }, "Diagnose")),
     h(".slots", traysIn(pool, cabinet).map(slot)),
   );
 }

@@ -6,6 +6,7 @@ import { Feed } from "../core/feed.js";
 import { words } from "../core/format.js";
 import { pageSignal, remember } from "../core/place.js";
 import { session } from "../core/session.js";
+import { hardwareBadge } from "../ui/hardware-badge.js";
 import { card } from "../ui/parts.js";
 import { cabinetPanel, missingTray, trayFacts } from "./cabinet.js";
 import { Floor } from "./floor.js";
@@ -67,7 +68,7 @@ export function clusterMap(query) {
     if (state.job && state.job !== scrolledTo && floor.scrollToRing()) scrolledTo = state.job;
   }
 
-  const head = { title: "Cabinets and trays", basis: "simulated", aside: offered.length > 1 && buttons };
+  const head = { title: "Cabinets and trays", basis: hardwareBadge(), aside: offered.length > 1 && buttons };
   const element = card(head, feed.show(() => null), h(".map", floor.element, h("aside.side", search.element, panel)));
   feed.watch(render);
   // With nothing to find, its rounds change nothing.

@@ -55,7 +55,8 @@ export class Floor {
     for (const grid of layOut(pools, this.#width, this.height)) {
       const { pool } = grid;
       const parts = Object.assign(this.#canvases.get(pool.name), { grid });
-      const size = `${counted(pool.chips, "chip")} in ${counted(pool.cabinets.length, "cabinet")}`;
+      const chips = counted(pool.chips - pool.is.absent.filter(Boolean).length, "chip");
+      const size = pool.nodes ? `${chips} on ${counted(pool.nodes.length, "machine")}` : `${chips} in ${counted(pool.cabinets.length, "cabinet")}`;
       update(parts.heading, h("b", pool.name), " ", h("span", `${pool.system} · ${pool.note ?? size}`));
       parts.canvas.ariaLabel = `Map of ${pool.name}.${this.onChoose ? " The arrow keys choose a tray." : ""}`;
       paint(parts.canvas, grid, view, isLit);
@@ -95,7 +96,7 @@ export class Floor {
     this.#tip.hidden = tray === null;
     if (tray === null) return;
     const { pool } = parts.grid;
-    update(this.#tip, h("b", trayName(pool, tray)), h("small", `cabinet-${cabinetOf(pool, tray)}`), this.describe(pool, tray));
+    update(this.#tip, h("b", trayName(pool, tray)), !pool.nodes && h("small", `cabinet-${cabinetOf(pool, tray)}`), this.describe(pool, tray));
     const left = Math.min(clientX + 14, innerWidth - this.#tip.offsetWidth - 20);
     const top = Math.min(clientY + 16, innerHeight - this.#tip.offsetHeight - 8);
     Object.assign(this.#tip.style, { left: `${left}px`, top: `${top}px` });

@@ -5,7 +5,7 @@ import { count, counted, sum } from "../core/format.js";
 import { hrefWith } from "../core/place.js";
 import { swatch } from "../ui/bars.js";
 import { jobLink } from "../ui/parts.js";
-import { cabinetOf, trayName } from "./pools.js";
+import { placeOf, trayName } from "./pools.js";
 import { gradient } from "./scales.js";
 
 const MOST_LISTED = 12;
@@ -16,6 +16,7 @@ export function categoryLegend(title, pools, kindOf, light) {
   const chips = new Map();
   for (const pool of pools) {
     for (let chip = 0; chip < pool.chips; chip++) {
+      if (pool.is.absent[chip]) continue;
       const kind = kindOf(pool, chip);
       chips.set(kind, (chips.get(kind) ?? 0) + 1);
     }
@@ -47,9 +48,9 @@ export function troubleList(pools, kindOf) {
   for (const pool of pools) {
     for (let chip = 0; chip < pool.chips; chip++) {
       const { key, colour } = kindOf(pool, chip);
-      if (key === "healthy") continue;
+      if (key === "healthy" || key === "absent") continue;
       const tray = Math.floor(chip / pool.tray_chips);
-      const name = `${pool.name}/cabinet-${cabinetOf(pool, tray)}`;
+      const name = placeOf(pool, tray);
       if (!cabinets.has(name)) cabinets.set(name, { link: trayLink(pool, tray, name), colour, chips: 0 });
       cabinets.get(name).chips++;
     }

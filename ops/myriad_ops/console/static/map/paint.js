@@ -18,7 +18,9 @@ export function paint(canvas, grid, view, isLit) {
   pool.cabinets.forEach((cabinet, place) => {
     const box = grid.cabinetBox(place);
     if (grid.padding) pen.box(box, "cabinet", grid.padding + 2);
-    if (grid.caption) {
+    if (pool.nodes) {
+      // Real machines' cabinets are not known.
+    } else if (grid.caption) {
       const name = box.width > 90 ? `cabinet-${cabinet}` : String(cabinet);
       pen.text(name, box.x + grid.padding + 2, box.y + grid.padding + grid.caption / 2 - 2, "soft", grid.isLabelled ? 12 : 10);
     } else if (place % grid.across === 0) {
@@ -26,7 +28,7 @@ export function paint(canvas, grid, view, isLit) {
     }
     traysIn(pool, cabinet).forEach((tray, slot) => {
       const chips = chipsOn(pool, tray).map((chip) => ({ colour: view.colour(pool, chip), isDim: isLit && !isLit(pool, chip) }));
-      if (grid.isLabelled) paintLabelled(pen, grid.trayBox(place, slot), chips, tray, view.label(pool, tray));
+      if (grid.isLabelled) paintLabelled(pen, grid.trayBox(place, slot), chips, pool.nodes?.[tray] ?? String(tray), view.label(pool, tray));
       else paintChips(pen, grid.trayBox(place, slot), chips, grid.slit);
     });
     if (!grid.slit && grid.pitch > 2) engrave(pen, box, grid.pitch);
@@ -55,12 +57,12 @@ function markTrouble(pen, grid, view) {
   });
 }
 
-function paintLabelled(pen, box, chips, tray, label) {
-  const [middle, side, left] = [box.y + box.height / 2, Math.round(box.height * 0.54), box.x + 14 + 7 * String(tray).length];
+function paintLabelled(pen, box, chips, name, label) {
+  const [middle, side, left] = [box.y + box.height / 2, Math.round(box.height * 0.54), box.x + Math.min(14 + 7 * name.length, box.width / 3)];
   const start = Math.max(left, box.x + 30);
-  const width = Math.min(chips.length * (side + 3) - 3, box.width / 2);
+  const width = Math.min(chips.length * (side + 3) - 3, box.width / 2 + 30 - (start - box.x));
   pen.box(box, "card", 6);
-  pen.text(String(tray), box.x + 9, middle, "faint", 11);
+  pen.text(name, box.x + 9, middle, "faint", 11, start - box.x - 11);
   paintChips(pen, { x: start, y: Math.round(middle - side / 2), width, height: side }, chips, 3);
   const [from, to] = [start + width + 10, box.x + box.width - 10];
   const room = to - from - pen.text(label.text, from, middle, label.colour ?? "ink", 12.5, to - from);

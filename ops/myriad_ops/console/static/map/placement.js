@@ -45,7 +45,8 @@ export function placementMap(jobFeed) {
 }
 
 /** Such as `kunlun/tray-4..7`, as commands take them. */
-function trayRanges({ name, held }) {
+function trayRanges({ name, held, nodes }) {
+  if (nodes) return [...held.keys()].map((tray) => `${name}/${nodes[tray]}`);
   const sorted = [...held.keys()].sort((a, b) => a - b);
   const lasts = sorted.filter((tray) => !held.has(tray + 1));
   return sorted.filter((tray) => !held.has(tray - 1)).map((first, index) => `${name}/tray-${first}${lasts[index] > first ? `..${lasts[index]}` : ""}`);
@@ -60,7 +61,7 @@ function touched(shapes, placement) {
   for (const pool of pools) {
     pool.cabinets = [...new Set([...pool.held.keys()].map((tray) => cabinetOf(pool, tray)))].sort((a, b) => a - b);
     const chips = counted(sum([...pool.held.values()], (slots) => slots.size), "chip");
-    pool.note = `${chips} on ${counted(pool.held.size, "tray")} in ${counted(pool.cabinets.length, "cabinet")}`;
+    pool.note = pool.nodes ? `${chips} on ${counted(pool.held.size, "machine")}` : `${chips} on ${counted(pool.held.size, "tray")} in ${counted(pool.cabinets.length, "cabinet")}`;
   }
   return pools.filter((pool) => pool.held.size);
 }

@@ -35,15 +35,18 @@ const range = (start, stop) => Array.from({ length: stop - start }, (_, index) =
 
 export const chipsOn = (pool, tray) => range(tray * pool.tray_chips, (tray + 1) * pool.tray_chips);
 export const cabinetOf = (pool, tray) => Math.floor(tray / pool.cabinetTrays);
-export const trayName = (pool, tray) => `${pool.name}/tray-${tray}`;
+export const trayName = (pool, tray) => `${pool.name}/${pool.nodes?.[tray] ?? `tray-${tray}`}`;
+/** Nothing says which cabinets hold real machines, so they are only drawn in groups. */
+export const placeOf = (pool, tray) => (pool.nodes ? trayName(pool, tray) : `${pool.name}/cabinet-${cabinetOf(pool, tray)}`);
 
 export function traysIn(pool, cabinet) {
   return range(cabinet * pool.cabinetTrays, Math.min((cabinet + 1) * pool.cabinetTrays, pool.trays));
 }
 
-/** The pool and the number in `kunlun/tray-3`, if there is such a tray. */
+/** The pool and the number in `kunlun/tray-3` or `lab/gpu07`, if there is such a tray. */
 export function findTray(pools, name) {
-  const [, poolName, number] = /^(.+)\/tray-(\d+)$/.exec(name ?? "") ?? [];
+  const [poolName, part] = (name ?? "").split("/");
   const pool = pools.find((each) => each.name === poolName);
-  return pool && number < pool.trays ? { pool, tray: Number(number) } : null;
+  const tray = pool?.nodes?.includes(part) ? pool.nodes.indexOf(part) : Number(/^tray-(\d+)$/.exec(part ?? "")?.[1]);
+  return pool && tray < pool.trays ? { pool, tray } : null;
 }

@@ -13,6 +13,8 @@ const HOTTEST_C = 95;
 // Besides a job or a tenant, a chip is one of these.
 const FIXED = {
   other: { label: "Other tenants", colour: "other" },
+  absent: { label: "No chip", colour: "card" },
+  unknown: { label: "Unknown", colour: "down" },
   down: { label: "Down", colour: "down" },
   ailing: { label: "Ailing, and being emptied", colour: "ailing" },
   unpowered: { label: "Short of power", colour: "unpowered" },
@@ -27,14 +29,16 @@ const FIXED = {
 const fixed = (key) => FIXED[key] && { key, isFixed: true, ...FIXED[key] };
 
 function healthOf({ is }, chip) {
+  if (is.absent[chip]) return "absent";
   if (!is.out[chip]) return is.alarmed?.[chip] ? "alarmed" : "healthy";
   if (!is.down) return "out"; // Only admins are told why.
-  return ["down", "ailing", "unpowered"].find((name) => is[name][chip]) ?? "held";
+  return ["unknown", "down", "ailing", "unpowered"].find((name) => is[name][chip]) ?? "held";
 }
 
 function useOf(pool, chip, holder) {
   const { is } = pool;
-  if (is.down?.[chip]) return "down";
+  if (is.absent[chip]) return "absent";
+  if (is.down?.[chip]) return is.unknown[chip] ? "unknown" : "down";
   if (pool.job[chip]) return holder;
   if (is.leased[chip]) return "other";
   if (is.out[chip]) return is.down ? "withheld" : "out";
@@ -49,7 +53,7 @@ function byCategory(floor, title, keyOf, describe) {
     if (!kinds.has(key)) kinds.set(key, fixed(key) ?? { key, ...describe(key) });
     return kinds.get(key);
   };
-  const kindsOn = (pool, tray) => [...new Set(chipsOn(pool, tray).map((chip) => kindOf(pool, chip)))];
+  const kindsOn = (pool, tray) => [...new Set(chipsOn(pool, tray).filter((chip, at) => !at || !pool.is.absent[chip]).map((chip) => kindOf(pool, chip)))];
   return {
     kindOf,
     kindsOn,
@@ -69,6 +73,7 @@ function byReading(floor, { valueOf, shareOf, format, stops, ...legend }) {
   const reading = (pool, tray) => (Number.isNaN(valueOf(pool, tray)) ? NONE : format(valueOf(pool, tray)));
   return {
     colour(pool, chip) {
+      if (pool.is.absent[chip]) return FIXED.absent.colour;
       const share = shareOf(pool, Math.floor(chip / pool.tray_chips));
       return Number.isNaN(share) ? "free" : shade(stops, share);
     },

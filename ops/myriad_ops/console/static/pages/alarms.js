@@ -3,6 +3,7 @@ import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
 import { ago, count, duration, sentence, words } from "../core/format.js";
 import { href, hrefWith } from "../core/place.js";
+import { hardwareBadge } from "../ui/hardware-badge.js";
 import { card, facts, heading, jobLinks, named, status, tabs } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 import { pager, table } from "../ui/table.js";
@@ -16,7 +17,7 @@ export function alarmsPage({ target, page }) {
   const [view, links] = tabs({ active: "Active", log: "Log", holds: "Holds" });
   const feed = new Feed(() => (view === "holds" ? loadHolds(page) : call("alarms")));
   return [
-    heading("Alarms", { lead: "What the simulated trays' and cabinets' controllers report. Times are cluster time." }),
+    heading("Alarms", { lead: "What trays, cabinets and machines report. Times are cluster time." }),
     target && diagnosis(target),
     links,
     h(".card", feed.show({ active, log, holds }[view])),
@@ -82,7 +83,7 @@ function diagnosis(target) {
     return findings.length ? findings.map(finding) : empty("check", "Nothing points to a fault here");
   };
   const aside = [target.includes("/tray-") && h("a", { href: href([], { by: "health", tray: target }) }, "On the map"), h("a", { href: hrefWith({ target: null }) }, "Close")];
-  return card({ title: `Diagnosis of ${target}`, basis: "simulated", aside }, new Feed(() => diagnose(target), { everyMs: DIAGNOSE_EVERY_MS }).show(render));
+  return card({ title: `Diagnosis of ${target}`, basis: hardwareBadge({ isMeant: (pool) => pool === target.split("/")[0] || !target.includes("/") }), aside }, new Feed(() => diagnose(target), { everyMs: DIAGNOSE_EVERY_MS }).show(render));
 }
 
 /** Hardware that has left the cluster may come back, so its absence does not end the feed. */

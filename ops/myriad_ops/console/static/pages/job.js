@@ -8,6 +8,7 @@ import { session } from "../core/session.js";
 import { placementMap } from "../map/placement.js";
 import { bar, breakdown } from "../ui/bars.js";
 import { ask, tell } from "../ui/dialog.js";
+import { hardwareBadge } from "../ui/hardware-badge.js";
 import { basisBadge, card, facts, heading, status, tile } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 import { logCard } from "./job-log.js";
@@ -34,7 +35,7 @@ export function jobPage(query, id) {
   const feed = new Feed((before) => load(id, before?.events ?? []), { isFinal: ({ isWhole }) => isWhole });
   const former = h("span", "Where it last ran");
   const onMap = h("a", "Show on the map");
-  const placement = card({ title: "Placement", basis: "simulated", aside: [former, onMap] }, placementMap(feed));
+  const placement = card({ title: "Placement", basis: hardwareBadge({ isMeant: (pool) => feed.data?.job.placement.some(({ tray }) => tray.startsWith(`${pool}/`)), feeds: [feed] }), aside: [former, onMap] }, placementMap(feed));
   const ofRealJobs = h(".region");
   feed.watch(() => {
     const job = feed.data?.job;

@@ -7,7 +7,8 @@ import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { clusterMap } from "../map/cluster-map.js";
 import { bar } from "../ui/bars.js";
-import { basisBadge, card, heading, jobLink, jobLinks, named, status, tile } from "../ui/parts.js";
+import { hardwareBadge } from "../ui/hardware-badge.js";
+import { card, heading, jobLink, jobLinks, named, status, tile } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { quotaTable } from "./usage.js";
@@ -22,7 +23,7 @@ export function overviewPage(query) {
     ? card({ title: "Active alarms", aside: more("All alarms", "alarms") }, new Feed(() => call("alarms"), { everyMs: EVERY_MS }).show(alarms))
     : card({ title: "Your quota", aside: more("Usage", "usage") }, cluster().show(({ tenants }) => quotaTable(tenants, { isBrief: true })));
   return [
-    heading("Overview", { beside: basisBadge("simulated", "Simulated hardware") }),
+    heading("Overview", { beside: hardwareBadge({ suffix: " hardware" }) }),
     cluster().show(tiles),
     clusterMap(query),
     h(".pair", card({ title: "Waiting longest", aside: more("The queue", "jobs") }, queue.show(waiting)), second),
@@ -36,7 +37,7 @@ function tiles({ chips, chips_free, pools, tenants, jobs_running, jobs_waiting }
   const own = `${count(sum(tenants, (tenant) => tenant.jobs_waiting))} of them yours`;
   return h(
     ".tiles",
-    tile("Chips in use", percent(leased / chips), `${count(leased)} of ${count(chips)}`, bar([{ label: "In use", value: leased, colour: "accent" }], chips)),
+    tile("Chips in use", percent(leased / (chips || 1)), `${count(leased)} of ${count(chips)}`, bar([{ label: "In use", value: leased, colour: "accent" }], chips)),
     tile("Chips free", count(chips_free), `${count(total("domains_free"))} of ${counted(total("domains"), "domain")} free`),
     tile("Out of service", count(out), out ? "Chips down or held back" : "No idle chip is down or held"),
     tile("Jobs running", count(jobs_running), session.isAdmin ? `In ${counted(pools.length, "pool")}` : "Of all tenants"),
@@ -48,6 +49,9 @@ function nodes({ nodes }) {
   const free = (left, all, format = figure) => (all ? `${format(left)} of ${format(all)}` : null);
   const columns = {
     Node: (node) => named(h("b", node.name), node.address),
+    Pool: (node) => node.pool || null,
+    State: (node) => status(node.state),
+    ">Free chips": (node) => free(node.chips_free, node.chips),
     ">Free cores": (node) => free(node.cpus_free, node.cpus),
     ">Free memory": (node) => free(node.memory_free_bytes, node.memory_bytes, bytes),
     ">Free GPUs": (node) => free(node.gpus_free, node.gpus),

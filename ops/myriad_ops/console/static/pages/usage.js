@@ -5,6 +5,7 @@ import { Feed } from "../core/feed.js";
 import { compact, count, figure, money, sum } from "../core/format.js";
 import { href } from "../core/place.js";
 import { bar, legend, meter } from "../ui/bars.js";
+import { hardwareBadge } from "../ui/hardware-badge.js";
 import { card, filter, heading, tile } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 import { table } from "../ui/table.js";
@@ -22,9 +23,9 @@ export function usagePage({ days }) {
   return [
     heading("Tenants and usage", { lead: "Real jobs are billed in real time, and simulated ones in cluster time.", actions: filter("days", "Period", SPANS) }),
     feed.showIfAny(totals),
-    card({ title: "Quotas now", basis: "simulated", aside: legend([WITHIN, BORROWED]) }, cluster().show(({ tenants }) => quotaTable(tenants)), h("p.note", BY_POOL)),
-    card({ title: "Totals by tenant", basis: "simulated" }, feed.show(({ chips }) => tenantTotals(chips))),
-    card({ title: "Chip-hours", basis: "simulated" }, feed.show(({ chips }) => chipHours(chips)), h("p.note", PAST_PRICES)),
+    card({ title: "Quotas now", basis: hardwareBadge(), aside: legend([WITHIN, BORROWED]) }, cluster().show(({ tenants }) => quotaTable(tenants)), h("p.note", BY_POOL)),
+    card({ title: "Totals by tenant", basis: hardwareBadge() }, feed.show(({ chips }) => tenantTotals(chips))),
+    card({ title: "Chip-hours", basis: hardwareBadge() }, feed.show(({ chips }) => chipHours(chips)), h("p.note", PAST_PRICES)),
     card({ title: "Prices now" }, cluster().show(({ pools }) => priceTable(pools))),
     card({ title: "Requests and tokens", basis: "measured" }, feed.show(({ tokens }) => tokenTable(tokens))),
   ];
@@ -40,7 +41,7 @@ function totals({ chips, tokens }) {
   const { chip_hours, unpriced_chip_hours, cost } = added(chips);
   return h(
     ".tiles",
-    tile("Chip-hours", figure(chip_hours), "Leased, on simulated chips"),
+    tile("Chip-hours", figure(chip_hours), "Leased to jobs"),
     tile("Cost", money(cost), unpriced_chip_hours ? "Of the hours that had a price" : "At the prices of the time"),
     tile("Requests", compact(sum(tokens, (row) => row.requests)), "Measured at the gateway"),
     tile("Tokens", compact(sum(tokens, (row) => row.input_tokens + row.output_tokens)), "Measured, in and out"),

@@ -16,15 +16,16 @@ export function heading(title, { lead, back, beside, actions } = {}) {
 
 /** `basis` is what kind of figures it holds, and `aside` goes at the right of its title. */
 export function card({ title, basis, aside }, ...content) {
-  const top = h("header", h("h2", title), basis && basisBadge(basis), aside && h(".aside", aside));
+  const top = h("header", h("h2", title), basis && (typeof basis === "string" ? basisBadge(basis) : basis), aside && h(".aside", aside));
   return h("section.card", { "aria-label": title }, top, content);
 }
 
 const BASES = {
   simulated: "The hardware, and the progress of large jobs on it, are simulated.",
   estimated: "Predicted by the simulator before anything has run.",
-  measured: "Measured on work that really ran on the host.",
-  real: "It really runs, on the host.",
+  measured: "Measured on work that really ran.",
+  real: "It really runs, on real machines.",
+  mixed: "Some pools are real machines, and others are simulated.",
 };
 
 export function basisBadge(basis, label = words(basis)) {
@@ -32,10 +33,10 @@ export function basisBadge(basis, label = words(basis)) {
 }
 
 const TONES = {
-  good: ["succeeded", "ready", "active", "ok", "cleared", "healthy"],
+  good: ["succeeded", "ready", "active", "ok", "cleared", "healthy", "up"],
   busy: ["running"],
-  warn: ["pending", "recovering", "waiting", "warning", "starting"],
-  bad: ["failed", "rejected", "critical"],
+  warn: ["pending", "recovering", "waiting", "warning", "starting", "degraded", "held"],
+  bad: ["failed", "rejected", "critical", "unknown"],
 };
 
 /** A state is always a word as well as a colour. */
