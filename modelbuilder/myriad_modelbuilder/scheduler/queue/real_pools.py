@@ -12,8 +12,11 @@ from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.shared_chips import chip_part
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tasks import Tasks, tasks_of
+from myriad_kernel.drivers.node.stacks import STACKS
 from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.planning.pools import pool_groups
+
+_STACKS_OF_CORES = {name for name, stack in STACKS.items() if stack.found_by == "cores"}
 
 
 def eligible_groups(
@@ -33,6 +36,8 @@ def eligible_groups(
             "NOT_FOR_THIS_DRIVER",
         )
     groups = [group for group in groups if (group[0].nodes is not None) == has_workers] or groups
+    if not spec.requires:  # A program that was meant for GPUs would crawl on cores.
+        groups = [group for group in groups if _has_accelerators(group[0])] or groups
     if groups[0][0].nodes is not None and has_workload and not has_workers:
         raise InvalidInput(
             f"Pool {groups[0][0].name} is real, and this job is only simulated. Give it something "
@@ -52,6 +57,10 @@ def shareable(state: ClusterState, job: JobRecord, option: Option) -> ChipSet:
     """The chips that other jobs hold, and on which there is room for this one's share."""
     part = chip_part(job, state.inventory.pools[option.pools[0]])
     return state.shared.with_room(job, part) if part < 1 else 0
+
+
+def _has_accelerators(pool: Pool) -> bool:
+    return pool.nodes != () and not (pool.nodes and pool.system.stack in _STACKS_OF_CORES)
 
 
 def _refusal(tasks: Tasks, pool: Pool, chips: int) -> Refusal | None:

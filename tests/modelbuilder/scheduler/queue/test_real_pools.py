@@ -102,7 +102,7 @@ class Lab(Hosted):
             )
             assert len({job.tenant for job in jobs}) == 1
         held = Counter(jobs[0].tenant for jobs in holders.values())
-        assert held == +Counter({n: a.leased["lab"] for n, a in self.state.accounts.items()})
+        assert held == +Counter({n: a.leased.total() - a.leased["sim"] for n, a in self.state.accounts.items()})
 
 
 def slots(job):
@@ -169,6 +169,15 @@ def test_real_jobs_go_to_machines_and_simulated_ones_do_not():
     ):
         with pytest.raises(InvalidInput, match=cause):
             lab.submit_spec(TRAIN | {"chips": 8} | wrong)
+
+
+def test_a_job_goes_to_cores_only_if_it_says_so_or_there_is_nothing_else():
+    machine = {"name": "big", "chips": 8, "cpus": 8, "memory": "8GB"}
+    lab = Lab([{"name": "cores", "driver": "ray", "system": "cpu", "nodes": [machine]}, LAB])
+    jobs = [lab.run()]
+    lab.join("gpu01", 1)
+    jobs += lab.run(), lab.run(), lab.run(requires="cpu")
+    assert [[slot.node for slot in slots(job)] for job in jobs] == [["big"], ["gpu01"], [], ["big"]]
 
 
 @pytest.mark.parametrize(

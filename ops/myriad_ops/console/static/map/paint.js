@@ -14,6 +14,7 @@ export function paint(canvas, grid, view, isLit) {
   Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
   const pen = new Pen(canvas.getContext("2d"));
+  const nameLength = Math.max(0, ...(pool.nodes ?? []).map((name) => name.length));
 
   pool.cabinets.forEach((cabinet, place) => {
     const box = grid.cabinetBox(place);
@@ -28,7 +29,7 @@ export function paint(canvas, grid, view, isLit) {
     }
     traysIn(pool, cabinet).forEach((tray, slot) => {
       const chips = chipsOn(pool, tray).map((chip) => ({ colour: view.colour(pool, chip), isDim: isLit && !isLit(pool, chip) }));
-      if (grid.isLabelled) paintLabelled(pen, grid.trayBox(place, slot), chips, pool.nodes?.[tray] ?? String(tray), view.label(pool, tray));
+      if (grid.isLabelled) paintLabelled(pen, grid.trayBox(place, slot), chips, pool.nodes ? (pool.nodes[tray] ?? "").padEnd(nameLength) : String(tray), view.label(pool, tray));
       else paintChips(pen, grid.trayBox(place, slot), chips, grid.slit);
     });
     if (!grid.slit && grid.pitch > 2) engrave(pen, box, grid.pitch);

@@ -13,7 +13,7 @@ const HOTTEST_C = 95;
 // Besides a job or a tenant, a chip is one of these.
 const FIXED = {
   other: { label: "Other tenants", colour: "other" },
-  absent: { label: "No chip", colour: "card" },
+  absent: { label: "No machine has joined", colour: "card" },
   unknown: { label: "Unknown", colour: "down" },
   down: { label: "Down", colour: "down" },
   ailing: { label: "Ailing, and being emptied", colour: "ailing" },
