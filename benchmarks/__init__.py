@@ -10,6 +10,7 @@ SIDE_BY_SIDE = (
     *("soak", "tool-calls", "cascade", "replays", "throughput", "reliability", "crashes"),
     *("search-quality", "routing", "triage", "fault-trace", "limits", "training-estimates"),
     *("autoscaling", "calibration", "inference-estimates", "collectives", "diagnosis"),
+    "training-memory",
 )
 NAMES = (*ALONE, *SIDE_BY_SIDE)
 

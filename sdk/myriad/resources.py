@@ -125,7 +125,7 @@ class Plan(Resource):
     memory_capacity_bytes: int
     domains: int
     pods: int
-    basis: Literal["calibrated", "datasheet"]
+    basis: Literal["calibrated", "extrapolated", "datasheet"]
     # Over all its pools. For serving, those of one replica.
     chips: int | None = None
     # For the whole job, with faults and checkpoints.

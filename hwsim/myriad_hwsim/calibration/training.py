@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,22 +17,27 @@ from myriad_hwsim.models import ModelShape
 from myriad_hwsim.tables.estimating import at_line_of
 from myriad_hwsim.tables.kind import Context
 from myriad_hwsim.tables.training import TRAINING, read_run
-from myriad_hwsim.training import memory_per_chip
-from myriad_hwsim.training.constants import FIT_FILE, shipped_fit
+from myriad_hwsim.training import framework_of
+from myriad_hwsim.training.constants import FIT_FILE, Fit, shipped_fit
+from myriad_hwsim.training.likeness import spans, traits, unlike
 
 _COVERAGE = 0.8
+# Few runs lie far from all others, so each weaker basis is held to a range that is at least this
+# much wider than the one before, as a logarithm.
+_LEAST_WIDENING = 1.25
 # Runs of one job that differ only in layout are a sweep when there are this many.
 _SWEEP_LAYOUTS = 10
 
 
-def read_measurements(path: Path) -> list[Measurement]:
+def read_measurements(path: Path, without: Sequence[str] = ()) -> list[Measurement]:
+    """The table's runs, as if it lacked the columns in `without`."""
     columns = (*TRAINING.required, "source", "step_s")
     table = read_table(path, (*columns, *TRAINING.optional))
     table.require(*columns)
     context, measurements = Context(load_catalog(), path), []
     for row in table:
         with at_line_of(row):
-            run, layout, ranks, _ = read_run(row, context)
+            run, layout, ranks, _ = read_run(row.without(without), context)
         source, step_s = row.text("source"), row.number("step_s")
         measurements.append(Measurement(source, run, layout, ranks, step_s))
     return measurements
@@ -46,33 +52,91 @@ def groups_of(keys: Sequence[Hashable]) -> list[Mask]:
     return [np.array([key == one for key in keys]) for one in dict.fromkeys(keys)]
 
 
-def held_out_misses(fitter: Fitter, groups: list[Mask], slopes: Floats) -> Floats:
-    """Each row's log error under constants fitted to the rows outside its group."""
-    misses = np.zeros(len(groups[0]))
-    for group in groups:
-        misses[group] = fitter.misses(fitter.fit(~group, slopes))[group]
-    return misses
+class Validation:
+    """Predicts every run from fits that never saw it. A miss is log(predicted ÷ measured)."""
+
+    def __init__(self, runs: Sequence[Measurement]) -> None:
+        self.runs, self.fitter = runs, Fitter(runs)
+        self.every = np.ones(len(runs), dtype=bool)
+        self.moe = np.array([m.run.shape.experts is not None for m in runs])
+        self.sources = np.array([m.source for m in runs])
+        self.stacks = np.array([framework_of(m.run, m.ranks.pool.system).name for m in runs])
+        self.models = groups_of([family(m.run.shape) for m in runs])
+        self._chips = groups_of([m.ranks.pool.system.chip.architecture for m in runs])
+        self._traits = [traits(m.run, m.layout, m.ranks.pool) for m in runs]
+        self.full_fit = self.fitter.fit(self.every)
+        self._slopes = self.fitter.slopes(self.full_fit)
+        self._model_fits = [self.fitter.fit(~model, self._slopes) for model in self.models]
+        self.misses = self.misses_as_read(runs)
+
+    def misses_as_read(self, runs: Sequence[Measurement]) -> Floats:
+        """With each model left out, for the same runs read otherwise, such as with less stated."""
+        fitter, misses = Fitter(runs), np.zeros(len(runs))
+        for model, fit in zip(self.models, self._model_fits, strict=True):
+            misses[model] = fitter.misses(fit)[model]
+        return misses
+
+    def misses_leaving_out(self, groups: list[Mask]) -> Floats:
+        misses = np.zeros(len(self.runs))
+        for group in groups:
+            misses[group] = self.fitter.misses(self.fitter.fit(~group, self._slopes))[group]
+        return misses
+
+    @cached_property
+    def new_source_misses(self) -> Floats:
+        return self.misses_leaving_out(groups_of(self.sources.tolist()))
+
+    @cached_property
+    def new_chip_misses(self) -> Floats:
+        return self.misses_leaving_out(self._chips)
+
+    @cached_property
+    def extrapolated(self) -> Mask:
+        """Whether each run is unlike all runs of the other models."""
+        found = np.zeros(len(self.runs), dtype=bool)
+        for model in self.models:
+            others = spans(self._traits[row] for row in np.flatnonzero(~model))
+            found[model] = [
+                bool(unlike(self._traits[row], others)) for row in np.flatnonzero(model)
+            ]
+        return found
+
+    def ranges(self, rows: Mask) -> dict[str, float]:
+        """For each basis, the factor that holds 80% of these rows when they are predicted so."""
+        like, weights = rows & ~self.extrapolated, row_weights(self.runs, rows)
+        calibrated = _quantile(self.misses, row_weights(self.runs, like))
+        extrapolated = max(_quantile(self.new_source_misses, weights), calibrated * _LEAST_WIDENING)
+        # A new chip is one draw, however many runs it has.
+        draws = np.sum([(it & rows) / max((it & rows).sum(), 1) for it in self._chips], axis=0)
+        datasheet = max(_quantile(self.new_chip_misses, draws), extrapolated * _LEAST_WIDENING)
+        logs = {"calibrated": calibrated, "extrapolated": extrapolated, "datasheet": datasheet}
+        return {basis: round(math.exp(log), 3) for basis, log in logs.items()}
+
+    def within_range(self, misses: Floats) -> Mask:
+        """Whether each miss lies in a range that was drawn from the other models' errors alone."""
+        held = np.zeros(len(misses), dtype=bool)
+        for model in self.models:
+            ranges = self.ranges(~model & (self.moe == self.moe[model][0]))
+            factors = np.where(self.extrapolated, ranges["extrapolated"], ranges["calibrated"])
+            held[model] = (np.exp(np.abs(misses)) <= factors)[model]
+        return held
+
+    def mean(self, values: Floats | Mask, rows: Mask) -> float:
+        """Within each source, then across them."""
+        pairs = zip(self.sources[rows].tolist(), values[rows].tolist(), strict=True)
+        return across_sources(pairs)
+
+    def error(self, misses: Floats, rows: Mask) -> float:
+        return self.mean(np.abs(np.expm1(misses)), rows)
+
+    def as_fit(self) -> Fit:
+        ranges = {"dense": self.ranges(~self.moe), "moe": self.ranges(self.moe)}
+        fit = self.fitter.as_fit(self.full_fit)
+        return dataclasses.replace(fit, ranges=ranges, measured=spans(self._traits))
 
 
-def range_factor(misses: Floats, weights: Floats) -> float:
-    factor = np.quantile(np.abs(misses), _COVERAGE, weights=weights, method="inverted_cdf")
-    return round(math.exp(factor), 3)
-
-
-def within_range(
-    runs: Sequence[Measurement], misses: Floats, models: list[Mask], moe: Mask
-) -> Mask:
-    """Whether each row lies in a range that was drawn from the other models' errors alone."""
-    held = np.zeros(len(misses), dtype=bool)
-    for model in models:
-        others = row_weights(runs, ~model & (moe == moe[model][0]))
-        held[model] = np.exp(np.abs(misses[model])) <= range_factor(misses, others)
-    return held
-
-
-def mean_error(runs: Sequence[Measurement], misses: Floats, rows: Mask) -> float:
-    errors = np.abs(np.expm1(misses))
-    return across_sources((runs[row].source, errors[row]) for row in np.flatnonzero(rows).tolist())
+def _quantile(misses: Floats, weights: Floats) -> float:
+    return float(np.quantile(np.abs(misses), _COVERAGE, weights=weights, method="inverted_cdf"))
 
 
 def sweep_regrets(runs: Sequence[Measurement], misses: Floats) -> list[tuple[str, int, float]]:
@@ -89,66 +153,43 @@ def sweep_regrets(runs: Sequence[Measurement], misses: Floats) -> list[tuple[str
 
 
 def refit(measurements: Path, write: bool) -> None:
-    runs = read_measurements(measurements / "training.csv")
-    fitter = Fitter(runs)
-    fit = fitter.fit(np.ones(len(runs), dtype=bool))
-    slopes = fitter.slopes(fit)
-    models = groups_of([family(m.run.shape) for m in runs])
-    architectures = groups_of([m.ranks.pool.system.chip.architecture for m in runs])
-    misses = held_out_misses(fitter, models, slopes)
-    unseen_chip = held_out_misses(fitter, architectures, slopes)
-    moe = np.array([m.run.shape.experts is not None for m in runs])
-    ranges = {
-        "dense": range_factor(misses, row_weights(runs, ~moe)),
-        "moe": range_factor(misses, row_weights(runs, moe)),
-        "datasheet": range_factor(unseen_chip, _once_each(architectures, ~moe)),
-    }
-    comparisons = {
-        "Fitted to all rows": fitter.misses(fit),
-        "Priors, with no fit": fitter.misses(fitter.priors),
-        "Chip architecture left out": unseen_chip,
-    }
-    print(f"Training: step time, with each of {len(models)} models left out of the fit\n")
-    held = within_range(runs, misses, models, moe)
-    print(_accuracy_table(runs, misses, held, moe, comparisons) + "\n")
-    sweeps = [(name, rows, percent(regret)) for name, rows, regret in sweep_regrets(runs, misses)]
+    validation = Validation(read_measurements(measurements / "training.csv"))
+    fit = validation.as_fit()
+    print(f"Training: step time, with each of {len(validation.models)} models left out\n")
+    print(_accuracy_table(validation) + "\n")
+    regrets = sweep_regrets(validation.runs, validation.misses)
+    sweeps = [(name, rows, percent(regret)) for name, rows, regret in regrets]
     print(markdown_table(["Sweep", "Layouts", "First choice over the best"], sweeps) + "\n")
-    print("80% ranges, as factors:", ", ".join(f"{k} {v}" for k, v in ranges.items()) + "\n")
+    ranges = [(kind, *factors.values()) for kind, factors in fit.ranges.items()]
+    print(markdown_table(["80% range", *fit.ranges["dense"]], ranges) + "\n")
     if write:
-        text = json.dumps(dataclasses.asdict(fitter.as_fit(fit, ranges)), indent=2)
-        FIT_FILE.write_text(text + "\n", encoding="utf-8")
+        FIT_FILE.write_text(json.dumps(dataclasses.asdict(fit), indent=2) + "\n", encoding="utf-8")
         shipped_fit.cache_clear()
         print(f"Wrote {FIT_FILE}")
 
 
-def _once_each(groups: list[Mask], used: Mask) -> Floats:
-    """Weights by which a new chip is one draw, however many runs it has."""
-    return np.asarray(sum((rows & used) / max((rows & used).sum(), 1) for rows in groups))
+def _accuracy_table(it: Validation) -> str:
+    held, kinds = it.within_range(it.misses), (~it.moe, it.moe)
 
-
-def _accuracy_table(
-    runs: Sequence[Measurement],
-    misses: Floats,
-    held: Mask,
-    moe: Mask,
-    comparisons: dict[str, Floats],
-) -> str:
-    fits = np.array(
-        [memory_per_chip(m.run, m.layout, m.ranks.pool.system, lean=True).fits for m in runs]
-    )
-
-    def errors(misses: Floats, rows: Mask) -> list[str]:
-        return [percent(mean_error(runs, misses, rows & kind)) for kind in (~moe, moe)]
+    def errors(name: str, misses: Floats, rows: Mask) -> list[object]:
+        return [name, rows.sum(), *(percent(it.error(misses, rows & kind)) for kind in kinds)]
 
     def line(name: str, rows: Mask) -> list[object]:
-        shares = (percent(float(judged[rows].mean())) for judged in (held, fits))
-        return [name, rows.sum(), *errors(misses, rows), *shares]
+        shares = (percent(it.mean(held, rows & kind)) for kind in kinds)
+        return [*errors(name, it.misses, rows), *shares]
 
-    every, sources = np.ones(len(runs), dtype=bool), np.array([m.source for m in runs])
-    lines: list[Sequence[object]] = [
-        *(line(source, sources == source) for source in sorted(set(sources))),
-        line("Held out, all sources", every),
-        ["Target", "", "10%", "30%", "70–90%", "95%"],
-        *([name, len(runs), *errors(other, every), "", ""] for name, other in comparisons.items()),
+    comparisons = {
+        "Fitted to all rows": it.fitter.misses(it.full_fit),
+        "Priors, with no fit": it.fitter.misses(it.fitter.priors),
+        "Source left out": it.new_source_misses,
+        "Chip architecture left out": it.new_chip_misses,
+    }
+    lines = [
+        *(line(source, it.sources == source) for source in sorted(set(it.sources))),
+        *(line(f"Stack {stack}", it.stacks == stack) for stack in sorted(set(it.stacks))),
+        line("Calibrated", ~it.extrapolated),
+        line("Extrapolated", it.extrapolated),
+        line("All sources", it.every),
+        *([*errors(name, misses, it.every), "", ""] for name, misses in comparisons.items()),
     ]
-    return markdown_table(["Source", "Runs", "Dense", "MoE", "In range", "Judged to fit"], lines)
+    return markdown_table(["", "Runs", "Dense", "MoE", "Dense in range", "MoE in range"], lines)

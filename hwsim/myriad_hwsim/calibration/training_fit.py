@@ -10,52 +10,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from myriad_hwsim.training import Layout, Ranks, TrainingRun, machine_for
-from myriad_hwsim.training.constants import PRIORS, Constants, Fit
+from myriad_hwsim.training.constants import PRIORS, Constants, Fit, age_years
 from myriad_hwsim.training.estimate import step_time
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-_LEVELS = ("shared", "architectures", "lineages", "frameworks")
-# How far a constant is expected to stray at each of those levels, as a natural logarithm.
-# A constant does not vary at a level whose leeway is 0.
+_LEVELS = ("shared", "architectures", "lineages", "yearly")
+# How far a constant is expected to stray at each of those levels, as a natural logarithm. A leeway
+# is 0 wherever fitting did not help on left-out models.
 _LEEWAYS = {
-    "matmul_efficiency": (0.10, 0.10, 0, 0),
-    "low_precision_efficiency": (0.10, 0.08, 0, 0),
-    "expert_efficiency": (0.15, 0, 0.15, 0),
-    "routing_width": (0.7, 0, 0, 0),
-    "attention_efficiency": (0.20, 0.25, 0.3, 0),
-    "softmax_width": (0.4, 0, 0, 0),
+    "matmul_efficiency": (0, 0.1, 0, 0),
+    "low_precision_efficiency": (0, 0.08, 0, 0),
+    "expert_efficiency": (0.15, 0, 0, 0),
+    "attention_efficiency": (0, 0.15, 0.15, 0),
+    "older_attention": (0.15, 0.15, 0, 0),
     "packed_attention_share": (0.3, 0, 0, 0),
-    "matmul_traffic": (0.5, 0, 0, 0),
-    "elementwise_traffic": (0.4, 0, 0.4, 0),
+    "elementwise_traffic": (0.4, 0, 0.3, 0),
     "score_traffic": (0.4, 0, 0, 0),
-    "cast_traffic": (0.5, 0, 0, 0),
-    "block_scaling_traffic": (0.4, 0, 0, 0),
     "adapter_traffic": (0.5, 0, 0, 0),
-    "routing_traffic": (0.6, 0, 0.7, 0),
-    "optimizer_traffic": (0.3, 0, 0, 0),
-    "kernel_tail_s": (0.5, 0, 0, 0),
-    "layer_launch_s": (0.4, 0, 0, 0.4),
-    "expert_launch_s": (0.7, 0, 0, 0.5),
-    "graphed_host_share": (0.3, 0, 0, 0),
+    "routing_traffic": (0, 0, 0, 0.5),
+    "plain_routing_traffic": (0.4, 0, 0, 0),
+    "expert_bias_traffic": (0.5, 0, 0, 0),
     "chunk_handover_s": (0.5, 0, 0, 0),
-    "step_overhead_s": (0.5, 0, 0, 0),
     "recompute_share": (0.05, 0, 0.15, 0),
-    "domain_slowdown": (0.15, 0, 0, 0),
-    "network_slowdown": (0.15, 0, 0, 0.25),
-    "tensor_exposure": (0.3, 0, 0.4, 0),
-    "context_exposure": (0.4, 0, 0, 0),
-    "expert_exposure": (0.3, 0, 0, 0),
-    "pipeline_exposure": (0.5, 0, 0, 0),
-    "data_exposure": (0.5, 0, 0.5, 0),
+    "network_contention": (0, 0, 1.0, 0),
+    "dispatch_exposure": (0.3, 0, 0, 0),
+    "data_exposure": (0, 0, 0.5, 0),
     "jitter": (0.5, 0, 0, 0),
 }
 # How far like runs differ between labs and releases, as a natural logarithm.
 _DENSE_NOISE, _MOE_NOISE = 0.04, 0.15
 # A source's rows share one cluster and one harness, so together they weigh as this many at most.
 _ROWS_PER_SOURCE = 30
-_STEPS_PER_RENEWAL = 8
+_RENEWALS, _STEPS_PER_RENEWAL = 2, 5
 _NUDGE = 0.01
 _LONGEST_STEP = 0.7
 
@@ -76,7 +64,7 @@ def row_weights(measurements: Sequence[Measurement], used: Mask) -> Floats:
 
 
 class _Factor(NamedTuple):
-    level: str
+    depth: int  # in `_LEVELS`
     key: str
     constant: str
 
@@ -87,21 +75,27 @@ class Fitter:
     def __init__(self, measurements: Sequence[Measurement]) -> None:
         self._measurements = measurements
         self._machines = [machine_for(m.run, m.ranks.pool.system, PRIORS) for m in measurements]
+        # For each row and level: whose factor applies to it, and to what power.
         keys = [
-            ("", m.ranks.pool.system.chip.architecture, it.framework.lineage, it.framework.name)
+            (
+                ("", 1.0),
+                (m.ranks.pool.system.chip.architecture, 1.0),
+                (it.framework.lineage, 1.0),
+                ("", age_years(m.run.released or it.framework.usual_release)),
+            )
             for m, it in zip(measurements, self._machines, strict=True)
         ]
         self._factors = [
-            _Factor(level, key, constant)
-            for depth, level in enumerate(_LEVELS)
-            for key in sorted({row[depth] for row in keys})
-            for constant in Constants._fields
-            if _LEEWAYS[constant][depth]
+            _Factor(depth, key, constant)
+            for depth in range(len(_LEVELS))
+            for key in sorted({row[depth][0] for row in keys})
+            for constant, leeways in _LEEWAYS.items()
+            if leeways[depth]
         ]
-        depths = [_LEVELS.index(factor.level) for factor in self._factors]
-        pairs = list(zip(self._factors, depths, strict=True))
-        self._leeways = np.array([_LEEWAYS[factor.constant][depth] for factor, depth in pairs])
-        self._applies = np.array([[row[depth] == f.key for f, depth in pairs] for row in keys])
+        self._leeways = np.array([_LEEWAYS[f.constant][f.depth] for f in self._factors])
+        self._powers = np.array(
+            [[row[f.depth][1] * (row[f.depth][0] == f.key) for f in self._factors] for row in keys]
+        )
         self._constant_of = [Constants._fields.index(factor.constant) for factor in self._factors]
         self._log_measured = np.log([m.step_s for m in measurements])
         self._noise = np.array(
@@ -113,13 +107,13 @@ class Fitter:
         """The fit to the `used` rows, by Gauss-Newton from the priors.
 
         Slopes cost an estimate for every constant and row, so they are renewed only now and then.
-        Those of a similar fit save most renewals, and say nothing of any measured time.
+        Those of a similar fit, if given, are used throughout. They hold no measured time.
         """
         weights = row_weights(self._measurements, used) / self._noise**2
-        logs, renewals = self.priors, 3
         if rough_slopes is not None:
-            logs, renewals = self._descend(logs, rough_slopes, weights), 1
-        for _ in range(renewals):
+            return self._descend(self.priors, rough_slopes, weights)
+        logs = self.priors
+        for _ in range(_RENEWALS):
             logs = self._descend(logs, self.slopes(logs), weights)
         return logs
 
@@ -127,14 +121,14 @@ class Fitter:
         """The logarithm of predicted ÷ measured, for every row."""
         return self._log_times(self._log_constants(logs)) - self._log_measured
 
-    def as_fit(self, logs: Floats, ranges: dict[str, float]) -> Fit:
-        levels: dict[str, dict[str, dict[str, float]]] = {level: {} for level in _LEVELS}
-        for (level, key, constant), log in zip(self._factors, logs, strict=True):
-            prior = getattr(Constants(), constant) if level == "shared" else 1
-            value = float(f"{prior * math.exp(log):.4g}")
-            if value != 1 or level == "shared":
-                levels[level].setdefault(key, {})[constant] = value
-        return Fit(shared=levels.pop("shared")[""], ranges=ranges, **levels)
+    def as_fit(self, logs: Floats) -> Fit:
+        levels: list[dict[str, dict[str, float]]] = [{} for _ in _LEVELS]
+        for (depth, key, constant), log in zip(self._factors, logs, strict=True):
+            prior = 1 if depth else getattr(Constants(), constant)
+            if (value := float(f"{prior * math.exp(log):.4g}")) != prior:
+                levels[depth].setdefault(key, {})[constant] = value
+        shared, architectures, lineages, yearly = levels
+        return Fit(shared.get("", {}), architectures, lineages, yearly.get("", {}))
 
     def _descend(self, logs: Floats, slopes: Floats, weights: Floats) -> Floats:
         precision = np.diag(self._leeways**-2.0)
@@ -146,7 +140,7 @@ class Fitter:
                 weighted = slopes.T * robust
                 gradient = weighted @ misses + precision @ logs
                 step = -np.linalg.solve(weighted @ slopes + precision, gradient)
-            logs = logs + 0.8 * step / max(1.0, np.abs(step).max() / _LONGEST_STEP)
+            logs = logs + step / max(1.0, np.abs(step).max() / _LONGEST_STEP)
         return logs
 
     def slopes(self, logs: Floats) -> Floats:
@@ -155,11 +149,11 @@ class Fitter:
         base = self._log_times(constants)
         nudges = np.eye(len(Constants._fields)) * _NUDGE
         slopes = np.column_stack([self._log_times(constants + n) - base for n in nudges]) / _NUDGE
-        return np.asarray(slopes[:, self._constant_of] * self._applies)
+        return np.asarray(slopes[:, self._constant_of] * self._powers)
 
     def _log_constants(self, logs: Floats) -> Floats:
         constant_of = np.eye(len(Constants._fields))[self._constant_of]
-        return np.asarray(np.log(Constants()) + (self._applies * logs) @ constant_of)
+        return np.asarray(np.log(Constants()) + (self._powers * logs) @ constant_of)
 
     def _log_times(self, log_constants: Floats) -> Floats:
         rows = zip(self._measurements, self._machines, np.exp(log_constants).tolist(), strict=True)

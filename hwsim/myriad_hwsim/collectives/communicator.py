@@ -46,6 +46,11 @@ class Communicator:
         """The chips in each group."""
         return self._spread.members
 
+    @property
+    def domains(self) -> int:
+        """The most scale-up domains that one group lies in."""
+        return self._spread.domains
+
     def time_s(self, op: Op, size_bytes: float) -> float:
         """The time of the fastest algorithm, with the size as nccl-tests counts it."""
         best_s = math.inf

@@ -223,7 +223,9 @@ def _experts(fields: Fields, family: Family, layers: int, pattern: str) -> Exper
     shared = width * fields.count("n_shared_experts", 0, minimum=0)
     shared_width = fields.count("shared_expert_intermediate_size", shared, minimum=0)
     latent_size = fields.count("moe_latent_size", 0)
-    return Experts(count, active, width, shared_width, expert_layers, latent_size)
+    return Experts(
+        count, active, width, shared_width, expert_layers, latent_size, family.biased_experts
+    )
 
 
 def _expert_layers(fields: Fields, layers: int) -> int:

@@ -11,6 +11,7 @@ class Family:
     learned_positions: bool = False
     # Which of "qkv", "output", "mlp" and "norm" carry a bias.
     biases: tuple[str, ...] = ()
+    biased_experts: bool = False
     norms_per_layer: int = 2
     # With a sliding window, every nth layer still attends to everything; 0 means that none does.
     full_attention_every: int = 0
@@ -109,6 +110,7 @@ FAMILIES: Mapping[str, Family] = {
     "gpt_oss": replace(
         _MOE,
         biases=("qkv", "output"),
+        biased_experts=True,
         full_attention_every=2,
         wide_attention=True,
         defaults={"head_dim": 64},

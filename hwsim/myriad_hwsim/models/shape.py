@@ -48,6 +48,7 @@ class Experts:
     shared_width: int  # of all shared experts together, which every token passes through
     layers: int
     latent_size: int = 0  # of the narrower vector that routed experts work on, if they do
+    biased: bool = False
 
 
 @dataclass(frozen=True)

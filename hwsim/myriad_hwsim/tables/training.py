@@ -19,14 +19,14 @@ from myriad_hwsim.training import (
     Ranks,
     TrainingRun,
     estimate_step,
-    framework_of,
     frameworks,
     layout_problem,
     memory_per_chip,
     supports_precision,
 )
+from myriad_hwsim.training.frameworks import stand_in_framework
 from myriad_hwsim.training.layout import grouping_problem
-from myriad_hwsim.training.run import PRECISIONS
+from myriad_hwsim.training.run import DISPATCHERS, PRECISIONS
 
 _METHODS = {
     **dict.fromkeys(("pretrain", "pretraining", "train"), "pretrain"),
@@ -38,6 +38,20 @@ _SHARDINGS = {
     "ddp": "none",
     "zero3": "fsdp",
 }
+_DISPATCHERS = {
+    **{name: name for name in DISPATCHERS},
+    **dict.fromkeys(("hybridep", "flex"), "deepep"),
+}
+# Published tables give the experts' settings as clauses of a note. Only a whole clause counts, so
+# that "no DeepEP" sets nothing.
+_NOTED_SETTINGS = (
+    (r"expert tensor parallel(?:ism)? ([1-9]\d{0,3})", "etp", r"\1"),
+    (r"deepep|hybridep", "dispatcher", "deepep"),
+    (r"plain all-to-all", "dispatcher", "alltoall"),
+    (r"all-to-all overlapped", "overlap_dispatch", "true"),
+    (r"real routing(?:, dropless)?", "balanced_experts", "false"),
+    (r"(?:full sequences, )?not packed", "packed", "false"),
+)
 
 
 class TrainingRow(NamedTuple):
@@ -51,7 +65,12 @@ def read_run(row: Row, context: Context) -> TrainingRow:
     system = context.catalog[row.text("system")]
     chips = _count(row, "chips")
     ranks = _ranks(system, chips, row.optional_number("nic_gbps_per_chip") or None)
-    stack = (row.optional_text("stack") or "").lower()
+    row, notes = _with_noted_settings(row), []
+    stack = (row.optional_text("stack") or "").lower() or None
+    if stack and stack not in frameworks():
+        unknown, stack = stack, stand_in_framework(system.stack).name
+        notes.append(f"Unknown stack {unknown!r:.40}: timed as {stack}.")
+    dispatcher = row.optional_text("dispatcher") and _choice(row, "dispatcher", _DISPATCHERS, "")
     run = TrainingRun(
         shape_named(row.text("model"), context),
         _count(row, "seq_len"),
@@ -59,11 +78,13 @@ def read_run(row: Row, context: Context) -> TrainingRow:
         precision=_choice(row, "precision", {name: name for name in PRECISIONS}, "bf16"),
         method=_choice(row, "task", _METHODS, "pretrain"),
         lora_rank=_count(row, "lora_rank", 16),
-        framework=stack if stack in frameworks() else None,
+        packed=row.optional_flag("packed") is not False,
+        framework=stack,
+        released=release_year(row.optional_text("framework") or ""),
+        dispatcher=dispatcher or None,
+        overlaps_dispatch=row.optional_flag("overlap_dispatch") is True,
+        balanced_experts=row.optional_flag("balanced_experts") is not False,
     )
-    notes = []
-    if stack and run.framework is None:
-        notes.append(f"Unknown stack {stack!r:.40}: timed as {framework_of(run, system).name}.")
     if not supports_precision(system, run.precision):
         notes.append(f"{system.name} has no {run.precision} arithmetic: timed as bf16.")
         run = replace(run, precision="bf16")
@@ -74,6 +95,23 @@ def read_run(row: Row, context: Context) -> TrainingRow:
     if problem := layout_problem(run, layout):
         notes.append(problem)
     return TrainingRow(run, layout, ranks, notes)
+
+
+def _with_noted_settings(row: Row) -> Row:
+    for clause in (row.optional_text("notes") or "").lower().split(";"):
+        for pattern, column, value in _NOTED_SETTINGS:
+            if (found := re.fullmatch(pattern, clause.strip())) and not row.optional_text(column):
+                row = row.with_text(column, found.expand(value))
+    return row
+
+
+def release_year(text: str) -> float | None:
+    """The middle of the month, year or years that a release names: 25.04, 2025-04 or 2025-26."""
+    if dated := re.search(r"(?<![\w.])(?:20(\d\d)[-./]|(?:20)?(2\d)\.)(0[1-9]|1[0-2])(?!\d)", text):
+        return 2000 + int(dated[1] or dated[2]) + (int(dated[3]) - 0.5) / 12
+    if years := re.search(r"(?<![\w.])20([123]\d)(?:[-–](?:20)?([123]\d))?(?!\w)", text):
+        return 2000 + (int(years[1]) + int(years[2] or years[1]) + 1) / 2
+    return None
 
 
 def _read_layout(row: Row, chips: int) -> Layout:
@@ -92,6 +130,7 @@ def _read_layout(row: Row, chips: int) -> Layout:
         recompute=_choice(row, "recompute", {name: name for name in RECOMPUTES}, "none"),
         sequence_parallel=row.optional_flag("sequence_parallel") is not False,
         flash_attention=row.optional_flag("flash_attention") is not False,
+        etp=_count(row, "etp") if row.optional_text("etp") else None,
     )
     if layout.chips != chips:
         raise InvalidInput(f"chips is {chips:,}, but tp × pp × dp × cp is {layout.chips:,}.")
@@ -146,6 +185,7 @@ def _estimate(row: Row, context: Context) -> dict[str, Any]:
         "tokens_per_s": estimate.tokens_per_s,
         "mfu": estimate.mfu,
         "basis": estimate.basis,
+        "basis_reason": estimate.basis_reason,
         "note": " ".join(notes) or None,
     }
 
@@ -154,9 +194,10 @@ TRAINING = TableKind(
     name="training",
     required=("system", "chips", "model", "seq_len", "global_batch"),
     optional=(
-        *("nic_gbps_per_chip", "task", "precision", "lora_rank", "stack"),
+        *("nic_gbps_per_chip", "task", "precision", "lora_rank", "packed", "stack"),
         *("micro_batch", "tp", "pp", "dp", "cp", "ep", "vp"),
         *("sharding", "recompute", "sequence_parallel", "flash_attention"),
+        *("framework", "etp", "dispatcher", "overlap_dispatch", "balanced_experts", "notes"),
     ),
     measured=("step_s",),
     estimate=_estimate,
@@ -165,6 +206,7 @@ TRAINING = TableKind(
         "seq_len": ("sequence_length", "seq_length"),
         "global_batch": ("global_batch_size", "gbs"),
         "micro_batch": ("micro_batch_size", "mbs"),
+        "etp": ("expert_tp", "expert_tensor_parallel", "expert_tensor_parallel_size"),
         "step_s": ("step_time", "step_time_s", "step_seconds"),
     },
 )

@@ -11,6 +11,7 @@ from myriad_hwsim.training.estimate import (
     range_factor,
     step_lower_bound_s,
 )
+from myriad_hwsim.training.experts import dispatcher_of
 from myriad_hwsim.training.frameworks import frameworks
 from myriad_hwsim.training.layout import (
     RECOMPUTES,
@@ -45,6 +46,7 @@ __all__ = [
     "StepTime",
     "TrainingRun",
     "activation_bytes",
+    "dispatcher_of",
     "estimate_step",
     "expert_tp",
     "framework_of",

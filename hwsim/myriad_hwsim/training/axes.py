@@ -21,6 +21,7 @@ class Axes:
             "tp": (1, tp),
             "cp": (tp, cp),
             "dp": (tp, cp * layout.dp),
+            "etp": (1, expert_ways),
             "ep": (expert_ways, ep),
             "edp": (expert_ways * ep, tp * cp * layout.dp // (expert_ways * ep)),
         }

@@ -1,64 +1,51 @@
 """The estimator's named constants, and their fitted values.
 
-A constant is one shared value times a factor for the chip's architecture and factors for the
-framework and its lineage. Whatever has never been measured has a factor of one.
+A constant is one shared value times factors for the chip's architecture, the framework's lineage
+and the age of its release. Whatever has never been measured has a factor of one.
 """
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from myriad_hwsim.training.frameworks import Framework
-
 FIT_FILE = Path(__file__).with_name("fit.json")
+_REFERENCE_YEAR = 2026.0
+_TREND_YEARS = (2024.5, 2026.7)  # in which runs with experts were measured
 
 
 class Constants(NamedTuple):
-    """The defaults are the priors from which the fit starts."""
+    """The fit starts from the defaults, and moves only those that help on left-out models."""
 
     # Shares of the chip's peak rate.
     matmul_efficiency: float = 0.75
     low_precision_efficiency: float = 0.85  # for each halving of the operands, relative to 16-bit
-    expert_efficiency: float = 0.8  # grouped over experts of uneven load, relative to one matrix
+    expert_efficiency: float = 0.8  # of a grouped kernel, relative to one matrix
     attention_efficiency: float = 0.5  # of the 16-bit rate, at every precision
-    # The softmax costs as much as this many more numbers in a head, so narrow heads are slow.
-    softmax_width: float = 100.0
-    # Sorting and indexing a routed token costs as much as moving this many more of its numbers.
-    routing_width: float = 4096.0
+    older_attention: float = 0.65  # for each generation that the kernel is behind
     # Fine-tuning packs several samples into a sequence, and none attends to another.
     packed_attention_share: float = 0.7
     # Memory traffic, in multiples of the least that perfectly fused kernels would move.
-    matmul_traffic: float = 0.5  # the part that arithmetic does not hide
     elementwise_traffic: float = 1.5
     score_traffic: float = 1.5  # the score matrix, without flash attention
-    cast_traffic: float = 1.0
-    block_scaling_traffic: float = 1.5  # relative to casts with one scale a tensor
     adapter_traffic: float = 1.0
-    routing_traffic: float = 3.0
-    optimizer_traffic: float = 1.5
-    # Fixed costs.
-    kernel_tail_s: float = 10e-6  # a kernel's ramp-up and half-empty last wave
-    layer_launch_s: float = 1.5e-3  # host time for one layer, forward and backward
-    expert_launch_s: float = 8e-3  # more host time where it has experts
-    graphed_host_share: float = 0.5  # of those two, that is left when graphs are replayed
+    routing_traffic: float = 4.0
+    # Relative to that: a plain dispatcher sorts tokens before and after it sends them,
+    plain_routing_traffic: float = 2.0
+    # and grouped kernels leave the experts' biases to further passes over their outputs.
+    expert_bias_traffic: float = 1.0
     chunk_handover_s: float = 200e-6  # each time a pipeline stage changes chunk or direction
-    step_overhead_s: float = 10e-3
     # Share of a forward pass that full recomputation repeats.
     recompute_share: float = 0.95
-    # Collectives inside a training step, relative to a benchmark on idle chips.
-    domain_slowdown: float = 1.1
-    network_slowdown: float = 1.1  # for groups that span scale-up domains
+    # How much longer a collective across domains takes inside a step than on idle chips.
+    network_contention: float = 0.1
     # Share of overlapped communication that still shows, since it takes cores and bandwidth.
-    tensor_exposure: float = 0.4
-    context_exposure: float = 0.4
-    expert_exposure: float = 0.7
-    pipeline_exposure: float = 0.4
+    dispatch_exposure: float = 0.6  # with DeepEP
     data_exposure: float = 0.2
-    # Spread of the chips' speeds; a step waits for the slowest.
-    jitter: float = 0.01
+    # See `straggler_factor`.
+    jitter: float = 0.006
 
 
 Factors = Mapping[str, Mapping[str, float]]
@@ -66,26 +53,33 @@ Factors = Mapping[str, Mapping[str, float]]
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    shared: Mapping[str, float]
-    architectures: Factors
-    lineages: Factors
-    frameworks: Factors
-    # 80% of runs fall within this factor of their estimate: for `dense`, `moe` and `datasheet`.
-    ranges: Mapping[str, float]
+    shared: Mapping[str, float] = field(default_factory=dict)
+    architectures: Factors = field(default_factory=dict)
+    lineages: Factors = field(default_factory=dict)
+    # Software gets faster: each year of a release's age multiplies a constant by this.
+    yearly: Mapping[str, float] = field(default_factory=dict)
+    # By `dense` or `moe`, then by basis: 80% of runs fall within this factor of their estimate.
+    ranges: Factors = field(default_factory=dict)
+    # What the measured runs were like. See `likeness.py`.
+    measured: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
-    def constants(self, architecture: str, framework: Framework) -> Constants:
+    def constants(self, architecture: str, lineage: str, released: float) -> Constants:
         values = {**Constants()._asdict(), **self.shared}
-        for factors in (
-            self.architectures.get(architecture, {}),
-            self.lineages.get(framework.lineage, {}),
-            self.frameworks.get(framework.name, {}),
-        ):
+        for factors in (self.architectures.get(architecture, {}), self.lineages.get(lineage, {})):
             for name, factor in factors.items():
                 values[name] *= factor
+        for name, factor in self.yearly.items():
+            values[name] *= factor ** age_years(released)
         return Constants(**values)
 
 
-PRIORS = Fit(shared={}, architectures={}, lineages={}, frameworks={}, ranges={})
+def age_years(released: float) -> float:
+    """No trend is carried beyond the years in which it was measured."""
+    first, last = _TREND_YEARS
+    return _REFERENCE_YEAR - min(max(released, first), last)
+
+
+PRIORS = Fit()
 
 
 @cache

@@ -1,11 +1,13 @@
 """The time of a training step on given chips, and how far to trust it."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Literal
 
 from myriad.errors import InvalidInput
-from myriad_hwsim.catalog import Basis, System
+from myriad_hwsim.catalog import System
 from myriad_hwsim.ranks import Ranks
+from myriad_hwsim.topology import Pool
 from myriad_hwsim.training.constants import shipped_fit
 from myriad_hwsim.training.kernels import micro_batch_compute, soft_max
 from myriad_hwsim.training.layout import (
@@ -15,12 +17,15 @@ from myriad_hwsim.training.layout import (
     micro_batches,
     split_layers,
 )
+from myriad_hwsim.training.likeness import traits, unlike
 from myriad_hwsim.training.machine import Machine, machine_for
 from myriad_hwsim.training.memory import MemoryUse, memory_per_chip
 from myriad_hwsim.training.run import TrainingRun
 from myriad_hwsim.training.schedule import StepTime, pipeline_step, straggler_factor
 from myriad_hwsim.training.stage import StageTimer
 from myriad_hwsim.training.uplinks import uplink_bytes_per_step
+
+StepBasis = Literal["calibrated", "extrapolated", "datasheet"]
 
 
 @dataclass(frozen=True)
@@ -36,10 +41,11 @@ class StepEstimate:
     communication_by_axis_s: dict[str, float] = field(hash=False)  # tp, cp, ep, pp and dp
     tokens_per_s: float
     mfu: float  # of the peak at the run's precision
-    basis: Basis
+    basis: StepBasis
     run: TrainingRun = field(repr=False)
     layout: Layout = field(repr=False)
     ranks: Ranks = field(repr=False, compare=False)
+    basis_reason: str | None = None  # why it is `extrapolated`
 
     @cached_property
     def memory(self) -> MemoryUse:
@@ -57,7 +63,8 @@ def estimate_step(run: TrainingRun, layout: Layout, ranks: Ranks) -> StepEstimat
         raise InvalidInput(problem)
     machine = machine_for(run, ranks.pool.system)
     time = step_time(run, layout, ranks, machine)
-    step_s, spread = time.step_s, range_factor(run, machine.calibrated)
+    basis, reason = _basis(run, layout, ranks.pool, machine)
+    step_s, spread = time.step_s, range_factor(run, basis)
     return StepEstimate(
         step_s=step_s,
         step_s_low=step_s / spread,
@@ -68,7 +75,8 @@ def estimate_step(run: TrainingRun, layout: Layout, ranks: Ranks) -> StepEstimat
         communication_by_axis_s=time.exposed._asdict(),
         tokens_per_s=run.tokens_per_step / step_s,
         mfu=run.model_flops / (step_s * layout.chips * machine.flops_per_s),
-        basis="calibrated" if machine.calibrated else "datasheet",
+        basis=basis,
+        basis_reason=reason,
         run=run,
         layout=layout,
         ranks=ranks,
@@ -93,8 +101,19 @@ def step_lower_bound_s(run: TrainingRun, layout: Layout, system: System) -> floa
     return stage_s * (micro_batches(run, layout) + (layout.pp - 1) / layout.vp)
 
 
-def range_factor(run: TrainingRun, calibrated: bool) -> float:
+def range_factor(run: TrainingRun, basis: StepBasis) -> float:
     """Four runs in five take between the estimate ÷ this and the estimate × this."""
-    ranges = shipped_fit().ranges
-    model = ranges["moe" if run.shape.experts else "dense"]
-    return model if calibrated else model * ranges["datasheet"] / ranges["dense"]
+    return shipped_fit().ranges["moe" if run.shape.experts else "dense"][basis]
+
+
+@lru_cache(maxsize=1024)
+def _basis(
+    run: TrainingRun, layout: Layout, pool: Pool, machine: Machine
+) -> tuple[StepBasis, str | None]:
+    if not machine.calibrated:
+        return "datasheet", None
+    # A site's own runs are not kept, so there is nothing to compare this one with.
+    if pool.system.corrections.step_compute != 1:
+        return "calibrated", None
+    reason = unlike(traits(run, layout, pool), shipped_fit().measured)
+    return "extrapolated" if reason else "calibrated", reason

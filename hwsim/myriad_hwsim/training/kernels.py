@@ -15,14 +15,25 @@ from myriad_hwsim.training.run import ELEMENT_BYTES, PRECISIONS, TrainingRun
 from myriad_hwsim.training.slices import LayerSlice, Mlp, layer_slice
 
 _TILE = 128  # matrix units work on whole tiles, however little of one is filled
-_ATTENTION_SET_UP_KEYS = 192  # loading a query and writing its result, in keys' worth of time
+_ATTENTION_SET_UP_KEYS = 300  # loading a query and writing its result, in keys' worth of time
 _USUAL_WIDTH = 256  # of a key and a value, at which attention_efficiency is stated
 _FLASH_BACKWARD = 2.5  # four matrix products and the scores again, against the forward's two
 _ELEMENTWISE_BACKWARD = 1.5  # reads the saved input as well as the gradient
+_SOFTMAX_WIDTH = 100  # it costs as much as this many more numbers in a head
+_ROUTING_WIDTH = 4096  # sorting and indexing a token costs as much as moving this many more numbers
+_EXPOSED_TRAFFIC = 0.5  # the share of a matrix's memory traffic that its arithmetic does not hide
+_KERNEL_S = 10e-6  # to launch one, or for its ramp-up and half-empty last wave
+# The host's time for a layer, forward and backward. Routing adds many small kernels, and waits to
+# learn how many tokens each expert has.
+_LAYER_LAUNCH_S, _ROUTING_LAUNCH_S = 1.5e-3, 6e-3
+_EXPERT_KERNELS = 6  # two matrices, each with one product forward and two backward
+# With a learned router, the busiest chip's tokens over the mean. Published runs give 1.1 to 1.5.
+_BUSIEST_LOAD = 1.25
 # Least bytes moved for each number.
 _NORM_AND_RESIDUAL_BYTES = 10
 _SCORE_BYTES = 13  # written, then softmax, dropout and its mask, then read
 _CAST_BYTES = 4  # read, then written both plain and transposed
+_BLOCK_CAST_BYTES = 6  # read again, since the transpose has scales of its own
 _ROUTING_BYTES = 4  # written in the experts' order, and read back to be combined
 _MERGE_BYTES = 10  # an FP32 running output updated by a 16-bit partial one
 _LOGIT_BYTES = 8
@@ -88,12 +99,13 @@ def _compute(run: TrainingRun, layer: LayerSlice, batch: _Batch, machine: Machin
 
     forward_s = matmul.forward_s + attention.forward_s + elementwise_s
     backward_s = matmul.backward_s + attention.backward_s + _ELEMENTWISE_BACKWARD * elementwise_s
-    launch_s = _launch_s(run, machine)
+    launch_s = _launch_s(run, layer, machine)
     if batch.recompute == "full":
         backward_s += constants.recompute_share * forward_s
         launch_s *= 4 / 3
     elif batch.recompute == "selective":
         backward_s += elementwise_s / 2 + (0 if batch.flash_attention else attention.forward_s)
+        backward_s += machine.framework.selective_matmul_share * matmul.forward_s
         if run.shape.latent:
             expansions = layer.attention[1:-1]
             backward_s += sum(_matmul(run, m, tokens, machine).forward_s for m in expansions)
@@ -107,19 +119,31 @@ def _compute(run: TrainingRun, layer: LayerSlice, batch: _Batch, machine: Machin
     )
 
 
-def _launch_s(run: TrainingRun, machine: Machine) -> float:
-    constants, framework = machine.constants, machine.framework
-    if framework.compiled:
+def expert_load(run: TrainingRun, layer: LayerSlice) -> float:
+    """The tokens of the busiest chip's experts, for which the others wait, over the mean."""
+    experts = run.shape.experts
+    if run.balanced_experts or experts is None or layer.mlps[-1].copies == experts.count:
+        return 1.0
+    return _BUSIEST_LOAD
+
+
+def _launch_s(run: TrainingRun, layer: LayerSlice, machine: Machine) -> float:
+    if machine.framework.compiled:
         return 0.0
-    expert_share = run.shape.expert_layers / run.shape.layers
-    eager_s = constants.layer_launch_s + expert_share * constants.expert_launch_s
-    return eager_s * (constants.graphed_host_share if framework.captures_graphs else 1)
+    if machine.fuses_experts:
+        return _LAYER_LAUNCH_S
+    return _LAYER_LAUNCH_S + sum(
+        mlp.layer_share * (_ROUTING_LAUNCH_S + mlp.copies * _EXPERT_KERNELS * _KERNEL_S)
+        for mlp in layer.mlps
+        if mlp.routed
+    )
 
 
 def _layer_matmuls(run: TrainingRun, layer: LayerSlice, tokens: float, machine: Machine) -> Passes:
     forward_s = backward_s = 0.0
     for matrices, layer_share, copies, visits, routed in (Mlp(layer.attention, 1), *layer.mlps):
         rows, experts = tokens * visits / copies, copies if routed else 0
+        rows *= expert_load(run, layer) if routed else 1
         for matrix in matrices:
             passes = _matmul(run, matrix, rows, machine, experts=experts)
             forward_s += layer_share * passes.forward_s
@@ -143,20 +167,22 @@ def _matmul(
     halvings = math.log2(ELEMENT_BYTES / operand_bytes)
     rate = peak * constants.matmul_efficiency * constants.low_precision_efficiency**halvings
     rate *= constants.expert_efficiency if experts else 1
-    arithmetic_s = copies * 2 * _tiled(rows) * _tiled(inputs) * _tiled(outputs) / rate
+    # Experts get uneven numbers of rows, so on average half of each one's last tile is empty.
+    tiled_rows = max(rows + _TILE / 2, _TILE) if experts else _tiled(rows)
+    arithmetic_s = copies * 2 * tiled_rows * _tiled(inputs) * _tiled(outputs) / rate
 
     def kernel_s(weight_bytes: float) -> float:
         moved = rows * (inputs + outputs) * ELEMENT_BYTES + inputs * outputs * weight_bytes
         memory_s = copies * moved / machine.memory_bytes_per_s
-        exposed_s = arithmetic_s + constants.matmul_traffic * memory_s
-        return max(exposed_s, memory_s) + constants.kernel_tail_s
+        exposed_s = arithmetic_s + _EXPOSED_TRAFFIC * memory_s
+        return max(exposed_s, memory_s) + _KERNEL_S
 
     forward_s = kernel_s(operand_bytes)
     if run.trains_weights:
         return Passes(forward_s, forward_s + kernel_s(_ACCUMULATE_BYTES))
     # An adapter's two thin matrices each pass over the activations once more.
     adapter_rows = copies * rows * (inputs + outputs)
-    adapter_s = 2 * constants.kernel_tail_s + adapter_rows * max(
+    adapter_s = 2 * _KERNEL_S + adapter_rows * max(
         constants.adapter_traffic * ELEMENT_BYTES / machine.memory_bytes_per_s,
         2 * run.lora_rank / (machine.half_flops_per_s * constants.matmul_efficiency),
     )
@@ -180,16 +206,18 @@ def _flash_attention(run: TrainingRun, queries: float, cp: int, machine: Machine
     """Context parallelism runs one kernel for each rank's keys, and merges their results."""
     shape, constants, tiles = run.shape, machine.constants, machine.attention_tiles
     keys = _keys_computed(run, tiles.keys) + _ATTENTION_SET_UP_KEYS * cp
-    if run.method != "pretrain":
+    if run.method != "pretrain" and run.packed:
         keys *= constants.packed_attention_share
     width = _tiled(shape.head_dim, tiles.head_dim) + _tiled(shape.value_dim, tiles.head_dim)
-    softmax = constants.softmax_width
-    flops = queries * keys * 2 * _USUAL_WIDTH * (width + softmax) / (_USUAL_WIDTH + softmax)
+    relative_width = (width + _SOFTMAX_WIDTH) / (_USUAL_WIDTH + _SOFTMAX_WIDTH)
+    flops = queries * keys * 2 * _USUAL_WIDTH * relative_width
+    efficiency = constants.attention_efficiency
+    efficiency *= constants.older_attention**machine.attention_generations_behind
     merge_bytes = queries * shape.value_dim * _MERGE_BYTES * (cp - 1)
     forward_s = (
-        flops / (machine.half_flops_per_s * constants.attention_efficiency)
+        flops / (machine.half_flops_per_s * efficiency)
         + merge_bytes / machine.memory_bytes_per_s
-        + cp * constants.kernel_tail_s
+        + cp * _KERNEL_S
     )
     return Passes(forward_s, _FLASH_BACKWARD * forward_s)
 
@@ -214,21 +242,32 @@ def _elementwise_bytes(
     plain = 2 * _NORM_AND_RESIDUAL_BYTES * shape.hidden / sequence_split
     plain += 2 * ELEMENT_BYTES * rotated
     cast = sum(_numbers_cast(matrix, sequence_split) for matrix in layer.attention)
-    routed = 0.0
+    moved = 0.0
     for mlp in layer.mlps:
         up, down = mlp.matrices
         rows = mlp.layer_share * mlp.visits
+        if mlp.routed:
+            rows *= expert_load(run, layer)
+            moved += rows * _routing_bytes(run, mlp, machine)
+            if machine.fuses_experts:
+                continue
         plain += rows * ELEMENT_BYTES * (up.outputs + down.inputs)
         split = 1 if mlp.routed else sequence_split
         cast += rows * (_numbers_cast(up, split) + _numbers_cast(down, split))
-        routed += rows * (shape.hidden + constants.routing_width) * mlp.routed
-    moved = plain * constants.elementwise_traffic
-    moved += routed * _ROUTING_BYTES * constants.routing_traffic
     number_format = PRECISIONS[run.precision]
     if number_format.operand_bytes < ELEMENT_BYTES:
-        scaling = constants.block_scaling_traffic if number_format.block_scaled else 1
-        moved += cast * _CAST_BYTES * constants.cast_traffic * scaling
-    return moved
+        moved += cast * (_BLOCK_CAST_BYTES if number_format.block_scaled else _CAST_BYTES)
+    return moved + plain * constants.elementwise_traffic
+
+
+def _routing_bytes(run: TrainingRun, experts: Mlp, machine: Machine) -> float:
+    """Moved for one token's visit to one expert, to put it in the expert's order and back."""
+    constants, (up, down) = machine.constants, experts.matrices
+    numbers: float = up.inputs + (0 if machine.fuses_experts else _ROUTING_WIDTH)
+    if run.shape.experts and run.shape.experts.biased:
+        numbers += constants.expert_bias_traffic * (up.outputs + down.outputs)
+    sorting = constants.plain_routing_traffic if machine.dispatcher == "alltoall" else 1
+    return numbers * _ROUTING_BYTES * constants.routing_traffic * sorting
 
 
 def _numbers_cast(matrix: Matrix, sequence_split: int) -> float:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from myriad_hwsim.arguments import require_choice, require_counts
 from myriad_hwsim.models import ModelShape
+from myriad_hwsim.training.frameworks import Framework
 from myriad_hwsim.training.run import TrainingRun
 
 SHARDINGS = ("none", "zero1", "zero2", "fsdp")
+SHARDS_GRADIENTS = ("zero2", "fsdp")
 RECOMPUTES = ("none", "selective", "full")
 # Narrower slices of an expert multiply too slowly to be worth the memory that they save.
 _NARROWEST_EXPERT_SLICE = 2048
@@ -29,9 +31,12 @@ class Layout:
     recompute: str = "none"
     sequence_parallel: bool = True  # means nothing while tp is 1
     flash_attention: bool = True
+    etp: int | None = None  # chips that split each expert; None leaves it to `expert_tp`
 
     def __post_init__(self) -> None:
         require_counts(self, "tp", "pp", "dp", "cp", "ep", "vp", "micro_batch")
+        if self.etp is not None:
+            require_counts(self, "etp")
         require_choice("sharding", self.sharding, SHARDINGS)
         require_choice("recompute", self.recompute, RECOMPUTES)
 
@@ -71,11 +76,19 @@ def interleave_group(micro_batches: int, pp: int) -> int:
 
 
 def expert_tp(shape: ModelShape, layout: Layout) -> int:
-    """Over how many chips each expert's matrices are split: all of tp, or one."""
+    """Over how many chips each expert's matrices are split: unless stated, all of tp or one."""
+    if shape.experts and layout.etp:
+        return layout.etp
     if shape.experts is None or layout.ep == 1:
         return layout.tp
     wide = shape.experts.width >= _NARROWEST_EXPERT_SLICE * layout.tp
     return layout.tp if wide and (layout.cp * layout.dp) % layout.ep == 0 else 1
+
+
+def sharding_in(stage: Stage, layout: Layout, framework: Framework) -> str:
+    """What the layout's sharding comes to in this stage, for traffic and for memory."""
+    kept = framework.pipeline_keeps_weights and stage.depth > 1
+    return "zero1" if kept and layout.sharding != "none" else layout.sharding
 
 
 def split_layers(run: TrainingRun, pp: int) -> tuple[Stage, ...]:
@@ -122,6 +135,11 @@ def grouping_problem(run: TrainingRun, layout: Layout) -> str | None:
         return f"ep is {ep}, but the model has no experts. Set it to 1."
     if stage_chips % ep:
         return f"ep {ep} must divide a pipeline stage's tp × cp × dp = {stage_chips} chips."
+    if shape.experts and layout.etp and stage_chips % (ep * layout.etp):
+        return (
+            f"ep {ep} × etp {layout.etp} must divide a pipeline stage's "
+            f"tp × cp × dp = {stage_chips} chips."
+        )
     return None
 
 
@@ -157,8 +175,9 @@ def _expert_problem(shape: ModelShape, layout: Layout) -> str | None:
         return None
     if shape.experts.count % ep:
         return f"ep {ep} must divide the model's {shape.experts.count} experts."
-    if shape.experts.width % expert_tp(shape, layout):
-        return f"tp {layout.tp} must divide the experts' width of {shape.experts.width}."
+    if shape.experts.width % (ways := expert_tp(shape, layout)):
+        axis = "etp" if layout.etp else "tp"
+        return f"{axis} {ways} must divide the experts' width of {shape.experts.width}."
     if ep > 1 and layout.tp > 1 and not layout.sequence_parallel:
         return "With both tp and ep above 1, sequence parallelism must be on."
     return None

@@ -8,12 +8,14 @@ from myriad.errors import InvalidInput
 from myriad_hwsim.catalog import System
 from myriad_hwsim.training.frameworks import Framework
 from myriad_hwsim.training.layout import (
+    SHARDS_GRADIENTS,
     Layout,
     Stage,
     distinct_stages,
     grouping_problem,
     interleave_group,
     micro_batches,
+    sharding_in,
     split_layers,
 )
 from myriad_hwsim.training.machine import framework_of
@@ -21,8 +23,13 @@ from myriad_hwsim.training.run import ELEMENT_BYTES, PRECISIONS, TrainingRun
 from myriad_hwsim.training.slices import LayerSlice, layer_slice, layers_run, stage_weights
 
 _OPTIMIZER_BYTES = 12  # Adam's two moments and the master weight, in FP32
+_UPDATE_BYTES = 4  # the FP32 copy of a gradient, which lives while the optimizer runs
 _SCORE_BYTES = 5  # the softmax, its dropout mask and the result
 _LOGIT_BYTES = 6  # as computed, and again in FP32 for the loss
+# Eager PyTorch keeps more: FP32 log-probabilities, their gradient and the logits' gradient,
+_EAGER_LOGIT_BYTES = 14
+# and a norm's input in FP32, with its result before scaling.
+_EAGER_NORM_BYTES = 6
 # The driver and the collective library's buffers: this much, or this share of a small memory.
 _RUNTIME_BYTES, _RUNTIME_SHARE = 4e9, 0.04
 _FRAGMENT_SHARE = 0.04  # lost by an allocator that nobody has tuned
@@ -85,26 +92,30 @@ def stage_memory(
 ) -> MemoryUse:
     """Memory on each chip of one stage. `layout.pp` is not used: the stage knows its pipeline."""
     layer, framework = layer_slice(run.shape, layout), framework_of(run, system)
+    sharding, lean = sharding_in(stage, layout, framework), lean and framework.fused
     held, trained, (replicas, expert_replicas) = stage_weights(run, layout, layer, stage)
     weights = held.shared + held.routed
     gradients = optimized = trained.shared + trained.routed
     in_transit = _RESIDENT_LAYERS / max(_RESIDENT_LAYERS, stage.layers)
-    if layout.sharding != "none":
+    if sharding != "none":
         optimized = trained.shared / replicas + trained.routed / expert_replicas
-    if layout.sharding in ("zero2", "fsdp"):
+    if sharding in SHARDS_GRADIENTS:
         gradients = min(gradients, optimized + gradients * in_transit / 2)
-    if layout.sharding == "fsdp":
+    if sharding == "fsdp":
         shard = held.shared / replicas + held.routed / expert_replicas
         weights = min(weights, shard + weights * in_transit)
     if stage.first:
         weights += run.shape.vision_parameters / (layout.tp * layout.ep)
+    activations = _activation_bytes(run, layout, layer, stage, micro_batches, framework, lean)
+    if not lean:
+        activations = max(activations, optimized * _UPDATE_BYTES)
     capacity = system.chip.memory_bytes
     fragments = 0 if lean else capacity * _FRAGMENT_SHARE
     return MemoryUse(
         weights * ELEMENT_BYTES,
         gradients * ELEMENT_BYTES,
         optimized * _OPTIMIZER_BYTES,
-        _activation_bytes(run, layout, layer, stage, micro_batches, framework, lean),
+        activations,
         min(_RUNTIME_BYTES, capacity * _RUNTIME_SHARE) + fragments,
         capacity,
     )
@@ -123,8 +134,11 @@ def _activation_bytes(
     sequence_split = layout.tp if layout.sequence_parallel or framework.compiled else 1
     operand_bytes = max(1, PRECISIONS[run.precision].operand_bytes)
     whole, selective = _saved_bytes_per_token(layer, sequence_split, operand_bytes, lean)
-    if not layout.flash_attention:
-        whole += _SCORE_BYTES * layer.heads * run.seq_len
+    if not framework.fused:
+        eager = _eager_bytes_per_token(layer, sequence_split)
+        whole, selective = whole + eager, selective + eager
+    scores = 0 if layout.flash_attention else layer.heads * run.seq_len
+    whole += _SCORE_BYTES * scores
     layer_input = ELEMENT_BYTES * shape.hidden / sequence_split
     kept = {"none": whole, "selective": selective, "full": layer_input}[layout.recompute]
 
@@ -136,11 +150,35 @@ def _activation_bytes(
         saved = max(saved - _HOST_BYTES, tokens * min(layers, _RESIDENT_LAYERS) * kept)
     received = chunks * layer_input if stage.depth > 1 else 0
     # The loss is done with its logits before any layer is recomputed.
-    transient = whole - kept
+    transient = whole - kept + (0 if lean else _backward_bytes_per_token(layer, scores))
     if stage.last:
-        logits = (1 + run.prediction_layers) * shape.vocab / layout.tp
-        transient = max(transient, logits * (ELEMENT_BYTES if lean else _LOGIT_BYTES))
+        transient = max(transient, _loss_bytes_per_token(run, layout, framework, lean))
     return saved + tokens * (received + transient)
+
+
+def _loss_bytes_per_token(
+    run: TrainingRun, layout: Layout, framework: Framework, lean: bool
+) -> float:
+    logits = (1 + run.prediction_layers) * run.shape.vocab
+    if not framework.fused:
+        # A plain loss needs whole rows, so every chip of tp gathers them beside its own part.
+        return logits * (_EAGER_LOGIT_BYTES + (ELEMENT_BYTES / layout.tp if layout.tp > 1 else 0))
+    return logits / layout.tp * (ELEMENT_BYTES if lean else _LOGIT_BYTES)
+
+
+@lru_cache(maxsize=4096)
+def _backward_bytes_per_token(layer: LayerSlice, scores: float) -> float:
+    """The gradients going into and out of the layer's widest operation."""
+    widest = max(mlp.visits * mlp.matrices[0].outputs for mlp in layer.mlps)
+    return 2 * ELEMENT_BYTES * max(widest, scores)
+
+
+def _eager_bytes_per_token(layer: LayerSlice, sequence_split: int) -> float:
+    """What autograd keeps besides, when norms and a gated activation are several operations."""
+    shape = layer.shape
+    norms = 2 * (_EAGER_NORM_BYTES - ELEMENT_BYTES) * shape.hidden / sequence_split
+    gates = sum(mlp.layer_share * mlp.visits * mlp.matrices[1].inputs for mlp in layer.mlps)
+    return norms + shape.gated_mlp * ELEMENT_BYTES * gates
 
 
 def _chunks_in_flight(stage: Stage, vp: int, micro_batches: int) -> int:

@@ -106,7 +106,7 @@ class Replicas:
         run, layout, machine = self._run, self._layout, self._machine
         layers = max(1, run.shape.layers // layout.pp)
         layer_s = self._bridge.sum_s(self.bridged_bytes() / layers)
-        layer_s *= machine.constants.network_slowdown
+        layer_s *= machine.transfer_slowdown(span_domains=True)
         window_s = layers * micro_batch_compute(run, layout, machine).layer.backward_s
         window_s *= max(1.0, layout.pp * (layout.vp - 1) / layout.vp)
         timer = StageTimer(run, layout, self._ranks, machine)
@@ -164,7 +164,7 @@ class Pipeline:
 
     def _send_s(self, side: int, crossings: int) -> float:
         """The mean of the stage's forward and backward hand-overs."""
-        slowdown = self._machines[side].constants.network_slowdown
+        slowdown = self._machines[side].transfer_slowdown(span_domains=True)
         total_s = crossings * slowdown * self._bridge.send_s(self.handover_bytes)
         if crossings < 2 and (layout := self._layouts[side]).pp > 1:
             inside_s = self._timers[side].transfer_s(handover_traffic(self._run, layout))

@@ -10,6 +10,7 @@ from myriad_hwsim.models import ModelShape
 from myriad_hwsim.training.frameworks import framework_named
 
 METHODS = ("pretrain", "full", "lora")
+DISPATCHERS = ("alltoall", "deepep")
 # Activations, gradients and the weights that are communicated stay 16-bit at every precision.
 ELEMENT_BYTES = 2
 
@@ -43,6 +44,11 @@ class TrainingRun:
     method: str = "pretrain"
     lora_rank: int = 16
     framework: str | None = None  # None: the usual one for the system's software stack
+    packed: bool = True  # in fine-tuning, a sequence holds several shorter samples
+    released: float | None = None  # the framework's release, as a year; None: a typical one
+    dispatcher: str | None = None  # of tokens to experts; None: the framework's usual one
+    overlaps_dispatch: bool = False  # with another micro-batch's computation
+    balanced_experts: bool = True  # False where a learned router loads some chips more
 
     def __post_init__(self) -> None:
         require_counts(self, "seq_len", "global_batch", "lora_rank")
@@ -56,6 +62,8 @@ class TrainingRun:
             )
         if self.framework is not None:
             framework_named(self.framework)
+        if self.dispatcher is not None:
+            require_choice("dispatcher", self.dispatcher, DISPATCHERS)
 
     @property
     def tokens_per_step(self) -> int:

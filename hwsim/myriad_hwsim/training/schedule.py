@@ -52,5 +52,8 @@ def pipeline_step(
 
 
 def straggler_factor(chips: int, jitter: float) -> float:
-    """How much longer the slowest of `chips` computes than a typical one."""
-    return 1 + jitter * math.sqrt(2 * math.log(chips))
+    """How much longer the slowest of `chips` computes than a typical one.
+
+    Slow chips have a long tail, so the worst of many grows as a power of their number.
+    """
+    return 1 + jitter * math.pow(chips, 1 / 3)

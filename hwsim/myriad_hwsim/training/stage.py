@@ -3,10 +3,18 @@
 import math
 from typing import NamedTuple
 
+from myriad_hwsim.collectives import Communicator
 from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.training.axes import Axes
-from myriad_hwsim.training.kernels import Compute, Passes, micro_batch_compute, soft_max
-from myriad_hwsim.training.layout import Layout, Stage
+from myriad_hwsim.training.experts import dispatch_traffic, dispatcher_of, expert_tensor_traffic
+from myriad_hwsim.training.kernels import (
+    Compute,
+    Passes,
+    expert_load,
+    micro_batch_compute,
+    soft_max,
+)
+from myriad_hwsim.training.layout import SHARDS_GRADIENTS, Layout, Stage, sharding_in
 from myriad_hwsim.training.machine import Machine
 from myriad_hwsim.training.run import TrainingRun
 from myriad_hwsim.training.slices import (
@@ -20,7 +28,6 @@ from myriad_hwsim.training.traffic import (
     Transfer,
     WeightTraffic,
     context_traffic,
-    expert_traffic,
     handover_traffic,
     micro_batch_weight_traffic,
     step_weight_traffic,
@@ -29,7 +36,13 @@ from myriad_hwsim.training.traffic import (
 )
 
 # Adam reads and writes its state; gradients are read to be clipped, read again, and zeroed.
-_OPTIMIZER_TRAFFIC_BYTES = 32
+# That is 32 bytes, and half as many again for kernels that are not perfectly fused.
+_OPTIMIZER_TRAFFIC_BYTES = 48
+_STEP_OVERHEAD_S = 10e-3
+# Share of overlapped tp, cp and pp transfers that still shows, since they take cores and bandwidth.
+_EXPOSURE = 0.4
+# What is left of dispatch beside another micro-batch, in the one published pair of runs.
+_OVERLAPPED_DISPATCH_SHARE = 0.5
 
 
 class Exposed(NamedTuple):
@@ -68,6 +81,7 @@ class StageTimer:
     def __init__(self, run: TrainingRun, layout: Layout, ranks: Ranks, machine: Machine) -> None:
         self._run, self._layout, self._machine = run, layout, machine
         self._axes = Axes(run, layout, ranks)
+        self._groups: dict[str, tuple[Communicator, float]] = {}
         self._layer = layer_slice(run.shape, layout)
         self._compute = compute = micro_batch_compute(run, layout, machine)
         self._layer_exposed_s = self._within_layer(self._layer, compute)
@@ -85,7 +99,10 @@ class StageTimer:
         tensor_s, context_s, expert_s = self._layer_exposed_s
         send_s = self._send_s if send_s is None else send_s
         pipeline_s, fill_send_s = self._handovers(stage, sum(passes), send_s)
-        data_s = self._beside(micro_batch_weight_traffic(layout, stage, weights), passes, 1)
+        sharding = sharding_in(stage, layout, self._machine.framework)
+        data_s = 0.0
+        if sharding in SHARDS_GRADIENTS:
+            data_s = self._beside(micro_batch_weight_traffic(sharding, stage, weights), passes, 1)
         return StageTime(
             compute_s=sum(passes),
             exposed=Exposed(
@@ -94,7 +111,7 @@ class StageTimer:
             # The largest chunk sets the pace.
             chunks=layers / math.ceil(layers / layout.vp) if layers else 1.0,
             fill_send_s=fill_send_s,
-            gradient_sync_s=self._gradient_sync_s(stage, weights, passes),
+            gradient_sync_s=self._gradient_sync_s(stage, sharding, weights, passes),
             optimizer_s=self._optimizer_s(weights),
         )
 
@@ -108,19 +125,26 @@ class StageTimer:
 
     def _within_layer(self, layer: LayerSlice, compute: Compute) -> tuple[float, float, float]:
         """What shows of one layer's tp, cp and ep collectives."""
-        run, layout, constants = self._run, self._layout, self._machine.constants
+        run, layout = self._run, self._layout
         tensor_s = self.transfer_s(tensor_traffic(run, layout, layer))
         # Transfers are woven into a matrix multiplication through memory that the group shares.
         scattered = layout.sequence_parallel or self._machine.framework.compiled
         if tensor_s and scattered and not self._axes["tp"].span_domains:
-            tensor_s = self.exposed_s("tp", tensor_s, compute.matmul_s, constants.tensor_exposure)
+            tensor_s = self.exposed_s("tp", tensor_s, compute.matmul_s)
         context_s = self.transfer_s(context_traffic(run, layout, layer))
-        expert_s = self.transfer_s(expert_traffic(run, layout))
-        return (
-            tensor_s,
-            self.exposed_s("cp", context_s, compute.attention_s, constants.context_exposure),
-            self.exposed_s("ep", expert_s, compute.matmul_s, constants.expert_exposure),
-        )
+        context_s = self.exposed_s("cp", context_s, compute.attention_s)
+        return tensor_s, context_s, self._experts_s(compute) if run.shape.experts else 0.0
+
+    def _experts_s(self, compute: Compute) -> float:
+        run, layout, machine = self._run, self._layout, self._machine
+        dispatcher = dispatcher_of(run, layout, machine)
+        # DeepEP's kernels sort the tokens while they send them. A plain all-to-all stands alone.
+        exposure = machine.constants.dispatch_exposure if dispatcher == "deepep" else 1
+        exposure *= _OVERLAPPED_DISPATCH_SHARE if run.overlaps_dispatch else 1
+        dispatch_s = self.transfer_s(dispatch_traffic(run, layout, self._axes, dispatcher))
+        exposed_s = self.exposed_s("ep", dispatch_s, compute.matmul_s, exposure)
+        exposed_s += self.transfer_s(expert_tensor_traffic(run, layout))
+        return exposed_s * expert_load(run, self._layer)
 
     def _handovers(self, stage: Stage, compute_s: float, send_s: float) -> tuple[float, float]:
         """What shows of a micro-batch's sends in the steady state, and what more when filling."""
@@ -131,14 +155,16 @@ class StageTimer:
         # Plain 1F1B has no other chunk to turn to while it waits.
         if vp == 1 or math.isinf(send_s):
             return sends_s + turns_s, 0.0
-        exposed_s = self.exposed_s("pp", sends_s, compute_s, constants.pipeline_exposure)
+        exposed_s = self.exposed_s("pp", sends_s, compute_s)
         return exposed_s + turns_s, (sends_s - exposed_s) / vp
 
-    def _gradient_sync_s(self, stage: Stage, weights: StageWeights, passes: Passes) -> float:
+    def _gradient_sync_s(
+        self, stage: Stage, sharding: str, weights: StageWeights, passes: Passes
+    ) -> float:
         layout = self._layout
         # An interleaved stage finishes its later chunks several micro-batches before its first.
         window = max(1.0, stage.depth * (layout.vp - 1) / layout.vp)
-        traffic = step_weight_traffic(layout, weights, self._machine.framework)
+        traffic = step_weight_traffic(sharding, weights, self._machine.framework)
         tied_s = self.transfer_s(tied_embedding_traffic(self._run, layout, stage))
         return self._beside(traffic, passes, window) + tied_s
 
@@ -146,9 +172,8 @@ class StageTimer:
         (shared, routed), (replicas, expert_replicas) = weights.trained, weights.replicas
         if self._layout.sharding != "none":
             shared, routed = shared / replicas, routed / expert_replicas
-        constants = self._machine.constants
-        moved = (shared + routed) * _OPTIMIZER_TRAFFIC_BYTES * constants.optimizer_traffic
-        return moved / self._machine.memory_bytes_per_s + constants.step_overhead_s
+        moved = (shared + routed) * _OPTIMIZER_TRAFFIC_BYTES
+        return moved / self._machine.memory_bytes_per_s + _STEP_OVERHEAD_S
 
     def _beside(self, traffic: WeightTraffic, passes: Passes, window: float) -> float:
         """What shows of weight transfers that run beside `window` micro-batches' passes."""
@@ -164,18 +189,23 @@ class StageTimer:
                     exposed_s += self.exposed_s("dp", rest_s, window * pass_s, exposure)
         return exposed_s
 
-    def exposed_s(self, axis: str, transfer_s: float, window_s: float, exposure: float) -> float:
+    def exposed_s(
+        self, axis: str, transfer_s: float, window_s: float, exposure: float = _EXPOSURE
+    ) -> float:
         """What shows of a transfer that can run beside `window_s` of computation."""
         if not transfer_s or exposure >= 1 or axis not in self._machine.framework.overlaps:
             return transfer_s
-        outlasting_s = soft_max(transfer_s, window_s) - window_s
+        # Uneven layers make a transfer show a little before it outlasts the computation.
+        outlasting_s = math.hypot(transfer_s**4, window_s**4) ** 0.25 - window_s
         return exposure * transfer_s + (1 - exposure) * outlasting_s
 
     def transfer_s(self, transfers: list[Transfer]) -> float:
         """For the transfers one after another. Infinite where broken parts leave no route."""
-        constants, total_s = self._machine.constants, 0.0
+        total_s = 0.0
         for group, op, size_bytes, times in transfers:
-            communicator, span_domains = self._axes[group]
-            slowdown = constants.network_slowdown if span_domains else constants.domain_slowdown
+            if group not in self._groups:
+                communicator, span_domains = self._axes[group]
+                self._groups[group] = communicator, self._machine.transfer_slowdown(span_domains)
+            communicator, slowdown = self._groups[group]
             total_s += times * slowdown * communicator.time_s(op, size_bytes)
         return total_s

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from myriad_hwsim.collectives import Op
 from myriad_hwsim.training.frameworks import Framework
-from myriad_hwsim.training.layout import Layout, Stage, expert_tp
+from myriad_hwsim.training.layout import SHARDS_GRADIENTS, Layout, Stage
 from myriad_hwsim.training.run import ELEMENT_BYTES, TrainingRun
 from myriad_hwsim.training.slices import LayerSlice, StageWeights
 
@@ -15,7 +15,7 @@ _BUCKET_PARAMETERS_PER_RANK = 1e6
 
 
 class Transfer(NamedTuple):
-    group: str  # tp, cp, ep or pp; or the replicas of shared weights (dp) or of experts (edp)
+    group: str  # tp, cp, ep, etp or pp; or the replicas of shared weights (dp) or experts (edp)
     op: Op
     size_bytes: float
     times: float
@@ -38,11 +38,7 @@ def tensor_traffic(run: TrainingRun, layout: Layout, layer: LayerSlice) -> list[
     if layout.tp == 1:
         return []
     blocks = 1 + sum(mlp.layer_share for mlp in layer.mlps if not mlp.routed)
-    if run.shape.experts and expert_tp(run.shape, layout) > 1:
-        # Tokens that were dispatched are gathered once for each expert that they visit.
-        copies = run.shape.experts.active if layout.ep > 1 else 1
-        blocks += copies * run.shape.expert_layers / run.shape.layers
-    size, times = activation_bytes(run, layout), blocks * _passes(layout)
+    size, times = activation_bytes(run, layout), blocks * passes_sent(layout)
     if not layout.sequence_parallel:
         return [Transfer("tp", Op.ALL_REDUCE, size, times)]
     return [
@@ -63,17 +59,8 @@ def context_traffic(run: TrainingRun, layout: Layout, layer: LayerSlice) -> list
     ]
 
 
-def expert_traffic(run: TrainingRun, layout: Layout) -> list[Transfer]:
-    """In the average layer, for one micro-batch. Tokens go to their experts and come back."""
-    shape = run.shape
-    if layout.ep == 1 or shape.experts is None:
-        return []
-    size = activation_bytes(run, layout) / layout.tp * shape.experts.active
-    times = 2 * _passes(layout) * shape.expert_layers / shape.layers
-    return [Transfer("ep", Op.ALL_TO_ALL, size, times)]
-
-
-def _passes(layout: Layout) -> int:
+def passes_sent(layout: Layout) -> int:
+    """Forward and backward, and forward again where all is recomputed."""
     return 3 if layout.recompute == "full" else 2
 
 
@@ -86,16 +73,14 @@ def handover_traffic(run: TrainingRun, layout: Layout) -> list[Transfer]:
     return [send]
 
 
-def micro_batch_weight_traffic(
-    layout: Layout, stage: Stage, weights: StageWeights
-) -> WeightTraffic:
+def micro_batch_weight_traffic(sharding: str, stage: Stage, weights: StageWeights) -> WeightTraffic:
     """For every micro-batch, layer by layer: what sharding leaves no room to put off."""
     traffic = WeightTraffic([], [])
-    if layout.sharding not in ("zero2", "fsdp"):
+    if sharding not in SHARDS_GRADIENTS:
         return traffic
     layers = max(1, stage.layers)
     for group, held, trained, replicas in zip(("dp", "edp"), *weights, strict=True):
-        if replicas > 1 and held and layout.sharding == "fsdp":
+        if replicas > 1 and held and sharding == "fsdp":
             gather = Transfer(group, Op.ALL_GATHER, held * ELEMENT_BYTES / layers, layers)
             traffic.forward.append(gather)
             traffic.backward.append(gather)
@@ -106,11 +91,11 @@ def micro_batch_weight_traffic(
 
 
 def step_weight_traffic(
-    layout: Layout, weights: StageWeights, framework: Framework
+    sharding: str, weights: StageWeights, framework: Framework
 ) -> WeightTraffic:
     """Once a step: gradients are summed over replicas, and updated shards are gathered."""
     traffic = WeightTraffic([], [])
-    if layout.sharding == "fsdp":
+    if sharding == "fsdp":
         return traffic
     for group, _, trained, replicas in zip(("dp", "edp"), *weights, strict=True):
         if replicas == 1 or not trained:
@@ -118,10 +103,10 @@ def step_weight_traffic(
         bucket = max(_BUCKET_PARAMETERS, _BUCKET_PARAMETERS_PER_RANK * replicas)
         buckets = math.ceil(trained / bucket) if "dp" in framework.overlaps else 1
         size = trained * ELEMENT_BYTES / buckets
-        if layout.sharding == "none":
+        if sharding == "none":
             traffic.backward.append(Transfer(group, Op.ALL_REDUCE, size, buckets))
             continue
-        if layout.sharding == "zero1":
+        if sharding == "zero1":
             traffic.backward.append(Transfer(group, Op.REDUCE_SCATTER, size, buckets))
         traffic.forward.append(Transfer(group, Op.ALL_GATHER, size, buckets))
     return traffic

@@ -5,8 +5,9 @@ from collections import defaultdict
 from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.training import traffic
 from myriad_hwsim.training.axes import Axes
-from myriad_hwsim.training.layout import Layout, Stage, micro_batches
-from myriad_hwsim.training.machine import framework_of
+from myriad_hwsim.training.experts import dispatch_traffic, dispatcher_of, expert_tensor_traffic
+from myriad_hwsim.training.layout import Layout, Stage, micro_batches, sharding_in
+from myriad_hwsim.training.machine import machine_for
 from myriad_hwsim.training.run import TrainingRun
 from myriad_hwsim.training.slices import layer_slice, stage_weights
 
@@ -14,16 +15,19 @@ from myriad_hwsim.training.slices import layer_slice, stage_weights
 def uplink_bytes_per_step(run: TrainingRun, layout: Layout, ranks: Ranks) -> dict[int, float]:
     """By pod, in its busier direction. Every stage is taken to be like the first."""
     axes, layer = Axes(run, layout, ranks), layer_slice(run.shape, layout)
-    framework = framework_of(run, ranks.pool.system)
+    machine = machine_for(run, ranks.pool.system)
+    framework, dispatcher = machine.framework, dispatcher_of(run, layout, machine)
     stage = Stage(-(-run.shape.layers // layout.pp), 0, layout.pp)
     weights, count = stage_weights(run, layout, layer, stage), micro_batches(run, layout)
+    sharding = sharding_in(stage, layout, framework)
     repeated = [
         (traffic.tensor_traffic(run, layout, layer), count * stage.layers),
         (traffic.context_traffic(run, layout, layer), count * stage.layers),
-        (traffic.expert_traffic(run, layout), count * stage.layers),
+        (dispatch_traffic(run, layout, axes, dispatcher), count * stage.layers),
+        (expert_tensor_traffic(run, layout), count * stage.layers),
         (traffic.handover_traffic(run, layout), count * layout.vp if layout.pp > 1 else 0),
-        *((t, count) for t in traffic.micro_batch_weight_traffic(layout, stage, weights)),
-        *((t, 1) for t in traffic.step_weight_traffic(layout, weights, framework)),
+        *((t, count) for t in traffic.micro_batch_weight_traffic(sharding, stage, weights)),
+        *((t, 1) for t in traffic.step_weight_traffic(sharding, weights, framework)),
     ]
     by_pod: dict[int, float] = defaultdict(float)
     for transfers, repeats in repeated:

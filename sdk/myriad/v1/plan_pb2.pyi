@@ -15,9 +15,11 @@ class Plan(_message.Message):
         BASIS_UNSPECIFIED: _ClassVar[Plan.Basis]
         BASIS_CALIBRATED: _ClassVar[Plan.Basis]
         BASIS_DATASHEET: _ClassVar[Plan.Basis]
+        BASIS_EXTRAPOLATED: _ClassVar[Plan.Basis]
     BASIS_UNSPECIFIED: Plan.Basis
     BASIS_CALIBRATED: Plan.Basis
     BASIS_DATASHEET: Plan.Basis
+    BASIS_EXTRAPOLATED: Plan.Basis
     POOLS_FIELD_NUMBER: _ClassVar[int]
     SHARES_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]

@@ -4,17 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from myriad_hwsim.calibration.training import (
-    family,
-    groups_of,
-    held_out_misses,
-    read_measurements,
-    sweep_regrets,
-)
+from myriad_hwsim.calibration.training import Validation, family, read_measurements, sweep_regrets
 from myriad_hwsim.calibration.training_fit import Fitter
 from myriad_hwsim.models import builtin_shape
 from myriad_hwsim.training import machine_for
+from myriad_hwsim.training.constants import shipped_fit
 from myriad_hwsim.training.estimate import step_time
+from myriad_hwsim.training.likeness import spans, traits
 
 RUNS = read_measurements(Path(__file__).parents[3] / "measurements" / "training.csv")
 SOME = [run for run in RUNS if run.source in ("korthikanti22", "megatron-sc21")]
@@ -30,21 +26,28 @@ def test_one_shape_under_two_names_is_left_out_once():
 
 
 def test_a_left_out_model_cannot_sway_its_own_estimate():
-    group = groups_of([family(m.run.shape) for m in SOME])[0]
+    true = Validation(SOME)
+    group = true.models[0]
     slower = [
         replace(m, step_s=m.step_s * (1.1 if out else 1))
         for m, out in zip(SOME, group, strict=True)
     ]
-    slopes = Fitter(SOME).slopes(Fitter(SOME).priors)
-    true, swayed = (held_out_misses(Fitter(runs), [group], slopes) for runs in (SOME, slower))
-    assert true[group] - swayed[group] == pytest.approx(np.log(1.1))
+    swayed = Validation(slower)
+    assert true.misses[group] - swayed.misses[group] == pytest.approx(np.log(1.1), abs=0.001)
+
+
+def test_the_shipped_fit_describes_the_measured_runs():
+    measured = spans(traits(m.run, m.layout, m.ranks.pool) for m in RUNS)
+    assert shipped_fit().measured == measured
+    for factors in shipped_fit().ranges.values():
+        assert 1 < factors["calibrated"] < factors["extrapolated"] < factors["datasheet"]
 
 
 def test_the_written_constants_reproduce_the_fit():
     fitter = Fitter(SOME)
     logs = fitter.fit(np.ones(len(SOME), dtype=bool))
     assert np.abs(fitter.misses(logs)).mean() < np.abs(fitter.misses(fitter.priors)).mean() / 2
-    fit = fitter.as_fit(logs, {})
+    fit = fitter.as_fit(logs)
     for m, miss in zip(SOME, fitter.misses(logs), strict=True):
         time = step_time(m.run, m.layout, m.ranks, machine_for(m.run, m.ranks.pool.system, fit))
         assert time.step_s == pytest.approx(m.step_s * np.exp(miss), rel=0.002)

@@ -8,6 +8,8 @@ from myriad_hwsim.calibration.scoring import across_sources
 from myriad_hwsim.catalog import load_catalog
 from myriad_hwsim.models import builtin_config
 from myriad_hwsim.tables import estimate_table
+from myriad_hwsim.tables.training import release_year
+from tests.published import published
 
 MEASURED = Path(__file__).parents[3] / "measurements" / "training.csv"
 ROW = {
@@ -34,13 +36,60 @@ def estimate(tmp_path):
 def test_the_shipped_constants_match_the_measurements():
     kind, rows = estimate_table(MEASURED, load_catalog())
     assert kind.name == "training"
-    assert across_sources((row.source, abs(row.errors["step_s"])) for row in rows) < 0.08
+    assert across_sources((row.source, abs(row.errors["step_s"])) for row in rows) < 0.07
     assert sum(row.estimate["fits"] for row in rows) >= 0.95 * len(rows)
     assert {row.estimate["basis"] for row in rows} == {"calibrated"}
 
 
 def test_absent_columns_and_other_spellings_give_the_same_answer(estimate):
     assert estimate() == estimate(dp=2, task="Pre-train", sharding="ZeRO-1", precision="BF16")
+
+
+@pytest.mark.parametrize(
+    ("column", "note"),
+    [
+        ({"etp": 2}, "Expert tensor parallel 2"),
+        ({"dispatcher": "all-to-all"}, "plain all-to-all"),
+        ({"overlap_dispatch": "true"}, "DeepEP; all-to-all overlapped"),
+        ({"balanced_experts": "false"}, "real routing"),
+        ({"packed": "false"}, "rank 16; not packed"),
+    ],
+)
+def test_a_setting_may_be_a_column_or_a_clause_of_the_notes(estimate, column, note):
+    run = {"model": "qwen3-235b-a22b", "ep": 8, "task": "sft"}
+    assert estimate(**run, notes=note) == estimate(**run, **column) != estimate(**run)
+    assert estimate(**run, notes=f"with no {note.replace(';', ' or')}") == estimate(**run)
+
+
+def test_a_column_wins_over_the_notes(estimate):
+    run = {"model": "qwen3-235b-a22b", "ep": 8, "dispatcher": "alltoall"}
+    assert estimate(**run, notes="DeepEP") == estimate(**run)
+
+
+@pytest.mark.parametrize(
+    ("text", "year"),
+    [
+        ("NeMo 25.04", 2025.29),
+        ("Megatron-Bridge (NeMo 26.06.01)", 2026.46),
+        ("torchtitan 2025-06", 2025.46),
+        ("MaxText 2025-26", 2026),
+        ("ModelLink 1.0.RC3 (2024)", 2024.5),
+        ("Megatron-Core 0.9", None),
+        ("PyTorch 2.10", None),
+        ("build 2048", None),
+        ("commit a2024bc", None),
+    ],
+)
+def test_a_release_is_dated_only_by_a_date(text, year):
+    assert release_year(text) == pytest.approx(year, abs=0.01)
+
+
+def test_runs_that_ran_out_of_memory_are_told_from_those_that_did_not():
+    _, rows = estimate_table(published("samples/aleph_alpha/runs.csv"), load_catalog())
+    failed = [row.estimate["fits"] for row in rows if not row.measured]
+    completed = [row.estimate["fits"] for row in rows if row.measured]
+    assert sum(failed) <= 0.15 * len(failed)
+    assert sum(completed) >= 0.9 * len(completed)
 
 
 def test_a_run_that_does_not_fit_still_has_a_time(estimate):
@@ -52,7 +101,8 @@ def test_a_run_that_does_not_fit_still_has_a_time(estimate):
 @pytest.mark.parametrize(
     ("change", "note"),
     [
-        ({"stack": "colossal"}, "Unknown stack 'colossal': timed as megatron-bridge."),
+        ({"stack": "colossal"}, "Unknown stack 'colossal': timed as pytorch."),
+        ({"stack": "paxml", "system": "tpu-v5p"}, "timed as maxtext"),
         ({"system": "dgx-a100-80g", "precision": "fp8"}, "timed as bf16"),
         ({"chips": 96, "tp": 12}, "must divide the model's 64 attention heads"),
     ],
@@ -70,6 +120,8 @@ def test_a_fallback_is_stated(estimate, change, note):
         ({"seq_len": "1e40"}, "column seq_len"),
         ({"recompute": "ful"}, "Did you mean 'full'"),
         ({"ep": 2}, "no experts"),
+        ({"model": "mixtral-8x7b", "ep": 8, "etp": 4}, "ep 8 × etp 4 must divide"),
+        ({"dispatcher": "deepe"}, "Did you mean 'deepep'"),
         ({"chips": 10**9}, "131,072"),
     ],
 )

@@ -111,13 +111,37 @@ def test_the_busiest_replica_counts():
     assert uneven.tokens_per_s == pytest.approx(0.75 * even.tokens_per_s)
 
 
-def test_unmeasured_chips_and_formats_say_so_and_have_a_wider_range():
-    known = estimate(LLAMA, tp=8, dp=8)
-    assert known.basis == "calibrated"
-    for run, system in ((LLAMA, "kunlun-64"), (replace(LLAMA, precision="fp4"), "dgx-b200")):
-        guess = estimate(run, system, tp=8, dp=8)
-        assert guess.basis == "datasheet"
-        assert guess.step_s_high / guess.step_s > known.step_s_high / known.step_s
+def test_unmeasured_chips_say_so_and_have_the_widest_range():
+    known, unlike = estimate(LLAMA, tp=8, dp=8), estimate(LLAMA, tp=16, dp=4)
+    guess = estimate(LLAMA, "kunlun-64", tp=8, dp=8)
+    assert [it.basis for it in (known, unlike, guess)] == [
+        "calibrated",
+        "extrapolated",
+        "datasheet",
+    ]
+    known_spread, *wider = (it.step_s_high / it.step_s for it in (known, unlike, guess))
+    assert known_spread < wider[0] < wider[1]
+
+
+@pytest.mark.parametrize(
+    ("run", "system", "layout", "reason"),
+    [
+        (QWEN, "mi325x", {"dp": 8, "ep": 8}, "experts under megatron-core on cdna3"),
+        (replace(LLAMA, seq_len=2**17), "dgx-h100", {"tp": 8, "cp": 8}, "sequences about as long"),
+        (replace(QWEN, global_batch=4096), "dgx-h100", {"dp": 4096, "ep": 8}, "as many chips"),
+        (replace(QWEN, method="lora"), "dgx-h100", {"dp": 8, "ep": 8}, "fine-tuning of experts"),
+        (replace(LLAMA, framework="pytorch"), "dgx-h100", {"tp": 8}, "the stack pytorch"),
+    ],
+)
+def test_a_run_unlike_any_measured_says_how(run, system, layout, reason):
+    step = estimate(run, system, **layout)
+    assert step.basis == "extrapolated"
+    assert reason in step.basis_reason
+
+
+def test_a_slow_network_is_unlike_any_measured():
+    ranks = Ranks(Pool("p", CATALOG["dgx-h100"], 64, nic_gbps_per_chip=25), range(64))
+    assert "a network about as fast" in estimate_step(LLAMA, Layout(tp=8, dp=8), ranks).basis_reason
 
 
 def test_a_precision_that_the_chip_lacks_is_refused():

@@ -24,6 +24,7 @@ LLAMA_70B = TrainingRun(builtin_shape("llama3-70b"), 8192, 128)
 def test_one_chip_would_hold_sixteen_bytes_a_parameter(model):
     shape = builtin_shape(model)
     use = memory_per_chip(TrainingRun(shape, 2048, 1), Layout(), H100)
+    assert use.activations_bytes >= 4 * shape.parameters * 0.999, "gradients, copied to FP32"
     state_bytes = use.weights_bytes + use.gradients_bytes + use.optimizer_bytes
     assert state_bytes == pytest.approx(16 * shape.parameters, rel=1e-4)
 
@@ -62,7 +63,7 @@ def test_each_stronger_setting_needs_less(name, choices):
 def test_a_layers_activations_follow_the_standard_formula():
     # 34 bytes for each token and hidden unit, less two for dropout masks, and 5 for each score.
     run = TrainingRun(builtin_shape("gpt3-175b"), 2048, 8)
-    layout = Layout(tp=8, flash_attention=False)
+    layout = Layout(tp=8, dp=8, flash_attention=False)
     one, two = (stage_memory(run, layout, H100, Stage(n), 1).activations_bytes for n in (1, 2))
     assert two - one == 2048 * (32 * 12288 + 5 * 96 * 2048) / 8
 
@@ -74,8 +75,31 @@ def test_early_stages_and_interleaving_hold_more_micro_batches():
             LLAMA_70B, layout, H100, Stage(10, position, 8), count
         ).activations_bytes
 
-    assert held(0, vp=1) == pytest.approx(4 * held(6, vp=1))
+    assert held(0, vp=1) - held(6, vp=1) == pytest.approx(6 * (held(5, vp=1) - held(6, vp=1)))
+    assert held(0, vp=1) == pytest.approx(4 * held(6, vp=1), rel=0.05)
     assert held(0, vp=1) < held(0, vp=2) < held(0, vp=2, count=15)
+
+
+def test_a_plain_loss_needs_every_logit_on_every_chip():
+    def loss_bytes(framework, tp):
+        run = TrainingRun(builtin_shape("llama3-8b"), 32768, 64, framework=framework)
+        layout = Layout(tp=tp, dp=64, recompute="full")
+        return stage_memory(run, layout, H100, Stage(1), 1, lean=True).activations_bytes
+
+    assert loss_bytes("pytorch", tp=8) > 14 * 32768 * 128256
+    assert loss_bytes("megatron-core", tp=8) < loss_bytes("megatron-core", tp=1) / 7
+
+
+def test_pytorchs_pipelines_keep_their_weights_gathered():
+    def weights_bytes(framework, sharding):
+        run, layout = (
+            replace(LLAMA_70B, framework=framework),
+            Layout(pp=4, dp=16, sharding=sharding),
+        )
+        return memory_per_chip(run, layout, H100).weights_bytes
+
+    assert weights_bytes("torch-fsdp", "fsdp") == weights_bytes("torch-fsdp", "zero1")
+    assert weights_bytes("maxtext", "fsdp") < weights_bytes("maxtext", "zero1") / 4
 
 
 def test_lora_holds_little_but_the_frozen_weights():

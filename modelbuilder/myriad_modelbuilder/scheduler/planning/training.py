@@ -43,7 +43,7 @@ def evaluate_training(run: TrainingRun, layout: Layout, ranks: Ranks) -> Evaluat
         mfu=estimate.mfu,
         memory_bytes=round(estimate.memory.total_bytes),
         memory_capacity_bytes=round(estimate.memory.capacity_bytes),
-        basis="calibrated" if estimate.basis == "calibrated" else "datasheet",
+        basis=estimate.basis,
         warnings=memory_warnings(estimate.memory),
         **footprint([ranks]),
     )

@@ -83,6 +83,8 @@ def _summary(kind: "TableKind", rows: Sequence["RowEstimate"]) -> list[str]:
     lines = [f"{counted(len(rows), 'row')} of {kind.name}, simulated."]
     if guessed := sum(row.estimate.get("basis") == "datasheet" for row in rows):
         lines.append(f"Rows that rest on datasheets alone, with no measurements: {guessed:,}.")
+    if unlike := sum(row.estimate.get("basis") == "extrapolated" for row in rows):
+        lines.append(f"Rows unlike any measured run, and so extrapolated: {unlike:,}.")
     noted = [f"Row {row.id}: {row.estimate['note']}" for row in rows if row.estimate.get("note")]
     lines += noted[:_MOST_NOTES]
     if noted[_MOST_NOTES:]:

@@ -88,6 +88,15 @@ def test_experts_sharding_recomputation_and_precision(launch):
     assert flags["--fp8-format"] == "hybrid"
 
 
+@pytest.mark.parametrize(
+    ("ep", "dispatcher", "backend"), [(64, "flex", "deepep"), (256, "alltoall", None)]
+)
+def test_the_dispatcher_is_the_one_that_was_timed(launch, ep, dispatcher, backend):
+    flags, _ = launch("deepseek-v3", Layout(dp=256, ep=ep))
+    assert flags["--moe-token-dispatcher-type"] == dispatcher
+    assert flags.get("--moe-flex-dispatcher-backend") == backend
+
+
 def test_no_overlap_is_asked_for_where_none_was_timed(launch):
     flags, _ = launch("llama3-8b", Layout(tp=2, dp=4), framework="megatron-lm")
     assert not [flag for flag in flags if "overlap" in flag]

@@ -8,9 +8,11 @@ from myriad_hwsim.catalog import System
 from myriad_hwsim.training import (
     Layout,
     TrainingRun,
+    dispatcher_of,
     expert_tp,
     framework_of,
     interleave_group,
+    machine_for,
     micro_batches,
 )
 from myriad_modelbuilder.scheduler.planning.framework_rules import (
@@ -60,12 +62,17 @@ def megatron_launch(spec: TrainingSpec, plan: Plan, system: System) -> Launch | 
         notes.append("Megatron-LM's own script has no LoRA: give these flags to one that has.")
     if not runs_megatron(run, system):
         notes.append(f"The times are for {framework.name}, which names these settings otherwise.")
+    if _uses_deepep(run, layout, system):
+        notes.append(
+            "The flex dispatcher needs DeepEP, as in NVIDIA's NeMo containers. With Transformer "
+            "Engine 2.1 or later, add --moe-permute-fusion."
+        )
     options = [
         ("--tensor-model-parallel-size", layout.tp),
         ("--pipeline-model-parallel-size", layout.pp),
         ("--context-parallel-size", layout.cp),
         *([("--cp-comm-type", "a2a")] if layout.cp > 1 and run.shape.window_layers else []),
-        *_expert_options(run, layout),
+        *_expert_options(run, layout, system),
         *_pipeline_options(run, layout),
         ("--seq-length", run.seq_len),
         ("--micro-batch-size", layout.micro_batch),
@@ -92,15 +99,27 @@ def _groups_experts(run: TrainingRun) -> bool:
     return run.shape.experts is not None and run.precision != "fp16"
 
 
-def _expert_options(run: TrainingRun, layout: Layout) -> list[Option]:
+def _expert_options(run: TrainingRun, layout: Layout, system: System) -> list[Option]:
     if run.shape.experts is None:
         return []
     return [
         ("--expert-model-parallel-size", layout.ep),
         ("--expert-tensor-parallel-size", expert_tp(run.shape, layout)),
-        ("--moe-token-dispatcher-type", "alltoall"),
+        *_dispatcher_options(run, layout, system),
         *switches({"--moe-grouped-gemm": _groups_experts(run)}),
     ]
+
+
+def _dispatcher_options(run: TrainingRun, layout: Layout, system: System) -> list[Option]:
+    if not _uses_deepep(run, layout, system):
+        return [("--moe-token-dispatcher-type", "alltoall")]
+    # DeepEP itself knows NVLink only inside a server. HybridEP is its form for whole racks.
+    backend = "hybridep" if system.chips_per_domain > system.chips_per_tray else "deepep"
+    return [("--moe-token-dispatcher-type", "flex"), ("--moe-flex-dispatcher-backend", backend)]
+
+
+def _uses_deepep(run: TrainingRun, layout: Layout, system: System) -> bool:
+    return dispatcher_of(run, layout, machine_for(run, system)) == "deepep"
 
 
 def _pipeline_options(run: TrainingRun, layout: Layout) -> list[Option]:

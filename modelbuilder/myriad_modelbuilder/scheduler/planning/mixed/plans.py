@@ -70,7 +70,7 @@ def evaluate_mixed(run: TrainingRun, design: MixedDesign, sides: Sequence[Ranks]
     step_s, tokens_per_s = time.step_s, run.tokens_per_step / time.step_s
     apart = sum(alone.tokens_per_s for alone in design.alone if alone)
     # No published run across vendors informed the constants, whatever the chips.
-    spread = range_factor(run, calibrated=False)
+    spread = range_factor(run, "datasheet")
     plan = Plan(
         shares=tuple(pool_share(it, **_work(run, design, i)) for i, it in enumerate(sides)),
         layout=plan_layout(_whole_layout(design.split)),

@@ -7,6 +7,7 @@ import { facts } from "../ui/parts.js";
 
 const BASES = {
   calibrated: "Calibrated: fitted to published measurements",
+  extrapolated: "Extrapolated: no measured run is like this one",
   datasheet: "Datasheet: rests on datasheets and guesses",
 };
 
