@@ -273,6 +273,23 @@ class PulledFiles(Resource):
     size_bytes: int
 
 
+class Terminal(Resource):
+    """For a program that `exec` runs. With `spares_stdout`, that is still a plain pipe."""
+
+    rows: int = 24
+    columns: int = 80
+    kind: str = "xterm"
+    spares_stdout: bool = False
+
+
+class ExecResult(Resource):
+    """An output is empty here if it went to a file."""
+
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+
 class DeletedFiles(Resource):
     job_id: str
     freed_bytes: int

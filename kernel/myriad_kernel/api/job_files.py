@@ -135,7 +135,9 @@ def _chunk(path: Path, offset: int, most_bytes: int) -> pb.JobFileChunk:
     except (FileNotFoundError, NotADirectoryError):
         return pb.JobFileChunk(is_gone=True)
     try:
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        # It may also have swapped a folder above it for a link, since the path was checked.
+        is_there = Path(f"/proc/self/fd/{descriptor}").readlink().parent == path.parent
+        if not (is_there and stat.S_ISREG(os.fstat(descriptor).st_mode)):
             return pb.JobFileChunk(is_gone=True)
         data, status = os.pread(descriptor, most_bytes, offset), os.fstat(descriptor)
     finally:

@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 import sys
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import aclosing, suppress
 from inspect import isasyncgenfunction
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from urllib.parse import unquote
@@ -38,7 +38,10 @@ _OPTIONS = (
 
 
 class Service(Protocol):
-    """Has a method `(request, caller)` for each RPC of its descriptor, marked with `needs`."""
+    """Has a method `(request, caller)` for each RPC of its descriptor, marked with `needs`.
+
+    Where the client streams, a third argument gives its later requests.
+    """
 
     @property
     def descriptor(self) -> Any: ...
@@ -117,7 +120,7 @@ class RpcServer:
 
     def _handler(self, service: Service, method: Any) -> "grpc.RpcMethodHandler[Any, Any]":
         """Requests are taken as streams of one, so that a stranger's is refused unread."""
-        handle, kind = getattr(service, method.name), GetMessageClass(method.input_type)
+        handle = getattr(service, method.name)
 
         async def answer(_requests: object, context: Context) -> Message | None:
             call = Call("grpc", method.name, _peer(context), method.server_streaming)
@@ -125,7 +128,7 @@ class RpcServer:
             context.set_trailing_metadata(trailers)
             with self._gate.watching(call):
                 try:
-                    return await self._answer(call, handle, kind, context)
+                    return await self._answer(call, handle, method, context)
                 except grpc.aio.BaseError:  # As from writing to a caller that has hung up.
                     raise asyncio.CancelledError from None
                 except Exception as error:
@@ -138,25 +141,27 @@ class RpcServer:
         return grpc.stream_unary_rpc_method_handler(answer, None, serialize)
 
     async def _answer(
-        self, call: Call, handle: Any, kind: type[Message], context: Context
+        self, call: Call, handle: Any, method: Any, context: Context
     ) -> Message | None:
         header = dict(context.invocation_metadata() or ()).get("authorization", "")
         async with self._gate.admitting(call, str(header)):
+            kind = GetMessageClass(method.input_type)
             request = parsed(kind, await _read(context))
+            later = [_later(kind, context)] if method.client_streaming else []
             if not call.streams:
                 reply: Message = await _start(call, handle, request)
                 return reply
-            async with aclosing(_start(call, handle, request)) as replies:
+            async with aclosing(_start(call, handle, request, *later)) as replies:
                 async for reply in replies:
                     await context.write(reply)
             return None
 
 
-def _start(call: Call, handle: Any, request: Message) -> Any:
+def _start(call: Call, handle: Any, request: Message, *later: object) -> Any:
     call.subject = subject_of(request)
     is_trial = getattr(request, "validate_only", False)
     call.audited = getattr(handle, "audited", False) and not is_trial
-    result = handle(request, call.authorized(getattr(handle, "role", None)))
+    result = handle(request, call.authorized(getattr(handle, "role", None)), *later)
     return (
         _noting_subject(call, result) if call.audited and not isasyncgenfunction(handle) else result
     )
@@ -175,6 +180,12 @@ async def _read(context: Context) -> bytes:
     if not isinstance(raw, bytes):
         raise InvalidInput("The call has no request.")
     return raw
+
+
+async def _later(kind: type[Message], context: Context) -> AsyncIterator[Message]:
+    with suppress(grpc.aio.BaseError):  # The call has ended.
+        while isinstance(raw := await context.read(), bytes):
+            yield parsed(kind, raw)
 
 
 def _peer(context: Context) -> str:

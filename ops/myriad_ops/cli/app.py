@@ -21,6 +21,7 @@ _SECTIONS = {
         **dict.fromkeys(["jobs", "job", "why", "logs", "metrics", "update"], "jobs.jobs"),
         **dict.fromkeys(["wait", "cancel"], "jobs.many"),
         **dict.fromkeys(["pull", "delete"], "jobs.files"),
+        **dict.fromkeys(["exec", "forward"], "jobs.sessions"),
     },
     "Models": {
         **dict.fromkeys(["model", "dataset"], "models.registry"),

@@ -12,6 +12,7 @@ from myriad.specs.mounts import MountSpec
 from myriad.specs.real_jobs import ServeSpec, references_in
 from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.api.job_files import JobFileService
+from myriad_kernel.api.job_sessions import JobSessionService
 from myriad_kernel.disk_guard import DiskGuard
 from myriad_kernel.drivers.tasks.command import CommandRunner
 from myriad_modelbuilder.models.autoscaling.live import LiveScaling
@@ -62,6 +63,7 @@ class RealWork(Part):
             self.serving.service,
             RouteService(self._routes),
             JobFileService(controller),
+            JobSessionService(controller),
         ]
 
     async def run(self) -> None:

@@ -1,16 +1,18 @@
 """The client for ordinary Python code, and the one for asyncio."""
 
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import aclosing, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Self
 
 from myriad.client import calls
 from myriad.client.connection import Deadline
 from myriad.client.parts import LazyPart, Via, in_thread
 from myriad.client.transport import AsyncTransport, ClientSettings, Transport
+from myriad.errors import MyriadError
 from myriad.registry import Progress
-from myriad.resources import Job, JobEvent
+from myriad.resources import ExecResult, Job, JobEvent, Terminal
 from myriad.specs.loading import JobSource, load_job
 from myriad.specs.real_jobs import RealJobSpec
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from myriad.client.admin_calls import Audit, Hardware, Holds, Nodes, Secrets, Tenants, Tokens
     from myriad.client.app_calls import Apps, AsyncApps
     from myriad.client.datasets import Datasets
+    from myriad.client.job_sessions import ForwardedPort, Stdin
     from myriad.client.knowledge_upload import Knowledge
     from myriad.client.models import Models
     from myriad.client.routes import Routes
@@ -50,6 +53,24 @@ class _Client(calls.Calls[Via]):
     ) -> None:
         settings = ClientSettings(address, token, ca_file, timeout_s, retry_s, reconnect_s)
         super().__init__(self._transport_type(settings))
+
+    def forward(
+        self,
+        job_id: str,
+        port: int,
+        *,
+        local_port: int = 0,
+        rank: int = 0,
+        on_error: Callable[[MyriadError], None] | None = None,
+    ) -> "ForwardedPort":
+        """For `with` or `async with`. Its `port` on 127.0.0.1 leads to a running command's.
+
+        `on_error` is told, from another thread, why a connection failed.
+        """
+        from myriad.client.job_sessions import ForwardedPort
+
+        settings = self._transport.settings  # type: ignore[attr-defined]
+        return ForwardedPort(settings, job_id, port, local_port, rank, on_error)
 
 
 class Client(_Client[Transport]):
@@ -109,6 +130,22 @@ class Client(_Client[Transport]):
         self.job(job_id)
         for chunk in self._transport.follow(calls.log(job_id, follow), None):
             yield chunk.text
+
+    def exec(
+        self,
+        job_id: str,
+        command: str | Sequence[str],
+        *,
+        rank: int = 0,
+        stdin: "Stdin" = b"",
+        stdout: BinaryIO | None = None,
+        stderr: BinaryIO | None = None,
+        terminal: Terminal | None = None,
+    ) -> ExecResult:
+        """Run a program in a running command's sandbox. Text is run by `sh -c`."""
+        from myriad.client.job_sessions import execute
+
+        return execute(self._transport, job_id, command, rank, stdin, (stdout, stderr), terminal)
 
     def close(self) -> None:
         self._transport.close()
@@ -170,6 +207,25 @@ class AsyncClient(_Client[AsyncTransport]):
         async with aclosing(self._transport.follow(calls.log(job_id, follow), None)) as chunks:
             async for chunk in chunks:
                 yield chunk.text
+
+    async def exec(
+        self,
+        job_id: str,
+        command: str | Sequence[str],
+        *,
+        rank: int = 0,
+        stdin: "Stdin" = b"",
+        stdout: BinaryIO | None = None,
+        stderr: BinaryIO | None = None,
+        terminal: Terminal | None = None,
+    ) -> ExecResult:
+        from myriad.client.job_sessions import execute
+
+        # If this is cancelled, closing the connection ends the thread and the program.
+        with closing(Transport(self._transport.settings)) as transport:
+            return await asyncio.to_thread(
+                execute, transport, job_id, command, rank, stdin, (stdout, stderr), terminal
+            )
 
     async def close(self) -> None:
         await self._transport.close()

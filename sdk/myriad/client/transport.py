@@ -1,8 +1,9 @@
 """Carrying calls to the server, with deadlines and retries: blocking, and for asyncio."""
 
 import asyncio
+import threading
 import time
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -104,6 +105,31 @@ class Transport(_Channels):
                 time.sleep(backoff.delay_s(self._error(failure, connection)))
             finally:
                 replies.cancel()
+
+    def exchange(self, call: Call[T], later: Iterable[bytes]) -> Generator[T, None, None]:
+        """A stream both ways, which is never repeated.
+
+        Another thread sends the `later` requests, once the first has been answered.
+        """
+        answered, is_open = threading.Event(), True
+
+        def requests() -> Iterator[bytes]:
+            yield call.request
+            answered.wait()
+            yield from later if is_open else ()
+
+        connection, channel = self._connect()
+        replies = channel.stream_stream(call.path)(requests(), None, connection.metadata)
+        try:
+            for reply in replies:
+                answered.set()
+                yield cast(T, call.read(reply))
+        except grpc.RpcError as failure:
+            raise self._error(failure, connection) from None
+        finally:
+            is_open = False
+            answered.set()
+            replies.cancel()
 
     def follow(
         self, resume: Resume[T], timeout_s: float | None, gap: T | None = None

@@ -38,7 +38,8 @@ class Agent:
         return await asyncio.get_running_loop().run_in_executor(_CALLS, function, *arguments)
 
     async def ranks(self) -> list[RankId]:
-        """Those that a server may adopt."""
+        """Those that a new server may adopt. The users that came through the last have gone."""
+        await asyncio.gather(*(rank.sessions("close_all") for rank in self._ranks.values()))
         return [id for id, rank in self._ranks.items() if not rank.is_stopping]
 
     async def open(self, id: RankId, mark: str, allocation: Allocation) -> None:

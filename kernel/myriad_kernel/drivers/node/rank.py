@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -21,6 +22,7 @@ from myriad_kernel.drivers.node.gpus import NUMBERING_VARIABLES
 from myriad_kernel.drivers.node.launch import Allocation, Ending, Launch
 from myriad_kernel.drivers.node.output import Output
 from myriad_kernel.drivers.node.sandbox import Contents, Mount, Sandbox, supervised
+from myriad_kernel.drivers.node.sessions import Sessions
 from myriad_kernel.drivers.node.setups import Setups, variables_for
 from myriad_kernel.drivers.node.supervisor import CannotRun, Child, Supervisor, SupervisorGone
 
@@ -51,6 +53,8 @@ class Rank:
         self._port = 0
         # That of the command itself, and not of its setup.
         self._supervisor: Supervisor | None = None
+        self._sessions: Sessions | None = None
+        self._is_sandboxed = True
         # What it needs until its last process has gone.
         self._held = AsyncExitStack()
         self._has_begun = asyncio.Event()
@@ -89,6 +93,13 @@ class Rank:
     async def read(self, done: int) -> tuple[bytes, int]:
         return await self.output.read(done)
 
+    async def is_sandboxed(self) -> bool:
+        return self._is_sandboxed
+
+    async def sessions(self, method: str, *arguments: object) -> Any:
+        """Call a method of its `Sessions`. None unless it has started."""
+        return await getattr(self._sessions, method)(*arguments) if self._sessions else None
+
     async def idle_wall_s(self) -> float:
         """How long ago it ended. A span, since nodes' clocks differ."""
         return time.monotonic() - self._ended_wall_s if self._ended_wall_s else 0.0
@@ -107,6 +118,8 @@ class Rank:
             folders, environment = await self._prepare(launch)
             supervisor = self._supervisor = await self._supervised(launch.sandbox, folders)
             child = self._start(supervisor, launch.command, launch.folder, environment)
+            self._sessions = Sessions(supervisor, launch.folder, environment)
+            self._is_sandboxed = launch.sandbox.is_on
             self._has_begun.set()
             status = await child.status
         except SupervisorGone:
@@ -194,6 +207,7 @@ class Rank:
         if self._supervisor and not await self._supervisor.gone():
             await asyncio.to_thread(processes.kill_orphans, self._mark, None)
         os.close(self.output.sink)
+        await self.sessions("close_all")
         await self._held.aclose()
 
     def _environment(self, home: Path, variables: Mapping[str, str]) -> dict[str, str]:

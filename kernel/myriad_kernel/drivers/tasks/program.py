@@ -35,6 +35,7 @@ class AgentProgram:
         self._job_id, self._id, self._node, self._is_adopted = job_id, id, node, is_adopted
         self._mark = f"{namespace}/{id.epoch}/{id.rank}"
         self._opening: asyncio.Future[None] | None = None
+        self.has_started = False
         self._relay: Relay | None = None
         self._stopping: asyncio.Task[None] | None = None
         self._stops: dict[float, asyncio.Task[None]] = {}
@@ -58,6 +59,7 @@ class AgentProgram:
         event = "worker_adopted"
         if not self._is_adopted or (pid := await self.ask("start", None)) is None:
             event, pid = "worker_up", await self.ask("start", await prepare())
+        self.has_started = bool(pid)
         log.info(event, job=self._job_id, pid=pid, node=self._node.name)
         if (ending := await self.ask("wait")) is None:
             raise WorkerLost(_DIED)

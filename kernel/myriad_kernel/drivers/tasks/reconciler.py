@@ -25,7 +25,7 @@ from myriad_kernel.drivers.protocol import Listener
 from myriad_kernel.drivers.tasks.contract import TaskKind
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.mirror import FolderMirror
-from myriad_kernel.drivers.tasks.program import LeftRank
+from myriad_kernel.drivers.tasks.program import AgentProgram, LeftRank
 from myriad_kernel.drivers.tasks.runner import TaskRunner
 
 log = structlog.get_logger()
@@ -129,6 +129,9 @@ class Reconciler:
         if job.tasks.workers().count:
             return sum(runner.is_ready for runner in self._runners_of(job.id))
         return len(job.working_leases) if job.spec.kind == "serve" else 0
+
+    def started_program(self, epoch: int, rank: int) -> AgentProgram | None:
+        return runner.started_program(rank) if (runner := self._runners.get(epoch)) else None
 
     def writers(self) -> dict[str, str]:
         """The jobs that may be writing to their folders, with their tenants."""

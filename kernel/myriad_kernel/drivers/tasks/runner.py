@@ -141,6 +141,10 @@ class TaskRunner:
         await program.open(self._allocation(rank), self._masked, partial(self._log_output, rank))
         return program
 
+    def started_program(self, rank: int) -> AgentProgram | None:
+        program = self._programs.get(rank)
+        return program if program and program.has_started else None
+
     async def spec_changed(self, seen: RealJobSpec) -> None:
         while self.spec == seen:
             self._changed.clear()
