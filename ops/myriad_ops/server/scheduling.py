@@ -16,7 +16,7 @@ from myriad_kernel.core.host import Host
 from myriad_kernel.drivers.dispatcher import Dispatcher
 from myriad_kernel.drivers.in_process import InProcessTrays
 from myriad_kernel.drivers.node.addresses import advertised
-from myriad_kernel.drivers.node.embedded_ray import EmbeddedRay
+from myriad_kernel.drivers.node.embedded_ray import EmbeddedRay, end_head
 from myriad_kernel.drivers.node.external_ray import joined_ray, namespace_of, note_cluster
 from myriad_kernel.drivers.node.registry import NodeLimits, RayNodeRegistry, local_node
 from myriad_kernel.drivers.ray.driver import RayDriver
@@ -60,6 +60,7 @@ def _nodes(settings: Settings, names: Sequence[str]) -> Iterator[RayNodeRegistry
     limits = NodeLimits(settings.cpus, settings.memory_bytes, settings.node_cache_bytes)
     if address:
         with joined_ray(address, namespace) as cluster:
+            end_head(folder)
             note_cluster(folder, address)
             yield RayNodeRegistry(cluster, namespace, limits)
         return

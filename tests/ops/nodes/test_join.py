@@ -1,6 +1,7 @@
 """`myriad join`, on one machine."""
 
 import json
+import shutil
 import signal
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from myriad import Conflict
 from myriad_kernel.drivers.node.addresses import network_id
 from myriad_kernel.drivers.node.disk import VERSIONS
+from myriad_kernel.drivers.node.embedded_ray import end_head
 from tests.ops.nodes.cards import Cards
 from tests.ops.nodes.machines import Lab
 from tests.servers import eventually, logged
@@ -27,7 +29,7 @@ def all_gone(processes):
 
 def head_of(server):
     stored = json.loads((server.home.ray_folder / "head.json").read_text())
-    daemon = psutil.Process(stored["head"]["birth"]["pid"])
+    daemon = psutil.Process(stored["head"]["pid"])
     return [daemon, *daemon.children(recursive=True)]
 
 
@@ -40,6 +42,12 @@ def test_a_machine_joins_and_comes_back_by_itself(tmp_path):
         for process in (*head, *machine.processes()):
             for connection in process.net_connections():
                 assert connection.laddr.ip.endswith("127.0.0.1"), process.cmdline()
+
+        copy = tmp_path / "copy"
+        copy.mkdir()
+        shutil.copy(lab.server.home.ray_folder / "head.json", copy)
+        end_head(copy)
+        assert head[0].status() != psutil.STATUS_ZOMBIE
 
         # The head outlives its server, and the machine notices nothing.
         lab.server.process.kill()
@@ -64,11 +72,12 @@ def test_a_machine_joins_and_comes_back_by_itself(tmp_path):
 
 def test_each_mistake_is_explained(tmp_path):
     with Lab(tmp_path) as lab:
-        lab.join("cpu01", "cores", "--cpus=1")
+        first = lab.join("gpu01", "gpus", "--cpus=1", cards=2)
         user = lab.client.tokens.create("default", "user").token
         other_cards = Cards(tmp_path / "cards", 1, "NVIDIA RTX A2000")
         for name, pool, given, status, message in [
-            ("cpu01", "cores", {}, 1, "A node named cpu01 has joined already"),
+            ("gpu01", "cores", {}, 1, "A node named gpu01 has joined already"),
+            ("b", "gpus", {"cards": first.cards}, 1, "Node gpu01 offers GPU-"),
             ("b", "core", {}, 2, "Did you mean 'cores'"),
             ("b", "gpus", {"cards": other_cards}, 2, "l40s, which has no NVIDIA RTX A2000"),
             ("b", "cores", {"MYRIAD_TOKEN": user}, 1, "admin"),

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import secrets
+import signal
 import sys
 import threading
 import time
@@ -12,12 +13,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-import psutil
 import structlog
 
 from myriad.errors import Unavailable
 from myriad_kernel.drivers.node.disk import VERSIONS
-from myriad_kernel.drivers.node.processes import OWNER_VARIABLE, Birth
+from myriad_kernel.drivers.node.processes import OWNER_VARIABLE
 from myriad_kernel.drivers.node.ray_access import (
     HOME_LABEL,
     LOOPBACK,
@@ -53,7 +53,7 @@ class EmbeddedRay:
     ) -> None:
         """`public_host` finds the address at which other machines reach the server."""
         assert "ray" not in sys.modules, "Ray reads its settings on import, so they must come first"
-        self._folder, self._namespace = folder.absolute(), namespace
+        self._folder, self._namespace = folder.resolve(), namespace
         self._public_host = public_host
         self.is_up = False
         self._head: Started | None = None
@@ -95,22 +95,18 @@ class EmbeddedRay:
         """Blocks for seconds the first time. Any thread may call it."""
         with self._starting:
             if not self.is_up:
-                if not (self._head and self._head.birth.process()):
+                if not (self._head and self._head.is_running(self._folder)):
                     self._start_head(expects_machines)
                 self._attach()
                 self.is_up = True
 
     def _find_head(self) -> None:
         """The last server's, which machines have kept alive."""
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            stored = json.loads((self._folder / _HEAD_FILE).read_bytes())
-            head = Started(**stored["head"] | {"birth": Birth(**stored["head"]["birth"])})
-            if head.birth.process():
-                self._head, self._keys = head, RayKeys(**stored["keys"])
-                if stored["versions"] != VERSIONS:
-                    detail = f"It ran {stored['versions']}. Its machines must join again."
-                    log.warning("ray_replaced", detail=detail)
-                    self._end_head()
+        if left := _left_head(self._folder):
+            self._head, self._keys, versions = left
+            if versions != VERSIONS:
+                log.warning("ray_replaced", detail=f"It ran {versions}. Its jobs start again.")
+                self._end_head()
 
     def _say_where(self) -> None:
         """It is kept even if --host has changed, since to end it would end the machines' jobs."""
@@ -143,6 +139,8 @@ class EmbeddedRay:
         os.environ[_SCRATCH_VARIABLE] = self._head.scratch
         import ray
 
+        # It would print Ray's notices, such as of a lost node, between the lines of the log.
+        setattr(ray._private.worker, "listen_error_messages", lambda *_: None)  # noqa: B010
         try:
             ray.init(
                 self._head.head,
@@ -166,13 +164,27 @@ class EmbeddedRay:
             ray.shutdown()
 
     def _end_head(self) -> None:
-        head, self._head = self._head, None
-        if head and (process := head.birth.process()):
-            with suppress(psutil.Error):
-                process.terminate()
-            while head.birth.process():
-                time.sleep(0.02)
-        (self._folder / _HEAD_FILE).unlink(missing_ok=True)
+        self._head = None
+        end_head(self._folder)
+
+
+def end_head(folder: Path) -> None:
+    """That of the home's last server, if it still runs. Its machines will ask to join again."""
+    if left := _left_head(folder := folder.resolve()):
+        with suppress(ProcessLookupError):
+            os.kill(left[0].pid, signal.SIGTERM)
+        while left[0].is_running(folder):
+            time.sleep(0.02)
+    (folder / _HEAD_FILE).unlink(missing_ok=True)
+
+
+def _left_head(folder: Path) -> tuple[Started, RayKeys, str] | None:
+    """With its keys and its versions."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        stored = json.loads((folder / _HEAD_FILE).read_bytes())
+        if (head := Started(**stored["head"])).is_running(folder):
+            return head, RayKeys(**stored["keys"]), stored["versions"]
+    return None
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from typing import IO, Any
 import psutil
 
 from myriad.errors import Unavailable
-from myriad_kernel.drivers.node.processes import OWNER_VARIABLE, Birth, await_exit
+from myriad_kernel.drivers.node.processes import OWNER_VARIABLE, await_exit
 from myriad_kernel.drivers.node.ray_access import HOME_LABEL, PRIVATE_RAY
 from myriad_kernel.drivers.node.supervisor import Supervisor
 
@@ -62,7 +62,14 @@ class Started:
     head: str
     ray_id: str
     scratch: str
-    birth: Birth
+    pid: int
+
+    def is_running(self, folder: Path) -> bool:
+        """For that very folder, and not for one of which it is a copy."""
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            return __name__ in process.cmdline() and process.environ().get("HOME") == str(folder)
+        return False
 
 
 @contextmanager
@@ -85,7 +92,7 @@ class RayDaemon:
             **{name: text for name, text in os.environ.items() if not name.startswith(unwanted)},
             **PRIVATE_RAY,
             **variables,
-            "HOME": str(folder.absolute()),
+            "HOME": str(folder),
             "PYTHONUSERBASE": site.getuserbase(),
         }
         self._log = folder / "daemon.log"
@@ -105,7 +112,7 @@ class RayDaemon:
         with self.process.stdout as replies:
             reply = json.loads(replies.readline() or "{}")
         if "head" in reply:
-            return Started(**reply, birth=Birth.of(psutil.Process(self.process.pid)))
+            return Started(**reply, pid=self.process.pid)
         self.process.wait()
         raise Unavailable(
             f"Ray did not start: {reply.get('error') or 'it crashed'}. Check that the machine has "

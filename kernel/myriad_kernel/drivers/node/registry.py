@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable
+from contextvars import Context
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -178,7 +179,9 @@ class RayNodeRegistry(NodeRegistry):
 
     def _greeting(self, ray_id: str) -> asyncio.Task[MyriadError | None]:
         if ray_id not in self._greetings:
-            self._greetings[ray_id] = asyncio.create_task(self._greet(self._alive[ray_id]))
+            # What follows from it is not to be logged as part of the call that happened to ask.
+            greeting = self._greet(self._alive[ray_id])
+            self._greetings[ray_id] = asyncio.create_task(greeting, context=Context())
         return self._greetings[ray_id]
 
     async def _greet(self, entry: dict[str, Any]) -> MyriadError | None:
@@ -188,6 +191,7 @@ class RayNodeRegistry(NodeRegistry):
         try:
             await self._prepare(node, has_joined=NAME_LABEL in labels)
             self.require_free(name, labels.get(IDENTITY_LABEL, ""))
+            self._require_own_devices(node)
         except MyriadError as error:
             log.warning("node_refused", node=name, address=node.address, detail=str(error))
             loop = asyncio.get_running_loop()
@@ -213,6 +217,21 @@ class RayNodeRegistry(NodeRegistry):
                 "reach every TCP port there.",
                 "NODE_UNREACHABLE",
             ) from None
+
+    def _require_own_devices(self, node: Node) -> None:
+        """One computer may join twice, and two jobs must not then be given one card."""
+
+        def uuids(of: Node) -> set[str]:
+            return {each.id for each in of.machine.devices if each.files} if of.machine else set()
+
+        for other in self.nodes.values():
+            if shared := uuids(node) & uuids(other):
+                assert node.machine
+                raise Conflict(
+                    f"Node {other.name} offers {min(shared)} already. Give each `myriad join` "
+                    f"other devices, in {node.machine.device_variables[0]}.",
+                    "DEVICE_IN_USE",
+                )
 
     def _capacity_of(self, entry: dict[str, Any]) -> Resources:
         has, limits = entry["Resources"], self._limits
