@@ -53,6 +53,8 @@ def test_at_a_terminal_a_second_ctrl_c_cancels_a_run(server, admin):
     line = "trap 'echo saved; exit' TERM; echo up; while :; do sleep 600 & wait; done"
     # No load on the machine may make the second press come too late.
     program = "from myriad_ops.cli.jobs import attached as a; a._SECOND_PRESS_S = 1e6; "
+    # Not in `preexec_fn`, which would fork this process with its gRPC threads.
+    program += "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL); "
     program += "from myriad_ops.cli import main; main()"
     keyboard, terminal = pty.openpty()
     with subprocess.Popen(
@@ -62,10 +64,9 @@ def test_at_a_terminal_a_second_ctrl_c_cancels_a_run(server, admin):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as run:
         job_id = run.stderr.readline().split()[0]
-        assert run.stdout.readline() == "up\n"
+        assert run.stdout.readline() == "up\n", run.stderr.read()
         run.send_signal(signal.SIGINT)
         assert "Press Ctrl-C again" in run.stderr.readline()
         assert admin.job(job_id).state == "running"
