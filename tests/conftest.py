@@ -1,10 +1,8 @@
 import gc
 import os
-from contextlib import suppress
 
 import pytest
 
-from myriad import NotFound
 from tests import servers
 
 pytest.register_assert_rewrite("tests.invariants")
@@ -62,9 +60,4 @@ def client(server):
         for state in ("pending", "recovering", "running"):
             for job in admin.jobs(state=state):
                 admin.cancel(job.id)
-        with suppress(NotFound):
-            admin.hardware.repair("kunlun")
-        for hold in admin.holds.list():
-            admin.holds.delete(hold.id)
-        admin.apply_cluster(servers.MIXED)
-        servers.eventually(lambda: admin.cluster().chips_free == 192)
+        servers.restore(admin, servers.MIXED)

@@ -1,15 +1,17 @@
-"""Real servers for tests: a process, Ray, gRPC and SQLite."""
+"""Real servers for tests: a process, gRPC and SQLite, and Ray once something needs it."""
 
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
+from contextlib import suppress
 
 import yaml
 
+from myriad import NotFound
 from myriad_ops.server.child import ChildServer
+from tests.warm_start import Forked
 
 MIXED = {
     "pools": [
@@ -24,16 +26,21 @@ UNSANDBOXED = {"allow_commands": ["default"], "allow_unsandboxed": ["default"]}
 TEMPORARY_MOUNTS = {"allow_mounts": [{"path": tempfile.gettempdir(), "writable": True}]}
 
 
+class Server(ChildServer):
+    def _launch(self, arguments, environment, log):
+        return Forked(arguments, environment, log, log)
+
+
 def write_yaml(path, data):
     path.write_text(yaml.safe_dump(data, sort_keys=False))
     return path
 
 
-def start(folder, cluster=MIXED, speed=100, actors=2, cpus=8):
+def start(folder, cluster=MIXED, speed=100, actors=0, cpus=8):
     file = write_yaml(folder / "cluster.yaml", cluster)
     options = f"--cluster={file}", f"--speed={speed}", f"--tray-actors={actors}"
     options += (f"--cpus={cpus}",)
-    return ChildServer(folder / "home", *options)
+    return Server(folder / "home", *options)
 
 
 def gang(chips=8, duration="100d", **fields):
@@ -49,6 +56,19 @@ def remove_all_but(client, jobs, models):
             client.models.delete(model.reference, tenant=model.tenant)
 
 
+def restore(client, cluster):
+    """Leave the cluster whole and idle. Its jobs must have been cancelled."""
+    for pool in client.cluster().pools:
+        with suppress(NotFound):
+            client.hardware.repair(pool.name)
+    for hold in client.holds.list():
+        client.holds.delete(hold.id)
+    # A change restarts the trays, or a repaired fault's late alarms would hit the next test's jobs.
+    client.apply_cluster(cluster | {"policy": {"max_grace": 1}})
+    client.apply_cluster(cluster)
+    eventually(lambda: (now := client.cluster()).chips_free == now.chips)
+
+
 def eventually(condition, wall_s=180):
     deadline = time.monotonic() + wall_s
     while not (result := condition()):
@@ -58,13 +78,16 @@ def eventually(condition, wall_s=180):
 
 
 def myriad(home, *arguments, **environment):
-    return subprocess.run(
-        [sys.executable, "-m", "myriad_ops", *map(str, arguments)],
-        env=os.environ | {"MYRIAD_HOME": str(home)} | environment,
-        capture_output=True,
-        text=True,
-        timeout=360,
-    )
+    environment = os.environ | {"MYRIAD_HOME": str(home)} | environment
+    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        process = Forked(arguments, environment, stdout, stderr)
+        try:
+            status = process.wait(360)
+        finally:
+            process.kill()
+        stdout.seek(0)
+        stderr.seek(0)
+        return subprocess.CompletedProcess(process.args, status, stdout.read(), stderr.read())
 
 
 def logged(server, event):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from myriad import Client
 from myriad.errors import Unavailable
@@ -25,13 +25,16 @@ class ChildServer:
         folder.mkdir(exist_ok=True)
         self.home.address_file.unlink(missing_ok=True)
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "myriad_ops", "up", "--port=0", "--http-port=0", *options],
-                env=os.environ | {"MYRIAD_HOME": str(folder)},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+            arguments = ["up", "--port=0", "--http-port=0", *options]
+            self.process = self._launch(arguments, os.environ | {"MYRIAD_HOME": str(folder)}, log)
+
+    def _launch(
+        self, arguments: list[str], environment: dict[str, str], log: IO[str]
+    ) -> subprocess.Popen[bytes]:
+        command = [sys.executable, "-m", "myriad_ops", *arguments]
+        return subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
 
     def client(self, **options: Any) -> Client:
         """An admin's client, once the server is ready."""

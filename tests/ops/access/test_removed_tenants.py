@@ -13,7 +13,6 @@ import myriad
 from myriad.home import Home
 from myriad.specs.loading import load_cluster
 from myriad_kernel.access.secrets import SecretStore
-from myriad_ops.server.child import ChildServer
 from tests import servers
 from tests.model_files import model_folder, rows_file
 from tests.ops.access.ports import reason
@@ -38,7 +37,7 @@ def cluster(*names):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     """Its own, since the usage and audit entries of removed tenants stay for good."""
-    with servers.start(tmp_path_factory.mktemp("removals"), actors=0) as started:
+    with servers.start(tmp_path_factory.mktemp("removals")) as started:
         yield started
     assert not servers.logged(started, "rpc_failed")
 
@@ -279,7 +278,7 @@ def test_the_next_server_sets_aside_what_0_1_0_or_a_crash_left(tmp_path):
         return load_cluster(spec | {"tenants": [*spec["tenants"], *({"name": n} for n in names)]})
 
     options = "--speed=0.000001", "--tray-actors=0", "--cpus=0.001"
-    with ChildServer(home.root, *options) as server, server.client() as admin:
+    with servers.Server(home.root, *options) as server, server.client() as admin:
         left = {t.id: [held.kind for held in t.holdings] for t in admin.tenants.removed()}
         assert left == {"gone~1": ["job", "model", "knowledge base"], "keyed~1": ["secret"]}
         answers = map(json.loads, (RELEASE / "answers.jsonl").read_text().splitlines())
@@ -299,6 +298,6 @@ def test_the_next_server_sets_aside_what_0_1_0_or_a_crash_left(tmp_path):
     sql(home.database, "UPDATE cluster SET spec = ?", having("gone", "keyed").model_dump_json())
     for row in (("cut~1", "cut"), ("keyed~2", "keyed")):
         sql(home.database, "INSERT INTO removed_tenants VALUES (NULL, ?, ?, 1, 'leaving')", *row)
-    with ChildServer(home.root, *options) as server, server.client() as admin:
+    with servers.Server(home.root, *options) as server, server.client() as admin:
         assert [each.id for each in admin.tenants.removed()] == ["gone~1", "keyed~1", "cut~1"]
         assert len(admin.secrets.list(tenant="keyed")) == 1

@@ -23,7 +23,6 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from myriad.client.connection import CHANNEL_OPTIONS
-from myriad.home import Home
 from myriad_ops.server.child import ChildServer
 
 _HTTP_STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}
@@ -48,17 +47,11 @@ _MCP = {"jsonrpc": "2.0", "id": 1}
 
 
 class TellingServer(ChildServer):
-    def __init__(self, folder, *options):
-        folder.mkdir(exist_ok=True)
-        self.home, self.log = Home(folder), folder / "server.log"
-        with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, __file__, "up", "--port=0", "--http-port=0", *options],
-                env=os.environ | {"MYRIAD_HOME": str(folder), "PYTHONSAFEPATH": "1"},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+    def _launch(self, arguments, environment, log):
+        command = [sys.executable, "-P", __file__, *arguments]
+        return subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
 
 
 @dataclass(frozen=True)

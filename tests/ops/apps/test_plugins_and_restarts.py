@@ -188,13 +188,13 @@ def work(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, scripted_model() as model:
         patch.setenv("PYTHONPATH", install_plugins(folder / "site"), prepend=os.pathsep)
         model.reply = script(str(folder / "ledger"), may_finish)
-        with servers.start(folder, cluster, actors=0) as server, server.client() as client:
+        with servers.start(folder, cluster) as server, server.client() as client:
             begun = begin_work(client, model)
             kill_during_an_add(server, folder / "docs")
-        with servers.start(folder, cluster, actors=0) as server, server.client():
+        with servers.start(folder, cluster) as server, server.client():
             eventually(lambda: asked(model)["slow", False] == asked(model)["go", True] == 2)
         may_finish.set()
-        with servers.start(folder, cluster, actors=0) as server:
+        with servers.start(folder, cluster) as server:
             yield SimpleNamespace(**vars(begun), server=server, model=model, folder=folder)
     assert not servers.logged(server, "run_crashed")
 

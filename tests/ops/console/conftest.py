@@ -1,8 +1,7 @@
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import pytest
 
-from myriad import NotFound
 from tests import servers
 from tests.browser import chromium, watched_page
 from tests.ops.console.tabs import CLUSTER, Tab
@@ -10,7 +9,7 @@ from tests.ops.console.tabs import CLUSTER, Tab
 
 @pytest.fixture(scope="package")
 def live(tmp_path_factory):
-    with servers.start(tmp_path_factory.mktemp("console"), CLUSTER, actors=0) as started:
+    with servers.start(tmp_path_factory.mktemp("console"), CLUSTER) as started:
         yield started
     for event in ("request_failed", "rpc_failed"):
         assert not servers.logged(started, event)
@@ -22,13 +21,7 @@ def admin(live):
     with live.client() as client:
         yield client
         servers.remove_all_but(client, (), ())
-        for pool in client.cluster().pools:
-            with suppress(NotFound):
-                client.hardware.repair(pool.name)
-        for hold in client.holds.list():
-            client.holds.delete(hold.id)
-        client.apply_cluster(CLUSTER)
-        servers.eventually(lambda: (now := client.cluster()).chips_free == now.chips)
+        servers.restore(client, CLUSTER)
 
 
 # Playwright keeps an event loop running, so it must be gone before other folders' tests start.

@@ -30,7 +30,7 @@ def site(tmp_path_factory):
     url, address, ca_file = f"https://127.0.0.1:{port}", f"127.0.0.1:{port}", folder / "ca.pem"
     options = f"--port={grpc_port}", f"--http-port={http_port}", f"--public-url={url}/"
     with (
-        servers.ChildServer(folder / "home", *options, "--tray-actors=0") as server,
+        servers.Server(folder / "home", *options, "--tray-actors=0") as server,
         nginx(folder, port, http_port, grpc_port, **issue(folder, LOOPBACK)),
         scripted_model() as model,
     ):

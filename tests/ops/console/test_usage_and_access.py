@@ -2,12 +2,11 @@ import pytest
 from playwright.sync_api import expect
 
 from myriad.home import Home
-from myriad_ops.server.child import ChildServer
 from myriad_ops.upkeep.backup import back_up
 from myriad_ops.upkeep.restore import restore
 from tests.browser import watched_page
 from tests.ops.console.tabs import CLUSTER, Tab
-from tests.servers import gang
+from tests.servers import Server, gang
 
 
 def test_usage_shows_prices_and_each_tenants_total(admin, visit):
@@ -42,7 +41,7 @@ def restored(live, tmp_path_factory):
         client.tokens.create("vision", "user", name="from-before")
     back_up(live.home, folder / "backup.zip")
     restore(Home(folder / "home"), folder / "backup.zip")
-    with ChildServer(folder / "home", "--tray-actors=0") as server, server.client() as client:
+    with Server(folder / "home", "--tray-actors=0") as server, server.client() as client:
         yield client
 
 

@@ -15,6 +15,6 @@ def test_workers_see_only_the_gpus_that_the_kernel_granted_on_the_host(tmp_path,
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,1")
     allowing = cluster(32) | {"allow_commands": ["default"]}
-    with servers.start(tmp_path, allowing, actors=0) as server, server.client() as client:
+    with servers.start(tmp_path, allowing) as server, server.client() as client:
         assert [node.gpus for node in client.cluster().nodes] == [2]
         check_gpus_are_granted(client, "3", "1")

@@ -19,14 +19,13 @@ import pytest
 
 from myriad import InvalidInput, Unavailable
 from myriad_kernel.drivers.node.external_ray import JOINED_FILE, joined_ray
-from myriad_ops.server.child import ChildServer
 from tests.builders import cluster
 from tests.ops.nodes.gpus import check_gpus_are_granted
 from tests.ops.nodes.machines import JoinedMachine
 from tests.ops.nodes.ray_cluster import RayCluster
 from tests.ops.server.commands import command, output, pulled
 from tests.real_models import tiny_chat_model
-from tests.servers import UNSANDBOXED, eventually, gang, logged, myriad, write_yaml
+from tests.servers import UNSANDBOXED, Server, eventually, gang, logged, myriad, write_yaml
 
 DATA = Path(__file__).parents[3] / "examples/support/train.jsonl"
 STEPS = 100
@@ -68,7 +67,7 @@ def up(ray, tmp_path, monkeypatch):
 
     def start(*more, home="home"):
         homes.add(tmp_path / home)
-        server = stack.enter_context(ChildServer(tmp_path / home, *options, *more))
+        server = stack.enter_context(Server(tmp_path / home, *options, *more))
         client = stack.enter_context(server.client())
         eventually(
             lambda: set(ray.nodes) <= {line["node"] for line in logged(server, "node_joined")}

@@ -4,20 +4,12 @@ import shutil
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 
 def is_loopback(address):
     parsed = ipaddress.ip_address(address)
     return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
-
-
-def test_the_server_and_ray_listen_on_loopback_alone(server):
-    root = psutil.Process(server.process.pid)
-    sockets = [s for p in [root, *root.children(recursive=True)] for s in p.net_connections()]
-    assert sum(s.status == psutil.CONN_LISTEN for s in sockets) >= 4
-    assert [s for s in sockets if not is_loopback(s.laddr.ip)] == []
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

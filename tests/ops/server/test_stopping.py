@@ -105,7 +105,7 @@ def test_without_requeue_a_preemption_or_a_fault_fails_the_job(admin):
 
 def test_a_server_that_stops_gives_grace_and_says_what_it_interrupts(tmp_path):
     spec = cluster(16) | TEMPORARY_MOUNTS | {"allow_commands": ["default"]}
-    with start(tmp_path, spec, actors=1, cpus=3) as server, server.client() as client:
+    with start(tmp_path, spec, cpus=3) as server, server.client() as client:
         again = started(
             client, saving_once(tmp_path / "go"), cpus=1, grace="5m", mounts=str(tmp_path)
         )
@@ -124,7 +124,7 @@ def test_a_server_that_stops_gives_grace_and_says_what_it_interrupts(tmp_path):
 
     # As a backup may hold, of a job that is newer than its database.
     write(server.home.jobs_folder, {"work/job-5/theirs": "", "logs/job-5.log": "theirs"})
-    with start(tmp_path, spec, actors=1, cpus=3) as server, server.client() as client:
+    with start(tmp_path, spec, cpus=3) as server, server.client() as client:
         once = client.wait(once.id)
         assert (once.state, output(client, once)) == ("failed", "up\n")
         assert "the server was restarted" in once.reason

@@ -14,6 +14,7 @@ from myriad import Client, MyriadError, Unavailable
 from myriad_kernel.drivers.node.external_ray import JOINED_FILE
 from tests.builders import cluster
 from tests.manual import examples
+from tests.ops.server.test_network import is_loopback
 from tests.servers import eventually, gang, logged, myriad, start
 
 
@@ -32,7 +33,7 @@ def all_gone(processes):
 @pytest.fixture(scope="module")
 def mistreated(tmp_path_factory):
     """Two trays, each with an actor of its own."""
-    with start(tmp_path_factory.mktemp("mistreated"), cluster(16), speed=1000) as server:
+    with start(tmp_path_factory.mktemp("mistreated"), cluster(16), 1000, actors=2) as server:
         yield server
 
 
@@ -56,6 +57,13 @@ def freeze_actor(server, tray):
 def let_pass(client, span_s):
     until_s = client.cluster().time_s + span_s
     eventually(lambda: client.cluster().time_s > until_s)
+
+
+def test_the_server_and_ray_listen_on_loopback_alone(mistreated, admin):
+    processes = psutil.Process(mistreated.process.pid), *descendants(mistreated)
+    sockets = [each for process in processes for each in process.net_connections()]
+    assert sum(each.status == psutil.CONN_LISTEN for each in sockets) >= 4
+    assert [each for each in sockets if not is_loopback(each.laddr.ip)] == []
 
 
 def test_progress_comes_from_the_trays_and_a_dead_one_is_replaced(mistreated, admin):

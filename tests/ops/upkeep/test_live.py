@@ -15,7 +15,6 @@ import pytest
 from myriad import InvalidInput
 from myriad.home import Home
 from myriad.specs.loading import load_cluster
-from myriad_ops.server.child import ChildServer
 from myriad_ops.upkeep import backup
 from myriad_ops.upkeep.restore import restore
 from tests.builders import DAY, cluster
@@ -23,7 +22,7 @@ from tests.model_files import model_folder
 from tests.ops.access.ports import reason
 from tests.ops.serving.provider import providing
 from tests.ops.upkeep.homes import contents, sql, write
-from tests.servers import eventually, gang, logged, myriad, start
+from tests.servers import Server, eventually, gang, logged, myriad, start
 
 # It ends only if it finds what an earlier attempt saved.
 RESUMABLE = "sh -c 'test -f saved && exec cat saved; echo step 7 > saved; echo saving; sleep 600'"
@@ -105,7 +104,7 @@ def taken(tmp_path_factory, provider):
     """What had been acknowledged when the backup began."""
     folder, it = tmp_path_factory.mktemp("backed-up"), SimpleNamespace()
     spec = cluster(32) | {"allow_commands": ["default"], "keep_history": "7d"}
-    with start(folder, spec, actors=0) as server, server.client(retry_s=0) as client:
+    with start(folder, spec) as server, server.client(retry_s=0) as client:
         it.token, it.file = client.tokens.create("default", "user").token, folder / "backup.zip"
         client.models.add_remote("remote", "m", base_url=provider.url, api_key="key-1")
         client.hardware.inject_fault({"target": "a/tray-3/card-1"})
@@ -155,7 +154,7 @@ def restored(taken, tmp_path_factory):
     restore(home, taken.file)
     sql(home.database, "INSERT INTO time_marks VALUES (?, ?)", then_unix_s, taken.old_until_s)
     sql(home.database, "UPDATE audit SET unix_s = ? WHERE action = 'CreateToken'", then_unix_s)
-    with ChildServer(home.root, "--speed=1000", "--tray-actors=0", "--cpus=8") as server:
+    with Server(home.root, "--speed=1000", "--tray-actors=0", "--cpus=8") as server:
         yield server
     assert not logged(server, "retention_failed")
 
