@@ -22,6 +22,7 @@ from myriad_kernel.core.records import Submission, Writes
 from myriad_kernel.core.tray_messages import RunEnded
 from myriad_kernel.drivers.dispatcher import Dispatcher
 from myriad_kernel.drivers.in_process import InProcessTrays
+from myriad_kernel.drivers.node.actors import Actor
 from myriad_kernel.drivers.node.devices import Device, Machine
 from myriad_kernel.drivers.node.embedded_ray import embedded_ray
 from myriad_kernel.drivers.node.node import Node
@@ -348,7 +349,20 @@ def run(check, rig, folder):
             site.store.close()
 
 
+def keep_actors():
+    """Each server takes over the last one's, as on a Ray cluster. A new one takes long to start."""
+    start, kept = Actor.start, {}
+
+    def take_over(kind, duty, number, rank, node):
+        if number not in kept:
+            kept[number] = start(kind, duty, number, rank, node)
+        return kept[number]
+
+    Actor.start = take_over
+
+
 if __name__ == "__main__":
+    keep_actors()
     scratch, failures = Path(sys.argv[1]), {}
     with embedded_ray(scratch / "ray"):
         for each in CHECKS:
