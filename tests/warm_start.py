@@ -17,6 +17,7 @@ import sys
 import threading
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 # These are read as a process starts, so a run that changes one needs another warm process.
@@ -86,7 +87,9 @@ def _warm_up():
     from myriad.resources import Resource
     from myriad.validation import Spec
     from myriad_ops.cli.app import build_app
+    from myriad_ops.server import solvers
 
+    import_module(solvers.PLACEMENT)
     build_app()
     models = [Resource, Spec]
     for model in models:

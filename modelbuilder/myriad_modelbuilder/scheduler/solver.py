@@ -1,5 +1,6 @@
 """Where slow questions are answered: at once in a replay, in another process in a server."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -8,7 +9,7 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from myriad.errors import Unavailable
 from myriad_kernel.core.decisions import NotReady
@@ -31,12 +32,13 @@ class Solver:
 class ProcessSolver(Solver):
     """A thread would not do: one busy Python thread starves the gRPC server of the GIL."""
 
-    def __init__(self, preload: str) -> None:
+    def __init__(self, preload: str, first_start: Literal["fork", "spawn"] = "spawn") -> None:
+        """A replacement is always spawned, since by then the caller may have threads and locks."""
         self._preload = preload
         self._asked: dict[Hashable, Future[Any]] = {}
         # Those that are asked again if the process dies, which may be no fault of theirs.
         self._first_tries: dict[Hashable, Callable[[], Any]] = {}
-        self._start()
+        self._start(first_start)
 
     def answer(self, key: Hashable, build: Callable[[], Callable[[], T]]) -> T:
         if key not in self._asked:
@@ -64,8 +66,8 @@ class ProcessSolver(Solver):
             process.kill()
         self._executor.shutdown(cancel_futures=True)
 
-    def _start(self) -> None:
-        context = multiprocessing.get_context("spawn")
+    def _start(self, method: Literal["fork", "spawn"]) -> None:
+        context = multiprocessing.get_context(method)
         self._executor = ProcessPoolExecutor(1, context, _begin_worker, (self._preload,))
         self.ready = self._executor.submit(os.getpid)
 
@@ -73,7 +75,7 @@ class ProcessSolver(Solver):
         try:
             return self._executor.submit(question)
         except BrokenProcessPool:
-            self._start()
+            self._start("spawn")
             return self._executor.submit(question)
 
     def _forget_uncollected(self) -> None:
@@ -86,7 +88,10 @@ class ProcessSolver(Solver):
 def _begin_worker(preload: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends us.
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    gc.disable()  # Imports make many objects and no garbage.
     import_module(preload)
+    gc.freeze()
+    gc.enable()
 
 
 def _die_with_parent() -> None:

@@ -9,6 +9,7 @@ from sqlalchemy import Engine
 
 from myriad_kernel.access import token_hash
 from myriad_kernel.api.webhooks import Webhooks
+from myriad_kernel.drivers.node.registry import RayNodeRegistry
 from myriad_kernel.store import billing
 from myriad_kernel.store.access import suspend_if_restored
 from myriad_kernel.store.database import open_database
@@ -22,9 +23,10 @@ from myriad_ops.server.models import RealWork
 from myriad_ops.server.ownership import admin_token_hash, owned
 from myriad_ops.server.part import Part
 from myriad_ops.server.ports import Claim, Ports, claimed_ports
-from myriad_ops.server.scheduling import Processes, Scheduling, started_processes
+from myriad_ops.server.scheduling import Scheduling, opened_nodes
 from myriad_ops.server.settings import Settings
 from myriad_ops.server.signals import cancel_on_signals
+from myriad_ops.server.solvers import Solvers
 from myriad_ops.server.tenants import Tenants
 from myriad_ops.server.toolkit import Toolkit
 from myriad_ops.upkeep.part import Upkeep
@@ -35,7 +37,7 @@ from myriad_toolkit.store.apps import AppStore
 log = structlog.get_logger()
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, solvers: Solvers) -> None:
     """Run until SIGINT or SIGTERM."""
     configure_logs()
     with ExitStack() as stack:
@@ -48,10 +50,8 @@ def serve(settings: Settings) -> None:
         toolkit_store.migrate(engine)
         _set_up(store, settings)
         _suspend_restored_access(engine, settings)
-        processes = stack.enter_context(
-            started_processes(settings, claim.tls.hosts if claim.tls else ())
-        )
-        asyncio.run(_serve(settings, engine, store, claim, processes))
+        nodes = stack.enter_context(opened_nodes(settings, claim.tls.hosts if claim.tls else ()))
+        asyncio.run(_serve(settings, engine, store, claim, solvers, nodes))
 
 
 def _set_up(store: Store, settings: Settings) -> None:
@@ -80,13 +80,18 @@ def _link_keys(engine: Engine) -> dict[str, str]:
 
 
 async def _serve(
-    settings: Settings, engine: Engine, store: Store, claim: Claim, processes: Processes
+    settings: Settings,
+    engine: Engine,
+    store: Store,
+    claim: Claim,
+    solvers: Solvers,
+    nodes: RayNodeRegistry,
 ) -> None:
     cancel_on_signals()
     ports = Ports(settings, claim, engine, store)
     ports.links.keys = partial(_link_keys, engine)
     async with asyncio.TaskGroup() as tasks:
-        scheduling = await Scheduling.load(settings, store, processes, tasks)
+        scheduling = await Scheduling.load(settings, store, solvers, nodes, tasks)
         controller = scheduling.controller
         billing.resume(engine, controller.state, controller.clock, scheduling.adopted_epochs)
         real_work = RealWork(scheduling, engine, settings, ports.secrets)

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager
 from functools import partial
 from typing import Self
 
@@ -29,32 +28,15 @@ from myriad_modelbuilder.scheduler.api import SchedulerService
 from myriad_modelbuilder.scheduler.forecast.forecaster import Forecaster
 from myriad_modelbuilder.scheduler.queue.fair_share import recent_chips
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
-from myriad_modelbuilder.scheduler.solver import ProcessSolver
 from myriad_ops.server.part import Part
 from myriad_ops.server.settings import Settings
 from myriad_ops.server.signals import next_interrupt
-
-
-@dataclass(frozen=True)
-class Processes:
-    searcher: ProcessSolver
-    solver: ProcessSolver
-    registry: RayNodeRegistry
+from myriad_ops.server.solvers import Solvers
 
 
 @contextmanager
-def started_processes(settings: Settings, names: Sequence[str]) -> Iterator[Processes]:
-    """The solvers fork, so they come before the event loop and gRPC. `names` are the server's."""
-    with ExitStack() as stack:
-        searcher, solver = (
-            stack.enter_context(closing(ProcessSolver(f"myriad_modelbuilder.scheduler.{preload}")))
-            for preload in ("queue.demand", "placement.domain_selection")
-        )
-        yield Processes(searcher, solver, stack.enter_context(_nodes(settings, names)))
-
-
-@contextmanager
-def _nodes(settings: Settings, names: Sequence[str]) -> Iterator[RayNodeRegistry]:
+def opened_nodes(settings: Settings, names: Sequence[str]) -> Iterator[RayNodeRegistry]:
+    """`names` are the server's."""
     folder, address = settings.home.ray_folder, settings.ray_address
     namespace = namespace_of(folder)
     limits = NodeLimits(settings.cpus, settings.memory_bytes, settings.node_cache_bytes)
@@ -98,10 +80,10 @@ class Scheduling(Part):
         cls,
         settings: Settings,
         store: Store,
-        processes: Processes,
+        solvers: Solvers,
+        registry: RayNodeRegistry,
         tasks: asyncio.TaskGroup,
     ) -> Self:
-        registry = processes.registry
         registry.has_ray_pool = partial(_has_ray_pool, store)
         if settings.tray_actors:
             await registry.need_ray()
@@ -109,7 +91,7 @@ class Scheduling(Part):
         tasks.create_task(registry.watch())
         state, stored_s = store.load(Host(registry.capacity, settings.speed))
         recent = recent_chips(store.usage, stored_s, state.spec.policy.fair_share_half_life)
-        scheduler = Scheduler(state, stored_s, recent, processes.searcher, processes.solver)
+        scheduler = Scheduler(state, stored_s, recent, solvers.searcher, solvers.placer)
         trays: SimulatedDriver = InProcessTrays(store.faults())
         if settings.tray_actors:
             trays = ActorTrays(settings.tray_actors, registry, tasks, store.faults())
@@ -117,7 +99,7 @@ class Scheduling(Part):
         machines = RayDriver(registry, tasks)
         driver = Dispatcher({"simulated": trays, "ray": machines}, Reconciler(folders, registry))
         adopted_epochs = await driver.adopt(state, stored_s)
-        for solver in (processes.searcher, processes.solver):
+        for solver in solvers:
             await asyncio.wrap_future(solver.ready)
         # Cluster time resumes only now, with everything ready to follow it.
         clock = Clock(stored_s, settings.speed)

@@ -122,7 +122,8 @@ def test_a_full_disk_gives_a_clear_error_and_loses_nothing(mistreated, admin):
 
 def test_a_killed_solver_is_replaced(mistreated, admin):
     train = {"kind": "train", "model": "llama3-8b", "global_batch": 8, "seq_len": 512, "steps": 1}
-    solvers = [p for p in descendants(mistreated) if "spawn_main" in " ".join(p.cmdline())]
+    root = psutil.Process(mistreated.process.pid)
+    solvers = [child for child in root.children() if child.cmdline() == root.cmdline()]
     assert len(solvers) == 2
     for solver in solvers:
         solver.kill()

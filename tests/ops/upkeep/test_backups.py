@@ -363,7 +363,7 @@ def test_a_newer_schema_is_refused_and_left_as_it_is(table, home, file, empty, m
 
     assert refusal(empty, rewritten(file, {"myriad.db": before})).reason == "NEWER_SCHEMA"
     with pytest.raises(Conflict, match="written by a newer Myriad"):
-        assembly.serve(settings_for(home.root))
+        assembly.serve(settings_for(home.root), solvers=None)
     assert home.database.read_bytes() == before
     assert sql(home.database, "SELECT name FROM sqlite_master") == [(table,)]
 

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import psutil
@@ -34,6 +35,7 @@ def test_up_and_restore_refuse_it_and_write_nothing(tmp_path, mount, backup, mon
     mount(share, kind)
     monkeypatch.setenv("MYRIAD_HOME", str(tmp_path / "link/me/.myriad"))
     monkeypatch.setattr("myriad_ops.server.assembly.configure_logs", lambda: None)
+    monkeypatch.setattr("myriad_ops.server.solvers.forked_solvers", nullcontext)
     for arguments in (["up", "--port=0", "--http-port=0"], ["restore", str(backup)]):
         error = CliRunner().invoke(build_app(arguments[0]), arguments).exception
         assert isinstance(error, InvalidInput) and error.reason == "HOME_ON_NETWORK"

@@ -102,10 +102,12 @@ def up(
         memory_bytes=None if memory is None else validate(Memory, memory, lambda _: "--memory"),
         node_cache_bytes=validate(Memory, node_cache, lambda _: "--node-cache"),
     )
-    from myriad_ops.server.assembly import serve  # Slow, so after the options are checked.
+    from myriad_ops.server.solvers import forked_solvers  # Slow, so after the options are checked.
 
-    with suppress(KeyboardInterrupt, CancelledError):
-        serve(settings)
+    with suppress(KeyboardInterrupt, CancelledError), forked_solvers() as solvers:
+        from myriad_ops.server.assembly import serve  # While the solvers get ready.
+
+        serve(settings, solvers)
 
 
 def leave_ray(
