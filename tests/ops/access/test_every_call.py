@@ -232,6 +232,7 @@ def test_no_request_makes_the_server_read_a_path(estate, tmp_path):
 
 def test_the_same_walk_reaches_everything_for_the_owner(estate):
     """Otherwise the others could pass on requests that are merely malformed. It comes last."""
+    estate.admin.holds.create({"targets": ["kunlun"]})  # What it submits need not start.
     before, answers = holdings(estate), estate.walker.walk(estate.token, estate.values, [OWNER])
     reached = {each.target for each in answers if each.status == "OK"}
     assert holdings(estate) != before
