@@ -25,7 +25,7 @@ from myriad_kernel.core.ids import number_in
 from myriad_kernel.core.kernel import Event, Kernel
 from myriad_kernel.core.records import JobRecord, Writes
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.core.tasks import tasks_of
+from myriad_kernel.core.tasks import tasks_of, with_layout_of
 from myriad_kernel.core.tray_messages import AlarmRaised, TraysDown, TraysUp
 from myriad_kernel.core.views import job_view
 from myriad_kernel.drivers.dispatcher import Dispatcher
@@ -59,6 +59,8 @@ class Controller:
         folders: JobFolders,
         clock: Clock,
     ) -> None:
+        if state.host:
+            state.host = replace(state.host, zero_unix_s=time.time() - clock.now_s / clock.speed)
         self.kernel = Kernel(state, scheduler)
         self.store, self.driver, self.folders, self.clock = store, driver, folders, clock
         # Told of each turn: what it stored, or None if it could not, and the wall seconds it took.
@@ -181,6 +183,7 @@ class Controller:
             if source_id := tasks.resume_from:
                 source = self.find_latest(number := number_in(source_id, "job"))
                 check_source(tenant, spec, source_id, source, folders, after.awaits(number))
+                spec = with_layout_of(spec, source.spec) if source else spec
             copies = len(combinations_in(spec))
             self.require_storage(tenant, copies * folders.sizes_bytes.get(source_id or "", 0))
         return replace(self.kernel.admit(tenant, spec), after=after)

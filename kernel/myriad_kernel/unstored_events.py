@@ -24,7 +24,7 @@ class UnstoredEvents:
         if isinstance(event, m.RunEnded | w.Stopping) and event.epoch in state.hosted:
             is_kept = (type(event), event.epoch) not in self._endings
             self._endings.add((type(event), event.epoch))
-        if isinstance(event, w.Measured | w.Checkpointed):
+        if isinstance(event, w.Measured | w.Paced | w.Checkpointed):
             is_kept = len(self._events) < _MOST_EVENTS_WITH_FIGURES
         if is_kept or self._is_undone:
             self._events.append((event, is_kept))

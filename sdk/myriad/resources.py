@@ -125,7 +125,7 @@ class Plan(Resource):
     memory_capacity_bytes: int
     domains: int
     pods: int
-    basis: Literal["calibrated", "extrapolated", "datasheet"]
+    basis: Literal["observed", "calibrated", "extrapolated", "datasheet"]
     # Over all its pools. For serving, those of one replica.
     chips: int | None = None
     # For the whole job, with faults and checkpoints.
@@ -179,6 +179,14 @@ class Job(Resource):
     placement: list[TrayShare]
     layout: Layout | None = None
     step_s: float | None = None
+    # Of a program that reports its steps: the last one, and the real time of a usual one.
+    measured_step: int | None = None
+    measured_step_s: float | None = None
+    # Up to 48 of its losses, evenly spread from its first step to its latest.
+    loss_curve: tuple[float, ...] = ()
+    # A tray that holds it up, and the evidence.
+    slow_tray: str = ""
+    slow_reason: str = ""
     plan: Plan | None = None
     runner_up: Plan | None = None
     progress: float
@@ -187,6 +195,13 @@ class Job(Resource):
     end_s: float | None = None
     # Its time in the queue: before its first start, and after each preemption or requeue.
     waited_s: float = 0.0
+    # A real job's life by the wall clock. The expected end is a forecast from its measured pace.
+    submit_unix_s: float | None = None
+    start_unix_s: float | None = None
+    end_unix_s: float | None = None
+    expected_end_unix_s: float | None = None
+    # For a real job: its spans of cluster time, such as `waited_s`, are this many times real ones.
+    clock_speed: float | None = None
     attempts: int
     preemptions: int
     restarts: int
@@ -300,6 +315,42 @@ class StepMetrics(Resource):
 
     step: int
     values: dict[str, float]
+
+
+class PoolCorrections(Resource):
+    """What real jobs have shown of a pool. Each factor multiplies a part of a simulated step."""
+
+    pool: str
+    arithmetic: float
+    overhead: float
+    communication: float
+    # The 80% range of a step is from the estimate ÷ this to the estimate × this.
+    range_factor: float
+    # They are fitted to this many of the tenant's own runs, or else are other tenants' median.
+    runs: int = 0
+    is_shared: bool = False
+
+
+class ObservedRun(Resource):
+    """One stay of a `train` job on real chips. Its times are those of a step, in real seconds."""
+
+    job_id: str
+    pool: str
+    model: str
+    global_batch: int
+    seq_len: int
+    layout: Layout
+    trays: tuple[str, ...]
+    # As predicted when it started.
+    predicted_s: float
+    measured_s: float
+
+
+class Observations(Resource):
+    """A tenant's latest runs on real pools, newest first, and what its plans are corrected by."""
+
+    corrections: tuple[PoolCorrections, ...] = ()
+    runs: tuple[ObservedRun, ...] = ()
 
 
 class Explanation(Resource):

@@ -3,6 +3,8 @@ from types import SimpleNamespace
 
 from myriad.errors import DeadlineExceeded, Overloaded
 from myriad.specs.cluster import ClusterSpec
+from myriad_modelbuilder.scheduler.learning.learner import Learner
+from myriad_modelbuilder.scheduler.solver import Solver
 from myriad_ops.console import planning
 from myriad_ops.console.planning import Planning, PlanWanted
 from tests.servers import MIXED
@@ -22,5 +24,5 @@ def test_slow_plans_are_ended_and_one_tenant_cannot_take_every_turn(monkeypatch)
         assert await ask("a") == [slow]
 
     monkeypatch.setattr(planning, "_MOST_WALL_S", 0.001)
-    planner = Planning(registry=None)
+    planner = Planning(None, Learner(Solver()))
     asyncio.run(ask_twice())

@@ -36,6 +36,19 @@ class Corrections(NamedTuple):
     step_communication: float = 1.0
 
 
+class Observed(NamedTuple):
+    """What a pool's real jobs have shown, beyond its corrections. The first three multiply times.
+
+    Two factors share computation, since small or odd shapes cost some chips far less than others.
+    """
+
+    arithmetic: float
+    overhead: float
+    communication: float
+    # Four runs in five take between the estimate ÷ this and the estimate × this.
+    range_factor: float
+
+
 @dataclass(frozen=True)
 class System:
     """A catalogue entry as plain numbers. `figures` says where each came from."""
@@ -59,6 +72,7 @@ class System:
     corrections: Corrections
     figures: Mapping[str, Figure] = field(compare=False, repr=False)
     """By their place in the file, such as `chip.memory`."""
+    observed: Observed | None = None
     device_names: tuple[str, ...] = ()
     """Patterns such as `*L40S*` for what a machine calls the chip. With none, any name will do."""
     device_variable: str | None = None

@@ -20,6 +20,7 @@ from myriad_hwsim.training.layout import (
 from myriad_hwsim.training.likeness import traits, unlike
 from myriad_hwsim.training.machine import Machine, machine_for
 from myriad_hwsim.training.memory import MemoryUse, memory_per_chip
+from myriad_hwsim.training.observed import as_observed, parts_s
 from myriad_hwsim.training.run import TrainingRun
 from myriad_hwsim.training.schedule import StepTime, pipeline_step, straggler_factor
 from myriad_hwsim.training.stage import StageTimer
@@ -88,7 +89,15 @@ def step_time(run: TrainingRun, layout: Layout, ranks: Ranks, machine: Machine) 
     stages, repeats = zip(*distinct_stages(split_layers(run, layout.pp)), strict=True)
     time = pipeline_step([timer.time(s) for s in stages], micro_batches(run, layout), repeats)
     slowdown = straggler_factor(layout.chips, machine.constants.jitter)
-    return StepTime(time.compute_s * slowdown, time.exposed, time.bubble_s)
+    time = StepTime(time.compute_s * slowdown, time.exposed, time.bubble_s)
+    observed = ranks.pool.system.observed
+    return as_observed(time, run, layout, machine, observed) if observed else time
+
+
+def step_parts_s(run: TrainingRun, layout: Layout, ranks: Ranks) -> tuple[float, float, float]:
+    """What each factor of `Observed` would multiply."""
+    machine = machine_for(run, ranks.pool.system)
+    return parts_s(step_time(run, layout, ranks, machine), run, layout, machine)
 
 
 def step_lower_bound_s(run: TrainingRun, layout: Layout, system: System) -> float:
@@ -98,6 +107,8 @@ def step_lower_bound_s(run: TrainingRun, layout: Layout, system: System) -> floa
     layers = run.shape.layers + run.prediction_layers
     layer_s = soft_max(sum(compute.layer), compute.launch_s)
     stage_s = (layers * layer_s + sum(compute.output)) / layout.pp
+    if observed := system.observed:
+        stage_s *= min(observed.arithmetic, observed.overhead)
     return stage_s * (micro_batches(run, layout) + (layout.pp - 1) / layout.vp)
 
 

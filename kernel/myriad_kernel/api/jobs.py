@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 
 from myriad.errors import Conflict, InvalidInput
-from myriad.resources import EventType, JobState, Role
+from myriad.resources import EventType, JobState, Plan, Role
 from myriad.specs.any_job import JobChanges
 from myriad.specs.jobs import HIDDEN
 from myriad.specs.loading import JOB_SPEC
@@ -212,7 +212,9 @@ class JobService:
         submission = submission_of(request, caller.name)
         if request.validate_only:
             admitted = await controller.ask(lambda: admissions(controller, tenant, spec))
-            return [self._preview(tenant, submission, *each) for each in admitted]
+            scheduler, first = controller.kernel.scheduler, admitted[0][0].spec
+            plan = await controller.ask(lambda: scheduler.preview(controller.state, tenant, first))
+            return [self._preview(tenant, submission, plan, *each) for each in admitted]
         jobs = await controller.ask(lambda: submit(controller, tenant, spec, submission))
         await controller.commit()
         return [self._reply(job, caller) for job in jobs]
@@ -243,7 +245,12 @@ class JobService:
         return [EventRecord(job.number, job.events, kind, job.state, time_s, progress, "")]
 
     def _preview(
-        self, tenant: str, submission: Submission, admission: Admission, variables: dict[str, str]
+        self,
+        tenant: str,
+        submission: Submission,
+        plan: Plan | None,
+        admission: Admission,
+        variables: dict[str, str],
     ) -> pb.Job:
         job = JobRecord(0, tenant, admission.spec, submission, self._controller.clock.now_s)
         if admission.refusal:
@@ -251,7 +258,9 @@ class JobService:
         elif admission.after.failure:
             job.state, job.reason = JobState.CANCELLED, admission.after.failure
         view = job_view(job, job.submit_s, admission.refusal)
-        unnamed = {"id": "", "name": job.spec.name, "variables": variables}
+        unnamed: dict[str, object] = {"id": "", "name": job.spec.name, "variables": variables}
+        if plan and not admission.refusal:
+            unnamed |= {"plan": plan, "layout": plan.layout, "step_s": plan.step_s}
         return to_message(pb.Job, view.model_copy(update=unnamed))
 
     def _reply(self, job: JobRecord, caller: Caller) -> pb.Job:

@@ -1,6 +1,6 @@
 """The contract between the kernel and a scheduler: the scheduler proposes, the kernel commits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -28,6 +28,8 @@ class Start:
     traffic: Traffic | None = None
     # For a real job, where each worker runs, gang after gang.
     slots: tuple[Slot, ...] = ()
+    # What its program is told of the plan.
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +134,9 @@ class Scheduler(Protocol):
 
     def admit(self, state: ClusterState, tenant: str, spec: JobSpec) -> Admission:
         """Judge a job against the installed hardware. A wrong spec raises `InvalidInput`."""
+
+    def preview(self, state: ClusterState, tenant: str, spec: JobSpec) -> Plan | None:
+        """The plan that an admitted job would get on idle hardware. May raise `NotReady`."""
 
     def decide(
         self, state: ClusterState, changed: Sequence[JobRecord], now_s: float

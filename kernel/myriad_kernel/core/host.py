@@ -141,3 +141,8 @@ class Host:
     speed: float = 1.0
     # The server's disk is down to its reserve.
     is_disk_full: bool = False
+    # The real time of cluster time 0, had the clock always run as it does now.
+    zero_unix_s: float = 0.0
+
+    def unix_s(self, time_s: float) -> float:
+        return self.zero_unix_s + time_s / self.speed

@@ -1,15 +1,16 @@
 """A job's transitions. Each changes the state, and notes what to store and what to tell trays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 from myriad.resources import EventType, JobState, Refusal
 from myriad.specs.cluster import HoldSpec
+from myriad.specs.jobs import Layout
 from myriad.units import counted, format_duration, name_ranges
 from myriad_kernel.core.chipset import blocks_touched, union
 from myriad_kernel.core.decisions import Replace, Start
 from myriad_kernel.core.dependencies import failure_of
-from myriad_kernel.core.host import LOCAL_NODE, Slot
+from myriad_kernel.core.host import LOCAL_NODE, Host, Slot
 from myriad_kernel.core.lost_time import charge, lost_time
 from myriad_kernel.core.progress import ProgressRate
 from myriad_kernel.core.records import (
@@ -25,6 +26,9 @@ from myriad_kernel.core.records import (
 from myriad_kernel.core.requests import Request, Submit, Withdraw
 from myriad_kernel.core.shared_chips import chip_part
 from myriad_kernel.core.state import ClusterState, workers_on
+from myriad_kernel.core.steps import RealTimes, with_loss
+from myriad_kernel.core.task_messages import Measured
+from myriad_kernel.core.tasks import with_layout, with_layout_of
 from myriad_kernel.core.tray_messages import Order, SetRate, StartRun, StopRun
 from myriad_kernel.core.uplinks import running_traffic, shares_of
 
@@ -48,8 +52,7 @@ class Lifecycle:
             leases=(),
             start_s=now_s,
             start_progress=job.saved_progress,
-            # Only its processes say how far it is, and when it has ended.
-            planned_s=None if job.has_folder else start.whole_s,
+            planned_s=None if job.tasks.reports_progress else start.whole_s,
             pace=ProgressRate(ready_s, job.saved_progress, None),
             priority=start.priority,
             safeguards=start.safeguards,
@@ -57,7 +60,10 @@ class Lifecycle:
             runner_up=start.runner_up,
             traffic=start.traffic,
             time_limit_s=self.state.time_limit_s(job),
+            variables=start.variables,
         )
+        if start.plan and job.has_folder:
+            self._pin_layout(job, start.plan.layout)
         job.attempts += 1
         if granted := job.request:
             self.state.close_request(job, granted)
@@ -145,13 +151,16 @@ class Lifecycle:
         else:
             self.requeue(job, f"Lost its last replica: {cause.rstrip('.')}.", now_s)
 
-    def measure(
-        self, job: JobRecord, step: int, values: Mapping[str, float], progress: float, now_s: float
-    ) -> None:
-        job.metrics |= values
-        job.measured_step = step
-        job.running.pace = ProgressRate(now_s, min(max(progress, 0.0), 1.0), None)
-        self.writes.metrics.append((job.number, step, values))
+    def measure(self, job: JobRecord, report: Measured, now_s: float) -> None:
+        step, values = report.step, report.values
+        is_late = report.keeps_later and step < (job.measured_step or 0)
+        job.metrics = {**values, **job.metrics} if is_late else {**job.metrics, **values}
+        job.measured_step = job.measured_step if is_late else step
+        is_curve_ahead = report.keeps_later and job.losses and step < job.losses[-1][0]
+        if "loss" in values and not is_curve_ahead:
+            job.losses = with_loss(job.losses, step, values["loss"])
+        job.running.pace = ProgressRate(now_s, min(max(report.progress, 0.0), 1.0), None)
+        self.writes.metrics.append((job.number, step, values, report.keeps_later))
         self.touch(job)
 
     def observe(self, job: JobRecord, speed: float, since_s: float) -> None:
@@ -282,6 +291,8 @@ class Lifecycle:
 
     def record(self, job: JobRecord, kind: EventType, message: str, time_s: float) -> None:
         job.events += 1
+        if (host := self.state.host) and job.tasks.keeps_real_time:
+            _note_real_time(job, kind, host, time_s)
         self.writes.events.append(
             EventRecord(
                 job.number, job.events, kind, job.state, time_s, job.saved_progress, message
@@ -295,6 +306,14 @@ class Lifecycle:
             del self.state.jobs[job.number]
             self.state.jobs_with_tasks.pop(job.number, None)
             self.state.backoffs.pop(job.number, None)
+
+    def _pin_layout(self, job: JobRecord, layout: Layout) -> None:
+        """For its later attempts, and for the jobs that wait to go on from its checkpoints."""
+        job.spec = with_layout(job.spec, layout)
+        for later in self.state.dependencies.downstream([job.number]):
+            if later.resume_from == job.id:
+                later.spec = with_layout_of(later.spec, job.spec)
+                self.touch(later)
 
     def _launch(
         self,
@@ -384,6 +403,18 @@ class Lifecycle:
         self.begin_grace(job, job.open_leases, now_s)
         self.orders += [StopRun(lease.epoch) for lease in job.open_leases]
         self.traffic_changed |= job.running.traffic is not None
+
+
+def _note_real_time(job: JobRecord, kind: EventType, host: Host, time_s: float) -> None:
+    times = job.real_times = job.real_times or RealTimes()
+    times.clock_speed, unix_s = host.speed, host.unix_s(time_s)
+    if kind is EventType.SUBMITTED:
+        times.submit_unix_s = unix_s
+    elif kind is EventType.STARTED and job.attempts == 1:
+        times.start_unix_s = unix_s
+    elif kind is EventType.ENDED:  # Its work may have ended while no server ran.
+        exits = (lease.exit.unix_s for lease in job.open_leases if lease.exit)
+        times.end_unix_s = next(exits, None) or unix_s
 
 
 def _leave_queue(job: JobRecord, now_s: float) -> None:

@@ -44,7 +44,9 @@ def successor(state: ClusterState, spec: ClusterSpec, is_trial: bool = True) -> 
         if is_trial and jobs[number] is state.jobs[number]:
             jobs[number] = deepcopy(jobs[number])
         jobs[number].lease(epoch).shares = gang
-    return ClusterState(spec, jobs.values(), state.holds.values(), state.counters, state.host)
+    return ClusterState(
+        spec, jobs.values(), state.holds.values(), state.counters, state.host, state.observations
+    )
 
 
 def with_node(spec: ClusterSpec, pool_name: str, node: NodeSpec) -> ClusterSpec:

@@ -15,8 +15,10 @@ from myriad.specs.real_jobs import ServedModels
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet, Runs, span, to_runs, union
 from myriad_kernel.core.host import Slot
+from myriad_kernel.core.observations import Observation
 from myriad_kernel.core.progress import ProgressRate
 from myriad_kernel.core.requests import Request
+from myriad_kernel.core.steps import LossCurve, RealTimes, StepRecord
 from myriad_kernel.core.tasks import Tasks, has_replicas, tasks_of
 from myriad_kernel.core.tray_messages import AlarmRaised
 
@@ -211,6 +213,8 @@ class Attempt:
     saved_s: float = 0.0
     # The replicas that autoscaling wants.
     scaled_to: int | None = None
+    # What its program is told of the plan.
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def slowdown(self) -> float:
@@ -315,6 +319,9 @@ class JobRecord:
     # Real jobs. `crashes` counts workers lost since it last achieved anything.
     metrics: dict[str, float] = field(default_factory=dict)
     measured_step: int | None = None
+    losses: LossCurve = ()
+    steps: StepRecord | None = None
+    real_times: RealTimes | None = None
     output: str = ""
     crashes: int = 0
     # The last two sets of models that a replica has loaded, the latest last.
@@ -420,6 +427,20 @@ class JobRecord:
         """When the attempt's time limit runs out."""
         return self.running.start_s + (self.running.time_limit_s or math.inf)
 
+    @property
+    def measured_end_s(self) -> float | None:
+        """When its program should end, by the pace that it has reported. It may well not."""
+        steps = self.steps
+        is_current = steps and any(lease.epoch == steps.epoch for lease in self.working_leases)
+        return steps.end_s if steps and is_current else None
+
+    @property
+    def took_s(self) -> float | None:
+        """From its first start to its end: in real time, if that is known."""
+        if (real := self.real_times) and real.start_unix_s and real.end_unix_s:
+            return max(real.end_unix_s - real.start_unix_s, 0.0)
+        return None if self.start_s is None or self.end_s is None else self.end_s - self.start_s
+
     def progress_at(self, time_s: float) -> float:
         if self.state is JobState.RUNNING:
             return self.running.pace.progress_at(time_s)
@@ -510,14 +531,16 @@ class Counters:
 
 @dataclass(slots=True)
 class Writes:
-    """What has changed since the last commit. A hold of None has been deleted."""
+    """What has changed since the last commit. A hold or observation of None is deleted."""
 
     jobs: dict[int, JobRecord] = field(default_factory=dict)
     leases: dict[int, tuple[JobRecord, Lease]] = field(default_factory=dict)
     events: list[EventRecord] = field(default_factory=list)
     holds: dict[int, HoldRecord | None] = field(default_factory=dict)
-    # (job, step, values)
-    metrics: list[tuple[int, int, Mapping[str, float]]] = field(default_factory=list)
+    # (job, step, values, whether the values of later steps still stand)
+    metrics: list[tuple[int, int, Mapping[str, float], bool]] = field(default_factory=list)
+    # By epoch.
+    observations: dict[int, Observation | None] = field(default_factory=dict)
     alarms: list[AlarmRaised] = field(default_factory=list)
     spec_changed: bool = False
 

@@ -14,6 +14,7 @@ from myriad_kernel.core.dependencies import Dependencies
 from myriad_kernel.core.health import Health
 from myriad_kernel.core.host import LOCAL_NODE, Host, NodeResources, Resources, Workers
 from myriad_kernel.core.inventory import Inventory, build_pools
+from myriad_kernel.core.observations import Observations
 from myriad_kernel.core.records import Counters, Gang, HoldRecord, JobRecord, Lease
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.shared_chips import SharedChips
@@ -36,6 +37,7 @@ class ClusterState:
         holds: Iterable[HoldRecord] = (),
         counters: Counters | None = None,
         host: Host | None = None,
+        observations: Observations | None = None,
     ) -> None:
         self.spec = spec = spec.with_nodes_of(spec)
         self.inventory = Inventory(build_pools(spec))
@@ -58,6 +60,7 @@ class ClusterState:
         self.health = Health(self.inventory)
 
         self.accounts = {tenant.name: Account(tenant) for tenant in spec.all_tenants}
+        self.observations = (observations or Observations()).of_tenants(self.accounts)
         self.total_quota = sum(tenant.total_quota for tenant in spec.all_tenants)
         self.leased: ChipSet = 0
         # The pools with a queue of their own, what others' jobs hold there, and our jobs in it.

@@ -7,6 +7,7 @@ from myriad.specs.cluster import NodeSpec
 from myriad.specs.real_jobs import ServedModels
 from myriad_kernel.core.host import NodeResources
 from myriad_kernel.core.records import Exit
+from myriad_kernel.core.steps import Pace
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +16,14 @@ class Measured:
     step: int
     values: Mapping[str, float]
     progress: float
+    # Otherwise the figures of later steps belong to a run that was rolled back.
+    keeps_later: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Paced:
+    epoch: int
+    pace: Pace
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +92,7 @@ class NodeJoined:
 
 
 Outcome = Finished | Failed | Lost
-Report = Measured | Checkpointed | Ready | Exited | Outcome
+Report = Measured | Paced | Checkpointed | Ready | Exited | Outcome
 
 
 def outcome_of(epoch: int, exit: Exit) -> Finished | Failed:

@@ -1,14 +1,21 @@
 """The processes that a job runs. This is the kernel's one reading of the kinds of spec."""
 
+import hashlib
+import json
+import re
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from myriad.errors import InvalidInput
 from myriad.specs.any_job import JobSpec
-from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec
+from myriad.specs.jobs import Layout, TrainSpec
+from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec, RealTrainSpec
 from myriad_kernel.core.host import Resources, Workers
 
 _SERVING_FIELDS = frozenset({"model", "adapters", "replicas", "autoscale", "memory"})
+_WORKLOAD_FIELDS = ("model", "precision", "layout", "framework", "chips", "global_batch", "seq_len")
+_SCRIPT = re.compile(r"[\w.-]{1,255}\.(?:py|sh)\b|(?<= -m )[\w.]{1,255}")
 _USUAL_GPUS = {"finetune": 1.0, "serve": 0.25}
 _USUAL_MEMORY_BYTES = 10**9
 
@@ -37,6 +44,9 @@ class Tasks:
     # Further runs after the program has exited with an error.
     retries: int = 0
     grace_wall_s: float = 0.0
+    # Of a program that is given a plan.
+    total_steps: int | None = None
+    pipeline_stages: int = 1
     # The fields of its spec whose changes its workers follow while they run.
     live_fields: frozenset[str] = frozenset()
 
@@ -52,6 +62,8 @@ def tasks_of(spec: JobSpec) -> Tasks:
         return _NO_TASKS
     each = Resources.of(spec.cpus, spec.memory or 0, spec.gpus or 0)
     tasks = partial(Tasks, each, reports_progress=True, keeps_real_time=True)
+    if isinstance(spec, RealTrainSpec):
+        tasks = partial(tasks, total_steps=spec.total_steps, pipeline_stages=spec.layout.pp or 1)
     if isinstance(spec, CommandSpec):
         return tasks(
             device_memory_bytes=spec.gpu_memory or 0,
@@ -88,3 +100,47 @@ def with_host_defaults(spec: JobSpec, has_gpu: bool) -> JobSpec:
 def has_replicas(spec: JobSpec) -> bool:
     """Whether its gangs come and go singly while it runs."""
     return spec.kind == "serve" and (spec.gangs > 1 or isinstance(spec, RealJobSpec))
+
+
+def with_layout(spec: JobSpec, layout: Layout) -> JobSpec:
+    """A program's checkpoints may fit no other layout than the one that it first ran with."""
+    return spec.model_copy(update={"layout": layout}) if isinstance(spec, RealTrainSpec) else spec
+
+
+def with_layout_of(spec: JobSpec, source: JobSpec) -> JobSpec:
+    """For a job that goes on from the checkpoints of `source`. Its own pins come first."""
+    if not (isinstance(spec, RealTrainSpec) and isinstance(source, RealTrainSpec)):
+        return spec
+    config = spec.model.config  # A built-in model's is filled in later.
+    if not (config == source.model.config if config else spec.model.name == source.model.name):
+        return spec
+    kept = source.layout.model_dump(exclude_none=True)
+    pinned = spec.layout.model_dump(exclude_none=True)
+    is_same_size = (spec.chips, spec.global_batch) == (source.chips, source.global_batch)
+    if not (is_same_size and pinned.items() <= kept.items()):
+        kept |= {"dp": None, "micro_batch": None}
+    return with_layout(spec, Layout(**kept | pinned))
+
+
+class Training(NamedTuple):
+    """A planned program, with nothing that is private to its job."""
+
+    spec: TrainSpec
+    # Digests of its script's name, and of all that bears on its speed.
+    script: str
+    work: str
+
+
+def training_of(spec: JobSpec) -> Training | None:
+    if not isinstance(spec, RealTrainSpec):
+        return None
+    workload = {name: getattr(spec, name) for name in _WORKLOAD_FIELDS}
+    command = " ".join(spec.command)[:4096]
+    work = spec.model_dump(mode="json", include={*_WORKLOAD_FIELDS, "command", "env", "files"})
+    # A script keeps its name through the edits and the arguments that change from run to run.
+    script = _digest(_SCRIPT.findall(command) or command)
+    return Training(TrainSpec(**workload, steps=spec.total_steps), script, _digest(work))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

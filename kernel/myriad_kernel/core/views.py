@@ -1,6 +1,8 @@
 """Jobs and their events as clients see them."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
 
 from myriad import resources
 from myriad.resources import EventType, Plan, Refusal
@@ -34,6 +36,7 @@ def job_view(
         placement=placement_view(job),
         layout=plan.layout if plan else None,
         step_s=attempt.step_s if attempt else None,
+        measured_step=job.measured_step,
         plan=plan,
         runner_up=attempt.runner_up if attempt else None,
         progress=job.progress_at(confirmed_s),
@@ -56,7 +59,20 @@ def job_view(
         variables=job.sweep.variables if job.sweep else {},
         retried=job.retried,
         exit_status=job.exit_status,
+        **_step_fields(job),
     )
+
+
+def _step_fields(job: JobRecord) -> dict[str, Any]:
+    fields: dict[str, Any] = {"loss_curve": [loss for _, loss in job.losses]}
+    if real := job.real_times:
+        fields |= asdict(real)
+    if steps := job.steps:
+        fields["measured_step_s"] = steps.timed and steps.timed.step_s
+        fields["expected_end_unix_s"] = job.measured_end_s and steps.end_unix_s
+    if steps and steps.slow:
+        fields |= {"slow_tray": steps.slow.tray, "slow_reason": str(steps.slow)}
+    return fields
 
 
 def _plan_view(attempt: Attempt, pools: Mapping[str, Pool]) -> Plan | None:

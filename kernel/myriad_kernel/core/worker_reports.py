@@ -10,6 +10,7 @@ from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.lost_time import charge, lost_time, note_reloaded
 from myriad_kernel.core.records import JobRecord, Lease
 from myriad_kernel.core.revisions import note_loaded
+from myriad_kernel.core.step_reports import note_pace
 
 # Workers that die this often, with nothing achieved in between, will not do better next time.
 _MOST_CRASHES = 3
@@ -27,8 +28,10 @@ def handle_task_report(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
     if not isinstance(report, w.Failed | w.Lost):
         note_reloaded(job, now_s)
     match report:
-        case w.Measured(_, step, values, progress):
-            jobs.measure(job, step, values, progress, now_s)
+        case w.Measured():
+            jobs.measure(job, report, now_s)
+        case w.Paced(_, pace):
+            note_pace(jobs, job, lease, pace, now_s)
         case w.Checkpointed(_, progress):
             job.saved_progress, job.running.saved_s, job.crashes = progress, now_s, 0
             jobs.touch(job)

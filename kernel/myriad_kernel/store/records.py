@@ -40,6 +40,7 @@ from myriad_kernel.core.tray_messages import AlarmRaised, Inject
 from myriad_kernel.store.billing import note_exits, note_rates
 from myriad_kernel.store.database import storage_failure, transaction
 from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
+from myriad_kernel.store.observations import ALL_OBSERVATIONS, read_observations, save_observations
 from myriad_kernel.store.schema import (
     alarms,
     cluster,
@@ -128,6 +129,7 @@ class Store:
             [_HOLD.validate_json(hold.record) for hold in self._read(select(holds))],
             Counters(row.last_job, row.last_epoch, row.last_hold),
             host,
+            read_observations(self._read(ALL_OBSERVATIONS)),
         )
         return state, row.time_s
 
@@ -142,9 +144,11 @@ class Store:
                 if rows:
                     driver.executemany(_SAVE[table], rows)
             note_exits(driver, (lease for _, lease in writes.leases.values()))
-            for job, step, values in writes.metrics:
-                # Later steps belong to an attempt that was rolled back, and will be done again.
-                driver.execute(_DELETE_LATER_METRICS, at := {"job": job, "step": step})
+            save_observations(driver, writes.observations)
+            for job, step, values, keeps_later in writes.metrics:
+                at = {"job": job, "step": step}
+                if not keeps_later:
+                    driver.execute(_DELETE_LATER_METRICS, at)
                 rows = [at | {"name": name, "value": value} for name, value in values.items()]
                 driver.executemany(_SAVE[job_metrics], rows)
             for number, hold in writes.holds.items():

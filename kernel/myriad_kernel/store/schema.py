@@ -58,6 +58,15 @@ job_metrics = Table(
     Column("value", Double, nullable=False),
 )
 
+# Step times that were measured on real chips, by the epoch of their lease.
+observations = Table(
+    "observations",
+    metadata,
+    Column("epoch", Integer, primary_key=True),
+    Column("job", Integer, nullable=False),
+    Column("record", Text, nullable=False),
+)
+
 # Every lease there has been, one row for each pool in it.
 usage = Table(
     "usage",

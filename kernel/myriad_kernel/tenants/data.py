@@ -14,7 +14,15 @@ from myriad_kernel.access.tokens import Tokens
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.disk import flush
-from myriad_kernel.store.schema import audit, job_events, job_metrics, jobs, tokens, usage
+from myriad_kernel.store.schema import (
+    audit,
+    job_events,
+    job_metrics,
+    jobs,
+    observations,
+    tokens,
+    usage,
+)
 from myriad_kernel.store.tenants import move_rows, numbered, tenants_in
 
 _ROWS_AT_ONCE = 2_000
@@ -74,7 +82,7 @@ class JobData:
                 if self._folders.work(job_id).exists():
                     raise OSError(f"the server may not delete all of the folder of {job_id}")
             with transaction(self._engine) as connection:
-                for table in (job_events, job_metrics):
+                for table in (job_events, job_metrics, observations):
                     connection.execute(table.delete().where(table.c.job.in_(numbers)))
                 connection.execute(jobs.delete().where(jobs.c.number.in_(numbers)))
 

@@ -1,12 +1,13 @@
 """myriad.v1.SchedulerService."""
 
-from myriad.resources import Defragmentation, Role
+from myriad.resources import Defragmentation, Observations, ObservedRun, Role
 from myriad.v1 import scheduler_pb2 as pb
 from myriad.wire.messages import to_message
 from myriad_kernel.access import Caller
 from myriad_kernel.api.jobs import redact, visible_job
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
+from myriad_kernel.core.observations import Observation
 from myriad_modelbuilder.scheduler.defragmentation import plan_moves
 from myriad_modelbuilder.scheduler.explanation import explain
 from myriad_modelbuilder.scheduler.forecast.forecaster import Forecaster
@@ -38,6 +39,20 @@ class SchedulerService:
             reply.refusal.message = redact(controller, reply.refusal.message, caller)
         return reply
 
+    @needs(Role.VIEWER)
+    async def GetObservations(
+        self, request: pb.GetObservationsRequest, caller: Caller
+    ) -> pb.Observations:
+        controller, learner = self._controller, self._scheduler.learner
+        controller.settle()
+        tenant = caller.acting_for(request.tenant)
+        await controller.ask(lambda: learner.catch_up(controller.state))
+        by_owner = controller.state.observations.by_owner
+        own = [it for (owner, _), its in by_owner.items() if owner == tenant for it in its]
+        runs = map(_run_view, sorted(own, key=lambda observation: -observation.epoch))
+        found = Observations(corrections=learner.estimator.corrections_of(tenant), runs=tuple(runs))
+        return to_message(pb.Observations, found)
+
     @needs(Role.ADMIN)
     async def Defragment(self, request: pb.DefragmentRequest, caller: Caller) -> pb.Defragmentation:
         controller = self._controller
@@ -55,3 +70,18 @@ class SchedulerService:
         report = await controller.ask(defragment)
         await controller.commit()
         return to_message(pb.Defragmentation, report)
+
+
+def _run_view(observation: Observation) -> ObservedRun:
+    spec = observation.spec
+    return ObservedRun(
+        job_id=f"job-{observation.job}",
+        pool=observation.pool,
+        model=spec.model.name,
+        global_batch=spec.global_batch,
+        seq_len=spec.seq_len,
+        layout=spec.layout,
+        trays=observation.trays,
+        predicted_s=observation.predicted_s,
+        measured_s=observation.measured_s,
+    )

@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+from functools import partial
 
 from myriad.errors import InvalidInput
-from myriad.resources import Cause, Refusal
+from myriad.resources import Cause, Plan, Refusal
 from myriad.specs.any_job import JobSpec
 from myriad_kernel.core.decisions import Admission, Decision, NotReady, Reject
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.tasks import tasks_of
 from myriad_modelbuilder.scheduler.cycle import Cycle
+from myriad_modelbuilder.scheduler.learning.learner import Learner
 from myriad_modelbuilder.scheduler.placement.placer import Placer
 from myriad_modelbuilder.scheduler.planning import resolve_model
 from myriad_modelbuilder.scheduler.queue.backoff import REASON, JobBackoff
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
-from myriad_modelbuilder.scheduler.queue.demand import Demands
+from myriad_modelbuilder.scheduler.queue.demand import Demand, Demands
 from myriad_modelbuilder.scheduler.queue.diagnosis import diagnose
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
 from myriad_modelbuilder.scheduler.queue.node_refusals import never_fits
+from myriad_modelbuilder.scheduler.queue.preview import best_plan
 from myriad_modelbuilder.scheduler.queue.starter import Starter
 from myriad_modelbuilder.scheduler.solver import Solver
 
@@ -39,6 +43,8 @@ class Scheduler:
         # For the cluster, and for a change to it that is being tried.
         self._demands = self._trial_demands = Demands(state, self._searcher)
         self._backoff = JobBackoff()
+        self.learner = Learner(self._searcher)
+        self._learnt_version = 0
         self._wake_s = math.inf
         # What holds, faults and nodes looked like at the last cycle.
         self._last_hardware: object = None
@@ -50,10 +56,20 @@ class Scheduler:
         account = state.account(tenant)
         demands = self._demands_for(state)
         spec = demands.completed(state, resolve_model(spec))
-        demand = demands.of(spec)
+        demand = self._demand_of(state, tenant, spec)
         # Judged only here: a job that has been accepted outwaits the loss of a node.
         too_large = never_fits(state, tenant, spec.preemptible, demand.options)
         return Admission(spec, demand.refusal_for(account, spec.preemptible) or too_large)
+
+    def preview(self, state: ClusterState, tenant: str, spec: JobSpec) -> Plan | None:
+        if tasks_of(spec).total_steps:
+            self.learner.catch_up(state)
+        demand = self._demand_of(state, tenant, spec)
+        if not (demand.workload and demand.options):
+            return None
+        rate = state.spec.policy.expected_failure_rate
+        question = partial(best_plan, spec, demand, state.inventory.pools, rate)
+        return self._searcher.answer((demand, spec.model_dump_json()), lambda: question)
 
     def decide(
         self, state: ClusterState, changed: Sequence[JobRecord], now_s: float
@@ -65,7 +81,8 @@ class Scheduler:
             if job := state.jobs.get(number):
                 self._unread[number] = job
                 self._invalidate()
-        retrying = yield from self._read_changes(now_s)
+        refitting = self._learn(state)
+        retrying = (yield from self._read_changes(now_s)) or refitting
         hardware = (state.out_of_service(now_s), state.health.down, state.host, *state.holds)
         if hardware != self._last_hardware or now_s >= self._wake_s:
             self._last_hardware = hardware
@@ -102,8 +119,30 @@ class Scheduler:
         self._demands = self._demands_for(state)
         placer = Placer(state.inventory, state.spec.policy.placement)
         self.cache = SchedulerCache(state, placer, self._fair_share, self._demands, self._backoff)
+        self.cache.estimator = self.learner.estimator
         self._unread = dict(state.jobs)
         self.is_cycle_due = True
+
+    def _demand_of(self, state: ClusterState, tenant: str, spec: JobSpec) -> Demand:
+        corrections = self.learner.estimator.corrections_for(tenant, spec)
+        return self._demands_for(state).of(spec, corrections)
+
+    def _learn(self, state: ClusterState) -> NotReady | None:
+        """Waiting jobs are planned again with a new estimator. No job waits for one."""
+        refitting = None
+        try:
+            self.learner.catch_up(state)
+        except NotReady as not_ready:
+            refitting = not_ready
+        if self.learner.version != self._learnt_version:
+            cache, old, new = self.cache, self.cache.estimator, self.learner.estimator
+            cache.estimator, self._learnt_version = new, self.learner.version
+            changed = {t for t in state.accounts if old.corrections_of(t) != new.corrections_of(t)}
+            for number, job in state.jobs_with_tasks.items() if changed else ():
+                is_free = job.is_waiting and number not in cache.nominations
+                if is_free and job.tenant in changed and job.tasks.total_steps:
+                    self._unread[number] = job
+        return refitting
 
     def _read_changes(self, now_s: float) -> Generator[Decision, None, NotReady | None]:
         """A job stays unread until it is dealt with, so that `NotReady` loses nothing.

@@ -22,6 +22,7 @@ _SECTIONS = {
         **dict.fromkeys(["wait", "cancel"], "jobs.many"),
         **dict.fromkeys(["pull", "delete"], "jobs.files"),
         **dict.fromkeys(["exec", "forward"], "jobs.sessions"),
+        "observations": "jobs.observations",
     },
     "Models": {
         **dict.fromkeys(["model", "dataset"], "models.registry"),

@@ -33,7 +33,7 @@ _BRIDGED = {
     "KnowledgeService": ("ListKnowledgeBases", "ListDocuments", "SearchPassages"),
     "RegistryService": ("ListModels", "ListDatasets"),
     "RouteService": ("ListRoutes",),
-    "SchedulerService": ("ExplainJob",),
+    "SchedulerService": ("ExplainJob", "GetObservations"),
 }
 _ENOUGH_STREAMED_BYTES = 2**14
 

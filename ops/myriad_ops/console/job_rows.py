@@ -125,6 +125,8 @@ def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, An
         "submit_s": job.submit_s,
         "start_s": job.start_s,
         "end_s": job.end_s,
+        "took_s": job.took_s,
+        "clock_speed": job.real_times.clock_speed if job.real_times else 1.0,
         "waited_s": job.waited_s(controller.clock.now_s),
         "restarts": job.restarts,
         "preemptions": job.preemptions,

@@ -33,7 +33,7 @@ class Console(Part):
         registry = next(each for each in services if each.descriptor.name == "RegistryService")
         self._controller = scheduling.controller
         self._sensors = Sensors(scheduling.controller.driver)
-        self._planning = Planning(registry)
+        self._planning = Planning(registry, scheduling.scheduler.learner)
         files = page_files(Path(__file__).with_name("static"))
         self.routes = [
             OpenRoute("/", files),

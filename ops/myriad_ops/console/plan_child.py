@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from myriad.errors import InvalidInput
+from myriad.resources import PoolCorrections
 from myriad.specs.cluster import ClusterSpec
 from myriad.specs.jobs import ModelJobSpec
 from myriad.specs.loading import JOB_SPEC
@@ -41,7 +42,8 @@ def _answer(question: dict[str, Any]) -> dict[str, Any]:
         spec = spec.model_copy(update={"pool": None, "pools": ()})
         hardware = roomy_hardware(systems, cluster.systems, [spec], any_size=bool(limits))
     else:
-        hardware = cluster_hardware(cluster)
+        corrections = [PoolCorrections(**each) for each in question["corrections"]]
+        hardware = cluster_hardware(cluster, corrections)
     if limits:
         plans, refusals = sized_plans(spec, hardware, limits)
     else:

@@ -18,6 +18,7 @@ from myriad.v1 import registry_pb2 as pb
 from myriad.validation import Label, Name, Spec, field_name, validate
 from myriad_hwsim.models import builtin_names
 from myriad_kernel.access import Caller
+from myriad_modelbuilder.scheduler.learning.learner import Learner
 
 _MOST_WALL_S = 60.0
 _LARGEST_CONFIG_BYTES = 2**18
@@ -35,8 +36,8 @@ class PlanWanted(Spec):
 
 
 class Planning:
-    def __init__(self, registry: Any) -> None:
-        self._registry = registry
+    def __init__(self, registry: Any, learner: Learner) -> None:
+        self._registry, self._learner = registry, learner
         self._turn = asyncio.Lock()
         self._asked: Counter[str] = Counter()
 
@@ -61,6 +62,7 @@ class Planning:
             "deadline": wanted.deadline or None,
             "budget": wanted.budget or None,
             "cluster": cluster,
+            "corrections": self._learner.estimator.corrections_of(caller.tenant),
             "most_wall_s": _MOST_WALL_S,
         }
         if self._asked.total() >= _MOST_WAITING or self._asked[caller.tenant] >= _MOST_FOR_A_TENANT:

@@ -119,6 +119,11 @@ class Calls(Inference[Via]):
         return _call("ExplainJob", one(resources.Explanation), id=job_id)
 
     @one_call
+    def observations(self, *, tenant: str | None = None) -> Call[resources.Observations]:
+        """Step times that were measured on real pools, and what they correct plans by."""
+        return _call("GetObservations", one(resources.Observations), tenant=tenant)
+
+    @one_call
     def defragment(
         self, job_id: str | None = None, *, apply: bool = False
     ) -> Call[resources.Defragmentation]:

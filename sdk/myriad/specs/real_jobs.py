@@ -186,6 +186,8 @@ class CommandSpec(RealJobSpec):
     resume_from: _JobId | None = None
     # Whether it runs again after an interruption. Otherwise it fails.
     requeue: bool = True
+    # It is restarted after so long without a step, or with 0 never. By default, only if it idles.
+    step_timeout: Seconds | None = None
     # From SIGTERM to SIGKILL, in real time. The cluster's `max_grace` caps it.
     grace: Seconds = 30.0
 

@@ -267,7 +267,7 @@ class LatencyTarget(_message.Message):
     def __init__(self, ttft: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., tpot: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., share: _Optional[float] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("command", "env", "files", "grace", "requeue", "secrets", "sweep", "retries", "resume_from", "gpu_memory", "mounts", "requirements", "setup")
+    __slots__ = ("command", "env", "files", "grace", "requeue", "step_timeout", "secrets", "sweep", "retries", "resume_from", "gpu_memory", "mounts", "requirements", "setup")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -287,6 +287,7 @@ class Command(_message.Message):
     FILES_FIELD_NUMBER: _ClassVar[int]
     GRACE_FIELD_NUMBER: _ClassVar[int]
     REQUEUE_FIELD_NUMBER: _ClassVar[int]
+    STEP_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     SECRETS_FIELD_NUMBER: _ClassVar[int]
     SWEEP_FIELD_NUMBER: _ClassVar[int]
     RETRIES_FIELD_NUMBER: _ClassVar[int]
@@ -300,6 +301,7 @@ class Command(_message.Message):
     files: _containers.ScalarMap[str, str]
     grace: _duration_pb2.Duration
     requeue: bool
+    step_timeout: _duration_pb2.Duration
     secrets: _containers.RepeatedScalarFieldContainer[str]
     sweep: _containers.RepeatedCompositeFieldContainer[SweepVariable]
     retries: int
@@ -308,7 +310,7 @@ class Command(_message.Message):
     mounts: _containers.RepeatedCompositeFieldContainer[Mount]
     requirements: _containers.RepeatedScalarFieldContainer[str]
     setup: str
-    def __init__(self, command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, str]] = ..., grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requeue: _Optional[bool] = ..., secrets: _Optional[_Iterable[str]] = ..., sweep: _Optional[_Iterable[_Union[SweepVariable, _Mapping]]] = ..., retries: _Optional[int] = ..., resume_from: _Optional[str] = ..., gpu_memory: _Optional[int] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., requirements: _Optional[_Iterable[str]] = ..., setup: _Optional[str] = ...) -> None: ...
+    def __init__(self, command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, str]] = ..., grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requeue: _Optional[bool] = ..., step_timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., secrets: _Optional[_Iterable[str]] = ..., sweep: _Optional[_Iterable[_Union[SweepVariable, _Mapping]]] = ..., retries: _Optional[int] = ..., resume_from: _Optional[str] = ..., gpu_memory: _Optional[int] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., requirements: _Optional[_Iterable[str]] = ..., setup: _Optional[str] = ...) -> None: ...
 
 class Mount(_message.Message):
     __slots__ = ("path", "dataset", "model", "at", "writable")

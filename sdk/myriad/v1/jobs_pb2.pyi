@@ -238,7 +238,7 @@ class WatchJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., after_sequence: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "folder_bytes", "waited_s", "sweep", "variables", "retried", "exit_status", "webhook_result")
+    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "folder_bytes", "waited_s", "measured_step", "measured_step_s", "loss_curve", "slow_tray", "slow_reason", "submit_unix_s", "start_unix_s", "end_unix_s", "expected_end_unix_s", "clock_speed", "sweep", "variables", "retried", "exit_status", "webhook_result")
     class LostSEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -288,6 +288,16 @@ class Job(_message.Message):
     READY_REPLICAS_FIELD_NUMBER: _ClassVar[int]
     FOLDER_BYTES_FIELD_NUMBER: _ClassVar[int]
     WAITED_S_FIELD_NUMBER: _ClassVar[int]
+    MEASURED_STEP_FIELD_NUMBER: _ClassVar[int]
+    MEASURED_STEP_S_FIELD_NUMBER: _ClassVar[int]
+    LOSS_CURVE_FIELD_NUMBER: _ClassVar[int]
+    SLOW_TRAY_FIELD_NUMBER: _ClassVar[int]
+    SLOW_REASON_FIELD_NUMBER: _ClassVar[int]
+    SUBMIT_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    START_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    END_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_END_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    CLOCK_SPEED_FIELD_NUMBER: _ClassVar[int]
     SWEEP_FIELD_NUMBER: _ClassVar[int]
     VARIABLES_FIELD_NUMBER: _ClassVar[int]
     RETRIED_FIELD_NUMBER: _ClassVar[int]
@@ -321,12 +331,22 @@ class Job(_message.Message):
     ready_replicas: int
     folder_bytes: int
     waited_s: float
+    measured_step: int
+    measured_step_s: float
+    loss_curve: _containers.RepeatedScalarFieldContainer[float]
+    slow_tray: str
+    slow_reason: str
+    submit_unix_s: float
+    start_unix_s: float
+    end_unix_s: float
+    expected_end_unix_s: float
+    clock_speed: float
     sweep: str
     variables: _containers.ScalarMap[str, str]
     retried: int
     exit_status: int
     webhook_result: str
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., folder_bytes: _Optional[int] = ..., waited_s: _Optional[float] = ..., sweep: _Optional[str] = ..., variables: _Optional[_Mapping[str, str]] = ..., retried: _Optional[int] = ..., exit_status: _Optional[int] = ..., webhook_result: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., folder_bytes: _Optional[int] = ..., waited_s: _Optional[float] = ..., measured_step: _Optional[int] = ..., measured_step_s: _Optional[float] = ..., loss_curve: _Optional[_Iterable[float]] = ..., slow_tray: _Optional[str] = ..., slow_reason: _Optional[str] = ..., submit_unix_s: _Optional[float] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ..., expected_end_unix_s: _Optional[float] = ..., clock_speed: _Optional[float] = ..., sweep: _Optional[str] = ..., variables: _Optional[_Mapping[str, str]] = ..., retried: _Optional[int] = ..., exit_status: _Optional[int] = ..., webhook_result: _Optional[str] = ...) -> None: ...
 
 class TrayShare(_message.Message):
     __slots__ = ("tray", "domain", "cabinet", "chips", "gang", "slots")

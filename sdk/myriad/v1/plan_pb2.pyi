@@ -14,10 +14,12 @@ class Plan(_message.Message):
         __slots__ = ()
         BASIS_UNSPECIFIED: _ClassVar[Plan.Basis]
         BASIS_CALIBRATED: _ClassVar[Plan.Basis]
+        BASIS_OBSERVED: _ClassVar[Plan.Basis]
         BASIS_DATASHEET: _ClassVar[Plan.Basis]
         BASIS_EXTRAPOLATED: _ClassVar[Plan.Basis]
     BASIS_UNSPECIFIED: Plan.Basis
     BASIS_CALIBRATED: Plan.Basis
+    BASIS_OBSERVED: Plan.Basis
     BASIS_DATASHEET: Plan.Basis
     BASIS_EXTRAPOLATED: Plan.Basis
     POOLS_FIELD_NUMBER: _ClassVar[int]

@@ -1,3 +1,4 @@
+from myriad.v1 import job_spec_pb2 as _job_spec_pb2
 from myriad.v1 import jobs_pb2 as _jobs_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
@@ -82,3 +83,57 @@ class Move(_message.Message):
     to_trays: _containers.RepeatedScalarFieldContainer[str]
     lost_chip_s: float
     def __init__(self, job_id: _Optional[str] = ..., chips: _Optional[int] = ..., from_trays: _Optional[_Iterable[str]] = ..., to_trays: _Optional[_Iterable[str]] = ..., lost_chip_s: _Optional[float] = ...) -> None: ...
+
+class GetObservationsRequest(_message.Message):
+    __slots__ = ("tenant",)
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    tenant: str
+    def __init__(self, tenant: _Optional[str] = ...) -> None: ...
+
+class Observations(_message.Message):
+    __slots__ = ("corrections", "runs")
+    CORRECTIONS_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    corrections: _containers.RepeatedCompositeFieldContainer[PoolCorrections]
+    runs: _containers.RepeatedCompositeFieldContainer[ObservedRun]
+    def __init__(self, corrections: _Optional[_Iterable[_Union[PoolCorrections, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[ObservedRun, _Mapping]]] = ...) -> None: ...
+
+class PoolCorrections(_message.Message):
+    __slots__ = ("pool", "arithmetic", "overhead", "communication", "range_factor", "runs", "is_shared")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    ARITHMETIC_FIELD_NUMBER: _ClassVar[int]
+    OVERHEAD_FIELD_NUMBER: _ClassVar[int]
+    COMMUNICATION_FIELD_NUMBER: _ClassVar[int]
+    RANGE_FACTOR_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    IS_SHARED_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    arithmetic: float
+    overhead: float
+    communication: float
+    range_factor: float
+    runs: int
+    is_shared: bool
+    def __init__(self, pool: _Optional[str] = ..., arithmetic: _Optional[float] = ..., overhead: _Optional[float] = ..., communication: _Optional[float] = ..., range_factor: _Optional[float] = ..., runs: _Optional[int] = ..., is_shared: _Optional[bool] = ...) -> None: ...
+
+class ObservedRun(_message.Message):
+    __slots__ = ("job_id", "pool", "model", "global_batch", "seq_len", "layout", "trays", "predicted_s", "measured_s")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    GLOBAL_BATCH_FIELD_NUMBER: _ClassVar[int]
+    SEQ_LEN_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    TRAYS_FIELD_NUMBER: _ClassVar[int]
+    PREDICTED_S_FIELD_NUMBER: _ClassVar[int]
+    MEASURED_S_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    pool: str
+    model: str
+    global_batch: int
+    seq_len: int
+    layout: _job_spec_pb2.Layout
+    trays: _containers.RepeatedScalarFieldContainer[str]
+    predicted_s: float
+    measured_s: float
+    def __init__(self, job_id: _Optional[str] = ..., pool: _Optional[str] = ..., model: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., trays: _Optional[_Iterable[str]] = ..., predicted_s: _Optional[float] = ..., measured_s: _Optional[float] = ...) -> None: ...

@@ -44,6 +44,11 @@ class SchedulerServiceStub:
                 request_serializer=myriad_dot_v1_dot_scheduler__pb2.DefragmentRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_scheduler__pb2.Defragmentation.FromString,
                 _registered_method=True)
+        self.GetObservations = channel.unary_unary(
+                '/myriad.v1.SchedulerService/GetObservations',
+                request_serializer=myriad_dot_v1_dot_scheduler__pb2.GetObservationsRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_scheduler__pb2.Observations.FromString,
+                _registered_method=True)
 
 
 class SchedulerServiceServicer:
@@ -63,6 +68,13 @@ class SchedulerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetObservations(self, request, context):
+        """A tenant's measured step times on real pools, and what they have corrected its plans by.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SchedulerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -75,6 +87,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.Defragment,
                     request_deserializer=myriad_dot_v1_dot_scheduler__pb2.DefragmentRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_scheduler__pb2.Defragmentation.SerializeToString,
+            ),
+            'GetObservations': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetObservations,
+                    request_deserializer=myriad_dot_v1_dot_scheduler__pb2.GetObservationsRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_scheduler__pb2.Observations.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -131,6 +148,33 @@ class SchedulerService:
             '/myriad.v1.SchedulerService/Defragment',
             myriad_dot_v1_dot_scheduler__pb2.DefragmentRequest.SerializeToString,
             myriad_dot_v1_dot_scheduler__pb2.Defragmentation.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetObservations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.SchedulerService/GetObservations',
+            myriad_dot_v1_dot_scheduler__pb2.GetObservationsRequest.SerializeToString,
+            myriad_dot_v1_dot_scheduler__pb2.Observations.FromString,
             options,
             channel_credentials,
             insecure,

@@ -16,11 +16,13 @@ from typing import Any
 import psutil
 
 from myriad.errors import MyriadError
+from myriad.reporting import REPORT_VARIABLE
 from myriad.units import format_bytes
 from myriad_kernel.drivers.node import processes, tree
 from myriad_kernel.drivers.node.gpus import NUMBERING_VARIABLES
 from myriad_kernel.drivers.node.launch import Allocation, Ending, Launch
 from myriad_kernel.drivers.node.output import Output
+from myriad_kernel.drivers.node.report_file import REPORT_FILE, Item, ReportFile
 from myriad_kernel.drivers.node.sandbox import Contents, Mount, Sandbox, supervised
 from myriad_kernel.drivers.node.sessions import Sessions
 from myriad_kernel.drivers.node.setups import Setups, variables_for
@@ -28,6 +30,7 @@ from myriad_kernel.drivers.node.supervisor import CannotRun, Child, Supervisor, 
 
 # All that a command sees of its node's environment, which may hold tokens and keys.
 _INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")
+_REPORT_FOLDER = Path("/run/myriad")
 
 
 class Surroundings:
@@ -48,7 +51,7 @@ class Rank:
     """Every call may be repeated, by this server or by the next."""
 
     def __init__(self, mark: str, allocation: Allocation, node: Surroundings) -> None:
-        self.output = Output()
+        self.output, self._reports = Output(), ReportFile()
         self._mark, self._allocation, self._node = mark, allocation, node
         self._port = 0
         # That of the command itself, and not of its setup.
@@ -100,6 +103,9 @@ class Rank:
         """Call a method of its `Sessions`. None unless it has started."""
         return await getattr(self._sessions, method)(*arguments) if self._sessions else None
 
+    async def reports(self, done: int) -> tuple[Sequence[Item], int]:
+        return await self._reports.read(done)
+
     async def idle_wall_s(self) -> float:
         """How long ago it ended. A span, since nodes' clocks differ."""
         return time.monotonic() - self._ended_wall_s if self._ended_wall_s else 0.0
@@ -121,6 +127,7 @@ class Rank:
             self._sessions = Sessions(supervisor, launch.folder, environment)
             self._is_sandboxed = launch.sandbox.is_on
             self._has_begun.set()
+            await self._reports.follow(supervisor.pid, child.status)
             status = await child.status
         except SupervisorGone:
             session = self._supervisor.session if self._supervisor else None
@@ -140,12 +147,21 @@ class Rank:
         folders = [Mount(launch.folder, launch.folder, writable=True)]
         variables = {**_interface(launch.address), **self._allocation.site, **launch.variables}
         environment = self._environment(launch.folder, variables)
+        folders.append(self._report_folder(launch.sandbox))
+        environment[REPORT_VARIABLE] = str(folders[-1].target / REPORT_FILE)
         if launch.setup:
             using = self._node.setups.using(launch.setup, partial(self._set_up, launch))
             folder = await self._held.enter_async_context(using)
             folders.append(Mount(folder, folder))
             environment |= variables_for(folder, environment)
         return folders, environment
+
+    def _report_folder(self, sandbox: Sandbox) -> Mount:
+        """Not the job's folder, which ranks share, and which is copied and kept."""
+        folder = Path(tempfile.mkdtemp(dir=self._node.scratch))
+        self._held.push_async_callback(asyncio.to_thread, tree.remove, folder)
+        self._reports.create(folder)
+        return Mount(folder, _REPORT_FOLDER if sandbox.is_on else folder, writable=True)
 
     async def _set_up(self, launch: Launch, folder: Path) -> None:
         """In a sandbox of its own, since later jobs rely on what it leaves in `folder`."""
@@ -199,6 +215,7 @@ class Rank:
 
     def _note_end(self, _: object) -> None:
         self._ended_wall_s = time.monotonic()
+        self._reports.close()
         self._has_begun.set()
 
     async def _clear_up(self) -> None:
@@ -206,6 +223,7 @@ class Rank:
             await asyncio.wait([self._running])
         if self._supervisor and not await self._supervisor.gone():
             await asyncio.to_thread(processes.kill_orphans, self._mark, None)
+        self._reports.close()
         os.close(self.output.sink)
         await self.sessions("close_all")
         await self._held.aclose()

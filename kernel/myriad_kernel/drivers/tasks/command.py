@@ -20,6 +20,7 @@ from myriad_kernel.drivers.node.sandbox import Mount, Sandbox
 from myriad_kernel.drivers.tasks.contract import Assignment, Program, ProgramFailed
 from myriad_kernel.drivers.tasks.mounts import sandbox_for
 from myriad_kernel.drivers.tasks.setup import setup_of
+from myriad_kernel.drivers.tasks.steps.monitor import StepMonitor
 
 _LOOPBACK = "127.0.0.1"
 # Between two saves of the folder: ten times as long as the last took, within these.
@@ -61,7 +62,7 @@ class CommandRunner:
         await assignment.create_folder(uploads)
         secrets = {name: self._secrets.read(tenant, name) for name in spec.secrets}
         assignment.mask(filter(None, secrets.values()))
-        addresses = assignment.addresses
+        addresses, monitor = assignment.addresses, StepMonitor(assignment)
         if len(set(addresses)) == 1:
             addresses = [_LOOPBACK] * len(addresses)
         async with asyncio.TaskGroup() as group:
@@ -71,13 +72,15 @@ class CommandRunner:
         # The first rank to fail ends the others, which would otherwise wait for it for ever.
         async with asyncio.TaskGroup() as group:
             saving = group.create_task(_keep_saving(assignment))
+            watching = group.create_task(monitor.watch())
             launch = partial(self._launch, assignment, uploads, secrets, addresses, port)
             ranks = [
-                _run_rank(assignment, rank, program, partial(launch, rank))
+                _run_rank(assignment, rank, monitor, program, partial(launch, rank))
                 for rank, program in enumerate(programs)
             ]
             await asyncio.wait([group.create_task(rank) for rank in ranks])
             saving.cancel()
+            watching.cancel()
         return ""
 
     async def _launch(
@@ -142,10 +145,11 @@ async def _keep_saving(assignment: Assignment[CommandSpec]) -> None:
 async def _run_rank(
     assignment: Assignment[CommandSpec],
     rank: int,
+    monitor: StepMonitor,
     program: Program,
     prepare: Callable[[], Awaitable[Launch]],
 ) -> None:
-    ending = await program.run(prepare)
+    ending = await monitor.run_rank(rank, program, prepare)
     if ending.error:
         raise MyriadError(ending.error, "COMMAND_FAILED")
     if status := ending.status:
@@ -189,6 +193,8 @@ def _variables(
         "MYRIAD_TRAY": tray,
         "MYRIAD_TRAY_CHIPS": chips,
     }
+    if assignment.plan_variables:  # A layout has a rank for each chip, simulated or not.
+        variables |= {**assignment.plan_variables, "PET_NPROC_PER_NODE": chips}
     return {name: str(value) for name, value in variables.items()}
 
 

@@ -6,7 +6,9 @@ from typing import Any, Protocol, TypeVar
 
 from myriad.errors import MyriadError
 from myriad.specs.real_jobs import RealJobSpec, ServedModels
+from myriad_kernel.core.steps import Pace
 from myriad_kernel.drivers.node.launch import Ending, Launch
+from myriad_kernel.drivers.node.report_file import Item
 
 SpecT = TypeVar("SpecT", bound=RealJobSpec)
 SpecT_co = TypeVar("SpecT_co", bound=RealJobSpec, covariant=True)
@@ -63,6 +65,9 @@ class Program(Protocol):
     async def run(self, prepare: Callable[[], Awaitable[Launch]]) -> Ending:
         """Start it, unless an earlier server has, and wait for its first process to end."""
 
+    async def reports(self, done: int) -> tuple[Sequence[Item], int]:
+        """What its report file says past `done`, and the next position. Empty after its end."""
+
 
 class Files(Protocol):
     """A gang's files on one node."""
@@ -108,6 +113,10 @@ class Assignment(Protocol[SpecT_co]):
         """The chips on each tray, in rank order."""
 
     @property
+    def plan_variables(self) -> Mapping[str, str]:
+        """What a program is told of its job's plan, if that has one."""
+
+    @property
     def addresses(self) -> Sequence[str]:
         """Of each worker's node, in rank order."""
 
@@ -128,8 +137,15 @@ class Assignment(Protocol[SpecT_co]):
     async def spec_changed(self, seen: RealJobSpec) -> None:
         """Return once `spec` is no longer `seen`."""
 
-    def measured(self, step: int, values: Mapping[str, float], progress: float) -> None:
-        """Record figures. They join any at that step, and replace those at later steps."""
+    def measured(
+        self, step: int, values: Mapping[str, float], progress: float, *, keeps_later: bool = False
+    ) -> None:
+        """Record figures. They join any at that step, and by default replace later steps'."""
+
+    def paced(self, pace: Pace) -> None: ...
+
+    def watch_output(self, watcher: Callable[[int, str], None]) -> None:
+        """It is given each rank's lines as they are logged."""
 
     def checkpointed(self, progress: float) -> None:
         """A later attempt would start from here."""

@@ -1,7 +1,7 @@
 """The server's end of one rank of a command, which its node's agent runs."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +12,7 @@ from myriad.errors import MyriadError
 from myriad_kernel.drivers.node.agent import RankId, Unknown
 from myriad_kernel.drivers.node.launch import Allocation, Ending, Launch
 from myriad_kernel.drivers.node.node import Node, NodeLost
+from myriad_kernel.drivers.node.report_file import Item
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_kernel.drivers.tasks.relay import FLUSH_WALL_S, Relay
 
@@ -67,6 +68,10 @@ class AgentProgram:
         if ending.error and self._node.outlives_server:
             return replace(ending, error=f"On node {self._node.name}: {ending.error}")
         return ending
+
+    async def reports(self, done: int) -> tuple[Sequence[Item], int]:
+        items, done = await self.ask("reports", done)
+        return items, done
 
     async def ask(self, method: str, *arguments: object) -> Any:
         """Call a method of its `Rank`."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import isfinite
@@ -16,6 +16,7 @@ from myriad.specs.real_jobs import CommandSpec, RealJobSpec, ServedModels, Serve
 from myriad.units import format_bytes
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.records import Exit, JobRecord, Lease
+from myriad_kernel.core.steps import Pace
 from myriad_kernel.drivers.node.actors import Actor
 from myriad_kernel.drivers.node.agent import RankId
 from myriad_kernel.drivers.node.launch import Allocation
@@ -59,7 +60,8 @@ class TaskRunner:
         self.job_id, self.tenant = job.id, job.tenant
         self.spec: RealJobSpec = job.spec
         self.number, self.epoch, self.restarts = job.number, lease.epoch, job.stops + job.retried
-        self.measured_step = job.measured_step
+        self.measured_step, self.plan_variables = job.measured_step, job.running.variables
+        self._watch_output: Callable[[int, str], None] = lambda rank, lines: None
         self.trays = {
             name: len(places)
             for share in lease.shares
@@ -150,9 +152,17 @@ class TaskRunner:
             self._changed.clear()
             await self._changed.wait()
 
-    def measured(self, step: int, values: Mapping[str, float], progress: float) -> None:
+    def measured(
+        self, step: int, values: Mapping[str, float], progress: float, *, keeps_later: bool = False
+    ) -> None:
         finite = {name: float(value) for name, value in values.items() if isfinite(value)}
-        self._listener.handle(w.Measured(self.epoch, step, finite, progress))
+        self._listener.handle(w.Measured(self.epoch, step, finite, progress, keeps_later))
+
+    def paced(self, pace: Pace) -> None:
+        self._listener.handle(w.Paced(self.epoch, pace))
+
+    def watch_output(self, watcher: Callable[[int, str], None]) -> None:
+        self._watch_output = watcher
 
     def checkpointed(self, progress: float) -> None:
         self._listener.handle(w.Checkpointed(self.epoch, progress))
@@ -235,6 +245,7 @@ class TaskRunner:
         return CopiedFiles(kept, self._mirror, self._nodes.index(node), self._registry.cache_bytes)
 
     def _log_output(self, rank: int, lines: str) -> None:
+        self._watch_output(rank, lines)
         if len(self._nodes) > 1:
             lines = f"[rank {rank}] " + lines.replace("\n", f"\n[rank {rank}] ")
         self.log(lines)

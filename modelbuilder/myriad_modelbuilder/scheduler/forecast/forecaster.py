@@ -33,6 +33,8 @@ class Forecaster:
         self._copies: dict[int, bytes] = {}
         self._state = controller.state
         self._hardware: object = None
+        # The measured ends of real jobs, by job number.
+        self._ends_s: dict[int, float] = {}
         # Counts the changes that could move a start, and how many the latest forecast knew of.
         self._changes = 0
         self._changes_seen = -1
@@ -70,8 +72,11 @@ class Forecaster:
             self._copies.clear()
             self._changes += 1
             return
-        for number in writes.jobs:
+        for number, job in writes.jobs.items():
             self._copies.pop(number, None)
+            self._changes += self._ends_s.pop(number, None) != job.measured_end_s
+            if job.measured_end_s is not None:
+                self._ends_s[number] = job.measured_end_s
         if hardware != self._hardware or _could_move_a_start(writes):
             self._hardware = hardware
             self._changes += 1
@@ -118,7 +123,7 @@ class Forecaster:
 
 
 def _could_move_a_start(writes: Writes) -> bool:
-    """A real job's steps do not, since its end is never judged by them."""
+    """A real job's steps do so only through its measured end."""
     return bool(writes.events or writes.leases or writes.holds) or any(
         not job.tasks.reports_progress or job.has_exited or stopping_leases(job)
         for job in writes.jobs.values()

@@ -13,9 +13,10 @@ from weakref import WeakKeyDictionary
 from myriad.resources import JobState
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.decisions import NotReady
+from myriad_kernel.core.progress import ProgressRate
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.core.tray_messages import Order, Report, RunEnded, StartRun
+from myriad_kernel.core.tray_messages import Order, Outcome, Report, RunEnded, StartRun
 from myriad_modelbuilder.scheduler.forecast.snapshot import ClusterSnapshot
 from myriad_modelbuilder.scheduler.forecast.virtual_cluster import VirtualCluster
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
@@ -135,6 +136,8 @@ class _Simulation(VirtualCluster):
         if isinstance(order, StartRun) and (job := self.state.holder_of.get(order.epoch)):
             if job.has_exited:
                 order = replace(order, deadline_s=self.now_s)
+            elif (left_s := (job.measured_end_s or 0.0) - self.now_s) > 0:
+                order = replace(order, pace=ProgressRate(self.now_s, 0.0, left_s))
             elif job.duration_hidden:
                 order = replace(order, pace=replace(order.pace, whole_s=None))
         super()._send(order)
@@ -144,7 +147,7 @@ class _Simulation(VirtualCluster):
         self._budget.spend(1)
         reports = []
         for report in super()._reports():
-            if isinstance(report, RunEnded) and (stop_by_s := self._stop_by_s(report.epoch)):
+            if isinstance(report, RunEnded) and (stop_by_s := self._stop_by_s(report)):
                 heapq.heappush(self._stopping, (stop_by_s, next(self._order), report))
             else:
                 reports.append(report)
@@ -152,8 +155,10 @@ class _Simulation(VirtualCluster):
             reports.append(heapq.heappop(self._stopping)[-1])
         return reports
 
-    def _stop_by_s(self, epoch: int) -> float | None:
-        self.kernel.handle(w.Stopping(epoch), self.now_s)
+    def _stop_by_s(self, report: RunEnded) -> float | None:
+        if report.outcome is Outcome.FINISHED:
+            return None
+        self.kernel.handle(w.Stopping(epoch := report.epoch), self.now_s)
         job = self.state.holder_of.get(epoch)
         return job.lease(epoch).stop_by_s if job and not job.has_exited else None
 
@@ -165,6 +170,9 @@ class _Simulation(VirtualCluster):
             "No hardware fails or is repaired, and holds keep to their times.": True,
             "Simulated jobs run at their present or predicted speed.": any(
                 not (job.tasks.reports_progress or job.duration_hidden) for job in jobs
+            ),
+            "A real job that reports its steps keeps its measured pace.": any(
+                job.measured_end_s for job in jobs
             ),
             "A job of unknown length runs until its time limit, or for ever if it has none.": (
                 has_real_jobs or any(job.duration_hidden for job in jobs)

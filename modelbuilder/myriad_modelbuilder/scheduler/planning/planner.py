@@ -1,6 +1,7 @@
 """The two questions that scheduling asks: how could this run, and how fast on these chips?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from myriad.resources import Refusal
 from myriad_hwsim.inference import ServingLoad
@@ -11,6 +12,11 @@ from myriad_modelbuilder.scheduler.planning.candidate import (
     Evaluation,
     MixedDesign,
     ServingDesign,
+)
+from myriad_modelbuilder.scheduler.planning.corrections import (
+    corrected,
+    corrected_ranks,
+    with_observed_basis,
 )
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
@@ -40,7 +46,7 @@ def shortlist(
     """
     if len(pools) > 1:
         return _shortlist_across(workload, pools, between_pools_bytes_per_s, rivals)
-    (pool,), task = pools, workload.task
+    pool, task = corrected(pools[0], workload.corrections), workload.task
     if refusal := pool_refusal(workload, pool, workload.chips):
         return refusal
     chips = IdealChips(pool, workload.chips, workload.segment)
@@ -61,13 +67,16 @@ def evaluate(workload: Workload, candidate: Candidate, sides: Sequence[Ranks]) -
     assert isinstance(task, TrainingRun)
     if isinstance(design, MixedDesign):
         return evaluate_mixed(task, design, sides)
-    return evaluate_training(task, design, sides[0])
+    ranks = corrected_ranks(sides[0], workload.corrections)
+    evaluation = evaluate_training(task, design, ranks)
+    return replace(evaluation, plan=with_observed_basis(evaluation.plan, ranks.pool))
 
 
 def step_s_on(workload: Workload, candidate: Candidate, sides: Sequence[Ranks]) -> float:
     """The step time that `evaluate` gives, at less cost for a plain training job."""
     if isinstance(workload.task, TrainingRun) and isinstance(candidate.design, Layout):
-        return estimate_step(workload.task, candidate.design, sides[0]).step_s
+        ranks = corrected_ranks(sides[0], workload.corrections)
+        return estimate_step(workload.task, candidate.design, ranks).step_s
     return evaluate(workload, candidate, sides).plan.step_s
 
 

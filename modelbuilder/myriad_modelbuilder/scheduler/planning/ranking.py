@@ -43,7 +43,7 @@ def rank_plans(
         designs = [candidate.design for candidate in found]
         for index, candidate in enumerate(found):
             if candidate.design not in designs[:index]:
-                plan = _ideal_plan(workload, candidate, group)
+                plan = ideal_plan(workload, candidate, group)
                 plans.append(with_totals(plan, spec, pools, failure_rate))
     plans.sort(key=lambda plan: -plan.tokens_per_s)
     return PlanRanking(plans, refusals)
@@ -66,7 +66,7 @@ def roomy_pool(system: System, chips: int) -> Pool:
     return Pool(system.name, system, domains * domain)
 
 
-def _ideal_plan(workload: Workload, candidate: Candidate, pools: Sequence[Pool]) -> Plan:
+def ideal_plan(workload: Workload, candidate: Candidate, pools: Sequence[Pool]) -> Plan:
     placement = [
         Ranks(pool, IdealChips(pool, count, workload.segment).chips(group_size))
         for pool, (_, count), group_size in zip(

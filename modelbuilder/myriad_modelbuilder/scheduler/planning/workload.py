@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, Self, TypeVar
 
 from myriad.errors import InvalidInput, suggest
+from myriad.resources import PoolCorrections
 from myriad.specs.jobs import (
     BaseJobSpec,
     ModelJobSpec,
@@ -32,10 +33,12 @@ class Workload:
     pins: Pins
     segment: int | None = None
     requires: str | None = None
+    # What real jobs have shown of the pools, as far as its tenant may go by that.
+    corrections: tuple[PoolCorrections, ...] = ()
 
     @classmethod
-    def of(cls, spec: ModelJobSpec) -> Self:
-        return cls(task_of(spec), spec.chips, spec.layout, spec.segment, spec.requires)
+    def of(cls, spec: ModelJobSpec, corrections: tuple[PoolCorrections, ...] = ()) -> Self:
+        return cls(task_of(spec), spec.chips, spec.layout, spec.segment, spec.requires, corrections)
 
 
 def resolve_model(spec: AnyJobSpec) -> AnyJobSpec:

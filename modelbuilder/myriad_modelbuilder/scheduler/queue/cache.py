@@ -15,6 +15,7 @@ from myriad_kernel.core.host import NodeResources
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.validation import validate_decision
+from myriad_modelbuilder.scheduler.learning.estimator import Estimator
 from myriad_modelbuilder.scheduler.placement.placer import Placer
 from myriad_modelbuilder.scheduler.queue.backoff import REASON, JobBackoff
 from myriad_modelbuilder.scheduler.queue.buckets import Ageing, JobProfile, PendingJob, Queue
@@ -39,6 +40,7 @@ class SchedulerCache:
     fair_share: FairShare
     demands: Demands
     backoff: JobBackoff = field(default_factory=JobBackoff)
+    estimator: Estimator = field(default_factory=Estimator)
     queue: Queue = field(default_factory=Queue)
     nominations: dict[int, Nomination] = field(default_factory=dict)
     # From the last whole cycle, by job number.
@@ -68,6 +70,10 @@ class SchedulerCache:
             self.damage.pop(job.number, None)
         else:
             self.busy[job.number] = (expected_end_s(job), chips)
+            if before and before[0] == UNKNOWN_S and job.measured_end_s is not None:
+                # These could let nothing pass only because nobody knew when this job would end.
+                for reservation in (r for r in self.reservations.values() if r.chips & chips):
+                    reservation.start_s = math.inf
             attempt = job.running
             if job.is_halted or attempt.active_share < 1 or attempt.displacement > 1:
                 self.degraded.add(job.number)
@@ -112,7 +118,8 @@ class SchedulerCache:
 
     def profile_of(self, job: JobRecord) -> JobProfile:
         priority = self.state.accounts[job.tenant].priority(job.spec.priority)
-        return JobProfile(job.tenant, priority, job.spec.preemptible, self.demands.of(job.spec))
+        demand = self.demands.of(job.spec, self.estimator.corrections_for(job.tenant, job.spec))
+        return JobProfile(job.tenant, priority, job.spec.preemptible, demand)
 
     def pending_job(self, job: JobRecord) -> PendingJob:
         """A job that waits for all its chips or, if it is running, for one more replica."""
@@ -186,13 +193,15 @@ class SchedulerCache:
 
 
 def expected_end_s(job: JobRecord) -> float:
-    """For a job that holds chips. Its time limit counts if it has one, as it does for backfill."""
+    """For a job that holds chips. Without a measured pace, its time limit counts if it has one."""
     if job.is_leaving:
         return 0.0
+    if job.measured_end_s is not None:
+        return min(job.measured_end_s, job.deadline_s)
     if job.spec.time_limit:
         return job.deadline_s
     attempt = job.running
-    is_unpredicted = attempt.planned_s is None and attempt.plan is None
+    is_unpredicted = attempt.planned_s is None and (attempt.plan is None or job.has_folder)
     if job.duration_hidden or (is_unpredicted and not job.is_resizable):
         return UNKNOWN_S
     if attempt.speed:

@@ -119,7 +119,7 @@ class DamagedJob:
     def pause_s(self, repair: Repair) -> float:
         """How long the change stops the job, or for an elastic job the work that it costs."""
         attempt, added = self.job.running, repair.chips & ~self.chips
-        if attempt.plan is None:
+        if attempt.plan is None or self.job.tasks.reports_progress:
             return 0.0
         full_s = (onto_spare_s if added else restart_in_place_s)(self.job.spec.chips)
         if self._replicas == 1:
@@ -216,7 +216,8 @@ class DamagedJob:
         attempt = self.job.running
         if gangs == tuple(lease.shares for lease in attempt.leases):
             return attempt.displacement
-        if not (attempt.plan and self._candidate):
+        # A real program is never moved for a speed that is only predicted.
+        if self.job.tasks.reports_progress or not (attempt.plan and self._candidate):
             return 1.0
         return max(*(self._step_s(gang) / attempt.plan.step_s for gang in gangs), 1.0)
 

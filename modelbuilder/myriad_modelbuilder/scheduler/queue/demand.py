@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from myriad.errors import InvalidInput
-from myriad.resources import Cause, Refusal
+from myriad.resources import Cause, PoolCorrections, Refusal
 from myriad.specs.any_job import JobSpec
 from myriad.specs.jobs import ModelJobSpec, TrainingSpec
 from myriad.units import counted
@@ -69,6 +69,8 @@ class Demand:
         """How long a waiting job would hold its chips; infinite if nobody knows."""
         if time_limit_s := state.time_limit_s(job):
             return time_limit_s
+        if job.tasks.reports_progress:  # Nothing would stop its program at the predicted time.
+            return math.inf
         step_s = max(o.candidates[0].step_s if o.candidates else 0.0 for o in self.options)
         whole_s = None if job.duration_hidden else length_s(job.spec, step_s * _ESTIMATE_MARGIN)
         return math.inf if whole_s is None else startup_s(job) + whole_s * (1 - job.saved_progress)
@@ -99,8 +101,9 @@ class Demands:
         has_gpu = any(node.milligpus for node in state.host_capacity.nodes.values())
         return with_host_defaults(spec, has_gpu)
 
-    def of(self, spec: JobSpec) -> Demand:
-        return self._cached(spec, Workload.of(spec) if isinstance(spec, ModelJobSpec) else None)
+    def of(self, spec: JobSpec, corrections: tuple[PoolCorrections, ...] = ()) -> Demand:
+        workload = Workload.of(spec, corrections) if isinstance(spec, ModelJobSpec) else None
+        return self._cached(spec, workload)
 
     def of_replica(self, job: JobRecord) -> Demand:
         """One more for a running job. A simulated one keeps its layout, and so its pool."""

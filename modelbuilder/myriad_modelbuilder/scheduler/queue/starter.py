@@ -19,6 +19,7 @@ from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, fit
 from myriad_modelbuilder.scheduler.placement.greedy import best_fit
 from myriad_modelbuilder.scheduler.placement.placer import Option, Placer
 from myriad_modelbuilder.scheduler.planning import with_totals
+from myriad_modelbuilder.scheduler.planning.launch.variables import plan_variables
 from myriad_modelbuilder.scheduler.planning.workload import length_s
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
@@ -67,6 +68,7 @@ class Starter:
         if choice.solver_gain is not None:
             self.record.add(choice.solver_gain)
         rate = policy.expected_failure_rate
+        system = pools[choice.plan.pools[0]].system
         return Start(
             job,
             choice.gangs,
@@ -78,6 +80,7 @@ class Starter:
             runner_up=choice.runner_up and with_totals(choice.runner_up, spec, pools, rate),
             traffic=choice.traffic,
             slots=slots_for(cache, pending, choice.gangs),
+            variables=plan_variables(spec, choice.plan, system) if job.has_folder else {},
         )
 
     def _choose(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from myriad.errors import MyriadError
 from myriad.units import counted, format_bytes, format_duration, name_ranges
+from myriad_ops.cli.jobs.step_view import span, step_fields, took
 from myriad_ops.cli.output import console, print_fields, print_table
 from myriad_ops.cli.planning.plan_view import describe_layout, print_comparison
 
@@ -43,27 +44,28 @@ def print_job(job: "Job", show_plan: bool = True) -> None:
     print_fields(
         [
             ("job", f"{job.id} ({job.name})" if job.name != job.id and job.id else job.name),
-            ("kind", f"{job.kind}, {'real, on the host' if _is_real(job) else 'simulated'}"),
+            ("kind", f"{job.kind}, {'real' if _is_real(job) else 'simulated'}"),
             ("tenant", job.tenant),
             ("submitted by", job.submitted_by),
             ("command", _command(job)),
             *_workflow_fields(job),
             ("state", job.state),
             ("reason", "" if job.state == "failed" else printable(job.reason)),
-            ("progress", f"{job.progress:.1%}" if job.attempts and _has_end(job) else None),
+            ("progress", _progress(job)),
+            *step_fields(job),
             ("ready", counted(job.ready_replicas, "replica") if _is_serving(job) else None),
             ("output", job.output),
             ("folder", format_bytes(job.folder_bytes) if job.folder_bytes else None),
             ("measured", _figures(job.metrics)),
-            ("waited", format_duration(job.waited_s) if job.attempts or job.waited_s else None),
-            ("took", _took(job)),
+            ("waited", span(job, job.waited_s) if job.attempts or job.waited_s else None),
+            ("took", took(job)),
             ("stopped", ", ".join(history) if job.preemptions or job.restarts else None),
             ("lost time", _lost_time(job)),
             *_placement_fields(job),
             ("slowed", _slowed(job)),
         ]
     )
-    if job.plan and show_plan and job.state != "pending":
+    if job.plan and show_plan and (job.state != "pending" or not job.id):
         console().print()
         print_comparison(job.plan, job.runner_up)
 
@@ -169,9 +171,8 @@ def _until_ready(client: "Client", job: "Job") -> "Job":
 
 def _command(job: "Job") -> str | None:
     """As it was written: text for a shell, or a list."""
-    if job.spec.kind != "command":
+    if not (words := getattr(job.spec, "command", None)):
         return None
-    words = job.spec.command
     if "myriad.sbatch.launcher" in words:
         return "a Slurm batch script"
     is_text = len(words) == 3 and words[:2] == ("/bin/sh", "-c")
@@ -203,6 +204,12 @@ def _has_end(job: "Job") -> bool:
     return job.kind not in ("serve", "command") or bool(job.progress)
 
 
+def _progress(job: "Job") -> str | None:
+    share = f"{job.progress:.1%}" if job.attempts and _has_end(job) else None
+    step = None if job.measured_step is None else f"step {job.measured_step:,}"
+    return ", at ".join(filter(None, (share, step)))
+
+
 def _figures(metrics: dict[str, float]) -> str:
     return ", ".join(f"{name} {value:.4g}" for name, value in sorted(metrics.items()))
 
@@ -222,17 +229,11 @@ def _where(shares: "list[TrayShare]") -> str:
     return f"{chips} on {trays}, in {name_ranges([share.domain for share in shares])}"
 
 
-def _took(job: "Job") -> str | None:
-    if job.start_s is None or job.end_s is None:
-        return None
-    return f"{format_duration(job.end_s - job.start_s)} of cluster time"
-
-
 def _lost_time(job: "Job") -> str | None:
     if not job.restarts and not job.preemptions and job.effective_time > 0.998:
         return None
     causes = sorted(job.lost_s.items(), key=lambda cause: -cause[1])
-    listed = ", ".join(f"{name.replace('_', ' ')} {format_duration(s)}" for name, s in causes)
+    listed = ", ".join(f"{name.replace('_', ' ')} {span(job, s)}" for name, s in causes)
     return f"{listed or 'none'}; {job.effective_time:.2%} of its time was useful"
 
 

@@ -13,7 +13,7 @@ from myriad_ops.cli.planning.plan_view import describe_refusal
 from myriad_ops.cli.planning.planned_job import ASSUMED_TPOT_S
 
 if TYPE_CHECKING:
-    from myriad.resources import Plan, Refusal
+    from myriad.resources import Plan, PoolCorrections, Refusal
     from myriad.specs.cluster import ClusterSpec
     from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec
     from myriad_hwsim.topology import Pool
@@ -151,14 +151,18 @@ def read_hardware(
         return roomy_hardware(systems, system_overrides(system_files), specs, any_size)
     if system_files:
         raise InvalidInput("--system-file goes with --system. A cluster lists its own `systems`.")
-    return cluster_hardware(read_cluster(cluster) if cluster else _running_cluster())
+    return cluster_hardware(read_cluster(cluster)) if cluster else _running_hardware()
 
 
-def cluster_hardware(spec: "ClusterSpec") -> Hardware:
+def cluster_hardware(
+    spec: "ClusterSpec", corrections: Sequence["PoolCorrections"] = ()
+) -> Hardware:
     from myriad_kernel.core.inventory import build_pools
+    from myriad_modelbuilder.scheduler.planning.corrections import corrected
     from myriad_modelbuilder.scheduler.planning.pools import without_spares
 
-    pools = without_spares(spec, build_pools(spec))
+    usable = without_spares(spec, build_pools(spec))
+    pools = {name: corrected(pool, corrections) for name, pool in usable.items()}
     link_bytes_per_s = spec.between_pools_gbytes_per_s_per_chip * 1e9
     return Hardware(pools, link_bytes_per_s, spec.policy.expected_failure_rate)
 
@@ -185,12 +189,12 @@ def roomy_hardware(
     return Hardware({pool.name: pool for pool in pools}, usual * 1e9, USUAL_FAILURE_RATE)
 
 
-def _running_cluster() -> "ClusterSpec":
+def _running_hardware() -> Hardware:
     import myriad
 
     try:
         with myriad.Client() as client:
-            return client.cluster().spec
+            return cluster_hardware(client.cluster().spec, client.observations().corrections)
     except Unavailable as error:
         hint = "To plan without a server, give --cluster FILE or --system NAME."
         raise Unavailable(f"{error} {hint}", error.reason) from None

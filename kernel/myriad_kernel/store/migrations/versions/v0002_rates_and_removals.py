@@ -49,3 +49,9 @@ def upgrade() -> None:
         Column("stage", Text, nullable=False),
     )
     op.create_table("suspended_links", Column("hash", Text, primary_key=True))
+    op.create_table(
+        "observations",
+        Column("epoch", Integer, primary_key=True),
+        Column("job", Integer, nullable=False),
+        Column("record", Text, nullable=False),
+    )

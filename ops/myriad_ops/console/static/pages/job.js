@@ -13,6 +13,7 @@ import { basisBadge, card, facts, heading, status, tile } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 import { logCard } from "./job-log.js";
 import { lossCard } from "./job-loss.js";
+import { observationsCard, slowCard, stepTiles } from "./job-steps.js";
 import { isWaiting, waitingCard } from "./job-why.js";
 import { hasEnd } from "./jobs.js";
 import { planDetails } from "./plan-details.js";
@@ -29,7 +30,10 @@ const LOST_TO = {
 };
 
 const hasEnded = (job) => job.end_s !== undefined;
-const isReal = (job) => ["finetune", "serve", "command"].includes(job.kind) && !job.spec.simulate;
+const isReal = (job) => "command" in job.spec || (["finetune", "serve"].includes(job.kind) && !job.spec.simulate);
+/** A span of cluster time, which for a real job is shown in real time. */
+const span = (job, clusterS) => duration(clusterS / (job.clock_speed ?? 1));
+const clockOf = (job) => (job.clock_speed ? "real time" : "cluster time");
 
 export function jobPage(query, id) {
   const feed = new Feed((before) => load(id, before?.events ?? []), { isFinal: ({ isWhole }) => isWhole });
@@ -44,13 +48,13 @@ export function jobPage(query, id) {
     Object.assign(onMap, { hidden: !former.hidden, href: href(["overview"], { job: job?.id }) });
     if (job && isReal(job) && !ofRealJobs.hasChildNodes()) {
       const isOver = () => !feed.data || hasEnded(feed.data.job);
-      ofRealJobs.append(lossCard(id, isOver), logCard(id, isOver));
+      ofRealJobs.append(lossCard(id, isOver), logCard(id, isOver), ...(job.kind === "train" ? [observationsCard(job.tenant)] : []));
     }
   });
   return [
     feed.show(({ job }) => [top(job, feed), job.state === "failed" && failureCard(job)]),
     waitingCard(id, feed),
-    feed.showIfAny(({ job }) => (job.state === "rejected" ? refusalCard(job) : [tiles(job), job.spec.command && commandCard(job.spec.command)])),
+    feed.showIfAny(({ job }) => (job.state === "rejected" ? refusalCard(job) : [tiles(job), slowCard(job), job.spec.command && commandCard(job.spec.command)])),
     ofRealJobs,
     placement,
     feed.showIfAny(particulars),
@@ -113,22 +117,26 @@ function refusalCard({ refusal, reason }) {
 function tiles(job) {
   const endS = job.end_s ?? cluster().data?.time_s ?? NaN;
   const hasStarted = job.start_s !== undefined;
-  const since = (fromS) => (Number.isNaN(endS) ? NONE : duration(endS - fromS));
+  const tookS = job.start_unix_s === undefined ? endS - job.start_s : (job.end_unix_s ?? Date.now() / 1000) - job.start_unix_s;
+  const measured = job.measured_step === undefined ? "Measured" : `Measured, at step ${count(job.measured_step)}`;
   const chips = sum(job.placement, (share) => share.chips) || job.spec.chips * (job.spec.replicas ?? 1);
   const done = bar([{ label: "Done", value: job.progress, colour: "accent" }], 1);
   return h(
     ".tiles",
-    hasEnd(job) && tile("Progress", percent(job.progress, 1), job.output ? `Made ${job.output}` : isReal(job) ? "Measured" : "Simulated", done),
+    hasEnd(job) && tile("Progress", percent(job.progress, 1), job.output ? `Made ${job.output}` : isReal(job) ? measured : "Simulated", done),
+    stepTiles(job),
     job.kind === "serve" && tile("Replicas ready", count(job.ready_replicas)),
     tile("Chips", count(chips), `Priority ${job.spec.priority}, ${job.spec.preemptible ? "" : "not "}preemptible`),
-    tile("Waited", duration(job.waited_s), "In cluster time"),
-    tile(hasEnded(job) ? "Took" : "Since its start", hasStarted ? since(job.start_s) : NONE, hasStarted ? `In cluster time, ${counted(job.attempts, "attempt")}` : "It has not started"),
+    tile("Waited", span(job, job.waited_s), `In ${clockOf(job)}`),
+    tile(hasEnded(job) ? "Took" : "Since its start", Number.isNaN(tookS) ? NONE : duration(tookS), hasStarted ? `In ${clockOf(job)}, ${counted(job.attempts, "attempt")}` : "It has not started"),
     tile("Effective time", hasStarted ? percent(job.effective_time, 1) : NONE, `${counted(job.restarts, "restart")}, ${counted(job.preemptions, "preemption")}`),
   );
 }
 
-function stepCard({ plan, step_s, runner_up }) {
-  return card({ title: plan.tpot_ms === undefined ? "Step time" : "Time for a token", basis: "simulated" }, planDetails(plan, { nowS: step_s, runnerUp: runner_up }));
+function stepCard(job) {
+  const { plan, step_s, runner_up } = job;
+  const title = isReal(job) ? "Predicted step" : plan.tpot_ms === undefined ? "Step time" : "Time for a token";
+  return card({ title, basis: isReal(job) ? "estimated" : "simulated" }, planDetails(plan, { nowS: step_s, runnerUp: runner_up }));
 }
 
 function lostCard(job) {
@@ -138,19 +146,19 @@ function lostCard(job) {
     .map(([cause, value]) => ({ label: LOST_TO[cause] ?? words(cause), value, colour: `series-${Math.max(causes.indexOf(cause), 0)}` }))
     .sort((a, b) => b.value - a.value);
   const content = parts.length
-    ? [h("p.large", h("b", duration(sum(parts, (part) => part.value))), " of cluster time"), breakdown(parts, duration)]
+    ? [h("p.large", h("b", span(job, sum(parts, (part) => part.value))), ` of ${clockOf(job)}`), breakdown(parts, (lostS) => span(job, lostS))]
     : empty("check", "No time lost", "Faults, checkpoints and slow steps would show here.");
   return card({ title: "Lost time", basis: !isReal(job) && "simulated" }, content);
 }
 
 function eventsCard(job, events) {
   const entry = ({ sequence, type, time_s, message }) =>
-    h(`li.${type}`, { "data-key": sequence }, h("b", words(type)), h("small", `+${duration(time_s - job.submit_s)}`), h("p", prose(sentence(message))));
+    h(`li.${type}`, { "data-key": sequence }, h("b", words(type)), h("small", `+${span(job, time_s - job.submit_s)}`), h("p", prose(sentence(message))));
   const aside = events.length > MOST_EVENTS_SHOWN && `The newest ${MOST_EVENTS_SHOWN} of ${count(events.length)}`;
   return card({ title: "Events", aside }, h("ol.timeline", events.slice(-MOST_EVENTS_SHOWN).reverse().map(entry)));
 }
 
-const DURATIONS = ["duration", "time_limit", "checkpoint_interval", "grace"];
+const DURATIONS = ["duration", "time_limit", "checkpoint_interval", "grace", "step_timeout"];
 
 function specCard({ spec }, form) {
   // A command's environment may hold keys, and a screen is often shared.

@@ -20,7 +20,7 @@ export function jobsPage({ tenant, state, page, q }) {
   const states = filter("state", "State", [["", "Any state"], ...STATES.map((each) => [each, words(each)])]);
   return [
     heading("Jobs", {
-      lead: `${ORDER[view]} first. Times are cluster time.`,
+      lead: `${ORDER[view]} first. Times are real for real jobs, and otherwise cluster time.`,
       actions: [searchForm(search), view === "all" && states, tenantFilter({ everyone: true })],
     }),
     links,
@@ -55,20 +55,20 @@ function listed(view, { rows, total, skipped, next, time_s }, search) {
 const COLUMNS = {
   waiting: () => ({
     ">Priority": (job) => job.priority,
-    ">Waited": (job) => duration(job.waited_s),
+    ">Waited": (job) => duration(job.waited_s / job.clock_speed),
     Cause: (job) => (job.refusal ? chip(words(job.refusal.cause)) : status(job.state)),
     "~Why it waits": (job) => named(prose(noteOn(job) || "It is being placed."), job.refusal?.suggestion && prose(job.refusal.suggestion)),
   }),
   running: (nowS) => ({
     Pool: (job) => job.pools.join(" + "),
     ">Priority": (job) => job.priority,
-    ">Started": (job) => ago(job.start_s, nowS),
+    ">Started": (job) => ago(job.start_s / job.clock_speed, nowS / job.clock_speed),
     Progress: (job) => (hasEnd(job) ? meter(job.progress) : "Until stopped"),
   }),
   all: (nowS) => ({
     State: (job) => status(job.state),
-    ">Submitted": (job) => ago(job.submit_s, nowS),
-    ">Took": (job) => (job.start_s === null || job.end_s === null ? null : duration(job.end_s - job.start_s)),
+    ">Submitted": (job) => ago(job.submit_s / job.clock_speed, nowS / job.clock_speed),
+    ">Took": (job) => duration(job.took_s),
     "~Note": (job) => h(job.state === "failed" ? "span.problem" : "small", prose(noteOn(job))),
   }),
 };

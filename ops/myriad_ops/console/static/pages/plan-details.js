@@ -6,6 +6,7 @@ import { breakdown } from "../ui/bars.js";
 import { facts } from "../ui/parts.js";
 
 const BASES = {
+  observed: "Observed: corrected by real jobs on this pool",
   calibrated: "Calibrated: fitted to published measurements",
   extrapolated: "Extrapolated: no measured run is like this one",
   datasheet: "Datasheet: rests on datasheets and guesses",

@@ -1,0 +1,32 @@
+"""Observations as rows. Each belongs to whichever tenant its job does."""
+
+import sqlite3
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import select
+
+from myriad_kernel.core.observations import Observation, Observations
+from myriad_kernel.store.schema import jobs, observations
+
+_OBSERVATION = TypeAdapter(Observation)
+ALL_OBSERVATIONS = (
+    select(jobs.c.tenant, observations.c.record)
+    .join_from(observations, jobs, observations.c.job == jobs.c.number)
+    .order_by(observations.c.epoch)
+)
+
+
+def read_observations(rows: Iterable[Any]) -> Observations:
+    return Observations((row.tenant, _OBSERVATION.validate_json(row.record)) for row in rows)
+
+
+def save_observations(
+    driver: sqlite3.Connection, changed: Mapping[int, Observation | None]
+) -> None:
+    for epoch, observation in changed.items():
+        driver.execute("DELETE FROM observations WHERE epoch = ?", [epoch])
+        if observation:
+            row = epoch, observation.job, _OBSERVATION.dump_json(observation).decode()
+            driver.execute("INSERT INTO observations (epoch, job, record) VALUES (?, ?, ?)", row)
