@@ -214,7 +214,7 @@ class Advice:
             facts = [f"about {describe_days(best.days or 0)}"]
             facts += [] if best.cost is None else [format_amount(best.cost)]
         bought = best.purchase_price
-        outlay = f" That is its share of chips that cost {money(bought)} to buy." if bought else ""
+        outlay = f" Its chips cost {money(bought)} to buy, and it pays its share." if bought else ""
         cost = f", for {' and '.join(facts)}" if facts else ""
         return f"{title}: plan 1, {describe_hardware(best)}{cost}.{outlay}"
 

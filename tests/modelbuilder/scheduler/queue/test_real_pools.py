@@ -102,7 +102,9 @@ class Lab(Hosted):
             )
             assert len({job.tenant for job in jobs}) == 1
         held = Counter(jobs[0].tenant for jobs in holders.values())
-        assert held == +Counter({n: a.leased.total() - a.leased["sim"] for n, a in self.state.accounts.items()})
+        assert held == +Counter(
+            {n: a.leased.total() - a.leased["sim"] for n, a in self.state.accounts.items()}
+        )
 
 
 def slots(job):

@@ -18,6 +18,7 @@ from myriad.units import counted
 from myriad_hwsim.catalog import System
 from myriad_hwsim.faults import closed_form
 from myriad_hwsim.topology import Pool
+from myriad_hwsim.training import framework_of
 from myriad_kernel.drivers.slurm.script import batch_script, job_name, time_limit
 from myriad_modelbuilder.scheduler.planning.framework_rules import (
     megatron_problem,
@@ -90,8 +91,8 @@ def emit(target: Target, spec: ModelJobSpec, plan: Plan, pools: Mapping[str, Poo
             program = _torchtitan(spec, plan, systems[0])
         else:
             raise InvalidInput(
-                "A batch script starts Megatron-LM or torchtitan, and this plan is for neither. "
-                "Set `framework` to megatron-core or torch-fsdp."
+                "A batch script starts Megatron-LM or torchtitan, and this plan is for "
+                f"{framework_of(run, systems[0]).name}."
             )
     notes = [*program.notes, *plan.warnings]
     if getattr(spec, "command", None):
