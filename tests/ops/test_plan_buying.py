@@ -95,6 +95,13 @@ def test_the_report_gives_the_order_and_what_it_rests_on(plan):
         assert words in page
 
 
+def test_a_replica_is_loaded_up_to_its_own_target(plan):
+    (best,) = plan(f"{H100} --top 1 --json", SERVE, target={"tpot": "15ms"})["plans"]
+    (fuller,) = plan(f"{H100} --top 1 --json", SERVE, concurrency=best["concurrency"] + 1)["plans"]
+    assert best["tpot_ms"] <= 15 < fuller["tpot_ms"]
+    assert "Plan 1: Misses the target" in plan(H100, SERVE, target={"tpot": "1ms"})
+
+
 def test_a_thin_margin_comes_with_a_layout_that_has_room(plan):
     needed = plan(f"{H100} --chips 8 --top 1 --json")["plans"][0]["memory_bytes"]
     tight = {

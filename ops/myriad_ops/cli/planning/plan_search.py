@@ -49,8 +49,17 @@ def best_layouts(
     comparing: bool = False,
 ) -> tuple[list["Plan"], Refusals]:
     """Fastest first."""
+    from myriad.specs.jobs import SimulatedServeSpec
+    from myriad_modelbuilder.whatif.sizing.concurrency import rank_within
+
     each = top or (1 if comparing else _USUAL_TOP)
-    rankings = [_ranked(hardware, each, spec, hardware.pools) for spec in specs]
+    rank = partial(_ranked, hardware, each)
+    rankings = [
+        rank_within(spec.target.tpot, spec, hardware.pools, rank)
+        if isinstance(spec, SimulatedServeSpec) and spec.target.tpot and not spec.concurrency
+        else rank(spec, hardware.pools)
+        for spec in specs
+    ]
     plans = [plan for ranking in rankings for plan in ranking.plans]
     refusals = [item for ranking in rankings for item in ranking.refusals.items()]
     return _shown(plans, top, 0 if comparing else _USUAL_TOP), refusals
