@@ -328,6 +328,22 @@ def test_a_node_that_is_lost_at_any_call_leaves_a_whole_checkpoint_and_loses_no_
     assert not (gang(2)[1] / RECOVERED).exists()
 
 
+def test_a_save_that_has_begun_is_finished_though_its_attempt_is_stopped(gang, tmp_path):
+    mirror, *folders = gang()
+    for rank, folder in enumerate(folders):
+        write(folder, {f"shard-{rank}": "weights"})
+
+    async def stop_meanwhile():
+        saving = asyncio.create_task(mirror.save())
+        for _ in range(2):
+            await asyncio.sleep(0)
+        saving.cancel()
+        await mirror.fill()  # Which only waits for its turn.
+
+    asyncio.run(stop_meanwhile())
+    assert contents(tmp_path / "kept").keys() == {"shard-0", "shard-1"}
+
+
 def test_old_shards_go_a_turn_after_their_successors_came(gang, tmp_path):
     write(tmp_path / "kept", {"1/a": "a", "1/b": "b"})
     mirror, first, second = gang()

@@ -70,7 +70,7 @@ def test_a_machine_joins_and_comes_back_by_itself(tmp_path):
         all_gone(left)
 
 
-def test_each_mistake_is_explained(tmp_path):
+def test_each_mistake_is_explained_and_leaving_fails_no_job(tmp_path):
     with Lab(tmp_path) as lab:
         first = lab.join("gpu01", "gpus", "--cpus=1", cards=2)
         user = lab.client.tokens.create("default", "user").token
@@ -93,4 +93,12 @@ def test_each_mistake_is_explained(tmp_path):
             with pytest.raises(Conflict, match=message):
                 lab.client.nodes.join("cores", "b", **asked | wrong)
         assert len(logged(lab.server, "node_joined")) == 1
+
+        job = lab.client.submit({"kind": "command", "command": "echo began; sleep 3600"})
+        eventually(lambda: "began" in "".join(lab.client.logs(job.id)))
+        its_processes = first.processes()
+        first.stop()
+        all_gone(its_processes)
+        eventually(lambda: lab.client.job(job.id).state not in ("running", "recovering"))
+        assert (lab.client.job(job.id).state, first.process.returncode) == ("pending", 0)
     assert (lab.server.process.returncode, "SIGTERM" in lab.server.log.read_text()) == (0, False)

@@ -159,7 +159,8 @@ class EmbeddedRay:
         import ray
 
         try:
-            return sum(each["Alive"] and HOME_LABEL in each["Labels"] for each in ray.nodes())
+            listed = ray.nodes()  # type: ignore[no-untyped-call]
+            return sum(each["Alive"] and HOME_LABEL in each["Labels"] for each in listed)
         finally:
             ray.shutdown()
 

@@ -61,7 +61,7 @@ class ExternalRay:
     def access(self) -> tuple[str, RayKeys]:
         """The token that this server was given goes to the machines that join it."""
         from ray._private.authentication.authentication_utils import is_token_auth_enabled
-        from ray._raylet import AuthenticationTokenLoader
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         has_token = is_token_auth_enabled()
         token = AuthenticationTokenLoader.instance().get_raw_token() if has_token else ""

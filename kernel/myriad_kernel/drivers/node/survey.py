@@ -46,7 +46,7 @@ def hosts_of(ray_address: str) -> list[Host]:
     with joined_ray(ray_address, "myriad-discover"):
         import ray
 
-        alive = [entry for entry in ray.nodes() if entry["Alive"]]
+        alive = [each for each in ray.nodes() if each["Alive"]]  # type: ignore[no-untyped-call]
         nodes = [
             Node(entry["NodeManagerHostname"], "", Resources(), entry["NodeID"]) for entry in alive
         ]

@@ -64,8 +64,13 @@ class FolderMirror:
                 self._is_filled = True
 
     async def save(self, part: str = "") -> None:
-        async with self._turn:
-            await self._save(part, is_last=False)
+        """It goes on if the caller is cancelled, since half a save may be half a checkpoint."""
+
+        async def in_turn() -> None:
+            async with self._turn:
+                await self._save(part, is_last=False)
+
+        await asyncio.shield(in_turn())
 
     async def collect(self) -> list[str]:
         """Bring back all that a stopped gang wrote.
@@ -99,8 +104,9 @@ class FolderMirror:
         """A copy that may still hold results stays, until its node next joins or is adopted."""
         copy = self.copies[rank]
         if copy in self._collected or not self._is_result:
-            with suppress(NodeLost, MyriadError):
-                await copy.node.call(copies.remove, copy.root, copy.lease, cache_bytes)
+            async with self._turn:
+                with suppress(NodeLost, MyriadError):
+                    await copy.node.call(copies.remove, copy.root, copy.lease, cache_bytes)
 
     async def _save(self, part: str, is_last: bool) -> bool:
         """False if some node's copy was never filled, or has been cleared since."""
@@ -139,18 +145,18 @@ class FolderMirror:
             own = {}
             for name, stamp in snapshot.written.items():
                 source = _Source(rank, name, stamp)
-                if not await self._is_same(source, written.get(name)):
-                    own[_free_name(source, written)] = source
-            for name, source in own.items():
-                for parent in map(str, reversed(Path(name).parents[:-1])):
-                    written.setdefault(parent, _Source(rank, parent, tree.FOLDER))
-                written[name] = source
+                if name not in written or not await self._is_same(source, written[name]):
+                    own[_free_name(source, written) if written else name] = source
+            written |= own
+            for name in own:
+                while (name := name.rpartition("/")[0]) and name not in written:
+                    written[name] = _Source(rank, name, tree.FOLDER)
         return merged | written
 
-    async def _is_same(self, one: _Source, other: _Source | None) -> bool:
+    async def _is_same(self, one: _Source, other: _Source) -> bool:
         """Ranks in step write files of one size within one tick of the clock."""
-        if other is None or one.stamp != other.stamp or not one.stamp.is_file:
-            return other is not None and one.stamp == other.stamp
+        if one.stamp != other.stamp or not one.stamp.is_file:
+            return one.stamp == other.stamp
         pairs = ((self.copies[each.rank], each.name) for each in (one, other))
         digests = await _all(it.node.call(copies.digest_of, it.lease, name) for it, name in pairs)
         return digests[0] == digests[1]

@@ -32,7 +32,7 @@ class Copy:
         *batches, last = [*copies.batches(entries)] or [{}]
         large = {name: it for name, it in entries.items() if it.size_bytes > disk.CHUNK_BYTES}
         # One that an earlier server filled has been worked in since, and is the newer.
-        if (batches or large) and await node.call(copies.is_filled, self.lease):
+        if bool(batches or large) and await node.call(copies.is_filled, self.lease):
             return
         for name, stamp in large.items():
             await send(source / name, node, self.folder / name, stamp.size_bytes)
