@@ -24,6 +24,16 @@ CLUSTER = {
 }
 
 
+def all_gone(processes):
+    def is_gone(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    eventually(lambda: all(map(is_gone, processes)))
+
+
 class JoinedMachine:
     def __init__(self, folder, command, environment, cards=None):
         """`folder` is its own. Nothing works merely because the real machine is shared."""

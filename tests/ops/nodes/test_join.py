@@ -13,18 +13,8 @@ from myriad_kernel.drivers.node.addresses import network_id
 from myriad_kernel.drivers.node.disk import VERSIONS
 from myriad_kernel.drivers.node.embedded_ray import end_head
 from tests.ops.nodes.cards import Cards
-from tests.ops.nodes.machines import Lab
+from tests.ops.nodes.machines import Lab, all_gone
 from tests.servers import eventually, logged
-
-
-def all_gone(processes):
-    def is_gone(process):
-        try:
-            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    eventually(lambda: all(map(is_gone, processes)))
 
 
 def head_of(server):
