@@ -65,21 +65,20 @@ class Validation:
         self._chips = groups_of([m.ranks.pool.system.chip.architecture for m in runs])
         self._traits = [traits(m.run, m.layout, m.ranks.pool) for m in runs]
         self.full_fit = self.fitter.fit(self.every)
-        self._slopes = self.fitter.slopes(self.full_fit)
-        self._model_fits = [self.fitter.fit(~model, self._slopes) for model in self.models]
+        self._model_fits = [self.fitter.fit(~model) for model in self.models]
         self.misses = self.misses_as_read(runs)
 
     def misses_as_read(self, runs: Sequence[Measurement]) -> Floats:
         """With each model left out, for the same runs read otherwise, such as with less stated."""
         fitter, misses = Fitter(runs), np.zeros(len(runs))
         for model, fit in zip(self.models, self._model_fits, strict=True):
-            misses[model] = fitter.misses(fit)[model]
+            misses[model] = fitter.misses(fit, model)
         return misses
 
     def misses_leaving_out(self, groups: list[Mask]) -> Floats:
         misses = np.zeros(len(self.runs))
         for group in groups:
-            misses[group] = self.fitter.misses(self.fitter.fit(~group, self._slopes))[group]
+            misses[group] = self.fitter.misses(self.fitter.fit(~group), group)
         return misses
 
     @cached_property

@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +45,7 @@ _LEEWAYS = {
 _DENSE_NOISE, _MOE_NOISE = 0.04, 0.15
 # A source's rows share one cluster and one harness, so together they weigh as this many at most.
 _ROWS_PER_SOURCE = 30
-_RENEWALS, _STEPS_PER_RENEWAL = 2, 5
+_STEPS_PER_RENEWAL = 4
 _NUDGE = 0.01
 _LONGEST_STEP = 0.7
 
@@ -103,23 +105,21 @@ class Fitter:
         )
         self.priors: Floats = np.zeros(len(self._factors))
 
-    def fit(self, used: Mask, rough_slopes: Floats | None = None) -> Floats:
+    def fit(self, used: Mask) -> Floats:
         """The fit to the `used` rows, by Gauss-Newton from the priors.
 
-        Slopes cost an estimate for every constant and row, so they are renewed only now and then.
-        Those of a similar fit, if given, are used throughout. They hold no measured time.
+        Slopes cost an estimate for every constant and row, so they are renewed only once.
         """
         weights = row_weights(self._measurements, used) / self._noise**2
-        if rough_slopes is not None:
-            return self._descend(self.priors, rough_slopes, weights)
-        logs = self.priors
-        for _ in range(_RENEWALS):
-            logs = self._descend(logs, self.slopes(logs), weights)
-        return logs
+        logs = self._descend(self.priors, self._prior_slopes, weights)
+        # A constant that has no part in a row's time at the priors has none elsewhere.
+        slopes = self._slopes(logs, (self._prior_slopes != 0) & used[:, None])
+        return self._descend(logs, slopes, weights)
 
-    def misses(self, logs: Floats) -> Floats:
-        """The logarithm of predicted ÷ measured, for every row."""
-        return self._log_times(self._log_constants(logs)) - self._log_measured
+    def misses(self, logs: Floats, rows: Mask | None = None) -> Floats:
+        """The logarithm of predicted ÷ measured, for these rows or for all."""
+        measured = self._log_measured if rows is None else self._log_measured[rows]
+        return self._log_times(self._log_constants(logs), rows) - measured
 
     def as_fit(self, logs: Floats) -> Fit:
         levels: list[dict[str, dict[str, float]]] = [{} for _ in _LEVELS]
@@ -130,7 +130,8 @@ class Fitter:
         shared, architectures, lineages, yearly = levels
         return Fit(shared.get("", {}), architectures, lineages, yearly.get("", {}))
 
-    def _descend(self, logs: Floats, slopes: Floats, weights: Floats) -> Floats:
+    def _descend(self, logs: Floats, by_constant: Floats, weights: Floats) -> Floats:
+        slopes = by_constant[:, self._constant_of] * self._powers
         precision = np.diag(self._leeways**-2.0)
         for _ in range(_STEPS_PER_RENEWAL):
             misses, step = self.misses(logs), np.zeros(len(logs))
@@ -143,23 +144,31 @@ class Fitter:
             logs = logs + step / max(1.0, np.abs(step).max() / _LONGEST_STEP)
         return logs
 
-    def slopes(self, logs: Floats) -> Floats:
-        """Of each row's log time in each factor. All factors of one constant share a slope."""
-        constants = self._log_constants(logs)
+    @cached_property
+    def _prior_slopes(self) -> Floats:
+        every = np.ones((len(self._measurements), len(Constants._fields)), dtype=bool)
+        return self._slopes(self.priors, every)
+
+    def _slopes(self, logs: Floats, wanted: Mask) -> Floats:
+        """Of each row's log time in each constant's logarithm, where wanted."""
+        constants, slopes = self._log_constants(logs), np.zeros(wanted.shape)
         base = self._log_times(constants)
-        nudges = np.eye(len(Constants._fields)) * _NUDGE
-        slopes = np.column_stack([self._log_times(constants + n) - base for n in nudges]) / _NUDGE
-        return np.asarray(slopes[:, self._constant_of] * self._powers)
+        for constant, nudge in enumerate(np.eye(len(Constants._fields)) * _NUDGE):
+            rows = wanted[:, constant]
+            slopes[rows, constant] = (
+                self._log_times(constants + nudge, rows) - base[rows]
+            ) / _NUDGE
+        return slopes
 
     def _log_constants(self, logs: Floats) -> Floats:
         constant_of = np.eye(len(Constants._fields))[self._constant_of]
         return np.asarray(np.log(Constants()) + (self._powers * logs) @ constant_of)
 
-    def _log_times(self, log_constants: Floats) -> Floats:
-        rows = zip(self._measurements, self._machines, np.exp(log_constants).tolist(), strict=True)
+    def _log_times(self, log_constants: Floats, rows: Mask | None = None) -> Floats:
+        cases = zip(self._measurements, self._machines, np.exp(log_constants).tolist(), strict=True)
         return np.log(
             [
                 step_time(m.run, m.layout, m.ranks, replace(it, constants=Constants(*row))).step_s
-                for m, it, row in rows
+                for m, it, row in (cases if rows is None else compress(cases, rows))
             ]
         )

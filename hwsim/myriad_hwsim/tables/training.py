@@ -24,7 +24,7 @@ from myriad_hwsim.training import (
     memory_per_chip,
     supports_precision,
 )
-from myriad_hwsim.training.frameworks import stand_in_framework
+from myriad_hwsim.training.frameworks import stand_in_framework, usual_framework
 from myriad_hwsim.training.layout import grouping_problem
 from myriad_hwsim.training.run import DISPATCHERS, PRECISIONS
 
@@ -65,11 +65,8 @@ def read_run(row: Row, context: Context) -> TrainingRow:
     system = context.catalog[row.text("system")]
     chips = _count(row, "chips")
     ranks = _ranks(system, chips, row.optional_number("nic_gbps_per_chip") or None)
-    row, notes = _with_noted_settings(row), []
-    stack = (row.optional_text("stack") or "").lower() or None
-    if stack and stack not in frameworks():
-        unknown, stack = stack, stand_in_framework(system.stack).name
-        notes.append(f"Unknown stack {unknown!r:.40}: timed as {stack}.")
+    row = _with_noted_settings(row)
+    stack, notes = _read_stack(row, system)
     dispatcher = row.optional_text("dispatcher") and _choice(row, "dispatcher", _DISPATCHERS, "")
     run = TrainingRun(
         shape_named(row.text("model"), context),
@@ -95,6 +92,21 @@ def read_run(row: Row, context: Context) -> TrainingRow:
     if problem := layout_problem(run, layout):
         notes.append(problem)
     return TrainingRow(run, layout, ranks, notes)
+
+
+def _read_stack(row: Row, system: System) -> tuple[str | None, list[str]]:
+    """A job file calls the stack `framework`, so without a `stack` that column may name it too."""
+    if stack := (row.optional_text("stack") or "").lower():
+        if stack in frameworks():
+            return stack, []
+        stand_in = stand_in_framework(system.stack).name
+        return stand_in, [f"Unknown stack {stack!r:.40}: timed as {stand_in}."]
+    if not (release := (row.optional_text("framework") or "").lower()):
+        return None, []
+    if (named := release.split()[0]) in frameworks():
+        return named, []
+    usual = usual_framework(system.stack).name
+    return None, [f"The framework {release!r:.40} names no stack: timed as {usual}."]
 
 
 def _with_noted_settings(row: Row) -> Row:

@@ -196,7 +196,7 @@ class StageTimer:
         if not transfer_s or exposure >= 1 or axis not in self._machine.framework.overlaps:
             return transfer_s
         # Uneven layers make a transfer show a little before it outlasts the computation.
-        outlasting_s = math.hypot(transfer_s**4, window_s**4) ** 0.25 - window_s
+        outlasting_s = math.pow(transfer_s**8 + window_s**8, 1 / 8) - window_s
         return exposure * transfer_s + (1 - exposure) * outlasting_s
 
     def transfer_s(self, transfers: list[Transfer]) -> float:

@@ -33,7 +33,7 @@ def test_a_left_out_model_cannot_sway_its_own_estimate():
         for m, out in zip(SOME, group, strict=True)
     ]
     swayed = Validation(slower)
-    assert true.misses[group] - swayed.misses[group] == pytest.approx(np.log(1.1), abs=0.001)
+    assert true.misses[group] - swayed.misses[group] == pytest.approx(np.log(1.1))
 
 
 def test_the_shipped_fit_describes_the_measured_runs():

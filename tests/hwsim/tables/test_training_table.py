@@ -61,6 +61,10 @@ def test_a_setting_may_be_a_column_or_a_clause_of_the_notes(estimate, column, no
     assert estimate(**run, notes=f"with no {note.replace(';', ' or')}") == estimate(**run)
 
 
+def test_the_stack_may_be_named_as_in_a_job_file(estimate):
+    assert estimate(framework="Megatron-LM") == estimate(stack="megatron-lm") != estimate()
+
+
 def test_a_column_wins_over_the_notes(estimate):
     run = {"model": "qwen3-235b-a22b", "ep": 8, "dispatcher": "alltoall"}
     assert estimate(**run, notes="DeepEP") == estimate(**run)
@@ -102,6 +106,7 @@ def test_a_run_that_does_not_fit_still_has_a_time(estimate):
     ("change", "note"),
     [
         ({"stack": "colossal"}, "Unknown stack 'colossal': timed as pytorch."),
+        ({"framework": "NeMo 25.04"}, "names no stack: timed as megatron-bridge."),
         ({"stack": "paxml", "system": "tpu-v5p"}, "timed as maxtext"),
         ({"system": "dgx-a100-80g", "precision": "fp8"}, "timed as bf16"),
         ({"chips": 96, "tp": 12}, "must divide the model's 64 attention heads"),
