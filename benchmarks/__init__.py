@@ -11,7 +11,7 @@ SIDE_BY_SIDE = (
     *("soak", "tool-calls", "cascade", "replays", "throughput", "reliability", "crashes"),
     *("search-quality", "routing", "triage", "fault-trace", "limits", "training-estimates"),
     *("autoscaling", "calibration", "inference-estimates", "collectives", "diagnosis"),
-    "training-memory",
+    *("training-memory", "aiconfigurator"),
 )
 NAMES = (*ALONE, *SIDE_BY_SIDE)
 

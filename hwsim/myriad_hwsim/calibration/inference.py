@@ -9,16 +9,24 @@ from pathlib import Path
 import numpy as np
 
 from myriad.errors import InvalidInput
-from myriad.files.tables import read_table
+from myriad.files.tables import Row, read_table
 from myriad_hwsim.calibration.inference_fit import Measurement, fit_constants
 from myriad_hwsim.calibration.scoring import across_sources, markdown_table, percent
 from myriad_hwsim.catalog import load_catalog
 from myriad_hwsim.inference.constants import FIT_FILE, Fit, shipped_fit
+from myriad_hwsim.tables.disaggregated import (
+    DISAGGREGATED,
+    DisaggregatedRow,
+    read_disaggregated_run,
+)
 from myriad_hwsim.tables.estimating import at_line_of
-from myriad_hwsim.tables.inference import INFERENCE, read_run
-from myriad_hwsim.tables.kind import Context
+from myriad_hwsim.tables.inference import INFERENCE, InferenceRow, read_run
+from myriad_hwsim.tables.kind import Context, TableKind
 
-TARGET = 0.2
+_TABLES: dict[str, tuple[TableKind, Callable[[Row, Context], InferenceRow | DisaggregatedRow]]] = {
+    "inference.csv": (INFERENCE, read_run),
+    "disaggregated.csv": (DISAGGREGATED, read_disaggregated_run),
+}
 _COVERAGE = 0.8
 _HEADINGS = {"output_tokens_per_s": "Throughput", "tpot_ms": "Time per token", "ttft_ms": "TTFT"}
 
@@ -26,27 +34,34 @@ _HEADINGS = {"output_tokens_per_s": "Throughput", "tpot_ms": "Time per token", "
 Ratios = list[tuple[Measurement, dict[str, float]]]
 
 
-def read_measurements(path: Path) -> list[Measurement]:
-    table = read_table(path, ("source", *INFERENCE.columns))
-    table.require("source", *INFERENCE.required)
-    context, measurements = Context(load_catalog(), path), []
-    for row in table:
-        given = {name: row.optional_number(name) or 0 for name in INFERENCE.measured}
-        if results := {name: value for name, value in given.items() if value > 0}:
-            with at_line_of(row):
-                measurements.append(
-                    Measurement(row.text("source"), read_run(row, context), results)
-                )
-    if len({row.run.load.shape for row in measurements}) < 2:
-        raise InvalidInput(f"{path}: leaving a model out needs results for at least two.")
+def read_measurements(folder: Path) -> list[Measurement]:
+    measurements, catalog = [], load_catalog()
+    for name, (kind, read) in _TABLES.items():
+        table = read_table(folder / name, ("source", *kind.columns))
+        table.require("source", *kind.required)
+        context = Context(catalog, folder / name)
+        for row in table:
+            given = {column: row.optional_number(column) or 0 for column in kind.measured}
+            if results := {column: value for column, value in given.items() if value > 0}:
+                with at_line_of(row):
+                    run = read(row, context)
+                measurements.append(Measurement(row.text("source"), run, results))
+    if len(set(map(model_of, measurements))) < 2:
+        raise InvalidInput(f"{folder}: leaving a model out needs serving results for at least two.")
     return measurements
+
+
+def model_of(row: Measurement) -> Hashable:
+    return row.run.load.shape
 
 
 def ratios_under(fit: Fit, measurements: Sequence[Measurement]) -> Ratios:
     return [(row, row.ratios(fit)) for row in measurements]
 
 
-def held_out(measurements: Sequence[Measurement], key: Callable[[Measurement], Hashable]) -> Ratios:
+def held_out(
+    measurements: Sequence[Measurement], key: Callable[[Measurement], Hashable] = model_of
+) -> Ratios:
     """Every row, under constants fitted only to rows with another key."""
     ratios = []
     for left_out in dict.fromkeys(map(key, measurements)):
@@ -55,9 +70,17 @@ def held_out(measurements: Sequence[Measurement], key: Callable[[Measurement], H
     return ratios
 
 
+def apart(ratios: Ratios, is_disaggregated: bool = True) -> Ratios:
+    return [pair for pair in ratios if pair[0].is_disaggregated == is_disaggregated]
+
+
+def errors_in(ratios: Ratios, result: str) -> list[tuple[str, float]]:
+    return [(row.source, abs(of[result] - 1)) for row, of in ratios if result in of]
+
+
 def mean_error(ratios: Ratios, result: str) -> float:
     """Within each source, then across sources."""
-    return across_sources((row.source, abs(of[result] - 1)) for row, of in ratios if result in of)
+    return across_sources(errors_in(ratios, result))
 
 
 def range_factor(ratios: Ratios) -> float:
@@ -67,34 +90,34 @@ def range_factor(ratios: Ratios) -> float:
 
 
 def refit(measurements: Path, write: bool) -> None:
-    rows = read_measurements(measurements / "inference.csv")
-    ratios = held_out(rows, lambda row: row.run.load.shape)
+    rows = read_measurements(measurements)
+    ratios = held_out(rows)
     fit = dataclasses.replace(fit_constants(rows), range_factor=range_factor(ratios))
+    together = apart(ratios, False)
 
     def line(name: str, ratios: Ratios) -> list[object]:
         return [name, len(ratios), *(percent(mean_error(ratios, result)) for result in _HEADINGS)]
 
-    def lines_by(key: Callable[[Measurement], str]) -> list[list[object]]:
-        names = sorted(set(map(key, rows)))
+    def lines_by(ratios: Ratios, key: Callable[[Measurement], str]) -> list[list[object]]:
+        names = sorted({key(row) for row, _ in ratios})
         return [line(name, [pair for pair in ratios if key(pair[0]) == name]) for name in names]
 
     table: list[list[object]] = [
-        *lines_by(lambda row: row.source),
-        line("Held out, across sources", ratios),
-        ["Target", "", percent(TARGET), percent(TARGET), percent(math.nan)],
-        *lines_by(lambda row: f"Held out: {row.run.load.shape.name}"),
-        line("Each architecture held out", held_out(rows, lambda row: row.groups[1])),
-        line("Each source held out", held_out(rows, lambda row: row.source)),
-        line("Fitted to all rows", ratios_under(fit, rows)),
-        line("Priors, with no fit", ratios_under(Fit(), rows)),
+        *lines_by(together, lambda row: row.source),
+        line("Across sources", together),
+        *lines_by(apart(ratios), lambda row: f"Disaggregated: {row.source}"),
+        line("Disaggregated, across sources", apart(ratios)),
+        *lines_by(together, lambda row: f"Model: {row.run.load.shape.name}"),
+        line("Fitted to all rows", apart(ratios_under(fit, rows), False)),
+        line("Priors, with no fit", apart(ratios_under(Fit(), rows), False)),
     ]
     print("Inference: mean error against measurements, with each model left out of the fit\n")
     print(markdown_table(["Source", "Rows", *_HEADINGS.values()], table))
     print(f"\n80% of held-out results lie within a factor of {fit.range_factor:.2f}.\n")
     if write:
+        fields = {name: value for name, value in vars(fit).items() if not name.startswith("_")}
         rounded = json.loads(
-            json.dumps(dataclasses.asdict(fit)),
-            parse_float=lambda text: float(f"{float(text):.4g}"),
+            json.dumps(fields), parse_float=lambda text: float(f"{float(text):.4g}")
         )
         FIT_FILE.write_text(json.dumps(rounded, indent=2) + "\n", encoding="utf-8")
         shipped_fit.cache_clear()

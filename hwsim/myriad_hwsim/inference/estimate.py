@@ -1,22 +1,25 @@
 """What one replica delivers on given chips, and how far to trust that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from myriad_hwsim.catalog import Basis
+from myriad_hwsim.catalog import Basis, System
 from myriad_hwsim.collectives import Conditions
 from myriad_hwsim.collectives.conditions import IDEAL
-from myriad_hwsim.inference.batching import steady_state
+from myriad_hwsim.inference.batching import SteadyState, steady_state
 from myriad_hwsim.inference.constants import Fit, shipped_fit
+from myriad_hwsim.inference.disaggregation import Workers, split_state, transfer_s
 from myriad_hwsim.inference.load import ServingLayout, ServingLoad
 from myriad_hwsim.inference.memory import ServingMemory, serving_memory
 from myriad_hwsim.inference.steps import StepTimer
 from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.topology import Pool
 
-# Assumed: how much wider the range is for chips on which no serving was measured.
-_DATASHEET_WIDENING = 1.4
+ServingBasis = Literal["calibrated", "extrapolated", "datasheet"]
+# Assumed: how much wider the range is where no measured run is like the estimate.
+_UNMEASURED_WIDENING = 1.4
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,18 @@ class ServingEstimate:
     compute_s: float  # this and the next two add up to the time per token
     communication_s: float
     bubble_s: float
-    memory: ServingMemory
+    memory: ServingMemory  # of the workers that decode
     mfu: float  # of the peak in the format in which the chip multiplies
-    basis: Basis
+    basis: ServingBasis
+    kv_transfer_ms: float | None = None  # with prefill and decode apart
+
+
+class Stage(NamedTuple):
+    """Like workers that only prefill, or only decode. `ranks` are the chips of one."""
+
+    replicas: int
+    layout: ServingLayout
+    ranks: Ranks
 
 
 def estimate_serving(
@@ -50,33 +62,71 @@ def estimate_serving(
     return estimate_with(shipped_fit(), load, layout, ranks)
 
 
+def estimate_disaggregated(
+    load: ServingLoad, prefill: Stage, decode: Stage, fit: Fit | None = None
+) -> ServingEstimate:
+    """Prefill and decode apart. The load's clients, and the results, are those of all workers."""
+    fit = fit or shipped_fit()
+    sides = prefill_workers(load, prefill, fit), decode_workers(load, decode, fit)
+    estimate = _summary(fit, split_state(*sides), *sides)
+    return replace(estimate, kv_transfer_ms=1e3 * transfer_s(*sides))
+
+
+def prefill_workers(load: ServingLoad, stage: Stage, fit: Fit | None = None) -> Workers:
+    return _workers(fit or shipped_fit(), load.of_prefill(), *stage)
+
+
+def decode_workers(load: ServingLoad, stage: Stage, fit: Fit | None = None) -> Workers:
+    return _workers(fit or shipped_fit(), load, *stage)
+
+
 def step_timer(
     load: ServingLoad,
     layout: ServingLayout,
     ranks: Ranks | Pool,
     chips: ArrayLike = (),
 ) -> StepTimer:
-    """For timing prefill and decode apart, as when they run on different pools."""
+    """For timing single steps, as a simulation of requests does."""
     if isinstance(ranks, Pool):
         ranks = Ranks(ranks, chips)
-    system = ranks.pool.system
-    attention_dp = serving_memory(load, layout, system).attention_dp
-    constants = shipped_fit().constants(system.chip, load.framework)
-    return StepTimer(load, layout, ranks, attention_dp, constants)
+    return _workers(shipped_fit(), load, 1, layout, ranks).timer
 
 
 def estimate_with(
     fit: Fit, load: ServingLoad, layout: ServingLayout, ranks: Ranks
 ) -> ServingEstimate:
+    replica = _workers(fit, load, 1, layout, ranks)
+    return _summary(fit, steady_state(replica.timer, replica.memory), replica)
+
+
+def serving_basis(fit: Fit, system: System) -> Basis:
+    is_measured = system.basis == "calibrated" and system.chip.architecture in fit.architectures
+    return "calibrated" if is_measured else "datasheet"
+
+
+def _workers(
+    fit: Fit, load: ServingLoad, replicas: int, layout: ServingLayout, ranks: Ranks
+) -> Workers:
     system = ranks.pool.system
-    memory = serving_memory(load, layout, system)
-    constants = fit.constants(system.chip, load.framework)
-    timer = StepTimer(load, layout, ranks, memory.attention_dp, constants)
-    state = steady_state(load, timer, memory)
-    calibrated = system.basis == "calibrated" and system.chip.architecture in fit.architectures
-    spread = fit.range_factor * (1 if calibrated else _DATASHEET_WIDENING)
-    tpot_ms = state.per_token.total_s * 1e3
+    share = load
+    if replicas > 1 and load.concurrency:
+        share = replace(load, concurrency=-(-load.concurrency // replicas))
+    memory = serving_memory(share, layout, system)
+    constants = fit.constants(system, load.framework)
+    return Workers(replicas, StepTimer(load, layout, ranks, memory.attention_dp, constants), memory)
+
+
+def _summary(fit: Fit, state: SteadyState, *sides: Workers) -> ServingEstimate:
+    load, tpot_ms = sides[-1].timer.load, state.per_token.total_s * 1e3
+    bases = {serving_basis(fit, side.timer.ranks.pool.system) for side in sides}
+    basis: ServingBasis = "calibrated" if bases == {"calibrated"} else "datasheet"
+    # No measured run has any of these.
+    is_pipeline = any(side.timer.layout.pp > 1 for side in sides)
+    if basis == "calibrated" and (load.shape.recurrent or load.shape.sparse or is_pipeline):
+        basis = "extrapolated"
+    spread = fit.range_factor * (1 if basis == "calibrated" else _UNMEASURED_WIDENING)
     flops_per_s = load.flops_per_request * state.output_tokens_per_s / load.output_tokens
+    peak = sum(it.replicas * it.timer.layout.chips * it.timer.peak_flops_per_s for it in sides)
     return ServingEstimate(
         output_tokens_per_s=state.output_tokens_per_s,
         ttft_ms=state.ttft_s * 1e3,
@@ -87,7 +137,7 @@ def estimate_with(
         compute_s=state.per_token.compute_s,
         communication_s=state.per_token.communication_s,
         bubble_s=state.per_token.bubble_s,
-        memory=memory,
-        mfu=flops_per_s / (layout.chips * timer.peak_flops_per_s),
-        basis="calibrated" if calibrated else "datasheet",
+        memory=sides[-1].memory,
+        mfu=flops_per_s / peak,
+        basis=basis,
     )

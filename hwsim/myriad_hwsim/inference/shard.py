@@ -4,44 +4,67 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from myriad_hwsim.catalog import Chip
-from myriad_hwsim.inference.load import ELEMENT_BYTES, PRECISIONS, ServingLayout
+from myriad_hwsim.inference.load import ELEMENT_BYTES, PRECISIONS, ServingLayout, ServingLoad
 from myriad_hwsim.models import ModelShape, Split
+from myriad_hwsim.models.shape import STATE_BYTES
+
+# The kernels for 4-bit experts work on whole tiles, so both sides of a matrix are padded.
+_TILE = 128
+
+
+class Format(NamedTuple):
+    bits: int
+    weight_bytes: float
+    arithmetic: str  # the format in which the chip multiplies these weights
 
 
 class Formats(NamedTuple):
-    weight_bytes: float
-    kv_bytes: float
-    arithmetic: str  # the format in which the layers' matrices are multiplied
+    mlp: Format
+    attention: Format
+    kv_precision: str
+
+    @property
+    def kv_bytes(self) -> float:
+        return PRECISIONS[self.kv_precision].size_bytes
 
 
-def formats_for(precision: str, chip: Chip) -> Formats:
+WIDE = Format(16, ELEMENT_BYTES, "bf16")
+
+
+def formats_for(load: ServingLoad, chip: Chip) -> Formats:
     """A chip that lacks the format still stores it, and widens the weights as it reads them."""
-    weight_bytes, arithmetic = PRECISIONS[precision]
-    if arithmetic == "bf16" or arithmetic not in chip.flops_per_s:
-        return Formats(weight_bytes, ELEMENT_BYTES, "bf16")
-    return Formats(weight_bytes, 1, arithmetic)
+    bits, weight_bytes, arithmetic = PRECISIONS[load.precision]
+    is_native = arithmetic == "int8" or arithmetic in chip.flops_per_s
+    mlp = Format(bits, weight_bytes, arithmetic if is_native else "bf16")
+    stored = load.shape.quantization
+    if stored and stored.precision == load.precision:
+        is_wide = stored.wide_attention
+    else:
+        is_wide = bits == 4 and load.shape.wide_attention
+    usual_kv = "fp8" if mlp.arithmetic in ("fp8", "fp4") else "bf16"
+    return Formats(mlp, WIDE if is_wide else mlp, load.kv_precision or usual_kv)
+
+
+def peak_flops_per_s(chip: Chip, arithmetic: str) -> float:
+    """Assumed: 8-bit integers run at the FP8 rate or, without one, at twice the 16-bit rate."""
+    rates = chip.flops_per_s
+    return rates.get("fp8", 2 * rates["bf16"]) if arithmetic == "int8" else rates[arithmetic]
 
 
 class Shard(NamedTuple):
-    """One chip's share of a layer, counted in numbers rather than bytes."""
+    """One chip's share of the model, counted in numbers rather than bytes."""
 
     attention_dp: int
     attention_tp: int
     expert_tp: int
+    # In all layers: attention with any recurrent layers, and the MLPs that every token visits.
     attention_parameters: float
-    mlp_parameters: float  # in a layer without experts
-    shared_expert_parameters: float  # the router and the experts that every token visits
-    routed_parameters: float
+    mlp_parameters: float
+    expert_parameters: float  # in one routed expert, with its padding
+    experts: int  # in one layer
     head_parameters: float
-    kv_elements: float  # cached for one token
-
-    def unrouted_parameters(self, shape: ModelShape) -> float:
-        """In all layers: what every token passes through."""
-        return (
-            shape.layers * self.attention_parameters
-            + shape.dense_layers * self.mlp_parameters
-            + shape.expert_layers * self.shared_expert_parameters
-        )
+    kv_elements: float  # cached for one token in one layer
+    state_bytes: float  # of one request in all recurrent layers
 
 
 def cached_heads(shape: ModelShape) -> int:
@@ -50,9 +73,9 @@ def cached_heads(shape: ModelShape) -> int:
 
 
 @lru_cache(maxsize=1024)
-def shard_of(shape: ModelShape, layout: ServingLayout, attention_dp: int) -> Shard:
+def shard_of(shape: ModelShape, layout: ServingLayout, attention_dp: int, bits: int) -> Shard:
     """Only routed experts span the whole stage. The rest is copied to each attention group."""
-    tp = layout.tp // attention_dp
+    tp, expert_tp = layout.tp // attention_dp, layout.tp // layout.ep
     kv_elements = shape.kv_elements_per_layer / min(tp, cached_heads(shape))
     attention = sum(
         matrix.parameters / (1 if matrix.split is Split.NEITHER else tp)
@@ -60,23 +83,36 @@ def shard_of(shape: ModelShape, layout: ServingLayout, attention_dp: int) -> Sha
     )
     if not shape.latent:  # A copied KV head brings its projection along.
         attention += shape.hidden * (kv_elements - shape.kv_elements_per_layer / tp)
-    shared = routed = 0.0
+    attention *= shape.attention_layers
+    if recurrent := shape.recurrent:
+        attention += recurrent.layers * recurrent.parameters / tp
+    if sparse := shape.sparse:
+        attention += sparse.layers * sparse.parameters
+    mlps, expert = shape.dense_layers * shape.mlp_parameters(shape.mlp_width) / tp, 0.0
     if experts := shape.experts:
-        shared = shape.mlp_parameters(experts.shared_width) / tp + shape.hidden * experts.count
-        routed = -(-experts.count // layout.ep) * shape.expert_parameters * layout.ep / layout.tp
+        shared = shape.mlp_parameters(experts.shared_width) / tp + shape.router_parameters
+        mlps += experts.layers * shared
+        expert = shape.expert_parameters / expert_tp
+        if bits == 4:
+            expert *= _padding(experts.width / expert_tp) * _padding(shape.expert_hidden)
     return Shard(
         attention_dp=attention_dp,
         attention_tp=tp,
-        expert_tp=layout.tp // layout.ep,
+        expert_tp=expert_tp,
         attention_parameters=attention,
-        mlp_parameters=shape.mlp_parameters(shape.mlp_width) / tp,
-        shared_expert_parameters=shared,
-        routed_parameters=routed,
+        mlp_parameters=mlps,
+        expert_parameters=expert,
+        experts=-(-experts.count // layout.ep) if experts else 0,
         head_parameters=shape.head_parameters / tp,
         kv_elements=kv_elements,
+        state_bytes=shape.state_elements * STATE_BYTES / tp,
     )
 
 
 def fullest_stage_share(shape: ModelShape, pp: int) -> float:
     """The share of all layers in the stage that has the most."""
     return -(-shape.layers // pp) / shape.layers
+
+
+def _padding(size: float) -> float:
+    return -(-size // _TILE) * _TILE / size

@@ -64,6 +64,7 @@ def read_shape(config: Mapping[str, Any], name: str) -> ModelShape:
         sparse=_sparse_attention(fields, layers, latent),
         quantization=read_quantization(quantized) if quantized else None,
         wide_attention=family.wide_attention,
+        fp4_format=family.fp4_format,
         context_tokens=_context_tokens(fields),
     )
     return replace(

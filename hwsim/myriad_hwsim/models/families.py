@@ -23,6 +23,7 @@ class Family:
     gated_attention: bool = False
     # Whether its published 4-bit checkpoints leave attention in 16 bits.
     wide_attention: bool = False
+    fp4_format: str = "fp4"
     # Values of fields that a config may leave out.
     defaults: Mapping[str, int | bool] = field(default_factory=dict)
     # A nested text_config is saved without any size that equals the library's default.
@@ -113,6 +114,7 @@ FAMILIES: Mapping[str, Family] = {
         biased_experts=True,
         full_attention_every=2,
         wide_attention=True,
+        fp4_format="mxfp4",
         defaults={"head_dim": 64},
     ),
     "qwen3_next": replace(_QWEN3_NEXT, has_experts=True),

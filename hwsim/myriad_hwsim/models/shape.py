@@ -114,6 +114,7 @@ class ModelShape:
     quantization: Quantization | None = None
     # Whether attention stays in 16 bits when a model that is not quantised is served in 4.
     wide_attention: bool = False
+    fp4_format: str = "fp4"  # what `fp4` means for it
     context_tokens: int = field(default=0, compare=False)  # 0 when the config does not say
 
     @property

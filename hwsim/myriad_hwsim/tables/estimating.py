@@ -12,6 +12,7 @@ from myriad.files.grids import RowError
 from myriad.files.tables import Row, Table, read_table
 from myriad_hwsim.catalog import Catalog
 from myriad_hwsim.tables.collectives import COLLECTIVES
+from myriad_hwsim.tables.disaggregated import DISAGGREGATED, STAGE_COLUMNS
 from myriad_hwsim.tables.inference import INFERENCE
 from myriad_hwsim.tables.kind import Context, TableKind
 from myriad_hwsim.tables.training import TRAINING
@@ -48,7 +49,7 @@ def estimate_table(
 
     `notes` is told of the columns that were ignored, since one may be a misspelt setting.
     """
-    names = {name for kind in _KINDS for name in kind.columns}
+    names = {name for kind in (*_KINDS, DISAGGREGATED) for name in kind.columns}
     aliases = {name: others for kind in _KINDS for name, others in kind.aliases.items()}
     table = read_table(path, {"id", "source", *names}, aliases, _MOST_BYTES)
     kind, context = _kind_of(table), Context(catalog, path, models)
@@ -88,6 +89,8 @@ def _kind_of(table: Table) -> TableKind:
         return len(telling.intersection(table.columns)) / len(telling)
 
     kind = max(_KINDS, key=telling_share)
+    if set(STAGE_COLUMNS).intersection(table.columns):
+        kind = DISAGGREGATED
     if telling_share(kind) == 0:
         needs = "; ".join(f"{kind.name} needs {', '.join(kind.required)}" for kind in _KINDS)
         raise InvalidInput(

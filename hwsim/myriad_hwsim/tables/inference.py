@@ -7,9 +7,16 @@ from typing import Any, NamedTuple
 from myriad.errors import InvalidInput
 from myriad.files.tables import Row
 from myriad_hwsim.catalog import System
-from myriad_hwsim.inference import ServingLayout, ServingLoad, serving_layout_problem
-from myriad_hwsim.inference.constants import engine_key, shipped_fit
+from myriad_hwsim.inference import (
+    ServingEstimate,
+    ServingLayout,
+    ServingLoad,
+    serving_layout_problem,
+)
+from myriad_hwsim.inference.constants import Fit, shipped_fit
+from myriad_hwsim.inference.engines import engine_key
 from myriad_hwsim.inference.estimate import estimate_with
+from myriad_hwsim.inference.rules import context_problem
 from myriad_hwsim.models import ModelShape
 from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.tables.collectives import Placement
@@ -17,6 +24,14 @@ from myriad_hwsim.tables.kind import Context, TableKind
 from myriad_hwsim.tables.shapes import shape_named
 
 _AS_MANY_AS_FIT = ("max", "maximum")
+_NO_SPECULATION = ("", "none", "no", "off", "false", "0")
+_BATCHING_SPELLINGS = {"steady-state": "closed-loop", "closedloop": "closed-loop"}
+LOAD_COLUMNS = (
+    *("concurrency", "precision", "stack", "kv_precision", "batching"),
+    *("speculative", "draft_tokens", "acceptance", "prefix_reuse"),
+)
+LENGTH_ALIASES = {"input_tokens": ("isl", "input_len"), "output_tokens": ("osl", "output_len")}
+TIMES = ("output_tokens_per_s", "ttft_ms", "tpot_ms")
 
 
 class InferenceRow(NamedTuple):
@@ -24,82 +39,109 @@ class InferenceRow(NamedTuple):
     layout: ServingLayout
     ranks: Ranks
 
+    @property
+    def system(self) -> System:
+        return self.ranks.pool.system
+
+    def results(self, fit: Fit) -> dict[str, float]:
+        estimate = estimate_with(fit, *self)
+        return {name: getattr(estimate, name) for name in TIMES}
+
 
 def read_run(row: Row, context: Context) -> InferenceRow:
-    system, shape = context.catalog[row.text("system")], shape_named(row.text("model"), context)
-    saturated = (row.optional_text("concurrency") or "max").lower() in _AS_MANY_AS_FIT
-    load = ServingLoad(
-        shape,
+    system, load = context.catalog[row.text("system")], read_load(row, context)
+    ranks = first_ranks(system, row.integer("chips"))
+    return InferenceRow(load, read_layout(row, load.shape, len(ranks.chips)), ranks)
+
+
+def read_load(row: Row, context: Context) -> ServingLoad:
+    def word(column: str) -> str:
+        return (row.optional_text(column) or "").lower()
+
+    saturated = (word("concurrency") or "max") in _AS_MANY_AS_FIT
+    batching = "-".join(word("batching").replace("_", " ").split())
+    draft_tokens = row.optional_integer("draft_tokens")
+    acceptance = row.optional_number("acceptance")
+    if draft_tokens is None:
+        draft_tokens = int(word("speculative") not in _NO_SPECULATION or acceptance is not None)
+    return ServingLoad(
+        shape_named(row.text("model"), context),
         row.integer("input_tokens"),
         row.integer("output_tokens"),
         None if saturated else row.optional_integer("concurrency"),
-        precision=(row.optional_text("precision") or "bf16").lower(),
+        precision=word("precision") or "bf16",
         framework=row.optional_text("stack"),
+        kv_precision=None if word("kv_precision") in ("", "auto") else word("kv_precision"),
+        draft_tokens=draft_tokens,
+        acceptance=ServingLoad.acceptance if acceptance is None else acceptance,
+        prefix_reuse=row.optional_number("prefix_reuse") or 0.0,
+        batching=_BATCHING_SPELLINGS.get(batching, batching)
+        or ("offline" if saturated else "closed-loop"),
     )
-    ranks = _ranks(system, row.integer("chips"))
-    return InferenceRow(load, _read_layout(row, shape, len(ranks.chips)), ranks)
 
 
-def _read_layout(row: Row, shape: ModelShape, chips: int) -> ServingLayout:
-    tp, pp, ep = (row.optional_integer(column) for column in ("tp", "pp", "ep"))
-    given = ServingLayout(*(1 if count is None else count for count in (tp, pp, ep)))
-    width = max(1, chips // given.pp)
-    attention_tp = tp or width
-    # With experts, tp may describe attention alone, and be less than a stage.
-    fills = attention_tp == width or (shape.experts and width % attention_tp == 0)
-    if chips % given.pp or not fills:
+def read_layout(row: Row, shape: ModelShape, chips: int, prefix: str = "") -> ServingLayout:
+    """A table's `tp` is attention's, so a stage has `tp` × `dp` chips."""
+    tp, dp, pp, ep = counts = [row.optional_integer(prefix + it) for it in ("tp", "dp", "pp", "ep")]
+    for name, count in zip(("tp", "dp", "pp", "ep"), counts, strict=True):
+        if count is not None and count < 1:
+            raise InvalidInput(f"{prefix}{name} is {count}, but must be at least 1.")
+    width = max(1, chips // (pp or 1))
+    attention_tp = tp or max(1, width // (dp or 1))
+    # With experts, a tp of less than a stage implies the dp.
+    groups = dp or (max(1, width // attention_tp) if shape.experts else 1)
+    if attention_tp * groups * (pp or 1) != chips:
+        product = attention_tp * (dp or 1) * (pp or 1)
         raise InvalidInput(
-            f"chips is {chips:,}, but tp × pp is {given.chips:,}. A row describes one replica."
+            f"{prefix}chips is {chips:,}, but {'tp × dp × pp' if dp else 'tp × pp'} is "
+            f"{product:,}. A row describes one {'worker of each kind' if prefix else 'replica'}."
         )
     if ep is None:  # Engines give each chip whole experts where they can.
         ep = math.gcd(width, shape.experts.count) if shape.experts else 1
-    return ServingLayout(
-        width, given.pp, ep, None if attention_tp == width else width // attention_tp
-    )
+    return ServingLayout(width, pp or 1, ep, groups if dp or groups > 1 else None)
 
 
-@functools.lru_cache(maxsize=64)
-def _ranks(system: System, chips: int) -> Ranks:
+@functools.lru_cache(maxsize=256)
+def first_ranks(system: System, chips: int) -> Ranks:
     placement = Placement(system, chips)
     return Ranks(placement.pool(), placement.group())
 
 
-def _estimate(row: Row, context: Context) -> dict[str, Any]:
-    (load, layout, ranks), fit = read_run(row, context), shipped_fit()
-    estimate = estimate_with(fit, load, layout, ranks)
-    notes = [serving_layout_problem(load, layout)]
-    if load.framework and engine_key(load.framework) not in fit.engines:
+def note_on(load: ServingLoad, fits: bool, *layouts: ServingLayout) -> str | None:
+    notes = [context_problem(load), *(serving_layout_problem(load, it) for it in layouts)]
+    if load.framework and engine_key(load.framework) not in shipped_fit().engines:
         notes.append(f"the stack {load.framework!r:.40} was not measured, so a mean one is timed")
-    if not estimate.memory.fits:
+    if not fits:
         notes.append("timed as if it fitted in memory")
+    return "; ".join(filter(None, dict.fromkeys(notes))) or None
+
+
+def estimate_fields(estimate: ServingEstimate) -> dict[str, Any]:
+    names = [*TIMES, "tpot_ms_low", "tpot_ms_high", "concurrency"]
+    names += ["compute_s", "communication_s", "bubble_s", "mfu", "basis"]
+    in_memory = ("max_concurrency", "fits", "attention_dp")
+    fields = {name: getattr(estimate, name) for name in names}
+    return fields | {name: getattr(estimate.memory, name) for name in in_memory}
+
+
+def _estimate(row: Row, context: Context) -> dict[str, Any]:
+    load, layout, _ = run = read_run(row, context)
+    estimate = estimate_with(shipped_fit(), *run)
     return {
-        "system": ranks.pool.system.name,
+        "system": run.system.name,
         "chips": layout.chips,
         "model": load.shape.name,
-        "output_tokens_per_s": estimate.output_tokens_per_s,
-        "ttft_ms": estimate.ttft_ms,
-        "tpot_ms": estimate.tpot_ms,
-        "tpot_ms_low": estimate.tpot_ms_low,
-        "tpot_ms_high": estimate.tpot_ms_high,
-        "concurrency": estimate.concurrency,
-        "max_concurrency": estimate.memory.max_concurrency,
-        "fits": estimate.memory.fits,
-        "attention_dp": estimate.memory.attention_dp,
-        "compute_s": estimate.compute_s,
-        "communication_s": estimate.communication_s,
-        "bubble_s": estimate.bubble_s,
-        "mfu": estimate.mfu,
-        "basis": estimate.basis,
-        "note": "; ".join(filter(None, notes)) or None,
+        **estimate_fields(estimate),
+        "note": note_on(load, estimate.memory.fits, layout),
     }
 
 
 INFERENCE = TableKind(
     name="inference",
     required=("system", "chips", "model", "input_tokens", "output_tokens"),
-    optional=("concurrency", "precision", "tp", "pp", "ep", "stack"),
-    measured=("output_tokens_per_s", "ttft_ms", "tpot_ms"),
+    optional=(*LOAD_COLUMNS, "tp", "dp", "pp", "ep"),
+    measured=TIMES,
     estimate=_estimate,
-    shown=("system", "model", "output_tokens_per_s", "ttft_ms", "tpot_ms"),
-    aliases={"input_tokens": ("isl", "input_len"), "output_tokens": ("osl", "output_len")},
+    shown=("system", "model", *TIMES),
+    aliases=LENGTH_ALIASES,
 )

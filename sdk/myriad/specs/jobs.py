@@ -204,3 +204,11 @@ class SimulatedServeSpec(ModelJobSpec):
     @property
     def gangs(self) -> int:
         return max(self.autoscale.clamp(self.replicas), 1) if self.autoscale else self.replicas
+
+    @model_validator(mode="after")
+    def _check_disaggregated(self) -> Self:
+        if self.disaggregated and self.output_tokens == 1:
+            raise field_error("disaggregated", "a reply of one token leaves nothing to decode")
+        if self.disaggregated and self.autoscale:
+            raise field_error("disaggregated", "such a fleet does not autoscale. Leave one out")
+        return self

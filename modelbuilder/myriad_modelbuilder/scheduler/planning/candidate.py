@@ -10,9 +10,17 @@ from myriad_hwsim.training import Layout
 from myriad_hwsim.training.mixed import BatchSplit, LayerSplit
 
 
+class PrefillDesign(NamedTuple):
+    layout: ServingLayout
+    workers: int
+
+
 class ServingDesign(NamedTuple):
+    """With `prefill`, workers of `layout` decode on the rest of the chips."""
+
     layout: ServingLayout
     concurrency: int
+    prefill: PrefillDesign | None = None
 
 
 class Alone(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from myriad.resources import Refusal
-from myriad_hwsim.inference import ServingLoad
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Layout, Ranks, TrainingRun, estimate_step
 from myriad_modelbuilder.scheduler.planning.candidate import (
@@ -31,7 +30,7 @@ from myriad_modelbuilder.scheduler.planning.refusals import (
 from myriad_modelbuilder.scheduler.planning.serving import evaluate_serving, shortlist_serving
 from myriad_modelbuilder.scheduler.planning.space import LayoutSpace
 from myriad_modelbuilder.scheduler.planning.training import evaluate_training, shortlist_training
-from myriad_modelbuilder.scheduler.planning.workload import Workload
+from myriad_modelbuilder.scheduler.planning.workload import ServingTask, Workload
 
 
 def shortlist(
@@ -50,7 +49,7 @@ def shortlist(
     if refusal := pool_refusal(workload, pool, workload.chips):
         return refusal
     chips = IdealChips(pool, workload.chips, workload.segment)
-    if isinstance(task, ServingLoad):
+    if isinstance(task, ServingTask):
         found = shortlist_serving(task, workload.pins, chips, rivals)
     else:
         space = LayoutSpace(task, pool.system, workload.chips, workload.pins)
@@ -62,7 +61,7 @@ def evaluate(workload: Workload, candidate: Candidate, sides: Sequence[Ranks]) -
     """One of the workload's candidates on these chips, which are given for each of its pools."""
     task, design = workload.task, candidate.design
     if isinstance(design, ServingDesign):
-        assert isinstance(task, ServingLoad)
+        assert isinstance(task, ServingTask)
         return evaluate_serving(task, design, sides[0])
     assert isinstance(task, TrainingRun)
     if isinstance(design, MixedDesign):

@@ -10,7 +10,7 @@ from myriad.resources import Cause, Refusal
 from myriad.specs.jobs import Layout as Pins
 from myriad.units import counted, format_bytes
 from myriad_hwsim.catalog import System
-from myriad_hwsim.inference import ServingLoad, serving_layout_problem, serving_memory
+from myriad_hwsim.inference import serving_layout_problem
 from myriad_hwsim.topology import MAX_CHIPS, Pool
 from myriad_hwsim.training import (
     TrainingRun,
@@ -21,13 +21,13 @@ from myriad_hwsim.training import (
 from myriad_modelbuilder.scheduler.planning.framework_rules import has_framework
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips, room_in
 from myriad_modelbuilder.scheduler.planning.pools import size_refusal, software_refusal
-from myriad_modelbuilder.scheduler.planning.serving import (
-    serving_layouts,
+from myriad_modelbuilder.scheduler.planning.serving import serving_memory_needs
+from myriad_modelbuilder.scheduler.planning.serving_layouts import (
     training_only_pins,
     tried_serving_layouts,
 )
 from myriad_modelbuilder.scheduler.planning.space import LayoutSpace
-from myriad_modelbuilder.scheduler.planning.workload import Workload
+from myriad_modelbuilder.scheduler.planning.workload import ServingTask, Workload
 
 _NEAR_COUNTS = 16
 
@@ -98,9 +98,8 @@ def fit_refusal(workload: Workload, pool: Pool) -> Refusal:
 def _memory_needs(workload: Workload, system: System) -> Iterator[float]:
     """Bytes on the fullest chip, for each possible split at its leanest."""
     task = workload.task
-    if isinstance(task, ServingLoad):
-        for layout in serving_layouts(task, workload.chips, workload.pins):
-            yield serving_memory(task, layout, system).needed_bytes
+    if isinstance(task, ServingTask):
+        yield from serving_memory_needs(task, workload.pins, workload.chips, system)
     else:
         for split in LayoutSpace(task, system, workload.chips, workload.pins).splits():
             yield memory_per_chip(task, split, system).total_bytes
@@ -116,9 +115,11 @@ def _pinned(workload: Workload) -> dict[str, object]:
 
 def _layout_fault(workload: Workload, system: System) -> str:
     task, chips, pins = workload.task, workload.chips, workload.pins
-    serving = isinstance(task, ServingLoad)
+    serving = isinstance(task, ServingTask)
     if serving and (fields := training_only_pins(pins)):
         return f"a serving replica is split by tp, pp and ep alone, and has no {fields[0]}."
+    if isinstance(task, ServingTask) and task.disaggregated:
+        return f"no workers for prefill and for decode add up to {counted(chips, 'chip')}."
     axes = ("tp", "pp") if serving else ("tp", "cp", "pp", "dp")
     degrees = {axis: degree for axis in axes if (degree := getattr(pins, axis))}
     product, complete = math.prod(degrees.values()), len(degrees) == len(axes)
@@ -130,7 +131,7 @@ def _layout_fault(workload: Workload, system: System) -> str:
     if problems and (_pinned(workload) or _only_framework_objects(workload, system)):
         # What is wrong with most splits is the user's doing; the rest is the planner's.
         return Counter(problems).most_common(1)[0][0]
-    batch = "" if isinstance(task, ServingLoad) else f" and a batch of {task.global_batch:,}"
+    batch = "" if isinstance(task, ServingTask) else f" and a batch of {task.global_batch:,}"
     return (
         f"no layout divides {counted(chips, 'chip')} among the model's {task.shape.heads} heads "
         f"and {task.shape.layers} layers{batch}."
@@ -139,7 +140,7 @@ def _layout_fault(workload: Workload, system: System) -> str:
 
 def _problems(workload: Workload, system: System) -> list[str]:
     task, chips, pins = workload.task, workload.chips, workload.pins
-    if isinstance(task, ServingLoad):
+    if isinstance(task, ServingTask):
         tried = tried_serving_layouts(task, chips, pins)
         return [f"{serving_layout_problem(task, layout)}." for layout in tried]
     space = LayoutSpace(task, system, chips, pins)
@@ -150,7 +151,7 @@ def _problems(workload: Workload, system: System) -> list[str]:
 
 def _only_framework_objects(workload: Workload, system: System) -> bool:
     if not isinstance(run := workload.task, TrainingRun):
-        return False
+        return run.attention_dp is not None
     splits = LayoutSpace(run, system, workload.chips, workload.pins).tried_splits()
     return not all(layout_problem(run, split) for split in splits)
 
@@ -187,8 +188,13 @@ def _fields_to_free(workload: Workload, system: System) -> list[str]:
 
 def _other_tasks(workload: Workload, system: System) -> Iterator[tuple[str, Workload]]:
     task = workload.task
+    if isinstance(task, ServingTask):
+        unpinned, together = replace(task, attention_dp=None), replace(task, disaggregated=False)
+        yield "leave out attention_dp", replace(workload, task=unpinned)
+        yield "leave out disaggregated", replace(workload, task=together)
+        yield "set kv_precision to fp8", replace(workload, task=replace(task, kv_precision="fp8"))
     for precision in ("fp8", "fp4"):
-        if isinstance(task, ServingLoad) or supports_precision(system, precision):
+        if isinstance(task, ServingTask) or supports_precision(system, precision):
             lower = replace(workload, task=replace(task, precision=precision))
             yield f"set precision to {precision}", lower
     if isinstance(task, TrainingRun) and task.method == "full":
@@ -241,7 +247,7 @@ def _nearest_chips(workload: Workload, system: System) -> int | None:
 
 def span_refusal(workload: Workload, pools: Sequence[Pool]) -> Refusal | None:
     """What is wrong before the chips are even shared out."""
-    if isinstance(workload.task, ServingLoad):
+    if isinstance(workload.task, ServingTask):
         return Refusal(
             cause=Cause.LAYOUT,
             message="a serving replica cannot span pools.",

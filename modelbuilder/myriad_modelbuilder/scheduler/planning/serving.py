@@ -1,5 +1,6 @@
 """One serving replica. It has so few layouts that all of them are timed."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,82 +8,76 @@ from typing import Literal
 
 from myriad.resources import Plan, StagePlan
 from myriad.specs.jobs import Layout as Pins
+from myriad.units import format_bytes
+from myriad_hwsim.catalog import System
 from myriad_hwsim.inference import (
     ServingEstimate,
     ServingLayout,
     ServingLoad,
+    estimate_disaggregated,
     estimate_serving,
-    serving_layout_problem,
     serving_memory,
 )
+from myriad_hwsim.inference.batching import MOST_REQUESTS
 from myriad_hwsim.inference.shard import formats_for
 from myriad_hwsim.topology import Pool
-from myriad_hwsim.training import Layout, Ranks
+from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate, Evaluation, ServingDesign
+from myriad_modelbuilder.scheduler.planning.disaggregation import (
+    split_designs,
+    split_memory_needs,
+    split_stages,
+)
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
-from myriad_modelbuilder.scheduler.planning.plan_fields import footprint, plan_layout, pool_share
-from myriad_modelbuilder.scheduler.planning.space import allowed, divisors
+from myriad_modelbuilder.scheduler.planning.plan_fields import (
+    THIN_MARGIN,
+    footprint,
+    plan_layout,
+    pool_share,
+)
+from myriad_modelbuilder.scheduler.planning.serving_layouts import UNSPLIT, serving_layouts
+from myriad_modelbuilder.scheduler.planning.workload import ServingTask
 
-_UNSPLIT = Layout(sharding="none")
 # Assumed for a job that gives no concurrency: 20 tokens a second for each reader or, where
 # that is out of reach, half the speed that a lone request gets.
 _USUAL_TPOT_MS = 50.0
 _SLOW_MODEL_FACTOR = 2
 
 
-def training_only_pins(pins: Pins) -> list[str]:
-    """Pinned fields that ask for something that serving lacks."""
-    return [
-        field
-        for field, value in pins.model_dump(exclude_none=True, exclude={"tp", "pp", "ep"}).items()
-        if value != getattr(_UNSPLIT, field)
-    ]
-
-
-def tried_serving_layouts(load: ServingLoad, chips: int, pins: Pins) -> Iterator[ServingLayout]:
-    """Every way to factor the chips that agrees with the pins, shortest pipeline first."""
-    for pp in allowed(pins.pp, divisors(chips)):
-        for tp in allowed(pins.tp, [chips // pp]):
-            groups = divisors(tp) if load.shape.experts else (1,)
-            for ep in [pins.ep] if pins.ep else groups:
-                yield ServingLayout(tp, pp, ep)
-
-
-def serving_layouts(load: ServingLoad, chips: int, pins: Pins) -> list[ServingLayout]:
-    if training_only_pins(pins):
-        return []
-    tried = tried_serving_layouts(load, chips, pins)
-    return [layout for layout in tried if not serving_layout_problem(load, layout)]
-
-
 def shortlist_serving(
-    load: ServingLoad, pins: Pins, chips: IdealChips, rivals: int
+    task: ServingTask, pins: Pins, chips: IdealChips, rivals: int
 ) -> list[Candidate]:
-    """By tokens a second under one load. A replica that one domain can hold asks for just that."""
-    system = chips.pool.system
-    layouts = serving_layouts(load, chips.count, pins)
-    layouts = [layout for layout in layouts if serving_memory(load, layout, system).fits]
-    if not layouts:
-        return []
-    concurrency = load.concurrency or _usual_concurrency(load, layouts, chips)
-    load = replace(load, concurrency=concurrency)
-    estimates = {layout: _on_ideal_chips(load, layout, chips) for layout in layouts}
-    layouts.sort(key=lambda layout: -estimates[layout].output_tokens_per_s)
+    """By tokens a second. A replica that one domain can hold asks for just that."""
+    if task.disaggregated:
+        estimates = split_designs(task, pins, chips, _USUAL_TPOT_MS / 1e3, _SLOW_MODEL_FACTOR)
+    else:
+        estimates = _whole_designs(task, pins, chips)
+    designs = sorted(estimates, key=lambda design: -estimates[design].output_tokens_per_s)
 
-    def candidate(layout: ServingLayout, group_size: int) -> Candidate:
-        shares, step_s = ((chips.pool.name, chips.count),), estimates[layout].tpot_ms / 1e3
-        return Candidate(shares, (group_size,), step_s, ServingDesign(layout, concurrency))
+    def widest(design: ServingDesign) -> int:
+        tp = max(design.layout.tp, design.prefill.layout.tp if design.prefill else 1)
+        return math.gcd(tp, chips.count)
 
-    found = [candidate(it, chips.group_size(it.tp, chips.count)) for it in layouts[:rivals]]
-    tray = system.chips_per_tray
-    if min(it.group_size for it in found) > tray:
-        on_trays = [layout for layout in layouts if layout.tp <= tray] or layouts
-        found.append(candidate(on_trays[0], chips.group_size(min(on_trays[0].tp, tray))))
+    def candidate(design: ServingDesign, group_size: int) -> Candidate:
+        shares, step_s = ((chips.pool.name, chips.count),), estimates[design].tpot_ms / 1e3
+        return Candidate(shares, (group_size,), step_s, design)
+
+    found = [candidate(it, chips.group_size(widest(it), chips.count)) for it in designs[:rivals]]
+    tray = chips.pool.system.chips_per_tray
+    if found and min(it.group_size for it in found) > tray:
+        on_trays = next((it for it in designs if widest(it) <= tray), designs[0])
+        found.append(candidate(on_trays, chips.group_size(min(widest(on_trays), tray))))
     return found
 
 
-def serving_plan_layout(layout: ServingLayout) -> Pins:
-    return plan_layout(replace(_UNSPLIT, tp=layout.tp, pp=layout.pp, ep=layout.ep))
+def serving_memory_needs(
+    task: ServingTask, pins: Pins, chips: int, system: System
+) -> Iterator[float]:
+    """Bytes on the fullest chip, for each way to run the task."""
+    if task.disaggregated:
+        return split_memory_needs(task, pins, chips, system)
+    layouts = serving_layouts(task, chips, pins)
+    return (serving_memory(task, layout, system).needed_bytes for layout in layouts)
 
 
 def serving_stage(
@@ -92,29 +87,53 @@ def serving_stage(
     layout: ServingLayout,
     pool: Pool,
 ) -> StagePlan:
-    formats = formats_for(load.precision, pool.system.chip)
     return StagePlan(
         role=role,
         pool=pool.name,
         system=pool.system.name,
         replicas=replicas,
         chips=layout.chips,
-        layout=serving_plan_layout(layout),
+        layout=plan_layout(replace(UNSPLIT, tp=layout.tp, pp=layout.pp, ep=layout.ep)),
         attention_dp=serving_memory(load, layout, pool.system).attention_dp,
         concurrency=load.concurrency,
         precision=load.precision,
-        kv_precision="fp8" if formats.kv_bytes == 1 else "bf16",
+        kv_precision=formats_for(load, pool.system.chip).kv_precision,
     )
 
 
-def evaluate_serving(load: ServingLoad, design: ServingDesign, ranks: Ranks) -> Evaluation:
-    layout, load = design.layout, replace(load, concurrency=design.concurrency)
-    estimate = estimate_serving(load, layout, ranks)
-    memory = estimate.memory
-    cached_bytes = memory.kv_bytes_per_request * -(-estimate.concurrency // memory.attention_dp)
+def serving_warnings(load: ServingLoad, layout: ServingLayout, system: System) -> tuple[str, ...]:
+    memory = serving_memory(load, layout, system)
+    if memory.needed_bytes <= (1 - THIN_MARGIN) * memory.capacity_bytes:
+        return ()
+    return (
+        f"Thin memory margin: a chip has only {format_bytes(memory.kv_cache_bytes)} left for the "
+        f"cache, and one request needs {format_bytes(memory.kv_bytes_per_request)}, so the engine "
+        "may not start.",
+    )
+
+
+def evaluate_serving(task: ServingLoad, design: ServingDesign, ranks: Ranks) -> Evaluation:
+    layout, load, pool = design.layout, replace(task, concurrency=design.concurrency), ranks.pool
+    warnings = serving_warnings(load, layout, pool.system)
+    if design.prefill:
+        prefill, decode = split_stages(design, ranks)
+        estimate = estimate_disaggregated(load, prefill, decode)
+        # Clients pass from one kind of worker to the other, so decoding has room for all.
+        lanes = layout.pp * estimate.memory.attention_dp
+        room = min(estimate.memory.most_running, MOST_REQUESTS * lanes)
+        each = replace(load, concurrency=min(room, -(-design.concurrency // decode.replicas)))
+        stages: tuple[StagePlan, ...] = (
+            serving_stage("prefill", prefill.replicas, load.of_prefill(), prefill.layout, pool),
+            serving_stage("decode", decode.replicas, each, layout, pool),
+        )
+        warnings = warnings or serving_warnings(load.of_prefill(), prefill.layout, pool.system)
+    else:
+        estimate = estimate_serving(load, layout, ranks)
+        each = replace(load, concurrency=estimate.concurrency)
+        stages = (serving_stage("both", 1, each, layout, pool),)
     plan = Plan(
         shares=(pool_share(ranks),),
-        layout=serving_plan_layout(layout),
+        layout=stages[-1].layout,
         step_s=estimate.tpot_ms / 1e3,
         step_s_low=estimate.tpot_ms_low / 1e3,
         step_s_high=estimate.tpot_ms_high / 1e3,
@@ -123,16 +142,31 @@ def evaluate_serving(load: ServingLoad, design: ServingDesign, ranks: Ranks) -> 
         bubble_s=estimate.bubble_s,
         tokens_per_s=estimate.output_tokens_per_s,
         mfu=estimate.mfu,
-        memory_bytes=int(memory.weights_bytes + memory.runtime_bytes + cached_bytes),
-        memory_capacity_bytes=round(memory.capacity_bytes),
+        memory_bytes=int(estimate.memory.used_bytes(each.concurrency or 1)),
+        memory_capacity_bytes=round(estimate.memory.capacity_bytes),
         basis=estimate.basis,
         ttft_ms=estimate.ttft_ms,
         tpot_ms=estimate.tpot_ms,
         concurrency=estimate.concurrency,
-        stages=(serving_stage("both", 1, load, layout, ranks.pool),),
+        stages=stages,
+        kv_transfer_ms=estimate.kv_transfer_ms,
+        warnings=warnings,
         **footprint([ranks]),
     )
     return Evaluation(plan, {})
+
+
+def _whole_designs(
+    task: ServingTask, pins: Pins, chips: IdealChips
+) -> dict[ServingDesign, ServingEstimate]:
+    """Every layout that fits, under one load."""
+    layouts = serving_layouts(task, chips.count, pins)
+    layouts = [it for it in layouts if serving_memory(task, it, chips.pool.system).fits]
+    if not layouts:
+        return {}
+    concurrency = task.concurrency or _usual_concurrency(task, layouts, chips)
+    load = replace(task, concurrency=concurrency)
+    return {ServingDesign(it, concurrency): _on_ideal_chips(load, it, chips) for it in layouts}
 
 
 def _usual_concurrency(load: ServingLoad, layouts: list[ServingLayout], chips: IdealChips) -> int:

@@ -1,7 +1,7 @@
 """From a job's spec to all that planning needs of it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self, TypeVar
 
@@ -17,7 +17,8 @@ from myriad.specs.jobs import (
 )
 from myriad.specs.jobs import Layout as Pins
 from myriad_hwsim.inference import ServingLoad
-from myriad_hwsim.inference.constants import engine_key, shipped_fit
+from myriad_hwsim.inference.engines import ENGINES, engine_key
+from myriad_hwsim.inference.rules import context_problem
 from myriad_hwsim.models import ModelShape, builtin_config, builtin_names, read_shape
 from myriad_hwsim.training import TrainingRun, frameworks
 
@@ -25,10 +26,18 @@ AnyJobSpec = TypeVar("AnyJobSpec", bound=BaseJobSpec)
 
 
 @dataclass(frozen=True)
+class ServingTask(ServingLoad):
+    """A load, with what the job asks of its layout besides the pins."""
+
+    attention_dp: int | None = None
+    disaggregated: bool = False
+
+
+@dataclass(frozen=True)
 class Workload:
     """Jobs with equal workloads have the same plans, whatever their names, owners and lengths."""
 
-    task: TrainingRun | ServingLoad
+    task: TrainingRun | ServingTask
     chips: int
     pins: Pins
     segment: int | None = None
@@ -47,6 +56,10 @@ def resolve_model(spec: AnyJobSpec) -> AnyJobSpec:
         return spec
     _shape_of(spec.model)
     _check_framework(spec)
+    if isinstance(task := task_of(spec), ServingTask) and (problem := context_problem(task)):
+        raise InvalidInput(
+            f"{problem}. Shorten them, or give a config whose rope_scaling stretches it."
+        )
     if spec.model.config is not None:
         return spec
     config = json.loads(_builtin_text(spec.model.name))
@@ -60,11 +73,10 @@ def length_s(spec: BaseJobSpec, step_s: float) -> float | None:
     return getattr(spec, "duration", None)
 
 
-def task_of(spec: ModelJobSpec) -> TrainingRun | ServingLoad:
+def task_of(spec: ModelJobSpec) -> TrainingRun | ServingTask:
     shape = _shape_of(spec.model)
     if isinstance(spec, SimulatedServeSpec):
-        tokens = spec.input_tokens, spec.output_tokens
-        return ServingLoad(shape, *tokens, spec.concurrency, spec.precision, spec.framework)
+        return _serving_task(spec, shape)
     assert isinstance(spec, TrainingSpec)
     method: dict[str, Any] = {}
     if isinstance(spec, SimulatedFinetuneSpec):
@@ -74,12 +86,30 @@ def task_of(spec: ModelJobSpec) -> TrainingRun | ServingLoad:
     )
 
 
+def _serving_task(spec: SimulatedServeSpec, shape: ModelShape) -> ServingTask:
+    task = ServingTask(
+        shape,
+        spec.input_tokens,
+        spec.output_tokens,
+        spec.concurrency,
+        spec.precision,
+        spec.framework,
+        spec.kv_precision,
+        prefix_reuse=spec.prefix_reuse,
+        attention_dp=spec.attention_dp,
+        disaggregated=bool(spec.disaggregated),
+    )
+    if drafts := spec.speculative:
+        return replace(task, draft_tokens=drafts.tokens, acceptance=drafts.acceptance)
+    return task
+
+
 def _check_framework(spec: ModelJobSpec) -> None:
     if spec.framework is None:
         return
     name, kind, known = spec.framework, "training framework", frameworks()
     if isinstance(spec, SimulatedServeSpec):
-        name, kind, known = engine_key(name), "serving engine", list(shipped_fit().engines)
+        name, kind, known = engine_key(name), "serving engine", list(ENGINES)
     if name not in known:
         raise InvalidInput(f"framework: unknown {kind} {spec.framework!r}. {suggest(name, known)}")
 

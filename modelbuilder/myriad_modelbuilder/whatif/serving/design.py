@@ -2,13 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from myriad_hwsim import Ranks
-from myriad_hwsim.inference import ServingLayout, ServingLoad, serving_memory, step_timer
-from myriad_hwsim.inference.batching import CHUNK_TOKENS, MOST_REQUESTS
-from myriad_hwsim.inference.shard import formats_for
-from myriad_hwsim.inference.steps import Batch, Elapsed
+from myriad_hwsim.inference import (
+    CHUNK_TOKENS,
+    ServingLayout,
+    ServingLoad,
+    serving_memory,
+    step_timer,
+)
+from myriad_hwsim.inference.batching import MOST_REQUESTS
+from myriad_hwsim.inference.kernels import Batch
+from myriad_hwsim.inference.memory import request_bytes
+from myriad_hwsim.inference.steps import Elapsed
 from myriad_hwsim.topology import Pool
 
 # Steps that agree in this many binary digits share one timing: within 1% and 3%, either way.
@@ -34,10 +41,10 @@ class ReplicaDesign:
         self.lanes = layout.pp * memory.attention_dp
         self.concurrency = load.concurrency or MOST_REQUESTS * self.lanes
         self.step_prompt_tokens = CHUNK_TOKENS * self.lanes
-        # The cache is counted in keys, since layers with a sliding window keep fewer.
-        typical_keys = load.shape.keys_attended(load.input_tokens + load.output_tokens)
-        self.longest_keys = memory.kv_cache_bytes / memory.kv_bytes_per_request * typical_keys
-        self.cache_keys = self.longest_keys * memory.attention_dp
+        # The cache is counted on one chip of each attention group.
+        self.cache_bytes = memory.kv_cache_bytes * memory.attention_dp
+        held = partial(request_bytes, load, layout.pp, self.timer.shard, self.timer.formats)
+        self.request_bytes = lru_cache(maxsize=1 << 16)(held)
         self._step_s = lru_cache(maxsize=1 << 16)(lambda *step: self.elapsed(*step).total_s)
 
     def limited_to(self, concurrency: int) -> "ReplicaDesign":
@@ -46,8 +53,7 @@ class ReplicaDesign:
 
     def kv_bytes(self, input_tokens: int) -> float:
         """One copy of a prompt's cache."""
-        formats = formats_for(self.load.precision, self.pool.system.chip)
-        return self.load.shape.kv_bytes(input_tokens, formats.kv_bytes)
+        return self.load.shape.kv_bytes(input_tokens, self.timer.formats.kv_bytes)
 
     def link_bytes_per_s(self, chip_limit_bytes_per_s: float) -> float:
         """For caches that come or go, over the NICs of all its chips."""
@@ -77,12 +83,17 @@ class ReplicaDesign:
         prompt_length: int = 1,
         prompt_lanes: int = 0,
     ) -> Elapsed:
+        """For each request to gain one token. With speculation that is a part of a step."""
         batches = min(self.layout.pp, decoding + prompt_lanes)
         groups = max(1, min(self.memory.attention_dp, decoding // batches))
         each = decoding / (batches * groups)
         prefilling_groups = max(1.0, prompt_lanes / batches)
         batch = Batch(each, context, lane_tokens, prompt_length, groups, prefilling_groups)
-        return self.timer.step(batch, batches)
+        step = self.timer.step(batch, batches)
+        if not (decoding and self.load.draft_tokens):
+            return step
+        decode_s = self.timer.step(batch._replace(prompt_tokens=0), batches).total_s
+        return step.times(1 - decode_s * (1 - 1 / self.load.tokens_per_step) / step.total_s)
 
 
 def transfer_s(

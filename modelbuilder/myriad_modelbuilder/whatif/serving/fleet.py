@@ -71,18 +71,19 @@ class _Station:
         self.ready = list(self.all)
         self.starting: deque[SimulatedReplica] = deque()
 
-    def keys(self, request: Request) -> float:
+    def cache_bytes(self, request: Request) -> float:
         """The cache that a request will need here, which it holds from the start."""
         reply_tokens = 0 if self.role == "prefill" else request.output_tokens
-        return self.design.load.shape.keys_attended(request.input_tokens + reply_tokens)
+        return self.design.request_bytes(request.input_tokens + reply_tokens)
 
     def dispatch(self) -> Iterable[tuple[Request, SimulatedReplica]]:
         while self.queue:
-            keys = self.keys(self.queue[0])
-            replica = min((it for it in self.ready if it.has_room(keys)), key=_HELD, default=None)
+            size_bytes = self.cache_bytes(self.queue[0])
+            with_room = (it for it in self.ready if it.has_room(size_bytes))
+            replica = min(with_room, key=_HELD, default=None)
             if replica is None:
                 return
-            replica.reserve(keys)
+            replica.reserve(size_bytes)
             yield self.queue.popleft(), replica
 
 
@@ -91,7 +92,7 @@ class _Simulation:
         self._fleet, self._target = fleet, target
         self._stations = [_Station(stage) for stage in fleet.stages]
         self._front, self._back = self._stations[0], self._stations[-1]
-        self._front_end_s = self._front.design.timer.constants.front_end_s
+        self._outside_s = self._front.design.timer.constants.outside_engine_s
         self._tally = Tally(target)
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._order = count()
@@ -102,8 +103,9 @@ class _Simulation:
 
     def run(self, traffic: Requests) -> FleetOutcome:
         columns = traffic.arrival_s, traffic.input_tokens, traffic.output_tokens
+        uncached = self._front.design.load.uncached
         requests = [
-            Request(index, arrival_s, prompt, reply, unread_tokens=prompt)
+            Request(index, arrival_s, prompt, reply, unread_tokens=uncached(prompt))
             for index, (arrival_s, prompt, reply) in enumerate(
                 zip(*(column.tolist() for column in columns), strict=True)
             )
@@ -127,7 +129,7 @@ class _Simulation:
 
     def _arrive(self, request: Request) -> None:
         """A request that no replica could ever hold is refused, and so misses the target."""
-        if all(it.keys(request) <= it.design.longest_keys for it in self._stations):
+        if all(it.cache_bytes(request) <= it.design.memory.kv_cache_bytes for it in self._stations):
             self._unanswered += 1
             self._tally.arrived()
             self._front.queue.append(request)
@@ -173,7 +175,7 @@ class _Simulation:
             replica.link_free_s = max(replica.link_free_s, self._now_s) + sent_bytes / bytes_per_s
 
         def land() -> None:
-            source.release(self._front.keys(request))
+            source.release(self._front.cache_bytes(request))
             self._touched[target] = self._back
             self._answer(request, target)
 
@@ -182,7 +184,7 @@ class _Simulation:
 
     def _answer(self, request: Request, replica: SimulatedReplica) -> None:
         """The first token leaves from the replica that will write the rest."""
-        request.first_token_s = sent_s = self._now_s + self._front_end_s
+        request.first_token_s = sent_s = self._now_s + self._outside_s(request.input_tokens)
         self._tally.first_token(sent_s - request.arrival_s, sent_s - request.dispatch_s)
         if request.output_tokens == 1 or self._back.role == "prefill":
             self._finish(request, replica)
@@ -190,10 +192,10 @@ class _Simulation:
             replica.take(request)
 
     def _finish(self, request: Request, replica: SimulatedReplica) -> None:
-        request.end_s = self._now_s + self._front_end_s
+        request.end_s = self._now_s + self._outside_s(request.input_tokens)
         self._unanswered -= 1
         self._tally.finished(request.output_tokens, request.end_s - request.first_token_s)
-        replica.release(self._back.keys(request))
+        replica.release(self._back.cache_bytes(request))
         if replica.draining and not replica.held:
             replica.stopped_s = self._now_s
 

@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 from heapq import heappop, heappush, heapreplace
 
-from myriad_hwsim.inference.batching import CHUNK_TOKENS
+from myriad_hwsim.inference import CHUNK_TOKENS
 from myriad_modelbuilder.whatif.serving.design import ReplicaDesign
 
 # A run of decoding steps is timed at its middle, so its contexts must not grow far.
@@ -34,7 +34,7 @@ class SimulatedReplica:
         self.held = 0  # requests that have cache here
         self.link_free_s = 0.0
         self.due_s = math.inf  # when the run under way ends
-        self._free_keys = design.cache_keys
+        self._free_bytes = design.cache_bytes
         self._prompts: deque[Request] = deque()
         self._unread_tokens = 0
         self._joining: list[Request] = []
@@ -45,21 +45,21 @@ class SimulatedReplica:
         self._run_start_s = self._step_s = 0.0
         self._run_steps = 0
 
-    def has_room(self, keys: float) -> bool:
+    def has_room(self, size_bytes: float) -> bool:
         """Prompts beyond the next step's stay with the gateway, where any replica can take them."""
         return (
             self._unread_tokens < self.design.step_prompt_tokens
             and self.held < self.design.concurrency
-            and keys <= self._free_keys
+            and size_bytes <= self._free_bytes
         )
 
-    def reserve(self, keys: float) -> None:
+    def reserve(self, size_bytes: float) -> None:
         self.held += 1
-        self._free_keys -= keys
+        self._free_bytes -= size_bytes
 
-    def release(self, keys: float) -> None:
+    def release(self, size_bytes: float) -> None:
         self.held -= 1
-        self._free_keys = self._free_keys + keys if self.held else self.design.cache_keys
+        self._free_bytes = self._free_bytes + size_bytes if self.held else self.design.cache_bytes
 
     def take(self, request: Request) -> None:
         """Work on a request from the next step: its prompt or, if that is read, its reply."""

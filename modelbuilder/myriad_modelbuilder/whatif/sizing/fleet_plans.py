@@ -9,9 +9,9 @@ from myriad.specs.jobs import SimulatedServeSpec
 from myriad_hwsim.inference import Elapsed, estimate_serving
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Ranks
-from myriad_modelbuilder.scheduler.planning.serving import serving_stage
+from myriad_modelbuilder.scheduler.planning.serving import serving_stage, serving_warnings
 from myriad_modelbuilder.scheduler.planning.totals import Span, cost_and_power, totals, with_price
-from myriad_modelbuilder.scheduler.planning.workload import Workload
+from myriad_modelbuilder.scheduler.planning.workload import ServingTask, Workload, task_of
 from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage
 from myriad_modelbuilder.whatif.serving.outcome import quantile
 from myriad_modelbuilder.whatif.serving.replays import most_replicas
@@ -48,13 +48,17 @@ def _held(stages: Sequence[FleetStage]) -> list[tuple[Pool, int]]:
     return [(stage.design.pool, stage.chips) for stage in stages]
 
 
+def _warnings(stage: FleetStage) -> tuple[str, ...]:
+    return serving_warnings(stage.design.load, stage.design.layout, stage.design.pool.system)
+
+
 def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
     rate, share, last = spec.request_rate or 0.0, spec.target.share, fleet.stages[-1]
     design, is_split = last.design, len(fleet.stages) > 1
     trials = [trial(stage, rate) for stage in fleet.stages]
     transfer_s = fleet.transfer_s(spec.input_tokens) if is_split else 0.0
     # Only the first stage has a front end.
-    between_s = transfer_s - design.timer.constants.front_end_s * is_split
+    between_s = transfer_s - design.timer.constants.outside_engine_s(spec.input_tokens) * is_split
     tpot_s = float(trials[-1].tpot_s.mean())
     running = max(1, round(rate / last.replicas * tpot_s * spec.output_tokens))
     load = replace(design.load, concurrency=running)
@@ -65,7 +69,6 @@ def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
     step_s = tpot_s or parts.total_s
     spread = estimate.tpot_ms_high / estimate.tpot_ms
     stages, memory = tuple(map(stage_plan, fleet.stages)), design.memory
-    cached_bytes = memory.kv_bytes_per_request * -(-design.concurrency // memory.attention_dp)
     peak_flops_per_s = sum(it.chips * it.design.timer.peak_flops_per_s for it in fleet.stages)
     hourly, watts = running_cost(fleet.stages)
     span = Span(spec.duration, spec.duration, spec.duration) if spec.duration else None
@@ -89,12 +92,12 @@ def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
         **{name: part_s * step_s / parts.total_s for name, part_s in parts._asdict().items()},
         tokens_per_s=rate * spec.output_tokens,
         mfu=rate * load.flops_per_request / peak_flops_per_s,
-        memory_bytes=int(memory.weights_bytes + memory.runtime_bytes + cached_bytes),
+        memory_bytes=int(memory.used_bytes(design.concurrency)),
         memory_capacity_bytes=round(memory.capacity_bytes),
         domains=len({design.pool.domain_of(chip) for chip in design.chips}),
         pods=len({design.pool.pod_of(chip) for chip in design.chips}),
-        # No measured run has prefill and decode apart.
-        basis="datasheet" if is_split else estimate.basis,
+        basis="datasheet" if len({it.system for it in stages}) > 1 else estimate.basis,
+        warnings=tuple(dict.fromkeys(line for it in fleet.stages for line in _warnings(it))),
         ttft_ms=1e3 * (sum(float(it.ttft_s.mean()) for it in trials) + between_s),
         ttft_tail_ms=1e3 * (sum(quantile(it.ttft_s, share) for it in trials) + between_s),
         tpot_ms=1e3 * step_s,
@@ -109,11 +112,17 @@ def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
 
 def given_fleet(spec: SimulatedServeSpec, plan: Plan, pools: Mapping[str, Pool]) -> Fleet:
     """The job's own replicas. They take as many requests as fit and as its target allows."""
-    workload = replace(Workload.of(spec), pins=plan.layout)
-    design = designs_on(pools[plan.pools[0]], workload, any_size=False)[0]
-    if spec.target.tpot:
-        design = design.limited_to(estimate(design, "both", spec.target.tpot).concurrency)
-    return Fleet((FleetStage(design, spec.replicas),))
+    pool, task, stages = pools[plan.pools[0]], task_of(spec), []
+    assert isinstance(task, ServingTask)
+    for stage in plan.stages:
+        load = task.of_prefill() if stage.role == "prefill" else task
+        load = replace(load, attention_dp=stage.attention_dp)
+        segment = math.gcd(spec.segment or 1, stage.chips)
+        design = designs_on(pool, Workload(load, stage.chips, stage.layout, segment), False)[0]
+        if spec.target.tpot and stage.role != "prefill":
+            design = design.limited_to(estimate(design, stage.role, spec.target.tpot).concurrency)
+        stages.append(FleetStage(design, spec.replicas * stage.replicas, stage.role))
+    return Fleet(tuple(stages))
 
 
 def autoscaled(fleet: Fleet, spec: SimulatedServeSpec, start_up_s: float) -> Fleet:

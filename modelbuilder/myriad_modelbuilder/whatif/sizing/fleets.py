@@ -73,13 +73,15 @@ def rank_fleets(
     groups = pool_groups(spec, pools)
     allowed, spans = [pool for group in groups for pool in group], len(groups[0])
     may_split = spans <= 2 and spec.output_tokens > 1 and not spec.autoscale
+    may_split = may_split and spec.disaggregated is not False
     if spans > 1 and not may_split:
         return FleetRanking([], {"+".join(spec.pools): _CANNOT_SPLIT})
     search, fleets, refusals = _Search(spec, allowed, any_size), [], {}
     for pool in allowed if spans == 1 else []:
-        fleets += (whole := search.whole_fleets(pool))
-        fleets += search.split_within(pool) if may_split else []
-        if not whole:
+        whole = [] if spec.disaggregated else search.whole_fleets(pool)
+        split = search.split_within(pool) if may_split else []
+        fleets += whole + split
+        if not (split if spec.disaggregated else whole):
             refusals[pool.name] = search.refusal(pool)
     if may_split and len(allowed) > 1:
         fleets += search.split_across(between_pools_bytes_per_s)
@@ -93,7 +95,9 @@ class _Search:
     def __init__(self, spec: SimulatedServeSpec, pools: Sequence[Pool], any_size: bool) -> None:
         assert spec.request_rate
         self._spec, self._rate, self._target = spec, spec.request_rate, spec.target
-        self._workload, self._any_size = Workload.of(spec), any_size
+        # Here `chips` is one worker's, whichever its role.
+        self._workload = Workload.of(spec.model_copy(update={"disaggregated": None}))
+        self._any_size = any_size
         self._designs = {pool.name: designs_on(pool, self._workload, any_size) for pool in pools}
 
     def whole_fleets(self, pool: Pool) -> list[Fleet]:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from myriad.specs.scaling import MOST_REPLICAS, LatencyTarget
-from myriad_hwsim.inference.batching import CHUNK_TOKENS
+from myriad_hwsim.inference import CHUNK_TOKENS
 from myriad_modelbuilder.whatif.serving.design import ReplicaDesign
 from myriad_modelbuilder.whatif.serving.fleet import Fleet, FleetStage, Role, simulate
 from myriad_modelbuilder.whatif.serving.outcome import Seconds

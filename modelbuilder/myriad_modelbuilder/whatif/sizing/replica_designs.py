@@ -3,21 +3,14 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
-from myriad_hwsim.inference import (
-    ServingLayout,
-    ServingLoad,
-    serving_layout_problem,
-    serving_memory,
-)
-from myriad_hwsim.inference.batching import CHUNK_TOKENS
+from myriad_hwsim.inference import CHUNK_TOKENS, serving_memory
 from myriad_hwsim.topology import Pool
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.refusals import pool_refusal
-from myriad_modelbuilder.scheduler.planning.serving import serving_layouts
-from myriad_modelbuilder.scheduler.planning.workload import Workload
+from myriad_modelbuilder.scheduler.planning.serving_layouts import serving_layouts
+from myriad_modelbuilder.scheduler.planning.workload import ServingTask, Workload
 from myriad_modelbuilder.whatif.serving.design import ReplicaDesign
 from myriad_modelbuilder.whatif.serving.fleet import Role
 
@@ -37,7 +30,7 @@ class Throughput(NamedTuple):
 def designs_on(pool: Pool, workload: Workload, any_size: bool) -> list[ReplicaDesign]:
     """Every layout that fits, on the workload's chips or on any usual number of them."""
     load = workload.task
-    assert isinstance(load, ServingLoad)
+    assert isinstance(load, ServingTask)
     found: list[ReplicaDesign] = []
     for count in _usual_sizes(pool, workload) if any_size else [workload.chips]:
         if found and count > _WIDEST * found[0].layout.chips:
@@ -45,8 +38,7 @@ def designs_on(pool: Pool, workload: Workload, any_size: bool) -> list[ReplicaDe
         if pool_refusal(workload, pool, count) or count % (workload.segment or 1):
             continue
         chips = IdealChips(pool, count, workload.segment)
-        layouts = serving_layouts(load, count, workload.pins)
-        for layout in (rival for it in layouts for rival in _with_rivals(load, it, pool)):
+        for layout in serving_layouts(load, count, workload.pins):
             if serving_memory(load, layout, pool.system).fits:
                 ranks = chips.chips(chips.group_size(layout.tp)).tolist()
                 found.append(ReplicaDesign(load, layout, pool, ranks))
@@ -55,10 +47,10 @@ def designs_on(pool: Pool, workload: Workload, any_size: bool) -> list[ReplicaDe
 
 def lone_prefill_s(design: ReplicaDesign) -> float:
     """The first token of a request that has the replica to itself."""
-    tokens = design.load.input_tokens
+    tokens, length = design.load.prefill_tokens, design.load.input_tokens
     steps = -(-tokens // CHUNK_TOKENS)
-    step_s = design.elapsed(0, 0, tokens / steps, tokens, prompt_lanes=1).total_s
-    return design.timer.constants.front_end_s + steps * step_s
+    step_s = design.elapsed(0, 0, tokens / steps, length, prompt_lanes=1).total_s
+    return design.timer.constants.outside_engine_s(length) + steps * step_s
 
 
 def lone_tpot_s(design: ReplicaDesign) -> float:
@@ -71,9 +63,9 @@ def estimate(design: ReplicaDesign, role: Role, tpot_s: float | None) -> Through
     most = min(design.concurrency, design.memory.max_concurrency)
     if role == "prefill":
         lanes = min(design.lanes, most)
-        tokens = min(CHUNK_TOKENS, most // lanes * load.input_tokens)
+        tokens = min(CHUNK_TOKENS, most // lanes * load.prefill_tokens)
         step_s = design.elapsed(0, 0, tokens, load.input_tokens, lanes).total_s
-        return Throughput(design, most, lanes * tokens / load.input_tokens / step_s)
+        return Throughput(design, most, lanes * tokens / load.prefill_tokens / step_s)
 
     prefill_s = lone_prefill_s(design)
 
@@ -87,7 +79,7 @@ def estimate(design: ReplicaDesign, role: Role, tpot_s: float | None) -> Through
 
     if role == "both":  # With a chunk of prompts in every step, further requests could only queue.
         most = min(
-            most, max(1, design.step_prompt_tokens * load.output_tokens // load.input_tokens)
+            most, max(1, design.step_prompt_tokens * load.output_tokens // load.prefill_tokens)
         )
     if tpot_s and load.output_tokens > 1 and not load.concurrency:
         limit_s, counts = _MEAN_TPOT_SHARE * tpot_s, range(1, most + 1)
@@ -103,17 +95,9 @@ def _with_prompts_s(design: ReplicaDesign, concurrency: int, decode_s: float) ->
     mixed_share = 1 - math.exp(-prompts)
     together = prompts / mixed_share
     lanes = min(design.lanes, round(together))
-    tokens = together * load.input_tokens / lanes
+    tokens = together * load.prefill_tokens / lanes
     mixed = design.elapsed(concurrency, load.mean_decode_context, tokens, load.input_tokens, lanes)
     return mixed_share * mixed.total_s + (1 - mixed_share) * decode_s
-
-
-def _with_rivals(load: ServingLoad, layout: ServingLayout, pool: Pool) -> list[ServingLayout]:
-    """Data-parallel attention has more room, but splitting heads may be what meets a target."""
-    by_head = replace(layout, attention_dp=1)
-    is_by_request = serving_memory(load, layout, pool.system).attention_dp > 1
-    has_rival = is_by_request and not serving_layout_problem(load, by_head)
-    return [layout, by_head] if has_rival else [layout]
 
 
 def _usual_sizes(pool: Pool, workload: Workload) -> Iterator[int]:

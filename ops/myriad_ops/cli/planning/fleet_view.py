@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from myriad.units import format_duration
 from myriad_ops.cli.output import console, print_table
-from myriad_ops.cli.planning.plan_view import describe_layout, format_figure, money
+from myriad_ops.cli.planning.plan_view import describe_stage, format_figure, money
 
 if TYPE_CHECKING:
     from myriad.resources import StagePlan
@@ -19,7 +19,7 @@ STAGE_COLUMNS: dict[str, Callable[["StagePlan"], str]] = {
     "pool": lambda stage: stage.pool,
     ">replicas": lambda stage: f"{stage.replicas:,}",
     ">chips each": lambda stage: f"{stage.chips:,}",
-    "layout": lambda stage: describe_layout(stage.layout),
+    "layout": describe_stage,
     ">concurrency": lambda stage: f"{stage.concurrency:,}" if stage.concurrency else "all that fit",
 }
 
@@ -30,9 +30,16 @@ def describe_target(target: "LatencyTarget") -> str:
     return f"{target.share * 100:g}% of requests within {first}{later}"
 
 
+def describe_model(spec: "SimulatedServeSpec") -> str:
+    """A quantised checkpoint is served as it is stored, whatever the job's precision."""
+    from myriad_modelbuilder.scheduler.planning.workload import task_of
+
+    return f"{spec.model.name}, {task_of(spec).precision}"
+
+
 def describe_demand(spec: "SimulatedServeSpec") -> str:
     return (
-        f"{spec.model.name}, {spec.precision}: {spec.request_rate:,g} requests a second of "
+        f"{describe_model(spec)}: {spec.request_rate:,g} requests a second of "
         f"{spec.input_tokens:,} tokens in and {spec.output_tokens:,} out. "
         f"The target is {describe_target(spec.target)}."
     )

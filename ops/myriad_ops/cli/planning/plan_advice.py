@@ -12,7 +12,7 @@ from myriad.units import counted, format_amount, format_duration
 from myriad_modelbuilder.scheduler.planning.totals import STALL_S, down_s
 from myriad_modelbuilder.whatif.sizing.chip_counts import Limits, SizedPlan
 from myriad_modelbuilder.whatif.sizing.fleet_plans import FleetPlan
-from myriad_ops.cli.planning.fleet_view import describe_demand
+from myriad_ops.cli.planning.fleet_view import describe_demand, describe_model
 from myriad_ops.cli.planning.plan_search import Hardware, Refusals, roomier_plan
 from myriad_ops.cli.planning.plan_view import (
     describe_days,
@@ -96,7 +96,7 @@ class Advice:
                 return describe_demand(spec)
             tokens = f"{spec.input_tokens:,} tokens in and {spec.output_tokens:,} out"
             replicas = counted(spec.replicas, "replica")
-            return f"{spec.model.name}, {spec.precision}, {replicas}, {tokens}."
+            return f"{describe_model(spec)}, {replicas}, {tokens}."
         assert isinstance(spec, TrainingSpec)
         steps, batch = counted(spec.total_steps, "step"), counted(spec.global_batch, "sequence")
         work = f"{spec.precision}, {steps}, each of {batch} of {spec.seq_len:,} tokens"

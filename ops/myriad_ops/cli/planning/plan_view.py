@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from string import digits
 from typing import TYPE_CHECKING
 
 from myriad.units import counted, format_amount, format_bytes, format_duration
 from myriad_ops.cli.output import console, print_table
 
 if TYPE_CHECKING:
-    from myriad.resources import Plan, Refusal
+    from myriad.resources import Plan, Refusal, StagePlan
     from myriad.specs.jobs import Layout
 
 # Below this share of the step, a lead is not worth explaining.
@@ -20,6 +21,7 @@ _LAYOUT_TERMS = {
     "pp": "pipeline parallel",
     "dp": "data parallel",
     "ep": "expert parallel",
+    "adp": "data-parallel attention groups",
     "vp": "virtual pipeline stages",
     "mb": "micro-batch size",
 }
@@ -44,6 +46,11 @@ def describe_layout(layout: "Layout | None") -> str:
     if layout.recompute not in (None, "none"):
         words.append(f"recompute:{layout.recompute}")
     return " ".join(words) or "unsplit"
+
+
+def describe_stage(stage: "StagePlan") -> str:
+    groups = f" adp{stage.attention_dp}" if stage.attention_dp > 1 else ""
+    return describe_layout(stage.layout) + groups
 
 
 def print_comparison(plan: "Plan", runner_up: "Plan | None") -> None:
@@ -79,7 +86,7 @@ def print_ranking(plans: Sequence["Plan"]) -> None:
 
 def ranking_legend(plans: Sequence["Plan"]) -> str:
     """What the abbreviations in these plans' tables stand for."""
-    shown = {word[:2] for plan in plans for word in _layouts(plan).split()}
+    shown = {word.rstrip(digits) for plan in plans for word in _layouts(plan).split()}
     terms = [f"{short}: {name}." for short, name in _LAYOUT_TERMS.items() if short in shown]
     return (
         f"{' '.join(terms)}\n"
@@ -203,6 +210,10 @@ def _pools(plan: "Plan") -> str:
 
 def _layouts(plan: "Plan") -> str:
     """A line for each pool, with its part of the layers or of the batch."""
+    if len(plan.stages) == 1:
+        return describe_stage(plan.stages[0])
+    if plan.stages:
+        return "\n".join(f"{it.role}: {it.replicas} × {describe_stage(it)}" for it in plan.stages)
     lines = []
     for share in plan.shares:
         work = [describe_layout(share.layout or plan.layout)]

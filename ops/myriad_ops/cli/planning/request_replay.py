@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from myriad.errors import InvalidInput
 from myriad.units import counted, format_duration
 from myriad_ops.cli.output import console, note, print_json, print_table
-from myriad_ops.cli.planning.fleet_view import describe_target
+from myriad_ops.cli.planning.fleet_view import describe_model, describe_target
 from myriad_ops.cli.planning.importing import parse_assignments
 from myriad_ops.cli.planning.plan_search import Hardware, cannot_run, rank_for_rate, rank_layouts
 from myriad_ops.cli.planning.planned_job import read_planned_job
@@ -66,7 +66,7 @@ def show_replay(
     fleet, outcome, fixed = replay
     start_up = f" Start-up takes {format_duration(fleet.start_up_s)}." if fleet.autoscale else ""
     subtitle = (
-        f"{spec.model.name}, {spec.precision}: {counted(len(outcome.traffic), 'request')}. "
+        f"{describe_model(spec)}: {counted(len(outcome.traffic), 'request')}. "
         f"The target is {describe_target(spec.target)}.{start_up}"
     )
     files.write(

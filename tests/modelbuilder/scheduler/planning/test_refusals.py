@@ -69,7 +69,7 @@ def test_a_torus_grants_only_its_slices(train, pool):
 def test_a_replica_that_is_too_small_is_offered_chips_or_precision(serve, pool):
     refusal = answer(serve(chips=1), pool())
     assert refusal.cause == "memory"
-    assert refusal.suggestion == "Ask for 2 chips, or set precision to fp8."
+    assert refusal.suggestion == "Ask for 2 chips, or set precision to fp4."
 
 
 def test_serving_has_no_training_settings_and_spans_no_pools(serve, pool):

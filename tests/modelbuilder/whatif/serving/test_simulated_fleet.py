@@ -39,7 +39,8 @@ def test_a_lone_request_takes_what_the_estimator_says(fields):
 def test_a_full_replica_delivers_what_the_estimator_says(fields, concurrency):
     kind = design(concurrency=concurrency, **fields)
     tokens_per_s = estimated(kind).output_tokens_per_s
-    traffic = Requests.steady(1.3 * tokens_per_s / 256, 10 * concurrency, 1024, 256)
+    # As the estimator's clients do, the requests start together.
+    traffic = requests(*[(0, 1024, 256)] * 10 * concurrency)
     delivered = len(traffic) * 256 / fixed(traffic, kind=kind).elapsed_s
     assert delivered == pytest.approx(tokens_per_s, rel=0.16 if fields else 0.05)
 
@@ -58,7 +59,7 @@ def test_a_request_joins_the_batch_at_the_next_step():
 
 def test_requests_wait_for_kv_cache_and_one_that_can_never_fit_is_refused():
     kind = design(tp=2)
-    most = int(kind.longest_keys / kind.load.shape.layers)
+    most = int(kind.memory.kv_cache_bytes / kind.request_bytes(1))
     half = (0, 100, most // 2)
     outcome = fixed(requests(half, half, (0, most, 1), (0, 10, 10)), kind=kind)
     assert outcome.first_token_s[1] > outcome.end_s[0]

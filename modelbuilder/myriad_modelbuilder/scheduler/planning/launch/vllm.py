@@ -5,7 +5,7 @@ import re
 
 from myriad.resources import StagePlan
 from myriad.specs.jobs import ModelSource, SimulatedServeSpec
-from myriad_hwsim.inference.batching import CHUNK_TOKENS
+from myriad_hwsim.inference import CHUNK_TOKENS
 from myriad_hwsim.models import ModelShape
 from myriad_modelbuilder.scheduler.planning.launch.settings import (
     Launch,

@@ -22,7 +22,12 @@ export function stepParts(plan) {
   ];
 }
 
+function stageLayout({ role, replicas, layout, attention_dp: groups }) {
+  return h("code.line", role !== "both" && `${role}: ${replicas} × `, layoutWords(layout), groups > 1 && ` adp${groups}`);
+}
+
 export function layoutsOf(plan) {
+  if (plan.stages?.length) return plan.stages.map(stageLayout);
   return plan.shares.map((share) => h("code.line", plan.shares.length > 1 && `${share.pool}: `, layoutWords(share.layout ?? plan.layout)));
 }
 
