@@ -111,8 +111,9 @@ def _read_stack(row: Row, system: System) -> tuple[str | None, list[str]]:
 
 def _with_noted_settings(row: Row) -> Row:
     for clause in (row.optional_text("notes") or "").lower().split(";"):
+        words = " ".join(clause.split()).rstrip(".")
         for pattern, column, value in _NOTED_SETTINGS:
-            if (found := re.fullmatch(pattern, clause.strip())) and not row.optional_text(column):
+            if (found := re.fullmatch(pattern, words)) and not row.optional_text(column):
                 row = row.with_text(column, found.expand(value))
     return row
 

@@ -51,7 +51,7 @@ def test_absent_columns_and_other_spellings_give_the_same_answer(estimate):
         ({"etp": 2}, "Expert tensor parallel 2"),
         ({"dispatcher": "all-to-all"}, "plain all-to-all"),
         ({"overlap_dispatch": "true"}, "DeepEP; all-to-all overlapped"),
-        ({"balanced_experts": "false"}, "real routing"),
+        ({"balanced_experts": "false"}, "real\N{NO-BREAK SPACE} routing."),
         ({"packed": "false"}, "rank 16; not packed"),
     ],
 )
