@@ -213,8 +213,8 @@ class JobService:
         if request.validate_only:
             admitted = await controller.ask(lambda: admissions(controller, tenant, spec))
             scheduler, first = controller.kernel.scheduler, admitted[0][0].spec
-            plan = await controller.ask(lambda: scheduler.preview(controller.state, tenant, first))
-            return [self._preview(tenant, submission, plan, *each) for each in admitted]
+            plans = await controller.ask(lambda: scheduler.preview(controller.state, tenant, first))
+            return [self._preview(tenant, submission, plans, *each) for each in admitted]
         jobs = await controller.ask(lambda: submit(controller, tenant, spec, submission))
         await controller.commit()
         return [self._reply(job, caller) for job in jobs]
@@ -248,7 +248,7 @@ class JobService:
         self,
         tenant: str,
         submission: Submission,
-        plan: Plan | None,
+        plans: list[Plan],
         admission: Admission,
         variables: dict[str, str],
     ) -> pb.Job:
@@ -259,8 +259,9 @@ class JobService:
             job.state, job.reason = JobState.CANCELLED, admission.after.failure
         view = job_view(job, job.submit_s, admission.refusal)
         unnamed: dict[str, object] = {"id": "", "name": job.spec.name, "variables": variables}
-        if plan and not admission.refusal:
-            unnamed |= {"plan": plan, "layout": plan.layout, "step_s": plan.step_s}
+        if plans and not admission.refusal:
+            unnamed |= dict(zip(("plan", "runner_up"), plans, strict=False))
+            unnamed |= {"layout": plans[0].layout, "step_s": plans[0].step_s}
         return to_message(pb.Job, view.model_copy(update=unnamed))
 
     def _reply(self, job: JobRecord, caller: Caller) -> pb.Job:

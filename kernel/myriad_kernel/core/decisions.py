@@ -135,8 +135,8 @@ class Scheduler(Protocol):
     def admit(self, state: ClusterState, tenant: str, spec: JobSpec) -> Admission:
         """Judge a job against the installed hardware. A wrong spec raises `InvalidInput`."""
 
-    def preview(self, state: ClusterState, tenant: str, spec: JobSpec) -> Plan | None:
-        """The plan that an admitted job would get on idle hardware. May raise `NotReady`."""
+    def preview(self, state: ClusterState, tenant: str, spec: JobSpec) -> list[Plan]:
+        """An admitted job's plan on idle hardware, and its runner-up. May raise `NotReady`."""
 
     def decide(
         self, state: ClusterState, changed: Sequence[JobRecord], now_s: float

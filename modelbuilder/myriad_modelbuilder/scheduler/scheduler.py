@@ -21,7 +21,7 @@ from myriad_modelbuilder.scheduler.queue.demand import Demand, Demands
 from myriad_modelbuilder.scheduler.queue.diagnosis import diagnose
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
 from myriad_modelbuilder.scheduler.queue.node_refusals import never_fits
-from myriad_modelbuilder.scheduler.queue.preview import best_plan
+from myriad_modelbuilder.scheduler.queue.preview import best_plans
 from myriad_modelbuilder.scheduler.queue.starter import Starter
 from myriad_modelbuilder.scheduler.solver import Solver
 
@@ -61,14 +61,14 @@ class Scheduler:
         too_large = never_fits(state, tenant, spec.preemptible, demand.options)
         return Admission(spec, demand.refusal_for(account, spec.preemptible) or too_large)
 
-    def preview(self, state: ClusterState, tenant: str, spec: JobSpec) -> Plan | None:
+    def preview(self, state: ClusterState, tenant: str, spec: JobSpec) -> list[Plan]:
         if tasks_of(spec).total_steps:
             self.learner.catch_up(state)
         demand = self._demand_of(state, tenant, spec)
         if not (demand.workload and demand.options):
-            return None
+            return []
         rate = state.spec.policy.expected_failure_rate
-        question = partial(best_plan, spec, demand, state.inventory.pools, rate)
+        question = partial(best_plans, spec, demand, state.inventory.pools, rate)
         return self._searcher.answer((demand, spec.model_dump_json()), lambda: question)
 
     def decide(

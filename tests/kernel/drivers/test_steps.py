@@ -67,6 +67,7 @@ def read_file(folder, *writes):
     [
         b"\xef\xbb\xbf" + LINE + b"\r",
         b'{"step": 6, "lo' + LINE,
+        b'{"step": "7", "loss": "2.5"},',
         b'  {"loss": 2.5, "step": 7.0, "note": "x", "ok": true, "more": {"a": 1}}',
         b'{"step": 7, "loss": 2.5, "grad": NaN, "big": 1e999, "\\u001b[2J": 1, "rank": -1}',
         b'{"step": 7, "loss": 2.5, "step_s": -1, "steps": 0, "huge": 1' + b"0" * 400 + b"}",
@@ -110,6 +111,11 @@ def test_torn_huge_and_wrong_lines_cost_only_themselves(tmp_path):
     assert [it.step for it in items if isinstance(it, StepLine)] == [1, 2, 3, 4, 5]
     complaints = [it.text for it in items if isinstance(it, Complaint)]
     assert len(complaints) == 3 and "longer than" in complaints[0]
+
+
+def test_a_loss_that_diverges_is_mentioned_once(tmp_path):
+    note, *lines = read_file(tmp_path, b'{"step": 1, "loss": NaN}\r{"step": 2, "loss": NaN}\r')
+    assert "step 1 is not finite" in note.text and lines == [StepLine(1), StepLine(2)]
 
 
 def test_a_line_is_timed_by_when_it_was_written_and_a_vast_file_by_its_end(tmp_path):
@@ -267,7 +273,7 @@ def test_a_step_timeout_counts_even_for_a_busy_program_but_not_in_a_pause():
 
 
 def test_computing_and_writing_are_work_and_polling_is_not():
-    before = Usage.of(os.getpid())
+    before = Usage.of(os.getppid())
     assert os.getpid() in before.pids and before.cpu_s > 0 and before.moved_bytes > 0
     idle = replace(before, at=before.at + 30, cpu_s=before.cpu_s + 0.3, waits_for_disk=False)
     assert not idle.shows_work_since(before)

@@ -54,7 +54,7 @@ def train(lab, rows, tenant="default", slowdown=1.0, **fields):
 
 def plan(lab, row=RECORDED[-1], tenant="default"):
     spec = lab.kernel.admit(tenant, load_job(spec_of(row))).spec
-    return lab.kernel.scheduler.preview(lab.state, tenant, spec)
+    return lab.kernel.scheduler.preview(lab.state, tenant, spec)[0]
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.ops.console.tabs import CLUSTER, MARKUP, running
 from tests.real_models import tiny_chat_model
+from tests.real_training import small_gpt
 from tests.servers import eventually, gang
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -231,3 +232,15 @@ def test_a_job_that_fails_under_the_cancel_dialog_says_so_and_why(admin, visit, 
     expect(told).to_contain_text(f"{job.id} had already ended (failed).")
     tab.confirm("Done")
     expect(tab.card("Why it failed")).to_contain_text("status 3")
+
+
+def test_a_real_training_job_shows_its_measured_step_beside_the_predicted(admin, visit):
+    line = '{\\"step\\": $n, \\"loss\\": $((9 - n)), \\"step_s\\": 30}'
+    script = f'for n in 1 2 3 4; do echo "{line}" >> $MYRIAD_REPORT_FILE; done; exec sleep 600'
+    job = running(admin, small_gpt(command=script, pool="hopper"))
+    tab = visit(f"jobs/{job.id}")
+    expect(tab.tile("Progress")).to_have_text("4.0%")
+    expect(tab.tile("Measured step")).to_have_text("30 s")
+    expect(tab.tile("Ends in")).to_have_text(re.compile(r"4\dm"))
+    tab.shows("predicted for the simulated chips")
+    expect(tab.card("Loss").get_by_label("Training loss by step, from 8 to 5")).to_be_visible()

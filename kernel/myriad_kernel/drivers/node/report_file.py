@@ -46,6 +46,7 @@ class ReportFile:
         self._descriptor = -1
         self._items = Backlog[Item]([], _MOST_UNREAD_ITEMS)
         self._offset = self._complaints = 0
+        self._has_diverged = False
         # None inside a line that is too long.
         self._unfinished: bytes | None = b""
         self._allowance, self._allowed_at = float(_LINES_IN_A_BURST), time.monotonic()
@@ -61,7 +62,7 @@ class ReportFile:
         return await self._items.read(done, _MOST_ITEMS_AT_ONCE)
 
     async def follow(self, pid: int, ending: asyncio.Future[int]) -> None:
-        """Until the program has ended. It is `pid`, or among that one's descendants."""
+        """Until the program has ended. `pid` is its supervisor's."""
         probing = asyncio.create_task(self._probe(pid))
         try:
             while not ending.done():
@@ -114,7 +115,7 @@ class ReportFile:
             await asyncio.sleep(0.001)
 
     def _whole_lines(self, data: bytes) -> list[bytes]:
-        *lines, rest = ((self._unfinished or b"") + data).split(b"\n")
+        *lines, rest = ((self._unfinished or b"") + data.replace(b"\r", b"\n")).split(b"\n")
         if self._unfinished is None and not lines:
             return []
         lines, self._unfinished = lines[self._unfinished is None :], rest
@@ -138,6 +139,10 @@ class ReportFile:
                 continue
             if index == len(lines) and line.unix_s is None:
                 line = replace(line, unix_s=written_unix_s)
+            if not self._has_diverged and (b": NaN" in text or b"Infinity" in text):
+                self._has_diverged = True
+                note = f"A figure of step {line.step} is not finite. All such are left out."
+                self._items.add([Complaint(note)])
             self._stepped_at = now
             self._items.add([line])
         self._items.keep_last(_MOST_UNREAD_ITEMS)
@@ -162,7 +167,7 @@ class ReportFile:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What a process and its descendants have used so far."""
+    """What a supervisor's descendants have used so far. Its own polling is no work of theirs."""
 
     at: float
     pids: frozenset[int]
@@ -174,7 +179,7 @@ class Usage:
     def of(cls, pid: int) -> "Usage":
         family, cpu_s, moved_bytes, waits_for_disk = [], 0.0, 0, False
         with suppress(psutil.Error):
-            family = [root := psutil.Process(pid), *root.children(recursive=True)]
+            family = psutil.Process(pid).children(recursive=True)
         for process in family:
             with suppress(psutil.Error):
                 cpu_s += sum(process.cpu_times()[:4])

@@ -1,7 +1,6 @@
 """The lines of a report file, such as `{"step": 7, "loss": 2.31}`."""
 
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +8,10 @@ from typing import Any
 MOST_FIGURES = 64
 _LONGEST_NAME = 64
 _LARGEST_COUNT = 10**15
+# Differences of figures must stay finite too.
+_LARGEST_FIGURE = 1e300
 _LONGEST_STEP_S = 1e7
+_DECODER = json.JSONDecoder()
 _FLAGS = ("checkpoint", "pause")
 # For each count, the least that it may be.
 _COUNTS = {"step": 0, "steps": 1, "rank": 0}
@@ -58,17 +60,22 @@ def _last_object(text: str) -> dict[str, Any]:
     """A writer that was killed leaves half a line, to which the next one's is then joined."""
     for start in (text.find("{"), text.rfind("{")):
         try:
-            if start >= 0 and isinstance(fields := json.loads(text[start:]), dict):
-                return fields
+            if start >= 0:
+                return dict(_DECODER.raw_decode(text, start)[0])
         except (ValueError, RecursionError):
             continue
     raise ValueError("it is not a JSON object")
 
 
 def _number(value: object) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or abs(value) > 1e300:
+    """Shell scripts often put their numbers in quotes."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
-    return float(value) if math.isfinite(value) else None
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return number if abs(number) < _LARGEST_FIGURE else None
 
 
 def _count(value: object, least: int) -> int | None:

@@ -10,12 +10,15 @@ from myriad_modelbuilder.scheduler.planning.ranking import ideal_plan
 from myriad_modelbuilder.scheduler.queue.demand import Demand
 
 
-def best_plan(
+def best_plans(
     spec: JobSpec, demand: Demand, pools: Mapping[str, Pool], failure_rate: float
-) -> Plan:
+) -> list[Plan]:
+    """The fastest and, if there is another, its runner-up."""
     assert demand.workload is not None
-    plans = (
-        ideal_plan(demand.workload, option.candidates[0], [pools[name] for name in option.pools])
+    plans = [
+        ideal_plan(demand.workload, candidate, [pools[name] for name in option.pools])
         for option in demand.options
-    )
-    return with_totals(max(plans, key=lambda plan: plan.tokens_per_s), spec, pools, failure_rate)
+        for candidate in option.candidates[:2]
+    ]
+    plans.sort(key=lambda plan: -plan.tokens_per_s)
+    return [with_totals(plan, spec, pools, failure_rate) for plan in plans[:2]]

@@ -36,15 +36,15 @@ def took(job: "Job") -> str | None:
 
 
 def _step_time(job: "Job") -> str | None:
-    if job.measured_step_s is None:
-        return None
-    measured = f"{format_duration(job.measured_step_s)} measured"
-    if job.plan is None:
-        return measured
-    predicted = f"{measured}, {format_duration(job.plan.step_s)} predicted"
+    measured = job.measured_step_s and f"{format_duration(job.measured_step_s)} measured"
+    if job.plan is None or not hasattr(job.spec, "command"):
+        return measured or None
+    predicted = f"{format_duration(job.plan.step_s)} predicted"
     if any(re.search(r"/tray-\d+$", share.tray) for share in job.placement):
-        return f"{predicted} for the simulated chips, which do none of its work"
-    return f"{predicted} (basis: {job.plan.basis})"
+        predicted += " for the simulated chips, which do none of its work"
+    else:
+        predicted += f" (basis: {job.plan.basis})"
+    return f"{measured}, {predicted}" if measured else predicted
 
 
 def _curve(losses: Sequence[float]) -> str | None:

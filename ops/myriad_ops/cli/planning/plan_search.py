@@ -160,7 +160,11 @@ def read_hardware(
         return roomy_hardware(systems, system_overrides(system_files), specs, any_size)
     if system_files:
         raise InvalidInput("--system-file goes with --system. A cluster lists its own `systems`.")
-    return cluster_hardware(read_cluster(cluster)) if cluster else _running_hardware()
+    hardware = cluster_hardware(read_cluster(cluster)) if cluster else _running_hardware()
+    real = {name: pool for name, pool in hardware.pools.items() if pool.nodes}
+    # As the scheduler does, a program goes to machines unless it names another pool.
+    goes_to_real = specs and hasattr(specs[0], "command") and not specs[0].named_pools
+    return hardware._replace(pools=real) if real and goes_to_real else hardware
 
 
 def cluster_hardware(

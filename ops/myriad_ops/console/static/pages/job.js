@@ -117,7 +117,7 @@ function refusalCard({ refusal, reason }) {
 function tiles(job) {
   const endS = job.end_s ?? cluster().data?.time_s ?? NaN;
   const hasStarted = job.start_s !== undefined;
-  const tookS = job.start_unix_s === undefined ? endS - job.start_s : (job.end_unix_s ?? Date.now() / 1000) - job.start_unix_s;
+  const tookS = job.start_unix_s === undefined ? (endS - job.start_s) / (job.clock_speed ?? 1) : (job.end_unix_s ?? Date.now() / 1000) - job.start_unix_s;
   const measured = job.measured_step === undefined ? "Measured" : `Measured, at step ${count(job.measured_step)}`;
   const chips = sum(job.placement, (share) => share.chips) || job.spec.chips * (job.spec.replicas ?? 1);
   const done = bar([{ label: "Done", value: job.progress, colour: "accent" }], 1);
@@ -127,7 +127,7 @@ function tiles(job) {
     stepTiles(job),
     job.kind === "serve" && tile("Replicas ready", count(job.ready_replicas)),
     tile("Chips", count(chips), `Priority ${job.spec.priority}, ${job.spec.preemptible ? "" : "not "}preemptible`),
-    tile("Waited", span(job, job.waited_s), `In ${clockOf(job)}`),
+    job.expected_end_unix_s === undefined && tile("Waited", span(job, job.waited_s), `In ${clockOf(job)}`),
     tile(hasEnded(job) ? "Took" : "Since its start", Number.isNaN(tookS) ? NONE : duration(tookS), hasStarted ? `In ${clockOf(job)}, ${counted(job.attempts, "attempt")}` : "It has not started"),
     tile("Effective time", hasStarted ? percent(job.effective_time, 1) : NONE, `${counted(job.restarts, "restart")}, ${counted(job.preemptions, "preemption")}`),
   );
