@@ -35,7 +35,8 @@ def chromium():
 @contextmanager
 def watched_page(browser, **options):
     """A page that fails the test if a script throws, or if it asks for any other host."""
-    context = browser.new_context(**options)
+    # Drawing the frames of animations would take a third of a test's CPU time.
+    context = browser.new_context(reduced_motion="reduce", **options)
     context.set_default_timeout(120_000)
     page, faults = context.new_page(), []
     page.on("pageerror", faults.append)

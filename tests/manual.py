@@ -10,7 +10,7 @@ from collections import deque
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from myriad_ops.server.child import ChildServer
+from tests.servers import Server
 
 ROOT = Path(__file__).parents[1]
 
@@ -89,12 +89,12 @@ class Reader:
             self.server.stop()
         home = Path(self.run("echo $MYRIAD_HOME").strip())
         options = [str(self.folder / o) if (self.folder / o).is_file() else o for o in options]
-        self.server = ChildServer(self.folder / home, *options, *self._up_options)
+        self.server = Server(self.folder / home, *options, *self._up_options)
         self._cleanup.enter_context(self.server).client().close()
 
 
 @contextmanager
-def follow(page, folder, replace=None, up_options=("--tray-actors=2",)):
+def follow(page, folder, replace=None, up_options=("--tray-actors=0",)):
     """A `Reader` of a page such as `docs/guides/admins.md`, who ends by running what is left.
 
     `replace` maps text that the page shows to text that is typed instead, such as a smaller model.

@@ -70,10 +70,12 @@ def restore(client, cluster):
 
 
 def eventually(condition, wall_s=180):
-    deadline = time.monotonic() + wall_s
+    """It asks less often as it waits, since asking takes CPU time from what is awaited."""
+    began_s = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+        waited_s = time.monotonic() - began_s
+        assert waited_s < wall_s, "the condition never held"
+        time.sleep(min(0.01 + waited_s / 10, 0.2))
     return result
 
 

@@ -1,7 +1,7 @@
 """Runs `myriad` in a fork of a process that has imported it, which saves most of its start.
 
-Each run is a real process, with its own environment, streams, signals and exit status. The guides
-and the demo still start theirs afresh, so a module that a command forgets to import is noticed.
+Each run is a real process, with its own environment, streams, signals and exit status. The guides'
+commands and the demo's server start afresh, so a module that they forget to import is noticed.
 """
 
 import atexit

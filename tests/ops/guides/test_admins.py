@@ -9,7 +9,7 @@ def rows(text):
 
 
 def test_an_admin_can_follow_the_guide(tmp_path):
-    with follow("docs/guides/admins.md", tmp_path, up_options=["--tray-actors=0"]) as reader:
+    with follow("docs/guides/admins.md", tmp_path) as reader:
         status = rows(reader.through("myriad status"))
         assert "vision 128 – 192 64 0" in status and status[-1].startswith("local 127.0.0.1")
         with reader.server.client() as admin:

@@ -11,9 +11,8 @@ import sys
 
 import psutil
 
-from myriad_ops.server.child import ChildServer
 from tests.ops.nodes.cards import Cards
-from tests.servers import eventually, logged, write_yaml
+from tests.servers import Server, eventually, logged, write_yaml
 
 CLUSTER = {
     "pools": [
@@ -79,7 +78,7 @@ class Lab:
 
     def start_server(self):
         """Again too, on the same home and port."""
-        self.server = ChildServer(self._folder / "home", *self._options)
+        self.server = Server(self._folder / "home", *self._options)
         try:
             self.client = self.server.client()
         except BaseException:
