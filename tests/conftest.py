@@ -12,12 +12,13 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Their fixtures take long to build, so each of these folders stays in one process.
 _KEPT_TOGETHER = {"console", "engine", "tuning"}
+_SLOW = ("tests/ops/", "tests/release/", "tests/test_packaging.py")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Run each file in one process, and the slow, live ones first."""
-    items.sort(key=lambda item: item.path.parent.parent.name != "ops")
+    items.sort(key=lambda item: not item.nodeid.startswith(_SLOW))
     for item in items:
         unit = item.path.parent if item.path.parent.name in _KEPT_TOGETHER else item.path
         item.add_marker(pytest.mark.xdist_group(f"{unit.parent.name}.{unit.stem}"))

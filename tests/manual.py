@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.servers import Server
+from tests.warm import forks
 
 ROOT = Path(__file__).parents[1]
 
@@ -31,9 +32,13 @@ class Reader:
     `# job.yaml` is saved under that name, and `myriad up` starts `server` on free ports.
     """
 
-    def __init__(self, page, folder, cleanup, replace, up_options):
+    def __init__(self, page, folder, cleanup, replace, up_options, is_warm):
         self.folder, self.server = folder, None
         self._cleanup, self._replace, self._up_options = cleanup, replace, up_options
+        self._environment = {
+            "MYRIAD_HOME": str(folder / "home"),
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        } | (forks.variables_for("myriad") if is_warm else {})
         self._left = deque(blocks(ROOT / page))
         shutil.copytree(ROOT / "examples", folder / "examples")
         (folder / ".variables").touch()
@@ -56,9 +61,7 @@ class Reader:
         done = subprocess.run(
             ["bash", "-ec", f"source .variables; set -a\n{script}\nexport -p > .variables"],
             cwd=self.folder,
-            env=os.environ
-            | {"MYRIAD_HOME": str(self.folder / "home")}
-            | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
+            env=os.environ | self._environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -94,12 +97,12 @@ class Reader:
 
 
 @contextmanager
-def follow(page, folder, replace=None, up_options=("--tray-actors=0",)):
+def follow(page, folder, replace=None, up_options=("--tray-actors=0",), is_warm=True):
     """A `Reader` of a page such as `docs/guides/admins.md`, who ends by running what is left.
 
     `replace` maps text that the page shows to text that is typed instead, such as a smaller model.
     """
     with ExitStack() as cleanup:
-        reader = Reader(page, folder, cleanup, replace or {}, up_options)
+        reader = Reader(page, folder, cleanup, replace or {}, up_options, is_warm)
         yield reader
         reader.finish()

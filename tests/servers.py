@@ -11,7 +11,7 @@ import yaml
 
 from myriad import NotFound
 from myriad_ops.server.child import ChildServer
-from tests.warm_start import Forked
+from tests.warm import forks
 
 MIXED = {
     "pools": [
@@ -28,7 +28,7 @@ TEMPORARY_MOUNTS = {"allow_mounts": [{"path": tempfile.gettempdir(), "writable":
 
 class Server(ChildServer):
     def _launch(self, arguments, environment, log):
-        return Forked(arguments, environment, log, log)
+        return forks.myriad(arguments, environment, log, log)
 
 
 def write_yaml(path, data):
@@ -82,7 +82,7 @@ def eventually(condition, wall_s=180):
 def myriad(home, *arguments, **environment):
     environment = os.environ | {"MYRIAD_HOME": str(home)} | environment
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
-        process = Forked(arguments, environment, stdout, stderr)
+        process = forks.myriad(arguments, environment, stdout, stderr)
         try:
             status = process.wait(360)
         finally:

@@ -20,6 +20,7 @@ from tests.model_files import model_folder, rows_file
 from tests.ops.console.shown_commands import in_messages, in_page, in_pages
 from tests.ops.console.tabs import ADMINS_PLACES, PLACES
 from tests.servers import gang, write_yaml
+from tests.warm import forks
 
 TRAIN = {"kind": "train", "model": "llama3-8b", "global_batch": 8, "seq_len": 2048, "steps": 10}
 PLACEHOLDER = re.compile(r"\$\{[^}]*\}|\b[A-Z][A-Z_]+\b")
@@ -44,7 +45,8 @@ def desk(live, admin, tmp_path):
         "PATH": "notes.md",
         "POOL": "kunlun",
     }
-    environment = os.environ | {
+    environment = os.environ | forks.variables_for("myriad")
+    environment |= {
         "MYRIAD_HOME": str(live.home.root),
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         # No model is fetched, nor found in a cache.

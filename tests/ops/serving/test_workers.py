@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import shutil
 import socket
@@ -10,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
+from unittest.mock import patch
 
 import openai
 import psutil
@@ -21,6 +23,7 @@ from tests.manual import ROOT
 from tests.ops.serving.callers import START_S, command, endpoint, ready, used, user
 from tests.real_models import tiny_chat_model
 from tests.servers import eventually, gang, logged
+from tests.warm import forks
 
 # It never writes its end token, and would take minutes.
 ENDLESS = {"max_tokens": 60_000, "logit_bias": {2: -100}}
@@ -31,7 +34,9 @@ SEATS, TOKENS = 2, 8
 def server(tmp_path_factory):
     """Each tray has an actor of its own, and each replica will have a tray."""
     cluster = {"pools": [{"name": "hopper", "system": "dgx-h100", "chips": 24}]}
-    with servers.start(tmp_path_factory.mktemp("replicas"), cluster, speed=1, actors=3) as started:
+    with patch.dict(os.environ, forks.variables_for("ray_worker")):
+        started = servers.start(tmp_path_factory.mktemp("replicas"), cluster, speed=1, actors=3)
+    with started:
         yield started
 
 
