@@ -369,6 +369,8 @@ class Explanation(Resource):
     other_tenants_chips: int = 0
     jobs_ahead: int = 0
     time_s: float
+    # For a real job: spans of cluster time are this many times real ones.
+    clock_speed: float | None = None
     # While it waits for real jobs to stop, or is being stopped itself: when the grace period ends.
     stop_by_s: float | None = None
     # When it starts if the scheduler is run forward from now, or else why that is not known.

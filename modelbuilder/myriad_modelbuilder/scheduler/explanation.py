@@ -41,7 +41,8 @@ def explain(
         fields = _of_unqueued(cache, job, now_s)
     if wants_chips(job) and "estimated_start_s" not in fields:
         fields |= _start(forecast or forecast_in_process(cache, now_s), job, now_s)
-    return Explanation(job_id=job.id, state=job.state, time_s=now_s, **fields)
+    speed = host.speed if (host := cache.state.host) and job.tasks.keeps_real_time else None
+    return Explanation(job_id=job.id, state=job.state, time_s=now_s, clock_speed=speed, **fields)
 
 
 def _of_unqueued(cache: SchedulerCache, job: JobRecord, now_s: float) -> dict[str, Any]:

@@ -106,6 +106,7 @@ def test_real_times_do_not_depend_on_the_clusters_speed():
     report(cluster, job, 20, 0.5)
     seen = view(job, cluster)
     assert (seen.measured_step_s, seen.progress, seen.expected_end_unix_s) == (0.5, 0.2, 1e9 + 50)
+    assert cluster.why(job).clock_speed == 100
     # The server comes back a minute later, at another speed.
     cluster.state.host = replace(cluster.state.host, speed=1.0, zero_unix_s=1e9 + 70 - 1000)
     cluster.finish(job)

@@ -105,7 +105,8 @@ def _layout_or_cause(job: "Job") -> str:
 def print_explanation(why: "Explanation") -> None:
     start = why.no_estimate_reason and f"cannot be foreseen. {why.no_estimate_reason}"
     if why.estimated_start_s is not None:
-        start = f"in about {format_duration(why.estimated_start_s - why.time_s)} of cluster time"
+        wait = format_duration((why.estimated_start_s - why.time_s) / (why.clock_speed or 1))
+        start = f"in about {wait}" if why.clock_speed else f"in about {wait} of cluster time"
     forecast = [("start", start), ("assuming", "\n".join(why.assumptions))]
     if why.refusal is None or why.state.ended:
         console().print(why.summary)

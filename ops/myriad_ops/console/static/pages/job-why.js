@@ -28,7 +28,7 @@ export function waitingCard(id, jobFeed) {
 
 function explanation(why) {
   const { refusal, estimated_start_s, assumptions } = why;
-  const start = estimated_start_s === undefined ? why.no_estimate_reason && named("Cannot be foreseen", why.no_estimate_reason) : `In about ${duration(estimated_start_s - why.time_s)}`;
+  const start = estimated_start_s === undefined ? why.no_estimate_reason && named("Cannot be foreseen", why.no_estimate_reason) : `In about ${duration((estimated_start_s - why.time_s) / (why.clock_speed ?? 1))}`;
   return [
     h("p.large", prose(refusal ? sentence(refusal.message) : why.summary)),
     facts([
