@@ -97,8 +97,11 @@ def test_the_report_gives_the_order_and_what_it_rests_on(plan):
 
 def test_a_replica_is_loaded_up_to_its_own_target(plan):
     (best,) = plan(f"{H100} --top 1 --json", SERVE, target={"tpot": "15ms"})["plans"]
-    (fuller,) = plan(f"{H100} --top 1 --json", SERVE, concurrency=best["concurrency"] + 1)["plans"]
+    (fuller,) = plan(f"{H100} --top 1 --json", SERVE, concurrency=best["concurrency"] + 5)["plans"]
     assert best["tpot_ms"] <= 15 < fuller["tpot_ms"]
+    # Past what memory holds, a looser target must not be spent on queueing.
+    (full,) = plan(f"{H100} --top 1 --json", SERVE, target={"tpot": "10s"})["plans"]
+    assert full["tokens_per_s"] > best["tokens_per_s"] and full["ttft_ms"] < 10_000
     assert "Plan 1: Misses the target" in plan(H100, SERVE, target={"tpot": "1ms"})
 
 

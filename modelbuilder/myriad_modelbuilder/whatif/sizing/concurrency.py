@@ -12,6 +12,7 @@ from myriad_modelbuilder.scheduler.planning.pools import pool_groups
 from myriad_modelbuilder.scheduler.planning.ranking import PlanRanking
 
 _MOST_REQUESTS = 2**16
+_NEARLY_ALL = 0.99
 
 Ranker = Callable[[SimulatedServeSpec, Mapping[str, Pool]], PlanRanking]
 
@@ -38,8 +39,8 @@ def _on_pools(
     def holding(requests: int) -> list[Plan]:
         return [plan for plan in under(requests).plans if plan.step_s <= tpot_s]
 
-    def is_too_many(requests: int) -> bool:
-        return not any(plan.concurrency == requests for plan in holding(requests))
+    def tokens_per_s(requests: int) -> float:
+        return max((plan.tokens_per_s for plan in holding(requests)), default=0)
 
     if not holding(1):
         missed = f"Misses the target: a lone request takes over {format_duration(tpot_s)} a token."
@@ -47,5 +48,8 @@ def _on_pools(
             it.model_copy(update={"warnings": (missed, *it.warnings)}) for it in under(1).plans
         ]
         return PlanRanking(plans, under(1).refusals)
-    most = bisect_left(range(1, _MOST_REQUESTS), True, key=is_too_many)
-    return PlanRanking(holding(max(most, 1)), {})
+    most = bisect_left(range(1, _MOST_REQUESTS), True, key=lambda count: not holding(count))
+    # Once memory or prefill is full, further requests only wait for their first token.
+    enough = _NEARLY_ALL * tokens_per_s(most)
+    fewest = 1 + bisect_left(range(1, most), True, key=lambda count: tokens_per_s(count) >= enough)
+    return PlanRanking(holding(fewest), {})

@@ -190,8 +190,9 @@ def _vllm(
     for stage in plan.stages:
         system, copies = pools[stage.pool].system, gangs * stage.replicas
         nodes, launch = _Nodes.of(stage.chips, system), vllm_launch(spec, stage)
+        each = " each" * (copies > 1)
         role = f" with the argument {stage.role}" * is_split
-        notes.append(f"vLLM 0.36: start {counted(copies, 'instance')}{role}, each on {nodes}.")
+        notes.append(f"vLLM 0.36: start {counted(copies, 'instance')}{role} on {nodes}{each}.")
         if is_batch and is_split:
             notes.append(
                 f"  sbatch --nodes={nodes.count} --gpus-per-node={nodes.chips_each} "
