@@ -127,6 +127,8 @@ class Admission:
     spec: JobSpec
     refusal: Refusal | None = None
     after: Predecessors = field(default_factory=Predecessors)
+    # Whether the spec had its `memory` before defaults were filled in.
+    gave_memory: bool = False
 
 
 class Scheduler(Protocol):

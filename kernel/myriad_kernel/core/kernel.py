@@ -85,6 +85,7 @@ class Kernel:
     ) -> JobRecord:
         self.state.counters.job += 1
         job = JobRecord(self.state.counters.job, tenant, admission.spec, submission, now_s)
+        job.gave_memory = admission.gave_memory
         self.state.add_job(job)
         job.sweep, job.after = sweep, admission.after.unended
         self.state.dependencies.add(job)

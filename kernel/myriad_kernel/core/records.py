@@ -301,6 +301,8 @@ class JobRecord:
     saved_progress: float = 0.0
     attempt: Attempt | None = None
     request: Request | None = None
+    # A default `memory` is only a guess, and so is no cap.
+    gave_memory: bool = False
     start_s: float | None = None
     end_s: float | None = None
     attempts: int = 0

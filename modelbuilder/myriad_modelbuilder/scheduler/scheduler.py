@@ -55,11 +55,13 @@ class Scheduler:
     def admit(self, state: ClusterState, tenant: str, spec: JobSpec) -> Admission:
         account = state.account(tenant)
         demands = self._demands_for(state)
+        gave_memory = bool(tasks_of(spec).each.memory_bytes)
         spec = demands.completed(state, resolve_model(spec))
         demand = self._demand_of(state, tenant, spec)
         # Judged only here: a job that has been accepted outwaits the loss of a node.
         too_large = never_fits(state, tenant, spec.preemptible, demand.options)
-        return Admission(spec, demand.refusal_for(account, spec.preemptible) or too_large)
+        refusal = demand.refusal_for(account, spec.preemptible) or too_large
+        return Admission(spec, refusal, gave_memory=gave_memory)
 
     def preview(self, state: ClusterState, tenant: str, spec: JobSpec) -> list[Plan]:
         if tasks_of(spec).total_steps:

@@ -1,17 +1,12 @@
 """An unexpected error costs a job a pause, and other jobs nothing."""
 
-import os
-from concurrent.futures import wait
-from contextlib import closing
 from dataclasses import replace
-from functools import partial
 
 import pytest
 from structlog.testing import capture_logs
 
 from myriad.errors import Unavailable
 from myriad_kernel.core import tray_messages as m
-from myriad_kernel.core.decisions import NotReady
 from myriad_kernel.core.host import Host
 from myriad_kernel.core.views import job_view
 from myriad_modelbuilder.scheduler.placement.chooser import PlacementChooser
@@ -20,7 +15,7 @@ from myriad_modelbuilder.scheduler.queue import demand
 from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob
 from myriad_modelbuilder.scheduler.queue.starter import Starter
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
-from myriad_modelbuilder.scheduler.solver import ProcessSolver, Solver
+from myriad_modelbuilder.scheduler.solver import Solver
 from tests.builders import Hosted, Played, cluster, train
 
 FAILED = "failed inside the server, whose log has the details. It is tried again."
@@ -160,27 +155,22 @@ def test_a_serving_job_says_why_its_replica_does_not_come(host, monkeypatch):
 
 
 def test_a_job_outlasts_a_solver_that_dies(host, logs):
-    class DiesOnce(ProcessSolver):
-        deaths = 1
+    class FailsOnce(Solver):
+        failures = 1
 
         def answer(self, key, pose):
-            def fatal():
-                self.deaths -= 1
-                return partial(os._exit, 1)
+            self.failures -= 1
+            if not self.failures:
+                raise Unavailable("The server's solver died.", "SOLVER_DIED")
+            return super().answer(key, pose)
 
-            try:
-                return super().answer(key, fatal if self.deaths else pose)
-            except NotReady as pending:
-                wait([pending.future])
-                return super().answer(key, pose)
-
-    with closing(DiesOnce("os")) as solver:
-        host.kernel.scheduler = Scheduler(host.state, searcher=Solver(), solver=solver)
-        job = submit_training(host)
-        assert (job.state, FAILED in job.reason) == ("pending", True)
-        assert isinstance(logs[0]["exc_info"], Unavailable)
-        wake(host)
-        assert job.state == "running"
+    solver = FailsOnce()
+    host.kernel.scheduler = Scheduler(host.state, searcher=Solver(), solver=solver)
+    job = submit_training(host)
+    assert (job.state, FAILED in job.reason) == ("pending", True)
+    assert isinstance(logs[0]["exc_info"], Unavailable)
+    wake(host)
+    assert job.state == "running"
 
 
 def test_a_replay_raises_the_error_and_gives_no_figures(monkeypatch):

@@ -179,6 +179,12 @@ def test_a_missing_mount_a_failed_setup_and_too_much_memory_are_each_named(admin
     assert "more than its 50 MB of memory" in job.reason
 
 
+def test_the_default_memory_is_no_cap(admin):
+    # Memory is measured every second.
+    job = run(admin, ["python", "-c", "x = b'x' * 11 * 10**8; import time; time.sleep(2.5)"])
+    assert (job.spec.memory, job.state) == (10**9, "succeeded")
+
+
 def test_an_admin_allows_mounts_and_does_without_the_sandbox(server, admin):
     def change(*words):
         assert myriad(server.home.root, "cluster", *words).returncode == 0

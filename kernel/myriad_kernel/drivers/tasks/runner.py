@@ -59,6 +59,7 @@ class TaskRunner:
         assert isinstance(job.spec, RealJobSpec)
         self.job_id, self.tenant = job.id, job.tenant
         self.spec: RealJobSpec = job.spec
+        self._gave_memory = job.gave_memory
         self.number, self.epoch, self.restarts = job.number, lease.epoch, job.stops + job.retried
         self.measured_step, self.plan_variables = job.measured_step, job.running.variables
         self._watch_output: Callable[[int, str], None] = lambda rank, lines: None
@@ -232,8 +233,9 @@ class TaskRunner:
     def _allocation(self, rank: int) -> Allocation:
         devices, machine = self._slots[rank].devices, self._nodes[rank].machine
         if machine is None:
-            # What a model needs is only estimated, and a command's default is only a guess.
-            cap_bytes = self.spec.memory if isinstance(self.spec, CommandSpec) else None
+            # What a model needs is only estimated.
+            is_capped = self._gave_memory and isinstance(self.spec, CommandSpec)
+            cap_bytes = self.spec.memory if is_capped else None
             return Allocation(max(int(self.spec.cpus), 1), devices, memory_bytes=cap_bytes or 0)
         grant = machine.grant(devices)
         return Allocation(len(grant.cores), (), grant, machine.environment, grant.memory_bytes)
