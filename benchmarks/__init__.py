@@ -5,6 +5,7 @@ ALONE = (
     *("simulator", "planning", "importing", "commands", "slurm", "server", "operations"),
     *("console", "registry", "route-latency", "knowledge", "apps", "serving", "tuning"),
     "learning",
+    "dispatch",
 )
 # These count, simulate or measure processor time. The longest come first, to end together.
 SIDE_BY_SIDE = (

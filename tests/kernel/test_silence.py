@@ -12,6 +12,7 @@ from myriad_kernel.core.host import Resources
 from myriad_kernel.core.progress import ProgressRate
 from myriad_kernel.core.tray_messages import Outcome, RunEnded, StartRun
 from myriad_kernel.drivers.node.actors import Actor
+from myriad_kernel.drivers.node.launch import Allocation
 from myriad_kernel.drivers.node.node import Node
 from myriad_kernel.drivers.simulated.actor import Briefing, TrayActor
 from myriad_kernel.drivers.tasks.actor import End
@@ -60,6 +61,18 @@ def test_a_silent_workers_own_work_is_waited_for(ray):
         return [item async for item in worker.follow("run")]
 
     assert (asyncio.run(follow()), ray.kill.called) == ([1, 2], False)
+
+
+def test_a_worker_that_outgrows_its_memory_is_killed_and_said_to_be(ray):
+    worker = worker_with(open=[None], remember=[set()], outgrow=[None], output=[(b"", 0)])
+
+    async def watch():
+        await worker.open(Allocation(memory_bytes=2 * 10**9), set(), print)
+        await worker.watch()
+
+    with pytest.raises(WorkerLost, match="more than the 2 GB of memory"):
+        asyncio.run(watch())
+    assert ray.kill.called
 
 
 def test_a_worker_that_is_silent_on_a_request_is_ended_and_not_said_to_have_died(ray):

@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from myriad_kernel.drivers.node import processes
+from myriad_kernel.drivers.node import processes, supervisor
 from myriad_kernel.drivers.node.devices import Device, Machine
 from myriad_kernel.drivers.node.launch import Allocation
 from myriad_kernel.drivers.node.sandbox import Sandbox
@@ -78,6 +78,21 @@ def test_a_killed_supervisor_is_a_lost_worker_and_leaves_nothing(tmp_path, sandb
     asyncio.run(main())
 
 
+@each_way
+def test_a_supervisor_that_does_not_obey_is_killed(tmp_path, sandbox, monkeypatch):
+    monkeypatch.setattr(supervisor, "_OVERDUE_WALL_S", 0.05)
+
+    async def main():
+        async with running(tmp_path, STUBBORN, sandbox=sandbox) as run:
+            await run.said("up")
+            family = await run.family()
+            family[0].suspend()
+        return family
+
+    family = asyncio.run(main())
+    eventually(lambda: not any_alive(family))
+
+
 def test_the_next_server_adopts_a_command_and_a_new_agent_does_not_run_it_again(tmp_path):
     line = "echo ran >> runs; echo up; until [ -e go ]; do sleep 0.02; done; exit 4"
 
@@ -110,6 +125,28 @@ def test_a_rank_gets_exactly_its_grant(tmp_path):
     _, (seen, allowed) = finished(tmp_path, line, allocation, variables=variables)
     assert (seen, allowed.split()[1]) == ("GPU-b,GPU-d 2 INFO Tree", str(cores[-1]))
     assert finished(tmp_path, "echo [$PET_NPROC_PER_NODE]")[1] == ["[]"]
+
+
+MODELS_WORKER = """
+import asyncio, os, sys
+from myriad_kernel.drivers.node.devices import Device, Machine
+from myriad_kernel.drivers.node.launch import Allocation
+from myriad_kernel.drivers.tasks.actor import WorkerActor
+async def main():
+    report, actor, cards = os.fdopen(os.dup(1), "w"), WorkerActor(), (Device("a"), Device("b"))
+    machine = Machine("lab", cards, (int(sys.argv[1]),), 2 * 10**6, ("CUDA_VISIBLE_DEVICES",))
+    await actor.open({}, Allocation(1, (), grant := machine.grant([1]), {"NCCL_ALGO": "Ring"}))
+    await actor.outgrow(grant.memory_bytes)
+    variables = os.environ["CUDA_VISIBLE_DEVICES"], os.environ["NCCL_ALGO"]
+    print(*variables, *os.sched_getaffinity(0), file=report, flush=True)
+asyncio.run(main())
+"""
+
+
+def test_a_models_worker_gets_its_grant_too():
+    core = str(max(os.sched_getaffinity(0)))
+    seen = subprocess.check_output([sys.executable, "-c", MODELS_WORKER, core], text=True)
+    assert seen.split() == ["b", "Ring", core]
 
 
 def test_memory_is_capped_and_shared_pages_count_once(tmp_path):

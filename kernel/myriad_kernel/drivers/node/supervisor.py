@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from signal import SIGKILL
 from typing import Self
 
 import psutil
@@ -22,6 +23,7 @@ PROGRAM = Path(__file__).with_name("supervisor_main.py")
 _UNCONFINED = ("/bin/sh", "-c", '"$@"; exit', "myriad")
 # Enough for the server's API to go first.
 _NICENESS = 5
+_OVERDUE_WALL_S = 30.0
 
 
 class SupervisorGone(Exception):
@@ -127,7 +129,13 @@ class Supervisor:
     async def stop(self, grace_wall_s: float) -> None:
         """SIGTERM for all, and later SIGKILL. Returns once they and the supervisor are gone."""
         self._send({"stop": grace_wall_s})
-        await self.gone()
+        try:
+            await asyncio.wait_for(self.gone(), grace_wall_s + _OVERDUE_WALL_S)
+        except TimeoutError:  # It has been stopped itself, or waits for a child that has.
+            for pid in filter(None, (self.pid, self.session) if self._socket.fileno() >= 0 else ()):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, SIGKILL)
+            await self.gone()
 
     async def gone(self) -> bool:
         """Wait for its end. False if it was killed, and so may have left processes behind."""

@@ -34,12 +34,14 @@ def join(
     ] = None,
 ) -> None:
     """Make this machine a node of a pool, in the foreground. MYRIAD_TOKEN must be an admin's."""
+    import asyncio
     import socket
 
     import structlog
 
     from myriad.specs.cluster import NodeName
     from myriad.validation import Memory, validate
+    from myriad_kernel.drivers.node import sandbox
     from myriad_kernel.drivers.node.discovery import offered
     from myriad_kernel.drivers.node.membership import Membership, Offer
     from myriad_ops.server.logs import configure_logs
@@ -51,6 +53,8 @@ def join(
         raise InvalidInput("Give the server's address, such as head.example.com:7470.")
     offer = Offer(pool, node, folder.expanduser().absolute() / node, *offered(cpus, memory_bytes))
     configure_logs()
+    if problem := asyncio.run(sandbox.problem()):
+        structlog.get_logger().warning("no_sandbox", detail=problem)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, signal.default_int_handler)
