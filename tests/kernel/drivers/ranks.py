@@ -48,6 +48,7 @@ async def running(folder, line, allocation=None, node=None, **launch):
         yield await run.begin(allocation or Allocation())
     finally:
         await run.program.begin_to_stop(0.0)
+        await asyncio.gather(run.ending, return_exceptions=True)
 
 
 def finished(folder, line, allocation=None, **launch):

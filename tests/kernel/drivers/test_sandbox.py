@@ -48,6 +48,7 @@ def test_it_reads_only_its_own_and_the_systems_files(site, monkeypatch):
 
 def test_the_users_home_shows_nothing_but_myriads_python(site, monkeypatch):
     (site / "data/a/python").mkdir()
+    monkeypatch.setattr(sandbox, "_find_software", sandbox._find_software.__wrapped__)
     monkeypatch.setattr(sandbox, "_users_home", lambda: site / "data")
     packages = *sandbox.python_packages(), site / "data/a/python", site / "data"
     monkeypatch.setattr(sandbox, "python_packages", lambda: packages)
@@ -180,7 +181,7 @@ def test_only_a_delegated_cgroup_is_divided(tmp_path, monkeypatch):
     (tmp_path / "cgroup.controllers").write_text("cpuset cpu memory\n")
     (tmp_path / "cgroup.procs").write_text("7\n")
     monkeypatch.setattr(cgroups, "_own", lambda: tmp_path)
-    monkeypatch.setattr(cgroups, "_delegated", cgroups._delegated.__wrapped__)
+    monkeypatch.setattr(cgroups, "delegated", cgroups.delegated.__wrapped__)
     assert cgroups.capped(8, 10**9, (2, 3)) is cgroups.NONE
     monkeypatch.setattr(os, "getxattr", lambda *_: b"1")
     cgroup = cgroups.capped(8, 10**9, (2, 3))

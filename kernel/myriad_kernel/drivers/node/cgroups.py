@@ -36,7 +36,7 @@ NONE = Cgroup(None)
 
 def capped(pid: int, memory_bytes: int, cores: Sequence[int]) -> Cgroup:
     """Move a process into a new cgroup, where that can be done."""
-    if not memory_bytes or (parent := _delegated()) is None:
+    if (parent := delegated()) is None:
         return NONE
     folder = parent / f"job-{secrets.token_hex(8)}"
     optional = {"memory.swap.max": "0", "cpuset.cpus": ",".join(map(str, cores))}
@@ -54,7 +54,7 @@ def capped(pid: int, memory_bytes: int, cores: Sequence[int]) -> Cgroup:
 
 
 @cache
-def _delegated() -> Path | None:
+def delegated() -> Path | None:
     """systemd marks a unit that has `Delegate=`. Any other cgroup is not ours to change."""
     with suppress(OSError):
         own = _own().parent if _own().name == _OURS else _own()

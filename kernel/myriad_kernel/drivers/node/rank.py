@@ -2,12 +2,13 @@
 
 import asyncio
 import os
+import shutil
 import socket
 import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -159,7 +160,7 @@ class Rank:
     def _report_folder(self, sandbox: Sandbox) -> Mount:
         """Not the job's folder, which ranks share, and which is copied and kept."""
         folder = Path(tempfile.mkdtemp(dir=self._node.scratch))
-        self._held.push_async_callback(asyncio.to_thread, tree.remove, folder)
+        self._held.push_async_callback(asyncio.to_thread, _remove, folder)
         self._reports.create(folder)
         return Mount(folder, _REPORT_FOLDER if sandbox.is_on else folder, writable=True)
 
@@ -247,10 +248,10 @@ class Rank:
 
 
 def _remove(folder: Path) -> None:
-    try:
-        folder.rmdir()
-    except OSError:
-        tree.remove(folder)
+    """Starting a program for that is slow, and seldom needed."""
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+    tree.remove(folder)
 
 
 def _parallelism(allocation: Allocation) -> dict[str, str]:

@@ -149,16 +149,16 @@ class _Layout:
 
     def show(self, path: Path) -> None:
         """Unless it is visible already."""
-        above = [each for each in (*self._sources, *self._private) if path.is_relative_to(each)]
+        above = [each for each in (*self._sources, *self._private) if _is_within(path, each)]
         is_visible = max(above, key=_depth, default=None) in self._sources
         if not (is_visible or path in self._private or path in self._options):
-            self.bind(Mount(path, path))
+            self._add(path, path, "--ro-bind-try", str(path))
 
     def mount(self, mount: Mount, descriptor: int | None) -> None:
         # The tenant could plant a link there, through which bubblewrap would make folders.
         for taken in map(Path, ("/proc", "/dev", *self._sources)):
-            is_inside = mount.target.is_relative_to(taken) and taken != Path("/tmp")
-            if (is_inside or taken.is_relative_to(mount.target)) and mount.target != mount.source:
+            is_inside = _is_within(mount.target, taken) and taken != Path("/tmp")
+            if (is_inside or _is_within(taken, mount.target)) and mount.target != mount.source:
                 raise _bad_mount(f"{mount.target} overlaps {taken}. Choose another `at`")
         if descriptor is not None:
             option = "--bind-fd" if mount.writable else "--ro-bind-fd"
@@ -172,7 +172,9 @@ class _Layout:
         options = self._options | {path: ("--dev-bind-try", str(path)) for path in devices}
         hidden = []
         for target, source in self._sources.items():
-            for path in (path for path in self._private if source in path.parents):
+            for path in (
+                path for path in self._private if path != source and _is_within(path, source)
+            ):
                 place = target / path.relative_to(source)
                 if place not in options and path.exists():
                     options[place] = ("--tmpfs",) if path.is_dir() else ("--ro-bind", os.devnull)
@@ -196,14 +198,14 @@ def _open(
         raise _bad_mount(f"{mount.source}: {error.strerror}") from None
     stack.callback(os.close, descriptor)
     real, within = _opened_path(descriptor), mount.within.resolve()
-    if not real.is_relative_to(within):
+    if not _is_within(real, within):
         raise _bad_mount(f"{mount.source} is a link that leads out of {mount.within}")
     for path in private:
-        is_allowed_by_name = path == _users_home() and within.is_relative_to(path)
-        if real.is_relative_to(path) and not is_allowed_by_name:
+        is_allowed_by_name = path == _users_home() and _is_within(within, path)
+        if _is_within(real, path) and not is_allowed_by_name:
             raise _bad_mount(f"{mount.source} is private to Myriad and its user")
     # Hiding it would not do, since a folder above it could be renamed.
-    if mount.writable and any(path.is_relative_to(real) for path in (*private, *software)):
+    if mount.writable and any(_is_within(path, real) for path in (*private, *software)):
         raise _bad_mount(f"{mount.source} holds Myriad's own files, and so cannot be writable")
     return descriptor
 
@@ -236,12 +238,17 @@ def _private(sandbox: Sandbox, environment: Mapping[str, str]) -> list[Path]:
 def _software(contents: Contents, environment: Mapping[str, str]) -> list[Path]:
     """Outermost first. Of what lies in the user's home, only Myriad's own Python counts."""
     lists = (environment.get(name, "") for name in ("PATH", "LD_LIBRARY_PATH"))
+    return _find_software(tuple(contents.software), *lists)
+
+
+@cache
+def _find_software(wanted: tuple[Path, ...], *lists: str) -> list[Path]:
     listed = [Path(entry) for each in lists for entry in each.split(os.pathsep)]
     paths = {
         *map(Path, (*_SYSTEM, "/etc/resolv.conf")),
         *_python(),
-        *contents.software,
-        *(path for path in listed if not path.resolve().is_relative_to(_users_home())),
+        *wanted,
+        *(path for path in listed if not _is_within(path.resolve(), _users_home())),
     }
     found = {p for path in paths if path.is_absolute() for p in (path, path.resolve())}
     return sorted((path for path in found if path.exists() and _depth(path) > 1), key=_depth)
@@ -287,6 +294,11 @@ def _not_for_everybody(folder: Path) -> tuple[Path, ...]:
             elif entry.is_dir(follow_symlinks=False):
                 found += _not_for_everybody(Path(entry.path))
     return tuple(found)
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    """A sandbox asks this thousands of times, and `is_relative_to` is ten times as slow."""
+    return path.parts[: len(folder.parts)] == folder.parts
 
 
 def _depth(path: Path) -> int:

@@ -1,9 +1,10 @@
 """A small process that starts others for this one, and ends them however this one ends."""
 
 import asyncio
-import json
+import marshal
 import os
 import socket
+import struct
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,15 +15,11 @@ from pathlib import Path
 from signal import SIGKILL
 from typing import Self
 
-import psutil
-
 from myriad_kernel.drivers.node import cgroups
 
 PROGRAM = Path(__file__).with_name("supervisor_main.py")
 # A shell stays in between, because Ray kills a dying actor's children, and only those.
 _UNCONFINED = ("/bin/sh", "-c", '"$@"; exit', "myriad")
-# Enough for the server's API to go first.
-_NICENESS = 5
 _OVERDUE_WALL_S = 30.0
 
 
@@ -59,14 +56,15 @@ class Supervisor:
         memory_bytes: int = 0,
     ) -> None:
         """`sandbox` is the command that confines it."""
-        settings = {"mark": mark, "scratch": scratch and str(scratch), "niceness": _NICENESS}
-        program = json.dumps({**settings, "cores": cores, "memory_bytes": memory_bytes})
+        settings = map(str, (mark, scratch or "", memory_bytes, *cores))
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        # Each packet then comes with its sender's id, as we know it outside the sandbox.
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         self._errors = os.fdopen(os.memfd_create("errors"), "rb")
         python = sys.executable, "-ISXutf8", PROGRAM
         with theirs:
             self._process = subprocess.Popen(
-                [*(sandbox or _UNCONFINED), *python, str(theirs.fileno()), program],
+                [*(sandbox or _UNCONFINED), *python, str(theirs.fileno()), *settings],
                 # It bears no mark, or another supervisor might end it before its work is done.
                 env={name: os.environ[name] for name in {"LD_LIBRARY_PATH"} & os.environ.keys()},
                 cwd="/",
@@ -99,7 +97,8 @@ class Supervisor:
         if self._socket.fileno() < 0:
             await self.gone()
             raise SupervisorGone(self._complaint)
-        await asyncio.to_thread(self._cap)
+        if self._caps[0] and cgroups.delegated():
+            self._cgroup = await asyncio.to_thread(cgroups.capped, self.pid, *self._caps)
 
     def start(
         self,
@@ -112,23 +111,23 @@ class Supervisor:
         """`streams` are its stdin, stdout and stderr, which the caller may close at once."""
         child = Child(next(self._numbers), asyncio.get_running_loop().create_future())
         child.status.add_done_callback(lambda status: status.cancelled() or status.exception())
-        wanted = {"command": command, "folder": str(folder), "environment": dict(environment)}
+        wanted = list(command), str(folder), dict(environment), has_terminal
         # It may be too long for a packet, and holds secrets, which a command line would show.
-        with os.fdopen(os.memfd_create("command"), "w") as description:
-            json.dump({**wanted, "has_terminal": has_terminal}, description)
+        with os.fdopen(os.memfd_create("command"), "wb") as description:
+            marshal.dump(wanted, description)
             description.flush()
-            if self._send({"start": child.number}, description.fileno(), *streams):
+            if self._send(f"start {child.number}", description.fileno(), *streams):
                 self._children[child.number] = child.status
             else:
                 child.status.set_exception(SupervisorGone())
         return child
 
     def signal(self, child: Child, number: int) -> None:
-        self._send({"signal": number, "process": child.number})
+        self._send(f"signal {child.number} {number:d}")
 
     async def stop(self, grace_wall_s: float) -> None:
         """SIGTERM for all, and later SIGKILL. Returns once they and the supervisor are gone."""
-        self._send({"stop": grace_wall_s})
+        self._send(f"stop {grace_wall_s}")
         try:
             await asyncio.wait_for(self.gone(), grace_wall_s + _OVERDUE_WALL_S)
         except TimeoutError:  # It has been stopped itself, or waits for a child that has.
@@ -143,22 +142,20 @@ class Supervisor:
         await asyncio.shield(self._listening)
         return self._process.returncode == 0
 
-    def _cap(self) -> None:
-        with suppress(psutil.Error, IndexError):
-            self.pid = psutil.Process(self.session).children()[0].pid
-            self._cgroup = cgroups.capped(self.pid, *self._caps)
-
-    def _send(self, message: Mapping[str, float], *descriptors: int) -> bool:
+    def _send(self, message: str, *descriptors: int) -> bool:
         with suppress(OSError):
-            return bool(socket.send_fds(self._socket, [json.dumps(message).encode()], descriptors))
+            return bool(socket.send_fds(self._socket, [message.encode()], descriptors))
         return False
 
     async def _listen(self) -> None:
+        loop, readable = asyncio.get_running_loop(), asyncio.Event()
         self._socket.setblocking(False)
+        loop.add_reader(self._socket, readable.set)
         try:
-            while (packet := await self._receive()) != b"":
-                self._handle(packet)
+            while await readable.wait() and self._receive():
+                readable.clear()
         finally:
+            loop.remove_reader(self._socket)
             self._socket.close()
             self._ready.set()
             for status in self._children.values():
@@ -169,22 +166,23 @@ class Supervisor:
         with self._errors as errors:
             self._complaint = os.pread(errors.fileno(), 500, 0).decode(errors="replace").strip()
 
-    async def _receive(self) -> bytes:
+    def _receive(self) -> bool:
+        """False once it has gone."""
         try:
-            return await asyncio.get_running_loop().sock_recv(self._socket, 4096)
-        except ConnectionResetError:
-            # It left a message unread. That is reported once, and before its own last ones.
-            return await self._receive()
-
-    def _handle(self, packet: bytes) -> None:
-        match json.loads(packet):
-            case {"ready": True}:
+            packet, extras, _, _ = self._socket.recvmsg(4096, 64)
+        except (BlockingIOError, ConnectionResetError):
+            return True  # The second says that it left a message unread. Its own may still follow.
+        match packet.decode(errors="replace").split(" ", 2):
+            case ["ready"]:
+                self.pid = struct.unpack_from("i", extras[0][2])[0]
                 self._ready.set()
-            case {"out_of_memory": True}:
+            case ["out-of-memory"]:
                 self.ran_out_of_memory = True
-            case {"process": number, **end} if not (status := self._children.pop(number)).done():
-                if "error" in end:
-                    status.set_exception(CannotRun(end["error"]))
-                else:
-                    self.ran_out_of_memory |= self._cgroup.ran_out_of_memory()
-                    status.set_result(end["status"])
+            case "failed", number, reason:
+                if not (status := self._children.pop(int(number))).done():
+                    status.set_exception(CannotRun(reason))
+            case "exited", number, code:
+                self.ran_out_of_memory |= self._cgroup.ran_out_of_memory()
+                if not (status := self._children.pop(int(number))).done():
+                    status.set_result(int(code))
+        return bool(packet)

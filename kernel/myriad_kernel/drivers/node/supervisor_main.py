@@ -1,31 +1,32 @@
 """The program of `supervisor.py`: it starts processes for its owner, and lets none outlive it.
 
-It is the first process of a sandbox, and one runs for every command. So it is run as a file, with
-the standard library alone, and imports little.
+It is the first process of a sandbox, and one starts for every command. So it is run as a file, with
+the standard library alone. It does without `json`, `socket` and `signal`, whose imports would
+nearly double the time that it takes to start.
 
-Each message is a JSON packet on the socket that it is given:
+Each message is a packet of words, on the socket that it is given:
 
-    {"start": N}, with descriptors of a JSON description, stdin, stdout and stderr
-    {"signal": S, "process": N}, for that process's group
-    {"stop": GRACE_S}
+    start N         with descriptors of a marshalled description, stdin, stdout and stderr
+    signal N S      for that process's group
+    stop GRACE_S
 
-It answers {"process": N} with a `status` or an `error`, and {"out_of_memory": true}.
+It answers `ready`, `exited N STATUS`, `failed N REASON` and `out-of-memory`.
 """
 
+import _signal as signal  # type: ignore[import-not-found]
+import _socket as socket
 import ctypes
-import fcntl
-import json
+import marshal
 import os
 import select
-import signal
-import socket
 import sys
-import termios
 import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
+# Enough for the server's API to go first.
+_NICENESS = 5
 _LOOK_WHILE_STOPPING_S = 0.05
 _MEASURE_EVERY_S = 1.0
 # A process that is stuck in a system call never dies.
@@ -51,7 +52,7 @@ class _Supervisor:
         events = select.poll()
         for descriptor in (woken, self._owner.fileno()):
             events.register(descriptor, select.POLLIN)
-        self._send(ready=True)
+        self._send("ready")
         while self._kill_at is None or self._keep_stopping(self._kill_at):
             for descriptor, _ in events.poll(self._rest_ms()):
                 if descriptor == woken:
@@ -70,23 +71,21 @@ class _Supervisor:
     def _obey(self) -> bool:
         """False once the owner has gone."""
         try:
-            packet, descriptors, _, _ = socket.recv_fds(self._owner, 4096, 4)
+            packet, extras, _, _ = self._owner.recvmsg(4096, 4096, socket.MSG_CMSG_CLOEXEC)
         except ConnectionError:
             packet = b""
-        match json.loads(packet or '{"stop": 0}'):
-            case {"start": number}:
-                self._start(number, descriptors)
-            case {"signal": signal_number, "process": number}:
-                for pid in (pid for pid, each in self._numbers.items() if each == number):
+        match packet.split() or [b"stop", b"0"]:
+            case b"start", number:
+                self._start(int(number), list(memoryview(extras[0][2]).cast("i")))
+            case b"signal", number, signal_number:
+                for pid in (pid for pid, each in self._numbers.items() if each == int(number)):
                     with suppress(OSError):
-                        os.killpg(pid, signal_number)
-            case {"stop": grace_s}:
-                self._stop(grace_s)
+                        os.killpg(pid, int(signal_number))
+            case b"stop", grace_s:
+                self._stop(float(grace_s))
         return bool(packet)
 
     def _start(self, number: int, descriptors: list[int]) -> None:
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
         failure, reporter = os.pipe()
         try:
             if (pid := os.fork()) == 0:
@@ -97,7 +96,7 @@ class _Supervisor:
         for descriptor in (*descriptors, reporter):
             os.close(descriptor)
         if problem := os.read(failure, 1000):
-            self._send(process=number, error=problem.decode(errors="replace"))
+            self._send("failed", number, problem.decode(errors="replace"))
         else:
             self._numbers[pid] = number
         os.close(failure)
@@ -106,7 +105,7 @@ class _Supervisor:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if (number := self._numbers.pop(ended[0], None)) is not None:
-                    self._send(process=number, status=os.waitstatus_to_exitcode(ended[1]))
+                    self._send("exited", number, os.waitstatus_to_exitcode(ended[1]))
 
     def _stop(self, grace_s: float) -> None:
         """Another call can only hasten the end."""
@@ -118,17 +117,17 @@ class _Supervisor:
         self._told &= living
         if not self._told:
             self._told = living
-            _signal(living, signal.SIGTERM)
+            _send_all(living, signal.SIGTERM)
         if late_s >= 0:
-            _signal(living, signal.SIGKILL)
+            _send_all(living, signal.SIGKILL)
         return bool(living) and late_s < _KILLING_S
 
     def _check_memory(self) -> None:
         if self._memory_bytes and time.monotonic() >= self._measure_at:
             self._measure_at = time.monotonic() + _MEASURE_EVERY_S / 2
             if use_more_than(living := self._living(), self._memory_bytes):
-                self._send(out_of_memory=True)
-                _signal(living, signal.SIGKILL)
+                self._send("out-of-memory")
+                _send_all(living, signal.SIGKILL)
 
     def _living(self) -> set[int]:
         """Its descendants, and those that bear the mark with theirs."""
@@ -145,9 +144,9 @@ class _Supervisor:
             unvisited += below
         return found - {os.getpid()}
 
-    def _send(self, **message: object) -> None:
+    def _send(self, *words: object) -> None:
         with suppress(OSError):
-            self._owner.send(json.dumps(message).encode())
+            self._owner.send(" ".join(map(str, words)).encode())
 
 
 def use_more_than(pids: Collection[int], memory_bytes: int) -> bool:
@@ -162,19 +161,16 @@ def use_more_than(pids: Collection[int], memory_bytes: int) -> bool:
 def _become(descriptors: list[int], reporter: int) -> None:
     """In the child. It never returns."""
     try:
-        wanted = json.loads(os.pread(descriptors[0], os.fstat(descriptors[0]).st_size, 0))
+        description = os.pread(descriptors[0], os.fstat(descriptors[0]).st_size, 0)
+        command, folder, environment, has_terminal = marshal.loads(description)
+        os.login_tty(os.dup(descriptors[1])) if has_terminal else os.setpgid(0, 0)
         for target, descriptor in enumerate(descriptors[1:]):
             os.dup2(descriptor, target)
-        if wanted["has_terminal"]:
-            os.setsid()
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-        else:
-            os.setpgid(0, 0)
         # Python ignores these, and an ignored signal would stay so in the command.
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT):
             signal.signal(number, signal.SIG_DFL)
-        os.chdir(wanted["folder"])
-        os.execvpe(wanted["command"][0], wanted["command"], wanted["environment"])
+        os.chdir(folder)
+        os.execvpe(command[0], command, environment)
     except Exception as error:
         os.write(reporter, (getattr(error, "strerror", None) or str(error))[:200].encode())
     finally:
@@ -203,28 +199,28 @@ def _read(pid: int, file: str) -> bytes:
         return b""
 
 
-def _signal(pids: Collection[int], number: int) -> None:
+def _send_all(pids: Collection[int], number: int) -> None:
     """Oldest first, so that a shell hears of it before it sees its child die."""
     for pid in sorted(pids):
         with suppress(OSError):
             os.kill(pid, number)
 
 
-def _main(descriptor: str, settings_json: str) -> None:
-    settings, prctl = json.loads(settings_json), ctypes.CDLL(None).prctl
+def _main(descriptor: str, mark: str, scratch: str, memory_bytes: str, *cores: str) -> None:
+    prctl = ctypes.CDLL(None).prctl
     # Whatever it starts stays its descendant, even after a double fork, and cannot trace it.
     prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
-    os.nice(max(settings["niceness"] - os.nice(0), 0))
-    if cores := os.sched_getaffinity(0) & set(settings["cores"]):
-        os.sched_setaffinity(0, cores)
-    owner = socket.socket(fileno=int(descriptor))
-    owner.set_inheritable(False)
-    _Supervisor(owner, settings["mark"], settings["memory_bytes"]).run()
-    if settings["scratch"]:
+    os.nice(max(_NICENESS - os.nice(0), 0))
+    with suppress(OSError):  # As when it is given none.
+        os.sched_setaffinity(0, map(int, cores))
+    os.set_inheritable(int(descriptor), False)
+    _Supervisor(socket.socket(fileno=int(descriptor)), mark, int(memory_bytes)).run()
+    if scratch:
         import shutil
 
-        shutil.rmtree(settings["scratch"], ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
 
 
 if __name__ == "__main__":
