@@ -149,10 +149,9 @@ def _rights(client: myriad.Client, spec: BaseAppSpec) -> Rights:
     if ca_file := os.environ.get("MYRIAD_CA_FILE"):
         environment["MYRIAD_CA_FILE"] = str(Path(ca_file).expanduser().absolute())
     # Whoever runs an exported app runs their own code, as their own user.
-    unconfined = Sandbox(is_on=False)
-    client = myriad.AsyncClient()
+    unconfined, own = Sandbox(is_on=False), myriad.AsyncClient()
     return Rights(
-        holder.tenant, client, environment, lambda: True, lambda: hosts, lambda _: unconfined
+        holder.tenant, own, environment, lambda: True, lambda: hosts, lambda _: unconfined
     )
 
 

@@ -156,7 +156,7 @@ class _Layout:
 
     def mount(self, mount: Mount, descriptor: int | None) -> None:
         # The tenant could plant a link there, through which bubblewrap would make folders.
-        for taken in map(Path, ("/proc", "/dev", *self._sources)):
+        for taken in (Path("/proc"), Path("/dev"), *self._sources):
             is_inside = _is_within(mount.target, taken) and taken != Path("/tmp")
             if (is_inside or _is_within(taken, mount.target)) and mount.target != mount.source:
                 raise _bad_mount(f"{mount.target} overlaps {taken}. Choose another `at`")

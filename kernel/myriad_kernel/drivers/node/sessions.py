@@ -119,7 +119,7 @@ class Execution(Session):
                 command, folder, environment, streams, bool(terminal)
             )
         self._input = await pipes.writing(ours[0])
-        self._held.callback(lambda: self._input.is_closing() or self._input.transport.abort())
+        self._held.callback(self._input.close)
         outputs = []
         for name, descriptor in zip(("stdout", "stderr"), ours[1:], strict=False):
             reader, transport = await pipes.reading(descriptor)
