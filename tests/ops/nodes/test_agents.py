@@ -15,6 +15,7 @@ SERVING = "echo run $MYRIAD_RESTARTS; python -m http.server --bind 127.0.0.1 0"
 def test_a_sandboxed_command_outlives_the_server_but_not_its_agent(tmp_path):
     with Lab(tmp_path) as lab:
         machine, client = lab.join("cpu01", "cores", "--cpus=1"), lab.client
+        eventually(lambda: client.cluster().chips_free)
         job = client.submit(command(SERVING, pool="cores", setup="echo made > word"))
         port = int(eventually(lambda: re.search(r"port (\d+)", output(client, job)))[1])
         line = "cat $MYRIAD_SETUP/word; nproc; echo $PET_NPROC_PER_NODE; env | grep ^RAY_; "
