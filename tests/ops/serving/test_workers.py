@@ -275,10 +275,12 @@ def test_killing_a_worker_fails_only_the_stream_that_it_had_begun(api, admin, se
     with ThreadPoolExecutor(4) as threads:
         queued = [threads.submit(text, api) for _ in range(2)]
         eventually(lambda: load(admin) == (SEATS, 2))
-        next(iter(workers(server).values())).kill()
+        (victim := next(iter(workers(server).values()))).kill()
         assert sorted(threads.map(outcome, streams)) == ["carried on", "replica_lost"]
         assert [each.result() for each in queued] == [expected] * 2
     assert ready(admin, job_id).restarts == 1
+    logs = server.home.ray_folder / "scratch/session_latest/logs"
+    eventually(lambda: logs.is_dir() and not any(logs.glob(f"*[-_]{victim.pid}.*")))
 
 
 def test_with_two_replicas_killing_ones_tray_fails_no_request(api, admin, server, job_id):
