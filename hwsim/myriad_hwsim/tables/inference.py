@@ -24,7 +24,7 @@ from myriad_hwsim.tables.kind import Context, TableKind
 from myriad_hwsim.tables.shapes import shape_named
 
 _AS_MANY_AS_FIT = ("max", "maximum")
-_NO_SPECULATION = ("", "none", "no", "off", "false", "0")
+_NO_SPECULATION = ("", "none", "no", "off", "false")
 _BATCHING_SPELLINGS = {"steady-state": "closed-loop", "closedloop": "closed-loop"}
 LOAD_COLUMNS = (
     *("concurrency", "precision", "stack", "kv_precision", "batching"),
@@ -62,6 +62,8 @@ def read_load(row: Row, context: Context) -> ServingLoad:
     batching = "-".join(word("batching").replace("_", " ").split())
     draft_tokens = row.optional_integer("draft_tokens")
     acceptance = row.optional_number("acceptance")
+    if draft_tokens is None and word("speculative").isdecimal():
+        draft_tokens = row.integer("speculative")
     if draft_tokens is None:
         draft_tokens = int(word("speculative") not in _NO_SPECULATION or acceptance is not None)
     return ServingLoad(

@@ -97,6 +97,12 @@ def test_the_further_columns_are_read(estimate_row, columns, cells, result):
     assert changed[result] < 0.99 * estimate_row(line)[result]
 
 
+def test_a_number_under_speculative_counts_the_drafts(estimate_row):
+    line, header = "dgx-h200,2,llama3-70b,,,,,128,128,4,,3", HEADER.strip()
+    counted = estimate_row(line, f"{header},draft_tokens\n")
+    assert estimate_row(line, f"{header},speculative\n") == counted
+
+
 def test_dp_says_how_attention_is_split_whatever_the_load(estimate_row):
     def groups(tp, dp):
         line = f"dgx-b200,8,deepseek-v3,fp4,{tp},1,8,128,128,max,,{dp}"
