@@ -6,7 +6,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from myriad.cluster import Cluster
 from myriad.errors import Conflict, InvalidInput
-from myriad.resources import Cause, JobState, Role
+from myriad.resources import JobState, Role
 from myriad.specs.cluster import ClusterSpec, HoldSpec
 from myriad.v1 import cluster_pb2 as pb
 from myriad.wire.messages import from_message, to_message
@@ -207,8 +207,7 @@ class ClusterService:
             admission = self._controller.kernel.scheduler.admit(state, job.tenant, job.spec)
         except InvalidInput:
             return True
-        # A job that has been accepted outwaits a lack of room on the host.
-        return admission.refusal is not None and admission.refusal.cause is not Cause.HOST
+        return admission.refusal is not None and not admission.may_pass
 
 
 def _allowed(spec: ClusterSpec, caller: Caller) -> dict[str, object]:

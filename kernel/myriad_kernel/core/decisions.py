@@ -129,6 +129,8 @@ class Admission:
     after: Predecessors = field(default_factory=Predecessors)
     # Whether the spec had its `memory` before defaults were filled in.
     gave_memory: bool = False
+    # Whether the refusal is for want of nodes, which a job that has been accepted outwaits.
+    may_pass: bool = False
 
 
 class Scheduler(Protocol):

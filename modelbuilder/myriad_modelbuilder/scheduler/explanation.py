@@ -31,7 +31,7 @@ def explain(
     forecast: Forecast | None = None,
 ) -> Explanation:
     """Without a `forecast` it makes one, which a server must not wait for."""
-    if (job.is_waiting or job.lacks_replicas) and (held := cache.state.held_back(job)):
+    if (job.is_waiting or job.lacks_replicas) and (held := cache.held_back(job)):
         fields: dict[str, Any] = {"summary": str(held), "refusal": held}
         if job.is_blocked:
             fields |= _in_the_way(cache, cache.state.dependencies.awaited_by(job), may_see)

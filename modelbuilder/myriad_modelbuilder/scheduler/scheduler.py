@@ -61,7 +61,8 @@ class Scheduler:
         # Judged only here: a job that has been accepted outwaits the loss of a node.
         too_large = never_fits(state, tenant, spec.preemptible, demand.options)
         refusal = demand.refusal_for(account, spec.preemptible) or too_large
-        return Admission(spec, refusal, gave_memory=gave_memory)
+        may_pass = demand.awaits_machines or refusal is too_large
+        return Admission(spec, refusal, gave_memory=gave_memory, may_pass=may_pass)
 
     def preview(self, state: ClusterState, tenant: str, spec: JobSpec) -> list[Plan]:
         if tasks_of(spec).total_steps:
@@ -102,7 +103,7 @@ class Scheduler:
         if job.lacks_replicas and self._backoff.is_paused(job):  # Others have it as their reason.
             return Refusal(cause=Cause.SOFTWARE, message=f"{REASON[0].lower()}{REASON[1:]}")
         if state is not self.cache.state or not (pending := self.cache.queue.find(job.number)):
-            return None
+            return self.cache.unfit.get(job.number)
         key = (pending.profile, pending.expected_s)
         if key not in self._diagnoses:
             self._diagnoses[key] = diagnose(self.cache, pending, now_s).refusal
@@ -173,6 +174,7 @@ class Scheduler:
         if cache.queue.discard(job.number):
             cache.nominations.pop(job.number, None)
             self._invalidate()
+        cache.unfit.pop(job.number, None)
         if job.state.ended:
             self._backoff.forget(job)
         wants_chips = job.is_waiting or job.lacks_replicas
@@ -198,7 +200,10 @@ class Scheduler:
             pending = self.cache.pending_job(job)
         except InvalidInput as error:
             return Refusal(cause=Cause.CAPACITY, message=str(error), needed=spec.chips)
-        if refusal := pending.profile.demand.refusal_for(account, spec.preemptible):
+        if (demand := pending.profile.demand).awaits_machines and demand.refusal:
+            self.cache.unfit[job.number] = demand.refusal
+            return None
+        if refusal := demand.refusal_for(account, spec.preemptible):
             return refusal
         self.is_cycle_due |= self.cache.queue.add(pending)
         return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from heapq import merge
 
-from myriad.resources import JobState
+from myriad.resources import JobState, Refusal
 from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.decisions import Decision, Grow, NotReady, Postpone, Replace, Start
@@ -43,6 +43,8 @@ class SchedulerCache:
     estimator: Estimator = field(default_factory=Estimator)
     queue: Queue = field(default_factory=Queue)
     nominations: dict[int, Nomination] = field(default_factory=dict)
+    # Accepted jobs that stand in no queue, since the machines as they now are cannot run them.
+    unfit: dict[int, Refusal] = field(default_factory=dict)
     # From the last whole cycle, by job number.
     reservations: dict[int, Reservation] = field(default_factory=dict)
     # Each job that holds chips, oldest attempt first.
@@ -93,6 +95,9 @@ class SchedulerCache:
                 self.lifted_until_s[job.number] = job.running.start_s + policy.ageing
         self.fair_share.observe(self.state.accounts[job.tenant], now_s, policy.fair_share_half_life)
         return True
+
+    def held_back(self, job: JobRecord) -> Refusal | None:
+        return self.state.held_back(job) or self.unfit.get(job.number)
 
     def priority_of(self, job: JobRecord, now_s: float) -> int:
         """Of a running job. One that ageing lifted keeps that level for one step of ageing."""

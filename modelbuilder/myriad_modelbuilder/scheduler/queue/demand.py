@@ -47,6 +47,8 @@ class Demand:
     options: tuple[Option, ...]
     workload: Workload | None = None
     refusal: Refusal | None = None
+    # Whether it is refused by real pools, whose machines come and go without an admin's say.
+    awaits_machines: bool = False
 
     def refusal_for(self, account: Account, preemptible: bool) -> Refusal | None:
         """Why a job could not run even if its tenant had the cluster to itself."""
@@ -136,7 +138,8 @@ class Demands:
         closest = min(
             refusals, key=lambda r: (_CLOSEST_FIRST.index(r.cause), -r.available), default=None
         )
-        return Demand(spec.chips * spec.gangs, options, workload, closest)
+        awaits_machines = not options and choices[0][0].nodes is not None
+        return Demand(spec.chips * spec.gangs, options, workload, closest, awaits_machines)
 
     def _with_workers(self, spec: JobSpec, option: Option) -> Option | Refusal:
         tasks, pools = tasks_of(spec), self._pools

@@ -15,6 +15,7 @@ from myriad_kernel.core.host import LOCAL_NODE, Host, NodeResources, Resources
 from myriad_kernel.core.kernel import Kernel
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.views import placement_view
+from myriad_modelbuilder.scheduler.explanation import explain
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from tests.builders import GB, Hosted
 
@@ -146,6 +147,18 @@ def test_a_job_outwaits_the_loss_of_its_machine():
     assert (job.state, job.restarts) == ("running", 1)
 
 
+def test_jobs_outwait_a_machine_that_comes_back_with_fewer_cards():
+    lab = Lab(gpu01=4)
+    begun, waiting = lab.run(4), lab.run(4)
+    lab.lose("gpu01")
+    lab.join("gpu01", 3)
+    assert (begun.state, waiting.state, lab.run(3).state) == ("pending", "pending", "running")
+    assert "has 3" in explain(lab.kernel.scheduler.cache, begun, lab.now_s).summary
+    assert "has 3" in lab.kernel.scheduler.refusal(lab.state, waiting, lab.now_s).message
+    lab.join("gpu02", 4)
+    assert (begun.state, waiting.state) == ("running", "pending")
+
+
 def test_a_machine_is_drained_by_its_name():
     lab = Lab(gpu01=4, gpu02=4)
     job = lab.run(4)
@@ -240,5 +253,7 @@ def test_no_history_shows_a_device_to_two_jobs_that_did_not_ask_to_share_it(seed
     lab.join("n0", 4)
     while running := [job for job in jobs if job.working_leases]:
         lab.finish(running[0])
-    assert not [(job.id, job.spec.chips, lab.why(job)) for job in jobs if not job.state.ended]
+    left = [job for job in jobs if not job.state.ended]
+    # A larger machine that joins may leave a job of several small ones with no way to run.
+    assert not [(job.id, lab.why(job)) for job in left if lab.run(job.spec.chips).refusal is None]
     assert (lab.state.leased, bool(lab.state.shared)) == (0, False)
