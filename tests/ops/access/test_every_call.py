@@ -104,10 +104,10 @@ def holdings(estate):
     home, rows = estate.server.home, set()
     with closing(sqlite3.connect(home.database)) as database:
         tables = [name for (name,) in database.execute("SELECT tbl_name FROM sqlite_master")]
-        for table in set(tables) - {"audit", "model_usage", "sqlite_sequence"}:
+        # The cluster's row holds the clock. Its etag stands for it.
+        for table in set(tables) - {"audit", "cluster", "model_usage", "sqlite_sequence"}:
             every = map(repr, database.execute(f'SELECT * FROM "{table}"'))
             rows |= {row for row in every if table == "holds" or OWNER in row or SECRET in row}
-        rows.discard(repr(database.execute("SELECT * FROM cluster").fetchone()))
     bases = estate.admin.knowledge.list(tenant=OWNER)
     return rows, bases, estate.admin.cluster().etag, len(estate.provider.heard)
 
@@ -116,7 +116,8 @@ def walked(estate, token, values=None, tenants=("", OWNER)):
     """The answers from all but the open routes, having checked that nothing changed."""
     before = holdings(estate)
     answers = estate.walker.walk(token, values or estate.values, tenants)
-    assert holdings(estate) == before
+    after = holdings(estate)
+    assert (after[0] ^ before[0], after[1:]) == (set(), before[1:])
     assert [each for each in answers if each.status in ("INTERNAL", "UNKNOWN")] == []
     for each in answers:
         assert each.target not in OPEN_ROUTES or not leaks(estate, each)
