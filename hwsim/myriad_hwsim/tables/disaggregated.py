@@ -84,11 +84,11 @@ def _read_stage(row: Row, role: str, load: ServingLoad, system: System) -> Stage
             f"{role}_chips is missing. A run of one phase names it in the column phase, and runs "
             "with prefill and decode together go in a table without these columns."
         )
-    replicas, ranks = row.optional_integer(f"{role}_workers"), first_ranks(system, chips)
+    replicas, chips = row.optional_integer(f"{role}_workers"), len(first_ranks(system, chips).chips)
     layout = read_layout(row, load.shape, chips, f"{role}_")
     if replicas is not None and not 1 <= replicas <= MAX_CHIPS:
         raise InvalidInput(f"{role}_workers is {replicas:,}, but must be from 1 to {MAX_CHIPS:,}.")
-    return Stage(replicas or 1, layout, ranks)
+    return Stage((replicas or 1) * chips // layout.chips, layout, first_ranks(system, layout.chips))
 
 
 def _estimate(row: Row, context: Context) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from myriad.errors import InvalidInput
@@ -26,6 +27,16 @@ from myriad_hwsim.tables.shapes import shape_named
 _AS_MANY_AS_FIT = ("max", "maximum")
 _NO_SPECULATION = ("", "none", "no", "off", "false")
 _BATCHING_SPELLINGS = {"steady-state": "closed-loop", "closedloop": "closed-loop"}
+# As engines' options and model cards write them.
+_PRECISION_SPELLINGS = {
+    "bfloat16": "bf16",
+    "float16": "fp16",
+    "half": "fp16",
+    "w8a8": "int8",
+    **dict.fromkeys(("fp8_e4m3", "fp8_e5m2"), "fp8"),
+    **dict.fromkeys(("w4a16", "awq", "gptq"), "int4"),
+    "auto": "",
+}
 LOAD_COLUMNS = (
     *("concurrency", "precision", "stack", "kv_precision", "batching"),
     *("speculative", "draft_tokens", "acceptance", "prefix_reuse"),
@@ -38,25 +49,39 @@ class InferenceRow(NamedTuple):
     load: ServingLoad
     layout: ServingLayout
     ranks: Ranks
+    copies: int = 1  # of that layout, which share the load
 
     @property
     def system(self) -> System:
         return self.ranks.pool.system
 
-    def results(self, fit: Fit) -> dict[str, float]:
-        estimate = estimate_with(fit, *self)
-        return {name: getattr(estimate, name) for name in TIMES}
+    def results(self, fit: Fit) -> dict[str, Any]:
+        load, layout, ranks, copies = self
+        busy: float = copies
+        if copies > 1 and load.concurrency:
+            each = -(-load.concurrency // copies)
+            load, busy = replace(load, concurrency=each), load.concurrency / each
+        fields = estimate_fields(estimate_with(fit, load, layout, ranks))
+        return fields | {
+            "output_tokens_per_s": fields["output_tokens_per_s"] * busy,
+            "concurrency": round(fields["concurrency"] * busy),
+            "max_concurrency": fields["max_concurrency"] * copies,
+        }
 
 
 def read_run(row: Row, context: Context) -> InferenceRow:
     system, load = context.catalog[row.text("system")], read_load(row, context)
-    ranks = first_ranks(system, row.integer("chips"))
-    return InferenceRow(load, read_layout(row, load.shape, len(ranks.chips)), ranks)
+    chips = len(first_ranks(system, row.integer("chips")).chips)
+    layout = read_layout(row, load.shape, chips)
+    return InferenceRow(load, layout, first_ranks(system, layout.chips), chips // layout.chips)
 
 
 def read_load(row: Row, context: Context) -> ServingLoad:
     def word(column: str) -> str:
         return (row.optional_text(column) or "").lower()
+
+    def precision(column: str) -> str:
+        return _PRECISION_SPELLINGS.get(word(column), word(column))
 
     saturated = (word("concurrency") or "max") in _AS_MANY_AS_FIT
     batching = "-".join(word("batching").replace("_", " ").split())
@@ -71,9 +96,9 @@ def read_load(row: Row, context: Context) -> ServingLoad:
         row.integer("input_tokens"),
         row.integer("output_tokens"),
         None if saturated else row.optional_integer("concurrency"),
-        precision=word("precision") or "bf16",
+        precision=precision("precision") or "bf16",
         framework=row.optional_text("stack"),
-        kv_precision=None if word("kv_precision") in ("", "auto") else word("kv_precision"),
+        kv_precision=precision("kv_precision") or None,
         draft_tokens=draft_tokens,
         acceptance=ServingLoad.acceptance if acceptance is None else acceptance,
         prefix_reuse=row.optional_number("prefix_reuse") or 0.0,
@@ -83,7 +108,10 @@ def read_load(row: Row, context: Context) -> ServingLoad:
 
 
 def read_layout(row: Row, shape: ModelShape, chips: int, prefix: str = "") -> ServingLayout:
-    """A table's `tp` is attention's, so a stage has `tp` × `dp` chips."""
+    """A table's `tp` is attention's, so a stage has `tp` × `dp` chips.
+
+    A dense model's groups share nothing, so its layout is that of one group.
+    """
     tp, dp, pp, ep = counts = [row.optional_integer(prefix + it) for it in ("tp", "dp", "pp", "ep")]
     for name, count in zip(("tp", "dp", "pp", "ep"), counts, strict=True):
         if count is not None and count < 1:
@@ -98,8 +126,10 @@ def read_layout(row: Row, shape: ModelShape, chips: int, prefix: str = "") -> Se
             f"{prefix}chips is {chips:,}, but {'tp × dp × pp' if dp else 'tp × pp'} is "
             f"{product:,}. A row describes one {'worker of each kind' if prefix else 'replica'}."
         )
+    if not shape.experts:
+        return ServingLayout(attention_tp, pp or 1, ep or 1)
     if ep is None:  # Engines give each chip whole experts where they can.
-        ep = math.gcd(width, shape.experts.count) if shape.experts else 1
+        ep = math.gcd(width, shape.experts.count)
     return ServingLayout(width, pp or 1, ep, groups if dp or groups > 1 else None)
 
 
@@ -127,14 +157,14 @@ def estimate_fields(estimate: ServingEstimate) -> dict[str, Any]:
 
 
 def _estimate(row: Row, context: Context) -> dict[str, Any]:
-    load, layout, _ = run = read_run(row, context)
-    estimate = estimate_with(shipped_fit(), *run)
+    load, layout, _, copies = run = read_run(row, context)
+    results = run.results(shipped_fit())
     return {
         "system": run.system.name,
-        "chips": layout.chips,
+        "chips": layout.chips * copies,
         "model": load.shape.name,
-        **estimate_fields(estimate),
-        "note": note_on(load, estimate.memory.fits, layout),
+        **results,
+        "note": note_on(load, results["fits"], layout),
     }
 
 

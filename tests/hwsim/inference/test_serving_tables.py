@@ -58,6 +58,28 @@ def test_a_small_tp_with_experts_means_data_parallel_attention(estimate_row):
     assert estimate_row("dgx-b200,8,deepseek-v3,fp4,2,1,8,128,128,64,")["attention_dp"] == 4
 
 
+def test_a_dense_models_groups_are_copies_that_share_the_clients(estimate_row):
+    header = "system,model,input_tokens,output_tokens,chips,tp,dp,concurrency\n"
+    one = estimate_row("dgx-h100,llama3-8b,128,128,2,2,1,16", header)
+    four = estimate_row("dgx-h100,llama3-8b,128,128,8,2,4,64", header)
+    assert (four["chips"], four["concurrency"], four["tpot_ms"]) == (8, 64, one["tpot_ms"])
+    assert four["output_tokens_per_s"] == pytest.approx(4 * one["output_tokens_per_s"])
+    grouped, apart = (
+        estimate_row(f"dgx-h100,5,llama3-8b,128,128,32,,1,1,{decode}", SPLIT[:-1] + ",decode_dp\n")
+        for decode in ("1,4,2,2", "2,2,2,1")
+    )
+    assert grouped == apart
+
+
+def test_precisions_are_read_as_engines_spell_them(estimate_row):
+    header = "system,chips,model,input_tokens,output_tokens,precision,kv_precision\n"
+    spelt, plain = (
+        estimate_row(f"dgx-a100-80g,1,llama3-8b,128,128,{it}", header)
+        for it in ("W4A16,fp8_e4m3", "int4,fp8")
+    )
+    assert spelt == plain
+
+
 def test_empty_cells_take_the_usual_values(estimate_row):
     assert estimate_row("dgx-h100,4,mixtral-8x7b,,,,,128,128,,") == estimate_row(
         "dgx-h100,4,mixtral-8x7b,bf16,4,1,4,128,128,max,"
