@@ -41,13 +41,13 @@ def pipeline_step(
     for stage, time_s, count in zip(stages, times_s, repeats or [1] * len(stages), strict=True):
         fill_s += count * (time_s / stage.chunks + stage.fill_send_s)
         crossing_s += count * time_s
-    starved_s = crossing_s + (micro_batches - 1) * slowest_s / slowest.chunks
+    starved_s = crossing_s - slowest_s - (micro_batches - 1) * slowest_s * (1 - 1 / slowest.chunks)
     last = max(stages, key=lambda stage: stage.gradient_sync_s + stage.optimizer_s)
     tp, cp, ep, pp, dp = (micro_batches * seconds for seconds in slowest.exposed)
     return StepTime(
         compute_s=micro_batches * slowest.compute_s + last.optimizer_s,
         exposed=Exposed(tp, cp, ep, pp, dp + last.gradient_sync_s),
-        bubble_s=max(0.0, fill_s, starved_s - micro_batches * slowest_s),
+        bubble_s=max(0.0, fill_s, starved_s),
     )
 
 

@@ -49,6 +49,10 @@ def test_unequal_stages_are_never_timed_faster_than_they_play_out():
         assert 1 - 1e-9 <= ratio < 1.05
 
 
+def test_one_stage_has_no_bubble_at_all():
+    assert {pipeline_step([stage(0.1 * n)], 13).bubble_s for n in range(1, 50)} == {0}
+
+
 def test_interleaving_divides_the_bubble_unless_the_pipeline_starves():
     assert pipeline_step([stage(1.0, chunks=4)], 16, [8]).bubble_s == pytest.approx(7 / 4)
     assert pipeline_step([stage(1.0, chunks=4)], 1, [8]).step_s == pytest.approx(8)
