@@ -105,12 +105,15 @@ def test_a_replica_is_loaded_up_to_its_own_target(plan):
     assert "Plan 1: Misses the target" in plan(H100, SERVE, target={"tpot": "1ms"})
 
 
-def test_a_thin_margin_comes_with_a_layout_that_has_room(plan):
+@pytest.mark.parametrize("used", [0.99, 0.952])
+def test_a_thin_margin_comes_with_a_layout_that_has_room(plan, used):
     needed = plan(f"{H100} --chips 8 --top 1 --json")["plans"][0]["memory_bytes"]
+    # Without the runtime's reserve, which is 8% of a small chip.
+    needed -= 0.08 * load_catalog()["dgx-h100"].chip.memory_bytes
     tight = {
         "name": "tight",
         "extends": "dgx-h100",
-        "chip": {"memory": f"{needed / 0.99e9:.2f} GB"},
+        "chip": {"memory": f"{needed / (used - 0.08) / 1e9:.3f} GB"},
     }
     Path("tight.yaml").write_text(yaml.safe_dump(tight))
     options = "--system tight --system-file tight.yaml --chips 8 --top 1"
@@ -174,6 +177,27 @@ def test_the_megatron_script_starts_the_plan_that_was_asked_for(plan, start):
     assert after("--exit-interval", start(script, NODE_RANK="0", MASTER_ADDR="head")) == "20"
 
 
+def test_no_tensor_group_is_cut_by_the_end_of_a_node(plan):
+    script = plan(f"{H100} --chips 12 --emit megatron", layout={"tp": 4, "pp": 1, "cp": 1})
+    assert "--nnodes 3 --nproc-per-node 4" in script
+
+
+def test_a_script_fits_machines_of_unequal_sizes(plan):
+    def script(*sizes):
+        nodes = [
+            {"name": f"gpu{n}", "chips": size, "cpus": 8, "memory": "64GB"}
+            for n, size in enumerate(sizes)
+        ]
+        pool = {"name": "lab", "system": "dgx-h100", "driver": "ray", "nodes": nodes}
+        Path("cluster.yaml").write_text(yaml.safe_dump({"pools": [pool]}))
+        return plan(f"--cluster cluster.yaml --chips {sum(sizes[-4:])} --emit megatron", pool="lab")
+
+    assert "--nnodes 2 --nproc-per-node 4" in script(4, 4)
+    assert "--nnodes 4 --nproc-per-node 4" in script(8, 4, 4, 4, 4)
+    with pytest.raises(InvalidInput, match="cannot share 12 equally"):
+        script(8, 4)
+
+
 def test_a_batch_script_holds_no_text_of_the_users(plan, start):
     name = "a b'\"$(touch made);`touch made` #SBATCH --uid=0 %j"
     model = {"name": name, "config": builtin_config("llama3-8b")}
@@ -209,6 +233,26 @@ def test_the_torchtitan_recipe_has_the_layout_and_every_layer(plan, start):
     assert ast.dump(ast.parse(written)) == ast.dump(recipe)
 
 
+@pytest.mark.parametrize(
+    ("system", "precision", "dispatcher"),
+    [("dgx-h200", "bf16", "DeepEP"), ("dgx-b200", "fp8", "HybridEP"), ("mi300x", "bf16", None)],
+)
+def test_the_torchtitan_recipe_has_the_dispatcher_that_was_timed(
+    plan, system, precision, dispatcher
+):
+    job = JOB | {"framework": "torch-fsdp", "model": "qwen3-30b-a3b", "precision": precision}
+    job |= {"layout": {"tp": 1, "cp": 2, "pp": 1, "ep": 8, "micro_batch": 1}}
+    recipe = ast.parse(plan(f"--system {system} --chips 8 --emit torchtitan", job))
+    given = {
+        it.arg: ast.unparse(it.value) for it in ast.walk(recipe) if isinstance(it, ast.keyword)
+    }
+    assert given.get("dispatcher") == (
+        dispatcher and f"token_dispatcher.{dispatcher}TokenDispatcher"
+    )
+    assert given.get("num_max_tokens_per_rank") == (dispatcher and "1024")
+    assert ("pad_multiple" in given.get("kwargs", "")) == (precision == "fp8")
+
+
 def test_the_vllm_script_has_the_jobs_serving_settings(plan, start):
     job = SERVE | {"model": "deepseek-v3-mtp", "chips": 16, "precision": "fp8", "concurrency": 64}
     job |= {"layout": {"tp": 16, "ep": 16}}
@@ -230,6 +274,23 @@ def test_the_vllm_script_has_the_jobs_serving_settings(plan, start):
     }
     assert {flag: after(flag, given) for flag in wanted} == wanted
     assert {"--enable-expert-parallel", "--headless"} <= set(given)
+
+
+def test_the_vllm_script_says_what_it_takes_for_granted(plan):
+    script = plan(f"{H100} --emit vllm", SERVE, precision="fp8", framework="sglang")
+    assert "for another engine" in script and "16-bit weights" in script
+
+
+def test_small_workers_of_a_split_plan_take_no_whole_node(plan):
+    job = SERVE | {"chips": 10, "disaggregated": True, "layout": {"tp": 8}}
+    script = plan(f"{H100} --emit sbatch", job)
+    assert "--gpus-per-node=8" in script and "--exclusive" not in script
+
+
+@pytest.mark.parametrize("target", ["megatron", "torchtitan"])
+def test_tpus_get_no_script_for_pytorch(plan, target):
+    with pytest.raises(InvalidInput, match="does not run on TPU"):
+        plan(f"--system tpu-v5p --chips 8 --emit {target}")
 
 
 def test_a_split_fleet_has_a_command_for_each_phase(plan, start):

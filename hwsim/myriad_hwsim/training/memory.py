@@ -33,6 +33,7 @@ _EAGER_NORM_BYTES = 6
 # The driver and the collective library's buffers: this much, or this share of a small memory.
 _RUNTIME_BYTES, _RUNTIME_SHARE = 4e9, 0.04
 _FRAGMENT_SHARE = 0.04  # lost by an allocator that nobody has tuned
+MOST_RESERVED_SHARE = _RUNTIME_SHARE + _FRAGMENT_SHARE
 # One in use and one arriving: for layers that FSDP gathers, or whose activations wait on the host.
 _RESIDENT_LAYERS = 2
 _HOST_BYTES = 100e9  # assumed to be free for each chip

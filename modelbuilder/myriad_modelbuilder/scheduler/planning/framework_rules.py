@@ -12,7 +12,7 @@ FSDP_SHARDINGS = ("zero2", "fsdp")
 # On these chips Megatron orders tensor and context traffic by giving the device one queue of
 # work, which FSDP cannot run with.
 ONE_QUEUE_ARCHITECTURES = frozenset({"ampere", "hopper"})
-_STACKS_WITHOUT_MEGATRON = frozenset({"xla"})
+STACKS_WITHOUT_TORCH = frozenset({"xla"})
 _QUANTISED_WIDTH_UNIT = 16
 
 
@@ -25,7 +25,7 @@ def runs_torchtitan(run: TrainingRun, system: System) -> bool:
 
 
 def has_framework(run: TrainingRun, system: System) -> bool:
-    return not (runs_megatron(run, system) and system.stack in _STACKS_WITHOUT_MEGATRON)
+    return not (runs_megatron(run, system) and system.stack in STACKS_WITHOUT_TORCH)
 
 
 def pipeline_shardings(run: TrainingRun, system: System) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from myriad.specs.jobs import ModelJobSpec
 from myriad_hwsim.catalog import System
 from myriad_hwsim.topology import MAX_CHIPS, Pool
 from myriad_hwsim.training import Ranks
+from myriad_hwsim.training.memory import MOST_RESERVED_SHARE
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.plan_fields import THIN_MARGIN
@@ -53,7 +54,8 @@ def with_less_memory(pools: Mapping[str, Pool]) -> dict[str, Pool]:
     """What fits on these has no thin margin on the real ones."""
 
     def smaller(system: System) -> System:
-        memory_bytes = (1 - THIN_MARGIN) * system.chip.memory_bytes
+        # The runtime's reserve shrinks with the chip, and the real one would not get that back.
+        memory_bytes = (1 - THIN_MARGIN / (1 - MOST_RESERVED_SHARE)) * system.chip.memory_bytes
         return replace(system, chip=replace(system.chip, memory_bytes=memory_bytes))
 
     return {name: replace(pool, system=smaller(pool.system)) for name, pool in pools.items()}

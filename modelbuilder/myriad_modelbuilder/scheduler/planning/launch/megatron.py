@@ -8,11 +8,9 @@ from myriad_hwsim.catalog import System
 from myriad_hwsim.training import (
     Layout,
     TrainingRun,
-    dispatcher_of,
     expert_tp,
     framework_of,
     interleave_group,
-    machine_for,
     micro_batches,
 )
 from myriad_modelbuilder.scheduler.planning.framework_rules import (
@@ -26,6 +24,7 @@ from myriad_modelbuilder.scheduler.planning.launch.settings import (
     Option,
     batch_notes,
     chunk_layers,
+    deepep_backend,
     planned_run,
     step_count,
     switches,
@@ -62,7 +61,7 @@ def megatron_launch(spec: TrainingSpec, plan: Plan, system: System) -> Launch | 
         notes.append("Megatron-LM's own script has no LoRA: give these flags to one that has.")
     if not runs_megatron(run, system):
         notes.append(f"The times are for {framework.name}, which names these settings otherwise.")
-    if _uses_deepep(run, layout, system):
+    if deepep_backend(run, layout, system):
         notes.append(
             "The flex dispatcher needs DeepEP, as in NVIDIA's NeMo containers. With Transformer "
             "Engine 2.1 or later, add --moe-permute-fusion."
@@ -111,15 +110,9 @@ def _expert_options(run: TrainingRun, layout: Layout, system: System) -> list[Op
 
 
 def _dispatcher_options(run: TrainingRun, layout: Layout, system: System) -> list[Option]:
-    if not _uses_deepep(run, layout, system):
+    if not (backend := deepep_backend(run, layout, system)):
         return [("--moe-token-dispatcher-type", "alltoall")]
-    # DeepEP itself knows NVLink only inside a server. HybridEP is its form for whole racks.
-    backend = "hybridep" if system.chips_per_domain > system.chips_per_tray else "deepep"
     return [("--moe-token-dispatcher-type", "flex"), ("--moe-flex-dispatcher-backend", backend)]
-
-
-def _uses_deepep(run: TrainingRun, layout: Layout, system: System) -> bool:
-    return dispatcher_of(run, layout, machine_for(run, system)) == "deepep"
 
 
 def _pipeline_options(run: TrainingRun, layout: Layout) -> list[Option]:

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from myriad.errors import InvalidInput
 from myriad.resources import Plan
-from myriad.specs.jobs import ModelJobSpec, SimulatedServeSpec, TrainingSpec
+from myriad.specs.jobs import Layout, ModelJobSpec, SimulatedServeSpec, TrainingSpec
 from myriad.units import counted
 from myriad_hwsim.catalog import System
 from myriad_hwsim.faults import closed_form
@@ -21,6 +21,7 @@ from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import framework_of
 from myriad_kernel.drivers.slurm.script import batch_script, job_name, time_limit
 from myriad_modelbuilder.scheduler.planning.framework_rules import (
+    STACKS_WITHOUT_TORCH,
     megatron_problem,
     runs_megatron,
     runs_torchtitan,
@@ -52,9 +53,24 @@ class _Nodes:
     chips_each: int
 
     @classmethod
-    def of(cls, chips: int, system: System) -> "_Nodes":
-        """Launchers give every node the same number of processes."""
-        each = max(n for n in range(1, system.chips_per_tray + 1) if chips % n == 0)
+    def of(cls, chips: int, layout: Layout, pool: Pool) -> "_Nodes":
+        """Launchers give every node the same number of processes.
+
+        Groups that talk in every layer were timed inside a domain, so no node's end may cut one.
+        """
+        tray, tp = pool.system.chips_per_tray, layout.tp or 1
+        sizes = [node.chips for node in pool.nodes] if pool.nodes else [tray] * (pool.chips // tray)
+        equal = [n for n in range(1, tray + 1) if chips % n == 0]
+        possible = [n for n in equal if n * sum(size >= n for size in sizes) >= chips]
+        if pool.nodes and not possible:
+            raise InvalidInput(
+                f"A launcher gives every node as many chips, and the machines of {pool.name} "
+                f"cannot share {chips:,} equally. Ask for another number, or use `myriad submit`."
+            )
+        groups = [tp, tp * (layout.cp or 1), layout.ep or 1] * (
+            tray == pool.system.chips_per_domain
+        )
+        each = max(possible or equal, key=lambda n: (sum(n % group == 0 for group in groups), n))
         return cls(chips // each, each)
 
     def __str__(self) -> str:
@@ -71,7 +87,7 @@ class _Program(NamedTuple):
 
 def emit(target: Target, spec: ModelJobSpec, plan: Plan, pools: Mapping[str, Pool]) -> str:
     """`InvalidInput` says why the target cannot start the plan."""
-    systems = [pools[share.pool].system for share in plan.shares]
+    pool = pools[plan.shares[-1].pool]
     if isinstance(spec, SimulatedServeSpec):
         if target not in ("vllm", "sbatch"):
             raise InvalidInput(f"{target} trains, and this job serves. Emit vllm or sbatch.")
@@ -80,25 +96,27 @@ def emit(target: Target, spec: ModelJobSpec, plan: Plan, pools: Mapping[str, Poo
         assert isinstance(spec, TrainingSpec)
         if target == "vllm":
             raise InvalidInput("vllm serves, and this job trains. Emit megatron or torchtitan.")
-        if len(systems) > 1:
+        if len(plan.shares) > 1:
             raise InvalidInput("No framework's own launcher spans pools. Name one pool, or none.")
+        if target != "sbatch" and pool.system.stack in STACKS_WITHOUT_TORCH:
+            raise InvalidInput(f"{target} does not run on {pool.system.chip.name}.")
         if target == "torchtitan":
-            return _recipe_file(spec, plan, systems[0])
+            return _recipe_file(spec, plan, pool)
         run, _ = planned_run(spec, plan)
-        if target == "megatron" or runs_megatron(run, systems[0]):
-            program = _megatron(spec, plan, systems[0])
-        elif runs_torchtitan(run, systems[0]):
-            program = _torchtitan(spec, plan, systems[0])
+        if target == "megatron" or runs_megatron(run, pool.system):
+            program = _megatron(spec, plan, pool)
+        elif runs_torchtitan(run, pool.system):
+            program = _torchtitan(spec, plan, pool)
         else:
             raise InvalidInput(
                 "A batch script starts Megatron-LM or torchtitan, and this plan is for "
-                f"{framework_of(run, systems[0]).name}."
+                f"{framework_of(run, pool.system).name}."
             )
     notes = [*program.notes, *plan.warnings]
     if getattr(spec, "command", None):
         notes.append("The job's own command is not in this file. `myriad submit` runs that.")
     if target == "sbatch":
-        return _batch_file(spec, plan, systems[-1], program._replace(notes=notes))
+        return _batch_file(spec, plan, pool.system, program._replace(notes=notes))
     notes += [_ON_EACH_NODE] * (program.nodes.count > 1)
     parts = (_comment(notes), "set -euo pipefail", program.beforehand, program.on_each_node)
     return "\n".join(["#!/bin/bash", *filter(None, parts)]) + "\n"
@@ -118,7 +136,8 @@ def _batch_file(spec: ModelJobSpec, plan: Plan, system: System, program: _Progra
         "nodes": nodes.count,
         "ntasks-per-node": 1,
         "gpus-per-node": nodes.chips_each,
-        "exclusive": nodes.chips_each == system.chips_per_tray,
+        # The script of a split plan also starts smaller workers, and no option undoes this.
+        "exclusive": nodes.chips_each == system.chips_per_tray and len(plan.stages) < 2,
         "time": time_limit(limit_s) if limit_s else None,
         "array": f"0-{program.copies - 1}" if program.copies > 1 else None,
     }
@@ -135,13 +154,14 @@ def _batch_file(spec: ModelJobSpec, plan: Plan, system: System, program: _Progra
     return batch_script(directives, "\n".join(filter(None, lines)))
 
 
-def _megatron(spec: TrainingSpec, plan: Plan, system: System) -> _Program:
+def _megatron(spec: TrainingSpec, plan: Plan, pool: Pool) -> _Program:
+    system = pool.system
     if (launch := megatron_launch(spec, plan, system)) is None:
         raise InvalidInput(
             f"{megatron_problem(*planned_run(spec, plan), system)} For plans that it can run, set "
             "`framework: megatron-core` in the job."
         )
-    nodes = _Nodes.of(plan.shares[0].chips, system)
+    nodes = _Nodes.of(plan.shares[0].chips, plan.layout, pool)
     notes = [
         f"Megatron-LM on {nodes}, from the folder of its pretrain_gpt.py. A step should take "
         f"{plan.step_s_low:.3g} to {plan.step_s_high:.3g} s.",
@@ -155,9 +175,9 @@ def _megatron(spec: TrainingSpec, plan: Plan, system: System) -> _Program:
     return _Program(nodes, notes, command, "\n".join([*_exports(launch.environment), trial]))
 
 
-def _torchtitan(spec: TrainingSpec, plan: Plan, system: System) -> _Program:
-    nodes = _Nodes.of(plan.shares[0].chips, system)
-    source, notes = torchtitan_recipe(spec, plan, system, _checkpoint_steps(spec, plan))
+def _torchtitan(spec: TrainingSpec, plan: Plan, pool: Pool) -> _Program:
+    nodes = _Nodes.of(plan.shares[0].chips, plan.layout, pool)
+    source, notes = torchtitan_recipe(spec, plan, pool.system, _checkpoint_steps(spec, plan))
     beforehand = (
         'export HF_ASSETS="${HF_ASSETS:?give the folder of the tokenizer}"\n'
         'export DATASET="${DATASET:?give the name of a torchtitan data set}"\n'
@@ -169,9 +189,9 @@ def _torchtitan(spec: TrainingSpec, plan: Plan, system: System) -> _Program:
     return _Program(nodes, [about, *notes], command, beforehand)
 
 
-def _recipe_file(spec: TrainingSpec, plan: Plan, system: System) -> str:
-    nodes = _Nodes.of(plan.shares[0].chips, system)
-    source, notes = torchtitan_recipe(spec, plan, system, _checkpoint_steps(spec, plan))
+def _recipe_file(spec: TrainingSpec, plan: Plan, pool: Pool) -> str:
+    nodes = _Nodes.of(plan.shares[0].chips, plan.layout, pool)
+    source, notes = torchtitan_recipe(spec, plan, pool.system, _checkpoint_steps(spec, plan))
     about = (
         f"A recipe for torchtitan 0.4 on {nodes}. Save it as recipe.py, set HF_ASSETS to the "
         "tokenizer's folder and DATASET to a data set's name, and run on each node:"
@@ -188,8 +208,8 @@ def _vllm(
     is_split, gangs = len(plan.stages) > 1, 1 if spec.request_rate else spec.gangs
     notes, commands, remarks = [], dict[str, str](), dict[str, None]()
     for stage in plan.stages:
-        system, copies = pools[stage.pool].system, gangs * stage.replicas
-        nodes, launch = _Nodes.of(stage.chips, system), vllm_launch(spec, stage)
+        copies, launch = gangs * stage.replicas, vllm_launch(spec, stage)
+        nodes = _Nodes.of(stage.chips, stage.layout, pools[stage.pool])
         each = " each" * (copies > 1)
         role = f" with the argument {stage.role}" * is_split
         notes.append(f"vLLM 0.36: start {counted(copies, 'instance')}{role} on {nodes}{each}.")

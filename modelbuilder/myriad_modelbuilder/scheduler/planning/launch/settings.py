@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from myriad.resources import Plan
 from myriad.specs.jobs import TrainingSpec
-from myriad_hwsim.training import Layout, TrainingRun, split_layers
+from myriad_hwsim.catalog import System
+from myriad_hwsim.training import Layout, TrainingRun, dispatcher_of, machine_for, split_layers
 from myriad_modelbuilder.scheduler.planning.space import training_layout
 from myriad_modelbuilder.scheduler.planning.workload import task_of
 
@@ -48,6 +49,14 @@ def planned_run(spec: TrainingSpec, plan: Plan) -> tuple[TrainingRun, Layout]:
     run = task_of(spec)
     assert isinstance(run, TrainingRun)
     return run, training_layout(run, **plan.layout.model_dump(exclude_none=True))
+
+
+def deepep_backend(run: TrainingRun, layout: Layout, system: System) -> str | None:
+    """The dispatcher that the plan was timed with, or None for a plain all-to-all."""
+    if dispatcher_of(run, layout, machine_for(run, system)) != "deepep":
+        return None
+    # DeepEP itself knows NVLink only inside a server. HybridEP is its form for whole racks.
+    return "hybridep" if system.chips_per_domain > system.chips_per_tray else "deepep"
 
 
 def chunk_layers(run: TrainingRun, layout: Layout) -> list[int]:

@@ -18,6 +18,7 @@ from myriad_modelbuilder.scheduler.planning.framework_rules import (
 from myriad_modelbuilder.scheduler.planning.launch.settings import (
     batch_notes,
     chunk_layers,
+    deepep_backend,
     planned_run,
     step_count,
 )
@@ -58,6 +59,8 @@ _CONTEXT_TRANSFORM = """transform.ContextParallelTransform(
                 ),
             }
         )"""
+_DISPATCHERS = {"deepep": "DeepEP", "hybridep": "HybridEP"}
+_PADDED_ROWS = 128  # that block-scaled grouped kernels need of each expert
 _MODULE = """\
 import os
 
@@ -71,6 +74,7 @@ from torchtitan.config.parallelism import ParallelismConfig
 from torchtitan.distributed import activation_remat, context_parallel
 from torchtitan.models.common import attention
 from torchtitan.models.common.attention import cp_attention, cp_mla, mla
+from torchtitan.models.common.moe import token_dispatcher
 from torchtitan.trainer import Trainer
 
 from {package} import build_model_config
@@ -142,6 +146,11 @@ def torchtitan_recipe(
         "disable_cuda_graphs": True,
     }
     transforms = [_CONTEXT_TRANSFORM] * (layout.cp > 1)
+    if backend := deepep_backend(run, layout, system):
+        # Of the two, only HybridEP pads the experts' rows.
+        dispatcher = _DISPATCHERS["hybridep" if run.precision in _QUANTISED else backend]
+        transforms.append(_dispatcher_transform(run, layout, dispatcher))
+        notes.append(f"It needs {dispatcher} installed, whose dispatch the times assume.")
     transforms += [f"transform.LoRATransform(rank={run.lora_rank})"] * (not run.trains_weights)
     source = _MODULE.format(
         package=package,
@@ -170,6 +179,18 @@ def _check(run: TrainingRun, layout: Layout, system: System) -> None:
             f"torchtitan 0.4 has no {run.precision} on {system.chip.name}: it trains in bf16, or "
             "in MXFP8 and NVFP4 on chips that have them. Set precision to bf16."
         )
+
+
+def _dispatcher_transform(run: TrainingRun, layout: Layout, dispatcher: str) -> str:
+    settings: dict[str, object] = {
+        "dispatcher": f"token_dispatcher.{dispatcher}TokenDispatcher",
+        "num_max_tokens_per_rank": -(-layout.micro_batch * run.seq_len // (layout.cp * layout.tp)),
+    }
+    if run.precision in _QUANTISED:
+        settings["kwargs"] = f'{{"pad_multiple": {_PADDED_ROWS}}}'
+    return (
+        f"transform.TokenDispatcherTransform(\n            {_arguments(settings, 12)},\n        )"
+    )
 
 
 def _model_of(shape: ModelShape) -> tuple[str, str]:
@@ -217,7 +238,8 @@ def _model_settings(run: TrainingRun, layout: Layout) -> dict[str, object]:
         settings["num_mtp_layers"] = run.prediction_layers
     if kind := _QUANTISED.get(run.precision):
         converters = [f'transform.{kind}LinearConverter.Config(fqns=["layers"])']
-        converters += [f"transform.{kind}GroupedLinearConverter.Config()"] * bool(run.shape.experts)
+        grouped = f"transform.{kind}GroupedLinearConverter.Config(pad_multiple={_PADDED_ROWS})"
+        converters += [grouped] * bool(run.shape.experts)
         settings["converters"] = f"[{', '.join(converters)}]"
     return settings
 

@@ -6,6 +6,7 @@ import re
 from myriad.resources import StagePlan
 from myriad.specs.jobs import ModelSource, SimulatedServeSpec
 from myriad_hwsim.inference import CHUNK_TOKENS
+from myriad_hwsim.inference.engines import engine_key
 from myriad_hwsim.models import ModelShape
 from myriad_modelbuilder.scheduler.planning.launch.settings import (
     Launch,
@@ -49,12 +50,15 @@ def vllm_launch(spec: SimulatedServeSpec, stage: StagePlan) -> Launch:
     return Launch(options, {"VLLM_NO_USAGE_STATS": "1"}, _notes(spec, stage, shape))
 
 
+def _quantises(stage: StagePlan, shape: ModelShape) -> bool:
+    return stage.precision == "fp8" and not shape.quantization
+
+
 def _precision_options(stage: StagePlan, shape: ModelShape) -> list[Option]:
-    quantises = stage.precision == "fp8" and not shape.quantization
     return valued(
         {
             "--dtype": {"bf16": "bfloat16", "fp16": "float16"}.get(stage.precision),
-            "--quantization": "fp8_per_tensor" if quantises else None,
+            "--quantization": "fp8_per_tensor" if _quantises(stage, shape) else None,
             "--kv-cache-dtype": _KV_TYPES.get(stage.kv_precision, "auto"),
         }
     )
@@ -68,7 +72,15 @@ def _speculation_options(spec: SimulatedServeSpec, shape: ModelShape) -> list[Op
 
 
 def _notes(spec: SimulatedServeSpec, stage: StagePlan, shape: ModelShape) -> list[str]:
-    tp, ep, notes = stage.layout.tp or 1, stage.layout.ep or 1, []
+    tp, ep = stage.layout.tp or 1, stage.layout.ep or 1
+    notes = ["It refuses requests longer than the job's. To take those, give --max-model-len."]
+    if engine_key(spec.framework) not in ("", "vllm"):
+        notes.append("The times are for another engine. For vLLM's, plan with `framework: vllm`.")
+    if _quantises(stage, shape):
+        notes.append(
+            "MODEL must have 16-bit weights, which vLLM quantises. For a checkpoint that is "
+            "already FP8, plan with its config.json."
+        )
     stored = shape.quantization and shape.quantization.precision
     if stage.precision not in ("bf16", "fp16", stored or "fp8"):
         notes.append(f"MODEL must be a checkpoint that is quantised to {stage.precision}.")
