@@ -86,6 +86,13 @@ def test_each_mistake_is_explained_and_leaving_fails_no_job(tmp_path):
 
         job = lab.client.submit({"kind": "command", "command": "echo began; sleep 3600"})
         eventually(lambda: "began" in "".join(lab.client.logs(job.id)))
+        # A node that joins clears up after old leases, and this one shares the job's computer.
+        stale = tmp_path / f"machine-{len(lab.machines)}/b"
+        stale /= f"{next((first.folder / 'gpu01').glob('myriad-*')).name}/leases/0"
+        stale.mkdir(parents=True)
+        lab.join("b")
+        eventually(lambda: not stale.exists())
+        assert any(each.name() == "sleep" for each in first.processes())
         its_processes = first.processes()
         first.stop()
         all_gone(its_processes)

@@ -162,17 +162,23 @@ def remove(root: Path, lease: Path, cache_bytes: int) -> None:
 
 
 def remove_stale(
-    root: Path, live_epochs: Collection[int], last_epoch: int, cache_bytes: int
+    root: Path,
+    live_epochs: Collection[int],
+    last_epoch: int,
+    cache_bytes: int,
+    elsewhere: Collection[int] = (),
 ) -> dict[int, str]:
     """The processes and files of leases that are over. Those after `last_epoch` are new.
 
-    Those that may hold results stay, and are returned with their jobs' ids.
+    Those that may hold results stay, and are returned with their jobs' ids. The epochs in
+    `elsewhere` go on without this node, perhaps on another node of the same computer.
     """
 
     def is_live(epoch: int) -> bool:
         return epoch in live_epochs or epoch > last_epoch
 
-    kill_leftovers(root.name, is_live)
+    others = {epoch for epoch in elsewhere if not (root / "leases" / str(epoch)).exists()}
+    kill_leftovers(root.name, lambda epoch: is_live(epoch) or epoch in others)
     kept = {}
     for lease in (root / "leases").iterdir():
         if lease.name.isdecimal() and not is_live(int(lease.name)):

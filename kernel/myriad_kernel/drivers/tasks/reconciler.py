@@ -214,10 +214,12 @@ class Reconciler:
 
     async def _tidy(self, node: Node, live_epochs: set[int], last_epoch: int) -> None:
         if node.folder:
+            elsewhere = set(self._runners)
             await _end_commands(node, lambda e: e not in live_epochs and e <= last_epoch, 0.0)
             with suppress(NodeLost, MyriadError):
                 stale = node.folder, live_epochs, last_epoch, self.registry.cache_bytes
-                for epoch, job_id in (await node.call(copies.remove_stale, *stale)).items():
+                kept = await node.call(copies.remove_stale, *stale, elsewhere)
+                for epoch, job_id in kept.items():
                     await self._recover(node, job_id, epoch)
 
     async def _recover(self, node: Node, job_id: str, epoch: int) -> None:
