@@ -60,7 +60,8 @@ class InferenceRow(NamedTuple):
         busy: float = copies
         if copies > 1 and load.concurrency:
             each = -(-load.concurrency // copies)
-            load, busy = replace(load, concurrency=each), load.concurrency / each
+            busy = load.concurrency / each
+            load = replace(load, concurrency=each)
         fields = estimate_fields(estimate_with(fit, load, layout, ranks))
         return fields | {
             "output_tokens_per_s": fields["output_tokens_per_s"] * busy,
