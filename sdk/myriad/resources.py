@@ -226,6 +226,8 @@ class Job(Resource):
     exit_status: int | None = None
     # What came of the latest call to its `webhook`.
     webhook_result: str = ""
+    # In the answer to a dry run, what would now be given to Slurm's `sbatch`.
+    batch_script: str = ""
 
 
 class JobSummary(Resource):

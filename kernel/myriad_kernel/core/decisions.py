@@ -142,6 +142,9 @@ class Scheduler(Protocol):
     def preview(self, state: ClusterState, tenant: str, spec: JobSpec) -> list[Plan]:
         """An admitted job's plan on idle hardware, and its runner-up. May raise `NotReady`."""
 
+    def preview_request(self, state: ClusterState, job: JobRecord, now_s: float) -> Request | None:
+        """What an admitted job would now ask of a pool's own queue. May raise `NotReady`."""
+
     def decide(
         self, state: ClusterState, changed: Sequence[JobRecord], now_s: float
     ) -> Iterator[Decision]:

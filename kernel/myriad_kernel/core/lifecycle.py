@@ -250,6 +250,8 @@ class Lifecycle:
         lease.end_s = max(end_s, lease.start_s)
         self.state.close_lease(job, lease)
         self.writes.leases[lease.epoch] = (job, lease)
+        if lease.request is not None:
+            self.orders.append(Withdraw(lease.shares[0].pool, lease.request))
         if lease.is_dropped:
             job.running.leases = tuple(each for each in job.running.leases if each is not lease)
 

@@ -43,6 +43,8 @@ def _revoke(jobs: Lifecycle, report: q.Revoked, now_s: float) -> None:
         return
     if report.is_cancelled:
         jobs.end(job, JobState.CANCELLED, report.cause, now_s)
+    elif report.is_fatal:
+        jobs.end(job, JobState.FAILED, report.cause, now_s)
     elif report.is_preempted:
         jobs.preempt(job, report.cause, now_s)
     else:

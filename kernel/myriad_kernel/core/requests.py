@@ -98,6 +98,8 @@ class Revoked:
     cause: str
     is_cancelled: bool = False
     is_preempted: bool = False
+    # Another run would end in the same way.
+    is_fatal: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """`myriad why`: a job's cause of waiting, the jobs in its way, and when it should start."""
 
+import time
 from collections.abc import Callable, Iterable
 from itertools import takewhile
 from typing import Any
@@ -8,6 +9,7 @@ from myriad.resources import Cause, Explanation, JobState, Refusal
 from myriad.units import format_duration
 from myriad_kernel.core.chipset import union
 from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.requests import Request
 from myriad_modelbuilder.scheduler.forecast.simulation import (
     Forecast,
     forecast_in_process,
@@ -35,6 +37,8 @@ def explain(
         fields: dict[str, Any] = {"summary": str(held), "refusal": held}
         if job.is_blocked:
             fields |= _in_the_way(cache, cache.state.dependencies.awaited_by(job), may_see)
+        if job.request:
+            fields |= _start_in_other_queue(cache, job.request, now_s)
     elif pending := cache.queue.find(job.number):
         fields = _of_waiting(diagnose(cache, pending, now_s), may_see)
     else:
@@ -86,6 +90,15 @@ def _start(forecast: Forecast, job: JobRecord, now_s: float) -> dict[str, Any]:
         "no_estimate_reason": "It waits for a job, a hold or a fault that has no known end.",
         "assumptions": forecast.assumptions,
     }
+
+
+def _start_in_other_queue(cache: SchedulerCache, request: Request, now_s: float) -> dict[str, Any]:
+    """Only that queue knows what else waits there."""
+    if request.start_unix_s is None or cache.state.host is None:
+        return {"estimated_start_s": None, "no_estimate_reason": "Slurm has no estimate yet."}
+    wait_s = max(request.start_unix_s - time.time(), 0.0) * cache.state.host.speed
+    assumed = "Slurm's own estimate, in which every job runs to its time limit."
+    return {"estimated_start_s": now_s + wait_s, "assumptions": (assumed,)}
 
 
 def _stop_by_s(leases: Iterable[Lease]) -> float | None:

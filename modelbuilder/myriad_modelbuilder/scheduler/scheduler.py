@@ -9,6 +9,7 @@ from myriad.resources import Cause, Plan, Refusal
 from myriad.specs.any_job import JobSpec
 from myriad_kernel.core.decisions import Admission, Decision, NotReady, Reject
 from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.requests import Request
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tasks import tasks_of
 from myriad_modelbuilder.scheduler.cycle import Cycle
@@ -22,6 +23,7 @@ from myriad_modelbuilder.scheduler.queue.diagnosis import diagnose
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
 from myriad_modelbuilder.scheduler.queue.node_refusals import never_fits
 from myriad_modelbuilder.scheduler.queue.preview import best_plans
+from myriad_modelbuilder.scheduler.queue.requesting import ask
 from myriad_modelbuilder.scheduler.queue.starter import Starter
 from myriad_modelbuilder.scheduler.solver import Solver
 
@@ -73,6 +75,13 @@ class Scheduler:
         rate = state.spec.policy.expected_failure_rate
         question = partial(best_plans, spec, demand, state.inventory.pools, rate)
         return self._searcher.answer((demand, spec.model_dump_json()), lambda: question)
+
+    def preview_request(self, state: ClusterState, job: JobRecord, now_s: float) -> Request | None:
+        if not state.queueing_pools or state is not self.cache.state:
+            return None
+        pending = self.cache.pending_job(job)
+        options = [o for o in pending.profile.demand.options if o.pools[0] in state.queueing_pools]
+        return ask(self.cache, self.starter, pending, options, now_s).request if options else None
 
     def decide(
         self, state: ClusterState, changed: Sequence[JobRecord], now_s: float

@@ -57,6 +57,25 @@ def _check_node_name(name: str) -> str:
 NodeName = Annotated[str, AfterValidator(_check_node_name)]
 
 
+def _check_slurm_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.:@+-]{0,127}", name):
+        raise ValueError(f"{name[:60]!r} is not one name. Use letters, digits and _ . : @ + -")
+    return name
+
+
+def _check_work_dir(path: str) -> str:
+    """It stands in an `#SBATCH` line, where Slurm gives other characters a meaning."""
+    if not re.fullmatch(r"/[A-Za-z0-9_.@+/-]{1,1000}", path):
+        raise ValueError(
+            f"{path[:60]!r} should be a whole path such as /scratch/ada/myriad, of letters, digits "
+            "and _ . @ + -"
+        )
+    return path
+
+
+_SlurmName = Annotated[str, AfterValidator(_check_slurm_name)]
+
+
 class NodeSpec(Spec):
     """A machine of a real pool, and what it offers. Its chips are its devices, or its cores."""
 
@@ -90,6 +109,13 @@ class PoolSpec(Spec):
     pue: Annotated[float, Field(ge=1, le=10)] = 1.2
     # The pool's last chips, which only replace failed ones.
     spares: Whole = 0
+    # For Slurm. The partition is the pool's name by default, and `gres` such as `gpu:h100`.
+    partition: _SlurmName | None = None
+    gres: _SlurmName | None = None
+    # A folder that the server and the nodes see at the same path.
+    work_dir: Annotated[str, AfterValidator(_check_work_dir)] | None = None
+    # What runs a job's `image` there.
+    containers: Annotated[Literal["apptainer", "pyxis"], AnyCase] | None = None
 
     @property
     def is_simulated(self) -> bool:
@@ -121,6 +147,15 @@ class PoolSpec(Spec):
         return self
 
     @model_validator(mode="after")
+    def _check_slurm(self) -> Self:
+        if self.has_queue and not self.work_dir:
+            raise field_error("work_dir", "missing. Name a folder that the compute nodes see too")
+        for field in () if self.has_queue else ("partition", "gres", "work_dir", "containers"):
+            if getattr(self, field):
+                raise field_error(field, "is for Slurm. Add `driver: slurm`, or leave it out")
+        return self
+
+    @model_validator(mode="after")
     def _check_prices(self) -> Self:
         if self.purchase_price_per_chip is None:
             for field in ("life_years", "price_per_kwh"):
@@ -143,6 +178,9 @@ class TenantSpec(Spec):
     weight: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     # The most bytes of models, data sets and jobs' files that it may store.
     storage: Memory | None = None
+    # What its jobs are submitted under in Slurm's pools. By default, the user's own defaults.
+    account: _SlurmName | None = None
+    qos: _SlurmName | None = None
 
     @property
     def total_quota(self) -> int:

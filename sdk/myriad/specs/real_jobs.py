@@ -47,6 +47,12 @@ def _one_name(name: str) -> str:
     return name
 
 
+def _one_image(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9/][A-Za-z0-9_.:/@#+=-]{0,1023}", name):
+        raise ValueError("should be an image's name or its whole path, with no spaces")
+    return name
+
+
 def _job_id(text: str) -> str:
     if not (found := re.fullmatch(r"(?:job-)?([0-9]{1,17})", text.strip().lower())):
         raise ValueError("should be a job's id, such as job-12")
@@ -176,6 +182,8 @@ class CommandSpec(RealJobSpec):
     requirements: Annotated[tuple[_Requirement, ...], Field(max_length=1024), OneOrMore] = ()
     # A shell script that runs after that. Each node keeps what the two have made.
     setup: _Argument | None = None
+    # The container to run in, as its pool's `containers` names one.
+    image: Annotated[str, AfterValidator(_one_image)] | None = None
     # A job for each combination of these values, as further variables.
     sweep: Annotated[dict[_VariableName, _Values], Field(max_length=32)] = Field(
         default_factory=dict
@@ -207,6 +215,8 @@ class CommandSpec(RealJobSpec):
 
     @model_validator(mode="after")
     def _check_variables(self) -> Self:
+        if self.image and (self.setup or self.requirements):
+            raise field_error("image", "brings its own software. Leave out setup and requirements")
         if both := self.env.keys() & self.secrets:
             raise field_error("secrets", f"{min(both)} is in env too. Keep one")
         if both := self.sweep.keys() & {*self.env, *self.secrets}:

@@ -22,7 +22,11 @@ from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
 from myriad_modelbuilder.scheduler.planning.pools import group_refusal, without_spares
 from myriad_modelbuilder.scheduler.planning.workload import length_s
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import startup_s
-from myriad_modelbuilder.scheduler.queue.real_pools import eligible_groups, machine_refusal
+from myriad_modelbuilder.scheduler.queue.real_pools import (
+    eligible_groups,
+    machine_refusal,
+    nothing_listed,
+)
 from myriad_modelbuilder.scheduler.solver import Solver
 
 # Before it has chips, a job is taken to run this much slower than on ideal ones.
@@ -135,6 +139,8 @@ class Demands:
         found = [self._with_workers(spec, o) if isinstance(o, Option) else o for o in found]
         options = tuple(each for each in found if isinstance(each, Option))
         refusals = [each for each in found if isinstance(each, Refusal) and not options]
+        if refusals and all(g[0].name in self._queueing and not g[0].nodes for g in choices):
+            refusals = [nothing_listed(choices[0][0].name)]
         closest = min(
             refusals, key=lambda r: (_CLOSEST_FIRST.index(r.cause), -r.available), default=None
         )

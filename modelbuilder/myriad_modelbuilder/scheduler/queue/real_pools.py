@@ -53,6 +53,14 @@ def machine_refusal(tasks: Tasks, option: Option, pools: Mapping[str, Pool]) -> 
     return next(filter(None, refusals), None)
 
 
+def nothing_listed(pool: str) -> Refusal:
+    return Refusal(
+        cause=Cause.CAPACITY,
+        message=f"Slurm has listed no node with chips for pool {pool}.",
+        suggestion="Check that `sinfo` answers, and the pool's `partition` and `gres`.",
+    )
+
+
 def shareable(state: ClusterState, job: JobRecord, option: Option) -> ChipSet:
     """The chips that other jobs hold, and on which there is room for this one's share."""
     part = chip_part(job, state.inventory.pools[option.pools[0]])

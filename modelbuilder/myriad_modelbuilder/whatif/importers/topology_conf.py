@@ -10,7 +10,7 @@ from pathlib import Path
 from myriad.errors import InvalidInput, suggest
 from myriad.files.text import read_text
 from myriad.units import counted
-from myriad_modelbuilder.whatif.importers.hostlists import TooManyNames, expand
+from myriad_kernel.drivers.slurm.hostlists import TooManyNames, expand
 
 _MOST_NAMES = 500_000
 _MOST_LINES = 100_000

@@ -10,6 +10,7 @@ from tests.builders import GB
 from tests.modelbuilder.scheduler.queue.test_real_pools import TRAIN, Lab, slots
 
 HPC = {"name": "lab", "driver": "slurm", "system": "dgx-h100", "oversubscription": 4}
+HPC |= {"work_dir": "/scratch"}
 
 
 class Hpc(Lab):

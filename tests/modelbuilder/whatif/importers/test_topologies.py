@@ -8,10 +8,10 @@ from myriad_kernel.core.chipset import span
 from myriad_kernel.core.inventory import Inventory
 from myriad_kernel.core.records import Traffic
 from myriad_kernel.core.uplinks import shares_of
+from myriad_kernel.drivers.slurm.hostlists import expand
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 from myriad_modelbuilder.scheduler.placement.greedy import best_fit
 from myriad_modelbuilder.whatif.importers.clusters import Site, cluster_for
-from myriad_modelbuilder.whatif.importers.hostlists import expand
 from myriad_modelbuilder.whatif.importers.topology_conf import read_wiring
 
 FUZZ = settings(max_examples=150, deadline=None, derandomize=True, database=None)
