@@ -8,6 +8,7 @@
 #   needs       in /dev, what else a sandbox must have for a process to use a device
 #   found_by    nvml, cores, or Ray's detector of that name. Otherwise the admin lists the devices
 #   gpus        whether these are what a job's `gpus` asks for on a simulated pool
+#   apptainer   the options with which Apptainer brings its libraries into a container
 cuda:
   variables: [CUDA_VISIBLE_DEVICES]
   numbering: [CUDA_DEVICE_ORDER]
@@ -15,6 +16,7 @@ cuda:
   shared: dxg
   needs: [nvidiactl, nvidia-uvm, nvidia-uvm-tools, nvidia-modeset, gdrdrv]
   found_by: nvml
+  apptainer: [--nv]
   gpus: true
 rocm:
   variables: [HIP_VISIBLE_DEVICES, CUDA_VISIBLE_DEVICES]
@@ -23,6 +25,7 @@ rocm:
   shared: kfd
   needs: [dri/renderD*]
   found_by: AMDGPUAcceleratorManager
+  apptainer: [--rocm]
   gpus: true
 dtk: {variables: [HIP_VISIBLE_DEVICES, CUDA_VISIBLE_DEVICES], none: "-1", needs: [kfd, mkfd]}
 cann: {variables: [ASCEND_RT_VISIBLE_DEVICES], found_by: NPUAcceleratorManager, needs: [davinci*, devmm_svm, hisi_hdc]}

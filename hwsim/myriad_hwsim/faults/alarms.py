@@ -65,6 +65,7 @@ class Event(StrEnum):
     RANK_EXITED = "Myriad.1.0.RankExited"
     CHIP_STALLED = "Myriad.1.0.ChipStalled"
     CHIP_SLOW = "Myriad.1.0.ChipSlow"
+    DRAINED = "Myriad.1.0.NodeDrained"
 
 
 _CLEARED_BY = {

@@ -46,6 +46,8 @@ class ClusterService:
 
     @needs(Role.VIEWER)
     async def GetCluster(self, request: pb.GetClusterRequest, caller: Caller) -> pb.Cluster:
+        if queue := self._controller.driver.queue:
+            await queue.refresh()
         self._controller.settle()
         state, clock = self._controller.state, self._controller.clock
         free = state.free(clock.now_s)
@@ -95,6 +97,9 @@ class ClusterService:
         names = [name for (_, name), its in inventory.nodes.items() if its == chips]
         if not names or inventory.full_name(target).count("/") != 1:
             raise InvalidInput(f"{target[:60]!r} is not a machine of a real pool.", "UNKNOWN_NODE")
+        if inventory.full_name(target).partition("/")[0] in controller.state.queueing_pools:
+            problem = f"Slurm lists {names[0]}. To keep jobs off it: myriad cordon {target}"
+            raise Conflict(problem, "NODE_UP")
         if names[0] in controller.driver.tasks.registry.nodes:
             raise Conflict(
                 f"{names[0]} is still joined. Stop `myriad join` there first.", "NODE_UP"

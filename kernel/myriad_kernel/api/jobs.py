@@ -210,11 +210,17 @@ class JobService:
             raise InvalidInput("sweep: a spec with one goes to SubmitSweep, and no other does.")
         tenant = caller.acting_for(spec.tenant)
         submission = submission_of(request, caller.name)
+        if queue := controller.driver.queue:
+            await queue.refresh()
         if request.validate_only:
             admitted = await controller.ask(lambda: admissions(controller, tenant, spec))
             scheduler, first = controller.kernel.scheduler, admitted[0][0].spec
             plans = await controller.ask(lambda: scheduler.preview(controller.state, tenant, first))
-            return [self._preview(tenant, submission, plans, *each) for each in admitted]
+            previews = [self._preview(tenant, submission, plans, *each) for each in admitted]
+            if previews[0].state == pb.JOB_STATE_PENDING:
+                job = JobRecord(0, tenant, first, submission, controller.clock.now_s)
+                previews[0].batch_script = await controller.ask(lambda: self._script(job))
+            return previews
         jobs = await controller.ask(lambda: submit(controller, tenant, spec, submission))
         await controller.commit()
         return [self._reply(job, caller) for job in jobs]
@@ -263,6 +269,12 @@ class JobService:
             unnamed |= dict(zip(("plan", "runner_up"), plans, strict=False))
             unnamed |= {"layout": plans[0].layout, "step_s": plans[0].step_s}
         return to_message(pb.Job, view.model_copy(update=unnamed))
+
+    def _script(self, job: JobRecord) -> str:
+        controller = self._controller
+        scheduler, queue = controller.kernel.scheduler, controller.driver.queue
+        request = scheduler.preview_request(controller.state, job, controller.clock.now_s)
+        return queue.script(job, request) if queue and request else ""
 
     def _reply(self, job: JobRecord, caller: Caller) -> pb.Job:
         reply = to_message(pb.Job, self._controller.view(job))

@@ -22,6 +22,10 @@ def successor(state: ClusterState, spec: ClusterSpec, is_trial: bool = True) -> 
     """
     jobs, renumbered = dict(state.jobs), []
     pools, tenants = build_pools(spec), {tenant.name for tenant in spec.all_tenants}
+    before, after = (
+        {(p.name, p.work_dir, p.partition) for p in s.pools} for s in (state.spec, spec)
+    )
+    moved = {name for name, _, _ in before - after}
     for job in state.jobs.values():
         if job.tenant not in tenants:
             raise Conflict(
@@ -29,9 +33,10 @@ def successor(state: ClusterState, spec: ClusterSpec, is_trial: bool = True) -> 
                 "Cancel its jobs, or let them end.",
                 "TENANT_IN_USE",
             )
-        if job.request and not any(p.has_queue for p in spec.pools if p.name == job.request.pool):
+        asked = {share.pool for it in job.open_leases if it.request for share in it.shares}
+        for pool in (asked | {job.request.pool} if job.request else asked) & moved:
             raise Conflict(
-                f"{job.id} waits in the queue of pool {job.request.pool}. Cancel it first.",
+                f"{job.id} is in Slurm's queue for pool {pool}. Cancel it first, or let it end.",
                 "POOL_IN_USE",
             )
         for lease in job.open_leases:

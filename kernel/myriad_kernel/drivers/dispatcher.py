@@ -14,7 +14,7 @@ from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.kernel import DriverEvent
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.drivers.protocol import Driver, Listener
+from myriad_kernel.drivers.protocol import Driver, Listener, Queueing
 from myriad_kernel.drivers.tasks.reconciler import Reconciler
 
 
@@ -28,6 +28,11 @@ class Dispatcher:
     def __init__(self, drivers: Mapping[str, Driver], tasks: Reconciler) -> None:
         """`drivers` go by the name that a pool's spec gives."""
         self.drivers, self.tasks = drivers, tasks
+        self.queue: Queueing | None = next(
+            (each for each in drivers.values() if isinstance(each, Queueing)), None
+        )
+        if self.queue:
+            tasks.granted = self.queue.nodes_of
         # By epoch. Tasks keep their time limits even while their trays are silent.
         self._time_limits: dict[int, asyncio.TimerHandle] = {}
 
@@ -36,8 +41,10 @@ class Dispatcher:
     async def adopt(self, state: ClusterState, now_s: float) -> Sequence[int]:
         """Take over from the last server. Returns the epochs whose tasks went on without one."""
         self._follow_state(state)
-        starting = (driver.start(state, now_s) for driver in self.drivers.values())
-        await asyncio.gather(*starting, self.tasks.adopt(state))
+        starting = {d: asyncio.create_task(d.start(state, now_s)) for d in self.drivers.values()}
+        # Only the queue's driver knows the nodes of its leases.
+        await asyncio.gather(*(it for d, it in starting.items() if isinstance(d, Queueing)))
+        await asyncio.gather(*starting.values(), self.tasks.adopt(state))
         return list(self.tasks.adopted)
 
     def connect(self, listener: Listener) -> None:

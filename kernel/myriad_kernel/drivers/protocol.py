@@ -1,7 +1,7 @@
 """What a pool's driver does, and what it may ask of the controller."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol, runtime_checkable
 
 from myriad.specs.real_jobs import ServedModels
 from myriad_hwsim.rack.survey import Survey
@@ -9,7 +9,10 @@ from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.kernel import DriverEvent, Event
+from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.requests import Request
 from myriad_kernel.core.state import ClusterState
+from myriad_kernel.drivers.node.node import Node
 
 
 class Listener(Protocol):
@@ -78,3 +81,17 @@ class Driver(Protocol):
 
     async def survey(self) -> list[dict[str, Survey]]:
         """Power and temperature by pool, in parts."""
+
+
+@runtime_checkable
+class Queueing(Protocol):
+    """What the driver of pools with a queue of their own does besides. See `core/requests.py`."""
+
+    def nodes_of(self, lease: Lease) -> Mapping[str, Node]:
+        """By name. They last as long as the lease, and none is another's."""
+
+    async def refresh(self) -> None:
+        """Report what is idle now, if that takes only a moment."""
+
+    def script(self, job: JobRecord, request: Request) -> str:
+        """What would be submitted now."""

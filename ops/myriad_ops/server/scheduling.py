@@ -18,9 +18,11 @@ from myriad_kernel.drivers.node.addresses import advertised
 from myriad_kernel.drivers.node.embedded_ray import EmbeddedRay, end_head
 from myriad_kernel.drivers.node.external_ray import joined_ray, namespace_of, note_cluster
 from myriad_kernel.drivers.node.registry import NodeLimits, RayNodeRegistry, local_node
+from myriad_kernel.drivers.protocol import Driver
 from myriad_kernel.drivers.ray.driver import RayDriver
 from myriad_kernel.drivers.simulated.actor_trays import ActorTrays
 from myriad_kernel.drivers.simulated.trays import SimulatedDriver
+from myriad_kernel.drivers.slurm.driver import SlurmDriver
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.reconciler import Reconciler
 from myriad_kernel.store.records import Store
@@ -55,6 +57,10 @@ def _has_ray_pool(store: Store) -> bool:
     return (spec := store.spec()) is not None and any(pool.driver == "ray" for pool in spec.pools)
 
 
+def _is_all_slurm(store: Store) -> bool:
+    return (spec := store.spec()) is not None and all(pool.has_queue for pool in spec.pools)
+
+
 class Scheduling(Part):
     def __init__(
         self,
@@ -85,7 +91,9 @@ class Scheduling(Part):
         tasks: asyncio.TaskGroup,
     ) -> Self:
         registry.has_ray_pool = partial(_has_ray_pool, store)
-        if settings.tray_actors:
+        # A login node is no place for Ray.
+        tray_actors = 0 if _is_all_slurm(store) else settings.tray_actors
+        if tray_actors:
             await registry.need_ray()
         await registry.start()
         tasks.create_task(registry.watch())
@@ -93,11 +101,13 @@ class Scheduling(Part):
         recent = recent_chips(store.usage, stored_s, state.spec.policy.fair_share_half_life)
         scheduler = Scheduler(state, stored_s, recent, solvers.searcher, solvers.placer)
         trays: SimulatedDriver = InProcessTrays(store.faults())
-        if settings.tray_actors:
-            trays = ActorTrays(settings.tray_actors, registry, tasks, store.faults())
+        if tray_actors:
+            trays = ActorTrays(tray_actors, registry, tasks, store.faults())
         folders = JobFolders(settings.home.jobs_folder)
         machines = RayDriver(registry, tasks)
-        driver = Dispatcher({"simulated": trays, "ray": machines}, Reconciler(folders, registry))
+        slurm = SlurmDriver(registry.namespace, tasks)
+        drivers: dict[str, Driver] = {"simulated": trays, "ray": machines, "slurm": slurm}
+        driver = Dispatcher(drivers, Reconciler(folders, registry))
         adopted_epochs = await driver.adopt(state, stored_s)
         for solver in solvers:
             await asyncio.wrap_future(solver.ready)

@@ -16,6 +16,7 @@ from myriad.errors import MyriadError
 from myriad.specs.cluster import FaultSpec
 from myriad.specs.loading import load_cluster, load_job
 from myriad_kernel.controller import Controller
+from myriad_kernel.core import requests
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.host import Host, Resources
 from myriad_kernel.core.records import Submission, Writes
@@ -44,6 +45,16 @@ class InProcess:
     """How a driver is set up for the checks, and how its hardware is broken."""
 
     pool = (("name", "a"), ("system", "dgx-h100"), ("chips", 16))
+    # Whether another scheduler decides who runs, and is asked first.
+    has_queue = False
+    patience_s = 120
+
+    def prepare(self, folder):
+        """For a new site."""
+
+    def drivers(self, folder, registry, background):
+        simulated = self.simulated(registry, background)
+        return {"simulated": simulated, "ray": RayDriver(registry, background)}
 
     def nodes(self, folder):
         return NodeRegistry.embedded(Resources.of(4, 10**9, 0))
@@ -123,28 +134,26 @@ class Crash(BaseException):
 class Site:
     """One home, and its servers one after another."""
 
-    def __init__(self, rig, folder):
+    def __init__(self, rig, folder, **cluster):
         folder.mkdir()
-        self.rig, self._folder = rig, folder
-        self.scripts = Scripts()
+        rig.prepare(folder)
+        self.rig, self.folder = rig, folder
+        self.scripts = self.commands = Scripts()
         self.store = Store(open_database(folder / "db"))
-        self.store.create(load_cluster({"pools": [dict(rig.pool)]}))
+        self.store.create(load_cluster({"pools": [dict(rig.pool)]} | cluster))
 
     @asynccontextmanager
     async def server(self):
-        registry = self.rig.nodes(self._folder)
+        registry = self.rig.nodes(self.folder)
         state, now_s = self.store.load(Host(registry.capacity, SPEED))
-        folders, before = JobFolders(self._folder), asyncio.all_tasks()
+        folders, before = JobFolders(self.folder), asyncio.all_tasks()
         try:
-            async with asyncio.TaskGroup() as background, asyncio.timeout(120):
-                drivers = {
-                    "simulated": self.rig.simulated(registry, background),
-                    "ray": RayDriver(registry, background),
-                }
+            async with asyncio.TaskGroup() as background, asyncio.timeout(self.rig.patience_s):
+                drivers = self.rig.drivers(self.folder, registry, background)
                 self.trays = drivers[state.spec.pools[0].driver]
                 tasks = Reconciler(folders, registry, self.rig.left_workers)
                 self.driver = Dispatcher(drivers, tasks)
-                self.driver.tasks.kinds["command"] = self.scripts
+                self.driver.tasks.kinds["command"] = self.commands
                 await self.driver.adopt(state, now_s)
                 parts = Scheduler(state, now_s), self.store, self.driver, folders
                 self.controller = Controller(state, *parts, Clock(now_s, SPEED))
@@ -169,7 +178,7 @@ class Site:
 
     async def until(self, condition):
         while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
+            await asyncio.sleep(0.05 if self.rig.has_queue else 0.005)
 
     async def settled(self, number):
         """The job as it is stored, once it has ended and let go."""
@@ -211,6 +220,8 @@ async def chips_stay_leased_until_a_stopped_task_has_gone(new_site):
         await site.until(lambda: site.scripts.runs)
         await site.until(lambda: site.store.job(slow).metrics)
         urgent = await site.submit(GANG | {"priority": 1})
+        if site.rig.has_queue:
+            await controller.cancel([controller.find(slow)], "test")
         await site.scripts.told_to_stop.wait()
         await site.driver.ready()
         await controller.commit()
@@ -223,7 +234,8 @@ async def a_time_limit_holds_though_the_trays_say_nothing(new_site):
     site = new_site()
     site.scripts.may_stop.set()
     async with site.server():
-        site.trays.on_report = lambda report: None
+        tell = site.trays.on_report  # Without a queue's answers, nothing would start.
+        site.trays.on_report = lambda report: isinstance(report, requests.Report) and tell(report)
         job = await site.settled(await site.submit(task("linger", time_limit=0.2)))
         assert (job.state, job.restarts, "time limit" in job.reason) == ("failed", 0, True)
 
@@ -246,6 +258,7 @@ async def a_fault_is_reported_and_its_job_goes_on_elsewhere(new_site):
     site = new_site()
     async with site.server() as controller:
         number = await site.submit(GANG | {"duration": "100d"})
+        await site.until(lambda: number in controller.state.chips_of)
         held = controller.state.chips_of[number]
         site.rig.break_tray(site, controller.state.inventory.tray_names(held)[0])
         await site.until(lambda: controller.state.chips_of.get(number, held) != held)
@@ -265,7 +278,7 @@ async def a_repeated_event_is_applied_once(new_site):
         controller.handle = with_all_earlier_ones
         for fields in (GANG, task("succeed"), task("fail")):
             job = await site.settled(await site.submit(fields))
-            assert (job.attempts, job.restarts, job.events) == (1, 0, 3)
+            assert (job.attempts, job.restarts, job.events) == (1, 0, 3 + site.rig.has_queue)
         assert len(seen) > 6 and set(site.scripts.runs.values()) == {1}
 
 
@@ -304,6 +317,7 @@ async def a_restart_at_any_step_repeats_no_task_that_may_run_only_once(new_site)
             site = new_site()
             async with site.server():
                 gang = await site.submit(GANG | {"duration": "100d"})
+                await site.until(lambda site=site, gang=gang: site.store.job(gang).attempts)
                 site.at_commit(step, mishap)
                 await site.settled(await site.submit(task("succeed", requeue=False)))
             has_struck = site.has_struck
@@ -311,7 +325,9 @@ async def a_restart_at_any_step_repeats_no_task_that_may_run_only_once(new_site)
             was_stored = site.store.job(gang + 1).has_exited
             async with site.server() as controller:
                 job = await site.settled(gang + 1)
-                assert site.scripts.runs[job.id] == 1
+                runs = site.scripts.runs[job.id]
+                # With a queue, the commit that opens its lease is among the steps too.
+                assert runs == 1 or (site.rig.has_queue and (runs, job.state) == (0, "failed"))
                 assert job.state == "succeeded" or ("restarted" in job.reason and not was_stored)
                 assert (controller.find(gang).restarts, controller.state.leased.bit_count()) == (
                     0,
@@ -338,8 +354,8 @@ CHECKS = [
 def run(check, rig, folder):
     sites = []
 
-    def new_site():
-        sites.append(Site(rig, folder / f"{check.__name__}-{len(sites)}"))
+    def new_site(**cluster):
+        sites.append(Site(rig, folder / f"{check.__name__}-{len(sites)}", **cluster))
         return sites[-1]
 
     try:

@@ -34,6 +34,11 @@ class Cgroup:
 NONE = Cgroup(None)
 
 
+def has_killed_for_memory() -> bool:
+    """Whether the cgroup that this process was started in has, as Slurm's does."""
+    return Cgroup(_own()).ran_out_of_memory()
+
+
 def capped(pid: int, memory_bytes: int, cores: Sequence[int]) -> Cgroup:
     """Move a process into a new cgroup, where that can be done."""
     if (parent := delegated()) is None:

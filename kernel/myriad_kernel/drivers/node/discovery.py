@@ -13,16 +13,11 @@ from myriad.units import format_bytes
 from myriad_kernel.core.host import Resources
 from myriad_kernel.drivers.node.devices import Device, Machine
 from myriad_kernel.drivers.node.gpus import NUMBERING_VARIABLES, count_gpus
-from myriad_kernel.drivers.node.stacks import STACKS, Stack, listed_in
+from myriad_kernel.drivers.node.stacks import SITE_PREFIXES, STACKS, Stack, listed_in
 
 # The rest is left to the server, Ray and the system.
 _WORKERS_SHARE_OF_MEMORY = 0.85
 _CGROUP = Path("/sys/fs/cgroup")
-# Of the libraries through which ranks talk to each other.
-_SITE_PREFIXES = (
-    *("NCCL_", "TORCH_NCCL_", "RCCL_", "HCCL_", "BKCL_", "CNCL_", "GLOO_", "TP_SOCKET_"),
-    *("UCX_", "UCC_", "FI_", "OFI_", "NVSHMEM_", "SHARP_", "OMPI_MCA_"),
-)
 
 
 def detect_capacity() -> Resources:
@@ -65,7 +60,7 @@ def machine_with(pool: str, stack: Stack, cores: Sequence[int], memory_bytes: in
     environment = {
         name: value
         for name, value in os.environ.items()
-        if name.startswith(_SITE_PREFIXES) or name in NUMBERING_VARIABLES
+        if name.startswith(SITE_PREFIXES) or name in NUMBERING_VARIABLES
     }
     variables = tuple(stack.variables)
     return Machine(pool, tuple(devices), tuple(cores), memory_bytes, variables, environment)

@@ -81,6 +81,8 @@ class Launch:
     address: str = "127.0.0.1"
     sandbox: Sandbox = field(default_factory=Sandbox)
     setup: Setup | None = None
+    # The container, on a node that Slurm has granted.
+    image: str = ""
 
 
 @dataclass(frozen=True)

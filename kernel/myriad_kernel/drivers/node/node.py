@@ -40,6 +40,8 @@ class Node:
     folder: Path | None = None
     # Set for a machine that has joined a real pool, of which it is a tray.
     machine: Machine | None = None
+    # In place of `folder`, for one that Slurm has granted: what it shares with the server.
+    work_dir: Path | None = None
     _sending: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     _calls: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_MOST_CALLS_AT_ONCE)

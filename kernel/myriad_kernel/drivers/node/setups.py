@@ -2,18 +2,22 @@
 
 TENANT/DIGEST/        where the setup ran, with a virtual environment in .venv
 TENANT/DIGEST.done    present once it has succeeded, and touched at each use
+TENANT/DIGEST.making  locked while it is made, and TENANT/DIGEST.using while it is used, since the
+                      agents of a Slurm pool share one folder
 """
 
 import asyncio
+import fcntl
 import os
 import sys
 import sysconfig
 import venv
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import BinaryIO
 from weakref import WeakValueDictionary
 
 from myriad_kernel.drivers.node import tree
@@ -21,6 +25,7 @@ from myriad_kernel.drivers.node.launch import Setup
 from myriad_kernel.drivers.node.sandbox import python_packages
 
 _MOST_FOR_A_TENANT = 20
+_LOCK_WALL_S = 0.2
 
 
 class Setups:
@@ -37,11 +42,13 @@ class Setups:
         folder = setup.cache / setup.digest(sys.version, sys.prefix)
         self._users[folder] += 1
         try:
-            async with self._making.setdefault(folder, asyncio.Lock()):
-                if not (_receipt(folder).exists() and folder.exists()):
-                    await self._make(folder, setup, run)
-                _receipt(folder).touch()
-            yield folder
+            async with _locked(folder.with_suffix(".using"), fcntl.LOCK_SH):
+                making = _locked(folder.with_suffix(".making"), fcntl.LOCK_EX)
+                async with self._making.setdefault(folder, asyncio.Lock()), making:
+                    if not (_receipt(folder).exists() and folder.exists()):
+                        await self._make(folder, setup, run)
+                    _receipt(folder).touch()
+                yield folder
         finally:
             self._users -= Counter([folder])
 
@@ -51,7 +58,7 @@ class Setups:
         for old in _surplus(folder.parent, self._users):
             async with self._making.setdefault(old, asyncio.Lock()):
                 if old not in self._users:
-                    await _finish(_remove, old)
+                    await _finish(_remove_unused, old)
         try:
             await _finish(lambda folder: _begin(folder, setup.files), folder)
             await run(folder)
@@ -74,6 +81,29 @@ def variables_for(folder: Path, environment: Mapping[str, str]) -> dict[str, str
     }
 
 
+@asynccontextmanager
+async def _locked(path: Path, how: int) -> AsyncIterator[None]:
+    """By polling, so that the wait can be cancelled."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        while not _try_lock(file, how):  # noqa: ASYNC110
+            await asyncio.sleep(_LOCK_WALL_S)
+        yield
+
+
+def _try_lock(file: BinaryIO, how: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(file, how | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+def _remove_unused(folder: Path) -> None:
+    with folder.with_suffix(".using").open("a+b") as file:
+        if _try_lock(file, fcntl.LOCK_EX):
+            _remove(folder)
+
+
 async def _finish(work: Callable[[Path], None], folder: Path) -> None:
     """Even if the caller is cancelled, since the next one would find the thread still at it."""
     thread = asyncio.ensure_future(asyncio.to_thread(work, folder))
@@ -86,7 +116,6 @@ async def _finish(work: Callable[[Path], None], folder: Path) -> None:
 def _begin(folder: Path, files: Mapping[str, bytes]) -> None:
     """The environment has Myriad's own packages behind it, so torch is not fetched again."""
     _remove(folder)
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     venv.EnvBuilder(symlinks=True, with_pip=not find_spec("pip")).create(folder / ".venv")
     (_packages(folder) / "myriad.pth").write_text(
         "".join(f"{path}\n" for path in python_packages())

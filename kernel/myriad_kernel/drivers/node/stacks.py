@@ -8,9 +8,16 @@ from pathlib import Path
 
 import yaml
 
+# Of the libraries through which ranks talk to each other.
+SITE_PREFIXES = (
+    *("NCCL_", "TORCH_NCCL_", "RCCL_", "HCCL_", "BKCL_", "CNCL_", "GLOO_", "TP_SOCKET_"),
+    *("UCX_", "UCC_", "FI_", "OFI_", "NVSHMEM_", "SHARP_", "OMPI_MCA_"),
+)
+
 
 @dataclass(frozen=True)
 class Stack:
+    name: str = ""
     variables: Sequence[str] = ()
     none: str = ""
     numbering: Sequence[str] = ()
@@ -19,6 +26,7 @@ class Stack:
     needs: Sequence[str] = ()
     found_by: str = ""
     gpus: bool = False
+    apptainer: Sequence[str] = ()
 
 
 def listed_in(value: str) -> list[str]:
@@ -32,7 +40,7 @@ def _read() -> dict[str, Stack]:
     package = find_spec("myriad_hwsim")
     assert package and package.origin
     text = (Path(package.origin).parent / "catalog/stacks.yaml").read_text(encoding="utf-8")
-    return {name: Stack(**fields) for name, fields in yaml.safe_load(text).items()}
+    return {name: Stack(name, **fields) for name, fields in yaml.safe_load(text).items()}
 
 
 STACKS = _read()

@@ -1,7 +1,6 @@
 """Tells the kernel which machines there are and how they are. Their tasks are the reconciler's."""
 
 import asyncio
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -19,6 +18,7 @@ from myriad_kernel.drivers.node.registry import NodeRegistry
 from myriad_kernel.drivers.ray.alarms import silence
 from myriad_kernel.drivers.ray.monitor import NodeMonitor
 from myriad_kernel.drivers.ray.reports import node_report
+from myriad_kernel.drivers.run_timers import RunTimers
 
 # A pool's name, and a machine's.
 _Tray = tuple[str, str]
@@ -34,8 +34,7 @@ class RayDriver:
         # What the kernel has been told: the monitor of each tray that is up, and all alarms.
         self._up: dict[_Tray, NodeMonitor | None] = {}
         self._alarms: dict[_Tray, dict[str, Alarm]] = {}
-        # By epoch, for a job that holds chips for a set time.
-        self._endings: dict[int, asyncio.TimerHandle] = {}
+        self._timers = RunTimers(lambda report: self.on_report(report))
         self._clock: Clock | None = None
 
     async def start(self, state: ClusterState, now_s: float) -> None:
@@ -48,21 +47,13 @@ class RayDriver:
         self._pools = {pool.name for pool in state.spec.pools if pool.driver == "ray"}
         self._trays = {t: its for t, its in state.inventory.nodes.items() if t[0] in self._pools}
         self._alarms = {tray: its for tray, its in self._alarms.items() if tray in self._trays}
-        while self._endings:
-            self._endings.popitem()[1].cancel()
+        self._timers.restart(clock)
         self.send(orders)
         self._report_all()
 
     def send(self, orders: Iterable[m.Order]) -> None:
         for order in orders:
-            if isinstance(order, m.StartRun):
-                end_s = min(order.pace.finish_s, order.deadline_s)
-                is_done = end_s == order.pace.finish_s
-                self._end(
-                    order.epoch, end_s, m.Outcome.FINISHED if is_done else m.Outcome.TIMED_OUT
-                )
-            elif isinstance(order, m.StopRun):
-                self._end(order.epoch, self._now_s, m.Outcome.STOPPED)
+            self._timers.follow(order)
 
     def confirmed_s(self, epochs: Iterable[int]) -> float:
         return self._now_s
@@ -111,17 +102,6 @@ class RayDriver:
     def _now_s(self) -> float:
         assert self._clock is not None
         return self._clock.now_s
-
-    def _end(self, epoch: int, at_s: float, outcome: m.Outcome) -> None:
-        def report() -> None:
-            del self._endings[epoch]
-            self.on_report(m.RunEnded(epoch, at_s, outcome))
-
-        if earlier := self._endings.pop(epoch, None):
-            earlier.cancel()
-        if self._clock and at_s < math.inf:
-            wall_s = self._clock.wall_s_until(at_s)
-            self._endings[epoch] = asyncio.get_running_loop().call_later(wall_s, report)
 
     def _follow_nodes(self) -> None:
         nodes = {(n.machine.pool, n.name): n for n in self._registry.nodes.values() if n.machine}

@@ -18,7 +18,7 @@ from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.drivers.node.launch import Ending, Launch
 from myriad_kernel.drivers.node.sandbox import Mount, Sandbox
 from myriad_kernel.drivers.tasks.contract import Assignment, Program, ProgramFailed
-from myriad_kernel.drivers.tasks.mounts import sandbox_for
+from myriad_kernel.drivers.tasks.mounts import pool_for_image, sandbox_for
 from myriad_kernel.drivers.tasks.setup import setup_of
 from myriad_kernel.drivers.tasks.steps.monitor import StepMonitor
 
@@ -53,11 +53,16 @@ class CommandRunner:
                 raise InvalidInput(f"secrets: {_missing_secret(name)}", "SECRET_NOT_FOUND")
         sandbox_for(self._cluster(), tenant, spec.mounts, ())
         mounts = (each if each.path else self._registered(tenant, each)[0] for each in spec.mounts)
+        if spec.image:
+            pool = pool_for_image(self._cluster(), tenant, spec)
+            spec = spec.model_copy(update={"pool": pool, "pools": ()})
         return spec.model_copy(update={"mounts": tuple(mounts)})
 
     async def run(self, assignment: Assignment[CommandSpec]) -> str:
         tenant, spec = assignment.tenant, assignment.spec
         self._require_permission(tenant)
+        if spec.image:
+            pool_for_image(self._cluster(), tenant, spec)
         uploads = {name: self._uploaded(tenant, digest) for name, digest in spec.files.items()}
         await assignment.create_folder(uploads)
         secrets = {name: self._secrets.read(tenant, name) for name in spec.secrets}
@@ -102,11 +107,14 @@ class CommandRunner:
             setup = await asyncio.to_thread(setup_of, spec, uploads, values, cache)
         variables = {**_variables(assignment, rank, addresses[0], port), **spec.env, **values}
         sandbox = await self._sandbox(assignment, rank)
-        return Launch(spec.command, folder, variables, addresses[rank], sandbox, setup)
+        return Launch(
+            spec.command, folder, variables, addresses[rank], sandbox, setup, spec.image or ""
+        )
 
     async def _sandbox(self, assignment: Assignment[CommandSpec], rank: int) -> Sandbox:
         tenant, mounts = assignment.tenant, assignment.spec.mounts
-        private = *self._private, assignment.node_folder(rank)
+        work_dirs = (Path(pool.work_dir) for pool in self._cluster().pools if pool.work_dir)
+        private = *self._private, *work_dirs, assignment.node_folder(rank)
         sandbox = sandbox_for(self._cluster(), tenant, mounts, private)
         fetch = assignment.files(rank).fetch
         fetched = [

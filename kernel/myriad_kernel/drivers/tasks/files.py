@@ -1,6 +1,9 @@
 """Gets a lease's files to its nodes and back. No file system is shared with a Ray cluster's."""
 
 import asyncio
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
@@ -33,6 +36,40 @@ class SharedFiles:
 
     async def close(self) -> None:
         pass
+
+
+class WorkDirFiles:
+    """On Slurm's nodes, which see `work_dir` but not the server's home."""
+
+    def __init__(self, kept: Callable[[], Path], root: Path, epoch: int, cache_bytes: int) -> None:
+        self._find_kept, self._root, self._cache_bytes = kept, root, cache_bytes
+        self._lease, self._turn = disk.lease_folder(root, epoch), asyncio.Lock()
+
+    async def fetch(self, stored: Path) -> Path:
+        fetched = self._lease / "inputs" / stored.name
+        async with self._turn:
+            for file, blob in (await asyncio.to_thread(_blobs_in, stored)).items():
+                await asyncio.to_thread(self._copy, blob, fetched / file.relative_to(stored))
+        return fetched
+
+    async def discard(self, fetched: Path) -> None:
+        await asyncio.to_thread(disk.remove, self._root, fetched, self._cache_bytes)
+
+    async def folder(self) -> Path:
+        return self._find_kept()
+
+    async def save(self, part: str = "") -> Path:
+        return self._find_kept() / part
+
+    async def close(self) -> None:
+        with suppress(OSError):
+            await asyncio.to_thread(disk.remove, self._root, self._lease, self._cache_bytes)
+
+    def _copy(self, blob: Path, path: Path) -> None:
+        if not disk.link_cached(self._root, blob.name, path):
+            disk.trim_cache(self._root, self._cache_bytes - blob.stat().st_size)
+            shutil.copyfile(blob, disk.draft_of(path))
+            disk.add_to_cache(self._root, blob.name, path)
 
 
 class CopiedFiles:

@@ -32,7 +32,9 @@ class JobFolders:
         self.being_deleted: set[str] = set()
 
     def work(self, job_id: str) -> Path:
-        return self._work / job_id
+        """The home has only a link to one that lies in a Slurm pool's `work_dir`."""
+        path = self._work / job_id
+        return path.readlink() if path.is_symlink() else path
 
     def job_ids(self) -> list[str]:
         return [path.name for path in self._work.iterdir() if _JOB_ID.fullmatch(path.name)]
@@ -44,32 +46,60 @@ class JobFolders:
             self.sizes_bytes.pop(job_id, None)
         return size_bytes
 
-    def create(self, job_id: str, copy_of: str | None, uploads: Mapping[str, Path]) -> None:
+    def create(
+        self,
+        job_id: str,
+        copy_of: str | None,
+        uploads: Mapping[str, Path],
+        work_dir: Path | None = None,
+    ) -> None:
         """Slow. Only the first attempt fills it, so that none overwrites what the job has changed.
 
         An upload whose name ends with a slash is a zip of that folder.
         """
-        if self.work(job_id).exists():
-            return
+        place = work_dir / "jobs" / job_id if work_dir else self._work / job_id
+        if (earlier := self.work(job_id)).exists():
+            if not work_dir or earlier == place:
+                return
+            copy_of, uploads = job_id, {}  # Its last attempt ran in another pool.
         if copy_of and not self.work(copy_of).exists():
             raise NotFound(f"resume_from: the folder of {copy_of} has gone.", "NO_FILES")
         size_bytes = sum(path.stat().st_size for path in uploads.values())
-        require_room(self.root, size_bytes + (self.measure(copy_of) if copy_of else 0))
-        draft = Path(tempfile.mkdtemp(dir=self._drafts))
+        place.parent.mkdir(mode=0o700, exist_ok=True)
+        require_room(work_dir or self.root, size_bytes + (self.measure(copy_of) if copy_of else 0))
+        draft = Path(tempfile.mkdtemp(dir=place.parent if work_dir else self._drafts, prefix="."))
         try:
             if copy_of:
                 tree.copy(self.work(copy_of), draft)
             for name, upload in sorted(uploads.items(), key=lambda each: each[0][-1] != "/"):
                 (_unpack if name.endswith("/") else _copy_program)(upload, draft, name)
-            draft.rename(self.work(job_id))
+            self._put_in_place(job_id, draft, place)
         finally:
             tree.remove(draft)
+
+    def _put_in_place(self, job_id: str, draft: Path, place: Path) -> None:
+        link, earlier, aside = self._work / job_id, self.work(job_id), secrets.token_hex(4)
+        if place == link:
+            link.unlink(missing_ok=True)  # To a folder that has gone.
+            draft.rename(place)
+            return
+        if place.exists():  # After a restore, it may be an earlier job's of the same id.
+            place.rename(place.with_name(f"{job_id}-unclaimed-{aside}"))
+        draft.rename(place)
+        if earlier == link and link.exists():
+            earlier = link.rename(self._drafts / aside)
+        (self._drafts / job_id).symlink_to(place)
+        (self._drafts / job_id).replace(link)
+        if earlier not in (link, place):
+            tree.remove(earlier)
 
     def delete(self, job_id: str) -> int:
         """Slow. Deletes the log too. Returns the bytes that this frees."""
         try:
             size_bytes = self.measure(job_id) + self.logs.size_bytes(job_id)
             tree.remove(self.work(job_id))
+            if not self.work(job_id).exists():
+                (self._work / job_id).unlink(missing_ok=True)
             self.logs.delete(job_id)
         finally:
             self.being_deleted.discard(job_id)

@@ -6,6 +6,7 @@ from pathlib import Path
 from myriad.errors import InvalidInput, PermissionDenied
 from myriad.specs.cluster import ClusterSpec
 from myriad.specs.mounts import MountSpec
+from myriad.specs.real_jobs import CommandSpec
 from myriad_kernel.drivers.node.sandbox import Mount, Sandbox
 
 
@@ -23,6 +24,22 @@ def sandbox_for(
             )
     paths = tuple(_allowed(cluster, tenant, mount) for mount in mounts if mount.path)
     return Sandbox(paths, tuple(private), is_on)
+
+
+def pool_for_image(cluster: ClusterSpec, tenant: str, spec: CommandSpec) -> str:
+    """The one that it names, or else the first that runs containers."""
+    pools = [pool.name for pool in cluster.pools if pool.containers]
+    if not (pool := next((name for name in pools if spec.named_pools in ((), (name,))), None)):
+        advice = f"Choose pool {pools[0]}" if pools else "The cluster has none"
+        problem = f"image: only a Slurm pool that has `containers` runs one. {advice}."
+        raise InvalidInput(problem, "NOT_FOR_THIS_DRIVER")
+    if tenant not in cluster.allow_unsandboxed:
+        raise PermissionDenied(
+            f"image: the site's containers are no sandbox, and tenant {tenant} must have one. An "
+            f"admin can trust it: myriad cluster allow-commands {tenant} --no-sandbox",
+            "COMMANDS_NOT_ALLOWED",
+        )
+    return pool
 
 
 def _allowed(cluster: ClusterSpec, tenant: str, mount: MountSpec) -> Mount:

@@ -32,6 +32,7 @@ log = structlog.get_logger()
 
 # How long a replica that is merely surplus has to finish its requests.
 _DRAIN_WALL_S = 120.0
+_ANSWER_WALL_S = 15.0
 
 
 class Reconciler:
@@ -47,6 +48,8 @@ class Reconciler:
         self.folders, self.registry, self._left_workers = folders, registry, left_workers
         # By the kind of job. Assembly fills it.
         self.kinds: dict[str, TaskKind[Any]] = {}
+        # The nodes that a pool's own queue has granted to a lease. The dispatcher sets it.
+        self.granted: Callable[[Lease], Mapping[str, Node]] = lambda lease: {}
         # The workers that the last server left, by their epoch, until their runners begin.
         self.adopted: dict[int, list[Actor | LeftRank]] = {}
         # How the last server's other work ended.
@@ -62,7 +65,7 @@ class Reconciler:
         """Keep the workers of leases that still work and have them all. End whatever else runs."""
         for path in self.folders.set_aside_after(state.counters.job):
             log.warning("files_set_aside", detail=f"{path} belongs to no stored job.")
-        found = await self._left_behind()
+        found = await self._left_behind(state)
         for epoch, workers in found.items():
             job = state.working_under(epoch)
             wanted = list(enumerate(job.lease(epoch).nodes)) if job else []
@@ -111,7 +114,7 @@ class Reconciler:
             for lease in (lease for lease in job.working_leases if lease.nodes):
                 is_new = lease.epoch not in self._runners and lease.epoch not in self._ended
                 # The loss of its node may have yet to be stored.
-                if is_new and self.registry.nodes.keys() >= set(lease.nodes):
+                if is_new and self._nodes_of(lease).keys() >= set(lease.nodes):
                     self._begin(state, job, lease)
         while self.adopted:  # Their leases ended while the server was starting.
             self._dismiss(*self.adopted.popitem())
@@ -170,7 +173,10 @@ class Reconciler:
             await asyncio.wait([runner.done for runner in runners])
         killing.cancel()
 
-    async def _left_behind(self) -> dict[int, list[Actor | LeftRank]]:
+    def _nodes_of(self, lease: Lease) -> Mapping[str, Node]:
+        return self.registry.nodes if lease.request is None else self.granted(lease)
+
+    async def _left_behind(self, state: ClusterState) -> dict[int, list[Actor | LeftRank]]:
         found: dict[int, list[Actor | LeftRank]] = defaultdict(list)
         for actor in self._left_workers():
             found[actor.number].append(actor)
@@ -180,7 +186,21 @@ class Reconciler:
                 for epoch, rank in await node.ask("ranks"):
                     found[epoch].append(LeftRank(rank, node.name))
 
-        await asyncio.gather(*map(ask, self.registry.nodes.values()))
+        async def ask_granted(epoch: int, rank: int, node: Node) -> None:
+            """If it does not answer, its driver will say what has become of it."""
+            with suppress(NodeLost, MyriadError, TimeoutError):
+                async with asyncio.timeout(_ANSWER_WALL_S):
+                    if (epoch, rank) not in await node.ask("ranks"):
+                        return
+            found[epoch].append(LeftRank(rank, node.name))
+
+        leases = [state.holder_of[epoch].lease(epoch) for epoch in state.hosted]
+        granted = [
+            ask_granted(lease.epoch, lease.nodes.index(name), node)
+            for lease in leases
+            for name, node in self.granted(lease).items()
+        ]
+        await asyncio.gather(*map(ask, self.registry.nodes.values()), *granted)
         return found
 
     def _dismiss(self, epoch: int, workers: Sequence[Actor | LeftRank]) -> None:
@@ -206,6 +226,14 @@ class Reconciler:
     async def _collect(
         self, job: JobRecord, lease: Lease, epoch: int, grace_wall_s: float
     ) -> list[str]:
+        if lease.request is not None:  # Its folder is where it was written.
+            is_over, granted = partial(operator.eq, epoch), self.granted(lease).values()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(grace_wall_s + _ANSWER_WALL_S):
+                    await asyncio.gather(
+                        *(_end_commands(n, is_over, grace_wall_s) for n in granted)
+                    )
+            return []
         found = {lease.nodes.index(name): self.registry.nodes.get(name) for name in lease.nodes}
         nodes = {rank: node for rank, node in found.items() if node is None or node.folder}
         for node in filter(None, nodes.values()):
@@ -239,7 +267,15 @@ class Reconciler:
         earlier = [] if job.is_resizable else self._runners_of(job.id, job.resume_from)
         kind, adopted = self.kinds[job.spec.kind], self.adopted.pop(lease.epoch, ())
         runner = self._runners[lease.epoch] = TaskRunner(
-            job, lease, kind, self.folders, self.registry, self.listener, earlier, adopted
+            job,
+            lease,
+            self._nodes_of(lease),
+            kind,
+            self.folders,
+            self.registry,
+            self.listener,
+            earlier,
+            adopted,
         )
         runner.grace_wall_s = state.grace_wall_s(job)
 

@@ -31,7 +31,7 @@ from myriad_kernel.drivers.tasks.contract import (
     Worker,
     WorkerLost,
 )
-from myriad_kernel.drivers.tasks.files import CopiedFiles, SharedFiles
+from myriad_kernel.drivers.tasks.files import CopiedFiles, SharedFiles, WorkDirFiles
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.mirror import FolderMirror
 from myriad_kernel.drivers.tasks.program import AgentProgram, LeftRank
@@ -49,6 +49,7 @@ class TaskRunner:
         self,
         job: JobRecord,
         lease: Lease,
+        nodes: Mapping[str, Node],
         kind: TaskKind[Any],
         folders: JobFolders,
         registry: NodeRegistry,
@@ -77,14 +78,17 @@ class TaskRunner:
         self._creating: asyncio.Future[None] | None = None
         self._masked: set[str] = set()
         self._folders, self._registry, self._listener = folders, registry, listener
-        self._nodes = [self._registry.nodes[name] for name in lease.nodes]
+        self._nodes = [nodes[name] for name in lease.nodes]
         self._slots = lease.slots
-        self.addresses = [node.address for node in self._nodes]
         remote = {self._nodes.index(node): node for node in self._nodes if node.folder}
         self._mirror = FolderMirror(
             folders.work(job.id), lease.epoch, remote, self.log, is_result=job.has_folder
         )
         self._files = {node: self._files_on(node) for node in self._nodes}
+        if work_dir := self._nodes[0].work_dir:
+            kept, cache_bytes = partial(folders.work, job.id), registry.cache_bytes
+            shared = WorkDirFiles(kept, work_dir, lease.epoch, cache_bytes)
+            self._files = dict.fromkeys(self._nodes, shared)
         self._ready_for: ServedModels | None = None
         self._workers: list[RayWorker | AgentProgram] = []
         self._adopted = {a.rank: self._employ(a) for a in adopted if isinstance(a, Actor)}
@@ -104,6 +108,10 @@ class TaskRunner:
         return isinstance(spec, ServeSpec) and self._ready_for == spec.serves and not self.is_ending
 
     @property
+    def addresses(self) -> list[str]:
+        return [node.address for node in self._nodes]
+
+    @property
     def outlives_server(self) -> bool:
         return all(node.outlives_server for node in self._nodes)
 
@@ -112,7 +120,8 @@ class TaskRunner:
         size_bytes = folders.sizes_bytes.get(self._resume_from or "", 0)
         if size_bytes >= _SLOW_COPY_BYTES and not folders.work(self.job_id).exists():
             self.log(f"[Copying the folder of {self._resume_from}: {format_bytes(size_bytes)}.]")
-        creating = asyncio.to_thread(folders.create, self.job_id, self._resume_from, uploads)
+        wanted = self.job_id, self._resume_from, uploads, self._nodes[0].work_dir
+        creating = asyncio.to_thread(folders.create, *wanted)
         self._creating = asyncio.ensure_future(creating)
         await asyncio.shield(self._creating)
 
@@ -120,7 +129,7 @@ class TaskRunner:
         return self._files[self._nodes[rank]]
 
     def node_folder(self, rank: int) -> Path:
-        return self._nodes[rank].folder or self._folders.root
+        return self._nodes[rank].folder or self._nodes[rank].work_dir or self._folders.root
 
     async def spawn(self, target: str, *arguments: object, rank: int = 0) -> Worker:
         await self._registry.need_ray()
@@ -295,7 +304,7 @@ class TaskRunner:
             outcome = await self._collect_folder(outcome)
         if isinstance(outcome, w.Failed) and outcome.may_pass:
             await self._registry.refresh()
-        await asyncio.gather(*(files.close() for files in self._files.values()))
+        await asyncio.gather(*(files.close() for files in set(self._files.values())))
         if outcome:
             self._listener.handle(outcome)
 

@@ -43,11 +43,24 @@ def status(as_json: JsonFlag = False) -> None:
         ]
     )
     console().print()
+    shared = any(pool.driver == "slurm" for pool in cluster.pools)
+    others = [">others' jobs"] * shared
     print_table(
-        ["pool", "system", ">chips", ">free", ">leased", ">out of service", ">free domains"],
+        [
+            "pool",
+            "system",
+            ">chips",
+            ">free",
+            ">leased",
+            *others,
+            ">out of service",
+            ">free domains",
+        ],
         (
             [
-                *(p.name, p.system, p.chips, p.chips_free, p.chips_leased, p.chips_out_of_service),
+                *(p.name, p.system, p.chips, p.chips_free, p.chips_leased),
+                *[p.chips_occupied] * shared,
+                p.chips_out_of_service,
                 f"{p.domains_free} of {p.domains}",
             ]
             for p in cluster.pools

@@ -67,17 +67,28 @@ def discover(
     ray_address: Annotated[
         str | None, typer.Option(help="HOST:PORT of a Ray cluster that this machine is in.")
     ] = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="For Slurm's partitions.")] = False,
+    work_dir: Annotated[
+        Path, typer.Option(help="With --slurm: a folder for Myriad that the nodes see too.")
+    ] = Path("~/myriad-work"),
     as_json: JsonFlag = False,
 ) -> None:
-    """Print a cluster file for this machine, or for all of its Ray cluster."""
+    """Print a cluster file for this machine, for its Ray cluster, or for Slurm."""
     import yaml
 
     from myriad_hwsim.catalog import load_catalog
     from myriad_kernel.drivers.node import survey
+    from myriad_kernel.drivers.slurm.discovery import discover_slurm
 
-    ray_address = ray_address or os.environ.get("RAY_ADDRESS")
-    hosts = survey.hosts_of(ray_address) if ray_address else [survey.this_host()]
-    cluster, notes = survey.cluster_for(hosts, load_catalog(system_overrides()))
+    catalog = load_catalog(system_overrides())
+    if slurm and ray_address:
+        raise InvalidInput("Give either --slurm or --ray-address, not both.")
+    if slurm:
+        cluster, notes = discover_slurm(work_dir.expanduser().absolute(), catalog)
+    else:
+        ray_address = ray_address or os.environ.get("RAY_ADDRESS")
+        hosts = survey.hosts_of(ray_address) if ray_address else [survey.this_host()]
+        cluster, notes = survey.cluster_for(hosts, catalog)
     if as_json:
         print_json(cluster)
     else:

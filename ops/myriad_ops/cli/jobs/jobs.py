@@ -75,6 +75,8 @@ def submit_and_show(
     _show(job, as_json)
     if job.state.ended and job.state != "succeeded":
         raise MyriadError(f"{job.id or file or 'The job'} is {job.state}. {job.reason}")
+    if dry_run and job.batch_script and not as_json:
+        print(f"\n{job.batch_script}", end="")
     if dry_run:
         note("The job is valid, and can run on this cluster. Nothing was stored.")
 
