@@ -6,6 +6,7 @@ ALONE = (
     *("console", "registry", "route-latency", "knowledge", "apps", "serving", "tuning"),
     "learning",
     "dispatch",
+    "slurm-driver",
 )
 # These count, simulate or measure processor time. The longest come first, to end together.
 SIDE_BY_SIDE = (

@@ -21,7 +21,7 @@ from myriad_kernel.store.disk import reserve_bytes
 log = structlog.get_logger()
 
 _LOOK_EVERY_WALL_S = 0.2
-_MEASURE_EVERY_WALL_S = 2.0
+_MEASURE_EVERY_WALL_S, _MEASURE_SHARED_EVERY_WALL_S = 2.0, 60.0
 # Folders of very many files are measured less often.
 _MOST_TIME_MEASURING = 0.05
 _BALLAST_PIECES = 4
@@ -41,6 +41,7 @@ class DiskGuard:
         # What each job had, and the disk had free, at the last measuring before that.
         self._before_bytes: dict[str, int] = {}
         self._free_before_bytes = 0
+        self._shared_due_s: dict[str, float] = {}
 
     def stored_bytes(self, tenant: str) -> int:
         sizes = self._folders.sizes_bytes
@@ -78,6 +79,7 @@ class DiskGuard:
         with suppress(OSError):
             self._adjust_ballast(has_job_ended=not jobs or bool(self._writers - jobs.keys()))
         self._writers = set(jobs)
+        self._shared_due_s = {id: due_s for id, due_s in self._shared_due_s.items() if id in jobs}
         for job_id, tenant in jobs.items():
             if self._folders.sizes_bytes.get(job_id, 0) > known[job_id]:
                 self._stop_if_over_storage(job_id, tenant)
@@ -118,7 +120,14 @@ class DiskGuard:
                 os.posix_fallocate(ballast.fileno(), 0, whole_bytes)
 
     def _used(self, job_id: str) -> int:
-        return self._folders.measure(job_id) + self._folders.logs.size_bytes(job_id)
+        """Of the server's own disk. A folder on Slurm's shared one is measured seldom."""
+        folders, log_bytes = self._folders, self._folders.logs.size_bytes(job_id)
+        if folders.work(job_id).is_relative_to(folders.root):
+            return folders.measure(job_id) + log_bytes
+        if time.monotonic() >= self._shared_due_s.get(job_id, 0.0):
+            folders.measure(job_id)
+            self._shared_due_s[job_id] = time.monotonic() + _MEASURE_SHARED_EVERY_WALL_S
+        return log_bytes
 
     def _free_bytes(self) -> int:
         try:

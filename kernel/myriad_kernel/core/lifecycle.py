@@ -75,6 +75,8 @@ class Lifecycle:
         chips = counted(job.spec.chips * job.spec.gangs, "chip")
         pools = " and ".join(share.pool for share in start.gangs[0])
         message = f"Attempt {job.attempts} on {chips} of {pools}{_working_on(job.attempt.leases)}."
+        if granted and granted.known_as:
+            message += f" It is {granted.known_as}."
         self.record(job, EventType.STARTED, message, now_s)
 
     def ask(self, job: JobRecord, request: Request, now_s: float) -> None:

@@ -25,8 +25,8 @@ def handle_queue_report(jobs: Lifecycle, report: q.Report, now_s: float) -> None
                 if now != before:
                     request.refusal, request.start_unix_s, request.wanted, request.granted = now
                     jobs.touch(job)
-            case q.Granted(_, nodes) if nodes != request.granted:
-                request.granted, request.wanted = nodes, ()
+            case q.Granted(_, nodes, known_as) if nodes != request.granted:
+                request.granted, request.wanted, request.known_as = nodes, (), known_as
                 jobs.touch(job)
             case q.Refused(_, refusal):
                 jobs.reject(job, refusal, now_s)

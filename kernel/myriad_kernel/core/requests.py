@@ -29,6 +29,7 @@ class Request:
     refusal: Refusal | None = None
     start_unix_s: float | None = None
     granted: tuple[str, ...] = ()
+    known_as: str = ""
 
 
 # Orders
@@ -70,6 +71,8 @@ class Queued:
 class Granted:
     number: int
     nodes: tuple[str, ...]
+    # What the queue calls it, such as `Slurm job 4711`.
+    known_as: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -103,10 +103,7 @@ class SlurmAgent(Agent):
         looked_s = -math.inf
         while not (self._may_leave.is_set() or _is_ending()):
             alone_s = 0.0 if self._servers else time.monotonic() - self._alone_since_s
-            is_over = self._endings and all(each.done() for each in self._endings.values())
-            if alone_s > (
-                _ALONE_WALL_S if is_over else math.inf if self._endings else UNCLAIMED_WALL_S
-            ):
+            if alone_s > self._most_alone_wall_s():
                 break
             if alone_s > _ALONE_WALL_S and time.monotonic() > looked_s + _LOOK_AT_PEERS_WALL_S:
                 looked_s = time.monotonic()
@@ -115,6 +112,11 @@ class SlurmAgent(Agent):
                     return found
             await asyncio.sleep(_LOOK_WALL_S)
         return set()
+
+    def _most_alone_wall_s(self) -> float:
+        if not self._endings:
+            return UNCLAIMED_WALL_S
+        return _ALONE_WALL_S if all(each.done() for each in self._endings.values()) else math.inf
 
     async def _ending(self, rank: Rank) -> Ending | None:
         """A program that Slurm stops may save its work and exit with 0, and has not succeeded."""
@@ -172,7 +174,8 @@ def devices_given(stack: Stack, chips: int, environment: Mapping[str, str]) -> l
 async def _unread(
     read: Callable[[int], Awaitable[tuple[Sequence[Any], int]]],
 ) -> tuple[list[Any], int]:
-    pieces, done = [], 0
+    pieces: list[Any] = []
+    done = 0
     while True:
         piece, done = await read(done)
         if not piece:

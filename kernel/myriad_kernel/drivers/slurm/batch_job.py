@@ -64,6 +64,10 @@ class BatchJob:
             return () if reasons.end_of(0, self.listed.state) else self.listed.nodes
         return () if self.end else tuple(self.nodes)
 
+    def unpin(self) -> None:
+        if self.request:
+            self.request.wanted = ()
+
     async def finish(self, end: End) -> None:
         """The first end counts. If Slurm still has the job, it is cancelled."""
         if self.end:
@@ -85,7 +89,7 @@ class BatchJob:
         if self.end:
             return self._report_end(self.end)
         if self.is_granted:
-            return q.Granted(self.number, tuple(sorted(self.nodes)))
+            return q.Granted(self.number, tuple(sorted(self.nodes)), f"Slurm job {self.id}")
         if refusal := silence or self.refusal:
             return q.Queued(self.number, refusal, None, is_pinned)
         if (listed := self.listed) is None:

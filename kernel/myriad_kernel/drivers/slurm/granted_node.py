@@ -80,6 +80,7 @@ class GrantedNode(Node):
         while connection := await self._connected():
             with suppress(ConnectionError):
                 return await connection.call(method, arguments)
+            await asyncio.sleep(_RETRY_WALL_S[0])
         if self.saved is None:
             raise NodeLost(f"Slurm job {self._job_id} has ended on node {self.name}")
         return await self.saved.answer(method, arguments)

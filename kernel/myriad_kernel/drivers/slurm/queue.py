@@ -10,7 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import structlog
@@ -106,8 +106,9 @@ class Queue:
             await self._unpin()
             self._changed()
         await self._cancel()
-        for job in self._unsubmitted()[:_MOST_SUBMITS_AT_ONCE]:
-            await self._submit(job)
+        if jobs := self._unsubmitted()[:_MOST_SUBMITS_AT_ONCE]:
+            for job in jobs:
+                await self._submit(job)
             self._on_change()
         if self._unsubmitted():
             await asyncio.sleep(self._pace.soonest_s / 2)
@@ -164,9 +165,9 @@ class Queue:
         forgotten: dict[int, BatchJob] = {}
         for job in known:
             its = by_number[job.number]
-            if job.is_in_doubt and job.id is None and its:
-                found = min(its, key=lambda it: (bool(reasons.end_of(it.id, it.state)), it.id))
-                await self._note_id(job, found.id)
+            ids = [it.id for it in its if _is_cancellable(it) and it.id not in self._strays]
+            if job.is_in_doubt and job.id is None and ids:
+                await self._note_id(job, min(ids))
             job.is_in_doubt, job.listed = False, next((it for it in its if it.id == job.id), None)
             if job.listed:
                 await self._follow_one(job, job.listed)
@@ -179,10 +180,8 @@ class Queue:
         for job in (job for job in known if not (job.is_wanted or _is_active(job.listed))):
             await job.finish(End(Fate.LOST, ""))
             del self.jobs[job.number]
-        # One that came during this look is judged by the next.
-        judged = (it for it in listed if not (job := self.jobs.get(it.number)) or job in known)
         ours = {job.id for job in self.jobs.values()}
-        self._strays = {it.id for it in judged if _is_cancellable(it) and it.id not in ours}
+        self._strays = {it.id for it in listed if _is_cancellable(it) and it.id not in ours}
 
     async def _follow_one(self, job: BatchJob, info: JobInfo) -> None:
         if end := reasons.end_of(info.id, info.state):
@@ -216,7 +215,7 @@ class Queue:
             return
         assert job.request and job.needs
         if job.refusal:  # The nodes that were idle at its first try may not be now.
-            job.request = replace(job.request, wanted=())
+            job.unpin()
         pool, stack = job.needs.partition.pool, job.needs.partition.stack
         settings = Settings(stack.name, job.chips_per_node, pool.containers)
         try:
@@ -241,7 +240,7 @@ class Queue:
                 if other.id is None and other.needs and _line_of(other) == _line_of(job):
                     other.refusal = reasons.refused(words)
         elif job.request.wanted:  # The site may only dislike those nodes.
-            job.request = replace(job.request, wanted=())
+            job.unpin()
         else:
             job.refusal = reasons.refused(words)
             await job.finish(End(Fate.FATAL, words))
@@ -256,14 +255,18 @@ class Queue:
         """No job sits pinned to nodes that another has taken."""
         groups = defaultdict(list)
         for job in self.jobs.values():
-            is_waiting = job.is_open and job.listed and job.listed.state == "PENDING"
+            is_waiting = (
+                job.is_open and not job.nodes and job.listed and job.listed.state == "PENDING"
+            )
             if is_waiting and job.request and job.request.wanted and self._has_missed(job):
                 groups[None if self.topology.has_blocks else switches_of(job.request)].append(job)
         for switches, jobs in groups.items():
             for job in [job for job in jobs if job.failed_unpins >= _MOST_FAILED_UNPINS]:
                 # The site lets no job be changed, so another takes its place.
                 self._strays.add(job.id or 0)
-                job.id, job.listed, job.request = None, None, replace(job.request, wanted=())
+                job.unpin()
+                job.id = job.listed = None
+                await asyncio.to_thread(job.folder.forget_job_id)
                 jobs.remove(job)
             try:
                 if jobs:
@@ -273,7 +276,7 @@ class Queue:
                     job.failed_unpins += 1
             else:
                 for job in jobs:
-                    job.request = job.request and replace(job.request, wanted=())
+                    job.unpin()
 
     def _has_missed(self, job: BatchJob) -> bool:
         assert job.request and job.needs

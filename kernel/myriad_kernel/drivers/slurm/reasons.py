@@ -11,6 +11,8 @@ _SHORTER = "Give it a shorter `time_limit`."
 # By the beginning of Slurm's code: what it means, and what to do.
 _REASONS = {
     "None": ("Slurm has yet to consider it", ""),
+    "SchedDefer": ("Slurm has yet to consider it", ""),
+    "MaxMemPerLimit": ("it asks for more memory than a job may have", "Give it less `memory`."),
     "Priority": ("other jobs are ahead of it", "With a shorter `time_limit` it may fill a gap."),
     "Resources": ("it is next, and waits for running jobs to free enough nodes", ""),
     "Nodes required for job are DOWN": ("the nodes that it needs are down or spoken for", ""),
@@ -19,6 +21,7 @@ _REASONS = {
         "Before a maintenance, a `time_limit` that ends in time lets it start.",
     ),
     "NodeDown": ("a node that it needs is down", ""),
+    "ReservationDeleted": ("its reservation has been deleted", "Cancel it, and submit it again."),
     "Reservation": ("its reservation has yet to begin", ""),
     "BeginTime": ("Slurm has put off its start", ""),
     "Prolog": ("the site is preparing its nodes", ""),
@@ -37,16 +40,16 @@ _REASONS = {
     "InvalidQOS": ("Slurm does not know its QOS", "Correct the tenant's `qos`."),
     "QOSNotAllowed": ("its QOS is not allowed there", "Set the tenant's `qos`."),
 }
-_LIMIT = re.compile(r"(QOS|Assoc|Association|(?=Max))(\w+)")
+_LIMIT = re.compile(r"(QOS|Association|Assoc|(?=Max))(\w+)")
 _LIMITED = {
     "Wall|Time": "running time",
     "Minutes": "its budget of hours",
     "Submit": "waiting jobs",
     "GRES": "GPUs",
-    "Node": "nodes",
     "Cpu": "cores",
     "Mem": "memory",
-    "Jobs?(?!$)": "running jobs",
+    "(?<!Per)Node": "nodes",
+    "(?<!Per)Job": "running jobs",
 }
 _QUEUE_IS_FULL = re.compile(r"(Max|Grp)Submit", re.IGNORECASE)
 

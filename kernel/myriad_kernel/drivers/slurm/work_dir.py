@@ -72,6 +72,10 @@ class RequestFolder:
             return int(read_own(self.path / JOB_ID))
         return None
 
+    def forget_job_id(self) -> None:
+        with suppress(OSError):
+            (self.path / JOB_ID).unlink()
+
     def announce(self, job_id: int, node: str, contact: Contact) -> None:
         self.write(self._contact(job_id, node), json.dumps(asdict(contact)).encode())
 

@@ -1,9 +1,12 @@
 """Follows docs/guides/slurm.md in the lab, whose partition `gpu` has four nodes of one GPU."""
 
+from pathlib import Path
+
 import psutil
 import yaml
 
 from benchmarks.support.slurm_lab import slurm
+from myriad_ops.server.child import ChildServer
 from tests.manual import follow
 from tests.servers import eventually
 
@@ -44,4 +47,16 @@ def the_guide_leads_to_a_finished_job(folder):
         assert job.metrics["loss"] < 4 and (folder / "result/checkpoint.pt").stat().st_size
 
         assert reader.through("submit hello.sbatch").count("has GPU 0") == 2
+
+        # What only a whole server shows: `kill -9`, and a way into the job from the next one.
+        waits = "echo before; until [ -e go ]; do sleep 0.1; done; echo after"
+        client.submit({"kind": "command", "command": waits})
+        eventually(lambda: "before" in "".join(client.logs("job-3")))
         client.close()
+        reader.server.process.kill()
+        reader.server.process.wait()
+        with ChildServer(reader.server.home.root) as server, server.client() as client:
+            place = reader.run("myriad exec job-3 -- pwd").strip()
+            Path(place, "go").touch()
+            assert (client.wait("job-3").state, client.job("job-3").attempts) == ("succeeded", 1)
+            assert "".join(client.logs("job-3")) == "before\nafter\n"

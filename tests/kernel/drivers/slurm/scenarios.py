@@ -109,12 +109,15 @@ async def ranks_share_a_folder_and_get_slurms_devices_and_no_key_of_the_servers(
         assert (await site.settled(number)).state == "succeeded", log(site, number)
         assert log(site, number).count("once") == 2 and log(site, number).count("the setup") == 1
         assert folder(site, number).is_relative_to(site.rig.work_dir)
-        await slurm_shows(site, "COMPLETED", "COMPLETED")
+        resumed = await site.submit(command("rm 0 1", resume_from=f"job-{number}"))
+        assert (await site.settled(resumed)).state == "succeeded"
+        assert (folder(site, number) / "0").exists() and "It is Slurm job" in history(site, number)
+        await slurm_shows(site, "COMPLETED", "COMPLETED", "COMPLETED")
         requests = site.rig.work_dir / site.rig.home / "requests"
         await site.until(lambda: not os.listdir(requests))  # noqa: PTH208
         place = folder(site, number)
         controller.folders.delete(f"job-{number}")
-        assert not place.exists() and controller.folders.job_ids() == ["job-1"]
+        assert not place.exists() and "job-2" not in controller.folders.job_ids()
 
 
 async def a_job_whose_nodes_were_taken_is_unpinned_in_place_and_says_why_it_waits(new_site):

@@ -1,0 +1,174 @@
+"""The same planned jobs on a half-full Slurm: with plain `sbatch`, and through Myriad."""
+
+import json
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import geometric_mean, mean, median
+from typing import Any, NamedTuple
+
+from benchmarks.harness import Figure, Inputs, Missing, at_least, at_most, measured, simulated, span
+from benchmarks.support import slurm_lab
+from benchmarks.support.servers import running, wait_until
+from benchmarks.support.slurm_lab import slurm
+from myriad import Client
+from myriad.specs.jobs import ModelJobSpec
+from myriad.specs.loading import load_job
+from myriad_hwsim.topology import Pool
+from myriad_hwsim.training import Ranks
+from myriad_kernel.core.inventory import build_pools
+from myriad_kernel.drivers.slurm.hostlists import expand
+from myriad_modelbuilder.scheduler.planning import Workload
+from myriad_modelbuilder.scheduler.planning.planner import shortlist, step_s_on
+from myriad_modelbuilder.scheduler.planning.workload import resolve_model
+
+LEAVES, NODES_PER_LEAF, GPUS = 8, 4, 8
+NODES = [f"n{number:02}" for number in range(LEAVES * NODES_PER_LEAF)]
+SEEDS = range(4)
+# The model, the nodes and the batch.
+JOBS = (("llama3-8b", 2, 64), ("mixtral-8x7b", 4, 128), ("llama3-70b", 8, 256))
+# With these, four nodes are idle, and each other job ends so many seconds after the submit.
+IDLE_WHEN_BUSY, ENDS_WALL_S = 4, (2.0, 10.0)
+_STAMP = "date +%s.%N"
+
+
+class Trial(NamedTuple):
+    # Until Slurm gave it nodes, and until its program ran on the last of them.
+    wait_s: float
+    start_s: float
+    leaves: int
+    step_s: float
+
+
+def run(inputs: Inputs) -> Iterator[Figure]:
+    if problem := slurm_lab.problem():
+        raise Missing(problem)
+    subprocess.run(slurm_lab.isolated(__name__, inputs.scratch), check=True)
+    found = json.loads((inputs.scratch / "trials.json").read_text())
+    for case, pairs in found.items():
+        plain, ours = ([Trial(*pair[side]) for pair in pairs] for side in (0, 1))
+        yield from _figures(case, plain, ours)
+
+
+def _figures(case: str, plain: Sequence[Trial], ours: Sequence[Trial]) -> Iterator[Figure]:
+    pairs = list(zip(plain, ours, strict=True))
+    leaves, waits_s = mean(t.leaves for t in plain), mean(t.wait_s for t in plain)
+    detail = f"plain {leaves:.2f}; {len(pairs)} jobs"
+    yield measured(f"{case}: leaves spanned", mean(t.leaves for t in ours), "", None, detail)
+    wait_s, detail = mean(t.wait_s for t in ours), f"plain {waits_s:.2f} s"
+    yield measured(f"{case}: wait in Slurm's queue", wait_s, "s", at_most(waits_s), detail)
+    gains = [theirs.step_s / own.step_s for theirs, own in pairs]
+    what, detail = f"{case}: predicted step time, plain ÷ Myriad's", span(gains, "×")
+    yield simulated(what, geometric_mean(gains), "×", at_least(1), detail)
+    if case == "Half full":
+        added_s = [own.start_s - theirs.start_s for theirs, own in pairs]
+        detail = f"{span(added_s, 's')}; plain takes {median(t.start_s for t in plain):.2f} s"
+        yield measured(
+            "Added from submit to start, median", median(added_s), "s", at_most(2), detail
+        )
+
+
+class Lab:
+    """Its clock watches `squeue`, since Slurm's own times are whole seconds."""
+
+    def __init__(self, folder: Path, client: Client) -> None:
+        self._folder, self._client = folder, client
+        self._pool: Pool = build_pools(client.cluster().spec)["gpu"]
+
+    def pair(self, job: tuple[str, int, int], ends_s: dict[str, float]) -> list[Trial]:
+        model, nodes, batch = job
+        fields = {"kind": "train", "model": model, "chips": nodes * GPUS, "global_batch": batch}
+        fields |= {"seq_len": 4096, "steps": 10_000, "command": _STAMP, "time_limit": "20h"}
+        self._client.submit(fields, validate_only=True)  # Both sides start from a planned job.
+        return [side(fields, nodes, ends_s) for side in (self._plain, self._through_myriad)]
+
+    def _plain(self, fields: dict[str, Any], nodes: int, ends_s: dict[str, float]) -> Trial:
+        """With the layout that is best on idle hardware, and the ranks in Slurm's order."""
+        others, output = self._fill(ends_s), self._folder / "plain.out"
+        output.unlink(missing_ok=True)
+        shape = f"--nodes={nodes}", f"--gres=gpu:{GPUS}", "--ntasks-per-node=1", "--time=20:00:00"
+        began_s = time.time()
+        slurm("sbatch", "-p", "gpu", *shape, f"--output={output}", f"--wrap=srun {_STAMP}")
+        wait_s, names = self._granted(others, ends_s, began_s)
+        wait_until(lambda: output.exists() and len(_stamps(output.read_text())) == nodes)
+        spec = resolve_model(load_job(fields))
+        assert isinstance(spec, ModelJobSpec)
+        candidates = shortlist(workload := Workload.of(spec), (self._pool,), 0.0)
+        assert isinstance(candidates, tuple)
+        chips = [NODES.index(name) * GPUS + gpu for name in names for gpu in range(GPUS)]
+        step_s = step_s_on(workload, candidates[0], [Ranks(self._pool, chips)])
+        return Trial(wait_s, max(_stamps(output.read_text())) - began_s, _leaves(names), step_s)
+
+    def _through_myriad(self, fields: dict[str, Any], _: int, ends_s: dict[str, float]) -> Trial:
+        others = self._fill(ends_s)
+        began_s = time.time()
+        job = self._client.submit(fields)
+        wait_s, names = self._granted(others, ends_s, began_s)
+        ended = self._client.wait(job.id)
+        assert ended.state == "succeeded" and ended.plan, ended.reason
+        start_s = max(_stamps("".join(self._client.logs(job.id)))) - began_s
+        return Trial(wait_s, start_s, _leaves(names), ended.plan.step_s)
+
+    def _fill(self, ends_s: dict[str, float]) -> dict[str, str]:
+        """The other users' jobs, by their node."""
+        slurm("scancel", "--partition=gpu")
+        wait_until(lambda: slurm("sinfo", "-h", "-p", "gpu", "-o", "%t") == "idle")
+        options = "--parsable", "-p", "gpu", "-J", "other", f"--gres=gpu:{GPUS}", "-o", "/dev/null"
+        others = {n: slurm("sbatch", *options, "-w", n, "--wrap=exec sleep 1d") for n in ends_s}
+        wait_until(lambda: not slurm("squeue", "-h", "-t", "pending"))
+        # Myriad looks at Slurm at most every two seconds, and either side starts on a quiet host.
+        time.sleep(2.5)
+        self._before = set(slurm("squeue", "-h", "-t", "all", "-o", "%i").split())
+        return others
+
+    def _granted(
+        self, others: dict[str, str], ends_s: dict[str, float], began_s: float
+    ) -> tuple[float, list[str]]:
+        """Its time in Slurm's queue, during which the others end as planned, and its nodes."""
+        queued_s = None
+        while True:
+            for node in [node for node in others if began_s + ends_s[node] < time.time()]:
+                slurm("scancel", others.pop(node))
+            newest = slurm("squeue", "-h", "-t", "all", "--sort=-i", "-o", "%i %N").split("\n")[0]
+            id, _, nodes = newest.partition(" ")
+            if id not in self._before:
+                queued_s = queued_s or time.time()
+                if nodes:
+                    return time.time() - queued_s, expand(nodes, len(NODES))
+            time.sleep(0.05)
+
+
+def _stamps(text: str) -> list[float]:
+    words = (word for word in text.split() if word.replace(".", "").isdecimal() and "." in word)
+    return [float(word) for word in words]
+
+
+def _leaves(names: Sequence[str]) -> int:
+    return len({NODES.index(name) // NODES_PER_LEAF for name in names})
+
+
+def _measure(folder: Path) -> dict[str, list[list[Trial]]]:
+    leaves = [
+        NODES[first : first + NODES_PER_LEAF] for first in range(0, len(NODES), NODES_PER_LEAF)
+    ]
+    slurm_lab.start(folder / "lab", {"gpu": leaves}, {"gpu": GPUS})
+    pool = {"name": "gpu", "driver": "slurm", "system": "dgx-h100", "oversubscription": 4}
+    trusted = {"allow_commands": ["default"], "allow_unsandboxed": ["default"]}
+    cluster = {"pools": [pool | {"work_dir": str(folder / "work")}], **trusted}
+    found: dict[str, list[list[Trial]]] = {"Half full": [], "Nearly full": []}
+    with running(Inputs(None, folder, folder), cluster) as (_, client):
+        lab = Lab(folder, client)
+        for rng in map(random.Random, SEEDS):
+            half = dict.fromkeys(rng.sample(NODES, len(NODES) // 2), float("inf"))
+            found["Half full"] += [lab.pair(job, half) for job in JOBS]
+            busy = rng.sample(NODES, len(NODES) - IDLE_WHEN_BUSY)
+            ends_s = {node: rng.uniform(*ENDS_WALL_S) for node in busy}
+            found["Nearly full"].append(lab.pair(JOBS[-1], ends_s))
+    return found
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1], "trials.json").write_text(json.dumps(_measure(Path(sys.argv[1]))))

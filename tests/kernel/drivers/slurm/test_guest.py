@@ -1,0 +1,254 @@
+"""How the driver treats a controller whose answers the tests give. No job ever starts here."""
+
+import asyncio
+import ssl
+from dataclasses import replace
+from itertools import count
+
+import pytest
+
+from myriad import InvalidInput, PermissionDenied
+from myriad.errors import Conflict
+from myriad.specs.loading import load_cluster
+from myriad_kernel.drivers.node.ray_tls import new_authority
+from myriad_kernel.drivers.slurm import wire
+from myriad_kernel.drivers.slurm.client import Slurm, SlurmDown, SlurmRefused
+from tests.kernel.drivers import conformance
+from tests.kernel.drivers.slurm.rig import QUICK, OnSlurm, Watched
+from tests.kernel.drivers.slurm.scenarios import command, with_commands
+from tests.kernel.drivers.slurm.test_reading import node
+
+
+class Scripted(Watched):
+    def __init__(self):
+        super().__init__()
+        # The name of each job in the queue, by its id.
+        self.queue, self._ids = {1: "somebody-elses"}, count(2)
+
+    async def answer(self, command, stdin):
+        match command:
+            case ("sbatch", *_):
+                self.queue[id := next(self._ids)] = stdin.split("--job-name=")[1].split()[0]
+                return f"{id}\n"
+            case ("scancel", _, *ids):
+                self.queue = {id: name for id, name in self.queue.items() if str(id) not in ids}
+            case ("squeue", *_):
+                return "".join(
+                    f"{n}|{id}|PENDING|0|N/A||Priority\n" for id, n in self.queue.items()
+                )
+            case (*_, "nodes"):
+                return node("n0") + node("n1")
+        return ""
+
+    def scripts(self):
+        return [each[-1] for each in self.commands if each[0] == "sbatch"]
+
+
+class Offline(OnSlurm):
+    pace = replace(QUICK, soonest_s=0.02, usual_s=0.05, longest_backoff_s=0.1, pinned_s=0)
+
+    def __init__(self, folder):
+        super().__init__("gpu", folder / "work")
+        self.slurm = Scripted()
+
+    def prepare(self, folder):
+        pass
+
+
+def offline(check):
+    def test(tmp_path):
+        conformance.run(check, Offline(tmp_path), tmp_path)
+
+    return test
+
+
+def waits_because(site, number, words):
+    request = site.store.job(number).request
+    return request and request.refusal and words in request.refusal.message
+
+
+@offline
+async def test_many_jobs_cost_no_more_queries_than_one_and_are_cancelled_together(new_site):
+    site = new_site()
+    slurm = site.rig.slurm
+    async with site.server() as controller:
+        numbers = [await site.submit(command("true")) for _ in range(40)]
+        await site.until(lambda: all(waits_because(site, n, "ahead of it") for n in numbers))
+        await site.until(lambda: not any(controller.find(n).request.wanted for n in numbers))
+        slurm.commands.clear()
+        await site.until(lambda: slurm.count("squeue") >= 3)
+        assert len(slurm.commands) <= 2 * slurm.count("squeue") + 1
+        await controller.cancel([controller.find(number) for number in numbers], "test")
+        await site.until(lambda: slurm.queue == {1: "somebody-elses"})
+        assert slurm.count("scancel") == 1
+
+
+@offline
+async def test_an_sbatch_that_timed_out_but_went_through_is_not_repeated(new_site):
+    site = new_site()
+    slurm = site.rig.slurm
+
+    def fail(command, text=""):
+        if slurm.count("sbatch"):
+            raise SlurmDown("Socket timed out on send/recv operation")
+        return text
+
+    slurm.after = fail
+    async with site.server():
+        number = await site.submit(command("true"))
+        await site.until(lambda: waits_because(site, number, "Slurm does not answer: Socket"))
+        slurm.queue[99] = slurm.queue[2]  # As from a server that was killed while its sbatch ran.
+        slurm.after = lambda command, text: text
+        await site.until(
+            lambda: waits_because(site, number, "Slurm job 2") and 99 not in slurm.queue
+        )
+        assert slurm.count("sbatch") == 1
+
+
+@offline
+async def test_a_controller_that_is_down_is_asked_ever_less_often(new_site):
+    site, times_s = new_site(), []
+
+    def fail(command):
+        times_s.append(asyncio.get_running_loop().time())
+        raise SlurmDown("Unable to contact slurm controller")
+
+    async with site.server():
+        site.rig.slurm.before = fail
+        await site.until(lambda: len(times_s) > 4)
+    assert times_s[4] - times_s[0] >= 0.02 + 0.04 + 0.08 + 0.1 - 0.01
+
+
+@offline
+async def test_at_the_sites_limit_on_waiting_jobs_they_wait_with_us(new_site):
+    site = new_site()
+    slurm = site.rig.slurm
+
+    def limit(command):
+        if command[0] == "sbatch" and len(slurm.queue) > 1:
+            raise SlurmRefused("QOSMaxSubmitJobPerUserLimit; Job violates accounting/QOS policy")
+
+    slurm.before = limit
+    async with site.server() as controller:
+        first, second = [await site.submit(command("true")) for _ in range(2)]
+        await site.until(lambda: waits_because(site, second, "takes no more of this user's jobs"))
+        await controller.cancel([controller.find(first)], "test")
+        await site.until(lambda: waits_because(site, second, "ahead of it"))
+        assert "--nodelist" not in slurm.scripts()[-1]
+
+
+@offline
+async def test_where_no_job_may_be_changed_a_pinned_one_is_replaced(new_site):
+    site = new_site()
+    slurm = site.rig.slurm
+
+    def forbid(command):
+        if "update" in command:
+            raise SlurmRefused("Access/permission denied")
+
+    slurm.before = forbid
+    async with site.server():
+        await site.submit(command("true"))
+        await site.until(lambda: list(slurm.queue) == [1, 3])
+        assert ["--nodelist" in script for script in slurm.scripts()] == [True, False]
+
+
+@offline
+async def test_the_script_asks_for_what_the_job_and_its_tenant_say(new_site):
+    site = new_site(tenants=[{"name": "default", "account": "physics", "qos": "low"}])
+    async with site.server() as controller:
+        await site.submit(command("true", 2, time_limit="90s"))
+        await site.submit(command("true", 2, cpus=3, memory="1GiB"))
+        await site.until(lambda: len(site.rig.slurm.scripts()) == 2)
+        share, own = (set(script.split()) for script in site.rig.slurm.scripts())
+        assert {"--account=physics", "--qos=low", "--gres=gpu:2", "--time=0-00:02:00"} < share
+        assert {"--cpus-per-task=16", "--mem=2000M"} < share
+        assert {"--cpus-per-task=3", "--mem=1152M"} < own
+        moved = controller.state.spec.pools[0].model_copy(update={"work_dir": "/elsewhere"})
+        with pytest.raises(Conflict, match="in Slurm's queue"):
+            controller.kernel.reconfigure(
+                controller.state.spec.model_copy(update={"pools": (moved,)})
+            )
+
+
+@offline
+async def test_a_work_dir_that_cannot_be_used_or_a_pool_with_no_nodes_rejects_the_job(new_site):
+    site = new_site()
+    site.rig.work_dir.touch()
+    async with site.server() as controller:
+        assert "work_dir" in (await site.settled(await site.submit(command("true")))).reason
+        site.rig.slurm.after = lambda command, text: ""
+        await site.until(lambda: not controller.state.inventory.count)
+        job = await site.settled(await site.submit(command("true")))
+        assert job.state == "rejected" and "Slurm has listed no node" in job.reason
+
+
+@offline
+async def test_an_image_needs_a_pool_with_containers_and_a_trusted_tenant(new_site):
+    for pool, error in (({}, InvalidInput), ({"containers": "pyxis"}, PermissionDenied)):
+        site = with_commands(
+            new_site,
+            pools=[
+                {
+                    "name": "a",
+                    "driver": "slurm",
+                    "system": "dgx-h100",
+                    "partition": "gpu",
+                    "work_dir": "/w",
+                }
+                | pool
+            ],
+        )
+        site.rig.slurm.queue.clear()
+        async with site.server():
+            with pytest.raises(error, match="image"):
+                await site.submit(command("true", image="/x.sif"))
+
+
+@pytest.mark.parametrize("field", ["partition", "gres", "work_dir"])
+@pytest.mark.parametrize("text", ["/a\n#SBATCH --x", "/a b", "/a%j", "/a,b", "/$(x)", "-x"])
+def test_no_field_of_a_pool_can_add_to_a_directive(field, text):
+    pool = {"name": "a", "driver": "slurm", "system": "dgx-h100", "work_dir": "/w"}
+    with pytest.raises(InvalidInput, match=field):
+        load_cluster({"pools": [pool | {field: text}]})
+
+
+def test_slurms_commands_get_no_key_and_no_override_from_the_environment(tmp_path):
+    (tmp_path / "sbatch").write_text("#!/bin/sh\n/usr/bin/env >&2; exit 1\n")
+    (tmp_path / "sbatch").chmod(0o700)
+    given = {"PATH": str(tmp_path), "MYRIAD_TOKEN": "a", "SBATCH_QOS": "b", "NCCL_DEBUG": "c"}
+    with pytest.raises(SlurmRefused, match="NCCL_DEBUG=c") as refusal:
+        asyncio.run(Slurm(given).submit(""))
+    assert "TOKEN" not in str(refusal.value) and "SBATCH" not in str(refusal.value)
+
+
+def test_an_agent_answers_only_to_the_holder_of_its_key(tmp_path):
+    for name in ("ours", "another"):
+        (tmp_path / name).write_text(new_authority())
+    keyless = ssl.create_default_context(cafile=tmp_path / "ours")
+    keyless.check_hostname, calls = False, []
+    other = wire.tls_context(tmp_path / "another", False)
+    other.load_verify_locations(tmp_path / "ours")
+
+    async def answer(method, arguments):
+        calls.append(method)
+
+    async def main():
+        tls = wire.tls_context(tmp_path / "ours", True)
+        serve = lambda *streams: wire.serve(*streams, "n0", answer)  # noqa: E731
+        async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls) as server:
+
+            async def call(name, context):
+                streams = await asyncio.open_connection(
+                    *server.sockets[0].getsockname(), ssl=context
+                )
+                await (connection := wire.Connection(*streams)).call(name, ())
+                connection.close()
+
+            for context in (keyless, other):
+                with pytest.raises(OSError):
+                    await call("theirs", context)
+            await call("ours", wire.tls_context(tmp_path / "ours", False))
+
+    asyncio.run(main())
+    assert calls == ["ours"]
