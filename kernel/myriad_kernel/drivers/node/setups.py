@@ -2,8 +2,7 @@
 
 TENANT/DIGEST/        where the setup ran, with a virtual environment in .venv
 TENANT/DIGEST.done    present once it has succeeded, and touched at each use
-TENANT/DIGEST.making  locked while it is made, and TENANT/DIGEST.using while it is used, since the
-                      agents of a Slurm pool share one folder
+.locks/               held while each is made or used, since Slurm's nodes all share one folder
 """
 
 import asyncio
@@ -42,8 +41,8 @@ class Setups:
         folder = setup.cache / setup.digest(sys.version, sys.prefix)
         self._users[folder] += 1
         try:
-            async with _locked(folder.with_suffix(".using"), fcntl.LOCK_SH):
-                making = _locked(folder.with_suffix(".making"), fcntl.LOCK_EX)
+            async with _locked(_lock(folder, "using"), fcntl.LOCK_SH):
+                making = _locked(_lock(folder, "making"), fcntl.LOCK_EX)
                 async with self._making.setdefault(folder, asyncio.Lock()), making:
                     if not (_receipt(folder).exists() and folder.exists()):
                         await self._make(folder, setup, run)
@@ -99,7 +98,7 @@ def _try_lock(file: BinaryIO, how: int) -> bool:
 
 
 def _remove_unused(folder: Path) -> None:
-    with folder.with_suffix(".using").open("a+b") as file:
+    with _lock(folder, "using").open("a+b") as file:
         if _try_lock(file, fcntl.LOCK_EX):
             _remove(folder)
 
@@ -116,6 +115,7 @@ async def _finish(work: Callable[[Path], None], folder: Path) -> None:
 def _begin(folder: Path, files: Mapping[str, bytes]) -> None:
     """The environment has Myriad's own packages behind it, so torch is not fetched again."""
     _remove(folder)
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     venv.EnvBuilder(symlinks=True, with_pip=not find_spec("pip")).create(folder / ".venv")
     (_packages(folder) / "myriad.pth").write_text(
         "".join(f"{path}\n" for path in python_packages())
@@ -142,6 +142,10 @@ def _surplus(cache: Path, in_use: Collection[Path]) -> list[Path]:
 def _remove(folder: Path) -> None:
     _receipt(folder).unlink(missing_ok=True)
     tree.remove(folder)
+
+
+def _lock(folder: Path, purpose: str) -> Path:
+    return folder.parents[1] / ".locks" / f"{folder.parent.name}.{folder.name}.{purpose}"
 
 
 def _receipt(folder: Path) -> Path:
