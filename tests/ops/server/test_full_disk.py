@@ -12,7 +12,7 @@ import pytest
 from myriad import Client, Unavailable
 from tests.builders import cluster
 from tests.ops.server.commands import command, output, run, started
-from tests.servers import eventually, gang, write_yaml
+from tests.servers import UNSANDBOXED, eventually, gang, write_yaml
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 
@@ -24,7 +24,7 @@ def small(tmp_path_factory):
         pytest.skip("needs unshare, and user namespaces")
     folder = tmp_path_factory.mktemp("small")
     (home := folder / "home").mkdir()
-    file = write_yaml(folder / "cluster.yaml", cluster(16) | {"allow_commands": ["default"]})
+    file = write_yaml(folder / "cluster.yaml", cluster(16) | UNSANDBOXED)
     up = ["up", "--port=0", "--http-port=0", "--tray-actors=0", "--cpus=4", f"--cluster={file}"]
     script = 'mount -t tmpfs -o size=200m small "$MYRIAD_HOME" && exec "$@"'
     with (

@@ -66,7 +66,9 @@ def working_in(folder):
 
 
 def has_ended(process):
+    """Of one that has no sandbox, its id will do."""
     try:
+        process = psutil.Process(process) if isinstance(process, int) else process
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
