@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -88,3 +89,18 @@ def test_the_imported_jobs_replay_on_the_imported_cluster():
 def test_refusals_name_the_cause(command, problem):
     with pytest.raises(InvalidInput, match=problem):
         myriad(f"import {command}")
+
+
+def test_a_piped_cluster_file_has_its_mistake_named():
+    reading, writing = os.pipe()
+    os.write(writing, b"pools:\n- {name: a, system: nonesuch, chips: 8}\n")
+    os.close(writing)
+    stdin = os.dup(0)
+    os.dup2(reading, 0)
+    try:
+        with pytest.raises(InvalidInput, match=r"stdin:2: pools\[0\].*nonesuch"):
+            read_cluster(Path("-"))
+    finally:
+        os.dup2(stdin, 0)
+        os.close(stdin)
+        os.close(reading)

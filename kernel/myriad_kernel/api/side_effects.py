@@ -44,7 +44,7 @@ def unmet_quotas(old: ClusterState, new: ClusterState, now_s: float) -> Iterator
     causes = "; ".join(after.causes(tenants, pools))
     yield (
         f"The guaranteed quota of {_listed(quotas)} would fall short by "
-        f"{counted(short_chips, 'chip')}. {causes[:1].upper()}{causes[1:]}."
+        f"{counted(short_chips, 'chip')}.{f' {causes[0].upper()}{causes[1:]}.' if causes else ''}"
     )
 
 

@@ -59,17 +59,22 @@ def with_home_systems(spec: "ClusterSpec") -> "ClusterSpec":
 
 
 def read_cluster(path: Path) -> "ClusterSpec":
-    """A cluster file, checked against the hardware catalogue."""
+    """A cluster file, or stdin for `-`, checked against the hardware catalogue."""
     from myriad.files.documents import read_document
-    from myriad.specs.loading import load_cluster
+    from myriad.specs.cluster import ClusterSpec
+    from myriad.specs.loading import with_system_files
+    from myriad.validation import validate
     from myriad_kernel.core.inventory import build_pools
 
-    spec = with_home_systems(load_cluster(path))
+    # Only once, since it may be a pipe.
+    document = read_document(Path("/dev/stdin") if path == Path("-") else path)
+    fields = with_system_files(document.data, path.parent)
+    spec = with_home_systems(validate(ClusterSpec, fields, document.place))
     try:
         build_pools(spec)
     except InvalidInput as error:
         pool = re.match(r"pools\[(\d+)\]", str(error))
-        place = read_document(path).place(("pools", int(pool[1]))) if pool else path
+        place = document.place(("pools", int(pool[1]))) if pool else path
         raise InvalidInput(f"{place}: {error}", error.reason) from None
     return spec
 
