@@ -17,9 +17,10 @@ from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tasks import tasks_of, with_host_defaults
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, fits, largest_fit
 from myriad_modelbuilder.scheduler.placement.placer import Option, fits_gangs
-from myriad_modelbuilder.scheduler.planning import Workload, shortlist
+from myriad_modelbuilder.scheduler.planning import Candidate, Workload, shortlist
 from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
 from myriad_modelbuilder.scheduler.planning.pools import group_refusal, without_spares
+from myriad_modelbuilder.scheduler.planning.ranking import with_less_memory
 from myriad_modelbuilder.scheduler.planning.workload import length_s
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import startup_s
 from myriad_modelbuilder.scheduler.queue.real_pools import (
@@ -177,7 +178,7 @@ def _option(
     whole = ChipRequest(spec.chips, spec.segment or 1)
     if len(pools) == 1 and (refusal := _shape_refusal(pools[0], whole, spec.gangs)):
         return refusal
-    candidates = shortlist(workload, pools, bridge_bytes_per_s) if workload else ()
+    candidates = _candidates(workload, pools, bridge_bytes_per_s) if workload else ()
     if isinstance(candidates, Refusal):
         return candidates
     if candidates:
@@ -190,6 +191,18 @@ def _option(
             return refusal
     option = Option(tuple((pool.name, want) for pool, want in wants), spec.gangs, candidates)
     return _with_compact(option, pools[0]) if isinstance(spec, TrainingSpec) else option
+
+
+def _candidates(
+    workload: Workload, pools: tuple[Pool, ...], bridge_bytes_per_s: float
+) -> tuple[Candidate, ...] | Refusal:
+    """A real program that runs out of memory fails, so on machines a thin margin comes last."""
+    if pools[0].nodes is not None:
+        smaller = with_less_memory({pool.name: pool for pool in pools})
+        roomy = shortlist(workload, tuple(smaller.values()), bridge_bytes_per_s)
+        if not isinstance(roomy, Refusal):
+            return roomy
+    return shortlist(workload, pools, bridge_bytes_per_s)
 
 
 def _with_compact(option: Option, pool: Pool) -> Option:
