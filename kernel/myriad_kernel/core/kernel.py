@@ -11,7 +11,7 @@ from dataclasses import replace
 from myriad.errors import Conflict
 from myriad.resources import EventType, JobState
 from myriad.specs.any_job import JobSpec
-from myriad.specs.cluster import ClusterSpec, HoldSpec
+from myriad.specs.cluster import ClusterSpec, HoldSpec, NodeSpec
 from myriad.specs.real_jobs import ServedModels, ServeSpec
 from myriad.units import counted, format_duration
 from myriad_kernel.core import decisions
@@ -21,7 +21,7 @@ from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.decisions import Admission, Scheduler
 from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.queue_reports import handle_queue_report
-from myriad_kernel.core.reconfigure import successor, with_node, with_nodes
+from myriad_kernel.core.reconfigure import following_cards, successor, with_node, with_nodes
 from myriad_kernel.core.records import HoldRecord, JobRecord, Submission, SweepMember, Writes
 from myriad_kernel.core.revisions import is_unproven_update
 from myriad_kernel.core.state import ClusterState
@@ -207,7 +207,7 @@ class Kernel:
         elif isinstance(event, w.Nodes):
             handle_nodes(jobs, event.capacity, now_s)
         elif isinstance(event, w.NodeJoined):
-            self._follow_nodes(with_node(self.state.spec, event.pool, event.node))
+            self._take_in(event.pool, event.node)
         elif isinstance(event, q.Listed):
             self._follow_nodes(with_nodes(self.state.spec, event.pool, event.nodes))
         elif isinstance(event, q.Report):
@@ -222,6 +222,17 @@ class Kernel:
         assert state.host is not None
         state.host = replace(state.host, is_disk_full=is_full)
         self._jobs.unseen |= {n: job for n, job in state.jobs_with_tasks.items() if job.is_waiting}
+
+    def _take_in(self, pool: str, node: NodeSpec) -> None:
+        before = self.state
+        self._follow_nodes(with_node(before.spec, pool, node))
+        if self.state is before:
+            return
+        for old in (it for it in before.inventory.pools[pool].nodes or () if it.name == node.name):
+            for hold in before.holds.values():
+                if (followed := following_cards(hold, pool, old, node)) != hold:
+                    self.state.put_hold(followed)
+                    self.writes.holds[hold.number] = followed
 
     def _follow_nodes(self, spec: ClusterSpec) -> None:
         """A change that takes away leased chips waits until its driver reports it again."""

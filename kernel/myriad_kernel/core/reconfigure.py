@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 
 from pydantic import BaseModel
 
@@ -11,7 +12,7 @@ from myriad.units import format_duration
 from myriad_hwsim.catalog import System
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.inventory import build_pools
-from myriad_kernel.core.records import JobRecord, Share
+from myriad_kernel.core.records import HoldRecord, JobRecord, Share
 from myriad_kernel.core.state import ClusterState
 
 
@@ -68,6 +69,23 @@ def with_node(spec: ClusterSpec, pool_name: str, node: NodeSpec) -> ClusterSpec:
         for pool in spec.pools
     )
     return spec.model_copy(update={"pools": tuple(pools)})
+
+
+def following_cards(hold: HoldRecord, pool: str, old: NodeSpec, new: NodeSpec) -> HoldRecord:
+    """A hold stays with its card, whatever its number now. One that is missing goes by its id."""
+    machine = f"{pool}/{new.name}/"
+    ids = {f"card-{number}": id for number, id in enumerate(old.devices)}
+    names = {id: f"card-{number}" for number, id in enumerate(new.devices)}
+
+    def followed(target: str) -> str:
+        if not target.lower().startswith(machine.lower()):
+            return target
+        card = target[len(machine) :]
+        id = ids.get(card.lower(), card)
+        return machine + names.get(id, id)
+
+    targets = tuple(map(followed, hold.spec.targets))
+    return replace(hold, spec=hold.spec.model_copy(update={"targets": targets}))
 
 
 def with_nodes(spec: ClusterSpec, pool_name: str, nodes: Sequence[NodeSpec]) -> ClusterSpec:

@@ -96,6 +96,9 @@ class ClusterState:
         if job.tasks.workers().count:
             self.jobs_with_tasks[job.number] = job
 
+    def put_hold(self, hold: HoldRecord) -> None:
+        self.holds[hold.number], self.hold_chips[hold.number] = hold, self._chips_under(hold)
+
     def open_request(self, job: JobRecord, request: Request) -> None:
         job.request, self.requests[request.number] = request, job
         self.accounts[job.tenant].charge(((request.pool, request.chips),), job.spec.preemptible)

@@ -85,6 +85,8 @@ class NodeSpec(Spec):
     memory: Memory
     # The leaf switch above it, where that is known. Those under one switch are a pod.
     switch: Label = ""
+    # What the machine calls each card, since their numbers shift when one is missing.
+    devices: Annotated[tuple[Label, ...], Field(max_length=1024)] = ()
 
 
 class PoolSpec(Spec):

@@ -199,18 +199,20 @@ class PoolSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_per_pod: _Optional[int] = ..., oversubscription: _Optional[float] = ..., nic_gbps_per_chip: _Optional[float] = ..., price_per_chip_hour: _Optional[float] = ..., purchase_price_per_chip: _Optional[float] = ..., life_years: _Optional[float] = ..., price_per_kwh: _Optional[float] = ..., pue: _Optional[float] = ..., spares: _Optional[int] = ..., pod_sizes: _Optional[_Iterable[int]] = ..., driver: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[NodeSpec, _Mapping]]] = ..., partition: _Optional[str] = ..., gres: _Optional[str] = ..., work_dir: _Optional[str] = ..., containers: _Optional[str] = ...) -> None: ...
 
 class NodeSpec(_message.Message):
-    __slots__ = ("name", "chips", "cpus", "memory", "switch")
+    __slots__ = ("name", "chips", "cpus", "memory", "switch", "devices")
     NAME_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
     CPUS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_FIELD_NUMBER: _ClassVar[int]
     SWITCH_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
     name: str
     chips: int
     cpus: int
     memory: int
     switch: str
-    def __init__(self, name: _Optional[str] = ..., chips: _Optional[int] = ..., cpus: _Optional[int] = ..., memory: _Optional[int] = ..., switch: _Optional[str] = ...) -> None: ...
+    devices: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., chips: _Optional[int] = ..., cpus: _Optional[int] = ..., memory: _Optional[int] = ..., switch: _Optional[str] = ..., devices: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class TenantSpec(_message.Message):
     __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight", "storage", "account", "qos")

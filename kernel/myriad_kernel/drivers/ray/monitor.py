@@ -25,6 +25,7 @@ class NodeMonitor:
             chips=len(self.machine.devices),
             cpus=len(self.machine.cores),
             memory=self.machine.memory_bytes,
+            devices=tuple(d.id for d in self.machine.devices if self.machine.device_variables),
         )
         self.readings: Sequence[CardReading | None] = [None] * self.spec.chips
         self.is_silent = False

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from myriad.resources import Cause, Refusal
-from myriad.units import counted, format_duration
+from myriad.units import counted, format_duration, name_ranges
 from myriad_kernel.core.chipset import ChipSet
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, largest_fit
 from myriad_modelbuilder.scheduler.placement.placer import Option
@@ -160,7 +160,11 @@ class WaitDiagnosis:
             )
             return self._refusal(Cause.POWER, message, "repair them")
         holds = [hold.id for hold in state.holds.values() if state.hold_chips[hold.number] & out]
-        causes = " or ".join(holds[:3] + ["a fault"] * bool(out & state.health.unusable))
+        unknown = out & state.health.unknown
+        away = [name for (_, name), chips in state.inventory.nodes.items() if chips & unknown]
+        faults = ["a fault"] * bool(out & state.health.unusable & ~unknown)
+        silent = [f"no answer from {name_ranges(away)}"] * bool(away)
+        causes = " or ".join(holds[:3] + faults + silent)
         return self._refusal(
             Cause.MAINTENANCE if holds else Cause.FAULT,
             f"it would fit, but {counted(out.bit_count(), 'chip')} of {self._holding(out)} are "

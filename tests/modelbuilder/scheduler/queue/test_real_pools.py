@@ -51,12 +51,9 @@ class Lab(Hosted):
     def tell(self, event):
         self.kernel.handle(event, self.now_s)
 
-    def join(self, name, chips):
-        self.tell(
-            w.NodeJoined(
-                "lab", NodeSpec(name=name, chips=chips, cpus=4 * chips, memory=100 * GB * chips)
-            )
-        )
+    def join(self, name, chips, devices=()):
+        size = {"chips": chips, "cpus": 4 * chips, "memory": 100 * GB * chips}
+        self.tell(w.NodeJoined("lab", NodeSpec(name=name, devices=tuple(devices), **size)))
         self.lost.discard(name)
         self._report_afresh()
 
@@ -167,6 +164,33 @@ def test_a_machine_is_drained_by_its_name():
     assert (slots(job)[0].node, hold.spec.targets) == ("gpu02", ("lab/GPU01",))
     with pytest.raises(InvalidInput, match="gpu02"):
         lab.kernel.add_hold(HoldSpec(targets=("lab/gpu2",)), 0.0)
+
+
+def test_a_cordon_stays_with_its_card_when_cards_come_and_go():
+    lab = Lab()
+    lab.join("gpu01", 4, "ABCD")
+    lab.kernel.add_hold(HoldSpec(targets=("GPU01/Card-2",)), 0.0)
+    for cards, free in ("BCD", "BD"), ("ABD", "ABD"), ("CAB", "AB"):
+        lab.kernel.take_writes()
+        lab.join("gpu01", len(cards), cards)
+        assert "".join(c for n, c in enumerate(cards) if lab.state.free(0.0) >> n & 1) == free
+        assert lab.kernel.writes.holds == lab.state.holds
+
+
+def test_a_waiting_job_names_the_machines_that_it_waits_for():
+    lab = Lab(gpu01=4, gpu02=2)
+    lab.lose("gpu01")
+    refusal = lab.kernel.scheduler.refusal(lab.state, lab.run(4), lab.now_s)
+    assert "no answer from gpu01." in refusal.message
+
+
+def test_a_program_gets_a_layout_with_memory_to_spare_if_there_is_one():
+    job = TRAIN | {"command": "x", "chips": 4, "global_batch": 16, "seq_len": 4096}
+    tight = Lab([SIMULATED]).submit_spec(job)
+    assert "Thin memory margin" in tight.running.plan.warnings[0]
+    assert not Lab(gpu01=4).submit_spec(job).running.plan.warnings
+    pinned = Lab(gpu01=4).submit_spec(job | {"layout": tight.running.plan.layout.model_dump()})
+    assert pinned.running.plan.layout == tight.running.plan.layout
 
 
 def test_real_jobs_go_to_machines_and_simulated_ones_do_not():
