@@ -1,6 +1,8 @@
 """myriad.v1.NodeService."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from myriad.client.connection import is_loopback
 from myriad.errors import Conflict, InvalidInput, suggest
@@ -18,6 +20,7 @@ from myriad_kernel.drivers.node.registry import RayNodeRegistry
 
 # Ray's limit on a label.
 _LONGEST_NAME = 63
+_LISTED_WITHIN_WALL_S = 20.0
 
 
 class NodeService:
@@ -60,6 +63,11 @@ class NodeService:
     @needs(Role.ADMIN)
     async def ConfirmNode(self, request: pb.ConfirmNodeRequest, caller: Caller) -> pb.JoinedNode:
         node = await self._registry.admitted(request.ray_id)
+        # Whoever reads that it has joined may submit at once, so its pool must have its chips.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LISTED_WITHIN_WALL_S):
+                while not any(n.name == node.name for p in self._cluster().pools for n in p.nodes):  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
         return pb.JoinedNode(name=node.name, address=node.address)
 
 

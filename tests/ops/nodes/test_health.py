@@ -20,6 +20,7 @@ SHOW = 'echo "sees $CUDA_VISIBLE_DEVICES"; '
 def lab(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("health")) as lab:
         lab.cards = lab.join("gpu01", "gpus", cards=4).cards
+        assert lab.client.cluster().chips == 4
         yield lab
 
 
