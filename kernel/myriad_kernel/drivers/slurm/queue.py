@@ -295,7 +295,10 @@ class Queue:
         self._strays = set()
         for job in due:
             await job.finish(End(Fate.LOST, f"Slurm job {job.id} did not stop in time."))
-            job.cancel_s = now_s + self._pace.idle_s if job.id in ids else math.inf
+            if job.id in ids:
+                job.cancel_s = now_s + self._pace.idle_s
+            elif not _is_active(job.listed):  # One that is COMPLETING may have been requeued.
+                job.cancel_s = math.inf
 
 
 def _is_active(info: JobInfo | None) -> bool:

@@ -154,6 +154,19 @@ async def test_where_no_job_may_be_changed_a_pinned_one_is_replaced(new_site):
 
 
 @offline
+async def test_a_job_that_was_requeued_is_cancelled_once_it_waits_again(new_site):
+    site = new_site()
+    slurm = site.rig.slurm
+    async with site.server():
+        await site.submit(command("true"))
+        await site.until(lambda: 2 in slurm.queue)
+        slurm.after = lambda command, text: text.replace("|2|PENDING|0|", "|2|COMPLETING|1|")
+        await site.until(lambda: 3 in slurm.queue)
+        slurm.after = lambda command, text: text.replace("|2|PENDING|0|", "|2|PENDING|1|")
+        await site.until(lambda: list(slurm.queue) == [1, 3])
+
+
+@offline
 async def test_the_script_asks_for_what_the_job_and_its_tenant_say(new_site):
     site = new_site(tenants=[{"name": "default", "account": "physics", "qos": "low"}])
     async with site.server() as controller:
