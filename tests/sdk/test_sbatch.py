@@ -71,11 +71,11 @@ def test_an_array_is_a_sweep_and_a_dependency_on_one_waits_for_it_all(read):
     assert read("-a 0,6,16-25:4").sweep == {"SLURM_ARRAY_TASK_ID": ("0", "6", "16", "20", "24")}
     server = SimpleNamespace(
         job=lambda number: SimpleNamespace(sweep="sweep-7" if number in "78" else ""),
-        cluster=lambda: SimpleNamespace(pools=[SimpleNamespace(name="lab")]),
+        cluster=lambda: SimpleNamespace(pools=[SimpleNamespace(name="lab", partition="h100")]),
     )
     spec = read("-d afterok:3:7,afterok:8", "-p gpu,lab", server=server, name="job.sub")
     assert (spec.after, spec.pool) == (("job-3", "sweep-7", "job-8"), "lab")
-    assert read("-p gpu", server=server).pool is None
+    assert [read(f"-p {name}", server=server).pool for name in ("gpu", "h100")] == [None, "lab"]
 
 
 @pytest.mark.parametrize(

@@ -182,8 +182,12 @@ def _note_kinds(given: Directives) -> None:
 def _pool(given: Directives, server: Server | None) -> str | None:
     if not (partitions := given.take("partition", lambda text: text.split(","))):
         return None
-    pools = [pool.name for pool in server.cluster().pools] if server else partitions
-    known = [each for each in partitions if each in pools]
+    known = partitions
+    if server:
+        pools = server.cluster().pools
+        known = [pool.name for pool in pools if pool.name in partitions] or [
+            pool.name for pool in pools if pool.partition in partitions
+        ]
     if len(known) != 1:
         why = "a job can name only one pool" if known else "no pool has that name"
         given.note("partition", f"{why}, so the scheduler chooses")
