@@ -112,7 +112,8 @@ class Kernel:
         message = f"Changed by {by}."
         if isinstance(spec, ServeSpec) and changed & {"model", "adapters"}:
             message = f"Changed by {by} to serve {spec.serves}."
-        self._jobs.withdraw(job)
+        if changed - {"priority"}:  # Asking again costs its place in a pool's own queue.
+            self._jobs.withdraw(job)
         job.spec = spec
         self.state.backoffs.pop(job.number, None)
         self.state.reserve_host(job, job.open_leases)

@@ -145,6 +145,9 @@ class SlurmAgent(Agent):
     def _in_container(self, launch: Launch) -> Launch:
         if not launch.image:
             return launch
+        # They may hold a registry's password, so only a job with an image gets them.
+        tools = {k: v for k, v in self._environment.items() if k.startswith(containers.PREFIXES)}
+        launch = replace(launch, variables={**tools, **launch.variables})
         scratch = self._node.scratch  # It holds the file of step reports.
         mounts = (Mount(scratch, scratch, writable=True), *launch.sandbox.mounts)
         if self._settings.containers == "pyxis":
@@ -153,8 +156,7 @@ class SlurmAgent(Agent):
 
     def _contact(self, port: int) -> Contact:
         given, stack, chips = self._environment, self._stack, self._settings.chips
-        prefixes = (*SITE_PREFIXES, *containers.PREFIXES)
-        site = {name: value for name, value in given.items() if name.startswith(prefixes)}
+        site = {name: value for name, value in given.items() if name.startswith(SITE_PREFIXES)}
         if chips == 1:  # Not every site binds a job to its cores.
             site["OMP_NUM_THREADS"] = given.get("SLURM_CPUS_PER_TASK", "1")
         devices, cores = devices_given(stack, chips, given), sorted(os.sched_getaffinity(0))

@@ -22,9 +22,10 @@ _KEPT = {
     *("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "HOME", "USER", "LOGNAME", "LANG", "TZ"),
     *("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "KRB5CCNAME"),
 }
+_SUBMISSION_FAILED = "Batch job submission failed: "
 _PASSING = re.compile(
     "unable to contact|timed out|temporarily|zero bytes|connection refused|standby mode|munge"
-    "|authentication error|communication (connection|send|receive) failure|try again",
+    "|authentication error|communication (connection|send|receive) failure|rate limit exceeded",
     re.IGNORECASE,
 )
 
@@ -112,8 +113,11 @@ class Slurm:
                     process.kill()
                 await process.wait()
         if process.returncode:
-            words = _words(errors.decode(errors="replace")) or f"status {process.returncode}"
-            may_pass = process.returncode < 0 or _PASSING.search(words)
+            text = errors.decode(errors="replace")
+            words = _words(text) or f"status {process.returncode}"
+            # Slurm's own verdict follows a site's words, which may be any.
+            verdict = text.rpartition(_SUBMISSION_FAILED)[2]
+            may_pass = process.returncode < 0 or _PASSING.search(verdict)
             raise SlurmDown(words) if may_pass else SlurmRefused(words)
         return output.decode(errors="replace")
 
@@ -130,6 +134,6 @@ def _list(ids: Iterable[int]) -> str:
 
 
 def _words(errors: str) -> str:
-    preamble = r"^\w+: (error: )?(Batch job submission failed: )?"
+    preamble = rf"^\w+: (error: )?({_SUBMISSION_FAILED})?"
     lines = (re.sub(preamble, "", line).strip().rstrip(".") for line in errors.splitlines())
     return "; ".join(dict.fromkeys(filter(None, lines)))[:1000]

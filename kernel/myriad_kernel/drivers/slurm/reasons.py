@@ -51,7 +51,8 @@ _LIMITED = {
     "(?<!Per)Node": "nodes",
     "(?<!Per)Job": "running jobs",
 }
-_QUEUE_IS_FULL = re.compile(r"(Max|Grp)Submit", re.IGNORECASE)
+# A partition takes no jobs at all while it is drained for maintenance.
+_QUEUE_IS_FULL = re.compile(r"(Max|Grp)Submit|\(inactive or drain\)", re.IGNORECASE)
 
 
 class Fate(Enum):

@@ -12,7 +12,9 @@ from myriad.errors import Conflict
 from myriad.specs.loading import load_cluster
 from myriad_kernel.drivers.node.ray_tls import new_authority
 from myriad_kernel.drivers.slurm import wire
+from myriad_kernel.drivers.slurm.agent import SlurmAgent
 from myriad_kernel.drivers.slurm.client import Slurm, SlurmDown, SlurmRefused
+from myriad_kernel.drivers.slurm.work_dir import RequestFolder, Settings
 from tests.kernel.drivers import conformance
 from tests.kernel.drivers.slurm.rig import QUICK, OnSlurm, Watched
 from tests.kernel.drivers.slurm.scenarios import command, with_commands
@@ -138,6 +140,36 @@ async def test_at_the_sites_limit_on_waiting_jobs_they_wait_with_us(new_site):
 
 
 @offline
+async def test_jobs_wait_for_a_drained_partition(new_site):
+    site = new_site()
+
+    def drained(command):
+        if command[0] == "sbatch":
+            raise SlurmRefused("Required partition not available (inactive or drain)")
+
+    site.rig.slurm.before = drained
+    async with site.server():
+        number = await site.submit(command("true"))
+        await site.until(lambda: waits_because(site, number, "inactive or drain"))
+        site.rig.slurm.before = lambda command: None
+        await site.until(lambda: waits_because(site, number, "ahead of it"))
+
+
+@offline
+async def test_a_new_priority_keeps_a_jobs_place_and_a_new_time_limit_asks_again(new_site):
+    site = new_site()
+    async with site.server() as controller:
+        job = controller.find(await site.submit(command("true")))
+        await site.until(lambda: waits_because(site, job.number, "Slurm job 2"))
+        for change in ({"priority": 1}, {"time_limit": 60.0}):
+            admission = controller.admit("default", job.spec.model_copy(update=change))
+            controller.kernel.update(job, admission, "test", controller.clock.now_s)
+            assert bool(job.request) == ("priority" in change)
+            await controller.commit()
+        await site.until(lambda: list(site.rig.slurm.queue) == [1, 3])
+
+
+@offline
 async def test_where_no_job_may_be_changed_a_pinned_one_is_replaced(new_site):
     site = new_site()
     slurm = site.rig.slurm
@@ -233,6 +265,30 @@ def test_slurms_commands_get_no_key_and_no_override_from_the_environment(tmp_pat
     with pytest.raises(SlurmRefused, match="NCCL_DEBUG=c") as refusal:
         asyncio.run(Slurm(given).submit(""))
     assert "TOKEN" not in str(refusal.value) and "SBATCH" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("site_says", "verdict", "error"),
+    [
+        ("Give a time limit, and try again", "Unspecified error", SlurmRefused),
+        ("This account is temporarily closed", "Access/permission denied", SlurmRefused),
+        ("Welcome", "Socket timed out on send/recv operation", SlurmDown),
+        ("Welcome", "Rate limit exceeded, please retry momentarily", SlurmDown),
+    ],
+)
+def test_a_sites_refusal_is_never_taken_for_an_outage(tmp_path, site_says, verdict, error):
+    lines = f"sbatch: error: {site_says}\nsbatch: error: Batch job submission failed: {verdict}"
+    (tmp_path / "sbatch").write_text(f"#!/bin/sh\necho '{lines}' >&2; exit 1\n")
+    (tmp_path / "sbatch").chmod(0o700)
+    with pytest.raises(error, match=f"{site_says}; {verdict}"):
+        asyncio.run(Slurm({"PATH": str(tmp_path)}).submit(""))
+
+
+def test_a_job_without_an_image_gets_no_password_of_a_registry(tmp_path):
+    (folder := RequestFolder(tmp_path, 1)).create("", Settings("cuda", 2, "apptainer"))
+    given = {"SLURM_JOB_ID": "1", "SLURMD_NODENAME": "n0", "NCCL_DEBUG": "a"}
+    agent = SlurmAgent(folder, given | {"APPTAINER_DOCKER_PASSWORD": "b"})
+    assert agent._contact(1).environment == {"NCCL_DEBUG": "a"}
 
 
 def test_an_agent_answers_only_to_the_holder_of_its_key(tmp_path):
