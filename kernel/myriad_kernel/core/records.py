@@ -318,6 +318,8 @@ class JobRecord:
     lost: LostTime = field(default_factory=LostTime)
     # A replayed trace knows how long a job took, but the scheduler must not.
     duration_hidden: bool = False
+    # The part of its one chip that a replayed job takes, as a MIG slice does.
+    chip_share: float = 1.0
     # Real jobs. `crashes` counts workers lost since it last achieved anything.
     metrics: dict[str, float] = field(default_factory=dict)
     measured_step: int | None = None

@@ -14,7 +14,7 @@ def chip_part(job: JobRecord, pool: Pool) -> float:
     """A job that asked for a share of a chip takes that, or more if its memory needs more."""
     tasks = job.tasks
     if not pool.nodes or not tasks.shares_chip:
-        return 1.0
+        return job.chip_share
     host_bytes = min(node.memory / node.chips for node in pool.nodes)
     parts = (
         tasks.each.milligpus / 1000,

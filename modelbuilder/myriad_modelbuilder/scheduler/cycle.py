@@ -41,6 +41,7 @@ from myriad_modelbuilder.scheduler.queue.node_room import (
 from myriad_modelbuilder.scheduler.queue.preemption import evict_for, eviction_problems
 from myriad_modelbuilder.scheduler.queue.real_pools import shareable
 from myriad_modelbuilder.scheduler.queue.requesting import ask, start_granted
+from myriad_modelbuilder.scheduler.queue.slurm.passes import SlurmPasses
 from myriad_modelbuilder.scheduler.queue.starter import Offers, Starter, packs_badly, place_together
 from myriad_modelbuilder.scheduler.recovery import Recovery
 
@@ -77,6 +78,9 @@ class Cycle:
             yield from Recovery(self._cache, self._starter.solver, self._now_s).run()
             self._look_at_free_chips()
         yield from self._resolve_nominations()
+        if self._cache.slurm:
+            yield from SlurmPasses(self._cache, self._cache.slurm, self._now_s).run()
+            return
         for job in list(self._state.requests.values()):
             if job.request and job.request.granted and not self._cache.backoff.is_paused(job):
                 yield from with_backoff(self._cache, job, self._start_granted(job), self._now_s)

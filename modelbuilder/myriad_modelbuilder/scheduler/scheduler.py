@@ -120,12 +120,13 @@ class Scheduler:
 
     def wake_s(self, now_s: float) -> float:
         cache, retries_s = self.cache, list(self._backoff.resumes_s())
+        pass_s = min(cache.slurm.main_s, cache.slurm.backfill_s) if cache.slurm else math.inf
         if not (cache.degraded or cache.lifted_until_s or cache.state.holds or retries_s):
-            return math.inf
+            return pass_s
         jobs = (cache.state.jobs[n] for n in cache.degraded if n in cache.state.chips_of)
         times_s = (*map(cache.recovery_deadline_s, jobs), *cache.lifted_until_s.values())
         deadlines = (at_s for at_s in (*times_s, *retries_s) if at_s > now_s)
-        return min(cache.state.next_hold_change_s(now_s), min(deadlines, default=math.inf))
+        return min(cache.state.next_hold_change_s(now_s), pass_s, *deadlines)
 
     def _adopt(self, state: ClusterState) -> None:
         self._demands = self._demands_for(state)
@@ -186,6 +187,8 @@ class Scheduler:
         cache.unfit.pop(job.number, None)
         if job.state.ended:
             self._backoff.forget(job)
+            if cache.slurm and job.number not in cache.busy:
+                cache.slurm.jobs.pop(job.number, None)
         wants_chips = job.is_waiting or job.lacks_replicas
         if not wants_chips or cache.state.held_back(job) or self._backoff.is_paused(job):
             return
@@ -215,6 +218,9 @@ class Scheduler:
         if refusal := demand.refusal_for(account, spec.preemptible):
             return refusal
         self.is_cycle_due |= self.cache.queue.add(pending)
+        if self.cache.slurm:
+            self.cache.slurm.add(state, pending)
+            self.is_cycle_due = True
         return None
 
     def _invalidate(self) -> None:

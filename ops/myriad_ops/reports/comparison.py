@@ -14,7 +14,7 @@ from myriad_modelbuilder.whatif.compare.findings import (
 from myriad_ops.reports import words
 from myriad_ops.reports.charts import Axis, Interval, Key, Plot, Series, colour
 from myriad_ops.reports.page import Cell, Notes, Page, Section, Sheet, Table, Text, Tile, Tone
-from myriad_ops.reports.replay import MOST_TENANTS, record_section
+from myriad_ops.reports.replay import MOST_TENANTS, record_section, verdict_notes
 
 
 class _Unit(NamedTuple):
@@ -95,7 +95,8 @@ def comparison_page(findings: Findings, notes: Sequence[str]) -> Page:
     ]
     if baseline.changes:
         sections.insert(1, Section("baseline", "", [Notes(baseline.changes, "tags")]))
-    return Page("What if?", findings.title, subtitle(findings), tiles, sections)
+    opening = verdict_notes(findings.match)
+    return Page("What if?", findings.title, subtitle(findings), tiles, sections, opening)
 
 
 _READING = (

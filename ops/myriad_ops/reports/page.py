@@ -73,6 +73,8 @@ class Page:
     subtitle: str
     tiles: Sequence[Tile]
     sections: Sequence[Section]
+    # What must be read before any figure.
+    opening: Sequence[Notes] = ()
 
     def html(self) -> str:
         import jinja2

@@ -8,6 +8,7 @@ from typing import Any
 
 from myriad.units import counted
 from myriad_kernel.core.records import JobRecord
+from myriad_modelbuilder.whatif.replay.match import Match
 from myriad_modelbuilder.whatif.replay.metrics import AgainstRecord, Metrics, Waits
 from myriad_modelbuilder.whatif.replay.results import ReplayResult
 from myriad_modelbuilder.whatif.replay.scenario import Scenario
@@ -38,12 +39,22 @@ def replay_sheet(result: ReplayResult) -> Sheet:
     return [*_COLUMNS, *(f"lost_{cause}_s" for cause in causes)], map(row, result.jobs())
 
 
-def replay_page(title: str, seed: int, result: ReplayResult, metrics: Metrics) -> Page:
+def replay_page(
+    title: str, seed: int, result: ReplayResult, metrics: Metrics, match: Match | None = None
+) -> Page:
     summary = result.summary()
     span = f"{counted(summary['chips'], 'chip')} over {duration(summary['elapsed_s'])}"
     subtitle = f"{counted(summary['jobs'], 'job')} on {span}, with seed {seed}."
     sections = list(_sections(result, summary, metrics))
-    return Page("Replay", title, subtitle, _tiles(summary, metrics), sections)
+    opening = verdict_notes(match) or [Notes(result.replay.scenario.all_caveats, "warning")]
+    return Page("Replay", title, subtitle, _tiles(summary, metrics), sections, opening)
+
+
+def verdict_notes(match: Match | None) -> list[Notes]:
+    if match is None:
+        return []
+    is_doubtful = match.verdict in ("rough", "poor")
+    return [Notes([match.summary], "warning" if is_doubtful else "answer"), Notes(match.notes)]
 
 
 def waits_table(heading: str, groups: Mapping[str, Waits]) -> Table:
@@ -103,8 +114,8 @@ def record_section(record: AgainstRecord, whose: str = "The replay's") -> Sectio
     started = Axis.linear("Jobs started within that wait", 1, words.axis_percent)
     return Section(
         "Replayed against recorded waits",
-        f"{whose} waits beside those in the trace. The replay runs Myriad's scheduler, starts "
-        "empty, and knows nothing of dependencies, outages or jobs that the trace leaves out. "
+        f"{whose} waits beside those in the trace, from when each job became eligible. The "
+        "replay starts empty, and knows nothing of outages or of jobs that the trace leaves out. "
         "So the gap shows how far to trust the replay, and not what Myriad would gain you.",
         [Plot(Axis.waits(longest_s), started, series), record_table(record)],
     )
@@ -131,7 +142,7 @@ def _sections(
     result: ReplayResult, summary: Mapping[str, Any], metrics: Metrics
 ) -> Iterator[Section]:
     if metrics.timeline.step_s:
-        last_s = result.replay.jobs[-1][0].submit_s if summary["jobs"] else 0.0
+        last_s = result.replay.jobs[-1][0].queued_s if summary["jobs"] else 0.0
         yield _utilisation(metrics.timeline, summary["chips"], last_s)
     if summary["jobs"]:
         yield Section(
@@ -219,7 +230,8 @@ def _setting(scenario: Scenario) -> Section:
         f"{p.name}: {p.chips:,} × {p.system}" + (f", {p.spares:,} spare" if p.spares else "")
         for p in cluster.pools
     ]
-    tags.append(f"placement: {cluster.policy.placement}")
+    is_slurm = scenario.rules == "slurm"
+    tags.append("Slurm's queue rules" if is_slurm else f"placement: {cluster.policy.placement}")
     tags.append(f"backfill: {'on' if cluster.policy.backfill else 'off'}")
     if rate:
         tags.append(f"{rate:g} faults for each 1,000 node-days")

@@ -79,8 +79,8 @@ def read_document(path: Path) -> Document:
     return parse_document(path, read_text(path, _MAX_BYTES))
 
 
-def parse_document(path: Path, text: str) -> Document:
-    """`path` is only for messages."""
+def parse_document(path: Path, text: str, list_as: str | None = None) -> Document:
+    """`path` is only for messages. A file that is a list is read as the field `list_as`."""
     text = _LOOKALIKE_INDENT.sub(lambda m: " " * len(m[0]), text)
     if text.lstrip().startswith("{"):
         text = _SURROGATE_PAIR.sub(lambda m: json.loads(f'"{m[1]}"') if m[1] else m[0], text)
@@ -97,6 +97,8 @@ def parse_document(path: Path, text: str) -> Document:
         raise InvalidInput(f"{path}: holds control characters, which YAML forbids.") from None
     if len(found) > 1:
         raise InvalidInput(f"{path}: holds {len(found)} documents. Put each in its own file.")
+    if list_as and found and isinstance(found[0].value, list):
+        return Document(path, {list_as: found[0].value}, {list_as: (1, found[0].lines)})
     if not found or not isinstance(found[0].value, dict):
         raise InvalidInput(f"{path}: expected lines of the form `field: value`, and found none.")
     return Document(path, found[0].value, found[0].lines or {})

@@ -13,7 +13,7 @@ from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from myriad_modelbuilder.scheduler.solver import Solver
 
 # The rest of the cache follows from the jobs.
-_REMEMBERED = ("fair_share", "demands", "estimator", "nominations", "reservations")
+_REMEMBERED = ("fair_share", "demands", "estimator", "nominations", "reservations", "slurm")
 
 
 def copy_job(job: JobRecord) -> bytes:

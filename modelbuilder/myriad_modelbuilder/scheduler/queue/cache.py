@@ -24,6 +24,7 @@ from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob
 from myriad_modelbuilder.scheduler.queue.demand import Demands
 from myriad_modelbuilder.scheduler.queue.entitlement import Entitlement, entitlement_of
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
+from myriad_modelbuilder.scheduler.queue.slurm.rules import SlurmRules
 
 # The end of a job that will end, at a time that nobody knows. It sorts after every known end, and
 # before the infinity of a job that never ends.
@@ -60,6 +61,8 @@ class SchedulerCache:
     host_kept: tuple[PendingJob, NodeResources] | None = None
     # And each tenant's first that is not preemptible, and waits for room within its guarantee.
     guarantee_kept: dict[str, JobRecord] = field(default_factory=dict)
+    # In a replay that follows Slurm's queue rules.
+    slurm: SlurmRules | None = None
     _priority_of: dict[int, int] = field(default_factory=dict)
     _priorities: Counter[int] = field(default_factory=Counter)
 

@@ -1,5 +1,6 @@
 """Reading a comparison file into a workload and its variants, checked before anything runs."""
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +20,13 @@ from myriad_modelbuilder.whatif.compare.patches import (
     patched_cluster,
     selects,
 )
-from myriad_modelbuilder.whatif.compare.spec import BASELINE, ComparisonSpec, JobPatch, Patch
+from myriad_modelbuilder.whatif.compare.spec import (
+    BASELINE,
+    MOST_DEMAND,
+    ComparisonSpec,
+    JobPatch,
+    Patch,
+)
 from myriad_modelbuilder.whatif.importers.traces import read_trace
 from myriad_modelbuilder.whatif.replay.scenario import (
     JobArrival,
@@ -109,11 +116,22 @@ class Comparison:
     def varied(self) -> list[str]:
         """Phrases that complete "Each seed …". With none, every seed gives the same result."""
         has_faults = any(v.scenario.failure_rate or v.scenario.fault_trace for v in self.variants)
-        return [*self.draws.describe(), *["draws its own faults"] * has_faults]
+        is_scaled = any(patch.demand for v in self.variants for patch in v.job_patches)
+        return [
+            *self.draws.describe(),
+            *["draws its own faults"] * has_faults,
+            *["draws the jobs that `demand` adds or drops"] * is_scaled,
+        ]
+
+    def as_recorded(self) -> Scenario | None:
+        """The baseline with the history's own jobs and arrivals, if it has their waits."""
+        scenario = self.variants[0].scenario
+        recorded = (arrival.recorded for arrival in scenario.arrivals if arrival.recorded)
+        return scenario if any(job.recorded_wait_s is not None for job in recorded) else None
 
     def scenario(self, variant: Variant, seed: int) -> Scenario:
         drawn = self.draws.arrivals(variant.scenario.arrivals, seed)
-        arrivals = patched_arrivals(drawn, variant.job_patches)
+        arrivals = patched_arrivals(drawn, variant.job_patches, seed)
         return replace(variant.scenario, arrivals=arrivals)
 
 
@@ -147,7 +165,8 @@ class _Reader:
             units = {field_name(role): unit for role, unit in spec.units.items()}
             try:
                 trace = read_trace(self._input(spec.trace), columns, units)
-                scenario, notes = trace_scenario(trace.jobs, cluster), trace.summary()
+                scenario = trace_scenario(trace.jobs, cluster, trace.slurm_origin_s, spec.run_on)
+                notes = [*trace.summary(), *scenario.caveats]
             except InvalidInput as error:
                 raise InvalidInput(_for_this_file(error, place), error.reason) from None
         else:
@@ -166,14 +185,20 @@ class _Reader:
             cluster=patched_cluster(cluster, patch, place),
             failure_rate=old.failure_rate if patch.failure_rate is None else patch.failure_rate,
             repair_s=patch.repair or old.repair_s,
+            queue=patch.queue or old.queue,
         )
+        new, pool_caveats = _on_its_pools(old, new)
         changes = (
             *differences(old.cluster, new.cluster),
+            *[f"queue rules: {old.rules} → {new.rules}"] * (old.rules != new.rules),
             *_fault_changes(old, new),
             *(_job_change(old, p, within(place, "jobs", i)) for i, p in enumerate(patch.jobs)),
         )
         patches = (*base.job_patches, *patch.jobs)
-        return Variant(name, new, patches, changes, tuple(_caveats(old, new, patch, patches)))
+        if math.prod(max(each.demand or 1, 1) for each in patches) > MOST_DEMAND:
+            raise InvalidInput(f"{place(())}: demand: multiplies to over {MOST_DEMAND}. Lower it.")
+        caveats = (*pool_caveats, *_caveats(old, new, patch, patches))
+        return Variant(name, new, patches, changes, caveats)
 
     def _cluster(self, patch: Patch, place: Place) -> ClusterSpec | None:
         if patch.cluster is None:
@@ -190,7 +215,26 @@ class _Reader:
 def _for_this_file(error: InvalidInput, place: Place) -> str:
     hint = " Here, write those options as `columns: {ROLE: NAME}` and `units: {ROLE: UNIT}`."
     names_options = "--column" in str(error) or "--unit" in str(error)
-    return f"{place(('trace',))}: {error}{hint * names_options}"
+    return f"{place(('trace',))}: {error}{hint * names_options}".replace("--run-on:", "run_on:")
+
+
+def _on_its_pools(old: Scenario, new: Scenario) -> tuple[Scenario, list[str]]:
+    """A trace's job keeps to its pool, for as long as the cluster has one of that name."""
+    before, after = ({pool.name for pool in each.cluster.pools} for each in (old, new))
+    kept_to = {arrival.spec.pool for arrival in old.arrivals if arrival.recorded}
+    caveats = []
+    if gone := sorted(name for name in before - after if name in kept_to):
+        caveats.append(f"The jobs of {', '.join(gone)} run on any pool, since theirs is gone.")
+        arrivals = [
+            replace(arrival, spec=arrival.spec.model_copy(update={"pool": None}))
+            if arrival.spec.pool in gone
+            else arrival
+            for arrival in new.arrivals
+        ]
+        new = replace(new, arrivals=arrivals)
+    elif kept_to and None not in kept_to and (added := sorted(after - before)):
+        caveats.append(f"Every job keeps to its own pool, so none runs on {', '.join(added)}.")
+    return new, caveats
 
 
 def _draws(spec: ComparisonSpec, workload: Scenario, place: Place) -> Draws:
@@ -220,6 +264,10 @@ def _job_change(workload: Scenario, patch: JobPatch, place: Place) -> str:
         unknown = patch.where.tenant and patch.where.tenant not in tenants
         advice = suggest(patch.where.tenant or "", tenants) if unknown else "Widen it."
         raise InvalidInput(f"{place(())}: where: selects no job. {advice}")
+    if patch.demand and any(job.after for job in jobs):
+        raise InvalidInput(
+            f"{place(())}: demand: cannot scale jobs that wait for others by `after`."
+        )
     if patch.speedup and not any(isinstance(job, GangSpec) for job in selected):
         raise InvalidInput(
             f"{place(())}: speedup: applies to gangs, and these jobs run models, "
@@ -234,6 +282,14 @@ def _caveats(
     gangs = [arrival.spec for arrival in old.arrivals if isinstance(arrival.spec, GangSpec)]
     if not gangs:
         return
+    settings = ", ".join(f"`{name}`" for name in new.own_settings)
+    if settings and new.rules == "slurm":
+        yield f"Slurm's queue rules ignore {settings}."
+    elif old.rules != new.rules and not new.queue and settings:
+        yield (
+            f"Slurm's queue rules have no {settings}, so this follows Myriad's. To see that "
+            "setting alone, put `queue: myriad` at the top of the file."
+        )
     if not any(each.speedup for each in patch.jobs):
         if _hardware(new) - _hardware(old):
             yield (

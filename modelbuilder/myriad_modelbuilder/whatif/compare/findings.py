@@ -12,7 +12,9 @@ from scipy.special import stdtrit
 from myriad.resources import JobState
 from myriad.units import counted
 from myriad_modelbuilder.whatif.compare.comparison import Comparison, Variant
+from myriad_modelbuilder.whatif.replay.match import Match, match_of
 from myriad_modelbuilder.whatif.replay.metrics import AgainstRecord, Metrics, measured_replay
+from myriad_modelbuilder.whatif.replay.results import run_replay
 from myriad_modelbuilder.whatif.replay.timeline import Timeline
 
 CONFIDENCE = 0.95
@@ -85,6 +87,8 @@ class Trial:
 
     summary: dict[str, Any]
     metrics: Metrics
+    # With the baseline's first seed: that of one more replay, of the history as it was.
+    match: Match | None = None
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,7 @@ class VariantFindings:
 
 @dataclass(frozen=True)
 class Findings:
+    match: Match | None
     title: str
     jobs: int
     seeds: int
@@ -116,7 +121,8 @@ class Findings:
 
 def run_trial(comparison: Comparison, variant: int, seed: int) -> Trial:
     result, metrics = measured_replay(comparison.scenario(comparison.variants[variant], seed), seed)
-    return Trial(result.summary(), metrics)
+    recorded = None if variant or seed else comparison.as_recorded()
+    return Trial(result.summary(), metrics, recorded and match_of(run_replay(recorded).replay))
 
 
 def findings_of(comparison: Comparison, trials: Sequence[Sequence[Trial]]) -> Findings:
@@ -129,7 +135,8 @@ def findings_of(comparison: Comparison, trials: Sequence[Sequence[Trial]]) -> Fi
         for index, (variant, own) in enumerate(zip(comparison.variants, trials, strict=True))
     ]
     jobs = len(comparison.variants[0].scenario.arrivals)
-    return Findings(comparison.title, jobs, len(trials[0]), comparison.varied, variants)
+    match, seeds = trials[0][0].match, len(trials[0])
+    return Findings(match, comparison.title, jobs, seeds, comparison.varied, variants)
 
 
 def _findings_for(

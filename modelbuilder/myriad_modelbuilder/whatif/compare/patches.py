@@ -1,6 +1,8 @@
 """A variant's changes to the cluster, merged by name and checked as a file is, and to the jobs."""
 
 import math
+import random
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, repeat
@@ -27,6 +29,7 @@ _OF_THE_OLD_SYSTEM = (
     *("chips_per_pod", "pod_sizes", "nic_gbps_per_chip", "price_per_chip_hour"),
     *("purchase_price_per_chip", "life_years", "price_per_kwh"),
 )
+_NEIGHBOURS = 10
 _DURATIONS = ("ageing", "fair_share_half_life", "recovery_deadline")
 
 
@@ -159,16 +162,42 @@ def _shown(field: str, value: object) -> str:
 
 
 def patched_arrivals(
-    arrivals: Sequence[JobArrival], patches: Sequence[JobPatch]
+    arrivals: Sequence[JobArrival], patches: Sequence[JobPatch], seed: int = 0
 ) -> Sequence[JobArrival]:
-    for patch in patches:
+    for index, patch in enumerate(patches):
         arrivals = [
             replace(arrival, spec=arrival.spec.model_copy(update=_changes(patch, arrival.spec)))
             if selects(patch.where, arrival.spec)
             else arrival
             for arrival in arrivals
         ]
+        if patch.demand:
+            rng = random.Random(f"demand {seed} {index}")
+            arrivals = list(_scaled(arrivals, patch.where, patch.demand, rng))
     return arrivals
+
+
+def _scaled(
+    arrivals: Sequence[JobArrival], where: JobFilter, demand: float, rng: random.Random
+) -> Iterator[JobArrival]:
+    """Jobs are dropped or copied at random, so the mix and the daily rhythm stay as they are.
+
+    A copy arrives among its original's neighbours, since beside it the two would be a burst.
+    """
+    times_s = sorted(arrival.at_s for arrival in arrivals if selects(where, arrival.spec))
+    for arrival in arrivals:
+        count = int(demand + rng.random()) if selects(where, arrival.spec) else 1
+        if count:
+            yield arrival
+        place = bisect_left(times_s, arrival.at_s)
+        for copy in range(1, count):
+            near_s = times_s[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS + 1]
+            yield replace(
+                arrival,
+                at_s=rng.uniform(near_s[0], near_s[-1]),
+                spec=arrival.spec.model_copy(update={"name": f"{arrival.spec.name}+{copy}"}),
+                recorded=arrival.recorded and replace(arrival.recorded, recorded_wait_s=None),
+            )
 
 
 def selects(where: JobFilter, job: JobSpec) -> bool:
@@ -181,6 +210,7 @@ def describe(patch: JobPatch, selected: int) -> str:
     changes = {
         "segment": patch.segment,
         "assumed speedup": patch.speedup and f"{patch.speedup:g}×",
+        "demand": patch.demand and f"{patch.demand:g}×",
         "priority": patch.priority,
         "preemptible": None if patch.preemptible is None else str(patch.preemptible).lower(),
         "checkpoint every": interval_s and format_duration(interval_s),

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from myriad.specs.jobs import Priority
-from myriad.validation import Count, Duration, Label, Seconds, Spec, Whole, field_error
-from myriad_modelbuilder.whatif.replay.scenario import FailureRate
+from myriad.validation import AnyCase, Count, Duration, Label, Seconds, Spec, Whole, field_error
+from myriad_modelbuilder.whatif.replay.scenario import FailureRate, QueueRules
 
 BASELINE = "baseline"
+MOST_DEMAND = 20
 _MOST_SEEDS = 1000
 _MOST_VARIANTS = 32
 
@@ -25,6 +26,8 @@ class JobPatch(Spec):
     where: JobFilter = Field(default_factory=JobFilter)
     segment: Count | None = None
     speedup: Annotated[float, Field(ge=0.001, le=1000)] | None = None
+    # How many such jobs there are, for each one in the workload.
+    demand: Annotated[float, Field(ge=0.01, le=MOST_DEMAND)] | None = None
     priority: Priority | None = None
     preemptible: bool | None = None
     checkpoint_interval: Duration | None = None
@@ -40,12 +43,15 @@ class Patch(Spec):
     jobs: Annotated[tuple[JobPatch, ...], Field(max_length=100)] = ()
     failure_rate: FailureRate | None = None
     repair: Duration | None = None
+    queue: Annotated[QueueRules, AnyCase] | None = None
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
         for field in ("pools", "tenants", "jobs"):
             if isinstance(data, dict) and isinstance(data.get(field), dict):
                 data[field] = [data[field]]
+        if isinstance(data, dict) and "demand" in data and isinstance(data.get("jobs", []), list):
+            data["jobs"] = [*data.get("jobs", []), {"demand": data.pop("demand")}]
         return data
 
 
@@ -61,6 +67,7 @@ class ComparisonSpec(Patch):
     trace: str | None = None
     columns: dict[str, str | None] = Field(default_factory=dict)
     units: dict[str, str] = Field(default_factory=dict)
+    run_on: dict[str, str] = Field(default_factory=dict)
     until: Duration | None = None
     seeds: Annotated[Count, Field(le=_MOST_SEEDS)] = 8
     jitter: Seconds | None = None
@@ -73,7 +80,7 @@ class ComparisonSpec(Patch):
             raise field_error("trace", "give one workload: either `trace` or `scenario`")
         if self.trace is not None and self.cluster is None:
             raise field_error("cluster", "missing. A trace needs a cluster file to run on")
-        for field in ("columns", "units", "resample"):
+        for field in ("columns", "units", "run_on", "resample"):
             if self.trace is None and getattr(self, field):
                 raise field_error(field, "applies to a trace, not to a scenario. Leave it out")
         taken = {BASELINE}

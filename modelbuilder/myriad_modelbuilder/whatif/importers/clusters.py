@@ -1,4 +1,4 @@
-"""A cluster file that matches the wiring in a `topology.conf` as nearly as a pool can."""
+"""A cluster file that matches the wiring in Slurm's topology as nearly as a pool can."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ _MOST_POOLS = 64
 
 @dataclass(frozen=True)
 class Site:
-    """What a `topology.conf` does not say."""
+    """What a topology does not say."""
 
     system: str
     pool_name: str = "main"

@@ -20,8 +20,11 @@ UNIT_SPELLINGS = {
     }.items()
     for spelling in spellings.split()
 }
-MOMENTS = ("submit", "start", "end")
+MOMENTS = ("submit", "start", "end", "eligible")
 SPANS = ("duration", "turnaround", "wait", "limit")
+LABELS = ("partition", "type", "qos", "priority", "nodes", "origin")
+# Other schedulers mean other things by these.
+SLURM_ROLES = ("eligible", "qos", "priority", "nodes")
 # Of a chip, as Kubernetes counts a shared GPU.
 THOUSANDTHS = ("gpumilli", "milligpu")
 
@@ -68,6 +71,14 @@ _HEADINGS = {
         *("cluster", "user", "username"),
     ),
     "state": ("state", "status", "jobstate", "finalstatus", "podphase", "statusphase", "phase"),
+    "partition": ("partition",),
+    "type": ("chiptype gputype gpumodel acceleratortype",),
+    "eligible": ("eligible eligibletime",),
+    "qos": ("qos",),
+    "priority": ("priority",),
+    "nodes": ("nnodes allocnodes nodes",),
+    # In a clean trace of Slurm's jobs, the Unix time from which its times count.
+    "origin": ("slurmorigin",),
 }
 ROLES = tuple(_HEADINGS)
 _RANKS = {
@@ -126,7 +137,7 @@ def candidates(header: Sequence[str], columns: Mapping[str, str]) -> dict[str, l
         role, rank = _RANKS.get(heading.stem, ("", 0))
         if not role or role in columns or (position in taken and role != "start"):
             continue
-        if heading.unit and role not in (*MOMENTS, *SPANS):  # `gpu_hours` counts no GPUs.
+        if heading.unit and role not in (*MOMENTS, *SPANS, "origin"):  # `gpu_hours` counts no GPUs.
             continue
         if rank < best_ranks.setdefault(role, rank):
             best_ranks[role], found[role] = rank, []

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from myriad.errors import InvalidInput
 from myriad.units import counted
 from myriad_modelbuilder.whatif.importers.clocks import Clocks, Seconds
-from myriad_modelbuilder.whatif.importers.headings import SPANS
+from myriad_modelbuilder.whatif.importers.headings import LABELS, SPANS
 from myriad_modelbuilder.whatif.importers.scanner import Scan
 
 # If a wait is no part of a duration, some jobs wait for longer than they last. Where n such jobs
@@ -29,6 +29,10 @@ class JobTimes:
     duration_s: Seconds
     wait_s: Seconds
     limit_s: Seconds
+    held_s: Seconds
+    """From submission until it was eligible to start."""
+    origin_s: float
+    """The first submission, as the file gives it."""
     roles: frozenset[str]
     """Those whose columns had a part in the jobs."""
 
@@ -67,7 +71,7 @@ def job_times(scan: Scan, units: Mapping[str, str], notes: list[str]) -> JobTime
     elif "limit" in scan.times:
         taken["limit"] = sources["limit"]
         roles.add("limit")
-    taken |= {role: sources.get(role) for role in ("share", "state")}
+    taken |= {role: sources.get(role) for role in ("share", "state", "eligible", *LABELS[:-1])}
     notes.insert(0, f"Columns: {'; '.join(f'{k} = {v}' for k, v in taken.items() if v)}.")
 
     rows = _usable_rows(scan, ("submit", *timing), moments, duration_s)
@@ -75,8 +79,9 @@ def job_times(scan: Scan, units: Mapping[str, str], notes: list[str]) -> JobTime
         notes.append(f"No wait is kept where it is negative: {counted(early, 'job')}.")
     submit_s = moments["submit"]
     rows = rows[np.argsort(submit_s[rows], kind="stable")]
-    submit_s = submit_s - submit_s[rows].min(initial=1e300)
-    return JobTimes(rows, submit_s, duration_s, wait_s, limit_s, frozenset({*roles, *timing}))
+    held_s = np.fmax(np.fmin(np.fmax(moments.get("eligible", unknown) - submit_s, 0), wait_s), 0)
+    origin_s, used = float(submit_s[rows].min(initial=1e300)), frozenset({*roles, *timing})
+    return JobTimes(rows, submit_s - origin_s, duration_s, wait_s, limit_s, held_s, origin_s, used)
 
 
 def _drop_columns_of_text(scan: Scan, notes: list[str]) -> None:

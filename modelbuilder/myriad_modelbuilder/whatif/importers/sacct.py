@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median_low
+from typing import NamedTuple
 
 from myriad.files.grids import Grid
 from myriad.files.text import Lines
@@ -22,8 +23,11 @@ _CSV_DELIMITERS = (",", ";", "\t")
 _RULE = re.compile(r"-+( -+)+")
 _STEP = re.compile(r"(\d+(?:[_+]\d+)?)\.(?:(batch|extern|interactive)|\d+(?:\+\d+)?)")
 _CHIP_KINDS = "gpu|npu|xpu|tpu|hpu|dcu|mlu"
-_TRES = re.compile(rf"gres/(?:{_CHIP_KINDS})(:[^=,;]+)?=(\d{{1,9}}(?:\.\d+)?)(k?)", re.IGNORECASE)
-_GRES = re.compile(rf"\b(?:{_CHIP_KINDS})(?::[^:,]+)?:(\d{{1,9}})\b", re.IGNORECASE)
+_KINDS = f"({_CHIP_KINDS}|shard|mps)"
+_TRES = re.compile(rf"gres/{_KINDS}(?::([^=,;]+))?=(\d{{1,9}}(?:\.\d+)?)(k?)")
+_GRES = re.compile(rf"\b{_KINDS}(?::([^:,]+))?:(\d{{1,9}})(k?)\b")
+_NODES = re.compile(r"(?<![\w/])node=(\d{1,9}(?:\.\d+)?)(k?)")
+_MIG = re.compile(r"(?<![a-z0-9])([1-7])g\.(\d{1,3})gb.*")
 
 
 class SacctDump(Grid):
@@ -130,9 +134,38 @@ def step_of(job_id: str) -> tuple[str, bool] | None:
     return (step[1], bool(step[2])) if step else None
 
 
-def chips_in_resources(text: str) -> float:
-    """The accelerators in `cpu=96,gres/gpu=8,node=1` or in `gpu:a100:8`."""
-    totals = [0.0, 0.0]  # Slurm may list the same chips twice: in all, and by model.
-    for model, count, thousands in _TRES.findall(text):
-        totals[bool(model)] += float(count) * (1024 if thousands else 1)
-    return totals[0] or totals[1] or sum(map(float, _GRES.findall(text)))
+class Resources(NamedTuple):
+    # A MIG slice counts as its part of a GPU.
+    chips: float
+    chip_type: str | None = None
+    nodes: int | None = None
+    # Only the site knows how many make a GPU.
+    shards: float = 0.0
+
+
+def read_resources(text: str) -> Resources:
+    """From `cpu=96,gres/gpu=8,node=1` or `gpu:a100:8`."""
+    text = text.lower()
+    counts: dict[str, dict[str, float]] = {"chip": {}, "shard": {}, "mps": {}}
+    for kind, model, count, thousands in _TRES.findall(text) or _GRES.findall(text):
+        by_model = counts.get(kind, counts["chip"])
+        by_model[model] = by_model.get(model, 0) + float(count) * (1024 if thousands else 1)
+    # Slurm may list the same chips twice: in all, and by model.
+    chips, shards, percent = (own.get("", 0.0) or sum(own.values(), 0.0) for own in counts.values())
+    chips -= sum(count * (1 - _part_of_gpu(model)) for model, count in counts["chip"].items())
+    models = {_MIG.sub("", model).strip("_-") for own in counts.values() for model in own} - {""}
+    nodes = _NODES.search(text)
+    return Resources(
+        chips or percent / 100,
+        models.pop() if len(models) == 1 else None,
+        int(float(nodes[1]) * (1024 if nodes[2] else 1)) or None if nodes else None,
+        0.0 if chips else shards,
+    )
+
+
+def _part_of_gpu(model: str) -> float:
+    """A MIG profile such as `3g.40gb` has three of seven slices, or of four on an A30."""
+    if not (profile := _MIG.search(model)):
+        return 1.0
+    slices = int(profile[1])
+    return min(slices / (4 if int(profile[2]) == 6 * slices else 7), 1.0)

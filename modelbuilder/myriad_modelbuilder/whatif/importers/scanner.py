@@ -18,7 +18,9 @@ from myriad.units import counted
 from myriad_modelbuilder.safe_csv import unguarded
 from myriad_modelbuilder.whatif.importers import sacct, times
 from myriad_modelbuilder.whatif.importers.headings import (
+    LABELS,
     MOMENTS,
+    SLURM_ROLES,
     SPANS,
     THOUSANDTHS,
     UNIT_SPELLINGS,
@@ -130,6 +132,9 @@ class Scan:
     chips: "array[float]" = field(default_factory=lambda: array("d"))
     names: list[str] = field(default_factory=list)
     tenants: list[str | None] = field(default_factory=list)
+    resources: list[sacct.Resources] = field(default_factory=list)
+    labels: dict[str, list[str | None]] = field(default_factory=dict)
+    preempted: set[int] = field(default_factory=set)
     rows_read: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     first_problem: tuple[int, str] | None = None
@@ -145,14 +150,16 @@ class Scanner:
     def __init__(self, table: Grid, columns: Mapping[str, str]) -> None:
         self._table = table
         self._is_dump = isinstance(table, sacct.SacctDump)
-        headings = self._choose_headings(columns)
+        is_slurm = sacct.has_slurm_fields(set(map(squashed, table.header)))
+        headings = self._choose_headings(columns, is_slurm)
         units = self._row_of_units(headings)
         self._rows_above = 0 if units is None else 1
         for role, unit in (units or {}).items():
             headings[role] = replace(headings[role], unit=unit)
         self._scan = Scan(
             headings,
-            is_slurm=sacct.has_slurm_fields(set(map(squashed, table.header))),
+            is_slurm=is_slurm,
+            labels={role: [] for role in LABELS if role in headings},
             times={
                 role: TimeColumn(heading, role in MOMENTS, table.parse_number)
                 for role, heading in headings.items()
@@ -162,8 +169,8 @@ class Scanner:
         self._positions = {role: heading.position for role, heading in headings.items()}
         self._has_job_ids = "name" in headings and headings["name"].stem.startswith("jobid")
         self._last_job_id = ""
-        self._chips_in = lru_cache(maxsize=4096)(self._read_chips)
-        self._tenant_in = lru_cache(maxsize=4096)(lambda text: _text(text.strip()) or None)
+        self._resources_in = lru_cache(maxsize=4096)(self._read_resources)
+        self._label_in = lru_cache(maxsize=4096)(lambda text: _text(text.strip()) or None)
 
     def scan(self) -> Scan:
         scan, width = self._scan, len(self._table.header)
@@ -199,23 +206,30 @@ class Scanner:
             return "job step"
         if cells[0].strip().lower() in _TOTALS:
             return "row of totals"
-        if "state" in at and (reason := _UNFINISHED.get(cells[at["state"]].strip().lower())):
+        state = cells[at["state"]].strip().lower() if "state" in at else ""
+        if reason := _UNFINISHED.get(state):
             return reason
         resources = cells[at["chips"]].strip()
         if resources.lower() in _ABSENT:
             is_allocation = scan.headings["chips"].stem == "alloctres"
             return "never started" if is_allocation else "no chips"
-        if not (chips := self._chips_in(resources)):
+        taken = self._resources_in(resources)
+        if not ((chips := taken.chips) or taken.shards):
             return "no chips"
         if scan.headings["chips"].stem in THOUSANDTHS:
             chips /= 1000
         if "share" in at:
             chips *= self._share_in(cells[at["share"]].strip())
+        if state in ("preempted", "pr"):
+            scan.preempted.add(len(scan.lines))
         scan.lines.append(line)
+        scan.resources.append(taken)
+        for role, labels in scan.labels.items():
+            labels.append(self._label_in(cells[at[role]]))
         scan.ordinals.append(scan.rows_read - scan.skipped[UNREADABLE])
         scan.chips.append(chips)
         scan.names.append(_text(name.removesuffix(".0") if self._has_job_ids else name))
-        scan.tenants.append(self._tenant_in(cells[at["tenant"]]) if "tenant" in at else None)
+        scan.tenants.append(self._label_in(cells[at["tenant"]]) if "tenant" in at else None)
         for column in scan.times.values():
             column.append(cells[column.heading.position].strip())
         return None
@@ -228,15 +242,15 @@ class Scanner:
         self._last_job_id = job_id
         return False
 
-    def _read_chips(self, text: str) -> float:
+    def _read_resources(self, text: str) -> sacct.Resources:
         if text.endswith("+"):
             raise ValueError(f"sacct cut {text[:40]!r} short. Run it with --parsable2.")
         if "=" in text or ":" in text:
-            return sacct.chips_in_resources(text)
+            return sacct.read_resources(text)
         chips = self._table.parse_number(text, whole=True)
         if not 0 <= chips <= 1e8:
             raise ValueError(f"{text[:40]!r} is not a number of chips.")
-        return chips
+        return sacct.Resources(chips)
 
     def _share_in(self, text: str) -> float:
         if text.lower() in _ABSENT:
@@ -246,8 +260,12 @@ class Scanner:
                 return thousandths / 1000 or 1.0
         raise _BadShare(f"{text[:40]!r} is not a share of a chip, from 0 to 1000.")
 
-    def _choose_headings(self, columns: Mapping[str, str]) -> dict[str, ColumnHeading]:
+    def _choose_headings(
+        self, columns: Mapping[str, str], is_slurm: bool
+    ) -> dict[str, ColumnHeading]:
         found = candidates(self._table.header, columns)
+        if not is_slurm and "origin" not in found:
+            found = {k: v for k, v in found.items() if k not in SLURM_ROLES or k in columns}
         has_run_time = "duration" in found or {"start", "end"} <= set(found)
         has_run_time |= "turnaround" in found and bool({"wait", "start"} & set(found))
         have = {*found, *(["duration"] if has_run_time else [])}
@@ -255,7 +273,7 @@ class Scanner:
             raise self._missing(missing, found)
         for role, (first, *rivals) in found.items():
             for rival in rivals:
-                if self._differ(first, rival):
+                if role not in LABELS and self._differ(first, rival):
                     raise InvalidInput(
                         f"both {first.text!r} and {rival.text!r} could be the {role} column, and "
                         f"they differ. Choose one with --column {role}=NAME.",

@@ -1,4 +1,4 @@
-"""Slurm's `topology.conf`, for the tree and block plugins."""
+"""Slurm's tree or blocks, from `topology.conf`, `topology.yaml` or `scontrol show topology`."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from myriad.errors import InvalidInput, suggest
 from myriad.files.text import read_text
 from myriad.units import counted
 from myriad_kernel.drivers.slurm.hostlists import TooManyNames, expand
+from myriad_modelbuilder.whatif.importers.topology_yaml import is_yaml, yaml_statements
 
 _MOST_NAMES = 500_000
 _MOST_LINES = 100_000
@@ -18,6 +19,8 @@ _MOST_TITLES = 10
 _MOST_COMPARED = 5_000
 _MOST_BYTES = 16_000_000
 _KEYS = ("SwitchName", "Switches", "Nodes", "LinkSpeed", "BlockName", "BlockSizes")
+# Only `scontrol` writes these.
+_SHOWN_KEYS = ("Level", "BlockIndex", "BlockSize", "AggregatedBlock")
 _KEY = re.compile(r"(?<![^\s,;])([A-Za-z]++)\s*+=")
 
 
@@ -62,7 +65,7 @@ class Wiring:
         return [size for size in sizes if size]
 
 
-def read_wiring(path: Path, only_nodes: str | None = None) -> Wiring:
+def read_wiring(path: Path, only_nodes: str | None = None, topology: str | None = None) -> Wiring:
     """`only_nodes` is a host list of those with chips, since the file also has those without."""
     try:
         reader = _Reader(None if only_nodes is None else expand(only_nodes.lower(), _MOST_NAMES))
@@ -70,9 +73,18 @@ def read_wiring(path: Path, only_nodes: str | None = None) -> Wiring:
         raise InvalidInput(f"--nodes: {error}", "INVALID_TOPOLOGY") from None
     text = read_text(path, _MOST_BYTES)
     try:
-        for reader.line, statement in _statements(text):
-            reader.read(statement)
+        if is_yaml(path, text):
+            statements = yaml_statements(path, text, topology, reader.notes)
+            for reader.line, fields in statements:
+                reader.take({key: value.lower() for key, value in fields.items()})
+        elif topology:
+            raise InvalidInput("--topology is for a topology.yaml, which may hold several.")
+        else:
+            for reader.line, statement in _statements(text):
+                reader.read(statement)
         return reader.finish()
+    except InvalidInput:
+        raise
     except ValueError as error:
         place = f"{path}, line {reader.line}" if reader.line else path
         raise InvalidInput(f"{place}: {error}", "INVALID_TOPOLOGY") from None
@@ -98,6 +110,7 @@ class _Reader:
         self._wanted = None if wanted is None else set(wanted)
         self._unwanted: set[str] = set()
         self._wiring = Wiring()
+        self.notes = self._wiring.notes
         self._nodes: set[str] = set()
         self._shared_nodes: set[str] = set()
         self._empty_lines: list[int] = []
@@ -114,13 +127,24 @@ class _Reader:
         if before:
             raise ValueError(f"expected Key=Value, not {before.strip()[:60]!r}.")
         fields: dict[str, str] = {}
+        keys = (*_KEYS, *_SHOWN_KEYS)
         for key, value in zip(pairs[::2], pairs[1::2], strict=True):
-            known = next((known for known in _KEYS if known.lower() == key.lower()), None)
+            known = next((known for known in keys if known.lower() == key.lower()), None)
             if known is None:
                 raise ValueError(f"unknown key {key[:40]!r}. {suggest(key, _KEYS)}")
             if known in fields:
                 raise ValueError(f"{known} is given twice.")
             fields[known] = value.strip(" \t,;").strip("\"'").lower()
+        self.take(fields)
+
+    def take(self, fields: dict[str, str]) -> None:
+        if "Level" in fields and fields.get("Switches", "(null)") != "(null)":
+            fields.pop("Nodes", None)  # `scontrol` repeats those of the switches beneath.
+        if "BlockSize" in fields:
+            known = map(str, self._wiring.block_sizes)
+            self._read_block_sizes(",".join({*known, fields["BlockSize"]}))
+        if "AggregatedBlock" in fields:
+            return
         if "BlockSizes" in fields:
             self._read_block_sizes(fields.pop("BlockSizes"))
         if fields:

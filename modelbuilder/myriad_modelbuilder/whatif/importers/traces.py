@@ -1,16 +1,20 @@
 """A trace of jobs, read from `sacct` output or from any table of jobs in CSV or JSON."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from itertools import count
+from operator import attrgetter
 from pathlib import Path
 from types import MappingProxyType
 from typing import TextIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from myriad.errors import InvalidInput, suggest
-from myriad.files.grids import RowError, ignored_note, open_grid
+from myriad.files.grids import Grid, RowError, ignored_note, open_grid
 from myriad.files.json_rows import holds_json
 from myriad.files.text import open_text
 from myriad.units import counted, format_duration
@@ -26,6 +30,7 @@ MOST_BYTES = 8_000_000_000
 _NONE: Mapping[str, str] = MappingProxyType({})
 _CLEAN_HEADER = ("name", "submit_s", "run_time_s", "chips", "tenant", "time_limit_s", "wait_s")
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
+_COUNTS = {"chips": "the chips in each, such as 8 a node", "shards": "those in a GPU, such as 4"}
 _ROWS_AT_ONCE = 50_000
 
 
@@ -40,6 +45,24 @@ class TraceJob:
     tenant: str | None = None
     time_limit_s: float | None = None
     recorded_wait_s: float | None = None
+    held_s: float = 0.0
+    """The part of the wait before it was eligible: for a dependency, a hold or a begin time."""
+    chip_share: float = 1.0
+    """Of its one chip, for a MIG slice or shards."""
+    partition: str | None = None
+    chip_type: str | None = None
+    qos: str | None = None
+    priority: float | None = None
+    nodes: int | None = None
+    was_preempted: bool = False
+
+    @property
+    def queued_for_s(self) -> float | None:
+        return None if self.recorded_wait_s is None else self.recorded_wait_s - self.held_s
+
+    @property
+    def chip_hours(self) -> float:
+        return self.chips * self.chip_share * self.duration_s / 3600
 
 
 @dataclass(frozen=True)
@@ -53,10 +76,12 @@ class Trace:
     """Which column and unit was taken for what, and why."""
     ignored_columns: tuple[str, ...] = ()
     encoding: str = "utf-8"
+    slurm_origin_s: float | None = None
+    """For a history that Slurm ran, the Unix time of the first submission."""
 
     @property
     def chip_hours(self) -> float:
-        return math.fsum(job.chips * job.duration_s for job in self.jobs) / 3600
+        return math.fsum(job.chip_hours for job in self.jobs)
 
     def summary(self) -> list[str]:
         """Lines for a person, which account for every row."""
@@ -75,14 +100,15 @@ def read_trace(
     """Read a file of jobs, or raise `InvalidInput` with the option that would settle a doubt.
 
     `columns` maps a role in `headings.ROLES` to a heading, or to `""` to leave the role out.
-    `units` maps a role to a unit of time or an order of date, `chips` to a multiplier, and
-    `decimal` to `point` or `comma`.
+    `units` maps a role to a unit of time or an order of date, `chips` to a multiplier, `shards` to
+    those in a GPU, and `decimal` to `point` or `comma`.
     """
     units = _checked_options(columns, units)
     text = open_text(path, MOST_BYTES, MOST_LINES)
     dump = None if holds_json(text) else SacctDump.find(path, text.lines)
     table = dump or open_grid(text, headings.known_headings(columns))
-    if tuple(table.header) == _CLEAN_HEADER:  # Its limits were judged when it was written.
+    # A clean trace's limits were judged when it was written.
+    if tuple(table.header[: len(_CLEAN_HEADER)]) == _CLEAN_HEADER:
         columns = {"limit": "time_limit_s", **columns}
     if "decimal" in units:
         table.decimal_mark = _DECIMAL_MARKS[units["decimal"]]
@@ -91,7 +117,9 @@ def read_trace(
         _require_jobs(scan, len(scan.lines))
         notes: list[str] = []
         times = job_times(scan, units, notes)
-        jobs = _uniquely_named(_jobs(scan, times, units, notes), scan, notes)
+        origin_s = _slurm_origin_s(scan, times, table)
+        chips = _chips(scan, times, units, origin_s is not None, notes)
+        jobs = _uniquely_named(_jobs(scan, times, chips, table), scan, notes)
         _require_jobs(scan, len(jobs))
     except InvalidInput as error:
         if isinstance(error, RowError) or error.reason == "UNREADABLE_FILE":
@@ -102,23 +130,35 @@ def read_trace(
     ignored = headings.ignored(table.header, (scan.headings[role] for role in times.roles))
     notes[1:1] = ignored_note(ignored)
     skipped = dict((+scan.skipped).most_common())
-    return Trace(jobs, scan.rows_read, skipped, notes, ignored, text.encoding)
+    return Trace(jobs, scan.rows_read, skipped, notes, ignored, text.encoding, origin_s)
 
 
 def write_trace(trace: Trace, file: TextIO) -> None:
     """Write CSV that `read_trace` reads back to the same jobs."""
+    jobs = trace.jobs
+    further: dict[str, Callable[[TraceJob], object]] = {
+        "eligible_s": lambda job: round(job.submit_s + job.held_s, 6) if job.held_s else None,
+        **{name: attrgetter(name) for name in ("partition", "chip_type", "qos")},
+        **{name: attrgetter(name) for name in ("priority", "nodes")},
+        "state": lambda job: "PREEMPTED" if job.was_preempted else None,
+        "slurm_origin_s": lambda _: trace.slurm_origin_s,
+    }
+    further = {k: read for k, read in further.items() if any(read(j) is not None for j in jobs)}
     rows = (
-        (j.name, j.submit_s, j.duration_s, j.chips, j.tenant, j.time_limit_s, j.recorded_wait_s)
-        for j in trace.jobs
+        [
+            *(j.name, j.submit_s, j.duration_s, j.chips if j.chip_share == 1 else j.chip_share),
+            *(j.tenant, j.time_limit_s, j.recorded_wait_s, *[read(j) for read in further.values()]),
+        ]
+        for j in jobs
     )
-    write_csv(file, _CLEAN_HEADER, rows)
+    write_csv(file, (*_CLEAN_HEADER, *further), rows)
 
 
 def _checked_options(columns: Mapping[str, str], units: Mapping[str, str]) -> dict[str, str]:
     timed = (*headings.MOMENTS, *headings.SPANS)
     for option, given, roles in (
         ("--column", columns, headings.ROLES),
-        ("--unit", units, (*timed, "chips", "decimal")),
+        ("--unit", units, (*timed, "chips", "shards", "decimal")),
     ):
         for role in given:
             if role not in roles:
@@ -129,39 +169,87 @@ def _checked_options(columns: Mapping[str, str], units: Mapping[str, str]) -> di
         choices = (*headings.UNIT_S, *(DATE_ORDERS if role in headings.MOMENTS else ()))
         if role == "decimal":
             choices = tuple(_DECIMAL_MARKS)
-        if role == "chips" and not (unit.isdecimal() and len(unit) < 7 and int(unit)):
-            raise InvalidInput(f"--unit chips={text}: give the chips in each, such as 8 a node.")
-        if role != "chips" and unit not in choices:
+        if role in _COUNTS and not (unit.isdecimal() and len(unit) < 7 and int(unit)):
+            raise InvalidInput(f"--unit {role}={text}: give {_COUNTS[role]}.")
+        if role not in _COUNTS and unit not in choices:
             raise InvalidInput(f"--unit {role}={text}: choose from {', '.join(choices)}.")
     return checked
 
 
-def _jobs(
-    scan: Scan, times: JobTimes, units: Mapping[str, str], notes: list[str]
-) -> Iterator[TraceJob]:
+def _slurm_origin_s(scan: Scan, times: JobTimes, table: Grid) -> float | None:
+    if "origin" in scan.labels:
+        return (_number(scan.labels["origin"][0], table) or 0.0) + times.origin_s
+    return times.origin_s if scan.is_slurm else None
+
+
+def _number(text: str | None, table: Grid) -> float | None:
+    """An optional value that is unreadable costs no row."""
+    try:
+        number = table.parse_number(text) if text else math.nan
+    except ValueError:
+        return None
+    return number if 0 <= number < 1e18 else None
+
+
+def _chips(
+    scan: Scan, times: JobTimes, units: Mapping[str, str], keeps_shares: bool, notes: list[str]
+) -> NDArray[np.float64]:
+    """Each row's: whole ones, or in Slurm's jobs a share of one."""
     exact = np.frombuffer(scan.chips) * int(units.get("chips", 1))
-    if parts := int((exact[times.rows] % 1 > 0).sum()):
-        added_s = ((np.ceil(exact) - exact) * times.duration_s)[times.rows].sum()
+    if sharded := {row: taken for row, taken in enumerate(scan.resources) if taken.shards}:
+        # Slurm takes a job's shards on a node from one GPU.
+        most = math.ceil(max(taken.shards / (taken.nodes or 1) for taken in sharded.values()))
+        if "shards" not in units:
+            notes.append(
+                f"A GPU is assumed to have {counted(most, 'shard')}, the most that a job took "
+                "on a node. If not, give --unit shards=N."
+            )
+        exact[list(sharded)] = [t.shards / int(units.get("shards", most)) for t in sharded.values()]
+    exact = np.fmax(exact.round(6), 1e-6)
+    chips: NDArray[np.float64] = np.where(keeps_shares & (exact < 1), exact, np.ceil(exact))
+    if shares := int((chips[times.rows] < 1).sum()):
+        notes.append(f"With a share of a chip, such as a MIG slice: {counted(shares, 'job')}.")
+    if parts := int((chips > exact)[times.rows].sum()):
+        added_s = ((chips - exact) * times.duration_s)[times.rows].sum()
         share = f" (by {scan.headings['share'].text})" if "share" in scan.headings else ""
         notes.append(
             f"Rounded up to whole chips: {counted(parts, 'job')} with a share of one{share}, "
             f"which adds {added_s / 3600:,.1f} chip-hours."
         )
-    columns = (times.submit_s, times.duration_s, times.limit_s, times.wait_s)
+    return chips
+
+
+def _jobs(
+    scan: Scan, times: JobTimes, all_chips: NDArray[np.float64], table: Grid
+) -> Iterator[TraceJob]:
+    columns = (all_chips, times.submit_s, times.duration_s, times.limit_s, times.wait_s)
+    nothing: list[str | None] = [None] * len(scan.lines)
+    partitions, types, qoses, priorities, nodes = (
+        scan.labels.get(role, nothing) for role in ("partition", "type", "qos", "priority", "nodes")
+    )
+    number = lru_cache(maxsize=4096)(partial(_number, table=table))
     for start in range(0, len(times.rows), _ROWS_AT_ONCE):
         rows = times.rows[start : start + _ROWS_AT_ONCE]
-        values = (column[rows].round(6).tolist() for column in (np.ceil(exact), *columns))
-        for row, chips, submit_s, run_s, limit_s, wait_s in zip(
+        values = (column[rows].round(6).tolist() for column in (*columns, times.held_s))
+        for row, chips, submit_s, run_s, limit_s, wait_s, held_s in zip(
             rows.tolist(), *values, strict=True
         ):
             yield TraceJob(
                 scan.names[row] or f"job-{scan.ordinals[row]}",
                 submit_s,
                 run_s,
-                int(chips),
+                math.ceil(chips),
                 scan.tenants[row],
                 limit_s if limit_s > 0 else None,
                 wait_s if wait_s >= 0 else None,
+                held_s or 0.0,
+                chips if chips < 1 else 1.0,
+                partitions[row],
+                types[row] or scan.resources[row].chip_type,
+                qoses[row],
+                number(priorities[row]),
+                scan.resources[row].nodes or int(number(nodes[row]) or 0) or None,
+                row in scan.preempted,
             )
 
 
@@ -169,7 +257,8 @@ def _uniquely_named(jobs: Iterator[TraceJob], scan: Scan, notes: list[str]) -> l
     """Number the jobs that share a name, and drop the repeats that overlapping dumps leave."""
     has_ids = "name" in scan.headings and "id" in scan.headings["name"].stem
     named: dict[str, TraceJob] = {}
-    uses: dict[str, int] = {}
+    # The names given to the jobs that have each name which repeats.
+    uses: dict[str, list[str]] = {}
     reruns: set[TraceJob] = set()
     for job in jobs:
         if job.name not in named:
@@ -179,14 +268,30 @@ def _uniquely_named(jobs: Iterator[TraceJob], scan: Scan, notes: list[str]) -> l
         else:
             if has_ids:
                 reruns.add(job)
-            name = job.name
-            while name in named:
-                uses[job.name] = uses.get(job.name, 1) + 1
-                name = f"{job.name}#{uses[job.name]}"
+            given = uses.setdefault(job.name, [job.name])
+            name = next(n for i in count(len(given) + 1) if (n := f"{job.name}#{i}") not in named)
+            given.append(name)
             named[name] = replace(job, name=name)
-    if uses:
+    if uses and scan.is_slurm and has_ids:
+        for given in uses.values():
+            named |= {run.name: run for run in _in_sequence([named[name] for name in given])}
+        notes.append(
+            f"Requeued, with each later run numbered from #2: {counted(len(uses), 'job')}."
+        )
+    elif uses:
         notes.append(f"Used more than once, so numbered from #2: {counted(len(uses), 'name')}.")
     return list(named.values())
+
+
+def _in_sequence(runs: list[TraceJob]) -> Iterator[TraceJob]:
+    """`sacct --duplicates` has a row for each run, and none is eligible before the last ended."""
+    ended_s = 0.0
+    for run in sorted(runs, key=lambda run: run.submit_s + (run.recorded_wait_s or 0.0)):
+        wait_s = run.recorded_wait_s
+        held_s = max(run.held_s, ended_s - run.submit_s)
+        run = replace(run, held_s=held_s if wait_s is None else min(held_s, wait_s))
+        ended_s = run.submit_s + (wait_s or run.held_s) + run.duration_s
+        yield run
 
 
 def _require_jobs(scan: Scan, jobs: int) -> None:

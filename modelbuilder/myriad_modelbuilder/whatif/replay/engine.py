@@ -9,14 +9,26 @@ from dataclasses import replace
 
 from myriad.errors import InvalidInput
 from myriad.specs.cluster import DEFAULT_TENANT
+from myriad.specs.jobs import GangSpec
 from myriad_kernel.core.dependencies import predecessors
 from myriad_kernel.core.records import JobRecord, Submission, Writes
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.core.tray_messages import Inject
+from myriad_kernel.core.tray_messages import Inject, Order, StartRun
 from myriad_modelbuilder.scheduler.forecast.virtual_cluster import VirtualCluster
+from myriad_modelbuilder.scheduler.queue.slurm.rules import (
+    NO_LIMIT_S,
+    SlurmJob,
+    SlurmRules,
+    SlurmSettings,
+)
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from myriad_modelbuilder.whatif.replay.faults import FaultSchedule
-from myriad_modelbuilder.whatif.replay.scenario import JobArrival, Scenario
+from myriad_modelbuilder.whatif.replay.scenario import (
+    JobArrival,
+    Scenario,
+    SlurmSite,
+    check_simulated,
+)
 
 _SUBMISSION = Submission("replay")
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -42,18 +54,16 @@ class Replay(VirtualCluster):
 
     def __init__(self, scenario: Scenario, seed: int = 0) -> None:
         self.scenario = scenario
-        if real := [pool.name for pool in scenario.cluster.pools if not pool.is_simulated]:
-            raise InvalidInput(
-                f"Pool {real[0]} is real, and a replay simulates all hardware. In a copy of the "
-                "cluster file, replace its `driver` and `nodes` with a number of `chips`.",
-                "NOT_SIMULATED",
-            )
+        check_simulated(scenario.cluster)
         state = ClusterState(scenario.cluster)
         super().__init__(state, Scheduler(state))
+        self._site = scenario.slurm or SlurmSite(SlurmSettings(), 0.0)
+        if scenario.rules == "slurm":
+            self.scheduler.cache.slurm = SlurmRules(self._site.settings)
         # Every job so far, with the arrival that made it.
         self.jobs: list[tuple[JobRecord, JobArrival]] = []
         self._faults = FaultSchedule(scenario, state, seed)
-        self._arrivals = deque(sorted(scenario.arrivals, key=lambda arrival: arrival.at_s))
+        self._arrivals = deque(sorted(scenario.arrivals, key=lambda arrival: arrival.eligible_s))
         for index, hold in enumerate(scenario.holds):
             try:
                 self.kernel.add_hold(hold, 0.0)
@@ -82,34 +92,72 @@ class Replay(VirtualCluster):
         self._handle_tray_reports()
         for fault in self._faults.due(self.now_s):
             self.inject(fault)
-        while self._arrivals and self._arrivals[0].at_s <= self.now_s:
+        while self._arrivals and self._arrivals[0].eligible_s <= self.now_s:
             self._submit(self._arrivals.popleft())
         self._schedule()
         return self.kernel.take_writes()
 
     def _submit(self, arrival: JobArrival) -> None:
         tenant = arrival.spec.tenant or DEFAULT_TENANT
+        slurm = self.scheduler.cache.slurm
         try:
-            admission = self.kernel.admit(tenant, arrival.spec)
+            spec = _as_slurm_runs_it(arrival) if slurm else arrival.spec
+            admission = self.kernel.admit(tenant, spec)
             if after := arrival.spec.after:
                 admission = replace(admission, after=predecessors(tenant, after, self._find))
         except InvalidInput as error:
             raise InvalidInput(f"{arrival.place}: {error}", error.reason) from None
         job = self.kernel.submit(tenant, admission, _SUBMISSION, self.now_s)
-        job.duration_hidden = arrival.from_trace
+        if recorded := arrival.recorded:
+            job.duration_hidden, job.chip_share = True, recorded.chip_share
+            if recorded.held_s:  # It joins the queue only now, but was submitted earlier.
+                job.submit_s, job.released_s = arrival.at_s, self.now_s
+        if slurm:
+            slurm.jobs[job.number] = _slurm_job(arrival, self._site)
         self.jobs.append((job, arrival))
+
+    def _send(self, order: Order) -> None:
+        """A tray runs one job on a chip, so it only times those that share one."""
+        if self.state.shared and isinstance(order, StartRun):
+            job = self.state.holder_of.get(order.epoch)
+            order = replace(order, chips=0) if job and job.chip_share < 1 else order
+        self.trays.obey(order, self.now_s)
 
     def _find(self, number: int) -> JobRecord | None:
         return self.jobs[number - 1][0] if 0 < number <= len(self.jobs) else None
 
     def _next_s(self) -> float:
-        arrival_s = self._arrivals[0].at_s if self._arrivals else math.inf
+        arrival_s = self._arrivals[0].eligible_s if self._arrivals else math.inf
         return min(arrival_s, self._faults.next_s, super()._next_s())
 
     def _is_over(self) -> bool:
         """For a replay with no end of its own. Random faults would go on for ever."""
         if self._arrivals:
             return False
-        last_arrival_s = self.jobs[-1][0].submit_s if self.jobs else 0.0
+        last_arrival_s = self.jobs[-1][0].queued_s if self.jobs else 0.0
         endless = self._faults.is_endless and self.now_s > last_arrival_s + _LONGEST_TAIL_S
         return endless or not self.state.jobs
+
+
+def _as_slurm_runs_it(arrival: JobArrival) -> GangSpec:
+    spec = arrival.spec
+    if not isinstance(spec, GangSpec) or len(spec.named_pools) > 1:
+        raise InvalidInput("Slurm's queue rules are for gangs that each run in one pool.")
+    if arrival.recorded and spec.time_limit and spec.duration > spec.time_limit:
+        # Slurm is late to stop a job, and the record shows by how much.
+        return spec.model_copy(update={"time_limit": spec.duration, "duration": spec.duration + 1})
+    return spec
+
+
+def _slurm_job(arrival: JobArrival, site: SlurmSite) -> SlurmJob:
+    """A priority that a scenario or a variant gives comes before the recorded one."""
+    spec, (priority, qos_rank, yields) = arrival.spec, arrival.standing
+    aged = site.gain_per_s * arrival.eligible_s - priority
+    return SlurmJob(
+        order=(qos_rank - spec.priority, yields, aged, arrival.at_s),
+        limit_s=max(spec.time_limit - site.settings.cleanup_s, 0)
+        if spec.time_limit
+        else NO_LIMIT_S,
+        nodes=arrival.recorded.nodes if arrival.recorded else None,
+        yields=yields,
+    )

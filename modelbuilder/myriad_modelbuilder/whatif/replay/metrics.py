@@ -47,7 +47,7 @@ class PairOfWaits:
 
 @dataclass(frozen=True)
 class AgainstRecord:
-    """For the jobs that have a recorded wait and that started in the replay."""
+    """For the jobs that have a recorded wait and that started in the replay, from eligibility."""
 
     overall: PairOfWaits
     by_size: dict[str, PairOfWaits]
@@ -103,9 +103,10 @@ def _waits(jobs: Sequence[JobRecord]) -> Waits:
 
 def _against_record(jobs: Sequence[tuple[JobRecord, JobArrival]]) -> AgainstRecord | None:
     known = [
-        (_size_class(job), arrival.recorded_wait_s, job.start_s - job.submit_s)
+        (_size_class(job), recorded_s, job.start_s - job.queued_s)
         for job, arrival in jobs
-        if arrival.recorded_wait_s is not None and job.start_s is not None
+        if arrival.recorded and job.start_s is not None
+        if (recorded_s := arrival.recorded.queued_for_s) is not None
     ]
     if not known:
         return None

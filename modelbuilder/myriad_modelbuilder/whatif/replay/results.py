@@ -62,6 +62,7 @@ class ReplayResult:
             "utilization_while_jobs_wait": _share(busy, installed * chip_time.waiting_s),
             "elapsed_s": replay.now_s,
             "chips": installed,
+            "queue": replay.scenario.rules,
             "states": {
                 str(state): count
                 for state in JobState
@@ -92,14 +93,15 @@ class ReplayResult:
             "step_s": attempt.step_s if attempt else None,
             "progress": job.progress_at(replay.now_s),
             "submit_s": job.submit_s,
+            "eligible_s": job.queued_s,
             "start_s": job.start_s,
             "end_s": job.end_s,
             "preemptions": job.preemptions,
             "restarts": job.restarts,
             "lost_s": lost_time(job, replay.now_s).by_cause_s,
         }
-        if arrival.recorded_wait_s is not None:
-            row["recorded_wait_s"] = arrival.recorded_wait_s
+        if arrival.recorded and arrival.recorded.recorded_wait_s is not None:
+            row["recorded_wait_s"] = arrival.recorded.recorded_wait_s
         if explained:
             row["why"] = explain(replay.scheduler.cache, job, replay.now_s)
         return row

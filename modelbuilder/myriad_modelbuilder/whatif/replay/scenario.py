@@ -3,22 +3,28 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from myriad.errors import InvalidInput, suggest
 from myriad.files.documents import read_document
 from myriad.specs.any_job import JobSpec
-from myriad.specs.cluster import ClusterSpec, FaultSpec, HoldSpec
+from myriad.specs.cluster import ClusterSpec, FaultSpec, HoldSpec, PolicySpec
 from myriad.specs.loading import JOB_SPEC, load_cluster, with_model_config, with_system_files
 from myriad.validation import Label, Location, Seconds, Spec, field_error, field_name, validate
 from myriad_hwsim.faults.poisson import USUAL_REPAIR_S
+from myriad_modelbuilder.scheduler.queue.slurm.rules import SlurmSettings
+from myriad_modelbuilder.whatif.importers.traces import TraceJob
+from myriad_modelbuilder.whatif.replay.slurm_history import Standing
 
 MOST_FAILURE_RATE = 10_000
 FailureRate = Annotated[float, Field(ge=0, le=MOST_FAILURE_RATE)]
 # Says where in a file a field was written.
 Place = Callable[[Location], str]
+QueueRules = Literal["myriad", "slurm"]
+_NO_STANDING = Standing(0.0, 0, False)
+_OUR_POLICY = ("placement", "ageing", "fair_share_half_life")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +33,19 @@ class JobArrival:
     spec: JobSpec
     # Where it was written, for error messages.
     place: str = ""
-    # From a trace: the scheduler must not see the duration, and the real wait may be known.
-    from_trace: bool = False
-    recorded_wait_s: float | None = None
+    # From a trace. The scheduler must not see such a job's duration.
+    recorded: TraceJob | None = None
+    standing: Standing = _NO_STANDING
+
+    @property
+    def eligible_s(self) -> float:
+        return self.at_s + self.recorded.held_s if self.recorded else self.at_s
+
+
+class SlurmSite(NamedTuple):
+    settings: SlurmSettings
+    # The priority that a job gains by waiting.
+    gain_per_s: float
 
 
 class PlannedFault(FaultSpec):
@@ -58,6 +74,49 @@ class Scenario:
     failure_rate: float | None = None
     fault_trace: Path | None = None
     repair_s: float = USUAL_REPAIR_S
+    # For a history that Slurm ran.
+    slurm: SlurmSite | None = None
+    # The rules that were asked for, if any were.
+    queue: QueueRules | None = None
+    # Where the trace and the cluster do not agree.
+    caveats: tuple[str, ...] = ()
+
+    @property
+    def rules(self) -> QueueRules:
+        """Slurm's for its own history, unless they would ignore a setting of the cluster."""
+        return self.queue or ("slurm" if self.slurm and not self.own_settings else "myriad")
+
+    @property
+    def all_caveats(self) -> list[str]:
+        settings = ", ".join(f"`{name}`" for name in self.own_settings)
+        if settings and self.rules == "slurm":
+            return [*self.caveats, f"Slurm's queue rules ignore {settings}."]
+        if settings and self.slurm and not self.queue:
+            return [
+                *self.caveats,
+                f"It follows Myriad's queue rules, as Slurm's have no {settings}.",
+            ]
+        return [*self.caveats]
+
+    @property
+    def own_settings(self) -> list[str]:
+        """Those of the cluster's settings that only Myriad's queue rules read."""
+        policy, usual, tenants = self.cluster.policy, PolicySpec(), self.cluster.tenants
+        return [
+            *["quota"] * any(tenant.total_quota for tenant in tenants),
+            *["weight"] * any(tenant.weight != 1 for tenant in tenants),
+            *["max_priority"] * any(tenant.max_priority is not None for tenant in tenants),
+            *(name for name in _OUR_POLICY if getattr(policy, name) != getattr(usual, name)),
+        ]
+
+
+def check_simulated(cluster: ClusterSpec) -> None:
+    if real := [pool.name for pool in cluster.pools if not pool.is_simulated]:
+        raise InvalidInput(
+            f"Pool {real[0]} is real, and a replay simulates all hardware. In a copy of the "
+            "cluster file, replace its `driver` and `nodes` with a number of `chips`.",
+            "NOT_SIMULATED",
+        )
 
 
 class _ScenarioFile(Spec):

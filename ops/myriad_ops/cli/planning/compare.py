@@ -10,6 +10,7 @@ import typer
 
 from myriad_ops.cli.inputs import Encoding, with_home_systems
 from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_table
+from myriad_ops.cli.planning.replay import print_match
 from myriad_ops.cli.planning.report_files import CsvOption, HtmlOption, ReportFiles
 
 if TYPE_CHECKING:
@@ -83,6 +84,7 @@ def _log_progress(done: int, replays: int) -> None:
 def _print(findings: "Findings") -> None:
     from myriad_ops.reports.comparison import changes, differences_table, method, subtitle
 
+    print_match(findings.match)
     out = console()
     out.print(f"{subtitle(findings)}\n{method(findings)}")
     without: tuple[str, ...] = ()

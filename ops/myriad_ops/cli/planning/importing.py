@@ -23,7 +23,8 @@ ColumnOptions = Annotated[
         "--column",
         metavar="ROLE=NAME",
         help="The column of a trace that gives name, submit, start, end, duration, turnaround, "
-        "wait, limit, chips, share, tenant or state. With no NAME, none does. May be repeated.",
+        "wait, limit, chips, share, tenant, state, partition, type, eligible, qos, priority or "
+        "nodes. With no NAME, none does. May be repeated.",
     ),
 ]
 UnitOptions = Annotated[
@@ -32,9 +33,11 @@ UnitOptions = Annotated[
         "--unit",
         metavar="ROLE=UNIT",
         help="A column's unit (ns, us, ms, s, min, h, d), its order of date (dmy, mdy, ymd), "
-        "chips=8 for a column of eight-chip nodes, or decimal=comma. May be repeated.",
+        "chips=8 for a column of eight-chip nodes, shards=4 for those in a GPU, or decimal=comma. "
+        "May be repeated.",
     ),
 ]
+_EXAMPLES = {"--column": "submit=created_at", "--unit": "submit=us", "--run-on": "gpu=main"}
 
 
 def parse_assignments(option: str, texts: Sequence[str] | None) -> dict[str, str]:
@@ -43,8 +46,7 @@ def parse_assignments(option: str, texts: Sequence[str] | None) -> dict[str, str
     for text in texts or ():
         role, equals, value = text.partition("=")
         if not equals:
-            example = "submit=us" if option == "--unit" else "submit=created_at"
-            raise InvalidInput(f"{option} {text}: write it like {option} {example}.")
+            raise InvalidInput(f"{option} {text}: write it like {option} {_EXAMPLES[option]}.")
         assignments[role.strip().lower()] = value.strip()
     return assignments
 
@@ -106,7 +108,7 @@ def import_jobs(
 def _by_size(trace: "Trace") -> list[dict[str, float]]:
     hours: defaultdict[int, list[float]] = defaultdict(list)
     for job in trace.jobs:
-        hours[1 << (job.chips - 1).bit_length()].append(job.chips * job.duration_s / 3600)
+        hours[1 << (job.chips - 1).bit_length()].append(job.chip_hours)
     return [
         {"chips_up_to": size, "jobs": len(each), "chip_hours": sum(each)}
         for size, each in sorted(hours.items())
@@ -114,7 +116,10 @@ def _by_size(trace: "Trace") -> list[dict[str, float]]:
 
 
 def import_topology(
-    file: Annotated[Path, typer.Argument(help="Slurm's topology.conf, tree or block.")],
+    file: Annotated[
+        Path,
+        typer.Argument(help="topology.conf, topology.yaml, or from `scontrol show topology`."),
+    ],
     system: Annotated[str, typer.Option(help="What the nodes are; see `myriad systems`.")],
     out: Annotated[
         Path | None, typer.Option(help="Write the cluster file here, rather than print it.")
@@ -122,6 +127,9 @@ def import_topology(
     pool: Annotated[str, typer.Option(help="The pool's name.")] = "main",
     nodes: Annotated[
         list[str] | None, typer.Option(help="Only these, such as gpu[001-128]. May be repeated.")
+    ] = None,
+    topology: Annotated[
+        str | None, typer.Option(help="Which of a topology.yaml's. By default, the cluster's.")
     ] = None,
     chips_per_node: Annotated[
         int | None, typer.Option(min=1, max=1024, help="By default, those on the system's tray.")
@@ -139,7 +147,7 @@ def import_topology(
     encoding: Encoding = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Turn Slurm's topology.conf into a cluster file, and say what was approximated."""
+    """Turn Slurm's topology into a cluster file, and say what was approximated."""
     import yaml
 
     from myriad_modelbuilder.whatif.importers.clusters import Site, cluster_for
@@ -151,7 +159,7 @@ def import_topology(
             f"--out: {out} would lose its {', '.join(settings)}. Write another file, and copy "
             "the pools over."
         )
-    wiring = read_wiring(file, ",".join(nodes) if nodes else None)
+    wiring = read_wiring(file, ",".join(nodes) if nodes else None, topology)
     site = Site(system, pool, chips_per_node, pod_level, oversubscription, split_islands)
     cluster = cluster_for(wiring, site, system_overrides(system_files))
     document = cluster.document

@@ -11,17 +11,23 @@ import typer
 from myriad.errors import InvalidInput
 from myriad.units import format_duration
 from myriad_ops.cli.inputs import Encoding, duration_option, read_cluster, with_home_systems
-from myriad_ops.cli.output import JsonFlag, console, print_fields, print_json, print_table
-from myriad_ops.cli.planning.importing import ColumnOptions, UnitOptions, load_trace
+from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
+from myriad_ops.cli.planning.importing import (
+    ColumnOptions,
+    UnitOptions,
+    load_trace,
+    parse_assignments,
+)
 from myriad_ops.cli.planning.plan_search import read_hardware
 from myriad_ops.cli.planning.report_files import CsvOption, HtmlOption, ReportFiles
 from myriad_ops.cli.planning.request_replay import load_requests, replay_on_job, show_replay
 
 if TYPE_CHECKING:
     from myriad_modelbuilder.whatif.replay.engine import Observer
+    from myriad_modelbuilder.whatif.replay.match import Match
     from myriad_modelbuilder.whatif.replay.metrics import Metrics
     from myriad_modelbuilder.whatif.replay.results import ReplayResult
-    from myriad_modelbuilder.whatif.replay.scenario import Scenario
+    from myriad_modelbuilder.whatif.replay.scenario import QueueRules, Scenario
 
 _MOST_JOBS_SHOWN = 40
 _START_UP = "60s"
@@ -36,6 +42,19 @@ def replay(
     failure_rate: Annotated[
         float | None,
         typer.Option(metavar="X", help="Faults for each 1,000 days of an eight-chip node."),
+    ] = None,
+    queue: Annotated[
+        str | None,
+        typer.Option(
+            metavar="slurm|myriad",
+            help="Whose queue rules. By default Slurm's for its own history, and else Myriad's.",
+        ),
+    ] = None,
+    run_on: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=POOL", help="The pool for a partition or a type of GPU. May be repeated."
+        ),
     ] = None,
     job: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The serving job to replay requests on.")
@@ -60,6 +79,7 @@ def replay(
     With --job, run a trace of requests on that serving job. Its columns have the roles submit,
     input and output.
     """
+    from myriad_modelbuilder.whatif.replay.match import match_of
     from myriad_modelbuilder.whatif.replay.metrics import measured_replay
     from myriad_modelbuilder.whatif.replay.scenario import MOST_FAILURE_RATE
     from myriad_ops.reports.replay import replay_page, replay_sheet
@@ -68,6 +88,7 @@ def replay(
     files.check([file, cluster, job])
     if job:
         _refuse({"--until": until, "--failure-rate": failure_rate}, "is not for requests")
+        _refuse({"--queue": queue, "--run-on": run_on or None}, "is not for requests")
         start_up_s = duration_option("--start-up", start_up or _START_UP)
         if start_up_s > _LONGEST_START_UP_S:
             raise InvalidInput("--start-up: give a time of up to a day.")
@@ -79,7 +100,8 @@ def replay(
         show_replay(file.name, spec, replayed, as_json, files)
         return
     _refuse({"--plan": plan, "--start-up": start_up}, "goes with --job and a trace of requests")
-    scenario = read_scenario(file, cluster, column, unit)
+    rules = _queue_rules(queue)
+    scenario = replace(read_scenario(file, cluster, column, unit, run_on), queue=rules)
     if until:
         scenario = replace(scenario, until_s=duration_option("--until", until))
     if failure_rate is not None:
@@ -88,11 +110,36 @@ def replay(
         scenario = replace(scenario, failure_rate=failure_rate)
     with _progress_bar(len(scenario.arrivals)) as show_progress:
         result, metrics = measured_replay(scenario, seed, show_progress)
-    files.write(lambda: replay_sheet(result), lambda: replay_page(file.name, seed, result, metrics))
+    match = match_of(result.replay)
+    files.write(
+        lambda: replay_sheet(result), lambda: replay_page(file.name, seed, result, metrics, match)
+    )
+    if as_json or not match:  # Otherwise they follow the verdict.
+        for caveat in scenario.all_caveats:
+            note(caveat)
     if as_json:
-        print_json({"summary": result.summary(), "metrics": metrics, "jobs": result.jobs()})
+        summary, jobs = result.summary(), result.jobs()
+        print_json({"match": match, "summary": summary, "metrics": metrics, "jobs": jobs})
     else:
+        print_match(match)
         _print(result, metrics)
+
+
+def print_match(match: "Match | None") -> None:
+    if match:
+        console().print(match.summary, style="bold")
+        console().print("".join(f"{line}\n" for line in match.notes))
+
+
+def _queue_rules(written: str | None) -> "QueueRules | None":
+    match written and written.lower():
+        case None:
+            return None
+        case "slurm":
+            return "slurm"
+        case "myriad":
+            return "myriad"
+    raise InvalidInput(f"--queue {written}: choose slurm or myriad.")
 
 
 def read_scenario(
@@ -100,6 +147,7 @@ def read_scenario(
     cluster: Path | None,
     column: Sequence[str] | None = None,
     unit: Sequence[str] | None = None,
+    run_on: Sequence[str] | None = None,
 ) -> "Scenario":
     """A YAML file or one JSON object is a scenario, and any other file is a trace."""
     from myriad_modelbuilder.whatif.replay.scenario import load_scenario
@@ -108,13 +156,15 @@ def read_scenario(
 
     spec = read_cluster(cluster) if cluster else None
     if _is_scenario(file):
-        _refuse({"--column": column or None, "--unit": unit or None}, "is for a trace")
+        given = {"--column": column, "--unit": unit, "--run-on": run_on}
+        _refuse({option: value or None for option, value in given.items()}, "is for a trace")
         scenario = load_scenario(file, spec)
         return scenario if spec else replace(scenario, cluster=with_home_systems(scenario.cluster))
     try:
         if spec is None:
             raise InvalidInput(f"{file} is read as a trace, which needs --cluster FILE to run on.")
-        return trace_scenario(load_trace(file, column, unit).jobs, spec)
+        pools, trace = parse_assignments("--run-on", run_on), load_trace(file, column, unit)
+        return trace_scenario(trace.jobs, spec, trace.slurm_origin_s, pools)
     except InvalidInput:
         if not holds_requests(file):
             raise
@@ -183,6 +233,7 @@ def _print_summary(summary: dict[str, Any], fragmentation: float) -> None:
     print_fields(
         [
             ("simulated", f"{format_duration(summary['elapsed_s'])} on {summary['chips']:,} chips"),
+            ("queue rules", "Slurm's" if summary["queue"] == "slurm" else None),
             ("jobs", f"{summary['jobs']:,}: {states}" if states else "none"),
             ("utilisation", f"{summary['utilization']:.1%}"),
             ("  while jobs wait", None if busy is None else f"{busy:.1%}"),

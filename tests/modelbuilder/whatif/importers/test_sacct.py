@@ -1,7 +1,7 @@
 import pytest
 
 from myriad.errors import InvalidInput
-from myriad_modelbuilder.whatif.importers.sacct import chips_in_resources
+from myriad_modelbuilder.whatif.importers.sacct import read_resources
 from myriad_modelbuilder.whatif.importers.traces import TraceJob, read_trace
 
 DAY = "2024-05-06T"
@@ -18,7 +18,7 @@ JobID|JobName|Account|Submit|Start|End|Elapsed|Timelimit|State|AllocTRES
 """  # noqa: E501
 JOBS = [
     TraceJob("71", 0, 7200, 16, "lab", 86400, 600),
-    TraceJob("72_3", 3600, 30, 2, "ads", None, 5),
+    TraceJob("72_3", 3600, 30, 2, "ads", None, 5, chip_type="a100"),
 ]
 SKIPPED = {"job step": 2, "never started": 2, "no chips": 1, "still running": 1}
 
@@ -90,4 +90,4 @@ def test_resources_that_were_cut_short_are_refused(read):
     ],
 )
 def test_chips_are_counted_once(resources, chips):
-    assert chips_in_resources(resources) == chips
+    assert read_resources(resources).chips == chips
