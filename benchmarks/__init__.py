@@ -13,7 +13,7 @@ SIDE_BY_SIDE = (
     *("soak", "tool-calls", "cascade", "replays", "throughput", "reliability", "crashes"),
     *("search-quality", "routing", "triage", "fault-trace", "limits", "training-estimates"),
     *("autoscaling", "calibration", "inference-estimates", "collectives", "diagnosis"),
-    *("training-memory", "aiconfigurator"),
+    *("training-memory", "aiconfigurator", "fidelity"),
 )
 NAMES = (*ALONE, *SIDE_BY_SIDE)
 

@@ -29,6 +29,7 @@ _FIELDS = {
 }
 Shape = tuple[int, int]  # Nodes, and GPUs on each.
 _MIXED = ((1, 1), (1, 1), (1, 2), (1, 2), (1, 4), (1, 4), (2, 4), (3, 4))
+_DOUBLING = ((1, 1), (1, 2), (1, 4), (2, 4), (4, 4))
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,20 @@ WORKLOADS = {
     "short": Workload(9, 4, (*_MIXED, (4, 4)), (3, 15), 1.1, padding=(1, 20)),
     "timeouts": Workload(10, 4, _MIXED, (20, 110), 1.3, 360, padding=(0.4, 2.5)),
     "any-nodes": Workload(11, 4, _MIXED, (8, 50), 1.25, any_nodes=True),
+    "doubling": Workload(21, 4, _DOUBLING, (3, 20), 1.2, 200),
+    "overloaded": Workload(22, 8, _DOUBLING, (5, 30), 1.3, 200),
+    "whole-nodes": Workload(23, 4, ((1, 4), (1, 4), (2, 4), (3, 4)), (2, 12), 1.2, 200, (1, 30)),
+    "loose-limits": Workload(24, 8, _MIXED, (4, 25), 1.0, 240, (1, 12)),
+    "equal-limits": Workload(25, 4, _DOUBLING[:4], (2, 15), 1.4, 150, (1, 1)),
+    "waves": Workload(26, 6, _DOUBLING, (5, 40), 1.0, 260, burst=8),
+    "default-timers-short": Workload(27, 4, _DOUBLING, (3, 25), 1.1, 220, default_timers=True),
+    "whole-cluster": Workload(
+        28, 8, (*_DOUBLING[:3], (2, 2), (2, 4), (8, 4)), (3, 30), 1.1, 220, (1, 10)
+    ),
+    "short-again": Workload(31, 4, (*_MIXED, (4, 4)), (3, 15), 1.15, 200, (1, 20)),
+    "short-large": Workload(32, 8, _DOUBLING, (3, 18), 1.2, 180, (1, 15)),
+    "short-waves": Workload(33, 4, _MIXED, (2, 20), 1.1, 200, (1, 8), burst=6),
+    "short-niced": Workload(34, 6, _MIXED, (4, 24), 1.2, 200, (1, 10), niced=0.3),
 }
 
 

@@ -4,10 +4,10 @@ cluster: cluster.yaml
 variants:
   - name: one more cabinet
     pools: [{name: main, add_cabinets: 1}]
-  - name: quotas
-    tenants: [{name: research, quota: 24}, {name: speech, quota: 32}, {name: vision, quota: 72}]
-  - name: no backfill
-    policy: {backfill: false}
+  - name: Myriad's queue
+    queue: myriad
+  - name: 30% more jobs
+    jobs: {demand: 1.3}
   - name: B200
     pools: [{name: main, system: dgx-b200}]
     jobs: {speedup: 1.8}

@@ -39,7 +39,10 @@ def test_the_guides_commands_lead_from_sacct_to_its_reports(tmp_path):
 
     assert blocks("yaml") == [(EXAMPLE / "what-if.yaml").read_text()]
     header = (EXAMPLE / "sacct.txt").read_text().partition("\n")[0]
-    assert f"--format {header.replace('|', ',')} " in guide
+    # The Slurm that ran the example had no QOS.
+    assert set(re.search(r"--format (\S+)", guide)[1].split(",")) - set(header.split("|")) == {
+        "QOS"
+    }
     for name in ("what-if.yaml", "topology.conf"):
         shutil.copy(EXAMPLE / name, tmp_path)
     commands = 'sacct() { cat "$DUMP"; }; myriad() { "$PYTHON" -m myriad_ops "$@"; }\n'
@@ -52,12 +55,17 @@ def test_the_guides_commands_lead_from_sacct_to_its_reports(tmp_path):
     )
     assert run.returncode == 0, run.stderr
     assert "40 of 40 replays" in run.stderr
-    assert words(blocks("text")[0]) in words(run.stdout)
+    verdict, difference = map(words, blocks("text"))
+    assert words(run.stdout).count(verdict) == 2
+    assert difference in words(run.stdout)
+    for page in ("replay.html", "what-if.html"):
+        assert "matches the record closely" in (tmp_path / page).read_text()
     assert "Replayed against recorded waits" in (tmp_path / "replay.html").read_text()
     assert "one more cabinet" in (tmp_path / "what-if.html").read_text()
     with (tmp_path / "what-if.csv").open() as file:
         waits = {r["variant"]: r for r in csv.DictReader(file) if r["figure"] == "mean_wait_s"}
     assert waits["one more cabinet"]["verdict"] == "lower"
+    assert waits["30% more jobs"]["verdict"] == "higher"
 
 
 def test_rays_results_are_those_of_one_process(tmp_path):

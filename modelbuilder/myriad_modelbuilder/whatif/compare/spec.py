@@ -50,8 +50,6 @@ class Patch(Spec):
         for field in ("pools", "tenants", "jobs"):
             if isinstance(data, dict) and isinstance(data.get(field), dict):
                 data[field] = [data[field]]
-        if isinstance(data, dict) and "demand" in data and isinstance(data.get("jobs", []), list):
-            data["jobs"] = [*data.get("jobs", []), {"demand": data.pop("demand")}]
         return data
 
 

@@ -126,6 +126,8 @@ def _notes(
         return
     if scenario.slurm and scenario.queue == "myriad":
         yield "Slurm ran these jobs, and the replay follows Myriad's queue rules."
+    if (slurm := replay.scheduler.cache.slurm) and slurm.was_rationed:
+        yield "The queue was too long for backfill to plan it all, which shortens the waits."
     if (peak := _peak_chips(history)) > (chips := scenario.cluster.chips):
         yield f"The record has {peak:,} chips in use at once, and the cluster has {chips:,}."
     elif verdict != "untested" and (error or 0) < -BARS["close"][0]:

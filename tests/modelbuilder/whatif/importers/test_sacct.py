@@ -1,8 +1,10 @@
+import io
+
 import pytest
 
 from myriad.errors import InvalidInput
 from myriad_modelbuilder.whatif.importers.sacct import read_resources
-from myriad_modelbuilder.whatif.importers.traces import TraceJob, read_trace
+from myriad_modelbuilder.whatif.importers.traces import TraceJob, read_trace, write_trace
 
 DAY = "2024-05-06T"
 DUMP = f"""\
@@ -49,9 +51,9 @@ FORMS = {
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text):
+    def read(text, **units):
         (tmp_path / "sacct.txt").write_text(text)
-        return read_trace(tmp_path / "sacct.txt")
+        return read_trace(tmp_path / "sacct.txt", units=units)
 
     return read
 
@@ -91,3 +93,48 @@ def test_resources_that_were_cut_short_are_refused(read):
 )
 def test_chips_are_counted_once(resources, chips):
     assert read_resources(resources).chips == chips
+
+
+@pytest.mark.parametrize(
+    ("resources", "chips", "chip_type"),
+    [
+        ("gres/gpu:1g.10gb=1,gres/gpu=1", 1 / 7, None),
+        ("gres/gpu:nvidia_h100_80gb_hbm3_3g.40gb=2,gres/gpu=2", 6 / 7, "nvidia_h100_80gb_hbm3"),
+        ("gres/gpu:a30_2g.12gb=1", 1 / 2, "a30"),
+        ("gres/gpu:a100=1,gres/gpu:a100_1g.5gb=1,gres/gpu=2", 8 / 7, "a100"),
+        ("gres/mps=25", 1 / 4, None),
+    ],
+)
+def test_a_slice_is_a_part_of_a_gpu(resources, chips, chip_type):
+    assert read_resources(resources)[:2] == (pytest.approx(chips), chip_type)
+
+
+FULL = f"""\
+JobID|Partition|QOS|Priority|Submit|Eligible|Start|End|Elapsed|State|AllocTRES
+1|gpu|low|10|{DAY}08:00:00|{DAY}08:00:00|{DAY}08:00:00|{DAY}09:00:00|01:00:00|PREEMPTED|gres/gpu:h100=8,node=2
+1|gpu|low|12|{DAY}08:00:00|{DAY}08:00:00|{DAY}09:30:00|{DAY}10:00:00|00:30:00|COMPLETED|gres/gpu:h100=8,node=2
+2|mig|high|4294901759|{DAY}08:10:00|{DAY}08:20:00|{DAY}08:25:00|{DAY}09:25:00|01:00:00|COMPLETED|gres/gpu:1g.10gb=1,gres/gpu=1
+3|mig|high|n/a|{DAY}08:11:00|Unknown|{DAY}08:25:00|{DAY}09:25:00|01:00:00|COMPLETED|gres/shard=1
+4|mig|high|7|{DAY}08:12:00|{DAY}08:12:00|{DAY}08:25:00|{DAY}09:25:00|01:00:00|COMPLETED|gres/shard=8
+"""
+
+
+def test_what_slurm_queued_by_is_kept_and_survives_a_clean_trace(read):
+    trace = read(FULL)
+    first, second, sliced, shard, shards = trace.jobs
+    assert (first.partition, first.chip_type, first.qos, first.nodes) == ("gpu", "h100", "low", 2)
+    assert (first.was_preempted, second.was_preempted) == (True, False)
+    assert (second.name, second.held_s, second.queued_for_s) == ("1#2", 3600, 1800)
+    assert (sliced.held_s, sliced.priority, sliced.chip_share) == (600, 4294901759, 0.142857)
+    assert (shard.held_s, shard.priority, shard.chip_share, shards.chip_share) == (
+        0,
+        None,
+        1 / 8,
+        1,
+    )
+    assert "A GPU is assumed to have 8 shards" in " ".join(trace.notes)
+    written = io.StringIO()
+    write_trace(trace, written)
+    again = read(written.getvalue())
+    assert (again.jobs, again.slurm_origin_s) == (trace.jobs, 1714982400)
+    assert read(FULL, shards="16").jobs[-1].chip_share == 0.5

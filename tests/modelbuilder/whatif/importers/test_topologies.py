@@ -180,3 +180,74 @@ def test_any_text_gives_a_cluster_or_a_refusal(cluster, words):
     except InvalidInput:
         return
     assert pool.chips % 8 == 0
+
+
+YAML = """\
+---
+- topology: none
+  flat: true
+- topology: racks
+  block:
+    block_sizes: [2, 4]
+    blocks:
+      - {block: b1, nodes: "n[1-2]"}
+      - {block: b2, nodes: "n[3-4]"}
+      - {block: b3, nodes: "n[5-6]"}
+- topology: fabric
+  cluster_default: True
+  tree:
+    switches:
+      - switch: top
+        children: s[1-2]
+      - switch: s1
+        nodes: n[1-2]
+      - switch: s2
+        nodes: n[3-5],n6
+"""
+SHOWN_TREE = """\
+SwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-6] Switches=s[1-2]
+SwitchName=s1 Level=0 LinkSpeed=1 Nodes=n[1-2]
+SwitchName=s2 Level=0 LinkSpeed=1 Nodes=n[3-6]
+"""
+SHOWN_BLOCKS = """\
+BlockName=b1 BlockIndex=0 Nodes=n[1-2] BlockSize=2
+BlockName=b2 BlockIndex=1 Nodes=n[3-4] BlockSize=2
+BlockName=b3 BlockIndex=2 Nodes=n[5-6] BlockSize=2
+AggregatedBlock=b[1-2] BlockIndex=3 Nodes=n[1-4] BlockSize=4
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "pods"),
+    [
+        (YAML, None, (8, 16)),
+        (SHOWN_TREE, None, (8, 16)),
+        (YAML, "racks", (16, 8)),
+        (SHOWN_BLOCKS, None, (16, 8)),
+    ],
+    ids=["yaml tree", "scontrol tree", "yaml blocks", "scontrol blocks"],
+)
+def test_yaml_and_scontrol_say_what_topology_conf_does(tmp_path, text, name, pods):
+    (tmp_path / "topology").write_text(text)
+    wiring = read_wiring(tmp_path / "topology", topology=name)
+    assert cluster_for(wiring, Site("gb200-nvl72", chips_per_node=4)).pools[0].chips == 24
+    system = "gb200-nvl72" if wiring.kind == "block" else "dgx-h100"
+    assert cluster_for(wiring, Site(system, chips_per_node=4)).pools[0].pod_sizes == pods
+    assert not any("more than once" in note for note in wiring.notes)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "problem"),
+    [
+        (YAML.replace("s[1-2]", "s[1-3]"), None, "line 15: no line defines the switch 's3'"),
+        (YAML.replace("children", "childs"), None, ":16: .*childs"),
+        (YAML, "rack", "Did you mean.*racks"),
+        (YAML.partition("- topology: racks")[0], None, "none lists the nodes"),
+        (SHOWN_TREE, "racks", "is for a topology.yaml"),
+    ],
+    ids=["unknown switch", "unknown field", "unknown name", "flat", "no yaml"],
+)
+def test_a_bad_topology_yaml_is_refused_with_its_cause(tmp_path, text, name, problem):
+    (tmp_path / "topology").write_text(text)
+    with pytest.raises(InvalidInput, match=problem):
+        read_wiring(tmp_path / "topology", topology=name)

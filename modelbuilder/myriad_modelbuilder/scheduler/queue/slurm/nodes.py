@@ -1,6 +1,5 @@
 """The nodes that Slurm gives a job. Chips here are in the pool's own numbering."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
@@ -37,21 +36,20 @@ class Nodes:
             return whole_blocks(free, chips, self.pool.chips)
         return self.with_free(free, chips)[-1]
 
-    def whole(self, chips: ChipSet) -> ChipSet:
-        return self.holding(chips, 1) * span(0, self.node_chips)
-
-    def chosen(self, able: ChipSet, count: int) -> Iterator[int]:
+    def chosen(self, able: ChipSet, count: int) -> ChipSet:
         """As `topology/tree` does: the tightest leaf that holds what is left, else the largest.
 
         Within a leaf it takes the first nodes, however full or empty they are.
         """
         leaves = [here for leaf in self._leaves if (here := able & leaf)]
+        chosen = 0
         while count:
             enough = [leaf for leaf in leaves if leaf.bit_count() >= count]
             leaf = min(enough, key=int.bit_count) if enough else max(leaves, key=int.bit_count)
             leaves.remove(leaf)
-            yield from islice(bits(leaf), count)
+            chosen |= _first(leaf, count)
             count -= min(count, leaf.bit_count())
+        return chosen
 
     def free_on(self, free: ChipSet, node: int) -> ChipSet:
         return free & span(node, self.node_chips)
@@ -87,19 +85,28 @@ class Shape:
         levels = nodes.with_free(free, nodes.node_chips)
         return sum(min(level.bit_count(), count) for level in levels) >= chips
 
+    def whole_nodes(self, free: ChipSet) -> ChipSet:
+        """All chips of the nodes that it would take."""
+        nodes, count, chips = self.nodes, self.count, self.want.chips
+        if count and chips % count == 0:
+            firsts = nodes.chosen(nodes.holding(free, chips // count), count)
+        else:
+            firsts = nodes.holding(self.take(free), 1)
+        return firsts * span(0, nodes.node_chips)
+
     def take(self, free: ChipSet) -> ChipSet:
         """Of chips that it fits."""
         nodes, count, chips = self.nodes, self.count, self.want.chips
         if count is None:
             return set_of(best_fit(nodes.pool, free, self.want) or ())
         if chips % count == 0:
-            chosen = nodes.chosen(nodes.holding(free, chips // count), count)
+            chosen = bits(nodes.chosen(nodes.holding(free, chips // count), count))
             return union(_first(nodes.free_on(free, node), chips // count) for node in chosen)
         on_each = (nodes.free_on(free, node) for node in bits(nodes.holding(free, 1)))
         return _first(union(sorted(on_each, key=int.bit_count, reverse=True)[:count]), chips)
 
 
 def _first(chips: ChipSet, count: int) -> ChipSet:
-    if chips.bit_count() == count:
+    if chips.bit_count() <= count:
         return chips
     return union(1 << chip for chip in islice(bits(chips), count))

@@ -20,6 +20,8 @@ from myriad_modelbuilder.scheduler.queue.slurm.rules import IN_ORDER, SlurmRules
 
 # `bf_max_job_test`.
 _MOST_TESTED = 500
+# Even when no tries are left.
+_ALWAYS_BOOKED = 8
 
 
 class SlurmPasses:
@@ -94,11 +96,14 @@ class SlurmPasses:
                 continue
             shapes = self._allowed(waiting)
             while (found := self._room_now(waiting, shapes)) and booked < place:
+                if self._rules.tries_left <= 0 and len(self._cache.reservations) >= _ALWAYS_BOOKED:
+                    self._rules.was_rationed = True
+                    break
                 self._book(queue[booked])
                 booked += 1
             if found:
                 yield from self._start(waiting, *found)
-                booked += 1
+                booked = place + 1
             elif len(shapes) == len(waiting.shapes) and not self._state.shared:
                 hopeless_s[waiting.shapes] = limit_s
 
@@ -137,6 +142,7 @@ class SlurmPasses:
             plan = self._plan(shape.nodes.pool.name)
             if booking := plan.booking_for(shape, waiting.asks.limit_s):
                 bookings.append((booking, shape))
+            self._rules.tries_left -= plan.tries
         if bookings:
             booking, shape = min(bookings, key=lambda each: each[0].start_s)
             self._plan(name := shape.nodes.pool.name).book(booking)

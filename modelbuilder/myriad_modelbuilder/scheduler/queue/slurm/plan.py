@@ -38,6 +38,10 @@ class Plan:
         self._bookings: list[Booking] = []
         self._busy: list[Busy] | None = None
         self._still_taken: list[ChipSet] = []
+        # Where a like job found no earlier room, the next will find none either.
+        self._sought_to_s: dict[tuple[Shape, float], float] = {}
+        # That the last booking took.
+        self.tries = 0
 
     def book(self, booking: Booking) -> None:
         insort(self._bookings, booking)
@@ -56,15 +60,19 @@ class Plan:
 
     def booking_for(self, shape: Shape, limit_s: float) -> Booking | None:
         """The first that delays no job ahead."""
-        settings, from_s = self._settings, self._now_s
+        settings, from_s = self._settings, self._sought_to_s.get((shape, limit_s), self._now_s)
+        self.tries = 0
         while from_s <= self._now_s + settings.window_s:
+            self.tries += 1
+            self._sought_to_s[shape, limit_s] = from_s
             booked, later_s = 0, math.inf
             for start_s, end_s, chips in self._bookings:
                 if start_s > from_s + limit_s:
                     break
                 if end_s > from_s:
                     booked |= chips
-                    later_s = min(later_s, end_s)
+                    if end_s < later_s:
+                        later_s = end_s
             opening = self._opening(shape, self.healthy & ~booked)
             if opening is None or opening[0] > later_s:
                 from_s = later_s
@@ -75,7 +83,7 @@ class Plan:
             booking = Booking(
                 settings.rounded_down(start_s, settings.resolution_s),
                 settings.rounded_down(start_s + limit_s, settings.resolution_s),
-                shape.nodes.whole(shape.take(opening[1])),
+                shape.whole_nodes(opening[1]),
             )
             if start_s == from_s or not self._collides(booking):
                 return booking

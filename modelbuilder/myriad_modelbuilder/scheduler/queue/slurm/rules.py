@@ -15,6 +15,10 @@ from myriad_modelbuilder.scheduler.queue.slurm.nodes import Nodes, Shape
 
 # What Slurm takes a job with no time limit to need.
 NO_LIMIT_S = 365 * 86400.0
+# A whole plan takes time that grows with the square of the queue, so the tries at booking a job are
+# rationed. They go by work and not by time, so that replays repeat.
+_MOST_TRIES_SAVED = 20_000
+_TRIES_FOR_EACH_JOB = 8
 IN_ORDER = attrgetter("order")
 
 
@@ -74,6 +78,8 @@ class SlurmRules:
     main_s: float = math.inf
     backfill_s: float = math.inf
     last_backfill_s: float = -math.inf
+    tries_left: int = _MOST_TRIES_SAVED
+    was_rationed: bool = False
     # Since the last cycle, and as it left them.
     has_arrivals: bool = False
     free: ChipSet = 0
@@ -92,6 +98,7 @@ class SlurmRules:
         self.discard(waiting)
         insort(self.lines.setdefault(waiting.pools, []), waiting, key=IN_ORDER)
         self.has_arrivals = True
+        self.tries_left = min(max(self.tries_left, 0) + _TRIES_FOR_EACH_JOB, _MOST_TRIES_SAVED)
 
     def discard(self, waiting: Waiting) -> None:
         line = self.lines.get(waiting.pools, [])
