@@ -16,7 +16,16 @@ from myriad_modelbuilder.whatif.replay.trace_scenario import trace_scenario
 
 _HERE = Path(__file__).parent
 # Not replayed until the rules were finished.
-HELD_OUT = ("bursts", "no-limits", "short", "example")
+HELD_OUT = (
+    "bursts",
+    "no-limits",
+    "short",
+    "example",
+    "short-again",
+    "short-large",
+    "short-waves",
+    "short-niced",
+)
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:

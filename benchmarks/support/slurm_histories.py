@@ -1,8 +1,8 @@
 """Records what a real Slurm does with a workload, in the format of `sacct --parsable2`.
 
-Run it beside a throwaway Slurm whose nodes have four GPUs each, since it changes the settings:
-`python -m benchmarks.support.slurm_histories WORKLOAD OUT`. The jobs only sleep. Such a Slurm has
-no accounting database, so the fields are those that `scontrol show job` gives for each ended job.
+`python -m benchmarks.support.slurm_histories WORKLOAD OUT` starts a throwaway Slurm, as root, and
+takes some minutes. The jobs only sleep. That Slurm has no accounting database, so the fields are
+those that `scontrol show job` gives for each ended job.
 """
 
 import os
@@ -15,6 +15,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.support import slurm_lab
+from benchmarks.support.slurm_lab import slurm
 
 GPUS_PER_NODE = 4
 _POLL_S = 20
@@ -102,26 +106,20 @@ def submissions(workload: Workload) -> Iterator[tuple[float, list[str]]]:
                 options.append("--nice=10000")
             if rng.random() < workload.deferred:
                 options.append(f"--begin=now+{rng.randint(20, 90)}")
-            if workload.partitions > 1:
-                options.append(f"--partition=part{rng.randrange(workload.partitions)}")
-            yield at_s, options
+            partition = rng.randrange(workload.partitions) if workload.partitions > 1 else 0
+            yield at_s, [*options, f"--partition=part{partition}"]
         at_s += rng.expovariate(1 / apart_s)
 
 
 def record(workload: Workload) -> str:
-    _configure(workload)
-    jobs: dict[str, dict[str, str]] = {}
-    began_s = polled_s = time.monotonic()
+    began_s = time.monotonic()
     for at_s, options in submissions(workload):
         time.sleep(max(began_s + at_s - time.monotonic(), 0))
-        _slurm("sbatch", *options)
-        if time.monotonic() > polled_s + _POLL_S:  # Slurm forgets a job soon after its end.
-            jobs, polled_s = jobs | _jobs(), time.monotonic()
-    while _slurm("squeue", "--noheader"):
-        jobs |= _jobs()
+        slurm("sbatch", *options)
+    while slurm("squeue", "--noheader"):
         time.sleep(_POLL_S)
     rows = [["JobID", *_FIELDS, "AllocTRES"]]
-    for number, job in (jobs | _jobs()).items():
+    for number, job in _jobs().items():
         asked = int((job.get("TresPerJob") or job["TresPerNode"]).rpartition(":")[2])
         gpus = asked if workload.any_nodes else asked * int(job["NumNodes"])
         tres = f"cpu={job['NumCPUs']},gres/gpu={gpus},node={job['NumNodes']}"
@@ -129,29 +127,29 @@ def record(workload: Workload) -> str:
     return "".join(f"{'|'.join(row)}\n" for row in rows)
 
 
-def _configure(workload: Workload) -> None:
-    if workload.default_timers:
-        settings = Path(os.environ["SLURM_CONF"])
-        settings.write_text(re.sub(r"(?m)^SchedulerParameters=.*\n", "", settings.read_text()))
-        _slurm("scontrol", "reconfigure")
-        time.sleep(10)
-    if workload.partitions > 1:
-        names = _slurm("sinfo", "--noheader", "--Node", "--format=%N").split()
-        size = len(names) // workload.partitions
-        for index in range(workload.partitions):
-            nodes = ",".join(names[index * size : (index + 1) * size])
-            _slurm("scontrol", "create", f"PartitionName=part{index}", f"Nodes={nodes}")
+def _start_slurm(workload: Workload, folder: Path) -> None:
+    leaves = [(f"n{first}", f"n{first + 1}") for first in range(0, workload.nodes, 2)]
+    size = len(leaves) // workload.partitions
+    partitions = {f"part{i}": leaves[i * size : (i + 1) * size] for i in range(workload.partitions)}
+    slurm_lab.start(folder, partitions, dict.fromkeys(partitions, GPUS_PER_NODE))
+    unwanted = r"^Preempt.*| MaxTime=\S+" + "|^SchedulerParameters=.*" * workload.default_timers
+    settings = folder / "slurm.conf"
+    settings.write_text(re.sub(unwanted, "", settings.read_text(), flags=re.MULTILINE))
+    slurm("scontrol", "reconfigure")
+    time.sleep(_POLL_S)
 
 
 def _jobs() -> dict[str, dict[str, str]]:
-    lines = _slurm("scontrol", "show", "job", "--oneliner").splitlines()
+    lines = slurm("scontrol", "show", "job", "--oneliner").splitlines()
     jobs = (dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines)
     return {job["JobId"]: job for job in jobs if "JobId" in job}
 
 
-def _slurm(*command: str) -> str:
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
 if __name__ == "__main__":
-    Path(sys.argv[2]).write_text(record(WORKLOADS[sys.argv[1]]))
+    chosen, out = WORKLOADS[sys.argv[1]], Path(sys.argv[2])
+    if sys.argv[3:] != ["inside"]:
+        command = slurm_lab.isolated("benchmarks.support.slurm_histories", *sys.argv[1:3], "inside")
+        sys.exit(slurm_lab.problem() or subprocess.call(command))
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        _start_slurm(chosen, Path(scratch, "slurm"))
+        out.write_text(record(chosen))

@@ -122,7 +122,8 @@ class Findings:
 def run_trial(comparison: Comparison, variant: int, seed: int) -> Trial:
     result, metrics = measured_replay(comparison.scenario(comparison.variants[variant], seed), seed)
     recorded = None if variant or seed else comparison.as_recorded()
-    return Trial(result.summary(), metrics, recorded and match_of(run_replay(recorded).replay))
+    match = match_of(run_replay(recorded).replay) if recorded else None
+    return Trial(result.summary(), metrics, match)
 
 
 def findings_of(comparison: Comparison, trials: Sequence[Sequence[Trial]]) -> Findings:

@@ -174,7 +174,7 @@ def test_settings_that_slurm_lacks_bring_our_rules_and_say_so():
         (16, 1.3, "rough", "Something held the jobs back"),
         (16, 3, "poor", "Something held the jobs back"),
         (8, 1, "poor", "16 chips in use at once, and the cluster has 8"),
-        (24, 1, "rough", "At most 16 of the cluster's 24 chips"),
+        (24, 1, "poor", "At most 16 of the cluster's 24 chips"),
     ],
 )
 def test_the_verdict_follows_the_match(chips, factor, verdict, note):
