@@ -5,7 +5,6 @@ takes some minutes. The jobs only sleep. That Slurm has no accounting database, 
 those that `scontrol show job` gives for each ended job.
 """
 
-import os
 import random
 import re
 import subprocess

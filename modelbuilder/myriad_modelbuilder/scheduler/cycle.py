@@ -41,7 +41,7 @@ from myriad_modelbuilder.scheduler.queue.node_room import (
 from myriad_modelbuilder.scheduler.queue.preemption import evict_for, eviction_problems
 from myriad_modelbuilder.scheduler.queue.real_pools import shareable
 from myriad_modelbuilder.scheduler.queue.requesting import ask, start_granted
-from myriad_modelbuilder.scheduler.queue.slurm.passes import SlurmPasses
+from myriad_modelbuilder.scheduler.queue.slurm_passes import SlurmPasses
 from myriad_modelbuilder.scheduler.queue.starter import Offers, Starter, packs_badly, place_together
 from myriad_modelbuilder.scheduler.recovery import Recovery
 

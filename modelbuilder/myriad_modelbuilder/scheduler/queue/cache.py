@@ -24,7 +24,7 @@ from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob
 from myriad_modelbuilder.scheduler.queue.demand import Demands
 from myriad_modelbuilder.scheduler.queue.entitlement import Entitlement, entitlement_of
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
-from myriad_modelbuilder.scheduler.queue.slurm.rules import SlurmRules
+from myriad_modelbuilder.scheduler.queue.slurm_rules import SlurmRules
 
 # The end of a job that will end, at a time that nobody knows. It sorts after every known end, and
 # before the infinity of a job that never ends.

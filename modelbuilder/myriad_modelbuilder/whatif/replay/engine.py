@@ -15,7 +15,7 @@ from myriad_kernel.core.records import JobRecord, Submission, Writes
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import Inject, Order, StartRun
 from myriad_modelbuilder.scheduler.forecast.virtual_cluster import VirtualCluster
-from myriad_modelbuilder.scheduler.queue.slurm.rules import (
+from myriad_modelbuilder.scheduler.queue.slurm_rules import (
     NO_LIMIT_S,
     SlurmJob,
     SlurmRules,

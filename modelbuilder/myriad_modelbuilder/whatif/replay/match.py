@@ -1,5 +1,6 @@
 """The verdict on a replay of a recorded history: how well its waits match the record."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -109,8 +110,11 @@ def _figures(
 ) -> str:
     text = f"a mean wait of {format_duration(replayed_s)} against {format_duration(recorded_s)}"
     text += "" if error is None else f" ({round(100 * error):+}%)"
-    return text + (
-        "" if correlation is None else f", and a correlation of {correlation:.2f} by job"
+    if correlation is None:
+        return text
+    # Rounded down, so that it never seems to reach a bar that it misses.
+    return (
+        f"{text}, and a correlation of {math.floor(round(100 * correlation, 6)) / 100:.2f} by job"
     )
 
 

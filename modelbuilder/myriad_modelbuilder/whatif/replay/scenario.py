@@ -14,7 +14,7 @@ from myriad.specs.cluster import ClusterSpec, FaultSpec, HoldSpec, PolicySpec
 from myriad.specs.loading import JOB_SPEC, load_cluster, with_model_config, with_system_files
 from myriad.validation import Label, Location, Seconds, Spec, field_error, field_name, validate
 from myriad_hwsim.faults.poisson import USUAL_REPAIR_S
-from myriad_modelbuilder.scheduler.queue.slurm.rules import SlurmSettings
+from myriad_modelbuilder.scheduler.queue.slurm_rules import SlurmSettings
 from myriad_modelbuilder.whatif.importers.traces import TraceJob
 from myriad_modelbuilder.whatif.replay.slurm_history import Standing
 

@@ -9,7 +9,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from myriad_hwsim.topology import Pool
-from myriad_modelbuilder.scheduler.queue.slurm.rules import NO_LIMIT_S, SlurmSettings
+from myriad_modelbuilder.scheduler.queue.slurm_rules import NO_LIMIT_S, SlurmSettings
 from myriad_modelbuilder.whatif.importers.traces import TraceJob
 
 _FEWEST_SAMPLES = 5

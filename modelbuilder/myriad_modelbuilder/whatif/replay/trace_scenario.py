@@ -9,7 +9,7 @@ from myriad.specs.cluster import ClusterSpec, TenantSpec
 from myriad.specs.jobs import GangSpec
 from myriad.units import counted
 from myriad_kernel.core.inventory import build_pools
-from myriad_modelbuilder.scheduler.queue.slurm.rules import SlurmSettings
+from myriad_modelbuilder.scheduler.queue.slurm_rules import SlurmSettings
 from myriad_modelbuilder.whatif.importers.traces import TraceJob
 from myriad_modelbuilder.whatif.replay.partitions import assign_pools
 from myriad_modelbuilder.whatif.replay.scenario import (

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.fidelity import match_for
 from myriad.errors import InvalidInput
 from myriad.specs.loading import load_cluster
-from myriad_modelbuilder.scheduler.queue.slurm import rules
+from myriad_modelbuilder.scheduler.queue import slurm_rules
 from myriad_modelbuilder.whatif.importers.traces import TraceJob
 from myriad_modelbuilder.whatif.replay.match import match_of
 from myriad_modelbuilder.whatif.replay.results import run_replay
@@ -199,7 +199,7 @@ def test_a_record_with_no_queue_tests_nothing():
 @pytest.mark.parametrize("seed", range(6))
 def test_every_job_runs_through_faults_holds_and_preemption(seed, monkeypatch):
     rng, sizes = random.Random(seed), [1, 2, 3, 8, 16, *[12] * (seed > 3)]
-    monkeypatch.setattr(rules, "_TRIES_FOR_EACH_JOB", -(seed % 2) * 10**9)
+    monkeypatch.setattr(slurm_rules, "_TRIES_FOR_EACH_JOB", -(seed % 2) * 10**9)
     jobs = [
         job(
             *(f"j{i}", rng.choice(sizes), 60 * i, rng.uniform(1, HOUR), HOUR),

@@ -1,4 +1,4 @@
-"""What Slurm's rules know of the site and of each job, and when their passes are due."""
+"""Slurm's queue rules, for replays: what they know of site and jobs, and when passes are due."""
 
 import math
 from bisect import bisect_left, insort
@@ -11,7 +11,7 @@ from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.state import ClusterState
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
-from myriad_modelbuilder.scheduler.queue.slurm.nodes import Nodes, Shape
+from myriad_modelbuilder.scheduler.queue.slurm_nodes import Nodes, Shape
 
 # What Slurm takes a job with no time limit to need.
 NO_LIMIT_S = 365 * 86400.0

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from myriad_kernel.core.chipset import ChipSet
 from myriad_modelbuilder.scheduler.queue.cache import Busy
-from myriad_modelbuilder.scheduler.queue.slurm.nodes import Shape
-from myriad_modelbuilder.scheduler.queue.slurm.rules import SlurmSettings
+from myriad_modelbuilder.scheduler.queue.slurm_nodes import Shape
+from myriad_modelbuilder.scheduler.queue.slurm_rules import SlurmSettings
 
 # Slurm lets running jobs end in batches, over a span that doubles from this (`bf_window_linear`).
 _FIRST_SPAN_S = 30.0

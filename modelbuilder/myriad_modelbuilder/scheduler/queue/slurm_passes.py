@@ -14,9 +14,9 @@ from myriad_modelbuilder.scheduler.planning.workload import length_s
 from myriad_modelbuilder.scheduler.queue.cache import Busy, SchedulerCache
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import checkpoint_policy_for
 from myriad_modelbuilder.scheduler.queue.claims import Reservation
-from myriad_modelbuilder.scheduler.queue.slurm.nodes import Shape
-from myriad_modelbuilder.scheduler.queue.slurm.plan import Booking, Plan
-from myriad_modelbuilder.scheduler.queue.slurm.rules import IN_ORDER, SlurmRules, Waiting
+from myriad_modelbuilder.scheduler.queue.slurm_nodes import Shape
+from myriad_modelbuilder.scheduler.queue.slurm_plan import Booking, Plan
+from myriad_modelbuilder.scheduler.queue.slurm_rules import IN_ORDER, SlurmRules, Waiting
 
 # `bf_max_job_test`.
 _MOST_TESTED = 500

@@ -1,1 +1,0 @@
-"""Slurm's queue rules, which a replay may follow in place of ours."""
