@@ -50,8 +50,10 @@ def test_a_machine_joins_and_comes_back_by_itself(tmp_path):
         lab.stop_server()
         head[0].send_signal(signal.SIGKILL)
         all_gone(head)
+        machine.cards.set(3, lost=1)
         lab.start_server()
         machine.wait_until_joined(times=2)
+        eventually(lambda: lab.client.cluster().pools[1].chips_free == 1)
 
         # With neither a server nor a machine, nothing is left.
         left = [*head_of(lab.server), *machine.processes()]

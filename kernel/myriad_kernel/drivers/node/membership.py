@@ -57,6 +57,8 @@ class Membership:
         self._connect, self._offer = connect, offer
         self._ray_folder = offer.folder / "ray"
         self._has_joined = False
+        # By system. It joins again as it was, so that a card that has died since costs only itself.
+        self._machines: dict[str, Machine] = {}
 
     def run(self) -> None:
         """Until it is interrupted. Only what waiting cannot mend is raised."""
@@ -88,7 +90,8 @@ class Membership:
                 identity=identity,
                 network_id=network_id(),
             )
-            machine = self._machine_for(ticket)
+            machine = self._machines.get(ticket.system) or self._machine_for(ticket)
+            self._machines[ticket.system] = machine
             daemon = self._start_ray(ticket, machine, identity)
             try:
                 address = client.nodes.confirm(daemon.started().ray_id).address

@@ -59,7 +59,9 @@ class _Cards:
 
     def read(self, device: Device, errors: dict[str, Any]) -> CardReading | None:
         if (handle := self._handles.get(device.id)) is None:
-            return None
+            # NVML gave this UUID when the machine joined.
+            was_there = device.id.startswith("GPU-") and device.name
+            return CardReading(((0, _OFF_THE_BUS),)) if was_there else None
         xids = tuple((number, xid) for number, xid in errors["xids"].get(device.id, ()))
         try:
             celsius = pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU)
