@@ -16,6 +16,19 @@ from tests.ops.nodes.cards import Cards
 from tests.ops.nodes.machines import Lab, all_gone
 from tests.servers import eventually, logged
 
+PEERS = """
+import os, socket, time
+address, peer = (os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])), socket.socket()
+if os.environ["RANK"] == "0":
+    peer = socket.create_server(address).accept()[0]
+else:
+    while peer.connect_ex(address):
+        time.sleep(0.1)
+print("connected")
+peer.recv(1)
+raise SystemExit(1)
+"""
+
 
 def head_of(server):
     stored = json.loads((server.home.ray_folder / "head.json").read_text())
@@ -92,9 +105,20 @@ def test_each_mistake_is_explained_and_leaving_fails_no_job(tmp_path):
         stale = tmp_path / f"machine-{len(lab.machines)}/b"
         stale /= f"{next((first.folder / 'gpu01').glob('myriad-*')).name}/leases/0"
         stale.mkdir(parents=True)
-        lab.join("b")
+        second = lab.join("b", "gpus", cards=2)
         eventually(lambda: not stale.exists())
         assert any(each.name() == "sleep" for each in first.processes())
+
+        # The rank that is left fails at once, before the loss of its peer's node is noticed.
+        eventually(lambda: lab.client.cluster().chips_free == 3)
+        pair = lab.client.submit(
+            {"kind": "command", "chips": 3, "command": ["python", "-c", PEERS]}
+        )
+        eventually(lambda: "".join(lab.client.logs(pair.id)).count("connected") == 2)
+        second.stop()
+        eventually(lambda: lab.client.job(pair.id).state not in ("running", "recovering"))
+        assert lab.client.job(pair.id).state == "pending"
+
         its_processes = first.processes()
         first.stop()
         all_gone(its_processes)

@@ -321,7 +321,9 @@ class TaskRunner:
             problems = await self._mirror.collect()
         except NodeLost as error:
             problems = []
-            outcome = self._failure(error) if isinstance(outcome, w.Finished) else outcome
+            # A rank whose peer has vanished exits with an error, before the loss is noticed.
+            if isinstance(outcome, w.Finished) or (outcome and outcome.status):
+                outcome = self._failure(error)
         await asyncio.to_thread(self._folders.measure, self.job_id)
         is_spoilt = problems and isinstance(outcome, w.Finished)
         return w.Failed(self.epoch, problems[0], may_pass=False) if is_spoilt else outcome
