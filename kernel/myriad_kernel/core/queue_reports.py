@@ -25,6 +25,10 @@ def handle_queue_report(jobs: Lifecycle, report: q.Report, now_s: float) -> None
                 if now != before:
                     request.refusal, request.start_unix_s, request.wanted, request.granted = now
                     jobs.touch(job)
+            case q.Granted(_, nodes) if state.held_nodes(request.pool, now_s).keys() & nodes:
+                jobs.withdraw(job)
+                message = "A node that it was given is cordoned. It asks again."
+                jobs.record(job, EventType.UPDATED, message, now_s)
             case q.Granted(_, nodes, known_as) if nodes != request.granted:
                 request.granted, request.wanted, request.known_as = nodes, (), known_as
                 jobs.touch(job)

@@ -211,6 +211,13 @@ class ClusterState:
         )
         return self.health.unusable | union(held)
 
+    def held_nodes(self, pool: str, now_s: float) -> dict[str, ChipSet]:
+        """All chips of the nodes that have a cordoned one. A queue avoids only whole nodes."""
+        if not (held := self.out_of_service(now_s) & ~self.health.unusable):
+            return {}
+        nodes = self.inventory.nodes.items()
+        return {name: chips for (its, name), chips in nodes if its == pool and chips & held}
+
     def next_hold_change_s(self, now_s: float) -> float:
         edges = (edge for hold in self.holds.values() for edge in (hold.start_s, hold.end_s))
         return min((edge for edge in edges if edge > now_s), default=math.inf)

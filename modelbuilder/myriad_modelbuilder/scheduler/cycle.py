@@ -334,7 +334,8 @@ class Cycle:
     # When a job cannot start
 
     def _wait_for_host(self, pending: PendingJob) -> Iterator[Decision]:
-        cache, permitted = self._cache, self._permitted(pending)
+        cache, queues = self._cache, self._state.queueing_pools
+        permitted = [option for option in self._permitted(pending) if option.pools[0] not in queues]
         options = [option for option in permitted if may_take_room(cache, pending, option)]
         if decisions := self._evict_from_host(pending, options):
             yield from decisions

@@ -81,7 +81,8 @@ class Scheduler:
             return None
         pending = self.cache.pending_job(job)
         options = [o for o in pending.profile.demand.options if o.pools[0] in state.queueing_pools]
-        return ask(self.cache, self.starter, pending, options, now_s).request if options else None
+        asking = ask(self.cache, self.starter, pending, options, now_s)
+        return asking.request if asking else None
 
     def decide(
         self, state: ClusterState, changed: Sequence[JobRecord], now_s: float

@@ -22,10 +22,18 @@ def ask(
     pending: PendingJob,
     options: Sequence[Option],
     now_s: float,
-) -> Ask:
-    """For the best nodes that are idle, or else for any in the pool that is fastest for it."""
+) -> Ask | None:
+    """For the best nodes that are idle, or else for any in the pool that is fastest for it.
+
+    None while it needs cordoned nodes, since the queue would refuse it for good.
+    """
     state, job = cache.state, pending.job
-    idle = state.free(now_s) & ~_spoken_for(state)
+    held = {pool: state.held_nodes(pool, now_s) for pool in state.queueing_pools}
+    usable = state.inventory.all & ~union(its for each in held.values() for its in each.values())
+    options = [it for it in options if not held[it.pools[0]] or cache.placer.fits(it, usable)]
+    if not options:
+        return None
+    idle = state.free(now_s) & usable & ~_spoken_for(state)
     offers = ((option, _in_its_shape(state, option, idle)) for option in options)
     if fitting := [(option, chips) for option, chips in offers if cache.placer.fits(option, chips)]:
         start = starter.start(cache, pending, fitting, pending.profile.priority)
@@ -36,12 +44,8 @@ def ask(
     else:
         option, wanted = min(options, key=_ideal_step_s), ()
     ((name, want),) = option.wants
-    held = state.out_of_service(now_s) & ~state.health.unusable
-    excluded = tuple(
-        n for (pool, n), its in state.inventory.nodes.items() if pool == name and its & held
-    )
     request = Request(
-        name, want.chips, *_shape(state.inventory.pools[name], want.chips), wanted, excluded
+        name, want.chips, *_shape(state.inventory.pools[name], want.chips), wanted, (*held[name],)
     )
     if option.compact and cache.patience:
         request.most_pods = option.compact.wants[0][1].most_pods

@@ -9,7 +9,9 @@ import pytest
 
 from myriad import InvalidInput, PermissionDenied
 from myriad.errors import Conflict
+from myriad.specs.cluster import HoldSpec
 from myriad.specs.loading import load_cluster
+from myriad_kernel.core.requests import Granted
 from myriad_kernel.drivers.node.ray_tls import new_authority
 from myriad_kernel.drivers.slurm import wire
 from myriad_kernel.drivers.slurm.agent import SlurmAgent
@@ -167,6 +169,25 @@ async def test_a_new_priority_keeps_a_jobs_place_and_a_new_time_limit_asks_again
             assert bool(job.request) == ("priority" in change)
             await controller.commit()
         await site.until(lambda: list(site.rig.slurm.queue) == [1, 3])
+
+
+@offline
+async def test_a_job_waits_for_a_cordoned_node_and_never_starts_on_it(new_site):
+    site = new_site()
+    async with site.server() as controller:
+        kernel, now_s = controller.kernel, controller.clock.now_s
+        job = controller.find(await site.submit(command("true", controller.state.inventory.count)))
+        await site.until(lambda: waits_because(site, job.number, "Slurm job 2"))
+        hold = kernel.add_hold(HoldSpec(targets=("a/n1",)), now_s)
+        controller.handle(Granted(job.request.number, ("n0", "n1")))
+        await site.until(lambda: list(site.rig.slurm.queue) == [1])
+        await controller.commit()
+        assert (job.state, job.attempts, job.request) == ("pending", 0, None)
+        refusal = kernel.scheduler.refusal(controller.state, job, controller.clock.now_s)
+        assert hold.id in refusal.message
+        kernel.remove_hold(hold)
+        await controller.commit()
+        await site.until(lambda: waits_because(site, job.number, "Slurm job 3"))
 
 
 @offline
