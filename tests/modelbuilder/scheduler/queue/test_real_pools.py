@@ -277,7 +277,5 @@ def test_no_history_shows_a_device_to_two_jobs_that_did_not_ask_to_share_it(seed
     lab.join("n0", 4)
     while running := [job for job in jobs if job.working_leases]:
         lab.finish(running[0])
-    left = [job for job in jobs if not job.state.ended]
-    # A larger machine that joins may leave a job of several small ones with no way to run.
-    assert not [(job.id, lab.why(job)) for job in left if lab.run(job.spec.chips).refusal is None]
+    assert not [(job.id, job.spec.chips, lab.why(job)) for job in jobs if not job.state.ended]
     assert (lab.state.leased, bool(lab.state.shared)) == (0, False)
