@@ -104,3 +104,25 @@ def test_a_piped_cluster_file_has_its_mistake_named():
         os.dup2(stdin, 0)
         os.close(stdin)
         os.close(reading)
+
+
+def test_a_slurm_history_takes_its_rules_and_pools_from_the_options(tmp_path):
+    times = "2024-05-06T08:00:00|2024-05-06T08:00:00|01:00:00"
+    rows = [f"{job}|{job}-part|{times}|gres/gpu=8\n" for job in ("x", "y")]
+    (tmp_path / "dump.txt").write_text(
+        "JobID|Partition|Submit|Start|Elapsed|AllocTRES\n" + "".join(rows)
+    )
+    pools = "[{name: a, system: dgx-h100, chips: 8}, {name: b, system: dgx-h100, chips: 8}]"
+    (tmp_path / "two.yaml").write_text(f"pools: {pools}")
+
+    def replay(options=""):
+        return myriad(f"replay dump.txt --cluster two.yaml --json {options}")
+
+    plain = json.loads(replay().stdout)
+    assert (next(iter(plain)), plain["summary"]["queue"]) == ("match", "slurm")
+    assert "Run on any pool" in plain["match"]["notes"][0]
+    chosen = json.loads(replay("--queue Myriad --run-on x-part=b --run-on y-part=b").stdout)
+    assert (chosen["summary"]["queue"], chosen["summary"]["mean_wait_s"]) == ("myriad", 1800)
+    for options in ("--queue fifo", "--run-on x-part", "--run-on x-part=c"):
+        with pytest.raises(InvalidInput, match=options.split()[0]):
+            replay(options)

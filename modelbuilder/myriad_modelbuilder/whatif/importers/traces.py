@@ -144,14 +144,13 @@ def write_trace(trace: Trace, file: TextIO) -> None:
         "slurm_origin_s": lambda _: trace.slurm_origin_s,
     }
     further = {k: read for k, read in further.items() if any(read(j) is not None for j in jobs)}
-    rows = (
-        [
-            *(j.name, j.submit_s, j.duration_s, j.chips if j.chip_share == 1 else j.chip_share),
-            *(j.tenant, j.time_limit_s, j.recorded_wait_s, *[read(j) for read in further.values()]),
-        ]
-        for j in jobs
+    columns = (
+        *(map(attrgetter(name), jobs) for name in ("name", "submit_s", "duration_s")),
+        (job.chips if job.chip_share == 1 else job.chip_share for job in jobs),
+        *(map(attrgetter(name), jobs) for name in ("tenant", "time_limit_s", "recorded_wait_s")),
+        *(map(read, jobs) for read in further.values()),
     )
-    write_csv(file, (*_CLEAN_HEADER, *further), rows)
+    write_csv(file, (*_CLEAN_HEADER, *further), zip(*columns, strict=True))
 
 
 def _checked_options(columns: Mapping[str, str], units: Mapping[str, str]) -> dict[str, str]:
