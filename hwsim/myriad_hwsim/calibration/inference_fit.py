@@ -1,10 +1,14 @@
-"""Fits the inference constants: robust least squares on logarithms, drawn toward the priors."""
+"""Fits the inference constants to the error that is reported, drawn toward the priors.
+
+A time is nearly a sum of parts, each in proportion to one constant or to its inverse. So each row's
+parts are measured once, at the priors, and a fit is then arithmetic on those alone.
+"""
 
 import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,60 +16,47 @@ import numpy as np
 from numpy.typing import NDArray
 
 from myriad_hwsim.inference.constants import Constants, Fit, port_key
-from myriad_hwsim.inference.engines import engine_key
+from myriad_hwsim.inference.engines import engine_key, is_ported
 from myriad_hwsim.tables.disaggregated import DisaggregatedRow
 from myriad_hwsim.tables.inference import InferenceRow
 
 Floats = NDArray[np.float64]
 
 # How far a constant is expected to stray, as a natural logarithm: the shared value from its prior,
-# then a software stack, an architecture, an engine, and that engine on that stack. At 0 it does
-# not vary there, and a constant that is not listed keeps its prior.
+# then an engine, all engines away from the stack that they were written for, and one engine on one
+# stack. At 0 it does not vary there, and a constant that is not listed keeps its prior.
 _LEEWAYS = {
-    "matmul_efficiency": (0.05, 0.04, 0.03, 0, 0.04),
-    "low_precision_efficiency": (0.05, 0, 0, 0, 0),
-    "widening_efficiency": (0.08, 0, 0, 0, 0),
-    "expert_efficiency": (0.05, 0, 0, 0, 0),
-    "attention_efficiency": (0.05, 0.05, 0, 0, 0.25),
-    "weight_read_efficiency": (0.03, 0.05, 0, 0, 0.03),
-    "four_bit_read_efficiency": (0.08, 0, 0, 0, 0),
-    "cache_read_efficiency": (0.03, 0.05, 0, 0, 0.08),
-    "activation_traffic": (0.15, 0, 0, 0, 0),
-    "routing_traffic": (0.15, 0, 0, 0, 0),
-    "layer_s": (0.1, 0.08, 0.05, 0, 0.5),
-    "routing_kernels": (0.15, 0, 0, 0, 0),
-    "casting_kernels": (0.15, 0, 0, 0, 0),
-    "scaling_kernels": (0.15, 0, 0, 0, 0),
-    "collective_latency_share": (0.1, 0, 0, 0, 0),
-    "collective_wire_share": (0.1, 0, 0, 0, 0),
-    "eager_layer_s": (0.1, 0, 0, 0.1, 0),
-    "request_s": (0.2, 0, 0, 0.15, 0.4),
-    "split_together_share": (0.25, 0, 0, 0, 0),
-    "together_share": (0, 0, 0, 0.1, 0),
-    "burst_exponent": (0.15, 0, 0, 0.1, 0),
-    "prefill_alignment": (0.15, 0, 0, 0, 0),
-    "expert_skew": (0.08, 0, 0, 0, 0),
+    "attention_efficiency": (0.1, 0, 0.7, 0.25),
+    "widening_efficiency": (0.1, 0, 0, 0),
+    "layer_s": (0.1, 0, 0.3, 0.3),
+    "scaling_kernels": (0.25, 0, 0, 0),
+    "collective_latency_share": (0.25, 0, 0, 0),
+    "request_s": (0.2, 0, 0.4, 0.4),
+    "streaming_s": (0.25, 0.4, 0, 0),
+    "eager_layer_s": (0.1, 0.1, 0, 0),
+    "scheduled_steps": (0, 0.4, 0, 0),
+    "together_share": (0, 0, 0, 0.3),
 }
+_LEVELS = 4
 # A first token is often late for reasons outside the model, so it says nothing about the others.
-_WAITS = ("eager_layer_s", "together_share", "split_together_share")
-_LEVELS = 5
+_WAITS = ("eager_layer_s", "scheduled_steps", "together_share")
 # How far like runs differ. A first token depends much on how the benchmark paces its clients.
-_NOISE = {
-    "output_tokens_per_s": 0.15,
-    "input_tokens_per_s": 0.1,
-    "tpot_ms": 0.1,
-    "ttft_ms": 0.25,
-}
+_NOISE, _TTFT_NOISE = 0.1, 0.25
 # Rows of one series share a harness, a release and its tuning, so together they weigh as this many
 # at most. A sample of them then says as much as all, and costs less.
 _ROWS_PER_SERIES = 8
-_SAMPLE_PER_SERIES = 12
-_NUDGE = 0.01
-_LONGEST_STEP = 0.6
-_ROUNDS = 10
-_REWEIGHTINGS = 3
-_DAMPING = 0.8
-_STALE = 0.7
+_SAMPLE_PER_SERIES = 16
+_NUDGE = 1.1
+_LONGEST_STEP = 0.7
+_ROUNDS = 20
+
+
+class _Parts(NamedTuple):
+    """Of some results, with a line for each."""
+
+    ratios: Floats  # predicted ÷ measured, at the priors
+    powers: Floats  # of the time that the result is: 1, or -1 for a rate
+    shares: Floats  # of that time, with a column for each constant
 
 
 @dataclass(frozen=True)
@@ -76,11 +67,9 @@ class Measurement:
 
     @cached_property
     def groups(self) -> tuple[str, ...]:
-        """Its key at each level of `_LEEWAYS`."""
-        system = self.run.system
-        engine = self.run.load.framework
-        hardware = system.stack, system.chip.architecture
-        return "all", *hardware, engine_key(engine), port_key(system.stack, engine)
+        """Its key at each level of `_LEEWAYS`, which is empty where it has none."""
+        stack, engine = self.run.system.stack, self.run.load.framework
+        return "all", engine_key(engine), "all" * is_ported(engine, stack), port_key(stack, engine)
 
     @property
     def is_disaggregated(self) -> bool:
@@ -88,7 +77,8 @@ class Measurement:
 
     @cached_property
     def series(self) -> tuple[object, ...]:
-        return self.source, self.run.load.shape, self.is_disaggregated, *self.groups
+        architecture = self.run.system.chip.architecture
+        return self.source, self.run.load.shape, self.is_disaggregated, architecture, *self.groups
 
     def ratios(self, fit: Fit) -> dict[str, float]:
         """Predicted ÷ measured, for each result."""
@@ -96,32 +86,18 @@ class Measurement:
         return {name: predicted[name] / value for name, value in self.results.items()}
 
     @cached_property
-    def slopes_at_priors(self) -> Floats:
-        """No measured result enters these, so every fit may share them."""
-        return _slopes([self], _PRIORS)
+    def parts(self) -> _Parts:
+        """They depend on no other row, so every fit may share them."""
+        ratios, *nudged = (np.array(list(self.ratios(fit).values())) for fit in _NUDGED)
+        powers = np.array([-1.0 if name.endswith("_per_s") else 1.0 for name in self.results])
+        shares = [((other / ratios) ** powers - 1) / (_NUDGE - 1) for other in nudged]
+        return _Parts(ratios, powers, np.column_stack(shares))
 
 
 class _Factor(NamedTuple):
     level: int
     group: str
     constant: str
-
-
-class _Slopes:
-    """Of one row's results. They are costly, so they are kept until its constants move far."""
-
-    def __init__(self, row: Measurement) -> None:
-        self._row, self._slopes, self._at = row, row.slopes_at_priors, self._place(row, _PRIORS[0])
-
-    def near(self, nudged: Sequence[Fit]) -> Floats:
-        place = self._place(self._row, nudged[0])
-        if np.abs(place - self._at).max() > _STALE:
-            self._slopes, self._at = _slopes([self._row], nudged), place
-        return self._slopes
-
-    @staticmethod
-    def _place(row: Measurement, fit: Fit) -> Floats:
-        return np.log(fit.constants(row.run.system, row.run.load.framework))
 
 
 def fit_constants(measurements: Sequence[Measurement]) -> Fit:
@@ -135,40 +111,37 @@ def fit_constants(measurements: Sequence[Measurement]) -> Fit:
         if leeways[level]
     ]
     results = [(row, name) for row in rows for name in row.results]
-    noise = np.array([_NOISE[name] for _, name in results])
+    parts = _Parts(*map(np.concatenate, zip(*(row.parts for row in rows), strict=True)))
     applies = np.array([[row.groups[f.level] == f.group for f in factors] for row, _ in results])
-    is_wait = np.array([factor.constant in _WAITS for factor in factors])
-    applies &= np.array([is_wait | (name != "ttft_ms") for _, name in results])
-    # All factors of one constant share a slope.
-    constant_of = [list(_LEEWAYS).index(factor.constant) for factor in factors]
+    moves = np.array([[f.constant == name for name in _LEEWAYS] for f in factors], dtype=float)
+    is_ttft = np.array([name == "ttft_ms" for _, name in results])
+    learns = applies & (np.array([f.constant in _WAITS for f in factors]) | ~is_ttft[:, None])
+    noise = np.where(is_ttft, _TTFT_NOISE, _NOISE)
     rows_in = Counter(row.series for row in rows)
-    shares = np.array([min(1, _ROWS_PER_SERIES / rows_in[row.series]) for row, _ in results])
-
-    logs: Floats = np.zeros(len(factors))
-    known = [_Slopes(row) for row in rows]
-    for _ in range(_ROUNDS):
-        fit = _as_fit(factors, logs)
-        nudged, misses = _nudged(fit), _misses(rows, fit)
-        slopes = np.vstack([it.near(nudged) for it in known])[:, constant_of] * applies
-        # In the error that is reported, twice the measurement is further off than half of it.
-        weights = shares * np.exp(np.minimum(misses, _LONGEST_STEP))
-        step = _step(factors, logs, misses / noise, slopes / noise[:, None], weights)
-        logs = logs + _DAMPING * step / max(1.0, np.abs(step).max() / _LONGEST_STEP)
-    return _as_fit(factors, logs)
-
-
-def _step(
-    factors: Sequence[_Factor], logs: Floats, misses: Floats, slopes: Floats, weights: Floats
-) -> Floats:
-    """Soft L1, by reweighting: an ill-tuned run drags no other, and a rare port may go far."""
+    weights = np.array([min(1, _ROWS_PER_SERIES / rows_in[row.series]) for row, _ in results])
     leeways = np.array([_LEEWAYS[f.constant][f.level] for f in factors])
     is_port = np.array([factor.level == _LEVELS - 1 for factor in factors])
-    step: Floats = np.zeros(len(factors))
-    for _ in range(_REWEIGHTINGS):
-        weighted = slopes.T * (weights / np.hypot(1, misses + slopes @ step))
-        stiffness = np.diag(1 / leeways**2 / np.hypot(1, is_port * (logs + step) / leeways))
-        step = -np.linalg.solve(weighted @ slopes + stiffness, weighted @ misses + stiffness @ logs)
-    return step
+
+    logs: Floats = np.zeros(len(factors))
+    for _ in range(_ROUNDS):
+        ratios, by_constant = _predicted(parts, np.exp((applies * logs) @ moves))
+        misses, slopes = (ratios - 1) / noise, (by_constant / noise[:, None]) @ moves.T * learns
+        # Reweighting gives the absolute error, in which an ill-tuned run drags no other.
+        weighted = slopes.T * (weights / np.hypot(0.5, misses))
+        # Student's t with three degrees of freedom, since a rare port is many times slower.
+        stiffness = 1 / (leeways**2 + is_port * logs**2 / 3)
+        curvature = weighted @ slopes + np.diag(stiffness)
+        step = np.linalg.solve(curvature, weighted @ misses + stiffness * logs)
+        logs = logs - np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+    return _as_fit(factors, logs, {row.run.system.chip.architecture for row in rows})
+
+
+def _predicted(parts: _Parts, growth: Floats) -> tuple[Floats, Floats]:
+    """The ratios when each part has grown by so much, and their slopes by its logarithm."""
+    # A part can be negative: clients that queue for their first token get the others sooner.
+    times = np.maximum(0.1, 1 + (parts.shares * (growth - 1)).sum(axis=1))
+    ratios = parts.ratios * times**parts.powers
+    return ratios, parts.shares * growth * (ratios * parts.powers / times)[:, None]
 
 
 def _sample(measurements: Sequence[Measurement]) -> list[Measurement]:
@@ -182,31 +155,20 @@ def _sample(measurements: Sequence[Measurement]) -> list[Measurement]:
     ]
 
 
-def _misses(rows: Sequence[Measurement], fit: Fit) -> Floats:
-    return np.log([ratio for row in rows for ratio in row.ratios(fit).values()])
+def _factor(constant: str, growth: float) -> float:
+    """On a constant, for its part of a time to grow by so much."""
+    return 1 / growth if constant.endswith("_efficiency") else growth
 
 
-def _nudged(fit: Fit) -> list[Fit]:
-    """The fit, and then the same with each constant a little larger."""
-    shared = {**Constants()._asdict(), **fit.shared}
-    changed = ({**shared, name: shared[name] * math.exp(_NUDGE)} for name in _LEEWAYS)
-    return [
-        fit,
-        *(replace(fit, shared=it) for it in changed),
+_PRIORS = Constants()._asdict()
+_NUDGED = [Fit(), *(Fit({name: _PRIORS[name] * _factor(name, _NUDGE)}) for name in _LEEWAYS)]
+
+
+def _as_fit(factors: Sequence[_Factor], logs: Floats, architectures: set[str]) -> Fit:
+    shared, engines, ported, ports = levels = [
+        defaultdict[str, dict[str, float]](dict) for _ in range(_LEVELS)
     ]
-
-
-_PRIORS = _nudged(Fit())
-
-
-def _slopes(rows: Sequence[Measurement], nudged: Sequence[Fit]) -> Floats:
-    misses, *others = (_misses(rows, fit) for fit in nudged)
-    return np.column_stack([other - misses for other in others]) / _NUDGE
-
-
-def _as_fit(factors: Sequence[_Factor], logs: Floats) -> Fit:
-    levels: list[dict[str, dict[str, float]]] = [{} for _ in range(_LEVELS)]
     for (level, group, constant), log in zip(factors, logs.tolist(), strict=True):
-        prior = 1 if level else getattr(Constants(), constant)
-        levels[level].setdefault(group, {})[constant] = prior * math.exp(log)
-    return Fit(levels[0].get("all", {}), levels[1], levels[2], levels[3], levels[4])
+        prior = 1 if level else _PRIORS[constant]
+        levels[level][group][constant] = prior * _factor(constant, math.exp(log))
+    return Fit(shared["all"], dict(engines), ported["all"], dict(ports), sorted(architectures))

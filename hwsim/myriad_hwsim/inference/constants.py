@@ -1,18 +1,18 @@
 """The estimator's named constants, and their fitted values.
 
-A constant is one shared value times a factor for each of the system's software stack, the chip's
-architecture, the engine, and that engine's port to that stack.
+A constant is one shared value times factors for the engine, for running it away from the software
+stack that it was written for, and for that engine on that stack.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from myriad_hwsim.catalog import System
-from myriad_hwsim.inference.engines import engine_key
+from myriad_hwsim.inference.engines import engine_key, is_ported
 
 FIT_FILE = Path(__file__).with_name("fit.json")
 
@@ -33,9 +33,11 @@ class Constants(NamedTuple):
     # Shares of the chip's peak rates.
     matmul_efficiency: float = 0.72  # scaled by how the chip's best compares with the usual
     low_precision_efficiency: float = 0.82  # for each halving of the operands
-    widening_efficiency: float = 0.9  # of reading a format that the chip cannot multiply
+    widening_efficiency: float = 0.9  # with a format that the chip cannot multiply
     expert_efficiency: float = 0.6  # grouped matrices, relative to dense ones
-    attention_efficiency: float = 0.55  # of the 16-bit rate, at every precision
+    attention_efficiency: float = 0.7  # of the 16-bit rate
+    narrow_attention_share: float = 0.6  # of that time, where the chip multiplies an FP8 cache
+    softmax_flops: float = 256  # what a chip could do in the time of one score's exponential
     weight_read_efficiency: float = 0.85
     four_bit_read_efficiency: float = 0.8  # of dense matrices, relative to wider ones
     cache_read_efficiency: float = 0.8
@@ -81,11 +83,13 @@ Factors = Mapping[str, Mapping[str, float]]
 @dataclass(frozen=True)
 class Fit:
     shared: Mapping[str, float] = field(default_factory=dict)
-    stacks: Factors = field(default_factory=dict)
-    architectures: Factors = field(default_factory=dict)
     engines: Factors = field(default_factory=dict)
+    ported: Mapping[str, float] = field(default_factory=dict)
+    """Of every engine away from its own stack, even where that pair was never measured."""
     ports: Factors = field(default_factory=dict)
     """Of one engine on one stack, where it has kernels of its own."""
+    architectures: Sequence[str] = ()
+    """Those with measured runs."""
     range_factor: float = 1.3
     """Four measurements in five fell within this factor of an estimate that had not seen them."""
     _known: dict[tuple[object, ...], Constants] = field(
@@ -107,9 +111,8 @@ class Fit:
         best_matmul = _BEST_MATMUL.get(architecture, _USUAL_BEST_MATMUL)
         values["matmul_efficiency"] *= best_matmul / _USUAL_BEST_MATMUL
         for factors in (
-            self.stacks.get(stack, {}),
-            self.architectures.get(architecture, {}),
             self.engines.get(engine_key(engine), {}),
+            self.ported if is_ported(engine, stack) and not is_on_chip else {},
             self.ports.get(port_key(stack, engine), {}),
         ):
             for name, factor in factors.items():

@@ -3,6 +3,7 @@
 import unicodedata
 from typing import NamedTuple
 
+_HOME_STACK = "cuda"  # of every engine here
 _SPELLINGS = {"tensorrtllm": "trtllm", "tensorrt": "trtllm"}
 
 
@@ -47,6 +48,14 @@ def engine_key(engine: str | None) -> str:
     """`vLLM` is `vllm`, and `TensorRT-LLM` is `trtllm`."""
     bare = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", engine or "").lower()))
     return _SPELLINGS.get(bare, bare)
+
+
+def is_ported(engine: str | None, stack: str) -> bool:
+    """Whether it runs away from the stack that its kernels were written for.
+
+    An engine that is named but unknown is taken to be the chip maker's own.
+    """
+    return stack != _HOME_STACK and engine_key(engine) in ("", *ENGINES)
 
 
 def engine_named(engine: str | None) -> Engine:

@@ -112,6 +112,7 @@ class Kernels:
         math_share *= constants.low_precision_efficiency ** _HALVINGS[form.arithmetic]
         if form.bits < 16 and form.arithmetic == "bf16":
             read_share *= constants.widening_efficiency
+            math_share *= constants.widening_efficiency
         elif form.bits == 4 and not are_experts:
             read_share *= constants.four_bit_read_efficiency
         if are_experts:
@@ -124,17 +125,24 @@ class Kernels:
     def _matrices_s(self, costs: _Costs, weights: float, products: float) -> float:
         return self.slower_of(weights * costs.weight_s, products * costs.product_s)
 
+    def _pair_flops(self, products: float) -> float:
+        """One chip's work for a query and a key, in 16-bit operations that take as long."""
+        if self._formats.kv_precision == "fp8" and "fp8" in self._chip.flops_per_s:
+            products *= self._constants.narrow_attention_share
+        softmax = self._shape.heads * self._constants.softmax_flops
+        return (products + softmax) / self._shard.attention_tp
+
     def _decode_attention_s(self, batch: Batch) -> float:
         """A request's drafts share one reading of its cache."""
         if not batch.decoding:
             return 0.0
         shape, shard, chip, constants = self._shape, self._shard, self._chip, self._constants
         keys, queries = shape.keys_attended(batch.context), 1 + self._load.draft_tokens
-        flops = keys * shape.attention_flops_per_pair / shard.attention_tp
+        flops: float = shape.attention_flops_per_pair
         if latent := shape.latent:
             # Decoding attends in the latent space, which spares memory and costs arithmetic.
             flops *= (2 * latent.kv_rank + latent.rope_dim) / (shape.head_dim + shape.value_dim)
-        flops += batch.context * shape.index_flops_per_pair
+        flops = keys * self._pair_flops(flops) + batch.context * shape.index_flops_per_pair
         read_bytes = keys * shard.kv_elements * self._formats.kv_bytes
         read_bytes += batch.context * shape.index_bytes_per_token
         read_bytes += shard.state_bytes * (1 + queries)  # read once, and written for each token
@@ -151,7 +159,7 @@ class Kernels:
         keys = shape.mean_keys_attended(length)
         if cached := length - self._load.uncached(length):
             keys = (keys * length - shape.mean_keys_attended(cached) * cached) / (length - cached)
-        flops = keys * shape.attention_flops_per_pair / shard.attention_tp
+        flops = keys * self._pair_flops(shape.attention_flops_per_pair)
         flops += shape.index_flops_per_pair * (length + cached) / 2
         flops += STATE_FLOPS * shard.state_bytes / STATE_BYTES
         flops_per_s = self._chip.flops_per_s["bf16"] * self._constants.attention_efficiency

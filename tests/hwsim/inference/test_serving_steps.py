@@ -26,10 +26,21 @@ def test_small_batches_share_the_reading_of_weights(timer):
     assert steps.decode(16, 100).total_s < 1.1 * steps.decode(1, 100).total_s
 
 
-def test_weight_only_precision_speeds_up_decode_but_not_prefill(timer):
+def test_weight_only_precision_speeds_up_decode_and_slows_prefill(timer):
     wide, narrow = (timer(tp=2, precision=precision) for precision in ("bf16", "fp4"))
     assert narrow.decode(1, 100).total_s < 0.5 * wide.decode(1, 100).total_s
-    assert narrow.prefill(8192).total_s == pytest.approx(wide.prefill(8192).total_s, rel=0.02)
+    assert 1 < narrow.prefill(8192).total_s / wide.prefill(8192).total_s < 1.5
+
+
+@pytest.mark.parametrize(("system", "has_fp8"), [("dgx-h100", True), ("dgx-a100-80g", False)])
+def test_an_fp8_cache_speeds_up_long_prompts_only_where_the_chip_multiplies_it(
+    timer, system, has_fp8
+):
+    wide_s, narrow_s = (
+        timer(system=system, kv_precision=precision).prefill(100_000).total_s
+        for precision in ("bf16", "fp8")
+    )
+    assert narrow_s < 0.9 * wide_s if has_fp8 else narrow_s == wide_s
 
 
 def test_a_short_prompt_waits_for_the_host(timer):

@@ -1,5 +1,6 @@
 import csv
 import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -183,7 +184,7 @@ def test_the_shipped_constants_reproduce_the_published_runs(measurements):
 
 
 def test_the_fit_finds_constants_that_made_the_measurements(measurements):
-    truth = Fit(shared={"layer_s": 60e-6, "weight_read_efficiency": 0.78})
+    truth = Fit(shared={"layer_s": 60e-6, "attention_efficiency": 0.55})
     invented = [
         Measurement(row.source, row.run, {"tpot_ms": row.run.results(truth)["tpot_ms"]})
         for row in measurements[:1500:20]
@@ -193,3 +194,16 @@ def test_the_fit_finds_constants_that_made_the_measurements(measurements):
         for fit in (Fit(), fit_constants(invented))
     ]
     assert errors[1] < errors[0] / 3
+
+
+def test_an_engine_never_measured_on_a_stack_learns_from_its_other_ports(measurements, catalog):
+    fit = fit_constants([row for row in measurements if row.run.system.stack != "rocm"])
+    unseen = [row for row in measurements if row.run.system.stack == "rocm"]
+    learnt, assumed = (
+        calibration.mean_error(calibration.ratios_under(it, unseen), "output_tokens_per_s")
+        for it in (fit, replace(fit, ported={}))
+    )
+    assert learnt < assumed
+    for system, engine in [("dgx-h100", "vllm"), ("mi300x", "its-own"), ("cerebras-cs3", None)]:
+        arguments = catalog[system], engine
+        assert fit.constants(*arguments) == replace(fit, ported={}).constants(*arguments)
