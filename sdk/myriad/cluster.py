@@ -19,6 +19,8 @@ class PoolStatus(Resource):
     driver: str = "simulated"
     # By the jobs of others, in a pool such as Slurm's.
     chips_occupied: int = 0
+    # Slurm's, where the pool's spec names one.
+    partition: str = ""
 
 
 class TenantStatus(Resource):

@@ -41,10 +41,12 @@ def pool_view(state: ClusterState, name: str, free: ChipSet) -> PoolStatus:
     chips, taken = pool.installed.bit_count(), inventory.within(name, inventory.all & ~free)
     broken = blocks_touched(taken, pool.system.chips_per_domain)
     domains = pool.domains if chips else 0
+    spec = next(each for each in state.spec.pools if each.name == name)
     return PoolStatus(
         name=name,
         system=pool.system.name,
-        driver=next(each.driver for each in state.spec.pools if each.name == name),
+        driver=spec.driver,
+        partition=spec.partition or "",
         chips=chips,
         chips_free=chips_free,
         chips_leased=leased,

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from myriad.cluster import Cluster
 from myriad.errors import InvalidInput
 from myriad.resources import Job
 from myriad.sbatch import options as slurm
@@ -40,7 +41,7 @@ _INSTEAD = {
 
 
 class Server(Protocol):
-    def cluster(self) -> Any: ...
+    def cluster(self) -> Cluster: ...
 
     def job(self, job_id: str) -> Job: ...
 

@@ -11,6 +11,7 @@ from myriad import InvalidInput, PermissionDenied
 from myriad.errors import Conflict
 from myriad.specs.cluster import HoldSpec
 from myriad.specs.loading import load_cluster
+from myriad_kernel.api.cluster_views import pool_view
 from myriad_kernel.core.requests import Granted
 from myriad_kernel.drivers.node.ray_tls import new_authority
 from myriad_kernel.drivers.slurm import wire
@@ -230,6 +231,7 @@ async def test_the_script_asks_for_what_the_job_and_its_tenant_say(new_site):
         assert {"--account=physics", "--qos=low", "--gres=gpu:2", "--time=0-00:02:00"} < share
         assert {"--cpus-per-task=16", "--mem=2000M"} < share
         assert {"--cpus-per-task=3", "--mem=1152M"} < own
+        assert pool_view(controller.state, "a", 0).partition == "gpu"
         moved = controller.state.spec.pools[0].model_copy(update={"work_dir": "/elsewhere"})
         with pytest.raises(Conflict, match="in Slurm's queue"):
             controller.kernel.reconfigure(
