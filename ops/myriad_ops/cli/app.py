@@ -106,4 +106,4 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Myriad schedules clusters of AI supernodes by predicted speed. Hardware is simulated."""
+    """Myriad schedules clusters of AI supernodes by predicted speed."""

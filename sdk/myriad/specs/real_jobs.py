@@ -1,4 +1,4 @@
-"""The kinds of job that do real work on the host, while they hold simulated chips."""
+"""The kinds of job that do real work: in a real pool, or on the host beside simulated chips."""
 
 import math
 import re

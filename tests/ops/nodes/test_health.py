@@ -99,7 +99,7 @@ def test_an_xid_takes_out_its_card_and_no_other(lab, client):
 
 
 def test_a_job_that_a_bad_card_kills_runs_again(lab, client):
-    job = run(client, "[ $MYRIAD_RESTARTS = 1 ] || sleep 600")
+    job = run(client, 'echo "in $PWD"; [ $MYRIAD_RESTARTS = 1 ] || sleep 600')
     card = lab.cards.uuids.index(seen_by(client, job)[0])
     (sleeping,) = eventually(
         lambda: [p for p in lab.machines[0].processes() if p.name() == "sleep"]
@@ -108,6 +108,8 @@ def test_a_job_that_a_bad_card_kills_runs_again(lab, client):
     sleeping.kill()
     assert client.wait(job.id).state == "succeeded"
     lab.cards.set(card, uncorrected_errors=0)
+    # A checkpoint may hold whole paths.
+    assert re.findall(r"(?m)^in (.*)", "".join(client.logs(job.id))) == ["/myriad/job"] * 2
 
 
 def test_a_hot_card_takes_no_new_job_until_it_has_cooled(lab, client):

@@ -9,6 +9,7 @@ from myriad_kernel.drivers.node.devices import Grant
 from myriad_kernel.drivers.node.gpus import NO_GPUS, visibility
 from myriad_kernel.drivers.node.sandbox import Sandbox
 from myriad_kernel.drivers.node.stacks import STACKS
+from myriad_kernel.drivers.node.tree import COPY_SEEN_AT
 
 _DEVICE_FILES = Path("/dev")
 # Ranks reach each other through these, whatever their chips are.
@@ -83,6 +84,13 @@ class Launch:
     setup: Setup | None = None
     # The container, on a node that Slurm has granted.
     image: str = ""
+    # Whether `folder` is a copy for this attempt alone.
+    is_copy: bool = False
+
+    @property
+    def working_folder(self) -> Path:
+        """As the program sees it."""
+        return COPY_SEEN_AT if self.is_copy and self.sandbox.is_on else self.folder
 
 
 @dataclass(frozen=True)

@@ -124,8 +124,8 @@ class Rank:
         try:
             folders, environment = await self._prepare(launch)
             supervisor = self._supervisor = await self._supervised(launch.sandbox, folders)
-            child = self._start(supervisor, launch.command, launch.folder, environment)
-            self._sessions = Sessions(supervisor, launch.folder, environment)
+            child = self._start(supervisor, launch.command, launch.working_folder, environment)
+            self._sessions = Sessions(supervisor, launch.working_folder, environment)
             self._is_sandboxed = launch.sandbox.is_on
             self._has_begun.set()
             await self._reports.follow(supervisor.pid, child.status)
@@ -145,9 +145,9 @@ class Rank:
 
     async def _prepare(self, launch: Launch) -> tuple[list[Mount], dict[str, str]]:
         """Its folders and its variables."""
-        folders = [Mount(launch.folder, launch.folder, writable=True)]
+        folders = [Mount(launch.folder, launch.working_folder, writable=True)]
         variables = {**_interface(launch.address), **self._allocation.site, **launch.variables}
-        environment = self._environment(launch.folder, variables)
+        environment = self._environment(launch.working_folder, variables)
         folders.append(self._report_folder(launch.sandbox))
         environment[REPORT_VARIABLE] = str(folders[-1].target / REPORT_FILE)
         if launch.setup:

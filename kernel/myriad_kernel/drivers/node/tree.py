@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 # Of a file that is still arriving.
 DRAFT_SUFFIX = ".myriad-draft"
+# Where a sandbox shows a node's copy of the folder, so that paths in checkpoints stay true.
+COPY_SEEN_AT = Path("/myriad/job")
 
 
 class Stamp(NamedTuple):
@@ -117,7 +119,7 @@ def _stamp(folder: Path, name: str) -> Stamp | None:
         return Stamp.of(status) if stat.S_ISREG(status.st_mode) else None
     target = path.readlink()
     # A link to another entry must lead to that entry in a copy too.
-    for root in (folder.absolute(), folder.resolve()):
+    for root in (folder.absolute(), folder.resolve(), COPY_SEEN_AT):
         if target.is_relative_to(root):
             return Stamp(0, 0, stat.S_IFLNK, os.path.relpath(target, (root / name).parent))
     return Stamp(0, 0, stat.S_IFLNK, str(target))

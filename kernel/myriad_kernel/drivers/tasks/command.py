@@ -18,6 +18,7 @@ from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.drivers.node.launch import Ending, Launch
 from myriad_kernel.drivers.node.sandbox import Mount, Sandbox
 from myriad_kernel.drivers.tasks.contract import Assignment, Program, ProgramFailed
+from myriad_kernel.drivers.tasks.files import CopiedFiles
 from myriad_kernel.drivers.tasks.mounts import pool_for_image, sandbox_for
 from myriad_kernel.drivers.tasks.setup import setup_of
 from myriad_kernel.drivers.tasks.steps.monitor import StepMonitor
@@ -107,8 +108,9 @@ class CommandRunner:
             setup = await asyncio.to_thread(setup_of, spec, uploads, values, cache)
         variables = {**_variables(assignment, rank, addresses[0], port), **spec.env, **values}
         sandbox = await self._sandbox(assignment, rank)
+        image, is_copy = spec.image or "", isinstance(assignment.files(rank), CopiedFiles)
         return Launch(
-            spec.command, folder, variables, addresses[rank], sandbox, setup, spec.image or ""
+            spec.command, folder, variables, addresses[rank], sandbox, setup, image, is_copy
         )
 
     async def _sandbox(self, assignment: Assignment[CommandSpec], rank: int) -> Sandbox:
