@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from myriad.cluster import PoolStatus
 from myriad.errors import InvalidInput
 from myriad.sbatch import options
 from myriad.specs.loading import load_job
@@ -69,9 +70,10 @@ def test_a_time_is_read_as_slurm_reads_it():
 
 def test_an_array_is_a_sweep_and_a_dependency_on_one_waits_for_it_all(read):
     assert read("-a 0,6,16-25:4").sweep == {"SLURM_ARRAY_TASK_ID": ("0", "6", "16", "20", "24")}
+    lab = PoolStatus.model_construct(name="lab", partition="h100")
     server = SimpleNamespace(
         job=lambda number: SimpleNamespace(sweep="sweep-7" if number in "78" else ""),
-        cluster=lambda: SimpleNamespace(pools=[SimpleNamespace(name="lab", partition="h100")]),
+        cluster=lambda: SimpleNamespace(pools=[lab]),
     )
     spec = read("-d afterok:3:7,afterok:8", "-p gpu,lab", server=server, name="job.sub")
     assert (spec.after, spec.pool) == (("job-3", "sweep-7", "job-8"), "lab")

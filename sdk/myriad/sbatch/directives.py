@@ -8,7 +8,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from myriad.cluster import Cluster
 from myriad.errors import InvalidInput
 from myriad.resources import Job
 from myriad.sbatch import options as slurm
@@ -22,8 +21,8 @@ _MOST_DEPENDENCIES = 1000
 _REFUSED = {
     "begin": "a job cannot be held until a time",
     "hold": "a job cannot be held",
-    "container": "jobs do not run in containers",
-    "container-image": "jobs do not run in containers",
+    "container": "a script cannot run in a container. Submit a `command` with an `image`",
+    "container-image": "a script cannot run in a container. Submit a `command` with an `image`",
     "input": "a job has no standard input. Redirect it in the script",
     "wrap": "use `myriad run -- COMMAND`",
     "test-only": "use `myriad submit --dry-run`",
@@ -41,7 +40,7 @@ _INSTEAD = {
 
 
 class Server(Protocol):
-    def cluster(self) -> Cluster: ...
+    def cluster(self) -> Any: ...
 
     def job(self, job_id: str) -> Job: ...
 
