@@ -119,7 +119,8 @@ def print_explanation(why: "Explanation") -> None:
             ("requeued", why.sent_back),
             ("cause", f"{why.refusal.cause}: {why.refusal.message}"),
             ("in the way", why.in_the_way),
-            ("jobs ahead", why.jobs_ahead),
+            # Another scheduler does not say how many are ahead in its queue.
+            ("jobs ahead", None if why.refusal.cause == "queue" else why.jobs_ahead),
             ("advice", why.refusal.suggestion),
             *forecast,
         ]

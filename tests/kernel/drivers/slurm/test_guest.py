@@ -7,17 +7,19 @@ from itertools import count
 
 import pytest
 
-from myriad import InvalidInput, PermissionDenied
+from myriad import Explanation, InvalidInput, PermissionDenied
 from myriad.errors import Conflict
+from myriad.resources import JobState
 from myriad.specs.cluster import HoldSpec
 from myriad.specs.loading import load_cluster
 from myriad_kernel.api.cluster_views import pool_view
 from myriad_kernel.core.requests import Granted
 from myriad_kernel.drivers.node.ray_tls import new_authority
-from myriad_kernel.drivers.slurm import wire
+from myriad_kernel.drivers.slurm import reasons, wire
 from myriad_kernel.drivers.slurm.agent import SlurmAgent
 from myriad_kernel.drivers.slurm.client import Slurm, SlurmDown, SlurmRefused
 from myriad_kernel.drivers.slurm.work_dir import RequestFolder, Settings
+from myriad_ops.cli.jobs.job_view import print_explanation
 from tests.kernel.drivers import conformance
 from tests.kernel.drivers.slurm.rig import QUICK, OnSlurm, Watched
 from tests.kernel.drivers.slurm.scenarios import command, with_commands
@@ -344,3 +346,12 @@ def test_an_agent_answers_only_to_the_holder_of_its_key(tmp_path):
 
     asyncio.run(main())
     assert calls == ["ours"]
+
+
+def test_why_gives_no_count_of_the_jobs_ahead_in_slurms_queue(capsys):
+    refusal = reasons.waiting(7, "Priority")
+    print_explanation(
+        Explanation.model_construct(job_id="job-1", state=JobState.PENDING, refusal=refusal)
+    )
+    printed = capsys.readouterr().out
+    assert "Slurm job 7" in printed and "jobs ahead" not in printed
