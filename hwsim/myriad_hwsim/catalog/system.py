@@ -91,11 +91,10 @@ class System:
         """The chips that the scale-up fabric joins."""
         return self.fabric.chips
 
-    def with_trays_of(self, chips: int) -> "System":
-        """The same system, in machines that hold another number of its chips."""
-        if chips == self.chips_per_tray:
+    def resized(self, chips: int, trays: int) -> "System":
+        """The same system with so many chips on a tray, and so many trays in a domain."""
+        if (chips, chips * trays) == (self.chips_per_tray, self.chips_per_domain):
             return self
-        trays = self.chips_per_domain // self.chips_per_tray
         if isinstance(old := self.fabric, Switch):
             fabric = replace(old, chips=chips * trays, chips_per_tray=chips)
         else:

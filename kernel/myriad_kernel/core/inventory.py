@@ -1,5 +1,6 @@
 """The installed hardware: pools laid end to end in one numbering of chips, and names for parts."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -38,10 +39,15 @@ def _build_pool(spec: PoolSpec, system: System) -> Pool:
     # A tray is as large as the largest machine. With none yet, the pool is one empty tray.
     tray_chips = max((node.chips for node in spec.nodes), default=system.chips_per_tray)
     fields["chips"] = max(len(spec.nodes), 1) * tray_chips
-    system = system.with_trays_of(tray_chips)
-    pods = [len(list(nodes)) * tray_chips for _, nodes in groupby(n.switch for n in spec.nodes)]
-    if pods[1:] and not any(size % system.chips_per_domain for size in pods[:-1]):
-        fields["pod_sizes"] = tuple(pods)
+    pods = [len(list(nodes)) for _, nodes in groupby(node.switch for node in spec.nodes)]
+    # No domain may span two switches, as it would where racks lack some of their nodes.
+    domain_trays = system.chips_per_domain // system.chips_per_tray
+    if any(trays % domain_trays for trays in pods[:-1]):
+        common = math.gcd(*pods[:-1])
+        domain_trays = max(n for n in range(1, domain_trays + 1) if not common % n)
+    if pods[1:]:
+        fields["pod_sizes"] = tuple(trays * tray_chips for trays in pods)
+    system = system.resized(tray_chips, domain_trays)
     return Pool(system=system, nodes=spec.nodes, **fields)
 
 

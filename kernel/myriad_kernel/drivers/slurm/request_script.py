@@ -52,9 +52,10 @@ def needs_of(state: ClusterState, job: JobRecord, request: Request) -> Needs:
     cpus = min((node.cpus // node.chips * chips or node.cpus for node in nodes), default=1)
     memory_mib = min((node.memory // MIB // node.chips * chips for node in nodes), default=0)
     if partition.gres and asked.each.millicores >= 1000:
-        cpus = min(cpus, math.ceil(asked.each.millicores / 1000))
+        cpus = math.ceil(asked.each.millicores / 1000)
     if asked.each.memory_bytes:
-        memory_mib = min(memory_mib, math.ceil(asked.each.memory_bytes / MIB) + _AGENT_MIB)
+        whole_mib = min((node.memory // MIB for node in nodes), default=0)
+        memory_mib = min(whole_mib, math.ceil(asked.each.memory_bytes / MIB) + _AGENT_MIB)
     tenant, spec = state.accounts[job.tenant].spec, job.spec
     return Needs(
         partition, cpus, memory_mib, spec.time_limit, spec.segment, tenant.account, tenant.qos

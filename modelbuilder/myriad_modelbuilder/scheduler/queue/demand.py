@@ -156,7 +156,7 @@ class Demands:
         trays = sum(-(-want.chips // pools[p].system.chips_per_tray) for p, want in option.wants)
         workers = tasks.workers(trays, option.gangs)
         if not workers.count or pools[option.pools[0]].nodes is not None:
-            return machine_refusal(tasks, option, pools) or option
+            return machine_refusal(tasks, option, pools, self._queueing) or option
         compact = option.compact and replace(option.compact, workers=workers)
         return replace(option, workers=workers, compact=compact)
 

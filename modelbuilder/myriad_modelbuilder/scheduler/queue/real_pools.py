@@ -47,9 +47,13 @@ def eligible_groups(
     return groups
 
 
-def machine_refusal(tasks: Tasks, option: Option, pools: Mapping[str, Pool]) -> Refusal | None:
+def machine_refusal(
+    tasks: Tasks, option: Option, pools: Mapping[str, Pool], queueing: Collection[str]
+) -> Refusal | None:
     """What a worker would lack. Each chip brings an equal part of its machine."""
-    refusals = (_refusal(tasks, pools[name], want.chips) for name, want in option.wants)
+    refusals = (
+        _refusal(tasks, pools[name], want.chips, name in queueing) for name, want in option.wants
+    )
     return next(filter(None, refusals), None)
 
 
@@ -71,7 +75,7 @@ def _has_accelerators(pool: Pool) -> bool:
     return pool.nodes != () and not (pool.nodes and pool.system.stack in _STACKS_OF_CORES)
 
 
-def _refusal(tasks: Tasks, pool: Pool, chips: int) -> Refusal | None:
+def _refusal(tasks: Tasks, pool: Pool, chips: int, has_queue: bool) -> Refusal | None:
     if not pool.nodes or not tasks.workers().count:
         return None
     most, each = pool.system.chips_per_tray, tasks.each
@@ -89,6 +93,8 @@ def _refusal(tasks: Tasks, pool: Pool, chips: int) -> Refusal | None:
     if each.milligpus >= 1000 and each.milligpus != 1000 * own:
         problem = f"in pool {pool.name} a job's GPUs are its chips, and `gpus` says otherwise"
         return _refuse(problem, "Leave out `gpus`, and give the number of devices as `chips`.")
+    if has_queue and _has_accelerators(pool):  # The queue counts cores and memory by themselves.
+        own = most
     cores = min(node.cpus / node.chips for node in pool.nodes)
     size_bytes = min(node.memory // node.chips for node in pool.nodes)
     for name, needed, given, text in (

@@ -101,3 +101,24 @@ def test_the_queue_takes_nodes_back_once(flags, state, counts):
 def test_only_commands_run_there():
     with pytest.raises(InvalidInput, match="only jobs with a `command`"):
         Hpc().submit("finetune", data="d@1")
+
+
+def test_a_job_may_ask_for_more_of_a_node_than_its_chips_part():
+    hpc = Hpc()
+    assert hpc.run(cpus=6, memory="300GB").request
+    assert hpc.run(memory="500GB").state == "rejected"
+
+
+@pytest.mark.parametrize(
+    ("racks", "domain_trays"), [((18, 18), 18), ((16, 16), 16), ((18, 12, 5), 6)]
+)
+def test_no_domain_spans_two_racks(racks, domain_trays):
+    lab = Lab([HPC | {"system": "gb200-nvl72"}])
+    nodes = (
+        NodeSpec(name=f"r{rack}n{n}", chips=4, cpus=8, memory=400 * GB, switch=f"rack{rack}")
+        for rack, count in enumerate(racks)
+        for n in range(count)
+    )
+    lab.tell(q.Listed("lab", tuple(nodes)))
+    pool = lab.state.inventory.pools["lab"]
+    assert (pool.system.chips_per_domain, pool.pods) == (4 * domain_trays, len(racks))
