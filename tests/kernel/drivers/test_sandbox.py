@@ -192,3 +192,8 @@ def test_only_a_delegated_cgroup_is_divided(tmp_path, monkeypatch):
     for kills in (0, 1):
         (job / "memory.events").write_text(f"max 3\noom {kills}\noom_kill {kills}\n")
         assert cgroup.ran_out_of_memory() == bool(kills)
+
+
+def test_a_folder_on_the_path_that_cannot_be_looked_into_is_left_out(site, monkeypatch):
+    monkeypatch.setenv("PATH", f"/{'x' * 300}/bin:{os.environ['PATH']}")
+    assert run(site, "echo ran")[1] == ["ran"]

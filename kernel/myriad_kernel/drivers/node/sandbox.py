@@ -176,7 +176,7 @@ class _Layout:
                 path for path in self._private if path != source and _is_within(path, source)
             ):
                 place = target / path.relative_to(source)
-                if place not in options and path.exists():
+                if place not in options and _exists(path):
                     options[place] = ("--tmpfs",) if path.is_dir() else ("--ro-bind", os.devnull)
                     hidden += [place] * path.is_dir()
         made = [w for path in sorted(options, key=_depth) for w in (*options[path], str(path))]
@@ -251,7 +251,7 @@ def _find_software(wanted: tuple[Path, ...], *lists: str) -> list[Path]:
         *(path for path in listed if not _is_within(path.resolve(), _users_home())),
     }
     found = {p for path in paths if path.is_absolute() for p in (path, path.resolve())}
-    return sorted((path for path in found if path.exists() and _depth(path) > 1), key=_depth)
+    return sorted((path for path in found if _exists(path) and _depth(path) > 1), key=_depth)
 
 
 @cache
@@ -303,3 +303,8 @@ def _is_within(path: Path, folder: Path) -> bool:
 
 def _depth(path: Path) -> int:
     return len(path.parts)
+
+
+def _exists(path: Path) -> bool:
+    """`Path.exists` raises for one that this user may not look into, as a site's PATH may have."""
+    return os.path.exists(path)  # noqa: PTH110

@@ -2,14 +2,17 @@
 
 import random
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from myriad.specs.cluster import PoolSpec
 from myriad.specs.loading import load_cluster
 from myriad_hwsim.catalog import load_catalog
+from myriad_kernel.drivers.node.launch import Launch
+from myriad_kernel.drivers.node.sandbox import Mount
 from myriad_kernel.drivers.node.stacks import STACKS
-from myriad_kernel.drivers.slurm import parsing, reasons
+from myriad_kernel.drivers.slurm import containers, parsing, reasons
 from myriad_kernel.drivers.slurm.agent import devices_given
 from myriad_kernel.drivers.slurm.discovery import cluster_for
 from myriad_kernel.drivers.slurm.partitions import Partition, alarm_for
@@ -172,3 +175,14 @@ def test_discovery_makes_a_pool_for_each_partition_and_type():
     }
     assert sum("correct its `system`" in note for note in notes) == 1
     load_cluster(cluster | {"pools": [pool | {"work_dir": "/w"} for pool in cluster["pools"]]})
+
+
+def test_in_a_container_the_jobs_words_stay_arguments_after_the_tools_own():
+    launch = Launch(("--x", "a; b"), Path("/w/job-1"), image="/i.sif")
+    mounts = [Mount(Path("/data"), Path("/data"))]
+    given = {"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "n1"}
+    apptainer = containers.in_apptainer(launch, mounts, STACKS["cuda"], Path("/w/images")).command
+    pyxis = containers.in_pyxis(launch, mounts, given).command
+    assert (apptainer[-3:], pyxis[-3:]) == (("/i.sif", "--x", "a; b"), ("--", "--x", "a; b"))
+    assert {"--nv", "--bind=/data:/data:ro", "--pwd=/w/job-1"} < set(apptainer)
+    assert {"--jobid=7", "--container-mounts=/w/job-1:/w/job-1,/data:/data:ro"} < set(pyxis)
