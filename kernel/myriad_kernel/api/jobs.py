@@ -211,7 +211,7 @@ class JobService:
         tenant = caller.acting_for(spec.tenant)
         submission = submission_of(request, caller.name)
         if queue := controller.driver.queue:
-            await queue.refresh()
+            await queue.refresh(is_urgent=True)
         if request.validate_only:
             admitted = await controller.ask(lambda: admissions(controller, tenant, spec))
             scheduler, first = controller.kernel.scheduler, admitted[0][0].spec

@@ -90,8 +90,8 @@ class Queueing(Protocol):
     def nodes_of(self, lease: Lease) -> Mapping[str, Node]:
         """By name. They last as long as the lease, and none is another's."""
 
-    async def refresh(self) -> None:
-        """Report what is idle now, if that takes only a moment."""
+    async def refresh(self, is_urgent: bool = False) -> None:
+        """Report what is idle, if that takes only a moment. Placing a job needs the latest."""
 
     def script(self, job: JobRecord, request: Request) -> str:
         """What would be submitted now."""

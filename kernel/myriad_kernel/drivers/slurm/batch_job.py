@@ -58,6 +58,12 @@ class BatchJob:
         return self.is_wanted and self.end is None
 
     @property
+    def is_waiting(self) -> bool:
+        """In Slurm's queue, as far as is known."""
+        is_pending = self.listed is None or self.listed.state == "PENDING"
+        return self.is_open and self.id is not None and is_pending and not self.nodes
+
+    @property
     def held_nodes(self) -> tuple[str, ...]:
         """Those on which Slurm counts it."""
         if self.listed and self.listed.state != "PENDING":

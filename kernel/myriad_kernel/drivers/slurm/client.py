@@ -83,10 +83,10 @@ class Slurm:
         with suppress(SlurmRefused):  # One has ended meanwhile.
             await self._run("scancel", "--quiet", *map(str, sorted(ids)))
 
-    async def unpin(self, ids: Iterable[int], switches: str | None) -> None:
-        """Let waiting jobs have any nodes. They keep their age."""
+    async def unpin(self, id: int, switches: str | None) -> None:
+        """Let a waiting job have any nodes. It keeps its age. 22.05 takes only one id here."""
         changes = ["ReqNodeList=", *([f"Switches={switches}"] if switches else [])]
-        await self._run("scontrol", "update", f"JobId={_list(ids)}", *changes)
+        await self._run("scontrol", "update", f"JobId={id}", *changes)
 
     async def _read(self, parse: Callable[[str], T], *command: str) -> T:
         try:

@@ -137,11 +137,10 @@ class SlurmDriver:
     async def ready(self) -> None:
         """A server starts, and its other pools work, even if Slurm is down."""
         if self._queue.nodes is None:
-            await self.refresh(_FIRST_LOOK_WALL_S)
+            await wait_at_most(self._queue.refresh(True), _FIRST_LOOK_WALL_S)
 
-    async def refresh(self, most_wall_s: float = _REFRESH_WALL_S) -> None:
-        """So that a new job is placed by what is idle now."""
-        await wait_at_most(self._queue.refresh(), most_wall_s)
+    async def refresh(self, is_urgent: bool = False) -> None:
+        await wait_at_most(self._queue.refresh(is_urgent), _REFRESH_WALL_S)
 
     async def check(self, chips: ChipSet) -> None:
         """A rank has failed. If that is Slurm's doing, wait to hear what it has done."""

@@ -78,9 +78,10 @@ class Queue:
         self._due_s = -math.inf
         self.wake()
 
-    async def refresh(self) -> None:
+    async def refresh(self, is_urgent: bool) -> None:
         """Return once what is known is recent, or Slurm has failed to answer."""
-        is_stale = time.monotonic() > self._looked_s + self._rest_s
+        age_s = time.monotonic() - self._looked_s
+        is_stale = age_s > max(self._rest_s, 0.0 if is_urgent else self._pace.usual_s)
         if self.roots and is_stale and not self.problem:
             self.hurry()
             await self._looked.wait()
@@ -106,8 +107,9 @@ class Queue:
             await self._unpin()
             self._changed()
         await self._cancel()
-        if jobs := self._unsubmitted()[:_MOST_SUBMITS_AT_ONCE]:
-            for job in jobs:
+        # One on which `sbatch` has failed goes to the back, and holds up no other.
+        if jobs := sorted(self._unsubmitted(), key=lambda job: job.submitted_s):
+            for job in jobs[:_MOST_SUBMITS_AT_ONCE]:
                 await self._submit(job)
             self._on_change()
         if self._unsubmitted():
@@ -134,9 +136,9 @@ class Queue:
             return math.inf
         pace, due_s = self._pace, self._due_s
         for job in self.jobs.values():
-            is_unseen = job.id and not (job.listed or job.nodes)
-            if job.is_open and job.request and not job.nodes and (is_unseen or job.request.wanted):
-                due_s = min(due_s, job.submitted_s + pace.soonest_s) if job.id else due_s
+            # A new job's reason is worth knowing, and a pinned one's nodes may have been taken.
+            if job.is_waiting and job.request and (job.request.wanted or not job.listed):
+                due_s = min(due_s, job.submitted_s + pace.soonest_s)
         usual_s = self._looked_s + (pace.usual_s if self.jobs else pace.idle_s)
         return max(min(due_s, usual_s), self._looked_s + self._rest_s)
 
@@ -146,10 +148,8 @@ class Queue:
         began_s, self._due_s, known = time.monotonic(), math.inf, list(self.jobs.values())
         listed = await self._slurm.jobs(self._prefix)
         nodes = await self._slurm.nodes()
-        if (
-            began_s > self._topology_s + _TOPOLOGY_WALL_S
-            or nodes.keys() != (self.nodes or {}).keys()
-        ):
+        is_old = began_s > self._topology_s + _TOPOLOGY_WALL_S
+        if is_old or nodes.keys() != (self.nodes or {}).keys():
             self.topology, self._topology_s = await self._slurm.topology(), began_s
         took_s = time.monotonic() - began_s
         self.nodes, self.problem = nodes, ""
@@ -253,36 +253,31 @@ class Queue:
 
     async def _unpin(self) -> None:
         """No job sits pinned to nodes that another has taken."""
-        groups = defaultdict(list)
-        for job in self.jobs.values():
-            is_waiting = (
-                job.is_open and not job.nodes and job.listed and job.listed.state == "PENDING"
-            )
-            if is_waiting and job.request and job.request.wanted and self._has_missed(job):
-                groups[None if self.topology.has_blocks else switches_of(job.request)].append(job)
-        for switches, jobs in groups.items():
-            for job in [job for job in jobs if job.failed_unpins >= _MOST_FAILED_UNPINS]:
-                # The site lets no job be changed, so another takes its place.
-                self._strays.add(job.id or 0)
-                job.unpin()
-                job.id = job.listed = None
-                await asyncio.to_thread(job.folder.forget_job_id)
-                jobs.remove(job)
-            try:
-                if jobs:
-                    await self._slurm.unpin((job.id or 0 for job in jobs), switches)
-            except SlurmRefused:  # One of them may just have started.
-                for job in jobs:
-                    job.failed_unpins += 1
-            else:
-                for job in jobs:
+        for job in list(self.jobs.values()):
+            if job.is_waiting and job.id and job.listed and job.request and self._has_missed(job):
+                if job.failed_unpins >= _MOST_FAILED_UNPINS:
+                    await self._replace(job, job.id)
+                    continue
+                switches = None if self.topology.has_blocks else switches_of(job.request)
+                try:
+                    await self._slurm.unpin(job.id, switches)
                     job.unpin()
+                except SlurmRefused:  # It may just have started.
+                    job.failed_unpins += 1
+
+    async def _replace(self, job: BatchJob, id: int) -> None:
+        """For a site that lets no job be changed."""
+        self._strays.add(id)
+        job.unpin()
+        job.id = job.listed = None
+        await asyncio.to_thread(job.folder.forget_job_id)
 
     def _has_missed(self, job: BatchJob) -> bool:
         assert job.request and job.needs
         partition, nodes = job.needs.partition, self.nodes or {}
-        return time.monotonic() > job.submitted_s + self._pace.pinned_s or any(
-            name not in nodes or partition.free(nodes[name]) < job.chips_per_node
+        is_late = time.monotonic() > job.submitted_s + self._pace.pinned_s
+        return any(
+            is_late or name not in nodes or partition.free(nodes[name]) < job.chips_per_node
             for name in job.request.wanted
         )
 

@@ -63,11 +63,13 @@ def needs_of(state: ClusterState, job: JobRecord, request: Request) -> Needs:
 
 
 def switches_of(request: Request) -> str | None:
-    """As `--switches` takes it. The site's `max_switch_wait` caps the time."""
-    if not (request.most_pods and request.nodes > 1 and request.patience_wall_s >= 1):
-        return None
-    minutes, seconds = divmod(int(min(request.patience_wall_s, 86400)), 60)
-    return f"{request.most_pods}@{minutes}:{seconds:02}"
+    """As `--switches` takes it. Slurm would round seconds up to minutes."""
+    minutes = int(min(request.patience_wall_s, 86400) // 60)
+    return (
+        f"{request.most_pods}@{minutes}"
+        if request.most_pods and request.nodes > 1 and minutes
+        else None
+    )
 
 
 def script_for(folder: RequestFolder, request: Request, needs: Needs, has_blocks: bool) -> str:

@@ -242,6 +242,25 @@ async def test_the_script_asks_for_what_the_job_and_its_tenant_say(new_site):
 
 
 @offline
+async def test_a_planned_job_that_must_wait_asks_for_few_switches(new_site):
+    site = new_site()
+    busy = "".join(node(f"n{n}", GresUsed="gpu:h100:8(IDX:0-7)") for n in range(4))
+    leaves = "SwitchName=a Level=0 Nodes=n[0-1]\nSwitchName=b Level=0 Nodes=n[2-3]\n"
+    answers = {"nodes": busy, "topology": leaves}
+    site.rig.slurm.after = lambda command, text: answers.get(command[-1], text)
+    planned = {"kind": "train", "model": "llama3-8b", "global_batch": 16, "seq_len": 4096}
+    planned["steps"] = 100_000
+    site = new_site(pools=[site.rig.pool | {"oversubscription": 8}])
+    async with site.server() as controller:
+        site.driver.tasks.kinds["train"] = site.scripts
+        await site.submit(command("true", 16) | planned)
+        await site.until(site.rig.slurm.scripts)
+        (script,) = site.rig.slurm.scripts()
+        assert "--switches=1@" in script and "--nodelist" not in script
+        assert controller.state.occupied.bit_count() == 32
+
+
+@offline
 async def test_a_work_dir_that_cannot_be_used_or_a_pool_with_no_nodes_rejects_the_job(new_site):
     site = new_site()
     site.rig.work_dir.touch()
