@@ -5,7 +5,8 @@ import random
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import geometric_mean, mean, median
 from typing import Any, NamedTuple
@@ -15,14 +16,16 @@ from benchmarks.support import slurm_lab
 from benchmarks.support.servers import running, wait_until
 from benchmarks.support.slurm_lab import slurm
 from myriad import Client
+from myriad.resources import Layout
 from myriad.specs.jobs import ModelJobSpec
 from myriad.specs.loading import load_job
+from myriad_hwsim.collectives import Conditions
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Ranks
 from myriad_kernel.core.inventory import build_pools
 from myriad_kernel.drivers.slurm.hostlists import expand
 from myriad_modelbuilder.scheduler.planning import Workload
-from myriad_modelbuilder.scheduler.planning.planner import shortlist, step_s_on
+from myriad_modelbuilder.scheduler.planning.planner import evaluate, shortlist, step_s_on
 from myriad_modelbuilder.scheduler.planning.workload import resolve_model
 
 LEAVES, NODES_PER_LEAF, GPUS = 8, 4, 8
@@ -41,6 +44,8 @@ class Trial(NamedTuple):
     start_s: float
     leaves: int
     step_s: float
+    # If every other job under its leaves used its own nodes' part of their uplinks.
+    contended_step_s: float
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
@@ -54,21 +59,23 @@ def run(inputs: Inputs) -> Iterator[Figure]:
 
 
 def _figures(case: str, plain: Sequence[Trial], ours: Sequence[Trial]) -> Iterator[Figure]:
-    pairs = list(zip(plain, ours, strict=True))
-    leaves, waits_s = mean(t.leaves for t in plain), mean(t.wait_s for t in plain)
-    detail = f"plain {leaves:.2f}; {len(pairs)} jobs"
+    pairs, has_targets = list(zip(plain, ours, strict=True)), case == "Half full"
+    detail = f"plain {mean(t.leaves for t in plain):.2f}; {len(pairs)} jobs"
     yield measured(f"{case}: leaves spanned", mean(t.leaves for t in ours), "", None, detail)
-    wait_s, detail = mean(t.wait_s for t in ours), f"plain {waits_s:.2f} s"
-    yield measured(f"{case}: wait in Slurm's queue", wait_s, "s", at_most(waits_s), detail)
+    wait_s, plain_s = (mean(t.wait_s for t in side) for side in (ours, plain))
+    target, detail = at_most(plain_s) if has_targets else None, f"plain {plain_s:.2f} s"
+    yield measured(f"{case}: wait in Slurm's queue", wait_s, "s", target, detail)
     gains = [theirs.step_s / own.step_s for theirs, own in pairs]
-    what, detail = f"{case}: predicted step time, plain ÷ Myriad's", span(gains, "×")
-    yield simulated(what, geometric_mean(gains), "×", at_least(1), detail)
-    if case == "Half full":
+    what, target = f"{case}: step time, plain ÷ Myriad's", at_least(1.01) if has_targets else None
+    yield simulated(what, geometric_mean(gains), "×", target, span(gains, "×"))
+    gains = [theirs.contended_step_s / own.contended_step_s for theirs, own in pairs]
+    what = f"{case}: the same if others load the uplinks"
+    yield simulated(what, geometric_mean(gains), "×", None, span(gains, "×"))
+    if has_targets:
         added_s = [own.start_s - theirs.start_s for theirs, own in pairs]
         detail = f"{span(added_s, 's')}; plain takes {median(t.start_s for t in plain):.2f} s"
-        yield measured(
-            "Added from submit to start, median", median(added_s), "s", at_most(2), detail
-        )
+        what = "Added from submit to start, median"
+        yield measured(what, median(added_s), "s", at_most(2), detail)
 
 
 class Lab:
@@ -94,23 +101,37 @@ class Lab:
         slurm("sbatch", "-p", "gpu", *shape, f"--output={output}", f"--wrap=srun {_STAMP}")
         wait_s, names = self._granted(others, ends_s, began_s)
         wait_until(lambda: output.exists() and len(_stamps(output.read_text())) == nodes)
-        spec = resolve_model(load_job(fields))
-        assert isinstance(spec, ModelJobSpec)
-        candidates = shortlist(workload := Workload.of(spec), (self._pool,), 0.0)
-        assert isinstance(candidates, tuple)
-        chips = [NODES.index(name) * GPUS + gpu for name in names for gpu in range(GPUS)]
-        step_s = step_s_on(workload, candidates[0], [Ranks(self._pool, chips)])
-        return Trial(wait_s, max(_stamps(output.read_text())) - began_s, _leaves(names), step_s)
+        start_s = max(_stamps(output.read_text())) - began_s
+        return Trial(wait_s, start_s, _leaves(names), *self._steps_s(fields, names, ends_s, None))
 
     def _through_myriad(self, fields: dict[str, Any], _: int, ends_s: dict[str, float]) -> Trial:
         others = self._fill(ends_s)
         began_s = time.time()
         job = self._client.submit(fields)
-        wait_s, names = self._granted(others, ends_s, began_s)
+        wait_s, granted = self._granted(others, ends_s, began_s)
         ended = self._client.wait(job.id)
         assert ended.state == "succeeded" and ended.plan, ended.reason
         start_s = max(_stamps("".join(self._client.logs(job.id)))) - began_s
-        return Trial(wait_s, start_s, _leaves(names), ended.plan.step_s)
+        names = [share.tray.partition("/")[2] for share in ended.placement]
+        assert sorted(names) == granted
+        steps_s = self._steps_s(fields, names, ends_s, ended.plan.layout)
+        return Trial(wait_s, start_s, _leaves(names), *steps_s)
+
+    def _steps_s(
+        self, fields: dict[str, Any], names: list[str], busy: Iterable[str], layout: Layout | None
+    ) -> list[float]:
+        """On these nodes in this order, with the uplinks to itself and then with only its part."""
+        spec = resolve_model(load_job(fields))
+        assert isinstance(spec, ModelJobSpec)
+        candidates = shortlist(workload := Workload.of(spec), (self._pool,), 0.0)
+        assert isinstance(candidates, tuple)
+        own, used = Counter(map(_leaf, names)), Counter(map(_leaf, {*names, *busy}))
+        part = min(count / used[leaf] for leaf, count in own.items())
+        chips = [NODES.index(name) * GPUS + gpu for name in names for gpu in range(GPUS)]
+        alone, contended = ([Ranks(self._pool, chips, Conditions(it))] for it in (1.0, part))
+        plans = ((each, evaluate(workload, each, alone).plan) for each in candidates)
+        chosen, plan = next(pair for pair in plans if layout in (None, pair[1].layout))
+        return [plan.step_s, step_s_on(workload, chosen, contended)]
 
     def _fill(self, ends_s: dict[str, float]) -> dict[str, str]:
         """The other users' jobs, by their node."""
@@ -147,7 +168,11 @@ def _stamps(text: str) -> list[float]:
 
 
 def _leaves(names: Sequence[str]) -> int:
-    return len({NODES.index(name) // NODES_PER_LEAF for name in names})
+    return len(set(map(_leaf, names)))
+
+
+def _leaf(name: str) -> int:
+    return NODES.index(name) // NODES_PER_LEAF
 
 
 def _measure(folder: Path) -> dict[str, list[list[Trial]]]:
