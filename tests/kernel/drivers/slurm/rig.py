@@ -42,8 +42,13 @@ class OnSlurm(conformance.InProcess):
     def prepare(self, folder):
         slurm("scancel", f"--partition={self.partition}")
 
+    def nodes(self, folder):
+        """Agents find orphans by the home's name, and all the lab's nodes are one machine."""
+        registry = super().nodes(folder)
+        self.home = registry.namespace = f"myriad-{hashlib.sha256(bytes(folder)).hexdigest()[:16]}"
+        return registry
+
     def drivers(self, folder, registry, background):
-        self.home = f"myriad-{hashlib.sha256(bytes(folder)).hexdigest()[:16]}"
         return {"slurm": SlurmDriver(self.home, background, self.slurm, self.pace)}
 
     def break_tray(self, site, tray):

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import re
 
 from benchmarks.support.slurm_lab import slurm
 from myriad_kernel.access.secrets import SecretStore
@@ -64,6 +65,8 @@ async def begun(site, fields, *marks):
 async def slurm_shows(site, *states):
     while (seen := site.rig.jobs()) != list(states):
         assert len(seen) <= len(states), seen
+        pairs = zip(seen, states, strict=False)
+        assert all(was == wanted or was.endswith("ING") for was, wanted in pairs), seen
         await asyncio.sleep(0.3)
 
 
@@ -78,7 +81,7 @@ async def a_job_that_reaches_slurms_time_limit_fails_though_it_exits_with_0(new_
     site = with_commands(new_site)
     async with site.server():
         number = await begun(site, command(RESUMES))
-        slurm("scontrol", "update", f"JobId={site.rig.jobs('%i')[0]}", "EndTime=now+2")
+        slurm("scontrol", "update", f"JobId={site.rig.jobs('%i')[0]}", "EndTime=now+10")
         job = await site.settled(number)
         assert (job.state, job.attempts, "time limit" in job.reason) == ("failed", 1, True)
         assert site.rig.jobs() == ["TIMEOUT"] and (folder(site, number) / "saved").exists()
@@ -147,8 +150,9 @@ async def a_preempted_job_saves_its_work_and_runs_again(new_site):
     async with site.server():
         number = await begun(site, command(RESUMES))
         where = "--partition=urgent", f"--nodelist={site.rig.jobs('%N')[0]}", "--gres=gpu:8"
-        slurm("sbatch", *where, "--output=/dev/null", "--wrap=true")
+        urgent = slurm("sbatch", "--parsable", *where, "--output=/dev/null", "--wrap=true")
         job = await site.settled(number)
+        slurm("scancel", "--quiet", urgent)
         assert (job.state, job.attempts, job.preemptions) == ("succeeded", 2, 1)
         assert site.rig.jobs()[0] == "PREEMPTED" and "saving" in log(site, number)
 
@@ -203,11 +207,10 @@ async def scancel_cancels_a_job_that_runs_or_waits_and_our_cancel_gives_grace(ne
 async def a_job_that_slurm_kills_for_memory_fails(new_site):
     """The lab has no cgroups, so the kill is real and Slurm's word for it is put in."""
     site = with_commands(new_site)
-    site.rig.slurm.after = lambda _, text: text.replace("|CANCELLED|", "|OUT_OF_MEMORY|")
+    site.rig.slurm.after = lambda _, text: re.sub("CANCELLED|FAILED", "OUT_OF_MEMORY", text)
     async with site.server():
         number = await begun(site, command(RESUMES))
         slurm("scancel", "--signal=KILL", "--full", site.rig.jobs("%i")[0])
-        slurm("scancel", site.rig.jobs("%i")[0])
         job = await site.settled(number)
         assert (job.state, job.attempts, "out of memory" in job.reason) == ("failed", 1, True)
 
