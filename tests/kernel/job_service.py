@@ -51,7 +51,7 @@ class Programs:
 class Site(conformance.Site):
     def __init__(self, folder):
         super().__init__(conformance.InProcess(), folder)
-        self.scripts = Programs()
+        self.scripts = self.commands = Programs()
 
     @asynccontextmanager
     async def server(self, **cluster):

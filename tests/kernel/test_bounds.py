@@ -41,7 +41,7 @@ def serve(tmp_path):
         state, _ = store.load(Host(registry.capacity))
         scheduler = Mock(admit=lambda state, tenant, spec: Admission(spec), wake_s=lambda _: 1e9)
         scheduler.refusal.return_value = None
-        driver = Mock(is_ready=False, needs_recovery=False)
+        driver = Mock(is_ready=False, needs_recovery=False, queue=None)
         driver.tasks.admit = lambda tenant, spec, job_id: spec
         driver.confirmed_s.return_value = driver.tasks.ready_replicas.return_value = 0
         controller = Controller(state, scheduler, store, driver, JobFolders(tmp_path), Clock(0, 1))

@@ -35,8 +35,11 @@ def test_a_system_cites_its_figures_and_runs_collectives(system):
 
 def test_only_measured_systems_are_called_calibrated():
     tables = (Path(__file__).parents[3] / "measurements").glob("*.csv")
-    measured = {row.text("system") for path in tables for row in read_table(path)}
-    assert {system.name for system in CATALOG if system.basis == "calibrated"} == measured
+    measured = {path.stem: {row.text("system") for row in read_table(path)} for path in tables}
+    calibrated = {system.name for system in CATALOG if system.basis == "calibrated"}
+    assert calibrated <= set().union(*measured.values())
+    # A few serving runs alone say nothing of a system's links, or of its training.
+    assert measured["training"] | measured["collectives"] <= calibrated
 
 
 def test_units_and_directions_are_converted():
