@@ -6,10 +6,12 @@ from alembic.migration import MigrationContext
 
 from myriad import Conflict, HoldSpec
 from myriad.specs.loading import load_cluster, load_job
+from myriad_kernel.core.attempts import CheckpointPolicy
 from myriad_kernel.core.decisions import Admission, BadDecision, Preempt, Start
 from myriad_kernel.core.kernel import Kernel
+from myriad_kernel.core.leases import Share
 from myriad_kernel.core.progress import ProgressRate
-from myriad_kernel.core.records import CheckpointPolicy, Share, Submission
+from myriad_kernel.core.records import Submission
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import Outcome, RunEnded, StartRun
 from myriad_kernel.drivers.simulated.host import TrayHost

@@ -9,7 +9,7 @@ import pytest
 from myriad.specs.cluster import HoldSpec
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core import tray_messages as m
-from myriad_kernel.core.records import Exit
+from myriad_kernel.core.leases import Exit
 from myriad_kernel.drivers.tasks import logs, worker
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_kernel.unstored_events import UnstoredEvents

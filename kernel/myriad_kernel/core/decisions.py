@@ -7,9 +7,11 @@ from typing import Any, Protocol
 
 from myriad.resources import Plan, Refusal
 from myriad.specs.any_job import JobSpec
+from myriad_kernel.core.attempts import CheckpointPolicy, Traffic
 from myriad_kernel.core.dependencies import Predecessors
 from myriad_kernel.core.host import Slot
-from myriad_kernel.core.records import CheckpointPolicy, Gang, JobRecord, Lease, Traffic
+from myriad_kernel.core.leases import Gang, Lease
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.state import ClusterState
 

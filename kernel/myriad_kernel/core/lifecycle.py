@@ -7,22 +7,15 @@ from myriad.resources import EventType, JobState, Refusal
 from myriad.specs.cluster import HoldSpec
 from myriad.specs.jobs import Layout
 from myriad.units import counted, format_duration, name_ranges
+from myriad_kernel.core.attempts import Attempt
 from myriad_kernel.core.chipset import blocks_touched, union
 from myriad_kernel.core.decisions import Replace, Start
 from myriad_kernel.core.dependencies import failure_of
 from myriad_kernel.core.host import LOCAL_NODE, Host, Slot
+from myriad_kernel.core.leases import Gang, Lease, Share
 from myriad_kernel.core.lost_time import charge, lost_time
 from myriad_kernel.core.progress import ProgressRate
-from myriad_kernel.core.records import (
-    Attempt,
-    EventRecord,
-    Gang,
-    HoldRecord,
-    JobRecord,
-    Lease,
-    Share,
-    Writes,
-)
+from myriad_kernel.core.records import EventRecord, HoldRecord, JobRecord, Writes
 from myriad_kernel.core.requests import Request, Submit, Withdraw
 from myriad_kernel.core.shared_chips import chip_part
 from myriad_kernel.core.state import ClusterState, workers_on

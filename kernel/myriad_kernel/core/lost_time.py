@@ -8,7 +8,8 @@ and sharing an uplink are the scheduler's doing, and count neither way.
 from collections.abc import Iterable
 
 from myriad.resources import JobState
-from myriad_kernel.core.records import Attempt, JobRecord, LostTime
+from myriad_kernel.core.attempts import Attempt
+from myriad_kernel.core.records import JobRecord, LostTime
 
 
 def lost_time(job: JobRecord, until_s: float) -> LostTime:

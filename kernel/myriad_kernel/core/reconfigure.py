@@ -12,7 +12,8 @@ from myriad.units import format_duration
 from myriad_hwsim.catalog import System
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.inventory import build_pools
-from myriad_kernel.core.records import HoldRecord, JobRecord, Share
+from myriad_kernel.core.leases import Share
+from myriad_kernel.core.records import HoldRecord, JobRecord
 from myriad_kernel.core.state import ClusterState
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet, union
-from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.leases import Lease
+from myriad_kernel.core.records import JobRecord
 
 # So that three thirds fit.
 _ROUNDING = 1e-6

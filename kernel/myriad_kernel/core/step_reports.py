@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from myriad.resources import EventType
 from myriad.units import name_ranges
+from myriad_kernel.core.leases import Lease
 from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.observations import Observation
 from myriad_kernel.core.progress import ProgressRate
-from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.steps import SLOW_FACTOR, Pace, SlowTray, StepRecord, TimedPlacement
 from myriad_kernel.core.tasks import training_of
 

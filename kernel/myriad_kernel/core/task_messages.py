@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from myriad.specs.cluster import NodeSpec
 from myriad.specs.real_jobs import ServedModels
 from myriad_kernel.core.host import NodeResources
-from myriad_kernel.core.records import Exit
+from myriad_kernel.core.leases import Exit
 from myriad_kernel.core.steps import Pace
 
 

@@ -5,8 +5,9 @@ from myriad.specs.cluster import HoldSpec
 from myriad_hwsim.faults import Action
 from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.chipset import ChipSet, blocks_touched
+from myriad_kernel.core.leases import Lease, Share
 from myriad_kernel.core.lifecycle import Lifecycle
-from myriad_kernel.core.records import JobRecord, Lease, Share
+from myriad_kernel.core.records import JobRecord
 
 # A job this far behind its predicted step time has its chips probed.
 _STRAGGLING = 0.97

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from myriad.resources import JobState
 from myriad_hwsim.collectives.contention import uplink_shares
 from myriad_hwsim.topology import Pool
-from myriad_kernel.core.records import Traffic
+from myriad_kernel.core.attempts import Traffic
 from myriad_kernel.core.state import ClusterState
 
 

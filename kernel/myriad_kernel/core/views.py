@@ -8,9 +8,11 @@ from myriad import resources
 from myriad.resources import EventType, Plan, Refusal
 from myriad.units import counted
 from myriad_hwsim.topology import Pool
+from myriad_kernel.core.attempts import Attempt
 from myriad_kernel.core.inventory import part_name
+from myriad_kernel.core.leases import Share
 from myriad_kernel.core.lost_time import effective_time, lost_time
-from myriad_kernel.core.records import Attempt, EventRecord, JobRecord, Share
+from myriad_kernel.core.records import EventRecord, JobRecord
 
 
 def job_view(

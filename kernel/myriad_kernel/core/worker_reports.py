@@ -6,9 +6,10 @@ from myriad.resources import Cause, JobState, Refusal
 from myriad.units import format_duration
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.host import NodeResources
+from myriad_kernel.core.leases import Lease
 from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.lost_time import charge, lost_time, note_reloaded
-from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.revisions import note_loaded
 from myriad_kernel.core.step_reports import note_pace
 

@@ -9,7 +9,8 @@ from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.kernel import DriverEvent, Event
-from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.leases import Lease
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.drivers.node.node import Node

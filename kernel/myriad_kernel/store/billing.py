@@ -13,7 +13,7 @@ from sqlalchemy import Engine, Select, and_, case, func, literal, select, union_
 
 from myriad.cluster import Usage
 from myriad_kernel.core.clock import Clock
-from myriad_kernel.core.records import Lease
+from myriad_kernel.core.leases import Lease
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.schema import cluster, downtimes, rates, usage

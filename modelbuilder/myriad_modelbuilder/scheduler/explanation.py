@@ -8,7 +8,8 @@ from typing import Any
 from myriad.resources import Cause, Explanation, JobState, Refusal
 from myriad.units import format_duration
 from myriad_kernel.core.chipset import union
-from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.leases import Lease
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.requests import Request
 from myriad_modelbuilder.scheduler.forecast.simulation import (
     Forecast,

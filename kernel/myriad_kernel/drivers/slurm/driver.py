@@ -18,7 +18,8 @@ from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.ids import number_in
 from myriad_kernel.core.kernel import DriverEvent
-from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.leases import Lease
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.drivers.node.node import Node
 from myriad_kernel.drivers.ray.reports import node_report

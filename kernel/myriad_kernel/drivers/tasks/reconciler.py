@@ -15,7 +15,8 @@ from myriad.specs.any_job import JobSpec
 from myriad.specs.real_jobs import RealJobSpec
 from myriad.units import counted, format_duration
 from myriad_kernel.core import task_messages as w
-from myriad_kernel.core.records import Exit, JobRecord, Lease
+from myriad_kernel.core.leases import Exit, Lease
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.drivers.node import copies
 from myriad_kernel.drivers.node.actors import Actor, left_behind

@@ -15,7 +15,8 @@ from myriad.errors import MyriadError
 from myriad.specs.real_jobs import CommandSpec, RealJobSpec, ServedModels, ServeSpec
 from myriad.units import format_bytes
 from myriad_kernel.core import task_messages as w
-from myriad_kernel.core.records import Exit, JobRecord, Lease
+from myriad_kernel.core.leases import Exit, Lease
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.steps import Pace
 from myriad_kernel.drivers.node.actors import Actor
 from myriad_kernel.drivers.node.agent import RankId

@@ -10,8 +10,9 @@ from myriad_hwsim.collectives import Conditions
 from myriad_hwsim.fabric.masks import whole_blocks
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Ranks
+from myriad_kernel.core.attempts import Traffic
 from myriad_kernel.core.chipset import ChipSet, set_of, union
-from myriad_kernel.core.records import Gang, Share, Traffic
+from myriad_kernel.core.leases import Gang, Share
 from myriad_kernel.core.uplinks import shares_of
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, FreeChips
 from myriad_modelbuilder.scheduler.placement.placer import Option, Placer, place_gangs

@@ -8,7 +8,7 @@ from myriad_kernel.core.accounts import Amounts
 from myriad_kernel.core.chipset import ChipSet, blocks_touched, set_of, span, union
 from myriad_kernel.core.host import Workers
 from myriad_kernel.core.inventory import Inventory
-from myriad_kernel.core.records import Gang, Share
+from myriad_kernel.core.leases import Gang, Share
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, fits
 from myriad_modelbuilder.scheduler.placement.greedy import Strategy, best_fit, first_fit
 from myriad_modelbuilder.scheduler.planning import Candidate

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from myriad.resources import Cause, JobState
 from myriad.units import counted
 from myriad_kernel.core.chipset import ChipSet, union
-from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.leases import Lease
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import amounts_in
 from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob

@@ -6,7 +6,8 @@ from myriad.specs.cluster import PolicySpec
 from myriad.specs.jobs import TrainingSpec
 from myriad_hwsim.faults import closed_form, timings
 from myriad_hwsim.faults.timings import Tier
-from myriad_kernel.core.records import CheckpointPolicy, JobRecord
+from myriad_kernel.core.attempts import CheckpointPolicy
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.tasks import tasks_of
 
 # Assumed. Only a requeue falls back on these, and each is uploaded from a copy in host memory.

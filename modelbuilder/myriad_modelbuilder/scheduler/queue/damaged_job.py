@@ -15,7 +15,8 @@ from myriad_hwsim.faults.timings import onto_spare_s, restart_in_place_s
 from myriad_hwsim.training import Ranks
 from myriad_kernel.core.chipset import ChipSet, blocks_touched, set_of, union
 from myriad_kernel.core.decisions import Replace
-from myriad_kernel.core.records import Gang, JobRecord, Share
+from myriad_kernel.core.leases import Gang, Share
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 from myriad_modelbuilder.scheduler.placement.placer import Option

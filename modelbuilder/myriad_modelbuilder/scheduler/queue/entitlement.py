@@ -7,7 +7,8 @@ from enum import IntEnum
 from myriad_kernel.core.accounts import Account, Amounts
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.host import NodeResources, Resources
-from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.leases import Lease
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState, amounts_in
 from myriad_modelbuilder.scheduler.placement.placer import Option
 

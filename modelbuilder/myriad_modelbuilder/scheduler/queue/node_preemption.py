@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from myriad.resources import JobState
 from myriad_kernel.core.decisions import Preempt, Shrink
 from myriad_kernel.core.host import NodeResources
-from myriad_kernel.core.records import JobRecord, Lease
+from myriad_kernel.core.leases import Lease
+from myriad_kernel.core.records import JobRecord
 from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.queue.buckets import JobProfile, PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache

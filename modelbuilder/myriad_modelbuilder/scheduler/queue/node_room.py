@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from myriad.resources import JobState
 from myriad_kernel.core.host import NodeResources, Resources, Slot, Workers
-from myriad_kernel.core.records import Gang, JobRecord
+from myriad_kernel.core.leases import Gang
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import workers_on
 from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob

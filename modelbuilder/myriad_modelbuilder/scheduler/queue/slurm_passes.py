@@ -9,7 +9,7 @@ from itertools import takewhile
 from myriad_hwsim.fabric.masks import bits
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.decisions import Decision, Preempt, Start
-from myriad_kernel.core.records import Share
+from myriad_kernel.core.leases import Share
 from myriad_modelbuilder.scheduler.planning.workload import length_s
 from myriad_modelbuilder.scheduler.queue.cache import Busy, SchedulerCache
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import checkpoint_policy_for

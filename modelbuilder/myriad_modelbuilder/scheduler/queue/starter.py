@@ -8,7 +8,8 @@ from functools import partial
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet, set_of, union
 from myriad_kernel.core.decisions import Grow, Start
-from myriad_kernel.core.records import Gang, JobRecord
+from myriad_kernel.core.leases import Gang
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.uplinks import running_traffic
 from myriad_modelbuilder.scheduler.placement.chooser import (
     Neighbours,

@@ -4,10 +4,12 @@ import pytest
 from pydantic import TypeAdapter
 
 from myriad_kernel.core import task_messages as w
+from myriad_kernel.core.attempts import CheckpointPolicy
 from myriad_kernel.core.decisions import BadDecision, Start
 from myriad_kernel.core.host import LOCAL_NODE, Host, NodeResources, Resources, Slot
 from myriad_kernel.core.kernel import Kernel
-from myriad_kernel.core.records import CheckpointPolicy, JobRecord, Share
+from myriad_kernel.core.leases import Share
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.drivers.node.gpus import visibility
 from myriad_modelbuilder.scheduler.scheduler import Scheduler

@@ -3,9 +3,10 @@ import random
 import pytest
 
 from myriad_kernel.core import task_messages as w
+from myriad_kernel.core.attempts import CheckpointPolicy
 from myriad_kernel.core.decisions import BadDecision, Start
 from myriad_kernel.core.host import LOCAL_NODE, Resources, Slot
-from myriad_kernel.core.records import CheckpointPolicy, Share
+from myriad_kernel.core.leases import Share
 from tests.builders import GB, Hosted
 
 HALVES = [{"name": "x", "quota": 16}, {"name": "y", "quota": 16}]

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from myriad.errors import InvalidInput
 from myriad_hwsim import Pool, load_catalog
+from myriad_kernel.core.attempts import Traffic
 from myriad_kernel.core.chipset import span
 from myriad_kernel.core.inventory import Inventory
-from myriad_kernel.core.records import Traffic
 from myriad_kernel.core.uplinks import shares_of
 from myriad_kernel.drivers.slurm.hostlists import expand
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
