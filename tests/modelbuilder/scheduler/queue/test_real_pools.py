@@ -15,6 +15,7 @@ from myriad_kernel.core.host import LOCAL_NODE, Host, NodeResources, Resources
 from myriad_kernel.core.kernel import Kernel
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.views import placement_view
+from myriad_kernel.drivers.ray.alarms import silence
 from myriad_modelbuilder.scheduler.explanation import explain
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from tests.builders import GB, Hosted
@@ -154,6 +155,16 @@ def test_jobs_outwait_a_machine_that_comes_back_with_fewer_cards():
     assert "has 3" in lab.kernel.scheduler.refusal(lab.state, waiting, lab.now_s).message
     lab.join("gpu02", 4)
     assert (begun.state, waiting.state) == ("running", "pending")
+
+
+def test_workers_that_die_with_their_machine_are_not_held_against_the_job():
+    lab = Lab(gpu01=4)
+    job = lab.run(4)
+    for _ in range(5):
+        lab.tell(lab.state.inventory.renumbered(m.AlarmRaised("lab", silence("gpu01"))))
+        lab.tell(w.Failed(job.working_leases[0].epoch, "its worker died.", may_pass=True))
+        lab.join("gpu01", 4)
+    assert (job.state, job.restarts) == ("running", 5)
 
 
 def test_a_machine_is_drained_by_its_name():
