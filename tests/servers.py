@@ -7,6 +7,7 @@ import tempfile
 import time
 from contextlib import suppress
 
+import psutil
 import yaml
 
 from myriad import NotFound
@@ -67,6 +68,15 @@ def restore(client, cluster):
     client.apply_cluster(cluster | {"policy": {"max_grace": 1}})
     client.apply_cluster(cluster)
     eventually(lambda: (now := client.cluster()).chips_free == now.chips)
+
+
+def asked(processes, method):
+    """Each process with its answer. Any may end at any moment, and is then left out."""
+    answers = {}
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            answers[process] = getattr(process, method)()
+    return answers
 
 
 def eventually(condition, wall_s=180):

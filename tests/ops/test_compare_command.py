@@ -94,13 +94,14 @@ def test_ctrl_c_leaves_nothing_behind(tmp_path, moment):
         found = psutil.process_iter(["environ", "name"])
         return [p for p in found if (p.info["environ"] or {}).get("TMPDIR") == str(temporary)]
 
+    # Not `preexec_fn`, which would fork this process with its gRPC threads.
+    heeding_ctrl_c = "env", "--default-signal=INT"
     with psutil.Popen(
-        [sys.executable, "-m", "myriad_ops", "compare", file, "--seeds", "1000"],
+        [*heeding_ctrl_c, sys.executable, "-m", "myriad_ops", "compare", file, "--seeds", "1000"],
         env=os.environ | {"TMPDIR": str(temporary), "SPT_NOENV": "1"},
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as command:
         eventually(lambda: any(p.info["name"].startswith(moment) for p in its_processes()))
         scratch = next(temporary.glob("*/scratch")).readlink()

@@ -58,7 +58,7 @@ def test_a_steady_load_settles_near_what_it_needs_from_either_side(first):
 
 
 def test_it_grows_for_slow_tokens_when_nothing_queues():
-    traffic, target = at_rates((240, 8), tokens=(512, 200)), LatencyTarget(tpot=0.025)
+    traffic, target = at_rates((240, 8), tokens=(512, 200)), LatencyTarget(tpot=0.023)
     late = traffic.arrival_s > 120
     assert fixed(traffic, target=target).on_target[late].mean() < 0.2
     outcome = autoscaled(traffic, target=target)

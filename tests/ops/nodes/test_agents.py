@@ -3,11 +3,10 @@
 import re
 
 import httpx
-import psutil
 
-from tests.ops.nodes.machines import Lab
+from tests.ops.nodes.machines import Lab, all_gone
 from tests.ops.server.commands import command, output, run
-from tests.servers import eventually
+from tests.servers import asked, eventually
 
 SERVING = "echo run $MYRIAD_RESTARTS; python -m http.server --bind 127.0.0.1 0"
 
@@ -32,11 +31,13 @@ def test_a_sandboxed_command_outlives_the_server_but_not_its_agent(tmp_path):
         assert client.job(job.id).restarts == 0
 
         (server,) = (
-            each for each in machine.processes() if each.cmdline()[1:3] == ["-m", "http.server"]
+            each
+            for each, words in asked(machine.processes(), "cmdline").items()
+            if words[1:3] == ["-m", "http.server"]
         )
         next(each for each in server.parents() if "Agent" in each.name()).kill()
         eventually(lambda: "run 1" in output(client, job))
-        eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
+        all_gone([server])
         assert output(client, job).count("Running the setup") == 1
         client.cancel(job.id)
         failed = run(client, "true", pool="cores", setup="exit 3")

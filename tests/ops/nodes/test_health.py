@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from myriad import Conflict, InvalidInput
 from myriad_ops.cli.app import build_app
 from tests.ops.nodes.machines import Lab
-from tests.servers import eventually
+from tests.servers import asked, eventually
 
 SHOW = 'echo "sees $CUDA_VISIBLE_DEVICES"; '
 
@@ -102,7 +102,9 @@ def test_a_job_that_a_bad_card_kills_runs_again(lab, client):
     job = run(client, 'echo "in $PWD"; [ $MYRIAD_RESTARTS = 1 ] || sleep 600')
     card = lab.cards.uuids.index(seen_by(client, job)[0])
     (sleeping,) = eventually(
-        lambda: [p for p in lab.machines[0].processes() if p.name() == "sleep"]
+        lambda: [
+            p for p, name in asked(lab.machines[0].processes(), "name").items() if name == "sleep"
+        ]
     )
     lab.cards.set(card, uncorrected_errors=1)
     sleeping.kill()

@@ -14,7 +14,7 @@ from myriad_kernel.drivers.node.disk import VERSIONS
 from myriad_kernel.drivers.node.embedded_ray import end_head
 from tests.ops.nodes.cards import Cards
 from tests.ops.nodes.machines import Lab, all_gone
-from tests.servers import eventually, logged
+from tests.servers import asked, eventually, logged
 
 PEERS = """
 import os, socket, time
@@ -42,9 +42,8 @@ def test_a_machine_joins_and_comes_back_by_itself(tmp_path):
         machine = lab.join("gpu01", "gpus", cards=4, CUDA_VISIBLE_DEVICES="3,1")
         assert logged(machine, "joined")[0]["chips"] == "2 × NVIDIA L40S"
         head = head_of(lab.server)
-        for process in (*head, *machine.processes()):
-            for connection in process.net_connections():
-                assert connection.laddr.ip.endswith("127.0.0.1"), process.cmdline()
+        sockets = asked([*head, *machine.processes()], "net_connections").values()
+        assert {each.laddr.ip[-9:] for its in sockets for each in its} == {"127.0.0.1"}
 
         copy = tmp_path / "copy"
         copy.mkdir()
@@ -107,7 +106,7 @@ def test_each_mistake_is_explained_and_leaving_fails_no_job(tmp_path):
         stale.mkdir(parents=True)
         second = lab.join("b", "gpus", cards=2)
         eventually(lambda: not stale.exists())
-        assert any(each.name() == "sleep" for each in first.processes())
+        eventually(lambda: "sleep" in asked(first.processes(), "name").values())
 
         # The rank that is left fails at once, before the loss of its peer's node is noticed.
         eventually(lambda: lab.client.cluster().chips_free == 3)

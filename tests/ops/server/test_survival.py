@@ -15,7 +15,7 @@ from myriad_kernel.drivers.node.external_ray import JOINED_FILE
 from tests.builders import cluster
 from tests.manual import examples
 from tests.ops.server.test_network import is_loopback
-from tests.servers import eventually, gang, logged, myriad, start
+from tests.servers import asked, eventually, gang, logged, myriad, start
 
 
 def descendants(server):
@@ -61,7 +61,7 @@ def let_pass(client, span_s):
 
 def test_the_server_and_ray_listen_on_loopback_alone(mistreated, admin):
     processes = psutil.Process(mistreated.process.pid), *descendants(mistreated)
-    sockets = [each for process in processes for each in process.net_connections()]
+    sockets = [each for its in asked(processes, "net_connections").values() for each in its]
     assert sum(each.status == psutil.CONN_LISTEN for each in sockets) >= 4
     assert [each for each in sockets if not is_loopback(each.laddr.ip)] == []
 
@@ -123,7 +123,9 @@ def test_a_full_disk_gives_a_clear_error_and_loses_nothing(mistreated, admin):
 def test_a_killed_solver_is_replaced(mistreated, admin):
     train = {"kind": "train", "model": "llama3-8b", "global_batch": 8, "seq_len": 512, "steps": 1}
     root = psutil.Process(mistreated.process.pid)
-    solvers = [child for child in root.children() if child.cmdline() == root.cmdline()]
+    solvers = [
+        p for p, words in asked(root.children(), "cmdline").items() if words == root.cmdline()
+    ]
     assert len(solvers) == 2
     for solver in solvers:
         solver.kill()

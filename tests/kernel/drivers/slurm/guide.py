@@ -8,7 +8,7 @@ import yaml
 from benchmarks.support.slurm_lab import slurm
 from myriad_ops.server.child import ChildServer
 from tests.manual import follow
-from tests.servers import eventually
+from tests.servers import asked, eventually
 
 
 def the_guide_leads_to_a_finished_job(folder):
@@ -38,7 +38,7 @@ def the_guide_leads_to_a_finished_job(folder):
         id = slurm("squeue", "-h", "-t", "all", "-p", "gpu", "-w", "n2", "-o", "%i")
         assert slurm("scontrol", "write", "batch_script", id, "-") == f"#!/bin/bash{script}".strip()
         started = psutil.Process(reader.server.process.pid).children(recursive=True)
-        assert not any("ray" in process.name() for process in started)
+        assert not any("ray" in name for name in asked(started, "name").values())
 
         assert "Step 20: loss" in reader.through("myriad pull")
         job = client.job("job-1")
