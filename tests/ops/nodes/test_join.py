@@ -89,13 +89,13 @@ def test_each_mistake_is_explained_and_leaving_fails_no_job(tmp_path):
             its_status, said = lab.join(name, pool, wait=False, **given).refusal()
             assert (its_status, message in said) == (status, True), said
 
-        asked = {"versions": VERSIONS, "identity": "x", "network_id": network_id()}
+        fields = {"versions": VERSIONS, "identity": "x", "network_id": network_id()}
         for wrong, message in [
             ({"versions": "Myriad 0.0.1"}, f"has Myriad 0.0.1, and the server has {VERSIONS}"),
             ({"network_id": "another machine's"}, "listens on loopback"),
         ]:
             with pytest.raises(Conflict, match=message):
-                lab.client.nodes.join("cores", "b", **asked | wrong)
+                lab.client.nodes.join("cores", "b", **fields | wrong)
         assert len(logged(lab.server, "node_joined")) == 1
 
         job = lab.client.submit({"kind": "command", "command": "echo began; sleep 3600"})

@@ -229,10 +229,10 @@ def _stop(node: Any) -> None:
         if raylet.poll() is None:
             workers = psutil.Process(raylet.pid).children()
             offspring = psutil.Process(raylet.pid).children(recursive=True)
-    for worker in workers:
-        with suppress(psutil.Error):
-            worker.suspend()
     if not node.head:
+        for worker in workers:
+            with suppress(psutil.Error):
+                worker.suspend()
         raylet.terminate()  # It tells the head that it is leaving.
         with suppress(subprocess.TimeoutExpired):
             raylet.wait(1.0)
