@@ -6,6 +6,9 @@ import warnings
 
 import pytest
 
+# Megatron needs it, and it cannot be imported once another test has imported pip.
+import setuptools  # noqa: F401
+
 from myriad.specs.loading import load_job
 from myriad_modelbuilder.scheduler.planning import megatron_launch
 from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
