@@ -20,6 +20,7 @@ class Caller(Resource):
     tenant: str
     role: Role
     token_id: str = ""
+    user: str = ""
 
 
 class TokenState(StrEnum):
@@ -46,6 +47,8 @@ class Token(Resource):
     created_unix_s: float
     expires_unix_s: float | None = None
     revoked_unix_s: float | None = None
+    # The person who owns the jobs that it submits.
+    user: str = ""
 
 
 class NewToken(Token):

@@ -215,7 +215,9 @@ class Job(Resource):
     ready_replicas: int = 0
     # The size of its folder, as last measured. It counts against the tenant's `storage`.
     folder_bytes: int = 0
+    # The name of the token that submitted it, and that token's user.
     submitted_by: str
+    owner: str = ""
     spec: TaggedJobSpec
     # The id of its sweep, and the values that the sweep gave it.
     sweep: str = ""

@@ -17,6 +17,11 @@ class Caller:
     guest_of: str | None = None
     # Empty unless the token is a stored one.
     token_id: str = ""
+    # The person, who owns the jobs that the token submits. By default, its name.
+    user: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "user", self.user or self.name)
 
     def require(self, role: Role) -> None:
         if _RANK[self.role] < _RANK[role]:

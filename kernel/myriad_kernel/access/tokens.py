@@ -27,7 +27,13 @@ class Tokens:
             self._hold(record)
 
     def create(
-        self, name: str, tenant: str, role: Role, by: str, lifetime_s: float | None = None
+        self,
+        name: str,
+        tenant: str,
+        role: Role,
+        by: str,
+        lifetime_s: float | None = None,
+        user: str = "",
     ) -> tuple[str, TokenRecord]:
         """The secret, which is kept nowhere, and the record."""
         secret, now_s = new_token(), time.time()
@@ -40,6 +46,7 @@ class Tokens:
             created_by=by,
             created_unix_s=now_s,
             expires_unix_s=lifetime_s and now_s + lifetime_s,
+            user=user or name,
         )
         save_tokens(self._engine, [record])
         self._hold(record)
@@ -112,7 +119,13 @@ class Tokens:
 
     def _hold(self, record: TokenRecord) -> None:
         self.records[record.hash] = record
-        caller = Caller(record.name, record.tenant, Role(record.role), token_id=record.id)
+        caller = Caller(
+            record.name,
+            record.tenant,
+            Role(record.role),
+            token_id=record.id,
+            user=record.user or "",
+        )
         self._gate.know(record.hash, caller, record.expires_unix_s)
         self._gate.suspend(record.hash, record.is_suspended)
         if record.is_revoked:
@@ -128,4 +141,5 @@ def state_of(record: TokenRecord) -> TokenState:
 
 
 def token_view(record: TokenRecord) -> Token:
-    return Token(id=record.id, state=state_of(record), **vars(record))
+    fields = vars(record) | {"user": record.user or record.name}
+    return Token(id=record.id, state=state_of(record), **fields)

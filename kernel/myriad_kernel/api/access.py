@@ -21,6 +21,7 @@ class _TokenSpec(Spec):
     tenant: Name
     role: Role
     name: Label
+    user: Label
     expires_in: Duration | None = None
 
 
@@ -33,7 +34,7 @@ class AccessService:
     @needs(Role.VIEWER)
     async def GetCaller(self, request: pb.GetCallerRequest, caller: Caller) -> pb.Caller:
         fields = {"name": caller.name, "tenant": caller.tenant, "role": caller.role}
-        return to_message(pb.Caller, fields | {"token_id": caller.token_id})
+        return to_message(pb.Caller, fields | {"token_id": caller.token_id, "user": caller.user})
 
     @needs(Role.ADMIN)
     async def CreateToken(
@@ -41,8 +42,9 @@ class AccessService:
     ) -> pb.CreateTokenResponse:
         spec = from_message(_TokenSpec, request)
         self._tokens.require_tenant(spec.tenant)
-        name = spec.name.strip() or f"{spec.tenant}-{spec.role}"
-        made = self._tokens.create(name, spec.tenant, spec.role, caller.name, spec.expires_in)
+        user = spec.user.strip()
+        name = spec.name.strip() or user or f"{spec.tenant}-{spec.role}"
+        made = self._tokens.create(name, spec.tenant, spec.role, caller.name, spec.expires_in, user)
         return to_message(
             pb.CreateTokenResponse, {"token": made[0], "details": token_view(made[1])}
         )

@@ -209,7 +209,7 @@ class JobService:
         if is_sweep(spec) != as_sweep:
             raise InvalidInput("sweep: a spec with one goes to SubmitSweep, and no other does.")
         tenant = caller.acting_for(spec.tenant)
-        submission = submission_of(request, caller.name)
+        submission = submission_of(request, caller)
         if queue := controller.driver.queue:
             await queue.refresh(is_urgent=True)
         if request.validate_only:

@@ -8,6 +8,7 @@ from myriad.specs.any_job import JobSpec
 from myriad.specs.real_jobs import combinations_in, refuse_previews, with_variables
 from myriad.units import counted, format_bytes
 from myriad.v1 import jobs_pb2 as pb
+from myriad_kernel.access import Caller
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.decisions import Admission
 from myriad_kernel.core.records import JobRecord, Submission, SweepMember
@@ -20,11 +21,11 @@ _MOST_JOBS_OF_TENANT = 50_000
 _MOST_SWEEP_BYTES = 32 * 10**6
 
 
-def submission_of(request: pb.SubmitJobRequest, by: str) -> Submission:
+def submission_of(request: pb.SubmitJobRequest, caller: Caller) -> Submission:
     if len(request.request_id) > _LONGEST_REQUEST_ID:
         raise InvalidInput(f"request_id: at most {_LONGEST_REQUEST_ID} characters.")
     digest = hashlib.sha256(request.spec.SerializeToString(deterministic=True)).hexdigest()[:32]
-    return Submission(by, request.request_id or None, digest)
+    return Submission(caller.name, request.request_id or None, digest, caller.user)
 
 
 def admissions(

@@ -36,6 +36,8 @@ class Submission:
     by: str
     request_id: str | None = None
     digest: str | None = None
+    # Empty in jobs that 0.1.0 stored.
+    user: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +110,10 @@ class JobRecord:
     @property
     def id(self) -> str:
         return f"job-{self.number}"
+
+    @property
+    def owner(self) -> str:
+        return self.submission.user or self.submission.by
 
     @property
     def running(self) -> Attempt:

@@ -56,6 +56,7 @@ def job_view(
         ready_replicas=ready_replicas,
         folder_bytes=folder_bytes,
         submitted_by=job.submission.by,
+        owner=job.owner,
         spec=job.spec,
         sweep=job.sweep.id if job.sweep else "",
         variables=job.sweep.variables if job.sweep else {},

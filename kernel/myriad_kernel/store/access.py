@@ -29,6 +29,8 @@ class TokenRecord:
     expires_unix_s: float | None = None
     revoked_unix_s: float | None = None
     is_suspended: bool = False
+    # None for a token from before jobs had owners, which keeps its rights over its tenant's jobs.
+    user: str | None = None
 
     @property
     def id(self) -> str:

@@ -134,6 +134,8 @@ tokens = Table(
     Column("expires_unix_s", Double),
     Column("revoked_unix_s", Double),
     Column("is_suspended", Boolean, nullable=False, server_default=false()),
+    # Null for a token from before jobs had owners.
+    Column("user", Text),
 )
 
 # Apps' links that came from a backup, and that no admin has confirmed.

@@ -29,10 +29,11 @@ class Tokens(Part[Via]):
         role: str,
         *,
         name: str | None = None,
+        user: str | None = None,
         expires_in: float | str | None = None,
     ) -> Call[NewToken]:
         """Its secret, `.token`, cannot be had again. `expires_in` is seconds, or such as `90d`."""
-        fields = {"tenant": tenant, "role": word("role", role, Role), "name": name}
+        fields = {"tenant": tenant, "role": word("role", role, Role), "name": name, "user": user}
         lifetime_s = seconds("expires_in", expires_in)
         return _call("CreateToken", _new_token, False, expires_in=lifetime_s, **fields)
 

@@ -238,7 +238,7 @@ class WatchJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., after_sequence: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "folder_bytes", "waited_s", "measured_step", "measured_step_s", "loss_curve", "slow_tray", "slow_reason", "submit_unix_s", "start_unix_s", "end_unix_s", "expected_end_unix_s", "clock_speed", "sweep", "variables", "retried", "exit_status", "webhook_result", "batch_script")
+    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "owner", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "folder_bytes", "waited_s", "measured_step", "measured_step_s", "loss_curve", "slow_tray", "slow_reason", "submit_unix_s", "start_unix_s", "end_unix_s", "expected_end_unix_s", "clock_speed", "sweep", "variables", "retried", "exit_status", "webhook_result", "batch_script")
     class LostSEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -280,6 +280,7 @@ class Job(_message.Message):
     PREEMPTIONS_FIELD_NUMBER: _ClassVar[int]
     RESTARTS_FIELD_NUMBER: _ClassVar[int]
     SUBMITTED_BY_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
     LOST_S_FIELD_NUMBER: _ClassVar[int]
     EFFECTIVE_TIME_FIELD_NUMBER: _ClassVar[int]
@@ -324,6 +325,7 @@ class Job(_message.Message):
     preemptions: int
     restarts: int
     submitted_by: str
+    owner: str
     spec: _job_spec_pb2.JobSpec
     lost_s: _containers.ScalarMap[str, float]
     effective_time: float
@@ -348,7 +350,7 @@ class Job(_message.Message):
     exit_status: int
     webhook_result: str
     batch_script: str
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., folder_bytes: _Optional[int] = ..., waited_s: _Optional[float] = ..., measured_step: _Optional[int] = ..., measured_step_s: _Optional[float] = ..., loss_curve: _Optional[_Iterable[float]] = ..., slow_tray: _Optional[str] = ..., slow_reason: _Optional[str] = ..., submit_unix_s: _Optional[float] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ..., expected_end_unix_s: _Optional[float] = ..., clock_speed: _Optional[float] = ..., sweep: _Optional[str] = ..., variables: _Optional[_Mapping[str, str]] = ..., retried: _Optional[int] = ..., exit_status: _Optional[int] = ..., webhook_result: _Optional[str] = ..., batch_script: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., owner: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., folder_bytes: _Optional[int] = ..., waited_s: _Optional[float] = ..., measured_step: _Optional[int] = ..., measured_step_s: _Optional[float] = ..., loss_curve: _Optional[_Iterable[float]] = ..., slow_tray: _Optional[str] = ..., slow_reason: _Optional[str] = ..., submit_unix_s: _Optional[float] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ..., expected_end_unix_s: _Optional[float] = ..., clock_speed: _Optional[float] = ..., sweep: _Optional[str] = ..., variables: _Optional[_Mapping[str, str]] = ..., retried: _Optional[int] = ..., exit_status: _Optional[int] = ..., webhook_result: _Optional[str] = ..., batch_script: _Optional[str] = ...) -> None: ...
 
 class TrayShare(_message.Message):
     __slots__ = ("tray", "domain", "cabinet", "chips", "gang", "slots")

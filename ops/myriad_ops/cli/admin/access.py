@@ -30,6 +30,9 @@ def create_token(
     name: Annotated[
         str | None, typer.Option(help="Shown on its jobs, and in the audit log.")
     ] = None,
+    user: Annotated[
+        str | None, typer.Option(help="The person who owns its jobs. By default, its name.")
+    ] = None,
     expires_in: Annotated[
         str | None, typer.Option(help="Such as 90d. By default it lasts until it is revoked.")
     ] = None,
@@ -38,7 +41,7 @@ def create_token(
     """Make a token. It is shown once, and clients take it from MYRIAD_TOKEN."""
     lifetime_s = None if expires_in is None else duration_option("--expires-in", expires_in)
     with myriad.Client() as client:
-        made = client.tokens.create(tenant, role, name=name, expires_in=lifetime_s)
+        made = client.tokens.create(tenant, role, name=name, user=user, expires_in=lifetime_s)
     if as_json:
         print_json(made)
     else:
@@ -106,7 +109,7 @@ def revoke_token(
 
 
 def whoami(as_json: JsonFlag = False) -> None:
-    """Show the name, tenant and role of the token in use."""
+    """Show the name, user, tenant and role of the token in use."""
     with myriad.Client() as client:
         caller = client.whoami()
     if as_json:
@@ -175,14 +178,14 @@ def _warn_of_own_token() -> None:
 
 
 def _print_tokens(tokens: Iterable["Token"]) -> None:
-    headers = ["id", "name", "tenant", "role", "state", "created", "by", "ends"]
+    headers = ["id", "name", "user", "tenant", "role", "state", "created", "by", "ends"]
     print_table(headers, map(_token_row, tokens))
 
 
 def _token_row(token: "Token") -> list[object]:
     ends_unix_s = token.revoked_unix_s or token.expires_unix_s
     return [
-        *(token.id, token.name, token.tenant, token.role, token.state),
+        *(token.id, token.name, token.user, token.tenant, token.role, token.state),
         *(local_time(token.created_unix_s), token.created_by or "the server"),
         ends_unix_s and local_time(ends_unix_s),
     ]

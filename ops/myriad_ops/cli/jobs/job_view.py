@@ -46,6 +46,7 @@ def print_job(job: "Job", show_plan: bool = True) -> None:
             ("job", f"{job.id} ({job.name})" if job.name != job.id and job.id else job.name),
             ("kind", f"{job.kind}, {'real' if _is_real(job) else 'simulated'}"),
             ("tenant", job.tenant),
+            ("owner", job.owner),
             ("submitted by", job.submitted_by),
             ("command", _command(job)),
             *_workflow_fields(job),
