@@ -20,6 +20,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, PydanticCustomError
 
+from myriad.dates import parse_date_unix_s
 from myriad.errors import InvalidInput, InvalidValue, suggest
 from myriad.problems import problem_in, sentence
 from myriad.units import parse_amount, parse_bytes, parse_count, parse_duration_s
@@ -82,6 +83,9 @@ LargeCount = Annotated[int, _number_from(parse_count), Field(ge=1, le=10**18)]
 Memory = Annotated[int, _number_from(parse_bytes), Field(le=10**18), AfterValidator(_enough_memory)]
 Seconds = Annotated[float, _number_from(parse_duration_s), Field(ge=0, le=_LONGEST_S)]
 Duration = Annotated[float, _number_from(parse_duration_s), Field(ge=0.001, le=_LONGEST_S)]
+# Unix seconds. A day without a time is its first moment, or as an `EndDate` takes in all of it.
+Date = Annotated[float, BeforeValidator(lambda given: parse_date_unix_s(given))]
+EndDate = Annotated[float, BeforeValidator(lambda given: parse_date_unix_s(given, end=True))]
 Amount = Annotated[float, _number_from(parse_amount), Field(ge=0, le=1e15)]
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=63)]
 Label = Annotated[str, Field(max_length=256), BeforeValidator(_printable)]

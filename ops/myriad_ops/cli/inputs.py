@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from myriad.dates import parse_date_unix_s
 from myriad.errors import InvalidInput
 from myriad.home import Home
 from myriad.units import parse_duration_s
@@ -82,5 +83,12 @@ def read_cluster(path: Path) -> "ClusterSpec":
 def duration_option(option: str, text: str) -> float:
     try:
         return parse_duration_s(text)
+    except ValueError as error:
+        raise InvalidInput(f"{option}: {error}.") from None
+
+
+def date_option(option: str, text: str, *, end: bool = False) -> float:
+    try:
+        return parse_date_unix_s(text, end=end)
     except ValueError as error:
         raise InvalidInput(f"{option}: {error}.") from None
