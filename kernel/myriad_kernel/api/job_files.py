@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import stat
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -118,7 +117,7 @@ def _read(folder: Path, paths: Sequence[bytes], offset: int) -> pb.ReadJobFilesR
     reply, room = pb.ReadJobFilesResponse(), CHUNK_BYTES
     for name in map(os.fsdecode, paths):
         try:
-            chunk = _chunk(_inside(folder, name), offset, room)
+            chunk = _chunk(folder, str(_inside(folder, name).relative_to(folder)), offset, room)
         except OSError as error:
             raise _unreadable(folder, error) from None
         reply.chunks.append(chunk)
@@ -128,20 +127,11 @@ def _read(folder: Path, paths: Sequence[bytes], offset: int) -> pb.ReadJobFilesR
     return reply
 
 
-def _chunk(path: Path, offset: int, most_bytes: int) -> pb.JobFileChunk:
-    try:
-        # A job may put a pipe in a file's place, and opening that would wait for ever.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
-    except (FileNotFoundError, NotADirectoryError):
+def _chunk(folder: Path, name: str, offset: int, most_bytes: int) -> pb.JobFileChunk:
+    if (file := tree.open_file(folder, name)) is None:
         return pb.JobFileChunk(is_gone=True)
-    try:
-        # It may also have swapped a folder above it for a link, since the path was checked.
-        is_there = Path(f"/proc/self/fd/{descriptor}").readlink().parent == path.parent
-        if not (is_there and stat.S_ISREG(os.fstat(descriptor).st_mode)):
-            return pb.JobFileChunk(is_gone=True)
-        data, status = os.pread(descriptor, most_bytes, offset), os.fstat(descriptor)
-    finally:
-        os.close(descriptor)
+    with file:
+        data, status = os.pread(file.fileno(), most_bytes, offset), os.fstat(file.fileno())
     return pb.JobFileChunk(data=data, size_bytes=status.st_size, modified_ns=status.st_mtime_ns)
 
 

@@ -33,7 +33,7 @@ def back_up(home: Home, target: Path) -> tuple[Manifest, list[str]]:
         target = _destination(target)
         with (
             tempfile.TemporaryDirectory(prefix=".myriad-backup-", dir=target.parent) as scratch,
-            closing(Pins()) as pins,
+            closing(Pins(home.root)) as pins,
         ):
             draft = Path(scratch, "archive")
             with archive.writing(draft) as writer:

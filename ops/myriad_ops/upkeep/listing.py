@@ -1,19 +1,17 @@
 """The files that a backup takes, listed and held open. No link is followed."""
 
-import errno
 import os
 import resource
-import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from myriad_ops.upkeep.archive import LONGEST_NAME_BYTES
+from myriad_kernel.drivers.node import tree
+from myriad_ops.upkeep.archive import JOBS_FOLDERS, LONGEST_NAME_BYTES
 
 _SPARE_DESCRIPTORS = 100
-_GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO)
 
 
 @dataclass
@@ -38,26 +36,32 @@ def list_folder(home: Path, top: str) -> Listing:
     while unread:
         folder = unread.pop()
         try:
-            listing.folders[folder] = (home / folder).lstat().st_mtime_ns
-            with os.scandir(home / folder) as found:
-                entries = list(found)
+            with tree.entered(home / top, folder.removeprefix(top)[1:]) as opened:
+                listing.folders[folder] = os.fstat(opened).st_mtime_ns
+                unread += _note_entries(listing, home, folder, opened)
         except PermissionError:
             listing.problems.append(unreadable(folder))
-            continue
         except (FileNotFoundError, NotADirectoryError):
-            listing.folders.pop(folder, None)
             continue
+    return listing
+
+
+def _note_entries(listing: Listing, home: Path, folder: str, opened: int) -> list[str]:
+    """Returns the folders among them."""
+    folders = []
+    with os.scandir(opened) as entries:
         for entry in entries:
             name = f"{folder}/{entry.name}"
             if problem := unstorable(name):
                 listing.problems.append(problem)
             elif entry.is_dir(follow_symlinks=False):
-                unread.append(name)
+                folders.append(name)
             elif entry.is_file(follow_symlinks=False):
                 listing.files.append(name)
             elif entry.is_symlink():
-                _note_link(listing, home, name)
-    return listing
+                with suppress(OSError):  # The job has just replaced it.
+                    _note_link(listing, home, name, Path(os.readlink(entry.name, dir_fd=opened)))
+    return folders
 
 
 def unreadable(name: str) -> str:
@@ -72,11 +76,7 @@ def unstorable(name: str) -> str | None:
     return None
 
 
-def _note_link(listing: Listing, home: Path, name: str) -> None:
-    try:
-        target = (home / name).readlink()
-    except OSError:  # The job has just replaced it.
-        return
+def _note_link(listing: Listing, home: Path, name: str, target: Path) -> None:
     # One that leads into a job's folder must lead there in a home that is restored elsewhere.
     jobs = Path(*Path(name).parts[:2])
     for root in ((home / jobs).absolute(), (home / jobs).resolve()):
@@ -98,7 +98,8 @@ class Pins:
     Hard links would do too, but a backup that is killed would leave them to fill the disk.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, home: Path) -> None:
+        self._jobs_folders = [home / folder for folder in JOBS_FOLDERS]
         self.held: dict[Path, IO[bytes]] = {}
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -113,28 +114,19 @@ class Pins:
 
     def take(self, path: Path) -> IO[bytes] | None:
         """The file, for the caller to close. None if it went before it could be held."""
-        return self.held.pop(path, None) or _open_plain(path)
+        return self.held.pop(path, None) or self._open(path)
 
     def close(self) -> None:
         for file in self.held.values():
             file.close()
 
     def _hold(self, path: Path) -> None:
-        if file := _open_plain(path):
+        if file := self._open(path):
             if former := self.held.get(path):
                 former.close()
             self.held[path] = file
 
-
-def _open_plain(path: Path) -> IO[bytes] | None:
-    """A job's folder may hold links to anywhere, and pipes that would never end."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError as error:
-        if error.errno in _GONE:
-            return None
-        raise
-    if stat.S_ISREG(os.fstat(descriptor).st_mode):
-        return os.fdopen(descriptor, "rb", buffering=0)
-    os.close(descriptor)
-    return None
+    def _open(self, path: Path) -> IO[bytes] | None:
+        jobs = (folder for folder in self._jobs_folders if path.is_relative_to(folder))
+        trusted = next(jobs, path.parent)
+        return tree.open_file(trusted, str(path.relative_to(trusted)))

@@ -203,5 +203,5 @@ def test_an_admin_allows_mounts_and_does_without_the_sandbox(server, admin):
 def test_a_pull_reads_nothing_through_a_folder_that_has_become_a_link(tmp_path):
     write(tmp_path, {"home/token": "secret", "job/own/token": "mine"})
     (tmp_path / "job/swapped").symlink_to(tmp_path / "home")
-    assert _chunk(tmp_path / "job/own/token", 0, 99).data == b"mine"
-    assert _chunk(tmp_path / "job/swapped/token", 0, 99).is_gone
+    assert _chunk(tmp_path / "job", "own/token", 0, 99).data == b"mine"
+    assert _chunk(tmp_path / "job", "swapped/token", 0, 99).is_gone

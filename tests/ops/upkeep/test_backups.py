@@ -172,6 +172,35 @@ def test_a_folder_that_becomes_a_link_during_a_backup_still_restores(home, empty
     assert (empty.jobs_folder / "work/job-2/a b/点.pt").exists()
 
 
+@pytest.mark.parametrize("opens_before", range(12))
+def test_a_job_that_swaps_a_folder_for_a_link_gets_nothing_from_outside(
+    home, tmp_path, monkeypatch, opens_before
+):
+    work, outside = home.jobs_folder / "work/job-2", tmp_path / "outside"
+    write(work / "swapped/token", "its own")
+    write(outside / "token", "another's")
+    write(outside / "another's name", "")
+    opens = iter(range(1000))
+
+    def racing(call):
+        def swap_first(path, *arguments, **options):
+            is_the_jobs = "jobs/work" in str(path) or "dir_fd" in options
+            if is_the_jobs and next(opens) == opens_before:
+                (work / "swapped").rename(tmp_path / "aside")
+                (work / "swapped").symlink_to(outside)
+            return call(path, *arguments, **options)
+
+        return swap_first
+
+    with monkeypatch.context() as patch:
+        for name in ("open", "scandir"):
+            patch.setattr(os, name, racing(getattr(os, name)))
+        back_up(home, tmp_path / "backup.zip")
+    assert (work / "swapped").is_symlink()
+    with zipfile.ZipFile(tmp_path / "backup.zip") as saved:
+        assert not [name for name in saved.namelist() if b"another's" in saved.read(name)]
+
+
 def test_a_folder_of_too_many_files_is_named_and_the_rest_is_saved(home, empty, monkeypatch):
     monkeypatch.setattr(archive, "_LARGEST_MANIFEST_BYTES", 10_000)
     for number in range(100):

@@ -13,7 +13,7 @@ import os
 import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,18 +100,17 @@ def snapshot(lease: Path, part: str, has: Stamps) -> Snapshot | None:
 
 
 def hold(lease: Path, names: Iterable[str]) -> dict[str, Stamp]:
-    """Leaves out those that have gone. The job may swap any step of a path for a link."""
+    """Leaves out those that have gone."""
     held = {}
     (lease / "held").mkdir(exist_ok=True)
     for name in names:
         (link := link_to(lease, name)).unlink(missing_ok=True)
-        *parents, last = str(folder_in(lease)), *name.split("/")
-        with suppress(FileNotFoundError, NotADirectoryError), ExitStack() as opened:
-            inside = None
-            for parent in parents:
-                inside = os.open(parent, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=inside)
-                opened.callback(os.close, inside)
-            os.link(last, link, src_dir_fd=inside, follow_symlinks=False)
+        above, _, last = name.rpartition("/")
+        with (
+            suppress(FileNotFoundError, NotADirectoryError),
+            tree.entered(folder_in(lease), above) as parent,
+        ):
+            os.link(last, link, src_dir_fd=parent, follow_symlinks=False)
             if stat.S_ISREG((status := link.lstat()).st_mode):
                 held[name] = Stamp.of(status)
     return held

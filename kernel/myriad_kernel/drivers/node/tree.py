@@ -1,18 +1,22 @@
 """What is in a job's folder: files, links and folders. No link is ever followed."""
 
+import errno
 import os
 import shutil
 import stat
 import subprocess
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 # Of a file that is still arriving.
 DRAFT_SUFFIX = ".myriad-draft"
 # Where a sandbox shows a node's copy of the folder, so that paths in checkpoints stay true.
 COPY_SEEN_AT = Path("/myriad/job")
+# Descriptors reach any depth, but the calls that copy a folder take whole paths.
+_LONGEST_PATH_BYTES = 4095
+_GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO)
 
 
 class Stamp(NamedTuple):
@@ -36,23 +40,62 @@ class Stamp(NamedTuple):
 FOLDER = Stamp(0, 0, stat.S_IFDIR)
 
 
+@contextmanager
+def entered(folder: Path, name: str) -> Iterator[int]:
+    """A descriptor of a folder in it. A running job may swap any step of the path for a link."""
+    descriptor = os.open(folder, os.O_DIRECTORY)
+    try:
+        with _naming(folder, name):
+            if len(os.fsencode(folder / name)) > _LONGEST_PATH_BYTES:
+                raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
+            for step in filter(None, name.split("/")):
+                outer = descriptor
+                descriptor = os.open(step, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=outer)
+                os.close(outer)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def open_file(folder: Path, name: str) -> IO[bytes] | None:
+    """None if it has gone or is no plain file, such as a pipe that would never end."""
+    above, _, last = name.rpartition("/")
+    try:
+        with entered(folder, above) as parent, _naming(folder, name):
+            descriptor = os.open(last, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+    except OSError as error:
+        if error.errno in _GONE:
+            return None
+        raise
+    if stat.S_ISREG(os.fstat(descriptor).st_mode):
+        return os.fdopen(descriptor, "rb", buffering=0)
+    os.close(descriptor)
+    return None
+
+
 def walk(
     folder: Path, part: str = "", after: str = "", skip_unreadable: bool = False
 ) -> Iterator[tuple[str, Stamp]]:
     """All at or under `part` that sorts after `after`, by its path in the folder, parents first."""
     passed = after.split("/")
     harmless = (OSError,) if skip_unreadable else (FileNotFoundError, NotADirectoryError)
-    unread = [part] if part else sorted(_names(folder), reverse=True)
-    while unread:
-        name = unread.pop()
-        steps = name.split("/")
-        if steps < passed[: len(steps)] or name.endswith(DRAFT_SUFFIX):
-            continue
-        with suppress(*harmless):
-            if (stamp := _stamp(folder, name)) and steps > passed:
-                yield name, stamp
-            if stamp == FOLDER:
-                unread += (f"{name}/{each}" for each in sorted(_names(folder / name), reverse=True))
+    unread = [part] if part else _names(folder, "")
+    parents: dict[str, int] = {}  # Only the latest, which an entry's siblings share.
+    with ExitStack() as opened:
+        while unread:
+            name = unread.pop()
+            steps, above = name.split("/"), name.rpartition("/")[0]
+            if steps < passed[: len(steps)] or name.endswith(DRAFT_SUFFIX):
+                continue
+            with suppress(*harmless):
+                if above not in parents:
+                    parents.clear()
+                    opened.close()
+                    parents[above] = opened.enter_context(entered(folder, above))
+                if (stamp := _stamp(folder, name, parents[above])) and steps > passed:
+                    yield name, stamp
+                if stamp == FOLDER:
+                    unread += (f"{name}/{each}" for each in _names(folder, name))
 
 
 def stamps(folder: Path, part: str = "") -> dict[str, Stamp]:
@@ -105,19 +148,32 @@ def remove(folder: Path) -> None:
             subprocess.run([*command, "--", folder], capture_output=True)
 
 
-def _names(folder: Path) -> list[str]:
-    return os.listdir(folder)  # noqa: PTH208 (names, not paths)
+@contextmanager
+def _naming(folder: Path, name: str) -> Iterator[None]:
+    """An error would name only the last step."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(folder / name)
+        raise
 
 
-def _stamp(folder: Path, name: str) -> Stamp | None:
+def _names(folder: Path, name: str) -> list[str]:
+    """The last first."""
+    with entered(folder, name) as descriptor:
+        return sorted(os.listdir(descriptor), reverse=True)  # noqa: PTH208 (a descriptor)
+
+
+def _stamp(folder: Path, name: str, parent: int) -> Stamp | None:
     """None for a pipe, a socket or a device, which hold nothing."""
-    path = folder / name
-    status = path.lstat()
-    if stat.S_ISDIR(status.st_mode):
-        return FOLDER
-    if not stat.S_ISLNK(status.st_mode):
-        return Stamp.of(status) if stat.S_ISREG(status.st_mode) else None
-    target = path.readlink()
+    last = name.rpartition("/")[2]
+    with _naming(folder, name):
+        status = os.lstat(last, dir_fd=parent)
+        if stat.S_ISDIR(status.st_mode):
+            return FOLDER
+        if not stat.S_ISLNK(status.st_mode):
+            return Stamp.of(status) if stat.S_ISREG(status.st_mode) else None
+        target = Path(os.readlink(last, dir_fd=parent))
     # A link to another entry must lead to that entry in a copy too.
     for root in (folder.absolute(), folder.resolve(), COPY_SEEN_AT):
         if target.is_relative_to(root):
