@@ -27,6 +27,7 @@ _COVERAGE = 0.8
 _LEAST_WIDENING = 1.25
 # Runs of one job that differ only in layout are a sweep when there are this many.
 _SWEEP_LAYOUTS = 10
+_ERROR_QUANTILES = 40
 
 
 def read_measurements(path: Path, without: Sequence[str] = ()) -> list[Measurement]:
@@ -131,7 +132,45 @@ class Validation:
     def as_fit(self) -> Fit:
         ranges = {"dense": self.ranges(~self.moe), "moe": self.ranges(self.moe)}
         fit = self.fitter.as_fit(self.full_fit)
-        return dataclasses.replace(fit, ranges=ranges, measured=spans(self._traits))
+        errors = left_out_errors(self.runs, self.misses)
+        return dataclasses.replace(fit, ranges=ranges, errors=errors, measured=spans(self._traits))
+
+
+def left_out_errors(
+    runs: Sequence[Measurement], misses: Floats
+) -> dict[str, dict[str, list[float]]]:
+    """Quantiles of the part of an error that one model's runs on one system share, and of the
+    part that is each run's own. They are scaled so that the two add up to the whole variance.
+    """
+    pairs = groups_of([(family(m.run.shape), m.ranks.pool.system.name) for m in runs])
+    means, sizes = np.zeros(len(runs)), np.zeros(len(runs))
+    for pair in pairs:
+        means[pair], sizes[pair] = -misses[pair].mean(), pair.sum()
+    # A run's distance from the mean of a few, of which it is one, understates its own part.
+    own = (-misses - means) * np.sqrt(sizes / np.maximum(sizes - 1, 1))
+    moe, found = np.array([m.run.shape.experts is not None for m in runs]), {}
+    for kind, rows in (("dense", ~moe), ("moe", moe)):
+        weights, own_weights = row_weights(runs, rows), row_weights(runs, rows & (sizes > 1))
+        if own_weights.any() and (of_means := _variance(means, weights)):
+            # Each mean still holds some of its runs' own parts.
+            left = max(_variance(misses, weights) - _variance(own, own_weights), 0.0)
+            centre = np.average(means, weights=weights)
+            shared = centre + (means - centre) * math.sqrt(left / of_means)
+            found[kind] = {
+                "shared": _quantiles(shared, weights),
+                "own": _quantiles(own, own_weights),
+            }
+    return found
+
+
+def _variance(values: Floats, weights: Floats) -> float:
+    return float(np.average((values - np.average(values, weights=weights)) ** 2, weights=weights))
+
+
+def _quantiles(values: Floats, weights: Floats) -> list[float]:
+    levels = (np.arange(_ERROR_QUANTILES) + 0.5) / _ERROR_QUANTILES
+    found = np.quantile(values, levels, weights=weights, method="inverted_cdf")
+    return [round(float(value), 4) for value in found]
 
 
 def _quantile(misses: Floats, weights: Floats) -> float:

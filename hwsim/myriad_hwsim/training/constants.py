@@ -60,6 +60,9 @@ class Fit:
     yearly: Mapping[str, float] = field(default_factory=dict)
     # By `dense` or `moe`, then by basis: 80% of runs fall within this factor of their estimate.
     ranges: Factors = field(default_factory=dict)
+    # By `dense` or `moe`, then `shared` or `own`: equally likely values of log(measured ÷
+    # predicted) on left-out models. See `errors.py`.
+    errors: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
     # What the measured runs were like. See `likeness.py`.
     measured: Mapping[str, Sequence[float]] = field(default_factory=dict)
 

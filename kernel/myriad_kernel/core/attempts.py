@@ -69,6 +69,8 @@ class Attempt:
     active_share: float = 1.0
     # What its steps have shown of the hardware's speed.
     speed: float = 1.0
+    # Its step time on healthy chips over the predicted one, once its steps have been timed.
+    step_factor: float = 1.0
     halted_s: float | None = None
     # In cluster seconds, which for a real job may differ from its spec's.
     time_limit_s: float | None = None
@@ -88,14 +90,14 @@ class Attempt:
 
     @property
     def step_s(self) -> float | None:
-        stretch = self.slowdown * self.displacement / (self.speed or 1.0)
+        stretch = self.slowdown * self.displacement * self.step_factor / (self.speed or 1.0)
         return self.plan.step_s * stretch if self.plan else None
 
     @property
     def healthy_s(self) -> float | None:
         """How long the whole job would take as things stand, if every running chip were well."""
         stretch = self.slowdown * self.displacement * (1 + self.safeguards.overhead)
-        return self.planned_s and self.planned_s * stretch / self.active_share
+        return self.planned_s and self.planned_s * self.step_factor * stretch / self.active_share
 
     def checkpoint(self, progress: float, keeps_chips: bool) -> float:
         """The last one at or before `progress`. Those in host memory go with the chips."""

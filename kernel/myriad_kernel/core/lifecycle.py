@@ -22,7 +22,7 @@ from myriad_kernel.core.state import ClusterState, workers_on
 from myriad_kernel.core.steps import RealTimes, with_loss
 from myriad_kernel.core.task_messages import Measured
 from myriad_kernel.core.tasks import with_layout, with_layout_of
-from myriad_kernel.core.tray_messages import Order, SetRate, StartRun, StopRun
+from myriad_kernel.core.tray_messages import Order, SetRate, StartRun, StepsTimed, StopRun
 from myriad_kernel.core.uplinks import running_traffic, shares_of
 
 _MOST_MOVES_KEPT = 8
@@ -163,6 +163,15 @@ class Lifecycle:
         job.lost = lost_time(job, since_s)
         attempt.speed = speed
         attempt.pace = attempt.pace.changed(since_s, attempt.healthy_s, speed)
+        self.touch(job)
+
+    def correct_step_time(self, job: JobRecord, timed: StepsTimed) -> None:
+        attempt = job.running
+        believed = attempt.pace.progress_at(timed.at_s) - timed.start_progress
+        progress = min(timed.start_progress + believed * attempt.step_factor / timed.factor, 1.0)
+        attempt.step_factor = timed.factor
+        pace = ProgressRate(timed.at_s, progress, None)
+        attempt.pace = pace.changed(timed.at_s, attempt.healthy_s, attempt.speed)
         self.touch(job)
 
     def halt(self, job: JobRecord, cause: str, now_s: float) -> None:
@@ -383,7 +392,8 @@ class Lifecycle:
             repeated_s = job.unsaved_s(now_s) if job.state is JobState.RUNNING else 0.0
         else:
             job.saved_progress = attempt.checkpoint(progress, keeps_chips)
-            repeated_s = (progress - job.saved_progress) * (attempt.planned_s or 0.0)
+            work_s = (attempt.planned_s or 0.0) * attempt.step_factor
+            repeated_s = (progress - job.saved_progress) * work_s
         charge(job.lost, "repeated_work", repeated_s)
 
     def _note_trouble(self, job: JobRecord, left: Sequence[Lease]) -> None:

@@ -98,6 +98,16 @@ class SpeedSeen:
 
 
 @dataclass(frozen=True, slots=True)
+class StepsTimed:
+    """On healthy chips, steps since `start_progress` took this multiple of the predicted time."""
+
+    epoch: int
+    at_s: float
+    start_progress: float
+    factor: float
+
+
+@dataclass(frozen=True, slots=True)
 class Probed:
     """A probe is over. Whatever it found has been reported just before."""
 
@@ -128,4 +138,4 @@ class TraysUp:
     alarms: tuple[AlarmRaised, ...] = ()
 
 
-Report = RunEnded | SpeedSeen | Probed | AlarmRaised | TraysDown | TraysUp
+Report = RunEnded | SpeedSeen | StepsTimed | Probed | AlarmRaised | TraysDown | TraysUp

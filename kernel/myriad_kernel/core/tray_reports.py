@@ -25,6 +25,8 @@ def handle_tray_report(jobs: Lifecycle, report: m.Report, now_s: float) -> None:
                 jobs.observe(job, speed, since_s)
             if speed < _STRAGGLING:
                 jobs.orders.append(m.Probe(epoch))
+        case m.StepsTimed(epoch) if job := state.working_under(epoch):
+            jobs.correct_step_time(job, report)
         case m.Probed(epoch) if (job := state.working_under(epoch)) and job.lease(epoch).is_stalled:
             cause = "it made no progress, and no chip stood out"
             jobs.interrupt(job, [job.lease(epoch)], cause, now_s)

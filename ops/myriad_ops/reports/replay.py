@@ -235,6 +235,8 @@ def _setting(scenario: Scenario) -> Section:
     tags.append(f"backfill: {'on' if cluster.policy.backfill else 'off'}")
     if rate:
         tags.append(f"{rate:g} faults for each 1,000 node-days")
+    if scenario.draws_speeds:
+        tags.append("with prediction errors")
     if scenario.fault_trace:
         tags.append(f"faults from {scenario.fault_trace.name}")
     return Section("Cluster", "", [Notes(tags, "tags")])

@@ -4,7 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from myriad_hwsim.calibration.training import Validation, family, read_measurements, sweep_regrets
+from myriad_hwsim.calibration.training import (
+    Validation,
+    family,
+    left_out_errors,
+    read_measurements,
+    sweep_regrets,
+)
 from myriad_hwsim.calibration.training_fit import Fitter
 from myriad_hwsim.models import builtin_shape
 from myriad_hwsim.training import machine_for
@@ -41,6 +47,19 @@ def test_the_shipped_fit_describes_the_measured_runs():
     assert shipped_fit().measured == measured
     for factors in shipped_fit().ranges.values():
         assert 1 < factors["calibrated"] < factors["extrapolated"] < factors["datasheet"]
+
+
+def test_errors_are_divided_into_the_part_that_is_shared_and_each_runs_own():
+    rng, pairs = (
+        np.random.default_rng(0),
+        [(family(m.run.shape), m.ranks.pool.system) for m in RUNS],
+    )
+    shared = {pair: rng.normal(0, 0.2) for pair in dict.fromkeys(pairs)}
+    misses = np.array([shared[pair] + rng.normal(0, 0.05) - 0.3 for pair in pairs])
+    found = left_out_errors(RUNS, misses)["dense"]
+    assert np.std(found["shared"]) == pytest.approx(0.2, rel=0.3)
+    assert np.std(found["own"]) == pytest.approx(0.05, rel=0.2)
+    assert np.mean(found["shared"]) == pytest.approx(0.3, abs=0.1)
 
 
 def test_the_written_constants_reproduce_the_fit():

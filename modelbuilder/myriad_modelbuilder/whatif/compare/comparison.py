@@ -120,6 +120,7 @@ class Comparison:
         return [
             *self.draws.describe(),
             *["draws its own faults"] * has_faults,
+            *["draws the jobs' true speeds"] * self.variants[0].scenario.draws_speeds,
             *["draws the jobs that `demand` adds or drops"] * is_scaled,
         ]
 
@@ -173,6 +174,8 @@ class _Reader:
             scenario = load_scenario(self._input(spec.scenario or ""), cluster)
             if cluster is None:
                 scenario = replace(scenario, cluster=self.with_systems(scenario.cluster))
+        if spec.prediction_errors is not None:
+            scenario = replace(scenario, prediction_errors=spec.prediction_errors)
         return replace(scenario, until_s=spec.until or scenario.until_s), tuple(notes)
 
     def variant(self, name: str, base: Variant, patch: Patch, place: Place) -> Variant:

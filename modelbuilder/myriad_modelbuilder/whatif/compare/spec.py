@@ -70,6 +70,7 @@ class ComparisonSpec(Patch):
     seeds: Annotated[Count, Field(le=_MOST_SEEDS)] = 8
     jitter: Seconds | None = None
     resample: Duration | None = None
+    prediction_errors: bool | None = None
     variants: Annotated[tuple[VariantSpec, ...], Field(min_length=1, max_length=_MOST_VARIANTS)]
 
     @model_validator(mode="after")

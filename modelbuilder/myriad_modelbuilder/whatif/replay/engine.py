@@ -13,7 +13,7 @@ from myriad.specs.jobs import GangSpec
 from myriad_kernel.core.dependencies import predecessors
 from myriad_kernel.core.records import JobRecord, Submission, Writes
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.core.tray_messages import Inject, Order, StartRun
+from myriad_kernel.core.tray_messages import Inject, Order, Report, StartRun
 from myriad_modelbuilder.scheduler.forecast.virtual_cluster import VirtualCluster
 from myriad_modelbuilder.scheduler.queue.slurm_rules import (
     NO_LIMIT_S,
@@ -29,6 +29,7 @@ from myriad_modelbuilder.whatif.replay.scenario import (
     SlurmSite,
     check_simulated,
 )
+from myriad_modelbuilder.whatif.replay.true_speed import TrueSpeeds
 
 _SUBMISSION = Submission("replay")
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -63,6 +64,7 @@ class Replay(VirtualCluster):
         # Every job so far, with the arrival that made it.
         self.jobs: list[tuple[JobRecord, JobArrival]] = []
         self._faults = FaultSchedule(scenario, state, seed)
+        self._true_speeds = TrueSpeeds(seed) if scenario.prediction_errors else None
         self._arrivals = deque(sorted(scenario.arrivals, key=lambda arrival: arrival.eligible_s))
         for index, hold in enumerate(scenario.holds):
             try:
@@ -121,14 +123,23 @@ class Replay(VirtualCluster):
         if self.state.shared and isinstance(order, StartRun):
             job = self.state.holder_of.get(order.epoch)
             order = replace(order, chips=0) if job and job.chip_share < 1 else order
+        if self._true_speeds:
+            order = self._true_speeds.as_it_runs(order, self.state)
         self.trays.obey(order, self.now_s)
+
+    def _reports(self) -> list[Report]:
+        """Timings come alone, so that the kernel makes no order between one and its handling."""
+        if self._true_speeds and (timed := self._true_speeds.reports(self.now_s)):
+            return [*timed]
+        return self.trays.reports(self.now_s)
 
     def _find(self, number: int) -> JobRecord | None:
         return self.jobs[number - 1][0] if 0 < number <= len(self.jobs) else None
 
     def _next_s(self) -> float:
         arrival_s = self._arrivals[0].eligible_s if self._arrivals else math.inf
-        return min(arrival_s, self._faults.next_s, super()._next_s())
+        timed_s = self._true_speeds.next_report_s if self._true_speeds else math.inf
+        return min(arrival_s, timed_s, self._faults.next_s, super()._next_s())
 
     def _is_over(self) -> bool:
         """For a replay with no end of its own. Random faults would go on for ever."""

@@ -11,6 +11,7 @@ from myriad.errors import InvalidInput, suggest
 from myriad.files.documents import read_document
 from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import ClusterSpec, FaultSpec, HoldSpec, PolicySpec
+from myriad.specs.jobs import TrainingSpec
 from myriad.specs.loading import JOB_SPEC, load_cluster, with_model_config, with_system_files
 from myriad.validation import Label, Location, Seconds, Spec, field_error, field_name, validate
 from myriad_hwsim.faults.poisson import USUAL_REPAIR_S
@@ -80,6 +81,8 @@ class Scenario:
     queue: QueueRules | None = None
     # Where the trace and the cluster do not agree.
     caveats: tuple[str, ...] = ()
+    # Whether training runs at a true speed, drawn by the seed, that differs from the predicted one.
+    prediction_errors: bool = False
 
     @property
     def rules(self) -> QueueRules:
@@ -87,7 +90,17 @@ class Scenario:
         return self.queue or ("slurm" if self.slurm and not self.own_settings else "myriad")
 
     @property
+    def draws_speeds(self) -> bool:
+        trains = (isinstance(arrival.spec, TrainingSpec) for arrival in self.arrivals)
+        return self.prediction_errors and any(trains)
+
+    @property
     def all_caveats(self) -> list[str]:
+        idle = "No job trains a model, so prediction errors change nothing."
+        return [*self._queue_caveats, *[idle] * (self.prediction_errors and not self.draws_speeds)]
+
+    @property
+    def _queue_caveats(self) -> list[str]:
         settings = ", ".join(f"`{name}`" for name in self.own_settings)
         if settings and self.rules == "slurm":
             return [*self.caveats, f"Slurm's queue rules ignore {settings}."]
@@ -128,6 +141,7 @@ class _ScenarioFile(Spec):
     fault_trace: str | None = None
     repair: Seconds = USUAL_REPAIR_S
     until: Annotated[Seconds, Field(gt=0)] | None = None
+    prediction_errors: bool = False
 
 
 class _Timed(Spec):
@@ -164,6 +178,7 @@ def load_scenario(source: Path | Mapping[str, Any], cluster: ClusterSpec | None 
         written.failure_rate,
         folder / written.fault_trace if written.fault_trace else None,
         written.repair,
+        prediction_errors=written.prediction_errors,
     )
 
 

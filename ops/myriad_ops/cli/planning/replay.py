@@ -37,11 +37,15 @@ _LONGEST_START_UP_S = 86400
 def replay(
     file: Annotated[Path, typer.Argument(metavar="SCENARIO.yaml|TRACE")],
     cluster: Annotated[Path | None, typer.Option(help="The cluster to replay on.")] = None,
-    seed: Annotated[int, typer.Option(help="For faults drawn at random.")] = 0,
+    seed: Annotated[int, typer.Option(help="For faults and errors drawn at random.")] = 0,
     until: Annotated[str | None, typer.Option(help="Stop at this time, such as 24h.")] = None,
     failure_rate: Annotated[
         float | None,
         typer.Option(metavar="X", help="Faults for each 1,000 days of an eight-chip node."),
+    ] = None,
+    prediction_errors: Annotated[
+        bool | None,
+        typer.Option(help="Run training at a true speed that differs from the predicted one."),
     ] = None,
     queue: Annotated[
         str | None,
@@ -89,6 +93,7 @@ def replay(
     if job:
         _refuse({"--until": until, "--failure-rate": failure_rate}, "is not for requests")
         _refuse({"--queue": queue, "--run-on": run_on or None}, "is not for requests")
+        _refuse({"--prediction-errors": prediction_errors}, "is not for requests")
         start_up_s = duration_option("--start-up", start_up or _START_UP)
         if start_up_s > _LONGEST_START_UP_S:
             raise InvalidInput("--start-up: give a time of up to a day.")
@@ -108,6 +113,8 @@ def replay(
         if not 0 <= failure_rate <= MOST_FAILURE_RATE:
             raise InvalidInput(f"--failure-rate: give a rate from 0 to {MOST_FAILURE_RATE:,}.")
         scenario = replace(scenario, failure_rate=failure_rate)
+    if prediction_errors is not None:
+        scenario = replace(scenario, prediction_errors=prediction_errors)
     with _progress_bar(len(scenario.arrivals)) as show_progress:
         result, metrics = measured_replay(scenario, seed, show_progress)
     match = match_of(result.replay)
