@@ -13,7 +13,7 @@ from myriad.client.rpc import Call, Methods, many, one
 from myriad.client.transport import AsyncTransport, Transport
 from myriad.errors import InvalidInput
 from myriad.replies import Embeddings, Endpoint, ModelUsage, Piece, Reply, TokenUsage
-from myriad.specs.chat import LARGEST_REQUEST_BYTES, ChatSpec, EmbedSpec
+from myriad.specs.chat import LARGEST_REQUEST_BYTES, ChatSpec, EmbedSpec, SamplingExtras
 from myriad.v1 import inference_pb2
 from myriad.validation import Duration, validate
 
@@ -49,6 +49,12 @@ class ChatOptions(TypedDict, total=False):
     stop: str | Sequence[str]
     logprobs: bool
     top_logprobs: int
+    # As in vLLM. A provider gets them under these names.
+    top_k: int
+    min_p: float
+    repetition_penalty: float
+    min_tokens: int
+    ignore_eos: bool
     # Whether a provider must enforce `schema`.
     strict: bool | None
     # The provider's own fields, such as `enable_thinking`.
@@ -173,7 +179,9 @@ def _chat_fields(model: str, prompt: Prompt, options: ChatOptions) -> dict[str, 
     system, images = given.pop("system", None), given.pop("images", None) or ()
     given["json_schema"] = given.pop("schema", None)
     given["messages"] = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    extras = {name: given.pop(name) for name in SamplingExtras.model_fields if name in given}
     fields = validate(ChatSpec, given).model_dump()
+    fields["extra_body"] |= validate(SamplingExtras, extras).model_dump(exclude_unset=True)
     *earlier, last = fields["messages"]
     if isinstance(images, str | Path | bytes):
         images = [images]

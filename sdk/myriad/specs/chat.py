@@ -19,7 +19,7 @@ from pydantic import (
 
 from myriad.errors import suggest
 from myriad.problems import parse_json
-from myriad.validation import NOT_PLAIN_DATA, Count, Name, Spec, field_error
+from myriad.validation import NOT_PLAIN_DATA, Count, Name, Spec, Whole, field_error
 
 LARGEST_REQUEST_BYTES = 16 * 2**20
 # Parts and calls, over all messages. Checking more would hold up the server's other callers.
@@ -199,6 +199,18 @@ class ToolSpec(_Item):
     description: str = ""
     parameters: JsonSchema = Field(default_factory=lambda: {"type": "object", "properties": {}})
     strict: bool | None = None
+
+
+class SamplingExtras(Spec):
+    """What open engines add to OpenAI's options. They travel in `extra_body`."""
+
+    # Either 0 or -1 keeps all tokens.
+    top_k: Annotated[int, Field(ge=-1, lt=2**31)] = 0
+    min_p: Annotated[float, Field(ge=0, le=1)] = 0.0
+    # By default the model's own.
+    repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] | None = None
+    min_tokens: Whole = 0
+    ignore_eos: bool = False
 
 
 class ChatSpec(Spec):

@@ -23,6 +23,10 @@ def sampler(size=4, **fields):
         ({"temperature": 1, "top_p": 0.7}, [0, 0.5, 0, 0.3]),
         ({"temperature": 1, "top_p": 0}, [0, 1, 0, 0]),
         ({"temperature": 1, "logit_bias": {1: -100, 2: math.log(4)}}, [0.15, 0, 0.2, 0.3]),
+        ({"temperature": 1, "extra_body": {"top_k": 3}}, [0.15, 0.5, 0, 0.3]),
+        ({"temperature": 1, "extra_body": {"top_k": -1}}, [0.15, 0.5, 0.05, 0.3]),
+        ({"temperature": 1, "extra_body": {"top_k": 3}, "top_p": 0.52}, [0, 1, 0, 0]),
+        ({"temperature": 1, "extra_body": {"min_p": 0.5}}, [0, 0.5, 0, 0.3]),
     ],
 )
 def test_tokens_are_drawn_with_the_right_chances(fields, weights):
@@ -42,7 +46,11 @@ def test_top_p_reaches_far_into_a_flat_distribution():
 
 @pytest.mark.parametrize(
     ("fields", "expected"),
-    [({"presence_penalty": 0.6}, [1, 3, 1, 1]), ({"frequency_penalty": 0.3}, [1, 1, 3, 1])],
+    [
+        ({"presence_penalty": 0.6}, [1, 3, 1, 1]),
+        ({"frequency_penalty": 0.3}, [1, 1, 3, 1]),
+        ({"extra_body": {"repetition_penalty": 2}}, [1, 3, 1, 1]),
+    ],
 )
 def test_penalties_follow_what_was_written(fields, expected):
     drawing, chosen = sampler(**fields), []
@@ -51,6 +59,27 @@ def test_penalties_follow_what_was_written(fields, expected):
         drawing.record(chosen[-1])
 
     assert chosen == expected
+
+
+@pytest.mark.parametrize(
+    ("extras", "expected"), [({"min_tokens": 2}, [3, 3, 1]), ({"ignore_eos": True}, [3, 3, 3])]
+)
+def test_the_end_can_be_put_off(extras, expected):
+    drawing, chosen = sampler(extra_body=extras), []
+    for _ in expected:
+        chosen.append(drawing.choose(CHANCES.log(), ends=[1]))
+        drawing.record(chosen[-1])
+
+    assert chosen == expected
+
+
+def test_a_raw_prompt_is_continued_as_transformers_continues_it(replica, plain, tokenizer):
+    inputs = tokenizer("Once upon a", return_tensors="pt")
+    whole = plain.generate(**inputs, do_sample=False, max_new_tokens=12)[0]
+    reply = answer(replica, ask("Once upon a", is_raw=True))
+
+    assert "Once upon a" + reply.text == tokenizer.decode(whole, skip_special_tokens=True)
+    assert reply.usage.input_tokens == inputs["input_ids"].shape[1]
 
 
 def test_logits_that_are_not_numbers_are_an_error():

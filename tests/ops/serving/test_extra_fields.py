@@ -161,9 +161,9 @@ def test_the_engine_here_ignores_no_field_in_silence(admin, provider, asked, tmp
     busy = admin.submit({"kind": "gang", "chips": 128, "pool": "kunlun", "duration": "100d"})
     job = admin.submit(spec)
     admin.routes.apply({"name": "mixed", "models": ["local", "thinker"]})
-    options = {"extra_body": {"top_k": 5}}
+    options = {"extra_body": {"top_a": 5}}
     try:
-        with pytest.raises(myriad.InvalidInput, match=r"top_k: unknown field\. local is served"):
+        with pytest.raises(myriad.InvalidInput, match=r"top_a: unknown field\. local is served"):
             admin.chat("local", asked, **options)
         assert admin.chat("mixed", asked, **options).model == "thinker"
     finally:

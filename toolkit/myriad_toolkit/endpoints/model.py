@@ -58,7 +58,9 @@ class AppModels:
 
 
 class _AppBackend:
-    capabilities = Capabilities("chat", tools=False, logprobs=False, counts_tokens=False)
+    capabilities = Capabilities(
+        "chat", tools=False, logprobs=False, raw_prompts=False, counts_tokens=False
+    )
 
     def __init__(self, app: App, runs: Runs) -> None:
         self._app, self._runs = app, runs

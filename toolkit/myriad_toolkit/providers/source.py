@@ -63,7 +63,7 @@ class PluginModels:
 
 class _PluginBackend:
     def __init__(self, provider: ModelProvider, name: str, task: Task, tenant: str) -> None:
-        self.capabilities = Capabilities(task, logprobs=False)
+        self.capabilities = Capabilities(task, logprobs=False, raw_prompts=False)
         self._provider, self._tenant, self._origin = provider, tenant, Origin(name)
         self._plugin, _, self._model = name.partition("/")
 

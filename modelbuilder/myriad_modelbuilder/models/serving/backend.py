@@ -17,6 +17,7 @@ class Capabilities:
     context_tokens: int | None = None
     tools: bool = True
     logprobs: bool = True
+    raw_prompts: bool = True
     # False where it asks the gateway in turn, which counts the tokens under those models' names.
     counts_tokens: bool = True
     # The registered version that these describe, as in an `Origin`.

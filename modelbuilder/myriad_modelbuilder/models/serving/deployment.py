@@ -20,7 +20,7 @@ from myriad_modelbuilder.models.serving.backend import (
     Embedded,
     joined,
 )
-from myriad_modelbuilder.models.serving.pool import ReplicaPool
+from myriad_modelbuilder.models.serving.pool import ReplicaPool, give_way
 from myriad_modelbuilder.models.serving.remote import Providers
 from myriad_modelbuilder.models.serving.requests import ChatRequest
 
@@ -79,7 +79,8 @@ class Deployment:
             observer.arrived(self.job_id)
         load, spec = self.pool.load, self.spec
         slots = spec.concurrency * max(spec.gangs, self.pool.size)
-        if load.waiting + load.running >= slots + spec.max_queue:
+        held = load.waiting + load.running - load.background
+        if held >= slots + spec.max_queue and not give_way.get():
             raise Overloaded(
                 f"The queue of {spec.name} is full. Try again shortly, or add replicas.",
                 "QUEUE_FULL",
@@ -168,6 +169,8 @@ class _Stopwatch:
 
     def dispatched(self) -> None:
         self._dispatched_s = time.monotonic()
+        if give_way.get():  # Its wait is no reason for more replicas.
+            self._arrived_s = self._dispatched_s
 
     def saw(self, usage: TokenUsage | None, last: bool) -> None:
         now_s = time.monotonic()

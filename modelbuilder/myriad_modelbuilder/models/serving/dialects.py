@@ -137,7 +137,8 @@ def _names_any(error: Error, names: Sequence[str] | set[str]) -> bool:
 def _options(body: Body) -> Iterator[_Option]:
     # What a model accepts can depend on whether it is asked to think.
     mode = hash(json.dumps({k: v for k, v in body.items() if "think" in k or "reason" in k}))
-    if "max_tokens" in body:
+    messages = body.get("messages", ())
+    if messages and "max_tokens" in body:
         yield _limit(body["max_tokens"])
     for name in sorted(HINTS & body.keys()):
         key = name, hash(json.dumps(body[name])), "tools" in body
@@ -149,9 +150,9 @@ def _options(body: Body) -> Iterator[_Option]:
     for name in sorted(nested - _COMMON_FIELDS)[:_MOST_NESTED_FIELDS]:
         forms = [dict, partial(_without_nested, name)]
         yield _Option(("nested", name), [name], forms, _UNKNOWN.search)
-    if any("name" in message for message in body["messages"]):
+    if any("name" in message for message in messages):
         yield _Option("speaker", ["name"], [dict, _without_speakers], _UNKNOWN.search)
-    if any(map(_lacks_reasoning, body["messages"])):
+    if any(map(_lacks_reasoning, messages)):
         yield _Option(
             ("reasoning", mode),
             ["reasoning_content"],

@@ -69,7 +69,14 @@ class Gateway:
         return NotFound(f"model: nothing answers as {name[:256]!r}. {hint}", "MODEL_NOT_FOUND")
 
     async def chat(
-        self, tenant: str, spec: ChatSpec, stream: bool, choices: int = 1, caller: str = ""
+        self,
+        tenant: str,
+        spec: ChatSpec,
+        stream: bool,
+        choices: int = 1,
+        caller: str = "",
+        *,
+        is_raw: bool = False,
     ) -> AsyncGenerator[Chunk, None]:
         """Chunks as they come or, without `stream`, one whole chunk for each choice.
 
@@ -78,7 +85,9 @@ class Gateway:
         backend = self.backend(tenant, spec.model)
         if backend.capabilities.task == "embedding":
             raise InvalidInput(f"model: {spec.model} makes embeddings, not chat.", "WRONG_TASK")
-        request = _request(spec, caller)
+        if is_raw and not backend.capabilities.raw_prompts:
+            raise InvalidInput(f"model: {spec.model} takes chats, not raw prompts.", "WRONG_TASK")
+        request = _request(spec, caller, is_raw)
         if backend.capabilities.is_builtin and (unknown := request.provider_fields):
             why = f"{spec.model} is served here, and only a provider's model takes further fields"
             raise InvalidInput(f"{unknown[0][:80]}: unknown field. {why}.", "INVALID_SPEC")
@@ -151,7 +160,7 @@ class _Totals:
         return Chunk(delta, chunk.origin, choice)
 
 
-def _request(spec: ChatSpec, caller: str) -> ChatRequest:
+def _request(spec: ChatSpec, caller: str, is_raw: bool) -> ChatRequest:
     return ChatRequest(
         messages=tuple(map(_message, spec.messages)),
         tools=tuple(
@@ -172,6 +181,7 @@ def _request(spec: ChatSpec, caller: str) -> ChatRequest:
         top_logprobs=spec.top_logprobs if spec.logprobs else None,
         extra_body=spec.extra_body,
         caller=caller,
+        is_raw=is_raw,
     )
 
 

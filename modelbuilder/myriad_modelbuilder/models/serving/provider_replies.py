@@ -1,6 +1,7 @@
 """What is read from a provider, in the words of OpenAI's API."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Annotated, Any, ClassVar, TypeVar, cast, get_args
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -130,12 +131,30 @@ class _Token(_Read):
 class _Logprobs(_Read):
     content: list[_Token] = []
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_columns(cls, data: Any) -> Any:
+        """A raw prompt's come as lists side by side."""
+        match data:
+            case {"tokens": list(tokens), "token_logprobs": list(logprobs)}:
+                tops = data.get("top_logprobs")
+                rows = zip_longest(tokens, logprobs, tops if isinstance(tops, list) else ())
+                return {"content": [_token_fields(*row) for row in rows]}
+        return data
+
+
+def _token_fields(token: Any, logprob: Any, top: Any = None) -> dict[str, Any]:
+    others = [_token_fields(*pair) for pair in top.items()] if isinstance(top, dict) else []
+    return {"token": token, "logprob": logprob, "top_logprobs": others}
+
 
 class _Choice(_Read):
     _own = ("index",)
 
     message: _Message | None = None
     delta: _Message = Field(default_factory=_Message)
+    # What follows a raw prompt.
+    text: str = ""
     logprobs: _Logprobs = Field(default_factory=_Logprobs)
     finish_reason: str = ""
 
@@ -176,7 +195,7 @@ class ReplyReader:
             body=completion.extra,
         )
         delta = Delta(
-            text=said.content or said.refusal,
+            text=said.content or said.refusal or choice.text,
             tool_calls=tuple(calls),
             logprobs=tuple(token.read() for token in choice.logprobs.content),
             usage=self._usage,

@@ -16,7 +16,11 @@ _IMAGE_TYPES = {b"\xff\xd8\xff": "jpeg", b"GIF": "gif", b"RIF": "webp"}
 
 def chat_body(model: str, request: ChatRequest, stream: bool) -> dict[str, Any]:
     """Defaults are left out, since providers differ in the options that they know."""
-    body = {**request.extra_body, "model": model, "messages": list(map(_message, request.messages))}
+    body = {**request.extra_body, "model": model}
+    if request.is_raw:
+        body["prompt"] = request.raw_prompt
+    else:
+        body["messages"] = list(map(_message, request.messages))
     for name in _OPTIONS.split():
         if getattr(request, name) != getattr(_DEFAULTS, name):
             body[name] = getattr(request, name)
@@ -25,10 +29,15 @@ def chat_body(model: str, request: ChatRequest, stream: bool) -> dict[str, Any]:
     if request.json_schema is not None:
         body["response_format"] = _response_format(request.json_schema, request.strict)
     if request.top_logprobs is not None:
-        body |= {"logprobs": True, "top_logprobs": request.top_logprobs}
+        top = request.top_logprobs
+        body |= {"logprobs": top} if request.is_raw else {"logprobs": True, "top_logprobs": top}
     if stream:
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     return body
+
+
+def path_for(body: Mapping[str, Any]) -> str:
+    return "chat/completions" if "messages" in body else "completions"
 
 
 def function_call(call: ToolCall) -> dict[str, Any]:

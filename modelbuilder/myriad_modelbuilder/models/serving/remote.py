@@ -25,7 +25,7 @@ from myriad_modelbuilder.models.serving.backend import (
 )
 from myriad_modelbuilder.models.serving.dialects import Dialect, Negotiation
 from myriad_modelbuilder.models.serving.health import CallHealth
-from myriad_modelbuilder.models.serving.provider_requests import chat_body
+from myriad_modelbuilder.models.serving.provider_requests import chat_body, path_for
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Embeddings
 
 log = structlog.get_logger()
@@ -162,7 +162,7 @@ class _AtProvider:
 
     async def _reply(self, body: dict[str, Any]) -> AsyncGenerator[Delta, None]:
         reader = wire.ReplyReader()
-        async with self._post("chat/completions", body) as response:
+        async with self._post(path_for(body), body) as response:
             yield Delta()
             async with aclosing(_documents(response)) as documents:
                 async for document in documents:

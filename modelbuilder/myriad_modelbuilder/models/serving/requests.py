@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from myriad.replies import ExtraFields, TokenLogprob, TokenUsage, ToolCall
-from myriad.specs.chat import ToolSpec
+from myriad.specs.chat import SamplingExtras, ToolSpec
+from myriad.validation import validate
 
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
 # Fields of `extra_body` that change nothing a reply must hold, so a model may pass them over.
@@ -68,11 +69,23 @@ class ChatRequest:
     choice: int = 0
     # The name of the token, for a backend that records who asked.
     caller: str = ""
+    # Whether the model continues the one message's text as it stands, with no chat template.
+    is_raw: bool = False
+
+    @property
+    def raw_prompt(self) -> str:
+        return "".join(map(str, self.messages[0].parts))
+
+    @property
+    def sampling_extras(self) -> SamplingExtras:
+        given = SamplingExtras.model_fields.keys() & self.extra_body.keys()
+        return validate(SamplingExtras, {name: self.extra_body[name] for name in given})
 
     @property
     def provider_fields(self) -> list[str]:
         """The fields that it would be wrong to ignore, and that only a provider can follow."""
-        return [name for name in self.extra_body if name not in HINTS]
+        known = HINTS.union(SamplingExtras.model_fields)
+        return [name for name in self.extra_body if name not in known]
 
 
 @dataclass(frozen=True)

@@ -72,10 +72,11 @@ class ChatModel:
     ) -> Generation:
         account, vocabulary = CpuAccount(), self._vocabulary
         with self._meter.charging({account: 1}):
-            tokens, pixels = self._tokenize(self._prompts.render(request), images)
+            tokens, pixels = self._tokenize(request, images)
             context = TokenContext(tokens, adapter)
+            stops = () if request.is_raw else self._prompts.stops
             generation = Generation(
-                replace(request, stop=(*request.stop, *self._prompts.stops)),
+                replace(request, stop=(*request.stop, *stops)),
                 context,
                 account,
                 max_tokens=self._room_for_reply(len(tokens), request.max_tokens),
@@ -88,13 +89,16 @@ class ChatModel:
                 context.embeddings = self._image_encoder.embed(tokens, pixels, adapter)
         return generation
 
-    def _tokenize(self, prompt: str, images: list[Image]) -> tuple[list[int], dict[str, Any]]:
+    def _tokenize(
+        self, request: ChatRequest, images: list[Image]
+    ) -> tuple[list[int], dict[str, Any]]:
+        prompt = request.raw_prompt if request.is_raw else self._prompts.render(request)
         if len(prompt) > self._most_characters:
             raise self._too_long(f"the messages have {len(prompt):,} characters")
         check_text(prompt)
         if images and self._image_encoder:
             return self._image_encoder.look(prompt, images)
-        if not (tokens := self._vocabulary.encode(prompt)):
+        if not (tokens := self._vocabulary.encode(prompt, is_raw=request.is_raw)):
             raise InvalidInput("The messages are empty.")
         return tokens, {}
 

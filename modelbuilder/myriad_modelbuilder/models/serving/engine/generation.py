@@ -46,7 +46,8 @@ class Generation:
         self._trigger = MarkFinder(triggers, only_at_start=not self._free)
         self._calls = CallReader(syntax)
         self._stop = MarkFinder(request.stop)
-        self._words = Detokenizer(vocabulary, controls=bool(tools))
+        continued = context.tokens[-1:] if request.is_raw else []
+        self._words = Detokenizer(vocabulary, controls=bool(tools), after=continued)
         self._markup = syntax.opening + syntax.middle + syntax.closing + (syntax.separator or "")
 
         self._text = ""
@@ -64,7 +65,8 @@ class Generation:
 
     def advance(self, logits: Any) -> Delta:
         binding = None if self._free else self._constraint
-        token = self._sampler.choose(logits, binding.forbidden() if binding else None)
+        forbidden = binding.forbidden() if binding else None
+        token = self._sampler.choose(logits, forbidden, self._vocabulary.ends)
         if self._top_logprobs is not None and token not in self._vocabulary.ends:
             self._logprobs.append(self._logprob(logits.log_softmax(0), token))
         self._append(token)

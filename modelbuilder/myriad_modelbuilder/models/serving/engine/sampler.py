@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -29,24 +29,33 @@ class Sampler:
             )
         self._request = request
         self._temperature = 1.0 if request.temperature is None else request.temperature
-        self._repetition = repetition
+        self._extras = request.sampling_extras
+        self._repetition = self._extras.repetition_penalty or repetition
         self._random = random.Random(None if request.seed is None else request.seed % 2**64)
         self._biased = torch.tensor(list(request.logit_bias), dtype=torch.long)
         self._biases = torch.tensor(list(request.logit_bias.values()), dtype=torch.float32)
         self._in_prompt = set(prompt)
         self._counts: Counter[int] = Counter()
 
-    def choose(self, logits: Any, forbidden: Any = None) -> int:
-        scores = self._adjusted(logits)
+    def choose(self, logits: Any, forbidden: Any = None, ends: Sequence[int] = ()) -> int:
+        """A grammar, which gives `forbidden`, decides by itself where the reply may end."""
+        scores, extras = self._adjusted(logits), self._extras
         if forbidden is not None:
             scores.masked_fill_(forbidden, -math.inf)
+        elif extras.ignore_eos or self._counts.total() < extras.min_tokens:
+            scores[list(ends)] = -math.inf
         # numpy's is ten times quicker than torch's, and like it prefers NaN.
         best = int(scores.numpy().argmax())
         if not math.isfinite(scores[best]):
             raise MyriadError("The model's output is not a number. Its weights may have diverged.")
         if self._temperature < _GREEDY_BELOW:
             return best
-        return self._draw(((scores - scores[best]) / self._temperature).softmax(0))
+        scores = (scores - scores[best]) / self._temperature
+        if 0 < extras.top_k < len(scores):
+            scores.masked_fill_(scores < scores.topk(extras.top_k).values[-1], -math.inf)
+        if extras.min_p:
+            scores.masked_fill_(scores < math.log(extras.min_p), -math.inf)
+        return self._draw(scores.softmax(0))
 
     def record(self, token: int) -> None:
         self._counts[token] += 1
@@ -54,7 +63,7 @@ class Sampler:
     def _adjusted(self, logits: Any) -> Any:
         request, scores = self._request, logits.clone()
         if self._repetition != 1:
-            seen = torch.tensor(list(self._in_prompt.union(self._counts)))
+            seen = torch.tensor(list(self._in_prompt.union(self._counts)), dtype=torch.long)
             old = scores[seen]
             scores[seen] = torch.where(old < 0, old * self._repetition, old / self._repetition)
         if self._counts and (request.frequency_penalty or request.presence_penalty):

@@ -29,8 +29,10 @@ class Vocabulary:
     def is_control(self, token: int) -> bool:
         return token in self._controls
 
-    def encode(self, text: str) -> list[int]:
-        tokens: list[int] = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+    def encode(self, text: str, *, is_raw: bool = False) -> list[int]:
+        """A chat template writes the token that begins a text. A raw prompt still needs it."""
+        begins = is_raw and not text.startswith(self.tokenizer.bos_token or ())
+        tokens: list[int] = self.tokenizer.encode(text, add_special_tokens=begins, verbose=False)
         return tokens
 
     def decode(self, tokens: Sequence[int], *, controls: bool = False) -> str:
@@ -62,11 +64,13 @@ class Vocabulary:
 class Detokenizer:
     """Gives text as tokens arrive, but never half a character."""
 
-    def __init__(self, vocabulary: Vocabulary, *, controls: bool = False) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, *, controls: bool = False, after: Sequence[int] = ()
+    ) -> None:
         self._vocabulary = vocabulary
         self._controls = controls
         # The text of a token can depend on the one before, so the last chunk is decoded again.
-        self._given: list[int] = []
+        self._given = list(after)
         self._held: list[int] = []
 
     def add(self, token: int) -> str:
