@@ -12,6 +12,11 @@ DatasetForm = Literal["messages", "completion", "label"]
 CHUNK_BYTES = 2 * 2**20
 LARGEST_FILE_BYTES = 100 * 10**9
 MOST_FILES = 1000
+# The types of a GGUF file. All but the first three need llama.cpp on the server.
+QUANTIZATIONS = (
+    *("f32", "f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q5_k_s", "q5_0"),
+    *("q4_k_m", "q4_k_s", "q4_0", "q3_k_l", "q3_k_m", "q3_k_s", "q2_k"),
+)
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 
 
@@ -45,6 +50,13 @@ class TuningRecord(Resource):
     metrics: dict[str, float]
 
 
+class MergeRecord(Resource):
+    """The versions that were merged. They may since have been deleted."""
+
+    adapter: str
+    base: str
+
+
 class RemoteModel(Resource):
     base_url: str
     model: str
@@ -63,6 +75,7 @@ class ModelVersion(Version):
     hub_commit: str | None = None
     tuning: TuningRecord | None = None
     remote: RemoteModel | None = None
+    merged: MergeRecord | None = None
 
 
 class DatasetVersion(Version):

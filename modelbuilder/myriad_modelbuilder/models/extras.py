@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from myriad.errors import Conflict
 
-_MODULES = ("torch", "transformers", "peft", "llguidance")
+_MODULES = ("torch", "transformers", "peft", "llguidance", "gguf")
 
 
 def require_models() -> None:

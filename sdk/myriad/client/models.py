@@ -27,7 +27,7 @@ from myriad.files.model_folders import (
     is_model_file,
     names_in,
 )
-from myriad.registry import ModelVersion, Progress, StoredFile, Task
+from myriad.registry import QUANTIZATIONS, ModelVersion, Progress, StoredFile, Task
 from myriad.specs.loading import is_hub_id
 
 
@@ -37,6 +37,8 @@ class Provider(NamedTuple):
 
 
 PROVIDERS = {"qianfan": Provider("https://qianfan.baidubce.com/v2", "QIANFAN_API_KEY")}
+# The server reads and writes all of a model's weights, perhaps after those of others.
+_REWRITING_S = 6 * 3600.0
 
 
 class Models(Versions[Via, ModelVersion]):
@@ -103,6 +105,41 @@ class Models(Versions[Via, ModelVersion]):
             return str(source)
         options = {"reuse_earlier": True, "validate_only": validate_only}
         return self._add(source, None, base, None, tenant, progress, **options).reference
+
+    @one_call
+    def merge(self, adapter: str, name: str, *, tenant: str | None = None) -> Call[ModelVersion]:
+        """Fold an adapter into its base, as a version of `name` with whole weights."""
+        fields = {"reference": adapter, "name": name, "tenant": tenant}
+        return call("MergeModel", one(ModelVersion), **fields).within(_REWRITING_S)
+
+    @several_calls
+    def pull_gguf(
+        self: "Models[Sender]",
+        reference: str,
+        file: Source | None = None,
+        *,
+        quantize: str | None = None,
+        tenant: str | None = None,
+        progress: Progress | None = None,
+    ) -> Path:
+        """Download a version as one GGUF file, for llama.cpp. An adapter is merged into it.
+
+        `quantize` is a type such as `q4_k_m`. By default the weights keep theirs.
+        """
+        quantize = quantize and word("quantization", quantize, QUANTIZATIONS)
+        version = self.get(reference, tenant=tenant)
+        name = "-".join(filter(None, (version.name, str(version.version), quantize)))
+        path = local_path(file or Path(f"{name}.gguf").name)
+        if os.path.lexists(path):
+            raise InvalidInput(f"{path} exists already. Choose another name for the file.")
+        fields = {"reference": version.reference, "quantize": quantize, "tenant": tenant}
+        export = call("ExportGguf", one(StoredFile), **fields).within(_REWRITING_S)
+        stored = self._transport.send(export)
+        draft = path.with_name(f".{path.name}.{stored.digest[-8:]}.part")
+        meter = Meter(progress, "downloading", version.reference, stored.size_bytes)
+        download(self._transport, version.tenant, stored, draft, meter)
+        with file_errors("write", path):
+            return draft.rename(path)
 
     @several_calls
     def pull(

@@ -106,6 +106,26 @@ class CreateRemoteModelRequest(_message.Message):
     task: str
     def __init__(self, tenant: _Optional[str] = ..., name: _Optional[str] = ..., base_url: _Optional[str] = ..., model: _Optional[str] = ..., api_key: _Optional[str] = ..., task: _Optional[str] = ...) -> None: ...
 
+class MergeModelRequest(_message.Message):
+    __slots__ = ("tenant", "reference", "name")
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    REFERENCE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    tenant: str
+    reference: str
+    name: str
+    def __init__(self, tenant: _Optional[str] = ..., reference: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+
+class ExportGgufRequest(_message.Message):
+    __slots__ = ("tenant", "reference", "quantize")
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    REFERENCE_FIELD_NUMBER: _ClassVar[int]
+    QUANTIZE_FIELD_NUMBER: _ClassVar[int]
+    tenant: str
+    reference: str
+    quantize: str
+    def __init__(self, tenant: _Optional[str] = ..., reference: _Optional[str] = ..., quantize: _Optional[str] = ...) -> None: ...
+
 class CreateDatasetRequest(_message.Message):
     __slots__ = ("tenant", "name", "files", "reuse_earlier", "validate_only")
     TENANT_FIELD_NUMBER: _ClassVar[int]
@@ -185,7 +205,7 @@ class DeleteVersionsResponse(_message.Message):
     def __init__(self, references: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ModelVersion(_message.Message):
-    __slots__ = ("reference", "tenant", "name", "version", "aliases", "files", "size_bytes", "created_by", "created_unix_s", "form", "task", "parameters", "architecture", "context_tokens", "base", "hub_id", "hub_commit", "tuning", "remote")
+    __slots__ = ("reference", "tenant", "name", "version", "aliases", "files", "size_bytes", "created_by", "created_unix_s", "form", "task", "parameters", "architecture", "context_tokens", "base", "hub_id", "hub_commit", "tuning", "remote", "merged")
     REFERENCE_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -205,6 +225,7 @@ class ModelVersion(_message.Message):
     HUB_COMMIT_FIELD_NUMBER: _ClassVar[int]
     TUNING_FIELD_NUMBER: _ClassVar[int]
     REMOTE_FIELD_NUMBER: _ClassVar[int]
+    MERGED_FIELD_NUMBER: _ClassVar[int]
     reference: str
     tenant: str
     name: str
@@ -224,7 +245,16 @@ class ModelVersion(_message.Message):
     hub_commit: str
     tuning: TuningRecord
     remote: RemoteModel
-    def __init__(self, reference: _Optional[str] = ..., tenant: _Optional[str] = ..., name: _Optional[str] = ..., version: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[StoredFile, _Mapping]]] = ..., size_bytes: _Optional[int] = ..., created_by: _Optional[str] = ..., created_unix_s: _Optional[float] = ..., form: _Optional[str] = ..., task: _Optional[str] = ..., parameters: _Optional[int] = ..., architecture: _Optional[str] = ..., context_tokens: _Optional[int] = ..., base: _Optional[str] = ..., hub_id: _Optional[str] = ..., hub_commit: _Optional[str] = ..., tuning: _Optional[_Union[TuningRecord, _Mapping]] = ..., remote: _Optional[_Union[RemoteModel, _Mapping]] = ...) -> None: ...
+    merged: MergeRecord
+    def __init__(self, reference: _Optional[str] = ..., tenant: _Optional[str] = ..., name: _Optional[str] = ..., version: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[StoredFile, _Mapping]]] = ..., size_bytes: _Optional[int] = ..., created_by: _Optional[str] = ..., created_unix_s: _Optional[float] = ..., form: _Optional[str] = ..., task: _Optional[str] = ..., parameters: _Optional[int] = ..., architecture: _Optional[str] = ..., context_tokens: _Optional[int] = ..., base: _Optional[str] = ..., hub_id: _Optional[str] = ..., hub_commit: _Optional[str] = ..., tuning: _Optional[_Union[TuningRecord, _Mapping]] = ..., remote: _Optional[_Union[RemoteModel, _Mapping]] = ..., merged: _Optional[_Union[MergeRecord, _Mapping]] = ...) -> None: ...
+
+class MergeRecord(_message.Message):
+    __slots__ = ("adapter", "base")
+    ADAPTER_FIELD_NUMBER: _ClassVar[int]
+    BASE_FIELD_NUMBER: _ClassVar[int]
+    adapter: str
+    base: str
+    def __init__(self, adapter: _Optional[str] = ..., base: _Optional[str] = ...) -> None: ...
 
 class TuningRecord(_message.Message):
     __slots__ = ("job_id", "model", "dataset", "metrics")

@@ -59,6 +59,16 @@ class RegistryServiceStub:
                 request_serializer=myriad_dot_v1_dot_registry__pb2.CreateRemoteModelRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_registry__pb2.ModelVersion.FromString,
                 _registered_method=True)
+        self.MergeModel = channel.unary_unary(
+                '/myriad.v1.RegistryService/MergeModel',
+                request_serializer=myriad_dot_v1_dot_registry__pb2.MergeModelRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_registry__pb2.ModelVersion.FromString,
+                _registered_method=True)
+        self.ExportGguf = channel.unary_unary(
+                '/myriad.v1.RegistryService/ExportGguf',
+                request_serializer=myriad_dot_v1_dot_registry__pb2.ExportGgufRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_registry__pb2.StoredFile.FromString,
+                _registered_method=True)
         self.GetModel = channel.unary_unary(
                 '/myriad.v1.RegistryService/GetModel',
                 request_serializer=myriad_dot_v1_dot_registry__pb2.VersionRequest.SerializeToString,
@@ -138,6 +148,20 @@ class RegistryServiceServicer:
 
     def CreateRemoteModel(self, request, context):
         """For admins. The same model at the same address keeps its version, and takes the new key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MergeModel(self, request, context):
+        """Folds an adapter into its base. It answers when the new version is stored, so allow minutes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportGguf(self, request, context):
+        """Makes a GGUF file for DownloadChunk, which is kept for a day. Allow minutes here too.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -226,6 +250,16 @@ def add_RegistryServiceServicer_to_server(servicer, server):
                     servicer.CreateRemoteModel,
                     request_deserializer=myriad_dot_v1_dot_registry__pb2.CreateRemoteModelRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_registry__pb2.ModelVersion.SerializeToString,
+            ),
+            'MergeModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.MergeModel,
+                    request_deserializer=myriad_dot_v1_dot_registry__pb2.MergeModelRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_registry__pb2.ModelVersion.SerializeToString,
+            ),
+            'ExportGguf': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportGguf,
+                    request_deserializer=myriad_dot_v1_dot_registry__pb2.ExportGgufRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_registry__pb2.StoredFile.SerializeToString,
             ),
             'GetModel': grpc.unary_unary_rpc_method_handler(
                     servicer.GetModel,
@@ -408,6 +442,60 @@ class RegistryService:
             '/myriad.v1.RegistryService/CreateRemoteModel',
             myriad_dot_v1_dot_registry__pb2.CreateRemoteModelRequest.SerializeToString,
             myriad_dot_v1_dot_registry__pb2.ModelVersion.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MergeModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.RegistryService/MergeModel',
+            myriad_dot_v1_dot_registry__pb2.MergeModelRequest.SerializeToString,
+            myriad_dot_v1_dot_registry__pb2.ModelVersion.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportGguf(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.RegistryService/ExportGguf',
+            myriad_dot_v1_dot_registry__pb2.ExportGgufRequest.SerializeToString,
+            myriad_dot_v1_dot_registry__pb2.StoredFile.FromString,
             options,
             channel_credentials,
             insecure,

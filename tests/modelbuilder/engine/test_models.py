@@ -9,8 +9,8 @@ import transformers
 
 from myriad.errors import MyriadError
 from myriad.files.model_folders import check_model, choose_files, names_in
+from myriad_modelbuilder.models.registry.chat_template import FALLBACK_TEMPLATE
 from myriad_modelbuilder.models.serving.engine import packed_weights
-from myriad_modelbuilder.models.serving.engine.prompts import FALLBACK_TEMPLATE
 from myriad_modelbuilder.models.serving.engine.readers import TokenContext, best_reader
 from myriad_modelbuilder.models.serving.engine.worker import ServingWorker
 from tests.modelbuilder.engine.talking import ask, plain_greedy, replies

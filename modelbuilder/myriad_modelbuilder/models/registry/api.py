@@ -94,6 +94,18 @@ class RegistryService:
         )
         return to_message(pb.ModelVersion, version)
 
+    @needs(Role.USER)
+    async def MergeModel(self, request: pb.MergeModelRequest, caller: Caller) -> pb.ModelVersion:
+        entry, _ = _creation(request, caller)
+        version = await self._registry.exports.merge(entry, request.reference)
+        return to_message(pb.ModelVersion, version)
+
+    @needs(Role.USER)
+    async def ExportGguf(self, request: pb.ExportGgufRequest, caller: Caller) -> pb.StoredFile:
+        tenant, quantize = _tenant(request, caller), request.quantize.lower() or None
+        file = await self._registry.exports.gguf(tenant, request.reference, quantize)
+        return to_message(pb.StoredFile, file)
+
     @needs(Role.VIEWER)
     async def GetModel(self, request: pb.VersionRequest, caller: Caller) -> pb.ModelVersion:
         version = self._registry.models.get(_tenant(request, caller), request.reference)

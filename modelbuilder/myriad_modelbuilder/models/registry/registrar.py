@@ -15,6 +15,7 @@ from myriad.files.model_folders import ModelFacts, check_model
 from myriad.registry import (
     MOST_FILES,
     DatasetVersion,
+    MergeRecord,
     ModelVersion,
     RemoteModel,
     StoredFile,
@@ -77,12 +78,12 @@ class Registrar:
                 "Give its task: chat, embedding or vision.",
                 "UNKNOWN_TASK",
             )
-        tuning = lineage.get("tuning")
-        content = (
-            _job_fingerprint(tuning.job_id)
-            if tuning
-            else fingerprint(folder_name(files), fields["task"], fields.get("base"))
-        )
+        if merged := lineage.get("merged"):
+            content = merge_fingerprint(merged)
+        elif tuning := lineage.get("tuning"):
+            content = _job_fingerprint(tuning.job_id)
+        else:
+            content = fingerprint(folder_name(files), fields["task"], fields.get("base"))
         self.require_same_kind(entry.tenant, entry.name, is_remote=False)
         return self._store(self.models, entry, files, fields | lineage, content)
 
@@ -210,6 +211,10 @@ class Registrar:
 
 def _entry_fields(entry: Entry) -> dict[str, Any]:
     return {"tenant": entry.tenant, "name": entry.name, "created_by": entry.created_by}
+
+
+def merge_fingerprint(record: MergeRecord) -> str:
+    return fingerprint("merge", record.adapter)
 
 
 def _job_fingerprint(job_id: str) -> str:

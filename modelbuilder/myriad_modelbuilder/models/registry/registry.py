@@ -12,6 +12,7 @@ from myriad.errors import Conflict, InvalidInput
 from myriad.registry import DatasetVersion, ModelVersion, TuningRecord
 from myriad_modelbuilder.models.registry.blobs import Blobs, disk_errors, fingerprint, folder_name
 from myriad_modelbuilder.models.registry.catalog import V, VersionCatalog
+from myriad_modelbuilder.models.registry.exports import Exports
 from myriad_modelbuilder.models.registry.registrar import Registrar
 from myriad_modelbuilder.models.registry.remotes import Keys
 from myriad_modelbuilder.models.registry.uploads import Quotas, Uploads
@@ -45,6 +46,7 @@ class Registry:
         self.registrar = Registrar(
             self.models, self.datasets, self._blobs, self.uploads, self._keys
         )
+        self.exports = Exports(self.registrar)
 
     def model(self, tenant: str, reference: str) -> ResolvedModel:
         version = self.models.get(tenant, reference)
@@ -111,6 +113,7 @@ class Registry:
             raise Conflict(f"An unfinished job uses {min(busy)}. Cancel it, or wait.", "IN_USE")
         if isinstance(found, ModelVersion):
             self._refuse_to_orphan_adapters(tenant, references)
+            self.exports.release(tenant, references)
         catalog.delete(to_delete)
         await self.sweep()
         return references

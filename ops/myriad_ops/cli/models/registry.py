@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -22,7 +22,7 @@ from myriad_ops.cli.models.registry_view import (
 from myriad_ops.cli.models.transfers import transfer_bars
 from myriad_ops.cli.output import JsonFlag, console, print_json
 
-model_commands = group("Register, list and pull models.")
+model_commands = group("Register, list, merge and pull models.")
 dataset_commands = group("Register, list and pull data sets.")
 
 View = Callable[[Any], None]
@@ -77,19 +77,44 @@ def add_remote(
     _print(version, print_model, as_json)
 
 
+@model_commands.command("merge")
+def merge_model(
+    adapter: Reference,
+    name: Annotated[str, typer.Option(help="The name of the new version.")],
+    tenant: Tenant = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Fold a LoRA adapter into its base, as a version with whole weights."""
+    with myriad.Client() as client:
+        version = client.models.merge(adapter, name, tenant=tenant)
+    _print(version, print_model, as_json)
+
+
 @model_commands.command("pull")
 def pull_model(
     reference: Reference,
     out: Out = None,
     with_base: Annotated[bool, typer.Option("--with-base", help="An adapter's base too.")] = False,
+    form: Annotated[
+        Literal["safetensors", "gguf"] | None,
+        typer.Option("--format", case_sensitive=False, help="gguf is one file, for llama.cpp."),
+    ] = None,
+    quantize: Annotated[str | None, typer.Option(help="For GGUF, such as q8_0 or q4_k_m.")] = None,
     tenant: Tenant = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Download a version as a folder that plain transformers or peft loads."""
+    """Download a version as a folder that plain transformers or peft loads, or as GGUF."""
+    if quantize and form == "safetensors":
+        raise InvalidInput("--quantize is for GGUF. Leave it out, or give --format gguf.")
     with myriad.Client() as client, transfer_bars() as progress:
-        path = client.models.pull(
-            reference, out, with_base=with_base, tenant=tenant, progress=progress
-        )
+        if form == "gguf" or quantize:
+            path = client.models.pull_gguf(
+                reference, out, quantize=quantize, tenant=tenant, progress=progress
+            )
+        else:
+            path = client.models.pull(
+                reference, out, with_base=with_base, tenant=tenant, progress=progress
+            )
     _print_written(path, as_json)
 
 

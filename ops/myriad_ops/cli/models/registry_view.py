@@ -86,6 +86,8 @@ def print_dataset(version: "DatasetVersion") -> None:
 
 
 def _origin(version: "ModelVersion") -> str:
+    if merged := version.merged:
+        return f"{merged.adapter}, merged into {merged.base}"
     if tuning := version.tuning:
         return f"{tuning.model}, tuned on {tuning.dataset}"
     if remote := version.remote:

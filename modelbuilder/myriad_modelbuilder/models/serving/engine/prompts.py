@@ -11,26 +11,15 @@ from jinja2 import TemplateError
 from myriad.errors import InvalidInput
 from myriad.replies import ToolCall
 from myriad.specs.chat import ToolSpec
+from myriad_modelbuilder.models.registry.chat_template import (
+    FALLBACK_TEMPLATE,
+    ensure_chat_template,
+)
 from myriad_modelbuilder.models.serving.engine import tool_prompts
 from myriad_modelbuilder.models.serving.engine.call_syntax import TAUGHT, syntax_of_template
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, Message
 
-# For a base model, which has no template. A reply ends with its end-of-text token, so that
-# tuning teaches it to stop.
-FALLBACK_TEMPLATE = (
-    "{{ bos_token or '' }}"
-    "{% for message in messages %}"
-    "{{ message['role'] | capitalize }}: {{ message['content'] }}"
-    "{{ (eos_token or '') if message['role'] == 'assistant' else '' }}{{ '\\n' }}"
-    "{% endfor %}"
-    "{{ 'Assistant:' if add_generation_prompt else '' }}"
-)
 _ZERO_WIDTH_SPACE = "\u200b"
-
-
-def ensure_chat_template(tokenizer: Any) -> None:
-    if not tokenizer.chat_template:
-        tokenizer.chat_template = FALLBACK_TEMPLATE
 
 
 class Prompts:
