@@ -18,7 +18,7 @@ from myriad.specs.any_job import JobSpec
 from myriad.specs.real_jobs import ServedModels, combinations_in
 from myriad.units import name_ranges
 from myriad_kernel.core.alarm_jobs import with_jobs_hit
-from myriad_kernel.core.clock import Clock
+from myriad_kernel.core.clock import Clock, Timeline
 from myriad_kernel.core.decisions import Admission, NotReady, Scheduler
 from myriad_kernel.core.dependencies import predecessors
 from myriad_kernel.core.ids import number_in
@@ -59,8 +59,6 @@ class Controller:
         folders: JobFolders,
         clock: Clock,
     ) -> None:
-        if state.host:
-            state.host = replace(state.host, zero_unix_s=time.time() - clock.now_s / clock.speed)
         self.kernel = Kernel(state, scheduler)
         self.store, self.driver, self.folders, self.clock = store, driver, folders, clock
         # Told of each turn: what it stored, or None if it could not, and the wall seconds it took.
@@ -80,6 +78,10 @@ class Controller:
     @property
     def state(self) -> ClusterState:
         return self.kernel.state
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.state.host.timeline if self.state.host else Timeline()
 
     def start(self) -> None:
         """Bring the driver in line with the stored state, once every kind of task is known."""
@@ -214,9 +216,8 @@ class Controller:
             waits_for = self.kernel.scheduler.refusal(self.state, job, self.clock.now_s)
         ready, sizes = self.driver.tasks.ready_replicas(job), self.folders.sizes_bytes
         pools = self.state.inventory.pools
-        return job_view(
-            job, self.driver.confirmed_s(job), waits_for, ready, sizes.get(job.id, 0), pools
-        )
+        confirmed_s, size_bytes = self.driver.confirmed_s(job), sizes.get(job.id, 0)
+        return job_view(job, confirmed_s, waits_for, ready, size_bytes, pools, self.state.host)
 
     @contextmanager
     def changes_to(self, number: int) -> Iterator[asyncio.Event]:

@@ -99,6 +99,9 @@ class Hold(Resource):
     start_s: float
     end_s: float | None = None
     running_jobs: tuple[str, ...] = ()
+    # These stay as they were booked. `start_s` and `end_s` follow them when the server restarts.
+    start_unix_s: float = 0.0
+    end_unix_s: float | None = None
 
 
 class Usage(Resource):

@@ -195,7 +195,7 @@ class Job(Resource):
     end_s: float | None = None
     # Its time in the queue: before its first start, and after each preemption or requeue.
     waited_s: float = 0.0
-    # A real job's life by the wall clock. The expected end is a forecast from its measured pace.
+    # Its dates. A real job's expected end is a forecast from its measured pace.
     submit_unix_s: float | None = None
     start_unix_s: float | None = None
     end_unix_s: float | None = None
@@ -273,6 +273,7 @@ class JobEvent(Resource):
     type: EventType
     state: JobState
     time_s: float
+    unix_s: float = 0.0
     progress: float
     message: str
     metrics: dict[str, float] = {}

@@ -25,9 +25,9 @@ def priced(price):
 @pytest.mark.parametrize("seed", range(5))
 def test_bills_match_a_meter_that_is_read_at_every_change(tmp_path, monkeypatch, seed):
     draw, unix_s, now_s = random.Random(seed), 1e9, 0.0
-    clock = SimpleNamespace(time=lambda: unix_s)
-    for module in ("billing", "records"):
-        monkeypatch.setattr(f"myriad_kernel.store.{module}.time", clock)
+    clock = SimpleNamespace(time=lambda: unix_s, monotonic=lambda: unix_s)
+    for module in ("core.clock", "store.records"):
+        monkeypatch.setattr(f"myriad_kernel.{module}.time", clock)
     store = Store(engine := open_database(tmp_path / "myriad.db"))
     store.create(priced(price := 2.0))
     speed, leases, meter, readings = 1.0, {}, Counter(), []

@@ -193,7 +193,12 @@ class ClusterService:
         if len(doomed) > 100:
             changes.append(f"reject {len(doomed) - 100:,} more waiting jobs")
         warnings = [
-            *lost_history(controller.store.engine, state.spec.keep_history, spec.keep_history),
+            *lost_history(
+                controller.store.engine,
+                controller.timeline,
+                state.spec.keep_history,
+                spec.keep_history,
+            ),
             *unmet_quotas(state, trial, controller.clock.now_s),
         ]
         if warnings and not (request.confirm or request.validate_only):

@@ -25,6 +25,8 @@ def hold_view(state: ClusterState, hold: HoldRecord, caller: Caller) -> Hold:
         chips=chips.bit_count(),
         start_s=hold.start_s,
         end_s=hold.end_s if math.isfinite(hold.end_s) else None,
+        start_unix_s=hold.start_unix_s or 0.0,
+        end_unix_s=hold.end_unix_s,
         running_jobs=tuple(
             job.id
             for job in state.holders(chips)

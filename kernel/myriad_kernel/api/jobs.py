@@ -161,7 +161,7 @@ class JobService:
                     events = controller.store.events(number, sequence, _MOST_EVENTS_AT_ONCE)
                 for event in events or self._progress_beyond(job, progress):
                     sequence, progress = event.sequence, event.progress
-                    reply = to_message(pb.JobEvent, event_view(job, event))
+                    reply = to_message(pb.JobEvent, event_view(job, event, controller.timeline))
                     reply.message = redact(controller, reply.message, caller)
                     yield reply
                 if len(events) == _MOST_EVENTS_AT_ONCE:

@@ -9,6 +9,7 @@ from sqlalchemy import Engine
 from myriad.units import counted, format_duration
 from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet, union
+from myriad_kernel.core.clock import Timeline
 from myriad_kernel.core.records import HoldRecord, JobRecord
 from myriad_kernel.core.state import ClusterState, amounts_in
 from myriad_kernel.store.history import history_before
@@ -16,12 +17,12 @@ from myriad_kernel.store.history import history_before
 _MOST_NAMED = 10
 
 
-def lost_history(engine: Engine, old_s: float, new_s: float) -> Iterator[str]:
+def lost_history(engine: Engine, timeline: Timeline, old_s: float, new_s: float) -> Iterator[str]:
     """Also while nothing is that old yet, since the loss would then come unannounced."""
     if new_s >= old_s:
         return
     age = format_duration(new_s)
-    jobs, alarms, entries = history_before(engine, time.time() - new_s)
+    jobs, alarms, entries = history_before(engine, timeline, time.time() - new_s)
     yield (
         f"keep_history falls from {format_duration(old_s)} to {age}, so these are deleted for good "
         f"once they are {age} old: ended jobs' logs, metrics and events, hardware events, audit "

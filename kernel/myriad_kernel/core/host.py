@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
+from myriad_kernel.core.clock import Timeline
+
 # The only node of a server whose Ray is embedded.
 LOCAL_NODE = "local"
 
@@ -141,8 +143,7 @@ class Host:
     speed: float = 1.0
     # The server's disk is down to its reserve.
     is_disk_full: bool = False
-    # The real time of cluster time 0, had the clock always run as it does now.
-    zero_unix_s: float = 0.0
+    timeline: Timeline = field(default_factory=Timeline)
 
     def unix_s(self, time_s: float) -> float:
-        return self.zero_unix_s + time_s / self.speed
+        return self.timeline.unix_s(time_s)

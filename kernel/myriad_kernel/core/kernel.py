@@ -18,7 +18,9 @@ from myriad_kernel.core import decisions
 from myriad_kernel.core import requests as q
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core import tray_messages as m
+from myriad_kernel.core.clock import Timeline
 from myriad_kernel.core.decisions import Admission, Scheduler
+from myriad_kernel.core.holds import on_its_dates
 from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.queue_reports import handle_queue_report
 from myriad_kernel.core.reconfigure import following_cards, successor, with_node, with_nodes
@@ -37,6 +39,8 @@ class Kernel:
     def __init__(self, state: ClusterState, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
         self._jobs = Lifecycle(state)
+        # The one by which the holds' cluster times were last set.
+        self._timeline: Timeline | None = None
 
     @property
     def state(self) -> ClusterState:
@@ -162,6 +166,7 @@ class Kernel:
 
     def schedule(self, now_s: float) -> None:
         """Run one scheduling cycle. On `NotReady`, the decisions made so far stand."""
+        self._keep_holds_on_their_dates(now_s)
         for hold in [hold for hold in self.state.holds.values() if hold.end_s <= now_s]:
             self.remove_hold(hold)
         for number in [n for n, (until_s, _) in self.state.backoffs.items() if until_s <= now_s]:
@@ -223,6 +228,13 @@ class Kernel:
         assert state.host is not None
         state.host = replace(state.host, is_disk_full=is_full)
         self._jobs.unseen |= {n: job for n, job in state.jobs_with_tasks.items() if job.is_waiting}
+
+    def _keep_holds_on_their_dates(self, now_s: float) -> None:
+        if (host := self.state.host) and host.timeline is not self._timeline:
+            self._timeline = host.timeline
+            for hold in list(self.state.holds.values()):
+                if (moved := on_its_dates(hold, host.timeline, now_s)) != hold:
+                    self.state.holds[hold.number] = self.writes.holds[hold.number] = moved
 
     def _take_in(self, pool: str, node: NodeSpec) -> None:
         before = self.state

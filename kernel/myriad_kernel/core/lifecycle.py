@@ -11,6 +11,7 @@ from myriad_kernel.core.attempts import Attempt
 from myriad_kernel.core.chipset import blocks_touched, union
 from myriad_kernel.core.decisions import Replace, Start
 from myriad_kernel.core.dependencies import failure_of
+from myriad_kernel.core.holds import booked
 from myriad_kernel.core.host import LOCAL_NODE, Host, Slot
 from myriad_kernel.core.leases import Gang, Lease, Share
 from myriad_kernel.core.lost_time import charge, lost_time
@@ -263,8 +264,9 @@ class Lifecycle:
         inventory = self.state.inventory
         chips = union(map(inventory.find, spec.targets))
         spec = spec.model_copy(update={"targets": tuple(map(inventory.full_name, spec.targets))})
+        is_real = bool(chips & ~inventory.simulated)
+        hold = booked(self.state.counters.hold + 1, spec, self.state.host, is_real, now_s)
         self.state.counters.hold += 1
-        hold = HoldRecord(self.state.counters.hold, spec, now_s + spec.starts_in)
         self.state.holds[hold.number] = self.writes.holds[hold.number] = hold
         self.state.hold_chips[hold.number] = chips
         return hold

@@ -280,6 +280,11 @@ class HoldRecord:
     number: int
     spec: HoldSpec
     start_s: float
+    # In cluster time, where that is not the spec's `duration`.
+    length_s: float | None = None
+    # In a server these govern, and the cluster times follow them.
+    start_unix_s: float | None = None
+    end_unix_s: float | None = None
 
     @property
     def id(self) -> str:
@@ -287,7 +292,8 @@ class HoldRecord:
 
     @property
     def end_s(self) -> float:
-        return self.start_s + (self.spec.duration or math.inf)
+        length_s = self.spec.duration if self.length_s is None else self.length_s
+        return self.start_s + (math.inf if length_s is None else length_s)
 
 
 @dataclass(frozen=True, slots=True)

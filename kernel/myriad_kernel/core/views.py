@@ -9,6 +9,8 @@ from myriad.resources import EventType, Plan, Refusal
 from myriad.units import counted
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.attempts import Attempt
+from myriad_kernel.core.clock import Timeline
+from myriad_kernel.core.host import Host
 from myriad_kernel.core.inventory import part_name
 from myriad_kernel.core.leases import Share
 from myriad_kernel.core.lost_time import effective_time, lost_time
@@ -22,6 +24,7 @@ def job_view(
     ready_replicas: int = 0,
     folder_bytes: int = 0,
     pools: Mapping[str, Pool] | None = None,
+    host: Host | None = None,
 ) -> resources.Job:
     """Progress advances to `confirmed_s`, the time of its trays' last heartbeat."""
     attempt = job.attempt
@@ -62,14 +65,21 @@ def job_view(
         variables=job.sweep.variables if job.sweep else {},
         retried=job.retried,
         exit_status=job.exit_status,
+        **_dates(job, host),
         **_step_fields(job),
     )
 
 
+def _dates(job: JobRecord, host: Host | None) -> dict[str, Any]:
+    """A real job has its own, since it may have ended while no server ran."""
+    times_s = {"submit_unix_s": job.submit_s, "start_unix_s": job.start_s, "end_unix_s": job.end_s}
+    dates = {name: host.unix_s(s) for name, s in times_s.items() if host and s is not None}
+    own = asdict(job.real_times) if job.real_times else {}
+    return dates | {name: value for name, value in own.items() if value is not None}
+
+
 def _step_fields(job: JobRecord) -> dict[str, Any]:
     fields: dict[str, Any] = {"loss_curve": [loss for _, loss in job.losses]}
-    if real := job.real_times:
-        fields |= asdict(real)
     if steps := job.steps:
         fields["measured_step_s"] = steps.timed and steps.timed.step_s
         fields["expected_end_unix_s"] = job.measured_end_s and steps.end_unix_s
@@ -118,13 +128,15 @@ def placement_view(job: JobRecord) -> list[resources.TrayShare]:
     ]
 
 
-def event_view(job: JobRecord, event: EventRecord) -> resources.JobEvent:
+def event_view(job: JobRecord, event: EventRecord, timeline: Timeline) -> resources.JobEvent:
+    own_end_unix_s = event.type is EventType.ENDED and job.real_times and job.real_times.end_unix_s
     return resources.JobEvent(
         sequence=event.sequence,
         job_id=job.id,
         type=event.type,
         state=event.state,
         time_s=event.time_s,
+        unix_s=own_end_unix_s or timeline.unix_s(event.time_s),
         progress=event.progress,
         message=event.message,
         metrics=job.metrics if event.type is EventType.PROGRESS else {},

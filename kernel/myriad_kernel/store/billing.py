@@ -5,8 +5,8 @@ ever added to, so nothing that changes later can rewrite a bill.
 """
 
 import sqlite3
-import time
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import Engine, Select, and_, case, func, literal, select, union_all
@@ -17,6 +17,7 @@ from myriad_kernel.core.leases import Lease
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.schema import cluster, downtimes, rates, usage
+from myriad_kernel.store.timeline import add_stretch
 
 # As text, since `Store.save` works without SQLAlchemy.
 _ADD_RATE_IF_CHANGED = """
@@ -57,7 +58,10 @@ def resume(engine: Engine, state: ClusterState, clock: Clock, adopted: Iterable[
         rows = _rate_rows(state, clock.start_s, clock.speed)
         connection.exec_driver_sql(_ADD_RATE_IF_CHANGED, rows)
 
-        now_unix_s = time.time()
+        timeline = add_stretch(connection, stretch := clock.stretch_from(clock.start_s))
+        state.host = state.host and replace(state.host, timeline=timeline)
+
+        now_unix_s = stretch.start_unix_s
         down_s = now_unix_s - (connection.scalar(select(cluster.c.saved_unix_s)) or now_unix_s)
         for epoch in adopted if down_s > 0 else ():
             row = {"epoch": epoch, "time_s": clock.start_s, "wall_s": down_s}

@@ -303,6 +303,8 @@ def _rows(writes: Writes) -> dict[Table, list[dict[str, Any]]]:
                 "end_s": lease.end_s,
                 "is_real": job.tasks.keeps_real_time,
                 "chip_part": lease.chip_part,
+                "owner": job.owner,
+                "job_name": job.spec.name or "",
             }
             for job, lease in writes.leases.values()
             for share in lease.shares

@@ -6,27 +6,10 @@ from sqlalchemy import Engine, Integer, case, column, func, select
 
 from myriad.resources import EventType
 from myriad_kernel.store.database import transaction
-from myriad_kernel.store.schema import alarms, job_events, job_metrics, time_marks
+from myriad_kernel.store.schema import alarms, job_events, job_metrics
 
 ROWS_AT_ONCE = 200
 _ROWID = column("rowid", Integer)
-
-
-def mark_time(engine: Engine, unix_s: float, time_s: float) -> None:
-    """Rows bear cluster time, which stops with the server and may resume at another speed."""
-    with transaction(engine) as connection:
-        # These are from before the host's clock was set back.
-        connection.execute(time_marks.delete().where(time_marks.c.unix_s >= unix_s))
-        connection.execute(time_marks.insert(), {"unix_s": unix_s, "time_s": time_s})
-
-
-def cluster_time_by(engine: Engine, unix_s: float) -> float | None:
-    """A cluster time that had been reached by then. Earlier marks are of no more use, and go."""
-    query = select(time_marks).where(time_marks.c.unix_s <= unix_s)
-    with transaction(engine) as connection:
-        if mark := connection.execute(query.order_by(time_marks.c.unix_s.desc())).first():
-            connection.execute(time_marks.delete().where(time_marks.c.unix_s < mark.unix_s))
-    return mark.time_s if mark else None
 
 
 def jobs_with_old_history(engine: Engine, numbers: range, before_s: float) -> list[int]:

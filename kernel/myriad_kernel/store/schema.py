@@ -36,6 +36,17 @@ jobs = Table(
     Index("jobs_by_settled", "settled"),
 )
 
+# Jobs that ended longer ago than `keep_history`. Their folders are still reached through these.
+archived_jobs = Table(
+    "archived_jobs",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("record", Text, nullable=False),
+    Index("archived_jobs_by_tenant", "tenant", "number"),
+)
+
 job_events = Table(
     "job_events",
     metadata,
@@ -80,6 +91,11 @@ usage = Table(
     Column("end_s", Double),
     Column("is_real", Boolean, nullable=False, server_default=false()),
     Column("chip_part", Double, nullable=False, server_default="1"),
+    # Copied from the job, so that a bill needs nothing that retention moves.
+    Column("owner", Text, nullable=False, server_default=""),
+    Column("job_name", Text, nullable=False, server_default=""),
+    Index("usage_by_end", "end_s"),
+    Index("usage_by_job", "job"),
 )
 
 # Each holds from its `start_s` until the pool's next. `speed` is the server's.
@@ -169,12 +185,14 @@ audit = Table(
     Index("audit_by_time", "unix_s"),
 )
 
-# What cluster time it was at some real times, so that retention can count in real days.
-time_marks = Table(
-    "time_marks",
+# Each row is a `Stretch`. Together they date every cluster time in the other tables.
+timeline = Table(
+    "timeline",
     metadata,
-    Column("unix_s", Double, primary_key=True),
-    Column("time_s", Double, nullable=False),
+    Column("number", Integer, primary_key=True),
+    Column("start_s", Double, nullable=False),
+    Column("start_unix_s", Double, nullable=False),
+    Column("speed", Double, nullable=False),
 )
 
 # What trays' and cabinets' controllers have logged.

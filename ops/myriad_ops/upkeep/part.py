@@ -36,19 +36,13 @@ class Upkeep(Part):
 
     async def _forget(self) -> None:
         engine, controller = self._engine, self._controller
-        # After a crash the clock resumes from what was stored, and must not be behind a mark.
-        mark_s = controller.clock.now_s
-        await controller.commit()
-        retention.mark_time(engine, time.time(), mark_s)
         before_unix_s = time.time() - controller.state.spec.keep_history
+        before_s = controller.timeline.reached_s(before_unix_s)
         counts = {"audit_entries": await _at_leisure(self._forget_audit(before_unix_s))}
-        if (before_s := retention.cluster_time_by(engine, before_unix_s)) is not None:
-            counts["jobs"] = await self._forget_jobs(before_s)
-            await controller.driver.ready()
-            standing = set(controller.state.health.alarms)
-            counts["alarms"] = await _at_leisure(
-                retention.forget_alarms(engine, before_s, standing)
-            )
+        counts["jobs"] = await self._forget_jobs(before_s)
+        await controller.driver.ready()
+        standing = set(controller.state.health.alarms)
+        counts["alarms"] = await _at_leisure(retention.forget_alarms(engine, before_s, standing))
         if any(counts.values()):
             log.info("history_forgotten", **counts)
 

@@ -14,7 +14,9 @@ from myriad.validation import (
     Amount,
     AnyCase,
     Count,
+    Date,
     Duration,
+    EndDate,
     Label,
     Memory,
     Name,
@@ -324,6 +326,17 @@ class HoldSpec(Spec):
     starts_in: Seconds = 0.0
     duration: Duration | None = None
     note: Label = ""
+    # Dates, in place of `starts_in` and of `duration`.
+    at: Date | None = None
+    until: EndDate | None = None
+
+    @model_validator(mode="after")
+    def _check_period(self) -> Self:
+        if self.at and self.starts_in:
+            raise field_error("at", "give a date or a time until it starts, not both")
+        if self.until and self.duration:
+            raise field_error("until", "give a date or a duration, not both")
+        return self
 
 
 class FaultSpec(Spec):

@@ -315,7 +315,7 @@ class ClusterChange(_message.Message):
     def __init__(self, changes: _Optional[_Iterable[str]] = ..., applied: _Optional[bool] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class HoldSpec(_message.Message):
-    __slots__ = ("targets", "mode", "starts_in", "duration", "note")
+    __slots__ = ("targets", "mode", "starts_in", "duration", "note", "at", "until")
     class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         MODE_UNSPECIFIED: _ClassVar[HoldSpec.Mode]
@@ -331,28 +331,36 @@ class HoldSpec(_message.Message):
     STARTS_IN_FIELD_NUMBER: _ClassVar[int]
     DURATION_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
+    AT_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FIELD_NUMBER: _ClassVar[int]
     targets: _containers.RepeatedScalarFieldContainer[str]
     mode: HoldSpec.Mode
     starts_in: _duration_pb2.Duration
     duration: _duration_pb2.Duration
     note: str
-    def __init__(self, targets: _Optional[_Iterable[str]] = ..., mode: _Optional[_Union[HoldSpec.Mode, str]] = ..., starts_in: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., note: _Optional[str] = ...) -> None: ...
+    at: float
+    until: float
+    def __init__(self, targets: _Optional[_Iterable[str]] = ..., mode: _Optional[_Union[HoldSpec.Mode, str]] = ..., starts_in: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., note: _Optional[str] = ..., at: _Optional[float] = ..., until: _Optional[float] = ...) -> None: ...
 
 class Hold(_message.Message):
-    __slots__ = ("id", "spec", "chips", "start_s", "end_s", "running_jobs")
+    __slots__ = ("id", "spec", "chips", "start_s", "end_s", "running_jobs", "start_unix_s", "end_unix_s")
     ID_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
     START_S_FIELD_NUMBER: _ClassVar[int]
     END_S_FIELD_NUMBER: _ClassVar[int]
     RUNNING_JOBS_FIELD_NUMBER: _ClassVar[int]
+    START_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    END_UNIX_S_FIELD_NUMBER: _ClassVar[int]
     id: str
     spec: HoldSpec
     chips: int
     start_s: float
     end_s: float
     running_jobs: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, id: _Optional[str] = ..., spec: _Optional[_Union[HoldSpec, _Mapping]] = ..., chips: _Optional[int] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., running_jobs: _Optional[_Iterable[str]] = ...) -> None: ...
+    start_unix_s: float
+    end_unix_s: float
+    def __init__(self, id: _Optional[str] = ..., spec: _Optional[_Union[HoldSpec, _Mapping]] = ..., chips: _Optional[int] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., running_jobs: _Optional[_Iterable[str]] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ...) -> None: ...
 
 class CreateHoldRequest(_message.Message):
     __slots__ = ("spec",)

@@ -415,7 +415,7 @@ class Refusal(_message.Message):
     def __init__(self, cause: _Optional[_Union[Refusal.Cause, str]] = ..., message: _Optional[str] = ..., needed: _Optional[int] = ..., available: _Optional[int] = ..., suggestion: _Optional[str] = ...) -> None: ...
 
 class JobEvent(_message.Message):
-    __slots__ = ("sequence", "job_id", "type", "state", "time_s", "progress", "message", "metrics")
+    __slots__ = ("sequence", "job_id", "type", "state", "time_s", "progress", "message", "metrics", "unix_s")
     class Type(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         TYPE_UNSPECIFIED: _ClassVar[JobEvent.Type]
@@ -455,6 +455,7 @@ class JobEvent(_message.Message):
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
+    UNIX_S_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     job_id: str
     type: JobEvent.Type
@@ -463,4 +464,5 @@ class JobEvent(_message.Message):
     progress: float
     message: str
     metrics: _containers.ScalarMap[str, float]
-    def __init__(self, sequence: _Optional[int] = ..., job_id: _Optional[str] = ..., type: _Optional[_Union[JobEvent.Type, str]] = ..., state: _Optional[_Union[JobState, str]] = ..., time_s: _Optional[float] = ..., progress: _Optional[float] = ..., message: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    unix_s: float
+    def __init__(self, sequence: _Optional[int] = ..., job_id: _Optional[str] = ..., type: _Optional[_Union[JobEvent.Type, str]] = ..., state: _Optional[_Union[JobState, str]] = ..., time_s: _Optional[float] = ..., progress: _Optional[float] = ..., message: _Optional[str] = ..., metrics: _Optional[_Mapping[str, float]] = ..., unix_s: _Optional[float] = ...) -> None: ...

@@ -9,6 +9,7 @@ from myriad import Conflict
 from myriad.specs.jobs import Layout
 from myriad.specs.loading import load_job
 from myriad_kernel.core import task_messages as w
+from myriad_kernel.core.clock import Stretch, Timeline
 from myriad_kernel.core.steps import Pace, SlowTray, with_loss
 from myriad_kernel.core.tasks import with_layout_of
 from myriad_kernel.core.views import job_view
@@ -99,8 +100,8 @@ def test_its_measured_end_is_forecast_and_backfilled_against_but_is_no_promise()
 
 
 def test_real_times_do_not_depend_on_the_clusters_speed():
-    cluster = Hosted()
-    cluster.state.host = replace(cluster.state.host, speed=100.0, zero_unix_s=1e9)
+    cluster, fast = Hosted(), Stretch(0, 1e9, 100)
+    cluster.state.host = replace(cluster.state.host, speed=100.0, timeline=Timeline((fast,)))
     job = cluster.submit_spec(small_gpt())
     cluster.now_s = 1000.0
     report(cluster, job, 20, 0.5)
@@ -108,7 +109,8 @@ def test_real_times_do_not_depend_on_the_clusters_speed():
     assert (seen.measured_step_s, seen.progress, seen.expected_end_unix_s) == (0.5, 0.2, 1e9 + 50)
     assert cluster.why(job).clock_speed == 100
     # The server comes back a minute later, at another speed.
-    cluster.state.host = replace(cluster.state.host, speed=1.0, zero_unix_s=1e9 + 70 - 1000)
+    timeline = Timeline((fast, Stretch(999, 1e9 + 69, 1)))
+    cluster.state.host = replace(cluster.state.host, speed=1.0, timeline=timeline)
     cluster.finish(job)
     assert (job.took_s, view(job, cluster).expected_end_unix_s) == (70, None)
 

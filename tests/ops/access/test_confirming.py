@@ -4,12 +4,14 @@ import os
 import pty
 import subprocess
 import sys
+import time
 
 import pytest
 
 import myriad
 from myriad.specs.loading import load_cluster
 from myriad_kernel.api.side_effects import lost_history, unmet_quotas
+from myriad_kernel.core.clock import Stretch, Timeline
 from myriad_kernel.core.reconfigure import successor
 from myriad_kernel.store.database import open_database
 from tests import builders
@@ -119,14 +121,14 @@ def test_chips_under_a_hold_do_not_count_towards_quotas():
 
 def test_the_history_that_would_go_at_once_is_counted(tmp_path):
     engine = open_database(database := tmp_path / "myriad.db")
-    sql(database, "INSERT INTO time_marks VALUES (1000, 50)")
+    timeline = Timeline((Stretch(0, 950, 1), Stretch(50, time.time(), 1)))
     sql(database, "INSERT INTO audit VALUES (1, 1000, '', '', '', '', '', '', '', '', 1)")
     for job, end_s in ((1, 10), (2, 20), (3, 60)):
         for row in ((job, 1, "submitted", 0), (job, 2, "ended", end_s)):
             sql(database, "INSERT INTO job_events VALUES (?, ?, ?, '', ?, 0, '')", *row)
-    (found,) = lost_history(engine, 36500 * DAY, DAY)
+    (found,) = lost_history(engine, timeline, 36500 * DAY, DAY)
     assert "2 jobs, 0 hardware events and 1 audited call" in found
-    assert list(lost_history(engine, DAY, 2 * DAY)) == []
+    assert list(lost_history(engine, timeline, DAY, 2 * DAY)) == []
     engine.dispose()
 
 

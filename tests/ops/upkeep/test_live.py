@@ -152,7 +152,8 @@ def restored(taken, tmp_path_factory):
     """As if the first jobs, faults and calls had been eight days ago."""
     home, then_unix_s = Home(tmp_path_factory.mktemp("restored")), time.time() - 8 * DAY
     restore(home, taken.file)
-    sql(home.database, "INSERT INTO time_marks VALUES (?, ?)", then_unix_s, taken.old_until_s)
+    sql(home.database, "UPDATE timeline SET start_unix_s = ?", then_unix_s)
+    sql(home.database, "INSERT INTO timeline VALUES (2, ?, ?, 100)", taken.old_until_s, time.time())
     sql(home.database, "UPDATE audit SET unix_s = ? WHERE action = 'CreateToken'", then_unix_s)
     with Server(home.root, "--speed=1000", "--tray-actors=0", "--cpus=8") as server:
         yield server

@@ -1,6 +1,7 @@
 import pytest
 from sqlalchemy import select
 
+from myriad_kernel.core.clock import Stretch, Timeline
 from myriad_kernel.store import retention
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.schema import alarms, job_metrics
@@ -15,12 +16,11 @@ def engine(tmp_path, monkeypatch):
     engine.dispose()
 
 
-def test_age_is_real_time_whatever_the_speed_has_been(engine):
+def test_age_is_real_time_whatever_the_speed_has_been():
     # A day at 2,000 times the speed, a week switched off, and then a day in real time.
-    for day, cluster_days in ((0, 0), (1, 2000), (8, 2000), (9, 2001)):
-        retention.mark_time(engine, day * DAY, cluster_days * DAY)
-    reached = [retention.cluster_time_by(engine, day * DAY) for day in (-1, 0.9, 5, 9)]
-    assert reached == [None, 0, 2000 * DAY, 2001 * DAY]
+    timeline = Timeline((Stretch(0, 0, 2000), Stretch(2000 * DAY, 8 * DAY, 1)))
+    reached = [timeline.reached_s(day * DAY) / DAY for day in (0, 0.5, 5, 9)]
+    assert reached == [0, 1000, 2000, 2001]
 
 
 def test_an_old_job_keeps_its_record_its_usage_and_its_last_event(engine, tmp_path):

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import myriad
-from myriad.errors import NotFound
+from myriad.dates import format_date
+from myriad.errors import InvalidInput, NotFound
 from myriad.units import counted, format_duration
-from myriad_ops.cli.inputs import duration_option
+from myriad_ops.cli.inputs import date_option, duration_option
 from myriad_ops.cli.output import JsonFlag, console, print_json, print_table
 
 if TYPE_CHECKING:
@@ -34,18 +35,26 @@ def drain(targets: _Targets, note: _Note = "", as_json: JsonFlag = False) -> Non
 
 def maintenance(
     targets: _Targets,
-    duration: Annotated[str, typer.Option("--for", help="Its length, such as 2h.")],
+    duration: Annotated[str | None, typer.Option("--for", help="Its length, such as 2h.")] = None,
     starts_in: Annotated[str, typer.Option("--in", help="How long until it starts.")] = "0s",
+    at: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Its start, such as '2027-03-01 09:00'.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Its end.")] = None,
     note: _Note = "",
     as_json: JsonFlag = False,
 ) -> None:
-    """Book a window in which no job runs on this hardware."""
+    """Book a window in which no job runs on this hardware. Its dates hold across restarts."""
+    if (duration is None) == (until is None):
+        raise InvalidInput("Say when it ends, with either --for or --until.")
     _create(
         as_json,
         targets=targets,
         mode="maintenance",
         starts_in=duration_option("--in", starts_in),
-        duration=duration_option("--for", duration),
+        duration=duration and duration_option("--for", duration),
+        at=at and date_option("--at", at),
+        until=until and date_option("--until", until, end=True),
         note=note,
     )
 
@@ -91,19 +100,23 @@ def _create(as_json: bool, **fields: Any) -> None:
 
 
 def _print_holds(client: "Client", found: "Sequence[Hold]") -> None:
-    now_s = client.cluster().time_s
+    cluster = client.cluster()
 
-    def when(time_s: float | None) -> str | None:
-        if time_s is None:
+    def when(time_s: float | None, unix_s: float | None) -> str | None:
+        if time_s is None or unix_s is None:
             return None
-        return f"in {format_duration(time_s - now_s)}" if time_s > now_s else "begun"
+        wall_s = (time_s - cluster.time_s) / cluster.speed
+        return (
+            f"{format_date(unix_s)} ({f'in {format_duration(wall_s)}' if wall_s > 0 else 'begun'})"
+        )
 
     print_table(
         ["id", "mode", "targets", ">chips", "starts", "ends", "jobs on it", "note"],
         (
             [
                 *(hold.id, hold.spec.mode, ", ".join(hold.spec.targets), hold.chips),
-                *(when(hold.start_s), when(hold.end_s), _some(hold.running_jobs), hold.spec.note),
+                *(when(hold.start_s, hold.start_unix_s), when(hold.end_s, hold.end_unix_s)),
+                *(_some(hold.running_jobs), hold.spec.note),
             ]
             for hold in found
         ),

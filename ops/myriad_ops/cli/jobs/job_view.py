@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from myriad.errors import MyriadError
 from myriad.units import counted, format_bytes, format_duration, name_ranges
-from myriad_ops.cli.jobs.step_view import span, step_fields, took
+from myriad_ops.cli.jobs.step_view import date_fields, span, step_fields, took
 from myriad_ops.cli.output import console, print_fields, print_table
 from myriad_ops.cli.planning.plan_view import describe_layout, print_comparison
 
@@ -58,6 +58,7 @@ def print_job(job: "Job", show_plan: bool = True) -> None:
             ("output", job.output),
             ("folder", format_bytes(job.folder_bytes) if job.folder_bytes else None),
             ("measured", _figures(job.metrics)),
+            *date_fields(job),
             ("waited", span(job, job.waited_s) if job.attempts or job.waited_s else None),
             ("took", took(job)),
             ("stopped", ", ".join(history) if job.preemptions or job.restarts else None),

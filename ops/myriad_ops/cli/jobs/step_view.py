@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from myriad.dates import format_date
 from myriad.units import format_duration
 
 if TYPE_CHECKING:
@@ -22,13 +23,18 @@ def step_fields(job: "Job") -> list[tuple[str, str | None]]:
     ]
 
 
+def date_fields(job: "Job") -> list[tuple[str, str]]:
+    dates = {"submitted": job.submit_unix_s, "started": job.start_unix_s, "ended": job.end_unix_s}
+    return [(name, format_date(at, seconds=True)) for name, at in dates.items() if at]
+
+
 def span(job: "Job", cluster_s: float) -> str:
     """In real time for a real job."""
     return format_duration(cluster_s / (job.clock_speed or 1.0))
 
 
 def took(job: "Job") -> str | None:
-    if job.start_unix_s is not None and job.end_unix_s is not None:
+    if job.clock_speed and job.start_unix_s is not None and job.end_unix_s is not None:
         return format_duration(max(job.end_unix_s - job.start_unix_s, 0.0))
     if job.start_s is None or job.end_s is None:
         return None
@@ -60,5 +66,5 @@ def _end(job: "Job") -> str | None:
         return None
     if (left_s := job.expected_end_unix_s - time.time()) < 1:
         return "about now, at its measured pace"
-    date = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(job.expected_end_unix_s))
+    date = format_date(job.expected_end_unix_s)
     return f"in about {format_duration(left_s)}, at {date}, if it keeps its pace"

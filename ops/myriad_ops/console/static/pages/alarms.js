@@ -1,7 +1,7 @@
 import { call } from "../core/api.js";
 import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { ago, count, duration, sentence, words } from "../core/format.js";
+import { ago, count, date, elapsed, sentence, words } from "../core/format.js";
 import { href, hrefWith } from "../core/place.js";
 import { hardwareBadge } from "../ui/hardware-badge.js";
 import { card, facts, heading, jobLinks, named, status, tabs } from "../ui/parts.js";
@@ -15,18 +15,13 @@ const MOST_JOBS_IN_A_FINDING = 24;
 
 export function alarmsPage({ target, page }) {
   const [view, links] = tabs({ active: "Active", log: "Log", holds: "Holds" });
-  const feed = new Feed(() => (view === "holds" ? loadHolds(page) : call("alarms")));
+  const feed = new Feed(() => (view === "holds" ? call("ListHolds", { page_token: page }) : call("alarms")));
   return [
-    heading("Alarms", { lead: "What trays, cabinets and machines report. Times are cluster time." }),
+    heading("Alarms", { lead: "What trays, cabinets and machines report. Alarms' ages are in cluster time." }),
     target && diagnosis(target),
     links,
     h(".card", feed.show({ active, log, holds }[view])),
   ];
-}
-
-async function loadHolds(page_token) {
-  const [found, { time_s }] = await Promise.all([call("ListHolds", { page_token }), call("GetCluster")]);
-  return { ...found, time_s };
 }
 
 function listed(alarms, nowS) {
@@ -52,15 +47,16 @@ function log({ log, time_s }) {
   return [listed(log, time_s), h("p.note", "The newest entries. ", h("code", "myriad events"), " lists them all.")];
 }
 
-function holds({ holds, next_page_token, time_s }) {
+function holds({ holds, next_page_token }) {
   if (!holds.length) return empty("check", "No hardware is held", "To keep new jobs off a part:", "myriad cordon POOL/tray-3");
-  const when = (timeS) => (timeS > time_s ? `In ${duration(timeS - time_s)}` : ago(timeS, time_s));
+  const nowS = Date.now() / 1000;
+  const when = (unixS) => named(date(unixS), unixS > nowS ? `In ${elapsed(unixS - nowS)}` : ago(unixS, nowS));
   const columns = {
     "~Hold": ({ id, spec }) => named(h("b", spec.targets.join(", ")), [id, spec.note && ` · ${spec.note}`]),
     Mode: (hold) => words(hold.spec.mode),
     ">Chips": (hold) => count(hold.chips),
-    Start: (hold) => when(hold.start_s),
-    End: (hold) => (hold.end_s === undefined ? "When it is lifted" : when(hold.end_s)),
+    Start: (hold) => when(hold.start_unix_s),
+    End: (hold) => (hold.end_s === undefined ? "When it is lifted" : when(hold.end_unix_s)),
     "Jobs still on it": (hold) => jobLinks(hold.running_jobs),
   };
   return [table(columns, holds, (hold) => hold.id), pager(next_page_token)];

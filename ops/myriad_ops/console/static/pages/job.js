@@ -117,7 +117,7 @@ function refusalCard({ refusal, reason }) {
 function tiles(job) {
   const endS = job.end_s ?? cluster().data?.time_s ?? NaN;
   const hasStarted = job.start_s !== undefined;
-  const tookS = job.start_unix_s === undefined ? (endS - job.start_s) / (job.clock_speed ?? 1) : (job.end_unix_s ?? Date.now() / 1000) - job.start_unix_s;
+  const tookS = job.clock_speed === undefined ? endS - job.start_s : (job.end_unix_s ?? Date.now() / 1000) - job.start_unix_s;
   const measured = job.measured_step === undefined ? "Measured" : `Measured, at step ${count(job.measured_step)}`;
   const chips = sum(job.placement, (share) => share.chips) || job.spec.chips * (job.spec.replicas ?? 1);
   const done = bar([{ label: "Done", value: job.progress, colour: "accent" }], 1);
