@@ -133,6 +133,8 @@ __all__ = [
     "ServeSpec",
     "SimulatedFinetuneSpec",
     "SimulatedServeSpec",
+    "SizeChoice",
+    "Sizing",
     "Speculation",
     "StagePlan",
     "StepMetrics",

@@ -166,6 +166,29 @@ class TrayShare(Resource):
     slots: tuple[int, ...] = ()
 
 
+Verdict = Literal["chosen", "slower", "capacity", "limit", "shared", "restart", "fixed"]
+
+
+class SizeChoice(Resource):
+    """One size of a job's range, in one pool or across several."""
+
+    pools: tuple[str, ...]
+    chips: int
+    # On ideal chips, and the time to its end that follows, with a restart where it needs one.
+    step_s: float
+    left_s: float | None = None
+    meets_deadline: bool | None = None
+    verdict: Verdict
+
+
+class Sizing(Resource):
+    """The sizes that the scheduler weighs for a job, and what it made of each."""
+
+    summary: str
+    choices: tuple[SizeChoice, ...]
+    deadline_s: float | None = None
+
+
 class Job(Resource):
     """A job as it stands. `placement` and `plan` are the latest, and stay after it ends."""
 
@@ -177,6 +200,11 @@ class Job(Resource):
     reason: str
     refusal: Refusal | None = None
     placement: list[TrayShare]
+    # Of its latest attempt or, while it waits, the fewest that it asks for.
+    chips: int = 0
+    # With a range of sizes: why it was given this one, and how often that has changed.
+    sizing: Sizing | None = None
+    resizes: int = 0
     layout: Layout | None = None
     step_s: float | None = None
     # Of a program that reports its steps: the last one, and the real time of a usual one.
@@ -382,6 +410,8 @@ class Explanation(Resource):
     estimated_start_s: float | None = None
     assumptions: tuple[str, ...] = ()
     no_estimate_reason: str = ""
+    # With a range of sizes: what speaks against each, as things stand.
+    sizing: Sizing | None = None
 
     @property
     def in_the_way(self) -> str:

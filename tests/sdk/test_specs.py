@@ -6,6 +6,7 @@ import pytest
 
 import myriad
 from myriad import resources
+from myriad.specs.jobs import FIXED_SIZE
 from myriad.specs.loading import JOB_SPEC, load_cluster, load_job
 from myriad.v1 import cluster_pb2, hardware_pb2, job_spec_pb2, jobs_pb2, plan_pb2, scheduler_pb2
 from myriad.wire.messages import from_message, to_message
@@ -120,7 +121,7 @@ def test_models_and_protos_have_the_same_fields():
     for kind in kinds:
         fields = set(models[f"{kind.message_type.name}Spec"].model_fields) - {"kind", "simulate"}
         assert fields - common == set(kind.message_type.fields_by_name) - {"program"}, kind.name
-        assert common - fields <= {"cpus", "memory", "gpus"}
+        assert common - fields <= {"cpus", "memory", "gpus", *FIXED_SIZE}
 
 
 @pytest.mark.parametrize(

@@ -232,7 +232,7 @@ class JobService:
 
         def change() -> JobRecord:
             job = visible_job(controller, job_id, caller)
-            spec = validate(JOB_SPEC, job.spec.model_dump() | changes_to(job).as_fields())
+            spec = validate(JOB_SPEC, job.spec.model_dump() | changes_to(job).as_fields(job.spec))
             refuse_previews(spec)
             admission = controller.admit(job.tenant, spec, job.id)
             controller.kernel.update(job, admission, caller.name, controller.clock.now_s)

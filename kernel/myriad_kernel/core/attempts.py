@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from myriad.resources import Plan
+from myriad.resources import Plan, Sizing
 from myriad_kernel.core.leases import Gang, Lease
 from myriad_kernel.core.progress import ProgressRate
 
@@ -82,6 +82,8 @@ class Attempt:
     scaled_to: int | None = None
     # What its program is told of the plan.
     variables: Mapping[str, str] = field(default_factory=dict)
+    # Why a job with a range of sizes got this one.
+    sizing: Sizing | None = None
 
     @property
     def slowdown(self) -> float:

@@ -66,7 +66,7 @@ class Lifecycle:
         self._launch(
             job, start.gangs, start.slots, ready_s, now_s, granted.number if granted else None
         )
-        chips = counted(job.spec.chips * job.spec.gangs, "chip")
+        chips = counted(job.chips * job.spec.gangs, "chip")
         pools = " and ".join(share.pool for share in start.gangs[0])
         message = f"Attempt {job.attempts} on {chips} of {pools}{_working_on(job.attempt.leases)}."
         if granted and granted.known_as:

@@ -78,6 +78,7 @@ class JobRecord:
     attempts: int = 0
     preemptions: int = 0
     restarts: int = 0
+    resizes: int = 0
     events: int = 0
     # When a fault sent it back to the queue, until it starts again.
     requeued_s: float | None = None
@@ -119,6 +120,17 @@ class JobRecord:
     def running(self) -> Attempt:
         assert self.attempt is not None, f"{self.id} has never started"
         return self.attempt
+
+    @property
+    def chips(self) -> int:
+        """Of one gang: those of its latest attempt or, while it waits, the fewest that it takes."""
+        if not self.spec.has_range:
+            return self.spec.chips
+        if self.request:
+            return self.request.chips
+        if self.attempt is None or self.is_waiting:
+            return self.spec.chips
+        return sum(share.count for share in self.attempt.leases[0].shares)
 
     @property
     def open_leases(self) -> list[Lease]:

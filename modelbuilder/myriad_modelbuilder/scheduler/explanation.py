@@ -131,7 +131,7 @@ def _in_the_way(
     hidden = [job for job in blockers if not may_see(job.tenant)]
     # One that is ahead in the queue counts what it asks for.
     chips = (
-        cache.state.chips_of.get(job.number, 0).bit_count() or job.spec.chips * job.spec.gangs
+        cache.state.chips_of.get(job.number, 0).bit_count() or job.chips * job.spec.gangs
         for job in hidden
     )
     return {

@@ -149,7 +149,7 @@ class Recovery:
         """The gain lasts until the job ends, or until the next fault restarts it anyway."""
         job, attempt = damaged.job, damaged.job.running
         gain = best.rate * attempt.displacement / attempt.active_share - 1
-        next_fault_s = mttf_s(job.spec.chips, self._state.spec.policy.expected_failure_rate)
+        next_fault_s = mttf_s(job.chips, self._state.spec.policy.expected_failure_rate)
         return gain * min(attempt.pace.finish_s - self._now_s, next_fault_s) > damaged.pause_s(best)
 
     def _evict_for(self, damaged: DamagedJob) -> Preempt | None:

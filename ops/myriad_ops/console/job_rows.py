@@ -118,7 +118,7 @@ def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, An
             "message": redact(controller, refusal.message, caller),
             "suggestion": redact(controller, refusal.suggestion, caller),
         },
-        "chips": job.spec.chips * job.wanted_gangs,
+        "chips": job.chips * job.wanted_gangs,
         "pools": list(dict.fromkeys(share.pool for _, share in job.shares())),
         "priority": job.spec.priority,
         "progress": job.progress_at(controller.driver.confirmed_s(job)),

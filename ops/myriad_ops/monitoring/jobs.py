@@ -130,7 +130,7 @@ class _ChipTime:
         """A stall is found late and rewrites the account, but a counter must never fall."""
         counted = self._counted.setdefault(job.number, LostTime())
         self._counted.move_to_end(job.number)
-        chips = job.spec.chips * job.spec.gangs
+        chips = job.chips * job.spec.gangs
         if (more_s := account.elapsed_s - counted.elapsed_s) > 0:
             self._elapsed_s[job.tenant] += chips * more_s
             counted.elapsed_s = account.elapsed_s

@@ -210,7 +210,7 @@ def _notable_jobs(result: ReplayResult) -> Iterator[Section]:
         title: str, heading: str, notable: Sequence[tuple[JobRecord, str]]
     ) -> Iterator[Section]:
         rows = [
-            [job.spec.name or job.id, job.tenant, f"{job.spec.chips * job.spec.gangs:,}", cell]
+            [job.spec.name or job.id, job.tenant, f"{job.chips * job.spec.gangs:,}", cell]
             for job, cell in notable
         ]
         if rows:

@@ -46,7 +46,8 @@ class Calls(Inference[Via]):
     def update(self, /, job_id: str, **changes: Any) -> Call[Job]:
         """Change a serving job's `replicas`, `autoscale`, or the model and adapters it `serves`.
 
-        Admins may change a waiting job's priority, preemptible, time_limit, pool, chips or segment.
+        Admins may change a waiting job's priority, preemptible, time_limit, pool, chips, max_chips
+        or segment.
         """
         return _call("UpdateJob", one(Job), id=job_id, changes=validate(JobChanges, changes))
 

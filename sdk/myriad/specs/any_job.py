@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Discriminator, Tag, TypeAdapter, Validatio
 
 from myriad.errors import suggest
 from myriad.specs.jobs import (
+    FIXED_SIZE,
     GangSpec,
     Priority,
     Replicas,
@@ -109,7 +110,9 @@ class JobChanges(Spec):
     preemptible: bool | None = None
     time_limit: Duration | None = None
     pool: Name | None = None
+    # `chips` alone takes away a range, and its deadline.
     chips: Count | None = None
+    max_chips: Count | None = None
     segment: Count | None = None
     # For a serving job, at any time. `replicas` alone turns autoscaling off.
     replicas: Replicas | None = None
@@ -120,11 +123,13 @@ class JobChanges(Spec):
     def is_about_serving(self) -> bool:
         return self.model_dump(exclude_none=True).keys() <= {"replicas", "autoscale", "serves"}
 
-    def as_fields(self) -> dict[str, Any]:
-        """The fields of a spec that these replace."""
+    def as_fields(self, spec: JobSpec) -> dict[str, Any]:
+        """The fields of the spec that these replace."""
         fields = self.model_dump(exclude_none=True, exclude={"serves"})
         if self.pool:
             fields["pools"] = ()
+        if self.chips and spec.has_range and not self.max_chips:
+            fields |= FIXED_SIZE
         if self.replicas:
             fields.setdefault("autoscale", None)
         if self.serves:

@@ -1,27 +1,34 @@
 """What all jobs have in common, and the simulated kinds."""
 
 import re
+from collections.abc import Mapping
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from myriad.errors import InvalidInput
 from myriad.specs.scaling import Autoscale, LatencyTarget, RequestRate, Share
 from myriad.urls import check_url
 from myriad.validation import (
     AnyCase,
     Count,
     Duration,
+    EndDate,
     Label,
     LargeCount,
     Name,
     PlainData,
     Spec,
     field_error,
+    validate,
 )
 
 MAX_POOLS = 64
 # What viewers get in place of a value that may be a key.
 HIDDEN = "(hidden)"
+# Slurm writes a duration as 1-12:00:00, so it takes a year to make a date.
+_LOOKS_LIKE_DATE = re.compile(r"\s*(\d{4}[-/]\d|\d\d?[-/.]\d\d?[-/.]\d\d)")
 
 Precision = Literal["bf16", "fp16", "fp8", "fp4"]
 Sharding = Literal["none", "zero1", "zero2", "fsdp"]
@@ -76,6 +83,11 @@ class Layout(Spec):
     recompute: Annotated[Recompute, AnyCase] | None = None
 
 
+class _ChipRange(Spec):
+    min: Count
+    max: Count
+
+
 class BaseJobSpec(Spec):
     """The fields that every kind of job has."""
 
@@ -104,6 +116,30 @@ class BaseJobSpec(Spec):
         """How many sets of `chips` chips the job holds."""
         return 1
 
+    @property
+    def has_range(self) -> bool:
+        """Whether the scheduler chooses its size, from `chips` to `most_chips`."""
+        return False
+
+    @property
+    def most_chips(self) -> int:
+        return self.chips
+
+    def at_size(self, chips: int) -> Self:
+        """The same job on exactly this many chips."""
+        return self.model_copy(update={"chips": chips})
+
+    @classmethod
+    def _known_fields(cls, data: Any) -> Any:
+        fields = super()._known_fields(data)
+        return cls._with_range(fields) if isinstance(fields, dict) else fields
+
+    @classmethod
+    def _with_range(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(fields.get("chips"), Mapping):
+            raise field_error("chips", "only train and finetune jobs take a range. Give a number")
+        return fields
+
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
         if self.pool and self.pools:
@@ -113,6 +149,65 @@ class BaseJobSpec(Spec):
         if self.segment and self.chips % self.segment:
             raise field_error("segment", f"{self.segment} must divide chips, which is {self.chips}")
         return self
+
+
+FIXED_SIZE: Mapping[str, None] = dict.fromkeys(("max_chips", "deadline", "deadline_unix_s"))
+
+
+class RangedJobSpec(BaseJobSpec):
+    """A job that may leave its size to the scheduler.
+
+    `chips: {min: 64, max: 512}` is short for `chips: 64` and `max_chips: 512`.
+    """
+
+    max_chips: Count | None = None
+    # When it should have ended: so long after it is submitted. A date goes to the second field.
+    deadline: Duration | None = None
+    deadline_unix_s: EndDate | None = None
+
+    @property
+    def has_range(self) -> bool:
+        return self.max_chips is not None
+
+    @property
+    def most_chips(self) -> int:
+        return self.max_chips or self.chips
+
+    def at_size(self, chips: int) -> Self:
+        return self.model_copy(update={"chips": chips, **FIXED_SIZE})
+
+    @classmethod
+    def _with_range(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(chips := fields.get("chips"), Mapping):
+            if "max_chips" in fields:
+                raise field_error("max_chips", "chips has a max already. Keep one")
+            bounds = _read(_ChipRange, "chips", chips)
+            fields |= {"chips": bounds.min, "max_chips": bounds.max}
+        due = fields.get("deadline")
+        if isinstance(due, date) or (isinstance(due, str) and _LOOKS_LIKE_DATE.match(due)):
+            if "deadline_unix_s" in fields:
+                raise field_error("deadline", "given twice. Keep one")
+            fields["deadline_unix_s"] = _read(EndDate, "deadline", fields.pop("deadline"))
+        return fields
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.most_chips < self.chips:
+            problem = f"the max, {self.most_chips:,}, is below the min, {self.chips:,}"
+            raise field_error("chips", problem)
+        if self.deadline and self.deadline_unix_s:
+            raise field_error("deadline", "given twice. Keep one")
+        if (self.deadline or self.deadline_unix_s) and not self.has_range:
+            problem = "it guides the choice of a size. Give chips a range, as in {min: 8, max: 64}"
+            raise field_error("deadline", problem)
+        return self
+
+
+def _read(kind: Any, name: str, value: object) -> Any:
+    try:
+        return validate(kind, value)
+    except InvalidInput as error:
+        raise field_error(name, str(error).splitlines()[0].rstrip(".")) from None
 
 
 class GangSpec(BaseJobSpec):
@@ -132,7 +227,7 @@ class ModelJobSpec(BaseJobSpec):
     framework: Annotated[Name, AnyCase] | None = None
 
 
-class TrainingSpec(ModelJobSpec):
+class TrainingSpec(ModelJobSpec, RangedJobSpec):
     """The fields that pre-training and fine-tuning share."""
 
     global_batch: Count

@@ -10,7 +10,14 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from myriad.errors import InvalidInput
-from myriad.specs.jobs import BaseJobSpec, LoraRank, Replicas, TrainingSpec, TuningMethod
+from myriad.specs.jobs import (
+    BaseJobSpec,
+    LoraRank,
+    RangedJobSpec,
+    Replicas,
+    TrainingSpec,
+    TuningMethod,
+)
 from myriad.specs.mounts import Mounts
 from myriad.specs.scaling import Autoscale, LatencyTarget
 from myriad.validation import Count, Memory, Name, OneOrMore, Seconds, Spec, Whole, field_error
@@ -90,7 +97,7 @@ class RealJobSpec(BaseJobSpec):
         return self
 
 
-class FinetuneSpec(RealJobSpec):
+class FinetuneSpec(RealJobSpec, RangedJobSpec):
     """Tunes a model on a data set, and registers the result as a new version of `output`."""
 
     kind: Literal["finetune"] = "finetune"

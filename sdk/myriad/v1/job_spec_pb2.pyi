@@ -34,10 +34,13 @@ PRECISION_FP8: Precision
 PRECISION_FP4: Precision
 
 class JobSpec(_message.Message):
-    __slots__ = ("name", "tenant", "chips", "pool", "pools", "segment", "priority", "preemptible", "time_limit", "requires", "cpus", "memory", "gpus", "after", "webhook", "train", "gang", "simulated_finetune", "simulated_serve", "finetune", "serve", "command")
+    __slots__ = ("name", "tenant", "chips", "max_chips", "deadline", "deadline_unix_s", "pool", "pools", "segment", "priority", "preemptible", "time_limit", "requires", "cpus", "memory", "gpus", "after", "webhook", "train", "gang", "simulated_finetune", "simulated_serve", "finetune", "serve", "command")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
+    MAX_CHIPS_FIELD_NUMBER: _ClassVar[int]
+    DEADLINE_FIELD_NUMBER: _ClassVar[int]
+    DEADLINE_UNIX_S_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     POOLS_FIELD_NUMBER: _ClassVar[int]
     SEGMENT_FIELD_NUMBER: _ClassVar[int]
@@ -60,6 +63,9 @@ class JobSpec(_message.Message):
     name: str
     tenant: str
     chips: int
+    max_chips: int
+    deadline: _duration_pb2.Duration
+    deadline_unix_s: float
     pool: str
     pools: _containers.RepeatedScalarFieldContainer[str]
     segment: int
@@ -79,7 +85,7 @@ class JobSpec(_message.Message):
     finetune: Finetune
     serve: Serve
     command: Command
-    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., chips: _Optional[int] = ..., pool: _Optional[str] = ..., pools: _Optional[_Iterable[str]] = ..., segment: _Optional[int] = ..., priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requires: _Optional[str] = ..., cpus: _Optional[float] = ..., memory: _Optional[int] = ..., gpus: _Optional[float] = ..., after: _Optional[_Iterable[str]] = ..., webhook: _Optional[str] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., gang: _Optional[_Union[Gang, _Mapping]] = ..., simulated_finetune: _Optional[_Union[SimulatedFinetune, _Mapping]] = ..., simulated_serve: _Optional[_Union[SimulatedServe, _Mapping]] = ..., finetune: _Optional[_Union[Finetune, _Mapping]] = ..., serve: _Optional[_Union[Serve, _Mapping]] = ..., command: _Optional[_Union[Command, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., chips: _Optional[int] = ..., max_chips: _Optional[int] = ..., deadline: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., deadline_unix_s: _Optional[float] = ..., pool: _Optional[str] = ..., pools: _Optional[_Iterable[str]] = ..., segment: _Optional[int] = ..., priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., requires: _Optional[str] = ..., cpus: _Optional[float] = ..., memory: _Optional[int] = ..., gpus: _Optional[float] = ..., after: _Optional[_Iterable[str]] = ..., webhook: _Optional[str] = ..., train: _Optional[_Union[Train, _Mapping]] = ..., gang: _Optional[_Union[Gang, _Mapping]] = ..., simulated_finetune: _Optional[_Union[SimulatedFinetune, _Mapping]] = ..., simulated_serve: _Optional[_Union[SimulatedServe, _Mapping]] = ..., finetune: _Optional[_Union[Finetune, _Mapping]] = ..., serve: _Optional[_Union[Serve, _Mapping]] = ..., command: _Optional[_Union[Command, _Mapping]] = ...) -> None: ...
 
 class Train(_message.Message):
     __slots__ = ("model", "precision", "layout", "framework", "global_batch", "seq_len", "steps", "tokens", "checkpoint_interval", "elastic", "program")

@@ -86,12 +86,13 @@ class UpdateJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., changes: _Optional[_Union[JobChanges, _Mapping]] = ...) -> None: ...
 
 class JobChanges(_message.Message):
-    __slots__ = ("priority", "preemptible", "time_limit", "pool", "chips", "segment", "replicas", "serves", "autoscale")
+    __slots__ = ("priority", "preemptible", "time_limit", "pool", "chips", "max_chips", "segment", "replicas", "serves", "autoscale")
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     PREEMPTIBLE_FIELD_NUMBER: _ClassVar[int]
     TIME_LIMIT_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     CHIPS_FIELD_NUMBER: _ClassVar[int]
+    MAX_CHIPS_FIELD_NUMBER: _ClassVar[int]
     SEGMENT_FIELD_NUMBER: _ClassVar[int]
     REPLICAS_FIELD_NUMBER: _ClassVar[int]
     SERVES_FIELD_NUMBER: _ClassVar[int]
@@ -101,11 +102,12 @@ class JobChanges(_message.Message):
     time_limit: _duration_pb2.Duration
     pool: str
     chips: int
+    max_chips: int
     segment: int
     replicas: int
     serves: ServedModels
     autoscale: _job_spec_pb2.Autoscale
-    def __init__(self, priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., pool: _Optional[str] = ..., chips: _Optional[int] = ..., segment: _Optional[int] = ..., replicas: _Optional[int] = ..., serves: _Optional[_Union[ServedModels, _Mapping]] = ..., autoscale: _Optional[_Union[_job_spec_pb2.Autoscale, _Mapping]] = ...) -> None: ...
+    def __init__(self, priority: _Optional[int] = ..., preemptible: _Optional[bool] = ..., time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., pool: _Optional[str] = ..., chips: _Optional[int] = ..., max_chips: _Optional[int] = ..., segment: _Optional[int] = ..., replicas: _Optional[int] = ..., serves: _Optional[_Union[ServedModels, _Mapping]] = ..., autoscale: _Optional[_Union[_job_spec_pb2.Autoscale, _Mapping]] = ...) -> None: ...
 
 class ServedModels(_message.Message):
     __slots__ = ("model", "adapters")
@@ -238,7 +240,7 @@ class WatchJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., after_sequence: _Optional[int] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "owner", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "folder_bytes", "waited_s", "measured_step", "measured_step_s", "loss_curve", "slow_tray", "slow_reason", "submit_unix_s", "start_unix_s", "end_unix_s", "expected_end_unix_s", "clock_speed", "sweep", "variables", "retried", "exit_status", "webhook_result", "batch_script")
+    __slots__ = ("id", "name", "kind", "tenant", "state", "reason", "refusal", "placement", "layout", "step_s", "plan", "runner_up", "progress", "submit_s", "start_s", "end_s", "attempts", "preemptions", "restarts", "submitted_by", "owner", "spec", "lost_s", "effective_time", "metrics", "output", "ready_replicas", "folder_bytes", "waited_s", "measured_step", "measured_step_s", "loss_curve", "slow_tray", "slow_reason", "submit_unix_s", "start_unix_s", "end_unix_s", "expected_end_unix_s", "clock_speed", "sweep", "variables", "retried", "exit_status", "webhook_result", "batch_script", "chips", "sizing", "resizes")
     class LostSEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -305,6 +307,9 @@ class Job(_message.Message):
     EXIT_STATUS_FIELD_NUMBER: _ClassVar[int]
     WEBHOOK_RESULT_FIELD_NUMBER: _ClassVar[int]
     BATCH_SCRIPT_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    SIZING_FIELD_NUMBER: _ClassVar[int]
+    RESIZES_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     kind: str
@@ -350,7 +355,54 @@ class Job(_message.Message):
     exit_status: int
     webhook_result: str
     batch_script: str
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., owner: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., folder_bytes: _Optional[int] = ..., waited_s: _Optional[float] = ..., measured_step: _Optional[int] = ..., measured_step_s: _Optional[float] = ..., loss_curve: _Optional[_Iterable[float]] = ..., slow_tray: _Optional[str] = ..., slow_reason: _Optional[str] = ..., submit_unix_s: _Optional[float] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ..., expected_end_unix_s: _Optional[float] = ..., clock_speed: _Optional[float] = ..., sweep: _Optional[str] = ..., variables: _Optional[_Mapping[str, str]] = ..., retried: _Optional[int] = ..., exit_status: _Optional[int] = ..., webhook_result: _Optional[str] = ..., batch_script: _Optional[str] = ...) -> None: ...
+    chips: int
+    sizing: Sizing
+    resizes: int
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., tenant: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., reason: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., placement: _Optional[_Iterable[_Union[TrayShare, _Mapping]]] = ..., layout: _Optional[_Union[_job_spec_pb2.Layout, _Mapping]] = ..., step_s: _Optional[float] = ..., plan: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., runner_up: _Optional[_Union[_plan_pb2.Plan, _Mapping]] = ..., progress: _Optional[float] = ..., submit_s: _Optional[float] = ..., start_s: _Optional[float] = ..., end_s: _Optional[float] = ..., attempts: _Optional[int] = ..., preemptions: _Optional[int] = ..., restarts: _Optional[int] = ..., submitted_by: _Optional[str] = ..., owner: _Optional[str] = ..., spec: _Optional[_Union[_job_spec_pb2.JobSpec, _Mapping]] = ..., lost_s: _Optional[_Mapping[str, float]] = ..., effective_time: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., output: _Optional[str] = ..., ready_replicas: _Optional[int] = ..., folder_bytes: _Optional[int] = ..., waited_s: _Optional[float] = ..., measured_step: _Optional[int] = ..., measured_step_s: _Optional[float] = ..., loss_curve: _Optional[_Iterable[float]] = ..., slow_tray: _Optional[str] = ..., slow_reason: _Optional[str] = ..., submit_unix_s: _Optional[float] = ..., start_unix_s: _Optional[float] = ..., end_unix_s: _Optional[float] = ..., expected_end_unix_s: _Optional[float] = ..., clock_speed: _Optional[float] = ..., sweep: _Optional[str] = ..., variables: _Optional[_Mapping[str, str]] = ..., retried: _Optional[int] = ..., exit_status: _Optional[int] = ..., webhook_result: _Optional[str] = ..., batch_script: _Optional[str] = ..., chips: _Optional[int] = ..., sizing: _Optional[_Union[Sizing, _Mapping]] = ..., resizes: _Optional[int] = ...) -> None: ...
+
+class Sizing(_message.Message):
+    __slots__ = ("summary", "choices", "deadline_s")
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    CHOICES_FIELD_NUMBER: _ClassVar[int]
+    DEADLINE_S_FIELD_NUMBER: _ClassVar[int]
+    summary: str
+    choices: _containers.RepeatedCompositeFieldContainer[SizeChoice]
+    deadline_s: float
+    def __init__(self, summary: _Optional[str] = ..., choices: _Optional[_Iterable[_Union[SizeChoice, _Mapping]]] = ..., deadline_s: _Optional[float] = ...) -> None: ...
+
+class SizeChoice(_message.Message):
+    __slots__ = ("pools", "chips", "step_s", "left_s", "meets_deadline", "verdict")
+    class Verdict(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        VERDICT_UNSPECIFIED: _ClassVar[SizeChoice.Verdict]
+        VERDICT_CHOSEN: _ClassVar[SizeChoice.Verdict]
+        VERDICT_SLOWER: _ClassVar[SizeChoice.Verdict]
+        VERDICT_CAPACITY: _ClassVar[SizeChoice.Verdict]
+        VERDICT_LIMIT: _ClassVar[SizeChoice.Verdict]
+        VERDICT_SHARED: _ClassVar[SizeChoice.Verdict]
+        VERDICT_RESTART: _ClassVar[SizeChoice.Verdict]
+        VERDICT_FIXED: _ClassVar[SizeChoice.Verdict]
+    VERDICT_UNSPECIFIED: SizeChoice.Verdict
+    VERDICT_CHOSEN: SizeChoice.Verdict
+    VERDICT_SLOWER: SizeChoice.Verdict
+    VERDICT_CAPACITY: SizeChoice.Verdict
+    VERDICT_LIMIT: SizeChoice.Verdict
+    VERDICT_SHARED: SizeChoice.Verdict
+    VERDICT_RESTART: SizeChoice.Verdict
+    VERDICT_FIXED: SizeChoice.Verdict
+    POOLS_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    STEP_S_FIELD_NUMBER: _ClassVar[int]
+    LEFT_S_FIELD_NUMBER: _ClassVar[int]
+    MEETS_DEADLINE_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    pools: _containers.RepeatedScalarFieldContainer[str]
+    chips: int
+    step_s: float
+    left_s: float
+    meets_deadline: bool
+    verdict: SizeChoice.Verdict
+    def __init__(self, pools: _Optional[_Iterable[str]] = ..., chips: _Optional[int] = ..., step_s: _Optional[float] = ..., left_s: _Optional[float] = ..., meets_deadline: _Optional[bool] = ..., verdict: _Optional[_Union[SizeChoice.Verdict, str]] = ...) -> None: ...
 
 class TrayShare(_message.Message):
     __slots__ = ("tray", "domain", "cabinet", "chips", "gang", "slots")

@@ -26,7 +26,7 @@ from myriad.v1 import job_spec_pb2 as myriad_dot_v1_dot_job__spec__pb2
 from myriad.v1 import jobs_pb2 as myriad_dot_v1_dot_jobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19myriad/v1/scheduler.proto\x12\tmyriad.v1\x1a\x18myriad/v1/job_spec.proto\x1a\x14myriad/v1/jobs.proto\"\x1f\n\x11\x45xplainJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\xd1\x03\n\x0b\x45xplanation\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.myriad.v1.JobState\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12#\n\x07refusal\x18\x04 \x01(\x0b\x32\x12.myriad.v1.Refusal\x12\x15\n\rblocking_jobs\x18\x05 \x03(\t\x12\x12\n\njobs_ahead\x18\x06 \x01(\x05\x12\x0e\n\x06time_s\x18\x07 \x01(\x01\x12\x1e\n\x11\x65stimated_start_s\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x0b\x61ssumptions\x18\t \x03(\t\x12\x1a\n\x12no_estimate_reason\x18\n \x01(\t\x12\x1a\n\x12more_blocking_jobs\x18\x0b \x01(\x05\x12\x1a\n\x12other_tenants_jobs\x18\x0c \x01(\x05\x12\x1b\n\x13other_tenants_chips\x18\r \x01(\x05\x12\x11\n\tsent_back\x18\x0e \x01(\t\x12\x16\n\tstop_by_s\x18\x0f \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0b\x63lock_speed\x18\x1e \x01(\x01H\x02\x88\x01\x01\x42\x14\n\x12_estimated_start_sB\x0c\n\n_stop_by_sB\x0e\n\x0c_clock_speed\":\n\x11\x44\x65\x66ragmentRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x15\n\rvalidate_only\x18\x02 \x01(\x08\"x\n\x0f\x44\x65\x66ragmentation\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x1e\n\x05moves\x18\x03 \x03(\x0b\x32\x0f.myriad.v1.Move\x12\x13\n\x0blost_chip_s\x18\x04 \x01(\x01\x12\x0f\n\x07\x61pplied\x18\x05 \x01(\x08\"`\n\x04Move\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05\x63hips\x18\x02 \x01(\x05\x12\x12\n\nfrom_trays\x18\x03 \x03(\t\x12\x10\n\x08to_trays\x18\x04 \x03(\t\x12\x13\n\x0blost_chip_s\x18\x05 \x01(\x01\"(\n\x16GetObservationsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"e\n\x0cObservations\x12/\n\x0b\x63orrections\x18\x01 \x03(\x0b\x32\x1a.myriad.v1.PoolCorrections\x12$\n\x04runs\x18\x02 \x03(\x0b\x32\x16.myriad.v1.ObservedRun\"\x93\x01\n\x0fPoolCorrections\x12\x0c\n\x04pool\x18\x01 \x01(\t\x12\x12\n\narithmetic\x18\x02 \x01(\x01\x12\x10\n\x08overhead\x18\x03 \x01(\x01\x12\x15\n\rcommunication\x18\x04 \x01(\x01\x12\x14\n\x0crange_factor\x18\x05 \x01(\x01\x12\x0c\n\x04runs\x18\x06 \x01(\x05\x12\x11\n\tis_shared\x18\x07 \x01(\x08\"\xbc\x01\n\x0bObservedRun\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04pool\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x14\n\x0cglobal_batch\x18\x04 \x01(\x05\x12\x0f\n\x07seq_len\x18\x05 \x01(\x05\x12!\n\x06layout\x18\x06 \x01(\x0b\x32\x11.myriad.v1.Layout\x12\r\n\x05trays\x18\x07 \x03(\t\x12\x13\n\x0bpredicted_s\x18\x08 \x01(\x01\x12\x12\n\nmeasured_s\x18\t \x01(\x01\x32\xed\x01\n\x10SchedulerService\x12\x42\n\nExplainJob\x12\x1c.myriad.v1.ExplainJobRequest\x1a\x16.myriad.v1.Explanation\x12\x46\n\nDefragment\x12\x1c.myriad.v1.DefragmentRequest\x1a\x1a.myriad.v1.Defragmentation\x12M\n\x0fGetObservations\x12!.myriad.v1.GetObservationsRequest\x1a\x17.myriad.v1.Observationsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19myriad/v1/scheduler.proto\x12\tmyriad.v1\x1a\x18myriad/v1/job_spec.proto\x1a\x14myriad/v1/jobs.proto\"\x1f\n\x11\x45xplainJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\xf4\x03\n\x0b\x45xplanation\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.myriad.v1.JobState\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12#\n\x07refusal\x18\x04 \x01(\x0b\x32\x12.myriad.v1.Refusal\x12\x15\n\rblocking_jobs\x18\x05 \x03(\t\x12\x12\n\njobs_ahead\x18\x06 \x01(\x05\x12\x0e\n\x06time_s\x18\x07 \x01(\x01\x12\x1e\n\x11\x65stimated_start_s\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x0b\x61ssumptions\x18\t \x03(\t\x12\x1a\n\x12no_estimate_reason\x18\n \x01(\t\x12\x1a\n\x12more_blocking_jobs\x18\x0b \x01(\x05\x12\x1a\n\x12other_tenants_jobs\x18\x0c \x01(\x05\x12\x1b\n\x13other_tenants_chips\x18\r \x01(\x05\x12\x11\n\tsent_back\x18\x0e \x01(\t\x12\x16\n\tstop_by_s\x18\x0f \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0b\x63lock_speed\x18\x1e \x01(\x01H\x02\x88\x01\x01\x12!\n\x06sizing\x18\x1f \x01(\x0b\x32\x11.myriad.v1.SizingB\x14\n\x12_estimated_start_sB\x0c\n\n_stop_by_sB\x0e\n\x0c_clock_speed\":\n\x11\x44\x65\x66ragmentRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x15\n\rvalidate_only\x18\x02 \x01(\x08\"x\n\x0f\x44\x65\x66ragmentation\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x1e\n\x05moves\x18\x03 \x03(\x0b\x32\x0f.myriad.v1.Move\x12\x13\n\x0blost_chip_s\x18\x04 \x01(\x01\x12\x0f\n\x07\x61pplied\x18\x05 \x01(\x08\"`\n\x04Move\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05\x63hips\x18\x02 \x01(\x05\x12\x12\n\nfrom_trays\x18\x03 \x03(\t\x12\x10\n\x08to_trays\x18\x04 \x03(\t\x12\x13\n\x0blost_chip_s\x18\x05 \x01(\x01\"(\n\x16GetObservationsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"e\n\x0cObservations\x12/\n\x0b\x63orrections\x18\x01 \x03(\x0b\x32\x1a.myriad.v1.PoolCorrections\x12$\n\x04runs\x18\x02 \x03(\x0b\x32\x16.myriad.v1.ObservedRun\"\x93\x01\n\x0fPoolCorrections\x12\x0c\n\x04pool\x18\x01 \x01(\t\x12\x12\n\narithmetic\x18\x02 \x01(\x01\x12\x10\n\x08overhead\x18\x03 \x01(\x01\x12\x15\n\rcommunication\x18\x04 \x01(\x01\x12\x14\n\x0crange_factor\x18\x05 \x01(\x01\x12\x0c\n\x04runs\x18\x06 \x01(\x05\x12\x11\n\tis_shared\x18\x07 \x01(\x08\"\xbc\x01\n\x0bObservedRun\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04pool\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x14\n\x0cglobal_batch\x18\x04 \x01(\x05\x12\x0f\n\x07seq_len\x18\x05 \x01(\x05\x12!\n\x06layout\x18\x06 \x01(\x0b\x32\x11.myriad.v1.Layout\x12\r\n\x05trays\x18\x07 \x03(\t\x12\x13\n\x0bpredicted_s\x18\x08 \x01(\x01\x12\x12\n\nmeasured_s\x18\t \x01(\x01\x32\xed\x01\n\x10SchedulerService\x12\x42\n\nExplainJob\x12\x1c.myriad.v1.ExplainJobRequest\x1a\x16.myriad.v1.Explanation\x12\x46\n\nDefragment\x12\x1c.myriad.v1.DefragmentRequest\x1a\x1a.myriad.v1.Defragmentation\x12M\n\x0fGetObservations\x12!.myriad.v1.GetObservationsRequest\x1a\x17.myriad.v1.Observationsb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,21 +36,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXPLAINJOBREQUEST']._serialized_start=88
   _globals['_EXPLAINJOBREQUEST']._serialized_end=119
   _globals['_EXPLANATION']._serialized_start=122
-  _globals['_EXPLANATION']._serialized_end=587
-  _globals['_DEFRAGMENTREQUEST']._serialized_start=589
-  _globals['_DEFRAGMENTREQUEST']._serialized_end=647
-  _globals['_DEFRAGMENTATION']._serialized_start=649
-  _globals['_DEFRAGMENTATION']._serialized_end=769
-  _globals['_MOVE']._serialized_start=771
-  _globals['_MOVE']._serialized_end=867
-  _globals['_GETOBSERVATIONSREQUEST']._serialized_start=869
-  _globals['_GETOBSERVATIONSREQUEST']._serialized_end=909
-  _globals['_OBSERVATIONS']._serialized_start=911
-  _globals['_OBSERVATIONS']._serialized_end=1012
-  _globals['_POOLCORRECTIONS']._serialized_start=1015
-  _globals['_POOLCORRECTIONS']._serialized_end=1162
-  _globals['_OBSERVEDRUN']._serialized_start=1165
-  _globals['_OBSERVEDRUN']._serialized_end=1353
-  _globals['_SCHEDULERSERVICE']._serialized_start=1356
-  _globals['_SCHEDULERSERVICE']._serialized_end=1593
+  _globals['_EXPLANATION']._serialized_end=622
+  _globals['_DEFRAGMENTREQUEST']._serialized_start=624
+  _globals['_DEFRAGMENTREQUEST']._serialized_end=682
+  _globals['_DEFRAGMENTATION']._serialized_start=684
+  _globals['_DEFRAGMENTATION']._serialized_end=804
+  _globals['_MOVE']._serialized_start=806
+  _globals['_MOVE']._serialized_end=902
+  _globals['_GETOBSERVATIONSREQUEST']._serialized_start=904
+  _globals['_GETOBSERVATIONSREQUEST']._serialized_end=944
+  _globals['_OBSERVATIONS']._serialized_start=946
+  _globals['_OBSERVATIONS']._serialized_end=1047
+  _globals['_POOLCORRECTIONS']._serialized_start=1050
+  _globals['_POOLCORRECTIONS']._serialized_end=1197
+  _globals['_OBSERVEDRUN']._serialized_start=1200
+  _globals['_OBSERVEDRUN']._serialized_end=1388
+  _globals['_SCHEDULERSERVICE']._serialized_start=1391
+  _globals['_SCHEDULERSERVICE']._serialized_end=1628
 # @@protoc_insertion_point(module_scope)

@@ -15,7 +15,7 @@ class ExplainJobRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ...) -> None: ...
 
 class Explanation(_message.Message):
-    __slots__ = ("job_id", "state", "summary", "refusal", "blocking_jobs", "jobs_ahead", "time_s", "estimated_start_s", "assumptions", "no_estimate_reason", "more_blocking_jobs", "other_tenants_jobs", "other_tenants_chips", "sent_back", "stop_by_s", "clock_speed")
+    __slots__ = ("job_id", "state", "summary", "refusal", "blocking_jobs", "jobs_ahead", "time_s", "estimated_start_s", "assumptions", "no_estimate_reason", "more_blocking_jobs", "other_tenants_jobs", "other_tenants_chips", "sent_back", "stop_by_s", "clock_speed", "sizing")
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     SUMMARY_FIELD_NUMBER: _ClassVar[int]
@@ -32,6 +32,7 @@ class Explanation(_message.Message):
     SENT_BACK_FIELD_NUMBER: _ClassVar[int]
     STOP_BY_S_FIELD_NUMBER: _ClassVar[int]
     CLOCK_SPEED_FIELD_NUMBER: _ClassVar[int]
+    SIZING_FIELD_NUMBER: _ClassVar[int]
     job_id: str
     state: _jobs_pb2.JobState
     summary: str
@@ -48,7 +49,8 @@ class Explanation(_message.Message):
     sent_back: str
     stop_by_s: float
     clock_speed: float
-    def __init__(self, job_id: _Optional[str] = ..., state: _Optional[_Union[_jobs_pb2.JobState, str]] = ..., summary: _Optional[str] = ..., refusal: _Optional[_Union[_jobs_pb2.Refusal, _Mapping]] = ..., blocking_jobs: _Optional[_Iterable[str]] = ..., jobs_ahead: _Optional[int] = ..., time_s: _Optional[float] = ..., estimated_start_s: _Optional[float] = ..., assumptions: _Optional[_Iterable[str]] = ..., no_estimate_reason: _Optional[str] = ..., more_blocking_jobs: _Optional[int] = ..., other_tenants_jobs: _Optional[int] = ..., other_tenants_chips: _Optional[int] = ..., sent_back: _Optional[str] = ..., stop_by_s: _Optional[float] = ..., clock_speed: _Optional[float] = ...) -> None: ...
+    sizing: _jobs_pb2.Sizing
+    def __init__(self, job_id: _Optional[str] = ..., state: _Optional[_Union[_jobs_pb2.JobState, str]] = ..., summary: _Optional[str] = ..., refusal: _Optional[_Union[_jobs_pb2.Refusal, _Mapping]] = ..., blocking_jobs: _Optional[_Iterable[str]] = ..., jobs_ahead: _Optional[int] = ..., time_s: _Optional[float] = ..., estimated_start_s: _Optional[float] = ..., assumptions: _Optional[_Iterable[str]] = ..., no_estimate_reason: _Optional[str] = ..., more_blocking_jobs: _Optional[int] = ..., other_tenants_jobs: _Optional[int] = ..., other_tenants_chips: _Optional[int] = ..., sent_back: _Optional[str] = ..., stop_by_s: _Optional[float] = ..., clock_speed: _Optional[float] = ..., sizing: _Optional[_Union[_jobs_pb2.Sizing, _Mapping]] = ...) -> None: ...
 
 class DefragmentRequest(_message.Message):
     __slots__ = ("job_id", "validate_only")

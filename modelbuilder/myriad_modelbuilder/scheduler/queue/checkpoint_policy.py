@@ -49,7 +49,7 @@ def checkpoint_policy_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) 
 def startup_s(job: JobRecord) -> float:
     """A job's first start is not timed. Later ones load its model into new processes."""
     resumes = job.attempt and job.attempt.plan and not job.has_folder
-    return timings.requeue_s(job.spec.chips) if resumes else 0.0
+    return timings.requeue_s(job.chips) if resumes else 0.0
 
 
 def replica_count(plan: Plan) -> int:

@@ -93,7 +93,7 @@ class DamagedJob:
         """How many ranks to move at once: 1, 2, 4 or 8 groups if that is few, else the least."""
         pool, plan = self.state.inventory.pools[self.option.pools[0]], self.job.running.plan
         groups = self.groups(pool.name)
-        most = min(_FEW_SHARE * self.job.spec.chips, pool.system.chips_per_domain)
+        most = min(_FEW_SHARE * self.job.chips, pool.system.chips_per_domain)
         few = [size for power in range(4) if (size := groups[0] << power) <= most]
         return few or [math.lcm(groups[-1], (plan and plan.layout.tp) or 1)]
 
@@ -122,7 +122,7 @@ class DamagedJob:
         attempt, added = self.job.running, repair.chips & ~self.chips
         if attempt.plan is None or self.job.tasks.reports_progress:
             return 0.0
-        full_s = (onto_spare_s if added else restart_in_place_s)(self.job.spec.chips)
+        full_s = (onto_spare_s if added else restart_in_place_s)(self.job.chips)
         if self._replicas == 1:
             return full_s
         # The others lose a step to regroup, and work on while the replicas concerned restart.

@@ -81,7 +81,7 @@ def _own_chips(state: ClusterState, job: JobRecord) -> ChipSet:
 
 def lost_chip_s(job: JobRecord, now_s: float) -> float:
     """What stopping a running job costs: its unsaved work, and starting it again."""
-    return job.spec.chips * job.spec.gangs * (job.unsaved_s(now_s) + startup_s(job))
+    return job.chips * job.spec.gangs * (job.unsaved_s(now_s) + startup_s(job))
 
 
 def as_victims(

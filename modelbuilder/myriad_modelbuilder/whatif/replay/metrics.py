@@ -127,7 +127,7 @@ def _grouped(items: Sequence[T], key: Callable[[T], Key]) -> list[tuple[Key, lis
 
 
 def _chips(job: JobRecord) -> int:
-    return job.spec.chips * job.spec.gangs
+    return job.chips * job.spec.gangs
 
 
 def _size_class(job: JobRecord) -> int:

@@ -85,7 +85,7 @@ def print_jobs(jobs: "list[Job]") -> None:
                 job.tenant,
                 job.kind,
                 job.state,
-                f"{job.spec.chips * job.spec.gangs:,}",
+                f"{job.chips:,}",
                 f"{job.progress:.0%}" if _has_end(job) else None,
                 job.restarts,
                 "+".join(dict.fromkeys(share.tray.partition("/")[0] for share in job.placement)),

@@ -151,7 +151,8 @@ def update(
     preemptible: Annotated[bool | None, typer.Option("--preemptible/--no-preemptible")] = None,
     time_limit: Annotated[str | None, typer.Option(help="Such as 2h.")] = None,
     pool: Annotated[str | None, typer.Option()] = None,
-    chips: Annotated[int | None, typer.Option()] = None,
+    chips: Annotated[int | None, typer.Option(help="Alone, it takes away a range.")] = None,
+    max_chips: Annotated[int | None, typer.Option(help="The top of a range of sizes.")] = None,
     segment: Annotated[int | None, typer.Option()] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -164,6 +165,7 @@ def update(
             time_limit=time_limit,
             pool=pool,
             chips=chips,
+            max_chips=max_chips,
             segment=segment,
         )
     _show(changed, as_json)

@@ -182,6 +182,6 @@ def _with_chips(spec: "ModelJobSpec", chips: str) -> "ModelJobSpec":
     from myriad.validation import validate
 
     try:
-        return validate(type(spec), spec.model_dump() | {"chips": chips})
+        return validate(type(spec), spec.at_size(spec.chips).model_dump() | {"chips": chips})
     except InvalidInput as error:
         raise InvalidInput(f"--chips {chips[:40]}: {error}") from None

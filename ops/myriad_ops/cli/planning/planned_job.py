@@ -21,7 +21,7 @@ class PlannedJob(NamedTuple):
 
 def read_planned_job(path: Path, needs_chips: bool = True) -> PlannedJob:
     from myriad.files.documents import read_document
-    from myriad.specs.jobs import ModelJobSpec
+    from myriad.specs.jobs import FIXED_SIZE, ModelJobSpec
     from myriad.specs.loading import JOB_SPEC, with_model_config
     from myriad.validation import field_name, validate
     from myriad_modelbuilder.scheduler.planning import resolve_model
@@ -32,7 +32,8 @@ def read_planned_job(path: Path, needs_chips: bool = True) -> PlannedJob:
     has_twin = kind in ("finetune", "serve")
     data = _as_simulated(document, kind, given) if has_twin else document.data
     if not needs_chips:  # Any count will do until the planner has chosen.
-        data = {key: value for key, value in data.items() if field_name(key) != "chips"}
+        sized = {"chips", *FIXED_SIZE}
+        data = {key: value for key, value in data.items() if field_name(key) not in sized}
         data["chips"] = given.get("segment", 1)
     elif kind == "train" and "chips" not in given:
         raise InvalidInput(f"{path}: chips: missing. Add it, or give --deadline or --budget.")
