@@ -19,7 +19,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/pip
-	$(PIP_INSTALL) '.[dev,models,apps]'
+	$(PIP_INSTALL) '.[dev,models,apps,postgres]'
 	@touch $@ $(INSTALLED)-light
 
 # The demo needs no torch.
@@ -59,5 +59,5 @@ protos: install
 # at the release whose CPU build is tested.
 lock:
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(PYTHON) -m venv $$fresh && \
-		$$fresh/bin/pip install --quiet --editable '.[dev,models,apps]' torch==2.13.0 && \
+		$$fresh/bin/pip install --quiet --editable '.[dev,models,apps,postgres]' torch==2.13.0 && \
 		$$fresh/bin/pip freeze --exclude-editable > requirements.lock

@@ -10,7 +10,7 @@ COPY requirements.lock .
 RUN python -m venv /opt/myriad \
     && /opt/myriad/bin/pip install --no-deps ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch
 COPY . .
-RUN /opt/myriad/bin/pip install '.[models,apps]'
+RUN /opt/myriad/bin/pip install '.[models,apps,postgres]'
 
 
 FROM python:3.11-slim-bookworm

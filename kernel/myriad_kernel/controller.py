@@ -4,10 +4,11 @@ import asyncio
 import contextvars
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import ChainMap, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import structlog
@@ -26,13 +27,15 @@ from myriad_kernel.core.kernel import Event, Kernel
 from myriad_kernel.core.records import JobRecord, Writes
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tasks import tasks_of, with_layout_of
-from myriad_kernel.core.tray_messages import AlarmRaised, TraysDown, TraysUp
+from myriad_kernel.core.tray_messages import AlarmRaised, Order, TraysDown, TraysUp
 from myriad_kernel.core.views import job_view
 from myriad_kernel.drivers.dispatcher import Dispatcher
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.resuming import check_source
+from myriad_kernel.store.database import ConnectionLost, OutcomeUnknown
 from myriad_kernel.store.records import Store
-from myriad_kernel.unstored_events import UnstoredEvents
+from myriad_kernel.store.writer import Writer
+from myriad_kernel.unstored_events import UnstoredEvents, is_dispensable
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -40,14 +43,28 @@ log = structlog.get_logger()
 # An idle server still stores its clock this often, which bounds what a crash takes from a job.
 _IDLE_TURN_WALL_S = 1.0
 _LONGEST_REST_WALL_S = 0.01
+_RECONNECT_WALL_S = 0.2
 _ABOUT_CHIPS = (AlarmRaised, TraysDown, TraysUp)
+
+
+@dataclass
+class _Commit:
+    writes: Writes
+    orders: list[Order]
+    committers: list[asyncio.Future[None]]
+    started_s: float
+    write: Callable[[], None]
+    attempt: Future[Unavailable | None]
+    is_answered: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Controller:
     """Handlers change `kernel` and await `commit`. All that changed in between shares one write.
 
-    The write runs on the event loop. It takes about a millisecond, requests that arrive
-    meanwhile form the next group, and no handler can ever meet a commit half done.
+    The loop waits for a write that is quick, so nobody meets it half done. A slow one goes on in
+    a thread. Until it ends, nothing is scheduled, drivers' events and callers' changes wait, and
+    readers get each job as it is stored. One that lost its connection is made again until the
+    database is back, since only the database knows whether it was stored.
     """
 
     def __init__(
@@ -74,6 +91,13 @@ class Controller:
         self._unstored_events = UnstoredEvents()
         # Who cancelled each job, by its number.
         self._unstored_cancels: dict[int, str] = {}
+        self._writer = Writer(store.engine.dialect.name)
+        self._commit: _Commit | None = None
+        self._runner: object = None
+        # Why the commit under way must be made again.
+        self.outage: ConnectionLost | None = None
+        self._held_events: deque[Event] = deque()
+        self._unsent_orders: list[Order] = []
 
     @property
     def state(self) -> ClusterState:
@@ -89,9 +113,13 @@ class Controller:
         self._recover()
 
     async def run(self) -> None:
+        self._runner = asyncio.current_task()
         while True:
             started = time.monotonic()
-            if not self.turn():
+            is_stored = self.turn()
+            while self._commit:
+                is_stored = await self._await_commit(self._commit)
+            if not is_stored:
                 # The trays report again what was undone, so a full disk would be a busy loop.
                 await asyncio.sleep(_IDLE_TURN_WALL_S)
             # Resting about as long as a turn takes lets the next group grow under load.
@@ -102,10 +130,32 @@ class Controller:
                     await self._due.wait()
 
     async def commit(self) -> None:
-        """Return once every change so far is stored. On `Unavailable` they have been undone."""
+        """Return once every change so far is stored.
+
+        On `Unavailable` they have been undone, unless it is `OutcomeUnknown`.
+        """
+        if self.outage:
+            raise _not_yet_stored()
         self._committers.append(asyncio.get_running_loop().create_future())
         self._due.set()
         await self._committers[-1]
+
+    async def writable(self) -> None:
+        """Return when a change may be made, which is after any slow commit."""
+        if self._commit:
+            await self._commit.is_answered.wait()
+        if self.outage:
+            raise ConnectionLost(
+                "The server cannot reach its database, so nothing was changed. It goes on once "
+                "the database is back."
+            )
+
+    async def flush(self) -> None:
+        """For a server that is stopping: store what can be, whether or not `run` still runs."""
+        for _ in range(2):  # The first may only find a commit under way.
+            self.turn()
+            if self._commit:
+                await self._await_commit(self._commit)
 
     async def cancel(self, jobs: Sequence[JobRecord], by: str) -> None:
         """A job that may be what fills the disk is stopped even if that cannot be stored yet."""
@@ -128,41 +178,83 @@ class Controller:
             ) from None
 
     def settle(self) -> None:
-        """Store any changes now, so that what is read next can never be undone."""
+        """Store any changes now, so that what is read next is stored, unless that is slow."""
         if self._due.is_set():
             # Other jobs' events and tasks must not be logged under the call that happens to ask.
             contextvars.Context().run(self.turn)
 
     def turn(self) -> bool:
-        """Schedule, store and publish. False if the changes could not be stored."""
-        started = time.monotonic()
-        writes = self._turn()
-        for observe in self.turn_observers:
-            observe(writes, time.monotonic() - started)
-        return writes is not None
-
-    def _turn(self) -> Writes | None:
+        """Schedule, store and publish. False if the changes are not stored, or not yet."""
+        if self._commit:
+            return False
+        started_s = time.monotonic()
+        while self._held_events:
+            self._handle(self._held_events.popleft())
         self._due.clear()
         committers, self._committers = self._committers, []
         now_s = self.clock.now_s
         self._redo(now_s)
         self._schedule(now_s)
         writes, orders = self.kernel.take_writes(), self.kernel.take_orders()
-        try:
-            self.store.save(self.state, writes, now_s)
-        except Unavailable as error:
-            self._undo(error, writes)
-            _resolve(committers, error)
-            return None
-        _resolve(committers, None)
-        self._unstored_cancels.clear()
-        self._unstored_events.acknowledge()
-        if writes.spec_changed or self.driver.needs_recovery:
+        write = self.store.prepare(self.state, writes, now_s)
+        attempt = self._writer.begin(write)
+        self._commit = _Commit(writes, orders, committers, started_s, write, attempt)
+        is_stored = attempt.done() and self._conclude(self._commit)
+        if self._commit and asyncio.current_task() is not self._runner:
+            self._due.set()  # `run` sees it through.
+        return is_stored
+
+    async def _await_commit(self, commit: _Commit) -> bool:
+        if self.outage:
+            await asyncio.sleep(_RECONNECT_WALL_S)
+            if self._commit is commit and commit.attempt.done() and commit.attempt.result():
+                commit.attempt = self._writer.begin(commit.write)
+        await asyncio.wait([asyncio.wrap_future(commit.attempt)])
+        return self._commit is commit and commit.attempt.done() and self._conclude(commit)
+
+    def _conclude(self, commit: _Commit) -> bool:
+        commit.is_answered.set()
+        error = commit.attempt.result()
+        if isinstance(error, ConnectionLost):
+            if not self.outage:
+                log.error("database_lost", detail=str(error))
+            self.outage = error
+            _resolve(commit.committers + self._committers, _not_yet_stored())
+            return False
+        if self.outage:
+            log.info("database_back")
+        self._commit = self.outage = None
+        if commit.writes.spec_changed:  # As in `_handle`.
+            self._held_events = deque(
+                each for each in self._held_events if not isinstance(each, _ABOUT_CHIPS)
+            )
+        if error:
+            self._undo(error, commit.writes)
+            _resolve(commit.committers + self._committers, error)
+        else:
+            _resolve(commit.committers, None)
+            self._unstored_cancels.clear()
+            self._unstored_events.acknowledge()
+            self._tell_drivers(commit.writes, commit.orders)
+            self._publish(commit.writes)
+        for observe in self.turn_observers:
+            observe(None if error else commit.writes, time.monotonic() - commit.started_s)
+        if self._held_events:
+            self._due.set()
+        return not error
+
+    def _tell_drivers(self, writes: Writes, orders: list[Order]) -> None:
+        orders, self._unsent_orders = self._unsent_orders + orders, []
+        if (later := self.kernel.writes) != Writes():
+            # Drivers read the state, which a change has overtaken. The next commit tells them.
+            later.jobs = writes.jobs | later.jobs
+            later.spec_changed |= writes.spec_changed
+            self._unsent_orders = orders
+            self._due.set()
+        elif writes.spec_changed or self.driver.needs_recovery:
             self._recover()
         else:
             self.driver.apply(writes.jobs.values(), orders)
-        self._publish(writes)
-        return writes
 
     async def ask(self, question: Callable[[], T]) -> T:
         """Put a question to the scheduler, serving other calls while its solver works."""
@@ -204,7 +296,19 @@ class Controller:
         self._due.set()
 
     def find(self, number: int) -> JobRecord | None:
-        return self.state.jobs.get(number) or self.store.job(number)
+        job = self.state.jobs.get(number)
+        if job is None and self._commit:
+            job = self.unstored_jobs.get(number)
+        return job or self.store.job(number)
+
+    @property
+    def unstored_jobs(self) -> Mapping[int, JobRecord]:
+        jobs = self.kernel.writes.jobs
+        return ChainMap(jobs, self._commit.writes.jobs) if self._commit else jobs
+
+    def as_stored(self, job: JobRecord) -> JobRecord | None:
+        """For a reader that has called `settle`: without what a slow commit has yet to store."""
+        return self.store.job(job.number) if job.number in self.unstored_jobs else job
 
     def find_latest(self, number: int) -> JobRecord | None:
         """For a change that shares the next commit. A job may have left memory since the last."""
@@ -212,7 +316,7 @@ class Controller:
 
     def view(self, job: JobRecord) -> Job:
         waits_for = None
-        if job.is_waiting or job.lacks_replicas:
+        if (job.is_waiting or job.lacks_replicas) and self.state.jobs.get(job.number) is job:
             waits_for = self.kernel.scheduler.refusal(self.state, job, self.clock.now_s)
         ready, sizes = self.driver.tasks.ready_replicas(job), self.folders.sizes_bytes
         pools = self.state.inventory.pools
@@ -255,6 +359,12 @@ class Controller:
     # The drivers' listener
 
     def handle(self, event: Event) -> None:
+        if not (self._commit or self._held_events):
+            self._handle(event)
+        elif not is_dispensable(event, len(self._held_events)):
+            self._held_events.append(event)
+
+    def _handle(self, event: Event) -> None:
         if self.kernel.writes.spec_changed and isinstance(event, _ABOUT_CHIPS):
             return  # Chips may have new numbers. The drivers report again after the commit.
         if isinstance(event, AlarmRaised):
@@ -268,6 +378,10 @@ class Controller:
     async def stored(self) -> None:
         with suppress(Unavailable):
             await self.commit()
+        while self.outage and self._resume_at < math.inf:
+            await asyncio.sleep(_RECONNECT_WALL_S)
+            with suppress(Unavailable):
+                await self.commit()
 
     async def check_hardware(self, epoch: int) -> None:
         self.settle()
@@ -296,7 +410,8 @@ class Controller:
 
     def _undo(self, error: Unavailable, writes: Writes) -> None:
         log.error("commit_failed", error=str(error))
-        if writes != Writes():
+        if writes != Writes() or self.kernel.writes != Writes():
+            self._unsent_orders = []
             self.kernel = Kernel(self.store.load(self.state.host)[0], self.kernel.scheduler)
             self._unstored_events.undo()
             self._recover()
@@ -323,6 +438,13 @@ class Controller:
         for number in writes.jobs.keys() & self._watchers.keys():
             for changed in self._watchers[number]:
                 changed.set()
+
+
+def _not_yet_stored() -> OutcomeUnknown:
+    return OutcomeUnknown(
+        "The server lost its database while storing this, so it may or may not take effect. "
+        "Try again once the database is back."
+    )
 
 
 def _resolve(committers: list[asyncio.Future[None]], error: Exception | None) -> None:

@@ -9,6 +9,12 @@ from myriad_kernel.core.state import ClusterState
 _MOST_EVENTS_WITH_FIGURES = 10_000
 
 
+def is_dispensable(event: Event, waiting: int) -> bool:
+    """Whether it only carries figures, while too many events wait already."""
+    has_figures = isinstance(event, w.Measured | w.Paced | w.Checkpointed)
+    return has_figures and waiting >= _MOST_EVENTS_WITH_FIGURES
+
+
 class UnstoredEvents:
     """Trays report afresh after a failed commit, but tasks cannot, so theirs are kept."""
 
@@ -24,8 +30,8 @@ class UnstoredEvents:
         if isinstance(event, m.RunEnded | w.Stopping) and event.epoch in state.hosted:
             is_kept = (type(event), event.epoch) not in self._endings
             self._endings.add((type(event), event.epoch))
-        if isinstance(event, w.Measured | w.Paced | w.Checkpointed):
-            is_kept = len(self._events) < _MOST_EVENTS_WITH_FIGURES
+        if is_dispensable(event, len(self._events)):
+            is_kept = False
         if is_kept or self._is_undone:
             self._events.append((event, is_kept))
         return not self._is_undone

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import threading
 import time
 from collections import defaultdict, deque
 from typing import Any
@@ -36,6 +37,8 @@ class AuditLog:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._unstored: deque[Entry] = deque(maxlen=_MOST_UNSTORED)
+        self._batch: deque[Entry] = deque(maxlen=_MOST_UNSTORED)
+        self._storing = threading.Lock()
         self._allowances: dict[Caller | None, RateLimiter] = defaultdict(
             lambda: RateLimiter(_FAILURES_PER_S, _FAILURES_BURST)
         )
@@ -53,12 +56,15 @@ class AuditLog:
             self._floods[call.caller, call.outcome] = _entry(call)
 
     def store(self) -> None:
-        try:
-            if self._unstored:
-                save_audit_entries(self.engine, list(self._unstored))
-                self._unstored.clear()
-        except Unavailable as error:
-            log.warning("audit_unstored", entries=len(self._unstored), detail=str(error))
+        """From any thread."""
+        with self._storing:
+            self._batch.extend(self._unstored.popleft() for _ in range(len(self._unstored)))
+            try:
+                if self._batch:
+                    save_audit_entries(self.engine, list(self._batch))
+                    self._batch.clear()
+            except Unavailable as error:
+                log.warning("audit_unstored", entries=len(self._batch), detail=str(error))
 
     def sum_up(self) -> None:
         """Give each flood so far its one entry."""
@@ -70,7 +76,8 @@ class AuditLog:
             while True:
                 for _ in range(round(_SUM_UP_EVERY_S / _STORE_EVERY_S)):
                     await asyncio.sleep(_STORE_EVERY_S)
-                    self.store()
+                    if self._unstored or self._batch:
+                        await asyncio.to_thread(self.store)
                 self.sum_up()
         finally:
             self.sum_up()

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Literal
@@ -39,6 +39,8 @@ class Call:
     # `OK`, `CANCELLED` or an error's reason.
     outcome: str = OK
     is_refused: bool = False
+    # Awaited before a call that is audited, and so changes something.
+    writable: Callable[[], Awaitable[None]] | None = None
 
     @property
     def elapsed_s(self) -> float:

@@ -5,7 +5,7 @@ import hashlib
 import math
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Container, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
@@ -78,6 +78,8 @@ class Gate:
         self._tenants: Container[str] | None = None
         # By their keys' hashes.
         self.suspended_links: set[str] = set()
+        # Waits out a slow commit, and raises while the database is away.
+        self.writable: Callable[[], Awaitable[None]] | None = None
 
     @contextmanager
     def watching(self, call: Call) -> Iterator[None]:
@@ -102,6 +104,7 @@ class Gate:
         except MyriadError:
             call.is_refused = True
             raise
+        call.writable = self.writable
         left_s = holder.expires_unix_s - time.time()
         cutoff = asyncio.timeout(left_s if math.isfinite(left_s) else None)
         try:

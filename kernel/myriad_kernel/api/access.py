@@ -1,5 +1,6 @@
 """myriad.v1.AccessService."""
 
+import asyncio
 import time
 
 from myriad.access import TokenState
@@ -102,7 +103,7 @@ class AccessService:
         )
         since_unix_s = time.time() - to_fields(request).get("last", time.time())
         self._audit.sum_up()
-        self._audit.store()
+        await asyncio.to_thread(self._audit.store)
         entries, before_next = read_audit_entries(
             self._audit.engine, wanted, since_unix_s, before, size
         )

@@ -45,6 +45,13 @@ def visible_job(controller: Controller, job_id: str, caller: Caller) -> JobRecor
     return job
 
 
+def stored_job(controller: Controller, job_id: str, caller: Caller) -> JobRecord:
+    """Only to read: during a slow commit it is a copy, from before what may yet be undone."""
+    if job := controller.as_stored(visible_job(controller, job_id, caller)):
+        return job
+    raise not_found(job_id, "job")
+
+
 def redact(controller: Controller, text: str, caller: Caller) -> str:
     """The scheduler's words, as in `Preempted by job-12`, without other tenants' ids."""
 
@@ -77,7 +84,7 @@ class JobService:
 
     @needs(Role.VIEWER)
     async def GetJob(self, request: pb.GetJobRequest, caller: Caller) -> pb.Job:
-        return self._reply(visible_job(self._controller, request.id, caller), caller)
+        return self._reply(stored_job(self._controller, request.id, caller), caller)
 
     @needs(Role.VIEWER)
     async def ListJobs(self, request: pb.ListJobsRequest, caller: Caller) -> pb.ListJobsResponse:
@@ -103,7 +110,7 @@ class JobService:
             if len(page.jobs) == size or trays > _MOST_TRAYS_IN_PAGE:
                 page.next_page_token = paging.token_after(after, *asked)
                 break
-            if job := controller.find(number):
+            if (job := controller.find(number)) and (job := controller.as_stored(job)):
                 page.jobs.append(self._reply(job, caller))
                 after, trays = number, trays + len(page.jobs[-1].placement)
         return page
@@ -153,7 +160,7 @@ class JobService:
         sequence, progress = max(request.after_sequence, 0), 0.0
         with controller.changes_to(number) as changed:
             while True:
-                job = visible_job(controller, request.id, caller)
+                job = stored_job(controller, request.id, caller)
                 changed.clear()
                 ended = job.state.ended
                 events = []
@@ -178,7 +185,7 @@ class JobService:
     ) -> AsyncIterator[pb.LogChunk]:
         controller, offset = self._controller, request.offset
         while True:
-            job = visible_job(controller, request.id, caller)
+            job = stored_job(controller, request.id, caller)
             is_last_look = job.is_settled or not request.follow
             while chunk := controller.folders.logs.read(job.id, offset):
                 offset = chunk.end_offset

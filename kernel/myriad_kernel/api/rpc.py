@@ -5,6 +5,7 @@ import secrets
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
+from functools import partial
 from inspect import isasyncgenfunction
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from urllib.parse import unquote
@@ -161,15 +162,15 @@ def _start(call: Call, handle: Any, request: Message, *later: object) -> Any:
     call.subject = subject_of(request)
     is_trial = getattr(request, "validate_only", False)
     call.audited = getattr(handle, "audited", False) and not is_trial
-    result = handle(request, call.authorized(getattr(handle, "role", None)), *later)
-    return (
-        _noting_subject(call, result) if call.audited and not isasyncgenfunction(handle) else result
-    )
+    start = partial(handle, request, call.authorized(getattr(handle, "role", None)), *later)
+    return _change(call, start) if call.audited and not isasyncgenfunction(handle) else start()
 
 
-async def _noting_subject(call: Call, replying: Awaitable[Message]) -> Message:
-    """Only the reply knows the id of what was made."""
-    reply = await replying
+async def _change(call: Call, start: Callable[[], Awaitable[Message]]) -> Message:
+    if call.writable:
+        await call.writable()
+    reply = await start()
+    # Only the reply knows the id of what was made.
     call.subject = subject_of(reply) or call.subject
     return reply
 

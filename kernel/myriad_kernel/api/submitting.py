@@ -71,7 +71,7 @@ def _earlier(controller: Controller, tenant: str, submission: Submission) -> Job
     if submission.request_id is None:
         return None
     key = tenant, submission.request_id
-    unstored = controller.kernel.writes.jobs.values()
+    unstored = controller.unstored_jobs.values()
     job = next((j for j in unstored if (j.tenant, j.submission.request_id) == key), None)
     if job is None and (number := controller.store.job_number_for(*key)):
         job = controller.find(number)

@@ -81,7 +81,7 @@ class Webhooks:
                     )
                 log.info("webhook_called", job=f"job-{number}", tries=tries, detail=result)
                 try:
-                    note_try(self._engine, number, tries, is_due, result)
+                    await asyncio.to_thread(note_try, self._engine, number, tries, is_due, result)
                 except Unavailable as error:
                     log.warning("webhook_not_noted", job=f"job-{number}", detail=str(error))
                 if not is_due:

@@ -1,1 +1,1 @@
-"""The kernel's tables in SQLite, and their migrations."""
+"""The kernel's tables, in SQLite or PostgreSQL, and their migrations."""

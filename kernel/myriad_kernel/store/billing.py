@@ -4,12 +4,11 @@ Leases are in cluster time. `rates` says what an hour cost and how fast that tim
 ever added to, so nothing that changes later can rewrite a bill.
 """
 
-import sqlite3
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Engine, Select, and_, case, func, literal, select, union_all
+from sqlalchemy import Connection, Engine, Select, and_, case, func, literal, select, union_all
 
 from myriad.cluster import Usage
 from myriad_kernel.core.clock import Clock
@@ -31,17 +30,18 @@ _END_DOWNTIMES = """
 """
 
 
-def note_exits(driver: sqlite3.Connection, leases: Iterable[Lease]) -> None:
+def note_exits(connection: Connection, leases: Iterable[Lease]) -> None:
     """Work that ended while no server ran is billed only until then."""
     for lease in leases:
         if lease.exit and lease.exit.unix_s:
-            driver.execute(_END_DOWNTIMES, {"epoch": lease.epoch, "unix_s": lease.exit.unix_s})
+            row = {"epoch": lease.epoch, "unix_s": lease.exit.unix_s}
+            connection.exec_driver_sql(_END_DOWNTIMES, row)
 
 
-def note_rates(driver: sqlite3.Connection, state: ClusterState, now_s: float) -> None:
+def note_rates(connection: Connection, state: ClusterState, now_s: float) -> None:
     """Within the transaction that stores a new spec."""
     speed = state.host.speed if state.host else 1.0
-    driver.executemany(_ADD_RATE_IF_CHANGED, _rate_rows(state, now_s, speed))
+    connection.exec_driver_sql(_ADD_RATE_IF_CHANGED, _rate_rows(state, now_s, speed))
 
 
 def resume(engine: Engine, state: ClusterState, clock: Clock, adopted: Iterable[int]) -> None:

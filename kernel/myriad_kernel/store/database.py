@@ -1,7 +1,12 @@
-"""The one SQLite file: opening it, bringing its tables up to date, and transactions."""
+"""The database, in SQLite or PostgreSQL: opening it, migrating it, and transactions.
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+A transaction begins with its first write. Until then each statement reads the latest commit, and
+never waits for another thread's.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +18,64 @@ from sqlalchemy.exc import DBAPIError
 
 from myriad.errors import Conflict, MyriadError, Unavailable
 
+_READS = ("SELECT", "WITH", "PRAGMA", "SHOW")
+# In a connection's `info`.
+_HAS_BEGUN, _ON_WRITE = "has_begun", "on_write"
+# Among an engine's execution options.
+_WRITE_LOCK, BEFORE_COMMIT = "write_lock", "before_commit"
+
+
+class ConnectionLost(Unavailable):
+    """The database server cannot be reached. The same transaction may succeed later."""
+
+    reason = "DATABASE_UNAVAILABLE"
+
+
+class OutcomeUnknown(ConnectionLost):
+    """The connection broke during the commit itself."""
+
+    reason = "OUTCOME_UNKNOWN"
+
 
 def open_database(path: Path) -> Engine:
+    """A SQLite file, with the kernel's tables up to date."""
     # The folder may be open to all, and SQLite gives its other files this one's mode.
     with suppress(OSError):
         path.touch(mode=0o600, exist_ok=False)
-    engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": 1.0})
-    event.listen(engine, "connect", _configure)
-    event.listen(engine, "begin", _begin)
-    migrate(engine, "myriad_kernel.store:migrations/versions", "alembic_version")
+    engine = sqlite_engine(path)
+    event.listen(engine, "connect", _make_durable)
+    migrate_kernel(engine)
     return engine
+
+
+def sqlite_engine(path: Path) -> Engine:
+    engine = new_engine(URL.create("sqlite", database=str(path)), timeout=1.0)
+    # SQLite has one writer at a time, and would make the others poll, and soon give up.
+    engine.update_execution_options(**{_WRITE_LOCK: threading.RLock()})
+    return engine
+
+
+def new_engine(url: URL, **connect_args: Any) -> Engine:
+    engine = create_engine(
+        url, connect_args=connect_args, isolation_level="AUTOCOMMIT", max_overflow=-1
+    )
+    event.listen(engine, "before_cursor_execute", _begin_if_writing)
+    for ending in ("commit", "rollback"):
+        event.listen(engine, ending, _note_end)
+    return engine
+
+
+def name_of(engine: Engine) -> str:
+    """For messages, and so without a password."""
+    url = engine.url
+    if engine.dialect.name == "sqlite":
+        return str(url.database)
+    host, port = (url.query.get(name, getattr(url, name)) for name in ("host", "port"))
+    return f"the database {url.database} at {host or 'localhost'}:{port or 5432}"
+
+
+def migrate_kernel(engine: Engine) -> None:
+    migrate(engine, "myriad_kernel.store:migrations/versions", "alembic_version")
 
 
 def migrate(engine: Engine, versions: str, version_table: str) -> None:
@@ -31,47 +84,105 @@ def migrate(engine: Engine, versions: str, version_table: str) -> None:
     config.set_main_option("script_location", "myriad_kernel.store:migrations")
     config.set_main_option("path_separator", "newline")
     config.set_main_option("version_locations", versions)
-    path = engine.url.database
+    name = name_of(engine)
     try:
-        with engine.begin() as connection:
+        with _committing(engine) as connection:
             config.attributes.update(connection=connection, version_table=version_table)
             command.upgrade(config, "head")
     except CommandError:
         engine.dispose()
         raise Conflict(
-            f"{path} was written by a newer Myriad. Upgrade Myriad to open it.", "NEWER_SCHEMA"
+            f"{name} was written by a newer Myriad. Upgrade Myriad to open it.", "NEWER_SCHEMA"
         ) from None
     except DBAPIError as error:
         engine.dispose()
-        raise MyriadError(f"Cannot open {path}: {error.orig}.", "STORAGE_FAILED") from None
+        raise MyriadError(f"Cannot open {name}: {cause_of(error)}.", "STORAGE_FAILED") from None
 
 
 @contextmanager
 def transaction(database: Engine | Connection) -> Iterator[Connection]:
-    """Every failure of the disk surfaces as `Unavailable`, with nothing half written."""
+    """Every failure surfaces as `Unavailable`, with nothing half written."""
     try:
-        opened = database.connect() if isinstance(database, Engine) else nullcontext(database)
-        with opened as connection, connection.begin():
+        with _committing(database) as connection:
             yield connection
     except DBAPIError as error:
-        raise storage_failure(error.orig) from None
+        if database.dialect.name == "sqlite":
+            raise storage_failure(error.orig) from None
+        raise _server_failure(error) from None
 
 
-def storage_failure(cause: object) -> Unavailable:
+def storage_failure(cause: object, disk: str = "the disk that holds MYRIAD_HOME") -> Unavailable:
     return Unavailable(
-        f"The server cannot use its database ({cause}), so nothing was changed. "
-        "Check the disk that holds MYRIAD_HOME.",
+        f"The server cannot use its database ({cause}), so nothing was changed. Check {disk}.",
         "STORAGE_FAILED",
     )
 
 
-def _configure(connection: Any, _record: object) -> None:
-    # The driver would begin no transaction for DDL, and a crash could leave half a migration.
-    connection.isolation_level = None
+def cause_of(error: DBAPIError) -> str:
+    """PostgreSQL's further lines may quote a row."""
+    return str(error.orig).strip().partition("\n")[0].rstrip(".")
+
+
+@contextmanager
+def _committing(database: Engine | Connection) -> Iterator[Connection]:
+    with ExitStack() as stack:
+        connection = database
+        if isinstance(connection, Engine):
+            connection = stack.enter_context(connection.connect())
+        options = connection.get_execution_options()
+        with connection.begin() as begun:
+            info = connection.info
+            if lock := options.get(_WRITE_LOCK):
+                info[_ON_WRITE] = lambda: stack.enter_context(lock)
+                stack.callback(info.pop, _ON_WRITE, None)
+            yield connection
+            if info.get(_HAS_BEGUN):
+                _commit(connection, options.get(BEFORE_COMMIT), begun.commit)
+
+
+def _commit(
+    connection: Connection, check: Callable[[Connection], None] | None, commit: Callable[[], None]
+) -> None:
+    if check:
+        check(connection)
+    try:
+        commit()
+    except DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+        raise OutcomeUnknown(
+            f"The server lost its database while storing this ({cause_of(error)}), so it may or "
+            "may not have taken effect. Try again."
+        ) from None
+
+
+def _server_failure(error: DBAPIError) -> Unavailable:
+    # Without a statement, it was a new connection that failed.
+    has_no_state = getattr(error.orig, "sqlstate", None) is None
+    if error.connection_invalidated or (error.statement is None and has_no_state):
+        return ConnectionLost(
+            f"The server cannot reach its database ({cause_of(error)}), so nothing was changed. "
+            "It goes on once the database is back."
+        )
+    return storage_failure(cause_of(error), "PostgreSQL's log")
+
+
+def _make_durable(connection: Any, _record: object) -> None:
     connection.execute("PRAGMA journal_mode=WAL")
     # Acknowledged means stored, also across a power cut.
     connection.execute("PRAGMA synchronous=FULL")
 
 
-def _begin(connection: Connection) -> None:
-    connection.exec_driver_sql("BEGIN")
+def _begin_if_writing(connection: Connection, cursor: Any, statement: str, *_: object) -> None:
+    info = connection.info
+    if not (info.get(_HAS_BEGUN) or statement.lstrip()[:6].upper().startswith(_READS)):
+        if on_write := info.get(_ON_WRITE):
+            on_write()
+        info[_HAS_BEGUN] = True
+        if not statement.startswith("BEGIN"):
+            connection.exec_driver_sql("BEGIN")
+
+
+def _note_end(connection: Connection) -> None:
+    if not connection.invalidated:
+        connection.info.pop(_HAS_BEGUN, None)

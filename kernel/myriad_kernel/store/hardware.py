@@ -20,7 +20,6 @@ def alarm_row(raised: AlarmRaised) -> dict[str, Any]:
     alarm = raised.alarm
     record = _ALARM.dump_python(replace(alarm, chips=0), mode="json") | {"jobs": raised.jobs}
     return {
-        "sequence": None,  # SQLite hands out the next.
         "time_s": alarm.time_s,
         "pool": raised.pool,
         "key": alarm.key,

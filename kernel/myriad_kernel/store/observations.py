@@ -1,11 +1,10 @@
 """Observations as rows. Each belongs to whichever tenant its job does."""
 
-import sqlite3
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from myriad_kernel.core.observations import Observation, Observations
 from myriad_kernel.store.schema import jobs, observations
@@ -22,11 +21,9 @@ def read_observations(rows: Iterable[Any]) -> Observations:
     return Observations((row.tenant, _OBSERVATION.validate_json(row.record)) for row in rows)
 
 
-def save_observations(
-    driver: sqlite3.Connection, changed: Mapping[int, Observation | None]
-) -> None:
+def save_observations(connection: Connection, changed: Mapping[int, Observation | None]) -> None:
     for epoch, observation in changed.items():
-        driver.execute("DELETE FROM observations WHERE epoch = ?", [epoch])
+        connection.execute(observations.delete().filter_by(epoch=epoch))
         if observation:
-            row = epoch, observation.job, _OBSERVATION.dump_json(observation).decode()
-            driver.execute("INSERT INTO observations (epoch, job, record) VALUES (?, ?, ?)", row)
+            row = {"job": observation.job, "record": _OBSERVATION.dump_json(observation).decode()}
+            connection.execute(observations.insert(), row | {"epoch": epoch})

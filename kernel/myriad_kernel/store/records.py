@@ -1,28 +1,26 @@
 """Reading and writing the kernel's records."""
 
-import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, cast
+from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import (
     JSON,
-    ClauseElement,
+    Connection,
     Engine,
     Select,
     Table,
     bindparam,
     case,
+    cast,
     func,
     select,
     tuple_,
     type_coerce,
 )
-from sqlalchemy.dialects import sqlite
 
 from myriad.resources import StepMetrics
 from myriad.specs.cluster import ClusterSpec
@@ -38,7 +36,7 @@ from myriad_kernel.core.records import (
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import AlarmRaised, Inject
 from myriad_kernel.store.billing import note_exits, note_rates
-from myriad_kernel.store.database import storage_failure, transaction
+from myriad_kernel.store.database import transaction
 from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
 from myriad_kernel.store.observations import ALL_OBSERVATIONS, read_observations, save_observations
 from myriad_kernel.store.schema import (
@@ -52,61 +50,34 @@ from myriad_kernel.store.schema import (
     usage,
     webhooks,
 )
+from myriad_kernel.store.sql import replacing
 
 _JOB = TypeAdapter(JobRecord)
 _EVENT = TypeAdapter(EventRecord)
 _HOLD = TypeAdapter(HoldRecord)
 
-
-def _text(statement: ClauseElement) -> str:
-    return str(statement.compile(dialect=sqlite.dialect(paramstyle="named")))
-
-
-def _upsert(table: Table) -> str:
-    statement = sqlite.insert(table)
-    changed = {c.name: statement.excluded[c.name] for c in table.columns if not c.primary_key}
-    key = list(table.primary_key)
-    return _text(statement.on_conflict_do_update(index_elements=key, set_=changed))
-
-
-# These are on the path of every request, where SQLAlchemy would take longer than SQLite does.
-_SAVE = {table: _upsert(table) for table in (jobs, job_events, job_metrics, usage, holds, alarms)}
-_SAVE[webhooks] = _upsert(webhooks)
-_SAVE_SPEC = _text(cluster.update().values(spec=bindparam("spec")))
-_SAVE_CLOCK = _text(
-    cluster.update().values(
-        {
-            name: bindparam(name)
-            for name in ("time_s", "saved_unix_s", "last_job", "last_epoch", "last_hold")
-        }
-    )
+# These are on the path of every request, so they are built once.
+_REPLACED = (jobs, job_events, job_metrics, usage, holds, webhooks)
+_SAVE_CLOCK = cluster.update()
+_DELETE_LATER_METRICS = job_metrics.delete().where(
+    job_metrics.c.job == bindparam("job"), job_metrics.c.step > bindparam("step")
 )
-_DELETE_HOLD = _text(holds.delete().where(holds.c.number == bindparam("number")))
-_DELETE_LATER_METRICS = _text(
-    job_metrics.delete().where(
-        job_metrics.c.job == bindparam("job"), job_metrics.c.step > bindparam("step")
-    )
+_JOB_BY_NUMBER = select(jobs.c.record).where(jobs.c.number == bindparam("number"))
+_JOB_BY_REQUEST = select(jobs.c.number).where(
+    jobs.c.tenant == bindparam("tenant"), jobs.c.request_id == bindparam("request_id")
 )
-_JOB_BY_NUMBER = _text(select(jobs.c.record).where(jobs.c.number == bindparam("number")))
-_JOB_BY_REQUEST = _text(
-    select(jobs.c.number).where(
-        jobs.c.tenant == bindparam("tenant"), jobs.c.request_id == bindparam("request_id")
-    )
-)
-# Reading only this field is many times faster than parsing whole records.
-_JOB_NAME = type_coerce(jobs.c.record, JSON)["spec", "name"].as_string()
 
 
 class Store:
-    """Every failure of the disk surfaces as `Unavailable`, with nothing half written."""
+    """Every failure of the database surfaces as `Unavailable`, with nothing half written."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._connection = engine.connect()
-        self._driver = cast(sqlite3.Connection, self._connection.connection.driver_connection)
+        self._reader = engine.connect()
+        self._save = {table: replacing(engine, table) for table in _REPLACED}
 
     def close(self) -> None:
-        self._connection.close()
+        self._reader.close()
         self.engine.dispose()
 
     def spec(self) -> ClusterSpec | None:
@@ -116,7 +87,7 @@ class Store:
 
     def create(self, spec: ClusterSpec) -> None:
         row = {"id": 1, "spec": spec.model_dump_json()} | _clock_row(Counters(), 0.0)
-        with transaction(self._connection) as connection:
+        with transaction(self.engine) as connection:
             connection.execute(cluster.insert(), row)
 
     def load(self, host: Host | None = None) -> tuple[ClusterState, float]:
@@ -134,36 +105,57 @@ class Store:
         return state, row.time_s
 
     def save(self, state: ClusterState, writes: Writes, now_s: float) -> None:
-        with self._directly() as driver:
-            driver.execute("BEGIN")
-            driver.execute(_SAVE_CLOCK, _clock_row(state.counters, now_s))
-            if writes.spec_changed:
-                driver.execute(_SAVE_SPEC, {"spec": state.spec.model_dump_json()})
-                note_rates(driver, state, now_s)
-            for table, rows in _rows(writes).items():
-                if rows:
-                    driver.executemany(_SAVE[table], rows)
-            note_exits(driver, (lease for _, lease in writes.leases.values()))
-            save_observations(driver, writes.observations)
-            for job, step, values, keeps_later in writes.metrics:
-                at = {"job": job, "step": step}
-                if not keeps_later:
-                    driver.execute(_DELETE_LATER_METRICS, at)
-                rows = [at | {"name": name, "value": value} for name, value in values.items()]
-                driver.executemany(_SAVE[job_metrics], rows)
-            for number, hold in writes.holds.items():
-                if hold is None:
-                    driver.execute(_DELETE_HOLD, {"number": number})
+        self.prepare(state, writes, now_s)()
+
+    def prepare(self, state: ClusterState, writes: Writes, now_s: float) -> Callable[[], None]:
+        """The commit, for any thread to make while the jobs go on changing.
+
+        It may be made again after a failure, and does nothing if that had been stored after all.
+        """
+        clock, rows = _clock_row(state.counters, now_s), _rows(writes)
+        if writes.spec_changed:
+            clock["spec"] = state.spec.model_dump_json()
+        is_repeat = False
+
+        def commit() -> None:
+            nonlocal is_repeat
+            save_clock = _SAVE_CLOCK
+            if is_repeat:  # This waits for the row, and so until the first try is decided.
+                stamp = cluster.c.saved_unix_s
+                save_clock = save_clock.where(stamp.is_distinct_from(clock["saved_unix_s"]))
+            is_repeat = True
+            with transaction(self.engine) as connection:
+                if not connection.execute(save_clock, clock).rowcount:
+                    return
+                if writes.spec_changed:
+                    note_rates(connection, state, now_s)
+                self._write(connection, rows, writes)
+
+        return commit
+
+    def _write(
+        self, connection: Connection, rows: dict[Table, list[dict[str, Any]]], writes: Writes
+    ) -> None:
+        for table, its_rows in rows.items():
+            if its_rows:
+                connection.execute(self._save.get(table, table.insert()), its_rows)
+        note_exits(connection, (lease for _, lease in writes.leases.values()))
+        save_observations(connection, writes.observations)
+        for job, step, values, keeps_later in writes.metrics:
+            at = {"job": job, "step": step}
+            if not keeps_later:
+                connection.execute(_DELETE_LATER_METRICS, at)
+            if measured := [at | {"name": name, "value": value} for name, value in values.items()]:
+                connection.execute(self._save[job_metrics], measured)
+        if deleted := [number for number, hold in writes.holds.items() if hold is None]:
+            connection.execute(holds.delete().where(holds.c.number.in_(deleted)))
 
     def job(self, number: int) -> JobRecord | None:
-        with self._directly() as driver:
-            rows = driver.execute(_JOB_BY_NUMBER, {"number": number}).fetchall()
+        rows = self._read(_JOB_BY_NUMBER, number=number)
         return _JOB.validate_json(rows[0][0]) if rows else None
 
     def job_number_for(self, tenant: str, request_id: str) -> int | None:
-        with self._directly() as driver:
-            key = {"tenant": tenant, "request_id": request_id}
-            rows = driver.execute(_JOB_BY_REQUEST, key).fetchall()
+        rows = self._read(_JOB_BY_REQUEST, tenant=tenant, request_id=request_id)
         return rows[0][0] if rows else None
 
     def job_numbers(
@@ -181,7 +173,8 @@ class Store:
     def matching_job_numbers(self, numbers: list[int], text: str) -> list[int]:
         """Those whose id is `text`, or whose name or tenant holds it in any case. Newest first."""
         wanted = text.casefold()
-        query = select(jobs.c.number, jobs.c.tenant, _JOB_NAME).where(jobs.c.number.in_(numbers))
+        query = select(jobs.c.number, jobs.c.tenant, _job_name(self.engine))
+        query = query.where(jobs.c.number.in_(numbers))
         return [
             number
             for number, tenant, name in self._read(query.order_by(jobs.c.number.desc()))
@@ -242,23 +235,23 @@ class Store:
         return list(map(read_fault, rows))
 
     def save_faults(self, faults: list[Inject]) -> None:
-        with transaction(self._connection) as connection:
+        with transaction(self.engine) as connection:
             connection.execute(injected_faults.delete())
             if faults:
                 connection.execute(injected_faults.insert(), fault_rows(faults))
 
-    def _read(self, query: Any) -> Sequence[Any]:
-        with transaction(self._connection) as connection:
-            return connection.execute(query).all()
+    def _read(self, query: Any, **parameters: object) -> Sequence[Any]:
+        with transaction(self._reader) as connection:
+            return connection.execute(query, parameters).all()
 
-    @contextmanager
-    def _directly(self) -> Iterator[sqlite3.Connection]:
-        """What has been begun meanwhile is committed, or else rolled back."""
-        try:
-            with self._driver:
-                yield self._driver
-        except sqlite3.Error as error:
-            raise storage_failure(error) from None
+
+def _job_name(engine: Engine) -> Any:
+    """Reading only this field is many times faster than parsing whole records."""
+    if engine.dialect.name == "sqlite":
+        return type_coerce(jobs.c.record, JSON)["spec", "name"].as_string()
+    # PostgreSQL reads no JSON that has a NUL anywhere in it.
+    readable = func.replace(jobs.c.record, r"\u0000", r"\ufffd")
+    return cast(readable, JSON)["spec", "name"].as_string()
 
 
 def _job_numbers(state: str | None, tenant: str | None) -> Select[Any]:

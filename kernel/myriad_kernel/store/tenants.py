@@ -1,10 +1,11 @@
 """The list of removed tenants, and the rows that a tenant has in any layer's tables."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 
-from sqlalchemy import Column, ColumnElement, Connection, Engine, Table, func, select
+from sqlalchemy import Column, ColumnElement, Connection, Engine, Table, bindparam, func, select
 
 from myriad.cluster import Holding
 from myriad_kernel.store.database import transaction
@@ -77,7 +78,22 @@ def move_rows(
     connection: Connection, table: Table, old: str, new: str, *where: ColumnElement[bool]
 ) -> int:
     """A `record` column is JSON, which may name the tenant too."""
-    update = table.update().where(table.c.tenant == old, *where).values(tenant=new)
-    if "record" in table.c:
-        update = update.values(record=func.json_replace(table.c.record, "$.tenant", new))
-    return connection.execute(update).rowcount
+    owned = table.c.tenant == old, *where
+    if "record" not in table.c:
+        return connection.execute(table.update().where(*owned).values(tenant=new)).rowcount
+    keys = list(table.primary_key)
+    rows = connection.execute(select(table.c.record, *keys).where(*owned)).all()
+    by_key = table.update().where(*(key == bindparam(f"old_{key.name}") for key in keys))
+    changes = [
+        {"tenant": new, "record": _with_tenant(record, new)}
+        | {f"old_{key.name}": value for key, value in zip(keys, values, strict=True)}
+        for record, *values in rows
+    ]
+    if changes:
+        connection.execute(by_key, changes)
+    return len(changes)
+
+
+def _with_tenant(record: str, tenant: str) -> str:
+    fields = json.loads(record)
+    return json.dumps(fields | {"tenant": tenant}) if "tenant" in fields else record

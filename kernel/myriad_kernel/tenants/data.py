@@ -4,7 +4,7 @@ import asyncio
 import shutil
 from pathlib import Path
 
-from sqlalchemy import Engine, Integer, Table, column, select
+from sqlalchemy import Engine, Table, select
 
 from myriad.cluster import Holding
 from myriad.errors import Conflict
@@ -23,11 +23,11 @@ from myriad_kernel.store.schema import (
     tokens,
     usage,
 )
+from myriad_kernel.store.sql import some_rows
 from myriad_kernel.store.tenants import move_rows, numbered, tenants_in
 
-_ROWS_AT_ONCE = 2_000
+_ROWS_AT_ONCE = 500
 _JOBS_DELETED_AT_ONCE = 50
-_ROWID = column("rowid", Integer)
 
 
 class KernelRecords:
@@ -126,9 +126,9 @@ class SecretData:
 
 async def _move_in_steps(engine: Engine, table: Table, old: str, new: str) -> None:
     """There may be millions, and other calls must get their turn."""
-    some = select(_ROWID).select_from(table).where(table.c.tenant == old).correlate(None)
+    some = some_rows(table, table.c.tenant == old, most=_ROWS_AT_ONCE)
     while True:
         with transaction(engine) as connection:
-            if not move_rows(connection, table, old, new, _ROWID.in_(some.limit(_ROWS_AT_ONCE))):
+            if not move_rows(connection, table, old, new, some):
                 return
         await asyncio.sleep(0)

@@ -1,10 +1,10 @@
 """What the registry, routes and the gateway keep for a tenant, as `RemovedTenants` needs it."""
 
-from sqlalchemy import Engine, func, literal, select
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import Engine, literal, select
 
 from myriad.cluster import Holding
 from myriad_kernel.store.database import transaction
+from myriad_kernel.store.sql import greatest, upsert
 from myriad_kernel.store.tenants import move_rows, named, tenants_in
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.routing.router import Router
@@ -35,13 +35,15 @@ class ModelData:
     async def move(self, old: str, new: str) -> None:
         """Both may hold one file, or have used one name."""
         rest = names.c["kind", "name", "last_version"]
-        counters = insert(names).from_select(
+        counters = upsert(self._engine, names).from_select(
             ["tenant", *rest.keys()], select(literal(new), *rest).where(names.c.tenant == old)
         )
-        highest = {"last_version": func.max(rest.last_version, counters.excluded.last_version)}
+        highest = {"last_version": greatest(rest.last_version, counters.excluded.last_version)}
         held = select(files.c.digest).where(files.c.tenant == new).correlate(None)
         with transaction(self._engine) as connection:
-            connection.execute(counters.on_conflict_do_update(names.primary_key, set_=highest))
+            connection.execute(
+                counters.on_conflict_do_update(index_elements=names.primary_key, set_=highest)
+            )
             connection.execute(names.delete().filter_by(tenant=old))
             connection.execute(files.delete().filter_by(tenant=old).where(files.c.digest.in_(held)))
             for table in (versions, aliases, files, routes):
@@ -73,8 +75,10 @@ class ModelRecords:
         self._ledger.counted.pop(old, None)
         rest = model_usage.c[("model", "unix_hour", *COUNTS)]
         rows = select(literal(new), *rest).where(model_usage.c.tenant == old)
-        copy = insert(model_usage).from_select(["tenant", *rest.keys()], rows)
+        copy = upsert(self._engine, model_usage).from_select(["tenant", *rest.keys()], rows)
         added = {name: rest[name] + copy.excluded[name] for name in COUNTS}
         with transaction(self._engine) as connection:
-            connection.execute(copy.on_conflict_do_update(model_usage.primary_key, set_=added))
+            connection.execute(
+                copy.on_conflict_do_update(index_elements=model_usage.primary_key, set_=added)
+            )
             connection.execute(model_usage.delete().filter_by(tenant=old))

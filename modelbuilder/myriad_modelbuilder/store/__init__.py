@@ -1,4 +1,4 @@
-"""ModelBuilder's tables, which share the kernel's SQLite file but migrate by themselves."""
+"""ModelBuilder's tables, which share the kernel's database but migrate by themselves."""
 
 from sqlalchemy import Engine, MetaData
 

@@ -93,6 +93,7 @@ async def _serve(
     async with asyncio.TaskGroup() as tasks:
         scheduling = await Scheduling.load(settings, store, solvers, nodes, tasks)
         controller = scheduling.controller
+        ports.gate.writable = controller.writable
         billing.resume(engine, controller.state, controller.clock, scheduling.adopted_epochs)
         real_work = RealWork(scheduling, engine, settings, ports.secrets)
         toolkit = Toolkit(settings, engine, controller, ports, real_work)

@@ -126,6 +126,6 @@ class Scheduling(Part):
     async def close(self) -> None:
         self.controller.stop_scheduling()
         self._forecaster.close()
-        self.controller.turn()
+        await self.controller.flush()
         await self.controller.driver.tasks.close(self.controller.state, next_interrupt())
-        self.controller.turn()  # For work that was just ending.
+        await self.controller.flush()  # For work that was just ending.

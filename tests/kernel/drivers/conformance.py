@@ -188,16 +188,22 @@ class Site:
 
     def at_commit(self, step, mishap):
         """From now on, the commit of that number that changes anything goes to `mishap`."""
-        save, steps = Store.save.__get__(self.store), count()
+        prepare, steps = Store.prepare.__get__(self.store), count()
         self.has_struck = False
 
-        def saving(state, writes, now_s):
-            if writes != Writes() and next(steps) == step:
-                self.has_struck = True
-                mishap(lambda: save(state, writes, now_s))
-            save(state, writes, now_s)
+        def preparing(state, writes, now_s):
+            save = prepare(state, writes, now_s)
+            mishaps = [mishap] if writes != Writes() and next(steps) == step else []
 
-        self.store.save = saving
+            def saving():
+                if mishaps:
+                    self.has_struck = True
+                    mishaps.pop()(save)
+                save()
+
+            return saving
+
+        self.store.prepare = preparing
 
 
 async def a_job_runs_to_its_end_and_frees_its_chips(new_site):

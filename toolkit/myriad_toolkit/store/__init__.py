@@ -1,4 +1,4 @@
-"""The tool layer's tables, which share the kernel's SQLite file but migrate by themselves."""
+"""The tool layer's tables, which share the kernel's database but migrate by themselves."""
 
 from sqlalchemy import Engine, MetaData
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, Engine, Table, delete, insert, select
-from sqlalchemy.dialects.sqlite import insert as upsert
 
 from myriad.apps import AppBlock
 from myriad_kernel.store.database import transaction
+from myriad_kernel.store.sql import replacing
 from myriad_toolkit.store.schema import app_files, app_versions, apps, run_steps, runs
 from myriad_toolkit.tools.spec import Tool
 from myriad_toolkit.values.types import Schema
@@ -75,8 +75,7 @@ class AppStore:
         key = {"tenant": app.tenant, "name": app.name}
         rest = {"live_version": app.live_version, "link_key": app.link_key}
         with transaction(self._engine) as connection:
-            statement = upsert(apps).values(key | rest).on_conflict_do_update(list(key), set_=rest)
-            connection.execute(statement)
+            connection.execute(replacing(connection, apps), key | rest)
             if new:
                 listed = new.model_dump(include={"version", "deployed_by", "deployed_unix_s"})
                 row = key | listed | {"record": new.model_dump_json()}

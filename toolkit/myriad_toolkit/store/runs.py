@@ -5,16 +5,11 @@ from typing import Any
 
 from pydantic import Field
 from sqlalchemy import Connection, Engine, Select, delete, func, insert, select, update
-from sqlalchemy.dialects.sqlite import insert as upsert
 
 from myriad.apps import Citation, Run, RunState, RunStep, Turn
 from myriad_kernel.store.database import transaction
+from myriad_kernel.store.sql import replacing
 from myriad_toolkit.store.schema import run_steps, runs
-
-_new_step = upsert(run_steps)
-_SAVE_STEP = _new_step.on_conflict_do_update(
-    ["run", "path"], set_={"record": _new_step.excluded.record}
-)
 
 
 class RunRecord(Run):
@@ -36,7 +31,7 @@ def _key(given: str, by_guest: bool) -> str | None:
 
 class RunStore:
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self._engine, self._save_step = engine, replacing(engine, run_steps)
 
     def add(self, run: RunRecord, request_id: str) -> None:
         row = run.model_dump(include={"id", "tenant", "app", "version", "state"}) | {
@@ -51,11 +46,11 @@ class RunStore:
         row = {"state": run.state, "end_unix_s": run.end_unix_s, "record": run.model_dump_json()}
         with transaction(self._engine) as connection:
             connection.execute(update(runs).where(runs.c.id == run.id), row)
-            _save_steps(connection, run.id, steps)
+            self._save_steps(connection, run.id, steps)
 
     def save_steps(self, run_id: str, steps: Iterable[StepRecord]) -> None:
         with transaction(self._engine) as connection:
-            _save_steps(connection, run_id, steps)
+            self._save_steps(connection, run_id, steps)
 
     def get(self, run_id: str) -> RunRecord | None:
         return next(iter(self._records(select(runs.c.record).where(runs.c.id == run_id))), None)
@@ -120,8 +115,7 @@ class RunStore:
         with transaction(self._engine) as connection:
             return list(connection.scalars(query))
 
-
-def _save_steps(connection: Connection, run_id: str, steps: Iterable[StepRecord]) -> None:
-    rows = [{"run": run_id, "path": step.path, "record": step.model_dump_json()} for step in steps]
-    if rows:
-        connection.execute(_SAVE_STEP, rows)
+    def _save_steps(self, connection: Connection, run_id: str, steps: Iterable[StepRecord]) -> None:
+        rows = [{"run": run_id, "path": s.path, "record": s.model_dump_json()} for s in steps]
+        if rows:
+            connection.execute(self._save_step, rows)

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy import ColumnElement, Engine, Table, func, select
-from sqlalchemy.dialects.sqlite import insert
 
 from myriad.errors import InvalidInput, NotFound, suggest
 from myriad.registry import Version
 from myriad.specs.real_jobs import PREVIEW_TAG, is_preview
 from myriad_kernel.store.database import transaction
+from myriad_kernel.store.sql import upsert
 from myriad_modelbuilder.store.registry import aliases, names, versions
 
 V = TypeVar("V", bound=Version)
@@ -73,8 +73,8 @@ class VersionCatalog(Generic[V]):
     def add(self, fields: Mapping[str, Any], fingerprint: str, sealed_key: str | None = None) -> V:
         """Store a record, given all its fields but those that numbering decides."""
         key = {"tenant": fields["tenant"], "kind": self.kind, "name": fields["name"]}
-        count = insert(names).on_conflict_do_update(
-            list(key), set_={"last_version": names.c.last_version + 1}
+        count = upsert(self._engine, names).on_conflict_do_update(
+            index_elements=list(key), set_={"last_version": names.c.last_version + 1}
         )
         with transaction(self._engine) as connection:
             numbered = count.returning(names.c.last_version), key | {"last_version": 1}

@@ -1,5 +1,6 @@
 """myriad.v1.InferenceService."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import asdict
@@ -64,7 +65,7 @@ class InferenceService:
     ) -> pb.GetModelUsageResponse:
         everyone = caller.role is Role.ADMIN and not request.tenant
         tenant = None if everyone else caller.acting_for(request.tenant)
-        usage = self._ledger.totals(tenant, to_fields(request).get("last"))
+        usage = await asyncio.to_thread(self._ledger.totals, tenant, to_fields(request).get("last"))
         return to_message(pb.GetModelUsageResponse, {"usage": usage})
 
 

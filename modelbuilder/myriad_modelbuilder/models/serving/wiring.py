@@ -37,7 +37,7 @@ class Serving:
             while True:
                 await asyncio.sleep(_CHORES_EVERY_S)
                 self.deployments.end_hopeless_waits()
-                self._store_usage()
+                await asyncio.to_thread(self._store_usage)
         finally:
             self._store_usage()
             await self.providers.close()

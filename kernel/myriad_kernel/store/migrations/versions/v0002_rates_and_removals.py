@@ -16,7 +16,7 @@ def upgrade() -> None:
     ):
         op.add_column(table, Column(flag, Boolean, nullable=False, server_default=false()))
     op.add_column("usage", Column("chip_part", Double, nullable=False, server_default="1"))
-    op.execute("UPDATE cluster SET has_unrecorded_removals = 1")
+    op.execute("UPDATE cluster SET has_unrecorded_removals = true")
     op.create_table(
         "rates",
         Column("number", Integer, primary_key=True),
