@@ -13,11 +13,7 @@ from myriad_modelbuilder.scheduler.queue.backfill import (
     reserve_chips,
     reserve_under_limit,
 )
-from myriad_modelbuilder.scheduler.queue.buckets import (
-    Bucket,
-    PendingJob,
-    buckets_in_order,
-)
+from myriad_modelbuilder.scheduler.queue.buckets import Bucket, PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
 from myriad_modelbuilder.scheduler.queue.claims import Nomination
 from myriad_modelbuilder.scheduler.queue.entitlement import (
@@ -39,6 +35,7 @@ from myriad_modelbuilder.scheduler.queue.node_room import (
     will_have_room,
 )
 from myriad_modelbuilder.scheduler.queue.preemption import evict_for, eviction_problems
+from myriad_modelbuilder.scheduler.queue.queue_pass import QueuePass
 from myriad_modelbuilder.scheduler.queue.real_pools import shareable
 from myriad_modelbuilder.scheduler.queue.requesting import ask, start_granted
 from myriad_modelbuilder.scheduler.queue.slurm_passes import SlurmPasses
@@ -58,8 +55,8 @@ class Cycle:
         self._state = cache.state
         self._placer = cache.placer
         self._ageing = cache.ageing()
-        self._sort_key = partial(cache.sort_key, now_s)
         self._claims = cache.claims(now_s)
+        self._pass = QueuePass(cache, self._ageing, self._claims)
         self._blocked: set[Bucket] = set()
         # Worked out when first needed, and true until the next decision.
         self._allocations: dict[Allocation, Entitlement] | None = None
@@ -70,6 +67,12 @@ class Cycle:
         for decision in self._decide():
             yield decision
             self._allocations = None
+            self._pass.note_decision()
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether it left a part of the queue to the next cycle."""
+        return self._pass.is_unfinished
 
     def _decide(self) -> Iterator[Decision]:
         self._cache.host_kept, self._cache.guarantee_kept = None, {}
@@ -84,15 +87,22 @@ class Cycle:
         for job in list(self._state.requests.values()):
             if job.request and job.request.granted and not self._cache.backoff.is_paused(job):
                 yield from with_backoff(self._cache, job, self._start_granted(job), self._now_s)
-        for bucket in buckets_in_order(
-            self._cache.queue, self._ageing, self._sort_key, self._matters
-        ):
+        for bucket in self._pass.buckets(self._matters):
             job = bucket.head.job
             yield from with_backoff(self._cache, job, self._serve(bucket), self._now_s)
             if self._cache.backoff.is_paused(job):
                 self._blocked.discard(bucket)
                 self._look_at_free_chips()
-        self._cache.reservations = {r.pending.job.number: r for r in self._claims.reservations}
+        self._keep_reservations()
+
+    def _keep_reservations(self) -> None:
+        """A cycle that stops early breaks no promise to a job that it did not reach."""
+        cache, kept = self._cache, {r.pending.job.number: r for r in self._claims.reservations}
+        for number, earlier in cache.reservations.items() if self.is_unfinished else ():
+            is_open = not earlier.chips or self._unreserved_pools.issuperset(earlier.option.pools)
+            if is_open and cache.queue.find(number):
+                kept.setdefault(number, earlier)
+        cache.reservations = kept
 
     def _serve(self, bucket: Bucket) -> Iterator[Decision]:
         """Start a bucket's oldest job; else evict for it; else reserve for it, and backfill."""
@@ -187,8 +197,8 @@ class Cycle:
             if pending and nomination.option in self._allowed(pending):
                 # Its tenant's other jobs have had their chance. If they could now evict it, an
                 # owner and two borrowers would go on evicting each other in a circle.
-                own = (p.priority for p in cache.queue.buckets if p.tenant == job.tenant)
-                yield from self._start(pending, [(nomination.option, nomination.chips)], max(own))
+                level = cache.highest_waiting(job.tenant)
+                yield from self._start(pending, [(nomination.option, nomination.chips)], level)
         cache.nominations.pop(job.number, None)
 
     def _start_granted(self, job: JobRecord) -> Iterator[Decision]:
@@ -296,7 +306,8 @@ class Cycle:
             or cache.backoff.has_failed(head.job)
         ):
             return offers
-        if not any(packs_badly(profile.demand, self._placer) for profile in cache.queue.buckets):
+        demands = (profile.demand for profile in cache.queue.buckets)
+        if not (cache.index or any(packs_badly(demand, self._placer) for demand in demands)):
             return offers
         behind = (p for p in cache.jobs_in_order(self._ageing, self._now_s) if p is not head)
         batch = [(head, [option for option, _ in offers])]
@@ -350,6 +361,7 @@ class Cycle:
         cache, state, job = self._cache, self._state, pending.job
         if cache.nominations or any(will_have_room(cache, pending, option) for option in options):
             return []
+        self._pass.note_search()
         held, short_of_chips = self._held(), []
         for option in options:
             victims = NodeEviction(cache, pending, option, self._now_s, held).victims()
@@ -379,6 +391,7 @@ class Cycle:
         cache, profile = self._cache, pending.profile
         if cache.nominations or profile in cache.cannot_evict or not cache.might_evict(profile):
             return None
+        self._pass.note_search()
         barred = partial(self._claims.barred_from_evicting, pending)
         problems = [
             problem
@@ -402,10 +415,12 @@ class Cycle:
         tenant, allowed = pending.profile.tenant, self._allowed(pending)
         reservation = None
         if options := [o for o in allowed if self._unreserved_pools.issuperset(o.pools)]:
+            self._pass.note_search()
             reservation = reserve_chips(self._cache, pending, options, self._now_s)
         elif not allowed and all(
             r.pending.profile.tenant != tenant for r in self._claims.reservations
         ):
+            self._pass.note_search()
             reservation = reserve_under_limit(self._cache, pending, self._now_s)
         if reservation:
             self._claims.reservations.append(reservation)

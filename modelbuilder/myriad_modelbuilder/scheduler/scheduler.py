@@ -51,6 +51,7 @@ class Scheduler:
         # What holds, faults and nodes looked like at the last cycle.
         self._last_hardware: object = None
         self.is_cycle_due = True
+        self._is_unfinished = False
         self._diagnoses: dict[Hashable, Refusal | None] = {}
         self._adopt(state)
 
@@ -89,6 +90,7 @@ class Scheduler:
     ) -> Iterator[Decision]:
         if state is not self.cache.state:
             self._adopt(state)
+        self._is_unfinished = False  # After `NotReady`, the answer is what starts the next cycle.
         self._unread.update((job.number, job) for job in changed)
         for number in self._backoff.resume(now_s):
             if job := state.jobs.get(number):
@@ -102,8 +104,9 @@ class Scheduler:
             self._invalidate()
         if self.is_cycle_due:
             self._diagnoses.clear()
-            yield from Cycle(self.cache, self.starter, now_s).run()
-            self.is_cycle_due, self._wake_s = False, self.wake_s(now_s)
+            yield from (cycle := Cycle(self.cache, self.starter, now_s)).run()
+            self._wake_s = self.wake_s(now_s)
+            self.is_cycle_due = self._is_unfinished = cycle.is_unfinished
         if retrying:
             raise retrying
 
@@ -120,6 +123,8 @@ class Scheduler:
         return self._diagnoses[key]
 
     def wake_s(self, now_s: float) -> float:
+        if self._is_unfinished:
+            return now_s
         cache, retries_s = self.cache, list(self._backoff.resumes_s())
         pass_s = min(cache.slurm.main_s, cache.slurm.backfill_s) if cache.slurm else math.inf
         if not (cache.degraded or cache.lifted_until_s or cache.state.holds or retries_s):
@@ -183,8 +188,11 @@ class Scheduler:
         if cache.update(job, now_s) or cache.state.queueing_pools:
             self._invalidate()
         if cache.queue.discard(job.number):
-            cache.nominations.pop(job.number, None)
-            self._invalidate()
+            # Only a job that has made a claim, or might for room on the nodes, holds others up.
+            had_claim = cache.nominations.pop(job.number, None) or job.number in cache.reservations
+            if had_claim or not cache.index or job.tasks.workers().count:
+                self._invalidate()
+            self.is_cycle_due = True
         cache.unfit.pop(job.number, None)
         if job.state.ended:
             self._backoff.forget(job)
@@ -225,8 +233,7 @@ class Scheduler:
         return None
 
     def _invalidate(self) -> None:
-        self.cache.cannot_evict.clear()
-        self.cache.packings.clear()
+        self.cache.forget_failures()
         self.is_cycle_due = True
 
     def _demands_for(self, state: ClusterState) -> Demands:

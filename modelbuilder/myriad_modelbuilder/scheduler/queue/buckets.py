@@ -1,13 +1,10 @@
 """Waiting jobs, in buckets of interchangeable jobs, so that a cycle's cost ignores their number."""
 
-import heapq
 import math
 from bisect import bisect_left, bisect_right, insort
-from collections import defaultdict
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from myriad_kernel.core.records import JobRecord
 from myriad_modelbuilder.scheduler.queue.demand import Demand
@@ -58,6 +55,11 @@ class Queue:
     def __init__(self) -> None:
         self.buckets: dict[JobProfile, Bucket] = {}
         self._bucket_of: dict[int, Bucket] = {}
+        # While there is an index: the buckets that have changed since it last looked.
+        self.touched: dict[Bucket, None] | None = None
+
+    def __len__(self) -> int:
+        return len(self._bucket_of)
 
     def find(self, number: int) -> PendingJob | None:
         return self._bucket_of[number].jobs[number] if number in self._bucket_of else None
@@ -65,17 +67,22 @@ class Queue:
     def add(self, pending: PendingJob) -> bool:
         """Whether the job might start where the others of its bucket could not."""
         number = pending.job.number
-        bucket = self._bucket_of[number] = self.buckets.setdefault(
-            pending.profile, Bucket(pending.profile)
-        )
+        if (bucket := self.buckets.get(pending.profile)) is None:
+            bucket = self.buckets[pending.profile] = Bucket(pending.profile)
+        self._bucket_of[number] = bucket
         bucket.jobs[number] = pending
         insort(bucket.by_age, number)
         insort(bucket.by_length, (pending.expected_s, number))
-        return number in (bucket.by_age[0], bucket.by_length[0][1])
+        is_hopeful = number in (bucket.by_age[0], bucket.by_length[0][1])
+        if is_hopeful and self.touched is not None:
+            self.touched[bucket] = None
+        return is_hopeful
 
     def discard(self, number: int) -> bool:
         if (bucket := self._bucket_of.pop(number, None)) is None:
             return False
+        if self.touched is not None:
+            self.touched[bucket] = None
         pending = bucket.jobs.pop(number)
         del bucket.by_age[bisect_left(bucket.by_age, number)]
         del bucket.by_length[bisect_left(bucket.by_length, (pending.expected_s, number))]
@@ -91,63 +98,28 @@ class Ageing:
     never past it, so where priorities are equal, age does not override fair share.
     """
 
-    def __init__(self, queue: Queue, step_s: float) -> None:
-        self._step_s = step_s
-        self._priorities = sorted({profile.priority for profile in queue.buckets}, reverse=True)
-        self._bars: list[float] = []
-        if len(self._priorities) > 1:
-            oldest = dict.fromkeys(self._priorities, math.inf)
-            for profile, bucket in queue.buckets.items():
-                oldest[profile.priority] = min(
-                    oldest[profile.priority], self._lateness(bucket.head)
-                )
-            self._bars = list(accumulate(oldest.values(), max))
+    def __init__(self, priorities: list[int], bars: list[float], step_s: float) -> None:
+        """From the highest priority down. A job that is less late than a bar is lifted to it."""
+        self._priorities, self._bars, self._step_s = priorities, bars, step_s
+
+    @classmethod
+    def of(cls, queue: Queue, step_s: float) -> Self:
+        priorities = {profile.priority for profile in queue.buckets}
+        if len(priorities) < 2:
+            return cls([], [], step_s)
+        oldest = dict.fromkeys(sorted(priorities, reverse=True), math.inf)
+        for profile, bucket in queue.buckets.items():
+            oldest[profile.priority] = min(oldest[profile.priority], lateness(bucket.head, step_s))
+        return cls(list(oldest), list(accumulate(oldest.values(), max)), step_s)
 
     def level(self, pending: PendingJob) -> int:
-        passed = bisect_right(self._bars, self._lateness(pending)) if self._bars else 0
+        if len(self._bars) < 2:
+            return pending.profile.priority
+        passed = bisect_right(self._bars, lateness(pending, self._step_s))
         if passed == len(self._bars):
             return pending.profile.priority
         return max(pending.profile.priority, self._priorities[passed])
 
-    def _lateness(self, pending: PendingJob) -> float:
-        return pending.job.queued_s / self._step_s - pending.profile.priority
 
-
-def buckets_in_order(
-    queue: Queue,
-    ageing: Ageing,
-    sort_key: Callable[[PendingJob, int], tuple[float, ...]],
-    matters: Callable[[Bucket], bool],
-) -> Iterator[Bucket]:
-    """Yield buckets in scheduling order, and a bucket again for as long as it gets shorter.
-
-    Within a tenant the order is priority, then age, so a small job never overtakes a large one
-    merely because it fits the quota. Tenants take turns by the `sort_key` of their next job,
-    given its level, lowest first. Buckets that no longer matter are passed over.
-    """
-    own: dict[str, list[tuple[int, int, Bucket]]] = defaultdict(list)
-    for profile, bucket in queue.buckets.items():
-        own[profile.tenant].append((-ageing.level(bucket.head), bucket.by_age[0], bucket))
-    turns: list[tuple[tuple[float, ...], int, str]] = []
-
-    def enter(tenant: str) -> None:
-        buckets = own[tenant]
-        while buckets and not matters(buckets[0][2]):
-            heapq.heappop(buckets)
-        if buckets:
-            negated_level, number, bucket = buckets[0]
-            rank = sort_key(bucket.head, -negated_level) if len(own) > 1 else ()
-            heapq.heappush(turns, (rank, number, tenant))
-
-    for tenant, buckets in own.items():
-        heapq.heapify(buckets)
-        enter(tenant)
-    while turns:
-        tenant = heapq.heappop(turns)[2]
-        bucket = heapq.heappop(own[tenant])[2]
-        length = len(bucket.jobs)
-        if matters(bucket):
-            yield bucket
-        if 0 < len(bucket.jobs) < length:
-            heapq.heappush(own[tenant], (-ageing.level(bucket.head), bucket.by_age[0], bucket))
-        enter(tenant)
+def lateness(pending: PendingJob, step_s: float) -> float:
+    return pending.job.queued_s / step_s - pending.profile.priority

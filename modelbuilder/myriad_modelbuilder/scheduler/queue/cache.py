@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from heapq import merge
+from heapq import heappop, heappush, merge
 
 from myriad.resources import JobState, Refusal
 from myriad_kernel.core.accounts import Account
@@ -18,7 +18,14 @@ from myriad_kernel.core.validation import validate_decision
 from myriad_modelbuilder.scheduler.learning.estimator import Estimator
 from myriad_modelbuilder.scheduler.placement.placer import Placer
 from myriad_modelbuilder.scheduler.queue.backoff import REASON, JobBackoff
-from myriad_modelbuilder.scheduler.queue.buckets import Ageing, JobProfile, PendingJob, Queue
+from myriad_modelbuilder.scheduler.queue.bucket_index import BucketIndex
+from myriad_modelbuilder.scheduler.queue.buckets import (
+    Ageing,
+    Bucket,
+    JobProfile,
+    PendingJob,
+    Queue,
+)
 from myriad_modelbuilder.scheduler.queue.claims import Claims, Nomination, Reservation
 from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob
 from myriad_modelbuilder.scheduler.queue.demand import Demands
@@ -29,6 +36,9 @@ from myriad_modelbuilder.scheduler.queue.slurm_rules import SlurmRules
 # The end of a job that will end, at a time that nobody knows. It sorts after every known end, and
 # before the infinity of a job that never ends.
 UNKNOWN_S = 1e30
+
+# With more buckets than this, a queue is indexed.
+DEEP_BUCKETS = 100
 
 # Chips, and the time until which they are taken.
 Busy = tuple[float, ChipSet]
@@ -43,6 +53,8 @@ class SchedulerCache:
     backoff: JobBackoff = field(default_factory=JobBackoff)
     estimator: Estimator = field(default_factory=Estimator)
     queue: Queue = field(default_factory=Queue)
+    # As of the last call to `ageing`, if the queue was deep.
+    index: BucketIndex | None = None
     nominations: dict[int, Nomination] = field(default_factory=dict)
     # Accepted jobs that stand in no queue, since the machines as they now are cannot run them.
     unfit: dict[int, Refusal] = field(default_factory=dict)
@@ -170,7 +182,35 @@ class SchedulerCache:
         return account
 
     def ageing(self) -> Ageing:
-        return Ageing(self.queue, self.state.spec.policy.ageing)
+        """This also brings the index up to date."""
+        queue, step_s = self.queue, self.state.spec.policy.ageing
+        if len(queue.buckets) <= DEEP_BUCKETS:
+            self.index = queue.touched = None
+            return Ageing.of(queue, step_s)
+        if self.index is None or self.index.is_wasteful:
+            self.index = BucketIndex(queue, self.placer, step_s)
+        self.index.refresh()
+        return self.index.ageing
+
+    def highest_waiting(self, tenant: str) -> int:
+        """The priority of a tenant that has a job in the queue."""
+        if self.index and tenant in self.index.lines:
+            return self.index.highest_priority(tenant)
+        return max(each.priority for each in self.queue.buckets if each.tenant == tenant)
+
+    def forget_failures(self) -> None:
+        self.cannot_evict.clear()
+        self.packings.clear()
+        if self.index:
+            self.index.forget_failures()
+
+    def has_failed_to_evict(self, profile: JobProfile) -> bool:
+        if profile in self.cannot_evict:
+            return True
+        bucket = self.queue.buckets.get(profile)
+        return bool(
+            self.index and bucket and not self.nominations and self.index.is_ruled_out(bucket)
+        )
 
     def sort_key(self, now_s: float, pending: PendingJob, level: int) -> tuple[float, ...]:
         """Owners before borrowers; then priority, gathering chips, and fair share."""
@@ -183,11 +223,17 @@ class SchedulerCache:
 
     def jobs_in_order(self, ageing: Ageing, now_s: float) -> Iterator[PendingJob]:
         """All waiting jobs, in the order that they would take if the tenants' sort keys stayed."""
-        own: dict[str, list[Iterator[PendingJob]]] = defaultdict(list)
-        for profile, bucket in self.queue.buckets.items():
-            own[profile.tenant].append(map(bucket.jobs.__getitem__, bucket.by_age))
         level, sort_key = ageing.level, partial(self.sort_key, now_s)
-        by_tenant = (merge(*its, key=lambda p: (-level(p), p.job.number)) for its in own.values())
+
+        def place(pending: PendingJob) -> tuple[int, int]:
+            return -level(pending), pending.job.number
+
+        lines: dict[str, list[Bucket]] = defaultdict(list)
+        if not self.index:
+            for bucket in sorted(self.queue.buckets.values(), key=lambda it: place(it.head)):
+                lines[bucket.profile.tenant].append(bucket)
+        buckets = map(self.index.in_order, self.index.lines) if self.index else lines.values()
+        by_tenant = (_jobs_of(iter(each), place) for each in buckets)
         return merge(*by_tenant, key=lambda p: (sort_key(p, level(p)), p.job.number))
 
     def entitlement(self, pending: PendingJob) -> Entitlement:
@@ -198,6 +244,22 @@ class SchedulerCache:
         """The coming holds, with no reservation made yet."""
         coming = (hold for hold in self.state.holds.values() if hold.start_s > now_s)
         return Claims(now_s, [(hold, self.state.hold_chips[hold.number]) for hold in coming])
+
+
+def _jobs_of(
+    buckets: Iterator[Bucket], place: Callable[[PendingJob], tuple[int, int]]
+) -> Iterator[PendingJob]:
+    """The buckets come in the order of their oldest jobs, so none is opened before its turn."""
+    heap: list[tuple[tuple[int, int], int, Bucket]] = []
+    if bucket := next(buckets, None):
+        heap.append((place(bucket.head), 0, bucket))
+    while heap:
+        _, nth, bucket = heappop(heap)
+        yield bucket.jobs[bucket.by_age[nth]]
+        if nth + 1 < len(bucket.by_age):
+            heappush(heap, (place(bucket.jobs[bucket.by_age[nth + 1]]), nth + 1, bucket))
+        if nth == 0 and (bucket := next(buckets, None)):
+            heappush(heap, (place(bucket.head), 0, bucket))
 
 
 def expected_end_s(job: JobRecord) -> float:

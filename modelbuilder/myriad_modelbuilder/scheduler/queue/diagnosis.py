@@ -104,7 +104,7 @@ class WaitDiagnosis:
     def _will_preempt(self) -> bool:
         """A solver chooses the victims, and for one job at a time."""
         cache, profile = self.cache, self.pending.profile
-        if profile in cache.cannot_evict or not cache.might_evict(profile):
+        if cache.has_failed_to_evict(profile) or not cache.might_evict(profile):
             return False
         if self._starts(self.option) or not has_room(cache, self.pending, self.option):
             return False
@@ -200,7 +200,7 @@ class WaitDiagnosis:
             )
         firm = sum(each.firm[pool] for each in state.accounts.values())
         held = f"; jobs that are not preemptible hold {firm:,}" if firm else ""
-        tried = profile in self.cache.cannot_evict and (reclaimable or profile.priority > 0)
+        tried = self.cache.has_failed_to_evict(profile) and (reclaimable or profile.priority > 0)
         evicting = " Preempting would not make enough room." if tried else ""
         return self._refusal(Cause.CAPACITY, f"{problem}{held}.{evicting}")
 
@@ -232,7 +232,10 @@ class WaitDiagnosis:
         return self._refusal(Cause.RESERVATION, message, self._shorter(reservation.start_s))
 
     def _meets_hold(self) -> Refusal | None:
-        if self._fits(self.free & ~self.claims.barred(self.pending, by_right=True)):
+        by_right = self.cache.state.accounts[self.pending.profile.tenant].covers(
+            self.option.amounts
+        )
+        if self._fits(self.free & ~self.claims.barred(self.pending, by_right)):
             return None
         met = (hold for hold, _ in self.claims.holds_met(self.pending))
         if (hold := min(met, key=lambda hold: hold.start_s, default=None)) is None:
