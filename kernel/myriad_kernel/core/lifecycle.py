@@ -313,6 +313,7 @@ class Lifecycle:
         if job.is_settled:
             del self.state.jobs[job.number]
             self.state.jobs_with_tasks.pop(job.number, None)
+            self.state.serving_jobs.get(job.tenant, {}).pop(job.number, None)
             self.state.backoffs.pop(job.number, None)
 
     def _pin_layout(self, job: JobRecord, layout: Layout) -> None:

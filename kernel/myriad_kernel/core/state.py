@@ -48,6 +48,8 @@ class ClusterState:
         # A job leaves memory once it has ended and let go of its chips.
         self.jobs: dict[int, JobRecord] = {}
         self.jobs_with_tasks: dict[int, JobRecord] = {}
+        # Those of them that serve, by tenant. The gateway looks here for every request.
+        self.serving_jobs: dict[str, dict[int, JobRecord]] = {}
         for job in jobs:
             self.add_job(job)
         self.dependencies = Dependencies(self.jobs)
@@ -96,6 +98,8 @@ class ClusterState:
         self.jobs[job.number] = job
         if job.tasks.workers().count:
             self.jobs_with_tasks[job.number] = job
+            if job.is_resizable:
+                self.serving_jobs.setdefault(job.tenant, {})[job.number] = job
 
     def put_hold(self, hold: HoldRecord) -> None:
         self.holds[hold.number], self.hold_chips[hold.number] = hold, self._chips_under(hold)

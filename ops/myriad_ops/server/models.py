@@ -83,10 +83,12 @@ class RealWork(Part):
         account = self._controller.state.accounts.get(tenant)
         return account.spec.storage if account else None
 
-    def _serving_jobs(self) -> Iterator[tuple[str, str, ServeSpec]]:
-        for job in self._controller.state.jobs_with_tasks.values():
-            if isinstance(job.spec, ServeSpec) and not job.state.ended:
-                yield job.id, job.tenant, job.spec
+    def _serving_jobs(self, tenant: str | None) -> Iterator[tuple[str, str, ServeSpec]]:
+        by_tenant = self._controller.state.serving_jobs
+        for jobs in by_tenant.values() if tenant is None else [by_tenant.get(tenant, {})]:
+            for job in jobs.values():
+                if isinstance(job.spec, ServeSpec) and not job.state.ended:
+                    yield job.id, job.tenant, job.spec
 
 
 def _registered(registry: Registry, tenant: str, mount: MountSpec) -> tuple[MountSpec, Path]:

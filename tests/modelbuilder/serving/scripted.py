@@ -132,9 +132,11 @@ class Cluster:
         self.spec, self.loaded = ServeSpec(**{"name": "m", "model": "a@1"} | fields), None
         self.ended, self.flowing = False, True
         self.workers, self.roll_backs, self.gangs = [], [], {}
-        self.serving = Serving(
-            Models(), engine, lambda: [] if self.ended else [("job-1", "default", self.spec)]
-        )
+        self.serving = Serving(Models(), engine, self._jobs)
+
+    def _jobs(self, tenant):
+        is_seen = not self.ended and tenant in (None, "default")
+        return [("job-1", "default", self.spec)] * is_seen
 
     @property
     def load(self):

@@ -2,12 +2,14 @@
 
 import asyncio
 import itertools
+import json
+import random
 
-import httpx
 import pytest
 
 from myriad import MyriadError
-from myriad_modelbuilder.models.serving import remote
+from myriad_modelbuilder.models.serving import event_streams
+from myriad_modelbuilder.models.serving.provider_replies import Completion, ReplyReader
 
 
 def documents(chunks):
@@ -16,19 +18,18 @@ def documents(chunks):
             yield chunk
 
     async def read():
-        headers = {"content-type": "text/event-stream"}
-        response = httpx.Response(200, headers=headers, content=body())
-        return [document async for document in remote._documents(response)]
+        response = event_streams.Response(200, "text/event-stream", body())
+        return [document async for document in event_streams.documents_in(response)]
 
     return asyncio.run(read())
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_events_may_be_split_anywhere_and_the_last_needs_no_blank_line(newline):
     text = ": ping\n\nid: 1\ndata:é\u2028\ndata: b\n\n\ndata: [DONE]\n"
     sent = text.replace("\n", newline).encode()
     for at in range(len(sent)):
-        assert documents([sent[:at], sent[at:]]) == ["é\u2028\nb".encode(), remote._STOPPED]
+        assert documents([sent[:at], sent[at:]]) == ["é\u2028\nb".encode(), event_streams.STOPPED]
 
 
 def test_an_event_that_breaks_off_is_dropped():
@@ -36,6 +37,29 @@ def test_an_event_that_breaks_off_is_dropped():
 
 
 def test_a_line_without_end_meets_the_limit_on_size(monkeypatch):
-    monkeypatch.setattr(remote, "_LARGEST_REPLY_BYTES", 1000)
+    monkeypatch.setattr(event_streams, "_LARGEST_REPLY_BYTES", 1000)
     with pytest.raises(MyriadError, match="too large"):
         documents(itertools.chain([b"data: "], itertools.repeat(b"x" * 100, 1000)))
+
+
+def test_the_quick_way_to_read_a_chunk_agrees_with_the_whole_one():
+    draw, quick_reads = random.Random(0), 0
+
+    def some(**fields):
+        return {k: draw.choice([None, v]) for k, v in fields.items() if draw.random() < 0.15}
+
+    for _ in range(100):
+        quick, whole = ReplyReader(), ReplyReader()
+        for _ in range(6):
+            said = {"content": draw.choice(["a", "", None, 7])} | some(role="assistant", mood="x")
+            choice = {"delta": said} | some(index=0, finish_reason="stop", token_ids=[1])
+            usage = {"completion_tokens": 2, "details": {"cached": 1}}
+            sent = json.dumps({"choices": [choice]} | some(id="x", usage=usage, timings={"n": 1}))
+            completion, plain = (
+                Completion.model_validate_json(sent),
+                quick.read_plain(sent.encode()),
+            )
+            assert (plain or quick.read(completion)) == whole.read(completion)
+            quick_reads += plain is not None
+        assert quick.end() == whole.end()
+    assert quick_reads > 100

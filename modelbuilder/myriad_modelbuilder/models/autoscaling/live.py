@@ -63,7 +63,8 @@ class LiveScaling:
 
     def _scale(self, now_s: float) -> None:
         deployments, former, self._watches = self._deployments.by_job(), self._watches, {}
-        for job in list(self._controller.state.jobs_with_tasks.values()):
+        by_tenant = self._controller.state.serving_jobs.values()
+        for job in [job for jobs in by_tenant for job in jobs.values()]:
             if (deployment := deployments.get(job.id)) and (bounds := deployment.spec.autoscale):
                 watch = self._watches[job.id] = former.get(job.id) or _Watch(deployment, bounds)
                 replicas, reason = watch.decide(now_s, bounds, job.wanted_gangs)

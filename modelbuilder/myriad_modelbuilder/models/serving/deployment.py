@@ -30,8 +30,8 @@ _LONGEST_WAIT_S = 300.0
 # With no replica even starting: for a job that has just been submitted, and for a replacement.
 _FIRST_REPLICA_S = 5.0
 _REPLACEMENT_S = 120.0
-# The id, tenant and spec of each unfinished serving job.
-ServingJobs = Callable[[], Iterable[tuple[str, str, ServeSpec]]]
+# The id, tenant and spec of each unfinished serving job, of one tenant or of all.
+ServingJobs = Callable[[str | None], Iterable[tuple[str, str, ServeSpec]]]
 
 
 class Observer(Protocol):
@@ -197,7 +197,7 @@ class Deployments:
 
     def by_job(self) -> dict[str, Deployment]:
         """Those of the unfinished jobs, each with its job's present spec."""
-        return {job[0]: self._of_job(*job) for job in self._serving_jobs()}
+        return {job[0]: self._of_job(*job) for job in self._serving_jobs(None)}
 
     def end_hopeless_waits(self) -> None:
         """Also forgets the jobs that have ended."""
@@ -209,8 +209,9 @@ class Deployments:
             deployment.pool.turn_away(deployment.refusal)
 
     def backend(self, tenant: str, name: str) -> Backend | None:
-        for deployment in self._of(tenant):
-            if pinned := deployment.spec.models_by_name.get(name):
+        for job_id, _, spec in self._serving_jobs(tenant):
+            if pinned := spec.model if name == spec.name else spec.adapters.get(name):
+                deployment = self._of_job(job_id, tenant, spec)
                 return DeploymentBackend(deployment, name, self._capabilities(tenant, pinned))
         return None
 
@@ -241,4 +242,4 @@ class Deployments:
         return self._deployments[job_id]
 
     def _of(self, tenant: str) -> list[Deployment]:
-        return [each for each in self.by_job().values() if each.tenant == tenant]
+        return [self._of_job(*job) for job in self._serving_jobs(tenant)]

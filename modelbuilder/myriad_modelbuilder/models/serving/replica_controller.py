@@ -158,7 +158,7 @@ class ReplicaController:
 
     def _backend(self, name: str, model: ResolvedModel) -> Backend:
         if self._worker is None:
-            return self._providers.connect(name, model)
+            return self._providers.connect(self._assignment.tenant, name, model)
         adapter = model.reference if model.reference in self._adapters else None
         origin = Origin(name, model.reference)
         return _InWorker(self._worker, adapter, origin, Capabilities.of(model))
