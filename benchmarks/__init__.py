@@ -11,6 +11,7 @@ ALONE = (
 # These count, simulate or measure processor time. The longest come first, to end together.
 SIDE_BY_SIDE = (
     *("soak", "tool-calls", "cascade", "replays", "throughput", "reliability", "crashes"),
+    "wrong-predictions",
     *("search-quality", "routing", "triage", "fault-trace", "limits", "training-estimates"),
     *("autoscaling", "calibration", "inference-estimates", "collectives", "diagnosis"),
     *("training-memory", "aiconfigurator", "fidelity"),

@@ -54,16 +54,20 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     yield compared("Chips allocated while jobs wait", runs, "allocated", at_least(0.98))
     yield compared("Uncontended bandwidth kept, by chip-time", runs, "bandwidth", at_least(0.95))
     yield compared("Training throughput, of the ideal", runs, "throughput")
+    yield from gains_over_other_policies(runs)
     ours = runs["predicted"]
-    for policy, least in (("best_fit", 0), ("first_fit", 0.1)):
-        gains = list(map(gain, ours, runs[policy]))
-        what = f"Throughput gained over `{policy}`"
-        yield simulated(what, fmean(gains), "%", at_least(least), span(gains, "%"))
     solves, wins, won = (sum(each[name] for each in ours) for name in ("solves", "wins", "gain"))
     detail = f"of {solves:,} solves, and then by {shown(won / max(wins, 1), '%')}"
     yield simulated("CP-SAT beats its greedy hint", wins / solves, "%", detail=detail)
     free, pinned = (play(sizes, 0, "predicted", fleet) for fleet in ("free", "pinned"))
     yield simulated("Gained on a mixed fleet by choosing layout and pool", gain(free, pinned), "%")
+
+
+def gains_over_other_policies(runs: dict[str, list[Totals]]) -> Iterator[Figure]:
+    for policy, least in (("best_fit", 0), ("first_fit", 0.1)):
+        gains = list(map(gain, runs["predicted"], runs[policy]))
+        what = f"Throughput gained over `{policy}`"
+        yield simulated(what, fmean(gains), "%", at_least(least), span(gains, "%"))
 
 
 def compared(
@@ -135,17 +139,19 @@ class Meter:
                 self._rates["training"] += spec.chips
                 self._rates["bandwidth"] += spec.chips * attempt.uplink_share
                 # In chips' worth of each job's ideal speed, so that all models count alike.
-                self._rates["work"] += (
-                    spec.chips * ideal_s / (attempt.plan.step_s * attempt.slowdown)
-                )
+                step_s = attempt.plan.step_s * attempt.slowdown * attempt.step_factor
+                self._rates["work"] += spec.chips * ideal_s / step_s
 
 
-def play(sizes_file: Path, seed: int, policy: str, fleet: str = "kunlun") -> Totals:
+def play(
+    sizes_file: Path, seed: int, policy: str, fleet: str = "kunlun", prediction_errors: bool = False
+) -> Totals:
     mixed = fleet != "kunlun"
     jobs = arrivals(sizes_file, seed, OFFERED_LOAD * (2 if mixed else 1), fleet != "free")
     cluster = load_cluster((MIXED if mixed else KUNLUN) | {"policy": {"placement": policy}})
     meter = Meter()
-    replay = run_replay(Scenario(cluster, jobs, until_s=END_S), seed, meter).replay
+    scenario = Scenario(cluster, jobs, until_s=END_S, prediction_errors=prediction_errors)
+    replay = run_replay(scenario, seed, meter).replay
     meter(replay)
     totals, solver = meter.totals, replay.scheduler.starter.record
     return {
