@@ -25,6 +25,8 @@ SEARCHES = (
     ("llama3-70b", "dgx-h100", 256, 1024, 8192, None),
     ("llama3-405b", "kunlun-64", 10_240, 2048, 8192, None),
     ("deepseek-v3", "kunlun-64", 2048, 4096, 4096, None),
+    ("deepseek-v3", "kunlun-64", 8192, 16_384, 4096, at_most(2)),
+    ("llama3-405b", "kunlun-64", 16_384, 2048, 8192, at_most(1)),
 )
 VENDORS = ("kunlun-64", "dgx-h100")
 CHIPS_PER_SEQUENCE = 4

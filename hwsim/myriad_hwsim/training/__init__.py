@@ -9,7 +9,6 @@ from myriad_hwsim.training.estimate import (
     StepEstimate,
     estimate_step,
     range_factor,
-    step_lower_bound_s,
 )
 from myriad_hwsim.training.experts import dispatcher_of
 from myriad_hwsim.training.frameworks import frameworks
@@ -60,7 +59,6 @@ __all__ = [
     "range_factor",
     "split_layers",
     "stage_memory",
-    "step_lower_bound_s",
     "straggler_factor",
     "supports_precision",
 ]

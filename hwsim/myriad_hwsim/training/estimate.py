@@ -5,11 +5,9 @@ from functools import cached_property, lru_cache
 from typing import Literal
 
 from myriad.errors import InvalidInput
-from myriad_hwsim.catalog import System
 from myriad_hwsim.ranks import Ranks
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training.constants import shipped_fit
-from myriad_hwsim.training.kernels import micro_batch_compute, soft_max
 from myriad_hwsim.training.layout import (
     Layout,
     distinct_stages,
@@ -98,18 +96,6 @@ def step_parts_s(run: TrainingRun, layout: Layout, ranks: Ranks) -> tuple[float,
     """What each factor of `Observed` would multiply."""
     machine = machine_for(run, ranks.pool.system)
     return parts_s(step_time(run, layout, ranks, machine), run, layout, machine)
-
-
-def step_lower_bound_s(run: TrainingRun, layout: Layout, system: System) -> float:
-    """Never more than `estimate_step` gives on any chips: equal stages and a free network."""
-    machine = machine_for(run, system)
-    compute = micro_batch_compute(run, layout, machine)
-    layers = run.shape.layers + run.prediction_layers
-    layer_s = soft_max(sum(compute.layer), compute.launch_s)
-    stage_s = (layers * layer_s + sum(compute.output)) / layout.pp
-    if observed := system.observed:
-        stage_s *= min(observed.arithmetic, observed.overhead)
-    return stage_s * (micro_batches(run, layout) + (layout.pp - 1) / layout.vp)
 
 
 def range_factor(run: TrainingRun, basis: StepBasis) -> float:

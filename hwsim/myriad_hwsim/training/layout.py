@@ -44,6 +44,12 @@ class Layout:
     def chips(self) -> int:
         return self.tp * self.pp * self.dp * self.cp
 
+    def with_settings(self, **settings: int | str) -> "Layout":
+        """`dataclasses.replace` without the checks, which would be much of a search's time."""
+        changed = object.__new__(Layout)
+        vars(changed).update(vars(self), **settings)
+        return changed
+
 
 class Stage(NamedTuple):
     """One stage of a pipeline. The first also holds the embedding, and the last the output."""

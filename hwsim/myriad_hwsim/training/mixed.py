@@ -60,12 +60,15 @@ class Bridge:
         self._all = BridgedCommunicator(one_each, bytes_per_s_per_chip)
         slowest_two = sorted(one_each, key=lambda side: side[0].nic_bytes_per_s)[:2]
         self._pair = BridgedCommunicator(slowest_two, bytes_per_s_per_chip)
+        self._sends_s: dict[float, float] = {}
 
     def sum_s(self, bytes_per_chip: float) -> float:
         return self._all.time_s(Op.ALL_REDUCE, bytes_per_chip)
 
     def send_s(self, bytes_per_chip: float) -> float:
-        return self._pair.time_s(Op.SEND, bytes_per_chip)
+        if bytes_per_chip not in self._sends_s:
+            self._sends_s[bytes_per_chip] = self._pair.time_s(Op.SEND, bytes_per_chip)
+        return self._sends_s[bytes_per_chip]
 
 
 class Replicas:

@@ -1,6 +1,7 @@
 """The time that one pipeline stage takes, for each micro-batch and once a step."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 from myriad_hwsim.collectives import Communicator
@@ -55,6 +56,14 @@ class Exposed(NamedTuple):
     dp: float = 0.0
 
 
+class LayerTime(NamedTuple):
+    """For one micro-batch, forward and backward."""
+
+    compute_s: float
+    busy_s: float  # with what shows of the layer's collectives
+    output_s: float  # what the last stage computes besides its layers
+
+
 class StageTime(NamedTuple):
     # For each micro-batch, forward and backward.
     compute_s: float
@@ -89,7 +98,16 @@ class StageTimer:
         # The chip waits for the host, in both passes alike.
         waiting_s = soft_max(busy_s, compute.launch_s) - busy_s if busy_s < math.inf else 0.0
         self._stretch = 1 + waiting_s / sum(compute.layer)
-        self._send_s = self.transfer_s(handover_traffic(run, layout)) if layout.pp > 1 else 0.0
+
+    @property
+    def layer_time(self) -> LayerTime:
+        compute_s, output_s = self._stretch * sum(self._compute.layer), sum(self._compute.output)
+        return LayerTime(compute_s, compute_s + sum(self._layer_exposed_s), output_s)
+
+    @cached_property
+    def _send_s(self) -> float:
+        layout = self._layout
+        return self.transfer_s(handover_traffic(self._run, layout)) if layout.pp > 1 else 0.0
 
     def time(self, stage: Stage, send_s: float | None = None) -> StageTime:
         """`send_s` replaces the time to pass one micro-batch on, where that crosses pools."""

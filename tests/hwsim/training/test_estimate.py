@@ -17,8 +17,9 @@ from myriad_hwsim.training import (
     estimate_step,
     frameworks,
     layout_problem,
-    step_lower_bound_s,
+    micro_batches,
 )
+from myriad_hwsim.training.bounds import StepBounds
 
 CATALOG = load_catalog()
 LLAMA = TrainingRun(builtin_shape("llama3-70b"), 8192, 256)
@@ -62,7 +63,13 @@ def test_any_layout_on_any_system_adds_up_and_respects_its_bound(system):
         assert min(parts) >= 0
         assert sum(parts) == pytest.approx(step.step_s)
         assert step.step_s_low < step.step_s < step.step_s_high < math.inf
-        assert 0 < step_lower_bound_s(run, layout, CATALOG[system]) <= step.step_s
+        bounds = StepBounds(run, CATALOG[system], 256)
+        least = bounds.least_layer_time(bounds.sequence_time(layout), layout.micro_batch)
+        loose_s, tight_s = (
+            bounds.step_s(layer, layout.pp, layout.vp, micro_batches(run, layout))
+            for layer in (least, bounds.layer_time(layout, step.ranks))
+        )
+        assert 0 <= loose_s <= tight_s * (1 + 1e-9) <= step.step_s
         assert 0 < step.mfu < 0.9
 
 

@@ -2,29 +2,26 @@
 
 Every node of the tree waits in one heap under a time that nothing below it can beat, and is
 opened only when it reaches the top. So a timed layout that reaches the top is the fastest left.
+Each level's bound is tighter than the last and costs more, and layouts share their layers' times.
 """
 
 import heapq
 import itertools
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import NamedTuple
 
 from myriad_hwsim.training import (
     Layout,
     Ranks,
-    StageTimer,
     layout_problem,
     machine_for,
     memory_per_chip,
     micro_batches,
-    split_layers,
-    step_lower_bound_s,
-    straggler_factor,
 )
+from myriad_hwsim.training.bounds import StepBounds, layer_key
 from myriad_hwsim.training.estimate import step_time
-from myriad_hwsim.training.layout import distinct_stages
+from myriad_hwsim.training.stage import LayerTime
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.space import LayoutSpace, split_of
 
@@ -39,8 +36,8 @@ class TimedLayout(NamedTuple):
 class _Node(NamedTuple):
     bound_s: float
     order: int  # equal times keep the order of the space, in which simpler settings come first
-    layout: Layout
-    open: Callable[[Layout], None] | None  # None once `bound_s` is the layout's true time
+    layout: Layout  # or, until it is timed, any of the same split
+    open: Callable[[], None] | None  # None once `bound_s` is the layout's true time
 
 
 class LayoutSearch:
@@ -55,12 +52,15 @@ class LayoutSearch:
         self._system, self._per_sequence = chips.pool.system, per_sequence
         self._machine = machine_for(self._run, self._system)
         self._recomputes = space.recomputes()
+        self._bounds = StepBounds(self._run, self._system, space.chips)
+        self._sequence_times: dict[Hashable, tuple[LayerTime, float]] = {}
+        self._layer_times: dict[Hashable, LayerTime] = {}
+        self._splits_fitting: dict[tuple[int, ...], bool] = {}
         self._heap: list[_Node] = []
         self._order = itertools.count()
         self.layouts_timed = 0
         for split in space.splits():
-            if self._fits(split):
-                self._open_split(split)
+            self._push_split(split)
 
     def next_fastest(self, wanted: Callable[[Layout], bool] = lambda _: True) -> TimedLayout | None:
         """The fastest layout left whose split is `wanted`. Unwanted splits are dropped for good."""
@@ -70,7 +70,7 @@ class LayoutSearch:
                 continue
             if node.open is None:
                 return TimedLayout(node.layout, node.bound_s)
-            node.open(node.layout)
+            node.open()
         return None
 
     def fastest(self, count: int) -> list[TimedLayout]:
@@ -99,58 +99,74 @@ class LayoutSearch:
     def _fastest_within(self, group_size: int) -> TimedLayout | None:
         return self.next_fastest(lambda layout: self._group_size(layout) <= group_size)
 
-    def _open_split(self, split: Layout) -> None:
-        """Bound each micro-batch by its arithmetic alone, with the least recomputation."""
-        most = self._space.interleavings(split.pp)[-1]
-        for size in self._space.micro_batches(split.dp):
-            family = replace(split, micro_batch=size, recompute=self._recomputes[0], vp=most)
-            self._push(
-                step_lower_bound_s(self._run, family, self._system), family, self._open_family
-            )
+    def _push_split(self, split: Layout) -> None:
+        """Under its arithmetic at the most efficient micro-batch, with the least recomputation."""
+        if not (sizes := self._space.micro_batches(split.dp)):
+            return
+        bounds, key = self._bounds, layer_key(self._run, split)
+        if key not in self._sequence_times:
+            least = split.with_settings(recompute=self._recomputes[0])
+            self._sequence_times[key] = bounds.sequence_time(least)
+        sequence, sequences = self._sequence_times[key], self._run.global_batch / split.dp
+        vp = self._space.interleavings(split.pp)[-1]
+        opener = partial(self._open_split, split, sizes, vp, sequence)
+        if self._space.pins.micro_batch or self._per_sequence:
+            opener()
+        else:
+            self._push(bounds.step_s(sequence[0], split.pp, vp, sequences), split, opener)
 
-    def _open_family(self, family: Layout) -> None:
-        """Tighten the bound, with the least recomputation from the family's on that can fit."""
-        leanest = replace(family, vp=self._space.interleavings(family.pp)[0])
-        for recompute in self._recomputes[self._recomputes.index(family.recompute) :]:
-            if self._fits(fitting := replace(leanest, recompute=recompute)):
-                bound_s = self._family_bound(fitting)
-                opener = partial(self._open_interleavings, bound_s)
-                self._push(bound_s(family.vp), replace(fitting, vp=family.vp), opener)
+    def _open_split(
+        self, split: Layout, sizes: list[int], vp: int, sequence: tuple[LayerTime, float]
+    ) -> None:
+        """Each micro-batch waits under the same arithmetic, or the time to launch its kernels."""
+        for size in sizes:
+            layer = self._bounds.least_layer_time(sequence, size)
+            opener = partial(self._push_family, split, size, 0)
+            self._push(self._bound_s(layer, split, size, vp), split, opener)
+
+    def _push_family(self, split: Layout, size: int, recompute: int) -> None:
+        """Under its layers' true time. `recompute` is a place in the list of those allowed."""
+        key = (layer_key(self._run, split), size, recompute)
+        if (layer := self._layer_times.get(key)) is None:
+            if not self._can_fit(split):
                 return
+            family = split.with_settings(micro_batch=size, recompute=self._recomputes[recompute])
+            layer = self._layer_times[key] = self._bounds.layer_time(family, self._ranks(family))
+        vp = self._space.interleavings(split.pp)[-1]
+        opener = partial(self._open_family, split, size, recompute, layer)
+        self._push(self._bound_s(layer, split, size, vp), split, opener)
 
-    def _open_interleavings(self, bound_s: Callable[[int], float], family: Layout) -> None:
-        for vp in self._space.interleavings(family.pp):
-            layout = replace(family, vp=vp)
-            if not layout_problem(self._run, layout):
-                self._push(bound_s(vp), layout, self._open_shardings)
+    def _open_family(self, split: Layout, size: int, recompute: int, layer: LayerTime) -> None:
+        if not self._can_fit(split):
+            return
+        interleavings, how = self._space.interleavings(split.pp), self._recomputes[recompute]
+        leanest = split.with_settings(micro_batch=size, recompute=how, vp=interleavings[0])
+        for vp in interleavings if self._fits(leanest) else ():
+            opener = partial(self._open_shardings, leanest, vp)
+            self._push(self._bound_s(layer, split, size, vp), split, opener)
         # More recomputation is never faster, so it has waited under this family's bound.
-        if more := self._recomputes[self._recomputes.index(family.recompute) + 1 :]:
-            self._open_family(replace(family, recompute=more[0]))
+        if recompute + 1 < len(self._recomputes):
+            self._push_family(split, size, recompute + 1)
 
-    def _open_shardings(self, leanest: Layout) -> None:
+    def _open_shardings(self, family: Layout, vp: int) -> None:
+        leanest = family.with_settings(vp=vp)
+        if layout_problem(self._run, leanest):
+            return
         for sharding in self._space.shardings(leanest):
-            layout = replace(leanest, sharding=sharding)
+            layout = leanest.with_settings(sharding=sharding)
             if self._fits(layout):
                 self.layouts_timed += 1
                 time = step_time(self._run, layout, self._ranks(layout), self._machine)
-                self._push(time.step_s, layout, None)
+                room = micro_batches(self._run, layout) * layout.dp * layout.micro_batch
+                self._push(self._credited_s(time.step_s, room), layout, None)
 
-    def _family_bound(self, family: Layout) -> Callable[[int], float]:
-        """For each vp, the step with the traffic inside layers but none between stages or replicas.
+    def _bound_s(self, layer: LayerTime, split: Layout, size: int, vp: int) -> float:
+        at_once = split.dp * size
+        count = -(-self._run.global_batch // at_once)
+        return self._credited_s(self._bounds.step_s(layer, split.pp, vp, count), count * at_once)
 
-        That traffic is the same under every interleaving and sharding.
-        """
-        run, machine = self._run, self._machine
-        layout = replace(family, vp=1, sharding="none")
-        timer = StageTimer(run, layout, self._ranks(layout), machine)
-        stages, repeats = zip(*distinct_stages(split_layers(run, layout.pp)), strict=True)
-        times = [timer.time(stage) for stage in stages]
-        busy_s = [t.compute_s + t.exposed.tp + t.exposed.cp + t.exposed.ep for t in times]
-        slowdown = straggler_factor(layout.chips, machine.constants.jitter)
-        waiting_s = (slowdown - 1) * min(time.compute_s for time in times)
-        steady_s = micro_batches(run, layout) * (max(busy_s) + waiting_s)
-        fill_s = sum(s * count for s, count in zip(busy_s, repeats, strict=True)) - max(busy_s)
-        return lambda vp: steady_s + fill_s / vp
+    def _credited_s(self, time_s: float, room: int) -> float:
+        return time_s * (self._run.global_batch / room) if self._per_sequence else time_s
 
     def _ranks(self, layout: Layout) -> Ranks:
         return self._chips.training_ranks(self._run.shape, layout)
@@ -158,11 +174,13 @@ class LayoutSearch:
     def _group_size(self, layout: Layout) -> int:
         return self._chips.training_group_size(self._run.shape, layout)
 
+    def _can_fit(self, split: Layout) -> bool:
+        if (key := split_of(split)) not in self._splits_fitting:
+            self._splits_fitting[key] = self._fits(split)
+        return self._splits_fitting[key]
+
     def _fits(self, layout: Layout) -> bool:
         return memory_per_chip(self._run, layout, self._system).fits
 
-    def _push(self, time_s: float, layout: Layout, open: Callable[[Layout], None] | None) -> None:
-        if self._per_sequence:
-            room = micro_batches(self._run, layout) * layout.dp * layout.micro_batch
-            time_s *= self._run.global_batch / room
+    def _push(self, time_s: float, layout: Layout, open: Callable[[], None] | None) -> None:
         heapq.heappush(self._heap, _Node(time_s, next(self._order), layout, open))

@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from myriad.specs.jobs import Layout as Pins
@@ -100,14 +100,8 @@ class LayoutSpace:
 
     def shardings(self, split: Layout) -> list[str]:
         """Leanest last. If the framework can start none, one is kept, whose `problem` says why."""
-        usual = pipeline_shardings(self.run, self.system) if split.pp > 1 else SHARDINGS
-        wanted = [self.pins.sharding] if self.pins.sharding else usual
-        startable = [
-            sharding
-            for sharding in wanted
-            if not framework_problem(self.run, replace(split, sharding=sharding), self.system)
-        ]
-        return startable or [wanted[0]]
+        wanted = self._wanted_shardings(split)
+        return [it for it in wanted if self._starts(split, it)] or [wanted[0]]
 
     def layouts(self) -> Iterator[Layout]:
         """The whole space, whether or not it fits in memory."""
@@ -139,7 +133,21 @@ class LayoutSpace:
                 micro_batch=pins.micro_batch or 1,
                 recompute=pins.recompute or "full",
             )
-            yield replace(split, sharding=self.shardings(split)[-1])
+            wanted = self._wanted_shardings(split)
+            leanest = next((it for it in wanted[:0:-1] if self._starts(split, it)), wanted[0])
+            yield split.with_settings(sharding=leanest)
+
+    def _wanted_shardings(self, split: Layout) -> tuple[str, ...]:
+        if self.pins.sharding:
+            return (self.pins.sharding,)
+        return self._pipeline_shardings if split.pp > 1 else SHARDINGS
+
+    @cached_property
+    def _pipeline_shardings(self) -> tuple[str, ...]:
+        return pipeline_shardings(self.run, self.system)
+
+    def _starts(self, split: Layout, sharding: str) -> bool:
+        return not framework_problem(self.run, split.with_settings(sharding=sharding), self.system)
 
 
 @lru_cache(maxsize=1024)

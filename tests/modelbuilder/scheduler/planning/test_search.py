@@ -1,9 +1,11 @@
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
 
 from myriad.specs.jobs import Layout as Pins
+from myriad_hwsim.catalog.system import Observed
 from myriad_hwsim.models import builtin_shape
 from myriad_hwsim.training import TrainingRun, estimate_step, memory_per_chip
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
@@ -45,6 +47,18 @@ def test_finds_what_exhaustive_search_finds_in_the_same_order(seed, pool):
     expected = [step_s for step_s, _ in exhaustive(space, chips)[:25]]
     found = [timed.step_s for timed in LayoutSearch(space, chips).fastest(25)]
     assert found == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(16, 22))
+def test_stays_exact_where_real_jobs_have_beaten_the_estimates(seed, pool):
+    space, chips = random_case(seed, pool)
+    system = replace(space.system, observed=Observed(0.9, 0.5, 0.3, 1.2))
+    space, chips = (
+        replace(space, system=system),
+        IdealChips(replace(chips.pool, system=system), chips.count),
+    )
+    expected = [step_s for step_s, _ in exhaustive(space, chips)[:5]]
+    assert [timed.step_s for timed in LayoutSearch(space, chips).fastest(5)] == expected
 
 
 def test_the_random_cases_mostly_have_something_to_find(pool):
