@@ -8,7 +8,8 @@ from benchmarks.harness import Figure, Inputs, Target, at_least, at_most, measur
 from benchmarks.support.models import LARGE, SMALL, TEST, TRAIN, register_tuned, serve, workers_of
 from benchmarks.support.servers import cpu_s, running
 from myriad import Client
-from myriad.files.datasets import Messages, read_dataset
+from myriad.files.conversations import Messages
+from myriad.files.datasets import read_dataset
 from myriad_modelbuilder.models.routing.chooser import ModelChooser
 from myriad_modelbuilder.models.routing.scorer import Scorer
 from myriad_modelbuilder.models.routing.trainer import Trainer
@@ -23,7 +24,7 @@ MAX_TOKENS = 32
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     rows: list[Messages] = []
-    read_dataset(inputs.file(TEST), rows.append)
+    read_dataset(inputs.file(TEST), lambda row: rows.append(row["messages"]))
     inputs.file(TRAIN), inputs.model(SMALL), inputs.model(LARGE)
     with running(inputs, None, "--tray-actors=1", "--cpus=4") as (server, client):
         for name, base in BASES.items():

@@ -7,7 +7,7 @@ from typing import Literal
 from myriad.resources import Resource
 
 Task = Literal["chat", "embedding", "vision"]
-DatasetForm = Literal["messages", "completion", "label"]
+DatasetForm = Literal["messages", "completion", "label", "preference"]
 
 CHUNK_BYTES = 2 * 2**20
 LARGEST_FILE_BYTES = 100 * 10**9

@@ -14,7 +14,7 @@ ASKED = [{"role": "user", "content": "Où?"}, {"role": "assistant", "content": "
 def read(tmp_path, content, encoding="utf-8"):
     path, rows = tmp_path / "rows", []
     path.write_bytes(content.encode(encoding))
-    return read_dataset(path, rows.append), rows
+    return read_dataset(path, lambda row: rows.append(row["messages"])), rows
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_a_system_prompt_and_an_instructions_input_are_kept(tmp_path):
         ('text,label\n"two\nlines",a\nb, c,d\n', "line 4: 3 cells under 2 headings"),
         (json.dumps({"messages": ASKED[:1]}), "end with the assistant's"),
         (json.dumps({"messages": [{"role": "bot"}]}), "message 1's role is 'bot'"),
-        (json.dumps({"messages": [{"role": "tool"}]}), "uses a tool"),
+        (json.dumps({"messages": [{"role": "tool"}]}), "answers no call"),
         (json.dumps({"text": "a", "label": "b" * 201}), "name the columns `prompt`"),
         ("text,label\na,card\nb,Card\n", "line 3: the label 'Card' is 'card' above"),
         ("text,label\na,cafe\nb,ｃafe\n", "Spell it one way"),

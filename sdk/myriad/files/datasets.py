@@ -1,56 +1,56 @@
 """Data sets for tuning, in JSON or CSV, each row of which becomes a conversation."""
 
-import ast
 import csv
-import json
-import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from myriad.errors import InvalidInput
-from myriad.files.grids import Grid, column_key
+from myriad.files.cells import (
+    BadRow,
+    Row,
+    by_key,
+    holds_objects,
+    is_filled,
+    is_list,
+    parsed,
+    text_in,
+)
+from myriad.files.conversations import (
+    Message,
+    Messages,
+    content_in,
+    history_in,
+    message_from,
+    messages_in,
+    other_fields,
+    unwrapped,
+)
+from myriad.files.grids import Grid
 from myriad.files.json_rows import (
     LONGEST_ROW,
     BadJson,
     filled_lines,
     holds_json,
     json_rows,
-    parse_json,
     too_long,
 )
 from myriad.files.tables import Table
 from myriad.files.text import TextFile, has_more_lines, open_text
+from myriad.files.tool_rows import pair_calls, tools_in
 from myriad.registry import DatasetForm
 
 LARGEST_DATASET_BYTES = 200_000_000
 MOST_ROWS = 1_000_000
 
-Messages = list[dict[str, str]]
-_Row = Mapping[str, Any]
-
 _MOST_LABELS = 1000
 _LONGEST_LABEL = 200
 _MOST_ERRORS_SHOWN = 5
 _MOST_COLUMNS_NOTED = 1000
-_ROLES = ("system", "user", "assistant")
-# OpenAI's, ShareGPT's, Gemini's and Cohere's other names for them.
-_SPEAKERS = {"developer": "system", "human": "user"} | dict.fromkeys(
-    ("gpt", "chatgpt", "bing", "bard", "model", "ai", "chatbot"), "assistant"
-)
-_TOOL_SPEAKERS = ("tool", "function", "function_call", "observation")
-_CONTENTS = ("content", "value", "parts")
-# Each says of a reply, with 0 or false, that it is not to be learnt.
-_SWITCHES = ("weight", "train", "training", "loss")
-# A question and its reply as one item of a conversation: Qianfan's, XTuner's and Firefly's.
-_TURNS = (("prompt", "response"), ("input", "output"), ("human", "assistant"))
-_MESSAGE_FIELDS = {"role", "from", "system", *_CONTENTS, *_SWITCHES, *chain(*_TURNS)}
-_LIST_OF_OBJECTS = re.compile(r"\[\s*\{")
 # In each, an earlier heading wins over a later one.
 _CONVERSATIONS = ("messages", "conversations", "conversation", "contents")
 _SYSTEMS = ("system", "system_prompt", "system_instruction")
@@ -65,11 +65,23 @@ _REPLIES: dict[DatasetForm, tuple[str, ...]] = {
     "completion": ("completion", "response", "output", "answer", "expected"),
     "label": ("label_text", "label", "category", "intent"),
 }
+_PAIR = ("chosen", "rejected")
+_TOOLS = ("tools", "functions")
 _HEADINGS = {
     name.replace("_", ""): name
-    for names in (_CONVERSATIONS, _SYSTEMS, _QUESTIONS, *_REPLIES.values())
+    for names in (_CONVERSATIONS, _SYSTEMS, _QUESTIONS, *_REPLIES.values(), _PAIR)
     for name in names
 }
+
+
+class DataRow(TypedDict):
+    """A row as tuning sees it, in OpenAI's terms."""
+
+    # They end with the assistant's reply, which in a pair is the chosen one.
+    messages: Messages
+    tools: NotRequired[list[dict[str, Any]]]
+    # A worse reply, in place of the last message.
+    rejected: NotRequired[Message]
 
 
 @dataclass(frozen=True)
@@ -78,10 +90,6 @@ class DatasetFacts:
     rows: int
     labels: tuple[str, ...]
     unused_columns: tuple[str, ...]
-
-
-class _BadRow(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -93,9 +101,15 @@ class _Columns:
     reply: str = "messages"
 
     @classmethod
-    def of(cls, row: _Row) -> "_Columns":
+    def of(cls, row: Row) -> "_Columns":
+        if row.keys() >= set(_PAIR) and "completion" not in row:
+            asked = (name for name in _CONVERSATIONS if is_list(row.get(name)))
+            question = next(chain(asked, filter(row.__contains__, _QUESTIONS)), "")
+            if not question and not is_list(row["chosen"]):
+                raise BadRow("a row with `chosen` and `rejected` needs a `prompt` too.")
+            return cls("preference", question)
         for name in _CONVERSATIONS:
-            if (name == "messages" and name in row) or _is_list(row.get(name)):
+            if (name == "messages" and name in row) or is_list(row.get(name)):
                 return cls("messages", name, name)
         if row.keys() >= {"text", "label"} and not row.keys() & {"completion", "label_text"}:
             return cls("label", "text", "label")
@@ -105,8 +119,9 @@ class _Columns:
             questions = ["instruction"]
         replies = [(form, n) for form, names in _REPLIES.items() for n in names if n in row]
         if not questions or not replies:
-            raise _BadRow(
-                "a row needs `messages`, or `prompt` and `completion`, or `text` and `label`. "
+            raise BadRow(
+                "a row needs `messages`, or `prompt` and `completion`, or `text` and `label`, "
+                "or `prompt`, `chosen` and `rejected`. "
                 f"Found: {', '.join(row)[:200] or 'nothing'}."
             )
         return cls(replies[0][0], questions[0], replies[0][1])
@@ -115,43 +130,71 @@ class _Columns:
     def used(self) -> set[str]:
         material = _MATERIAL.get(self.question, ())
         history = ["history"] * (self.form != "label")
-        return {*_SYSTEMS, self.question, self.reply, *material, *history}
+        replies = _PAIR if self.form == "preference" else [self.reply]
+        return {*_SYSTEMS, self.question, *replies, *material, *history}
 
-    def conversation(self, row: _Row) -> Messages:
-        history = _history(row.get("history")) if self.form != "label" else []
-        if self.form == "messages":
-            messages = history + _messages(row.get(self.question), self.question)
+    def read(self, row: Row) -> DataRow:
+        tools = [tool for name in _TOOLS if name in row for tool in tools_in(row[name])]
+        if self.form != "preference":
+            read = DataRow(messages=self._conversation(row, self.reply, tools))
         else:
-            messages = [*history, *self._question(row), *self._reply(row)]
+            chosen, rejected = (self._conversation(row, name, tools) for name in _PAIR)
+            if chosen[:-1] != rejected[:-1]:
+                raise BadRow("`chosen` and `rejected` should differ only in their last message.")
+            read = DataRow(messages=chosen, rejected=rejected[-1])
+        if tools:
+            read["tools"] = tools
+        return read
+
+    def _conversation(self, row: Row, reply: str, tools: list[dict[str, Any]]) -> Messages:
+        history = history_in(row.get("history")) if self.form != "label" else []
+        if self.form == "messages":
+            messages = history + messages_in(row.get(self.question), self.question)
+        elif self.form == "preference":
+            messages = history + self._side_of_pair(row, reply)
+        else:
+            messages = [*history, *self._question(row), *self._reply(row, reply)]
+        pair_calls(messages, tools)
         if all(m["role"] != "user" for m in messages) or messages[-1]["role"] != "assistant":
-            raise _BadRow("the messages should hold a user's, and end with the assistant's reply.")
-        system = [_message("system", _content(row, n)) for n in _SYSTEMS if row.get(n)][:1]
+            raise BadRow("the messages should hold a user's, and end with the assistant's reply.")
+        system = [message_from("system", content_in(row, n)) for n in _SYSTEMS if row.get(n)][:1]
         system = [message for message in system if message["content"]]
         return messages if system == messages[:1] else system + messages
 
-    def _question(self, row: _Row) -> Messages:
-        if _holds_objects(row.get(self.question)):
-            return _messages(row[self.question], self.question)
-        material = [name for name in _MATERIAL.get(self.question, ()) if _filled(row.get(name))]
-        # Alpaca's instruction may be empty where its input is not.
-        asked = [self.question] * (_filled(row.get(self.question)) or not material)
-        return [_message("user", "\n\n".join(_text(row, name) for name in asked + material))]
+    def _side_of_pair(self, row: Row, side: str) -> Messages:
+        """It may be only a reply, or the whole conversation."""
+        reply = self._reply({side: [row[side]]} if isinstance(row.get(side), dict) else row, side)
+        if not self.question or any(message["role"] == "user" for message in reply):
+            return reply
+        if self.question in _CONVERSATIONS:
+            asked = messages_in(row.get(self.question), self.question)
+        else:
+            asked = self._question(row)
+        return asked[: -1 if asked and asked[-1]["role"] == "assistant" else None] + reply
 
-    def _reply(self, row: _Row) -> Messages:
+    def _question(self, row: Row) -> Messages:
+        if holds_objects(row.get(self.question)):
+            return messages_in(row[self.question], self.question)
+        material = [name for name in _MATERIAL.get(self.question, ()) if is_filled(row.get(name))]
+        # Alpaca's instruction may be empty where its input is not.
+        asked = [self.question] * (is_filled(row.get(self.question)) or not material)
+        return [message_from("user", "\n\n".join(text_in(row, name) for name in asked + material))]
+
+    def _reply(self, row: Row, column: str) -> Messages:
         if self.form == "label":
-            label = _text(row, self.reply).strip()
-            return [_message("assistant", unicodedata.normalize("NFC", label))]
-        if _holds_objects(row.get(self.reply)):
-            return _messages(row[self.reply], self.reply)
-        reply = {self.reply: _unwrapped(row[self.reply])} if self.reply in row else {}
-        return [_message("assistant", _text(reply, self.reply))]
+            label = text_in(row, column).strip()
+            return [message_from("assistant", unicodedata.normalize("NFC", label))]
+        if holds_objects(row.get(column)):
+            return messages_in(row[column], column)
+        reply = {column: unwrapped(row[column])} if column in row else {}
+        return [message_from("assistant", text_in(reply, column))]
 
 
 def read_dataset(
-    path: Path, take: Callable[[Messages], object] | None = None, quiet: bool = False
+    path: Path, take: Callable[[DataRow], object] | None = None, quiet: bool = False
 ) -> DatasetFacts:
     """Check every row, and hand each to `take`. The error lists the first few bad lines."""
-    columns, rows = None, 0
+    columns, rows, has_tools = None, 0, False
     labels: dict[str, str] = {}
     seen: set[str] = set()
     problems: list[str] = []
@@ -167,32 +210,33 @@ def read_dataset(
             if isinstance(row, BadJson):
                 raise row
             columns = columns or _Columns.of(row)
-            messages = columns.conversation(row)
+            read = columns.read(row)
             if columns.form == "label":
-                _add_label(labels, messages[-1]["content"])
-        except (_BadRow, BadJson) as problem:
+                _add_label(labels, read["messages"][-1]["content"])
+        except (BadRow, BadJson) as problem:
             problems.append(f"{path}, line {line}: {problem}")
             if columns is None or len(problems) == _MOST_ERRORS_SHOWN:
                 break
             continue
         if len(seen) < _MOST_COLUMNS_NOTED:
-            seen.update(row, _other_fields(row.get(columns.question), columns.question))
+            seen.update(row, other_fields(row.get(columns.question), columns.question))
+        has_tools |= "tools" in read
         if take:
-            take(messages)
+            take(read)
     if problems or columns is None:
         raise InvalidInput("\n".join(problems) or f"{path}: there are no rows.", "INVALID_DATASET")
-    unused = sorted(seen - columns.used - {""})[:50]
+    unused = sorted(seen - columns.used - {"", *_TOOLS * has_tools})[:50]
     return DatasetFacts(columns.form, rows, tuple(sorted(labels.values())), tuple(unused))
 
 
-def _rows(text: TextFile) -> Iterator[tuple[int, _Row | BadJson]]:
+def _rows(text: TextFile) -> Iterator[tuple[int, Row | BadJson]]:
     """The content tells JSON from CSV, since the server does not keep a file under its name."""
     if (table := _as_table(text)) is not None:
         for row in table:
             yield row.line, _with_lists({name: row.optional_text(name) for name in table.columns})
         return
     for line, fields in json_rows(text, list_field="messages"):
-        yield line, fields if isinstance(fields, BadJson) else _by_key(fields)
+        yield line, fields if isinstance(fields, BadJson) else by_key(fields)
 
 
 def _as_table(text: TextFile) -> Table | None:
@@ -213,165 +257,39 @@ def _as_table(text: TextFile) -> Table | None:
     return table if has_header or all(line[:2] != '{"' for _, line in head) else None
 
 
-def _with_lists(cells: dict[str, str | None]) -> _Row:
-    """Where a CSV's prompt is a list of messages, so may its reply be. Other cells are text."""
+def _with_lists(cells: dict[str, str | None]) -> Row:
+    """Where a CSV's prompt is a list of messages, so may its reply be, and a pair always may.
+
+    Other cells are text.
+    """
+    is_chat = is_list(cells.get("prompt")) and _as_messages(cells["prompt"])
+    names = ("prompt", *_REPLIES["completion"]) if is_chat else ()
+    return cells | {name: it for name in (*names, *_PAIR) if (it := _as_messages(cells.get(name)))}
+
+
+def _as_messages(cell: str | None) -> Any:
     with suppress(BadJson):
-        asked = _parsed(cells["prompt"]) if _is_list(cells.get("prompt")) else None
-        if asked and _holds_objects(asked) and all("role" in message for message in asked):
-            replies = (name for name in _REPLIES["completion"] if _is_list(cells.get(name)))
-            return cells | {name: _parsed(cells[name]) for name in ("prompt", *replies)}
-    return cells
+        if cell and cell.startswith(("[", "{")):
+            listed = given if isinstance(given := parsed(cell), list) else [given]
+            if holds_objects(listed) and all(map(_is_message, listed)):
+                return listed
+    return None
 
 
-def _parsed(value: Any) -> Any:
-    """A list in a CSV cell: in JSON, or as pandas writes it."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return parse_json(value)
-    except BadJson:
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return parse_json(json.dumps(ast.literal_eval(value)))
-        raise
-
-
-def _by_key(fields: _Row) -> _Row:
-    return {_key(name): value for name, value in fields.items()}
-
-
-@lru_cache(maxsize=256)
-def _key(name: str) -> str:
-    return column_key(name[:80])
-
-
-def _is_list(value: Any) -> bool:
-    """In CSV, a list is its JSON."""
-    return isinstance(value, list) or (
-        isinstance(value, str) and bool(_LIST_OF_OBJECTS.match(value))
-    )
-
-
-def _holds_objects(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
-
-
-def _messages(given: Any, column: str) -> Messages:
-    if not (given := _parsed(given)) or not _holds_objects(given):
-        raise _BadRow(f'`{column}` should be a list of {{"role": …, "content": …}}.')
-    messages = [
-        _checked(fields, f"message {number}")
-        for number, each in enumerate(given, 1)
-        for fields in _spoken(_by_key(each))
-    ]
-    return [message for message in messages if message["content"]]
-
-
-def _spoken(item: _Row) -> list[_Row]:
-    """An item of a conversation is one message, or a whole turn."""
-    turn = next((names for names in _TURNS if item.keys() >= set(names)), None)
-    if turn is None or "role" in item:
-        return [item]
-    question, reply = (item[name] for name in turn)
-    return [
-        {"role": "system", "content": item.get("system")},
-        {"role": "user", "content": question},
-        {**item, "role": "assistant", "content": _unwrapped(reply)},
-    ]
-
-
-def _unwrapped(reply: Any) -> Any:
-    """Qianfan writes a reply as [["text"]]."""
-    match reply:
-        case [[str(text)]]:
-            return text
-    return reply
-
-
-def _checked(fields: _Row, which: str) -> dict[str, str]:
-    if not (speaker := fields.get("role") or fields.get("from")):
-        raise _BadRow(f"{which} has no `role`. Found: {', '.join(fields)[:200] or 'nothing'}.")
-    role = str(speaker).strip().lower()
-    if role in _TOOL_SPEAKERS or fields.get("tool_calls") or fields.get("function_call"):
-        raise _BadRow(f"{which} uses a tool, and only text can be tuned on.")
-    if (role := _SPEAKERS.get(role, role)) not in _ROLES:
-        raise _BadRow(f"{which}'s role is {role[:40]!r}. Use {', '.join(_ROLES)}.")
-    off = [name for name in _SWITCHES if fields.get(name) in ("0", "0.0", False)]
-    if role == "assistant" and off:
-        said = "a weight of 0" if off[0] == "weight" else f"`{off[0]}` turned off"
-        raise _BadRow(f"{which} has {said}, but every reply is tuned on. Leave it out.")
-    column = next((name for name in _CONTENTS if name in fields), "content")
-    return _message(role, _content(fields, column, f"{which}'s ", may_be_empty=role == "system"))
-
-
-def _content(fields: _Row, column: str, owner: str = "", may_be_empty: bool = True) -> str:
-    """Text, which may be given in parts."""
-    value = fields.get(column)
-    if (parts := value.get("parts") if isinstance(value, dict) else value) and _holds_objects(
-        parts
-    ):
-        if not all(isinstance(part.get("text"), str) for part in parts):
-            problem = "has a picture or the like, and only text can be tuned on"
-            raise _BadRow(f"{owner}`{column}` {problem}.")
-        fields = {column: "".join(part["text"] for part in parts)}
-    return "" if may_be_empty and not _filled(fields.get(column)) else _text(fields, column, owner)
-
-
-def _history(given: Any) -> Messages:
-    """The turns before a row's own, as Alpaca's pairs or as messages."""
-    if not (given := _parsed(given) if given else given):
-        return []
-    if _holds_objects(given):
-        return _messages(given, "history")
-    if not isinstance(given, list) or not all(isinstance(p, list) and len(p) == 2 for p in given):
-        raise _BadRow("`history` should be a list of [question, reply] pairs.")
-    return [
-        _message(role, _text({"history": text}, "history", "a turn in "))
-        for pair in given
-        for role, text in zip(("user", "assistant"), pair, strict=True)
-    ]
-
-
-def _other_fields(messages: Any, column: str) -> set[str]:
-    """Such as `messages.name`, for the list of what is not tuned on."""
-    if not _holds_objects(messages):
-        return set()
-    names = {_key(name) for message in messages for name, value in message.items() if value}
-    return {f"{column}.{name}" for name in names - _MESSAGE_FIELDS}
-
-
-def _text(row: _Row, column: str, owner: str = "") -> str:
-    value = row.get(column)
-    if isinstance(value, bool):
-        return json.dumps(value)
-    if not _filled(value):
-        raise _BadRow(f"{owner}`{column}` is {'empty' if column in row else 'missing'}.")
-    if not isinstance(value, str):
-        raise _BadRow(f"{owner}`{column}` should be text, not a list or an object.")
-    try:
-        value.encode()
-    except UnicodeEncodeError:
-        raise _BadRow(f"{owner}`{column}` holds half of a \\u surrogate pair.") from None
-    return value
-
-
-def _filled(value: object) -> bool:
-    return bool(value.strip()) if isinstance(value, str) else value is not None
+def _is_message(item: Row) -> bool:
+    return "role" in item or item.keys() >= {"from", "value"}
 
 
 def _add_label(labels: dict[str, str], label: str) -> None:
     """A model would take two spellings of a label for two classes."""
     key = unicodedata.normalize("NFKC", label[:_LONGEST_LABEL]).casefold()
     if len(label) > _LONGEST_LABEL or (len(labels) == _MOST_LABELS and key not in labels):
-        raise _BadRow(
+        raise BadRow(
             f"there may be {_MOST_LABELS:,} labels, of {_LONGEST_LABEL} characters each. "
             "For free text, name the columns `prompt` and `completion`."
         )
     if (earlier := labels.setdefault(key, label)) != label:
-        raise _BadRow(
+        raise BadRow(
             f"the label {label!a} is {earlier!a} above. Spell it one way or, if they do differ, "
             "name the columns `prompt` and `completion`."
         )
-
-
-def _message(role: str, content: str) -> dict[str, str]:
-    return {"role": role, "content": content}

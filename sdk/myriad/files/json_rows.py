@@ -12,8 +12,14 @@ from myriad.problems import json_fault
 # Parsed, a row can take thirty times its size.
 LONGEST_ROW = 1_000_000
 
-# Numbers stay as they were written: the label 1.0 is not the label 1.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+
+class _Number(str):
+    """Numbers stay as they were written: the label 1.0 is not the label 1."""
+
+    __slots__ = ()
+
+
+_DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=lambda _: None)
 _REMARKS = ("#", "//", "```")
 # Files that were joined keep a byte-order mark each.
 _BLANK = r"(?:[\s\ufeff]++|(?:#|//|```)[^\n]*+\n?)*+"
@@ -45,6 +51,18 @@ def parse_json(text: str) -> Any:
         raise BadJson(f"not valid JSON at column {error.colno}: {json_fault(error)}.") from None
     except RecursionError:
         raise BadJson("nested too deeply.") from None
+
+
+def with_numbers(value: Any) -> Any:
+    """A part of a row, with what was written as a number made one again."""
+    match value:
+        case _Number():
+            return json.loads(value)
+        case dict():
+            return {key: with_numbers(item) for key, item in value.items()}
+        case list():
+            return list(map(with_numbers, value))
+    return value
 
 
 def json_rows(

@@ -125,7 +125,7 @@ def test_a_csv_cell_that_begins_with_a_brace_is_text(user):
         ('[\n{"text": "a", "label": "b"},\n', "the array never ends"),
         ('{"text": "é", "label": "b"}\n{"text": "it'.encode() + b'\x92s"}', "line 2 has the byte"),
         (json.dumps(ALPACA | {"history": [[FIRST]]}), "`history` should be a list of"),
-        (json.dumps({"conversations": [{"from": "observation"}]}), "uses a tool"),
+        (json.dumps({"conversations": [{"from": "observation"}]}), "answers no call"),
         (json.dumps({"messages": [MESSAGES[2] | {"weight": 0}]}), "a weight of 0"),
         (json.dumps({"messages": [MESSAGES[2] | {"train": False}]}), "`train` turned off"),
     ],

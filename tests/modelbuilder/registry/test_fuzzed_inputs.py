@@ -89,7 +89,7 @@ def saved(tmp_path, monkeypatch):
 def test_data_sets(saved, sample):
     def reader(data):
         rows = []
-        facts = read_dataset(saved(data), rows.append)
+        facts = read_dataset(saved(data), lambda row: rows.append(row["messages"]))
         assert facts.rows == len(rows) and json.dumps(vars(facts), ensure_ascii=False).encode()
         assert all(message["content"].strip().encode() for row in rows for message in row)
 
@@ -171,7 +171,7 @@ def test_route_files(saved):
 
 def test_openai_bodies():
     def reader(data):
-        request = gateway._request(read(ChatBody, data).spec(), "")
+        request = gateway._request(read(ChatBody, data).spec(), "", False)
         assert json.dumps(provider_requests.chat_body("m", request, True), allow_nan=False)
 
     function = {"name": "f", "parameters": {"type": "object"}, "arguments": "{}"}

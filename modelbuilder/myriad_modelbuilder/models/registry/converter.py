@@ -34,7 +34,7 @@ def rewrite(source: Path | str, target: Path | str) -> tuple[dict[str, Any], str
         # As ASCII, so that no reader takes U+2028 for the end of a line.
         facts = read_dataset(
             Path(source),
-            lambda messages: file.write(json.dumps({"messages": messages}) + "\n"),
+            lambda row: file.write(json.dumps(row) + "\n"),
             quiet=True,  # The note on its encoding would put a tenant's text in the log.
         )
     flush(Path(target))

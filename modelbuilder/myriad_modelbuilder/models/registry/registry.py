@@ -71,7 +71,8 @@ class Registry:
     def dataset(self, tenant: str, reference: str) -> ResolvedDataset:
         version = self.datasets.get(tenant, reference)
         path = self._blobs.path(version.files[-1].digest)
-        return ResolvedDataset(version.reference, path, version.rows, version.labels)
+        has_pairs = version.form == "preference"
+        return ResolvedDataset(version.reference, path, version.rows, version.labels, has_pairs)
 
     def remote_models(self, tenant: str) -> list[str]:
         """The names whose latest version is at a provider."""

@@ -39,7 +39,7 @@ class ResolvedModel:
 
 @dataclass(frozen=True, slots=True)
 class ResolvedDataset:
-    """`path` is checked JSONL. Whatever the user's file was, each row is `{"messages": […]}`.
+    """`path` is checked JSONL. Whatever the user's file was, each line is a `DataRow`.
 
     The last message is the assistant's. A prompt or a text has become a user's message, and a
     completion or a label the reply to it.
@@ -50,3 +50,5 @@ class ResolvedDataset:
     rows: int
     # The distinct labels, where the rows were text and label.
     labels: tuple[str, ...] = ()
+    # Whether each row has a rejected reply too.
+    has_pairs: bool = False

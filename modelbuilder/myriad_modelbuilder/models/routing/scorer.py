@@ -13,7 +13,7 @@ import numpy as np
 
 from myriad import Client
 from myriad.errors import InvalidInput, NotFound, suggest
-from myriad.files.datasets import Messages
+from myriad.files.conversations import Messages
 from myriad.specs.routes import MAX_MODELS
 from myriad_modelbuilder.models.routing.chooser import confidence_of
 from myriad_modelbuilder.models.routing.scores import Scores

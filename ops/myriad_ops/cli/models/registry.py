@@ -126,7 +126,7 @@ def add_dataset(
     tenant: Tenant = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check and upload conversations, prompts with completions, or texts with labels."""
+    """Check and upload conversations, completions, labelled texts or preference pairs."""
     with myriad.Client() as client, transfer_bars() as progress:
         version = client.datasets.add(
             file, name, encoding=encoding, tenant=tenant, progress=progress

@@ -15,6 +15,7 @@ _DATASET_FORMS = {
     "messages": "chat messages",
     "completion": "prompt and completion",
     "label": "text and label",
+    "preference": "chosen and rejected",
 }
 
 

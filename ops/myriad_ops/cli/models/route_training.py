@@ -116,12 +116,15 @@ def decide(
 
 def _score(scorer: "Scorer", dataset: Path, keep_in: Path) -> "Scores":
     """Running the models costs time or money, so their scores are saved even after a failure."""
-    from myriad.files.datasets import Messages, read_dataset
+    from myriad.files.datasets import DataRow, read_dataset
     from myriad.files.writing import replacing
     from myriad_modelbuilder.models.routing.scores import write_scores
 
-    rows: list[Messages] = []
-    read_dataset(dataset, rows.append)
+    read: list[DataRow] = []
+    read_dataset(dataset, read.append)
+    if any("tools" in row for row in read):
+        raise InvalidInput(f"{dataset} has rows with tools, and only text can be scored.")
+    rows = [row["messages"] for row in read]
     scorer.check()
     if keep_in.exists():
         raise InvalidInput(
