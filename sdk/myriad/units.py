@@ -119,7 +119,8 @@ def format_amount(dollars: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     """`1 chip`, `1,024 chips`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    ending = "" if count == 1 else "es" if noun.endswith("ch") else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def name_ranges(names: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
-"""The gateway's table."""
+"""The gateway's tables."""
 
-from sqlalchemy import BigInteger, Column, Integer, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text
 
 from myriad_modelbuilder.store import metadata
 
@@ -14,4 +14,65 @@ model_usage = Table(
     Column("model", Text, primary_key=True),
     Column("unix_hour", Integer, primary_key=True),
     *(Column(name, BigInteger, nullable=False) for name in COUNTS),
+)
+
+api_files = Table(
+    "api_files",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("filename", Text, nullable=False),
+    Column("purpose", Text, nullable=False),
+    Column("size_bytes", BigInteger, nullable=False),
+    Column("created_unix_s", Double, nullable=False),
+    Column("expires_unix_s", Double),
+    Column("is_listed", Boolean, nullable=False),
+    Index("api_files_by_tenant", "tenant", "id"),
+)
+
+api_file_parts = Table(
+    "api_file_parts",
+    metadata,
+    Column("file_id", Text, primary_key=True),
+    # In a batch's output, the line of the request that it answers.
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("endpoint", Text, nullable=False),
+    Column("input_file_id", Text, nullable=False),
+    Column("output_file_id", Text, nullable=False),
+    Column("error_file_id", Text, nullable=False),
+    Column("created_unix_s", Double, nullable=False),
+    Column("expires_unix_s", Double, nullable=False),
+    Column("output_kept_s", Double),
+    Column("status", Text, nullable=False),
+    Column("total", Integer, nullable=False),
+    Column("completed", Integer, nullable=False),
+    Column("failed", Integer, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("details", Text, nullable=False),
+    Index("batches_by_tenant", "tenant", "id"),
+    Index("batches_by_status", "status"),
+)
+
+stored_responses = Table(
+    "stored_responses",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("expires_unix_s", Double, nullable=False),
+    Column("size_bytes", BigInteger, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+    Index("stored_responses_by_tenant", "tenant", "size_bytes"),
+    Index("stored_responses_by_expiry", "expires_unix_s"),
 )

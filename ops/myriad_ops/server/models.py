@@ -15,11 +15,13 @@ from myriad_kernel.api.job_files import JobFileService
 from myriad_kernel.api.job_sessions import JobSessionService
 from myriad_kernel.disk_guard import DiskGuard
 from myriad_kernel.drivers.tasks.command import CommandRunner
+from myriad_kernel.store.disk import require_room
 from myriad_modelbuilder.models.autoscaling.live import LiveScaling
 from myriad_modelbuilder.models.registry.api import RegistryService
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.routing.api import RouteService
 from myriad_modelbuilder.models.routing.router import Router
+from myriad_modelbuilder.models.serving.openai_api.app import OpenAiApi
 from myriad_modelbuilder.models.serving.wiring import Serving
 from myriad_modelbuilder.models.tenant_data import ModelData
 from myriad_modelbuilder.models.tuning.runner import TuningRunner
@@ -57,7 +59,10 @@ class RealWork(Part):
             train=commands,
         )
         self.gateway = self.serving.gateway
-        self.routes = self.serving.routes
+        self._home = settings.home.root
+        self.openai_api = OpenAiApi(self.gateway, engine, self._require_room)
+        self.uploads.other_bytes.append(self.openai_api.storage.stored_bytes)
+        self.routes = self.openai_api.routes
         self.services = [
             RegistryService(registry, self.gateway.require_free_for_remote),
             self.serving.service,
@@ -69,8 +74,13 @@ class RealWork(Part):
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.serving.run())
+            tasks.create_task(self.openai_api.run())
             tasks.create_task(self._scaling.run())
             tasks.create_task(self._disk.run())
+
+    def _require_room(self, tenant: str, more_bytes: int) -> None:
+        self.uploads.require_quota(tenant, more_bytes)
+        require_room(self._home, more_bytes)
 
     def _in_use(self, tenant: str) -> set[str]:
         jobs = [

@@ -25,6 +25,8 @@ from myriad_kernel.access import Caller, Gate, new_token
 from myriad_kernel.api.http import OpenRoute, application
 from myriad_kernel.drivers.node.sandbox import Sandbox
 from myriad_kernel.store.database import open_database
+from myriad_kernel.store.disk import require_room
+from myriad_modelbuilder import store as modelbuilder_store
 from myriad_modelbuilder.models.serving.gateway import Gateway
 from myriad_modelbuilder.models.serving.openai_api.app import OpenAiApi
 from myriad_ops.server.garbage import collect_steadily
@@ -76,6 +78,7 @@ def serve(settings: Standalone, announce: Callable[[App], None]) -> None:
         os.environ["MYRIAD_HOME"] = str(settings.state.root)
         engine = open_database(settings.state.database)
         stack.callback(engine.dispose)
+        modelbuilder_store.migrate(engine)
         toolkit_store.migrate(engine)
         _refuse_other_apps(engine, rights.tenant, settings)
         asyncio.run(_serve(settings, source, rights, key, engine, listener, announce))
@@ -105,13 +108,11 @@ async def _serve(
     gate.grant(key, owner)
     gate.find_guests_with(catalog.guest)
     gateway.add_source(AppModels(catalog, runs))
-    routes = [
-        *app_routes(catalog, runs),
-        *OpenAiApi(gateway).routes,
-        OpenRoute("/healthz", _health),
-    ]
+    api = OpenAiApi(gateway, engine, lambda _, size: require_room(settings.state.root, size))
+    routes = [*app_routes(catalog, runs), *api.routes, OpenRoute("/healthz", _health)]
     async with rights.client, asyncio.TaskGroup() as tasks:
         tasks.create_task(runs.run())
+        tasks.create_task(api.run())
         tasks.create_task(HttpServer(application(routes, gate)).serve([listener]))
         tasks.create_task(collect_steadily())
         announce(app)

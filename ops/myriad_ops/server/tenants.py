@@ -37,6 +37,7 @@ class Tenants(Part):
             data=[
                 toolkit.tenant_data,
                 JobData(engine, controller.folders),
+                real_work.openai_api.storage,
                 real_work.tenant_data,
                 KnowledgeData(home.knowledge_folder),
                 SecretData(home.secrets_folder),

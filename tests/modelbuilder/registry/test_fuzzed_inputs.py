@@ -16,7 +16,12 @@ from myriad_modelbuilder.models.routing.route import members_of
 from myriad_modelbuilder.models.routing.scores import read_scores
 from myriad_modelbuilder.models.routing.trainer import Trainer
 from myriad_modelbuilder.models.serving import gateway, provider_requests
-from myriad_modelbuilder.models.serving.openai_api.bodies import ChatBody, EmbedBody, read
+from myriad_modelbuilder.models.serving.openai_api.bodies import (
+    ChatBody,
+    EmbedBody,
+    parse_object,
+    read,
+)
 from myriad_modelbuilder.whatif.serving.request_traces import read_requests
 from tests.model_files import adapter_folder, model_folder
 from tests.scored_tables import easy_and_hard
@@ -171,7 +176,7 @@ def test_route_files(saved):
 
 def test_openai_bodies():
     def reader(data):
-        request = gateway._request(read(ChatBody, data).spec(), "", False)
+        request = gateway._request(read(ChatBody, parse_object(data)).spec(), "", False)
         assert json.dumps(provider_requests.chat_body("m", request, True), allow_nan=False)
 
     function = {"name": "f", "parameters": {"type": "object"}, "arguments": "{}"}
@@ -183,4 +188,7 @@ def test_openai_bodies():
     schema = {"type": "object", "properties": {"a": {}}, "required": ["a"]}
     body["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}
     fuzz(body | {"stop": ["a"], "seed": 1, "stream_options": {"include_usage": True}}, reader)
-    fuzz({"model": "m", "input": ["a"], "dimensions": 2}, lambda data: read(EmbedBody, data))
+    fuzz(
+        {"model": "m", "input": ["a"], "dimensions": 2},
+        lambda data: read(EmbedBody, parse_object(data)),
+    )

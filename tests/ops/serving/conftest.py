@@ -2,6 +2,7 @@ import pytest
 
 from tests import servers
 from tests.ops.serving.callers import official
+from tests.ops.serving.provider import providing
 
 
 @pytest.fixture(scope="module")
@@ -19,4 +20,19 @@ def admin(server):
 @pytest.fixture(scope="module")
 def api(admin):
     with official(admin, admin.tokens.create("default", "user").token) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def echo(admin):
+    """The provider of the model `echo`."""
+    with providing() as provider:
+        admin.models.add_remote("echo", "any", base_url=provider.url)
+        yield provider
+
+
+@pytest.fixture(scope="module")
+def colleague(admin):
+    token = admin.tokens.create("default", "user", user="a-colleague").token
+    with official(admin, token) as client:
         yield client

@@ -143,6 +143,52 @@ def test_a_named_tool_is_called_and_its_result_is_read(api):
     assert then.choices[0].message.content and then.usage.completion_tokens == 2
 
 
+def test_responses_give_the_same_text_and_keep_to_schemas_and_tools(api, plain):
+    asked = {"model": "tiny", "input": QUESTION, "temperature": 0}
+    with api.responses.stream(**asked, max_output_tokens=8) as events:
+        texts = [event.delta for event in events if event.type == "response.output_text.delta"]
+    assert "".join(texts) == plain[QUESTION][0]
+    assert api.responses.parse(**asked, text_format=Place).output_parsed.city in ("Paris", "Rome")
+    tools = [{"type": "function"} | tool["function"] for tool in TOOLS]
+    forced = {"tool_choice": {"type": "function", "name": "weather"}, "parallel_tool_calls": False}
+    (call,) = api.responses.create(**asked, tools=tools, **forced).output
+    assert call.name == "weather" and Place.model_validate_json(call.arguments)
+
+
+def test_completions_continue_each_prompt_and_top_k_of_one_is_greedy(api):
+    asked = {"model": "tiny", "prompt": ["Once upon a", "The end"], "max_tokens": 6, "logprobs": 2}
+    greedy = api.completions.create(**asked, temperature=0)
+    narrow = api.completions.create(**asked, temperature=2, n=2, extra_body={"top_k": 1})
+    texts = [choice.text for choice in greedy.choices]
+    assert [choice.text for choice in narrow.choices] == [texts[0]] * 2 + [texts[1]] * 2
+    assert greedy.usage.completion_tokens == 12 == narrow.usage.completion_tokens / 2
+    assert greedy.choices[0].logprobs.text_offset[0] == len("Once upon a")
+    with pytest.raises(openai.BadRequestError, match="min_p: should be at most 1"):
+        api.completions.create(**asked, extra_body={"min_p": 2})
+
+
+@pytest.mark.parametrize("use_responses_api", [False, True])
+def test_langchain_streams_calls_tools_and_gets_structured_output(api, use_responses_api):
+    from langchain_core.messages import HumanMessage, ToolMessage
+    from langchain_openai import ChatOpenAI
+
+    server = {"base_url": str(api.base_url), "api_key": api.api_key, "max_retries": 0}
+    model = ChatOpenAI(model="tiny", temperature=0, use_responses_api=use_responses_api, **server)
+    brief = model.model_copy(update={"max_tokens": 8})
+    assert (
+        "".join(each.text for each in brief.stream(QUESTION)) == brief.invoke(QUESTION).text != ""
+    )
+    for method in ("json_schema", "function_calling"):
+        assert isinstance(model.with_structured_output(Place, method=method).invoke("Hi"), Place)
+    calling = model.bind_tools([Place], tool_choice="Place", parallel_tool_calls=False)
+    first, *rest = calling.stream(QUESTION)
+    (call,) = (called := sum(rest, first)).tool_calls
+    assert call["name"] == "Place" and Place(**call["args"])
+    turns = [HumanMessage(QUESTION), called, ToolMessage("Rain", tool_call_id=call["id"])]
+    answer = brief.bind_tools([Place], tool_choice="none").invoke(turns)
+    assert answer.usage_metadata["output_tokens"] == 8
+
+
 def test_a_prompt_that_is_too_long_has_openais_code(api):
     with pytest.raises(openai.BadRequestError) as raised:
         ask(api, "word " * 9000)

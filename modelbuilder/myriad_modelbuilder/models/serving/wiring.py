@@ -10,7 +10,6 @@ from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.serving.api import InferenceService
 from myriad_modelbuilder.models.serving.deployment import Deployments, ServingJobs
 from myriad_modelbuilder.models.serving.gateway import Gateway
-from myriad_modelbuilder.models.serving.openai_api.app import OpenAiApi
 from myriad_modelbuilder.models.serving.remote import Providers
 from myriad_modelbuilder.models.serving.runner import ServeRunner
 from myriad_modelbuilder.models.serving.usage import Ledger
@@ -30,7 +29,6 @@ class Serving:
         self.gateway.add_source(self.deployments)
         self.runner = ServeRunner(registry, self.gateway, self.deployments, self.providers)
         self.service = InferenceService(self.gateway, self.ledger)
-        self.routes = OpenAiApi(self.gateway).routes
 
     async def run(self) -> None:
         try:

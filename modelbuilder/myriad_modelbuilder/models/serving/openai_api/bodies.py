@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, NoReturn, Self, TypeVar
 
 from pydantic import Field, model_validator
 
@@ -21,6 +21,10 @@ _MOST_FIELDS = 128
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 # These are about the caller's account, which is at the gateway.
 _IGNORED = frozenset({"metadata", "safety_identifier", "store", "user"})
+Metadata = Annotated[
+    dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=512)]],
+    Field(max_length=16),
+]
 
 
 class _StreamOptions(Spec):
@@ -87,26 +91,34 @@ class EmbedBody(EmbedSpec):
     encoding_format: Literal["float", "base64"] = "float"
 
 
-def read(kind: type[T], body: bytes) -> T:
-    if _has_too_many_values(body):
+def parse_object(text: bytes, what: str = "The body") -> dict[str, Any]:
+    """Its fields that are not null."""
+    if _has_too_many_values(text):
         raise InvalidInput(
-            f"The body holds more than the limit of {_MOST_VALUES:,} values.", "REQUEST_TOO_LARGE"
+            f"{what} holds more than the limit of {_MOST_VALUES:,} values.", "REQUEST_TOO_LARGE"
         )
     try:
-        document = parse_json(body.removeprefix(b"\xef\xbb\xbf"))
+        document = parse_json(text.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:
-        raise InvalidInput(f"The body is {error}.", "INVALID_JSON") from None
+        raise InvalidInput(f"{what} is {error}.", "INVALID_JSON") from None
     if not isinstance(document, Mapping):
-        raise InvalidInput("The body should be a JSON object.", "INVALID_JSON")
+        raise InvalidInput(f"{what} should be a JSON object.", "INVALID_JSON")
+    return {name: value for name, value in document.items() if value is not None}
+
+
+def read(kind: type[T], given: Mapping[str, Any]) -> T:
     fields = {
         name: value
-        for name, value in document.items()
-        if value is not None and name not in _IGNORED and (name, value) != ("modalities", ["text"])
+        for name, value in given.items()
+        if name not in _IGNORED and (name, value) != ("modalities", ["text"])
     }
     for name in fields.keys() & UNSUPPORTED_FIELDS:
-        why = UNSUPPORTED_FIELDS[name]
-        raise InvalidInput(f"{name}: not supported; {why}.", "UNSUPPORTED_PARAMETER")
+        refuse(name, UNSUPPORTED_FIELDS[name])
     return validate(kind, fields)
+
+
+def refuse(field: str, why: str) -> NoReturn:
+    raise InvalidInput(f"{field}: not supported; {why}.", "UNSUPPORTED_PARAMETER")
 
 
 def _has_too_many_values(body: bytes) -> bool:

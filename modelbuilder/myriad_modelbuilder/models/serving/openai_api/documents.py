@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from myriad.replies import Endpoint, TokenLogprob, ToolCall
+from myriad.replies import Endpoint, TokenLogprob, TokenUsage, ToolCall
 from myriad_modelbuilder.models.serving.backend import Chunk, Embedded
 from myriad_modelbuilder.models.serving.openai_api.bodies import ChatBody
 from myriad_modelbuilder.models.serving.provider_requests import function_call, with_extra
@@ -68,7 +68,7 @@ class CompletionWriter:
         return document | ({"usage": None} if self._body.stream_options.include_usage else {})
 
     def _choice(self, chunk: Chunk, **fields: Any) -> Document:
-        logprobs = {"content": list(map(_token, chunk.delta.logprobs)), "refusal": None}
+        logprobs = {"content": list(map(token_document, chunk.delta.logprobs)), "refusal": None}
         return {
             "index": chunk.choice,
             "logprobs": logprobs if self._body.logprobs else None,
@@ -126,22 +126,27 @@ def _call_delta(call: ToolCall) -> Document:
     return with_extra(continued, call.extra_fields)
 
 
-def _token(token: TokenLogprob) -> Document:
+def token_document(token: TokenLogprob) -> Document:
     return _candidate(token) | {"top_logprobs": list(map(_candidate, token.top))}
 
 
 def _candidate(token: TokenLogprob) -> Document:
-    logprob = max(_LOWEST_LOGPROB, token.logprob)
+    logprob = finite_logprob(token)
     return {"token": token.token, "logprob": logprob, "bytes": list(token.token_bytes)}
 
 
-def _usage(chunk: Chunk) -> Document:
-    usage = chunk.delta.usage
-    assert usage is not None
-    totals = {
+def finite_logprob(token: TokenLogprob) -> float:
+    return max(_LOWEST_LOGPROB, token.logprob)
+
+
+def usage_document(usage: TokenUsage) -> Document:
+    return {
         "prompt_tokens": usage.input_tokens,
         "completion_tokens": usage.output_tokens,
         "total_tokens": usage.input_tokens + usage.output_tokens,
-    }
-    cost = {} if usage.cost is None else {"cost": usage.cost}
-    return with_extra(totals | cost, chunk.delta.extra_fields.usage)
+    } | ({} if usage.cost is None else {"cost": usage.cost})
+
+
+def _usage(chunk: Chunk) -> Document:
+    assert chunk.delta.usage is not None
+    return with_extra(usage_document(chunk.delta.usage), chunk.delta.extra_fields.usage)

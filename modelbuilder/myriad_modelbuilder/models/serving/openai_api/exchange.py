@@ -10,8 +10,10 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from myriad.errors import MyriadError
+from myriad_kernel.access import Caller
 from myriad_kernel.api.http import status_of
 from myriad_modelbuilder.models.serving.concurrency import first_of
+from myriad_modelbuilder.models.serving.openai_api.bodies import refuse
 
 # Where OpenAI has a code of its own. Any other is the reason in lower case.
 _CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
@@ -24,7 +26,37 @@ _STREAM_HEADERS = [
 ]
 
 
-class Exchange(Response):
+class Receiver:
+    """Takes the answer to a request: one document, or a stream of events."""
+
+    # For a stream whose events have names: those that tell of an error, given its document.
+    failure_events: Callable[[dict[str, Any]], list[dict[str, Any]]] | None = None
+
+    async def reply(self, document: Mapping[str, Any]) -> None:
+        raise NotImplementedError
+
+    async def emit(self, *documents: Mapping[str, Any]) -> None:
+        raise NotImplementedError
+
+    async def end_stream(self) -> None:
+        raise NotImplementedError
+
+
+# Answers the fields of a request to one path.
+Answer = Callable[[Caller, dict[str, Any], Receiver], Awaitable[None]]
+
+
+class Collector(Receiver):
+    """For a batch, which keeps the document."""
+
+    async def reply(self, document: Mapping[str, Any]) -> None:
+        self.document = document
+
+    async def emit(self, *documents: Mapping[str, Any]) -> None:
+        refuse("stream", "a batch's replies come whole")
+
+
+class Exchange(Response, Receiver):
     """A response that is worked out as it is sent, and given up the moment the client hangs up."""
 
     def __init__(self, work: Callable[["Exchange"], Awaitable[None]]) -> None:
@@ -42,7 +74,8 @@ class Exchange(Response):
             if not self._is_streaming:
                 raise
             failure = Request(scope).state.call.fail(error)
-            await self.emit(error_document(failure, status_of(failure)))
+            document = error_document(failure, status_of(failure))
+            await self.emit(*self.failure_events(document) if self.failure_events else [document])
             await self._write(b"", more=False)
 
     async def reply(self, document: Mapping[str, Any]) -> None:
@@ -55,10 +88,14 @@ class Exchange(Response):
             self._is_streaming = True
             start = {"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS}
             await self._send(start)
-        await self._write(b"".join(b"data: %b\n\n" % to_json(each) for each in documents))
+        await self._write(b"".join(map(self._event, documents)))
 
     async def end_stream(self) -> None:
-        await self._write(b"data: [DONE]\n\n", more=False)
+        await self._write(b"" if self.failure_events else b"data: [DONE]\n\n", more=False)
+
+    def _event(self, document: Mapping[str, Any]) -> bytes:
+        name = f"event: {document['type']}\n".encode() if self.failure_events else b""
+        return b"%bdata: %b\n\n" % (name, to_json(document))
 
     async def _hang_up(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
@@ -75,7 +112,7 @@ def json_response(document: Mapping[str, Any]) -> Response:
     return Response(to_json(document, inf_nan_mode="null"), media_type="application/json")
 
 
-def error_document(error: MyriadError, status: int) -> Mapping[str, Any]:
+def error_document(error: MyriadError, status: int) -> dict[str, Any]:
     field = _FIELD.match(str(error))
     described = {
         "message": str(error),

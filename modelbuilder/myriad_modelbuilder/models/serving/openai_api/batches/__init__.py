@@ -1,0 +1,1 @@
+"""Files, and batches of requests that are answered when the models have room."""

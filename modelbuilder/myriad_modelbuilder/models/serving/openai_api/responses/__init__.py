@@ -1,0 +1,1 @@
+"""The Responses API, which is translated to and from a chat."""

@@ -1,0 +1,84 @@
+"""Responses that are kept, so that a conversation can go on from one. Every method is slow."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import ColumnElement, Engine, and_, select
+
+from myriad.errors import NotFound
+from myriad_kernel.access import Caller
+from myriad_kernel.store.database import transaction
+from myriad_modelbuilder.models.serving.openai_api.documents import Document
+from myriad_modelbuilder.models.serving.openai_api.ownership import is_an_id
+from myriad_modelbuilder.store.serving import stored_responses
+
+_KEPT_S = 30 * 86400
+_DELETED_AT_ONCE = 200
+_columns = stored_responses.c
+
+
+class StoredResponse(NamedTuple):
+    document: Document
+    # All that came before its output, so that it outlives the response that it continues.
+    input_items: list[Document]
+
+
+class ResponseStore:
+    """A conversation is private: not even an admin reads another's."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def add(self, caller: Caller, document: Document, input_items: Sequence[Document]) -> None:
+        content = to_json(StoredResponse(document, list(input_items))._asdict())
+        row = {
+            "id": document["id"],
+            "tenant": caller.tenant,
+            "owner": caller.user,
+            "expires_unix_s": time.time() + _KEPT_S,
+            "size_bytes": len(content),
+            "content": content,
+        }
+        with transaction(self._engine) as connection:
+            connection.execute(stored_responses.insert(), row)
+
+    def get(self, caller: Caller, response_id: str) -> StoredResponse:
+        with transaction(self._engine) as connection:
+            content = connection.scalar(select(_columns.content).where(_own(caller, response_id)))
+        if content is None:
+            raise _not_found(response_id)
+        return StoredResponse(**from_json(content))
+
+    def delete(self, caller: Caller, response_id: str) -> None:
+        with transaction(self._engine) as connection:
+            deleted = connection.execute(stored_responses.delete().where(_own(caller, response_id)))
+        if not deleted.rowcount:
+            raise _not_found(response_id)
+
+    def delete_some(self, which: ColumnElement[bool]) -> bool:
+        """False once there are none."""
+        some = select(_columns.id).where(which).limit(_DELETED_AT_ONCE).correlate(None)
+        with transaction(self._engine) as connection:
+            deleted = connection.execute(stored_responses.delete().where(_columns.id.in_(some)))
+        return bool(deleted.rowcount)
+
+
+def _own(caller: Caller, response_id: str) -> ColumnElement[bool]:
+    if not is_an_id(response_id):
+        raise _not_found(response_id)
+    return and_(
+        _columns.id == response_id,
+        _columns.tenant == caller.tenant,
+        _columns.owner == caller.user,
+        _columns.expires_unix_s > time.time(),
+    )
+
+
+def _not_found(response_id: str) -> NotFound:
+    return NotFound(
+        f"You have no response {response_id[:80]!r}. One is kept for {_KEPT_S // 86400} days, "
+        "unless it was made with `store: false`.",
+        "RESPONSE_NOT_FOUND",
+    )

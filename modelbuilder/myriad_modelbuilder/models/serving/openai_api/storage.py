@@ -1,0 +1,93 @@
+"""Looks after what the API stores: its room, its expiry, and the part of a removed tenant."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from cachetools.func import ttl_cache
+from sqlalchemy import ColumnElement, Engine, Table, and_, func, select
+
+from myriad.cluster import Holding
+from myriad.errors import Unavailable
+from myriad_kernel.store.database import transaction
+from myriad_kernel.store.tenants import move_rows, numbered, tenants_in
+from myriad_modelbuilder.models.serving.openai_api.batches.files import (
+    UNFINISHED,
+    FileStore,
+    is_in_use,
+)
+from myriad_modelbuilder.models.serving.openai_api.batches.store import BatchStore
+from myriad_modelbuilder.models.serving.openai_api.responses.store import ResponseStore
+from myriad_modelbuilder.store.serving import api_files, batches, stored_responses
+
+_KINDS = {"uploaded file": api_files, "batch": batches, "stored response": stored_responses}
+_SWEEP_EVERY_S = 600.0
+# There may be millions, and each new one asks.
+_RESPONSES_SUMMED_EVERY_S = 5.0
+
+
+class ApiStorage:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.files, self.batches = FileStore(engine), BatchStore(engine)
+        self.responses = ResponseStore(engine)
+        self.on_batches_changed: Callable[[], None] = lambda: None
+        self._sweep_due = asyncio.Event()
+        self._response_bytes: Callable[[str], int] = ttl_cache(1024, _RESPONSES_SUMMED_EVERY_S)(
+            lambda tenant: self._bytes(stored_responses, tenant)
+        )
+
+    def stored_bytes(self, tenant: str) -> int:
+        return self._bytes(api_files, tenant) + self._response_bytes(tenant)
+
+    def sweep_soon(self) -> None:
+        self._sweep_due.set()
+
+    async def run(self) -> None:
+        while True:
+            self._sweep_due.clear()
+            now_unix_s = time.time()
+            with suppress(Unavailable):
+                await self._delete(
+                    and_(api_files.c.expires_unix_s < now_unix_s, ~is_in_use()),
+                    stored_responses.c.expires_unix_s < now_unix_s,
+                )
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._sweep_due.wait(), _SWEEP_EVERY_S)
+
+    def tenants(self) -> set[str]:
+        return tenants_in(self._engine, _KINDS.values())
+
+    def holdings(self, tenant: str) -> list[Holding]:
+        return [numbered(self._engine, kind, table, tenant) for kind, table in _KINDS.items()]
+
+    async def move(self, old: str, new: str) -> None:
+        def move_all() -> None:
+            for batch in self.batches.unfinished():
+                if batch.tenant == old:
+                    self.batches.advance(batch.id, UNFINISHED, "cancelled")
+            with transaction(self._engine) as connection:
+                for table in _KINDS.values():
+                    move_rows(connection, table, old, new)
+
+        await asyncio.to_thread(move_all)
+        self.on_batches_changed()
+
+    async def delete(self, tenant: str) -> None:
+        def delete_batches() -> None:
+            with transaction(self._engine) as connection:
+                connection.execute(batches.delete().filter_by(tenant=tenant))
+
+        await asyncio.to_thread(delete_batches)
+        await self._delete(api_files.c.tenant == tenant, stored_responses.c.tenant == tenant)
+
+    async def _delete(self, files: ColumnElement[bool], responses: ColumnElement[bool]) -> None:
+        for store, which in ((self.files, files), (self.responses, responses)):
+            while await asyncio.to_thread(store.delete_some, which):
+                pass
+
+    def _bytes(self, table: Table, tenant: str) -> int:
+        query = select(func.sum(table.c.size_bytes)).where(table.c.tenant == tenant)
+        with transaction(self._engine) as connection:
+            return int(connection.scalar(query) or 0)
