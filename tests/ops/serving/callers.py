@@ -4,6 +4,7 @@ import base64
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
+import pytest
 from typer.testing import CliRunner
 
 from myriad_ops.cli.app import build_app
@@ -11,6 +12,8 @@ from tests.servers import eventually
 
 # For a worker to import torch and load its model, on a busy machine.
 START_S = 500
+# The official client calls that route deprecated.
+COMPLETIONS = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
 
 def official(admin, token):

@@ -12,7 +12,7 @@ import openai
 import pytest
 from pydantic import BaseModel
 
-from tests.ops.serving.callers import command, image_part, ready, together, used, user
+from tests.ops.serving.callers import COMPLETIONS, command, image_part, ready, together, used, user
 from tests.real_models import EMBEDDING, hub_folder, picture_bytes, tiny_vision_model
 
 QUESTION = "What is the capital of France?"
@@ -155,6 +155,7 @@ def test_responses_give_the_same_text_and_keep_to_schemas_and_tools(api, plain):
     assert call.name == "weather" and Place.model_validate_json(call.arguments)
 
 
+@COMPLETIONS
 def test_completions_continue_each_prompt_and_top_k_of_one_is_greedy(api):
     asked = {"model": "tiny", "prompt": ["Once upon a", "The end"], "max_tokens": 6, "logprobs": 2}
     greedy = api.completions.create(**asked, temperature=0)

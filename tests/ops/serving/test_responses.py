@@ -7,7 +7,7 @@ import openai
 import pytest
 from pydantic import BaseModel
 
-from tests.ops.serving.callers import official, used
+from tests.ops.serving.callers import COMPLETIONS, official, used
 from tests.ops.serving.provider import USAGE, chunk, completion
 from tests.sdk.fuzzing import changed_values
 from tests.sdk.wording import assert_plain
@@ -162,6 +162,7 @@ def test_a_bad_request_names_its_own_field(api, changes, param, words):
     assert raised.value.param == param
 
 
+@COMPLETIONS
 def test_a_raw_prompt_goes_to_the_providers_completions(api, provider):
     logprobs = {"tokens": [" time"], "token_logprobs": [-0.5], "top_logprobs": [{" day": -1.0}]}
     choice = {"index": 0, "text": " time", "logprobs": logprobs, "finish_reason": "length"}
@@ -181,6 +182,7 @@ def test_a_raw_prompt_goes_to_the_providers_completions(api, provider):
     assert (texts, last.usage.total_tokens) == (["A time time", "B time time"], 14)
 
 
+@COMPLETIONS
 @pytest.mark.parametrize(
     "changes",
     [{"prompt": [1, 2]}, {"suffix": "."}, {"best_of": 3}, {"echo": True, "logprobs": 1}],

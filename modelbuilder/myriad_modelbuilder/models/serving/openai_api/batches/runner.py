@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import AsyncGenerator, Coroutine, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
 import structlog
@@ -124,8 +124,8 @@ class BatchRunner:
             errors = {"object": "list", "data": found.problems}
             await self._set_status(batch, "failed", errors=errors)
         else:
-            model = next(iter(found.models)) if len(found.models) == 1 else None
-            await self._set_status(batch, "in_progress", total=found.requests, model=model)
+            only = next(iter(found.models)) if len(found.models) == 1 else None
+            await self._set_status(batch, "in_progress", total=found.requests, model=only)
 
     async def _answer_or_expire(self, batch: Batch) -> None:
         if (left_s := batch.expires_unix_s - time.time()) <= 0:
@@ -167,21 +167,21 @@ class BatchRunner:
                 yield number, parse_line(text)
 
     async def _result(self, batch: Batch, number: int, line: Line) -> Result:
-        failures = 0
-        for pauses in count():
+        tries, pause_s = 0, _FIRST_PAUSE_S
+        while True:
             try:
-                while (document := await _unless_displaced(self._ask(batch, line))) is None:
-                    pass
+                if document := await _unless_displaced(self._ask(batch, line)):
+                    return Result(
+                        number, _written(line, (200, document), None), _usage_in(document)
+                    )
             except MyriadError as error:
-                failures += not (isinstance(error, Overloaded) or error.reason in _AWAY)
-                if failures >= (_MOST_TRIES if isinstance(error, Unavailable) else 1):
+                is_away = isinstance(error, Overloaded) or error.reason in _AWAY
+                tries += not is_away
+                if not is_away and (tries == _MOST_TRIES or not isinstance(error, Unavailable)):
                     body = error_document(error, status := status_of(error))
                     return Result(number, _written(line, (status, body), None), None)
-                await asyncio.sleep(min(_FIRST_PAUSE_S * 2 ** min(pauses, 16), _LONGEST_PAUSE_S))
-            else:
-                break
-        assert document
-        return Result(number, _written(line, (200, document), None), _usage_in(document))
+                await asyncio.sleep(pause_s)
+                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
     async def _ask(self, batch: Batch, line: Line) -> Document:
         self._require_room(batch.tenant, 1)

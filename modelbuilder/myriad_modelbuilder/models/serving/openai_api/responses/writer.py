@@ -67,14 +67,15 @@ class _Item:
         if self.type == "function_call":
             return item | self.fields | {"arguments": "".join(self.pieces)}
         item["content"] = [self.part()] if self.pieces else []
-        return item | ({"role": "assistant"} if self.type == "message" else {"summary": []})
+        own: Document = {"role": "assistant"} if self.type == "message" else {"summary": []}
+        return item | own
 
 
 class ResponseWriter:
     def __init__(self, echoed: Document) -> None:
         self._key = secrets.token_hex(_KEY_CHARACTERS // 2)
         self.id = f"resp_{self._key}"
-        self._fields = echoed | {
+        self._fields: Document = echoed | {
             "id": self.id,
             "object": "response",
             "created_at": int(time.time()),
