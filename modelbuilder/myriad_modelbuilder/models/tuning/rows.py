@@ -12,6 +12,7 @@ from typing import Any
 from myriad.errors import InvalidInput
 from myriad_modelbuilder.models.registry.versions import ResolvedDataset
 from myriad_modelbuilder.models.serving.engine.prompts import Prompts
+from myriad_modelbuilder.models.serving.engine.turns import TurnEncoder
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Message
 from myriad_modelbuilder.models.tuning.packs import Example
 
@@ -71,9 +72,7 @@ class RowEncoder:
     def __init__(self, tokenizer: Any, end_tokens: Sequence[int], seq_len: int) -> None:
         if not end_tokens:
             raise InvalidInput("The model has no token that ends a reply.", "NOT_TUNABLE")
-        self._prompts = Prompts(tokenizer)
-        self._tokenizer = tokenizer
-        self._end_tokens = end_tokens
+        self._encoder = TurnEncoder(tokenizer, Prompts(tokenizer), end_tokens)
         self._seq_len = seq_len
 
     def encode(self, rows: Iterable[DataRow], most_tokens: float = math.inf) -> Encoded:
@@ -111,32 +110,9 @@ class RowEncoder:
         for index, message in enumerate(row.messages):
             if not index or message["role"] != "assistant":
                 continue
-            before, after = self._render(row, index), self._render(row, index + 1)
-            prompt, whole = self._tokens(before), self._tokens(after)
-            if whole[: len(prompt)] == prompt:
-                rest = whole[len(prompt) :]
-            else:
-                # A token straddles the two, and the model will be given the prompt's own.
-                rest = self._tokens(after[len(before) :]) if after.startswith(before) else []
-            yield prompt, self._through_end(rest) or self._bare_answer(message["content"])
-
-    def _through_end(self, tokens: list[int]) -> list[int]:
-        """Up to where generation would stop, or nothing if it would not."""
-        ends = (at + 1 for at, token in enumerate(tokens) if token in self._end_tokens)
-        return tokens[: next(ends, 0)]
-
-    def _bare_answer(self, text: str) -> list[int]:
-        """For a template that does not continue its own prompt, or does not end the turn."""
-        return [*self._tokens(text, split_special_tokens=True), self._end_tokens[0]]
-
-    def _render(self, row: DataRow, count: int) -> str:
-        messages = (Message(each["role"], (each["content"],)) for each in row.messages[:count])
-        try:
-            return self._prompts.render(ChatRequest(tuple(messages)))
-        except InvalidInput as error:
-            raise InvalidInput(f"{row.place}: {error}", "INVALID_DATASET") from None
-
-    def _tokens(self, text: str, **options: bool) -> list[int]:
-        return list(
-            self._tokenizer.encode(text, add_special_tokens=False, verbose=False, **options)
-        )
+            turns = row.messages[: index + 1]
+            messages = (Message(each["role"], (each["content"],)) for each in turns)
+            try:
+                yield self._encoder.encode(ChatRequest(tuple(messages)))
+            except InvalidInput as error:
+                raise InvalidInput(f"{row.place}: {error}", "INVALID_DATASET") from None
