@@ -5,6 +5,7 @@ ALONE = (
     *("simulator", "planning", "importing", "commands", "slurm", "server", "operations"),
     *("console", "registry", "route-latency", "knowledge", "apps", "serving", "tuning"),
     "learning",
+    "planner-flood",
     "dispatch",
     "slurm-driver",
 )

@@ -34,7 +34,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
 def memory(what: str, server: ChildServer) -> Figure:
     """The server and its solver processes, without Ray's."""
     root = psutil.Process(server.process.pid)
-    solvers = [child for child in root.children() if child.cmdline() == root.cmdline()]
+    solvers = [child for child in root.children(True) if child.cmdline() == root.cmdline()]
     total_bytes = sum(process.memory_info().rss for process in [root, *solvers])
     return measured(what, total_bytes, "MB", at_most(1e9), f"{1 + len(solvers)} processes")
 

@@ -262,7 +262,10 @@ class Controller:
             try:
                 return question()
             except NotReady as pending:
-                await asyncio.wait([asyncio.wrap_future(pending.future)])
+                try:
+                    await asyncio.wait([asyncio.wrap_future(pending.future)])
+                finally:
+                    pending.future.cancel()  # If the caller has gone, so may its search.
 
     def admit(self, tenant: str, spec: JobSpec, job_id: str | None = None) -> Admission:
         """For a new job, or a change to `job_id`. May raise `NotReady`."""

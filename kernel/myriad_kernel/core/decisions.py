@@ -116,7 +116,7 @@ class BadDecision(Exception):
 
 
 class NotReady(Exception):
-    """An answer is being worked out elsewhere. Ask again once `future` is done."""
+    """An answer is being worked out elsewhere. Ask again once `future` is done, or cancel it."""
 
     def __init__(self, future: Future[Any]) -> None:
         self.future = future

@@ -25,6 +25,7 @@ from myriad_modelbuilder.scheduler.queue.node_refusals import never_fits
 from myriad_modelbuilder.scheduler.queue.preview import best_plans
 from myriad_modelbuilder.scheduler.queue.requesting import ask
 from myriad_modelbuilder.scheduler.queue.starter import Starter
+from myriad_modelbuilder.scheduler.searches import QueuedSearches
 from myriad_modelbuilder.scheduler.solver import Solver
 
 
@@ -45,6 +46,7 @@ class Scheduler:
         # For the cluster, and for a change to it that is being tried.
         self._demands = self._trial_demands = Demands(state, self._searcher)
         self._backoff = JobBackoff()
+        self._searches = QueuedSearches()
         self.learner = Learner(self._searcher)
         self._learnt_version = 0
         self._wake_s = math.inf
@@ -75,7 +77,8 @@ class Scheduler:
             return []
         rate = state.spec.policy.expected_failure_rate
         question = partial(best_plans, spec, demand, state.inventory.pools, rate)
-        return self._searcher.answer((demand, spec.model_dump_json()), lambda: question)
+        with self._searcher.asked_by(tenant):
+            return self._searcher.answer((demand, spec.model_dump_json()), lambda: question)
 
     def preview_request(self, state: ClusterState, job: JobRecord, now_s: float) -> Request | None:
         if not state.queueing_pools or state is not self.cache.state:
@@ -144,7 +147,9 @@ class Scheduler:
 
     def _demand_of(self, state: ClusterState, tenant: str, spec: JobSpec) -> Demand:
         corrections = self.learner.estimator.corrections_for(tenant, spec)
-        return self._demands_for(state).of(spec, corrections)
+        # An admin's change to the cluster is tried on tenants' jobs, but waits behind none of them.
+        with self._searcher.asked_by(tenant if state is self.cache.state else None):
+            return self._demands_for(state).of(spec, corrections)
 
     def _learn(self, state: ClusterState) -> NotReady | None:
         """Waiting jobs are planned again with a new estimator. No job waits for one."""
@@ -166,19 +171,17 @@ class Scheduler:
     def _read_changes(self, now_s: float) -> Generator[Decision, None, NotReady | None]:
         """A job stays unread until it is dealt with, so that `NotReady` loses nothing.
 
-        One for a job whose planning has failed before is returned, so that it holds up no other.
+        It is returned if the cycle is to go on without the jobs that are still being planned.
         """
-        retrying, errors = None, dict[str, Exception]()
+        errors: dict[str, Exception] = {}
         for number, job in list(self._unread.items()):
             try:
                 yield from with_backoff(self.cache, job, self._read(job, errors, now_s), now_s)
             except NotReady as not_ready:
-                if not self._backoff.has_failed(job):
-                    raise
-                retrying = not_ready
+                self._searches.note(job, not_ready, self._backoff.has_failed(job))
             else:
                 del self._unread[number]
-        return retrying
+        return self._searches.end_pass(self.cache.state, now_s)
 
     def _read(
         self, job: JobRecord, errors: dict[str, Exception], now_s: float
@@ -203,8 +206,10 @@ class Scheduler:
             return
         if errors and (shared := errors.get(_shape(job))):
             raise shared.with_traceback(None)
+        self._searches.wait_for_turn(job)
         try:
-            refusal = self._enqueue(job)
+            with self._searcher.asked_by(job.tenant, is_for_queue=True):
+                refusal = self._enqueue(job)
         except NotReady:
             raise
         except Exception as error:

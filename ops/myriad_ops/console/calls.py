@@ -1,10 +1,11 @@
 """The form of every call that the page makes: a POST with JSON in and out."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from pydantic_core import to_json
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from myriad.errors import InvalidInput
@@ -27,6 +28,19 @@ def console_call(
         return Response(body, media_type="application/json")
 
     return GuardedRoute("POST", f"/console/api/{name}", role, handle, audited=audited)
+
+
+async def while_connected(request: Request, work: Coroutine[Any, Any, Any]) -> Any:
+    """The work's result, unless the page goes first. The request's body must have been read."""
+    working, leaving = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
 
 
 async def read_fields(request: Request) -> dict[str, Any]:

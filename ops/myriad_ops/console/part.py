@@ -17,7 +17,7 @@ from myriad_kernel.api.pages import page_files
 from myriad_kernel.api.rpc import Service
 from myriad_ops.console.alarms import alarms
 from myriad_ops.console.bridge import bridged_calls
-from myriad_ops.console.calls import console_call, read_fields
+from myriad_ops.console.calls import console_call, read_fields, while_connected
 from myriad_ops.console.floor import floor_plan
 from myriad_ops.console.job_file import job_file
 from myriad_ops.console.job_rows import RowsWanted, job_rows
@@ -65,6 +65,9 @@ class Console(Part):
 
     async def _plan(self, request: Request, caller: Caller) -> Any:
         wanted = validate(PlanWanted, await read_fields(request))
+        return await while_connected(request, self._planned(wanted, caller))
+
+    async def _planned(self, wanted: PlanWanted, caller: Caller) -> Any:
         controller, cluster = self._controller, self._controller.state.spec
         job, answer = await self._planning.plan(wanted, cluster, caller)
         file = await job_file(controller, caller.tenant, job, answer["plans"], bool(wanted.systems))

@@ -1,9 +1,9 @@
-"""The `plan` form's requests: checked here, and searched one at a time in a child process."""
+"""The `plan` form's requests: checked here, and searched in a child process for each tenant."""
 
 import asyncio
 import json
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -22,7 +22,7 @@ from myriad_modelbuilder.scheduler.learning.learner import Learner
 
 _MOST_WALL_S = 60.0
 _LARGEST_CONFIG_BYTES = 2**18
-_MOST_WAITING, _MOST_FOR_A_TENANT = 4, 2
+_MOST_AT_ONCE, _MOST_FOR_A_TENANT = 4, 2
 _CHILD = (sys.executable, "-P", "-m", "myriad_ops.console.plan_child")
 
 
@@ -38,7 +38,8 @@ class PlanWanted(Spec):
 class Planning:
     def __init__(self, registry: Any, learner: Learner) -> None:
         self._registry, self._learner = registry, learner
-        self._turn = asyncio.Lock()
+        self._own_turn: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._children = asyncio.Semaphore(_MOST_AT_ONCE)
         self._asked: Counter[str] = Counter()
 
     async def plan(
@@ -65,11 +66,13 @@ class Planning:
             "corrections": self._learner.estimator.corrections_of(caller.tenant),
             "most_wall_s": _MOST_WALL_S,
         }
-        if self._asked.total() >= _MOST_WAITING or self._asked[caller.tenant] >= _MOST_FOR_A_TENANT:
-            raise Overloaded("Other plans are being made. Try again in a moment.", "PLANNER_BUSY")
+        if self._asked[caller.tenant] >= _MOST_FOR_A_TENANT:
+            raise Overloaded(
+                "Your other plans are being made. Try again in a moment.", "PLANNER_BUSY"
+            )
         self._asked[caller.tenant] += 1
         try:
-            async with self._turn:
+            async with self._own_turn[caller.tenant], self._children:
                 answer = await self._ask_child(to_json(question))
         finally:
             self._asked[caller.tenant] -= 1

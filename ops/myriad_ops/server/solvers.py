@@ -1,4 +1,4 @@
-"""The scheduler's two child processes."""
+"""The scheduler's two child processes, which fork its workers."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

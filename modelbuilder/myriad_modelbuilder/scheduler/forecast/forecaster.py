@@ -30,6 +30,7 @@ class Forecaster:
         # Not one of the scheduler's own, where it would delay admissions or starts.
         self._process: ProcessSolver | None = None
         self._running: asyncio.Task[bool] | None = None
+        self._callers = 0
         self._copies: dict[int, bytes] = {}
         self._state = controller.state
         self._hardware: object = None
@@ -45,6 +46,7 @@ class Forecaster:
         """One that knows of every change before this call, or an empty one if that takes long."""
         self._controller.settle()
         changes = self._changes
+        self._callers += 1
         try:
             async with asyncio.timeout(_LONGEST_WAIT_WALL_S):
                 while self._changes_seen < changes:
@@ -56,6 +58,13 @@ class Forecaster:
                         return Forecast({})
         except TimeoutError:
             return Forecast({})
+        except asyncio.CancelledError:
+            if self._callers == 1 and self._running:
+                self._running.cancel()
+                self._running = None
+            raise
+        finally:
+            self._callers -= 1
         return self._latest
 
     def close(self) -> None:

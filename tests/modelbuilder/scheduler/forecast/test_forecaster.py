@@ -1,5 +1,6 @@
 import asyncio
 import os
+import time
 from types import SimpleNamespace
 
 from myriad_kernel.controller import Controller
@@ -12,7 +13,13 @@ def die(*_, **__):
     os._exit(1)
 
 
-def test_a_forecast_whose_process_dies_is_made_for_the_next_caller(monkeypatch):
+def hang(*_, **__):
+    time.sleep(3600)
+
+
+def test_a_forecast_that_is_abandoned_or_whose_process_dies_is_made_for_the_next_caller(
+    monkeypatch,
+):
     played = Played(cluster(8), [gang("first", 8), gang("second", 8, at=1)], until=2)
     controller = SimpleNamespace(
         state=played.state,
@@ -26,6 +33,13 @@ def test_a_forecast_whose_process_dies_is_made_for_the_next_caller(monkeypatch):
         forecasts = Forecaster(controller, played.kernel.scheduler)
         try:
             with monkeypatch.context() as patch:
+                patch.setattr(forecaster, "run_forward", hang)
+                abandoned = asyncio.create_task(forecasts.forecast())
+                for _ in range(5):  # Enough turns of the loop for the question to be put.
+                    await asyncio.sleep(0)
+                assert forecasts._process
+                abandoned.cancel()
+                await asyncio.wait([abandoned])
                 patch.setattr(forecaster, "run_forward", die)
                 lost = await forecasts.forecast()
             return lost.starts_s, (await forecasts.forecast()).starts_s
