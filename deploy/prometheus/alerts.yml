@@ -82,6 +82,20 @@ groups:
           summary: The server cannot write its database, or cannot hear its trays.
           action: Its /readyz says which.
 
+      - alert: MyriadBudgetNearlySpent
+        expr: myriad_budget_used_ratio >= myriad_budget_warning_ratio and myriad_budget_used_ratio < 1
+        labels: {severity: warning}
+        annotations:
+          summary: Tenant {{ $labels.tenant }} has used {{ $value | humanizePercentage }} of this month's budget.
+          action: myriad usage --by user shows who has used it.
+
+      - alert: MyriadBudgetSpent
+        expr: myriad_budget_used_ratio >= 1
+        labels: {severity: warning}
+        annotations:
+          summary: Tenant {{ $labels.tenant }} has used all of this month's budget, so its new jobs wait.
+          action: Raise its monthly_budget in the cluster file, or let them wait for the next month.
+
       - alert: MyriadDiskNearlyFull
         expr: myriad_disk_free_bytes < 2e9
         for: 5m

@@ -22,6 +22,7 @@ from myriad_kernel.core.alarm_jobs import with_jobs_hit
 from myriad_kernel.core.clock import Clock, Timeline
 from myriad_kernel.core.decisions import Admission, NotReady, Scheduler
 from myriad_kernel.core.dependencies import predecessors
+from myriad_kernel.core.host import BudgetNotice
 from myriad_kernel.core.ids import number_in
 from myriad_kernel.core.kernel import Event, Kernel
 from myriad_kernel.core.records import JobRecord, Writes
@@ -288,6 +289,11 @@ class Controller:
     def note_disk(self, is_full: bool) -> None:
         if self.state.host and self.state.host.is_disk_full != is_full:
             self.kernel.handle_disk(is_full)
+            self._due.set()
+
+    def note_budgets(self, notices: Mapping[str, BudgetNotice], tell_jobs: bool) -> None:
+        if self.state.host and self.state.host.budgets != notices:
+            self.kernel.handle_budgets(notices, tell_jobs, self.clock.now_s)
             self._due.set()
 
     def stop_scheduling(self) -> None:

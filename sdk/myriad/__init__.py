@@ -51,6 +51,7 @@ __all__ = [
     "AsyncClient",
     "AuditEntry",
     "Autoscale",
+    "BudgetStatus",
     "Caller",
     "Cancellation",
     "Cause",

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from myriad.resources import Resource
+from myriad.specs.budgets import BudgetSpec
 from myriad.specs.cluster import ClusterSpec, HoldSpec
 
 
@@ -23,6 +24,21 @@ class PoolStatus(Resource):
     partition: str = ""
 
 
+class BudgetStatus(Resource):
+    """What a tenant and those below it have used this month."""
+
+    spec: BudgetSpec
+    month: str
+    renews_unix_s: float
+    chip_hours: float = 0.0
+    cost: float = 0.0
+    unpriced_chip_hours: float = 0.0
+    # The share of the budget, which may pass 1.
+    used: float
+    # `ok`, `warning` or `spent`.
+    state: str
+
+
 class TenantStatus(Resource):
     name: str
     quota: int
@@ -30,6 +46,7 @@ class TenantStatus(Resource):
     chips_leased: int
     chips_borrowed: int
     jobs_waiting: int
+    budget: BudgetStatus | None = None
 
 
 class NodeStatus(Resource):
@@ -112,6 +129,11 @@ class Usage(Resource):
     # Of the hours that had a price, each at the price of its time.
     cost: float | None = None
     unpriced_chip_hours: float = 0.0
+    # Each is empty unless the rows are split by it. A job's row also has its owner and its name.
+    month: str = ""
+    user: str = ""
+    job: str = ""
+    job_name: str = ""
 
 
 class Holding(Resource):

@@ -5,12 +5,15 @@ A `zone` of None is the local zone of this process.
 
 import re
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
-_FIRST_YEAR, _LAST_YEAR = 1971, 2200
+GivenDate = str | date | float
+
+_FIRST_YEAR, _LAST_YEAR = 1970, 2999
 _LONGEST_TEXT = 80
-# A smaller number is more likely a year or `20270301` than a time before September 2001.
-_PLAUSIBLE_UNIX_S = (1e9, datetime(_LAST_YEAR + 1, 1, 1, tzinfo=UTC).timestamp())
+# A smaller number is more likely a year or `20270301` than a time before 1973.
+_PLAUSIBLE_UNIX_S = (1e8, datetime(_LAST_YEAR + 1, 1, 1, tzinfo=UTC).timestamp())
 _DATE = re.compile(
     r"(?P<year>\d{4})[-/](?P<month>\d\d?)(?:[-/](?P<day>\d\d?)"
     r"(?:(?:T|,?\s+)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?P<part>[.,]\d+)?)?)?)?"
@@ -22,9 +25,7 @@ _YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d")
 _EXAMPLES = "2027-03-01, 2027-03-01 09:00 or 2027-03-01T09:00+01:00"
 
 
-def parse_date_unix_s(
-    given: str | date | float, *, end: bool = False, zone: tzinfo | None = None
-) -> float:
+def parse_date_unix_s(given: GivenDate, *, end: bool = False, zone: tzinfo | None = None) -> float:
     """Read `2027-03`, `2027-03-01` or `2027-03-01 09:00`, then perhaps `Z`, `+01:00` or a zone.
 
     A month or a day means its first moment, or with `end` the first moment after it. Python's
@@ -52,6 +53,7 @@ def parse_date_unix_s(
     return _day_start_unix_s(written, zone)
 
 
+@lru_cache
 def parse_zone(text: str) -> tzinfo:
     """Read `Z`, `UTC`, `+01:00` or `Europe/Berlin`. `CST` and `IST` each mean several zones."""
     if text.upper() in ("Z", "UTC", "GMT"):

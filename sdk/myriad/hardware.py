@@ -23,6 +23,7 @@ class HardwareEvent(Resource):
     action: str
     # Those that it stopped, slowed or had moved.
     jobs: tuple[str, ...] = ()
+    unix_s: float = 0.0
 
 
 class Finding(Resource):

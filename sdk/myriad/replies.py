@@ -217,3 +217,8 @@ class ModelUsage(Resource):
     requests: int
     input_tokens: int
     output_tokens: int
+    # Of the requests that had a price, each at the price of its time.
+    cost: float | None = None
+    # Each is empty unless the rows are split by it.
+    month: str = ""
+    user: str = ""

@@ -46,6 +46,7 @@ class Cause(StrEnum):
     SOFTWARE = "software"
     DEPENDENCY = "dependency"
     QUEUE = "queue"
+    BUDGET = "budget"
 
 
 class Role(StrEnum):
@@ -254,6 +255,8 @@ class Job(Resource):
     retried: int = 0
     # Of a program that ended by itself, as a shell gives it: 128 + N after signal N.
     exit_status: int | None = None
+    # Until it ends: that its tenant's monthly budget is nearly or wholly spent.
+    budget_warning: str = ""
     # What came of the latest call to its `webhook`.
     webhook_result: str = ""
     # In the answer to a dry run, what would now be given to Slurm's `sbatch`.

@@ -82,6 +82,23 @@ def test_an_old_client_reads_all_that_was_stored(opened):
     assert [each for asked, then, now in opened[1] for each in missing(then, now, asked)] == []
 
 
+def test_its_usage_gains_dates_and_users_and_keeps_its_totals(release, opened, admin):
+    (then,) = (
+        then for name, _, (then, *_) in lines(release / "answers.jsonl") if name == "GetUsage"
+    )
+    ((upgrade_s,),) = sql(opened[0].home.database, "SELECT max(start_s) FROM rates")
+    rows = admin.usage(until_s=upgrade_s, by="job", monthly=True)
+    for figure in ("chip_hours", "cost"):
+        total = sum(row.get(figure, 0) for row in then["usage"])
+        assert sum(getattr(row, figure) or 0 for row in rows) == pytest.approx(total)
+    jobs = {job.id: job for job in admin.jobs(with_archived=True)}
+    assert all(row.user == jobs[row.job].owner for row in rows)
+    submits = sql(
+        opened[0].home.database, "SELECT subject, unix_s FROM audit WHERE action = 'SubmitJob'"
+    )
+    assert all(abs(jobs[id].submit_unix_s - unix_s) < 3600 for id, unix_s in submits if id in jobs)
+
+
 def test_a_fine_tune_goes_on_from_its_checkpoint(admin):
     (job,) = (job for job in admin.jobs() if job.name == "endless")
     servers.eventually(lambda: "Resuming after step" in "".join(admin.logs(job.id)))

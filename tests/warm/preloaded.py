@@ -91,6 +91,8 @@ def main():
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
+    if first := environment.get("WARM_FIRST"):  # A test's file, which patches the program.
+        runpy.run_path(first, run_name="__main__")
     try:
         run()
     except SystemExit as ended:

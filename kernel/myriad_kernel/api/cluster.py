@@ -15,12 +15,13 @@ from myriad_kernel.access.tokens import Tokens
 from myriad_kernel.api import cluster_views, paging
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.api.side_effects import lost_history, unmet_quotas
+from myriad_kernel.api.usage import get_usage
+from myriad_kernel.budgets import Budgets
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.ids import not_found, number_in
 from myriad_kernel.core.reconfigure import differences, successor, without_node
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.store.billing import bills
 from myriad_kernel.tenants.removed import RemovedTenants
 
 # Every scheduling cycle goes through them all.
@@ -35,12 +36,14 @@ class ClusterService:
         controller: Controller,
         tokens: Tokens,
         removed: RemovedTenants,
+        budgets: Budgets,
         address: str,
         http_url: str,
     ) -> None:
         self._controller = controller
         self._tokens = tokens
         self._removed = removed
+        self._budgets = budgets
         self._address = address
         self._http_url = http_url
 
@@ -68,7 +71,7 @@ class ClusterService:
             pools=tuple(
                 cluster_views.pool_view(state, name, free) for name in state.inventory.pools
             ),
-            tenants=cluster_views.tenant_views(state, caller),
+            tenants=cluster_views.tenant_views(state, self._budgets.statuses, caller),
             nodes=cluster_views.node_views(state, addresses, clock.now_s)
             if caller.role is Role.ADMIN
             else (),
@@ -85,6 +88,7 @@ class ClusterService:
         if request.validate_only:
             return await self._controller.ask(lambda: self._review(spec, request))
         change = await self._removed.exclusively(self._apply(spec, request))
+        await self._budgets.check(recount=True)
         await self._controller.driver.ready()
         return change
 
@@ -144,13 +148,7 @@ class ClusterService:
 
     @needs(Role.VIEWER)
     async def GetUsage(self, request: pb.GetUsageRequest, caller: Caller) -> pb.GetUsageResponse:
-        controller = self._controller
-        controller.settle()
-        now_s = controller.clock.now_s
-        until_s = min(request.until_s, now_s) if request.HasField("until_s") else now_s
-        every = bills(controller.store.engine, request.since_s, until_s)
-        visible = [each for each in every if caller.may_see(each.tenant)]
-        return to_message(pb.GetUsageResponse, {"usage": visible})
+        return await get_usage(self._controller, request, caller)
 
     async def _apply(self, spec: ClusterSpec, request: pb.ApplyClusterRequest) -> pb.ClusterChange:
         controller, names = self._controller, {tenant.name for tenant in spec.all_tenants}

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from myriad.cluster import Hold, NodeStatus, PoolStatus, TenantStatus
+from myriad.cluster import BudgetStatus, Hold, NodeStatus, PoolStatus, TenantStatus
 from myriad.resources import JobState
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.access import Caller
@@ -60,7 +60,9 @@ def pool_view(state: ClusterState, name: str, free: ChipSet) -> PoolStatus:
     )
 
 
-def tenant_views(state: ClusterState, caller: Caller) -> tuple[TenantStatus, ...]:
+def tenant_views(
+    state: ClusterState, budgets: Mapping[str, BudgetStatus], caller: Caller
+) -> tuple[TenantStatus, ...]:
     waiting = Counter(job.tenant for job in state.jobs.values() if job.state in _WAITING)
     return tuple(
         TenantStatus(
@@ -70,6 +72,7 @@ def tenant_views(state: ClusterState, caller: Caller) -> tuple[TenantStatus, ...
             chips_leased=account.leased.total(),
             chips_borrowed=account.borrowed,
             jobs_waiting=waiting[name],
+            budget=budgets.get(name),
         )
         for name, account in state.accounts.items()
         if caller.may_see(name)

@@ -76,6 +76,7 @@ class HardwareService:
                 page.events.add(
                     sequence=sequence,
                     time_s=alarm.time_s,
+                    unix_s=controller.timeline.unix_s(alarm.time_s),
                     origin=f"{raised.pool}/{alarm.origin}",
                     severity=alarm.severity,
                     message_id=alarm.message_id,

@@ -94,7 +94,7 @@ class JobService:
             to_fields(request).get("state"),
             None if everyone else caller.acting_for(request.tenant),
         )
-        asked = (*filters, *request.ids)
+        asked = (*filters, request.with_archived, *request.ids)
         after, size = (
             paging.position(request.page_token, *asked),
             paging.page_size(request.page_size),
@@ -103,7 +103,7 @@ class JobService:
         numbers: Iterable[int] = (
             stored_numbers(controller, among, after, *filters, most=size + 1)
             if request.ids
-            else controller.store.job_numbers(after, *filters, most=size + 1)
+            else controller.store.job_numbers(after, *filters, size + 1, request.with_archived)
         )
         page, trays = pb.ListJobsResponse(), 0
         for number in numbers:
@@ -270,8 +270,9 @@ class JobService:
             job.state = JobState.REJECTED
         elif admission.after.failure:
             job.state, job.reason = JobState.CANCELLED, admission.after.failure
-        view = job_view(job, job.submit_s, admission.refusal)
+        view = job_view(job, job.submit_s, admission.refusal, host=self._controller.state.host)
         unnamed: dict[str, object] = {"id": "", "name": job.spec.name, "variables": variables}
+        unnamed["submit_unix_s"] = None
         if plans and not admission.refusal:
             unnamed |= dict(zip(("plan", "runner_up"), plans, strict=False))
             unnamed |= {"layout": plans[0].layout, "step_s": plans[0].step_s}

@@ -44,7 +44,10 @@ class Clock:
 
     def stretch_from(self, time_s: float) -> Stretch:
         """By the wall clock as it is set now."""
-        return Stretch(time_s, time.time() - (self.now_s - time_s) / self.speed, self.speed)
+        while True:  # A pause between the two readings would pass for a jump of the wall clock.
+            now_s, unix_s = self.now_s, time.time()
+            if self.now_s - now_s < 0.1 * self.speed:
+                return Stretch(time_s, unix_s - (now_s - time_s) / self.speed, self.speed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +82,15 @@ class Timeline:
     def reached_s(self, unix_s: float) -> float:
         """The cluster time before which everything is older than this date."""
         return self.spans(unix_s, math.inf)[0][0]
+
+    def dates_until(self, time_s: float) -> Span:
+        """The earliest and the latest date of any cluster time so far."""
+        dates = [
+            stretch.unix_s(min(max(edge_s, 0.0), time_s))
+            for stretch, edges_s in self._extents()
+            for edge_s in edges_s
+        ]
+        return min(dates), max(dates)
 
     def _extents(self) -> Iterator[tuple[Stretch, Span]]:
         edges = [-math.inf, *(each.start_s for each in self.stretches[1:]), math.inf]

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
+from myriad.resources import Refusal
 from myriad_kernel.core.clock import Timeline
 
 # The only node of a server whose Ray is embedded.
@@ -137,6 +138,14 @@ class NodeResources:
 
 
 @dataclass(frozen=True, slots=True)
+class BudgetNotice:
+    """A budget that covers a tenant is nearly spent or, with a `refusal`, wholly."""
+
+    warning: str
+    refusal: Refusal | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Host:
     capacity: NodeResources
     # Cluster seconds in each real one. A real job's time limit is in real ones.
@@ -144,6 +153,8 @@ class Host:
     # The server's disk is down to its reserve.
     is_disk_full: bool = False
     timeline: Timeline = field(default_factory=Timeline)
+    # By tenant.
+    budgets: Mapping[str, BudgetNotice] = field(default_factory=dict)
 
     def unix_s(self, time_s: float) -> float:
         return self.timeline.unix_s(time_s)

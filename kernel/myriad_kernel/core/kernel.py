@@ -5,6 +5,7 @@ replay drives the same code in virtual time. It detects and fences faults; the s
 the recovery.
 """
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -21,6 +22,7 @@ from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.clock import Timeline
 from myriad_kernel.core.decisions import Admission, Scheduler
 from myriad_kernel.core.holds import on_its_dates
+from myriad_kernel.core.host import BudgetNotice
 from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.queue_reports import handle_queue_report
 from myriad_kernel.core.reconfigure import following_cards, successor, with_node, with_nodes
@@ -113,6 +115,9 @@ class Kernel:
             )
         if admission.refusal:
             raise Conflict(f"{job.id} could then never run. {admission.refusal}", "WOULD_NEVER_RUN")
+        notice = self.state.host and self.state.host.budgets.get(job.tenant)
+        if notice and notice.refusal and job.attempts and spec.gangs > job.spec.gangs:
+            raise Conflict(f"{job.id} cannot grow. {notice.refusal}", "BUDGET_SPENT")
         message = f"Changed by {by}."
         if isinstance(spec, ServeSpec) and changed & {"model", "adapters"}:
             message = f"Changed by {by} to serve {spec.serves}."
@@ -228,6 +233,21 @@ class Kernel:
         assert state.host is not None
         state.host = replace(state.host, is_disk_full=is_full)
         self._jobs.unseen |= {n: job for n, job in state.jobs_with_tasks.items() if job.is_waiting}
+
+    def handle_timeline(self, timeline: Timeline) -> None:
+        self.state.host = self.state.host and replace(self.state.host, timeline=timeline)
+
+    def handle_budgets(
+        self, notices: Mapping[str, BudgetNotice], tell_jobs: bool, now_s: float
+    ) -> None:
+        state = self.state
+        assert state.host is not None
+        before, state.host = state.host.budgets, replace(state.host, budgets=notices)
+        for job in list(state.jobs.values()):
+            if (notice := notices.get(job.tenant)) != before.get(job.tenant):
+                self._jobs.unseen[job.number] = job
+                if notice and tell_jobs and job.state is JobState.RUNNING:
+                    self._jobs.record(job, EventType.UPDATED, notice.warning, now_s)
 
     def _keep_holds_on_their_dates(self, now_s: float) -> None:
         if (host := self.state.host) and host.timeline is not self._timeline:

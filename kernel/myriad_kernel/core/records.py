@@ -231,6 +231,20 @@ class JobRecord:
             return max(real.end_unix_s - real.start_unix_s, 0.0)
         return None if self.start_s is None or self.end_s is None else self.end_s - self.start_s
 
+    @property
+    def end_event(self) -> "EventRecord":
+        """All that is left of its events once it is archived."""
+        end_s, message = self.end_s or 0.0, self.reason or "Finished."
+        return EventRecord(
+            self.number,
+            self.events,
+            EventType.ENDED,
+            self.state,
+            end_s,
+            self.saved_progress,
+            message,
+        )
+
     def progress_at(self, time_s: float) -> float:
         if self.state is JobState.RUNNING:
             return self.running.pace.progress_at(time_s)

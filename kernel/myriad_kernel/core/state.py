@@ -199,7 +199,19 @@ class ClusterState:
             return job.request.refusal or _BEING_QUEUED
         if job.number in self.backoffs:
             return self.backoffs[job.number][1]
+        if spent := self.spent_budget(job):
+            return spent
         return _DISK_FULL if self.host and self.host.is_disk_full and job.has_folder else None
+
+    def spent_budget(self, job: JobRecord) -> Refusal | None:
+        """A job that has started may go on, also after a fault or a preemption, but not grow."""
+        if not (self.host and (notice := self.host.budgets.get(job.tenant))):
+            return None
+        return (
+            notice.refusal
+            if not job.attempts or len(job.working_leases) >= job.spec.gangs
+            else None
+        )
 
     def grace_wall_s(self, job: JobRecord) -> float:
         """How long its processes have between SIGTERM and SIGKILL."""

@@ -35,6 +35,7 @@ def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> 
         case Start(job, gangs):
             _require(job.is_waiting, job, "it is not waiting")
             _require(not job.is_blocked, job, "a job in its `after` has yet to succeed")
+            _require(not state.spent_budget(job), job, "its tenant's budget is spent")
             _require(len(gangs) == job.spec.gangs, job, "the chips are not the whole job")
             _check_taking(state, job, gangs, now_s)
             _check_slots(state, job, gangs, decision.slots)

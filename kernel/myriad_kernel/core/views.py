@@ -30,6 +30,7 @@ def job_view(
     attempt = job.attempt
     plan = _plan_view(attempt, pools or {}) if attempt else None
     lost = lost_time(job, confirmed_s)
+    notice = host.budgets.get(job.tenant) if host and not job.state.ended else None
     return resources.Job(
         id=job.id,
         name=job.spec.name or job.id,
@@ -68,12 +69,13 @@ def job_view(
         variables=job.sweep.variables if job.sweep else {},
         retried=job.retried,
         exit_status=job.exit_status,
-        **_dates(job, host),
+        budget_warning=notice.warning if notice else "",
+        **job_dates(job, host),
         **_step_fields(job),
     )
 
 
-def _dates(job: JobRecord, host: Host | None) -> dict[str, Any]:
+def job_dates(job: JobRecord, host: Host | None) -> dict[str, Any]:
     """A real job has its own, since it may have ended while no server ran."""
     times_s = {"submit_unix_s": job.submit_s, "start_unix_s": job.start_s, "end_unix_s": job.end_s}
     dates = {name: host.unix_s(s) for name, s in times_s.items() if host and s is not None}

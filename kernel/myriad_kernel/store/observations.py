@@ -4,15 +4,18 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from myriad_kernel.core.observations import Observation, Observations
-from myriad_kernel.store.schema import jobs, observations
+from myriad_kernel.store.schema import archived_jobs, jobs, observations
 
 _OBSERVATION = TypeAdapter(Observation)
+_TENANT = func.coalesce(jobs.c.tenant, archived_jobs.c.tenant)
 ALL_OBSERVATIONS = (
-    select(jobs.c.tenant, observations.c.record)
-    .join_from(observations, jobs, observations.c.job == jobs.c.number)
+    select(_TENANT.label("tenant"), observations.c.record)
+    .outerjoin_from(observations, jobs, observations.c.job == jobs.c.number)
+    .outerjoin(archived_jobs, observations.c.job == archived_jobs.c.number)
+    .where(_TENANT.is_not(None))
     .order_by(observations.c.epoch)
 )
 

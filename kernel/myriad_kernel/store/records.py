@@ -35,12 +35,13 @@ from myriad_kernel.core.records import (
 )
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import AlarmRaised, Inject
-from myriad_kernel.store.billing import note_exits, note_rates
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
 from myriad_kernel.store.observations import ALL_OBSERVATIONS, read_observations, save_observations
+from myriad_kernel.store.rates import note_exits, note_rates
 from myriad_kernel.store.schema import (
     alarms,
+    archived_jobs,
     cluster,
     holds,
     injected_faults,
@@ -62,7 +63,10 @@ _SAVE_CLOCK = cluster.update()
 _DELETE_LATER_METRICS = job_metrics.delete().where(
     job_metrics.c.job == bindparam("job"), job_metrics.c.step > bindparam("step")
 )
-_JOB_BY_NUMBER = select(jobs.c.record).where(jobs.c.number == bindparam("number"))
+_JOB_BY_NUMBER, _ARCHIVED_BY_NUMBER = (
+    select(table.c.record).where(table.c.number == bindparam("number"))
+    for table in (jobs, archived_jobs)
+)
 _JOB_BY_REQUEST = select(jobs.c.number).where(
     jobs.c.tenant == bindparam("tenant"), jobs.c.request_id == bindparam("request_id")
 )
@@ -151,7 +155,9 @@ class Store:
             connection.execute(holds.delete().where(holds.c.number.in_(deleted)))
 
     def job(self, number: int) -> JobRecord | None:
-        rows = self._read(_JOB_BY_NUMBER, number=number)
+        rows = self._read(_JOB_BY_NUMBER, number=number) or self._read(
+            _ARCHIVED_BY_NUMBER, number=number
+        )
         return _JOB.validate_json(rows[0][0]) if rows else None
 
     def job_number_for(self, tenant: str, request_id: str) -> int | None:
@@ -159,10 +165,18 @@ class Store:
         return rows[0][0] if rows else None
 
     def job_numbers(
-        self, after: int, state: str | None, tenant: str | None, most: int
+        self,
+        after: int,
+        state: str | None,
+        tenant: str | None,
+        most: int,
+        with_archived: bool = True,
     ) -> list[int]:
-        query = _job_numbers(state, tenant).where(jobs.c.number > after)
-        return [row.number for row in self._read(query.order_by(jobs.c.number).limit(most))]
+        found = set[int]()
+        for table in (jobs, archived_jobs) if with_archived else (jobs,):
+            query = _job_numbers(state, tenant, table).where(table.c.number > after)
+            found.update(row.number for row in self._read(query.order_by("number").limit(most)))
+        return sorted(found)[:most]
 
     def newest_job_numbers(
         self, before: int, state: str | None, tenant: str | None, most: int
@@ -185,6 +199,9 @@ class Store:
     def events(self, job: int, after: int, most: int | None = None) -> list[EventRecord]:
         query = select(job_events).where(job_events.c.job == job, job_events.c.sequence > after)
         rows = self._read(query.order_by(job_events.c.sequence).limit(most))
+        if not rows and (archived := self._read(_ARCHIVED_BY_NUMBER, number=job)):
+            end = _JOB.validate_json(archived[0].record).end_event
+            return [end] if end.sequence > after else []
         return [_EVENT.validate_python(row._asdict()) for row in rows]
 
     def metrics(self, job: int, from_step: int, most_steps: int) -> list[StepMetrics]:
@@ -254,11 +271,11 @@ def _job_name(engine: Engine) -> Any:
     return cast(readable, JSON)["spec", "name"].as_string()
 
 
-def _job_numbers(state: str | None, tenant: str | None) -> Select[Any]:
-    query = select(jobs.c.number)
+def _job_numbers(state: str | None, tenant: str | None, table: Table = jobs) -> Select[Any]:
+    query = select(table.c.number)
     if state:
-        query = query.where(jobs.c.state == state)
-    return query.where(jobs.c.tenant == tenant) if tenant else query
+        query = query.where(table.c.state == state)
+    return query.where(table.c.tenant == tenant) if tenant else query
 
 
 def _clock_row(counters: Counters, now_s: float) -> dict[str, Any]:

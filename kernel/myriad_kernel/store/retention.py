@@ -1,42 +1,67 @@
-"""Deleting old rows, in steps small enough for the event loop. The caller rests between them."""
+"""Deleting and archiving old rows, in steps small enough for the event loop to rest between."""
 
 from collections.abc import Container, Iterator
 
-from sqlalchemy import Engine, Integer, case, column, func, select
+from sqlalchemy import Engine, func, select
 
 from myriad.resources import EventType
 from myriad_kernel.store.database import transaction
-from myriad_kernel.store.schema import alarms, job_events, job_metrics
+from myriad_kernel.store.schema import (
+    alarms,
+    archived_jobs,
+    job_events,
+    job_metrics,
+    jobs,
+    webhooks,
+)
+from myriad_kernel.store.sql import some_rows
 
 ROWS_AT_ONCE = 200
-_ROWID = column("rowid", Integer)
 
 
-def jobs_with_old_history(engine: Engine, numbers: range, before_s: float) -> list[int]:
-    """Those that had ended by `before_s`, and still have more than their last event."""
-    events = job_events.c
-    end_s = func.max(case((events.type == EventType.ENDED, events.time_s)))
-    query = select(events.job).where(events.job >= numbers.start, events.job < numbers.stop)
-    query = query.group_by(events.job).having(func.count() > 1, end_s < before_s)
-    with transaction(engine) as connection:
-        return list(connection.scalars(query))
+def old_jobs(engine: Engine, before_s: float) -> Iterator[list[int]]:
+    """Those that had ended by `before_s`. A step may find none."""
+    settled = select(jobs.c.number).where(jobs.c.settled).order_by(jobs.c.number)
+    events, after = job_events.c, 0
+    ended = select(events.job).where(events.type == EventType.ENDED, events.time_s < before_s)
+    while True:
+        with transaction(engine) as connection:
+            some = list(
+                connection.scalars(settled.where(jobs.c.number > after).limit(ROWS_AT_ONCE))
+            )
+            old = sorted(connection.scalars(ended.where(events.job.in_(some))))
+        if not some:
+            return
+        yield old
+        after = some[-1]
 
 
-def forget_history(engine: Engine, jobs: list[int]) -> Iterator[int]:
-    """Yields the rows deleted by each step. A job keeps the event that tells how it ended.
+def archive(engine: Engine, numbers: list[int]) -> Iterator[int]:
+    """Deletes these jobs' history, and moves their records. Yields the rows of each step.
 
-    Events go last, so that work which is cut short is found again.
+    Their usage is not touched. The event of a job's end goes last, together with its record, so
+    that work which is cut short is found again.
     """
-    for table, doomed in (
-        (job_metrics, job_metrics.c.job.in_(jobs)),
-        (job_events, job_events.c.job.in_(jobs) & (job_events.c.type != EventType.ENDED)),
+    for table, *doomed in (
+        (job_metrics, job_metrics.c.job.in_(numbers)),
+        (job_events, job_events.c.job.in_(numbers), job_events.c.type != EventType.ENDED),
     ):
-        some = select(_ROWID).select_from(table).where(doomed).limit(ROWS_AT_ONCE).correlate(None)
-        count = ROWS_AT_ONCE
+        some, count = (
+            table.delete().where(some_rows(table, *doomed, most=ROWS_AT_ONCE)),
+            ROWS_AT_ONCE,
+        )
         while count == ROWS_AT_ONCE:
             with transaction(engine) as connection:
-                count = connection.execute(table.delete().where(_ROWID.in_(some))).rowcount
+                count = connection.execute(some).rowcount
             yield count
+    names = archived_jobs.c.keys()
+    records = select(*(jobs.c[name] for name in names)).where(jobs.c.number.in_(numbers))
+    with transaction(engine) as connection:
+        connection.execute(archived_jobs.insert().from_select(names, records))
+        for table in (job_events, webhooks):
+            connection.execute(table.delete().where(table.c.job.in_(numbers)))
+        count = connection.execute(jobs.delete().where(jobs.c.number.in_(numbers))).rowcount
+    yield count
 
 
 def forget_alarms(

@@ -15,6 +15,7 @@ from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.disk import flush
 from myriad_kernel.store.schema import (
+    archived_jobs,
     audit,
     job_events,
     job_metrics,
@@ -28,6 +29,8 @@ from myriad_kernel.store.tenants import move_rows, numbered, tenants_in
 
 _ROWS_AT_ONCE = 500
 _JOBS_DELETED_AT_ONCE = 50
+# In the direction in which retention moves jobs, so that none slips between the two.
+_JOB_TABLES = (jobs, archived_jobs)
 
 
 class KernelRecords:
@@ -58,20 +61,26 @@ class JobData:
         self._engine, self._folders = engine, folders
 
     def tenants(self) -> set[str]:
-        return tenants_in(self._engine, [jobs])
+        return tenants_in(self._engine, _JOB_TABLES)
 
     def holdings(self, tenant: str) -> list[Holding]:
-        return [numbered(self._engine, "job", jobs, tenant)]
+        counts = (numbered(self._engine, "job", table, tenant).count for table in _JOB_TABLES)
+        return [Holding(kind="job", count=sum(counts))]
 
     async def move(self, old: str, new: str) -> None:
         with transaction(self._engine) as connection:
             # They only guard retries, and could clash with `new`'s own.
             connection.execute(jobs.update().filter_by(tenant=old).values(request_id=None))
-        await _move_in_steps(self._engine, jobs, old, new)
+        for table in _JOB_TABLES:
+            await _move_in_steps(self._engine, table, old, new)
 
     async def delete(self, tenant: str) -> None:
+        for table in _JOB_TABLES:
+            await self._delete(tenant, table)
+
+    async def _delete(self, tenant: str, records: Table) -> None:
         """Records go last, since files without one could never be found again."""
-        some = select(jobs.c.number).filter_by(tenant=tenant).limit(_JOBS_DELETED_AT_ONCE)
+        some = select(records.c.number).filter_by(tenant=tenant).limit(_JOBS_DELETED_AT_ONCE)
         while True:
             with transaction(self._engine) as connection:
                 numbers = list(connection.scalars(some))
@@ -84,7 +93,7 @@ class JobData:
             with transaction(self._engine) as connection:
                 for table in (job_events, job_metrics, observations):
                     connection.execute(table.delete().where(table.c.job.in_(numbers)))
-                connection.execute(jobs.delete().where(jobs.c.number.in_(numbers)))
+                connection.execute(records.delete().where(records.c.number.in_(numbers)))
 
 
 class SecretData:

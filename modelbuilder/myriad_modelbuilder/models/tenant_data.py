@@ -11,7 +11,7 @@ from myriad_modelbuilder.models.routing.router import Router
 from myriad_modelbuilder.models.serving.usage import Ledger
 from myriad_modelbuilder.store.registry import aliases, files, names, versions
 from myriad_modelbuilder.store.routing import routes
-from myriad_modelbuilder.store.serving import COUNTS, model_usage
+from myriad_modelbuilder.store.serving import COUNTS, token_usage
 
 _TABLES = (names, versions, aliases, files, routes)
 
@@ -68,17 +68,17 @@ class ModelRecords:
 
     def tenants(self) -> set[str]:
         self._ledger.store()
-        return tenants_in(self._engine, [model_usage])
+        return tenants_in(self._engine, [token_usage])
 
     async def move(self, old: str, new: str) -> None:
         self._ledger.store()
         self._ledger.counted.pop(old, None)
-        rest = model_usage.c[("model", "unix_hour", *COUNTS)]
-        rows = select(literal(new), *rest).where(model_usage.c.tenant == old)
-        copy = upsert(self._engine, model_usage).from_select(["tenant", *rest.keys()], rows)
+        rest = token_usage.c[("user", "model", "start_unix_s", *COUNTS)]
+        rows = select(literal(new), *rest).where(token_usage.c.tenant == old)
+        copy = upsert(self._engine, token_usage).from_select(["tenant", *rest.keys()], rows)
         added = {name: rest[name] + copy.excluded[name] for name in COUNTS}
         with transaction(self._engine) as connection:
             connection.execute(
-                copy.on_conflict_do_update(index_elements=model_usage.primary_key, set_=added)
+                copy.on_conflict_do_update(index_elements=token_usage.primary_key, set_=added)
             )
-            connection.execute(model_usage.delete().filter_by(tenant=old))
+            connection.execute(token_usage.delete().filter_by(tenant=old))

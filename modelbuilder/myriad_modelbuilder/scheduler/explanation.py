@@ -38,6 +38,9 @@ def explain(
         fields: dict[str, Any] = {"summary": str(held), "refusal": held}
         if job.is_blocked:
             fields |= _in_the_way(cache, cache.state.dependencies.awaited_by(job), may_see)
+        if held.cause is Cause.BUDGET:
+            reason = "It joins the queue when the budget renews, or is raised."
+            fields |= {"estimated_start_s": None, "no_estimate_reason": reason}
         if job.request:
             fields |= _start_in_other_queue(cache, job.request, now_s)
     elif pending := cache.queue.find(job.number):

@@ -4,16 +4,20 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Larg
 
 from myriad_modelbuilder.store import metadata
 
-COUNTS = ("requests", "input_tokens", "output_tokens")
+COUNTS = ("requests", "input_tokens", "output_tokens", "cost")
 
-model_usage = Table(
-    "model_usage",
+token_usage = Table(
+    "token_usage",
     metadata,
     Column("tenant", Text, primary_key=True),
+    Column("user", Text, primary_key=True),
     # The name that was called.
     Column("model", Text, primary_key=True),
-    Column("unix_hour", Integer, primary_key=True),
-    *(Column(name, BigInteger, nullable=False) for name in COUNTS),
+    # Of a quarter of an hour, since some zones' days begin at a quarter past UTC's hours.
+    Column("start_unix_s", BigInteger, primary_key=True),
+    *(Column(name, BigInteger, nullable=False) for name in COUNTS if name != "cost"),
+    Column("cost", Double, nullable=False, server_default="0"),
+    Index("token_usage_by_time", "start_unix_s"),
 )
 
 api_files = Table(

@@ -26,14 +26,14 @@ _SECTIONS = {
     },
     "Models": {
         **dict.fromkeys(["model", "dataset"], "models.registry"),
-        **dict.fromkeys(
-            ["serve", "rollback", "endpoints", "chat", "model-usage"], "models.serving"
-        ),
+        **dict.fromkeys(["serve", "rollback", "endpoints", "chat"], "models.serving"),
+        "model-usage": "admin.usage",
         "route": "models.routes",
     },
     "Apps and agents": {"knowledge": "apps.knowledge", "app": "apps.apps"},
     "Running the cluster": {
-        **dict.fromkeys(["cluster", "usage", "defrag"], "admin.cluster"),
+        **dict.fromkeys(["cluster", "defrag"], "admin.cluster"),
+        "usage": "admin.usage",
         **dict.fromkeys(["token", "whoami", "audit"], "admin.access"),
         "tenant": "admin.tenants",
         "secret": "admin.secrets",

@@ -1,12 +1,14 @@
 """The alarms that stand now, and the newest of the log. `ListHardwareEvents` goes oldest first."""
 
 import heapq
+from functools import partial
 from typing import Any
 
 from myriad_hwsim.faults import Severity
 from myriad_kernel.api.hardware import job_ids
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.alarm_jobs import with_jobs_hit
+from myriad_kernel.core.clock import Timeline
 from myriad_kernel.core.tray_messages import AlarmRaised
 
 _MOST_SHOWN = 100
@@ -17,10 +19,11 @@ def alarms(controller: Controller) -> dict[str, Any]:
     active = controller.state.health.alarms.values()
     gravest = heapq.nlargest(_MOST_SHOWN, active, key=_gravity)
     gravest = with_jobs_hit(controller.state, controller.store.with_logged_jobs(gravest))
+    row = partial(_row, controller.timeline)
     return {
-        "active": list(map(_row, gravest)),
+        "active": list(map(row, gravest)),
         "active_count": len(active),
-        "log": list(map(_row, reversed(controller.store.latest_alarms(0.0, _MOST_SHOWN)))),
+        "log": list(map(row, reversed(controller.store.latest_alarms(0.0, _MOST_SHOWN)))),
         "time_s": controller.clock.now_s,
     }
 
@@ -31,10 +34,11 @@ def _gravity(raised: AlarmRaised) -> tuple[bool, int, float]:
     return alarm.severity is Severity.CRITICAL, alarm.chips.bit_count(), alarm.time_s
 
 
-def _row(raised: AlarmRaised) -> dict[str, Any]:
+def _row(timeline: Timeline, raised: AlarmRaised) -> dict[str, Any]:
     alarm = raised.alarm
     return {
         "time_s": alarm.time_s,
+        "unix_s": timeline.unix_s(alarm.time_s),
         "origin": f"{raised.pool}/{alarm.origin}",
         "source": f"{raised.pool}/{alarm.source}",
         "severity": alarm.severity,

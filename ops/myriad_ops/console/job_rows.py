@@ -14,6 +14,7 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api.jobs import redact
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.views import job_dates
 from myriad_kernel.store.records import Store
 
 _STATES_IN = {"waiting": (JobState.PENDING, JobState.RECOVERING), "running": (JobState.RUNNING,)}
@@ -125,6 +126,7 @@ def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, An
         "submit_s": job.submit_s,
         "start_s": job.start_s,
         "end_s": job.end_s,
+        **job_dates(job, controller.state.host),
         "took_s": job.took_s,
         "clock_speed": job.real_times.clock_speed if job.real_times else 1.0,
         "waited_s": job.waited_s(controller.clock.now_s),

@@ -11,8 +11,9 @@ from starlette.responses import JSONResponse, Response
 from myriad.resources import Role
 from myriad_kernel.access import Caller
 from myriad_kernel.api.http import GuardedRoute, OpenRoute
+from myriad_kernel.budgets import Budgets
 from myriad_kernel.core.records import Writes
-from myriad_ops.monitoring.families import exposition
+from myriad_ops.monitoring.families import exposition, gauge
 from myriad_ops.monitoring.hardware import HardwareMetrics
 from myriad_ops.monitoring.jobs import JobMetrics
 from myriad_ops.monitoring.server import ServerMetrics
@@ -28,9 +29,15 @@ _TEXT_FORMAT = "text/plain; version=0.0.4"
 
 class Monitoring(Part):
     def __init__(
-        self, engine: Engine, ports: Ports, scheduling: Scheduling, real_work: RealWork
+        self,
+        engine: Engine,
+        ports: Ports,
+        scheduling: Scheduling,
+        real_work: RealWork,
+        budgets: Budgets,
     ) -> None:
         self._controller = controller = scheduling.controller
+        self._budgets = budgets
         self._is_storing = True
         self._hardware = HardwareMetrics()
         self._jobs = JobMetrics(controller.state, controller.clock.now_s)
@@ -79,9 +86,13 @@ class Monitoring(Part):
         controller = self._controller
         controller.settle()
         state, now_s = controller.state, controller.clock.now_s
+        used = {name: status.used for name, status in self._budgets.statuses.items()}
+        warn_at = {name: status.spec.warn_at for name, status in self._budgets.statuses.items()}
         return [
             *self._hardware.collect(state, now_s),
             *self._jobs.collect(state, now_s),
+            gauge("budget_used_ratio", "The share of this month's budget.", "tenant", used),
+            gauge("budget_warning_ratio", "The share at which warnings begin.", "tenant", warn_at),
             *self._serving.collect(),
             *self._server.collect(controller.clock, is_ready=not self._problems()),
         ]

@@ -10,13 +10,14 @@ from sqlalchemy import Engine
 from myriad_kernel.access import token_hash
 from myriad_kernel.api.webhooks import Webhooks
 from myriad_kernel.drivers.node.registry import RayNodeRegistry
-from myriad_kernel.store import billing
+from myriad_kernel.store import rates
 from myriad_kernel.store.access import suspend_if_restored
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
 from myriad_modelbuilder import store as modelbuilder_store
 from myriad_ops.console.part import Console
 from myriad_ops.monitoring.part import Monitoring
+from myriad_ops.server.bookkeeping import Bookkeeping
 from myriad_ops.server.garbage import collect_steadily
 from myriad_ops.server.logs import configure_logs
 from myriad_ops.server.models import RealWork
@@ -94,15 +95,19 @@ async def _serve(
         scheduling = await Scheduling.load(settings, store, solvers, nodes, tasks)
         controller = scheduling.controller
         ports.gate.writable = controller.writable
-        billing.resume(engine, controller.state, controller.clock, scheduling.adopted_epochs)
+        rates.resume(engine, controller.state, controller.clock, scheduling.adopted_epochs)
         real_work = RealWork(scheduling, engine, settings, ports.secrets)
         toolkit = Toolkit(settings, engine, controller, ports, real_work)
         parts: list[Part] = [ports, scheduling, real_work, toolkit, Upkeep(engine, controller)]
-        monitoring = Monitoring(engine, ports, scheduling, real_work)
-        tenants = Tenants(engine, settings.home, ports, scheduling, real_work, toolkit, monitoring)
-        parts += [monitoring, tenants]
+        budgets = (bookkeeping := Bookkeeping(controller)).budgets
+        monitoring = Monitoring(engine, ports, scheduling, real_work, budgets)
+        tenants = Tenants(
+            engine, settings.home, ports, scheduling, real_work, toolkit, monitoring, budgets
+        )
+        parts += [bookkeeping, monitoring, tenants]
         webhooks = Webhooks(controller, ports.secrets)
         parts.append(Console(scheduling, [each for part in parts for each in part.services]))
+        await budgets.check()  # Or a restart would let in the jobs that a budget holds back.
         await scheduling.start(tasks)
         await tenants.removed.start()
         await ports.open(parts, tasks)

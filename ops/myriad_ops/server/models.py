@@ -40,7 +40,7 @@ class RealWork(Part):
         self.uploads, self._disk = registry.uploads, DiskGuard(controller)
         self.uploads.other_bytes.append(self._disk.stored_bytes)
         controller.require_storage = self.uploads.require_quota
-        self.serving = Serving(registry, engine, self._serving_jobs)
+        self.serving = Serving(registry, engine, self._serving_jobs, lambda: controller.state.spec)
         self._routes = Router(engine, [self.serving.deployments, self.serving.providers])
         self.serving.gateway.add_source(self._routes)
         self.tenant_data = ModelData(engine, registry, self._routes)

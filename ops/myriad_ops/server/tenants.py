@@ -5,6 +5,7 @@ from sqlalchemy import Engine
 from myriad.home import Home
 from myriad_kernel.api.cluster import ClusterService
 from myriad_kernel.api.tenants import TenantService
+from myriad_kernel.budgets import Budgets
 from myriad_kernel.tenants.data import JobData, KernelRecords, SecretData
 from myriad_kernel.tenants.removed import RemovedTenants
 from myriad_modelbuilder.models.tenant_data import ModelRecords
@@ -28,6 +29,7 @@ class Tenants(Part):
         real_work: RealWork,
         toolkit: Toolkit,
         monitoring: Monitoring,
+        budgets: Budgets,
     ) -> None:
         controller = scheduling.controller
         self.removed = RemovedTenants(
@@ -50,6 +52,8 @@ class Tenants(Part):
             ],
         )
         self.services = [
-            ClusterService(controller, ports.tokens, self.removed, ports.address, ports.http_url),
+            ClusterService(
+                controller, ports.tokens, self.removed, budgets, ports.address, ports.http_url
+            ),
             TenantService(self.removed),
         ]

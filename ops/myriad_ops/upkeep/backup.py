@@ -191,10 +191,12 @@ class _Backup:
 
 def _ended_jobs(database: Path) -> set[str]:
     """Their folders need no pins. A damaged database is reported later, and still saved."""
+    ended: set[str] = set()
     with suppress(sqlite3.DatabaseError), read_only(database) as connection:
-        rows = connection.execute("SELECT number FROM jobs WHERE settled")
-        return {f"job-{number}" for (number,) in rows}
-    return set()
+        # A home that is about to be upgraded has only the first table.
+        for source in ("jobs WHERE settled", "archived_jobs"):
+            ended |= {f"job-{n}" for (n,) in connection.execute(f"SELECT number FROM {source}")}
+    return ended
 
 
 def _still_fitting(files: list[str], listing: Listing) -> list[str]:

@@ -17,7 +17,6 @@ log = structlog.get_logger()
 
 _PERIOD_WALL_S = 3600.0
 _REST_WALL_S = 0.01
-_JOBS_AT_ONCE = 200
 
 
 class Upkeep(Part):
@@ -39,24 +38,22 @@ class Upkeep(Part):
         before_unix_s = time.time() - controller.state.spec.keep_history
         before_s = controller.timeline.reached_s(before_unix_s)
         counts = {"audit_entries": await _at_leisure(self._forget_audit(before_unix_s))}
-        counts["jobs"] = await self._forget_jobs(before_s)
+        counts["jobs"] = await self._archive_jobs(before_s)
         await controller.driver.ready()
         standing = set(controller.state.health.alarms)
         counts["alarms"] = await _at_leisure(retention.forget_alarms(engine, before_s, standing))
         if any(counts.values()):
             log.info("history_forgotten", **counts)
 
-    async def _forget_jobs(self, before_s: float) -> int:
-        folders, count = self._controller.folders, 0
-        for first in range(1, self._controller.state.counters.job + 1, _JOBS_AT_ONCE):
-            numbers = range(first, first + _JOBS_AT_ONCE)
-            old = retention.jobs_with_old_history(self._engine, numbers, before_s)
-            # One that is still in memory has workers, which may yet write to its log.
-            if settled := [number for number in old if number not in self._controller.state.jobs]:
-                for number in settled:
-                    await asyncio.to_thread(folders.logs.delete, f"job-{number}")
-                await _at_leisure(retention.forget_history(self._engine, settled))
-                count += len(settled)
+    async def _archive_jobs(self, before_s: float) -> int:
+        """Their folders stay, since only a person deletes results."""
+        count = 0
+        for numbers in retention.old_jobs(self._engine, before_s):
+            for number in numbers:
+                await asyncio.to_thread(self._controller.folders.logs.delete, f"job-{number}")
+            if numbers:
+                await _at_leisure(retention.archive(self._engine, numbers))
+            count += len(numbers)
             await asyncio.sleep(_REST_WALL_S)
         return count
 

@@ -10,9 +10,10 @@ from myriad import resources
 from myriad.access import Caller
 from myriad.client.inference_calls import Inference
 from myriad.client.parts import Sender, Via, one_call, several_calls
-from myriad.client.rpc import Call, Methods, many, one, word
+from myriad.client.rpc import Call, Methods, many, one, period, word
 from myriad.client.transport import Resume
 from myriad.cluster import Cluster, ClusterChange, Usage
+from myriad.dates import GivenDate
 from myriad.errors import DeadlineExceeded
 from myriad.registry import Progress
 from myriad.resources import Job, JobEvent, LogChunk
@@ -33,14 +34,27 @@ class Calls(Inference[Via]):
 
     @one_call
     def jobs(
-        self, *ids: str, state: str | None = None, tenant: str | None = None
+        self,
+        *ids: str,
+        state: str | None = None,
+        tenant: str | None = None,
+        with_archived: bool = False,
     ) -> Call[list[Job]]:
         """The jobs that the caller may see, oldest first.
 
         `ids` keeps to some jobs, ranges and sweeps, such as `job-7`, `12..20` and `sweep-30`.
+        Without them, jobs that ended longer ago than `keep_history` need `with_archived`.
         """
         state = word("state", state, resources.JobState) if state else None
-        return _pages("ListJobs", Job, "jobs", ids=ids, state=state, tenant=tenant)
+        return _pages(
+            "ListJobs",
+            Job,
+            "jobs",
+            ids=ids,
+            state=state,
+            tenant=tenant,
+            with_archived=with_archived,
+        )
 
     @one_call
     def update(self, /, job_id: str, **changes: Any) -> Call[Job]:
@@ -153,9 +167,26 @@ class Calls(Inference[Via]):
         return _call("ApplyCluster", one(ClusterChange), spec=load_cluster(cluster), **fields)
 
     @one_call
-    def usage(self, *, since_s: float = 0.0, until_s: float | None = None) -> Call[list[Usage]]:
-        """Chip-hours by tenant and pool, over a span of cluster time."""
-        return _call("GetUsage", many(Usage, "usage"), since_s=since_s, until_s=until_s)
+    def usage(
+        self,
+        *,
+        since_s: float = 0.0,
+        until_s: float | None = None,
+        start: GivenDate | None = None,
+        end: GivenDate | None = None,
+        month: str | None = None,
+        by: str = "tenant",
+        monthly: bool = False,
+        tenant: str | None = None,
+    ) -> Call[list[Usage]]:
+        """Chip-hours and their cost in each pool, by `tenant`, `user` or `job`.
+
+        Give dates, a `month` such as `2027-03`, or a span of cluster time. An `end` without a time
+        of day takes in that day. `monthly` splits the rows by calendar month.
+        """
+        fields = period(start, end, month) | {"since_s": since_s, "until_s": until_s}
+        by = word("grouping", by, ("tenant", "user", "job"))
+        return _pages("GetUsage", Usage, "usage", by=by, monthly=monthly, tenant=tenant, **fields)
 
     @one_call
     def whoami(self) -> Call[Caller]:

@@ -9,8 +9,9 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 from pydantic import BaseModel
 
 from myriad.client.parts import Part, Via, one_call
-from myriad.client.rpc import Call, Methods, many, one
+from myriad.client.rpc import Call, Methods, many, one, period, word
 from myriad.client.transport import AsyncTransport, Transport
+from myriad.dates import GivenDate
 from myriad.errors import InvalidInput
 from myriad.replies import Embeddings, Endpoint, ModelUsage, Piece, Reply, TokenUsage
 from myriad.specs.chat import LARGEST_REQUEST_BYTES, ChatSpec, EmbedSpec, SamplingExtras
@@ -147,11 +148,24 @@ class Inference(Part[Via]):
 
     @one_call
     def model_usage(
-        self, *, tenant: str | None = None, last: str | float | None = None
+        self,
+        *,
+        tenant: str | None = None,
+        last: str | float | None = None,
+        start: GivenDate | None = None,
+        end: GivenDate | None = None,
+        month: str | None = None,
+        by: str = "tenant",
+        monthly: bool = False,
     ) -> Call[list[ModelUsage]]:
-        """Requests and tokens by tenant and model: ever, or in the `last` span, such as `24h`."""
-        last_s = None if last is None else validate(Duration, last)
-        return _call("GetModelUsage", many(ModelUsage, "usage"), tenant=tenant, last=last_s)
+        """Requests and tokens for each model, by `tenant` or `user`.
+
+        They are those of all time, of the `last` span such as `24h`, or of dates as in `usage`.
+        """
+        fields = period(start, end, month) | {"tenant": tenant, "monthly": monthly}
+        fields["last"] = None if last is None else validate(Duration, last)
+        fields["by_user"] = word("grouping", by, ("tenant", "user")) == "user"
+        return _call("GetModelUsage", many(ModelUsage, "usage"), **fields)
 
 
 def _piece(message: inference_pb2.ChatReply) -> Piece:

@@ -10,8 +10,9 @@ from google.protobuf import message_factory
 from google.protobuf.message import Message
 from pydantic import BaseModel
 
+from myriad.dates import GivenDate
 from myriad.errors import InvalidInput, suggest
-from myriad.validation import Duration, validate
+from myriad.validation import Date, Duration, EndDate, validate
 from myriad.wire.messages import from_message, to_message
 
 T = TypeVar("T")
@@ -102,3 +103,12 @@ def word(name: str, given: str, choices: Any) -> str:
 
 def seconds(name: str, given: float | str | None) -> float | None:
     return None if given is None else validate(Duration, given, lambda _: name)
+
+
+def period(start: GivenDate | None, end: GivenDate | None, month: str | None) -> dict[str, Any]:
+    """Dates are read here, so that they are in the caller's zone."""
+    return {
+        "from_unix_s": None if start is None else validate(Date, start, lambda _: "start"),
+        "to_unix_s": None if end is None else validate(EndDate, end, lambda _: "end"),
+        "month": month,
+    }

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import tzinfo
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from myriad.dates import parse_zone
 from myriad.errors import suggest
+from myriad.specs.budgets import BudgetSpec
 from myriad.specs.jobs import MAX_POOLS, Priority
 from myriad.specs.mounts import AllowedMountSpec
 from myriad.units import format_duration
@@ -37,6 +40,11 @@ def _check_retention(keep_s: float) -> float:
     if keep_s < 86400:
         raise ValueError(f"{format_duration(keep_s)} is under a day. Write it like 90d or 26w")
     return keep_s
+
+
+def _check_zone(name: str) -> str:
+    parse_zone(name)
+    return name
 
 
 def _check_host(host: str) -> str:
@@ -182,6 +190,8 @@ class TenantSpec(Spec):
     weight: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     # The most bytes of models, data sets and jobs' files that it may store.
     storage: Memory | None = None
+    # For its own jobs and those of the tenants below it.
+    monthly_budget: BudgetSpec | None = None
     # What its jobs are submitted under in Slurm's pools. By default, the user's own defaults.
     account: _SlurmName | None = None
     qos: _SlurmName | None = None
@@ -247,6 +257,12 @@ class ClusterSpec(Spec):
     allow_hosts: Annotated[tuple[_HostPattern, ...], Field(max_length=1000)] = ()
     # How long events, logs, finished runs and the audit log are kept, in real time.
     keep_history: Annotated[Duration, AfterValidator(_check_retention)] = 90 * 86400.0
+    # In which the months of bills and budgets begin. The server's own by default.
+    time_zone: Annotated[Label, AfterValidator(_check_zone)] | None = None
+
+    @property
+    def zone(self) -> tzinfo | None:
+        return parse_zone(self.time_zone) if self.time_zone else None
 
     @property
     def chips(self) -> int:
@@ -259,6 +275,10 @@ class ClusterSpec(Spec):
             return self.tenants
         default = TenantSpec(name=DEFAULT_TENANT, quota=0 if self.tenants else self.chips)
         return (default, *self.tenants)
+
+    def lineages(self) -> dict[str, tuple[TenantSpec, ...]]:
+        """For each tenant's name: itself, its parent, and so on up."""
+        return {tenant.name: (tenant,) for tenant in self.all_tenants}
 
     def with_nodes_of(self, known: "ClusterSpec") -> Self:
         """Machines join by themselves, so no cluster file adds one to a pool or takes one away."""

@@ -75,20 +75,42 @@ class PoolStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_out_of_service: _Optional[int] = ..., domains: _Optional[int] = ..., domains_free: _Optional[int] = ..., price_per_chip_hour: _Optional[float] = ..., driver: _Optional[str] = ..., chips_occupied: _Optional[int] = ..., partition: _Optional[str] = ...) -> None: ...
 
 class TenantStatus(_message.Message):
-    __slots__ = ("name", "quota", "limit", "chips_leased", "chips_borrowed", "jobs_waiting")
+    __slots__ = ("name", "quota", "limit", "chips_leased", "chips_borrowed", "jobs_waiting", "budget")
     NAME_FIELD_NUMBER: _ClassVar[int]
     QUOTA_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     CHIPS_LEASED_FIELD_NUMBER: _ClassVar[int]
     CHIPS_BORROWED_FIELD_NUMBER: _ClassVar[int]
     JOBS_WAITING_FIELD_NUMBER: _ClassVar[int]
+    BUDGET_FIELD_NUMBER: _ClassVar[int]
     name: str
     quota: int
     limit: int
     chips_leased: int
     chips_borrowed: int
     jobs_waiting: int
-    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., limit: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_borrowed: _Optional[int] = ..., jobs_waiting: _Optional[int] = ...) -> None: ...
+    budget: BudgetStatus
+    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., limit: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_borrowed: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., budget: _Optional[_Union[BudgetStatus, _Mapping]] = ...) -> None: ...
+
+class BudgetStatus(_message.Message):
+    __slots__ = ("spec", "month", "renews_unix_s", "chip_hours", "cost", "unpriced_chip_hours", "used", "state")
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    MONTH_FIELD_NUMBER: _ClassVar[int]
+    RENEWS_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    CHIP_HOURS_FIELD_NUMBER: _ClassVar[int]
+    COST_FIELD_NUMBER: _ClassVar[int]
+    UNPRICED_CHIP_HOURS_FIELD_NUMBER: _ClassVar[int]
+    USED_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    spec: BudgetSpec
+    month: str
+    renews_unix_s: float
+    chip_hours: float
+    cost: float
+    unpriced_chip_hours: float
+    used: float
+    state: str
+    def __init__(self, spec: _Optional[_Union[BudgetSpec, _Mapping]] = ..., month: _Optional[str] = ..., renews_unix_s: _Optional[float] = ..., chip_hours: _Optional[float] = ..., cost: _Optional[float] = ..., unpriced_chip_hours: _Optional[float] = ..., used: _Optional[float] = ..., state: _Optional[str] = ...) -> None: ...
 
 class RemoveNodeRequest(_message.Message):
     __slots__ = ("name",)
@@ -125,7 +147,7 @@ class NodeStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., address: _Optional[str] = ..., cpus: _Optional[float] = ..., cpus_free: _Optional[float] = ..., memory_bytes: _Optional[int] = ..., memory_free_bytes: _Optional[int] = ..., gpus: _Optional[float] = ..., gpus_free: _Optional[float] = ..., pool: _Optional[str] = ..., state: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ...) -> None: ...
 
 class ClusterSpec(_message.Message):
-    __slots__ = ("pools", "tenants", "policy", "systems", "between_pools_gbytes_per_s_per_chip", "allow_commands", "allow_hosts", "keep_history", "allow_unsandboxed", "allow_mounts")
+    __slots__ = ("pools", "tenants", "policy", "systems", "between_pools_gbytes_per_s_per_chip", "allow_commands", "allow_hosts", "keep_history", "allow_unsandboxed", "allow_mounts", "time_zone")
     POOLS_FIELD_NUMBER: _ClassVar[int]
     TENANTS_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
@@ -136,6 +158,7 @@ class ClusterSpec(_message.Message):
     KEEP_HISTORY_FIELD_NUMBER: _ClassVar[int]
     ALLOW_UNSANDBOXED_FIELD_NUMBER: _ClassVar[int]
     ALLOW_MOUNTS_FIELD_NUMBER: _ClassVar[int]
+    TIME_ZONE_FIELD_NUMBER: _ClassVar[int]
     pools: _containers.RepeatedCompositeFieldContainer[PoolSpec]
     tenants: _containers.RepeatedCompositeFieldContainer[TenantSpec]
     policy: PolicySpec
@@ -146,7 +169,8 @@ class ClusterSpec(_message.Message):
     keep_history: _duration_pb2.Duration
     allow_unsandboxed: _containers.RepeatedScalarFieldContainer[str]
     allow_mounts: _containers.RepeatedCompositeFieldContainer[AllowedMount]
-    def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ..., allow_commands: _Optional[_Iterable[str]] = ..., allow_hosts: _Optional[_Iterable[str]] = ..., keep_history: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., allow_unsandboxed: _Optional[_Iterable[str]] = ..., allow_mounts: _Optional[_Iterable[_Union[AllowedMount, _Mapping]]] = ...) -> None: ...
+    time_zone: str
+    def __init__(self, pools: _Optional[_Iterable[_Union[PoolSpec, _Mapping]]] = ..., tenants: _Optional[_Iterable[_Union[TenantSpec, _Mapping]]] = ..., policy: _Optional[_Union[PolicySpec, _Mapping]] = ..., systems: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., between_pools_gbytes_per_s_per_chip: _Optional[float] = ..., allow_commands: _Optional[_Iterable[str]] = ..., allow_hosts: _Optional[_Iterable[str]] = ..., keep_history: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., allow_unsandboxed: _Optional[_Iterable[str]] = ..., allow_mounts: _Optional[_Iterable[_Union[AllowedMount, _Mapping]]] = ..., time_zone: _Optional[str] = ...) -> None: ...
 
 class AllowedMount(_message.Message):
     __slots__ = ("path", "writable", "tenants")
@@ -217,7 +241,7 @@ class NodeSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., chips: _Optional[int] = ..., cpus: _Optional[int] = ..., memory: _Optional[int] = ..., switch: _Optional[str] = ..., devices: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class TenantSpec(_message.Message):
-    __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight", "storage", "account", "qos")
+    __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight", "storage", "account", "qos", "monthly_budget")
     class PoolQuotaEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -242,6 +266,7 @@ class TenantSpec(_message.Message):
     STORAGE_FIELD_NUMBER: _ClassVar[int]
     ACCOUNT_FIELD_NUMBER: _ClassVar[int]
     QOS_FIELD_NUMBER: _ClassVar[int]
+    MONTHLY_BUDGET_FIELD_NUMBER: _ClassVar[int]
     name: str
     quota: int
     pool_quota: _containers.ScalarMap[str, int]
@@ -252,7 +277,18 @@ class TenantSpec(_message.Message):
     storage: int
     account: str
     qos: str
-    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., pool_quota: _Optional[_Mapping[str, int]] = ..., limit: _Optional[int] = ..., pool_limit: _Optional[_Mapping[str, int]] = ..., max_priority: _Optional[int] = ..., weight: _Optional[float] = ..., storage: _Optional[int] = ..., account: _Optional[str] = ..., qos: _Optional[str] = ...) -> None: ...
+    monthly_budget: BudgetSpec
+    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., pool_quota: _Optional[_Mapping[str, int]] = ..., limit: _Optional[int] = ..., pool_limit: _Optional[_Mapping[str, int]] = ..., max_priority: _Optional[int] = ..., weight: _Optional[float] = ..., storage: _Optional[int] = ..., account: _Optional[str] = ..., qos: _Optional[str] = ..., monthly_budget: _Optional[_Union[BudgetSpec, _Mapping]] = ...) -> None: ...
+
+class BudgetSpec(_message.Message):
+    __slots__ = ("chip_hours", "cost", "warn_at")
+    CHIP_HOURS_FIELD_NUMBER: _ClassVar[int]
+    COST_FIELD_NUMBER: _ClassVar[int]
+    WARN_AT_FIELD_NUMBER: _ClassVar[int]
+    chip_hours: float
+    cost: float
+    warn_at: float
+    def __init__(self, chip_hours: _Optional[float] = ..., cost: _Optional[float] = ..., warn_at: _Optional[float] = ...) -> None: ...
 
 class PolicySpec(_message.Message):
     __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life", "patience", "recovery_deadline", "expected_failure_rate", "warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain", "max_grace")
@@ -391,34 +427,70 @@ class DeleteHoldRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ...) -> None: ...
 
 class GetUsageRequest(_message.Message):
-    __slots__ = ("since_s", "until_s")
+    __slots__ = ("since_s", "until_s", "from_unix_s", "to_unix_s", "month", "by", "monthly", "tenant", "page_size", "page_token")
+    class By(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        BY_UNSPECIFIED: _ClassVar[GetUsageRequest.By]
+        BY_TENANT: _ClassVar[GetUsageRequest.By]
+        BY_USER: _ClassVar[GetUsageRequest.By]
+        BY_JOB: _ClassVar[GetUsageRequest.By]
+    BY_UNSPECIFIED: GetUsageRequest.By
+    BY_TENANT: GetUsageRequest.By
+    BY_USER: GetUsageRequest.By
+    BY_JOB: GetUsageRequest.By
     SINCE_S_FIELD_NUMBER: _ClassVar[int]
     UNTIL_S_FIELD_NUMBER: _ClassVar[int]
+    FROM_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    TO_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    MONTH_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
+    MONTHLY_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     since_s: float
     until_s: float
-    def __init__(self, since_s: _Optional[float] = ..., until_s: _Optional[float] = ...) -> None: ...
+    from_unix_s: float
+    to_unix_s: float
+    month: str
+    by: GetUsageRequest.By
+    monthly: bool
+    tenant: str
+    page_size: int
+    page_token: str
+    def __init__(self, since_s: _Optional[float] = ..., until_s: _Optional[float] = ..., from_unix_s: _Optional[float] = ..., to_unix_s: _Optional[float] = ..., month: _Optional[str] = ..., by: _Optional[_Union[GetUsageRequest.By, str]] = ..., monthly: _Optional[bool] = ..., tenant: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
 
 class GetUsageResponse(_message.Message):
-    __slots__ = ("usage",)
+    __slots__ = ("usage", "next_page_token")
     USAGE_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     usage: _containers.RepeatedCompositeFieldContainer[Usage]
-    def __init__(self, usage: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ...) -> None: ...
+    next_page_token: str
+    def __init__(self, usage: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class Usage(_message.Message):
-    __slots__ = ("tenant", "pool", "jobs", "chip_hours", "cost", "unpriced_chip_hours")
+    __slots__ = ("tenant", "pool", "jobs", "chip_hours", "cost", "unpriced_chip_hours", "month", "user", "job", "job_name")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     JOBS_FIELD_NUMBER: _ClassVar[int]
     CHIP_HOURS_FIELD_NUMBER: _ClassVar[int]
     COST_FIELD_NUMBER: _ClassVar[int]
     UNPRICED_CHIP_HOURS_FIELD_NUMBER: _ClassVar[int]
+    MONTH_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    JOB_NAME_FIELD_NUMBER: _ClassVar[int]
     tenant: str
     pool: str
     jobs: int
     chip_hours: float
     cost: float
     unpriced_chip_hours: float
-    def __init__(self, tenant: _Optional[str] = ..., pool: _Optional[str] = ..., jobs: _Optional[int] = ..., chip_hours: _Optional[float] = ..., cost: _Optional[float] = ..., unpriced_chip_hours: _Optional[float] = ...) -> None: ...
+    month: str
+    user: str
+    job: str
+    job_name: str
+    def __init__(self, tenant: _Optional[str] = ..., pool: _Optional[str] = ..., jobs: _Optional[int] = ..., chip_hours: _Optional[float] = ..., cost: _Optional[float] = ..., unpriced_chip_hours: _Optional[float] = ..., month: _Optional[str] = ..., user: _Optional[str] = ..., job: _Optional[str] = ..., job_name: _Optional[str] = ...) -> None: ...
 
 class RemovedTenant(_message.Message):
     __slots__ = ("id", "name", "removed_unix_s", "holdings")

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18myriad/v1/hardware.proto\x12\tmyriad.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\"(\n\x16InspectHardwareRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\"B\n\x17InspectHardwareResponse\x12\'\n\x06report\x18\x01 \x01(\x0b\x32\x17.google.protobuf.Struct\"c\n\x19ListHardwareEventsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06target\x18\x03 \x01(\t\x12\x0f\n\x07since_s\x18\x04 \x01(\x01\"_\n\x1aListHardwareEventsResponse\x12(\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x18.myriad.v1.HardwareEvent\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x96\x01\n\rHardwareEvent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0e\n\x06time_s\x18\x02 \x01(\x01\x12\x0e\n\x06origin\x18\x03 \x01(\t\x12\x10\n\x08severity\x18\x04 \x01(\t\x12\x12\n\nmessage_id\x18\x05 \x01(\t\x12\x0f\n\x07message\x18\x06 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x07 \x01(\t\x12\x0c\n\x04jobs\x18\x08 \x03(\t\"\"\n\x0f\x44iagnoseRequest\x12\x0f\n\x07subject\x18\x01 \x01(\t\"8\n\x10\x44iagnoseResponse\x12$\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x12.myriad.v1.Finding\"g\n\x07\x46inding\x12\x0c\n\x04part\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\x12\x10\n\x08\x65vidence\x18\x03 \x03(\t\x12\x0e\n\x06\x61\x64vice\x18\x04 \x01(\t\x12\x0c\n\x04jobs\x18\x05 \x03(\t\x12\x0f\n\x07\x63leared\x18\x06 \x01(\x08\"8\n\x12InjectFaultRequest\x12\"\n\x04spec\x18\x01 \x01(\x0b\x32\x14.myriad.v1.FaultSpec\"\xd6\x01\n\tFaultSpec\x12\x13\n\x06target\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04kind\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x10\n\x03xid\x18\x03 \x01(\x05H\x02\x88\x01\x01\x12\x12\n\x05speed\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12*\n\x07warning\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x06repair\x18\x06 \x01(\x0b\x32\x19.google.protobuf.DurationB\t\n\x07_targetB\x07\n\x05_kindB\x06\n\x04_xidB\x08\n\x06_speed\"s\n\rInjectedFault\x12\x0c\n\x04pool\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04part\x18\x03 \x01(\t\x12\x0e\n\x06time_s\x18\x04 \x01(\x01\x12\x18\n\x0brepair_at_s\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_repair_at_s\"\x1f\n\rRepairRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\"<\n\x0eRepairResponse\x12*\n\x08repaired\x18\x01 \x03(\x0b\x32\x18.myriad.v1.InjectedFault2\x9a\x03\n\x0fHardwareService\x12X\n\x0fInspectHardware\x12!.myriad.v1.InspectHardwareRequest\x1a\".myriad.v1.InspectHardwareResponse\x12\x61\n\x12ListHardwareEvents\x12$.myriad.v1.ListHardwareEventsRequest\x1a%.myriad.v1.ListHardwareEventsResponse\x12\x43\n\x08\x44iagnose\x12\x1a.myriad.v1.DiagnoseRequest\x1a\x1b.myriad.v1.DiagnoseResponse\x12\x46\n\x0bInjectFault\x12\x1d.myriad.v1.InjectFaultRequest\x1a\x18.myriad.v1.InjectedFault\x12=\n\x06Repair\x12\x18.myriad.v1.RepairRequest\x1a\x19.myriad.v1.RepairResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18myriad/v1/hardware.proto\x12\tmyriad.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\"(\n\x16InspectHardwareRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\"B\n\x17InspectHardwareResponse\x12\'\n\x06report\x18\x01 \x01(\x0b\x32\x17.google.protobuf.Struct\"c\n\x19ListHardwareEventsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06target\x18\x03 \x01(\t\x12\x0f\n\x07since_s\x18\x04 \x01(\x01\"_\n\x1aListHardwareEventsResponse\x12(\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x18.myriad.v1.HardwareEvent\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xa6\x01\n\rHardwareEvent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12\x0e\n\x06time_s\x18\x02 \x01(\x01\x12\x0e\n\x06origin\x18\x03 \x01(\t\x12\x10\n\x08severity\x18\x04 \x01(\t\x12\x12\n\nmessage_id\x18\x05 \x01(\t\x12\x0f\n\x07message\x18\x06 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x07 \x01(\t\x12\x0c\n\x04jobs\x18\x08 \x03(\t\x12\x0e\n\x06unix_s\x18\t \x01(\x01\"\"\n\x0f\x44iagnoseRequest\x12\x0f\n\x07subject\x18\x01 \x01(\t\"8\n\x10\x44iagnoseResponse\x12$\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x12.myriad.v1.Finding\"g\n\x07\x46inding\x12\x0c\n\x04part\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\x12\x10\n\x08\x65vidence\x18\x03 \x03(\t\x12\x0e\n\x06\x61\x64vice\x18\x04 \x01(\t\x12\x0c\n\x04jobs\x18\x05 \x03(\t\x12\x0f\n\x07\x63leared\x18\x06 \x01(\x08\"8\n\x12InjectFaultRequest\x12\"\n\x04spec\x18\x01 \x01(\x0b\x32\x14.myriad.v1.FaultSpec\"\xd6\x01\n\tFaultSpec\x12\x13\n\x06target\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04kind\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x10\n\x03xid\x18\x03 \x01(\x05H\x02\x88\x01\x01\x12\x12\n\x05speed\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12*\n\x07warning\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x06repair\x18\x06 \x01(\x0b\x32\x19.google.protobuf.DurationB\t\n\x07_targetB\x07\n\x05_kindB\x06\n\x04_xidB\x08\n\x06_speed\"s\n\rInjectedFault\x12\x0c\n\x04pool\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04part\x18\x03 \x01(\t\x12\x0e\n\x06time_s\x18\x04 \x01(\x01\x12\x18\n\x0brepair_at_s\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_repair_at_s\"\x1f\n\rRepairRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\"<\n\x0eRepairResponse\x12*\n\x08repaired\x18\x01 \x03(\x0b\x32\x18.myriad.v1.InjectedFault2\x9a\x03\n\x0fHardwareService\x12X\n\x0fInspectHardware\x12!.myriad.v1.InspectHardwareRequest\x1a\".myriad.v1.InspectHardwareResponse\x12\x61\n\x12ListHardwareEvents\x12$.myriad.v1.ListHardwareEventsRequest\x1a%.myriad.v1.ListHardwareEventsResponse\x12\x43\n\x08\x44iagnose\x12\x1a.myriad.v1.DiagnoseRequest\x1a\x1b.myriad.v1.DiagnoseResponse\x12\x46\n\x0bInjectFault\x12\x1d.myriad.v1.InjectFaultRequest\x1a\x18.myriad.v1.InjectedFault\x12=\n\x06Repair\x12\x18.myriad.v1.RepairRequest\x1a\x19.myriad.v1.RepairResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,23 +42,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTHARDWAREEVENTSRESPONSE']._serialized_start=312
   _globals['_LISTHARDWAREEVENTSRESPONSE']._serialized_end=407
   _globals['_HARDWAREEVENT']._serialized_start=410
-  _globals['_HARDWAREEVENT']._serialized_end=560
-  _globals['_DIAGNOSEREQUEST']._serialized_start=562
-  _globals['_DIAGNOSEREQUEST']._serialized_end=596
-  _globals['_DIAGNOSERESPONSE']._serialized_start=598
-  _globals['_DIAGNOSERESPONSE']._serialized_end=654
-  _globals['_FINDING']._serialized_start=656
-  _globals['_FINDING']._serialized_end=759
-  _globals['_INJECTFAULTREQUEST']._serialized_start=761
-  _globals['_INJECTFAULTREQUEST']._serialized_end=817
-  _globals['_FAULTSPEC']._serialized_start=820
-  _globals['_FAULTSPEC']._serialized_end=1034
-  _globals['_INJECTEDFAULT']._serialized_start=1036
-  _globals['_INJECTEDFAULT']._serialized_end=1151
-  _globals['_REPAIRREQUEST']._serialized_start=1153
-  _globals['_REPAIRREQUEST']._serialized_end=1184
-  _globals['_REPAIRRESPONSE']._serialized_start=1186
-  _globals['_REPAIRRESPONSE']._serialized_end=1246
-  _globals['_HARDWARESERVICE']._serialized_start=1249
-  _globals['_HARDWARESERVICE']._serialized_end=1659
+  _globals['_HARDWAREEVENT']._serialized_end=576
+  _globals['_DIAGNOSEREQUEST']._serialized_start=578
+  _globals['_DIAGNOSEREQUEST']._serialized_end=612
+  _globals['_DIAGNOSERESPONSE']._serialized_start=614
+  _globals['_DIAGNOSERESPONSE']._serialized_end=670
+  _globals['_FINDING']._serialized_start=672
+  _globals['_FINDING']._serialized_end=775
+  _globals['_INJECTFAULTREQUEST']._serialized_start=777
+  _globals['_INJECTFAULTREQUEST']._serialized_end=833
+  _globals['_FAULTSPEC']._serialized_start=836
+  _globals['_FAULTSPEC']._serialized_end=1050
+  _globals['_INJECTEDFAULT']._serialized_start=1052
+  _globals['_INJECTEDFAULT']._serialized_end=1167
+  _globals['_REPAIRREQUEST']._serialized_start=1169
+  _globals['_REPAIRREQUEST']._serialized_end=1200
+  _globals['_REPAIRRESPONSE']._serialized_start=1202
+  _globals['_REPAIRRESPONSE']._serialized_end=1262
+  _globals['_HARDWARESERVICE']._serialized_start=1265
+  _globals['_HARDWARESERVICE']._serialized_end=1675
 # @@protoc_insertion_point(module_scope)

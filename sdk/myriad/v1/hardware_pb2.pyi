@@ -43,7 +43,7 @@ class ListHardwareEventsResponse(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[HardwareEvent, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class HardwareEvent(_message.Message):
-    __slots__ = ("sequence", "time_s", "origin", "severity", "message_id", "message", "action", "jobs")
+    __slots__ = ("sequence", "time_s", "origin", "severity", "message_id", "message", "action", "jobs", "unix_s")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     TIME_S_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
@@ -52,6 +52,7 @@ class HardwareEvent(_message.Message):
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     ACTION_FIELD_NUMBER: _ClassVar[int]
     JOBS_FIELD_NUMBER: _ClassVar[int]
+    UNIX_S_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     time_s: float
     origin: str
@@ -60,7 +61,8 @@ class HardwareEvent(_message.Message):
     message: str
     action: str
     jobs: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, sequence: _Optional[int] = ..., time_s: _Optional[float] = ..., origin: _Optional[str] = ..., severity: _Optional[str] = ..., message_id: _Optional[str] = ..., message: _Optional[str] = ..., action: _Optional[str] = ..., jobs: _Optional[_Iterable[str]] = ...) -> None: ...
+    unix_s: float
+    def __init__(self, sequence: _Optional[int] = ..., time_s: _Optional[float] = ..., origin: _Optional[str] = ..., severity: _Optional[str] = ..., message_id: _Optional[str] = ..., message: _Optional[str] = ..., action: _Optional[str] = ..., jobs: _Optional[_Iterable[str]] = ..., unix_s: _Optional[float] = ...) -> None: ...
 
 class DiagnoseRequest(_message.Message):
     __slots__ = ("subject",)

@@ -283,12 +283,22 @@ class Endpoint(_message.Message):
     def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., source: _Optional[str] = ..., task: _Optional[str] = ..., version: _Optional[str] = ..., context_tokens: _Optional[int] = ..., job_id: _Optional[str] = ..., replicas: _Optional[int] = ..., ready_replicas: _Optional[int] = ..., running_requests: _Optional[int] = ..., waiting_requests: _Optional[int] = ..., failure: _Optional[str] = ..., has_answered: _Optional[bool] = ...) -> None: ...
 
 class GetModelUsageRequest(_message.Message):
-    __slots__ = ("tenant", "last")
+    __slots__ = ("tenant", "last", "from_unix_s", "to_unix_s", "month", "by_user", "monthly")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
+    FROM_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    TO_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    MONTH_FIELD_NUMBER: _ClassVar[int]
+    BY_USER_FIELD_NUMBER: _ClassVar[int]
+    MONTHLY_FIELD_NUMBER: _ClassVar[int]
     tenant: str
     last: _duration_pb2.Duration
-    def __init__(self, tenant: _Optional[str] = ..., last: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    from_unix_s: float
+    to_unix_s: float
+    month: str
+    by_user: bool
+    monthly: bool
+    def __init__(self, tenant: _Optional[str] = ..., last: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., from_unix_s: _Optional[float] = ..., to_unix_s: _Optional[float] = ..., month: _Optional[str] = ..., by_user: _Optional[bool] = ..., monthly: _Optional[bool] = ...) -> None: ...
 
 class GetModelUsageResponse(_message.Message):
     __slots__ = ("usage",)
@@ -297,15 +307,21 @@ class GetModelUsageResponse(_message.Message):
     def __init__(self, usage: _Optional[_Iterable[_Union[ModelUsage, _Mapping]]] = ...) -> None: ...
 
 class ModelUsage(_message.Message):
-    __slots__ = ("tenant", "model", "requests", "input_tokens", "output_tokens")
+    __slots__ = ("tenant", "model", "requests", "input_tokens", "output_tokens", "cost", "month", "user")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
     INPUT_TOKENS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    COST_FIELD_NUMBER: _ClassVar[int]
+    MONTH_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     tenant: str
     model: str
     requests: int
     input_tokens: int
     output_tokens: int
-    def __init__(self, tenant: _Optional[str] = ..., model: _Optional[str] = ..., requests: _Optional[int] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ...) -> None: ...
+    cost: float
+    month: str
+    user: str
+    def __init__(self, tenant: _Optional[str] = ..., model: _Optional[str] = ..., requests: _Optional[int] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., cost: _Optional[float] = ..., month: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...

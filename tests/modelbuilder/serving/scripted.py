@@ -14,7 +14,7 @@ from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_modelbuilder.models.registry.versions import ModelFiles, ResolvedModel
 from myriad_modelbuilder.models.serving.requests import Delta
 from myriad_modelbuilder.models.serving.wiring import Serving
-from myriad_modelbuilder.store.serving import model_usage
+from myriad_modelbuilder.store.serving import token_usage
 
 PROMPT_TOKENS = 7
 
@@ -132,7 +132,7 @@ class Cluster:
         self.spec, self.loaded = ServeSpec(**{"name": "m", "model": "a@1"} | fields), None
         self.ended, self.flowing = False, True
         self.workers, self.roll_backs, self.gangs = [], [], {}
-        self.serving = Serving(Models(), engine, self._jobs)
+        self.serving = Serving(Models(), engine, self._jobs, cluster=None)
 
     def _jobs(self, tenant):
         is_seen = not self.ended and tenant in (None, "default")
@@ -174,7 +174,7 @@ class Cluster:
 @asynccontextmanager
 async def serving(started=True, **fields):
     engine = create_engine("sqlite://")
-    model_usage.create(engine)
+    token_usage.create(engine)
     cluster = Cluster(engine, **fields)
     try:
         if started:

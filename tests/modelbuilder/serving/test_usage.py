@@ -1,10 +1,12 @@
 import sqlite3
 import time
 from contextlib import closing
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from myriad import Unavailable
+from myriad.dates import month_of, parse_date_unix_s
 from myriad.replies import TokenUsage
 from myriad_kernel.store.database import open_database
 from myriad_modelbuilder.models.serving.usage import Ledger
@@ -19,8 +21,8 @@ def engine(tmp_path):
     engine.dispose()
 
 
-def rows(ledger, tenant=None, last_s=None):
-    return [tuple(dict(usage).values()) for usage in ledger.totals(tenant, last_s)]
+def rows(ledger, *scope):
+    return [tuple(dict(usage).values())[:5] for usage in ledger.totals(*scope)]
 
 
 def test_batches_add_up_and_outlive_the_server(engine, monkeypatch):
@@ -34,7 +36,19 @@ def test_batches_add_up_and_outlive_the_server(engine, monkeypatch):
 
     restarted = Ledger(engine)
     assert rows(restarted) == [("a", "m", 3, 30, 9), ("b", "m", 1, 10, 0)]
-    assert rows(restarted, "a", last_s=86_400) == [("a", "m", 2, 20, 6)]
+    assert rows(restarted, ["a"], (now_s - 86_400, now_s + 1)) == [("a", "m", 2, 20, 6)]
+
+
+def test_tokens_and_their_cost_fall_in_the_local_month_of_their_user(engine, monkeypatch):
+    ledger, march = Ledger(engine), parse_date_unix_s("2027-03 Asia/Kathmandu")
+    for unix_s, user, cost in [(-1, "ada", 1.0), (0, "ada", 2.0), (1, "ada", 3.0), (1, "bo", None)]:
+        monkeypatch.setattr(time, "time", lambda at=march + unix_s: at)
+        ledger.count("a", "m", TokenUsage(input_tokens=10, cost=cost), user)
+    found = ledger.totals(None, month_of(march, ZoneInfo("Asia/Kathmandu")), by_user=True)
+    assert [(it.user, it.input_tokens, it.cost) for it in found] == [
+        ("ada", 20, 5),
+        ("bo", 10, None),
+    ]
 
 
 def test_counts_wait_out_a_database_that_cannot_be_written(engine):

@@ -105,7 +105,7 @@ def holdings(estate):
     with closing(sqlite3.connect(home.database)) as database:
         tables = [name for (name,) in database.execute("SELECT tbl_name FROM sqlite_master")]
         # The cluster's row holds the clock. Its etag stands for it.
-        for table in set(tables) - {"audit", "cluster", "model_usage", "sqlite_sequence"}:
+        for table in set(tables) - {"audit", "cluster", "token_usage", "sqlite_sequence"}:
             every = map(repr, database.execute(f'SELECT * FROM "{table}"'))
             rows |= {row for row in every if table == "holds" or OWNER in row or SECRET in row}
     bases = estate.admin.knowledge.list(tenant=OWNER)

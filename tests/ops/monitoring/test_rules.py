@@ -11,6 +11,11 @@ def calls(outcome):
     return f'myriad_calls_total{{protocol="grpc",action="GetJob",outcome="{outcome}"}}'
 
 
+def budget(used):
+    shares = {"used": used, "warning": 0.8}
+    return {f'myriad_budget_{name}_ratio{{tenant="a"}}': f"{it}x60" for name, it in shares.items()}
+
+
 def test_the_configuration_and_its_rules_are_valid():
     promtool.run("check", "config", "--syntax-only", promtool.DEPLOY / "prometheus/prometheus.yml")
     promtool.run("check", "rules", promtool.RULES)
@@ -23,6 +28,9 @@ def test_the_configuration_and_its_rules_are_valid():
         ({'up{job="myriad"}': "1x59 0", "myriad_ready": "1x59 0"}, []),
         ({"myriad_ready": "1x50 0x10"}, ["NotReady"]),
         ({"myriad_disk_free_bytes": "1000000000x60"}, ["DiskNearlyFull"]),
+        (budget(used=0.5), []),
+        (budget(used=0.85), ["BudgetNearlySpent"]),
+        (budget(used=1.2), ["BudgetSpent"]),
         ({calls("OK"): "0+100x60", calls("INTERNAL"): "0+5x60"}, ["CallsFailing"]),
         ({calls("OK"): "0+100x60", calls("JOB_NOT_FOUND"): "0+100x60"}, []),
     ],

@@ -1,8 +1,9 @@
 import pytest
 from sqlalchemy import select
 
-from myriad_kernel.core.clock import Stretch, Timeline
-from myriad_kernel.store import retention
+from myriad_kernel.core.clock import Clock, Stretch, Timeline
+from myriad_kernel.store import rates, retention
+from myriad_kernel.store.billing import Scope, bills
 from myriad_kernel.store.database import open_database
 from myriad_kernel.store.schema import alarms, job_metrics
 from tests.builders import DAY, HOUR, Restartable, cluster, gang
@@ -23,7 +24,7 @@ def test_age_is_real_time_whatever_the_speed_has_been():
     assert reached == [0, 1000, 2000, 2001]
 
 
-def test_an_old_job_keeps_its_record_its_usage_and_its_last_event(engine, tmp_path):
+def test_an_old_job_is_archived_and_keeps_its_bill_and_its_last_event(engine, tmp_path):
     jobs = [gang("old", 8), gang("lately", 8, "10h"), gang("running", 8, "100d"), gang("older", 8)]
     played = Restartable(tmp_path, cluster=cluster(32), jobs=jobs)
     played.go(DAY)
@@ -31,14 +32,20 @@ def test_an_old_job_keeps_its_record_its_usage_and_its_last_event(engine, tmp_pa
     with engine.begin() as connection:
         connection.execute(job_metrics.insert(), rows)
     store, usage = played.store, played.store.usage(0, DAY)
+    rates.resume(engine, played.state, Clock(DAY, 1), ())
+    last_event, bill = store.events(1, 0)[-1], bills(engine, Scope(Timeline(), DAY), "job")
 
-    assert retention.jobs_with_old_history(engine, range(1, 5), 5 * HOUR) == [1, 4]
-    assert list(retention.forget_history(engine, [1, 4])) == [3, 3, 1, 3, 1]
-    assert [event.type for event in store.events(1, 0)] == ["ended"]
+    assert list(retention.old_jobs(engine, 5 * HOUR)) == [[1, 4]]
+    assert list(retention.archive(engine, [1, 4])) == [3, 3, 1, 3, 1, 2]
+    assert (store.events(1, 0), store.events(1, last_event.sequence)) == ([last_event], [])
     assert [len(store.events(n, 0)) for n in (2, 3)] == [3, 2]
     assert [len(store.metrics(n, 0, 99)) for n in (1, 2, 3)] == [0, 7, 7]
     assert (store.job(1).state, store.usage(0, DAY)) == ("succeeded", usage)
-    assert retention.jobs_with_old_history(engine, range(1, 5), 5 * HOUR) == []
+    assert bills(engine, Scope(Timeline(), DAY), "job") == bill
+    assert [row.job_name for row in bill] == ["old", "lately", "running", "older"]
+    listed = [store.job_numbers(0, None, "default", 3, with_archived) for with_archived in (0, 1)]
+    assert listed == [[2, 3], [1, 2, 3]]
+    assert list(retention.old_jobs(engine, 5 * HOUR)) == [[]]
 
 
 def test_old_alarms_go_but_for_those_that_stand_and_the_newest(engine, tmp_path):

@@ -1,16 +1,22 @@
 """myriad.v1.InferenceService."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import asdict
+from functools import partial
 
+from myriad.replies import ModelUsage
 from myriad.resources import Role
 from myriad.specs.chat import ChatSpec, EmbedSpec
+from myriad.specs.cluster import ClusterSpec
 from myriad.v1 import inference_pb2 as pb
 from myriad.wire.messages import from_message, to_fields, to_message
 from myriad_kernel.access import Caller
+from myriad_kernel.api.periods import dates_in, months_in
 from myriad_kernel.api.rpc import needs
+from myriad_kernel.api.usage import billed_tenants
 from myriad_modelbuilder.models.serving.backend import Chunk
 from myriad_modelbuilder.models.serving.gateway import Gateway
 from myriad_modelbuilder.models.serving.usage import Ledger
@@ -19,15 +25,20 @@ from myriad_modelbuilder.models.serving.usage import Ledger
 class InferenceService:
     descriptor = pb.DESCRIPTOR.services_by_name["InferenceService"]
 
-    def __init__(self, gateway: Gateway, ledger: Ledger) -> None:
+    def __init__(
+        self, gateway: Gateway, ledger: Ledger, cluster: Callable[[], ClusterSpec]
+    ) -> None:
         self._gateway = gateway
         self._ledger = ledger
+        self._cluster = cluster
 
     @needs(Role.USER, audited=False)
     async def Chat(self, request: pb.ChatRequest, caller: Caller) -> pb.ChatReply:
         spec = from_message(ChatSpec, request)
         tenant = caller.acting_for(spec.tenant)
-        chunks = self._gateway.chat(tenant, spec, stream=False, caller=caller.name)
+        chunks = self._gateway.chat(
+            tenant, spec, stream=False, caller=caller.name, user=caller.user
+        )
         (whole,) = [chunk async for chunk in chunks]
         return _reply(whole)
 
@@ -37,7 +48,7 @@ class InferenceService:
     ) -> AsyncIterator[pb.ChatReply]:
         spec = from_message(ChatSpec, request)
         tenant = caller.acting_for(spec.tenant)
-        chunks = self._gateway.chat(tenant, spec, stream=True, caller=caller.name)
+        chunks = self._gateway.chat(tenant, spec, stream=True, caller=caller.name, user=caller.user)
         async with aclosing(chunks):
             async for chunk in chunks:
                 yield _reply(chunk)
@@ -45,7 +56,7 @@ class InferenceService:
     @needs(Role.USER, audited=False)
     async def Embed(self, request: pb.EmbedRequest, caller: Caller) -> pb.EmbedResponse:
         spec = from_message(EmbedSpec, request)
-        embedded = await self._gateway.embed(caller.acting_for(spec.tenant), spec)
+        embedded = await self._gateway.embed(caller.acting_for(spec.tenant), spec, caller.user)
         return pb.EmbedResponse(
             **asdict(embedded.origin),
             embeddings=[pb.Embedding(values=vector) for vector in embedded.embeddings.vectors],
@@ -63,10 +74,23 @@ class InferenceService:
     async def GetModelUsage(
         self, request: pb.GetModelUsageRequest, caller: Caller
     ) -> pb.GetModelUsageResponse:
-        everyone = caller.role is Role.ADMIN and not request.tenant
-        tenant = None if everyone else caller.acting_for(request.tenant)
-        usage = await asyncio.to_thread(self._ledger.totals, tenant, to_fields(request).get("last"))
-        return to_message(pb.GetModelUsageResponse, {"usage": usage})
+        spec, fields = self._cluster(), to_fields(request)
+        tenants = billed_tenants(spec, request.tenant and caller.acting_for(request.tenant), caller)
+        first, last = dates_in(request, spec.zone)
+        if "last" in fields:
+            first = max(first, (time.time() - fields["last"]) // 3600 * 3600)
+        totals = partial(self._ledger.totals, tenants, by_user=request.by_user)
+
+        def by_month() -> list[ModelUsage]:
+            known = self._ledger.first_unix_s(), time.time()
+            return [
+                row.model_copy(update={"month": month})
+                for month, dates in months_in((first, last), known, spec.zone)
+                for row in totals(dates)
+            ]
+
+        read = by_month if request.monthly else partial(totals, (first, last))
+        return to_message(pb.GetModelUsageResponse, {"usage": await asyncio.to_thread(read)})
 
 
 def _reply(chunk: Chunk) -> pb.ChatReply:

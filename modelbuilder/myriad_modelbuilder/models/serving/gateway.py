@@ -77,6 +77,7 @@ class Gateway:
         caller: str = "",
         *,
         is_raw: bool = False,
+        user: str = "",
     ) -> AsyncGenerator[Chunk, None]:
         """Chunks as they come or, without `stream`, one whole chunk for each choice.
 
@@ -111,12 +112,12 @@ class Gateway:
             raise
         finally:
             if totals.usage:
-                self._count(tenant, spec.model, backend, totals.usage)
+                self._count(tenant, user, spec.model, backend, totals.usage)
         if not stream:
             for choice, reply in enumerate(held):
                 yield totals.stamped(choice, joined(reply))
 
-    async def embed(self, tenant: str, spec: EmbedSpec) -> Embedded:
+    async def embed(self, tenant: str, spec: EmbedSpec, user: str = "") -> Embedded:
         backend = self.backend(tenant, spec.model)
         if backend.capabilities.task != "embedding":
             raise InvalidInput(f"model: {spec.model} is for chat, not embeddings.", "WRONG_TASK")
@@ -124,16 +125,18 @@ class Gateway:
         with health.noting_failure():
             embedded = await backend.embed(spec.input)
         health.answered()
-        self._count(tenant, spec.model, backend, embedded.embeddings.usage)
+        self._count(tenant, user, spec.model, backend, embedded.embeddings.usage)
         if spec.dimensions is None:
             return embedded
         vectors = _shortened(embedded.embeddings.vectors, spec.dimensions)
         return replace(embedded, embeddings=replace(embedded.embeddings, vectors=vectors))
 
-    def _count(self, tenant: str, name: str, backend: Backend, usage: TokenUsage) -> None:
+    def _count(
+        self, tenant: str, user: str, name: str, backend: Backend, usage: TokenUsage
+    ) -> None:
         if self._ledger:
             own = usage if backend.capabilities.counts_tokens else _NO_USAGE
-            self._ledger.count(tenant, name, own)
+            self._ledger.count(tenant, name, own, user)
 
 
 class _Totals:

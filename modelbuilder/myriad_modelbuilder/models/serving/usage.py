@@ -1,19 +1,24 @@
-"""Requests and tokens by tenant and model. They are counted in memory and stored in batches."""
+"""Requests and tokens by tenant, user and model: counted in memory, and stored in batches."""
 
+import math
 import threading
 import time
 from collections import Counter, defaultdict
+from collections.abc import Collection
+from typing import Any
 
 from sqlalchemy import Engine, func, select
 
 from myriad.errors import Unavailable
 from myriad.replies import ModelUsage, TokenUsage
+from myriad_kernel.core.clock import Span
 from myriad_kernel.store.database import OutcomeUnknown, transaction
 from myriad_kernel.store.sql import upsert
-from myriad_modelbuilder.store.serving import COUNTS, model_usage
+from myriad_modelbuilder.store.serving import COUNTS, token_usage
 
-# By tenant, model and hour.
-_Batch = dict[tuple[str, str, int], Counter[str]]
+_SLOT_S = 900
+# By tenant, user, model and the start of the slot.
+_Batch = dict[tuple[str, str, str, int], Counter[str]]
 
 
 class Ledger:
@@ -24,12 +29,13 @@ class Ledger:
         self._unstored: _Batch = {}
         self._counting, self._storing = threading.Lock(), threading.Lock()
 
-    def count(self, tenant: str, model: str, usage: TokenUsage) -> None:
-        counts = Counter(
+    def count(self, tenant: str, model: str, usage: TokenUsage, user: str = "") -> None:
+        counts: Counter[Any] = Counter(
             requests=1, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens
         )
         self.counted[tenant].update(counts)
-        self._add({(tenant, model, _hour(time.time())): counts})
+        counts.update({"cost": usage.cost or 0.0})
+        self._add({(tenant, user, model, int(time.time() // _SLOT_S) * _SLOT_S): counts})
 
     def store(self) -> None:
         """From any thread. If the database fails, the counts are kept for the next try."""
@@ -52,30 +58,37 @@ class Ledger:
 
     def _save(self, batch: _Batch) -> None:
         rows = [
-            {"tenant": tenant, "model": model, "unix_hour": hour, **counts}
-            for (tenant, model, hour), counts in batch.items()
+            {"tenant": tenant, "user": user, "model": model, "start_unix_s": start, **counts}
+            for (tenant, user, model, start), counts in batch.items()
         ]
-        new = upsert(self._engine, model_usage)
-        added = {name: model_usage.c[name] + new.excluded[name] for name in COUNTS}
+        new = upsert(self._engine, token_usage)
+        added = {name: token_usage.c[name] + new.excluded[name] for name in COUNTS}
         with transaction(self._engine) as connection:
             connection.execute(
-                new.on_conflict_do_update(index_elements=model_usage.primary_key, set_=added), rows
+                new.on_conflict_do_update(index_elements=token_usage.primary_key, set_=added), rows
             )
 
-    def totals(self, tenant: str | None, last_s: float | None) -> list[ModelUsage]:
-        """For one tenant or all, and ever or in the hours that the last `last_s` touch."""
+    def totals(
+        self,
+        tenants: Collection[str] | None = None,
+        dates: Span = (-math.inf, math.inf),
+        by_user: bool = False,
+    ) -> list[ModelUsage]:
+        """A slot counts where it begins, so periods that adjoin count each request once."""
         self.store()
-        columns = model_usage.c
-        keys = columns.tenant, columns.model
+        columns = token_usage.c
+        keys = columns[("tenant", "user", "model") if by_user else ("tenant", "model")]
         query = select(*keys, *(func.sum(columns[name]).label(name) for name in COUNTS))
-        if tenant is not None:
-            query = query.where(columns.tenant == tenant)
-        if last_s is not None:
-            query = query.where(columns.unix_hour >= _hour(time.time() - last_s))
+        first, last = (math.ceil(min(max(each, 0), 2**53)) for each in dates)
+        query = query.where(columns.start_unix_s >= first, columns.start_unix_s < last)
+        if tenants is not None:
+            query = query.where(columns.tenant.in_(tenants))
         with transaction(self._engine) as connection:
-            rows = connection.execute(query.group_by(*keys).order_by(*keys)).mappings()
-            return [ModelUsage(**row) for row in rows]
+            rows = sorted(connection.execute(query.group_by(*keys)), key=tuple)
+        return [ModelUsage(**row._asdict() | {"cost": row.cost or None}) for row in rows]
 
-
-def _hour(unix_s: float) -> int:
-    return int(unix_s // 3600)
+    def first_unix_s(self) -> float:
+        self.store()
+        with transaction(self._engine) as connection:
+            first: int | None = connection.scalar(select(func.min(token_usage.c.start_unix_s)))
+        return math.inf if first is None else first

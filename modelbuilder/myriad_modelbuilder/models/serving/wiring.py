@@ -1,11 +1,13 @@
 """Serving, put together for a server."""
 
 import asyncio
+from collections.abc import Callable
 
 import structlog
 from sqlalchemy import Engine
 
 from myriad.errors import Unavailable
+from myriad.specs.cluster import ClusterSpec
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.serving.api import InferenceService
 from myriad_modelbuilder.models.serving.deployment import Deployments, ServingJobs
@@ -20,7 +22,13 @@ _CHORES_EVERY_S = 1.0
 
 
 class Serving:
-    def __init__(self, registry: Registry, engine: Engine, serving_jobs: ServingJobs) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        engine: Engine,
+        serving_jobs: ServingJobs,
+        cluster: Callable[[], ClusterSpec],
+    ) -> None:
         self.ledger = Ledger(engine)
         self.providers = Providers(registry)
         self.deployments = Deployments(registry, serving_jobs, self.providers)
@@ -28,7 +36,7 @@ class Serving:
         self.gateway.add_source(self.providers)
         self.gateway.add_source(self.deployments)
         self.runner = ServeRunner(registry, self.gateway, self.deployments, self.providers)
-        self.service = InferenceService(self.gateway, self.ledger)
+        self.service = InferenceService(self.gateway, self.ledger, cluster)
 
     async def run(self) -> None:
         try:

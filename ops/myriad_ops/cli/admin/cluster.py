@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import myriad
-from myriad.errors import suggest
 from myriad.units import counted, format_bytes, format_duration, name_ranges
 from myriad_ops.cli.admin.machines import discover
+from myriad_ops.cli.admin.usage import print_budgets
 from myriad_ops.cli.groups import group
-from myriad_ops.cli.inputs import Encoding, duration_option, read_cluster
+from myriad_ops.cli.inputs import Encoding, read_cluster
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
-from myriad_ops.cli.planning.report_files import CsvOption, write_sheet
 
 if TYPE_CHECKING:
-    from myriad.cluster import ClusterChange, NodeStatus, Usage
+    from myriad.cluster import ClusterChange, NodeStatus
     from myriad.specs.cluster import ClusterSpec
 
 
@@ -75,6 +74,7 @@ def status(as_json: JsonFlag = False) -> None:
                 for t in cluster.tenants
             ),
         )
+    print_budgets(cluster.tenants)
     _print_nodes(cluster.nodes)
 
 
@@ -185,52 +185,6 @@ def defrag(
         )
         moves = counted(len(plan.moves), "move")
         note(f"Made {moves}." if plan.applied else "Nothing was moved. Add --apply to make them.")
-
-
-def usage(
-    last: Annotated[str | None, typer.Option(help="A span of cluster time, such as 7d.")] = None,
-    tenant: Annotated[str | None, typer.Option(help="Only this tenant's.")] = None,
-    csv: CsvOption = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Show chip-hours and their cost by tenant and pool."""
-    with myriad.Client() as client:
-        since_s = client.cluster().time_s - duration_option("--last", last) if last else 0.0
-        every = client.usage(since_s=since_s)
-        rows = [row for row in every if tenant in (None, row.tenant)]
-        if tenant:
-            _note_other_names(client, tenant, {row.tenant for row in every})
-    if csv:
-        write_sheet(csv, (list(myriad.Usage.model_fields), [[*dict(row).values()] for row in rows]))
-    if as_json:
-        print_json(rows)
-    else:
-        print_table(
-            ["tenant", "pool", ">jobs", ">chip-hours", ">cost"],
-            (
-                [
-                    *(row.tenant, row.pool, row.jobs, f"{row.chip_hours:,.2f}"),
-                    _cost(row),
-                ]
-                for row in rows
-            ),
-        )
-
-
-def _note_other_names(client: "myriad.Client", tenant: str, billed: set[str]) -> None:
-    """Or a misspelt or removed tenant would seem to owe nothing."""
-    known = billed | {each.name for each in client.cluster().tenants}
-    if former := sorted(name for name in billed if name.startswith(f"{tenant}~")):
-        note(f"Usage from before {tenant} was removed is under {' and '.join(former)}.")
-    elif tenant not in known:
-        note(f"warning: You can see no tenant {tenant!r}. {suggest(tenant, known)}")
-
-
-def _cost(row: "Usage") -> str:
-    if row.cost is None:
-        return "unknown"
-    unpriced = f", and {row.unpriced_chip_hours:,.2f} chip-hours without a price"
-    return f"{row.cost:,.2f}{unpriced if row.unpriced_chip_hours else ''}"
 
 
 def allow_commands(

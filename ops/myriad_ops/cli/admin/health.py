@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import myriad
-from myriad.units import format_duration
+from myriad.dates import format_date
 from myriad_ops.cli.admin.rack_view import print_cabinet, print_node, print_tray
 from myriad_ops.cli.groups import group
 from myriad_ops.cli.inputs import duration_option
@@ -41,10 +41,10 @@ def events(
         print_json(logged)
         return
     print_table(
-        [">ago", "severity", "origin", "message", "jobs hit"],
+        ["date", "severity", "origin", "message", "jobs hit"],
         (
             [
-                format_duration(max(now_s - event.time_s, 0)),
+                format_date(event.unix_s, seconds=True),
                 event.severity,
                 event.origin,
                 event.message,

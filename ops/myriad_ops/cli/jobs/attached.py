@@ -74,6 +74,8 @@ class _Attachment:
     async def run(self, spec: JobSpec) -> "myriad.Job":
         job = await self._submit(spec)
         self._id, self._is_running = job.id, job.state == "running"
+        if job.budget_warning:
+            note(f"warning: {job.budget_warning}")
         if not job.state.ended:
             waits = f" waits. {job.refusal}" if job.refusal else " is submitted."
             note(f"{job.id}{waits}")

@@ -63,6 +63,8 @@ def submit_and_show(
             job = client.submit(spec, validate_only=dry_run, progress=progress)
     except InvalidInput as error:
         raise InvalidInput(f"{_place(file, error)}{error}", error.reason) from None
+    if warning := (job[0] if isinstance(job, list) else job).budget_warning:
+        note(f"warning: {warning}")
     if isinstance(job, list):
         _show_sweep(client, job, wait and not dry_run, as_json)
         return
@@ -85,11 +87,14 @@ def jobs(
     ids: many.AnyIds = None,
     state: Annotated[str | None, typer.Option(help="Such as pending or running.")] = None,
     tenant: Annotated[str | None, typer.Option()] = None,
+    with_archived: Annotated[
+        bool, typer.Option("--with-archived", help="Also those older than keep_history.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """List jobs, oldest first."""
     with myriad.Client() as client:
-        found = client.jobs(*ids or (), state=state, tenant=tenant)
+        found = client.jobs(*ids or (), state=state, tenant=tenant, with_archived=with_archived)
     if ids:
         many.show_several(found, as_json)
     else:

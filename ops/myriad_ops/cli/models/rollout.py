@@ -52,6 +52,8 @@ class Rollout:
             return cls(client, name, endpoint.tenant, None)
         else:
             job = client.submit(spec)
+            if job.budget_warning:
+                note(f"warning: {job.budget_warning}")
         return cls(client, name, job.tenant, job)
 
     def report(self, wait: bool, as_json: bool) -> None:

@@ -133,34 +133,6 @@ def chat(
                 note(f"Cut short after {piece.usage.output_tokens:,} tokens.")
 
 
-def model_usage(
-    last: Annotated[str | None, typer.Option(help="Such as 24h. All time by default.")] = None,
-    tenant: Annotated[str | None, typer.Option(help="For an admin, all by default.")] = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Show the gateway's requests and tokens, by tenant and model."""
-    with myriad.Client() as client:
-        usage = client.model_usage(tenant=tenant, last=last)
-    if as_json:
-        print_json(usage)
-    elif usage:
-        print_table(
-            ["tenant", "model", ">requests", ">input tokens", ">output tokens"],
-            (
-                [
-                    u.tenant,
-                    u.model,
-                    f"{u.requests:,}",
-                    f"{u.input_tokens:,}",
-                    f"{u.output_tokens:,}",
-                ]
-                for u in usage
-            ),
-        )
-    else:
-        console().print("No requests.")
-
-
 def _named_adapter(given: str) -> tuple[str, str]:
     name, is_pair, model = given.partition("=")
     if not name or not is_pair:

@@ -17,6 +17,8 @@ export const compact = formatter({ notation: "compact", maximumSignificantDigits
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (share, digits = 0) => (share == null ? NONE : `${(100 * share).toFixed(digits)}%`);
 export const money = (value) => (value == null ? NONE : `$${value >= 1 && value < 100 ? value.toFixed(2) : figure(value)}`);
+/** For a bill, which is exact. */
+export const cents = formatter({ style: "currency", currency: "USD" });
 export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase());
 export const words = (name) => sentence(name.replaceAll("_", " "));
 export const sum = (items, valueOf = (item) => item) => items.reduce((total, item) => total + valueOf(item), 0);

@@ -31,7 +31,7 @@ function listed(alarms, nowS) {
     ">Chips": (alarm) => count(alarm.chips),
     "Jobs hit": (alarm) => jobLinks(alarm.jobs),
     "Called for": (alarm) => ACTIONS[alarm.action],
-    ">When": (alarm) => ago(alarm.time_s, nowS),
+    ">When": (alarm) => named(date(alarm.unix_s), ago(alarm.time_s, nowS)),
     ">": (alarm) => h("a", { href: hrefWith({ target: alarm.source }) }, "Diagnose"),
   };
   return table(columns, alarms);

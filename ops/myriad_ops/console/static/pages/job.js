@@ -2,7 +2,7 @@ import { call } from "../core/api.js";
 import { cluster } from "../core/cluster.js";
 import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { bytes, count, counted, duration, NONE, percent, sentence, sum, words } from "../core/format.js";
+import { bytes, count, counted, date, duration, NONE, percent, sentence, sum, words } from "../core/format.js";
 import { href } from "../core/place.js";
 import { session } from "../core/session.js";
 import { placementMap } from "../map/placement.js";
@@ -93,7 +93,7 @@ function top(job, feed) {
   return heading(job.name, {
     back: { label: "Jobs", href: href(["jobs"], { view: hasEnded(job) ? "all" : isWaiting(job) ? "waiting" : "running" }) },
     beside: [status(job.state), basisBadge(isReal(job) ? "real" : "simulated")],
-    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by}`, !hasOwnCard && job.reason && [h("br"), prose(sentence(job.reason))]],
+    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by} on ${date(job.submit_unix_s)}`, !hasOwnCard && job.reason && [h("br"), prose(sentence(job.reason))], job.budget_warning && [h("br"), job.budget_warning]],
     actions: session.mayChange && !hasEnded(job) && h("button", { onclick }, "Cancel job"),
   });
 }
@@ -152,8 +152,8 @@ function lostCard(job) {
 }
 
 function eventsCard(job, events) {
-  const entry = ({ sequence, type, time_s, message }) =>
-    h(`li.${type}`, { "data-key": sequence }, h("b", words(type)), h("small", `+${span(job, time_s - job.submit_s)}`), h("p", prose(sentence(message))));
+  const entry = ({ sequence, type, time_s, unix_s, message }) =>
+    h(`li.${type}`, { "data-key": sequence }, h("b", words(type)), h("small", `${date(unix_s)} · +${span(job, time_s - job.submit_s)}`), h("p", prose(sentence(message))));
   const aside = events.length > MOST_EVENTS_SHOWN && `The newest ${MOST_EVENTS_SHOWN} of ${count(events.length)}`;
   return card({ title: "Events", aside }, h("ol.timeline", events.slice(-MOST_EVENTS_SHOWN).reverse().map(entry)));
 }

@@ -1,7 +1,7 @@
 import { call } from "../core/api.js";
 import { h, prose } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { ago, count, duration, sentence, words } from "../core/format.js";
+import { count, date, duration, sentence, words } from "../core/format.js";
 import { go, hrefWith } from "../core/place.js";
 import { session } from "../core/session.js";
 import { meter } from "../ui/bars.js";
@@ -20,7 +20,7 @@ export function jobsPage({ tenant, state, page, q }) {
   const states = filter("state", "State", [["", "Any state"], ...STATES.map((each) => [each, words(each)])]);
   return [
     heading("Jobs", {
-      lead: `${ORDER[view]} first. Times are real for real jobs, and otherwise cluster time.`,
+      lead: `${ORDER[view]} first. Spans are real time for real jobs, and otherwise cluster time.`,
       actions: [searchForm(search), view === "all" && states, tenantFilter({ everyone: true })],
     }),
     links,
@@ -38,7 +38,7 @@ function searchForm(value) {
   return h("form.search", { role: "search", onsubmit }, input, h("button", "Search"));
 }
 
-function listed(view, { rows, total, skipped, next, time_s }, search) {
+function listed(view, { rows, total, skipped, next }, search) {
   if (!rows.length && search) return [empty("jobs", `No job matches “${search}”`, next && "The next page searches older jobs."), pager(next)];
   if (!rows.length) return [empty("jobs", NOTHING[view], "To start a job:", "myriad submit job.yaml"), pager(null)];
   const columns = {
@@ -46,31 +46,31 @@ function listed(view, { rows, total, skipped, next, time_s }, search) {
     Tenant: session.isAdmin && ((job) => job.tenant),
     ">Chips": (job) => count(job.chips),
     ">Restarts": (job) => count(job.restarts),
-    ...COLUMNS[view](time_s),
+    ...COLUMNS[view],
   };
   const note = total && `${count(skipped + 1)}–${count(skipped + rows.length)} of ${count(total)}`;
   return [table(columns, rows, (job) => job.id), pager(next, note)];
 }
 
 const COLUMNS = {
-  waiting: () => ({
+  waiting: {
     ">Priority": (job) => job.priority,
     ">Waited": (job) => duration(job.waited_s / job.clock_speed),
     Cause: (job) => (job.refusal ? chip(words(job.refusal.cause)) : status(job.state)),
     "~Why it waits": (job) => named(prose(noteOn(job) || "It is being placed."), job.refusal?.suggestion && prose(job.refusal.suggestion)),
-  }),
-  running: (nowS) => ({
+  },
+  running: {
     Pool: (job) => job.pools.join(" + "),
     ">Priority": (job) => job.priority,
-    ">Started": (job) => ago(job.start_s / job.clock_speed, nowS / job.clock_speed),
+    ">Started": (job) => date(job.start_unix_s),
     Progress: (job) => (hasEnd(job) ? meter(job.progress) : "Until stopped"),
-  }),
-  all: (nowS) => ({
+  },
+  all: {
     State: (job) => status(job.state),
-    ">Submitted": (job) => ago(job.submit_s / job.clock_speed, nowS / job.clock_speed),
+    ">Submitted": (job) => date(job.submit_unix_s),
     ">Took": (job) => duration(job.took_s),
     "~Note": (job) => h(job.state === "failed" ? "span.problem" : "small", prose(noteOn(job))),
-  }),
+  },
 };
 
 /** A waiting job's `reason` is what sent it back to the queue. A rejected one's repeats its refusal. */

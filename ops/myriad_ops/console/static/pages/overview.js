@@ -11,6 +11,7 @@ import { hardwareBadge } from "../ui/hardware-badge.js";
 import { card, heading, jobLink, jobLinks, named, status, tile } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 import { table } from "../ui/table.js";
+import { budgetsCard } from "./budgets.js";
 import { quotaTable } from "./usage.js";
 
 const ROWS = 5;
@@ -25,6 +26,7 @@ export function overviewPage(query) {
   return [
     heading("Overview", { beside: hardwareBadge({ suffix: " hardware" }) }),
     cluster().show(tiles),
+    budgetsCard({ isBrief: true }),
     clusterMap(query),
     h(".pair", card({ title: "Waiting longest", aside: more("The queue", "jobs") }, queue.show(waiting)), second),
     cluster().showIfAny(nodes),

@@ -12,7 +12,7 @@ export function bar(parts, whole = sum(parts, (part) => part.value)) {
 }
 
 export function meter(share, label = "Done") {
-  return h(".meter", bar([{ label, value: share, colour: "accent" }], 1), h("span", percent(share)));
+  return h(".meter", bar([{ label, value: Math.min(share, 1), colour: "accent" }], 1), h("span", percent(share)));
 }
 
 export const swatch = (colour) => h(`i.swatch.${colour}`, { style: { backgroundColor: `var(--${colour})` } });

@@ -41,7 +41,9 @@ class Responses:
             self._require_room(caller.tenant, 1)
         writer = ResponseWriter(request.echoed(chat))
         receiver.failure_events = writer.failure_events
-        chunks = self._gateway.chat(tenant, chat.spec(), chat.stream, caller=caller.name)
+        chunks = self._gateway.chat(
+            tenant, chat.spec(), chat.stream, caller=caller.name, user=caller.user
+        )
         async with aclosing(chunks):
             async for chunk in chunks:
                 events = list(writer.add(chunk))
