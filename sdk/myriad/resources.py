@@ -26,7 +26,10 @@ class JobState(StrEnum):
 
     @property
     def ended(self) -> bool:
-        return self not in (JobState.PENDING, JobState.RUNNING, JobState.RECOVERING)
+        return self not in _UNENDED
+
+
+_UNENDED = frozenset((JobState.PENDING, JobState.RUNNING, JobState.RECOVERING))
 
 
 class Cause(StrEnum):

@@ -33,6 +33,17 @@ def whole_blocks(free: int, block: int, chips: int) -> int:
     return free & block_firsts(block, chips)
 
 
+def tightest_blocks(free: int, count: int, block: int, chips: int) -> int:
+    """The first bit of every aligned block that has the fewest free chips, yet `count` or more."""
+    firsts, counts = block_firsts(block, chips), 0
+    for place in range(block):  # Each block's own bits come to hold its count.
+        counts += free >> place & firsts
+    for found in range(count, block + 1):
+        if equal := whole_blocks(~(counts ^ firsts * found), block, chips):
+            return equal
+    return 0
+
+
 def tightest_block(free: int, count: int, block: int) -> int:
     """The free chips of the block that has the fewest, yet `count` or more; 0 if none has."""
     best, best_free = 0, block + 1
@@ -49,6 +60,13 @@ def tightest_block(free: int, count: int, block: int) -> int:
 
 def pick_trays(free: int, count: int, tray: int, chips: int) -> list[int] | None:
     """The lowest wholly free trays, then the rest on the one tray that fits it most tightly."""
+    picked = _pick_trays(free, count, tray, chips)
+    return None if picked is None else list(picked)
+
+
+# A node of eight chips has only 256 states. What this returns is shared, and so copied above.
+@functools.lru_cache(maxsize=2048)
+def _pick_trays(free: int, count: int, tray: int, chips: int) -> list[int] | None:
     wanted, rest = divmod(count, tray)
     whole = whole_blocks(free, tray, chips)
     if whole.bit_count() < wanted:

@@ -24,7 +24,14 @@ def union(sets: Iterable[ChipSet]) -> ChipSet:
 
 
 def set_of(chips: Iterable[int]) -> ChipSet:
-    return union(span(start, stop) for start, stop in to_runs(chips))
+    return set_of_runs(to_runs(chips))
+
+
+def set_of_runs(runs: Runs) -> ChipSet:
+    joined = 0
+    for start, stop in runs:
+        joined |= (1 << stop - start) - 1 << start
+    return joined
 
 
 def lowest(chips: ChipSet) -> int:
@@ -39,13 +46,14 @@ def highest_of(chips: ChipSet, count: int) -> ChipSet:
 
 
 def to_runs(chips: Iterable[int]) -> Runs:
-    runs: list[list[int]] = []
+    runs, start, stop = [], 0, 0
     for chip in chips:
-        if runs and runs[-1][1] == chip:
-            runs[-1][1] += 1
-        else:
-            runs.append([chip, chip + 1])
-    return tuple((start, stop) for start, stop in runs)
+        if chip != stop:
+            if start < stop:
+                runs.append((start, stop))
+            start = chip
+        stop = chip + 1
+    return (*runs, (start, stop)) if start < stop else ()
 
 
 def blocks_touched(chips: ChipSet, block_chips: int) -> Iterator[int]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from myriad_hwsim.topology import Pool
-from myriad_kernel.core.chipset import ChipSet, Runs, span, to_runs, union
+from myriad_kernel.core.chipset import ChipSet, Runs, set_of_runs, to_runs
 from myriad_kernel.core.host import Slot
 
 
@@ -42,7 +42,10 @@ class Share:
 
     @property
     def count(self) -> int:
-        return sum(stop - start for start, stop in self.runs)
+        count = 0
+        for start, stop in self.runs:
+            count += stop - start
+        return count
 
     @property
     def ranks(self) -> list[int]:
@@ -50,7 +53,7 @@ class Share:
 
     @property
     def chips(self) -> ChipSet:
-        return union(span(start, stop) for start, stop in self.runs)
+        return set_of_runs(self.runs)
 
     @property
     def by_tray(self) -> dict[int, list[int]]:

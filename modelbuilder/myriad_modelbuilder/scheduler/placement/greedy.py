@@ -1,12 +1,14 @@
 """Placement without a solver: quick, and the hint and fallback for CP-SAT."""
 
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
 
+from myriad_hwsim.fabric.masks import tightest_blocks
 from myriad_hwsim.topology import Pool
-from myriad_kernel.core.chipset import ChipSet
+from myriad_kernel.core.chipset import ChipSet, lowest, span
 from myriad_modelbuilder.scheduler.placement.feasibility import (
     ChipRequest,
     Counts,
@@ -20,12 +22,19 @@ from myriad_modelbuilder.scheduler.placement.feasibility import (
 Strategy: TypeAlias = Callable[[Pool, ChipSet, ChipRequest], list[int] | None]
 
 _NEVER = np.iinfo(np.int64).max
+# Up to this many, a loop over pods costs less than setting up arrays.
+_FEW_PODS = 16
 
 
 def best_fit(pool: Pool, free: ChipSet, want: ChipRequest) -> list[int] | None:
     """The tightest tray, domain or pod that holds the gang, else the fewest pods and domains."""
-    if pool.system.fabric.slice_sizes:
+    fabric = pool.system.fabric
+    if fabric.slice_sizes:
         return pick_slices(pool, free, want)
+    if want.chips <= fabric.chips_per_tray == fabric.chips and pool.pods <= _FEW_PODS:
+        if (tray := _tightest_tray(pool, free, want.chips)) is None:
+            return None
+        return pick(pool, free, tray, want.chips)
     room = FreeChips(pool, free)
     if (domain := _tightest_domain(room, want.chips)) is not None:
         return pick(pool, free, domain, want.chips)
@@ -46,6 +55,19 @@ def ranks_for(room: FreeChips, counts: Mapping[int, int]) -> list[int]:
         for domain, count in counts.items()
         for chip in pick(room.pool, room.free, domain, count) or []
     ]
+
+
+def _tightest_tray(pool: Pool, free: ChipSet, chips: int) -> int | None:
+    """The same as `_tightest_domain`, where each tray is a domain."""
+    size = pool.system.chips_per_tray
+    if not (tied := tightest_blocks(free, chips, size, pool.chips)):
+        return None
+    if tied & (tied - 1) and pool.pods > 1:
+        pods = [
+            pod for start, stop in pairwise(pool.pod_edges) if tied & (pod := span(start, stop))
+        ]
+        tied &= min(pods, key=lambda pod: (free & pod).bit_count())
+    return lowest(tied) // size
 
 
 def _tightest_domain(room: FreeChips, chips: int) -> int | None:

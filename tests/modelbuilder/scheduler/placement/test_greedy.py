@@ -7,6 +7,7 @@ import pytest
 from myriad_hwsim.catalog import load_catalog
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import set_of
+from myriad_modelbuilder.scheduler.placement import greedy
 from myriad_modelbuilder.scheduler.placement.domain_selection import solve_spanning
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, FreeChips, fits
 from myriad_modelbuilder.scheduler.placement.greedy import best_fit, first_fit
@@ -34,6 +35,18 @@ def is_legal(pool, chips, want):
         and sum(count < pool.system.chips_per_tray for count in on_tray) <= 1
         and all(count % want.segment == 0 for count in Counter(map(pool.domain_of, chips)).values())
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bits_and_arrays_choose_the_same_tray(seed, monkeypatch):
+    rng, cases = random.Random(seed), []
+    for _ in range(100):
+        pool = Pool("p", CATALOG["dgx-h100"], 8 * rng.randint(1, 20), chips_per_pod=32)
+        trays = (rng.choice([255, 0, 15, rng.getrandbits(8)]) << n for n in range(0, pool.chips, 8))
+        cases.append((pool, sum(trays), ChipRequest(rng.randint(1, 8))))
+    by_bits = [best_fit(*case) for case in cases]
+    monkeypatch.setattr(greedy, "_FEW_PODS", 0)
+    assert by_bits == [best_fit(*case) for case in cases]
 
 
 def could_fit(pool, free, want):
