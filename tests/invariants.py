@@ -24,6 +24,7 @@ def check_invariants(replay, _writes=None):
     assert state.leased.bit_count() == len(holder)
     for tenant in state.spec.all_tenants:
         _check_tenant(state, tenant, used, firm)
+    _check_tree(state)
     running = sum(
         chips for number, chips in state.chips_of.items() if state.jobs[number].state == "running"
     )
@@ -56,6 +57,8 @@ def check_host(state):
             most = 1000 if isinstance(what, int) else getattr(nodes[node], what)
             assert amount <= most, f"node {node} is past its {what}"
     quotas = {tenant.name: tenant.total_quota for tenant in state.spec.all_tenants}
+    for child in (tenant for tenant in state.spec.tenants if tenant.parent):
+        quotas[child.parent] -= child.total_quota
     for (tenant, name), amount in firm.items():
         whole = sum(getattr(node, name) for node in nodes.values())
         assert amount * sum(quotas.values()) <= whole * quotas[tenant], f"{tenant} borrows {name}"
@@ -75,6 +78,32 @@ def _check_gang(state, job, shares):
         in_domain = Counter(chip // system.chips_per_domain for chip in chips_in(share))
         segment = job.spec.segment or 1
         assert all(count % segment == 0 for count in in_domain.values()), f"{job.id}'s segment"
+
+
+def _check_tree(state):
+    """A tenant's limits hold for all below it, and what cannot be preempted fits its own part."""
+    tenants = {tenant.name: tenant for tenant in state.spec.tenants}
+    if not any(it.parent or it.limit_per_user or it.max_time_limit for it in tenants.values()):
+        return
+    held, by_user, firm = Counter(), Counter(), Counter()
+    for job in (job for job in state.jobs.values() if job.open_leases):
+        chips = sum(share.count for lease in job.open_leases for share in lease.shares)
+        firm[name := job.tenant] += chips * (not job.spec.preemptible)
+        while tenant := tenants.get(name):
+            held[name] += chips
+            by_user[name, job.owner] += chips
+            assert held[name] <= (tenant.limit or math.inf), f"{name}'s tree is past its limit"
+            assert by_user[name, job.owner] <= (tenant.limit_per_user or math.inf), job.owner
+            if tenant.max_time_limit:
+                limit_s = job.attempt.time_limit_s - job.attempt.time_added_s
+                assert limit_s <= tenant.max_time_limit + 1e-6, f"{job.id} may run too long"
+            name = tenant.parent
+    for name, tenant in tenants.items():
+        given = sum(child.total_quota for child in tenants.values() if child.parent == name)
+        assert firm[name] <= tenant.total_quota - given, f"{name} keeps its children's chips"
+        whole = state.accounts[name].whole
+        assert whole.leased.total() == held[name], f"{name}'s tree leaked"
+        assert +whole.by_user == {u: n for (t, u), n in by_user.items() if t == name}
 
 
 def _check_tenant(state, tenant, used, firm):

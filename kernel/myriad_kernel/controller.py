@@ -273,7 +273,7 @@ class Controller:
         self.state.account(tenant)
         spec, folders = self.driver.tasks.admit(tenant, spec, job_id), self.folders
         if job_id is not None:
-            return self.kernel.admit(tenant, spec)
+            return self.kernel.admit(tenant, spec, is_new=False)
         if spec.webhook:
             self.check_webhook(tenant, spec.webhook)
         after = predecessors(tenant, spec.after, self.find_latest)

@@ -40,7 +40,10 @@ class BudgetStatus(Resource):
 
 
 class TenantStatus(Resource):
+    """A parent's figures include those of all below it."""
+
     name: str
+    parent: str = ""
     quota: int
     limit: int | None = None
     chips_leased: int

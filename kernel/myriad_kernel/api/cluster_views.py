@@ -64,18 +64,22 @@ def tenant_views(
     state: ClusterState, budgets: Mapping[str, BudgetStatus], caller: Caller
 ) -> tuple[TenantStatus, ...]:
     waiting = Counter(job.tenant for job in state.jobs.values() if job.state in _WAITING)
+    for name, count in list(waiting.items()):
+        waiting.update(
+            {g.spec.name: count for g in state.accounts[name].above if g.spec.name != name}
+        )
     return tuple(
         TenantStatus(
-            name=name,
+            name=account.spec.name,
+            parent=account.spec.parent or "",
             quota=account.spec.total_quota,
             limit=account.spec.limit,
             chips_leased=account.leased.total(),
             chips_borrowed=account.borrowed,
-            jobs_waiting=waiting[name],
-            budget=budgets.get(name),
+            jobs_waiting=waiting[account.spec.name],
+            budget=budgets.get(account.spec.name),
         )
-        for name, account in state.accounts.items()
-        if caller.may_see(name)
+        for account in (own.whole for name, own in state.accounts.items() if caller.may_see(name))
     )
 
 

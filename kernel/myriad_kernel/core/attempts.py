@@ -74,6 +74,8 @@ class Attempt:
     halted_s: float | None = None
     # In cluster seconds, which for a real job may differ from its spec's.
     time_limit_s: float | None = None
+    # The part of that which makes up for time spent halted.
+    time_added_s: float = 0.0
     # Its progress when it last went on from a checkpoint, after a fault or a move.
     resumed_progress: float = 0.0
     # When a real job last wrote a checkpoint.

@@ -78,8 +78,12 @@ class Kernel:
 
     # What users and admins do
 
-    def admit(self, tenant: str, spec: JobSpec) -> Admission:
-        return self.scheduler.admit(self.state, tenant, spec)
+    def admit(self, tenant: str, spec: JobSpec, is_new: bool = True) -> Admission:
+        """A job that has been accepted keeps its time limit, whatever its tenant's is now."""
+        admission = self.scheduler.admit(self.state, tenant, spec)
+        if is_new and (refusal := self.state.too_long(tenant, spec)):
+            return replace(admission, refusal=admission.refusal or refusal, may_pass=False)
+        return admission
 
     def submit(
         self,
@@ -98,6 +102,10 @@ class Kernel:
         message, grace_wall_s = f"Submitted by {submission.by}.", self.state.grace_wall_s(job)
         if grace_wall_s < job.tasks.grace_wall_s:
             message += f" Its grace is capped at {format_duration(grace_wall_s)} by `max_grace`."
+        if self.state.time_limit(job) != job.spec.time_limit:
+            message += (
+                f" It gives no time limit, and {self.state.accounts[tenant].time_limit_rule}."
+            )
         self._jobs.record(job, EventType.SUBMITTED, message, now_s)
         if admission.refusal:
             self._jobs.reject(job, admission.refusal, now_s)

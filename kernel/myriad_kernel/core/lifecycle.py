@@ -98,6 +98,7 @@ class Lifecycle:
             job.saved_progress = attempt.resumed_progress = job.progress_at(now_s)
         if attempt.time_limit_s and attempt.halted_s is not None:
             attempt.time_limit_s += now_s - attempt.halted_s  # It limits running time.
+            attempt.time_added_s += now_s - attempt.halted_s
         self._note_trouble(job, job.open_leases)
         attempt.home = attempt.home or tuple(lease.shares for lease in attempt.leases)
         # No need to wait for these stops: the new epochs fence whatever still runs.
@@ -214,7 +215,8 @@ class Lifecycle:
         self.record(job, EventType.RETRYING, reason, now_s)
 
     def time_out(self, job: JobRecord, end_s: float) -> None:
-        limit = format_duration(job.spec.time_limit or 0)
+        limit_s = (job.running.time_limit_s or 0.0) - job.running.time_added_s
+        limit = format_duration(round(limit_s / self.state.speed_for(job), 6))
         self.end(job, JobState.FAILED, f"It reached its time limit of {limit}.", end_s)
 
     def reject(self, job: JobRecord, refusal: Refusal, now_s: float) -> None:

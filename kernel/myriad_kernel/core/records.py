@@ -38,6 +38,8 @@ class Submission:
     digest: str | None = None
     # Empty in jobs that 0.1.0 stored.
     user: str = ""
+    # Whether its priority counts against other users' running jobs, as one that a lead set does.
+    may_preempt_colleagues: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -328,6 +330,7 @@ class UsageTotal:
     pool: str
     jobs: int
     chip_s: float
+    user: str = ""
 
 
 @dataclass(slots=True)

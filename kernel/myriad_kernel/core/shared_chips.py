@@ -26,7 +26,7 @@ def chip_part(job: JobRecord, pool: Pool) -> float:
 
 
 class SharedChips:
-    """A chip's sharers have one tenant and one priority, so they can be preempted as one.
+    """A chip's sharers have one owner and one priority, so they can be preempted as one.
 
     Their tenant holds it once, from the first one's start to the last one's end.
     """
@@ -87,5 +87,5 @@ def _working(sharers: Iterable[tuple[JobRecord, Lease]]) -> list[JobRecord]:
     return [job for job, lease in sharers if not (job.is_leaving or lease.is_dropped)]
 
 
-def _rank(job: JobRecord) -> tuple[str, int, bool]:
-    return job.tenant, job.spec.priority, job.spec.preemptible
+def _rank(job: JobRecord) -> tuple[str, str, int, bool]:
+    return job.tenant, job.owner, job.spec.priority, job.spec.preemptible

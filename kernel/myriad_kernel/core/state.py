@@ -4,11 +4,14 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Protocol
 
 from myriad.errors import InvalidInput, suggest
 from myriad.resources import Cause, JobState, Refusal
+from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import ClusterSpec
-from myriad_kernel.core.accounts import Account, Amounts
+from myriad.units import format_duration
+from myriad_kernel.core.accounts import Account, Amounts, open_accounts
 from myriad_kernel.core.chipset import ChipSet, span, union
 from myriad_kernel.core.dependencies import Dependencies
 from myriad_kernel.core.health import Health
@@ -26,6 +29,16 @@ _DISK_FULL = Refusal(
     message="the server's disk is full, so no job that writes to it starts.",
     suggestion="Free some space, as with `myriad delete`.",
 )
+
+
+class Owned(Protocol):
+    """A job, or what stands for one in the queue."""
+
+    @property
+    def tenant(self) -> str: ...
+
+    @property
+    def owner(self) -> str: ...
 
 
 class ClusterState:
@@ -62,9 +75,9 @@ class ClusterState:
         )
         self.health = Health(self.inventory)
 
-        self.accounts = {tenant.name: Account(tenant) for tenant in spec.all_tenants}
+        self.accounts = open_accounts(spec)
         self.observations = (observations or Observations()).of_tenants(self.accounts)
-        self.total_quota = sum(tenant.total_quota for tenant in spec.all_tenants)
+        self.total_quota = sum(each.spec.total_quota for each in self.accounts.values())
         self.leased: ChipSet = 0
         # The pools with a queue of their own, what others' jobs hold there, and our jobs in it.
         self.queueing_pools = {pool.name for pool in spec.pools if pool.has_queue}
@@ -72,6 +85,8 @@ class ClusterState:
         self.requests: dict[int, JobRecord] = {}
         self.chips_of: dict[int, ChipSet] = {}
         self.holder_of: dict[int, JobRecord] = {}
+        # The jobs that hold chips, by their owner and then their number.
+        self.holders_by_owner: dict[str, dict[int, JobRecord]] = {}
         self.shared = SharedChips()
         # For each lease with workers, by its epoch: the room that they take beside its chips.
         self.hosted: dict[int, NodeResources] = {}
@@ -94,6 +109,9 @@ class ClusterState:
             raise InvalidInput(f"tenant: unknown tenant {tenant!r}. {hint}", "UNKNOWN_TENANT")
         return self.accounts[tenant]
 
+    def account_of(self, job: Owned) -> Account:
+        return self.accounts[job.tenant].of(job.owner)
+
     def add_job(self, job: JobRecord) -> None:
         self.jobs[job.number] = job
         if job.tasks.workers().count:
@@ -106,12 +124,12 @@ class ClusterState:
 
     def open_request(self, job: JobRecord, request: Request) -> None:
         job.request, self.requests[request.number] = request, job
-        self.accounts[job.tenant].charge(((request.pool, request.chips),), job.spec.preemptible)
+        self.account_of(job).charge(((request.pool, request.chips),), job.spec.preemptible)
 
     def close_request(self, job: JobRecord, request: Request) -> None:
         job.request = None
         del self.requests[request.number]
-        self.accounts[job.tenant].charge(((request.pool, request.chips),), job.spec.preemptible, -1)
+        self.account_of(job).charge(((request.pool, request.chips),), job.spec.preemptible, -1)
 
     def granted_chips(self, request: Request) -> ChipSet:
         """Those of its nodes that no lease holds. The queue has found room, whatever we believe."""
@@ -123,9 +141,10 @@ class ClusterState:
         if self.shared.add(chips, job, lease):
             assert not chips & self.leased, f"{job.id} was leased chips that another job holds"
             self.leased |= chips
-            self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible)
+            self.account_of(job).charge(amounts_in([lease.shares]), job.spec.preemptible)
         self.chips_of[job.number] = self.chips_of.get(job.number, 0) | chips
         self.holder_of[lease.epoch] = job
+        self.holders_by_owner.setdefault(job.owner, {})[job.number] = job
         self.reserve_host(job, [lease])
 
     def reserve_host(self, job: JobRecord, leases: Iterable[Lease]) -> None:
@@ -137,9 +156,11 @@ class ClusterState:
         chips = self.gang_chips(lease.shares)
         if self.shared.remove(chips, lease):
             self.leased ^= chips
-            self.accounts[job.tenant].charge(amounts_in([lease.shares]), job.spec.preemptible, -1)
+            self.account_of(job).charge(amounts_in([lease.shares]), job.spec.preemptible, -1)
         if rest := self.chips_of.pop(job.number) ^ chips:
             self.chips_of[job.number] = rest
+        else:
+            del self.holders_by_owner[job.owner][job.number]
         del self.holder_of[lease.epoch]
         if lease.epoch in self.hosted:
             self._set_hosted(job, lease, NodeResources())
@@ -187,9 +208,30 @@ class ClusterState:
         left = self.host_guarantee(tenant) - self.host_held(tenant, firm_only=True)
         return left.covers(workers.total)
 
+    def time_limit(self, job: JobRecord) -> float | None:
+        """By the job's own clock: what it gave, or else its tenant's longest."""
+        if job.spec.time_limit or job.spec.kind == "serve":
+            return job.spec.time_limit
+        return self.accounts[job.tenant].spec.max_time_limit
+
     def time_limit_s(self, job: JobRecord) -> float | None:
-        speed = self.host.speed if self.host and job.tasks.keeps_real_time else 1.0
-        return job.spec.time_limit and job.spec.time_limit * speed
+        """In cluster time."""
+        return (limit := self.time_limit(job)) and limit * self.speed_for(job)
+
+    def speed_for(self, job: JobRecord) -> float:
+        """Cluster seconds in one of the job's own."""
+        return self.host.speed if self.host and job.tasks.keeps_real_time else 1.0
+
+    def too_long(self, tenant: str, spec: JobSpec) -> Refusal | None:
+        account = self.accounts[tenant]
+        longest, asked = account.spec.max_time_limit, spec.time_limit
+        if not (longest and asked and asked > longest) or spec.kind == "serve":
+            return None
+        return Refusal(
+            cause=Cause.LIMIT,
+            message=f"its time limit is {format_duration(asked)}, but {account.time_limit_rule}.",
+            suggestion=f"Give it at most {format_duration(longest)}. An admin can extend that.",
+        )
 
     def held_back(self, job: JobRecord) -> Refusal | None:
         """Why a job may not take chips for now, whatever is free."""

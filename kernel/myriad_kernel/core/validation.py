@@ -27,7 +27,7 @@ def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> 
         case Ask(job, request):
             _require(job.is_waiting and not job.request, job, "it is not waiting")
             _require(request.pool in state.queueing_pools, job, "that pool has no queue")
-            amounts, account = ((request.pool, request.chips),), state.accounts[job.tenant]
+            amounts, account = ((request.pool, request.chips),), state.account_of(job)
             _require(account.allows(amounts, job.spec.preemptible), job, "its tenant may not ask")
         case Start(job, gangs) if job.request:
             _require(job.is_waiting and len(gangs) == 1, job, "it is not waiting")
@@ -78,7 +78,7 @@ def _check_taking(
         usable |= state.shared.with_room(job, part) & ~state.out_of_service(now_s)
         new = tuple(gang for gang in gangs if not state.gang_chips(gang) & state.leased)
     _check_chips(state, job, gangs, usable)
-    allowed = not new or state.accounts[job.tenant].allows(amounts_in(new), job.spec.preemptible)
+    allowed = not new or state.account_of(job).allows(amounts_in(new), job.spec.preemptible)
     _require(allowed, job, "its tenant may not take the chips")
 
 

@@ -97,7 +97,7 @@ class Cycle:
 
     def _keep_reservations(self) -> None:
         """A cycle that stops early breaks no promise to a job that it did not reach."""
-        cache, kept = self._cache, {r.pending.job.number: r for r in self._claims.reservations}
+        cache, kept = self._cache, self._claims.by_job()
         for number, earlier in cache.reservations.items() if self.is_unfinished else ():
             is_open = not earlier.chips or self._unreserved_pools.issuperset(earlier.option.pools)
             if is_open and cache.queue.find(number):
@@ -133,7 +133,7 @@ class Cycle:
                 return
             self._reserve(head)
         if bucket.profile.demand.chips <= self._free_count:
-            for window_s in self._claims.windows_s():
+            for window_s in self._claims.windows_s(head):
                 pending = bucket.oldest_within(window_s)
                 if pending is None or pending.job.number in self._cache.nominations:
                     break
@@ -208,8 +208,12 @@ class Cycle:
 
     def _is_clearing(self, pending: PendingJob, nomination: Nomination) -> bool:
         asked = (self._cache, pending, nomination.option)
-        return bool(nomination.chips & self._state.leased) or will_have_room(*asked) > has_room(
-            *asked
+        if nomination.chips & self._state.leased or will_have_room(*asked) > has_room(*asked):
+            return True
+        # Jobs that were evicted only for room under a limit may hold none of its chips.
+        account, amounts = self._state.account_of(pending.profile), nomination.option.amounts
+        return not account.allows(amounts, pending.profile.preemptible) and bool(
+            self._cache.leaving()
         )
 
     # Starting
@@ -261,13 +265,14 @@ class Cycle:
         return [each for each in own if has_room(self._cache, pending, each)]
 
     def _permitted(self, pending: PendingJob) -> list[Option]:
-        account = self._state.accounts[pending.profile.tenant]
         nominated = self._cache.account_after_nominations(pending)
+        # Others have been evicted for it, and would be again if they came back.
+        is_nominated = pending.job.number in self._cache.nominations
         return [
             option
             for option in pending.profile.demand.options
             if nominated.allows(option.amounts, pending.profile.preemptible)
-            and not self._claims.crowded_out(pending, option, account)
+            and (is_nominated or not self._claims.crowded_out(pending, option))
         ]
 
     def _usable(self, pending: PendingJob, option: Option, entitled: bool) -> ChipSet:
@@ -411,17 +416,20 @@ class Cycle:
         return preempt
 
     def _reserve(self, pending: PendingJob) -> None:
-        """Each pool keeps chips for its first blocked job, and each tenant room for its own."""
+        """Each pool keeps chips for its first blocked job, and each limit room for its own."""
         tenant, allowed = pending.profile.tenant, self._allowed(pending)
         reservation = None
         if options := [o for o in allowed if self._unreserved_pools.issuperset(o.pools)]:
             self._pass.note_search()
             reservation = reserve_chips(self._cache, pending, options, self._now_s)
-        elif not allowed and all(
-            r.pending.profile.tenant != tenant for r in self._claims.reservations
-        ):
-            self._pass.note_search()
-            reservation = reserve_under_limit(self._cache, pending, self._now_s)
+        elif not allowed and not self._claims.personal_ahead(pending):
+            account, every = self._state.account_of(pending.profile), pending.profile.demand.options
+            is_personal = all(account.is_over_user_limit(option.amounts) for option in every)
+            others = (r.pending.profile.tenant != tenant for r in self._claims.reservations)
+            if is_personal or all(others):
+                if not is_personal:
+                    self._pass.note_search()
+                reservation = reserve_under_limit(self._cache, pending, self._now_s, is_personal)
         if reservation:
-            self._claims.reservations.append(reservation)
+            self._claims.add(reservation)
             self._unreserved_pools -= set(reservation.option.pools if reservation.chips else ())

@@ -1,12 +1,12 @@
 """`myriad why`: a job's cause of waiting, the jobs in its way, and when it should start."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
 from myriad.resources import Cause, Explanation, JobState, Refusal
-from myriad.units import format_duration
+from myriad.units import counted, format_duration
 from myriad_kernel.core.chipset import union
 from myriad_kernel.core.leases import Lease
 from myriad_kernel.core.records import JobRecord
@@ -67,7 +67,8 @@ def _of_unqueued(cache: SchedulerCache, job: JobRecord, now_s: float) -> dict[st
 def _of_waiting(wait: WaitDiagnosis, may_see: Callable[[str], bool]) -> dict[str, Any]:
     cache, job, now_s = wait.cache, wait.pending.job, wait.claims.now_s
     sent_back = job.reason if job.state is JobState.PENDING else ""
-    known = {"sent_back": sent_back, "jobs_ahead": _jobs_ahead(cache, wait.pending, now_s)}
+    ahead = _jobs_ahead(cache, wait.pending, now_s)
+    known = {"sent_back": sent_back, "jobs_ahead": len(ahead)}
     if (refusal := wait.refusal) is None:
         summary = f"{sent_back} Nothing blocks it, and it is being placed.".strip()
         return known | {"summary": summary, "estimated_start_s": now_s}
@@ -77,7 +78,8 @@ def _of_waiting(wait: WaitDiagnosis, may_see: Callable[[str], bool]) -> dict[str
         message = refusal.message + _deadline(cache, stop_by_s, now_s)
         refusal = refusal.model_copy(update={"message": message})
     elif not wait.is_being_cleared:
-        refusal = _with_priority(wait, refusal)
+        message = " ".join([refusal.message, *_about_colleagues(wait, refusal, ahead)])
+        refusal = _with_priority(wait, refusal.model_copy(update={"message": message}))
     known |= _in_the_way(cache, _blockers(wait, now_s), may_see)
     summary = f"{sent_back} {refusal}".strip()
     return known | {"summary": summary, "refusal": refusal, "stop_by_s": stop_by_s}
@@ -118,13 +120,34 @@ def _deadline(cache: SchedulerCache, stop_by_s: float | None, now_s: float) -> s
     return f" That takes at most {left} more, in real time."
 
 
-def _jobs_ahead(cache: SchedulerCache, pending: PendingJob, now_s: float) -> int:
+def _jobs_ahead(cache: SchedulerCache, pending: PendingJob, now_s: float) -> list[PendingJob]:
     order = cache.jobs_in_order(cache.ageing(), now_s)
     pools = {pool for option in pending.profile.demand.options for pool in option.pools}
-    return sum(
-        any(pools.intersection(option.pools) for option in other.profile.demand.options)
+    return [
+        other
         for other in takewhile(lambda other: other is not pending, order)
+        if any(pools.intersection(option.pools) for option in other.profile.demand.options)
+    ]
+
+
+def _about_colleagues(
+    wait: WaitDiagnosis, refusal: Refusal, ahead: list[PendingJob]
+) -> Iterator[str]:
+    """Where its priority and its age would lead its owner to expect more."""
+    job, profile = wait.pending.job, wait.pending.profile
+    later = sum(
+        (it.profile.tenant, it.profile.priority) == (profile.tenant, profile.priority)
+        and it.job.number > job.number
+        and it.profile.owner != profile.owner
+        for it in ahead
     )
+    if later and refusal.cause is not Cause.LIMIT:
+        yield (
+            f"By fair share it is behind {counted(later, 'later job')} of colleagues, who have "
+            f"lately held fewer chips than {profile.owner}."
+        )
+    if not profile.may_preempt_colleagues and wait.could_evict(profile.priority, as_lead=True):
+        yield "Its priority would preempt colleagues' jobs only if the tenant's lead had set it."
 
 
 def _in_the_way(
@@ -157,11 +180,12 @@ def _blockers(wait: WaitDiagnosis, now_s: float) -> list[JobRecord]:
         return jobs_on_nodes(cache) if could_fit else []
     if wait.refusal.cause is Cause.RESERVATION and wait.reservation:
         return [wait.reservation.pending.job]
-    if not state.accounts[pending.profile.tenant].allows(
-        wait.option.amounts, pending.profile.preemptible
-    ):
+    account = state.account_of(pending.profile)
+    for over in account.overruns(wait.option.amounts, within_quota=False)[:1]:
+        return [job for job in state.holders(state.leased) if over.counts(state.account_of(job))]
+    if not account.allows(wait.option.amounts, pending.profile.preemptible):
         own = [job for job in state.holders(state.leased) if job.tenant == pending.profile.tenant]
-        return [job for job in own if wait.refusal.cause is Cause.LIMIT or not job.spec.preemptible]
+        return [job for job in own if not job.spec.preemptible]
     busy = busy_for(cache, pending, wait.option, now_s)
     opening = first_opening(cache.placer, wait.option, state, busy, now_s, pending.expected_s)
     wanted = cache.placer.reach(wait.option)

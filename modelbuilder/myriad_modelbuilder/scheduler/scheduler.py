@@ -36,7 +36,7 @@ class Scheduler:
         self,
         state: ClusterState,
         now_s: float = 0.0,
-        recent_chips: Mapping[str, float] | None = None,
+        recent_chips: Mapping[tuple[str, str], float] | None = None,
         searcher: Solver | None = None,
         solver: Solver | None = None,
     ) -> None:
@@ -139,6 +139,7 @@ class Scheduler:
 
     def _adopt(self, state: ClusterState) -> None:
         self._demands = self._demands_for(state)
+        self._fair_share.regroup(state.accounts.values(), state.spec.policy.fair_share_half_life)
         placer = Placer(state.inventory, state.spec.policy.placement)
         self.cache = SchedulerCache(state, placer, self._fair_share, self._demands, self._backoff)
         self.cache.estimator = self.learner.estimator

@@ -14,5 +14,7 @@ class RecentUse:
         return set()
 
     async def move(self, old: str, new: str) -> None:
-        half_life_s = self._controller.state.spec.policy.fair_share_half_life
-        self._fair_share.move(old, new, self._controller.clock.now_s, half_life_s)
+        state = self._controller.state
+        half_life_s = state.spec.policy.fair_share_half_life
+        self._fair_share.move(old, new, half_life_s)
+        self._fair_share.regroup(state.accounts.values(), half_life_s)

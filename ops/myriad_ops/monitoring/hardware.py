@@ -59,7 +59,7 @@ def _alarms(state: ClusterState) -> dict[tuple[str, str, str], int]:
 
 
 def _quotas(state: ClusterState) -> Iterator[Metric]:
-    accounts = state.accounts.items()
+    accounts = [(name, own.whole) for name, own in state.accounts.items()]
     quotas = {name: account.spec.total_quota for name, account in accounts}
     limits = {name: its.spec.limit for name, its in accounts if its.spec.limit is not None}
     leased = {name: account.leased.total() for name, account in accounts}

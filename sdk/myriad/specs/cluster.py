@@ -33,6 +33,7 @@ from myriad.validation import (
 DEFAULT_TENANT = "default"
 MAX_SYSTEMS = 256
 _MAX_TENANTS = 1000
+_MAX_TENANT_LEVELS = 8
 
 
 def _check_retention(keep_s: float) -> float:
@@ -179,13 +180,20 @@ class PoolSpec(Spec):
 
 
 class TenantSpec(Spec):
-    """`quota` is guaranteed and `limit` is a ceiling; each is a total or goes by pool."""
+    """`quota` is guaranteed and `limit` is a ceiling; each is a total or goes by pool.
+
+    A parent's quota includes its children's, and its limits hold for all below it too.
+    """
 
     name: Name
+    parent: Name | None = None
     quota: Whole = 0
     pool_quota: dict[Name, Whole] = Field(default_factory=dict, max_length=MAX_POOLS)
     limit: Whole | None = None
     pool_limit: dict[Name, Whole] = Field(default_factory=dict, max_length=MAX_POOLS)
+    limit_per_user: Count | None = None
+    # For each run of a job that is not a service. One that gives no `time_limit` gets this.
+    max_time_limit: Duration | None = None
     max_priority: Priority | None = None
     weight: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     # The most bytes of models, data sets and jobs' files that it may store.
@@ -278,7 +286,23 @@ class ClusterSpec(Spec):
 
     def lineages(self) -> dict[str, tuple[TenantSpec, ...]]:
         """For each tenant's name: itself, its parent, and so on up."""
-        return {tenant.name: (tenant,) for tenant in self.all_tenants}
+        by_name = {tenant.name: tenant for tenant in self.all_tenants}
+        found = {}
+        for name, tenant in by_name.items():
+            lineage = [tenant]
+            # The bound is for a file that has yet to be checked for cycles.
+            while (parent := lineage[-1].parent) and len(lineage) <= _MAX_TENANT_LEVELS:
+                lineage.append(by_name[parent])
+            found[name] = tuple(lineage)
+        return found
+
+    def children(self) -> dict[str, list[TenantSpec]]:
+        """By the name of each tenant that has any."""
+        found: dict[str, list[TenantSpec]] = {}
+        for tenant in self.tenants:
+            if tenant.parent:
+                found.setdefault(tenant.parent, []).append(tenant)
+        return found
 
     def with_nodes_of(self, known: "ClusterSpec") -> Self:
         """Machines join by themselves, so no cluster file adds one to a pool or takes one away."""
@@ -304,17 +328,68 @@ class ClusterSpec(Spec):
             raise field_error("allow_mounts", f"unknown tenant {name!r}. {suggest(name, names)}")
         chips = {pool.name: pool.chips for pool in self.pools}
         for index, tenant in enumerate(self.tenants):
-            for field, by_pool in (("quota", tenant.pool_quota), ("limit", tenant.pool_limit)):
-                for pool in by_pool.keys() - chips.keys():
+            for field, figures in (("quota", tenant.pool_quota), ("limit", tenant.pool_limit)):
+                for pool in figures.keys() - chips.keys():
                     problem = f"unknown pool {pool!r}. {suggest(pool, chips)}"
                     raise field_error(("tenants", index, field), problem)
+        self._check_tree()
+        # A parent's figures include its children's.
+        by_pool = {tenant.name for tenant in self.tenants if tenant.pool_quota}
+        topmost = [tenant for tenant in self.tenants if tenant.parent not in by_pool]
         # A real pool's machines may have yet to join.
         for each in filter(lambda each: each.is_simulated, self.pools):
-            promised = sum(tenant.pool_quota.get(each.name, 0) for tenant in self.tenants)
+            promised = sum(tenant.pool_quota.get(each.name, 0) for tenant in topmost)
             _check_promise(promised, each.chips, f"pool {each.name!r}")
         if all(each.is_simulated for each in self.pools):
-            _check_promise(sum(t.total_quota for t in self.tenants), self.chips, "the cluster")
+            promised = sum(tenant.total_quota for tenant in self.tenants if not tenant.parent)
+            _check_promise(promised, self.chips, "the cluster")
         return self
+
+    def _check_tree(self) -> None:
+        names = [tenant.name for tenant in self.all_tenants]
+        places = {tenant.name: ("tenants", index) for index, tenant in enumerate(self.tenants)}
+        for tenant in self.tenants:
+            if tenant.parent and tenant.parent not in names:
+                raise field_error(
+                    (*places[tenant.name], "parent"),
+                    f"unknown tenant {tenant.parent!r}. To remove a parent, move or remove its "
+                    f"children too. {suggest(tenant.parent, names)}",
+                )
+        lineages = self.lineages()
+        for name, lineage in lineages.items():
+            if name in (above := [each.name for each in lineage[1:]]):
+                cycle = " → ".join([name, *above[: above.index(name) + 1]])
+                raise field_error((*places[name], "parent"), f"the parents form a cycle: {cycle}")
+        for name, lineage in lineages.items():
+            if len(lineage) > _MAX_TENANT_LEVELS:
+                problem = f"tenants nest at most {_MAX_TENANT_LEVELS} deep, and form no cycle"
+                raise field_error((*places[name], "parent"), problem)
+        for name, children in self.children().items():
+            if problem := _quota_problem(lineages[name][0], children):
+                raise field_error((*places.get(name, ("tenants",)), "quota"), problem)
+
+
+def _quota_problem(parent: TenantSpec, children: Sequence[TenantSpec]) -> str:
+    shares = [("", parent.quota, sum(child.total_quota for child in children))]
+    if parent.pool_quota:
+        for child in (child for child in children if child.quota):
+            return f"{parent.name} gives a figure for each pool, so its child {child.name} must too"
+        pools = sorted({pool for child in children for pool in child.pool_quota})
+        shares = [
+            (
+                f" in pool {pool!r}",
+                parent.pool_quota.get(pool, 0),
+                sum(child.pool_quota.get(pool, 0) for child in children),
+            )
+            for pool in pools
+        ]
+    for where, quota, promised in shares:
+        if promised > quota:
+            return (
+                f"the children of {parent.name} have quotas of {promised:,} chips{where}, but its "
+                f"own, which includes theirs, is {quota:,}. Raise it, or lower theirs"
+            )
+    return ""
 
 
 def _check_unique(field: str, items: Sequence[NodeSpec | PoolSpec | TenantSpec]) -> None:

@@ -75,7 +75,7 @@ class PoolStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., system: _Optional[str] = ..., chips: _Optional[int] = ..., chips_free: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_out_of_service: _Optional[int] = ..., domains: _Optional[int] = ..., domains_free: _Optional[int] = ..., price_per_chip_hour: _Optional[float] = ..., driver: _Optional[str] = ..., chips_occupied: _Optional[int] = ..., partition: _Optional[str] = ...) -> None: ...
 
 class TenantStatus(_message.Message):
-    __slots__ = ("name", "quota", "limit", "chips_leased", "chips_borrowed", "jobs_waiting", "budget")
+    __slots__ = ("name", "quota", "limit", "chips_leased", "chips_borrowed", "jobs_waiting", "budget", "parent")
     NAME_FIELD_NUMBER: _ClassVar[int]
     QUOTA_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
@@ -83,6 +83,7 @@ class TenantStatus(_message.Message):
     CHIPS_BORROWED_FIELD_NUMBER: _ClassVar[int]
     JOBS_WAITING_FIELD_NUMBER: _ClassVar[int]
     BUDGET_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
     name: str
     quota: int
     limit: int
@@ -90,7 +91,8 @@ class TenantStatus(_message.Message):
     chips_borrowed: int
     jobs_waiting: int
     budget: BudgetStatus
-    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., limit: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_borrowed: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., budget: _Optional[_Union[BudgetStatus, _Mapping]] = ...) -> None: ...
+    parent: str
+    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., limit: _Optional[int] = ..., chips_leased: _Optional[int] = ..., chips_borrowed: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., budget: _Optional[_Union[BudgetStatus, _Mapping]] = ..., parent: _Optional[str] = ...) -> None: ...
 
 class BudgetStatus(_message.Message):
     __slots__ = ("spec", "month", "renews_unix_s", "chip_hours", "cost", "unpriced_chip_hours", "used", "state")
@@ -241,7 +243,7 @@ class NodeSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., chips: _Optional[int] = ..., cpus: _Optional[int] = ..., memory: _Optional[int] = ..., switch: _Optional[str] = ..., devices: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class TenantSpec(_message.Message):
-    __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight", "storage", "account", "qos", "monthly_budget")
+    __slots__ = ("name", "quota", "pool_quota", "limit", "pool_limit", "max_priority", "weight", "storage", "account", "qos", "monthly_budget", "parent", "limit_per_user", "max_time_limit")
     class PoolQuotaEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -267,6 +269,9 @@ class TenantSpec(_message.Message):
     ACCOUNT_FIELD_NUMBER: _ClassVar[int]
     QOS_FIELD_NUMBER: _ClassVar[int]
     MONTHLY_BUDGET_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_PER_USER_FIELD_NUMBER: _ClassVar[int]
+    MAX_TIME_LIMIT_FIELD_NUMBER: _ClassVar[int]
     name: str
     quota: int
     pool_quota: _containers.ScalarMap[str, int]
@@ -278,7 +283,10 @@ class TenantSpec(_message.Message):
     account: str
     qos: str
     monthly_budget: BudgetSpec
-    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., pool_quota: _Optional[_Mapping[str, int]] = ..., limit: _Optional[int] = ..., pool_limit: _Optional[_Mapping[str, int]] = ..., max_priority: _Optional[int] = ..., weight: _Optional[float] = ..., storage: _Optional[int] = ..., account: _Optional[str] = ..., qos: _Optional[str] = ..., monthly_budget: _Optional[_Union[BudgetSpec, _Mapping]] = ...) -> None: ...
+    parent: str
+    limit_per_user: int
+    max_time_limit: _duration_pb2.Duration
+    def __init__(self, name: _Optional[str] = ..., quota: _Optional[int] = ..., pool_quota: _Optional[_Mapping[str, int]] = ..., limit: _Optional[int] = ..., pool_limit: _Optional[_Mapping[str, int]] = ..., max_priority: _Optional[int] = ..., weight: _Optional[float] = ..., storage: _Optional[int] = ..., account: _Optional[str] = ..., qos: _Optional[str] = ..., monthly_budget: _Optional[_Union[BudgetSpec, _Mapping]] = ..., parent: _Optional[str] = ..., limit_per_user: _Optional[int] = ..., max_time_limit: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class BudgetSpec(_message.Message):
     __slots__ = ("chip_hours", "cost", "warn_at")

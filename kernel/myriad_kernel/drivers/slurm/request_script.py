@@ -58,7 +58,7 @@ def needs_of(state: ClusterState, job: JobRecord, request: Request) -> Needs:
         memory_mib = min(whole_mib, math.ceil(asked.each.memory_bytes / MIB) + _AGENT_MIB)
     tenant, spec = state.accounts[job.tenant].spec, job.spec
     return Needs(
-        partition, cpus, memory_mib, spec.time_limit, spec.segment, tenant.account, tenant.qos
+        partition, cpus, memory_mib, state.time_limit(job), spec.segment, tenant.account, tenant.qos
     )
 
 

@@ -16,11 +16,11 @@ _COST_SCALE = 1000
 @dataclass(frozen=True, slots=True)
 class Victim:
     number: int
-    tenant: str
     chips: ChipSet
     cost: float
-    # Whether its tenant's quota covers it, once the tenant's more important jobs are counted.
-    is_covered: bool = False
+    # The borrowing accounts that it counts in, and those of them whose quotas cover it.
+    accounts: tuple[str, ...] = ()
+    covered_by: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Eviction:
     victims: Sequence[Victim]
     # Chips that the job may not take even if they come free.
     barred: ChipSet = 0
-    # For other tenants, the chips that they hold beyond quota. A tenant loses no more than that,
+    # For others' accounts, the chips that they hold beyond quota. Each loses no more than that,
     # or else only jobs that its quota does not cover. Either way no victim can reclaim in turn.
     excess: Mapping[str, int] = field(default_factory=dict)
     # So many of these chips must be among those evicted, to keep the job's tenant within bounds.
@@ -43,7 +43,7 @@ class Eviction:
         if self.works([]):
             return []
         greedy = self.greedy()
-        uncovered = [victim for victim in self.victims if not victim.is_covered]
+        uncovered = [victim for victim in self.victims if not victim.covered_by]
         if greedy is None and len(uncovered) < len(self.victims):
             # A cheap covered job, taken early, can bar the larger borrower that was needed.
             greedy = replace(self, victims=uncovered).greedy()
@@ -141,12 +141,12 @@ class Eviction:
             model.add(
                 sum((v.chips & scope).bit_count() * gone for v, gone in evicted.items()) >= count
             )
-        for tenant, excess in self.excess.items():
-            theirs = {v: gone for v, gone in evicted.items() if v.tenant == tenant}
+        for account, excess in self.excess.items():
+            theirs = {v: gone for v, gone in evicted.items() if account in v.accounts}
             lost = sum(victim.chips.bit_count() * gone for victim, gone in theirs.items())
             touches_covered = model.new_bool_var("")
             for victim, gone in theirs.items():
-                if victim.is_covered:
+                if account in victim.covered_by:
                     model.add_implication(gone, touches_covered)
             model.add(lost <= excess).only_enforce_if(touches_covered)
         model.minimize(sum(scaled_cost(victim) * gone for victim, gone in evicted.items()))
@@ -161,7 +161,7 @@ class Eviction:
 
 @dataclass(frozen=True)
 class _Losses:
-    """The chips that each tenant loses, and the tenants that lose a covered job."""
+    """The chips that each account loses, and the accounts that lose a covered job."""
 
     chips: Counter[str] = field(default_factory=Counter)
     covered: frozenset[str] = frozenset()
@@ -169,11 +169,14 @@ class _Losses:
     def adding(self, victims: Sequence[Victim]) -> "_Losses":
         chips = self.chips.copy()
         for victim in victims:
-            chips[victim.tenant] += victim.chips.bit_count()
-        return _Losses(chips, self.covered | {v.tenant for v in victims if v.is_covered})
+            for account in victim.accounts:
+                chips[account] += victim.chips.bit_count()
+        return _Losses(chips, self.covered.union(*(victim.covered_by for victim in victims)))
 
     def are_within(self, excess: Mapping[str, int]) -> bool:
-        return all(self.chips[tenant] <= excess[tenant] for tenant in self.covered & excess.keys())
+        return all(
+            self.chips[account] <= excess[account] for account in self.covered & excess.keys()
+        )
 
 
 def cost_of(victims: Iterable[Victim]) -> float:

@@ -92,7 +92,7 @@ def awaited_stops(
 
 def _cause(cache: SchedulerCache, pending: PendingJob, option: Option, now_s: float) -> Cause:
     state, profile = cache.state, pending.profile
-    if refusal := state.accounts[profile.tenant].refusal(option.amounts, profile.preemptible):
+    if refusal := state.account_of(profile).refusal(option.amounts, profile.preemptible):
         return refusal.cause
     has_chips = cache.placer.fits(option, state.free(now_s) & ~state.spares)
     return Cause.HOST if has_chips and not has_room(cache, pending, option) else Cause.CAPACITY
@@ -139,12 +139,14 @@ def _needed_for_chips(
 def _needed_for_limit(
     cache: SchedulerCache, pending: PendingJob, option: Option, stops: list[Stop]
 ) -> list[Stop] | None:
-    account, preemptible = cache.state.accounts[pending.profile.tenant], pending.profile.preemptible
+    account, preemptible = cache.state.account_of(pending.profile), pending.profile.preemptible
     if account.allows(option.amounts, preemptible):
         return []
-    own = [stop for stop in stops if stop.job.tenant == pending.profile.tenant]
+    top, account_of = (account, *account.above)[-1], cache.state.account_of
+    own = [stop for stop in stops if account_of(stop.job).is_in(top)]
     for stop in own:
-        account = account.after(amounts_in([stop.lease.shares]), stop.job.spec.preemptible, -1)
+        amounts, job = amounts_in([stop.lease.shares]), stop.job
+        account = account.after(amounts, job.spec.preemptible, -1, by=account_of(job))
     return own if account.allows(option.amounts, preemptible) else None
 
 

@@ -9,8 +9,10 @@ from operator import itemgetter, or_
 
 from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState, amounts_in
 from myriad_modelbuilder.scheduler.placement.placer import Option, Placer
+from myriad_modelbuilder.scheduler.queue.borrowing import Borrowers
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import (
     UNKNOWN_S,
@@ -19,7 +21,7 @@ from myriad_modelbuilder.scheduler.queue.cache import (
     expected_end_s,
 )
 from myriad_modelbuilder.scheduler.queue.claims import Reservation
-from myriad_modelbuilder.scheduler.queue.preemption import covered_jobs, evictable
+from myriad_modelbuilder.scheduler.queue.preemption import evictable
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,13 +86,18 @@ def best_opening(
 
 
 def reserve_under_limit(
-    cache: SchedulerCache, pending: PendingJob, now_s: float
+    cache: SchedulerCache, pending: PendingJob, now_s: float, is_personal: bool
 ) -> Reservation | None:
-    """For a job that its tenant's limit blocks: the room that the tenant's own jobs will leave."""
+    """For a job that a limit blocks, its user's or a tenant's: the room that others will leave."""
     state, profile = cache.state, pending.profile
-    account = state.accounts[profile.tenant]
+    account = state.account_of(profile)
+    if is_personal:
+        rivals = list(state.holders_by_owner.get(profile.owner, {}).values())
+    else:
+        top = (account, *account.above)[-1]
+        rivals = [j for j in state.holders(state.leased) if state.accounts[j.tenant].is_in(top)]
     times = {
-        index: _allowed_from_s(state, account, option, profile.preemptible, now_s)
+        index: _allowed_from_s(state, account, option, profile.preemptible, rivals, now_s)
         for index, option in enumerate(profile.demand.options)
     }
     first = min(times, key=times.__getitem__)
@@ -98,7 +105,12 @@ def reserve_under_limit(
         return None
     start_s = _deadline_s(cache, pending, times[first], now_s)
     return Reservation(
-        pending, profile.demand.options[first], start_s, entitled=False, could_be_entitled=False
+        pending,
+        profile.demand.options[first],
+        start_s,
+        entitled=False,
+        could_be_entitled=False,
+        is_personal=is_personal,
     )
 
 
@@ -113,9 +125,9 @@ def busy_for(
     entries = cache.busy
     if cache.might_evict(pending.profile):
         reclaims = cache.state.accounts[pending.profile.tenant].covers(option.amounts)
-        jobs = evictable(cache, pending.profile, option, reclaims, now_s)
-        covered = covered_jobs(cache, {job.tenant for job in jobs} - {pending.profile.tenant})
-        yielding = {job.number for job in jobs} - covered
+        borrowers = Borrowers(cache.state, pending.profile.tenant, option.pools)
+        jobs = evictable(cache, pending.profile, option, borrowers, reclaims, now_s)
+        yielding = {job.number for job in jobs if not borrowers.covering(job)}
         entries = {number: busy for number, busy in entries.items() if number not in yielding}
     busy = list(reversed(entries.values()))
     if awaited:
@@ -185,23 +197,20 @@ def _opening(
 
 
 def _allowed_from_s(
-    state: ClusterState, account: Account, option: Option, preemptible: bool, now_s: float
+    state: ClusterState,
+    account: Account,
+    option: Option,
+    preemptible: bool,
+    rivals: list[JobRecord],
+    now_s: float,
 ) -> float:
-    """When enough of the tenant's own jobs will have ended for it to take the option's chips."""
+    """When enough of these jobs will have ended for the account to take the option's chips."""
     later = account.after((), preemptible)
     if later.allows(option.amounts, preemptible):
         return now_s
-    running = [
-        (
-            expected_end_s(job),
-            amounts_in(each.shares for each in job.open_leases),
-            job.spec.preemptible,
-        )
-        for job in state.holders(state.leased)
-        if job.tenant == account.spec.name
-    ]
-    for end_s, amounts, is_preemptible in sorted(running):
-        later.charge(amounts, is_preemptible, -1)
+    for job in sorted(rivals, key=expected_end_s):
+        amounts = amounts_in(each.shares for each in job.open_leases)
+        later.charge(amounts, job.spec.preemptible, -1, by=state.account_of(job))
         if later.allows(option.amounts, preemptible):
-            return max(end_s, now_s)
+            return max(expected_end_s(job), now_s)
     return math.inf

@@ -10,17 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from myriad_modelbuilder.scheduler.placement.placer import Placer
-from myriad_modelbuilder.scheduler.queue.buckets import Ageing, Bucket, JobProfile, Queue, lateness
+from myriad_modelbuilder.scheduler.queue.buckets import (
+    Ageing,
+    Bucket,
+    JobProfile,
+    Line,
+    Queue,
+    lateness,
+)
 
 _NEVER = np.iinfo(np.int32).max
 
 
 class _Columns:
-    """One row for each bucket. An unused row has a tenant and a lane of -1."""
+    """One row for each bucket. An unused row has a tenant, a line and a lane of -1."""
 
     def __init__(self) -> None:
         # Numbered as they are first seen.
         self.tenant = np.zeros(0, np.int64)
+        self.line = np.zeros(0, np.int64)
         self.lane = np.zeros(0, np.int32)
         self.priority_id = np.zeros(0, np.int64)
         self.priority = np.zeros(0, np.int32)
@@ -41,12 +49,16 @@ class _Columns:
         self.blank(slice(-rows, None))
 
     def blank(self, rows: int | slice) -> None:
-        self.tenant[rows] = self.lane[rows] = -1
+        self.tenant[rows] = self.line[rows] = self.lane[rows] = -1
         self.lateness[rows] = math.inf
 
 
 def lane_of(profile: JobProfile, placer: Placer) -> Hashable:
-    """Within a lane, what stops a job also stops any with more chips and no higher priority."""
+    """Within a lane, what stops a job also stops any with more chips and no higher priority.
+
+    Users share lanes, though their limits and their own running jobs can set them apart.
+    """
+    profile = profile._replace(owner="")
     demand, pools, shapes = profile.demand, placer.inventory.pools, []
     for option in demand.options:
         (name, want), *others = option.wants
@@ -68,13 +80,14 @@ class BucketIndex:
         self._row_of: dict[Bucket, int] = {}
         self._unused_rows: list[int] = []
         self._tenants: dict[str, int] = {}
+        self._line_ids: dict[Line, int] = {}
         self._lanes: dict[Hashable, int] = {}
         self._priority_ids: dict[int, int] = {}
         # The priorities from the highest, and each id's place among them.
         self._priorities = self._place_of = np.zeros(0, np.int64)
-        # All rows by tenant and then in the order of the queue, and each tenant's part of them.
+        # All rows by line and then in the order of the queue, and each line's part of them.
         self._sorted = np.zeros(0, np.int64)
-        self.lines: dict[str, NDArray[np.int64]] = {}
+        self.lines: dict[Line, NDArray[np.int64]] = {}
         self.ageing = Ageing([], [], ageing_s)
         # Those that buckets were ruled out under, in the order in which they were made.
         self._claims: list[Hashable] = []
@@ -95,20 +108,21 @@ class BucketIndex:
     @property
     def is_wasteful(self) -> bool:
         """Whether most of what it holds is of buckets that have gone."""
-        held = max(len(self._buckets), len(self._lanes), len(self._priority_ids))
+        held = max(len(self._buckets), *map(len, (self._lanes, self._line_ids, self._priority_ids)))
         return held > 4 * len(self._queue.buckets) + 1000
 
-    def in_order(self, tenant: str) -> Iterator[Bucket]:
-        rows = self.lines[tenant]
+    def in_order(self, line: Line) -> Iterator[Bucket]:
+        rows = self.lines[line]
         return (bucket for row in rows if (bucket := self._buckets[row]) and bucket.jobs)
 
-    def highest_priority(self, tenant: str) -> int:
-        return int(self._columns.priority[self.lines[tenant]].max())
+    def highest_priority(self, tenant: str) -> int | None:
+        priorities = self._columns.priority[self._columns.tenant == self._tenants.get(tenant, -2)]
+        return int(priorities.max()) if len(priorities) else None
 
     def next_hopeful(
         self, line: NDArray[np.int64], start: int, claims: int, *, untried: bool
     ) -> tuple[int, Bucket] | None:
-        """The first from this place in a tenant's line that is not ruled out, and its place."""
+        """The first from this place in a line that is not ruled out, and its place."""
         failed, tried = self._columns.failed_under, self._columns.tried_under
         # The very next is often the one, and looking at a few costs less than at all.
         for first, stop in ((start, start + 64), (start + 64, len(line))):
@@ -135,15 +149,28 @@ class BucketIndex:
             self._columns.failed_under[row] = self._columns.tried_under[row] = claims
 
     def rule_out_harder(
-        self, bucket: Bucket, claims: int, longer_than_s: float, most_chips: float, endless: bool
+        self,
+        bucket: Bucket,
+        claims: int,
+        longer_than_s: float,
+        most_chips: float,
+        endless: bool,
+        colleagues_priority: float,
     ) -> None:
-        """Those of its lane, within these bounds. `endless` takes in jobs of unknown length."""
+        """Those of its lane, within these bounds. `endless` takes in jobs of unknown length.
+
+        Other users' buckets are ruled out only up to `colleagues_priority`.
+        """
         if (row := self._row_of.get(bucket)) is None:
             return
         columns = self._columns
         harder = columns.lane == columns.lane[row]
         harder &= columns.chips >= columns.chips[row]
         harder &= columns.priority <= columns.priority[row]
+        if colleagues_priority < columns.priority[row]:
+            harder &= (columns.line == columns.line[row]) | (
+                columns.priority <= colleagues_priority
+            )
         if longer_than_s > -math.inf:
             harder &= columns.shortest_s > longer_than_s
         if most_chips < math.inf:
@@ -187,6 +214,7 @@ class BucketIndex:
             self._buckets[row] = bucket
             lane = lane_of(profile, self._placer)
             columns.tenant[row] = self._tenants.setdefault(profile.tenant, len(self._tenants))
+            columns.line[row] = self._line_ids.setdefault(profile.line, len(self._line_ids))
             columns.lane[row] = self._lanes.setdefault(lane, len(self._lanes))
             columns.priority[row] = profile.priority
             ids = self._priority_ids
@@ -234,14 +262,14 @@ class BucketIndex:
         lifted = np.flatnonzero(late < above[steps_down])
         steps_down[lifted] = present[np.searchsorted(bars, late[lifted], "right")]
         per_step = int(columns.number.max()) + 1
-        per_tenant = len(oldest) * per_step
-        keys = (columns.tenant * per_tenant + steps_down * per_step + columns.number)[rows]
+        per_line = len(oldest) * per_step
+        keys = (columns.line * per_line + steps_down * per_step + columns.number)[rows]
         order = np.argsort(keys, kind="stable")
         self._sorted = rows = rows[order]
-        firsts = np.arange(len(self._tenants) + 1) * per_tenant
+        firsts = np.arange(len(self._line_ids) + 1) * per_line
         edges = np.searchsorted(keys, firsts, sorter=order).tolist()
         self.lines = {
-            tenant: rows[edges[index] : edges[index + 1]]
-            for tenant, index in self._tenants.items()
+            line: rows[edges[index] : edges[index + 1]]
+            for line, index in self._line_ids.items()
             if edges[index] < edges[index + 1]
         }

@@ -11,6 +11,8 @@ from myriad_modelbuilder.scheduler.queue.demand import Demand
 
 # Backfill takes the oldest among this many of a bucket's shortest jobs.
 _BACKFILL_LOOKS_AT = 256
+# A tenant and one of its users. The jobs of a line go by priority, and then by age.
+Line = tuple[str, str]
 
 
 class JobProfile(NamedTuple):
@@ -20,6 +22,17 @@ class JobProfile(NamedTuple):
     priority: int
     preemptible: bool
     demand: Demand
+    owner: str = ""
+    may_preempt_colleagues: bool = True
+
+    @property
+    def line(self) -> Line:
+        return self.tenant, self.owner
+
+    def may_preempt_own(self, job: JobRecord) -> bool:
+        """Whether that is a job of its own tenant against which its priority counts."""
+        is_own = self.may_preempt_colleagues or job.owner == self.owner
+        return is_own and job.tenant == self.tenant
 
 
 @dataclass(frozen=True, slots=True)

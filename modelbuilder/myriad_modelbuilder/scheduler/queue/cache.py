@@ -23,6 +23,7 @@ from myriad_modelbuilder.scheduler.queue.buckets import (
     Ageing,
     Bucket,
     JobProfile,
+    Line,
     PendingJob,
     Queue,
 )
@@ -108,7 +109,7 @@ class SchedulerCache:
             self._priorities[priority] += 1
             if job.running.priority > priority:
                 self.lifted_until_s[job.number] = job.running.start_s + policy.ageing
-        self.fair_share.observe(self.state.accounts[job.tenant], now_s, policy.fair_share_half_life)
+        self.fair_share.observe(self.state.account_of(job), now_s, policy.fair_share_half_life)
         return True
 
     def held_back(self, job: JobRecord) -> Refusal | None:
@@ -120,6 +121,11 @@ class SchedulerCache:
         is_lifted = now_s < job.running.start_s + self.state.spec.policy.ageing
         return max(own, job.running.priority) if is_lifted else own
 
+    @property
+    def lowest_running(self) -> float:
+        """The lowest priority among jobs that could be preempted."""
+        return min(self._priorities, default=math.inf)
+
     def might_evict(self, profile: JobProfile) -> bool:
         """A quick test that never says no wrongly."""
         if not self._priorities:
@@ -127,9 +133,11 @@ class SchedulerCache:
         if min(self._priorities) < profile.priority:
             return True
         account = self.state.accounts[profile.tenant]
-        if profile.demand.chips > account.spec.total_quota or len(self.state.accounts) == 1:
+        top = account.above[-1] if account.above else account
+        if profile.demand.chips > top.spec.total_quota or len(self.state.accounts) == 1:
             return False
-        return any(account.covers(o.amounts) for o in profile.demand.options)
+        amounts = (option.amounts for option in profile.demand.options)
+        return any(account.covers(each) or account.lender(each) for each in amounts)
 
     @property
     def patience(self) -> float:
@@ -139,7 +147,8 @@ class SchedulerCache:
     def profile_of(self, job: JobRecord) -> JobProfile:
         priority = self.state.accounts[job.tenant].priority(job.spec.priority)
         demand = self.demands.of(job.spec, self.estimator.corrections_for(job.tenant, job.spec))
-        return JobProfile(job.tenant, priority, job.spec.preemptible, demand)
+        rights = job.owner, job.submission.may_preempt_colleagues
+        return JobProfile(job.tenant, priority, job.spec.preemptible, demand, *rights)
 
     def pending_job(self, job: JobRecord) -> PendingJob:
         """A job that waits for all its chips or, if it is running, for one more replica."""
@@ -172,13 +181,14 @@ class SchedulerCache:
 
     def account_after_nominations(self, pending: PendingJob) -> Account:
         """So that a job which was evicted for room under a limit cannot take that room back."""
-        account = self.state.accounts[pending.profile.tenant]
+        account = self.state.account_of(pending.profile)
         if pending.job.number in self.nominations:
             return account
         for number, nomination in self.nominations.items():
             job = self.state.jobs.get(number)
-            if job and job.tenant == pending.profile.tenant and not job.is_halted:
-                account = account.after(nomination.option.amounts, job.spec.preemptible)
+            if job and (account.above or job.tenant == account.spec.name) and not job.is_halted:
+                by = self.state.account_of(job)
+                account = account.after(nomination.option.amounts, job.spec.preemptible, by=by)
         return account
 
     def ageing(self) -> Ageing:
@@ -194,8 +204,8 @@ class SchedulerCache:
 
     def highest_waiting(self, tenant: str) -> int:
         """The priority of a tenant that has a job in the queue."""
-        if self.index and tenant in self.index.lines:
-            return self.index.highest_priority(tenant)
+        if self.index and (priority := self.index.highest_priority(tenant)) is not None:
+            return priority
         return max(each.priority for each in self.queue.buckets if each.tenant == tenant)
 
     def forget_failures(self) -> None:
@@ -213,27 +223,46 @@ class SchedulerCache:
         )
 
     def sort_key(self, now_s: float, pending: PendingJob, level: int) -> tuple[float, ...]:
-        """Owners before borrowers; then priority, gathering chips, and fair share."""
-        account = self.state.accounts[pending.profile.tenant]
-        share = self.fair_share.score(account, now_s, self.state.spec.policy.fair_share_half_life)
-        # Fair share would give each piece that comes free to someone else, and starve a large job.
+        """Owners, then who borrows nearest; then priority, gathering chips, and fair share."""
+        account, claim = self.state.accounts[pending.profile.tenant], self.entitlement(pending)
+        shares = self.fair_share.scores(account, now_s, self.state.spec.policy.fair_share_half_life)
+        depth = 0
+        if account.above and claim is Entitlement.BORROWS_CHIPS:
+            amounts = [option.amounts for option in pending.profile.demand.options]
+            groups = enumerate(account.above[::-1], 1)
+            depth = max((n for n, group in groups if any(map(group.covers, amounts))), default=0)
+        return (claim, -depth, -level, not self._is_gathering(pending), *shares)
+
+    def user_key(self, now_s: float, pending: PendingJob) -> tuple[float, ...]:
+        """Among a tenant's jobs of one priority."""
+        account, policy = self.state.account_of(pending.profile), self.state.spec.policy
+        share = self.fair_share.user_score(account, now_s, policy.fair_share_half_life)
+        return (not self._is_gathering(pending), share)
+
+    def _is_gathering(self, pending: PendingJob) -> bool:
+        """Fair share would give each piece that comes free to another, and starve a large job."""
         reservation = self.reservations.get(pending.job.number)
-        is_gathering = reservation and reservation.is_gathering
-        return (self.entitlement(pending), -level, not is_gathering, share)
+        return reservation is not None and reservation.is_gathering
 
     def jobs_in_order(self, ageing: Ageing, now_s: float) -> Iterator[PendingJob]:
-        """All waiting jobs, in the order that they would take if the tenants' sort keys stayed."""
+        """All waiting jobs, in the order that they would take if the sort keys stayed."""
         level, sort_key = ageing.level, partial(self.sort_key, now_s)
 
         def place(pending: PendingJob) -> tuple[int, int]:
             return -level(pending), pending.job.number
 
-        lines: dict[str, list[Bucket]] = defaultdict(list)
+        def turn(pending: PendingJob) -> tuple[int, tuple[float, ...], int]:
+            return -level(pending), self.user_key(now_s, pending), pending.job.number
+
+        lines: dict[Line, list[Bucket]] = defaultdict(list)
         if not self.index:
             for bucket in sorted(self.queue.buckets.values(), key=lambda it: place(it.head)):
-                lines[bucket.profile.tenant].append(bucket)
-        buckets = map(self.index.in_order, self.index.lines) if self.index else lines.values()
-        by_tenant = (_jobs_of(iter(each), place) for each in buckets)
+                lines[bucket.profile.line].append(bucket)
+        by_user: dict[str, list[Iterator[PendingJob]]] = defaultdict(list)
+        for line in self.index.lines if self.index else lines:
+            buckets = self.index.in_order(line) if self.index else iter(lines[line])
+            by_user[line[0]].append(_jobs_of(buckets, place))
+        by_tenant = (merge(*its, key=turn) if its[1:] else its[0] for its in by_user.values())
         return merge(*by_tenant, key=lambda p: (sort_key(p, level(p)), p.job.number))
 
     def entitlement(self, pending: PendingJob) -> Entitlement:
@@ -241,9 +270,15 @@ class SchedulerCache:
         return min(entitlement_of(self.state, tenant, option) for option in options)
 
     def claims(self, now_s: float) -> Claims:
-        """The coming holds, with no reservation made yet."""
+        """The coming holds, and the personal reservations, which last until their jobs start."""
         coming = (hold for hold in self.state.holds.values() if hold.start_s > now_s)
-        return Claims(now_s, [(hold, self.state.hold_chips[hold.number]) for hold in coming])
+        claims = Claims(
+            now_s, [(it, self.state.hold_chips[it.number]) for it in coming], self.state
+        )
+        for number, reservation in self.reservations.items():
+            if reservation.is_personal and self.queue.find(number) is reservation.pending:
+                claims.add(reservation)
+        return claims
 
 
 def _jobs_of(
@@ -270,6 +305,10 @@ def expected_end_s(job: JobRecord) -> float:
         return min(job.measured_end_s, job.deadline_s)
     if job.spec.time_limit:
         return job.deadline_s
+    return min(_predicted_end_s(job), job.deadline_s)  # Its tenant may have a longest time limit.
+
+
+def _predicted_end_s(job: JobRecord) -> float:
     attempt = job.running
     is_unpredicted = attempt.planned_s is None and (attempt.plan is None or job.has_folder)
     if job.duration_hidden or (is_unpredicted and not job.is_resizable):

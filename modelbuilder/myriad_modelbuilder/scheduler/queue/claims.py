@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.records import HoldRecord
+from myriad_kernel.core.state import ClusterState
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
+from myriad_modelbuilder.scheduler.queue.buckets import Line, PendingJob
 
 # Lets a job that ends exactly when a claim begins use its chips, whatever the rounding.
 _SLACK_S = 1e-6
@@ -33,6 +33,8 @@ class Reservation:
     is_gathering: bool = False
     # Whether its tenant's other jobs may go past it.
     frees_quota: bool = False
+    # Whether it waits for room under its user's limit, and so stands in no colleague's way.
+    is_personal: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +49,31 @@ class Nomination:
 class Claims:
     now_s: float
     holds: list[tuple[HoldRecord, ChipSet]]
+    state: ClusterState
     reservations: list[Reservation] = field(default_factory=list)
+    # They stand apart, since there may be one for each of many users.
+    personal: dict[Line, Reservation] = field(default_factory=dict)
+
+    def add(self, reservation: Reservation) -> None:
+        if reservation.is_personal:
+            self.personal[reservation.pending.profile.line] = reservation
+        else:
+            self.reservations.append(reservation)
+
+    def by_job(self) -> dict[int, Reservation]:
+        """Those of chips are in the order in which they were made."""
+        found = {r.pending.job.number: r for r in self.reservations}
+        return found | {
+            n: r for r in self.personal.values() if (n := r.pending.job.number) not in found
+        }
+
+    def personal_ahead(self, pending: PendingJob) -> Reservation | None:
+        """That of the job itself, or of one before it in its line."""
+        own = self.personal.get(pending.profile.line) if self.personal else None
+        if own is None or not own.pending.is_current:
+            return None
+        first, this = ((-it.profile.priority, it.job.number) for it in (own.pending, pending))
+        return own if first <= this else None
 
     def in_the_way(self, pending: PendingJob, by_right: bool = False) -> Iterator[Reservation]:
         """The reservations that the job would run into.
@@ -79,20 +105,34 @@ class Claims:
         reserved = union(r.chips for r in ahead if r.could_be_entitled or not reclaims)
         return reserved | union(held for _, held in self.holds_met(pending))
 
-    def crowded_out(
-        self, pending: PendingJob, option: Option, account: Account
-    ) -> Reservation | None:
-        """An earlier job of the same tenant that this one would leave no room for."""
-        for reservation in self.in_the_way(pending):
-            profile = reservation.pending.profile
-            if profile.tenant == pending.profile.tenant and account.is_bounded(profile.preemptible):
-                after = account.after(option.amounts, pending.profile.preemptible)
-                competes = account.is_bounded(True) or not pending.profile.preemptible
-                if competes and not after.allows(reservation.option.amounts, profile.preemptible):
-                    return reservation
+    def crowded_out(self, pending: PendingJob, option: Option) -> Reservation | None:
+        """An earlier job that this one would leave no room for, under a bound that they share."""
+        if not (self.reservations or self.personal):
+            return None
+        profile, account = pending.profile, self.state.account_of(pending.profile)
+        if not account.is_bounded(profile.preemptible):
+            return None
+        ahead = list(self.in_the_way(pending))
+        own = self.personal_ahead(pending)
+        if own and own.pending is not pending:
+            ahead += [own] * (self.now_s + pending.expected_s - _SLACK_S > own.start_s)
+        for reservation in ahead:
+            first = reservation.pending.profile
+            # A sibling that waits under their parent's limit does not keep a tenant from its quota.
+            if first.tenant != profile.tenant and (
+                not account.above or account.covers(option.amounts)
+            ):
+                continue
+            wanted = reservation.option.amounts, first.preemptible
+            if not self.state.account_of(first).has_room_beside(
+                *wanted, account, option.amounts, profile.preemptible
+            ):
+                return reservation
         return None
 
-    def windows_s(self) -> list[float]:
+    def windows_s(self, pending: PendingJob) -> list[float]:
         """The lengths at which a job stops running into one more claim, longest first."""
         starts = {r.start_s for r in self.reservations} | {hold.start_s for hold, _ in self.holds}
+        if own := self.personal_ahead(pending):
+            starts.add(own.start_s)
         return [s - self.now_s + _SLACK_S for s in sorted(starts, reverse=True) if s > self.now_s]

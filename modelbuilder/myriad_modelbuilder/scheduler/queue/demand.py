@@ -59,7 +59,7 @@ class Demand:
         """Why a job could not run even if its tenant had the cluster to itself."""
         if self.options and not account.is_bounded(preemptible):
             return None
-        idle = Account(account.spec)
+        idle = account.idle()
         if any(idle.allows(option.amounts, preemptible) for option in self.options):
             return None
         return self.refusal or idle.refusal(self.options[0].amounts, preemptible)
@@ -74,8 +74,10 @@ class Demand:
 
     def expected_s(self, state: ClusterState, job: JobRecord) -> float:
         """How long a waiting job would hold its chips; infinite if nobody knows."""
-        if time_limit_s := state.time_limit_s(job):
-            return time_limit_s
+        time_limit_s = state.time_limit_s(job) or math.inf
+        return time_limit_s if job.spec.time_limit else min(self._length_s(job), time_limit_s)
+
+    def _length_s(self, job: JobRecord) -> float:
         if job.tasks.reports_progress:  # Nothing would stop its program at the predicted time.
             return math.inf
         step_s = max(o.candidates[0].step_s if o.candidates else 0.0 for o in self.options)

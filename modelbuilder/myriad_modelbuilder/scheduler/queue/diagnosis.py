@@ -11,6 +11,7 @@ from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
 from myriad_modelbuilder.scheduler.planning.pools import without_spares
 from myriad_modelbuilder.scheduler.queue.awaited_stops import AwaitedStops, awaited_stops
+from myriad_modelbuilder.scheduler.queue.borrowing import Borrowers
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Claims, Reservation
@@ -18,7 +19,6 @@ from myriad_modelbuilder.scheduler.queue.node_refusals import node_refusal
 from myriad_modelbuilder.scheduler.queue.node_room import has_room
 from myriad_modelbuilder.scheduler.queue.preemption import (
     eviction_problems,
-    excesses,
     preemptible_jobs,
 )
 
@@ -47,9 +47,10 @@ def diagnose(cache: SchedulerCache, pending: PendingJob, now_s: float) -> "WaitD
 
     claims = cache.claims(now_s)
     for reservation in cache.reservations.values():
-        if reservation.pending.job is pending.job:
-            break  # Those made after its own are behind it.
-        claims.reservations.append(reservation)
+        if not reservation.is_personal:
+            if reservation.pending.job is pending.job:
+                break  # Those made after its own are behind it.
+            claims.add(reservation)
     return min(
         (WaitDiagnosis(cache, claims, pending, o) for o in pending.profile.demand.options),
         key=distance,
@@ -69,7 +70,7 @@ class WaitDiagnosis:
     def refusal(self) -> Refusal | None:
         """None for a job that nothing blocks, and that is about to start."""
         profile = self.pending.profile
-        account = self.cache.state.accounts[profile.tenant]
+        account = self.cache.state.account_of(profile)
         if self.stops:
             return self._unadvised(self.stops.cause, self.stops.message(profile.tenant))
         if self.pending.job.number in self.cache.nominations:
@@ -110,9 +111,10 @@ class WaitDiagnosis:
             return False
         return self.could_evict(profile.priority)
 
-    def could_evict(self, priority: int) -> bool:
+    def could_evict(self, priority: int, as_lead: bool = False) -> bool:
         """Whether preempting would start the job, if it had this priority."""
         profile = self.pending.profile._replace(priority=priority)
+        profile = profile._replace(may_preempt_colleagues=True) if as_lead else profile
 
         def barred(reclaims: bool) -> ChipSet:
             return self.claims.barred_from_evicting(self.pending, reclaims) | self.cache.nominated()
@@ -128,7 +130,7 @@ class WaitDiagnosis:
     def reservation(self) -> Reservation | None:
         """The one that keeps the job from chips that are free."""
         account = self.cache.state.accounts[self.pending.profile.tenant]
-        if crowded_out := self.claims.crowded_out(self.pending, self.option, account):
+        if crowded_out := self.claims.crowded_out(self.pending, self.option):
             return crowded_out
         free = self.free
         for reservation in self.claims.in_the_way(
@@ -185,23 +187,27 @@ class WaitDiagnosis:
             f"it needs {counted(needed, 'chip')} of pool {pool}, which has {free[pool]:,} free"
         )
         account = state.accounts[profile.tenant]
-        lent = excesses(state, profile.tenant, self.option)
-        reclaimable = sum(min(chips, state.accounts[t].leased[pool]) for t, chips in lent.items())
+        borrowers = Borrowers(state, profile.tenant, self.option.pools)
+        reclaimable = borrowers.chips_in(pool)
         if not account.covers(self.option.amounts) and free[pool] + reclaimable >= needed:
             more = account.excess(pool) + needed
-            unassigned = state.inventory.count - sum(
-                a.spec.total_quota for a in state.accounts.values()
-            )
+            unassigned = state.inventory.count - state.total_quota
+            if parent := account.spec.parent:
+                unassigned = state.accounts[parent].spec.total_quota
+            is_in_group = parent and not account.lender(self.option.amounts)
+            and_group = f", and so would its parent {parent}" if is_in_group else ""
             return self._refusal(
                 Cause.QUOTA,
                 f"{problem}. Others have borrowed {reclaimable:,}, but it cannot reclaim them: "
-                f"tenant {profile.tenant} would itself be past its quota.",
+                f"tenant {profile.tenant} would itself be past its quota{and_group}.",
                 f"raise the quota by {more:,}" * (more <= unassigned),
             )
         firm = sum(each.firm[pool] for each in state.accounts.values())
         held = f"; jobs that are not preemptible hold {firm:,}" if firm else ""
         tried = self.cache.has_failed_to_evict(profile) and (reclaimable or profile.priority > 0)
         evicting = " Preempting would not make enough room." if tried else ""
+        if borrowers.are_some_sheltered and not account.covers(self.option.amounts):
+            evicting += " Some are lent within another group of tenants, where siblings come first."
         return self._refusal(Cause.CAPACITY, f"{problem}{held}.{evicting}")
 
     def _scattered(self) -> Refusal:
@@ -228,6 +234,7 @@ class WaitDiagnosis:
 
     def _reserved(self, reservation: Reservation) -> Refusal:
         what = "the free chips are" if reservation.chips & self.free else "its tenant's room is"
+        what = "the room under its user's limit is" if reservation.is_personal else what
         message = f"{what} kept for {reservation.pending.job.id}, which is ahead of it."
         return self._refusal(Cause.RESERVATION, message, self._shorter(reservation.start_s))
 
@@ -304,10 +311,10 @@ class WaitDiagnosis:
 
     def _starts(self, option: Option) -> bool:
         profile = self.pending.profile
-        account = self.cache.state.accounts[profile.tenant]
+        account = self.cache.state.account_of(profile)
         return (
             account.allows(option.amounts, profile.preemptible)
-            and not self.claims.crowded_out(self.pending, option, account)
+            and not self.claims.crowded_out(self.pending, option)
             and self.cache.placer.fits(option, self._usable)
         )
 

@@ -93,7 +93,10 @@ class NodeEviction:
         return claim < theirs or (are_both_borrowing and self._is_lesser(allocation))
 
     def _is_lesser(self, allocation: Allocation) -> bool:
-        return self._cache.priority_of(allocation.job, self._now_s) < self._pending.profile.priority
+        job, profile = allocation.job, self._pending.profile
+        if job.tenant == profile.tenant and not profile.may_preempt_own(job):
+            return False
+        return self._cache.priority_of(job, self._now_s) < profile.priority
 
     def _dearest_first(self, allocation: Allocation) -> tuple[float, ...]:
         job, now_s = allocation.job, self._now_s
@@ -125,7 +128,7 @@ def causes_eviction_loop(
         return False
 
     def outranks(rival: JobProfile, option: Option) -> bool:
-        theirs = (each for each in held if each.job.tenant == rival.tenant)
+        theirs = (each for each in held if rival.may_preempt_own(each.job))
         lesser = [each for each in theirs if each.job.spec.priority < rival.priority]
         at_best = entitlement_of(state, rival.tenant, option, lesser)
         return (at_best, -rival.priority) < (claim, -profile.priority)

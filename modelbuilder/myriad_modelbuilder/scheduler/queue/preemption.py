@@ -4,13 +4,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 from myriad.resources import JobState
-from myriad_kernel.core.accounts import Account
+from myriad_kernel.core.accounts import Account, Overrun
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.decisions import Preempt
 from myriad_kernel.core.records import JobRecord
-from myriad_kernel.core.state import ClusterState, amounts_in
+from myriad_kernel.core.state import ClusterState
 from myriad_modelbuilder.scheduler.placement.eviction import Eviction, Victim, cheapest_eviction
 from myriad_modelbuilder.scheduler.placement.placer import Option
+from myriad_modelbuilder.scheduler.queue.borrowing import Borrowers, coverage
 from myriad_modelbuilder.scheduler.queue.buckets import JobProfile
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import startup_s
@@ -23,56 +24,42 @@ _JOB_COST = 0.001
 
 
 def evictable(
-    cache: SchedulerCache, profile: JobProfile, option: Option, reclaims: bool, now_s: float
+    cache: SchedulerCache,
+    profile: JobProfile,
+    option: Option,
+    borrowers: Borrowers,
+    reclaims: bool,
+    now_s: float,
 ) -> list[JobRecord]:
-    """A job may evict its own tenant's lower priorities, and other tenants' borrowing.
+    """A job may evict its own user's lower priorities, and other tenants' borrowing.
 
-    Borrowers yield to any job that `reclaims` its own quota, and otherwise to higher priorities.
+    Borrowers yield to any job that `reclaims` its own quota, and to one within the quota of a group
+    that they are not in. Otherwise they yield to higher priorities.
     """
-    state, lent = cache.state, excesses(cache.state, profile.tenant, option)
+    state = cache.state
+    lender = state.accounts[profile.tenant].lender(option.amounts)
 
-    def borrows(job: JobRecord) -> bool:
-        """With a quota for each pool, a tenant may borrow in one and be within it in another."""
-        pools = (share.pool for _, share in job.shares() if share.pool in option.pools)
-        return job.tenant in lent and any(state.accounts[job.tenant].excess(p) > 0 for p in pools)
+    def yields(job: JobRecord) -> bool:
+        if not (profile.may_preempt_own(job) or borrowers.borrows(job)):
+            return False
+        if job.tenant != profile.tenant and (
+            reclaims or (lender and not state.accounts[job.tenant].is_in(lender))
+        ):
+            return True
+        return cache.priority_of(job, now_s) < profile.priority
 
-    return [
-        job
-        for job in preemptible_jobs(state)
-        if (reclaims and borrows(job))
-        or (
-            (job.tenant == profile.tenant or borrows(job))
-            and cache.priority_of(job, now_s) < profile.priority
-        )
-    ]
+    return list(filter(yields, preemptible_jobs(state)))
 
 
 def covered_jobs(cache: SchedulerCache, tenants: Collection[str]) -> set[int]:
-    """Each tenant's quota covers its jobs in order of importance, skipping those too large."""
-    state, covered = cache.state, set()
-    accounts = {tenant: Account(state.accounts[tenant].spec) for tenant in tenants}
-    jobs = (job for job in map(state.jobs.__getitem__, state.chips_of) if job.tenant in accounts)
-    for job in sorted(jobs, key=lambda job: (job.spec.preemptible, -job.spec.priority, job.number)):
-        amounts = amounts_in(lease.shares for lease in job.open_leases)
-        if not job.is_leaving and accounts[job.tenant].covers(amounts):
-            accounts[job.tenant].charge(amounts, preemptible=True)
-            covered.add(job.number)
-    return covered
+    """The jobs that their own tenant's quota covers."""
+    jobs = cache.state.jobs
+    return {n for n, keys in coverage(cache.state, tenants).items() if jobs[n].tenant in keys}
 
 
 def preemptible_jobs(state: ClusterState) -> list[JobRecord]:
     jobs = map(state.jobs.__getitem__, state.chips_of)
     return [job for job in jobs if job.spec.preemptible and job.state is JobState.RUNNING]
-
-
-def excesses(state: ClusterState, tenant: str, option: Option) -> dict[str, int]:
-    """The chips that each other tenant has borrowed, where the option would run."""
-    excess = {
-        name: max(map(account.excess, option.pools))
-        for name, account in state.accounts.items()
-        if name != tenant
-    }
-    return {name: chips for name, chips in excess.items() if chips > 0}
 
 
 def _own_chips(state: ClusterState, job: JobRecord) -> ChipSet:
@@ -85,7 +72,7 @@ def lost_chip_s(job: JobRecord, now_s: float) -> float:
 
 
 def as_victims(
-    cache: SchedulerCache, jobs: list[JobRecord], now_s: float, covered: Collection[int] = ()
+    cache: SchedulerCache, jobs: list[JobRecord], now_s: float, borrowers: Borrowers | None = None
 ) -> list[Victim]:
     priorities = {job.number: cache.priority_of(job, now_s) for job in jobs}
     ranks = {priority: rank for rank, priority in enumerate(sorted(set(priorities.values())))}
@@ -94,7 +81,12 @@ def as_victims(
         chips = _own_chips(cache.state, job)
         tie_break = chips.bit_count() * _CHIP_COST * (1 + ranks[priorities[job.number]]) + _JOB_COST
         cost = lost_chip_s(job, now_s) + tie_break
-        victims.append(Victim(job.number, job.tenant, chips, cost, job.number in covered))
+        debts = (
+            (borrowers.keys_of(job), borrowers.covering(job))
+            if borrowers
+            else ((), frozenset[str]())
+        )
+        victims.append(Victim(job.number, chips, cost, *debts))
     return victims
 
 
@@ -110,16 +102,17 @@ def eviction_problems(
     It reclaims if it is within its quota, or would be without some of its tenant's lesser jobs.
     `barred` gives the chips that it must leave alone, when it reclaims and when it does not.
     """
-    state, account = cache.state, cache.state.accounts[profile.tenant]
-    if not _has_firm_room(account, profile, option):
+    state, account = cache.state, cache.state.account_of(profile)
+    # Evictions free no room among the jobs that are not preemptible.
+    if not account.firm_only().allows(option.amounts, profile.preemptible):
         return
     could_reclaim = Account(account.spec).covers(option.amounts)
     ways = [True] if account.covers(option.amounts) else [False, True][: 1 + could_reclaim]
     for reclaims in ways:
-        shortfalls = account.shortfalls(option.amounts, within_quota=reclaims)
+        overruns = account.overruns(option.amounts, within_quota=reclaims)
         off_limits = barred(reclaims) | state.spares
         if problem := eviction_problem(
-            cache, profile, option, reclaims, off_limits, now_s, shortfalls
+            cache, profile, option, reclaims, off_limits, now_s, overruns
         ):
             yield problem
 
@@ -131,15 +124,16 @@ def eviction_problem(
     reclaims: bool,
     barred: ChipSet,
     now_s: float,
-    shortfalls: Sequence[tuple[str | None, int]] = (),
+    overruns: Sequence[Overrun] = (),
 ) -> Eviction | None:
     """None when evicting everyone that the job may evict would still not start it."""
     state, placer, inventory = cache.state, cache.placer, cache.state.inventory
-    jobs = evictable(cache, profile, option, reclaims, now_s)
-    own = union(state.chips_of[job.number] for job in jobs if job.tenant == profile.tenant)
-    deficits = [
-        (own & inventory.chips_in.get(pool or "", own), count) for pool, count in shortfalls
-    ]
+    borrowers = Borrowers(state, profile.tenant, option.pools)
+    jobs = evictable(cache, profile, option, borrowers, reclaims, now_s)
+    deficits = []
+    for over in overruns:
+        held = union(state.chips_of[it.number] for it in jobs if over.counts(state.account_of(it)))
+        deficits.append((held & inventory.chips_in.get(over.pool or "", held), over.chips))
     useful = placer.reach(option) | union(scope for scope, _ in deficits)
     jobs = [job for job in jobs if _own_chips(state, job) & useful]
     if not jobs or any(scope.bit_count() < count for scope, count in deficits):
@@ -149,9 +143,8 @@ def eviction_problem(
     at_most = free | union(_own_chips(state, job) for job in jobs)
     if not placer.fits(option, at_most & ~barred):
         return None
-    lent = excesses(state, profile.tenant, option)
-    victims = as_victims(cache, jobs, now_s, covered_jobs(cache, lent))
-    return Eviction(placer, option, free, victims, barred, lent, deficits)
+    victims = as_victims(cache, jobs, now_s, borrowers)
+    return Eviction(placer, option, free, victims, barred, borrowers.excess, deficits)
 
 
 def evict_for(
@@ -210,9 +203,3 @@ def _cheapest_of_each(problems: Sequence[Eviction]) -> set[int]:
 def _numbered(problems: Sequence[Eviction], numbers: set[int]) -> list[Victim]:
     each = (victim for problem in problems for victim in problem.victims)
     return list({victim.number: victim for victim in each if victim.number in numbers}.values())
-
-
-def _has_firm_room(account: Account, profile: JobProfile, option: Option) -> bool:
-    """Evictions free no room among the tenant's jobs that are not preemptible."""
-    firm_only = Account(account.spec, account.firm, account.firm)
-    return firm_only.allows(option.amounts, profile.preemptible)

@@ -3,10 +3,10 @@
 import heapq
 import math
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
-from myriad_modelbuilder.scheduler.queue.buckets import Ageing, Bucket, JobProfile, PendingJob
+from myriad_modelbuilder.scheduler.queue.buckets import Ageing, Bucket, JobProfile, Line, PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Claims
 
@@ -20,8 +20,9 @@ MOST_RESTARTS = 4
 
 
 class QueuePass:
-    """Within a tenant the order is priority, then age, so a small job never overtakes a large one
-    merely because it fits the quota. Tenants take turns by the sort key of their next job.
+    """Within a tenant the order is priority, then its users' fair share, then age, so a small job
+    never overtakes a large one merely because it fits the quota.
+    Tenants take turns by the sort key of their next job.
     """
 
     def __init__(self, cache: SchedulerCache, ageing: Ageing, claims: Claims) -> None:
@@ -36,10 +37,13 @@ class QueuePass:
         self._lines = self._index.lines if self._index else {}
         # Whether a further cycle must follow, even if nothing changes.
         self.is_unfinished = False
-        # Each tenant's buckets as a heap. Of a deep queue's it holds only the next from the index,
+        # Each line's buckets as a heap. Of a deep queue's it holds only the next from the index,
         # and any that come round again.
-        self._own: dict[str, list[tuple[int, int, Bucket]]] = defaultdict(list)
-        self._drawn: dict[str, tuple[int, Bucket]] = {}
+        self._own: dict[Line, list[tuple[int, int, Bucket]]] = defaultdict(list)
+        self._drawn: dict[Line, tuple[int, Bucket]] = {}
+        # Each tenant's lines as a heap, and the tenants as one, with the decisions made till then.
+        self._users: dict[str, list[tuple[int, tuple[float, ...], int, Line]]] = defaultdict(list)
+        self._turns: list[tuple[tuple[float, ...], int, str, int]] = []
 
     def note_search(self) -> None:
         """The bucket being served has had the running jobs looked through."""
@@ -52,41 +56,55 @@ class QueuePass:
 
     def buckets(self, matters: Callable[[Bucket], bool]) -> Iterator[Bucket]:
         """In scheduling order, and a bucket again for as long as it gets shorter."""
-        own, sort_key, now_s = self._own, self._cache.sort_key, self._claims.now_s
-        turns: list[tuple[tuple[float, ...], int, str]] = []
-
-        def enter(tenant: str) -> None:
-            buckets = own[tenant]
-            # In a deep queue, one that does not matter is worth ruling others out by.
-            while buckets and not self._index and not matters(buckets[0][2]):
-                heapq.heappop(buckets)
-            if buckets:
-                negated_level, number, bucket = buckets[0]
-                rank = sort_key(now_s, bucket.head, -negated_level) if len(own) > 1 else ()
-                heapq.heappush(turns, (rank, number, tenant))
-
         self._begin()
-        for tenant in own:
-            enter(tenant)
-        while turns:
+        for line in self._own:
+            self._enter_line(line, matters)
+        for tenant in self._users:
+            self._enter_tenant(tenant)
+        while self._turns:
             if self._is_bounded and self._is_spent():
                 self.is_unfinished = True
                 return
-            tenant = heapq.heappop(turns)[2]
-            bucket = heapq.heappop(own[tenant])[2]
-            length = len(bucket.jobs)
-            if self._index:
-                yield from self._try_indexed(bucket, matters)
-            elif matters(bucket):
-                yield bucket
-            if 0 < len(bucket.jobs) < length:
-                self._push(bucket)
-            if tenant in self._drawn and self._drawn[tenant][1] is bucket:
-                self._draw(tenant, self._drawn.pop(tenant)[0] + 1)
-            enter(tenant)
+            _, _, tenant, decisions = heapq.heappop(self._turns)
+            # Otherwise a sibling's start may have changed its rank.
+            if decisions == self.decisions or not self._cache.state.accounts[tenant].above:
+                line = heapq.heappop(self._users[tenant])[3]
+                yield from self._take_turn(line, matters)
+                self._enter_line(line, matters)
+            self._enter_tenant(tenant)
         if self._index:
             self._index.end_round()
             self.is_unfinished = self._has_skipped
+
+    def _take_turn(self, line: Line, matters: Callable[[Bucket], bool]) -> Iterator[Bucket]:
+        bucket = heapq.heappop(self._own[line])[2]
+        length = len(bucket.jobs)
+        if self._index:
+            yield from self._try_indexed(bucket, matters)
+        elif matters(bucket):
+            yield bucket
+        if 0 < len(bucket.jobs) < length:
+            self._push(bucket)
+        if line in self._drawn and self._drawn[line][1] is bucket:
+            self._draw(line, self._drawn.pop(line)[0] + 1)
+
+    def _enter_line(self, line: Line, matters: Callable[[Bucket], bool]) -> None:
+        buckets = self._own[line]
+        # In a deep queue, one that does not matter is worth ruling others out by.
+        while buckets and not self._index and not matters(buckets[0][2]):
+            heapq.heappop(buckets)
+        if buckets:
+            negated_level, number, bucket = buckets[0]
+            has_rivals = line[0] in self._shared_tenants
+            rank = self._cache.user_key(self._claims.now_s, bucket.head) if has_rivals else ()
+            heapq.heappush(self._users[line[0]], (negated_level, rank, number, line))
+
+    def _enter_tenant(self, tenant: str) -> None:
+        if users := self._users[tenant]:
+            negated_level, _, number, line = users[0]
+            head, now_s = self._own[line][0][2].head, self._claims.now_s
+            rank = self._cache.sort_key(now_s, head, -negated_level) if len(self._users) > 1 else ()
+            heapq.heappush(self._turns, (rank, number, tenant, self.decisions))
 
     def _begin(self) -> None:
         cache = self._cache
@@ -94,22 +112,24 @@ class QueuePass:
             claimants = (r.pending.profile for r in cache.reservations.values())
             buckets = filter(None, map(cache.queue.buckets.get, claimants))
             self._index.begin_cycle(tuple(cache.nominations), buckets)
-            for tenant in self._lines:
-                self._draw(tenant, 0)
+            for line in self._lines:
+                self._draw(line, 0)
         else:
             for bucket in cache.queue.buckets.values():
                 self._push(bucket)
+        lines = Counter(tenant for tenant, _ in self._own)
+        self._shared_tenants = {tenant for tenant, count in lines.items() if count > 1}
 
     def _push(self, bucket: Bucket) -> None:
         entry = (-self._ageing.level(bucket.head), bucket.by_age[0], bucket)
-        heapq.heappush(self._own[bucket.profile.tenant], entry)
+        heapq.heappush(self._own[bucket.profile.line], entry)
 
-    def _draw(self, tenant: str, start: int) -> None:
+    def _draw(self, line: Line, start: int) -> None:
         assert self._index is not None
-        line, untried = self._lines[tenant], self._skips_tried
+        rows, untried = self._lines[line], self._skips_tried
         self._has_skipped |= untried
-        if found := self._index.next_hopeful(line, start, self._claims_made, untried=untried):
-            self._drawn[tenant] = found
+        if found := self._index.next_hopeful(rows, start, self._claims_made, untried=untried):
+            self._drawn[line] = found
             self._push(found[1])
 
     @property
@@ -154,7 +174,7 @@ class QueuePass:
     def _rule_out_harder(self, bucket: Bucket, head: PendingJob) -> None:
         """But not a job that is short enough to miss a claim which this one ran into."""
         assert self._index is not None
-        missed_s = (s for s in self._claims.windows_s() if s < head.expected_s)
+        missed_s = (s for s in self._claims.windows_s(head) if s < head.expected_s)
         # A job of unknown length takes its chance with holds.
         endless = head.expected_s == math.inf or not self._claims.holds
         self._index.rule_out_harder(
@@ -163,13 +183,21 @@ class QueuePass:
             next(missed_s, -math.inf),
             self._most_allowed(head.profile),
             endless,
+            self._alike_for_colleagues(head.profile),
         )
+
+    def _alike_for_colleagues(self, profile: JobProfile) -> float:
+        """The highest priority at which it makes no difference whose job it is."""
+        if self._cache.state.accounts[profile.tenant].limits_users:
+            return -math.inf
+        return math.inf if profile.may_preempt_colleagues else self._cache.lowest_running
 
     def _most_allowed(self, profile: JobProfile) -> float:
         """A job that its tenant's limit blocks may reserve room, which a smaller did not."""
-        account = self._cache.state.accounts[profile.tenant]
+        account = self._cache.state.account_of(profile)
         reserving = (each.pending.profile.tenant for each in self._claims.reservations)
-        if not account.is_bounded(profile.preemptible) or profile.tenant in reserving:
+        has_reserved = profile.tenant in reserving and not account.limits_users
+        if has_reserved or not account.is_bounded(profile.preemptible):
             return math.inf
         pools = [option.pools[0] for option in profile.demand.options]
 

@@ -113,7 +113,7 @@ class SlurmPasses:
         if self._cache.queue.find(pending.job.number) is not pending:
             self._rules.discard(waiting)
             return []
-        account, preemptible = self._state.accounts[pending.job.tenant], pending.profile.preemptible
+        account, preemptible = self._state.account_of(pending.job), pending.profile.preemptible
         if not account.is_bounded(preemptible):
             return list(waiting.shapes)
         options = zip(waiting.shapes, pending.profile.demand.options, strict=True)

@@ -31,7 +31,6 @@ from myriad_modelbuilder.whatif.replay.scenario import (
 )
 from myriad_modelbuilder.whatif.replay.true_speed import TrueSpeeds
 
-_SUBMISSION = Submission("replay")
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _LONGEST_TAIL_S = 2 * 365 * 86400.0
 
@@ -109,7 +108,8 @@ class Replay(VirtualCluster):
                 admission = replace(admission, after=predecessors(tenant, after, self._find))
         except InvalidInput as error:
             raise InvalidInput(f"{arrival.place}: {error}", error.reason) from None
-        job = self.kernel.submit(tenant, admission, _SUBMISSION, self.now_s)
+        submission = Submission(arrival.user or "replay", may_preempt_colleagues=False)
+        job = self.kernel.submit(tenant, admission, submission, self.now_s)
         if recorded := arrival.recorded:
             job.duration_hidden, job.chip_share = True, recorded.chip_share
             if recorded.held_s:  # It joins the queue only now, but was submitted earlier.

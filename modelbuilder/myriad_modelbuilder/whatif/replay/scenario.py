@@ -37,6 +37,7 @@ class JobArrival:
     # From a trace. The scheduler must not see such a job's duration.
     recorded: TraceJob | None = None
     standing: Standing = _NO_STANDING
+    user: str = ""
 
     @property
     def eligible_s(self) -> float:
@@ -144,7 +145,8 @@ class _ScenarioFile(Spec):
     prediction_errors: bool = False
 
 
-class _Timed(Spec):
+class _Submitted(Spec):
+    user: Label = ""
     at: Seconds = 0.0
 
 
@@ -194,13 +196,14 @@ def written_cluster(written: str | dict[str, Any], folder: Path, place: Place) -
 
 
 def _arrival(fields: dict[str, Any], folder: Path, place: Place) -> JobArrival:
-    timing = {key: value for key, value in fields.items() if field_name(key) == "at"}
+    timing = {key: value for key, value in fields.items() if field_name(key) in ("at", "user")}
     spec = validate(JOB_SPEC, {k: v for k, v in fields.items() if k not in timing}, place)
     try:
         spec = with_model_config(spec, folder)
     except InvalidInput as error:
         raise InvalidInput(f"{place(('model',))}: {error}", error.reason) from None
-    return JobArrival(validate(_Timed, timing, place).at, spec, place(()))
+    submitted = validate(_Submitted, timing, place)
+    return JobArrival(submitted.at, spec, place(()), user=submitted.user)
 
 
 def _plain_place(location: Location) -> str:

@@ -67,7 +67,7 @@ def _stranded(cache: SchedulerCache, free: ChipSet) -> int:
     ):
         jobs = len(buckets[profile].jobs)
         for option in profile.demand.options:
-            if state.accounts[profile.tenant].allows(option.amounts, profile.preemptible):
+            if state.account_of(profile).allows(option.amounts, profile.preemptible):
                 taken = min(jobs, *(left[pool] // chips for pool, chips in option.amounts))
                 jobs -= taken
                 for pool, chips in option.amounts:

@@ -70,7 +70,10 @@ def status(as_json: JsonFlag = False) -> None:
         print_table(
             ["tenant", ">quota", ">limit", ">leased", ">borrowed", ">jobs waiting"],
             (
-                [t.name, t.quota, t.limit, t.chips_leased, t.chips_borrowed, t.jobs_waiting]
+                [
+                    f"{t.name}, in {t.parent}" if t.parent else t.name,
+                    *(t.quota, t.limit, t.chips_leased, t.chips_borrowed, t.jobs_waiting),
+                ]
                 for t in cluster.tenants
             ),
         )
