@@ -37,6 +37,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     yield from scaling()
     yield from mixed_vendors(1024, most_lost=0.05)
     yield from mixed_vendors(10_240, most_lost=0.03)
+    yield from leaning(1024)
 
 
 def job(chips: int, batch: int, model: str = "llama3-405b", seq_len: int = 8192) -> TrainSpec:
@@ -100,6 +101,20 @@ def mixed_vendors(chips: int, most_lost: float) -> Iterator[Figure]:
     yield simulated(what, lost, "%", at_most(most_lost), detail)
     harsher = 1 - plan.tokens_per_s / whole_batch
     yield simulated(f"{what}, by the harsher measure", harsher, "%")
+
+
+def leaning(chips: int) -> Iterator[Figure]:
+    """Either pool could hold the whole job."""
+    spec = job(chips, chips // CHIPS_PER_SEQUENCE).model_copy(update={"pools": VENDORS})
+    began_s = time.perf_counter()
+    plans = rank_plans(spec, {system: pool(system, chips) for system in VENDORS}).plans
+    yield measured(
+        f"Search across two vendors, on {chips:,} chips", time.perf_counter() - began_s, "s"
+    )
+    halves = next(plan for plan in plans if plan.shares[0].chips == chips // 2)
+    shares = " + ".join(f"{share.chips:,} `{share.system}`" for share in plans[0].shares)
+    what = f"Gained by leaning toward the faster vendor, on {chips:,} chips"
+    yield simulated(what, plans[0].tokens_per_s / halves.tokens_per_s - 1, "%", detail=shares)
 
 
 def even_split_tokens_per_s(spec: TrainSpec, pools: list[Pool]) -> float:

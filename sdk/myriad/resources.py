@@ -209,6 +209,8 @@ class Job(Resource):
     # With a range of sizes: why it was given this one, and how often that has changed.
     sizing: Sizing | None = None
     resizes: int = 0
+    # Across pools: how it divides its chips among them, and why.
+    split: str = ""
     layout: Layout | None = None
     step_s: float | None = None
     # Of a program that reports its steps: the last one, and the real time of a usual one.

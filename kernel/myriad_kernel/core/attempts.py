@@ -84,6 +84,8 @@ class Attempt:
     scaled_to: int | None = None
     # What its program is told of the plan.
     variables: Mapping[str, str] = field(default_factory=dict)
+    # Across pools: how it divides its chips among them, and why.
+    split: str = ""
     # Why a job with a range of sizes got this one.
     sizing: Sizing | None = None
 

@@ -32,6 +32,8 @@ class Start:
     slots: tuple[Slot, ...] = ()
     # What its program is told of the plan.
     variables: Mapping[str, str] = field(default_factory=dict)
+    # Across pools: how it divides its chips among them, and why.
+    split: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,6 +55,7 @@ class Lifecycle:
             traffic=start.traffic,
             time_limit_s=self.state.time_limit_s(job),
             variables=start.variables,
+            split=start.split,
         )
         if start.plan and job.has_folder:
             self._pin_layout(job, start.plan.layout)

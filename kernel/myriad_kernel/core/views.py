@@ -43,6 +43,7 @@ def job_view(
         chips=job.chips * job.spec.gangs,
         sizing=attempt.sizing if attempt else None,
         resizes=job.resizes,
+        split=attempt.split if attempt else "",
         layout=plan.layout if plan else None,
         step_s=attempt.step_s if attempt else None,
         measured_step=job.measured_step,

@@ -22,6 +22,7 @@ from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnose
 from myriad_modelbuilder.scheduler.queue.node_room import jobs_on_nodes
+from myriad_modelbuilder.scheduler.queue.splits import other_splits
 
 _MOST_BLOCKERS = 50
 
@@ -61,6 +62,8 @@ def _of_unqueued(cache: SchedulerCache, job: JobRecord, now_s: float) -> dict[st
     elif (job.is_leaving or not job.is_resizable) and (leases := stopping_leases(job)):
         stop_by_s = _stop_by_s(leases)
         summary += f" It is being stopped.{_deadline(cache, stop_by_s, now_s)}"
+    elif job.state is JobState.RUNNING and job.running.split:
+        summary += f" It has {job.running.split}"
     return {"summary": summary, "refusal": job.refusal, "stop_by_s": stop_by_s}
 
 
@@ -80,6 +83,8 @@ def _of_waiting(wait: WaitDiagnosis, may_see: Callable[[str], bool]) -> dict[str
     elif not wait.is_being_cleared:
         message = " ".join([refusal.message, *_about_colleagues(wait, refusal, ahead)])
         refusal = _with_priority(wait, refusal.model_copy(update={"message": message}))
+        if splits := other_splits(wait.pending.profile.demand.options, wait.option):
+            refusal = refusal.model_copy(update={"message": refusal.message + splits})
     known |= _in_the_way(cache, _blockers(wait, now_s), may_see)
     summary = f"{sent_back} {refusal}".strip()
     return known | {"summary": summary, "refusal": refusal, "stop_by_s": stop_by_s}

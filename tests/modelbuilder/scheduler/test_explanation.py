@@ -110,5 +110,5 @@ def test_a_job_across_pools_is_told_which_is_short_and_a_size_that_starts():
 
     refusal = play(128).why("waits").refusal
     assert "16 chips of pool a are out of service" in refusal.message
-    assert "ask for 96 chips" in refusal.suggestion
-    assert play(96)["waits"].start_s == 0
+    assert "ask for 112 chips" in refusal.suggestion
+    assert play(112)["waits"].start_s == 0

@@ -22,6 +22,8 @@ from myriad_modelbuilder.scheduler.planning import Candidate, Evaluation, Worklo
 _WHOLE_DOMAIN_WORTH = 0.02
 # Running this far behind the fastest, a plan cannot win on contention or on domains spared.
 _HOPELESS = 1.5
+# Splits over the same pools meet much the same neighbours, and each takes long to place.
+_HOPELESS_SPLIT = 1.1
 _UPLINK_SHARES_TIMED = (1 / 2, 1 / 4, 1 / 8)
 _NEWCOMER = 0  # No job has this number.
 
@@ -71,7 +73,11 @@ class PlacementChooser:
     neighbours: Neighbours
 
     def choose(self) -> PlacementChoice:
-        trials = [trial for option, free in self.offers for trial in self._trials(option, free)]
+        trials: list[_Trial] = []
+        for option, free in self.offers:
+            ideal_s = option.candidates[0].step_s / _HOPELESS_SPLIT
+            if len(option.wants) == 1 or all(ideal_s < trial.plan.step_s for trial in trials):
+                trials += self._trials(option, free)
         trials.sort(key=lambda trial: -trial.plan.tokens_per_s)
         fastest = trials[0].plan.tokens_per_s
         contenders = [t for t in trials if t.plan.tokens_per_s * _HOPELESS > fastest]

@@ -32,6 +32,11 @@ class Option:
     def amounts(self) -> Amounts:
         return tuple((pool, want.chips * self.gangs) for pool, want in self.wants)
 
+    @property
+    def shares(self) -> Amounts:
+        """Of one gang."""
+        return tuple((pool, want.chips) for pool, want in self.wants)
+
     @cached_property
     def pools(self) -> tuple[str, ...]:
         return tuple(pool for pool, _ in self.wants)

@@ -1,5 +1,6 @@
 """The two questions that scheduling asks: how could this run, and how fast on these chips?"""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,7 +21,10 @@ from myriad_modelbuilder.scheduler.planning.corrections import (
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
 from myriad_modelbuilder.scheduler.planning.mixed.plans import evaluate_mixed, shortlist_mixed
-from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
+from myriad_modelbuilder.scheduler.planning.mixed.shares import (
+    MODEL_CUTS,
+    share_choices,
+)
 from myriad_modelbuilder.scheduler.planning.refusals import (
     fit_refusal,
     pool_refusal,
@@ -32,6 +36,9 @@ from myriad_modelbuilder.scheduler.planning.space import LayoutSpace
 from myriad_modelbuilder.scheduler.planning.training import evaluate_training, shortlist_training
 from myriad_modelbuilder.scheduler.planning.workload import ServingTask, Workload
 
+# A job keeps its split until it stops, so it waits rather than lean to one this much slower.
+_MOST_SLOWDOWN = 1.5
+
 
 def shortlist(
     workload: Workload,
@@ -42,6 +49,7 @@ def shortlist(
     """Ways to run the workload across exactly these pools, best first on ideal chips.
 
     They are the `rivals` best that really differ, then the best at a few smaller group sizes.
+    Across pools, each way to divide the chips among them has its own.
     """
     if len(pools) > 1:
         return _shortlist_across(workload, pools, between_pools_bytes_per_s, rivals)
@@ -84,8 +92,29 @@ def _shortlist_across(
 ) -> tuple[Candidate, ...] | Refusal:
     if refusal := span_refusal(workload, pools):
         return refusal
+    cuts = MODEL_CUTS
+    by_size, *leaning = (
+        _shortlist_shared(workload, pools, counts, bridge_bytes_per_s, rivals)
+        for counts in share_choices(workload.chips, pools, workload.segment, cuts)
+    )
+    slowest_s = math.inf if isinstance(by_size, Refusal) else _MOST_SLOWDOWN * by_size[0].step_s
+    found = [
+        candidate
+        for each in (by_size, *leaning)
+        if not isinstance(each, Refusal) and each[0].step_s <= slowest_s
+        for candidate in each
+    ]
+    return tuple(sorted(found, key=lambda candidate: candidate.step_s)) or by_size
+
+
+def _shortlist_shared(
+    workload: Workload,
+    pools: tuple[Pool, ...],
+    counts: Sequence[int],
+    bridge_bytes_per_s: float,
+    rivals: int,
+) -> tuple[Candidate, ...] | Refusal:
     assert isinstance(workload.task, TrainingRun)
-    counts = chip_shares(workload.chips, pools, workload.segment)
     sides = tuple(IdealChips(p, n, workload.segment) for p, n in zip(pools, counts, strict=True))
     for side in sides:
         if refusal := pool_refusal(workload, side.pool, side.count):

@@ -31,7 +31,10 @@ def rank_plans(
     each: int = 3,
     failure_rate: float = USUAL_FAILURE_RATE,
 ) -> PlanRanking:
-    """The best `each` plans on the pools that the job names or, if none, on every single pool."""
+    """The best `each` plans on the pools that the job names or, if none, on every single pool.
+
+    Across pools, those have the fastest shares of the chips, and other shares have one plan each.
+    """
     workload, plans, refusals = Workload.of(spec), [], {}
     for group in pool_groups(spec, pools):
         found = group_refusal(spec, group) or shortlist(
@@ -42,8 +45,10 @@ def rank_plans(
             continue
         # A serving layout may be listed again with a smaller group size.
         designs = [candidate.design for candidate in found]
+        shares = [candidate.shares for candidate in found]
         for index, candidate in enumerate(found):
-            if candidate.design not in designs[:index]:
+            is_shown = candidate.shares == shares[0] or candidate.shares not in shares[:index]
+            if is_shown and candidate.design not in designs[:index]:
                 plan = ideal_plan(workload, candidate, group)
                 plans.append(with_totals(plan, spec, pools, failure_rate))
     plans.sort(key=lambda plan: -plan.tokens_per_s)

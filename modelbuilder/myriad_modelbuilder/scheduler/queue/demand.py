@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from myriad.errors import InvalidInput
@@ -18,7 +18,7 @@ from myriad_kernel.core.tasks import tasks_of, with_host_defaults
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, fits, largest_fit
 from myriad_modelbuilder.scheduler.placement.placer import Option, fits_gangs
 from myriad_modelbuilder.scheduler.planning import Candidate, Workload, shortlist
-from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
+from myriad_modelbuilder.scheduler.planning.mixed.shares import GANG_CUTS, share_choices
 from myriad_modelbuilder.scheduler.planning.pools import group_refusal, without_spares
 from myriad_modelbuilder.scheduler.planning.ranking import with_less_memory
 from myriad_modelbuilder.scheduler.planning.workload import length_s
@@ -54,6 +54,13 @@ class Demand:
     refusal: Refusal | None = None
     # Whether it is refused by real pools, whose machines come and go without an admin's say.
     awaits_machines: bool = False
+    _narrowed: dict[int, "Demand"] = field(default_factory=dict, init=False, repr=False)
+
+    def with_first(self, count: int) -> "Demand":
+        """With only so many of its options. The same count always gives the same object."""
+        if count == len(self.options):
+            return self
+        return self._narrowed.setdefault(count, replace(self, options=self.options[:count]))
 
     def refusal_for(self, account: Account, preemptible: bool) -> Refusal | None:
         """Why a job could not run even if its tenant had the cluster to itself."""
@@ -130,7 +137,7 @@ class Demands:
         self._known[key] = demand
         if len(self._known) > _MOST_REMEMBERED:
             del self._known[next(iter(self._known))]
-        return demand
+        return demand.with_first(_splits_in_time(spec, demand.options))
 
     def _compute(self, key: Hashable, spec: JobSpec, workload: Workload | None) -> Demand:
         choices = eligible_groups(spec, self._pools, self._queueing, workload is not None)
@@ -163,30 +170,54 @@ class Demands:
         return replace(option, workers=workers, compact=compact)
 
 
+def _splits_in_time(spec: JobSpec, options: Sequence[Option]) -> int:
+    """Across pools, a job waits for a faster split rather than start and reach its time limit."""
+    if not (spec.time_limit and spec.pools[1:] and isinstance(spec, TrainingSpec)):
+        return len(options)
+    longest_step_s = spec.time_limit / spec.total_steps / _ESTIMATE_MARGIN
+    in_time = sum(option.candidates[0].step_s <= longest_step_s for option in options)
+    return min(max(in_time, 1), len(options))
+
+
 def _options(
     spec: JobSpec,
     workload: Workload | None,
     choices: Sequence[tuple[Pool, ...]],
     bridge_bytes_per_s: float,
 ) -> list[Option | Refusal]:
-    return [_option(spec, workload, pools, bridge_bytes_per_s) for pools in choices]
+    return [
+        it for pools in choices for it in _options_in(spec, workload, pools, bridge_bytes_per_s)
+    ]
+
+
+def _options_in(
+    spec: JobSpec, workload: Workload | None, pools: tuple[Pool, ...], bridge_bytes_per_s: float
+) -> list[Option | Refusal]:
+    """One for a single pool. Across pools, one for each split of the chips, the best first."""
+    if refusal := group_refusal(spec, pools):
+        return [refusal]
+    whole = ChipRequest(spec.chips, spec.segment or 1)
+    if len(pools) == 1 and (refusal := _shape_refusal(pools[0], whole, spec.gangs)):
+        return [refusal]
+    candidates = _candidates(workload, pools, bridge_bytes_per_s) if workload else ()
+    if isinstance(candidates, Refusal):
+        return [candidates]
+    if not candidates:
+        splits = share_choices(spec.chips, pools, spec.segment, GANG_CUTS) if pools[1:] else None
+        return [_option(spec, pools, shares, ()) for shares in splits or [(spec.chips,)]]
+    by_shares: dict[tuple[int, ...], list[Candidate]] = {}
+    for candidate in candidates:
+        by_shares.setdefault(tuple(n for _, n in candidate.shares), []).append(candidate)
+    return [_option(spec, pools, shares, tuple(own)) for shares, own in by_shares.items()]
 
 
 def _option(
-    spec: JobSpec, workload: Workload | None, pools: tuple[Pool, ...], bridge_bytes_per_s: float
+    spec: JobSpec,
+    pools: tuple[Pool, ...],
+    shares: Sequence[int],
+    candidates: tuple[Candidate, ...],
 ) -> Option | Refusal:
-    if refusal := group_refusal(spec, pools):
-        return refusal
     whole = ChipRequest(spec.chips, spec.segment or 1)
-    if len(pools) == 1 and (refusal := _shape_refusal(pools[0], whole, spec.gangs)):
-        return refusal
-    candidates = _candidates(workload, pools, bridge_bytes_per_s) if workload else ()
-    if isinstance(candidates, Refusal):
-        return candidates
-    if candidates:
-        shares = [chips for _, chips in candidates[0].shares]
-    else:
-        shares = chip_shares(spec.chips, pools, spec.segment) if len(pools) > 1 else [spec.chips]
     wants = [(pool, replace(whole, chips=chips)) for pool, chips in zip(pools, shares, strict=True)]
     for pool, want in wants:
         if refusal := _shape_refusal(pool, want, spec.gangs):

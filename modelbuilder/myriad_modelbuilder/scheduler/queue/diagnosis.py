@@ -8,7 +8,7 @@ from myriad.units import counted, format_duration, name_ranges
 from myriad_kernel.core.chipset import ChipSet
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, largest_fit
 from myriad_modelbuilder.scheduler.placement.placer import Option
-from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares
+from myriad_modelbuilder.scheduler.planning.mixed.shares import GANG_CUTS, share_choices
 from myriad_modelbuilder.scheduler.planning.pools import without_spares
 from myriad_modelbuilder.scheduler.queue.awaited_stops import AwaitedStops, awaited_stops
 from myriad_modelbuilder.scheduler.queue.borrowing import Borrowers
@@ -38,12 +38,13 @@ _CLOSEST_TO_STARTING = (
 def diagnose(cache: SchedulerCache, pending: PendingJob, now_s: float) -> "WaitDiagnosis":
     """Of the job's options, the one that comes closest to starting it."""
 
-    def distance(wait: WaitDiagnosis) -> tuple[int, int]:
+    def distance(wait: WaitDiagnosis) -> tuple[int, ...]:
         if wait.refusal is None:
             return (-3, 0)
         if wait.is_being_cleared:
             return (-2 if wait.stops else -1, 0)
-        return (_CLOSEST_TO_STARTING.index(wait.refusal.cause), -wait.refusal.available)
+        closeness = _CLOSEST_TO_STARTING.index(wait.refusal.cause)
+        return (closeness, -wait.refusal.available, wait.chips_short)
 
     claims = cache.claims(now_s)
     for reservation in cache.reservations.values():
@@ -125,6 +126,11 @@ class WaitDiagnosis:
     @cached_property
     def free(self) -> ChipSet:
         return self.cache.free(self.claims.now_s)
+
+    @property
+    def chips_short(self) -> int:
+        within = self.cache.state.inventory.within
+        return sum(max(n - within(p, self.free).bit_count(), 0) for p, n in self.option.amounts)
 
     @cached_property
     def reservation(self) -> Reservation | None:
@@ -285,13 +291,16 @@ class WaitDiagnosis:
         state, spec = self.cache.state, self.pending.job.spec
         for_jobs = without_spares(state.spec, state.inventory.pools)
         pools, segment = [for_jobs[name] for name in self.option.pools], spec.segment or 1
+        # Whether a model may lean to a split depends on its speed there, which takes a search.
+        cuts = () if self.option.candidates else GANG_CUTS
         step = segment << max((spec.chips // segment).bit_length() - 5, 0)
         for chips in range((spec.chips - 1) // step * step, len(pools) * segment - 1, -step):
-            wants = (ChipRequest(share, segment) for share in chip_shares(chips, pools, segment))
-            if self._starts(
-                replace(self.option, wants=tuple(zip(self.option.pools, wants, strict=True)))
-            ):
-                return chips
+            for shares in share_choices(chips, pools, segment, cuts):
+                wants = zip(
+                    self.option.pools, (ChipRequest(n, segment) for n in shares), strict=True
+                )
+                if self._starts(replace(self.option, wants=tuple(wants))):
+                    return chips
         return 0
 
     def _smaller_segment(self) -> str:

@@ -27,6 +27,7 @@ from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import checkpoint_policy_for, startup_s
 from myriad_modelbuilder.scheduler.queue.demand import Demand
 from myriad_modelbuilder.scheduler.queue.node_room import slots_for
+from myriad_modelbuilder.scheduler.queue.splits import split_reason
 from myriad_modelbuilder.scheduler.solver import Solver
 
 # Options that fit, each with the chips that it may use.
@@ -61,10 +62,14 @@ class Starter:
             return Grow(job, gang, slots_for(cache, pending, (gang,)))
         if pending.profile.demand.workload is None:
             placements = (cache.placer.place(option, chips) for option, chips in offers)
-            gangs = min(placements, key=_domains) if len(offers) > 1 else next(placements)
+            is_choice = (
+                len(offers) > 1 and not spec.pools[1:]
+            )  # Splits come in order of preference.
+            gangs = min(placements, key=_domains) if is_choice else next(placements)
             checkpoints = checkpoint_policy_for(spec, None, policy)
             slots = slots_for(cache, pending, gangs)
-            return Start(job, gangs, length_s(spec, math.nan), priority, checkpoints, slots=slots)
+            whole_s, split = length_s(spec, math.nan), _split(cache, pending, offers, gangs[0])
+            return Start(job, gangs, whole_s, priority, checkpoints, slots=slots, split=split)
         choice, pools = self._choose(cache, pending, offers), cache.state.inventory.pools
         if choice.solver_gain is not None:
             self.record.add(choice.solver_gain)
@@ -82,6 +87,7 @@ class Starter:
             traffic=choice.traffic,
             slots=slots_for(cache, pending, choice.gangs),
             variables=plan_variables(spec, choice.plan, system) if job.has_folder else {},
+            split=_split(cache, pending, offers, choice.gangs[0]),
         )
 
     def _choose(
@@ -100,8 +106,14 @@ class Starter:
         allowed = union(chips & cache.placer.reach(option) for option, chips in offers)
         while True:
             choice = self.solver.answer((pending.job.number, pending.profile.demand), build)
-            if not union(map(cache.placer.chips_of, choice.gangs)) & ~allowed:
+            shares = tuple((share.pool, share.count) for share in choice.gangs[0])
+            is_offered = len(shares) == 1 or any(shares == it.shares for it, _ in offers)
+            if is_offered and not union(map(cache.placer.chips_of, choice.gangs)) & ~allowed:
                 return choice
+
+
+def _split(cache: SchedulerCache, pending: PendingJob, offers: Offers, gang: Gang) -> str:
+    return split_reason(pending.profile.demand.options, offers, gang, cache.state.inventory)
 
 
 def _replica(cache: SchedulerCache, job: JobRecord, option: Option, chips: ChipSet) -> Gang:

@@ -64,6 +64,7 @@ def print_job(job: "Job", show_plan: bool = True) -> None:
             ("stopped", ", ".join(history) if job.preemptions or job.restarts else None),
             ("lost time", _lost_time(job)),
             *_placement_fields(job),
+            ("split", job.split),
             ("slowed", _slowed(job)),
         ]
     )

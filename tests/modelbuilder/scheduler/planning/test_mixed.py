@@ -7,14 +7,19 @@ import pytest
 
 from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning import Workload, evaluate, shortlist
-from myriad_modelbuilder.scheduler.planning.mixed.shares import chip_shares, in_proportion
+from myriad_modelbuilder.scheduler.planning.mixed.shares import (
+    GANG_CUTS,
+    chip_shares,
+    in_proportion,
+    share_choices,
+)
 from myriad_modelbuilder.scheduler.planning.mixed.solver import Portion, divide
 from myriad_modelbuilder.scheduler.planning.ranking import rank_plans
 
 
 @pytest.fixture(scope="module")
 def pools(pool):
-    return {"slow": pool("kunlun-64", 64, "slow"), "fast": pool("dgx-h100", 64, "fast")}
+    return {"slow": pool("kunlun-64", 16, "slow"), "fast": pool("dgx-h100", 16, "fast")}
 
 
 @pytest.fixture(scope="module")
@@ -148,10 +153,17 @@ def test_shares_always_add_up_and_fit_with_at_most_one_partial_tray(pool):
         chips = rng.randint(24, max(24, sum(it.chips for it in several)))
         if chips > sum(it.chips for it in several):
             continue
-        shares = dict(enumerate(chip_shares(chips, several)))
-        assert sum(shares.values()) == chips
-        assert all(0 < n <= several[at].chips for at, n in shares.items())
-        assert sum(n % several[at].system.chips_per_tray > 0 for at, n in shares.items()) <= 1
+        for choice in share_choices(chips, several, None, GANG_CUTS):
+            shares = list(zip(choice, several, strict=True))
+            assert sum(choice) == chips
+            assert all(0 < n <= its.chips for n, its in shares)
+            assert sum(n % its.system.chips_per_tray > 0 for n, its in shares) <= 1
+
+
+def test_a_job_may_lean_either_way_as_far_as_the_other_pool_has_room(pool):
+    both = [pool("kunlun-64", 640), pool("dgx-h100", 1920)]
+    found = share_choices(1024, both, None, (1 / 2, 1 / 4))
+    assert found == [(256, 768), (128, 896), (640, 384), (64, 960)]
 
 
 def test_a_proportion_leaves_nobody_empty():

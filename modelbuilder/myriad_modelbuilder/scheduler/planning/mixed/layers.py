@@ -8,7 +8,7 @@ import heapq
 import itertools
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -174,7 +174,11 @@ class _Deal:
         self._crossings = {
             stage.position: self._pipeline.crossings(stage, own) for own in empty for stage in own
         }
-        self.fits = self._deal()
+        # Memory seldom binds, and takes longer to check for each layer than all else.
+        self.fits = self._deal(lambda at, layers: True) and self._all_hold()
+        if not self.fits:
+            self._counts = [1] * len(self._sides)
+            self.fits = self._all_hold() and self._deal(self._holds)
 
     def step_s(self) -> float:
         return self._pipeline.time(self._stages(self._counts)).step_s
@@ -195,16 +199,17 @@ class _Deal:
         )
         return LayerSplit(self._layouts, stages)
 
-    def _deal(self) -> bool:
+    def _all_hold(self) -> bool:
+        return all(itertools.starmap(self._holds, enumerate(self._counts)))
+
+    def _deal(self, holds: Callable[[int, int], bool]) -> bool:
         counts = self._counts
-        if not all(self._holds(at, 1) for at in range(len(counts))):
-            return False
         queue = [(self._portion(at, 2).pace_s, at) for at in range(len(counts))]
         heapq.heapify(queue)
         left = self._layers - len(counts)
         while left and queue:
             _, at = heapq.heappop(queue)
-            if self._holds(at, counts[at] + 1):
+            if holds(at, counts[at] + 1):
                 counts[at] += 1
                 left -= 1
                 heapq.heappush(queue, (self._portion(at, counts[at] + 1).pace_s, at))
