@@ -62,6 +62,54 @@ class RemoteModel(Resource):
     model: str
 
 
+class Evaluation(Resource):
+    """Each `_low` and `_high` bound a 95% interval."""
+
+    model: str
+    data: str
+    metric: str
+    judge: str | None = None
+    rows: int
+    max_tokens: int
+    # For every metric but `loss`.
+    accuracy: float | None = None
+    accuracy_low: float | None = None
+    accuracy_high: float | None = None
+    # In nats for each token of the expected replies.
+    loss: float | None = None
+    loss_low: float | None = None
+    loss_high: float | None = None
+    # Its figure less that of the first model in the same run. It is not stored.
+    difference: float | None = None
+    difference_low: float | None = None
+    difference_high: float | None = None
+    too_long_rows: int = 0
+    cut_short_rows: int = 0
+    was_tuned_on_data: bool = False
+    labelled_by: tuple[str, ...] = ()
+    created_by: str
+    created_unix_s: float
+
+    @property
+    def figure(self) -> str:
+        return f"a loss of {self.loss:.3f}" if self.metric == "loss" else f"{self.accuracy:.1%}"
+
+    @property
+    def method(self) -> tuple[object, ...]:
+        """A later evaluation with the same replaces this one."""
+        return self.data, self.metric, self.judge, self.rows, self.max_tokens
+
+
+class EvaluationRun(Resource):
+    id: str
+    # What it is doing, and how far that has come.
+    step: str
+    rows_done: int
+    rows: int
+    is_done: bool
+    evaluations: tuple[Evaluation, ...] = ()
+
+
 class ModelVersion(Version):
     form: Literal["weights", "lora", "remote"]
     task: Task
@@ -76,6 +124,8 @@ class ModelVersion(Version):
     tuning: TuningRecord | None = None
     remote: RemoteModel | None = None
     merged: MergeRecord | None = None
+    # The latest, oldest first. Left out of lists.
+    evaluations: tuple[Evaluation, ...] = ()
 
 
 class DatasetVersion(Version):
@@ -85,6 +135,8 @@ class DatasetVersion(Version):
     rows: int
     labels: tuple[str, ...] = ()
     unused_columns: tuple[str, ...] = ()
+    # The models that wrote its replies, if its rows are marked as model-labelled.
+    labelled_by: tuple[str, ...] = ()
 
 
 class Transfer(Resource):

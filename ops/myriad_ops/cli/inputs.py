@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 CALIBRATION_SUFFIX = ".calibration.yaml"
 
+Tenant = Annotated[str | None, typer.Option(help="For admins: act in this tenant.")]
 SystemFiles = Annotated[
     list[Path] | None,
     typer.Option("--system-file", help="A file that adds or changes a system. May be repeated."),

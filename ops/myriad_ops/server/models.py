@@ -17,6 +17,8 @@ from myriad_kernel.disk_guard import DiskGuard
 from myriad_kernel.drivers.tasks.command import CommandRunner
 from myriad_kernel.store.disk import require_room
 from myriad_modelbuilder.models.autoscaling.live import LiveScaling
+from myriad_modelbuilder.models.evaluation.api import EvaluationService
+from myriad_modelbuilder.models.evaluation.hosting import Hosting
 from myriad_modelbuilder.models.registry.api import RegistryService
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.routing.api import RouteService
@@ -63,7 +65,10 @@ class RealWork(Part):
         self.openai_api = OpenAiApi(self.gateway, engine, self._require_room)
         self.uploads.other_bytes.append(self.openai_api.storage.stored_bytes)
         self.routes = self.openai_api.routes
+        hosting = Hosting(controller, registry, self.gateway)
+        self._evaluations = EvaluationService(registry, self.gateway, hosting)
         self.services = [
+            self._evaluations,
             RegistryService(registry, self.gateway.require_free_for_remote),
             self.serving.service,
             RouteService(self._routes),
@@ -75,6 +80,7 @@ class RealWork(Part):
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.serving.run())
             tasks.create_task(self.openai_api.run())
+            tasks.create_task(self._evaluations.run())
             tasks.create_task(self._scaling.run())
             tasks.create_task(self._disk.run())
 
@@ -87,7 +93,8 @@ class RealWork(Part):
             job for job in self._controller.state.jobs_with_tasks.values() if job.tenant == tenant
         ]
         specs = (spec for job in jobs for spec in (job.spec, *job.served))
-        return {reference for spec in specs for reference in references_in(spec)}
+        used = {reference for spec in specs for reference in references_in(spec)}
+        return used | self._evaluations.in_use(tenant)
 
     def _storage_bytes(self, tenant: str) -> int | None:
         account = self._controller.state.accounts.get(tenant)

@@ -1,10 +1,12 @@
 """`client.datasets`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from myriad.client.inference_calls import Inference
+from myriad.client.labelling import Labelled, Labeller
 from myriad.client.parts import Sender, Via, several_calls
 from myriad.client.rpc import one
 from myriad.client.transfers import Meter, call, download, file_errors, upload
@@ -79,6 +81,30 @@ class Datasets(Versions[Via, DatasetVersion]):
             meter = Meter(progress, "downloading", version.reference, stored.size_bytes)
             download(self._transport, version.tenant, stored, draft, meter)
             return draft.replace(path)
+
+    @several_calls
+    def label(
+        self: "Datasets[Sender]",
+        prompts: Source,
+        model: str,
+        file: Source,
+        *,
+        instructions: str | None = None,
+        labels: Sequence[str] = (),
+        max_tokens: int = 512,
+        encoding: str | None = None,
+        tenant: str | None = None,
+        watch: Callable[[Labelled], object] | None = None,
+    ) -> Labelled:
+        """Have a served model answer a file of prompts, and write model-labelled rows to `file`.
+
+        Only that model sees the `instructions`. With `labels`, it must reply with one of them.
+        """
+        labeller = Labeller(
+            Inference(self._transport), model, tenant, instructions, labels, max_tokens
+        )
+        with using_encoding(encoding):
+            return labeller.write(local_path(prompts), local_path(file), watch)
 
     def _add(
         self: "Datasets[Sender]",

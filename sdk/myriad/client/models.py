@@ -3,10 +3,13 @@
 import json
 import os
 import shutil
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, Unpack, get_args
 
-from myriad.client import hub
+from myriad.client import evaluating, hub
+from myriad.client.datasets import Datasets
+from myriad.client.inference_calls import Inference
 from myriad.client.parts import Sender, Via, one_call, several_calls
 from myriad.client.rpc import Call, one, word
 from myriad.client.transfers import Meter, call, download, file_errors, upload
@@ -27,8 +30,18 @@ from myriad.files.model_folders import (
     is_model_file,
     names_in,
 )
-from myriad.registry import QUANTIZATIONS, ModelVersion, Progress, StoredFile, Task
+from myriad.registry import (
+    QUANTIZATIONS,
+    Evaluation,
+    EvaluationRun,
+    ModelVersion,
+    Progress,
+    StoredFile,
+    Task,
+)
+from myriad.specs.evaluation import EvaluationSpec
 from myriad.specs.loading import is_hub_id
+from myriad.validation import Amount, validate
 
 
 class Provider(NamedTuple):
@@ -111,6 +124,55 @@ class Models(Versions[Via, ModelVersion]):
         """Fold an adapter into its base, as a version of `name` with whole weights."""
         fields = {"reference": adapter, "name": name, "tenant": tenant}
         return call("MergeModel", one(ModelVersion), **fields).within(_REWRITING_S)
+
+    @several_calls
+    def evaluate(
+        self: "Models[Sender]",
+        models: Source | Sequence[Source],
+        data: Source,
+        *,
+        watch: Callable[[EvaluationRun], object] | None = None,
+        **options: Unpack[evaluating.EvaluationOptions],
+    ) -> list[Evaluation]:
+        """Compare models on a data set, each with the first, and store the results with them.
+
+        Folders, hub ids and files are registered first. `watch` is told of progress each second.
+        """
+        tenant, sources = (
+            options.get("tenant"),
+            [models] if isinstance(models, str | os.PathLike) else models,
+        )
+        # Refused before anything is uploaded.
+        given = {**options, "models": list(map(str, sources)), "data": str(data)}
+        spec = validate(EvaluationSpec, given)
+        served = {each.name for each in Inference(self._transport).endpoints(tenant=tenant)}
+
+        def reference(source: Source) -> str:
+            return str(source) if source in served else self.ensure(source, tenant=tenant)
+
+        found = {
+            "data": Datasets(self._transport).ensure(data, tenant=tenant),
+            "models": tuple(map(reference, sources)),
+            "judge": spec.judge and reference(spec.judge),
+        }
+        return evaluating.evaluate(self._transport, spec.model_copy(update=found), watch)
+
+    @several_calls
+    def require_no_worse(
+        self: "Models[Sender]",
+        new: Source,
+        old: Source,
+        data: Source,
+        *,
+        margin: float = 0.0,
+        watch: Callable[[EvaluationRun], object] | None = None,
+        **options: Unpack[evaluating.EvaluationOptions],
+    ) -> list[Evaluation]:
+        """Evaluate both, and raise `Conflict` if `new` is worse by more than `margin`."""
+        margin = validate(Amount, margin, lambda _: "margin")
+        before, after = self.evaluate([old, new], data, watch=watch, **options)
+        evaluating.require_no_worse(after, before, margin)
+        return [before, after]
 
     @several_calls
     def pull_gguf(

@@ -46,9 +46,12 @@ from myriad.registry import DatasetForm
 
 LARGEST_DATASET_BYTES = 200_000_000
 MOST_ROWS = 1_000_000
+# The column that marks a row as model-labelled, and names the model.
+LABELLER = "labelled_by_model"
 
 _MOST_LABELS = 1000
 _LONGEST_LABEL = 200
+_MOST_LABELLERS = 20
 _MOST_ERRORS_SHOWN = 5
 _MOST_COLUMNS_NOTED = 1000
 # In each, an earlier heading wins over a later one.
@@ -90,6 +93,7 @@ class DatasetFacts:
     rows: int
     labels: tuple[str, ...]
     unused_columns: tuple[str, ...]
+    labelled_by: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -191,12 +195,20 @@ class _Columns:
 
 
 def read_dataset(
-    path: Path, take: Callable[[DataRow], object] | None = None, quiet: bool = False
+    path: Path,
+    take: Callable[[DataRow], object] | None = None,
+    quiet: bool = False,
+    *,
+    prompts_only: bool = False,
 ) -> DatasetFacts:
-    """Check every row, and hand each to `take`. The error lists the first few bad lines."""
+    """Check every row, and hand each to `take`. The error lists the first few bad lines.
+
+    With `prompts_only` a row needs no reply, and loses any that it has.
+    """
     columns, rows, has_tools = None, 0, False
     labels: dict[str, str] = {}
     seen: set[str] = set()
+    labellers: set[str] = set()
     problems: list[str] = []
     text = open_text(path, LARGEST_DATASET_BYTES, quiet=quiet)
     too_many = InvalidInput(f"{path}: more than the limit of {MOST_ROWS:,} rows.", "TOO_LARGE")
@@ -209,8 +221,11 @@ def read_dataset(
         try:
             if isinstance(row, BadJson):
                 raise row
+            row = _with_any_reply(row) if prompts_only else row
             columns = columns or _Columns.of(row)
             read = columns.read(row)
+            if is_filled(row.get(LABELLER)) and len(labellers) < _MOST_LABELLERS:
+                labellers.add(text_in(row, LABELLER).strip()[:_LONGEST_LABEL])
             if columns.form == "label":
                 _add_label(labels, read["messages"][-1]["content"])
         except (BadRow, BadJson) as problem:
@@ -221,12 +236,29 @@ def read_dataset(
         if len(seen) < _MOST_COLUMNS_NOTED:
             seen.update(row, other_fields(row.get(columns.question), columns.question))
         has_tools |= "tools" in read
+        if prompts_only:
+            read["messages"].pop()
         if take:
             take(read)
     if problems or columns is None:
         raise InvalidInput("\n".join(problems) or f"{path}: there are no rows.", "INVALID_DATASET")
-    unused = sorted(seen - columns.used - {"", *_TOOLS * has_tools})[:50]
-    return DatasetFacts(columns.form, rows, tuple(sorted(labels.values())), tuple(unused))
+    unused = sorted(seen - columns.used - {"", LABELLER, *_TOOLS * has_tools})[:50]
+    named = (tuple(sorted(each)) for each in (labels.values(), unused, labellers))
+    return DatasetFacts(columns.form, rows, *named)
+
+
+def _with_any_reply(row: Row) -> Row:
+    replies = {*_PAIR, *chain(*_REPLIES.values())}
+    rest = {name: value for name, value in row.items() if name not in replies}
+    for name in _CONVERSATIONS:
+        if is_list(row.get(name)):
+            asked = messages_in(rest.pop(name), name)
+            asked = asked[: -1 if asked and asked[-1]["role"] == "assistant" else None]
+            return rest | {"messages": [*asked, message_from("assistant", "?")]}
+    if rest.keys().isdisjoint(_QUESTIONS):
+        found = ", ".join(row)[:200] or "nothing"
+        raise BadRow(f"a row needs `prompt`, `text` or `messages`. Found: {found}.")
+    return rest | {"completion": "?"}
 
 
 def _rows(text: TextFile) -> Iterator[tuple[int, Row | BadJson]]:

@@ -205,7 +205,7 @@ class DeleteVersionsResponse(_message.Message):
     def __init__(self, references: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ModelVersion(_message.Message):
-    __slots__ = ("reference", "tenant", "name", "version", "aliases", "files", "size_bytes", "created_by", "created_unix_s", "form", "task", "parameters", "architecture", "context_tokens", "base", "hub_id", "hub_commit", "tuning", "remote", "merged")
+    __slots__ = ("reference", "tenant", "name", "version", "aliases", "files", "size_bytes", "created_by", "created_unix_s", "form", "task", "parameters", "architecture", "context_tokens", "base", "hub_id", "hub_commit", "tuning", "remote", "merged", "evaluations")
     REFERENCE_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -226,6 +226,7 @@ class ModelVersion(_message.Message):
     TUNING_FIELD_NUMBER: _ClassVar[int]
     REMOTE_FIELD_NUMBER: _ClassVar[int]
     MERGED_FIELD_NUMBER: _ClassVar[int]
+    EVALUATIONS_FIELD_NUMBER: _ClassVar[int]
     reference: str
     tenant: str
     name: str
@@ -246,7 +247,54 @@ class ModelVersion(_message.Message):
     tuning: TuningRecord
     remote: RemoteModel
     merged: MergeRecord
-    def __init__(self, reference: _Optional[str] = ..., tenant: _Optional[str] = ..., name: _Optional[str] = ..., version: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[StoredFile, _Mapping]]] = ..., size_bytes: _Optional[int] = ..., created_by: _Optional[str] = ..., created_unix_s: _Optional[float] = ..., form: _Optional[str] = ..., task: _Optional[str] = ..., parameters: _Optional[int] = ..., architecture: _Optional[str] = ..., context_tokens: _Optional[int] = ..., base: _Optional[str] = ..., hub_id: _Optional[str] = ..., hub_commit: _Optional[str] = ..., tuning: _Optional[_Union[TuningRecord, _Mapping]] = ..., remote: _Optional[_Union[RemoteModel, _Mapping]] = ..., merged: _Optional[_Union[MergeRecord, _Mapping]] = ...) -> None: ...
+    evaluations: _containers.RepeatedCompositeFieldContainer[Evaluation]
+    def __init__(self, reference: _Optional[str] = ..., tenant: _Optional[str] = ..., name: _Optional[str] = ..., version: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[StoredFile, _Mapping]]] = ..., size_bytes: _Optional[int] = ..., created_by: _Optional[str] = ..., created_unix_s: _Optional[float] = ..., form: _Optional[str] = ..., task: _Optional[str] = ..., parameters: _Optional[int] = ..., architecture: _Optional[str] = ..., context_tokens: _Optional[int] = ..., base: _Optional[str] = ..., hub_id: _Optional[str] = ..., hub_commit: _Optional[str] = ..., tuning: _Optional[_Union[TuningRecord, _Mapping]] = ..., remote: _Optional[_Union[RemoteModel, _Mapping]] = ..., merged: _Optional[_Union[MergeRecord, _Mapping]] = ..., evaluations: _Optional[_Iterable[_Union[Evaluation, _Mapping]]] = ...) -> None: ...
+
+class Evaluation(_message.Message):
+    __slots__ = ("model", "data", "metric", "judge", "rows", "max_tokens", "accuracy", "accuracy_low", "accuracy_high", "loss", "loss_low", "loss_high", "difference", "difference_low", "difference_high", "too_long_rows", "cut_short_rows", "was_tuned_on_data", "labelled_by", "created_by", "created_unix_s")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    METRIC_FIELD_NUMBER: _ClassVar[int]
+    JUDGE_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    MAX_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    ACCURACY_FIELD_NUMBER: _ClassVar[int]
+    ACCURACY_LOW_FIELD_NUMBER: _ClassVar[int]
+    ACCURACY_HIGH_FIELD_NUMBER: _ClassVar[int]
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    LOSS_LOW_FIELD_NUMBER: _ClassVar[int]
+    LOSS_HIGH_FIELD_NUMBER: _ClassVar[int]
+    DIFFERENCE_FIELD_NUMBER: _ClassVar[int]
+    DIFFERENCE_LOW_FIELD_NUMBER: _ClassVar[int]
+    DIFFERENCE_HIGH_FIELD_NUMBER: _ClassVar[int]
+    TOO_LONG_ROWS_FIELD_NUMBER: _ClassVar[int]
+    CUT_SHORT_ROWS_FIELD_NUMBER: _ClassVar[int]
+    WAS_TUNED_ON_DATA_FIELD_NUMBER: _ClassVar[int]
+    LABELLED_BY_FIELD_NUMBER: _ClassVar[int]
+    CREATED_BY_FIELD_NUMBER: _ClassVar[int]
+    CREATED_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    data: str
+    metric: str
+    judge: str
+    rows: int
+    max_tokens: int
+    accuracy: float
+    accuracy_low: float
+    accuracy_high: float
+    loss: float
+    loss_low: float
+    loss_high: float
+    difference: float
+    difference_low: float
+    difference_high: float
+    too_long_rows: int
+    cut_short_rows: int
+    was_tuned_on_data: bool
+    labelled_by: _containers.RepeatedScalarFieldContainer[str]
+    created_by: str
+    created_unix_s: float
+    def __init__(self, model: _Optional[str] = ..., data: _Optional[str] = ..., metric: _Optional[str] = ..., judge: _Optional[str] = ..., rows: _Optional[int] = ..., max_tokens: _Optional[int] = ..., accuracy: _Optional[float] = ..., accuracy_low: _Optional[float] = ..., accuracy_high: _Optional[float] = ..., loss: _Optional[float] = ..., loss_low: _Optional[float] = ..., loss_high: _Optional[float] = ..., difference: _Optional[float] = ..., difference_low: _Optional[float] = ..., difference_high: _Optional[float] = ..., too_long_rows: _Optional[int] = ..., cut_short_rows: _Optional[int] = ..., was_tuned_on_data: _Optional[bool] = ..., labelled_by: _Optional[_Iterable[str]] = ..., created_by: _Optional[str] = ..., created_unix_s: _Optional[float] = ...) -> None: ...
 
 class MergeRecord(_message.Message):
     __slots__ = ("adapter", "base")
@@ -284,7 +332,7 @@ class RemoteModel(_message.Message):
     def __init__(self, base_url: _Optional[str] = ..., model: _Optional[str] = ...) -> None: ...
 
 class DatasetVersion(_message.Message):
-    __slots__ = ("reference", "tenant", "name", "version", "aliases", "files", "size_bytes", "created_by", "created_unix_s", "form", "rows", "labels", "unused_columns")
+    __slots__ = ("reference", "tenant", "name", "version", "aliases", "files", "size_bytes", "created_by", "created_unix_s", "form", "rows", "labels", "unused_columns", "labelled_by")
     REFERENCE_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -298,6 +346,7 @@ class DatasetVersion(_message.Message):
     ROWS_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     UNUSED_COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    LABELLED_BY_FIELD_NUMBER: _ClassVar[int]
     reference: str
     tenant: str
     name: str
@@ -311,4 +360,5 @@ class DatasetVersion(_message.Message):
     rows: int
     labels: _containers.RepeatedScalarFieldContainer[str]
     unused_columns: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, reference: _Optional[str] = ..., tenant: _Optional[str] = ..., name: _Optional[str] = ..., version: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[StoredFile, _Mapping]]] = ..., size_bytes: _Optional[int] = ..., created_by: _Optional[str] = ..., created_unix_s: _Optional[float] = ..., form: _Optional[str] = ..., rows: _Optional[int] = ..., labels: _Optional[_Iterable[str]] = ..., unused_columns: _Optional[_Iterable[str]] = ...) -> None: ...
+    labelled_by: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, reference: _Optional[str] = ..., tenant: _Optional[str] = ..., name: _Optional[str] = ..., version: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[StoredFile, _Mapping]]] = ..., size_bytes: _Optional[int] = ..., created_by: _Optional[str] = ..., created_unix_s: _Optional[float] = ..., form: _Optional[str] = ..., rows: _Optional[int] = ..., labels: _Optional[_Iterable[str]] = ..., unused_columns: _Optional[_Iterable[str]] = ..., labelled_by: _Optional[_Iterable[str]] = ...) -> None: ...

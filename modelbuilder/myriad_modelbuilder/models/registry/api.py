@@ -25,6 +25,7 @@ from myriad_modelbuilder.models.registry.registrar import Entry
 from myriad_modelbuilder.models.registry.registry import Registry
 
 _SWEEP_EVERY_S = 3600.0
+_UNLISTED = {"files": (), "evaluations": ()}
 
 
 class _Creation(BaseModel):
@@ -190,7 +191,7 @@ def _page(
     found = list(catalog.page(*filters, after, size + 1).items())
     more = len(found) > size
     return {
-        "versions": [version.model_copy(update={"files": ()}) for _, version in found[:size]],
+        "versions": [version.model_copy(update=_UNLISTED) for _, version in found[:size]],
         "next_page_token": paging.token_after(found[size - 1][0], *filters) if more else "",
     }
 

@@ -108,6 +108,12 @@ class VersionCatalog(Generic[V]):
             update = versions.update().where(self._is(versions, version))
             connection.execute(update, {"sealed_key": sealed_key})
 
+    def replace_record(self, version: V) -> None:
+        record = version.model_copy(update={"aliases": ()}).model_dump_json()
+        with transaction(self._engine) as connection:
+            update = versions.update().where(self._is(versions, version))
+            connection.execute(update, {"record": record})
+
     def set_alias(self, tenant: str, reference: str, alias: str, remove: bool) -> V:
         """Point an alias at a version, moving it from any other, or take it away."""
         if not _ALIAS.fullmatch(alias) or alias == "latest" or alias.startswith(PREVIEW_TAG):

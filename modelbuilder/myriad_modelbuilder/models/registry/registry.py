@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import Engine
 
 from myriad.errors import Conflict, InvalidInput
-from myriad.registry import DatasetVersion, ModelVersion, TuningRecord
+from myriad.registry import DatasetVersion, Evaluation, ModelVersion, TuningRecord
 from myriad_modelbuilder.models.registry.blobs import Blobs, disk_errors, fingerprint, folder_name
 from myriad_modelbuilder.models.registry.catalog import V, VersionCatalog
 from myriad_modelbuilder.models.registry.exports import Exports
@@ -25,6 +25,7 @@ from myriad_modelbuilder.models.registry.versions import (
 
 # How long a file that no version or job holds is kept, whole or in part.
 _UNCLAIMED_S = 86_400.0
+_MOST_EVALUATIONS = 20
 
 
 class Registry:
@@ -97,6 +98,12 @@ class Registry:
         tuning = TuningRecord(job_id=job_id, model=base, dataset=dataset, metrics=dict(metrics))
         return (await self.registrar.add_tuned(tenant, name, folder, tuning)).reference
 
+    def add_evaluation(self, tenant: str, evaluation: Evaluation) -> None:
+        version = self.models.get(tenant, evaluation.model)
+        others = (each for each in version.evaluations if each.method != evaluation.method)
+        kept = (*others, evaluation)[-_MOST_EVALUATIONS:]
+        self.models.replace_record(version.model_copy(update={"evaluations": kept}))
+
     async def delete(
         self, catalog: VersionCatalog[V], tenant: str, reference: str, all_versions: bool
     ) -> list[str]:
@@ -111,7 +118,9 @@ class Registry:
         to_delete = list(catalog.page(tenant, found.name).values()) if all_versions else [found]
         references = [version.reference for version in to_delete]
         if busy := set(references).intersection(self._in_use(tenant)):
-            raise Conflict(f"An unfinished job uses {min(busy)}. Cancel it, or wait.", "IN_USE")
+            raise Conflict(
+                f"An unfinished job or evaluation uses {min(busy)}. Cancel it, or wait.", "IN_USE"
+            )
         if isinstance(found, ModelVersion):
             self._refuse_to_orphan_adapters(tenant, references)
             self.exports.release(tenant, references)

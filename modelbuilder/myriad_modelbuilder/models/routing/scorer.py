@@ -1,12 +1,9 @@
 """Scores prompts by running the models on them, and comparing with the expected answers."""
 
 import math
-import re
-import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
 
 import numpy as np
@@ -15,44 +12,14 @@ from myriad import Client
 from myriad.errors import InvalidInput, NotFound, suggest
 from myriad.files.conversations import Messages
 from myriad.specs.routes import MAX_MODELS
+from myriad_modelbuilder.models.evaluation.matching import MATCHES
 from myriad_modelbuilder.models.routing.chooser import confidence_of
 from myriad_modelbuilder.models.routing.scores import Scores
 
 _ROUNDS_A_TURN = 4
-_NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)", re.ASCII)
 
 # A score, a cost and a confidence, for each model.
 Results = list[tuple[float, float, float]]
-
-
-def _plain(text: str) -> str:
-    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return words.strip("\"'`*").rstrip(".!。") or words
-
-
-def _is_exact(reply: str, expected: str) -> bool:
-    return _plain(reply) == _plain(expected)
-
-
-def _contains(reply: str, expected: str) -> bool:
-    # ASCII, since Chinese has no spaces round a word.
-    return bool(re.search(rf"(?<!\w){re.escape(_plain(expected))}(?!\w)", _plain(reply), re.ASCII))
-
-
-def _last_number(text: str) -> Decimal | None:
-    numbers = _NUMBER.findall(_plain(text))
-    return Decimal(numbers[-1].replace(",", "")) if numbers else None
-
-
-def _same_number(reply: str, expected: str) -> bool:
-    return (number := _last_number(reply)) is not None and number == _last_number(expected)
-
-
-MATCHES: Mapping[str, Callable[[str, str], bool]] = {
-    "exact": _is_exact,
-    "contains": _contains,
-    "number": _same_number,
-}
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,15 @@ async def first_of(*awaitables: Awaitable[Any]) -> None:
     next(task for task in tasks if task in done).result()
 
 
+async def all_of(*awaitables: Awaitable[Any]) -> None:
+    """The first failure is raised as it is, once the others have been cancelled."""
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        await _cancel(tasks)
+
+
 async def merged(streams: Sequence[AsyncGenerator[T, None]]) -> AsyncGenerator[tuple[int, T], None]:
     """Each item with the index of its stream, as it comes. One failure closes them all."""
     if len(streams) == 1:

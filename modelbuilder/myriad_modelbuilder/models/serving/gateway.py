@@ -78,6 +78,7 @@ class Gateway:
         *,
         is_raw: bool = False,
         user: str = "",
+        scores_reply: bool = False,
     ) -> AsyncGenerator[Chunk, None]:
         """Chunks as they come or, without `stream`, one whole chunk for each choice.
 
@@ -89,6 +90,9 @@ class Gateway:
         if is_raw and not backend.capabilities.raw_prompts:
             raise InvalidInput(f"model: {spec.model} takes chats, not raw prompts.", "WRONG_TASK")
         request = _request(spec, caller, is_raw)
+        if scores_reply:
+            assert backend.capabilities.is_builtin
+            request = replace(request, scores_reply=True)
         if backend.capabilities.is_builtin and (unknown := request.provider_fields):
             why = f"{spec.model} is served here, and only a provider's model takes further fields"
             raise InvalidInput(f"{unknown[0][:80]}: unknown field. {why}.", "INVALID_SPEC")

@@ -71,6 +71,8 @@ class ChatRequest:
     caller: str = ""
     # Whether the model continues the one message's text as it stands, with no chat template.
     is_raw: bool = False
+    # Whether to write nothing, and give the log-probabilities of the last message instead.
+    scores_reply: bool = False
 
     @property
     def raw_prompt(self) -> str:

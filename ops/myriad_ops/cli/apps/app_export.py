@@ -14,8 +14,7 @@ from myriad.errors import InvalidInput
 from myriad.home import Home
 from myriad_ops.cli.apps.app_files import AppFile, read
 from myriad_ops.cli.apps.app_view import print_deployed
-from myriad_ops.cli.inputs import Encoding
-from myriad_ops.cli.models.registry import Tenant
+from myriad_ops.cli.inputs import Encoding, Tenant
 from myriad_ops.cli.output import JsonFlag, note, print_fields, print_json
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import typer
 import myriad
 from myriad.errors import InvalidInput, MyriadError
 from myriad_ops.cli.apps import app_view as view
-from myriad_ops.cli.models.registry import Tenant
+from myriad_ops.cli.inputs import Tenant
 from myriad_ops.cli.output import JsonFlag, note, print_json
 
 if TYPE_CHECKING:

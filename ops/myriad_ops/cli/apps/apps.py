@@ -9,8 +9,7 @@ from myriad_ops.cli.apps import app_export, app_runs
 from myriad_ops.cli.apps import app_view as view
 from myriad_ops.cli.apps.app_files import AppFile, new, read
 from myriad_ops.cli.groups import group
-from myriad_ops.cli.inputs import Encoding
-from myriad_ops.cli.models.registry import Tenant
+from myriad_ops.cli.inputs import Encoding, Tenant
 from myriad_ops.cli.models.transfers import transfer_bars
 from myriad_ops.cli.output import JsonFlag, note, print_json
 

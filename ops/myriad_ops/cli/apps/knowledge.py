@@ -9,8 +9,7 @@ import myriad
 from myriad.errors import InvalidInput
 from myriad_ops.cli.apps import knowledge_view as view
 from myriad_ops.cli.groups import group
-from myriad_ops.cli.inputs import Encoding
-from myriad_ops.cli.models.registry import Tenant
+from myriad_ops.cli.inputs import Encoding, Tenant
 from myriad_ops.cli.models.transfers import transfer_bars
 from myriad_ops.cli.output import JsonFlag, note, print_json
 

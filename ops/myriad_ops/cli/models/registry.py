@@ -12,7 +12,8 @@ import typer
 import myriad
 from myriad.errors import InvalidInput
 from myriad_ops.cli.groups import group
-from myriad_ops.cli.inputs import Encoding
+from myriad_ops.cli.inputs import Encoding, Tenant
+from myriad_ops.cli.models.evaluation import evaluate, label
 from myriad_ops.cli.models.registry_view import (
     print_dataset,
     print_datasets,
@@ -22,8 +23,8 @@ from myriad_ops.cli.models.registry_view import (
 from myriad_ops.cli.models.transfers import transfer_bars
 from myriad_ops.cli.output import JsonFlag, console, print_json
 
-model_commands = group("Register, list, merge and pull models.")
-dataset_commands = group("Register, list and pull data sets.")
+model_commands = group("Register, list, evaluate, merge and pull models.")
+dataset_commands = group("Register, list, label and pull data sets.")
 
 View = Callable[[Any], None]
 Reference = Annotated[
@@ -31,7 +32,6 @@ Reference = Annotated[
 ]
 NewName = Annotated[str | None, typer.Option(help="By default, the last part of the source.")]
 OnlyName = Annotated[str | None, typer.Argument(help="Only this name's versions.")]
-Tenant = Annotated[str | None, typer.Option(help="For admins: act in this tenant.")]
 Task = Annotated[str | None, typer.Option(help="chat, embedding or vision.")]
 Out = Annotated[Path | None, typer.Option(help="By default, NAME-VERSION in this folder.")]
 
@@ -219,5 +219,7 @@ def _print(result: Any, view: View, as_json: bool) -> None:
     (print_json if as_json else view)(result)
 
 
+model_commands.command()(evaluate)
+dataset_commands.command()(label)
 _add_version_commands(model_commands, "models", print_model, print_models)
 _add_version_commands(dataset_commands, "datasets", print_dataset, print_datasets)

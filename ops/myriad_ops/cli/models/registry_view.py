@@ -51,6 +51,10 @@ def print_model(version: "ModelVersion") -> None:
                 (name, f"{value:.4g}")
                 for name, value in sorted(tuning.metrics.items() if tuning else ())
             ),
+            *(
+                (f"on {it.data}", f"{it.figure} by {it.judge or it.metric}, over {it.rows:,} rows")
+                for it in version.evaluations
+            ),
             ("added", _added(version)),
         ]
     )
@@ -79,6 +83,7 @@ def print_dataset(version: "DatasetVersion") -> None:
             ("form", _DATASET_FORMS[version.form]),
             ("rows", f"{version.rows:,}"),
             ("labels", f"{labels} and {more} more" if more > 0 else labels),
+            ("model-labelled by", ", ".join(version.labelled_by)),
             ("unused columns", ", ".join(version.unused_columns)),
             ("from", f"{file.path}, {format_bytes(file.size_bytes)}"),
             ("added", _added(version)),

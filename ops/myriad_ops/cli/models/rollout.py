@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 from myriad.errors import Conflict, DeadlineExceeded, InvalidInput, MyriadError, NotFound, suggest
+from myriad_ops.cli.models.evaluation import noting_progress
 from myriad_ops.cli.models.transfers import transfer_bars
 from myriad_ops.cli.output import note, print_fields, print_json
 
@@ -16,6 +17,32 @@ if TYPE_CHECKING:
 
 _POLL_S = 0.2
 _CHANGEABLE = ("name", "tenant", "replicas")
+
+
+@dataclass(frozen=True)
+class Gate:
+    """An update goes ahead only if the new version does no worse on this data."""
+
+    data: str
+    metric: str | None
+    judge: str | None
+    margin: float
+
+    def passed(self, client: "Client", job: "Job", new: str, old: str) -> str:
+        """The very version that was evaluated, since a name may gain another meanwhile."""
+        before, after = client.models.require_no_worse(
+            new,
+            old,
+            self.data,
+            margin=self.margin,
+            metric=self.metric,
+            judge=self.judge,
+            pool=job.spec.pool,
+            tenant=job.tenant,
+            watch=noting_progress(),
+        )
+        note(f"{after.model} passed, with {after.figure} against {before.figure}.")
+        return after.model
 
 
 @dataclass(frozen=True)
@@ -35,6 +62,7 @@ class Rollout:
         base: str | None,
         adapters: Mapping[str, str],
         options: Mapping[str, Any],
+        gate: Gate | None = None,
     ) -> "Rollout":
         """An adapter whose model is empty is dropped. Options that are None were not given."""
         from myriad import ServeSpec
@@ -47,10 +75,12 @@ class Rollout:
         endpoint = _endpoint(client, name, spec.tenant)
         if endpoint and endpoint.job_id:
             dropped = adapters.keys() - added.keys()
-            job = _update(client, client.job(endpoint.job_id), name, spec, dropped)
+            job = _update(client, client.job(endpoint.job_id), name, spec, dropped, gate)
         elif endpoint and spec.model in (name, endpoint.version):
             return cls(client, name, endpoint.tenant, None)
         else:
+            if gate:
+                note(f"{name} is not served yet, so --gate has nothing to compare with.")
             job = client.submit(spec)
             if job.budget_warning:
                 note(f"warning: {job.budget_warning}")
@@ -140,7 +170,9 @@ def _uploaded(client: "Client", spec: "ServeSpec", base: str | None) -> "ServeSp
     return spec.model_copy(update={"model": model, "adapters": adapters})
 
 
-def _update(client: "Client", job: "Job", name: str, spec: "ServeSpec", dropped: set[str]) -> "Job":
+def _update(
+    client: "Client", job: "Job", name: str, spec: "ServeSpec", dropped: set[str], gate: Gate | None
+) -> "Job":
     """Whatever the command does not mention stays as it is."""
     for field in spec.model_fields_set - {"model", "adapters", *_CHANGEABLE}:
         if getattr(spec, field) != getattr(job.spec, field):
@@ -151,6 +183,9 @@ def _update(client: "Client", job: "Job", name: str, spec: "ServeSpec", dropped:
     models = _served(job) | spec.adapters | {name: spec.model}
     if unknown := dropped - (models.keys() - {job.name}):
         raise InvalidInput(f"--adapter: {job.name} has no adapter named {min(unknown)!r}.")
+    for each, old in _served(job).items():
+        if gate and models[each] != old:
+            models[each] = gate.passed(client, job, models[each], old)
     model = models.pop(job.name)
     adapters = {each: reference for each, reference in models.items() if each not in dropped}
     replicas = spec.replicas if "replicas" in spec.model_fields_set else None

@@ -9,9 +9,8 @@ import typer
 import myriad
 from myriad.units import format_duration
 from myriad_ops.cli.groups import group
-from myriad_ops.cli.inputs import Encoding
+from myriad_ops.cli.inputs import Encoding, Tenant
 from myriad_ops.cli.models import route_training
-from myriad_ops.cli.models.registry import Tenant
 from myriad_ops.cli.output import JsonFlag, console, note, print_fields, print_json, print_table
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ import typer
 
 import myriad
 from myriad.errors import InvalidInput
-from myriad_ops.cli.inputs import Encoding
-from myriad_ops.cli.models.registry import Tenant
-from myriad_ops.cli.models.rollout import Rollout, named_job
+from myriad_ops.cli.inputs import Encoding, Tenant
+from myriad_ops.cli.models.evaluation import Judge, Metric
+from myriad_ops.cli.models.rollout import Gate, Rollout, named_job
 from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_table
 
 if TYPE_CHECKING:
@@ -28,6 +28,12 @@ def serve(
         str | None, typer.Option(help="What clients call it. The model's name by default.")
     ] = None,
     wait: Wait = False,
+    gate: Annotated[
+        str | None, typer.Option(metavar="DATA", help="Update only if it does no worse on this.")
+    ] = None,
+    metric: Metric = None,
+    judge: Judge = None,
+    margin: Annotated[float, typer.Option(help="How much worse --gate allows, as in 0.02.")] = 0.0,
     replicas: Annotated[int | None, typer.Option(help="1 by default.")] = None,
     adapter: Annotated[
         list[str] | None,
@@ -66,8 +72,11 @@ def serve(
         "tenant": tenant,
     }
     adapters = dict(map(_named_adapter, adapter or ()))
+    if gate is None and (metric or judge or margin):
+        raise InvalidInput("--metric, --judge and --margin are for --gate. Add it.")
+    checked = None if gate is None else Gate(gate, metric, judge, margin)
     with myriad.Client() as client:
-        Rollout.of_model(client, model, base, adapters, options).report(wait, as_json)
+        Rollout.of_model(client, model, base, adapters, options, checked).report(wait, as_json)
 
 
 def rollback(

@@ -15,10 +15,11 @@ from myriad_modelbuilder.models.serving.engine import loader
 from myriad_modelbuilder.models.serving.engine.adapters import Adapter, read_adapter
 from myriad_modelbuilder.models.serving.engine.batcher import Batcher
 from myriad_modelbuilder.models.serving.engine.cpu_meter import CpuAccount, CpuMeter
-from myriad_modelbuilder.models.serving.engine.generation import Generation
+from myriad_modelbuilder.models.serving.engine.generation import Generation, Scoring
 from myriad_modelbuilder.models.serving.engine.prompts import Prompts
 from myriad_modelbuilder.models.serving.engine.readers import TokenContext, best_reader
 from myriad_modelbuilder.models.serving.engine.sampler import Sampler
+from myriad_modelbuilder.models.serving.engine.turns import TurnEncoder
 from myriad_modelbuilder.models.serving.engine.vision import ImageEncoder
 from myriad_modelbuilder.models.serving.engine.vocabulary import Vocabulary, check_text
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Delta, Image
@@ -72,6 +73,8 @@ class ChatModel:
     ) -> Generation:
         account, vocabulary = CpuAccount(), self._vocabulary
         with self._meter.charging({account: 1}):
+            if request.scores_reply:
+                return self._prepare_scoring(request, adapter, account)
             tokens, pixels = self._tokenize(request, images)
             context = TokenContext(tokens, adapter)
             stops = () if request.is_raw else self._prompts.stops
@@ -88,6 +91,23 @@ class ChatModel:
             if images and self._image_encoder:
                 context.embeddings = self._image_encoder.embed(tokens, pixels, adapter)
         return generation
+
+    def _prepare_scoring(
+        self, request: ChatRequest, adapter: Adapter | None, account: CpuAccount
+    ) -> Generation:
+        vocabulary = self._vocabulary
+        encoder = TurnEncoder(vocabulary.tokenizer, self._prompts, vocabulary.ends)
+        prompt, reply = encoder.encode(request)
+        return Scoring(
+            reply,
+            replace(request, tools=(), top_logprobs=0),
+            TokenContext(prompt, adapter),
+            account,
+            max_tokens=self._room_for_reply(len(prompt), len(reply)),
+            sampler=Sampler(request, (), vocabulary.size, 1.0),
+            vocabulary=vocabulary,
+            syntax=self._prompts.syntax,
+        )
 
     def _tokenize(
         self, request: ChatRequest, images: list[Image]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from myriad.errors import MyriadError
 from myriad.replies import TokenLogprob, TokenUsage, ToolCall
 from myriad_modelbuilder.models.serving.engine.call_syntax import CallSyntax
 from myriad_modelbuilder.models.serving.engine.cpu_meter import CpuAccount
@@ -136,3 +137,21 @@ class Generation:
             return TokenLogprob(token=text, logprob=logprob, token_bytes=data, top=list(top))
 
         return entry(token, tuple(map(entry, logprobs.topk(self._top_logprobs).indices.tolist())))
+
+
+class Scoring(Generation):
+    """Takes a reply that is given, and says how likely the model found each of its tokens."""
+
+    def __init__(self, reply: Sequence[int], *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._reply = reply
+
+    def advance(self, logits: Any) -> Delta:
+        token = self._reply[self.output_tokens]
+        if not logits[token].isfinite():
+            raise MyriadError("The model's output is not a number. Its weights may have diverged.")
+        self.output_tokens += 1
+        self.context.tokens.append(token)
+        scored = self._logprob(logits.log_softmax(0), token)
+        is_last = self.output_tokens == len(self._reply)
+        return Delta(logprobs=(scored,), finish_reason="stop" if is_last else None)

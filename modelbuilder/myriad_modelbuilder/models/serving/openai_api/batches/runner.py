@@ -1,11 +1,10 @@
 """Answers batches. All that it knows is stored, so after any failure it starts again from that."""
 
 import asyncio
-import contextvars
 import secrets
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from itertools import islice
@@ -14,11 +13,12 @@ from typing import Any
 import structlog
 from pydantic_core import to_json
 
-from myriad.errors import MyriadError, NotFound, Overloaded, Unavailable
+from myriad.errors import MyriadError, NotFound, Unavailable
 from myriad.replies import TokenUsage
 from myriad.resources import Role
 from myriad_kernel.access import Caller
 from myriad_kernel.api.http import status_of
+from myriad_modelbuilder.models.serving.background import in_background
 from myriad_modelbuilder.models.serving.gateway import Gateway
 from myriad_modelbuilder.models.serving.openai_api.batches.files import FileStore
 from myriad_modelbuilder.models.serving.openai_api.batches.lines import (
@@ -35,7 +35,6 @@ from myriad_modelbuilder.models.serving.openai_api.exchange import (
     error_document,
 )
 from myriad_modelbuilder.models.serving.openai_api.ownership import RequireRoom
-from myriad_modelbuilder.models.serving.pool import give_way
 
 log = structlog.get_logger()
 
@@ -44,10 +43,9 @@ _BATCHES_AT_ONCE = 4
 _REQUESTS_AT_ONCE = 16
 _MOST_MODELS_CHECKED = 100
 _EXPIRED_AT_ONCE = 500
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 30.0
+_LOOKS_EVERY_S = 30.0
 # The model is away, as after a restart, which says nothing about the request.
 _AWAY = ("NO_REPLICA", "NO_MODEL", "PROVIDER_UNREACHABLE", "STORAGE_FAILED")
-_MOST_TRIES = 3
 _PAUSE_AFTER_FAILURE_S = 5.0
 
 
@@ -84,7 +82,7 @@ class BatchRunner:
                             task.add_done_callback(partial(self._forget, batch.id))
                             self._running[batch.id] = batch.status, task
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), _LONGEST_PAUSE_S)
+                    await asyncio.wait_for(self._changed.wait(), _LOOKS_EVERY_S)
 
     def _stop_outdated(self, unfinished: Sequence[Batch]) -> None:
         statuses = {batch.id: batch.status for batch in unfinished}
@@ -167,21 +165,12 @@ class BatchRunner:
                 yield number, parse_line(text)
 
     async def _result(self, batch: Batch, number: int, line: Line) -> Result:
-        tries, pause_s = 0, _FIRST_PAUSE_S
-        while True:
-            try:
-                if document := await _unless_displaced(self._ask(batch, line)):
-                    return Result(
-                        number, _written(line, (200, document), None), _usage_in(document)
-                    )
-            except MyriadError as error:
-                is_away = isinstance(error, Overloaded) or error.reason in _AWAY
-                tries += not is_away
-                if not is_away and (tries == _MOST_TRIES or not isinstance(error, Unavailable)):
-                    body = error_document(error, status := status_of(error))
-                    return Result(number, _written(line, (status, body), None), None)
-                await asyncio.sleep(pause_s)
-                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+        try:
+            document = await in_background(partial(self._ask, batch, line), _AWAY)
+        except MyriadError as error:
+            body = error_document(error, status := status_of(error))
+            return Result(number, _written(line, (status, body), None), None)
+        return Result(number, _written(line, (200, document), None), _usage_in(document))
 
     async def _ask(self, batch: Batch, line: Line) -> Document:
         self._require_room(batch.tenant, 1)
@@ -209,19 +198,6 @@ def _due(unfinished: Sequence[Batch]) -> Iterator[Batch]:
         places[batch.tenant] += has_work
         if not has_work or places[batch.tenant] <= _BATCHES_AT_ONCE:
             yield batch
-
-
-async def _unless_displaced(work: Coroutine[Any, Any, Document]) -> Document | None:
-    """None if a request that somebody is waiting for needed its place."""
-    context = contextvars.copy_context()
-    task = asyncio.create_task(work, context=context)
-    context.run(give_way.set, task.cancel)
-    try:
-        await asyncio.wait([task])
-    finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
-    return None if task.cancelled() else task.result()
 
 
 def _written(line: Line, reply: tuple[int, object] | None, error: Document | None) -> bytes:

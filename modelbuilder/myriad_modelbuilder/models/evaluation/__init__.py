@@ -1,0 +1,1 @@
+"""Compares versions of models on a data set."""
