@@ -1,6 +1,6 @@
 """The benchmarks behind docs/figures.md. Each is a module here with `run(inputs)`."""
 
-# These measure wall time. `tuning` leaves a model that `cascade` and `triage` then use.
+# These measure wall time. `tuning` leaves a model that `triage` then uses.
 ALONE = (
     *("simulator", "planning", "importing", "commands", "slurm", "server", "operations"),
     *("console", "registry", "route-latency", "knowledge", "apps", "serving", "tuning"),

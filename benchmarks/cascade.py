@@ -1,72 +1,120 @@
-"""A tuned small model in front of a tuned larger one, in measured CPU-seconds."""
+"""A small model, tuned on a larger one's replies, in front of it. In measured CPU-seconds."""
 
+import json
+import operator
+import random
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.harness import Figure, Inputs, Target, at_least, at_most, measured, shown, span
-from benchmarks.support.models import LARGE, SMALL, TEST, TRAIN, register_tuned, serve, workers_of
+from benchmarks.support.models import LARGE, SMALL, output_of, serve, workers_of
 from benchmarks.support.servers import cpu_s, running
 from myriad import Client
 from myriad.files.conversations import Messages
-from myriad.files.datasets import read_dataset
+from myriad.specs.routes import TrainedRoute
 from myriad_modelbuilder.models.routing.chooser import ModelChooser
 from myriad_modelbuilder.models.routing.scorer import Scorer
+from myriad_modelbuilder.models.routing.scores import Scores
 from myriad_modelbuilder.models.routing.trainer import Trainer
 from myriad_ops.server.child import ChildServer
 
-BASES = {"small": SMALL, "large": LARGE}
-QUALITY, CONFIDENCE = 0.99, 0.8
+MODELS = ("small", "large")
+# The first is also served and timed. Each is wanted with this confidence.
+QUALITIES, CONFIDENCE = (0.99, 0.95, 0.9), 0.8
 FOLDS = 5
-TIMED_ROWS = 150
-MAX_TOKENS = 32
+TAUGHT_ROWS, TEST_ROWS, TIMED_ROWS = 200, 400, 100
+MAX_TOKENS = 24
+# Each with the most digits of its operands.
+OPERATIONS = {"+": (operator.add, 3), "-": (operator.sub, 3), "*": (operator.mul, 2)}
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
-    rows: list[Messages] = []
-    read_dataset(inputs.file(TEST), lambda row: rows.append(row["messages"]))
-    inputs.file(TRAIN), inputs.model(SMALL), inputs.model(LARGE)
-    with running(inputs, None, "--tray-actors=1", "--cpus=4") as (server, client):
-        for name, base in BASES.items():
-            register_tuned(inputs, client, base, f"{name}-tuned")
-            serve(client, name, f"{name}-tuned")
-        scorer = Scorer(
-            client, [*BASES], {}, "exact", MAX_TOKENS, with_confidence=True, parallel=16
-        )
+    inputs.model(SMALL), inputs.model(LARGE)
+    sums = arithmetic(TAUGHT_ROWS + TEST_ROWS)
+    taught, rows = sums[:TAUGHT_ROWS], sums[TAUGHT_ROWS:]
+    folds = np.random.default_rng(0).permutation(len(rows)) % FOLDS
+    with running(inputs, None, "--tray-actors=0", "--cpus=4") as (server, client):
+        timed = written(inputs.scratch / "timed.jsonl", rows[:TIMED_ROWS])
+        (untuned,) = client.models.evaluate(SMALL, timed, metric="number", max_tokens=MAX_TOKENS)
+        serve(client, "large", LARGE)
+        serve(client, "small", distilled(client, inputs.scratch, taught))
+        scorer = Scorer(client, MODELS, {}, "number", MAX_TOKENS, with_confidence=True, parallel=16)
         table = scorer.table(rows, list(scorer.results(rows)))
-        folds = np.random.default_rng(0).permutation(len(rows)) % FOLDS
-        choosers = []
-        for fold in range(FOLDS):
-            others = table.of_rows(np.flatnonzero(folds != fold).tolist())
-            trained = Trainer(others, "cascade").route(QUALITY, CONFIDENCE, len(rows))[0]
+        routes = {quality: fitted(table, folds, quality) for quality in QUALITIES}
+        for fold, trained in enumerate(routes[QUALITIES[0]]):
             client.routes.apply({"name": f"cascade-{fold}", "trained": trained})
-            choosers.append(ModelChooser(trained))
-        names = {name: [name] * TIMED_ROWS for name in BASES}
+        names = {name: [name] * TIMED_ROWS for name in MODELS}
         names["cascade"] = [f"cascade-{fold}" for fold in folds]
-        times_s = side_by_side(server, client, rows[:TIMED_ROWS], names)
-    pairs = zip(folds, table.confidences[:, :1], strict=True)
-    escalated = np.array([choosers[fold].for_confidences(sure) == "large" for fold, sure in pairs])
-    yield from figures(table.scores, escalated, times_s)
-
-
-def figures(
-    scores: np.ndarray, escalated: np.ndarray, times_s: dict[str, np.ndarray]
-) -> Iterator[Figure]:
-    small, large = scores.T
-    small_s, large_s, cascade_s = times_s.values()
-    to_large = (cascade_s - small_s).sum() / (large_s - small_s).sum()
+        small_s, large_s, route_s = side_by_side(server, client, rows[:TIMED_ROWS], names).values()
+    small, large = table.scores.T
+    yield measured("Accuracy of 360M alone", large.mean(), "%")
     yield measured(
-        "Accuracy of 360M alone", large.mean(), "%", detail=f"135M {shown(small.mean(), '%')}"
-    )
-    yield measured("Rows that the route sends to 360M", escalated.mean(), "%")
-    yield relative("The route's CPU time", cascade_s, large_s, at_most(0.7))
-    yield relative(
-        "The route's accuracy", small + escalated * (large - small), large, at_least(QUALITY)
+        "Accuracy of 135M, tuned on its replies",
+        small.mean(),
+        "%",
+        detail=f"untuned {shown(untuned.accuracy or 0, '%')}",
     )
     yield relative("135M's CPU time", small_s, large_s)
-    yield relative("135M's accuracy", small, large)
-    at_random = small + np.clip(to_large, 0, 1) * (large - small)
-    yield relative("Random routing's accuracy at the route's cost", at_random, large)
+    for quality, trained in routes.items():
+        escalated, asks_small = decisions(table, folds, trained)
+        accuracy, name = small + escalated * (large - small), f"For {quality:.0%} quality"
+        yield measured(f"{name}: rows that 360M answers", escalated.mean(), "%")
+        if quality == QUALITIES[0]:
+            yield relative(f"{name}: CPU time", route_s, large_s, at_most(0.7))
+        else:
+            times_s = asks_small[:TIMED_ROWS] * small_s + escalated[:TIMED_ROWS] * large_s
+            yield relative(f"{name}: CPU time", times_s, large_s)
+        yield relative(f"{name}: accuracy", accuracy, large, at_least(quality))
+
+
+def arithmetic(count: int) -> list[Messages]:
+    """No question comes twice."""
+    chance, answers = random.Random(0), dict[str, int]()
+    while len(answers) < count:
+        sign = chance.choice(list(OPERATIONS))
+        apply, most_digits = OPERATIONS[sign]
+        numbers = [chance.randrange(10 ** chance.randint(1, most_digits)) for _ in range(2)]
+        a, b = sorted(numbers, reverse=True) if sign == "-" else numbers
+        answers[f"What is {a} {sign} {b}?"] = apply(a, b)
+    pairs = list(answers.items())
+    chance.shuffle(pairs)  # The short ones are used up first.
+    return [
+        [{"role": "user", "content": question}, {"role": "assistant", "content": str(answer)}]
+        for question, answer in pairs
+    ]
+
+
+def written(path: Path, rows: list[Messages]) -> Path:
+    path.write_text("".join(json.dumps({"messages": row}) + "\n" for row in rows))
+    return path
+
+
+def distilled(client: Client, folder: Path, rows: list[Messages]) -> str:
+    """The small model sees only the large one's replies, and never the true answers."""
+    prompts = written(folder / "prompts.jsonl", [row[:-1] for row in rows])
+    labelled = client.datasets.label(
+        prompts, "large", folder / "taught.jsonl", max_tokens=MAX_TOKENS
+    )
+    job = {"kind": "finetune", "name": "taught", "model": SMALL, "data": str(labelled.path)}
+    return output_of(client.wait(client.submit(job | {"cpus": 1}).id))
+
+
+def fitted(table: Scores, folds: np.ndarray, quality: float) -> list[TrainedRoute]:
+    """For each fold, on the others."""
+    others = (table.of_rows(np.flatnonzero(folds != fold).tolist()) for fold in range(FOLDS))
+    return [Trainer(rows, "cascade").route(quality, CONFIDENCE, len(folds))[0] for rows in others]
+
+
+def decisions(
+    table: Scores, folds: np.ndarray, routes: list[TrainedRoute]
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row: whether the large model answers it, and whether the small one is asked."""
+    choosers = list(map(ModelChooser, routes))
+    pairs = zip(folds, table.confidences[:, :1], strict=True)
+    escalated = np.array([choosers[fold].for_confidences(sure) == "large" for fold, sure in pairs])
+    return escalated, ~escalated | np.array([routes[fold].threshold is not None for fold in folds])
 
 
 def relative(
