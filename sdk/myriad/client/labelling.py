@@ -98,7 +98,7 @@ class Labeller:
         text = reply.text.strip()
         if self.labels:
             label = reply.parsed.get("label") if isinstance(reply.parsed, dict) else None
-            text = label if label in self.labels else ""
+            text = str(label) if label in self.labels else ""
         calls = [
             {
                 "id": it.id,
