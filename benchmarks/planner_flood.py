@@ -31,11 +31,12 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         what = f"Submit a small unseen job, beside another tenant's {DRY_RUNS} dry runs"
         detail = f"the slowest of {len(times_s)}; median {shown(median(times_s), 's')}"
         yield measured(what, max(times_s), "s", at_most(2), detail)
-        time.sleep(0.5)
-        solvers = psutil.Process(server.process.pid).children(recursive=True)
+        time.sleep(1)
+        root = psutil.Process(server.process.pid)
+        solvers = [it for it in root.children(recursive=True) if it.cmdline() == root.cmdline()]
         before_s = sum(map(cpu_s, solvers))
         time.sleep(3)
-        what = "Processor time of the server's children, in 3 s after those callers hang up"
+        what = "Solvers' processor time, from 1 to 4 s after those callers hang up"
         yield measured(what, sum(map(cpu_s, solvers)) - before_s, "s")
 
 
