@@ -103,6 +103,16 @@ def test_a_failure_rate_gives_lost_time_by_cause_in_every_form():
     assert float(rows()[0]["lost_repeated_work_s"]) > 0
 
 
+def test_prediction_errors_change_a_training_jobs_end_by_the_seed():
+    write("s.yaml", {"cluster": CLUSTER, "jobs": [TRAIN | {"chips": 8}]})
+    ends_s = []
+    for options in ("", "--prediction-errors", "--prediction-errors --seed 1"):
+        myriad(f"replay s.yaml {options} {FILES}")
+        ends_s.append(rows()[0]["end_s"])
+    assert len(set(ends_s)) == 3
+    assert "with prediction errors" in Report().texts
+
+
 @pytest.mark.parametrize("jobs", [[], [{"kind": "gang", "chips": 64, "duration": 1}]])
 def test_a_replay_in_which_nothing_runs_has_a_report(jobs):
     write("s.yaml", {"cluster": CLUSTER, "jobs": jobs})

@@ -82,6 +82,18 @@ def test_resampling_moves_whole_blocks(load):
     assert numbers == [first + i for first in numbers[::10] for i in range(10)] != list(range(80))
 
 
+def test_prediction_errors_vary_by_seed_and_are_the_same_for_every_variant(load):
+    job = {"kind": "train", "model": "llama3.2-1b", "chips": 8, "global_batch": 8, "seq_len": 512}
+    scenario = {"jobs": [job | {"steps": 100}]}
+    comparison = load({"policy": {"backfill": False}}, scenario=scenario, prediction_errors=True)
+    assert comparison.varied == ["draws the jobs' true speeds"]
+    ours, theirs = (
+        [run_trial(comparison, variant, seed).summary["elapsed_s"] for seed in range(2)]
+        for variant in range(2)
+    )
+    assert ours == theirs and ours[0] != ours[1]
+
+
 def test_the_interval_is_that_of_a_paired_t_test():
     baseline, variant = [10, 52, 31, 80, 44], [12, 53, 35, 81, 47]
     gap = figure(variant, baseline).difference
