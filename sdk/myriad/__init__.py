@@ -39,6 +39,7 @@ if TYPE_CHECKING:  # `__all__` says which of their names are public.
     from myriad.specs.any_job import *
     from myriad.specs.cluster import *
     from myriad.specs.jobs import *
+    from myriad.specs.programs import EngineSpec
     from myriad.specs.real_jobs import *
     from myriad.specs.routes import *
     from myriad.specs.scaling import *
@@ -71,6 +72,7 @@ __all__ = [
     "DocumentProblem",
     "Embeddings",
     "Endpoint",
+    "EngineSpec",
     "EventType",
     "ExecResult",
     "Explanation",

@@ -298,7 +298,8 @@ class JobService:
 
 def _hide_values(job: pb.Job) -> None:
     """Any of these may hold a key."""
-    for values in (job.spec.command.env, job.spec.train.program.env, job.variables):
+    programs = job.spec.command, job.spec.train.program, job.spec.serve.engine
+    for values in (*(program.env for program in programs), job.variables):
         if values:  # Or the mere write would change the spec's kind.
             values.update(dict.fromkeys(values, HIDDEN))
     if job.spec.webhook:

@@ -67,7 +67,7 @@ class Lifecycle:
         self._launch(
             job, start.gangs, start.slots, ready_s, now_s, granted.number if granted else None
         )
-        chips = counted(job.chips * job.spec.gangs, "chip")
+        chips = counted(job.chips * len(start.gangs), "chip")
         pools = " and ".join(share.pool for share in start.gangs[0])
         message = f"Attempt {job.attempts} on {chips} of {pools}{_working_on(job.attempt.leases)}."
         if granted and granted.known_as:
@@ -115,9 +115,14 @@ class Lifecycle:
     def grow(self, job: JobRecord, gang: Gang, slots: Sequence[Slot], now_s: float) -> None:
         self.state.counters.epoch += 1
         lease = self._lease(job, self.state.counters.epoch, gang, slots, now_s)
+        message = f"Gained a replica{_working_on([lease])}."
+        if granted := job.request:
+            self.state.close_request(job, granted)
+            lease.request = granted.number
+            message += f" It is {granted.known_as}." * bool(granted.known_as)
         job.running.leases += (lease,)
         self._open(job, lease, now_s)
-        self._resized(job, f"Gained a replica{_working_on([lease])}.", now_s)
+        self._resized(job, message, now_s)
 
     def shrink(self, job: JobRecord, leases: Sequence[Lease], reason: str, now_s: float) -> None:
         """Their chips stay leased until the trays confirm."""
@@ -130,6 +135,8 @@ class Lifecycle:
 
     def shed_surplus(self, job: JobRecord, reason: str, now_s: float) -> None:
         """The newest replicas go, since they are the likeliest to be still starting."""
+        if not job.lacks_replicas:
+            self.withdraw(job)
         if surplus := job.working_leases[job.wanted_gangs :]:
             for lease in surplus:
                 lease.is_draining = True

@@ -5,6 +5,9 @@ from myriad_kernel.core import requests as q
 from myriad_kernel.core.chipset import highest_of, union
 from myriad_kernel.core.lifecycle import Lifecycle
 
+# After a serving job that runs was refused one more replica.
+_ASK_AGAIN_WALL_S = 300.0
+
 
 def handle_queue_report(jobs: Lifecycle, report: q.Report, now_s: float) -> None:
     state = jobs.state
@@ -32,6 +35,12 @@ def handle_queue_report(jobs: Lifecycle, report: q.Report, now_s: float) -> None
             case q.Granted(_, nodes, known_as) if nodes != request.granted:
                 request.granted, request.wanted, request.known_as = nodes, (), known_as
                 jobs.touch(job)
+            case q.Refused(_, refusal) if job.state is JobState.RUNNING:
+                assert state.host is not None
+                jobs.withdraw(job)
+                state.backoffs[job.number] = now_s + _ASK_AGAIN_WALL_S * state.host.speed, refusal
+                message = f"A further replica was refused. {refusal}"
+                jobs.record(job, EventType.UPDATED, message, now_s)
             case q.Refused(_, refusal):
                 jobs.reject(job, refusal, now_s)
             case q.Dropped(_, cause, True):
@@ -47,6 +56,10 @@ def _revoke(jobs: Lifecycle, report: q.Revoked, now_s: float) -> None:
         return
     if report.is_cancelled:
         jobs.end(job, JobState.CANCELLED, report.cause, now_s)
+    elif job.is_resizable and (job.lease(report.epoch).has_loaded or not report.is_fatal):
+        # Such as at the partition's time limit. Other replicas carry on, and this one is replaced.
+        job.preemptions += report.is_preempted
+        jobs.interrupt(job, [job.lease(report.epoch)], report.cause, now_s)
     elif report.is_fatal:
         jobs.end(job, JobState.FAILED, report.cause, now_s)
     elif report.is_preempted:

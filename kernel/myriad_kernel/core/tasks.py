@@ -10,7 +10,7 @@ from typing import NamedTuple
 from myriad.errors import InvalidInput
 from myriad.specs.any_job import JobSpec
 from myriad.specs.jobs import Layout, TrainSpec
-from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec, RealTrainSpec
+from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec, RealTrainSpec, ServeSpec
 from myriad_kernel.core.host import Resources, Workers
 
 _SERVING_FIELDS = frozenset({"model", "adapters", "replicas", "autoscale", "memory"})
@@ -32,6 +32,8 @@ class Tasks:
     shares_chip: bool = False
     workers_per_gang: int = 0
     workers_per_tray: int = 0
+    # Whether they are children of their nodes' agents, which every driver has, and not Ray actors.
+    runs_program: bool = False
     # Its progress and its checkpoints are what its workers report, not what was predicted.
     reports_progress: bool = False
     # Its time limit and its bill are in real time, however fast the cluster's runs.
@@ -69,6 +71,7 @@ def tasks_of(spec: JobSpec) -> Tasks:
             device_memory_bytes=spec.gpu_memory or 0,
             shares_chip=0 < each.milligpus < 1000 or bool(spec.gpu_memory and not spec.gpus),
             workers_per_tray=1,
+            runs_program=True,
             has_folder=True,
             resume_from=spec.resume_from,
             may_rerun=spec.requeue,
@@ -81,19 +84,30 @@ def tasks_of(spec: JobSpec) -> Tasks:
     )
     if isinstance(spec, FinetuneSpec):
         return tasks(workers_per_gang=1, has_folder=True, resume_from=spec.resume_from)
-    return tasks(workers_per_gang=1, live_fields=_SERVING_FIELDS)
+    assert isinstance(spec, ServeSpec)
+    spans_trays = spec.engine.name in ("vllm", "command")
+    return tasks(
+        workers_per_gang=not spans_trays,
+        workers_per_tray=spans_trays,
+        runs_program=not spec.engine.is_builtin,
+        live_fields=_SERVING_FIELDS,
+    )
 
 
-def with_host_defaults(spec: JobSpec, has_gpu: bool) -> JobSpec:
+def with_host_defaults(spec: JobSpec, has_gpu: bool, tray_chips: int) -> JobSpec:
     """What workers reserve beside simulated chips. A real chip brings its own part of a machine.
 
     Models run on a GPU where there is one: a fine-tune by itself, and replicas four to one.
+    Another engine than ours takes whole ones, as many as it has chips.
     """
     if not isinstance(spec, RealJobSpec):
         return spec
     if getattr(spec, "gpu_memory", None):
         raise InvalidInput("gpu_memory: only a real pool counts it. Give `gpus`, such as 0.25.")
-    gpus = has_gpu * _USUAL_GPUS.get(spec.kind, 0.0) if spec.gpus is None else spec.gpus
+    usual = _USUAL_GPUS.get(spec.kind, 0.0)
+    if isinstance(spec, ServeSpec) and not spec.engine.is_builtin:
+        usual = float(min(spec.chips, tray_chips))
+    gpus = has_gpu * usual if spec.gpus is None else spec.gpus
     return spec.model_copy(update={"gpus": gpus, "memory": spec.memory or _USUAL_MEMORY_BYTES})
 
 

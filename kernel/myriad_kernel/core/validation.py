@@ -25,7 +25,8 @@ from myriad_kernel.core.state import ClusterState, amounts_in, keeps_workers, wo
 def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> None:
     match decision:
         case Ask(job, request):
-            _require(job.is_waiting and not job.request, job, "it is not waiting")
+            wants_chips = job.is_waiting or job.lacks_replicas
+            _require(wants_chips and not job.request, job, "it is not waiting")
             _require(request.pool in state.queueing_pools, job, "that pool has no queue")
             amounts, account = ((request.pool, request.chips),), state.account_of(job)
             _require(account.allows(amounts, job.spec.preemptible), job, "its tenant may not ask")
@@ -39,6 +40,9 @@ def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> 
             _require(len(gangs) == job.spec.gangs, job, "the chips are not the whole job")
             _check_taking(state, job, gangs, now_s)
             _check_slots(state, job, gangs, decision.slots)
+        case Grow(job, gang) if job.request:
+            _require(job.lacks_replicas, job, "it lacks no replica")
+            _check_chips(state, job, (gang,), state.granted_chips(job.request))
         case Grow(job, gang, slots):
             _require(job.lacks_replicas, job, "it lacks no replica")
             _check_taking(state, job, (gang,), now_s)

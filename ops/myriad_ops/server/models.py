@@ -1,9 +1,10 @@
 """Wires the parts that do real work: the registry, the runners and the gateway."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Engine
 
@@ -24,9 +25,12 @@ from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.routing.api import RouteService
 from myriad_modelbuilder.models.routing.router import Router
 from myriad_modelbuilder.models.serving.openai_api.app import OpenAiApi
+from myriad_modelbuilder.models.serving.outside.flavors import Hardware
+from myriad_modelbuilder.models.serving.outside.process import OutsideEngines
 from myriad_modelbuilder.models.serving.wiring import Serving
 from myriad_modelbuilder.models.tenant_data import ModelData
 from myriad_modelbuilder.models.tuning.runner import TuningRunner
+from myriad_modelbuilder.scheduler.planning.launch.vllm_replica import replica_options
 from myriad_ops.server.part import Part
 from myriad_ops.server.scheduling import Scheduling
 from myriad_ops.server.settings import Settings
@@ -42,11 +46,6 @@ class RealWork(Part):
         self.uploads, self._disk = registry.uploads, DiskGuard(controller)
         self.uploads.other_bytes.append(self._disk.stored_bytes)
         controller.require_storage = self.uploads.require_quota
-        self.serving = Serving(registry, engine, self._serving_jobs, lambda: controller.state.spec)
-        self._routes = Router(engine, [self.serving.deployments, self.serving.providers])
-        self.serving.gateway.add_source(self._routes)
-        self.tenant_data = ModelData(engine, registry, self._routes)
-        self._scaling = LiveScaling(controller, self.serving.deployments)
         commands = CommandRunner(
             lambda: controller.state.spec,
             registry.file,
@@ -54,6 +53,14 @@ class RealWork(Part):
             secrets,
             settings.private_paths,
         )
+        outside = OutsideEngines(registry, commands, self._plan_vllm)
+        self.serving = Serving(
+            registry, engine, self._serving_jobs, lambda: controller.state.spec, outside
+        )
+        self._routes = Router(engine, [self.serving.deployments, self.serving.providers])
+        self.serving.gateway.add_source(self._routes)
+        self.tenant_data = ModelData(engine, registry, self._routes)
+        self._scaling = LiveScaling(controller, self.serving.deployments)
         scheduling.task_kinds.update(
             finetune=TuningRunner(registry),
             serve=self.serving.runner,
@@ -95,6 +102,14 @@ class RealWork(Part):
         specs = (spec for job in jobs for spec in (job.spec, *job.served))
         used = {reference for spec in specs for reference in references_in(spec)}
         return used | self._evaluations.in_use(tenant)
+
+    def _plan_vllm(
+        self, config: Mapping[str, Any], hardware: Hardware, requests: int, share: float
+    ) -> list[str]:
+        pool = self._controller.state.inventory.pools[hardware.pool]
+        return replica_options(
+            config, pool, hardware.accelerators, hardware.machines, requests, share
+        )
 
     def _storage_bytes(self, tenant: str) -> int | None:
         account = self._controller.state.accounts.get(tenant)

@@ -12,6 +12,7 @@ from myriad.client.transfers import upload
 from myriad.client.versions import local_path
 from myriad.registry import DIGEST, Progress
 from myriad.specs.any_job import JobSpec
+from myriad.specs.programs import ProgramSpec
 from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, ServeSpec
 
 
@@ -37,12 +38,17 @@ def publish(
         changes["adapters"] = {
             name: models.ensure(source, base=base, **how) for name, source in spec.adapters.items()
         }
+        if spec.engine.files:
+            files = _upload_files(transport, spec.engine, spec.tenant, progress)
+            changes["engine"] = spec.engine.model_copy(update={"files": files})
     elif isinstance(spec, CommandSpec):
-        changes["files"] = _upload_files(transport, spec, progress)
+        changes["files"] = _upload_files(transport, spec, spec.tenant, progress)
     return spec.model_copy(update=changes) if changes else spec
 
 
-def _upload_files(sender: Sender, spec: CommandSpec, progress: Progress | None) -> dict[str, str]:
+def _upload_files(
+    sender: Sender, spec: ProgramSpec, tenant: str | None, progress: Progress | None
+) -> dict[str, str]:
     from myriad.client.archives import pack
 
     sent = {name: given for name, given in spec.files.items() if DIGEST.fullmatch(given)}
@@ -54,5 +60,5 @@ def _upload_files(sender: Sender, spec: CommandSpec, progress: Progress | None) 
                 pack(path, archive, progress)
             else:
                 paths[name.removesuffix("/")] = path
-        files = upload(sender, paths, "files", spec.tenant, progress) if paths else []
+        files = upload(sender, paths, "files", tenant, progress) if paths else []
     return sent | {file.path: file.digest for file in files}

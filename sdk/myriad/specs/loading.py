@@ -12,7 +12,7 @@ from myriad.files.documents import read_document
 from myriad.specs.any_job import JobSpec, TaggedJobSpec
 from myriad.specs.cluster import MAX_SYSTEMS, ClusterSpec
 from myriad.specs.jobs import BaseJobSpec, ModelJobSpec, ModelSource
-from myriad.specs.real_jobs import RealJobSpec, reference_fields
+from myriad.specs.real_jobs import RealJobSpec, ServeSpec, reference_fields
 from myriad.validation import field_name, validate
 
 if TYPE_CHECKING:
@@ -104,8 +104,10 @@ def _with_absolute_paths(spec: JobSpec, folder: Path) -> JobSpec:
 
     if not isinstance(spec, RealJobSpec):
         return spec
-    given = reference_fields(spec)
-    return spec.model_copy(update={name: located(value) for name, value in given.items()})
+    changes = {name: located(value) for name, value in reference_fields(spec).items()}
+    if isinstance(spec, ServeSpec) and spec.engine.files:
+        changes["engine"] = spec.engine.model_copy(update={"files": located(spec.engine.files)})
+    return spec.model_copy(update=changes)
 
 
 def _read_model(name: str, folder: Path) -> ModelSource:

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from itertools import product
-from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -18,40 +17,18 @@ from myriad.specs.jobs import (
     TrainingSpec,
     TuningMethod,
 )
-from myriad.specs.mounts import Mounts
+from myriad.specs.programs import MOST_VARIABLES, Argument, EngineSpec, ProgramSpec, VariableName
+from myriad.specs.programs import Reference as Reference
 from myriad.specs.scaling import Autoscale, LatencyTarget
-from myriad.validation import Count, Memory, Name, OneOrMore, Seconds, Spec, Whole, field_error
+from myriad.validation import Count, Memory, Name, Seconds, Spec, Whole, field_error
 
-
-def _as_written(value: Any) -> Any:
-    if isinstance(value, bool | float):  # YAML has already made 1.1 of 1.10, and true of yes.
-        raise ValueError("put it in quotes, so that the program gets it as you wrote it")
-    return value
-
-
-# A registered `name`, `name@3` or `name@alias`. A client also takes a path, or a model's hub id,
-# and registers what it finds there.
-Reference = Annotated[str, Field(min_length=1, max_length=4096)]
 PREVIEW_TAG = "dry-run-"
 Adapters = Annotated[dict[Name, Reference], Field(max_length=256)]
 REFERENCE_FIELDS = ("model", "data", "eval_data", "adapters", "files")
 Cpus = Annotated[float, Field(ge=0.01, le=4096)]
-_Argument = Annotated[
-    str, Field(max_length=65_536, pattern=r"^[^\x00]*$"), BeforeValidator(_as_written)
-]
-_Requirement = Annotated[str, Field(min_length=1, max_length=2048, pattern=r"^[^\x00\n]*$")]
-_VariableName = Annotated[str, Field(max_length=256, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 MOST_FILES_IN_FOLDER = 100_000
 MOST_JOBS_IN_SWEEP = 1_000
-_MOST_VARIABLES = 256
 _SpecT = TypeVar("_SpecT", bound=BaseJobSpec)
-
-
-def _one_name(name: str) -> str:
-    step = name.removesuffix("/")
-    if step in ("", "..") or "/" in step or not step.isprintable() or len(step.encode()) > 255:
-        raise ValueError("should be the name of one file or folder, or `.` for the top")
-    return name
 
 
 def _one_image(name: str) -> str:
@@ -77,8 +54,7 @@ def _values(given: Any) -> Any:
     return values
 
 
-_Values = Annotated[tuple[_Argument, ...], BeforeValidator(_values)]
-_FileName = Annotated[str, AfterValidator(_one_name)]
+_Values = Annotated[tuple[Argument, ...], BeforeValidator(_values)]
 _JobId = Annotated[str, AfterValidator(_job_id)]
 
 
@@ -153,6 +129,7 @@ class ServeSpec(RealJobSpec):
     max_queue: Annotated[Whole, Field(le=100_000)] = 64
     autoscale: Autoscale | None = None
     target: LatencyTarget = Field(default_factory=LatencyTarget)
+    engine: EngineSpec = Field(default_factory=EngineSpec)
 
     @property
     def gangs(self) -> int:
@@ -167,32 +144,17 @@ class ServeSpec(RealJobSpec):
         return {self.name: self.model, **self.adapters}
 
 
-class CommandSpec(RealJobSpec):
+class CommandSpec(ProgramSpec, RealJobSpec):
     """Runs a program once on each tray. Text is run by `sh -c`, and a list as it stands."""
 
     kind: Literal["command"] = "command"
-    command: Annotated[tuple[_Argument, ...], Field(min_length=1, max_length=4096)]
-    env: Annotated[dict[_VariableName, _Argument], Field(max_length=_MOST_VARIABLES)] = Field(
-        default_factory=dict
-    )
-    # Further variables, each with the value of the tenant's secret of that name.
-    secrets: Annotated[tuple[_VariableName, ...], Field(max_length=256), OneOrMore] = ()
-    # What to put in the working folder: the path of a file or a folder, by the name that it gets.
-    # The client sends digests instead, and a folder as a zip whose name ends with a slash.
-    files: Annotated[dict[_FileName, Reference], Field(max_length=256)] = Field(
-        default_factory=dict
-    )
+    command: Annotated[tuple[Argument, ...], Field(min_length=1, max_length=4096)]
     # In a real pool it then shares its device, and is counted as taking this much of it.
     gpu_memory: Memory | None = None
-    mounts: Mounts = ()
-    # What pip installs first: lines of a requirements file, or the name of such a file.
-    requirements: Annotated[tuple[_Requirement, ...], Field(max_length=1024), OneOrMore] = ()
-    # A shell script that runs after that. Each node keeps what the two have made.
-    setup: _Argument | None = None
     # The container to run in, as its pool's `containers` names one.
     image: Annotated[str, AfterValidator(_one_image)] | None = None
     # A job for each combination of these values, as further variables.
-    sweep: Annotated[dict[_VariableName, _Values], Field(max_length=32)] = Field(
+    sweep: Annotated[dict[VariableName, _Values], Field(max_length=32)] = Field(
         default_factory=dict
     )
     # Further runs, in the same folder, after the program has exited with an error.
@@ -206,30 +168,14 @@ class CommandSpec(RealJobSpec):
     # From SIGTERM to SIGKILL, in real time. The cluster's `max_grace` caps it.
     grace: Seconds = 30.0
 
-    @classmethod
-    def _expand(cls, data: Any) -> Any:
-        if isinstance(data, dict) and isinstance(data.get("command"), str):
-            data["command"] = ("/bin/sh", "-c", data["command"])
-        if isinstance(data, dict) and isinstance(data.get("files"), str):
-            data["files"] = [data["files"]]
-        if isinstance(data, dict) and isinstance(paths := data.get("files"), list):
-            data["files"] = {_name_for(str(path)): path for path in paths}
-            if len(data["files"]) < len(paths):
-                raise field_error("files", "two have the same name. Give `name: path` pairs")
-        if isinstance(data, dict) and isinstance(lines := data.get("setup"), list):
-            data["setup"] = "\n".join(lines) if all(type(x) is str for x in lines) else lines
-        return _with_requirements_file(data) if isinstance(data, dict) else data
-
     @model_validator(mode="after")
     def _check_variables(self) -> Self:
         if self.image and (self.setup or self.requirements):
             raise field_error("image", "brings its own software. Leave out setup and requirements")
-        if both := self.env.keys() & self.secrets:
-            raise field_error("secrets", f"{min(both)} is in env too. Keep one")
         if both := self.sweep.keys() & {*self.env, *self.secrets}:
             raise field_error("sweep", f"{min(both)} is in env or secrets too. Keep one")
-        if len(self.env) + len(self.sweep) > _MOST_VARIABLES:
-            raise field_error("sweep", f"with env, it has more than {_MOST_VARIABLES} variables")
+        if len(self.env) + len(self.sweep) > MOST_VARIABLES:
+            raise field_error("sweep", f"with env, it has more than {MOST_VARIABLES} variables")
         if (jobs := math.prod(map(len, self.sweep.values()))) > MOST_JOBS_IN_SWEEP:
             raise field_error(
                 "sweep", f"makes {jobs:,} jobs, and the limit is {MOST_JOBS_IN_SWEEP:,}. Split it"
@@ -269,21 +215,6 @@ def with_variables(spec: _SpecT, variables: Mapping[str, str]) -> _SpecT:
     return spec
 
 
-def _with_requirements_file(data: dict[str, Any]) -> dict[str, Any]:
-    """One that lies beside the job's file is sent without being listed again."""
-    given, files = data.get("requirements"), data.get("files", {})
-    if isinstance(files, dict) and not files.keys() & {".", "./"}:
-        for name in given if isinstance(given, list | tuple) else [given]:
-            if isinstance(name, str) and re.fullmatch(r"\w[\w.-]*\.txt", name):
-                files = data["files"] = {name: name} | files
-    return data
-
-
-def _name_for(path: str) -> str:
-    name = PurePosixPath(path).name
-    return "." if name in ("", "..") else name
-
-
 def reference_fields(spec: Spec) -> dict[str, Any]:
     """A `train` job's model is no reference, but only a shape to plan for."""
     given = ((name, value) for name, value in spec if name in REFERENCE_FIELDS and value)
@@ -294,8 +225,10 @@ def references_in(spec: Spec) -> Iterator[str]:
     """The models, data sets and files that a real job names."""
     for value in reference_fields(spec).values():
         yield from value.values() if isinstance(value, dict) else [value]
-    for mount in spec.mounts if isinstance(spec, CommandSpec) else ():
+    for mount in spec.mounts if isinstance(spec, ProgramSpec) else ():
         yield from filter(None, [mount.dataset, mount.model])
+    if isinstance(spec, ServeSpec):
+        yield from references_in(spec.engine)
 
 
 def is_preview(reference: str) -> bool:

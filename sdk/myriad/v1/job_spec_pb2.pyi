@@ -228,7 +228,7 @@ class Finetune(_message.Message):
     def __init__(self, model: _Optional[str] = ..., data: _Optional[str] = ..., eval_data: _Optional[str] = ..., output: _Optional[str] = ..., method: _Optional[_Union[TuningMethod, str]] = ..., lora_rank: _Optional[int] = ..., epochs: _Optional[float] = ..., steps: _Optional[int] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., learning_rate: _Optional[float] = ..., checkpoint_steps: _Optional[int] = ..., seed: _Optional[int] = ..., resume_from: _Optional[str] = ...) -> None: ...
 
 class Serve(_message.Message):
-    __slots__ = ("model", "adapters", "replicas", "concurrency", "max_queue", "autoscale", "target")
+    __slots__ = ("model", "adapters", "replicas", "concurrency", "max_queue", "autoscale", "target", "engine")
     class AdaptersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -243,6 +243,7 @@ class Serve(_message.Message):
     MAX_QUEUE_FIELD_NUMBER: _ClassVar[int]
     AUTOSCALE_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
+    ENGINE_FIELD_NUMBER: _ClassVar[int]
     model: str
     adapters: _containers.ScalarMap[str, str]
     replicas: int
@@ -250,7 +251,54 @@ class Serve(_message.Message):
     max_queue: int
     autoscale: Autoscale
     target: LatencyTarget
-    def __init__(self, model: _Optional[str] = ..., adapters: _Optional[_Mapping[str, str]] = ..., replicas: _Optional[int] = ..., concurrency: _Optional[int] = ..., max_queue: _Optional[int] = ..., autoscale: _Optional[_Union[Autoscale, _Mapping]] = ..., target: _Optional[_Union[LatencyTarget, _Mapping]] = ...) -> None: ...
+    engine: Engine
+    def __init__(self, model: _Optional[str] = ..., adapters: _Optional[_Mapping[str, str]] = ..., replicas: _Optional[int] = ..., concurrency: _Optional[int] = ..., max_queue: _Optional[int] = ..., autoscale: _Optional[_Union[Autoscale, _Mapping]] = ..., target: _Optional[_Union[LatencyTarget, _Mapping]] = ..., engine: _Optional[_Union[Engine, _Mapping]] = ...) -> None: ...
+
+class Engine(_message.Message):
+    __slots__ = ("name", "command", "env", "secrets", "files", "mounts", "requirements", "setup", "args", "context_tokens", "health", "start_timeout", "quantize", "tool_parser")
+    class EnvEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class FilesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    COMMAND_FIELD_NUMBER: _ClassVar[int]
+    ENV_FIELD_NUMBER: _ClassVar[int]
+    SECRETS_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    MOUNTS_FIELD_NUMBER: _ClassVar[int]
+    REQUIREMENTS_FIELD_NUMBER: _ClassVar[int]
+    SETUP_FIELD_NUMBER: _ClassVar[int]
+    ARGS_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    HEALTH_FIELD_NUMBER: _ClassVar[int]
+    START_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
+    QUANTIZE_FIELD_NUMBER: _ClassVar[int]
+    TOOL_PARSER_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    command: _containers.RepeatedScalarFieldContainer[str]
+    env: _containers.ScalarMap[str, str]
+    secrets: _containers.RepeatedScalarFieldContainer[str]
+    files: _containers.ScalarMap[str, str]
+    mounts: _containers.RepeatedCompositeFieldContainer[Mount]
+    requirements: _containers.RepeatedScalarFieldContainer[str]
+    setup: str
+    args: _containers.RepeatedScalarFieldContainer[str]
+    context_tokens: int
+    health: str
+    start_timeout: _duration_pb2.Duration
+    quantize: str
+    tool_parser: str
+    def __init__(self, name: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., secrets: _Optional[_Iterable[str]] = ..., files: _Optional[_Mapping[str, str]] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., requirements: _Optional[_Iterable[str]] = ..., setup: _Optional[str] = ..., args: _Optional[_Iterable[str]] = ..., context_tokens: _Optional[int] = ..., health: _Optional[str] = ..., start_timeout: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., quantize: _Optional[str] = ..., tool_parser: _Optional[str] = ...) -> None: ...
 
 class Autoscale(_message.Message):
     __slots__ = ("min_replicas", "max_replicas", "idle")

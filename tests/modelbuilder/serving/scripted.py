@@ -132,7 +132,7 @@ class Cluster:
         self.spec, self.loaded = ServeSpec(**{"name": "m", "model": "a@1"} | fields), None
         self.ended, self.flowing = False, True
         self.workers, self.roll_backs, self.gangs = [], [], {}
-        self.serving = Serving(Models(), engine, self._jobs, cluster=None)
+        self.serving = Serving(Models(), engine, self._jobs, cluster=None, outside=None)
 
     def _jobs(self, tenant):
         is_seen = not self.ended and tenant in (None, "default")

@@ -38,6 +38,11 @@ class Allocation:
         """Those that really are there."""
         return len(self.grant.devices if self.grant else self.gpus)
 
+    @property
+    def accelerators(self) -> int:
+        """Those of them that are not cores."""
+        return 0 if self.grant and self.grant.variables == NO_GPUS else self.chips
+
     def device_variables(self, node_environment: Mapping[str, str]) -> dict[str, str]:
         return dict(self.grant.variables) if self.grant else visibility(self.gpus, node_environment)
 
@@ -72,6 +77,17 @@ class Setup:
 
 
 @dataclass(frozen=True)
+class Service:
+    """What makes a program an HTTP server that only its agent calls. Its folder is temporary."""
+
+    # What it serves, by which a later server knows whether to keep it.
+    label: str
+    key: str = field(repr=False)
+    # Files on the node, by their names in its folder.
+    uploads: Mapping[str, Path] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Launch:
     """One rank of a command."""
 
@@ -86,6 +102,7 @@ class Launch:
     image: str = ""
     # Whether `folder` is a copy for this attempt alone.
     is_copy: bool = False
+    service: Service | None = None
 
     @property
     def working_folder(self) -> Path:

@@ -24,14 +24,23 @@ from myriad_kernel.drivers.node.gpus import NUMBERING_VARIABLES
 from myriad_kernel.drivers.node.launch import Allocation, Ending, Launch
 from myriad_kernel.drivers.node.output import Output
 from myriad_kernel.drivers.node.report_file import REPORT_FILE, Item, ReportFile
-from myriad_kernel.drivers.node.sandbox import Contents, Mount, Sandbox, supervised
+from myriad_kernel.drivers.node.sandbox import (
+    Contents,
+    Mount,
+    Sandbox,
+    libraries_beside_path,
+    supervised,
+)
+from myriad_kernel.drivers.node.service import SOCKET_NAME, ServiceCalls
 from myriad_kernel.drivers.node.sessions import Sessions
 from myriad_kernel.drivers.node.setups import Setups, variables_for
 from myriad_kernel.drivers.node.supervisor import CannotRun, Child, Supervisor, SupervisorGone
+from myriad_kernel.drivers.node.uploads import put_uploads
 
 # All that a command sees of its node's environment, which may hold tokens and keys.
 _INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")
 _REPORT_FOLDER = Path("/run/myriad")
+_USUAL_PORT = 8000
 
 
 class Surroundings:
@@ -58,6 +67,7 @@ class Rank:
         # That of the command itself, and not of its setup.
         self._supervisor: Supervisor | None = None
         self._sessions: Sessions | None = None
+        self._calls: ServiceCalls | None = None
         self._is_sandboxed = True
         # What it needs until its last process has gone.
         self._held = AsyncExitStack()
@@ -72,10 +82,7 @@ class Rank:
 
     async def port(self, address: str) -> int:
         """A free one, and the same however often it is asked for."""
-        if not self._port:
-            family = socket.AF_INET6 if ":" in address else socket.AF_INET
-            with socket.create_server((address, 0), family=family) as listener:
-                self._port = listener.getsockname()[1]
+        self._port = self._port or _free_port(address)
         return self._port
 
     async def start(self, launch: Launch | None) -> int | None:
@@ -104,6 +111,11 @@ class Rank:
         """Call a method of its `Sessions`. None unless it has started."""
         return await getattr(self._sessions, method)(*arguments) if self._sessions else None
 
+    async def service(self, method: str, *arguments: object) -> Any:
+        """Call a method of its `ServiceCalls`, once it has started. None if it could not."""
+        await self._has_begun.wait()
+        return await getattr(self._calls, method)(*arguments) if self._calls else None
+
     async def reports(self, done: int) -> tuple[Sequence[Item], int]:
         return await self._reports.read(done)
 
@@ -122,8 +134,15 @@ class Rank:
 
     async def _run(self, launch: Launch) -> Ending | None:
         try:
-            folders, environment = await self._prepare(launch)
-            supervisor = self._supervisor = await self._supervised(launch.sandbox, folders)
+            reports = self._report_folder(launch.sandbox)
+            if launch.service:
+                launch = await self._as_service(launch, reports.target)
+            folders, environment = await self._prepare(launch, reports)
+            supervisor = await self._supervised(launch.sandbox, folders, bool(launch.service))
+            self._supervisor = supervisor
+            if launch.service:
+                place = reports.source, int(launch.variables["PORT"]), launch.sandbox.is_offline
+                self._calls = ServiceCalls(launch.service, supervisor, *place)
             child = self._start(supervisor, launch.command, launch.working_folder, environment)
             self._sessions = Sessions(supervisor, launch.working_folder, environment)
             self._is_sandboxed = launch.sandbox.is_on
@@ -143,13 +162,27 @@ class Rank:
         outgrown_bytes = self._allocation.memory_bytes * supervisor.ran_out_of_memory
         return Ending(status, outgrown_bytes=outgrown_bytes)
 
-    async def _prepare(self, launch: Launch) -> tuple[list[Mount], dict[str, str]]:
+    async def _as_service(self, launch: Launch, socket_folder: Path) -> Launch:
+        """An argument that is just one of these variables, such as `$PORT`, gets its value."""
+        assert launch.service
+        folder = self._temporary_folder()
+        await asyncio.to_thread(put_uploads, launch.service.uploads, folder)
+        variables = {
+            "MYRIAD_ENGINE_SOCKET": str(socket_folder / SOCKET_NAME),
+            "MYRIAD_CORES": str(self._allocation.threads),
+            "PORT": str(_USUAL_PORT if launch.sandbox.is_offline else _free_port("127.0.0.1")),
+        }
+        values = {f"${name}": value for name, value in variables.items()}
+        command = tuple(values.get(word, word) for word in launch.command)
+        variables = {**launch.variables, **variables, "MYRIAD_ENGINE_KEY": launch.service.key}
+        return replace(launch, command=command, folder=folder, is_copy=True, variables=variables)
+
+    async def _prepare(self, launch: Launch, reports: Mount) -> tuple[list[Mount], dict[str, str]]:
         """Its folders and its variables."""
-        folders = [Mount(launch.folder, launch.working_folder, writable=True)]
+        folders = [Mount(launch.folder, launch.working_folder, writable=True), reports]
         variables = {**_interface(launch.address), **self._allocation.site, **launch.variables}
         environment = self._environment(launch.working_folder, variables)
-        folders.append(self._report_folder(launch.sandbox))
-        environment[REPORT_VARIABLE] = str(folders[-1].target / REPORT_FILE)
+        environment[REPORT_VARIABLE] = str(reports.target / REPORT_FILE)
         if launch.setup:
             using = self._node.setups.using(launch.setup, partial(self._set_up, launch))
             folder = await self._held.enter_async_context(using)
@@ -159,10 +192,14 @@ class Rank:
 
     def _report_folder(self, sandbox: Sandbox) -> Mount:
         """Not the job's folder, which ranks share, and which is copied and kept."""
-        folder = Path(tempfile.mkdtemp(dir=self._node.scratch))
-        self._held.push_async_callback(asyncio.to_thread, _remove, folder)
+        folder = self._temporary_folder()
         self._reports.create(folder)
         return Mount(folder, _REPORT_FOLDER if sandbox.is_on else folder, writable=True)
+
+    def _temporary_folder(self) -> Path:
+        folder = Path(tempfile.mkdtemp(dir=self._node.scratch))
+        self._held.push_async_callback(asyncio.to_thread, _remove, folder)
+        return folder
 
     async def _set_up(self, launch: Launch, folder: Path) -> None:
         """In a sandbox of its own, since later jobs rely on what it leaves in `folder`."""
@@ -173,9 +210,8 @@ class Rank:
         quiet = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_CACHE_DIR": "1"}
         environment = self._environment(folder, {**quiet, **setup.variables})
         environment |= variables_for(folder, environment)
-        supervisor = await self._supervised(
-            replace(launch.sandbox, mounts=mounts), [Mount(folder, folder, writable=True)]
-        )
+        sandbox = replace(launch.sandbox, mounts=mounts, is_offline=False)
+        supervisor = await self._supervised(sandbox, [Mount(folder, folder, writable=True)])
         try:
             script = f"echo '[Running the setup, which this node then keeps.]'\n{setup.script}"
             status = await self._start(
@@ -189,15 +225,16 @@ class Rank:
                 how = f"used more than its {format_bytes(self._allocation.memory_bytes)} of memory"
             raise MyriadError(f"Its setup {how}, so the command did not run. The log says more.")
 
-    async def _supervised(self, sandbox: Sandbox, folders: Sequence[Mount]) -> Supervisor:
+    async def _supervised(
+        self, sandbox: Sandbox, folders: Sequence[Mount], is_service: bool = False
+    ) -> Supervisor:
         allocation, node = self._allocation, self._node
         if sandbox.is_on:
-            temporary = Path(tempfile.mkdtemp(dir=node.scratch))
-            self._held.push_async_callback(asyncio.to_thread, _remove, temporary)
-            folders = [Mount(temporary, Path("/tmp"), writable=True), *folders]
+            folders = [Mount(self._temporary_folder(), Path("/tmp"), writable=True), *folders]
+        software = libraries_beside_path(node.environment) if is_service else ()
         return await supervised(
             replace(sandbox, private=(*sandbox.private, node.scratch)),
-            Contents(folders, allocation.device_files()),
+            Contents(folders, allocation.device_files(), software),
             node.environment,
             allocation.cores,
             allocation.memory_bytes,
@@ -227,6 +264,8 @@ class Rank:
         self._reports.close()
         os.close(self.output.sink)
         await self.sessions("close_all")
+        self._has_begun.set()
+        await self.service("close")
         await self._held.aclose()
 
     def _environment(self, home: Path, variables: Mapping[str, str]) -> dict[str, str]:
@@ -245,6 +284,12 @@ class Rank:
             processes.MARK_VARIABLE: self._mark,
             processes.OWNER_VARIABLE: str(self._node.scratch),
         }
+
+
+def _free_port(address: str) -> int:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    with socket.create_server((address, 0), family=family) as listener:
+        return int(listener.getsockname()[1])
 
 
 def _remove(folder: Path) -> None:

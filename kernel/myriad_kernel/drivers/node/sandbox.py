@@ -1,7 +1,7 @@
 """What a tenant's program may see of its node, as a command line for bubblewrap.
 
 A sandbox starts empty, and gets the system's software, Myriad's Python and what is its own. It has
-its own processes and shares the network, which the ranks of a job need.
+its own processes and, unless it is offline, shares the network, which the ranks of a job need.
 """
 
 import asyncio
@@ -59,6 +59,8 @@ class Sandbox:
     private: tuple[Path, ...] = ()
     # If not, its mounts are only checked.
     is_on: bool = True
+    # Then its network is a loopback of its own, which nothing else can reach.
+    is_offline: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,13 @@ async def problem() -> str:
     return ""
 
 
+def libraries_beside_path(environment: Mapping[str, str]) -> list[Path]:
+    """What the programs of a conda or a virtual environment load, unless that is in the home."""
+    folders = (Path(entry) for entry in os.get_exec_path(environment) if entry.endswith("/bin"))
+    found = (folder.parent / name for folder in folders for name in ("lib", "lib64", "pyvenv.cfg"))
+    return [path for path in found if not _is_within(Path(os.path.realpath(path)), _users_home())]
+
+
 def _command(
     stack: ExitStack, sandbox: Sandbox, contents: Contents, environment: Mapping[str, str]
 ) -> tuple[list[str], list[int]]:
@@ -126,7 +135,8 @@ def _command(
         layout.bind(mount)
     for mount, descriptor in opened.items():
         layout.mount(mount, descriptor)
-    command = [bubblewrap, *_ISOLATION, *layout.arguments(contents.devices), "--"]
+    network = ["--unshare-net"] * sandbox.is_offline
+    command = [bubblewrap, *_ISOLATION, *network, *layout.arguments(contents.devices), "--"]
     return command, [descriptor for descriptor in opened.values() if descriptor is not None]
 
 

@@ -79,7 +79,7 @@ class Connection(Session):
     async def open(cls, supervisor: Supervisor, port: int) -> Self:
         """Only to the rank's own processes, though the node's other ports are as near."""
         self = cls()
-        if (address := await asyncio.to_thread(_listener, supervisor.pid, port)) is None:
+        if (address := await asyncio.to_thread(listener_of, supervisor.pid, port)) is None:
             raise Conflict(f"None of the job's processes listens on port {port}.", "NOT_LISTENING")
         try:
             reader, self._input = await asyncio.open_connection(address, port)
@@ -236,7 +236,7 @@ def _pipes() -> tuple[list[int], list[int]]:
     return [to_stdin, from_stdout, from_stderr], [stdin, stdout, stderr]
 
 
-def _listener(supervisor: int, port: int) -> str | None:
+def listener_of(supervisor: int, port: int) -> str | None:
     """The address at which one of the supervisor's processes listens on that port."""
     with suppress(psutil.Error):
         for process in psutil.Process(supervisor).children(recursive=True):

@@ -1,6 +1,7 @@
 """A small process that starts others for this one, and ends them however this one ends."""
 
 import asyncio
+import errno
 import marshal
 import os
 import socket
@@ -81,6 +82,9 @@ class Supervisor:
         self._children: dict[int, asyncio.Future[int]] = {}
         self._ready, self._complaint = asyncio.Event(), ""
         self._listening: asyncio.Task[None] | None = None
+        # One is always on its way once any has been asked for. None follows the last.
+        self._sockets: asyncio.Queue[socket.socket | None] = asyncio.Queue()
+        self._sends_sockets = False
 
     def __enter__(self) -> Self:
         return self
@@ -125,6 +129,15 @@ class Supervisor:
     def signal(self, child: Child, number: int) -> None:
         self._send(f"signal {child.number} {number:d}")
 
+    async def new_socket(self) -> socket.socket:
+        """For TCP. It belongs to the sandbox's network, whichever process uses it."""
+        self._sends_sockets = self._sends_sockets or self._send("socket")
+        if (made := await self._sockets.get()) is None:
+            self._sockets.put_nowait(None)
+            raise ConnectionResetError(errno.ECONNRESET, "it has gone")
+        self._send("socket")
+        return made
+
     async def stop(self, grace_wall_s: float) -> None:
         """SIGTERM for all, and later SIGKILL. Returns once they and the supervisor are gone."""
         self._send(f"stop {grace_wall_s}")
@@ -158,6 +171,9 @@ class Supervisor:
             loop.remove_reader(self._socket)
             self._socket.close()
             self._ready.set()
+            if not self._sockets.empty() and (spare := self._sockets.get_nowait()):
+                spare.close()
+            self._sockets.put_nowait(None)
             for status in self._children.values():
                 if not status.done():
                     status.set_exception(SupervisorGone())
@@ -169,13 +185,18 @@ class Supervisor:
     def _receive(self) -> bool:
         """False once it has gone."""
         try:
-            packet, extras, _, _ = self._socket.recvmsg(4096, 64)
+            packet, extras, _, _ = self._socket.recvmsg(4096, 64, socket.MSG_CMSG_CLOEXEC)
         except (BlockingIOError, ConnectionResetError):
             return True  # The second says that it left a message unread. Its own may still follow.
         match packet.decode(errors="replace").split(" ", 2):
             case ["ready"]:
                 self.pid = struct.unpack_from("i", extras[0][2])[0]
                 self._ready.set()
+            case ["socket"]:
+                sent = [data for _, kind, data in extras if kind == socket.SCM_RIGHTS]
+                # This process may have had no descriptor left for it.
+                made = socket.socket(fileno=struct.unpack("i", sent[0])[0]) if sent else None
+                self._sockets.put_nowait(made)
             case ["out-of-memory"]:
                 self.ran_out_of_memory = True
             case "failed", number, reason:

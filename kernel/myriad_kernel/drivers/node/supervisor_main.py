@@ -8,9 +8,10 @@ Each message is a packet of words, on the socket that it is given:
 
     start N         with descriptors of a marshalled description, stdin, stdout and stderr
     signal N S      for that process's group
+    socket          for a TCP socket in its own network
     stop GRACE_S
 
-It answers `ready`, `exited N STATUS`, `failed N REASON` and `out-of-memory`.
+It answers `ready`, `exited N STATUS`, `failed N REASON`, `socket` and `out-of-memory`.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
@@ -81,6 +82,8 @@ class _Supervisor:
                 for pid in (pid for pid, each in self._numbers.items() if each == int(number)):
                     with suppress(OSError):
                         os.killpg(pid, int(signal_number))
+            case [b"socket"]:
+                self._send_socket()
             case b"stop", grace_s:
                 self._stop(float(grace_s))
         return bool(packet)
@@ -100,6 +103,13 @@ class _Supervisor:
         else:
             self._numbers[pid] = number
         os.close(failure)
+
+    def _send_socket(self) -> None:
+        made = socket.socket()
+        descriptor = made.fileno().to_bytes(4, sys.byteorder)
+        with suppress(OSError):
+            self._owner.sendmsg([b"socket"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptor)])
+        made.close()
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):

@@ -20,7 +20,7 @@ from typing import Any
 from myriad_kernel.drivers.node import cgroups
 from myriad_kernel.drivers.node.agent import Agent, RankId
 from myriad_kernel.drivers.node.disk import VERSION
-from myriad_kernel.drivers.node.launch import Ending, Launch
+from myriad_kernel.drivers.node.launch import Allocation, Ending, Launch
 from myriad_kernel.drivers.node.rank import Rank
 from myriad_kernel.drivers.node.sandbox import Mount
 from myriad_kernel.drivers.node.stacks import SITE_PREFIXES, STACKS, Stack, listed_in
@@ -74,6 +74,11 @@ class SlurmAgent(Agent):
             for id, rank in ranks.items()
         }
         SavedRanks(saved).save(self._folder, self._job_id, self._name)
+
+    async def open(self, id: RankId, mark: str, allocation: Allocation) -> None:
+        if id not in self._ranks:  # A replica's engine may be started again.
+            self._endings.pop(id, None)
+        await super().open(id, mark, allocation)
 
     async def ask(self, id: RankId, method: str, *arguments: Any) -> Any:
         if method == "wait" and id in self._endings:

@@ -53,7 +53,7 @@ def needs_of(state: ClusterState, job: JobRecord, request: Request) -> Needs:
     memory_mib = min((node.memory // MIB // node.chips * chips for node in nodes), default=0)
     if partition.gres and asked.each.millicores >= 1000:
         cpus = math.ceil(asked.each.millicores / 1000)
-    if asked.each.memory_bytes:
+    if asked.each.memory_bytes and (job.gave_memory or not job.is_resizable):  # Or it is a guess.
         whole_mib = min((node.memory // MIB for node in nodes), default=0)
         memory_mib = min(whole_mib, math.ceil(asked.each.memory_bytes / MIB) + _AGENT_MIB)
     tenant, spec = state.accounts[job.tenant].spec, job.spec

@@ -8,11 +8,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from signal import Signals
+from typing import NamedTuple, TypeVar
 
 from myriad.errors import InvalidInput, MyriadError, PermissionDenied
 from myriad.specs.cluster import ClusterSpec
 from myriad.specs.mounts import MountSpec
-from myriad.specs.real_jobs import CommandSpec
+from myriad.specs.programs import ProgramSpec
+from myriad.specs.real_jobs import CommandSpec, RealJobSpec
 from myriad.units import format_bytes
 from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.drivers.node.launch import Ending, Launch
@@ -26,6 +28,32 @@ from myriad_kernel.drivers.tasks.steps.monitor import StepMonitor
 _LOOPBACK = "127.0.0.1"
 # Between two saves of the folder: ten times as long as the last took, within these.
 _SAVE_AFTER_WALL_S = 3.0, 30.0
+ProgramT = TypeVar("ProgramT", bound=ProgramSpec)
+
+
+class Inputs(NamedTuple):
+    spec: ProgramSpec
+    uploads: Mapping[str, Path]
+    # None for one that has been deleted.
+    secrets: Mapping[str, str | None]
+
+
+class Gang(NamedTuple):
+    """By rank. They meet at the first one's `port`."""
+
+    programs: Sequence[Program]
+    addresses: Sequence[str]
+    port: int
+
+    @classmethod
+    async def open(cls, assignment: Assignment[RealJobSpec]) -> "Gang":
+        addresses = assignment.addresses
+        if len(set(addresses)) == 1:
+            addresses = [_LOOPBACK] * len(addresses)
+        async with asyncio.TaskGroup() as group:
+            opening = [group.create_task(assignment.program(n)) for n in range(len(addresses))]
+        programs = [task.result() for task in opening]
+        return cls(programs, addresses, await programs[0].port(addresses[0]))
 
 
 class CommandRunner:
@@ -44,7 +72,14 @@ class CommandRunner:
         self._secrets, self._private = secrets, private
 
     def admit(self, tenant: str, spec: CommandSpec, job_id: str | None) -> CommandSpec:
-        self._require_permission(tenant)
+        self.require_permission(tenant)
+        spec = self.admit_program(tenant, spec)
+        if spec.image:
+            pool = pool_for_image(self._cluster(), tenant, spec)
+            spec = spec.model_copy(update={"pool": pool, "pools": ()})
+        return spec
+
+    def admit_program(self, tenant: str, spec: ProgramT) -> ProgramT:
         for name, digest in spec.files.items():
             if name == ".":
                 raise InvalidInput("files: only a folder can go to `.`. Give this file a name.")
@@ -54,67 +89,73 @@ class CommandRunner:
                 raise InvalidInput(f"secrets: {_missing_secret(name)}", "SECRET_NOT_FOUND")
         sandbox_for(self._cluster(), tenant, spec.mounts, ())
         mounts = (each if each.path else self._registered(tenant, each)[0] for each in spec.mounts)
-        if spec.image:
-            pool = pool_for_image(self._cluster(), tenant, spec)
-            spec = spec.model_copy(update={"pool": pool, "pools": ()})
         return spec.model_copy(update={"mounts": tuple(mounts)})
 
     async def run(self, assignment: Assignment[CommandSpec]) -> str:
         tenant, spec = assignment.tenant, assignment.spec
-        self._require_permission(tenant)
+        self.require_permission(tenant)
         if spec.image:
             pool_for_image(self._cluster(), tenant, spec)
-        uploads = {name: self._uploaded(tenant, digest) for name, digest in spec.files.items()}
-        await assignment.create_folder(uploads)
-        secrets = {name: self._secrets.read(tenant, name) for name in spec.secrets}
-        assignment.mask(filter(None, secrets.values()))
-        addresses, monitor = assignment.addresses, StepMonitor(assignment)
-        if len(set(addresses)) == 1:
-            addresses = [_LOOPBACK] * len(addresses)
-        async with asyncio.TaskGroup() as group:
-            opening = [group.create_task(assignment.program(n)) for n in range(len(addresses))]
-        programs = [task.result() for task in opening]
-        port = await programs[0].port(addresses[0])
+        inputs, monitor = self.inputs(assignment, spec), StepMonitor(assignment)
+        await assignment.create_folder(inputs.uploads)
+        gang = await Gang.open(assignment)
         # The first rank to fail ends the others, which would otherwise wait for it for ever.
         async with asyncio.TaskGroup() as group:
             saving = group.create_task(_keep_saving(assignment))
             watching = group.create_task(monitor.watch())
-            launch = partial(self._launch, assignment, uploads, secrets, addresses, port)
+            launch = partial(self._launch, assignment, inputs, gang)
             ranks = [
                 _run_rank(assignment, rank, monitor, program, partial(launch, rank))
-                for rank, program in enumerate(programs)
+                for rank, program in enumerate(gang.programs)
             ]
             await asyncio.wait([group.create_task(rank) for rank in ranks])
             saving.cancel()
             watching.cancel()
         return ""
 
-    async def _launch(
-        self,
-        assignment: Assignment[CommandSpec],
-        uploads: Mapping[str, Path],
-        secrets: Mapping[str, str | None],
-        addresses: Sequence[str],
-        port: int,
-        rank: int,
+    def inputs(self, assignment: Assignment[RealJobSpec], spec: ProgramSpec) -> Inputs:
+        tenant = assignment.tenant
+        uploads = {name: self._uploaded(tenant, digest) for name, digest in spec.files.items()}
+        secrets = {name: self._secrets.read(tenant, name) for name in spec.secrets}
+        assignment.mask(filter(None, secrets.values()))
+        return Inputs(spec, uploads, secrets)
+
+    async def launch(
+        self, assignment: Assignment[RealJobSpec], inputs: Inputs, gang: Gang, rank: int
     ) -> Launch:
-        """Only for a rank that has yet to begin. One that runs needs no secret or mount again."""
+        """Only for a rank that has yet to begin. One that runs needs no secret or mount again.
+
+        It has no folder yet.
+        """
+        spec, uploads, secrets = inputs
         if missing := [name for name, value in secrets.items() if value is None]:
             raise MyriadError(_missing_secret(missing[0]), "SECRET_NOT_FOUND")
-        spec, folder = assignment.spec, await assignment.files(rank).folder()
         values, setup = {name: value or "" for name, value in secrets.items()}, None
         if spec.setup or spec.requirements:
             cache = assignment.node_folder(rank) / "setups" / assignment.tenant
             setup = await asyncio.to_thread(setup_of, spec, uploads, values, cache)
-        variables = {**_variables(assignment, rank, addresses[0], port), **spec.env, **values}
-        sandbox = await self._sandbox(assignment, rank)
-        image, is_copy = spec.image or "", isinstance(assignment.files(rank), CopiedFiles)
-        return Launch(
-            spec.command, folder, variables, addresses[rank], sandbox, setup, image, is_copy
+        variables = {**_variables(assignment, rank, gang), **spec.env, **values}
+        sandbox = await self._sandbox(assignment, spec.mounts, rank)
+        return Launch(spec.command, Path(), variables, gang.addresses[rank], sandbox, setup)
+
+    async def _launch(
+        self, assignment: Assignment[CommandSpec], inputs: Inputs, gang: Gang, rank: int
+    ) -> Launch:
+        launch, files = await self.launch(assignment, inputs, gang, rank), assignment.files(rank)
+        # Or torchrun would kill its workers 30 s after SIGTERM, whatever the job's grace.
+        patience = {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(math.ceil(assignment.spec.grace))}
+        return replace(
+            launch,
+            folder=await files.folder(),
+            variables={**patience, **launch.variables},
+            image=assignment.spec.image or "",
+            is_copy=isinstance(files, CopiedFiles),
         )
 
-    async def _sandbox(self, assignment: Assignment[CommandSpec], rank: int) -> Sandbox:
-        tenant, mounts = assignment.tenant, assignment.spec.mounts
+    async def _sandbox(
+        self, assignment: Assignment[RealJobSpec], mounts: Sequence[MountSpec], rank: int
+    ) -> Sandbox:
+        tenant = assignment.tenant
         work_dirs = (Path(pool.work_dir) for pool in self._cluster().pools if pool.work_dir)
         private = *self._private, *work_dirs, assignment.node_folder(rank)
         sandbox = sandbox_for(self._cluster(), tenant, mounts, private)
@@ -126,7 +167,7 @@ class CommandRunner:
         ]
         return replace(sandbox, mounts=(*sandbox.mounts, *fetched))
 
-    def _require_permission(self, tenant: str) -> None:
+    def require_permission(self, tenant: str) -> None:
         if tenant not in self._cluster().allow_commands:
             raise PermissionDenied(
                 f"Tenant {tenant} may not run commands. "
@@ -168,24 +209,26 @@ async def _run_rank(
 
 
 def _problem(assignment: Assignment[CommandSpec], rank: int, ending: Ending) -> str:
-    status = ending.status
-    how = f"exited with status {status}" if status > 0 else f"was ended by {_signal(-status)}"
+    who = f"rank {rank}" if len(assignment.trays) > 1 else "The command"
+    return f"{who} {how_it_ended(ending)}. `myriad logs {assignment.job_id}` has its output."
+
+
+def how_it_ended(ending: Ending) -> str:
     if ending.outgrown_bytes:
-        how = (
+        return (
             f"was killed for using more than its {format_bytes(ending.outgrown_bytes)} of memory. "
             "Ask for more `memory`, or on a real pool for more chips"
         )
-    who = f"rank {rank}" if len(assignment.trays) > 1 else "The command"
-    return f"{who} {how}. `myriad logs {assignment.job_id}` has its output."
+    status = ending.status
+    return f"exited with status {status}" if status >= 0 else f"was ended by {_signal(-status)}"
 
 
 def _missing_secret(name: str) -> str:
     return f"{name} is not among the tenant's secrets. `myriad secret set {name}` stores it."
 
 
-def _variables(
-    assignment: Assignment[CommandSpec], rank: int, address: str, port: int
-) -> dict[str, str]:
+def _variables(assignment: Assignment[RealJobSpec], rank: int, gang: Gang) -> dict[str, str]:
+    address, port = gang.addresses[0], gang.port
     tray, chips = list(assignment.trays.items())[rank]
     ranks = len(assignment.trays)
     # torchrun reads its options from these, under the prefix PET_.
@@ -196,8 +239,6 @@ def _variables(
         "RANK": rank,
         "WORLD_SIZE": ranks,
         "LOCAL_RANK": 0,
-        # Or torchrun would kill its workers 30 s after SIGTERM, whatever the job's grace.
-        "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": math.ceil(assignment.spec.grace),
         "MYRIAD_JOB_ID": assignment.job_id,
         "MYRIAD_RESTARTS": assignment.restarts,
         "MYRIAD_TRAY": tray,

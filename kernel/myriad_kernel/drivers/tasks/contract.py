@@ -68,6 +68,12 @@ class Program(Protocol):
     async def reports(self, done: int) -> tuple[Sequence[Item], int]:
         """What its report file says past `done`, and the next position. Empty after its end."""
 
+    async def service(self, method: str, *arguments: object) -> Any:
+        """Call a method of its `ServiceCalls`, once it has started. None if it could not."""
+
+    async def stop(self) -> None:
+        """End it, so that its rank can run another. The end of its lease does that too."""
+
 
 class Files(Protocol):
     """A gang's files on one node."""
@@ -119,6 +125,10 @@ class Assignment(Protocol[SpecT_co]):
     @property
     def addresses(self) -> Sequence[str]:
         """Of each worker's node, in rank order."""
+
+    @property
+    def accelerators(self) -> int:
+        """Those that its workers really have, together."""
 
     async def create_folder(self, uploads: Mapping[str, Path]) -> None:
         """Fill the job's folder from `resume_from` and these, unless an earlier attempt has."""

@@ -73,6 +73,16 @@ class AgentProgram:
         items, done = await self.ask("reports", done)
         return items, done
 
+    async def service(self, method: str, *arguments: object) -> Any:
+        return await self.ask("service", method, *arguments)
+
+    async def stop(self) -> None:
+        await asyncio.shield(self.begin_to_stop(0.0))
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._stopping is not None and self._stopping.done()
+
     async def ask(self, method: str, *arguments: object) -> Any:
         """Call a method of its `Rank`."""
         try:

@@ -12,7 +12,7 @@ from typing import Any
 import structlog
 
 from myriad.errors import MyriadError
-from myriad.specs.real_jobs import CommandSpec, RealJobSpec, ServedModels, ServeSpec
+from myriad.specs.real_jobs import RealJobSpec, ServedModels, ServeSpec
 from myriad.units import format_bytes
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.leases import Exit, Lease
@@ -61,7 +61,7 @@ class TaskRunner:
         assert isinstance(job.spec, RealJobSpec)
         self.job_id, self.tenant = job.id, job.tenant
         self.spec: RealJobSpec = job.spec
-        self._gave_memory = job.gave_memory
+        self._gave_memory, self._runs_program = job.gave_memory, job.tasks.runs_program
         self.number, self.epoch, self.restarts = job.number, lease.epoch, job.stops + job.retried
         self.measured_step, self.plan_variables = job.measured_step, job.running.variables
         self._watch_output: Callable[[int, str], None] = lambda rank, lines: None
@@ -113,6 +113,10 @@ class TaskRunner:
         return [node.address for node in self._nodes]
 
     @property
+    def accelerators(self) -> int:
+        return sum(self._allocation(rank).accelerators for rank in range(len(self._nodes)))
+
+    @property
     def outlives_server(self) -> bool:
         return all(node.outlives_server for node in self._nodes)
 
@@ -150,6 +154,8 @@ class TaskRunner:
         return await self.spawn(target, *arguments, rank=rank)
 
     async def program(self, rank: int) -> Program:
+        if rank in self._programs and self._programs[rank].has_stopped:
+            self._workers.remove(self._programs.pop(rank))
         program = self._programs[rank] = self._programs.get(rank) or self._program_for(rank)
         await program.open(self._allocation(rank), self._masked, partial(self._log_output, rank))
         return program
@@ -244,7 +250,7 @@ class TaskRunner:
         devices, machine = self._slots[rank].devices, self._nodes[rank].machine
         if machine is None:
             # What a model needs is only estimated.
-            is_capped = self._gave_memory and isinstance(self.spec, CommandSpec)
+            is_capped = self._gave_memory and self._runs_program
             cap_bytes = self.spec.memory if is_capped else None
             return Allocation(max(int(self.spec.cpus), 1), devices, memory_bytes=cap_bytes or 0)
         grant = machine.grant(devices)

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from myriad.errors import InvalidInput
-from myriad.specs.real_jobs import CommandSpec
+from myriad.specs.programs import ProgramSpec
 from myriad.units import format_bytes
 from myriad_kernel.drivers.node.launch import Setup
 
@@ -32,7 +32,7 @@ _Files = Mapping[str, tuple[int, Callable[[], bytes]]]
 
 
 def setup_of(
-    spec: CommandSpec, uploads: Mapping[str, Path], secrets: Mapping[str, str], cache: Path
+    spec: ProgramSpec, uploads: Mapping[str, Path], secrets: Mapping[str, str], cache: Path
 ) -> Setup:
     """Slow."""
     lines = [f"-r {each}" if _is_list(each) else each for each in spec.requirements]

@@ -104,6 +104,20 @@ class Exports:
             self._ggufs[key] = file
             return file
 
+    async def gguf_adapter(self, tenant: str, reference: str) -> StoredFile:
+        """Likewise, but only the adapter, to go with its base's file."""
+        version = self.check_gguf(tenant, reference)
+        key = tenant, version.reference, "adapter"
+        async with self._drafting() as folder:
+            if made := self._made(key):
+                return made
+            self._require_room(tenant, 2 * version.size_bytes)
+            base, path = self._models.get(tenant, str(version.base)), folder / "adapter.gguf"
+            sources = self._blobs.folder(base.files), self._blobs.folder(version.files)
+            await call_in_child("convert the adapter", f"{_COMMANDS}:gguf_adapter", *sources, path)
+            file = self._ggufs[key] = await self._keep(tenant, path)
+            return file
+
     def release(self, tenant: str, references: Collection[str]) -> None:
         """These versions are deleted, so the next sweep takes their GGUF files too."""
         keys = [key for key in self._ggufs if key[0] == tenant and key[1] in references]

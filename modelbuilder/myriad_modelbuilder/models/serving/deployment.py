@@ -20,6 +20,7 @@ from myriad_modelbuilder.models.serving.backend import (
     Embedded,
     joined,
 )
+from myriad_modelbuilder.models.serving.outside.process import capabilities_of
 from myriad_modelbuilder.models.serving.pool import ReplicaPool, give_way
 from myriad_modelbuilder.models.serving.remote import Providers
 from myriad_modelbuilder.models.serving.requests import ChatRequest
@@ -191,9 +192,7 @@ class Deployments:
         self._serving_jobs, self._providers = serving_jobs, providers
         self._deployments: dict[str, Deployment] = {}
         # A pinned version never changes.
-        self._capabilities = lru_cache(maxsize=4096)(
-            lambda tenant, pinned: Capabilities.of(registry.model(tenant, pinned))
-        )
+        self._model = lru_cache(maxsize=4096)(registry.model)
 
     def by_job(self) -> dict[str, Deployment]:
         """Those of the unfinished jobs, each with its job's present spec."""
@@ -212,14 +211,16 @@ class Deployments:
         for job_id, _, spec in self._serving_jobs(tenant):
             if pinned := spec.model if name == spec.name else spec.adapters.get(name):
                 deployment = self._of_job(job_id, tenant, spec)
-                return DeploymentBackend(deployment, name, self._capabilities(tenant, pinned))
+                capabilities = capabilities_of(spec, self._model(tenant, pinned))
+                return DeploymentBackend(deployment, name, capabilities)
         return None
 
     def endpoints(self, tenant: str) -> Iterator[Endpoint]:
         for deployment in self._of(tenant):
             load, spec = deployment.pool.load, deployment.spec
             for name, pinned in spec.models_by_name.items():
-                capabilities = self._capabilities(tenant, pinned)
+                model = self._model(tenant, pinned)
+                capabilities = capabilities_of(spec, model)
                 endpoint = Endpoint(
                     name=name,
                     tenant=tenant,
@@ -233,7 +234,7 @@ class Deployments:
                     running_requests=load.running,
                     waiting_requests=load.waiting,
                 )
-                yield endpoint if capabilities.is_builtin else self._providers.with_health(endpoint)
+                yield self._providers.with_health(endpoint) if model.remote else endpoint
 
     def _of_job(self, job_id: str, tenant: str, spec: ServeSpec) -> Deployment:
         if job_id not in self._deployments:

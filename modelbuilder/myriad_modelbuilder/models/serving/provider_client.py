@@ -1,5 +1,6 @@
 """Calls a model through OpenAI's API. No error or log line ever holds a key."""
 
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from dataclasses import dataclass, field
@@ -22,6 +23,8 @@ log = structlog.get_logger()
 _LONGEST_QUOTE = 500
 # OpenAI may answer 400 instead of `length`, when thinking has taken all the tokens.
 _RAN_OUT = "max_tokens or model output limit was reached"
+# As llama.cpp and vLLM put it.
+_TOO_LONG = re.compile("exceeds the available context size|maximum context length")
 
 
 class ApiServer(Protocol):
@@ -158,7 +161,7 @@ class ProviderClient:
         if status == 429:
             return Overloaded(self._about(what), "PROVIDER_OVERLOADED")
         if status in (400, 413, 422):
-            too_long = error.code == "context_length_exceeded"
+            too_long = error.code == "context_length_exceeded" or _TOO_LONG.search(error.message)
             return InvalidInput(self._about(what), "CONTEXT_LENGTH_EXCEEDED" if too_long else None)
         if status >= 500:
             return Unavailable(self._about(what), "PROVIDER_FAILED")

@@ -10,7 +10,10 @@ from myriad_modelbuilder.models.extras import require_models
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.registry.versions import ResolvedModel
 from myriad_modelbuilder.models.serving.deployment import Deployments
+from myriad_modelbuilder.models.serving.engines import BuiltinEngine, Engine
 from myriad_modelbuilder.models.serving.gateway import Gateway
+from myriad_modelbuilder.models.serving.outside.flavors import context_tokens
+from myriad_modelbuilder.models.serving.outside.process import OutsideEngine, OutsideEngines
 from myriad_modelbuilder.models.serving.remote import Providers
 from myriad_modelbuilder.models.serving.replica_controller import ReplicaController
 
@@ -20,13 +23,20 @@ _NAME = re.compile(r"\w[\w.-]{0,62}")
 _PROCESS_BYTES = 700 * 10**6
 _PARAMETER_BYTES = 5
 _TYPICAL_TOKENS = 512
+# Likewise, with its cache of prompts. Its slots' caches are whole from the start, in 16 bits.
+_LLAMACPP_BYTES = 500 * 10**6
 
 
 class ServeRunner:
     def __init__(
-        self, registry: Registry, gateway: Gateway, deployments: Deployments, providers: Providers
+        self,
+        registry: Registry,
+        gateway: Gateway,
+        deployments: Deployments,
+        providers: Providers,
+        outside: OutsideEngines,
     ) -> None:
-        self._registry, self._gateway = registry, gateway
+        self._registry, self._gateway, self._outside = registry, gateway, outside
         self._deployments, self._providers = deployments, providers
 
     def admit(self, tenant: str, spec: ServeSpec, job_id: str | None = None) -> ServeSpec:
@@ -44,23 +54,32 @@ class ServeRunner:
             }
         )
         self._check_names(tenant, spec, job_id)
-        if model.files:
+        if not spec.engine.is_builtin:
+            spec = self._outside.admit(tenant, spec, {spec.name: model, **adapters})
+        elif spec.gpus and spec.gpus > 1:
+            raise InvalidInput(
+                "gpus: the builtin engine uses one GPU at most. Add replicas, or `engine: vllm`."
+            )
+        elif model.files:
             require_models()
-        if spec.gpus and spec.gpus > 1:
-            raise InvalidInput("gpus: a replica uses one GPU at most. Add replicas instead.")
-        memory = spec.memory or _replica_bytes(model, spec.concurrency)
+        memory = spec.memory or _replica_bytes(spec, model)
         if running := self._deployments.by_job().get(job_id or ""):
             former = self._registry.model(tenant, running.spec.model)
             _check_same_use(spec.name, former, model)
-            if model.parameters > former.parameters:
-                memory = max(memory, _replica_bytes(model, spec.concurrency))
+            if memory and model.parameters > former.parameters:
+                memory = max(memory, _replica_bytes(spec, model) or 0)
         return spec.model_copy(update={"memory": memory})
 
     async def run(self, assignment: Assignment[ServeSpec]) -> str:
         if deployment := self._deployments.by_job().get(assignment.job_id):
+            engine: Engine = (
+                BuiltinEngine(assignment, self._providers)
+                if assignment.spec.engine.is_builtin
+                else OutsideEngine(self._outside, assignment)
+            )
             with deployment.pool.joined() as replica:
                 await ReplicaController(
-                    assignment, deployment, replica, self._registry, self._providers
+                    assignment, deployment, replica, self._registry, engine
                 ).serve()
         return ""
 
@@ -102,9 +121,16 @@ def _check_same_use(name: str, former: ResolvedModel, model: ResolvedModel) -> N
         )
 
 
-def _replica_bytes(model: ResolvedModel, concurrency: int) -> int:
+def _replica_bytes(spec: ServeSpec, model: ResolvedModel) -> int | None:
+    """None where the engine's needs are not known, or lie on its devices."""
     if model.remote:
         return 10**6
     # In fp32, a token's keys and values take about 4·√parameters bytes: 46 kB at 135M.
-    cached = 4 * math.isqrt(model.parameters) * _TYPICAL_TOKENS * concurrency
-    return _PROCESS_BYTES + _PARAMETER_BYTES * model.parameters + cached
+    token_bytes = 4 * math.isqrt(model.parameters) * spec.concurrency
+    if spec.engine.is_builtin:
+        return _PROCESS_BYTES + _PARAMETER_BYTES * model.parameters + token_bytes * _TYPICAL_TOKENS
+    if spec.engine.name == "llamacpp":
+        parameter_bytes = 1 if (spec.engine.quantize or "").startswith("q") else 2
+        cached = token_bytes // 2 * (context_tokens(spec, model) or 0)
+        return _LLAMACPP_BYTES + parameter_bytes * model.parameters + cached
+    return None

@@ -12,6 +12,7 @@ from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.serving.api import InferenceService
 from myriad_modelbuilder.models.serving.deployment import Deployments, ServingJobs
 from myriad_modelbuilder.models.serving.gateway import Gateway
+from myriad_modelbuilder.models.serving.outside.process import OutsideEngines
 from myriad_modelbuilder.models.serving.remote import Providers
 from myriad_modelbuilder.models.serving.runner import ServeRunner
 from myriad_modelbuilder.models.serving.usage import Ledger
@@ -28,6 +29,7 @@ class Serving:
         engine: Engine,
         serving_jobs: ServingJobs,
         cluster: Callable[[], ClusterSpec],
+        outside: OutsideEngines,
     ) -> None:
         self.ledger = Ledger(engine)
         self.providers = Providers(registry)
@@ -35,7 +37,7 @@ class Serving:
         self.gateway = Gateway(self.ledger)
         self.gateway.add_source(self.providers)
         self.gateway.add_source(self.deployments)
-        self.runner = ServeRunner(registry, self.gateway, self.deployments, self.providers)
+        self.runner = ServeRunner(registry, self.gateway, self.deployments, self.providers, outside)
         self.service = InferenceService(self.gateway, self.ledger, cluster)
 
     async def run(self) -> None:

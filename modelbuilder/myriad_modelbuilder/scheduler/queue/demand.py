@@ -112,10 +112,12 @@ class Demands:
 
     def completed(self, state: ClusterState, spec: JobSpec) -> JobSpec:
         """With what its workers reserve filled in, if it runs beside simulated chips."""
-        if eligible_groups(spec, self._pools, self._queueing, False)[0][0].nodes is not None:
+        if (
+            pool := eligible_groups(spec, self._pools, self._queueing, False)[0][0]
+        ).nodes is not None:
             return spec
         has_gpu = any(node.milligpus for node in state.host_capacity.nodes.values())
-        return with_host_defaults(spec, has_gpu)
+        return with_host_defaults(spec, has_gpu, pool.system.chips_per_tray)
 
     def of(self, spec: JobSpec, corrections: tuple[PoolCorrections, ...] = ()) -> Demand:
         workload = Workload.of(spec, corrections) if isinstance(spec, ModelJobSpec) else None
@@ -130,7 +132,12 @@ class Demands:
 
     def _cached(self, spec: JobSpec, workload: Workload | None) -> Demand:
         tasks = tasks_of(spec)
-        workers = (tasks.workers_per_tray, tasks.workers(), tasks.device_memory_bytes)
+        workers = (
+            tasks.workers_per_tray,
+            tasks.runs_program,
+            tasks.workers(),
+            tasks.device_memory_bytes,
+        )
         shape = (spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)
         key = (workload, workers, *shape)
         demand = self._known.pop(key, None) or self._compute(key, spec, workload)
@@ -162,6 +169,8 @@ class Demands:
         if tasks.workers().count and self._is_replay:
             advice = "Use a gang" if spec.kind == "command" else "Add `simulate: true`"
             raise InvalidInput(f"kind: a replay does no real work. {advice}.", "NOT_SIMULATED")
+        if option.pools[0] in self._queueing:  # Each replica is a request of its own there.
+            option = replace(option, gangs=1)
         trays = sum(-(-want.chips // pools[p].system.chips_per_tray) for p, want in option.wants)
         workers = tasks.workers(trays, option.gangs)
         if not workers.count or pools[option.pools[0]].nodes is not None:

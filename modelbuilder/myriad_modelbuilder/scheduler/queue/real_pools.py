@@ -27,12 +27,12 @@ def eligible_groups(
     if len({pool.nodes is None for pool in groups[0]}) > 1:
         raise InvalidInput("pools: a job cannot span real and simulated pools.", "MIXED_DRIVERS")
     tasks = tasks_of(spec)
-    if (has_workers and not tasks.workers_per_tray) or tasks.shares_chip or groups[0][1:]:
+    if (has_workers and not tasks.runs_program) or tasks.shares_chip or groups[0][1:]:
         groups = [group for group in groups if not any(pool.name in queueing for pool in group)]
     if not groups:
         raise InvalidInput(
-            "A pool with a queue of its own runs only jobs with a `command`, on whole chips of "
-            "that one pool.",
+            "A pool with a queue of its own runs only jobs with a `command` or an `engine` "
+            "other than builtin, on whole chips of that one pool.",
             "NOT_FOR_THIS_DRIVER",
         )
     groups = [group for group in groups if (group[0].nodes is not None) == has_workers] or groups

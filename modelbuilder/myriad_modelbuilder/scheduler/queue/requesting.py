@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet, highest_of, union
-from myriad_kernel.core.decisions import Ask, Start
+from myriad_kernel.core.decisions import Ask, Grow, Start
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.state import ClusterState
 from myriad_modelbuilder.scheduler.placement.placer import Option
@@ -37,8 +37,7 @@ def ask(
     offers = ((option, _in_its_shape(state, option, idle)) for option in options)
     if fitting := [(option, chips) for option, chips in offers if cache.placer.fits(option, chips)]:
         start = starter.start(cache, pending, fitting, pending.profile.priority)
-        assert isinstance(start, Start)
-        ((share,),) = start.gangs
+        (share,) = start.gangs[0] if isinstance(start, Start) else start.gang
         option = next(option for option, _ in fitting if option.pools == (share.pool,))
         wanted = share.nodes
     else:
@@ -53,19 +52,21 @@ def ask(
     return Ask(job, request)
 
 
-def start_granted(cache: SchedulerCache, starter: Starter, pending: PendingJob) -> Start | None:
+def start_granted(
+    cache: SchedulerCache, starter: Starter, pending: PendingJob
+) -> Start | Grow | None:
     """Its layout and rank order are chosen for the nodes that it got.
 
     None while the leases of its forerunners there have yet to close.
     """
     state, request = cache.state, pending.job.request
     assert request is not None
+    if not (pending.job.is_waiting or pending.job.lacks_replicas):
+        return None  # Its last replica is still stopping.
     chips = state.granted_chips(request)
     for option in pending.profile.demand.options:
         if option.pools == (request.pool,) and cache.placer.fits(option, chips):
-            start = starter.start(cache, pending, [(option, chips)], pending.profile.priority)
-            assert isinstance(start, Start)
-            return start
+            return starter.start(cache, pending, [(option, chips)], pending.profile.priority)
     return None
 
 

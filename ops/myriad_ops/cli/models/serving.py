@@ -42,6 +42,13 @@ def serve(
     base: Annotated[
         str | None, typer.Option(help="The model under MODEL, if that is an adapter's folder.")
     ] = None,
+    engine: Annotated[
+        str | None, typer.Option(help="What runs it: builtin, vllm or llamacpp.")
+    ] = None,
+    quantize: Annotated[str | None, typer.Option(help="For llamacpp, such as q8_0.")] = None,
+    context_tokens: Annotated[
+        int | None, typer.Option(help="For vllm and llamacpp: the longest request, with its reply.")
+    ] = None,
     concurrency: Annotated[
         int | None, typer.Option(help="Requests that a replica runs at once.")
     ] = None,
@@ -49,7 +56,7 @@ def serve(
     cpus: Annotated[float | None, typer.Option(help="For each replica.")] = None,
     memory: Annotated[str | None, typer.Option(help="For each replica, such as 4GB.")] = None,
     gpus: Annotated[float | None, typer.Option(help="For each replica.")] = None,
-    chips: Annotated[int | None, typer.Option(help="Simulated, for each replica.")] = None,
+    chips: Annotated[int | None, typer.Option(help="For each replica.")] = None,
     pool: Annotated[str | None, typer.Option()] = None,
     priority: Annotated[int | None, typer.Option()] = None,
     preemptible: Annotated[bool | None, typer.Option("--preemptible/--no-preemptible")] = None,
@@ -57,8 +64,10 @@ def serve(
     as_json: JsonFlag = False,
 ) -> None:
     """Serve a model at the gateway. With a name that is already served, roll out an update."""
+    settings = {"name": engine, "quantize": quantize, "context_tokens": context_tokens}
     options = {
         "name": name,
+        "engine": None if set(settings.values()) == {None} else settings,
         "replicas": replicas,
         "concurrency": concurrency,
         "max_queue": max_queue,

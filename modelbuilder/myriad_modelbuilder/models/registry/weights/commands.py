@@ -6,6 +6,7 @@ from pathlib import Path
 
 from myriad.errors import InvalidInput, MyriadError
 from myriad_modelbuilder.models.registry.versions import ModelFiles
+from myriad_modelbuilder.models.registry.weights.gguf_adapter import write_gguf_adapter
 from myriad_modelbuilder.models.registry.weights.merging import write_merged
 
 
@@ -20,6 +21,11 @@ def gguf(base: str, adapter: str | None, target: str, dtype: str | None) -> None
 
     with _blaming_the_files():
         write_gguf(ModelFiles(Path(base), Path(adapter) if adapter else None), Path(target), dtype)
+
+
+def gguf_adapter(base: str, adapter: str, target: str) -> None:
+    with _blaming_the_files():
+        write_gguf_adapter(Path(base), Path(adapter), Path(target))
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from myriad_modelbuilder.models.registry.exports import GGUF_FAMILIES, no_gguf
 from myriad_modelbuilder.models.registry.versions import ModelFiles
 from myriad_modelbuilder.models.registry.weights.gguf_tokenizer import add_tokenizer
 from myriad_modelbuilder.models.registry.weights.merging import Weights
-from myriad_modelbuilder.models.registry.weights.tensors import Floats, Tensor, encoded
+from myriad_modelbuilder.models.registry.weights.tensors import Floats, Tensor, encoded, interleaved
 
 _LOCAL_ONLY = {"local_files_only": True, "trust_remote_code": False}
 _FILE_TYPES = {
@@ -68,7 +68,7 @@ def write_gguf(files: ModelFiles, target: Path, dtype: str | None = None) -> Non
         for entry in entries:
             writer.write_padding(file, file.tell())
             for rows in entry.source.blocks(entry.head_rows or 1):
-                values = _interleaved(weights.read(entry.source.name, rows), entry.head_rows)
+                values = interleaved(weights.read(entry.source.name, rows), entry.head_rows)
                 file.write(encoded(values, entry.dtype).data)
         writer.write_padding(file, file.tell())
         if slowdowns is not None:
@@ -158,11 +158,3 @@ def _entries(weights: Weights, config: Any, family: str, dtype: str) -> Iterator
         rotated = family == "llama" and (".attn_q." in name or ".attn_k." in name)
         its_dtype = dtype if len(tensor.shape) > 1 else "F32"
         yield _Entry(tensor, name, its_dtype, _head_rows(config) if rotated else None)
-
-
-def _interleaved(values: Floats, head_rows: int | None) -> Floats:
-    """transformers rotates a head's two halves together, and llama.cpp's Llama its neighbours."""
-    if not head_rows:
-        return values
-    halves = values.reshape(-1, 2, head_rows // 2, *values.shape[1:])
-    return halves.swapaxes(1, 2).reshape(values.shape)

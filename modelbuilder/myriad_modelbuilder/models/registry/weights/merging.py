@@ -82,7 +82,7 @@ class Weights:
         name = self._target(f"{layer}.weight", shape)
         # DoRA's norm is over inputs, which in a transposed matrix span the blocks.
         lengths = None if transposed else left.pop(f"{layer}.lora_magnitude_vector", None)
-        scale = _scale(config, layer, down.shape[0])
+        scale = lora_scale(config, layer, down.shape[0])
         before = self.changed.get(name, self.tensors[name].read)
 
         def read(rows: slice) -> Floats:
@@ -125,7 +125,7 @@ def write_merged(files: ModelFiles, folder: Path) -> list[str]:
     return [source.name for source in sources]
 
 
-def _scale(config: dict[str, Any], layer: str, rank: int) -> float:
+def lora_scale(config: dict[str, Any], layer: str, rank: int) -> float:
     patterns = (config.get("alpha_pattern") or {}).items()
     own = (alpha for key, alpha in patterns if re.fullmatch(rf"(.*\.)?({key})", layer))
     alpha = float(next(own, config.get("lora_alpha", 8)))

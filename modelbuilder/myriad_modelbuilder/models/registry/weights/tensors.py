@@ -76,3 +76,11 @@ def weights_of(folder: Path) -> dict[str, Tensor]:
         return tensors_in(path)
     shards = sorted(set(json.loads(path.read_bytes())["weight_map"].values()))
     return {name: tensor for shard in shards for name, tensor in tensors_in(folder / shard).items()}
+
+
+def interleaved(values: Floats, head_rows: int | None) -> Floats:
+    """transformers rotates a head's two halves together, and llama.cpp's Llama its neighbours."""
+    if not head_rows:
+        return values
+    halves = values.reshape(-1, 2, head_rows // 2, *values.shape[1:])
+    return halves.swapaxes(1, 2).reshape(values.shape)

@@ -17,7 +17,7 @@ from myriad_modelbuilder.scheduler.planning.launch.settings import (
 from myriad_modelbuilder.scheduler.planning.workload import task_of
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_MEMORY_SHARE = 0.9
+MEMORY_SHARE = 0.9
 _KV_TYPES = {"bf16": "auto", "fp16": "auto", "fp8": "fp8", "fp4": "nvfp4"}
 _KV_ROLES = {"prefill": "kv_producer", "decode": "kv_consumer"}
 _MOST_SEQUENCES = 1024  # vLLM's default on large chips
@@ -40,7 +40,7 @@ def vllm_launch(spec: SimulatedServeSpec, stage: StagePlan) -> Launch:
         ("--max-model-len", spec.input_tokens + spec.output_tokens),
         *valued({"--max-num-seqs": sequences}),
         ("--max-num-batched-tokens", max(CHUNK_TOKENS, sequences or _MOST_SEQUENCES)),
-        ("--gpu-memory-utilization", _MEMORY_SHARE),
+        ("--gpu-memory-utilization", MEMORY_SHARE),
         *_precision_options(stage, shape),
         *switches({"--enable-prefix-caching": spec.prefix_reuse > 0}),
         *_speculation_options(spec, shape),

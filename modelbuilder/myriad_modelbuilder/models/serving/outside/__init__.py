@@ -1,0 +1,1 @@
+"""Engines that are programs of their own, and speak OpenAI's API."""
