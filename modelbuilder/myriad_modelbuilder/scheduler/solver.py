@@ -184,14 +184,14 @@ class ProcessSolver(Solver):
             multiprocessing.context.ForkProcess,
             multiprocessing.context.SpawnProcess,
         )
-        self._pipe, theirs = multiprocessing.Pipe()
+        ours, theirs = multiprocessing.Pipe()
         kind = forking if method == "fork" else spawning
         self._process = kind(target=serve, args=(theirs, self._preload), daemon=True)
         self._process.start()
         theirs.close()
-        self.ready = Future[int]()
+        self._pipe, self.ready = ours, Future[int]()
         self.ready.set_running_or_notify_cancel()
-        self._reader = threading.Thread(target=self._read, args=(self._pipe,), daemon=True)
+        self._reader = threading.Thread(target=self._read, args=(ours,), daemon=True)
         self._reader.start()
 
     def _read(self, pipe: Connection) -> None:
