@@ -172,6 +172,8 @@ def _field_differences(
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, BaseModel):
+        value = value.model_dump(exclude_defaults=True)
     if isinstance(value, Mapping):
         value = [f"{key} {each}" for key, each in value.items()]
     if isinstance(value, tuple | list):

@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 from playwright.sync_api import expect
 
@@ -5,7 +7,7 @@ from myriad.home import Home
 from myriad_ops.upkeep.backup import back_up
 from myriad_ops.upkeep.restore import restore
 from tests.browser import watched_page
-from tests.ops.console.tabs import CLUSTER, Tab
+from tests.ops.console.tabs import CLUSTER, MARKUP, Tab
 from tests.servers import Server, gang
 
 
@@ -32,6 +34,26 @@ def test_usage_shows_prices_and_each_tenants_total(admin, visit):
     hours, unpriced = (float(total.nth(n).inner_text()) for n in (2, 3))
     assert abs(hours - sum(row.chip_hours for row in rows.values())) < 0.06
     assert abs(unpriced - rows["kunlun"].chip_hours) < 0.06
+
+
+def test_a_months_bill_by_job_is_shown_and_saved_and_a_spent_budget_stands_out(admin, visit):
+    tenants = [*CLUSTER["tenants"], {"name": "thrifty"}]
+    admin.apply_cluster(CLUSTER | {"tenants": tenants})
+    name = f'=1+1, "{MARKUP}"'
+    job = admin.wait(admin.submit(gang(64, "1m", tenant="thrifty", pool="hopper", name=name)).id)
+    tenants[-1]["monthly_budget"] = {"cost": 0}
+    admin.apply_cluster(CLUSTER | {"tenants": tenants})
+    row = next(row for row in admin.usage(by="job", monthly=True) if row.job == job.id)
+    tab = visit()
+    expect(tab.card("Budgets this month")).to_contain_text("Spent")
+
+    tab.go(f"usage?period={row.month}&by=job")
+    expect(tab.card("Chip-hours").get_by_role("row").filter(has_text=name)).to_contain_text("admin")
+    with tab.page.expect_download() as saving:
+        tab.press("Download CSV")
+    sheet = csv.DictReader(saving.value.path().read_text().splitlines())
+    (saved,) = (each for each in sheet if each["job"] == job.id)
+    assert (saved["job_name"], float(saved["cost"])) == (f"'{name}", pytest.approx(row.cost))
 
 
 @pytest.fixture(scope="module")

@@ -126,6 +126,21 @@ def test_a_period_that_cannot_be_meant_is_refused(lab, period, problem):
             ask(**period)
 
 
+def test_a_correction_of_the_hosts_clock_bills_nothing_and_moves_no_date(tmp_path):
+    clock, file = SetClock(tmp_path, "2027-03-01"), write_yaml(tmp_path / "c.yaml", cluster(2.0))
+    options = f"--cluster={file}", "--tray-actors=0"
+    with clock.start(Server, tmp_path / "home", *options) as server, server.client() as admin:
+        job = admin.submit(gang(8))
+        job = eventually(lambda: admin.job(job.id).start_unix_s and admin.job(job.id))
+        hold = admin.holds.create({"targets": ["a"], "at": "2027-06-01", "duration": "1h"})
+        clock.set("2027-03-02")
+        clock.set("2027-05-31 23:00", is_correction=True)
+        eventually(lambda: admin.holds.list()[0].start_s == 25 * 3600)
+        assert admin.holds.list()[0].start_unix_s == hold.start_unix_s
+        assert admin.job(job.id).start_unix_s == job.start_unix_s
+        assert admin.usage()[0].chip_hours == 8 * 24
+
+
 def test_a_budget_warns_then_holds_new_jobs_back_and_renews(lab, tmp_path):
     def state():
         return next(it.budget.state for it in admin.cluster().tenants if it.name == "lab")

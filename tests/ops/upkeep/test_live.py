@@ -112,7 +112,7 @@ def taken(tmp_path_factory, provider):
         eventually(lambda: client.hardware.diagnose("a/tray-3"))
         eventually(lambda: client.cluster().chips_free == 24 and client.hardware.events("a/tray-2"))
         it.running = client.submit(gang(8))
-        it.old = client.wait(client.submit(command("echo long ago")).id)
+        it.old = client.wait(client.submit(command("echo long ago; echo 42 > result")).id)
         it.old_until_s, it.usage = client.cluster().time_s, client.usage(until_s=it.old.end_s)
         it.resumable = client.submit(command(RESUMABLE))
         it.ended = client.wait(client.submit(command("echo hello")).id)
@@ -167,7 +167,7 @@ def admin(restored):
 
 
 def test_a_backup_taken_under_load_restores_whole(taken, restored, admin, provider, tmp_path):
-    names = {job.id: job.name for job in admin.jobs()}
+    names = {job.id: job.name for job in admin.jobs(with_archived=True)}
     assert names.items() >= {job.id: job.name for job in taken.jobs}.items()
     assert admin.job(taken.running.id).placement == taken.running.placement
 
@@ -223,12 +223,18 @@ def test_tokens_and_links_are_suspended_until_an_admin_confirms_them(taken, rest
     assert {each.state for each in admin.tokens.list()} == {"active"}
 
 
-def test_the_stored_retention_forgets_old_history_and_what_matters_stays(taken, restored, admin):
+def test_the_stored_retention_forgets_old_history_and_what_matters_stays(
+    taken, restored, admin, tmp_path
+):
     eventually(lambda: logged(restored, "history_forgotten"))
     assert [event.type for event in admin.watch(taken.old.id)] == ["ended"]
     assert "".join(admin.logs(taken.old.id)) == ""
     assert admin.job(taken.old.id).state == "succeeded"
     assert admin.usage(until_s=taken.old.end_s) == taken.usage
+    assert taken.old.id not in {job.id for job in admin.jobs()}
+    assert [job.id for job in admin.jobs(taken.old.id)] == [taken.old.id]
+    admin.pull(taken.old.id, tmp_path)
+    assert (tmp_path / "result").read_text() == "42\n"
     for job in (taken.running, taken.ended):
         assert next(admin.watch(job.id)).type == "submitted"
 
