@@ -6,6 +6,7 @@ ALONE = (
     *("console", "registry", "route-latency", "knowledge", "apps", "serving", "tuning"),
     "learning",
     "planner-flood",
+    "bills",
     "dispatch",
     "slurm-driver",
 )

@@ -79,11 +79,13 @@ def month_of(unix_s: float, zone: tzinfo | None = None) -> tuple[float, float]:
     return _day_start_unix_s(first, zone), _day_start_unix_s(_next_month(first), zone)
 
 
-def format_date(unix_s: float, zone: tzinfo | None = None, *, seconds: bool = False) -> str:
+def format_date(
+    unix_s: float, zone: tzinfo | None = None, *, seconds: bool = False, offset: bool = True
+) -> str:
     """`2027-03-01 09:00 +01:00`, which can be typed back."""
     moment = _in_zone(unix_s, zone)
-    offset = moment.isoformat(timespec="seconds")[19:] if moment.utcoffset() else "UTC"
-    return f"{moment:%Y-%m-%d %H:%M{':%S' if seconds else ''}} {offset}"
+    ahead = moment.isoformat(timespec="seconds")[19:] if moment.utcoffset() else "UTC"
+    return f"{moment:%Y-%m-%d %H:%M}" + f":{moment:%S}" * seconds + f" {ahead}" * offset
 
 
 def format_month(unix_s: float, zone: tzinfo | None = None) -> str:

@@ -61,7 +61,9 @@ def usage_page(
         filters = request.tenant, request.monthly
         after = paging.position(request.page_token, *filters)
         numbers = billed_jobs(engine, scope, after, size + 1)
-        scope = replace(scope, jobs=range(after + 1, max(numbers[:size], default=after) + 1))
+        scope = replace(
+            scope, jobs=range(numbers[0], numbers[:size][-1] + 1) if numbers else range(0)
+        )
         token = paging.token_after(numbers[size - 1], *filters) if numbers[size:] else ""
     rows = _by_month(engine, scope, by, zone) if request.monthly else bills(engine, scope, by)
     return to_message(pb.GetUsageResponse, {"usage": rows, "next_page_token": token})

@@ -46,6 +46,10 @@ class Scope:
     def leases(self, since_s: float, until_s: float) -> Iterator[ColumnElement[bool]]:
         lease = usage.c
         yield and_(lease.start_s <= until_s, or_(lease.end_s.is_(None), lease.end_s >= since_s))
+        yield from self.holders()
+
+    def holders(self) -> Iterator[ColumnElement[bool]]:
+        lease = usage.c
         if self.tenants is not None:
             yield lease.tenant.in_(self.tenants)
         if self.jobs is not None:
@@ -110,6 +114,7 @@ def _while_a_server_ran(scope: Scope, since_s: float, until_s: float) -> Select[
     return (
         select(*_COLUMNS, billed_s.label("billed_s"))
         .join_from(usage, _PERIODS, lease.pool == period.pool)
+        .where(period.start_s < until_s, func.coalesce(period.end_s, until_s) > since_s)
         .where(*scope.leases(since_s, until_s), overlap_s > 0)
     )
 
@@ -125,7 +130,7 @@ def _while_none_ran(scope: Scope) -> Select[Any]:
         select(*_COLUMNS, billed_s.label("billed_s"))
         .join_from(downtimes, usage, lease.epoch == down.epoch)
         .join(_PERIODS, lease.pool == period.pool)
-        .where(*scope.leases(scope.since_s, scope.until_s), billed_s > 0)
+        .where(lease.epoch.in_(select(down.epoch).correlate(None)), *scope.holders(), billed_s > 0)
         .where(down.time_s >= scope.since_s, down.time_s < scope.until_s)
         .where(
             period.start_s <= down.time_s, or_(period.end_s.is_(None), down.time_s < period.end_s)

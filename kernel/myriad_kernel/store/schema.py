@@ -94,7 +94,7 @@ usage = Table(
     # Copied from the job, so that a bill needs nothing that retention moves.
     Column("owner", Text, nullable=False, server_default=""),
     Column("job_name", Text, nullable=False, server_default=""),
-    Index("usage_by_end", "end_s"),
+    Index("usage_by_end", "end_s", "start_s"),
     Index("usage_by_job", "job"),
 )
 

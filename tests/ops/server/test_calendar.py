@@ -18,7 +18,11 @@ FORMULA = "=HYPERLINK(1)"
 def cluster(price, budget=None):
     return {
         "pools": [{"name": "a", "system": "kunlun-64", "chips": 64, "price_per_chip_hour": price}],
-        "tenants": [{"name": "lab", "quota": 64, "monthly_budget": budget}],
+        "tenants": [
+            {"name": "org", "quota": 64, "monthly_budget": budget},
+            {"name": "lab", "parent": "org", "quota": 64},
+            {"name": "other", "parent": "org"},
+        ],
         "allow_commands": ["lab"],
         "time_zone": "Europe/Berlin",
         "keep_history": "36500d",
@@ -100,6 +104,15 @@ def test_a_months_bill_equals_an_independent_sum(lab, tmp_path):
     )
 
 
+def test_a_parent_has_its_trees_bill_and_a_sibling_none_of_it(lab):
+    whole = lab.admin.usage(month="2027-03")
+    assert lab.admin.usage(month="2027-03", tenant="org") == whole != []
+    for tenant, seen in (("org", whole), ("other", [])):
+        with lab.server.client(token=lab.admin.tokens.create(tenant, "viewer").token) as client:
+            for asked in (None, "lab", "org"):
+                assert client.usage(month="2027-03", tenant=asked) == seen
+
+
 def test_jobs_events_and_holds_keep_their_dates_across_the_restart(lab):
     job, (hold,) = lab.admin.job(lab.real.id), lab.admin.holds.list()
     assert (job.submit_unix_s, job.end_unix_s) == (utc(3, 15, 0), utc(4, 2, 0))
@@ -143,7 +156,7 @@ def test_a_correction_of_the_hosts_clock_bills_nothing_and_moves_no_date(tmp_pat
 
 def test_a_budget_warns_then_holds_new_jobs_back_and_renews(lab, tmp_path):
     def state():
-        return next(it.budget.state for it in admin.cluster().tenants if it.name == "lab")
+        return next(it.budget.state for it in admin.cluster().tenants if it.name == "org")
 
     admin, file = lab.admin, write_yaml(tmp_path / "job.yaml", gang(4, "1000d", tenant="lab"))
     # April has used 520 chip-hours so far, and the job that runs takes 384 a day.
@@ -152,10 +165,10 @@ def test_a_budget_warns_then_holds_new_jobs_back_and_renews(lab, tmp_path):
     lab.clock.set("2027-04-03 00:00Z")
     eventually(lambda: admin.job(lab.simulated.id).budget_warning)
     warned = myriad(lab.home, "submit", file, "--dry-run")
-    assert "lab has used over 80% of its budget of 1,000 chip-hours for 2027-04" in warned.stderr
-    headers = {"authorization": f"Bearer {lab.tokens['ada']}"}
+    assert "org has used over 80% of its budget of 1,000 chip-hours for 2027-04" in warned.stderr
+    headers = {"authorization": f"Bearer {lab.server.home.token_file.read_text().strip()}"}
     scrape = httpx.get(f"{admin.cluster().http_url}/metrics", headers=headers, trust_env=False)
-    assert 'myriad_budget_used_ratio{tenant="lab"} 0.904' in scrape.text
+    assert 'myriad_budget_used_ratio{tenant="org"} 0.904' in scrape.text
 
     lab.clock.set("2027-04-04 00:00Z")
     eventually(lambda: "all of" in admin.job(lab.simulated.id).budget_warning)

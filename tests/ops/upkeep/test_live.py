@@ -233,7 +233,7 @@ def test_the_stored_retention_forgets_old_history_and_what_matters_stays(
     assert admin.usage(until_s=taken.old.end_s) == taken.usage
     assert taken.old.id not in {job.id for job in admin.jobs()}
     assert [job.id for job in admin.jobs(taken.old.id)] == [taken.old.id]
-    admin.pull(taken.old.id, tmp_path)
+    admin.pull(taken.old.id, out=tmp_path)
     assert (tmp_path / "result").read_text() == "42\n"
     for job in (taken.running, taken.ended):
         assert next(admin.watch(job.id)).type == "submitted"

@@ -6,6 +6,7 @@ import time
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from myriad.dates import format_date
 from myriad.errors import MyriadError
 from myriad.units import counted, format_bytes, format_duration, name_ranges
 from myriad_ops.cli.jobs.step_view import date_fields, span, step_fields, took
@@ -23,6 +24,7 @@ _COLUMNS = (
     "tenant",
     "kind",
     "state",
+    "submitted",
     ">chips",
     ">done",
     ">restarts",
@@ -86,6 +88,7 @@ def print_jobs(jobs: "list[Job]") -> None:
                 job.tenant,
                 job.kind,
                 job.state,
+                job.submit_unix_s and format_date(job.submit_unix_s, offset=False),
                 f"{job.chips:,}",
                 f"{job.progress:.0%}" if _has_end(job) else None,
                 job.restarts,

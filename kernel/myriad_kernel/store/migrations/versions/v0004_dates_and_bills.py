@@ -27,7 +27,7 @@ def upgrade() -> None:
     op.drop_table("time_marks")
     for name in ("owner", "job_name"):
         op.add_column("usage", Column(name, Text, nullable=False, server_default=""))
-    op.create_index("usage_by_end", "usage", ["end_s"])
+    op.create_index("usage_by_end", "usage", ["end_s", "start_s"])
     op.create_index("usage_by_job", "usage", ["job"])
     _name_the_leases()
     op.create_table(
