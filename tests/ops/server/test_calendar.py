@@ -104,11 +104,11 @@ def test_a_months_bill_equals_an_independent_sum(lab, tmp_path):
     )
 
 
-def test_a_parent_has_its_trees_bill_and_a_sibling_none_of_it(lab):
+def test_a_parents_lead_has_its_trees_bill_and_a_siblings_none_of_it(lab):
     whole = lab.admin.usage(month="2027-03")
     assert lab.admin.usage(month="2027-03", tenant="org") == whole != []
     for tenant, seen in (("org", whole), ("other", [])):
-        with lab.server.client(token=lab.admin.tokens.create(tenant, "viewer").token) as client:
+        with lab.server.client(token=lab.admin.tokens.create(tenant, "lead").token) as client:
             for asked in (None, "lab", "org"):
                 assert client.usage(month="2027-03", tenant=asked) == seen
 
