@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from myriad.resources import Refusal
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Layout, Ranks, TrainingRun, estimate_step
+from myriad_hwsim.training.mixed import BatchSplit
 from myriad_modelbuilder.scheduler.planning.candidate import (
     Candidate,
     Evaluation,
@@ -93,10 +95,12 @@ def _shortlist_across(
     if refusal := span_refusal(workload, pools):
         return refusal
     cuts = MODEL_CUTS
-    by_size, *leaning = (
-        _shortlist_shared(workload, pools, counts, bridge_bytes_per_s, rivals)
-        for counts in share_choices(workload.chips, pools, workload.segment, cuts)
-    )
+    first, *others = share_choices(workload.chips, pools, workload.segment, cuts)
+    search = partial(_shortlist_shared, workload, pools, bridge_bytes_per_s, rivals)
+    by_size = search(first, False)
+    design = None if isinstance(by_size, Refusal) else by_size[0].design
+    prefers_batch = isinstance(design, MixedDesign) and isinstance(design.split, BatchSplit)
+    leaning = [search(counts, prefers_batch) for counts in others]
     slowest_s = math.inf if isinstance(by_size, Refusal) else _MOST_SLOWDOWN * by_size[0].step_s
     found = [
         candidate
@@ -110,9 +114,10 @@ def _shortlist_across(
 def _shortlist_shared(
     workload: Workload,
     pools: tuple[Pool, ...],
-    counts: Sequence[int],
     bridge_bytes_per_s: float,
     rivals: int,
+    counts: Sequence[int],
+    prefers_batch: bool,
 ) -> tuple[Candidate, ...] | Refusal:
     assert isinstance(workload.task, TrainingRun)
     sides = tuple(IdealChips(p, n, workload.segment) for p, n in zip(pools, counts, strict=True))
@@ -120,4 +125,4 @@ def _shortlist_shared(
         if refusal := pool_refusal(workload, side.pool, side.count):
             return refusal
     job = MixedJob(workload.task, sides, workload.pins, bridge_bytes_per_s)
-    return tuple(shortlist_mixed(job, rivals)) or split_refusal(workload, sides)
+    return tuple(shortlist_mixed(job, rivals, prefers_batch)) or split_refusal(workload, sides)

@@ -33,15 +33,17 @@ from myriad_modelbuilder.scheduler.planning.plan_fields import (
 )
 
 
-def shortlist_mixed(job: MixedJob, rivals: int) -> list[Candidate]:
-    """The fastest `rivals`, then the best of the other kind of split and the best on lone trays."""
+def shortlist_mixed(job: MixedJob, rivals: int, prefers_batch: bool = False) -> list[Candidate]:
+    """The fastest `rivals`, then the best of the other kind of split and the best on lone trays.
+
+    With `prefers_batch`, the slower search for splits of the layers is made only if it is needed.
+    """
     batches = in_proportion(job.run.global_batch, [side.count for side in job.sides])
     alone = tuple(job.alone(side, batch) for side, batch in zip(job.sides, batches, strict=True))
     speeds = _speeds(job, alone)
-    splits: list[BatchSplit | LayerSplit] = [
-        *batch_splits(job, speeds, rivals),
-        *layer_splits(job, speeds, rivals),
-    ]
+    splits: list[BatchSplit | LayerSplit] = [*batch_splits(job, speeds, rivals)]
+    if not (prefers_batch and splits and all(alone)):
+        splits += layer_splits(job, speeds, rivals)
     step_s = {split: job.step_s(split) for split in splits}
     splits.sort(key=step_s.__getitem__)
     other_kind = [split for split in splits if type(split) is not type(splits[0])]
