@@ -53,7 +53,12 @@ def _lease(number: int, draw: random.Random) -> dict[str, Any]:
     start_s, user = YEAR_S * number / (LEASES + 1), draw.randrange(200)
     end_s = min(start_s + draw.expovariate(1 / 3600), YEAR_S)
     return {
-        "epoch": number, "job": number, "pool": "a", "chips": 8, "start_s": start_s,
-        "tenant": f"team-{user % 20}", "owner": f"user-{user}",
+        "epoch": number,
+        "job": number,
+        "pool": "a",
+        "chips": 8,
+        "start_s": start_s,
+        "tenant": f"team-{user % 20}",
+        "owner": f"user-{user}",
         "end_s": None if number > LEASES - RUNNING else end_s,
     }

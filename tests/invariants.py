@@ -34,6 +34,24 @@ def check_invariants(replay, _writes=None):
     for hold in state.holds.values():
         if hold.spec.mode == "maintenance" and hold.start_s <= replay.now_s < hold.end_s:
             assert not running & state.hold_chips[hold.number], f"a job runs during {hold.id}"
+        if hold.booking and hold.start_s <= replay.now_s < hold.end_s:
+            _check_reservation(state, hold)
+
+
+def _check_reservation(state, hold):
+    """No stranger starts on its chips, and none stays there that could be stopped."""
+    parents, chips = (
+        {it.name: it.parent for it in state.spec.tenants},
+        state.hold_chips[hold.number],
+    )
+    assert chips.bit_count() == hold.booking.chips
+    for job in state.holders(chips):
+        name = job.tenant
+        while name and name != hold.booking.tenant:
+            name = parents.get(name)
+        if not name and (leases := state.leases_on(job, chips)):
+            assert not (job.spec.preemptible and job.may_rerun), f"{job.id} runs on {hold.id}"
+            assert all(it.start_s < hold.start_s for it in leases), f"{job.id} took {hold.id}"
 
 
 def check_host(state):

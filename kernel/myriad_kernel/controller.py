@@ -83,8 +83,10 @@ class Controller:
         self.turn_observers: list[Callable[[Writes | None, float], None]] = []
         # Raises if a tenant may not store so many more bytes. Assembly sets it.
         self.require_storage: Callable[[str, int], None] = lambda tenant, more_bytes: None
-        # Raises if a tenant may not have that URL called. The caller of webhooks sets it.
-        self.check_webhook: Callable[[str, str], None] = lambda tenant, url: None
+        # Raises if a tenant's user may not have that URL called. The caller of webhooks sets it.
+        self.check_webhook: Callable[[str, str, str], None] = lambda tenant, user, url: None
+        # Raises unless a tenant's user has all of these. Assembly sets it.
+        self.check_secrets: Callable[[str, str, Sequence[str]], None] = lambda *_: None
         self._due = asyncio.Event()
         self._committers: list[asyncio.Future[None]] = []
         self._watchers: dict[int, set[asyncio.Event]] = defaultdict(set)
@@ -274,8 +276,6 @@ class Controller:
         spec, folders = self.driver.tasks.admit(tenant, spec, job_id), self.folders
         if job_id is not None:
             return self.kernel.admit(tenant, spec, is_new=False)
-        if spec.webhook:
-            self.check_webhook(tenant, spec.webhook)
         after = predecessors(tenant, spec.after, self.find_latest)
         if (tasks := tasks_of(spec)).has_folder:
             if source_id := tasks.resume_from:

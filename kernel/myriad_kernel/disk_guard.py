@@ -45,7 +45,7 @@ class DiskGuard:
 
     def stored_bytes(self, tenant: str) -> int:
         sizes = self._folders.sizes_bytes
-        numbers = self._controller.store.job_numbers(0, None, tenant, most=2**62) if sizes else ()
+        numbers = self._controller.store.job_numbers(0, None, [tenant], most=2**62) if sizes else ()
         return sum(sizes.get(f"job-{number}", 0) for number in numbers)
 
     async def run(self) -> None:

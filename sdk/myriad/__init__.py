@@ -123,6 +123,8 @@ __all__ = [
     "RemoteModel",
     "RemovedTenant",
     "Reply",
+    "Reservation",
+    "ReservationSpec",
     "Role",
     "Route",
     "RouteModel",

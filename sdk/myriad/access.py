@@ -21,6 +21,8 @@ class Caller(Resource):
     role: Role
     token_id: str = ""
     user: str = ""
+    # Whether it may change colleagues' jobs too.
+    manages_jobs: bool = False
 
 
 class TokenState(StrEnum):
@@ -88,6 +90,8 @@ class Secret(Resource):
     tenant: str
     name: str
     updated_unix_s: float
+    # Otherwise it is the caller's own.
+    shared: bool = True
 
 
 def check_secret_name(name: str) -> None:

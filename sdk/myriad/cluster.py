@@ -20,6 +20,8 @@ class PoolStatus(Resource):
     driver: str = "simulated"
     # By the jobs of others, in a pool such as Slurm's.
     chips_occupied: int = 0
+    # Idle, and kept for a tenant by a reservation.
+    chips_reserved: int = 0
     # Slurm's, where the pool's spec names one.
     partition: str = ""
 
@@ -122,6 +124,27 @@ class Hold(Resource):
     # These stay as they were booked. `start_s` and `end_s` follow them when the server restarts.
     start_unix_s: float = 0.0
     end_unix_s: float | None = None
+
+
+class Reservation(Resource):
+    """Chips that are kept for a tenant. Others see neither its `tenant` nor its `note`."""
+
+    id: str
+    tenant: str
+    pool: str
+    chips: int
+    is_active: bool
+    start_unix_s: float
+    end_unix_s: float
+    start_s: float
+    end_s: float
+    # The trays, machines and cards that hold its chips.
+    targets: tuple[str, ...] = ()
+    # Those of its chips that jobs hold now, and those that are down, gone, or held in its period.
+    chips_leased: int = 0
+    chips_out_of_service: int = 0
+    running_jobs: tuple[str, ...] = ()
+    note: str = ""
 
 
 class Usage(Resource):

@@ -55,6 +55,7 @@ class Cause(StrEnum):
 class Role(StrEnum):
     VIEWER = "viewer"
     USER = "user"
+    LEAD = "lead"
     ADMIN = "admin"
 
 

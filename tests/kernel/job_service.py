@@ -16,6 +16,7 @@ from tests.kernel.drivers import conformance
 
 ADMIN = Caller("admin", "default", Role.ADMIN)
 ANN, BOB = (Caller(name, "default", Role.USER) for name in ("ann", "bob"))
+LEAD = Caller("lee", "default", Role.LEAD)
 VIEWER = Caller("viewer", "default", Role.VIEWER)
 OUTSIDER = Caller("ann", "other", Role.USER)
 LONG = {"kind": "gang", "chips": 1, "duration": "1000d"}

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from myriad.errors import InvalidInput, NotFound, Unavailable
@@ -8,6 +10,7 @@ from tests.kernel.job_service import (
     ADMIN,
     ANN,
     BOB,
+    LEAD,
     LONG,
     OUTSIDER,
     VIEWER,
@@ -105,9 +108,9 @@ async def test_ranges_and_filters_cancel_only_the_callers_own_jobs(site):
 
         assert await reached("1..99") == await reached(all=True) == ([1, 4], 2)
         assert await reached(name="a-*") == ([1], 2)
-        assert await reached(name="a-?", everyone=True) == ([1, 2, 5], 0)
+        assert await reached(name="a-?", everyone=True, by=LEAD) == ([1, 2, 5], 0)
         assert await reached(name="a") == await reached(state="pending") == ([], 0)
-        assert await reached("2", "job-4..job-5") == ([2, 4], 1)
+        assert await reached("2", "job-4..job-5", by=replace(LEAD, user="ann")) == ([2, 4], 1)
         assert await reached(all=True, by=ADMIN) == ([5], 4)
         assert await reached(all=True, by=ADMIN, everyone=True, tenant="other") == ([3], 4)
         for wrong in {}, {"everyone": True}, {"state": "failed"}, {"ids": ["5..1"]}:

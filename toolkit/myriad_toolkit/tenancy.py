@@ -1,4 +1,4 @@
-"""How the tool layer acts for a tenant: through the SDK, and with no more than a user's rights."""
+"""How the tool layer acts for a tenant's user: through the SDK, and with a user's rights."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -27,6 +27,8 @@ class Rights:
     allowed_hosts: Callable[[], tuple[str, ...]]
     # Where its code runs, with these mounts.
     sandbox: Callable[[Sequence[MountSpec]], Sandbox]
+    # Whose own secrets it may use.
+    user: str = ""
 
 
 class Tenancy:
@@ -40,22 +42,24 @@ class Tenancy:
         self._gate, self._address, self._cluster = gate, address, cluster
         self._private = private
         self._tokens = ExitStack()
-        self._rights: dict[str, Rights] = {}
+        self._rights: dict[tuple[str, str], Rights] = {}
 
-    def rights(self, tenant: str) -> Rights:
+    def rights(self, tenant: str, user: str = "") -> Rights:
+        """Without a user they are those of an app from before jobs had owners."""
         names = [each.name for each in self._cluster().all_tenants]
         if tenant not in names:
             raise NotFound(f"Unknown tenant {tenant[:63]!r}. {suggest(tenant, names)}")
-        held = self._rights.get(tenant)
+        held = self._rights.get((tenant, user))
         # A removed tenant's token stays revoked, since its tools may still hold it.
         if held is None or self._gate.is_revoked(held.environment["MYRIAD_TOKEN"]):
-            token = self._tokens.enter_context(self._gate.lend("apps", tenant))
-            self._rights[tenant] = Rights(
+            token = self._tokens.enter_context(self._gate.lend("apps", tenant, user, not user))
+            self._rights[tenant, user] = Rights(
                 tenant,
                 AsyncClient(self._address, token),
                 {"MYRIAD_ADDRESS": self._address, "MYRIAD_TOKEN": token},
                 lambda: tenant in self._cluster().allow_commands,
                 lambda: self._cluster().allow_hosts,
                 lambda mounts: sandbox_for(self._cluster(), tenant, mounts, self._private),
+                user,
             )
-        return self._rights[tenant]
+        return self._rights[tenant, user]

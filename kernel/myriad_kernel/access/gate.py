@@ -155,13 +155,16 @@ class Gate:
         self._find_guest = find
 
     @contextmanager
-    def lend(self, name: str, tenant: str) -> Iterator[str]:
-        """A user's token that is never stored, for what the server runs on a tenant's behalf.
+    def lend(
+        self, name: str, tenant: str, user: str = "", predates_owners: bool = False
+    ) -> Iterator[str]:
+        """A user's token that is never stored, for what the server runs on that user's behalf.
 
         It has no limits: the calls that set that work off were counted already.
         """
         token = new_token()
-        self._holders[token_hash(token)] = _Holder(Caller(name, tenant, Role.USER))
+        caller = Caller(name, tenant, Role.USER, user=user, predates_owners=predates_owners)
+        self._holders[token_hash(token)] = _Holder(caller)
         try:
             yield token
         finally:

@@ -1,5 +1,9 @@
-"""Tenants' secrets. Each is the file `TENANT/NAME`, so an admin may also write or mount it."""
+"""Secrets. One that a tenant shares is the file `TENANT/NAME`, which an admin may write or mount.
 
+A user's own are in a folder beside those.
+"""
+
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,12 +23,17 @@ class SecretStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def read(self, tenant: str, name: str) -> str | None:
-        """None unless it is set to text. A single line comes without its line end."""
+    def read(self, tenant: str, name: str, user: str = "") -> str | None:
+        """The user's own, or else the shared one. None unless it is set to text."""
+        own = self._read(self._place(tenant, user), name) if user else None
+        return own or self._read(self._place(tenant, ""), name)
+
+    def _read(self, folder: Path, name: str) -> str | None:
+        """A single line comes without its line end."""
         if not SECRET_NAME.fullmatch(name):
             return None
         try:
-            text = (self._folder / tenant / name).read_bytes().decode("utf-8-sig")
+            text = (folder / name).read_bytes().decode("utf-8-sig")
         except (OSError, UnicodeError):
             return None
         if not text.strip() or "\0" in text:
@@ -32,9 +41,9 @@ class SecretStore:
         line = text.rstrip("\r\n")
         return text if "\n" in line else line
 
-    def list(self, tenant: str) -> dict[str, float]:
-        """When each was last set, by name."""
-        folder = self._folder / tenant
+    def list(self, tenant: str, user: str = "") -> dict[str, float]:
+        """When each was last set, by name. Here and below, no `user` means the shared ones."""
+        folder = self._place(tenant, user)
         with _disk_errors():
             paths = sorted(folder.iterdir()) if folder.is_dir() else []
             return {
@@ -43,16 +52,18 @@ class SecretStore:
                 if SECRET_NAME.fullmatch(path.name) and path.is_file()
             }
 
-    def write(self, tenant: str, name: str, value: str) -> None:
+    def write(self, tenant: str, name: str, value: str, user: str = "") -> None:
         """A link of that name is replaced, and what it leads to is left alone."""
         check_secret(name, value)
-        folder = self._own_folder(tenant)
-        if len(self.list(tenant).keys() | {name}) > _MOST_SECRETS:
-            raise Conflict(f"A tenant may have {_MOST_SECRETS} secrets.", "TOO_MANY_SECRETS")
+        folder = self._own_folder(tenant, user)
+        if len(self.list(tenant, user).keys() | {name}) > _MOST_SECRETS:
+            raise Conflict(
+                f"A tenant or a user may have {_MOST_SECRETS} secrets.", "TOO_MANY_SECRETS"
+            )
         draft = folder / DRAFT
         with _disk_errors():
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-            folder.mkdir(mode=0o700, exist_ok=True)
+            for each in (self._folder, self._folder / tenant, folder):
+                each.mkdir(mode=0o700, exist_ok=True)
             draft.unlink(missing_ok=True)
             try:
                 draft.touch(mode=0o600, exist_ok=False)
@@ -61,31 +72,36 @@ class SecretStore:
                 draft.replace(folder / name)
             finally:
                 draft.unlink(missing_ok=True)
-            for each in (folder, self._folder, self._folder.parent):
+            for each in {folder, folder.parent, self._folder, self._folder.parent}:
                 flush(each)
 
-    def delete(self, tenant: str, name: str) -> None:
+    def delete(self, tenant: str, name: str, user: str = "") -> None:
         check_secret_name(name)
-        folder = self._own_folder(tenant)
-        if name not in self.list(tenant):
+        folder = self._own_folder(tenant, user)
+        if name not in self.list(tenant, user):
+            whose = f"{user} has no secret" if user else f"Tenant {tenant} shares no secret"
             raise NotFound(
-                f"Tenant {tenant} has no secret of that name. `myriad secret list` shows them.",
+                f"{whose} of that name. `myriad secret list` shows them.",
                 "SECRET_NOT_FOUND",
             )
         with _disk_errors():
             (folder / name).unlink()
             flush(folder)
 
-    def _own_folder(self, tenant: str) -> Path:
+    def _place(self, tenant: str, user: str) -> Path:
+        """A user's name may be any text, and no secret's begins with @."""
+        own = f"@{hashlib.sha256(user.encode()).hexdigest()[:32]}" if user else ""
+        return self._folder / tenant / own
+
+    def _own_folder(self, tenant: str, user: str) -> Path:
         """Through a link, a user would write outside the home, or among another's secrets."""
-        folder = self._folder / tenant
-        if folder.is_symlink():
+        if (self._folder / tenant).is_symlink():
             raise Conflict(
                 f"secrets/{tenant} in the server's home is a link, so an admin changes these "
                 "secrets where it leads.",
                 "SECRETS_READ_ONLY",
             )
-        return folder
+        return self._place(tenant, user)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The stored tokens. They are few, so all are held in memory too."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -22,6 +23,8 @@ class Tokens:
         self._engine, self._gate = engine, gate
         self.records: dict[str, TokenRecord] = {}
         self.tenants: set[str] = set()
+        # By tenant. Leads' callers hold these very sets.
+        self._below: dict[str, set[str]] = defaultdict(set)
         self.after_revoking: Callable[[], None] = lambda: None
         for record in read_tokens(engine):
             self._hold(record)
@@ -32,7 +35,7 @@ class Tokens:
         tenant: str,
         role: Role,
         by: str,
-        lifetime_s: float | None = None,
+        expires_unix_s: float | None = None,
         user: str = "",
     ) -> tuple[str, TokenRecord]:
         """The secret, which is kept nowhere, and the record."""
@@ -45,21 +48,20 @@ class Tokens:
             role=role,
             created_by=by,
             created_unix_s=now_s,
-            expires_unix_s=lifetime_s and now_s + lifetime_s,
+            expires_unix_s=expires_unix_s,
             user=user or name,
         )
         save_tokens(self._engine, [record])
         self._hold(record)
         return secret, record
 
-    def find(self, given: str) -> TokenRecord:
+    def find(self, given: str, caller: Caller) -> TokenRecord:
         """By id, by secret, or by a name that only one token has that has not ended."""
-        for record in self.records.values():
-            if given == record.id:
+        records, hashed = self.managed_by(caller), token_hash(given)
+        for record in records:
+            if given == record.id or hashed == record.hash:
                 return record
-        if found := self.records.get(token_hash(given)):
-            return found
-        named = [record for record in self.unended() if record.name == given]
+        named = [it for it in records if it.name == given and not state_of(it).ended]
         if len(named) > 1:
             ids = ", ".join(record.id for record in named[:20])
             raise Conflict(f"Several tokens have that name. Choose from: {ids}.", "AMBIGUOUS_NAME")
@@ -69,6 +71,11 @@ class Tokens:
                 f"No active token has {shown}. `myriad token list` shows them.", "TOKEN_NOT_FOUND"
             )
         return named[0]
+
+    def managed_by(self, caller: Caller) -> list[TokenRecord]:
+        """An admin's token is no lead's business, whatever its tenant."""
+        records = self.records.values()
+        return [it for it in records if caller.may_see(it.tenant) and caller.has(Role(it.role))]
 
     def active(self) -> list[TokenRecord]:
         return [each for each in self.records.values() if state_of(each) is TokenState.ACTIVE]
@@ -114,6 +121,11 @@ class Tokens:
     def follow(self, spec: ClusterSpec) -> None:
         """Revoke removed tenants' tokens, which a new tenant of that name must not inherit."""
         self.tenants = {tenant.name for tenant in spec.all_tenants}
+        for below in self._below.values():
+            below.clear()
+        for name, (_, *ancestors) in spec.lineages().items():
+            for ancestor in ancestors:
+                self._below[ancestor.name].add(name)
         self._gate.keep_to(self.tenants)
         self.revoke(self.orphaned_by(spec))
 
@@ -125,6 +137,8 @@ class Tokens:
             Role(record.role),
             token_id=record.id,
             user=record.user or "",
+            predates_owners=record.user is None,
+            below=self._below[record.tenant] if record.role == Role.LEAD else (),
         )
         self._gate.know(record.hash, caller, record.expires_unix_s)
         self._gate.suspend(record.hash, record.is_suspended)

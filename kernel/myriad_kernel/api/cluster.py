@@ -53,7 +53,7 @@ class ClusterService:
             await queue.refresh()
         self._controller.settle()
         state, clock = self._controller.state, self._controller.clock
-        free = state.free(clock.now_s)
+        free, reserved = state.free(clock.now_s), state.idle_reserved(clock.now_s)
         states = Counter(job.state for job in state.jobs.values())
         tenants = tuple(tenant for tenant in state.spec.tenants if caller.may_see(tenant.name))
         addresses = {
@@ -69,7 +69,8 @@ class ClusterService:
             time_s=clock.now_s,
             speed=clock.speed,
             pools=tuple(
-                cluster_views.pool_view(state, name, free) for name in state.inventory.pools
+                cluster_views.pool_view(state, name, free, reserved)
+                for name in state.inventory.pools
             ),
             tenants=cluster_views.tenant_views(state, self._budgets.statuses, caller),
             nodes=cluster_views.node_views(state, addresses, clock.now_s)
@@ -130,7 +131,7 @@ class ClusterService:
         self._controller.settle()
         state = self._controller.state
         after, size = paging.position(request.page_token), paging.page_size(request.page_size)
-        holds = [hold for hold in state.holds.values() if hold.number > after]
+        holds = [hold for hold in state.holds.values() if hold.number > after and not hold.booking]
         return pb.ListHoldsResponse(
             holds=[
                 to_message(pb.Hold, cluster_views.hold_view(state, h, caller)) for h in holds[:size]
@@ -140,7 +141,8 @@ class ClusterService:
 
     @needs(Role.ADMIN)
     async def DeleteHold(self, request: pb.DeleteHoldRequest, caller: Caller) -> Empty:
-        if (hold := self._controller.state.holds.get(number_in(request.id, "hold"))) is None:
+        hold = self._controller.state.holds.get(number_in(request.id, "hold"))
+        if hold is None or hold.booking:
             raise not_found(request.id, "hold")
         self._controller.kernel.remove_hold(hold)
         await self._controller.commit()

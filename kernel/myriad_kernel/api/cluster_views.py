@@ -35,11 +35,12 @@ def hold_view(state: ClusterState, hold: HoldRecord, caller: Caller) -> Hold:
     )
 
 
-def pool_view(state: ClusterState, name: str, free: ChipSet) -> PoolStatus:
+def pool_view(state: ClusterState, name: str, free: ChipSet, reserved: ChipSet) -> PoolStatus:
     pool, inventory = state.inventory.pools[name], state.inventory
     chips_free = inventory.within(name, free).bit_count()
     leased = inventory.within(name, state.leased).bit_count()
     occupied = inventory.within(name, state.occupied & ~state.leased).bit_count()
+    kept = inventory.within(name, reserved).bit_count()
     chips, taken = pool.installed.bit_count(), inventory.within(name, inventory.all & ~free)
     broken = blocks_touched(taken, pool.system.chips_per_domain)
     domains = pool.domains if chips else 0
@@ -52,7 +53,8 @@ def pool_view(state: ClusterState, name: str, free: ChipSet) -> PoolStatus:
         chips=chips,
         chips_free=chips_free,
         chips_leased=leased,
-        chips_out_of_service=chips - chips_free - leased - occupied,
+        chips_out_of_service=chips - chips_free - leased - occupied - kept,
+        chips_reserved=kept,
         chips_occupied=occupied,
         domains=domains,
         domains_free=domains - sum(1 for _ in broken),

@@ -12,7 +12,7 @@ from myriad.registry import CHUNK_BYTES
 from myriad.resources import Role
 from myriad.v1 import job_files_pb2 as pb
 from myriad_kernel.access import Caller
-from myriad_kernel.api.jobs import visible_job
+from myriad_kernel.api.jobs import managed_job, visible_job
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.records import JobRecord
@@ -36,7 +36,7 @@ class JobFileService:
     async def ListJobFiles(
         self, request: pb.ListJobFilesRequest, caller: Caller
     ) -> pb.ListJobFilesResponse:
-        job = visible_job(self._controller, request.id, caller)
+        job = self._readable(request.id, caller)
         if _is_stopping(job):
             return pb.ListJobFilesResponse(job_id=job.id, is_stopping=True)
         after = os.fsdecode(unquote_to_bytes(request.page_token))
@@ -48,7 +48,7 @@ class JobFileService:
     async def ReadJobFiles(
         self, request: pb.ReadJobFilesRequest, caller: Caller
     ) -> pb.ReadJobFilesResponse:
-        folder = self._folder(visible_job(self._controller, request.id, caller))
+        folder = self._folder(self._readable(request.id, caller))
         if request.offset < 0:
             raise InvalidInput("offset: cannot be negative.")
         return await asyncio.to_thread(_read, folder, request.paths[:_MOST_IN_PAGE], request.offset)
@@ -58,7 +58,7 @@ class JobFileService:
         self, request: pb.DeleteJobFilesRequest, caller: Caller
     ) -> pb.DeletedJobFiles:
         """It stores nothing, and so works on a full disk."""
-        job = visible_job(self._controller, request.id, caller)
+        job = managed_job(self._controller, request.id, caller, "delete its files")
         if not job.state.ended:
             raise Conflict(f"{job.id} is {job.state}. Cancel it first, or wait.", "NOT_ENDED")
         for other in self._controller.state.jobs_with_tasks.values():
@@ -72,6 +72,10 @@ class JobFileService:
         if self._folders.work(job.id).exists():
             raise Conflict(f"The server may not delete all of {job.id}'s folder.", "STORAGE_FAILED")
         return pb.DeletedJobFiles(job_id=job.id, freed_bytes=freed_bytes)
+
+    def _readable(self, job_id: str, caller: Caller) -> JobRecord:
+        caller.require_folder(job := visible_job(self._controller, job_id, caller))
+        return job
 
     def _folder(self, job: JobRecord) -> Path:
         if (folder := self._folders.work(job.id)).is_dir():

@@ -2,12 +2,12 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from myriad.errors import InvalidInput, NotFound
-from myriad.resources import Cancellation, JobState, JobSummary
+from myriad.resources import Cancellation, JobState, JobSummary, Role
 from myriad.v1 import jobs_pb2 as pb
 from myriad.wire.messages import to_fields
 from myriad_kernel.access import Caller
@@ -78,13 +78,13 @@ def stored_numbers(
     among: Numbers,
     after: int,
     state: str | None,
-    tenant: str | None,
+    tenants: Collection[str] | None,
     most: int,
 ) -> Iterator[int]:
     """In order, and at most `most` of each range."""
     for each in among.ranges:
         if (count := each.stop - (start := max(each.start, after + 1))) > 0:
-            found = controller.store.job_numbers(start - 1, state, tenant, min(most, count))
+            found = controller.store.job_numbers(start - 1, state, tenants, min(most, count))
             yield from filter(each.__contains__, found)
 
 
@@ -95,6 +95,8 @@ def to_cancel(
     state, tenant = to_fields(request).get("state"), caller.acting_for(request.tenant)
     controller.state.account(tenant)
     _check_filters(request, state)
+    if request.everyone and not caller.manages_jobs:
+        caller.require(Role.LEAD)
     selection, jobs, spared = selected(controller, request.ids, caller), [], 0
     for job in controller.state.jobs.values():
         is_match = (
@@ -103,8 +105,9 @@ def to_cancel(
             and state in (None, job.state)
             and (not request.name or fnmatchcase(job.spec.name or job.id, request.name))
         )
-        is_own = job.tenant == tenant and (request.everyone or job.submission.by == caller.name)
+        is_own = job.tenant == tenant and (request.everyone or job.owner == caller.user)
         if is_match and (is_own or job.number in selection.named):
+            caller.require_owner(job, "cancel it")
             jobs.append(job)
         elif is_match and caller.may_see(job.tenant):
             spared += 1

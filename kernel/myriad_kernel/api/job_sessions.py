@@ -14,7 +14,7 @@ from myriad.specs.real_jobs import CommandSpec
 from myriad.units import counted
 from myriad.v1 import job_sessions_pb2 as pb
 from myriad_kernel.access import Caller
-from myriad_kernel.api.jobs import visible_job
+from myriad_kernel.api.jobs import managed_job
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
 from myriad_kernel.drivers.node.sessions import Chunk, Terminal
@@ -30,7 +30,7 @@ _Input = AsyncIterator[bytes | Terminal]
 
 
 class JobSessionService:
-    """Not for viewers: whoever is inside a job can read its secrets."""
+    """Not for viewers or colleagues: whoever is inside a job can read its secrets."""
 
     descriptor = pb.DESCRIPTOR.services_by_name["JobSessionService"]
 
@@ -78,7 +78,7 @@ class JobSessionService:
     async def _program(self, job_id: str, rank: int, caller: Caller) -> AgentProgram:
         """Once it has started."""
         while True:
-            job = visible_job(self._controller, job_id, caller)
+            job = managed_job(self._controller, job_id, caller, "reach inside it")
             if not isinstance(job.spec, CommandSpec):
                 raise Conflict(f"{job.id} runs no command, so there is no way in.", "NO_COMMAND")
             if job.state is not JobState.RUNNING or not job.working_leases:

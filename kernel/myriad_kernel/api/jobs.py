@@ -10,12 +10,12 @@ from myriad.resources import EventType, JobState, Plan, Role
 from myriad.specs.any_job import JobChanges
 from myriad.specs.jobs import HIDDEN
 from myriad.specs.loading import JOB_SPEC
-from myriad.specs.real_jobs import is_sweep, refuse_previews
+from myriad.specs.real_jobs import is_sweep
 from myriad.v1 import jobs_pb2 as pb
-from myriad.validation import validate
 from myriad.wire.messages import from_message, to_fields, to_message
 from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
+from myriad_kernel.api.job_changes import change, extend
 from myriad_kernel.api.job_selection import selected, stored_numbers, to_cancel
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.api.submitting import admissions, submission_of, submit
@@ -42,6 +42,13 @@ def visible_job(controller: Controller, job_id: str, caller: Caller) -> JobRecor
     job = controller.find(number_in(job_id, "job"))
     if job is None or not caller.may_see(job.tenant):
         raise not_found(job_id, "job")
+    return job
+
+
+def managed_job(controller: Controller, job_id: str, caller: Caller, doing: str) -> JobRecord:
+    """For every call that changes a job or its folder, or that reaches inside it."""
+    job = visible_job(controller, job_id, caller)
+    caller.require_owner(job, doing)
     return job
 
 
@@ -89,11 +96,7 @@ class JobService:
     @needs(Role.VIEWER)
     async def ListJobs(self, request: pb.ListJobsRequest, caller: Caller) -> pb.ListJobsResponse:
         controller = self._controller
-        everyone = caller.role is Role.ADMIN and not request.tenant
-        filters = (
-            to_fields(request).get("state"),
-            None if everyone else caller.acting_for(request.tenant),
-        )
+        filters = to_fields(request).get("state"), caller.listing(request.tenant)
         asked = (*filters, request.with_archived, *request.ids)
         after, size = (
             paging.position(request.page_token, *asked),
@@ -118,9 +121,20 @@ class JobService:
     @needs(Role.USER)
     async def UpdateJob(self, request: pb.UpdateJobRequest, caller: Caller) -> pb.Job:
         changes = from_message(JobChanges, request.changes)
-        if not changes.is_about_serving:
-            caller.require(Role.ADMIN)
+        job = managed_job(self._controller, request.id, caller, "change it")
+        if changes.time_limit and changes.is_about_time and not job.is_leaving:
+            return self._reply(
+                await extend(self._controller, job, changes.time_limit, caller), caller
+            )
         return await self._change(request.id, caller, lambda job: changes)
+
+    @needs(Role.ADMIN)
+    async def RequeueJob(self, request: pb.RequeueJobRequest, caller: Caller) -> pb.Job:
+        controller = self._controller
+        job = managed_job(controller, request.id, caller, "requeue it")
+        controller.kernel.requeue(job, caller.name, controller.clock.now_s)
+        await controller.commit()
+        return self._reply(job, caller)
 
     @needs(Role.USER)
     async def RollBackJob(self, request: pb.RollBackJobRequest, caller: Caller) -> pb.Job:
@@ -134,7 +148,7 @@ class JobService:
     @needs(Role.USER)
     async def CancelJob(self, request: pb.CancelJobRequest, caller: Caller) -> pb.Job:
         controller = self._controller
-        job = visible_job(controller, request.id, caller)
+        job = managed_job(controller, request.id, caller, "cancel it")
         await controller.cancel([job], caller.name)
         # The caller's next move is often to use the chips, so give the trays a moment to let go.
         with controller.changes_to(job.number) as changed, suppress(TimeoutError):
@@ -216,11 +230,13 @@ class JobService:
         if is_sweep(spec) != as_sweep:
             raise InvalidInput("sweep: a spec with one goes to SubmitSweep, and no other does.")
         tenant = caller.acting_for(spec.tenant)
-        submission = submission_of(request, caller)
+        submission = submission_of(controller, request, spec, caller)
         if queue := controller.driver.queue:
             await queue.refresh(is_urgent=True)
         if request.validate_only:
-            admitted = await controller.ask(lambda: admissions(controller, tenant, spec))
+            admitted = await controller.ask(
+                lambda: admissions(controller, tenant, caller.user, spec)
+            )
             scheduler, first = controller.kernel.scheduler, admitted[0][0].spec
             plans = await controller.ask(lambda: scheduler.preview(controller.state, tenant, first))
             previews = [self._preview(tenant, submission, plans, *each) for each in admitted]
@@ -237,15 +253,12 @@ class JobService:
     ) -> pb.Job:
         controller = self._controller
 
-        def change() -> JobRecord:
-            job = visible_job(controller, job_id, caller)
-            spec = validate(JOB_SPEC, job.spec.model_dump() | changes_to(job).as_fields(job.spec))
-            refuse_previews(spec)
-            admission = controller.admit(job.tenant, spec, job.id)
-            controller.kernel.update(job, admission, caller.name, controller.clock.now_s)
+        def attempt() -> JobRecord:
+            job = managed_job(controller, job_id, caller, "change it")
+            change(controller, job, changes_to(job), caller)
             return job
 
-        job = await controller.ask(change)
+        job = await controller.ask(attempt)
         await controller.commit()
         return self._reply(job, caller)
 

@@ -16,30 +16,48 @@ class SecretService:
 
     @needs(Role.USER)
     async def SetSecret(self, request: pb.SetSecretRequest, caller: Caller) -> pb.Secret:
-        tenant, name = self._tenant(request.tenant, caller), request.name
-        self._secrets.write(tenant, name, request.value)
-        return pb.Secret(tenant=tenant, name=name, updated_unix_s=self._secrets.list(tenant)[name])
+        tenant, name, user = (
+            self._tenant(request.tenant, caller),
+            request.name,
+            _user(request, caller),
+        )
+        self._secrets.write(tenant, name, request.value, user)
+        unix_s = self._secrets.list(tenant, user)[name]
+        return pb.Secret(tenant=tenant, name=name, updated_unix_s=unix_s, shared=not user)
 
     @needs(Role.USER, audited=False)
     async def ListSecrets(
         self, request: pb.ListSecretsRequest, caller: Caller
     ) -> pb.ListSecretsResponse:
         tenant = self._tenant(request.tenant, caller)
-        return pb.ListSecretsResponse(
-            secrets=[
-                pb.Secret(tenant=tenant, name=name, updated_unix_s=unix_s)
-                for name, unix_s in self._secrets.list(tenant).items()
-            ]
+        found = (
+            pb.Secret(tenant=tenant, name=name, updated_unix_s=unix_s, shared=not user)
+            for user in (caller.user, "")
+            for name, unix_s in self._secrets.list(tenant, user).items()
         )
+        return pb.ListSecretsResponse(secrets=sorted(found, key=lambda secret: secret.name))
 
     @needs(Role.USER)
     async def DeleteSecret(self, request: pb.DeleteSecretRequest, caller: Caller) -> pb.Secret:
-        tenant = self._tenant(request.tenant, caller)
-        unix_s = self._secrets.list(tenant).get(request.name)
-        self._secrets.delete(tenant, request.name)
-        return pb.Secret(tenant=tenant, name=request.name, updated_unix_s=unix_s)
+        tenant, name, user = (
+            self._tenant(request.tenant, caller),
+            request.name,
+            _user(request, caller),
+        )
+        unix_s = self._secrets.list(tenant, user).get(name)
+        self._secrets.delete(tenant, name, user)
+        return pb.Secret(tenant=tenant, name=name, updated_unix_s=unix_s, shared=not user)
 
     def _tenant(self, named: str, caller: Caller) -> str:
         tenant = caller.acting_for(named)
         self._tokens.require_tenant(tenant)
         return tenant
+
+
+def _user(request: pb.SetSecretRequest | pb.DeleteSecretRequest, caller: Caller) -> str:
+    """Whose it is, or empty for a shared one, on which colleagues' jobs depend."""
+    if not (request.shared if request.HasField("shared") else caller.manages_jobs):
+        return caller.user
+    if not caller.manages_jobs:
+        caller.require(Role.LEAD)
+    return ""

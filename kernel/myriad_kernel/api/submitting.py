@@ -11,8 +11,10 @@ from myriad.v1 import jobs_pb2 as pb
 from myriad_kernel.access import Caller
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.decisions import Admission
+from myriad_kernel.core.ids import number_in
 from myriad_kernel.core.records import JobRecord, Submission, SweepMember
 from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.tasks import tasks_of
 
 _LONGEST_REQUEST_ID = 128
 # Each is held in memory until it has ended.
@@ -21,15 +23,23 @@ _MOST_JOBS_OF_TENANT = 50_000
 _MOST_SWEEP_BYTES = 32 * 10**6
 
 
-def submission_of(request: pb.SubmitJobRequest, caller: Caller) -> Submission:
+def submission_of(
+    controller: Controller, request: pb.SubmitJobRequest, spec: JobSpec, caller: Caller
+) -> Submission:
     if len(request.request_id) > _LONGEST_REQUEST_ID:
         raise InvalidInput(f"request_id: at most {_LONGEST_REQUEST_ID} characters.")
     digest = hashlib.sha256(request.spec.SerializeToString(deterministic=True)).hexdigest()[:32]
-    return Submission(caller.name, request.request_id or None, digest, caller.user)
+    source_id, inherits_secrets = tasks_of(spec).resume_from, False
+    source = controller.find_latest(number_in(source_id, "job")) if source_id else None
+    if source and caller.may_see(source.tenant):  # Any other is refused as unknown.
+        caller.require_folder(source)
+        inherits_secrets = source.has_had_secrets
+    rights = caller.user, caller.manages_jobs, inherits_secrets
+    return Submission(caller.name, request.request_id or None, digest, *rights)
 
 
 def admissions(
-    controller: Controller, tenant: str, spec: JobSpec
+    controller: Controller, tenant: str, user: str, spec: JobSpec
 ) -> list[tuple[Admission, dict[str, str]]]:
     """Each job with its variables. They differ in nothing else, so one verdict serves for all."""
     combinations = combinations_in(spec)
@@ -43,6 +53,9 @@ def admissions(
                 "together. Move long text from `command` and `env` to `files`."
             )
     admission = controller.admit(tenant, spec)
+    controller.check_secrets(tenant, user, tasks_of(spec).secrets)
+    if spec.webhook:
+        controller.check_webhook(tenant, user, spec.webhook)
     return [
         (replace(admission, spec=with_variables(admission.spec, variables)), variables)
         for variables in combinations
@@ -57,7 +70,7 @@ def submit(
     if first := _earlier(controller, tenant, submission):
         numbers = first.sweep.numbers if first.sweep else [first.number]
         return list(filter(None, map(controller.find_latest, numbers)))
-    admitted, jobs = admissions(controller, tenant, spec), []
+    admitted, jobs = admissions(controller, tenant, submission.user, spec), []
     first_number, now_s = controller.state.counters.job + 1, controller.clock.now_s
     for admission, variables in admitted:
         member = SweepMember(first_number, len(admitted), variables) if variables else None

@@ -31,7 +31,7 @@ _TIMEOUT_WALL_S = 10.0
 # So that one tenant's slow host delays no other's calls.
 _MOST_AT_ONCE_FOR_TENANT = 4
 _TOLD = {"id", "name", "tenant", "kind", "state", "reason", "exit_status", "attempts", "metrics"}
-_TOLD |= {"output", "sweep", "submitted_by"}
+_TOLD |= {"output", "sweep", "owner", "submitted_by"}
 
 
 class Webhooks:
@@ -61,8 +61,8 @@ class Webhooks:
                 group.create_task(self._deliver(number, tries), context=contextvars.Context())
                 await asyncio.sleep(0)
 
-    def _check(self, tenant: str, url: str) -> None:
-        self._destination(tenant, url)
+    def _check(self, tenant: str, user: str, url: str) -> None:
+        self._destination(tenant, user, url)
 
     def _note(self, writes: Writes | None, _wall_s: float) -> None:
         for job in writes.owing_webhooks if writes else ():
@@ -98,7 +98,7 @@ class Webhooks:
             return "Not sent: its tenant was removed.", False
         async with self._slots[job.tenant]:
             try:
-                url = self._destination(job.tenant, job.spec.webhook or "")
+                url = self._destination(job.tenant, job.owner, job.spec.webhook or "")
             except MyriadError:
                 return "Not sent: its host is no longer allowed, or its secret has gone.", False
             try:
@@ -111,12 +111,14 @@ class Webhooks:
             return f"The host answered {status}, a redirect, which is not followed.", False
         return f"The host answered {status}.", status in (408, 425, 429) or status >= 500
 
-    def _destination(self, tenant: str, url: str) -> httpx.URL:
+    def _destination(self, tenant: str, user: str, url: str) -> httpx.URL:
         """Asked again for each try, since an admin may have revoked the host."""
         if url == HIDDEN:
             raise InvalidInput("webhook: this spec was read with a viewer's token. Give the URL.")
         require_allowed(url, self._controller.state.spec.allow_hosts, "Webhooks")
-        values = {name: self._secrets.read(tenant, name) for name in SECRET_MENTION.findall(url)}
+        values = {
+            name: self._secrets.read(tenant, name, user) for name in SECRET_MENTION.findall(url)
+        }
         for name in (name for name, value in values.items() if value is None):
             raise InvalidInput(
                 f"webhook: the secret {name} is not set. `myriad secret set {name}` stores it.",

@@ -15,7 +15,7 @@ from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import ClusterSpec, HoldSpec, NodeSpec
 from myriad.specs.real_jobs import ServedModels, ServeSpec
 from myriad.units import counted, format_duration
-from myriad_kernel.core import decisions
+from myriad_kernel.core import decisions, time_limits
 from myriad_kernel.core import requests as q
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core import tray_messages as m
@@ -26,7 +26,14 @@ from myriad_kernel.core.host import BudgetNotice
 from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.queue_reports import handle_queue_report
 from myriad_kernel.core.reconfigure import following_cards, successor, with_node, with_nodes
-from myriad_kernel.core.records import HoldRecord, JobRecord, Submission, SweepMember, Writes
+from myriad_kernel.core.records import (
+    Booking,
+    HoldRecord,
+    JobRecord,
+    Submission,
+    SweepMember,
+    Writes,
+)
 from myriad_kernel.core.revisions import is_unproven_update
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_reports import handle_tray_report
@@ -158,12 +165,24 @@ class Kernel:
             self._jobs.record(job, EventType.UPDATED, message, now_s)
             self._jobs.shed_surplus(job, "Scaled down.", now_s)
 
+    def extend(self, job: JobRecord, time_limit: float, by: str, now_s: float) -> None:
+        time_limits.extend(self._jobs, job, time_limit, by, now_s)
+
+    def requeue(self, job: JobRecord, by: str, now_s: float) -> None:
+        """As a preemption does, whether or not the job is preemptible."""
+        if job.is_leaving or job.has_exited:
+            state = "ending" if job.state is JobState.RUNNING else job.state
+            raise Conflict(f"{job.id} is {state}; only a running job is requeued.", "NOT_RUNNING")
+        if not job.may_rerun:
+            raise Conflict(f"{job.id} has `requeue: false`, so it never runs twice.", "NO_REQUEUE")
+        self._jobs.preempt(job, f"Requeued by {by}.", now_s)
+
     def cancel(self, job: JobRecord, by: str, now_s: float) -> None:
         if not job.state.ended:
             self._jobs.end(job, JobState.CANCELLED, f"Cancelled by {by}.", now_s)
 
-    def add_hold(self, spec: HoldSpec, now_s: float) -> HoldRecord:
-        return self._jobs.add_hold(spec, now_s)
+    def add_hold(self, spec: HoldSpec, now_s: float, booking: Booking | None = None) -> HoldRecord:
+        return self._jobs.add_hold(spec, now_s, booking)
 
     def remove_hold(self, hold: HoldRecord) -> None:
         self._jobs.remove_hold(hold)

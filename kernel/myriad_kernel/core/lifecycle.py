@@ -1,6 +1,7 @@
 """A job's transitions. Each changes the state, and notes what to store and what to tell trays."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from myriad.resources import EventType, JobState, Refusal
@@ -16,7 +17,7 @@ from myriad_kernel.core.host import LOCAL_NODE, Host, Slot
 from myriad_kernel.core.leases import Gang, Lease, Share
 from myriad_kernel.core.lost_time import charge, lost_time
 from myriad_kernel.core.progress import ProgressRate
-from myriad_kernel.core.records import EventRecord, HoldRecord, JobRecord, Writes
+from myriad_kernel.core.records import Booking, EventRecord, HoldRecord, JobRecord, Writes
 from myriad_kernel.core.requests import Request, Submit, Withdraw
 from myriad_kernel.core.shared_chips import chip_part
 from myriad_kernel.core.state import ClusterState, workers_on
@@ -97,9 +98,9 @@ class Lifecycle:
             self._rewind(job, now_s, keeps_chips=True)
         else:
             job.saved_progress = attempt.resumed_progress = job.progress_at(now_s)
-        if attempt.time_limit_s and attempt.halted_s is not None:
-            attempt.time_limit_s += now_s - attempt.halted_s  # It limits running time.
-            attempt.time_added_s += now_s - attempt.halted_s
+        if attempt.halted_s is not None:  # A time limit is one of running time.
+            attempt.time_added_s += (halted_s := now_s - attempt.halted_s)
+            attempt.time_limit_s = attempt.time_limit_s and attempt.time_limit_s + halted_s
         self._note_trouble(job, job.open_leases)
         attempt.home = attempt.home or tuple(lease.shares for lease in attempt.leases)
         # No need to wait for these stops: the new epochs fence whatever still runs.
@@ -270,15 +271,15 @@ class Lifecycle:
         if lease.is_dropped:
             job.running.leases = tuple(each for each in job.running.leases if each is not lease)
 
-    def add_hold(self, spec: HoldSpec, now_s: float) -> HoldRecord:
+    def add_hold(self, spec: HoldSpec, now_s: float, booking: Booking | None) -> HoldRecord:
         inventory = self.state.inventory
         chips = union(map(inventory.find, spec.targets))
         spec = spec.model_copy(update={"targets": tuple(map(inventory.full_name, spec.targets))})
         is_real = bool(chips & ~inventory.simulated)
         hold = booked(self.state.counters.hold + 1, spec, self.state.host, is_real, now_s)
         self.state.counters.hold += 1
-        self.state.holds[hold.number] = self.writes.holds[hold.number] = hold
-        self.state.hold_chips[hold.number] = chips
+        self.writes.holds[hold.number] = hold = replace(hold, booking=booking)
+        self.state.put_hold(hold)
         return hold
 
     def remove_hold(self, hold: HoldRecord) -> None:

@@ -28,6 +28,13 @@ def successor(state: ClusterState, spec: ClusterSpec, is_trial: bool = True) -> 
         {(p.name, p.work_dir, p.partition) for p in s.pools} for s in (state.spec, spec)
     )
     moved = {name for name, _, _ in before - after}
+    for hold in state.holds.values():
+        if (booking := hold.booking) and not (booking.tenant in tenants and booking.pool in pools):
+            raise Conflict(
+                f"{hold.id} keeps chips of pool {booking.pool} for tenant {booking.tenant}, so "
+                f"neither can be removed. First run `myriad unreserve {hold.id}`.",
+                "RESERVED",
+            )
     for job in state.jobs.values():
         if job.tenant not in tenants:
             raise Conflict(

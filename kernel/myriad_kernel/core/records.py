@@ -40,6 +40,8 @@ class Submission:
     user: str = ""
     # Whether its priority counts against other users' running jobs, as one that a lead set does.
     may_preempt_colleagues: bool = True
+    # Whether its folder begins as that of a job which had secrets.
+    inherits_secrets: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +121,10 @@ class JobRecord:
         return self.submission.user or self.submission.by
 
     @property
+    def has_had_secrets(self) -> bool:
+        return bool(self.tasks.secrets) or self.submission.inherits_secrets
+
+    @property
     def running(self) -> Attempt:
         assert self.attempt is not None, f"{self.id} has never started"
         return self.attempt
@@ -167,6 +173,11 @@ class JobRecord:
     @property
     def may_rerun(self) -> bool:
         return self.tasks.may_rerun
+
+    @property
+    def can_give_way(self) -> bool:
+        """Whether it can be stopped for others, and then goes on later."""
+        return self.spec.preemptible and self.may_rerun
 
     @property
     def has_exited(self) -> bool:
@@ -304,6 +315,17 @@ class EventRecord:
 
 
 @dataclass(frozen=True, slots=True)
+class Booking:
+    """What makes a hold a reservation: it drains its chips, but not for this tenant's jobs."""
+
+    tenant: str
+    pool: str
+    chips: int
+    # In a simulated pool, whose targets name only whole trays: the chips themselves.
+    runs: Runs = ()
+
+
+@dataclass(frozen=True, slots=True)
 class HoldRecord:
     number: int
     spec: HoldSpec
@@ -313,10 +335,15 @@ class HoldRecord:
     # In a server these govern, and the cluster times follow them.
     start_unix_s: float | None = None
     end_unix_s: float | None = None
+    booking: Booking | None = None
 
     @property
     def id(self) -> str:
-        return f"hold-{self.number}"
+        return f"{'reservation' if self.booking else 'hold'}-{self.number}"
+
+    @property
+    def label(self) -> str:
+        return self.id if self.booking else f"{self.id} ({self.spec.mode})"
 
     @property
     def end_s(self) -> float:
@@ -327,10 +354,10 @@ class HoldRecord:
 @dataclass(frozen=True, slots=True)
 class UsageTotal:
     tenant: str
+    user: str
     pool: str
     jobs: int
     chip_s: float
-    user: str = ""
 
 
 @dataclass(slots=True)

@@ -12,7 +12,7 @@ from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import ClusterSpec
 from myriad.units import format_duration
 from myriad_kernel.core.accounts import Account, Amounts, open_accounts
-from myriad_kernel.core.chipset import ChipSet, span, union
+from myriad_kernel.core.chipset import ChipSet, set_of_runs, span, union
 from myriad_kernel.core.dependencies import Dependencies
 from myriad_kernel.core.health import Health
 from myriad_kernel.core.host import LOCAL_NODE, Host, NodeResources, Resources, Workers
@@ -262,11 +262,27 @@ class ClusterState:
     def gang_chips(self, gang: Gang) -> ChipSet:
         return union(self.inventory.across(share.pool, share.chips) for share in gang)
 
-    def out_of_service(self, now_s: float) -> ChipSet:
+    def is_booked_for(self, hold: HoldRecord, tenant: str) -> bool:
+        """Whether it is a reservation whose chips that tenant's jobs may use."""
+        if not (hold.booking and tenant):
+            return False
+        above = (group.spec.name for group in self.accounts[tenant].above)
+        return hold.booking.tenant == tenant or hold.booking.tenant in above
+
+    def idle_reserved(self, now_s: float) -> ChipSet:
+        """Those that are free only to the tenants that they are kept for."""
+        begun = (hold.booking for hold in self.holds.values() if hold.start_s <= now_s)
+        tenants = {booking.tenant for booking in begun if booking}
+        return (
+            union(self.free(now_s, each) for each in tenants) & ~self.free(now_s) if tenants else 0
+        )
+
+    def out_of_service(self, now_s: float, tenant: str = "") -> ChipSet:
+        """Chips that are reserved are so too, to all but the `tenant` that they are kept for."""
         held = (
             self.hold_chips[hold.number]
             for hold in self.holds.values()
-            if hold.start_s <= now_s < hold.end_s
+            if hold.start_s <= now_s < hold.end_s and not self.is_booked_for(hold, tenant)
         )
         return self.health.unusable | union(held)
 
@@ -281,8 +297,9 @@ class ClusterState:
         edges = (edge for hold in self.holds.values() for edge in (hold.start_s, hold.end_s))
         return min((edge for edge in edges if edge > now_s), default=math.inf)
 
-    def free(self, now_s: float) -> ChipSet:
-        return self.inventory.all & ~(self.leased | self.occupied | self.out_of_service(now_s))
+    def free(self, now_s: float, tenant: str = "") -> ChipSet:
+        taken = self.leased | self.occupied | self.out_of_service(now_s, tenant)
+        return self.inventory.all & ~taken
 
     def holders(self, chips: ChipSet) -> list[JobRecord]:
         return [self.jobs[number] for number, held in self.chips_of.items() if held & chips]
@@ -306,6 +323,8 @@ class ClusterState:
             # A hold outlives the hardware that was drained in order to be removed.
             with suppress(InvalidInput):
                 chips |= self.inventory.find(target, clip=True)
+        if chips and (booking := hold.booking) and booking.runs:
+            chips &= self.inventory.across(booking.pool, set_of_runs(booking.runs))
         return chips
 
 

@@ -42,6 +42,8 @@ class Tasks:
     has_folder: bool = False
     # The job whose folder this one's begins as.
     resume_from: str | None = None
+    # The names of those that its processes are given.
+    secrets: tuple[str, ...] = ()
     may_rerun: bool = True
     # Further runs after the program has exited with an error.
     retries: int = 0
@@ -74,6 +76,7 @@ def tasks_of(spec: JobSpec) -> Tasks:
             runs_program=True,
             has_folder=True,
             resume_from=spec.resume_from,
+            secrets=spec.secrets,
             may_rerun=spec.requeue,
             retries=spec.retries,
             grace_wall_s=spec.grace,
@@ -90,6 +93,7 @@ def tasks_of(spec: JobSpec) -> Tasks:
         workers_per_gang=not spans_trays,
         workers_per_tray=spans_trays,
         runs_program=not spec.engine.is_builtin,
+        secrets=spec.engine.secrets,
         live_fields=_SERVING_FIELDS,
     )
 

@@ -32,6 +32,12 @@ class SetRate:
 
 
 @dataclass(frozen=True, slots=True)
+class SetDeadline:
+    epoch: int
+    deadline_s: float
+
+
+@dataclass(frozen=True, slots=True)
 class Probe:
     """Check the chips of a run that is off its pace."""
 
@@ -43,7 +49,7 @@ class StopRun:
     epoch: int
 
 
-RunOrder = StartRun | SetRate | Probe | StopRun
+RunOrder = StartRun | SetRate | SetDeadline | Probe | StopRun
 Order = RunOrder | Submit | Withdraw
 
 

@@ -89,6 +89,8 @@ def _run_ended(jobs: Lifecycle, job: JobRecord, report: m.RunEnded, now_s: float
         jobs.touch(job)
     elif report.outcome is m.Outcome.FINISHED:
         jobs.end(job, JobState.SUCCEEDED, "", end_s)
+    elif report.outcome is m.Outcome.TIMED_OUT and _was_extended(job, lease, report.at_s):
+        jobs.preempt(job, "Its time limit was extended just too late to keep it running.", now_s)
     elif report.outcome is m.Outcome.TIMED_OUT and not job.is_halted:
         jobs.time_out(job, end_s)
     else:
@@ -96,6 +98,10 @@ def _run_ended(jobs: Lifecycle, job: JobRecord, report: m.RunEnded, now_s: float
             jobs.halt(job, "its trays stopped it", now_s)
         if job.is_halted:
             jobs.requeue(job, f"{job.reason} Queued again.", now_s)
+
+
+def _was_extended(job: JobRecord, lease: Lease, timed_out_s: float) -> bool:
+    return not (job.is_halted or lease.exit) and timed_out_s < job.deadline_s
 
 
 def _working_on(jobs: Lifecycle, chips: ChipSet) -> list[tuple[JobRecord, list[Lease]]]:

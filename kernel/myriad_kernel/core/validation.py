@@ -55,7 +55,9 @@ def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> 
             _require(job.is_halted or job.state is JobState.RUNNING, job, "it holds no chips")
             _require(job.may_move, job, "it may not be restarted")
             _require(not job.open_leases[0].is_on_machines, job, "it runs where its chips are")
-            chips = _check_chips(state, job, gangs, state.free(now_s) | state.chips_of[job.number])
+            chips = _check_chips(
+                state, job, gangs, state.free(now_s, job.tenant) | state.chips_of[job.number]
+            )
             held = amounts_in(lease.shares for lease in job.open_leases)
             _require(amounts_in(gangs) == held, job, "a replacement must keep to its pools")
             active = chips & ~state.gang_chips(decision.idle)
@@ -76,10 +78,10 @@ def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> 
 def _check_taking(
     state: ClusterState, job: JobRecord, gangs: tuple[Gang, ...], now_s: float
 ) -> None:
-    usable, new = state.free(now_s), gangs
+    usable, new = state.free(now_s, job.tenant), gangs
     _require(gangs[0][0].pool not in state.queueing_pools, job, "it has not been granted nodes")
     if state.shared and (part := chip_part(job, state.inventory.pools[gangs[0][0].pool])) < 1:
-        usable |= state.shared.with_room(job, part) & ~state.out_of_service(now_s)
+        usable |= state.shared.with_room(job, part) & ~state.out_of_service(now_s, job.tenant)
         new = tuple(gang for gang in gangs if not state.gang_chips(gang) & state.leased)
     _check_chips(state, job, gangs, usable)
     allowed = not new or state.account_of(job).allows(amounts_in(new), job.spec.preemptible)

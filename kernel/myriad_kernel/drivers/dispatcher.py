@@ -35,6 +35,7 @@ class Dispatcher:
             tasks.granted = self.queue.nodes_of
         # By epoch. Tasks keep their time limits even while their trays are silent.
         self._time_limits: dict[int, asyncio.TimerHandle] = {}
+        self._timed_out: set[int] = set()
 
     # Starting and stopping
 
@@ -113,6 +114,7 @@ class Dispatcher:
         self.tasks.follow(self._state, changed)
         for epoch in self._time_limits.keys() - self._state.hosted.keys():
             self._time_limits.pop(epoch).cancel()
+            self._timed_out.discard(epoch)
             # Trays that started afresh during its grace period were given its run again.
             self._send([m.StopRun(epoch)])
 
@@ -129,6 +131,9 @@ class Dispatcher:
                 drivers = [self._of_pool[order.pool]] if order.pool in self._of_pool else []
             elif isinstance(order, m.StartRun):
                 drivers, order = self.split(order.chips), self._without_time_limit(order)
+            elif isinstance(order, m.SetDeadline) and order.epoch in self._state.hosted:
+                self._keep_time_limit(order.epoch, order.deadline_s)
+                drivers = []
             elif job := self._state.holder_of.get(order.epoch):
                 drivers = [self._of_pool[job.lease(order.epoch).shares[0].pool]]
             for driver in drivers:
@@ -139,15 +144,21 @@ class Dispatcher:
         """That of a lease with tasks is kept here."""
         if order.epoch not in self._state.hosted:
             return order
-        if order.deadline_s < math.inf and order.epoch not in self._time_limits:
-            self._time_limits[order.epoch] = asyncio.get_running_loop().call_later(
-                self._clock.wall_s_until(order.deadline_s), self._time_out, order
-            )
+        self._keep_time_limit(order.epoch, order.deadline_s)
         return replace(order, deadline_s=math.inf)
 
-    def _time_out(self, run: m.StartRun) -> None:
-        self._report(m.RunEnded(run.epoch, run.deadline_s, m.Outcome.TIMED_OUT))
-        self._send([m.StopRun(run.epoch)])
+    def _keep_time_limit(self, epoch: int, deadline_s: float) -> None:
+        if deadline_s < math.inf and epoch not in self._timed_out:
+            if earlier := self._time_limits.get(epoch):
+                earlier.cancel()
+            self._time_limits[epoch] = asyncio.get_running_loop().call_later(
+                self._clock.wall_s_until(deadline_s), self._time_out, epoch, deadline_s
+            )
+
+    def _time_out(self, epoch: int, deadline_s: float) -> None:
+        self._timed_out.add(epoch)
+        self._report(m.RunEnded(epoch, deadline_s, m.Outcome.TIMED_OUT))
+        self._send([m.StopRun(epoch)])
 
     def _report(self, report: DriverEvent) -> None:
         if isinstance(report, m.RunEnded) and report.epoch in self._state.hosted:

@@ -94,5 +94,8 @@ class Queueing(Protocol):
     async def refresh(self, is_urgent: bool = False) -> None:
         """Report what is idle, if that takes only a moment. Placing a job needs the latest."""
 
+    async def set_time_limit(self, lease: Lease, limit_wall_s: float) -> None:
+        """For what the lease was granted. It raises the queue's refusal."""
+
     def script(self, job: JobRecord, request: Request) -> str:
         """What would be submitted now."""

@@ -1,7 +1,7 @@
 """Reading and writing the kernel's records."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -168,20 +168,20 @@ class Store:
         self,
         after: int,
         state: str | None,
-        tenant: str | None,
+        tenants: Collection[str] | None,
         most: int,
         with_archived: bool = True,
     ) -> list[int]:
         found = set[int]()
         for table in (jobs, archived_jobs) if with_archived else (jobs,):
-            query = _job_numbers(state, tenant, table).where(table.c.number > after)
+            query = _job_numbers(state, tenants, table).where(table.c.number > after)
             found.update(row.number for row in self._read(query.order_by("number").limit(most)))
         return sorted(found)[:most]
 
     def newest_job_numbers(
-        self, before: int, state: str | None, tenant: str | None, most: int
+        self, before: int, state: str | None, tenants: Collection[str] | None, most: int
     ) -> list[int]:
-        query = _job_numbers(state, tenant).where(jobs.c.number < before)
+        query = _job_numbers(state, tenants).where(jobs.c.number < before)
         return [row.number for row in self._read(query.order_by(jobs.c.number.desc()).limit(most))]
 
     def matching_job_numbers(self, numbers: list[int], text: str) -> list[int]:
@@ -218,7 +218,7 @@ class Store:
         start = case((usage.c.start_s > since_s, usage.c.start_s), else_=since_s)
         end = case((usage.c.end_s < until_s, usage.c.end_s), else_=until_s)
         totals = func.count(usage.c.job.distinct()), func.sum((end - start) * usage.c.chips)
-        keys = usage.c.tenant, usage.c.pool
+        keys = usage.c.tenant, usage.c.owner, usage.c.pool
         query = select(*keys, *totals).where(end > start).group_by(*keys).order_by(*keys)
         return [UsageTotal(*row) for row in self._read(query)]
 
@@ -271,11 +271,13 @@ def _job_name(engine: Engine) -> Any:
     return cast(readable, JSON)["spec", "name"].as_string()
 
 
-def _job_numbers(state: str | None, tenant: str | None, table: Table = jobs) -> Select[Any]:
+def _job_numbers(
+    state: str | None, tenants: Collection[str] | None, table: Table = jobs
+) -> Select[Any]:
     query = select(table.c.number)
     if state:
         query = query.where(table.c.state == state)
-    return query.where(table.c.tenant == tenant) if tenant else query
+    return query if tenants is None else query.where(table.c.tenant.in_(tenants))
 
 
 def _clock_row(counters: Counters, now_s: float) -> dict[str, Any]:

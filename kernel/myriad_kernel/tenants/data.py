@@ -107,7 +107,10 @@ class SecretData:
 
     def holdings(self, tenant: str) -> list[Holding]:
         names = tuple(SecretStore(self._folder).list(tenant))
-        return [Holding(kind="secret", count=len(names), names=names)]
+        own = tuple(
+            f"{it.parent.name}/{it.name}" for it in (self._folder / tenant).glob("@*/[!.]*")
+        )
+        return [Holding(kind="secret", count=len(names + own), names=names + own)]
 
     async def move(self, old: str, new: str) -> None:
         source, target = self._folder / old, self._folder / new
@@ -118,12 +121,7 @@ class SecretData:
         elif source.is_symlink() or target.is_symlink():
             raise Conflict(f"Merge secrets/{old} into secrets/{new} by hand, since one is a link.")
         else:
-            (source / DRAFT).unlink(missing_ok=True)
-            for path in source.iterdir():
-                if not (target / path.name).exists():
-                    path.rename(target / path.name)
-            flush(target)
-            source.rmdir()
+            _merge_secrets(source, target)
         flush(self._folder)
 
     async def delete(self, tenant: str) -> None:
@@ -141,3 +139,14 @@ async def _move_in_steps(engine: Engine, table: Table, old: str, new: str) -> No
             if not move_rows(connection, table, old, new, some):
                 return
         await asyncio.sleep(0)
+
+
+def _merge_secrets(source: Path, target: Path) -> None:
+    (source / DRAFT).unlink(missing_ok=True)
+    for path in source.iterdir():
+        if not (target / path.name).exists():
+            path.rename(target / path.name)
+        elif path.is_dir() and not path.is_symlink():  # Both have a user of one name.
+            _merge_secrets(path, target / path.name)
+    flush(target)
+    source.rmdir()

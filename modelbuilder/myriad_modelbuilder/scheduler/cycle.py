@@ -165,9 +165,11 @@ class Cycle:
                 jobs = tuple(
                     job
                     for job in self._state.holders(self._state.hold_chips[hold.number])
-                    if not job.is_leaving and (forced or (job.spec.preemptible and job.may_rerun))
+                    if not job.is_leaving
+                    and (forced or job.can_give_way)
+                    and not self._state.is_booked_for(hold, job.tenant)
                 )
-                reason, whole = f"Stopped for {hold.id} ({hold.spec.mode}).", []
+                reason, whole = f"Stopped for {hold.label}.", []
                 for job in jobs:
                     leases = self._state.leases_on(job, self._state.hold_chips[hold.number])
                     if not job.is_resizable or len(leases) == len(job.working_leases) > 0:
@@ -190,7 +192,7 @@ class Cycle:
     def _resolve(self, job: JobRecord, nomination: Nomination) -> Iterator[Decision]:
         cache, pending = self._cache, self._cache.queue.find(job.number)
         pending = pending if pending and pending.is_current else None
-        if not nomination.chips & self._state.out_of_service(self._now_s):
+        if not nomination.chips & self._state.out_of_service(self._now_s, job.tenant):
             stopping = (job.is_halted or job.is_leaving) and not pending
             if stopping or (pending and self._is_clearing(pending, nomination)):
                 return  # Trays have yet to confirm a stop.
@@ -226,7 +228,7 @@ class Cycle:
         owned: list[tuple[Option, ChipSet]] = []
         borrowed: list[tuple[Option, ChipSet]] = []
         for option in self._allowed(pending):
-            if self._placer.fits(option, self._free):
+            if self._placer.fits(option, self._free_to(pending)):
                 entitled = account.covers(option.amounts)
                 form = self._form(pending, option)
                 if chips := self._usable(pending, form, entitled):
@@ -238,7 +240,7 @@ class Cycle:
         if pending.job.number in self._cache.nominations:
             return []
         barred = self._claims.barred(pending) | self._cache.nominated()
-        barred |= self._state.out_of_service(self._now_s)
+        barred |= self._state.out_of_service(self._now_s, pending.profile.tenant)
         options = pending.profile.demand.options
         offers = ((o, shareable(self._state, pending.job, o) & ~barred) for o in options)
         return [(option, chips) for option, chips in offers if self._placer.fits(option, chips)]
@@ -277,16 +279,24 @@ class Cycle:
 
     def _usable(self, pending: PendingJob, option: Option, entitled: bool) -> ChipSet:
         """Free chips that hold the option without delaying anyone ahead, or none."""
-        chips = self._free & ~self._claims.barred(pending)
+        free = self._free_to(pending)
+        chips = free & ~self._claims.barred(pending)
         if self._placer.fits(option, chips):
-            return chips
-        if not self._placer.fits(option, self._free):
+            return self._preferred(pending, option, chips)
+        if not self._placer.fits(option, free):
             return 0
         self._shift_reservation(pending, option)
-        chips = self._free & ~self._claims.barred(pending)
+        chips = free & ~self._claims.barred(pending)
         if entitled and not self._placer.fits(option, chips):
-            chips = self._free & ~self._claims.barred(pending, by_right=True)
+            chips = free & ~self._claims.barred(pending, by_right=True)
         return chips if self._placer.fits(option, chips) else 0
+
+    def _preferred(self, pending: PendingJob, option: Option, chips: ChipSet) -> ChipSet:
+        """Those kept for its tenant, which nobody else can use; else those that it can keep."""
+        if not (self._booked or self._claims.holds):
+            return chips
+        fewer = chips & self._booked, chips & ~self._claims.only_lent(pending)
+        return next((it for it in fewer if it and self._placer.fits(option, it)), chips)
 
     def _shift_reservation(self, pending: PendingJob, option: Option) -> None:
         """A reserved job can often take other chips at the same moment, and leave these."""
@@ -296,7 +306,9 @@ class Cycle:
                 reservation.chips & self._placer.reach(option)
                 and pending.profile.demand.chips <= spare
             ):
-                rest = reservation.free_then & ~self._placer.chips_for(option, self._free)
+                rest = reservation.free_then & ~self._placer.chips_for(
+                    option, self._free_to(pending)
+                )
                 if self._placer.fits(reservation.option, rest):
                     reservation.chips = self._placer.chips_for(reservation.option, rest)
 
@@ -340,7 +352,14 @@ class Cycle:
 
     def _look_at_free_chips(self) -> None:
         self._free = self._cache.free(self._now_s)
-        self._free_count = self._free.bit_count()
+        self._booked = self._state.idle_reserved(self._now_s) if self._claims.bookings else 0
+        self._booked &= self._booked and ~(self._state.spares | self._cache.nominated())
+        self._free_count = (self._free | self._booked).bit_count()
+
+    def _free_to(self, pending: PendingJob) -> ChipSet:
+        if not self._booked:
+            return self._free
+        return self._free | self._booked & self._claims.booked_for(pending.profile.tenant)
 
     def _held(self) -> dict[Allocation, Entitlement]:
         if self._allocations is None:
@@ -372,8 +391,10 @@ class Cycle:
             victims = NodeEviction(cache, pending, option, self._now_s, held).victims()
             if victims and not causes_eviction_loop(cache, pending, option, victims, held):
                 reclaims = state.accounts[job.tenant].covers(option.amounts)
-                chips = self._free | cache.leaving() | union(each.chips for each in victims)
-                chips &= ~(state.spares | state.out_of_service(self._now_s))
+                chips = (
+                    self._free_to(pending) | cache.leaving() | union(each.chips for each in victims)
+                )
+                chips &= ~(state.spares | state.out_of_service(self._now_s, job.tenant))
                 chips &= ~self._claims.barred_from_evicting(pending, reclaims)
                 if self._placer.fits(option, chips):
                     nomination = Nomination(option, self._placer.chips_for(option, chips))

@@ -20,7 +20,7 @@ from myriad_modelbuilder.scheduler.queue.awaited_stops import stopping_leases
 from myriad_modelbuilder.scheduler.queue.backfill import busy_for, first_opening
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
-from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnose
+from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnose, moment
 from myriad_modelbuilder.scheduler.queue.node_room import jobs_on_nodes
 from myriad_modelbuilder.scheduler.queue.splits import other_splits
 
@@ -81,7 +81,13 @@ def _of_waiting(wait: WaitDiagnosis, may_see: Callable[[str], bool]) -> dict[str
         message = refusal.message + _deadline(cache, stop_by_s, now_s)
         refusal = refusal.model_copy(update={"message": message})
     elif not wait.is_being_cleared:
-        message = " ".join([refusal.message, *_about_colleagues(wait, refusal, ahead)])
+        message = " ".join(
+            [
+                refusal.message,
+                *_about_colleagues(wait, refusal, ahead),
+                *_about_own_reservation(wait),
+            ]
+        )
         refusal = _with_priority(wait, refusal.model_copy(update={"message": message}))
         if splits := other_splits(wait.pending.profile.demand.options, wait.option):
             refusal = refusal.model_copy(update={"message": refusal.message + splits})
@@ -155,6 +161,18 @@ def _about_colleagues(
         yield "Its priority would preempt colleagues' jobs only if the tenant's lead had set it."
 
 
+def _about_own_reservation(wait: WaitDiagnosis) -> Iterator[str]:
+    state, tenant = wait.cache.state, wait.pending.profile.tenant
+    reach, coming = wait.cache.placer.reach(wait.option), wait.claims.holds
+    own = [hold for hold, chips in coming if chips & reach and state.is_booked_for(hold, tenant)]
+    if (first := min(own, key=lambda hold: hold.start_s, default=None)) and first.booking:
+        chips, start = (
+            counted(first.booking.chips, "chip"),
+            moment(first.start_s, first.start_unix_s),
+        )
+        yield f"From {start}, {first.id} keeps {chips} for its tenant."
+
+
 def _in_the_way(
     cache: SchedulerCache, blockers: list[JobRecord], may_see: Callable[[str], bool]
 ) -> dict[str, Any]:
@@ -183,8 +201,8 @@ def _blockers(wait: WaitDiagnosis, now_s: float) -> list[JobRecord]:
     if wait.refusal.cause is Cause.HOST:
         could_fit = wait.option.workers and state.host_capacity.holds(wait.option.workers)
         return jobs_on_nodes(cache) if could_fit else []
-    if wait.refusal.cause is Cause.RESERVATION and wait.reservation:
-        return [wait.reservation.pending.job]
+    if wait.refusal.cause is Cause.RESERVATION:
+        return [wait.reservation.pending.job] if wait.reservation else []
     account = state.account_of(pending.profile)
     for over in account.overruns(wait.option.amounts, within_quota=False)[:1]:
         return [job for job in state.holders(state.leased) if over.counts(state.account_of(job))]
@@ -192,7 +210,7 @@ def _blockers(wait: WaitDiagnosis, now_s: float) -> list[JobRecord]:
         own = [job for job in state.holders(state.leased) if job.tenant == pending.profile.tenant]
         return [job for job in own if not job.spec.preemptible]
     busy = busy_for(cache, pending, wait.option, now_s)
-    opening = first_opening(cache.placer, wait.option, state, busy, now_s, pending.expected_s)
+    opening = first_opening(cache.placer, wait.option, state, busy, now_s, pending)
     wanted = cache.placer.reach(wait.option)
     if opening:
         wanted = cache.placer.chips_for(wait.option, opening.free)

@@ -141,7 +141,9 @@ class Recovery:
         if not leases or job.lacks_replicas:
             return None
         options = cache.demands.of_replica(job).options
-        if any(cache.placer.fits(option, cache.free(self._now_s)) for option in options):
+        if any(
+            cache.placer.fits(option, cache.free(self._now_s, job.tenant)) for option in options
+        ):
             return Shrink(job, (leases[0],), "Moving a replica off a failing tray.")
         return None
 
@@ -183,7 +185,7 @@ class Recovery:
     def _waiting_is_pointless(self, damaged: DamagedJob) -> bool:
         """It could start afresh at once, or others wait and no job will end in time to help."""
         cache, job = self._cache, damaged.job
-        own = damaged.chips & ~self._state.out_of_service(self._now_s)
+        own = damaged.chips & ~self._state.out_of_service(self._now_s, job.tenant)
         usable = (self._free(job) | own) & ~self._state.spares
         if any(
             cache.placer.fits(option, usable) for option in cache.profile_of(job).demand.options
@@ -205,7 +207,14 @@ class Recovery:
     def _free(self, job: JobRecord) -> ChipSet:
         """Spares included, and whatever is reserved: a recovery goes before any start."""
         others = (p.chips for number, p in self._cache.nominations.items() if number != job.number)
-        return self._state.free(self._now_s) & ~union(others)
+        state = self._state
+        # A job that cannot be stopped must not move to chips that will be another tenant's.
+        booked = (
+            state.hold_chips[hold.number]
+            for hold in (() if job.can_give_way else state.holds.values())
+            if hold.booking and not state.is_booked_for(hold, job.tenant)
+        )
+        return state.free(self._now_s, job.tenant) & ~union(others) & ~union(booked)
 
     def _leaving(self) -> ChipSet:
         return self._cache.leaving() & ~self._state.out_of_service(self._now_s)

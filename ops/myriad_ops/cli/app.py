@@ -18,7 +18,8 @@ _SECTIONS = {
     "Jobs": {
         "submit": "jobs.jobs",
         "run": "jobs.run",
-        **dict.fromkeys(["jobs", "job", "why", "logs", "metrics", "update"], "jobs.jobs"),
+        **dict.fromkeys(["jobs", "job", "why", "logs", "metrics"], "jobs.jobs"),
+        **dict.fromkeys(["update", "requeue"], "jobs.jobs"),
         **dict.fromkeys(["wait", "cancel"], "jobs.many"),
         **dict.fromkeys(["pull", "delete"], "jobs.files"),
         **dict.fromkeys(["exec", "forward"], "jobs.sessions"),
@@ -38,6 +39,7 @@ _SECTIONS = {
         "tenant": "admin.tenants",
         "secret": "admin.secrets",
         **dict.fromkeys(["cordon", "drain", "maintenance", "holds", "uncordon"], "admin.holds"),
+        **dict.fromkeys(["reserve", "reservations", "unreserve"], "admin.reservations"),
         **dict.fromkeys(["backup", "restore"], "admin.backups"),
         "join": "admin.machines",
         "leave-ray": "admin.up",

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from myriad.resources import JobState, Role
+from myriad.resources import JobState
 from myriad.validation import Name, Spec
 from myriad_kernel.access import Caller
 from myriad_kernel.api.jobs import redact
@@ -18,6 +18,7 @@ from myriad_kernel.core.views import job_dates
 from myriad_kernel.store.records import Store
 
 _STATES_IN = {"waiting": (JobState.PENDING, JobState.RECOVERING), "running": (JobState.RUNNING,)}
+_Tenants = tuple[str, ...] | None
 _LAST_NUMBER = 2**53
 _JOBS_IN_A_SLICE = 250
 # Older jobs are searched by the next page.
@@ -44,13 +45,12 @@ class _Page(NamedTuple):
 
 
 async def job_rows(controller: Controller, wanted: RowsWanted, caller: Caller) -> dict[str, Any]:
-    everyone = caller.role is Role.ADMIN and not wanted.tenant
-    tenant = None if everyone else caller.acting_for(wanted.tenant)
+    tenants = caller.listing(wanted.tenant)
     controller.settle()
     if wanted.view == "all":
-        page = await _stored_page(controller.store, wanted, tenant)
+        page = await _stored_page(controller.store, wanted, tenants)
     else:
-        page = _live_page(controller, wanted, tenant)
+        page = _live_page(controller, wanted, tenants)
     rows = []
     for number in page.numbers:
         await asyncio.sleep(0)  # Finding why a job waits can take a millisecond or more.
@@ -66,12 +66,13 @@ async def job_rows(controller: Controller, wanted: RowsWanted, caller: Caller) -
     }
 
 
-def _live_page(controller: Controller, wanted: RowsWanted, tenant: str | None) -> _Page:
+def _live_page(controller: Controller, wanted: RowsWanted, tenants: _Tenants) -> _Page:
     states, now_s = _STATES_IN[wanted.view], controller.clock.now_s
+    seen = tenants and set(tenants)
     jobs = [
         job
         for job in controller.state.jobs.values()
-        if job.state in states and tenant in (None, job.tenant)
+        if job.state in states and (seen is None or job.tenant in seen)
     ]
     jobs.sort(key=attrgetter("number"))
     end = wanted.after + wanted.size
@@ -85,11 +86,11 @@ def _live_page(controller: Controller, wanted: RowsWanted, tenant: str | None) -
     return _Page(numbers, end if end < len(jobs) else None, len(jobs))
 
 
-async def _stored_page(store: Store, wanted: RowsWanted, tenant: str | None) -> _Page:
+async def _stored_page(store: Store, wanted: RowsWanted, tenants: _Tenants) -> _Page:
     before, text = wanted.after or _LAST_NUMBER, wanted.search.strip()
     found: list[int] = []
     for _ in range(_MOST_JOBS_SEARCHED // _JOBS_IN_A_SLICE):
-        numbers = store.newest_job_numbers(before, wanted.state, tenant, _JOBS_IN_A_SLICE)
+        numbers = store.newest_job_numbers(before, wanted.state, tenants, _JOBS_IN_A_SLICE)
         found += store.matching_job_numbers(numbers, text) if text else numbers
         if len(found) > wanted.size:
             return _Page(found[: wanted.size], found[wanted.size - 1])
@@ -109,6 +110,7 @@ def _row(controller: Controller, job: JobRecord, caller: Caller) -> dict[str, An
         "id": job.id,
         "name": job.spec.name or job.id,
         "tenant": job.tenant,
+        "owner": job.owner,
         "kind": job.spec.kind,
         "is_real": job.tasks.keeps_real_time,
         "state": job.state,

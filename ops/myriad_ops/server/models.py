@@ -61,6 +61,7 @@ class RealWork(Part):
         self.serving.gateway.add_source(self._routes)
         self.tenant_data = ModelData(engine, registry, self._routes)
         self._scaling = LiveScaling(controller, self.serving.deployments)
+        controller.check_secrets = commands.check_secrets
         scheduling.task_kinds.update(
             finetune=TuningRunner(registry),
             serve=self.serving.runner,

@@ -27,6 +27,7 @@ from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.reconciler import Reconciler
 from myriad_kernel.store.records import Store
 from myriad_modelbuilder.scheduler.api import SchedulerService
+from myriad_modelbuilder.scheduler.booking_api import ReservationService
 from myriad_modelbuilder.scheduler.forecast.forecaster import Forecaster
 from myriad_modelbuilder.scheduler.queue.fair_share import recent_chips
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
@@ -78,6 +79,7 @@ class Scheduling(Part):
             NodeService(registry, lambda: controller.state.spec),
             JobService(controller),
             hardware,
+            ReservationService(controller),
             SchedulerService(controller, scheduler, self._forecaster),
         ]
 

@@ -95,7 +95,7 @@ async def _serve(
 ) -> None:
     cancel_on_signals()
     url = settings.public_url or _own_url(listener)
-    catalog = AppCatalog(engine, settings.state.apps_folder, lambda _: rights, url)
+    catalog = AppCatalog(engine, settings.state.apps_folder, lambda *_: rights, url)
     runs, owner = (
         Runs(engine, catalog, lambda: _KEEP_RUNS_S),
         Caller("owner", rights.tenant, Role.USER),
@@ -139,7 +139,7 @@ def _rights(client: myriad.Client, spec: BaseAppSpec) -> Rights:
     holder, found = client.whoami(), Connection.find(None, None, Home.from_environment())
     hosts = tuple(host_of(tool.url) for tool in spec.tools.values() if tool.url)
     # The other tools are handed the token, and anyone with the link sets them to work.
-    is_too_strong = holder.role is Role.ADMIN and len(hosts) < len(spec.tools)
+    is_too_strong = holder.role in (Role.LEAD, Role.ADMIN) and len(hosts) < len(spec.tools)
     if is_too_strong or holder.role is Role.VIEWER:
         raise PermissionDenied(
             f"This app needs a token with the role user, not {holder.role}. Set MYRIAD_TOKEN to "

@@ -7,20 +7,20 @@ from myriad import access
 from myriad.access import AuditEntry, Confirmation, NewToken, Secret, Token
 from myriad.client.parts import Part, Via, one_call
 from myriad.client.rpc import Call, Methods, many, one, seconds, word
-from myriad.cluster import Hold, JoinedNode, JoinTicket, RemovedTenant
+from myriad.cluster import Hold, JoinedNode, JoinTicket, RemovedTenant, Reservation
 from myriad.hardware import Finding, HardwareEvent, InjectedFault
 from myriad.resources import Role
-from myriad.specs.cluster import FaultSpec, HoldSpec
-from myriad.v1 import access_pb2, cluster_pb2, hardware_pb2, nodes_pb2
+from myriad.specs.cluster import FaultSpec, HoldSpec, ReservationSpec
+from myriad.v1 import access_pb2, cluster_pb2, hardware_pb2, nodes_pb2, reservations_pb2
 from myriad.validation import validate
 from myriad.wire.messages import to_fields
 
-_methods = Methods(access_pb2, cluster_pb2, hardware_pb2, nodes_pb2)
+_methods = Methods(access_pb2, cluster_pb2, hardware_pb2, nodes_pb2, reservations_pb2)
 _call, _pages = _methods.call, _methods.pages
 
 
 class Tokens(Part[Via]):
-    """Who may call the server. For admins."""
+    """Who may call the server. For admins, and for leads within their tenants."""
 
     @one_call
     def create(
@@ -61,24 +61,31 @@ def _new_token(reply: access_pb2.CreateTokenResponse) -> NewToken:
 
 
 class Secrets(Part[Via]):
-    """Keys for a tenant's jobs and apps. No call gives a value back."""
+    """Keys for jobs and apps. No call gives a value back.
+
+    A user's are their own. Those of a lead or an admin are `shared` by the tenant, by default.
+    """
 
     @one_call
-    def set(self, name: str, value: str, *, tenant: str | None = None) -> Call[Secret]:
+    def set(
+        self, name: str, value: str, *, tenant: str | None = None, shared: bool | None = None
+    ) -> Call[Secret]:
         """Store or replace it. A value of one line is used without its line end."""
         access.check_secret(name, value)
-        return _call("SetSecret", one(Secret), name=name, value=value, tenant=tenant)
+        return _call("SetSecret", one(Secret), name=name, value=value, tenant=tenant, shared=shared)
 
     @one_call
     def list(self, *, tenant: str | None = None) -> Call[list[Secret]]:
-        """One tenant's, by name."""
+        """A tenant's shared ones and the caller's own, by name."""
         return _call("ListSecrets", many(Secret, "secrets"), tenant=tenant)
 
     @one_call
-    def delete(self, name: str, *, tenant: str | None = None) -> Call[Secret]:
+    def delete(
+        self, name: str, *, tenant: str | None = None, shared: bool | None = None
+    ) -> Call[Secret]:
         """Jobs that are running keep the value."""
         access.check_secret_name(name)
-        return _call("DeleteSecret", one(Secret), False, name=name, tenant=tenant)
+        return _call("DeleteSecret", one(Secret), False, name=name, tenant=tenant, shared=shared)
 
 
 class Audit(Part[Via]):
@@ -114,6 +121,26 @@ class Holds(Part[Via]):
     @one_call
     def delete(self, hold_id: str) -> Call[None]:
         return _call("DeleteHold", lambda _: None, False, id=hold_id)
+
+
+class Reservations(Part[Via]):
+    """Chips that are kept for a tenant over a period. Admins make and delete them."""
+
+    @one_call
+    def create(self, reservation: ReservationSpec | Mapping[str, Any]) -> Call[Reservation]:
+        """The server chooses the chips, or says why too few can be promised."""
+        spec = validate(ReservationSpec, reservation)
+        return _call("CreateReservation", one(Reservation), False, spec=spec)
+
+    @one_call
+    def list(self) -> Call[list[Reservation]]:
+        """Those that have not ended, oldest first."""
+        return _pages("ListReservations", Reservation, "reservations")
+
+    @one_call
+    def delete(self, reservation_id: str) -> Call[Reservation]:
+        """Jobs on its chips go on."""
+        return _call("DeleteReservation", one(Reservation), False, id=reservation_id)
 
 
 class Tenants(Part[Via]):

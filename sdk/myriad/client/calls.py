@@ -60,10 +60,15 @@ class Calls(Inference[Via]):
     def update(self, /, job_id: str, **changes: Any) -> Call[Job]:
         """Change a serving job's `replicas`, `autoscale`, or the model and adapters it `serves`.
 
-        Admins may change a waiting job's priority, preemptible, time_limit, pool, chips, max_chips
-        or segment.
+        A waiting job's priority, preemptible, time_limit, pool, chips, max_chips and segment may
+        change too. An admin may set the time_limit of a job that runs.
         """
         return _call("UpdateJob", one(Job), id=job_id, changes=validate(JobChanges, changes))
+
+    @one_call
+    def requeue(self, job_id: str) -> Call[Job]:
+        """Stop a running job, which waits again and goes on from its checkpoint. For admins."""
+        return _call("RequeueJob", one(Job), False, id=job_id)
 
     @one_call
     def roll_back(self, job_id: str) -> Call[Job]:
@@ -88,7 +93,7 @@ class Calls(Inference[Via]):
         """Cancel the jobs that match all that is given, in one step. `name` may hold `*` and `?`.
 
         `ids` are as for `jobs`. Ranges, filters and `all` reach only jobs of one tenant, and only
-        those that a token of this one's name submitted, unless `everyone` is set.
+        those of this token's user, unless a lead or an admin sets `everyone`.
         """
         state = word("state", state, resources.JobState) if state else None
         fields = {"ids": ids, "state": state, "name": name, "tenant": tenant, "all": all}

@@ -17,7 +17,16 @@ from myriad.specs.loading import JobSource, load_job
 from myriad.specs.real_jobs import RealJobSpec
 
 if TYPE_CHECKING:
-    from myriad.client.admin_calls import Audit, Hardware, Holds, Nodes, Secrets, Tenants, Tokens
+    from myriad.client.admin_calls import (
+        Audit,
+        Hardware,
+        Holds,
+        Nodes,
+        Reservations,
+        Secrets,
+        Tenants,
+        Tokens,
+    )
     from myriad.client.app_calls import Apps, AsyncApps
     from myriad.client.datasets import Datasets
     from myriad.client.job_sessions import ForwardedPort, Stdin
@@ -35,6 +44,7 @@ class _Client(calls.Calls[Via]):
     knowledge: "LazyPart[Knowledge[Via]]" = LazyPart("knowledge_upload", "Knowledge")
     hardware: "LazyPart[Hardware[Via]]" = LazyPart("admin_calls", "Hardware")
     holds: "LazyPart[Holds[Via]]" = LazyPart("admin_calls", "Holds")
+    reservations: "LazyPart[Reservations[Via]]" = LazyPart("admin_calls", "Reservations")
     nodes: "LazyPart[Nodes[Via]]" = LazyPart("admin_calls", "Nodes")
     secrets: "LazyPart[Secrets[Via]]" = LazyPart("admin_calls", "Secrets")
     tenants: "LazyPart[Tenants[Via]]" = LazyPart("admin_calls", "Tenants")

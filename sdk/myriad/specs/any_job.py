@@ -105,7 +105,7 @@ TaggedJobSpec = Annotated[
 class JobChanges(Spec):
     """What may change. Fields left out stay as they are."""
 
-    # While the job waits, and by admins.
+    # While the job waits. An admin may also set the time limit of one that runs.
     priority: Priority | None = None
     preemptible: bool | None = None
     time_limit: Duration | None = None
@@ -122,6 +122,10 @@ class JobChanges(Spec):
     @property
     def is_about_serving(self) -> bool:
         return self.model_dump(exclude_none=True).keys() <= {"replicas", "autoscale", "serves"}
+
+    @property
+    def is_about_time(self) -> bool:
+        return self.model_dump(exclude_none=True).keys() == {"time_limit"}
 
     def as_fields(self, spec: JobSpec) -> dict[str, Any]:
         """The fields of the spec that these replace."""

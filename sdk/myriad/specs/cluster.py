@@ -409,18 +409,9 @@ def _check_promise(promised: int, installed: int, where: str) -> None:
         )
 
 
-class HoldSpec(Spec):
-    """Takes hardware out of service.
-
-    `cordon` starts nothing new there, `drain` also stops preemptible jobs, and `maintenance`
-    stops every job. A target is a pool or a part of one, such as `kunlun/tray-4..7`.
-    """
-
-    targets: Annotated[tuple[Label, ...], Field(min_length=1, max_length=10_000)]
-    mode: Annotated[Literal["cordon", "drain", "maintenance"], AnyCase] = "cordon"
+class _Period(Spec):
     starts_in: Seconds = 0.0
     duration: Duration | None = None
-    note: Label = ""
     # Dates, in place of `starts_in` and of `duration`.
     at: Date | None = None
     until: EndDate | None = None
@@ -431,6 +422,34 @@ class HoldSpec(Spec):
             raise field_error("at", "give a date or a time until it starts, not both")
         if self.until and self.duration:
             raise field_error("until", "give a date or a duration, not both")
+        return self
+
+
+class HoldSpec(_Period):
+    """Takes hardware out of service.
+
+    `cordon` starts nothing new there, `drain` also stops preemptible jobs, and `maintenance`
+    stops every job. A target is a pool or a part of one, such as `kunlun/tray-4..7`.
+    """
+
+    targets: Annotated[tuple[Label, ...], Field(min_length=1, max_length=10_000)]
+    mode: Annotated[Literal["cordon", "drain", "maintenance"], AnyCase] = "cordon"
+    note: Label = ""
+
+
+class ReservationSpec(_Period):
+    """Keeps chips for a tenant and those below it over a period. Until then they are lent."""
+
+    tenant: Name
+    # It may be left out where there is only one.
+    pool: Name | None = None
+    chips: Count
+    note: Label = ""
+
+    @model_validator(mode="after")
+    def _check_end(self) -> Self:
+        if not (self.duration or self.until):
+            raise field_error("duration", "missing. Say how long it lasts, or give `until`")
         return self
 
 

@@ -15,10 +15,12 @@ class Role(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ROLE_UNSPECIFIED: _ClassVar[Role]
     ROLE_VIEWER: _ClassVar[Role]
     ROLE_USER: _ClassVar[Role]
+    ROLE_LEAD: _ClassVar[Role]
     ROLE_ADMIN: _ClassVar[Role]
 ROLE_UNSPECIFIED: Role
 ROLE_VIEWER: Role
 ROLE_USER: Role
+ROLE_LEAD: Role
 ROLE_ADMIN: Role
 
 class GetCallerRequest(_message.Message):
@@ -26,18 +28,20 @@ class GetCallerRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Caller(_message.Message):
-    __slots__ = ("name", "tenant", "role", "token_id", "user")
+    __slots__ = ("name", "tenant", "role", "token_id", "user", "manages_jobs")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     TOKEN_ID_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
+    MANAGES_JOBS_FIELD_NUMBER: _ClassVar[int]
     name: str
     tenant: str
     role: Role
     token_id: str
     user: str
-    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., role: _Optional[_Union[Role, str]] = ..., token_id: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
+    manages_jobs: bool
+    def __init__(self, name: _Optional[str] = ..., tenant: _Optional[str] = ..., role: _Optional[_Union[Role, str]] = ..., token_id: _Optional[str] = ..., user: _Optional[str] = ..., manages_jobs: _Optional[bool] = ...) -> None: ...
 
 class Token(_message.Message):
     __slots__ = ("id", "name", "tenant", "role", "state", "created_by", "created_unix_s", "expires_unix_s", "revoked_unix_s", "user")
@@ -192,24 +196,28 @@ class ListAuditEntriesResponse(_message.Message):
     def __init__(self, entries: _Optional[_Iterable[_Union[AuditEntry, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class Secret(_message.Message):
-    __slots__ = ("tenant", "name", "updated_unix_s")
+    __slots__ = ("tenant", "name", "updated_unix_s", "shared")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     UPDATED_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
     tenant: str
     name: str
     updated_unix_s: float
-    def __init__(self, tenant: _Optional[str] = ..., name: _Optional[str] = ..., updated_unix_s: _Optional[float] = ...) -> None: ...
+    shared: bool
+    def __init__(self, tenant: _Optional[str] = ..., name: _Optional[str] = ..., updated_unix_s: _Optional[float] = ..., shared: _Optional[bool] = ...) -> None: ...
 
 class SetSecretRequest(_message.Message):
-    __slots__ = ("tenant", "name", "value")
+    __slots__ = ("tenant", "name", "value", "shared")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
     tenant: str
     name: str
     value: str
-    def __init__(self, tenant: _Optional[str] = ..., name: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    shared: bool
+    def __init__(self, tenant: _Optional[str] = ..., name: _Optional[str] = ..., value: _Optional[str] = ..., shared: _Optional[bool] = ...) -> None: ...
 
 class ListSecretsRequest(_message.Message):
     __slots__ = ("tenant",)
@@ -224,9 +232,11 @@ class ListSecretsResponse(_message.Message):
     def __init__(self, secrets: _Optional[_Iterable[_Union[Secret, _Mapping]]] = ...) -> None: ...
 
 class DeleteSecretRequest(_message.Message):
-    __slots__ = ("tenant", "name")
+    __slots__ = ("tenant", "name", "shared")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
     tenant: str
     name: str
-    def __init__(self, tenant: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+    shared: bool
+    def __init__(self, tenant: _Optional[str] = ..., name: _Optional[str] = ..., shared: _Optional[bool] = ...) -> None: ...

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class AccessServiceStub:
-    """Every method but GetCaller is for admins.
+    """For admins. A lead may create, list and revoke the tokens of its tenants, admins' apart.
     """
 
     def __init__(self, channel):
@@ -68,7 +68,7 @@ class AccessServiceStub:
 
 
 class AccessServiceServicer:
-    """Every method but GetCaller is for admins.
+    """For admins. A lead may create, list and revoke the tokens of its tenants, admins' apart.
     """
 
     def GetCaller(self, request, context):
@@ -154,7 +154,7 @@ def add_AccessServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class AccessService:
-    """Every method but GetCaller is for admins.
+    """For admins. A lead may create, list and revoke the tokens of its tenants, admins' apart.
     """
 
     @staticmethod
@@ -321,7 +321,7 @@ class AccessService:
 
 
 class SecretServiceStub:
-    """Keys for a tenant's jobs and apps, for its users and for admins. No call gives a value back.
+    """Keys for jobs and apps: a user's own, or shared by a tenant. No call gives a value back.
     """
 
     def __init__(self, channel):
@@ -348,7 +348,7 @@ class SecretServiceStub:
 
 
 class SecretServiceServicer:
-    """Keys for a tenant's jobs and apps, for its users and for admins. No call gives a value back.
+    """Keys for jobs and apps: a user's own, or shared by a tenant. No call gives a value back.
     """
 
     def SetSecret(self, request, context):
@@ -359,7 +359,7 @@ class SecretServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListSecrets(self, request, context):
-        """One tenant's, by name.
+        """A tenant's shared ones and the caller's own, by name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -398,7 +398,7 @@ def add_SecretServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class SecretService:
-    """Keys for a tenant's jobs and apps, for its users and for admins. No call gives a value back.
+    """Keys for jobs and apps: a user's own, or shared by a tenant. No call gives a value back.
     """
 
     @staticmethod

@@ -59,6 +59,11 @@ class JobServiceStub:
                 request_serializer=myriad_dot_v1_dot_jobs__pb2.UpdateJobRequest.SerializeToString,
                 response_deserializer=myriad_dot_v1_dot_jobs__pb2.Job.FromString,
                 _registered_method=True)
+        self.RequeueJob = channel.unary_unary(
+                '/myriad.v1.JobService/RequeueJob',
+                request_serializer=myriad_dot_v1_dot_jobs__pb2.RequeueJobRequest.SerializeToString,
+                response_deserializer=myriad_dot_v1_dot_jobs__pb2.Job.FromString,
+                _registered_method=True)
         self.RollBackJob = channel.unary_unary(
                 '/myriad.v1.JobService/RollBackJob',
                 request_serializer=myriad_dot_v1_dot_jobs__pb2.RollBackJobRequest.SerializeToString,
@@ -122,8 +127,15 @@ class JobServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpdateJob(self, request, context):
-        """Changes what a serving job serves, one replica at a time, or its replicas. Admins may also
-        change a job that is waiting.
+        """Changes a waiting job, or a serving job's replicas or models, one replica at a time. Admins may
+        also set a running job's time limit. Like all that changes a job, it is not for colleagues.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RequeueJob(self, request, context):
+        """Stops a running job, which waits again and goes on from its last checkpoint. For admins.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -197,6 +209,11 @@ def add_JobServiceServicer_to_server(servicer, server):
             'UpdateJob': grpc.unary_unary_rpc_method_handler(
                     servicer.UpdateJob,
                     request_deserializer=myriad_dot_v1_dot_jobs__pb2.UpdateJobRequest.FromString,
+                    response_serializer=myriad_dot_v1_dot_jobs__pb2.Job.SerializeToString,
+            ),
+            'RequeueJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.RequeueJob,
+                    request_deserializer=myriad_dot_v1_dot_jobs__pb2.RequeueJobRequest.FromString,
                     response_serializer=myriad_dot_v1_dot_jobs__pb2.Job.SerializeToString,
             ),
             'RollBackJob': grpc.unary_unary_rpc_method_handler(
@@ -364,6 +381,33 @@ class JobService:
             target,
             '/myriad.v1.JobService/UpdateJob',
             myriad_dot_v1_dot_jobs__pb2.UpdateJobRequest.SerializeToString,
+            myriad_dot_v1_dot_jobs__pb2.Job.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RequeueJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/myriad.v1.JobService/RequeueJob',
+            myriad_dot_v1_dot_jobs__pb2.RequeueJobRequest.SerializeToString,
             myriad_dot_v1_dot_jobs__pb2.Job.FromString,
             options,
             channel_credentials,

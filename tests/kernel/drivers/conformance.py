@@ -13,8 +13,11 @@ from itertools import count
 from pathlib import Path
 
 from myriad.errors import MyriadError
+from myriad.resources import Role
 from myriad.specs.cluster import FaultSpec
 from myriad.specs.loading import load_cluster, load_job
+from myriad_kernel.access import Caller
+from myriad_kernel.api.job_changes import extend
 from myriad_kernel.controller import Controller
 from myriad_kernel.core import requests
 from myriad_kernel.core.clock import Clock
@@ -246,6 +249,25 @@ async def a_time_limit_holds_though_the_trays_say_nothing(new_site):
         assert (job.state, job.restarts, "time limit" in job.reason) == ("failed", 0, True)
 
 
+async def a_running_job_keeps_to_the_time_limit_that_it_was_given_last(new_site):
+    site = new_site()
+    site.scripts.may_stop.set()
+    async with site.server() as controller:
+        specs = task("linger"), GANG | {"duration": "1000d"}
+        for number in [await site.submit(spec | {"time_limit": "100d"}) for spec in specs]:
+            await site.until(lambda n=number: n in controller.state.chips_of)
+            job, clock = controller.state.jobs[number], controller.clock
+            await extend(controller, job, 200 * 86400, Caller("admin", "default", Role.ADMIN))
+            assert job.deadline_s > clock.now_s + 199 * 86400
+            # Slurm counts whole minutes, so this one is left to our own timers.
+            now_s = clock.now_s
+            limit = (now_s - job.running.start_s) / controller.state.speed_for(job) + 0.05
+            controller.kernel.extend(job, limit, "admin", now_s)
+            await controller.commit()
+            job = await site.settled(number)
+            assert (job.state, job.attempts, "time limit" in job.reason) == ("failed", 1, True)
+
+
 async def a_run_that_timed_out_leaves_trays_that_started_afresh_meanwhile(new_site):
     site, reports = new_site(), []
     async with site.server() as controller:
@@ -349,6 +371,7 @@ CHECKS = [
     a_job_runs_to_its_end_and_frees_its_chips,
     chips_stay_leased_until_a_stopped_task_has_gone,
     a_time_limit_holds_though_the_trays_say_nothing,
+    a_running_job_keeps_to_the_time_limit_that_it_was_given_last,
     a_run_that_timed_out_leaves_trays_that_started_afresh_meanwhile,
     a_fault_is_reported_and_its_job_goes_on_elsewhere,
     a_repeated_event_is_applied_once,

@@ -87,7 +87,7 @@ class SharedFiles:
 
 
 class Assignment:
-    job_id, tenant = "job-1", "default"
+    job_id, tenant, owner = "job-1", "default", "ann"
 
     def __init__(self, cluster):
         self.cluster, self.ready, self.worker = cluster, False, None

@@ -31,12 +31,25 @@ OPEN_ROUTES = {
 }
 READING = re.compile(r"(POST /console/api/)?(Get|List|Watch|Read|Explain|Search)[A-Z]\w+|GET .*")
 
+# All that a colleague may ask about another's job. Whatever else takes a job's id must refuse.
+FOR_COLLEAGUES = {
+    *("GetJob", "WatchJob", "ReadJobLog", "ListJobMetrics", "ExplainJob", "Diagnose"),
+    *("ListJobs", "ListJobFiles", "ReadJobFiles"),
+}
+# All that a lead may call and a user may not.
+FOR_LEADS = {"CreateToken", "ListTokens", "RevokeToken"}
+
 OWNER = "aviary"
 # Inside the owner's things, and in no request.
 SECRET = "hush7f3"
 NAMES = ("falcon", "kestrel", "osprey", "harrier")
 CLUSTER = servers.MIXED | {
-    "tenants": [{"name": OWNER, "quota": 128}, {"name": "vision", "quota": 64}],
+    "tenants": [
+        {"name": "zoo", "quota": 128},
+        {"name": OWNER, "parent": "zoo", "quota": 128},
+        {"name": "reptiles", "parent": "zoo"},
+        {"name": "vision", "quota": 64},
+    ],
     "allow_commands": [OWNER],
 }
 APP = {
@@ -78,9 +91,11 @@ def estate(tmp_path_factory):
         servers.eventually(lambda: own.job(jobs[-1].id).ready_replicas)
         servers.eventually(lambda: own.job(jobs[1].id).state == "running")
         hold = admin.holds.create({"targets": ["hopper"]})
+        booking = {"tenant": OWNER, "pool": "kunlun", "chips": 8, "note": SECRET}
+        reservation = admin.reservations.create(booking | {"at": "2099-01-01", "duration": "1d"})
         app = own.apps.deploy(APP)
         run = own.apps.wait(own.apps.start("falcon", text=SECRET).id)
-        ids = [each.id for each in (*jobs, run, hold, token)]
+        ids = [each.id for each in (*jobs, run, hold, reservation, token)]
         yield SimpleNamespace(
             server=server,
             admin=admin,
@@ -89,6 +104,8 @@ def estate(tmp_path_factory):
             token=token.token,
             link=app.url.partition("#key=")[2],
             neighbours_job=neighbour.id,
+            own_jobs=[each.id for each in jobs],
+            token_id=token.id,
             own_ids=[each.id for each in (*jobs, run)],
             values=[*ids, *NAMES, "app/falcon", weights.files[0].digest],
         )
@@ -119,6 +136,7 @@ def walked(estate, token, values=None, tenants=("", OWNER)):
     after = holdings(estate)
     assert (after[0] ^ before[0], after[1:]) == (set(), before[1:])
     assert [each for each in answers if each.status in ("INTERNAL", "UNKNOWN")] == []
+    assert [each.target for each in answers if "declares no role" in each.text] == []
     for each in answers:
         assert each.target not in OPEN_ROUTES or not leaks(estate, each)
     return [each for each in answers if each.target not in OPEN_ROUTES]
@@ -176,8 +194,11 @@ def test_a_tenant_learns_nothing_of_the_job_that_preempted_its_own(estate):
     assert told >= {"GetJob", "POST /console/api/WatchJob", "POST /console/api/job-rows"}
 
 
-def test_another_tenant_sees_and_changes_nothing(estate):
-    token = estate.admin.tokens.create("vision", "user").token
+@pytest.mark.parametrize(
+    ("tenant", "role"), [("vision", "user"), ("zoo", "user"), ("reptiles", "lead")]
+)
+def test_a_stranger_a_parent_and_a_sibling_see_and_change_nothing(estate, tenant, role):
+    token = estate.admin.tokens.create(tenant, role).token
     # First, what would list everything or be offered the nearest name.
     near = ["", *(name[:-1] + "x" for name in NAMES)]
     answers = walked(estate, token, near, [""])
@@ -229,6 +250,73 @@ def test_no_request_makes_the_server_read_a_path(estate, tmp_path):
         answers += [walker.call(token, *request) for request in naming(path)]
     assert [file.name for file in planted if file.stat().st_atime] == []
     assert [each for each in answers if each.status == "INTERNAL"] == []
+
+
+def jobs_and_tokens(estate, ids):
+    def standing(job):
+        return job.state, job.spec, job.attempts, job.folder_bytes
+
+    tokens = [each for each in estate.admin.tokens.list() if each.id in ids]
+    jobs = [standing(estate.admin.job(each)) for each in ids if each.startswith("job")]
+    return (
+        jobs,
+        tokens,
+        estate.admin.holds.list(),
+        len(estate.admin.reservations.list()),
+        estate.admin.cluster().etag,
+    )
+
+
+def names(answers):
+    return {each.target.removeprefix("POST /console/api/") for each in answers}
+
+
+def about_jobs(answers):
+    return [
+        each for each in answers if re.search(r"""(ids?|subject)["']: \[?["']job-""", each.sent)
+    ]
+
+
+def test_a_colleague_reads_anothers_job_and_changes_nothing_of_it(estate):
+    token, ids = estate.admin.tokens.create(OWNER, "user", user="bob").token, estate.own_jobs
+    before = jobs_and_tokens(estate, [*ids, estate.token_id])
+    answers = estate.walker.walk(token, [*ids, estate.token_id], [""])
+    assert jobs_and_tokens(estate, [*ids, estate.token_id]) == before
+    assert estate.admin.logs(ids[0])
+    let_in = names(each for each in about_jobs(answers) if each.status == "OK")
+    # The console's own calls are sent an id whether or not they take one.
+    assert {name for name in let_in if name[0].isupper() and " " not in name} <= FOR_COLLEAGUES
+    refused = names(each for each in answers if "Only its owner" in each.text)
+    assert refused >= {"CancelJob", "CancelJobs", "UpdateJob", "RollBackJob"}
+    assert refused >= {"DeleteJobFiles", "Exec", "Forward"}
+
+
+@pytest.mark.parametrize("tenant", [OWNER, "zoo"])
+def test_a_lead_has_its_tenants_jobs_and_tokens_and_nothing_of_an_admins(estate, tenant):
+    admin, walker = estate.admin, estate.walker
+    lead, user = (admin.tokens.create(tenant, role).token for role in ("lead", "user"))
+    beyond = [
+        estate.neighbours_job,
+        admin.tokens.create(OWNER, "admin").id,
+        "hold-1",
+        "reservation-2",
+    ]
+    before = jobs_and_tokens(estate, beyond)
+    answers = walker.walk(lead, beyond, ["", "vision"])
+    assert jobs_and_tokens(estate, beyond) == before
+    assert [
+        each for each in about_jobs(answers) if each.status == "OK" and " " not in each.target
+    ] == []
+    too_low = [
+        names(each for each in them if "This needs the role" in each.text)
+        for them in (walker.walk(user, [""], [""]), answers)
+    ]
+    assert too_low[0] - too_low[1] == FOR_LEADS
+    with estate.server.client(token=estate.token) as own, estate.server.client(token=lead) as led:
+        job = own.submit(servers.gang(1, pool="hopper"))
+        assert job.id in [each.id for each in led.jobs()]
+        assert led.update(job.id, priority=-1).spec.priority == -1
+        assert led.cancel(job.id).state == "cancelled"
 
 
 def test_the_same_walk_reaches_everything_for_the_owner(estate):

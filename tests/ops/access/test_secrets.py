@@ -25,8 +25,8 @@ def store(site):
 
 
 @pytest.fixture
-def user(site, admin):
-    return site.client(admin.tokens.create("vision", "user").token)
+def lead(site, admin):
+    return site.client(admin.tokens.create("vision", "lead").token)
 
 
 def run(*arguments, stdin=None):
@@ -67,18 +67,18 @@ def test_the_commands_store_stdin_and_show_only_names(site, store, typed, stored
     ],
     ids=range(7),
 )
-def test_a_slip_is_refused_without_repeating_the_value(user, store, arguments, typed):
-    user.secrets.set("KEY", "earlier")
+def test_a_slip_is_refused_without_repeating_the_value(lead, store, arguments, typed):
+    lead.secrets.set("KEY", "earlier")
     result = run("set", *arguments, "--tenant", "vision", stdin=typed)
     assert isinstance(result.exception, InvalidInput)
     assert VALUE not in f"{result.exception}{result.output}"
     assert store.read("vision", "KEY") == "earlier"
 
 
-def test_a_tenants_users_and_admins_may_and_others_may_not(site, admin, user, store):
-    user.secrets.set("KEY", VALUE)
+def test_a_tenants_leads_and_admins_may_and_others_may_not(site, admin, lead, store):
+    lead.secrets.set("KEY", VALUE)
     assert admin.secrets.list() == []
-    assert admin.secrets.list(tenant="vision") == user.secrets.list() != []
+    assert admin.secrets.list(tenant="vision") == lead.secrets.list() != []
     viewer = site.client(admin.tokens.create("vision", "viewer").token).secrets
     other = site.client(admin.tokens.create("default", "user").token).secrets
     for secrets, refusal in ((viewer, "ROLE_TOO_LOW"), (other, "OTHER_TENANT")):
@@ -93,34 +93,34 @@ def test_a_tenants_users_and_admins_may_and_others_may_not(site, admin, user, st
     assert store.read("vision", "KEY") == VALUE
 
 
-def test_no_audit_entry_log_or_error_holds_a_value(site, admin, user):
+def test_no_audit_entry_log_or_error_holds_a_value(site, admin, lead):
     call = Methods(access_pb2).call
     with capture_logs() as logs:
-        user.secrets.set("KEY", VALUE)
+        lead.secrets.set("KEY", VALUE)
         for name in (f"KEY={VALUE}", f"../{VALUE}"):
             with pytest.raises(InvalidInput) as raised:
-                user._transport.send(call("SetSecret", bool, name=name, value=VALUE))
+                lead._transport.send(call("SetSecret", bool, name=name, value=VALUE))
             assert VALUE not in str(raised.value)
-        assert reason(lambda: user.secrets.delete(VALUE)) == "SECRET_NOT_FOUND"
-        user.secrets.delete("KEY")
+        assert reason(lambda: lead.secrets.delete(VALUE)) == "SECRET_NOT_FOUND"
+        lead.secrets.delete("KEY")
         entries = admin.audit.list(tenant="vision")
     done = [(each.action, each.subject) for each in entries if each.outcome == "OK"]
     assert done == [("DeleteSecret", "vision/KEY"), ("SetSecret", "vision/KEY")]
     assert len(entries) == 5 and VALUE not in repr((entries, logs))
 
 
-def test_a_user_never_writes_through_an_admins_link(site, user, store, tmp_path):
+def test_a_lead_never_writes_through_an_admins_link(site, lead, store, tmp_path):
     (vault := tmp_path / "vault").mkdir()
     (vault / "KEY").write_text("shared\n")
     (folder := site.settings.home.secrets_folder / "vision").parent.mkdir()
     folder.symlink_to(vault)
     assert store.read("vision", "KEY") == "shared"
-    assert reason(lambda: user.secrets.set("KEY", VALUE)) == "SECRETS_READ_ONLY"
-    assert reason(lambda: user.secrets.delete("KEY")) == "SECRETS_READ_ONLY"
+    assert reason(lambda: lead.secrets.set("KEY", VALUE)) == "SECRETS_READ_ONLY"
+    assert reason(lambda: lead.secrets.delete("KEY")) == "SECRETS_READ_ONLY"
     folder.unlink()
     folder.mkdir()
     (folder / "KEY").symlink_to(vault / "KEY")
-    user.secrets.set("KEY", VALUE)
+    lead.secrets.set("KEY", VALUE)
     assert (store.read("vision", "KEY"), (vault / "KEY").read_text()) == (VALUE, "shared\n")
 
 

@@ -28,7 +28,7 @@ from myriad_ops.server.child import ChildServer
 _HTTP_STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}
 _HTTP_STATUSES |= {404: "NOT_FOUND", 500: "INTERNAL"}
 # The fields that say what a request is about. Each is given the value under test.
-_NAMING = re.compile(r"id|job_id|name|reference|base|app|model|subject|digests?|sources|data")
+_NAMING = re.compile(r"ids?|job_id|name|reference|base|app|model|subject|digests?|sources|data")
 # What else requests need in order to be valid, and so to reach the thing that they name.
 _NEEDED = {
     "messages": [{"role": "CHAT_ROLE_USER", "content": [{"text": "Hi"}]}],
@@ -40,6 +40,8 @@ _NEEDED = {
     "all_versions": True,
     "until_waiting": True,
     "chips": 1,
+    "command": ["true"],
+    "port": 1,
     "changes": {"replicas": 2},
 }
 _TRAINING = {"kind": "train", "chips": 8, "global_batch": 8, "seq_len": 128, "steps": 1}
@@ -151,13 +153,13 @@ def _bearing(token):
 def _filled(descriptor, value, tenant):
     fields = {}
     for field in descriptor.fields:
-        if field.name in _NEEDED:
+        if field.name in _NEEDED and (field.name != "command" or field.is_repeated):
             fields[field.name] = _NEEDED[field.name]
         elif field.name == "tenant" and tenant:
             fields["tenant"] = tenant
         elif field.type == field.TYPE_STRING and value and _NAMING.fullmatch(field.name):
             fields[field.name] = [value] if field.is_repeated else value
-        elif field.name in ("spec", "serve", "models"):
+        elif field.name in ("spec", "serve", "models") and field.message_type:
             inner = _filled(field.message_type, value, tenant)
             fields[field.name] = [inner] if field.is_repeated else inner
     return fields

@@ -29,6 +29,32 @@ def calling(name, **entry):
     return AppBuilder("direct").toolset(name, **entry).tool("result", name)
 
 
+def test_tools_act_for_whoever_deployed_the_app_and_have_only_their_secrets(
+    admin, server, allow, tmp_path
+):
+    (tmp_path / "app.yaml").write_text(
+        "name: mine\ntools: {own: {python: own.py, env: {KEY: '${OWN_KEY}'}}}\n"
+        "blocks: {seen: {type: tool, tool: look}}"
+    )
+    source = (
+        "import os, myriad\n"
+        "def look():\n"
+        "    with myriad.Client() as client:\n"
+        "        me = client.whoami()\n"
+        "    return [me.user, me.manages_jobs, len(os.environ['KEY'])]\n"
+    )
+    (tmp_path / "own.py").write_text(source)
+    tokens = [admin.tokens.create("default", "user", user=it).token for it in ("ann", "bob")]
+    with server.client(token=tokens[0]) as ann, server.client(token=tokens[1]) as bob:
+        ann.secrets.set("OWN_KEY", "swordfish")
+        ann.apps.deploy(tmp_path)
+        assert bob.apps.run("mine", {"text": ""}).output == ["ann", False, 9]
+        (tmp_path / "own.py").write_text(f"{source}# changed\n")
+        with pytest.raises(MyriadError, match="OWN_KEY is not set"):
+            bob.apps.deploy(tmp_path)
+        ann.secrets.delete("OWN_KEY")
+
+
 def test_a_python_tool_has_the_rights_of_a_user_of_its_tenant(admin, model, allow, tmp_path):
     (tmp_path / "app.yaml").write_text(
         "name: nosy\ntools: {own: {python: own.py}}\nblocks: {seen: {type: tool, tool: look}}"

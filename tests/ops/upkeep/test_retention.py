@@ -43,7 +43,7 @@ def test_an_old_job_is_archived_and_keeps_its_bill_and_its_last_event(engine, tm
     assert (store.job(1).state, store.usage(0, DAY)) == ("succeeded", usage)
     assert bills(engine, Scope(Timeline(), DAY), "job") == bill
     assert [row.job_name for row in bill] == ["old", "lately", "running", "older"]
-    listed = [store.job_numbers(0, None, "default", 3, with_archived) for with_archived in (0, 1)]
+    listed = [store.job_numbers(0, None, ["default"], 3, with_archived) for with_archived in (0, 1)]
     assert listed == [[2, 3], [1, 2, 3]]
     assert list(retention.old_jobs(engine, 5 * HOUR)) == [[]]
 

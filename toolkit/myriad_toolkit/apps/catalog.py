@@ -25,7 +25,7 @@ _MOST_APPS = 100
 
 class AppCatalog:
     def __init__(
-        self, engine: Engine, folder: Path, rights: Callable[[str], Rights], base_url: str
+        self, engine: Engine, folder: Path, rights: Callable[[str, str], Rights], base_url: str
     ) -> None:
         self._store = AppStore(engine)
         self._folder, self._rights, self._base_url = folder, rights, base_url
@@ -46,7 +46,7 @@ class AppCatalog:
         validate_only: bool = False,
     ) -> App:
         tenant = caller.acting_for(tenant)
-        checked = await validate_app(source, self._rights(tenant), self._folder)
+        checked = await validate_app(source, self._rights(tenant, caller.user), self._folder)
         name, others = checked.spec.name, self._apps.get(tenant, {})
         if (former := others.get(name)) is None and len(others) >= _MOST_APPS:
             raise Conflict(f"A tenant may have {_MOST_APPS} apps. Delete one.", "TOO_MANY_APPS")
@@ -54,6 +54,7 @@ class AppCatalog:
             version=self._store.history(former)[0]["version"] + 1 if former else 1,
             replaces=former.live_version if former else None,
             deployed_by=caller.name,
+            user=caller.user,
             deployed_unix_s=time.time(),
             digest=digest(source),
             spec=source.spec,

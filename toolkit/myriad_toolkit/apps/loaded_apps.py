@@ -14,7 +14,7 @@ from myriad_toolkit.workflows.loaded_app import LoadedApp
 
 
 class LoadedApps:
-    def __init__(self, store: AppStore, folder: Path, rights: Callable[[str], Rights]) -> None:
+    def __init__(self, store: AppStore, folder: Path, rights: Callable[[str, str], Rights]) -> None:
         self._store, self._folder, self._rights = store, folder, rights
         self._loaded: dict[tuple[str, str, int], LoadedApp] = {}
         self._retired: list[LoadedApp] = []
@@ -24,9 +24,9 @@ class LoadedApps:
     def get(self, app: AppRecord, version: int) -> LoadedApp:
         key = (app.tenant, app.name, version)
         if key not in self._loaded:
-            record, rights = self._store.version(app, version), self._rights(app.tenant)
+            record = self._store.version(app, version)
             assert record is not None, "a version is kept while it is live or has unfinished runs"
-            spec = validate(AppSpec, record.spec)
+            spec, rights = validate(AppSpec, record.spec), self._rights(app.tenant, record.user)
             loaded = LoadedApp(spec, record, Path(mkdtemp(dir=self._folder)), rights)
             unpack(self._store.files(app, version), loaded.folder)
             self._loaded[key] = loaded

@@ -32,6 +32,8 @@ class VersionRecord(BaseModel, frozen=True):
     # The version that was live until this one was deployed.
     replaces: int | None
     deployed_by: str
+    # That token's user, for whom its tools act. Empty in what 0.1.0 stored.
+    user: str = ""
     deployed_unix_s: float
     # Of the spec and its files.
     digest: str

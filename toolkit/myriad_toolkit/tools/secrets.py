@@ -15,10 +15,10 @@ _SHORTEST_HIDDEN = 6
 
 
 class Secrets:
-    """A tenant's secrets. Each is a file on the server, which is read at every use."""
+    """A user's and their tenant's. Each is a file on the server, which is read at every use."""
 
-    def __init__(self, tenant: str) -> None:
-        self._tenant = tenant
+    def __init__(self, tenant: str, user: str = "") -> None:
+        self._tenant, self._user = tenant, user
         self._names: dict[str, str] = {}
 
     def in_values(self, fields: Mapping[str, str]) -> dict[str, str]:
@@ -56,7 +56,7 @@ class Secrets:
 
     def _read(self, name: str) -> str:
         store = SecretStore(Home.from_environment().secrets_folder)
-        secret = (store.read(self._tenant, name) or "").strip()
+        secret = (store.read(self._tenant, name, self._user) or "").strip()
         # A line break would start another header.
         if not (secret and secret.isascii() and secret.isprintable()):
             raise Conflict(

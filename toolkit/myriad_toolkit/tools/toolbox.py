@@ -35,7 +35,7 @@ class Toolbox:
     def __init__(self, specs: Mapping[str, ToolSpec], folder: Path, rights: Rights) -> None:
         """`folder` holds the app's files."""
         self._specs, self._folder, self._rights = specs, folder, rights
-        self._secrets = Secrets(rights.tenant)
+        self._secrets = Secrets(rights.tenant, rights.user)
         self._children: dict[str, ToolProcess] = {}
         # These include the ones that have been replaced, and are finishing their calls.
         self._living: set[ToolProcess] = set()

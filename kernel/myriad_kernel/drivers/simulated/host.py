@@ -7,7 +7,7 @@ alarm, or once the run has been off its predicted pace for long enough.
 import heapq
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from myriad_kernel.core import tray_messages as m
@@ -96,6 +96,9 @@ class TrayHost:
             case m.SetRate(epoch, whole_s) if run := self._runs.get(epoch):
                 run.whole_s = whole_s
                 self._repace(run, now_s)
+            case m.SetDeadline(epoch, deadline_s) if run := self._runs.get(epoch):
+                run.order = replace(run.order, deadline_s=deadline_s)
+                self._watch(run)
             case m.Probe(epoch) if (run := self._runs.get(epoch)) and run.speed < 1:
                 from myriad_hwsim.faults.timings import PROBE_S
 

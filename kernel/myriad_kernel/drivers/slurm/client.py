@@ -12,6 +12,7 @@ from typing import TypeVar
 from myriad_kernel.drivers.node.stacks import SITE_PREFIXES
 from myriad_kernel.drivers.slurm import containers, parsing
 from myriad_kernel.drivers.slurm.parsing import JobInfo, NodeInfo, Topology
+from myriad_kernel.drivers.slurm.script import time_limit
 
 T = TypeVar("T")
 
@@ -87,6 +88,9 @@ class Slurm:
         """Let a waiting job have any nodes. It keeps its age. 22.05 takes only one id here."""
         changes = ["ReqNodeList=", *([f"Switches={switches}"] if switches else [])]
         await self._run("scontrol", "update", f"JobId={id}", *changes)
+
+    async def set_time_limit(self, id: int, limit_s: float) -> None:
+        await self._run("scontrol", "update", f"JobId={id}", f"TimeLimit={time_limit(limit_s)}")
 
     async def _read(self, parse: Callable[[str], T], *command: str) -> T:
         try:

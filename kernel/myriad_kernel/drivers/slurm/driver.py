@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from myriad.errors import InvalidInput
+from myriad.errors import Conflict, InvalidInput, Unavailable
 from myriad.specs.cluster import NodeSpec
 from myriad_hwsim.faults import Alarm
 from myriad_hwsim.rack.survey import Survey
@@ -27,7 +27,7 @@ from myriad_kernel.drivers.run_timers import RunTimers
 from myriad_kernel.drivers.slurm import reasons
 from myriad_kernel.drivers.slurm.batch_job import BatchJob
 from myriad_kernel.drivers.slurm.claiming import Claimer, is_ending
-from myriad_kernel.drivers.slurm.client import Slurm
+from myriad_kernel.drivers.slurm.client import Slurm, SlurmDown, SlurmRefused
 from myriad_kernel.drivers.slurm.partitions import Partition, alarm_for
 from myriad_kernel.drivers.slurm.queue import Pace, Queue
 from myriad_kernel.drivers.slurm.reasons import End, Fate
@@ -61,7 +61,8 @@ class SlurmDriver:
         """`home` names this server's jobs, and its folder in each `work_dir`."""
         self.on_report: Callable[[DriverEvent], None] = lambda report: None
         self._home, self._background = home, background
-        self._queue = Queue(slurm or Slurm(), home, pace or Pace(), self._report_all)
+        self._slurm = slurm or Slurm()
+        self._queue = Queue(self._slurm, home, pace or Pace(), self._report_all)
         self._claimer = Claimer(self._queue, background, self._report_all)
         self._timers = RunTimers(lambda report: self.on_report(report))
         self._partitions: dict[str, Partition] = {}
@@ -124,6 +125,21 @@ class SlurmDriver:
     def nodes_of(self, lease: Lease) -> Mapping[str, Node]:
         batch = self._queue.jobs.get(lease.request or 0)
         return batch.nodes if batch else {}
+
+    async def set_time_limit(self, lease: Lease, limit_wall_s: float) -> None:
+        batch = self._queue.jobs.get(lease.request or 0)
+        if batch is None or batch.id is None:
+            raise Unavailable("Slurm has yet to list this job again. Try in a moment.")
+        try:
+            await self._slurm.set_time_limit(batch.id, limit_wall_s)
+        except SlurmDown as error:
+            raise Unavailable(f"Slurm does not answer: {error}.") from None
+        except SlurmRefused as error:
+            raise Conflict(
+                f"Slurm refuses: {error}. Only its operators may raise a running job's limit. Ask "
+                f"one for `scontrol update JobId={batch.id} TimeLimit=…`, and then repeat this.",
+                "SLURM_REFUSED",
+            ) from None
 
     def script(self, job: JobRecord, request: q.Request) -> str:
         """What would be submitted now."""

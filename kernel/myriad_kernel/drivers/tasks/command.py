@@ -84,12 +84,14 @@ class CommandRunner:
             if name == ".":
                 raise InvalidInput("files: only a folder can go to `.`. Give this file a name.")
             self._uploaded(tenant, digest)
-        for name in spec.secrets:
-            if self._secrets.read(tenant, name) is None:
-                raise InvalidInput(f"secrets: {_missing_secret(name)}", "SECRET_NOT_FOUND")
         sandbox_for(self._cluster(), tenant, spec.mounts, ())
         mounts = (each if each.path else self._registered(tenant, each)[0] for each in spec.mounts)
         return spec.model_copy(update={"mounts": tuple(mounts)})
+
+    def check_secrets(self, tenant: str, user: str, names: Sequence[str]) -> None:
+        for name in names:
+            if self._secrets.read(tenant, name, user) is None:
+                raise InvalidInput(f"secrets: {_missing_secret(name)}", "SECRET_NOT_FOUND")
 
     async def run(self, assignment: Assignment[CommandSpec]) -> str:
         tenant, spec = assignment.tenant, assignment.spec
@@ -116,7 +118,9 @@ class CommandRunner:
     def inputs(self, assignment: Assignment[RealJobSpec], spec: ProgramSpec) -> Inputs:
         tenant = assignment.tenant
         uploads = {name: self._uploaded(tenant, digest) for name, digest in spec.files.items()}
-        secrets = {name: self._secrets.read(tenant, name) for name in spec.secrets}
+        secrets = {
+            name: self._secrets.read(tenant, name, assignment.owner) for name in spec.secrets
+        }
         assignment.mask(filter(None, secrets.values()))
         return Inputs(spec, uploads, secrets)
 
@@ -224,7 +228,9 @@ def how_it_ended(ending: Ending) -> str:
 
 
 def _missing_secret(name: str) -> str:
-    return f"{name} is not among the tenant's secrets. `myriad secret set {name}` stores it."
+    return (
+        f"{name} is not among your secrets or the tenant's. `myriad secret set {name}` stores it."
+    )
 
 
 def _variables(assignment: Assignment[RealJobSpec], rank: int, gang: Gang) -> dict[str, str]:

@@ -103,6 +103,9 @@ class Assignment(Protocol[SpecT_co]):
     def tenant(self) -> str: ...
 
     @property
+    def owner(self) -> str: ...
+
+    @property
     def spec(self) -> SpecT_co:
         """As it is now. A serving job's changes while it runs."""
 

@@ -59,7 +59,7 @@ class TaskRunner:
         adopted: Sequence[Actor | LeftRank],
     ) -> None:
         assert isinstance(job.spec, RealJobSpec)
-        self.job_id, self.tenant = job.id, job.tenant
+        self.job_id, self.tenant, self.owner = job.id, job.tenant, job.owner
         self.spec: RealJobSpec = job.spec
         self._gave_memory, self._runs_program = job.gave_memory, job.tasks.runs_program
         self.number, self.epoch, self.restarts = job.number, lease.epoch, job.stops + job.retried

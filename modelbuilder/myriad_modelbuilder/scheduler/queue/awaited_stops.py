@@ -94,7 +94,7 @@ def _cause(cache: SchedulerCache, pending: PendingJob, option: Option, now_s: fl
     state, profile = cache.state, pending.profile
     if refusal := state.account_of(profile).refusal(option.amounts, profile.preemptible):
         return refusal.cause
-    has_chips = cache.placer.fits(option, state.free(now_s) & ~state.spares)
+    has_chips = cache.placer.fits(option, state.free(now_s, profile.tenant) & ~state.spares)
     return Cause.HOST if has_chips and not has_room(cache, pending, option) else Cause.CAPACITY
 
 
@@ -124,11 +124,11 @@ def _nomination_in_bucket(cache: SchedulerCache, pending: PendingJob) -> Nominat
 def _needed_for_chips(
     cache: SchedulerCache, claims: Claims, pending: PendingJob, option: Option, stops: list[Stop]
 ) -> list[Stop] | None:
-    state, barred = cache.state, claims.barred(pending)
-    free = cache.free(claims.now_s) & ~barred
+    state, barred, tenant = cache.state, claims.barred(pending), pending.profile.tenant
+    free = cache.free(claims.now_s, tenant) & ~barred
     if cache.placer.fits(option, free):
         return []
-    barred |= state.out_of_service(claims.now_s) | state.spares | cache.nominated()
+    barred |= state.out_of_service(claims.now_s, tenant) | state.spares | cache.nominated()
     free_then = free | union(stop.chips for stop in stops) & ~barred
     if not cache.placer.fits(option, free_then):
         return None

@@ -9,7 +9,7 @@ from operator import itemgetter, or_
 
 from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet
-from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.records import HoldRecord, JobRecord
 from myriad_kernel.core.state import ClusterState, amounts_in
 from myriad_modelbuilder.scheduler.placement.placer import Option, Placer
 from myriad_modelbuilder.scheduler.queue.borrowing import Borrowers
@@ -74,7 +74,7 @@ def best_opening(
     busy = busy_for(cache, pending, option, now_s, awaited)
 
     def opening(form: Option) -> Opening | None:
-        return first_opening(cache.placer, form, cache.state, busy, now_s, pending.expected_s)
+        return first_opening(cache.placer, form, cache.state, busy, now_s, pending)
 
     if (first := opening(option)) is None:
         return None
@@ -160,25 +160,32 @@ def first_opening(
     state: ClusterState,
     busy: Iterable[Busy],
     not_before_s: float,
-    run_s: float,
+    pending: PendingJob,
 ) -> Opening | None:
     """None if the option never fits. Among equal ends, chips come free in the order given."""
     busy = list(busy)
     healthy = state.inventory.all & ~(state.health.unusable | state.spares)
     ahead = {}
     for hold in state.holds.values():
+        if state.is_booked_for(hold, pending.profile.tenant):
+            continue
         if hold.start_s <= not_before_s:
             busy.append((hold.end_s, state.hold_chips[hold.number]))
         else:
             ahead[hold.number] = hold
     while opening := _opening(placer, option, healthy, busy, not_before_s):
-        end_s = opening.start_s + run_s
-        met = [hold for hold in ahead.values() if hold.start_s < end_s < UNKNOWN_S]
+        met = [hold for hold in ahead.values() if _meets(pending, opening.start_s, hold)]
         if not met:
             break
         # The run would meet these holds, so wait them out or find chips elsewhere.
         busy += [(ahead.pop(h.number).end_s, state.hold_chips[h.number]) for h in met]
     return opening
+
+
+def _meets(pending: PendingJob, start_s: float, hold: HoldRecord) -> bool:
+    if hold.booking and pending.job.can_give_way:  # It may borrow the chips until then.
+        return hold.start_s <= start_s < min(hold.end_s, UNKNOWN_S)
+    return hold.start_s < start_s + pending.expected_s < UNKNOWN_S
 
 
 def _opening(

@@ -163,9 +163,9 @@ class SchedulerCache:
         halted_s = job.running.halted_s
         return math.inf if halted_s is None else halted_s + self.state.spec.policy.recovery_deadline
 
-    def free(self, now_s: float) -> ChipSet:
-        """The chips on which a job from the queue may start."""
-        return self.state.free(now_s) & ~(self.state.spares | self.nominated())
+    def free(self, now_s: float, tenant: str = "") -> ChipSet:
+        """The chips on which any job from the queue may start, or any of that tenant's."""
+        return self.state.free(now_s, tenant) & ~(self.state.spares | self.nominated())
 
     def leaving(self) -> ChipSet:
         """Chips whose trays have yet to confirm a stop."""
@@ -275,6 +275,8 @@ class SchedulerCache:
         claims = Claims(
             now_s, [(it, self.state.hold_chips[it.number]) for it in coming], self.state
         )
+        begun = (hold for hold in self.state.holds.values() if hold.start_s <= now_s < hold.end_s)
+        claims.bookings = [hold for hold in begun if hold.booking]
         for number, reservation in self.reservations.items():
             if reservation.is_personal and self.queue.find(number) is reservation.pending:
                 claims.add(reservation)

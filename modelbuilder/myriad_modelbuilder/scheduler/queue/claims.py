@@ -53,6 +53,8 @@ class Claims:
     reservations: list[Reservation] = field(default_factory=list)
     # They stand apart, since there may be one for each of many users.
     personal: dict[Line, Reservation] = field(default_factory=dict)
+    # Tenants' reservations that have begun.
+    bookings: list[HoldRecord] = field(default_factory=list)
 
     def add(self, reservation: Reservation) -> None:
         if reservation.is_personal:
@@ -93,16 +95,42 @@ class Claims:
         # A job of unknown length would meet every hold there will ever be, so it takes its chance.
         if pending.expected_s < math.inf or not pending.profile.preemptible:
             end_s = self.now_s + pending.expected_s - _SLACK_S
-            yield from (each for each in self.holds if each[0].start_s < end_s)
+            for hold, chips in self.holds:
+                is_usable = hold.booking and (
+                    pending.job.can_give_way or self.state.is_booked_for(hold, pending.job.tenant)
+                )
+                if hold.start_s < end_s and not is_usable:
+                    yield hold, chips
+
+    def booked_for(self, tenant: str) -> ChipSet:
+        """The chips that are kept for it now."""
+        own = (hold for hold in self.bookings if self.state.is_booked_for(hold, tenant))
+        return union(self.state.hold_chips[hold.number] for hold in own)
+
+    def only_lent(self, pending: PendingJob) -> ChipSet:
+        """Those that others' reservations would take back before the job ends."""
+        end_s = self.now_s + pending.expected_s - _SLACK_S
+        met = (each for each in self.holds if each[0].booking and each[0].start_s < end_s)
+        tenant = pending.profile.tenant
+        return union(chips for hold, chips in met if not self.state.is_booked_for(hold, tenant))
+
+    def kept_from(self, reservation: Reservation, pending: PendingJob) -> ChipSet:
+        """A stranger that waits for booked chips to come back does not keep them idle."""
+        if not self.bookings:
+            return reservation.chips
+        own, theirs = (self.booked_for(it.profile.tenant) for it in (pending, reservation.pending))
+        return reservation.chips & ~(own & ~theirs)
 
     def barred(self, pending: PendingJob, by_right: bool = False) -> ChipSet:
-        reserved = union(reservation.chips for reservation in self.in_the_way(pending, by_right))
+        reserved = union(self.kept_from(r, pending) for r in self.in_the_way(pending, by_right))
         return reserved | union(held for _, held in self.holds_met(pending))
 
     def barred_from_evicting(self, pending: PendingJob, reclaims: bool) -> ChipSet:
         """A tenant's own job that will have to borrow does not hold up the reclaim of its quota."""
         ahead = self.in_the_way(pending, by_right=reclaims)
-        reserved = union(r.chips for r in ahead if r.could_be_entitled or not reclaims)
+        reserved = union(
+            self.kept_from(r, pending) for r in ahead if r.could_be_entitled or not reclaims
+        )
         return reserved | union(held for _, held in self.holds_met(pending))
 
     def crowded_out(self, pending: PendingJob, option: Option) -> Reservation | None:

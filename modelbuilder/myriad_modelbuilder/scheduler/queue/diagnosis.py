@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from myriad.dates import format_date
 from myriad.resources import Cause, Refusal
 from myriad.units import counted, format_duration, name_ranges
 from myriad_kernel.core.chipset import ChipSet
@@ -33,6 +34,11 @@ _CLOSEST_TO_STARTING = (
     Cause.CAPACITY,
     Cause.LIMIT,
 )
+
+
+def moment(time_s: float, unix_s: float | None) -> str:
+    """A replay has no dates."""
+    return format_date(unix_s) if unix_s else f"{format_duration(time_s)} into the replay"
 
 
 def diagnose(cache: SchedulerCache, pending: PendingJob, now_s: float) -> "WaitDiagnosis":
@@ -125,7 +131,7 @@ class WaitDiagnosis:
 
     @cached_property
     def free(self) -> ChipSet:
-        return self.cache.free(self.claims.now_s)
+        return self.cache.free(self.claims.now_s, self.pending.profile.tenant)
 
     @property
     def chips_short(self) -> int:
@@ -138,11 +144,12 @@ class WaitDiagnosis:
         account = self.cache.state.accounts[self.pending.profile.tenant]
         if crowded_out := self.claims.crowded_out(self.pending, self.option):
             return crowded_out
-        free = self.free
+        if not self._fits(free := self.free):
+            return None
         for reservation in self.claims.in_the_way(
             self.pending, account.covers(self.option.amounts)
         ):
-            free &= ~reservation.chips
+            free &= ~self.claims.kept_from(reservation, self.pending)
             if not self._fits(free):
                 return reservation
         return None
@@ -167,6 +174,17 @@ class WaitDiagnosis:
                 f"{counted(unfed.bit_count(), 'chip')} of {self._holding(unfed)}."
             )
             return self._refusal(Cause.POWER, message, "repair them")
+        booked = [hold for hold in self.claims.bookings if state.hold_chips[hold.number] & out]
+        booked = [it for it in booked if not state.is_booked_for(it, self.pending.profile.tenant)]
+        kept = out & state.idle_reserved(self.claims.now_s)
+        if booked and self._fits(self.free | kept):
+            last = max(booked, key=lambda hold: hold.end_s)
+            return self._refusal(
+                Cause.RESERVATION,
+                f"it would fit, but {counted(kept.bit_count(), 'chip')} of {self._holding(kept)} "
+                f"are kept for another tenant until {moment(last.end_s, last.end_unix_s)}, by "
+                f"{name_ranges(hold.id for hold in booked)}.",
+            )
         holds = [hold.id for hold in state.holds.values() if state.hold_chips[hold.number] & out]
         unknown = out & state.health.unknown
         away = [name for (_, name), chips in state.inventory.nodes.items() if chips & unknown]
@@ -212,6 +230,14 @@ class WaitDiagnosis:
         held = f"; jobs that are not preemptible hold {firm:,}" if firm else ""
         tried = self.cache.has_failed_to_evict(profile) and (reclaimable or profile.priority > 0)
         evicting = " Preempting would not make enough room." if tried else ""
+        for hold in self.claims.bookings:
+            if (
+                (its := hold.booking)
+                and its.pool == pool
+                and not state.is_booked_for(hold, profile.tenant)
+            ):
+                until = moment(hold.end_s, hold.end_unix_s)
+                held += f"; {hold.id} keeps {its.chips:,} for another tenant until {until}"
         if borrowers.are_some_sheltered and not account.covers(self.option.amounts):
             evicting += " Some are lent within another group of tenants, where siblings come first."
         return self._refusal(Cause.CAPACITY, f"{problem}{held}.{evicting}")
@@ -253,7 +279,14 @@ class WaitDiagnosis:
         met = (hold for hold, _ in self.claims.holds_met(self.pending))
         if (hold := min(met, key=lambda hold: hold.start_s, default=None)) is None:
             return None
-        message = f"it would still be running when {hold.id} ({hold.spec.mode}) takes the chips."
+        if hold.booking:
+            message = (
+                f"it would still be running at {moment(hold.start_s, hold.start_unix_s)}, when "
+                f"{hold.id} takes the chips for another tenant, and it cannot be stopped then."
+            )
+            how = "let it requeue" if self.pending.profile.preemptible else "make it preemptible"
+            return self._refusal(Cause.RESERVATION, message, how, self._shorter(hold.start_s))
+        message = f"it would still be running when {hold.label} takes the chips."
         return self._refusal(Cause.MAINTENANCE, message, self._shorter(hold.start_s))
 
     def _holds_out(self) -> Refusal | None:

@@ -138,8 +138,8 @@ def eviction_problem(
     jobs = [job for job in jobs if _own_chips(state, job) & useful]
     if not jobs or any(scope.bit_count() < count for scope, count in deficits):
         return None
-    barred |= state.out_of_service(now_s)
-    free = state.free(now_s) | cache.leaving()
+    barred |= state.out_of_service(now_s, profile.tenant)
+    free = state.free(now_s, profile.tenant) | cache.leaving()
     at_most = free | union(_own_chips(state, job) for job in jobs)
     if not placer.fits(option, at_most & ~barred):
         return None

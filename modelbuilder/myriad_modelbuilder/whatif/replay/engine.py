@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from myriad.errors import InvalidInput
+from myriad.errors import Conflict, InvalidInput
 from myriad.specs.cluster import DEFAULT_TENANT
 from myriad.specs.jobs import GangSpec
 from myriad_kernel.core.dependencies import predecessors
 from myriad_kernel.core.records import JobRecord, Submission, Writes
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import Inject, Order, Report, StartRun
+from myriad_modelbuilder.scheduler.booking import reserve
 from myriad_modelbuilder.scheduler.forecast.virtual_cluster import VirtualCluster
 from myriad_modelbuilder.scheduler.queue.slurm_rules import (
     NO_LIMIT_S,
@@ -70,6 +71,11 @@ class Replay(VirtualCluster):
                 self.kernel.add_hold(hold, 0.0)
             except InvalidInput as error:
                 raise InvalidInput(f"holds[{index}]: {error}", error.reason) from None
+        for index, reservation in enumerate(scenario.reservations):
+            try:
+                reserve(self.kernel, reservation, 0.0)
+            except (Conflict, InvalidInput) as error:
+                raise InvalidInput(f"reservations[{index}]: {error}", error.reason) from None
 
     @_collecting_rarely()
     def run(self, *observers: Observer, until_s: float | None = None) -> None:

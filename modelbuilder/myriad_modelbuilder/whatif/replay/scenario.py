@@ -1,7 +1,7 @@
 """What a replay is given: a cluster, and what happens to it when."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from myriad.errors import InvalidInput, suggest
 from myriad.files.documents import read_document
 from myriad.specs.any_job import JobSpec
-from myriad.specs.cluster import ClusterSpec, FaultSpec, HoldSpec, PolicySpec
+from myriad.specs.cluster import ClusterSpec, FaultSpec, HoldSpec, PolicySpec, ReservationSpec
 from myriad.specs.jobs import TrainingSpec
 from myriad.specs.loading import JOB_SPEC, load_cluster, with_model_config, with_system_files
 from myriad.validation import Label, Location, Seconds, Spec, field_error, field_name, validate
@@ -76,6 +76,7 @@ class Scenario:
     failure_rate: float | None = None
     fault_trace: Path | None = None
     repair_s: float = USUAL_REPAIR_S
+    reservations: Sequence[ReservationSpec] = field(default=(), kw_only=True)
     # For a history that Slurm ran.
     slurm: SlurmSite | None = None
     # The rules that were asked for, if any were.
@@ -137,6 +138,7 @@ class _ScenarioFile(Spec):
     cluster: str | dict[str, Any] | None = None
     jobs: tuple[dict[str, Any], ...] = ()
     holds: tuple[HoldSpec, ...] = ()
+    reservations: tuple[ReservationSpec, ...] = ()
     faults: tuple[PlannedFault, ...] = ()
     failure_rate: FailureRate | None = None
     fault_trace: str | None = None
@@ -181,6 +183,7 @@ def load_scenario(source: Path | Mapping[str, Any], cluster: ClusterSpec | None 
         folder / written.fault_trace if written.fault_trace else None,
         written.repair,
         prediction_errors=written.prediction_errors,
+        reservations=written.reservations,
     )
 
 

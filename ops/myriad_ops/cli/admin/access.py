@@ -26,7 +26,7 @@ _TenantFilter = Annotated[str | None, typer.Option(help="Only this tenant's.")]
 @token_commands.command("create")
 def create_token(
     tenant: Annotated[str, typer.Option()],
-    role: Annotated[str, typer.Option(help="admin, user or viewer.")],
+    role: Annotated[str, typer.Option(help="admin, lead, user or viewer.")],
     name: Annotated[
         str | None, typer.Option(help="Shown on its jobs, and in the audit log.")
     ] = None,

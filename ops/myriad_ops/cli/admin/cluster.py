@@ -44,6 +44,7 @@ def status(as_json: JsonFlag = False) -> None:
     console().print()
     shared = any(pool.driver == "slurm" for pool in cluster.pools)
     others = [">others' jobs"] * shared
+    reserved = any(pool.chips_reserved for pool in cluster.pools)
     print_table(
         [
             "pool",
@@ -52,6 +53,7 @@ def status(as_json: JsonFlag = False) -> None:
             ">free",
             ">leased",
             *others,
+            *[">reserved"] * reserved,
             ">out of service",
             ">free domains",
         ],
@@ -59,6 +61,7 @@ def status(as_json: JsonFlag = False) -> None:
             [
                 *(p.name, p.system, p.chips, p.chips_free, p.chips_leased),
                 *[p.chips_occupied] * shared,
+                *[p.chips_reserved] * reserved,
                 p.chips_out_of_service,
                 f"{p.domains_free} of {p.domains}",
             ]

@@ -15,7 +15,11 @@ from myriad_ops.cli.output import JsonFlag, print_json, print_table
 secret_commands = group("Keep keys for jobs and apps. No command shows a value.")
 
 _Name = Annotated[str, typer.Argument(help="Such as HF_TOKEN.")]
-_Tenant = Annotated[str | None, typer.Option(help="For admins. By default, the token's own.")]
+_Tenant = Annotated[str | None, typer.Option(help="For admins and leads. By default, the token's.")]
+_Shared = Annotated[
+    bool | None,
+    typer.Option("--shared/--own", help="The whole tenant's is the default for leads and admins."),
+]
 
 
 # Otherwise the usage error would repeat a value that was given as an argument.
@@ -23,7 +27,11 @@ _Tenant = Annotated[str | None, typer.Option(help="For admins. By default, the t
     "set", context_settings={"allow_extra_args": True, "ignore_unknown_options": True}
 )
 def set_secret(
-    context: typer.Context, name: _Name, tenant: _Tenant = None, as_json: JsonFlag = False
+    context: typer.Context,
+    name: _Name,
+    tenant: _Tenant = None,
+    shared: _Shared = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Store what stdin holds, or ask for it at a terminal."""
     from myriad.access import check_secret_name
@@ -36,34 +44,40 @@ def set_secret(
     check_secret_name(name)
     value = getpass.getpass(f"Value of {name}: ") if sys.stdin.isatty() else _read_stdin()
     with myriad.Client() as client:
-        secret = client.secrets.set(name, value, tenant=tenant)
+        secret = client.secrets.set(name, value, tenant=tenant, shared=shared)
     if as_json:
         print_json(secret)
     else:
-        print(f"{secret.name} is set for {secret.tenant}.")
+        print(f"{secret.name} is set for {_users(secret)}.")
 
 
 @secret_commands.command("list")
 def list_secrets(tenant: _Tenant = None, as_json: JsonFlag = False) -> None:
-    """List a tenant's secrets by name."""
+    """List your own secrets and your tenant's, by name."""
     with myriad.Client() as client:
         secrets = client.secrets.list(tenant=tenant)
     if as_json:
         print_json(secrets)
     else:
-        rows = ([each.name, each.tenant, local_time(each.updated_unix_s)] for each in secrets)
-        print_table(["name", "tenant", "set"], rows)
+        rows = ([each.name, _users(each), local_time(each.updated_unix_s)] for each in secrets)
+        print_table(["name", "for", "set"], rows)
 
 
 @secret_commands.command("delete")
-def delete_secret(name: _Name, tenant: _Tenant = None, as_json: JsonFlag = False) -> None:
+def delete_secret(
+    name: _Name, tenant: _Tenant = None, shared: _Shared = None, as_json: JsonFlag = False
+) -> None:
     """Delete a secret. Jobs that are running keep its value."""
     with myriad.Client() as client:
-        secret = client.secrets.delete(name, tenant=tenant)
+        secret = client.secrets.delete(name, tenant=tenant, shared=shared)
     if as_json:
         print_json(secret)
     else:
-        print(f"{secret.name} of {secret.tenant} is deleted.")
+        print(f"{secret.name} is deleted for {_users(secret)}.")
+
+
+def _users(secret: "myriad.Secret") -> str:
+    return secret.tenant if secret.shared else f"you alone, in {secret.tenant}"
 
 
 def _read_stdin() -> str:

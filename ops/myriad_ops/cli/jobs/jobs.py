@@ -161,7 +161,7 @@ def update(
     segment: Annotated[int | None, typer.Option()] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Change a waiting job. It keeps its age."""
+    """Change a waiting job, which keeps its age. Admins may extend a running job's time limit."""
     with myriad.Client() as client:
         changed = client.update(
             job_id,
@@ -174,6 +174,12 @@ def update(
             segment=segment,
         )
     _show(changed, as_json)
+
+
+def requeue(job_id: JobId, as_json: JsonFlag = False) -> None:
+    """Stop a running job, and queue it again to go on from its checkpoint. For admins."""
+    with myriad.Client() as client:
+        _show(client.requeue(job_id), as_json)
 
 
 def _show(job: "Job", as_json: bool) -> None:

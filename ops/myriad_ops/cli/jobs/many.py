@@ -33,12 +33,12 @@ def cancel(
     all_: Annotated[bool, typer.Option("--all", help="All your jobs.")] = False,
     tenant: Annotated[str | None, typer.Option(help="By default, the token's.")] = None,
     everyone: Annotated[
-        bool, typer.Option("--everyone", help="Also those that others in the tenant submitted.")
+        bool, typer.Option("--everyone", help="Colleagues' too. For leads and admins.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List them; end none.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """End jobs. A range or a filter reaches only those that you submitted."""
+    """End jobs. A range or a filter reaches only your own."""
     ids = ids or []
     if not (ids or state or name or all_):
         raise InvalidInput("Say which jobs to cancel: give ids, --state, --name or --all.")
@@ -61,8 +61,8 @@ def cancel(
     (print_json if as_json else _print_cancellation)(cancellation)
     if spared := cancellation.others_jobs:
         note(
-            f"Spared {counted(spared, 'job')} that you did not submit in this tenant. "
-            "To reach those, add --everyone, or --tenant for another tenant's."
+            f"Spared {counted(spared, 'job')} that you do not own in this tenant. "
+            "A lead reaches those with --everyone, or with --tenant for another tenant's."
         )
 
 

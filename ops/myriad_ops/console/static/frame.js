@@ -32,11 +32,11 @@ const SECTIONS = [
   { name: "knowledge", label: "Knowledge", key: "k", pages: [knowledgePage, basePage] },
   { name: "apps", label: "Apps", key: "a", pages: [appsPage, appPage, runPage] },
   { group: "Admin", name: "alarms", label: "Alarms", key: "l", pages: [alarmsPage], isForAdmins: true },
-  { name: "access", label: "Access", key: "t", pages: [accessPage], isForAdmins: true },
+  { name: "access", label: "Access", key: "t", pages: [accessPage], isForLeads: true },
 ];
 
 export function showFrame() {
-  const sections = SECTIONS.filter(({ isForAdmins }) => session.isAdmin || !isForAdmins);
+  const sections = SECTIONS.filter(({ isForAdmins, isForLeads }) => (isForLeads ? session.leads : session.isAdmin || !isForAdmins));
   const [main, links, banner] = [h("main", { tabindex: -1 }), h("nav", { "aria-label": "Sections" }), h(".banner", { role: "alert" })];
   const skip = h("button.skip", { onclick: () => main.focus() }, "Skip to the page");
   document.body.replaceChildren(skip, h(".frame", sidebar(links), h(".content", banner, main)));

@@ -35,11 +35,18 @@ def team_scenario(rng):
     scenario["cluster"]["tenants"] = random_tree(rng, 32)
     for job in scenario["jobs"]:
         job |= {"tenant": rng.choice(TENANTS), "user": rng.choice(["ann", "bob", "cy"])}
+    scenario["reservations"] = [
+        {"tenant": rng.choice(TENANTS), "pool": pool, "chips": rng.choice([3, 8, 12])}
+        | {"starts_in": rng.randrange(10 * HOUR), "duration": rng.randint(HOUR, 4 * HOUR)}
+        for pool in "ab"
+    ]
+    for hold in scenario["holds"]:  # They leave room for those.
+        hold["targets"] = [f"{rng.choice('ab')}/tray-{rng.randrange(3)}..{rng.randrange(3, 6)}"]
     return scenario
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_a_history_with_restarts_keeps_nested_quotas_and_limits_and_drains(seed, tmp_path):
+def test_a_history_with_restarts_keeps_quotas_limits_and_reservations(seed, tmp_path):
     rng = random.Random(seed)
     played = Restartable(tmp_path, **team_scenario(rng))
     for at_s in sorted(rng.sample(range(12 * HOUR), 2)):

@@ -13,6 +13,13 @@ export const session = {
   get isAdmin() {
     return this.caller.role === "admin";
   },
+  /** Whether it manages tokens, and may see several tenants. */
+  get leads() {
+    return ["lead", "admin"].includes(this.caller.role);
+  },
+  manages(job) {
+    return this.caller.manages_jobs || (this.mayChange && job.owner === this.caller.user);
+  },
   get mayChange() {
     return this.caller.role !== "viewer";
   },

@@ -18,7 +18,7 @@ const SUSPENDED =
 const isOwn = (token) => token.id === session.caller.token_id;
 
 export function accessPage({ tenant, page, show }) {
-  const [view, links] = tabs({ tokens: "Tokens", audit: "Audit log" });
+  const [view, links] = tabs({ tokens: "Tokens", ...(session.isAdmin && { audit: "Audit log" }) });
   const [method, only, choices] =
     view === "tokens"
       ? ["ListTokens", { include_ended: show === "all" }, [["", "Not ended"], ["all", "Ended ones too"]]]
@@ -32,6 +32,7 @@ function tokens({ tokens, next_page_token }, feed) {
   if (!tokens.length) return empty("access", "No tokens");
   const columns = {
     Token: (token) => named(h("b", token.name), isOwn(token) ? `${token.id}, yours` : token.id),
+    User: (token) => token.user,
     Tenant: (token) => token.tenant,
     Role: (token) => words(token.role),
     State: (token) => (token.state === "suspended" ? status("warning", "Suspended") : status(token.state)),
@@ -52,16 +53,17 @@ function revoke(token, feed) {
 }
 
 function create(feed) {
-  async function act({ name, tenant, role, expires }) {
+  async function act({ name, user, tenant, role, expires }) {
     const days = LIFETIMES_DAYS[expires];
-    const { token } = await call("CreateToken", { name, tenant, role: `ROLE_${role.toUpperCase()}`, expires_in: days && `${days * 86400}s` });
+    const { token } = await call("CreateToken", { name, user, tenant, role: `ROLE_${role.toUpperCase()}`, expires_in: days && `${days * 86400}s` });
     feed.refresh();
     tell("Copy the token now", h("p", "Only its hash is stored, so it cannot be shown again."), h("pre.code.secret", token));
   }
   const fields = [
     field("Name", h("input", { name: "name", required: true, autocomplete: "off" }), "Shown on its jobs, and in the audit log."),
+    field("User", h("input", { name: "user", autocomplete: "off" }), "The person who owns its jobs. By default, its name."),
     field("Tenant", choice("tenant", (cluster().data?.tenants ?? []).map(({ name }) => name))),
-    field("Role", choice("role", ["viewer", "user", "admin"], "user"), "A viewer reads, a user also changes, and an admin does so for every tenant."),
+    field("Role", choice("role", ["viewer", "user", "lead", ...(session.isAdmin ? ["admin"] : [])], "user"), "A viewer reads, a user runs jobs, a lead manages a tenant, and an admin all of them."),
     field("Expires", choice("expires", Object.keys(LIFETIMES_DAYS))),
   ];
   ask({ title: "New token", fields, verb: "Create", act });

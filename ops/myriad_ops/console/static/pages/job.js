@@ -11,6 +11,7 @@ import { ask, tell } from "../ui/dialog.js";
 import { hardwareBadge } from "../ui/hardware-badge.js";
 import { basisBadge, card, facts, heading, status, tile } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
+import { changeButtons } from "./job-changes.js";
 import { logCard } from "./job-log.js";
 import { lossCard } from "./job-loss.js";
 import { observationsCard, slowCard, stepTiles } from "./job-steps.js";
@@ -93,8 +94,8 @@ function top(job, feed) {
   return heading(job.name, {
     back: { label: "Jobs", href: href(["jobs"], { view: hasEnded(job) ? "all" : isWaiting(job) ? "waiting" : "running" }) },
     beside: [status(job.state), basisBadge(isReal(job) ? "real" : "simulated")],
-    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by} on ${date(job.submit_unix_s)}`, !hasOwnCard && job.reason && [h("br"), prose(sentence(job.reason))], job.budget_warning && [h("br"), job.budget_warning]],
-    actions: session.mayChange && !hasEnded(job) && h("button", { onclick }, "Cancel job"),
+    lead: [`${job.id} · ${job.kind} · ${job.tenant} · submitted by ${job.submitted_by}${job.owner === job.submitted_by ? "" : ` for ${job.owner}`} on ${date(job.submit_unix_s)}`, !hasOwnCard && job.reason && [h("br"), prose(sentence(job.reason))], job.budget_warning && [h("br"), job.budget_warning]],
+    actions: [changeButtons(job, feed), session.manages(job) && !hasEnded(job) && h("button", { onclick }, "Cancel job")],
   });
 }
 

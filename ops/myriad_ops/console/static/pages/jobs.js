@@ -43,7 +43,8 @@ function listed(view, { rows, total, skipped, next }, search) {
   if (!rows.length) return [empty("jobs", NOTHING[view], "To start a job:", "myriad submit job.yaml"), pager(null)];
   const columns = {
     Job: (job) => named(jobLink(job.id, job.name), `${job.id} · ${job.is_real ? "real" : "simulated"} ${job.kind}`),
-    Tenant: session.isAdmin && ((job) => job.tenant),
+    Tenant: session.leads && ((job) => job.tenant),
+    Owner: (job) => job.owner,
     ">Chips": (job) => count(job.chips),
     ">Restarts": (job) => count(job.restarts),
     ...COLUMNS[view],

@@ -12,6 +12,7 @@ import { card, heading, jobLink, jobLinks, named, status, tile } from "../ui/par
 import { empty } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { budgetsCard } from "./budgets.js";
+import { reservationsCard } from "./reservations.js";
 import { quotaTable } from "./usage.js";
 
 const ROWS = 5;
@@ -29,6 +30,7 @@ export function overviewPage(query) {
     budgetsCard({ isBrief: true }),
     clusterMap(query),
     h(".pair", card({ title: "Waiting longest", aside: more("The queue", "jobs") }, queue.show(waiting)), second),
+    reservationsCard(),
     cluster().showIfAny(nodes),
   ];
 }
@@ -36,7 +38,9 @@ export function overviewPage(query) {
 function tiles({ chips, chips_free, pools, tenants, jobs_running, jobs_waiting }) {
   const total = (name) => sum(pools, (pool) => pool[name]);
   const [leased, out] = [total("chips_leased"), total("chips_out_of_service")];
-  const own = `${count(sum(tenants, (tenant) => tenant.jobs_waiting))} of them yours`;
+  // A parent's figures include its children's.
+  const topmost = tenants.filter(({ parent }) => !tenants.some(({ name }) => name === parent));
+  const own = `${count(sum(topmost, (tenant) => tenant.jobs_waiting))} of them yours`;
   return h(
     ".tiles",
     tile("Chips in use", percent(leased / (chips || 1)), `${count(leased)} of ${count(chips)}`, bar([{ label: "In use", value: leased, colour: "accent" }], chips)),

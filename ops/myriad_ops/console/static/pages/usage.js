@@ -82,7 +82,7 @@ export function quotaTable(tenants, { isBrief } = {}) {
   const most = Math.max(1, ...tenants.map((tenant) => Math.max(tenant.quota, tenant.chips_leased)));
   const parts = ({ chips_leased, chips_borrowed }) => [{ ...WITHIN, value: chips_leased - chips_borrowed }, { ...BORROWED, value: chips_borrowed }];
   const columns = {
-    Tenant: ({ name }) => h("a", { href: href(["jobs"], { view: "running", tenant: name }) }, name),
+    Tenant: ({ name, parent }) => [h("a", { href: href(["jobs"], { view: "running", tenant: name }) }, name), parent && h("small", ` in ${parent}`)],
     "Chips in use": (tenant) => h(".meter.wide", bar(parts(tenant), most), h("span", count(tenant.chips_leased))),
     ">Quota": (tenant) => count(tenant.quota),
     ">Borrowed": (tenant) => count(tenant.chips_borrowed),

@@ -86,9 +86,9 @@ export function filter(name, label, options) {
   return h("select", { id: `filter-${name}`, "aria-label": label, onchange }, listed);
 }
 
-/** For admins. Without `everyone`, the page shows one tenant at a time, at first the admin's own. */
+/** For admins and leads. Without `everyone`, the page shows one tenant at a time, at first the caller's own. */
 export function tenantFilter({ everyone }) {
-  if (!session.isAdmin) return null;
+  if (!session.leads) return null;
   return cluster().showIfAny(({ tenants }) => {
     const names = tenants.map(({ name }) => name).filter((name) => everyone || name !== session.caller.tenant);
     const first = ["", everyone ? "All tenants" : session.caller.tenant];

@@ -1,0 +1,113 @@
+"""Reservations of chips for a tenant."""
+
+import pytest
+
+from myriad import Conflict, HoldSpec, InvalidInput, ReservationSpec
+from myriad.specs.loading import load_cluster
+from myriad_kernel.core import task_messages as w
+from myriad_kernel.core.reconfigure import without_node
+from myriad_modelbuilder.scheduler.booking import reserve
+from tests.builders import GB, HOUR, Hosted, Played, cluster, gang
+
+TENANTS = [{"name": "x"}, {"name": "kid", "parent": "x"}, {"name": "y", "quota": 32}]
+
+
+def booking(chips, **fields):
+    return {"tenant": "x", "chips": chips, "starts_in": "2h", "duration": "3h"} | fields
+
+
+def played(jobs, chips=32, until=None):
+    spec = cluster(32, tenants=TENANTS)
+    return Played(spec, jobs, until, reservations=[booking(chips)])
+
+
+def test_the_chips_are_lent_until_it_begins_and_come_back_when_it_ends():
+    jobs = [gang("lent", 32, "9h", tenant="y"), gang("own", 32, at="1h", tenant="kid")]
+    run = played(jobs, until=1.5 * HOUR)
+    why = run.why("own")
+    assert "reservation-1 keeps 32 chips for its tenant" in why.summary
+    assert (run["lent"].start_s, why.estimated_start_s) == (0, 2 * HOUR)
+    run.go(until=4 * HOUR)
+    why = run.why("lent")
+    assert (why.refusal.cause, why.estimated_start_s) == ("reservation", 5 * HOUR)
+    assert why.sent_back == "Stopped for reservation-1."
+    assert "kept for another tenant until 5h into the replay, by reservation-1" in why.summary
+    run.go()
+    assert (run["own"].start_s, run["lent"].running.start_s) == (2 * HOUR, 5 * HOUR)
+
+
+def test_a_job_that_cannot_be_stopped_borrows_only_if_it_ends_in_time():
+    firm = {"tenant": "y", "preemptible": False}
+    run = played([gang("long", 16, "3h", **firm), gang("short", 16, "1h", **firm)], until=60)
+    why = run.why("long")
+    assert why.refusal.cause == "reservation"
+    assert "make it preemptible, or give it a time limit of at most 1h 59m" in why.summary
+    run.go()
+    assert (run["short"].start_s, run["long"].start_s) == (0, 5 * HOUR)
+
+
+def test_each_side_takes_the_chips_that_it_can_keep():
+    jobs = [
+        gang("stranger", 8, "9h", tenant="y"),
+        gang("own", 16, at="3h", tenant="x"),
+        gang("later", 8, at="3.5h", tenant="y"),
+    ]
+    run = played(jobs, chips=16)
+    assert (run.preempted(), run["later"].start_s) == ([], 3.5 * HOUR)
+
+
+def test_a_stranger_that_waits_for_the_chips_neither_reclaims_them_nor_keeps_them_idle():
+    jobs = [
+        gang("first", 16, "9h", at="2h", tenant="x"),
+        gang("stranger", 32, at="3h", tenant="y", priority=9),
+        gang("second", 16, "9h", at="4h", tenant="x"),
+    ]
+    run = played(jobs, until=4.5 * HOUR)
+    assert (run.preempted(), run["second"].start_s) == ([], 4 * HOUR)
+    run.go()
+    assert run["stranger"].start_s == 5 * HOUR
+
+
+def test_two_share_a_tray_and_later_ones_take_the_same_chips():
+    bookings = [booking(12), booking(4, tenant="y"), booking(16, starts_in="5h")]
+    spec = cluster(16, tenants=[{"name": "x"}, {"name": "y"}])
+    first, second, third = Played(spec, [], 0, reservations=bookings).state.hold_chips.values()
+    assert (first & second, first | second) == (0, third)
+    with pytest.raises(InvalidInput, match=r"Only 4 of the 16 chips .* by reservation-1"):
+        Played(spec, [], reservations=[booking(12), booking(5)])
+
+
+def book(host, chips, **fields):
+    return reserve(host.kernel, ReservationSpec(**booking(chips, **fields)), host.now_s)
+
+
+def test_it_takes_idle_chips_first_and_none_that_cannot_be_freed():
+    host = Hosted(24, tenants=[{"name": "x", "limit": 24}, {"name": "y", "quota": 8}])
+    firm, _ = (host.submit("gang", "y", chips=8, preemptible=it) for it in (False, True))
+    with pytest.raises(Conflict, match=f"Only 16 .* {firm.id} cannot be stopped"):
+        book(host, 24)
+    with pytest.raises(Conflict, match="limited to 24 chips"):
+        book(host, 25)
+    assert not host.state.hold_chips[book(host, 8).number] & host.state.leased
+    with pytest.raises(Conflict, match="myriad unreserve reservation-1"):
+        host.kernel.reconfigure(load_cluster(cluster(24, tenants=[{"name": "y", "quota": 8}])))
+
+
+def test_on_machines_it_keeps_its_cards_while_others_leave():
+    nodes = [{"name": name, "chips": 4, "cpus": 4, "memory": GB} for name in ("n0", "n1", "n2")]
+    host = Hosted(0, tenants=[{"name": "x"}, {"name": "y"}], driver="ray")
+    for node in load_cluster(cluster(0, driver="ray", nodes=nodes)).pools[0].nodes:
+        host.kernel.handle(w.NodeJoined("a", node), 0)
+    host.kernel.add_hold(HoldSpec(targets=["n0"]), 0)
+    hold = book(host, 6, starts_in=0)
+    host.kernel.reconfigure(without_node(host.kernel.state.spec, "n0"))
+    host.state = host.kernel.state
+    assert host.state.hold_chips[hold.number].bit_count() == 6
+    jobs = [host.submit("gang", name, chips=n) for name, n in (("y", 4), ("x", 4), ("y", 2))]
+    assert [job.state for job in jobs[:2]] == ["pending", "running"]
+
+
+def test_a_slurm_pool_says_whom_to_ask():
+    host = Hosted(0, tenants=[{"name": "x"}], driver="slurm", work_dir="/shared")
+    with pytest.raises(InvalidInput, match="scontrol create reservation"):
+        book(host, 8)
