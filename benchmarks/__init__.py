@@ -8,6 +8,7 @@ ALONE = (
     "planner-flood",
     "bills",
     "dispatch",
+    *("queues", "replay-baseline"),
     "slurm-driver",
 )
 # These count, simulate or measure processor time. The longest come first, to end together.

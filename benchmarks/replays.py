@@ -1,40 +1,20 @@
 """How fast Microsoft's Philly trace replays, in processor time."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 
 from benchmarks.harness import Figure, Inputs, at_most, measured
-from myriad.specs.loading import load_cluster
-from myriad_kernel.core.records import Writes
-from myriad_modelbuilder.whatif.importers.traces import TraceJob, read_trace
-from myriad_modelbuilder.whatif.replay.engine import Replay
-from myriad_modelbuilder.whatif.replay.results import run_replay
-from myriad_modelbuilder.whatif.replay.trace_scenario import trace_scenario
+from benchmarks.support.philly import time_replay
+from myriad_modelbuilder.whatif.importers.traces import read_trace
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
     jobs, times_s = read_trace(inputs.file("philly.csv")).jobs, {}
     for chips, most_s in ((1024, 60), (640, 120)):
-        times_s[chips], deepest = replay_s(jobs, chips)
+        times_s[chips], deepest, *_ = time_replay(jobs, chips)
         detail = f"{len(jobs):,} jobs, at most {deepest:,} waiting"
         yield measured(f"On {chips:,} chips", times_s[chips], "s", at_most(most_s), detail)
     span_s = max(job.submit_s + job.duration_s for job in jobs)
     copies = [replace(job, submit_s=job.submit_s + n * span_s) for n in range(10) for job in jobs]
-    ratio = replay_s(copies, 1024)[0] / times_s[1024]
+    ratio = time_replay(copies, 1024).cpu_s / times_s[1024]
     yield measured("Ten copies end to end, against one", ratio, "×", at_most(12))
-
-
-def replay_s(jobs: list[TraceJob], chips: int) -> tuple[float, int]:
-    """The processor time taken, and the most jobs that waited at once."""
-    deepest = 0
-
-    def note_depth(replay: Replay, writes: Writes) -> None:
-        nonlocal deepest
-        deepest = max(deepest, len(replay.state.jobs) - len(replay.state.chips_of))
-
-    began_s = time.process_time()
-    cluster = load_cluster({"pools": [{"name": "a", "system": "dgx-h100", "chips": chips}]})
-    summary = run_replay(trace_scenario(jobs, cluster), 0, note_depth).summary()
-    assert summary["states"] == {"succeeded": len(jobs)}
-    return time.process_time() - began_s, deepest

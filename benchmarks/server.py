@@ -12,7 +12,7 @@ from benchmarks.support.servers import running, start_job, submit_all, wait_unti
 from myriad import Client
 from myriad_ops.server.child import ChildServer
 
-CHIPS, MORE_CHIPS = 10_240, 30_720
+CHIPS, MORE_CHIPS, MOST_CHIPS = 10_240, 30_720, 102_400
 MODELS = [("llama3-70b", 512), ("llama3-405b", 1024), ("qwen3-235b-a22b", 512), ("llama3-8b", 64)]
 MODEL_JOBS = 200
 QUEUED_JOBS = 21_000
@@ -29,6 +29,8 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     with running(inputs, kunlun(MORE_CHIPS, oversubscription=4)) as (server, client):
         yield model_jobs(client, MORE_CHIPS, most_s=1)
         yield memory("Memory with 30,720 chips", server)
+    with running(inputs, kunlun(MOST_CHIPS, oversubscription=4)) as (server, client):
+        yield model_jobs(client, MOST_CHIPS, most_s=0.25)
 
 
 def memory(what: str, server: ChildServer) -> Figure:

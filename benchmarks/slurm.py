@@ -21,5 +21,6 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     with running(inputs, kunlun(CHIPS, oversubscription=4)) as (_, client):
         ours_s = median([start_job(client, gang(TRAY_CHIPS * count))[0] for count in trays])
     theirs_s = median(salloc_times_s(trays))
-    yield measured("Place a gang of 1–64 trays, median", ours_s, "ms", at_most(theirs_s))
+    yield measured("Place a gang of 1–64 trays, median", ours_s, "ms")
     yield measured("Slurm's `salloc`, at the same sizes", theirs_s, "ms")
+    yield measured("Myriad's time against Slurm's", ours_s / theirs_s, "×", at_most(0.5))

@@ -17,6 +17,8 @@ class Inputs:
     """An empty folder of this benchmark's own."""
     kept: Path
     """A folder that all the benchmarks of one run share."""
+    baseline: Path | None = None
+    """An earlier checkout, to be timed in the same run."""
 
     def file(self, name: str) -> Path:
         """A trace or data set, anywhere under `--data`."""

@@ -47,12 +47,14 @@ class Outcome:
         return f"{self.name}: {self.state}, {self.remark}"
 
 
-def run_all(benchmarks: Sequence[Benchmark], data: Path | None, page: Page) -> list[Outcome]:
+def run_all(
+    benchmarks: Sequence[Benchmark], data: Path | None, page: Page, baseline: Path | None = None
+) -> list[Outcome]:
     with tempfile.TemporaryDirectory() as kept, ThreadPoolExecutor(_AT_ONCE) as lanes:
 
         def run(benchmark: Benchmark) -> Outcome:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-                inputs = Inputs(data and data.resolve(), Path(scratch), Path(kept))
+                inputs = Inputs(data and data.resolve(), Path(scratch), Path(kept), baseline)
                 outcome = _run(benchmark, inputs, page)
             print(outcome, flush=True)
             return outcome
