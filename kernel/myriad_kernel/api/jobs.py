@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 
@@ -30,7 +31,8 @@ from myriad_kernel.store.webhooks import webhook_result
 _JOB_ID = re.compile(r"\bjob-(\d{1,17})\b")
 _PROGRESS_WALL_S = 0.25
 _STOP_WAIT_WALL_S = 2.0
-# Building a page holds up every other call, so very large placements end it early.
+# Building a page would hold up every other call, so it pauses, and large placements end it early.
+_PAGE_SLICE_WALL_S = 0.002
 _MOST_TRAYS_IN_PAGE = 2_000
 # What a watcher that has stopped reading keeps in memory.
 _MOST_EVENTS_AT_ONCE = 100
@@ -108,14 +110,19 @@ class JobService:
             if request.ids
             else controller.store.job_numbers(after, *filters, size + 1, request.with_archived)
         )
-        page, trays = pb.ListJobsResponse(), 0
-        for number in numbers:
-            if len(page.jobs) == size or trays > _MOST_TRAYS_IN_PAGE:
+        page, trays, resumed_s = pb.ListJobsResponse(), 0, time.monotonic()
+        for looked_at, number in enumerate(numbers):
+            if time.monotonic() - resumed_s > _PAGE_SLICE_WALL_S:
+                await asyncio.sleep(0)
+                controller.settle()
+                resumed_s = time.monotonic()
+            if looked_at == size or trays > _MOST_TRAYS_IN_PAGE:
                 page.next_page_token = paging.token_after(after, *asked)
                 break
-            if (job := controller.find(number)) and (job := controller.as_stored(job)):
+            after, found = number, controller.find(number)
+            if found and (job := controller.as_stored(found)) and filters[0] in (None, job.state):
                 page.jobs.append(self._reply(job, caller))
-                after, trays = number, trays + len(page.jobs[-1].placement)
+                trays += len(page.jobs[-1].placement)
         return page
 
     @needs(Role.USER)

@@ -96,6 +96,10 @@ class Account:
         pools = self.leased if self.spec.pool_quota else ("",)
         return sum(max(self.excess(pool), 0) for pool in pools)
 
+    @property
+    def borrowed_share(self) -> float:
+        return self.borrowed / self.spec.weight
+
     def covers(self, amounts: Amounts) -> bool:
         """Whether these chips are the tenant's by right, with nothing borrowed."""
         return not self._over_quota(self.leased, amounts)

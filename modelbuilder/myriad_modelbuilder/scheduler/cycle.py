@@ -37,6 +37,7 @@ from myriad_modelbuilder.scheduler.queue.node_room import (
 from myriad_modelbuilder.scheduler.queue.preemption import evict_for, eviction_problems
 from myriad_modelbuilder.scheduler.queue.queue_pass import QueuePass
 from myriad_modelbuilder.scheduler.queue.real_pools import shareable
+from myriad_modelbuilder.scheduler.queue.rebalancing import rebalance_for
 from myriad_modelbuilder.scheduler.queue.requesting import ask, start_granted
 from myriad_modelbuilder.scheduler.queue.slurm_passes import SlurmPasses
 from myriad_modelbuilder.scheduler.queue.starter import Offers, Starter, packs_badly, place_together
@@ -425,6 +426,8 @@ class Cycle:
             for problem in eviction_problems(cache, profile, option, barred, self._now_s)
         ]
         preempt = evict_for(cache, self._starter.solver, pending.job, problems)
+        if preempt is None and self._state.spec.policy.rebalance_after:
+            preempt = rebalance_for(cache, self._starter.solver, self._claims, pending, options)
         if preempt and self._state.hosted:
             victims = [each for job in preempt.jobs for each in allocations_of(self._state, job)]
             option = cache.nominations[pending.job.number].option

@@ -1,7 +1,8 @@
 """`myriad why`: a job's cause of waiting, the jobs in its way, and when it should start."""
 
+import functools
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -20,11 +21,14 @@ from myriad_modelbuilder.scheduler.queue.awaited_stops import stopping_leases
 from myriad_modelbuilder.scheduler.queue.backfill import busy_for, first_opening
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
+from myriad_modelbuilder.scheduler.queue.demand import Demand
 from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnose, moment
 from myriad_modelbuilder.scheduler.queue.node_room import jobs_on_nodes
+from myriad_modelbuilder.scheduler.queue.rebalancing import Rebalancing
 from myriad_modelbuilder.scheduler.queue.splits import other_splits
 
 _MOST_BLOCKERS = 50
+_SHORT_OF_CHIPS = (Cause.CAPACITY, Cause.QUOTA, Cause.TOPOLOGY)
 
 
 def explain(
@@ -45,7 +49,9 @@ def explain(
         if job.request:
             fields |= _start_in_other_queue(cache, job.request, now_s)
     elif pending := cache.queue.find(job.number):
-        fields = _of_waiting(diagnose(cache, pending, now_s), may_see)
+        fields = _of_waiting(
+            diagnose(cache, pending, now_s), may_see, forecast.order if forecast else ()
+        )
     else:
         fields = _of_unqueued(cache, job, now_s)
     if wants_chips(job) and "estimated_start_s" not in fields:
@@ -67,10 +73,12 @@ def _of_unqueued(cache: SchedulerCache, job: JobRecord, now_s: float) -> dict[st
     return {"summary": summary, "refusal": job.refusal, "stop_by_s": stop_by_s}
 
 
-def _of_waiting(wait: WaitDiagnosis, may_see: Callable[[str], bool]) -> dict[str, Any]:
+def _of_waiting(
+    wait: WaitDiagnosis, may_see: Callable[[str], bool], order: Sequence[int]
+) -> dict[str, Any]:
     cache, job, now_s = wait.cache, wait.pending.job, wait.claims.now_s
     sent_back = job.reason if job.state is JobState.PENDING else ""
-    ahead = _jobs_ahead(cache, wait.pending, now_s)
+    ahead = _jobs_ahead(cache, wait.pending, now_s, order)
     known = {"sent_back": sent_back, "jobs_ahead": len(ahead)}
     if (refusal := wait.refusal) is None:
         summary = f"{sent_back} Nothing blocks it, and it is being placed.".strip()
@@ -81,13 +89,10 @@ def _of_waiting(wait: WaitDiagnosis, may_see: Callable[[str], bool]) -> dict[str
         message = refusal.message + _deadline(cache, stop_by_s, now_s)
         refusal = refusal.model_copy(update={"message": message})
     elif not wait.is_being_cleared:
-        message = " ".join(
-            [
-                refusal.message,
-                *_about_colleagues(wait, refusal, ahead),
-                *_about_own_reservation(wait),
-            ]
-        )
+        evening = Rebalancing(cache, wait.claims, wait.pending, wait.option).explanation()
+        message = refusal.message + evening * (refusal.cause in _SHORT_OF_CHIPS)
+        notes = (*_about_colleagues(wait, refusal, ahead), *_about_own_reservation(wait))
+        message = " ".join([message, *notes])
         refusal = _with_priority(wait, refusal.model_copy(update={"message": message}))
         if splits := other_splits(wait.pending.profile.demand.options, wait.option):
             refusal = refusal.model_copy(update={"message": refusal.message + splits})
@@ -131,14 +136,22 @@ def _deadline(cache: SchedulerCache, stop_by_s: float | None, now_s: float) -> s
     return f" That takes at most {left} more, in real time."
 
 
-def _jobs_ahead(cache: SchedulerCache, pending: PendingJob, now_s: float) -> list[PendingJob]:
-    order = cache.jobs_in_order(cache.ageing(), now_s)
+def _jobs_ahead(
+    cache: SchedulerCache, pending: PendingJob, now_s: float, order: Sequence[int]
+) -> list[PendingJob]:
+    """A forecast has the `order` of a queue that would take long to go through here."""
+    ahead: Iterable[PendingJob]
+    if pending.job.number in order:
+        ahead = cache.queue.find_all(order[: order.index(pending.job.number)])
+    else:
+        ahead = takewhile(lambda it: it is not pending, cache.jobs_in_order(cache.ageing(), now_s))
     pools = {pool for option in pending.profile.demand.options for pool in option.pools}
-    return [
-        other
-        for other in takewhile(lambda other: other is not pending, order)
-        if any(pools.intersection(option.pools) for option in other.profile.demand.options)
-    ]
+
+    @functools.cache
+    def competes(demand: Demand) -> bool:
+        return any(pools.intersection(option.pools) for option in demand.options)
+
+    return [other for other in ahead if competes(other.profile.demand)]
 
 
 def _about_colleagues(
@@ -147,10 +160,11 @@ def _about_colleagues(
     """Where its priority and its age would lead its owner to expect more."""
     job, profile = wait.pending.job, wait.pending.profile
     later = sum(
-        (it.profile.tenant, it.profile.priority) == (profile.tenant, profile.priority)
+        it.profile.tenant == profile.tenant
         and it.job.number > job.number
         and it.profile.owner != profile.owner
         for it in ahead
+        if it.profile.priority == profile.priority
     )
     if later and refusal.cause is not Cause.LIMIT:
         yield (

@@ -113,6 +113,10 @@ class Scheduler:
         if retrying:
             raise retrying
 
+    def fill_queue(self, now_s: float) -> Iterator[Decision]:
+        """With the jobs of a state that it has just been given, and without a cycle."""
+        yield from self._read_changes(now_s)
+
     def refusal(self, state: ClusterState, job: JobRecord, now_s: float) -> Refusal | None:
         if refusal := state.held_back(job):
             return refusal
@@ -130,6 +134,8 @@ class Scheduler:
             return now_s
         cache, retries_s = self.cache, list(self._backoff.resumes_s())
         pass_s = min(cache.slurm.main_s, cache.slurm.backfill_s) if cache.slurm else math.inf
+        if cache.rebalance_s > now_s:
+            pass_s = min(pass_s, cache.rebalance_s)
         if not (cache.degraded or cache.lifted_until_s or cache.state.holds or retries_s):
             return pass_s
         jobs = (cache.state.jobs[n] for n in cache.degraded if n in cache.state.chips_of)

@@ -238,6 +238,8 @@ class PolicySpec(Spec):
     patience: Annotated[float, Field(ge=0, le=10)] = 0.05
     ageing: Duration = 6 * 3600.0
     fair_share_half_life: Duration = 86400.0
+    # If given, borrowed chips are evened out by preempting jobs that have run for this long.
+    rebalance_after: Duration | None = None
     # The longest `grace` that a command gets, in real time.
     max_grace: Seconds = 600.0
     # Recovery. The switches are there to measure what each mechanism is worth.

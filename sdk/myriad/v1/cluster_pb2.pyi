@@ -301,7 +301,7 @@ class BudgetSpec(_message.Message):
     def __init__(self, chip_hours: _Optional[float] = ..., cost: _Optional[float] = ..., warn_at: _Optional[float] = ...) -> None: ...
 
 class PolicySpec(_message.Message):
-    __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life", "patience", "recovery_deadline", "expected_failure_rate", "warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain", "max_grace")
+    __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life", "patience", "recovery_deadline", "expected_failure_rate", "warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain", "max_grace", "rebalance_after")
     class Placement(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         PLACEMENT_UNSPECIFIED: _ClassVar[PolicySpec.Placement]
@@ -324,6 +324,7 @@ class PolicySpec(_message.Message):
     STEP_WATCHDOG_FIELD_NUMBER: _ClassVar[int]
     EARLY_DRAIN_FIELD_NUMBER: _ClassVar[int]
     MAX_GRACE_FIELD_NUMBER: _ClassVar[int]
+    REBALANCE_AFTER_FIELD_NUMBER: _ClassVar[int]
     placement: PolicySpec.Placement
     backfill: bool
     ageing: _duration_pb2.Duration
@@ -336,7 +337,8 @@ class PolicySpec(_message.Message):
     step_watchdog: bool
     early_drain: bool
     max_grace: _duration_pb2.Duration
-    def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., patience: _Optional[float] = ..., recovery_deadline: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., expected_failure_rate: _Optional[float] = ..., warm_spares: _Optional[bool] = ..., tiered_checkpoints: _Optional[bool] = ..., step_watchdog: _Optional[bool] = ..., early_drain: _Optional[bool] = ..., max_grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    rebalance_after: _duration_pb2.Duration
+    def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., patience: _Optional[float] = ..., recovery_deadline: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., expected_failure_rate: _Optional[float] = ..., warm_spares: _Optional[bool] = ..., tiered_checkpoints: _Optional[bool] = ..., step_watchdog: _Optional[bool] = ..., early_drain: _Optional[bool] = ..., max_grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., rebalance_after: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class ApplyClusterRequest(_message.Message):
     __slots__ = ("spec", "validate_only", "etag", "confirm")

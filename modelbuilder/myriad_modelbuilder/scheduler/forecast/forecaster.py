@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 _MOST_CPU_S = 3.0
 _LONGEST_WAIT_WALL_S = 15.0
-_JOBS_IN_A_SLICE = 100
+_JOBS_IN_A_SLICE = 30
 
 
 class Forecaster:

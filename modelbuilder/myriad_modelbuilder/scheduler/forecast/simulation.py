@@ -27,6 +27,7 @@ T = TypeVar("T")
 # About how many steps take as long as one question to a solver.
 _STEPS_FOR_A_SOLVE = 10
 _MOST_STEPS = 4_000
+LONG_QUEUE_JOBS = 500
 # A replay's result explains many jobs at one moment.
 _latest: WeakKeyDictionary[ClusterState, tuple[object, "Forecast"]] = WeakKeyDictionary()
 
@@ -38,6 +39,8 @@ class Forecast:
     # Whether the run went on until nothing more could happen, or all of them had started.
     is_complete: bool = False
     assumptions: tuple[str, ...] = ()
+    # If very many jobs were waiting, their numbers in the order of the queue.
+    order: tuple[int, ...] = ()
 
 
 def run_forward(
@@ -46,8 +49,9 @@ def run_forward(
     """A step is a round of the trays' reports. Only a limit on steps makes the result repeat."""
     budget = _Budget(most_steps)
     simulation = _Simulation(snapshot, budget)
+    order = simulation.order_if_long()
     budget.last_cpu_s = time.process_time() + most_cpu_s
-    return simulation.run(snapshot.is_cycle_due)
+    return replace(simulation.run(snapshot.is_cycle_due), order=order)
 
 
 def forecast_in_process(cache: SchedulerCache, now_s: float) -> Forecast:
@@ -95,6 +99,14 @@ class _Simulation(VirtualCluster):
         self._starts_s: dict[int, float | None] = dict.fromkeys(self._waiting)
         self._last_old_epoch = self.state.counters.epoch
         self._resume_runs()
+
+    def order_if_long(self) -> tuple[int, ...]:
+        if len(self._waiting) <= LONG_QUEUE_JOBS:
+            return ()
+        for decision in self.scheduler.fill_queue(self.now_s):
+            self.kernel.commit(decision, self.now_s)
+        cache = self.scheduler.cache
+        return tuple(it.job.number for it in cache.jobs_in_order(cache.ageing(), self.now_s))
 
     def run(self, is_due: bool) -> Forecast:
         """`is_due` says whether to begin with a cycle, rather than wait for the first event."""

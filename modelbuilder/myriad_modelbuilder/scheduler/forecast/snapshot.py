@@ -13,7 +13,15 @@ from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from myriad_modelbuilder.scheduler.solver import Solver
 
 # The rest of the cache follows from the jobs.
-_REMEMBERED = ("fair_share", "demands", "estimator", "nominations", "reservations", "slurm")
+_REMEMBERED = (
+    "fair_share",
+    "demands",
+    "estimator",
+    "nominations",
+    "reservations",
+    "rebalance_s",
+    "slurm",
+)
 
 
 def copy_job(job: JobRecord) -> bytes:

@@ -6,7 +6,7 @@ most one partial tray.
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TypeAlias
@@ -162,8 +162,9 @@ def pick_slices(pool: Pool, free: ChipSet, want: ChipRequest) -> list[int] | Non
 
 def largest_fit(pool: Pool, want: ChipRequest, works: Callable[[ChipRequest], bool]) -> int:
     """The most chips, fewer than `want` asks and with its segment, that would work."""
-    sizes = pool.system.fabric.slice_sizes or range(want.segment, want.chips, want.segment)
-    smaller = [size for size in sizes if size < want.chips and size % want.segment == 0]
+    smaller: Sequence[int] = range(want.segment, want.chips, want.segment)
+    if sizes := pool.system.fabric.slice_sizes:
+        smaller = [size for size in sizes if size in smaller]
     first_misfit = bisect_left(
         smaller, True, key=lambda size: not works(ChipRequest(size, want.segment))
     )

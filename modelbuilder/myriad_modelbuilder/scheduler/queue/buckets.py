@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple, Self
@@ -71,11 +72,11 @@ class Queue:
         # While there is an index: the buckets that have changed since it last looked.
         self.touched: dict[Bucket, None] | None = None
 
-    def __len__(self) -> int:
-        return len(self._bucket_of)
-
     def find(self, number: int) -> PendingJob | None:
         return self._bucket_of[number].jobs[number] if number in self._bucket_of else None
+
+    def find_all(self, numbers: Iterable[int]) -> list[PendingJob]:
+        return [bucket.jobs[n] for n in numbers if (bucket := self._bucket_of.get(n))]
 
     def add(self, pending: PendingJob) -> bool:
         """Whether the job might start where the others of its bucket could not."""

@@ -67,6 +67,8 @@ class SchedulerCache:
     degraded: set[int] = field(default_factory=set)
     damage: dict[int, DamagedJob] = field(default_factory=dict)
     lifted_until_s: dict[int, float] = field(default_factory=dict)
+    # When a running job that rebalancing has had to spare will have run for long enough.
+    rebalance_s: float = math.inf
     # Since chips last came free: the buckets that no eviction helps, and joint placements found.
     cannot_evict: set[JobProfile] = field(default_factory=set)
     packings: dict[Hashable, list[ChipSet]] = field(default_factory=dict)
@@ -131,6 +133,8 @@ class SchedulerCache:
         if not self._priorities:
             return False
         if min(self._priorities) < profile.priority:
+            return True
+        if self.state.spec.policy.rebalance_after and profile.priority in self._priorities:
             return True
         account = self.state.accounts[profile.tenant]
         top = account.above[-1] if account.above else account
@@ -208,6 +212,9 @@ class SchedulerCache:
             return priority
         return max(each.priority for each in self.queue.buckets if each.tenant == tenant)
 
+    def note_rebalancing(self, at_s: float, now_s: float) -> None:
+        self.rebalance_s = min(at_s, self.rebalance_s) if self.rebalance_s > now_s else at_s
+
     def forget_failures(self) -> None:
         self.cannot_evict.clear()
         self.packings.clear()
@@ -226,6 +233,10 @@ class SchedulerCache:
         """Owners, then who borrows nearest; then priority, gathering chips, and fair share."""
         account, claim = self.state.accounts[pending.profile.tenant], self.entitlement(pending)
         shares = self.fair_share.scores(account, now_s, self.state.spec.policy.fair_share_half_life)
+        if self.state.spec.policy.rebalance_after:
+            # Otherwise past use would hand out chips that rebalancing then takes back.
+            present = (each.borrowed_share for each in (*account.above[::-1], account))
+            shares = [share for pair in zip(present, shares, strict=True) for share in pair]
         depth = 0
         if account.above and claim is Entitlement.BORROWS_CHIPS:
             amounts = [option.amounts for option in pending.profile.demand.options]

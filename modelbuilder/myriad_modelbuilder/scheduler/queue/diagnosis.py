@@ -22,6 +22,7 @@ from myriad_modelbuilder.scheduler.queue.preemption import (
     eviction_problems,
     preemptible_jobs,
 )
+from myriad_modelbuilder.scheduler.queue.rebalancing import Rebalancing
 
 _CLOSEST_TO_STARTING = (
     Cause.RESERVATION,
@@ -127,7 +128,10 @@ class WaitDiagnosis:
             return self.claims.barred_from_evicting(self.pending, reclaims) | self.cache.nominated()
 
         problems = eviction_problems(self.cache, profile, self.option, barred, self.claims.now_s)
-        return any(problem.greedy() for problem in problems)
+        if any(problem.greedy() for problem in problems):
+            return True
+        evening = Rebalancing(self.cache, self.claims, self.pending, self.option, profile).problem()
+        return bool(evening and evening.greedy())
 
     @cached_property
     def free(self) -> ChipSet:

@@ -148,14 +148,18 @@ def eviction_problem(
 
 
 def evict_for(
-    cache: SchedulerCache, solver: Solver, job: JobRecord, problems: Sequence[Eviction]
+    cache: SchedulerCache,
+    solver: Solver,
+    job: JobRecord,
+    problems: Sequence[Eviction],
+    question: str = "evict",
 ) -> Preempt | None:
     """Solve the cheapest of the problems, and nominate the chips that it clears for the job."""
     # One eviction at a time: until its job starts, the accounts do not show what it is owed.
     if cache.nominations or not problems:
         return None
     while found := solver.answer(
-        ("evict", job.number), lambda: partial(cheapest_eviction, problems)
+        (question, job.number), lambda: partial(cheapest_eviction, problems)
     ):
         # The state may have moved on during the solve. If the victims no longer do, ask again.
         numbers = {victim.number for victim in found}

@@ -30,7 +30,7 @@ _OF_THE_OLD_SYSTEM = (
     *("purchase_price_per_chip", "life_years", "price_per_kwh"),
 )
 _NEIGHBOURS = 10
-_DURATIONS = ("ageing", "fair_share_half_life", "recovery_deadline")
+_DURATIONS = ("ageing", "fair_share_half_life", "rebalance_after", "recovery_deadline")
 
 
 class _Growth(Spec):

@@ -25,7 +25,7 @@ FailureRate = Annotated[float, Field(ge=0, le=MOST_FAILURE_RATE)]
 Place = Callable[[Location], str]
 QueueRules = Literal["myriad", "slurm"]
 _NO_STANDING = Standing(0.0, 0, False)
-_OUR_POLICY = ("placement", "ageing", "fair_share_half_life")
+_OUR_POLICY = ("placement", "ageing", "fair_share_half_life", "rebalance_after")
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,8 @@ import random
 import pytest
 
 from myriad_modelbuilder.scheduler import cycle
+from myriad_modelbuilder.scheduler.explanation import explain
+from myriad_modelbuilder.scheduler.forecast import simulation
 from myriad_modelbuilder.scheduler.queue import cache, queue_pass
 from tests.builders import HOUR, Hosted, Played, cluster, gang
 from tests.modelbuilder.whatif.replay.test_histories import random_scenario
@@ -109,6 +111,22 @@ def test_a_submit_and_a_cancel_try_only_the_new_job_and_the_first(tries):
     host.kernel.cancel(job, "test", host.now_s)
     host.schedule()
     assert len(tries) <= 3
+
+
+def test_why_takes_the_order_of_a_long_queue_from_the_forecast(monkeypatch):
+    monkeypatch.setattr(simulation, "LONG_QUEUE_JOBS", 10)
+    host = Hosted(64, tenants=[{"name": "x"}, {"name": "y", "weight": 2}])
+    host.submit("gang", "x", chips=64, priority=9)
+    jobs = enqueue(
+        host, [{"tenant": "xy"[n % 2], "chips": 64, "priority": n % 3} for n in range(12)]
+    )
+    host.schedule()
+    own = host.kernel.scheduler.cache
+    forecast = simulation.forecast_in_process(own, host.now_s)
+    counted_here = [host.why(job).jobs_ahead for job in jobs]
+    assert sorted(counted_here) == list(range(12))
+    monkeypatch.delattr(cache.SchedulerCache, "jobs_in_order")
+    assert [explain(own, job, 0.0, forecast=forecast).jobs_ahead for job in jobs] == counted_here
 
 
 def awkward_queue(host, count):
