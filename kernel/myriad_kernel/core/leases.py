@@ -59,8 +59,15 @@ class Share:
     def by_tray(self) -> dict[int, list[int]]:
         """The places of its chips on each tray, in rank order."""
         places: dict[int, list[int]] = {}
-        for chip in self.ranks:
-            places.setdefault(chip // self.tray_chips, []).append(chip % self.tray_chips)
+        size = self.tray_chips
+        whole = list(range(size))
+        for start, stop in self.runs:
+            for first in range(start - start % size, stop, size):
+                on_it = whole[start - first if start > first else 0 : stop - first]
+                if first // size in places:
+                    places[first // size] += on_it
+                else:
+                    places[first // size] = on_it
         return places
 
     @property

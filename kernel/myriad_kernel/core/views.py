@@ -1,8 +1,10 @@
 """Jobs and their events as clients see them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from myriad import resources
 from myriad.resources import EventType, Plan, Refusal
@@ -15,6 +17,8 @@ from myriad_kernel.core.inventory import part_name
 from myriad_kernel.core.leases import Share
 from myriad_kernel.core.lost_time import effective_time, lost_time
 from myriad_kernel.core.records import EventRecord, JobRecord
+
+_TRAY_SHARES = TypeAdapter(list[resources.TrayShare])
 
 
 def job_view(
@@ -118,20 +122,24 @@ def _shortfall(job: JobRecord) -> str:
 
 
 def placement_view(job: JobRecord) -> list[resources.TrayShare]:
-    return [
-        resources.TrayShare(
-            tray=name,
-            domain=part_name(share.pool, "domain", tray * share.tray_chips // share.domain_chips),
-            cabinet=part_name(
-                share.pool, "cabinet", tray * share.tray_chips // share.cabinet_chips
-            ),
-            chips=len(slots),
-            gang=gang,
-            slots=tuple(slots),
-        )
-        for gang, share in job.shares()
-        for name, (tray, slots) in zip(share.tray_names, share.by_tray.items(), strict=True)
-    ]
+    return _TRAY_SHARES.validate_python(
+        [fields for gang, share in job.shares() for fields in _trays(gang, share)]
+    )
+
+
+def _trays(gang: int, share: Share) -> Iterator[dict[str, Any]]:
+    pool, by_tray = share.pool, share.by_tray
+    names = share.nodes or [f"tray-{tray}" for tray in by_tray]
+    for name, (tray, slots) in zip(names, by_tray.items(), strict=True):
+        first = tray * share.tray_chips
+        yield {
+            "tray": f"{pool}/{name}",
+            "domain": part_name(pool, "domain", first // share.domain_chips),
+            "cabinet": part_name(pool, "cabinet", first // share.cabinet_chips),
+            "chips": len(slots),
+            "gang": gang,
+            "slots": slots,
+        }
 
 
 def event_view(job: JobRecord, event: EventRecord, timeline: Timeline) -> resources.JobEvent:

@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from google.protobuf import json_format, message_factory
@@ -174,6 +174,8 @@ def _converters(field: Any) -> tuple[Convert, Convert]:
             _from_sweep,
         )
     encode, decode = _item_converters(field)
+    if field.is_repeated and encode is decode is _same:
+        return list, list
     if field.is_repeated:
         return lambda items: list(map(encode, items)), lambda items: list(map(decode, items))
     return encode, decode
@@ -194,7 +196,32 @@ def _item_converters(field: Any) -> tuple[Convert, Convert]:
         return _duration, lambda duration: duration.seconds + duration.nanos / 1e9
     if field.message_type.full_name == "google.protobuf.Struct":
         return _same, _from_struct
-    return lambda value: _encode(field.message_type, value), to_fields
+    if field.is_repeated and all(map(_is_plain, field.message_type.fields)):
+        return _plain_converters(field.message_type)
+    return partial(_encode, field.message_type), to_fields
+
+
+def _is_plain(field: Any) -> bool:
+    is_special = field.message_type or field.enum_type or field.name.endswith(_JSON)
+    return not (is_special or field.has_presence)
+
+
+def _plain_converters(descriptor: Any) -> tuple[Convert, Convert]:
+    """The same with no call for each field, since a placement may list thousands of trays."""
+    names = [field.name for field in descriptor.fields]
+    lists = [field.name for field in descriptor.fields if field.is_repeated]
+
+    def encode(value: BaseModel | Mapping[str, Any]) -> dict[str, Any]:
+        given = value.__dict__ if isinstance(value, BaseModel) else value
+        return {name: held for name in names if (held := given.get(name)) is not None}
+
+    def decode(message: Message) -> dict[str, Any]:
+        fields = {name: getattr(message, name) for name in names}
+        for name in lists:
+            fields[name] = fields[name][:]
+        return fields
+
+    return encode, decode
 
 
 def _from_sweep(variables: Any) -> dict[str, list[str]]:

@@ -11,7 +11,7 @@ import structlog
 from myriad.errors import Unavailable
 from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.clock import Clock
-from myriad_kernel.core.tray_messages import Order, Physics, Report, TraysDown
+from myriad_kernel.core.tray_messages import Order, Physics, Report, StartRun, TraysDown
 from myriad_kernel.drivers.node.actors import Actor
 from myriad_kernel.drivers.node.node import Node
 from myriad_kernel.drivers.node.registry import NodeRegistry
@@ -24,6 +24,7 @@ _HEARTBEAT_WALL_S = 0.5
 SILENCE_WALL_S = 120.0
 _RESTART_WALL_S = 1.0
 _GATHER_WALL_S = 0.005
+_GATHER_STARTS_WALL_S = 0.05
 _QUESTION_WALL_S = 20.0
 
 
@@ -56,6 +57,7 @@ class TrayLink:
         self._sequence = 0
         self._outbox: list[Order | Physics] = []
         self._wake = asyncio.Event()
+        self._gathering: asyncio.TimerHandle | None = None
         self._heard = asyncio.Event()
 
     def assign(self, chips: ChipSet, cabinets: ChipSet, label: str, clock: Clock) -> None:
@@ -67,7 +69,13 @@ class TrayLink:
 
     def send(self, order: Order | Physics) -> None:
         self._outbox.append(order)
-        self._wake.set()
+        # A start carries its own time, so it need arrive only before the run could end.
+        ends_s = min(order.pace.finish_s, order.deadline_s) if isinstance(order, StartRun) else 0.0
+        if self._clock.wall_s_until(ends_s) <= 2 * _GATHER_STARTS_WALL_S:
+            self._wake.set()
+        elif self._gathering is None:
+            loop = asyncio.get_running_loop()
+            self._gathering = loop.call_later(_GATHER_STARTS_WALL_S, self._wake.set)
 
     async def next_heartbeat(self) -> None:
         self._heard.clear()
@@ -148,6 +156,9 @@ class TrayLink:
     async def _exchange(self) -> Heartbeat:
         """One call at a time, so that orders arrive in order, and batch up under load."""
         self._wake.clear()
+        if self._gathering:
+            self._gathering.cancel()
+            self._gathering = None
         briefing = self._brief(self) if self._needs_briefing else None
         orders, self._outbox, self._needs_briefing = self._outbox, [], False
         if briefing:
