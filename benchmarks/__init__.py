@@ -10,6 +10,7 @@ ALONE = (
     "dispatch",
     *("queues", "replay-baseline"),
     "slurm-driver",
+    "failover",
 )
 # These count, simulate or measure processor time. The longest come first, to end together.
 SIDE_BY_SIDE = (

@@ -10,13 +10,15 @@ x-confined: &confined
 x-myriad: &myriad
   <<: *confined
   image: myriad:0.1.0
-  build: {context: .., dockerfile: deploy/Dockerfile}
   # The name on a public registry is somebody else's.
-  pull_policy: build
+  pull_policy: never
 
 services:
   certificate:
     <<: *myriad
+    # The others start after this one, and use its image. Builds of one tag would collide.
+    build: {context: .., dockerfile: deploy/Dockerfile}
+    pull_policy: build
     command: [myriad-first-start, certificate]
     network_mode: none
     volumes: ["tls:/etc/myriad/tls", "scrape:/etc/myriad/scrape"]

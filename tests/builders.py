@@ -9,12 +9,12 @@ from myriad_kernel.core.records import Submission
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.drivers.simulated.host import TrayHost
 from myriad_kernel.drivers.simulated.racks import Racks
-from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
 from myriad_modelbuilder.scheduler.explanation import explain
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from myriad_modelbuilder.whatif.replay.engine import Replay
 from myriad_modelbuilder.whatif.replay.scenario import load_scenario
+from tests.databases import open_database
 from tests.invariants import check_host, check_invariants
 
 MINUTE, HOUR, DAY = 60, 3600, 86400

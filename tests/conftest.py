@@ -4,6 +4,7 @@ import os
 import pytest
 
 from tests import servers
+from tests.databases import each_database  # noqa: F401
 
 pytest.register_assert_rewrite("tests.invariants")
 # The tests' matrices are small, and a second thread would only spin.
@@ -41,6 +42,7 @@ def _no_real_server(monkeypatch, tmp_path):
     monkeypatch.setenv("MYRIAD_HOME", str(tmp_path / "unused-home"))
     monkeypatch.delenv("MYRIAD_ADDRESS", raising=False)
     monkeypatch.delenv("MYRIAD_TOKEN", raising=False)
+    monkeypatch.delenv("MYRIAD_DATABASE", raising=False)
 
 
 @pytest.fixture(scope="session")

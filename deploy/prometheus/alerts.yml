@@ -87,7 +87,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Tenant {{ $labels.tenant }} has used {{ $value | humanizePercentage }} of this month's budget.
-          action: myriad usage --by user shows who has used it.
+          action: See who has used it with myriad usage --by user
 
       - alert: MyriadBudgetSpent
         expr: myriad_budget_used_ratio >= 1

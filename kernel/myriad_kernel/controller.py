@@ -138,7 +138,7 @@ class Controller:
         On `Unavailable` they have been undone, unless it is `OutcomeUnknown`.
         """
         if self.outage:
-            raise _not_yet_stored()
+            raise OutcomeUnknown(self.outage.cause)
         self._committers.append(asyncio.get_running_loop().create_future())
         self._due.set()
         await self._committers[-1]
@@ -148,10 +148,7 @@ class Controller:
         if self._commit:
             await self._commit.is_answered.wait()
         if self.outage:
-            raise ConnectionLost(
-                "The server cannot reach its database, so nothing was changed. It goes on once "
-                "the database is back."
-            )
+            raise ConnectionLost(self.outage.cause)
 
     async def flush(self) -> None:
         """For a server that is stopping: store what can be, whether or not `run` still runs."""
@@ -220,9 +217,10 @@ class Controller:
         error = commit.attempt.result()
         if isinstance(error, ConnectionLost):
             if not self.outage:
-                log.error("database_lost", detail=str(error))
+                log.error("database_lost", detail=error.cause)
             self.outage = error
-            _resolve(commit.committers + self._committers, _not_yet_stored())
+            _resolve(commit.committers + self._committers, OutcomeUnknown(error.cause))
+            self._observe(None, commit)
             return False
         if self.outage:
             log.info("database_back")
@@ -240,11 +238,14 @@ class Controller:
             self._unstored_events.acknowledge()
             self._tell_drivers(commit.writes, commit.orders)
             self._publish(commit.writes)
-        for observe in self.turn_observers:
-            observe(None if error else commit.writes, time.monotonic() - commit.started_s)
+        self._observe(None if error else commit.writes, commit)
         if self._held_events:
             self._due.set()
         return not error
+
+    def _observe(self, stored: Writes | None, commit: _Commit) -> None:
+        for observe in self.turn_observers:
+            observe(stored, time.monotonic() - commit.started_s)
 
     def _tell_drivers(self, writes: Writes, orders: list[Order]) -> None:
         orders, self._unsent_orders = self._unsent_orders + orders, []
@@ -447,13 +448,6 @@ class Controller:
         for number in writes.jobs.keys() & self._watchers.keys():
             for changed in self._watchers[number]:
                 changed.set()
-
-
-def _not_yet_stored() -> OutcomeUnknown:
-    return OutcomeUnknown(
-        "The server lost its database while storing this, so it may or may not take effect. "
-        "Try again once the database is back."
-    )
 
 
 def _resolve(committers: list[asyncio.Future[None]], error: Exception | None) -> None:

@@ -26,6 +26,11 @@ class Home:
         return self.root / "myriad.db"
 
     @property
+    def term_file(self) -> Path:
+        """The latest leader's term. Only a home whose tables are in PostgreSQL has one."""
+        return self.root / "term"
+
+    @property
     def lock_file(self) -> Path:
         return self.root / "lock"
 

@@ -17,12 +17,15 @@ from myriad_kernel.core.records import Writes
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.store import rates
 from myriad_kernel.store.billing import Scope, bills
-from myriad_kernel.store.database import open_database, transaction
+from myriad_kernel.store.database import transaction
 from myriad_kernel.store.records import Store
 from myriad_kernel.store.schema import cluster, usage
+from tests.databases import on_both, open_database
 
 ZONE = ZoneInfo("America/St_Johns")
 HALF_HOUR = 1800
+
+pytestmark = on_both
 
 
 def priced(price):

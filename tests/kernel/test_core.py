@@ -15,10 +15,10 @@ from myriad_kernel.core.records import Submission
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import Outcome, RunEnded, StartRun
 from myriad_kernel.drivers.simulated.host import TrayHost
-from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
 from myriad_kernel.store.schema import metadata
 from tests.builders import cluster
+from tests.databases import on_both, open_database
 from tests.servers import gang
 
 
@@ -82,6 +82,7 @@ def test_a_newer_epoch_fences_an_older_one(epochs):
     assert ended == [(1, Outcome.STOPPED), (2, Outcome.FINISHED)]
 
 
+@on_both
 def test_what_is_stored_comes_back_the_same(kernel, tmp_path):
     running, stopping = (start(kernel, submit(kernel), range(n, n + 8)) for n in (0, 16))
     kernel.cancel(stopping, "test", 1)

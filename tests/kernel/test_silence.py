@@ -32,7 +32,8 @@ def ray(monkeypatch):
 
 
 def worker_with(**answers):
-    handle = Mock(**{f"{name}.remote": AsyncMock(side_effect=it) for name, it in answers.items()})
+    methods = {name: AsyncMock(side_effect=it) for name, it in answers.items()}
+    handle = Mock(**{"in_term.remote": lambda _, name, *given: methods.get(name, Mock())(*given)})
     node = Node("a", "127.0.0.1", Resources())
     return RayWorker(Actor(1, 0, "a", "", handle), node, "", stored=AsyncMock())
 
@@ -42,14 +43,14 @@ def test_trays_whose_answer_was_lost_give_it_again(monkeypatch):
     trays, answers = TrayActor(), []
 
     async def exchange(*arguments):
-        answers.append(trays.exchange(*arguments))
+        answers.append(trays.in_term(*arguments))
         if len(answers) < 3:
             raise Dropped
         return answers[-1]
 
     run = StartRun(1, 0b1, ProgressRate(0, 0, 91), 999, 600)
     trays.exchange("server", 1, 0, Briefing(0b1, b"", []), [run])
-    actor = Actor(0, 0, "a", "", Mock(**{"exchange.remote": exchange}))
+    actor = Actor(0, 0, "a", "", Mock(**{"in_term.remote": exchange}))
     heartbeat = asyncio.run(actor.retry("exchange", "server", 2, 100, None, []))
     assert heartbeat.reports == [RunEnded(1, 91, Outcome.FINISHED)]
 

@@ -10,6 +10,9 @@ from google.protobuf.message_factory import GetMessageClass
 from pytest import approx
 
 from myriad.client.connection import CHANNEL_OPTIONS
+from myriad.home import Home
+from myriad_kernel.store.postgres import parse_url
+from myriad_ops.upkeep.postgres import move_to_postgres
 from tests.ops.access.walking import TellingServer
 from tests.servers import eventually
 
@@ -49,9 +52,13 @@ def unpack(release, folder):
 
 
 @contextmanager
-def reopened(release, folder):
+def reopened(release, folder, url=None):
     """Today's server on a copy of the release's home, once it serves again, and an old client."""
-    with TellingServer(unpack(release, folder), *_OPTIONS) as server, server.client() as admin:
+    home, options = unpack(release, folder), _OPTIONS
+    if url:
+        move_to_postgres(Home(home), parse_url(url))
+        options += (f"--database={url}",)
+    with TellingServer(home, *options) as server, server.client() as admin:
         serving = [job.id for job in admin.jobs() if job.kind == "serve" and not job.state.ended]
         eventually(lambda: all(admin.job(each).ready_replicas for each in serving))
         eventually(lambda: not any(getattr(j.spec, "cpus", 0) for j in admin.jobs(state="pending")))

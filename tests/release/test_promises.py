@@ -14,10 +14,12 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 import myriad
+from benchmarks.support.postgres import sql as postgres_sql
 from myriad.home import Home
 from myriad_modelbuilder.models.registry.remotes import Keys
 from myriad_ops.upkeep.restore import restore
 from tests import servers
+from tests.databases import postgres
 from tests.manual import ROOT
 from tests.ops.upkeep.homes import contents, sql
 from tests.release import surface
@@ -40,13 +42,22 @@ def release(request):
     return request.param
 
 
+@pytest.fixture(scope="module", params=["sqlite", "moved to postgres"])
+def url(request):
+    return None if request.param == "sqlite" else postgres().new_database()
+
+
+def query(home, url, statement):
+    return postgres_sql(url, statement) if url else sql(home.database, statement)
+
+
 @pytest.fixture(scope="module")
-def opened(release, tmp_path_factory):
+def opened(release, url, tmp_path_factory):
     """The server, and its answers to the release's questions before any test changes it."""
-    with reopened(release, tmp_path_factory.mktemp("released")) as (server, client):
+    with reopened(release, tmp_path_factory.mktemp("released"), url) as (server, client):
         recorded = lines(release / "answers.jsonl")
         # Its real jobs run on, in real time, so the bills are asked for up to this server's start.
-        ((start_s,),) = sql(server.home.database, "SELECT max(start_s) FROM rates")
+        ((start_s,),) = query(server.home, url, "SELECT max(start_s) FROM rates")
         for ask in (ask for name, ask, _ in recorded if name == "GetUsage"):
             ask["until_s"] = start_s
         yield (
@@ -82,11 +93,11 @@ def test_an_old_client_reads_all_that_was_stored(opened):
     assert [each for asked, then, now in opened[1] for each in missing(then, now, asked)] == []
 
 
-def test_its_usage_gains_dates_and_users_and_keeps_its_totals(release, opened, admin):
+def test_its_usage_gains_dates_and_users_and_keeps_its_totals(release, opened, admin, url):
     (then,) = (
         then for name, _, (then, *_) in lines(release / "answers.jsonl") if name == "GetUsage"
     )
-    ((upgrade_s,),) = sql(opened[0].home.database, "SELECT max(start_s) FROM rates")
+    ((upgrade_s,),) = query(opened[0].home, url, "SELECT max(start_s) FROM rates")
     rows = admin.usage(until_s=upgrade_s, by="job", monthly=True)
     for figure in ("chip_hours", "cost"):
         total = sum(row.get(figure, 0) for row in then["usage"])
@@ -105,10 +116,10 @@ def test_a_fine_tune_goes_on_from_its_checkpoint(admin):
     admin.cancel(job.id)
 
 
-def test_a_providers_key_still_opens(opened):
+def test_a_providers_key_still_opens(opened, url):
     home = opened[0].home
-    ((sealed,),) = sql(
-        home.database, "SELECT sealed_key FROM registry_versions WHERE name = 'remote'"
+    ((sealed,),) = query(
+        home, url, "SELECT sealed_key FROM registry_versions WHERE name = 'remote'"
     )
     assert Keys(home.registry_folder / "secret.key").open(sealed, "remote@1") == "none"
 

@@ -95,5 +95,8 @@ def _rename(base: Path, target: Path) -> None:
         if time.monotonic() > deadline:
             raise Unavailable(f"{base.name} is still in use.")
         time.sleep(0.05)
+    if (journal := base.with_name(f"{base.name}-journal")).exists():  # A writer was killed.
+        shutil.copy(journal, target.with_name(f"{target.name}-journal"))
     base.rename(target)
+    journal.unlink(missing_ok=True)
     flush(target.parent)

@@ -16,6 +16,7 @@ from myriad_kernel.access.caller import Caller
 from myriad_kernel.access.calls import OK, Call
 from myriad_kernel.access.rate_limiter import RateLimiter
 from myriad_kernel.store.access import save_audit_entries
+from myriad_kernel.store.database import ConnectionLost
 
 Entry = dict[str, Any]
 log = structlog.get_logger()
@@ -63,6 +64,8 @@ class AuditLog:
                 if self._batch:
                     save_audit_entries(self.engine, list(self._batch))
                     self._batch.clear()
+            except ConnectionLost:  # The controller logs that, and only once.
+                pass
             except Unavailable as error:
                 log.warning("audit_unstored", entries=len(self._batch), detail=str(error))
 

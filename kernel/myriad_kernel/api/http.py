@@ -15,6 +15,7 @@ from myriad import errors
 from myriad.resources import Role
 from myriad_kernel.access import Call, Caller, Gate
 from myriad_kernel.access.calls import CANCELLED, OK, arriving
+from myriad_kernel.store.serial import serially
 
 # The JSON for an error, given its status.
 ErrorShape = Callable[[errors.MyriadError, int], Mapping[str, Any]]
@@ -159,7 +160,8 @@ class _Guard:
             return
         call.audited, call.subject = route.audited, "/".join(map(str, request.path_params.values()))
         async with self._gate.admitting(call, request.headers.get("authorization", "")):
-            response = await route.handle(request, call.authorized(route.role, route.guests))
+            handling = route.handle(request, call.authorized(route.role, route.guests))
+            response = await (serially(handling) if route.audited else handling)
             response.headers.setdefault("cache-control", "no-store")
             await response(request.scope, request.receive, send)
 

@@ -22,6 +22,7 @@ from myriad.wire.status import to_status
 from myriad_kernel.access import Call, Gate
 from myriad_kernel.access.calls import arriving
 from myriad_kernel.api.requests import parsed, subject_of
+from myriad_kernel.store.serial import serially
 
 if TYPE_CHECKING:
     from starlette.requests import Request
@@ -34,6 +35,9 @@ _OPTIONS = (
     ("grpc.so_reuseport", 0),
     # A chat request with its images may have 16 MiB.
     ("grpc.max_receive_message_length", 17 * 2**20),
+    # A client that knows a standby pings each second, for which it would be cut off.
+    ("grpc.http2.min_ping_interval_without_data_ms", 500),
+    ("grpc.http2.max_ping_strikes", 0),
     ("grpc.server_handshake_timeout_ms", 10_000),
 )
 
@@ -169,7 +173,7 @@ def _start(call: Call, handle: Any, request: Message, *later: object) -> Any:
 async def _change(call: Call, start: Callable[[], Awaitable[Message]]) -> Message:
     if call.writable:
         await call.writable()
-    reply = await start()
+    reply = await serially(start())
     # Only the reply knows the id of what was made.
     call.subject = subject_of(reply) or call.subject
     return reply

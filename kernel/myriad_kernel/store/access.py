@@ -1,10 +1,7 @@
 """Reading and writing tokens and the audit log."""
 
-import sqlite3
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import closing
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Engine, func, or_, select
@@ -59,12 +56,6 @@ def save_tokens(engine: Engine, records: Sequence[TokenRecord]) -> None:
     with transaction(engine) as connection:
         connection.execute(tokens.delete().where(tokens.c.number.in_(r.number for r in records)))
         connection.execute(tokens.insert(), list(map(asdict, records)))
-
-
-def mark_restored(database: Path) -> None:
-    """In the file's header, which needs no migration and goes wherever the file does."""
-    with closing(sqlite3.connect(database)) as connection:
-        connection.execute("PRAGMA user_version = 1")
 
 
 def suspend_if_restored(engine: Engine, admin_hash: str, link_hashes: Collection[str]) -> bool:

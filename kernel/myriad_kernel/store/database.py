@@ -4,11 +4,12 @@ A transaction begins with its first write. Until then each statement reads the l
 never waits for another thread's.
 """
 
+import asyncio
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from alembic import command
 from alembic.config import Config
@@ -17,7 +18,11 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
 from myriad.errors import Conflict, MyriadError, Unavailable
+from myriad_kernel.store.serial import changes
 
+T = TypeVar("T")
+
+_RECONNECT_WALL_S = 0.5
 _READS = ("SELECT", "WITH", "PRAGMA", "SHOW")
 # In a connection's `info`.
 _HAS_BEGUN, _ON_WRITE = "has_begun", "on_write"
@@ -29,12 +34,18 @@ class ConnectionLost(Unavailable):
     """The database server cannot be reached. The same transaction may succeed later."""
 
     reason = "DATABASE_UNAVAILABLE"
+    _words = "The server cannot reach its database ({}), so nothing was changed."
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{self._words.format(cause)} Try again once the database is back.")
+        self.cause = cause
 
 
 class OutcomeUnknown(ConnectionLost):
     """The connection broke during the commit itself."""
 
     reason = "OUTCOME_UNKNOWN"
+    _words = "The server lost its database ({}) while storing this, so it may yet take effect."
 
 
 def open_database(path: Path) -> Engine:
@@ -80,15 +91,10 @@ def migrate_kernel(engine: Engine) -> None:
 
 def migrate(engine: Engine, versions: str, version_table: str) -> None:
     """Run one layer's migrations, which lie at `package:folder`. Each layer has its own chain."""
-    config = Config()
-    config.set_main_option("script_location", "myriad_kernel.store:migrations")
-    config.set_main_option("path_separator", "newline")
-    config.set_main_option("version_locations", versions)
     name = name_of(engine)
     try:
         with _committing(engine) as connection:
-            config.attributes.update(connection=connection, version_table=version_table)
-            command.upgrade(config, "head")
+            upgrade(connection, versions, version_table, "head")
     except CommandError:
         engine.dispose()
         raise Conflict(
@@ -99,6 +105,22 @@ def migrate(engine: Engine, versions: str, version_table: str) -> None:
         raise MyriadError(f"Cannot open {name}: {cause_of(error)}.", "STORAGE_FAILED") from None
 
 
+def upgrade(connection: Connection, versions: str, version_table: str, revision: str) -> None:
+    config = Config()
+    config.set_main_option("script_location", "myriad_kernel.store:migrations")
+    config.set_main_option("path_separator", "newline")
+    config.set_main_option("version_locations", versions)
+    config.attributes.update(connection=connection, version_table=version_table)
+    command.upgrade(config, revision)
+
+
+def connect(engine: Engine) -> Connection:
+    try:
+        return engine.connect()
+    except DBAPIError as error:
+        raise _failure(engine, error) from None
+
+
 @contextmanager
 def transaction(database: Engine | Connection) -> Iterator[Connection]:
     """Every failure surfaces as `Unavailable`, with nothing half written."""
@@ -106,9 +128,15 @@ def transaction(database: Engine | Connection) -> Iterator[Connection]:
         with _committing(database) as connection:
             yield connection
     except DBAPIError as error:
-        if database.dialect.name == "sqlite":
-            raise storage_failure(error.orig) from None
-        raise _server_failure(error) from None
+        raise _failure(database, error) from None
+
+
+async def once_reachable(attempt: Callable[[], Awaitable[T]]) -> T:
+    """For work that may be repeated, and whose result is too dear to lose to a restart."""
+    while True:
+        with suppress(ConnectionLost):
+            return await attempt()
+        await asyncio.sleep(_RECONNECT_WALL_S)
 
 
 def storage_failure(cause: object, disk: str = "the disk that holds MYRIAD_HOME") -> Unavailable:
@@ -119,8 +147,11 @@ def storage_failure(cause: object, disk: str = "the disk that holds MYRIAD_HOME"
 
 
 def cause_of(error: DBAPIError) -> str:
-    """PostgreSQL's further lines may quote a row."""
-    return str(error.orig).strip().partition("\n")[0].rstrip(".")
+    """Without PostgreSQL's further lines, which may quote a row, or its address."""
+    if not hasattr(error.orig, "sqlstate"):
+        return str(error.orig)
+    first_line = str(error.orig).strip().partition("\n")[0]
+    return " ".join(first_line.rpartition("failed: ")[2].split()).rstrip(".")
 
 
 @contextmanager
@@ -137,7 +168,8 @@ def _committing(database: Engine | Connection) -> Iterator[Connection]:
                 stack.callback(info.pop, _ON_WRITE, None)
             yield connection
             if info.get(_HAS_BEGUN):
-                _commit(connection, options.get(BEFORE_COMMIT), begun.commit)
+                check = options.get(BEFORE_COMMIT)
+                changes.commit(lambda: _commit(connection, check, begun.commit))
 
 
 def _commit(
@@ -150,20 +182,16 @@ def _commit(
     except DBAPIError as error:
         if not error.connection_invalidated:
             raise
-        raise OutcomeUnknown(
-            f"The server lost its database while storing this ({cause_of(error)}), so it may or "
-            "may not have taken effect. Try again."
-        ) from None
+        raise OutcomeUnknown(cause_of(error)) from None
 
 
-def _server_failure(error: DBAPIError) -> Unavailable:
-    # Without a statement, it was a new connection that failed.
+def _failure(database: Engine | Connection, error: DBAPIError) -> Unavailable:
+    if database.dialect.name == "sqlite":
+        return storage_failure(error.orig)
+    # With neither a statement nor the server's code, it was a new connection that failed.
     has_no_state = getattr(error.orig, "sqlstate", None) is None
     if error.connection_invalidated or (error.statement is None and has_no_state):
-        return ConnectionLost(
-            f"The server cannot reach its database ({cause_of(error)}), so nothing was changed. "
-            "It goes on once the database is back."
-        )
+        return ConnectionLost(cause_of(error))
     return storage_failure(cause_of(error), "PostgreSQL's log")
 
 

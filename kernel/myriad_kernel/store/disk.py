@@ -4,10 +4,32 @@ import os
 import shutil
 from pathlib import Path
 
+import psutil
+
 from myriad.errors import Overloaded
 from myriad.units import format_bytes
 
 _RESERVE_BYTES = 256_000_000
+_NETWORK_FILE_SYSTEMS = {
+    *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afs", "afpfs", "davfs", "webdav", "sshfs"),
+    *("lustre", "gpfs", "beegfs", "panfs", "wekafs", "pvfs2", "daos", "quobyte", "mfs"),
+    *("ceph", "ceph-fuse", "glusterfs", "juicefs"),
+    *("s3fs", "goofys", "gcsfuse", "blobfuse", "blobfuse2", "rclone"),
+}
+
+
+def network_mount(path: Path) -> str | None:
+    """The network file system that holds the path, in words. The path need not exist yet.
+
+    SQLite's write-ahead log needs shared memory, which these cannot be trusted with.
+    """
+    real = path.resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+    # Of several at one place, the last hides the others.
+    mount = max(reversed(mounts), key=lambda each: len(each.mountpoint), default=None)
+    if mount and mount.fstype.removeprefix("fuse.") in _NETWORK_FILE_SYSTEMS:
+        return f"{mount.fstype}, mounted at {mount.mountpoint}"
+    return None
 
 
 def reserve_bytes(folder: Path) -> int:

@@ -7,7 +7,7 @@ from sqlalchemy.exc import ArgumentError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.schema import CreateColumn
 
-from myriad.errors import InvalidInput
+from myriad.errors import Conflict, InvalidInput
 from myriad_kernel.store.database import new_engine
 
 _DEFAULTS = {
@@ -42,9 +42,13 @@ def postgres_engine(url: URL, application_name: str = "myriad") -> Engine:
     try:
         engine = new_engine(url, **options, application_name=application_name)
     except ImportError:
-        raise InvalidInput(
-            "PostgreSQL needs a driver: pip install 'myriad[postgres]'", "MISSING_EXTRA"
+        raise Conflict(
+            "PostgreSQL needs the `postgres` extra. In Myriad's folder, run: "
+            "pip install '.[postgres]'",
+            "EXTRA_MISSING",
         ) from None
+    # SQLAlchemy would cast each integer that it sends to 32 bits.
+    engine.dialect.colspecs = {**engine.dialect.colspecs, Integer: Integer}
     event.listen(engine, "connect", _configure)
     return engine
 
@@ -72,15 +76,10 @@ def _configure(connection: Any, _record: object) -> None:
     connection.execute("SET idle_in_transaction_session_timeout = '60s'")
 
 
-@compiles(Integer, "postgresql")
-def _with_64_bits(*_: object, **__: object) -> str:
-    return "BIGINT"
-
-
 @compiles(CreateColumn, "postgresql")
 def _as_in_sqlite(create: CreateColumn, compiler: Any, **options: Any) -> str:
-    """Keys have 64 bits too, and text sorts by code point, whatever the database's locale."""
+    """Integers have 64 bits, and text sorts by code point, whatever the database's locale."""
     definition: str = compiler.visit_create_column(create, **options)
     if isinstance(create.element.type, Text):
         return definition.replace(" TEXT", ' TEXT COLLATE "C"', 1)
-    return definition.replace(" SERIAL", " BIGSERIAL", 1)
+    return definition.replace(" SERIAL", " BIGSERIAL", 1).replace(" INTEGER", " BIGINT", 1)

@@ -15,6 +15,7 @@ from sqlalchemy import Engine
 from myriad.cluster import Holding, RemovedTenant
 from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound, Unavailable, suggest
 from myriad_kernel.store import tenants as store
+from myriad_kernel.store.serial import serially
 from myriad_kernel.store.tenants import Removal, Stage
 
 T = TypeVar("T")
@@ -60,7 +61,7 @@ class RemovedTenants:
 
         async def in_turn() -> T:
             async with self._changing:
-                return await change
+                return await serially(change)
 
         return await asyncio.shield(in_turn())
 

@@ -40,7 +40,7 @@ _SECTIONS = {
         "secret": "admin.secrets",
         **dict.fromkeys(["cordon", "drain", "maintenance", "holds", "uncordon"], "admin.holds"),
         **dict.fromkeys(["reserve", "reservations", "unreserve"], "admin.reservations"),
-        **dict.fromkeys(["backup", "restore"], "admin.backups"),
+        **dict.fromkeys(["backup", "restore", "migrate"], "admin.backups"),
         "join": "admin.machines",
         "leave-ray": "admin.up",
     },

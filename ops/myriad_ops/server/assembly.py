@@ -5,35 +5,35 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 import structlog
-from sqlalchemy import Engine
+from sqlalchemy import URL, Engine
 
-from myriad_kernel.access import token_hash
 from myriad_kernel.api.webhooks import Webhooks
+from myriad_kernel.drivers.node.external_ray import ExternalRay
 from myriad_kernel.drivers.node.registry import RayNodeRegistry
 from myriad_kernel.store import rates
-from myriad_kernel.store.access import suspend_if_restored
-from myriad_kernel.store.database import open_database
+from myriad_kernel.store.database import open_database, transaction
 from myriad_kernel.store.records import Store
-from myriad_modelbuilder import store as modelbuilder_store
+from myriad_kernel.store.serial import changes
 from myriad_ops.console.part import Console
 from myriad_ops.monitoring.part import Monitoring
 from myriad_ops.server.bookkeeping import Bookkeeping
+from myriad_ops.server.election import Election
 from myriad_ops.server.garbage import collect_steadily
 from myriad_ops.server.logs import configure_logs
 from myriad_ops.server.models import RealWork
-from myriad_ops.server.ownership import admin_token_hash, owned
+from myriad_ops.server.ownership import owned, shared, without_address
+from myriad_ops.server.pairing import require_sqlite
 from myriad_ops.server.part import Part
 from myriad_ops.server.ports import Claim, Ports, claimed_ports
-from myriad_ops.server.scheduling import Scheduling, opened_nodes
+from myriad_ops.server.scheduling import Scheduling, joined_cluster, opened_nodes
 from myriad_ops.server.settings import Settings
 from myriad_ops.server.signals import cancel_on_signals
 from myriad_ops.server.solvers import Solvers
+from myriad_ops.server.storage import link_keys, migrate_all, suspend_restored_access
 from myriad_ops.server.tenants import Tenants
 from myriad_ops.server.toolkit import Toolkit
 from myriad_ops.upkeep.part import Upkeep
-from myriad_ops.upkeep.schema import refuse_newer_schema
-from myriad_toolkit import store as toolkit_store
-from myriad_toolkit.store.apps import AppStore
+from myriad_ops.upkeep.schema import refuse_newer_schema, refuse_newer_tables
 
 log = structlog.get_logger()
 
@@ -42,17 +42,48 @@ def serve(settings: Settings, solvers: Solvers) -> None:
     """Run until SIGINT or SIGTERM."""
     configure_logs()
     with ExitStack() as stack:
-        stack.enter_context(owned(settings.home))
-        claim = stack.enter_context(claimed_ports(settings))
-        refuse_newer_schema(settings.home.database)
-        engine = open_database(settings.home.database)
+        if settings.database:
+            engine, claim, cluster = _take_over(settings, settings.database, stack)
+        else:
+            engine, claim, cluster = _start_alone(settings, stack)
         store = stack.enter_context(closing(Store(engine)))
-        modelbuilder_store.migrate(engine)
-        toolkit_store.migrate(engine)
         _set_up(store, settings)
-        _suspend_restored_access(engine, settings)
-        nodes = stack.enter_context(opened_nodes(settings, claim.tls.hosts if claim.tls else ()))
+        names = claim.tls.hosts if claim.tls else ()
+        nodes = stack.enter_context(opened_nodes(settings, names, cluster))
         asyncio.run(_serve(settings, engine, store, claim, solvers, nodes))
+
+
+def _start_alone(settings: Settings, stack: ExitStack) -> tuple[Engine, Claim, ExternalRay | None]:
+    home = settings.home
+    require_sqlite(home)
+    stack.enter_context(owned(home))
+    claim = stack.enter_context(claimed_ports(settings))
+    refuse_newer_schema(home.database)
+    migrate_all(engine := open_database(home.database))
+    if suspend_restored_access(engine, home):
+        log.warning(
+            "access_suspended",
+            detail="This home was restored, so apps' links and all tokens but its own are "
+            "suspended. `myriad token confirm --all --dry-run` lists them.",
+        )
+    return engine, claim, stack.enter_context(joined_cluster(settings))
+
+
+def _take_over(
+    settings: Settings, url: URL, stack: ExitStack
+) -> tuple[Engine, Claim, ExternalRay | None]:
+    """All that is slow, or can fail, comes before the wait."""
+    election = stack.enter_context(closing(Election(url, settings.home, settings.takeover_wall_s)))
+    election.check()
+    stack.enter_context(shared(settings.home))
+    claim = stack.enter_context(claimed_ports(settings))
+    cluster = stack.enter_context(joined_cluster(settings))
+    engine = stack.enter_context(election.leading(claim))
+    stack.enter_context(without_address(settings.home))
+    with transaction(engine) as connection:
+        refuse_newer_tables(connection)
+    migrate_all(engine)
+    return engine, claim, cluster
 
 
 def _set_up(store: Store, settings: Settings) -> None:
@@ -66,20 +97,6 @@ def _set_up(store: Store, settings: Settings) -> None:
         )
 
 
-def _suspend_restored_access(engine: Engine, settings: Settings) -> None:
-    link_hashes = set(map(token_hash, _link_keys(engine).values()))
-    if suspend_if_restored(engine, admin_token_hash(settings.home), link_hashes):
-        log.warning(
-            "access_suspended",
-            detail="This home was restored, so apps' links and all tokens but its own are "
-            "suspended. `myriad token confirm --all --dry-run` lists them.",
-        )
-
-
-def _link_keys(engine: Engine) -> dict[str, str]:
-    return {f"{app.tenant}/{app.name}": app.link_key for app in AppStore(engine).apps()}
-
-
 async def _serve(
     settings: Settings,
     engine: Engine,
@@ -89,8 +106,10 @@ async def _serve(
     nodes: RayNodeRegistry,
 ) -> None:
     cancel_on_signals()
+    if settings.database:
+        changes.begin()
     ports = Ports(settings, claim, engine, store)
-    ports.links.keys = partial(_link_keys, engine)
+    ports.links.keys = partial(link_keys, engine)
     async with asyncio.TaskGroup() as tasks:
         scheduling = await Scheduling.load(settings, store, solvers, nodes, tasks)
         controller = scheduling.controller

@@ -26,7 +26,8 @@ class ChildServer:
         self.home.address_file.unlink(missing_ok=True)
         with self.log.open("a") as log:
             arguments = ["up", "--port=0", "--http-port=0", *options]
-            self.process = self._launch(arguments, os.environ | {"MYRIAD_HOME": str(folder)}, log)
+            own = {"MYRIAD_HOME": str(folder), "MYRIAD_DATABASE": ""}
+            self.process = self._launch(arguments, os.environ | own, log)
 
     def _launch(
         self, arguments: list[str], environment: dict[str, str], log: IO[str]

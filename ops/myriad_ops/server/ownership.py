@@ -3,25 +3,48 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from myriad.errors import Conflict, MyriadError
+from myriad.errors import Conflict, InvalidInput, MyriadError
 from myriad.home import Home
 from myriad.resources import Role
 from myriad.specs.cluster import DEFAULT_TENANT
 from myriad_kernel.access import token_hash
 from myriad_kernel.access.tokens import Tokens
-from myriad_ops.server.local_disk import require_local
+from myriad_kernel.store.disk import network_mount
 
 
 @contextmanager
-def owned(home: Home, variable: str = "MYRIAD_HOME") -> Iterator[None]:
-    """Hold the home's lock. The system drops it however the process ends, so none goes stale."""
-    mend = f"Set {variable} to a folder on a local disk"
-    require_local(home.root, f"{mend}, and move there whatever this one holds.")
-    for linked in (home.database, home.knowledge_folder):
-        require_local(linked, "Move it to a local disk.")
+def owned(home: Home, variable: str = "MYRIAD_HOME", has_sqlite: bool = True) -> Iterator[None]:
+    """Keep all others out of the home."""
+    if has_sqlite:
+        mend = f"Set {variable} to a folder on a local disk"
+        _require_local(home.root, f"{mend}, and move there whatever this one holds.")
+        for linked in (home.database, home.knowledge_folder):
+            _require_local(linked, "Move it to a local disk.")
+    with _locked(home, variable, fcntl.LOCK_EX), without_address(home):
+        yield
+
+
+def shared(home: Home) -> AbstractContextManager[None]:
+    """Keep out all but a leader and its standbys."""
+    return _locked(home, "MYRIAD_HOME", fcntl.LOCK_SH)
+
+
+@contextmanager
+def without_address(home: Home) -> Iterator[None]:
+    """Before a server is ready and after it has stopped, the home names none."""
+    home.address_file.unlink(missing_ok=True)
+    try:
+        yield
+    finally:
+        home.address_file.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(home: Home, variable: str, mode: int) -> Iterator[None]:
+    """The system drops the lock however the process ends, so none goes stale."""
     try:
         home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = home.lock_file.open("a+")
@@ -32,7 +55,7 @@ def owned(home: Home, variable: str = "MYRIAD_HOME") -> Iterator[None]:
         ) from None
     with lock:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, mode | fcntl.LOCK_NB)
         except BlockingIOError:
             pid = home.lock_file.read_text()
             raise Conflict(
@@ -43,11 +66,15 @@ def owned(home: Home, variable: str = "MYRIAD_HOME") -> Iterator[None]:
         lock.truncate(0)
         lock.write(str(os.getpid()))
         lock.flush()
-        home.address_file.unlink(missing_ok=True)
-        try:
-            yield
-        finally:
-            home.address_file.unlink(missing_ok=True)
+        yield
+
+
+def _require_local(path: Path, mend: str) -> None:
+    if mount := network_mount(path):
+        raise InvalidInput(
+            f"{path} is on a network file system ({mount}), where SQLite can corrupt it. {mend}",
+            "HOME_ON_NETWORK",
+        )
 
 
 def keep_admin_token(home: Home, tokens: Tokens) -> None:

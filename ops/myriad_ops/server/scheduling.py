@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Self
 
@@ -16,7 +16,12 @@ from myriad_kernel.drivers.dispatcher import Dispatcher
 from myriad_kernel.drivers.in_process import InProcessTrays
 from myriad_kernel.drivers.node.addresses import advertised
 from myriad_kernel.drivers.node.embedded_ray import EmbeddedRay, end_head
-from myriad_kernel.drivers.node.external_ray import joined_ray, namespace_of, note_cluster
+from myriad_kernel.drivers.node.external_ray import (
+    ExternalRay,
+    joined_ray,
+    namespace_of,
+    note_cluster,
+)
 from myriad_kernel.drivers.node.registry import NodeLimits, RayNodeRegistry, local_node
 from myriad_kernel.drivers.protocol import Driver
 from myriad_kernel.drivers.ray.driver import RayDriver
@@ -37,17 +42,25 @@ from myriad_ops.server.signals import next_interrupt
 from myriad_ops.server.solvers import Solvers
 
 
+def joined_cluster(settings: Settings) -> AbstractContextManager[ExternalRay | None]:
+    """That of `--ray-address`. A standby may join it too, since that changes nothing there."""
+    if not settings.ray_address:
+        return nullcontext()
+    return joined_ray(settings.ray_address, namespace_of(settings.home.ray_folder))
+
+
 @contextmanager
-def opened_nodes(settings: Settings, names: Sequence[str]) -> Iterator[RayNodeRegistry]:
+def opened_nodes(
+    settings: Settings, names: Sequence[str], cluster: ExternalRay | None
+) -> Iterator[RayNodeRegistry]:
     """`names` are the server's."""
-    folder, address = settings.home.ray_folder, settings.ray_address
+    folder = settings.home.ray_folder
     namespace = namespace_of(folder)
     limits = NodeLimits(settings.cpus, settings.memory_bytes, settings.node_cache_bytes)
-    if address:
-        with joined_ray(address, namespace) as cluster:
-            end_head(folder)
-            note_cluster(folder, address)
-            yield RayNodeRegistry(cluster, namespace, limits)
+    if cluster:
+        end_head(folder)
+        note_cluster(folder, settings.ray_address)
+        yield RayNodeRegistry(cluster, namespace, limits)
         return
     note_cluster(folder, None)
     with EmbeddedRay(folder, namespace, partial(advertised, settings.host, names)) as own:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from sqlalchemy import URL
+
 from myriad.home import Home
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.core.host import Resources
@@ -17,6 +19,10 @@ class Settings:
     cluster: ClusterSpec
     cluster_given: bool
     speed: float
+    # PostgreSQL. Without it, the tables are in the home.
+    database: URL | None
+    # How long a leader may be silent before a standby takes over.
+    takeover_wall_s: float
 
     host: str
     port: int

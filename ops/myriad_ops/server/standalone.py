@@ -136,7 +136,7 @@ def _key(settings: Standalone) -> str:
 
 def _rights(client: myriad.Client, spec: BaseAppSpec) -> Rights:
     """Whoever starts the app has chosen its tools, so they need no admin's permission."""
-    holder, found = client.whoami(), Connection.find(None, None, Home.from_environment())
+    holder, found = client.whoami(), Connection.find(None, None, Home.from_environment())[0]
     hosts = tuple(host_of(tool.url) for tool in spec.tools.values() if tool.url)
     # The other tools are handed the token, and anyone with the link sets them to work.
     is_too_strong = holder.role in (Role.LEAD, Role.ADMIN) and len(hosts) < len(spec.tools)

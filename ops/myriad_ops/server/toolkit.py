@@ -15,6 +15,7 @@ from myriad_toolkit.apps.catalog import AppCatalog, apps_using
 from myriad_toolkit.apps.runs import Runs
 from myriad_toolkit.endpoints import AppModels, app_routes
 from myriad_toolkit.knowledge.api import KnowledgeService
+from myriad_toolkit.knowledge.base_file import suit_disk
 from myriad_toolkit.providers.source import PluginModels
 from myriad_toolkit.tenancy import Tenancy
 from myriad_toolkit.tenant_data import AppData
@@ -35,6 +36,8 @@ class Toolkit(Part):
         catalog = AppCatalog(engine, settings.home.apps_folder, tenancy.rights, ports.http_url)
         self._runs = Runs(engine, catalog, lambda: controller.state.spec.keep_history)
         folder, uploads = settings.home.knowledge_folder, real_work.uploads
+        if settings.database:  # Any other home is on a local disk.
+            suit_disk(folder)
         self._knowledge = KnowledgeService(
             folder, tenancy, uploads.require_quota, apps_using=partial(apps_using, catalog)
         )

@@ -3,32 +3,56 @@
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import URL, Engine
 
 from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound
 from myriad.home import Home
 from myriad.units import counted
 from myriad_kernel.access.secrets import DRAFT
+from myriad_kernel.store.database import transaction
 from myriad_kernel.store.disk import flush
+from myriad_ops.server.pairing import require_sqlite
 from myriad_ops.upkeep import archive
 from myriad_ops.upkeep.archive import JOBS_FOLDERS, Manifest, Writer, manifest_bytes
 from myriad_ops.upkeep.listing import Listing, Pins, list_folder, unreadable, unstorable
+from myriad_ops.upkeep.postgres import database_of, dump
 from myriad_ops.upkeep.schema import read_only, refuse_newer_schema, snapshot
 
 _MOST_SNAPSHOTS = 10
+# A home that is about to be upgraded from 0.1.0 has only the first table.
+_ENDED_JOBS = "SELECT number FROM jobs WHERE settled", "SELECT number FROM archived_jobs"
 
 
-def back_up(home: Home, target: Path) -> tuple[Manifest, list[str]]:
+def back_up(home: Home, target: Path, url: URL | None = None) -> tuple[Manifest, list[str]]:
     """Write `target` whole or not at all. Also returns what was found wrong with the home."""
-    if not home.database.exists():
+    if not (home.database.exists() or home.term_file.exists()):
         raise NotFound(
             f"There is nothing to back up in {home.root}. Run this on the server's machine, "
             "with its MYRIAD_HOME.",
             "HOME_NOT_FOUND",
         )
+    if url:
+        with database_of(home, url) as engine:
+            return _back_up(home, target, _Tables(partial(dump, engine), _ended_in(engine)))
+    require_sqlite(home)
     refuse_newer_schema(home.database)  # A newer Myriad may keep files that this would miss.
+    tables = _Tables(partial(snapshot, home.database), _ended_jobs(home.database))
+    return _back_up(home, target, tables)
+
+
+class _Tables(NamedTuple):
+    # Writes them as a SQLite file, so that any backup restores to either database.
+    copy_to: Callable[[Path], None]
+    ended_jobs: set[str]
+
+
+def _back_up(home: Home, target: Path, tables: _Tables) -> tuple[Manifest, list[str]]:
     try:
         target = _destination(target)
         with (
@@ -37,7 +61,7 @@ def back_up(home: Home, target: Path) -> tuple[Manifest, list[str]]:
         ):
             draft = Path(scratch, "archive")
             with archive.writing(draft) as writer:
-                problems = _Backup(home, writer, pins, Path(scratch, "snapshot")).run()
+                problems = _Backup(home, tables, writer, pins, Path(scratch, "snapshot")).run()
             draft.replace(target)
             flush(target.parent)
     except (OSError, sqlite3.Error) as error:
@@ -65,10 +89,10 @@ def _may_replace(path: Path) -> bool:
 
 
 class _Backup:
-    def __init__(self, home: Home, writer: Writer, pins: Pins, copy: Path) -> None:
+    def __init__(self, home: Home, tables: _Tables, writer: Writer, pins: Pins, copy: Path) -> None:
         self._home, self._writer, self._pins, self._copy = home, writer, pins, copy
         self._blobs = home.registry_folder / "blobs"
-        self._ended = _ended_jobs(home.database)
+        self._copy_tables, self._ended = tables
         # The latest of each folder that a job may still change.
         self._changing: dict[str, Listing] = {}
         self._problems: list[str] = []
@@ -106,7 +130,7 @@ class _Backup:
         self._pins.pin(_files_in(self._blobs))
         self._pin_changing_folders()
         for _ in range(_MOST_SNAPSHOTS):
-            snapshot(self._home.database, self._copy)
+            self._copy_tables(self._copy)
             with read_only(self._copy) as connection:
                 digests = connection.execute("SELECT DISTINCT digest FROM registry_files")
                 blobs = sorted(self._blobs / row[0].removeprefix("sha256:") for row in digests)
@@ -193,10 +217,15 @@ def _ended_jobs(database: Path) -> set[str]:
     """Their folders need no pins. A damaged database is reported later, and still saved."""
     ended: set[str] = set()
     with suppress(sqlite3.DatabaseError), read_only(database) as connection:
-        # A home that is about to be upgraded has only the first table.
-        for source in ("jobs WHERE settled", "archived_jobs"):
-            ended |= {f"job-{n}" for (n,) in connection.execute(f"SELECT number FROM {source}")}
+        for query in _ENDED_JOBS:
+            ended |= {f"job-{number}" for (number,) in connection.execute(query)}
     return ended
+
+
+def _ended_in(engine: Engine) -> set[str]:
+    with transaction(engine) as connection:
+        found = (row for query in _ENDED_JOBS for row in connection.exec_driver_sql(query))
+        return {f"job-{number}" for (number,) in found}
 
 
 def _still_fitting(files: list[str], listing: Listing) -> list[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import structlog
 from sqlalchemy import Engine
@@ -62,9 +62,9 @@ class Upkeep(Part):
             yield count
 
 
-async def _at_leisure(steps: Iterable[int]) -> int:
+async def _at_leisure(steps: Iterator[int]) -> int:
     total = 0
-    for count in steps:
+    while (count := await asyncio.to_thread(next, steps, None)) is not None:
         total += count
         await asyncio.sleep(_REST_WALL_S)
     return total

@@ -7,8 +7,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, column, inspect, select, table
 
 from myriad.errors import Conflict, MyriadError
+from myriad_kernel.store.database import name_of
 
 _BUSY_S = 30.0
 # Each layer's version table, and the package that holds its migrations.
@@ -51,18 +53,32 @@ def refuse_newer_schema(database: Path) -> None:
     raise newer(database)
 
 
+def refuse_newer_tables(connection: Connection) -> None:
+    """The same for PostgreSQL."""
+    for name, revision in revisions_in(connection).items():
+        if revision not in _revisions(CHAINS[name]):
+            raise newer(name_of(connection.engine))
+
+
+def revisions_in(connection: Connection) -> dict[str, str]:
+    """By version table, in the order in which the layers migrate."""
+    present = inspect(connection).get_table_names()
+    stored = {n: select(table(n, column("version_num"))) for n in CHAINS if n in present}
+    return {name: found for name, query in stored.items() if (found := connection.scalar(query))}
+
+
 def is_newer(database: Path) -> bool:
     with read_only(database) as connection:
-        for (table,) in connection.execute(_VERSION_TABLES).fetchall():
-            if table not in CHAINS:
+        for (name,) in connection.execute(_VERSION_TABLES).fetchall():
+            if name not in CHAINS:
                 return True
-            stored = {row[0] for row in connection.execute(f"SELECT version_num FROM {table}")}
-            if not stored <= _revisions(CHAINS[table]):
+            stored = {row[0] for row in connection.execute(f"SELECT version_num FROM {name}")}
+            if not stored <= _revisions(CHAINS[name]):
                 return True
     return False
 
 
-def newer(path: Path) -> Conflict:
+def newer(path: Path | str) -> Conflict:
     return Conflict(
         f"{path} was written by a newer Myriad. Upgrade Myriad to open it.", "NEWER_SCHEMA"
     )

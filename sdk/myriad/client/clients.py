@@ -88,6 +88,7 @@ class Client(_Client[Transport]):
 
     Each call has `timeout_s` to finish. While the server is unavailable, calls that are safe to
     repeat are retried for `retry_s`, and a watch for `reconnect_s`, which outlasts a restart.
+    `address` may list a leader and its standbys, with commas, and a call then outlasts a takeover.
     A call over the token's rate waits for its turn, unless `retry_s` is 0. `ca_file` holds the
     certificates to trust, where the server's is not from a public authority.
     """

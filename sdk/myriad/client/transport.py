@@ -1,6 +1,7 @@
 """Carrying calls to the server, with deadlines and retries: blocking, and for asyncio."""
 
 import asyncio
+import os
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
@@ -11,17 +12,25 @@ from typing import Any, TypeVar, cast
 
 import grpc
 
-from myriad.client.connection import CHANNEL_OPTIONS, Backoff, Connection, Deadline
+from myriad.client.connection import (
+    CHANNEL_OPTIONS,
+    FAILOVER_OPTIONS,
+    LEADER_GONE,
+    Backoff,
+    Connection,
+    Deadline,
+)
 from myriad.client.rpc import Call
 from myriad.errors import DeadlineExceeded, MyriadError, Unauthenticated, Unavailable
 from myriad.home import Home
-from myriad.wire.status import from_status
+from myriad.wire.status import NeverSent, from_status
 
 T = TypeVar("T")
 # The call for what follows an item of a stream, or for all of it after None.
 Resume = Callable[[T | None], Call[T]]
 
 _TOO_LATE = "The server did not answer in time."
+_FAILOVER_S = 20.0
 
 
 @dataclass(frozen=True)
@@ -40,39 +49,50 @@ class _Channels:
         self.settings = settings
         self._stack = stack
         self._channels: dict[str, Any] = {}
-        self._connection: Connection | None = None
+        self._connections: list[Connection] = []
+        # Of the server to call. It stays with one for as long as that answers.
+        self._choice = 0
+        has_standby = "," in (settings.address or os.environ.get("MYRIAD_ADDRESS", ""))
+        self._failover_s = _FAILOVER_S if settings.retry_s and has_standby else 0.0
 
     def _connect(self) -> tuple[Connection, Any]:
         settings = self.settings
-        connection = self._connection = self._connection or Connection.find(
+        connections = self._connections = self._connections or Connection.find(
             settings.address, settings.token, settings.home, settings.ca_file
         )
+        connection = connections[self._choice % len(connections)]
         if connection.address not in self._channels:
-            self._channels[connection.address] = self._open(connection)
+            self._channels[connection.address] = self._open(connection, len(connections) > 1)
         return connection, self._channels[connection.address]
 
-    def _open(self, connection: Connection) -> Any:
+    def _open(self, connection: Connection, has_others: bool) -> Any:
+        options: tuple[tuple[str, object], ...] = CHANNEL_OPTIONS
+        options += FAILOVER_OPTIONS if has_others else ()
         if connection.tls is None:
-            return self._stack.insecure_channel(connection.address, CHANNEL_OPTIONS)
+            return self._stack.insecure_channel(connection.address, options)
         # The address has `localhost` resolved already.
-        options = (*CHANNEL_OPTIONS, ("grpc.ssl_target_name_override", connection.tls.host))
+        options += (("grpc.ssl_target_name_override", connection.tls.host),)
         credentials = grpc.ssl_channel_credentials(connection.tls.authorities)
         return self._stack.secure_channel(connection.address, credentials, options)
 
     def _error(self, failure: grpc.RpcError, connection: Connection) -> MyriadError:
-        error = from_status(failure, connection.address)
-        if isinstance(error, Unavailable | Unauthenticated):
-            self._connection = None  # The home may name another port by now, or another token.
+        error, connections = from_status(failure, connection.address), self._connections
+        if error.reason in (*LEADER_GONE, "TLS_FAILED") and connection in connections:
+            # By place, so that calls which fail together move on only once.
+            self._choice = connections.index(connection) + 1
+        if isinstance(error, Unavailable | Unauthenticated) and len(connections) < 2:
+            self._connections = []  # The home may name another port by now, or another token.
         return error
 
     def _patience(self, call: Call[T]) -> tuple[Deadline, Backoff]:
         timeout_s, retry_s = call.timeout_s or self.settings.timeout_s, self.settings.retry_s
-        return Deadline(timeout_s), Backoff(retry_s * call.repeatable, retry_s and timeout_s)
+        turn_s = retry_s and timeout_s
+        return Deadline(timeout_s), Backoff(retry_s * call.repeatable, turn_s, self._failover_s)
 
     def _stream_patience(self, timeout_s: float | None) -> tuple[Deadline, Backoff]:
-        """Only a refusal at the gate is retried, since it comes before any reply."""
+        """Only what comes before any reply is retried: a refusal at the gate, or no connection."""
         turn_s = self.settings.retry_s and (timeout_s or self.settings.timeout_s)
-        return Deadline(timeout_s), Backoff(0, turn_s)
+        return Deadline(timeout_s), Backoff(0, turn_s, self._failover_s)
 
 
 class Transport(_Channels):
@@ -107,10 +127,18 @@ class Transport(_Channels):
                 replies.cancel()
 
     def exchange(self, call: Call[T], later: Iterable[bytes]) -> Generator[T, None, None]:
-        """A stream both ways, which is never repeated.
+        """A stream both ways, which is never repeated once it has been sent.
 
         Another thread sends the `later` requests, once the first has been answered.
         """
+        _, backoff = self._stream_patience(None)
+        while True:
+            try:
+                return (yield from self._exchange(call, later))
+            except NeverSent as error:
+                time.sleep(backoff.delay_s(error))
+
+    def _exchange(self, call: Call[T], later: Iterable[bytes]) -> Generator[T, None, None]:
         answered, is_open = threading.Event(), True
 
         def requests() -> Iterator[bytes]:
@@ -137,13 +165,14 @@ class Transport(_Channels):
         """A stream that outlasts a restart of the server. `gap` is yielded where it broke."""
         deadline, backoff, item = Deadline(timeout_s), Backoff(self.settings.reconnect_s), None
         while deadline.left_s != 0:
+            began_s = time.monotonic()
             try:
                 for item in self.stream(resume(item), deadline.left_s):  # noqa: B020
                     backoff.succeeded()
                     yield item
                 return
             except MyriadError as error:
-                time.sleep(backoff.delay_s(error))
+                time.sleep(backoff.delay_after_s(error, began_s))
             if gap:
                 yield gap
         raise DeadlineExceeded(_TOO_LATE)
@@ -190,6 +219,7 @@ class AsyncTransport(_Channels):
     ) -> AsyncGenerator[T, None]:
         deadline, backoff, item = Deadline(timeout_s), Backoff(self.settings.reconnect_s), None
         while deadline.left_s != 0:
+            began_s = time.monotonic()
             try:
                 async with aclosing(self.stream(resume(item), deadline.left_s)) as items:
                     async for item in items:
@@ -197,7 +227,7 @@ class AsyncTransport(_Channels):
                         yield item
                 return
             except MyriadError as error:
-                await asyncio.sleep(backoff.delay_s(error))
+                await asyncio.sleep(backoff.delay_after_s(error, began_s))
             if gap:
                 yield gap
         raise DeadlineExceeded(_TOO_LATE)

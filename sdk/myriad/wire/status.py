@@ -30,6 +30,10 @@ _TLS_PROBLEMS = {
 }
 
 
+class NeverSent(errors.Unavailable):
+    """No connection was made, so any call may be tried again."""
+
+
 def to_status(
     error: errors.MyriadError,
 ) -> tuple[grpc.StatusCode, str, tuple[tuple[str, bytes], ...]]:
@@ -68,4 +72,6 @@ def _unreachable(address: str, details: str) -> errors.Unavailable:
     hint = "Start one with `myriad up`, or check MYRIAD_ADDRESS"
     if "failed to connect" in details and "Socket closed" in details:
         hint = f"If it has TLS, set MYRIAD_CA_FILE or write tls://{address}"
-    return errors.Unavailable(f"No server answers at {address}. {hint}.", "SERVER_UNREACHABLE")
+    has_no_connection = details.startswith(("failed to connect", "errors resolving", "DNS resol"))
+    kind = NeverSent if has_no_connection else errors.Unavailable
+    return kind(f"No server answers at {address}. {hint}.", "SERVER_UNREACHABLE")

@@ -36,9 +36,10 @@ from myriad_kernel.drivers.simulated.actor_trays import ActorTrays
 from myriad_kernel.drivers.simulated.faults import injection
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.reconciler import Reconciler
-from myriad_kernel.store.database import open_database, storage_failure
+from myriad_kernel.store.database import storage_failure
 from myriad_kernel.store.records import Store
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
+from tests.databases import open_database
 
 SPEED = 1000
 GANG = {"kind": "gang", "chips": 8, "duration": 50}

@@ -4,11 +4,13 @@ import sys
 
 import pytest
 
+from tests.databases import on_both
 from tests.kernel.drivers import conformance
 
 each_check = pytest.mark.parametrize("check", conformance.CHECKS)
 
 
+@on_both
 @each_check
 def test_the_in_process_driver(check, tmp_path):
     conformance.run(check, conformance.InProcess(), tmp_path)

@@ -10,10 +10,10 @@ from myriad import Client
 from myriad.resources import Role
 from myriad_kernel.access import Caller, Gate, token_hash
 from myriad_kernel.api.rpc import RpcServer
-from myriad_kernel.store.database import open_database
 from myriad_modelbuilder.models.registry.api import RegistryService
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.store import migrate
+from tests.databases import open_database
 
 CALLERS = {
     "admin": Caller("admin", "default", Role.ADMIN),

@@ -12,7 +12,10 @@ from alembic.migration import MigrationContext
 from myriad import AsyncClient, Conflict, InvalidInput, NotFound, PermissionDenied
 from myriad_modelbuilder import store
 from myriad_modelbuilder.store import metadata
+from tests.databases import on_both
 from tests.model_files import adapter_folder, model_folder, rows_file
+
+pytestmark = on_both
 
 
 def tune(site, folder, base="base@1", job_id="job-1", **metrics):
@@ -20,12 +23,16 @@ def tune(site, folder, base="base@1", job_id="job-1", **metrics):
     return site.run(lambda: site.registry.add_tuned("default", "support", folder, **how))
 
 
-def test_the_migrations_make_the_tables(site):
+def test_the_migrations_make_the_tables(site, each_database):
+    types = {"compare_type": each_database == "sqlite"}  # PostgreSQL's integers are widened.
     for module in pkgutil.iter_modules(store.__path__, f"{store.__name__}."):
         importlib.import_module(module.name)
     own = {"include_name": lambda name, kind, _: kind != "table" or name in metadata.tables}
     with site.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection, opts=own), metadata) == []
+        assert (
+            compare_metadata(MigrationContext.configure(connection, opts=own | types), metadata)
+            == []
+        )
 
 
 def test_only_changed_content_makes_a_version(site, user):
@@ -110,7 +117,7 @@ def test_what_is_needed_cannot_be_removed(site, user):
     with pytest.raises(Conflict, match="support@1 stands on base@1"):
         user.models.delete("base", all_versions=True)
     site.in_use.add("support@1")
-    with pytest.raises(Conflict, match="unfinished job uses support@1"):
+    with pytest.raises(Conflict, match=r"unfinished job .*uses support@1"):
         user.models.delete("support@1")
     site.in_use.clear()
     site.run(lambda: site.registry.model("default", "support"))

@@ -13,7 +13,6 @@ from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Layout, Ranks, estimate_step
 from myriad_hwsim.training.estimate import step_parts_s
 from myriad_kernel.core.decisions import NotReady
-from myriad_kernel.store.database import open_database
 from myriad_kernel.store.records import Store
 from myriad_modelbuilder.scheduler.learning.fitting import Run, fit
 from myriad_modelbuilder.scheduler.learning.learner import Learner
@@ -21,6 +20,7 @@ from myriad_modelbuilder.scheduler.planning.corrections import corrected
 from myriad_modelbuilder.scheduler.planning.workload import task_of
 from myriad_modelbuilder.scheduler.solver import Solver
 from tests.builders import Hosted
+from tests.databases import on_both, open_database
 from tests.modelbuilder.scheduler.queue.test_real_pools import Lab
 from tests.real_training import report, small_gpt
 
@@ -111,6 +111,7 @@ def test_simulated_and_shared_chips_teach_nothing(lab):
     assert plan(simulated).basis == "datasheet"
 
 
+@on_both
 def test_observations_are_stored_bounded_and_varied(lab, tmp_path, monkeypatch):
     monkeypatch.setattr("myriad_kernel.core.observations._MOST_OF_TENANT_IN_POOL", 6)
     train(lab, RECORDED[:3] + RECORDED[3:4] * 7, env={"KEY": "private"})

@@ -8,9 +8,9 @@ import pytest
 from myriad import Unavailable
 from myriad.dates import month_of, parse_date_unix_s
 from myriad.replies import TokenUsage
-from myriad_kernel.store.database import open_database
 from myriad_modelbuilder.models.serving.usage import Ledger
 from myriad_modelbuilder.store import migrate
+from tests.databases import open_database
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def rows(ledger, *scope):
     return [tuple(dict(usage).values())[:5] for usage in ledger.totals(*scope)]
 
 
-def test_batches_add_up_and_outlive_the_server(engine, monkeypatch):
+def test_batches_add_up_and_outlive_the_server(each_database, engine, monkeypatch):
     ledger, now_s = Ledger(engine), time.time()
     for hours_ago, tenant in [(30, "a"), (0, "a"), (0, "a"), (0, "b")]:
         monkeypatch.setattr(time, "time", lambda hours=hours_ago: now_s - hours * 3600)

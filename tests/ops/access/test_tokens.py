@@ -13,9 +13,10 @@ from myriad.home import Home
 from myriad.resources import Role
 from myriad.specs.loading import load_cluster
 from myriad_kernel.access import Caller
-from myriad_kernel.store.access import mark_restored, suspend_if_restored
+from myriad_kernel.store.access import suspend_if_restored
 from myriad_ops.cli.app import build_app
 from myriad_ops.server.ownership import admin_token_hash
+from myriad_ops.upkeep.restore import mark_restored
 from tests.ops.access.ports import reason, watch
 from tests.servers import MIXED
 
@@ -128,18 +129,18 @@ def test_other_users_cannot_read_the_database_in_a_home_that_is_open_to_them(sit
 def test_the_homes_token_is_offered_to_no_other_machine(tmp_path):
     home = Home(tmp_path)
     home.token_file.write_text("myriad_own")
-    assert Connection.find("localhost:7470", None, home).token == "myriad_own"
+    assert Connection.find("localhost:7470", None, home)[0].token == "myriad_own"
     for address in ("myriad.invalid:7470", "tls://myriad.invalid:7470"):
-        assert Connection.find(address, None, home).metadata == ()
-        assert Connection.find(address, "myriad_given", home).token == "myriad_given"
+        assert Connection.find(address, None, home)[0].metadata == ()
+        assert Connection.find(address, "myriad_given", home)[0].token == "myriad_given"
 
 
 def test_an_empty_token_does_not_become_the_admins(tmp_path, monkeypatch):
     home = Home(tmp_path)
     home.token_file.write_text("myriad_own")
-    assert Connection.find("localhost:7470", "", home).metadata == ()
+    assert Connection.find("localhost:7470", "", home)[0].metadata == ()
     monkeypatch.setenv("MYRIAD_TOKEN", "")
-    assert Connection.find("localhost:7470", None, home).metadata == ()
+    assert Connection.find("localhost:7470", None, home)[0].metadata == ()
 
 
 def test_a_method_that_declares_no_role_is_refused(admin):

@@ -88,6 +88,26 @@ def test_compose_accepts_its_file_and_finds_what_it_mounts():
     assert {Path(its["source"]).exists() for its in mounts if its["type"] == "bind"} == {True}
 
 
+@needs("docker-compose")
+def test_the_pair_shares_a_home_and_a_database_and_one_service_builds_the_image():
+    files = (f"--file={DEPLOY / name}" for name in ("compose.yaml", "compose.standby.yaml"))
+    config = subprocess.check_output(
+        ["docker-compose", *files, "config", "--format=json"],
+        env=os.environ | {"GRAFANA_PASSWORD": "x", "POSTGRES_PASSWORD": "y"},
+    )
+    services = json.loads(config)["services"]
+    assert [name for name, each in services.items() if "build" in each] == ["certificate"]
+    for shared in ("image", "command", "environment", "volumes"):
+        assert services["myriad"][shared] == services["standby"][shared]
+    assert "ports" not in services["postgres"]
+    assert {each["host_ip"] for each in services["standby"]["ports"]} == {"127.0.0.1"}
+
+
+def test_no_setting_but_private_devices_hides_gpus():
+    unit = (DEPLOY / "systemd/myriad.service").read_text()
+    assert not re.findall("^(ProtectClock|DeviceAllow|DevicePolicy)=", unit, re.MULTILINE)
+
+
 @needs("kustomize")
 def test_kustomize_builds_the_manifests_with_the_image_that_it_is_given(tmp_path):
     folder = shutil.copytree(DEPLOY / "kubernetes", tmp_path / "kubernetes")

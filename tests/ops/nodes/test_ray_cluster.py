@@ -17,12 +17,12 @@ import grpc
 import psutil
 import pytest
 
+from benchmarks.support.ray_cluster import RayCluster
 from myriad import InvalidInput, Unavailable
 from myriad_kernel.drivers.node.external_ray import JOINED_FILE, joined_ray
 from tests.builders import cluster
 from tests.ops.nodes.gpus import check_gpus_are_granted
 from tests.ops.nodes.machines import JoinedMachine
-from tests.ops.nodes.ray_cluster import RayCluster
 from tests.ops.server.commands import command, output, pulled
 from tests.real_models import tiny_chat_model
 from tests.servers import UNSANDBOXED, Server, eventually, gang, logged, myriad, write_yaml

@@ -1,7 +1,11 @@
+import signal
+
+from tests.databases import postgres
 from tests.ops.nodes.test_ray_cluster import ray, up  # noqa: F401
 from tests.ops.server.commands import output, pulled, started
+from tests.ops.server.test_standby import PATIENT, stand_by, started_pair
 from tests.ops.server.test_stopping import saving_once
-from tests.servers import eventually
+from tests.servers import eventually, myriad
 
 
 def test_a_restart_loses_no_moved_jobs_checkpoint_and_unmasks_no_replaced_secret(up, tmp_path):  # noqa: F811
@@ -23,3 +27,35 @@ def test_a_restart_loses_no_moved_jobs_checkpoint_and_unmasks_no_replaced_secret
     eventually(lambda: "key" in output(client, telling))
     assert "key ***" in output(client, telling)
     assert pulled(client, moved, tmp_path / "out")["ckpt"].startswith("whole\n")
+
+
+def test_a_standby_adopts_the_tasks_of_a_leader_that_was_killed_or_frozen(
+    ray,  # noqa: F811
+    tmp_path,
+    monkeypatch,
+):
+    for name, value in ray.environment.items():
+        monkeypatch.setenv(name, value)
+    while len(ray.nodes) < 2:
+        ray.add_node()
+    options = f"--ray-address={ray.address}", "--tray-actors=1"
+    with (
+        started_pair(tmp_path, postgres().new_database(), *options) as pair,
+        pair.client(**PATIENT) as client,
+    ):
+        job = started(client, "echo once >> starts", chips=4)
+        stand_by(pair, 1, "--takeover-after=1s")
+        pair.servers[0].kill()
+        eventually(lambda: pair.logged(1, "ready"))
+        pair.start(0)  # On a busy machine it may take over before the pause, to the same effect.
+        pair.pause(1, with_children=True)
+        eventually(lambda: pair.logged(0, "ready"))
+        pair.resume()
+        assert pair.servers[1].wait(180) == -signal.SIGKILL and pair.logged(1, "deposed")
+        assert pair.home.address_file.read_text().startswith(pair.host(0))
+        assert client.exec(job.id, "cat starts").stdout == b"once\n"
+        assert (client.job(job.id).attempts, output(client, job).count("up\n")) == (1, 1)
+        client.cancel(job.id)
+        pair.servers[0].terminate()
+        pair.servers[0].wait(180)
+    assert myriad(pair.home.root, "leave-ray", ray.address).returncode == 0

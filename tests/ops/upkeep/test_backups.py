@@ -77,7 +77,7 @@ def test_a_home_comes_back_without_its_caches_and_stays_private(home, file, empt
 
 def test_every_place_in_a_home_is_either_kept_or_left_out_on_purpose():
     places = {getattr(archive.LAYOUT, n) for n, it in vars(Home).items() if type(it) is property}
-    made_at_start = {"address", "lock", "ray", "apps"}
+    made_at_start = {"address", "lock", "ray", "apps", "term"}
     assert {place.parts[0] for place in places - set(archive.KEPT)} <= made_at_start
 
 

@@ -7,10 +7,13 @@ from typer.testing import CliRunner
 
 from myriad import InvalidInput
 from myriad.home import Home
+from myriad_kernel.store.postgres import parse_url
 from myriad_ops.cli.app import build_app
 from myriad_ops.upkeep.backup import back_up
 from myriad_ops.upkeep.restore import restore
-from tests.ops.upkeep.homes import new_home
+from myriad_toolkit.knowledge import base_file
+from tests.databases import postgres
+from tests.ops.upkeep.homes import new_home, sql
 
 
 @pytest.fixture
@@ -51,3 +54,15 @@ def test_a_home_can_move_off_one_to_a_local_disk_within_or_beside_it(tmp_path, m
     for local in (Home(tmp_path / "share/disk/home"), Home(tmp_path / "share-not")):
         restore(local, file)
         assert local.database.exists()
+
+
+def test_with_postgres_a_home_may_be_on_one_and_its_bases_keep_no_shared_log(tmp_path, mount):
+    folder = (old := new_home(tmp_path / "old")).knowledge_folder
+    base_file.create(folder / "a@copied.db")
+    back_up(old, file := tmp_path / "backup.zip")
+    mount(tmp_path / "share", "nfs4")
+    restore(home := Home(tmp_path / "share/home"), file, parse_url(postgres().new_database()))
+    base_file.suit_disk(home.knowledge_folder)
+    base_file.create(home.knowledge_folder / "a@new.db")
+    bases = [*folder.glob("*.db"), *home.knowledge_folder.iterdir()]
+    assert [sql(each, "PRAGMA journal_mode")[0][0] for each in bases] == ["wal", "delete", "delete"]

@@ -4,9 +4,11 @@ from sqlalchemy import select
 from myriad_kernel.core.clock import Clock, Stretch, Timeline
 from myriad_kernel.store import rates, retention
 from myriad_kernel.store.billing import Scope, bills
-from myriad_kernel.store.database import open_database
 from myriad_kernel.store.schema import alarms, job_metrics
 from tests.builders import DAY, HOUR, Restartable, cluster, gang
+from tests.databases import on_both, open_database
+
+pytestmark = on_both
 
 
 @pytest.fixture

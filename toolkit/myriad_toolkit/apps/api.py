@@ -11,6 +11,7 @@ from myriad.wire.messages import from_message, to_fields, to_message
 from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
+from myriad_kernel.store.serial import storing
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.runs import NewRun, Runs
 
@@ -62,7 +63,7 @@ class AppService:
     async def StartRun(self, request: pb.StartRunRequest, caller: Caller) -> pb.Run:
         fields = to_fields(request)
         wait = fields.pop("wait")
-        run = self._runs.start(caller, validate(NewRun, fields))
+        run = await storing(self._runs.start, caller, validate(NewRun, fields))
         return to_message(pb.Run, await self._runs.outcome(caller, run.id) if wait else run)
 
     @needs(Role.VIEWER)

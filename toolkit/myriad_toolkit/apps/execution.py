@@ -10,6 +10,8 @@ import structlog
 
 from myriad.apps import RunEvent, RunState
 from myriad.errors import MyriadError
+from myriad_kernel.store.database import ConnectionLost
+from myriad_kernel.store.serial import storing
 from myriad_toolkit.store.runs import RunRecord, RunStore
 from myriad_toolkit.values.rendering import Skipped
 from myriad_toolkit.values.types import as_text, fields_of
@@ -33,12 +35,21 @@ class Execution:
 
     async def proceed(self) -> None:
         """If this is cancelled, the run stays stored as running, and is resumed later."""
-        outcome = await self._outcome()
+        while not self._is_over:
+            outcome = await self._outcome()
+            if await storing(self._conclude, outcome, self.journal.next_decision):
+                return
+
+    def _conclude(self, outcome: dict[str, Any], decision: asyncio.Future[None]) -> bool:
+        """False if a person decided while this waited for its turn, so that there is more to do."""
         if self._is_over:
-            return  # A block has swallowed the cancellation.
+            return True  # A block has swallowed the cancellation.
+        if outcome["state"] is RunState.WAITING and decision.done():
+            return False
         if outcome["state"] is not RunState.SUCCEEDED:
             self.journal.retract_text("")
         conclude(self.run, self.journal, self._store, **outcome)
+        return True
 
     def close(self) -> None:
         self._is_over = True
@@ -68,6 +79,8 @@ class Execution:
         except Skipped:
             skipped = {"state": RunState.SUCCEEDED, "reason": "Its output was skipped."}
             return self._rejection() or skipped
+        except ConnectionLost:
+            raise
         except MyriadError as error:
             return {"state": RunState.FAILED, "reason": str(error)[:2000]}
         except Exception:

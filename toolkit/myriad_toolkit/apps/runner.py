@@ -11,6 +11,8 @@ import structlog
 
 from myriad.apps import RunState
 from myriad.errors import MyriadError, Unavailable
+from myriad_kernel.store.database import ConnectionLost
+from myriad_kernel.store.serial import storing
 from myriad_toolkit.apps.catalog import AppCatalog
 from myriad_toolkit.apps.execution import Execution, conclude
 from myriad_toolkit.store.runs import RunRecord, RunStore
@@ -34,7 +36,7 @@ class Runner:
     async def run(self) -> None:
         try:
             while True:
-                self._sweep()
+                await storing(self._sweep)
                 await self._catalog.loaded_apps.close_retired(
                     [e.app for e in self.executions.values()]
                 )
@@ -89,6 +91,8 @@ class Runner:
         try:
             app = self._catalog.record(run.tenant, run.app)
             execution = Execution(run, self._catalog.loaded_apps.get(app, run.version), self._store)
+        except ConnectionLost:
+            return  # The next sweep finds it.
         except (MyriadError, OSError) as error:
             conclude(run, self.journal(run), self._store, RunState.FAILED, reason=str(error))
             return

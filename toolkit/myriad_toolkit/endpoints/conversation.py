@@ -11,6 +11,7 @@ from myriad.apps import App, Run, RunEvent, RunState
 from myriad.errors import Conflict, InvalidInput, MyriadError
 from myriad.validation import validate
 from myriad_kernel.access import Caller
+from myriad_kernel.store.serial import storing
 from myriad_toolkit.apps.runs import NewRun, Runs
 
 _SOURCES_HEADING = "\n\nSources:"
@@ -41,7 +42,7 @@ def new_run(app: App, inputs: Any, **options: Any) -> NewRun:
 
 async def run_events(runs: Runs, caller: Caller, request: NewRun) -> AsyncGenerator[RunEvent, None]:
     """The events of a new run, until it ends or waits. Closing it early cancels the run."""
-    run = runs.start(caller, request)
+    run = await storing(runs.start, caller, request)
     try:
         async with aclosing(runs.watch(caller, run.id, True)) as events:
             async for event in events:

@@ -19,6 +19,7 @@ from myriad.validation import Spec, validate
 from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.http import GuardedRoute, read_body
+from myriad_kernel.store.serial import storing
 from myriad_modelbuilder.models.serving.concurrency import first_of
 from myriad_modelbuilder.models.serving.openai_api.exchange import Exchange
 from myriad_toolkit.apps.catalog import AppCatalog
@@ -81,7 +82,7 @@ class AppApi:
         body = _start_from(document, app)
         inputs = inputs_from(body.inputs, app) if isinstance(body.inputs, str) else body.inputs
         options = body.model_dump(include={"conversation", "history", "request_id"})
-        run = self._runs.start(caller, new_run(app, inputs, **options))
+        run = await storing(self._runs.start, caller, new_run(app, inputs, **options))
         if body.stream or "text/event-stream" in request.headers.get("accept", ""):
             return Exchange(partial(_stream, run, self._runs.watch(caller, run.id, True)))
         if not body.wait:

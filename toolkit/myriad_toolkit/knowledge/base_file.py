@@ -5,13 +5,14 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from myriad.errors import Conflict, NotFound
 from myriad.knowledge import MOST_DOCUMENTS
+from myriad_kernel.store.disk import network_mount
 from myriad_toolkit.knowledge.terms import postings
 
 VERSION = 3
@@ -25,7 +26,6 @@ _STAMP = f"REPLACE INTO blocks VALUES (%s.id / {BLOCK_PASSAGES}, random())"
 _SCHEMA = f"""
 PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = FULL; -- So that deleting documents frees the tenant's storage.
-PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE embedder (name TEXT NOT NULL, version TEXT NOT NULL, knows_chinese INTEGER NOT NULL);
 CREATE TABLE documents (
@@ -116,11 +116,27 @@ def create(path: Path) -> None:
     draft.unlink(missing_ok=True)
     with closing(sqlite3.connect(draft)) as db:
         db.executescript(_SCHEMA)
+        db.execute(f"PRAGMA journal_mode = {_journal_mode(path.parent)}")
     draft.rename(path)
 
 
+def suit_disk(folder: Path) -> None:
+    """For bases that may have been copied from another kind of disk, while nothing uses them."""
+    for path in folder.glob("*.db"):
+        # A damaged base is reported when it is used.
+        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as db:
+            if (mode := _journal_mode(folder)) == "DELETE":
+                db.execute("PRAGMA locking_mode = EXCLUSIVE")  # Folds a log in with no sharing.
+            db.execute(f"PRAGMA journal_mode = {mode}")
+
+
+def _journal_mode(folder: Path) -> str:
+    """A rollback journal needs only locks, at the price that searches wait for each write."""
+    return "DELETE" if network_mount(folder) else "WAL"
+
+
 def delete(path: Path) -> None:
-    for suffix in ("", "-wal", "-shm"):
+    for suffix in ("", "-wal", "-shm", "-journal"):
         path.with_name(path.name + suffix).unlink(missing_ok=True)
 
 

@@ -19,6 +19,7 @@ from myriad.errors import (
     Unavailable,
 )
 from myriad.units import format_duration
+from myriad_kernel.store.serial import storing
 from myriad_toolkit.values.rendering import Absent, Skipped, holds
 from myriad_toolkit.workflows.block import BaseBlock, Workflow
 from myriad_toolkit.workflows.context import StepContext
@@ -121,7 +122,7 @@ class _Flow:
         outer = self._context
         context = replace(outer, is_output=lambda: outer.is_output() and self._is_output(name))
         if reason := self._reason_to_skip(block):
-            outer.journal.skip(outer.path_of(name), block.type, reason)
+            await storing(outer.journal.skip, outer.path_of(name), block.type, reason)
             raise Skipped(name)
         retries = block._default_retries if block.retries is None else block.retries
         for attempt in range(retries):

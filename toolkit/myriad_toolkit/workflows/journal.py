@@ -12,6 +12,8 @@ from myriad.apps import Citation, RunEvent, RunState, RunStep
 from myriad.errors import InvalidInput, MyriadError
 from myriad.replies import TokenUsage
 from myriad.specs.apps import DEEPEST_DATA, is_within
+from myriad_kernel.store.database import ConnectionLost
+from myriad_kernel.store.serial import storing
 from myriad_modelbuilder.models.serving.requests import total_usage
 from myriad_toolkit.store.runs import RunRecord, RunStore, StepRecord
 from myriad_toolkit.values.rendering import Skipped
@@ -59,25 +61,28 @@ class Journal:
                 raise Skipped(path)
             if earlier.awaits_decision:
                 raise Suspended
-        self._begin(path, kind)
+        await storing(self._begin, path, kind)
         try:
             output = self._storable(await work())
         except Suspended:
-            self._write(path, state=RunState.WAITING)
+            await storing(self._write, path, state=RunState.WAITING)
+            raise
+        except ConnectionLost:  # The run goes on from here once the database is back.
             raise
         except Skipped as skipped:
-            self._end(path, RunState.SKIPPED, reason=f"It needs {skipped}, which has no result.")
+            reason = f"It needs {skipped}, which has no result."
+            await storing(self._end, path, RunState.SKIPPED, reason=reason)
             raise
         except MyriadError as error:
-            self._end(path, RunState.FAILED, reason=str(error)[:2000])
+            await storing(self._end, path, RunState.FAILED, reason=str(error)[:2000])
             raise
         except Exception as error:
             log.error("step_failed", run=self.run_id, step=path, exc_info=error)
             reason = f"{type(error).__name__}: {str(error)[:500]}"
-            self._end(path, RunState.FAILED, reason=reason)
+            await storing(self._end, path, RunState.FAILED, reason=reason)
             raise MyriadError(reason, "STEP_FAILED") from None
         self.numbering.reserve(bracketed(as_text(output)))
-        self._end(path, RunState.SUCCEEDED, output=output)
+        await storing(self._end, path, RunState.SUCCEEDED, output=output)
         return output
 
     def plan(self, path: str, steps: int) -> None:

@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol, Self
 
 from myriad_kernel.core.host import LOCAL_NODE
 from myriad_kernel.drivers.node.disk import VERSION
+from myriad_kernel.drivers.node.terms import own_term
 
 Duty = Literal["trays", "worker", "agent"]
 
@@ -39,6 +40,7 @@ class Actor:
     def start(
         cls, kind: type, duty: Duty, number: int, rank: int, node: _Node, **options: object
     ) -> Self:
+        own_term.require_current()
         nonce = secrets.token_hex(8)
         options |= node.placement | {
             "name": f"{VERSION}/{duty}/{number}/{rank}/{node.name}/{nonce}",
@@ -46,18 +48,23 @@ class Actor:
         }
         return cls(number, rank, node.name, nonce, _remote(kind).options(**options).remote())
 
+    def send(self, method: str, *arguments: object) -> Any:
+        """Returns Ray's reference to the answer."""
+        return self.handle.in_term.remote(own_term.number, method, *arguments)
+
     async def retry(self, method: str, *arguments: object) -> Any:
         """For calls that may be repeated. A dropped connection does not mean that it is dead."""
         import ray
 
         while True:
             with suppress(ray.exceptions.ActorUnavailableError):
-                return await getattr(self.handle, method).remote(*arguments)
+                return await self.send(method, *arguments)
             await asyncio.sleep(_RETRY_WALL_S)
 
     def kill(self) -> None:
         import ray
 
+        own_term.require_current()
         ray.kill(self.handle)
 
 

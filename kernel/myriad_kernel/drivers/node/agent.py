@@ -14,6 +14,7 @@ import psutil
 
 from myriad_kernel.drivers.node.launch import Allocation
 from myriad_kernel.drivers.node.rank import Rank, Surroundings
+from myriad_kernel.drivers.node.terms import Fenced
 
 # Calls may wait for processes to end, which must not hold up the threads that serve users.
 _CALLS = ThreadPoolExecutor(32, "node")
@@ -28,7 +29,7 @@ class Unknown:
     """The answer about a rank that this agent does not have, as when it replaces one that died."""
 
 
-class Agent:
+class Agent(Fenced):
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         # An actor's parent is the node's Ray, which may have blanked the list of GPUs in its child.
         self._node = Surroundings(environment or psutil.Process(os.getppid()).environ())

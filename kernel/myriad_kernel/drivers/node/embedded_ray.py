@@ -28,6 +28,7 @@ from myriad_kernel.drivers.node.ray_access import (
 )
 from myriad_kernel.drivers.node.ray_daemon import (
     QUICK_HEALTH_CHECKS,
+    SCRATCH_LINK,
     Plan,
     RayDaemon,
     Started,
@@ -107,6 +108,8 @@ class EmbeddedRay:
             if versions != VERSIONS:
                 log.warning("ray_replaced", detail=f"It ran {versions}. Its jobs start again.")
                 self._end_head()
+        else:  # One that runs on another machine takes this as the sign to let its machines go.
+            (self._folder / SCRATCH_LINK).unlink(missing_ok=True)
 
     def _say_where(self) -> None:
         """It is kept even if --host has changed, since to end it would end the machines' jobs."""

@@ -1,5 +1,6 @@
 """Connecting to a Ray cluster that somebody else runs."""
 
+import fcntl
 import hashlib
 import logging
 import os
@@ -31,9 +32,13 @@ _NO_HEAD = "what listens there does not answer as Ray's head does, by default on
 def namespace_of(folder: Path) -> str:
     """A home's own name on any Ray cluster. A copy of the home at another path gets another."""
     file = folder / "namespace"
-    if not file.exists():
+    if not (file.exists() and file.stat().st_size):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file.write_text(f"{secrets.token_hex(16)}\n")
+        # Two servers that start together must end up with the same one.
+        with file.open("a") as new:
+            fcntl.flock(new, fcntl.LOCK_EX)
+            if not file.stat().st_size:
+                new.write(f"{secrets.token_hex(16)}\n")
     digest = hashlib.sha256(file.read_bytes() + bytes(folder.resolve()))
     return f"myriad-{digest.hexdigest()[:16]}"
 

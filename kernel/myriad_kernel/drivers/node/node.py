@@ -70,7 +70,7 @@ class Node:
     async def call(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """Run a function on the machine. It may be repeated, if the process that ran it dies."""
         answer: T
-        if self.ray_id and self.folder is None:
+        if self.ray_id and self.folder is None and not self._find_agent():
             # Until it has been prepared, it may have another Myriad or none, and so no agent.
             task = _task().options(**self.placement)
             answer = await self._answer(task.remote(function, *arguments))
@@ -83,20 +83,29 @@ class Node:
         """Call a method of its `Agent`. That too may be repeated, and then with a new agent."""
         if self.ray_id is None:
             return await getattr(self._own_agent, method)(*arguments)
-        return await self._answer(self._ask_actor(int(self.ray_id[:12], 16), method, arguments))
+        return await self._answer(self._ask_actor(method, arguments))
 
     @cached_property
     def _own_agent(self) -> Agent:
         return Agent(os.environ)
 
-    async def _ask_actor(self, number: int, method: str, arguments: tuple[object, ...]) -> Any:
+    @property
+    def _number(self) -> int:
+        return int((self.ray_id or "0")[:12], 16)
+
+    def _find_agent(self) -> Actor | None:
+        """An earlier server's answers at once, where a new process would take a second."""
+        self._agent = self._agent or next(iter(left_behind("agent", self._number)), None)
+        return self._agent
+
+    async def _ask_actor(self, method: str, arguments: tuple[object, ...]) -> Any:
         import ray
 
         for attempt in range(_MOST_AGENTS_FOR_ONE_REQUEST):
-            if self._agent is None and not attempt:
-                self._agent = next(iter(left_behind("agent", number)), None)
+            if not attempt:
+                self._find_agent()
             agent = self._agent = self._agent or Actor.start(
-                Agent, "agent", number, 0, self, max_concurrency=_MOST_REQUESTS_AT_ONCE
+                Agent, "agent", self._number, 0, self, max_concurrency=_MOST_REQUESTS_AT_ONCE
             )
             try:
                 return await agent.retry(method, *arguments)

@@ -38,6 +38,7 @@ _NO_AGENTS = (
 )
 # A silent node is given up after 5 × (2 + 0.5) s. With Ray's own figures it takes over a minute.
 QUICK_HEALTH_CHECKS = {"RAY_health_check_period_ms": "500", "RAY_health_check_timeout_ms": "2000"}
+SCRATCH_LINK = "scratch"
 # Ray's sockets lie some 70 characters below this folder, and a socket's path may have 107.
 _LONGEST_SCRATCH_PARENT = 16
 _SMALLEST_OBJECT_STORE_BYTES = 80 * 2**20
@@ -150,7 +151,7 @@ def _run(plan: Plan) -> None:
     replies, folder, stopping = os.fdopen(os.dup(1), "w"), Path.home(), Event()
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-    scratch = _make_scratch(folder / "scratch")
+    scratch = _make_scratch(folder / SCRATCH_LINK)
     with (
         _lock_file(folder) as lock,
         Supervisor(mark=f"{OWNER_VARIABLE}={scratch}", scratch=scratch),
@@ -191,11 +192,21 @@ def _start(plan: Plan, scratch: Path) -> Any:
 
 def _keep_head(node: Any, lock: IO[str], stopping: Event) -> None:
     while node.remaining_processes_alive() and not stopping.wait(_LOOK_EVERY_WALL_S):
+        if _is_replaced():
+            return
         if _take(lock):
             if not _has_machines(node):
                 return  # With the lock, so that the next server waits until this head has gone.
             fcntl.lockf(lock, fcntl.LOCK_UN)
             stopping.wait(_ASK_EVERY_WALL_S)
+
+
+def _is_replaced() -> bool:
+    """By a standby on another machine. The machines must leave this head in order to join it."""
+    try:
+        return str((Path.home() / SCRATCH_LINK).readlink()) != os.environ[OWNER_VARIABLE]
+    except OSError as error:
+        return isinstance(error, FileNotFoundError) and Path.home().exists()
 
 
 def _has_machines(node: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from myriad_kernel.core.chipset import ChipSet
 from myriad_kernel.core.tray_messages import Inject, Order, Physics, Report
+from myriad_kernel.drivers.node.terms import Fence
 from myriad_kernel.drivers.simulated.host import TrayHost
 
 if TYPE_CHECKING:
@@ -38,12 +39,16 @@ class Heartbeat:
     pid: int
 
 
-class TrayActor:
+class TrayActor(Fence):
     """It has no clock, since no two machines' clocks agree. Each exchange tells it the time."""
 
     def __init__(self) -> None:
         os.nice(_YIELDING_NICENESS)
         self._server, self._sequence = "", 0
+
+    def in_term(self, term: int, method: str, *arguments: object) -> Any:
+        self._admit(term)
+        return getattr(self, method)(*arguments)
 
     def exchange(
         self,

@@ -91,7 +91,7 @@ class TrayLink:
                 await self.next_heartbeat()
                 if self._actor is None:
                     raise TimeoutError
-                answer = await getattr(self._actor.handle, method).remote(*arguments)
+                answer = await self._actor.send(method, *arguments)
                 await self.next_heartbeat()
         except (ray.exceptions.RayActorError, TimeoutError):
             raise Unavailable(f"The actor for {self.label} does not answer.") from None

@@ -10,6 +10,7 @@ from subprocess import PIPE
 from typing import TypeVar
 
 from myriad_kernel.drivers.node.stacks import SITE_PREFIXES
+from myriad_kernel.drivers.node.terms import own_term
 from myriad_kernel.drivers.slurm import containers, parsing
 from myriad_kernel.drivers.slurm.parsing import JobInfo, NodeInfo, Topology
 from myriad_kernel.drivers.slurm.script import time_limit
@@ -100,6 +101,7 @@ class Slurm:
         return await asyncio.to_thread(_parsed, parse, text)
 
     async def _run(self, *command: str, stdin: str = "") -> str:
+        own_term.require_current()
         try:
             process = await asyncio.create_subprocess_exec(
                 *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=self._environment, cwd="/"

@@ -9,6 +9,7 @@ from myriad_kernel.core.host import Resources
 from myriad_kernel.drivers.node.devices import Device, Grant, Machine
 from myriad_kernel.drivers.node.disk import VERSION
 from myriad_kernel.drivers.node.node import Node, NodeLost
+from myriad_kernel.drivers.node.terms import own_term
 from myriad_kernel.drivers.slurm import saved_ranks, wire
 from myriad_kernel.drivers.slurm.saved_ranks import SavedRanks
 from myriad_kernel.drivers.slurm.waiting import wait_at_most
@@ -79,7 +80,7 @@ class GrantedNode(Node):
     async def ask(self, method: str, *arguments: object) -> Any:
         while connection := await self._connected():
             with suppress(ConnectionError):
-                return await connection.call(method, arguments)
+                return await connection.call("in_term", (own_term.number, method, *arguments))
             await asyncio.sleep(_RETRY_WALL_S[0])
         if self.saved is None:
             raise NodeLost(f"Slurm job {self._job_id} has ended on node {self.name}")
@@ -90,7 +91,7 @@ class GrantedNode(Node):
         with suppress(ConnectionError, TimeoutError):
             async with asyncio.timeout(_CONNECT_WALL_S):
                 if self._connection:
-                    await self._connection.call("leave", ())
+                    await self._connection.call("in_term", (own_term.number, "leave"))
 
     def close(self) -> None:
         self._is_over.set()

@@ -22,6 +22,7 @@ from myriad_kernel.drivers.node.launch import Allocation
 from myriad_kernel.drivers.node.output import Output
 from myriad_kernel.drivers.node.processes import Birth
 from myriad_kernel.drivers.node.supervisor_main import use_more_than
+from myriad_kernel.drivers.node.terms import Fenced
 
 _PR_SET_CHILD_SUBREAPER = 36
 _MEASURE_EVERY_WALL_S = 1.0
@@ -37,7 +38,7 @@ class End:
     error: MyriadError | None = None
 
 
-class WorkerActor:
+class WorkerActor(Fenced):
     """It may outlive its server. The next one makes the same calls, and finds them done."""
 
     def __init__(self) -> None:

@@ -37,6 +37,7 @@ from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.drivers.tasks.mirror import FolderMirror
 from myriad_kernel.drivers.tasks.program import AgentProgram, LeftRank
 from myriad_kernel.drivers.tasks.worker import RayWorker, start_actor
+from myriad_kernel.store.database import ConnectionLost
 
 log = structlog.get_logger()
 
@@ -275,6 +276,8 @@ class TaskRunner:
             await asyncio.wait([runner.done for runner in after])
         try:
             return w.Finished(self.epoch, await kind.run(self))
+        except ConnectionLost as error:  # No fault of the job's, so it starts again.
+            return self._failure(WorkerLost(f"the server lost its database ({error.cause})."))
         except Exception as error:
             return self._failure(error)
 

@@ -73,22 +73,22 @@ class RayWorker:
         return await self._retry("build", target, arguments) is not None
 
     async def call(self, method: str, *arguments: object) -> Any:
-        return await self._answer(self._actor.handle.call.remote(method, arguments))
+        return await self._answer(self._actor.send("call", method, arguments))
 
     async def stream(self, method: str, *arguments: object) -> AsyncGenerator[Any, None]:
         # Ray passes on the number once it is known, so closing needs no wait even if cancelled.
-        handle, done = self._actor.handle, 0
-        opened = handle.open_stream.remote(method, arguments)
+        actor, done = self._actor, 0
+        opened = actor.send("open_stream", method, arguments)
         try:
             number = await self._answer(opened)
             while True:
-                items, done = await self._answer(handle.pull.remote(number, done))
+                items, done = await self._answer(actor.send("pull", number, done))
                 for item in items:
                     if _is_end(item):
                         return
                     yield item
         finally:
-            handle.close_stream.remote(opened)
+            actor.send("close_stream", opened)
 
     async def follow(self, method: str, *arguments: object) -> AsyncGenerator[Any, None]:
         await self._retry("open_lasting_stream", method, arguments)
@@ -123,7 +123,7 @@ class RayWorker:
     async def _stop(self) -> None:
         await self._on_node(processes.kill_offspring, self._birth, self._mark)
         if self._relay and not self._relay.task.done():
-            self._actor.handle.flush.remote()
+            self._actor.send("flush")
             await self._relay.finish()
         self._actor.kill()
         if self._birth:

@@ -19,6 +19,7 @@ from myriad.wire.messages import from_message, to_message
 from myriad_kernel.access import Caller
 from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
+from myriad_kernel.store.serial import serially, storing
 from myriad_modelbuilder.models.registry.blobs import disk_errors
 from myriad_modelbuilder.models.registry.catalog import VersionCatalog
 from myriad_modelbuilder.models.registry.registrar import Entry
@@ -59,14 +60,14 @@ class RegistryService:
         # Only uploads leave anything behind, so they are also what prompts clearing up.
         if time.monotonic() > self._swept_s + _SWEEP_EVERY_S:
             self._swept_s = time.monotonic()
-            await self._registry.sweep()
-        states = self._registry.uploads.check(tenant, list(request.digests))
+            await serially(self._registry.sweep())
+        states = await storing(self._registry.uploads.check, tenant, list(request.digests))
         return pb.CheckUploadsResponse(uploads=map(asdict, states))
 
     @needs(Role.USER, audited=False)
     async def UploadChunk(self, request: pb.UploadChunkRequest, caller: Caller) -> pb.Upload:
         chunk = request.digest, request.size_bytes, request.offset, request.data
-        state = await self._registry.uploads.write(_tenant(request, caller), *chunk)
+        state = await serially(self._registry.uploads.write(_tenant(request, caller), *chunk))
         return pb.Upload(**asdict(state))
 
     @needs(Role.USER, audited=False)

@@ -4,12 +4,15 @@ import asyncio
 import shutil
 import time
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Engine
 
 from myriad.errors import Conflict, InvalidInput
 from myriad.registry import DatasetVersion, Evaluation, ModelVersion, TuningRecord
+from myriad_kernel.store.database import once_reachable
+from myriad_kernel.store.serial import serially
 from myriad_modelbuilder.models.registry.blobs import Blobs, disk_errors, fingerprint, folder_name
 from myriad_modelbuilder.models.registry.catalog import V, VersionCatalog
 from myriad_modelbuilder.models.registry.exports import Exports
@@ -96,7 +99,8 @@ class Registry:
     ) -> str:
         """Copy in the adapter or weights that a job made from `base`. A job gets one version."""
         tuning = TuningRecord(job_id=job_id, model=base, dataset=dataset, metrics=dict(metrics))
-        return (await self.registrar.add_tuned(tenant, name, folder, tuning)).reference
+        add = partial(self.registrar.add_tuned, tenant, name, folder, tuning)
+        return (await once_reachable(lambda: serially(add()))).reference
 
     def add_evaluation(self, tenant: str, evaluation: Evaluation) -> None:
         version = self.models.get(tenant, evaluation.model)

@@ -1,4 +1,4 @@
-"""`myriad backup` and `myriad restore`."""
+"""`myriad backup`, `restore` and `migrate`."""
 
 import signal
 import sys
@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from myriad.errors import InvalidInput
 from myriad.home import Home
 from myriad.units import counted, format_bytes
+from myriad_ops.cli.admin.database_url import DatabaseOption, database_url
 from myriad_ops.cli.output import JsonFlag, note, print_fields, print_json
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 def backup(
     file: Annotated[Path, typer.Argument(help="The zip to write, or an older backup to replace.")],
+    database: DatabaseOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Save all of MYRIAD_HOME in one file. Run it on the server's machine, at any time."""
@@ -25,7 +28,7 @@ def backup(
 
     _tidy_up_if_terminated()
     home = Home.from_environment()
-    manifest, warnings = back_up(home, file)
+    manifest, warnings = back_up(home, file, database_url(database))
     _report(file, home, manifest, as_json, warnings)
     note("The file holds the admin token and every secret. Keep it as safe as the home.")
     if warnings:  # Or a timer would quietly replace every whole backup with a damaged one.
@@ -34,19 +37,37 @@ def backup(
 
 def restore(
     file: Annotated[Path, typer.Argument(help="What `myriad backup` wrote.")],
+    database: DatabaseOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Fill an empty MYRIAD_HOME from a backup."""
+    """Fill an empty MYRIAD_HOME, and with --database an empty database, from a backup."""
     from myriad_ops.upkeep.restore import restore
 
     _tidy_up_if_terminated()
     home = Home.from_environment()
-    _report(file, home, restore(home, file), as_json)
+    _report(file, home, restore(home, file, database_url(database)), as_json)
     note(
         "Start the server with `myriad up`. Apps' links and all tokens but the home's own are "
         "suspended, since some may have been withdrawn after the backup. To let them work again: "
         "myriad token confirm --all"
     )
+
+
+def migrate(database: DatabaseOption = None, as_json: JsonFlag = False) -> None:
+    """Move the tables of MYRIAD_HOME from SQLite to an empty PostgreSQL database."""
+    from myriad_ops.upkeep.postgres import move_to_postgres
+
+    if (url := database_url(database)) is None:
+        raise InvalidInput("Say where to, with --database URL or MYRIAD_DATABASE.")
+    _tidy_up_if_terminated()
+    home = Home.from_environment()
+    rows, kept = move_to_postgres(home, url)
+    if as_json:
+        print_json({"home": home.root, "rows": rows, "sqlite_file": kept})
+    else:
+        moved = f"{counted(sum(rows.values()), 'row')} in {counted(len(rows), 'table')}"
+        print_fields([("home", home.root), ("copied and compared", moved), ("old tables", kept)])
+    note("Start the server with `myriad up` and the same --database. The old tables may then go.")
 
 
 def _tidy_up_if_terminated() -> None:

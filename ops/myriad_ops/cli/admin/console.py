@@ -13,7 +13,7 @@ def console(as_json: JsonFlag = False) -> None:
 
     with myriad.Client() as client:
         root = client.cluster().http_url
-    token = Connection.find(None, None, Home.from_environment()).token
+    token = Connection.find(None, None, Home.from_environment())[0].token
     # A browser never sends the fragment, so the token stays out of every proxy's log.
     url = f"{root}/#token={quote(token, safe='')}"
     if as_json:

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -59,7 +60,9 @@ def join(
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        Membership(lambda: myriad.Client(address, timeout_s=_CALL_WALL_S, retry_s=0), offer).run()
+        retry_s = 1.0 if "," in address else 0.0  # Only a client that retries finds the leader.
+        connect = partial(myriad.Client, address, timeout_s=_CALL_WALL_S, retry_s=retry_s)
+        Membership(connect, offer).run()
     structlog.get_logger().info("left", tray=f"{pool}/{node}")
 
 

@@ -11,6 +11,7 @@ import typer
 from myriad.errors import InvalidInput
 from myriad.home import Home
 from myriad.units import counted, format_bytes
+from myriad_ops.cli.admin.database_url import DatabaseOption, database_url
 from myriad_ops.cli.inputs import read_cluster, with_home_systems
 from myriad_ops.cli.output import JsonFlag, print_fields, print_json
 
@@ -66,15 +67,26 @@ def up(
     node_cache: Annotated[
         str, typer.Option(help="How much of models and data sets each Ray node keeps.")
     ] = "50GB",
+    database: DatabaseOption = None,
+    takeover_after: Annotated[
+        str, typer.Option(help="How long this server may be silent before a standby takes over.")
+    ] = "2s",
 ) -> None:
-    """Run the server in the foreground, with its state in MYRIAD_HOME."""
+    """Run the server in the foreground, with its state in MYRIAD_HOME.
+
+    A second one with the same home and --database stands by.
+    """
     from asyncio import CancelledError
 
     from myriad.files.text import using_encoding
     from myriad.specs.loading import load_cluster
-    from myriad.validation import Memory, validate
+    from myriad.validation import Duration, Memory, validate
     from myriad_ops.server.settings import Settings
 
+    url = database_url(database)
+    takeover_s = validate(Duration, takeover_after, lambda _: "--takeover-after")
+    if not 1 <= takeover_s <= 3600:
+        raise InvalidInput("--takeover-after: give between 1s and 1h.")
     if not 0 < speed <= 1e7:
         raise InvalidInput(f"--speed must be above 0 and at most 10,000,000, not {speed:g}.")
     if cpus is not None and math.isnan(cpus):
@@ -89,6 +101,8 @@ def up(
         cluster=spec,
         cluster_given=cluster is not None,
         speed=speed,
+        database=url,
+        takeover_wall_s=takeover_s,
         host={"localhost": "127.0.0.1", "::1": "[::1]", "::": "[::]"}.get(host, host),
         port=port,
         http_port=http_port,
@@ -116,14 +130,18 @@ def leave_ray(
 ) -> None:
     """Remove this home's actors, processes and files from a Ray cluster. Stop the server first."""
     from myriad_kernel.drivers.node.leaving import leave
+    from myriad_kernel.drivers.node.terms import own_term
     from myriad_ops.server.logs import configure_logs
     from myriad_ops.server.ownership import owned
+    from myriad_ops.server.pairing import term_in
 
     home = Home.from_environment()
-    if not home.database.exists():
+    if not (home.database.exists() or home.term_file.exists()):
         raise InvalidInput(f"No server has run in {home.root}. Set MYRIAD_HOME to the right home.")
     configure_logs()
-    with owned(home):
+    with owned(home, has_sqlite=home.database.exists()):
+        if term := term_in(home):  # The nodes' agents obey no earlier one.
+            own_term.number = term.number
         removed = leave(address, home.ray_folder)
     if as_json:
         print_json(removed._asdict())

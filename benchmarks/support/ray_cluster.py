@@ -9,7 +9,9 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from myriad_kernel.drivers.node.disk import FOLDER_VARIABLE
 from myriad_kernel.drivers.node.processes import OWNER_VARIABLE
@@ -30,9 +32,9 @@ class RayNode:
 class RayCluster:
     """Its head takes no work. `environment` is what a server needs in order to join."""
 
-    def __init__(self, folder):
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.nodes = {}
+        self.nodes: dict[str, RayNode] = {}
         self.environment = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
         scratch = tempfile.mkdtemp(prefix="myriad-ray-", dir="/tmp")
@@ -48,43 +50,50 @@ class RayCluster:
         )
         self.address = self._answer()
 
-    def add_node(self, cpus=2, folder=None, gpus=0, environment=None):
+    def add_node(
+        self,
+        cpus: int = 2,
+        folder: Path | None = None,
+        gpus: int = 0,
+        environment: dict[str, str] | None = None,
+    ) -> RayNode:
         folder = folder or Path(tempfile.mkdtemp(prefix="node-", dir=self._folder))
         variables = {FOLDER_VARIABLE: str(folder), **(environment or {})}
         node = RayNode(self._ask("add", cpus, gpus, variables), folder)
         self.nodes[node.name] = node
         return node
 
-    def kill_node(self, name):
+    def kill_node(self, name: str) -> None:
         """With no warning, and its disk goes with it."""
         self._ask("kill", name)
         shutil.rmtree(self.nodes.pop(name).folder, ignore_errors=True)
 
-    def actors(self):
+    def actors(self) -> Any:
         return self._ask("actors")
 
-    def close(self):
+    def close(self) -> None:
         self._process.communicate(timeout=120)
 
-    def _ask(self, *request):
+    def _ask(self, *request: object) -> Any:
         print(json.dumps(request), file=self._process.stdin, flush=True)
         return self._answer()
 
-    def _answer(self):
+    def _answer(self) -> Any:
+        assert self._process.stdout
         return next(json.loads(line[1:]) for line in self._process.stdout if line[0] == "=")
 
 
-def _serve():
-    from ray.cluster_utils import Cluster
+def _serve() -> None:
+    cluster_utils: Any = import_module("ray.cluster_utils")
 
-    def answer(value):
+    def answer(value: object) -> None:
         print(f"={json.dumps(value)}", flush=True)
 
     leave_out_unused_services()
     # By default, Ray takes 15 s to give a node up.
-    head = {"num_cpus": 0, "include_dashboard": False}
+    head: dict[str, Any] = {"num_cpus": 0, "include_dashboard": False}
     head |= {"_system_config": {"health_check_period_ms": 500}}
-    cluster, nodes = Cluster(initialize_head=True, head_node_args=head | _SMALL), {}
+    cluster, nodes = cluster_utils.Cluster(initialize_head=True, head_node_args=head | _SMALL), {}
     answer(cluster.address)
     for line in sys.stdin:
         match json.loads(line):
