@@ -5,6 +5,7 @@ ALONE = (
     *("simulator", "planning", "importing", "commands", "slurm", "server", "operations"),
     *("console", "registry", "route-latency", "knowledge", "apps", "serving", "tuning"),
     "learning",
+    "tuning-ranks",
     "planner-flood",
     "bills",
     "dispatch",
@@ -16,6 +17,7 @@ ALONE = (
 SIDE_BY_SIDE = (
     *("soak", "tool-calls", "cascade", "replays", "throughput", "reliability", "crashes"),
     "wrong-predictions",
+    "preferences",
     *("search-quality", "routing", "triage", "fault-trace", "limits", "training-estimates"),
     *("autoscaling", "calibration", "inference-estimates", "collectives", "diagnosis"),
     *("training-memory", "aiconfigurator", "fidelity"),

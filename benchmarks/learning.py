@@ -1,15 +1,12 @@
 """How well a few real training runs on a pool predict its other shapes."""
 
 import json
-import os
-import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.harness import Figure, Inputs, at_most, measured, span
-from benchmarks.support.servers import MYRIAD, running, wait_until
+from benchmarks.support.servers import joined, running
 from myriad import Client, JobSpec, ModelSource
 from myriad.specs.loading import load_job
 
@@ -35,7 +32,7 @@ UNSEEN = Shape(160, 3, 128, 8), Shape(224, 6, 64, 12), Shape(448, 2, 96, 6)
 def run(inputs: Inputs) -> Iterator[Figure]:
     with (
         running(inputs, CLUSTER, "--tray-actors=0") as (server, client),
-        _joined(client, server.home.root, inputs.scratch / "node"),
+        joined(client, server.home.root, inputs.scratch / "node"),
     ):
         specs = [_spec(shape, inputs.scratch) for shape in UNSEEN]
         before_s = [_estimate_s(client, spec, "datasheet") for spec in specs]
@@ -49,25 +46,6 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     ):
         errors = [abs(s / true - 1) for s, true in zip(estimates_s, true_s, strict=True)]
         yield measured(f"Error on a new shape, {when}", max(errors), "%", target, span(errors, "%"))
-
-
-@contextmanager
-def _joined(client: Client, home: Path, folder: Path) -> Iterator[None]:
-    options = "--pool=lab", "--name=node", "--cpus=1", f"--folder={folder}"
-    node = subprocess.Popen(
-        [*MYRIAD, "join", client.cluster().address, *options],
-        env=os.environ | {"MYRIAD_HOME": str(home)},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    try:
-        wait_until(lambda: node.poll() is not None or client.cluster().chips_free)
-        if node.returncode is not None:
-            raise RuntimeError(f"myriad join exited with {node.returncode}")
-        yield
-    finally:
-        node.terminate()
-        node.wait()
 
 
 def _spec(shape: Shape, scratch: Path) -> JobSpec:

@@ -32,7 +32,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         began_s, worker_s, peak_bytes = time.monotonic(), 0.0, 0
         while not (job := client.job(job.id)).state.ended:
             with suppress(psutil.NoSuchProcess):
-                for worker in workers_of(server):
+                for worker in (each for up in workers_of(server) for each in up.children()):
                     worker_s = max(worker_s, cpu_s(worker))
                     peak_bytes = max(peak_bytes, worker.memory_info().rss)
             time.sleep(0.25)

@@ -35,6 +35,26 @@ def running(
             yield server, client
 
 
+@contextmanager
+def joined(client: Client, home: Path, folder: Path, cpus: int = 1) -> Iterator[None]:
+    """This machine, as a node of the pool `lab`."""
+    options = "--pool=lab", "--name=node", f"--cpus={cpus}", f"--folder={folder}"
+    node = subprocess.Popen(
+        [*MYRIAD, "join", client.cluster().address, *options],
+        env=os.environ | {"MYRIAD_HOME": str(home)},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    try:
+        wait_until(lambda: node.poll() is not None or client.cluster().chips_free)
+        if node.returncode is not None:
+            raise RuntimeError(f"myriad join exited with {node.returncode}")
+        yield
+    finally:
+        node.terminate()
+        node.wait()
+
+
 def command_s(home: Path, *arguments: str | Path) -> float:
     """The wall time of a whole `myriad` command."""
     environment = os.environ | {"MYRIAD_HOME": str(home)}

@@ -34,8 +34,7 @@ def load_myriad():
 
 
 def load_ray_worker():
-    for part in ("serving.engine", "tuning"):
-        import_module(f"myriad_modelbuilder.models.{part}.worker")
+    import_module("myriad_modelbuilder.models.serving.engine.worker")
     import_module("transformers.models.llama.modeling_llama")
 
     def run():

@@ -18,6 +18,7 @@ _WORKLOAD_FIELDS = ("model", "precision", "layout", "framework", "chips", "globa
 _SCRIPT = re.compile(r"[\w.-]{1,255}\.(?:py|sh)\b|(?<= -m )[\w.]{1,255}")
 _USUAL_GPUS = {"finetune": 1.0, "serve": 0.25}
 _USUAL_MEMORY_BYTES = 10**9
+_MOST_PROCESSES_ON_HOST = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,8 @@ _NO_TASKS = Tasks()
 def tasks_of(spec: JobSpec) -> Tasks:
     if not isinstance(spec, RealJobSpec):
         return _NO_TASKS
+    if isinstance(spec, FinetuneSpec):
+        return _tuning_tasks(spec)
     each = Resources.of(spec.cpus, spec.memory or 0, spec.gpus or 0)
     tasks = partial(Tasks, each, reports_progress=True, keeps_real_time=True)
     if isinstance(spec, RealTrainSpec):
@@ -85,8 +88,6 @@ def tasks_of(spec: JobSpec) -> Tasks:
     tasks = partial(
         tasks, device_memory_bytes=each.memory_bytes, shares_chip=0 < each.milligpus < 1000
     )
-    if isinstance(spec, FinetuneSpec):
-        return tasks(workers_per_gang=1, has_folder=True, resume_from=spec.resume_from)
     assert isinstance(spec, ServeSpec)
     spans_trays = spec.engine.name in ("vllm", "command")
     return tasks(
@@ -96,6 +97,35 @@ def tasks_of(spec: JobSpec) -> Tasks:
         secrets=spec.engine.secrets,
         live_fields=_SERVING_FIELDS,
     )
+
+
+def _tuning_tasks(spec: FinetuneSpec) -> Tasks:
+    """With a workload it is in a real pool, where each tray runs a process for each chip."""
+    work, shares_chip = spec.workload, 0 < (spec.gpus or 0) < 1
+    cpus, memory_bytes, device_bytes = spec.cpus, spec.memory or 0, spec.memory or 0
+    if work and cpus == 1:  # The default must not deny it the cores that come with its chips.
+        cpus = 0.5
+    if work and shares_chip and not spec.memory:
+        memory_bytes, device_bytes = work.on_cpu.alone_bytes, work.on_gpu.alone_bytes
+    return Tasks(
+        Resources.of(cpus, memory_bytes, spec.gpus or 0),
+        device_memory_bytes=device_bytes,
+        shares_chip=shares_chip,
+        workers_per_gang=not work,
+        workers_per_tray=bool(work),
+        runs_program=True,
+        reports_progress=True,
+        keeps_real_time=True,
+        has_folder=True,
+        resume_from=spec.resume_from,
+    )
+
+
+def processes_on_host(spec: FinetuneSpec, chips: int) -> int:
+    """Beside simulated chips: one for each of its GPUs, or for each chip if it gives a layout."""
+    if spec.gpus:
+        return max(int(spec.gpus), 1)
+    return chips if spec.layout.sharding or spec.layout.dp else 1
 
 
 def with_host_defaults(spec: JobSpec, has_gpu: bool, tray_chips: int) -> JobSpec:
@@ -108,6 +138,16 @@ def with_host_defaults(spec: JobSpec, has_gpu: bool, tray_chips: int) -> JobSpec
         return spec
     if getattr(spec, "gpu_memory", None):
         raise InvalidInput("gpu_memory: only a real pool counts it. Give `gpus`, such as 0.25.")
+    if isinstance(spec, FinetuneSpec) and spec.workload:
+        if (processes := processes_on_host(spec, spec.most_chips)) > _MOST_PROCESSES_ON_HOST:
+            raise InvalidInput(
+                f"layout: beside simulated chips, a fine-tune may have {_MOST_PROCESSES_ON_HOST} "
+                "processes at most. Leave it out, or ask for fewer chips."
+            )
+        each_bytes = spec.workload.on_cpu.bytes_each(processes, spec.layout.sharding == "fsdp")
+        gpus = float(has_gpu * processes) if spec.gpus is None else spec.gpus
+        memory_bytes = spec.memory or processes * each_bytes
+        return spec.model_copy(update={"gpus": gpus, "memory": memory_bytes, "workload": None})
     usual = _USUAL_GPUS.get(spec.kind, 0.0)
     if isinstance(spec, ServeSpec) and not spec.engine.is_builtin:
         usual = float(min(spec.chips, tray_chips))

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from myriad.errors import InvalidInput
 from myriad.specs.jobs import (
     BaseJobSpec,
+    Layout,
     LoraRank,
     RangedJobSpec,
     Replicas,
@@ -20,7 +21,17 @@ from myriad.specs.jobs import (
 from myriad.specs.programs import MOST_VARIABLES, Argument, EngineSpec, ProgramSpec, VariableName
 from myriad.specs.programs import Reference as Reference
 from myriad.specs.scaling import Autoscale, LatencyTarget
-from myriad.validation import Count, Memory, Name, Seconds, Spec, Whole, field_error
+from myriad.specs.tuning import TuningWorkload
+from myriad.validation import (
+    AnyCase,
+    Count,
+    Memory,
+    Name,
+    Seconds,
+    Spec,
+    Whole,
+    field_error,
+)
 
 PREVIEW_TAG = "dry-run-"
 Adapters = Annotated[dict[Name, Reference], Field(max_length=256)]
@@ -87,6 +98,12 @@ class FinetuneSpec(RealJobSpec, RangedJobSpec):
     output: Name | None = None
     method: TuningMethod = "lora"
     lora_rank: LoraRank = 16
+    # By default `dpo` for rows with a rejected answer, and otherwise `sft`.
+    objective: Annotated[Literal["sft", "dpo"], AnyCase] | None = None
+    # The higher, the closer DPO stays to the model that it began with.
+    dpo_beta: Annotated[float, Field(gt=0, le=100)] = 0.1
+    # Only `sharding` may be chosen: `none` for DDP, or `fsdp`.
+    layout: Layout = Field(default_factory=Layout)
     epochs: Annotated[float, Field(gt=0, le=1000)] | None = None
     steps: Count | None = None
     global_batch: Annotated[Count, Field(le=65_536)] = 8
@@ -97,6 +114,20 @@ class FinetuneSpec(RealJobSpec, RangedJobSpec):
     seed: Whole = 0
     # An ended fine-tune with the same settings, from whose checkpoint this one goes on.
     resume_from: _JobId | None = None
+    # The server fills it in, for a job that goes to a real pool.
+    workload: TuningWorkload | None = Field(default=None, repr=False)
+
+    @model_validator(mode="after")
+    def _check_layout(self) -> Self:
+        for name, value in self.layout.model_dump(exclude_none=True).items():
+            if name == "sharding" and value not in ("none", "fsdp"):
+                raise field_error("layout", "a real fine-tune's sharding is none, for DDP, or fsdp")
+            if name == "dp" and (value != self.chips or self.has_range):
+                raise field_error("layout", "a real fine-tune's dp is its chips. Leave it out")
+            if name not in ("sharding", "dp"):
+                problem = f"only a simulated fine-tune has {name}. Add `simulate: true`"
+                raise field_error("layout", problem)
+        return self
 
     @model_validator(mode="after")
     def _check_length(self) -> Self:

@@ -11,6 +11,12 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class TuningObjective(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    TUNING_OBJECTIVE_UNSPECIFIED: _ClassVar[TuningObjective]
+    TUNING_OBJECTIVE_SFT: _ClassVar[TuningObjective]
+    TUNING_OBJECTIVE_DPO: _ClassVar[TuningObjective]
+
 class TuningMethod(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     TUNING_METHOD_UNSPECIFIED: _ClassVar[TuningMethod]
@@ -24,6 +30,9 @@ class Precision(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     PRECISION_FP16: _ClassVar[Precision]
     PRECISION_FP8: _ClassVar[Precision]
     PRECISION_FP4: _ClassVar[Precision]
+TUNING_OBJECTIVE_UNSPECIFIED: TuningObjective
+TUNING_OBJECTIVE_SFT: TuningObjective
+TUNING_OBJECTIVE_DPO: TuningObjective
 TUNING_METHOD_UNSPECIFIED: TuningMethod
 TUNING_METHOD_LORA: TuningMethod
 TUNING_METHOD_FULL: TuningMethod
@@ -196,7 +205,7 @@ class Speculation(_message.Message):
     def __init__(self, tokens: _Optional[int] = ..., acceptance: _Optional[float] = ...) -> None: ...
 
 class Finetune(_message.Message):
-    __slots__ = ("model", "data", "eval_data", "output", "method", "lora_rank", "epochs", "steps", "global_batch", "seq_len", "learning_rate", "checkpoint_steps", "seed", "resume_from")
+    __slots__ = ("model", "data", "eval_data", "output", "method", "lora_rank", "epochs", "steps", "global_batch", "seq_len", "learning_rate", "checkpoint_steps", "seed", "resume_from", "objective", "dpo_beta", "layout", "workload")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     EVAL_DATA_FIELD_NUMBER: _ClassVar[int]
@@ -211,6 +220,10 @@ class Finetune(_message.Message):
     CHECKPOINT_STEPS_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     RESUME_FROM_FIELD_NUMBER: _ClassVar[int]
+    OBJECTIVE_FIELD_NUMBER: _ClassVar[int]
+    DPO_BETA_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    WORKLOAD_FIELD_NUMBER: _ClassVar[int]
     model: str
     data: str
     eval_data: str
@@ -225,7 +238,41 @@ class Finetune(_message.Message):
     checkpoint_steps: int
     seed: int
     resume_from: str
-    def __init__(self, model: _Optional[str] = ..., data: _Optional[str] = ..., eval_data: _Optional[str] = ..., output: _Optional[str] = ..., method: _Optional[_Union[TuningMethod, str]] = ..., lora_rank: _Optional[int] = ..., epochs: _Optional[float] = ..., steps: _Optional[int] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., learning_rate: _Optional[float] = ..., checkpoint_steps: _Optional[int] = ..., seed: _Optional[int] = ..., resume_from: _Optional[str] = ...) -> None: ...
+    objective: TuningObjective
+    dpo_beta: float
+    layout: Layout
+    workload: TuningWorkload
+    def __init__(self, model: _Optional[str] = ..., data: _Optional[str] = ..., eval_data: _Optional[str] = ..., output: _Optional[str] = ..., method: _Optional[_Union[TuningMethod, str]] = ..., lora_rank: _Optional[int] = ..., epochs: _Optional[float] = ..., steps: _Optional[int] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., learning_rate: _Optional[float] = ..., checkpoint_steps: _Optional[int] = ..., seed: _Optional[int] = ..., resume_from: _Optional[str] = ..., objective: _Optional[_Union[TuningObjective, str]] = ..., dpo_beta: _Optional[float] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., workload: _Optional[_Union[TuningWorkload, _Mapping]] = ...) -> None: ...
+
+class TuningWorkload(_message.Message):
+    __slots__ = ("model", "row_tokens", "batch_rows", "steps", "on_cpu", "on_gpu")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    ROW_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    BATCH_ROWS_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    ON_CPU_FIELD_NUMBER: _ClassVar[int]
+    ON_GPU_FIELD_NUMBER: _ClassVar[int]
+    model: ModelSource
+    row_tokens: int
+    batch_rows: int
+    steps: int
+    on_cpu: TuningNeeds
+    on_gpu: TuningNeeds
+    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., row_tokens: _Optional[int] = ..., batch_rows: _Optional[int] = ..., steps: _Optional[int] = ..., on_cpu: _Optional[_Union[TuningNeeds, _Mapping]] = ..., on_gpu: _Optional[_Union[TuningNeeds, _Mapping]] = ...) -> None: ...
+
+class TuningNeeds(_message.Message):
+    __slots__ = ("alone_bytes", "ddp_bytes", "fsdp_bytes", "sharded_bytes", "pass_tokens")
+    ALONE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    DDP_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FSDP_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SHARDED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PASS_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    alone_bytes: int
+    ddp_bytes: int
+    fsdp_bytes: int
+    sharded_bytes: int
+    pass_tokens: int
+    def __init__(self, alone_bytes: _Optional[int] = ..., ddp_bytes: _Optional[int] = ..., fsdp_bytes: _Optional[int] = ..., sharded_bytes: _Optional[int] = ..., pass_tokens: _Optional[int] = ...) -> None: ...
 
 class Serve(_message.Message):
     __slots__ = ("model", "adapters", "replicas", "concurrency", "max_queue", "autoscale", "target", "engine")

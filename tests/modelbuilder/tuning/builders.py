@@ -19,9 +19,18 @@ def chat(*texts):
 ROWS = [chat(f"Is my {pet} well?", "yes" if n % 2 else "not today") for n, pet in enumerate(PETS)]
 
 
+# Which answer is better depends on the question, so no answer is preferred throughout.
+PAIRS = [
+    {"messages": chat(f"My {pet} is {state}", good), "rejected": chat("", bad)[1]}
+    for pet in PETS
+    for state, good, bad in (("well", "no", "yes"), ("sick sick sick", "yes", "no"))
+]
+
+
 def dataset(path, rows):
-    path.write_text("".join(json.dumps({"messages": row}) + "\n" for row in rows))
-    return ResolvedDataset(f"{path.stem}@1", path, len(rows))
+    rows = [row if isinstance(row, dict) else {"messages": row} for row in rows]
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return ResolvedDataset(f"{path.stem}@1", path, len(rows), has_pairs="rejected" in rows[0])
 
 
 def local(base, adapter=None):

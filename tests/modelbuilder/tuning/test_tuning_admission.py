@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from myriad import InvalidInput
+from myriad_kernel.core.tasks import with_host_defaults
 from myriad_modelbuilder.models.registry.versions import Remote
 from tests.model_files import write_json
 from tests.modelbuilder.tuning.builders import ROWS, admit, dataset, local
@@ -33,10 +34,12 @@ def test_the_output_is_named_after_the_job_where_it_can_be(tiny, data):
 
 
 def test_memory_grows_with_what_is_asked_unless_it_is_given(tiny, data):
-    plain = admit(local(tiny), data).memory
+    def memory(**fields):
+        return with_host_defaults(admit(local(tiny), data, **fields), False, 8).memory
+
     for more in {"method": "full"}, {"seq_len": 2048}, {"lora_rank": 64}:
-        assert admit(local(tiny), data, **more).memory > plain
-    assert admit(local(tiny), data, memory="1GB").memory == 10**9
+        assert memory(**more) > memory()
+    assert memory(memory="1GB") == 10**9
 
 
 @pytest.mark.parametrize(
@@ -63,3 +66,14 @@ def test_an_adapters_rank_is_checked_before_it_is_stored(tiny, data, tmp_path, r
 def test_the_servers_side_loads_no_torch():
     code = "import sys, myriad_modelbuilder.models.tuning.runner; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_pairs_are_tuned_by_dpo_unless_the_job_says_otherwise(tiny, data):
+    pairs = replace(data, has_pairs=True)
+    usual, imitating = admit(local(tiny), pairs), admit(local(tiny), pairs, objective="SFT")
+    assert (usual.objective, imitating.objective) == ("dpo", "sft")
+    assert usual.learning_rate < imitating.learning_rate
+    with pytest.raises(InvalidInput, match=r"^data: DPO needs rows of `prompt`, `chosen`"):
+        admit(local(tiny), data, objective="dpo")
+    with pytest.raises(InvalidInput, match=r"^eval_data: DPO needs"):
+        admit(local(tiny), pairs, data)

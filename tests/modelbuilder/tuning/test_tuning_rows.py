@@ -1,10 +1,16 @@
 import copy
+import json
 
 import pytest
 from transformers import AutoTokenizer
 
 from myriad import InvalidInput
+from myriad.specs.chat import ChatSpec
 from myriad.specs.real_jobs import FinetuneSpec
+from myriad_modelbuilder.models.serving import gateway
+from myriad_modelbuilder.models.serving.engine.grammars import constraint_for
+from myriad_modelbuilder.models.serving.engine.prompts import Prompts
+from myriad_modelbuilder.models.serving.engine.vocabulary import Vocabulary
 from myriad_modelbuilder.models.tuning.rows import DataRow, RowEncoder, split
 from myriad_modelbuilder.models.tuning.schedule import Schedule
 from tests.modelbuilder.tuning.builders import chat, dataset
@@ -119,3 +125,48 @@ def test_each_epoch_sees_every_row_once(rows, batch, steps):
     assert sorted(seen[:rows]) == sorted(seen[rows:]) == list(range(rows))
     rates = [schedule.learning_rate_at(step) for step in range(1, steps + 1)]
     assert 0 < rates[-1] < max(rates) == 0.5
+
+
+ORDER = {"type": "object", "properties": {"dish": {"type": "string"}, "count": {"type": "integer"}}}
+TOOLS = [{"type": "function", "function": {"name": "order", "parameters": ORDER}}]
+CALL = {"name": "order", "arguments": '{"count": 2, "dish": "thé"}'}
+WITH_CALLS = [
+    {"role": "user", "content": "Two teas, twice"},
+    {"role": "assistant", "content": "", "tool_calls": [{"id": n, "function": CALL} for n in "ab"]},
+    *({"role": "tool", "content": "done", "tool_call_id": n} for n in "ab"),
+    {"role": "assistant", "content": "Ordered."},
+]
+TEMPLATE_WITH_TOOLS = (
+    "{{ tools | tojson }}{% for m in messages %}{{ m.role }}:{{ m.content }}"
+    "{% for call in m.tool_calls %}[CALL]{{ call.function | tojson }}{% endfor %}{{ eos_token }}"
+    "{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
+)
+
+
+@pytest.mark.parametrize("kind", ["taught", "own", "control token"])
+def test_calls_are_learned_as_the_engine_prompts_for_them_and_allows_them(tokenizer, kind):
+    tokenizer = copy.copy(tokenizer) if kind != "control token" else copy.deepcopy(tokenizer)
+    if kind == "own":
+        tokenizer.chat_template = TEMPLATE_WITH_TOOLS
+    if kind == "control token":
+        tokenizer.add_special_tokens({"additional_special_tokens": ["<tool_call>", "</tool_call>"]})
+    ends, prompts = [tokenizer.eos_token_id], Prompts(tokenizer)
+    examples = RowEncoder(tokenizer, ends, 2048).encode([DataRow("", WITH_CALLS, TOOLS)]).examples
+    (calling, calls), (answering, answer) = ((it, span) for it in examples for span in it.answers)
+
+    def served(count):
+        """The engine wrote the calls, so a client sends them back in its order."""
+        sent = json.loads(json.dumps(WITH_CALLS[:count]))
+        for call in sent[1]["tool_calls"] if count > 1 else ():
+            call["function"]["arguments"] = '{"dish": "thé", "count": 2}'
+        return gateway._request(ChatSpec(model="m", messages=sent, tools=TOOLS), "", False)
+
+    for example, span, count in (calling, calls, 1), (answering, answer, 4):
+        prompt = tokenizer.encode(prompts.render(served(count)), add_special_tokens=False)
+        assert example.tokens[: span.start].tolist() == prompt
+    assert tokenizer.decode(answering.tokens[answer.start :].tolist()) == "Ordered.<|im_end|>"
+    vocabulary = Vocabulary(tokenizer, len(tokenizer), ends)
+    grammar = constraint_for(served(1), prompts.syntax, vocabulary)
+    for token in calling.tokens[calls.start : calls.stop]:
+        grammar.advance(token)
+    assert grammar.complete

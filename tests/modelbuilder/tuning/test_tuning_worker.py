@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 from dataclasses import replace
 from functools import cache
@@ -11,21 +12,21 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from myriad import Conflict, InvalidInput
-from myriad_modelbuilder.models.tuning import checkpoints, worker
+from myriad_modelbuilder.models.tuning import attempt, checkpoints
 from myriad_modelbuilder.models.tuning.messages import CheckpointSaved, StepMeasured
-from tests.modelbuilder.tuning.builders import ROWS, chat, log, measured, order
+from tests.modelbuilder.tuning.builders import PAIRS, ROWS, chat, log, measured, order
 
-load_tokenizer = cache(worker.load_tokenizer)
+load_tokenizer = cache(attempt.load_tokenizer)
 
 
 @pytest.fixture(autouse=True)
 def _load_each_tokenizer_once(monkeypatch):
     """Loading one takes longer than a whole run here."""
-    monkeypatch.setattr(worker, "load_tokenizer", load_tokenizer)
+    monkeypatch.setattr(attempt, "load_tokenizer", load_tokenizer)
 
 
 def tune(*arguments, **fields):
-    return list(worker.TuningWorker().tune(order(*arguments, **fields)))
+    return list(attempt.tune(order(*arguments, **fields)))
 
 
 def edited(base, folder, name, **changes):
@@ -89,9 +90,9 @@ def test_an_interrupted_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, t
 
     broken = order(tmp_path / "broken", base, **fields)
     for last in 2, 5:
-        events = worker.TuningWorker().tune(broken)
+        events = attempt.tune(broken)
         next(event for event in events if isinstance(event, StepMeasured) and event.step == last)
-    resumed = list(worker.TuningWorker().tune(replace(broken, measured_step=5)))
+    resumed = list(attempt.tune(replace(broken, measured_step=5)))
 
     assert list(measured(resumed, "loss")) == [4, 5, 6, 7]
     assert list(measured(resumed, "eval_loss")) == [7]
@@ -115,18 +116,18 @@ def test_figures_that_died_with_a_worker_come_from_its_checkpoint(tmp_path, tiny
 
 
 def test_a_checkpoint_that_fails_half_written_leaves_the_last_one(tmp_path, tiny, monkeypatch):
-    monkeypatch.setattr(worker, "_CHECKPOINT_EVERY_S", 0)
-    events = worker.TuningWorker().tune(order(tmp_path, tiny, steps=3))
+    monkeypatch.setattr(attempt, "_CHECKPOINT_EVERY_S", 0)
+    events = attempt.tune(order(tmp_path, tiny, steps=3))
     assert list(
         measured(takewhile(lambda e: not isinstance(e, CheckpointSaved), events), "loss")
     ) == [1]
 
-    def fill_the_disk(_, path, metadata):
+    def fill_the_disk(path, *_):
         path.write_bytes(b"half")
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "save_file", fill_the_disk)
+        patch.setattr(checkpoints, "_write", fill_the_disk)
         with pytest.raises(OSError, match="No space"):
             list(events)
     assert list(measured(tune(tmp_path, tiny, measured_step=2, steps=3), "loss")) == [2, 3]
@@ -157,7 +158,7 @@ def test_a_loss_that_is_not_finite_fails_the_job_with_its_cause(tmp_path, tiny):
     diverging = order(tmp_path / "fast", tiny, method="full", steps=5)
     object.__setattr__(diverging.spec, "learning_rate", 1e38)
     with pytest.raises(InvalidInput, match=r"diverged at step \d.* learning_rate below"):
-        list(worker.TuningWorker().tune(diverging))
+        list(attempt.tune(diverging))
 
     damaged = shutil.copytree(tiny, tmp_path / "damaged")
     weights = load_file(tiny / "model.safetensors")
@@ -165,3 +166,28 @@ def test_a_loss_that_is_not_finite_fails_the_job_with_its_cause(tmp_path, tiny):
     save_file(weights, damaged / "model.safetensors", {"format": "pt"})
     with pytest.raises(InvalidInput, match="not finite even before tuning"):
         tune(tmp_path / "job", damaged)
+
+
+def test_dpo_raises_the_share_of_held_out_pairs_whose_chosen_answer_is_preferred(tmp_path, tiny):
+    tie = {"messages": chat("Hi", "yes"), "rejected": chat("", "yes")[1]}
+    fields = {"eval_rows": PAIRS[16:], "steps": 25, "learning_rate": 0.01}
+    events = tune(tmp_path, tiny, [*PAIRS[:16], tie], **fields)
+    metrics = events[-1].metrics
+    assert measured(events, "loss")[1] == pytest.approx(math.log(2), abs=1e-4)
+    assert (metrics["improved_before"], metrics["rows_skipped"]) == (0, 1)
+    assert metrics["preferred_before"] <= 0.6 < 0.8 <= metrics["preferred"]
+
+    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tiny), events[-1].folder)
+    tokenizer = load_tokenizer(tiny)
+
+    def likelihood(asked, answer):
+        prompt = tokenizer.apply_chat_template([asked], add_generation_prompt=True)["input_ids"]
+        reply = tokenizer.encode(answer["content"] + tokenizer.eos_token)
+        labels = torch.tensor([[-100] * len(prompt) + reply])
+        return -model(torch.tensor([prompt + reply]), labels=labels).loss * len(reply)
+
+    preferred = [
+        likelihood(*pair["messages"]) > likelihood(pair["messages"][0], pair["rejected"])
+        for pair in PAIRS[16:]
+    ]
+    assert metrics["preferred"] == pytest.approx(sum(preferred).item() / len(preferred))

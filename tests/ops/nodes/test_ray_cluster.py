@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -115,7 +114,8 @@ def test_work_outlives_kill_9_of_the_server_and_then_the_loss_of_a_node(ray, up,
 
     eventually(lambda: client.job(tuned.id).progress > 0)
     (tuner,) = workers(server, tuned)
-    os.kill(tuner["pid"], signal.SIGSTOP)  # Or it might finish too soon.
+    (program,) = psutil.Process(tuner["pid"]).children()
+    program.suspend()  # Or it might finish too soon.
     reply = client.chat("tiny", "Hello", temperature=0, max_tokens=4).text
     daemons_pid = int(eventually(lambda: re.search(r"pid (\d+)", output(client, daemon)))[1])
     eventually(lambda: "waiting" in output(client, failing))
@@ -130,10 +130,10 @@ def test_work_outlives_kill_9_of_the_server_and_then_the_loss_of_a_node(ray, up,
     assert (failing.restarts, "exited with status 3" in failing.reason) == (0, True)
     assert re.fullmatch(r"waiting\n\d+\n", output(client, failing))
     assert client.chat("tiny", "Hello", temperature=0, max_tokens=4).text == reply
-    os.kill(tuner["pid"], signal.SIGCONT)
+    program.resume()
     checkpoint = server.home.jobs_folder / "work" / tuned.id / "checkpoint.safetensors"
     eventually(lambda: workers(server, tuned, "worker_adopted") and checkpoint.exists())
-    os.kill(tuner["pid"], signal.SIGSTOP)
+    program.suspend()
     for job in (serving, tuned, failing):
         (started,), (adopted,) = workers(server, job), workers(server, job, "worker_adopted")
         assert started["pid"] == adopted["pid"]
@@ -145,9 +145,7 @@ def test_work_outlives_kill_9_of_the_server_and_then_the_loss_of_a_node(ray, up,
     # The node is lost while its machine lives on.
     assert workers(server, daemon)[0]["node"] == tuner["node"]
     ray.kill_node(tuner["node"])
-    with suppress(ProcessLookupError):
-        os.kill(tuner["pid"], signal.SIGKILL)
-    eventually(lambda: not is_alive(daemons_pid))
+    eventually(lambda: not (is_alive(daemons_pid) or is_alive(program.pid)))
     client.cancel(daemon.id)
     eventually(lambda: (job := client.job(simulated.id)).restarts and job.state == "running")
     eventually(lambda: client.job(serving.id).ready_replicas)

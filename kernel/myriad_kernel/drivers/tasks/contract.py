@@ -157,6 +157,9 @@ class Assignment(Protocol[SpecT_co]):
 
     def paced(self, pace: Pace) -> None: ...
 
+    async def stored(self) -> None:
+        """Return once all that has been reported is in the database."""
+
     def watch_output(self, watcher: Callable[[int, str], None]) -> None:
         """It is given each rank's lines as they are logged."""
 

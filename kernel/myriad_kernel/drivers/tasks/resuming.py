@@ -2,6 +2,7 @@
 
 from myriad.errors import InvalidInput
 from myriad.specs.any_job import JobSpec
+from myriad.specs.jobs import RangedJobSpec
 from myriad.specs.real_jobs import FinetuneSpec, RealJobSpec
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.drivers.tasks.folders import JobFolders
@@ -10,7 +11,8 @@ from myriad_kernel.drivers.tasks.folders import JobFolders
 _TUNING_FIELDS = (
     FinetuneSpec.model_fields.keys()
     - RealJobSpec.model_fields.keys()
-    - {"output", "checkpoint_steps", "resume_from"}
+    - RangedJobSpec.model_fields.keys()
+    - {"output", "checkpoint_steps", "resume_from", "layout", "workload"}
 )
 
 
@@ -33,12 +35,17 @@ def check_source(
         return
     elif not isinstance(source.spec, FinetuneSpec):
         problem = f"{source_id} is not a fine-tune"
-    elif changed := [n for n in _TUNING_FIELDS if getattr(spec, n) != getattr(source.spec, n)]:
-        was = getattr(source.spec, min(changed))
+    elif changed := [n for n in _TUNING_FIELDS if getattr(spec, n) != _setting(source.spec, n)]:
+        was = _setting(source.spec, min(changed))
         problem = f"{source_id} had {min(changed)}: {was}, and its checkpoint fits nothing else"
     else:
         return
     raise InvalidInput(f"resume_from: {problem}.", "CANNOT_RESUME")
+
+
+def _setting(spec: FinetuneSpec, name: str) -> object:
+    """A job that 0.1.0 stored names no objective."""
+    return spec.objective or "sft" if name == "objective" else getattr(spec, name)
 
 
 def _has_folder(job_id: str, folders: JobFolders) -> bool:

@@ -179,6 +179,9 @@ class TaskRunner:
     def paced(self, pace: Pace) -> None:
         self._listener.handle(w.Paced(self.epoch, pace))
 
+    async def stored(self) -> None:
+        await self._listener.stored()
+
     def watch_output(self, watcher: Callable[[int, str], None]) -> None:
         self._watch_output = watcher
 

@@ -1,116 +1,149 @@
-"""The model that is being tuned, with its optimizer and its evaluation."""
+"""The model that is being tuned, with its optimizer. Every rank makes the same calls."""
 
 import inspect
 import math
 from array import array
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from contextlib import nullcontext
 from typing import Any
 
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
-from transformers import AutoModelForCausalLM
+from peft import PeftModel
 
-from myriad.specs.real_jobs import FinetuneSpec
-from myriad_modelbuilder.models.registry.versions import ModelFiles
-from myriad_modelbuilder.models.serving.engine.loader import check_folder, load_model
-from myriad_modelbuilder.models.tuning.packs import PACK_TOKENS, Example, Pack, packed
+from myriad_modelbuilder.models.tuning.objectives import Objective, Score, Scored, margin, totals
+from myriad_modelbuilder.models.tuning.packs import PACK_TOKENS, Example, Pack, dealt, packed
+from myriad_modelbuilder.models.tuning.ranks import Ranks, whole
 
-# With a fixed alpha, the best learning rate hardly depends on the rank.
-_LORA_ALPHA = 32
 _MOST_GRADIENT_NORM = 1.0
 # Where configs limit how far a token looks back. A pack's own mask would override that.
 _WINDOWS = ("sliding_window", "window_size", "attention_chunk_size", "max_position_embeddings")
-# Longer answers have many good wordings, so an exact match would say nothing.
-_SHORT_ANSWER_TOKENS = 32
+# How far rounding may move a token's loss.
+_ROUNDING = {torch.float32: 1e-3, torch.bfloat16: 0.15}
+_PAIRS_AT_ONCE = 1024
+# Run, and not learnt from, by a rank with fewer passes than another. They wait for each other.
+_FILLER = Example(array("i", [5, 6, 7]), (range(2, 3),))
 
 
 class Learner:
-    def __init__(self, files: ModelFiles, spec: FinetuneSpec) -> None:
-        torch.manual_seed(spec.seed)
-        self.model = _trainable_model(files, spec)
-        self.device = self.model.device
-        self._seed = spec.seed
-        self._transformer = self.model.get_base_model() if spec.method == "lora" else self.model
+    def __init__(self, model: Any, seed: int, objective: Objective, ranks: Ranks) -> None:
+        self.model = model
+        self.ranks, self._objective, self._seed = ranks, objective, seed
+        self._transformer = model.get_base_model() if isinstance(model, PeftModel) else model
         self._picks_logits = "logits_to_keep" in (
             inspect.signature(self._transformer.forward).parameters
         )
+        self._trained = ranks.spread(self.model, self._transformer._no_split_modules or ())
         self.weights = {
             name: weight for name, weight in self.model.named_parameters() if weight.requires_grad
         }
         self.optimizer = torch.optim.AdamW(self.weights.values(), weight_decay=0.0, fused=True)
         windows = (getattr(self.model.config, name, None) or math.inf for name in _WINDOWS)
-        self.most_pack_tokens = min(windows) if self._follows_trees() else 0
+        self.most_pack_tokens = min(windows)
+        if ranks.most([not self._follows_trees()])[0]:
+            self.most_pack_tokens = 0
 
     def learn(self, examples: Sequence[Example], step: int, learning_rate: float) -> float:
-        """Take one step, and return the mean loss of an answer token: NaN if it has diverged."""
+        """Take one step, and return its loss: NaN if it has diverged."""
         # Seeded by the step, dropout repeats after a resume with no generator state to save.
-        torch.manual_seed(self._seed << 32 | step)
+        torch.manual_seed((self._seed << 32 | step) ^ self.ranks.own << 20)
         self.model.train()
-        answer_tokens = sum(example.answer_tokens for example in examples)
-        loss = 0.0
-        for pack in packed(examples, self.most_pack_tokens):
-            self._recompute_activations(len(pack.tokens) > PACK_TOKENS)
-            share = self._score(pack)[0].sum() / answer_tokens
-            share.backward()
+        ranks, size, loss = self.ranks, self._objective.size(examples), 0.0
+        passes, longest_tokens = self._passes(examples)
+        for pack in passes:
+            tokens = longest_tokens if ranks.is_sharded else len(pack.tokens)
+            self._recompute_activations(tokens > PACK_TOKENS)
+            # DDP sums gradients once a step. FSDP does in each pass, or it would hold them whole.
+            waits = self._trained is not self.model and pack is not passes[-1]
+            with self._trained.no_sync() if waits else nullcontext():
+                scored = self._score(pack, self._trained)
+                share = sum(self._loss(*each) for each in scored) / size
+                # Both average over the ranks, where their sum is wanted.
+                (share * ranks.count).backward()
             loss += share.item()
-        norm = torch.nn.utils.clip_grad_norm_(self.weights.values(), _MOST_GRADIENT_NORM)
+        norm = whole(torch.nn.utils.clip_grad_norm_(self.weights.values(), _MOST_GRADIENT_NORM))
         self.optimizer.param_groups[0]["lr"] = learning_rate
         self.optimizer.step()
         self.optimizer.zero_grad()
-        return loss if norm.isfinite() else math.nan
+        return ranks.sum([loss if norm.isfinite() else math.nan])[0]
 
-    def score(self, examples: Sequence[Example]) -> Iterator[tuple[Example, float, list[bool]]]:
-        """For each: its total loss, and whether each answer token was the likeliest."""
+    def evaluate(self, examples: Sequence[Example]) -> dict[str, float]:
+        objective = self._objective
+        loss, *tallies = self.ranks.sum(totals(objective, self._own_scores(examples)))
+        return {"eval_loss": loss / objective.size(examples)} | objective.figures(examples, tallies)
+
+    def margins(self, pairs: Sequence[Example]) -> list[float]:
+        found = []
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            some = pairs[start : start + _PAIRS_AT_ONCE]
+            own = {id(pair): margin(scores).item() for pair, scores in self._own_scores(some)}
+            found += self.ranks.sum([own.get(id(pair), 0.0) for pair in some])
+        return found
+
+    def _passes(self, examples: Sequence[Example]) -> tuple[list[Pack], float]:
+        """This rank's, as many as any other's, and the tokens of the longest that any has."""
+        ranks = self.ranks
+        own = dealt(examples, ranks.count)[ranks.own]
+        packs = list(packed(own, self.most_pack_tokens, ranks.pack_tokens))
+        count, longest = ranks.most([len(packs), max((len(p.tokens) for p in packs), default=0)])
+        return packs + [next(packed([_FILLER])) for _ in range(len(packs), int(count))], longest
+
+    def _loss(self, example: Example, scores: Sequence[Score]) -> torch.Tensor:
+        if example is _FILLER:
+            return 0 * scores[0].losses.sum()
+        return self._objective.loss(example, scores)
+
+    def _own_scores(self, examples: Sequence[Example]) -> Iterator[Scored]:
         self.model.eval()
-        for pack in packed(examples, self.most_pack_tokens):
+        for pack in self._passes(examples)[0]:
             with torch.no_grad():
-                losses, hits = self._score(pack)
-            sizes = [example.answer_tokens for example in pack.examples]
-            parts = zip(pack.examples, losses.split(sizes), hits.split(sizes), strict=True)
-            for example, its_losses, its_hits in parts:
-                yield example, its_losses.sum().item(), its_hits.tolist()
+                scored = self._score(pack, self.model)
+            yield from (each for each in scored if each[0] is not _FILLER)
 
-    def save(self, folder: Path, tokenizer: Any, base_name: str) -> None:
-        if isinstance(self.model, PeftModel):
-            # Not the base's path on this host, which would mean nothing to whoever pulls it.
-            self.model.active_peft_config.base_model_name_or_path = base_name
-            # Left to decide about the embeddings, peft would look that name up on the hub.
-            self.model.save_pretrained(folder, save_embedding_layers=False)
-            (folder / "README.md").unlink(missing_ok=True)
-        else:
-            self.model.save_pretrained(folder)
-            tokenizer.save_pretrained(folder)
-
-    def _score(self, pack: Pack) -> tuple[torch.Tensor, torch.Tensor]:
-        """The loss of each answer token, and whether it was the likeliest."""
-        inputs = {"input_ids": self._tensor([pack.tokens]), "use_cache": False}
-        if len(pack.examples) > 1:
-            hidden = ~self._tensor(pack.visible())
-            inputs["attention_mask"] = hidden[None, None] * torch.finfo(torch.float32).min
+    def _score(self, pack: Pack, model: Any) -> list[Scored]:
+        inputs: dict[str, Any] = {"use_cache": False}
+        if len(pack.paths) > 1 and len(pack.tokens) <= self.most_pack_tokens:
+            batch, places = [pack.tokens], [(0, node) for node in pack.predictors]
+            hidden = ~self._tensor(pack.visible())[None, None]
+            inputs["attention_mask"] = (
+                hidden.to(self.ranks.dtype) * torch.finfo(self.ranks.dtype).min
+            )
             inputs["position_ids"] = self._tensor([pack.depths])
-        nodes, rows = self._tensor(pack.predictors).unique(return_inverse=True)
-        if self._picks_logits:
-            logits = self.model(**inputs, logits_to_keep=nodes).logits[0]
         else:
-            logits = self.model(**inputs).logits[0, nodes]
+            batch, places = pack.side_by_side()
+        lines, positions = self._tensor(places).T
+        kept, columns = positions.unique(return_inverse=True)
+        with self.ranks.autocast():
+            if self._picks_logits:
+                logits = model(input_ids=self._tensor(batch), **inputs, logits_to_keep=kept).logits
+            else:
+                logits = model(input_ids=self._tensor(batch), **inputs).logits[:, kept]
+        logits, rows = logits.flatten(0, 1).float(), lines * len(kept) + columns
         targets = self._tensor(pack.targets)
         # Unlike indexing, `gather` sums the gradients of repeated entries in a fixed order.
         likelihoods = logits.log_softmax(-1).flatten().gather(0, rows * logits.shape[1] + targets)
-        return -likelihoods, logits.argmax(-1)[rows] == targets
+        hits = logits.argmax(-1)[rows] == targets
+        sizes = [side.answer_tokens for example in pack.examples for side in example.sides]
+        scores = map(Score, (-likelihoods).split(sizes), hits.split(sizes))
+        return [(example, [next(scores) for _ in example.sides]) for example in pack.examples]
 
     def _follows_trees(self) -> bool:
         """Recurrent layers and ALiBi do not, and no config says so. So try a small tree."""
+
+        def losses(packs: Iterator[Pack]) -> torch.Tensor:
+            return torch.cat([it[0].losses for p in packs for _, it in self._score(p, self.model)])
+
         rows = [5, 6, 7, 8, 9, 10], [5, 6, 11, 12, 13]
         examples = [Example(array("i", row), (range(2, len(row)),)) for row in rows]
         self.model.eval()
         with torch.no_grad():
-            apart = torch.cat([self._score(pack)[0] for pack in packed(examples, 0)])
+            apart = losses(packed(examples, 0))
             try:
-                together, _ = self._score(next(packed(examples)))
+                together = losses(packed(examples))
             except Exception:
+                if self.ranks.is_sharded:
+                    self.model.reset_iter_state()
                 return False
-        return bool(torch.allclose(apart, together, rtol=0, atol=1e-3))
+        return bool(torch.allclose(apart, together, rtol=0, atol=_ROUNDING[self.ranks.dtype]))
 
     def _recompute_activations(self, wanted: bool) -> None:
         """Trade a third more work for memory that hardly grows with a long example."""
@@ -125,41 +158,4 @@ class Learner:
             transformer.activation_checkpointing_disable()
 
     def _tensor(self, values: object) -> torch.Tensor:
-        return torch.as_tensor(values, device=self.device)
-
-
-def _trainable_model(files: ModelFiles, spec: FinetuneSpec) -> Any:
-    check_folder(files.base)
-    model = load_model(files.base, AutoModelForCausalLM, torch.float32)
-    if files.adapter:
-        model = PeftModel.from_pretrained(model, str(files.adapter), is_trainable=True)
-        return model if spec.method == "lora" else model.merge_and_unload().requires_grad_()
-    if spec.method == "full":
-        return model.requires_grad_()
-    config = LoraConfig(
-        task_type="CAUSAL_LM", r=spec.lora_rank, lora_alpha=_LORA_ALPHA, target_modules="all-linear"
-    )
-    return get_peft_model(model, config)
-
-
-def has_short_answers(examples: Sequence[Example]) -> bool:
-    return all(len(example.answers[-1]) <= _SHORT_ANSWER_TOKENS for example in examples)
-
-
-def evaluate(learner: Learner, examples: Sequence[Example], *, exact: bool) -> dict[str, float]:
-    """`accuracy` is the share of answers that greedy generation would give, token for token.
-
-    That needs no generation. It gives an answer just when each of its tokens, the end of the turn
-    included, is the likeliest after those before it.
-    """
-    loss, right, answers = 0.0, 0, 0
-    for example, its_loss, hits in learner.score(examples):
-        loss += its_loss
-        start = 0
-        for answer in example.answers:
-            whole = not (example.cut and answer is example.answers[-1])
-            right += whole and all(hits[start : start + len(answer)])
-            start += len(answer)
-        answers += len(example.answers)
-    values = {"eval_loss": loss / sum(example.answer_tokens for example in examples)}
-    return values | {"accuracy": right / answers} if exact else values
+        return torch.as_tensor(values, device=self.ranks.device)

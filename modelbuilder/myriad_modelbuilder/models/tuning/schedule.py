@@ -28,6 +28,9 @@ class Schedule:
         places = (divmod(draw, self._rows) for draw in draws)
         return [int(_shuffled(self._rows, self._seed, epoch)[place]) for epoch, place in places]
 
+    def rows_used(self) -> list[int]:
+        return list(_shuffled(self._rows, self._seed, 0)[: self.steps * self.batch_rows].tolist())
+
     def learning_rate_at(self, step: int) -> float:
         """A straight line up to the peak, and another that reaches zero after the last step."""
         warm_up = min(math.ceil(_WARM_UP_SHARE * self.steps), _MOST_WARM_UP_STEPS)

@@ -27,6 +27,7 @@ from myriad_modelbuilder.scheduler.planning.mixed.shares import (
     MODEL_CUTS,
     share_choices,
 )
+from myriad_modelbuilder.scheduler.planning.real_tuning import evaluate_tuning, shortlist_tuning
 from myriad_modelbuilder.scheduler.planning.refusals import (
     fit_refusal,
     pool_refusal,
@@ -36,7 +37,7 @@ from myriad_modelbuilder.scheduler.planning.refusals import (
 from myriad_modelbuilder.scheduler.planning.serving import evaluate_serving, shortlist_serving
 from myriad_modelbuilder.scheduler.planning.space import LayoutSpace
 from myriad_modelbuilder.scheduler.planning.training import evaluate_training, shortlist_training
-from myriad_modelbuilder.scheduler.planning.workload import ServingTask, Workload
+from myriad_modelbuilder.scheduler.planning.workload import ServingTask, TuningTask, Workload
 
 # A job keeps its split until it stops, so it waits rather than lean to one this much slower.
 _MOST_SLOWDOWN = 1.5
@@ -59,6 +60,8 @@ def shortlist(
     if refusal := pool_refusal(workload, pool, workload.chips):
         return refusal
     chips = IdealChips(pool, workload.chips, workload.segment)
+    if isinstance(task, TuningTask):
+        return shortlist_tuning(task, workload.pins.sharding, chips)
     if isinstance(task, ServingTask):
         found = shortlist_serving(task, workload.pins, chips, rivals)
     else:
@@ -77,7 +80,10 @@ def evaluate(workload: Workload, candidate: Candidate, sides: Sequence[Ranks]) -
     if isinstance(design, MixedDesign):
         return evaluate_mixed(task, design, sides)
     ranks = corrected_ranks(sides[0], workload.corrections)
-    evaluation = evaluate_training(task, design, ranks)
+    if isinstance(task, TuningTask):
+        evaluation = evaluate_tuning(task, design, ranks)
+    else:
+        evaluation = evaluate_training(task, design, ranks)
     return replace(evaluation, plan=with_observed_basis(evaluation.plan, ranks.pool))
 
 

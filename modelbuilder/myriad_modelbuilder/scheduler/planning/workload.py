@@ -16,6 +16,8 @@ from myriad.specs.jobs import (
     TrainingSpec,
 )
 from myriad.specs.jobs import Layout as Pins
+from myriad.specs.real_jobs import FinetuneSpec
+from myriad.specs.tuning import TuningNeeds
 from myriad_hwsim.inference import ServingLoad
 from myriad_hwsim.inference.engines import ENGINES, engine_key
 from myriad_hwsim.inference.rules import context_problem
@@ -33,6 +35,17 @@ class ServingTask(ServingLoad):
     disaggregated: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class TuningTask(TrainingRun):
+    """A real fine-tune, with what its processes need."""
+
+    on_cpu: TuningNeeds
+    on_gpu: TuningNeeds
+
+    def needs(self, on_gpu: bool) -> TuningNeeds:
+        return self.on_gpu if on_gpu else self.on_cpu
+
+
 @dataclass(frozen=True)
 class Workload:
     """Jobs with equal workloads have the same plans, whatever their names, owners and lengths."""
@@ -48,6 +61,26 @@ class Workload:
     @classmethod
     def of(cls, spec: ModelJobSpec, corrections: tuple[PoolCorrections, ...] = ()) -> Self:
         return cls(task_of(spec), spec.chips, spec.layout, spec.segment, spec.requires, corrections)
+
+
+def workload_of(spec: BaseJobSpec, corrections: tuple[PoolCorrections, ...]) -> Workload | None:
+    """None for a job whose speed is not predicted."""
+    if isinstance(spec, ModelJobSpec):
+        return Workload.of(spec, corrections)
+    if not (isinstance(spec, FinetuneSpec) and (work := spec.workload)):
+        return None
+    task = TuningTask(
+        _shape_of(work.model),
+        work.row_tokens,
+        work.batch_rows,
+        method=spec.method,
+        lora_rank=spec.lora_rank,
+        framework="pytorch",
+        packed=False,
+        on_cpu=work.on_cpu,
+        on_gpu=work.on_gpu,
+    )
+    return Workload(task, spec.chips, spec.layout, spec.segment, spec.requires, corrections)
 
 
 def resolve_model(spec: AnyJobSpec) -> AnyJobSpec:
@@ -70,6 +103,8 @@ def length_s(spec: BaseJobSpec, step_s: float) -> float | None:
     """None for a job whose spec gives it no end."""
     if isinstance(spec, TrainingSpec):
         return spec.total_steps * step_s
+    if isinstance(spec, FinetuneSpec) and spec.workload:
+        return spec.workload.steps * step_s
     return getattr(spec, "duration", None)
 
 

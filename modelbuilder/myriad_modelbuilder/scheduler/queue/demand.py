@@ -8,7 +8,7 @@ from functools import partial
 from myriad.errors import InvalidInput
 from myriad.resources import Cause, PoolCorrections, Refusal
 from myriad.specs.any_job import JobSpec
-from myriad.specs.jobs import ModelJobSpec, TrainingSpec
+from myriad.specs.jobs import TrainingSpec
 from myriad.units import counted
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.accounts import Account
@@ -21,7 +21,7 @@ from myriad_modelbuilder.scheduler.planning import Candidate, Workload, shortlis
 from myriad_modelbuilder.scheduler.planning.mixed.shares import GANG_CUTS, share_choices
 from myriad_modelbuilder.scheduler.planning.pools import group_refusal, without_spares
 from myriad_modelbuilder.scheduler.planning.ranking import with_less_memory
-from myriad_modelbuilder.scheduler.planning.workload import length_s
+from myriad_modelbuilder.scheduler.planning.workload import length_s, workload_of
 from myriad_modelbuilder.scheduler.queue.checkpoint_policy import startup_s
 from myriad_modelbuilder.scheduler.queue.real_pools import (
     eligible_groups,
@@ -112,15 +112,16 @@ class Demands:
 
     def completed(self, state: ClusterState, spec: JobSpec) -> JobSpec:
         """With what its workers reserve filled in, if it runs beside simulated chips."""
-        if (
-            pool := eligible_groups(spec, self._pools, self._queueing, False)[0][0]
-        ).nodes is not None:
+        pool = eligible_groups(spec, self._pools, self._queueing, False)[0][0]
+        if pool.nodes is not None:
+            if spec.kind == "finetune" and spec.pools[1:]:
+                raise InvalidInput("pools: a real fine-tune runs in one pool. Give `pool`.")
             return spec
         has_gpu = any(node.milligpus for node in state.host_capacity.nodes.values())
         return with_host_defaults(spec, has_gpu, pool.system.chips_per_tray)
 
     def of(self, spec: JobSpec, corrections: tuple[PoolCorrections, ...] = ()) -> Demand:
-        workload = Workload.of(spec, corrections) if isinstance(spec, ModelJobSpec) else None
+        workload = workload_of(spec, corrections)
         return self._cached(spec, workload)
 
     def of_replica(self, job: JobRecord) -> Demand:

@@ -31,8 +31,8 @@ def eligible_groups(
         groups = [group for group in groups if not any(pool.name in queueing for pool in group)]
     if not groups:
         raise InvalidInput(
-            "A pool with a queue of its own runs only jobs with a `command` or an `engine` "
-            "other than builtin, on whole chips of that one pool.",
+            "A pool with a queue of its own runs only jobs with a `command`, fine-tunes and "
+            "engines other than builtin, on whole chips of that one pool.",
             "NOT_FOR_THIS_DRIVER",
         )
     groups = [group for group in groups if (group[0].nodes is not None) == has_workers] or groups

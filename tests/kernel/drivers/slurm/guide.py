@@ -48,15 +48,21 @@ def the_guide_leads_to_a_finished_job(folder):
 
         assert reader.through("submit hello.sbatch").count("has GPU 0") == 2
 
+        tuning = {"kind": "finetune", "model": str(folder.with_name("tiny")), "steps": 3}
+        tuning |= {"data": str(folder / "examples/support/train.jsonl"), "chips": 2}
+        job = client.wait(client.submit(tuning).id)
+        assert (job.output, len(job.placement)) == ("tiny-tuned@1", 2), job.reason
+        assert "2 processes under DDP" in "".join(client.logs(job.id))
+
         # What only a whole server shows: `kill -9`, and a way into the job from the next one.
         waits = "echo before; until [ -e go ]; do sleep 0.1; done; echo after"
         client.submit({"kind": "command", "command": waits})
-        eventually(lambda: "before" in "".join(client.logs("job-3")))
+        eventually(lambda: "before" in "".join(client.logs("job-4")))
         client.close()
         reader.server.process.kill()
         reader.server.process.wait()
         with ChildServer(reader.server.home.root) as server, server.client() as client:
-            place = reader.run("myriad exec job-3 -- pwd").strip()
+            place = reader.run("myriad exec job-4 -- pwd").strip()
             Path(place, "go").touch()
-            assert (client.wait("job-3").state, client.job("job-3").attempts) == ("succeeded", 1)
-            assert "".join(client.logs("job-3")) == "before\nafter\n"
+            assert (client.wait("job-4").state, client.job("job-4").attempts) == ("succeeded", 1)
+            assert "".join(client.logs("job-4")) == "before\nafter\n"

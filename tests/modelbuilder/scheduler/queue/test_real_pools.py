@@ -96,7 +96,7 @@ class Lab(Hosted):
                         is_bad = card in self.alarms or node in self.lost
                         assert not (is_bad and lease in job.working_leases), f"{job.id} on {card}"
         for card, jobs in holders.items():
-            assert sum(job.spec.gpus or not job.spec.gpu_memory for job in jobs) <= 1, (
+            assert sum(job.spec.gpus or not job.tasks.shares_chip for job in jobs) <= 1, (
                 f"{card} is overfull"
             )
             assert len({job.tenant for job in jobs}) == 1

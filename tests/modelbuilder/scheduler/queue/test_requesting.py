@@ -100,7 +100,7 @@ def test_the_queue_takes_nodes_back_once(flags, state, counts):
 
 def test_only_commands_run_there():
     with pytest.raises(InvalidInput, match="only jobs with a `command`"):
-        Hpc().submit("finetune", data="d@1")
+        Hpc().submit("serve")
 
 
 def test_a_job_may_ask_for_more_of_a_node_than_its_chips_part():

@@ -51,7 +51,7 @@ def check_folder(folder: Path) -> None:
         raise cannot_load("it is an adapter, and not a whole model.")
 
 
-def load_model(folder: Path, auto_class: Any, dtype: Any = None) -> Any:
+def load_model(folder: Path, auto_class: Any, dtype: Any = None, device: str | None = None) -> Any:
     transformers.logging.disable_progress_bar()
     on_gpu = torch.cuda.is_available()
     model, found = auto_class.from_pretrained(
@@ -64,7 +64,7 @@ def load_model(folder: Path, auto_class: Any, dtype: Any = None) -> Any:
     # These would be filled with random numbers. Embedding never uses an encoder's pooler.
     if missing := sorted(key for key in found["missing_keys"] if "pooler." not in key):
         raise cannot_load(f"{len(missing)} of its weights are missing, such as {missing[0]}.")
-    return model.to("cuda" if on_gpu else "cpu").eval().requires_grad_(False)
+    return model.to(device or ("cuda" if on_gpu else "cpu")).eval().requires_grad_(False)
 
 
 def end_tokens(model: Any, tokenizer: Any) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from myriad_modelbuilder.models.serving.engine import tool_prompts
 from myriad_modelbuilder.models.serving.engine.prompts import Prompts
-from myriad_modelbuilder.models.serving.requests import ChatRequest
+from myriad_modelbuilder.models.serving.requests import ChatRequest, Message
 
 
 class TurnEncoder:
@@ -24,16 +24,22 @@ class TurnEncoder:
         else:
             # A token straddles the two, and the model will be given the prompt's own.
             rest = self._tokens(after[len(before) :]) if after.startswith(before) else []
-        return prompt, self._through_end(rest) or self._bare_answer(tool_prompts.text_of(last))
+        # A prompt breaks up control tokens that it takes for text, where a reply must not.
+        if last.tool_calls and self._prompts.syntax.opening not in after[len(before) :]:
+            rest = []
+        return prompt, self._through_end(rest) or self._bare_answer(last)
 
     def _through_end(self, tokens: list[int]) -> list[int]:
         """Up to where generation would stop, or nothing if it would not."""
         ends = (at + 1 for at, token in enumerate(tokens) if token in self._end_tokens)
         return tokens[: next(ends, 0)]
 
-    def _bare_answer(self, text: str) -> list[int]:
+    def _bare_answer(self, reply: Message) -> list[int]:
         """For a template that does not continue its own prompt, or does not end the turn."""
-        return [*self._tokens(text, split_special_tokens=True), *self._end_tokens[:1]]
+        tokens = self._tokens(tool_prompts.text_of(reply), split_special_tokens=True)
+        if calls := [(call.name, call.arguments) for call in reply.tool_calls]:
+            tokens += self._tokens(self._prompts.syntax.write(calls))
+        return [*tokens, *self._end_tokens[:1]]
 
     def _tokens(self, text: str, **options: bool) -> list[int]:
         return list(

@@ -7,7 +7,8 @@ from myriad_modelbuilder.scheduler.planning.launch.megatron import megatron_laun
 
 
 def plan_variables(spec: BaseJobSpec, plan: Plan, system: System) -> dict[str, str]:
-    assert isinstance(spec, TrainingSpec)
+    if not isinstance(spec, TrainingSpec):  # A fine-tune needs to be told no more.
+        return {"MYRIAD_SHARDING": plan.layout.sharding or "none"}
     launch = megatron_launch(spec, plan, system)
     settings = {
         **plan.layout.model_dump(),

@@ -1,9 +1,10 @@
-"""One attempt at a fine-tune, in a process of its own."""
+"""One attempt at a fine-tune, as one of its ranks goes through it."""
 
 import math
 import time
 from collections.abc import Generator, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import torch
 
@@ -15,8 +16,9 @@ from myriad_modelbuilder.models.serving.engine.loader import (
     load_tokenizer,
 )
 from myriad_modelbuilder.models.tuning.checkpoints import Checkpoints, TrainingState
-from myriad_modelbuilder.models.tuning.learner import Learner, evaluate, has_short_answers
+from myriad_modelbuilder.models.tuning.learner import Learner
 from myriad_modelbuilder.models.tuning.messages import (
+    RESULT,
     CheckpointSaved,
     Event,
     LogLine,
@@ -24,8 +26,12 @@ from myriad_modelbuilder.models.tuning.messages import (
     TuningFinished,
     TuningRequest,
 )
+from myriad_modelbuilder.models.tuning.objectives import Imitation, Preference
+from myriad_modelbuilder.models.tuning.packs import Example
+from myriad_modelbuilder.models.tuning.ranks import Ranks, joined
 from myriad_modelbuilder.models.tuning.rows import FEWEST_ROWS_TO_SPLIT, Encoded, RowEncoder, split
 from myriad_modelbuilder.models.tuning.schedule import Schedule
+from myriad_modelbuilder.models.tuning.trainable import save_model, trainable_model
 
 _MOST_EVAL_TOKENS = 65_536
 _CHECKPOINT_EVERY_S = 30.0
@@ -34,25 +40,28 @@ _CHECKPOINT_SHARE = 0.05
 _LOGGED_STEPS = 20
 
 
-class TuningWorker:
-    def tune(self, order: TuningRequest) -> Iterator[Event]:
-        # Callers ask for each event from any thread, and every thread that ran torch would keep
-        # a heap and an OpenMP team of its own.
-        with ThreadPoolExecutor(1) as thread:
-            events = thread.submit(_Attempt, order).result().events()
-            while event := thread.submit(next, events, None).result():
-                yield event
+def tune(order: TuningRequest, rank: int = 0, scratch: Path | None = None) -> Iterator[Event]:
+    """Every rank has the same events, but only the first finishes with a result."""
+    with joined(order.gang, rank, scratch) as ranks:
+        attempt = _Attempt(order, ranks)
+        metrics = yield from attempt.run()
+    if rank == 0:
+        yield TuningFinished(attempt.save_result(), metrics)
 
 
 class _Attempt:
-    def __init__(self, order: TuningRequest) -> None:
+    def __init__(self, order: TuningRequest, ranks: Ranks) -> None:
         assert order.model.files
-        self._order, self._spec = order, order.spec
+        self._order, self._spec, self._ranks = order, order.spec, ranks
+        self._in_pairs = order.spec.objective == "dpo"
+        has_labels = bool((order.eval_data or order.data).labels)
+        objective = Preference(order.spec.dpo_beta) if self._in_pairs else Imitation(has_labels)
         with explaining_failure():
-            self._learner = Learner(order.model.files, order.spec)
             self._tokenizer = load_tokenizer(order.model.files.base)
-        ends = end_tokens(self._learner.model, self._tokenizer)
-        encoder = RowEncoder(self._tokenizer, ends, order.spec.seq_len)
+            model = trainable_model(order.model.files, order.spec, ranks)
+        self._learner = Learner(model, order.spec.seed, objective, ranks)
+        ends = end_tokens(model, self._tokenizer)
+        encoder = RowEncoder(self._tokenizer, ends, order.spec.seq_len, self._in_pairs)
         training, held_out = split(order.data, order.eval_data)
         self._training = self._usable(encoder.encode(training), order.data.reference)
         self._held_out = encoder.encode(held_out, _MOST_EVAL_TOKENS)
@@ -61,78 +70,98 @@ class _Attempt:
         self._schedule = Schedule(order.spec, len(self._training.rows))
         self._checkpoints = Checkpoints(order.folder, self._learner)
 
-    def events(self) -> Iterator[Event]:
+    def run(self) -> Generator[Event, None, dict[str, float]]:
         steps = self._schedule.steps
         if state := self._checkpoints.restore():
-            yield LogLine(f"Resuming after step {state.step:,} of {steps:,}.")
+            yield LogLine(
+                f"Resuming after step {state.step:,} of {steps:,}, on {self._hardware()}."
+            )
+            self._recall(state.first_margins)
             yield from self._unreported(state)
-            yield CheckpointSaved(state.step / steps)
+            yield CheckpointSaved(state.step, steps)
         else:
             yield from map(LogLine, self._introduction())
-            state = TrainingState(before=(yield from self._evaluate("Before", 0)))
+            margins = self._learner.margins([row[0] for row in self._pairs()])
+            self._recall(margins)
+            state = TrainingState((yield from self._evaluate("Before", 0)), [], margins)
             self._checkpoints.save(state)
         yield from self._train(state)
         after = yield from self._evaluate("After", steps)
-        result = self._checkpoints.drafts / "result"
-        self._learner.save(result, self._tokenizer, self._order.model.base_reference)
-        yield TuningFinished(result, self._summary(state, after))
+        return self._summary(state, after)
+
+    def save_result(self) -> Path:
+        folder, base_name = self._order.folder / RESULT, self._order.model.base_reference
+        weights = self._checkpoints.weights() if self._ranks.is_sharded else None
+        save_model(self._learner.model, folder, weights, self._tokenizer, base_name)
+        return folder
+
+    def _pairs(self) -> list[list[Example]]:
+        """The rows of a DPO run that are ever used."""
+        if not self._in_pairs:
+            return []
+        return [*(self._training.rows[n] for n in self._schedule.rows_used()), *self._held_out.rows]
+
+    def _recall(self, first_margins: list[float]) -> None:
+        for row, margin in zip(self._pairs(), first_margins, strict=True):
+            row[0] = replace(row[0], first_margin=margin)
 
     def _unreported(self, state: TrainingState) -> Iterator[StepMeasured]:
         known = self._order.measured_step
         if known is None and state.before:
-            yield StepMeasured(0, state.before, 0.0)
+            yield StepMeasured(0, self._schedule.steps, state.before)
         for step in range((known or 0) + 1, state.step + 1):
             yield self._figures(state, step)
 
-    def _figures(self, state: TrainingState, step: int) -> StepMeasured:
+    def _figures(
+        self, state: TrainingState, step: int, step_s: float | None = None
+    ) -> StepMeasured:
         loss, rate = state.losses[step - 1], self._schedule.learning_rate_at(step)
         return StepMeasured(
-            step, {"loss": loss, "learning_rate": rate}, step / self._schedule.steps
+            step, self._schedule.steps, {"loss": loss, "learning_rate": rate}, step_s
         )
 
     def _train(self, state: TrainingState) -> Iterator[Event]:
         schedule, every = self._schedule, self._spec.checkpoint_steps
         due_s = time.monotonic() + _CHECKPOINT_EVERY_S
         for step in range(state.step + 1, schedule.steps + 1):
-            rate, progress = schedule.learning_rate_at(step), step / schedule.steps
+            rate, began_s = schedule.learning_rate_at(step), time.monotonic()
             batch = [each for row in schedule.rows_at(step) for each in self._training.rows[row]]
             loss = self._finite(self._learner.learn(batch, step, rate), step)
             state.losses.append(loss)
-            yield self._figures(state, step)
+            yield self._figures(state, step, time.monotonic() - began_s)
             last = step == schedule.steps
             if last or step % math.ceil(schedule.steps / _LOGGED_STEPS) == 0:
                 yield LogLine(f"Step {step:,} of {schedule.steps:,}: loss {loss:.4g}")
             began_s = time.monotonic()
-            if last or (step % every == 0 if every else began_s >= due_s):
+            # The first rank's clock decides, since all must take part.
+            is_late = self._ranks.own == 0 and began_s >= due_s
+            if last or (step % every == 0 if every else self._ranks.most([is_late])[0]):
                 self._checkpoints.save(state)
                 took_s = time.monotonic() - began_s
                 due_s = began_s + max(_CHECKPOINT_EVERY_S, took_s / _CHECKPOINT_SHARE)
-                yield CheckpointSaved(progress)
+                yield CheckpointSaved(step, schedule.steps)
 
     def _evaluate(self, when: str, step: int) -> Generator[Event, None, dict[str, float]]:
         if not (examples := self._held_out.examples):
             return {}
-        labelled = (self._order.eval_data or self._order.data).labels
-        values = evaluate(
-            self._learner, examples, exact=bool(labelled) or has_short_answers(examples)
-        )
+        values = self._learner.evaluate(examples)
         self._finite(values["eval_loss"], step)
-        yield StepMeasured(step, values, step / self._schedule.steps)
-        accuracy = f", accuracy {values['accuracy']:.1%}" if "accuracy" in values else ""
+        yield StepMeasured(step, self._schedule.steps, values)
+        shares = "".join(f", {name} {it:.1%}" for name, it in values.items() if name != "eval_loss")
         rows = counted(len(self._held_out.rows), "held-out row")
-        yield LogLine(f"{when} tuning, on {rows}: loss {values['eval_loss']:.4g}{accuracy}")
+        yield LogLine(f"{when} tuning, on {rows}: loss {values['eval_loss']:.4g}{shares}")
         return values
 
     def _introduction(self) -> Iterator[str]:
         spec, schedule, learner = self._spec, self._schedule, self._learner
         method = f"LoRA of rank {spec.lora_rank}" if spec.method == "lora" else "full weights"
         weights = sum(weight.numel() for weight in learner.weights.values())
-        threads = counted(torch.get_num_threads(), "CPU thread")
+        method = f"DPO with {method}" if self._in_pairs else method
         yield (
             f"Tuning {spec.model} ({method}, {counted(weights, 'weight')}) on "
             f"{counted(len(self._training.rows), 'row')} of {spec.data}: "
             f"{counted(schedule.steps, 'step')} of {counted(schedule.batch_rows, 'row')}, on "
-            f"{threads if learner.device.type == 'cpu' else 'the GPU'}."
+            f"{self._hardware()}."
         )
         for purpose, encoded in ("training", self._training), ("evaluation", self._held_out):
             if encoded.cut or encoded.skipped:
@@ -141,14 +170,26 @@ class _Attempt:
                     f"short and skips {encoded.skipped:,} whose prompt alone fills it. "
                     f"The longest has {encoded.longest_tokens:,} tokens."
                 )
+            if encoded.ties:
+                ties = counted(encoded.ties, "pair")
+                yield f"Left out of {purpose}: {ties} with the same answer twice."
         if not self._held_out.rows:
             yield (
                 f"There is no evaluation. It needs eval_data, or at least {FEWEST_ROWS_TO_SPLIT} "
                 "different rows, of which some are then held out."
             )
 
+    def _hardware(self) -> str:
+        ranks, threads = self._ranks, counted(torch.get_num_threads(), "CPU thread")
+        each = threads if ranks.device.type == "cpu" else "a GPU"
+        if ranks.count == 1:
+            return each
+        way = "FSDP" if ranks.is_sharded else "DDP"
+        return f"{ranks.count:,} processes under {way}, each with {each}"
+
     def _summary(self, state: TrainingState, after: Mapping[str, float]) -> dict[str, float]:
-        lost = {"rows_cut": self._training.cut, "rows_skipped": self._training.skipped}
+        training = self._training
+        lost = {"rows_cut": training.cut, "rows_skipped": training.skipped + training.ties}
         return {
             "steps": state.step,
             "rows": len(self._training.rows),
@@ -160,6 +201,9 @@ class _Attempt:
         }
 
     def _usable(self, encoded: Encoded, reference: str) -> Encoded:
+        if encoded.ties and not encoded.rows:
+            problem = f"In every pair of {reference}, the two answers are the same within seq_len."
+            raise InvalidInput(problem, "INVALID_DATASET")
         if not encoded.rows:
             raise InvalidInput(
                 f"In every row of {reference}, the prompt alone fills seq_len, which is "
