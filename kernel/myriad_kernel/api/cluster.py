@@ -55,7 +55,6 @@ class ClusterService:
         state, clock = self._controller.state, self._controller.clock
         free, reserved = state.free(clock.now_s), state.idle_reserved(clock.now_s)
         states = Counter(job.state for job in state.jobs.values())
-        tenants = tuple(tenant for tenant in state.spec.tenants if caller.may_see(tenant.name))
         addresses = {
             n.name: n.address for n in self._controller.driver.tasks.registry.nodes.values()
         }
@@ -76,7 +75,7 @@ class ClusterService:
             nodes=cluster_views.node_views(state, addresses, clock.now_s)
             if caller.role is Role.ADMIN
             else (),
-            spec=state.spec.model_copy(update={"tenants": tenants, **_allowed(state.spec, caller)}),
+            spec=state.spec.model_copy(update=_allowed(state.spec, caller)),
             etag=cluster_views.etag(state.spec),
         )
         return to_message(pb.Cluster, cluster)
@@ -221,13 +220,19 @@ class ClusterService:
 
 
 def _allowed(spec: ClusterSpec, caller: Caller) -> dict[str, object]:
-    """Without the names of other tenants."""
+    """Without the names of other tenants. What is left is still a valid cluster."""
+    tenants = [
+        it if caller.may_see(it.parent or it.name) else it.model_copy(update={"parent": None})
+        for it in spec.tenants
+        if caller.may_see(it.name)
+    ]
     mounts = [
         mount.model_copy(update={"tenants": seen})
         for mount in spec.allow_mounts
         if (seen := tuple(filter(caller.may_see, mount.tenants))) or not mount.tenants
     ]
     return {
+        "tenants": tuple(tenants),
         "allow_commands": tuple(filter(caller.may_see, spec.allow_commands)),
         "allow_unsandboxed": tuple(filter(caller.may_see, spec.allow_unsandboxed)),
         "allow_mounts": tuple(mounts),

@@ -107,10 +107,11 @@ def to_cancel(
         )
         is_own = job.tenant == tenant and (request.everyone or job.owner == caller.user)
         if is_match and (is_own or job.number in selection.named):
-            caller.require_owner(job, "cancel it")
             jobs.append(job)
         elif is_match and caller.may_see(job.tenant):
             spared += 1
+    for job in (*jobs, *selection.ended):
+        caller.require_owner(job, "cancel it")
     dependents = controller.state.dependencies.downstream(job.number for job in jobs)
     return jobs, Cancellation(
         jobs=_summaries(jobs),

@@ -1,5 +1,6 @@
 """What each tenant and user holds, against what they are guaranteed and allowed."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -120,11 +121,13 @@ class Account:
         return any(_has_limit(group.spec) for group in self.above) if self.above else False
 
     @property
-    def limits_users(self) -> bool:
-        return any(each.spec.limit_per_user for each in (self, *self.above))
+    def user_room(self) -> float:
+        """The chips that its user may still take, as far as limits for each user go."""
+        limited = ((it.spec.limit_per_user, it.by_user) for it in (self, *self.above))
+        return min((most - held[self.user] for most, held in limited if most), default=math.inf)
 
     def is_over_user_limit(self, amounts: Amounts) -> bool:
-        return any(over.user is not None for over in self._over_limits(amounts))
+        return sum(chips for _, chips in amounts) > self.user_room
 
     def overruns(self, amounts: Amounts, within_quota: bool) -> "list[Overrun]":
         """The limits that these chips would pass, and the quota if that must hold too."""

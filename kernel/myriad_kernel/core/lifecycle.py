@@ -271,7 +271,7 @@ class Lifecycle:
         if lease.is_dropped:
             job.running.leases = tuple(each for each in job.running.leases if each is not lease)
 
-    def add_hold(self, spec: HoldSpec, now_s: float, booking: Booking | None) -> HoldRecord:
+    def add_hold(self, spec: HoldSpec, now_s: float, booking: Booking | None = None) -> HoldRecord:
         inventory = self.state.inventory
         chips = union(map(inventory.find, spec.targets))
         spec = spec.model_copy(update={"targets": tuple(map(inventory.full_name, spec.targets))})

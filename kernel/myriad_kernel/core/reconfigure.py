@@ -164,7 +164,7 @@ def _list_differences(
             )
         else:
             fields = item.model_dump(exclude={"name", "nodes"}, exclude_defaults=True)
-            details = "".join(f", {name} {_shown(value)}" for name, value in fields.items())
+            details = "".join(f", {name} {_shown(name, value)}" for name, value in fields.items())
             yield f"add {noun} {item.name}{details}"
     yield from (f"remove {noun} {name}" for name in before)
 
@@ -174,11 +174,12 @@ def _field_differences(
 ) -> Iterator[str]:
     for name, value in new:
         if name not in skipped and value != (was := getattr(old, name)):
-            show = format_duration if name == "keep_history" else _shown
-            yield f"{subject}: {name} {show(was)} → {show(value)}"
+            yield f"{subject}: {name} {_shown(name, was)} → {_shown(name, value)}"
 
 
-def _shown(value: object) -> str:
+def _shown(name: str, value: object) -> str:
+    if name in ("keep_history", "max_time_limit") and isinstance(value, float):
+        return format_duration(value)
     if isinstance(value, BaseModel):
         value = value.model_dump(exclude_defaults=True)
     if isinstance(value, Mapping):

@@ -129,6 +129,8 @@ class Cycle:
                 yield from self._start(head, self._leaving_room_for_next(head, offers))
                 return
             self._blocked.add(bucket)
+            if self._claims.personal_ahead(head):  # It takes no room kept for its user's first job.
+                with_room = [it for it in with_room if not self._claims.crowded_out(head, it)]
             if preempt := self._evict_for(head, with_room):
                 yield preempt
                 return

@@ -254,12 +254,14 @@ async def a_running_job_keeps_to_the_time_limit_that_it_was_given_last(new_site)
     site = new_site()
     site.scripts.may_stop.set()
     async with site.server() as controller:
-        specs = task("linger"), GANG | {"duration": "1000d"}
-        for number in [await site.submit(spec | {"time_limit": "100d"}) for spec in specs]:
+        # The lab's Slurm allows a day, which a gang's fast clock would soon use up.
+        specs = [task("linger", time_limit="10h"), GANG | {"duration": "999d", "time_limit": "99d"}]
+        for number in [await site.submit(spec) for spec in specs[: 2 - site.rig.has_queue]]:
             await site.until(lambda n=number: n in controller.state.chips_of)
             job, clock = controller.state.jobs[number], controller.clock
-            await extend(controller, job, 200 * 86400, Caller("admin", "default", Role.ADMIN))
-            assert job.deadline_s > clock.now_s + 199 * 86400
+            limit_s, admin = job.running.time_limit_s, Caller("admin", "default", Role.ADMIN)
+            await extend(controller, job, 2 * job.spec.time_limit, admin)
+            assert job.running.time_limit_s == 2 * limit_s
             # Slurm counts whole minutes, so this one is left to our own timers.
             now_s = clock.now_s
             limit = (now_s - job.running.start_s) / controller.state.speed_for(job) + 0.05

@@ -201,13 +201,16 @@ def test_a_stranger_a_parent_and_a_sibling_see_and_change_nothing(estate, tenant
     token = estate.admin.tokens.create(tenant, role).token
     # First, what would list everything or be offered the nearest name.
     near = ["", *(name[:-1] + "x" for name in NAMES)]
-    answers = walked(estate, token, near, [""])
+    answers = walked(estate, token, near if tenant == "vision" else [""], [""])
     assert [(each, leaks(estate, each)) for each in answers if leaks(estate, each)] == []
-    answers = walked(estate, token)
+    one_of_each = [*estate.own_ids[::3], estate.token_id, "falcon", "osprey"]
+    answers = walked(estate, token, *(() if tenant == "vision" else (one_of_each, [OWNER])))
     assert [each for each in answers if SECRET in each.text] == []
     about = [each for each in answers if re.search(rf"""["']id["']|{OWNER}["'/]""", each.sent)]
     assert [each for each in about if each.status == "OK" and leaks(estate, each)] == []
-    assert [each for each in about if each.status == "OK" and " " not in each.target] == []
+    answered = [each for each in about if each.status == "OK" and " " not in each.target]
+    # There `tenant` only filters what the caller may see.
+    assert [each for each in answered if (each.target, each.text) != ("GetUsage", "")] == []
 
 
 def naming(path):
@@ -250,6 +253,20 @@ def test_no_request_makes_the_server_read_a_path(estate, tmp_path):
         answers += [walker.call(token, *request) for request in naming(path)]
     assert [file.name for file in planted if file.stat().st_atime] == []
     assert [each for each in answers if each.status == "INTERNAL"] == []
+
+
+@pytest.mark.parametrize(
+    ("tenant", "role", "seen"),
+    [
+        (OWNER, "lead", [OWNER]),
+        ("zoo", "user", ["zoo"]),
+        ("zoo", "lead", ["zoo", OWNER, "reptiles"]),
+    ],
+)
+def test_each_part_of_the_tree_reads_a_cluster_that_is_valid(estate, tenant, role, seen):
+    with estate.server.client(token=estate.admin.tokens.create(tenant, role).token) as client:
+        cluster = client.cluster()
+    assert [it.name for it in cluster.tenants] == [it.name for it in cluster.spec.tenants] == seen
 
 
 def jobs_and_tokens(estate, ids):

@@ -5,6 +5,7 @@ A bucket that gets nowhere rules out all that are no easier to serve, until some
 
 import math
 from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +54,16 @@ class _Columns:
         self.lateness[rows] = math.inf
 
 
+class UserLimit(NamedTuple):
+    """Which of a line's buckets its user's limit stops, so that none of them needs a try."""
+
+    room: float
+    # The job that the room is kept for. Those behind it must fit the room, and end in the window.
+    priority: int = 0
+    number: int = 0
+    window_s: float = 0.0
+
+
 def lane_of(profile: JobProfile, placer: Placer) -> Hashable:
     """Within a lane, what stops a job also stops any with more chips and no higher priority.
 
@@ -81,6 +92,8 @@ class BucketIndex:
         self._unused_rows: list[int] = []
         self._tenants: dict[str, int] = {}
         self._line_ids: dict[Line, int] = {}
+        # By a line's id: the lowest priority that its user runs, above which a job may preempt.
+        self._lowest_running = np.zeros(0, np.float64)
         self._lanes: dict[Hashable, int] = {}
         self._priority_ids: dict[int, int] = {}
         # The priorities from the highest, and each id's place among them.
@@ -119,21 +132,44 @@ class BucketIndex:
         priorities = self._columns.priority[self._columns.tenant == self._tenants.get(tenant, -2)]
         return int(priorities.max()) if len(priorities) else None
 
+    def note_lowest_running(self, line: Line, priority: float) -> None:
+        self._lowest_running[self._line_ids[line]] = priority
+
     def next_hopeful(
-        self, line: NDArray[np.int64], start: int, claims: int, *, untried: bool
+        self,
+        line: NDArray[np.int64],
+        start: int,
+        claims: int,
+        limit: UserLimit | None,
+        *,
+        untried: bool,
     ) -> tuple[int, Bucket] | None:
         """The first from this place in a line that is not ruled out, and its place."""
         failed, tried = self._columns.failed_under, self._columns.tried_under
         # The very next is often the one, and looking at a few costs less than at all.
         for first, stop in ((start, start + 64), (start + 64, len(line))):
-            rows = line[first:stop]
+            if not len(rows := line[first:stop]):
+                break
             hopeful = failed[rows] > claims
             if untried:
                 hopeful &= tried[rows] > claims
+            if limit and hopeful.any():
+                hopeful &= ~self._stopped_by(limit, rows)
             for place in hopeful.nonzero()[0]:
                 if (bucket := self._buckets[rows[place]]) and bucket.jobs:
                     return first + int(place), bucket
         return None
+
+    def _stopped_by(self, limit: UserLimit, rows: NDArray[np.int64]) -> NDArray[np.bool_]:
+        columns = self._columns
+        priority = columns.priority[rows]
+        stopped: NDArray[np.bool_] = priority <= self._lowest_running[columns.line[rows[0]]]
+        if limit.room > 0:
+            stopped &= priority + (columns.number[rows] < limit.number) <= limit.priority
+            stopped &= (columns.chips[rows] > limit.room) | (
+                columns.shortest_s[rows] > limit.window_s
+            )
+        return stopped
 
     def is_ruled_out(self, bucket: Bucket, claims: float = _NEVER - 1) -> bool:
         row = self._row_of.get(bucket)
@@ -155,11 +191,11 @@ class BucketIndex:
         longer_than_s: float,
         most_chips: float,
         endless: bool,
-        colleagues_priority: float,
+        with_colleagues: bool,
     ) -> None:
         """Those of its lane, within these bounds. `endless` takes in jobs of unknown length.
 
-        Other users' buckets are ruled out only up to `colleagues_priority`.
+        A colleague's bucket is never ruled out if it might preempt its own user's jobs.
         """
         if (row := self._row_of.get(bucket)) is None:
             return
@@ -167,10 +203,6 @@ class BucketIndex:
         harder = columns.lane == columns.lane[row]
         harder &= columns.chips >= columns.chips[row]
         harder &= columns.priority <= columns.priority[row]
-        if colleagues_priority < columns.priority[row]:
-            harder &= (columns.line == columns.line[row]) | (
-                columns.priority <= colleagues_priority
-            )
         if longer_than_s > -math.inf:
             harder &= columns.shortest_s > longer_than_s
         if most_chips < math.inf:
@@ -178,6 +210,10 @@ class BucketIndex:
         if not endless:
             harder &= ~columns.is_endless
         rows = harder.nonzero()[0]
+        if len(self._line_ids) > len(self._tenants):
+            lines = columns.line[rows]
+            is_alike = with_colleagues & (columns.priority[rows] <= self._lowest_running[lines])
+            rows = rows[is_alike | (lines == columns.line[row])]
         for marks in (self._columns.failed_under, self._columns.tried_under):
             marks[rows] = np.minimum(marks[rows], claims)
 
@@ -246,6 +282,7 @@ class BucketIndex:
     def _sort(self) -> None:
         """The order that `Ageing.level` and age give. It is quick from nearly the same one."""
         columns, rows = self._columns, self._sorted
+        self._lowest_running = np.full(len(self._line_ids), -math.inf)
         if len(self._priorities) < len(self._priority_ids):
             priorities = np.fromiter(self._priority_ids, np.int64)
             highest_first = np.argsort(-priorities)

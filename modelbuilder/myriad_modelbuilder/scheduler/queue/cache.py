@@ -80,6 +80,7 @@ class SchedulerCache:
     slurm: SlurmRules | None = None
     _priority_of: dict[int, int] = field(default_factory=dict)
     _priorities: Counter[int] = field(default_factory=Counter)
+    _priorities_in: dict[Line, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
 
     def update(self, job: JobRecord, now_s: float) -> bool:
         """Record a job's present leases. True if they are not what they were."""
@@ -101,14 +102,17 @@ class SchedulerCache:
             return False
         policy = self.state.spec.policy
         self.lifted_until_s.pop(job.number, None)
+        tallies = self._priorities, self._priorities_in[job.tenant, job.owner]
         if job.number in self._priority_of:
             priority = self._priority_of.pop(job.number)
-            self._priorities[priority] -= 1
-            if not self._priorities[priority]:
-                del self._priorities[priority]
+            for counts in tallies:
+                counts[priority] -= 1
+                if not counts[priority]:
+                    del counts[priority]
         if job.state is JobState.RUNNING and job.spec.preemptible:
             priority = self._priority_of[job.number] = self.priority_of(job, math.inf)
-            self._priorities[priority] += 1
+            for counts in tallies:
+                counts[priority] += 1
             if job.running.priority > priority:
                 self.lifted_until_s[job.number] = job.running.start_s + policy.ageing
         self.fair_share.observe(self.state.account_of(job), now_s, policy.fair_share_half_life)
@@ -123,20 +127,21 @@ class SchedulerCache:
         is_lifted = now_s < job.running.start_s + self.state.spec.policy.ageing
         return max(own, job.running.priority) if is_lifted else own
 
-    @property
-    def lowest_running(self) -> float:
-        """The lowest priority among jobs that could be preempted."""
-        return min(self._priorities, default=math.inf)
+    def lowest_running(self, line: Line) -> float:
+        """The lowest priority among that user's jobs that could be preempted."""
+        return min(self._priorities_in.get(line, ()), default=math.inf)
 
     def might_evict(self, profile: JobProfile) -> bool:
         """A quick test that never says no wrongly."""
         if not self._priorities:
             return False
+        account = self.state.account_of(profile)
+        if profile.demand.chips > account.user_room:  # Only its user's own jobs can make room.
+            return self.lowest_running(profile.line) < profile.priority
         if min(self._priorities) < profile.priority:
             return True
         if self.state.spec.policy.rebalance_after and profile.priority in self._priorities:
             return True
-        account = self.state.accounts[profile.tenant]
         top = account.above[-1] if account.above else account
         if profile.demand.chips > top.spec.total_quota or len(self.state.accounts) == 1:
             return False

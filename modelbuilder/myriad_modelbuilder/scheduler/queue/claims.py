@@ -163,4 +163,7 @@ class Claims:
         starts = {r.start_s for r in self.reservations} | {hold.start_s for hold, _ in self.holds}
         if own := self.personal_ahead(pending):
             starts.add(own.start_s)
-        return [s - self.now_s + _SLACK_S for s in sorted(starts, reverse=True) if s > self.now_s]
+        return [self.window_s(s) for s in sorted(starts, reverse=True) if s > self.now_s]
+
+    def window_s(self, start_s: float) -> float:
+        return start_s - self.now_s + _SLACK_S

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
+from myriad_modelbuilder.scheduler.queue.bucket_index import UserLimit
 from myriad_modelbuilder.scheduler.queue.buckets import Ageing, Bucket, JobProfile, Line, PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Claims
@@ -128,9 +129,26 @@ class QueuePass:
         assert self._index is not None
         rows, untried = self._lines[line], self._skips_tried
         self._has_skipped |= untried
-        if found := self._index.next_hopeful(rows, start, self._claims_made, untried=untried):
+        self._index.note_lowest_running(line, self._cache.lowest_running(line))
+        limit = self._user_limit(line)
+        if found := self._index.next_hopeful(
+            rows, start, self._claims_made, limit, untried=untried
+        ):
             self._drawn[line] = found
             self._push(found[1])
+
+    def _user_limit(self, line: Line) -> UserLimit | None:
+        """None while a bucket that is over the limit might yet have room kept for it."""
+        state, (tenant, user) = self._cache.state, line
+        if state.shared:  # A part of a chip that its user holds takes no room.
+            return None
+        if (room := state.accounts[tenant].of(user).user_room) <= 0:
+            return UserLimit(room)
+        kept = self._claims.personal.get(line)
+        if kept and kept.pending.is_current and kept.pending.profile.demand.chips > room:
+            first, window_s = kept.pending, self._claims.window_s(kept.start_s)
+            return UserLimit(room, first.profile.priority, first.job.number, window_s)
+        return None
 
     @property
     def _skips_tried(self) -> bool:
@@ -183,21 +201,19 @@ class QueuePass:
             next(missed_s, -math.inf),
             self._most_allowed(head.profile),
             endless,
-            self._alike_for_colleagues(head.profile),
+            not self._is_held_by_its_user(head),
         )
 
-    def _alike_for_colleagues(self, profile: JobProfile) -> float:
-        """The highest priority at which it makes no difference whose job it is."""
-        if self._cache.state.accounts[profile.tenant].limits_users:
-            return -math.inf
-        return math.inf if profile.may_preempt_colleagues else self._cache.lowest_running
+    def _is_held_by_its_user(self, head: PendingJob) -> bool:
+        """Its failure then says nothing of colleagues' jobs."""
+        is_over = head.profile.demand.chips > self._cache.state.account_of(head.profile).user_room
+        return is_over or self._claims.personal_ahead(head) is not None
 
     def _most_allowed(self, profile: JobProfile) -> float:
         """A job that its tenant's limit blocks may reserve room, which a smaller did not."""
-        account = self._cache.state.account_of(profile)
+        account = self._cache.state.accounts[profile.tenant]
         reserving = (each.pending.profile.tenant for each in self._claims.reservations)
-        has_reserved = profile.tenant in reserving and not account.limits_users
-        if has_reserved or not account.is_bounded(profile.preemptible):
+        if not account.is_bounded(profile.preemptible) or profile.tenant in reserving:
             return math.inf
         pools = [option.pools[0] for option in profile.demand.options]
 

@@ -5,9 +5,15 @@ import hashlib
 import os
 import re
 
+import pytest
+
 from benchmarks.support.slurm_lab import slurm
+from myriad import Conflict
+from myriad.resources import Role
+from myriad_kernel.access import Caller
 from myriad_kernel.access.secrets import SecretStore
-from myriad_kernel.drivers.slurm.client import SlurmDown
+from myriad_kernel.api.job_changes import extend
+from myriad_kernel.drivers.slurm.client import SlurmDown, SlurmRefused
 from myriad_kernel.drivers.tasks.command import CommandRunner
 from myriad_modelbuilder.scheduler.explanation import explain
 from tests.servers import UNSANDBOXED
@@ -299,6 +305,24 @@ async def a_server_that_dies_before_it_hears_from_sbatch_finds_its_job_and_goes_
 
 
 # Slurm looks at time limits only twice a minute, so that one goes first.
+async def a_time_limit_is_extended_as_far_as_slurm_allows(new_site):
+    def refuse(command):
+        if "update" in command:
+            raise SlurmRefused("Access/permission denied")
+
+    site, admin = with_commands(new_site), Caller("admin", "default", Role.ADMIN)
+    async with site.server() as controller:
+        number = await begun(site, command(WAITS, time_limit="1h"), "began0")
+        await extend(controller, controller.state.jobs[number], 7200, admin)
+        site.rig.slurm.before = refuse  # The lab's only user is an operator.
+        with pytest.raises(Conflict, match="Only its operators"):
+            await extend(controller, controller.state.jobs[number], 9000, admin)
+        site.rig.slurm.before = lambda command: None
+        assert (site.rig.jobs("%l"), site.store.job(number).spec.time_limit) == (["2:00:00"], 7200)
+        (folder(site, number) / "go").touch()
+        await site.settled(number)
+
+
 SCENARIOS = [
     a_job_that_reaches_slurms_time_limit_fails_though_it_exits_with_0,
     ranks_share_a_folder_and_get_slurms_devices_and_no_key_of_the_servers,
@@ -312,4 +336,5 @@ SCENARIOS = [
     jobs_that_end_with_no_server_free_their_nodes_and_keep_their_outcome,
     a_job_that_was_cancelled_or_forgotten_with_no_server_is_not_taken_for_a_success,
     a_server_that_dies_before_it_hears_from_sbatch_finds_its_job_and_goes_on,
+    a_time_limit_is_extended_as_far_as_slurm_allows,
 ]

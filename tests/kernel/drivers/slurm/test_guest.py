@@ -233,7 +233,7 @@ async def test_the_script_asks_for_what_the_job_and_its_tenant_say(new_site):
         assert {"--account=physics", "--qos=low", "--gres=gpu:2", "--time=0-00:02:00"} < share
         assert {"--cpus-per-task=16", "--mem=2000M"} < share
         assert {"--cpus-per-task=3", "--mem=1152M"} < own
-        assert pool_view(controller.state, "a", 0).partition == "gpu"
+        assert pool_view(controller.state, "a", 0, 0).partition == "gpu"
         moved = controller.state.spec.pools[0].model_copy(update={"work_dir": "/elsewhere"})
         with pytest.raises(Conflict, match="in Slurm's queue"):
             controller.kernel.reconfigure(

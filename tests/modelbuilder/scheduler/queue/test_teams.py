@@ -1,9 +1,12 @@
 """Tenants in a tree, and the users in a tenant."""
 
+import random
+
 import pytest
 
 from myriad import InvalidInput
 from myriad.specs.loading import load_cluster
+from myriad_modelbuilder.scheduler.queue import cache
 from tests.builders import DAY, HOUR, Played, cluster, gang
 
 
@@ -113,6 +116,20 @@ def test_a_users_small_jobs_do_not_starve_their_large_one_under_the_limit():
     assert "under its user's limit is kept for" in played.why("s1").summary
     played.go()
     assert played["big"].start_s == HOUR
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_deep_queue_starts_users_jobs_as_a_short_one_does(seed, monkeypatch):
+    rng = random.Random(seed)
+    spec = cluster(256, tenants=[{"name": "default", "limit_per_user": 32}])
+    jobs = [
+        gang(f"j{n}", rng.randint(1, 32), rng.randint(60, 4 * HOUR), at=rng.randrange(8 * HOUR))
+        | {"priority": rng.randrange(3), "user": rng.choice("abc")}
+        for n in range(40)
+    ]
+    plain = [job.start_s for job, _ in Played(spec, jobs).jobs]
+    monkeypatch.setattr(cache, "DEEP_BUCKETS", 0)
+    assert [job.start_s for job, _ in Played(spec, jobs).jobs] == plain
 
 
 def test_priority_preempts_a_users_own_jobs_and_no_colleagues():
