@@ -1,5 +1,7 @@
 """A job's chips in rank order, and the groups that can be formed from them."""
 
+from copy import copy
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +39,18 @@ class Ranks:
         self._strided: dict[tuple[int, int], Groups] = {}
         self._pipelines: dict[int, Groups] = {}
 
+    def with_uplink_share(self, share: float) -> "Ranks":
+        """What has been studied so far is not studied again."""
+
+        def shared(groups: Groups) -> Groups:
+            return groups._replace(communicator=groups.communicator.with_uplink_share(share))
+
+        other = copy(self)
+        other.conditions = replace(self.conditions, uplink_share=share)
+        other._strided = {key: shared(groups) for key, groups in self._strided.items()}
+        other._pipelines = {key: shared(groups) for key, groups in self._pipelines.items()}
+        return other
+
     def links(self, run: object, layout: object) -> "Ranks":
         return self
 
@@ -61,6 +75,5 @@ def pipeline_pairs(ranks: Ranks, stages: int) -> Groups:
 
 
 def _study(ranks: Ranks, rows: NDArray[np.int64]) -> Groups:
-    domains = ranks.pool.domain_of(rows)
     communicator = Communicator(ranks.pool, rows, ranks.conditions)
-    return Groups(communicator, span_domains=bool((domains != domains[:, :1]).any()))
+    return Groups(communicator, span_domains=communicator.domains > 1)

@@ -1,7 +1,8 @@
 """Times collectives on groups of chips in one pool."""
 
 import math
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
@@ -40,6 +41,12 @@ class Communicator:
         self.pool = pool
         self._spread = analyse(pool, groups, conditions)
         self._curves: dict[Op, tuple[Curve, ...]] = {}
+
+    def with_uplink_share(self, share: float) -> "Communicator":
+        """The same groups beside other neighbours, with no need to study them again."""
+        other = copy(self)
+        other._spread, other._curves = replace(self._spread, uplink_share=share), {}
+        return other
 
     @property
     def members(self) -> int:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from myriad.resources import Plan
-from myriad_hwsim.collectives import Conditions
 from myriad_hwsim.fabric.masks import whole_blocks
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Ranks
@@ -17,6 +16,7 @@ from myriad_kernel.core.uplinks import shares_of
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest, FreeChips
 from myriad_modelbuilder.scheduler.placement.placer import Option, Placer, place_gangs
 from myriad_modelbuilder.scheduler.planning import Candidate, Evaluation, Workload, evaluate
+from myriad_modelbuilder.scheduler.planning.planner import step_s_on
 
 # A job gives up this share of its speed rather than break as many whole domains as it has chips.
 _WHOLE_DOMAIN_WORTH = 0.02
@@ -55,6 +55,7 @@ class _Trial:
     candidate: Candidate
     ranks: _Gangs
     by_solver: bool
+    sides: list[Ranks]
     evaluation: Evaluation
 
     @property
@@ -99,14 +100,19 @@ class PlacementChooser:
 
     def _trials(self, option: Option, free: ChipSet) -> Iterator[_Trial]:
         placements: dict[tuple[int, ...], list[tuple[_Gangs, bool]]] = {}
+        # Studying chips is the slow part, and layouts often come to have the same ones.
+        studied: list[tuple[_Gangs, list[Ranks]]] = []
         for candidate in option.candidates:
             if candidate.group_sizes not in placements:
                 placements[candidate.group_sizes] = self._placements(
                     option, free, candidate.group_sizes
                 )
             for ranks, by_solver in placements[candidate.group_sizes]:
-                evaluation = self._evaluate(option, candidate, ranks)
-                yield _Trial(option, candidate, ranks, by_solver, evaluation)
+                sides = next((sides for same, sides in studied if same == ranks), None)
+                if sides is None:
+                    studied.append((ranks, sides := self._sides(option, ranks)))
+                evaluation = evaluate(self.workload, candidate, sides)
+                yield _Trial(option, candidate, ranks, by_solver, sides, evaluation)
 
     def _placements(
         self, option: Option, free: ChipSet, group_sizes: tuple[int, ...]
@@ -144,22 +150,21 @@ class PlacementChooser:
             gangs[index] = solve_spanning(room, want, loads, gangs[index]) or gangs[index]
         return gangs
 
-    def _evaluate(
-        self, option: Option, candidate: Candidate, ranks: _Gangs, uplink_share: float = 1.0
-    ) -> Evaluation:
+    def _sides(self, option: Option, ranks: _Gangs) -> list[Ranks]:
         """Of several gangs, the most scattered one speaks for the job."""
-        placement = [
-            Ranks(pool, max(gangs, key=partial(_domains, pool)), Conditions(uplink_share))
+        return [
+            Ranks(pool, max(gangs, key=partial(_domains, pool)) if gangs[1:] else gangs[0])
             for pool, gangs in zip(map(self._pool, option.pools), ranks, strict=True)
         ]
-        return evaluate(self.workload, candidate, placement)
 
     def _traffic(self, trial: _Trial) -> Traffic | None:
         loads = trial.evaluation.uplink_bytes_per_s
         if trial.plan.tpot_ms is not None or not any(loads.values()):
             return None
         slowed = (
-            self._evaluate(trial.option, trial.candidate, trial.ranks, share).plan.step_s
+            step_s_on(
+                self.workload, trial.candidate, [it.with_uplink_share(share) for it in trial.sides]
+            )
             for share in _UPLINK_SHARES_TIMED
         )
         return Traffic(
@@ -172,11 +177,19 @@ class PlacementChooser:
         chips = sum(count for _, count in trial.option.amounts)
         slowdown, cost_chips = 1.0, _WHOLE_DOMAIN_WORTH * min(self._chips_broken(trial), 2 * chips)
         if traffic:
-            others = self.neighbours.traffic
+            # A newcomer changes nothing in the pods that it stays out of.
+            met: dict[int, list[tuple[str, int, float]]] = defaultdict(list)
+            for pool, pod, _ in traffic.loads:
+                for job, load in self._users.get((pool, pod), ()):
+                    met[job].append((pool, pod, load))
+            others = {
+                job: Traffic(tuple(met[job]), ()) for job in self.neighbours.traffic if job in met
+            }
             shares = shares_of({**others, _NEWCOMER: traffic}, self.placer.inventory.pools)
             slowdown = traffic.slowdown(shares[_NEWCOMER])
-            for job, its in others.items():
-                lost = 1 / its.slowdown(self._shares[job]) - 1 / its.slowdown(shares[job])
+            for job in others:
+                its, before = self.neighbours.traffic[job], self._shares[job]
+                lost = 1 / its.slowdown(before) - 1 / its.slowdown(min(shares[job], before))
                 cost_chips += max(lost, 0.0) * self.neighbours.chips[job]
         return trial.plan.tokens_per_s / slowdown / (1 + cost_chips / chips)
 
@@ -202,6 +215,15 @@ class PlacementChooser:
     @cached_property
     def _shares(self) -> dict[int, float]:
         return shares_of(self.neighbours.traffic, self.placer.inventory.pools)
+
+    @cached_property
+    def _users(self) -> dict[tuple[str, int], list[tuple[int, float]]]:
+        """By pool and pod: the jobs that use its uplink, and their loads."""
+        users = defaultdict(list)
+        for job, traffic in self.neighbours.traffic.items():
+            for pool, pod, bytes_per_s in traffic.loads:
+                users[pool, pod].append((job, bytes_per_s))
+        return users
 
     @cached_property
     def _uplink_loads(self) -> dict[str, dict[int, float]]:

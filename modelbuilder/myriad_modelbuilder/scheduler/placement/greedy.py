@@ -50,11 +50,19 @@ def first_fit(pool: Pool, free: ChipSet, want: ChipRequest) -> list[int] | None:
 
 def ranks_for(room: FreeChips, counts: Mapping[int, int]) -> list[int]:
     """Chips for a count in each domain, in the order given."""
-    return [
-        chip
-        for domain, count in counts.items()
-        for chip in pick(room.pool, room.free, domain, count) or []
-    ]
+    fabric, ranks = room.pool.system.fabric, list[int]()
+    size = fabric.chips
+    # Most domains of a large gang are wholly free, and the fabric orders them all alike.
+    whole = room.whole_trays == room.on_tray.shape[1]
+    orders: dict[int, Counts] = {}
+    for domain, count in counts.items():
+        if not whole[domain]:
+            ranks += pick(room.pool, room.free, domain, count) or []
+            continue
+        if count not in orders:
+            orders[count] = np.array(fabric.pick(span(0, size), count) or [], np.int64)
+        ranks += (orders[count] + domain * size).tolist()
+    return ranks
 
 
 def _tightest_tray(pool: Pool, free: ChipSet, chips: int) -> int | None:

@@ -5,6 +5,8 @@ from collections import Counter
 import pytest
 
 from myriad_hwsim.catalog import load_catalog
+from myriad_hwsim.collectives import Conditions, Op
+from myriad_hwsim.ranks import Ranks, strided_groups
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import set_of
 from myriad_modelbuilder.scheduler.placement import greedy
@@ -106,3 +108,27 @@ def test_the_solver_avoids_a_pod_whose_uplink_is_busy():
     pool = Pool("p", CATALOG["kunlun-64"], 768)
     ranks = solve_spanning(FreeChips(pool, 2**768 - 1), ChipRequest(512), {0: 0.9}, range(512))
     assert {pool.pod_of(chip) for chip in ranks} == {1, 2}
+
+
+@pytest.mark.parametrize("chips", [128, 1024, 6400])
+def test_among_very_many_pods_a_gang_takes_the_fewest_and_avoids_busy_uplinks(chips):
+    rng, pool = random.Random(chips), Pool("p", CATALOG["kunlun-32"], 300 * 64, chips_per_pod=64)
+    loads = {pod: rng.uniform(0.3, 1) for pod in range(180)}
+    free, want = pool.installed, ChipRequest(chips, 32)
+    for pod in rng.sample(range(300), 20):
+        free ^= 1 << pod * 64
+    ranks = solve_spanning(FreeChips(pool, free), want, loads, best_fit(pool, free, want))
+    assert is_legal(pool, ranks, want) and not set_of(ranks) & ~free
+    pods = set(map(pool.pod_of, ranks))
+    assert len(pods) == chips // 64 and pods.isdisjoint(loads)
+
+
+def test_ranks_that_are_given_a_share_of_the_uplinks_time_as_new_ones_do():
+    pool = Pool("p", CATALOG["dgx-h100"], 256, chips_per_pod=64, oversubscription=4)
+    alone, new = Ranks(pool, range(256)), Ranks(pool, range(256), Conditions(0.25))
+
+    def time_s(ranks):
+        return strided_groups(ranks, 8, 32).communicator.time_s(Op.ALL_REDUCE, 1e9)
+
+    alone_s = time_s(alone)
+    assert time_s(alone.with_uplink_share(0.25)) == time_s(new) > alone_s == time_s(alone)
