@@ -9,8 +9,10 @@ import pytest
 
 from myriad import Conflict, InvalidInput, NotFound, Overloaded, Unavailable
 from myriad.replies import Endpoint, TokenLogprob, TokenUsage, ToolCall
+from myriad.resources import Role
 from myriad.specs.chat import ChatSpec
 from myriad.specs.routes import load_route
+from myriad_kernel.access import Caller
 from myriad_kernel.store.database import open_database
 from myriad_modelbuilder import store
 from myriad_modelbuilder.models.routing.cache import ReplyCache, cache_key
@@ -89,7 +91,7 @@ class Site:
 
     def chunks(self, prompt=EASY, stream=True, tenant="default", **options):
         spec = ChatSpec(model="r", messages=[{"role": "user", "content": prompt}], **options)
-        return self.gateway.chat(tenant, spec, stream)
+        return self.gateway.chat(Caller("", tenant, Role.USER), spec, stream)
 
     def ask(self, prompt=EASY, stream=False, **options):
         async def whole():

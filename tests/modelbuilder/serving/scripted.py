@@ -9,7 +9,9 @@ from sqlalchemy import create_engine
 
 from myriad import InvalidInput, NotFound, ServeSpec
 from myriad.replies import TokenUsage
+from myriad.resources import Role
 from myriad.specs.chat import ChatSpec
+from myriad_kernel.access import Caller
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_modelbuilder.models.registry.versions import ModelFiles, ResolvedModel
 from myriad_modelbuilder.models.serving.requests import Delta
@@ -159,7 +161,7 @@ class Cluster:
 
     def chunks(self, name="m", tokens=3, stream=True, choices=1):
         spec = ChatSpec(model=name, messages=[{"role": "user", "content": "Hi"}], max_tokens=tokens)
-        return self.serving.gateway.chat("default", spec, stream, choices)
+        return self.serving.gateway.chat(Caller("", "default", Role.USER), spec, stream, choices)
 
     def ask(self, name="m", tokens=3, stream=False):
         """A task, whose result is the reply's words."""

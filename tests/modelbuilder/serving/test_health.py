@@ -4,7 +4,9 @@ import asyncio
 from contextlib import suppress
 
 from myriad import Endpoint, Unavailable
+from myriad.resources import Role
 from myriad.specs.chat import ChatSpec
+from myriad_kernel.access import Caller
 from myriad_modelbuilder.models.serving.backend import Capabilities, Chunk, Origin
 from myriad_modelbuilder.models.serving.gateway import Gateway
 from myriad_modelbuilder.models.serving.requests import Delta
@@ -33,7 +35,10 @@ def test_a_plugins_model_is_failing_until_it_answers():
     async def state_after_a_call():
         spec = ChatSpec(model="own/model", messages=[{"role": "user", "content": "Hi"}])
         with suppress(Unavailable):
-            _ = [chunk async for chunk in gateway.chat("a", spec, stream=False)]
+            _ = [
+                chunk
+                async for chunk in gateway.chat(Caller("", "a", Role.USER), spec, stream=False)
+            ]
         return gateway.models("a")[0].state
 
     assert asyncio.run(state_after_a_call()) == "failing"

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from myriad.errors import Conflict, InvalidInput, MyriadError
 from myriad.files.datasets import DataRow
@@ -18,7 +18,7 @@ from myriad_modelbuilder.models.evaluation.hosting import Hosting, Subject
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.serving.background import in_background
 from myriad_modelbuilder.models.serving.concurrency import all_of
-from myriad_modelbuilder.models.serving.gateway import Gateway
+from myriad_modelbuilder.models.serving.gateway import Form, Gateway
 
 T = TypeVar("T")
 
@@ -147,12 +147,9 @@ class Evaluator:
 
     async def _ask(self, subject: Subject, spec: ChatSpec, scores_reply: bool = False) -> Reply:
         async def whole() -> Reply:
-            options: dict[str, Any] = {
-                "caller": self._caller.name,
-                "user": self._caller.user,
-                "scores_reply": scores_reply,
-            }
-            (chunk,) = [it async for it in self._gateway.chat(self.tenant, spec, False, **options)]
+            asked = spec.model_copy(update={"tenant": self.tenant})
+            form: Form = "score" if scores_reply else "chat"
+            (chunk,) = [it async for it in self._gateway.chat(self._caller, asked, False, 1, form)]
             if subject.is_registered and chunk.origin.version != subject.reference:
                 raise Conflict(f"{spec.model} was updated during the evaluation. Start it again.")
             fields = {name: value for name, value in vars(chunk.delta).items() if value is not None}

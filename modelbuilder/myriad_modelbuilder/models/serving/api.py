@@ -34,11 +34,7 @@ class InferenceService:
 
     @needs(Role.USER, audited=False)
     async def Chat(self, request: pb.ChatRequest, caller: Caller) -> pb.ChatReply:
-        spec = from_message(ChatSpec, request)
-        tenant = caller.acting_for(spec.tenant)
-        chunks = self._gateway.chat(
-            tenant, spec, stream=False, caller=caller.name, user=caller.user
-        )
+        chunks = self._gateway.chat(caller, from_message(ChatSpec, request), stream=False)
         (whole,) = [chunk async for chunk in chunks]
         return _reply(whole)
 
@@ -46,17 +42,14 @@ class InferenceService:
     async def StreamChat(
         self, request: pb.ChatRequest, caller: Caller
     ) -> AsyncIterator[pb.ChatReply]:
-        spec = from_message(ChatSpec, request)
-        tenant = caller.acting_for(spec.tenant)
-        chunks = self._gateway.chat(tenant, spec, stream=True, caller=caller.name, user=caller.user)
+        chunks = self._gateway.chat(caller, from_message(ChatSpec, request), stream=True)
         async with aclosing(chunks):
             async for chunk in chunks:
                 yield _reply(chunk)
 
     @needs(Role.USER, audited=False)
     async def Embed(self, request: pb.EmbedRequest, caller: Caller) -> pb.EmbedResponse:
-        spec = from_message(EmbedSpec, request)
-        embedded = await self._gateway.embed(caller.acting_for(spec.tenant), spec, caller.user)
+        embedded = await self._gateway.embed(caller, from_message(EmbedSpec, request))
         return pb.EmbedResponse(
             **asdict(embedded.origin),
             embeddings=[pb.Embedding(values=vector) for vector in embedded.embeddings.vectors],

@@ -4,17 +4,22 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Collection
 from contextlib import aclosing
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from myriad.errors import Conflict, InvalidInput, MyriadError, NotFound, suggest
 from myriad.replies import Endpoint, TokenUsage, ToolCall
 from myriad.specs.chat import ChatMessage, ChatSpec, EmbedSpec
+from myriad_kernel.access import Caller
 from myriad_modelbuilder.models.serving.backend import Backend, Chunk, Embedded, Source, joined
 from myriad_modelbuilder.models.serving.concurrency import merged
 from myriad_modelbuilder.models.serving.health import CallHealth
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, Message, total_usage
 from myriad_modelbuilder.models.serving.usage import Ledger
+
+# A `raw` prompt gets no chat template. With `score`, the last message is scored and not answered.
+Form = Literal["chat", "raw", "score"]
 
 _OWNERS = {"route": "a route", "app": "an app", "plugin": "a plug-in"}
 _NO_USAGE = TokenUsage()
@@ -69,30 +74,20 @@ class Gateway:
         return NotFound(f"model: nothing answers as {name[:256]!r}. {hint}", "MODEL_NOT_FOUND")
 
     async def chat(
-        self,
-        tenant: str,
-        spec: ChatSpec,
-        stream: bool,
-        choices: int = 1,
-        caller: str = "",
-        *,
-        is_raw: bool = False,
-        user: str = "",
-        scores_reply: bool = False,
+        self, caller: Caller, spec: ChatSpec, stream: bool, choices: int = 1, form: Form = "chat"
     ) -> AsyncGenerator[Chunk, None]:
         """Chunks as they come or, without `stream`, one whole chunk for each choice.
 
         A chunk's usage and cost are the totals so far, over all choices. Closing stops the model.
         """
-        backend = self.backend(tenant, spec.model)
+        backend = self.backend(tenant := caller.acting_for(spec.tenant), spec.model)
         if backend.capabilities.task == "embedding":
             raise InvalidInput(f"model: {spec.model} makes embeddings, not chat.", "WRONG_TASK")
-        if is_raw and not backend.capabilities.raw_prompts:
+        if form == "raw" and not backend.capabilities.raw_prompts:
             raise InvalidInput(f"model: {spec.model} takes chats, not raw prompts.", "WRONG_TASK")
-        request = _request(spec, caller, is_raw)
-        if scores_reply:
-            assert backend.capabilities.is_builtin
-            request = replace(request, scores_reply=True)
+        if form == "score" and not backend.capabilities.is_builtin:
+            raise InvalidInput(f"model: {spec.model} is not on the builtin engine.", "WRONG_TASK")
+        request = _request(spec, caller, form)
         if backend.capabilities.is_builtin and (unknown := request.provider_fields):
             why = f"{spec.model} is served here, and only a provider's model takes further fields"
             raise InvalidInput(f"{unknown[0][:80]}: unknown field. {why}.", "INVALID_SPEC")
@@ -116,20 +111,20 @@ class Gateway:
             raise
         finally:
             if totals.usage:
-                self._count(tenant, user, spec.model, backend, totals.usage)
+                self._count(tenant, caller.user, spec.model, backend, totals.usage)
         if not stream:
             for choice, reply in enumerate(held):
                 yield totals.stamped(choice, joined(reply))
 
-    async def embed(self, tenant: str, spec: EmbedSpec, user: str = "") -> Embedded:
-        backend = self.backend(tenant, spec.model)
+    async def embed(self, caller: Caller, spec: EmbedSpec) -> Embedded:
+        backend = self.backend(tenant := caller.acting_for(spec.tenant), spec.model)
         if backend.capabilities.task != "embedding":
             raise InvalidInput(f"model: {spec.model} is for chat, not embeddings.", "WRONG_TASK")
         health = self._health[tenant, spec.model]
         with health.noting_failure():
             embedded = await backend.embed(spec.input)
         health.answered()
-        self._count(tenant, user, spec.model, backend, embedded.embeddings.usage)
+        self._count(tenant, caller.user, spec.model, backend, embedded.embeddings.usage)
         if spec.dimensions is None:
             return embedded
         vectors = _shortened(embedded.embeddings.vectors, spec.dimensions)
@@ -167,7 +162,7 @@ class _Totals:
         return Chunk(delta, chunk.origin, choice)
 
 
-def _request(spec: ChatSpec, caller: str, is_raw: bool) -> ChatRequest:
+def _request(spec: ChatSpec, caller: Caller, form: Form) -> ChatRequest:
     return ChatRequest(
         messages=tuple(map(_message, spec.messages)),
         tools=tuple(
@@ -187,8 +182,9 @@ def _request(spec: ChatSpec, caller: str, is_raw: bool) -> ChatRequest:
         stop=spec.stop,
         top_logprobs=spec.top_logprobs if spec.logprobs else None,
         extra_body=spec.extra_body,
-        caller=caller,
-        is_raw=is_raw,
+        caller=caller.name,
+        is_raw=form == "raw",
+        scores_reply=form == "score",
     )
 
 

@@ -14,8 +14,8 @@ from myriad_modelbuilder.models.serving.openai_api.exchange import Receiver
 
 async def chat(gateway: Gateway, caller: Caller, fields: dict[str, Any], to: Receiver) -> None:
     body = read(ChatBody, fields)
-    tenant, completion = caller.acting_for(body.tenant), documents.CompletionWriter(body)
-    chunks = gateway.chat(tenant, body.spec(), body.stream, body.n, caller.name, user=caller.user)
+    completion = documents.CompletionWriter(body)
+    chunks = gateway.chat(caller, body.spec(), body.stream, body.n)
     async with aclosing(chunks):
         if not body.stream:
             await to.reply(completion.whole([chunk async for chunk in chunks]))
@@ -30,17 +30,8 @@ async def chat(gateway: Gateway, caller: Caller, fields: dict[str, Any], to: Rec
 async def complete(gateway: Gateway, caller: Caller, fields: dict[str, Any], to: Receiver) -> None:
     request = CompletionRequest(fields)
     options, writer = request.options, TextWriter(request)
-    tenant = caller.acting_for(options.tenant)
     replies = [
-        gateway.chat(
-            tenant,
-            body.spec(),
-            options.stream,
-            options.n,
-            caller.name,
-            is_raw=True,
-            user=caller.user,
-        )
+        gateway.chat(caller, body.spec(), options.stream, options.n, "raw")
         for body in request.bodies
     ]
     async with aclosing(merged(replies)) as chunks:
@@ -56,5 +47,5 @@ async def complete(gateway: Gateway, caller: Caller, fields: dict[str, Any], to:
 
 async def embed(gateway: Gateway, caller: Caller, fields: dict[str, Any], to: Receiver) -> None:
     body = read(EmbedBody, fields)
-    embedded = await gateway.embed(caller.acting_for(body.tenant), body, caller.user)
+    embedded = await gateway.embed(caller, body)
     await to.reply(documents.embedding_list(embedded, body.encoding_format == "base64"))

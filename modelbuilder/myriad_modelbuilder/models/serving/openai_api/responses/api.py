@@ -34,17 +34,14 @@ class Responses:
 
     async def answer(self, caller: Caller, fields: dict[str, Any], receiver: Receiver) -> None:
         request = ResponseRequest(fields)
-        own, tenant = request.own, caller.acting_for(request.own.tenant)
+        own = request.own
         items = await self._conversation(caller, own.previous_response_id, own.input)
         chat = request.chat(items)
         if own.store:
             self._require_room(caller.tenant, 1)
         writer = ResponseWriter(request.echoed(chat))
         receiver.failure_events = writer.failure_events
-        chunks = self._gateway.chat(
-            tenant, chat.spec(), chat.stream, caller=caller.name, user=caller.user
-        )
-        async with aclosing(chunks):
+        async with aclosing(self._gateway.chat(caller, chat.spec(), chat.stream)) as chunks:
             async for chunk in chunks:
                 events = list(writer.add(chunk))
                 if chat.stream:

@@ -8,7 +8,7 @@ from pydantic import Field, StrictStr
 
 from myriad.errors import InvalidInput
 from myriad.specs.chat import MOST_ITEMS, ToolSpec
-from myriad.validation import Count, Name, Spec, validate
+from myriad.validation import Count, Spec, validate
 from myriad_modelbuilder.models.serving.openai_api.bodies import ChatBody, Metadata, read, refuse
 from myriad_modelbuilder.models.serving.openai_api.documents import Document
 from myriad_modelbuilder.models.serving.openai_api.responses.items import Item, chat_messages
@@ -47,7 +47,6 @@ class _Own(Spec):
     include: Annotated[tuple[str, ...], Field(max_length=32)] = ()
     store: bool = True
     metadata: Metadata = Field(default_factory=dict)
-    tenant: Name | None = None
     # The first bounds OpenAI's own tools, and under the second too long an input is still an error.
     max_tool_calls: int | None = None
     truncation: Literal["auto", "disabled"] = "disabled"
