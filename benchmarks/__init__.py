@@ -20,7 +20,7 @@ SIDE_BY_SIDE = (
     "preferences",
     *("search-quality", "routing", "triage", "fault-trace", "limits", "training-estimates"),
     *("autoscaling", "calibration", "inference-estimates", "collectives", "diagnosis"),
-    *("training-memory", "aiconfigurator", "fidelity"),
+    *("training-memory", "aiconfigurator", "fidelity", "sizes"),
 )
 NAMES = (*ALONE, *SIDE_BY_SIDE)
 

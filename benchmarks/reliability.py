@@ -39,6 +39,7 @@ MECHANISMS = ("warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain
 class Month(NamedTuple):
     summary: dict[str, Any]
     cpu_s: float
+    progress: float
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
@@ -74,10 +75,10 @@ def play(
     months = []
     for seed in range(seeds):
         began_s = time.process_time()
-        summary = run_replay(
-            load_scenario(fields | {"until": f"{DAYS}d"} | changes), seed
-        ).summary()
-        months.append(Month(summary, time.process_time() - began_s))
+        result = run_replay(load_scenario(fields | {"until": f"{DAYS}d"} | changes), seed)
+        summary, replay = result.summary(), result.replay
+        progress = replay.jobs[0][0].progress_at(replay.now_s)
+        months.append(Month(summary, time.process_time() - began_s, progress))
     return months
 
 

@@ -2,8 +2,13 @@
 
 import math
 from collections import Counter
+from weakref import WeakKeyDictionary
 
 from myriad import JobState
+from myriad_hwsim.faults.timings import requeue_s
+
+# For each replay and job with a range: a time, and its progress, top rate and step factor then.
+_last_seen = WeakKeyDictionary()
 
 
 def check_invariants(replay, _writes=None):
@@ -13,6 +18,8 @@ def check_invariants(replay, _writes=None):
         if job.state is JobState.RUNNING:
             fewest = 1 if job.spec.kind == "serve" else job.spec.gangs
             assert fewest <= len(job.open_leases) <= job.spec.gangs, f"part of {job.id} runs"
+        if job.spec.has_range and job.attempt:
+            _check_sizes(replay, job)
         for lease in job.open_leases:
             _check_gang(state, job, lease.shares)
             for share in lease.shares:
@@ -86,8 +93,29 @@ def chips_in(share):
     return [chip for start, stop in share.runs for chip in range(start, stop)]
 
 
+def _check_sizes(replay, job):
+    """The batch is the same at every size, resizes are rare, and no progress comes from nowhere."""
+    attempt, now_s = job.attempt, replay.now_s
+    plan, layout = attempt.plan, attempt.plan.layout
+    assert plan.chips == sum(share.count for share in attempt.leases[0].shares)
+    if len(plan.shares) == 1 and job.spec.most_chips < 1024:  # Or replicas may share it unevenly.
+        assert job.spec.global_batch % (layout.dp * layout.micro_batch) == 0, f"{job.id}'s batch"
+    tokens = job.spec.global_batch * job.spec.seq_len
+    assert math.isclose(plan.tokens_per_s * plan.step_s, tokens), f"{job.id}'s batch"
+    assert job.resizes <= 3 + (now_s - job.start_s) / (10 * requeue_s(1)), f"{job.id} thrashes"
+
+    last, progress = _last_seen.setdefault(replay, {}), job.progress_at(now_s)
+    then_s, before, rate, factor = last.get(job.number, (now_s, 0.0, 0.0, 1.0))
+    if factor == attempt.step_factor or attempt.start_s == now_s:  # Or it has just been timed.
+        assert progress <= before + rate * (now_s - then_s) + 1e-9, f"{job.id} invents progress"
+    whole_s = job.spec.total_steps * plan.step_s * attempt.step_factor
+    rate = (job.state is JobState.RUNNING) / whole_s
+    last[job.number] = (now_s, progress, rate, attempt.step_factor)
+
+
 def _check_gang(state, job, shares):
-    assert sum(share.count for share in shares) == job.spec.chips, f"part of {job.id} runs"
+    chips = sum(share.count for share in shares)
+    assert job.spec.chips <= chips <= job.spec.most_chips, f"{job.id} runs on {chips} chips"
     for share in shares:
         system = state.inventory.pools[share.pool].system
         on_tray = Counter(chip // system.chips_per_tray for chip in chips_in(share))

@@ -178,7 +178,9 @@ class SizeChoice(Resource):
     """One size of a job's range, in one pool or across several."""
 
     pools: tuple[str, ...]
+    # In all, and in each of the pools.
     chips: int
+    shares: tuple[int, ...]
     # On ideal chips, and the time to its end that follows, with a restart where it needs one.
     step_s: float
     left_s: float | None = None

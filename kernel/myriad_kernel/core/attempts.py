@@ -88,6 +88,10 @@ class Attempt:
     split: str = ""
     # Why a job with a range of sizes got this one.
     sizing: Sizing | None = None
+    # With a range of sizes: its planned speed over what it had before faults made it change.
+    size_share: float = 1.0
+    # How long a real job took to report its first step.
+    startup_s: float | None = None
 
     @property
     def slowdown(self) -> float:

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from myriad.resources import Plan, Refusal
+from myriad.resources import Plan, Refusal, Sizing
 from myriad.specs.any_job import JobSpec
 from myriad_kernel.core.attempts import CheckpointPolicy, Traffic
 from myriad_kernel.core.dependencies import Predecessors
@@ -34,6 +34,7 @@ class Start:
     variables: Mapping[str, str] = field(default_factory=dict)
     # Across pools: how it divides its chips among them, and why.
     split: str = ""
+    sizing: Sizing | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,14 @@ class Preempt:
     reason: str
     # Maintenance stops even jobs that are not preemptible.
     forced: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Resize:
+    """Stop a job that has a range of sizes, so that it can go on from its checkpoint at another."""
+
+    job: JobRecord
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +119,7 @@ class Postpone:
     reason: str
 
 
-Decision = Start | Ask | Grow | Shrink | Preempt | Replace | Requeue | Reject | Postpone
+Decision = Start | Ask | Grow | Shrink | Preempt | Resize | Replace | Requeue | Reject | Postpone
 
 
 class BadDecision(Exception):

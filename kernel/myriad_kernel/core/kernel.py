@@ -222,6 +222,8 @@ class Kernel:
                 self._jobs.grow(job, gang, slots, now_s)
             case decisions.Shrink(job, leases, reason):
                 self._jobs.shrink(job, leases, reason, now_s)
+            case decisions.Resize(job, reason):
+                self._jobs.resize(job, reason, now_s)
             case decisions.Replace():
                 self._jobs.replace(decision, now_s)
             case decisions.Requeue(job, reason):

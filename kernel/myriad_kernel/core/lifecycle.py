@@ -15,7 +15,7 @@ from myriad_kernel.core.dependencies import failure_of
 from myriad_kernel.core.holds import booked
 from myriad_kernel.core.host import LOCAL_NODE, Host, Slot
 from myriad_kernel.core.leases import Gang, Lease, Share
-from myriad_kernel.core.lost_time import charge, lost_time
+from myriad_kernel.core.lost_time import charge, lost_time, size_share_after
 from myriad_kernel.core.progress import ProgressRate
 from myriad_kernel.core.records import Booking, EventRecord, HoldRecord, JobRecord, Writes
 from myriad_kernel.core.requests import Request, Submit, Withdraw
@@ -57,6 +57,8 @@ class Lifecycle:
             time_limit_s=self.state.time_limit_s(job),
             variables=start.variables,
             split=start.split,
+            sizing=start.sizing,
+            size_share=size_share_after(job, start.plan),
         )
         if start.plan and job.has_folder:
             self._pin_layout(job, start.plan.layout)
@@ -208,6 +210,14 @@ class Lifecycle:
         self._send_back(job, reason, now_s)
         self.record(job, EventType.PREEMPTED, reason, now_s)
 
+    def resize(self, job: JobRecord, reason: str, now_s: float) -> None:
+        limit_s = self.state.time_limit_s(job)
+        # What `replace` adds to the limit for time spent halted is no running time.
+        ran_s = job.resized_after_s + (limit_s - (job.deadline_s - now_s) if limit_s else 0.0)
+        self._send_back(job, reason, now_s)
+        job.resizes, job.resized_after_s = job.resizes + 1, ran_s
+        self.record(job, EventType.RESIZED, reason, now_s)
+
     def requeue(self, job: JobRecord, reason: str, now_s: float) -> None:
         """After a fault, so that its wait counts as lost time."""
         self._send_back(job, reason, now_s)
@@ -224,7 +234,7 @@ class Lifecycle:
         self.record(job, EventType.RETRYING, reason, now_s)
 
     def time_out(self, job: JobRecord, end_s: float) -> None:
-        limit_s = (job.running.time_limit_s or 0.0) - job.running.time_added_s
+        limit_s = (job.running.time_limit_s or 0.0) - job.running.time_added_s + job.resized_after_s
         limit = format_duration(round(limit_s / self.state.speed_for(job), 6))
         self.end(job, JobState.FAILED, f"It reached its time limit of {limit}.", end_s)
 
@@ -393,7 +403,7 @@ class Lifecycle:
     def _send_back(self, job: JobRecord, reason: str, now_s: float) -> None:
         self._rewind(job, now_s, keeps_chips=False)
         self._stop(job, now_s)
-        job.state, job.reason = JobState.PENDING, reason
+        job.state, job.reason, job.resized_after_s = JobState.PENDING, reason, 0.0
 
     def _fail_for_good(self, job: JobRecord, reason: str, now_s: float) -> None:
         reason = f"{reason} It has `requeue: false`, so it does not run again."

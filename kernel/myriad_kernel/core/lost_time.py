@@ -1,13 +1,13 @@
 """Where every second of a job's time went.
 
 Lost are detection, waiting for chips after a fault, start-up, repeated work, checkpoint stalls, and
-the matching share of time behind slow hardware or on fewer replicas. Waiting after a preemption
-and sharing an uplink are the scheduler's doing, and count neither way.
+the matching share of time behind slow hardware or on fewer chips. Waiting after a preemption,
+sharing an uplink and a size that no fault caused are the scheduler's doing, and count neither way.
 """
 
 from collections.abc import Iterable
 
-from myriad.resources import JobState
+from myriad.resources import JobState, Plan
 from myriad_kernel.core.attempts import Attempt
 from myriad_kernel.core.records import JobRecord, LostTime
 
@@ -37,6 +37,18 @@ def note_reloaded(job: JobRecord, now_s: float) -> None:
         attempt.ready_s, attempt.is_reloading = max(now_s, attempt.ready_s), False
 
 
+def size_share_after(job: JobRecord, plan: Plan | None) -> float:
+    """For the next attempt of a job with a range of sizes. Only a fault lowers it."""
+    last = job.attempt
+    if not (job.spec.has_range and plan and last and last.plan):
+        return 1.0
+    share = min(last.size_share * last.plan.step_s / plan.step_s, 1.0)
+    if job.requeued_s is not None:
+        return share
+    # It may have been resized because faults had slowed it.
+    return max(share, last.size_share * last.active_share / last.displacement)
+
+
 def charge(lost: LostTime, cause: str, seconds: float) -> None:
     if seconds > 1e-9:
         lost.by_cause_s[cause] = lost.by_cause_s.get(cause, 0.0) + seconds
@@ -56,7 +68,7 @@ def _charge_running(lost: LostTime, attempt: Attempt, span_s: float) -> None:
         charge(lost, "detection", span_s)
         return
     for cause, kept in (
-        ("fewer_replicas", attempt.active_share),
+        ("fewer_replicas", attempt.active_share * attempt.size_share),
         ("slowed", attempt.speed / attempt.displacement),
         ("checkpoints", 1 / (1 + attempt.safeguards.overhead)),
     ):

@@ -83,6 +83,8 @@ class JobRecord:
     preemptions: int = 0
     restarts: int = 0
     resizes: int = 0
+    # The running time of the attempts that were only stopped to resize it, since any other stop.
+    resized_after_s: float = 0.0
     events: int = 0
     # When a fault sent it back to the queue, until it starts again.
     requeued_s: float | None = None
@@ -187,6 +189,12 @@ class JobRecord:
     def may_move(self) -> bool:
         """Whether it can be restarted on other chips."""
         return self.may_rerun and not self.has_exited
+
+    @property
+    def may_change_size(self) -> bool:
+        """While it runs. In a pool with a queue of its own, it would have to queue there again."""
+        is_granted = any(lease.request is not None for lease in self.open_leases)
+        return self.spec.has_range and self.may_move and not is_granted
 
     @property
     def wanted_gangs(self) -> int:

@@ -23,6 +23,7 @@ from myriad_kernel.core.records import Counters, HoldRecord, JobRecord
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.shared_chips import SharedChips
 
+_SHORTEST_LIMIT_S = 1e-6
 _BEING_QUEUED = Refusal(cause=Cause.QUEUE, message="it is being put in its pool's own queue.")
 _DISK_FULL = Refusal(
     cause=Cause.HOST,
@@ -215,8 +216,9 @@ class ClusterState:
         return self.accounts[job.tenant].spec.max_time_limit
 
     def time_limit_s(self, job: JobRecord) -> float | None:
-        """In cluster time."""
-        return (limit := self.time_limit(job)) and limit * self.speed_for(job)
+        """In cluster time, for its latest or next attempt. A resize does not renew it."""
+        limit = self.time_limit(job)
+        return limit and max(limit * self.speed_for(job) - job.resized_after_s, _SHORTEST_LIMIT_S)
 
     def speed_for(self, job: JobRecord) -> float:
         """Cluster seconds in one of the job's own."""

@@ -10,7 +10,7 @@ from myriad_kernel.core.observations import Observation
 from myriad_kernel.core.progress import ProgressRate
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.steps import SLOW_FACTOR, Pace, SlowTray, StepRecord, TimedPlacement
-from myriad_kernel.core.tasks import training_of
+from myriad_kernel.core.tasks import Training, training_of
 
 _SAMPLES_TO_OBSERVE = 3
 _SAMPLES_TO_COMPARE = 16
@@ -58,7 +58,7 @@ def _name_slow_tray(
     steps.slow, pace = steps.pace.slow, steps.pace
     may_compare = lease.is_on_machines and not (pace.slow or pace.has_rank_times)
     if may_compare and steps.timed and pace.samples >= _SAMPLES_TO_COMPARE:
-        training = training_of(job.spec)
+        training = _training_as_run(job)
         others = jobs.state.observations.by_owner.get((job.tenant, lease.shares[0].pool), ())
         alike = (
             it.timed
@@ -69,6 +69,13 @@ def _name_slow_tray(
     if steps.slow and steps.slow.tray not in steps.named:
         steps.named += (steps.slow.tray,)
         jobs.record(job, EventType.UPDATED, str(steps.slow), now_s)
+
+
+def _training_as_run(job: JobRecord) -> Training | None:
+    spec, plan = job.spec, job.running.plan
+    if spec.has_range and plan:
+        spec = spec.at_size(job.chips).model_copy(update={"layout": plan.layout})
+    return training_of(spec)
 
 
 def _by_placement(now: TimedPlacement, others: Iterable[TimedPlacement]) -> SlowTray | None:
@@ -97,7 +104,7 @@ def _observe(jobs: Lifecycle, job: JobRecord, lease: Lease, steps: StepRecord) -
     last_s = next((each.measured_s for each in known if each.epoch == lease.epoch), None)
     is_news = last_s is None or abs(pace.step_s / last_s - 1) > _OBSERVED_TOLERANCE
     is_due = pace.progress == 1 or (is_news and pace.samples >= 2 * steps.observed_samples)
-    if not is_due or pace.step_s == last_s or (training := training_of(job.spec)) is None:
+    if not is_due or pace.step_s == last_s or (training := _training_as_run(job)) is None:
         return
     steps.observed_samples = pace.samples
     observation = Observation(

@@ -15,6 +15,7 @@ from myriad_kernel.core.host import Resources, Workers
 
 _SERVING_FIELDS = frozenset({"model", "adapters", "replicas", "autoscale", "memory"})
 _WORKLOAD_FIELDS = ("model", "precision", "layout", "framework", "chips", "global_batch", "seq_len")
+_BY_SIZE = ("dp", "micro_batch", "recompute")
 _SCRIPT = re.compile(r"[\w.-]{1,255}\.(?:py|sh)\b|(?<= -m )[\w.]{1,255}")
 _USUAL_GPUS = {"finetune": 1.0, "serve": 0.25}
 _USUAL_MEMORY_BYTES = 10**9
@@ -162,7 +163,11 @@ def has_replicas(spec: JobSpec) -> bool:
 
 def with_layout(spec: JobSpec, layout: Layout) -> JobSpec:
     """A program's checkpoints may fit no other layout than the one that it first ran with."""
-    return spec.model_copy(update={"layout": layout}) if isinstance(spec, RealTrainSpec) else spec
+    if not isinstance(spec, RealTrainSpec):
+        return spec
+    if spec.has_range:  # What a checkpoint does not depend on stays as the job gave it.
+        layout = layout.model_copy(update={name: getattr(spec.layout, name) for name in _BY_SIZE})
+    return spec.model_copy(update={"layout": layout})
 
 
 def with_layout_of(spec: JobSpec, source: JobSpec) -> JobSpec:

@@ -12,6 +12,7 @@ from myriad_kernel.core.decisions import (
     Reject,
     Replace,
     Requeue,
+    Resize,
     Shrink,
     Start,
 )
@@ -51,6 +52,9 @@ def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> 
             working = job.working_leases
             are_replicas = job.is_resizable and all(lease in working for lease in leases)
             _require(are_replicas, job, "these are not working replicas")
+        case Resize(job):
+            _require(job.state is JobState.RUNNING, job, "it is not running")
+            _require(job.may_change_size, job, "it keeps its size")
         case Replace(job, gangs):
             _require(job.is_halted or job.state is JobState.RUNNING, job, "it holds no chips")
             _require(job.may_move, job, "it may not be restarted")
@@ -112,9 +116,11 @@ def _check_chips(
 ) -> ChipSet:
     spec, chips = job.spec, union(map(state.gang_chips, gangs))
     _require(not chips & ~usable, job, "some of the chips are not free")
-    _require(chips.bit_count() == spec.chips * len(gangs), job, "the chips are not the whole job")
+    size = sum(share.count for share in gangs[0])
+    is_whole = spec.chips <= size <= spec.most_chips and chips.bit_count() == size * len(gangs)
+    _require(is_whole, job, "the chips are not the whole job")
     for gang in gangs:
-        _require(sum(share.count for share in gang) == spec.chips, job, "a gang is uneven")
+        _require(sum(share.count for share in gang) == size, job, "a gang is uneven")
         _require(_keeps_segments(gang, spec.segment), job, "a segment spans domains")
         pools = {share.pool for share in gang}
         right_pools = pools == set(spec.named_pools) if spec.named_pools else len(pools) == 1

@@ -28,6 +28,8 @@ def handle_task_report(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
         return
     if not isinstance(report, w.Failed | w.Lost):
         note_reloaded(job, now_s)
+    if isinstance(report, w.Measured | w.Paced) and job.running.startup_s is None:
+        job.running.startup_s = now_s - lease.start_s
     match report:
         case w.Measured():
             jobs.measure(job, report, now_s)

@@ -1,6 +1,6 @@
 """One pass over the queue."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
 from itertools import islice
 
@@ -42,6 +42,9 @@ from myriad_modelbuilder.scheduler.queue.requesting import ask, start_granted
 from myriad_modelbuilder.scheduler.queue.slurm_passes import SlurmPasses
 from myriad_modelbuilder.scheduler.queue.starter import Offers, Starter, packs_badly, place_together
 from myriad_modelbuilder.scheduler.recovery import Recovery
+from myriad_modelbuilder.scheduler.sizing.report import explained
+from myriad_modelbuilder.scheduler.sizing.requests import size_to_request
+from myriad_modelbuilder.scheduler.sizing.sizer import Sizer
 
 _MOST_SOLVED_TOGETHER = 8
 
@@ -58,6 +61,7 @@ class Cycle:
         self._ageing = cache.ageing()
         self._claims = cache.claims(now_s)
         self._pass = QueuePass(cache, self._ageing, self._claims)
+        self._sizer = Sizer(cache, starter.solver, self._ageing, self._claims)
         self._blocked: set[Bucket] = set()
         # Worked out when first needed, and true until the next decision.
         self._allocations: dict[Allocation, Entitlement] | None = None
@@ -95,6 +99,8 @@ class Cycle:
                 self._blocked.discard(bucket)
                 self._look_at_free_chips()
         self._keep_reservations()
+        if self._cache.sizing.running and not self.is_unfinished:
+            yield from self._sizer.rebalance()
 
     def _keep_reservations(self) -> None:
         """A cycle that stops early breaks no promise to a job that it did not reach."""
@@ -125,6 +131,9 @@ class Cycle:
             yield from self._wait_for_host(head)
             return
         if bucket not in self._blocked and head.job.number not in self._cache.nominations:
+            has_choice = head.profile.demand.sizes or self._cache.sizing.running
+            if has_choice and (yield from self._size(head)):
+                return
             if offers := self._offers(head):
                 yield from self._start(head, self._leaving_room_for_next(head, offers))
                 return
@@ -146,9 +155,24 @@ class Cycle:
                     if self._state.counters.epoch > epoch or self._cache.backoff.is_paused(job):
                         break
 
+    def _size(self, head: PendingJob) -> Generator[Decision, None, bool]:
+        """Whether the job starts at one of its sizes, or resizing or reclaiming makes room."""
+        sized, resizes = self._sizer.for_start(head, self._offers, may_resize=True)
+        if resizes:
+            yield from resizes
+            self._look_at_free_chips()
+            return True
+        larger = self._sizer.to_reclaim(head, sized)
+        if larger and (preempt := self._evict_for(larger, self._allowed(larger))):
+            yield preempt
+            return True
+        if sized:
+            yield from self._start(sized, self._offers(sized))
+        return bool(sized)
+
     def _backfill(self, pending: PendingJob) -> Iterator[Decision]:
-        if offers := self._offers(pending):
-            yield from self._start(pending, offers)
+        if sized := self._sizer.at_best_size(pending, self._offers):
+            yield from self._start(sized, self._offers(sized))
 
     def _matters(self, bucket: Bucket) -> bool:
         profile = bucket.profile
@@ -199,16 +223,29 @@ class Cycle:
             stopping = (job.is_halted or job.is_leaving) and not pending
             if stopping or (pending and self._is_clearing(pending, nomination)):
                 return  # Trays have yet to confirm a stop.
-            if pending and nomination.option in self._allowed(pending):
+            offers = partial(self._nominated_offers, nomination)
+            if pending and (sized := self._sizer.at_best_size(pending, offers)):
                 # Its tenant's other jobs have had their chance. If they could now evict it, an
                 # owner and two borrowers would go on evicting each other in a circle.
-                level = cache.highest_waiting(job.tenant)
-                yield from self._start(pending, [(nomination.option, nomination.chips)], level)
+                level = None if nomination.by_resizing else cache.highest_waiting(job.tenant)
+                yield from self._start(sized, offers(sized), level)
         cache.nominations.pop(job.number, None)
+
+    def _nominated_offers(self, nomination: Nomination, pending: PendingJob) -> Offers:
+        """A job with a range may also take what an eviction has freed beyond its nomination."""
+        allowed = self._allowed(pending)
+        if nomination.option in allowed:
+            return [(nomination.option, nomination.chips)]
+        if nomination.by_resizing or not pending.job.spec.has_range:
+            return []
+        barred = union(each.chips for each in self._cache.reservations.values())
+        chips = nomination.chips | self._free_to(pending) & ~(barred | self._claims.barred(pending))
+        faster = (it for it in allowed if it.ideal_step_s < nomination.option.ideal_step_s)
+        return [(option, chips) for option in faster if self._placer.fits(option, chips)]
 
     def _start_granted(self, job: JobRecord) -> Iterator[Decision]:
         if start := start_granted(self._cache, self._starter, self._cache.pending_job(job)):
-            yield start
+            yield explained(self._cache, start, self._now_s)
             self._cache.update(job, self._now_s)
 
     def _is_clearing(self, pending: PendingJob, nomination: Nomination) -> bool:
@@ -263,6 +300,10 @@ class Cycle:
         options = [option for option in self._permitted(pending) if option.pools[0] in queues]
         if not options or pending.job.number in self._cache.nominations or self._offers(pending):
             return None
+        if pending.profile.demand.sizes:
+            asking = (self._cache, self._starter.solver, self._ageing, pending, self._now_s)
+            pending = size_to_request(*asking, self._permitted)
+            options = [option for option in self._permitted(pending) if option.pools[0] in queues]
         return ask(self._cache, self._starter, pending, options, self._now_s)
 
     def _allowed(self, pending: PendingJob) -> list[Option]:
@@ -341,7 +382,8 @@ class Cycle:
         job, aged = pending.job, self._ageing.level(pending)
         level = aged if level is None else max(level, aged)
         while offers:
-            yield self._starter.start(self._cache, pending, offers, level)
+            start = self._starter.start(self._cache, pending, offers, level)
+            yield explained(self._cache, start, self._now_s)
             self._cache.update(job, self._now_s)
             self._cache.nominations.pop(job.number, None)
             self._look_at_free_chips()

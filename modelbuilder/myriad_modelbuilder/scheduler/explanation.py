@@ -26,6 +26,7 @@ from myriad_modelbuilder.scheduler.queue.diagnosis import WaitDiagnosis, diagnos
 from myriad_modelbuilder.scheduler.queue.node_room import jobs_on_nodes
 from myriad_modelbuilder.scheduler.queue.rebalancing import Rebalancing
 from myriad_modelbuilder.scheduler.queue.splits import other_splits
+from myriad_modelbuilder.scheduler.sizing.report import sizing_of
 
 _MOST_BLOCKERS = 50
 _SHORT_OF_CHIPS = (Cause.CAPACITY, Cause.QUOTA, Cause.TOPOLOGY)
@@ -57,6 +58,8 @@ def explain(
     if wants_chips(job) and "estimated_start_s" not in fields:
         fields |= _start(forecast or forecast_in_process(cache, now_s), job, now_s)
     speed = host.speed if (host := cache.state.host) and job.tasks.keeps_real_time else None
+    if sizing := sizing_of(cache, job, now_s):
+        fields["sizing"] = sizing
     return Explanation(job_id=job.id, state=job.state, time_s=now_s, clock_speed=speed, **fields)
 
 

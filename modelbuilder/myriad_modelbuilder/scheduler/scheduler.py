@@ -26,6 +26,7 @@ from myriad_modelbuilder.scheduler.queue.preview import best_plans
 from myriad_modelbuilder.scheduler.queue.requesting import ask
 from myriad_modelbuilder.scheduler.queue.starter import Starter
 from myriad_modelbuilder.scheduler.searches import QueuedSearches
+from myriad_modelbuilder.scheduler.sizing.requests import size_to_request
 from myriad_modelbuilder.scheduler.solver import Solver
 
 
@@ -84,6 +85,9 @@ class Scheduler:
         if not state.queueing_pools or state is not self.cache.state:
             return None
         pending = self.cache.pending_job(job)
+        pending = size_to_request(
+            self.cache, self.starter.solver, self.cache.ageing(), pending, now_s
+        )
         options = [o for o in pending.profile.demand.options if o.pools[0] in state.queueing_pools]
         asking = ask(self.cache, self.starter, pending, options, now_s)
         return asking.request if asking else None
@@ -134,8 +138,8 @@ class Scheduler:
             return now_s
         cache, retries_s = self.cache, list(self._backoff.resumes_s())
         pass_s = min(cache.slurm.main_s, cache.slurm.backfill_s) if cache.slurm else math.inf
-        if cache.rebalance_s > now_s:
-            pass_s = min(pass_s, cache.rebalance_s)
+        for at_s in (cache.rebalance_s, cache.sizing.review_s):
+            pass_s = min(pass_s, at_s) if at_s > now_s else pass_s
         if not (cache.degraded or cache.lifted_until_s or cache.state.holds or retries_s):
             return pass_s
         jobs = (cache.state.jobs[n] for n in cache.degraded if n in cache.state.chips_of)
@@ -169,6 +173,7 @@ class Scheduler:
             cache, old, new = self.cache, self.cache.estimator, self.learner.estimator
             cache.estimator, self._learnt_version = new, self.learner.version
             changed = {t for t in state.accounts if old.corrections_of(t) != new.corrections_of(t)}
+            cache.sizing.running = dict.fromkeys(cache.sizing.running)
             for number, job in state.jobs_with_tasks.items() if changed else ():
                 is_free = job.is_waiting and number not in cache.nominations
                 if is_free and job.tenant in changed and job.tasks.total_steps:

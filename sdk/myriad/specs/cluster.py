@@ -233,6 +233,8 @@ class PolicySpec(Spec):
     """How the scheduler orders, places and recovers jobs."""
 
     placement: Annotated[Literal["predicted", "best_fit", "first_fit"], AnyCase] = "predicted"
+    # `greedy` starts a job that has a range at the fastest size that is free, and leaves it so.
+    sizing: Annotated[Literal["joint", "greedy"], AnyCase] = "joint"
     backfill: bool = True
     # A training job waits up to this share of its own length for chips in fewer pods.
     patience: Annotated[float, Field(ge=0, le=10)] = 0.05

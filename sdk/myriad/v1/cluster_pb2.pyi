@@ -301,7 +301,7 @@ class BudgetSpec(_message.Message):
     def __init__(self, chip_hours: _Optional[float] = ..., cost: _Optional[float] = ..., warn_at: _Optional[float] = ...) -> None: ...
 
 class PolicySpec(_message.Message):
-    __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life", "patience", "recovery_deadline", "expected_failure_rate", "warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain", "max_grace", "rebalance_after")
+    __slots__ = ("placement", "backfill", "ageing", "fair_share_half_life", "patience", "recovery_deadline", "expected_failure_rate", "warm_spares", "tiered_checkpoints", "step_watchdog", "early_drain", "max_grace", "rebalance_after", "sizing")
     class Placement(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         PLACEMENT_UNSPECIFIED: _ClassVar[PolicySpec.Placement]
@@ -312,6 +312,14 @@ class PolicySpec(_message.Message):
     PLACEMENT_PREDICTED: PolicySpec.Placement
     PLACEMENT_BEST_FIT: PolicySpec.Placement
     PLACEMENT_FIRST_FIT: PolicySpec.Placement
+    class Sizing(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        SIZING_UNSPECIFIED: _ClassVar[PolicySpec.Sizing]
+        SIZING_JOINT: _ClassVar[PolicySpec.Sizing]
+        SIZING_GREEDY: _ClassVar[PolicySpec.Sizing]
+    SIZING_UNSPECIFIED: PolicySpec.Sizing
+    SIZING_JOINT: PolicySpec.Sizing
+    SIZING_GREEDY: PolicySpec.Sizing
     PLACEMENT_FIELD_NUMBER: _ClassVar[int]
     BACKFILL_FIELD_NUMBER: _ClassVar[int]
     AGEING_FIELD_NUMBER: _ClassVar[int]
@@ -325,6 +333,7 @@ class PolicySpec(_message.Message):
     EARLY_DRAIN_FIELD_NUMBER: _ClassVar[int]
     MAX_GRACE_FIELD_NUMBER: _ClassVar[int]
     REBALANCE_AFTER_FIELD_NUMBER: _ClassVar[int]
+    SIZING_FIELD_NUMBER: _ClassVar[int]
     placement: PolicySpec.Placement
     backfill: bool
     ageing: _duration_pb2.Duration
@@ -338,7 +347,8 @@ class PolicySpec(_message.Message):
     early_drain: bool
     max_grace: _duration_pb2.Duration
     rebalance_after: _duration_pb2.Duration
-    def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., patience: _Optional[float] = ..., recovery_deadline: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., expected_failure_rate: _Optional[float] = ..., warm_spares: _Optional[bool] = ..., tiered_checkpoints: _Optional[bool] = ..., step_watchdog: _Optional[bool] = ..., early_drain: _Optional[bool] = ..., max_grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., rebalance_after: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    sizing: PolicySpec.Sizing
+    def __init__(self, placement: _Optional[_Union[PolicySpec.Placement, str]] = ..., backfill: _Optional[bool] = ..., ageing: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., fair_share_half_life: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., patience: _Optional[float] = ..., recovery_deadline: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., expected_failure_rate: _Optional[float] = ..., warm_spares: _Optional[bool] = ..., tiered_checkpoints: _Optional[bool] = ..., step_watchdog: _Optional[bool] = ..., early_drain: _Optional[bool] = ..., max_grace: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., rebalance_after: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., sizing: _Optional[_Union[PolicySpec.Sizing, str]] = ...) -> None: ...
 
 class ApplyClusterRequest(_message.Message):
     __slots__ = ("spec", "validate_only", "etag", "confirm")

@@ -383,7 +383,7 @@ class Sizing(_message.Message):
     def __init__(self, summary: _Optional[str] = ..., choices: _Optional[_Iterable[_Union[SizeChoice, _Mapping]]] = ..., deadline_s: _Optional[float] = ...) -> None: ...
 
 class SizeChoice(_message.Message):
-    __slots__ = ("pools", "chips", "step_s", "left_s", "meets_deadline", "verdict")
+    __slots__ = ("pools", "chips", "step_s", "left_s", "meets_deadline", "verdict", "shares")
     class Verdict(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         VERDICT_UNSPECIFIED: _ClassVar[SizeChoice.Verdict]
@@ -408,13 +408,15 @@ class SizeChoice(_message.Message):
     LEFT_S_FIELD_NUMBER: _ClassVar[int]
     MEETS_DEADLINE_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
+    SHARES_FIELD_NUMBER: _ClassVar[int]
     pools: _containers.RepeatedScalarFieldContainer[str]
     chips: int
     step_s: float
     left_s: float
     meets_deadline: bool
     verdict: SizeChoice.Verdict
-    def __init__(self, pools: _Optional[_Iterable[str]] = ..., chips: _Optional[int] = ..., step_s: _Optional[float] = ..., left_s: _Optional[float] = ..., meets_deadline: _Optional[bool] = ..., verdict: _Optional[_Union[SizeChoice.Verdict, str]] = ...) -> None: ...
+    shares: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, pools: _Optional[_Iterable[str]] = ..., chips: _Optional[int] = ..., step_s: _Optional[float] = ..., left_s: _Optional[float] = ..., meets_deadline: _Optional[bool] = ..., verdict: _Optional[_Union[SizeChoice.Verdict, str]] = ..., shares: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class TrayShare(_message.Message):
     __slots__ = ("tray", "domain", "cabinet", "chips", "gang", "slots")

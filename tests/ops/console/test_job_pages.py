@@ -244,3 +244,11 @@ def test_a_real_training_job_shows_its_measured_step_beside_the_predicted(admin,
     expect(tab.tile("Ends in")).to_have_text(re.compile(r"4\dm"))
     tab.shows("predicted for the simulated chips")
     expect(tab.card("Loss").get_by_label("Training loss by step, from 8 to 5")).to_be_visible()
+
+
+def test_a_job_with_a_range_shows_the_sizes_that_were_weighed(admin, visit):
+    job = running(admin, TRAINING | {"chips": {"min": 16, "max": 32}, "deadline": "1h"})
+    card = visit(f"jobs/{job.id}").card("Its size, as last chosen")
+    expect(card).to_contain_text("Of 16 to 32 chips, it takes 32 of kunlun")
+    expect(card).to_contain_text("after its deadline")
+    expect(card.get_by_role("row").filter(has_text="Chosen")).to_contain_text("32")

@@ -63,7 +63,11 @@ class TaskRunner:
         self.job_id, self.tenant, self.owner = job.id, job.tenant, job.owner
         self.spec: RealJobSpec = job.spec
         self._gave_memory, self._runs_program = job.gave_memory, job.tasks.runs_program
-        self.number, self.epoch, self.restarts = job.number, lease.epoch, job.stops + job.retried
+        self.number, self.epoch, self.restarts = (
+            job.number,
+            lease.epoch,
+            job.stops + job.retried + job.resizes,
+        )
         self.measured_step, self.plan_variables = job.measured_step, job.running.variables
         self._watch_output: Callable[[int, str], None] = lambda rank, lines: None
         self.trays = {

@@ -20,6 +20,7 @@ _REMEMBERED = (
     "nominations",
     "reservations",
     "rebalance_s",
+    "sizing",
     "slurm",
 )
 

@@ -37,6 +37,11 @@ class Option:
         """Of one gang."""
         return tuple((pool, want.chips) for pool, want in self.wants)
 
+    @property
+    def ideal_step_s(self) -> float:
+        """Of its best layout on ideal chips, or 0 for a job that runs no model."""
+        return self.candidates[0].step_s if self.candidates else 0.0
+
     @cached_property
     def pools(self) -> tuple[str, ...]:
         return tuple(pool for pool, _ in self.wants)

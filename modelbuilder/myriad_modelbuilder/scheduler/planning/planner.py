@@ -25,11 +25,14 @@ from myriad_modelbuilder.scheduler.planning.mixed.job import MixedJob
 from myriad_modelbuilder.scheduler.planning.mixed.plans import evaluate_mixed, shortlist_mixed
 from myriad_modelbuilder.scheduler.planning.mixed.shares import (
     MODEL_CUTS,
+    RANGE_CUTS,
     share_choices,
 )
 from myriad_modelbuilder.scheduler.planning.real_tuning import evaluate_tuning, shortlist_tuning
 from myriad_modelbuilder.scheduler.planning.refusals import (
+    batch_refusal,
     fit_refusal,
+    fits,
     pool_refusal,
     span_refusal,
     split_refusal,
@@ -65,8 +68,10 @@ def shortlist(
     if isinstance(task, ServingTask):
         found = shortlist_serving(task, workload.pins, chips, rivals)
     else:
-        space = LayoutSpace(task, pool.system, workload.chips, workload.pins)
+        space = LayoutSpace(task, pool.system, workload.chips, workload.pins, workload.exact_batch)
         found = shortlist_training(space, chips, rivals)
+    if not found and workload.exact_batch and fits(workload, pool.system):
+        return batch_refusal(workload)
     return tuple(found) or fit_refusal(workload, pool)
 
 
@@ -100,7 +105,7 @@ def _shortlist_across(
 ) -> tuple[Candidate, ...] | Refusal:
     if refusal := span_refusal(workload, pools):
         return refusal
-    cuts = MODEL_CUTS
+    cuts = RANGE_CUTS if workload.exact_batch else MODEL_CUTS
     first, *others = share_choices(workload.chips, pools, workload.segment, cuts)
     search = partial(_shortlist_shared, workload, pools, bridge_bytes_per_s, rivals)
     by_size = search(first, False)

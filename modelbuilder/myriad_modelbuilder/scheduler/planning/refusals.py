@@ -95,6 +95,16 @@ def fit_refusal(workload: Workload, pool: Pool) -> Refusal:
     )
 
 
+def batch_refusal(workload: Workload) -> Refusal:
+    assert isinstance(workload.task, TrainingRun)
+    return Refusal(
+        cause=Cause.LAYOUT,
+        message=f"on {counted(workload.chips, 'chip')}, no layout's dp × micro_batch divides the "
+        f"batch of {workload.task.global_batch:,}, which a job with a range of sizes keeps.",
+        suggestion="Widen the range, or change global_batch or the layout.",
+    )
+
+
 def _memory_needs(workload: Workload, system: System) -> Iterator[float]:
     """Bytes on the fullest chip, for each possible split at its leanest."""
     task = workload.task

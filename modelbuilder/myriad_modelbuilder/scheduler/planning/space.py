@@ -60,6 +60,7 @@ class LayoutSpace:
     system: System
     chips: int
     pins: Pins
+    exact_batch: bool = False
 
     def problem(self, layout: Layout) -> str | None:
         return layout_problem(self.run, layout) or framework_problem(self.run, layout, self.system)
@@ -85,6 +86,8 @@ class LayoutSpace:
 
     def micro_batches(self, dp: int) -> list[int]:
         sizes = [self.pins.micro_batch] if self.pins.micro_batch else _MICRO_BATCHES
+        if self.exact_batch:
+            return [size for size in sizes if self.run.global_batch % (size * dp) == 0]
         return [size for size in sizes if size * dp <= self.run.global_batch]
 
     def recomputes(self) -> list[str]:

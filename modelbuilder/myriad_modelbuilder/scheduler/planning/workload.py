@@ -57,6 +57,8 @@ class Workload:
     requires: str | None = None
     # What real jobs have shown of the pools, as far as its tenant may go by that.
     corrections: tuple[PoolCorrections, ...] = ()
+    # Whether micro-batches must add up to the very batch. Otherwise a launch may round it up.
+    exact_batch: bool = False
 
     @classmethod
     def of(cls, spec: ModelJobSpec, corrections: tuple[PoolCorrections, ...] = ()) -> Self:

@@ -71,6 +71,8 @@ def lane_of(profile: JobProfile, placer: Placer) -> Hashable:
     """
     profile = profile._replace(owner="")
     demand, pools, shapes = profile.demand, placer.inventory.pools, []
+    if demand.sizes:  # A larger size may end soon enough to backfill.
+        return profile
     for option in demand.options:
         (name, want), *others = option.wants
         # These may hold out for better chips, need a size to be valid, or share a chip.

@@ -32,6 +32,7 @@ from myriad_modelbuilder.scheduler.queue.damaged_job import DamagedJob
 from myriad_modelbuilder.scheduler.queue.demand import Demands
 from myriad_modelbuilder.scheduler.queue.entitlement import Entitlement, entitlement_of
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
+from myriad_modelbuilder.scheduler.queue.sizing_memory import SizingMemory
 from myriad_modelbuilder.scheduler.queue.slurm_rules import SlurmRules
 
 # The end of a job that will end, at a time that nobody knows. It sorts after every known end, and
@@ -76,6 +77,7 @@ class SchedulerCache:
     host_kept: tuple[PendingJob, NodeResources] | None = None
     # And each tenant's first that is not preemptible, and waits for room within its guarantee.
     guarantee_kept: dict[str, JobRecord] = field(default_factory=dict)
+    sizing: SizingMemory = field(default_factory=SizingMemory)
     # In a replay that follows Slurm's queue rules.
     slurm: SlurmRules | None = None
     _priority_of: dict[int, int] = field(default_factory=dict)
@@ -83,9 +85,12 @@ class SchedulerCache:
     _priorities_in: dict[Line, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
 
     def update(self, job: JobRecord, now_s: float) -> bool:
-        """Record a job's present leases. True if they are not what they were."""
+        """Record a job's present leases. True if that may change what the scheduler decides."""
         before, chips = self.busy.get(job.number), self.state.chips_of.get(job.number)
         self.degraded.discard(job.number)
+        has_saved = (
+            job.spec.has_range or job.number in self.sizing.running
+        ) and self.sizing.update(job)
         if chips is None:
             self.busy.pop(job.number, None)
             self.damage.pop(job.number, None)
@@ -99,7 +104,7 @@ class SchedulerCache:
             if job.is_halted or attempt.active_share < 1 or attempt.displacement > 1:
                 self.degraded.add(job.number)
         if self.busy.get(job.number) == before and not job.is_halted:
-            return False
+            return has_saved
         policy = self.state.spec.policy
         self.lifted_until_s.pop(job.number, None)
         tallies = self._priorities, self._priorities_in[job.tenant, job.owner]
@@ -164,6 +169,9 @@ class SchedulerCache:
         profile = self.profile_of(job)
         if job.lacks_replicas:
             profile = profile._replace(demand=self.demands.of_replica(job))
+        elif job.request and job.spec.has_range:
+            asked = self.demands.of_size(job.spec, profile.demand.workload, job.request.chips)
+            profile = profile._replace(demand=asked)
         is_possible = bool(profile.demand.options)
         expected_s = profile.demand.expected_s(self.state, job) if is_possible else math.inf
         return PendingJob(job, profile, expected_s)

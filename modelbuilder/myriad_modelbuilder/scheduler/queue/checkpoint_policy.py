@@ -46,10 +46,10 @@ def checkpoint_policy_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) 
     return CheckpointPolicy(watch_s, durable_s, memory_s, overhead + stall_s / memory_s)
 
 
-def startup_s(job: JobRecord) -> float:
+def startup_s(job: JobRecord, chips: int | None = None) -> float:
     """A job's first start is not timed. Later ones load its model into new processes."""
     resumes = job.attempt and job.attempt.plan and not job.has_folder
-    return timings.requeue_s(job.chips) if resumes else 0.0
+    return timings.requeue_s(chips or job.chips) if resumes else 0.0
 
 
 def replica_count(plan: Plan) -> int:

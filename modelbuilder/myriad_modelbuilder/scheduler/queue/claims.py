@@ -43,6 +43,8 @@ class Nomination:
 
     option: Option
     chips: ChipSet
+    # Whether resizing clears them, and so has settled the job's size and evicted nobody.
+    by_resizing: bool = False
 
 
 @dataclass(slots=True)

@@ -202,6 +202,8 @@ class DamagedJob:
         share = gangs[0][0]
         if self._replicas == 1 or (out := self._idle_ranks(share, down)).all():
             return Repair(gangs, chips, 1.0, (), 0.0)
+        if self.job.spec.has_range and (~out).sum() < self.job.spec.chips:
+            return Repair(gangs, chips, 1.0, (), 0.0)
         idle = Share.of(self.state.inventory.pools[share.pool], _numbers(share)[out])
         return Repair(gangs, chips, self._displacement(gangs), (idle,), 1 - float(out.mean()))
 

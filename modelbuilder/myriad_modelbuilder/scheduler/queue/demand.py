@@ -1,7 +1,7 @@
 """Admission: what a job needs of this cluster, or why it can never have it."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -28,6 +28,7 @@ from myriad_modelbuilder.scheduler.queue.real_pools import (
     machine_refusal,
     nothing_listed,
 )
+from myriad_modelbuilder.scheduler.queue.size_ladder import size_ladder, with_fewer_replicas
 from myriad_modelbuilder.scheduler.solver import Solver
 
 # Before it has chips, a job is taken to run this much slower than on ideal ones.
@@ -54,6 +55,9 @@ class Demand:
     refusal: Refusal | None = None
     # Whether it is refused by real pools, whose machines come and go without an admin's say.
     awaits_machines: bool = False
+    # For a job with a range: each size in each pool, with that one option. It waits for its
+    # `options`, which are the smallest in each pool.
+    sizes: tuple["Demand", ...] = ()
     _narrowed: dict[int, "Demand"] = field(default_factory=dict, init=False, repr=False)
 
     def with_first(self, count: int) -> "Demand":
@@ -76,7 +80,8 @@ class Demand:
         gang, segment = job.open_leases[0].shares, job.spec.segment or 1
         wants = tuple((share.pool, ChipRequest(share.count, segment)) for share in gang)
         # The cluster may have changed so that it would no longer be given this option.
-        same = (option for option in self.options if option.wants == wants)
+        options = (option for each in self.sizes or (self,) for option in each.options)
+        same = (option for option in options if option.wants == wants)
         return next(same, Option(wants, job.spec.gangs))
 
     def expected_s(self, state: ClusterState, job: JobRecord) -> float:
@@ -87,9 +92,11 @@ class Demand:
     def _length_s(self, job: JobRecord) -> float:
         if job.tasks.reports_progress:  # Nothing would stop its program at the predicted time.
             return math.inf
-        step_s = max(o.candidates[0].step_s if o.candidates else 0.0 for o in self.options)
+        step_s = max(option.ideal_step_s for option in self.options)
         whole_s = None if job.duration_hidden else length_s(job.spec, step_s * _ESTIMATE_MARGIN)
-        return math.inf if whole_s is None else startup_s(job) + whole_s * (1 - job.saved_progress)
+        if whole_s is None:
+            return math.inf
+        return startup_s(job, self.chips) + whole_s * (1 - job.saved_progress)
 
 
 class Demands:
@@ -122,7 +129,12 @@ class Demands:
 
     def of(self, spec: JobSpec, corrections: tuple[PoolCorrections, ...] = ()) -> Demand:
         workload = workload_of(spec, corrections)
-        return self._cached(spec, workload)
+        return self._of_range(spec, workload) if spec.has_range else self._cached(spec, workload)
+
+    def of_size(self, spec: JobSpec, workload: Workload | None, chips: int) -> Demand:
+        """For a job with a range, whose batch must be the same at every size."""
+        workload = workload and replace(workload, chips=chips, exact_batch=True)
+        return self._cached(spec.at_size(chips), workload)
 
     def of_replica(self, job: JobRecord) -> Demand:
         """One more for a running job. A simulated one keeps its layout, and so its pool."""
@@ -141,11 +153,32 @@ class Demands:
         )
         shape = (spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)
         key = (workload, workers, *shape)
-        demand = self._known.pop(key, None) or self._compute(key, spec, workload)
+        demand = self._remembered(key, lambda: self._compute(key, spec, workload))
+        return demand.with_first(_splits_in_time(spec, demand.options))
+
+    def _of_range(self, spec: JobSpec, workload: Workload | None) -> Demand:
+        choices = eligible_groups(spec, self._pools, self._queueing, workload is not None)
+        planned = [self.of_size(spec, workload, chips) for chips in size_ladder(spec, choices)]
+        largest = [it for option in planned[-1].options for it in option.candidates]
+        for chips in set(with_fewer_replicas(spec, largest)) - {it.chips for it in planned}:
+            planned.append(
+                self._cached(spec.at_size(chips), workload and replace(workload, chips=chips))
+            )
+        planned.sort(key=lambda each: each.chips)
+        if not (options := [(each, option) for each in planned for option in each.options]):
+            return planned[-1]
+        # At a size that is too slow for its time limit, it would only fail.
+        options = [it for it in options if _ends_in_time(spec, it[1])] or options
+        return self._remembered(
+            tuple((each, option.wants) for each, option in options), lambda: _ranged(options)
+        )
+
+    def _remembered(self, key: Hashable, compute: Callable[[], Demand]) -> Demand:
+        demand = self._known.pop(key) if key in self._known else compute()
         self._known[key] = demand
         if len(self._known) > _MOST_REMEMBERED:
             del self._known[next(iter(self._known))]
-        return demand.with_first(_splits_in_time(spec, demand.options))
+        return demand
 
     def _compute(self, key: Hashable, spec: JobSpec, workload: Workload | None) -> Demand:
         choices = eligible_groups(spec, self._pools, self._queueing, workload is not None)
@@ -184,9 +217,21 @@ def _splits_in_time(spec: JobSpec, options: Sequence[Option]) -> int:
     """Across pools, a job waits for a faster split rather than start and reach its time limit."""
     if not (spec.time_limit and spec.pools[1:] and isinstance(spec, TrainingSpec)):
         return len(options)
-    longest_step_s = spec.time_limit / spec.total_steps / _ESTIMATE_MARGIN
-    in_time = sum(option.candidates[0].step_s <= longest_step_s for option in options)
+    in_time = sum(_ends_in_time(spec, option) for option in options)
     return min(max(in_time, 1), len(options))
+
+
+def _ends_in_time(spec: JobSpec, option: Option) -> bool:
+    whole_s = length_s(spec, option.ideal_step_s * _ESTIMATE_MARGIN)
+    return not (spec.time_limit and whole_s and whole_s > spec.time_limit)
+
+
+def _ranged(options: Sequence[tuple[Demand, Option]]) -> Demand:
+    """They come in order of size."""
+    fewest = {option.pools: planned.chips for planned, option in reversed(options)}
+    smallest = tuple(option for planned, option in options if planned.chips == fewest[option.pools])
+    sizes = tuple(replace(planned, options=(option,)) for planned, option in options)
+    return replace(sizes[0], options=smallest, sizes=sizes)
 
 
 def _options(

@@ -17,7 +17,8 @@ def best_plans(
     assert demand.workload is not None
     plans = [
         ideal_plan(demand.workload, candidate, [pools[name] for name in option.pools])
-        for option in demand.options
+        for size in demand.sizes or (demand,)
+        for option in size.options
         for candidate in option.candidates[:2]
     ]
     plans.sort(key=lambda plan: -plan.tokens_per_s)

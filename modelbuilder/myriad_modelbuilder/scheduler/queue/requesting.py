@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.chipset import ChipSet, highest_of, union
@@ -13,7 +14,7 @@ from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.planning.workload import length_s
 from myriad_modelbuilder.scheduler.queue.buckets import PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
-from myriad_modelbuilder.scheduler.queue.starter import Starter
+from myriad_modelbuilder.scheduler.queue.starter import Offers, Starter
 
 
 def ask(
@@ -33,23 +34,34 @@ def ask(
     options = [it for it in options if not held[it.pools[0]] or cache.placer.fits(it, usable)]
     if not options:
         return None
-    idle = state.free(now_s) & usable & ~_spoken_for(state)
-    offers = ((option, _in_its_shape(state, option, idle)) for option in options)
-    if fitting := [(option, chips) for option, chips in offers if cache.placer.fits(option, chips)]:
+    if fitting := idle_offers(cache, options, idle_nodes(state, now_s)):
         start = starter.start(cache, pending, fitting, pending.profile.priority)
         (share,) = start.gangs[0] if isinstance(start, Start) else start.gang
         option = next(option for option, _ in fitting if option.pools == (share.pool,))
         wanted = share.nodes
     else:
-        option, wanted = min(options, key=_ideal_step_s), ()
+        option, wanted = min(options, key=attrgetter("ideal_step_s")), ()
     ((name, want),) = option.wants
     request = Request(
         name, want.chips, *_shape(state.inventory.pools[name], want.chips), wanted, (*held[name],)
     )
     if option.compact and cache.patience:
         request.most_pods = option.compact.wants[0][1].most_pods
-        request.patience_wall_s = cache.patience * (length_s(job.spec, _ideal_step_s(option)) or 0)
+        request.patience_wall_s = cache.patience * (length_s(job.spec, option.ideal_step_s) or 0)
     return Ask(job, request)
+
+
+def idle_nodes(state: ClusterState, now_s: float) -> ChipSet:
+    """The chips in pools with a queue of their own that could be asked for by name."""
+    pools = state.queueing_pools
+    held = union(its for pool in pools for its in state.held_nodes(pool, now_s).values())
+    inside = union(state.inventory.chips_in[pool] for pool in pools)
+    return state.free(now_s) & inside & ~(held | _spoken_for(state))
+
+
+def idle_offers(cache: SchedulerCache, options: Sequence[Option], idle: ChipSet) -> Offers:
+    offers = ((option, _in_its_shape(cache.state, option, idle)) for option in options)
+    return [(option, chips) for option, chips in offers if cache.placer.fits(option, chips)]
 
 
 def start_granted(
@@ -91,7 +103,3 @@ def _spoken_for(state: ClusterState) -> ChipSet:
             counts[request.pool, node] += request.chips_per_node
     idle, nodes = ~(state.leased | state.occupied), state.inventory.nodes
     return union(highest_of(nodes.get(node, 0) & idle, count) for node, count in counts.items())
-
-
-def _ideal_step_s(option: Option) -> float:
-    return option.candidates[0].step_s if option.candidates else 0.0

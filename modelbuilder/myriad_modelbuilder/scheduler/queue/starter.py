@@ -57,6 +57,8 @@ class Starter:
         self, cache: SchedulerCache, pending: PendingJob, offers: Offers, priority: int
     ) -> Start | Grow:
         job, spec, policy = pending.job, pending.job.spec, cache.state.spec.policy
+        if spec.has_range:
+            spec = spec.at_size(pending.profile.demand.chips)
         if job.lacks_replicas:
             gang = _replica(cache, job, *offers[0])
             return Grow(job, gang, slots_for(cache, pending, (gang,)))
@@ -81,7 +83,7 @@ class Starter:
             length_s(spec, choice.plan.step_s),
             priority,
             checkpoint_policy_for(spec, choice.plan, policy),
-            startup_s(job),
+            startup_s(job, spec.chips),
             plan=with_totals(choice.plan, spec, pools, rate),
             runner_up=choice.runner_up and with_totals(choice.runner_up, spec, pools, rate),
             traffic=choice.traffic,
@@ -113,6 +115,8 @@ class Starter:
 
 
 def _split(cache: SchedulerCache, pending: PendingJob, offers: Offers, gang: Gang) -> str:
+    if pending.job.spec.has_range:  # The choice of its size took in the split.
+        return ""
     return split_reason(pending.profile.demand.options, offers, gang, cache.state.inventory)
 
 

@@ -23,6 +23,7 @@ from myriad_modelbuilder.scheduler.queue.slurm_rules import (
     SlurmSettings,
 )
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
+from myriad_modelbuilder.scheduler.solver import Solver
 from myriad_modelbuilder.whatif.replay.faults import FaultSchedule
 from myriad_modelbuilder.whatif.replay.scenario import (
     JobArrival,
@@ -53,11 +54,11 @@ def _collecting_rarely() -> Iterator[None]:
 class Replay(VirtualCluster):
     """The same scenario and seed always give the same result."""
 
-    def __init__(self, scenario: Scenario, seed: int = 0) -> None:
+    def __init__(self, scenario: Scenario, seed: int = 0, searcher: Solver | None = None) -> None:
         self.scenario = scenario
         check_simulated(scenario.cluster)
         state = ClusterState(scenario.cluster)
-        super().__init__(state, Scheduler(state))
+        super().__init__(state, Scheduler(state, searcher=searcher))
         self._site = scenario.slurm or SlurmSite(SlurmSettings(), 0.0)
         if scenario.rules == "slurm":
             self.scheduler.cache.slurm = SlurmRules(self._site.settings)
@@ -109,6 +110,8 @@ class Replay(VirtualCluster):
         slurm = self.scheduler.cache.slurm
         try:
             spec = _as_slurm_runs_it(arrival) if slurm else arrival.spec
+            if getattr(spec, "deadline_unix_s", None):
+                raise InvalidInput("deadline: a replay has no dates. Give a duration, such as 3d.")
             admission = self.kernel.admit(tenant, spec)
             if after := arrival.spec.after:
                 admission = replace(admission, after=predecessors(tenant, after, self._find))

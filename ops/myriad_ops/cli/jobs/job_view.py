@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from myriad.dates import format_date
 from myriad.errors import MyriadError
 from myriad.units import counted, format_bytes, format_duration, name_ranges
+from myriad_ops.cli.jobs.size_view import chips_asked, print_sizes
 from myriad_ops.cli.jobs.step_view import date_fields, span, step_fields, took
 from myriad_ops.cli.output import console, print_fields, print_table
 from myriad_ops.cli.planning.plan_view import describe_layout, print_comparison
@@ -68,6 +69,8 @@ def print_job(job: "Job", show_plan: bool = True) -> None:
             ("lost time", _lost_time(job)),
             *_placement_fields(job),
             ("split", job.split),
+            ("size", job.sizing.summary if job.sizing and job.state != "pending" else None),
+            ("resized", counted(job.resizes, "time") if job.resizes else None),
             ("slowed", _slowed(job)),
         ]
     )
@@ -111,6 +114,13 @@ def _layout_or_cause(job: "Job") -> str:
 
 
 def print_explanation(why: "Explanation") -> None:
+    _print_wait(why)
+    if why.sizing:
+        print_fields([("size", why.sizing.summary)])
+        print_sizes(why.sizing, why.clock_speed)
+
+
+def _print_wait(why: "Explanation") -> None:
     start = why.no_estimate_reason and f"cannot be foreseen. {why.no_estimate_reason}"
     if why.estimated_start_s is not None:
         wait = format_duration((why.estimated_start_s - why.time_s) / (why.clock_speed or 1))
@@ -226,7 +236,7 @@ def _figures(metrics: dict[str, float]) -> str:
 
 def _placement_fields(job: "Job") -> list[tuple[str, str]]:
     if job.state == "pending":
-        return [("asks for", counted(job.spec.chips * job.spec.gangs, "chip"))]
+        return [("asks for", chips_asked(job))]
     gangs = [list(shares) for _, shares in groupby(job.placement, lambda share: share.gang)]
     if len(gangs) == 1:
         return [("placement", _where(gangs[0]))]
@@ -240,7 +250,7 @@ def _where(shares: "list[TrayShare]") -> str:
 
 
 def _lost_time(job: "Job") -> str | None:
-    if not job.restarts and not job.preemptions and job.effective_time > 0.998:
+    if not (job.restarts or job.preemptions or job.resizes) and job.effective_time > 0.998:
         return None
     causes = sorted(job.lost_s.items(), key=lambda cause: -cause[1])
     listed = ", ".join(f"{name.replace('_', ' ')} {span(job, s)}" for name, s in causes)

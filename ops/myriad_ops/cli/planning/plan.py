@@ -112,7 +112,7 @@ def plan(
     files.check([job_file, cluster, *(system_files or ())])
     job = read_planned_job(job_file, needs_chips=not (limits or chips))
     spec = job.spec.model_copy(update={"pool": None, "pools": ()}) if systems else job.spec
-    specs = [_with_chips(spec, count) for count in dict.fromkeys(chips or ())] or [spec]
+    specs = [_with_chips(spec, count) for count in dict.fromkeys(chips or ())] or _sizes_of(spec)
     hardware = read_hardware(cluster, systems or [], system_files, specs, any_size=bool(limits))
     quotes = Quotes(rents or (), purchases or (), life, electricity)
     hardware = hardware._replace(pools=quotes.applied_to(hardware.pools))
@@ -185,3 +185,10 @@ def _with_chips(spec: "ModelJobSpec", chips: str) -> "ModelJobSpec":
         return validate(type(spec), spec.at_size(spec.chips).model_dump() | {"chips": chips})
     except InvalidInput as error:
         raise InvalidInput(f"--chips {chips[:40]}: {error}") from None
+
+
+def _sizes_of(spec: "ModelJobSpec") -> "list[ModelJobSpec]":
+    """Of a range: its first doublings, and its top."""
+    most = max(spec.most_chips // (spec.segment or 1) * (spec.segment or 1), spec.chips)
+    counts = {min(spec.chips << doublings, most) for doublings in range(7)} | {most}
+    return [spec.at_size(count) for count in sorted(counts)]

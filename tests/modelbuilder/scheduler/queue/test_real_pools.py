@@ -88,7 +88,7 @@ class Lab(Hosted):
         holders = defaultdict(list)
         for job in self.state.jobs.values():
             for lease in (lease for lease in job.open_leases if lease.is_on_machines):
-                assert sum(len(devices) for _, devices in lease.slots) == job.spec.chips
+                assert sum(len(devices) for _, devices in lease.slots) == job.chips
                 for node, devices in lease.slots:
                     for card in (f"{node}/card-{device}" for device in devices):
                         holders[card].append(job)

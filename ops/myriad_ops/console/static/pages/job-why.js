@@ -36,6 +36,7 @@ function explanation(why) {
       ["Cause", refusal && words(refusal.cause)],
       ["Jobs ahead", refusal && count(why.jobs_ahead)],
       ["In the way", inTheWay(why)],
+      ["Size", why.sizing?.summary],
       ["What would help", refusal?.suggestion && prose(refusal.suggestion)],
       ["Estimated start", start],
       ["Assuming", assumptions.length > 0 && h("small", assumptions.join(" "))],

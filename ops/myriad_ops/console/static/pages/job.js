@@ -14,6 +14,7 @@ import { empty } from "../ui/states.js";
 import { changeButtons } from "./job-changes.js";
 import { logCard } from "./job-log.js";
 import { lossCard } from "./job-loss.js";
+import { sizesCard } from "./job-sizes.js";
 import { observationsCard, slowCard, stepTiles } from "./job-steps.js";
 import { isWaiting, waitingCard } from "./job-why.js";
 import { hasEnd } from "./jobs.js";
@@ -55,7 +56,7 @@ export function jobPage(query, id) {
   return [
     feed.show(({ job }) => [top(job, feed), job.state === "failed" && failureCard(job)]),
     waitingCard(id, feed),
-    feed.showIfAny(({ job }) => (job.state === "rejected" ? refusalCard(job) : [tiles(job), slowCard(job), job.spec.command && commandCard(job.spec.command)])),
+    feed.showIfAny(({ job }) => (job.state === "rejected" ? refusalCard(job) : [tiles(job), slowCard(job), sizesCard(job), job.spec.command && commandCard(job.spec.command)])),
     ofRealJobs,
     placement,
     feed.showIfAny(particulars),
@@ -120,7 +121,7 @@ function tiles(job) {
   const hasStarted = job.start_s !== undefined;
   const tookS = job.clock_speed === undefined ? endS - job.start_s : (job.end_unix_s ?? Date.now() / 1000) - job.start_unix_s;
   const measured = job.measured_step === undefined ? "Measured" : `Measured, at step ${count(job.measured_step)}`;
-  const chips = sum(job.placement, (share) => share.chips) || job.spec.chips * (job.spec.replicas ?? 1);
+  const chips = (job.state !== "pending" && sum(job.placement, (share) => share.chips)) || job.chips;
   const done = bar([{ label: "Done", value: job.progress, colour: "accent" }], 1);
   return h(
     ".tiles",

@@ -1,0 +1,55 @@
+"""Seeded random histories in which jobs change size."""
+
+import random
+from contextlib import suppress
+
+import pytest
+
+from myriad import FaultSpec, InvalidInput
+from myriad.specs.loading import load_cluster
+from myriad_kernel.core.state import ClusterState
+from myriad_kernel.drivers.simulated.faults import injection
+from tests.builders import HOUR, Restartable, train
+from tests.modelbuilder.whatif.replay.test_histories import SEEDS, random_fault, random_scenario
+
+
+def random_ranged_job(rng, name, tenant):
+    least = rng.choice([8, 16])
+    return train(
+        name,
+        {"min": least, "max": least * rng.choice([2, 4])},
+        "llama3.2-1b",
+        at=rng.randrange(0, 12 * HOUR, 300),
+        tenant=tenant,
+        steps=rng.choice([20_000, 200_000, 600_000]),
+        layout={"tp": 1, "pp": 1, "cp": 1, "sharding": "zero1"},
+        priority=rng.choice([0, 0, 0, 1]),
+        preemptible=rng.random() < 0.85,
+        elastic=rng.random() < 0.2,
+        deadline=rng.choice([None, None, "6h"]),
+        time_limit=rng.choice([None, None, None, "8h"]),
+    )
+
+
+@pytest.mark.parametrize("seed", range(max(SEEDS // 3, 1)))
+def test_resizes_faults_and_restarts_keep_every_invariant_and_drain(seed, tmp_path):
+    rng = random.Random(seed)
+    scenario = random_scenario(rng)
+    others = scenario["jobs"][: rng.choice([8, 30])]
+    ranged = [random_ranged_job(rng, f"t{n}", job["tenant"]) for n, job in enumerate(others[:8])]
+    scenario["jobs"] = others + ranged
+    inventory, faults = ClusterState(load_cluster(scenario["cluster"])).inventory, []
+    for fault in (random_fault(rng) for _ in range(10)):
+        with suppress(InvalidInput):  # Not every system has every part.
+            injection(inventory, FaultSpec(kind=fault["kind"], target=fault["target"]), 0)
+            faults.append(fault)
+    played = Restartable(tmp_path, **scenario, faults=faults, prediction_errors=seed % 2 == 1)
+    for at_s in sorted(rng.sample(range(14 * HOUR), 2)):
+        played.go(until=at_s)
+        played.restart()
+    played.go()
+    assert (played.state.jobs, played.state.leased) == ({}, 0)
+    assert not played.scheduler.cache.sizing.running
+    stored = map(played.store.job, range(1, len(scenario["jobs"]) + 1))
+    assert any(job.resizes for job in stored)
+    played.store.close()
