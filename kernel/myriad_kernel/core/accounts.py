@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from myriad.resources import Cause, Refusal
 from myriad.specs.cluster import ClusterSpec, TenantSpec
+from myriad.specs.tenants import children_of
 from myriad.units import counted, format_duration
 
 # Chips wanted or held, as (pool, count).
@@ -243,7 +244,7 @@ class Overrun(NamedTuple):
 
 def open_accounts(spec: ClusterSpec) -> dict[str, Account]:
     """Each tenant's own, by its name."""
-    lineages, children = spec.lineages(), spec.children()
+    lineages, children = spec.lineages(), children_of(spec.tenants)
     groups = {name: Account(lineages[name][0], is_group=True) for name in children}
     return {
         name: Account(

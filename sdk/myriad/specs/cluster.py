@@ -1,17 +1,18 @@
 """The cluster's spec: its pools of hardware, its tenants and its scheduling policy."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import tzinfo
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from myriad.dates import parse_zone
 from myriad.errors import suggest
-from myriad.specs.budgets import BudgetSpec
-from myriad.specs.jobs import MAX_POOLS, Priority
+from myriad.specs.jobs import MAX_POOLS
 from myriad.specs.mounts import AllowedMountSpec
+from myriad.specs.tenants import SlurmName, check_tree, lineages_of
+from myriad.specs.tenants import TenantSpec as TenantSpec
 from myriad.units import format_duration
 from myriad.validation import (
     Amount,
@@ -33,7 +34,6 @@ from myriad.validation import (
 DEFAULT_TENANT = "default"
 MAX_SYSTEMS = 256
 _MAX_TENANTS = 1000
-_MAX_TENANT_LEVELS = 8
 
 
 def _check_retention(keep_s: float) -> float:
@@ -68,12 +68,6 @@ def _check_node_name(name: str) -> str:
 NodeName = Annotated[str, AfterValidator(_check_node_name)]
 
 
-def _check_slurm_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.:@+-]{0,127}", name):
-        raise ValueError(f"{name[:60]!r} is not one name. Use letters, digits and _ . : @ + -")
-    return name
-
-
 def _check_work_dir(path: str) -> str:
     """It stands in an `#SBATCH` line, where Slurm gives other characters a meaning."""
     if not re.fullmatch(r"/[A-Za-z0-9_.@+/-]{1,1000}", path):
@@ -82,9 +76,6 @@ def _check_work_dir(path: str) -> str:
             "and _ . @ + -"
         )
     return path
-
-
-_SlurmName = Annotated[str, AfterValidator(_check_slurm_name)]
 
 
 class NodeSpec(Spec):
@@ -123,8 +114,8 @@ class PoolSpec(Spec):
     # The pool's last chips, which only replace failed ones.
     spares: Whole = 0
     # For Slurm. The partition is the pool's name by default, and `gres` such as `gpu:h100`.
-    partition: _SlurmName | None = None
-    gres: _SlurmName | None = None
+    partition: SlurmName | None = None
+    gres: SlurmName | None = None
     # A folder that the server and the nodes see at the same path.
     work_dir: Annotated[str, AfterValidator(_check_work_dir)] | None = None
     # What runs a job's `image` there.
@@ -176,56 +167,6 @@ class PoolSpec(Spec):
                     raise field_error(field, "is for owned hardware. Add purchase_price_per_chip")
         elif self.price_per_chip_hour is not None:
             raise field_error("price_per_chip_hour", "give this or a purchase price, not both")
-        return self
-
-
-class TenantSpec(Spec):
-    """`quota` is guaranteed and `limit` is a ceiling; each is a total or goes by pool.
-
-    A parent's quota includes its children's, and its limits hold for all below it too.
-    """
-
-    name: Name
-    parent: Name | None = None
-    quota: Whole = 0
-    pool_quota: dict[Name, Whole] = Field(default_factory=dict, max_length=MAX_POOLS)
-    limit: Whole | None = None
-    pool_limit: dict[Name, Whole] = Field(default_factory=dict, max_length=MAX_POOLS)
-    limit_per_user: Count | None = None
-    # For each run of a job that is not a service. One that gives no `time_limit` gets this.
-    max_time_limit: Duration | None = None
-    max_priority: Priority | None = None
-    weight: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
-    # The most bytes of models, data sets and jobs' files that it may store.
-    storage: Memory | None = None
-    # For its own jobs and those of the tenants below it.
-    monthly_budget: BudgetSpec | None = None
-    # What its jobs are submitted under in Slurm's pools. By default, the user's own defaults.
-    account: _SlurmName | None = None
-    qos: _SlurmName | None = None
-
-    @property
-    def total_quota(self) -> int:
-        return self.quota + sum(self.pool_quota.values())
-
-    @classmethod
-    def _expand(cls, data: Any) -> Any:
-        for name in ("quota", "limit"):
-            if isinstance(data, dict) and isinstance(data.get(name), Mapping):
-                if data.get(f"pool_{name}"):
-                    raise field_error(f"pool_{name}", f"given twice, as {name} too. Keep one")
-                data[f"pool_{name}"] = data.pop(name)
-        return data
-
-    @model_validator(mode="after")
-    def _check_amounts(self) -> Self:
-        if self.quota and self.pool_quota:
-            raise field_error("quota", "give one total or a figure for each pool, not both")
-        if self.limit is not None and self.limit < self.total_quota:
-            raise field_error("limit", f"is below the quota of {self.total_quota}")
-        for pool, limit in self.pool_limit.items():
-            if limit < self.pool_quota.get(pool, 0):
-                raise field_error("limit", f"is below the quota in pool {pool!r}")
         return self
 
 
@@ -290,23 +231,7 @@ class ClusterSpec(Spec):
 
     def lineages(self) -> dict[str, tuple[TenantSpec, ...]]:
         """For each tenant's name: itself, its parent, and so on up."""
-        by_name = {tenant.name: tenant for tenant in self.all_tenants}
-        found = {}
-        for name, tenant in by_name.items():
-            lineage = [tenant]
-            # The bound is for a file that has yet to be checked for cycles.
-            while (parent := lineage[-1].parent) and len(lineage) <= _MAX_TENANT_LEVELS:
-                lineage.append(by_name[parent])
-            found[name] = tuple(lineage)
-        return found
-
-    def children(self) -> dict[str, list[TenantSpec]]:
-        """By the name of each tenant that has any."""
-        found: dict[str, list[TenantSpec]] = {}
-        for tenant in self.tenants:
-            if tenant.parent:
-                found.setdefault(tenant.parent, []).append(tenant)
-        return found
+        return lineages_of(self.all_tenants)
 
     def with_nodes_of(self, known: "ClusterSpec") -> Self:
         """Machines join by themselves, so no cluster file adds one to a pool or takes one away."""
@@ -336,7 +261,7 @@ class ClusterSpec(Spec):
                 for pool in figures.keys() - chips.keys():
                     problem = f"unknown pool {pool!r}. {suggest(pool, chips)}"
                     raise field_error(("tenants", index, field), problem)
-        self._check_tree()
+        check_tree(self.tenants, self.all_tenants)
         # A parent's figures include its children's.
         by_pool = {tenant.name for tenant in self.tenants if tenant.pool_quota}
         topmost = [tenant for tenant in self.tenants if tenant.parent not in by_pool]
@@ -348,52 +273,6 @@ class ClusterSpec(Spec):
             promised = sum(tenant.total_quota for tenant in self.tenants if not tenant.parent)
             _check_promise(promised, self.chips, "the cluster")
         return self
-
-    def _check_tree(self) -> None:
-        names = [tenant.name for tenant in self.all_tenants]
-        places = {tenant.name: ("tenants", index) for index, tenant in enumerate(self.tenants)}
-        for tenant in self.tenants:
-            if tenant.parent and tenant.parent not in names:
-                raise field_error(
-                    (*places[tenant.name], "parent"),
-                    f"unknown tenant {tenant.parent!r}. To remove a parent, move or remove its "
-                    f"children too. {suggest(tenant.parent, names)}",
-                )
-        lineages = self.lineages()
-        for name, lineage in lineages.items():
-            if name in (above := [each.name for each in lineage[1:]]):
-                cycle = " → ".join([name, *above[: above.index(name) + 1]])
-                raise field_error((*places[name], "parent"), f"the parents form a cycle: {cycle}")
-        for name, lineage in lineages.items():
-            if len(lineage) > _MAX_TENANT_LEVELS:
-                problem = f"tenants nest at most {_MAX_TENANT_LEVELS} deep, and form no cycle"
-                raise field_error((*places[name], "parent"), problem)
-        for name, children in self.children().items():
-            if problem := _quota_problem(lineages[name][0], children):
-                raise field_error((*places.get(name, ("tenants",)), "quota"), problem)
-
-
-def _quota_problem(parent: TenantSpec, children: Sequence[TenantSpec]) -> str:
-    shares = [("", parent.quota, sum(child.total_quota for child in children))]
-    if parent.pool_quota:
-        for child in (child for child in children if child.quota):
-            return f"{parent.name} gives a figure for each pool, so its child {child.name} must too"
-        pools = sorted({pool for child in children for pool in child.pool_quota})
-        shares = [
-            (
-                f" in pool {pool!r}",
-                parent.pool_quota.get(pool, 0),
-                sum(child.pool_quota.get(pool, 0) for child in children),
-            )
-            for pool in pools
-        ]
-    for where, quota, promised in shares:
-        if promised > quota:
-            return (
-                f"the children of {parent.name} have quotas of {promised:,} chips{where}, but its "
-                f"own, which includes theirs, is {quota:,}. Raise it, or lower theirs"
-            )
-    return ""
 
 
 def _check_unique(field: str, items: Sequence[NodeSpec | PoolSpec | TenantSpec]) -> None:

@@ -69,7 +69,8 @@ def stock(server, admin, provider, tenant, folder):
         own.routes.apply({"name": "desk", "models": ["remote"]})
         own.chat("desk", "Hi")
         own.knowledge.add("notes", write(folder / "notes.txt", f"It says {HUSH}."), vectors=False)
-        own.secrets.set("KEY", HUSH)
+        admin.secrets.set("KEY", HUSH, tenant=tenant)
+        own.secrets.set("OWN", HUSH)
         url = own.apps.deploy(GATED).url
         own.apps.deploy(ASKING)
         run = own.apps.wait(own.apps.start("gated", text="x").id)
@@ -164,6 +165,7 @@ def test_a_new_tenant_of_the_name_has_nothing_and_an_admin_recovers_it_all(
         assert heir.apps.get_run(busy.id).state == "cancelled"
         assert heir.apps.wait(heir.apps.approve(old.run.id).id).state == "succeeded"
     assert SecretStore(server.home.secrets_folder).read("heirs", "KEY") == HUSH
+    assert SecretStore(server.home.secrets_folder).read("heirs", "OWN", user=HUSH) == HUSH
     with server.client(token=old.token) as former:
         assert reason(former.whoami) == "TOKEN_REVOKED"
 

@@ -120,10 +120,11 @@ def test_a_forwarded_port_reaches_the_jobs_own_server_and_no_other(admin):
         pass
 
 
-def test_only_a_user_of_its_tenant_gets_in_and_only_while_it_runs(server, admin):
+def test_no_colleague_gets_in_and_its_owner_only_while_it_runs(server, admin):
     job = started(admin, "true")
     for tenant, role, error in (
         ("default", "viewer", PermissionDenied),
+        ("default", "user", PermissionDenied),
         ("vision", "user", NotFound),
     ):
         with server.client(token=admin.tokens.create(tenant, role).token) as other:

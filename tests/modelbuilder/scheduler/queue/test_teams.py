@@ -213,4 +213,4 @@ def test_a_bad_tree_is_refused_with_its_cause(tenants, problem):
 @pytest.mark.parametrize("quota", [16, {"a": 16}])
 def test_a_childs_quota_is_not_promised_twice(quota):
     tenants = [{"name": "p", "quota": quota}, {"name": "c", "parent": "p", "quota": {"a": 16}}]
-    assert load_cluster(cluster(16, tenants=tenants)).children().keys() == {"p"}
+    assert load_cluster(cluster(16, tenants=tenants)).tenants[1].parent == "p"

@@ -1,0 +1,149 @@
+"""A tenant's terms, and the tree that tenants form."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from myriad.errors import suggest
+from myriad.specs.budgets import BudgetSpec
+from myriad.specs.jobs import MAX_POOLS, Priority
+from myriad.validation import (
+    Count,
+    Duration,
+    Memory,
+    Name,
+    Spec,
+    Whole,
+    field_error,
+)
+
+_MAX_LEVELS = 8
+
+
+def _check_slurm_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.:@+-]{0,127}", name):
+        raise ValueError(f"{name[:60]!r} is not one name. Use letters, digits and _ . : @ + -")
+    return name
+
+
+SlurmName = Annotated[str, AfterValidator(_check_slurm_name)]
+
+
+class TenantSpec(Spec):
+    """`quota` is guaranteed and `limit` is a ceiling; each is a total or goes by pool.
+
+    A parent's quota includes its children's, and its limits hold for all below it too.
+    """
+
+    name: Name
+    parent: Name | None = None
+    quota: Whole = 0
+    pool_quota: dict[Name, Whole] = Field(default_factory=dict, max_length=MAX_POOLS)
+    limit: Whole | None = None
+    pool_limit: dict[Name, Whole] = Field(default_factory=dict, max_length=MAX_POOLS)
+    limit_per_user: Count | None = None
+    # For each run of a job that is not a service. One that gives no `time_limit` gets this.
+    max_time_limit: Duration | None = None
+    max_priority: Priority | None = None
+    weight: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
+    # The most bytes of models, data sets and jobs' files that it may store.
+    storage: Memory | None = None
+    # For its own jobs and those of the tenants below it.
+    monthly_budget: BudgetSpec | None = None
+    # What its jobs are submitted under in Slurm's pools. By default, the user's own defaults.
+    account: SlurmName | None = None
+    qos: SlurmName | None = None
+
+    @property
+    def total_quota(self) -> int:
+        return self.quota + sum(self.pool_quota.values())
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        for name in ("quota", "limit"):
+            if isinstance(data, dict) and isinstance(data.get(name), Mapping):
+                if data.get(f"pool_{name}"):
+                    raise field_error(f"pool_{name}", f"given twice, as {name} too. Keep one")
+                data[f"pool_{name}"] = data.pop(name)
+        return data
+
+    @model_validator(mode="after")
+    def _check_amounts(self) -> Self:
+        if self.quota and self.pool_quota:
+            raise field_error("quota", "give one total or a figure for each pool, not both")
+        if self.limit is not None and self.limit < self.total_quota:
+            raise field_error("limit", f"is below the quota of {self.total_quota}")
+        for pool, limit in self.pool_limit.items():
+            if limit < self.pool_quota.get(pool, 0):
+                raise field_error("limit", f"is below the quota in pool {pool!r}")
+        return self
+
+
+def lineages_of(tenants: Sequence[TenantSpec]) -> dict[str, tuple[TenantSpec, ...]]:
+    by_name, found = {tenant.name: tenant for tenant in tenants}, {}
+    for name, tenant in by_name.items():
+        lineage = [tenant]
+        # The bound is for a file that has yet to be checked for cycles.
+        while (parent := lineage[-1].parent) and len(lineage) <= _MAX_LEVELS:
+            lineage.append(by_name[parent])
+        found[name] = tuple(lineage)
+    return found
+
+
+def children_of(tenants: Sequence[TenantSpec]) -> dict[str, list[TenantSpec]]:
+    """By the name of each tenant that has any."""
+    found: dict[str, list[TenantSpec]] = {}
+    for tenant in tenants:
+        if tenant.parent:
+            found.setdefault(tenant.parent, []).append(tenant)
+    return found
+
+
+def check_tree(listed: Sequence[TenantSpec], every: Sequence[TenantSpec]) -> None:
+    """`every` has the default tenant too, whether or not the file lists it."""
+    names = [tenant.name for tenant in every]
+    places = {tenant.name: ("tenants", index) for index, tenant in enumerate(listed)}
+    for tenant in listed:
+        if tenant.parent and tenant.parent not in names:
+            raise field_error(
+                (*places[tenant.name], "parent"),
+                f"unknown tenant {tenant.parent!r}. To remove a parent, move or remove its "
+                f"children too. {suggest(tenant.parent, names)}",
+            )
+    lineages = lineages_of(every)
+    for name, lineage in lineages.items():
+        if name in (above := [each.name for each in lineage[1:]]):
+            cycle = " → ".join([name, *above[: above.index(name) + 1]])
+            raise field_error((*places[name], "parent"), f"the parents form a cycle: {cycle}")
+    for name, lineage in lineages.items():
+        if len(lineage) > _MAX_LEVELS:
+            problem = f"tenants nest at most {_MAX_LEVELS} deep, and form no cycle"
+            raise field_error((*places[name], "parent"), problem)
+    for name, children in children_of(listed).items():
+        if problem := _quota_problem(lineages[name][0], children):
+            raise field_error((*places[name], "quota") if name in places else "tenants", problem)
+
+
+def _quota_problem(parent: TenantSpec, children: Sequence[TenantSpec]) -> str:
+    shares = [("", parent.quota, sum(child.total_quota for child in children))]
+    if parent.pool_quota:
+        for child in (child for child in children if child.quota):
+            return f"{parent.name} gives a figure for each pool, so its child {child.name} must too"
+        pools = sorted({pool for child in children for pool in child.pool_quota})
+        shares = [
+            (
+                f" in pool {pool!r}",
+                parent.pool_quota.get(pool, 0),
+                sum(child.pool_quota.get(pool, 0) for child in children),
+            )
+            for pool in pools
+        ]
+    for where, quota, promised in shares:
+        if promised > quota:
+            return (
+                f"the children of {parent.name} have quotas of {promised:,} chips{where}, but its "
+                f"own, which includes theirs, is {quota:,}. Raise it, or lower theirs"
+            )
+    return ""
