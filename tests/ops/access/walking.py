@@ -162,6 +162,8 @@ def _filled(descriptor, value, tenant):
         elif field.name in ("spec", "serve", "models") and field.message_type:
             inner = _filled(field.message_type, value, tenant)
             fields[field.name] = [inner] if field.is_repeated else inner
+    if "ids" in fields:  # Beside those it is a filter, which nothing would pass.
+        fields.pop("name", None)
     return fields
 
 

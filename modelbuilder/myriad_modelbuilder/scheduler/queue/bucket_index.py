@@ -123,7 +123,8 @@ class BucketIndex:
     @property
     def is_wasteful(self) -> bool:
         """Whether most of what it holds is of buckets that have gone."""
-        held = max(len(self._buckets), *map(len, (self._lanes, self._line_ids, self._priority_ids)))
+        ids = max(len(self._lanes), len(self._line_ids), len(self._priority_ids))
+        held = max(len(self._buckets), ids)
         return held > 4 * len(self._queue.buckets) + 1000
 
     def in_order(self, line: Line) -> Iterator[Bucket]:
