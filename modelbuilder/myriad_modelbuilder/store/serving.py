@@ -76,7 +76,8 @@ stored_responses = Table(
     Column("owner", Text, nullable=False),
     Column("expires_unix_s", Double, nullable=False),
     Column("size_bytes", BigInteger, nullable=False),
-    Column("content", LargeBinary, nullable=False),
+    # Each is JSON. They lie apart, so that a reference to an item reads no whole conversation.
+    *(Column(name, LargeBinary, nullable=False) for name in ("output", "fields", "input_items")),
     Index("stored_responses_by_tenant", "tenant", "size_bytes"),
     Index("stored_responses_by_expiry", "expires_unix_s"),
 )

@@ -2,17 +2,19 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, MetaData, Row, Table, func, select, tuple_
+from sqlalchemy import Connection, LargeBinary, MetaData, Row, Select, Table, func, select, tuple_
 
 from myriad.errors import MyriadError
 from myriad_kernel.store.database import upgrade
 from myriad_kernel.store.leadership import leader
 from myriad_ops.upkeep.schema import CHAINS, revisions_in
 
-# A row may hold one of an app's files.
 _ROWS_AT_ONCE = 500
+# A row may hold a file, or a whole conversation.
+_BYTES_AT_ONCE = 2**24
 
 
 def copy_tables(source: Connection, target: Connection) -> dict[str, int]:
@@ -70,9 +72,19 @@ def _tables(connection: Connection) -> Mapping[str, Table]:
 def _pages(connection: Connection, table: Table) -> Iterator[Sequence[Row[Any]]]:
     keys = list(table.primary_key)
     first = query = select(table).order_by(*keys).limit(_ROWS_AT_ONCE)
-    while rows := connection.execute(query).all():
+    while rows := connection.execute(_within_bytes(connection, query)).all():
         yield rows
         query = first.where(tuple_(*keys) > tuple(rows[-1]._mapping[key] for key in keys))
+
+
+def _within_bytes(connection: Connection, page: Select[Any]) -> Select[Any]:
+    """Its last row may go over the limit, so that there is at least one."""
+    blobs = [each for each in page.selected_columns if isinstance(each.type, LargeBinary)]
+    if not blobs:
+        return page
+    sizes = connection.execute(page.with_only_columns(*map(func.length, blobs)))
+    totals = accumulate(sum(filter(None, row)) for row in sizes)
+    return page.limit(min(1 + sum(total < _BYTES_AT_ONCE for total in totals), _ROWS_AT_ONCE))
 
 
 def _continue_numbering(connection: Connection, table: Table) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 from tests import servers
 from tests.ops.serving.callers import official, ready, user
-from tests.ops.serving.provider import completion
+from tests.ops.serving.provider import USAGE, completion
 from tests.servers import eventually
 
 CHAT = "/v1/chat/completions"
@@ -89,6 +89,18 @@ def test_a_file_comes_back_whole_and_only_to_its_owner(api, colleague):
     assert api.files.delete(file.id).deleted
     with pytest.raises(openai.NotFoundError):
         api.files.content(file.id)
+
+
+def test_a_lead_reaches_the_files_and_batches_of_its_tenant_and_no_other(api, admin):
+    batch = ended(api, submit(api, lines(request("a"))))
+    with official(admin, admin.tokens.create("vision", "lead").token) as stranger:
+        for reach in (stranger.files.content, stranger.files.delete):
+            with pytest.raises(openai.NotFoundError):
+                reach(batch.output_file_id)
+        assert not stranger.batches.list().data
+    with official(admin, admin.tokens.create("default", "lead").token) as lead:
+        assert replies(lead, lead.batches.retrieve(batch.id)) == {"a": "a"}
+        assert lead.files.delete(batch.input_file_id).deleted
 
 
 def test_files_can_be_deleted_while_they_are_listed_and_expire_if_asked(api):
@@ -171,6 +183,27 @@ def test_a_file_that_is_wrong_fails_before_any_request(api, provider, content, c
     batch = ended(api, submit(api, content))
     assert (batch.status, batch.output_file_id, provider.heard) == ("failed", None, [])
     assert (batch.errors.data[0].code, batch.errors.data[0].line) == (code, line)
+
+
+def test_a_providers_own_counts_do_not_disturb_a_batch(api, provider):
+    provider.answer = completion(content="Yes") | {"usage": USAGE | {"input_tokens": None}}
+    batch = ended(api, submit(api, lines(request("a"))))
+    assert (batch.usage.input_tokens, batch.usage.output_tokens, len(provider.heard)) == (5, 2, 1)
+
+
+def test_long_lines_take_turns_and_one_over_the_limit_fails(api, provider):
+    def long(name, mebibytes):
+        return request(name, messages=user("a" * mebibytes * 2**20))
+
+    def noting_progress(body):
+        answered.append(api.batches.list(limit=1).data[0].request_counts.completed)
+        return 200, completion(content="Yes")
+
+    answered, provider.answer = [], noting_progress
+    batch = ended(api, submit(api, lines(long("a", 8), long("b", 8))))
+    assert (batch.request_counts.completed, answered) == (2, [0, 1])
+    batch = ended(api, submit(api, lines(request("a"), long("b", 16))))
+    assert batch.errors.data[0].message == "Line 2 is over 16 MiB."
 
 
 def test_a_busy_provider_is_asked_again(api, provider):

@@ -130,6 +130,18 @@ def test_a_conversation_outlives_its_start_and_leaves_instructions_behind(api, p
             api.responses.create(model="echo", input="Hi", previous_response_id=gone)
 
 
+def test_references_and_earlier_turns_count_towards_the_limits(api, provider):
+    provider.answer = completion(content="a" * 2**20)
+    long = api.responses.create(model="echo", input="Hi")
+    # The limit is met before the last is looked for.
+    references = [{"id": long.output[0].id}] * 17 + [{"id": "msg_0"}]
+    with pytest.raises(openai.APIStatusError, match="over 16 MiB"):
+        api.responses.create(model="echo", input=references)
+    thoughts = {"input": [{"type": "reasoning"}] * 9999}
+    with pytest.raises(openai.APIStatusError, match="over 10,000 items"):
+        api.responses.create(model="echo", previous_response_id=long.id, extra_body=thoughts)
+
+
 def test_nobody_else_reaches_a_stored_response(api, admin, colleague):
     mine = api.responses.create(model="echo", input="A secret")
     with official(admin, admin.tokens.create("default", "admin").token) as other_admin:

@@ -180,8 +180,8 @@ class Uploads:
             more = f", and this needs {format_bytes(more_bytes)} more" if more_bytes else ""
             raise Overloaded(
                 f"Tenant {tenant} stores {format_bytes(used)} of its {format_bytes(quota)}{more}. "
-                "Delete jobs' folders (`myriad delete`), models, data sets or knowledge bases, or "
-                "ask an admin to raise its `storage`.",
+                "Delete jobs' folders (`myriad delete`), models, data sets, knowledge bases or "
+                "files at /v1/files, or ask an admin to raise its `storage`.",
                 "STORAGE_QUOTA",
             )
 

@@ -33,4 +33,6 @@ def named(table: Table, given_id: str) -> ColumnElement[bool]:
 def managed_by(table: Table, caller: Caller) -> ColumnElement[bool]:
     if caller.role is Role.ADMIN:
         return true()
+    if caller.has(Role.LEAD):
+        return table.c.tenant.in_([caller.tenant, *caller.below])
     return and_(table.c.tenant == caller.tenant, table.c.owner == caller.user)

@@ -1,11 +1,13 @@
 """Looks after what the API stores: its room, its expiry, and the part of a removed tenant."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from cachetools.func import ttl_cache
+from cachetools import TTLCache, cached
 from sqlalchemy import ColumnElement, Engine, Table, and_, func, select
 
 from myriad.cluster import Holding
@@ -34,8 +36,9 @@ class ApiStorage:
         self.responses = ResponseStore(engine)
         self.on_batches_changed: Callable[[], None] = lambda: None
         self._sweep_due = asyncio.Event()
-        self._response_bytes: Callable[[str], int] = ttl_cache(1024, _RESPONSES_SUMMED_EVERY_S)(
-            lambda tenant: self._bytes(stored_responses, tenant)
+        sums = TTLCache[object, int](1024, _RESPONSES_SUMMED_EVERY_S)
+        self._response_bytes = cached(sums, lock=threading.Lock())(
+            partial(self._bytes, stored_responses)
         )
 
     def stored_bytes(self, tenant: str) -> int:
@@ -72,6 +75,7 @@ class ApiStorage:
                     move_rows(connection, table, old, new)
 
         await asyncio.to_thread(move_all)
+        self._response_bytes.cache_clear()
         self.on_batches_changed()
 
     async def delete(self, tenant: str) -> None:

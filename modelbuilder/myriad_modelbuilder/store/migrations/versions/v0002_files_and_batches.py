@@ -56,7 +56,9 @@ def upgrade() -> None:
         Column("owner", Text, nullable=False),
         Column("expires_unix_s", Double, nullable=False),
         Column("size_bytes", BigInteger, nullable=False),
-        Column("content", LargeBinary, nullable=False),
+        Column("output", LargeBinary, nullable=False),
+        Column("fields", LargeBinary, nullable=False),
+        Column("input_items", LargeBinary, nullable=False),
         Index("stored_responses_by_tenant", "tenant", "size_bytes"),
         Index("stored_responses_by_expiry", "expires_unix_s"),
     )

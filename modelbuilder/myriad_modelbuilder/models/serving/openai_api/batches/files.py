@@ -117,7 +117,7 @@ class FileStore:
         with transaction(self._engine) as connection:
             numbers = _first_parts(connection, later, _PART_BYTES)
             wanted = select(parts.c.number, parts.c.data).where(later, parts.c.number.in_(numbers))
-            return dict(connection.execute(wanted.order_by(parts.c.number)).tuples().all())
+            return {row.number: row.data for row in connection.execute(wanted.order_by("number"))}
 
 
 def append(connection: Connection, file_id: str, by_number: dict[int, bytes]) -> None:

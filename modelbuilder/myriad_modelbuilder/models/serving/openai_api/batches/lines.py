@@ -32,19 +32,23 @@ def parse_line(text: str) -> Line:
 
 async def lines_of(content: AsyncIterator[bytes]) -> AsyncGenerator[tuple[int, str], None]:
     """Those that hold anything, with their numbers."""
-    decoder, rest, before = None, "", 0
+    decoder, rest, rest_characters, before = None, [""], 0, 0
     async for data in content:
         decoder = decoder or codecs.getincrementaldecoder(json.detect_encoding(data))()
         try:
-            *whole, rest = (rest + decoder.decode(data)).split("\n")
+            *whole, last = decoder.decode(data).split("\n")
         except UnicodeDecodeError:
             raise InvalidInput("The file is not Unicode text. Save it as UTF-8.") from None
+        if rest_characters + len(whole[0] if whole else last) > LARGEST_REQUEST_BYTES:
+            raise InvalidInput(f"Line {before + 1} is over {LARGEST_REQUEST_BYTES // 2**20} MiB.")
+        if whole:
+            whole[0], rest, rest_characters = "".join((*rest, whole[0])), [], 0
+        rest.append(last)
+        rest_characters += len(last)
         for number, text in filled_lines(whole):
             yield before + number, text
         before += len(whole)
-        if len(rest) > LARGEST_REQUEST_BYTES:
-            raise InvalidInput(f"Line {before + 1} is over {LARGEST_REQUEST_BYTES // 2**20} MiB.")
-    for number, text in filled_lines([rest]):
+    for number, text in filled_lines(["".join(rest)]):
         yield before + number, text
 
 

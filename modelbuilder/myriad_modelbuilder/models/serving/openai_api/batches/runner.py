@@ -1,6 +1,7 @@
 """Answers batches. All that it knows is stored, so after any failure it starts again from that."""
 
 import asyncio
+import math
 import secrets
 import time
 from collections import Counter
@@ -16,6 +17,7 @@ from pydantic_core import to_json
 from myriad.errors import MyriadError, NotFound, Unavailable
 from myriad.replies import TokenUsage
 from myriad.resources import Role
+from myriad.specs.chat import LARGEST_REQUEST_BYTES
 from myriad_kernel.access import Caller
 from myriad_kernel.api.http import status_of
 from myriad_modelbuilder.models.serving.background import in_background
@@ -41,6 +43,8 @@ log = structlog.get_logger()
 # For each tenant, and for each batch.
 _BATCHES_AT_ONCE = 4
 _REQUESTS_AT_ONCE = 16
+# A longer line takes several places, so that a batch holds no more than one request may.
+_PLACE_CHARACTERS = LARGEST_REQUEST_BYTES // _REQUESTS_AT_ONCE
 _MOST_MODELS_CHECKED = 100
 _EXPIRED_AT_ONCE = 500
 _LOOKS_EVERY_S = 30.0
@@ -137,32 +141,34 @@ class BatchRunner:
     async def _answer_all(self, batch: Batch) -> None:
         places = asyncio.Semaphore(_REQUESTS_AT_ONCE)
 
-        async def answer(number: int, line: Line) -> None:
+        async def answer(number: int, line: Line, taken: int) -> None:
             result = await self._result(batch, number, line)
             await asyncio.to_thread(self._store.add_results, batch, [result])
-            places.release()
+            for _ in range(taken):
+                places.release()
 
         async with asyncio.TaskGroup() as tasks, aclosing(self._unanswered(batch)) as lines:
-            async for number, line in lines:
-                await places.acquire()
-                tasks.create_task(answer(number, line))
+            async for number, text in lines:
+                for _ in range(taken := math.ceil(len(text) / _PLACE_CHARACTERS)):
+                    await places.acquire()
+                tasks.create_task(answer(number, parse_line(text), taken))
 
     async def _expire(self, batch: Batch) -> None:
         error = {"code": "batch_expired", "message": "The batch expired before its turn came."}
         results = []
-        async for number, line in self._unanswered(batch):
-            results.append(Result(number, _written(line, None, error), None))
+        async for number, text in self._unanswered(batch):
+            results.append(Result(number, _written(parse_line(text), None, error), None))
             if len(results) == _EXPIRED_AT_ONCE:
                 await asyncio.to_thread(self._store.add_results, batch, results)
                 results = []
         await asyncio.to_thread(self._store.add_results, batch, results)
         await self._set_status(batch, "expired")
 
-    async def _unanswered(self, batch: Batch) -> AsyncGenerator[tuple[int, Line], None]:
+    async def _unanswered(self, batch: Batch) -> AsyncGenerator[tuple[int, str], None]:
         answered = await asyncio.to_thread(self._store.answered_lines, batch)
         async for number, text in lines_of(self._files.content(batch.input_file_id)):
             if number not in answered:
-                yield number, parse_line(text)
+                yield number, text
 
     async def _result(self, batch: Batch, number: int, line: Line) -> Result:
         try:
@@ -191,12 +197,13 @@ class BatchRunner:
 
 
 def _due(unfinished: Sequence[Batch]) -> Iterator[Batch]:
-    """A tenant's later batches wait for a place, unless they have only to end."""
-    places = Counter[str]()
+    """A tenant's later batches wait for a place. Expired ones have places of their own."""
+    places, now_unix_s = Counter[tuple[str, bool]](), time.time()
     for batch in unfinished:
-        has_work = batch.status != "cancelling" and batch.expires_unix_s > time.time()
-        places[batch.tenant] += has_work
-        if not has_work or places[batch.tenant] <= _BATCHES_AT_ONCE:
+        kind = batch.tenant, batch.expires_unix_s > now_unix_s
+        reads_input = batch.status != "cancelling"
+        places[kind] += reads_input
+        if not reads_input or places[kind] <= _BATCHES_AT_ONCE:
             yield batch
 
 
@@ -209,5 +216,6 @@ def _written(line: Line, reply: tuple[int, object] | None, error: Document | Non
 
 def _usage_in(document: Document) -> TokenUsage:
     usage = document["usage"]
-    input_tokens = usage.get("input_tokens", usage.get("prompt_tokens"))
+    # In a chat's usage, any `input_tokens` is a provider's own, and may hold anything.
+    input_tokens = usage.get("prompt_tokens", usage.get("input_tokens"))
     return TokenUsage(input_tokens=input_tokens, output_tokens=usage["total_tokens"] - input_tokens)

@@ -99,7 +99,8 @@ class Item(_Lenient):
     @property
     def size_characters(self) -> int:
         texts = (p.text or p.image_url or p.refusal or "" for p in (*self.content, *self.output))
-        return sum(map(len, texts)) + len(self.arguments) + len(str(self.provider_fields))
+        call = self.call_id, self.name, self.arguments, str(self.provider_fields)
+        return sum(map(len, (*texts, *call)))
 
     def listed(self, new_id: str) -> Document:
         """As it is stored, and as the API lists it."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, Literal
 
 from pydantic_core import from_json, to_json
 from sqlalchemy import ColumnElement, Engine, and_, select
@@ -15,14 +15,8 @@ from myriad_modelbuilder.models.serving.openai_api.ownership import is_an_id
 from myriad_modelbuilder.store.serving import stored_responses
 
 _KEPT_S = 30 * 86400
-_DELETED_AT_ONCE = 200
+_DELETED_AT_ONCE = 50
 _columns = stored_responses.c
-
-
-class StoredResponse(NamedTuple):
-    document: Document
-    # All that came before its output, so that it outlives the response that it continues.
-    input_items: list[Document]
 
 
 class ResponseStore:
@@ -32,24 +26,30 @@ class ResponseStore:
         self._engine = engine
 
     def add(self, caller: Caller, document: Document, input_items: Sequence[Document]) -> None:
-        content = to_json(StoredResponse(document, list(input_items))._asdict())
+        """`input_items` are all that came before, so that it outlives the one that it continues."""
+        parts = {
+            "output": to_json(document["output"]),
+            "fields": to_json(document | {"output": []}),
+            "input_items": to_json(input_items),
+        }
         row = {
             "id": document["id"],
             "tenant": caller.tenant,
             "owner": caller.user,
             "expires_unix_s": time.time() + _KEPT_S,
-            "size_bytes": len(content),
-            "content": content,
+            "size_bytes": sum(map(len, parts.values())),
         }
         with transaction(self._engine) as connection:
-            connection.execute(stored_responses.insert(), row)
+            connection.execute(stored_responses.insert(), row | parts)
 
-    def get(self, caller: Caller, response_id: str) -> StoredResponse:
-        with transaction(self._engine) as connection:
-            content = connection.scalar(select(_columns.content).where(_own(caller, response_id)))
-        if content is None:
-            raise _not_found(response_id)
-        return StoredResponse(**from_json(content))
+    def document(self, caller: Caller, response_id: str) -> Document:
+        fields, output = self._read(caller, response_id, "fields", "output")
+        return {**fields, "output": output}
+
+    def items(
+        self, caller: Caller, response_id: str, *parts: Literal["input_items", "output"]
+    ) -> list[Document]:
+        return [item for items in self._read(caller, response_id, *parts) for item in items]
 
     def delete(self, caller: Caller, response_id: str) -> None:
         with transaction(self._engine) as connection:
@@ -63,6 +63,14 @@ class ResponseStore:
         with transaction(self._engine) as connection:
             deleted = connection.execute(stored_responses.delete().where(_columns.id.in_(some)))
         return bool(deleted.rowcount)
+
+    def _read(self, caller: Caller, response_id: str, *parts: str) -> list[Any]:
+        query = select(*_columns[parts]).where(_own(caller, response_id))
+        with transaction(self._engine) as connection:
+            row = connection.execute(query).first()
+        if row is None:
+            raise _not_found(response_id)
+        return list(map(from_json, row))
 
 
 def _own(caller: Caller, response_id: str) -> ColumnElement[bool]:
