@@ -25,12 +25,16 @@ def block_firsts(block: int, chips: int) -> int:
 
 def whole_blocks(free: int, block: int, chips: int) -> int:
     """The first bit of every aligned block that is wholly free."""
-    width = 1
-    while width < block:
-        step = min(width, block - width)
+    for step in _doublings(block):
         free &= free >> step
-        width += step
     return free & block_firsts(block, chips)
+
+
+@functools.cache
+def _doublings(block: int) -> tuple[int, ...]:
+    """The shifts that widen a run of one chip to a block."""
+    widths = (1 << power for power in range((block - 1).bit_length()))
+    return tuple(min(width, block - width) for width in widths)
 
 
 def tightest_blocks(free: int, count: int, block: int, chips: int) -> int:

@@ -104,7 +104,12 @@ class Account:
 
     def covers(self, amounts: Amounts) -> bool:
         """Whether these chips are the tenant's by right, with nothing borrowed."""
-        return not self._over_quota(self.leased, amounts)
+        if self.spec.pool_quota:
+            return not self._over_quota(self.leased, amounts)
+        held = sum(self.leased.values())
+        for _, chips in amounts:
+            held += chips
+        return held <= self.spec.quota
 
     def lender(self, amounts: Amounts) -> "Account | None":
         """The nearest group whose quota has room for these chips."""

@@ -100,14 +100,15 @@ class Kernel:
         now_s: float,
         sweep: SweepMember | None = None,
     ) -> JobRecord:
-        self.state.counters.job += 1
-        job = JobRecord(self.state.counters.job, tenant, admission.spec, submission, now_s)
+        state = self.state
+        state.counters.job += 1
+        job = JobRecord(state.counters.job, tenant, admission.spec, submission, now_s)
         job.gave_memory = admission.gave_memory
-        self.state.add_job(job)
+        state.add_job(job)
         job.sweep, job.after = sweep, admission.after.unended
-        self.state.dependencies.add(job)
-        message, grace_wall_s = f"Submitted by {submission.by}.", self.state.grace_wall_s(job)
-        if grace_wall_s < job.tasks.grace_wall_s:
+        state.dependencies.add(job)
+        message, asked_wall_s = f"Submitted by {submission.by}.", job.tasks.grace_wall_s
+        if asked_wall_s and (grace_wall_s := state.grace_wall_s(job)) < asked_wall_s:
             message += f" Its grace is capped at {format_duration(grace_wall_s)} by `max_grace`."
         if self.state.time_limit(job) != job.spec.time_limit:
             message += (
@@ -199,17 +200,22 @@ class Kernel:
     def schedule(self, now_s: float) -> None:
         """Run one scheduling cycle. On `NotReady`, the decisions made so far stand."""
         self._keep_holds_on_their_dates(now_s)
+        state = self.state
+        if state.holds or state.backoffs:
+            self._expire(now_s)
+        changed, self._jobs.unseen = list(self._jobs.unseen.values()), {}
+        try:
+            for decision in self.scheduler.decide(state, changed, now_s):
+                self.commit(decision, now_s)
+        finally:
+            self._jobs.share_uplinks(now_s)
+
+    def _expire(self, now_s: float) -> None:
         for hold in [hold for hold in self.state.holds.values() if hold.end_s <= now_s]:
             self.remove_hold(hold)
         for number in [n for n, (until_s, _) in self.state.backoffs.items() if until_s <= now_s]:
             del self.state.backoffs[number]
             self._jobs.unseen[number] = self.state.jobs[number]
-        changed, self._jobs.unseen = list(self._jobs.unseen.values()), {}
-        try:
-            for decision in self.scheduler.decide(self.state, changed, now_s):
-                self.commit(decision, now_s)
-        finally:
-            self._jobs.share_uplinks(now_s)
 
     def commit(self, decision: decisions.Decision, now_s: float) -> None:
         validate_decision(self.state, decision, now_s)

@@ -355,10 +355,9 @@ class Lifecycle:
         request: int | None = None,
     ) -> None:
         attempt, counters = job.running, self.state.counters
-        attempt.is_reloading = job.tasks.reports_progress and (
-            job.attempts > 1 or bool(attempt.leases)
-        )
-        dealt, per_gang = iter(slots), workers_on(job, gangs[:1]).count
+        is_again = job.attempts > 1 or bool(attempt.leases)
+        attempt.is_reloading = is_again and job.tasks.reports_progress
+        dealt, per_gang = iter(slots), workers_on(job, gangs[:1]).count if slots else 0
         earlier = [epoch for each in attempt.leases for epoch in (*each.earlier_epochs, each.epoch)]
         attempt.leases = tuple(
             self._lease(job, counters.epoch + 1 + index, gang, list(islice(dealt, per_gang)), now_s)
@@ -371,7 +370,8 @@ class Lifecycle:
         )
         job.state, job.reason = JobState.RUNNING, ""
         for lease in attempt.leases:
-            lease.earlier_epochs = tuple(earlier[-_MOST_MOVES_KEPT:]) if job.has_folder else ()
+            if earlier and job.has_folder:
+                lease.earlier_epochs = tuple(earlier[-_MOST_MOVES_KEPT:])
             lease.request = request
             self._open(job, lease, now_s)
         self.traffic_changed |= attempt.traffic is not None
@@ -387,7 +387,7 @@ class Lifecycle:
                 for node, places in zip(share.nodes, share.by_tray.values(), strict=True)
             ]
             del slots[job.tasks.workers(len(slots)).count :]
-        nodes, devices = tuple(slot.node for slot in slots), tuple(slot.devices for slot in slots)
+        nodes, devices = zip(*slots, strict=True) if slots else ((), ())
         part = chip_part(job, self.state.inventory.pools[gang[0].pool])
         return Lease(epoch, gang, now_s, nodes=nodes, devices=devices, chip_part=part)
 
@@ -431,8 +431,9 @@ class Lifecycle:
     def _stop(self, job: JobRecord, now_s: float) -> None:
         """Its chips stay leased until the trays confirm."""
         job.running.halted_s = None
-        self.begin_grace(job, job.open_leases, now_s)
-        self.orders += [StopRun(lease.epoch) for lease in job.open_leases]
+        if leases := job.open_leases:
+            self.begin_grace(job, leases, now_s)
+            self.orders += [StopRun(lease.epoch) for lease in leases]
         self.traffic_changed |= job.running.traffic is not None
 
 
@@ -455,5 +456,5 @@ def _leave_queue(job: JobRecord, now_s: float) -> None:
 
 
 def _working_on(leases: Sequence[Lease]) -> str:
-    names = list(dict.fromkeys(n for lease in leases for n in lease.nodes if n != LOCAL_NODE))
+    names = {n: None for lease in leases for n in lease.nodes if n != LOCAL_NODE}
     return f", working on node{'s' * (len(names) > 1)} {', '.join(names)}" if names else ""

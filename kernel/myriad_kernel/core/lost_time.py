@@ -15,8 +15,10 @@ from myriad_kernel.core.records import JobRecord, LostTime
 def lost_time(job: JobRecord, until_s: float) -> LostTime:
     """The job's account carried forward to `until_s`, if its state holds until then."""
     before = job.lost
-    span_s = max(until_s - before.until_s, 0.0)
-    after = LostTime(before.until_s + span_s, before.elapsed_s, dict(before.by_cause_s))
+    span_s = until_s - before.until_s if until_s > before.until_s else 0.0
+    after = LostTime(before.until_s + span_s, before.elapsed_s, before.by_cause_s.copy())
+    if not span_s:
+        return after
     if job.is_halted or (job.state is JobState.PENDING and job.requeued_s is not None):
         charge(after, "waiting", span_s)
     elif job.state is JobState.RUNNING:
@@ -66,6 +68,14 @@ def effective_time(accounts: Iterable[tuple[LostTime, int]]) -> float:
 def _charge_running(lost: LostTime, attempt: Attempt, span_s: float) -> None:
     if not attempt.speed:
         charge(lost, "detection", span_s)
+        return
+    if (
+        attempt.active_share
+        == attempt.speed
+        == attempt.displacement
+        == 1 + attempt.safeguards.overhead
+        == 1
+    ):
         return
     for cause, kept in (
         ("fewer_replicas", attempt.active_share * attempt.size_share),

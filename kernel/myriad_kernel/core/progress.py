@@ -21,6 +21,8 @@ class ProgressRate:
     def changed(self, at_s: float, whole_s: float | None, speed: float = 1.0) -> "ProgressRate":
         """The pace from `at_s` on. A job that is still starting up goes on doing so."""
         slowed_s = whole_s / speed if whole_s and speed else None
+        if at_s == self.since_s and slowed_s == self.whole_s and self.progress <= 1:
+            return self
         return ProgressRate(max(at_s, self.since_s), self.progress_at(at_s), slowed_s)
 
     @property

@@ -18,6 +18,8 @@ from myriad_kernel.core.tasks import Tasks, has_replicas, tasks_of
 from myriad_kernel.core.tray_messages import AlarmRaised
 
 _MOST_FAILURES_KEPT = 8
+# Looking a member up on its enum takes longer than the rest of most properties below.
+_PENDING, _RUNNING, _RECOVERING = JobState.PENDING, JobState.RUNNING, JobState.RECOVERING
 
 
 @dataclass(slots=True)
@@ -144,16 +146,21 @@ class JobRecord:
 
     @property
     def open_leases(self) -> list[Lease]:
-        return [lease for lease in self._leases() if lease.end_s is None]
+        if self.attempt is None:
+            return []
+        return [lease for lease in self.attempt.leases if lease.end_s is None]
 
     @property
     def working_leases(self) -> list[Lease]:
-        if self.state is not JobState.RUNNING:
+        if self.state is not _RUNNING:
             return []
         return [lease for lease in self.open_leases if not lease.is_dropped]
 
     def lease(self, epoch: int) -> Lease:
-        return next(lease for lease in self._leases() if lease.epoch == epoch)
+        for lease in self._leases():
+            if lease.epoch == epoch:
+                return lease
+        raise LookupError(f"{self.id} has no lease {epoch}")
 
     @property
     def tasks(self) -> Tasks:
@@ -198,12 +205,12 @@ class JobRecord:
 
     @property
     def wanted_gangs(self) -> int:
-        scaled_to = self.running.scaled_to if self.state is JobState.RUNNING else None
+        scaled_to = self.running.scaled_to if self.state is _RUNNING else None
         return self.spec.gangs if scaled_to is None else scaled_to
 
     @property
     def lacks_replicas(self) -> bool:
-        is_running = self.state is JobState.RUNNING
+        is_running = self.state is _RUNNING
         return is_running and self.is_resizable and len(self.working_leases) < self.wanted_gangs
 
     @property
@@ -213,7 +220,7 @@ class JobRecord:
     @property
     def is_waiting(self) -> bool:
         """Whether it could be started: it wants chips, and has let go of its old ones."""
-        return self.state is JobState.PENDING and not self.open_leases
+        return self.state is _PENDING and not self.open_leases
 
     @property
     def is_blocked(self) -> bool:
@@ -267,19 +274,19 @@ class JobRecord:
         )
 
     def progress_at(self, time_s: float) -> float:
-        if self.state is JobState.RUNNING:
+        if self.state is _RUNNING:
             return self.running.pace.progress_at(time_s)
         return self.saved_progress
 
     @property
     def is_halted(self) -> bool:
         """Stopped by a fault, and keeping its chips while the failed ones are replaced."""
-        return self.state is JobState.RECOVERING
+        return self.state is _RECOVERING
 
     @property
     def is_leaving(self) -> bool:
         """For a job that holds chips: whether its trays have been told to stop."""
-        return self.state is not JobState.RUNNING and not self.is_halted
+        return self.state is not _RUNNING and self.state is not _RECOVERING
 
     def unsaved_s(self, time_s: float) -> float:
         """The work, in seconds, that a requeue at `time_s` would lose."""
@@ -293,7 +300,7 @@ class JobRecord:
         """Its time in the queue: before its first start, and after each preemption or requeue."""
         if self.after:
             return 0.0
-        until_s = now_s if self.state is JobState.PENDING else self.lost.until_s
+        until_s = now_s if self.state is _PENDING else self.lost.until_s
         # `lost.elapsed_s` is all the rest of its life, but takes in its waits after faults too.
         waited_s = until_s - self.queued_s - self.lost.elapsed_s + self.waited_after_faults_s
         return max(round(waited_s, 6), 0.0)
@@ -311,7 +318,7 @@ class JobRecord:
         return self.attempt.leases if self.attempt else ()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class EventRecord:
     job: int
     sequence: int

@@ -79,6 +79,7 @@ class ClusterState:
         self.accounts = open_accounts(spec)
         self.observations = (observations or Observations()).of_tenants(self.accounts)
         self.total_quota = sum(each.spec.total_quota for each in self.accounts.values())
+        self._users_accounts: dict[tuple[str, str], Account] = {}
         self.leased: ChipSet = 0
         # The pools with a queue of their own, what others' jobs hold there, and our jobs in it.
         self.queueing_pools = {pool.name for pool in spec.pools if pool.has_queue}
@@ -111,7 +112,9 @@ class ClusterState:
         return self.accounts[tenant]
 
     def account_of(self, job: Owned) -> Account:
-        return self.accounts[job.tenant].of(job.owner)
+        if (account := self._users_accounts.get(key := (job.tenant, job.owner))) is None:
+            account = self._users_accounts[key] = self.accounts[job.tenant].of(job.owner)
+        return account
 
     def add_job(self, job: JobRecord) -> None:
         self.jobs[job.number] = job
@@ -146,7 +149,8 @@ class ClusterState:
         self.chips_of[job.number] = self.chips_of.get(job.number, 0) | chips
         self.holder_of[lease.epoch] = job
         self.holders_by_owner.setdefault(job.owner, {})[job.number] = job
-        self.reserve_host(job, [lease])
+        if lease.nodes:
+            self.reserve_host(job, [lease])
 
     def reserve_host(self, job: JobRecord, leases: Iterable[Lease]) -> None:
         for lease in (lease for lease in leases if lease.nodes):
@@ -262,7 +266,10 @@ class ClusterState:
         return min(job.tasks.grace_wall_s, self.spec.policy.max_grace)
 
     def gang_chips(self, gang: Gang) -> ChipSet:
-        return union(self.inventory.across(share.pool, share.chips) for share in gang)
+        chips = 0
+        for share in gang:
+            chips |= self.inventory.across(share.pool, share.chips)
+        return chips
 
     def is_booked_for(self, hold: HoldRecord, tenant: str) -> bool:
         """Whether it is a reservation whose chips that tenant's jobs may use."""
@@ -281,12 +288,11 @@ class ClusterState:
 
     def out_of_service(self, now_s: float, tenant: str = "") -> ChipSet:
         """Chips that are reserved are so too, to all but the `tenant` that they are kept for."""
-        held = (
-            self.hold_chips[hold.number]
-            for hold in self.holds.values()
-            if hold.start_s <= now_s < hold.end_s and not self.is_booked_for(hold, tenant)
-        )
-        return self.health.unusable | union(held)
+        chips = self.health.unusable
+        for hold in self.holds.values():
+            if hold.start_s <= now_s < hold.end_s and not self.is_booked_for(hold, tenant):
+                chips |= self.hold_chips[hold.number]
+        return chips
 
     def held_nodes(self, pool: str, now_s: float) -> dict[str, ChipSet]:
         """All chips of the nodes that have a cordoned one. A queue avoids only whole nodes."""
@@ -340,10 +346,10 @@ def amounts_in(gangs: Iterable[Gang]) -> Amounts:
 
 def workers_on(job: JobRecord, gangs: Sequence[Gang]) -> Workers:
     """Those that need room on the nodes. In a real pool, their chips bring it."""
-    if not job.tasks.workers().count or gangs[0][0].nodes:
-        return job.tasks.workers(gangs=0)
+    if not (tasks := job.tasks).workers().count or gangs[0][0].nodes:
+        return tasks.workers(gangs=0)
     trays = sum(len(share.counts_by(share.tray_chips)) for share in gangs[0])
-    return job.tasks.workers(trays, len(gangs))
+    return tasks.workers(trays, len(gangs))
 
 
 def keeps_workers(job: JobRecord, gangs: Sequence[Gang]) -> bool:

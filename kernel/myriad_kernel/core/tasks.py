@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from myriad.errors import InvalidInput
 from myriad.specs.any_job import JobSpec
-from myriad.specs.jobs import Layout, TrainSpec
+from myriad.specs.jobs import GangSpec, Layout, TrainSpec
 from myriad.specs.real_jobs import CommandSpec, FinetuneSpec, RealJobSpec, RealTrainSpec, ServeSpec
 from myriad_kernel.core.host import Resources, Workers
 
@@ -57,14 +57,17 @@ class Tasks:
     live_fields: frozenset[str] = frozenset()
 
     def workers(self, trays: int = 1, gangs: int = 1) -> Workers:
+        if self is _NO_TASKS:
+            return _NO_WORKERS
         return Workers(self.each, gangs * (self.workers_per_gang + trays * self.workers_per_tray))
 
 
 _NO_TASKS = Tasks()
+_NO_WORKERS = Workers(_NO_TASKS.each, 0)
 
 
 def tasks_of(spec: JobSpec) -> Tasks:
-    if not isinstance(spec, RealJobSpec):
+    if type(spec) is GangSpec or not isinstance(spec, RealJobSpec):  # The first test is quicker.
         return _NO_TASKS
     if isinstance(spec, FinetuneSpec):
         return _tuning_tasks(spec)

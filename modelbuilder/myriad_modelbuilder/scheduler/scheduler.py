@@ -7,6 +7,7 @@ from functools import partial
 from myriad.errors import InvalidInput
 from myriad.resources import Cause, Plan, Refusal
 from myriad.specs.any_job import JobSpec
+from myriad.specs.jobs import GangSpec
 from myriad_kernel.core.decisions import Admission, Decision, NotReady, Reject
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.requests import Request
@@ -21,6 +22,7 @@ from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backo
 from myriad_modelbuilder.scheduler.queue.demand import Demand, Demands
 from myriad_modelbuilder.scheduler.queue.diagnosis import diagnose
 from myriad_modelbuilder.scheduler.queue.fair_share import FairShare
+from myriad_modelbuilder.scheduler.queue.lone_job import start_lone_job
 from myriad_modelbuilder.scheduler.queue.node_refusals import never_fits
 from myriad_modelbuilder.scheduler.queue.preview import best_plans
 from myriad_modelbuilder.scheduler.queue.requesting import ask
@@ -98,7 +100,8 @@ class Scheduler:
         if state is not self.cache.state:
             self._adopt(state)
         self._is_unfinished = False  # After `NotReady`, the answer is what starts the next cycle.
-        self._unread.update((job.number, job) for job in changed)
+        for each in changed:
+            self._unread[each.number] = each
         for number in self._backoff.resume(now_s):
             if job := state.jobs.get(number):
                 self._unread[number] = job
@@ -111,9 +114,14 @@ class Scheduler:
             self._invalidate()
         if self.is_cycle_due:
             self._diagnoses.clear()
-            yield from (cycle := Cycle(self.cache, self.starter, now_s)).run()
+            is_unfinished, is_quiet, waiting = False, self.cache.is_quiet, self.cache.queue.buckets
+            if is_quiet and len(waiting) == 1:
+                yield from start_lone_job(self.cache, self.starter, now_s)
+            if waiting or not is_quiet:
+                yield from (cycle := Cycle(self.cache, self.starter, now_s)).run()
+                is_unfinished = cycle.is_unfinished
             self._wake_s = self.wake_s(now_s)
-            self.is_cycle_due = self._is_unfinished = cycle.is_unfinished
+            self.is_cycle_due = self._is_unfinished = is_unfinished
         if retrying:
             raise retrying
 
@@ -136,7 +144,8 @@ class Scheduler:
     def wake_s(self, now_s: float) -> float:
         if self._is_unfinished:
             return now_s
-        cache, retries_s = self.cache, list(self._backoff.resumes_s())
+        cache = self.cache
+        retries_s = [] if self._backoff.is_empty else list(self._backoff.resumes_s())
         pass_s = min(cache.slurm.main_s, cache.slurm.backfill_s) if cache.slurm else math.inf
         for at_s in (cache.rebalance_s, cache.sizing.review_s):
             pass_s = min(pass_s, at_s) if at_s > now_s else pass_s
@@ -157,6 +166,8 @@ class Scheduler:
         self.is_cycle_due = True
 
     def _demand_of(self, state: ClusterState, tenant: str, spec: JobSpec) -> Demand:
+        if isinstance(spec, GangSpec):  # It has no model to search layouts for.
+            return self._demands_for(state).of(spec)
         corrections = self.learner.estimator.corrections_for(tenant, spec)
         # An admin's change to the cluster is tried on tenants' jobs, but waits behind none of them.
         with self._searcher.asked_by(tenant if state is self.cache.state else None):

@@ -34,6 +34,9 @@ class QueuedSearches:
 
     def end_pass(self, state: ClusterState, now_s: float) -> NotReady | None:
         """Drops the searches that no job asked for again. Raises if the cycle should wait."""
+        if not (self._earlier or self._latest or self._by_tenant):
+            self._paused_s = None
+            return None
         for future in self._earlier.values():
             future.cancel()
         blocked, self._by_tenant = self._by_tenant, {}

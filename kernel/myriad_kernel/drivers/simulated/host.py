@@ -73,7 +73,8 @@ class TrayHost:
         """When `reports` may next have something to say."""
         if self._outbox:
             return -math.inf
-        return min(self._next_run_s(), self._racks.next_change_s if self._racks else math.inf)
+        run_s = self._next_run_s()
+        return min(run_s, self._racks.next_change_s) if self._racks else run_s
 
     def boot(self, faults: list[m.Inject], now_s: float) -> m.TraysUp:
         """Start on hardware that may be broken already, with a health check."""
@@ -122,7 +123,7 @@ class TrayHost:
         return reports
 
     def _advance(self, now_s: float) -> None:
-        while True:
+        while self._racks or (self._due and self._due[0][0] <= now_s):
             run_s = self._next_run_s()
             racks_s = self._racks.next_change_s if self._racks else math.inf
             if min(run_s, racks_s) > now_s:
@@ -134,9 +135,10 @@ class TrayHost:
 
     def _wake(self, run: _Run, at_s: float) -> None:
         epoch = run.order.epoch
-        if at_s == run.end_s:
+        finish_s = run.pace.finish_s
+        if at_s == min(finish_s, run.order.deadline_s):
             self._remove(epoch, at_s)
-            finished = run.pace.finish_s <= run.order.deadline_s + _GRACE_S
+            finished = finish_s <= run.order.deadline_s + _GRACE_S
             outcome = m.Outcome.FINISHED if finished else m.Outcome.TIMED_OUT
             self._outbox.append(m.RunEnded(epoch, at_s, outcome))
         elif at_s == run.notice_s:

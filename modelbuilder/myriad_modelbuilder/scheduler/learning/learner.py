@@ -35,6 +35,8 @@ class Learner:
 
     def catch_up(self, state: ClusterState) -> None:
         """May raise `NotReady`, and `estimator` then stays as it was."""
+        if not (state.observations.by_owner or self._known.observations or self._asked):
+            return
         latest = _Inputs(state.observations.by_owner, state.inventory.pools)
         if self._asked:
             self._refit(self._asked)

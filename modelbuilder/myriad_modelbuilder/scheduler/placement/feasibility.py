@@ -94,9 +94,10 @@ def _counted(bits: NDArray[np.uint8], tray: int) -> Counts:
 
 def pick(pool: Pool, free: ChipSet, domain: int, count: int) -> list[int] | None:
     """The fabric's choice of `count` chips in one domain, in rank order, or its veto."""
-    size = pool.system.chips_per_domain
-    picked = pool.system.fabric.pick(free >> domain * size & span(0, size), count)
-    return picked and [domain * size + chip for chip in picked]
+    fabric = pool.system.fabric
+    first = domain * fabric.chips
+    picked = fabric.pick(free >> first & span(0, fabric.chips), count)
+    return picked and [first + chip for chip in picked]
 
 
 def fits(pool: Pool, free: ChipSet, want: ChipRequest) -> bool:

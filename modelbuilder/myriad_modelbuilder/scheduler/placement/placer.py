@@ -103,7 +103,7 @@ def place_gangs(
     pool: Pool, free: ChipSet, want: ChipRequest, gangs: int, strategy: Strategy
 ) -> list[list[int]] | None:
     if gangs == 1:
-        return _one_by_one(pool, free, want, 1, strategy)
+        return [ranks] if (ranks := strategy(pool, free, want)) else None
     # Spreading can waste the room that the last replica needed.
     return _spread(pool, free, want, gangs, strategy) or _one_by_one(
         pool, free, want, gangs, best_fit

@@ -29,6 +29,10 @@ class JobBackoff:
     _buckets_resume_s: dict[Hashable, float] = field(default_factory=dict)
     _last_logged: Exception | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self._failures or self._buckets_resume_s)
+
     def record(
         self, job: JobRecord, bucket: Hashable, error: Exception, now_s: float, speed: float
     ) -> bool:
@@ -61,6 +65,8 @@ class JobBackoff:
 
     def resume(self, now_s: float) -> list[int]:
         """End the pauses that are over. Returns their jobs' numbers."""
+        if self.is_empty:
+            return []
         self._buckets_resume_s = {
             bucket: s for bucket, s in self._buckets_resume_s.items() if s > now_s
         }

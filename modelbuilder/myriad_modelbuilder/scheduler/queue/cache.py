@@ -96,7 +96,7 @@ class SchedulerCache:
             self.damage.pop(job.number, None)
         else:
             self.busy[job.number] = (expected_end_s(job), chips)
-            if before and before[0] == UNKNOWN_S and job.measured_end_s is not None:
+            if before and before[0] == UNKNOWN_S and job.steps and job.measured_end_s is not None:
                 # These could let nothing pass only because nobody knew when this job would end.
                 for reservation in (r for r in self.reservations.values() if r.chips & chips):
                     reservation.start_s = math.inf
@@ -122,6 +122,16 @@ class SchedulerCache:
                 self.lifted_until_s[job.number] = job.running.start_s + policy.ageing
         self.fair_share.observe(self.state.account_of(job), now_s, policy.fair_share_half_life)
         return True
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether a cycle has only the queue to deal with, and nothing of the last to clear."""
+        state = self.state
+        if self.nominations or self.reservations or self.degraded or self.sizing.running:
+            return False
+        if self.host_kept or self.guarantee_kept or self.index or self.slurm:
+            return False
+        return not (state.holds or state.requests or state.health.unusable)
 
     def held_back(self, job: JobRecord) -> Refusal | None:
         return self.state.held_back(job) or self.unfit.get(job.number)
@@ -182,7 +192,8 @@ class SchedulerCache:
 
     def free(self, now_s: float, tenant: str = "") -> ChipSet:
         """The chips on which any job from the queue may start, or any of that tenant's."""
-        return self.state.free(now_s, tenant) & ~(self.state.spares | self.nominated())
+        kept = self.nominated() if self.nominations else 0
+        return self.state.free(now_s, tenant) & ~(self.state.spares | kept)
 
     def leaving(self) -> ChipSet:
         """Chips whose trays have yet to confirm a stop."""
@@ -295,12 +306,12 @@ class SchedulerCache:
 
     def claims(self, now_s: float) -> Claims:
         """The coming holds, and the personal reservations, which last until their jobs start."""
-        coming = (hold for hold in self.state.holds.values() if hold.start_s > now_s)
-        claims = Claims(
-            now_s, [(it, self.state.hold_chips[it.number]) for it in coming], self.state
-        )
-        begun = (hold for hold in self.state.holds.values() if hold.start_s <= now_s < hold.end_s)
-        claims.bookings = [hold for hold in begun if hold.booking]
+        claims = Claims(now_s, [], self.state)
+        for hold in self.state.holds.values():
+            if hold.start_s > now_s:
+                claims.holds.append((hold, self.state.hold_chips[hold.number]))
+            elif hold.booking and now_s < hold.end_s:
+                claims.bookings.append(hold)
         for number, reservation in self.reservations.items():
             if reservation.is_personal and self.queue.find(number) is reservation.pending:
                 claims.add(reservation)
@@ -327,7 +338,7 @@ def expected_end_s(job: JobRecord) -> float:
     """For a job that holds chips. Without a measured pace, its time limit counts if it has one."""
     if job.is_leaving:
         return 0.0
-    if job.measured_end_s is not None:
+    if job.steps and job.measured_end_s is not None:
         return min(job.measured_end_s, job.deadline_s)
     if job.spec.time_limit:
         return job.deadline_s
@@ -351,9 +362,12 @@ def with_backoff(
 
     A replay raises the error instead: it would only meet it again, and its figures would be wrong.
     """
-    if cache.state.host is None:
-        yield from decisions
-        return
+    return decisions if cache.state.host is None else _guarded(cache, job, decisions, now_s)
+
+
+def _guarded(
+    cache: SchedulerCache, job: JobRecord, decisions: Iterator[Decision], now_s: float
+) -> Iterator[Decision]:
     try:
         for decision in decisions:
             # The kernel's own refusal would end the whole cycle, and every later one at this job.

@@ -15,13 +15,15 @@ _DURABLE_INTERVAL_S = 1800.0
 _OVERDUE_STEPS = 2
 # Short steps are given this long all the same, so that an alarm can speak before a probe does.
 _SHORTEST_WATCH_S = 40.0
+_UNCHECKED = CheckpointPolicy(timings.HANG_TIMEOUT_S)
 
 
 def checkpoint_policy_for(spec: JobSpec, plan: Plan | None, policy: PolicySpec) -> CheckpointPolicy:
     if plan and tasks_of(spec).reports_progress:  # Its program writes its own checkpoints.
         return CheckpointPolicy(timings.HANG_TIMEOUT_S)
     if plan is None:
-        return CheckpointPolicy(timings.HANG_TIMEOUT_S, getattr(spec, "checkpoint_interval", None))
+        interval_s = getattr(spec, "checkpoint_interval", None)
+        return CheckpointPolicy(timings.HANG_TIMEOUT_S, interval_s) if interval_s else _UNCHECKED
     watch_s = max(_OVERDUE_STEPS * plan.step_s, _SHORTEST_WATCH_S)
     watch_s = watch_s if policy.step_watchdog else max(watch_s, timings.HANG_TIMEOUT_S)
     if not isinstance(spec, TrainingSpec):

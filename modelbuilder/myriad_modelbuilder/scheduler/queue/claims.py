@@ -66,6 +66,8 @@ class Claims:
 
     def by_job(self) -> dict[int, Reservation]:
         """Those of chips are in the order in which they were made."""
+        if not (self.reservations or self.personal):
+            return {}
         found = {r.pending.job.number: r for r in self.reservations}
         return found | {
             n: r for r in self.personal.values() if (n := r.pending.job.number) not in found
@@ -124,6 +126,8 @@ class Claims:
         return reservation.chips & ~(own & ~theirs)
 
     def barred(self, pending: PendingJob, by_right: bool = False) -> ChipSet:
+        if not (self.reservations or self.holds):
+            return 0
         reserved = union(self.kept_from(r, pending) for r in self.in_the_way(pending, by_right))
         return reserved | union(held for _, held in self.holds_met(pending))
 

@@ -8,7 +8,7 @@ from functools import partial
 from myriad.errors import InvalidInput
 from myriad.resources import Cause, PoolCorrections, Refusal
 from myriad.specs.any_job import JobSpec
-from myriad.specs.jobs import TrainingSpec
+from myriad.specs.jobs import GangSpec, TrainingSpec
 from myriad.units import counted
 from myriad_hwsim.topology import Pool
 from myriad_kernel.core.accounts import Account
@@ -90,11 +90,12 @@ class Demand:
         return time_limit_s if job.spec.time_limit else min(self._length_s(job), time_limit_s)
 
     def _length_s(self, job: JobRecord) -> float:
+        if job.duration_hidden:
+            return math.inf
         if job.tasks.reports_progress:  # Nothing would stop its program at the predicted time.
             return math.inf
         step_s = max(option.ideal_step_s for option in self.options)
-        whole_s = None if job.duration_hidden else length_s(job.spec, step_s * _ESTIMATE_MARGIN)
-        if whole_s is None:
+        if (whole_s := length_s(job.spec, step_s * _ESTIMATE_MARGIN)) is None:
             return math.inf
         return startup_s(job, self.chips) + whole_s * (1 - job.saved_progress)
 
@@ -119,6 +120,8 @@ class Demands:
 
     def completed(self, state: ClusterState, spec: JobSpec) -> JobSpec:
         """With what its workers reserve filled in, if it runs beside simulated chips."""
+        if isinstance(spec, GangSpec):
+            return spec
         pool = eligible_groups(spec, self._pools, self._queueing, False)[0][0]
         if pool.nodes is not None:
             if spec.kind == "finetune" and spec.pools[1:]:
@@ -145,10 +148,11 @@ class Demands:
 
     def _cached(self, spec: JobSpec, workload: Workload | None) -> Demand:
         tasks = tasks_of(spec)
-        workers = (
+        each = tasks.workers()
+        workers = each.count and (
             tasks.workers_per_tray,
             tasks.runs_program,
-            tasks.workers(),
+            each,
             tasks.device_memory_bytes,
         )
         shape = (spec.chips, spec.gangs, spec.segment, spec.named_pools, spec.requires)

@@ -15,8 +15,9 @@ class _Use(NamedTuple):
     chips: int = 0
 
     def mean_at(self, now_s: float, half_life_s: float) -> float:
-        kept: float = 0.5 ** (max(now_s - self.since_s, 0.0) / half_life_s)
-        return self.mean_chips * kept + self.chips * (1 - kept)
+        since_s, mean_chips, chips = self
+        kept: float = 0.5 ** ((now_s - since_s) / half_life_s) if now_s > since_s else 1.0
+        return mean_chips * kept + chips * (1 - kept)
 
     def holding(self, chips: int, now_s: float, half_life_s: float) -> "_Use":
         return _Use(now_s, self.mean_at(now_s, half_life_s), chips)

@@ -24,11 +24,9 @@ def never_fits(
     state: ClusterState, tenant: str, preemptible: bool, options: Sequence[Option]
 ) -> Refusal | None:
     """Why a job's workers could not start even on idle nodes."""
-    fewest = min(
-        (o.workers for o in options if o.workers), key=lambda each: each.count, default=None
-    )
-    if fewest is None:
+    if not (workers := [option.workers for option in options if option.workers]):
         return None
+    fewest = min(workers, key=lambda each: each.count)
     if not state.host_capacity.holds(fewest):
         return _too_little(fewest, state.host_capacity, is_all=True)
     if preemptible or state.host_guarantee(tenant).covers(fewest.total):

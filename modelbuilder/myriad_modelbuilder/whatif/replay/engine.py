@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 
 from myriad.errors import Conflict, InvalidInput
 from myriad.specs.cluster import DEFAULT_TENANT
@@ -49,6 +50,11 @@ def _collecting_rarely() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
+
+
+@lru_cache(maxsize=1024)
+def _submission_by(user: str) -> Submission:
+    return Submission(user, may_preempt_colleagues=False)
 
 
 class Replay(VirtualCluster):
@@ -117,8 +123,9 @@ class Replay(VirtualCluster):
                 admission = replace(admission, after=predecessors(tenant, after, self._find))
         except InvalidInput as error:
             raise InvalidInput(f"{arrival.place}: {error}", error.reason) from None
-        submission = Submission(arrival.user or "replay", may_preempt_colleagues=False)
-        job = self.kernel.submit(tenant, admission, submission, self.now_s)
+        job = self.kernel.submit(
+            tenant, admission, _submission_by(arrival.user or "replay"), self.now_s
+        )
         if recorded := arrival.recorded:
             job.duration_hidden, job.chip_share = True, recorded.chip_share
             if recorded.held_s:  # It joins the queue only now, but was submitted earlier.

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 
 from myriad.errors import InvalidInput
 from myriad.specs.cluster import ClusterSpec, TenantSpec
@@ -42,7 +41,11 @@ def trace_scenario(
         settings = settings_of(by_pool, priorities, pools, slurm_origin_s)
         site, cleanup_s = SlurmSite(settings, priorities.gain_per_s), settings.cleanup_s
         caveats += _node_caveats(settings)
-    gang = partial(GangSpec.model_construct, kind="gang")
+    blank = GangSpec.model_construct(kind="gang", chips=1, duration=_SHORTEST_S)
+
+    def gang(**fields: object) -> GangSpec:
+        return blank.model_copy(update=fields)
+
     arrivals = [
         JobArrival(
             job.submit_s,

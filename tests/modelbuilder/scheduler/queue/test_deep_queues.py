@@ -89,6 +89,22 @@ def test_ruling_jobs_out_changes_no_start(seed, monkeypatch):
     assert starts() == plain
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lone_job_starts_just_as_a_whole_cycle_would_start_it(seed, monkeypatch, tries):
+    scenario = random_scenario(random.Random(seed)) | {"holds": []}
+    for job in scenario["jobs"]:
+        job["at"] *= 8
+
+    def history():
+        tries.clear()
+        return [(j.start_s, j.end_s, [*j.shares()]) for j, _ in Played(**scenario).jobs], len(tries)
+
+    quick, fewer = history()
+    monkeypatch.setattr(cache.SchedulerCache, "is_quiet", False)
+    whole, more = history()
+    assert quick == whole and fewer < more
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_no_job_is_ruled_out_that_could_start(seed, always_deep):
     played = Played(**random_scenario(random.Random(seed)), until=0)
