@@ -119,12 +119,13 @@ def _length_s(outlook: Outlook, size: Demand | None) -> float:
 
 
 def _job_weights(entrants: Sequence[Entrant]) -> list[float]:
-    """Of one tenant's jobs. They add up to 1."""
-    priorities = sorted({it.outlook.profile.priority for it in entrants})
+    """Of one tenant's jobs. They add up to 1. A user's priority does not shrink colleagues'."""
     weights = []
     for outlook in (it.outlook for it in entrants):
         shortest_s = min(_length_s(outlook, size) for size in outlook.sizes)
-        rank = priorities.index(outlook.profile.priority)
+        rivals = (it.outlook for it in entrants if outlook.profile.may_preempt_own(it.outlook.job))
+        priorities = {it.profile.priority for it in rivals}
+        rank = sum(priority < outlook.profile.priority for priority in priorities)
         weights.append(_PRIORITY_FACTOR**rank / shortest_s**_SHORT_FIRST)
     return [weight / sum(weights) for weight in weights]
 

@@ -222,3 +222,12 @@ def test_a_few_round_sizes_are_planned(fields, sizes):
     assert size_ladder(load_job(job | fields), pools) == sizes
     widest = size_ladder(load_job(job | {"chips": {"min": 1, "max": 2**31 - 1}}), pools)
     assert (widest[0], widest[-1], len(widest)) == (1, 4096, 8)
+
+
+def test_a_priority_takes_chips_from_its_users_own_job_and_not_from_a_colleagues():
+    def sizes(user, priority):
+        jobs = [ranged("a", user="ann"), ranged("b", at=HOUR, user=user, priority=priority)]
+        played = Played(cluster(64), jobs, until=2 * HOUR)
+        return played["a"].chips, played["b"].chips, played["a"].state
+
+    assert sizes("bob", 1000) == sizes("bob", 0) != sizes("ann", 1000)
