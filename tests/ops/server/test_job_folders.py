@@ -239,4 +239,4 @@ def test_secrets_reach_the_command_and_no_call_shows_them(server, admin):
     waiting = admin.submit(command("true", secrets=["JOB_KEY"]))
     admin.secrets.delete("JOB_KEY")
     admin.cancel(blocker.id)
-    assert "JOB_KEY is not among the tenant's secrets" in admin.wait(waiting.id).reason
+    assert "JOB_KEY is not among your secrets" in admin.wait(waiting.id).reason

@@ -61,7 +61,7 @@ function create(feed) {
   }
   const fields = [
     field("Name", h("input", { name: "name", required: true, autocomplete: "off" }), "Shown on its jobs, and in the audit log."),
-    field("User", h("input", { name: "user", autocomplete: "off" }), "The person who owns its jobs. By default, its name."),
+    field("User", h("input", { name: "user", autocomplete: "off" }), "The person who owns its jobs. It may be left empty."),
     field("Tenant", choice("tenant", (cluster().data?.tenants ?? []).map(({ name }) => name))),
     field("Role", choice("role", ["viewer", "user", "lead", ...(session.isAdmin ? ["admin"] : [])], "user"), "A viewer reads, a user runs jobs, a lead manages a tenant, and an admin all of them."),
     field("Expires", choice("expires", Object.keys(LIFETIMES_DAYS))),
