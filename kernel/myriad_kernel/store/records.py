@@ -303,7 +303,7 @@ def _rows(writes: Writes) -> dict[Table, list[dict[str, Any]]]:
             }
             for job in writes.jobs.values()
         ],
-        job_events: list(map(vars, writes.events)),
+        job_events: [{name: getattr(it, name) for name in it.__slots__} for it in writes.events],
         usage: [
             {
                 "epoch": lease.epoch,
