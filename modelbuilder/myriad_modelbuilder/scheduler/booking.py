@@ -1,7 +1,10 @@
 """Reservations: choosing the chips that can be promised to a tenant for a period."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
+from itertools import accumulate, islice
+from operator import or_
 
 from myriad.errors import Conflict, InvalidInput, suggest
 from myriad.specs.cluster import HoldSpec, ReservationSpec
@@ -65,24 +68,30 @@ def _pool_of(state: ClusterState, spec: ReservationSpec) -> str:
 
 
 def _choose(state: ClusterState, spec: ReservationSpec, pool: str, period: HoldRecord) -> ChipSet:
-    """In a shape that one job can take, and where the fewest jobs will have to stop."""
+    """In a shape that one job can take, stopping as little as it can."""
     inventory = state.inventory
     installed = inventory.chips_in[pool] & inventory.all & ~state.spares
     holds = [it for it in overlapping(state, period) if state.hold_chips[it.number] & installed]
     usable = (
         installed & ~state.health.unusable & ~union(state.hold_chips[it.number] for it in holds)
     )
-    staying = [job for job in state.holders(usable) if expected_end_s(job) > period.start_s]
     own = state.accounts[spec.tenant].whole
-    firm = [it for it in staying if not (it.can_give_way or state.accounts[it.tenant].is_in(own))]
-    taken = (
-        state.leased,
-        *(union(state.chips_of[it.number] for it in js) for js in (staying, firm)),
+    firm, yielding = [], []
+    for job in state.holders(usable):
+        is_own, stays = state.accounts[job.tenant].is_in(own), expected_end_s(job) > period.start_s
+        if stays and not (is_own or job.can_give_way):
+            firm.append(job)
+        else:
+            # The tenant would gain nothing from chips that its own jobs keep, so those come last.
+            chips = state.chips_of[job.number] & usable
+            yielding.append(((stays, is_own, chips.bit_count()), chips))
+    # Each has the chips of one more job than the one before.
+    choices = list(
+        accumulate((chips for _, chips in sorted(yielding)), or_, initial=usable & ~state.leased)
     )
-    choices = [usable & ~chips for chips in taken]
     placer, option = Placer(inventory, "best_fit"), Option(((pool, ChipRequest(spec.chips)),))
-    for chips in (chips for chips in choices if placer.fits(option, chips)):
-        return placer.chips_for(option, chips)
+    if (first := bisect_left(choices, True, key=partial(placer.fits, option))) < len(choices):
+        return placer.chips_for(option, choices[first])
     for chips in (chips for chips in choices if chips.bit_count() >= spec.chips):
         return set_of(islice(blocks_touched(chips, 1), spec.chips))
     down = (installed & state.health.unusable).bit_count()

@@ -93,6 +93,12 @@ def test_it_takes_idle_chips_first_and_none_that_cannot_be_freed():
         host.kernel.reconfigure(load_cluster(cluster(24, tenants=[{"name": "y", "quota": 8}])))
 
 
+def test_it_stops_a_small_job_rather_than_a_large_one_and_spares_the_tenants_own():
+    host = Hosted(40, tenants=[{"name": "x"}, {"name": "y"}])
+    jobs = [host.submit("gang", name, chips=n) for name, n in (("x", 8), ("y", 16), ("y", 8))]
+    assert host.state.holders(host.state.hold_chips[book(host, 16).number]) == [jobs[2]]
+
+
 def test_on_machines_it_keeps_its_cards_while_others_leave():
     nodes = [{"name": name, "chips": 4, "cpus": 4, "memory": GB} for name in ("n0", "n1", "n2")]
     host = Hosted(0, tenants=[{"name": "x"}, {"name": "y"}], driver="ray")
