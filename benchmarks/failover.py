@@ -88,7 +88,7 @@ def run(inputs: Inputs) -> Iterator[Figure]:
     yield measured("Commits with a chip leased twice", doubled, "", at_most(0), f"of {commits:,}")
     yield measured("Running tasks that were restarted", restarted, "", at_most(0), f"of {TASKS}")
     is_whole = sequences == list(range(1, len(sequences) + 1))
-    yield measured("Watches that missed or repeated an event", not is_whole, "", at_most(0))
+    yield measured("Watches that missed or repeated an event", int(not is_whole), "", at_most(0))
     yield from outage
 
 

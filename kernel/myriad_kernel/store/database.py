@@ -6,7 +6,7 @@ never waits for another thread's.
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy import URL, ClauseElement, Connection, Engine, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
 from myriad.errors import Conflict, MyriadError, Unavailable
@@ -131,6 +131,48 @@ def transaction(database: Engine | Connection) -> Iterator[Connection]:
         raise _failure(database, error) from None
 
 
+class Prepared:
+    """A statement that goes straight to the driver, where SQLAlchemy would take longer than it.
+
+    It is compiled once, for values that need no converting: text, numbers and booleans.
+    """
+
+    def __init__(
+        self, engine: Engine, statement: ClauseElement, columns: Iterable[str] = ()
+    ) -> None:
+        compiled: Any = statement.compile(engine, column_keys=list(columns) or None)
+        self._text, self._order = str(compiled), compiled.positiontup
+
+    def read(self, connection: Connection, **values: object) -> list[Any]:
+        """It needs no transaction."""
+        try:
+            with self._cursor(connection) as cursor:
+                cursor.execute(self._text, self._parameters(values))
+                return list(cursor.fetchall())
+        except DBAPIError as error:
+            raise _failure(connection, error) from None
+
+    def write(self, connection: Connection, rows: Sequence[Mapping[str, object]]) -> None:
+        """Within a `transaction`."""
+        with self._cursor(connection) as cursor:
+            if _is_first_write(connection):
+                cursor.execute("BEGIN")
+            cursor.executemany(self._text, list(map(self._parameters, rows)))
+
+    def _parameters(self, values: Mapping[str, object]) -> Any:
+        return values if self._order is None else [values[name] for name in self._order]
+
+    @contextmanager
+    def _cursor(self, connection: Connection) -> Iterator[Any]:
+        driver, dialect = connection.connection, connection.dialect
+        try:
+            yield driver.cursor()
+        except dialect.loaded_dbapi.Error as error:
+            if is_lost := dialect.is_disconnect(error, driver, None):
+                connection.invalidate()
+            raise DBAPIError(self._text, None, error, connection_invalidated=is_lost) from None
+
+
 async def once_reachable(attempt: Callable[[], Awaitable[T]]) -> T:
     """For work that may be repeated, and whose result is too dear to lose to a restart."""
     while True:
@@ -202,13 +244,20 @@ def _make_durable(connection: Any, _record: object) -> None:
 
 
 def _begin_if_writing(connection: Connection, cursor: Any, statement: str, *_: object) -> None:
+    is_read = statement.lstrip()[:6].upper().startswith(_READS)
+    if not is_read and _is_first_write(connection) and not statement.startswith("BEGIN"):
+        connection.exec_driver_sql("BEGIN")
+
+
+def _is_first_write(connection: Connection) -> bool:
+    """If so, it waits for its turn, and the caller must begin."""
     info = connection.info
-    if not (info.get(_HAS_BEGUN) or statement.lstrip()[:6].upper().startswith(_READS)):
-        if on_write := info.get(_ON_WRITE):
-            on_write()
-        info[_HAS_BEGUN] = True
-        if not statement.startswith("BEGIN"):
-            connection.exec_driver_sql("BEGIN")
+    if info.get(_HAS_BEGUN):
+        return False
+    if on_write := info.get(_ON_WRITE):
+        on_write()
+    info[_HAS_BEGUN] = True
+    return True
 
 
 def _note_end(connection: Connection) -> None:

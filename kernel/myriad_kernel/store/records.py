@@ -35,7 +35,7 @@ from myriad_kernel.core.records import (
 )
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import AlarmRaised, Inject
-from myriad_kernel.store.database import transaction
+from myriad_kernel.store.database import Prepared, transaction
 from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
 from myriad_kernel.store.observations import ALL_OBSERVATIONS, read_observations, save_observations
 from myriad_kernel.store.rates import note_exits, note_rates
@@ -57,9 +57,7 @@ _JOB = TypeAdapter(JobRecord)
 _EVENT = TypeAdapter(EventRecord)
 _HOLD = TypeAdapter(HoldRecord)
 
-# These are on the path of every request, so they are built once.
 _REPLACED = (jobs, job_events, job_metrics, usage, holds, webhooks)
-_SAVE_CLOCK = cluster.update()
 _DELETE_LATER_METRICS = job_metrics.delete().where(
     job_metrics.c.job == bindparam("job"), job_metrics.c.step > bindparam("step")
 )
@@ -78,7 +76,11 @@ class Store:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._reader = engine.connect()
-        self._save = {table: replacing(engine, table) for table in _REPLACED}
+        self._by_number, self._archived_by_number, self._by_request = (
+            Prepared(engine, query)
+            for query in (_JOB_BY_NUMBER, _ARCHIVED_BY_NUMBER, _JOB_BY_REQUEST)
+        )
+        self._saves: dict[tuple[object, ...], Prepared] = {}
 
     def close(self) -> None:
         self._reader.close()
@@ -123,14 +125,11 @@ class Store:
 
         def commit() -> None:
             nonlocal is_repeat
-            save_clock = _SAVE_CLOCK
-            if is_repeat:  # This waits for the row, and so until the first try is decided.
-                stamp = cluster.c.saved_unix_s
-                save_clock = save_clock.where(stamp.is_distinct_from(clock["saved_unix_s"]))
-            is_repeat = True
+            was_tried, is_repeat = is_repeat, True
             with transaction(self.engine) as connection:
-                if not connection.execute(save_clock, clock).rowcount:
+                if was_tried and _was_stored(connection, clock):
                     return
+                self._save(connection, cluster, [clock])
                 if writes.spec_changed:
                     note_rates(connection, state, now_s)
                 self._write(connection, rows, writes)
@@ -142,7 +141,7 @@ class Store:
     ) -> None:
         for table, its_rows in rows.items():
             if its_rows:
-                connection.execute(self._save.get(table, table.insert()), its_rows)
+                self._save(connection, table, its_rows)
         note_exits(connection, (lease for _, lease in writes.leases.values()))
         save_observations(connection, writes.observations)
         for job, step, values, keeps_later in writes.metrics:
@@ -150,18 +149,24 @@ class Store:
             if not keeps_later:
                 connection.execute(_DELETE_LATER_METRICS, at)
             if measured := [at | {"name": name, "value": value} for name, value in values.items()]:
-                connection.execute(self._save[job_metrics], measured)
+                self._save(connection, job_metrics, measured)
         if deleted := [number for number, hold in writes.holds.items() if hold is None]:
             connection.execute(holds.delete().where(holds.c.number.in_(deleted)))
 
+    def _save(self, connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+        if (save := self._saves.get(key := (table, *rows[0]))) is None:
+            new = replacing(self.engine, table) if table in _REPLACED else table.insert().inline()
+            statement = cluster.update() if table is cluster else new
+            save = self._saves[key] = Prepared(self.engine, statement, rows[0])
+        save.write(connection, rows)
+
     def job(self, number: int) -> JobRecord | None:
-        rows = self._read(_JOB_BY_NUMBER, number=number) or self._read(
-            _ARCHIVED_BY_NUMBER, number=number
-        )
+        rows = self._by_number.read(self._reader, number=number)
+        rows = rows or self._archived_by_number.read(self._reader, number=number)
         return _JOB.validate_json(rows[0][0]) if rows else None
 
     def job_number_for(self, tenant: str, request_id: str) -> int | None:
-        rows = self._read(_JOB_BY_REQUEST, tenant=tenant, request_id=request_id)
+        rows = self._by_request.read(self._reader, tenant=tenant, request_id=request_id)
         return rows[0][0] if rows else None
 
     def job_numbers(
@@ -260,6 +265,12 @@ class Store:
     def _read(self, query: Any, **parameters: object) -> Sequence[Any]:
         with transaction(self._reader) as connection:
             return connection.execute(query, parameters).all()
+
+
+def _was_stored(connection: Connection, clock: dict[str, Any]) -> bool:
+    """The update waits for the row, and so until an earlier try has been decided."""
+    is_another = cluster.c.saved_unix_s.is_distinct_from(clock["saved_unix_s"])
+    return not connection.execute(cluster.update().where(is_another), clock).rowcount
 
 
 def _job_name(engine: Engine) -> Any:

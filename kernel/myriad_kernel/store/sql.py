@@ -18,7 +18,7 @@ def upsert(database: Engine | Connection, table: Table) -> Upsert:
 
 def replacing(database: Engine | Connection, table: Table) -> Upsert:
     """An insert that overwrites the row with the same primary key."""
-    new = upsert(database, table)
+    new = upsert(database, table).inline()
     changed = {c.name: new.excluded[c.name] for c in table.columns if not c.primary_key}
     return new.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
 
