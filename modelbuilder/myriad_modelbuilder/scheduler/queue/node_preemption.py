@@ -123,6 +123,8 @@ def causes_eviction_loop(
         options = cache.profile_of(job).demand.options
         if any(entitlement_of(state, job.tenant, each, gone) < claim for each in options):
             return True
+    if _frees_a_stronger_claim(cache, claim, [each for each in victims if each not in own]):
+        return True
     epochs = {lease.epoch for each in victims for lease in each.leases}
     if all(claim <= held[each] for each in held if each.leases[0].epoch in epochs):
         return False
@@ -135,6 +137,26 @@ def causes_eviction_loop(
 
     rivals = (rival for rival in cache.queue.buckets if rival.tenant != profile.tenant)
     return any(outranks(rival, o) for rival in rivals for o in rival.demand.options if o.workers)
+
+
+def _frees_a_stronger_claim(
+    cache: SchedulerCache, claim: Entitlement, victims: Sequence[Allocation]
+) -> bool:
+    """Whether a waiting job of a victim's tenant would come to outrank the claim."""
+    if claim is Entitlement.GUARANTEED or not victims:
+        return False
+    gone: dict[str, list[Allocation]] = defaultdict(list)
+    for allocation in victims:
+        gone[allocation.job.tenant].append(allocation)
+    waiting = {(it.tenant, it.demand) for it in cache.queue.buckets if it.tenant in gone}
+    return any(
+        entitlement_of(cache.state, tenant, option, gone[tenant])
+        < claim
+        <= entitlement_of(cache.state, tenant, option)
+        for tenant, demand in waiting
+        for option in demand.options
+        if option.workers
+    )
 
 
 def stop(victims: Sequence[Allocation], for_job: JobRecord) -> Iterator[Preempt | Shrink]:

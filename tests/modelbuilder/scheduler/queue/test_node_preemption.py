@@ -166,7 +166,7 @@ def _stops(host):
 
 
 # In the later ones, jobs come close to evicting each other in a circle.
-@pytest.mark.parametrize("seed", [*range(6), 197, 566, 583, 768, 775, 880, 1277, 1336])
+@pytest.mark.parametrize("seed", [*range(6), 197, 566, 583, 768, 775, 880, 1277, 1336, 2149])
 def test_random_histories_keep_every_invariant_and_come_to_rest(seed):
     rng = random.Random(seed)
     tenants = [{"name": name, "quota": rng.choice([1, 4, 8, 10])} for name in "xyz"]
