@@ -51,26 +51,36 @@ def per_token(decode: Workers, requests: float) -> Elapsed:
     return step.times(1 / decode.timer.load.tokens_per_step)
 
 
-def transfer_s(prefill: Workers, decode: Workers) -> float:
+def transfer_s(prefill: Workers, decode: Workers, link_bytes_per_s: float = math.inf) -> float:
     """For a prompt's cache to cross the NICs of the chips that attend for it."""
-    load, timer = decode.timer.load, decode.timer
     bytes_per_s = min(
-        side.timer.ranks.pool.nic_bytes_per_s * side.timer.layout.chips / side.memory.attention_dp
+        min(side.timer.ranks.pool.nic_bytes_per_s, link_bytes_per_s)
+        * side.timer.layout.chips
+        / side.memory.attention_dp
         for side in (prefill, decode)
     )
-    return load.shape.kv_bytes(load.input_tokens, timer.formats.kv_bytes) / bytes_per_s
+    return _cache_bytes(decode) / bytes_per_s
 
 
-def split_state(prefill: Workers, decode: Workers) -> SteadyState:
+def _cache_bytes(decode: Workers) -> float:
+    load = decode.timer.load
+    return load.shape.kv_bytes(load.input_tokens, decode.timer.formats.kv_bytes)
+
+
+def split_state(
+    prefill: Workers, decode: Workers, link_bytes_per_s: float = math.inf
+) -> SteadyState:
     load, constants = decode.timer.load, decode.timer.constants
     rate, clients = prompts_per_s(prefill), load.concurrency or most_decoding(decode)
+    links = min(side.replicas * side.timer.layout.chips for side in (prefill, decode))
+    rate = min(rate, links * link_bytes_per_s / _cache_bytes(decode))
     most = decode.replicas * decode.memory.most_running if decode.memory.fits else clients
     decoding = float(min(clients, most))
     if not rate or math.isinf(per_token(decode, 1).total_s):
         return SteadyState(round(decoding), math.inf, Elapsed(0.0, math.inf), 0.0)
     unqueued_s = constants.outside_engine_s(load.input_tokens)
     unqueued_s += backlog_s(prefill.timer, lanes_for(prefill.timer, 1))
-    unqueued_s += transfer_s(prefill, decode)
+    unqueued_s += transfer_s(prefill, decode, link_bytes_per_s)
     unqueued_s += constants.split_together_share * (clients - 1) / rate / 2
     # Prompts arrive at random, at steps of one length.
     half_step_s = prefill.replicas * prefill.lanes / rate / 2 * (1 - 1 / clients)

@@ -1,5 +1,6 @@
 """What one replica delivers on given chips, and how far to trust that."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -63,13 +64,20 @@ def estimate_serving(
 
 
 def estimate_disaggregated(
-    load: ServingLoad, prefill: Stage, decode: Stage, fit: Fit | None = None
+    load: ServingLoad,
+    prefill: Stage,
+    decode: Stage,
+    fit: Fit | None = None,
+    link_bytes_per_s: float = math.inf,
 ) -> ServingEstimate:
-    """Prefill and decode apart. The load's clients, and the results, are those of all workers."""
+    """Prefill and decode apart. The load's clients, and the results, are those of all workers.
+
+    `link_bytes_per_s` is the most that a chip can send to the other side, if its NIC is faster.
+    """
     fit = fit or shipped_fit()
     sides = prefill_workers(load, prefill, fit), decode_workers(load, decode, fit)
-    estimate = _summary(fit, split_state(*sides), *sides)
-    return replace(estimate, kv_transfer_ms=1e3 * transfer_s(*sides))
+    estimate = _summary(fit, split_state(*sides, link_bytes_per_s), *sides)
+    return replace(estimate, kv_transfer_ms=1e3 * transfer_s(*sides, link_bytes_per_s))
 
 
 def prefill_workers(load: ServingLoad, stage: Stage, fit: Fit | None = None) -> Workers:

@@ -273,6 +273,18 @@ class Speculation(Spec):
     acceptance: Share
 
 
+class Prefill(Spec):
+    """The workers that read prompts. The planner chooses what is left out."""
+
+    # Which of the job's two `pools`.
+    pool: Name | None = None
+    workers: Count | None = None
+    # Of each worker.
+    chips: Count | None = None
+    layout: Layout = Field(default_factory=Layout)
+    attention_dp: Count | None = None
+
+
 class SimulatedServeSpec(ModelJobSpec):
     """Simulated serving on `replicas` sets of `chips`, until cancelled or for `duration`."""
 
@@ -290,6 +302,8 @@ class SimulatedServeSpec(ModelJobSpec):
     prefix_reuse: Share = 0.0
     # Whether prefill and decode run on different chips.
     disaggregated: bool | None = None
+    # This says so too. The rest of `chips` decode.
+    prefill: Prefill | None = None
     duration: Duration | None = None
     # Only `myriad plan` and `myriad replay` read these three.
     request_rate: RequestRate | None = None
@@ -300,10 +314,25 @@ class SimulatedServeSpec(ModelJobSpec):
     def gangs(self) -> int:
         return max(self.autoscale.clamp(self.replicas), 1) if self.autoscale else self.replicas
 
+    @property
+    def is_split(self) -> bool:
+        return bool(self.disaggregated or self.prefill)
+
     @model_validator(mode="after")
     def _check_disaggregated(self) -> Self:
-        if self.disaggregated and self.output_tokens == 1:
-            raise field_error("disaggregated", "a reply of one token leaves nothing to decode")
-        if self.disaggregated and self.autoscale:
-            raise field_error("disaggregated", "such a fleet does not autoscale. Leave one out")
+        field = "prefill" if self.prefill else "disaggregated"
+        if self.is_split and self.output_tokens == 1:
+            raise field_error(field, "a reply of one token leaves nothing to decode")
+        if self.is_split and self.autoscale:
+            raise field_error(field, "such a fleet does not autoscale. Leave one out")
+        if not (prefill := self.prefill):
+            return self
+        if self.disaggregated is False:
+            raise field_error(field, "only a disaggregated job has this. Leave one out")
+        if self.request_rate:
+            raise field_error(field, "a plan for a request_rate chooses this. Leave one out")
+        if prefill.pool and (len(self.pools) != 2 or prefill.pool not in self.pools):
+            raise field_error(field, "its pool must be one of the job's two `pools`")
+        if (prefill.workers or 1) * (prefill.chips or 1) >= self.chips:
+            raise field_error(field, "leaves none of the job's `chips` to decode")
         return self

@@ -159,7 +159,7 @@ class SimulatedFinetune(_message.Message):
     def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., global_batch: _Optional[int] = ..., seq_len: _Optional[int] = ..., steps: _Optional[int] = ..., tokens: _Optional[int] = ..., checkpoint_interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., elastic: _Optional[bool] = ..., method: _Optional[_Union[TuningMethod, str]] = ..., lora_rank: _Optional[int] = ...) -> None: ...
 
 class SimulatedServe(_message.Message):
-    __slots__ = ("model", "precision", "layout", "framework", "replicas", "input_tokens", "output_tokens", "concurrency", "duration", "request_rate", "autoscale", "target", "kv_precision", "attention_dp", "speculative", "prefix_reuse", "disaggregated")
+    __slots__ = ("model", "precision", "layout", "framework", "replicas", "input_tokens", "output_tokens", "concurrency", "duration", "request_rate", "autoscale", "target", "kv_precision", "attention_dp", "speculative", "prefix_reuse", "disaggregated", "prefill")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
@@ -177,6 +177,7 @@ class SimulatedServe(_message.Message):
     SPECULATIVE_FIELD_NUMBER: _ClassVar[int]
     PREFIX_REUSE_FIELD_NUMBER: _ClassVar[int]
     DISAGGREGATED_FIELD_NUMBER: _ClassVar[int]
+    PREFILL_FIELD_NUMBER: _ClassVar[int]
     model: ModelSource
     precision: Precision
     layout: Layout
@@ -194,7 +195,22 @@ class SimulatedServe(_message.Message):
     speculative: Speculation
     prefix_reuse: float
     disaggregated: bool
-    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., replicas: _Optional[int] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., concurrency: _Optional[int] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., request_rate: _Optional[float] = ..., autoscale: _Optional[_Union[Autoscale, _Mapping]] = ..., target: _Optional[_Union[LatencyTarget, _Mapping]] = ..., kv_precision: _Optional[_Union[Precision, str]] = ..., attention_dp: _Optional[int] = ..., speculative: _Optional[_Union[Speculation, _Mapping]] = ..., prefix_reuse: _Optional[float] = ..., disaggregated: _Optional[bool] = ...) -> None: ...
+    prefill: Prefill
+    def __init__(self, model: _Optional[_Union[ModelSource, _Mapping]] = ..., precision: _Optional[_Union[Precision, str]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., framework: _Optional[str] = ..., replicas: _Optional[int] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., concurrency: _Optional[int] = ..., duration: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., request_rate: _Optional[float] = ..., autoscale: _Optional[_Union[Autoscale, _Mapping]] = ..., target: _Optional[_Union[LatencyTarget, _Mapping]] = ..., kv_precision: _Optional[_Union[Precision, str]] = ..., attention_dp: _Optional[int] = ..., speculative: _Optional[_Union[Speculation, _Mapping]] = ..., prefix_reuse: _Optional[float] = ..., disaggregated: _Optional[bool] = ..., prefill: _Optional[_Union[Prefill, _Mapping]] = ...) -> None: ...
+
+class Prefill(_message.Message):
+    __slots__ = ("pool", "workers", "chips", "layout", "attention_dp")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    ATTENTION_DP_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    workers: int
+    chips: int
+    layout: Layout
+    attention_dp: int
+    def __init__(self, pool: _Optional[str] = ..., workers: _Optional[int] = ..., chips: _Optional[int] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., attention_dp: _Optional[int] = ...) -> None: ...
 
 class Speculation(_message.Message):
     __slots__ = ("tokens", "acceptance")

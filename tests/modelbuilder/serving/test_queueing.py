@@ -11,7 +11,7 @@ from tests.modelbuilder.serving.scripted import PROMPT_TOKENS, in_a_loop, servin
 
 
 def counted(cluster):
-    (usage,) = cluster.serving.ledger.totals(None, None)
+    (usage,) = cluster.serving.ledger.totals()
     return usage.requests, usage.input_tokens, usage.output_tokens
 
 

@@ -13,6 +13,9 @@ from myriad_hwsim.training.mixed import BatchSplit, LayerSplit
 class PrefillDesign(NamedTuple):
     layout: ServingLayout
     workers: int
+    # Across two pools: which of them prefills, and what a chip can send to the other.
+    side: int | None = None
+    link_bytes_per_s: float = math.inf
 
 
 class ServingDesign(NamedTuple):

@@ -34,10 +34,15 @@ from myriad_modelbuilder.scheduler.planning.refusals import (
     fit_refusal,
     fits,
     pool_refusal,
+    roles_refusal,
     span_refusal,
     split_refusal,
 )
-from myriad_modelbuilder.scheduler.planning.serving import evaluate_serving, shortlist_serving
+from myriad_modelbuilder.scheduler.planning.serving import (
+    evaluate_serving,
+    shortlist_serving,
+    shortlist_split,
+)
 from myriad_modelbuilder.scheduler.planning.space import LayoutSpace
 from myriad_modelbuilder.scheduler.planning.training import evaluate_training, shortlist_training
 from myriad_modelbuilder.scheduler.planning.workload import ServingTask, TuningTask, Workload
@@ -80,7 +85,7 @@ def evaluate(workload: Workload, candidate: Candidate, sides: Sequence[Ranks]) -
     task, design = workload.task, candidate.design
     if isinstance(design, ServingDesign):
         assert isinstance(task, ServingTask)
-        return evaluate_serving(task, design, sides[0])
+        return evaluate_serving(task, design, sides)
     assert isinstance(task, TrainingRun)
     if isinstance(design, MixedDesign):
         return evaluate_mixed(task, design, sides)
@@ -105,6 +110,9 @@ def _shortlist_across(
 ) -> tuple[Candidate, ...] | Refusal:
     if refusal := span_refusal(workload, pools):
         return refusal
+    if isinstance(workload.task, ServingTask):
+        splits = shortlist_split(workload, pools, bridge_bytes_per_s, rivals)
+        return tuple(splits) or roles_refusal(workload, pools)
     cuts = RANGE_CUTS if workload.exact_batch else MODEL_CUTS
     first, *others = share_choices(workload.chips, pools, workload.segment, cuts)
     search = partial(_shortlist_shared, workload, pools, bridge_bytes_per_s, rivals)

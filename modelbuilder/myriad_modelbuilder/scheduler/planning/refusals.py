@@ -199,7 +199,11 @@ def _fields_to_free(workload: Workload, system: System) -> list[str]:
 def _other_tasks(workload: Workload, system: System) -> Iterator[tuple[str, Workload]]:
     task = workload.task
     if isinstance(task, ServingTask):
-        unpinned, together = replace(task, attention_dp=None), replace(task, disaggregated=False)
+        unpinned, together = (
+            replace(task, attention_dp=None),
+            replace(task, disaggregated=False, prefill=None),
+        )
+        yield "leave out prefill", replace(workload, task=replace(task, prefill=None))
         yield "leave out attention_dp", replace(workload, task=unpinned)
         yield "leave out disaggregated", replace(workload, task=together)
         yield "set kv_precision to fp8", replace(workload, task=replace(task, kv_precision="fp8"))
@@ -257,13 +261,23 @@ def _nearest_chips(workload: Workload, system: System) -> int | None:
 
 def span_refusal(workload: Workload, pools: Sequence[Pool]) -> Refusal | None:
     """What is wrong before the chips are even shared out."""
-    if isinstance(workload.task, ServingTask):
+    if isinstance(task := workload.task, ServingTask) and (pools[2:] or not task.disaggregated):
         return Refusal(
             cause=Cause.LAYOUT,
             message="a serving replica cannot span pools.",
-            suggestion="Name one pool, or none.",
+            suggestion="Name one pool or none, or two with `disaggregated: true`.",
         )
     return size_refusal(pools, workload.chips, workload.segment)
+
+
+def roles_refusal(workload: Workload, pools: Sequence[Pool]) -> Refusal:
+    """For a replica whose prefill and decode cannot each have one of two pools."""
+    return Refusal(
+        cause=Cause.LAYOUT,
+        message=f"no workers that fit {pools[0].name} and {pools[1].name}, for prefill in one and "
+        f"for decode in the other, add up to {counted(workload.chips, 'chip')}.",
+        suggestion="Ask for other `chips`, pin less, or plan for a request_rate.",
+    )
 
 
 def split_refusal(workload: Workload, sides: Sequence[IdealChips]) -> Refusal:

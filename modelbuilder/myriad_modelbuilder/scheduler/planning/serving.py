@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -24,6 +24,7 @@ from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Ranks
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate, Evaluation, ServingDesign
 from myriad_modelbuilder.scheduler.planning.disaggregation import (
+    Sides,
     split_designs,
     split_memory_needs,
     split_stages,
@@ -36,7 +37,7 @@ from myriad_modelbuilder.scheduler.planning.plan_fields import (
     pool_share,
 )
 from myriad_modelbuilder.scheduler.planning.serving_layouts import UNSPLIT, serving_layouts
-from myriad_modelbuilder.scheduler.planning.workload import ServingTask
+from myriad_modelbuilder.scheduler.planning.workload import ServingTask, Workload
 
 # Assumed for a job that gives no concurrency: 20 tokens a second for each reader or, where
 # that is out of reach, half the speed that a lone request gets.
@@ -49,7 +50,13 @@ def shortlist_serving(
 ) -> list[Candidate]:
     """By tokens a second. A replica that one domain can hold asks for just that."""
     if task.disaggregated:
-        estimates = split_designs(task, pins, chips, _USUAL_TPOT_MS / 1e3, _SLOW_MODEL_FACTOR)
+        estimates = split_designs(
+            task,
+            pins,
+            Sides(chips.count, chips.pool, chips.pool),
+            _USUAL_TPOT_MS / 1e3,
+            _SLOW_MODEL_FACTOR,
+        )
     else:
         estimates = _whole_designs(task, pins, chips)
     designs = sorted(estimates, key=lambda design: -estimates[design].output_tokens_per_s)
@@ -68,6 +75,34 @@ def shortlist_serving(
         on_trays = next((it for it in designs if widest(it) <= tray), designs[0])
         found.append(candidate(on_trays, chips.group_size(min(widest(on_trays), tray))))
     return found
+
+
+def shortlist_split(
+    workload: Workload, pools: Sequence[Pool], link_bytes_per_s: float, rivals: int
+) -> list[Candidate]:
+    """With prefill in one of two pools, and decode in the other."""
+    task, segment, found = workload.task, workload.segment, []
+    assert isinstance(task, ServingTask)
+    for side, pool in enumerate(pools):
+        if task.prefill and task.prefill.pool not in (None, pool.name):
+            continue
+        sides = Sides(workload.chips, pool, pools[1 - side], link_bytes_per_s)
+        designs = split_designs(
+            task, workload.pins, sides, _USUAL_TPOT_MS / 1e3, _SLOW_MODEL_FACTOR
+        )
+        for design, estimate in designs.items():
+            assert design.prefill
+            prefill = design.prefill._replace(side=side, link_bytes_per_s=link_bytes_per_s)
+            reading = prefill.workers * prefill.layout.chips
+            parts = [(reading, prefill.layout.tp), (workload.chips - reading, design.layout.tp)]
+            held = list(zip(pools, parts[::-1] if side else parts, strict=True))
+            if not any(chips % (segment or 1) for _, (chips, _) in held):
+                shares = tuple((each.name, chips) for each, (chips, _) in held)
+                groups = tuple(IdealChips(it, n, segment).group_size(tp) for it, (n, tp) in held)
+                design = design._replace(prefill=prefill)
+                candidate = Candidate(shares, groups, estimate.tpot_ms / 1e3, design)
+                found.append((estimate.output_tokens_per_s, candidate))
+    return [candidate for _, candidate in sorted(found, key=lambda each: -each[0])[:rivals]]
 
 
 def serving_memory_needs(
@@ -112,27 +147,34 @@ def serving_warnings(load: ServingLoad, layout: ServingLayout, system: System) -
     )
 
 
-def evaluate_serving(task: ServingLoad, design: ServingDesign, ranks: Ranks) -> Evaluation:
-    layout, load, pool = design.layout, replace(task, concurrency=design.concurrency), ranks.pool
-    warnings = serving_warnings(load, layout, pool.system)
+def evaluate_serving(
+    task: ServingLoad, design: ServingDesign, sides: Sequence[Ranks]
+) -> Evaluation:
+    layout, load = design.layout, replace(task, concurrency=design.concurrency)
     if design.prefill:
-        prefill, decode = split_stages(design, ranks)
-        estimate = estimate_disaggregated(load, prefill, decode)
+        prefill, decode = split_stages(design, sides)
+        reading, pool = prefill.ranks.pool, decode.ranks.pool
+        estimate = estimate_disaggregated(
+            load, prefill, decode, None, design.prefill.link_bytes_per_s
+        )
         # Clients pass from one kind of worker to the other, so decoding has room for all.
         lanes = layout.pp * estimate.memory.attention_dp
         room = min(estimate.memory.most_running, MOST_REQUESTS * lanes)
         each = replace(load, concurrency=min(room, -(-design.concurrency // decode.replicas)))
         stages: tuple[StagePlan, ...] = (
-            serving_stage("prefill", prefill.replicas, load.of_prefill(), prefill.layout, pool),
+            serving_stage("prefill", prefill.replicas, load.of_prefill(), prefill.layout, reading),
             serving_stage("decode", decode.replicas, each, layout, pool),
         )
-        warnings = warnings or serving_warnings(load.of_prefill(), prefill.layout, pool.system)
+        warnings = serving_warnings(load, layout, pool.system)
+        warnings = warnings or serving_warnings(load.of_prefill(), prefill.layout, reading.system)
     else:
+        (ranks,), pool = sides, sides[0].pool
+        warnings = serving_warnings(load, layout, pool.system)
         estimate = estimate_serving(load, layout, ranks)
         each = replace(load, concurrency=estimate.concurrency)
         stages = (serving_stage("both", 1, each, layout, pool),)
     plan = Plan(
-        shares=(pool_share(ranks),),
+        shares=tuple(map(pool_share, sides)),
         layout=stages[-1].layout,
         step_s=estimate.tpot_ms / 1e3,
         step_s_low=estimate.tpot_ms_low / 1e3,
@@ -144,14 +186,15 @@ def evaluate_serving(task: ServingLoad, design: ServingDesign, ranks: Ranks) -> 
         mfu=estimate.mfu,
         memory_bytes=int(estimate.memory.used_bytes(each.concurrency or 1)),
         memory_capacity_bytes=round(estimate.memory.capacity_bytes),
-        basis=estimate.basis,
+        # No measured run is split between two systems.
+        basis="datasheet" if len({it.system for it in stages}) > 1 else estimate.basis,
         ttft_ms=estimate.ttft_ms,
         tpot_ms=estimate.tpot_ms,
         concurrency=estimate.concurrency,
         stages=stages,
         kv_transfer_ms=estimate.kv_transfer_ms,
         warnings=warnings,
-        **footprint([ranks]),
+        **footprint(sides),
     )
     return Evaluation(plan, {})
 

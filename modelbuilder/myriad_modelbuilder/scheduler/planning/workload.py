@@ -11,6 +11,7 @@ from myriad.specs.jobs import (
     BaseJobSpec,
     ModelJobSpec,
     ModelSource,
+    Prefill,
     SimulatedFinetuneSpec,
     SimulatedServeSpec,
     TrainingSpec,
@@ -33,6 +34,7 @@ class ServingTask(ServingLoad):
 
     attention_dp: int | None = None
     disaggregated: bool = False
+    prefill: Prefill | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +136,8 @@ def _serving_task(spec: SimulatedServeSpec, shape: ModelShape) -> ServingTask:
         spec.kv_precision,
         prefix_reuse=spec.prefix_reuse,
         attention_dp=spec.attention_dp,
-        disaggregated=bool(spec.disaggregated),
+        disaggregated=spec.is_split,
+        prefill=spec.prefill,
     )
     if drafts := spec.speculative:
         return replace(task, draft_tokens=drafts.tokens, acceptance=drafts.acceptance)

@@ -144,6 +144,10 @@ class Demands:
         changes: dict[str, object] = {"replicas": 1, "autoscale": None}
         if plan := job.running.plan:
             changes |= {"pool": None, "pools": plan.pools}
+        if plan and plan.pools[1:]:  # Prefill and decode also keep their shares of them.
+            segment = job.spec.segment or 1
+            wants = tuple((share.pool, ChipRequest(share.chips, segment)) for share in plan.shares)
+            return self._known.setdefault(wants, Demand(job.spec.chips, (Option(wants, 1),)))
         return self._cached(job.spec.model_copy(update=changes), None)
 
     def _cached(self, spec: JobSpec, workload: Workload | None) -> Demand:

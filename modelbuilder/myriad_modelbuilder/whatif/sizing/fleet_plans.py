@@ -110,19 +110,26 @@ def fleet_plan(fleet: Fleet, spec: SimulatedServeSpec) -> FleetPlan:
     )
 
 
-def given_fleet(spec: SimulatedServeSpec, plan: Plan, pools: Mapping[str, Pool]) -> Fleet:
+def given_fleet(
+    spec: SimulatedServeSpec,
+    plan: Plan,
+    pools: Mapping[str, Pool],
+    between_pools_bytes_per_s: float = math.inf,
+) -> Fleet:
     """The job's own replicas. They take as many requests as fit and as its target allows."""
-    pool, task, stages = pools[plan.pools[0]], task_of(spec), []
+    task, stages = task_of(spec), []
     assert isinstance(task, ServingTask)
     for stage in plan.stages:
         load = task.of_prefill() if stage.role == "prefill" else task
         load = replace(load, attention_dp=stage.attention_dp)
         segment = math.gcd(spec.segment or 1, stage.chips)
-        design = designs_on(pool, Workload(load, stage.chips, stage.layout, segment), False)[0]
+        design = designs_on(
+            pools[stage.pool], Workload(load, stage.chips, stage.layout, segment), False
+        )[0]
         if spec.target.tpot and stage.role != "prefill":
             design = design.limited_to(estimate(design, stage.role, spec.target.tpot).concurrency)
         stages.append(FleetStage(design, spec.replicas * stage.replicas, stage.role))
-    return Fleet(tuple(stages))
+    return Fleet(tuple(stages), between_pools_bytes_per_s if plan.pools[1:] else math.inf)
 
 
 def autoscaled(fleet: Fleet, spec: SimulatedServeSpec, start_up_s: float) -> Fleet:

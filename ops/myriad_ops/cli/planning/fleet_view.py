@@ -102,10 +102,6 @@ def fleet_notes(plans: Sequence["FleetPlan"]) -> list[str]:
             "Plans without a price come last, the lowest power draw first. "
             "To compare them, give each a --price."
         )
-    if any(len(plan.stages) > 1 for plan in plans):
-        notes.append(
-            "A plan with separate prefill and decode replicas can be replayed, but not submitted."
-        )
     return notes
 
 

@@ -36,6 +36,7 @@ class Target(StrEnum):
     TORCHTITAN = "torchtitan"
     VLLM = "vllm"
     SBATCH = "sbatch"
+    JOB = "job"
 
 
 def _option(name: str, metavar: str, help: str, **more: Any) -> Any:

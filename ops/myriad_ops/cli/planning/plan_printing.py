@@ -47,7 +47,7 @@ def print_advice(advice: Advice, launch: Launch | None) -> None:
         print(_packed(launch.flags))
         _print_lines(launch.notes)
     if len(plans[0].shares) == 1 or plans[0].stages:
-        targets = "vllm" if plans[0].stages else "megatron, torchtitan"
+        targets = "job, vllm" if plans[0].stages else "megatron, torchtitan"
         out.print(f"\nFor a file that starts a plan, add --emit {targets} or sbatch, and --plan N.")
 
 

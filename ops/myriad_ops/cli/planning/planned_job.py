@@ -88,6 +88,9 @@ def _as_simulated(document: "Document", kind: str, given: dict[str, Any]) -> dic
                     "cannot count epochs. Give steps: rows × epochs ÷ global_batch."
                 )
     added = {name: real[name].default for name in defaults if name not in given}
+    engine = given.get("engine") if "engine" in dropped else None
+    if str(engine.get("name") if isinstance(engine, dict) else engine).lower() == "vllm":
+        added |= {"framework": given.get("framework", "vllm")}
     dropped |= added.keys()
     kept = {key: value for key, value in document.data.items() if field_name(key) not in dropped}
     return kept | added | ({"simulate": True} if "simulate" in dropped else {})

@@ -115,7 +115,10 @@ def _fleets(
         fleets = [choice.fleet for choice in choices]
     else:
         plans, refusals = rank_layouts(job_file, [spec], hardware)
-        fleets = [given_fleet(spec, plan, hardware.pools) for plan in plans]
+        fleets = [
+            given_fleet(spec, plan, hardware.pools, hardware.between_pools_bytes_per_s)
+            for plan in plans
+        ]
     if not fleets:
         raise cannot_run(job_file, refusals)
     return fleets

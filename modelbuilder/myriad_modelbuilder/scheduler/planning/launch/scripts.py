@@ -26,6 +26,7 @@ from myriad_modelbuilder.scheduler.planning.framework_rules import (
     runs_megatron,
     runs_torchtitan,
 )
+from myriad_modelbuilder.scheduler.planning.launch.job_file import job_file
 from myriad_modelbuilder.scheduler.planning.launch.megatron import megatron_launch
 from myriad_modelbuilder.scheduler.planning.launch.settings import planned_run
 from myriad_modelbuilder.scheduler.planning.launch.torchtitan import torchtitan_recipe
@@ -35,7 +36,7 @@ from myriad_modelbuilder.scheduler.planning.totals import (
     checkpoint_interval_s,
 )
 
-Target = Literal["megatron", "torchtitan", "vllm", "sbatch"]
+Target = Literal["megatron", "torchtitan", "vllm", "sbatch", "job"]
 
 _START_UP_S = 1800  # Assumed, and added to a time limit.
 _TRIAL = (
@@ -88,6 +89,10 @@ class _Program(NamedTuple):
 def emit(target: Target, spec: ModelJobSpec, plan: Plan, pools: Mapping[str, Pool]) -> str:
     """`InvalidInput` says why the target cannot start the plan."""
     pool = pools[plan.shares[-1].pool]
+    if target == "job":
+        if not isinstance(spec, SimulatedServeSpec):
+            raise InvalidInput("only a serving plan needs this. Submit the job as it is.")
+        return job_file(spec, plan)
     if isinstance(spec, SimulatedServeSpec):
         if target not in ("vllm", "sbatch"):
             raise InvalidInput(f"{target} trains, and this job serves. Emit vllm or sbatch.")
