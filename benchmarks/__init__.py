@@ -9,6 +9,8 @@ ALONE = (
     "planner-flood",
     "bills",
     "dispatch",
+    "gateway",
+    "engines",
     *("queues", "replay-baseline"),
     "slurm-driver",
     "failover",

@@ -32,10 +32,12 @@ class Backlog(Generic[T]):
             self._start += excess
 
     async def put(self, item: T) -> None:
-        """Waits for room."""
+        await self.room()
+        self.add([item])
+
+    async def room(self) -> None:
         while self.is_full:
             await self._change()
-        self.add([item])
 
     def finish(self) -> None:
         self._is_finished = True

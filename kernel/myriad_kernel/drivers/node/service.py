@@ -113,17 +113,45 @@ class ServiceCalls:
         head = http.send(h11.Request(method=request.method, target=request.path, headers=headers))
         with suppress(BrokenPipeError):  # It may have refused the request without reading it.
             await loop.sock_sendall(connection, head + request.body)
-        while True:
-            event = http.next_event()
-            if event is h11.NEED_DATA:
-                http.receive_data(await loop.sock_recv(connection, _CHUNK_BYTES))
-            elif isinstance(event, h11.Data):
-                await self._parts.put((number, bytes(event.data)))
-            elif isinstance(event, h11.Response):
-                content_type = dict(event.headers).get(b"content-type", b"").decode("latin-1")
-                await self._parts.put((number, Head(event.status_code, content_type)))
-            elif not isinstance(event, h11.InformationalResponse):
-                return
+        has_ended = False
+        while not has_ended:
+            await self._parts.room()
+            # A callback, since waking a task for each token would take longer than reading it.
+            pause: asyncio.Future[bool] = loop.create_future()
+            loop.add_reader(connection, self._receive, connection, http, number, pause)
+            try:
+                has_ended = await pause
+            finally:
+                loop.remove_reader(connection)
+
+    def _receive(
+        self,
+        connection: socket.socket,
+        http: h11.Connection,
+        number: int,
+        pause: "asyncio.Future[bool]",
+    ) -> None:
+        """`pause` gets True at the reply's end, and False when the backlog is full."""
+        if pause.done():
+            return
+        try:
+            http.receive_data(connection.recv(_CHUNK_BYTES))
+            while (event := http.next_event()) is not h11.NEED_DATA:
+                if isinstance(event, h11.Data):
+                    self._parts.add([(number, bytes(event.data))])
+                elif isinstance(event, h11.Response):
+                    kind = dict(event.headers).get(b"content-type", b"").decode("latin-1")
+                    self._parts.add([(number, Head(event.status_code, kind))])
+                elif not isinstance(event, h11.InformationalResponse):
+                    pause.set_result(True)
+                    return
+        except BlockingIOError:
+            return
+        except (OSError, h11.ProtocolError) as error:
+            pause.set_exception(error)
+            return
+        if self._parts.is_full:
+            pause.set_result(False)
 
     async def _connect(self) -> socket.socket:
         with suppress(FileNotFoundError):
