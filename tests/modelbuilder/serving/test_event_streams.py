@@ -4,22 +4,25 @@ import asyncio
 import itertools
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from myriad import MyriadError
 from myriad_modelbuilder.models.serving import event_streams
+from myriad_modelbuilder.models.serving.provider_client import Known, ProviderClient
 from myriad_modelbuilder.models.serving.provider_replies import Completion, ReplyReader
+from tests.ops.serving.provider import chunk
 
 
 def documents(chunks):
     async def body():
-        for chunk in chunks:
-            yield chunk
+        for each in chunks:
+            yield each
 
     async def read():
         response = event_streams.Response(200, "text/event-stream", body())
-        return [document async for document in event_streams.documents_in(response)]
+        return [each async for arrived in event_streams.documents_in(response) for each in arrived]
 
     return asyncio.run(read())
 
@@ -49,17 +52,29 @@ def test_the_quick_way_to_read_a_chunk_agrees_with_the_whole_one():
         return {k: draw.choice([None, v]) for k, v in fields.items() if draw.random() < 0.15}
 
     for _ in range(100):
-        quick, whole = ReplyReader(), ReplyReader()
+        quick, whole = ReplyReader(True), ReplyReader(True)
         for _ in range(6):
             said = {"content": draw.choice(["a", "", None, 7])} | some(role="assistant", mood="x")
             choice = {"delta": said} | some(index=0, finish_reason="stop", token_ids=[1])
             usage = {"completion_tokens": 2, "details": {"cached": 1}}
             sent = json.dumps({"choices": [choice]} | some(id="x", usage=usage, timings={"n": 1}))
-            completion, plain = (
-                Completion.model_validate_json(sent),
-                quick.read_plain(sent.encode()),
-            )
-            assert (plain or quick.read(completion)) == whole.read(completion)
-            quick_reads += plain is not None
+            completion, text = Completion.model_validate_json(sent), quick.plain_text(sent.encode())
+            read = quick.read(completion) if text is None else quick.read_texts([text] * bool(text))
+            assert read == whole.read(completion)
+            quick_reads += text is not None
         assert quick.end() == whole.end()
     assert quick_reads > 100
+
+
+@pytest.mark.parametrize(
+    ("role", "texts"), [("engine", ["a", "bc", "d", "e"]), ("provider", [*"abcde"])]
+)
+def test_only_an_engines_later_tokens_are_joined_and_all_keep_their_order(role, texts):
+    sent = [chunk(role="assistant"), *(chunk(content=text) for text in "abc")]
+    sent += [chunk(content="d", mood="calm"), chunk(content="e")]
+    client, reader = (
+        ProviderClient(SimpleNamespace(role=role), "m", None, None, Known()),
+        ReplyReader(True),
+    )
+    deltas = list(client._deltas(reader, [json.dumps(each).encode() for each in sent]))
+    assert [delta.text for delta in deltas] == texts and deltas[-1].usage.output_tokens == 5

@@ -45,8 +45,12 @@ class Reply:
 
     async def __anext__(self) -> bytes:
         if isinstance(part := await self._next(), bytes):
-            self._unread_bytes -= len(part)
-            return part
+            body = [part]
+            while self._parts and isinstance(following := self._parts[0], bytes):
+                body.append(following)
+                self._parts.popleft()
+            self._unread_bytes = 0
+            return b"".join(body)
         assert isinstance(part, End)
         self._parts.append(part)
         raise Broken(part.problem) if part.problem else StopAsyncIteration

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from myriad.errors import MyriadError
 
 _LARGEST_REPLY_BYTES = 256 * 2**20
+_DONE = b"[DONE]"
 # What the end of a stream means, where no chunk has given a reason.
 STOPPED = b'{"choices": [{"finish_reason": "stop"}]}'
 
@@ -24,22 +25,20 @@ async def whole_body(response: Response) -> bytes:
     return bytes(body)
 
 
-async def documents_in(response: Response) -> AsyncGenerator[bytes, None]:
-    """Each event of a stream, or else the one body: some providers stream only if they can."""
+async def documents_in(response: Response) -> AsyncGenerator[list[bytes], None]:
+    """A stream's events as they arrive, or else the one body: some stream only if they can."""
     if "text/event-stream" not in response.content_type:
-        yield await whole_body(response)
+        yield [await whole_body(response)]
         return
     events, size_bytes = _Events(), 0
-    while True:
-        chunk = await anext(response.body, None)
-        _check_size(size_bytes := size_bytes + len(chunk or b""))
-        for data in events.end() if chunk is None else events.add(chunk):
-            if data == b"[DONE]":
-                yield STOPPED
-                return
-            yield data
-        if chunk is None:
-            return
+    async for chunk in response.body:
+        _check_size(size_bytes := size_bytes + len(chunk))
+        if _DONE in (documents := events.add(chunk)):
+            break
+        yield documents
+    else:
+        documents = events.end()
+    yield [*documents[: documents.index(_DONE)], STOPPED] if _DONE in documents else documents
 
 
 class _Events:

@@ -156,7 +156,9 @@ class _Totals:
         return total_usage(usages).model_copy(update={"input_tokens": prompt_tokens})
 
     def stamped(self, choice: int, chunk: Chunk) -> Chunk:
-        delta = replace(chunk.delta, usage=self.usage)
+        if (usage := self.usage) is chunk.delta.usage and choice == chunk.choice:
+            return chunk
+        delta = replace(chunk.delta, usage=usage)
         if len(self._usages) > 1:  # A provider's details are of one call.
             delta = replace(delta, extra_fields=delta.extra_fields.model_copy(update={"usage": {}}))
         return Chunk(delta, chunk.origin, choice)

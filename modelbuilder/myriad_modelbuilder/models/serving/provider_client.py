@@ -1,7 +1,7 @@
 """Calls a model through OpenAI's API. No error or log line ever holds a key."""
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -107,16 +107,34 @@ class ProviderClient:
                 log.info("provider_form_refused", model=self._origin.version, status=status)
 
     async def _reply(self, body: dict[str, Any]) -> AsyncGenerator[Delta, None]:
-        reader = wire.ReplyReader()
+        reader = wire.ReplyReader(estimates_usage=self._server.role == "engine")
         async with self._post(path_for(body), body) as response:
-            yield Delta()
-            async with aclosing(documents_in(response)) as documents:
-                async for document in documents:
-                    plain = reader.read_plain(document)
-                    yield plain or reader.read(self._read(wire.Completion, document))
+            yield reader.read_texts(())
+            async with aclosing(documents_in(response)) as arrivals:
+                async for documents in arrivals:
+                    for delta in self._deltas(reader, documents):
+                        yield delta
         if (last := reader.end()).finish_reason is None:
             raise self._failure("broke off its reply")
         yield last
+
+    def _deltas(self, reader: wire.ReplyReader, documents: Sequence[bytes]) -> Iterator[Delta]:
+        """Past its first, an engine's tokens that arrive together go on together.
+
+        So a gateway that has fallen behind has less to do, and catches up.
+        """
+        texts: list[str] = []
+        for document in documents:
+            if text := reader.plain_text(document):
+                texts.append(text)
+            may_join = text is not None and reader.chunks_shown and self._server.role == "engine"
+            if texts and not may_join:
+                yield reader.read_texts(texts)
+                texts = []
+            if text is None:
+                yield reader.read(self._read(wire.Completion, document))
+        if texts:
+            yield reader.read_texts(texts)
 
     async def embed(self, texts: Sequence[str]) -> Embedded:
         body = {"model": self._model, "input": list(texts), "encoding_format": "float"}

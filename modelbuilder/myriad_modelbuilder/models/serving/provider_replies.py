@@ -1,6 +1,7 @@
 """What is read from a provider, in the words of OpenAI's API."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Annotated, Any, ClassVar, TypeVar, cast, get_args
 
@@ -176,7 +177,9 @@ _PLAIN_DELTA = frozenset({"content", *_Message.own})
 class ReplyReader:
     """Turns the completions of one reply into deltas."""
 
-    def __init__(self) -> None:
+    def __init__(self, estimates_usage: bool = False) -> None:
+        """With `estimates_usage`, each chunk counts as a token until the true usage has come."""
+        self._estimates_usage, self.chunks_shown = estimates_usage, 0
         # Usage follows the finish reason, and the last delta must hold both.
         self._finish_reason: FinishReason | None = None
         self._usage: TokenUsage | None = None
@@ -185,23 +188,28 @@ class ReplyReader:
         self._call_ids: list[str] = []
         self._call_indexes: dict[int | None, int] = {}
 
-    def read_plain(self, document: bytes) -> Delta | None:
-        """A chunk with nothing but text, as nearly all are. It takes a tenth of `read`'s time."""
+    def plain_text(self, document: bytes) -> str | None:
+        """Of a chunk that holds nothing else, as nearly all do. It is far quicker than `read`."""
         try:
             chunk = from_json(document)
             (choice,) = chunk["choices"]
             said = choice["delta"]
-            is_plain = (
-                all(chunk[name] is None for name in chunk.keys() - _PLAIN_CHUNK)
-                and all(choice[name] is None for name in choice.keys() - _PLAIN_CHOICE)
-                and all(said[name] is None for name in said.keys() - _PLAIN_DELTA)
-            )
+            for part, usual in (
+                (chunk, _PLAIN_CHUNK),
+                (choice, _PLAIN_CHOICE),
+                (said, _PLAIN_DELTA),
+            ):
+                for name in part.keys() - usual:
+                    if part[name] is not None:
+                        return None
         except (ValueError, TypeError, LookupError, AttributeError):
             return None
-        text = said.get("content")
-        if is_plain and isinstance(text, str | None) and self._unshown is NO_EXTRA_FIELDS:
-            return Delta(text or "", usage=self._usage)
-        return None
+        text = "" if said.get("content") is None else said["content"]
+        return text if isinstance(text, str) and self._unshown is NO_EXTRA_FIELDS else None
+
+    def read_texts(self, texts: Sequence[str]) -> Delta:
+        self.chunks_shown += len(texts)
+        return Delta("".join(texts), usage=self._usage_so_far())
 
     def read(self, completion: Completion) -> Delta:
         choice = completion.choices[0] if completion.choices else _Choice()
@@ -221,7 +229,6 @@ class ReplyReader:
             text=said.content or said.refusal or choice.text,
             tool_calls=tuple(calls),
             logprobs=tuple(token.read() for token in choice.logprobs.content),
-            usage=self._usage,
             reasoning_content=said.reasoning_content,
             extra_fields=ExtraFields.joined([self._unshown, extra]),
         )
@@ -229,13 +236,21 @@ class ReplyReader:
         kept = ExtraFields(usage=delta.extra_fields.usage)
         unshown = delta.extra_fields if delta.is_progress else kept
         self._unshown = NO_EXTRA_FIELDS if unshown == NO_EXTRA_FIELDS else unshown
-        return delta
+        self.chunks_shown += not delta.is_progress
+        return replace(delta, usage=self._usage_so_far())
 
     def end(self) -> Delta:
         """The last delta, which has no finish reason if the reply broke off."""
         return Delta(
-            finish_reason=self._finish_reason, usage=self._usage, extra_fields=self._unshown
+            finish_reason=self._finish_reason,
+            usage=self._usage_so_far(),
+            extra_fields=self._unshown,
         )
+
+    def _usage_so_far(self) -> TokenUsage | None:
+        if self._usage is None and self._estimates_usage:
+            return TokenUsage(output_tokens=self.chunks_shown)
+        return self._usage
 
     def _index(self, call: _ToolCall, is_whole: bool) -> int:
         """Some providers give all calls one index or none, and tell them apart by their ids."""

@@ -47,6 +47,8 @@ def function_call(call: ToolCall) -> dict[str, Any]:
 
 def with_extra(own: dict[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
     """`own` and a provider's fields, which may add to its objects but replace nothing."""
+    if not extra:
+        return own
     merged = own | {name: value for name, value in extra.items() if name not in own}
     for name in own.keys() & extra.keys():
         if isinstance(own[name], dict) and isinstance(extra[name], dict):

@@ -3,13 +3,11 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 from pydantic_core import to_json
 
 from myriad.errors import InvalidInput, MyriadError, Overloaded, Unavailable
-from myriad.replies import TokenUsage
 from myriad_kernel.drivers.node.service import Request
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_kernel.drivers.tasks.service_link import Broken, ServiceLink
@@ -110,16 +108,12 @@ class EngineBackend:
 
     async def chat(self, request: ChatRequest, stream: bool) -> AsyncGenerator[Chunk, None]:
         """The engine always streams, which shows its first token and what a hang-up has cost."""
-        tokens = 0
         async with (
             self._noticing_its_end(),
             aclosing(self._client.chat(self._adapt(request), True)) as chunks,
         ):
             async for chunk in chunks:
-                if (delta := chunk.delta).usage is None:  # It reports that only at the end.
-                    tokens += not (delta.is_progress or delta.finish_reason)
-                    delta = replace(delta, usage=TokenUsage(output_tokens=tokens))
-                yield Chunk(delta, chunk.origin)
+                yield chunk
 
     async def embed(self, texts: Sequence[str]) -> Embedded:
         async with self._noticing_its_end():
