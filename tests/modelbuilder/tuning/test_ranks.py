@@ -1,10 +1,13 @@
 """Two real processes over gloo, beside one."""
 
+import os
 import pickle
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -12,8 +15,17 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
+from myriad.reporting import REPORT_VARIABLE
 from myriad_modelbuilder.models.tuning import attempt
-from myriad_modelbuilder.models.tuning.messages import Gang, StepMeasured
+from myriad_modelbuilder.models.tuning.messages import (
+    FAILED,
+    OUTCOME,
+    REQUEST,
+    REQUEST_VARIABLE,
+    Gang,
+    StepMeasured,
+)
+from myriad_modelbuilder.models.tuning.program import COMMAND
 from tests.modelbuilder.tuning.builders import PAIRS, ROWS, chat, log, measured, order
 
 # Rows of very different lengths, so that ranks have unequal numbers of passes.
@@ -67,7 +79,8 @@ def on_two(*runs):
     plan = runs[0][0].folder / "plan"
     plan.write_bytes(pickle.dumps(runs))
     script = Path(__file__).with_name("one_rank.py")
-    ranks = [subprocess.Popen([sys.executable, "-P", script, plan, rank]) for rank in "01"]
+    start = partial(subprocess.Popen, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    ranks = [start([sys.executable, "-P", script, plan, rank]) for rank in "01"]
     try:
         assert ranks[0].wait(550) == 0
     finally:
@@ -132,3 +145,18 @@ def test_killed_halfway_it_resumes_on_one(together, alone):
 
 def test_one_process_resumes_on_two(together, alone):
     assert_ends_alike(together["grown"], alone("full"), first_step=3)
+
+
+def test_a_trays_program_starts_its_ranks_and_leaves_the_cause_of_their_failure(ordered):
+    failing = ordered("lora", "ddp", seq_len=8)
+    variables = {REQUEST_VARIABLE: REQUEST.dump_json(failing).decode(), "GLOO_SOCKET_IFNAME": "lo"}
+    variables[REPORT_VARIABLE] = str(failing.folder / "report")
+    command = sys.executable, *COMMAND[1:]
+    with subprocess.Popen(command, env=os.environ | variables, process_group=0) as program:
+        try:
+            assert program.wait() == FAILED
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(program.pid, signal.SIGKILL)
+    outcome = OUTCOME.validate_json((failing.folder / failing.gang.outcome_file).read_bytes())
+    assert (outcome.reason, "fills seq_len" in outcome.error) == ("INVALID_DATASET", True)
