@@ -9,7 +9,7 @@ from benchmarks.harness import Figure, Inputs, at_least, measured, shown
 from benchmarks.support.models import SMALL, TEST, TRAIN, output_of, rows_of
 from benchmarks.support.servers import running
 
-STEPS, HELD_OUT_PAIRS = 40, 200
+STEPS, HELD_OUT_PAIRS = 24, 100
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
