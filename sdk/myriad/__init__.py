@@ -96,6 +96,7 @@ __all__ = [
     "KnowledgeBase",
     "LatencyTarget",
     "Layout",
+    "MergeRecord",
     "ModelSource",
     "ModelUsage",
     "ModelVersion",

@@ -27,7 +27,7 @@ from tests.real_models import tiny_chat_model
 from tests.servers import UNSANDBOXED, Server, eventually, gang, logged, myriad, write_yaml
 
 DATA = Path(__file__).parents[3] / "examples/support/train.jsonl"
-STEPS = 100
+STEPS = 200
 # Each rank says where it is, and meets the other at the address that it was given.
 MEET = """
 import os, socket, time

@@ -65,8 +65,9 @@ class Exports:
             names = await call_in_child("merge it", f"{_COMMANDS}:merge", *sources, folder)
             files = [file for file in base.files if file.path not in names]
             files += [await self._keep(entry.tenant, folder / name) for name in names]
-            lineage = {"merged": record, "tuning": adapter.tuning}
-            return await self._registrar.add_model(entry, files, adapter.task, **lineage)
+            return await self._registrar.add_model(
+                entry, files, adapter.task, merged=record, tuning=adapter.tuning
+            )
 
     def check_gguf(self, tenant: str, reference: str, quantize: str | None = None) -> ModelVersion:
         """Refuses what can be refused without reading the model's files."""

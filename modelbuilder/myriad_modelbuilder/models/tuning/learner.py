@@ -56,7 +56,7 @@ class Learner:
             waits = self._trained is not self.model and pack is not passes[-1]
             with self._trained.no_sync() if waits else nullcontext():
                 scored = self._score(pack, self._trained)
-                share = sum(self._loss(*each) for each in scored) / size
+                share = torch.stack([self._loss(*each) for each in scored]).sum() / size
                 # Both average over the ranks, where their sum is wanted.
                 (share * ranks.count).backward()
             loss += share.item()

@@ -82,7 +82,7 @@ def _tell(order: TuningRequest, event: Event) -> None:
         case LogLine(line):
             print(line)
         case StepMeasured(step, steps, values, step_s):
-            report(step, steps=steps, step_s=step_s, **values)
+            report(step, checkpoint=False, pause=False, steps=steps, step_s=step_s, **values)
         case CheckpointSaved(step, steps):
             report(step, steps=steps, checkpoint=True)
         case TuningFinished(_, metrics):

@@ -100,7 +100,7 @@ def _head_rows(config: Any) -> int:
 def _add_sizes(writer: gguf.GGUFWriter, config: Any) -> None:
     # In these families llama.cpp has no sliding window, so they agree only as far as it reaches.
     window = getattr(config, "sliding_window", None) if config.model_type != "llama" else None
-    writer.add_context_length(min(config.max_position_embeddings, window or math.inf))
+    writer.add_context_length(min(config.max_position_embeddings, window or 2**31))
     writer.add_vocab_size(config.vocab_size)
     writer.add_block_count(config.num_hidden_layers)
     writer.add_embedding_length(config.hidden_size)
