@@ -66,6 +66,8 @@ class Evaluation(Resource):
     """Each `_low` and `_high` bound a 95% interval."""
 
     model: str
+    # Such as `builtin` or `llamacpp q8_0`. None for a model that has no weights here.
+    engine: str | None = None
     data: str
     metric: str
     judge: str | None = None
@@ -97,7 +99,7 @@ class Evaluation(Resource):
     @property
     def method(self) -> tuple[object, ...]:
         """A later evaluation with the same replaces this one."""
-        return self.data, self.metric, self.judge, self.rows, self.max_tokens
+        return self.data, self.metric, self.judge, self.rows, self.max_tokens, self.engine
 
 
 class EvaluationRun(Resource):

@@ -23,8 +23,13 @@ class EvaluationOptions(TypedDict, total=False):
     # A sample of this many.
     rows: int | None
     max_tokens: int | None
+    # The name of a serving job, whose engine and resources the versions are to run with.
+    like: str | None
+    # `builtin`, `vllm` or `llamacpp`.
+    engine: str | None
     # For a model that is not served yet.
     pool: str | None
+    chips: int | None
     gpus: float | None
     tenant: str | None
 
@@ -51,6 +56,12 @@ def require_no_worse(new: Evaluation, old: Evaluation, margin: float) -> None:
         raise Conflict(
             f"{new.model} and {old.model} split these rows into other tokens, so their losses "
             "cannot be compared. Use another metric.",
+            "GATE_FAILED",
+        )
+    if new.accuracy == old.accuracy == 0:
+        raise Conflict(
+            f"Neither {new.model} nor {old.model} gets a row of {new.data} right, so the gate "
+            "cannot tell them apart. Use another metric, or give more `max_tokens`.",
             "GATE_FAILED",
         )
     if (new.difference if new.metric == "loss" else -new.difference) > margin + 1e-9:

@@ -1,12 +1,15 @@
 """Has a model answer prompts, and writes its answers as a data set that says so."""
 
 import json
-from collections import Counter
-from collections.abc import Callable, Sequence
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from myriad.client.inference_calls import Inference
 from myriad.client.transfers import file_errors
@@ -16,6 +19,8 @@ from myriad.replies import Reply
 from myriad.resources import Resource
 
 _CALLS_AT_ONCE = 8
+# Replies wait behind a slow one, and Ctrl-C would lose them.
+_MOST_UNWRITTEN = 64
 
 
 class Labelled(Resource):
@@ -45,19 +50,34 @@ class Labeller:
         with file_errors("write", path):
             unanswered = _unanswered(prompts, path, self._version())
             state = Labelled(path=path, prompts=len(prompts), rows=len(prompts) - len(unanswered))
-            pool = ThreadPoolExecutor(_CALLS_AT_ONCE)
-            try:
-                with path.open("a", encoding="utf-8") as file:
-                    for row in pool.map(self._labelled, unanswered):
-                        file.write(json.dumps(row) + "\n" if row else "")
-                        file.flush()
-                        count = "rows" if row else "left_out"
-                        state = state.model_copy(update={count: getattr(state, count) + 1})
-                        if watch:
-                            watch(state)
-            finally:
-                pool.shutdown(wait=False, cancel_futures=True)
+            with path.open("ab+") as file, closing(self._rows(unanswered)) as rows:
+                _end_last_line(file)
+                for row in rows:
+                    file.write(f"{json.dumps(row)}\n".encode() if row else b"")
+                    file.flush()
+                    count = "rows" if row else "left_out"
+                    state = state.model_copy(update={count: getattr(state, count) + 1})
+                    if watch:
+                        watch(state)
         return state
+
+    def _rows(self, prompts: Sequence[DataRow]) -> Generator[dict[str, Any] | None, None, None]:
+        """In order. A failure is raised after the later rows that have been paid for already."""
+        pool = ThreadPoolExecutor(_CALLS_AT_ONCE)
+        asking = (pool.submit(self._labelled, prompt) for prompt in prompts)
+        try:
+            calls = deque(islice(asking, _MOST_UNWRITTEN))
+            while calls:
+                if error := (call := calls.popleft()).exception():
+                    pool.shutdown(cancel_futures=True)
+                    yield from (
+                        it.result() for it in calls if not (it.cancelled() or it.exception())
+                    )
+                    raise error
+                yield call.result()
+                calls.extend(islice(asking, 1))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def _version(self) -> str | None:
         """None for a route, whose rows each name the model that answered."""
@@ -110,6 +130,13 @@ class Labeller:
         if reply.finish_reason not in ("stop", "tool_calls") or not (text or calls):
             return None
         return {"role": "assistant", "content": text} | ({"tool_calls": calls} if calls else {})
+
+
+def _end_last_line(file: IO[bytes]) -> None:
+    """An editor may have saved it without."""
+    if file.seek(0, os.SEEK_END):
+        file.seek(-1, os.SEEK_END)
+        file.write(b"" if file.read(1) == b"\n" else b"\n")
 
 
 def _unanswered(prompts: Sequence[DataRow], path: Path, version: str | None) -> list[DataRow]:

@@ -19,7 +19,11 @@ class EvaluationSpec(Spec):
     judge: ModelName | None = None
     rows: Annotated[Count, Field(le=MOST_ROWS)] | None = None
     max_tokens: Count = 256
+    # The name of a serving job, whose engine and resources the versions are to run with.
+    like: ModelName | None = None
+    engine: Annotated[Literal["builtin", "vllm", "llamacpp"], AnyCase] | None = None
     pool: Name | None = None
+    chips: Count | None = None
     gpus: Annotated[float, Field(ge=0, le=64)] | None = None
 
     @classmethod
@@ -32,4 +36,12 @@ class EvaluationSpec(Spec):
             raise field_error("judge", "missing. Name the model that grades the replies")
         if self.judge and self.metric != "judge":
             raise field_error("judge", f"the metric {self.metric} needs none. Leave one out")
+        return self
+
+    @model_validator(mode="after")
+    def _check_engine(self) -> Self:
+        if self.engine and self.like:
+            raise field_error("engine", "`like` chooses it. Leave one out")
+        if self.metric == "loss" and self.engine not in (None, "builtin"):
+            raise field_error("engine", "only the builtin one gives a loss. Use another metric")
         return self

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from myriad.v1 import registry_pb2 as myriad_dot_v1_dot_registry__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1amyriad/v1/evaluation.proto\x12\tmyriad.v1\x1a\x18myriad/v1/registry.proto\"\x90\x02\n\x16StartEvaluationRequest\x12\x13\n\x06tenant\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06models\x18\x02 \x03(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\t\x12\x13\n\x06metric\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x12\n\x05judge\x18\x05 \x01(\tH\x02\x88\x01\x01\x12\x11\n\x04rows\x18\x06 \x01(\x05H\x03\x88\x01\x01\x12\x17\n\nmax_tokens\x18\x07 \x01(\x05H\x04\x88\x01\x01\x12\x11\n\x04pool\x18\x08 \x01(\tH\x05\x88\x01\x01\x12\x11\n\x04gpus\x18\t \x01(\x01H\x06\x88\x01\x01\x42\t\n\x07_tenantB\t\n\x07_metricB\x08\n\x06_judgeB\x07\n\x05_rowsB\r\n\x0b_max_tokensB\x07\n\x05_poolB\x07\n\x05_gpus\"\"\n\x14\x45valuationRunRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x87\x01\n\rEvaluationRun\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\x11\n\trows_done\x18\x03 \x01(\x05\x12\x0c\n\x04rows\x18\x04 \x01(\x05\x12\x0f\n\x07is_done\x18\x05 \x01(\x08\x12*\n\x0b\x65valuations\x18\x06 \x03(\x0b\x32\x15.myriad.v1.Evaluation2\xfe\x01\n\x11\x45valuationService\x12N\n\x0fStartEvaluation\x12!.myriad.v1.StartEvaluationRequest\x1a\x18.myriad.v1.EvaluationRun\x12J\n\rGetEvaluation\x12\x1f.myriad.v1.EvaluationRunRequest\x1a\x18.myriad.v1.EvaluationRun\x12M\n\x10\x43\x61ncelEvaluation\x12\x1f.myriad.v1.EvaluationRunRequest\x1a\x18.myriad.v1.EvaluationRunb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1amyriad/v1/evaluation.proto\x12\tmyriad.v1\x1a\x18myriad/v1/registry.proto\"\xea\x02\n\x16StartEvaluationRequest\x12\x13\n\x06tenant\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06models\x18\x02 \x03(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\t\x12\x13\n\x06metric\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x12\n\x05judge\x18\x05 \x01(\tH\x02\x88\x01\x01\x12\x11\n\x04rows\x18\x06 \x01(\x05H\x03\x88\x01\x01\x12\x17\n\nmax_tokens\x18\x07 \x01(\x05H\x04\x88\x01\x01\x12\x11\n\x04pool\x18\x08 \x01(\tH\x05\x88\x01\x01\x12\x11\n\x04gpus\x18\t \x01(\x01H\x06\x88\x01\x01\x12\x12\n\x05\x63hips\x18\n \x01(\x05H\x07\x88\x01\x01\x12\x13\n\x06\x65ngine\x18\x0b \x01(\tH\x08\x88\x01\x01\x12\x11\n\x04like\x18\x0c \x01(\tH\t\x88\x01\x01\x42\t\n\x07_tenantB\t\n\x07_metricB\x08\n\x06_judgeB\x07\n\x05_rowsB\r\n\x0b_max_tokensB\x07\n\x05_poolB\x07\n\x05_gpusB\x08\n\x06_chipsB\t\n\x07_engineB\x07\n\x05_like\"\"\n\x14\x45valuationRunRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x87\x01\n\rEvaluationRun\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\x11\n\trows_done\x18\x03 \x01(\x05\x12\x0c\n\x04rows\x18\x04 \x01(\x05\x12\x0f\n\x07is_done\x18\x05 \x01(\x08\x12*\n\x0b\x65valuations\x18\x06 \x03(\x0b\x32\x15.myriad.v1.Evaluation2\xfe\x01\n\x11\x45valuationService\x12N\n\x0fStartEvaluation\x12!.myriad.v1.StartEvaluationRequest\x1a\x18.myriad.v1.EvaluationRun\x12J\n\rGetEvaluation\x12\x1f.myriad.v1.EvaluationRunRequest\x1a\x18.myriad.v1.EvaluationRun\x12M\n\x10\x43\x61ncelEvaluation\x12\x1f.myriad.v1.EvaluationRunRequest\x1a\x18.myriad.v1.EvaluationRunb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,11 +33,11 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'myriad.v1.evaluation_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_STARTEVALUATIONREQUEST']._serialized_start=68
-  _globals['_STARTEVALUATIONREQUEST']._serialized_end=340
-  _globals['_EVALUATIONRUNREQUEST']._serialized_start=342
-  _globals['_EVALUATIONRUNREQUEST']._serialized_end=376
-  _globals['_EVALUATIONRUN']._serialized_start=379
-  _globals['_EVALUATIONRUN']._serialized_end=514
-  _globals['_EVALUATIONSERVICE']._serialized_start=517
-  _globals['_EVALUATIONSERVICE']._serialized_end=771
+  _globals['_STARTEVALUATIONREQUEST']._serialized_end=430
+  _globals['_EVALUATIONRUNREQUEST']._serialized_start=432
+  _globals['_EVALUATIONRUNREQUEST']._serialized_end=466
+  _globals['_EVALUATIONRUN']._serialized_start=469
+  _globals['_EVALUATIONRUN']._serialized_end=604
+  _globals['_EVALUATIONSERVICE']._serialized_start=607
+  _globals['_EVALUATIONSERVICE']._serialized_end=861
 # @@protoc_insertion_point(module_scope)

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class StartEvaluationRequest(_message.Message):
-    __slots__ = ("tenant", "models", "data", "metric", "judge", "rows", "max_tokens", "pool", "gpus")
+    __slots__ = ("tenant", "models", "data", "metric", "judge", "rows", "max_tokens", "pool", "gpus", "chips", "engine", "like")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
@@ -18,6 +18,9 @@ class StartEvaluationRequest(_message.Message):
     MAX_TOKENS_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     GPUS_FIELD_NUMBER: _ClassVar[int]
+    CHIPS_FIELD_NUMBER: _ClassVar[int]
+    ENGINE_FIELD_NUMBER: _ClassVar[int]
+    LIKE_FIELD_NUMBER: _ClassVar[int]
     tenant: str
     models: _containers.RepeatedScalarFieldContainer[str]
     data: str
@@ -27,7 +30,10 @@ class StartEvaluationRequest(_message.Message):
     max_tokens: int
     pool: str
     gpus: float
-    def __init__(self, tenant: _Optional[str] = ..., models: _Optional[_Iterable[str]] = ..., data: _Optional[str] = ..., metric: _Optional[str] = ..., judge: _Optional[str] = ..., rows: _Optional[int] = ..., max_tokens: _Optional[int] = ..., pool: _Optional[str] = ..., gpus: _Optional[float] = ...) -> None: ...
+    chips: int
+    engine: str
+    like: str
+    def __init__(self, tenant: _Optional[str] = ..., models: _Optional[_Iterable[str]] = ..., data: _Optional[str] = ..., metric: _Optional[str] = ..., judge: _Optional[str] = ..., rows: _Optional[int] = ..., max_tokens: _Optional[int] = ..., pool: _Optional[str] = ..., gpus: _Optional[float] = ..., chips: _Optional[int] = ..., engine: _Optional[str] = ..., like: _Optional[str] = ...) -> None: ...
 
 class EvaluationRunRequest(_message.Message):
     __slots__ = ("id",)

@@ -251,7 +251,7 @@ class ModelVersion(_message.Message):
     def __init__(self, reference: _Optional[str] = ..., tenant: _Optional[str] = ..., name: _Optional[str] = ..., version: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ..., files: _Optional[_Iterable[_Union[StoredFile, _Mapping]]] = ..., size_bytes: _Optional[int] = ..., created_by: _Optional[str] = ..., created_unix_s: _Optional[float] = ..., form: _Optional[str] = ..., task: _Optional[str] = ..., parameters: _Optional[int] = ..., architecture: _Optional[str] = ..., context_tokens: _Optional[int] = ..., base: _Optional[str] = ..., hub_id: _Optional[str] = ..., hub_commit: _Optional[str] = ..., tuning: _Optional[_Union[TuningRecord, _Mapping]] = ..., remote: _Optional[_Union[RemoteModel, _Mapping]] = ..., merged: _Optional[_Union[MergeRecord, _Mapping]] = ..., evaluations: _Optional[_Iterable[_Union[Evaluation, _Mapping]]] = ...) -> None: ...
 
 class Evaluation(_message.Message):
-    __slots__ = ("model", "data", "metric", "judge", "rows", "max_tokens", "accuracy", "accuracy_low", "accuracy_high", "loss", "loss_low", "loss_high", "difference", "difference_low", "difference_high", "too_long_rows", "cut_short_rows", "was_tuned_on_data", "labelled_by", "created_by", "created_unix_s")
+    __slots__ = ("model", "data", "metric", "judge", "rows", "max_tokens", "accuracy", "accuracy_low", "accuracy_high", "loss", "loss_low", "loss_high", "difference", "difference_low", "difference_high", "too_long_rows", "cut_short_rows", "was_tuned_on_data", "labelled_by", "created_by", "created_unix_s", "engine")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     METRIC_FIELD_NUMBER: _ClassVar[int]
@@ -273,6 +273,7 @@ class Evaluation(_message.Message):
     LABELLED_BY_FIELD_NUMBER: _ClassVar[int]
     CREATED_BY_FIELD_NUMBER: _ClassVar[int]
     CREATED_UNIX_S_FIELD_NUMBER: _ClassVar[int]
+    ENGINE_FIELD_NUMBER: _ClassVar[int]
     model: str
     data: str
     metric: str
@@ -294,7 +295,8 @@ class Evaluation(_message.Message):
     labelled_by: _containers.RepeatedScalarFieldContainer[str]
     created_by: str
     created_unix_s: float
-    def __init__(self, model: _Optional[str] = ..., data: _Optional[str] = ..., metric: _Optional[str] = ..., judge: _Optional[str] = ..., rows: _Optional[int] = ..., max_tokens: _Optional[int] = ..., accuracy: _Optional[float] = ..., accuracy_low: _Optional[float] = ..., accuracy_high: _Optional[float] = ..., loss: _Optional[float] = ..., loss_low: _Optional[float] = ..., loss_high: _Optional[float] = ..., difference: _Optional[float] = ..., difference_low: _Optional[float] = ..., difference_high: _Optional[float] = ..., too_long_rows: _Optional[int] = ..., cut_short_rows: _Optional[int] = ..., was_tuned_on_data: _Optional[bool] = ..., labelled_by: _Optional[_Iterable[str]] = ..., created_by: _Optional[str] = ..., created_unix_s: _Optional[float] = ...) -> None: ...
+    engine: str
+    def __init__(self, model: _Optional[str] = ..., data: _Optional[str] = ..., metric: _Optional[str] = ..., judge: _Optional[str] = ..., rows: _Optional[int] = ..., max_tokens: _Optional[int] = ..., accuracy: _Optional[float] = ..., accuracy_low: _Optional[float] = ..., accuracy_high: _Optional[float] = ..., loss: _Optional[float] = ..., loss_low: _Optional[float] = ..., loss_high: _Optional[float] = ..., difference: _Optional[float] = ..., difference_low: _Optional[float] = ..., difference_high: _Optional[float] = ..., too_long_rows: _Optional[int] = ..., cut_short_rows: _Optional[int] = ..., was_tuned_on_data: _Optional[bool] = ..., labelled_by: _Optional[_Iterable[str]] = ..., created_by: _Optional[str] = ..., created_unix_s: _Optional[float] = ..., engine: _Optional[str] = ...) -> None: ...
 
 class MergeRecord(_message.Message):
     __slots__ = ("adapter", "base")

@@ -226,3 +226,35 @@ def test_a_replica_of_several_trays_has_a_rank_on_each(client, tmp_path):
     id = ready(client, client.submit(job(model="wide", chips=16) | {"engine": "vllm"}).id).id
     assert "--nnodes 2 --node-rank 0 " in " ".join(ask(client)["arguments"])
     eventually(lambda: "--node-rank 1 " in log(client, id))
+
+
+def test_an_update_is_gated_on_the_engine_that_would_serve_it(server, client, tmp_path):
+    (data := tmp_path / "labels.csv").write_text("prompt,completion\nHi,one\n")
+    client.secrets.set("WORD", "swordfish")
+    serve(client, "socket", engine={"secrets": ["WORD"]}, concurrency=3)
+    gate = "--name=m", f"--gate={data}", "--metric=contains", "--max-tokens=9"
+    with pytest.raises(myriad.Conflict, match=r"two@1 is worse than one@1"):
+        command(server, "serve", "two", *gate)
+    results = client.models.evaluate(["two", "m"], "labels", metric="contains")
+    assert [(it.engine, it.accuracy) for it in results] == [("command", 0), ("command", 1)]
+    own = [it.spec for it in client.jobs() if it.name.startswith("evaluating-")]
+    assert [(it.model, it.concurrency) for it in own] == [("two@1", 3)] * 2
+    with (
+        server.client(token=client.tokens.create("default", "lead").token) as lead,
+        pytest.raises(myriad.InvalidInput, match="only its owner"),
+    ):
+        lead.models.evaluate("two", "labels", like="m")
+
+
+def test_an_evaluation_that_can_get_no_job_says_why(client, tmp_path):
+    (data := tmp_path / "labels.csv").write_text("prompt,completion\nHi,one\n")
+    with pytest.raises(myriad.MyriadError, match=r"(?s)on the builtin engine.*give `engine`"):
+        client.models.evaluate("one", data, gpus=2)
+    tenants = [each | {"monthly_budget": {"chip_hours": 0}} for each in CLUSTER["tenants"]]
+    client.apply_cluster(CLUSTER | {"tenants": tenants})
+    try:
+        with pytest.raises(myriad.MyriadError, match="has used all of its budget"):
+            client.models.evaluate("one", data, engine="vllm")
+    finally:
+        client.apply_cluster(CLUSTER)
+    assert all(job.state.ended for job in client.jobs())

@@ -102,6 +102,8 @@ def test_calls_to_tools_are_compared_by_their_values(admin, tmp_path):
         ({"metric": "loss"}, "loss needs weights"),
         ({"metric": "judge"}, "judge: missing"),
         ({"metric": "exakt"}, "exact"),
+        ({"like": "absent"}, "no serving job answers"),
+        ({"metric": "loss", "engine": "vllm"}, "only the builtin one"),
         ({"judge": "absent"}, "No model is registered"),
     ],
 )
@@ -127,6 +129,11 @@ def test_a_gate_stops_a_worse_update(server, admin, data):
     assert admin.job(job.id).spec.model == "strong@1"
     command(server, "serve", "weak", *update, "--margin=0.4")
     assert admin.job(job.id).spec.model == "weak@1"
+
+
+def test_a_gate_that_can_tell_nothing_lets_nothing_through(admin, data):
+    with pytest.raises(myriad.Conflict, match="cannot tell them apart"):
+        admin.models.require_no_worse("other", "other", data)
 
 
 def test_giving_up_ends_the_job_that_it_started(admin, data, provider):
@@ -202,6 +209,24 @@ def test_labelled_rows_are_marked_and_a_second_run_pays_only_for_the_rest(
     for model, file in (("weak", out), ("strong", prompts)):
         with pytest.raises(myriad.InvalidInput, match="Choose another file"):
             admin.datasets.label(prompts, model, file)
+
+
+def test_labelling_keeps_what_was_paid_for_and_goes_on_in_an_edited_file(
+    admin, provider, data, tmp_path
+):
+    def failing_first(body):
+        if body["messages"][-1]["content"] != "0":
+            return doubling(body)
+        eventually(lambda: len(provider.heard) >= ROWS)
+        return 400, {}
+
+    provider.answer, out = failing_first, tmp_path / "out.jsonl"
+    with pytest.raises(myriad.MyriadError):
+        admin.datasets.label(data, "strong", out)
+    out.write_text(out.read_text().rstrip())
+    provider.answer, provider.heard = doubling, []
+    assert (admin.datasets.label(data, "strong", out).rows, len(provider.heard)) == (ROWS, 1)
+    assert len(list(map(json.loads, out.read_text().splitlines()))) == ROWS
 
 
 def test_labels_replace_the_replies_that_rows_had(admin, data, tmp_path):

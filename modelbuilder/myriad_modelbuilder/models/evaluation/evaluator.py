@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import asdict, dataclass
-from typing import TypeVar
+from dataclasses import asdict
+from typing import NamedTuple, TypeVar
 
 from myriad.errors import Conflict, InvalidInput, MyriadError
 from myriad.files.datasets import DataRow
@@ -14,7 +14,7 @@ from myriad.specs.chat import ChatSpec
 from myriad.specs.evaluation import EvaluationSpec
 from myriad_kernel.access import Caller
 from myriad_modelbuilder.models.evaluation import intervals, questions
-from myriad_modelbuilder.models.evaluation.hosting import Hosting, Subject
+from myriad_modelbuilder.models.evaluation.hosting import Hosting, Setup, Subject
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.serving.background import in_background
 from myriad_modelbuilder.models.serving.concurrency import all_of
@@ -25,19 +25,21 @@ T = TypeVar("T")
 _ROWS_AT_ONCE = 16
 
 
-@dataclass
-class _Sitting:
+class _Answer(NamedTuple):
+    """Without its log-probabilities, which would take a kilobyte a token."""
+
+    reply: Reply
+    tokens: int
+    loss: float
+
+
+class _Sitting(NamedTuple):
     """What one model made of the rows."""
 
-    subject: Subject
-    # None for a row that is too long for the model.
-    replies: Sequence[Reply | None]
+    result: Evaluation
     # For each row: 1 if it is right, or under the metric `loss` the sum of its tokens' losses.
-    scores: Sequence[float] = ()
-
-    @property
-    def tokens(self) -> list[int]:
-        return [len(reply.logprobs) if reply else 0 for reply in self.replies]
+    scores: Sequence[float]
+    tokens: Sequence[int]
 
 
 class Evaluator:
@@ -62,6 +64,7 @@ class Evaluator:
         for subject in self._subjects:
             if spec.metric == "loss" and not subject.has_weights:
                 raise InvalidInput(f"metric: loss needs weights, and {subject.reference} has none.")
+        self._setup = hosting.setup(caller, spec, self._subjects)
         self.step, self.rows_done, self.rows = "Reading the data", 0, len(self._places)
 
     @property
@@ -72,25 +75,36 @@ class Evaluator:
 
     async def run(self) -> list[Evaluation]:
         rows = await asyncio.to_thread(questions.read_rows, self._data.path, self._places)
-        sittings, results = dict[Subject, _Sitting](), dict[Subject, Evaluation]()
         # One at a time, so that a pool with room for one model can compare several.
-        for subject in dict.fromkeys(self._subjects):
-            sitting = sittings[subject] = _Sitting(subject, await self._replies(subject, rows))
-            sitting.scores = await self._scores(sitting, rows)
-            results[subject] = self._result(sitting)
-            if subject.is_registered:
-                self._registry.add_evaluation(self.tenant, results[subject])
-        first, *others = self._subjects
-        compared = (self._compared(results[it], sittings[it], sittings[first]) for it in others)
-        return [results[first], *compared]
+        sittings = {it: await self._sit(it, rows) for it in dict.fromkeys(self._subjects)}
+        first, *others = (sittings[subject] for subject in self._subjects)
+        return [first.result, *(_compared(sitting, first) for sitting in others)]
 
-    async def _replies(self, subject: Subject, rows: Sequence[DataRow]) -> list[Reply | None]:
-        spec, scores_reply = self._spec, self._spec.metric == "loss"
+    async def _sit(self, subject: Subject, rows: Sequence[DataRow]) -> _Sitting:
+        answers, engine = await self._answers(subject, rows)
+        replies = [answer.reply if answer else None for answer in answers]
+        tokens = [answer.tokens if answer else 0 for answer in answers]
+        if self._spec.metric == "loss":
+            scores = [answer.loss if answer else 0.0 for answer in answers]
+            figures = _loss(scores, tokens).fields("loss")
+        else:
+            scores = await self._grades(subject, replies, rows)
+            figures = intervals.share(scores).fields("accuracy")
+        result = self._result(subject, engine, replies, figures)
+        if subject.is_registered:
+            self._registry.add_evaluation(self.tenant, result)
+        return _Sitting(result, scores, tokens)
 
-        async def reply(name: str, place: int) -> Reply | None:
-            asked = questions.question(name, rows[place], None if scores_reply else spec.max_tokens)
+    async def _answers(
+        self, subject: Subject, rows: Sequence[DataRow]
+    ) -> tuple[list[_Answer | None], str | None]:
+        """None for a row that is too long for the model. Also gives the engine."""
+        spec, is_loss = self._spec, self._spec.metric == "loss"
+
+        async def answer(name: str, place: int) -> _Answer | None:
+            asked = questions.question(name, rows[place], None if is_loss else spec.max_tokens)
             try:
-                said = await self._ask(subject, asked, scores_reply)
+                said = await self._ask(subject, asked, "score" if is_loss else "chat")
             except InvalidInput as error:
                 if error.reason != "CONTEXT_LENGTH_EXCEEDED":
                     raise
@@ -100,24 +114,25 @@ class Evaluator:
                     f"max_tokens: {subject.reference} used up {spec.max_tokens:,} by thinking. "
                     "Give more."
                 )
-            return said
+            loss = -sum(token.logprob for token in said.logprobs)
+            return _Answer(said.model_copy(update={"logprobs": ()}), len(said.logprobs), loss)
 
-        replies = await self._each_row(subject, f"Asking {subject.reference}", reply)
-        if not any(replies):
+        step = f"Asking {subject.reference}"
+        answers, engine = await self._each_row(subject, self._setup, step, answer)
+        if not any(answers):
             raise InvalidInput(
                 f"Every row is too long for {subject.reference}"
-                + ("." if scores_reply else f", with {spec.max_tokens:,} tokens for its reply.")
+                + ("." if is_loss else f", with {spec.max_tokens:,} tokens for its reply.")
             )
-        return replies
+        return answers, engine
 
-    async def _scores(self, sitting: _Sitting, rows: Sequence[DataRow]) -> list[float]:
-        replies, judge = sitting.replies, self._judge
-        if self._spec.metric == "loss":
-            return [-sum(t.logprob for t in reply.logprobs) if reply else 0.0 for reply in replies]
-        if judge is None:
-            pairs = zip(rows, replies, strict=True)
-            metric = self._spec.metric
-            return [float(bool(it and questions.is_right(metric, row, it))) for row, it in pairs]
+    async def _grades(
+        self, subject: Subject, replies: Sequence[Reply | None], rows: Sequence[DataRow]
+    ) -> list[float]:
+        if (judge := self._judge) is None:
+            pairs, metric = zip(rows, replies, strict=True), self._spec.metric
+            grades = (float(bool(it and questions.is_right(metric, row, it))) for row, it in pairs)
+            return await asyncio.to_thread(list, grades)
 
         async def grade(name: str, place: int) -> float:
             if (reply := replies[place]) is None:
@@ -127,11 +142,13 @@ class Evaluator:
                 raise MyriadError(f"The judge {judge.reference} gave no verdict.", "NO_VERDICT")
             return float(verdict)
 
-        return await self._each_row(judge, f"Judging {sitting.subject.reference}", grade)
+        # It is another model, which may be served in any way.
+        setup = Setup(None, self._setup.fields, None)
+        return (await self._each_row(judge, setup, f"Judging {subject.reference}", grade))[0]
 
     async def _each_row(
-        self, subject: Subject, step: str, work: Callable[[str, int], Awaitable[T]]
-    ) -> list[T]:
+        self, subject: Subject, setup: Setup, step: str, work: Callable[[str, int], Awaitable[T]]
+    ) -> tuple[list[T], str | None]:
         done: dict[int, T] = {}
         places, self.rows_done = iter(range(self.rows)), 0
 
@@ -140,15 +157,16 @@ class Evaluator:
                 done[place] = await work(name, place)
                 self.rows_done = len(done)
 
-        async with self._hosting.answering(self._caller, self._spec, subject, self._say) as name:
+        async with self._hosting.answering(
+            self._caller, self.tenant, subject, setup, self._say
+        ) as at:
             self.step = step
-            await all_of(*(take_rows(name) for _ in range(_ROWS_AT_ONCE)))
-        return [done[place] for place in range(self.rows)]
+            await all_of(*(take_rows(at.name) for _ in range(_ROWS_AT_ONCE)))
+        return [done[place] for place in range(self.rows)], at.engine
 
-    async def _ask(self, subject: Subject, spec: ChatSpec, scores_reply: bool = False) -> Reply:
+    async def _ask(self, subject: Subject, spec: ChatSpec, form: Form = "chat") -> Reply:
         async def whole() -> Reply:
             asked = spec.model_copy(update={"tenant": self.tenant})
-            form: Form = "score" if scores_reply else "chat"
             (chunk,) = [it async for it in self._gateway.chat(self._caller, asked, False, 1, form)]
             if subject.is_registered and chunk.origin.version != subject.reference:
                 raise Conflict(f"{spec.model} was updated during the evaluation. Start it again.")
@@ -160,17 +178,19 @@ class Evaluator:
     def _say(self, step: str) -> None:
         self.step = step
 
-    def _result(self, sitting: _Sitting) -> Evaluation:
-        spec, replies, reference = self._spec, sitting.replies, sitting.subject.reference
-        if spec.metric == "loss":
-            figures = _loss(sitting.scores, sitting.tokens).fields("loss")
-        else:
-            figures = intervals.share(sitting.scores).fields("accuracy")
-        tuning = None
-        if sitting.subject.is_registered:
+    def _result(
+        self,
+        subject: Subject,
+        engine: str | None,
+        replies: Sequence[Reply | None],
+        figures: dict[str, float | None],
+    ) -> Evaluation:
+        spec, reference, tuning = self._spec, subject.reference, None
+        if subject.is_registered:
             tuning = self._registry.models.get(self.tenant, reference).tuning
         return Evaluation(
             model=reference,
+            engine=engine,
             data=self._data.reference,
             metric=spec.metric,
             judge=self._judge.reference if self._judge else None,
@@ -185,15 +205,16 @@ class Evaluator:
             **figures,
         )
 
-    def _compared(self, result: Evaluation, sitting: _Sitting, first: _Sitting) -> Evaluation:
-        if self._spec.metric != "loss":
-            difference = intervals.share_gained(sitting.scores, first.scores)
-        elif sitting.tokens == first.tokens:
-            more = [own - other for own, other in zip(sitting.scores, first.scores, strict=True)]
-            difference = _loss(more, sitting.tokens)
-        else:  # With another tokenizer, a loss per token is in another unit.
-            return result
-        return result.model_copy(update=difference.fields("difference"))
+
+def _compared(sitting: _Sitting, first: _Sitting) -> Evaluation:
+    if sitting.result.metric != "loss":
+        difference = intervals.share_gained(sitting.scores, first.scores)
+    elif sitting.tokens == first.tokens:
+        more = [own - other for own, other in zip(sitting.scores, first.scores, strict=True)]
+        difference = _loss(more, sitting.tokens)
+    else:  # With another tokenizer, a loss per token is in another unit.
+        return sitting.result
+    return sitting.result.model_copy(update=difference.fields("difference"))
 
 
 def _loss(totals: Sequence[float], tokens: Sequence[int]) -> intervals.Estimate:

@@ -6,11 +6,13 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 
 _NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d+(?:,\d{3})*(?:\.\d+)?|\.\d+)", re.ASCII)
+_QUOTES = "\"'`*“”‘’「」"
 
 
 def _plain(text: str) -> str:
-    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return words.strip("\"'`*").rstrip(".!。") or words
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    words = " ".join(text.casefold().split())
+    return words.lstrip(_QUOTES).rstrip(f"{_QUOTES}.!。") or words
 
 
 def _is_exact(reply: str, expected: str) -> bool:
@@ -18,8 +20,13 @@ def _is_exact(reply: str, expected: str) -> bool:
 
 
 def _contains(reply: str, expected: str) -> bool:
+    """As whole words and numbers, so that 5 is in neither 15, 0.5, 5,000 nor -5."""
+    wanted = _plain(expected)
+    before = r"(?<!\d\.)(?!(?<=\d,)\d{3})(?:(?<!-)|(?<=[\w)]-))" if wanted[:1].isdigit() else ""
+    after = r"(?!\.\d|,\d{3})" if wanted[-1:].isdigit() else ""
     # ASCII, since Chinese has no spaces round a word.
-    return bool(re.search(rf"(?<!\w){re.escape(_plain(expected))}(?!\w)", _plain(reply), re.ASCII))
+    pattern = rf"(?<!\w){before}{re.escape(wanted)}{after}(?!\w)"
+    return bool(re.search(pattern, _plain(reply), re.ASCII))
 
 
 def _last_number(text: str) -> Decimal | None:

@@ -12,6 +12,7 @@ from myriad.problems import parse_json
 from myriad.replies import Reply, ToolCall
 from myriad.specs.chat import ChatSpec
 from myriad.specs.evaluation import MOST_ROWS
+from myriad.units import format_bytes
 from myriad.validation import validate
 from myriad_modelbuilder.models.evaluation.matching import MATCHES
 from myriad_modelbuilder.models.registry.versions import ResolvedDataset
@@ -30,6 +31,8 @@ _VERDICT = {
 }
 # A reasoning model thinks first.
 _VERDICT_TOKENS = 8192
+# They are held in the server's memory.
+_LARGEST_SAMPLE_BYTES = 100 * 10**6
 
 
 def chosen_rows(data: ResolvedDataset, most: int | None) -> set[int]:
@@ -45,8 +48,17 @@ def chosen_rows(data: ResolvedDataset, most: int | None) -> set[int]:
 
 def read_rows(path: Path, places: set[int]) -> list[DataRow]:
     """Slow."""
+    rows, size_bytes = [], 0
     with path.open("rb") as file:
-        return [json.loads(line) for place, line in enumerate(file) if place in places]
+        for line in (line for place, line in enumerate(file) if place in places):
+            if (size_bytes := size_bytes + len(line)) > _LARGEST_SAMPLE_BYTES:
+                raise InvalidInput(
+                    f"data: the rows are over the limit of {format_bytes(_LARGEST_SAMPLE_BYTES)}. "
+                    "Give `rows` for a smaller sample.",
+                    "TOO_LARGE",
+                )
+            rows.append(json.loads(line))
+    return rows
 
 
 def question(name: str, row: DataRow, max_tokens: int | None) -> ChatSpec:
@@ -66,7 +78,7 @@ def is_right(metric: str, row: DataRow, reply: Reply) -> bool:
     return not reply.tool_calls and MATCHES[metric](reply.text, expected["content"])
 
 
-def grading(name: str, row: DataRow, reply: Reply, is_builtin: bool) -> ChatSpec:
+def grading(name: str, row: DataRow, reply: Reply, is_served_here: bool) -> ChatSpec:
     *conversation, reference = row["messages"]
     calls = {"tool_calls": _calls(reply.tool_calls)} if reply.tool_calls else {}
     written = {"role": "assistant", "content": reply.text} | calls
@@ -76,7 +88,7 @@ def grading(name: str, row: DataRow, reply: Reply, is_builtin: bool) -> ChatSpec
         {"role": "user", "content": json.dumps(case, ensure_ascii=False)},
     ]
     fields = {"model": name, "messages": messages, "json_schema": _VERDICT, "temperature": 0}
-    return validate(ChatSpec, fields | {"max_tokens": None if is_builtin else _VERDICT_TOKENS})
+    return validate(ChatSpec, fields | {"max_tokens": None if is_served_here else _VERDICT_TOKENS})
 
 
 def verdict(reply: Reply) -> bool | None:

@@ -19,6 +19,8 @@ Metric = Annotated[
     str | None, typer.Option(help="exact (the default), contains, number, loss or judge.")
 ]
 Judge = Annotated[str | None, typer.Option(metavar="MODEL", help="It grades each reply.")]
+Rows = Annotated[int | None, typer.Option(help="Evaluate on a sample of this many.")]
+MaxTokens = Annotated[int | None, typer.Option(help="For each evaluated reply; 256 by default.")]
 
 
 def evaluate(
@@ -29,9 +31,16 @@ def evaluate(
     data: Annotated[str, typer.Option(help="A registered data set, or a file.")],
     metric: Metric = None,
     judge: Judge = None,
-    rows: Annotated[int | None, typer.Option(help="Use a sample of this many.")] = None,
-    max_tokens: Annotated[int | None, typer.Option(help="For each reply; 256 by default.")] = None,
+    rows: Rows = None,
+    max_tokens: MaxTokens = None,
+    like: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run the models as this name is served.")
+    ] = None,
+    engine: Annotated[
+        str | None, typer.Option(help="Or run them on builtin, vllm or llamacpp.")
+    ] = None,
     pool: Annotated[str | None, typer.Option(help="Where to run a model not yet served.")] = None,
+    chips: Annotated[int | None, typer.Option(help="For a model not yet served.")] = None,
     gpus: Annotated[float | None, typer.Option(help="For a model not yet served.")] = None,
     encoding: Encoding = None,
     tenant: Tenant = None,
@@ -46,7 +55,10 @@ def evaluate(
             judge=judge,
             rows=rows,
             max_tokens=max_tokens,
+            like=like,
+            engine=engine,
             pool=pool,
+            chips=chips,
             gpus=gpus,
             tenant=tenant,
             watch=noting_progress(),
@@ -110,6 +122,9 @@ def print_evaluations(results: Sequence["Evaluation"]) -> None:
     )
     if first.labelled_by:
         note(f"The rows are model-labelled: this is agreement with {', '.join(first.labelled_by)}.")
+    if len({each.engine for each in results if each.engine}) > 1:
+        engines = ", ".join(f"{it.model} on {it.engine}" for it in results if it.engine)
+        note(f"Their engines differ, which may change replies: {engines}.")
     for each in results:
         fate = "left out" if name == "loss" else "counted as wrong"
         if each.was_tuned_on_data:

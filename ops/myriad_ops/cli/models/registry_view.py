@@ -52,7 +52,11 @@ def print_model(version: "ModelVersion") -> None:
                 for name, value in sorted(tuning.metrics.items() if tuning else ())
             ),
             *(
-                (f"on {it.data}", f"{it.figure} by {it.judge or it.metric}, over {it.rows:,} rows")
+                (
+                    f"on {it.data}",
+                    f"{it.figure} by {it.judge or it.metric}, over {it.rows:,} rows"
+                    + (f", on {it.engine}" if it.engine else ""),
+                )
                 for it in version.evaluations
             ),
             ("added", _added(version)),

@@ -13,6 +13,7 @@ from myriad_ops.cli.output import note, print_fields, print_json
 
 if TYPE_CHECKING:
     from myriad import Client, Job, ServeSpec
+    from myriad.client.evaluating import EvaluationOptions
     from myriad.replies import Endpoint
 
 _POLL_S = 0.2
@@ -24,22 +25,14 @@ class Gate:
     """An update goes ahead only if the new version does no worse on this data."""
 
     data: str
-    metric: str | None
-    judge: str | None
     margin: float
+    options: "EvaluationOptions"
 
     def passed(self, client: "Client", job: "Job", new: str, old: str) -> str:
         """The very version that was evaluated, since a name may gain another meanwhile."""
+        options = self.options | {"like": job.name, "pool": job.spec.pool, "tenant": job.tenant}
         before, after = client.models.require_no_worse(
-            new,
-            old,
-            self.data,
-            margin=self.margin,
-            metric=self.metric,
-            judge=self.judge,
-            pool=job.spec.pool,
-            tenant=job.tenant,
-            watch=noting_progress(),
+            new, old, self.data, margin=self.margin, watch=noting_progress(), **options
         )
         note(f"{after.model} passed, with {after.figure} against {before.figure}.")
         return after.model

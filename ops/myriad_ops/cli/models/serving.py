@@ -9,7 +9,7 @@ import typer
 import myriad
 from myriad.errors import InvalidInput
 from myriad_ops.cli.inputs import Encoding, Tenant
-from myriad_ops.cli.models.evaluation import Judge, Metric
+from myriad_ops.cli.models.evaluation import Judge, MaxTokens, Metric, Rows
 from myriad_ops.cli.models.rollout import Gate, Rollout, named_job
 from myriad_ops.cli.output import JsonFlag, console, note, print_json, print_table
 
@@ -33,6 +33,8 @@ def serve(
     ] = None,
     metric: Metric = None,
     judge: Judge = None,
+    rows: Rows = None,
+    max_tokens: MaxTokens = None,
     margin: Annotated[float, typer.Option(help="How much worse --gate allows, as in 0.02.")] = 0.0,
     replicas: Annotated[int | None, typer.Option(help="1 by default.")] = None,
     adapter: Annotated[
@@ -81,9 +83,15 @@ def serve(
         "tenant": tenant,
     }
     adapters = dict(map(_named_adapter, adapter or ()))
-    if gate is None and (metric or judge or margin):
-        raise InvalidInput("--metric, --judge and --margin are for --gate. Add it.")
-    checked = None if gate is None else Gate(gate, metric, judge, margin)
+    if gate is None and (metric or judge or rows or max_tokens or margin):
+        raise InvalidInput("--metric, --judge, --rows, --max-tokens and --margin need --gate.")
+    checked = (
+        None
+        if gate is None
+        else Gate(
+            gate, margin, {"metric": metric, "judge": judge, "rows": rows, "max_tokens": max_tokens}
+        )
+    )
     with myriad.Client() as client:
         Rollout.of_model(client, model, base, adapters, options, checked).report(wait, as_json)
 

@@ -1,0 +1,27 @@
+import pytest
+
+from myriad.errors import InvalidInput
+from myriad_modelbuilder.models.evaluation import questions
+from myriad_modelbuilder.models.evaluation.matching import MATCHES
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected", "right", "wrong"),
+    [
+        ("exact", "Paris", ['"Paris".', "**paris.**", "“Paris”"], ["Paris, Texas", ""]),
+        ("contains", "5", ["It is 5.", "4,5,6", "8-5"], ["15", "0.5", "5.5", "5,000", "-5"]),
+        ("contains", "500", ["500, I think"], ["1,500"]),
+        ("contains", "北京", ["是北京。"], ["上海"]),
+        ("number", "-5", ["3-8 = \N{MINUS SIGN}5", "-5.0"], ["5", "8-5", "none"]),
+    ],
+)
+def test_replies_are_matched_as_a_reader_would(metric, expected, right, wrong):
+    assert [it for it in (*right, *wrong) if MATCHES[metric](it, expected)] == right
+
+
+def test_only_the_sample_counts_towards_the_limit_on_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(questions, "_LARGEST_SAMPLE_BYTES", 20)
+    (path := tmp_path / "rows").write_text('{"a": 1}\n{"a": 2}\n{"a": 3}\n')
+    assert questions.read_rows(path, {0, 2}) == [{"a": 1}, {"a": 3}]
+    with pytest.raises(InvalidInput, match="smaller sample"):
+        questions.read_rows(path, {0, 1, 2})
