@@ -114,3 +114,10 @@ def test_too_many_rows_are_refused_before_any_is_taken_but_long_rows_count_once(
     assert not taken
     path.write_text("text,label\n" + '"two\nlines",a\n' * 3)
     assert read_dataset(path).rows == 3
+
+
+def test_the_end_of_a_markdown_fence_is_no_prompt(tmp_path):
+    (path := tmp_path / "prompts.csv").write_text("```csv\nprompt\n#1 of them?\n```\n")
+    rows = []
+    read_dataset(path, rows.append, prompts_only=True)
+    assert [row["messages"][0]["content"] for row in rows] == ["#1 of them?"]

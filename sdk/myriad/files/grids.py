@@ -80,7 +80,8 @@ class Grid:
         # Beneath a single heading, `#1 of them?` cannot be told from a comment, and is kept.
         has_comments = sum(map(bool, self.header)) > 1
         for line, cells in self._records(self._delimiter, self.header_line):
-            if cells != self.header and not (has_comments and _is_comment(cells)):
+            is_remark = (has_comments and _is_comment(cells)) or cells == ["```"]
+            if cells != self.header and not is_remark:
                 yield line, cells
 
     def too_wide(self, line: int, cells: Sequence[str]) -> InvalidInput:
