@@ -144,3 +144,11 @@ def test_a_comparison_says_where_the_time_was_won(plan, capsys):
     assert "25.0% faster: each step spends 500ms less on the pipeline bubble." in text
     assert "runner-up would be 25.0% faster" in explain_choice(other, best)
     assert "No other" in explain_choice(best, None)
+
+
+def test_a_range_is_planned_at_several_sizes(plan):
+    ranged = {"chips": {"min": 16, "max": 48}, "deadline": "2d"}
+    assert {it["chips"] for it in plan(**ranged)["plans"]} == {16, 32, 48}
+    assert {
+        it["chips"] for it in plan("--cluster cluster.yaml --chips 8 --json", **ranged)["plans"]
+    } == {8}

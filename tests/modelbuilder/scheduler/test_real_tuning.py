@@ -7,6 +7,7 @@ import pytest
 from myriad import InvalidInput
 from myriad.specs.loading import load_job
 from myriad_hwsim.models import builtin_config, read_shape
+from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.tasks import with_host_defaults
 from myriad_modelbuilder.models.registry.versions import ModelFiles, ResolvedDataset, ResolvedModel
 from myriad_modelbuilder.models.tuning.workload import workload_of
@@ -89,3 +90,17 @@ def test_beside_simulated_chips_it_is_one_process_unless_it_asks_for_more(tuning
 def test_a_layout_that_it_cannot_run_is_refused(layout):
     with pytest.raises(InvalidInput, match="layout: "):
         load_job(TUNING | {"layout": layout})
+
+
+def test_with_a_range_it_grows_once_it_has_a_checkpoint(tuning):
+    lab = Lab(a=4, b=4)
+    other, job = lab.run(4), lab.submit_spec(tuning(chips={"min": 1, "max": 8}, steps=10_000))
+    assert job.chips == 4
+    epoch = job.working_leases[0].epoch
+    for lab.now_s, step in ((30, 1), (3000, 1000)):
+        lab.tell(w.Measured(epoch, step, step / 10_000, {}))
+    lab.finish(other)
+    assert job.resizes == 0
+    lab.tell(w.Checkpointed(epoch, 0.1))
+    lab.settle()
+    assert (job.chips, job.running.plan.layout.dp, job.saved_progress) == (8, 8, 0.1)

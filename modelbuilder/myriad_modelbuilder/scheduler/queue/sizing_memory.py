@@ -19,6 +19,8 @@ class SizingMemory:
     answers: dict[Hashable, Demand | None] = field(default_factory=dict)
     # When a resize may next pay although nothing has changed.
     review_s: float = math.inf
+    # How often the running jobs have been looked through. Of many, each turn takes in others.
+    turns: int = 0
     _saved_s: dict[int, float] = field(default_factory=dict)
 
     def update(self, job: JobRecord) -> bool:

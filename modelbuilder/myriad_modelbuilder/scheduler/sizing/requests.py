@@ -8,9 +8,10 @@ from myriad_modelbuilder.scheduler.queue.buckets import Ageing, PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.demand import Demand
 from myriad_modelbuilder.scheduler.queue.requesting import idle_nodes, idle_offers
+from myriad_modelbuilder.scheduler.sizing.entrants import MOST_WAITING
 from myriad_modelbuilder.scheduler.sizing.objective import CHIP_PRICE, Entrant, problem_of
 from myriad_modelbuilder.scheduler.sizing.outlook import Outlook, amounts_of
-from myriad_modelbuilder.scheduler.sizing.sizer import MOST_WAITING, solved
+from myriad_modelbuilder.scheduler.sizing.sizer import solved
 from myriad_modelbuilder.scheduler.solver import Solver
 
 # Assumed: the wait for a whole pool that is busy. For a part of it, the wait is in proportion.

@@ -153,6 +153,16 @@ def test_it_reclaims_its_quota_and_not_only_its_fewest_chips():
     assert (played["t"].chips, len(played.preempted())) == (32, 3)
 
 
+def test_it_grows_onto_chips_that_are_reserved_for_its_tenant_and_no_other_does():
+    spec = cluster(64, tenants=[{"name": "x"}, {"name": "y"}])
+    booked = {"tenant": "x", "pool": "a", "chips": 32, "starts_in": 0, "duration": "9d"}
+    others = Played(spec, [ranged("t", tenant="y")], until=3 * HOUR, reservations=[booked])
+    assert (others["t"].chips, others["t"].resizes) == (32, 0)
+    jobs = [gang("g", 32, tenant="x"), ranged("t", tenant="x")]
+    own = Played(spec, jobs, until=3 * HOUR, reservations=[booked])
+    assert (own["t"].chips, own["t"].resizes) == (64, 1)
+
+
 @pytest.mark.parametrize("elastic", [False, True])
 def test_after_a_fault_it_goes_on_smaller_and_the_loss_is_counted(elastic):
     fault = {"at": HOUR, "kind": "card", "target": "a/tray-0", "repair": "10h"}
@@ -173,6 +183,13 @@ def test_a_large_job_that_loses_a_tray_gives_up_only_a_few_replicas():
     job["layout"] = {"tp": 4, "pp": 1, "cp": 1}
     played = Played(cluster(1024), [job], until=HOUR, faults=[fault])
     assert 896 < played["t"].chips < 1024
+
+
+def test_of_more_running_jobs_than_are_looked_at_each_gets_its_turn_to_grow():
+    small = {"model": "llama3.2-1b", "layout": {"tp": 1, "pp": 1, "cp": 1}, "steps": 10**6}
+    jobs = [gang("g", 64), *(ranged(f"t{n}", 1, 2, **small) for n in range(64))]
+    played = Played(cluster(128), jobs, until=6 * HOUR)
+    assert {(job.chips, job.resizes) for job, _ in played.jobs[1:]} == {(2, 1)}
 
 
 def test_the_forecast_and_a_restarted_server_resize_as_the_first_would(tmp_path):
