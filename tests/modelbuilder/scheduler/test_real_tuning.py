@@ -98,7 +98,7 @@ def test_with_a_range_it_grows_once_it_has_a_checkpoint(tuning):
     assert job.chips == 4
     epoch = job.working_leases[0].epoch
     for lab.now_s, step in ((30, 1), (3000, 1000)):
-        lab.tell(w.Measured(epoch, step, step / 10_000, {}))
+        lab.tell(w.Measured(epoch, step, {}, step / 10_000))
     lab.finish(other)
     assert job.resizes == 0
     lab.tell(w.Checkpointed(epoch, 0.1))
