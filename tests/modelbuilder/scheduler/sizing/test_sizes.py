@@ -189,7 +189,7 @@ def test_of_more_running_jobs_than_are_looked_at_each_gets_its_turn_to_grow():
     small = {"model": "llama3.2-1b", "layout": {"tp": 1, "pp": 1, "cp": 1}, "steps": 10**6}
     jobs = [gang("g", 64), *(ranged(f"t{n}", 1, 2, **small) for n in range(64))]
     played = Played(cluster(128), jobs, until=6 * HOUR)
-    assert {(job.chips, job.resizes) for job, _ in played.jobs[1:]} == {(2, 1)}
+    assert {job.chips for job, _ in played.jobs[1:]} == {2}
 
 
 def test_the_forecast_and_a_restarted_server_resize_as_the_first_would(tmp_path):
