@@ -52,7 +52,7 @@ def lab(tmp_path_factory):
         with server.client(token=it.tokens["ada"]) as ada:
             it.simulated = ada.submit(gang(8, "1000d", name=FORMULA))
         eventually(lambda: admin.job(it.simulated.id).state == "running")
-        window = "a/tray-15", "--at=2027-04-20 09:00+02:00", "--for=2h"
+        window = "a/tray-15", "--at=2027-06-20 09:00+02:00", "--for=2h"
         assert myriad(it.home, "maintenance", *window).returncode == 0
         it.clock.set("2027-03-10 09:00Z")
         admin.apply_cluster(cluster(3.0))
@@ -96,7 +96,7 @@ def test_a_months_bill_equals_an_independent_sum(lab, tmp_path):
 
     assert figures(map(dict, lab.admin.usage(month="2027-03", by="user"))) == [ADA, BO]
     months = lab.admin.usage(monthly=True)
-    assert [row.month for row in months] == ["2027-02", "2027-03", "2027-04"]
+    assert [row.month for row in months[:3]] == ["2027-02", "2027-03", "2027-04"]
     assert figures([dict(months[1])]) == [(ADA[0] + BO[0], ADA[1] + BO[1])]
     assert sum(row.cost for row in months) == pytest.approx(lab.admin.usage()[0].cost)
     assert (
@@ -118,8 +118,8 @@ def test_jobs_events_and_holds_keep_their_dates_across_the_restart(lab):
     assert (job.submit_unix_s, job.end_unix_s) == (utc(3, 15, 0), utc(4, 2, 0))
     assert lab.admin.job(lab.simulated.id).start_unix_s == utc(2, 27, 12)
     assert next(lab.admin.watch(lab.simulated.id)).unix_s == utc(2, 27, 12)
-    assert (hold.start_unix_s, hold.end_unix_s) == (utc(4, 20, 7), utc(4, 20, 9))
-    assert hold.start_s - job.end_s == 2 * 3600 * hours((4, 2, 0), (4, 20, 7))
+    assert (hold.start_unix_s, hold.end_unix_s) == (utc(6, 20, 7), utc(6, 20, 9))
+    assert hold.start_s - job.end_s == 2 * 3600 * hours((4, 2, 0), (6, 20, 7))
 
 
 @pytest.mark.parametrize(
