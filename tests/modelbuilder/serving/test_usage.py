@@ -10,6 +10,7 @@ from myriad.dates import month_of, parse_date_unix_s
 from myriad.replies import TokenUsage
 from myriad_modelbuilder.models.serving.usage import Ledger
 from myriad_modelbuilder.store import migrate
+from tests.databases import on_both, open_database
 from tests.databases import open_database
 
 
@@ -25,6 +26,7 @@ def rows(ledger, *scope):
     return [tuple(dict(usage).values())[:5] for usage in ledger.totals(*scope)]
 
 
+@on_both
 def test_batches_add_up_and_outlive_the_server(each_database, engine, monkeypatch):
     ledger, now_s = Ledger(engine), time.time()
     for hours_ago, tenant in [(30, "a"), (0, "a"), (0, "a"), (0, "b")]:
@@ -39,6 +41,7 @@ def test_batches_add_up_and_outlive_the_server(each_database, engine, monkeypatc
     assert rows(restarted, ["a"], (now_s - 86_400, now_s + 1)) == [("a", "m", 2, 20, 6)]
 
 
+@on_both
 def test_tokens_and_their_cost_fall_in_the_local_month_of_their_user(engine, monkeypatch):
     ledger, march = Ledger(engine), parse_date_unix_s("2027-03 Asia/Kathmandu")
     for unix_s, user, cost in [(-1, "ada", 1.0), (0, "ada", 2.0), (1, "ada", 3.0), (1, "bo", None)]:
