@@ -1,11 +1,12 @@
 """myriad.v1.ClusterService."""
 
 from collections import Counter
+from contextlib import suppress
 
 from google.protobuf.empty_pb2 import Empty
 
 from myriad.cluster import Cluster
-from myriad.errors import Conflict, InvalidInput
+from myriad.errors import Conflict, InvalidInput, Unavailable
 from myriad.resources import JobState, Role
 from myriad.specs.cluster import ClusterSpec, HoldSpec
 from myriad.v1 import cluster_pb2 as pb
@@ -88,7 +89,8 @@ class ClusterService:
         if request.validate_only:
             return await self._controller.ask(lambda: self._review(spec, request))
         change = await self._removed.exclusively(self._apply(spec, request))
-        await self._budgets.check(recount=True)
+        with suppress(Unavailable):  # The change is stored, and budgets are soon checked again.
+            await self._budgets.check(recount=True)
         await self._controller.driver.ready()
         return change
 

@@ -11,7 +11,6 @@ from myriad.replies import TokenUsage
 from myriad_modelbuilder.models.serving.usage import Ledger
 from myriad_modelbuilder.store import migrate
 from tests.databases import on_both, open_database
-from tests.databases import open_database
 
 
 @pytest.fixture
