@@ -39,6 +39,8 @@ def _doublings(block: int) -> tuple[int, ...]:
 
 def tightest_blocks(free: int, count: int, block: int, chips: int) -> int:
     """The first bit of every aligned block that has the fewest free chips, yet `count` or more."""
+    if count == block:
+        return whole_blocks(free, block, chips)
     firsts, counts = block_firsts(block, chips), 0
     for place in range(block):  # Each block's own bits come to hold its count.
         counts += free >> place & firsts

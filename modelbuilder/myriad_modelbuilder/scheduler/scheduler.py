@@ -224,6 +224,7 @@ class Scheduler:
             self._backoff.forget(job)
             if cache.slurm and job.number not in cache.busy:
                 cache.slurm.jobs.pop(job.number, None)
+            return
         wants_chips = job.is_waiting or job.lacks_replicas
         if not wants_chips or cache.state.held_back(job) or self._backoff.is_paused(job):
             return

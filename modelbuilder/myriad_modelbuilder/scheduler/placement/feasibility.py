@@ -104,9 +104,11 @@ def fits(pool: Pool, free: ChipSet, want: ChipRequest) -> bool:
     """Whether `best_fit` would find the gang a place."""
     if free.bit_count() < want.chips:
         return False
-    if pool.system.fabric.slice_sizes:
+    if (fabric := pool.system.fabric).slice_sizes:
         return pick_slices(pool, free, want) is not None
-    tray = pool.system.chips_per_tray
+    if want.chips == 1 and not want.most_pods:
+        return True
+    tray = fabric.chips_per_tray
     if want.most_pods:
         room, unit = FreeChips(pool, free), want.unit(pool)
         largest = np.sort(room.by_pod(room.units(unit)))[-want.most_pods :]

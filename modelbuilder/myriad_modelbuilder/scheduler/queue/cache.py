@@ -86,6 +86,8 @@ class SchedulerCache:
 
     def update(self, job: JobRecord, now_s: float) -> bool:
         """Record a job's present leases. True if that may change what the scheduler decides."""
+        if job.attempt is None:
+            return False
         before, chips = self.busy.get(job.number), self.state.chips_of.get(job.number)
         self.degraded.discard(job.number)
         has_saved = (
@@ -362,11 +364,12 @@ def with_backoff(
 
     A replay raises the error instead: it would only meet it again, and its figures would be wrong.
     """
-    return decisions if cache.state.host is None else _guarded(cache, job, decisions, now_s)
+    host = cache.state.host
+    return _guarded(cache, job, decisions, now_s, host.speed) if host else decisions
 
 
 def _guarded(
-    cache: SchedulerCache, job: JobRecord, decisions: Iterator[Decision], now_s: float
+    cache: SchedulerCache, job: JobRecord, decisions: Iterator[Decision], now_s: float, speed: float
 ) -> Iterator[Decision]:
     try:
         for decision in decisions:
@@ -383,6 +386,6 @@ def _guarded(
         cache.nominations.pop(job.number, None)
         cache.damage.pop(job.number, None)
         bucket = pending and pending.profile
-        is_first = cache.backoff.record(job, bucket, error, now_s, cache.state.host.speed)
+        is_first = cache.backoff.record(job, bucket, error, now_s, speed)
         if is_first and not job.state.ended:
             yield Postpone(job, REASON)

@@ -131,7 +131,7 @@ class Demands:
         return with_host_defaults(spec, has_gpu, pool.system.chips_per_tray)
 
     def of(self, spec: JobSpec, corrections: tuple[PoolCorrections, ...] = ()) -> Demand:
-        workload = workload_of(spec, corrections)
+        workload = None if type(spec) is GangSpec else workload_of(spec, corrections)
         return self._of_range(spec, workload) if spec.has_range else self._cached(spec, workload)
 
     def of_size(self, spec: JobSpec, workload: Workload | None, chips: int) -> Demand:

@@ -116,7 +116,7 @@ class Replay(VirtualCluster):
         slurm = self.scheduler.cache.slurm
         try:
             spec = _as_slurm_runs_it(arrival) if slurm else arrival.spec
-            if getattr(spec, "deadline_unix_s", None):
+            if vars(spec).get("deadline_unix_s"):
                 raise InvalidInput("deadline: a replay has no dates. Give a duration, such as 3d.")
             admission = self.kernel.admit(tenant, spec)
             if after := arrival.spec.after:

@@ -48,7 +48,13 @@ class ReplayResult:
         jobs, installed = [job for job, _ in replay.jobs], replay.state.inventory.count
         waits = [job.start_s - job.submit_s for job in jobs if job.start_s is not None]
         busy = chip_time.leased_while_waiting_chip_s
-        accounts = [(lost_time(job, replay.now_s), job.chips * job.spec.gangs) for job in jobs]
+        accounts = [
+            (
+                job.lost if job.state.ended else lost_time(job, replay.now_s),
+                job.chips * job.spec.gangs,
+            )
+            for job in jobs
+        ]
         lost_chip_s: dict[str, float] = defaultdict(float)
         for account, chips in accounts:
             for cause, seconds in account.by_cause_s.items():
