@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from myriad import JobState
 from myriad_hwsim.faults.timings import requeue_s
 
-# For each replay and job with a range: a time, and its progress, top rate and step factor then.
+# For each replay and job with a range: a time, its progress, top rate, step factor and pace.
 _last_seen = WeakKeyDictionary()
 
 
@@ -105,12 +105,14 @@ def _check_sizes(replay, job):
     assert job.resizes <= 3 + (now_s - job.start_s) / (10 * requeue_s(1)), f"{job.id} thrashes"
 
     last, progress = _last_seen.setdefault(replay, {}), job.progress_at(now_s)
-    then_s, before, rate, factor = last.get(job.number, (now_s, 0.0, 0.0, 1.0))
-    if factor == attempt.step_factor or attempt.start_s == now_s:  # Or it has just been timed.
+    then_s, before, rate, factor, pace = last.get(job.number, (now_s, 0.0, 0.0, 1.0, None))
+    # Trays may tell of a speed late, which corrects what was believed since.
+    is_backdated = attempt.pace != pace and attempt.pace.since_s < then_s
+    if attempt.start_s == now_s or not (is_backdated or factor != attempt.step_factor):
         assert progress <= before + rate * (now_s - then_s) + 1e-9, f"{job.id} invents progress"
     whole_s = job.spec.total_steps * plan.step_s * attempt.step_factor
     rate = (job.state is JobState.RUNNING) / whole_s
-    last[job.number] = (now_s, progress, rate, attempt.step_factor)
+    last[job.number] = (now_s, progress, rate, attempt.step_factor, attempt.pace)
 
 
 def _check_gang(state, job, shares):

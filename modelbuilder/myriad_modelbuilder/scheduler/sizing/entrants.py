@@ -123,7 +123,9 @@ class Entrants:
             account.allows(it.amounts, profile.preemptible) for it in profile.demand.options
         ):
             room = reserve_under_limit(cache, pending, self._now_s, is_personal=False)
-            return (room.start_s - self._now_s if room else 0.0) or LONGEST_WAIT_S
+            # A start that is overdue, or not known, is put at now or earlier.
+            wait_s = room.start_s - self._now_s if room else 0.0
+            return wait_s if wait_s > 0 else LONGEST_WAIT_S
         openings = (
             first_opening(cache.placer, option, self._state, busy, self._now_s, pending)
             for option in pending.profile.demand.options

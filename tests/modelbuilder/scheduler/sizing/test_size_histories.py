@@ -31,7 +31,8 @@ def random_ranged_job(rng, name, tenant):
     )
 
 
-@pytest.mark.parametrize("seed", range(max(SEEDS // 3, 1)))
+# In 6 a job waits under its tenant's limit past the start that was reserved for it.
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS // 4), 6}))
 def test_resizes_faults_and_restarts_keep_every_invariant_and_drain(seed, tmp_path):
     rng = random.Random(seed)
     scenario = random_scenario(rng)
