@@ -36,6 +36,8 @@ class Tasks:
     workers_per_tray: int = 0
     # Whether they are children of their nodes' agents, which every driver has, and not Ray actors.
     runs_program: bool = False
+    # Whether a `memory` that it gives is a cap on the host, besides a reservation.
+    caps_memory: bool = False
     # Its progress and its checkpoints are what its workers report, not what was predicted.
     reports_progress: bool = False
     # Its time limit and its bill are in real time, however fast the cluster's runs.
@@ -81,6 +83,7 @@ def tasks_of(spec: JobSpec) -> Tasks:
             shares_chip=0 < each.milligpus < 1000 or bool(spec.gpu_memory and not spec.gpus),
             workers_per_tray=1,
             runs_program=True,
+            caps_memory=True,
             has_folder=True,
             resume_from=spec.resume_from,
             secrets=spec.secrets,
@@ -98,6 +101,7 @@ def tasks_of(spec: JobSpec) -> Tasks:
         workers_per_gang=not spans_trays,
         workers_per_tray=spans_trays,
         runs_program=not spec.engine.is_builtin,
+        caps_memory=not spec.engine.is_builtin,
         secrets=spec.engine.secrets,
         live_fields=_SERVING_FIELDS,
     )

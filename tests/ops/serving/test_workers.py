@@ -151,7 +151,7 @@ def test_a_dead_tray_and_a_preemption_lose_only_the_steps_since_a_checkpoint(
     """It comes first, while the whole cluster is free. The job is too long ever to finish."""
     spec = {"kind": "finetune", "steps": 10**6, "checkpoint_steps": 5, "global_batch": 1}
     spec |= {"model": str(folders / "other"), "data": str(ROOT / "examples/support/train.jsonl")}
-    job = admin.submit(spec)
+    job = admin.submit(spec | {"memory": "50MB"})  # That is only reserved, and is no cap.
 
     def steps():
         return [figures.step for figures in admin.metrics(job.id)]

@@ -62,7 +62,7 @@ class TaskRunner:
         assert isinstance(job.spec, RealJobSpec)
         self.job_id, self.tenant, self.owner = job.id, job.tenant, job.owner
         self.spec: RealJobSpec = job.spec
-        self._gave_memory, self._runs_program = job.gave_memory, job.tasks.runs_program
+        self._is_capped = job.gave_memory and job.tasks.caps_memory
         self.number, self.epoch, self.restarts = (
             job.number,
             lease.epoch,
@@ -257,9 +257,7 @@ class TaskRunner:
     def _allocation(self, rank: int) -> Allocation:
         devices, machine = self._slots[rank].devices, self._nodes[rank].machine
         if machine is None:
-            # What a model needs is only estimated.
-            is_capped = self._gave_memory and self._runs_program
-            cap_bytes = self.spec.memory if is_capped else None
+            cap_bytes = self.spec.memory if self._is_capped else None
             return Allocation(max(int(self.spec.cpus), 1), devices, memory_bytes=cap_bytes or 0)
         grant = machine.grant(devices)
         return Allocation(len(grant.cores), (), grant, machine.environment, grant.memory_bytes)
