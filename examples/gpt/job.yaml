@@ -11,3 +11,5 @@ layout: {tp: 1, pp: 1, cp: 1, sharding: none}
 checkpoint_interval: 10s
 files: [train.py, config.json]
 command: torchrun train.py
+# Only to label its log, torch would ask DNS for each rank's name. Remove this to download anything.
+env: {RES_OPTIONS: "attempts:0"}

@@ -57,7 +57,9 @@ def test_torchrun_all_reduces_over_two_trays_and_a_cancel_leaves_no_process(admi
     pytest.importorskip("torch")
     (tmp_path / "train.py").write_text(ALL_REDUCE)
     spec = yaml.safe_load(examples("real-jobs.md", "yaml")[0])
-    spec |= command(f"(setsid sleep 600 &); {spec['command']}", env={"TEST_MARK": str(tmp_path)})
+    # Or torch would ask DNS for the ranks' names.
+    env = {"TEST_MARK": str(tmp_path), "RES_OPTIONS": "attempts:0"}
+    spec |= command(f"(setsid sleep 600 &); {spec['command']}", env=env)
     job = admin.submit(write_yaml(tmp_path / "job.yaml", spec))
     eventually(lambda: output(admin, job).count("sum 11 of 2") == 2)
     assert "[rank 1] sum 11 of 2" in output(admin, job)
