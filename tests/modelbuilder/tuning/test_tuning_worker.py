@@ -2,7 +2,7 @@ import json
 import math
 import shutil
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import takewhile
 
 import pytest
@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from myriad import Conflict, InvalidInput
-from myriad_modelbuilder.models.tuning import attempt, checkpoints
+from myriad_modelbuilder.models.tuning import attempt, checkpoints, ranks
 from myriad_modelbuilder.models.tuning.messages import CheckpointSaved, StepMeasured
 from tests.modelbuilder.tuning.builders import PAIRS, ROWS, chat, log, measured, order
 
@@ -166,6 +166,13 @@ def test_a_loss_that_is_not_finite_fails_the_job_with_its_cause(tmp_path, tiny):
     save_file(weights, damaged / "model.safetensors", {"format": "pt"})
     with pytest.raises(InvalidInput, match="not finite even before tuning"):
         tune(tmp_path / "job", damaged)
+
+
+def test_rounding_in_a_gpus_precision_is_no_gain_before_dpo_begins(tmp_path, tiny, monkeypatch):
+    monkeypatch.setattr(ranks, "Ranks", partial(ranks.Ranks, dtype=torch.bfloat16, pack_tokens=99))
+    metrics = tune(tmp_path, tiny, PAIRS[:8], PAIRS[8:], steps=1)[-1].metrics
+    assert metrics["improved_before"] == 0
+    assert metrics["eval_loss_before"] == pytest.approx(math.log(2))
 
 
 def test_dpo_raises_the_share_of_held_out_pairs_whose_chosen_answer_is_preferred(tmp_path, tiny):

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -81,7 +82,9 @@ class _Attempt:
             yield CheckpointSaved(state.step, steps)
         else:
             yield from map(LogLine, self._introduction())
-            margins = self._learner.margins([row[0] for row in self._pairs()])
+            # Held-out pairs are packed as in an evaluation, or rounding would look like a gain.
+            parts = ([row[0] for row in rows] for rows in self._pairs())
+            margins = [margin for part in parts for margin in self._learner.margins(part)]
             self._recall(margins)
             state = TrainingState((yield from self._evaluate("Before", 0)), [], margins)
             self._checkpoints.save(state)
@@ -95,14 +98,14 @@ class _Attempt:
         save_model(self._learner.model, folder, weights, self._tokenizer, base_name)
         return folder
 
-    def _pairs(self) -> list[list[Example]]:
-        """The rows of a DPO run that are ever used."""
+    def _pairs(self) -> list[list[list[Example]]]:
+        """The rows that a DPO run ever trains on, and those that it holds out."""
         if not self._in_pairs:
             return []
-        return [*(self._training.rows[n] for n in self._schedule.rows_used()), *self._held_out.rows]
+        return [[self._training.rows[n] for n in self._schedule.rows_used()], self._held_out.rows]
 
     def _recall(self, first_margins: list[float]) -> None:
-        for row, margin in zip(self._pairs(), first_margins, strict=True):
+        for row, margin in zip(chain(*self._pairs()), first_margins, strict=True):
             row[0] = replace(row[0], first_margin=margin)
 
     def _unreported(self, state: TrainingState) -> Iterator[StepMeasured]:
