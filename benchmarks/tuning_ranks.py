@@ -8,7 +8,7 @@ from benchmarks.support.models import SMALL, TRAIN, output_of, rows_of
 from benchmarks.support.servers import joined, running
 
 CLUSTER = {"pools": [{"name": "lab", "driver": "ray", "system": "cpu"}]}
-STEPS = 8
+STEPS = 6
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
