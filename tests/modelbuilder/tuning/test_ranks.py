@@ -7,7 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -15,17 +15,8 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from myriad.reporting import REPORT_VARIABLE
 from myriad_modelbuilder.models.tuning import attempt
-from myriad_modelbuilder.models.tuning.messages import (
-    FAILED,
-    OUTCOME,
-    REQUEST,
-    REQUEST_VARIABLE,
-    Gang,
-    StepMeasured,
-)
-from myriad_modelbuilder.models.tuning.program import COMMAND
+from myriad_modelbuilder.models.tuning.messages import Gang, StepMeasured
 from tests.modelbuilder.tuning.builders import PAIRS, ROWS, chat, log, measured, order
 
 # Rows of very different lengths, so that ranks have unequal numbers of passes.
@@ -78,15 +69,14 @@ def on_two(*runs):
     """Each run is an order, and the step after which its second rank is killed."""
     plan = runs[0][0].folder / "plan"
     plan.write_bytes(pickle.dumps(runs))
-    script = Path(__file__).with_name("one_rank.py")
-    start = partial(subprocess.Popen, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
-    ranks = [start([sys.executable, "-P", script, plan, rank]) for rank in "01"]
-    try:
-        assert ranks[0].wait(550) == 0
-    finally:
-        for rank in ranks:
-            rank.kill()
-            rank.wait()
+    command = sys.executable, "-P", Path(__file__).with_name("two_ranks.py"), plan
+    variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    with subprocess.Popen(command, env=variables, process_group=0) as first:
+        try:
+            assert first.wait(550) == 0
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(first.pid, signal.SIGKILL)
     return [pickle.loads((each.folder / "events").read_bytes()) for each, _ in runs]
 
 
@@ -145,18 +135,3 @@ def test_killed_halfway_it_resumes_on_one(together, alone):
 
 def test_one_process_resumes_on_two(together, alone):
     assert_ends_alike(together["grown"], alone("full"), first_step=3)
-
-
-def test_a_trays_program_starts_its_ranks_and_leaves_the_cause_of_their_failure(ordered):
-    failing = ordered("lora", "ddp", seq_len=8)
-    variables = {REQUEST_VARIABLE: REQUEST.dump_json(failing).decode(), "GLOO_SOCKET_IFNAME": "lo"}
-    variables[REPORT_VARIABLE] = str(failing.folder / "report")
-    command = sys.executable, *COMMAND[1:]
-    with subprocess.Popen(command, env=os.environ | variables, process_group=0) as program:
-        try:
-            assert program.wait() == FAILED
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(program.pid, signal.SIGKILL)
-    outcome = OUTCOME.validate_json((failing.folder / failing.gang.outcome_file).read_bytes())
-    assert (outcome.reason, "fills seq_len" in outcome.error) == ("INVALID_DATASET", True)

@@ -103,6 +103,8 @@ class Launch:
     # Whether `folder` is a copy for this attempt alone.
     is_copy: bool = False
     service: Service | None = None
+    # Whether `command` is only the arguments for the Python that the node's agent runs on.
+    is_own_python: bool = False
 
     @property
     def working_folder(self) -> Path:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import site
 import socket
 import sys
 import tempfile
@@ -135,6 +136,8 @@ class Rank:
     async def _run(self, launch: Launch) -> Ending | None:
         try:
             reports = self._report_folder(launch.sandbox)
+            if launch.is_own_python:
+                launch = _on_own_python(launch, self._node.environment)
             if launch.service:
                 launch = await self._as_service(launch, reports.target)
             folders, environment = await self._prepare(launch, reports)
@@ -284,6 +287,15 @@ class Rank:
             processes.MARK_VARIABLE: self._mark,
             processes.OWNER_VARIABLE: str(self._node.scratch),
         }
+
+
+def _on_own_python(launch: Launch, node_environment: Mapping[str, str]) -> Launch:
+    """It must find the packages that the agent finds, though its HOME and its folder differ."""
+    variables = {"PYTHONUSERBASE": site.getuserbase(), **launch.variables}
+    if listed := node_environment.get("PYTHONPATH"):
+        folders = (str(Path(entry).absolute()) for entry in listed.split(os.pathsep))
+        variables["PYTHONPATH"] = os.pathsep.join(folders)
+    return replace(launch, command=(sys.executable, *launch.command), variables=variables)
 
 
 def _free_port(address: str) -> int:

@@ -1,7 +1,6 @@
 """The server's side of one attempt: starts the program on each tray, and relays its reports."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from myriad_kernel.drivers.node.launch import Ending, Launch
 from myriad_kernel.drivers.node.ray_access import LOOPBACK
 from myriad_kernel.drivers.node.sandbox import Sandbox
 from myriad_kernel.drivers.node.step_lines import StepLine
+from myriad_kernel.drivers.tasks import command
 from myriad_kernel.drivers.tasks.contract import Assignment, Program, WorkerLost
 from myriad_kernel.drivers.tasks.steps.timing import StepTimer
 from myriad_modelbuilder.models.registry.registry import Registry
@@ -30,7 +30,7 @@ from myriad_modelbuilder.models.tuning.messages import (
     Outcome,
     TuningRequest,
 )
-from myriad_modelbuilder.models.tuning.program import COMMAND
+from myriad_modelbuilder.models.tuning.program import PYTHON_ARGUMENTS
 
 # Each report is a commit, so reports are gathered for this long.
 _REPORT_WALL_S = 0.2
@@ -50,42 +50,37 @@ _VARIABLES = {
 class Launcher:
     def __init__(self, assignment: Assignment[FinetuneSpec], registry: Registry) -> None:
         self._assignment, self._registry = assignment, registry
-        addresses = assignment.addresses
-        self._addresses = addresses if len(set(addresses)) > 1 else [LOOPBACK] * len(addresses)
         self._written = asyncio.Queue[float]()
 
     async def run(self) -> Outcome:
         """The first tray to fail ends the others, which would otherwise wait for it."""
-        trays = range(len(self._addresses))
-        async with asyncio.TaskGroup() as group:
-            opening = [group.create_task(self._assignment.program(tray)) for tray in trays]
-        programs = [task.result() for task in opening]
-        gang = await self._gang(programs)
+        programs, addresses, port = await command.Gang.open(self._assignment)
+        gang = self._gang(addresses[0], port)
         async with asyncio.TaskGroup() as group:
             saving = group.create_task(self._save_checkpoints())
-            running = (self._run_tray(programs[n], replace(gang, tray=n)) for n in trays)
+            running = (
+                self._run_tray(program, addresses[tray], replace(gang, tray=tray))
+                for tray, program in enumerate(programs)
+            )
             await asyncio.wait(list(map(group.create_task, running)))
             saving.cancel()
         return await self._outcome(gang)
 
-    async def _gang(self, programs: Sequence[Program]) -> Gang:
+    def _gang(self, address: str, port: int) -> Gang:
         spec, chips = self._assignment.spec, tuple(self._assignment.trays.values())
         sharding = self._assignment.plan_variables.get("MYRIAD_SHARDING")
         processes = chips if sharding else (processes_on_host(spec, sum(chips)),)
-        gang = Gang(processes, is_sharded=(sharding or spec.layout.sharding) == "fsdp")
-        if len(programs) == 1:
-            return gang
-        address = self._addresses[0]
-        return replace(gang, address=address, port=await programs[0].port(address))
+        is_sharded = (sharding or spec.layout.sharding) == "fsdp"
+        return Gang(processes, is_sharded=is_sharded, address=address, port=port)
 
-    async def _run_tray(self, program: Program, gang: Gang) -> None:
+    async def _run_tray(self, program: Program, address: str, gang: Gang) -> None:
         async with asyncio.TaskGroup() as group:
-            running = group.create_task(program.run(partial(self._launch, gang)))
+            running = group.create_task(program.run(partial(self._launch, address, gang)))
             if gang.tray == 0:
                 await self._relay(program, running)
         await self._check(running.result(), gang)
 
-    async def _launch(self, gang: Gang) -> Launch:
+    async def _launch(self, address: str, gang: Gang) -> Launch:
         assignment, registry = self._assignment, self._registry
         tenant, spec, files = assignment.tenant, assignment.spec, assignment.files(gang.tray)
 
@@ -108,11 +103,13 @@ class Launcher:
             gang=gang,
         )
         variables = _VARIABLES | {REQUEST_VARIABLE: REQUEST.dump_json(order).decode()}
-        if len(gang.processes) == 1:  # NCCL would listen on the machine's network all the same.
+        if address == LOOPBACK:  # NCCL would listen on the machine's network all the same.
             variables["NCCL_SOCKET_IFNAME"] = "lo"
         # It runs only Myriad's own code, so it asks no machine for a sandbox.
-        address = self._addresses[gang.tray]
-        return Launch(COMMAND, order.folder, variables, address, Sandbox(is_on=False))
+        sandbox = Sandbox(is_on=False)
+        return Launch(
+            PYTHON_ARGUMENTS, order.folder, variables, address, sandbox, is_own_python=True
+        )
 
     async def _relay(self, program: Program, running: asyncio.Task[Ending]) -> None:
         assignment, timer, done = self._assignment, StepTimer(), 0

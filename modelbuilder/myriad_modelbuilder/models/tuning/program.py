@@ -28,7 +28,7 @@ from myriad_modelbuilder.models.tuning.messages import (
     TuningRequest,
 )
 
-COMMAND = "python3", "-P", "-m", "myriad_modelbuilder.models.tuning.program"
+PYTHON_ARGUMENTS = "-P", "-m", "myriad_modelbuilder.models.tuning.program"
 # A rank that has lost another waits, so that the server hears of the cause before the effect.
 _CUT_OFF_WAIT_S = 30.0
 
@@ -48,7 +48,7 @@ def main(arguments: list[str]) -> NoReturn:
 
 def _run_children(ranks: range) -> int:
     """The status of the first to fail. Whoever started this program then ends the others."""
-    children = [subprocess.Popen([sys.executable, *COMMAND[1:], str(rank)]) for rank in ranks]
+    children = [subprocess.Popen([sys.executable, *PYTHON_ARGUMENTS, str(n)]) for n in ranks]
     for _ in children:
         if status := os.waitstatus_to_exitcode(os.wait()[1]):
             return status if status > 0 else 128 - status

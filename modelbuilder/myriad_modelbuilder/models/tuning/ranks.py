@@ -115,7 +115,8 @@ def joined(gang: Gang, rank: int, scratch: Path | None) -> Iterator[Ranks]:
     except RuntimeError as error:
         # Gloo raises no class of its own, but names its source file.
         if isinstance(error, dist.DistError) or "/gloo/" in str(error):
-            raise ConnectionError(str(error).partition("\n")[0]) from error
+            # NCCL gives the cause on a later line, and a stack trace may follow it.
+            raise ConnectionError(str(error).partition("\nException raised from")[0]) from error
         raise
     # A rank that left now might cut off another, which is still in the last collective.
     with suppress(dist.DistError):

@@ -1,20 +1,29 @@
-"""One of two ranks, going through several fine-tunes, since it takes seconds to start."""
+"""Two ranks go through several fine-tunes. They share their imports, which take seconds."""
 
 import os
 import pickle
 import signal
 import sys
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
-import torch
-
-from myriad_modelbuilder.models.tuning import attempt, ranks
+from myriad_modelbuilder.models.serving.engine import startup
 from myriad_modelbuilder.models.tuning.messages import StepMeasured
 
-attempt.load_tokenizer = cache(attempt.load_tokenizer)
-plan, rank, usual = Path(sys.argv[1]), int(sys.argv[2]), ranks.Ranks
-for order, fatal_step in pickle.loads(plan.read_bytes()):
+runs = pickle.loads(Path(sys.argv[1]).read_bytes())
+# All runs have the same tokenizer.
+tokenizer = startup.start(
+    "myriad_modelbuilder.models.tuning.attempt:load_tokenizer", runs[0][0].model.files.base
+)
+
+import torch  # noqa: E402
+
+from myriad_modelbuilder.models.tuning import attempt, ranks  # noqa: E402
+
+attempt.load_tokenizer = lambda _: tokenizer
+torch.set_num_threads(1)
+rank, usual = int(os.fork() == 0), ranks.Ranks
+for order, fatal_step in runs:
     ranks.Ranks = partial(usual, dtype=torch.bfloat16) if "bf16" in order.folder.name else usual
     events = []
     try:
