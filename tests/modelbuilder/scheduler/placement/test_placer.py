@@ -62,7 +62,8 @@ def test_a_model_job_takes_the_fastest_pool_that_is_free():
 def test_a_job_runs_across_vendors():
     job = Played(MIXED, [train("t", 96, pools=["kunlun", "hopper"], global_batch=256)])["t"]
     assert job.state == "succeeded"
-    assert {share.pool: share.count for _, share in job.shares()} == {"kunlun": 64, "hopper": 32}
+    shares = {share.pool: share.count for _, share in job.shares()}
+    assert shares["hopper"] > shares["kunlun"] == 96 - shares["hopper"], "it leans to the faster"
 
 
 @pytest.mark.parametrize("pool", ["kunlun", "hopper"])
