@@ -106,9 +106,10 @@ def _check_sizes(replay, job):
 
     last, progress = _last_seen.setdefault(replay, {}), job.progress_at(now_s)
     then_s, before, rate, factor, pace = last.get(job.number, (now_s, 0.0, 0.0, 1.0, None))
-    # Trays may tell of a speed late, which corrects what was believed since.
-    is_backdated = attempt.pace != pace and attempt.pace.since_s < then_s
-    if attempt.start_s == now_s or not (is_backdated or factor != attempt.step_factor):
+    if pace and attempt.pace != pace and attempt.pace.since_s < then_s:
+        # Trays may tell of a speed late, which corrects what was believed since then.
+        then_s, before = attempt.pace.since_s, pace.progress_at(attempt.pace.since_s)
+    if factor == attempt.step_factor or attempt.start_s == now_s:  # Or it has just been timed.
         assert progress <= before + rate * (now_s - then_s) + 1e-9, f"{job.id} invents progress"
     whole_s = job.spec.total_steps * plan.step_s * attempt.step_factor
     rate = (job.state is JobState.RUNNING) / whole_s
