@@ -234,8 +234,9 @@ class Cycle:
     def _nominated_offers(self, nomination: Nomination, pending: PendingJob) -> Offers:
         """A job with a range may also take what an eviction has freed beyond its nomination."""
         allowed = self._allowed(pending)
-        if nomination.option in allowed:
-            return [(nomination.option, nomination.chips)]
+        # It may have been planned again since, with new predictions.
+        if same := [it for it in allowed if it.wants == nomination.option.wants]:
+            return [(same[0], nomination.chips)]
         if nomination.by_resizing or not pending.job.spec.has_range:
             return []
         barred = union(each.chips for each in self._cache.reservations.values())

@@ -172,7 +172,10 @@ class SchedulerCache:
 
     def profile_of(self, job: JobRecord) -> JobProfile:
         priority = self.state.accounts[job.tenant].priority(job.spec.priority)
-        demand = self.demands.of(job.spec, self.estimator.corrections_for(job.tenant, job.spec))
+        spec = job.spec
+        if spec.has_range and not spec.time_limit and (limit := self.state.time_limit(job)):
+            spec = spec.model_copy(update={"time_limit": limit})  # It rules out the slow sizes.
+        demand = self.demands.of(spec, self.estimator.corrections_for(job.tenant, job.spec))
         rights = job.owner, job.submission.may_preempt_colleagues
         return JobProfile(job.tenant, priority, job.spec.preemptible, demand, *rights)
 

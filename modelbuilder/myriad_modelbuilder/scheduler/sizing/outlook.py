@@ -25,6 +25,8 @@ _USUAL_STEPS = 1000
 FREE_RESIZES, RESTARTS_A_RESIZE = 3, 10
 # A size is taken to last as long again as the present one has, and at least so many restarts.
 _SHORTEST_STAY = 16
+# A resize throws away no more of a real job's work than so many restarts take.
+_MOST_UNSAVED = 10
 # A restart counts this many times over, so that no change is undone by a small difference.
 _CAUTION = 2
 # After faults, it may restart at the size that it has, on chips that give it such a step time.
@@ -51,9 +53,16 @@ class Outlook:
 
     @cached_property
     def sizes(self) -> tuple[Demand, ...]:
-        """A job with no range has one for each pool."""
-        demand = self.profile.demand
-        return demand.sizes or tuple(replace(demand, options=(it,)) for it in demand.options)
+        """A job with no range has one for each pool. Past its budget, a job does not grow."""
+        demand, attempt, host = self.profile.demand, self.job.attempt, self.state.host
+        if not demand.sizes:
+            return tuple(replace(demand, options=(it,)) for it in demand.options)
+        if not (attempt and host and self.job.tenant in host.budgets):
+            return demand.sizes
+        had = sum(share.count for share in attempt.leases[0].shares)
+        return tuple(
+            it for it in demand.sizes if it.chips <= had or it.options[0] in demand.options
+        )
 
     @cached_property
     def is_running(self) -> bool:
@@ -92,6 +101,8 @@ class Outlook:
         is_faster = self.slowdown(size) < 1
         # It keeps one resize in hand, with which to give the chips back.
         if self.now_s < self._affords_s(1 + is_faster):
+            return False
+        if self.job.has_folder and not self._may_stop_program(1 + is_faster):
             return False
         is_better_placed = self._is_struck and self.slowdown(size) < _WORTH_A_FRESH_START
         if amounts_of(size) == self.held and not is_better_placed:
@@ -140,6 +151,14 @@ class Outlook:
     def _affords_s(self, resizes: int) -> float:
         beyond_free = max(self.job.resizes + resizes - FREE_RESIZES, 0)
         return (self.job.start_s or 0.0) + beyond_free * RESTARTS_A_RESIZE * self.restart_s
+
+    def _may_stop_program(self, resizes: int) -> bool:
+        """Its next checkpoint is not known, so resizes could keep it from ever writing one."""
+        if self.state.host and self.state.host.is_disk_full:  # It could not start again.
+            return False
+        if self.job.resizes + resizes > FREE_RESIZES and not self.job.running.saved_s:
+            return False
+        return self.unsaved_s <= _MOST_UNSAVED * self.restart_s
 
     def _would_time_out(self, size: Demand) -> bool:
         return self.now_s + self.left_s(size) > self.job.deadline_s

@@ -41,14 +41,14 @@ def sizing_of(
         )
     except NotReady:
         return None
-    if not outlook.profile.demand.sizes:
+    if not (sizes := outlook.profile.demand.sizes):
         return None
     held = starts_at or outlook.held
     if job.request:
         held = ((job.request.pool, job.request.chips),)
-    chosen = next((size for size in outlook.sizes if amounts_of(size) == held), None)
+    chosen = next((size for size in sizes if amounts_of(size) == held), None)
     choices = []
-    for size in outlook.sizes:
+    for size in sizes:
         left_s, is_predicted = outlook.left_s(size), bool(size.options[0].candidates)
         choice = SizeChoice(
             pools=size.options[0].pools,
@@ -76,7 +76,7 @@ def _verdict(
         return "fixed"
     held = ((job.request.pool, job.request.chips),) if job.request else outlook.held
     account = state.account_of(job).after(held, job.spec.preemptible, -1)
-    if not account.allows(option.amounts, job.spec.preemptible):
+    if size not in outlook.sizes or not account.allows(option.amounts, job.spec.preemptible):
         return "limit"
     own = nomination.chips if (nomination := cache.nominations.get(job.number)) else 0
     own |= state.granted_chips(job.request) if job.request else state.chips_of.get(job.number, 0)

@@ -15,10 +15,7 @@ from myriad_modelbuilder.scheduler.queue.claims import Claims, Nomination
 from myriad_modelbuilder.scheduler.queue.demand import Demand
 from myriad_modelbuilder.scheduler.queue.node_room import has_room
 from myriad_modelbuilder.scheduler.sizing.entrants import Entrants, has_room_for
-from myriad_modelbuilder.scheduler.sizing.objective import (
-    Entrant,
-    problem_of,
-)
+from myriad_modelbuilder.scheduler.sizing.objective import Entrant, problem_of
 from myriad_modelbuilder.scheduler.sizing.outlook import Outlook, amounts_of, step_s_of
 from myriad_modelbuilder.scheduler.sizing.problem import Picks, Problem, chips_in
 from myriad_modelbuilder.scheduler.solver import Solver
@@ -112,7 +109,8 @@ class Sizer:
         state, account = self._state, self._state.account_of(head.profile)
         if not head.profile.demand.sizes or len(state.accounts) == 1:
             return None
-        covered = [it for it in head.profile.demand.sizes if account.covers(amounts_of(it))]
+        outlook = Outlook(state, head.job, head.profile, self._now_s)
+        covered = [it for it in outlook.sizes if account.covers(amounts_of(it))]
         best = min(covered, key=step_s_of, default=None)
         if not best or (
             least and step_s_of(least.profile.demand) < _WORTH_RECLAIMING * step_s_of(best)
@@ -120,7 +118,7 @@ class Sizer:
             return None
         if not any(it.borrowed for name, it in state.accounts.items() if name != head.job.tenant):
             return None
-        return Outlook(state, head.job, head.profile, self._now_s).pending(best)
+        return outlook.pending(best)
 
     def rebalance(self) -> Iterator[Decision]:
         """After the queue: running jobs take what is still free, or trade among themselves."""
@@ -161,6 +159,7 @@ class Sizer:
             self._entrants.reserved,
             len(state.holds),
             sum(ends_s),
+            state.host and (state.host.is_disk_full, *state.host.budgets),
         )
 
     def _changes(

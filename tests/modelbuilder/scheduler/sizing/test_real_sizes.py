@@ -1,10 +1,14 @@
 """Real jobs with a range of sizes, through the kernel and the scheduler alone."""
 
 from concurrent.futures import Future
+from dataclasses import replace
+from types import SimpleNamespace
 
-from myriad_kernel.core.decisions import NotReady
+from myriad.resources import Refusal
+from myriad_kernel.core.decisions import NotReady, Preempt
+from myriad_kernel.core.tray_messages import Outcome, RunEnded, StopRun
 from myriad_modelbuilder.scheduler.solver import Solver
-from tests.builders import HOUR
+from tests.builders import DAY, HOUR
 from tests.modelbuilder.scheduler.queue.test_real_pools import Lab
 from tests.modelbuilder.scheduler.queue.test_requesting import Hpc
 from tests.real_training import report, small_gpt
@@ -65,6 +69,76 @@ def test_chips_that_it_gives_up_are_kept_through_its_grace_for_the_job_that_wait
     assert f"waits for {job.id}" in lab.why(first).summary
     lab.settle()
     assert (job.chips, first.state, second.state) == (4, "running", "pending")
+
+
+def test_hours_of_unsaved_work_are_not_given_up_for_a_job_that_waits():
+    lab = Lab(a=4, b=4)
+    job = lab.submit_spec(RANGED)
+    step(lab, job, 1)
+    lab.now_s += 5 * HOUR
+    step(lab, job, 18_000)
+    waiting = lab.run(4)
+    lab.settle()
+    assert (job.chips, job.attempts, waiting.state) == (8, 1, "pending")
+    step(lab, job, 18_010, saved_step=18_010)
+    lab.settle()
+    assert (job.chips, waiting.state) == (4, "running")
+
+
+def test_a_stream_of_jobs_cannot_keep_one_that_never_saves_from_ending():
+    lab = Lab(a=4, b=4)
+    job = lab.submit_spec(RANGED)
+    step(lab, job, 1)
+    lab.now_s += DAY  # It has earned many resizes.
+    step(lab, job, 1, saved_step=1)
+    for _ in range(10):
+        other = lab.run(4)
+        lab.settle()
+        if other.state == "running":
+            step(lab, job, 1)
+            lab.finish(other)
+            step(lab, job, 1)
+    assert job.resizes == 3
+
+
+def test_it_is_not_stopped_while_a_full_disk_would_keep_it_from_starting_again():
+    lab, other, job = half_taken()
+    lab.state.host = replace(lab.state.host, is_disk_full=True)
+    lab.finish(other)
+    assert (job.state, job.chips) == ("running", 4)
+    lab.state.host = replace(lab.state.host, is_disk_full=False)
+    lab.settle()
+    assert (job.state, job.chips) == ("running", 8)
+
+
+def test_past_its_budget_it_goes_on_but_does_not_grow():
+    lab, other, job = half_taken()
+    spent = SimpleNamespace(refusal=Refusal(cause="budget", message="it is spent."))
+    lab.state.host = replace(lab.state.host, budgets={"default": spent})
+    lab.finish(other)
+    assert (job.chips, lab.why(job).sizing.choices[-1].verdict) == (4, "limit")
+    lab.kernel.commit(Preempt((job,), ""), lab.now_s)
+    lab.settle()
+    assert (job.state, job.chips, job.attempts) == ("running", 4, 2)
+    lab.state.host = replace(lab.state.host, budgets={})
+    lab.settle()
+    assert job.chips == 8
+
+
+def test_its_chips_stay_kept_although_it_is_planned_again_while_it_stops():
+    lab = Lab(a=4, b=4)
+    job = lab.submit_spec(RANGED)
+    step(lab, job, 10, saved_step=10)
+    lab.run(4)
+    nominations = lab.kernel.scheduler.cache.nominations
+    kept = nominations[job.number]  # As if the estimator had learnt something since.
+    stale = replace(kept.option, candidates=kept.option.candidates[:-1])
+    nominations[job.number] = replace(kept, option=stale)
+    later = lab.run(4, priority=1)
+    stops = [it for it in lab.kernel.take_orders() if isinstance(it, StopRun)]
+    lab.tell(RunEnded(stops[0].epoch, lab.now_s, Outcome.STOPPED))
+    lab.schedule()
+    assert (job.attempts, later.state) == (2, "pending")
 
 
 def test_a_lost_machine_leaves_it_running_on_the_other():

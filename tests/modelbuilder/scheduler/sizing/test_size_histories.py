@@ -11,6 +11,7 @@ from myriad_kernel.core.state import ClusterState
 from myriad_kernel.drivers.simulated.faults import injection
 from tests.builders import HOUR, Restartable, train
 from tests.modelbuilder.whatif.replay.test_histories import SEEDS, random_fault, random_scenario
+from tests.modelbuilder.whatif.replay.test_team_histories import team_scenario
 
 
 def random_ranged_job(rng, name, tenant):
@@ -53,4 +54,24 @@ def test_resizes_faults_and_restarts_keep_every_invariant_and_drain(seed, tmp_pa
     assert not played.scheduler.cache.sizing.running
     stored = map(played.store.job, range(1, len(scenario["jobs"]) + 1))
     assert any(job.resizes for job in stored)
+    played.store.close()
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 4))
+def test_so_do_resizes_among_teams_reservations_and_rebalancing(seed, tmp_path):
+    rng = random.Random(seed)
+    scenario = team_scenario(rng)
+    scenario["cluster"]["policy"] = {"rebalance_after": rng.choice(["10m", "1h"])}
+    others = scenario["jobs"][:20]
+    scenario["jobs"] = others + [
+        random_ranged_job(rng, f"t{n}", job["tenant"]) | {"user": job["user"], "time_limit": None}
+        for n, job in enumerate(others[:8])
+    ]
+    played = Restartable(tmp_path, **scenario, prediction_errors=seed % 2 == 1)
+    played.go(until=rng.randrange(14 * HOUR))
+    for job in played.state.jobs.values():
+        assert job.preemptions < 20, f"{job.id} is preempted over and over"
+    played.restart()
+    played.go()
+    assert (played.state.jobs, played.state.leased) == ({}, 0)
     played.store.close()

@@ -114,6 +114,12 @@ def test_a_resize_does_not_renew_the_time_limit():
     assert played["t"].end_s == pytest.approx(5 * HOUR)
 
 
+def test_it_waits_rather_than_start_too_small_for_its_tenants_longest_time_limit():
+    spec = cluster(64, tenants=[{"name": "x", "max_time_limit": "30h"}])
+    played = Played(spec, [gang("g", 32, "29h", tenant="x"), ranged("t", tenant="x", at=1)])
+    assert (played["t"].state, played["t"].start_s) == ("succeeded", 29 * HOUR)
+
+
 def test_a_deadline_wins_chips_from_a_job_that_has_none():
     hours = Played(cluster(48), [ranged("t", 48, 48)])["t"].end_s / HOUR
     jobs = [ranged("other"), ranged("due", deadline=f"{hours * 1.1}h")]
@@ -182,7 +188,15 @@ def test_a_large_job_that_loses_a_tray_gives_up_only_a_few_replicas():
     job = train("t", {"min": 896, "max": 1024}, global_batch=8192, steps=10**6)
     job["layout"] = {"tp": 4, "pp": 1, "cp": 1}
     played = Played(cluster(1024), [job], until=HOUR, faults=[fault])
-    assert 896 < played["t"].chips < 1024
+    plan = played["t"].running.plan
+    assert 896 < plan.chips < 1024
+    # The fullest replica sets the pace, so a batch that fills them all takes no longer.
+    at_once = plan.layout.dp * plan.layout.micro_batch
+    assert 8192 % at_once
+    job |= {"chips": plan.chips, "global_batch": -(-8192 // at_once) * at_once}
+    job["layout"] = plan.layout.model_dump(exclude_none=True)
+    full = Played(cluster(1024), [job], until=1)["t"].running.plan
+    assert plan.step_s == pytest.approx(full.step_s, rel=1e-3)
 
 
 def test_of_more_running_jobs_than_are_looked_at_each_gets_its_turn_to_grow():
