@@ -52,6 +52,8 @@ def _check_reservation(state, hold):
         state.hold_chips[hold.number],
     )
     assert chips.bit_count() == hold.booking.chips
+    others = (state.hold_chips[it.number] for it in state.holds_during(hold) if it.booking)
+    assert not any(chips & its for its in others), f"{hold.id} shares its chips"
     for job in state.holders(chips):
         name = job.tenant
         while name and name != hold.booking.tenant:

@@ -11,7 +11,7 @@ from myriad_kernel.core.attempts import CheckpointPolicy, Traffic
 from myriad_kernel.core.dependencies import Predecessors
 from myriad_kernel.core.host import Slot
 from myriad_kernel.core.leases import Gang, Lease
-from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.records import HoldRecord, JobRecord
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.state import ClusterState
 
@@ -119,7 +119,16 @@ class Postpone:
     reason: str
 
 
-Decision = Start | Ask | Grow | Shrink | Preempt | Resize | Replace | Requeue | Reject | Postpone
+@dataclass(frozen=True, slots=True)
+class Rebook:
+    """Move a reservation to other chips, in place of some that it has lost."""
+
+    hold: HoldRecord
+
+
+Decision = (
+    Start | Ask | Grow | Shrink | Preempt | Resize | Replace | Requeue | Reject | Postpone | Rebook
+)
 
 
 class BadDecision(Exception):

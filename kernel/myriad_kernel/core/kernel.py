@@ -239,6 +239,9 @@ class Kernel:
                     self._jobs.preempt(job, reason, now_s)
             case decisions.Reject(job, refusal):
                 self._jobs.reject(job, refusal, now_s)
+            case decisions.Rebook(hold):
+                self.state.put_hold(hold)
+                self.writes.holds[hold.number] = hold
             case decisions.Postpone(job, reason):
                 if job.state is not JobState.RUNNING and reason not in job.reason:
                     job.reason = f"{job.reason} {reason}".strip()

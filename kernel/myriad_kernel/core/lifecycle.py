@@ -268,9 +268,9 @@ class Lifecycle:
         self.record(job, EventType.ENDED, reason or "Finished.", end_s)
 
     def begin_grace(self, job: JobRecord, leases: Sequence[Lease], now_s: float) -> None:
-        if host := self.state.host:
+        if self.state.host:
             for lease in (lease for lease in leases if lease.nodes and lease.stop_by_s is None):
-                lease.stop_by_s = now_s + self.state.grace_wall_s(job) * host.speed
+                lease.stop_by_s = now_s + self.state.grace_s(job)
 
     def close(self, job: JobRecord, lease: Lease, end_s: float) -> None:
         lease.end_s = max(end_s, lease.start_s)

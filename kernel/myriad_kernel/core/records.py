@@ -365,6 +365,9 @@ class HoldRecord:
         length_s = self.spec.duration if self.length_s is None else self.length_s
         return self.start_s + (math.inf if length_s is None else length_s)
 
+    def overlaps(self, other: "HoldRecord") -> bool:
+        return self.start_s < other.end_s and other.start_s < self.end_s
+
 
 @dataclass(frozen=True, slots=True)
 class UsageTotal:

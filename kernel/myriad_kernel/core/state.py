@@ -97,7 +97,7 @@ class ClusterState:
         self._host_held: dict[tuple[str, bool], Resources] = {}
         # Serving jobs whose replicas fail to load: when each may try again, and why not before.
         self.backoffs: dict[int, tuple[float, Refusal]] = {}
-        self.hold_chips = {hold.number: self._chips_under(hold) for hold in self.holds.values()}
+        self.hold_chips = {hold.number: self.chips_under(hold) for hold in self.holds.values()}
         for job in self.jobs.values():
             for lease in job.open_leases:
                 self.open_lease(job, lease)
@@ -124,7 +124,7 @@ class ClusterState:
                 self.serving_jobs.setdefault(job.tenant, {})[job.number] = job
 
     def put_hold(self, hold: HoldRecord) -> None:
-        self.holds[hold.number], self.hold_chips[hold.number] = hold, self._chips_under(hold)
+        self.holds[hold.number], self.hold_chips[hold.number] = hold, self.chips_under(hold)
 
     def open_request(self, job: JobRecord, request: Request) -> None:
         job.request, self.requests[request.number] = request, job
@@ -265,6 +265,14 @@ class ClusterState:
         """How long its processes have between SIGTERM and SIGKILL."""
         return min(job.tasks.grace_wall_s, self.spec.policy.max_grace)
 
+    def grace_s(self, job: JobRecord) -> float:
+        """In cluster time. A replay has no processes to wait for."""
+        return self.grace_wall_s(job) * self.host.speed if self.host else 0.0
+
+    @property
+    def max_grace_s(self) -> float:
+        return self.spec.policy.max_grace * self.host.speed if self.host else 0.0
+
     def gang_chips(self, gang: Gang) -> ChipSet:
         chips = 0
         for share in gang:
@@ -277,6 +285,10 @@ class ClusterState:
             return False
         above = (group.spec.name for group in self.accounts[tenant].above)
         return hold.booking.tenant == tenant or hold.booking.tenant in above
+
+    def holds_during(self, hold: HoldRecord) -> list[HoldRecord]:
+        """The other holds and reservations that are in force at some time during this one."""
+        return [it for it in self.holds.values() if it.number != hold.number and it.overlaps(hold)]
 
     def idle_reserved(self, now_s: float) -> ChipSet:
         """Those that are free only to the tenants that they are kept for."""
@@ -325,7 +337,7 @@ class ClusterState:
             {node: each for node, each in taken.items() if each.millicores}
         )
 
-    def _chips_under(self, hold: HoldRecord) -> ChipSet:
+    def chips_under(self, hold: HoldRecord) -> ChipSet:
         chips = 0
         for target in hold.spec.targets:
             # A hold outlives the hardware that was drained in order to be removed.

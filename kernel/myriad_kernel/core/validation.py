@@ -9,6 +9,7 @@ from myriad_kernel.core.decisions import (
     Grow,
     Postpone,
     Preempt,
+    Rebook,
     Reject,
     Replace,
     Requeue,
@@ -18,7 +19,7 @@ from myriad_kernel.core.decisions import (
 )
 from myriad_kernel.core.host import NodeResources, Slot
 from myriad_kernel.core.leases import Gang
-from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.records import HoldRecord, JobRecord
 from myriad_kernel.core.shared_chips import chip_part
 from myriad_kernel.core.state import ClusterState, amounts_in, keeps_workers, workers_on
 
@@ -73,10 +74,20 @@ def validate_decision(state: ClusterState, decision: Decision, now_s: float) -> 
             _require(job.is_waiting, job, "it is not waiting")
         case Postpone(job):
             _require(not job.state.ended, job, "it has ended")
+        case Rebook(hold):
+            _check_rebooking(state, hold)
         case Preempt(jobs, forced=forced):
             for job in jobs:
                 _require(job.is_halted or job.state is JobState.RUNNING, job, "it holds no chips")
                 _require(forced or job.spec.preemptible, job, "it is not preemptible")
+
+
+def _check_rebooking(state: ClusterState, hold: HoldRecord) -> None:
+    chips = state.chips_under(hold)
+    is_open = hold.booking and hold.number in state.holds
+    _require(bool(is_open), hold, "it is not a reservation")
+    others = union(state.hold_chips[it.number] for it in state.holds_during(hold) if it.booking)
+    _require(not chips & ~state.hold_chips[hold.number] & others, hold, "the chips are reserved")
 
 
 def _check_taking(
@@ -136,6 +147,6 @@ def _keeps_segments(gang: Gang, segment: int | None) -> bool:
     )
 
 
-def _require(condition: bool, job: JobRecord, problem: str) -> None:
+def _require(condition: bool, subject: JobRecord | HoldRecord, problem: str) -> None:
     if not condition:
-        raise BadDecision(f"{job.id}: {problem}")
+        raise BadDecision(f"{subject.id}: {problem}")

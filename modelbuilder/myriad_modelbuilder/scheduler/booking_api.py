@@ -12,7 +12,7 @@ from myriad_kernel.controller import Controller
 from myriad_kernel.core.chipset import union
 from myriad_kernel.core.ids import not_found, number_in
 from myriad_kernel.core.records import HoldRecord
-from myriad_modelbuilder.scheduler.booking import overlapping, reserve
+from myriad_modelbuilder.scheduler.booking import reserve
 
 
 class ReservationService:
@@ -59,7 +59,7 @@ class ReservationService:
         state, booking = self._controller.state, hold.booking
         assert booking is not None
         chips = state.hold_chips[hold.number]
-        held = union(state.hold_chips[other.number] for other in overlapping(state, hold))
+        held = union(state.hold_chips[other.number] for other in state.holds_during(hold))
         is_seen = caller.may_see(booking.tenant) or state.is_booked_for(hold, caller.tenant)
         running = (job for job in state.holders(chips) if job.state is JobState.RUNNING)
         view = Reservation(

@@ -6,6 +6,7 @@ from itertools import islice
 
 from myriad_kernel.core.decisions import Ask, Decision, Preempt, Shrink
 from myriad_kernel.core.records import JobRecord
+from myriad_modelbuilder.scheduler.booked_chips import is_due, is_near
 from myriad_modelbuilder.scheduler.queue.buckets import Bucket, PendingJob
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache, with_backoff
 from myriad_modelbuilder.scheduler.queue.claims import Nomination
@@ -166,13 +167,15 @@ class Cycle:
 
     def _clear_held_chips(self) -> Iterator[Decision]:
         for hold in self._state.holds.values():
-            if hold.spec.mode != "cordon" and hold.start_s <= self._now_s:
+            is_pressing = hold.start_s <= self._now_s or is_near(self._state, hold, self._now_s)
+            if hold.spec.mode != "cordon" and is_pressing:
                 forced = hold.spec.mode == "maintenance"
                 jobs = tuple(
                     job
                     for job in self._state.holders(self._state.hold_chips[hold.number])
                     if not job.is_leaving
                     and (forced or job.can_give_way)
+                    and is_due(self._state, job, hold, self._now_s)
                     and not self._state.is_booked_for(hold, job.tenant)
                 )
                 reason, whole = f"Stopped for {hold.label}.", []

@@ -13,6 +13,7 @@ from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tasks import tasks_of
+from myriad_modelbuilder.scheduler.booked_chips import next_stop_s, replace_lost_chips
 from myriad_modelbuilder.scheduler.cycle import Cycle
 from myriad_modelbuilder.scheduler.learning.learner import Learner
 from myriad_modelbuilder.scheduler.placement.placer import Placer
@@ -114,12 +115,16 @@ class Scheduler:
             self._invalidate()
         if self.is_cycle_due:
             self._diagnoses.clear()
+            if state.holds:
+                yield from self._rebook(state, now_s)
             is_unfinished, is_quiet, waiting = False, self.cache.is_quiet, self.cache.queue.buckets
             if is_quiet and len(waiting) == 1:
                 yield from start_lone_job(self.cache, self.starter, now_s)
             if waiting or not is_quiet:
                 yield from (cycle := Cycle(self.cache, self.starter, now_s)).run()
                 is_unfinished = cycle.is_unfinished
+                if state.holds and state.spares & state.leased:  # A recovery may have taken one.
+                    is_unfinished |= yield from self._rebook(state, now_s)
             self._wake_s = self.wake_s(now_s)
             self.is_cycle_due = self._is_unfinished = is_unfinished
         if retrying:
@@ -154,7 +159,16 @@ class Scheduler:
         jobs = (cache.state.jobs[n] for n in cache.degraded if n in cache.state.chips_of)
         times_s = (*map(cache.recovery_deadline_s, jobs), *cache.lifted_until_s.values())
         deadlines = (at_s for at_s in (*times_s, *retries_s) if at_s > now_s)
-        return min(cache.state.next_hold_change_s(now_s), pass_s, *deadlines)
+        holds_s = cache.state.next_hold_change_s(now_s), next_stop_s(cache.state, now_s)
+        return min(*holds_s, pass_s, *deadlines)
+
+    def _rebook(self, state: ClusterState, now_s: float) -> Generator[Decision, None, bool]:
+        has_moved = False
+        for rebooking in replace_lost_chips(state, now_s):
+            yield rebooking
+            self._invalidate()
+            has_moved = True
+        return has_moved
 
     def _adopt(self, state: ClusterState) -> None:
         self._demands = self._demands_for(state)

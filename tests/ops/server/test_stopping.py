@@ -7,7 +7,9 @@ import time
 from contextlib import suppress
 
 import psutil
+import pytest
 
+from myriad import Conflict
 from tests.builders import cluster
 from tests.ops.server.commands import command, contents, output, pulled, run, started, write
 from tests.servers import MIXED, TEMPORARY_MOUNTS, eventually, logged, start
@@ -54,6 +56,22 @@ def test_a_preempted_job_keeps_its_chips_until_its_checkpoint_is_written(admin, 
     eventually(lambda: output(admin, job).count("up") == 2)
     admin.cancel(job.id)
     assert pulled(admin, job, tmp_path / "out") == {"ckpt": "whole\nwhole\n"}
+
+
+def test_an_admins_requeue_lets_a_command_save_and_runs_it_again_in_its_folder(admin):
+    job = started(admin, "cat ckpt; trap 'echo saved > ckpt; exit 1' TERM", retries=1)
+    admin.requeue(job.id)
+    eventually(lambda: "saved\nup\n" in output(admin, job))
+    job = admin.job(job.id)
+    assert (job.state, job.attempts, job.preemptions, job.restarts) == ("running", 2, 1, 0)
+    admin.cancel(job.id)
+    assert [event for event in admin.watch(job.id) if event.type == "retrying"] == []
+
+    once = started(admin, "true", requeue=False)
+    with pytest.raises(Conflict, match="never runs twice"):
+        admin.requeue(once.id)
+    assert admin.job(once.id).state == "running"
+    admin.cancel(once.id)
 
 
 def test_a_time_limit_gives_the_grace_period_too_and_it_is_billed(admin, tmp_path):

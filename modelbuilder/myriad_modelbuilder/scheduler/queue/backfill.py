@@ -171,10 +171,13 @@ def first_opening(
             continue
         if hold.start_s <= not_before_s:
             busy.append((hold.end_s, state.hold_chips[hold.number]))
+        elif hold.booking and pending.expected_s == math.inf and not pending.job.can_give_way:
+            # It cannot have these before the reservation is over, so none wait idle for it.
+            healthy &= ~state.hold_chips[hold.number]
         else:
             ahead[hold.number] = hold
     while opening := _opening(placer, option, healthy, busy, not_before_s):
-        met = [hold for hold in ahead.values() if _meets(pending, opening.start_s, hold)]
+        met = [hold for hold in ahead.values() if _meets(state, pending, opening.start_s, hold)]
         if not met:
             break
         # The run would meet these holds, so wait them out or find chips elsewhere.
@@ -182,10 +185,11 @@ def first_opening(
     return opening
 
 
-def _meets(pending: PendingJob, start_s: float, hold: HoldRecord) -> bool:
+def _meets(state: ClusterState, pending: PendingJob, start_s: float, hold: HoldRecord) -> bool:
+    gone_by_s = hold.start_s - (state.grace_s(pending.job) if hold.booking else 0.0)
     if hold.booking and pending.job.can_give_way:  # It may borrow the chips until then.
-        return hold.start_s <= start_s < min(hold.end_s, UNKNOWN_S)
-    return hold.start_s < start_s + pending.expected_s < UNKNOWN_S
+        return gone_by_s <= start_s < min(hold.end_s, UNKNOWN_S)
+    return gone_by_s < start_s + pending.expected_s < UNKNOWN_S
 
 
 def _opening(

@@ -96,15 +96,21 @@ class Claims:
                     yield reservation
 
     def holds_met(self, pending: PendingJob) -> Iterator[tuple[HoldRecord, ChipSet]]:
+        job, end_s = pending.job, self.now_s + pending.expected_s - _SLACK_S
         # A job of unknown length would meet every hold there will ever be, so it takes its chance.
-        if pending.expected_s < math.inf or not pending.profile.preemptible:
-            end_s = self.now_s + pending.expected_s - _SLACK_S
-            for hold, chips in self.holds:
-                is_usable = hold.booking and (
-                    pending.job.can_give_way or self.state.is_booked_for(hold, pending.job.tenant)
-                )
-                if hold.start_s < end_s and not is_usable:
-                    yield hold, chips
+        takes_chance = pending.expected_s == math.inf and pending.profile.preemptible
+        grace_s = self.state.grace_s(job) if self.holds else 0.0
+        for hold, chips in self.holds:
+            if not hold.booking:
+                meets = hold.start_s < end_s and not takes_chance
+            elif self.state.is_booked_for(hold, job.tenant):
+                meets = False
+            elif job.can_give_way:  # It may borrow them until it would have to be stopped.
+                meets = hold.start_s - grace_s <= self.now_s
+            else:
+                meets = hold.start_s - grace_s < end_s
+            if meets:
+                yield hold, chips
 
     def booked_for(self, tenant: str) -> ChipSet:
         """The chips that are kept for it now."""
@@ -167,6 +173,8 @@ class Claims:
     def windows_s(self, pending: PendingJob) -> list[float]:
         """The lengths at which a job stops running into one more claim, longest first."""
         starts = {r.start_s for r in self.reservations} | {hold.start_s for hold, _ in self.holds}
+        if self.holds and (grace_s := self.state.grace_s(pending.job)):
+            starts |= {hold.start_s - grace_s for hold, _ in self.holds if hold.booking}
         if own := self.personal_ahead(pending):
             starts.add(own.start_s)
         return [self.window_s(s) for s in sorted(starts, reverse=True) if s > self.now_s]

@@ -283,13 +283,18 @@ class WaitDiagnosis:
         met = (hold for hold, _ in self.claims.holds_met(self.pending))
         if (hold := min(met, key=lambda hold: hold.start_s, default=None)) is None:
             return None
+        if hold.booking and self.pending.job.can_give_way:
+            start = moment(hold.start_s, hold.start_unix_s)
+            message = f"the chips are being freed for {hold.id}, which begins at {start}."
+            return self._refusal(Cause.RESERVATION, message)
         if hold.booking:
             message = (
                 f"it would still be running at {moment(hold.start_s, hold.start_unix_s)}, when "
                 f"{hold.id} takes the chips for another tenant, and it cannot be stopped then."
             )
             how = "let it requeue" if self.pending.profile.preemptible else "make it preemptible"
-            return self._refusal(Cause.RESERVATION, message, how, self._shorter(hold.start_s))
+            shorter = self._shorter(hold.start_s - self.cache.state.grace_s(self.pending.job))
+            return self._refusal(Cause.RESERVATION, message, how, shorter)
         message = f"it would still be running when {hold.label} takes the chips."
         return self._refusal(Cause.MAINTENANCE, message, self._shorter(hold.start_s))
 

@@ -99,6 +99,85 @@ def test_it_stops_a_small_job_rather_than_a_large_one_and_spares_the_tenants_own
     assert host.state.holders(host.state.hold_chips[book(host, 16).number]) == [jobs[2]]
 
 
+def test_borrowers_are_stopped_early_enough_to_have_their_grace_before_it_begins():
+    host = Hosted(16, tenants=[{"name": "x"}, {"name": "y"}])
+    book(host, 16)
+    slow, quick = (host.submit(tenant="y", chips=8, grace=it) for it in (90, 10))
+    states = []
+    while host.now_s < 2 * HOUR:
+        host.now_s = host.kernel.scheduler.wake_s(host.now_s)
+        host.settle()
+        states.append((2 * HOUR - host.now_s, slow.state, quick.state))
+        if 2 * HOUR - host.now_s == 10:
+            assert "being freed for reservation-1" in host.why(slow).summary
+    assert states[-3:] == [
+        (90, "pending", "running"),
+        (10, "pending", "pending"),
+        (0, "pending", "pending"),
+    ]
+    assert (slow.attempts, quick.attempts) == (1, 1)
+
+
+@pytest.mark.parametrize("firm", [{"requeue": False}, {"preemptible": False}])
+@pytest.mark.parametrize("limit", [{}, {"time_limit": 2 * HOUR - 10}])
+def test_a_command_that_cannot_be_stopped_borrows_only_if_it_is_sure_to_be_gone(firm, limit):
+    host = Hosted(8, tenants=[{"name": "x"}, {"name": "y", "quota": 8}])
+    book(host, 8)
+    job = host.submit(tenant="y", chips=8, **firm, **limit)
+    assert (job.state, host.why(job).refusal.cause) == ("pending", "reservation")
+    assert host.submit(tenant="y", chips=8, time_limit="1h", **firm).state == "running"
+
+
+def test_it_moves_off_the_chips_of_a_firm_job_that_an_admin_has_extended():
+    host = Hosted(16, tenants=[{"name": "x"}, {"name": "y", "quota": 16}])
+    firm = host.submit("gang", "y", chips=8, preemptible=False, time_limit="1h")
+    lent = host.submit("gang", "y", chips=8)
+    assert host.state.holders(host.state.hold_chips[book(host, 8).number]) == [firm]
+    host.kernel.extend(firm, 9 * HOUR, "admin", host.now_s)
+    host.now_s = 2 * HOUR
+    host.settle()
+    own = host.submit("gang", "x", chips=8)
+    assert (firm.state, lent.state, own.state) == ("running", "pending", "running")
+
+
+@pytest.mark.parametrize("at", ["1h", "2.5h"])
+def test_chips_that_fail_are_replaced_at_a_borrowers_cost(at):
+    jobs = [gang(f"lent{n}", 8, "9h", tenant="y") for n in range(4)]
+    jobs.append(gang("own", 16, at="3h", tenant="x"))
+    faults = [{"at": at, "target": "a/tray-1"}]
+    run = Played(
+        cluster(32, tenants=TENANTS), jobs, 4 * HOUR, reservations=[booking(16)], faults=faults
+    )
+    assert run["own"].start_s == 3 * HOUR
+
+
+@pytest.mark.parametrize("spares", [0, 8])
+def test_a_job_on_it_gets_past_a_fault_and_a_spare_saves_the_borrower(spares):
+    jobs = [gang("own", 16, "9h", tenant="x"), gang("lent", 8, "9h", tenant="y")]
+    spec = cluster(24 + spares, tenants=[{"name": "x"}, {"name": "y", "quota": 8}], spares=spares)
+    fault = {"at": "1h", "target": "a/tray-1"}
+    run = Played(spec, jobs, 2 * HOUR, reservations=[booking(16, starts_in=0)], faults=[fault])
+    (chips,) = run.state.hold_chips.values()
+    assert (run["own"].state, run.state.chips_of[run["own"].number]) == ("running", chips)
+    assert run.preempted() == ([] if spares else ["lent"])
+
+
+def test_on_machines_it_takes_another_for_one_that_is_removed_or_cordoned():
+    nodes = [{"name": f"n{n}", "chips": 4, "cpus": 4, "memory": GB} for n in range(3)]
+    host = Hosted(0, tenants=[{"name": "x"}], driver="ray")
+    for node in load_cluster(cluster(0, driver="ray", nodes=nodes)).pools[0].nodes:
+        host.kernel.handle(w.NodeJoined("a", node), 0)
+    host.state = host.kernel.state
+    number = book(host, 4).number
+    host.kernel.add_hold(HoldSpec(targets=["n0/card-1"]), 0)
+    host.settle()
+    assert host.state.holds[number].spec.targets == ("a/n1",)
+    host.kernel.reconfigure(without_node(host.state.spec, "n1"))
+    host.state = host.kernel.state
+    host.settle()
+    assert host.kernel.take_writes().holds[number].spec.targets == ("a/n2",)
+
+
 def test_on_machines_it_keeps_its_cards_while_others_leave():
     nodes = [{"name": name, "chips": 4, "cpus": 4, "memory": GB} for name in ("n0", "n1", "n2")]
     host = Hosted(0, tenants=[{"name": "x"}, {"name": "y"}], driver="ray")

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.builders import HOUR, Played, Restartable, cluster, gang
-from tests.modelbuilder.whatif.replay.test_histories import SEEDS, random_scenario
+from tests.modelbuilder.whatif.replay.test_histories import SEEDS, random_fault, random_scenario
 
 TENANTS = ("lab", "wing", "x", "y", "z", "shop", "u", "v")
 
@@ -42,6 +42,7 @@ def team_scenario(rng):
     ]
     for hold in scenario["holds"]:  # They leave room for those.
         hold["targets"] = [f"{rng.choice('ab')}/tray-{rng.randrange(3)}..{rng.randrange(3, 6)}"]
+    scenario["faults"] = [random_fault(rng) | {"kind": "card", "repair": 7200} for _ in range(8)]
     return scenario
 
 
