@@ -79,10 +79,11 @@ def on_chips(state: ClusterState, hold: HoldRecord, chips: ChipSet) -> HoldRecor
 def replace_lost_chips(state: ClusterState, now_s: float) -> Iterator[Rebook]:
     plain = [it for it in state.holds.values() if not it.booking]
     bookings = sorted((it for it in state.holds.values() if it.booking), key=lambda h: h.start_s)
-    searches = 0
+    ever_held, searches = union(state.hold_chips[it.number] for it in plain), 0
     for hold in bookings:
         assert hold.booking
-        kept = state.hold_chips[hold.number] & ~_lost(state, hold, plain, now_s)
+        kept = state.hold_chips[hold.number]
+        kept &= ~_lost(state, hold, plain if kept & ever_held else [], now_s)
         if kept.bit_count() < hold.booking.chips and searches < _MOST_SEARCHES:
             searches += 1
             if chips := _replaced(state, hold, hold.booking, kept, now_s):

@@ -10,6 +10,7 @@ import re
 import sqlite3
 import time
 from contextlib import closing
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -17,6 +18,7 @@ import pytest
 from tests import servers
 from tests.model_files import model_folder, rows_file
 from tests.ops.access.walking import TellingServer, Walker
+from tests.ops.serving.callers import official
 from tests.ops.serving.provider import providing
 
 OPEN_SERVICES = {"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"}
@@ -306,6 +308,46 @@ def test_a_colleague_reads_anothers_job_and_changes_nothing_of_it(estate):
     refused = names(each for each in answers if "Only its owner" in each.text)
     assert refused >= {"CancelJob", "CancelJobs", "UpdateJob", "RollBackJob"}
     assert refused >= {"DeleteJobFiles", "Exec", "Forward"}
+
+
+def personal_things(estate):
+    """A stored response, a file, a finished batch with its output, and an evaluation."""
+    chat = {"model": "falcon", "messages": [{"role": "user", "content": SECRET}]}
+    line = {"custom_id": SECRET, "method": "POST", "url": "/v1/chat/completions", "body": chat}
+    with official(estate.admin, estate.token) as api:
+        response = api.responses.create(model="falcon", input=SECRET)
+        file = api.files.create(file=(SECRET, json.dumps(line).encode()), purpose="batch")
+        batch = api.batches.create(
+            input_file_id=file.id, endpoint=line["url"], completion_window="24h"
+        )
+        servers.eventually(lambda: api.batches.retrieve(batch.id).status == "completed")
+        output = api.batches.retrieve(batch.id).output_file_id
+    asked = {"models": ["falcon"], "data": "falcon"}
+    started = estate.walker.call(estate.token, "StartEvaluation", asked)
+    evaluation = re.search(r"evaluation-\w+", started.text)[0]
+    asking = partial(estate.walker.call, estate.token, "GetEvaluation", {"id": evaluation})
+    servers.eventually(lambda: "is_done: true" in asking().text)
+    return [response.id, file.id, batch.id, output, evaluation]
+
+
+def test_responses_files_batches_and_evaluations_are_their_users_own(estate):
+    ids, only = personal_things(estate), "/v1/(responses|files|batches)|(Get|Cancel)Evaluation"
+    before = holdings(estate)
+    for tenant, role in ((OWNER, "user"), ("zoo", "user"), ("reptiles", "lead")):
+        token = estate.admin.tokens.create(
+            tenant, role, user="bob" if tenant == OWNER else SECRET
+        ).token
+        answers = estate.walker.walk(token, ids, ["", OWNER], only)
+        let_in = [each for each in answers if each.status == "OK"]
+        assert {each.target for each in let_in} == {"GET /v1/files", "GET /v1/batches"}
+        assert [each for each in let_in if any(it in each.text for it in ids)] == []
+    rows, *rest = holdings(estate)
+    assert (before[0] - rows, rest) == (set(), list(before[1:]))
+    answers = estate.walker.walk(estate.token, ids, [""], only)
+    assert {each.target for each in answers if each.status == "OK"} >= {
+        *("GetEvaluation", "POST /v1/responses", "POST /v1/batches", "GET /v1/batches/{id}"),
+        *("GET /v1/responses/{id}", "GET /v1/files/{id}/content"),
+    }
 
 
 @pytest.mark.parametrize("tenant", [OWNER, "zoo"])

@@ -45,6 +45,7 @@ _NEEDED = {
     "changes": {"replicas": 2},
 }
 _TRAINING = {"kind": "train", "chips": 8, "global_batch": 8, "seq_len": 128, "steps": 1}
+_BATCH = {"endpoint": "/v1/chat/completions", "completion_window": "24h"}
 _MCP = {"jsonrpc": "2.0", "id": 1}
 
 
@@ -81,8 +82,8 @@ class Walker(ExitStack):
         self.methods = {method.name: method for service in own for method in service.methods}
         self.routes = json.loads((server.home.root / "routes.json").read_text())
 
-    def walk(self, token, values, tenants):
-        """Send every RPC and route a request about each value, in each tenant."""
+    def walk(self, token, values, tenants, only=""):
+        """Send each RPC and route that matches `only` a request about each value and tenant."""
         cases, steps = [(value, tenant) for value in values for tenant in tenants], []
         for name, method in self.methods.items():
             for fields in _distinct(_filled(method.input_type, *case) for case in cases):
@@ -90,10 +91,14 @@ class Walker(ExitStack):
         for verb, path in self.routes:
             requests = (each for case in cases for each in self._requests(verb, path, *case))
             for url, body in _distinct(requests):
-                steps.append((path, partial(self.request, token, verb, url, body, path)))
+                steps.append(
+                    (f"{verb} {path}", partial(self.request, token, verb, url, body, path))
+                )
         # What would take a thing away goes last, or the rest would find nothing.
-        steps.sort(key=lambda step: (step[0].startswith("Delete"), "cancel" in step[0].lower()))
-        return [send() for _, send in steps]
+        steps.sort(
+            key=lambda step: (step[0].startswith(("Delete", "DELETE")), "cancel" in step[0].lower())
+        )
+        return [send() for target, send in steps if re.search(only, target)]
 
     def call(self, token, name, fields):
         method = self.methods[name]
@@ -141,6 +146,12 @@ class Walker(ExitStack):
         if value and "{" not in path and not path.startswith("/console"):
             chat = {"messages": [{"role": "user", "content": "Hi"}]}
             bodies += [{"model": value} | chat, {"model": value, "input": "Hi"}]
+            if path == "/v1/responses":
+                bodies += [
+                    {"model": self._usual["name"], "input": "Hi", "previous_response_id": value}
+                ]
+            elif path == "/v1/batches":
+                bodies += [_BATCH | {"input_file_id": value}]
         elif value and "{" not in path:
             bodies = [{}, {"id": value}, {"job": _TRAINING | {"model": value}}]
         return [(url, body | named) for body in bodies] + [(url, body) for body in bodies]
