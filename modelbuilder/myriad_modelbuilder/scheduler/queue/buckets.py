@@ -25,6 +25,8 @@ class JobProfile(NamedTuple):
     demand: Demand
     owner: str = ""
     may_preempt_colleagues: bool = True
+    # One that may not is kept off chips that are only lent, and must not hold up those that may.
+    may_rerun: bool = True
 
     @property
     def line(self) -> Line:

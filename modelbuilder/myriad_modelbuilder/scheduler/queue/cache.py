@@ -176,7 +176,7 @@ class SchedulerCache:
         if spec.has_range and not spec.time_limit and (limit := self.state.time_limit(job)):
             spec = spec.model_copy(update={"time_limit": limit})  # It rules out the slow sizes.
         demand = self.demands.of(spec, self.estimator.corrections_for(job.tenant, job.spec))
-        rights = job.owner, job.submission.may_preempt_colleagues
+        rights = job.owner, job.submission.may_preempt_colleagues, job.may_rerun
         return JobProfile(job.tenant, priority, job.spec.preemptible, demand, *rights)
 
     def pending_job(self, job: JobRecord) -> PendingJob:

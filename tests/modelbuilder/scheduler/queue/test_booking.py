@@ -128,6 +128,13 @@ def test_a_command_that_cannot_be_stopped_borrows_only_if_it_is_sure_to_be_gone(
     assert host.submit(tenant="y", chips=8, time_limit="1h", **firm).state == "running"
 
 
+def test_a_command_that_must_not_run_twice_holds_up_none_that_may_borrow():
+    host = Hosted(8, tenants=[{"name": "x"}, {"name": "y"}])
+    book(host, 8)
+    jobs = [host.submit(tenant="y", chips=8, requeue=it) for it in (False, True)]
+    assert [job.state for job in jobs] == ["pending", "running"]
+
+
 def test_it_moves_off_the_chips_of_a_firm_job_that_an_admin_has_extended():
     host = Hosted(16, tenants=[{"name": "x"}, {"name": "y", "quota": 16}])
     firm = host.submit("gang", "y", chips=8, preemptible=False, time_limit="1h")
