@@ -348,6 +348,8 @@ def test_responses_files_batches_and_evaluations_are_their_users_own(estate):
         *("GetEvaluation", "POST /v1/responses", "POST /v1/batches", "GET /v1/batches/{id}"),
         *("GET /v1/responses/{id}", "GET /v1/files/{id}/content"),
     }
+    with official(estate.admin, estate.token) as api:  # That walk has begun another batch.
+        servers.eventually(lambda: all(it.status == "completed" for it in api.batches.list()))
 
 
 @pytest.mark.parametrize("tenant", [OWNER, "zoo"])
