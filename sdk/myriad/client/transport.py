@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 import time
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -31,6 +32,9 @@ Resume = Callable[[T | None], Call[T]]
 
 _TOO_LATE = "The server did not answer in time."
 _FAILOVER_S = 20.0
+# A server that broke off a call may be frozen, and each try at it would take seconds in which the
+# standby gets ready.
+_AVOID_S = 3.0
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class _Channels:
         self._connections: list[Connection] = []
         # Of the server to call. It stays with one for as long as that answers.
         self._choice = 0
+        self._avoided_until_s: dict[int, float] = defaultdict(float)
         has_standby = "," in (settings.address or os.environ.get("MYRIAD_ADDRESS", ""))
         self._failover_s = _FAILOVER_S if settings.retry_s and has_standby else 0.0
 
@@ -78,11 +83,19 @@ class _Channels:
     def _error(self, failure: grpc.RpcError, connection: Connection) -> MyriadError:
         error, connections = from_status(failure, connection.address), self._connections
         if error.reason in (*LEADER_GONE, "TLS_FAILED") and connection in connections:
-            # By place, so that calls which fail together move on only once.
-            self._choice = connections.index(connection) + 1
+            self._move_on(connections.index(connection), error)
         if isinstance(error, Unavailable | Unauthenticated) and len(connections) < 2:
             self._connections = []  # The home may name another port by now, or another token.
         return error
+
+    def _move_on(self, place: int, error: MyriadError) -> None:
+        """By place, so that calls which fail together move on only once."""
+        now_s = time.monotonic()
+        if error.reason == "SERVER_UNREACHABLE" and not isinstance(error, NeverSent):
+            self._avoided_until_s[place] = now_s + _AVOID_S
+        count = len(self._connections)
+        later = [(place + step) % count for step in range(1, count + 1)]
+        self._choice = next((it for it in later if self._avoided_until_s[it] <= now_s), later[0])
 
     def _patience(self, call: Call[T]) -> tuple[Deadline, Backoff]:
         timeout_s, retry_s = call.timeout_s or self.settings.timeout_s, self.settings.retry_s
