@@ -22,7 +22,7 @@ DatabaseOption = Annotated[
     ),
 ]
 _PASSWORD = re.compile(
-    rb"(?:postgres[\w+]*://[^:/\0]*:)([^\0]*)@|(?:\bPGPASSWORD|[?&]password)=([^\0]*)"
+    rb"(?:postgres[\w+]*://[^:/\0]*:)([^\0]*)@|(?:\bPGPASSWORD|[?&](?:ssl)?password)=([^\0]*)"
 )
 # Where /proc/self/stat has the bounds of the arguments and the environment, after the name.
 _ARGUMENTS_START, _ENVIRONMENT_END = 45, 48
@@ -40,6 +40,9 @@ def database_url(given: str | None) -> "URL | None":
     sys.argv[:] = [os.fsdecode(_masked(os.fsencode(each))) for each in sys.argv]
     _mask_what_ps_shows()
     url = parse_url(text)
+    for name, value in list(os.environb.items()):  # As after `--database "$DATABASE_URL"`.
+        if os.fsencode(text.strip()) in value:
+            os.environb[name] = _masked(value)
     return url.set(password=password) if password and not url.password else url
 
 
