@@ -51,13 +51,14 @@ def open_database(path):
 class HeldCommits:
     """Commits that change a table are made, but neither answered nor visible until `release`."""
 
-    def __init__(self, url, table):
-        self._url, self._table = url, table
+    def __init__(self, url, table, condition="true"):
+        self._url = url
         sql(
             url,
             "CREATE OR REPLACE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
             " PERFORM set_config('synchronous_commit', 'on', true); RETURN NULL; END $$;"
-            f"CREATE TRIGGER hold AFTER INSERT OR UPDATE ON {table} EXECUTE FUNCTION hold()",
+            f"CREATE TRIGGER hold AFTER INSERT OR UPDATE ON {table}"
+            f" FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION hold()",
         )
 
     def is_holding(self):

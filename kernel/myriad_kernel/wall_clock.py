@@ -3,7 +3,9 @@
 import structlog
 
 from myriad_kernel.controller import Controller
+from myriad_kernel.core.clock import Stretch
 from myriad_kernel.store.database import transaction
+from myriad_kernel.store.serial import storing
 from myriad_kernel.store.timeline import add_stretch
 
 log = structlog.get_logger()
@@ -18,7 +20,11 @@ async def follow_wall_clock(controller: Controller) -> None:
     jump_wall_s = stretch.start_unix_s - controller.timeline.unix_s(stretch.start_s)
     if abs(jump_wall_s) > _MOST_DRIFT_WALL_S:
         await controller.commit()
-        with transaction(controller.store.engine) as connection:
-            timeline = add_stretch(connection, stretch)
-        controller.kernel.handle_timeline(timeline)
+        await storing(_begin_stretch, controller, stretch)
         log.warning("wall_clock_jumped", by_s=round(jump_wall_s, 1))
+
+
+def _begin_stretch(controller: Controller, stretch: Stretch) -> None:
+    with transaction(controller.store.engine) as connection:
+        timeline = add_stretch(connection, stretch)
+    controller.kernel.handle_timeline(timeline)

@@ -134,6 +134,47 @@ def test_a_commit_whose_answer_was_lost_is_stored_once(tmp_path, monkeypatch):
     engine.dispose()
 
 
+@pytest.fixture
+def slow_commit(monkeypatch):
+    """Plain code's commit, which lasts until the loop has called what it is given."""
+    for name, value in vars(serial.SerialChanges()).items():
+        monkeypatch.setattr(serial.changes, name, value)
+
+    def commit(meanwhile):
+        loop = asyncio.get_running_loop()
+        loop.call_soon(meanwhile)
+        serial.changes._writer._last_wall_s = 1.0
+        serial.changes.commit(lambda: asyncio.run_coroutine_threadsafe(turns(), loop).result())
+
+    async def turns():
+        for _ in range(10):
+            await asyncio.sleep(0)
+
+    return commit
+
+
+def test_a_cancellation_outlasts_several_slow_commits(slow_commit):
+    async def main():
+        serial.changes.begin()
+        await serial.storing(slow_commit, asyncio.current_task().cancel)
+        await serial.storing(slow_commit, lambda: None)
+        await asyncio.sleep(0)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
+
+
+def test_a_time_limit_that_passes_in_a_slow_commit_cancels_nothing_after_its_block(slow_commit):
+    async def main():
+        serial.changes.begin()
+        async with asyncio.timeout(None) as limit:
+            await serial.storing(slow_commit, lambda: limit.reschedule(0))
+        await asyncio.sleep(0)
+        return limit.expired()
+
+    assert asyncio.run(main())
+
+
 def test_other_changes_wait_out_a_slow_commit_and_readers_do_not(monkeypatch):
     engine = postgres_engine(parse_url(url := postgres().new_database()))
     migrate_kernel(engine)

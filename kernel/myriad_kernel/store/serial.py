@@ -4,13 +4,14 @@ Tokens, routes, models and apps are changed by code that checks, stores and then
 with no `await` between. Run through `serially`, it gives the loop back during a slow commit, and no
 other code that is run this way takes a step meanwhile. So changes still never interleave, and only
 readers, which see the state from before, get their turn.
+
+Such code must hold no `threading.Lock` while it commits, or the loop could block on it for good.
 """
 
 import asyncio
 import types
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 from myriad_kernel.store.writer import Writer
@@ -94,12 +95,20 @@ async def _whatever_comes(attempt: Future[Any]) -> None:
     """Memory must follow what is stored, so a cancellation waits for the next `await`."""
     task, ending = asyncio.current_task(), asyncio.wrap_future(attempt)
     assert task
-    before = task.cancelling()
+    requests = 0  # How many there were when the first cancellation came.
     while not ending.done():
-        with suppress(asyncio.CancelledError):
+        try:
             await asyncio.wait([ending])
+        except asyncio.CancelledError:
+            requests = requests or task.cancelling()
     ending.exception()  # The work itself raises it.
-    if task.cancelling() > before:
+    if requests:
+        asyncio.get_running_loop().call_soon(_cancel_again, task, requests)
+
+
+def _cancel_again(task: asyncio.Task[Any], requests: int) -> None:
+    """Unless the request was withdrawn, as by a time limit whose block has ended since."""
+    if task.cancelling() >= requests:
         task.uncancel()
         task.cancel()
 

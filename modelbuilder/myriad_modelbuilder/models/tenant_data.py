@@ -1,5 +1,7 @@
 """What the registry, routes and the gateway keep for a tenant, as `RemovedTenants` needs it."""
 
+import asyncio
+
 from sqlalchemy import Engine, literal, select
 
 from myriad.cluster import Holding
@@ -67,11 +69,11 @@ class ModelRecords:
         self._engine, self._ledger = engine, ledger
 
     def tenants(self) -> set[str]:
-        self._ledger.store()
-        return tenants_in(self._engine, [token_usage])
+        counted = {name for name, counts in self._ledger.counted.items() if counts["requests"]}
+        return counted | tenants_in(self._engine, [token_usage])
 
     async def move(self, old: str, new: str) -> None:
-        self._ledger.store()
+        await asyncio.to_thread(self._ledger.store)
         self._ledger.counted.pop(old, None)
         rest = token_usage.c[("user", "model", "start_unix_s", *COUNTS)]
         rows = select(literal(new), *rest).where(token_usage.c.tenant == old)

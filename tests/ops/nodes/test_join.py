@@ -8,12 +8,16 @@ from pathlib import Path
 import psutil
 import pytest
 
+from benchmarks.support.servers import MYRIAD
 from myriad import Conflict
 from myriad_kernel.drivers.node.addresses import network_id
 from myriad_kernel.drivers.node.disk import VERSIONS
 from myriad_kernel.drivers.node.embedded_ray import end_head
+from tests.databases import postgres
 from tests.ops.nodes.cards import Cards
-from tests.ops.nodes.machines import Lab, all_gone
+from tests.ops.nodes.machines import CLUSTER, JoinedMachine, Lab, all_gone
+from tests.ops.server.commands import output, started
+from tests.ops.server.test_standby import PATIENT, stand_by, started_pair
 from tests.servers import asked, eventually, logged
 
 PEERS = """
@@ -72,6 +76,34 @@ def test_a_machine_joins_and_comes_back_by_itself(tmp_path):
         lab.stop_server()
         machine.process.kill()
         all_gone(left)
+
+
+def test_a_machine_and_its_job_stay_through_a_takeover_and_join_finds_the_leader(tmp_path):
+    with (
+        started_pair(tmp_path, postgres().new_database(), cluster=CLUSTER) as pair,
+        pair.client(**PATIENT) as client,
+    ):
+        arguments = "join", ",".join(pair.address.split(",")[::-1]), "--pool=cores", "--name=a"
+        token = {"MYRIAD_TOKEN": pair.home.token_file.read_text()}
+        machine = JoinedMachine(tmp_path / "a", (*MYRIAD, *arguments), token)
+        try:
+            machine.wait_until_joined()
+            job, head = started(client, "true", pool="cores", chips=1), head_of(pair)
+            stand_by(pair, 1)
+            pair.servers[0].kill()
+            eventually(lambda: pair.logged(1, "ready"))
+            assert head_of(pair)[0] == head[0] and client.exec(job.id, "echo hi").stdout == b"hi\n"
+            assert (client.job(job.id).attempts, output(client, job).count("up\n")) == (1, 1)
+
+            # As if the leader's machine were lost, with the head on it.
+            pair.servers[1].kill()
+            head[0].kill()
+            all_gone(head)
+            pair.start(0)
+            machine.wait_until_joined(times=2)
+            eventually(lambda: output(client, job).count("up\n") == 2)
+        finally:
+            machine.stop()
 
 
 def test_each_mistake_is_explained_and_leaving_fails_no_job(tmp_path):

@@ -5,9 +5,11 @@ causes no takeover that a test does not expect.
 """
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import httpx
 import psutil
@@ -15,8 +17,11 @@ import pytest
 
 from benchmarks.support.pairs import Pair
 from myriad import AsyncClient, Unavailable
-from myriad.client import connection
+from myriad.client import connection, transport
+from myriad.wire.status import NeverSent
+from tests.apps import app, ask, scripted_model
 from tests.databases import HeldCommits, postgres
+from tests.endpoints import APPROVED, events, http, pausing
 from tests.ops.server.commands import output, started
 from tests.servers import MIXED, UNSANDBOXED, asked, eventually, gang, myriad, write_yaml
 from tests.warm import forks
@@ -91,9 +96,12 @@ def test_clients_and_their_watches_follow_a_takeover(tmp_path):
         assert pair.logged(0, "leading")[0]["term"] == 3
 
 
-def test_a_database_restart_gives_clear_errors_and_costs_no_job_and_no_password(tmp_path):
+def test_a_database_restart_gives_clear_errors_and_costs_no_job_and_no_password(
+    tmp_path, monkeypatch
+):
     database = postgres()
-    with started_pair(tmp_path, database.new_database()) as pair, pair.client(retry_s=0) as client:
+    monkeypatch.setenv("DATABASE_URL", url := database.new_database())
+    with started_pair(tmp_path, url) as pair, pair.client(retry_s=0) as client:
         stand_by(pair, 1)
         running = started(client, "env")
         server = psutil.Process(pair.servers[0].pid)
@@ -140,6 +148,64 @@ def test_reads_go_on_while_any_layers_commit_hangs(tmp_path):
             commits.release()
             result = changing.result()
         assert result.output == "Hi!"
+
+
+def test_a_token_stream_goes_on_while_an_approval_or_a_hang_up_is_stored(tmp_path):
+    go_on, never = threading.Event(), threading.Event()
+    with (
+        started_pair(tmp_path, url := postgres().new_database()) as pair,
+        pair.client(**PATIENT) as client,
+        http(f"{client.cluster().http_url}/v1", pair.home.token_file.read_text().strip()) as web,
+        scripted_model() as model,
+        ThreadPoolExecutor() as threads,
+    ):
+        model.register(client)
+        for spec in (APPROVED, app("asking", answer=ask())):
+            client.apps.deploy(write_yaml(tmp_path / "app.yaml", spec))
+
+        def stream(name):
+            body = {"model": name, "stream": True, "messages": [{"role": "user", "content": "Hi"}]}
+            with web.stream("POST", "/chat/completions", json=body) as response:
+                deltas = (each["choices"][0]["delta"] for each in events(response))
+                yield from filter(None, (delta.get("content") for delta in deltas))
+
+        model.reply = pausing("Half", "", never)
+        abandoned = stream("asking")
+        assert next(abandoned) == "Half"
+        for table, state, change in (
+            ("runs", "cancelled", abandoned.close),
+            ("run_steps", "waiting", lambda: client.apps.run("approved", text="Hi")),
+        ):
+            go_on.clear()
+            model.reply = pausing("One", " two", go_on)
+            assert next(tokens := stream("scripted")) == "One"
+            commits = HeldCommits(url, table, f"to_jsonb(NEW)::text LIKE '%{state}%'")
+            changing = threads.submit(change)
+            eventually(commits.is_holding)
+            go_on.set()
+            assert list(tokens) == [" two"] and commits.is_holding()
+            commits.release()
+            result = changing.result()
+        never.set()
+        assert result.state == "waiting" and result.steps[0].reason == "Send Hi?"
+        assert [run.state for run in client.apps.runs("asking")] == ["cancelled"]
+
+
+def test_a_client_keeps_to_a_standby_that_is_getting_ready_and_not_to_a_frozen_leader(monkeypatch):
+    now_s = [100.0]
+    monkeypatch.setattr(transport, "time", SimpleNamespace(monotonic=lambda: now_s[0]))
+    monkeypatch.setattr(transport, "from_status", lambda failure, _: failure)
+    settings = transport.ClientSettings("127.0.0.1:1,127.0.0.1:2", "token", None, 1, 1, 1)
+    channels = transport._Channels(settings, Mock())
+
+    def port_after(kind):
+        channels._error(kind("", "SERVER_UNREACHABLE"), channels._connect()[0])
+        return channels._connect()[0].address[-1]
+
+    assert [port_after(kind) for kind in (Unavailable, NeverSent, NeverSent)] == ["2"] * 3
+    now_s[0] += 10
+    assert [port_after(NeverSent) for _ in range(2)] == ["1", "2"]
+    assert [port_after(Unavailable) for _ in range(2)] == ["1", "2"]
 
 
 def test_a_silent_watch_outlasts_any_number_of_takeovers(monkeypatch):

@@ -1,5 +1,6 @@
 """A run as one turn of a conversation, for callers that know messages and nothing of runs."""
 
+import asyncio
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -50,8 +51,13 @@ async def run_events(runs: Runs, caller: Caller, request: NewRun) -> AsyncGenera
                 yield event
     finally:
         if run.state is RunState.RUNNING:
-            with suppress(MyriadError):
-                runs.cancel(caller, run.id)
+            # Whoever hung up may cancel this again while it waits for its turn.
+            await asyncio.shield(storing(_cancel, runs, caller, run.id))
+
+
+def _cancel(runs: Runs, caller: Caller, run_id: str) -> None:
+    with suppress(MyriadError):
+        runs.cancel(caller, run_id)
 
 
 def require_answer(run: Run) -> None:

@@ -48,6 +48,8 @@ class Journal:
         # By step, each call's usage so far, and whether that is an estimate.
         self._readings: dict[str, list[tuple[TokenUsage, bool]]] = {}
         self._planned: dict[str, int] = {}
+        # By step, those that the step around them has yet to store.
+        self._questions: dict[str, dict[str, Any]] = {}
         self._speaker: str | None = None
         self._is_sealed = False
 
@@ -65,7 +67,7 @@ class Journal:
         try:
             output = self._storable(await work())
         except Suspended:
-            await storing(self._write, path, state=RunState.WAITING)
+            await storing(self._wait, path)
             raise
         except ConnectionLost:  # The run goes on from here once the database is back.
             raise
@@ -103,7 +105,7 @@ class Journal:
         if not step.awaits_decision:
             # Whole, unlike other inputs, since a person must see all that they approve.
             asked = {"reason": self._storable(question), "input": self._storable(details)}
-            self._write(path, state=RunState.WAITING, attempts=1, **asked)
+            self._questions[path] = asked | {"attempts": 1}
         raise Suspended
 
     def decide(self, run: RunRecord, path: str, decision: Approval) -> None:
@@ -194,6 +196,11 @@ class Journal:
         attempts = step.attempts + (step.state is not RunState.WAITING)
         afresh = {"reason": "", "cut_off": "", "end_unix_s": None}
         self._write(path, state=RunState.RUNNING, attempts=attempts, **afresh)
+
+    def _wait(self, path: str) -> None:
+        inner = [each for each in self._questions if _is_under(each, path) and each != path]
+        for each in (*inner, path):
+            self._write(each, state=RunState.WAITING, **self._questions.pop(each, {}))
 
     def _end(self, path: str, state: RunState, **fields: Any) -> None:
         inner = self.cancel_under(path) if state is RunState.FAILED else []

@@ -13,6 +13,7 @@ from myriad.replies import Reply
 from myriad.specs.chat import ChatSpec
 from myriad.specs.evaluation import EvaluationSpec
 from myriad_kernel.access import Caller
+from myriad_kernel.store.serial import storing
 from myriad_modelbuilder.models.evaluation import intervals, questions
 from myriad_modelbuilder.models.evaluation.hosting import Hosting, Setup, Subject
 from myriad_modelbuilder.models.registry.registry import Registry
@@ -92,7 +93,7 @@ class Evaluator:
             figures = intervals.share(scores).fields("accuracy")
         result = self._result(subject, engine, replies, figures)
         if subject.is_registered:
-            self._registry.add_evaluation(self.tenant, result)
+            await storing(self._registry.add_evaluation, self.tenant, result)
         return _Sitting(result, scores, tokens)
 
     async def _answers(

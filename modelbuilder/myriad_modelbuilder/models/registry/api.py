@@ -67,7 +67,7 @@ class RegistryService:
     @needs(Role.USER, audited=False)
     async def UploadChunk(self, request: pb.UploadChunkRequest, caller: Caller) -> pb.Upload:
         chunk = request.digest, request.size_bytes, request.offset, request.data
-        state = await serially(self._registry.uploads.write(_tenant(request, caller), *chunk))
+        state = await self._registry.uploads.write(_tenant(request, caller), *chunk)
         return pb.Upload(**asdict(state))
 
     @needs(Role.USER, audited=False)

@@ -19,6 +19,7 @@ from myriad.registry import DIGEST, LARGEST_FILE_BYTES, MOST_FILES, StoredFile
 from myriad.units import format_bytes
 from myriad_kernel.store.database import transaction
 from myriad_kernel.store.disk import flush
+from myriad_kernel.store.serial import storing
 from myriad_modelbuilder.models.registry.blobs import Blobs, disk_errors, fingerprint
 from myriad_modelbuilder.store.registry import files
 
@@ -165,7 +166,7 @@ class Uploads:
                         "DIGEST_MISMATCH",
                     )
                 if is_last:
-                    self.keep(tenant, path, digest)
+                    await storing(self.keep, tenant, path, digest)
             return UploadState(offset + len(data), is_last)
 
     def require_quota(self, tenant: str, more_bytes: int) -> None:
