@@ -27,7 +27,7 @@ from myriad import Client, MyriadError
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.records import JobRecord
 
-ROUNDS, CLIENTS, NODES, TASKS = 30, 3, 2, 4
+ROUNDS, CLIENTS, NODES, TASKS, CHIPS = 30, 3, 2, 4, 256
 KILL, PAUSE, FREEZE = "`kill -9`", "pausing it", "pausing it with all its child processes"
 WAYS = KILL, PAUSE, KILL, FREEZE
 _REST_S, _OUTAGE_S = 0.1, 3.0
@@ -71,13 +71,10 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         load.is_over.set()
         for each in loads:
             each.result()
-        starts = ["".join(client.logs(each)).count("started") for each in tasks]
-        restarted = sum(
-            n != 1 or client.job(t).state != "running" for t, n in zip(tasks, starts, strict=True)
-        )
+        restarted = sum(_was_restarted(client, each) for each in tasks)
         _cancel(client, tasks)
         sequences = [each.sequence for each in watch.result() if each.type != "progress"]
-        jobs, commits, doubled = _replay(url)
+        jobs, commits, doubled, most_leased = _replay(url)
 
     every_s = [each for its in times_s.values() for each in its]
     yield measured("Median failover", median(every_s), "s", at_most(5), span(every_s, "s"))
@@ -85,7 +82,8 @@ def run(inputs: Inputs) -> Iterator[Figure]:
         yield measured(f"Median after {way}", median(its_s), "s", None, span(its_s, "s"))
     yield from load.figures(jobs)
     yield measured("Calls that failed in a failover", len(errors), "", at_most(0))
-    yield measured("Commits with a chip leased twice", doubled, "", at_most(0), f"of {commits:,}")
+    detail = f"of {commits:,}, with up to {most_leased} of {CHIPS} chips leased"
+    yield measured("Commits with a chip leased twice", doubled, "", at_most(0), detail)
     yield measured("Running tasks that were restarted", restarted, "", at_most(0), f"of {TASKS}")
     is_whole = sequences == list(range(1, len(sequences) + 1))
     yield measured("Watches that missed or repeated an event", int(not is_whole), "", at_most(0))
@@ -135,11 +133,11 @@ class Load:
         yield measured("Submits that a retry doubled", len(names) - len(set(names)), "", at_most(0))
 
 
-def _replay(url: str) -> tuple[dict[str, JobRecord], int, int]:
-    """The jobs in the end, the commits, and how many of those left a chip under two leases."""
+def _replay(url: str) -> tuple[dict[str, JobRecord], int, int, int]:
+    """The last jobs, the commits, those that left a chip leased twice, and the peak of chips."""
     jobs: dict[str, JobRecord] = {}
     held: dict[str, list[ChipSet]] = {}
-    commits = doubled = 0
+    commits = doubled = most_leased = 0
     versions = sql(url, "SELECT commit, record FROM job_versions ORDER BY number")
     for _, records in groupby(versions, itemgetter(0)):
         for job in (_JOB.validate_json(record) for _, record in records):
@@ -149,7 +147,8 @@ def _replay(url: str) -> tuple[dict[str, JobRecord], int, int]:
         leased = [chips for its in held.values() for chips in its]
         commits += 1
         doubled += sum(chips.bit_count() for chips in leased) != union(leased).bit_count()
-    return jobs, commits, doubled
+        most_leased = max(most_leased, union(leased).bit_count())
+    return jobs, commits, doubled, most_leased
 
 
 def _pair(inputs: Inputs, url: str, stack: ExitStack) -> Pair:
@@ -158,7 +157,7 @@ def _pair(inputs: Inputs, url: str, stack: ExitStack) -> Pair:
     for _ in range(NODES):
         ray.add_node()
     os.environ.update(ray.environment)
-    cluster = kunlun(256) | {"allow_commands": ["default"]}
+    cluster = kunlun(CHIPS) | {"allow_commands": ["default"]}
     (file := inputs.scratch / "cluster.json").write_text(json.dumps(cluster))
     options = f"--cluster={file}", f"--ray-address={ray.address}", "--tray-actors=2", "--speed=100"
     return Pair(inputs.scratch, url, *options)
@@ -170,6 +169,12 @@ def _start_tasks(client: Client) -> list[str]:
     tasks = [client.submit(spec).id for _ in range(TASKS)]
     wait_until(lambda: all("working" in "".join(client.logs(each)) for each in tasks))
     return tasks
+
+
+def _was_restarted(client: Client, task: str) -> bool:
+    """By the server's account or by the program's own."""
+    job, starts = client.job(task), "".join(client.logs(task)).count("started")
+    return (job.state, job.attempts, starts) != ("running", 1, 1)
 
 
 def _cancel(client: Client, tasks: list[str]) -> None:
