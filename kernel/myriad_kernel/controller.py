@@ -4,35 +4,31 @@ import asyncio
 import contextvars
 import math
 import time
-from collections import ChainMap, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import ChainMap, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import structlog
 
 from myriad.errors import Unavailable
 from myriad.resources import Job
-from myriad.specs.any_job import JobSpec
-from myriad.specs.real_jobs import ServedModels, combinations_in
+from myriad.specs.real_jobs import ServedModels
 from myriad.units import name_ranges
 from myriad_kernel.core.alarm_jobs import with_jobs_hit
 from myriad_kernel.core.clock import Clock, Timeline
-from myriad_kernel.core.decisions import Admission, NotReady, Scheduler
-from myriad_kernel.core.dependencies import predecessors
+from myriad_kernel.core.decisions import NotReady, Scheduler
 from myriad_kernel.core.host import BudgetNotice
-from myriad_kernel.core.ids import number_in
 from myriad_kernel.core.kernel import Event, Kernel
 from myriad_kernel.core.records import JobRecord, Writes
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.core.tasks import tasks_of, with_layout_of
 from myriad_kernel.core.tray_messages import AlarmRaised, Order, TraysDown, TraysUp
 from myriad_kernel.core.views import job_view
 from myriad_kernel.drivers.dispatcher import Dispatcher
 from myriad_kernel.drivers.tasks.folders import JobFolders
-from myriad_kernel.drivers.tasks.resuming import check_source
+from myriad_kernel.publisher import Publisher
 from myriad_kernel.store.database import ConnectionLost, OutcomeUnknown
 from myriad_kernel.store.records import Store
 from myriad_kernel.store.writer import Writer
@@ -87,9 +83,9 @@ class Controller:
         self.check_webhook: Callable[[str, str, str], None] = lambda tenant, user, url: None
         # Raises unless a tenant's user has all of these. Assembly sets it.
         self.check_secrets: Callable[[str, str, Sequence[str]], None] = lambda *_: None
+        self.publisher = Publisher()
         self._due = asyncio.Event()
         self._committers: list[asyncio.Future[None]] = []
-        self._watchers: dict[int, set[asyncio.Event]] = defaultdict(set)
         self._resume_at = 0.0
         self._unstored_events = UnstoredEvents()
         # Who cancelled each job, by its number.
@@ -237,7 +233,7 @@ class Controller:
             self._unstored_cancels.clear()
             self._unstored_events.acknowledge()
             self._tell_drivers(commit.writes, commit.orders)
-            self._publish(commit.writes)
+            self.publisher.publish(commit.writes)
         self._observe(None if error else commit.writes, commit)
         if self._held_events:
             self._due.set()
@@ -270,22 +266,6 @@ class Controller:
                     await asyncio.wait([asyncio.wrap_future(pending.future)])
                 finally:
                     pending.future.cancel()  # If the caller has gone, so may its search.
-
-    def admit(self, tenant: str, spec: JobSpec, job_id: str | None = None) -> Admission:
-        """For a new job, or a change to `job_id`. May raise `NotReady`."""
-        self.state.account(tenant)
-        spec, folders = self.driver.tasks.admit(tenant, spec, job_id), self.folders
-        if job_id is not None:
-            return self.kernel.admit(tenant, spec, is_new=False)
-        after = predecessors(tenant, spec.after, self.find_latest)
-        if (tasks := tasks_of(spec)).has_folder:
-            if source_id := tasks.resume_from:
-                source = self.find_latest(number := number_in(source_id, "job"))
-                check_source(tenant, spec, source_id, source, folders, after.awaits(number))
-                spec = with_layout_of(spec, source.spec) if source else spec
-            copies = len(combinations_in(spec))
-            self.require_storage(tenant, copies * folders.sizes_bytes.get(source_id or "", 0))
-        return replace(self.kernel.admit(tenant, spec), after=after)
 
     def note_disk(self, is_full: bool) -> None:
         if self.state.host and self.state.host.is_disk_full != is_full:
@@ -332,18 +312,6 @@ class Controller:
         pools = self.state.inventory.pools
         confirmed_s, size_bytes = self.driver.confirmed_s(job), sizes.get(job.id, 0)
         return job_view(job, confirmed_s, waits_for, ready, size_bytes, pools, self.state.host)
-
-    @contextmanager
-    def changes_to(self, number: int) -> Iterator[asyncio.Event]:
-        """A flag that each stored change to the job sets. A slow watcher piles nothing up."""
-        changed = asyncio.Event()
-        self._watchers[number].add(changed)
-        try:
-            yield changed
-        finally:
-            self._watchers[number].remove(changed)
-            if not self._watchers[number]:
-                del self._watchers[number]
 
     def _schedule(self, now_s: float) -> None:
         loop = asyncio.get_running_loop()
@@ -437,17 +405,6 @@ class Controller:
     def _recover(self) -> None:
         self.driver.recover(self.state, self.clock, self.kernel.orders_in_force(self.clock.now_s))
         self.state.health.lose_contact(self.driver.unreachable)
-
-    def _publish(self, writes: Writes) -> None:
-        for event in writes.events:
-            job = writes.jobs[event.job]
-            log.info(f"job_{event.type}", job=job.id, state=str(event.state), detail=event.message)
-        for raised in writes.alarms:
-            alarm, origin = raised.alarm, f"{raised.pool}/{raised.alarm.origin}"
-            log.info("alarm", origin=origin, severity=str(alarm.severity), detail=alarm.message)
-        for number in writes.jobs.keys() & self._watchers.keys():
-            for changed in self._watchers[number]:
-                changed.set()
 
 
 def _resolve(committers: list[asyncio.Future[None]], error: Exception | None) -> None:

@@ -9,6 +9,7 @@ from myriad.specs.loading import JOB_SPEC
 from myriad.specs.real_jobs import refuse_previews
 from myriad.validation import validate
 from myriad_kernel.access import Caller
+from myriad_kernel.api.submitting import admit
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.ids import not_found
 from myriad_kernel.core.records import JobRecord
@@ -22,7 +23,7 @@ def change(controller: Controller, job: JobRecord, changes: JobChanges, caller: 
     is_bounded = changes.time_limit and caller.role is not Role.ADMIN
     if is_bounded and (refusal := controller.state.too_long(job.tenant, spec)):
         raise Conflict(f"{job.id} could then never run. {refusal}", "WOULD_NEVER_RUN")
-    admission = controller.admit(job.tenant, spec, job.id)
+    admission = admit(controller, job.tenant, spec, job.id)
     controller.kernel.update(job, admission, caller.name, controller.clock.now_s)
     # What a lead has put above colleagues' jobs is this job as it was.
     if changes.priority is not None or not (caller.manages_jobs or changes.is_about_serving):

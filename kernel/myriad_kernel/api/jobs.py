@@ -158,7 +158,7 @@ class JobService:
         job = managed_job(controller, request.id, caller, "cancel it")
         await controller.cancel([job], caller.name)
         # The caller's next move is often to use the chips, so give the trays a moment to let go.
-        with controller.changes_to(job.number) as changed, suppress(TimeoutError):
+        with controller.publisher.changes_to(job.number) as changed, suppress(TimeoutError):
             async with asyncio.timeout(_STOP_WAIT_WALL_S):
                 while not job.is_settled:
                     await changed.wait()
@@ -179,7 +179,7 @@ class JobService:
         controller = self._controller
         number = visible_job(controller, request.id, caller).number
         sequence, progress = max(request.after_sequence, 0), 0.0
-        with controller.changes_to(number) as changed:
+        with controller.publisher.changes_to(number) as changed:
             while True:
                 job = stored_job(controller, request.id, caller)
                 changed.clear()

@@ -11,10 +11,12 @@ from myriad.v1 import jobs_pb2 as pb
 from myriad_kernel.access import Caller
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.decisions import Admission
+from myriad_kernel.core.dependencies import predecessors
 from myriad_kernel.core.ids import number_in
 from myriad_kernel.core.records import JobRecord, Submission, SweepMember
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.core.tasks import tasks_of
+from myriad_kernel.core.tasks import tasks_of, with_layout_of
+from myriad_kernel.drivers.tasks.resuming import check_source
 
 _LONGEST_REQUEST_ID = 128
 # Each is held in memory until it has ended.
@@ -38,6 +40,25 @@ def submission_of(
     return Submission(caller.name, request.request_id or None, digest, *rights)
 
 
+def admit(
+    controller: Controller, tenant: str, spec: JobSpec, job_id: str | None = None
+) -> Admission:
+    """For a new job, or a change to `job_id`. May raise `NotReady`."""
+    controller.state.account(tenant)
+    spec, folders = controller.driver.tasks.admit(tenant, spec, job_id), controller.folders
+    if job_id is not None:
+        return controller.kernel.admit(tenant, spec, is_new=False)
+    after = predecessors(tenant, spec.after, controller.find_latest)
+    if (tasks := tasks_of(spec)).has_folder:
+        if source_id := tasks.resume_from:
+            source = controller.find_latest(number := number_in(source_id, "job"))
+            check_source(tenant, spec, source_id, source, folders, after.awaits(number))
+            spec = with_layout_of(spec, source.spec) if source else spec
+        copies = len(combinations_in(spec))
+        controller.require_storage(tenant, copies * folders.sizes_bytes.get(source_id or "", 0))
+    return replace(controller.kernel.admit(tenant, spec), after=after)
+
+
 def admissions(
     controller: Controller, tenant: str, user: str, spec: JobSpec
 ) -> list[tuple[Admission, dict[str, str]]]:
@@ -52,7 +73,7 @@ def admissions(
                 f"sweep: its jobs' specs would take more than {format_bytes(_MOST_SWEEP_BYTES)} "
                 "together. Move long text from `command` and `env` to `files`."
             )
-    admission = controller.admit(tenant, spec)
+    admission = admit(controller, tenant, spec)
     controller.check_secrets(tenant, user, tasks_of(spec).secrets)
     if spec.webhook:
         controller.check_webhook(tenant, user, spec.webhook)

@@ -8,6 +8,7 @@ import yaml
 
 from myriad.specs.loading import JOB_SPEC
 from myriad.validation import validate
+from myriad_kernel.api.submitting import admit
 from myriad_kernel.controller import Controller
 
 
@@ -33,8 +34,8 @@ async def job_file(
         for pool in pools:
             layout = {name: value for name, value in plan["layout"].items() if value is not None}
             fields = {**job, "chips": plan["chips"], "pool": pool, "layout": layout}
-            admit = partial(controller.admit, tenant, validate(JOB_SPEC, fields))
-            if (refusal := (await controller.ask(admit)).refusal) is None:
+            question = partial(admit, controller, tenant, validate(JOB_SPEC, fields))
+            if (refusal := (await controller.ask(question)).refusal) is None:
                 text = yaml.safe_dump(fields, sort_keys=False, allow_unicode=True)
                 return {"plan": number, "text": text, "obstacles": list(obstacles)}
             obstacles[f"Pool {pool} would reject it: {refusal}"] = None

@@ -18,6 +18,7 @@ from myriad.specs.cluster import FaultSpec
 from myriad.specs.loading import load_cluster, load_job
 from myriad_kernel.access import Caller
 from myriad_kernel.api.job_changes import extend
+from myriad_kernel.api.submitting import admit
 from myriad_kernel.controller import Controller
 from myriad_kernel.core import requests
 from myriad_kernel.core.clock import Clock
@@ -175,7 +176,7 @@ class Site:
 
     async def submit(self, fields):
         controller = self.controller
-        admission = controller.admit("default", load_job(fields))
+        admission = admit(controller, "default", load_job(fields))
         job = controller.kernel.submit("default", admission, Submission(""), controller.clock.now_s)
         await controller.commit()
         return job.number

@@ -170,7 +170,7 @@ def test_a_token_stream_goes_on_while_an_approval_or_a_hang_up_is_stored(tmp_pat
                 yield from filter(None, (delta.get("content") for delta in deltas))
 
         model.reply = pausing("Half", "", never)
-        abandoned = stream("asking")
+        abandoned = stream("app/asking")
         assert next(abandoned) == "Half"
         for table, state, change in (
             ("runs", "cancelled", abandoned.close),

@@ -13,6 +13,7 @@ from myriad.resources import JobState
 from myriad.specs.cluster import HoldSpec
 from myriad.specs.loading import load_cluster
 from myriad_kernel.api.cluster_views import pool_view
+from myriad_kernel.api.submitting import admit
 from myriad_kernel.core.requests import Granted
 from myriad_kernel.drivers.node.ray_tls import new_authority
 from myriad_kernel.drivers.slurm import reasons, wire
@@ -167,7 +168,7 @@ async def test_a_new_priority_keeps_a_jobs_place_and_a_new_time_limit_asks_again
         job = controller.find(await site.submit(command("true")))
         await site.until(lambda: waits_because(site, job.number, "Slurm job 2"))
         for change in ({"priority": 1}, {"time_limit": 60.0}):
-            admission = controller.admit("default", job.spec.model_copy(update=change))
+            admission = admit(controller, "default", job.spec.model_copy(update=change))
             controller.kernel.update(job, admission, "test", controller.clock.now_s)
             assert bool(job.request) == ("priority" in change)
             await controller.commit()
