@@ -9,6 +9,7 @@ from myriad import Unavailable
 from myriad.dates import month_of, parse_date_unix_s
 from myriad.replies import TokenUsage
 from myriad_modelbuilder.models.serving.usage import Ledger
+from myriad_modelbuilder.models.tenant_data import ModelRecords
 from myriad_modelbuilder.store import migrate
 from tests.databases import on_both, open_database
 
@@ -61,3 +62,11 @@ def test_counts_wait_out_a_database_that_cannot_be_written(engine):
         with pytest.raises(Unavailable):
             ledger.store()
     assert rows(ledger) == [("a", "m", 1, 10, 3)]
+
+
+def test_tenants_are_listed_without_waiting_for_a_commit_of_usage(engine, monkeypatch):
+    ledger = Ledger(engine)
+    ledger.count("vision", "a@1", TokenUsage(input_tokens=1))
+    assert not ledger.counted["idle"]  # As a scrape leaves it.
+    monkeypatch.setattr(ledger, "store", None)
+    assert ModelRecords(engine, ledger).tenants() == {"vision"}
