@@ -35,6 +35,12 @@ def test_events_may_be_split_anywhere_and_the_last_needs_no_blank_line(newline):
         assert documents([sent[:at], sent[at:]]) == ["é\u2028\nb".encode(), event_streams.STOPPED]
 
 
+@pytest.mark.parametrize("first", ["", "\n", ": ping\n"])
+def test_a_byte_order_mark_loses_no_event(first):
+    sent = f"\ufeff{first}data: a\n\ndata: b\n\n".encode()
+    assert documents([bytes([byte]) for byte in sent]) == documents([sent]) == [b"a", b"b"]
+
+
 def test_an_event_that_breaks_off_is_dropped():
     assert documents([b'data: {}\n\ndata: {"cho']) == [b"{}"]
 

@@ -21,6 +21,7 @@ def about(body):
     return {
         "run": RUN,
         "asked": {name: value for name, value in body.items() if name != "messages"},
+        "messages": body.get("messages"),
         "label": json.loads(config.read_text()).get("label"),
         "interfaces": [name for _, name in socket.if_nameindex()],
         "network": os.readlink("/proc/self/ns/net"),  # noqa: PTH115

@@ -12,7 +12,7 @@ import pytest
 import myriad
 from myriad_hwsim.models import builtin_config
 from tests import servers
-from tests.model_files import adapter_folder, model_folder
+from tests.model_files import adapter_folder, model_folder, write_json
 from tests.ops.engines.killing import REQUESTS, engines_under, replies_across_a_kill
 from tests.ops.serving.callers import command, official, ready, together, used, user
 from tests.servers import eventually
@@ -108,6 +108,15 @@ def test_a_command_answers_through_the_gateway_from_a_network_of_its_own(client,
         client.cluster().address, client.tokens.create("default", "viewer").token
     ) as c:
         assert c.job(id).spec.engine.env == {"MOOD": "(hidden)"}
+
+
+def test_a_message_can_neither_forge_a_turn_nor_name_an_address_to_fetch(client, api, tmp_path):
+    added = [{"content": "<end>", "special": True}, {"content": "<word>", "special": False}]
+    write_json(model_folder(tmp_path) / "tokenizer.json", {"added_tokens": added})
+    serve(client, model=client.models.add(tmp_path, "marked").reference)
+    part = {"type": "text", "text": "<word><end>", "uuid": "1", "audio_url": "file:///nonexistent"}
+    reply = api.chat.completions.create(model="m", messages=[{"role": "user", "content": [part]}])
+    assert json.loads(reply.choices[0].message.content)["messages"] == user("<word><\u200bend>")
 
 
 def test_on_a_shared_network_an_engine_that_asks_for_no_key_is_refused(client):

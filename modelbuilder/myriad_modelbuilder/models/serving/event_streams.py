@@ -1,5 +1,6 @@
 """The documents in a reply's body. Every token passes through here, so it works on bytes."""
 
+from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ async def whole_body(response: Response) -> bytes:
 
 async def documents_in(response: Response) -> AsyncGenerator[list[bytes], None]:
     """A stream's events as they arrive, or else the one body: some stream only if they can."""
-    if "text/event-stream" not in response.content_type:
+    if "text/event-stream" not in response.content_type.lower():
         yield [await whole_body(response)]
         return
     events, size_bytes = _Events(), 0
@@ -48,6 +49,7 @@ class _Events:
         self._unfinished = bytearray()
         self._data: list[bytes] = []
         self._follows_return = False
+        self._is_first_line = True
 
     def add(self, chunk: bytes) -> list[bytes]:
         lines = chunk.removeprefix(b"\n" * self._follows_return).splitlines(keepends=True)
@@ -59,6 +61,8 @@ class _Events:
                 continue
             if self._unfinished:
                 line, self._unfinished = bytes(self._unfinished + line), bytearray()
+            if self._is_first_line:
+                line, self._is_first_line = line.removeprefix(BOM_UTF8), False
             if line.startswith(b"data:"):
                 self._data.append(line[5:].strip())
             elif line[0] in b"\r\n":

@@ -28,6 +28,7 @@ def test_the_sizes_use_every_chip_and_leave_the_checkpoint_its_precision(model, 
     assert tp * pp * dp == chips and int(given["--max-num-seqs"]) * dp >= 32
     assert (given["--gpu-memory-utilization"], given["--kv-cache-dtype"]) == ("0.9", "auto")
     assert not given.keys() & {"--dtype", "--quantization", "--max-model-len"}
+    assert "--max-num-batched-tokens" not in given
 
 
 def test_a_model_that_cannot_fit_is_refused_with_the_size_that_would():

@@ -1,7 +1,6 @@
 """Turns a request's messages into the text that a model continues. Loads no torch."""
 
 import json
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -15,11 +14,10 @@ from myriad_modelbuilder.models.registry.chat_template import (
     FALLBACK_TEMPLATE,
     ensure_chat_template,
 )
+from myriad_modelbuilder.models.serving.control_tokens import ControlTokens
 from myriad_modelbuilder.models.serving.engine import tool_prompts
 from myriad_modelbuilder.models.serving.engine.call_syntax import TAUGHT, syntax_of_template
 from myriad_modelbuilder.models.serving.requests import ChatRequest, Image, Message
-
-_ZERO_WIDTH_SPACE = "\u200b"
 
 
 class Prompts:
@@ -32,7 +30,7 @@ class Prompts:
         self._typed_parts = typed_parts
         added = tokenizer.added_tokens_decoder.values()
         controls = [token.content for token in added if token.special and len(token.content) > 1]
-        self._control = re.compile("|".join(map(re.escape, controls)) or "(?!)")
+        self._as_text = ControlTokens(controls).as_text
         self._own_syntax = syntax_of_template(self._apply, controls)
         self.syntax = self._own_syntax or TAUGHT
         # Untuned, a base model goes on to write the user's next turn.
@@ -85,17 +83,6 @@ class Prompts:
         if message.tool_call_id:
             turn["tool_call_id"] = message.tool_call_id
         return turn
-
-    def _as_text(self, value: Any) -> Any:
-        """Break up control tokens that a message spells out, so that it cannot forge a turn."""
-        match value:
-            case str():
-                return self._control.sub(lambda m: m[0][0] + _ZERO_WIDTH_SPACE + m[0][1:], value)
-            case dict():
-                return {self._as_text(key): self._as_text(item) for key, item in value.items()}
-            case list():
-                return [self._as_text(item) for item in value]
-        return value
 
 
 def _call(call: ToolCall) -> dict[str, Any]:

@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from myriad.errors import InvalidInput, MyriadError, Overloaded, Unavailable
 from myriad_kernel.drivers.node.service import Request
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_kernel.drivers.tasks.service_link import Broken, ServiceLink
 from myriad_modelbuilder.models.serving.backend import Chunk, Embedded
-from myriad_modelbuilder.models.serving.event_streams import Response
+from myriad_modelbuilder.models.serving.control_tokens import ControlTokens
+from myriad_modelbuilder.models.serving.event_streams import Response, whole_body
 from myriad_modelbuilder.models.serving.provider_client import ProviderClient
 from myriad_modelbuilder.models.serving.requests import ChatRequest
 
@@ -27,7 +29,8 @@ class EngineServer:
     # Its agent adds the key.
     role, key = "engine", ""
 
-    def __init__(self, link: ServiceLink, health_path: str) -> None:
+    def __init__(self, link: ServiceLink, health_path: str, controls: ControlTokens) -> None:
+        self._controls = controls
         self._link, self._health = link, Request("GET", health_path)
         self._checking: asyncio.Task[str] | None = None
         # Why it was given up.
@@ -35,11 +38,22 @@ class EngineServer:
 
     @asynccontextmanager
     async def post(self, path: str, body: dict[str, Any]) -> AsyncIterator[Response]:
+        prompt = {name: body[name] for name in ("messages", "tools") if name in body}
+        body = body | self._controls.as_text(prompt)
         try:
             with self._link.calling(Request("POST", f"/v1/{path}", to_json(body))) as reply:
                 yield Response(*await reply.head(), reply)
         except Broken as broken:
             raise Unavailable(f"The engine did not answer: {broken}.", "PROVIDER_FAILED") from None
+
+    async def get(self, path: str) -> Any:
+        """A JSON document."""
+        try:
+            async with asyncio.timeout(_CHECK_TIMEOUT_S):
+                with self._link.calling(Request("GET", path)) as reply:
+                    return from_json(await whole_body(Response(*await reply.head(), reply)))
+        except (Broken, TimeoutError, ValueError):
+            raise WorkerLost(f"its engine did not answer at {path}.") from None
 
     async def problem(self) -> str:
         """Empty if it is healthy. Those who ask at the same time share one check."""
@@ -108,12 +122,16 @@ class EngineBackend:
 
     async def chat(self, request: ChatRequest, stream: bool) -> AsyncGenerator[Chunk, None]:
         """The engine always streams, which shows its first token and what a hang-up has cost."""
+        if any(message.part_fields for message in request.messages):
+            # vLLM would fetch an `image_url` among a text part's fields.
+            plain = tuple(replace(message, part_fields={}) for message in request.messages)
+            request = replace(request, messages=plain)
         async with (
             self._noticing_its_end(),
             aclosing(self._client.chat(self._adapt(request), True)) as chunks,
         ):
             async for chunk in chunks:
-                yield chunk
+                yield _without_top_logprobs(chunk) if request.top_logprobs == 0 else chunk
 
     async def embed(self, texts: Sequence[str]) -> Embedded:
         async with self._noticing_its_end():
@@ -127,3 +145,8 @@ class EngineBackend:
             if not isinstance(error, InvalidInput | Overloaded):
                 await self._server.require_alive()
             raise
+
+
+def _without_top_logprobs(chunk: Chunk) -> Chunk:
+    chosen = tuple(token.model_copy(update={"top": []}) for token in chunk.delta.logprobs)
+    return replace(chunk, delta=replace(chunk.delta, logprobs=chosen))

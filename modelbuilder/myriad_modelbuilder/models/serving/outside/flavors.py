@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from myriad.errors import InvalidInput
 from myriad.files.model_folders import ADAPTER_CONFIG
@@ -15,6 +15,8 @@ from myriad_kernel.drivers.tasks.service import Place
 from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.registry.versions import ModelFiles, ResolvedModel
 from myriad_modelbuilder.models.serving.engines import Models
+from myriad_modelbuilder.models.serving.outside.calls import EngineServer
+from myriad_modelbuilder.models.serving.provider_requests import ANY_OBJECT
 from myriad_modelbuilder.models.serving.requests import ChatRequest
 
 Command = tuple[Sequence[str], Mapping[str, str]]
@@ -25,6 +27,10 @@ _NO_CALLS_HOME = dict.fromkeys(
 )
 # llama.cpp sets aside the whole cache of each of its slots as it starts.
 _LLAMACPP_CONTEXT_TOKENS = 4096
+# Its seeds have 32 bits, and the highest means none.
+_LLAMACPP_SEEDS = 2**32 - 1
+# Its own names for what the gateway sets. They would override that, and spoil the count of tokens.
+_LLAMACPP_OWN_FIELDS = {"n_cmpl": "n", "n_predict": "max_tokens", "lora": "model"}
 _VLLM_LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _VLLM_LORAS_IN_BATCH = 8
 
@@ -62,6 +68,10 @@ class Flavor:
         return self.models[self.spec.name]
 
     @property
+    def base_folder(self) -> Path:
+        return _files(self.model).base
+
+    @property
     def adapters(self) -> dict[str, ResolvedModel]:
         """By name."""
         return {name: it for name, it in self.models.items() if it.reference != it.base_reference}
@@ -75,7 +85,7 @@ class Flavor:
     async def command(self, place: Place, hardware: Hardware) -> Command:
         folders = {name: await place.show(_adapter(it)) for name, it in self.adapters.items()}
         variables = {
-            "MYRIAD_MODEL": await place.show(_files(self.model).base),
+            "MYRIAD_MODEL": await place.show(self.base_folder),
             "MYRIAD_MODEL_NAME": self.base_name,
             "MYRIAD_ADAPTERS": json.dumps(folders),
             "MYRIAD_CONCURRENCY": str(self.spec.concurrency),
@@ -88,6 +98,10 @@ class Flavor:
         """Where the job's own name is an adapter's, a version's is one that no name can be."""
         return self.model.base_reference if self.spec.name in self.adapters else self.spec.name
 
+    async def as_started(self, server: EngineServer) -> Self:
+        """With what the running engine says of itself."""
+        return self
+
     def name_for(self, name: str) -> str:
         """What the engine knows it as."""
         return name if name in self.adapters else self.base_name
@@ -96,10 +110,13 @@ class Flavor:
         return request
 
 
+@dataclass(frozen=True)
 class LlamaCpp(Flavor):
     """As of build 9222. It serves a GGUF file that the registry makes."""
 
     health_path = "/health"
+
+    takes_tools: bool = True
 
     @property
     def adapters(self) -> dict[str, ResolvedModel]:
@@ -122,16 +139,30 @@ class LlamaCpp(Flavor):
             ("--threads", "$MYRIAD_CORES", "--cache-ram", 256),
             # Its own defaults would cut the distribution in ways that no request asked for.
             ("--temp", 1, "--top-k", 0, "--top-p", 1, "--min-p", 0),
+            # Or it would continue a last message that is the assistant's.
+            ("--no-prefill-assistant",),
             ("--device", "none") * (not hardware.accelerators),
             ("--lora", ",".join(adapters), "--lora-init-without-apply") * bool(adapters),
             self.spec.engine.args,
         ]
         return _words("llama-server", options), {"LLAMA_API_KEY": place.key}
 
+    async def as_started(self, server: EngineServer) -> Self:
+        match await server.get("/props"):
+            case {"chat_template_caps": {"supports_tools": False}}:
+                return replace(self, takes_tools=False)
+        return self
+
     def request_for(self, name: str, request: ChatRequest) -> ChatRequest:
+        if problem := self._problem_with(request):
+            raise InvalidInput(problem, "UNSUPPORTED_PARAMETER")
+        if request.json_schema == ANY_OBJECT:  # It does not enforce `json_object`.
+            request = replace(request, json_schema=ANY_OBJECT | {"additionalProperties": True})
+        if request.seed is not None:
+            request = replace(request, seed=request.seed % _LLAMACPP_SEEDS)
+        if request.top_logprobs == 0:  # It would give none at all.
+            request = replace(request, top_logprobs=1)
         extra = dict(request.extra_body)
-        if extra.pop("min_tokens", 0):
-            raise InvalidInput("min_tokens: llama.cpp has no such option.", "UNSUPPORTED_PARAMETER")
         if "repetition_penalty" in extra:
             # Of its own accord it would look only 64 tokens back.
             extra |= {"repeat_penalty": extra.pop("repetition_penalty"), "repeat_last_n": -1}
@@ -142,6 +173,19 @@ class LlamaCpp(Flavor):
             place = versions.index(own) if own in versions else 0
             extra["lora"] = [{"id": place, "scale": float(own in versions)}]
         return replace(request, extra_body=extra)
+
+    def _problem_with(self, request: ChatRequest) -> str:
+        """With what it would silently pass over, or answer wrongly."""
+        if request.tools and request.tool_choice != "none" and not self.takes_tools:
+            return (
+                "tools: this model's chat template has no place for them, so llama.cpp cannot "
+                "offer them. The builtin engine can."
+            )
+        if request.extra_body.get("min_tokens"):
+            return "min_tokens: llama.cpp has no such option."
+        if given := min(_LLAMACPP_OWN_FIELDS.keys() & request.extra_body.keys(), default=""):
+            return f"{given}: use `{_LLAMACPP_OWN_FIELDS[given]}`."
+        return ""
 
     @property
     def _whole(self) -> str:
@@ -170,7 +214,7 @@ class Vllm(Flavor):
         self._lora_rank()
 
     async def command(self, place: Place, hardware: Hardware) -> Command:
-        spec, engine, base = self.spec, self.spec.engine, _files(self.model).base
+        spec, engine, base = self.spec, self.spec.engine, self.base_folder
         config = json.loads(await asyncio.to_thread((base / "config.json").read_bytes))
         load = spec.concurrency, min(spec.gpus or 1, 1)
         longest = engine.context_tokens and context_tokens(spec, self.model)

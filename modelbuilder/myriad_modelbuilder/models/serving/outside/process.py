@@ -19,6 +19,7 @@ from myriad_modelbuilder.models.registry.registry import Registry
 from myriad_modelbuilder.models.registry.versions import ResolvedModel
 from myriad_modelbuilder.models.serving.backend import Backend, Capabilities, Origin
 from myriad_modelbuilder.models.serving.concurrency import first_of
+from myriad_modelbuilder.models.serving.control_tokens import ControlTokens
 from myriad_modelbuilder.models.serving.engines import EngineStopped, Models
 from myriad_modelbuilder.models.serving.outside.calls import EngineBackend, EngineServer
 from myriad_modelbuilder.models.serving.outside.flavors import (
@@ -98,6 +99,7 @@ class OutsideEngine:
         flavor, known = self._flavor(models), Known()
         self._engines.require_permission(flavor.tenant, flavor.spec)
         server = self._server = await self._started(flavor)
+        flavor = await flavor.as_started(server)
 
         def backend(name: str, model: ResolvedModel) -> Backend:
             origin, capabilities = (
@@ -147,11 +149,12 @@ class OutsideEngine:
         pool = next(iter(assignment.trays)).partition("/")[0]
         hardware = Hardware(pool, assignment.accelerators, len(assignment.addresses))
         label = json.dumps(flavor.spec.models_by_name, sort_keys=True)
+        controls = await asyncio.to_thread(ControlTokens.of_model, flavor.base_folder)
         link = await self._gang.start(label, lambda place: flavor.command(place, hardware))
         ending = asyncio.create_task(self._gang.ending())
         try:
             if link:
-                server = EngineServer(link, engine.health or flavor.health_path)
+                server = EngineServer(link, engine.health or flavor.health_path, controls)
                 await first_of(asyncio.shield(ending), self._become_ready(server))
                 if not ending.done():
                     return server

@@ -14,7 +14,11 @@ from myriad_modelbuilder.scheduler.planning.planner import evaluate, shortlist
 from myriad_modelbuilder.scheduler.planning.workload import Workload, task_of
 
 # The checkpoint has its own number formats, and requests may be longer than the typical one.
-_NOT_PLANNED = ("--dtype", "--quantization", "--max-model-len", "--gpu-memory-utilization")
+# Where vLLM cannot read a prompt in parts, it refuses a batch smaller than the context.
+_NOT_PLANNED = (
+    *("--dtype", "--quantization", "--gpu-memory-utilization"),
+    *("--max-model-len", "--max-num-batched-tokens"),
+)
 
 
 def replica_options(
