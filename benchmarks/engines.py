@@ -11,7 +11,7 @@ from benchmarks.support.overhead import STREAMS, Way, first_token, many_streams
 from benchmarks.support.servers import running, token_of
 
 LLAMACPP = {"name": "llamacpp", "quantize": "q8_0", "context_tokens": 256}
-PAIRS, ROUNDS, STREAM_TOKENS = 150, 3, 12
+PAIRS, ROUNDS, STREAM_TOKENS = 100, 3, 4
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
