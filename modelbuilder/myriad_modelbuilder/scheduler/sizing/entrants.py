@@ -1,7 +1,7 @@
 """The few waiting and running jobs whose sizes are chosen together, and the chips for them."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from heapq import nlargest
 from itertools import islice
 
@@ -37,10 +37,23 @@ class Entrants:
     def reserved(self) -> ChipSet:
         return union(reservation.chips for reservation in self._claims.reservations)
 
-    def _free_to(self, outlooks: Iterable[Outlook]) -> ChipSet:
+    def _free_to(self, outlooks: Sequence[Outlook]) -> ChipSet:
         """With the chips that are booked for any of their tenants."""
         tenants = {it.job.tenant for it in outlooks} if self._claims.bookings else {""}
-        return union(self._cache.free(self._now_s, each) for each in tenants) & ~self.reserved
+        free = union(self._cache.free(self._now_s, each) for each in tenants)
+        return free & ~(self.reserved | self._soon_cleared(outlooks))
+
+    def _soon_cleared(self, outlooks: Sequence[Outlook]) -> ChipSet:
+        """A job that grew onto these would be stopped for their hold before that had paid."""
+        return union(
+            chips
+            for hold, chips in self._claims.holds
+            for it in outlooks
+            if it.is_running
+            and hold.spec.mode != "cordon"
+            and hold.start_s < self._now_s + min(it.shortest_stay_s, it.left_s(None))
+            and not self._state.is_booked_for(hold, it.job.tenant)
+        )
 
     def _looked_at(self) -> list[int]:
         """Of many running jobs: the largest, and others by turns."""

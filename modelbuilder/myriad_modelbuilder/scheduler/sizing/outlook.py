@@ -91,7 +91,7 @@ class Outlook:
 
     def gain(self, size: Demand) -> float:
         """The logarithm of how much sooner it would do its next stretch of work at this size."""
-        stay_s = max(self.now_s - self.job.running.start_s, _SHORTEST_STAY * self.restart_s)
+        stay_s = max(self.now_s - self.job.running.start_s, self.shortest_stay_s)
         stretch_s = min(self._work_s, stay_s)
         changed_s = _CAUTION * self.restart_s + (stretch_s + self.unsaved_s) * self.slowdown(size)
         return math.log((self._starting_s + stretch_s + 1e-9) / changed_s)
@@ -136,6 +136,10 @@ class Outlook:
             return requeue_s(job.chips)
         measured_s = job.attempt.startup_s if job.attempt else None
         return _STOP_WALL_S * speed + (measured_s or _USUAL_STARTUP_WALL_S * speed)
+
+    @property
+    def shortest_stay_s(self) -> float:
+        return _SHORTEST_STAY * self.restart_s
 
     @cached_property
     def unsaved_s(self) -> float:

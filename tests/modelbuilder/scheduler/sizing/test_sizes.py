@@ -262,3 +262,14 @@ def test_a_priority_takes_chips_from_its_users_own_job_and_not_from_a_colleagues
         return played["a"].chips, played["b"].chips, played["a"].state
 
     assert sizes("bob", 1000) == sizes("bob", 0) != sizes("ann", 1000)
+
+
+def test_it_does_not_grow_onto_chips_that_a_reservation_is_about_to_take():
+    spec = cluster(64, tenants=[{"name": "x"}, {"name": "y"}])
+    booked = {"tenant": "x", "pool": "a", "chips": 32, "starts_in": "70m", "duration": "2h"}
+    jobs = [gang("g", 32, "59m", tenant="x"), ranged("t", tenant="y")]
+    played = Played(spec, jobs, until=3 * HOUR, reservations=[booked])
+    job = played["t"]
+    assert (job.chips, job.resizes, job.preemptions) == (32, 0, 0)
+    played.go(until=5 * HOUR)
+    assert (job.chips, job.resizes) == (64, 1)
