@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.harness import Figure, Inputs, at_most, measured, percentile, shown
 from benchmarks.support.clusters import Fields, gang, kunlun
-from benchmarks.support.servers import cpu_s, running, submit_all, wall_s
+from benchmarks.support.servers import running, submit_all, wall_s
 from myriad import Client
 from myriad_ops.server.child import ChildServer
 
@@ -98,8 +98,13 @@ class Load:
         return times_s
 
     def _cpu_s(self) -> float:
+        """The solvers' workers count too, also those that have ended."""
         root = psutil.Process(self.server.process.pid)
-        return sum(cpu_s(it) for it in [root, *root.children()] if it.cmdline() == root.cmdline())
+        total_s = 0.0
+        for process in (root, *root.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                total_s += sum(process.cpu_times()[:4])
+        return total_s
 
     def _wait_for_rest(self) -> None:
         for _ in range(100):
