@@ -122,7 +122,10 @@ def test_each_asks_for_all_that_it_imports_however_late(project, root):
                 imported.add((getattr(node, "module", None) or node.names[0].name).split(".")[0])
     extras = project["project"].get("optional-dependencies", {})
     asked_for = with_dependencies(
-        [*project["project"]["dependencies"], *extras.get("models", ()), *extras.get("apps", ())]
+        [
+            *project["project"]["dependencies"],
+            *(it for name in extras.keys() - {"dev"} for it in extras[name]),
+        ]
     )
     providers = packages_distributions()
     for name in imported - sys.stdlib_module_names - {package.name for package in packages}:

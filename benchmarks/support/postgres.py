@@ -9,6 +9,7 @@ import signal
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ import psycopg
 
 _PR_SET_PDEATHSIG = 1
 _START_WALL_S = 180.0
+# The signal for a parent's death comes when the thread that forked ends, so one thread forks all.
+_PARENT = ThreadPoolExecutor(1, "postgres")
 
 
 def programs() -> Path | None:
@@ -47,12 +50,13 @@ class Postgres:
         settings = "listen_addresses=", f"unix_socket_directories={self.folder}", *self._settings
         prctl = ctypes.CDLL(None).prctl
         with (self.folder / "log").open("a") as log:
-            self._process = subprocess.Popen(
+            self._process = _PARENT.submit(
+                subprocess.Popen,
                 [self._program("postgres"), "-D", "data", *(f"--{each}" for each in settings)],
                 stderr=log,
                 preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGQUIT),
                 **self._as,
-            )
+            ).result()
         deadline_s = time.monotonic() + _START_WALL_S
         while not self._answers():
             if self._process.poll() is not None or time.monotonic() > deadline_s:

@@ -13,9 +13,9 @@ _REAL_WORDS = frozenset(
         base batch cache call case cell chat chart code core cost count data date disk fail file
         fill form from host kind last layer lease least line link list live load local lock log loss
         mail main match max mean min mix mode model most mount name node note patch path plan pod
-        pool port post rack rank rate read real role root route row rule run save scale seed send
-        share shard shape size slot sort spare speed stage start state step stop store system task
-        test text tier time timer tool top train tray type unit url use user value wait write
+        pool port post rack rank rate read real role root route row rule run save scale score seed
+        send share shard shape size slot sort spare speed stage start state step stop store system
+        task test text tier time timer tool top train tray type unit url use user value wait write
         """,
     )
 )

@@ -78,7 +78,7 @@ def test_holds_and_injected_faults_are_limited(serve, monkeypatch):
     monkeypatch.setattr(cluster_api, "_MOST_HOLDS", 1)
 
     async def use(controller):
-        service = cluster_api.ClusterService(controller, None, None, "", "")
+        service = cluster_api.ClusterService(controller, None, None, None, "", "")
         hold = await service.CreateHold(HOLD, ADMIN)
         assert subject_of(hold) == "hold-1: cordon a/tray-1, a/tray-2"
         with pytest.raises(Conflict, match="holds at most"):

@@ -104,8 +104,8 @@ def test_its_usage_gains_dates_and_users_and_keeps_its_totals(release, opened, a
         assert sum(getattr(row, figure) or 0 for row in rows) == pytest.approx(total)
     jobs = {job.id: job for job in admin.jobs(with_archived=True)}
     assert all(row.user == jobs[row.job].owner for row in rows)
-    submits = sql(
-        opened[0].home.database, "SELECT subject, unix_s FROM audit WHERE action = 'SubmitJob'"
+    submits = query(
+        opened[0].home, url, "SELECT subject, unix_s FROM audit WHERE action = 'SubmitJob'"
     )
     assert all(abs(jobs[id].submit_unix_s - unix_s) < 3600 for id, unix_s in submits if id in jobs)
 

@@ -44,7 +44,7 @@ _STATUS_HEADERS = {
     429: {"retry-after": "1"},
     503: {"retry-after": "5"},
 }
-_MOST_PATHS_OFFERED = 5
+_MOST_PATHS_OFFERED = 8
 _SAFE_HEADERS = {"x-content-type-options": "nosniff", "referrer-policy": "no-referrer"}
 # For every response that has no content security policy of its own.
 _NO_FRAMING = {"content-security-policy": "frame-ancestors 'none'", "x-frame-options": "DENY"}

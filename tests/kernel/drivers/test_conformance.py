@@ -6,6 +6,7 @@ import pytest
 
 from tests.databases import on_both
 from tests.kernel.drivers import conformance
+from tests.manual import ROOT
 
 each_check = pytest.mark.parametrize("check", conformance.CHECKS)
 
@@ -24,7 +25,7 @@ def test_the_ray_driver(check, tmp_path):
 @pytest.fixture(scope="module")
 def failures(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simulated")
-    subprocess.run([sys.executable, conformance.__file__, folder], check=True)
+    subprocess.run([sys.executable, "-m", conformance.__name__, folder], check=True, cwd=ROOT)
     return json.loads((folder / "failures.json").read_text())
 
 

@@ -9,7 +9,9 @@ import pytest
 from myriad import InvalidInput
 from myriad.files.datasets import read_dataset
 from myriad.files.model_folders import check_model
+from myriad.resources import Role
 from myriad.specs.routes import load_route
+from myriad_kernel.access import Caller
 from myriad_modelbuilder.models.registry.registrar import check_fit
 from myriad_modelbuilder.models.routing.chooser import ModelChooser
 from myriad_modelbuilder.models.routing.route import members_of
@@ -176,7 +178,9 @@ def test_route_files(saved):
 
 def test_openai_bodies():
     def reader(data):
-        request = gateway._request(read(ChatBody, parse_object(data)).spec(), "", False)
+        request = gateway._request(
+            read(ChatBody, parse_object(data)).spec(), Caller("me", "default", Role.USER), "chat"
+        )
         assert json.dumps(provider_requests.chat_body("m", request, True), allow_nan=False)
 
     function = {"name": "f", "parameters": {"type": "object"}, "arguments": "{}"}

@@ -5,8 +5,10 @@ import pytest
 from transformers import AutoTokenizer
 
 from myriad import InvalidInput
+from myriad.resources import Role
 from myriad.specs.chat import ChatSpec
 from myriad.specs.real_jobs import FinetuneSpec
+from myriad_kernel.access import Caller
 from myriad_modelbuilder.models.serving import gateway
 from myriad_modelbuilder.models.serving.engine.grammars import constraint_for
 from myriad_modelbuilder.models.serving.engine.prompts import Prompts
@@ -159,7 +161,11 @@ def test_calls_are_learned_as_the_engine_prompts_for_them_and_allows_them(tokeni
         sent = json.loads(json.dumps(WITH_CALLS[:count]))
         for call in sent[1]["tool_calls"] if count > 1 else ():
             call["function"]["arguments"] = '{"dish": "thé", "count": 2}'
-        return gateway._request(ChatSpec(model="m", messages=sent, tools=TOOLS), "", False)
+        return gateway._request(
+            ChatSpec(model="m", messages=sent, tools=TOOLS),
+            Caller("me", "default", Role.USER),
+            "chat",
+        )
 
     for example, span, count in (calling, calls, 1), (answering, answer, 4):
         prompt = tokenizer.encode(prompts.render(served(count)), add_special_tokens=False)

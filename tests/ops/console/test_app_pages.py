@@ -126,7 +126,8 @@ def test_endpoints_routes_and_their_tokens(admin, model, visit):
     tab.row("helper").get_by_role("link", name="Route").click()
     expect(tab.card("helper").get_by_role("cell").last).to_have_text("$2.00")
     tab.go("usage")
-    expect(tab.row("helper").get_by_role("cell")).to_have_text(["default", "helper", "1", "5", "2"])
+    cells = tab.row("helper").get_by_role("cell")
+    expect(cells).to_have_text(["default", "helper", "1", "5", "2", "$2.00"])
     admin.routes.delete("helper")
 
     serving = admin.submit({"kind": "serve", "name": "helpdesk", "model": "scripted"})

@@ -97,7 +97,8 @@ def test_jobs_lists_restarts_and_only_a_second_cancel_says_that_it_had_ended(ser
     admin.hardware.inject_fault({"target": job.placement[0].tray})
     eventually(lambda: (now := admin.job(job.id)).restarts and now.state == "running")
     header, _, row = myriad(server.home.root, "jobs", "--state=running").stdout.splitlines()
-    assert dict(zip(header.split(), row.split(), strict=False))["restarts"] == "1"
+    end = header.index("restarts") + len("restarts")
+    assert row[:end].split()[-1] == "1"
     assert "already" not in myriad(server.home.root, "cancel", job.id).stderr
     assert "already ended (cancelled)" in myriad(server.home.root, "cancel", job.id).stderr
 

@@ -90,7 +90,7 @@ def test_a_body_that_is_no_json_object_is_refused(raw, body):
 
 def test_wrong_paths_methods_models_and_tasks_have_openais_shape(raw, api):
     assert error_of(raw.post("moderations", json={})) == (404, "unknown_url")
-    assert "/v1/chat/completions" in raw.post("completions", json={}).json()["error"]["message"]
+    assert "/v1/chat/completions" in raw.post("chat", json={}).json()["error"]["message"]
     assert error_of(wrong := raw.get("chat/completions")) == (405, "method_not_allowed")
     assert wrong.headers["allow"] == "POST"
     assert error_of(raw.get("models/app/absent")) == (404, "model_not_found")
