@@ -4,9 +4,10 @@ import random
 from collections.abc import Iterator
 from statistics import median
 
-from benchmarks.harness import Figure, Inputs, at_most, measured
+from benchmarks.harness import Figure, Inputs, Missing, at_most, measured
+from benchmarks.support import slurm_lab
 from benchmarks.support.clusters import gang, kunlun
-from benchmarks.support.salloc import PROGRAMS, salloc_times_s
+from benchmarks.support.salloc import salloc_times_s
 from benchmarks.support.servers import running, start_job
 
 CHIPS, TRAY_CHIPS = 10_240, 4
@@ -14,8 +15,8 @@ GANGS = 60
 
 
 def run(inputs: Inputs) -> Iterator[Figure]:
-    for program in PROGRAMS:
-        inputs.program(program)
+    if problem := slurm_lab.problem():
+        raise Missing(problem)
     rng = random.Random(0)
     trays = [rng.randint(1, 64) for _ in range(GANGS)]
     with running(inputs, kunlun(CHIPS, oversubscription=4)) as (_, client):

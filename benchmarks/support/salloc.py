@@ -14,13 +14,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from benchmarks.support import slurm_lab
+
 NODES, NODES_PER_CABINET, CABINETS_PER_POD = 2560, 16, 4
-PROGRAMS = ("slurmctld", "salloc", "sinfo", "unshare", "ip")
 
 
 def salloc_times_s(node_counts: list[int]) -> list[float]:
-    isolated = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
-    command = [*isolated, sys.executable, "-m", __name__, *map(str, node_counts)]
+    command = ["unshare", "-n", sys.executable, "-m", __name__, *map(str, node_counts)]
     return list(json.loads(subprocess.check_output(command)))
 
 
@@ -40,6 +40,7 @@ def _configure(folder: Path) -> None:
         "ClusterName=bench",
         f"SlurmctldHost={socket.gethostname().split('.')[0]}(127.0.0.1)",
         f"SlurmUser={getpass.getuser()}",
+        f"PluginDir={slurm_lab.use_packages()}",
         "AuthType=auth/none",
         "CredType=cred/none",
         "SlurmdTimeout=0",
@@ -61,7 +62,8 @@ def _measure(node_counts: list[int]) -> list[float]:
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(["slurmctld", "-D", "-c"], **quiet) as controller:
+    program = slurm_lab.PACKAGES / "usr/sbin/slurmctld-wlm"
+    with subprocess.Popen([program, "-D", "-c"], **quiet) as controller:
         try:
             time.sleep(3)
             subprocess.run(["sinfo"], check=True, timeout=60, **quiet)

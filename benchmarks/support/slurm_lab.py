@@ -44,6 +44,14 @@ def slurm(*command: str | Path) -> str:
     return done.stdout.strip()
 
 
+def use_packages() -> Path:
+    """Let this process's children find Slurm's programs. Returns the folder of its plug-ins."""
+    libraries = PACKAGES / f"usr/lib/{platform.machine()}-linux-gnu"
+    os.environ["LD_LIBRARY_PATH"] = f"{libraries}/slurm-wlm:{libraries}"
+    os.environ["PATH"] = f"{PACKAGES}/usr/bin:{os.environ['PATH']}"
+    return libraries / "slurm-wlm"
+
+
 def start(
     folder: Path, partitions: Mapping[str, Sequence[Sequence[str]]], gpus: Mapping[str, int]
 ) -> None:
@@ -53,11 +61,9 @@ def start(
     slurm("ip", "link", "set", "lo", "up")
     slurm("ip", "address", "add", "127.0.0.2/8", "dev", "lo")
     slurm("hostname", "localhost")
-    libraries = PACKAGES / f"usr/lib/{platform.machine()}-linux-gnu"
-    os.environ["LD_LIBRARY_PATH"] = f"{libraries}/slurm-wlm:{libraries}"
-    os.environ["PATH"] = f"{PACKAGES}/usr/bin:{os.environ['PATH']}"
+    plugins = use_packages()
     os.environ["SLURM_CONF"] = str(folder / "slurm.conf")
-    nodes = _configure(folder, libraries / "slurm-wlm", partitions, gpus)
+    nodes = _configure(folder, plugins, partitions, gpus)
     # Under any other names, they ignore the GPUs.
     for daemon in ("slurmctld", "slurmd", "slurmstepd"):
         shutil.copy(PACKAGES / f"usr/sbin/{daemon}-wlm", folder / daemon)
