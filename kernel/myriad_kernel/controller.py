@@ -40,6 +40,7 @@ log = structlog.get_logger()
 # An idle server still stores its clock this often, which bounds what a crash takes from a job.
 _IDLE_TURN_WALL_S = 1.0
 _LONGEST_REST_WALL_S = 0.01
+_RESTS_IN_A_CROWD = 3
 _RECONNECT_WALL_S = 0.2
 _ABOUT_CHIPS = (AlarmRaised, TraysDown, TraysUp)
 
@@ -114,15 +115,16 @@ class Controller:
     async def run(self) -> None:
         self._runner = asyncio.current_task()
         while True:
-            started = time.monotonic()
+            started, callers = time.monotonic(), len(self._committers)
             is_stored = self.turn()
             while self._commit:
                 is_stored = await self._await_commit(self._commit)
             if not is_stored:
                 # The trays report again what was undone, so a full disk would be a busy loop.
                 await asyncio.sleep(_IDLE_TURN_WALL_S)
-            # Resting about as long as a turn takes lets the next group grow under load.
-            await asyncio.sleep(min(time.monotonic() - started, _LONGEST_REST_WALL_S))
+            # A rest lets the next group grow. A caller who is alone would only wait it out.
+            rest_wall_s = (time.monotonic() - started) * (_RESTS_IN_A_CROWD if callers > 1 else 1)
+            await asyncio.sleep(min(rest_wall_s, _LONGEST_REST_WALL_S))
             wake_wall_s = self.clock.wall_s_until(self.kernel.scheduler.wake_s(self.clock.now_s))
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(wake_wall_s, _IDLE_TURN_WALL_S)):

@@ -84,16 +84,21 @@ class Packing:
         shared: dict[int, Any] = defaultdict(int)
         # A few free trays count as shared, so that small gangs can open one together.
         to_open = sum(want.chips % self._tray > 0 for want in self._wants) // 2
+        domain_chips = self._pool.system.chips_per_domain
         sources: list[tuple[ChipSet, Any]] = [(self._free, 1)]
         for chips, present in [*sources, *zip(self._occupants, self.removed, strict=True)]:
-            for tray in blocks_touched(chips, self._tray):
-                count = (chips >> tray * self._tray & span(0, self._tray)).bit_count()
-                opened = count == self._tray and chips is self._free and to_open > 0
-                to_open -= opened
-                is_shared = opened or count < self._tray
-                whole[tray // self._trays_per_domain] += 0 if is_shared else present
-                if is_shared:
-                    shared[tray] += count * present
+            for domain in blocks_touched(chips, domain_chips):
+                # A set is as long as the cluster, so it is shifted once for a domain's trays.
+                inside, whole_trays = chips >> domain * domain_chips & span(0, domain_chips), 0
+                for place in blocks_touched(inside, self._tray):
+                    count = (inside >> place * self._tray & span(0, self._tray)).bit_count()
+                    opened = count == self._tray and chips is self._free and to_open > 0
+                    to_open -= opened
+                    if opened or count < self._tray:
+                        shared[domain * self._trays_per_domain + place] += count * present
+                    else:
+                        whole_trays += 1
+                whole[domain] += whole_trays and whole_trays * present
         return whole, shared
 
     def _add_gang(

@@ -12,8 +12,8 @@ from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.scheduler.queue.claims import Claims
 
 # A server's cycle stops at either of these, serves the calls that wait, and goes on in the next.
-MOST_DECISIONS = 32
-MOST_WASTED_TRIES = 24
+MOST_DECISIONS = 16
+MOST_WASTED_TRIES = 8
 # Looking through so many running jobs, for victims or for an opening, is as much work as one try.
 _RUNNING_JOBS_IN_A_TRY = 64
 # After so many changes with no cycle reaching the end, half of each goes to untried buckets.
