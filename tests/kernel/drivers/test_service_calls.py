@@ -11,6 +11,7 @@ from myriad_kernel.drivers.node.launch import Service
 from myriad_kernel.drivers.node.service import SOCKET_NAME, Request, ServiceCalls
 from myriad_kernel.drivers.tasks import service_link
 from myriad_kernel.drivers.tasks.service_link import Broken, ServiceLink
+from myriad_modelbuilder.models.serving.control_tokens import ControlTokens
 from myriad_modelbuilder.models.serving.outside import calls
 from tests.modelbuilder.serving.scripted import in_a_loop
 
@@ -102,7 +103,10 @@ async def test_an_engine_that_hangs_is_given_up_with_its_requests(folder, monkey
     monkeypatch.setattr(calls, "_CHECK_EVERY_S", 0.001)
     monkeypatch.setattr(calls, "_CHECK_TIMEOUT_S", 0.01)
     async with answering(folder, None) as (link, _):
-        server, waiting = calls.EngineServer(link, "/health"), asyncio.create_task(body_of(link))
+        server, waiting = (
+            calls.EngineServer(link, "/health", ControlTokens(())),
+            asyncio.create_task(body_of(link)),
+        )
         await server.keep_checking()
         assert "3 health checks" in server.lost.result()
         with pytest.raises(Broken):
