@@ -8,7 +8,7 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=$(1) --pyi_out
 # containers, every command and worker would compile it again.
 COMPILE = $(BIN)/python -m compileall -q sdk hwsim kernel modelbuilder toolkit ops
 
-.PHONY: install demo test lint format protos lock figures
+.PHONY: install demo test lint format protos docs lock figures
 
 install: $(INSTALLED)
 	@$(COMPILE)
@@ -54,6 +54,9 @@ format: install
 
 protos: install
 	$(call PROTOC,sdk)
+
+docs: install
+	$(BIN)/python -m docs.generate
 
 # Resolves the newest versions that pyproject.toml allows, in a clean environment. Torch is held
 # at the release whose CPU build is tested.

@@ -6,15 +6,15 @@ import subprocess
 
 import pytest
 
+from docs import generate
 from tests.manual import ROOT, blocks
-from tests.release.surface import commands
 
 PAGES = sorted(
     str(path.relative_to(ROOT))
     for pattern in ("README.md", "docs/**/*.md", "examples/**/README.md", "sdk/README.md")
     for path in ROOT.glob(pattern)
 )
-COMMANDS = dict(commands())
+COMMANDS = dict(generate.commands.every_command())
 
 
 def prose(path):
@@ -55,9 +55,14 @@ def test_every_link_leads_somewhere(page):
     assert broken == []
 
 
-def test_the_readme_leads_to_every_page():
-    linked = {file for file, _ in links("README.md")}
+def test_the_contents_lead_to_every_page():
+    linked = {file for file, _ in links("docs/README.md")} | {ROOT / "docs/README.md"}
     assert [page for page in PAGES if page.startswith("docs") and ROOT / page not in linked] == []
+
+
+@pytest.mark.parametrize("path", generate.PAGES, ids=lambda path: path.name)
+def test_a_generated_page_is_current(path):
+    assert path.read_text("utf-8") == generate.PAGES[path](), "Run: make docs"
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from docs.generate.commands import every_command
 from myriad import InvalidInput
 from myriad_ops.cli.app import build_app
 from tests import servers
-from tests.release.surface import commands
 
 KOREAN = (
     "name,team,submit_time,duration_s,num_gpus\n"
@@ -59,7 +59,7 @@ def test_an_encoding_other_than_unicode_is_read_and_named(tmp_path):
 def test_every_command_that_reads_a_spec_takes_an_encoding():
     readers = {
         name: [option for each in command.params for option in each.opts]
-        for name, command in commands()
+        for name, command in every_command()
         if any(
             ".yaml" in (each.metavar or "") or "--cluster" in each.opts for each in command.params
         )

@@ -12,14 +12,13 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import Unpack, get_args, get_origin
 
-import typer
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorSet
 from pydantic import BaseModel
 
 import myriad.v1
+from docs.generate.commands import every_command
 from myriad.client.app_calls import RunOptions
 from myriad.validation import Spec
-from myriad_ops.cli.app import build_app
 from myriad_toolkit.apps.spec import AppSpec
 from myriad_toolkit.blocks import registry as blocks
 from myriad_toolkit.tools.spec import ToolSpec
@@ -107,7 +106,7 @@ def of_product(routes):
 def of_apps():
     """What an app's file may hold. Stored apps are read by the same classes."""
     kinds = {kind.__name__: kind for kind in (AppSpec, AgentSpec, ToolSpec, Price, RunOptions)}
-    kinds |= {f"block {name}": kind for name, kind in blocks._BUILT_IN.items()}
+    kinds |= {f"block {name}": kind for name, kind in blocks.BUILT_IN.items()}
     surface = {f"app: {name}": _of_fields(kind) for name, kind in kinds.items()}
     return surface | {"app: templates": [f"has the filter {name}" for name in FILTERS]}
 
@@ -190,19 +189,9 @@ def of_function(function):
     return facts
 
 
-def commands(name="myriad", command=None):
-    """Every command and group, by the words that call it."""
-    command = command or typer.main.get_command(build_app())
-    yield name, command
-    if hasattr(command, "list_commands"):
-        context = typer.Context(command)
-        for word in command.list_commands(context):
-            yield from commands(f"{name} {word}", command.get_command(context, word))
-
-
 def of_commands():
     surface = {}
-    for name, command in commands():
+    for name, command in every_command():
         facts = surface[name] = []
         arguments = [each for each in command.params if each.param_type_name == "argument"]
         for each in command.params:

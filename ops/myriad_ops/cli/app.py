@@ -8,7 +8,7 @@ from typer.core import TyperGroup
 
 # Each command's module, by section of the help. A command is the function of its name there, or
 # the group `NAME_commands`. `NAME_settings` are those of its parser.
-_SECTIONS = {
+SECTIONS = {
     "Start": {
         "demo": "demo",
         "up": "admin.up",
@@ -58,7 +58,7 @@ _SECTIONS = {
         "calibrate": "hardware.calibrate",
     },
 }
-_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+_MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 
 
 def build_app(wanted: str = "") -> typer.Typer:
@@ -85,7 +85,7 @@ def build_app(wanted: str = "") -> typer.Typer:
 class _InSections(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, _MODULES))
-        for title, names in _SECTIONS.items():
+        for title, names in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(
                     [

@@ -78,7 +78,7 @@ class MapBlock(BaseBlock, Workflow):
         return [outputs[index] for index in sorted(outputs)]
 
 
-_BUILT_IN: dict[str, type[BaseBlock]] = {
+BUILT_IN: dict[str, type[BaseBlock]] = {
     "agent": AgentBlock,
     "approval": ApprovalBlock,
     "branch": BranchBlock,
@@ -92,10 +92,10 @@ _BUILT_IN: dict[str, type[BaseBlock]] = {
 
 def _block_class(fields: Mapping[str, Any]) -> type[BaseBlock]:
     name = next((str(v).lower() for k, v in fields.items() if field_name(k) == "type"), "")
-    if name in _BUILT_IN:
-        return _BUILT_IN[name]
+    if name in BUILT_IN:
+        return BUILT_IN[name]
     if name not in plugins.installed(_GROUP):
-        hint = suggest(name, [*_BUILT_IN, *plugins.installed(_GROUP)])
+        hint = suggest(name, [*BUILT_IN, *plugins.installed(_GROUP)])
         raise field_error("type", f"{f'unknown type {name[:63]!r}' if name else 'missing'}. {hint}")
     try:
         added = plugins.load(_GROUP, name)

@@ -134,7 +134,7 @@ def check_simulated(cluster: ClusterSpec) -> None:
         )
 
 
-class _ScenarioFile(Spec):
+class ScenarioFile(Spec):
     cluster: str | dict[str, Any] | None = None
     jobs: tuple[dict[str, Any], ...] = ()
     holds: tuple[HoldSpec, ...] = ()
@@ -159,7 +159,7 @@ def load_scenario(source: Path | Mapping[str, Any], cluster: ClusterSpec | None 
     if isinstance(source, Path):
         document = read_document(source)
         folder, data, place = source.parent, document.data, document.place
-    written = validate(_ScenarioFile, data, place)
+    written = validate(ScenarioFile, data, place)
     if cluster is None:
         if written.cluster is None:
             raise InvalidInput(f"{place(())}: cluster: missing. Add it, or give --cluster FILE.")
