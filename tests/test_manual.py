@@ -8,6 +8,7 @@ import pytest
 
 from docs import generate
 from tests.manual import ROOT, blocks
+from tests.release import surface
 
 PAGES = sorted(
     str(path.relative_to(ROOT))
@@ -89,3 +90,10 @@ def test_every_file_that_the_architecture_names_exists():
     named = re.findall(r"`([\w/]+\.py)`", prose(ROOT / "docs/architecture.md"))
     files = [f"/{path}" for path in ROOT.glob("[!.]*/**/*.py")]
     assert [name for name in named if not any(f.endswith(f"/{name}") for f in files)] == []
+
+
+def test_the_page_on_the_sdk_names_every_method():
+    named = set(re.findall(r"\w+", (ROOT / "docs/reference/api.md").read_text("utf-8")))
+    public = [name for name in surface.of_python() if name.startswith("myriad.Client.")]
+    methods = {name.rpartition(".")[2] for name in public if "._" not in name}
+    assert methods - named == {"close", "nodes"}  # The second serves `myriad join`.

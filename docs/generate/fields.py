@@ -36,8 +36,8 @@ These are the fields of the files that you write, in YAML or JSON. A field in **
 Defaults and limits are in brackets.
 
 Write a duration as `90s`, `1h30m`, `3d` or `1-12:00:00`, a size as `4GB` or `512MiB`, a count as
-`4096` or `15T`, an amount as `2.50` or `5M`, and a date as `2027-03-01 09:00`. A field that Myriad does
-not know is refused.
+`4096` or `15T`, an amount as `2.50` or `5M`, and a date as `2027-03-01 09:00`. A field that Myriad
+does not know is refused.
 """
 _INTERNAL = "Internal."
 # These choose the section, and its heading shows them.

@@ -44,7 +44,7 @@ def test_a_client_generated_from_the_protos_submits_watches_and_cancels(client, 
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="needs grpcurl")
 def test_the_grpcurl_session_in_the_docs(client, server):
     script = "\n".join(
-        re.findall(r"```sh\n(.*?)```", (ROOT / "docs/reference/grpc.md").read_text(), re.S)
+        re.findall(r"```sh\n(.*?)```", (ROOT / "docs/reference/api.md").read_text(), re.S)
     )
     printed = subprocess.check_output(
         ["bash", "-euc", script], env=os.environ | {"MYRIAD_HOME": str(server.home.root)}, text=True
