@@ -17,9 +17,11 @@ class BudgetSpec(Spec):
     """With both limits, the first that is reached counts."""
 
     chip_hours: Amount | None = None
+    """The most chip-hours. Give this, `cost` or both."""
     cost: Amount | None = None
-    # The share of it at which warnings begin.
+    """The most that its chips may cost."""
     warn_at: Annotated[float, BeforeValidator(_share), Field(gt=0, le=1)] = 0.8
+    """The share at which warnings begin, such as `90%`."""
 
     @classmethod
     def _expand(cls, data: Any) -> Any:

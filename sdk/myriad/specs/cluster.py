@@ -95,11 +95,14 @@ class PoolSpec(Spec):
     """Chips of one system on one network."""
 
     name: Name
+    """What jobs, quotas and holds call it."""
     driver: Annotated[Literal["simulated", "ray", "slurm"], AnyCase] = "simulated"
+    """`ray` is for machines that join, and `slurm` for a partition."""
     system: Annotated[Name, AnyCase]
-    # In a real pool, the server keeps these two up to date as machines join.
     chips: Whole = 0
+    """The size of a simulated pool. A real one has what its machines bring."""
     nodes: Annotated[tuple[NodeSpec, ...], Field(max_length=32_768)] = ()
+    """Internal. The server keeps it, and a real pool's `chips`, up to date as machines join."""
     chips_per_pod: Count | None = None
     # The chips in each pod, where they differ.
     pod_sizes: Annotated[tuple[Count, ...], Field(max_length=32_768)] = ()
@@ -111,8 +114,8 @@ class PoolSpec(Spec):
     life_years: Annotated[float, Field(ge=0.1, le=50)] | None = None
     price_per_kwh: Annotated[float, Field(ge=0, le=1000)] | None = None
     pue: Annotated[float, Field(ge=1, le=10)] = 1.2
-    # The pool's last chips, which only replace failed ones.
     spares: Whole = 0
+    """How many of its last chips only replace failed ones."""
     # For Slurm. The partition is the pool's name by default, and `gres` such as `gpu:h100`.
     partition: SlurmName | None = None
     gres: SlurmName | None = None
@@ -174,44 +177,58 @@ class PolicySpec(Spec):
     """How the scheduler orders, places and recovers jobs."""
 
     placement: Annotated[Literal["predicted", "best_fit", "first_fit"], AnyCase] = "predicted"
-    # `greedy` starts a job that has a range at the fastest size that is free, and leaves it so.
+    """`best_fit`, which is like Slurm's tree, and `first_fit` are baselines."""
     sizing: Annotated[Literal["joint", "greedy"], AnyCase] = "joint"
+    """`greedy` gives a job with a range the fastest free size, for good."""
     backfill: bool = True
-    # A training job waits up to this share of its own length for chips in fewer pods.
+    """Whether a short job may pass one that waits for more chips."""
     patience: Annotated[float, Field(ge=0, le=10)] = 0.05
+    """The share of its length that a training job waits for fewer pods."""
     ageing: Duration = 6 * 3600.0
+    """The wait that is worth one step of priority."""
     fair_share_half_life: Duration = 86400.0
-    # If given, borrowed chips are evened out by preempting jobs that have run for this long.
+    """How quickly past use is forgotten."""
     rebalance_after: Duration | None = None
-    # The longest `grace` that a command gets, in real time.
+    """How long a borrower runs before others may take their share. Off by default."""
     max_grace: Seconds = 600.0
-    # Recovery. The switches are there to measure what each mechanism is worth.
+    """The longest `grace` that a job gets, in real time."""
     recovery_deadline: Seconds = 600.0
+    """How long a job keeps its healthy chips after a fault."""
     expected_failure_rate: Annotated[float, Field(ge=1e-6, le=1e6)] = 3.79
+    """Faults in 1,000 days of an eight-chip node, for timing checkpoints."""
     warm_spares: bool = True
+    """Whether failed trays are replaced without a requeue."""
     tiered_checkpoints: bool = True
+    """Whether checkpoints also go to other trays' memory."""
     step_watchdog: bool = True
+    """Whether a slow job's chips are probed."""
     early_drain: bool = True
+    """Whether jobs leave a tray whose errors are rising."""
 
 
 class ClusterSpec(Spec):
     pools: Annotated[tuple[PoolSpec, ...], Field(min_length=1, max_length=MAX_POOLS)]
+    """The hardware."""
     tenants: Annotated[tuple[TenantSpec, ...], Field(max_length=_MAX_TENANTS)] = ()
+    """The teams that share it. Without any, `default` owns it all."""
     policy: PolicySpec = Field(default_factory=PolicySpec)
-    # Additions to the hardware catalogue, each as a system file would give it.
+    """How jobs are ordered, placed and recovered."""
     systems: Annotated[tuple[PlainData, ...], Field(max_length=MAX_SYSTEMS)] = ()
+    """System files that add to the hardware catalogue."""
     between_pools_gbytes_per_s_per_chip: Annotated[float, Field(ge=0.001, le=1e6)] = 5.0
-    # The tenants that may run their own programs, and those of them that have no sandbox.
+    """The bandwidth between pools, which is assumed."""
     allow_commands: Annotated[tuple[Name, ...], Field(max_length=_MAX_TENANTS)] = ()
+    """The tenants that may run their own programs."""
     allow_unsandboxed: Annotated[tuple[Name, ...], Field(max_length=_MAX_TENANTS)] = ()
-    # What their programs may mount of the nodes' folders.
+    """Those of them that have no sandbox, and so can act as admins."""
     allow_mounts: Annotated[tuple[AllowedMountSpec, ...], Field(max_length=1000)] = ()
-    # What apps' HTTP tools and remote MCP servers may reach.
+    """The nodes' folders that programs may mount."""
     allow_hosts: Annotated[tuple[_HostPattern, ...], Field(max_length=1000)] = ()
-    # How long events, logs, finished runs and the audit log are kept, in real time.
+    """The hosts that webhooks and apps' tools may call."""
     keep_history: Annotated[Duration, AfterValidator(_check_retention)] = 90 * 86400.0
-    # In which the months of bills and budgets begin. The server's own by default.
+    """How long logs, events, apps' runs and the audit log are kept."""
     time_zone: Annotated[Label, AfterValidator(_check_zone)] | None = None
+    """In which months begin, such as `Europe/Berlin`. The server's by default."""
 
     @property
     def zone(self) -> tzinfo | None:
@@ -294,10 +311,13 @@ def _check_promise(promised: int, installed: int, where: str) -> None:
 
 class _Period(Spec):
     starts_in: Seconds = 0.0
+    """How long until it starts."""
     duration: Duration | None = None
-    # Dates, in place of `starts_in` and of `duration`.
+    """How long it lasts. A hold without an end lasts until it is removed."""
     at: Date | None = None
+    """Its start, in place of `starts_in`. Not for replays."""
     until: EndDate | None = None
+    """Its end, in place of `duration`. Not for replays."""
 
     @model_validator(mode="after")
     def _check_period(self) -> Self:
@@ -316,18 +336,24 @@ class HoldSpec(_Period):
     """
 
     targets: Annotated[tuple[Label, ...], Field(min_length=1, max_length=10_000)]
+    """Pools or parts of them, such as `kunlun/tray-4..7`."""
     mode: Annotated[Literal["cordon", "drain", "maintenance"], AnyCase] = "cordon"
+    """`drain` also stops preemptible jobs, and `maintenance` all jobs."""
     note: Label = ""
+    """The reason, which every tenant sees."""
 
 
 class ReservationSpec(_Period):
     """Keeps chips for a tenant and those below it over a period. Until then they are lent."""
 
     tenant: Name
-    # It may be left out where there is only one.
+    """It and the tenants below it may use the chips."""
     pool: Name | None = None
+    """Needed if there are several."""
     chips: Count
+    """How many are kept."""
     note: Label = ""
+    """What it is for."""
 
     @model_validator(mode="after")
     def _check_end(self) -> Self:
@@ -340,11 +366,14 @@ class FaultSpec(Spec):
     """A simulated fault in a part such as `kunlun/tray-3/card-2` or `kunlun/cabinet-0`."""
 
     target: Label
+    """The part, such as `kunlun/tray-3/card-2`."""
     kind: Label = "card"
+    """Such as `card`, `leak` or `hang`."""
     xid: Count | None = None
-    # A slow chip's share of full speed.
+    """A card's or a link's error code. A card's is 79 by default."""
     speed: float | None = None
-    # How long correctable errors rise before it strikes.
+    """A slow chip's share of full speed, 0.7 by default."""
     warning: Seconds = 0.0
-    # Without it, the fault stays until it is repaired by hand.
+    """How long correctable errors rise before it strikes."""
     repair: Seconds | None = None
+    """How long it lasts. By default, until it is repaired by hand."""

@@ -161,9 +161,11 @@ class RangedJobSpec(BaseJobSpec):
     """
 
     max_chips: Count | None = None
-    # When it should have ended: so long after it is submitted. A date goes to the second field.
+    """Lets the scheduler choose a size up to this. Or write `chips: {min: 8, max: 64}`."""
     deadline: Duration | None = None
+    """When a job with a range should end: a time after submission, or a date."""
     deadline_unix_s: EndDate | None = None
+    """Internal. A `deadline` that is a date."""
 
     @property
     def has_range(self) -> bool:

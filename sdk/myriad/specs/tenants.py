@@ -38,23 +38,33 @@ class TenantSpec(Spec):
     """
 
     name: Name
+    """What tokens, jobs and bills call it."""
     parent: Name | None = None
+    """The tenant above it, if any."""
     quota: Whole = 0
+    """Guaranteed chips: a total, or by pool as in `{kunlun: 64}`."""
     pool_quota: dict[Name, Whole] = Field(default_factory=dict, max_length=MAX_POOLS)
+    """Internal. A `quota` that goes by pool."""
     limit: Whole | None = None
+    """The most chips, with borrowed ones, written like `quota`. None by default."""
     pool_limit: dict[Name, Whole] = Field(default_factory=dict, max_length=MAX_POOLS)
+    """Internal. A `limit` that goes by pool."""
     limit_per_user: Count | None = None
-    # For each run of a job that is not a service. One that gives no `time_limit` gets this.
+    """The most chips that one user's jobs hold. None by default."""
     max_time_limit: Duration | None = None
+    """The longest `time_limit`, and that of jobs without one. Services are exempt."""
     max_priority: Priority | None = None
+    """A job that asks for more runs at this. None by default."""
     weight: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
-    # The most bytes of models, data sets and jobs' files that it may store.
+    """Its part in fair share, beside its siblings."""
     storage: Memory | None = None
-    # For its own jobs and those of the tenants below it.
+    """The most that its models, data and jobs' files may take. Unlimited by default."""
     monthly_budget: BudgetSpec | None = None
-    # What its jobs are submitted under in Slurm's pools. By default, the user's own defaults.
+    """What it and the tenants below it may use. Unlimited by default."""
     account: SlurmName | None = None
+    """Its jobs' Slurm account. By default, that of the server's user."""
     qos: SlurmName | None = None
+    """Its jobs' Slurm QOS. By default, the account's."""
 
     @property
     def total_quota(self) -> int:
