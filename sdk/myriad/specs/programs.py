@@ -89,16 +89,19 @@ class EngineSpec(ProgramSpec):
     """What runs each replica. All but `builtin` are programs that speak OpenAI's API."""
 
     name: Annotated[EngineName, AnyCase] = "builtin"
-    # After Myriad's own.
+    """Giving a `command` implies the last."""
     args: Annotated[tuple[Argument, ...], Field(max_length=1024), OneOrMore] = ()
-    # The longest request, with its reply.
+    """Options for vLLM or llama.cpp, added after Myriad's."""
     context_tokens: Count | None = None
-    # A path whose GET fails while the engine cannot answer.
+    """The longest request with its reply. By default 4,096, or in vLLM what fits."""
     health: Annotated[str, Field(pattern=r"^/[!-~]{0,255}$")] | None = None
+    """For a command: a path that answers 5xx until it is ready. By default `/v1/models`."""
     start_timeout: Duration | None = None
+    """How long it has to become healthy. By default 30m."""
     quantize: Annotated[Name, AnyCase] | None = None
-    # How the model writes calls, as vLLM names that.
+    """For llama.cpp, a type such as `q8_0`. Without it, the weights stay as they are."""
     tool_parser: Annotated[str, Field(pattern=r"^\w{1,64}$")] | None = None
+    """vLLM's `--tool-call-parser`, which it needs for tools."""
 
     @property
     def is_builtin(self) -> bool:

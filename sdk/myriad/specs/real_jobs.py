@@ -90,32 +90,43 @@ class FinetuneSpec(RealJobSpec, RangedJobSpec):
     kind: Literal["finetune"] = "finetune"
     simulate: Literal[False] = False
     cpus: Cpus = 1.0
+    """In a simulated pool, the cores reserved, and so the threads."""
     model: Reference
+    """A chat model: a registered name, a folder or a hub id."""
     data: Reference
-    # Without it, a part of `data` is held out.
+    """A registered data set, or a file."""
     eval_data: Reference | None = None
-    # The job's name by default.
+    """Rows to evaluate on. Without it, a tenth of `data` is held out."""
     output: Name | None = None
+    """The name to register the result under. By default the job's, or `MODEL-tuned`."""
     method: TuningMethod = "lora"
+    """`lora` adapts the linear layers, with an alpha of 32. `full` changes all weights."""
     lora_rank: LoraRank = 16
-    # By default `dpo` for rows with a rejected answer, and otherwise `sft`.
+    """An adapter that is tuned further keeps its own."""
     objective: Annotated[Literal["sft", "dpo"], AnyCase] | None = None
-    # The higher, the closer DPO stays to the model that it began with.
+    """By default `dpo` for rows with a rejected answer, and otherwise `sft`."""
     dpo_beta: Annotated[float, Field(gt=0, le=100)] = 0.1
-    # Only `sharding` may be chosen: `none` for DDP, or `fsdp`.
+    """The higher, the closer DPO stays to the first model."""
     layout: Layout = Field(default_factory=Layout)
+    """Only `sharding` may be given: `none` for DDP, or `fsdp`."""
     epochs: Annotated[float, Field(gt=0, le=1000)] | None = None
+    """By default 2, or up to 8 where that is needed to reach 60 steps."""
     steps: Count | None = None
+    """Instead of `epochs`."""
     global_batch: Annotated[Count, Field(le=65_536)] = 8
+    """Rows in a step, over all chips. It does not affect memory."""
     seq_len: Count = 1024
-    # The default depends on the method.
+    """The most tokens of a row."""
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The peak. By default 0.001 for `lora` and 0.0001 for `full`; with DPO, 0.0002 and 0.00001."""
     checkpoint_steps: Count | None = None
+    """Without it, a checkpoint is written about every 30 s."""
     seed: Whole = 0
-    # An ended fine-tune with the same settings, from whose checkpoint this one goes on.
+    """It decides the rows' order, dropout and an adapter's first weights."""
     resume_from: _JobId | None = None
-    # The server fills it in, for a job that goes to a real pool.
+    """An ended fine-tune with the same settings, whose checkpoint this goes on from."""
     workload: TuningWorkload | None = Field(default=None, repr=False)
+    """Internal. The server fills it in, for a job that goes to a real pool."""
 
     @model_validator(mode="after")
     def _check_layout(self) -> Self:
@@ -152,15 +163,21 @@ class ServeSpec(RealJobSpec):
     kind: Literal["serve"] = "serve"
     simulate: Literal[False] = False
     model: Reference
-    # Further names, each for a LoRA version on the same base.
+    """A registered name, a folder or a hub id. Clients call it by the job's `name`."""
     adapters: Adapters = Field(default_factory=dict)
+    """Further names, each for a LoRA adapter on the same base."""
     replicas: Replicas = 1
-    # Requests that one replica works on at once, and that may wait for any replica.
+    """Each has its own `chips` and process."""
     concurrency: Annotated[Count, Field(le=1024)] = 16
+    """Requests that one replica runs at once."""
     max_queue: Annotated[Whole, Field(le=100_000)] = 64
+    """Requests that may wait beyond those."""
     autoscale: Autoscale | None = None
+    """Lets the number of replicas follow the load."""
     target: LatencyTarget = Field(default_factory=LatencyTarget)
+    """The latency that autoscaling holds."""
     engine: EngineSpec = Field(default_factory=EngineSpec)
+    """What runs each replica. Its name alone will do."""
 
     @property
     def gangs(self) -> int:

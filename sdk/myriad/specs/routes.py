@@ -77,18 +77,23 @@ class RouteModel(Spec):
     """One of a route's models: a serving job's name, an adapter's, or a remote model's."""
 
     name: ModelName
-    # Its name in the scored table, where that differs.
+    """A serving job's, an adapter's or a remote model's, but no route's."""
     trained_as: ModelName | None = None
-    # For a million tokens, and for a call.
+    """Its name in the scored table, if that differs."""
     input_price: Amount | None = None
+    """For a million tokens of prompt."""
     output_price: Amount | None = None
+    """For a million tokens of reply."""
     call_price: Amount | None = None
-    # What it can do, where the registry does not know.
+    """For a call. If no model has a price, a call costs what it did in training."""
     tools: bool | None = None
+    """`false` keeps requests with tools away from it."""
     images: bool | None = None
+    """Whether it takes images, if the registry's record is wrong."""
     context_tokens: Count | None = None
-    # Until it has something to show, after which the next model is asked.
+    """Its context, if the registry does not know it."""
     timeout: Duration | None = None
+    """How long the client may see nothing before the next model is asked."""
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
@@ -99,14 +104,17 @@ class RouteSpec(Spec):
     """Without `trained` or `escalate_below`, the first of `models` that can answer does."""
 
     name: Name
+    """What clients call."""
     tenant: Name | None = None
-    # By default, those of `trained`.
+    """By default, your own."""
     models: Annotated[tuple[RouteModel, ...], Field(max_length=2 * MAX_MODELS)] = ()
+    """In the order to try them. By default, those of `trained`."""
     trained: TrainedRoute | None = None
-    # Makes a cascade of `models`, in their order, with a threshold of one's own.
+    """The file that `myriad route train` saved."""
     escalate_below: Share | None = None
-    # How long an exact repeat gets the same reply.
+    """Asks the next model if a reply has a token less probable than this."""
     cache: Duration | None = None
+    """How long an exact repeat of a request gets the same reply."""
 
     @property
     def members(self) -> tuple[RouteModel, ...]:

@@ -35,8 +35,11 @@ class Autoscale(Spec):
     """Bounds on a job's replicas. The last one stops only after `idle` without a request."""
 
     min_replicas: Whole = 0
+    """With none running, a request waits for one to start."""
     max_replicas: Annotated[Count, Field(le=MOST_REPLICAS)]
+    """The job starts with `replicas`, and grows to this."""
     idle: Seconds = 300.0
+    """How long the last replica stays without a request."""
 
     def clamp(self, replicas: int) -> int:
         return min(max(replicas, self.min_replicas), self.max_replicas)
