@@ -116,13 +116,14 @@ class PoolSpec(Spec):
     pue: Annotated[float, Field(ge=1, le=10)] = 1.2
     spares: Whole = 0
     """How many of its last chips only replace failed ones."""
-    # For Slurm. The partition is the pool's name by default, and `gres` such as `gpu:h100`.
     partition: SlurmName | None = None
+    """Its Slurm partition. By default, the pool's name."""
     gres: SlurmName | None = None
-    # A folder that the server and the nodes see at the same path.
+    """What Slurm calls its chips, such as `gpu:h100`. By default, `gpu`."""
     work_dir: Annotated[str, AfterValidator(_check_work_dir)] | None = None
-    # What runs a job's `image` there.
+    """For Slurm: a folder that the server and the nodes share."""
     containers: Annotated[Literal["apptainer", "pyxis"], AnyCase] | None = None
+    """What runs a job's `image` on Slurm. Without it, none can."""
 
     @property
     def is_simulated(self) -> bool:

@@ -54,8 +54,11 @@ class PlannedFault(FaultSpec):
     """Strikes its `target`, or else the lowest-ranked healthy tray of the `job` of that name."""
 
     at: Seconds = 0.0
+    """When it strikes."""
     job: Label | None = None
+    """The name of a job, whose first healthy tray it strikes."""
     target: Label = ""
+    """In place of `job`: a part, such as `a/tray-3`."""
 
     @model_validator(mode="after")
     def _check_aim(self) -> Self:
@@ -136,15 +139,25 @@ def check_simulated(cluster: ClusterSpec) -> None:
 
 class ScenarioFile(Spec):
     cluster: str | dict[str, Any] | None = None
+    """A cluster file or its fields, unless `--cluster` gives one."""
     jobs: tuple[dict[str, Any], ...] = ()
+    """Simulated jobs, each with its arrival time `at`, and perhaps a `user`."""
     holds: tuple[HoldSpec, ...] = ()
+    """Hardware to take out of service. `starts_in` counts from time 0."""
     reservations: tuple[ReservationSpec, ...] = ()
+    """Chips to keep for tenants. `starts_in` counts from time 0."""
     faults: tuple[PlannedFault, ...] = ()
+    """Faults at chosen times."""
     failure_rate: FailureRate | None = None
+    """Random faults per 1,000 days of an eight-chip node."""
     fault_trace: str | None = None
+    """A file of recorded faults to replay."""
     repair: Seconds = USUAL_REPAIR_S
+    """How long a random fault takes to repair."""
     until: Annotated[Seconds, Field(gt=0)] | None = None
+    """When the replay stops. By default, when the cluster is idle."""
     prediction_errors: bool = False
+    """Whether training strays from its predicted speed."""
 
 
 class _Submitted(Spec):
