@@ -17,10 +17,17 @@ _UNIT_S = {
 _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,2})?"
 _TERM = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
 _CLOCK = re.compile(r"(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d(?:\.\d+)?)")
-_COUNT = re.compile(rf"({_NUMBER})\s*([kmbgt]?)")
 _SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])(i?))?(b?)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,_ ]\d{3})+(?![\d,_])")
-_COUNT_SCALE = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
+_COUNT_SCALE = {
+    "": 1,
+    **dict.fromkeys(("k", "thousand"), 10**3),
+    **dict.fromkeys(("m", "million"), 10**6),
+    **dict.fromkeys(("b", "bn", "g", "billion"), 10**9),
+    **dict.fromkeys(("t", "trillion"), 10**12),
+}
+_COUNT = re.compile(rf"({_NUMBER})\s*({'|'.join(_COUNT_SCALE)})")
+_DOLLARS = re.compile(r"^(?:(?:us)?\$|usd)|(?:\$|usd|dollars)$")
 _LONGEST_TEXT = 64
 _NUMBERED = re.compile(r"((?:.*/)?(?:tray|cabinet|domain|pod|job))-(\d+)")
 _MOST_RANGES_SHOWN = 6
@@ -45,19 +52,24 @@ def parse_duration_s(text: str) -> float:
 
 def parse_count(text: str) -> int:
     """Read `4096`, `10,240`, `1.5e9`, `300B` or `15T`."""
-    if count := _COUNT.fullmatch(_ungrouped(text)):
-        value = Fraction(count[1]) * _COUNT_SCALE[count[2]]
-        if value.denominator == 1:
-            return value.numerator
+    if (value := _scaled(text)) is not None and value.denominator == 1:
+        return value.numerator
     raise ValueError(
         f"{text[:_LONGEST_TEXT]!r} is not a whole number. Write it like 4096, 300B or 15T"
     )
 
 
+def parse_number(text: str) -> float:
+    """Read `0.5`, `3,000` or `1.5M`."""
+    if (value := _scaled(text)) is not None:
+        return float(value)
+    raise ValueError(f"{text[:_LONGEST_TEXT]!r} is not a number")
+
+
 def parse_amount(text: str) -> float:
     """Read money: `2.50`, `$30,000` or `5M`."""
-    if amount := _COUNT.fullmatch(_ungrouped(text.strip().removeprefix("$"))):
-        return float(Fraction(amount[1]) * _COUNT_SCALE[amount[2]])
+    if (value := _scaled(_DOLLARS.sub("", text.strip().lower()))) is not None:
+        return float(value)
     raise ValueError(
         f"{text[:_LONGEST_TEXT]!r} is not an amount of dollars. Write it like 2.50, 30k or 5M"
     )
@@ -70,6 +82,11 @@ def parse_bytes(text: str, *, bare_is_binary: bool = False) -> int:
         base = 1024 if binary or (bare_is_binary and not unit) else 1000
         return round(Fraction(number) * Fraction(base) ** " kmgt".index(prefix or " "))
     raise ValueError(f"{text[:_LONGEST_TEXT]!r} is not a size. Write it like 4GB or 512MiB")
+
+
+def _scaled(text: str) -> Fraction | None:
+    found = _COUNT.fullmatch(_ungrouped(text))
+    return Fraction(found[1]) * _COUNT_SCALE[found[2]] if found else None
 
 
 def _ungrouped(text: str) -> str:

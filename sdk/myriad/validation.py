@@ -97,6 +97,12 @@ AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) 
 OneOrMore = BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
 
 
+def optional_unit(pattern: str) -> BeforeValidator:
+    """For a number whose unit may be written after it, as in `2T tokens`."""
+    unit = re.compile(f"(?:{pattern})$", re.IGNORECASE)
+    return BeforeValidator(lambda it: unit.sub("", it.strip()) if isinstance(it, str) else it)
+
+
 def field_name(written: object) -> str:
     """`Global-Batch` and `global batch` both mean `global_batch`."""
     return str(written).strip().lower().replace("-", "_").replace(" ", "_")

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from myriad.errors import suggest
-from myriad.validation import field_name
+from myriad.errors import InvalidInput, suggest
+from myriad.specs.cluster import HourlyPrice
+from myriad.validation import field_name, validate
 
 _SIZES = {"MB": 1e6, "GB": 1e9, "TB": 1e12, "MiB": 2.0**20, "GiB": 2.0**30, "TiB": 2.0**40}
 _RATES = {f"{unit}/s": scale for unit, scale in _SIZES.items()} | {
@@ -21,7 +22,6 @@ _UNITS: Mapping[str, Mapping[str, float]] = {
     "link": _RATES,
     "time": {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3},
     "power": {"W": 1.0, "kW": 1e3},
-    "price": {"USD": 1.0, "": 1.0},
 }
 # Far beyond any hardware, yet close enough that no estimate overflows.
 _RANGES = {
@@ -125,10 +125,15 @@ def _parse_count(written: object) -> int:
 
 
 def _parse_quantity(written: object, measure: str) -> float:
+    if measure == "price":
+        try:
+            return validate(HourlyPrice, str(written))
+        except InvalidInput as error:
+            raise ValueError(str(error)) from None
     units = _UNITS[measure]
     found = _QUANTITY.fullmatch(str(written).strip())
     # Letter case is all that tells gigabytes from gigabits, so it is never ignored.
     if not found or found[2] not in units:
-        names = ", ".join(unit for unit in units if unit)
+        names = ", ".join(units)
         raise ValueError(f"expected a positive number and a unit ({names}), not {written!r:.60}.")
     return float(found[1].replace(",", "")) * units[found[2]]

@@ -37,9 +37,10 @@ class Catalog:
             return self._own[key]
         if key in _built_in_names():
             return _built_in(key)
-        raise InvalidInput(
-            f"Unknown system {name[:80]!r}. {suggest(name, self.names)}", "UNKNOWN_SYSTEM"
-        )
+        # People name the chip, as in H100, and a system is named after its server.
+        near = [it for it in self.names if key in it.split("-")]
+        hint = f"Did you mean {near[0]!r}?" if len(near) == 1 else suggest(name, near or self.names)
+        raise InvalidInput(f"Unknown system {name[:80]!r}. {hint}", "UNKNOWN_SYSTEM")
 
     def __contains__(self, name: str) -> bool:
         return name.strip().lower() in self.names

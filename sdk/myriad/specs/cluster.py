@@ -29,11 +29,20 @@ from myriad.validation import (
     Spec,
     Whole,
     field_error,
+    optional_unit,
 )
 
 DEFAULT_TENANT = "default"
 MAX_SYSTEMS = 256
 _MAX_TENANTS = 1000
+
+_PER, _CHIP = "(/|per|an?) ?", "(gpu|chip|card)"
+HourlyPrice = Annotated[
+    Amount, Field(le=1e9), optional_unit(f"{_PER}({_CHIP}[ /-]?(per )?)?(h|hr|hour)")
+]
+ChipPrice = Annotated[Amount, optional_unit(f"each|{_PER}{_CHIP}")]
+EnergyPrice = Annotated[Amount, Field(le=1000), optional_unit(f"{_PER}kwh")]
+Years = Annotated[float, Field(ge=0.1, le=50), optional_unit("y|yrs?|years?")]
 
 
 def _check_retention(keep_s: float) -> float:
@@ -99,21 +108,29 @@ class PoolSpec(Spec):
     driver: Annotated[Literal["simulated", "ray", "slurm"], AnyCase] = "simulated"
     """`ray` is for machines that join, and `slurm` for a partition."""
     system: Annotated[Name, AnyCase]
+    """Its hardware, from `myriad systems`."""
     chips: Whole = 0
     """The size of a simulated pool. A real one has what its machines bring."""
     nodes: Annotated[tuple[NodeSpec, ...], Field(max_length=32_768)] = ()
     """Internal. The server keeps it, and a real pool's `chips`, up to date as machines join."""
     chips_per_pod: Count | None = None
-    # The chips in each pod, where they differ.
+    """Those under one set of leaf switches. By default 256, in whole domains."""
     pod_sizes: Annotated[tuple[Count, ...], Field(max_length=32_768)] = ()
+    """The chips in each pod, where they differ."""
     oversubscription: Annotated[float, Field(ge=1, le=1000)] = 1.0
+    """How many times thinner a pod's uplinks are than its NICs."""
     nic_gbps_per_chip: Annotated[float, Field(ge=0.001, le=1e6)] | None = None
-    price_per_chip_hour: Annotated[float, Field(ge=0, le=1e9)] | None = None
-    # In place of that, for hardware that is owned. A chip's price includes its part of the rest.
-    purchase_price_per_chip: Amount | None = None
-    life_years: Annotated[float, Field(ge=0.1, le=50)] | None = None
-    price_per_kwh: Annotated[float, Field(ge=0, le=1000)] | None = None
+    """By default, the system's."""
+    price_per_chip_hour: HourlyPrice | None = None
+    """In dollars. By default the system's list price, if it has one."""
+    purchase_price_per_chip: ChipPrice | None = None
+    """In its place for owned hardware, with a chip's part of server and network."""
+    life_years: Years | None = None
+    """Over which that is written off. By default 4."""
+    price_per_kwh: EnergyPrice | None = None
+    """Of electricity for owned hardware. By default 0.10."""
     pue: Annotated[float, Field(ge=1, le=10)] = 1.2
+    """The facility's power, as a multiple of the servers'."""
     spares: Whole = 0
     """How many of its last chips only replace failed ones."""
     partition: SlurmName | None = None

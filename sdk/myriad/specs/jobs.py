@@ -21,6 +21,7 @@ from myriad.validation import (
     PlainData,
     Spec,
     field_error,
+    optional_unit,
     validate,
 )
 
@@ -37,6 +38,24 @@ Priority = Annotated[int, Field(ge=-1_000_000_000, le=1_000_000_000)]
 TuningMethod = Annotated[Literal["lora", "full"], AnyCase]
 LoraRank = Annotated[Count, Field(le=4096)]
 Replicas = Annotated[Count, Field(le=1024)]
+
+
+def _binary_k(given: object) -> object:
+    """Of sequences and batches, `8k` is 8,192 to everyone. `200k` is still 200,000."""
+    found = re.fullmatch(r"\s*(\d{1,4})\s*k\s*", given.lower()) if isinstance(given, str) else None
+    return int(found[1]) * 1024 if found and int(found[1]).bit_count() == 1 else given
+
+
+def _not_tokens(given: object) -> object:
+    """Papers give a batch as `4M`, which as sequences would be thousands of times too large."""
+    if isinstance(given, str) and re.search(r"(\d\s?m|million|tokens?)$", given.strip().lower()):
+        raise ValueError("counts sequences, not tokens. 4M tokens are 512 sequences of 8,192")
+    return given
+
+
+_TOKENS = optional_unit("tokens?")
+SequenceLength = Annotated[Count, BeforeValidator(_binary_k), _TOKENS]
+_Sequences = Annotated[Count, BeforeValidator(_binary_k), BeforeValidator(_not_tokens)]
 
 
 def _job_or_sweep(text: str) -> str:
@@ -62,7 +81,9 @@ class ModelSource(Spec):
     """A model's name and its Hugging Face config. The server supplies a built-in's config."""
 
     name: Annotated[Label, Field(min_length=1)]
+    """What it is called in plans."""
     config: PlainData | None = Field(default=None, repr=False)
+    """The content of its `config.json`, which the client reads."""
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
@@ -73,14 +94,23 @@ class Layout(Spec):
     """How a model is split over chips. In a job's spec, the planner chooses what is left out."""
 
     tp: Count | None = None
+    """Tensor parallelism: the chips that share each matrix."""
     pp: Count | None = None
+    """Pipeline stages. It need not divide the layers."""
     dp: Count | None = None
+    """Data-parallel replicas. It need not divide the batch."""
     cp: Count | None = None
+    """Context parallelism: the chips that share each sequence."""
     ep: Count | None = None
+    """Groups within a stage that each hold some of the experts."""
     vp: Count | None = None
+    """Interleaved chunks of layers in each stage."""
     micro_batch: Count | None = None
+    """Sequences in one pass through a replica."""
     sharding: Annotated[Sharding, AnyCase] | None = None
+    """What the replicas divide: nothing, the optimizer, also gradients, or also weights."""
     recompute: Annotated[Recompute, AnyCase] | None = None
+    """Which activations are computed again to save memory."""
 
 
 class _ChipRange(Spec):
@@ -224,21 +254,30 @@ class ModelJobSpec(BaseJobSpec):
     """The fields of every job that simulates a model."""
 
     model: ModelSource
+    """A built-in name, a `config.json` or its folder, or a Hugging Face id."""
     precision: Annotated[Precision, AnyCase] = "bf16"
+    """What the matrices are multiplied in. A quantised checkpoint is served as stored."""
     layout: Layout = Field(default_factory=Layout)
+    """How the model is split. The planner chooses what is left out."""
     framework: Annotated[Name, AnyCase] | None = None
+    """Such as `torch-fsdp` or `vllm`. By default, the hardware's usual software."""
 
 
 class TrainingSpec(ModelJobSpec, RangedJobSpec):
     """The fields that pre-training and fine-tuning share."""
 
-    global_batch: Count
-    seq_len: Count
+    global_batch: _Sequences
+    """Sequences in a step, not tokens."""
+    seq_len: SequenceLength
+    """Tokens in a sequence. `8k` is 8,192."""
     steps: LargeCount | None = None
-    tokens: LargeCount | None = None
+    """How long it trains. Give this or `tokens`."""
+    tokens: Annotated[LargeCount, _TOKENS] | None = None
+    """All that it trains on, such as `2T`."""
     checkpoint_interval: Duration | None = None
-    # Whether data-parallel replicas can carry on without one that has failed.
+    """By default, the one that loses least time to faults."""
     elastic: bool = False
+    """Whether the other replicas carry on without one that has failed."""
 
     @property
     def total_steps(self) -> int:
@@ -264,27 +303,35 @@ class SimulatedFinetuneSpec(TrainingSpec):
 
     kind: Literal["finetune"] = "finetune"
     simulate: Literal[True] = True
+    """Predicts the job, and runs nothing."""
     method: TuningMethod = "lora"
+    """Trains adapters, or all the weights."""
     lora_rank: LoraRank = 16
+    """The adapters' rank."""
 
 
 class Speculation(Spec):
     """Each step drafts `tokens` more. Each is kept with chance `acceptance`, up to a first miss."""
 
     tokens: Annotated[Count, Field(le=16)] = 1
+    """Drafted in each step."""
     acceptance: Share
+    """The chance that each is kept, up to the first miss."""
 
 
 class Prefill(Spec):
     """The workers that read prompts. The planner chooses what is left out."""
 
-    # Which of the job's two `pools`.
     pool: Name | None = None
+    """Which of the job's two `pools` they take."""
     workers: Count | None = None
-    # Of each worker.
+    """How many there are."""
     chips: Count | None = None
+    """Those of each worker."""
     layout: Layout = Field(default_factory=Layout)
+    """That of each worker."""
     attention_dp: Count | None = None
+    """That of each worker."""
 
 
 class SimulatedServeSpec(ModelJobSpec):
@@ -292,25 +339,35 @@ class SimulatedServeSpec(ModelJobSpec):
 
     kind: Literal["serve"] = "serve"
     simulate: Literal[True] = True
+    """Predicts the job, and runs nothing."""
     replicas: Replicas = 1
-    input_tokens: Count = 1024
-    output_tokens: Count = 256
+    """Copies of the model, each on `chips` chips."""
+    input_tokens: Annotated[Count, _TOKENS] = 1024
+    """Of each request's prompt."""
+    output_tokens: Annotated[Count, _TOKENS] = 256
+    """Of each reply."""
     concurrency: Count | None = None
+    """A replica's clients. By default, the most that hold `target.tpot`, or 50 ms."""
     kv_precision: Annotated[Precision, AnyCase] | None = None
-    # Groups within `tp` that each attend for their own requests.
+    """Of the cache. By default `fp8` where the chip multiplies in FP8 or FP4."""
     attention_dp: Count | None = None
+    """Groups within `tp` that each attend for their own requests. By default planned."""
     speculative: Speculation | None = None
-    # The share of each prompt that is found in the cache.
+    """Speculative decoding, as with MTP or EAGLE."""
     prefix_reuse: Share = 0.0
-    # Whether prefill and decode run on different chips.
+    """The share of each prompt that is found in the cache."""
     disaggregated: bool | None = None
-    # This says so too. The rest of `chips` decode.
+    """Whether prefill and decode take different chips. For a rate, both are tried."""
     prefill: Prefill | None = None
+    """Pins the workers that read prompts. The rest of `chips` decode."""
     duration: Duration | None = None
-    # Only `myriad plan` and `myriad replay` read these three.
+    """Without it, the job runs until it is cancelled."""
     request_rate: RequestRate | None = None
+    """Requests a second, for which `plan` and `replay` size a fleet."""
     autoscale: Autoscale | None = None
+    """Bounds on the replicas, in `plan` and `replay` only."""
     target: LatencyTarget = Field(default_factory=LatencyTarget)
+    """The latency to hold, in `plan` and `replay` only."""
 
     @property
     def gangs(self) -> int:
