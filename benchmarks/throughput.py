@@ -16,7 +16,7 @@ from myriad import TrainSpec
 from myriad.specs.loading import load_cluster, load_job
 from myriad_hwsim import Layout
 from myriad_kernel.core.inventory import build_pools
-from myriad_kernel.core.records import Writes
+from myriad_kernel.core.writes import Writes
 from myriad_modelbuilder.scheduler.planning import Workload, resolve_model, shortlist
 from myriad_modelbuilder.scheduler.planning.plan_fields import plan_layout
 from myriad_modelbuilder.whatif.replay.engine import Replay

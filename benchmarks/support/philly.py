@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from myriad.specs.loading import load_cluster
-from myriad_kernel.core.records import Writes
+from myriad_kernel.core.writes import Writes
 from myriad_modelbuilder.whatif.importers.traces import TraceJob, read_trace
 from myriad_modelbuilder.whatif.replay import engine
 from myriad_modelbuilder.whatif.replay.results import run_replay

@@ -13,11 +13,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from myriad_kernel.drivers.node.disk import FOLDER_VARIABLE
-from myriad_kernel.drivers.node.processes import OWNER_VARIABLE
-from myriad_kernel.drivers.node.ray_access import PRIVATE_RAY
-from myriad_kernel.drivers.node.ray_daemon import leave_out_unused_services
-from myriad_kernel.drivers.node.supervisor import Supervisor
+from myriad_kernel.drivers.node.files.disk import FOLDER_VARIABLE
+from myriad_kernel.drivers.node.ray_cluster.access import PRIVATE_RAY
+from myriad_kernel.drivers.node.ray_cluster.daemon import leave_out_unused_services
+from myriad_kernel.drivers.node.supervision.processes import OWNER_VARIABLE
+from myriad_kernel.drivers.node.supervision.supervisor import Supervisor
 
 _SMALL = {"object_store_memory": 80 * 2**20, "memory": 8 * 10**9}
 

@@ -22,10 +22,11 @@ from myriad_kernel.core.clock import Clock, Timeline
 from myriad_kernel.core.decisions import NotReady, Scheduler
 from myriad_kernel.core.host import BudgetNotice
 from myriad_kernel.core.kernel import Event, Kernel
-from myriad_kernel.core.records import JobRecord, Writes
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import AlarmRaised, Order, TraysDown, TraysUp
 from myriad_kernel.core.views import job_view
+from myriad_kernel.core.writes import Writes
 from myriad_kernel.drivers.dispatcher import Dispatcher
 from myriad_kernel.drivers.tasks.folders import JobFolders
 from myriad_kernel.publisher import Publisher

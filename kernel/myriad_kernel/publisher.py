@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import structlog
 
-from myriad_kernel.core.records import Writes
+from myriad_kernel.core.writes import Writes
 
 log = structlog.get_logger()
 

@@ -13,8 +13,8 @@ from myriad.v1 import cluster_pb2 as pb
 from myriad_kernel.api.usage import usage_page
 from myriad_kernel.core.clock import Clock, Timeline
 from myriad_kernel.core.host import Host, NodeResources
-from myriad_kernel.core.records import Writes
 from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.writes import Writes
 from myriad_kernel.store import rates
 from myriad_kernel.store.billing import Scope, bills
 from myriad_kernel.store.database import transaction

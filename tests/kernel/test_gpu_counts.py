@@ -1,6 +1,6 @@
 import pytest
 
-from myriad_kernel.drivers.node import gpus
+from myriad_kernel.drivers.node.hardware import gpus
 
 
 @pytest.mark.parametrize(

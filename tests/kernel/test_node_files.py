@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from myriad_kernel.core.host import Resources
-from myriad_kernel.drivers.node import copies, disk
-from myriad_kernel.drivers.node.backlog import Backlog
-from myriad_kernel.drivers.node.external_ray import namespace_of
+from myriad_kernel.drivers.node.files import copies, disk
 from myriad_kernel.drivers.node.node import Node, NodeLost
+from myriad_kernel.drivers.node.ranks.backlog import Backlog
+from myriad_kernel.drivers.node.ray_cluster.external import namespace_of
 from myriad_kernel.drivers.tasks.files import CopiedFiles
 from myriad_kernel.drivers.tasks.mirror import RECOVERED, FolderMirror
 from tests.ops.server.commands import write

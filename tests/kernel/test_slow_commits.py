@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.support.postgres import sql
 from myriad import NotFound, Unavailable
-from myriad_kernel.core.records import Writes
+from myriad_kernel.core.writes import Writes
 from myriad_kernel.store import serial, writer
 from myriad_kernel.store.database import migrate_kernel, transaction
 from myriad_kernel.store.postgres import parse_url, postgres_engine

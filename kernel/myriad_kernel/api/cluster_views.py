@@ -10,9 +10,9 @@ from myriad.resources import JobState
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.access import Caller
 from myriad_kernel.core.chipset import ChipSet, blocks_touched
-from myriad_kernel.core.records import HoldRecord
+from myriad_kernel.core.holds import HoldRecord
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.drivers.node.stacks import STACKS, Stack
+from myriad_kernel.drivers.node.hardware.stacks import STACKS, Stack
 
 _WAITING = (JobState.PENDING, JobState.RECOVERING)
 

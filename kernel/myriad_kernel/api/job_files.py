@@ -16,7 +16,7 @@ from myriad_kernel.api.jobs import managed_job, visible_job
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.records import JobRecord
-from myriad_kernel.drivers.node import tree
+from myriad_kernel.drivers.node.files import tree
 
 _MOST_IN_PAGE = 2000
 # With room for the longest paths within one message.

@@ -17,7 +17,7 @@ from myriad_kernel.access import Caller
 from myriad_kernel.api.jobs import managed_job
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
-from myriad_kernel.drivers.node.sessions import Chunk, Terminal
+from myriad_kernel.drivers.node.ranks.sessions import Chunk, Terminal
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_kernel.drivers.tasks.program import AgentProgram
 

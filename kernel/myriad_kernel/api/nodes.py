@@ -13,9 +13,9 @@ from myriad.validation import validate
 from myriad_hwsim.catalog import load_catalog
 from myriad_kernel.access import Caller
 from myriad_kernel.api.rpc import needs
-from myriad_kernel.drivers.node.addresses import network_id
-from myriad_kernel.drivers.node.disk import VERSIONS
-from myriad_kernel.drivers.node.ray_access import split_address
+from myriad_kernel.drivers.node.files.disk import VERSIONS
+from myriad_kernel.drivers.node.ray_cluster.access import split_address
+from myriad_kernel.drivers.node.ray_cluster.addresses import network_id
 from myriad_kernel.drivers.node.registry import RayNodeRegistry
 
 # Ray's limit on a label.

@@ -10,7 +10,8 @@ from myriad.units import counted, format_duration
 from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet, union
 from myriad_kernel.core.clock import Timeline
-from myriad_kernel.core.records import HoldRecord, JobRecord
+from myriad_kernel.core.holds import HoldRecord
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState, amounts_in
 from myriad_kernel.store.history import history_before
 

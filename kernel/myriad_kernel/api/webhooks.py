@@ -21,7 +21,8 @@ from myriad_kernel.access import Caller
 from myriad_kernel.access.secrets import SecretStore
 from myriad_kernel.api.jobs import redact
 from myriad_kernel.controller import Controller
-from myriad_kernel.core.records import JobRecord, Writes
+from myriad_kernel.core.records import JobRecord
+from myriad_kernel.core.writes import Writes
 from myriad_kernel.store.webhooks import due_webhooks, note_try
 
 log = structlog.get_logger()

@@ -9,9 +9,10 @@ from myriad.resources import Plan, Refusal, Sizing
 from myriad.specs.any_job import JobSpec
 from myriad_kernel.core.attempts import CheckpointPolicy, Traffic
 from myriad_kernel.core.dependencies import Predecessors
+from myriad_kernel.core.holds import HoldRecord
 from myriad_kernel.core.host import Slot
 from myriad_kernel.core.leases import Gang, Lease
-from myriad_kernel.core.records import HoldRecord, JobRecord
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.state import ClusterState
 

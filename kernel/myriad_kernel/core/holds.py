@@ -1,17 +1,60 @@
-"""When a hold begins and ends. In a server those are dates, which no restart moves."""
+"""Holds as they are stored, and when they begin and end.
+
+In a server those are dates, which no restart moves.
+"""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from myriad.dates import format_date
 from myriad.errors import InvalidInput
 from myriad.specs.cluster import HoldSpec
+from myriad_kernel.core.chipset import Runs
 from myriad_kernel.core.clock import Timeline
 from myriad_kernel.core.host import Host
-from myriad_kernel.core.records import HoldRecord
 
 # Dates are rounded to about a microsecond.
 _SAME_DATE_S = 1e-3
+
+
+@dataclass(frozen=True, slots=True)
+class Booking:
+    """What makes a hold a reservation: it drains its chips, but not for this tenant's jobs."""
+
+    tenant: str
+    pool: str
+    chips: int
+    # In a simulated pool, whose targets name only whole trays: the chips themselves.
+    runs: Runs = ()
+
+
+@dataclass(frozen=True, slots=True)
+class HoldRecord:
+    number: int
+    spec: HoldSpec
+    start_s: float
+    # In cluster time, where that is not the spec's `duration`.
+    length_s: float | None = None
+    # In a server these govern, and the cluster times follow them.
+    start_unix_s: float | None = None
+    end_unix_s: float | None = None
+    booking: Booking | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{'reservation' if self.booking else 'hold'}-{self.number}"
+
+    @property
+    def label(self) -> str:
+        return self.id if self.booking else f"{self.id} ({self.spec.mode})"
+
+    @property
+    def end_s(self) -> float:
+        length_s = self.spec.duration if self.length_s is None else self.length_s
+        return self.start_s + (math.inf if length_s is None else length_s)
+
+    def overlaps(self, other: "HoldRecord") -> bool:
+        return self.start_s < other.end_s and other.start_s < self.end_s
 
 
 def booked(

@@ -15,30 +15,24 @@ from myriad.specs.any_job import JobSpec
 from myriad.specs.cluster import ClusterSpec, HoldSpec, NodeSpec
 from myriad.specs.real_jobs import ServedModels, ServeSpec
 from myriad.units import counted, format_duration
-from myriad_kernel.core import decisions, time_limits
+from myriad_kernel.core import decisions, hold_changes, speeds, time_limits
 from myriad_kernel.core import requests as q
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.clock import Timeline
 from myriad_kernel.core.decisions import Admission, Scheduler
-from myriad_kernel.core.holds import on_its_dates
+from myriad_kernel.core.holds import Booking, HoldRecord, on_its_dates
 from myriad_kernel.core.host import BudgetNotice
 from myriad_kernel.core.lifecycle import Lifecycle
 from myriad_kernel.core.queue_reports import handle_queue_report
 from myriad_kernel.core.reconfigure import following_cards, successor, with_node, with_nodes
-from myriad_kernel.core.records import (
-    Booking,
-    HoldRecord,
-    JobRecord,
-    Submission,
-    SweepMember,
-    Writes,
-)
+from myriad_kernel.core.records import JobRecord, Submission, SweepMember
 from myriad_kernel.core.revisions import is_unproven_update
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_reports import handle_tray_report
 from myriad_kernel.core.validation import validate_decision
 from myriad_kernel.core.worker_reports import handle_nodes, handle_stopping, handle_task_report
+from myriad_kernel.core.writes import Writes
 
 DriverEvent = m.Report | w.NodeJoined | q.Report | q.Listed
 Event = w.Report | w.Nodes | w.Stopping | DriverEvent
@@ -75,7 +69,7 @@ class Kernel:
         for job in self.state.holders(self.state.leased):
             # If it is still slow or stalled, they will say so.
             if job.state is JobState.RUNNING and job.running.speed < 1:
-                self._jobs.observe(job, 1.0, now_s)
+                speeds.observe(self._jobs, job, 1.0, now_s)
             for lease in job.open_leases:
                 lease.is_stalled = False
                 orders.append(self._jobs.start_order(job, lease, now_s))
@@ -183,10 +177,10 @@ class Kernel:
             self._jobs.end(job, JobState.CANCELLED, f"Cancelled by {by}.", now_s)
 
     def add_hold(self, spec: HoldSpec, now_s: float, booking: Booking | None = None) -> HoldRecord:
-        return self._jobs.add_hold(spec, now_s, booking)
+        return hold_changes.add_hold(self._jobs, spec, now_s, booking)
 
     def remove_hold(self, hold: HoldRecord) -> None:
-        self._jobs.remove_hold(hold)
+        hold_changes.remove_hold(self._jobs, hold)
 
     def reconfigure(self, spec: ClusterSpec) -> None:
         """The trays must then start afresh, and report their health again."""
@@ -208,7 +202,7 @@ class Kernel:
             for decision in self.scheduler.decide(state, changed, now_s):
                 self.commit(decision, now_s)
         finally:
-            self._jobs.share_uplinks(now_s)
+            speeds.share_uplinks(self._jobs, now_s)
 
     def _expire(self, now_s: float) -> None:
         for hold in [hold for hold in self.state.holds.values() if hold.end_s <= now_s]:
@@ -240,8 +234,7 @@ class Kernel:
             case decisions.Reject(job, refusal):
                 self._jobs.reject(job, refusal, now_s)
             case decisions.Rebook(hold):
-                self.state.put_hold(hold)
-                self.writes.holds[hold.number] = hold
+                hold_changes.put_hold(self._jobs, hold)
             case decisions.Postpone(job, reason):
                 if job.state is not JobState.RUNNING and reason not in job.reason:
                     job.reason = f"{job.reason} {reason}".strip()
@@ -302,8 +295,7 @@ class Kernel:
         for old in (it for it in before.inventory.pools[pool].nodes or () if it.name == node.name):
             for hold in before.holds.values():
                 if (followed := following_cards(hold, pool, old, node)) != hold:
-                    self.state.put_hold(followed)
-                    self.writes.holds[hold.number] = followed
+                    hold_changes.put_hold(self._jobs, followed)
 
     def _follow_nodes(self, spec: ClusterSpec) -> None:
         """A change that takes away leased chips waits until its driver reports it again."""

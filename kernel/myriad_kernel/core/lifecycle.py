@@ -1,31 +1,27 @@
 """A job's transitions. Each changes the state, and notes what to store and what to tell trays."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice
 
 from myriad.resources import EventType, JobState, Refusal
-from myriad.specs.cluster import HoldSpec
 from myriad.specs.jobs import Layout
 from myriad.units import counted, format_duration, name_ranges
 from myriad_kernel.core.attempts import Attempt
-from myriad_kernel.core.chipset import blocks_touched, union
+from myriad_kernel.core.chipset import blocks_touched
 from myriad_kernel.core.decisions import Replace, Start
 from myriad_kernel.core.dependencies import failure_of
-from myriad_kernel.core.holds import booked
 from myriad_kernel.core.host import LOCAL_NODE, Host, Slot
 from myriad_kernel.core.leases import Gang, Lease, Share
 from myriad_kernel.core.lost_time import charge, lost_time, size_share_after
 from myriad_kernel.core.progress import ProgressRate
-from myriad_kernel.core.records import Booking, EventRecord, HoldRecord, JobRecord, Writes
+from myriad_kernel.core.records import EventRecord, JobRecord
 from myriad_kernel.core.requests import Request, Submit, Withdraw
 from myriad_kernel.core.shared_chips import chip_part
 from myriad_kernel.core.state import ClusterState, workers_on
-from myriad_kernel.core.steps import RealTimes, with_loss
-from myriad_kernel.core.task_messages import Measured
+from myriad_kernel.core.steps import RealTimes
 from myriad_kernel.core.tasks import with_layout, with_layout_of
-from myriad_kernel.core.tray_messages import Order, SetRate, StartRun, StepsTimed, StopRun
-from myriad_kernel.core.uplinks import running_traffic, shares_of
+from myriad_kernel.core.tray_messages import Order, SetRate, StartRun, StopRun
+from myriad_kernel.core.writes import Writes
 
 _MOST_MOVES_KEPT = 8
 
@@ -159,34 +155,6 @@ class Lifecycle:
         else:
             self.requeue(job, f"Lost its last replica: {cause.rstrip('.')}.", now_s)
 
-    def measure(self, job: JobRecord, report: Measured, now_s: float) -> None:
-        step, values = report.step, report.values
-        is_late = report.keeps_later and step < (job.measured_step or 0)
-        job.metrics = {**values, **job.metrics} if is_late else {**job.metrics, **values}
-        job.measured_step = job.measured_step if is_late else step
-        is_curve_ahead = report.keeps_later and job.losses and step < job.losses[-1][0]
-        if "loss" in values and not is_curve_ahead:
-            job.losses = with_loss(job.losses, step, values["loss"])
-        job.running.pace = ProgressRate(now_s, min(max(report.progress, 0.0), 1.0), None)
-        self.writes.metrics.append((job.number, step, values, report.keeps_later))
-        self.touch(job)
-
-    def observe(self, job: JobRecord, speed: float, since_s: float) -> None:
-        attempt = job.running
-        job.lost = lost_time(job, since_s)
-        attempt.speed = speed
-        attempt.pace = attempt.pace.changed(since_s, attempt.healthy_s, speed)
-        self.touch(job)
-
-    def correct_step_time(self, job: JobRecord, timed: StepsTimed) -> None:
-        attempt = job.running
-        believed = attempt.pace.progress_at(timed.at_s) - timed.start_progress
-        progress = min(timed.start_progress + believed * attempt.step_factor / timed.factor, 1.0)
-        attempt.step_factor = timed.factor
-        pace = ProgressRate(timed.at_s, progress, None)
-        attempt.pace = pace.changed(timed.at_s, attempt.healthy_s, attempt.speed)
-        self.touch(job)
-
     def halt(self, job: JobRecord, cause: str, now_s: float) -> None:
         """Stop a running job at its latest checkpoint of any tier. It keeps its chips."""
         if not job.may_rerun:
@@ -280,35 +248,6 @@ class Lifecycle:
             self.orders.append(Withdraw(lease.shares[0].pool, lease.request))
         if lease.is_dropped:
             job.running.leases = tuple(each for each in job.running.leases if each is not lease)
-
-    def add_hold(self, spec: HoldSpec, now_s: float, booking: Booking | None = None) -> HoldRecord:
-        inventory = self.state.inventory
-        chips = union(map(inventory.find, spec.targets))
-        spec = spec.model_copy(update={"targets": tuple(map(inventory.full_name, spec.targets))})
-        is_real = bool(chips & ~inventory.simulated)
-        hold = booked(self.state.counters.hold + 1, spec, self.state.host, is_real, now_s)
-        self.state.counters.hold += 1
-        self.writes.holds[hold.number] = hold = replace(hold, booking=booking)
-        self.state.put_hold(hold)
-        return hold
-
-    def remove_hold(self, hold: HoldRecord) -> None:
-        del self.state.holds[hold.number], self.state.hold_chips[hold.number]
-        self.writes.holds[hold.number] = None
-
-    def share_uplinks(self, now_s: float) -> None:
-        """Jobs that share an uplink slow each other, and speed up again when one leaves."""
-        if not self.traffic_changed:
-            return
-        self.traffic_changed = False
-        traffic = running_traffic(self.state)
-        for number, share in shares_of(traffic, self.state.inventory.pools).items():
-            job = self.state.jobs[number]
-            if share != (attempt := job.running).uplink_share:
-                attempt.uplink_share = share
-                attempt.pace = attempt.pace.changed(now_s, attempt.healthy_s, attempt.speed)
-                self.orders += [SetRate(lease.epoch, attempt.healthy_s) for lease in attempt.leases]
-                self.touch(job)
 
     def start_order(self, job: JobRecord, lease: Lease, now_s: float) -> StartRun:
         attempt = job.running

@@ -11,9 +11,10 @@ from myriad.specs.cluster import ClusterSpec, NodeSpec, PoolSpec, TenantSpec
 from myriad.units import format_duration
 from myriad_hwsim.catalog import System
 from myriad_hwsim.topology import Pool
+from myriad_kernel.core.holds import HoldRecord
 from myriad_kernel.core.inventory import build_pools
 from myriad_kernel.core.leases import Share
-from myriad_kernel.core.records import HoldRecord, JobRecord
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
 
 

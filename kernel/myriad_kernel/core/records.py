@@ -1,21 +1,18 @@
-"""What the kernel remembers about jobs and holds. These classes are the stored format."""
+"""What the kernel remembers about jobs. These classes are the stored format."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from myriad.resources import EventType, JobState, Refusal
 from myriad.specs.any_job import TaggedJobSpec
-from myriad.specs.cluster import HoldSpec
 from myriad.specs.real_jobs import ServedModels
 from myriad_kernel.core.attempts import Attempt
 from myriad_kernel.core.chipset import Runs
 from myriad_kernel.core.leases import Gang, Lease, Share
-from myriad_kernel.core.observations import Observation
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.steps import LossCurve, RealTimes, StepRecord
 from myriad_kernel.core.tasks import Tasks, has_replicas, tasks_of
-from myriad_kernel.core.tray_messages import AlarmRaised
 
 _MOST_FAILURES_KEPT = 8
 # Looking a member up on its enum takes longer than the rest of most properties below.
@@ -330,46 +327,6 @@ class EventRecord:
 
 
 @dataclass(frozen=True, slots=True)
-class Booking:
-    """What makes a hold a reservation: it drains its chips, but not for this tenant's jobs."""
-
-    tenant: str
-    pool: str
-    chips: int
-    # In a simulated pool, whose targets name only whole trays: the chips themselves.
-    runs: Runs = ()
-
-
-@dataclass(frozen=True, slots=True)
-class HoldRecord:
-    number: int
-    spec: HoldSpec
-    start_s: float
-    # In cluster time, where that is not the spec's `duration`.
-    length_s: float | None = None
-    # In a server these govern, and the cluster times follow them.
-    start_unix_s: float | None = None
-    end_unix_s: float | None = None
-    booking: Booking | None = None
-
-    @property
-    def id(self) -> str:
-        return f"{'reservation' if self.booking else 'hold'}-{self.number}"
-
-    @property
-    def label(self) -> str:
-        return self.id if self.booking else f"{self.id} ({self.spec.mode})"
-
-    @property
-    def end_s(self) -> float:
-        length_s = self.spec.duration if self.length_s is None else self.length_s
-        return self.start_s + (math.inf if length_s is None else length_s)
-
-    def overlaps(self, other: "HoldRecord") -> bool:
-        return self.start_s < other.end_s and other.start_s < self.end_s
-
-
-@dataclass(frozen=True, slots=True)
 class UsageTotal:
     tenant: str
     user: str
@@ -385,24 +342,3 @@ class Counters:
     job: int = 0
     epoch: int = 0
     hold: int = 0
-
-
-@dataclass(slots=True)
-class Writes:
-    """What has changed since the last commit. A hold or observation of None is deleted."""
-
-    jobs: dict[int, JobRecord] = field(default_factory=dict)
-    leases: dict[int, tuple[JobRecord, Lease]] = field(default_factory=dict)
-    events: list[EventRecord] = field(default_factory=list)
-    holds: dict[int, HoldRecord | None] = field(default_factory=dict)
-    # (job, step, values, whether the values of later steps still stand)
-    metrics: list[tuple[int, int, Mapping[str, float], bool]] = field(default_factory=list)
-    # By epoch.
-    observations: dict[int, Observation | None] = field(default_factory=dict)
-    alarms: list[AlarmRaised] = field(default_factory=list)
-    spec_changed: bool = False
-
-    @property
-    def owing_webhooks(self) -> list[JobRecord]:
-        ended = (self.jobs[event.job] for event in self.events if event.type is EventType.ENDED)
-        return [job for job in ended if job.spec.webhook]

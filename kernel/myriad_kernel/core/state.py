@@ -15,11 +15,12 @@ from myriad_kernel.core.accounts import Account, Amounts, open_accounts
 from myriad_kernel.core.chipset import ChipSet, set_of_runs, span, union
 from myriad_kernel.core.dependencies import Dependencies
 from myriad_kernel.core.health import Health
+from myriad_kernel.core.holds import HoldRecord
 from myriad_kernel.core.host import LOCAL_NODE, Host, NodeResources, Resources, Workers
 from myriad_kernel.core.inventory import Inventory, build_pools
 from myriad_kernel.core.leases import Gang, Lease
 from myriad_kernel.core.observations import Observations
-from myriad_kernel.core.records import Counters, HoldRecord, JobRecord
+from myriad_kernel.core.records import Counters, JobRecord
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.shared_chips import SharedChips
 

@@ -3,6 +3,7 @@
 from myriad.resources import JobState
 from myriad.specs.cluster import HoldSpec
 from myriad_hwsim.faults import Action
+from myriad_kernel.core import hold_changes, speeds
 from myriad_kernel.core import tray_messages as m
 from myriad_kernel.core.chipset import ChipSet, blocks_touched
 from myriad_kernel.core.leases import Lease, Share
@@ -22,11 +23,11 @@ def handle_tray_report(jobs: Lifecycle, report: m.Report, now_s: float) -> None:
         case m.SpeedSeen(epoch, since_s, speed) if job := state.working_under(epoch):
             job.lease(epoch).is_stalled = not speed
             if not job.is_resizable:
-                jobs.observe(job, speed, since_s)
+                speeds.observe(jobs, job, speed, since_s)
             if speed < _STRAGGLING:
                 jobs.orders.append(m.Probe(epoch))
         case m.StepsTimed(epoch) if job := state.working_under(epoch):
-            jobs.correct_step_time(job, report)
+            speeds.correct_step_time(jobs, job, report)
         case m.Probed(epoch) if (job := state.working_under(epoch)) and job.lease(epoch).is_stalled:
             cause = "it made no progress, and no chip stood out"
             jobs.interrupt(job, [job.lease(epoch)], cause, now_s)
@@ -39,7 +40,7 @@ def handle_tray_report(jobs: Lifecycle, report: m.Report, now_s: float) -> None:
             for job, leases in _working_on(jobs, chips):
                 job.note_failure(share for each in leases for share in each.shares if share.nodes)
                 if not job.is_resizable:
-                    jobs.observe(job, 0.0, last_heard_s)
+                    speeds.observe(jobs, job, 0.0, last_heard_s)
                 jobs.interrupt(job, leases, cause, now_s)
         case m.TraysUp(chips, alarms):
             state.health.forget(chips)
@@ -75,7 +76,7 @@ def _quarantine_repeat_offender(jobs: Lifecycle, raised: m.AlarmRaised, now_s: f
     watched = jobs.state.spec.policy.early_drain and len(names) == 1
     if watched and health.is_repeat_offender(trays, now_s):
         hold = HoldSpec(targets=names, duration=_QUARANTINE_S, note="Failed repeatedly.")
-        jobs.add_hold(hold, now_s)
+        hold_changes.add_hold(jobs, hold, now_s)
 
 
 def _run_ended(jobs: Lifecycle, job: JobRecord, report: m.RunEnded, now_s: float) -> None:

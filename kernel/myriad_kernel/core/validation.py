@@ -17,9 +17,10 @@ from myriad_kernel.core.decisions import (
     Shrink,
     Start,
 )
+from myriad_kernel.core.holds import HoldRecord
 from myriad_kernel.core.host import NodeResources, Slot
 from myriad_kernel.core.leases import Gang
-from myriad_kernel.core.records import HoldRecord, JobRecord
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.shared_chips import chip_part
 from myriad_kernel.core.state import ClusterState, amounts_in, keeps_workers, workers_on
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from myriad.resources import Cause, JobState, Refusal
 from myriad.units import format_duration
+from myriad_kernel.core import speeds
 from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.host import NodeResources
 from myriad_kernel.core.leases import Lease
@@ -32,7 +33,7 @@ def handle_task_report(jobs: Lifecycle, report: w.Report, now_s: float) -> None:
         job.running.startup_s = now_s - lease.start_s
     match report:
         case w.Measured():
-            jobs.measure(job, report, now_s)
+            speeds.measure(jobs, job, report, now_s)
         case w.Paced(_, pace):
             note_pace(jobs, job, lease, pace, now_s)
         case w.Checkpointed(_, progress):

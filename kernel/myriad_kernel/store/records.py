@@ -24,17 +24,12 @@ from sqlalchemy import (
 
 from myriad.resources import StepMetrics
 from myriad.specs.cluster import ClusterSpec
+from myriad_kernel.core.holds import HoldRecord
 from myriad_kernel.core.host import Host
-from myriad_kernel.core.records import (
-    Counters,
-    EventRecord,
-    HoldRecord,
-    JobRecord,
-    UsageTotal,
-    Writes,
-)
+from myriad_kernel.core.records import Counters, EventRecord, JobRecord, UsageTotal
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import AlarmRaised, Inject
+from myriad_kernel.core.writes import Writes
 from myriad_kernel.store.database import Prepared, transaction
 from myriad_kernel.store.hardware import alarm_row, fault_rows, read_alarm, read_fault
 from myriad_kernel.store.observations import ALL_OBSERVATIONS, read_observations, save_observations

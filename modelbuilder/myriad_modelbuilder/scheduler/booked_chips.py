@@ -11,7 +11,8 @@ from operator import or_
 from myriad.resources import JobState
 from myriad_kernel.core.chipset import ChipSet, blocks_touched, set_of, to_runs, union
 from myriad_kernel.core.decisions import Rebook
-from myriad_kernel.core.records import Booking, HoldRecord, JobRecord
+from myriad_kernel.core.holds import Booking, HoldRecord
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
 from myriad_modelbuilder.scheduler.placement.feasibility import ChipRequest
 from myriad_modelbuilder.scheduler.placement.placer import Option, Placer

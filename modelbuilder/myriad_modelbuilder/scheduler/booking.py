@@ -5,9 +5,8 @@ from dataclasses import replace
 from myriad.errors import Conflict, InvalidInput, suggest
 from myriad.specs.cluster import HoldSpec, ReservationSpec
 from myriad.units import counted, name_ranges
-from myriad_kernel.core.holds import booked
+from myriad_kernel.core.holds import Booking, HoldRecord, booked
 from myriad_kernel.core.kernel import Kernel
-from myriad_kernel.core.records import Booking, HoldRecord
 from myriad_kernel.core.state import ClusterState
 from myriad_modelbuilder.scheduler.booked_chips import Candidates, on_chips
 

@@ -10,8 +10,8 @@ from myriad_kernel.api import paging
 from myriad_kernel.api.rpc import needs
 from myriad_kernel.controller import Controller
 from myriad_kernel.core.chipset import union
+from myriad_kernel.core.holds import HoldRecord
 from myriad_kernel.core.ids import not_found, number_in
-from myriad_kernel.core.records import HoldRecord
 from myriad_modelbuilder.scheduler.booking import reserve
 
 

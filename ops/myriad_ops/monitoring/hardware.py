@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from prometheus_client import Metric
 
 from myriad_hwsim.faults import Severity
-from myriad_kernel.core.records import Writes
 from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.writes import Writes
 from myriad_ops.monitoring.families import counter, gauge
 
 

@@ -9,8 +9,9 @@ from prometheus_client import Metric
 
 from myriad.resources import EventType, JobState
 from myriad_kernel.core.lost_time import lost_time
-from myriad_kernel.core.records import JobRecord, LostTime, Writes
+from myriad_kernel.core.records import JobRecord, LostTime
 from myriad_kernel.core.state import ClusterState
+from myriad_kernel.core.writes import Writes
 from myriad_ops.monitoring.families import counter, gauge
 
 _UNENDED = [state for state in JobState if not state.ended]

@@ -12,7 +12,7 @@ from myriad.resources import Role
 from myriad_kernel.access import Caller
 from myriad_kernel.api.http import GuardedRoute, OpenRoute
 from myriad_kernel.budgets import Budgets
-from myriad_kernel.core.records import Writes
+from myriad_kernel.core.writes import Writes
 from myriad_ops.monitoring.families import exposition, gauge
 from myriad_ops.monitoring.hardware import HardwareMetrics
 from myriad_ops.monitoring.jobs import JobMetrics

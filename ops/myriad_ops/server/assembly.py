@@ -8,7 +8,7 @@ import structlog
 from sqlalchemy import URL, Engine
 
 from myriad_kernel.api.webhooks import Webhooks
-from myriad_kernel.drivers.node.external_ray import ExternalRay
+from myriad_kernel.drivers.node.ray_cluster.external import ExternalRay
 from myriad_kernel.drivers.node.registry import RayNodeRegistry
 from myriad_kernel.store import rates
 from myriad_kernel.store.database import open_database, transaction

@@ -14,9 +14,9 @@ from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.host import Host
 from myriad_kernel.drivers.dispatcher import Dispatcher
 from myriad_kernel.drivers.in_process import InProcessTrays
-from myriad_kernel.drivers.node.addresses import advertised
-from myriad_kernel.drivers.node.embedded_ray import EmbeddedRay, end_head
-from myriad_kernel.drivers.node.external_ray import (
+from myriad_kernel.drivers.node.ray_cluster.addresses import advertised
+from myriad_kernel.drivers.node.ray_cluster.embedded import EmbeddedRay, end_head
+from myriad_kernel.drivers.node.ray_cluster.external import (
     ExternalRay,
     joined_ray,
     namespace_of,

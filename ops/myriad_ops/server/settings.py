@@ -9,7 +9,7 @@ from sqlalchemy import URL
 from myriad.home import Home
 from myriad.specs.cluster import ClusterSpec
 from myriad_kernel.core.host import Resources
-from myriad_kernel.drivers.node.discovery import detect_capacity
+from myriad_kernel.drivers.node.hardware.discovery import detect_capacity
 
 
 @dataclass(frozen=True, kw_only=True)

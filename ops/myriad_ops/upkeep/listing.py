@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from myriad_kernel.drivers.node import tree
+from myriad_kernel.drivers.node.files import tree
 from myriad_ops.upkeep.archive import JOBS_FOLDERS, LONGEST_NAME_BYTES
 
 _SPARE_DESCRIPTORS = 100

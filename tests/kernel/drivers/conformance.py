@@ -23,14 +23,15 @@ from myriad_kernel.controller import Controller
 from myriad_kernel.core import requests
 from myriad_kernel.core.clock import Clock
 from myriad_kernel.core.host import Host, Resources
-from myriad_kernel.core.records import Submission, Writes
+from myriad_kernel.core.records import Submission
 from myriad_kernel.core.tray_messages import RunEnded
+from myriad_kernel.core.writes import Writes
 from myriad_kernel.drivers.dispatcher import Dispatcher
 from myriad_kernel.drivers.in_process import InProcessTrays
 from myriad_kernel.drivers.node.actors import Actor
-from myriad_kernel.drivers.node.devices import Device, Machine
-from myriad_kernel.drivers.node.embedded_ray import embedded_ray
+from myriad_kernel.drivers.node.hardware.devices import Device, Machine
 from myriad_kernel.drivers.node.node import Node
+from myriad_kernel.drivers.node.ray_cluster.embedded import embedded_ray
 from myriad_kernel.drivers.node.registry import NodeRegistry
 from myriad_kernel.drivers.ray.driver import RayDriver
 from myriad_kernel.drivers.simulated.actor_trays import ActorTrays

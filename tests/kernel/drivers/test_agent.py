@@ -9,11 +9,11 @@ import sys
 import psutil
 import pytest
 
-from myriad_kernel.drivers.node import processes, supervisor
-from myriad_kernel.drivers.node.devices import Device, Machine
+from myriad_kernel.drivers.node.hardware.devices import Device, Machine
 from myriad_kernel.drivers.node.launch import Allocation
 from myriad_kernel.drivers.node.sandbox import Sandbox
-from myriad_kernel.drivers.node.supervisor import Supervisor
+from myriad_kernel.drivers.node.supervision import processes, supervisor
+from myriad_kernel.drivers.node.supervision.supervisor import Supervisor
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from tests.kernel.drivers.ranks import finished, local_node, running
 from tests.servers import eventually
@@ -129,7 +129,7 @@ def test_a_rank_gets_exactly_its_grant(tmp_path):
 
 MODELS_WORKER = """
 import asyncio, os, sys
-from myriad_kernel.drivers.node.devices import Device, Machine
+from myriad_kernel.drivers.node.hardware.devices import Device, Machine
 from myriad_kernel.drivers.node.launch import Allocation
 from myriad_kernel.drivers.tasks.actor import WorkerActor
 async def main():

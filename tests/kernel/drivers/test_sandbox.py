@@ -10,10 +10,11 @@ import pytest
 
 from myriad.errors import InvalidInput, PermissionDenied
 from myriad.specs.loading import load_cluster, load_job
-from myriad_kernel.drivers.node import cgroups, launch, sandbox
-from myriad_kernel.drivers.node.devices import Device, Machine
+from myriad_kernel.drivers.node import launch, sandbox
+from myriad_kernel.drivers.node.hardware.devices import Device, Machine
 from myriad_kernel.drivers.node.launch import Allocation
 from myriad_kernel.drivers.node.sandbox import Mount, Sandbox
+from myriad_kernel.drivers.node.supervision import cgroups
 from myriad_kernel.drivers.tasks.mounts import sandbox_for
 from tests.builders import cluster
 from tests.kernel.drivers.ranks import finished

@@ -8,7 +8,7 @@ import pytest
 
 from myriad import MyriadError
 from myriad_kernel.drivers.node.launch import Service
-from myriad_kernel.drivers.node.service import SOCKET_NAME, Request, ServiceCalls
+from myriad_kernel.drivers.node.ranks.service import SOCKET_NAME, Request, ServiceCalls
 from myriad_kernel.drivers.tasks import service_link
 from myriad_kernel.drivers.tasks.service_link import Broken, ServiceLink
 from myriad_modelbuilder.models.serving.control_tokens import ControlTokens

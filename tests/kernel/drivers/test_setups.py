@@ -7,7 +7,7 @@ import pytest
 
 from myriad.errors import InvalidInput
 from myriad.specs.loading import load_job
-from myriad_kernel.drivers.node import setups
+from myriad_kernel.drivers.node.ranks import setups
 from myriad_kernel.drivers.tasks import setup
 from tests.kernel.drivers.ranks import finished, local_node, running
 

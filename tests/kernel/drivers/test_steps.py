@@ -11,8 +11,8 @@ from dataclasses import replace
 import pytest
 
 import myriad
-from myriad_kernel.drivers.node.report_file import Complaint, ReportFile, Usage
-from myriad_kernel.drivers.node.step_lines import StepLine, read_line
+from myriad_kernel.drivers.node.ranks.report_file import Complaint, ReportFile, Usage
+from myriad_kernel.drivers.node.ranks.step_lines import StepLine, read_line
 from myriad_kernel.drivers.tasks.steps.megatron_log import steps_in
 from myriad_kernel.drivers.tasks.steps.tracker import StepTracker
 from myriad_kernel.drivers.tasks.steps.watchdog import Watchdog

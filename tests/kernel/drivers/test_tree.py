@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from myriad_kernel.drivers.node import tree
+from myriad_kernel.drivers.node.files import tree
 
 
 @pytest.mark.parametrize("entries_before", [1, 2, 3, 4])

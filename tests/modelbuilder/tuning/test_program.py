@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from myriad_kernel.drivers.node.launch import Allocation, Launch
-from myriad_kernel.drivers.node.rank import Rank, Surroundings
+from myriad_kernel.drivers.node.ranks.rank import Rank, Surroundings
 from myriad_kernel.drivers.node.sandbox import Sandbox
 from myriad_modelbuilder.models.tuning.messages import (
     FAILED,

@@ -12,9 +12,11 @@ from myriad import InvalidInput, Unavailable
 from myriad.specs.loading import load_cluster
 from myriad_hwsim import load_catalog
 from myriad_kernel.core.inventory import build_pools
-from myriad_kernel.drivers.node import addresses, discovery, survey
-from myriad_kernel.drivers.node.devices import Device
-from myriad_kernel.drivers.node.ray_daemon import Plan, RayDaemon
+from myriad_kernel.drivers.node import survey
+from myriad_kernel.drivers.node.hardware import discovery
+from myriad_kernel.drivers.node.hardware.devices import Device
+from myriad_kernel.drivers.node.ray_cluster import addresses
+from myriad_kernel.drivers.node.ray_cluster.daemon import Plan, RayDaemon
 from tests.ops.nodes.cards import Cards, library
 
 CATALOG = load_catalog()

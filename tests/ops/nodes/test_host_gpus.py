@@ -9,7 +9,7 @@ def test_workers_see_only_the_gpus_that_the_kernel_granted_on_the_host(tmp_path,
     for number in range(4):
         (tmp_path / f"nvidia{number}").touch()
     (tmp_path / "sitecustomize.py").write_text(
-        "import pathlib, myriad_kernel.drivers.node.gpus as gpus\n"
+        "import pathlib, myriad_kernel.drivers.node.hardware.gpus as gpus\n"
         "gpus._DEVICE_FILES = pathlib.Path(__file__).parent\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)

@@ -10,9 +10,9 @@ import pytest
 
 from benchmarks.support.servers import MYRIAD
 from myriad import Conflict
-from myriad_kernel.drivers.node.addresses import network_id
-from myriad_kernel.drivers.node.disk import VERSIONS
-from myriad_kernel.drivers.node.embedded_ray import end_head
+from myriad_kernel.drivers.node.files.disk import VERSIONS
+from myriad_kernel.drivers.node.ray_cluster.addresses import network_id
+from myriad_kernel.drivers.node.ray_cluster.embedded import end_head
 from tests.databases import postgres
 from tests.ops.nodes.cards import Cards
 from tests.ops.nodes.machines import CLUSTER, JoinedMachine, Lab, all_gone

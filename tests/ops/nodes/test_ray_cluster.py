@@ -18,7 +18,7 @@ import pytest
 
 from benchmarks.support.ray_cluster import RayCluster
 from myriad import InvalidInput, Unavailable
-from myriad_kernel.drivers.node.external_ray import JOINED_FILE, joined_ray
+from myriad_kernel.drivers.node.ray_cluster.external import JOINED_FILE, joined_ray
 from tests.builders import cluster
 from tests.ops.nodes.gpus import check_gpus_are_granted
 from tests.ops.nodes.machines import JoinedMachine

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from myriad import Client, MyriadError, Unavailable
-from myriad_kernel.drivers.node.external_ray import JOINED_FILE
+from myriad_kernel.drivers.node.ray_cluster.external import JOINED_FILE
 from tests.builders import cluster
 from tests.manual import examples
 from tests.ops.server.test_network import is_loopback

@@ -17,9 +17,9 @@ import structlog
 from pydantic_core import from_json, to_json
 
 from myriad.errors import InvalidInput, MyriadError, Overloaded, Unavailable
-from myriad_kernel.drivers.node import pipes
 from myriad_kernel.drivers.node.sandbox import Contents, Mount, Sandbox, supervised
-from myriad_kernel.drivers.node.supervisor import Supervisor, SupervisorGone
+from myriad_kernel.drivers.node.supervision import pipes
+from myriad_kernel.drivers.node.supervision.supervisor import Supervisor, SupervisorGone
 from myriad_toolkit.tools.protocol import LARGEST_RESULT_BYTES, ToolDescription, failed
 
 log = structlog.get_logger()

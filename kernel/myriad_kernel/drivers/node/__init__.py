@@ -1,1 +1,1 @@
-"""The real machines under the simulated cluster: one with embedded Ray, or a Ray cluster's."""
+"""The machines that run jobs' processes: what the server knows of each, and what runs there."""

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, Literal, Protocol, Self
 
 from myriad_kernel.core.host import LOCAL_NODE
-from myriad_kernel.drivers.node.disk import VERSION
+from myriad_kernel.drivers.node.files.disk import VERSION
 from myriad_kernel.drivers.node.terms import own_term
 
 Duty = Literal["trays", "worker", "agent"]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from myriad_kernel.drivers.node.launch import Allocation
-from myriad_kernel.drivers.node.rank import Rank, Surroundings
+from myriad_kernel.drivers.node.ranks.rank import Rank, Surroundings
 from myriad_kernel.drivers.node.terms import Fenced
 
 # Calls may wait for processes to end, which must not hold up the threads that serve users.

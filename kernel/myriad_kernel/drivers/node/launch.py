@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from myriad_kernel.drivers.node.devices import Grant
-from myriad_kernel.drivers.node.gpus import NO_GPUS, visibility
+from myriad_kernel.drivers.node.files.tree import COPY_SEEN_AT
+from myriad_kernel.drivers.node.hardware.devices import Grant
+from myriad_kernel.drivers.node.hardware.gpus import NO_GPUS, visibility
+from myriad_kernel.drivers.node.hardware.stacks import STACKS
 from myriad_kernel.drivers.node.sandbox import Sandbox
-from myriad_kernel.drivers.node.stacks import STACKS
-from myriad_kernel.drivers.node.tree import COPY_SEEN_AT
 
 _DEVICE_FILES = Path("/dev")
 # Ranks reach each other through these, whatever their chips are.

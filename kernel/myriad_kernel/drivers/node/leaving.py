@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from myriad.errors import Unavailable
-from myriad_kernel.drivers.node import disk
 from myriad_kernel.drivers.node.actors import kill_all
-from myriad_kernel.drivers.node.external_ray import JOINED_FILE, joined_ray, namespace_of
+from myriad_kernel.drivers.node.files import disk
 from myriad_kernel.drivers.node.node import NodeLost
+from myriad_kernel.drivers.node.ray_cluster.external import JOINED_FILE, joined_ray, namespace_of
 from myriad_kernel.drivers.node.registry import NodeLimits, RayNodeRegistry
 
 

@@ -22,10 +22,10 @@ from myriad.errors import (
     Overloaded,
     Unavailable,
 )
-from myriad_kernel.drivers.node import discovery, disk
-from myriad_kernel.drivers.node.addresses import network_id
-from myriad_kernel.drivers.node.devices import MACHINE_VARIABLE, Machine
-from myriad_kernel.drivers.node.ray_access import (
+from myriad_kernel.drivers.node.files import disk
+from myriad_kernel.drivers.node.hardware import discovery
+from myriad_kernel.drivers.node.hardware.devices import MACHINE_VARIABLE, Machine
+from myriad_kernel.drivers.node.ray_cluster.access import (
     HOME_LABEL,
     IDENTITY_LABEL,
     NAME_LABEL,
@@ -34,7 +34,8 @@ from myriad_kernel.drivers.node.ray_access import (
     RayKeys,
     split_address,
 )
-from myriad_kernel.drivers.node.ray_daemon import Plan, RayDaemon, owning
+from myriad_kernel.drivers.node.ray_cluster.addresses import network_id
+from myriad_kernel.drivers.node.ray_cluster.daemon import Plan, RayDaemon, owning
 
 log = structlog.get_logger()
 

@@ -13,7 +13,7 @@ from myriad.errors import MyriadError
 from myriad_kernel.core.host import Resources
 from myriad_kernel.drivers.node.actors import Actor, left_behind
 from myriad_kernel.drivers.node.agent import Agent
-from myriad_kernel.drivers.node.devices import Machine
+from myriad_kernel.drivers.node.hardware.devices import Machine
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")

@@ -11,10 +11,10 @@ import structlog
 
 from myriad.errors import Conflict, MyriadError, Unavailable
 from myriad_kernel.core.host import LOCAL_NODE, NodeResources, Resources
-from myriad_kernel.drivers.node import disk
-from myriad_kernel.drivers.node.devices import this_machine
+from myriad_kernel.drivers.node.files import disk
+from myriad_kernel.drivers.node.hardware.devices import this_machine
 from myriad_kernel.drivers.node.node import Node, NodeLost
-from myriad_kernel.drivers.node.ray_access import (
+from myriad_kernel.drivers.node.ray_cluster.access import (
     HOME_LABEL,
     IDENTITY_LABEL,
     LOOPBACK,

@@ -20,9 +20,9 @@ from pathlib import Path
 
 from myriad.errors import MyriadError
 from myriad.home import Home
-from myriad_kernel.drivers.node.disk import FOLDER_VARIABLE
-from myriad_kernel.drivers.node.processes import OWNER_VARIABLE
-from myriad_kernel.drivers.node.supervisor import PROGRAM, Supervisor, SupervisorGone
+from myriad_kernel.drivers.node.files.disk import FOLDER_VARIABLE
+from myriad_kernel.drivers.node.supervision.processes import OWNER_VARIABLE
+from myriad_kernel.drivers.node.supervision.supervisor import PROGRAM, Supervisor, SupervisorGone
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys")
 _ISOLATION = (

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 from myriad.errors import Unavailable
 from myriad.units import counted
 from myriad_kernel.core.host import Resources
-from myriad_kernel.drivers.node.devices import Device
-from myriad_kernel.drivers.node.discovery import accelerators, is_known_as
-from myriad_kernel.drivers.node.external_ray import joined_ray
+from myriad_kernel.drivers.node.hardware.devices import Device
+from myriad_kernel.drivers.node.hardware.discovery import accelerators, is_known_as
+from myriad_kernel.drivers.node.hardware.stacks import STACKS
 from myriad_kernel.drivers.node.node import Node, NodeLost
-from myriad_kernel.drivers.node.ray_access import QUIET_RAY
-from myriad_kernel.drivers.node.stacks import STACKS
+from myriad_kernel.drivers.node.ray_cluster.access import QUIET_RAY
+from myriad_kernel.drivers.node.ray_cluster.external import joined_ray
 
 if TYPE_CHECKING:
     from myriad_hwsim.catalog import Catalog

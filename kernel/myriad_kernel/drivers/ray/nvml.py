@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import psutil
 import pynvml
 
-from myriad_kernel.drivers.node.devices import Device
+from myriad_kernel.drivers.node.hardware.devices import Device
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from myriad_hwsim.faults import Alarm, Severity
 from myriad_hwsim.topology import Pool
-from myriad_kernel.drivers.node.devices import Device
+from myriad_kernel.drivers.node.hardware.devices import Device
 from myriad_kernel.drivers.ray.monitor import NodeMonitor
 from myriad_kernel.drivers.ray.nvml import CardReading
 

@@ -17,13 +17,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from myriad_kernel.drivers.node import cgroups
 from myriad_kernel.drivers.node.agent import Agent, RankId
-from myriad_kernel.drivers.node.disk import VERSION
+from myriad_kernel.drivers.node.files.disk import VERSION
+from myriad_kernel.drivers.node.hardware.stacks import SITE_PREFIXES, STACKS, Stack, listed_in
 from myriad_kernel.drivers.node.launch import Allocation, Ending, Launch
-from myriad_kernel.drivers.node.rank import Rank
+from myriad_kernel.drivers.node.ranks.rank import Rank
 from myriad_kernel.drivers.node.sandbox import Mount
-from myriad_kernel.drivers.node.stacks import SITE_PREFIXES, STACKS, Stack, listed_in
+from myriad_kernel.drivers.node.supervision import cgroups
 from myriad_kernel.drivers.slurm import containers, saved_ranks, wire
 from myriad_kernel.drivers.slurm.saved_ranks import SavedRank, SavedRanks
 from myriad_kernel.drivers.slurm.work_dir import KEY, Contact, RequestFolder

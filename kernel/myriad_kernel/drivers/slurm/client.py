@@ -9,7 +9,7 @@ from contextlib import suppress
 from subprocess import PIPE
 from typing import TypeVar
 
-from myriad_kernel.drivers.node.stacks import SITE_PREFIXES
+from myriad_kernel.drivers.node.hardware.stacks import SITE_PREFIXES
 from myriad_kernel.drivers.node.terms import own_term
 from myriad_kernel.drivers.slurm import containers, parsing
 from myriad_kernel.drivers.slurm.parsing import JobInfo, NodeInfo, Topology

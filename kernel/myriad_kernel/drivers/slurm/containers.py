@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from myriad_kernel.drivers.node.hardware.stacks import Stack
 from myriad_kernel.drivers.node.launch import Launch
 from myriad_kernel.drivers.node.sandbox import Mount
-from myriad_kernel.drivers.node.stacks import Stack
 
 # The site's settings for the two.
 PREFIXES = ("APPTAINER_", "ENROOT_")

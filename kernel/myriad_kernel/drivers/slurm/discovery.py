@@ -12,7 +12,7 @@ from myriad.specs.cluster import DEFAULT_TENANT
 from myriad.specs.loading import load_cluster
 from myriad.units import counted
 from myriad_hwsim.catalog import Catalog
-from myriad_kernel.drivers.node.stacks import STACKS
+from myriad_kernel.drivers.node.hardware.stacks import STACKS
 from myriad_kernel.drivers.slurm.client import Slurm, SlurmDown
 from myriad_kernel.drivers.slurm.parsing import NodeInfo, Topology
 

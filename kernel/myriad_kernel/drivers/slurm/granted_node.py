@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from myriad_kernel.core.host import Resources
-from myriad_kernel.drivers.node.devices import Device, Grant, Machine
-from myriad_kernel.drivers.node.disk import VERSION
+from myriad_kernel.drivers.node.files.disk import VERSION
+from myriad_kernel.drivers.node.hardware.devices import Device, Grant, Machine
 from myriad_kernel.drivers.node.node import Node, NodeLost
 from myriad_kernel.drivers.node.terms import own_term
 from myriad_kernel.drivers.slurm import saved_ranks, wire

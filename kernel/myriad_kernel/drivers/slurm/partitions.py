@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from myriad.specs.cluster import NodeSpec, PoolSpec
 from myriad_hwsim.faults import Action, Alarm, Event, Severity
-from myriad_kernel.drivers.node.stacks import Stack
+from myriad_kernel.drivers.node.hardware.stacks import Stack
 from myriad_kernel.drivers.slurm.parsing import NodeInfo, Topology, count_of
 
 MIB = 2**20

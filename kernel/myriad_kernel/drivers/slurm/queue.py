@@ -15,8 +15,8 @@ from pathlib import Path
 
 import structlog
 
-from myriad_kernel.drivers.node import tree
-from myriad_kernel.drivers.node.ray_tls import new_authority
+from myriad_kernel.drivers.node.files import tree
+from myriad_kernel.drivers.node.ray_cluster.tls import new_authority
 from myriad_kernel.drivers.slurm import reasons
 from myriad_kernel.drivers.slurm.batch_job import BatchJob
 from myriad_kernel.drivers.slurm.client import Slurm, SlurmDown, SlurmRefused

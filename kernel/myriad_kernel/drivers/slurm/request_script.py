@@ -9,7 +9,7 @@ from pathlib import Path
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.requests import Request
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.drivers.node.stacks import STACKS, Stack
+from myriad_kernel.drivers.node.hardware.stacks import STACKS, Stack
 from myriad_kernel.drivers.slurm.partitions import MIB, Partition
 from myriad_kernel.drivers.slurm.script import batch_script, time_limit
 from myriad_kernel.drivers.slurm.work_dir import LOG, RequestFolder

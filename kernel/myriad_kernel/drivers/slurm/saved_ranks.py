@@ -13,7 +13,7 @@ from typing import Any
 
 from myriad_kernel.drivers.node.agent import RankId, Unknown
 from myriad_kernel.drivers.node.launch import Ending
-from myriad_kernel.drivers.node.report_file import Item
+from myriad_kernel.drivers.node.ranks.report_file import Item
 from myriad_kernel.drivers.slurm.work_dir import RequestFolder, read_own
 
 

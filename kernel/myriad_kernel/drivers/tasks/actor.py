@@ -17,11 +17,11 @@ from typing import Any
 import psutil
 
 from myriad.errors import MyriadError
-from myriad_kernel.drivers.node.backlog import Backlog
 from myriad_kernel.drivers.node.launch import Allocation
-from myriad_kernel.drivers.node.output import Output
-from myriad_kernel.drivers.node.processes import Birth
-from myriad_kernel.drivers.node.supervisor_main import use_more_than
+from myriad_kernel.drivers.node.ranks.backlog import Backlog
+from myriad_kernel.drivers.node.ranks.output import Output
+from myriad_kernel.drivers.node.supervision.processes import Birth
+from myriad_kernel.drivers.node.supervision.supervisor_main import use_more_than
 from myriad_kernel.drivers.node.terms import Fenced
 
 _PR_SET_CHILD_SUBREAPER = 36

@@ -8,7 +8,7 @@ from myriad.errors import MyriadError
 from myriad.specs.real_jobs import RealJobSpec, ServedModels
 from myriad_kernel.core.steps import Pace
 from myriad_kernel.drivers.node.launch import Ending, Launch
-from myriad_kernel.drivers.node.report_file import Item
+from myriad_kernel.drivers.node.ranks.report_file import Item
 
 SpecT = TypeVar("SpecT", bound=RealJobSpec)
 SpecT_co = TypeVar("SpecT_co", bound=RealJobSpec, covariant=True)

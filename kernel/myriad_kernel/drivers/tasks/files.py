@@ -8,7 +8,7 @@ from pathlib import Path
 
 import structlog
 
-from myriad_kernel.drivers.node import disk
+from myriad_kernel.drivers.node.files import disk
 from myriad_kernel.drivers.tasks.mirror import FolderMirror
 from myriad_kernel.drivers.tasks.transfers import send
 

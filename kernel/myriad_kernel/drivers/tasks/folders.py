@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from myriad.errors import NotFound
-from myriad_kernel.drivers.node import tree
-from myriad_kernel.drivers.node.uploads import put_uploads
+from myriad_kernel.drivers.node.files import tree
+from myriad_kernel.drivers.node.files.uploads import put_uploads
 from myriad_kernel.drivers.tasks.logs import JobLogs
 from myriad_kernel.store.disk import require_room
 

@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeVar
 
 from myriad.errors import MyriadError
 from myriad.units import counted
-from myriad_kernel.drivers.node import copies, tree
-from myriad_kernel.drivers.node.copies import Snapshot, Stamps
+from myriad_kernel.drivers.node.files import copies, tree
+from myriad_kernel.drivers.node.files.copies import Snapshot, Stamps
 from myriad_kernel.drivers.node.node import Node, NodeLost
 from myriad_kernel.drivers.tasks.transfers import Copy
 from myriad_kernel.store.disk import require_room

@@ -12,7 +12,7 @@ from myriad.errors import MyriadError
 from myriad_kernel.drivers.node.agent import RankId, Unknown
 from myriad_kernel.drivers.node.launch import Allocation, Ending, Launch
 from myriad_kernel.drivers.node.node import Node, NodeLost
-from myriad_kernel.drivers.node.report_file import Item
+from myriad_kernel.drivers.node.ranks.report_file import Item
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_kernel.drivers.tasks.relay import FLUSH_WALL_S, Relay
 

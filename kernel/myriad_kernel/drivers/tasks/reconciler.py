@@ -18,8 +18,8 @@ from myriad_kernel.core import task_messages as w
 from myriad_kernel.core.leases import Exit, Lease
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.drivers.node import copies
 from myriad_kernel.drivers.node.actors import Actor, left_behind
+from myriad_kernel.drivers.node.files import copies
 from myriad_kernel.drivers.node.node import Node, NodeLost
 from myriad_kernel.drivers.node.registry import NodeRegistry
 from myriad_kernel.drivers.protocol import Listener

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Self
 
 from myriad.errors import MyriadError
-from myriad_kernel.drivers.node.service import End, Head, Part, Request
+from myriad_kernel.drivers.node.ranks.service import End, Head, Part, Request
 from myriad_kernel.drivers.tasks.contract import Program, WorkerLost
 
 # Streams share their way here, so one whose reader has stalled cannot be slowed down by itself.

@@ -5,8 +5,8 @@ import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from myriad_kernel.drivers.node import copies, disk, tree
-from myriad_kernel.drivers.node.copies import Snapshot, Stamps
+from myriad_kernel.drivers.node.files import copies, disk, tree
+from myriad_kernel.drivers.node.files.copies import Snapshot, Stamps
 from myriad_kernel.drivers.node.node import Node
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from myriad.errors import MyriadError
 from myriad.units import format_bytes, format_duration
-from myriad_kernel.drivers.node import processes
 from myriad_kernel.drivers.node.actors import Actor
-from myriad_kernel.drivers.node.embedded_ray import delete_logs_of
 from myriad_kernel.drivers.node.launch import Allocation
 from myriad_kernel.drivers.node.node import Node, NodeLost
+from myriad_kernel.drivers.node.ray_cluster.embedded import delete_logs_of
+from myriad_kernel.drivers.node.supervision import processes
 from myriad_kernel.drivers.tasks.actor import End, WorkerActor
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_kernel.drivers.tasks.relay import FLUSH_WALL_S, Relay

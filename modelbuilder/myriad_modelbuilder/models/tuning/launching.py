@@ -11,9 +11,9 @@ from myriad.units import format_bytes
 from myriad_kernel.core.steps import Pace
 from myriad_kernel.core.tasks import processes_on_host
 from myriad_kernel.drivers.node.launch import Ending, Launch
-from myriad_kernel.drivers.node.ray_access import LOOPBACK
+from myriad_kernel.drivers.node.ranks.step_lines import StepLine
+from myriad_kernel.drivers.node.ray_cluster.access import LOOPBACK
 from myriad_kernel.drivers.node.sandbox import Sandbox
-from myriad_kernel.drivers.node.step_lines import StepLine
 from myriad_kernel.drivers.tasks import command
 from myriad_kernel.drivers.tasks.contract import Assignment, Program, WorkerLost
 from myriad_kernel.drivers.tasks.steps.timing import StepTimer

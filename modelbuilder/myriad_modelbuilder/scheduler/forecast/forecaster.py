@@ -8,7 +8,7 @@ import structlog
 
 from myriad.errors import Unavailable
 from myriad_kernel.controller import Controller
-from myriad_kernel.core.records import Writes
+from myriad_kernel.core.writes import Writes
 from myriad_modelbuilder.scheduler.forecast import simulation
 from myriad_modelbuilder.scheduler.forecast.simulation import Forecast, run_forward
 from myriad_modelbuilder.scheduler.forecast.snapshot import ClusterSnapshot, copy_job

@@ -9,7 +9,7 @@ from myriad.resources import Cause, Refusal
 from myriad.units import counted, format_bytes
 from myriad_hwsim.topology import Pool
 from myriad_hwsim.training import Layout, Ranks, estimate_step
-from myriad_kernel.drivers.node.stacks import STACKS
+from myriad_kernel.drivers.node.hardware.stacks import STACKS
 from myriad_modelbuilder.scheduler.planning.candidate import Candidate, Evaluation
 from myriad_modelbuilder.scheduler.planning.ideal_chips import IdealChips
 from myriad_modelbuilder.scheduler.planning.plan_fields import THIN_MARGIN

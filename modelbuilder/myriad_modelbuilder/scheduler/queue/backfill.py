@@ -9,7 +9,8 @@ from operator import itemgetter, or_
 
 from myriad_kernel.core.accounts import Account
 from myriad_kernel.core.chipset import ChipSet
-from myriad_kernel.core.records import HoldRecord, JobRecord
+from myriad_kernel.core.holds import HoldRecord
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState, amounts_in
 from myriad_modelbuilder.scheduler.placement.placer import Option, Placer
 from myriad_modelbuilder.scheduler.queue.borrowing import Borrowers

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from myriad_kernel.core.chipset import ChipSet, union
-from myriad_kernel.core.records import HoldRecord
+from myriad_kernel.core.holds import HoldRecord
 from myriad_kernel.core.state import ClusterState
 from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.queue.buckets import Line, PendingJob

@@ -12,7 +12,7 @@ from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.shared_chips import chip_part
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tasks import Tasks, tasks_of
-from myriad_kernel.drivers.node.stacks import STACKS
+from myriad_kernel.drivers.node.hardware.stacks import STACKS
 from myriad_modelbuilder.scheduler.placement.placer import Option
 from myriad_modelbuilder.scheduler.planning.pools import pool_groups
 

@@ -12,7 +12,7 @@ from threading import Event
 from typing import Any
 
 from myriad.errors import MyriadError
-from myriad_kernel.drivers.node.embedded_ray import embedded_ray
+from myriad_kernel.drivers.node.ray_cluster.embedded import embedded_ray
 from myriad_modelbuilder.whatif.compare.comparison import Comparison
 from myriad_modelbuilder.whatif.compare.findings import Trial, run_trial
 

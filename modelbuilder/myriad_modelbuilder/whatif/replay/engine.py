@@ -12,9 +12,10 @@ from myriad.errors import Conflict, InvalidInput
 from myriad.specs.cluster import DEFAULT_TENANT
 from myriad.specs.jobs import GangSpec
 from myriad_kernel.core.dependencies import predecessors
-from myriad_kernel.core.records import JobRecord, Submission, Writes
+from myriad_kernel.core.records import JobRecord, Submission
 from myriad_kernel.core.state import ClusterState
 from myriad_kernel.core.tray_messages import Inject, Order, Report, StartRun
+from myriad_kernel.core.writes import Writes
 from myriad_modelbuilder.scheduler.booking import reserve
 from myriad_modelbuilder.scheduler.forecast.virtual_cluster import VirtualCluster
 from myriad_modelbuilder.scheduler.queue.slurm_rules import (

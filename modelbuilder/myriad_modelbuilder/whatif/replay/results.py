@@ -7,8 +7,9 @@ from typing import Any
 
 from myriad.resources import JobState
 from myriad_kernel.core.lost_time import effective_time, lost_time
-from myriad_kernel.core.records import JobRecord, Writes
+from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.views import placement_view
+from myriad_kernel.core.writes import Writes
 from myriad_modelbuilder.scheduler.explanation import explain
 from myriad_modelbuilder.whatif.replay.engine import Observer, Replay
 from myriad_modelbuilder.whatif.replay.scenario import JobArrival, Scenario

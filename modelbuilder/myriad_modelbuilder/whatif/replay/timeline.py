@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from myriad_kernel.core.chipset import ChipSet
-from myriad_kernel.core.records import Writes
+from myriad_kernel.core.writes import Writes
 from myriad_modelbuilder.scheduler.queue.cache import SchedulerCache
 from myriad_modelbuilder.whatif.replay.engine import Replay
 

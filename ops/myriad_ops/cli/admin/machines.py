@@ -43,7 +43,7 @@ def join(
     from myriad.specs.cluster import NodeName
     from myriad.validation import Memory, validate
     from myriad_kernel.drivers.node import sandbox
-    from myriad_kernel.drivers.node.discovery import offered
+    from myriad_kernel.drivers.node.hardware.discovery import offered
     from myriad_kernel.drivers.node.membership import Membership, Offer
     from myriad_ops.server.logs import configure_logs
 

@@ -15,7 +15,7 @@ from myriad.specs.loading import load_cluster
 from myriad_kernel.api.cluster_views import pool_view
 from myriad_kernel.api.submitting import admit
 from myriad_kernel.core.requests import Granted
-from myriad_kernel.drivers.node.ray_tls import new_authority
+from myriad_kernel.drivers.node.ray_cluster.tls import new_authority
 from myriad_kernel.drivers.slurm import reasons, wire
 from myriad_kernel.drivers.slurm.agent import SlurmAgent
 from myriad_kernel.drivers.slurm.client import Slurm, SlurmDown, SlurmRefused

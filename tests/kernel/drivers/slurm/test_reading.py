@@ -9,9 +9,9 @@ import pytest
 from myriad.specs.cluster import PoolSpec
 from myriad.specs.loading import load_cluster
 from myriad_hwsim.catalog import load_catalog
+from myriad_kernel.drivers.node.hardware.stacks import STACKS
 from myriad_kernel.drivers.node.launch import Launch
 from myriad_kernel.drivers.node.sandbox import Mount
-from myriad_kernel.drivers.node.stacks import STACKS
 from myriad_kernel.drivers.slurm import containers, parsing, reasons
 from myriad_kernel.drivers.slurm.agent import devices_given
 from myriad_kernel.drivers.slurm.discovery import cluster_for

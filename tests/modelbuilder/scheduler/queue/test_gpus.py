@@ -11,7 +11,7 @@ from myriad_kernel.core.kernel import Kernel
 from myriad_kernel.core.leases import Share
 from myriad_kernel.core.records import JobRecord
 from myriad_kernel.core.state import ClusterState
-from myriad_kernel.drivers.node.gpus import visibility
+from myriad_kernel.drivers.node.hardware.gpus import visibility
 from myriad_modelbuilder.scheduler.scheduler import Scheduler
 from tests.builders import GB, Hosted
 

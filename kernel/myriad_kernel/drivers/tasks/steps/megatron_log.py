@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from myriad_kernel.drivers.node.step_lines import StepLine
+from myriad_kernel.drivers.node.ranks.step_lines import StepLine
 
 # As `training_log`, `evaluate_and_print_results` and `save_checkpoint` write them.
 _STEP = re.compile(r"\biteration +(\d{1,15})/ *(\d{1,15}) \|")

@@ -8,8 +8,8 @@ from myriad.specs.real_jobs import CommandSpec
 from myriad_kernel.core.steps import Pace
 from myriad_kernel.core.tasks import tasks_of
 from myriad_kernel.drivers.node.launch import Ending, Launch
-from myriad_kernel.drivers.node.report_file import Complaint
-from myriad_kernel.drivers.node.step_lines import StepLine
+from myriad_kernel.drivers.node.ranks.report_file import Complaint
+from myriad_kernel.drivers.node.ranks.step_lines import StepLine
 from myriad_kernel.drivers.tasks.contract import Assignment, Program, WorkerLost
 from myriad_kernel.drivers.tasks.steps.megatron_log import steps_in
 from myriad_kernel.drivers.tasks.steps.tracker import StepTracker

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from statistics import median, median_low
 
 from myriad_kernel.core.steps import SLOW_FACTOR, SlowTray
-from myriad_kernel.drivers.node.step_lines import StepLine
+from myriad_kernel.drivers.node.ranks.step_lines import StepLine
 
 _WINDOW = 64
 _PAUSE_FACTOR = 2.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from myriad_kernel.core.steps import Pace
-from myriad_kernel.drivers.node.step_lines import MOST_FIGURES, StepLine
+from myriad_kernel.drivers.node.ranks.step_lines import MOST_FIGURES, StepLine
 from myriad_kernel.drivers.tasks.steps.timing import RankTimes, StepTimer
 
 # One line for an earlier step is a repeat. So many in a row, and rising, are a resume.

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from myriad.errors import InvalidInput, MyriadError, Overloaded, Unavailable
-from myriad_kernel.drivers.node.service import Request
+from myriad_kernel.drivers.node.ranks.service import Request
 from myriad_kernel.drivers.tasks.contract import WorkerLost
 from myriad_kernel.drivers.tasks.service_link import Broken, ServiceLink
 from myriad_modelbuilder.models.serving.backend import Chunk, Embedded

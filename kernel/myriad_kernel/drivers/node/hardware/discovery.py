@@ -11,9 +11,9 @@ from pathlib import Path
 from myriad.errors import InvalidInput
 from myriad.units import format_bytes
 from myriad_kernel.core.host import Resources
-from myriad_kernel.drivers.node.devices import Device, Machine
-from myriad_kernel.drivers.node.gpus import NUMBERING_VARIABLES, count_gpus
-from myriad_kernel.drivers.node.stacks import SITE_PREFIXES, STACKS, Stack, listed_in
+from myriad_kernel.drivers.node.hardware.devices import Device, Machine
+from myriad_kernel.drivers.node.hardware.gpus import NUMBERING_VARIABLES, count_gpus
+from myriad_kernel.drivers.node.hardware.stacks import SITE_PREFIXES, STACKS, Stack, listed_in
 
 # The rest is left to the server, Ray and the system.
 _WORKERS_SHARE_OF_MEMORY = 0.85

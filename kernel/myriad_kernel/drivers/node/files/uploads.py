@@ -7,7 +7,7 @@ from pathlib import Path
 
 from myriad.errors import InvalidInput
 from myriad.specs.real_jobs import MOST_FILES_IN_FOLDER
-from myriad_kernel.drivers.node import tree
+from myriad_kernel.drivers.node.files import tree
 
 
 def put_uploads(uploads: Mapping[str, Path], folder: Path) -> None:

@@ -54,9 +54,9 @@ class RayKeys:
     @classmethod
     def new(cls, host: str) -> Self:
         """Nothing on loopback needs encrypting."""
-        from myriad_kernel.drivers.node import ray_tls
+        from myriad_kernel.drivers.node.ray_cluster import tls
 
-        return cls(secrets.token_hex(32), "" if host == LOOPBACK else ray_tls.new_authority())
+        return cls(secrets.token_hex(32), "" if host == LOOPBACK else tls.new_authority())
 
     def install(self, folder: Path, host: str) -> dict[str, str]:
         """Write them for the node at `host`. Returns the variables by which Ray finds them."""
@@ -64,11 +64,11 @@ class RayKeys:
         variables = {"RAY_AUTH_MODE": "token" if self.token else "disabled"}
         contents = {"RAY_AUTH_TOKEN_PATH": ("auth_token", self.token.encode())}
         if self.authority:
-            from myriad_kernel.drivers.node import ray_tls
+            from myriad_kernel.drivers.node.ray_cluster import tls
 
             variables["RAY_USE_TLS"] = "1"
             names = "node.pem", "node.key", "authority.pem"
-            issued = zip(names, ray_tls.issue(self.authority.encode(), host), strict=True)
+            issued = zip(names, tls.issue(self.authority.encode(), host), strict=True)
             contents |= dict(zip(TLS_VARIABLES[1:], issued, strict=True))
         for variable, (name, content) in contents.items():
             write_secret(files / name, content)

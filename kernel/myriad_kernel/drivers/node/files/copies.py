@@ -17,9 +17,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from myriad_kernel.drivers.node import disk, tree
-from myriad_kernel.drivers.node.processes import kill_leftovers
-from myriad_kernel.drivers.node.tree import Stamp
+from myriad_kernel.drivers.node.files import disk, tree
+from myriad_kernel.drivers.node.files.tree import Stamp
+from myriad_kernel.drivers.node.supervision.processes import kill_leftovers
 
 Stamps = Mapping[str, Stamp]
 

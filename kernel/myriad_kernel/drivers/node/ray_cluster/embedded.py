@@ -16,9 +16,8 @@ from pathlib import Path
 import structlog
 
 from myriad.errors import Unavailable
-from myriad_kernel.drivers.node.disk import VERSIONS
-from myriad_kernel.drivers.node.processes import OWNER_VARIABLE
-from myriad_kernel.drivers.node.ray_access import (
+from myriad_kernel.drivers.node.files.disk import VERSIONS
+from myriad_kernel.drivers.node.ray_cluster.access import (
     HOME_LABEL,
     LOOPBACK,
     PRIVATE_RAY,
@@ -26,7 +25,7 @@ from myriad_kernel.drivers.node.ray_access import (
     split_address,
     write_secret,
 )
-from myriad_kernel.drivers.node.ray_daemon import (
+from myriad_kernel.drivers.node.ray_cluster.daemon import (
     QUICK_HEALTH_CHECKS,
     SCRATCH_LINK,
     Plan,
@@ -34,7 +33,8 @@ from myriad_kernel.drivers.node.ray_daemon import (
     Started,
     owning,
 )
-from myriad_kernel.drivers.node.supervisor import Supervisor
+from myriad_kernel.drivers.node.supervision.processes import OWNER_VARIABLE
+from myriad_kernel.drivers.node.supervision.supervisor import Supervisor
 
 log = structlog.get_logger()
 

@@ -14,9 +14,9 @@ from typing import NamedTuple, Self
 import psutil
 
 from myriad.errors import Conflict
-from myriad_kernel.drivers.node import pipes
-from myriad_kernel.drivers.node.backlog import Backlog
-from myriad_kernel.drivers.node.supervisor import CannotRun, Supervisor, SupervisorGone
+from myriad_kernel.drivers.node.ranks.backlog import Backlog
+from myriad_kernel.drivers.node.supervision import pipes
+from myriad_kernel.drivers.node.supervision.supervisor import CannotRun, Supervisor, SupervisorGone
 
 _CHUNK_BYTES = 2**16
 _MOST_UNREAD_CHUNKS = 32

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from myriad_kernel.drivers.node.gpus import NO_GPUS
+from myriad_kernel.drivers.node.hardware.gpus import NO_GPUS
 
 # `myriad join` describes its machine here, to all that runs under its Ray.
 MACHINE_VARIABLE = "MYRIAD_MACHINE"

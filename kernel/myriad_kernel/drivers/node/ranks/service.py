@@ -16,10 +16,10 @@ from typing import NamedTuple
 import h11
 from cachetools import FIFOCache
 
-from myriad_kernel.drivers.node.backlog import Backlog
 from myriad_kernel.drivers.node.launch import Service
-from myriad_kernel.drivers.node.sessions import listener_of
-from myriad_kernel.drivers.node.supervisor import Supervisor
+from myriad_kernel.drivers.node.ranks.backlog import Backlog
+from myriad_kernel.drivers.node.ranks.sessions import listener_of
+from myriad_kernel.drivers.node.supervision.supervisor import Supervisor
 
 SOCKET_NAME = "engine.sock"
 _CHUNK_BYTES = 2**16

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from myriad_kernel.drivers.node.backlog import Backlog
-from myriad_kernel.drivers.node.step_lines import StepLine, read_line
+from myriad_kernel.drivers.node.ranks.backlog import Backlog
+from myriad_kernel.drivers.node.ranks.step_lines import StepLine, read_line
 
 REPORT_FILE = "steps.jsonl"
 _POLL_WALL_S = 0.05

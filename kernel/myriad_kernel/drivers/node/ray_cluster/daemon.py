@@ -23,9 +23,9 @@ from typing import IO, Any
 import psutil
 
 from myriad.errors import Unavailable
-from myriad_kernel.drivers.node.processes import OWNER_VARIABLE, await_exit
-from myriad_kernel.drivers.node.ray_access import HOME_LABEL, PRIVATE_RAY
-from myriad_kernel.drivers.node.supervisor import Supervisor
+from myriad_kernel.drivers.node.ray_cluster.access import HOME_LABEL, PRIVATE_RAY
+from myriad_kernel.drivers.node.supervision.processes import OWNER_VARIABLE, await_exit
+from myriad_kernel.drivers.node.supervision.supervisor import Supervisor
 
 # The raylet insists on two agents, and waits to learn any of their ports that it is not given.
 _NO_AGENTS = (

@@ -20,11 +20,15 @@ import psutil
 from myriad.errors import MyriadError
 from myriad.reporting import REPORT_VARIABLE
 from myriad.units import format_bytes
-from myriad_kernel.drivers.node import processes, tree
-from myriad_kernel.drivers.node.gpus import NUMBERING_VARIABLES
+from myriad_kernel.drivers.node.files import tree
+from myriad_kernel.drivers.node.files.uploads import put_uploads
+from myriad_kernel.drivers.node.hardware.gpus import NUMBERING_VARIABLES
 from myriad_kernel.drivers.node.launch import Allocation, Ending, Launch
-from myriad_kernel.drivers.node.output import Output
-from myriad_kernel.drivers.node.report_file import REPORT_FILE, Item, ReportFile
+from myriad_kernel.drivers.node.ranks.output import Output
+from myriad_kernel.drivers.node.ranks.report_file import REPORT_FILE, Item, ReportFile
+from myriad_kernel.drivers.node.ranks.service import SOCKET_NAME, ServiceCalls
+from myriad_kernel.drivers.node.ranks.sessions import Sessions
+from myriad_kernel.drivers.node.ranks.setups import Setups, variables_for
 from myriad_kernel.drivers.node.sandbox import (
     Contents,
     Mount,
@@ -32,11 +36,13 @@ from myriad_kernel.drivers.node.sandbox import (
     libraries_beside_path,
     supervised,
 )
-from myriad_kernel.drivers.node.service import SOCKET_NAME, ServiceCalls
-from myriad_kernel.drivers.node.sessions import Sessions
-from myriad_kernel.drivers.node.setups import Setups, variables_for
-from myriad_kernel.drivers.node.supervisor import CannotRun, Child, Supervisor, SupervisorGone
-from myriad_kernel.drivers.node.uploads import put_uploads
+from myriad_kernel.drivers.node.supervision import processes
+from myriad_kernel.drivers.node.supervision.supervisor import (
+    CannotRun,
+    Child,
+    Supervisor,
+    SupervisorGone,
+)
 
 # All that a command sees of its node's environment, which may hold tokens and keys.
 _INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import BinaryIO
 from weakref import WeakValueDictionary
 
-from myriad_kernel.drivers.node import tree
+from myriad_kernel.drivers.node.files import tree
 from myriad_kernel.drivers.node.launch import Setup
 from myriad_kernel.drivers.node.sandbox import python_packages
 

@@ -17,7 +17,7 @@ import psutil
 import structlog
 
 from myriad.errors import InvalidInput, Unavailable
-from myriad_kernel.drivers.node.ray_access import QUIET_RAY, RayKeys
+from myriad_kernel.drivers.node.ray_cluster.access import QUIET_RAY, RayKeys
 
 log = structlog.get_logger()
 

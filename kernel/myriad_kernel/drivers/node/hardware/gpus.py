@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from myriad_kernel.drivers.node.stacks import STACKS, listed_in
+from myriad_kernel.drivers.node.hardware.stacks import STACKS, listed_in
 
 _GPU_STACKS = [stack for stack in STACKS.values() if stack.gpus]
 # With what each holds for no GPU at all.

@@ -18,8 +18,8 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from myriad_kernel.drivers.node.processes import kill_leftovers
-from myriad_kernel.drivers.node.tree import DRAFT_SUFFIX, Stamp
+from myriad_kernel.drivers.node.files.tree import DRAFT_SUFFIX, Stamp
+from myriad_kernel.drivers.node.supervision.processes import kill_leftovers
 
 VERSION = version("myriad-os")
 # What all machines of one cluster must have in common.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from myriad_kernel.drivers.node.ray_access import LOOPBACK
+from myriad_kernel.drivers.node.ray_cluster.access import LOOPBACK
 
 
 def advertised(host: str, names: Iterable[str]) -> str:

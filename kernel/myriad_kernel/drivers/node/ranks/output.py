@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from myriad_kernel.drivers.node.backlog import Backlog
+from myriad_kernel.drivers.node.ranks.backlog import Backlog
 
 _MOST_UNREAD_BYTES = 8 * 2**20
 # How long a writer waits for a slow server, before the oldest unread output is dropped.

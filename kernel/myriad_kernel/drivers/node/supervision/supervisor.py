@@ -16,7 +16,7 @@ from pathlib import Path
 from signal import SIGKILL
 from typing import Self
 
-from myriad_kernel.drivers.node import cgroups
+from myriad_kernel.drivers.node.supervision import cgroups
 
 PROGRAM = Path(__file__).with_name("supervisor_main.py")
 # A shell stays in between, because Ray kills a dying actor's children, and only those.

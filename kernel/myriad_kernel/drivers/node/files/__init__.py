@@ -1,0 +1,1 @@
+"""Jobs' folders and cached files on a node."""

@@ -1,0 +1,1 @@
+"""Starting processes so that they keep to their limits, and none outlives its owner."""
